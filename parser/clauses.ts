@@ -1,0 +1,56 @@
+/** Small clauses that several statements share. */
+import type { Cursor } from './cursor.ts';
+import type { ColumnName, Option } from './statement.ts';
+
+export function columnName(cursor: Cursor): ColumnName {
+  const at = cursor.at;
+  return { name: cursor.identifier(), at };
+}
+
+export function columnList(cursor: Cursor): ColumnName[] | undefined {
+  return cursor.sees('(') ? cursor.parenthesized(() => columnName(cursor)) : undefined;
+}
+
+/** A string, a number or a bare word. */
+export function scalarValue(cursor: Cursor): string {
+  const sign = cursor.accept('-') ? '-' : '';
+  if (cursor.done || cursor.peek()?.kind === 'symbol' || cursor.peek()?.kind === 'parameter') cursor.fail('a value');
+  return sign + cursor.next().value;
+}
+
+/** `name = value`, where the name may be a string and the value a list in square brackets. */
+export function option(cursor: Cursor): Option {
+  const at = cursor.at;
+  const name = (cursor.peek()?.kind === 'string' ? cursor.string() : cursor.identifier()).toLowerCase();
+  if (!cursor.acceptAny(['=', '=>']) && name !== 'comment') cursor.fail('=');
+  if (!cursor.accept('[')) return { name, value: scalarValue(cursor), at };
+  const value = cursor.list(() => cursor.string());
+  cursor.expect(']');
+  return { name, value, at };
+}
+
+export function optionList(cursor: Cursor): Option[] {
+  return cursor.accept('( )') ? [] : cursor.parenthesized(() => option(cursor));
+}
+
+/** File layout means nothing here. These clauses become options that draw a notice. */
+const LAYOUT_HINTS = ['partitioned by', 'clustered by', 'sorted by'];
+
+/** Options, property lists and layout hints in any order, up to AS or the end. `own` reads a statement's own clauses. */
+export function trailingOptions(cursor: Cursor, own?: () => Option[] | undefined): Option[] {
+  const options: Option[] = [];
+  while (!cursor.done && !cursor.sees('as')) {
+    const at = cursor.at;
+    const hint = cursor.acceptAny(LAYOUT_HINTS);
+    if (hint) {
+      cursor.expect('(');
+      options.push({ name: hint, value: cursor.until().source, at });
+      cursor.expect(')');
+      if (cursor.accept('into') && cursor.integer() >= 0) cursor.expect('buckets');
+    } else if (cursor.acceptAny(['with properties', 'properties', 'tblproperties']))
+      options.push(...optionList(cursor));
+    else options.push(...(own?.() ?? [option(cursor)]));
+    cursor.accept(',');
+  }
+  return options;
+}

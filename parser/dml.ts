@@ -1,0 +1,152 @@
+/** The outlines of INSERT, UPDATE, DELETE, MERGE and TRUNCATE. */
+import { columnList, columnName } from './clauses.ts';
+import type { Cursor } from './cursor.ts';
+import { SqlError } from './error.ts';
+import { parseExpr, parseFrom, parseQuery, parseWith } from './queries.ts';
+import type { Cte, Expr } from './query.ts';
+import type {
+  Assignment,
+  Dml,
+  Insert,
+  Merge,
+  MergeAction,
+  MergeClause,
+  Modify,
+  Statement,
+  Target,
+} from './statement.ts';
+import { mapInTurn } from './walk.ts';
+
+const VERBS = ['insert into', 'update', 'delete from', 'merge into'] as const;
+const QUERY_IN_BRACKETS = ['( select', '( with', '( values', '( from', '( table', '( ('];
+
+function target(cursor: Cursor, follows: readonly string[]): Target {
+  cursor.accept('only');
+  const name = cursor.name();
+  cursor.refuse(['at branch']);
+  const hasAlias = cursor.accept('as') || !(cursor.done || follows.some((word) => cursor.sees(word)));
+  return { name, alias: hasAlias ? cursor.identifier() : undefined };
+}
+
+function expressions(cursor: Cursor): Promise<Expr[]> {
+  return mapInTurn(
+    cursor.parenthesized(() => cursor.until(',')),
+    parseExpr,
+  );
+}
+
+async function assignments(cursor: Cursor, into: Target, stops: readonly string[]): Promise<Assignment[]> {
+  cursor.expect('set');
+  cursor.refuse(['*'], 'UPDATE SET ');
+  const all: Assignment[] = [];
+  do {
+    if (cursor.peek(1)?.value === '.' && cursor.peek()?.value === (into.alias ?? into.name.path.at(-1))) {
+      cursor.next();
+      cursor.next();
+    }
+    const several = columnList(cursor);
+    const columns = several ?? [columnName(cursor)];
+    cursor.expect('=');
+    const at = cursor.at;
+    if (several) cursor.accept('row');
+    const values = several ? await expressions(cursor) : [await parseExpr(cursor.until(',', ...stops))];
+    for (const [i, column] of columns.entries()) {
+      const value = values[i];
+      if (!value || values.length > columns.length) {
+        throw new SqlError('syntax_error', 'number of columns does not match number of values', { at });
+      }
+      all.push({ column, value });
+    }
+  } while (cursor.accept(','));
+  return all;
+}
+
+async function insert(cursor: Cursor, ctes: readonly Cte[]): Promise<Insert> {
+  const name = cursor.name();
+  const alias = cursor.accept('as') ? cursor.identifier() : undefined;
+  cursor.refuse(['at branch', 'by name', 'overriding']);
+  const columns = QUERY_IN_BRACKETS.some((start) => cursor.sees(start)) ? undefined : columnList(cursor);
+  const source = cursor.accept('default values')
+    ? undefined
+    : await parseQuery(cursor.until('on conflict', 'returning'));
+  return { kind: 'insert', with: ctes, target: { name, alias }, columns, source };
+}
+
+async function modify(cursor: Cursor, ctes: readonly Cte[], isUpdate: boolean): Promise<Modify> {
+  const into = target(cursor, ['set', 'using', 'where', 'returning']);
+  return {
+    kind: 'modify',
+    with: ctes,
+    target: into,
+    assignments: isUpdate ? await assignments(cursor, into, ['from', 'where', 'returning']) : undefined,
+    from: cursor.accept(isUpdate ? 'from' : 'using') ? await parseFrom(cursor.until('where', 'returning')) : undefined,
+    where: cursor.accept('where') ? await parseExpr(cursor.until('returning')) : undefined,
+  };
+}
+
+async function mergeAction(cursor: Cursor, into: Target, matched: boolean): Promise<MergeAction> {
+  if (cursor.accept('do nothing')) return { kind: 'nothing' };
+  if (matched) {
+    if (cursor.accept('delete')) return { kind: 'delete' };
+    if (!cursor.accept('update')) cursor.fail('UPDATE, DELETE or DO NOTHING');
+    return { kind: 'update', assignments: await assignments(cursor, into, ['when', 'returning']) };
+  }
+  cursor.expect('insert');
+  cursor.refuse(['*'], 'INSERT ');
+  if (cursor.accept('default values')) return { kind: 'insert', values: [] };
+  const columns = columnList(cursor);
+  cursor.expect('values');
+  return { kind: 'insert', columns, values: await expressions(cursor) };
+}
+
+async function merge(cursor: Cursor, ctes: readonly Cte[]): Promise<Merge> {
+  const into = target(cursor, ['using']);
+  cursor.expect('using');
+  const source = await parseFrom(cursor.until('on'));
+  cursor.expect('on');
+  const on = await parseExpr(cursor.until('when'));
+  const clauses: MergeClause[] = [];
+  do {
+    const at = cursor.at;
+    cursor.expect('when');
+    cursor.refuse(['not matched by source']);
+    const test =
+      cursor.acceptAny(['matched', 'not matched by target', 'not matched']) ?? cursor.fail('MATCHED or NOT MATCHED');
+    const matched = test === 'matched';
+    if (clauses.some((clause) => clause.matched === matched && !clause.condition)) {
+      throw new SqlError('syntax_error', 'unreachable WHEN clause specified after unconditional WHEN clause', { at });
+    }
+    const condition = cursor.accept('and') ? await parseExpr(cursor.until('then')) : undefined;
+    cursor.expect('then');
+    clauses.push({ matched, condition, action: await mergeAction(cursor, into, matched) });
+  } while (cursor.sees('when'));
+  return { kind: 'merge', with: ctes, target: into, source, on, clauses };
+}
+
+export function startsDml(cursor: Cursor): boolean {
+  const ahead = cursor.fork();
+  if (ahead.sees('with')) ahead.until('select', ...VERBS);
+  return VERBS.some((verb) => ahead.sees(verb.split(' ')[0] ?? verb));
+}
+
+export async function parseDml(cursor: Cursor): Promise<Dml> {
+  const ctes = cursor.sees('with') ? await parseWith(cursor.until(...VERBS)) : [];
+  const verb = cursor.acceptAny(VERBS);
+  if (!verb) return cursor.next().value === 'delete' ? cursor.fail('FROM') : cursor.fail('INTO');
+  const statement = await (verb === 'insert into'
+    ? insert(cursor, ctes)
+    : verb === 'merge into'
+      ? merge(cursor, ctes)
+      : modify(cursor, ctes, verb === 'update'));
+  cursor.refuse(['on conflict', 'returning']);
+  return statement;
+}
+
+export function parseTruncate(cursor: Cursor): Statement {
+  cursor.accept('table');
+  const tables = cursor.list(() => cursor.name());
+  // With no sequences and no foreign keys, each of these means the same.
+  cursor.acceptAny(['restart identity', 'continue identity']);
+  cursor.acceptAny(['cascade', 'restrict']);
+  return { kind: 'truncate', tables };
+}

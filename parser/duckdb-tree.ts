@@ -1,0 +1,388 @@
+/** DuckDB's parse tree into ours. Whatever is not listed here is refused, so it never reaches the engine. */
+import { call, column, form, operator } from './build.ts';
+import type { JsonExpr, JsonFrom, JsonOrder, JsonQuery, JsonSample } from './duckdb-json.ts';
+import { present, SqlError, unsupported } from './error.ts';
+import { printExpr } from './printer.ts';
+import type {
+  Call,
+  Cte,
+  Expr,
+  Form,
+  FrameBound,
+  From,
+  Join,
+  Order,
+  Pivot,
+  Query,
+  Sample,
+  SelectItem,
+  Window,
+} from './query.ts';
+import { quoteName } from './quote.ts';
+import { printType, readType } from './types.ts';
+
+const OPERATORS: Readonly<Record<string, string>> = {
+  COMPARE_EQUAL: '=',
+  COMPARE_NOTEQUAL: '<>',
+  COMPARE_LESSTHAN: '<',
+  COMPARE_GREATERTHAN: '>',
+  COMPARE_LESSTHANOREQUALTO: '<=',
+  COMPARE_GREATERTHANOREQUALTO: '>=',
+  COMPARE_DISTINCT_FROM: 'IS DISTINCT FROM',
+  COMPARE_NOT_DISTINCT_FROM: 'IS NOT DISTINCT FROM',
+  CONJUNCTION_AND: 'AND',
+  CONJUNCTION_OR: 'OR',
+  OPERATOR_NOT: 'NOT',
+};
+const FORMS: Readonly<Record<string, Form>> = {
+  COMPARE_IN: 'IN',
+  OPERATOR_IS_NULL: 'IS NULL',
+  OPERATOR_IS_NOT_NULL: 'IS NOT NULL',
+  OPERATOR_COALESCE: 'COALESCE',
+  OPERATOR_TRY: 'TRY',
+  OPERATOR_UNPACK: 'UNPACK',
+  GROUPING_FUNCTION: 'GROUPING',
+  ARRAY_CONSTRUCTOR: 'ARRAY',
+  ARRAY_EXTRACT: 'SUBSCRIPT',
+  ARRAY_SLICE: 'SLICE',
+  STRUCT_EXTRACT: 'FIELD',
+};
+const LITERALS = {
+  STRING: 'string',
+  INTEGER: 'number',
+  NUMERIC: 'number',
+  BOOLEAN: 'boolean',
+  NULL_LITERAL: 'null',
+  HEX: 'hex',
+  BIT: 'bit',
+} as const;
+const SUBQUERIES = { SCALAR: 'scalar', EXISTS: 'exists', ANY: 'any' } as const;
+const JOIN_TYPES = { INNER: 'INNER', LEFT: 'LEFT', RIGHT: 'RIGHT', FULL: 'FULL', SEMI: 'SEMI', ANTI: 'ANTI' } as const;
+const JOIN_METHODS = {
+  REGULAR: 'REGULAR',
+  CROSS: 'CROSS',
+  NATURAL: 'NATURAL',
+  POSITIONAL: 'POSITIONAL',
+  ASOF: 'ASOF',
+} as const;
+const SET_OPERATORS = { UNION: 'UNION', UNION_BY_NAME: 'UNION', INTERSECT: 'INTERSECT', EXCEPT: 'EXCEPT' } as const;
+const SUMMARIES = { DESCRIBE: 'DESCRIBE', SUMMARY: 'SUMMARIZE' } as const;
+const FUNCTION_SCHEMAS = new Set(['pg_catalog', 'main', 'system']);
+
+function known<T>(table: Readonly<Record<string, T>>, key: string): T {
+  const value = table[key];
+  if (value === undefined) throw unsupported(key.replaceAll('_', ' '));
+  return value;
+}
+
+function frameBound(name: string, offset: Expr | undefined): FrameBound {
+  if (name.startsWith('CURRENT_ROW')) return { edge: 'CURRENT ROW' };
+  const side = name.includes('PRECEDING') ? 'PRECEDING' : 'FOLLOWING';
+  return offset ? { edge: side, offset } : { edge: `UNBOUNDED ${side}` };
+}
+
+function sample(node: JsonSample | null): Sample | undefined {
+  if (!node) return undefined;
+  const seed = node.seed < 0 ? undefined : node.seed % 2 ** 53;
+  return { method: node.method, size: node.sample_size.value, percent: node.is_percentage, seed };
+}
+
+export class TreeReader {
+  /** `originOf` gives the place in the user's text of a byte that DuckDB parsed. */
+  constructor(private readonly originOf: (byte: number) => number | undefined) {}
+
+  private at(node: { query_location?: number }): number | undefined {
+    const byte = node.query_location;
+    return byte !== undefined && byte < 2 ** 31 ? this.originOf(byte) : undefined;
+  }
+
+  optional(node: JsonExpr | null | undefined): Expr | undefined {
+    return node ? this.expr(node) : undefined;
+  }
+
+  private exprs(nodes: readonly JsonExpr[]): Expr[] {
+    return nodes.map((node) => this.expr(node));
+  }
+
+  private item(node: JsonExpr): SelectItem {
+    return { expr: this.expr(node), alias: node.alias || undefined };
+  }
+
+  /** NULL sorts above every value, as in Postgres. */
+  private orders(nodes: readonly JsonOrder[] = []): Order[] {
+    return nodes.map((node) => {
+      const descending = node.type === 'DESCENDING';
+      const nullsFirst = node.null_order === 'ORDER_DEFAULT' ? descending : node.null_order.endsWith('FIRST');
+      return { expr: this.expr(node.expression), descending, nullsFirst };
+    });
+  }
+
+  expr(node: JsonExpr): Expr {
+    const at = this.at(node);
+    switch (node.class) {
+      case 'COLUMN_REF':
+        return { kind: 'column', path: node.column_names, at };
+      case 'CONSTANT': {
+        const type = known(LITERALS, node.literal.kind);
+        return { kind: 'literal', type, text: type === 'null' ? 'NULL' : (node.literal.text ?? '') };
+      }
+      case 'PARAMETER':
+        if (!/^[1-9]\d{0,4}$/.test(node.identifier)) {
+          throw new SqlError('undefined_parameter', `there is no parameter $${node.identifier}`, { at });
+        }
+        return { kind: 'parameter', index: Number(node.identifier), at };
+      case 'POSITIONAL_REFERENCE':
+        return { kind: 'position', index: node.index };
+      case 'DEFAULT':
+        return form('DEFAULT');
+      case 'COMPARISON':
+        return {
+          kind: 'operator',
+          operator: known(OPERATORS, node.type),
+          args: this.exprs([node.left, node.right]),
+          at,
+        };
+      case 'CONJUNCTION':
+      case 'OPERATOR': {
+        const args = this.exprs(node.children);
+        if (node.type === 'COMPARE_NOT_IN') return operator('NOT', { kind: 'form', form: 'IN', args });
+        const name = OPERATORS[node.type];
+        return name
+          ? { kind: 'operator', operator: name, args }
+          : { kind: 'form', form: known(FORMS, node.type), args };
+      }
+      case 'BETWEEN':
+        return form('BETWEEN', ...this.exprs([node.input, node.lower, node.upper]));
+      case 'CASE':
+        return form(
+          'CASE',
+          ...this.exprs([...node.case_checks.flatMap((c) => [c.when_expr, c.then_expr]), node.else_expr]),
+        );
+      case 'CAST': {
+        const written = this.type(node.type_expr);
+        const type = written === 'string' ? 'STRING' : printType(readType(written));
+        return { kind: 'cast', operand: this.expr(node.child), type, orNull: node.try_cast, at };
+      }
+      case 'COLLATE':
+        return { kind: 'collate', operand: this.expr(node.child), collation: node.collation };
+      case 'LAMBDA':
+        return this.lambda(node);
+      case 'SUBQUERY':
+        return {
+          kind: 'subquery',
+          test: known(SUBQUERIES, node.subquery_type),
+          query: this.query(node.subquery.node),
+          operand: this.optional(node.child),
+          comparison: OPERATORS[node.comparison_type],
+        };
+      case 'FUNCTION':
+      case 'WINDOW':
+        if (node.is_operator && !/^\w/.test(node.function_name)) {
+          return {
+            kind: 'operator',
+            operator: node.function_name,
+            args: node.arguments.map((a) => this.expr(a.expression)),
+            at,
+          };
+        }
+        return this.call(node);
+      case 'STAR':
+        return this.star(node);
+      default:
+        throw unsupported(`an expression of class ${node.class}`, { at });
+    }
+  }
+
+  private star(node: JsonExpr): Expr {
+    const path = (name: { table: string; column: string }): string[] =>
+      name.table ? [name.table, name.column] : [name.column];
+    return {
+      kind: 'star',
+      relation: node.relation_name || undefined,
+      exclude: [...node.exclude_list.map((name) => [name]), ...node.qualified_exclude_list.map(path)],
+      replace: node.replace_list.map(({ key, value }) => ({ name: key, expr: this.expr(value) })),
+      rename: node.rename_list.map(({ key, value }) => ({ path: path(key), name: value })),
+      columns: node.columns ? { picker: this.optional(node.expr) } : undefined,
+    };
+  }
+
+  private lambda(node: JsonExpr): Expr {
+    const [left, body] = [this.expr(node.lhs), this.expr(node.expr)];
+    // The arrow is always Postgres's JSON operator.
+    if (node.syntax_type !== 'LAMBDA_KEYWORD') return operator('->', left, body);
+    const parameters = (left.kind === 'call' ? left.args : [left]).flatMap((p) => (p.kind === 'column' ? p.path : []));
+    return { kind: 'lambda', parameters, body };
+  }
+
+  private type(node: JsonExpr): string {
+    if (node.class !== 'TYPE') return printExpr(this.expr(node));
+    const parts = node.children.map((child) => (child.alias ? `${quoteName(child.alias)} ` : '') + this.type(child));
+    const name = node.type_name.toLowerCase();
+    if (name === 'list' || name === 'array') return `${parts[0]}[${parts[1] ?? ''}]`;
+    return parts.length > 0 ? `${name}(${parts.join(', ')})` : name;
+  }
+
+  private call(node: JsonExpr): Call {
+    const qualifier = node.qualified_name.path.slice(0, -1).filter((part) => !FUNCTION_SCHEMAS.has(part));
+    // x.f(y) is DuckDB's spelling of f(x, y).
+    const receiver = qualifier.length > 0 ? [column(...qualifier)] : [];
+    const args = [...receiver, ...node.arguments.map((arg) => this.expr(arg.expression))];
+    const argNames = [...receiver.map(() => undefined), ...node.arguments.map((arg) => arg.name || undefined)];
+    const orderBy = this.orders(node.order_bys?.orders ?? node.arg_orders);
+    return {
+      ...call(node.function_name.toLowerCase()),
+      args,
+      argNames: argNames.some(Boolean) ? argNames : undefined,
+      distinct: node.distinct,
+      filter: this.optional(node.filter ?? node.filter_expr),
+      orderBy: orderBy.length > 0 ? orderBy : undefined,
+      ignoreNulls: node.ignore_nulls,
+      exportState: node.export_state,
+      over: node.class === 'WINDOW' ? this.window(node) : undefined,
+      at: this.at(node),
+    };
+  }
+
+  private window(node: JsonExpr): Window {
+    const bounds = `${node.start} ${node.end}`;
+    const exclude = node.exclude_clause === 'NO_OTHER' ? undefined : node.exclude_clause.replace('_', ' ');
+    const frame = {
+      unit: bounds.includes('RANGE') ? 'RANGE' : bounds.includes('GROUPS') ? 'GROUPS' : 'ROWS',
+      start: frameBound(node.start, this.optional(node.start_expr)),
+      end: frameBound(node.end, this.optional(node.end_expr)),
+      exclude,
+    } as const;
+    const isDefault = bounds === 'UNBOUNDED_PRECEDING CURRENT_ROW_RANGE' && !exclude;
+    return {
+      partitionBy: this.exprs(node.partitions),
+      orderBy: this.orders(node.orders),
+      frame: isDefault ? undefined : frame,
+    };
+  }
+
+  from(node: JsonFrom): From {
+    const aliased = {
+      alias: node.alias || undefined,
+      columnAliases: node.column_name_alias,
+      sample: sample(node.sample),
+    };
+    switch (node.type) {
+      case 'BASE_TABLE':
+        if (node.at_clause) throw unsupported('time travel', { at: this.at(node) });
+        return { kind: 'table', name: { path: node.qualified_name.path, at: this.at(node) }, ...aliased };
+      case 'SUBQUERY':
+        return { kind: 'derived', query: this.query(node.subquery.node), ...aliased };
+      case 'EXPRESSION_LIST':
+        return { kind: 'values', rows: node.values.map((row) => this.exprs(row)), ...aliased };
+      case 'TABLE_FUNCTION': {
+        const called = { ...this.call(node.function), at: this.at(node) };
+        return { kind: 'function', call: called, ordinality: node.with_ordinality === 'WITH_ORDINALITY', ...aliased };
+      }
+      case 'JOIN':
+        return this.join(node);
+      case 'PIVOT':
+        return { ...this.pivot(node), ...aliased };
+      case 'SHOW_REF':
+        if (!node.query) throw unsupported('SHOW inside a query');
+        return { kind: 'summary', verb: known(SUMMARIES, node.show_type), query: this.query(node.query), ...aliased };
+      default:
+        throw unsupported(`a FROM item of type ${node.type}`);
+    }
+  }
+
+  private join(node: JsonFrom): Join {
+    return {
+      kind: 'join',
+      type: known(JOIN_TYPES, node.join_type),
+      method: known(JOIN_METHODS, node.ref_type),
+      left: this.from(node.left),
+      right: this.from(node.right),
+      on: this.optional(node.condition),
+      using: node.using_columns,
+    };
+  }
+
+  private pivot(node: JsonFrom): Pivot {
+    const unpivot = node.unpivot_names.length > 0 ? { includeNulls: node.include_nulls } : undefined;
+    return {
+      kind: 'pivot',
+      source: this.from(node.source),
+      values: unpivot
+        ? node.unpivot_names.map((name) => ({ expr: column(name) }))
+        : node.aggregates.map((a) => this.item(a)),
+      axes: node.pivots.map((axis) => ({
+        on: unpivot ? axis.unpivot_names.map((name) => column(name)) : this.exprs(axis.pivot_expressions),
+        entries: axis.entries.map((entry) => {
+          if (!entry.star_expr) throw unsupported('this form of PIVOT');
+          return { expr: this.expr(entry.star_expr), alias: entry.alias || undefined };
+        }),
+      })),
+      groupBy: node.groups,
+      unpivot,
+    };
+  }
+
+  ctes(node: JsonQuery): Cte[] {
+    return node.cte_map.map.map(({ key, value }) => ({
+      name: key,
+      columns: value.aliases,
+      query: this.query(value.query_node),
+      recursive:
+        value.query_node.type === 'RECURSIVE_CTE_NODE'
+          ? { key: this.exprs(value.query_node.key_targets ?? []) }
+          : undefined,
+      materialized: value.materialized.endsWith('DEFAULT') ? undefined : value.materialized.endsWith('ALWAYS'),
+    }));
+  }
+
+  query(node: JsonQuery): Query {
+    if (/^(INSERT|UPDATE|DELETE|COPY)/.test(node.type)) throw unsupported('a data-modifying statement in WITH');
+    const modifier = (type: string) => node.modifiers.find((m) => m.type === `${type}_MODIFIER`);
+    const limit = modifier('LIMIT');
+    const modifiers = {
+      with: this.ctes(node),
+      orderBy: this.orders(modifier('ORDER')?.orders),
+      limit: this.optional(limit?.limit),
+      limitIsPercent: limit?.limit_type === 'PERCENTAGE',
+      offset: this.optional(limit?.offset),
+    };
+    if (node.type === 'RECURSIVE_CTE_NODE') {
+      return {
+        kind: 'set',
+        operator: 'UNION',
+        all: node.union_all,
+        inputs: [this.query(node.left), this.query(node.right)],
+        ...modifiers,
+      };
+    }
+    if (node.type === 'SET_OPERATION_NODE') {
+      const inputs = node.children.map((child) => this.query(child));
+      const byName = node.setop_type === 'UNION_BY_NAME';
+      return {
+        kind: 'set',
+        operator: known(SET_OPERATORS, node.setop_type),
+        all: node.setop_all,
+        byName,
+        inputs,
+        ...modifiers,
+      };
+    }
+    if (node.type !== 'SELECT_NODE') throw unsupported(`a query of type ${node.type}`);
+    const from = present(node.from_table);
+    const distinct = modifier('DISTINCT');
+    const groups =
+      node.group_sets.length > 0 ? { keys: this.exprs(node.group_expressions), sets: node.group_sets } : undefined;
+    return {
+      kind: 'select',
+      items: node.select_list.map((item) => this.item(item)),
+      distinctOn: distinct && this.exprs(distinct.distinct_on_targets),
+      from: from.type === 'EMPTY' ? undefined : this.from(from),
+      where: this.optional(node.where_clause),
+      groupBy: node.aggregate_handling === 'FORCE_AGGREGATES' ? 'all' : groups,
+      having: this.optional(node.having),
+      qualify: this.optional(node.qualify),
+      sample: sample(node.sample),
+      ...modifiers,
+    };
+  }
+}

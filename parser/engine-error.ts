@@ -1,0 +1,86 @@
+import { type Condition, isCondition, messageOf, SqlError } from './error.ts';
+import { PRIVATE } from './quote.ts';
+
+/** What DuckDB reports under `errors_as_json`. */
+interface Report {
+  readonly exception_type: string;
+  readonly exception_message: string;
+  readonly position?: string;
+  readonly name?: string;
+}
+
+/** The first rule that matches "type: message" names the condition. */
+const RULES: readonly (readonly [RegExp, Condition])[] = [
+  [/^FATAL|^[^"']*database has been invalidated/i, 'crash_shutdown'],
+  [/^INTERRUPT/i, 'query_canceled'],
+  [/^(IO|Transaction).*(No space left|File too large|Disk quota)/is, 'disk_full'],
+  [/^Out of Memory/, 'out_of_memory'],
+  [/^Constraint: NOT NULL/, 'not_null_violation'],
+  [/^(Constraint|Transaction).*duplicate key/is, 'unique_violation'],
+  [/^Transaction.*(conflict|altered|dropped|Cannot CHECKPOINT)/is, 'serialization_failure'],
+  [/^Invalid Input: (Division|Modulo) by zero/, 'division_by_zero'],
+  [/^Invalid Input: More than one row returned/, 'cardinality_violation'],
+  [/^Out of Range|^Conversion.*out of range for|^Conversion.*cast value .* to DECIMAL/s, 'numeric_value_out_of_range'],
+  [/^Conversion: Unimplemented type for cast|^Mismatch Type/, 'datatype_mismatch'],
+  [/^Conversion.*(date|time|timestamp) field/is, 'invalid_datetime_format'],
+  [/^Conversion|^Invalid Input: Malformed JSON/, 'invalid_text_representation'],
+  [/^Parser: Max expression depth/, 'statement_too_complex'],
+  [/^Binder: (Referenced column|.*does not have a column named|Column .* does not exist)/, 'undefined_column'],
+  [/^Binder: Referenced table/, 'undefined_table'],
+  [/^Binder: Ambiguous reference to table/, 'duplicate_alias'],
+  [/^Binder: Ambiguous/, 'ambiguous_column'],
+  [/^Binder.*(GROUP BY clause|cannot contain aggregates|aggregate function calls)/s, 'grouping_error'],
+  [/^Binder: (No function matches|Could not choose|Cannot compare)|^Catalog: .*Function/, 'undefined_function'],
+  [/^Binder: Cannot (mix|deduce)/, 'datatype_mismatch'],
+  [/^Catalog/, 'undefined_object'],
+  [/^(Parser|Binder|Syntax)/, 'syntax_error'],
+  [/^Not implemented/i, 'feature_not_supported'],
+  [/^Permission/, 'insufficient_privilege'],
+  [/^IO/, 'io_error'],
+  [/^Invalid/, 'data_exception'],
+];
+
+function readReport(text: string): Report {
+  try {
+    return JSON.parse(text.slice(text.indexOf('{"'))) as Report;
+  } catch {
+    const [, type = 'Unknown', message = text] = /^(?:Failed to [^:]*: )?([\w ]+) Error: (.*)/s.exec(text) ?? [];
+    return { exception_type: type, exception_message: message };
+  }
+}
+
+/** The place in the user's text named by the last position mark at or before a byte of `sql`. */
+function markedPosition(sql: string, byte: number): number | undefined {
+  const before = Buffer.from(sql).subarray(0, byte).toString();
+  const mark = /\/\*@(\d+)\*\/(?:"(?:[^"]|"")*"\.?|[\s(]|CAST)*$/.exec(before.slice(-400));
+  return mark ? Number(mark[1]) : undefined;
+}
+
+/** Turns an error that DuckDB raised while running `sql` into the one a Postgres client expects. */
+export function engineError(error: unknown, sql: string): SqlError {
+  if (error instanceof SqlError) return error;
+  const report = readReport(messageOf(error));
+  const text = report.exception_message;
+  if (text.startsWith(PRIVATE)) {
+    const [, condition = '', ...message] = text.split(':');
+    if (isCondition(condition)) return new SqlError(condition, message.join(':'));
+  }
+  const condition = RULES.find(([rule]) => rule.test(`${report.exception_type}: ${text}`))?.[1] ?? 'internal_error';
+  const at = report.position === undefined ? undefined : markedPosition(sql, Number(report.position));
+  const [first = text, ...rest] = text.split('\n');
+  const detail = rest.join('\n').trim() || undefined;
+  if (condition === 'division_by_zero') return new SqlError(condition, 'division by zero');
+  if (condition === 'query_canceled') return new SqlError(condition, 'canceling statement due to user request');
+  if (condition === 'undefined_column' && report.name) {
+    return new SqlError(condition, `column "${report.name}" does not exist`, {
+      at,
+      hint: detail?.includes(PRIVATE) ? undefined : detail,
+    });
+  }
+  // The engine's names for what it was reading mean nothing to the user.
+  return new SqlError(
+    condition,
+    first.replace(/ when casting from source column .*/, '').replace(/^Values list/, 'relation'),
+    { at, detail },
+  );
+}

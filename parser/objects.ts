@@ -1,0 +1,131 @@
+/** CREATE, ALTER, DROP, SHOW and DESC: the statements that take any kind of object. */
+import { option, optionList, trailingOptions } from './clauses.ts';
+import type { Cursor } from './cursor.ts';
+import { parseCreateDynamicTable, parseCreateStream } from './derived.ts';
+import { present, SqlError, unsupported } from './error.ts';
+import { parseCreateConnection, parseCreatePipe, parseCreateVolume } from './ingestion.ts';
+import { parseExpr } from './queries.ts';
+import type { Alter, Alteration, DescribeObject, Drop, ObjectKind, Show, Statement } from './statement.ts';
+import { parseCreateTable, parseCreateView } from './tables.ts';
+
+/** Longer spellings come first. */
+const KINDS: Readonly<Record<string, ObjectKind>> = {
+  'table stream': 'stream',
+  'dynamic table': 'dynamic table',
+  'storage connection': 'connection',
+  'external volume': 'volume',
+  schema: 'schema',
+  table: 'table',
+  view: 'view',
+  stream: 'stream',
+  pipe: 'pipe',
+  volume: 'volume',
+  connection: 'connection',
+};
+const MISSING_KINDS =
+  'materialized view,temp,temporary,local,unlogged,index,unique index,sequence,role,user,function,macro,type,trigger,extension,database,task,sink,vcluster,branch,api connection,external table,external function,secret'.split(
+    ',',
+  );
+
+function acceptKind(cursor: Cursor, suffix = ''): ObjectKind | undefined {
+  // In `TABLE stream (...)` the second word is the table's name.
+  const after = cursor.peek(2);
+  const isName = !suffix && cursor.sees('table stream') && (!after || after.kind === 'symbol' || after.value === 'as');
+  const spelling = Object.keys(KINDS)
+    .slice(isName ? 1 : 0)
+    .find((words) => cursor.accept(words + suffix));
+  return spelling === undefined ? undefined : KINDS[spelling];
+}
+
+function expectKind(cursor: Cursor, verb: string): ObjectKind {
+  cursor.refuse(MISSING_KINDS, `${verb} `);
+  return (
+    acceptKind(cursor) ?? cursor.fail('SCHEMA, TABLE, VIEW, DYNAMIC TABLE, TABLE STREAM, PIPE, VOLUME or CONNECTION')
+  );
+}
+
+export async function parseCreate(cursor: Cursor): Promise<Statement> {
+  const at = cursor.at;
+  const orReplace = cursor.accept('or replace');
+  const kind = expectKind(cursor, 'CREATE');
+  const ifNotExists = cursor.accept('if not exists');
+  if (orReplace && ifNotExists)
+    throw new SqlError('syntax_error', 'OR REPLACE and IF NOT EXISTS exclude each other', { at });
+  if (orReplace && kind !== 'view' && kind !== 'stream' && kind !== 'volume') {
+    throw unsupported(`CREATE OR REPLACE ${kind.toUpperCase()}`, { at });
+  }
+  const creating = { name: cursor.name(), ifNotExists, orReplace };
+  switch (kind) {
+    case 'schema':
+      return { kind: 'create schema', ...creating, options: trailingOptions(cursor) };
+    case 'table':
+      return parseCreateTable(cursor, creating);
+    case 'view':
+      return parseCreateView(cursor, creating);
+    case 'dynamic table':
+      return parseCreateDynamicTable(cursor, creating);
+    case 'stream':
+      return parseCreateStream(cursor, creating);
+    case 'pipe':
+      return parseCreatePipe(cursor, creating);
+    case 'volume':
+      return parseCreateVolume(cursor, creating);
+    case 'connection':
+      return parseCreateConnection(cursor, creating);
+  }
+}
+
+export function parseDrop(cursor: Cursor): Drop {
+  const objectKind = expectKind(cursor, 'DROP');
+  const ifExists = cursor.accept('if exists');
+  const names = cursor.list(() => cursor.name());
+  return {
+    kind: 'drop',
+    objectKind,
+    names,
+    ifExists,
+    cascade: cursor.acceptAny(['cascade', 'restrict']) === 'cascade',
+  };
+}
+
+function alteration(cursor: Cursor, kind: ObjectKind): Alteration {
+  const verb = cursor.acceptAny(['suspend', 'pause', 'resume']);
+  if (verb) return { kind: verb === 'resume' ? verb : 'suspend' };
+  cursor.refuse(
+    ['add', 'drop', 'rename', 'alter', 'change', 'owner', 'unset', 'refresh', 'replay', 'publish', 'as'],
+    `ALTER ${kind.toUpperCase()} ... `,
+  );
+  cursor.expect('set');
+  return { kind: 'set', options: cursor.accept('properties') ? optionList(cursor) : cursor.list(() => option(cursor)) };
+}
+
+export function parseAlter(cursor: Cursor): Alter {
+  const objectKind = expectKind(cursor, 'ALTER');
+  const ifExists = cursor.accept('if exists');
+  return { kind: 'alter', objectKind, ifExists, name: cursor.name(), alteration: alteration(cursor, objectKind) };
+}
+
+/** Reads what follows SHOW, unless it is the name of a setting. */
+export async function parseShowObjects(cursor: Cursor): Promise<Show | undefined> {
+  cursor.refuse(['create', 'volume directory', 'tables history', 'vclusters', 'branches'], 'SHOW ');
+  const subject = cursor.accept('dynamic table refresh history') ? 'refresh history' : acceptKind(cursor, 's');
+  if (!subject) return undefined;
+  return {
+    kind: 'show',
+    subject,
+    table: subject === 'refresh history' && cursor.accept('for') ? cursor.name() : undefined,
+    schema: cursor.acceptAny(['in schema', 'in', 'from']) ? cursor.name() : undefined,
+    like: cursor.accept('like') ? cursor.string() : undefined,
+    where: cursor.accept('where') ? await parseExpr(cursor.until('limit')) : undefined,
+    limit: cursor.accept('limit') ? cursor.integer() : undefined,
+  };
+}
+
+export function parseDescribe(cursor: Cursor): DescribeObject {
+  const verb = cursor.next().value === 'desc' ? 'desc' : 'describe';
+  const isName = (): boolean => !cursor.peek(1) || present(cursor.peek(1)).value === '.';
+  if (!isName()) cursor.refuse(['history', 'vcluster'], 'DESC ');
+  const objectKind = isName() ? undefined : acceptKind(cursor);
+  const extended = !isName() && cursor.accept('extended');
+  return { kind: 'describe', objectKind, extended, verb, name: cursor.name() };
+}

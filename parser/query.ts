@@ -1,0 +1,208 @@
+/** The query tree. `at` is an index into the user's text. A type is text that `printType` wrote. */
+
+export interface Name {
+  readonly path: readonly string[];
+  readonly at?: number;
+}
+
+export interface TypedColumn {
+  readonly name: string;
+  readonly type: string;
+}
+
+export interface Order {
+  readonly expr: Expr;
+  readonly descending: boolean;
+  readonly nullsFirst: boolean;
+}
+
+export interface FrameBound {
+  readonly edge: 'UNBOUNDED PRECEDING' | 'PRECEDING' | 'CURRENT ROW' | 'FOLLOWING' | 'UNBOUNDED FOLLOWING';
+  readonly offset?: Expr;
+}
+
+export interface Window {
+  readonly partitionBy: readonly Expr[];
+  readonly orderBy: readonly Order[];
+  readonly frame?: {
+    readonly unit: 'ROWS' | 'RANGE' | 'GROUPS';
+    readonly start: FrameBound;
+    readonly end: FrameBound;
+    readonly exclude?: string;
+  };
+}
+
+export interface Call {
+  readonly kind: 'call';
+  readonly name: string;
+  readonly args: readonly Expr[];
+  /** By position, the names of arguments written as `name => value`. */
+  readonly argNames?: readonly (string | undefined)[];
+  readonly distinct?: boolean;
+  readonly filter?: Expr;
+  readonly orderBy?: readonly Order[];
+  readonly ignoreNulls?: boolean;
+  readonly exportState?: boolean;
+  readonly over?: Window;
+  readonly at?: number;
+}
+
+/** Syntax that is neither an operator nor a call. CASE holds its WHEN and THEN pairs, then ELSE. */
+export type Form =
+  | 'CASE'
+  | 'BETWEEN'
+  | 'IN'
+  | 'IS NULL'
+  | 'IS NOT NULL'
+  | 'COALESCE'
+  | 'TRY'
+  | 'GROUPING'
+  | 'UNPACK'
+  | 'ARRAY'
+  | 'SUBSCRIPT'
+  | 'SLICE'
+  | 'FIELD'
+  | 'DEFAULT';
+
+export interface Star {
+  readonly kind: 'star';
+  readonly relation?: string;
+  readonly exclude?: readonly (readonly string[])[];
+  readonly replace?: readonly { readonly name: string; readonly expr: Expr }[];
+  readonly rename?: readonly { readonly path: readonly string[]; readonly name: string }[];
+  /** Written as COLUMNS(...), perhaps with a pattern, list or lambda that picks them. */
+  readonly columns?: { readonly picker?: Expr };
+}
+
+export interface Subquery {
+  readonly kind: 'subquery';
+  readonly test: 'scalar' | 'exists' | 'any';
+  readonly query: Query;
+  /** For ANY: `operand comparison ANY (query)`. */
+  readonly operand?: Expr;
+  readonly comparison?: string;
+}
+
+export type Expr =
+  | ({ readonly kind: 'column' } & Name)
+  | {
+      readonly kind: 'literal';
+      readonly type: 'string' | 'number' | 'boolean' | 'null' | 'hex' | 'bit';
+      readonly text: string;
+    }
+  | { readonly kind: 'parameter'; readonly index: number; readonly at?: number }
+  | { readonly kind: 'position'; readonly index: number }
+  /** Prefix with one argument, otherwise infix. */
+  | { readonly kind: 'operator'; readonly operator: string; readonly args: readonly Expr[]; readonly at?: number }
+  | { readonly kind: 'form'; readonly form: Form; readonly args: readonly Expr[] }
+  | {
+      readonly kind: 'cast';
+      readonly operand: Expr;
+      readonly type: string;
+      readonly orNull?: boolean;
+      readonly at?: number;
+    }
+  | { readonly kind: 'collate'; readonly operand: Expr; readonly collation: string }
+  | { readonly kind: 'lambda'; readonly parameters: readonly string[]; readonly body: Expr }
+  | Call
+  | Star
+  | Subquery;
+
+export interface SelectItem {
+  readonly expr: Expr;
+  readonly alias?: string;
+}
+
+export interface Sample {
+  readonly method: string;
+  readonly size: number;
+  readonly percent: boolean;
+  readonly seed?: number;
+}
+
+interface Aliased {
+  readonly alias?: string;
+  readonly columnAliases?: readonly string[];
+  readonly sample?: Sample;
+}
+
+export interface Join {
+  readonly kind: 'join';
+  readonly type: 'INNER' | 'LEFT' | 'RIGHT' | 'FULL' | 'SEMI' | 'ANTI';
+  readonly method: 'REGULAR' | 'CROSS' | 'NATURAL' | 'POSITIONAL' | 'ASOF';
+  readonly left: From;
+  readonly right: From;
+  readonly on?: Expr;
+  readonly using?: readonly string[];
+}
+
+export interface Pivot extends Aliased {
+  readonly kind: 'pivot';
+  readonly source: From;
+  /** PIVOT's aggregates; for UNPIVOT, the names of its value columns. */
+  readonly values: readonly SelectItem[];
+  readonly axes: readonly { readonly on: readonly Expr[]; readonly entries: readonly SelectItem[] }[];
+  readonly groupBy: readonly string[];
+  readonly unpivot?: { readonly includeNulls: boolean };
+}
+
+/** A table name that the planner has resolved. `slot` tells the printer's caller which one. */
+export interface Relation extends Aliased {
+  readonly kind: 'relation';
+  readonly slot: number;
+  readonly alias: string;
+  readonly columns: readonly TypedColumn[];
+}
+
+export type TableName = { readonly kind: 'table'; readonly name: Name } & Aliased;
+
+export type From =
+  | TableName
+  | Relation
+  | ({ readonly kind: 'derived'; readonly query: Query } & Aliased)
+  | ({ readonly kind: 'values'; readonly rows: readonly (readonly Expr[])[] } & Aliased)
+  | ({ readonly kind: 'function'; readonly call: Call; readonly ordinality: boolean } & Aliased)
+  | ({ readonly kind: 'summary'; readonly verb: 'DESCRIBE' | 'SUMMARIZE'; readonly query: Query } & Aliased)
+  | Join
+  | Pivot;
+
+export interface Cte {
+  readonly name: string;
+  readonly columns: readonly string[];
+  readonly query: Query;
+  /** Set when `query` is a UNION whose right side may read this CTE. */
+  readonly recursive?: { readonly key: readonly Expr[] };
+  readonly materialized?: boolean;
+}
+
+interface Modifiers {
+  readonly with?: readonly Cte[];
+  readonly orderBy?: readonly Order[];
+  readonly limit?: Expr;
+  readonly limitIsPercent?: boolean;
+  readonly offset?: Expr;
+}
+
+export interface Select extends Modifiers {
+  readonly kind: 'select';
+  readonly items: readonly SelectItem[];
+  /** Empty for plain DISTINCT. */
+  readonly distinctOn?: readonly Expr[];
+  readonly from?: From;
+  readonly where?: Expr;
+  /** Each set lists indexes into `keys`. */
+  readonly groupBy?: 'all' | { readonly keys: readonly Expr[]; readonly sets: readonly (readonly number[])[] };
+  readonly having?: Expr;
+  readonly qualify?: Expr;
+  readonly sample?: Sample;
+}
+
+export interface SetOperation extends Modifiers {
+  readonly kind: 'set';
+  readonly operator: 'UNION' | 'INTERSECT' | 'EXCEPT';
+  readonly all: boolean;
+  readonly byName?: boolean;
+  readonly inputs: readonly Query[];
+}
+
+export type Query = Select | SetOperation;

@@ -1,0 +1,46 @@
+import { type Condition, SqlError } from './error.ts';
+
+function checked(text: string): string {
+  if (text.includes('\0')) {
+    throw new SqlError('character_not_in_repertoire', 'invalid byte sequence for encoding "UTF8": 0x00');
+  }
+  return text;
+}
+
+export function quoteName(name: string): string {
+  return `"${checked(name).replaceAll('"', '""')}"`;
+}
+
+export function quoteText(text: string): string {
+  return `'${checked(text).replaceAll("'", "''")}'`;
+}
+
+/** A name as a user would type it: quoted only where it has to be. For messages, not for the engine. */
+export function displayName(name: string): string {
+  return /^[a-z_][a-z0-9_]*$/.test(name) ? name : quoteName(name);
+}
+
+export type Literal = string | number | boolean | Date | null | undefined;
+
+export function quoteValue(value: Literal): string {
+  if (value === null || value === undefined) return 'NULL';
+  if (value instanceof Date) return `TIMESTAMPTZ '${value.toISOString()}'`;
+  return typeof value === 'string' ? quoteText(value) : String(value);
+}
+
+export function quoteRow(values: readonly Literal[]): string {
+  return `(${values.map(quoteValue).join(', ')})`;
+}
+
+/** Starts the errors that our own SQL raises, and the names of columns that it adds. */
+export const PRIVATE = 'penstock:';
+
+/** An expression that fails its statement with the given condition. `message` is SQL. */
+export function raise(condition: Condition, message: string): string {
+  return `error('${PRIVATE}${condition}:' || ${message})`;
+}
+
+/** A comment that ties the SQL after it to a place in the user's text, so that an engine error can point there. */
+export function positionMark(at: number): string {
+  return `/*@${at}*/`;
+}

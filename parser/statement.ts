@@ -1,0 +1,201 @@
+import type { Cte, Expr, From, Name, Query } from './query.ts';
+
+export type ObjectKind = 'schema' | 'table' | 'view' | 'dynamic table' | 'stream' | 'pipe' | 'volume' | 'connection';
+
+/** A named setting as written. `name` is in lower case. */
+export interface Option {
+  readonly name: string;
+  readonly value: string | readonly string[];
+  readonly at: number;
+}
+
+export interface ColumnName {
+  readonly name: string;
+  readonly at: number;
+}
+
+export interface ColumnDefinition extends ColumnName {
+  readonly type: string;
+  readonly notNull: boolean;
+  readonly default?: { readonly expr: Expr; readonly text: string };
+  readonly comment?: string;
+}
+
+/** A query with the user's text of it, for objects that keep their definition. */
+export interface QueryText {
+  readonly query: Query;
+  readonly text: string;
+}
+
+export interface Assignment {
+  readonly column: ColumnName;
+  readonly value: Expr;
+}
+
+export interface Target {
+  readonly name: Name;
+  readonly alias?: string;
+}
+
+export type MergeAction =
+  | { readonly kind: 'update'; readonly assignments: readonly Assignment[] }
+  | { readonly kind: 'insert'; readonly columns?: readonly ColumnName[]; readonly values: readonly Expr[] }
+  | { readonly kind: 'delete' | 'nothing' };
+
+export interface MergeClause {
+  readonly matched: boolean;
+  readonly condition?: Expr;
+  readonly action: MergeAction;
+}
+
+interface Writing {
+  readonly with: readonly Cte[];
+  readonly target: Target;
+}
+
+export interface Insert extends Writing {
+  readonly kind: 'insert';
+  readonly columns?: readonly ColumnName[];
+  /** Absent for DEFAULT VALUES. */
+  readonly source?: Query;
+}
+
+/** UPDATE, or DELETE when it has no assignments. */
+export interface Modify extends Writing {
+  readonly kind: 'modify';
+  readonly assignments?: readonly Assignment[];
+  readonly from?: From;
+  readonly where?: Expr;
+}
+
+export interface Merge extends Writing {
+  readonly kind: 'merge';
+  readonly source: From;
+  readonly on: Expr;
+  readonly clauses: readonly MergeClause[];
+}
+
+export type Dml = Insert | Modify | Merge;
+
+export type CopySource =
+  | { readonly kind: 'kafka'; readonly arguments: readonly Option[] }
+  | {
+      readonly kind: 'volume';
+      readonly volume: Name;
+      /** The files' columns in order, where the statement declares them. */
+      readonly columns?: readonly { readonly name: string; readonly type?: string }[];
+      readonly files?: readonly string[];
+      readonly subdirectory?: string;
+      readonly pattern?: string;
+    };
+
+export interface CopyInto {
+  readonly kind: 'copy';
+  readonly table: Name;
+  readonly columns?: readonly ColumnName[];
+  readonly source: CopySource;
+  readonly format: 'csv' | 'json' | 'parquet';
+  readonly formatOptions: readonly Option[];
+  readonly options: readonly Option[];
+  readonly text: string;
+}
+
+export interface Creating {
+  readonly name: Name;
+  readonly ifNotExists: boolean;
+  readonly orReplace: boolean;
+}
+
+type Create<Kind extends string, Fields> = { readonly kind: Kind; readonly options: readonly Option[] } & Creating &
+  Fields;
+
+export type CreateSchema = Create<'create schema', unknown>;
+export type CreateTable = Create<
+  'create table',
+  { readonly columns: readonly ColumnDefinition[]; readonly key: readonly ColumnName[] }
+>;
+export type CreateTableAs = Create<
+  'create table as',
+  { readonly columns: readonly ColumnName[]; readonly query: Query; readonly withData: boolean }
+>;
+export type CreateView = Create<'create view', QueryText & { readonly columns: readonly ColumnName[] }>;
+export type CreateDynamicTable = Create<
+  'create dynamic table',
+  QueryText & { readonly columns: readonly ColumnName[] }
+>;
+export type CreateStream = Create<'create stream', { readonly table: Name }>;
+export type CreateConnection = Create<'create connection', { readonly type: string }>;
+export type CreateVolume = Create<'create volume', { readonly location: string; readonly connection?: Name }>;
+export type CreatePipe = Create<'create pipe', { readonly copy: CopyInto }>;
+
+export interface Drop {
+  readonly kind: 'drop';
+  readonly objectKind: ObjectKind;
+  readonly names: readonly Name[];
+  readonly ifExists: boolean;
+  readonly cascade: boolean;
+}
+
+export type Alteration =
+  { readonly kind: 'set'; readonly options: readonly Option[] } | { readonly kind: 'suspend' | 'resume' };
+
+export interface Alter {
+  readonly kind: 'alter';
+  readonly objectKind: ObjectKind;
+  readonly name: Name;
+  readonly ifExists: boolean;
+  readonly alteration: Alteration;
+}
+
+export interface Show {
+  readonly kind: 'show';
+  readonly subject: ObjectKind | 'refresh history';
+  readonly schema?: Name;
+  readonly table?: Name;
+  readonly like?: string;
+  readonly where?: Expr;
+  readonly limit?: number;
+}
+
+export interface DescribeObject {
+  readonly kind: 'describe';
+  /** Absent when any table, view or stream will do. */
+  readonly objectKind?: ObjectKind;
+  readonly name: Name;
+  readonly extended: boolean;
+  /** For a pipe, Singdata's DESC gives a row for each fact and Dremio's DESCRIBE gives one row. */
+  readonly verb: 'desc' | 'describe';
+}
+
+export type SessionStatement =
+  | { readonly kind: 'begin'; readonly readOnly: boolean }
+  | { readonly kind: 'commit' | 'rollback' }
+  /** No values means the default; no name means every setting. */
+  | {
+      readonly kind: 'set';
+      readonly verb: 'SET' | 'RESET';
+      readonly name?: string;
+      readonly values: readonly string[];
+    };
+
+export type Statement =
+  | { readonly kind: 'query'; readonly query: Query }
+  | { readonly kind: 'truncate'; readonly tables: readonly Name[] }
+  | { readonly kind: 'refresh'; readonly name: Name }
+  | { readonly kind: 'show setting'; readonly name: string }
+  | Dml
+  | CopyInto
+  | CreateSchema
+  | CreateTable
+  | CreateTableAs
+  | CreateView
+  | CreateDynamicTable
+  | CreateStream
+  | CreateConnection
+  | CreateVolume
+  | CreatePipe
+  | Drop
+  | Alter
+  | Show
+  | DescribeObject
+  | SessionStatement;

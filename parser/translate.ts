@@ -1,0 +1,68 @@
+import type { Cursor } from './cursor.ts';
+import type { Token } from './lexer.ts';
+import { quoteName, quoteText } from './quote.ts';
+import { parseType, printType } from './types.ts';
+
+/** Text for DuckDB's parser, and the way back from its byte offsets to the user's text. */
+export class Translation {
+  sql = '';
+  private bytes = 0;
+  private readonly offsets: number[] = [];
+  private readonly origins: number[] = [];
+
+  append(text: string, origin: number): void {
+    this.offsets.push(this.bytes);
+    this.origins.push(origin);
+    this.sql += text;
+    this.bytes += Buffer.byteLength(text);
+  }
+
+  originOf(byte: number): number {
+    let [low, high] = [0, this.offsets.length - 1];
+    while (low < high) {
+      const middle = (low + high + 1) >> 1;
+      if ((this.offsets[middle] ?? 0) <= byte) low = middle;
+      else high = middle - 1;
+    }
+    return this.origins[low] ?? 0;
+  }
+}
+
+function spell(token: Token): string {
+  if (token.kind === 'string') return quoteText(token.value);
+  return token.kind === 'quoted' ? quoteName(token.value) : token.value;
+}
+
+/** Copies tokens up to the bracket that closes this level. `inCast` is set directly inside CAST( ). */
+function copyLevel(cursor: Cursor, out: Translation, inCast: boolean): void {
+  while (!cursor.done) {
+    const previous = cursor.peek(-1);
+    const token = cursor.next();
+    const gap = cursor.text.slice(previous?.end ?? token.start, token.start);
+    // Two strings parted by a line break are one string, so the break is kept.
+    if (gap) out.append(gap.includes('\n') ? '\n' : ' ', token.start);
+    out.append(spell(token), token.start);
+    const symbol = token.kind === 'symbol' ? token.value : '';
+    if (symbol === '::' || (inCast && token.kind === 'word' && token.value === 'as')) {
+      const at = cursor.at;
+      // A cast to STRING is more than a cast to text, so that spelling is kept.
+      const isString = cursor.sees('string');
+      const type = printType(parseType(cursor));
+      out.append(` ${isString && type === 'VARCHAR' ? 'STRING' : type} `, at);
+    } else if (symbol === '(' || symbol === '[' || symbol === '{') {
+      const isCast = previous?.kind === 'word' && (previous.value === 'cast' || previous.value === 'try_cast');
+      cursor.nested(() => copyLevel(cursor, out, isCast));
+    } else if (symbol === ')' || symbol === ']' || symbol === '}') return;
+  }
+}
+
+/** Respells tokens for DuckDB: names folded, backticks and escapes resolved, and types under DuckDB's names. */
+export function translate(cursor: Cursor, prefix: string, suffix: string): Translation {
+  const out = new Translation();
+  out.append(prefix, cursor.at);
+  copyLevel(cursor, out, false);
+  const end = cursor.at;
+  cursor.expectEnd();
+  out.append(suffix, end);
+  return out;
+}

@@ -1,0 +1,164 @@
+import { Cursor } from './cursor.ts';
+import { SqlError, unsupported } from './error.ts';
+import { tokenize } from './lexer.ts';
+import { quoteName, quoteText } from './quote.ts';
+
+/** A type under DuckDB's name for it. Only VARCHAR's length is ours to enforce. */
+export type SqlType =
+  | { readonly kind: 'scalar'; readonly name: string; readonly modifiers: readonly string[] }
+  | { readonly kind: 'list'; readonly element: SqlType; readonly size?: number }
+  | { readonly kind: 'map'; readonly key: SqlType; readonly value: SqlType }
+  | {
+      readonly kind: 'struct' | 'union';
+      readonly fields: readonly { readonly name: string; readonly type: SqlType }[];
+    };
+
+/** What NUMERIC without a precision means: 29 digits before the point and 9 after. */
+export const FREE_NUMERIC = { width: 38, scale: 9 } as const;
+
+const SPELLINGS: Readonly<Record<string, readonly string[]>> = {
+  BOOLEAN: ['boolean', 'bool'],
+  TINYINT: ['tinyint', 'int1'],
+  SMALLINT: ['smallint', 'int2'],
+  INTEGER: ['integer', 'int', 'int4'],
+  BIGINT: ['bigint', 'int8', 'long'],
+  FLOAT: ['real', 'float4'],
+  DOUBLE: ['double precision', 'double', 'float8', 'float'],
+  DECIMAL: ['decimal', 'numeric', 'dec'],
+  VARCHAR: ['character varying', 'char varying', 'varchar', 'text', 'string', 'character', 'char', 'bpchar', 'name'],
+  BLOB: ['blob', 'bytea', 'binary', 'varbinary'],
+  TIMESTAMP: ['timestamp', 'timestamp_ntz', 'datetime'],
+  TIMESTAMPTZ: ['timestamptz', 'timestamp_ltz'],
+  JSON: ['json', 'jsonb'],
+  BIT: ['bit varying', 'bit', 'varbit', 'bitstring'],
+};
+const OWN_NAMES =
+  'date time timetz time_ns interval uuid hugeint uhugeint utinyint usmallint uinteger ubigint bignum variant timestamp_s timestamp_ms timestamp_ns';
+const NAMES = new Map<string, string>([
+  ...Object.entries(SPELLINGS).flatMap(([name, spellings]) => spellings.map((s): [string, string] => [s, name])),
+  ...OWN_NAMES.split(' ').map((name): [string, string] => [name, name.toUpperCase()]),
+]);
+
+function scalar(name: string, ...modifiers: readonly (number | string)[]): SqlType {
+  return { kind: 'scalar', name, modifiers: modifiers.map(String) };
+}
+
+function parseScalar(cursor: Cursor, fromEngine: boolean): SqlType {
+  const at = cursor.at;
+  cursor.refuse(['serial', 'bigserial', 'smallserial'], 'type ');
+  const spelling = cursor.acceptAny([...NAMES.keys()]) ?? cursor.identifier();
+  // An expression that is only ever NULL has a type of its own in DuckDB, and is text in Postgres.
+  let name = fromEngine && spelling === 'NULL' ? 'VARCHAR' : NAMES.get(spelling);
+  if (!name) throw new SqlError('undefined_object', `type "${spelling}" does not exist`, { at });
+  const [first, second] = cursor.sees('(') ? cursor.parenthesized(() => cursor.integer()) : [];
+  const invalid = (rule: string): SqlError => new SqlError('invalid_parameter_value', rule, { at });
+  if (name === 'TIMESTAMP' || name === 'TIME') {
+    if (cursor.accept('with time zone')) name += 'TZ';
+    else cursor.accept('without time zone');
+  }
+  if (spelling === 'float') return scalar(fromEngine || (first ?? 53) <= 24 ? 'FLOAT' : 'DOUBLE');
+  if (first === undefined) {
+    if (spelling === 'char' || spelling === 'character') return scalar(name, 1);
+    return name === 'DECIMAL' ? scalar(name, FREE_NUMERIC.width, FREE_NUMERIC.scale) : scalar(name);
+  }
+  if (name === 'DECIMAL') {
+    if (first < 1 || first > 38 || (second ?? 0) > first) {
+      throw invalid('NUMERIC takes a precision from 1 to 38 and a scale from 0 to the precision');
+    }
+    return scalar(name, first, second ?? 0);
+  }
+  if (name === 'VARCHAR' && first > 0 && second === undefined) return scalar(name, first);
+  if (name.startsWith('TIME') && first === 6) return scalar(name);
+  if (name === 'TIMESTAMP' && (first === 0 || first === 3)) return scalar(first ? 'TIMESTAMP_MS' : 'TIMESTAMP_S');
+  if (name.startsWith('TIME')) throw unsupported(`precision ${first} for type ${spelling}`, { at });
+  throw invalid(`invalid modifier for type "${spelling}"`);
+}
+
+function parseBase(cursor: Cursor, fromEngine: boolean): SqlType {
+  cursor.accept('pg_catalog .');
+  if (cursor.accept('enum')) return scalar('ENUM', ...cursor.parenthesized(() => quoteText(cursor.string())));
+  const kind = cursor.acceptAny(['array', 'map', 'struct', 'union', 'tuple']);
+  if (!kind) return parseScalar(cursor, fromEngine);
+  const close = cursor.acceptAny(['<', '(']) === '<' ? '>' : ')';
+  const inner = (): SqlType => cursor.nested(() => parseType(cursor, fromEngine));
+  let type: SqlType;
+  if (kind === 'array') type = { kind: 'list', element: inner() };
+  else if (kind === 'tuple') type = scalar('TUPLE', ...cursor.list(() => printType(inner())));
+  else if (kind === 'map') {
+    const key = inner();
+    cursor.expect(',');
+    type = { kind, key, value: inner() };
+  } else {
+    const fields = cursor.list(() => {
+      // The engine leaves names of mixed case unquoted.
+      const { start, end, kind: tokenKind } = cursor.peek() ?? cursor.fail();
+      const name = cursor.identifier();
+      cursor.accept(':');
+      return { name: fromEngine && tokenKind === 'word' ? cursor.text.slice(start, end) : name, type: inner() };
+    });
+    type = { kind, fields };
+  }
+  cursor.expect(close);
+  return type;
+}
+
+/** Reads a type in any accepted spelling. The engine's FLOAT has four bytes and a user's has eight. */
+export function parseType(cursor: Cursor, fromEngine = false): SqlType {
+  let type = parseBase(cursor, fromEngine);
+  while (cursor.sees('[ ]') || (cursor.sees('[') && cursor.peek(1)?.kind === 'number')) {
+    cursor.next();
+    type = { kind: 'list', element: type, size: cursor.sees(']') ? undefined : cursor.integer() };
+    cursor.expect(']');
+  }
+  return type;
+}
+
+/** Reads a type that `printType` or the engine wrote. */
+export function readType(text: string): SqlType {
+  return parseType(new Cursor(text, tokenize(text)), true);
+}
+
+export function printType(type: SqlType): string {
+  switch (type.kind) {
+    case 'scalar':
+      return type.modifiers.length > 0 ? `${type.name}(${type.modifiers.join(',')})` : type.name;
+    case 'list':
+      return `${printType(type.element)}[${type.size ?? ''}]`;
+    case 'map':
+      return `MAP(${printType(type.key)}, ${printType(type.value)})`;
+    case 'struct':
+    case 'union':
+      return `${type.kind.toUpperCase()}(${type.fields.map((f) => `${quoteName(f.name)} ${printType(f.type)}`).join(', ')})`;
+  }
+}
+
+export function isInteger(type: string): boolean {
+  return /^U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)$/.test(type);
+}
+
+/** The n of VARCHAR(n). */
+export function maxLength(type: string): number | undefined {
+  const length = /^VARCHAR\((\d+)\)$/.exec(type)?.[1];
+  return length === undefined ? undefined : Number(length);
+}
+
+const POSTGRES_NAMES: Readonly<Record<string, string>> = {
+  VARCHAR: 'text',
+  FLOAT: 'real',
+  DOUBLE: 'double precision',
+  DECIMAL: 'numeric',
+  BLOB: 'bytea',
+  TIMESTAMP: 'timestamp without time zone',
+  TIMESTAMPTZ: 'timestamp with time zone',
+};
+
+/** A type as Postgres would show it. */
+export function displayType(text: string): string {
+  const type = readType(text);
+  if (type.kind === 'list') return `${displayType(printType(type.element))}[]`;
+  if (type.kind !== 'scalar' || type.name === 'ENUM') return text;
+  const modifiers = type.modifiers.join(',');
+  const name = POSTGRES_NAMES[type.name] ?? type.name.toLowerCase();
+  if (!modifiers || modifiers === `${FREE_NUMERIC.width},${FREE_NUMERIC.scale}`) return name;
+  return `${type.name === 'VARCHAR' ? 'character varying' : name}(${modifiers})`;
+}
