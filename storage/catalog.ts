@@ -1,0 +1,124 @@
+import { present, SqlError } from '../parser/error.ts';
+import { displayName } from '../parser/quote.ts';
+import type { CatalogObject, Column, Kind, ObjectOf, Stored } from './objects.ts';
+
+export const DATABASE = 'penstock';
+export const ADMINISTRATOR = 'penstock';
+
+/** Tables, views and streams share their names, as any of them can stand in FROM. */
+export type Namespace = 'schema' | 'connection' | 'volume' | 'pipe' | 'relation';
+
+export function namespaceOf(kind: Kind): Namespace {
+  return kind === 'schema' || kind === 'connection' || kind === 'volume' || kind === 'pipe' ? kind : 'relation';
+}
+
+export function isStored(object: CatalogObject | undefined): object is Stored {
+  return object?.kind === 'table' || object?.kind === 'dynamic table';
+}
+
+export function columnById(table: Stored, id: number): Column {
+  return present(
+    table.columns.find((column) => column.id === id),
+    `column ${id}`,
+  );
+}
+
+/** By id, the new form of each changed object, or undefined for one that is dropped. */
+export type CatalogChanges = ReadonlyMap<number, CatalogObject | undefined>;
+
+function nameKey(namespace: Namespace, schemaId: number | undefined, name: string): string {
+  return `${namespace} ${schemaId ?? ''} ${name}`;
+}
+
+function needs(object: CatalogObject): readonly number[] {
+  return object.schemaId === undefined ? object.dependsOn : [object.schemaId, ...object.dependsOn];
+}
+
+/** Every object at one moment. It never changes; a change gives a new catalog. */
+export class Catalog {
+  private readonly byId = new Map<number, CatalogObject>();
+  private readonly byName = new Map<string, CatalogObject>();
+
+  constructor(objects: Iterable<CatalogObject>) {
+    for (const object of objects) {
+      this.byId.set(object.id, object);
+      this.byName.set(nameKey(namespaceOf(object.kind), object.schemaId, object.name), object);
+    }
+  }
+
+  find(id: number): CatalogObject | undefined {
+    return this.byId.get(id);
+  }
+
+  /** An object that is known to exist, because another depends on it. */
+  get<K extends Kind>(id: number, ...kinds: K[]): ObjectOf<K> {
+    const object = this.byId.get(id);
+    return present(kinds.some((kind) => kind === object?.kind) ? object : undefined, `object ${id}`) as ObjectOf<K>;
+  }
+
+  stored(id: number): Stored {
+    return this.get(id, 'table', 'dynamic table');
+  }
+
+  named(namespace: Namespace, schemaId: number | undefined, name: string): CatalogObject | undefined {
+    return this.byName.get(nameKey(namespace, schemaId, name));
+  }
+
+  all<K extends Kind>(...kinds: K[]): ObjectOf<K>[] {
+    return [...this.byId.values()].filter((object): object is ObjectOf<K> => kinds.includes(object.kind as K));
+  }
+
+  dependents(id: number): CatalogObject[] {
+    return [...this.byId.values()].filter((object) => needs(object).includes(id));
+  }
+
+  /** Whatever needs the object, directly or not, each before the things that it needs. */
+  allDependents(id: number, found = new Set<CatalogObject>()): Set<CatalogObject> {
+    for (const dependent of this.dependents(id)) {
+      if (!found.has(dependent)) this.allDependents(dependent.id, found).add(dependent);
+    }
+    return found;
+  }
+
+  /** The stored tables that an object reads, looking through views. */
+  sources(object: Pick<CatalogObject, 'dependsOn'>): Stored[] {
+    const found = object.dependsOn.flatMap((id) => {
+      const source = present(this.find(id));
+      return isStored(source) ? [source] : this.sources(source);
+    });
+    return [...new Set(found)];
+  }
+
+  schemaName(object: CatalogObject): string | undefined {
+    return object.schemaId === undefined ? undefined : this.get(object.schemaId, 'schema').name;
+  }
+
+  fullName(object: CatalogObject): string {
+    const schema = this.schemaName(object);
+    return (schema === undefined ? '' : `${displayName(schema)}.`) + displayName(object.name);
+  }
+
+  with(changes: CatalogChanges): Catalog {
+    const objects = new Map(this.byId);
+    for (const [id, object] of changes) {
+      if (object) objects.set(id, object);
+      else objects.delete(id);
+    }
+    return new Catalog(objects.values());
+  }
+
+  /** Applies changes that were made against `base`, unless something committed since then contradicts them. */
+  rebase(changes: CatalogChanges, base: Catalog): Catalog {
+    if (changes.size === 0) return this;
+    const merged = this.with(changes);
+    const objects = [...merged.byId.values()];
+    const touched = [...changes].flatMap(([id, object]) => [id, ...(object?.dependsOn ?? [])]);
+    const sound =
+      touched.every((id) => this.find(id) === base.find(id)) &&
+      merged.byName.size === objects.length &&
+      objects.every((object) => needs(object).every((id) => merged.byId.has(id)));
+    if (!sound)
+      throw new SqlError('serialization_failure', 'could not serialize access due to a concurrent change of schema');
+    return merged;
+  }
+}

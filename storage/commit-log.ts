@@ -1,0 +1,90 @@
+/** Answers the one question behind the change feed: which writes to a table committed between two versions? */
+import type { ChangeWindow, WriteSet } from './feed.ts';
+import { META } from './layout.ts';
+import { horizonOf } from './moment.ts';
+import type { FeedPosition, Stored } from './objects.ts';
+import type { Transaction } from './transaction.ts';
+
+export interface WindowRequest {
+  readonly table: Stored;
+  /** Absent when only the rows at the end are wanted. */
+  readonly from?: FeedPosition;
+  readonly to: FeedPosition;
+}
+
+/** Up to this many writes are listed in the SQL; more are looked up in the log by the scan itself. */
+const LISTED = 32;
+
+function between(table: Stored, from: FeedPosition, to: number): string {
+  const unseen = from.seen?.length ? ` AND write_id NOT IN (${from.seen.join(', ')})` : '';
+  return `FROM ${META.commits} WHERE version > ${from.version} AND version <= ${to} AND table_id = ${table.id}${unseen}`;
+}
+
+async function committedWrites(
+  transaction: Transaction,
+  table: Stored,
+  from: FeedPosition,
+  to: number,
+): Promise<WriteSet | undefined> {
+  if (Math.min(to, transaction.moment.lastChange.get(table.id) ?? 0) <= from.version) return undefined;
+  const range = between(table, from, to);
+  const listed = await transaction.rows(`SELECT write_id, inserted, deleted ${range} LIMIT ${LISTED + 1}`);
+  if (listed.length <= LISTED) {
+    return withWrites(
+      undefined,
+      listed.map((row) => ({ id: Number(row.write_id), inserted: Number(row.inserted), deleted: Number(row.deleted) })),
+    );
+  }
+  const [all] = await transaction.rows(
+    `SELECT min(write_id) AS low, max(write_id) AS high, sum(inserted) AS inserted, sum(deleted) AS deleted ${range}`,
+  );
+  return {
+    low: Number(all?.low),
+    high: Number(all?.high),
+    members: `SELECT write_id ${range}`,
+    inserted: Number(all?.inserted),
+    deleted: Number(all?.deleted),
+  };
+}
+
+function withWrites(
+  set: WriteSet | undefined,
+  writes: readonly { id: number; inserted: number; deleted: number }[],
+): WriteSet | undefined {
+  return writes.reduce<WriteSet | undefined>((sum, { id, inserted, deleted }) => {
+    if (!sum) return { low: id, high: id, members: String(id), inserted, deleted };
+    return {
+      low: Math.min(sum.low, id),
+      high: Math.max(sum.high, id),
+      members: sum.members.startsWith('SELECT') ? `${sum.members} UNION ALL SELECT ${id}` : `${sum.members}, ${id}`,
+      inserted: sum.inserted + inserted,
+      deleted: sum.deleted + deleted,
+    };
+  }, set);
+}
+
+/** Where a table's feed stands for this transaction, its own writes so far included. */
+export function currentPosition(transaction: Transaction, table: Stored): FeedPosition {
+  const seen = transaction.ownWrites(table.id);
+  return { version: transaction.moment.version, ...(seen.length > 0 ? { seen } : {}) };
+}
+
+/** Whether history that a reader at this position needs has been cleaned up. */
+export function isExpired(transaction: Transaction, table: Stored, position: FeedPosition): boolean {
+  return position.version < horizonOf(transaction.moment, table.id).version;
+}
+
+export async function readWindow(transaction: Transaction, { table, from, to }: WindowRequest): Promise<ChangeWindow> {
+  const own = new Set(transaction.ownWrites(table.id));
+  const pending = (position: FeedPosition) =>
+    transaction.writes.filter((write) => own.has(write.id) && !position.seen?.includes(write.id));
+  const afterEnd = pending(to);
+  const changed =
+    from &&
+    withWrites(
+      await committedWrites(transaction, table, from, to.version),
+      pending(from).filter((write) => !afterEnd.includes(write)),
+    );
+  const later = withWrites(await committedWrites(transaction, table, to, transaction.moment.version), afterEnd);
+  return { table, changed, later };
+}

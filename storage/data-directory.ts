@@ -1,0 +1,55 @@
+/** Opening a data directory: its format, its first contents, and what a crash left behind. */
+import { existsSync } from 'node:fs';
+import { mkdir, rm } from 'node:fs/promises';
+import { SqlError } from '../parser/error.ts';
+import { quoteRow } from '../parser/quote.ts';
+import { ADMINISTRATOR } from './catalog.ts';
+import { databasePath, Engine, type EngineOptions, stagingPath } from './engine.ts';
+import { CREATE_FORMAT, FORMAT_VERSION, META } from './layout.ts';
+import type { Schema } from './objects.ts';
+
+/** The format of the database, or undefined if it is still empty. */
+async function readFormat(engine: Engine, dataDir: string): Promise<number | undefined> {
+  const tables = await engine.rows(`SELECT schema_name || '.' || table_name AS name FROM duckdb_tables()`);
+  if (tables.length === 0) return undefined;
+  if (!tables.some((table) => table.name === META.counters)) {
+    throw new SqlError('object_not_in_prerequisite_state', `${databasePath(dataDir)} is not a Penstock database`);
+  }
+  const [row] = await engine.rows(`SELECT value FROM ${META.counters} WHERE name = 'format'`);
+  return Number(row?.value);
+}
+
+/** Looks read-only, so that a directory from a newer release is left exactly as it was. */
+async function checkFormat(options: EngineOptions): Promise<boolean> {
+  if (!existsSync(databasePath(options.dataDir))) return false;
+  const engine = await Engine.open(options, true, () => {});
+  const format = await readFormat(engine, options.dataDir).finally(() => engine.close());
+  if (format === undefined || format === FORMAT_VERSION) return format !== undefined;
+  const message = `the data directory has format ${format}, and this release reads format ${FORMAT_VERSION}`;
+  throw new SqlError('object_not_in_prerequisite_state', message, { hint: 'Start it with the release that wrote it.' });
+}
+
+export async function openDataDirectory(options: EngineOptions, onFatal: (error: SqlError) => void): Promise<Engine> {
+  await mkdir(options.dataDir, { recursive: true, mode: 0o700 });
+  const initialized = await checkFormat(options);
+  const engine = await Engine.open(options, false, onFatal);
+  if (!initialized) {
+    const now = Date.now();
+    const schema: Schema = {
+      kind: 'schema',
+      id: 1,
+      name: 'public',
+      owner: ADMINISTRATOR,
+      createdAt: now,
+      modifiedAt: now,
+      dependsOn: [],
+    };
+    await engine.rows(
+      `BEGIN; ${CREATE_FORMAT}; INSERT INTO ${META.objects} VALUES ${quoteRow([schema.id, JSON.stringify(schema)])}; COMMIT`,
+    );
+  }
+  // Only now is it certain that no other server is using these files.
+  await rm(stagingPath(options.dataDir), { recursive: true, force: true });
+  await mkdir(stagingPath(options.dataDir));
+  return engine;
+}

@@ -1,0 +1,87 @@
+/**
+ * The change feed: SQL for a table's rows between two versions. It reads only the live table and its history.
+ * Between them, before = kept + removed and now = kept + added.
+ */
+import { BORN, DELETED_BY, historyTable, liveTable, META, ROW, WRITE } from './layout.ts';
+import type { Stored } from './objects.ts';
+
+/** Some of one table's writes. Ids do not commit in order, so a range of ids alone never says which. */
+export interface WriteSet {
+  readonly low: number;
+  readonly high: number;
+  /** The inside of an IN: a list, or a query of the commit log. */
+  readonly members: string;
+  /** How many images they appended, and how many they moved to history. */
+  readonly inserted: number;
+  readonly deleted: number;
+}
+
+export interface ChangeWindow {
+  readonly table: Stored;
+  /** The writes inside the window. */
+  readonly changed?: WriteSet;
+  /** Writes after its end, which the reading transaction can see and must look past. */
+  readonly later?: WriteSet;
+}
+
+/** The literal bounds let the scan skip all but the tail of the table. */
+function among(column: string, writes: WriteSet): string {
+  if (writes.low === writes.high) return `${column} = ${writes.low}`;
+  return `(${column} BETWEEN ${writes.low} AND ${writes.high} AND ${column} IN (${writes.members}))`;
+}
+
+function notWrittenBy(...sets: (WriteSet | undefined)[]): string[] {
+  return sets.flatMap((writes) => (writes?.inserted ? [`NOT ${among(WRITE, writes)}`] : []));
+}
+
+function scan(table: string, columns: string, conditions: readonly string[]): string {
+  return `SELECT ${columns} FROM ${table}${conditions.length > 0 ? ` WHERE ${conditions.join(' AND ')}` : ''}`;
+}
+
+/** Images that meet the conditions and were still there at the end of the window. */
+function atEnd({ table, later }: ChangeWindow, columns: string, conditions: readonly string[]): string {
+  const live = scan(liveTable(table), columns, conditions);
+  if (!later?.deleted) return live;
+  return `${live} UNION ALL ${scan(historyTable(table), columns, [among(DELETED_BY, later), ...conditions])}`;
+}
+
+export function rowsNow(window: ChangeWindow, columns: string): string {
+  return atEnd(window, columns, notWrittenBy(window.later));
+}
+
+export function rowsKept(window: ChangeWindow, columns: string): string {
+  return atEnd(window, columns, notWrittenBy(window.changed, window.later));
+}
+
+export function rowsAdded(window: ChangeWindow, columns: string): string | undefined {
+  return window.changed?.inserted ? atEnd(window, columns, [among(WRITE, window.changed)]) : undefined;
+}
+
+/** An image both written and removed inside the window is neither added nor removed. */
+export function rowsRemoved({ table, changed }: ChangeWindow, columns: string): string | undefined {
+  return changed?.deleted
+    ? scan(historyTable(table), columns, [among(DELETED_BY, changed), ...notWrittenBy(changed)])
+    : undefined;
+}
+
+/** A query of `write_id`, `version` and `time` for each of a table's writes still in the commit log. */
+export function commitsOf(table: Stored): string {
+  return `SELECT write_id, version, time FROM ${META.commits} WHERE table_id = ${table.id}`;
+}
+
+/**
+ * The rows inserted inside the window, as their transaction committed them, whatever became of them since. An image
+ * that its own transaction replaced belongs to no version.
+ */
+export function rowsInserted({ table, changed, later }: ChangeWindow, columns: string): string | undefined {
+  if (!changed?.inserted) return undefined;
+  const born = [among(WRITE, changed), among(BORN, changed)];
+  if (!changed.deleted && !later?.deleted) return scan(liveTable(table), columns, born);
+  const images = `${scan(liveTable(table), `*, NULL AS ${DELETED_BY}`, born)} UNION ALL BY NAME ${scan(historyTable(table), '*', born)}`;
+  const log = (alias: string, id: string): string =>
+    `LEFT JOIN (${commitsOf(table)} AND write_id >= ${changed.low}) AS ${alias} ON ${alias}.write_id = ${id}`;
+  return `SELECT ${columns} FROM (${images}) ${log('birth', BORN)} ${log('writing', WRITE)} ${log('removal', DELETED_BY)}
+    WHERE writing.version = birth.version AND removal.version IS DISTINCT FROM birth.version`;
+}
+
+export const IDENTITY = [BORN, ROW] as const;

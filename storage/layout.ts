@@ -1,0 +1,123 @@
+/** The names and shapes of physical tables and hidden columns. No other module spells them. */
+import type { Column, Stored } from './objects.ts';
+
+export const FORMAT_VERSION = 1;
+
+/** The write that made this image of the row. */
+export const WRITE = '__write';
+/** The row's identity, kept across updates: the write that inserted it, and its ordinal there. */
+export const BORN = '__born';
+export const ROW = '__row';
+/** In history: the write that removed this image. */
+export const DELETED_BY = '__deleted_by';
+
+export const META = {
+  counters: 'meta.counters',
+  objects: 'meta.objects',
+  commits: 'meta.commits',
+  positions: 'meta.positions',
+  seenFiles: 'meta.seen_files',
+  loads: 'meta.loads',
+  rejects: 'meta.rejects',
+  runs: 'meta.runs',
+} as const;
+
+export const CREATE_FORMAT = `
+  CREATE SCHEMA meta;
+  CREATE SCHEMA data;
+  CREATE TABLE ${META.counters} (name VARCHAR, value BIGINT);
+  CREATE TABLE ${META.objects} (id BIGINT, definition VARCHAR);
+  CREATE TABLE ${META.positions} (id BIGINT, position VARCHAR);
+  CREATE TABLE ${META.commits} (version BIGINT, time TIMESTAMPTZ, write_id BIGINT, table_id BIGINT,
+    operation VARCHAR, inserted BIGINT, deleted BIGINT);
+  CREATE TABLE ${META.seenFiles} (pipe_id BIGINT, path VARCHAR, version VARCHAR, status VARCHAR, time TIMESTAMPTZ);
+  CREATE TABLE ${META.loads} (time TIMESTAMPTZ, table_id BIGINT, pipe_id BIGINT, url VARCHAR, size BIGINT,
+    status VARCHAR, loaded BIGINT, rejected BIGINT, error VARCHAR);
+  CREATE TABLE ${META.rejects} (time TIMESTAMPTZ, table_id BIGINT, pipe_id BIGINT, source VARCHAR,
+    kafka_partition INTEGER, kafka_offset BIGINT, record BIGINT, column_name VARCHAR, reason VARCHAR, raw BLOB);
+  CREATE TABLE ${META.runs} (object_id BIGINT, run_id VARCHAR, start_time TIMESTAMPTZ, end_time TIMESTAMPTZ,
+    trigger VARCHAR, mode VARCHAR, reason VARCHAR, inserted BIGINT, deleted BIGINT, error VARCHAR);
+  INSERT INTO ${META.counters} VALUES ('format', ${FORMAT_VERSION}), ('write', 1), ('object', 2);
+  INSERT INTO ${META.commits} (version, time) VALUES (0, now())`;
+
+export function liveTable(table: { readonly id: number }): string {
+  return `data.t${table.id}`;
+}
+
+export function historyTable(table: { readonly id: number }): string {
+  return `data.h${table.id}`;
+}
+
+/** One of a dynamic table's hidden state tables. */
+export function stateTable(tableId: number, index: number): string {
+  return `data.s${tableId}_${index}`;
+}
+
+/** A query for the names of all of a dynamic table's state tables. */
+export function findStateTables(tableId: number): string {
+  return `SELECT 'data.' || table_name AS name FROM duckdb_tables() WHERE schema_name = 'data' AND starts_with(table_name, 's${tableId}_')`;
+}
+
+export function columnName(column: Pick<Column, 'id'>): string {
+  return `c${column.id}`;
+}
+
+export function columnNames(columns: readonly Pick<Column, 'id'>[]): string {
+  return columns.map(columnName).join(', ');
+}
+
+/** The table and column that the engine's `t7.c2` stands for. */
+export function readPhysicalColumn(text: string): { tableId: number; columnId: number } | undefined {
+  const match = /\bt(\d+)\.c(\d+)\b/.exec(text);
+  return match ? { tableId: Number(match[1]), columnId: Number(match[2]) } : undefined;
+}
+
+/** Every column of the live table, for a SELECT or an INSERT. */
+export function imageColumns(table: Stored): string {
+  return `${columnNames(table.columns)}, ${WRITE}, ${BORN}, ${ROW}`;
+}
+
+export function createTables(table: Stored): string {
+  const hidden = `${WRITE} BIGINT, ${BORN} BIGINT, ${ROW} BIGINT`;
+  const plain = table.columns.map((column) => `${columnName(column)} ${column.type}`);
+  const checked = table.columns.map((column, i) => `${plain[i]}${column.notNull ? ' NOT NULL' : ''}`);
+  const key =
+    table.kind === 'table' && table.key.length > 0
+      ? `, PRIMARY KEY (${columnNames(table.key.map((id) => ({ id })))})`
+      : '';
+  return `CREATE TABLE ${liveTable(table)} (${checked.join(', ')}, ${hidden}${key});
+    CREATE TABLE ${historyTable(table)} (${plain.join(', ')}, ${hidden}, ${DELETED_BY} BIGINT)`;
+}
+
+export function dropTables(table: Stored): string {
+  return `DROP TABLE ${liveTable(table)}; DROP TABLE ${historyTable(table)}`;
+}
+
+/** Appends new rows. `rows` gives every column in order. `after` is how many rows this write has already inserted. */
+export function insertRows(table: Stored, writeId: number, rows: string, after = 0): string {
+  return `INSERT INTO ${liveTable(table)} (${imageColumns(table)})
+    SELECT *, ${writeId}, ${writeId}, ${after} + row_number() OVER () FROM (${rows})`;
+}
+
+/** Appends new images of existing rows. `rows` gives every column in order, then the row's identity. */
+export function insertImages(table: Stored, writeId: number, rows: string): string {
+  return `INSERT INTO ${liveTable(table)} (${columnNames(table.columns)}, ${BORN}, ${ROW}, ${WRITE}) SELECT *, ${writeId} FROM (${rows})`;
+}
+
+/** The name under which `retireRows` offers the old images to the statement that it is given. */
+export const RETIRED = 'retired';
+
+/**
+ * Moves rows to history, in one statement so that no rowid is carried between two. `which` is the DELETE's USING and
+ * WHERE, over the alias `target`. `then` may append their new images.
+ */
+export function retireRows(table: Stored, writeId: number, which: string, then?: string): string {
+  const remove = `${RETIRED} AS MATERIALIZED (DELETE FROM ${liveTable(table)} AS target ${which} RETURNING *)`;
+  const keep = `INSERT INTO ${historyTable(table)} (${imageColumns(table)}, ${DELETED_BY}) SELECT ${imageColumns(table)}, ${writeId} FROM ${RETIRED}`;
+  return then ? `WITH ${remove}, kept AS (${keep}) ${then}` : `WITH ${remove} ${keep}`;
+}
+
+/** For `retireRows`: the rows whose identities the query gives. */
+export function byIdentity(identities: string): string {
+  return `USING (${identities}) AS chosen(born, ordinal) WHERE target.${BORN} = chosen.born AND target.${ROW} = chosen.ordinal`;
+}

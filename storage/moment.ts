@@ -1,0 +1,119 @@
+/** What the server knows of the database at one version, and how a commit leads to the next. */
+import { SqlError } from '../parser/error.ts';
+import { quoteRow, quoteText, raise } from '../parser/quote.ts';
+import { Catalog, type CatalogChanges } from './catalog.ts';
+import type { Row } from './engine.ts';
+import { META } from './layout.ts';
+import type { CatalogObject, Position } from './objects.ts';
+
+export interface Moment {
+  readonly version: number;
+  /** Milliseconds since 1970. It never goes back. */
+  readonly time: number;
+  readonly catalog: Catalog;
+  readonly positions: ReadonlyMap<number, Position>;
+  /** By table, the last version that changed its rows. */
+  readonly lastChange: ReadonlyMap<number, number>;
+}
+
+/** One statement's changes to one table. */
+export interface Write {
+  readonly id: number;
+  readonly tableId: number;
+  readonly operation: string;
+  /** Images appended and images moved to history. An update counts in both. */
+  inserted: number;
+  deleted: number;
+}
+
+export interface Changes {
+  readonly writes: readonly Write[];
+  readonly objects: CatalogChanges;
+  readonly positions: ReadonlyMap<number, Position | undefined>;
+}
+
+/** The id under which retention keeps its position. No object has it. */
+export const RETENTION = 0;
+
+export function positionOf<K extends Position['kind']>(
+  moment: Moment,
+  id: number,
+  kind: K,
+): Extract<Position, { kind: K }> | undefined {
+  const position = moment.positions.get(id);
+  return position?.kind === kind ? (position as Extract<Position, { kind: K }>) : undefined;
+}
+
+/** The newest write to a table whose history is gone. Changes since any earlier version cannot be told. */
+export function horizonOf(moment: Moment, tableId: number): { version: number; time: number } {
+  return positionOf(moment, RETENTION, 'retention')?.horizons[tableId] ?? { version: 0, time: 0 };
+}
+
+export async function loadMoment(rows: (sql: string) => Promise<Row[]>): Promise<Moment> {
+  const [last] = await rows(`SELECT max(version) AS version, epoch_ms(max(time)) AS time FROM ${META.commits}`);
+  const objects = await rows(`SELECT definition FROM ${META.objects} ORDER BY id`);
+  const positions = await rows(`SELECT id, position FROM ${META.positions}`);
+  const changes = await rows(
+    `SELECT table_id, max(version) AS version FROM ${META.commits} WHERE table_id IS NOT NULL GROUP BY 1`,
+  );
+  const lastChange = new Map(changes.map((row) => [Number(row.table_id), Number(row.version)]));
+  const moment: Moment = {
+    version: Number(last?.version),
+    time: Number(last?.time),
+    catalog: new Catalog(objects.map((row) => JSON.parse(String(row.definition)) as CatalogObject)),
+    positions: new Map(positions.map((row) => [Number(row.id), JSON.parse(String(row.position)) as Position])),
+    lastChange,
+  };
+  for (const { id } of moment.catalog.all('table', 'dynamic table')) {
+    if (!lastChange.has(id)) lastChange.set(id, horizonOf(moment, id).version);
+  }
+  return moment;
+}
+
+/** The moment after `head`, given changes made against `base`. */
+export function advance(head: Moment, base: Moment, changes: Changes): Moment {
+  const version = head.version + 1;
+  const positions = new Map(head.positions);
+  for (const [id, position] of changes.positions) {
+    if (head.positions.get(id) !== base.positions.get(id)) {
+      throw new SqlError(
+        'serialization_failure',
+        'could not serialize access: another transaction consumed the same changes',
+      );
+    }
+    if (position) positions.set(id, position);
+    else positions.delete(id);
+  }
+  const lastChange = new Map(head.lastChange);
+  for (const write of changes.writes) lastChange.set(write.tableId, version);
+  const catalog = head.catalog.rebase(changes.objects, base.catalog);
+  return { version, time: Math.max(Date.now(), head.time), catalog, positions, lastChange };
+}
+
+/** Replaces a row by delete and append, never by UPDATE, and fails unless the expected number of rows went. */
+function replaceRow(table: string, id: number, value: object | undefined, existed: boolean): string {
+  const remove = `DELETE FROM ${table} WHERE id = ${id}`;
+  if (!value) return remove;
+  const json = quoteText(JSON.stringify(value));
+  if (!existed) return `INSERT INTO ${table} VALUES (${id}, ${json})`;
+  const conflict = raise('serialization_failure', quoteText('could not serialize access due to a concurrent update'));
+  return `WITH gone AS MATERIALIZED (${remove} RETURNING id)
+    INSERT INTO ${table} SELECT ${id}, CASE WHEN count(*) = 1 THEN ${json} ELSE ${conflict} END FROM gone`;
+}
+
+/** The statements that store the catalog's and the consumers' part of a transaction. */
+export function storeChanges(base: Moment, changes: Changes): string[] {
+  return [
+    ...[...changes.objects].map(([id, object]) =>
+      replaceRow(META.objects, id, object, base.catalog.find(id) !== undefined),
+    ),
+    ...[...changes.positions].map(([id, position]) => replaceRow(META.positions, id, position, base.positions.has(id))),
+  ];
+}
+
+/** Every commit leaves a row, so that a snapshot can tell its version. */
+export function logCommit(next: Moment, writes: readonly Write[]): string {
+  const stamp = [next.version, new Date(next.time)];
+  const rows = writes.map((w) => quoteRow([...stamp, w.id, w.tableId, w.operation, w.inserted, w.deleted]));
+  return `INSERT INTO ${META.commits} VALUES ${rows.join(', ') || quoteRow([...stamp, null, null, null, null, null])}`;
+}

@@ -1,0 +1,178 @@
+/** What the catalog holds. These shapes are stored as JSON, so they are part of the data format. */
+
+export interface Column {
+  readonly id: number;
+  readonly name: string;
+  readonly type: string;
+  readonly notNull?: boolean;
+  /** The user's text of the expression. */
+  readonly default?: string;
+  readonly comment?: string;
+}
+
+export interface Identity {
+  readonly id: number;
+  /** Absent for schemas and connections, which belong to the database. */
+  readonly schemaId?: number;
+  readonly name: string;
+  readonly owner: string;
+  /** Milliseconds since 1970. */
+  readonly createdAt: number;
+  readonly modifiedAt: number;
+  readonly comment?: string;
+  /** The objects that cannot be dropped while this one stands, its schema aside. */
+  readonly dependsOn: readonly number[];
+}
+
+/** What a table name meant when a query was stored, so that later changes of name or columns do not alter it. */
+export interface Binding {
+  readonly path: readonly string[];
+  readonly id: number;
+  readonly columns: readonly Pick<Column, 'id' | 'name' | 'type'>[];
+}
+
+export interface StoredQuery {
+  readonly text: string;
+  readonly bindings: readonly Binding[];
+}
+
+export interface Schema extends Identity {
+  readonly kind: 'schema';
+}
+
+export interface Table extends Identity {
+  readonly kind: 'table';
+  readonly columns: readonly Column[];
+  /** Column ids of the primary key. */
+  readonly key: readonly number[];
+  readonly retentionDays?: number;
+}
+
+export interface View extends Identity {
+  readonly kind: 'view';
+  readonly columns: readonly Column[];
+  readonly query: StoredQuery;
+}
+
+export type Schedule =
+  | { readonly kind: 'manual' | 'downstream' }
+  | { readonly kind: 'lag' | 'interval'; readonly milliseconds: number; readonly text: string };
+
+export interface DynamicTable extends Identity {
+  readonly kind: 'dynamic table';
+  readonly columns: readonly Column[];
+  /** Column ids that the query makes unique, such as its group key. They may hold NULL. */
+  readonly key: readonly number[];
+  readonly retentionDays?: number;
+  readonly query: StoredQuery;
+  readonly schedule: Schedule;
+  readonly refreshMode: 'AUTO' | 'INCREMENTAL' | 'FULL';
+  readonly cluster: string;
+  readonly suspended: boolean;
+}
+
+export interface Stream extends Identity {
+  readonly kind: 'stream';
+  readonly tableId: number;
+  readonly mode: 'STANDARD' | 'APPEND_ONLY';
+}
+
+export type Endpoint =
+  | { readonly type: 'KAFKA'; readonly brokers: readonly string[] }
+  | { readonly type: 'S3'; readonly url?: string; readonly region: string; readonly sealedKeys: string };
+
+export interface Connection extends Identity {
+  readonly kind: 'connection';
+  readonly endpoint: Endpoint;
+}
+
+export interface Volume extends Identity {
+  readonly kind: 'volume';
+  /** `s3://bucket/prefix/` or `file:///folder/`, ending in a slash. */
+  readonly url: string;
+  readonly connectionId?: number;
+  readonly recursive: boolean;
+}
+
+export type EpochUnit = 's' | 'ms' | 'us' | 'ns';
+
+/** How to read the input. What is absent is detected. */
+export interface Format {
+  readonly type: 'csv' | 'json' | 'parquet';
+  readonly header?: boolean;
+  readonly separator?: string;
+  readonly quote?: string;
+  readonly escape?: string;
+  readonly nullText?: string;
+  readonly encoding?: string;
+  readonly epochUnit?: EpochUnit;
+}
+
+export interface Load {
+  readonly tableId: number;
+  /** The columns that the input fills, in order. The others take their defaults. */
+  readonly columnIds: readonly number[];
+  /** The names of the input's columns where the statement declares them, one for each of `columnIds`. */
+  readonly fields?: readonly string[];
+  readonly format: Format;
+  readonly onError: 'abort' | 'skip_file' | 'continue';
+}
+
+export type PipeSource =
+  | { readonly kind: 'kafka'; readonly connectionId: number; readonly topic: string; readonly batchSize: number }
+  | { readonly kind: 'files'; readonly volumeId: number; readonly purge: boolean; readonly lookbackDays: number };
+
+export interface Pipe extends Identity {
+  readonly kind: 'pipe';
+  readonly source: PipeSource;
+  readonly load: Load;
+  /** The user's text of the COPY INTO. */
+  readonly statement: string;
+  readonly intervalSeconds?: number;
+  readonly cluster: string;
+  readonly paused: boolean;
+}
+
+/** An object whose rows are stored, and so has a change feed. */
+export type Stored = Table | DynamicTable;
+export type CatalogObject = Schema | Table | View | DynamicTable | Stream | Connection | Volume | Pipe;
+export type Kind = CatalogObject['kind'];
+export type ObjectOf<K extends Kind> = Extract<CatalogObject, { kind: K }>;
+
+/** A place in one table's change feed. */
+export interface FeedPosition {
+  readonly version: number;
+  /** Writes that commit after `version` and are already accounted for: those of the transaction that set it. */
+  readonly seen?: readonly number[];
+}
+
+/** What a pipe has done in its life. */
+export interface Tally {
+  readonly loaded: number;
+  readonly rejected: number;
+  /** When it last took anything in, in milliseconds since 1970. */
+  readonly at?: number;
+}
+
+/** How far a consumer has come. It commits with the consumer's output. */
+export type Position =
+  | { readonly kind: 'stream'; readonly feed: FeedPosition }
+  | {
+      readonly kind: 'kafka';
+      /** By partition, the next offset to read. A partition that is absent is read from its start. */
+      readonly offsets: Readonly<Record<number, string>>;
+      readonly tally: Tally & { readonly tombstones: number };
+    }
+  | { readonly kind: 'files'; readonly tally: Tally }
+  | {
+      readonly kind: 'refresh';
+      readonly sources: Readonly<Record<number, FeedPosition>>;
+      /** When the sources were as the table shows them, in milliseconds since 1970. */
+      readonly asOf: number;
+      /** Names the plan that built the hidden state. Under any other plan the state is built again. */
+      readonly state?: string;
+      /** Set when the query's result can change while its sources do not. */
+      readonly volatile?: boolean;
+    }
+  /** For each table, the newest of its writes whose history is gone. */
+  | { readonly kind: 'retention'; readonly horizons: Readonly<Record<number, { version: number; time: number }>> };

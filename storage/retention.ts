@@ -1,0 +1,69 @@
+/** Removes history and records that have passed their time. */
+import { quoteValue } from '../parser/quote.ts';
+import { DELETED_BY, historyTable, META } from './layout.ts';
+import { horizonOf, type Moment, positionOf, RETENTION } from './moment.ts';
+import type { Stored } from './objects.ts';
+import type { Store } from './store.ts';
+import { transact } from './transaction.ts';
+
+export const DEFAULT_RETENTION_DAYS = 7;
+export const DAY_MS = 86_400_000;
+/** Loads, rejects and refreshes are remembered this long, and each object's last runs up to this number. */
+const RECORD_DAYS = 7;
+const RUNS_KEPT = 1000;
+
+/** The version of a table that its slowest stream or dynamic table stands at. */
+function slowestConsumer(moment: Moment, tableId: number): number {
+  let slowest = Infinity;
+  for (const [id, position] of moment.positions) {
+    const consumer = moment.catalog.find(id);
+    if (position.kind === 'refresh') slowest = Math.min(slowest, position.sources[tableId]?.version ?? Infinity);
+    if (position.kind === 'stream' && consumer?.dependsOn.includes(tableId))
+      slowest = Math.min(slowest, position.feed.version);
+  }
+  return slowest;
+}
+
+/** A dynamic table with no retention of its own keeps only what a consumer still needs. */
+function expiry(moment: Moment, table: Stored, now: number): string {
+  const before = new Date(now - (table.retentionDays ?? DEFAULT_RETENTION_DAYS) * DAY_MS);
+  const onDemand = table.kind === 'dynamic table' && table.retentionDays === undefined;
+  const consumed = onDemand ? Math.min(slowestConsumer(moment, table.id), moment.version) : -1;
+  return `(${table.id}, ${quoteValue(before)}, ${consumed})`;
+}
+
+function trimRecords(moment: Moment, now: number): string {
+  const old = quoteValue(new Date(now - RECORD_DAYS * DAY_MS));
+  const gone = (column: string): string => `${column} NOT IN (SELECT id FROM ${META.objects})`;
+  return `DELETE FROM ${META.commits} WHERE version < ${moment.version} AND (table_id IS NULL OR ${gone('table_id')});
+    DELETE FROM ${META.loads} WHERE time < ${old} OR ${gone('table_id')};
+    DELETE FROM ${META.rejects} WHERE time < ${old} OR ${gone('table_id')};
+    DELETE FROM ${META.seenFiles} WHERE ${gone('pipe_id')};
+    DELETE FROM ${META.runs} WHERE start_time < ${old} OR ${gone('object_id')} OR run_id IN (
+      SELECT run_id FROM ${META.runs} QUALIFY row_number() OVER (PARTITION BY object_id ORDER BY start_time DESC) > ${RUNS_KEPT})`;
+}
+
+export async function enforceRetention(store: Store, signal?: AbortSignal): Promise<void> {
+  await transact(store, signal, async (transaction) => {
+    await transaction.prepare(() => ({ locks: [{ id: RETENTION, mode: 'exclusive' }] }));
+    // Read together: a consumer that is not yet in the head is still pinned by its transaction.
+    const [head, pinned, now] = [store.head, store.oldestPinned, Date.now()];
+    const tables = transaction.catalog.all('table', 'dynamic table');
+    const limits = tables.map((table) => expiry(head, table, now)).join(', ') || '(0, now(), 0)';
+    const expired = await transaction.rows(`SELECT table_id, max(version) AS version, epoch_ms(max(time)) AS time
+      FROM ${META.commits} JOIN (VALUES ${limits}) AS limits(table_id, before, consumed) USING (table_id)
+      WHERE version <= ${pinned} AND (time < before OR version <= consumed) GROUP BY 1`);
+    const horizons = Object.fromEntries(tables.map((table) => [table.id, horizonOf(transaction.moment, table.id)]));
+    for (const row of expired) {
+      const [id, version] = [Number(row.table_id), Number(row.version)];
+      const writes = `FROM ${META.commits} WHERE table_id = ${id} AND version <= ${version}`;
+      await transaction.run(
+        `DELETE FROM ${historyTable({ id })} WHERE ${DELETED_BY} IN (SELECT write_id ${writes}); DELETE ${writes}`,
+      );
+      horizons[id] = { version, time: Number(row.time) };
+    }
+    if (expired.length > 0 || !positionOf(head, RETENTION, 'retention'))
+      transaction.setPosition(RETENTION, { kind: 'retention', horizons });
+    await transaction.run(trimRecords(transaction.moment, now));
+  });
+}

@@ -1,0 +1,168 @@
+/** The open database: its newest version, the order of commits, checkpoints, and recovery from a storage failure. */
+import { EventEmitter } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { failedWith, present } from '../parser/error.ts';
+import { Counter } from './counter.ts';
+import { openDataDirectory } from './data-directory.ts';
+import { Engine, type EngineConnection, type EngineOptions, type Row } from './engine.ts';
+import { META } from './layout.ts';
+import { Locks } from './locks.ts';
+import { advance, type Changes, loadMoment, logCommit, type Moment } from './moment.ts';
+
+/** Lock ids below those of objects. Every writer shares the gate, and a checkpoint takes it alone. */
+export const GATE = -1;
+const COMMIT_ORDER = -2;
+const GATE_WAIT_MS = 1000;
+const REOPEN_RETRY_MS = 500;
+
+/** A commit is linked in before COMMIT is sent, because a snapshot can see it before COMMIT returns. */
+interface Link {
+  readonly moment: Moment;
+  next?: Link;
+}
+
+interface StoreEvents {
+  commit: [];
+  failure: [error: unknown];
+}
+
+export class Store extends EventEmitter<StoreEvents> {
+  readonly locks = new Locks();
+  readonly writeIds = new Counter('write', 1_000_000, (sql) => this.rows(sql));
+  readonly objectIds = new Counter('object', 100, (sql) => this.rows(sql));
+  /** By object, the last version committed under an exclusive lock on it. */
+  readonly lastExclusive = new Map<number, number>();
+  private readonly pins = new Set<{ readonly version: number }>();
+  private link?: Link;
+  private opened: Promise<Engine>;
+  private recovering = false;
+  private closing = false;
+
+  private constructor(readonly options: EngineOptions) {
+    super();
+    this.opened = openDataDirectory(options, (error) => this.recover(error)).then((engine) => this.adopt(engine));
+  }
+
+  static async open(options: EngineOptions): Promise<Store> {
+    const store = new Store(options);
+    await store.opened;
+    return store;
+  }
+
+  private async adopt(engine: Engine): Promise<Engine> {
+    try {
+      this.link = { moment: await loadMoment((sql) => engine.rows(sql)) };
+      return engine;
+    } catch (error) {
+      await engine.close();
+      throw error;
+    }
+  }
+
+  /** DuckDB refuses everything once a checkpoint has failed. Opening it again replays the log. */
+  private recover(cause: unknown): void {
+    if (this.recovering || this.closing) return;
+    this.recovering = true;
+    this.emit('failure', cause);
+    this.opened = this.opened.then(async (broken) => {
+      await broken.close();
+      for (;;) {
+        try {
+          const engine = await this.adopt(await Engine.open(this.options, false, (error) => this.recover(error)));
+          this.recovering = false;
+          setImmediate(() => this.emit('commit'));
+          return engine;
+        } catch (error) {
+          if (this.closing) throw error;
+          this.emit('failure', error);
+          await sleep(REOPEN_RETRY_MS);
+        }
+      }
+    });
+  }
+
+  get head(): Moment {
+    return present(this.link).moment;
+  }
+
+  engine(): Promise<Engine> {
+    return this.opened;
+  }
+
+  /** Runs statements outside any transaction of ours. */
+  async rows(sql: string): Promise<Row[]> {
+    return (await this.opened).rows(sql);
+  }
+
+  /** Keeps the history since `version` from being cleaned up, until the returned function is called. */
+  pin(version: number): () => void {
+    const pin = { version };
+    this.pins.add(pin);
+    return () => this.pins.delete(pin);
+  }
+
+  get oldestPinned(): number {
+    return Math.min(this.head.version, ...[...this.pins].map((pin) => pin.version));
+  }
+
+  /** Begins a transaction. DuckDB takes its snapshot at the first table access, so the version is read inside it. */
+  async begin(connection: EngineConnection): Promise<Moment> {
+    let link = present(this.link);
+    const [row] = await connection.rows(
+      `BEGIN; SELECT max(version) AS version FROM ${META.commits} WHERE version >= ${link.moment.version}`,
+    );
+    while (link.moment.version < Number(row?.version)) link = present(link.next, 'a committed version');
+    return link.moment;
+  }
+
+  /** Commits a transaction that began at `base`. The lock is held from choosing the version until COMMIT returns. */
+  async commit(
+    connection: EngineConnection,
+    base: Moment,
+    changes: Changes,
+    statements: readonly string[],
+  ): Promise<Moment> {
+    await this.locks.acquire(connection, COMMIT_ORDER, 'exclusive');
+    const link = present(this.link);
+    try {
+      const moment = advance(link.moment, base, changes);
+      link.next = { moment };
+      try {
+        await connection.rows([...statements, logCommit(moment, changes.writes), 'COMMIT'].join(';\n'));
+        if (this.link === link) this.link = link.next;
+      } catch (error) {
+        // A COMMIT that fails in its checkpoint is durable all the same. Only the reopened commit log can tell.
+        if (!failedWith(error, 'crash_shutdown')) throw error;
+        await this.opened;
+        if (this.head.version !== moment.version || this.head.time !== moment.time) throw error;
+      }
+      return moment;
+    } finally {
+      this.locks.release(connection, COMMIT_ORDER);
+    }
+  }
+
+  /**
+   * DuckDB reclaims dead rows only in a checkpoint that no writer overlaps. New writers are held back while those
+   * under way finish. Returns false if they take more than a second.
+   */
+  async checkpoint(): Promise<boolean> {
+    const owner = {};
+    try {
+      await this.locks.acquire(owner, GATE, 'exclusive', { timeoutMs: GATE_WAIT_MS });
+      await this.rows('CHECKPOINT');
+      return true;
+    } catch (error) {
+      if (failedWith(error, 'lock_not_available', 'serialization_failure')) return false;
+      throw error;
+    } finally {
+      this.locks.release(owner, GATE);
+    }
+  }
+
+  async close(): Promise<void> {
+    this.closing = true;
+    const [engine] = await Promise.allSettled([this.opened]);
+    if (engine.status === 'fulfilled') await engine.value.close();
+  }
+}
