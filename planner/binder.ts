@@ -1,0 +1,287 @@
+/** Resolves every table name in a query, inlines views, and applies Postgres's meaning. DuckDB binds the rest. */
+import { crossJoin, select } from '../parser/build.ts';
+import { present, SqlError, unsupported } from '../parser/error.ts';
+import { printQuery } from '../parser/printer.ts';
+import { parseStoredQuery } from '../parser/queries.ts';
+import type {
+  Call,
+  Cte,
+  Expr,
+  From,
+  Order,
+  Pivot,
+  Query,
+  Relation,
+  Select,
+  SelectItem,
+  TableName,
+  TypedColumn,
+} from '../parser/query.ts';
+import { type Describe, functionTraits } from '../parser/scratch-database.ts';
+import { contains, mapChildrenAsync, mapInTurn } from '../parser/walk.ts';
+import type { Binding, Stored, StoredQuery, Stream } from '../storage/objects.ts';
+import { columnNameOf } from './column-names.ts';
+import { bareFunction, checkTableFunction, type SessionFacts, serverFunction } from './functions.ts';
+import { isReservedSchema, type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
+import { hasAlias, outwards, type Scope, typeIn } from './scope.ts';
+import { asSetReturning, postgresMeaning } from './semantics.ts';
+import { streamColumns } from './streams.ts';
+
+/** Rows that the server or a plan supplies. The SQL is asked for only when the query runs. */
+export interface Supplied {
+  readonly columns: readonly TypedColumn[];
+  readonly sql: () => string;
+}
+
+export type Source =
+  | { readonly kind: 'table'; readonly table: Stored; readonly columnIds: readonly number[] }
+  | { readonly kind: 'stream'; readonly stream: Stream; readonly table: Stored; readonly columnIds: readonly number[] }
+  | { readonly kind: 'supplied'; readonly sql: () => string };
+
+export interface BindContext extends Names {
+  readonly facts: SessionFacts;
+  /** The values of `$1`, `$2`, ... With 'open' they stay parameters, to have their types inferred. */
+  readonly parameters: readonly Expr[] | 'open';
+  readonly describe: Describe;
+  readonly systemView?: (name: string) => Supplied | undefined;
+  readonly systemFunction?: (call: Call) => Supplied | undefined;
+}
+
+const ONE_COLUMN_FUNCTIONS = new Set(['generate_series', 'unnest']);
+
+/** Binds the queries of one statement, and collects what they read. */
+export class Binder {
+  /** By a relation's slot, where its rows come from. */
+  readonly sources: Source[] = [];
+  /** The objects that the statement's own text names. */
+  readonly bindings: Binding[] = [];
+  private cteCount = 0;
+
+  constructor(readonly context: BindContext) {}
+
+  relation(source: Source, alias: string, columns: readonly TypedColumn[]): Relation {
+    return { kind: 'relation', slot: this.sources.push(source) - 1, alias, columns };
+  }
+
+  /** The result columns of a bound query. This is also where a faulty query is found out. */
+  columnsOf(query: Query): Promise<readonly TypedColumn[]> {
+    return this.context.describe(printQuery(query, { positions: true }));
+  }
+
+  async stored({ text, bindings }: StoredQuery): Promise<Query> {
+    return this.query(await parseStoredQuery(text), { bindings });
+  }
+
+  async query(query: Query, outer: Scope = {}): Promise<Query> {
+    const scope = await this.ctes(query.with ?? [], outer);
+    const [body, inner] =
+      query.kind === 'select'
+        ? await this.select(query, scope)
+        : [{ ...query, inputs: await mapInTurn(query.inputs, (input) => this.query(input, scope)) }, scope];
+    return {
+      ...body,
+      with: scope.with,
+      orderBy: await mapInTurn(
+        query.orderBy ?? [],
+        async (order): Promise<Order> => ({ ...order, expr: await this.expr(order.expr, inner) }),
+      ),
+      limit: await this.optional(query.limit, scope),
+      offset: await this.optional(query.offset, scope),
+    };
+  }
+
+  /** CTEs take names of ours, so that none can be mistaken for a table, here or in a view that is inlined. */
+  private async ctes(ctes: readonly Cte[], parent: Scope): Promise<Scope> {
+    const bound: Cte[] = [];
+    const cteNames = new Map<string, string>();
+    for (const cte of ctes) {
+      const name = `__cte${++this.cteCount}`;
+      let scope: Scope = { parent, with: [...bound], cteNames: new Map(cteNames) };
+      const anchor = cte.recursive && cte.query.kind === 'set' ? cte.query.inputs[0] : undefined;
+      if (anchor) {
+        const seed = {
+          name,
+          columns: cte.columns,
+          query: await this.query({ ...anchor, with: [...(cte.query.with ?? []), ...(anchor.with ?? [])] }, scope),
+        };
+        scope = { parent: scope, with: [seed], cteNames: new Map([[cte.name, name]]) };
+      }
+      const key = cte.recursive && { key: await mapInTurn(cte.recursive.key, (expr) => this.expr(expr, scope)) };
+      bound.push({ ...cte, name, recursive: key, query: await this.query(cte.query, scope) });
+      cteNames.set(cte.name, name);
+    }
+    return { parent, with: bound, cteNames };
+  }
+
+  private async select(query: Select, parent: Scope): Promise<[Select, Scope]> {
+    const from = query.from && (await this.from(query.from, parent));
+    const scope: Scope = { parent, from };
+    const exprs = (list: readonly Expr[]): Promise<Expr[]> => mapInTurn(list, (expr) => this.expr(expr, scope));
+    const { groupBy } = query;
+    const bound: Select = {
+      ...query,
+      from,
+      items: await mapInTurn(query.items, (item) => this.item(item, scope)),
+      distinctOn: query.distinctOn && (await exprs(query.distinctOn)),
+      where: await this.optional(query.where, scope),
+      groupBy: typeof groupBy === 'object' ? { ...groupBy, keys: await exprs(groupBy.keys) } : groupBy,
+      having: await this.optional(query.having, scope),
+      qualify: await this.optional(query.qualify, scope),
+    };
+    return [bound, scope];
+  }
+
+  private async item({ expr, alias }: SelectItem, scope: Scope): Promise<SelectItem> {
+    const bound = await this.expr(asSetReturning(expr), scope);
+    const expands =
+      expr.kind === 'star' || contains(expr, (part) => part.kind === 'star' && part.columns !== undefined);
+    return { expr: bound, alias: alias ?? (expands || bound.kind === 'column' ? undefined : columnNameOf(expr)) };
+  }
+
+  private async optional(expr: Expr | undefined, scope: Scope): Promise<Expr | undefined> {
+    return expr && this.expr(expr, scope);
+  }
+
+  async expr(expr: Expr, scope: Scope = {}): Promise<Expr> {
+    const { facts, parameters, describe } = this.context;
+    if (expr.kind === 'literal') return expr;
+    if (expr.kind === 'parameter') {
+      const value = parameters === 'open' ? expr : parameters[expr.index - 1];
+      if (!value) throw new SqlError('undefined_parameter', `there is no parameter $${expr.index}`, { at: expr.at });
+      return value;
+    }
+    if (expr.kind === 'column') return this.column(expr, scope);
+    const answer = expr.kind === 'call' ? serverFunction(expr, facts) : undefined;
+    if (answer) return answer;
+    let bound = await mapChildrenAsync(expr, (child) => this.expr(child, scope));
+    if (bound.kind === 'subquery') bound = { ...bound, query: await this.query(bound.query, scope) };
+    return postgresMeaning(bound, async (part) => typeIn(scope, part, describe, (await functionTraits()).aggregates));
+  }
+
+  private column(column: Extract<Expr, { kind: 'column' }>, scope: Scope): Expr {
+    const [first = '', second] = column.path;
+    if (second === undefined) {
+      const isUser = first === 'user' && ![...outwards(scope)].some((level) => level.from);
+      return bareFunction(isUser ? 'current_user' : first, this.context.facts) ?? column;
+    }
+    // A relation reaches DuckDB under its alias alone, so schema.table.column loses its schema.
+    const isAlias = (name: string | undefined): boolean =>
+      [...outwards(scope)].some((level) => hasAlias(level.from, name));
+    const start = column.path.slice(0, -1).findIndex(isAlias);
+    return start > 0 && start < 3 ? { ...column, path: column.path.slice(start) } : column;
+  }
+
+  /** `parent` includes whatever stands to the left, which a lateral item may read. */
+  async from(from: From, parent: Scope): Promise<From> {
+    switch (from.kind) {
+      case 'table':
+        return { ...(await this.table(from, parent)), sample: from.sample };
+      case 'relation':
+        return from;
+      case 'derived':
+      case 'summary':
+        return { ...from, query: await this.query(from.query, parent) };
+      case 'values': {
+        const rows = await mapInTurn(from.rows, (row) => mapInTurn(row, (cell) => this.expr(cell, parent)));
+        return {
+          ...from,
+          rows,
+          alias: from.alias ?? 'values',
+          columnAliases: rows[0]?.map((_, i) => from.columnAliases?.[i] ?? `column${i + 1}`),
+        };
+      }
+      case 'function': {
+        const args = await mapInTurn(from.call.args, (arg) => this.expr(arg, parent));
+        const call: Call = { kind: 'call', name: from.call.name, args, argNames: from.call.argNames, at: from.call.at };
+        const alias = from.alias ?? call.name;
+        const supplied = this.context.systemFunction?.(call);
+        if (supplied)
+          return {
+            ...this.relation({ kind: 'supplied', sql: supplied.sql }, alias, supplied.columns),
+            columnAliases: from.columnAliases,
+          };
+        checkTableFunction(call);
+        const namedByAlias = ONE_COLUMN_FUNCTIONS.has(call.name) && !from.columnAliases?.length;
+        return { ...from, call, alias, columnAliases: namedByAlias ? [alias] : from.columnAliases };
+      }
+      case 'join': {
+        const left = await this.from(from.left, parent);
+        const right = await this.from(from.right, { parent, from: left });
+        return { ...from, left, right, on: await this.optional(from.on, { parent, from: crossJoin(left, right) }) };
+      }
+      case 'pivot':
+        return this.pivot(from, parent);
+    }
+  }
+
+  private async pivot(pivot: Pivot, parent: Scope): Promise<Pivot> {
+    const source = await this.from(pivot.source, parent);
+    const scope = { parent, from: source };
+    const items = (list: readonly SelectItem[]): Promise<SelectItem[]> =>
+      mapInTurn(list, async (item) => ({ ...item, expr: await this.expr(item.expr, scope) }));
+    const axes = await mapInTurn(pivot.axes, async (axis) => ({
+      on: await mapInTurn(axis.on, (expr) => this.expr(expr, scope)),
+      entries: await items(axis.entries),
+    }));
+    return { ...pivot, source, axes, values: await items(pivot.values) };
+  }
+
+  private async table(from: TableName, scope: Scope): Promise<Exclude<From, { kind: 'join' }>> {
+    const { context } = this;
+    const { schema, name } = splitName(from.name);
+    const alias = from.alias ?? name;
+    const { columnAliases } = from;
+    const levels = [...outwards(scope)];
+    const cte =
+      schema === undefined ? levels.find((level) => level.cteNames?.has(name))?.cteNames?.get(name) : undefined;
+    if (cte) return { ...from, name: { path: [cte] }, alias };
+    if (schema === SYSTEM_SCHEMA) {
+      const view = context.systemView?.(name);
+      if (!view) throw notFound(context, from.name, 'view');
+      return { ...this.relation({ kind: 'supplied', sql: view.sql }, alias, view.columns), columnAliases };
+    }
+    if (schema !== undefined && isReservedSchema(schema)) {
+      throw unsupported(`the schema ${schema}`, {
+        at: from.name.at,
+        hint: 'Use SHOW TABLES, DESC name, or the views in the schema sys.',
+      });
+    }
+    const stored = levels.find((level) => level.bindings)?.bindings;
+    const binding = stored
+      ? present(stored.find((b) => b.path.join('\0') === from.name.path.join('\0')))
+      : this.newBinding(from);
+    const object = context.catalog.get(binding.id, 'table', 'dynamic table', 'view', 'stream');
+    const columnIds = binding.columns.map((column) => column.id);
+    if (object.kind === 'view') {
+      const names = binding.columns.map((column, i) => columnAliases?.[i] ?? column.name);
+      const query = await this.stored(object.query);
+      // A view may have gained columns since a stored query named it.
+      const first = select(
+        columnIds.map((_, i) => ({ kind: 'position', index: i + 1 })),
+        { kind: 'derived', query },
+      );
+      return {
+        kind: 'derived',
+        query: object.columns.length > names.length ? first : query,
+        alias,
+        columnAliases: names,
+      };
+    }
+    if (object.kind !== 'stream')
+      return { ...this.relation({ kind: 'table', table: object, columnIds }, alias, binding.columns), columnAliases };
+    const source: Source = { kind: 'stream', stream: object, table: context.catalog.stored(object.tableId), columnIds };
+    return { ...this.relation(source, alias, streamColumns(binding.columns)), columnAliases };
+  }
+
+  private newBinding({ name }: TableName): Binding {
+    const object = resolve(this.context, name, 'table', 'dynamic table', 'view', 'stream');
+    const { columns } = object.kind === 'stream' ? this.context.catalog.stored(object.tableId) : object;
+    const binding = {
+      path: name.path,
+      id: object.id,
+      columns: columns.map((column) => ({ id: column.id, name: column.name, type: column.type })),
+    };
+    this.bindings.push(binding);
+    return binding;
+  }
+}

@@ -1,0 +1,68 @@
+/** The name that Postgres gives a result column that has no alias. */
+import type { Expr, Query } from '../parser/query.ts';
+import { readType } from '../parser/types.ts';
+
+const FUNCTIONS: Readonly<Record<string, string>> = {
+  count_star: 'count',
+  list_value: 'array',
+  trim: 'btrim',
+  like_escape: '?column?',
+  ilike_escape: '?column?',
+  regexp_full_match: '?column?',
+};
+const TYPES: Readonly<Record<string, string>> = {
+  BOOLEAN: 'bool',
+  SMALLINT: 'int2',
+  INTEGER: 'int4',
+  BIGINT: 'int8',
+  FLOAT: 'float4',
+  DOUBLE: 'float8',
+  DECIMAL: 'numeric',
+  VARCHAR: 'text',
+  BLOB: 'bytea',
+};
+
+function typeName(text: string): string {
+  let type = readType(text);
+  while (type.kind === 'list') type = type.element;
+  if (type.kind !== 'scalar') return type.kind;
+  return type.name === 'VARCHAR' && type.modifiers.length > 0
+    ? 'varchar'
+    : (TYPES[type.name] ?? type.name.toLowerCase());
+}
+
+function firstName(query: Query | undefined): string | undefined {
+  if (query?.kind !== 'select') return query && firstName(query.inputs[0]);
+  const [item] = query.items;
+  return item && (item.alias ?? columnNameOf(item.expr));
+}
+
+/** A name that a cast or a CASE around the expression lets through. */
+function strongName(expr: Expr | undefined): string | undefined {
+  switch (expr?.kind) {
+    case 'column':
+      return expr.path.at(-1);
+    case 'call':
+      return Object.hasOwn(FUNCTIONS, expr.name) ? FUNCTIONS[expr.name] : expr.name;
+    case 'cast':
+    case 'collate':
+      return strongName(expr.operand);
+    case 'subquery':
+      return expr.test === 'exists' ? 'exists' : expr.test === 'scalar' ? firstName(expr.query) : undefined;
+    case 'form': {
+      const last = expr.args.at(-1);
+      if (expr.form === 'SUBSCRIPT' || expr.form === 'SLICE') return strongName(expr.args[0]);
+      if (expr.form === 'FIELD' && last?.kind === 'literal') return last.text;
+      if (expr.form === 'CASE') return strongName(last);
+      return ['COALESCE', 'ARRAY', 'GROUPING', 'TRY'].includes(expr.form) ? expr.form.toLowerCase() : undefined;
+    }
+    default:
+      return undefined;
+  }
+}
+
+export function columnNameOf(expr: Expr): string {
+  const weak =
+    expr.kind === 'cast' ? typeName(expr.type) : expr.kind === 'form' && expr.form === 'CASE' ? 'case' : '?column?';
+  return strongName(expr) ?? weak;
+}

@@ -1,0 +1,64 @@
+/** The rules for a table's columns: which a statement names, their defaults, and what may be stored in them. */
+import { cast, NULL } from '../parser/build.ts';
+import { SqlError } from '../parser/error.ts';
+import { parseStoredExpr } from '../parser/queries.ts';
+import type { Expr, TypedColumn } from '../parser/query.ts';
+import { quoteText, raise } from '../parser/quote.ts';
+import type { ColumnName } from '../parser/statement.ts';
+import { maxLength } from '../parser/types.ts';
+import type { Column, Table } from '../storage/objects.ts';
+
+/** DuckDB compares names without case, so two that differ only in case are refused as well. */
+export function checkDistinct(columns: readonly { readonly name: string; readonly at?: number }[]): void {
+  const seen = new Set<string>();
+  for (const { name, at } of columns) {
+    if (seen.has(name.toLowerCase())) {
+      throw new SqlError('duplicate_column', `column "${name}" specified more than once`, {
+        at,
+        hint: 'Give each column a name of its own.',
+      });
+    }
+    seen.add(name.toLowerCase());
+  }
+}
+
+/** The columns that a statement names, or else all of them. */
+export function namedColumns(
+  table: Pick<Table, 'name' | 'columns'>,
+  names: readonly ColumnName[] | undefined,
+): readonly Column[] {
+  if (!names) return table.columns;
+  checkDistinct(names);
+  return names.map(({ name, at }) => {
+    const column = table.columns.find((each) => each.name === name);
+    if (!column)
+      throw new SqlError('undefined_column', `column "${name}" of relation "${table.name}" does not exist`, { at });
+    return column;
+  });
+}
+
+/** The columns of an object made from a query, under the names given for the first of them. */
+export function columnsFromQuery(result: readonly TypedColumn[], names: readonly ColumnName[]): Column[] {
+  const extra = names[result.length];
+  if (extra)
+    throw new SqlError('syntax_error', 'more column names were given than the query has columns', { at: extra.at });
+  const columns = result.map(({ name, type }, i) => ({ id: i + 1, name: names[i]?.name ?? name, type }));
+  checkDistinct(columns);
+  return columns;
+}
+
+/** The value that a column takes from `value`, or from its default. Not yet bound. */
+export async function assigned(column: Column, value?: Expr): Promise<Expr> {
+  const isDefault = !value || (value.kind === 'form' && value.form === 'DEFAULT');
+  const given = !isDefault ? value : column.default === undefined ? NULL : await parseStoredExpr(column.default);
+  // A cast to VARCHAR(n) would cut the text short. An assignment must fail instead, which `fitted` sees to.
+  return cast(given, maxLength(column.type) === undefined ? column.type : 'VARCHAR');
+}
+
+/** SQL that passes a value on if it fits the column. As in Postgres, only spaces may be cut off. */
+export function fitted(column: Column, sql: string): string {
+  const length = maxLength(column.type);
+  if (length === undefined) return sql;
+  const message = quoteText(`value too long for type character varying(${length})`);
+  return `CASE WHEN length(rtrim(${sql})) > ${length} THEN ${raise('string_data_right_truncation', message)} ELSE left(${sql}, ${length}) END`;
+}

@@ -1,0 +1,71 @@
+/** Which functions a query may call, and those that the server answers itself. */
+import { call, cast, NULL, text } from '../parser/build.ts';
+import { SqlError } from '../parser/error.ts';
+import type { Call, Expr } from '../parser/query.ts';
+import { DATABASE } from '../storage/catalog.ts';
+
+/** Every other table function of DuckDB's reads files, hidden tables or the engine's state. */
+const TABLE_FUNCTIONS = new Set([
+  'generate_series',
+  'range',
+  'unnest',
+  'json_each',
+  'json_tree',
+  'repeat',
+  'repeat_row',
+  'pg_timezone_names',
+]);
+/** Scalar functions that read or change the engine's own catalog, settings or logs. */
+const ENGINE_FUNCTIONS = new Set(
+  `current_setting getvariable nextval currval setval stats write_log current_query json_serialize_plan json_serialize_sql
+   json_deserialize_sql pg_get_viewdef pg_get_constraintdef format_type get_block_size in_search_path current_schemas
+   make_type get_type`.split(/\s+/),
+);
+const CLOCK_WORDS = new Map([
+  ['current_date', 'today'],
+  ['current_timestamp', 'now'],
+  ['current_time', 'get_current_time'],
+  ['localtimestamp', 'current_localtimestamp'],
+  ['localtime', 'current_localtime'],
+]);
+
+export interface SessionFacts {
+  readonly user: string;
+  readonly version: string;
+  readonly schema?: string;
+}
+
+export function checkTableFunction({ name, at }: Call): void {
+  if (TABLE_FUNCTIONS.has(name)) return;
+  const hint =
+    name === 'read_kafka'
+      ? 'READ_KAFKA is read by a pipe: CREATE PIPE p AS COPY INTO t FROM READ_KAFKA(...) USING JSON.'
+      : 'Files are loaded with COPY INTO, from a volume.';
+  throw new SqlError('insufficient_privilege', `the table function ${name} is not available`, {
+    at,
+    hint: name.startsWith('read_') ? hint : undefined,
+  });
+}
+
+function sessionValue(name: string, facts: SessionFacts): Expr | undefined {
+  const value = (of: string | undefined): Expr => cast(of === undefined ? NULL : text(of), 'VARCHAR');
+  if (name === 'current_user' || name === 'session_user' || name === 'current_role') return value(facts.user);
+  if (name === 'current_catalog') return value(DATABASE);
+  return name === 'current_schema' ? value(facts.schema) : undefined;
+}
+
+/** SQL's functions that are written without brackets, which DuckDB's grammar gives as columns. */
+export function bareFunction(name: string, facts: SessionFacts): Expr | undefined {
+  const clock = CLOCK_WORDS.get(name);
+  return clock ? call(clock) : sessionValue(name, facts);
+}
+
+/** Refuses a function that is off limits, and gives the value of one that describes the session. */
+export function serverFunction({ name, at, args }: Call, facts: SessionFacts): Expr | undefined {
+  if (ENGINE_FUNCTIONS.has(name))
+    throw new SqlError('insufficient_privilege', `the function ${name} is not available`, { at });
+  if (args.length > 0) return undefined;
+  return name === 'version'
+    ? cast(text(facts.version), 'VARCHAR')
+    : sessionValue(name === 'current_database' ? 'current_catalog' : name, facts);
+}

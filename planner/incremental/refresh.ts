@@ -1,0 +1,125 @@
+/** A dynamic table's plan: how to refresh it in full and, where its query allows, incrementally. */
+import { createHash } from 'node:crypto';
+import { failedWith, present, SqlError } from '../../parser/error.ts';
+import { printQuery } from '../../parser/printer.ts';
+import type { Query, TypedColumn } from '../../parser/query.ts';
+import { functionTraits } from '../../parser/scratch-database.ts';
+import { type ChangeWindow, rowsNow } from '../../storage/feed.ts';
+import { columnNames, findStateTables, liveTable, stateTable } from '../../storage/layout.ts';
+import type { DynamicTable } from '../../storage/objects.ts';
+import type { Binder } from '../binder.ts';
+import type { Steps } from '../steps.ts';
+import { columnsOf, NotIncremental } from './algebra.ts';
+import { type Applied, applyChange } from './apply.ts';
+import { uniqueKey } from './build.ts';
+import { buildState, compile, definition, propagate, shape } from './compile.ts';
+import { Lowering } from './lower.ts';
+import type { Operator, RefreshRun } from './operator.ts';
+import { renamed } from './scan.ts';
+import { findVolatile } from './volatility.ts';
+
+export interface Incremental {
+  readonly root: Operator;
+  /** Differs whenever the state tables would. */
+  readonly signature: string;
+  /** Indexes of the result columns that identify a row. */
+  readonly key: readonly number[];
+}
+
+export interface RefreshPlan {
+  readonly columns: readonly TypedColumn[];
+  readonly sourceIds: readonly number[];
+  /** Whether the result can change while the sources do not. */
+  readonly volatile: boolean;
+  /** The plan, or the construct that prevents one. */
+  readonly incremental: Incremental | string;
+  /** The query as written, over the ends of the windows. */
+  readonly query: (run: RefreshRun) => string;
+}
+
+export function refreshRun(
+  writeId: number,
+  tempName: () => string,
+  windows: ReadonlyMap<number, ChangeWindow>,
+): RefreshRun {
+  const window = (tableId: number): ChangeWindow => present(windows.get(tableId));
+  return { writeId, tempName, window, current: (tableId, columns) => rowsNow(window(tableId), renamed(columns)) };
+}
+
+async function planIncremental(
+  binder: Binder,
+  query: Query,
+  columns: readonly TypedColumn[],
+  tableId: number,
+): Promise<Incremental | string> {
+  const { describe, catalog } = binder.context;
+  try {
+    const { rel } = new Lowering(binder.sources, await functionTraits()).query(query);
+    const root = await compile(
+      rel,
+      describe,
+      (index) => stateTable(tableId, index),
+      (id) => catalog.fullName(catalog.stored(id)),
+    );
+    const planned = await describe(shape(root));
+    if (planned.length !== columns.length || planned.some(({ type }, i) => type !== columns[i]?.type))
+      return 'an expression whose type depends on its place';
+    const text = definition(root, { current: (id, list) => `${id}: ${renamed(list)}` });
+    const key = uniqueKey(rel)?.map((name) => columnsOf(rel).indexOf(name)) ?? [];
+    return { root, key, signature: createHash('sha256').update(text).digest('hex').slice(0, 16) };
+  } catch (error) {
+    if (error instanceof NotIncremental) return error.message;
+    if (!(error instanceof SqlError) || failedWith(error, 'out_of_memory', 'crash_shutdown')) throw error;
+    return `a form that could not be planned (${error.message})`;
+  }
+}
+
+/** `query` is bound by `binder`. */
+export async function planRefresh(binder: Binder, query: Query, tableId: number): Promise<RefreshPlan> {
+  const tables = binder.sources.map((source) => {
+    if (source.kind === 'table') return source;
+    const what = source.kind === 'stream' ? 'a stream' : 'a system view';
+    throw new SqlError('invalid_object_definition', `a dynamic table cannot read ${what}`, {
+      hint: 'It reads tables, views and other dynamic tables.',
+    });
+  });
+  const columns = await binder.columnsOf(query);
+  const volatile = findVolatile(query, (await functionTraits()).unstable);
+  return {
+    columns,
+    sourceIds: [...new Set(tables.map((source) => source.table.id))],
+    volatile: volatile !== undefined,
+    incremental: volatile
+      ? `the volatile function ${volatile}`
+      : await planIncremental(binder, query, columns, tableId),
+    query: (run) =>
+      printQuery(query, {
+        scan({ slot }) {
+          const { table, columnIds } = present(tables[slot]);
+          return rowsNow(run.window(table.id), columnNames(columnIds.map((id) => ({ id }))));
+        },
+      }),
+  };
+}
+
+export function* dropState(tableId: number): Steps<void> {
+  for (const { name } of yield findStateTables(tableId)) yield `DROP TABLE ${name}`;
+}
+
+/** Computes everything again. With `incremental`, it also builds the state from which later refreshes go on. */
+export function* fullRefresh(
+  table: DynamicTable,
+  plan: RefreshPlan,
+  incremental: Incremental | undefined,
+  run: RefreshRun,
+): Steps<Applied> {
+  yield* dropState(table.id);
+  const rows = incremental ? yield* buildState(incremental.root, run) : plan.query(run);
+  const [any] = yield `SELECT 1 FROM ${liveTable(table)} LIMIT 1`;
+  return yield* applyChange(table, rows, any && `SELECT ${columnNames(table.columns)} FROM ${liveTable(table)}`, run);
+}
+
+export function* incrementalRefresh(table: DynamicTable, { root }: Incremental, run: RefreshRun): Steps<Applied> {
+  const { added, removed } = yield* propagate(root, run);
+  return yield* applyChange(table, added, removed, run);
+}

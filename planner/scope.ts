@@ -1,0 +1,65 @@
+/** What an expression can see, and from that, its type. */
+import { cast, NULL, select } from '../parser/build.ts';
+import { SqlError } from '../parser/error.ts';
+import { printQuery } from '../parser/printer.ts';
+import type { Cte, Expr, From, Query } from '../parser/query.ts';
+import type { Describe } from '../parser/scratch-database.ts';
+import { mapChildrenAsync } from '../parser/walk.ts';
+import type { Binding } from '../storage/objects.ts';
+
+/** One level of a query. Its CTEs and its FROM are already bound. */
+export interface Scope {
+  readonly parent?: Scope;
+  readonly with?: readonly Cte[];
+  /** From the user's name for each of those CTEs to ours. */
+  readonly cteNames?: ReadonlyMap<string, string>;
+  readonly from?: From;
+  /** Inside a stored query: what its table names meant when it was stored. */
+  readonly bindings?: readonly Binding[];
+}
+
+export function* outwards(scope: Scope | undefined): Iterable<Scope> {
+  for (let level = scope; level; level = level.parent) yield level;
+}
+
+export function hasAlias(from: From | undefined, alias: string | undefined): boolean {
+  if (from?.kind === 'join') return hasAlias(from.left, alias) || hasAlias(from.right, alias);
+  return from !== undefined && from.alias === alias;
+}
+
+/** A query whose one column has the expression's type: each enclosing level becomes a scalar subquery. */
+function probe(expr: Expr, scope: Scope): Query {
+  let query: Query | undefined;
+  for (const level of outwards(scope)) {
+    if (!level.from && !level.with?.length) continue;
+    const inner: Expr = query ? { kind: 'subquery', test: 'scalar', query } : expr;
+    query = { ...select([inner], level.from), with: level.with };
+  }
+  return query ?? select([expr]);
+}
+
+/**
+ * Asks DuckDB for an expression's type. Aggregates and windows are typed first and stand in as NULLs, since they
+ * cannot sit beside plain columns without their query's GROUP BY.
+ */
+export async function typeIn(
+  scope: Scope,
+  expr: Expr,
+  describe: Describe,
+  aggregates: ReadonlySet<string>,
+): Promise<string | undefined> {
+  if (expr.kind === 'cast') return expr.type;
+  const ask = async (part: Expr): Promise<string> =>
+    (await describe(printQuery(probe(part, scope))))[0]?.type ?? 'VARCHAR';
+  const flatten = async (part: Expr): Promise<Expr> => {
+    const flat = await mapChildrenAsync(part, flatten);
+    return flat.kind === 'call' && (flat.over || aggregates.has(flat.name)) ? cast(NULL, await ask(flat)) : flat;
+  };
+  try {
+    return await ask(await flatten(expr));
+  } catch (error) {
+    // If the query is at fault, running it will say so, with a position.
+    if (error instanceof SqlError) return undefined;
+    throw error;
+  }
+}

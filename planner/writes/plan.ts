@@ -1,0 +1,82 @@
+/** What the lowerings of INSERT, UPDATE, DELETE and MERGE share. Each becomes appends and moves to history. */
+
+import { column } from '../../parser/build.ts';
+import type { Expr, Query, Relation, TypedColumn } from '../../parser/query.ts';
+import { PRIVATE } from '../../parser/quote.ts';
+import type { Assignment, Target } from '../../parser/statement.ts';
+import { mapInTurn } from '../../parser/walk.ts';
+import { BORN, columnNames, liveTable, ROW } from '../../storage/layout.ts';
+import type { Table } from '../../storage/objects.ts';
+import type { Binder } from '../binder.ts';
+import { assigned, fitted, namedColumns } from '../columns.ts';
+import type { Steps } from '../steps.ts';
+
+export interface WriteRun {
+  readonly writeId: number;
+  readonly tempName: () => string;
+  /** Prints a bound query against the stored tables. */
+  readonly print: (query: Query) => string;
+}
+
+export interface WriteOutcome {
+  /** The count for the command tag. */
+  readonly rows: number;
+  readonly inserted: number;
+  readonly deleted: number;
+  /** Stream rows that a MERGE consumed without any clause applying. */
+  readonly unhandled?: number;
+}
+
+export interface WritePlan {
+  readonly table: Table;
+  /** Its bound queries, from which the types of parameters can be inferred. */
+  readonly queries: readonly Query[];
+  steps(run: WriteRun): Steps<WriteOutcome>;
+}
+
+/** A column of ours to stand beside the user's, under a name that none of theirs has. */
+export function privateColumn(purpose: string, beside: readonly TypedColumn[]): TypedColumn {
+  let name = PRIVATE + purpose;
+  while (beside.some((each) => each.name.toLowerCase() === name)) name += '_';
+  return { name, type: 'BIGINT' };
+}
+
+export interface TargetRows {
+  readonly relation: Relation;
+  /** References to the table's columns, and to each row's identity. */
+  readonly values: readonly Expr[];
+  readonly identity: readonly Expr[];
+}
+
+/** The target as a FROM item whose rows also show their identity. */
+export function targetRows(
+  binder: Binder,
+  table: Table,
+  target: Target,
+  from: () => string = () => liveTable(table),
+): TargetRows {
+  const alias = target.alias ?? table.name;
+  const identity = [privateColumn('born', table.columns), privateColumn('row', table.columns)];
+  const sql = (): string => `SELECT ${columnNames(table.columns)}, ${BORN}, ${ROW} FROM ${from()}`;
+  return {
+    relation: binder.relation({ kind: 'supplied', sql }, alias, [...table.columns, ...identity]),
+    values: table.columns.map(({ name }) => column(alias, name)),
+    identity: identity.map(({ name }) => column(alias, name)),
+  };
+}
+
+/** The new value of every column under a SET list. */
+export function newValues(table: Table, assignments: readonly Assignment[], current: readonly Expr[]): Promise<Expr[]> {
+  const changed = namedColumns(
+    table,
+    assignments.map((assignment) => assignment.column),
+  );
+  return mapInTurn(table.columns, (each, i) => assigned(each, assignments[changed.indexOf(each)]?.value ?? current[i]));
+}
+
+/** Checks that the first columns of `rows` fit the table's, and passes on the `more` that follow. */
+export function fittedRows(table: Table, rows: string, more: readonly string[] = []): string {
+  const names = table.columns.map((_, i) => `v${i}`);
+  const values = table.columns.map((each, i) => `${fitted(each, `v${i}`)} AS v${i}`);
+  return `SELECT ${[...values, ...more].join(', ')} FROM (${rows}) AS new(${[...names, ...more].join(', ')})`;
+}
