@@ -1,0 +1,28 @@
+// Installs the dependencies if they are missing or out of date, then compiles. It needs nothing but Node and npm.
+const { execFileSync, execSync } = require('node:child_process');
+const { existsSync, readFileSync, rmSync } = require('node:fs');
+const { join } = require('node:path');
+
+const root = join(__dirname, '..');
+const read = (...path) => JSON.parse(readFileSync(join(root, ...path), 'utf8'));
+
+function isInstalled() {
+  const { dependencies, devDependencies } = read('package.json');
+  const locked = read('package-lock.json').packages;
+  return Object.keys({ ...dependencies, ...devDependencies }).every((name) => {
+    const folder = `node_modules/${name}`;
+    return (
+      existsSync(join(root, folder, 'package.json')) && read(folder, 'package.json').version === locked[folder].version
+    );
+  });
+}
+
+if (!isInstalled()) {
+  // When npm prepares a git dependency for a global install, it passes "global" and its prefix on to this script.
+  const env = Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => !/^npm_config_(global|location|prefix)$/i.test(name)),
+  );
+  execSync('npm ci --include=dev --ignore-scripts --no-audit --no-fund', { cwd: root, env, stdio: ['ignore', 2, 2] });
+}
+rmSync(join(root, 'dist'), { recursive: true, force: true });
+execFileSync(process.execPath, [join(root, 'node_modules/typescript/bin/tsc')], { cwd: root, stdio: ['ignore', 2, 2] });

@@ -1,0 +1,121 @@
+import { Command, InvalidArgumentError, Option } from 'commander';
+import { destination, pino } from 'pino';
+import { explain } from '../parser/error.ts';
+import { ADMINISTRATOR, DATABASE } from '../storage/catalog.ts';
+import { VERSION } from './version.ts';
+
+interface ServeFlags {
+  readonly dataDir: string;
+  readonly host: string;
+  readonly port: number;
+  readonly volumeRoot?: readonly string[];
+  readonly memoryLimit?: string;
+  readonly maintenanceInterval: number;
+  readonly logLevel: string;
+  readonly demo?: boolean;
+}
+
+function numberIn(least: number, most: number, pattern: RegExp): (text: string) => number {
+  return (text) => {
+    if (!pattern.test(text) || Number(text) < least || Number(text) > most)
+      throw new InvalidArgumentError(`Give a number from ${least} to ${most}.`);
+    return Number(text);
+  };
+}
+
+function size(text: string): string {
+  if (!/^\d+(\.\d+)? ?[KMGT]i?B$/i.test(text)) throw new InvalidArgumentError('Give a size such as 512MB or 4GB.');
+  return text;
+}
+
+/** Every flag is also the variable PENSTOCK_ and its name. */
+function flag(flags: string, description: string): Option {
+  const option = new Option(flags, description);
+  return option.env(`PENSTOCK_${option.name().toUpperCase().replaceAll('-', '_')}`);
+}
+
+async function serve(flags: ServeFlags, command: Command): Promise<void> {
+  const log = pino({ level: flags.logLevel, base: undefined }, destination({ dest: 2, sync: true }));
+  // The engine is loaded only now, so that --help answers at once.
+  const [{ startServer }, { DEMO_QUERIES, startDemo }] = await Promise.all([
+    import('./server.ts'),
+    import('./demo.ts'),
+  ]);
+  const { dataDir, host, port, memoryLimit } = flags;
+  const options = {
+    dataDir,
+    host,
+    port,
+    memoryLimit,
+    volumeRoots: flags.volumeRoot ?? [],
+    maintenanceSeconds: flags.maintenanceInterval,
+  };
+  const server = await startServer({ ...options, password: process.env.PENSTOCK_PASSWORD }, log);
+  // To commander, a variable that is set at all turns a switch on.
+  const isOff =
+    command.getOptionValueSource('demo') === 'env' && /^(|0|false|no|off)$/i.test(process.env.PENSTOCK_DEMO ?? '');
+  const stopDemo = flags.demo && !isOff ? await startDemo(server, log) : undefined;
+
+  let stopping = false;
+  const stop = async (signal: string): Promise<void> => {
+    if (stopping) return;
+    stopping = true;
+    log.info({ signal }, 'stopping');
+    stopDemo?.();
+    await server.stop();
+    log.info('stopped');
+    process.exit(0);
+  };
+  process.on('SIGTERM', stop).on('SIGINT', stop);
+  log.info({ version: VERSION, host, port: server.port, dataDir: server.dataDir }, 'ready');
+  const address = host === '0.0.0.0' || host === '::' ? '127.0.0.1' : host;
+  const tips = stopDemo
+    ? `\nA sample pipeline is running. Try:\n\n${DEMO_QUERIES.map((query) => `  ${query}\n`).join('')}`
+    : '';
+  process.stdout.write(
+    `Penstock ${VERSION} is ready. Connect with:\n\n  psql -h ${address} -p ${server.port} -U ${ADMINISTRATOR} ${DATABASE}\n${tips}\n`,
+  );
+}
+
+const program = new Command('penstock')
+  .description('Real-time SQL pipelines over the Postgres wire protocol.')
+  .version(VERSION);
+program
+  .command('serve')
+  .description('start the server')
+  .addOption(flag('--data-dir <dir>', 'where data is kept').default('penstock-data'))
+  .addOption(flag('--host <host>', 'address to listen on').default('127.0.0.1'))
+  .addOption(
+    flag('--port <port>', 'port to listen on; 0 picks a free one')
+      .default(5454)
+      .argParser(numberIn(0, 65_535, /^\d+$/)),
+  )
+  .addOption(
+    flag('--volume-root <dir>', 'a folder under which file:// volumes may lie; may be repeated').argParser(
+      (dir, before: string[] = []) => (dir ? [...before, dir] : before),
+    ),
+  )
+  .addOption(
+    flag(
+      '--memory-limit <size>',
+      "limit on the engine's memory, such as 4GB (default: 80% of the machine's)",
+    ).argParser(size),
+  )
+  .addOption(
+    flag('--maintenance-interval <seconds>', 'time between clean-ups of expired history and dead rows')
+      .default(30)
+      .argParser(numberIn(0.1, 86_400, /^[\d.]*\d$/)),
+  )
+  .addOption(
+    flag('--log-level <level>', 'least severe level to log')
+      .choices(['debug', 'info', 'warn', 'error', 'silent'])
+      .default('info'),
+  )
+  .addOption(flag('--demo', 'keep a sample pipeline moving, in the schema demo'))
+  .addHelpText('after', '\nPENSTOCK_PASSWORD sets the password. Without one, the server listens on loopback only.')
+  .action(serve);
+
+await program.parseAsync().catch((error: unknown) => {
+  process.stderr.write(`penstock: ${explain(error)}\n`);
+  process.exit(1);
+});

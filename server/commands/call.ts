@@ -1,0 +1,27 @@
+import type { Binder } from '../../planner/binder.ts';
+import type { Names } from '../../planner/names.ts';
+import type { Catalog } from '../../storage/catalog.ts';
+import type { Transaction } from '../../storage/transaction.ts';
+
+export interface Notice {
+  readonly severity: 'NOTICE' | 'WARNING';
+  readonly message: string;
+  readonly code?: string;
+  readonly detail?: string;
+  readonly hint?: string;
+}
+
+/** One attempt at one statement: who runs it, in which transaction, and how its names resolve. */
+export interface Call {
+  readonly transaction: Transaction;
+  readonly user: string;
+  names(catalog: Catalog): Names;
+  binder(catalog: Catalog): Binder;
+  notice(notice: string | Notice): void;
+}
+
+export interface Completion {
+  readonly tag: string;
+  /** SQL of rows to send with it. It reads no table, as it runs after the commit. */
+  readonly rows?: string;
+}

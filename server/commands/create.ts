@@ -1,0 +1,76 @@
+/** What every CREATE shares: the name, IF NOT EXISTS, OR REPLACE, and entry into the catalog. */
+import { SqlError } from '../../parser/error.ts';
+import type { Creating } from '../../parser/statement.ts';
+import { placeOf, wrongKind } from '../../planner/names.ts';
+import { type Catalog, namespaceOf } from '../../storage/catalog.ts';
+import type { CatalogObject, Identity, Kind, ObjectOf } from '../../storage/objects.ts';
+import type { LockRequest } from '../../storage/transaction.ts';
+import type { Call } from './call.ts';
+
+export type Place = Pick<Identity, 'id' | 'schemaId' | 'name' | 'owner' | 'createdAt' | 'modifiedAt'>;
+
+export interface Draft<K extends Kind> {
+  readonly object: ObjectOf<K>;
+  readonly locks?: readonly LockRequest[];
+}
+
+/**
+ * Adds the object that `draft` describes. `draft` may be called again if the catalog changes meanwhile, and must change
+ * nothing. Gives undefined if IF NOT EXISTS found the name taken.
+ */
+export async function create<K extends Kind, D extends Draft<K>>(
+  { transaction, names, user, notice }: Call,
+  statement: Creating,
+  kind: K,
+  draft: (catalog: Catalog, place: Place, replaced: ObjectOf<K> | undefined) => D | Promise<D>,
+): Promise<D | undefined> {
+  const { at } = statement.name;
+  const id = await transaction.newObjectId();
+  const { drafted, skipped } = await transaction.prepare(async (catalog) => {
+    const { schemaId, name } = placeOf(names(catalog), statement.name, kind);
+    const namespace = namespaceOf(kind);
+    const taken = catalog.named(namespace, schemaId, name);
+    if (taken && !statement.orReplace) {
+      const condition =
+        namespace === 'relation' ? 'duplicate_table' : kind === 'schema' ? 'duplicate_schema' : 'duplicate_object';
+      const error = new SqlError(condition, `${namespace} "${name}" already exists`, { at });
+      if (!statement.ifNotExists) throw error;
+      return { skipped: error, locks: [] };
+    }
+    if (taken && taken.kind !== kind) throw wrongKind(names(catalog), taken, kind, at);
+    const now = Date.now();
+    const place = {
+      id: taken?.id ?? id,
+      schemaId,
+      name,
+      owner: taken?.owner ?? user,
+      createdAt: Math.max(now, (taken?.createdAt ?? 0) + 1),
+      modifiedAt: now,
+    };
+    const drafted = await draft(catalog, place, taken as ObjectOf<K> | undefined);
+    const { dependsOn } = drafted.object;
+    if (taken && [taken, ...catalog.allDependents(taken.id)].some((object) => dependsOn.includes(object.id))) {
+      throw new SqlError('invalid_object_definition', `${kind} ${catalog.fullName(taken)} would depend on itself`, {
+        at,
+      });
+    }
+    return { drafted, locks: [{ id: place.id, mode: 'exclusive' } as const, ...(drafted.locks ?? [])] };
+  });
+  if (skipped) notice({ severity: 'NOTICE', code: skipped.code, message: `${skipped.message}, skipping` });
+  if (drafted) transaction.define(drafted.object.id, drafted.object);
+  return drafted;
+}
+
+/** The error for changing an object from under those that need it. */
+export function stillNeeded(
+  catalog: Catalog,
+  action: string,
+  dependents: Iterable<CatalogObject>,
+  hint: string,
+): SqlError {
+  const named = [...dependents].map((object) => `${object.kind} ${catalog.fullName(object)}`);
+  const verb = named.length === 1 ? 'depends' : 'depend';
+  return new SqlError('dependent_objects_still_exist', `cannot ${action} because ${named.join(', ')} ${verb} on it`, {
+    hint,
+  });
+}

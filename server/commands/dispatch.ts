@@ -1,0 +1,60 @@
+import type { SessionStatement, Statement } from '../../parser/statement.ts';
+import type { Secrets } from '../../storage/secrets.ts';
+import type { FolderAccess } from '../../storage/sources/folder.ts';
+import type { OpenVolume } from '../../storage/sources/volume.ts';
+import { alter, drop } from './alter.ts';
+import type { Call, Completion } from './call.ts';
+import { copyInto } from './copy.ts';
+import { createDynamicTable } from './dynamic-tables.ts';
+import { createPipe } from './pipes.ts';
+import { createConnection, createVolume } from './sources.ts';
+import { createStream } from './streams.ts';
+import { createSchema, createTable, createTableAs, createView } from './tables.ts';
+import { truncate, write } from './write.ts';
+
+export type Reading = Extract<Statement, { kind: 'query' | 'show' | 'describe' | 'show setting' }>;
+export type Writing = Exclude<Statement, Reading | SessionStatement | { kind: 'refresh' }>;
+export type RunWriting = (call: Call, statement: Writing) => Promise<Completion>;
+
+/** Runs each statement that writes, inside the transaction that it is given. */
+export function writingCommands(
+  secrets: Secrets,
+  access: FolderAccess,
+  openVolume: OpenVolume,
+  stagingDir: string,
+): RunWriting {
+  return (call, statement) => {
+    switch (statement.kind) {
+      case 'insert':
+      case 'modify':
+      case 'merge':
+        return write(call, statement);
+      case 'truncate':
+        return truncate(call, statement.tables);
+      case 'copy':
+        return copyInto(call, statement, openVolume, stagingDir);
+      case 'create schema':
+        return createSchema(call, statement);
+      case 'create table':
+        return createTable(call, statement);
+      case 'create table as':
+        return createTableAs(call, statement);
+      case 'create view':
+        return createView(call, statement);
+      case 'create dynamic table':
+        return createDynamicTable(call, statement);
+      case 'create stream':
+        return createStream(call, statement);
+      case 'create connection':
+        return createConnection(call, statement, secrets);
+      case 'create volume':
+        return createVolume(call, statement, access);
+      case 'create pipe':
+        return createPipe(call, statement);
+      case 'alter':
+        return alter(call, statement);
+      case 'drop':
+        return drop(call, statement);
+    }
+  };
+}

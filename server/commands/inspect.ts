@@ -1,0 +1,116 @@
+/** SHOW and DESC, as queries over the `sys` views. */
+import { allOf, column, number, operator, text } from '../../parser/build.ts';
+import { parseStoredQuery } from '../../parser/queries.ts';
+import type { Expr, Query } from '../../parser/query.ts';
+import { quoteName, quoteText } from '../../parser/quote.ts';
+import type { DescribeObject, Show } from '../../parser/statement.ts';
+import { type Names, resolve } from '../../planner/names.ts';
+import { DATABASE } from '../../storage/catalog.ts';
+import type { CatalogObject } from '../../storage/objects.ts';
+
+const WORKSPACE = quoteText(DATABASE);
+const PROVENANCE = 'creator, created_time, last_modified_time, comment';
+
+interface Listing {
+  readonly from: string;
+  /** The view's column that holds the object's own name. */
+  readonly name: string;
+  readonly show: string;
+  /** The facts that DESC gives, a row each. */
+  readonly facts?: string;
+  readonly order?: string;
+}
+
+const TABLES = { from: 'sys.tables', name: 'table_name', show: 'schema_name, table_name, is_view, is_dynamic' };
+const LISTINGS: Readonly<Record<Show['subject'], Listing>> = {
+  schema: {
+    from: 'sys.schemas',
+    name: 'schema_name',
+    show: 'schema_name',
+    facts: `schema_name AS name, ${PROVENANCE}`,
+    order: 'schema_name',
+  },
+  table: { ...TABLES, facts: `table_name AS name, ${PROVENANCE}, data_retention_days` },
+  view: {
+    ...TABLES,
+    from: '(FROM sys.tables WHERE is_view)',
+    show: 'schema_name, table_name, definition',
+    facts: `table_name AS name, ${PROVENANCE}, definition`,
+  },
+  'dynamic table': {
+    from: 'sys.dynamic_tables',
+    name: 'name',
+    show: 'schema_name, name, target_lag, refresh_interval, refresh_mode, is_suspended, data_as_of, last_error',
+    facts: `name, ${PROVENANCE}, target_lag, refresh_interval, refresh_mode, virtual_cluster, is_suspended, data_as_of, last_error, query`,
+  },
+  stream: {
+    from: 'sys.streams',
+    name: 'name',
+    show: 'created_time AS create_time, schema_name, name, table_name, mode, comment',
+    facts: `name, ${PROVENANCE}, ${WORKSPACE} AS workspace, table_name AS source_name, mode, offset_version, is_stale`,
+  },
+  pipe: {
+    from: 'sys.pipes',
+    name: 'pipe_name',
+    show: 'pipe_name, pipe_kind, pipe_status AS status, copy_statement',
+    facts: `pipe_name AS name, created_by AS creator, created_at AS created_time, last_updated_at AS last_modified_time, comment, properties,
+      copy_statement, pipe_status, target_table AS output_name, source_path AS input_name, error_message AS invalid_reason, pipe_latency,
+      rows_loaded, rows_rejected`,
+  },
+  volume: {
+    from: 'sys.volumes',
+    name: 'name',
+    show: `name AS volume_name, created_time AS create_time, true AS external, ${WORKSPACE} AS workspace_name, url, recursive AS recursive_file_lookup, connection`,
+    facts: `name, ${PROVENANCE}, url, recursive, connection`,
+  },
+  connection: {
+    from: 'sys.connections',
+    name: 'name',
+    show: 'name, type, endpoint, created_time',
+    facts: `name, ${PROVENANCE}, type, endpoint, region`,
+    order: 'name',
+  },
+  'refresh history': { from: 'sys.refresh_history', name: 'name', show: '*', order: 'start_time DESC, end_time DESC' },
+};
+const DREMIO_PIPE = `pipe_name, pipe_id, source_path, target_table, target_branch, dedup_lookback_period_days, file_format, format_options, copy_options,
+  pipe_status, error_message, created_at, last_updated_at, created_by, last_updated_by, notification_provider, notification_queue_ref`;
+
+function isObject({ catalog }: Names, object: CatalogObject, nameColumn: string): string {
+  const schema = catalog.schemaName(object);
+  return `${quoteName(nameColumn)} = ${quoteText(object.name)}${schema === undefined ? '' : ` AND schema_name = ${quoteText(schema)}`}`;
+}
+
+export async function showQuery(names: Names, { subject, schema, table, like, where, limit }: Show): Promise<Query> {
+  const { from, name, show, order = `schema_name, ${name}` } = LISTINGS[subject];
+  const only = table ? isObject(names, resolve(names, table, 'dynamic table'), name) : 'true';
+  const query = await parseStoredQuery(`SELECT ${show} FROM (FROM ${from} WHERE ${only}) ORDER BY ${order}`);
+  const conditions: (Expr | undefined)[] = [
+    schema && operator('=', column('schema_name'), text(resolve(names, schema, 'schema').name)),
+    like === undefined ? undefined : operator('~~', column(name), text(like)),
+    where,
+  ];
+  return {
+    ...query,
+    ...(query.kind === 'select' && { where: allOf(conditions.filter((each) => each !== undefined)) }),
+    limit: limit === undefined ? undefined : number(limit),
+  };
+}
+
+export function describeQuery(names: Names, { objectKind, name, extended, verb }: DescribeObject): Promise<Query> {
+  const object =
+    objectKind && objectKind !== 'table'
+      ? resolve(names, name, objectKind)
+      : resolve(names, name, 'table', 'dynamic table', 'view', 'stream');
+  const listing = LISTINGS[object.kind];
+  const row = `${listing.from} WHERE ${isObject(names, object, listing.name)}`;
+  if (object.kind === 'pipe' && verb === 'describe' && !extended)
+    return parseStoredQuery(`SELECT ${DREMIO_PIPE} FROM ${row}`);
+  const hasColumns = object.kind === 'stream' ? objectKind !== 'stream' : 'columns' in object;
+  if (hasColumns && !extended) {
+    return parseStoredQuery(
+      `SELECT column_name, data_type, is_nullable, is_key, column_default, comment FROM sys.columns WHERE ${isObject(names, object, 'table_name')} ORDER BY ordinal`,
+    );
+  }
+  return parseStoredQuery(`SELECT info_name, info_value FROM (SELECT CAST(COLUMNS(*) AS VARCHAR) FROM (SELECT ${listing.facts} FROM ${row}))
+    UNPIVOT INCLUDE NULLS (info_value FOR info_name IN (COLUMNS(*)))`);
+}

@@ -1,0 +1,147 @@
+/** CREATE SCHEMA, TABLE, TABLE AS and VIEW. */
+import { select } from '../../parser/build.ts';
+import { SqlError, unsupported } from '../../parser/error.ts';
+import type {
+  CreateSchema,
+  CreateTable,
+  CreateTableAs,
+  CreateView,
+  Option,
+  QueryText,
+} from '../../parser/statement.ts';
+import { contains } from '../../parser/walk.ts';
+import { Binder } from '../../planner/binder.ts';
+import { assigned, checkDistinct, columnsFromQuery, namedColumns } from '../../planner/columns.ts';
+import { Options } from '../../planner/options.ts';
+import { appendPlan } from '../../planner/writes/insert.ts';
+import type { Catalog } from '../../storage/catalog.ts';
+import { createTables } from '../../storage/layout.ts';
+import type { Column, Identity, StoredQuery, Table } from '../../storage/objects.ts';
+import { streamLocks } from '../scans.ts';
+import type { Call, Completion } from './call.ts';
+import { create, stillNeeded } from './create.ts';
+import { runWrite } from './write.ts';
+
+export const TABLE_PROPERTIES = {
+  known: ['comment', 'data_retention_days', 'change_tracking'],
+  missing: ['table_format', 'schema_evolution'],
+  hints: ['partitioned by', 'clustered by', 'sorted by'],
+} as const;
+
+/** Applies the properties that tables and dynamic tables share. */
+export function tableProperties(
+  options: Options<(typeof TABLE_PROPERTIES.known)[number]>,
+  old?: Pick<Table, 'comment' | 'retentionDays'>,
+): Pick<Table, 'comment' | 'retentionDays'> {
+  if (options.boolean('change_tracking') === false)
+    throw unsupported('turning change tracking off', { hint: "Set 'data_retention_days' to keep less history." });
+  return {
+    comment: options.text('comment') ?? old?.comment,
+    retentionDays: options.number('data_retention_days', 0, 90) ?? old?.retentionDays,
+  };
+}
+
+export function commentOf(options: readonly Option[], { notice }: Call): string | undefined {
+  return new Options(options, { known: ['comment'] }, notice).text('comment');
+}
+
+/** A query to keep, with what its names meant and so what it depends on. */
+export function storedQuery(
+  { text }: QueryText,
+  { bindings }: Binder,
+): { query: StoredQuery } & Pick<Identity, 'dependsOn'> {
+  return { query: { text, bindings }, dependsOn: [...new Set(bindings.map((binding) => binding.id))] };
+}
+
+/** A stored query outlives the statement, so it can hold no parameters, and no table name inside a string. */
+export function definitionBinder(call: Call, catalog: Catalog): Binder {
+  return new Binder({ ...call.binder(catalog).context, parameters: [], systemFunction: undefined });
+}
+
+export async function createSchema(call: Call, statement: CreateSchema): Promise<Completion> {
+  const comment = commentOf(statement.options, call);
+  await create(call, statement, 'schema', (_, place) => ({
+    object: { kind: 'schema', ...place, comment, dependsOn: [] } as const,
+  }));
+  return { tag: 'CREATE SCHEMA' };
+}
+
+export async function createTable(call: Call, statement: CreateTable): Promise<Completion> {
+  checkDistinct(statement.columns);
+  if (statement.columns.length === 0) throw unsupported('a table with no columns');
+  const properties = tableProperties(new Options(statement.options, TABLE_PROPERTIES, call.notice));
+  const created = await create(call, statement, 'table', async (catalog, place) => {
+    const columns = statement.columns.map(({ name, type, notNull, comment, default: fallback }, i): Column => {
+      return {
+        id: i + 1,
+        name,
+        type,
+        notNull: notNull || statement.key.some((part) => part.name === name),
+        default: fallback?.text,
+        comment,
+      };
+    });
+    const binder = definitionBinder(call, catalog);
+    for (const [i, column] of columns.entries()) {
+      const { default: fallback, at } = statement.columns[i] ?? {};
+      if (!fallback) continue;
+      const value = await binder.expr(await assigned(column, fallback.expr));
+      if (contains(value, (part) => part.kind === 'subquery' || part.kind === 'column'))
+        throw unsupported('a column or a subquery in a DEFAULT expression', { at });
+      await binder.columnsOf(select([value]));
+    }
+    const key = namedColumns({ name: place.name, columns }, statement.key).map((column) => column.id);
+    return { object: { kind: 'table', ...place, ...properties, columns, key, dependsOn: [] } as const };
+  });
+  if (created) await call.transaction.run(createTables(created.object));
+  return { tag: 'CREATE TABLE' };
+}
+
+export async function createTableAs(call: Call, statement: CreateTableAs): Promise<Completion> {
+  const properties = tableProperties(new Options(statement.options, TABLE_PROPERTIES, call.notice));
+  const created = await create(call, statement, 'table', async (catalog, place) => {
+    const binder = call.binder(catalog);
+    const query = await binder.query(statement.query);
+    const columns = columnsFromQuery(await binder.columnsOf(query), statement.columns);
+    return {
+      object: { kind: 'table', ...place, ...properties, columns, key: [], dependsOn: [] } as const,
+      query,
+      sources: binder.sources,
+      locks: streamLocks(binder.sources),
+    };
+  });
+  if (created) await call.transaction.run(createTables(created.object));
+  if (!created || !statement.withData) return { tag: 'CREATE TABLE AS' };
+  const { rows } = await runWrite(
+    call.transaction,
+    appendPlan(created.object, created.query),
+    created.sources,
+    'CREATE_TABLE_AS',
+  );
+  return { tag: `SELECT ${rows}` };
+}
+
+export async function createView(call: Call, statement: CreateView): Promise<Completion> {
+  const comment = commentOf(statement.options, call);
+  await create(call, statement, 'view', async (catalog, place, replaced) => {
+    const binder = definitionBinder(call, catalog);
+    const columns = columnsFromQuery(await binder.columnsOf(await binder.query(statement.query)), statement.columns);
+    if (replaced) {
+      const lost = replaced.columns.find(({ name, type }, i) => columns[i]?.name !== name || columns[i].type !== type);
+      if (lost)
+        throw new SqlError('invalid_table_definition', `cannot drop, rename or retype view column "${lost.name}"`, {
+          hint: 'Drop the view and create it again.',
+        });
+      const dynamic = [...catalog.allDependents(replaced.id)].filter((object) => object.kind === 'dynamic table');
+      if (dynamic.length > 0)
+        throw stillNeeded(
+          catalog,
+          `replace view ${catalog.fullName(replaced)}`,
+          dynamic,
+          'Drop those first, and create them again afterwards.',
+        );
+    }
+    return { object: { kind: 'view', ...place, comment, columns, ...storedQuery(statement, binder) } as const };
+  });
+  return { tag: 'CREATE VIEW' };
+}

@@ -1,0 +1,73 @@
+/** Runs INSERT, UPDATE, DELETE, MERGE and TRUNCATE. */
+import type { Name } from '../../parser/query.ts';
+import type { Dml } from '../../parser/statement.ts';
+import type { Binder, Source } from '../../planner/binder.ts';
+import { resolveTarget } from '../../planner/names.ts';
+import { planInsert } from '../../planner/writes/insert.ts';
+import { planMerge } from '../../planner/writes/merge.ts';
+import { planModify, planTruncate } from '../../planner/writes/modify.ts';
+import type { WriteOutcome, WritePlan } from '../../planner/writes/plan.ts';
+import type { Transaction } from '../../storage/transaction.ts';
+import { inUserTerms } from '../constraint-errors.ts';
+import { runSteps } from '../run-steps.ts';
+import { consumeStreams, printerFor, streamLocks } from '../scans.ts';
+import type { Call, Completion } from './call.ts';
+
+export function planDml(binder: Binder, statement: Dml): Promise<WritePlan> {
+  if (statement.kind === 'insert') return planInsert(binder, statement);
+  return statement.kind === 'merge' ? planMerge(binder, statement) : planModify(binder, statement);
+}
+
+export async function runWrite(
+  transaction: Transaction,
+  plan: WritePlan,
+  sources: readonly Source[],
+  operation: string,
+): Promise<WriteOutcome> {
+  const print = await printerFor(transaction, sources);
+  const write = await transaction.newWrite(plan.table.id, operation);
+  const outcome = await runSteps(
+    transaction,
+    plan.steps({ writeId: write.id, tempName: transaction.tempName, print }),
+  ).catch((error: unknown) => {
+    throw inUserTerms(error, transaction.catalog, plan.table);
+  });
+  write.inserted = outcome.inserted;
+  write.deleted = outcome.deleted;
+  consumeStreams(transaction, sources);
+  return outcome;
+}
+
+export async function write({ transaction, binder: bind, notice }: Call, statement: Dml): Promise<Completion> {
+  const { plan, sources } = await transaction.prepare(async (catalog) => {
+    const binder = bind(catalog);
+    const plan = await planDml(binder, statement);
+    // Two MERGEs that each found a row missing would both insert it.
+    const mode = statement.kind === 'merge' ? 'exclusive' : 'shared';
+    return {
+      plan,
+      sources: binder.sources,
+      locks: [{ id: plan.table.id, mode } as const, ...streamLocks(binder.sources)],
+    };
+  });
+  const verb = statement.kind !== 'modify' ? statement.kind.toUpperCase() : statement.assignments ? 'UPDATE' : 'DELETE';
+  const { rows, unhandled } = await runWrite(transaction, plan, sources, verb);
+  if (unhandled) {
+    const message = `MERGE consumed ${unhandled} stream ${unhandled === 1 ? 'row' : 'rows'} on which no clause acted`;
+    notice({
+      severity: 'WARNING',
+      message,
+      hint: 'The target may lack rows that the source had before the stream was created.',
+    });
+  }
+  return { tag: verb === 'INSERT' ? `INSERT 0 ${rows}` : `${verb} ${rows}` };
+}
+
+export async function truncate({ transaction, names }: Call, written: readonly Name[]): Promise<Completion> {
+  const { tables } = await transaction.prepare((catalog) => {
+    const tables = written.map((name) => resolveTarget(names(catalog), name));
+    return { tables, locks: tables.map(({ id }) => ({ id, mode: 'exclusive' }) as const) };
+  });
+  for (const table of tables) await runWrite(transaction, planTruncate(table), [], 'TRUNCATE');
+  return { tag: 'TRUNCATE TABLE' };
+}

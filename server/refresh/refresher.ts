@@ -1,0 +1,140 @@
+/**
+ * Refreshes chains of dynamic tables. A run pins one version and queues a step on every table involved, all at once.
+ * Each table takes its steps in that order, and reads each upstream table as of the commit that brought it to the
+ * same version. So a diamond sees one moment, and no table ever waits for one below it.
+ */
+import { explain, failedWith, SqlError } from '../../parser/error.ts';
+import { Diverged } from '../../planner/incremental/apply.ts';
+import { planRefresh, type RefreshPlan } from '../../planner/incremental/refresh.ts';
+import type { Catalog } from '../../storage/catalog.ts';
+import type { DynamicTable, FeedPosition, Stored } from '../../storage/objects.ts';
+import { type Run, recordRun, type Trigger } from '../../storage/runs.ts';
+import type { Store } from '../../storage/store.ts';
+import { transact } from '../../storage/transaction.ts';
+import { binderFor } from '../binding.ts';
+import { refreshTable } from './refresh-table.ts';
+import { isBehind, upstreamOf } from './staleness.ts';
+
+/** One moment of the base tables, and of each dynamic table that has been brought to it. */
+export interface Cut {
+  readonly time: number;
+  target(source: Stored): FeedPosition;
+}
+
+function whenAborted(signal: AbortSignal | undefined, work: Promise<unknown>): Promise<unknown> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal?.reason);
+    if (signal?.aborted) abort();
+    signal?.addEventListener('abort', abort);
+    work.then(resolve, reject).finally(() => signal?.removeEventListener('abort', abort));
+  });
+}
+
+export class Refresher {
+  private readonly plans = new WeakMap<DynamicTable, RefreshPlan>();
+  /** By table, the end of its queue of steps. */
+  private readonly queues = new Map<number, Promise<unknown>>();
+
+  constructor(private readonly store: Store) {}
+
+  async plan(catalog: Catalog, table: DynamicTable): Promise<RefreshPlan> {
+    const binder = binderFor(catalog, table.owner);
+    const plan = this.plans.get(table) ?? (await planRefresh(binder, await binder.stored(table.query), table.id));
+    this.plans.set(table, plan);
+    return plan;
+  }
+
+  /** Brings a table up to this moment; with `pull`, the tables above it first. */
+  async refresh(table: DynamicTable, trigger: Trigger, pull: boolean, signal?: AbortSignal): Promise<void> {
+    const tables = [...(pull ? upstreamOf(this.store.head, table) : []), table];
+    await this.atOneMoment(tables, { trigger, signal, wanted: table }, async () => {});
+  }
+
+  /** Brings tables, given upstream first, to this moment, and keeps that moment readable while `then` runs. */
+  async atOneMoment<T>(
+    tables: readonly DynamicTable[],
+    how: { trigger: Trigger; signal?: AbortSignal; wanted?: DynamicTable },
+    then: (cut: Cut) => Promise<T>,
+  ): Promise<T> {
+    const { head } = this.store;
+    const unpin = this.store.pin(head.version);
+    const versions = new Map<number, number>();
+    const cut: Cut = { time: Date.now(), target: (source) => ({ version: versions.get(source.id) ?? head.version }) };
+    const steps = new Map<number, Promise<void>>();
+    for (const table of tables) {
+      const above = upstreamOf(head, table).map(({ id }) => steps.get(id));
+      const step = Promise.all([this.queues.get(table.id), ...above]).then(async () => {
+        versions.set(
+          table.id,
+          await this.step(table, cut, how.trigger, table === how.wanted, how.signal).catch((error: unknown) => {
+            if (table === how.wanted || !(error instanceof SqlError) || how.signal?.aborted) throw error;
+            throw new SqlError(
+              error.condition,
+              `upstream dynamic table ${head.catalog.fullName(table)} failed to refresh: ${error.message}`,
+            );
+          }),
+        );
+      });
+      steps.set(table.id, step);
+      const end: Promise<unknown> = Promise.allSettled([this.queues.get(table.id), step]).then(
+        () => this.queues.get(table.id) === end && this.queues.delete(table.id),
+      );
+      this.queues.set(table.id, end);
+    }
+    const settled = Promise.allSettled(steps.values());
+    try {
+      await whenAborted(how.signal, Promise.all(steps.values()));
+      return await then(cut);
+    } finally {
+      void settled.then(unpin);
+    }
+  }
+
+  /** Returns a version at which the table stands for the cut. */
+  private async step(
+    pinned: DynamicTable,
+    cut: Cut,
+    trigger: Trigger,
+    recordIdle: boolean,
+    signal?: AbortSignal,
+  ): Promise<number> {
+    const { store } = this;
+    const objectId = pinned.id;
+    const run = { startedAt: Date.now(), trigger };
+    const attempt = (force?: string) =>
+      transact(store, signal, async (transaction) => {
+        await transaction.prepare(() => ({ locks: [{ id: objectId, mode: 'exclusive' }] }));
+        const table = transaction.catalog.find(objectId);
+        if (table?.kind !== 'dynamic table')
+          throw new SqlError('undefined_table', `dynamic table "${pinned.name}" was dropped`);
+        if (table.suspended && trigger !== 'MANUAL')
+          throw new SqlError('object_not_in_prerequisite_state', 'it is suspended');
+        const plan = await this.plan(transaction.catalog, table);
+        const mode = await refreshTable(transaction, { table, plan, target: cut.target, asOf: cut.time, run, force });
+        if (mode === 'NO_DATA' && recordIdle)
+          recordRun(transaction, { objectId, ...run, mode, reason: 'no source changed' });
+      });
+    try {
+      if (!recordIdle && !isBehind(store.head, pinned)) return store.head.version;
+      const { version } = await attempt().catch((error: unknown) => {
+        if (!(error instanceof Diverged)) throw error;
+        return attempt('the table no longer matched its sources');
+      });
+      return version;
+    } catch (error) {
+      if (!signal?.aborted && !failedWith(error, 'undefined_table', 'object_not_in_prerequisite_state'))
+        await this.recordFailure({ objectId, ...run, error: explain(error) });
+      throw error;
+    }
+  }
+
+  private async recordFailure(run: Run): Promise<void> {
+    // If even this cannot be stored, the refresh's own error is the one to report.
+    await Promise.allSettled([
+      transact(this.store, undefined, async (transaction) => {
+        await transaction.prepare(() => ({ locks: [] }));
+        recordRun(transaction, run);
+      }),
+    ]);
+  }
+}

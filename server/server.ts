@@ -1,0 +1,86 @@
+/** Puts the parts together. */
+import { mkdir, realpath } from 'node:fs/promises';
+import { isIPv4 } from 'node:net';
+import { resolve } from 'node:path';
+import type { Logger } from 'pino';
+import { explain, SqlError } from '../parser/error.ts';
+import { stagingPath } from '../storage/engine.ts';
+import { Secrets } from '../storage/secrets.ts';
+import { volumeOpener } from '../storage/sources/volume.ts';
+import { Store } from '../storage/store.ts';
+import { writingCommands } from './commands/dispatch.ts';
+import { Refresher } from './refresh/refresher.ts';
+import { jobDefinitions } from './scheduler/jobs.ts';
+import { Scheduler } from './scheduler/scheduler.ts';
+import type { Backend } from './session/session.ts';
+import { listen } from './wire/listener.ts';
+import { verifierFor } from './wire/scram.ts';
+
+export interface ServerOptions {
+  readonly dataDir: string;
+  readonly host: string;
+  readonly port: number;
+  readonly volumeRoots: readonly string[];
+  readonly memoryLimit?: string;
+  readonly password?: string;
+  readonly maintenanceSeconds: number;
+}
+
+export interface Server {
+  readonly port: number;
+  readonly dataDir: string;
+  readonly backend: Backend;
+  stop(): Promise<void>;
+}
+
+function isLoopback(host: string): boolean {
+  return host === 'localhost' || host === '::1' || (isIPv4(host) && host.startsWith('127.'));
+}
+
+export async function startServer(options: ServerOptions, log: Logger): Promise<Server> {
+  if (!options.password && !isLoopback(options.host)) {
+    throw new SqlError(
+      'invalid_authorization_specification',
+      `refusing to listen on ${options.host} without a password`,
+      { hint: 'Set PENSTOCK_PASSWORD.' },
+    );
+  }
+  await mkdir(options.dataDir, { recursive: true, mode: 0o700 });
+  const dataDir = await realpath(options.dataDir);
+  const store = await Store.open({ dataDir, memoryLimit: options.memoryLimit });
+  try {
+    const secrets = new Secrets(dataDir);
+    const access = { dataDir, roots: options.volumeRoots.map((root) => resolve(root)) };
+    const openVolume = volumeOpener(access, secrets);
+    const refresher = new Refresher(store);
+    const scheduler = new Scheduler(
+      jobDefinitions(store, refresher, openVolume, options.maintenanceSeconds * 1000),
+      log,
+    );
+    const backend: Backend = {
+      store,
+      refresher,
+      runWriting: writingCommands(secrets, access, openVolume, stagingPath(dataDir)),
+      jobStatus: (id) => scheduler.status(id),
+    };
+    const verifier = options.password ? verifierFor(options.password) : undefined;
+    const listener = await listen(options.host, options.port, {
+      backend,
+      verifier,
+      spoolDir: stagingPath(dataDir),
+      log,
+    });
+    store
+      .on('commit', scheduler.wake)
+      .on('failure', (error) => log.error({ reason: explain(error) }, 'storage failed; opening the database again'));
+    scheduler.wake();
+    const stop = async (): Promise<void> => {
+      await Promise.all([listener.close(), scheduler.stop()]);
+      await store.close();
+    };
+    return { port: listener.port, dataDir, backend, stop };
+  } catch (error) {
+    await store.close();
+    throw error;
+  }
+}

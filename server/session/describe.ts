@@ -1,0 +1,51 @@
+/** A statement's parameter types and result columns, found without running it. */
+import type { DuckDBType } from '@duckdb/node-api';
+import { cast, NULL } from '../../parser/build.ts';
+import { SqlError } from '../../parser/error.ts';
+import { printQuery } from '../../parser/printer.ts';
+import type { Expr } from '../../parser/query.ts';
+import { type Signature, signatureOf } from '../../parser/scratch-database.ts';
+import type { Statement } from '../../parser/statement.ts';
+import { COPY_RESULT } from '../commands/copy.ts';
+import { planDml } from '../commands/write.ts';
+import { isReading, type Session } from './session.ts';
+
+/** By number from 1, the types that the statement implies for its parameters. */
+export async function inferParameters(
+  session: Session,
+  statement: Statement,
+): Promise<ReadonlyMap<number, DuckDBType>> {
+  const binder = session.binder('open');
+  const types = new Map<number, DuckDBType>();
+  try {
+    const isDml = statement.kind === 'insert' || statement.kind === 'modify' || statement.kind === 'merge';
+    const queries = isDml
+      ? (await planDml(binder, statement)).queries
+      : isReading(statement)
+        ? [await session.bindReading(binder, statement)]
+        : [];
+    for (const query of queries)
+      for (const [index, type] of (await signatureOf(printQuery(query))).parameters) types.set(index, type);
+  } catch (error) {
+    // What cannot be inferred is text. A statement that is really at fault fails when it is bound with values.
+    if (!(error instanceof SqlError)) throw error;
+  }
+  return types;
+}
+
+export function placeholder(type: string | undefined): Expr {
+  return type ? cast(NULL, type) : NULL;
+}
+
+/** Undefined for a statement that returns no rows. */
+export async function resultColumns(
+  session: Session,
+  statement: Statement,
+  parameters: readonly Expr[],
+): Promise<Signature['columns']> {
+  if (statement.kind === 'copy') return (await signatureOf(COPY_RESULT)).columns;
+  if (!isReading(statement)) return undefined;
+  return (
+    await signatureOf(printQuery(await session.bindReading(session.binder(parameters), statement), { positions: true }))
+  ).columns;
+}

@@ -1,0 +1,257 @@
+/** One client's statements, and the transaction that they run in. It knows nothing of the wire. */
+import { select, text } from '../../parser/build.ts';
+import { SqlError } from '../../parser/error.ts';
+import type { Expr, Query } from '../../parser/query.ts';
+import type { SessionStatement, Statement } from '../../parser/statement.ts';
+import type { BindContext, Binder } from '../../planner/binder.ts';
+import { type Names, resolve } from '../../planner/names.ts';
+import type { Catalog } from '../../storage/catalog.ts';
+import type { ResultStream } from '../../storage/engine.ts';
+import type { Store } from '../../storage/store.ts';
+import { Transaction, transact } from '../../storage/transaction.ts';
+import { binderFor } from '../binding.ts';
+import type { Call, Notice } from '../commands/call.ts';
+import type { Reading, RunWriting, Writing } from '../commands/dispatch.ts';
+import { describeQuery, showQuery } from '../commands/inspect.ts';
+import { inUserTerms } from '../constraint-errors.ts';
+import type { Refresher } from '../refresh/refresher.ts';
+import { printerFor } from '../scans.ts';
+import type { JobStatus } from '../scheduler/scheduler.ts';
+import { systemSchema } from '../system/schema.ts';
+import { Settings } from './settings.ts';
+
+export interface Backend {
+  readonly store: Store;
+  readonly refresher: Refresher;
+  readonly runWriting: RunWriting;
+  readonly jobStatus: (id: number) => JobStatus | undefined;
+}
+
+export interface Outcome {
+  /** Absent for a query, whose tag counts the rows sent. */
+  readonly tag?: string;
+  /** Must be closed before the session's next statement. */
+  readonly rows?: ResultStream;
+}
+
+/** An implicit block holds the statements of one message together. */
+interface Block {
+  readonly transaction: Transaction;
+  readonly settingsBefore: Settings;
+  explicit: boolean;
+  readOnly: boolean;
+}
+
+export function isReading(statement: Statement): statement is Reading {
+  return (
+    statement.kind === 'query' ||
+    statement.kind === 'show' ||
+    statement.kind === 'describe' ||
+    statement.kind === 'show setting'
+  );
+}
+
+export class Session {
+  settings: Settings;
+  private block?: Block;
+  /** After an error inside BEGIN, until the client ends the transaction. */
+  private failed = false;
+
+  constructor(
+    private readonly backend: Backend,
+    readonly user: string,
+    private readonly initial: Settings = new Settings(),
+    private readonly send: (notice: Notice) => void = () => {},
+  ) {
+    this.settings = initial;
+  }
+
+  get status(): 'idle' | 'in transaction' | 'failed' {
+    return this.failed ? 'failed' : this.block?.explicit ? 'in transaction' : 'idle';
+  }
+
+  get holdsTransaction(): boolean {
+    return this.block !== undefined;
+  }
+
+  private readonly notice = (notice: string | Notice): void => {
+    const full: Notice = typeof notice === 'string' ? { severity: 'NOTICE', message: notice } : notice;
+    if (this.settings.shows(full.severity)) this.send(full);
+  };
+
+  private readonly names = (catalog: Catalog): Names => ({ catalog, searchPath: this.settings.searchPath });
+
+  /** `transaction` is where the statement will run; a statement that is only described has none. */
+  binder(
+    parameters: BindContext['parameters'],
+    transaction = this.block?.transaction,
+    catalog = transaction?.catalog ?? this.backend.store.head.catalog,
+  ): Binder {
+    const names = this.names(catalog);
+    const observe = () => ({
+      catalog,
+      moment: transaction?.moment ?? this.backend.store.head,
+      job: this.backend.jobStatus,
+    });
+    return binderFor(catalog, this.user, { ...names, ...systemSchema(names, observe), parameters });
+  }
+
+  async bindReading(binder: Binder, statement: Reading): Promise<Query> {
+    if (statement.kind === 'query') return binder.query(statement.query);
+    if (statement.kind === 'show') return binder.query(await showQuery(binder.context, statement));
+    if (statement.kind === 'describe') return binder.query(await describeQuery(binder.context, statement));
+    const { name, value } = this.settings.show(statement.name);
+    return { ...select([]), items: [{ expr: text(value), alias: name }] };
+  }
+
+  checkUsable(statement: Statement | undefined): void {
+    if (!this.failed || statement?.kind === 'commit' || statement?.kind === 'rollback') return;
+    throw new SqlError(
+      'in_failed_sql_transaction',
+      'current transaction is aborted, commands ignored until end of transaction block',
+    );
+  }
+
+  /** With `more`, further statements follow in the same message, and all of them commit together in `finish`. */
+  async execute(
+    statement: Statement,
+    parameters: readonly Expr[],
+    signal: AbortSignal,
+    more = false,
+  ): Promise<Outcome> {
+    this.checkUsable(statement);
+    switch (statement.kind) {
+      case 'begin':
+      case 'commit':
+      case 'rollback':
+      case 'set':
+        return { tag: await this.control(statement) };
+      case 'refresh': {
+        if (this.block?.explicit)
+          throw new SqlError('active_sql_transaction', 'REFRESH DYNAMIC TABLE cannot run inside a transaction block');
+        await this.finish();
+        const table = resolve(this.names(this.backend.store.head.catalog), statement.name, 'dynamic table');
+        await this.backend.refresher.refresh(table, 'MANUAL', true, signal);
+        return { tag: 'REFRESH DYNAMIC TABLE' };
+      }
+      default:
+        if (more) this.open();
+        if (!isReading(statement)) return this.write(statement, parameters, signal);
+        return {
+          tag: statement.kind === 'show setting' ? 'SHOW' : undefined,
+          rows: await this.read(signal, async (transaction) => {
+            await transaction.start();
+            const binder = this.binder(parameters, transaction);
+            const query = await this.bindReading(binder, statement);
+            return (await printerFor(transaction, binder.sources))(query);
+          }),
+        };
+    }
+  }
+
+  private open(): Block {
+    this.block ??= {
+      transaction: new Transaction(this.backend.store),
+      settingsBefore: this.settings,
+      explicit: false,
+      readOnly: false,
+    };
+    return this.block;
+  }
+
+  private async read(signal: AbortSignal, sql: (transaction: Transaction) => Promise<string>): Promise<ResultStream> {
+    const own = this.block ? undefined : new Transaction(this.backend.store);
+    const transaction = own ?? this.open().transaction;
+    transaction.signal = signal;
+    try {
+      const rows = await transaction.stream(await sql(transaction));
+      const close = (): void => {
+        rows.close();
+        void own?.end();
+      };
+      return { ...rows, close };
+    } catch (error) {
+      await own?.end();
+      throw error;
+    }
+  }
+
+  private async write(statement: Writing, parameters: readonly Expr[], signal: AbortSignal): Promise<Outcome> {
+    const { block, backend, user, names } = this;
+    if (block?.readOnly) throw new SqlError('read_only_sql_transaction', 'cannot write in a read-only transaction');
+    const said = new Set<string>();
+    const attempt = (transaction: Transaction) => {
+      // A statement may be planned or tried more than once, and should still say each thing once.
+      const notice: Call['notice'] = (each) => {
+        if (!said.has(JSON.stringify(each))) this.notice(each);
+        said.add(JSON.stringify(each));
+      };
+      transaction.signal = signal;
+      return backend.runWriting(
+        { transaction, user, names, notice, binder: (catalog) => this.binder(parameters, transaction, catalog) },
+        statement,
+      );
+    };
+    const { tag, rows } = block
+      ? await attempt(block.transaction)
+      : (await transact(backend.store, signal, attempt)).result;
+    await block?.transaction.dropTemps();
+    // The write is done, so its report is not for a late cancel to stop.
+    return {
+      tag,
+      rows: rows === undefined ? undefined : await this.read(new AbortController().signal, async () => rows),
+    };
+  }
+
+  private async control(statement: SessionStatement): Promise<string> {
+    if (statement.kind === 'set') {
+      const { name, values } = statement;
+      if (name === undefined) this.settings = this.initial;
+      else
+        this.settings =
+          values.length > 0
+            ? this.settings.withList(name, values)
+            : this.settings.with(name, this.initial.show(name).value);
+      return statement.verb;
+    }
+    if (statement.kind === 'begin') {
+      if (this.block?.explicit)
+        this.notice({ severity: 'WARNING', code: '25001', message: 'there is already a transaction in progress' });
+      else Object.assign(this.open(), { explicit: true, readOnly: statement.readOnly });
+      return 'BEGIN';
+    }
+    if (this.status === 'idle')
+      this.notice({ severity: 'WARNING', code: '25P01', message: 'there is no transaction in progress' });
+    const commits = statement.kind === 'commit' && !this.failed;
+    this.failed = false;
+    await (commits ? this.commit() : this.rollBack());
+    return commits ? 'COMMIT' : 'ROLLBACK';
+  }
+
+  private async commit(): Promise<void> {
+    const { block } = this;
+    this.block = undefined;
+    await block?.transaction.commit().catch((error: unknown) => {
+      this.settings = block.settingsBefore;
+      throw inUserTerms(error, block.transaction.catalog);
+    });
+  }
+
+  /** Commits an implicit block. */
+  async finish(): Promise<void> {
+    if (!this.block?.explicit) await this.commit();
+  }
+
+  /** Any error ends the transaction at once, so that its locks and snapshot do not wait for the client. */
+  async fail(): Promise<void> {
+    this.failed ||= this.block?.explicit === true;
+    await this.rollBack();
+  }
+
+  async rollBack(): Promise<void> {
+    const { block } = this;
+    this.block = undefined;
+    this.settings = block?.settingsBefore ?? this.settings;
+    await block?.transaction.end();
+  }
+}

@@ -1,0 +1,63 @@
+/** The `sys` views of schemas, tables, columns and streams. */
+import { displayType } from '../../parser/types.ts';
+import { streamColumns } from '../../planner/streams.ts';
+import { type Catalog, isStored } from '../../storage/catalog.ts';
+import { horizonOf, positionOf } from '../../storage/moment.ts';
+import type { CatalogObject, Column, Stream } from '../../storage/objects.ts';
+import { DEFAULT_RETENTION_DAYS } from '../../storage/retention.ts';
+import { listView, NAME, nameOf, type Observed, PROVENANCE, SCHEMA_NAME } from './view.ts';
+
+export const schemas = listView((catalog) => catalog.all('schema'), { schema_name: NAME, ...PROVENANCE });
+
+export const tables = listView((catalog) => catalog.all('table', 'view', 'dynamic table'), {
+  schema_name: SCHEMA_NAME,
+  table_name: NAME,
+  is_view: ['BOOLEAN', (table) => table.kind === 'view'],
+  is_dynamic: ['BOOLEAN', (table) => table.kind === 'dynamic table'],
+  data_retention_days: [
+    'DOUBLE',
+    (table) =>
+      table.kind === 'view' ? null : (table.retentionDays ?? (table.kind === 'table' ? DEFAULT_RETENTION_DAYS : null)),
+  ],
+  definition: ['VARCHAR', (table) => (table.kind === 'table' ? null : table.query.text)],
+  ...PROVENANCE,
+});
+
+function allColumns(catalog: Catalog): { owner: CatalogObject; column: Partial<Column>; ordinal: number }[] {
+  return catalog.all('table', 'view', 'dynamic table', 'stream').flatMap((owner) => {
+    const columns =
+      owner.kind === 'stream'
+        ? streamColumns(catalog.stored(owner.tableId).columns.map(({ name, type }) => ({ name, type })))
+        : owner.columns;
+    return columns.map((column, i) => ({ owner, column, ordinal: i + 1 }));
+  });
+}
+
+export const columns = listView(allColumns, {
+  schema_name: ['VARCHAR', ({ owner }, { catalog }) => catalog.schemaName(owner)],
+  table_name: ['VARCHAR', ({ owner }) => owner.name],
+  ordinal: ['INTEGER', ({ ordinal }) => ordinal],
+  column_name: ['VARCHAR', ({ column }) => column.name],
+  data_type: ['VARCHAR', ({ column }) => column.type && displayType(column.type)],
+  is_nullable: ['BOOLEAN', ({ column }) => !column.notNull],
+  is_key: ['BOOLEAN', ({ owner, column }) => isStored(owner) && owner.key.some((id) => id === column.id)],
+  column_default: ['VARCHAR', ({ column }) => column.default],
+  comment: ['VARCHAR', ({ column }) => column.comment],
+});
+
+function offsetOf(stream: Stream, { moment }: Observed): number {
+  return positionOf(moment, stream.id, 'stream')?.feed.version ?? moment.version;
+}
+
+export const streams = listView((catalog) => catalog.all('stream'), {
+  schema_name: SCHEMA_NAME,
+  name: NAME,
+  table_name: ['VARCHAR', (stream, observed) => nameOf(stream.tableId, observed)],
+  mode: ['VARCHAR', (stream) => stream.mode],
+  offset_version: ['BIGINT', offsetOf],
+  is_stale: [
+    'BOOLEAN',
+    (stream, observed) => offsetOf(stream, observed) < horizonOf(observed.moment, stream.tableId).version,
+  ],
+  ...PROVENANCE,
+});

@@ -1,0 +1,75 @@
+/** The making of a `sys` view from things held in memory. */
+import { emptyRows } from '../../parser/printer.ts';
+import { type Literal, quoteName, quoteValue } from '../../parser/quote.ts';
+import type { Supplied } from '../../planner/binder.ts';
+import type { Catalog } from '../../storage/catalog.ts';
+import type { Moment } from '../../storage/moment.ts';
+import type { CatalogObject } from '../../storage/objects.ts';
+import type { JobStatus } from '../scheduler/scheduler.ts';
+
+/** What the views show. It is read when the query runs, inside its transaction. */
+export interface Observed {
+  readonly catalog: Catalog;
+  readonly moment: Moment;
+  job(id: number): JobStatus | undefined;
+}
+
+export type SystemView = (observed: () => Observed) => Supplied;
+
+/** Each column's type, and its value for an item. */
+export type Columns<Item> = Readonly<
+  Record<string, readonly [type: string, value: (item: Item, observed: Observed) => Literal]>
+>;
+
+export function rowsOf<Item>(items: readonly Item[], columns: Columns<Item>, observed: Observed): string {
+  const entries = Object.entries(columns);
+  if (items.length === 0) return emptyRows(entries.map(([name, [type]]) => ({ name, type })));
+  const rows = items.map(
+    (item) =>
+      `(${entries.map(([, [type, value]]) => `CAST(${quoteValue(value(item, observed))} AS ${type})`).join(', ')})`,
+  );
+  return `FROM (VALUES ${rows.join(', ')}) AS items(${entries.map(([name]) => quoteName(name)).join(', ')})`;
+}
+
+export function listView<Item>(items: (catalog: Catalog) => readonly Item[], columns: Columns<Item>): SystemView {
+  return (observe) => ({
+    columns: Object.entries(columns).map(([name, [type]]) => ({ name, type })),
+    sql: () => rowsOf(items(observe().catalog), columns, observe()),
+  });
+}
+
+/** A view over a stored table. Each column has its type and its SQL. */
+export function storedView(
+  columns: Readonly<Record<string, readonly [type: string, sql: string]>>,
+  from: (observed: Observed) => string,
+): SystemView {
+  const entries = Object.entries(columns);
+  return (observe) => ({
+    columns: entries.map(([name, [type]]) => ({ name, type })),
+    sql: () =>
+      `SELECT ${entries.map(([name, [type, sql]]) => `CAST(${sql} AS ${type}) AS ${quoteName(name)}`).join(', ')} FROM ${from(observe())}`,
+  });
+}
+
+export function timeOf(milliseconds: number | undefined): Date | undefined {
+  return milliseconds ? new Date(milliseconds) : undefined;
+}
+
+export function nameOf(id: number | undefined, { catalog }: Observed): string | undefined {
+  const object = id === undefined ? undefined : catalog.find(id);
+  return object && catalog.fullName(object);
+}
+
+export const SCHEMA_NAME = [
+  'VARCHAR',
+  (object: CatalogObject, { catalog }: Observed) => catalog.schemaName(object),
+] as const;
+export const NAME = ['VARCHAR', (object: CatalogObject) => object.name] as const;
+
+/** The columns that close the view of every kind of object. */
+export const PROVENANCE: Columns<CatalogObject> = {
+  creator: ['VARCHAR', (object) => object.owner],
+  created_time: ['TIMESTAMPTZ', (object) => timeOf(object.createdAt)],
+  last_modified_time: ['TIMESTAMPTZ', (object) => timeOf(object.modifiedAt)],
+  comment: ['VARCHAR', (object) => object.comment],
+};

@@ -1,0 +1,152 @@
+/** One client's connection, from its first byte to its last. Nothing that it sends can affect another. */
+import { randomInt } from 'node:crypto';
+import type { Socket } from 'node:net';
+import type { Logger } from 'pino';
+import { failedWith, messageOf, SqlError, unsupported } from '../../parser/error.ts';
+import { type Backend, Session } from '../session/session.ts';
+import { Fields, Inbox, type Message, violation } from './inbox.ts';
+import { Outbox } from './outbox.ts';
+import { BindMismatch, Queries } from './queries.ts';
+import type { Verifier } from './scram.ts';
+import { greet } from './startup.ts';
+
+const STARTUP_MS = 60_000;
+const FAREWELL_MS = 1000;
+const HANDLERS = { Q: 'simple', P: 'parse', B: 'bind', D: 'describe', E: 'execute', C: 'close', S: 'sync' } as const;
+/** Flush, a function call, and the COPY messages that Postgres ignores outside a COPY. */
+const OTHER_TYPES = 'HFdcf';
+
+export interface ConnectionOptions {
+  readonly backend: Backend;
+  readonly verifier?: Verifier;
+  readonly spoolDir: string;
+  readonly log: Logger;
+  readonly cancel: (processId: number, secret: number) => void;
+}
+
+export class Connection {
+  readonly secret = randomInt(2 ** 31);
+  private readonly inbox: Inbox;
+  private readonly outbox: Outbox;
+  private queries?: Queries;
+  private readonly reported = new Map<string, string>();
+  private ended = false;
+
+  constructor(
+    private readonly socket: Socket,
+    private readonly processId: number,
+    private readonly options: ConnectionOptions,
+  ) {
+    this.inbox = new Inbox(socket);
+    this.outbox = new Outbox(socket);
+    // A reset is followed by 'close', which is all that matters here.
+    socket.on('error', () => {});
+    socket.on('close', () => this.end(new SqlError('query_canceled', 'the client went away')));
+  }
+
+  cancel(): void {
+    this.queries?.cancel(new SqlError('query_canceled', 'canceling statement due to user request'));
+  }
+
+  /** Tells the client why, stops its statement and hangs up. */
+  end(reason?: SqlError): void {
+    if (this.ended) return;
+    this.ended = true;
+    if (reason) this.outbox.error('FATAL', reason);
+    if (reason) this.queries?.cancel(reason);
+    this.socket.destroySoon();
+    setTimeout(() => this.socket.destroy(), FAREWELL_MS).unref();
+  }
+
+  private asSqlError(error: unknown): SqlError {
+    if (error instanceof RangeError && error.message.includes('call stack'))
+      return new SqlError('statement_too_complex', 'the statement nests too deeply');
+    if (error instanceof SqlError && error.condition !== 'internal_error') return error;
+    this.options.log.error({ err: error }, 'internal error');
+    return error instanceof SqlError ? error : new SqlError('internal_error', messageOf(error));
+  }
+
+  private async within<T>(milliseconds: number | undefined, reason: () => SqlError, work: Promise<T>): Promise<T> {
+    const timer = milliseconds && setTimeout(() => this.end(reason()), milliseconds);
+    return work.finally(() => clearTimeout(timer));
+  }
+
+  async serve(): Promise<void> {
+    const { inbox, outbox, options } = this;
+    try {
+      const greeting = await this.within(
+        STARTUP_MS,
+        () => violation('timed out waiting for the client to log in'),
+        greet(inbox, outbox, options.verifier),
+      );
+      if (greeting?.kind === 'cancel') options.cancel(greeting.processId, greeting.secret);
+      if (greeting?.kind !== 'session') return;
+      const session = new Session(options.backend, greeting.user, greeting.settings, (notice) => outbox.notice(notice));
+      const queries = new Queries(session, inbox, outbox, options.spoolDir);
+      this.queries = queries;
+      outbox.backendKey(this.processId, this.secret);
+      this.ready(session);
+      await this.converse(session, queries).finally(async () => {
+        await queries.closePortals();
+        await session.rollBack();
+      });
+    } catch (error) {
+      this.end(this.asSqlError(error));
+    } finally {
+      this.end();
+    }
+  }
+
+  private ready(session: Session): void {
+    for (const [name, value] of session.settings.reported) {
+      if (this.reported.get(name) !== value) this.outbox.parameterStatus(name, value);
+      this.reported.set(name, value);
+    }
+    this.outbox.ready(session.status);
+  }
+
+  private async nextMessage(session: Session): Promise<Message | undefined> {
+    const limit = session.holdsTransaction
+      ? session.settings.timeout('idle_in_transaction_session_timeout')
+      : undefined;
+    const reason = (): SqlError =>
+      new SqlError('idle_in_transaction_session_timeout', 'terminating connection due to idle-in-transaction timeout');
+    // A client that sends and never reads must not make us hoard its answers.
+    return this.within(
+      limit,
+      reason,
+      Promise.resolve(this.outbox.backlog()).then(() => this.inbox.next()),
+    );
+  }
+
+  private async converse(session: Session, queries: Queries): Promise<void> {
+    // After an error in the extended protocol, everything up to Sync is dropped.
+    let skipping = false;
+    for (
+      let message = await this.nextMessage(session);
+      message && message.type !== 'X' && !this.ended;
+      message = await this.nextMessage(session)
+    ) {
+      const { type, body } = message;
+      const handler = Object.hasOwn(HANDLERS, type) ? HANDLERS[type as keyof typeof HANDLERS] : undefined;
+      if (!handler && !OTHER_TYPES.includes(type))
+        throw violation(`invalid frontend message type ${type.charCodeAt(0)}`);
+      if (skipping && type !== 'S') continue;
+      const endsExchange = 'QSF'.includes(type);
+      skipping = false;
+      queries.text = undefined;
+      try {
+        if (handler) await queries[handler](new Fields(body));
+        else if (type === 'F') throw unsupported('the function call protocol');
+        else this.outbox.flush();
+      } catch (error) {
+        if (this.ended || (failedWith(error, 'protocol_violation') && !(error instanceof BindMismatch))) throw error;
+        await queries.closePortals();
+        await session.fail();
+        this.outbox.error('ERROR', this.asSqlError(error), queries.text);
+        skipping = !endsExchange;
+      }
+      if (endsExchange) this.ready(session);
+    }
+  }
+}

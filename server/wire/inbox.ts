@@ -1,0 +1,134 @@
+/** Splits a socket's bytes into the client's messages. */
+import type { Socket } from 'node:net';
+import { BufferReader } from 'pg-protocol/dist/buffer-reader.js';
+import { SqlError } from '../../parser/error.ts';
+
+export const MAX_MESSAGE_BYTES = 256 * 2 ** 20;
+/** Until the client is known, it may send only a little. */
+export const MAX_STARTUP_BYTES = 10_000;
+const READ_AHEAD_BYTES = 2 ** 20;
+
+export function violation(message: string): SqlError {
+  return new SqlError('protocol_violation', message);
+}
+
+/** The fields of one message. Reading past its end is the client's fault, and is reported as that. */
+export class Fields {
+  private readonly reader = new BufferReader();
+  private offset = 0;
+
+  constructor(private readonly body: Buffer) {}
+
+  private take(length: number): BufferReader {
+    if (length < 0 || this.offset + length > this.body.length) throw violation('invalid message format');
+    this.reader.setBuffer(this.offset, this.body);
+    this.offset += length;
+    return this.reader;
+  }
+
+  int16(): number {
+    return this.take(2).int16();
+  }
+
+  int32(): number {
+    return this.take(4).int32();
+  }
+
+  bytes(length: number): Buffer {
+    return this.take(length).bytes(length);
+  }
+
+  /** The bytes of a string that ends in a zero. */
+  terminated(): Buffer {
+    const bytes = this.bytes(this.body.indexOf(0, this.offset) - this.offset);
+    this.offset++;
+    return bytes;
+  }
+
+  string(): string {
+    return this.terminated().toString();
+  }
+
+  /** A count of up to 65,535, and that many items. */
+  list<T>(item: () => T): T[] {
+    return Array.from({ length: this.int16() & 0xffff }, item);
+  }
+
+  end(): void {
+    if (this.offset !== this.body.length) throw violation('invalid message format');
+  }
+}
+
+export interface Message {
+  readonly type: string;
+  readonly body: Buffer;
+}
+
+export class Inbox {
+  private chunks: Buffer[] = [];
+  private size = 0;
+  private wanted = 0;
+  private ended = false;
+  private wake?: () => void;
+  private readonly ahead: Message[] = [];
+
+  constructor(private readonly socket: Socket) {
+    socket.on('data', (chunk: Buffer) => {
+      this.chunks.push(chunk);
+      this.size += chunk.length;
+      if (this.size >= this.wanted + READ_AHEAD_BYTES) socket.pause();
+      if (this.size >= this.wanted) this.wake?.();
+    });
+    socket.on('close', () => {
+      this.ended = true;
+      this.wake?.();
+    });
+  }
+
+  /** Undefined if the client went away first. */
+  private async read(length: number): Promise<Buffer | undefined> {
+    this.wanted = length;
+    while (this.size < length) {
+      if (this.ended) return undefined;
+      this.socket.resume();
+      await new Promise<void>((resolve) => {
+        this.wake = resolve;
+      });
+    }
+    this.wanted = 0;
+    if ((this.chunks[0]?.length ?? 0) < length) this.chunks = [Buffer.concat(this.chunks)];
+    const [first = Buffer.alloc(0)] = this.chunks;
+    if (first.length > length) this.chunks[0] = first.subarray(length);
+    else this.chunks.shift();
+    this.size -= length;
+    return first.subarray(0, length);
+  }
+
+  /** A length and a body, with no type before them, as the first message has. */
+  async untyped(limit: number): Promise<Buffer | undefined> {
+    const length = (await this.read(4))?.readInt32BE();
+    if (length === undefined) return undefined;
+    if (length < 4 || length > limit) throw violation(`invalid message length ${length}; the limit is ${limit} bytes`);
+    return this.read(length - 4);
+  }
+
+  private async receive(limit: number): Promise<Message | undefined> {
+    const type = (await this.read(1))?.toString('latin1');
+    const body = type === undefined ? undefined : await this.untyped(limit);
+    return type === undefined || !body ? undefined : { type, body };
+  }
+
+  async next(limit = MAX_MESSAGE_BYTES): Promise<Message | undefined> {
+    return this.ahead.shift() ?? this.receive(limit);
+  }
+
+  /** The message that `next` would give after `skip` others. */
+  async peek(skip = 0): Promise<Message | undefined> {
+    while (this.ahead.length <= skip) {
+      const message = await this.receive(MAX_MESSAGE_BYTES);
+      if (!message) return undefined;
+      this.ahead.push(message);
+    }
+    return this.ahead[skip];
+  }
+}

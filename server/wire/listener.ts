@@ -1,0 +1,45 @@
+import { once } from 'node:events';
+import { type AddressInfo, createServer } from 'node:net';
+import { messageOf, SqlError } from '../../parser/error.ts';
+import { Connection, type ConnectionOptions } from './connection.ts';
+
+export interface Listener {
+  readonly port: number;
+  /** Stops accepting, ends every connection, and returns once their transactions are rolled back. */
+  close(): Promise<void>;
+}
+
+export async function listen(
+  host: string,
+  port: number,
+  options: Omit<ConnectionOptions, 'cancel'>,
+): Promise<Listener> {
+  const connections = new Map<number, { connection: Connection; served: Promise<unknown> }>();
+  let lastId = 0;
+  const cancel = (processId: number, secret: number): void => {
+    const connection = connections.get(processId)?.connection;
+    if (connection?.secret === secret) connection.cancel();
+  };
+  const server = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: 60_000 }, (socket) => {
+    lastId = (lastId % (2 ** 31 - 1)) + 1;
+    const id = lastId;
+    const connection = new Connection(socket, id, { ...options, cancel });
+    connections.set(id, { connection, served: connection.serve().finally(() => connections.delete(id)) });
+  });
+  await once(server.listen(port, host), 'listening').catch((error: unknown) => {
+    throw new SqlError('io_error', `could not listen on ${host}:${port}: ${messageOf(error)}`, {
+      hint: 'Choose another --port or --host.',
+    });
+  });
+  server.on('error', (error) => options.log.error({ err: error }, 'could not accept a connection'));
+  return {
+    port: (server.address() as AddressInfo).port,
+    async close() {
+      server.close();
+      const open = [...connections.values()];
+      for (const { connection } of open)
+        connection.end(new SqlError('admin_shutdown', 'terminating connection because the server is stopping'));
+      await Promise.all(open.map(({ served }) => served));
+    },
+  };
+}

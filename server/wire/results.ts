@@ -1,0 +1,121 @@
+/** A query's rows on their way to the client. */
+import { randomUUID } from 'node:crypto';
+import { type FileHandle, open, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { messageOf, SqlError } from '../../parser/error.ts';
+import type { ResultStream } from '../../storage/engine.ts';
+import type { Outbox } from './outbox.ts';
+import { encodeRows } from './rows.ts';
+
+/** A client that reads nothing for this long no longer gets to hold a snapshot open. */
+const STALL_MS = 5000;
+const MAX_SPOOL_BYTES = 8 * 2 ** 30;
+
+interface Batch {
+  readonly bytes: Buffer;
+  readonly rows: number;
+}
+
+export class Results {
+  readonly columns: ResultStream['columns'];
+  private live?: ResultStream;
+  private left?: Batch;
+  private spooled?: {
+    readonly file: FileHandle;
+    readonly batches: { position: number; length: number; rows: number }[];
+  };
+
+  constructor(
+    stream: ResultStream,
+    private readonly spoolDir: string,
+  ) {
+    this.live = stream;
+    this.columns = stream.columns;
+  }
+
+  private async fetch(): Promise<Batch | undefined> {
+    const chunk = await this.live?.next();
+    if (chunk)
+      return {
+        bytes: encodeRows(
+          chunk,
+          this.columns.map((column) => column.type),
+        ),
+        rows: chunk.rowCount,
+      };
+    this.live?.close();
+    this.live = undefined;
+    return undefined;
+  }
+
+  private async next(): Promise<Batch | undefined> {
+    const { left, spooled } = this;
+    this.left = undefined;
+    if (left || !spooled) return left ?? this.fetch();
+    const batch = spooled.batches.pop();
+    if (!batch) return undefined;
+    const { buffer } = await spooled.file.read(Buffer.allocUnsafe(batch.length), 0, batch.length, batch.position);
+    return { bytes: buffer, rows: batch.rows };
+  }
+
+  /** Moves the remaining rows to disk, which frees the engine's connection and the snapshot. */
+  async spool(): Promise<void> {
+    let batch = await this.fetch();
+    if (!batch) return;
+    const path = join(this.spoolDir, randomUUID());
+    const spooled: Results['spooled'] = { file: await open(path, 'w+'), batches: [] };
+    this.spooled = spooled;
+    await rm(path);
+    for (let position = 0; batch; position += batch.bytes.length, batch = await this.fetch()) {
+      if (position > MAX_SPOOL_BYTES) {
+        throw new SqlError('configuration_limit_exceeded', 'the unread rows of a result exceed 8 GB', {
+          hint: 'Read the result without pausing, or ask for fewer rows.',
+        });
+      }
+      await spooled.file.writeFile(batch.bytes).catch((error: unknown) => {
+        throw new SqlError('io_error', `could not keep the unread rows of a result: ${messageOf(error)}`);
+      });
+      spooled.batches.push({ position, length: batch.bytes.length, rows: batch.rows });
+    }
+    spooled.batches.reverse();
+  }
+
+  /** Sends up to `limit` rows, no faster than the client reads them, and gives their number. */
+  async send(outbox: Outbox, limit: number, signal: AbortSignal): Promise<number> {
+    let sent = 0;
+    while (sent < limit) {
+      const batch = await this.next();
+      if (!batch) break;
+      signal.throwIfAborted();
+      const rows = Math.min(batch.rows, limit - sent);
+      let end = rows === batch.rows ? batch.bytes.length : 0;
+      for (let i = 0; rows < batch.rows && i < rows; i++) end += 1 + batch.bytes.readInt32BE(end + 1);
+      if (rows < batch.rows) this.left = { bytes: batch.bytes.subarray(end), rows: batch.rows - rows };
+      outbox.raw(batch.bytes.subarray(0, end));
+      sent += rows;
+      const backlog = outbox.backlog();
+      if (backlog && this.live && (await stalls(backlog))) await this.spool();
+      await backlog;
+    }
+    return sent;
+  }
+
+  async close(): Promise<void> {
+    const { live, spooled } = this;
+    this.live = undefined;
+    this.spooled = undefined;
+    this.left = undefined;
+    live?.close();
+    await spooled?.file.close();
+  }
+}
+
+function stalls(backlog: Promise<void>): Promise<boolean> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(resolve, STALL_MS, true);
+    void backlog.then(() => {
+      clearTimeout(timer);
+      resolve(false);
+    });
+  });
+}

@@ -1,0 +1,50 @@
+/** The server's side of SCRAM-SHA-256 (RFC 5802 and 7677), without channel binding. */
+import { createHash, createHmac, pbkdf2Sync, randomBytes, timingSafeEqual } from 'node:crypto';
+import { violation } from './inbox.ts';
+
+export const MECHANISM = 'SCRAM-SHA-256';
+const ITERATIONS = 4096;
+
+export interface Verifier {
+  readonly salt: Buffer;
+  readonly storedKey: Buffer;
+  readonly serverKey: Buffer;
+}
+
+function hmac(key: Buffer, text: string): Buffer {
+  return createHmac('sha256', key).update(text).digest();
+}
+
+function sha256(bytes: Uint8Array): Buffer {
+  return createHash('sha256').update(bytes).digest();
+}
+
+export function verifierFor(password: string): Verifier {
+  const salt = randomBytes(16);
+  const salted = pbkdf2Sync(password.normalize('NFKC'), salt, ITERATIONS, 32, 'sha256');
+  return { salt, storedKey: sha256(hmac(salted, 'Client Key')), serverKey: hmac(salted, 'Server Key') };
+}
+
+/** Answers the client's first message. `verify` gives the server's last one, or undefined for a wrong password. */
+export function challenge(
+  verifier: Verifier,
+  clientFirst: string,
+): { serverFirst: string; verify(clientFinal: string): string | undefined } {
+  const [, header, bare, clientNonce] = /^([ny],,)(n=[^,]*,r=([^,]+).*)$/s.exec(clientFirst) ?? [];
+  if (!header) throw violation('malformed SCRAM message');
+  const nonce = clientNonce + randomBytes(18).toString('base64');
+  const serverFirst = `r=${nonce},s=${verifier.salt.toString('base64')},i=${ITERATIONS}`;
+  const expected = `c=${Buffer.from(header).toString('base64')},r=${nonce}`;
+  return {
+    serverFirst,
+    verify(clientFinal) {
+      if (!clientFinal.startsWith(`${expected},p=`)) throw violation('malformed SCRAM message');
+      const proof = Buffer.from(clientFinal.slice(expected.length + 3), 'base64');
+      const exchange = `${bare},${serverFirst},${expected}`;
+      const clientKey = hmac(verifier.storedKey, exchange).map((byte, i) => byte ^ (proof[i] ?? 0));
+      return timingSafeEqual(sha256(clientKey), verifier.storedKey)
+        ? `v=${hmac(verifier.serverKey, exchange).toString('base64')}`
+        : undefined;
+    },
+  };
+}

@@ -1,0 +1,79 @@
+/** DuckDB's types as the Postgres types that clients know. */
+import { type DuckDBType, DuckDBTypeId as Id } from '@duckdb/node-api';
+import { FREE_NUMERIC } from '../../parser/types.ts';
+
+interface PostgresType {
+  readonly oid: number;
+  readonly arrayOid: number;
+  readonly size: number;
+  /** The DuckDB type of a parameter declared with this OID. Absent if its text is better left untyped. */
+  readonly parameter?: string;
+  readonly from: readonly Id[];
+}
+
+const TEXT: PostgresType = { oid: 25, arrayOid: 1009, size: -1, from: [] };
+const JSON_TYPE: PostgresType = { oid: 114, arrayOid: 199, size: -1, parameter: 'JSON', from: [Id.STRUCT, Id.MAP] };
+const TYPES: readonly PostgresType[] = [
+  TEXT,
+  JSON_TYPE,
+  { oid: 16, arrayOid: 1000, size: 1, parameter: 'BOOLEAN', from: [Id.BOOLEAN] },
+  { oid: 17, arrayOid: 1001, size: -1, parameter: 'BLOB', from: [Id.BLOB] },
+  { oid: 21, arrayOid: 1005, size: 2, parameter: 'SMALLINT', from: [Id.TINYINT, Id.UTINYINT, Id.SMALLINT] },
+  { oid: 23, arrayOid: 1007, size: 4, parameter: 'INTEGER', from: [Id.USMALLINT, Id.INTEGER] },
+  { oid: 20, arrayOid: 1016, size: 8, parameter: 'BIGINT', from: [Id.UINTEGER, Id.BIGINT] },
+  { oid: 700, arrayOid: 1021, size: 4, parameter: 'FLOAT', from: [Id.FLOAT] },
+  { oid: 701, arrayOid: 1022, size: 8, parameter: 'DOUBLE', from: [Id.DOUBLE] },
+  {
+    oid: 1700,
+    arrayOid: 1231,
+    size: -1,
+    parameter: 'DECIMAL(38,9)',
+    from: [Id.DECIMAL, Id.UBIGINT, Id.HUGEINT, Id.UHUGEINT, Id.BIGNUM],
+  },
+  { oid: 1082, arrayOid: 1182, size: 4, parameter: 'DATE', from: [Id.DATE] },
+  { oid: 1083, arrayOid: 1183, size: 8, parameter: 'TIME', from: [Id.TIME, Id.TIME_NS] },
+  { oid: 1266, arrayOid: 1270, size: 12, parameter: 'TIMETZ', from: [Id.TIME_TZ] },
+  {
+    oid: 1114,
+    arrayOid: 1115,
+    size: 8,
+    parameter: 'TIMESTAMP',
+    from: [Id.TIMESTAMP, Id.TIMESTAMP_S, Id.TIMESTAMP_MS, Id.TIMESTAMP_NS],
+  },
+  { oid: 1184, arrayOid: 1185, size: 8, parameter: 'TIMESTAMPTZ', from: [Id.TIMESTAMP_TZ] },
+  { oid: 1186, arrayOid: 1187, size: 16, parameter: 'INTERVAL', from: [Id.INTERVAL] },
+  { oid: 2950, arrayOid: 2951, size: 16, parameter: 'UUID', from: [Id.UUID] },
+  { oid: 1562, arrayOid: 1563, size: -1, parameter: 'BIT', from: [Id.BIT] },
+];
+
+export function elementOf(type: DuckDBType): DuckDBType | undefined {
+  return type.typeId === Id.LIST || type.typeId === Id.ARRAY ? type.valueType : undefined;
+}
+
+/** Structs and maps are sent as JSON. So are lists of those, and lists of lists, which Postgres's arrays cannot hold. */
+export function isSentAsJson(type: DuckDBType): boolean {
+  const element = elementOf(type);
+  return element ? elementOf(element) !== undefined || isSentAsJson(element) : JSON_TYPE.from.includes(type.typeId);
+}
+
+export function isFreeNumeric(type: DuckDBType): boolean {
+  return type.typeId === Id.DECIMAL && type.width === FREE_NUMERIC.width && type.scale === FREE_NUMERIC.scale;
+}
+
+export function postgresType(type: DuckDBType): { oid: number; size: number; modifier: number } {
+  const element = isSentAsJson(type) ? undefined : elementOf(type);
+  const base = element ?? type;
+  const { oid, arrayOid, size } =
+    base.alias === 'JSON' || isSentAsJson(base)
+      ? JSON_TYPE
+      : (TYPES.find((each) => each.from.includes(base.typeId)) ?? TEXT);
+  const modifier = type.typeId === Id.DECIMAL && !isFreeNumeric(type) ? (type.width << 16) + type.scale + 4 : -1;
+  return element ? { oid: arrayOid, size: -1, modifier } : { oid, size, modifier };
+}
+
+export const TEXT_OID = TEXT.oid;
+
+export function parameterType(oid: number): string | undefined {
+  const type = TYPES.find((each) => each.oid === oid || each.arrayOid === oid);
+  return type?.arrayOid === oid ? `${type.parameter ?? 'VARCHAR'}[]` : type?.parameter;
+}
