@@ -1,0 +1,108 @@
+// The statements of Singdata's pipeline guide, unchanged, typed into psql and sent through node-postgres.
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { startPenstock } from './support/penstock.mjs';
+import { cleanUp, until } from './support/processes.mjs';
+import { available } from './support/programs.mjs';
+import { startKafka } from './support/services.mjs';
+
+const PATTERN_1 = `
+CREATE TABLE IF NOT EXISTS ods.app_events ( event_id STRING, user_id BIGINT, event_type STRING, page STRING, ts TIMESTAMP );
+CREATE PIPE ods.kafka_events_pipe AS COPY INTO ods.app_events FROM READ_KAFKA( CONNECTION => 'kafka_conn', TOPIC => 'app_events' ) USING JSON;
+CREATE DYNAMIC TABLE dwd.event_stats TARGET_LAG = '1 minute' VCLUSTER = 'default' AS SELECT DATE_TRUNC('minute', ts) AS minute, event_type, COUNT(*) AS event_cnt, COUNT(DISTINCT user_id) AS uv FROM ods.app_events GROUP BY 1, 2;
+SELECT * FROM dwd.event_stats ORDER BY minute DESC LIMIT 5;`;
+const CONSUMERS = `
+ALTER TABLE orders SET PROPERTIES ('change_tracking' = 'true');
+CREATE TABLE STREAM orders_stream_for_dw ON TABLE orders WITH PROPERTIES ('TABLE_STREAM_MODE' = 'STANDARD');
+CREATE TABLE STREAM orders_stream_for_notify ON TABLE orders WITH PROPERTIES ('TABLE_STREAM_MODE' = 'APPEND_ONLY');`;
+const PATTERN_3 = `
+CREATE TABLE STREAM orders_sync_stream ON TABLE ods.orders WITH PROPERTIES ('TABLE_STREAM_MODE' = 'STANDARD');
+CREATE TABLE IF NOT EXISTS dwd.orders_replica AS SELECT * FROM ods.orders WHERE 1=0;`;
+const MERGE = `
+MERGE INTO dwd.orders_replica t USING orders_sync_stream s ON t.order_id = s.order_id WHEN MATCHED AND s.__change_type = 'UPDATE_AFTER' THEN UPDATE SET t.status = s.status, t.amount = s.amount WHEN MATCHED AND s.__change_type = 'DELETE' THEN DELETE WHEN NOT MATCHED AND s.__change_type = 'INSERT' THEN INSERT VALUES (s.order_id, s.customer_id, s.product, s.amount, s.status, s.order_date);`;
+
+afterAll(cleanUp);
+
+describe.runIf(available('kcat', 'psql')).for(['psql', 'node-postgres'])('through %s', (via) => {
+  let kafka;
+  let server;
+  let run;
+  beforeAll(async () => {
+    [kafka, server] = await Promise.all([startKafka(), startPenstock()]);
+    const client = await server.connect();
+    run = via === 'psql' ? server.psql : async (sql) => (await client.rows(sql)).map((row) => row.join('|')).join('\n');
+    await run(
+      `CREATE SCHEMA ods; CREATE SCHEMA dwd; CREATE STORAGE CONNECTION kafka_conn TYPE KAFKA BOOTSTRAP_SERVERS = ['${kafka.address}'];`,
+    );
+    return () => kafka.stop();
+  });
+
+  test('Kafka feeds a table, and two dynamic tables follow by themselves', async () => {
+    const event = (user_id, second) => ({
+      event_id: `e${second}`,
+      user_id,
+      event_type: 'click',
+      page: '/',
+      ts: `2026-01-01T10:00:${second}Z`,
+    });
+    const modes = async () =>
+      (await run(`SHOW DYNAMIC TABLE REFRESH HISTORY WHERE name = 'event_stats';`))
+        .split('\n')
+        .map((line) => line.split('|')[10]);
+    await run(PATTERN_1);
+    await kafka.produce('app_events', [event(1, 10), event(1, 20), event(2, 30)]);
+    await until(async () => (await run('SELECT * FROM dwd.event_stats;')) === '2026-01-01 10:00:00|click|3|2');
+    expect(await modes()).toEqual(['INCREMENTAL', 'FULL']);
+
+    await run(
+      `CREATE DYNAMIC TABLE dwd.daily TARGET_LAG = '1 second' AS SELECT minute::date AS day, sum(event_cnt) AS events, max(uv) AS peak FROM dwd.event_stats GROUP BY 1;`,
+    );
+    await kafka.produce('app_events', [event(3, 40)]);
+    await until(async () => (await run('SELECT * FROM dwd.daily;')) === '2026-01-01|4|3');
+    await run(`ALTER DYNAMIC TABLE dwd.event_stats SET TARGET_LAG = '1 second';`);
+    await until(async () => (await modes())[0] === 'NO_DATA');
+    expect(await modes()).toEqual(['NO_DATA', 'INCREMENTAL', 'INCREMENTAL', 'FULL']);
+  });
+
+  test.for(['', 'PRIMARY KEY'])(
+    'the MERGE keeps the replica in step (order_id %s)',
+
+    async (key) => {
+      await run(`DROP TABLE IF EXISTS ods.orders, dwd.orders_replica CASCADE;
+      CREATE TABLE ods.orders (order_id BIGINT ${key}, customer_id BIGINT, product STRING, amount DECIMAL(10,2), status STRING, order_date DATE);`);
+      await run(PATTERN_3);
+      const order = (id, status) => `INSERT INTO ods.orders VALUES (${id}, 7, 'pump', 9.5, '${status}', '2026-01-01');`;
+      const changes = [
+        order(1, 'new') + order(2, 'new') + order(3, 'new'),
+        `UPDATE ods.orders SET status = 'paid', amount = 10 WHERE order_id = 1; DELETE FROM ods.orders WHERE order_id = 2; ${order(4, 'new')}`,
+        'UPDATE ods.orders SET amount = amount + 1;',
+        ...(key
+          ? [
+              `DELETE FROM ods.orders WHERE order_id = 3; ${order(3, 'again')} UPDATE ods.orders SET order_id = 40 WHERE order_id = 4;`,
+            ]
+          : []),
+      ];
+      for (const change of changes) {
+        await run(change);
+        const waiting = await run('SELECT count(*) FROM orders_sync_stream;');
+        await run(`BEGIN; ${MERGE} ROLLBACK;`);
+        expect(await run('SELECT count(*) FROM orders_sync_stream;')).toBe(waiting);
+        await run(MERGE);
+        expect(await run('SELECT * FROM dwd.orders_replica ORDER BY 1;')).toBe(
+          await run('SELECT * FROM ods.orders ORDER BY 1;'),
+        );
+        expect([waiting === '0', await run('SELECT count(*) FROM orders_sync_stream;')]).toEqual([false, '0']);
+      }
+    },
+  );
+
+  test('each consumer has an offset of its own', async () => {
+    await run('CREATE TABLE orders (id INT, status STRING); CREATE TABLE notified (id INT);');
+    await run(CONSUMERS);
+    await run(`INSERT INTO orders VALUES (1, 'new');`);
+    await run(`UPDATE orders SET status = 'paid';`);
+    expect(await run('SELECT status FROM orders_stream_for_notify;')).toBe('new');
+    await run('INSERT INTO notified SELECT id FROM orders_stream_for_notify;');
+    expect(await run('SELECT count(*) FROM orders_stream_for_notify;')).toBe('0');
+    expect(await run('SELECT __change_type, status FROM orders_stream_for_dw;')).toBe('INSERT|paid');
+  });
+});

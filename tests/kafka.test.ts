@@ -1,0 +1,257 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { committedRecords } from '../storage/sources/kafka.ts';
+import { TopicReader } from '../storage/sources/topic.ts';
+import { startPenstock } from './support/penstock.mjs';
+import { cleanUp, freePort, until } from './support/processes.mjs';
+import { available } from './support/programs.mjs';
+import { startKafka } from './support/services.mjs';
+
+afterAll(cleanUp);
+
+describe.runIf(available('kcat'))('a Kafka pipe', () => {
+  let kafka;
+  let db;
+  beforeAll(async () => {
+    kafka = await startKafka();
+    db = await (await startPenstock()).connect();
+    await db.query(`CREATE STORAGE CONNECTION k TYPE KAFKA BOOTSTRAP_SERVERS = ['${kafka.address}']`);
+    return () => kafka.stop();
+  });
+
+  const pipe = (name, columns, { properties = '', options = '', connection = 'k' } = {}) =>
+    db.query(`CREATE TABLE ${name} (${columns});
+      CREATE PIPE ${name} ${properties} AS COPY INTO ${name} FROM READ_KAFKA(CONNECTION => '${connection}', TOPIC => '${name}') USING JSON ${options}`);
+  const status = (name, column) => db.value(`SELECT ${column} FROM sys.pipes WHERE pipe_name = $1`, [name]);
+  const taken = (name, count) =>
+    until(
+      async () => Number(await status(name, 'rows_loaded + rows_rejected + tombstones')) >= count,
+      `${count} records`,
+    );
+  const rejects = (name, columns) =>
+    db.rows(`SELECT ${columns} FROM sys.rejects WHERE source = $1 ORDER BY kafka_offset`, [name]);
+
+  test('keeps bad records with their bytes and reasons, and goes on', async () => {
+    await kafka.produce(
+      'bad',
+      [
+        '{"id":1}',
+        '{oops',
+        null,
+        '',
+        Buffer.from([0x7b, 0xff]),
+        '[1]',
+        '{"other":1}',
+        '{"id":1.7}',
+        Buffer.from([0, 0, 0, 0, 1, 2]),
+        '{"id":3}',
+      ],
+      2,
+    );
+    await pipe('bad', 'id int');
+    await taken('bad', 10);
+    expect(await db.rows('SELECT id FROM bad ORDER BY id')).toEqual([['1'], ['3']]);
+    expect(await rejects('bad', 'kafka_partition, kafka_offset, column_name, reason, raw')).toEqual([
+      ['2', '1', null, 'the record is not valid JSON', '\\x7b6f6f7073'],
+      ['2', '3', null, 'the record is empty', '\\x'],
+      ['2', '4', null, 'the record is not valid UTF-8', '\\x7bff'],
+      ['2', '5', null, 'the record is not a JSON object', '\\x5b315d'],
+      ['2', '6', null, 'no field of the record matches a column', '\\x7b226f74686572223a317d'],
+      ['2', '7', 'id', 'invalid input for type integer: "1.7"', '\\x7b226964223a312e377d'],
+      ['2', '8', null, expect.stringContaining('schema registry'), '\\x000000000102'],
+    ]);
+    expect(await status('bad', "concat_ws(' ', pipe_status, tombstones, offset_lag)")).toBe('RUNNING 1 0');
+  });
+
+  test('converts values exactly', async () => {
+    await pipe(
+      'exact',
+      `n int, id bigint, d decimal(38,2), ts timestamp, j json, tags text[], p struct<x: int>, m map<string, int>, ok boolean DEFAULT true`,
+    );
+    await kafka.produce(
+      'exact',
+      [
+        '{"n":1,"ID":9007199254740993,"unused":1e999,"d":12345678901234567.89,"ts":1700000000123,"j":{"a":[0.12345678901234567890,"s"]}}',
+        '\ufeff{\n  "n": 2,\n  "ts": "2024-01-01T10:00:00+02:00", "j": "text", "tags": ["a", null, 1], "p": {"X": 1}, "m": {"k": 2}, "ok": null\n}',
+        '{"n":3,"id":"4","Id":5,"ts":"1700000000","ok":"no"}',
+        '{"n":4,"p":{"x":1.5}}',
+        '{"n":5,"ts":"03/04/2026"}',
+        '{"n":6,"tags":"a"}',
+      ],
+      0,
+    );
+    await taken('exact', 6);
+    expect(await db.rows('SELECT * FROM exact ORDER BY n')).toEqual([
+      [
+        '1',
+        '9007199254740993',
+        '12345678901234567.89',
+        '2023-11-14 22:13:20.123',
+        '{"a":[0.12345678901234567890,"s"]}',
+        null,
+        null,
+        null,
+        't',
+      ],
+      ['2', null, null, '2024-01-01 08:00:00', '"text"', '{a,NULL,1}', '{"x":1}', '{"k":2}', null],
+      ['3', '4', null, '2023-11-14 22:13:20', null, null, null, null, 'f'],
+    ]);
+    expect((await rejects('exact', 'column_name')).flat()).toEqual(['p', 'ts', 'tags']);
+  });
+
+  test('rejects what breaks a key or NOT NULL', async () => {
+    await pipe('keyed', 'id int PRIMARY KEY, v text NOT NULL', { properties: "BATCH_SIZE_PER_KAFKA_PARTITION = '3'" });
+    await kafka.produce(
+      'keyed',
+      [{ id: 1 }, { id: 1, v: 'first' }, { id: 1, v: 'same batch' }, { id: 1, v: 'next batch' }, { id: 2, v: 'b' }],
+      0,
+    );
+    await taken('keyed', 5);
+    expect(await db.rows('SELECT * FROM keyed ORDER BY id')).toEqual([
+      ['1', 'first'],
+      ['2', 'b'],
+    ]);
+    expect((await rejects('keyed', 'reason')).flat()).toEqual([
+      'null value violates not-null constraint',
+      ...Array(2).fill('duplicate key (1) violates the primary key'),
+    ]);
+  });
+
+  test('reads all four codecs', async () => {
+    await pipe('packed', 'codec text, n int');
+    const codecs = ['gzip', 'lz4', 'snappy', 'zstd'];
+    for (const codec of codecs)
+      kafka.produceCompressed(
+        'packed',
+        Array.from({ length: 200 }, (_, n) => JSON.stringify({ codec, n })),
+        codec,
+      );
+    await taken('packed', 800);
+    expect(await db.rows('SELECT codec, count(DISTINCT n) FROM packed GROUP BY 1 ORDER BY 1')).toEqual(
+      codecs.map((codec) => [codec, '200']),
+    );
+  });
+
+  test('loads nothing while paused, and catches up when resumed', async () => {
+    await pipe('paused', 'id int');
+    await pipe('witness', 'id int');
+    await db.query('ALTER PIPE paused SET PIPE_EXECUTION_PAUSED = true');
+    await kafka.produce('paused', [{ id: 1 }]);
+    await kafka.produce('witness', [{ id: 1 }]);
+    await taken('witness', 1);
+    expect(await db.rows("SHOW PIPES LIKE 'paused'")).toEqual([
+      ['paused', 'KAFKA', 'PAUSED', expect.stringContaining('COPY INTO paused')],
+    ]);
+    expect(await db.value('SELECT count(*) FROM paused')).toBe('0');
+    await db.query('ALTER PIPE paused SET PIPE_EXECUTION_RUNNING = TRUE');
+    await taken('paused', 1);
+    expect(Object.fromEntries(await db.rows('DESC PIPE paused'))).toMatchObject({
+      pipe_status: 'RUNNING',
+      output_name: 'public.paused',
+      rows_loaded: '1',
+    });
+    expect((await db.failure('DROP CONNECTION k')).message).toContain('pipe public.paused');
+  });
+
+  test('waits visibly for a broker, and recovers alone', async () => {
+    const port = await freePort();
+    await db.query(`CREATE STORAGE CONNECTION later TYPE KAFKA BOOTSTRAP_SERVERS = ['127.0.0.1:${port}']`);
+    await kafka.produce('outage', [{ id: 1 }]);
+    await pipe('outage', 'id int', { connection: 'later' });
+    await until(async () => (await status('outage', 'pipe_status')) === 'UNHEALTHY');
+    expect(await status('outage', 'error_message')).toContain(`could not read topic "outage" at 127.0.0.1:${port}`);
+    const proxy = createServer((client) => {
+      const broker = connect(Number(kafka.address.split(':')[1]), '127.0.0.1');
+      for (const socket of [client, broker]) socket.on('error', () => {});
+      client.pipe(broker).pipe(client);
+    });
+    await once(proxy.listen(port, '127.0.0.1'), 'listening');
+    await taken('outage', 1);
+    await until(async () => (await status('outage', 'pipe_status')) === 'RUNNING');
+    proxy.close();
+  });
+
+  test('reports offsets that expired unread, and jumps only when told to', async () => {
+    await pipe('expired', 'id int');
+    await kafka.produce('expired', [{ id: 0 }], 0);
+    await taken('expired', 1);
+    await db.query('ALTER PIPE expired PAUSE');
+    for (let id = 1; id <= 14; id++) await kafka.produce('expired', [{ id, padding: 'x'.repeat(500_000) }], 0);
+    await db.query('ALTER PIPE expired RESUME');
+    const error = await until(() => status('expired', 'error_message'));
+    expect(error).toMatch(
+      /offsets 1 to \d+ of partition 0 expired.*ALTER PIPE public.expired SET RESET_KAFKA_GROUP_OFFSETS = 'valid'/,
+    );
+    expect(await db.value('SELECT count(*) FROM expired')).toBe('1');
+    await db.query("ALTER PIPE expired SET RESET_KAFKA_GROUP_OFFSETS = 'valid'");
+    await until(async () => (await db.value('SELECT max(id) FROM expired')) === '14');
+  });
+});
+
+// The mock cluster has no transactions, compaction or new partitions, so these stop at the client's interface.
+describe('reading a topic', () => {
+  const record = (offset, producerId, more = {}) => ({
+    offset: String(offset),
+    key: null,
+    value: Buffer.from('v'),
+    batchContext: { producerId, inTransaction: producerId !== '-1', firstOffset: String(offset), lastOffsetDelta: 0 },
+    ...more,
+  });
+  const marker = (offset, producerId, type) =>
+    record(offset, producerId, { isControlRecord: true, key: Buffer.from([0, 0, 0, type]) });
+  const offsetsOf = (fetched) => fetched.records.map((each) => Number(each.offset));
+
+  test('keeps only committed records, and moves past markers', () => {
+    const messages = [
+      record(0, 'a'),
+      record(1, 'b'),
+      record(2, 'c'),
+      marker(3, 'a', 0),
+      marker(4, 'b', 0),
+      marker(5, 'c', 1),
+      record(6, 'a'),
+      marker(7, 'a', 1),
+    ];
+    const abortedTransactions = [
+      { producerId: 'b', firstOffset: '1' },
+      { producerId: 'a', firstOffset: '0' },
+    ];
+    const fetched = committedRecords(
+      { partition: 0, highWatermark: '8', lastStableOffset: '8', abortedTransactions, messages },
+      1n,
+    );
+    expect([offsetsOf(fetched), fetched.next, fetched.end]).toEqual([[2, 6], 8n, 8n]);
+  });
+
+  test('passes the gaps that compaction leaves', () => {
+    const batchContext = { producerId: '-1', inTransaction: false, firstOffset: '0', lastOffsetDelta: 9 };
+    const messages = [0, 1, 7].map((offset) => record(offset, '-1', { batchContext }));
+    const [all, rest] = [0n, 8n].map((from) => committedRecords({ partition: 0, highWatermark: '10', messages }, from));
+    expect([offsetsOf(all), all.next, offsetsOf(rest), rest.next]).toEqual([[0, 1, 7], 10n, [], 10n]);
+  });
+
+  test('starts a new partition at its first offset, and stops if the topic was made again', async () => {
+    const topic = (end) => ({
+      bounds: async () =>
+        new Map([
+          [0, { start: 0n, end }],
+          [1, { start: 3n, end: 4n }],
+        ]),
+      fetch: (offsets) =>
+        offsets.get(1) === 3n
+          ? Promise.resolve([{ partition: 1, records: [{ partition: 1, offset: '3' }], next: 4n, end: 4n }])
+          : new Promise(() => {}),
+      close: async () => {},
+    });
+    const [grown, remade] = [5n, 2n].map((end) => new TopicReader(topic(end), new Map([[0, 5n]]), 'p', () => {}));
+    await until(() => grown.hasBatch && remade.failure);
+    expect(grown.take(10).offsets).toEqual(
+      new Map([
+        [0, 5n],
+        [1, 4n],
+      ]),
+    );
+    expect(remade.failure.fields.hint).toContain("ALTER PIPE p SET RESET_KAFKA_GROUP_OFFSETS = 'earliest'");
+  });
+});

@@ -1,0 +1,51 @@
+CREATE TABLE t (id int PRIMARY KEY, v text, n int DEFAULT 7);
+INSERT INTO t VALUES (1, 'a', 1), (2, 'b', 2), (3, 'c', 3), (4, 'd', 4);
+--| INSERT 4
+CREATE TABLE s (id int, v text);
+INSERT INTO s VALUES (1, 'A'), (2, NULL), (3, 'skip'), (5, 'E'), (6, NULL);
+--| INSERT 5
+
+-- The first clause that applies acts. An INSERT sees only the source, and a subquery sees the table as it was.
+MERGE INTO t USING s ON t.id = s.id
+WHEN MATCHED AND s.v IS NULL THEN DELETE
+WHEN MATCHED AND s.v = 'skip' THEN DO NOTHING
+WHEN MATCHED THEN UPDATE SET t.v = CASE WHEN n > 0 THEN s.v END, n = (SELECT count(*) FROM t)
+WHEN NOT MATCHED AND v IS NOT NULL THEN INSERT (id, v) VALUES (id, v);
+--| MERGE 3
+SELECT * FROM t ORDER BY id;
+--| id | v | n
+--| 1 | A | 4
+--| 3 | c | 3
+--| 4 | d | 4
+--| 5 | E | 7
+
+-- Only source rows that act count as touching a row twice.
+MERGE INTO t AS x USING (VALUES (1, 'p'), (1, 'q')) AS y(id, v) ON x.id = y.id WHEN MATCHED THEN UPDATE SET v = y.v;
+--| ERROR 21000: MERGE command cannot affect row a second time
+--| HINT: Ensure that not more than one source row acts on any one target row.
+MERGE INTO t AS x USING (VALUES (1, 'p'), (1, 'q')) AS y(id, v) ON x.id = y.id WHEN MATCHED AND y.v = 'q' THEN UPDATE SET v = y.v;
+--| MERGE 1
+WITH y AS (SELECT 9 AS id) MERGE INTO t USING y ON t.id = y.id WHEN NOT MATCHED THEN INSERT VALUES (y.id, 'new', DEFAULT);
+--| MERGE 1
+SELECT * FROM t ORDER BY id;
+--| id | v | n
+--| 1 | q | 4
+--| 3 | c | 3
+--| 4 | d | 4
+--| 5 | E | 7
+--| 9 | new | 7
+
+-- A failure leaves the target as it was.
+MERGE INTO t USING (VALUES (1), (8), (8)) y(id) ON t.id = y.id WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT VALUES (id);
+--| ERROR 23505: duplicate key value violates unique constraint "t_pkey"
+--| DETAIL: Key (id)=(8) already exists.
+SELECT count(*) FROM t;
+--| count
+--| 5
+MERGE INTO t USING (SELECT * FROM s WHERE false) s ON t.id = s.id WHEN MATCHED THEN UPDATE SET v = s.nope;
+--| ERROR 42703 at "s.nope;": relation "s" does not have a column named "nope"
+MERGE INTO t USING s ON t.id = s.id WHEN MATCHED THEN DELETE WHEN MATCHED THEN DO NOTHING;
+--| ERROR 42601 at "WHEN": unreachable WHEN clause specified after unconditional WHEN clause
+MERGE INTO t USING s ON t.id = s.id WHEN NOT MATCHED THEN DELETE;
+--| ERROR 42601 at "DELETE;": syntax error at or near "DELETE"
+--| HINT: Expected INSERT.

@@ -1,0 +1,25 @@
+// Where the outside programs that tests and benchmarks use are found.
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { delimiter, join } from 'node:path';
+
+export const TOOLS = process.env.PENSTOCK_TEST_TOOLS ?? join(homedir(), '.cache', 'penstock', 'services');
+
+export const PROGRAMS = {
+  kcat: { apt: 'kcat', use: 'Kafka' },
+  minio: { conda: 'minio-server', use: 'S3' },
+  psql: { apt: 'postgresql-client', conda: 'postgresql', use: 'psql' },
+  prlimit: { apt: 'util-linux', use: 'full-disk' },
+};
+
+export function findProgram(name) {
+  const folders = [...(process.env.PATH ?? '').split(delimiter), join(TOOLS, 'bin')];
+  return folders.map((folder) => join(folder, name)).find(existsSync);
+}
+
+/** Whether tests that need a program can run. Under CI none may be skipped. */
+export function available(...names) {
+  const missing = names.filter((name) => !findProgram(name));
+  if (missing.length > 0 && process.env.CI === 'true') throw new Error(`missing under CI: ${missing.join(', ')}`);
+  return missing.length === 0;
+}

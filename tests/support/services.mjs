@@ -1,0 +1,75 @@
+// Kafka and S3 on loopback.
+import { execFileSync } from 'node:child_process';
+import { CreateBucketCommand, ListObjectsV2Command, PutObjectCommand, S3Client } from '@aws-sdk/client-s3';
+import kafkajs from 'kafkajs';
+import { freePort, launch, tempFolder, until } from './processes.mjs';
+import { findProgram } from './programs.mjs';
+
+/** librdkafka's mock cluster. It makes topics of four partitions on first use, and keeps 5 MiB of each. */
+export async function startKafka() {
+  const child = launch(findProgram('kcat'), [
+    '-b',
+    '127.0.0.1:1',
+    '-X',
+    'test.mock.num.brokers=1',
+    '-C',
+    '-t',
+    'keepalive',
+  ]);
+  const [, address] = await child.prints(/replaced with (127\.0\.0\.1:\d+)/);
+  const client = new kafkajs.Kafka({ brokers: [address], logLevel: kafkajs.logLevel.NOTHING });
+  const producer = client.producer({ createPartitioner: kafkajs.Partitioners.DefaultPartitioner });
+  await producer.connect();
+  return {
+    address,
+    client,
+    /** A value is text, bytes, null for a tombstone, or an object to send as JSON. */
+    produce(topic, values, partition) {
+      const encode = (value) =>
+        value === null || typeof value === 'string' || Buffer.isBuffer(value) ? value : JSON.stringify(value);
+      return producer.send({ topic, messages: values.map((value) => ({ value: encode(value), partition })) });
+    },
+    produceCompressed(topic, lines, codec) {
+      execFileSync(findProgram('kcat'), ['-b', address, '-P', '-t', topic, '-z', codec], { input: lines.join('\n') });
+    },
+    async stop() {
+      await producer.disconnect();
+      await child.stop('SIGKILL');
+    },
+  };
+}
+
+export async function startS3() {
+  const [keyId, secret] = ['test-key-id', 'test-secret-value'];
+  const port = await freePort();
+  const endpoint = `http://127.0.0.1:${port}`;
+  const env = {
+    MINIO_ROOT_USER: keyId,
+    MINIO_ROOT_PASSWORD: secret,
+    MINIO_UPDATE: 'off',
+    MINIO_BROWSER: 'off',
+    MINIO_CALLHOME_ENABLE: 'off',
+  };
+  const child = launch(
+    findProgram('minio'),
+    ['server', '--address', `127.0.0.1:${port}`, '--certs-dir', tempFolder(), tempFolder()],
+    { env },
+  );
+  const client = new S3Client({
+    endpoint,
+    region: 'us-east-1',
+    forcePathStyle: true,
+    credentials: { accessKeyId: keyId, secretAccessKey: secret },
+  });
+  const Bucket = 'lake';
+  await until(() => client.send(new CreateBucketCommand({ Bucket })).catch(() => false), 'the S3 server');
+  return {
+    endpoint,
+    secret,
+    connection: `TYPE S3 ENDPOINT = '${endpoint}' ACCESS_KEY_ID = '${keyId}' SECRET_ACCESS_KEY = '${secret}'`,
+    put: (Key, body) => client.send(new PutObjectCommand({ Bucket, Key, Body: Buffer.from(body) })),
+    keys: async (Prefix) =>
+      ((await client.send(new ListObjectsV2Command({ Bucket, Prefix }))).Contents ?? []).map((object) => object.Key),
+    stop: () => child.stop('SIGKILL'),
+  };
+}
