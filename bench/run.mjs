@@ -1,0 +1,16 @@
+// Runs every benchmark, or those named: npm run bench -- refresh
+import { cpus } from 'node:os';
+import { cleanUp } from '../tests/support/processes.mjs';
+import { kafka } from './kafka.mjs';
+import { refresh } from './refresh.mjs';
+
+const BENCHMARKS = { refresh, kafka };
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
+const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name));
+if (unknown) {
+  console.error(`There is no benchmark "${unknown}". Choose from: ${Object.keys(BENCHMARKS).join(', ')}.`);
+  process.exit(1);
+}
+
+console.log(`${cpus().length} cores (${cpus()[0].model}), Node ${process.versions.node}. Times are medians.`);
+for (const name of names) await BENCHMARKS[name]().finally(cleanUp);

@@ -1,0 +1,44 @@
+# Penstock with Kafka and an S3 server, for trying things out. Every port is published on loopback only.
+# From Penstock, Kafka is kafka:19092 and S3 is http://s3:9000. From this machine they are on 9092 and 9000.
+services:
+  penstock:
+    build: .
+    environment:
+      PENSTOCK_PASSWORD: ${PENSTOCK_PASSWORD:-penstock}
+      PENSTOCK_DEMO: ${PENSTOCK_DEMO:-false}
+    ports: ["127.0.0.1:5454:5454"]
+    volumes: ["penstock:/data"]
+    depends_on: [kafka, s3]
+
+  kafka:
+    image: apache/kafka:3.9.1
+    environment:
+      KAFKA_NODE_ID: 1
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      KAFKA_INTER_BROKER_LISTENER_NAME: INSIDE
+      KAFKA_LISTENERS: INSIDE://:19092,OUTSIDE://:9092,CONTROLLER://:9093
+      KAFKA_ADVERTISED_LISTENERS: INSIDE://kafka:19092,OUTSIDE://127.0.0.1:9092
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: INSIDE:PLAINTEXT,OUTSIDE:PLAINTEXT,CONTROLLER:PLAINTEXT
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+    ports: ["127.0.0.1:9092:9092"]
+    volumes: ["kafka:/var/lib/kafka/data"]
+
+  s3:
+    image: minio/minio:RELEASE.2025-04-22T22-12-26Z
+    # A folder under /data is a bucket, so this starts with one named lake.
+    entrypoint: ["sh", "-c", "mkdir -p /data/lake && exec minio server /data"]
+    environment:
+      MINIO_ROOT_USER: penstock
+      MINIO_ROOT_PASSWORD: penstock-secret
+    ports: ["127.0.0.1:9000:9000"]
+    volumes: ["s3:/data"]
+
+volumes:
+  penstock:
+  kafka:
+  s3:
