@@ -9,7 +9,7 @@ import { columnName, columnNames, insertRows, liveTable } from '../../storage/la
 import type { Column, Load, Table } from '../../storage/objects.ts';
 import { type Steps, stage } from '../steps.ts';
 import { adviceFor, convert } from './conversions.ts';
-import type { Records } from './records.ts';
+import { jsonKeysQuery, jsonRecords, type Records, RESPELLED } from './records.ts';
 
 export interface LoadTarget {
   readonly table: Table;
@@ -70,6 +70,16 @@ export function* convertRecords(
        FROM (SELECT *, ${values.join(', ')}
          FROM (SELECT *, ${[`CAST(${records.fault} AS VARCHAR) AS unreadable`, ...inputs].join(', ')} FROM (${records.query}))))`,
   );
+}
+
+/** Converts JSON records. `source` has one column, `json`. Fields are first looked for under the columns' own names. */
+export function* convertJson(target: LoadTarget, source: string, tempName: () => string): Steps<Converted> {
+  const { names, columns } = target;
+  const converted = yield* convertRecords(target, jsonRecords(source, names, names, columns), tempName);
+  const [respelled] = yield `SELECT 1 FROM ${converted.name} WHERE reason = '${RESPELLED}' LIMIT 1`;
+  if (!respelled) return converted;
+  const found = (yield jsonKeysQuery(source, names)).map((row) => String(row.key));
+  return yield* convertRecords(target, jsonRecords(source, [...new Set([...names, ...found])], names, columns), tempName);
 }
 
 export interface Verdict {

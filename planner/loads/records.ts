@@ -89,14 +89,23 @@ const MARK = '\ufdd0';
 function quoteLongNumbers(json: string): string {
   const tokens = `regexp_extract_all(${json}, '(?s)"(?:[^"\\\\]|\\\\.)*"|-?\\d[\\d.eE+-]*|[^"\\d-]+|.')`;
   const quoted = `CASE WHEN length(token) > 16 AND regexp_full_match(token, '-?\\d+\\.\\d+(?:[eE][+-]?\\d+)?') THEN '"${MARK}' || token || '"' ELSE token END`;
-  return `CASE WHEN regexp_matches(${json}, '[:,\\[]\\s*-?[\\d.]{17}') THEN list_aggregate(list_transform(${tokens}, lambda token: ${quoted}), 'string_agg', '') ELSE ${json} END`;
+  // The first pattern starts with a fixed character, which makes it several times quicker than the second.
+  return `CASE WHEN NOT regexp_matches(${json}, '\\.\\d+\\s*[,}\\]eE]') THEN ${json}
+    WHEN regexp_matches(${json}, '[:,\\[]\\s*-?[\\d.]{17}') THEN list_aggregate(list_transform(${tokens}, lambda token: ${quoted}), 'string_agg', '')
+    ELSE ${json} END`;
 }
 
 function unquoteLongNumbers(text: string): string {
   return `CASE WHEN contains(${text}, '${MARK}') THEN regexp_replace(${text}, '"${MARK}([\\d.eE+-]{17,})"|^${MARK}([\\d.eE+-]{17,})$', '\\1\\2', 'g') ELSE ${text} END`;
 }
 
-/** Fields match columns by name, ignoring case; an exact spelling wins. `json` is NULL for bytes that are not UTF-8. */
+/** The fault of a record that spells a field in a way that `keys` lacks. The batch must then be read again. */
+export const RESPELLED = 'respelled';
+
+/**
+ * Fields match columns by name, ignoring case; an exact spelling wins. `keys` are the spellings to look for, and only
+ * a record that leaves a column empty is searched for others. `json` is NULL for bytes that are not UTF-8.
+ */
 export function jsonRecords(
   source: string,
   keys: readonly string[],
@@ -108,12 +117,10 @@ export function jsonRecords(
       .filter((key) => key.toLowerCase() === name.toLowerCase())
       .sort((a, b) => Number(b === name) - Number(a === name)),
   );
-  const has = (some: readonly string[]): string =>
-    `list_has_any(json_keys(json), [${some.map(quoteText).join(', ')}]::VARCHAR[])`;
-  const parts =
-    keys.length > 0
-      ? `TRY(json_extract_string(exact, [${keys.map(jsonPointer).join(', ')}]))`
-      : 'CASE WHEN json_valid(exact) THEN []::VARCHAR[] END';
+  const list = (some: readonly string[]): string => `[${some.map(quoteText).join(', ')}]`;
+const has = (some: readonly string[]): string => `list_has_any(json_keys(json), ${list(some)})`;
+  const parts = `TRY(json_extract_string(exact, [${keys.map(jsonPointer).join(', ')}]))`;
+const filled = columns.map((_, i) => `t${i} IS NOT NULL`);
   const fields = columns.map((column, i) => {
     const own = spellings[i] ?? [];
     const texts = own.map((key) =>
@@ -121,23 +128,21 @@ export function jsonRecords(
         ? `TRY(${jsonPart('exact', jsonPointer(key), readType('JSON'))})`
         : `parts[${keys.indexOf(key) + 1}]`,
     );
-    return own.length > 0
-      ? {
-          text: `coalesce(${texts.join(', ')})`,
-          absent: `CASE WHEN parts IS NOT NULL AND t${i} IS NULL THEN NOT ${has(own)} END`,
-        }
-      : undefined;
+    return { text: `coalesce(${texts.join(', ')})`, absent: `CASE WHEN parts IS NOT NULL AND t${i} IS NULL THEN NOT ${has(own)} END` };
   });
-  const texts = fields.map((field, i) => `${field?.text ?? 'NULL'} AS t${i}`).join(', ');
+  const texts = fields.map((field, i) => `${field.text} AS t${i}`).join(', ');
   return {
     query: `SELECT *, ${texts} FROM (SELECT *, ${parts} AS parts FROM (SELECT json, ${quoteLongNumbers('json')} AS exact FROM (${source})))`,
-    fields: fields.map((field, i) => field && { sql: unquoteLongNumbers(`t${i}`), absent: field.absent }),
+    fields: fields.map((field, i) => ({ sql: unquoteLongNumbers(`t${i}`), absent: field.absent })),
     raw: 'json',
     fault: `CASE WHEN json IS NULL THEN 'the record is not valid UTF-8'
       WHEN parts IS NULL THEN CASE WHEN json = '' THEN 'the record is empty'
         WHEN starts_with(json, chr(0)) THEN 'the record starts with a zero byte, as schema registry framing does, and is not JSON'
         ELSE 'the record is not valid JSON' END
-      WHEN ${fields.map((_, i) => `t${i} IS NOT NULL`).join(' OR ')} THEN NULL
+      WHEN ${filled.join(' AND ')} THEN NULL
+      WHEN list_has_any(list_transform(json_keys(json), lambda key: CASE WHEN NOT list_contains(${list(keys)}, key) THEN lower(key) END),
+        list_transform(${list(names)}, lambda key: lower(key))) THEN '${RESPELLED}'
+      WHEN ${filled.join(' OR ')} THEN NULL
       WHEN json_type(json) <> 'OBJECT' THEN 'the record is not a JSON object'
       WHEN NOT ${has(keys)} THEN 'no field of the record matches a column' END`,
   };

@@ -4,8 +4,8 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { failedWith, SqlError } from '../../parser/error.ts';
 import { printType, readType } from '../../parser/types.ts';
-import { type Converted, convertRecords, type LoadTarget } from '../../planner/loads/load.ts';
-import { csvRecords, jsonKeysQuery, jsonRecords, parquetRecords, parquetScan } from '../../planner/loads/records.ts';
+import { type Converted, convertJson, convertRecords, type LoadTarget } from '../../planner/loads/load.ts';
+import { csvRecords,  parquetRecords, parquetScan } from '../../planner/loads/records.ts';
 import { csvScan, detectCsv, matchByName } from '../../storage/formats/csv.ts';
 import { isJsonLines, jsonDocumentScan, jsonLinesScan } from '../../storage/formats/json.ts';
 import { badFile, normalize, readHead, unifyLineEnds } from '../../storage/formats/staging.ts';
@@ -14,12 +14,8 @@ import type { KafkaRecord } from '../../storage/sources/topic.ts';
 import type { Transaction } from '../../storage/transaction.ts';
 import { runSteps } from '../run-steps.ts';
 
-async function convertJson(transaction: Transaction, target: LoadTarget, source: string): Promise<Converted> {
-  const keys = (await transaction.rows(jsonKeysQuery(source, target.names))).map((row) => String(row.key));
-  return runSteps(
-    transaction,
-    convertRecords(target, jsonRecords(source, keys, target.names, target.columns), transaction.tempName),
-  );
+function readJson(transaction: Transaction, target: LoadTarget, source: string): Promise<Converted> {
+  return runSteps(transaction, convertJson(target, source, transaction.tempName));
 }
 
 /** The records keep their order, and none may be a tombstone. */
@@ -37,7 +33,7 @@ export async function readMessages(
       appender.endRow();
     }
   });
-  return convertJson(transaction, target, `SELECT TRY(decode(bytes)) AS json FROM ${staged}`);
+  return readJson(transaction, target, `SELECT TRY(decode(bytes)) AS json FROM ${staged}`);
 }
 
 async function readStaged(transaction: Transaction, target: LoadTarget, path: string): Promise<Converted> {
@@ -61,9 +57,9 @@ async function readStaged(transaction: Transaction, target: LoadTarget, path: st
   }
   const head = (await readHead(path)).toString();
   if (format.type === 'json') {
-    if (!isJsonLines(head)) return convertJson(transaction, target, jsonDocumentScan(path, head));
+    if (!isJsonLines(head)) return readJson(transaction, target, jsonDocumentScan(path, head));
     if (hasReturns) await unifyLineEnds(path, { separator: '', quote: '', escape: '' }, signal);
-    return convertJson(transaction, target, jsonLinesScan(path));
+    return readJson(transaction, target, jsonLinesScan(path));
   }
   const layout = detectCsv(head, format, target.names);
   if (hasReturns) await unifyLineEnds(path, layout, signal);
