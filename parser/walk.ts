@@ -1,6 +1,6 @@
-/** Traversal of expressions. A subquery's own query is another scope, and is left to the caller. */
+/** Traversal of the query tree. A subquery's own query is another scope: only `allParts` enters it. */
 import { present } from './error.ts';
-import type { Call, Expr, FrameBound, Order } from './query.ts';
+import type { Call, Expr, FrameBound, From, Order, Query } from './query.ts';
 
 type Change = (expr: Expr) => Expr;
 
@@ -85,4 +85,61 @@ export function contains(expr: Expr, test: (expr: Expr) => boolean): boolean {
 /** Replaces each outermost part for which `replacement` gives an expression. */
 export function substitute(expr: Expr, replacement: (expr: Expr) => Expr | undefined): Expr {
   return replacement(expr) ?? mapChildren(expr, (child) => substitute(child, replacement));
+}
+
+export type Part = Query | From | Expr;
+
+function partsWithin(part: Part): (Part | undefined)[] {
+  switch (part.kind) {
+    case 'select':
+    case 'set': {
+      const shared = [
+        ...(part.with ?? []).map((cte) => cte.query),
+        ...(part.orderBy ?? []).map((order) => order.expr),
+        part.limit,
+        part.offset,
+      ];
+      if (part.kind === 'set') return [...shared, ...part.inputs];
+      const keys = typeof part.groupBy === 'object' ? part.groupBy.keys : [];
+      return [
+        ...shared,
+        ...part.items.map((item) => item.expr),
+        ...(part.distinctOn ?? []),
+        part.from,
+        part.where,
+        ...keys,
+        part.having,
+        part.qualify,
+      ];
+    }
+    case 'table':
+    case 'relation':
+      return [];
+    case 'derived':
+    case 'summary':
+      return [part.query];
+    case 'values':
+      return part.rows.flat();
+    case 'function':
+      return [part.call];
+    case 'join':
+      return [part.left, part.right, part.on];
+    case 'pivot':
+      return [
+        part.source,
+        ...[...part.values, ...part.axes.flatMap((axis) => axis.entries)].map((item) => item.expr),
+        ...part.axes.flatMap((axis) => axis.on),
+      ];
+    case 'subquery':
+      return [part.operand, part.query];
+    default:
+      return childrenOf(part);
+  }
+}
+
+/** Every query, FROM item and expression in a tree, subqueries included. */
+export function allParts(part: Part, found: Part[] = []): Part[] {
+  found.push(part);
+  for (const inner of partsWithin(part)) if (inner) allParts(inner, found);
+  return found;
 }

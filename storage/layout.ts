@@ -104,17 +104,29 @@ export function insertImages(table: Stored, writeId: number, rows: string): stri
   return `INSERT INTO ${liveTable(table)} (${columnNames(table.columns)}, ${BORN}, ${ROW}, ${WRITE}) SELECT *, ${writeId} FROM (${rows})`;
 }
 
-/** The name under which `retireRows` offers the old images to the statement that it is given. */
+/** The name under which `retiring` offers the old images to the rest of the statement. */
 export const RETIRED = 'retired';
+
+function removal(table: Stored, writeId: number, which: string): { remove: string; keep: string } {
+  return {
+    remove: `${RETIRED} AS MATERIALIZED (DELETE FROM ${liveTable(table)} AS target ${which} RETURNING *)`,
+    keep: `INSERT INTO ${historyTable(table)} (${imageColumns(table)}, ${DELETED_BY}) SELECT ${imageColumns(table)}, ${writeId} FROM ${RETIRED}`,
+  };
+}
 
 /**
  * Moves rows to history, in one statement so that no rowid is carried between two. `which` is the DELETE's USING and
- * WHERE, over the alias `target`. `then` may append their new images.
+ * WHERE, over the alias `target`.
  */
-export function retireRows(table: Stored, writeId: number, which: string, then?: string): string {
-  const remove = `${RETIRED} AS MATERIALIZED (DELETE FROM ${liveTable(table)} AS target ${which} RETURNING *)`;
-  const keep = `INSERT INTO ${historyTable(table)} (${imageColumns(table)}, ${DELETED_BY}) SELECT ${imageColumns(table)}, ${writeId} FROM ${RETIRED}`;
-  return then ? `WITH ${remove}, kept AS (${keep}) ${then}` : `WITH ${remove} ${keep}`;
+export function retireRows(table: Stored, writeId: number, which: string): string {
+  const { remove, keep } = removal(table, writeId, which);
+  return `WITH ${remove} ${keep}`;
+}
+
+/** The same as part of a larger statement: its CTEs, and an expression for how many rows went. */
+export function retiring(table: Stored, writeId: number, which: string): { ctes: string; count: string } {
+  const { remove, keep } = removal(table, writeId, which);
+  return { ctes: `${remove}, kept AS (${keep})`, count: `(SELECT count(*) FROM ${RETIRED})` };
 }
 
 /** For `retireRows`: the rows whose identities the query gives. */

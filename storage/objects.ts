@@ -154,6 +154,17 @@ export interface Tally {
   readonly at?: number;
 }
 
+/** What a dynamic table's refreshes have taken, in milliseconds. AUTO chooses by these. */
+export interface Costs {
+  /** A FULL refresh, and the number of source rows that it read. */
+  readonly full: number;
+  readonly sourceRows: number;
+  /** Whether `full` is the time of the query alone. If not, it includes building the state. */
+  readonly plain: boolean;
+  /** For each changed row, in the last incremental refresh that was large enough to tell. */
+  readonly perRow?: number;
+}
+
 /** How far a consumer has come. It commits with the consumer's output. */
 export type Position =
   | { readonly kind: 'stream'; readonly feed: FeedPosition }
@@ -173,6 +184,7 @@ export type Position =
       readonly state?: string;
       /** Set when the query's result can change while its sources do not. */
       readonly volatile?: boolean;
+      readonly costs?: Costs;
     }
   /** For each table, the newest of its writes whose history is gone. */
   | { readonly kind: 'retention'; readonly horizons: Readonly<Record<number, { version: number; time: number }>> };

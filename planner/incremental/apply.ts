@@ -1,9 +1,21 @@
 /** Writes a change to the dynamic table itself. Rows that cancel are dropped first, so its own feed stays a true difference. */
-import { BORN, byIdentity, columnName, insertRows, liveTable, ROW, retireRows } from '../../storage/layout.ts';
+import { present } from '../../parser/error.ts';
+import type { TypedColumn } from '../../parser/query.ts';
+import {
+  BORN,
+  byIdentity,
+  columnName,
+  insertRows,
+  liveTable,
+  ROW,
+  retireRows,
+  retiring,
+  WRITE,
+} from '../../storage/layout.ts';
 import type { DynamicTable } from '../../storage/objects.ts';
 import { exactForms } from '../equality.ts';
 import { type Steps, stage, written } from '../steps.ts';
-import { keySet } from './keys.ts';
+import { gather, measuredKeys } from './keys.ts';
 import { type RefreshRun, unionAll } from './operator.ts';
 
 export interface Applied {
@@ -14,49 +26,82 @@ export interface Applied {
 /** The table lacks a row that its sources say it has. Only a FULL refresh can put that right. */
 export class Diverged extends Error {}
 
-/** `added` and `removed` give the table's columns in order. */
-export function* applyChange(
+const NOTHING: Applied = { inserted: 0, deleted: 0 };
+
+function exact(columns: readonly TypedColumn[], prefix = ''): string[] {
+  return columns.flatMap(({ name, type }) => exactForms(prefix + name, type));
+}
+
+/** No key has two rows, so the old row of every key in the change goes. One statement does it all. */
+function* applyByKey(
   table: DynamicTable,
-  added: string | undefined,
-  removed: string | undefined,
+  net: string,
+  names: string,
+  key: readonly TypedColumn[],
+  run: RefreshRun,
+): Steps<Applied> {
+  const change = yield* gather(net, key, run.isSmall(liveTable(table)), run);
+  if (!change) return NOTHING;
+  const { ctes, count } = retiring(table, run.writeId, `${change.keys.deleting} AND ${WRITE} <> ${run.writeId}`);
+  const put = insertRows(table, run.writeId, `SELECT ${names} FROM ${change.name} WHERE copies > 0`);
+  const [counts] = yield `WITH ${change.prefix}${ctes}, put AS (${put})
+    SELECT count(*) AS total, count(*) FILTER (copies < 0) AS expected, ${count} AS deleted FROM ${change.name}`;
+  if (counts?.deleted !== counts?.expected) throw new Diverged();
+  return { inserted: Number(counts?.total) - Number(counts?.deleted), deleted: Number(counts?.deleted) };
+}
+
+/** Equal rows are legitimate, and only as many of them go as the change removed. */
+function* applyByValue(
+  table: DynamicTable,
+  net: string,
+  names: string,
+  columns: readonly TypedColumn[],
   run: RefreshRun,
 ): Steps<Applied> {
   const { writeId, tempName } = run;
-  if (!removed) return { inserted: added ? yield* written(insertRows(table, writeId, added)) : 0, deleted: 0 };
-
-  const columns = table.columns.map((column) => ({ name: columnName(column), type: column.type }));
-  const names = columns.map((column) => column.name).join(', ');
-  const exact = (prefix: string): string[] => columns.flatMap(({ name, type }) => exactForms(prefix + name, type));
-  const weighted = (rows: string | undefined, weight: number): string | undefined =>
-    rows && `SELECT *, ${weight} AS weight FROM (${rows}) AS part(${names})`;
-  const net = yield* stage(
-    tempName,
-    `SELECT ${names}, CAST(sum(weight) AS BIGINT) AS copies FROM (${unionAll([weighted(added, 1), weighted(removed, -1)])})
-     GROUP BY ${exact('').join(', ')} HAVING sum(weight) <> 0`,
-  );
-  if (net.rows === 0) return { inserted: 0, deleted: 0 };
-
-  const gone = `FROM ${net.name} WHERE copies < 0`;
-  const key = columns.filter((_, i) => table.key.includes(table.columns[i]?.id ?? 0));
-  const keys = yield* keySet(gone, key.length > 0 ? key : columns);
+  const { name, rows } = yield* stage(tempName, net);
+  if (rows === 0) return NOTHING;
+  const gone = `(FROM ${name} WHERE copies < 0)`;
+  const keys = yield* measuredKeys(gone, columns);
   let deleted = 0;
-  if (!keys.isEmpty && key.length > 0)
-    deleted = yield* written(retireRows(table, writeId, `USING ${keys.from} WHERE ${keys.match()}`));
-  else if (!keys.isEmpty) {
-    // Equal rows are legitimate, and only as many of them go as the change removed.
-    const same = exact('mine.').map((form, i) => `${form} IS NOT DISTINCT FROM ${exact('gone.')[i]}`);
+  if (keys) {
+    const same = exact(columns, 'mine.').map((form, i) => `${form} IS NOT DISTINCT FROM ${exact(columns, 'gone.')[i]}`);
     const chosen = yield* stage(
       tempName,
-      `SELECT ${BORN}, ${ROW} FROM (${keys.restrict(`FROM ${liveTable(table)}`)}) AS mine JOIN (${gone}) AS gone ON ${same.join(' AND ')}
-       QUALIFY row_number() OVER (PARTITION BY ${exact('mine.').join(', ')} ORDER BY ${BORN} DESC, ${ROW} DESC) <= -copies`,
+      `SELECT ${BORN}, ${ROW} FROM (${keys.restrict(`FROM ${liveTable(table)}`)}) AS mine JOIN ${gone} AS gone ON ${same.join(' AND ')}
+       QUALIFY row_number() OVER (PARTITION BY ${exact(columns, 'mine.').join(', ')}) <= -copies`,
     );
-    const [expected] = yield `SELECT -sum(copies) AS n ${gone}`;
+    const [expected] = yield `SELECT -sum(copies) AS n FROM ${gone}`;
     if (chosen.rows < Number(expected?.n)) throw new Diverged();
     deleted = yield* written(retireRows(table, writeId, byIdentity(`FROM ${chosen.name}`)));
   }
-  const copies =
-    key.length > 0
-      ? `SELECT ${names} FROM ${net.name} WHERE copies > 0`
-      : `SELECT ${names} FROM (SELECT *, unnest(range(copies)) FROM ${net.name} WHERE copies > 0)`;
-  return { inserted: yield* written(insertRows(table, writeId, copies)), deleted };
+  return {
+    inserted: yield* written(
+      insertRows(
+        table,
+        writeId,
+        `SELECT ${names} FROM (SELECT *, unnest(range(copies)) FROM ${name} WHERE copies > 0)`,
+      ),
+    ),
+    deleted,
+  };
+}
+
+/** `added` and `removed` give the table's columns in order. `keyed` says that both obey the table's key. */
+export function* applyChange(
+  table: DynamicTable,
+  { added, removed }: { added?: string; removed?: string },
+  keyed: boolean,
+  run: RefreshRun,
+): Steps<Applied> {
+  if (!removed)
+    return added ? { inserted: yield* written(insertRows(table, run.writeId, added)), deleted: 0 } : NOTHING;
+  const columns = table.columns.map((column) => ({ id: column.id, name: columnName(column), type: column.type }));
+  const names = columns.map((column) => column.name).join(', ');
+  const weighted = present(unionAll([added && `SELECT *, 1 FROM (${added})`, `SELECT *, -1 FROM (${removed})`]));
+  const net = `SELECT ${names}, sum(weight)::BIGINT AS copies FROM (${weighted}) AS parts(${names}, weight) GROUP BY ${exact(columns).join(', ')} HAVING copies <> 0`;
+  const key = columns.filter(({ id }) => keyed && table.key.includes(id));
+  return yield* key.length > 0
+    ? applyByKey(table, net, names, key, run)
+    : applyByValue(table, net, names, columns, run);
 }

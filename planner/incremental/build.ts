@@ -1,8 +1,12 @@
-/** Constructors for the algebra. They keep it flat, so that DuckDB is free to order a whole join. */
-import { column } from '../../parser/build.ts';
+/** Constructors for the algebra. They keep joins flat, so that DuckDB can order them, and put each filter where it serves best. */
+import { allOf, column } from '../../parser/build.ts';
 import type { Expr } from '../../parser/query.ts';
-import { contains } from '../../parser/walk.ts';
-import { columnsOf, type Output, type Rel } from './algebra.ts';
+import { contains, substitute } from '../../parser/walk.ts';
+import { columnsOf, namesIn, type Output, type Rel, type RelOf, readsOnly } from './algebra.ts';
+import { readsClock } from './clock.ts';
+
+const RANKINGS = ['row_number', 'rank', 'dense_rank'];
+const ROW_MULTIPLIERS = ['unnest', 'unlist', 'generate_subscripts', 'regexp_split_to_table'];
 
 export function conjuncts(condition: Expr | undefined): Expr[] {
   if (!condition) return [];
@@ -11,48 +15,134 @@ export function conjuncts(condition: Expr | undefined): Expr[] {
     : [condition];
 }
 
+export function nameOf(expr: Expr | undefined): string | undefined {
+  return expr?.kind === 'column' ? expr.path[0] : undefined;
+}
+
+export function multipliesRows(expr: Expr): boolean {
+  return contains(expr, (part) => part.kind === 'call' && ROW_MULTIPLIERS.includes(part.name));
+}
+
 export function passed(names: readonly string[]): Output[] {
   return names.map((name) => ({ name, expr: column(name) }));
 }
 
-export function filter(input: Rel, condition: Expr | undefined): Rel {
-  if (!condition) return input;
-  return input.kind === 'join'
-    ? { ...input, conditions: [...input.conditions, ...conjuncts(condition)] }
-    : { kind: 'filter', input, condition };
+export function project(input: Rel, outputs: readonly Output[]): Rel {
+  return { kind: 'project', input, outputs };
 }
 
 /** The input's columns, and more. */
 export function extend(input: Rel, outputs: readonly Output[]): Rel {
-  return outputs.length === 0 ? input : { kind: 'project', input, outputs: [...passed(columnsOf(input)), ...outputs] };
+  return outputs.length === 0 ? input : project(input, [...passed(columnsOf(input)), ...outputs]);
+}
+
+/** An expression over a projection's outputs, as one over its input. */
+export function inlined(expr: Expr, outputs: readonly Output[]): Expr {
+  return substitute(expr, (part) => outputs.find((output) => output.name === nameOf(part))?.expr);
+}
+
+/** `rank <= n` directly over a ranking needs to store only the first n rows of each partition. */
+function asTop({ input, keys, calls: [only, ...others] }: RelOf<'window'>, condition: Expr): Rel | undefined {
+  if (
+    !only?.call.over ||
+    others.length > 0 ||
+    !RANKINGS.includes(only.call.name) ||
+    only.call.orderBy ||
+    condition.kind !== 'operator'
+  )
+    return undefined;
+  const [left, right] = condition.args;
+  const [rank, bound, operators] =
+    left?.kind === 'literal' ? [right, left, ['>', '>=', '=']] : [left, right, ['<', '<=', '=']];
+  if (
+    nameOf(rank) !== only.name ||
+    bound?.kind !== 'literal' ||
+    !/^\d{1,15}$/.test(bound.text) ||
+    !operators.includes(condition.operator)
+  )
+    return undefined;
+  const limit = Math.max(0, Number(bound.text) - (condition.operator === operators[0] ? 1 : 0));
+  const top: Rel = {
+    kind: 'top',
+    input,
+    keys,
+    orderBy: only.call.over.orderBy,
+    ranking: only.call.name,
+    limit,
+    name: only.name,
+  };
+  return condition.operator === '=' && limit > 1 ? { kind: 'filter', input: top, condition } : top;
+}
+
+function applyCondition(input: Rel, condition: Expr): Rel {
+  const isOwn = readsOnly(condition, columnsOf(input));
+  const above = (): Rel => ({ kind: isOwn && readsClock(condition) ? 'sliding' : 'filter', input, condition });
+  const sinksInto = (below: Rel): boolean => isOwn && readsOnly(condition, columnsOf(below));
+  switch (input.kind) {
+    case 'project': {
+      const isPlain = (name: string): boolean =>
+        input.outputs.every((output) => output.name !== name || output.expr.kind === 'column');
+      return isOwn && namesIn(condition).every(isPlain)
+        ? { ...input, input: applyCondition(input.input, inlined(condition, input.outputs)) }
+        : above();
+    }
+    case 'filter': {
+      const isOuter = !readsOnly(input.condition, columnsOf(input));
+      if (isOwn && (isOuter || readsClock(condition)))
+        return { ...input, input: applyCondition(input.input, condition) };
+      return isOwn || isOuter ? { ...input, condition: allOf([...conjuncts(input.condition), condition]) } : above();
+    }
+    case 'join': {
+      const home = readsClock(condition) ? input.inputs.find(sinksInto) : undefined;
+      if (home)
+        return {
+          ...input,
+          inputs: input.inputs.map((each) => (each === home ? applyCondition(each, condition) : each)),
+        };
+      return isOwn && !readsClock(condition) ? { ...input, conditions: [...input.conditions, condition] } : above();
+    }
+    case 'window':
+      return asTop(input, condition) ?? above();
+    default:
+      return above();
+  }
+}
+
+/** Conditions on an enclosing query's columns end up in one filter on top, over rows that do not depend on it. */
+export function filter(input: Rel, condition: Expr | undefined): Rel {
+  return conjuncts(condition).reduce(applyCondition, input);
 }
 
 export function innerJoin(left: Rel, right: Rel, condition?: Expr): Rel {
   const sides = [left, right];
-  return {
-    kind: 'join',
-    inputs: sides.flatMap((side) => (side.kind === 'join' ? side.inputs : [side])),
-    conditions: [...sides.flatMap((side) => (side.kind === 'join' ? side.conditions : [])), ...conjuncts(condition)],
-  };
-}
-
-export function nameOf(expr: Expr): string | undefined {
-  return expr.kind === 'column' ? expr.path[0] : undefined;
-}
-
-export function multipliesRows(expr: Expr): boolean {
-  return contains(
-    expr,
-    (part) =>
-      part.kind === 'call' && ['unnest', 'unlist', 'generate_subscripts', 'regexp_split_to_table'].includes(part.name),
+  const inputs = sides.flatMap((side) => (side.kind === 'join' ? side.inputs : [side]));
+  return filter(
+    { kind: 'join', inputs, conditions: sides.flatMap((side) => (side.kind === 'join' ? side.conditions : [])) },
+    condition,
   );
 }
 
 /** Columns on which no two of the rows agree, if the query guarantees any. */
 export function uniqueKey(rel: Rel): readonly string[] | undefined {
-  if (rel.kind === 'aggregate') return rel.keys.length > 0 ? rel.keys : undefined;
-  if (rel.kind === 'filter') return uniqueKey(rel.input);
-  if (rel.kind !== 'project' || rel.outputs.some((output) => multipliesRows(output.expr))) return undefined;
-  const key = uniqueKey(rel.input)?.map((name) => rel.outputs.find((output) => nameOf(output.expr) === name)?.name);
-  return key?.every((name) => name !== undefined) ? key : undefined;
+  switch (rel.kind) {
+    case 'aggregate':
+      return rel.keys.length > 0 ? rel.keys : undefined;
+    case 'top':
+      return rel.ranking === 'row_number' && rel.limit === 1 && rel.keys.length > 0 ? rel.keys : uniqueKey(rel.input);
+    case 'filter':
+    case 'sliding':
+    case 'window':
+      return uniqueKey(rel.input);
+    case 'dependent':
+      return rel.pairing.kind === 'value' || rel.pairing.type === 'SEMI' || rel.pairing.type === 'ANTI'
+        ? uniqueKey(rel.input)
+        : undefined;
+    case 'project': {
+      if (rel.outputs.some((output) => multipliesRows(output.expr))) return undefined;
+      const key = uniqueKey(rel.input)?.map((name) => rel.outputs.find((output) => nameOf(output.expr) === name)?.name);
+      return key?.every((name) => name !== undefined) ? key : undefined;
+    }
+    default:
+      return undefined;
+  }
 }

@@ -3,28 +3,23 @@ import { present } from '../../parser/error.ts';
 import { emptyRows } from '../../parser/printer.ts';
 import type { Describe } from '../../parser/scratch-database.ts';
 import { mapInTurn } from '../../parser/walk.ts';
-import { WRITE } from '../../storage/layout.ts';
 import type { Steps } from '../steps.ts';
-import { aggregateOperator } from './aggregate.ts';
 import type { Rel } from './algebra.ts';
-import { joinOperator } from './join.ts';
-import { stateRows } from './keys.ts';
-import { filterOperator, projectOperator, unionOperator } from './linear.ts';
 import { type Delta, hasChanged, type Operator, type Planning, type RefreshRun, unchanged } from './operator.ts';
-import { constantOperator, scanOperator } from './scan.ts';
+import { aggregateOperator } from './operators/aggregate.ts';
+import { dependentOperator } from './operators/dependent.ts';
+import { joinOperator } from './operators/join.ts';
+import { constantOperator, rowByRowOperator, unionOperator } from './operators/linear.ts';
+import { scanOperator } from './operators/scan.ts';
+import { slidingOperator } from './operators/sliding.ts';
+import { topOperator } from './operators/top.ts';
+import { windowOperator } from './operators/window.ts';
+import { treeSql } from './sql.ts';
+import { createState, stateRows } from './state.ts';
 
-/** The operator's rows straight from its sources, using no state table. */
-export function definition(operator: Operator, run: Pick<RefreshRun, 'current'>): string {
-  const rows = operator.rows(
-    operator.inputs.map((input) => definition(input, run)),
-    run,
-  );
-  return operator.state ? operator.state.read(rows) : rows;
-}
-
-/** A query with the operator's columns and types, which reads no table. */
-export function shape(operator: Operator): string {
-  return definition(operator, { current: (_, columns) => emptyRows(columns) });
+/** A query with the tree's columns and types, which reads no table. */
+export function shapeOf(rel: Rel): string {
+  return treeSql(rel, (node) => (node.kind === 'scan' ? emptyRows(node.columns) : undefined));
 }
 
 export function compile(
@@ -35,53 +30,62 @@ export function compile(
 ): Promise<Operator> {
   let states = 0;
   const planning: Planning = {
-    typesOf: async (input, expressions) =>
-      expressions.length > 0 ? describe(`SELECT ${expressions.join(', ')} FROM (${shape(input)})`) : [],
+    typesOf: async (rel, expressions) =>
+      expressions.length > 0 ? describe(`SELECT ${expressions.join(', ')} FROM (${shapeOf(rel)})`) : [],
     newStateTable: () => stateTable(++states),
+    async compile(rel) {
+      switch (rel.kind) {
+        case 'scan':
+          return scanOperator(rel, tableName(rel.tableId));
+        case 'values':
+        case 'function':
+          return constantOperator(rel);
+        case 'filter':
+        case 'project':
+          return rowByRowOperator(rel, await planning.compile(rel.input));
+        case 'sliding':
+          return slidingOperator(rel, await planning.compile(rel.input));
+        case 'union':
+          return unionOperator(rel, planning);
+        case 'join':
+          return joinOperator(rel, await mapInTurn(rel.inputs, planning.compile));
+        case 'dependent':
+          return dependentOperator(rel, planning);
+        case 'aggregate':
+          return aggregateOperator(rel, planning);
+        case 'window':
+          return windowOperator(rel, planning);
+        case 'top':
+          return topOperator(rel, planning);
+      }
+    },
   };
-  const operatorFor = async (rel: Rel): Promise<Operator> => {
-    switch (rel.kind) {
-      case 'scan':
-        return scanOperator(rel, tableName(rel.tableId));
-      case 'constant':
-        return constantOperator(rel);
-      case 'filter':
-        return filterOperator(rel, await operatorFor(rel.input));
-      case 'project':
-        return projectOperator(rel, await operatorFor(rel.input));
-      case 'union':
-        return unionOperator(await mapInTurn(rel.inputs, operatorFor));
-      case 'join':
-        return joinOperator(rel, await mapInTurn(rel.inputs, operatorFor));
-      case 'aggregate':
-        return aggregateOperator(rel, await operatorFor(rel.input), planning);
-    }
-  };
-  return operatorFor(root);
+  return planning.compile(root);
+}
+
+export function allOperators(operator: Operator): Operator[] {
+  return [operator, ...operator.inputs.flatMap(allOperators)];
 }
 
 /** Creates every state table from the sources, and gives a query of the operator's rows. */
 export function* buildState(operator: Operator, run: RefreshRun): Steps<string> {
   const inputs: string[] = [];
   for (const input of operator.inputs) inputs.push(yield* buildState(input, run));
-  const rows = operator.rows(inputs, run);
-  const { state } = operator;
-  if (!state) return rows;
-  const order = state.orderBy.length > 0 ? ` ORDER BY ${state.orderBy.join(', ')}` : '';
-  yield `CREATE TABLE ${state.table} AS SELECT *, CAST(${run.writeId} AS BIGINT) AS ${WRITE} FROM (${rows})${order}`;
-  return stateRows(state);
+  if (!operator.state) return operator.rows(inputs, run);
+  yield createState(operator.state, present(inputs[0]), run);
+  return stateRows(operator.state);
 }
 
 /** Carries the sources' changes up through the tree, updating each state table on the way. */
 export function* propagate(operator: Operator, run: RefreshRun): Steps<Delta> {
   const inputs: Delta[] = [];
   for (const input of operator.inputs) inputs.push(yield* propagate(input, run));
-  if (inputs.length > 0 && !inputs.some(hasChanged)) {
+  if (!operator.selfMoving && !inputs.some(hasChanged)) {
     return unchanged(
       operator.state
         ? stateRows(operator.state)
         : operator.rows(
-            inputs.map((input) => present(input.now)),
+            inputs.map((input) => input.now),
             run,
           ),
     );

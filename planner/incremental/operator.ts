@@ -2,6 +2,7 @@
 import type { TypedColumn } from '../../parser/query.ts';
 import type { ChangeWindow } from '../../storage/feed.ts';
 import type { Steps } from '../steps.ts';
+import type { Rel } from './algebra.ts';
 
 /**
  * How a relation changed, as multisets: before = kept + removed, and now = kept + added. A row may be both removed
@@ -18,32 +19,40 @@ export interface Delta {
 export interface RefreshRun {
   readonly writeId: number;
   readonly tempName: () => string;
-  /** A query of a source table's columns as they are at the end of its window. */
-  readonly current: (tableId: number, columns: readonly { id: number; name: string; type: string }[]) => string;
   readonly window: (tableId: number) => ChangeWindow;
+  /** The time that this refresh stands for and the time that the last one did, in milliseconds since 1970. */
+  readonly clock: { readonly now: number; readonly before: number };
+  /** Whether a physical table is small enough that reading all of it beats looking for where to read. */
+  readonly isSmall: (table: string) => boolean;
 }
 
-export interface Operator {
+export interface State {
+  readonly table: string;
+  readonly keys: readonly TypedColumn[];
+  /** Its rows from the operator's input, and the operator's rows from its rows. */
+  fill(input: string): string;
+  read(rows: string): string;
+}
+
+export type Operator = {
   /** How it keeps up, in words. */
   readonly strategy: string;
   readonly inputs: readonly Operator[];
-  /** Its rows from its inputs' rows or, if it has a state table, that table's rows. */
-  rows(inputs: readonly string[], run: Pick<RefreshRun, 'current'>): string;
-  readonly state?: {
-    readonly table: string;
-    /** The operator's rows from rows of its state table. */
-    read(rows: string): string;
-    /** The order to store it in, so that a search for recent keys skips most of it. */
-    readonly orderBy: readonly string[];
-  };
-  /** Called only when some input changed. It brings its state table, if any, up to date. */
+  /** Set if it can change while its inputs do not. */
+  readonly selfMoving?: boolean;
+  /** Called only when something may have changed. It brings its state table, if any, up to date. */
   delta(inputs: readonly Delta[], run: RefreshRun): Delta | Steps<Delta>;
-}
+} & (
+  | { readonly state: State }
+  /** Without state, it has its rows from its inputs' rows. */
+  | { readonly state?: undefined; rows(inputs: readonly string[], run: RefreshRun): string }
+);
 
 /** What an operator may ask for while it is being planned. */
 export interface Planning {
-  /** The types of SQL expressions over an operator's rows. */
-  typesOf(input: Operator, expressions: readonly string[]): Promise<readonly TypedColumn[]>;
+  compile(rel: Rel): Promise<Operator>;
+  /** The types of SQL expressions over a relation's rows. */
+  typesOf(rel: Rel, expressions: readonly string[]): Promise<readonly TypedColumn[]>;
   newStateTable(): string;
 }
 
@@ -61,7 +70,7 @@ export function unionAll(parts: readonly (string | undefined)[]): string | undef
 }
 
 export function before(delta: Delta): string {
-  return unionAll([delta.kept, delta.removed]) ?? delta.kept;
+  return hasChanged(delta) ? (unionAll([delta.kept, delta.removed]) ?? delta.kept) : delta.now;
 }
 
 /** For an operator that treats each row by itself: the same function gives every part. */

@@ -4,7 +4,7 @@ import { failedWith, present, SqlError } from '../../parser/error.ts';
 import { printQuery } from '../../parser/printer.ts';
 import type { Query, TypedColumn } from '../../parser/query.ts';
 import { functionTraits } from '../../parser/scratch-database.ts';
-import { type ChangeWindow, rowsNow } from '../../storage/feed.ts';
+import { rowsNow } from '../../storage/feed.ts';
 import { columnNames, findStateTables, liveTable, stateTable } from '../../storage/layout.ts';
 import type { DynamicTable } from '../../storage/objects.ts';
 import type { Binder } from '../binder.ts';
@@ -12,14 +12,14 @@ import type { Steps } from '../steps.ts';
 import { columnsOf, NotIncremental } from './algebra.ts';
 import { type Applied, applyChange } from './apply.ts';
 import { uniqueKey } from './build.ts';
-import { buildState, compile, definition, propagate, shape } from './compile.ts';
-import { Lowering } from './lower.ts';
+import { allOperators, buildState, compile, propagate, shapeOf } from './compile.ts';
+import { findVolatile, lower } from './lowering/lower.ts';
 import type { Operator, RefreshRun } from './operator.ts';
-import { renamed } from './scan.ts';
-import { findVolatile } from './volatility.ts';
+import { treeSql } from './sql.ts';
 
 export interface Incremental {
   readonly root: Operator;
+  readonly stateTables: readonly string[];
   /** Differs whenever the state tables would. */
   readonly signature: string;
   /** Indexes of the result columns that identify a row. */
@@ -37,15 +37,6 @@ export interface RefreshPlan {
   readonly query: (run: RefreshRun) => string;
 }
 
-export function refreshRun(
-  writeId: number,
-  tempName: () => string,
-  windows: ReadonlyMap<number, ChangeWindow>,
-): RefreshRun {
-  const window = (tableId: number): ChangeWindow => present(windows.get(tableId));
-  return { writeId, tempName, window, current: (tableId, columns) => rowsNow(window(tableId), renamed(columns)) };
-}
-
 async function planIncremental(
   binder: Binder,
   query: Query,
@@ -54,19 +45,30 @@ async function planIncremental(
 ): Promise<Incremental | string> {
   const { describe, catalog } = binder.context;
   try {
-    const { rel } = new Lowering(binder.sources, await functionTraits()).query(query);
+    const rel = lower(query, binder.sources, await functionTraits());
+    const planned = await describe(shapeOf(rel));
+    if (planned.length !== columns.length || planned.some(({ type }, i) => type !== columns[i]?.type))
+      return 'an expression whose type depends on its place';
     const root = await compile(
       rel,
       describe,
       (index) => stateTable(tableId, index),
       (id) => catalog.fullName(catalog.stored(id)),
     );
-    const planned = await describe(shape(root));
-    if (planned.length !== columns.length || planned.some(({ type }, i) => type !== columns[i]?.type))
-      return 'an expression whose type depends on its place';
-    const text = definition(root, { current: (id, list) => `${id}: ${renamed(list)}` });
+    const stateful = allOperators(root).flatMap(({ state }) =>
+      state ? [{ table: state.table, layout: state.fill('') }] : [],
+    );
+    const text = JSON.stringify([
+      treeSql(rel, (node) => (node.kind === 'scan' ? JSON.stringify(node) : undefined)),
+      stateful,
+    ]);
     const key = uniqueKey(rel)?.map((name) => columnsOf(rel).indexOf(name)) ?? [];
-    return { root, key, signature: createHash('sha256').update(text).digest('hex').slice(0, 16) };
+    return {
+      root,
+      key,
+      stateTables: stateful.map(({ table }) => table),
+      signature: createHash('sha256').update(text).digest('hex').slice(0, 16),
+    };
   } catch (error) {
     if (error instanceof NotIncremental) return error.message;
     if (!(error instanceof SqlError) || failedWith(error, 'out_of_memory', 'crash_shutdown')) throw error;
@@ -84,14 +86,11 @@ export async function planRefresh(binder: Binder, query: Query, tableId: number)
     });
   });
   const columns = await binder.columnsOf(query);
-  const volatile = findVolatile(query, (await functionTraits()).unstable);
   return {
     columns,
     sourceIds: [...new Set(tables.map((source) => source.table.id))],
-    volatile: volatile !== undefined,
-    incremental: volatile
-      ? `the volatile function ${volatile}`
-      : await planIncremental(binder, query, columns, tableId),
+    volatile: findVolatile(query, await functionTraits(), true) !== undefined,
+    incremental: await planIncremental(binder, query, columns, tableId),
     query: (run) =>
       printQuery(query, {
         scan({ slot }) {
@@ -106,20 +105,28 @@ export function* dropState(tableId: number): Steps<void> {
   for (const { name } of yield findStateTables(tableId)) yield `DROP TABLE ${name}`;
 }
 
-/** Computes everything again. With `incremental`, it also builds the state from which later refreshes go on. */
+/**
+ * Computes everything again. With `incremental`, it also builds the state from which later refreshes go on. `keyed`
+ * says that the rows now in the table obey its key, as they do unless its query has just been replaced.
+ */
 export function* fullRefresh(
   table: DynamicTable,
   plan: RefreshPlan,
   incremental: Incremental | undefined,
+  keyed: boolean,
   run: RefreshRun,
 ): Steps<Applied> {
   yield* dropState(table.id);
-  const rows = incremental ? yield* buildState(incremental.root, run) : plan.query(run);
+  const added = incremental ? yield* buildState(incremental.root, run) : plan.query(run);
   const [any] = yield `SELECT 1 FROM ${liveTable(table)} LIMIT 1`;
-  return yield* applyChange(table, rows, any && `SELECT ${columnNames(table.columns)} FROM ${liveTable(table)}`, run);
+  return yield* applyChange(
+    table,
+    { added, removed: any && `SELECT ${columnNames(table.columns)} FROM ${liveTable(table)}` },
+    keyed,
+    run,
+  );
 }
 
 export function* incrementalRefresh(table: DynamicTable, { root }: Incremental, run: RefreshRun): Steps<Applied> {
-  const { added, removed } = yield* propagate(root, run);
-  return yield* applyChange(table, added, removed, run);
+  return yield* applyChange(table, yield* propagate(root, run), true, run);
 }

@@ -9,7 +9,7 @@ import { columnName, columnNames, insertRows, liveTable } from '../../storage/la
 import type { Column, Load, Table } from '../../storage/objects.ts';
 import { type Steps, stage } from '../steps.ts';
 import { adviceFor, convert } from './conversions.ts';
-import { jsonKeysQuery, jsonRecords, type Records, RESPELLED } from './records.ts';
+import { jsonKeysQuery, jsonRecords, RESPELLED, type Records } from './records.ts';
 
 export interface LoadTarget {
   readonly table: Table;
@@ -79,7 +79,11 @@ export function* convertJson(target: LoadTarget, source: string, tempName: () =>
   const [respelled] = yield `SELECT 1 FROM ${converted.name} WHERE reason = '${RESPELLED}' LIMIT 1`;
   if (!respelled) return converted;
   const found = (yield jsonKeysQuery(source, names)).map((row) => String(row.key));
-  return yield* convertRecords(target, jsonRecords(source, [...new Set([...names, ...found])], names, columns), tempName);
+  return yield* convertRecords(
+    target,
+    jsonRecords(source, [...new Set([...names, ...found])], names, columns),
+    tempName,
+  );
 }
 
 export interface Verdict {

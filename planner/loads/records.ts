@@ -118,9 +118,9 @@ export function jsonRecords(
       .sort((a, b) => Number(b === name) - Number(a === name)),
   );
   const list = (some: readonly string[]): string => `[${some.map(quoteText).join(', ')}]`;
-const has = (some: readonly string[]): string => `list_has_any(json_keys(json), ${list(some)})`;
+  const has = (some: readonly string[]): string => `list_has_any(json_keys(json), ${list(some)})`;
   const parts = `TRY(json_extract_string(exact, [${keys.map(jsonPointer).join(', ')}]))`;
-const filled = columns.map((_, i) => `t${i} IS NOT NULL`);
+  const filled = columns.map((_, i) => `t${i} IS NOT NULL`);
   const fields = columns.map((column, i) => {
     const own = spellings[i] ?? [];
     const texts = own.map((key) =>
@@ -128,7 +128,10 @@ const filled = columns.map((_, i) => `t${i} IS NOT NULL`);
         ? `TRY(${jsonPart('exact', jsonPointer(key), readType('JSON'))})`
         : `parts[${keys.indexOf(key) + 1}]`,
     );
-    return { text: `coalesce(${texts.join(', ')})`, absent: `CASE WHEN parts IS NOT NULL AND t${i} IS NULL THEN NOT ${has(own)} END` };
+    return {
+      text: `coalesce(${texts.join(', ')})`,
+      absent: `CASE WHEN parts IS NOT NULL AND t${i} IS NULL THEN NOT ${has(own)} END`,
+    };
   });
   const texts = fields.map((field, i) => `${field.text} AS t${i}`).join(', ');
   return {

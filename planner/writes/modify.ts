@@ -4,7 +4,7 @@ import { printExpr } from '../../parser/printer.ts';
 import type { Expr, Select } from '../../parser/query.ts';
 import type { Modify } from '../../parser/statement.ts';
 import { contains, substitute } from '../../parser/walk.ts';
-import { byIdentity, columnName, insertImages, RETIRED, retireRows } from '../../storage/layout.ts';
+import { byIdentity, columnName, insertImages, RETIRED, retireRows, retiring } from '../../storage/layout.ts';
 import type { Column, Table } from '../../storage/objects.ts';
 import type { Binder } from '../binder.ts';
 import { resolveTarget } from '../names.ts';
@@ -64,7 +64,11 @@ export async function planModify(binder: Binder, statement: Modify): Promise<Wri
       let count: number;
       if (condition !== undefined) {
         const images = assignments && fittedRows(table, print({ ...query, from: retired, where: undefined }), IDENTITY);
-        count = yield* written(retireRows(table, writeId, condition, images && insertImages(table, writeId, images)));
+        count = yield* written(
+          images
+            ? `WITH ${retiring(table, writeId, condition).ctes} ${insertImages(table, writeId, images)}`
+            : retireRows(table, writeId, condition),
+        );
       } else {
         // Anything that reads other rows must see the table as it was, so the changes are worked out first.
         const changes = assignments

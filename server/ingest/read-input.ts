@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { failedWith, SqlError } from '../../parser/error.ts';
 import { printType, readType } from '../../parser/types.ts';
 import { type Converted, convertJson, convertRecords, type LoadTarget } from '../../planner/loads/load.ts';
-import { csvRecords,  parquetRecords, parquetScan } from '../../planner/loads/records.ts';
+import { csvRecords, parquetRecords, parquetScan } from '../../planner/loads/records.ts';
 import { csvScan, detectCsv, matchByName } from '../../storage/formats/csv.ts';
 import { isJsonLines, jsonDocumentScan, jsonLinesScan } from '../../storage/formats/json.ts';
 import { badFile, normalize, readHead, unifyLineEnds } from '../../storage/formats/staging.ts';

@@ -1,11 +1,12 @@
 /** One refresh of one dynamic table, inside a transaction that holds its lock. */
+
 import { present } from '../../parser/error.ts';
+import type { RefreshRun } from '../../planner/incremental/operator.ts';
 import {
   fullRefresh,
   type Incremental,
   incrementalRefresh,
   type RefreshPlan,
-  refreshRun,
 } from '../../planner/incremental/refresh.ts';
 import { isExpired, readWindow } from '../../storage/commit-log.ts';
 import type { ChangeWindow } from '../../storage/feed.ts';
@@ -15,6 +16,7 @@ import type { DynamicTable, FeedPosition, Stored } from '../../storage/objects.t
 import { type Run, recordRun } from '../../storage/runs.ts';
 import type { Transaction } from '../../storage/transaction.ts';
 import { runSteps } from '../run-steps.ts';
+import { afterFull, afterIncremental, SMALL_CHANGE, whyFullIsQuicker } from './costs.ts';
 
 export interface RefreshRequest {
   readonly table: DynamicTable;
@@ -23,21 +25,55 @@ export interface RefreshRequest {
   readonly target: (source: Stored) => FeedPosition;
   readonly asOf: number;
   readonly run: Pick<Run, 'startedAt' | 'trigger'>;
-  /** A reason to refresh in full whatever has changed. */
+  /** A reason to refresh in full and to trust nothing of what the table holds. */
   readonly force?: string;
 }
 
-/** Below this many changed rows an incremental refresh is never slow enough to matter. */
-const SMALL_CHANGE = 100_000;
+const SMALL_TABLE = 250_000;
+/** Sizes only steer the form of the SQL, so they are counted again just now and then. */
+const SIZES_LAST_MS = 30_000;
+const knownSizes = new WeakMap<Incremental, { at: number; small: Set<string> }>();
 
-async function largeChange(transaction: Transaction, windows: Iterable<ChangeWindow>): Promise<string | undefined> {
-  for (const { table, changed } of windows) {
-    if (!changed || changed.inserted + changed.deleted < SMALL_CHANGE) continue;
-    const [row] = await transaction.rows(`SELECT count(*) AS n FROM ${liveTable(table)}`);
-    if (changed.inserted + changed.deleted > Number(row?.n))
-      return `most of ${transaction.catalog.fullName(table)} changed`;
+async function countRows(transaction: Transaction, tables: readonly string[]): Promise<number[]> {
+  const [row = {}] =
+    tables.length > 0
+      ? await transaction.rows(
+          `SELECT ${tables.map((table, i) => `(SELECT count(*) FROM ${table}) AS n${i}`).join(', ')}`,
+        )
+      : [];
+  return tables.map((_, i) => Number(row[`n${i}`]));
+}
+
+async function smallTables(
+  transaction: Transaction,
+  table: DynamicTable,
+  incremental: Incremental,
+): Promise<Set<string>> {
+  const known = knownSizes.get(incremental);
+  if (known && Date.now() - known.at < SIZES_LAST_MS) return known.small;
+  const tables = [liveTable(table), ...incremental.stateTables];
+  const sizes = await countRows(transaction, tables);
+  const small = new Set(tables.filter((_, i) => Number(sizes[i]) < SMALL_TABLE));
+  knownSizes.set(incremental, { at: Date.now(), small });
+  return small;
+}
+
+async function readSources(transaction: Transaction, { table, plan, target, force }: RefreshRequest) {
+  const position = positionOf(transaction.moment, table.id, 'refresh');
+  const sources: Record<number, FeedPosition> = {};
+  const windows = new Map<number, ChangeWindow>();
+  let expired: Stored | undefined;
+  let changedRows = 0;
+  for (const source of plan.sourceIds.map((id) => transaction.catalog.stored(id))) {
+    const [from, wanted] = [position?.sources[source.id], target(source)];
+    const to = from && from.version > wanted.version ? from : wanted;
+    if (from && isExpired(transaction, source, from)) expired = source;
+    const window = await readWindow(transaction, { table: source, from: force ? undefined : from, to });
+    sources[source.id] = to;
+    windows.set(source.id, window);
+    changedRows += (window.changed?.inserted ?? 0) + (window.changed?.deleted ?? 0);
   }
-  return undefined;
+  return { position, sources, windows, expired, changedRows };
 }
 
 /** Returns what it did. For NO_DATA it has written nothing, not even a line of history. */
@@ -45,57 +81,63 @@ export async function refreshTable(
   transaction: Transaction,
   request: RefreshRequest,
 ): Promise<NonNullable<Run['mode']>> {
-  const { table, plan } = request;
-  const { catalog } = transaction;
-  const position = positionOf(transaction.moment, table.id, 'refresh');
-  const sources: Record<number, FeedPosition> = {};
-  const windows = new Map<number, ChangeWindow>();
-  let expired: Stored | undefined;
-  for (const source of plan.sourceIds.map((id) => catalog.stored(id))) {
-    const [from, wanted] = [position?.sources[source.id], request.target(source)];
-    const to = from && from.version > wanted.version ? from : wanted;
-    if (from && isExpired(transaction, source, from)) expired = source;
-    sources[source.id] = to;
-    windows.set(source.id, await readWindow(transaction, { table: source, from, to }));
-  }
-  const changedRows = [...windows.values()].reduce(
-    (sum, { changed }) => sum + (changed ? changed.inserted + changed.deleted : 0),
-    0,
-  );
-  if (position && changedRows === 0 && !expired && !plan.volatile && !request.force) return 'NO_DATA';
+  const { table, plan, asOf, force } = request;
+  const { position, sources, windows, expired, changedRows } = await readSources(transaction, request);
+  if (position && changedRows === 0 && !expired && !plan.volatile && !force) return 'NO_DATA';
 
-  const incremental: Incremental | undefined =
-    table.refreshMode === 'FULL' || typeof plan.incremental === 'string' ? undefined : plan.incremental;
-  const whyFull = async (): Promise<string | undefined> => {
+  const possible = table.refreshMode === 'FULL' || typeof plan.incremental === 'string' ? undefined : plan.incremental;
+  const countSources = async (): Promise<number> =>
+    (
+      await countRows(
+        transaction,
+        plan.sourceIds.map((id) => liveTable({ id })),
+      )
+    ).reduce((sum, n) => sum + n, 0);
+  const mayChoose = possible && table.refreshMode === 'AUTO' && changedRows >= SMALL_CHANGE;
+  const quicker = mayChoose ? whyFullIsQuicker(position?.costs, changedRows, await countSources()) : undefined;
+  // A refresh that is FULL to save time builds no state. The first small change after it does.
+  const incremental = quicker && (possible?.stateTables.length || plan.volatile) ? undefined : possible;
+  const whyFull = (): string | undefined => {
     if (typeof plan.incremental === 'string') return `the query uses ${plan.incremental}`;
     if (!position) return 'first refresh';
-    if (!incremental) return 'REFRESH_MODE is FULL';
-    if (expired) return `the history of ${catalog.fullName(expired)} has expired`;
-    if (position.state !== incremental.signature) return 'the plan changed, so its state was built again';
-    return table.refreshMode === 'AUTO' ? largeChange(transaction, windows.values()) : undefined;
+    if (!possible) return 'REFRESH_MODE is FULL';
+    if (expired) return `the history of ${transaction.catalog.fullName(expired)} has expired`;
+    return quicker ?? (position.state === possible.signature ? undefined : 'its state had to be built again');
   };
-  const reason = request.force ?? (await whyFull());
+  const reason = force ?? whyFull();
+
+  const small = reason ? undefined : await smallTables(transaction, table, present(incremental));
   const write = await transaction.newWrite(table.id, 'REFRESH');
-  const run = refreshRun(write.id, transaction.tempName, windows);
+  const run: RefreshRun = {
+    writeId: write.id,
+    tempName: transaction.tempName,
+    window: (id) => present(windows.get(id)),
+    clock: { now: asOf, before: position?.asOf ?? asOf },
+    isSmall: (name) => small?.has(name) ?? false,
+  };
+  const start = performance.now();
   const applied = await runSteps(
     transaction,
-    reason ? fullRefresh(table, plan, incremental, run) : incrementalRefresh(table, present(incremental), run),
+    reason ? fullRefresh(table, plan, incremental, !force, run) : incrementalRefresh(table, present(incremental), run),
   );
+  const took = performance.now() - start;
   Object.assign(write, applied);
+  if (possible && (reason || changedRows >= SMALL_CHANGE)) knownSizes.delete(possible);
+
+  const costs = reason
+    ? possible && afterFull(position?.costs, took, await countSources(), !incremental?.stateTables.length)
+    : afterIncremental(position?.costs, took, changedRows);
   transaction.setPosition(table.id, {
     kind: 'refresh',
     sources,
-    asOf: request.asOf,
+    asOf,
     state: incremental?.signature,
     volatile: plan.volatile || undefined,
+    costs,
   });
   const mode = reason ? 'FULL' : 'INCREMENTAL';
-  recordRun(transaction, {
-    objectId: table.id,
-    ...request.run,
-    mode,
-    reason: reason ?? `${changedRows} source ${changedRows === 1 ? 'row' : 'rows'} changed`,
-    ...applied,
-  });
+  const change =
+    changedRows === 0 ? 'time passed' : `${changedRows} source ${changedRows === 1 ? 'row' : 'rows'} changed`;
+  recordRun(transaction, { objectId: table.id, ...request.run, mode, reason: reason ?? change, ...applied });
   return mode;
 }

@@ -1,0 +1,30 @@
+/** The functions that read the time. A refresh gives them the moment that it stands for. */
+import { cast, text } from '../../parser/build.ts';
+import type { Expr } from '../../parser/query.ts';
+import { contains, substitute } from '../../parser/walk.ts';
+
+const CLOCKS = new Map([
+  ['now', 'TIMESTAMPTZ'],
+  ['get_current_timestamp', 'TIMESTAMPTZ'],
+  ['transaction_timestamp', 'TIMESTAMPTZ'],
+  ['current_localtimestamp', 'TIMESTAMP'],
+  ['today', 'DATE'],
+  ['current_date', 'DATE'],
+]);
+
+export function isClock(name: string): boolean {
+  return CLOCKS.has(name);
+}
+
+export function readsClock(expr: Expr): boolean {
+  return contains(expr, (part) => part.kind === 'call' && isClock(part.name));
+}
+
+export function atTime(expr: Expr, milliseconds: number): Expr {
+  return substitute(expr, (part) => {
+    const type = part.kind === 'call' ? CLOCKS.get(part.name) : undefined;
+    return type === undefined
+      ? undefined
+      : cast(text(new Date(milliseconds).toISOString().slice(0, type === 'DATE' ? 10 : undefined)), type);
+  });
+}

@@ -1,0 +1,95 @@
+/** Every kind of JOIN, as an inner join or as dependent joins. */
+import { allOf, form, NULL, operator } from '../../../parser/build.ts';
+import { present } from '../../../parser/error.ts';
+import type { Expr, Join } from '../../../parser/query.ts';
+import { columnsOf, NotIncremental, outerNames, type Pairing, type Rel, readsOnly } from '../algebra.ts';
+import { conjuncts, extend, innerJoin, passed, project } from '../build.ts';
+import { findColumn, type Lowered, type Lowering, type Reach, resolveExpr, sameName, type Visible } from './resolve.ts';
+import { hasSubquery, restricted } from './subqueries.ts';
+
+type JoinType = Extract<Pairing, { kind: 'join' }>['type'];
+
+/** A condition on the other side alone filters that side, where it may hold subqueries or read the clock. */
+function dependentJoin(lowering: Lowering, type: JoinType, input: Rel, other: Rel, condition: Expr | undefined): Rel {
+  const columns = columnsOf(other);
+  const isOwn = (part: Expr): boolean =>
+    !type.startsWith('ASOF') &&
+    readsOnly(part, columns) &&
+    !outerNames(restricted(lowering, other, part)).some((name) => columnsOf(input).includes(name));
+  const parts = conjuncts(condition);
+  const [own, shared] = [parts.filter(isOwn), parts.filter((part) => !isOwn(part))];
+  // A subquery over both sides makes the other side depend on this one.
+  const right = [...own, ...shared.filter(hasSubquery)].reduce((rel, part) => restricted(lowering, rel, part), other);
+  return {
+    kind: 'dependent',
+    input,
+    right,
+    pairing: { kind: 'join', type, condition: allOf(shared.filter((part) => !hasSubquery(part))) },
+  };
+}
+
+function joinedRows(
+  lowering: Lowering,
+  { type, method }: Join,
+  left: Rel,
+  right: Rel,
+  condition: Expr | undefined,
+): Rel {
+  if (method === 'ASOF')
+    return dependentJoin(lowering, type === 'INNER' ? 'ASOF' : 'ASOF LEFT', left, right, condition);
+  if (type === 'RIGHT') return dependentJoin(lowering, 'LEFT', right, left, condition);
+  if (type === 'INNER') {
+    const isLateral = outerNames(right).some((name) => columnsOf(left).includes(name));
+    return restricted(
+      lowering,
+      isLateral ? dependentJoin(lowering, type, left, right, undefined) : innerJoin(left, right),
+      condition,
+    );
+  }
+  if (type !== 'FULL') return dependentJoin(lowering, type, left, right, condition);
+  const padded = [...columnsOf(left).map((name) => ({ name, expr: NULL })), ...passed(columnsOf(right))];
+  const matched = project(
+    dependentJoin(lowering, 'LEFT', left, right, condition),
+    passed(padded.map(({ name }) => name)),
+  );
+  return { kind: 'union', inputs: [matched, project(dependentJoin(lowering, 'ANTI', right, left, condition), padded)] };
+}
+
+export function lowerJoin(lowering: Lowering, join: Join, left: Lowered, right: Lowered, outer: Reach): Lowered {
+  const { type, method } = join;
+  if (method === 'POSITIONAL') throw new NotIncremental('POSITIONAL JOIN');
+  if (method === 'ASOF' && (!join.on || (type !== 'INNER' && type !== 'LEFT')))
+    throw new NotIncremental('this form of ASOF JOIN');
+  const common = left.visible
+    .filter((each) => !each.qualifiedOnly && findColumn(right.visible, [each.name]))
+    .map((each) => each.name);
+  const shared = method === 'NATURAL' ? common : (join.using ?? []);
+  const sides = (name: string): [Expr, Expr] => [
+    present(findColumn(left.visible, [name])),
+    present(findColumn(right.visible, [name])),
+  ];
+  const on = join.on && resolveExpr(lowering, join.on, [[...left.visible, ...right.visible], ...outer]);
+  let rel = joinedRows(
+    lowering,
+    join,
+    left.rel,
+    right.rel,
+    on ?? (shared.length > 0 ? allOf(shared.map((name) => operator('=', ...sides(name)))) : undefined),
+  );
+  if (type === 'SEMI' || type === 'ANTI') return { rel, visible: left.visible };
+
+  const isShared = (each: Visible): boolean => !each.qualifiedOnly && shared.some((name) => sameName(name, each.name));
+  const fromLeft = left.visible.flatMap((each): Visible[] => {
+    if (!isShared(each) || (type !== 'RIGHT' && type !== 'FULL')) return [each];
+    const name = lowering.fresh();
+    rel = extend(rel, [{ name, expr: type === 'RIGHT' ? sides(each.name)[1] : form('COALESCE', ...sides(each.name)) }]);
+    return [
+      { name: each.name, expr: { kind: 'column', path: [name] } },
+      { ...each, qualifiedOnly: true },
+    ];
+  });
+  return {
+    rel,
+    visible: [...fromLeft, ...right.visible.map((each) => (isShared(each) ? { ...each, qualifiedOnly: true } : each))],
+  };
+}

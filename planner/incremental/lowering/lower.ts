@@ -1,0 +1,183 @@
+/** A bound query into the algebra. Whatever has no incremental form throws `NotIncremental`. */
+import { column, TRUE } from '../../../parser/build.ts';
+import { present } from '../../../parser/error.ts';
+import type { Call, Cte, Expr, From, Query } from '../../../parser/query.ts';
+import type { FunctionTraits } from '../../../parser/scratch-database.ts';
+import { allParts, type Part } from '../../../parser/walk.ts';
+import type { Source } from '../../binder.ts';
+import { allNodes, columnsOf, expressionsOf, NotIncremental, type Rel } from '../algebra.ts';
+import { isClock, readsClock } from '../clock.ts';
+import { splitDistinct } from '../distinct-aggregates.ts';
+import { narrowed } from '../simplify.ts';
+import { lowerJoin } from './joins.ts';
+import { type Lowered, type Lowering, type Reach, resolveExpr } from './resolve.ts';
+import { lowerSelect } from './select.ts';
+import { lowerSetOperation } from './set-operations.ts';
+import { hasSubquery } from './subqueries.ts';
+
+const JSON_COLUMNS = ['key', 'value', 'type', 'atom', 'id', 'parent', 'fullkey', 'path'];
+const FOLLOW_INPUT_ORDER = [
+  'list',
+  'array_agg',
+  'string_agg',
+  'group_concat',
+  'listagg',
+  'first',
+  'last',
+  'json_group_array',
+  'json_group_object',
+];
+
+class QueryLowering implements Lowering {
+  readonly resolved = new WeakSet<Expr>();
+  readonly subqueries = new WeakMap<Query, Rel>();
+  private readonly ctes = new Map<string, { cte: Cte; outer: Reach }>();
+  private count = 0;
+
+  constructor(
+    private readonly sources: readonly Source[],
+    private readonly aggregates: ReadonlySet<string>,
+  ) {}
+
+  readonly fresh = (): string => `x${++this.count}`;
+
+  isAggregate(expr: Expr): expr is Call {
+    return expr.kind === 'call' && !expr.over && this.aggregates.has(expr.name);
+  }
+
+  query(query: Query, outer: Reach): Lowered {
+    for (const cte of query.with ?? []) this.ctes.set(cte.name, { cte, outer });
+    if (query.kind === 'set') return lowerSetOperation(this, query, outer);
+    const input = query.from
+      ? this.from(query.from, outer)
+      : { rel: { kind: 'values', rows: [[TRUE]], columns: [this.fresh()] } as const, visible: [] };
+    return lowerSelect(this, query, input, outer);
+  }
+
+  private from(from: From, outer: Reach): Lowered {
+    if (from.kind === 'join') {
+      const left = this.from(from.left, outer);
+      return lowerJoin(this, from, left, this.from(from.right, [left.visible, ...outer]), outer);
+    }
+    if (from.sample) throw new NotIncremental('TABLESAMPLE');
+    const { rel, names } = this.source(from, outer);
+    return {
+      rel,
+      visible: columnsOf(rel).map((name, i) => ({
+        table: from.alias,
+        name: from.columnAliases?.[i] ?? names[i] ?? '',
+        expr: column(name),
+      })),
+    };
+  }
+
+  private source(from: Exclude<From, { kind: 'join' }>, outer: Reach): { rel: Rel; names: readonly string[] } {
+    const plain = (expr: Expr): Expr => {
+      if (hasSubquery(expr))
+        throw new NotIncremental(
+          `a subquery inside ${from.kind === 'values' ? 'VALUES' : "a table function's arguments"}`,
+        );
+      return resolveExpr(this, expr, outer);
+    };
+    const derived = (query: Query, reach: Reach, titles: readonly string[] = []) => {
+      const { rel, visible } = this.query(query, reach);
+      return { rel, names: visible.map(({ name }, i) => titles[i] ?? name) };
+    };
+    switch (from.kind) {
+      case 'derived':
+        return derived(from.query, outer);
+      case 'table': {
+        const { cte, outer: reach } = present(this.ctes.get(from.name.path.join('.')));
+        if (
+          cte.recursive &&
+          allParts(cte.query).some((part) => part.kind === 'table' && part.name.path[0] === cte.name)
+        )
+          throw new NotIncremental('WITH RECURSIVE');
+        return derived(cte.query, reach, cte.columns);
+      }
+      case 'relation': {
+        const source = this.sources[from.slot];
+        const { table, columnIds } = present(source?.kind === 'table' ? source : undefined);
+        // Named by id, so that dropping a column that the query does not use leaves the plan as it was.
+        const prefix = this.fresh();
+        const columns = columnIds.map((id, i) => ({
+          id,
+          name: `${prefix}_${id}`,
+          type: present(from.columns[i]).type,
+        }));
+        return { rel: { kind: 'scan', tableId: table.id, columns }, names: from.columns.map(({ name }) => name) };
+      }
+      case 'values':
+        return {
+          rel: {
+            kind: 'values',
+            rows: from.rows.map((row) => row.map(plain)),
+            columns: present(from.rows[0]).map(this.fresh),
+          },
+          names: [],
+        };
+      case 'function': {
+        const { call, ordinality } = from;
+        if (call.name === 'repeat_row' || call.name === 'pg_timezone_names') throw new NotIncremental(`${call.name}()`);
+        const names = [
+          ...(call.name.startsWith('json_') ? JSON_COLUMNS : [call.name]),
+          ...(ordinality ? ['ordinality'] : []),
+        ];
+        return {
+          rel: {
+            kind: 'function',
+            call: { ...call, args: call.args.map(plain) },
+            ordinality,
+            columns: names.map(this.fresh),
+          },
+          names,
+        };
+      }
+      case 'pivot':
+      case 'summary':
+        throw new NotIncremental(from.kind === 'summary' ? from.verb : from.unpivot ? 'UNPIVOT' : 'PIVOT');
+    }
+  }
+}
+
+/** The first function in a query whose result can change while its arguments do not. With `clocks`, the clock counts. */
+export function findVolatile(query: Query, { unstable }: FunctionTraits, clocks: boolean): string | undefined {
+  // With one argument, age() counts from today.
+  const isVolatile = ({ name, args }: Call): boolean =>
+    isClock(name) ? clocks : unstable.has(name) || (name === 'age' && args.length === 1);
+  return allParts(query).find((part): part is Call => part.kind === 'call' && isVolatile(part))?.name;
+}
+
+function followsInputOrder(part: Part): part is Call {
+  return (
+    part.kind === 'call' &&
+    !part.orderBy &&
+    (part.over
+      ? part.over.orderBy.length === 0 && (part.name === 'row_number' || FOLLOW_INPUT_ORDER.includes(part.name))
+      : FOLLOW_INPUT_ORDER.includes(part.name))
+  );
+}
+
+export function lower(query: Query, sources: readonly Source[], traits: FunctionTraits): Rel {
+  const volatile = findVolatile(query, traits, false);
+  if (volatile) throw new NotIncremental(`the volatile function ${volatile}()`);
+  const parts = allParts(query);
+  const ordered = parts.find(followsInputOrder);
+  if (
+    ordered &&
+    parts.some((part) =>
+      part.kind === 'derived'
+        ? part.query.orderBy?.length
+        : 'with' in part && part.with?.some((cte) => cte.query.orderBy?.length),
+    )
+  ) {
+    throw new NotIncremental(`${ordered.name}() over an ordered subquery, with no ORDER BY of its own`);
+  }
+  const lowering = new QueryLowering(sources, traits.aggregates);
+  const { rel } = lowering.query(query, []);
+  const columns = columnsOf(rel);
+  const root = narrowed(splitDistinct(narrowed(rel, columns), lowering.fresh), columns);
+  if (allNodes(root).some((node) => node.kind !== 'sliding' && expressionsOf(node).some(readsClock)))
+    throw new NotIncremental('the current time outside a filter');
+  return root;
+}

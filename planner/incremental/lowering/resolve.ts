@@ -1,0 +1,111 @@
+/** From the names in a query to the algebra's columns. DuckDB has already accepted the query, so nothing is ambiguous. */
+import { call, column, form, text } from '../../../parser/build.ts';
+import { present } from '../../../parser/error.ts';
+import type { Call, Expr, Query, SelectItem, Star } from '../../../parser/query.ts';
+import { mapChildren } from '../../../parser/walk.ts';
+import { NotIncremental, type Rel } from '../algebra.ts';
+
+/** A column as the query can name it. */
+export interface Visible {
+  readonly table?: string;
+  readonly name: string;
+  readonly expr: Expr;
+  /** One side's copy of a USING column: it answers only to its qualified name. */
+  readonly qualifiedOnly?: boolean;
+}
+
+export function sameName(a: string | undefined, b: string | undefined): boolean {
+  return a !== undefined && a.toLowerCase() === b?.toLowerCase();
+}
+
+export function findColumn(visible: readonly Visible[], path: readonly string[]): Expr | undefined {
+  const fields = (base: Visible | undefined, from: number): Expr | undefined =>
+    base && path.slice(from).reduce((struct, field) => form('FIELD', struct, text(field)), base.expr);
+  const qualified = visible.find((each) => sameName(each.table, path[0]) && sameName(each.name, path[1]));
+  return (
+    fields(qualified, 2) ??
+    fields(
+      visible.find((each) => !each.qualifiedOnly && sameName(each.name, path[0])),
+      1,
+    )
+  );
+}
+
+function matches(path: readonly string[], candidate: Visible): boolean {
+  return sameName(path.at(-1), candidate.name) && (path.length === 1 || sameName(path[0], candidate.table));
+}
+
+/** The select items that a star stands for. `resolved` wraps a column so that it is not looked up again. */
+export function expandStar(star: Star, visible: readonly Visible[], resolved: (expr: Expr) => Expr): SelectItem[] {
+  if (star.columns) throw new NotIncremental('COLUMNS(...)');
+  const columns = visible.filter((each) => (star.relation ? sameName(each.table, star.relation) : !each.qualifiedOnly));
+  if (columns.length === 0) throw new NotIncremental('a star over a struct');
+  return columns
+    .filter((each) => !star.exclude?.some((path) => matches(path, each)))
+    .map((each) => ({
+      expr: star.replace?.find((item) => sameName(item.name, each.name))?.expr ?? resolved(each.expr),
+      alias: star.rename?.find((item) => matches(item.path, each))?.name ?? each.name,
+    }));
+}
+
+/** The columns in reach: a query's own first, then those of each query around it. */
+export type Reach = readonly (readonly Visible[])[];
+
+export interface Lowered {
+  readonly rel: Rel;
+  readonly visible: readonly Visible[];
+}
+
+/** What the lowerings of the different clauses share. */
+export interface Lowering {
+  readonly fresh: () => string;
+  query(query: Query, outer: Reach): Lowered;
+  isAggregate(expr: Expr): expr is Call;
+  /** Expressions that are already in terms of the algebra's columns. */
+  readonly resolved: WeakSet<Expr>;
+  /** The rows of each subquery in a resolved expression. */
+  readonly subqueries: WeakMap<Query, Rel>;
+}
+
+export function resolveExpr(lowering: Lowering, expr: Expr, reach: Reach): Expr {
+  if (lowering.resolved.has(expr)) return expr;
+  switch (expr.kind) {
+    case 'column': {
+      const found = reach.map((level) => findColumn(level, expr.path)).find(Boolean) ?? wholeRow(reach, expr.path);
+      if (!found) throw new NotIncremental(`the reference ${expr.path.join('.')}`);
+      return found;
+    }
+    case 'position':
+      return present(reach[0]?.filter((each) => !each.qualifiedOnly)[expr.index - 1]).expr;
+    case 'lambda': {
+      const names = expr.parameters.map(lowering.fresh);
+      const parameters = expr.parameters.map((name, i) => ({ name, expr: column(present(names[i])) }));
+      return { kind: 'lambda', parameters: names, body: resolveExpr(lowering, expr.body, [parameters, ...reach]) };
+    }
+    case 'subquery': {
+      // The copy is this use's own key: a CTE that is read twice is lowered twice.
+      const query = { ...expr.query };
+      lowering.subqueries.set(query, lowering.query(query, reach).rel);
+      return { ...expr, query, operand: expr.operand && resolveExpr(lowering, expr.operand, reach) };
+    }
+    case 'star':
+      throw new NotIncremental('a star inside an expression');
+    case 'collate':
+      throw new NotIncremental('COLLATE');
+    default:
+      return mapChildren(expr, (child) => resolveExpr(lowering, child, reach));
+  }
+}
+
+/** A table's alias used as a value is a struct of its columns. */
+function wholeRow(reach: Reach, path: readonly string[]): Expr | undefined {
+  const columns = reach
+    .map((level) => level.filter((each) => path.length === 1 && sameName(each.table, path[0])))
+    .find((level) => level.length > 0);
+  return (
+    columns && {
+      ...call('struct_pack', ...columns.map((each) => each.expr)),
+      argNames: columns.map((each) => each.name),
+    }
+  );
+}

@@ -1,0 +1,79 @@
+/** UNION, INTERSECT and EXCEPT. All but UNION ALL count each distinct row's copies on either side. */
+import { call, cast, column, NULL, number, operator, TRUE } from '../../../parser/build.ts';
+import { present } from '../../../parser/error.ts';
+import type { Expr, SetOperation } from '../../../parser/query.ts';
+import type { Rel } from '../algebra.ts';
+import { filter, passed, project } from '../build.ts';
+import { isLimited, limited, resolveOrder } from './ordering.ts';
+import { findColumn, type Lowered, type Lowering, type Reach, resolveExpr, sameName } from './resolve.ts';
+
+function compared(
+  { operator: kind, all }: SetOperation,
+  left: Rel,
+  right: Rel,
+  columns: readonly string[],
+  fresh: () => string,
+): Rel {
+  const [onLeft, onRight, lefts, rights] = [fresh(), fresh(), fresh(), fresh()];
+  const marked = (rel: Rel, own: string): Rel =>
+    project(rel, [
+      ...passed(columns),
+      ...[onLeft, onRight].map((name) => ({ name, expr: name === own ? TRUE : NULL })),
+    ]);
+  const counted: Rel = {
+    kind: 'aggregate',
+    input: { kind: 'union', inputs: [marked(left, onLeft), marked(right, onRight)] },
+    keys: columns,
+    calls: [
+      { name: lefts, call: call('count', column(onLeft)) },
+      { name: rights, call: call('count', column(onRight)) },
+    ],
+  };
+  const copies: Expr =
+    kind === 'INTERSECT' ? call('least', column(lefts), column(rights)) : operator('-', column(lefts), column(rights));
+  const kept = filter(
+    counted,
+    kind === 'EXCEPT' && !all ? operator('=', column(rights), number(0)) : operator('>', copies, number(0)),
+  );
+  return project(
+    all
+      ? project(kept, [
+          ...passed(columns),
+          { name: fresh(), expr: call('unnest', call('range', cast(copies, 'BIGINT'))) },
+        ])
+      : kept,
+    passed(columns),
+  );
+}
+
+export function lowerSetOperation(lowering: Lowering, query: SetOperation, outer: Reach): Lowered {
+  const { fresh } = lowering;
+  const inputs = query.inputs.map((input) => lowering.query(input, outer));
+  const everyName = inputs.flatMap((input) => input.visible.map(({ name }) => name));
+  const titles = query.byName
+    ? everyName.filter((name, i) => everyName.findIndex((other) => sameName(name, other)) === i)
+    : present(inputs[0]).visible.map(({ name }) => name);
+  const columns = titles.map(fresh);
+  const aligned = inputs.map(({ rel, visible }) =>
+    project(
+      rel,
+      columns.map((name, i) => ({
+        name,
+        expr: (query.byName ? findColumn(visible, titles.slice(i, i + 1)) : visible[i]?.expr) ?? NULL,
+      })),
+    ),
+  );
+  const union: Rel = { kind: 'union', inputs: aligned };
+  const distinct: Rel = { kind: 'aggregate', input: union, keys: columns, calls: [] };
+  const rows =
+    query.operator !== 'UNION'
+      ? aligned.reduce((left, right) => compared(query, left, right, columns, fresh))
+      : query.all
+        ? union
+        : distinct;
+  const visible = titles.map((name, i) => ({ name, expr: column(present(columns[i])) }));
+  const orderBy = isLimited(query)
+    ? resolveOrder(query, visible, (expr) => resolveExpr(lowering, expr, [visible, ...outer]))
+    : [];
+  return { rel: project(limited(rows, query, orderBy, fresh), passed(columns)), visible };
+}

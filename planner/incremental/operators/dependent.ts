@@ -1,0 +1,113 @@
+/**
+ * Outer, semi, anti and lateral joins, and subqueries: f gives each left row a result from the rows on the right.
+ * With A the kept left rows that some changed right row could matter to,
+ *   added = f(added + A, now)     removed = f(removed + A, before)     kept = f(kept - A, now)
+ */
+import { allOf, TRUE } from '../../../parser/build.ts';
+import { present } from '../../../parser/error.ts';
+import { printExpr } from '../../../parser/printer.ts';
+import type { Expr } from '../../../parser/query.ts';
+import { mapInTurn } from '../../../parser/walk.ts';
+import { type Steps, stage } from '../../steps.ts';
+import { columnsOf, inputsOf, isCorrelated, type Rel, type RelOf, readsOnly } from '../algebra.ts';
+import { conjuncts } from '../build.ts';
+import { before, type Delta, type Operator, type Planning, type RefreshRun, unionAll } from '../operator.ts';
+import { nodeSql, treeSql } from '../sql.ts';
+import { staged } from './join.ts';
+
+/** A part of the right side that does not depend on the left row, and so has a delta of its own. */
+interface Probe {
+  readonly rel: Rel;
+  /** Splits left rows by whether any of its changed rows could matter to them. Absent if that cannot be told. */
+  readonly split?: (rows: string, changes: string, affected: boolean) => string;
+}
+
+function byConditions(conditions: readonly Expr[]): Probe['split'] {
+  const telling = conditions.filter((condition) => condition !== TRUE);
+  if (telling.length === 0) return undefined;
+  return (rows, changes, affected) =>
+    `FROM (${rows}) ${affected ? 'SEMI' : 'ANTI'} JOIN (${changes}) ON ${printExpr(allOf(telling))}`;
+}
+
+/** A row matters only where it passes the filter directly above it. */
+function probesWithin(rel: Rel, left: readonly string[], conditions: readonly Expr[] = []): Probe[] {
+  if (isCorrelated(rel))
+    return inputsOf(rel).flatMap((input) =>
+      probesWithin(input, left, rel.kind === 'filter' ? conjuncts(rel.condition) : []),
+    );
+  return [
+    { rel, split: byConditions(conditions.filter((condition) => readsOnly(condition, [...left, ...columnsOf(rel)]))) },
+  ];
+}
+
+function probesOf({ input, right, pairing }: RelOf<'dependent'>): Probe[] {
+  if (pairing.kind === 'join' || isCorrelated(right) || !pairing.operand)
+    return probesWithin(right, columnsOf(input), pairing.kind === 'join' ? conjuncts(pairing.condition) : []);
+  // For IN, a NULL on either side matters as much as a match does.
+  const test = (changes: string): string =>
+    `(${printExpr(present(pairing.operand))} ${pairing.comparison} ANY (${changes}))`;
+  return [
+    {
+      rel: right,
+      split: (rows, changes, affected) => `FROM (${rows}) WHERE ${test(changes)} IS ${affected ? 'NOT ' : ''}FALSE`,
+    },
+  ];
+}
+
+/** A change that would touch every left row is first checked for being any change at all. */
+function* cancelsOut({ added, removed }: Delta): Steps<boolean> {
+  if (!added || !removed) return false;
+  const text = (rows: string): string => `(SELECT COLUMNS(*)::TEXT ${rows})`;
+  const [difference] =
+    yield `(${text(added)} EXCEPT ALL ${text(removed)}) UNION ALL (${text(removed)} EXCEPT ALL ${text(added)}) LIMIT 1`;
+  return !difference;
+}
+
+function strategyOf({ pairing }: RelOf<'dependent'>, probes: readonly Probe[]): string {
+  const what =
+    pairing.kind === 'join'
+      ? `${pairing.type === 'INNER' ? 'lateral' : pairing.type.toLowerCase()} join`
+      : `${pairing.test} subquery`;
+  return `${what}: evaluate for the changed left rows, and for ${probes.every((probe) => probe.split) ? 'those that match a changed right row' : 'all when the right side changes'}`;
+}
+
+export async function dependentOperator(rel: RelOf<'dependent'>, planning: Planning): Promise<Operator> {
+  const probes = probesOf(rel);
+  const evaluate = (left: string, sides: readonly string[]): string =>
+    nodeSql(rel, [left, treeSql(rel.right, (node) => sides[probes.findIndex((probe) => probe.rel === node)])]);
+
+  function* delta([input, ...changes]: readonly Delta[], run: RefreshRun): Steps<Delta> {
+    const left = yield* staged(present(input), run);
+    const sides: Delta[] = [];
+    const found: string[] = [];
+    let untouched = left.kept;
+    for (const [i, { split }] of probes.entries()) {
+      const side = yield* staged(present(changes[i]), run);
+      const changed = unionAll([side.added, side.removed]);
+      sides.push(side);
+      if (!changed || (!split && (yield* cancelsOut(side)))) continue;
+      found.push(split?.(untouched, changed, true) ?? untouched);
+      untouched = split?.(untouched, changed, false) ?? `FROM (${untouched}) WHERE false`;
+    }
+    const table = found.length > 0 ? yield* stage(run.tempName, present(unionAll(found))) : undefined;
+    const affected = table?.rows ? `FROM ${table.name}` : undefined;
+    const [added, removed, now] = [
+      unionAll([left.added, affected]),
+      unionAll([left.removed, affected]),
+      sides.map((side) => side.now),
+    ];
+    return {
+      now: evaluate(left.now, now),
+      kept: evaluate(affected ? untouched : left.kept, now),
+      added: added && evaluate(added, now),
+      removed: removed && evaluate(removed, sides.map(before)),
+    };
+  }
+
+  return {
+    strategy: strategyOf(rel, probes),
+    inputs: await mapInTurn([rel.input, ...probes.map((probe) => probe.rel)], planning.compile),
+    rows: ([left, ...sides]) => evaluate(present(left), sides),
+    delta,
+  };
+}

@@ -1,0 +1,46 @@
+/** Filter, project and UNION ALL distribute over their input: the operator of each part is that part of the result. */
+import { cast, column } from '../../../parser/build.ts';
+import { present } from '../../../parser/error.ts';
+import { mapInTurn } from '../../../parser/walk.ts';
+import { columnsOf, type RelOf } from '../algebra.ts';
+import { project } from '../build.ts';
+import { type Delta, mapDelta, type Operator, type Planning, unchanged, unionAll } from '../operator.ts';
+import { nodeSql } from '../sql.ts';
+
+export function constantOperator(rel: RelOf<'values' | 'function'>): Operator {
+  const rows = nodeSql(rel, []);
+  return { strategy: 'constant rows: never change', inputs: [], rows: () => rows, delta: () => unchanged(rows) };
+}
+
+export function rowByRowOperator(rel: RelOf<'filter' | 'project'>, input: Operator): Operator {
+  return {
+    strategy: `${rel.kind}: apply to the changed rows`,
+    inputs: [input],
+    rows: (inputs) => nodeSql(rel, inputs),
+    delta: ([delta]) => mapDelta(present(delta), (rows) => nodeSql(rel, [rows])),
+  };
+}
+
+export async function unionOperator(rel: RelOf<'union'>, planning: Planning): Promise<Operator> {
+  const names = columnsOf(rel);
+  const types = await planning.typesOf(rel, names);
+  // A part may come from one input alone, and must still have the union's types. An untyped NULL passes for text.
+  const inputs = await mapInTurn(rel.inputs, async (input) => {
+    const own = await planning.typesOf(input, names);
+    const differs = (i: number): boolean => own[i]?.type !== types[i]?.type || own[i]?.type === 'VARCHAR';
+    const outputs = names.map((name, i) => ({
+      name,
+      expr: differs(i) ? cast(column(name), present(types[i]).type) : column(name),
+    }));
+    return planning.compile(names.some((_, i) => differs(i)) ? project(input, outputs) : input);
+  });
+  return {
+    strategy: 'union all: pass on the changes of each input',
+    inputs,
+    rows: (rows) => nodeSql(rel, rows),
+    delta(deltas) {
+      const part = (name: keyof Delta): string | undefined => unionAll(deltas.map((delta) => delta[name]));
+      return { now: present(part('now')), kept: present(part('kept')), added: part('added'), removed: part('removed') };
+    },
+  };
+}

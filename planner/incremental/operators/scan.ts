@@ -1,0 +1,24 @@
+/** A stored table. Its delta is the change feed's. */
+import { rowsAdded, rowsKept, rowsNow, rowsRemoved } from '../../../storage/feed.ts';
+import { columnName } from '../../../storage/layout.ts';
+import type { RelOf } from '../algebra.ts';
+import type { Operator } from '../operator.ts';
+
+export function scanOperator({ tableId, columns }: RelOf<'scan'>, name: string): Operator {
+  const list = columns.map((column) => `${columnName(column)} AS ${column.name}`).join(', ');
+  return {
+    strategy: `scan ${name}: read its change feed`,
+    inputs: [],
+    selfMoving: true,
+    rows: (_, run) => rowsNow(run.window(tableId), list),
+    delta(_, run) {
+      const window = run.window(tableId);
+      return {
+        now: rowsNow(window, list),
+        kept: rowsKept(window, list),
+        added: rowsAdded(window, list),
+        removed: rowsRemoved(window, list),
+      };
+    },
+  };
+}

@@ -1,0 +1,46 @@
+/**
+ * A filter p that reads the clock. Rows also cross it by standing still:
+ *   added   = p_now(added)      + kept where p_now and not p_before
+ *   removed = p_before(removed) + kept where p_before and not p_now
+ */
+import { present } from '../../../parser/error.ts';
+import { printExpr } from '../../../parser/printer.ts';
+import type { Expr } from '../../../parser/query.ts';
+import { contains } from '../../../parser/walk.ts';
+import type { RelOf } from '../algebra.ts';
+import { atTime, readsClock } from '../clock.ts';
+import { type Operator, unionAll } from '../operator.ts';
+
+/** Whether the time alone could make it NULL. Where it cannot, a plain NOT lets the scan skip to the rows that cross. */
+function mayTurnNull(condition: Expr): boolean {
+  const isPlain = (part: Expr): boolean =>
+    part.kind === 'cast'
+      ? !part.orNull
+      : part.kind === 'call'
+        ? part.args.length === 0 || part.name === 'date_trunc'
+        : part.kind === 'operator' && /^[-+<>=]+$/.test(part.operator);
+  return contains(condition, (part) => readsClock(part) && !isPlain(part));
+}
+
+export function slidingOperator({ condition }: RelOf<'sliding'>, input: Operator): Operator {
+  const at = (time: number): string => printExpr(atTime(condition, time));
+  const not = mayTurnNull(condition) ? (test: string) => `(${test} IS NOT TRUE)` : (test: string) => `(NOT ${test})`;
+  const where = (rows: string | undefined, test: string): string | undefined => rows && `FROM (${rows}) WHERE ${test}`;
+  return {
+    strategy: 'sliding filter: apply to the changed rows, and find the rows that time has moved across it',
+    inputs: [input],
+    selfMoving: true,
+    rows: ([rows], { clock }) => present(where(rows, at(clock.now))),
+    delta([delta], { clock }) {
+      const { now, kept, added, removed } = present(delta);
+      const [is, was] = [at(clock.now), at(clock.before)];
+      const crossing = is === was ? undefined : kept;
+      return {
+        now: present(where(now, is)),
+        kept: present(where(kept, `${is} AND ${was}`)),
+        added: unionAll([where(added, is), where(crossing, `${is} AND ${not(was)}`)]),
+        removed: unionAll([where(removed, was), where(crossing, `${was} AND ${not(is)}`)]),
+      };
+    },
+  };
+}

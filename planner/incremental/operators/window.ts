@@ -1,0 +1,27 @@
+/** Window functions. The rows are stored, and each partition that the change touches is computed again. */
+import { present } from '../../../parser/error.ts';
+import type { RelOf } from '../algebra.ts';
+import type { Operator, Planning, State } from '../operator.ts';
+import { nodeSql } from '../sql.ts';
+import { recomputeKeys } from '../state.ts';
+
+/** State that holds an operator's own rows, by partition. */
+export async function partitionedState(rel: RelOf<'window' | 'top'>, planning: Planning): Promise<State> {
+  return {
+    table: planning.newStateTable(),
+    keys: await planning.typesOf(rel.input, rel.keys),
+    fill: (input) => nodeSql(rel, [input]),
+    read: (rows) => rows,
+  };
+}
+
+export async function windowOperator(rel: RelOf<'window'>, planning: Planning): Promise<Operator> {
+  const [input, state] = [await planning.compile(rel.input), await partitionedState(rel, planning)];
+  return {
+    strategy: `window: recompute ${rel.keys.length > 0 ? 'the changed partitions' : 'its one partition'}`,
+    inputs: [input],
+    state,
+
+    delta: ([delta], run) => recomputeKeys(state, present(delta), run),
+  };
+}

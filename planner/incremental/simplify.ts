@@ -1,0 +1,94 @@
+/** Drops the columns that nothing reads, so that state tables do not store them, and folds projections together. */
+import { TRUE } from '../../parser/build.ts';
+import { columnsOf, inputsOf, namesUsedBy, type Output, outerNames, type Rel, withInputs } from './algebra.ts';
+import { inlined, multipliesRows, nameOf, passed } from './build.ts';
+
+/** SQL has no rows without columns, so at least one stays. */
+function wanted<T extends { readonly name: string }>(
+  items: readonly T[],
+  needed: ReadonlySet<string>,
+  also: (item: T) => boolean = () => false,
+): T[] {
+  const kept = items.filter((item) => needed.has(item.name) || also(item));
+  return kept.length > 0 ? kept : items.slice(0, 1);
+}
+
+function projection(input: Rel, outputs: readonly Output[]): Rel {
+  const columns = columnsOf(input);
+  if (
+    outputs.length === columns.length &&
+    outputs.every(({ name, expr }, i) => name === columns[i] && nameOf(expr) === name)
+  )
+    return input;
+  // Only a projection that merely renames is folded in. Any other could be computed twice, or change a literal's type.
+  const renames = (list: readonly Output[]): boolean => list.every(({ expr }) => expr.kind === 'column');
+  const folds =
+    input.kind === 'project' &&
+    !input.outputs.some(({ expr }) => multipliesRows(expr)) &&
+    (renames(input.outputs) || renames(outputs));
+  if (!folds) return { kind: 'project', input, outputs };
+  return {
+    kind: 'project',
+    input: input.input,
+    outputs: outputs.map(({ name, expr }) => ({ name, expr: inlined(expr, input.outputs) })),
+  };
+}
+
+/** Exactly these columns, in this order. */
+export function narrowed(rel: Rel, columns: readonly string[]): Rel {
+  return projection(simplify(rel, new Set(columns)), passed(columns));
+}
+
+function simplify(rel: Rel, needed: ReadonlySet<string>): Rel {
+  const below = (node: Rel, passedOn: Iterable<string> = needed): Rel => {
+    const names = new Set([...passedOn, ...namesUsedBy(node)]);
+    return withInputs(
+      node,
+      inputsOf(node).map((input) => simplify(input, names)),
+    );
+  };
+  switch (rel.kind) {
+    case 'scan':
+      return { ...rel, columns: wanted(rel.columns, needed) };
+    case 'project': {
+      const isRead = (output: Output): boolean => needed.has(output.name) || multipliesRows(output.expr);
+      const outputs = rel.outputs.some(isRead)
+        ? rel.outputs.filter(isRead)
+        : rel.outputs.slice(0, 1).map(({ name, expr }) => ({ name, expr: expr.kind === 'column' ? expr : TRUE }));
+      return projection(simplify(rel.input, new Set(namesUsedBy({ ...rel, outputs }))), outputs);
+    }
+    case 'union': {
+      const columns = wanted(passed(columnsOf(rel)), needed).map(({ name }) => name);
+      return { ...rel, inputs: rel.inputs.map((input) => narrowed(input, columns)) };
+    }
+    case 'aggregate':
+      return below(
+        {
+          ...rel,
+          calls: rel.keys.length > 0 ? rel.calls.filter(({ name }) => needed.has(name)) : wanted(rel.calls, needed),
+        },
+        [],
+      );
+    case 'window':
+    case 'top': {
+      const node = rel.kind === 'window' ? { ...rel, calls: rel.calls.filter(({ name }) => needed.has(name)) } : rel;
+      if (node.kind === 'window' && node.calls.length === 0) return simplify(node.input, needed);
+      const stored = wanted(passed(columnsOf(node.input)), new Set([...needed, ...namesUsedBy(node)]));
+      return {
+        ...node,
+        input: narrowed(
+          node.input,
+          stored.map(({ name }) => name),
+        ),
+      };
+    }
+    case 'dependent': {
+      const names = new Set([...needed, ...namesUsedBy(rel)]);
+      const isValue = rel.pairing.kind === 'value' && rel.pairing.test !== 'exists';
+      const right = isValue ? narrowed(rel.right, columnsOf(rel.right).slice(0, 1)) : simplify(rel.right, names);
+      return { ...rel, right, input: simplify(rel.input, new Set([...names, ...outerNames(right)])) };
+    }
+    default:
+      return below(rel);
+  }
+}
