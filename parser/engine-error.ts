@@ -1,5 +1,5 @@
-import { type Condition, isCondition, messageOf, SqlError } from './error.ts';
-import { PRIVATE } from './quote.ts';
+import { type Condition, messageOf, SqlError } from './error.ts';
+import { PRIVATE, RAISABLE } from './quote.ts';
 
 /** What DuckDB reports under `errors_as_json`. */
 interface Report {
@@ -11,7 +11,7 @@ interface Report {
 
 /** The first rule that matches "type: message" names the condition. */
 const RULES: readonly (readonly [RegExp, Condition])[] = [
-  [/^FATAL|^[^"']*database has been invalidated/i, 'crash_shutdown'],
+  [/^FATAL/i, 'crash_shutdown'],
   [/^INTERRUPT/i, 'query_canceled'],
   [/^(IO|Transaction).*(No space left|File too large|Disk quota)/is, 'disk_full'],
   [/^Out of Memory/, 'out_of_memory'],
@@ -63,7 +63,8 @@ export function engineError(error: unknown, sql: string): SqlError {
   const text = report.exception_message;
   if (text.startsWith(PRIVATE)) {
     const [, condition = '', ...message] = text.split(':');
-    if (isCondition(condition)) return new SqlError(condition, message.join(':'));
+    const raised = RAISABLE.find((each) => each === condition);
+    if (raised) return new SqlError(raised, message.join(':'));
   }
   const condition = RULES.find(([rule]) => rule.test(`${report.exception_type}: ${text}`))?.[1] ?? 'internal_error';
   const at = report.position === undefined ? undefined : markedPosition(sql, Number(report.position));

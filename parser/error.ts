@@ -89,10 +89,6 @@ export class SqlError extends Error {
   }
 }
 
-export function isCondition(name: string): name is Condition {
-  return Object.hasOwn(SQLSTATE, name);
-}
-
 export function failedWith<C extends Condition>(
   error: unknown,
   ...conditions: C[]

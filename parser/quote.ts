@@ -1,4 +1,4 @@
-import { type Condition, SqlError } from './error.ts';
+import { SqlError } from './error.ts';
 
 function checked(text: string): string {
   if (text.includes('\0')) {
@@ -35,8 +35,11 @@ export function quoteRow(values: readonly Literal[]): string {
 /** Starts the errors that our own SQL raises, and the names of columns that it adds. */
 export const PRIVATE = 'penstock:';
 
+/** A user's SQL can raise the same errors as ours, so none of these may do more than fail a statement. */
+export const RAISABLE = ['string_data_right_truncation', 'serialization_failure'] as const;
+
 /** An expression that fails its statement with the given condition. `message` is SQL. */
-export function raise(condition: Condition, message: string): string {
+export function raise(condition: (typeof RAISABLE)[number], message: string): string {
   return `error('${PRIVATE}${condition}:' || ${message})`;
 }
 

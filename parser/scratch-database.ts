@@ -34,9 +34,14 @@ async function withConnection<T>(sql: string, work: (connection: DuckDBConnectio
   }
 }
 
-function rows(sql: string): Promise<JS[][]> {
+/** Binding evaluates constant arguments, which can take any time, so it too can be stopped. */
+function rows(sql: string, signal?: AbortSignal): Promise<JS[][]> {
   return withConnection(sql, async (connection) => {
-    const result = await connection.run(sql);
+    const watch = signal && setInterval(() => signal.aborted && connection.interrupt(), 10);
+    const result = await connection
+      .run(sql)
+      .catch((error: unknown) => Promise.reject(signal?.reason ?? error))
+      .finally(() => clearInterval(watch));
     try {
       return await result.getRowsJS();
     } finally {
@@ -58,14 +63,14 @@ const described = new LRUCache<string, readonly TypedColumn[]>({
   sizeCalculation: (_, sql) => sql.length + 200,
 });
 
-export const describe: Describe = async (sql) => {
+export async function describe(sql: string, signal?: AbortSignal): ReturnType<Describe> {
   const known = described.get(sql);
   if (known) return known;
-  const found = await rows(`DESCRIBE ${sql}`);
+  const found = await rows(`DESCRIBE ${sql}`, signal);
   const columns = found.map(([name, type]) => ({ name: String(name), type: printType(readType(String(type))) }));
   described.set(sql, columns);
   return columns;
-};
+}
 
 export interface Signature {
   /** By number from 1; absent where the query does not settle the type. */

@@ -28,6 +28,13 @@ export class Translation {
   }
 }
 
+/** Written without brackets. DuckDB's tree would not tell them from quoted columns of the same names. */
+const BARE_FUNCTIONS = new Set(
+  'current_date current_time current_timestamp localtime localtimestamp current_user session_user current_role current_schema current_catalog'.split(
+    ' ',
+  ),
+);
+
 function spell(token: Token): string {
   if (token.kind === 'string') return quoteText(token.value);
   return token.kind === 'quoted' ? quoteName(token.value) : token.value;
@@ -41,7 +48,13 @@ function copyLevel(cursor: Cursor, out: Translation, inCast: boolean): void {
     const gap = cursor.text.slice(previous?.end ?? token.start, token.start);
     // Two strings parted by a line break are one string, so the break is kept.
     if (gap) out.append(gap.includes('\n') ? '\n' : ' ', token.start);
-    out.append(spell(token), token.start);
+    const isCall =
+      token.kind === 'word' &&
+      BARE_FUNCTIONS.has(token.value) &&
+      !cursor.sees('(') &&
+      previous?.value !== '.' &&
+      previous?.value !== 'as';
+    out.append(isCall ? `${quoteName(token.value)}()` : spell(token), token.start);
     const symbol = token.kind === 'symbol' ? token.value : '';
     if (symbol === '::' || (inCast && token.kind === 'word' && token.value === 'as')) {
       const at = cursor.at;

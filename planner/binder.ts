@@ -1,5 +1,5 @@
 /** Resolves every table name in a query, inlines views, and applies Postgres's meaning. DuckDB binds the rest. */
-import { crossJoin, select } from '../parser/build.ts';
+import { crossJoin, select, text } from '../parser/build.ts';
 import { present, SqlError, unsupported } from '../parser/error.ts';
 import { printQuery } from '../parser/printer.ts';
 import { parseStoredQuery } from '../parser/queries.ts';
@@ -21,7 +21,7 @@ import { type Describe, functionTraits } from '../parser/scratch-database.ts';
 import { contains, mapChildrenAsync, mapInTurn } from '../parser/walk.ts';
 import type { Binding, Stored, StoredQuery, Stream } from '../storage/objects.ts';
 import { columnNameOf } from './column-names.ts';
-import { bareFunction, checkTableFunction, type SessionFacts, serverFunction } from './functions.ts';
+import { checkTableFunction, type SessionFacts, serverFunction } from './functions.ts';
 import { isReservedSchema, type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
 import { hasAlias, outwards, type Scope, typeIn } from './scope.ts';
 import { asSetReturning, postgresMeaning } from './semantics.ts';
@@ -68,8 +68,8 @@ export class Binder {
     return this.context.describe(printQuery(query, { positions: true }));
   }
 
-  async stored({ text, bindings }: StoredQuery): Promise<Query> {
-    return this.query(await parseStoredQuery(text), { bindings });
+  async stored(stored: StoredQuery): Promise<Query> {
+    return this.query(await parseStoredQuery(stored.text), { bindings: stored.bindings });
   }
 
   async query(query: Query, outer: Scope = {}): Promise<Query> {
@@ -162,7 +162,7 @@ export class Binder {
     const [first = '', second] = column.path;
     if (second === undefined) {
       const isUser = first === 'user' && ![...outwards(scope)].some((level) => level.from);
-      return bareFunction(isUser ? 'current_user' : first, this.context.facts) ?? column;
+      return isUser ? text(this.context.facts.user) : column;
     }
     // A relation reaches DuckDB under its alias alone, so schema.table.column loses its schema.
     const isAlias = (name: string | undefined): boolean =>

@@ -1,4 +1,5 @@
 /** The rules for a table's columns: which a statement names, their defaults, and what may be stored in them. */
+
 import { cast, NULL } from '../parser/build.ts';
 import { SqlError } from '../parser/error.ts';
 import { parseStoredExpr } from '../parser/queries.ts';
@@ -7,6 +8,7 @@ import { quoteText, raise } from '../parser/quote.ts';
 import type { ColumnName } from '../parser/statement.ts';
 import { maxLength } from '../parser/types.ts';
 import type { Column, Table } from '../storage/objects.ts';
+import { oneValue } from './functions.ts';
 
 /** DuckDB compares names without case, so two that differ only in case are refused as well. */
 export function checkDistinct(columns: readonly { readonly name: string; readonly at?: number }[]): void {
@@ -52,7 +54,7 @@ export async function assigned(column: Column, value?: Expr): Promise<Expr> {
   const isDefault = !value || (value.kind === 'form' && value.form === 'DEFAULT');
   const given = !isDefault ? value : column.default === undefined ? NULL : await parseStoredExpr(column.default);
   // A cast to VARCHAR(n) would cut the text short. An assignment must fail instead, which `fitted` sees to.
-  return cast(given, maxLength(column.type) === undefined ? column.type : 'VARCHAR');
+  return cast(oneValue(given), maxLength(column.type) === undefined ? column.type : 'VARCHAR');
 }
 
 /** SQL that passes a value on if it fits the column. As in Postgres, only spaces may be cut off. */

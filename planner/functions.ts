@@ -1,7 +1,9 @@
 /** Which functions a query may call, and those that the server answers itself. */
+
 import { call, cast, NULL, text } from '../parser/build.ts';
-import { SqlError } from '../parser/error.ts';
+import { SqlError, unsupported } from '../parser/error.ts';
 import type { Call, Expr } from '../parser/query.ts';
+import { contains } from '../parser/walk.ts';
 import { DATABASE } from '../storage/catalog.ts';
 
 /** Every other table function of DuckDB's reads files, hidden tables or the engine's state. */
@@ -19,8 +21,9 @@ const TABLE_FUNCTIONS = new Set([
 const ENGINE_FUNCTIONS = new Set(
   `current_setting getvariable nextval currval setval stats write_log current_query json_serialize_plan json_serialize_sql
    json_deserialize_sql pg_get_viewdef pg_get_constraintdef format_type get_block_size in_search_path current_schemas
-   make_type get_type`.split(/\s+/),
+   make_type get_type index_key`.split(/\s+/),
 );
+const ROW_MULTIPLIERS = ['unnest', 'unlist', 'generate_subscripts', 'regexp_split_to_table'];
 const CLOCK_WORDS = new Map([
   ['current_date', 'today'],
   ['current_timestamp', 'now'],
@@ -54,18 +57,25 @@ function sessionValue(name: string, facts: SessionFacts): Expr | undefined {
   return name === 'current_schema' ? value(facts.schema) : undefined;
 }
 
-/** SQL's functions that are written without brackets, which DuckDB's grammar gives as columns. */
-export function bareFunction(name: string, facts: SessionFacts): Expr | undefined {
-  const clock = CLOCK_WORDS.get(name);
-  return clock ? call(clock) : sessionValue(name, facts);
-}
-
 /** Refuses a function that is off limits, and gives the value of one that describes the session. */
 export function serverFunction({ name, at, args }: Call, facts: SessionFacts): Expr | undefined {
   if (ENGINE_FUNCTIONS.has(name))
     throw new SqlError('insufficient_privilege', `the function ${name} is not available`, { at });
   if (args.length > 0) return undefined;
+  const clock = CLOCK_WORDS.get(name);
+  if (clock) return call(clock);
   return name === 'version'
     ? cast(text(facts.version), 'VARCHAR')
     : sessionValue(name === 'current_database' ? 'current_catalog' : name, facts);
+}
+
+/** Whether an expression in a select list gives any number of rows for each one that it reads. */
+export function multipliesRows(expr: Expr): boolean {
+  return contains(expr, (part) => part.kind === 'call' && ROW_MULTIPLIERS.includes(part.name));
+}
+
+/** Refuses such an expression where it would drop or copy a table's row. */
+export function oneValue(expr: Expr): Expr {
+  if (multipliesRows(expr)) throw unsupported('a set-returning function in an assignment or a MERGE condition');
+  return expr;
 }

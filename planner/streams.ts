@@ -7,7 +7,7 @@ import { quoteValue } from '../parser/quote.ts';
 import { type ChangeWindow, commitsOf, IDENTITY, rowsAdded, rowsInserted, rowsRemoved } from '../storage/feed.ts';
 import { columnName, columnNames, DELETED_BY, imageColumns, WRITE } from '../storage/layout.ts';
 import type { Stream } from '../storage/objects.ts';
-import { exactForms } from './equality.ts';
+import { sameRows } from './equality.ts';
 
 export const CHANGE_TYPE = '__change_type';
 
@@ -29,16 +29,13 @@ function netChanges(window: ChangeWindow): string | undefined {
   if (!removed) return added && `SELECT 'INSERT' AS change, ${WRITE} AS author, * FROM (${added})`;
   if (!added) return `SELECT 'DELETE' AS change, ${DELETED_BY} AS author, * FROM (${removed})`;
   const key = table.key.length > 0 ? table.key.map((id) => columnName({ id })) : IDENTITY;
-  const same = (parts: readonly string[]): string =>
-    parts
-      .map((part) => `${part.replace('@', 'mine.')} IS NOT DISTINCT FROM ${part.replace('@', 'other.')}`)
-      .join(' AND ');
-  const values = table.columns.flatMap((column) => exactForms(`@${columnName(column)}`, column.type));
+
+  const values = table.columns.map((column) => ({ name: columnName(column), type: column.type }));
   const side = (mine: string, other: string, alone: string, paired: string, author: string): string =>
     `SELECT CASE WHEN other.${WRITE} IS NULL THEN '${alone}' ELSE '${paired}' END AS change,
       CASE WHEN other.${WRITE} IS NULL THEN mine.${author} ELSE mine.${WRITE} END AS author, mine.*
-    FROM ${mine} AS mine LEFT JOIN ${other} AS other ON ${same(key.map((name) => `@${name}`))}
-    WHERE other.${WRITE} IS NULL OR NOT (${same(values)})`;
+    FROM ${mine} AS mine LEFT JOIN ${other} AS other ON ${key.map((name) => `mine.${name} IS NOT DISTINCT FROM other.${name}`).join(' AND ')}
+    WHERE other.${WRITE} IS NULL OR NOT (${sameRows(values, 'mine', 'other')})`;
   return `WITH added AS MATERIALIZED (${added}), removed AS MATERIALIZED (${removed})
     ${side('removed', 'added', 'DELETE', 'UPDATE_BEFORE', DELETED_BY)} UNION ALL BY NAME ${side('added', 'removed', 'INSERT', 'UPDATE_AFTER', WRITE)}`;
 }

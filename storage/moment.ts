@@ -4,7 +4,7 @@ import { quoteRow, quoteText, raise } from '../parser/quote.ts';
 import { Catalog, type CatalogChanges } from './catalog.ts';
 import type { Row } from './engine.ts';
 import { META } from './layout.ts';
-import type { CatalogObject, Position } from './objects.ts';
+import type { CatalogObject, FeedPosition, Position } from './objects.ts';
 
 export interface Moment {
   readonly version: number;
@@ -70,9 +70,27 @@ export async function loadMoment(rows: (sql: string) => Promise<Row[]>): Promise
   return moment;
 }
 
+/** A position that has seen all that this commit does to its table, and missed nothing before, stands at the commit. */
+function settled(position: Position, head: Moment, changes: Changes, streamTable: number | undefined): Position {
+  const settle = (feed: FeedPosition, tableId: number): FeedPosition => {
+    const sawAll = changes.writes.every((write) => write.tableId !== tableId || feed.seen?.includes(write.id));
+    return feed.seen && sawAll && (head.lastChange.get(tableId) ?? 0) <= feed.version
+      ? { version: head.version + 1 }
+      : feed;
+  };
+  if (position.kind === 'stream' && streamTable !== undefined)
+    return { ...position, feed: settle(position.feed, streamTable) };
+  if (position.kind !== 'refresh') return position;
+  return {
+    ...position,
+    sources: Object.fromEntries(Object.entries(position.sources).map(([id, feed]) => [id, settle(feed, Number(id))])),
+  };
+}
+
 /** The moment after `head`, given changes made against `base`. */
 export function advance(head: Moment, base: Moment, changes: Changes): Moment {
   const version = head.version + 1;
+  const catalog = head.catalog.rebase(changes.objects, base.catalog);
   const positions = new Map(head.positions);
   for (const [id, position] of changes.positions) {
     if (head.positions.get(id) !== base.positions.get(id)) {
@@ -81,12 +99,12 @@ export function advance(head: Moment, base: Moment, changes: Changes): Moment {
         'could not serialize access: another transaction consumed the same changes',
       );
     }
-    if (position) positions.set(id, position);
+    if (position) positions.set(id, settled(position, head, changes, catalog.find(id)?.dependsOn[0]));
     else positions.delete(id);
   }
   const lastChange = new Map(head.lastChange);
   for (const write of changes.writes) lastChange.set(write.tableId, version);
-  const catalog = head.catalog.rebase(changes.objects, base.catalog);
+
   return { version, time: Math.max(Date.now(), head.time), catalog, positions, lastChange };
 }
 
@@ -102,12 +120,14 @@ function replaceRow(table: string, id: number, value: object | undefined, existe
 }
 
 /** The statements that store the catalog's and the consumers' part of a transaction. */
-export function storeChanges(base: Moment, changes: Changes): string[] {
+export function storeChanges(base: Moment, next: Moment, changes: Changes): string[] {
   return [
     ...[...changes.objects].map(([id, object]) =>
       replaceRow(META.objects, id, object, base.catalog.find(id) !== undefined),
     ),
-    ...[...changes.positions].map(([id, position]) => replaceRow(META.positions, id, position, base.positions.has(id))),
+    ...[...changes.positions.keys()].map((id) =>
+      replaceRow(META.positions, id, next.positions.get(id), base.positions.has(id)),
+    ),
   ];
 }
 

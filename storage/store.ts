@@ -7,7 +7,7 @@ import { openDataDirectory } from './data-directory.ts';
 import { Engine, type EngineConnection, type EngineOptions, type Row } from './engine.ts';
 import { META } from './layout.ts';
 import { Locks } from './locks.ts';
-import { advance, type Changes, loadMoment, logCommit, type Moment } from './moment.ts';
+import { advance, type Changes, loadMoment, logCommit, type Moment, storeChanges } from './moment.ts';
 
 /** Lock ids below those of objects. Every writer shares the gate, and a checkpoint takes it alone. */
 export const GATE = -1;
@@ -128,7 +128,11 @@ export class Store extends EventEmitter<StoreEvents> {
       const moment = advance(link.moment, base, changes);
       link.next = { moment };
       try {
-        await connection.rows([...statements, logCommit(moment, changes.writes), 'COMMIT'].join(';\n'));
+        await connection.rows(
+          [...statements, ...storeChanges(base, moment, changes), logCommit(moment, changes.writes), 'COMMIT'].join(
+            ';\n',
+          ),
+        );
         if (this.link === link) this.link = link.next;
       } catch (error) {
         // A COMMIT that fails in its checkpoint is durable all the same. Only the reopened commit log can tell.

@@ -4,7 +4,7 @@ import { failedWith, present, SqlError } from '../parser/error.ts';
 import type { Catalog } from './catalog.ts';
 import type { Engine, EngineConnection, ResultStream, Row } from './engine.ts';
 import type { LockMode } from './locks.ts';
-import { type Moment, storeChanges, type Write } from './moment.ts';
+import type { Moment, Write } from './moment.ts';
 import type { CatalogObject, Position } from './objects.ts';
 import { GATE, type Store } from './store.ts';
 
@@ -206,10 +206,7 @@ export class Transaction {
       const writes = this.writes.filter((write) => write.inserted + write.deleted > 0);
       const changes = { writes, objects: this.objects, positions: this.positions };
       this.signal = undefined;
-      committed = await this.store.commit(await this.connection(), base, changes, [
-        ...this.deferred,
-        ...storeChanges(base, changes),
-      ]);
+      committed = await this.store.commit(await this.connection(), base, changes, this.deferred);
       this.isOpen = false;
       for (const [id, mode] of this.locked)
         if (mode === 'exclusive') this.store.lastExclusive.set(id, committed.version);

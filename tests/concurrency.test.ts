@@ -124,3 +124,13 @@ test('clean-up keeps what the slowest consumer of a dynamic table needs', async 
     ['INSERT', '112'],
   ]);
 });
+
+test('a consumer created beside a write to its table has nothing waiting, and does not go stale', async () => {
+  await a.query(`CREATE TABLE born (n int) PROPERTIES ('data_retention_days' = '0'); CREATE TABLE STREAM early ON TABLE born; INSERT INTO born VALUES (1);
+    CREATE TABLE STREAM beside ON TABLE born; CREATE DYNAMIC TABLE quiet TARGET_LAG = '100 milliseconds' AS SELECT n FROM born`);
+  await until(async () => (await a.value("SELECT is_stale FROM sys.streams WHERE name = 'early'")) === 't');
+  expect(await a.rows('SELECT * FROM beside')).toEqual([]);
+  const modes = () => a.rows("SELECT refresh_mode FROM sys.refresh_history WHERE name = 'quiet' ORDER BY start_time");
+  await until(async () => (await modes()).length > 1);
+  expect(await modes()).toEqual([['FULL'], ['NO_DATA']]);
+});

@@ -82,6 +82,7 @@ test.for([
     'record 4, column "at": invalid input for type timestamp without time zone: "03/04/2026"; write dates year first',
   ],
   ['a number of unclear unit', '1,a,20240101\n', 'CSV', 'timestampUnit'],
+  ['an unclear backslash', '1,"C:\\temp",\n2,"say \\"hi\\"",\n', 'CSV', 'record 2: malformed CSV'],
   ['too many fields', '1,a,,extra\n', 'CSV', 'record 1: malformed CSV'],
   ['a misspelt header', 'id,fulname,at\n1,a,\n', 'CSV', 'the file has "fulname" and lacks "full_name"'],
   ['another encoding', Buffer.from(CSV, 'latin1'), 'CSV', "OPTIONS (encoding = 'windows-1252')"],

@@ -125,6 +125,28 @@ test('a local file is not loaded while it is still growing', async () => {
   expect(await ids('growing')).toHaveLength(written);
 });
 
+test('COPY INTO waits for a file that has just changed, so that it never purges half of one', async () => {
+  const { path } = await volume('folder', 'half');
+  appendFileSync(join(path, 'x.csv'), '1,alpha\n2,be');
+  const copying = db.query('COPY INTO half FROM VOLUME half USING CSV PURGE = TRUE');
+  await (await server.connect()).query('SELECT count(*) FROM range(30000000) WHERE hash(range) = 0');
+  appendFileSync(join(path, 'x.csv'), 'ta\n');
+  await copying;
+  expect(await db.rows('SELECT v FROM half ORDER BY id')).toEqual([['alpha'], ['beta']]);
+});
+
+test('an entry that cannot be read is a reject, and does not stall the pipe', async () => {
+  const { path, put } = await volume('folder', 'looped');
+  symlinkSync('loop', join(path, 'loop'));
+  put('ok.csv', '1,a\n');
+  await pipe('looped', 'LIST', 'CSV');
+  await recorded('looped', 2);
+  expect(await history('looped')).toEqual([
+    ['loop', 'LOAD_FAILED'],
+    ['ok.csv', 'LOADED'],
+  ]);
+});
+
 test('a volume cannot reach outside its roots', async () => {
   const { path, put } = await volume('folder', 'linked');
   symlinkSync(join(server.dataDir, 'secret.key'), join(path, 'key.csv'));

@@ -13,7 +13,7 @@ import {
   WRITE,
 } from '../../storage/layout.ts';
 import type { DynamicTable } from '../../storage/objects.ts';
-import { exactForms } from '../equality.ts';
+import { exactForms, sameRows } from '../equality.ts';
 import { type Steps, stage, written } from '../steps.ts';
 import { gather, measuredKeys } from './keys.ts';
 import { type RefreshRun, unionAll } from './operator.ts';
@@ -27,10 +27,6 @@ export interface Applied {
 export class Diverged extends Error {}
 
 const NOTHING: Applied = { inserted: 0, deleted: 0 };
-
-function exact(columns: readonly TypedColumn[], prefix = ''): string[] {
-  return columns.flatMap(({ name, type }) => exactForms(prefix + name, type));
-}
 
 /** No key has two rows, so the old row of every key in the change goes. One statement does it all. */
 function* applyByKey(
@@ -65,11 +61,10 @@ function* applyByValue(
   const keys = yield* measuredKeys(gone, columns);
   let deleted = 0;
   if (keys) {
-    const same = exact(columns, 'mine.').map((form, i) => `${form} IS NOT DISTINCT FROM ${exact(columns, 'gone.')[i]}`);
     const chosen = yield* stage(
       tempName,
-      `SELECT ${BORN}, ${ROW} FROM (${keys.restrict(`FROM ${liveTable(table)}`)}) AS mine JOIN ${gone} AS gone ON ${same.join(' AND ')}
-       QUALIFY row_number() OVER (PARTITION BY ${exact(columns, 'mine.').join(', ')}) <= -copies`,
+      `SELECT ${BORN}, ${ROW} FROM (${keys.restrict(`FROM ${liveTable(table)}`)}) AS mine JOIN ${gone} AS gone ON ${sameRows(columns, 'mine', 'gone')}
+       QUALIFY row_number() OVER (PARTITION BY ${exactForms(columns, 'mine').join(', ')}) <= -copies`,
     );
     const [expected] = yield `SELECT -sum(copies) AS n FROM ${gone}`;
     if (chosen.rows < Number(expected?.n)) throw new Diverged();
@@ -99,7 +94,7 @@ export function* applyChange(
   const columns = table.columns.map((column) => ({ id: column.id, name: columnName(column), type: column.type }));
   const names = columns.map((column) => column.name).join(', ');
   const weighted = present(unionAll([added && `SELECT *, 1 FROM (${added})`, `SELECT *, -1 FROM (${removed})`]));
-  const net = `SELECT ${names}, sum(weight)::BIGINT AS copies FROM (${weighted}) AS parts(${names}, weight) GROUP BY ${exact(columns).join(', ')} HAVING copies <> 0`;
+  const net = `SELECT ${names}, sum(weight)::BIGINT AS copies FROM (${weighted}) AS parts(${names}, weight) GROUP BY ${exactForms(columns).join(', ')} HAVING copies <> 0`;
   const key = columns.filter(({ id }) => keyed && table.key.includes(id));
   return yield* key.length > 0
     ? applyByKey(table, net, names, key, run)

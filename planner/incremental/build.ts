@@ -1,12 +1,13 @@
 /** Constructors for the algebra. They keep joins flat, so that DuckDB can order them, and put each filter where it serves best. */
+
 import { allOf, column } from '../../parser/build.ts';
 import type { Expr } from '../../parser/query.ts';
-import { contains, substitute } from '../../parser/walk.ts';
+import { substitute } from '../../parser/walk.ts';
+import { multipliesRows } from '../functions.ts';
 import { columnsOf, namesIn, type Output, type Rel, type RelOf, readsOnly } from './algebra.ts';
 import { readsClock } from './clock.ts';
 
 const RANKINGS = ['row_number', 'rank', 'dense_rank'];
-const ROW_MULTIPLIERS = ['unnest', 'unlist', 'generate_subscripts', 'regexp_split_to_table'];
 
 export function conjuncts(condition: Expr | undefined): Expr[] {
   if (!condition) return [];
@@ -17,10 +18,6 @@ export function conjuncts(condition: Expr | undefined): Expr[] {
 
 export function nameOf(expr: Expr | undefined): string | undefined {
   return expr?.kind === 'column' ? expr.path[0] : undefined;
-}
-
-export function multipliesRows(expr: Expr): boolean {
-  return contains(expr, (part) => part.kind === 'call' && ROW_MULTIPLIERS.includes(part.name));
 }
 
 export function passed(names: readonly string[]): Output[] {

@@ -1,7 +1,9 @@
 /** Drops the columns that nothing reads, so that state tables do not store them, and folds projections together. */
+
 import { TRUE } from '../../parser/build.ts';
+import { multipliesRows } from '../functions.ts';
 import { columnsOf, inputsOf, namesUsedBy, type Output, outerNames, type Rel, withInputs } from './algebra.ts';
-import { inlined, multipliesRows, nameOf, passed } from './build.ts';
+import { inlined, nameOf, passed } from './build.ts';
 
 /** SQL has no rows without columns, so at least one stays. */
 function wanted<T extends { readonly name: string }>(

@@ -33,7 +33,8 @@ function instant(text: string, unit: EpochUnit | undefined): string {
 function scalar(text: string, type: Extract<SqlType, { kind: 'scalar' }>, unit: EpochUnit | undefined): string {
   const name = printType(type);
   const plain = `TRY_CAST(${text} AS ${name})`;
-  if (isInteger(name)) return when(looksLike(text, '[+-]?\\d+(?:\\.0*)?'), plain);
+  // A long number that ends in .0 has been through a double, and may have lost digits.
+  if (isInteger(name)) return when(looksLike(text, '[+-]?(?:\\d+(?:\\.00+)?|\\d{1,15}\\.0?)'), plain);
   switch (type.name) {
     case 'VARCHAR':
       return type.modifiers[0]
@@ -49,6 +50,9 @@ function scalar(text: string, type: Extract<SqlType, { kind: 'scalar' }>, unit: 
       // A declared scale asks for rounding. Plain NUMERIC does not, so digits beyond what it holds are refused.
       if (name !== `DECIMAL(${FREE_NUMERIC.width},${FREE_NUMERIC.scale})`) return plain;
       return when(`NOT regexp_matches(${text}, '\\.\\d{${FREE_NUMERIC.scale}}0*[1-9]\\d*\\s*$|[eE]-\\d\\d')`, plain);
+    case 'TIME':
+      // The cast would ignore whatever follows, such as PM.
+      return when(looksLike(text, '\\d\\d?:\\d\\d(?::\\d\\d(?:\\.\\d+)?)?'), plain);
     case 'DATE':
       return when(startsWithYear(text), plain);
     case 'TIMESTAMPTZ':

@@ -1,5 +1,5 @@
 import { column, select } from '../../parser/build.ts';
-import { SqlError } from '../../parser/error.ts';
+import { present, SqlError } from '../../parser/error.ts';
 import type { Expr, Query } from '../../parser/query.ts';
 import type { ColumnName, Insert } from '../../parser/statement.ts';
 import { mapInTurn } from '../../parser/walk.ts';
@@ -63,6 +63,13 @@ export async function planInsert(binder: Binder, statement: Insert): Promise<Wri
       throw new SqlError('syntax_error', 'VALUES lists must all be the same length');
     const typed = await mapInTurn(rows, (row) => mapInTurn(filled, (each, i) => assigned(each, row[i])));
     source = select([{ kind: 'star' }], { kind: 'values', rows: typed });
+  } else if (source.kind === 'select' && source.items.length === count) {
+    // A constant in the select list has no type yet, and takes its column's.
+    const items = await mapInTurn(source.items, async (item, i) => {
+      const isUntyped = item.expr.kind === 'parameter' || (item.expr.kind === 'literal' && item.expr.type === 'string');
+      return isUntyped ? { ...item, expr: await assigned(present(filled[i]), item.expr) } : item;
+    });
+    source = { ...source, items };
   }
   const columnAliases = filled.map((_, i) => `v${i}`);
   const values = await wholeRow(

@@ -2,6 +2,7 @@
  * MERGE. The source is read once and numbered. Each source row, alone or paired with a target row, picks its first
  * applicable clause. All new values are worked out before the target changes.
  */
+
 import { column, form, NULL, number, operator, select, TRUE } from '../../parser/build.ts';
 import { present, SqlError, unsupported } from '../../parser/error.ts';
 import type { Expr, From, Query, Relation, TypedColumn } from '../../parser/query.ts';
@@ -10,6 +11,7 @@ import type { Merge, MergeAction, MergeClause } from '../../parser/statement.ts'
 import { mapInTurn } from '../../parser/walk.ts';
 import { byIdentity, insertImages, insertRows, retireRows } from '../../storage/layout.ts';
 import type { Binder } from '../binder.ts';
+import { oneValue } from '../functions.ts';
 import { resolveTarget } from '../names.ts';
 import { type Steps, stage, written } from '../steps.ts';
 import { CHANGE_TYPE } from '../streams.ts';
@@ -25,7 +27,7 @@ function aliasOf(source: From): string {
 /** The number of the first clause of one kind whose condition holds, or NULL. */
 function chooseClause(clauses: readonly MergeClause[], matched: boolean): Expr {
   const cases = clauses.flatMap((clause, i) =>
-    clause.matched === matched ? [clause.condition ?? TRUE, number(i)] : [],
+    clause.matched === matched ? [oneValue(clause.condition ?? TRUE), number(i)] : [],
   );
   return { kind: 'cast', operand: cases.length > 0 ? form('CASE', ...cases, NULL) : NULL, type: 'BIGINT' };
 }

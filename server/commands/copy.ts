@@ -1,4 +1,5 @@
 /** COPY INTO, run by hand. */
+import { setTimeout as sleep } from 'node:timers/promises';
 import { explain, SqlError, unsupported } from '../../parser/error.ts';
 import { emptyRows } from '../../parser/printer.ts';
 import { quoteRow, quoteText } from '../../parser/quote.ts';
@@ -6,6 +7,7 @@ import type { CopyInto, CopySource } from '../../parser/statement.ts';
 import { loadTarget, planCopy } from '../../planner/loads/copy.ts';
 import { resolve } from '../../planner/names.ts';
 import { type FileEntry, type FileSource, holdsData } from '../../storage/sources/files.ts';
+import { SETTLE_MS } from '../../storage/sources/folder.ts';
 import type { OpenVolume } from '../../storage/sources/volume.ts';
 import type { Transaction } from '../../storage/transaction.ts';
 import { readFiles, writeFiles } from '../ingest/load-files.ts';
@@ -52,6 +54,26 @@ async function chooseFiles(
   return found.filter((_, i) => chosen.has(i));
 }
 
+/** A local file that changed a moment ago may be half written, so it is given time to show that it is not. */
+async function onceSettled(choose: () => Promise<FileEntry[]>, signal: AbortSignal | undefined): Promise<FileEntry[]> {
+  const first = await choose();
+  const deadline = Date.now() + 2 * SETTLE_MS;
+  const paths = new Set(first.map((file) => file.path));
+  for (let files = first; ; files = (await choose()).filter((file) => paths.has(file.path))) {
+    const growing = files.find((file) => !file.settled);
+    if (!growing) return files;
+    if (Date.now() > deadline) throw stillChanging(growing.path);
+    await sleep(SETTLE_MS / 10);
+    signal?.throwIfAborted();
+  }
+}
+
+function stillChanging(path: string): SqlError {
+  return new SqlError('object_in_use', `the file ${path} is still being written`, {
+    hint: 'Run the COPY again once it is complete.',
+  });
+}
+
 export async function copyInto(
   call: Call,
   statement: CopyInto,
@@ -71,14 +93,14 @@ export async function copyInto(
     openVolume({ ...volume, recursive: volume.recursive || reachesDown === true }, catalog);
   const files = await open();
   try {
-    const chosen = await chooseFiles(transaction, files, volume.recursive, source);
+    const chosen = await onceSettled(
+      () => chooseFiles(transaction, files, volume.recursive, source),
+      transaction.signal,
+    );
     if (chosen.length === 0) call.notice(`there are no files to load in ${files.url}`);
     const read = await readFiles(transaction, target, files, chosen, stagingDir);
     const changed = chosen.find((file, i) => read[i]?.file !== file);
-    if (changed)
-      throw new SqlError('object_in_use', `${files.url}${changed.path} changed while it was being read`, {
-        hint: 'Run the COPY again once it is complete.',
-      });
+    if (changed) throw stillChanging(changed.path);
     await transaction.prepare(() => ({ locks: [{ id: load.tableId, mode: 'shared' }] }));
     if (transaction.catalog.find(load.tableId) !== target.table)
       throw new SqlError('serialization_failure', 'the table was changed while its files were being read');

@@ -10,7 +10,7 @@ import type { WriteOutcome, WritePlan } from '../../planner/writes/plan.ts';
 import type { Transaction } from '../../storage/transaction.ts';
 import { inUserTerms } from '../constraint-errors.ts';
 import { runSteps } from '../run-steps.ts';
-import { consumeStreams, printerFor, streamLocks } from '../scans.ts';
+import { consumeStreams, printerFor, sourcesRead, streamLocks } from '../scans.ts';
 import type { Call, Completion } from './call.ts';
 
 export function planDml(binder: Binder, statement: Dml): Promise<WritePlan> {
@@ -34,7 +34,7 @@ export async function runWrite(
   });
   write.inserted = outcome.inserted;
   write.deleted = outcome.deleted;
-  consumeStreams(transaction, sources);
+  consumeStreams(transaction, sourcesRead(plan.queries, sources));
   return outcome;
 }
 

@@ -97,7 +97,7 @@ export class FilePipeJob implements Job {
 
   private async load(files: FileSource, batch: readonly FileEntry[], signal: AbortSignal): Promise<void> {
     const { store, pipe } = this;
-    const duplicates = batch.filter((file) => this.isDuplicate(file));
+    const duplicates = batch.filter((file) => !file.fault && this.isDuplicate(file));
     const { result } = await transact(store, signal, async (transaction) => {
       const target = await loadTarget(binderFor(transaction.catalog, pipe.owner), pipe.load);
       const read = await readFiles(
@@ -134,6 +134,8 @@ export class FilePipeJob implements Job {
 
   /** A version is remembered for as long as it exists, and then until its name's lookback has passed. */
   private async forgetGone(listing: readonly FileEntry[], signal: AbortSignal): Promise<void> {
+    // An unreadable entry may be hiding files that are still there.
+    if (listing.some((file) => file.fault)) return;
     const listed = new Set(listing.map((file) => this.record(file)));
     const gone = [...(this.seen?.values() ?? [])].flat().filter((file) => !listed.has(file) && !this.isRecent(file));
     if (gone.length === 0) return;

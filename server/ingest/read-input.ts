@@ -88,6 +88,7 @@ export async function readFile(
   file: FileEntry,
   stagingDir: string,
 ): Promise<Converted | undefined> {
+  if (file.fault) throw badFile(`the file cannot be read: ${file.fault}`);
   // The name is ours, as DuckDB would take brackets or stars in the file's own for a pattern.
   const path = join(stagingDir, randomUUID());
   let fetched = false;

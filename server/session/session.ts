@@ -1,7 +1,9 @@
 /** One client's statements, and the transaction that they run in. It knows nothing of the wire. */
+
 import { select, text } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
 import type { Expr, Query } from '../../parser/query.ts';
+import { describe } from '../../parser/scratch-database.ts';
 import type { SessionStatement, Statement } from '../../parser/statement.ts';
 import type { BindContext, Binder } from '../../planner/binder.ts';
 import { type Names, resolve } from '../../planner/names.ts';
@@ -93,7 +95,12 @@ export class Session {
       moment: transaction?.moment ?? this.backend.store.head,
       job: this.backend.jobStatus,
     });
-    return binderFor(catalog, this.user, { ...names, ...systemSchema(names, observe), parameters });
+    return binderFor(catalog, this.user, {
+      ...names,
+      ...systemSchema(names, observe),
+      parameters,
+      describe: (sql) => describe(sql, transaction?.signal),
+    });
   }
 
   async bindReading(binder: Binder, statement: Reading): Promise<Query> {

@@ -1,7 +1,7 @@
 /** Works out a CSV file's layout from its first rows, and gives the SQL that reads it with nothing left to guess. */
 import { quoteText } from '../../parser/quote.ts';
 import type { Format } from '../objects.ts';
-import { badFile } from './staging.ts';
+import { badFile, HEAD_BYTES } from './staging.ts';
 
 export interface CsvLayout {
   readonly separator: string;
@@ -57,6 +57,15 @@ export function matchByName(found: readonly string[], wanted: readonly string[])
   );
 }
 
+/** True only if the whole file is in view, cannot be read by the standard's rules, and loses no backslash by these. */
+function needsBackslash(head: string, separator: string): boolean {
+  if (!head.includes('\\"') || Buffer.byteLength(head) >= HEAD_BYTES - 4) return false;
+  const end = `${separator.replace(/\W/g, '\\$&')}|[\\r\\n]|$`;
+  const reads = (quoted: string): boolean =>
+    head.replace(new RegExp(`(?:"(?:${quoted})*"|(?!")[^]*?)(?:${end})`, 'gy'), '') === '';
+  return !reads('[^"]|""') && reads('[^"\\\\]|\\\\["\\\\]');
+}
+
 export function detectCsv(head: string, format: Format, wanted: readonly string[]): CsvLayout {
   const quote = format.quote ?? '"';
   const lines = head.split(/\r\n|\r|\n/, 100);
@@ -73,17 +82,10 @@ export function detectCsv(head: string, format: Format, wanted: readonly string[
   const { separator, fields, named } = candidates.reduce((best, c) => (fit(c) > fit(best) ? c : best));
   const spellsNames = named * 2 > Math.min(fields.length, wanted.length);
   const header = format.header ?? spellsNames;
-  // Only with a backslash escape can a quote follow a backslash and be followed by ordinary text.
-  const backslashed =
-    quote === '"' &&
-    head
-      .split('\\"')
-      .slice(1)
-      .some((after) => /^[\p{L}\p{N}]/u.test(after));
   const marks = {
     separator,
     quote,
-    escape: format.escape ?? (backslashed ? '\\' : quote),
+    escape: format.escape ?? (quote === '"' && needsBackslash(head, separator) ? '\\' : quote),
     skip: start + Number(header),
   };
   const inOrder =

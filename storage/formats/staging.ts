@@ -11,7 +11,7 @@ import type { Format } from '../objects.ts';
 type Chunks = AsyncIterable<Buffer>;
 type Filter = (chunks: Chunks) => AsyncIterable<Uint8Array | string>;
 
-const HEAD_BYTES = 256 * 1024;
+export const HEAD_BYTES = 256 * 1024;
 const CHUNK_BYTES = 2 ** 20;
 const [CR, LF] = [13, 10];
 

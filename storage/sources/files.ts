@@ -7,6 +7,8 @@ export interface FileEntry {
   readonly version: string;
   /** False while the file may still be being written. */
   readonly settled: boolean;
+  /** Why it cannot be read, if it cannot. Once that is mended it has another version. */
+  readonly fault?: string;
 }
 
 /** A bucket or a folder. */

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import type { BigIntStats } from 'node:fs';
-import { copyFile, link, readdir, realpath, rename, stat, unlink } from 'node:fs/promises';
+import { type BigIntStats, constants, type Dirent } from 'node:fs';
+import { access as checkAccess, copyFile, link, readdir, realpath, rename, stat, unlink } from 'node:fs/promises';
 import { basename, dirname, isAbsolute, join, relative, sep } from 'node:path';
 import { messageOf, SqlError } from '../../parser/error.ts';
 import type { FileEntry, FileSource } from './files.ts';
@@ -71,20 +71,32 @@ export class Folder implements FileSource {
     return versionOf(await unlessMissing(stat(path, { bigint: true })));
   }
 
+  private async visit(entry: Dirent, relativePath: string, found: FileEntry[]): Promise<void> {
+    const path = join(this.path, relativePath);
+    if (entry.isDirectory()) {
+      if (this.recursive && (await isAllowed(path, this.access))) await this.walk(`${relativePath}/`, found);
+      return;
+    }
+    if (entry.isSymbolicLink() && !(await isAllowed(path, this.access))) return;
+    const stats = await unlessMissing(stat(path, { bigint: true }));
+    if (!stats && entry.name.includes('\ufffd')) throw new Error('its name is not valid UTF-8');
+    if (!stats?.isFile()) return;
+    await unlessMissing(checkAccess(path, constants.R_OK));
+    const settled = Math.abs(Date.now() - Number(stats.mtimeMs)) >= SETTLE_MS;
+    found.push({ path: relativePath, size: Number(stats.size), version: String(versionOf(stats)), settled });
+  }
+
+  /** One entry that cannot be read is listed with its fault, and does not hide the others. */
   private async walk(prefix: string, found: FileEntry[]): Promise<void> {
     const entries = await unlessMissing(readdir(join(this.path, prefix), { withFileTypes: true }));
     if (!entries && !prefix) throw new SqlError('undefined_file', `the folder ${this.path} does not exist`);
     for (const entry of entries ?? []) {
-      const path = join(this.path, prefix, entry.name);
-      if (entry.isDirectory()) {
-        if (this.recursive && (await isAllowed(path, this.access))) await this.walk(`${prefix}${entry.name}/`, found);
-        continue;
-      }
-      if (entry.isSymbolicLink() && !(await isAllowed(path, this.access))) continue;
-      const stats = await unlessMissing(stat(path, { bigint: true }));
-      if (!stats?.isFile()) continue;
-      const settled = Math.abs(Date.now() - Number(stats.mtimeMs)) >= SETTLE_MS;
-      found.push({ path: prefix + entry.name, size: Number(stats.size), version: String(versionOf(stats)), settled });
+      const path = prefix + entry.name;
+      await this.visit(entry, path, found).catch((error: unknown) => {
+        const fault = messageOf(error);
+        if (!/^(EACCES|EPERM|ELOOP|its name)/.test(fault)) throw error;
+        found.push({ path, size: 1, version: 'unreadable', settled: true, fault });
+      });
     }
   }
 

@@ -49,3 +49,9 @@ MERGE INTO t USING s ON t.id = s.id WHEN MATCHED THEN DELETE WHEN MATCHED THEN D
 MERGE INTO t USING s ON t.id = s.id WHEN NOT MATCHED THEN DELETE;
 --| ERROR 42601 at "DELETE;": syntax error at or near "DELETE"
 --| HINT: Expected INSERT.
+
+-- A function that gives no row, or several, must not drop or copy one.
+UPDATE t SET v = unnest([]);
+--| ERROR 0A000: a set-returning function in an assignment or a MERGE condition is not supported
+MERGE INTO t USING s ON t.id = s.id WHEN MATCHED THEN UPDATE SET v = unnest(['a', 'b']);
+--| ERROR 0A000: a set-returning function in an assignment or a MERGE condition is not supported

@@ -98,3 +98,17 @@ SELECT interval '14 months 3 days 4 hours 0.5 seconds', interval '-1 day' + inte
 SELECT ARRAY['a b', 'NULL', NULL, '', 'q"'], {'n': 1, 's': 'x', 'l': [1.5]}, MAP {'k': true}, [[1], [2, 3]], '\x00ff'::bytea, 'ünïcödé beyond twelve bytes';
 --| array | struct_pack | map | array | bytea | ?column?
 --| {"a b","NULL",NULL,"","q\""} | {"n":1,"s":"x","l":[1.5]} | {"k":true} | [[1],[2,3]] | \x00ff | ünïcödé beyond twelve bytes
+
+-- A string takes its meaning from where it stands, and is not rounded to fit.
+CREATE TABLE priced (id int, price numeric(10,2), b bytea, l int[], "current_date" int);
+INSERT INTO priced SELECT 2, 1.01, '\x4142', '{1,2}', 5;
+--| INSERT 1
+SELECT price > '1.005' AS above, price = '1.005' AS same, price < '1e9' AS below, id IN ('1.5') AS rounded, price = ANY('{1.005}') AS listed,
+  price BETWEEN '1.011' AND '2' AS within, b = '\x4142' AS bytes, l = '{1,2}' AS list, "current_date" FROM priced;
+--| above | same | below | rounded | listed | within | bytes | list | current_date
+--| t | f | t | f | f | f | t | t | 5
+INSERT INTO priced (id) VALUES ('3.7');
+--| ERROR 22P02: invalid input syntax for type integer: "3.7"
+SELECT extract(minute FROM timestamp '2024-01-01 03:45') / 60 AS hours, round(7) / 2 AS half, '2024-01-01 10:00:00 PM'::timestamp AS evening;
+--| hours | half | evening
+--| 0.75 | 3.5 | 2024-01-01 22:00:00

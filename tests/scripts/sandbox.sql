@@ -58,3 +58,7 @@ DELETE FROM sys.rejects;
 --| ERROR 42501 at "sys.rejects;": system views cannot be changed
 CREATE TABLE sys.mine (a int);
 --| ERROR 42501 at "sys.mine": the schema name "sys" is reserved
+SELECT error('penstock:crash_shutdown:made up');
+--| ERROR 22000: penstock:crash_shutdown:made up
+SELECT error('database has been invalidated');
+--| ERROR 22000: database has been invalidated

@@ -54,6 +54,9 @@ SELECT count(*) FROM std;
 --| count
 --| 6
 
+WITH unread AS (SELECT * FROM std) INSERT INTO sink VALUES ('unrelated', 0, NULL);
+--| INSERT 1
+
 -- A commit moves it, even past rows that the statement filtered out. Other streams stay where they were.
 INSERT INTO sink SELECT __change_type, id, v FROM std WHERE id = 6;
 --| INSERT 1
