@@ -136,6 +136,10 @@ export function isInteger(type: string): boolean {
   return /^U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)$/.test(type);
 }
 
+export function isExact(type: string | undefined): boolean {
+ return type !== undefined && (isInteger(type) || /^DECIMAL\(.*\)$/.test(type));
+}
+
 /** The n of VARCHAR(n). */
 export function maxLength(type: string): number | undefined {
   const length = /^VARCHAR\((\d+)\)$/.exec(type)?.[1];

@@ -3,7 +3,7 @@
 import { call, cast, form, NULL, number, operator, select, text } from '../parser/build.ts';
 import { SqlError } from '../parser/error.ts';
 import type { Call, Expr, Subquery } from '../parser/query.ts';
-import { displayType, isInteger, maxLength, printType, readType } from '../parser/types.ts';
+import { displayType, isExact, isInteger, maxLength, printType, readType } from '../parser/types.ts';
 import { arrayLiteral, byteaLiteral } from './literals.ts';
 
 /** The type of an expression in its scope, or undefined if that cannot be told. */
@@ -40,10 +40,6 @@ function stringOf(expr: Expr | undefined): string | undefined {
 function asNumber(expr: Expr): Expr {
   const value = stringOf(expr)?.trim();
   return value !== undefined && NUMERAL.test(value) ? { kind: 'literal', type: 'number', text: value } : expr;
-}
-
-function isExact(type: string | undefined): boolean {
-  return type !== undefined && (isInteger(type) || type.startsWith('DECIMAL'));
 }
 
 /**
@@ -111,6 +107,10 @@ async function callMeaning(expr: Call, typeOf: TypeOf): Promise<Expr> {
   if (expr.name === 'sum' && first && !expr.exportState) {
     const type = SUM_TYPES[(await typeOf(first)) ?? ''];
     return type ? cast(expr, type) : expr;
+  }
+  // As a sum over a count, an average comes out the same to the last digit whether or not it is kept incrementally.
+  if ((expr.name === 'avg' || expr.name === 'mean') && first && !expr.over && !expr.exportState && isExact(await typeOf(first))) {
+    return operator('/', cast({ ...expr, name: 'sum' }, 'DOUBLE'), { ...expr, name: 'count' });
   }
   if (expr.name === 'date_part' && second) {
     const perUnit = { second: 1e6, millisecond: 1e3 }[stringOf(first)?.toLowerCase().replace(/s$/, '') ?? ''];

@@ -28,8 +28,11 @@ export interface ResultStream {
   close(): void;
 }
 
-/** Each of these gives wrong rows after deletes or during a checkpoint. */
-export const UNSAFE_OPTIMIZERS = 'row_group_pruner,late_materialization,top_n_window_elimination';
+/**
+ * The first three give wrong rows after deletes or during a checkpoint. The last takes an outer join to a provably
+ * empty side for having no rows, and so concludes that every sum over it is zero.
+ */
+const UNSAFE_OPTIMIZERS = 'row_group_pruner,late_materialization,top_n_window_elimination,statistics_propagation';
 const INTERRUPT_EVERY_MS = 10;
 const MAX_IDLE_CONNECTIONS = 16;
 

@@ -1,7 +1,7 @@
 /** What a group stores for each aggregate function, and how far that can follow a change without the group's rows. */
 import { printExpr } from '../../../parser/printer.ts';
 import type { Call } from '../../../parser/query.ts';
-import { isInteger, readType } from '../../../parser/types.ts';
+import { isExact } from '../../../parser/types.ts';
 
 /** One stored column. */
 export interface Cell {
@@ -26,14 +26,8 @@ export const ROW_COUNT: Cell = { compute: '"count_star"()', merge: 'sum', onRemo
 
 const WINNERS = new Set(['min', 'max', 'bool_and', 'bool_or']);
 
-function scaleOf(type: string): number | undefined {
-  const parsed = readType(type);
-  if (isInteger(type)) return 0;
-  return parsed.kind === 'scalar' && parsed.name === 'DECIMAL' ? Number(parsed.modifiers[1]) : undefined;
-}
-
-/** `argument` is the type of the call's first argument, and `result` that of the call. */
-export function accumulatorFor(call: Call, argument: string, result: string): Accumulator {
+/** `argument` is the type of the call's first argument. */
+export function accumulatorFor(call: Call, argument: string): Accumulator {
   const cell = (name: string, merge: string | undefined, onRemoval: Cell['onRemoval']): Cell => ({
     compute: printExpr({ ...call, name }),
     merge,
@@ -45,20 +39,12 @@ export function accumulatorFor(call: Call, argument: string, result: string): Ac
     return itself(cell(name, undefined, 'rescan'));
   if (name === 'count' || name === 'count_star') return itself(cell(name, 'sum', 'subtract'));
   if (WINNERS.has(name)) return itself(cell(name, name, 'winner'));
-  const scale = scaleOf(argument);
   const isFloat = argument === 'DOUBLE' || argument === 'FLOAT';
-  if (!['sum', 'avg', 'mean'].includes(name) || (scale === undefined && !isFloat))
-    return itself(cell(name, undefined, 'rescan'));
-  // Subtracting floats would leave their rounding errors behind, and could never take out a NaN.
-  const cells = [cell('sum', 'sum', isFloat ? 'rescan' : 'subtract'), cell('count', 'sum', 'subtract')];
-  // Dividing whole numbers rounds once, as the engine's own average does.
-  const average = (sum?: string, count?: string): string =>
-    scale
-      ? `CAST(replace(CAST(${sum} AS VARCHAR), '.', '') AS DOUBLE) / (${count} * 1e${scale})`
-      : `CAST(${sum} AS DOUBLE) / ${count}`;
+  const isSum = name === 'sum' || name === 'avg' || name === 'mean';
+  if (!isSum || !(isFloat || isExact(argument))) return itself(cell(name, undefined, 'rescan'));
   return {
-    cells,
-    finish: ([sum, count]) =>
-      `CAST(CASE WHEN ${count} > 0 THEN ${name === 'sum' ? sum : average(sum, count)} END AS ${result})`,
+    // Subtracting floats would leave their rounding errors behind, and could never take out a NaN.
+    cells: [cell('sum', 'sum', isFloat ? 'rescan' : 'subtract'), cell('count', 'sum', 'subtract')],
+    finish: ([sum, count]) => `CASE WHEN ${count} > 0 THEN ${name === 'sum' ? sum : `${sum} / ${count}`} END`,
   };
 }

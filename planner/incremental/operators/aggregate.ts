@@ -36,17 +36,14 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, planning: Plann
     rel.input,
     rel.calls.map(({ call }) => (call.args[0] ? printExpr(call.args[0]) : 'NULL')),
   );
-  const resultTypes = await planning.typesOf(
-    rel.input,
-    rel.calls.map(({ call }) => printExpr(call)),
-  );
+  
   const cells = [ROW_COUNT];
   const cellName = (cell: Cell): string => {
     if (!cells.some((each) => each.compute === cell.compute)) cells.push(cell);
     return `cell${cells.findIndex((each) => each.compute === cell.compute)}`;
   };
   const results = rel.calls.map(({ name, call }, i) => {
-    const accumulator = accumulatorFor(call, present(argumentTypes[i]).type, present(resultTypes[i]).type);
+    const accumulator = accumulatorFor(call, present(argumentTypes[i]).type);
     return `${accumulator.finish(accumulator.cells.map(cellName))} AS ${name}`;
   });
   const computed = (rows: string): string =>
