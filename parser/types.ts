@@ -137,7 +137,7 @@ export function isInteger(type: string): boolean {
 }
 
 export function isExact(type: string | undefined): boolean {
- return type !== undefined && (isInteger(type) || /^DECIMAL\(.*\)$/.test(type));
+  return type !== undefined && (isInteger(type) || /^DECIMAL\(.*\)$/.test(type));
 }
 
 /** The n of VARCHAR(n). */

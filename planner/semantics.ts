@@ -109,7 +109,13 @@ async function callMeaning(expr: Call, typeOf: TypeOf): Promise<Expr> {
     return type ? cast(expr, type) : expr;
   }
   // As a sum over a count, an average comes out the same to the last digit whether or not it is kept incrementally.
-  if ((expr.name === 'avg' || expr.name === 'mean') && first && !expr.over && !expr.exportState && isExact(await typeOf(first))) {
+  if (
+    (expr.name === 'avg' || expr.name === 'mean') &&
+    first &&
+    !expr.over &&
+    !expr.exportState &&
+    isExact(await typeOf(first))
+  ) {
     return operator('/', cast({ ...expr, name: 'sum' }, 'DOUBLE'), { ...expr, name: 'count' });
   }
   if (expr.name === 'date_part' && second) {

@@ -12,9 +12,6 @@ export interface WindowRequest {
   readonly to: FeedPosition;
 }
 
-/** Up to this many writes are listed in the SQL; more are looked up in the log by the scan itself. */
-const LISTED = 32;
-
 function between(table: Stored, from: FeedPosition, to: number): string {
   const unseen = from.seen?.length ? ` AND write_id NOT IN (${from.seen.join(', ')})` : '';
   return `FROM ${META.commits} WHERE version > ${from.version} AND version <= ${to} AND table_id = ${table.id}${unseen}`;
@@ -27,17 +24,18 @@ async function committedWrites(
   to: number,
 ): Promise<WriteSet | undefined> {
   if (Math.min(to, transaction.moment.lastChange.get(table.id) ?? 0) <= from.version) return undefined;
-  const range = between(table, from, to);
-  const listed = await transaction.rows(`SELECT write_id, inserted, deleted ${range} LIMIT ${LISTED + 1}`);
-  if (listed.length <= LISTED) {
+  const recent = transaction.moment.recent.get(table.id);
+  if (recent && recent.since <= from.version) {
     return withWrites(
       undefined,
-      listed.map((row) => ({ id: Number(row.write_id), inserted: Number(row.inserted), deleted: Number(row.deleted) })),
+      recent.writes.filter(({ id, version }) => version > from.version && version <= to && !from.seen?.includes(id)),
     );
   }
+  const range = between(table, from, to);
   const [all] = await transaction.rows(
     `SELECT min(write_id) AS low, max(write_id) AS high, sum(inserted) AS inserted, sum(deleted) AS deleted ${range}`,
   );
+  if (all?.low === null) return undefined;
   return {
     low: Number(all?.low),
     high: Number(all?.high),

@@ -155,7 +155,8 @@ async function openInstance({ dataDir, memoryLimit }: EngineOptions, readOnly: b
       access_mode: readOnly ? 'read_only' : 'read_write',
       autoinstall_known_extensions: 'false',
       autoload_known_extensions: 'false',
-      disabled_optimizers: UNSAFE_OPTIMIZERS,
+      // The search for common subplans is safe, but takes a sixth of a small refresh's time.
+      disabled_optimizers: `${UNSAFE_OPTIMIZERS},common_subplan`,
       default_null_order: 'postgres',
       errors_as_json: 'true',
       // Staged files are read once.

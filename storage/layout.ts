@@ -96,7 +96,7 @@ export function dropTables(table: Stored): string {
 /** Appends new rows. `rows` gives every column in order. `after` is how many rows this write has already inserted. */
 export function insertRows(table: Stored, writeId: number, rows: string, after = 0): string {
   return `INSERT INTO ${liveTable(table)} (${imageColumns(table)})
-    SELECT *, ${writeId}, ${writeId}, ${after} + row_number() OVER () FROM (${rows})`;
+    SELECT *, ${writeId}, ${writeId}, ${after > 0 ? `${after} + ` : ''}row_number() OVER () FROM (${rows})`;
 }
 
 /** Appends new images of existing rows. `rows` gives every column in order, then the row's identity. */
@@ -123,10 +123,10 @@ export function retireRows(table: Stored, writeId: number, which: string): strin
   return `WITH ${remove} ${keep}`;
 }
 
-/** The same as part of a larger statement: its CTEs, and an expression for how many rows went. */
-export function retiring(table: Stored, writeId: number, which: string): { ctes: string; count: string } {
+/** The same as part of a larger statement: the CTEs for its WITH list. */
+export function retiring(table: Stored, writeId: number, which: string): string {
   const { remove, keep } = removal(table, writeId, which);
-  return { ctes: `${remove}, kept AS (${keep})`, count: `(SELECT count(*) FROM ${RETIRED})` };
+  return `${remove}, kept AS (${keep})`;
 }
 
 /** For `retireRows`: the rows whose identities the query gives. */

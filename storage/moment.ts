@@ -14,6 +14,11 @@ export interface Moment {
   readonly positions: ReadonlyMap<number, Position>;
   /** By table, the last version that changed its rows. */
   readonly lastChange: ReadonlyMap<number, number>;
+  /** By table, every write after the version `since`. It saves most readers a look in the commit log. */
+  readonly recent: ReadonlyMap<
+    number,
+    { readonly since: number; readonly writes: readonly (Write & { readonly version: number })[] }
+  >;
 }
 
 /** One statement's changes to one table. */
@@ -31,6 +36,8 @@ export interface Changes {
   readonly objects: CatalogChanges;
   readonly positions: ReadonlyMap<number, Position | undefined>;
 }
+
+const RECENT_WRITES = 32;
 
 /** The id under which retention keeps its position. No object has it. */
 export const RETENTION = 0;
@@ -63,6 +70,7 @@ export async function loadMoment(rows: (sql: string) => Promise<Row[]>): Promise
     catalog: new Catalog(objects.map((row) => JSON.parse(String(row.definition)) as CatalogObject)),
     positions: new Map(positions.map((row) => [Number(row.id), JSON.parse(String(row.position)) as Position])),
     lastChange,
+    recent: new Map(),
   };
   for (const { id } of moment.catalog.all('table', 'dynamic table')) {
     if (!lastChange.has(id)) lastChange.set(id, horizonOf(moment, id).version);
@@ -103,9 +111,20 @@ export function advance(head: Moment, base: Moment, changes: Changes): Moment {
     else positions.delete(id);
   }
   const lastChange = new Map(head.lastChange);
-  for (const write of changes.writes) lastChange.set(write.tableId, version);
+  const recent = new Map(head.recent);
+  for (const write of changes.writes) {
+    const { since = head.version, writes = [] } = recent.get(write.tableId) ?? {};
+    const dropped = writes.length >= RECENT_WRITES ? writes[0] : undefined;
+    recent.set(write.tableId, {
+      since: dropped?.version ?? since,
+      writes: [...writes.slice(dropped ? 1 : 0), { ...write, version }],
+    });
+    lastChange.set(write.tableId, version);
+  }
+  for (const [id, object] of changes.objects)
+    if (!object) for (const byTable of [recent, lastChange]) byTable.delete(id);
 
-  return { version, time: Math.max(Date.now(), head.time), catalog, positions, lastChange };
+  return { version, time: Math.max(Date.now(), head.time), catalog, positions, lastChange, recent };
 }
 
 /** Replaces a row by delete and append, never by UPDATE, and fails unless the expected number of rows went. */

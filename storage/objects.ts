@@ -163,6 +163,8 @@ export interface Costs {
   readonly plain: boolean;
   /** For each changed row, in the last incremental refresh that was large enough to tell. */
   readonly perRow?: number;
+  /** Set for good once a small change has been slow under the light plan. */
+  readonly outgrewLight?: boolean;
 }
 
 /** How far a consumer has come. It commits with the consumer's output. */

@@ -46,13 +46,23 @@ test('2: ORDER BY with LIMIT is right after a delete', async () => {
   expect(await fresh.value('SELECT k FROM top ORDER BY k LIMIT 1')).toBe('1000001');
   const store = await Store.open({ dataDir: tempFolder() });
   const [{ off }] = await store.rows("SELECT current_setting('disabled_optimizers') AS off");
-  expect(off.split(',').sort()).toEqual(['late_materialization', 'row_group_pruner', 'statistics_propagation', 'top_n_window_elimination']);
+  expect(off.split(',').sort()).toEqual([
+    'common_subplan',
+    'late_materialization',
+    'row_group_pruner',
+    'statistics_propagation',
+    'top_n_window_elimination',
+  ]);
   await store.close();
 });
 
 test('2: a sum over an outer join to an empty side is not taken for zero', async () => {
   await a.query('CREATE TABLE signed AS FROM (VALUES (-1), (3)) v(n)');
-  expect(await a.rows('SELECT sum(l.n) FROM signed l LEFT JOIN (FROM signed WHERE n > 9) r ON l.n = r.n GROUP BY l.n IS NULL HAVING sum(l.n) <> 0')).toEqual([['2']]);
+  expect(
+    await a.rows(
+      'SELECT sum(l.n) FROM signed l LEFT JOIN (FROM signed WHERE n > 9) r ON l.n = r.n GROUP BY l.n IS NULL HAVING sum(l.n) <> 0',
+    ),
+  ).toEqual([['2']]);
 });
 
 test('3: an update that races another write to its row conflicts, and is never lost', async () => {

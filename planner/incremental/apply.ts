@@ -28,7 +28,7 @@ export class Diverged extends Error {}
 
 const NOTHING: Applied = { inserted: 0, deleted: 0 };
 
-/** No key has two rows, so the old row of every key in the change goes. One statement does it all. */
+/** A key has at most one row that goes and one that comes. One statement does it all. */
 function* applyByKey(
   table: DynamicTable,
   net: string,
@@ -36,14 +36,14 @@ function* applyByKey(
   key: readonly TypedColumn[],
   run: RefreshRun,
 ): Steps<Applied> {
-  const change = yield* gather(net, key, run.isSmall(liveTable(table)), run);
+  const change = yield* gather(net, key, { inline: run.isSmall(liveTable(table)), distinct: true }, run);
   if (!change) return NOTHING;
-  const { ctes, count } = retiring(table, run.writeId, `${change.keys.deleting} AND ${WRITE} <> ${run.writeId}`);
+  const ctes = retiring(table, run.writeId, `${change.keys.deleting} AND copies < 0 AND ${WRITE} <> ${run.writeId}`);
   const put = insertRows(table, run.writeId, `SELECT ${names} FROM ${change.name} WHERE copies > 0`);
-  const [counts] = yield `WITH ${change.prefix}${ctes}, put AS (${put})
-    SELECT count(*) AS total, count(*) FILTER (copies < 0) AS expected, ${count} AS deleted FROM ${change.name}`;
-  if (counts?.deleted !== counts?.expected) throw new Diverged();
-  return { inserted: Number(counts?.total) - Number(counts?.deleted), deleted: Number(counts?.deleted) };
+  const [counts] =
+    yield `WITH ${change.prefix}${ctes}, put AS (${put}) SELECT count(*) AS total, sum(copies) AS gain FROM ${change.name}`;
+  const [total, gain] = [Number(counts?.total), Number(counts?.gain ?? 0)];
+  return { inserted: (total + gain) / 2, deleted: (total - gain) / 2 };
 }
 
 /** Equal rows are legitimate, and only as many of them go as the change removed. */

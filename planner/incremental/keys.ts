@@ -16,37 +16,37 @@ export interface KeySet {
 
 type Facts = Readonly<Record<string, unknown>>;
 
-function matching(rows: string, keys: readonly TypedColumn[], facts?: Facts): KeySet {
-  const from = `(SELECT DISTINCT ${keys.map((key) => key.name).join(', ') || 'true'} FROM ${rows}) AS keys`;
-  const hasNoNull = (i: number): boolean => facts !== undefined && facts[`filled${i}`] === facts.total;
-  const ranges = keys.flatMap(({ name, type }, i) => {
-    const ends = [facts?.[`low${i}`], facts?.[`high${i}`]];
-    if (!ends.every((end): end is string => typeof end === 'string' && end.length < 200 && !end.includes('\0')))
-      return [];
-    const between = `target.${name} BETWEEN ${ends.map((end) => `CAST(${quoteText(end)} AS ${type})`).join(' AND ')}`;
-    return [hasNoNull(i) ? between : `(${between} OR target.${name} IS NULL)`];
-  });
-  const equalities = keys.map(
-    ({ name }, i) => `target.${name} ${hasNoNull(i) ? '=' : 'IS NOT DISTINCT FROM'} keys.${name}`,
-  );
-  const all = (parts: readonly string[]): string => parts.join(' AND ') || 'true';
+function matching(rows: string, keys: readonly TypedColumn[], distinct: boolean, facts?: Facts): KeySet {
+  const from = `${distinct ? rows : `(SELECT DISTINCT ${keys.map((key) => key.name).join(', ') || 'true'} FROM ${rows})`} AS keys`;
+  const hasNoNull = ({ name }: TypedColumn): boolean => facts !== undefined && facts[name] === facts.total;
+  const [lead, ends] = [leadingKey(keys), [facts?.low, facts?.high]];
+  let range = 'true';
+  if (lead && ends.every((end): end is string => typeof end === 'string' && end.length < 200 && !end.includes('\0'))) {
+    const between = `target.${lead.name} BETWEEN ${ends.map((end) => `${quoteText(end)}::${lead.type}`).join(' AND ')}`;
+    range = hasNoNull(lead) ? between : `(${between} OR target.${lead.name} IS NULL)`;
+  }
+  const equal =
+    keys
+      .map((key) => `target.${key.name} ${hasNoNull(key) ? '=' : 'IS NOT DISTINCT FROM'} keys.${key.name}`)
+      .join(' AND ') || 'true';
   return {
-    deleting: `USING ${from} WHERE ${all([...equalities, ...ranges])}`,
-    restrict: (query) => `FROM (${query}) AS target SEMI JOIN ${from} ON ${all(equalities)} WHERE ${all(ranges)}`,
+    deleting: `USING ${from} WHERE ${equal}${range === 'true' ? '' : ` AND ${range}`}`,
+    restrict: (query) => `FROM (${query}) AS target SEMI JOIN ${from} ON ${equal} WHERE ${range}`,
   };
 }
 
 /**
- * Looks at the keys once; undefined if there are none. Their ranges go into the SQL as literals, so that scans skip
- * what lies outside. `rows` is a table's name or a query in brackets.
+ * Looks at the keys once; undefined if there are none. The leading key's range goes into the SQL as literals, so that
+ * scans skip what lies outside it. `rows` is a table's name or a query in brackets.
  */
-export function* measuredKeys(rows: string, keys: readonly TypedColumn[]): Steps<KeySet | undefined> {
-  const measures = keys.flatMap(({ name, type }, i) => [
-    `count(${name}) AS filled${i}`,
-    ...(RANGED.test(type) ? [`min(${name})::TEXT AS low${i}`, `max(${name})::TEXT AS high${i}`] : []),
-  ]);
-  const [facts = {}] = yield `SELECT ${['count(*) AS total', ...measures].join(', ')} FROM ${rows}`;
-  return Number(facts.total) === 0 ? undefined : matching(rows, keys, facts);
+export function* measuredKeys(rows: string, keys: readonly TypedColumn[], distinct = false): Steps<KeySet | undefined> {
+  const lead = leadingKey(keys)?.name;
+  const measures = [
+    ...keys.map(({ name }) => `count(${name}) AS ${name}`),
+    ...(lead ? [`min(keys.${lead})::TEXT AS low, max(keys.${lead})::TEXT AS high`] : []),
+  ];
+  const [facts = {}] = yield `SELECT ${['count(*) AS total', ...measures].join(', ')} FROM ${rows} AS keys`;
+  return Number(facts.total) === 0 ? undefined : matching(rows, keys, distinct, facts);
 }
 
 /** A change, ready for one statement to use several times. */
@@ -57,21 +57,28 @@ export interface Gathered {
   readonly keys: KeySet;
 }
 
-/** With `inline`, it becomes a CTE, which saves two statements. Otherwise it is staged, and undefined if empty. */
+/**
+ * With `inline`, it becomes a CTE, which saves two statements. Otherwise it is staged, and undefined if empty.
+ * `distinct` says that it has each key once.
+ */
 export function* gather(
   query: string,
   keys: readonly TypedColumn[],
-  inline: boolean,
+  { inline, distinct }: { inline: boolean; distinct: boolean },
   run: RefreshRun,
 ): Steps<Gathered | undefined> {
-  if (inline) return { prefix: `change AS MATERIALIZED (${query}), `, name: 'change', keys: matching('change', keys) };
+  if (inline)
+    return { prefix: `change AS MATERIALIZED (${query}), `, name: 'change', keys: matching('change', keys, distinct) };
   const { name, rows } = yield* stage(run.tempName, query);
-  const measured = rows > 0 ? yield* measuredKeys(name, keys) : undefined;
+  const measured = rows > 0 ? yield* measuredKeys(name, keys, distinct) : undefined;
   return measured && { prefix: '', name, keys: measured };
 }
 
+export function isTime({ type }: TypedColumn): boolean {
+  return /^(DATE|TIMESTAMP\w*)$/.test(type);
+}
+
 /** The key to store a table by. Time comes first: new rows mostly have recent times, and then touch only its end. */
-export function leadingKey(keys: readonly TypedColumn[]): string | undefined {
-  return (keys.find(({ type }) => /^(DATE|TIMESTAMP\w*)$/.test(type)) ?? keys.find(({ type }) => RANGED.test(type)))
-    ?.name;
+export function leadingKey(keys: readonly TypedColumn[]): TypedColumn | undefined {
+  return keys.find(isTime) ?? keys.find(({ type }) => RANGED.test(type));
 }

@@ -29,9 +29,10 @@ export interface RefreshRun {
 export interface State {
   readonly table: string;
   readonly keys: readonly TypedColumn[];
-  /** Its rows from the operator's input, and the operator's rows from its rows. */
+  /** Its rows, from a query of the operator's input. */
   fill(input: string): string;
-  read(rows: string): string;
+  /** The operator's rows, from a table of its rows with perhaps a WHERE. */
+  read(table: string): string;
 }
 
 export type Operator = {

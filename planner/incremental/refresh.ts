@@ -1,4 +1,5 @@
 /** A dynamic table's plan: how to refresh it in full and, where its query allows, incrementally. */
+
 import { createHash } from 'node:crypto';
 import { failedWith, present, SqlError } from '../../parser/error.ts';
 import { printQuery } from '../../parser/printer.ts';
@@ -9,21 +10,27 @@ import { columnNames, findStateTables, liveTable, stateTable } from '../../stora
 import type { DynamicTable } from '../../storage/objects.ts';
 import type { Binder } from '../binder.ts';
 import type { Steps } from '../steps.ts';
-import { columnsOf, NotIncremental } from './algebra.ts';
+import { columnsOf, NotIncremental, type Rel } from './algebra.ts';
 import { type Applied, applyChange } from './apply.ts';
 import { uniqueKey } from './build.ts';
 import { allOperators, buildState, compile, propagate, shapeOf } from './compile.ts';
+import { isTime } from './keys.ts';
 import { findVolatile, lower } from './lowering/lower.ts';
-import type { Operator, RefreshRun } from './operator.ts';
+import type { Operator, RefreshRun, State } from './operator.ts';
 import { treeSql } from './sql.ts';
 
 export interface Incremental {
   readonly root: Operator;
-  readonly stateTables: readonly string[];
+  readonly states: readonly State[];
   /** Differs whenever the state tables would. */
   readonly signature: string;
   /** Indexes of the result columns that identify a row. */
   readonly key: readonly number[];
+  /**
+   * For DISTINCT aggregates grouped by time: a plan that keeps no count for each value, and reads the changed groups
+   * again. It is quicker and far smaller while changes fall in a few recent groups.
+   */
+  readonly light?: Incremental;
 }
 
 export interface RefreshPlan {
@@ -37,38 +44,41 @@ export interface RefreshPlan {
   readonly query: (run: RefreshRun) => string;
 }
 
+async function incrementalPlan(
+  { context: { describe, catalog } }: Binder,
+  rel: Rel,
+  tableId: number,
+): Promise<Incremental> {
+  const root = await compile(
+    rel,
+    describe,
+    (index) => stateTable(tableId, index),
+    (id) => catalog.fullName(catalog.stored(id)),
+  );
+  const states = allOperators(root).flatMap(({ state }) => state ?? []);
+  const text = JSON.stringify([
+    treeSql(rel, (node) => (node.kind === 'scan' ? JSON.stringify(node) : undefined)),
+    states.map((state) => [state.table, state.fill('')]),
+  ]);
+  const key = uniqueKey(rel)?.map((name) => columnsOf(rel).indexOf(name)) ?? [];
+  return { root, key, states, signature: createHash('sha256').update(text).digest('hex').slice(0, 16) };
+}
+
 async function planIncremental(
   binder: Binder,
   query: Query,
   columns: readonly TypedColumn[],
   tableId: number,
 ): Promise<Incremental | string> {
-  const { describe, catalog } = binder.context;
   try {
-    const rel = lower(query, binder.sources, await functionTraits());
-    const planned = await describe(shapeOf(rel));
+    const { plain, counted } = lower(query, binder.sources, await functionTraits());
+    const planned = await binder.context.describe(shapeOf(counted));
     if (planned.length !== columns.length || planned.some(({ type }, i) => type !== columns[i]?.type))
       return 'an expression whose type depends on its place';
-    const root = await compile(
-      rel,
-      describe,
-      (index) => stateTable(tableId, index),
-      (id) => catalog.fullName(catalog.stored(id)),
-    );
-    const stateful = allOperators(root).flatMap(({ state }) =>
-      state ? [{ table: state.table, layout: state.fill('') }] : [],
-    );
-    const text = JSON.stringify([
-      treeSql(rel, (node) => (node.kind === 'scan' ? JSON.stringify(node) : undefined)),
-      stateful,
-    ]);
-    const key = uniqueKey(rel)?.map((name) => columnsOf(rel).indexOf(name)) ?? [];
-    return {
-      root,
-      key,
-      stateTables: stateful.map(({ table }) => table),
-      signature: createHash('sha256').update(text).digest('hex').slice(0, 16),
-    };
+    const general = await incrementalPlan(binder, counted, tableId);
+    const light = general.states.length > 1 ? await incrementalPlan(binder, plain, tableId) : general;
+    const [only, ...others] = light.states;
+    return light !== general && others.length === 0 && only?.keys.some(isTime) ? { ...general, light } : general;
   } catch (error) {
     if (error instanceof NotIncremental) return error.message;
     if (!(error instanceof SqlError) || failedWith(error, 'out_of_memory', 'crash_shutdown')) throw error;

@@ -5,17 +5,13 @@ import { type Steps, stage } from '../steps.ts';
 import { type Gathered, gather, leadingKey } from './keys.ts';
 import { type Delta, type RefreshRun, type State, unchanged, unionAll } from './operator.ts';
 
-function stored(table: string, condition?: string): string {
-  return `SELECT * EXCLUDE (${WRITE}) FROM ${table}${condition ? ` WHERE ${condition}` : ''}`;
-}
-
 export function stateRows(state: State): string {
-  return state.read(stored(state.table));
+  return state.read(state.table);
 }
 
 export function createState({ table, keys, fill }: State, input: string, run: RefreshRun): string {
   const key = leadingKey(keys);
-  return `CREATE TABLE ${table} AS SELECT *, CAST(${run.writeId} AS BIGINT) AS ${WRITE} FROM (${fill(input)})${key ? ` ORDER BY ${key}` : ''}`;
+  return `CREATE TABLE ${table} AS SELECT *, CAST(${run.writeId} AS BIGINT) AS ${WRITE} FROM (${fill(input)})${key ? ` ORDER BY ${key.name}` : ''}`;
 }
 
 export function putState(state: State, rows: string, run: RefreshRun): string {
@@ -23,7 +19,7 @@ export function putState(state: State, rows: string, run: RefreshRun): string {
 }
 
 export interface Replaced {
-  /** A query of the rows that were taken out, even if there are none. */
+  /** The table of the rows that were taken out, even if there are none. */
   readonly old: string;
   /** The operator's delta, once the new rows are in. */
   readonly delta: Delta;
@@ -38,19 +34,18 @@ export function* replaceKeys(
 ): Steps<Replaced> {
   const { table, read } = state;
   const isOld = `${WRITE} <> ${run.writeId}`;
-  const put = fresh ? `, put AS (${putState(state, fresh(stored('gone')), run)})` : '';
-  const taken = yield* stage(
+  const put = fresh ? `, put AS (${putState(state, fresh('gone'), run)})` : '';
+  const { name, rows } = yield* stage(
     run.tempName,
-    `WITH ${prefix}gone AS MATERIALIZED (DELETE FROM ${table} AS target ${keys.deleting} AND ${isOld} RETURNING *)${put} ${stored('gone')}`,
+    `WITH ${prefix}gone AS MATERIALIZED (DELETE FROM ${table} AS target ${keys.deleting} AND ${isOld} RETURNING *)${put} FROM gone`,
   );
-  const old = `FROM ${taken.name}`;
   return {
-    old,
+    old: name,
     delta: {
       now: stateRows(state),
-      kept: read(stored(table, isOld)),
-      added: read(stored(table, `${WRITE} = ${run.writeId}`)),
-      removed: taken.rows > 0 ? read(old) : undefined,
+      kept: read(`${table} WHERE ${isOld}`),
+      added: read(`${table} WHERE ${WRITE} = ${run.writeId}`),
+      removed: rows > 0 ? read(name) : undefined,
     },
   };
 }
@@ -61,7 +56,7 @@ export function* recomputeKeys(state: State, input: Delta, run: RefreshRun): Ste
   const touched = yield* gather(
     `SELECT DISTINCT ${names} FROM (${present(unionAll([input.added, input.removed]))})`,
     state.keys,
-    false,
+    { inline: false, distinct: true },
     run,
   );
   if (!touched) return unchanged(stateRows(state));

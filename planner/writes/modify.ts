@@ -66,7 +66,7 @@ export async function planModify(binder: Binder, statement: Modify): Promise<Wri
         const images = assignments && fittedRows(table, print({ ...query, from: retired, where: undefined }), IDENTITY);
         count = yield* written(
           images
-            ? `WITH ${retiring(table, writeId, condition).ctes} ${insertImages(table, writeId, images)}`
+            ? `WITH ${retiring(table, writeId, condition)} ${insertImages(table, writeId, images)}`
             : retireRows(table, writeId, condition),
         );
       } else {

@@ -8,6 +8,9 @@ const PLAIN_SHARE = 0.5;
 /** Until measured: a changed row costs this many times what an unchanged one costs a FULL refresh. */
 const ROW_PENALTY = 3;
 
+/** The light plan is given up when a small change takes this long, on sources large enough for that to be why. */
+export const LIGHT_LIMIT = { milliseconds: 150, sourceRows: 1_000_000 };
+
 function plainTime({ full, plain }: Costs): number {
   return plain ? full : full * PLAIN_SHARE;
 }

@@ -12,11 +12,11 @@ import { isExpired, readWindow } from '../../storage/commit-log.ts';
 import type { ChangeWindow } from '../../storage/feed.ts';
 import { liveTable } from '../../storage/layout.ts';
 import { positionOf } from '../../storage/moment.ts';
-import type { DynamicTable, FeedPosition, Stored } from '../../storage/objects.ts';
+import type { Costs, DynamicTable, FeedPosition, Stored } from '../../storage/objects.ts';
 import { type Run, recordRun } from '../../storage/runs.ts';
 import type { Transaction } from '../../storage/transaction.ts';
 import { runSteps } from '../run-steps.ts';
-import { afterFull, afterIncremental, SMALL_CHANGE, whyFullIsQuicker } from './costs.ts';
+import { afterFull, afterIncremental, LIGHT_LIMIT, SMALL_CHANGE, whyFullIsQuicker } from './costs.ts';
 
 export interface RefreshRequest {
   readonly table: DynamicTable;
@@ -51,7 +51,7 @@ async function smallTables(
 ): Promise<Set<string>> {
   const known = knownSizes.get(incremental);
   if (known && Date.now() - known.at < SIZES_LAST_MS) return known.small;
-  const tables = [liveTable(table), ...incremental.stateTables];
+  const tables = [liveTable(table), ...incremental.states.map((state) => state.table)];
   const sizes = await countRows(transaction, tables);
   const small = new Set(tables.filter((_, i) => Number(sizes[i]) < SMALL_TABLE));
   knownSizes.set(incremental, { at: Date.now(), small });
@@ -76,6 +76,17 @@ async function readSources(transaction: Transaction, { table, plan, target, forc
   return { position, sources, windows, expired, changedRows };
 }
 
+/** The incremental plan that a table's next refresh would follow, if it has one. */
+export function planInUse(
+  { refreshMode }: DynamicTable,
+  { incremental }: RefreshPlan,
+  costs: Costs | undefined,
+): Incremental | undefined {
+  if (refreshMode === 'FULL' || typeof incremental === 'string') return undefined;
+  // Leaving the light plan costs a FULL refresh, which only AUTO may choose.
+  return (refreshMode === 'AUTO' && !costs?.outgrewLight && incremental.light) || incremental;
+}
+
 /** Returns what it did. For NO_DATA it has written nothing, not even a line of history. */
 export async function refreshTable(
   transaction: Transaction,
@@ -85,7 +96,7 @@ export async function refreshTable(
   const { position, sources, windows, expired, changedRows } = await readSources(transaction, request);
   if (position && changedRows === 0 && !expired && !plan.volatile && !force) return 'NO_DATA';
 
-  const possible = table.refreshMode === 'FULL' || typeof plan.incremental === 'string' ? undefined : plan.incremental;
+  const possible = planInUse(table, plan, position?.costs);
   const countSources = async (): Promise<number> =>
     (
       await countRows(
@@ -96,7 +107,7 @@ export async function refreshTable(
   const mayChoose = possible && table.refreshMode === 'AUTO' && changedRows >= SMALL_CHANGE;
   const quicker = mayChoose ? whyFullIsQuicker(position?.costs, changedRows, await countSources()) : undefined;
   // A refresh that is FULL to save time builds no state. The first small change after it does.
-  const incremental = quicker && (possible?.stateTables.length || plan.volatile) ? undefined : possible;
+  const incremental = quicker && (possible?.states.length || plan.volatile) ? undefined : possible;
   const whyFull = (): string | undefined => {
     if (typeof plan.incremental === 'string') return `the query uses ${plan.incremental}`;
     if (!position) return 'first refresh';
@@ -124,9 +135,12 @@ export async function refreshTable(
   Object.assign(write, applied);
   if (possible && (reason || changedRows >= SMALL_CHANGE)) knownSizes.delete(possible);
 
-  const costs = reason
-    ? possible && afterFull(position?.costs, took, await countSources(), !incremental?.stateTables.length)
+  let costs = reason
+    ? possible && afterFull(position?.costs, took, await countSources(), !incremental?.states.length)
     : afterIncremental(position?.costs, took, changedRows);
+  const wasSlow =
+    !reason && incremental !== plan.incremental && changedRows < SMALL_CHANGE && took > LIGHT_LIMIT.milliseconds;
+  if (costs && wasSlow && (await countSources()) >= LIGHT_LIMIT.sourceRows) costs = { ...costs, outgrewLight: true };
   transaction.setPosition(table.id, {
     kind: 'refresh',
     sources,

@@ -158,7 +158,8 @@ function followsInputOrder(part: Part): part is Call {
   );
 }
 
-export function lower(query: Query, sources: readonly Source[], traits: FunctionTraits): Rel {
+/** Gives the query as it stands, and with a count kept for each value of a DISTINCT aggregate. */
+export function lower(query: Query, sources: readonly Source[], traits: FunctionTraits): { plain: Rel; counted: Rel } {
   const volatile = findVolatile(query, traits, false);
   if (volatile) throw new NotIncremental(`the volatile function ${volatile}()`);
   const parts = allParts(query);
@@ -176,8 +177,8 @@ export function lower(query: Query, sources: readonly Source[], traits: Function
   const lowering = new QueryLowering(sources, traits.aggregates);
   const { rel } = lowering.query(query, []);
   const columns = columnsOf(rel);
-  const root = narrowed(splitDistinct(narrowed(rel, columns), lowering.fresh), columns);
-  if (allNodes(root).some((node) => node.kind !== 'sliding' && expressionsOf(node).some(readsClock)))
+  const plain = narrowed(rel, columns);
+  if (allNodes(plain).some((node) => node.kind !== 'sliding' && expressionsOf(node).some(readsClock)))
     throw new NotIncremental('the current time outside a filter');
-  return root;
+  return { plain, counted: narrowed(splitDistinct(plain, lowering.fresh), columns) };
 }

@@ -36,7 +36,7 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, planning: Plann
     rel.input,
     rel.calls.map(({ call }) => (call.args[0] ? printExpr(call.args[0]) : 'NULL')),
   );
-  
+
   const cells = [ROW_COUNT];
   const cellName = (cell: Cell): string => {
     if (!cells.some((each) => each.compute === cell.compute)) cells.push(cell);
@@ -56,7 +56,7 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, planning: Plann
     table: planning.newStateTable(),
     keys: await planning.typesOf(rel.input, rel.keys),
     fill: computed,
-    read: (rows) => `SELECT ${[...rel.keys, ...results].join(', ')} FROM (${rows})`,
+    read: (table) => `SELECT ${[...rel.keys, ...results].join(', ')} FROM ${table}`,
   };
 
   const merged = cells.map((cell, i) => `${cell.merge}(cell${i}) AS cell${i}`);
@@ -75,12 +75,12 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, planning: Plann
     const change = yield* gather(
       sides.join(' UNION ALL BY NAME '),
       state.keys,
-      risky.length === 0 && run.isSmall(state.table),
+      { inline: risky.length === 0 && run.isSmall(state.table), distinct: sides.length === 1 },
       run,
     );
     if (!change) return unchanged(stateRows(state));
     const combined = (old: string, more: readonly string[] = []): string =>
-      grouped(rel.keys, [...merged, ...more], `FROM ${change.name} UNION ALL BY NAME ${old}`) + surviving;
+      grouped(rel.keys, [...merged, ...more], `FROM ${change.name} UNION ALL BY NAME FROM ${old}`) + surviving;
     if (risky.length === 0) return (yield* replaceKeys(state, change, run, combined)).delta;
 
     const { old, delta } = yield* replaceKeys(state, change, run);

@@ -31,10 +31,11 @@ export async function topOperator(rel: RelOf<'top'>, planning: Planning): Promis
     const rescan = lost && (yield* measuredKeys(lost, state.keys));
     // The lost rows go in only to name their partitions.
     const touching = unionAll([added, lost && `FROM ${lost}`]);
-    const touched = touching && (yield* gather(touching, state.keys, run.isSmall(state.table), run));
+    const touched =
+      touching && (yield* gather(touching, state.keys, { inline: run.isSmall(state.table), distinct: false }, run));
     if (!touched) return unchanged(stateRows(state));
     const fresh = (old: string): string => {
-      const merged = `SELECT ${list} FROM (${old}) UNION ALL FROM ${touched.name}`;
+      const merged = `SELECT ${list} FROM ${old} UNION ALL FROM ${touched.name}`;
       return state.fill(
         rescan
           ? `(FROM (${merged}) AS mine ANTI JOIN ${lost} AS other ON ${same(rel.keys)}) UNION ALL (${rescan.restrict(now)})`

@@ -1,6 +1,6 @@
 /** Window functions. The rows are stored, and each partition that the change touches is computed again. */
 import { present } from '../../../parser/error.ts';
-import type { RelOf } from '../algebra.ts';
+import { columnsOf, type RelOf } from '../algebra.ts';
 import type { Operator, Planning, State } from '../operator.ts';
 import { nodeSql } from '../sql.ts';
 import { recomputeKeys } from '../state.ts';
@@ -11,7 +11,7 @@ export async function partitionedState(rel: RelOf<'window' | 'top'>, planning: P
     table: planning.newStateTable(),
     keys: await planning.typesOf(rel.input, rel.keys),
     fill: (input) => nodeSql(rel, [input]),
-    read: (rows) => rows,
+    read: (table) => `SELECT ${columnsOf(rel).join(', ')} FROM ${table}`,
   };
 }
 
