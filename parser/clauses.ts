@@ -11,6 +11,15 @@ export function columnList(cursor: Cursor): ColumnName[] | undefined {
   return cursor.sees('(') ? cursor.parenthesized(() => columnName(cursor)) : undefined;
 }
 
+/** The names that a view or a dynamic table gives its query's columns. */
+export function titleList(cursor: Cursor): ColumnName[] {
+  const title = (): ColumnName => ({
+    ...columnName(cursor),
+    comment: cursor.accept('comment') ? cursor.string() : undefined,
+  });
+  return cursor.sees('(') ? cursor.parenthesized(title) : [];
+}
+
 /** A string, a number or a bare word. */
 export function scalarValue(cursor: Cursor): string {
   const sign = cursor.accept('-') ? '-' : '';

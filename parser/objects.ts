@@ -1,11 +1,12 @@
 /** CREATE, ALTER, DROP, SHOW and DESC: the statements that take any kind of object. */
-import { option, optionList, trailingOptions } from './clauses.ts';
+import { parseAlteration } from './alter.ts';
+import { trailingOptions } from './clauses.ts';
 import type { Cursor } from './cursor.ts';
 import { parseCreateDynamicTable, parseCreateStream } from './derived.ts';
 import { present, SqlError, unsupported } from './error.ts';
 import { parseCreateConnection, parseCreatePipe, parseCreateVolume } from './ingestion.ts';
 import { parseExpr } from './queries.ts';
-import type { Alter, Alteration, DescribeObject, Drop, ObjectKind, Show, Statement } from './statement.ts';
+import type { Alter, DescribeObject, Drop, ObjectKind, Statement } from './statement.ts';
 import { parseCreateTable, parseCreateView } from './tables.ts';
 
 /** Longer spellings come first. */
@@ -21,9 +22,10 @@ const KINDS: Readonly<Record<string, ObjectKind>> = {
   pipe: 'pipe',
   volume: 'volume',
   connection: 'connection',
+  vcluster: 'vcluster',
 };
 const MISSING_KINDS =
-  'materialized view,temp,temporary,local,unlogged,index,unique index,sequence,role,user,function,macro,type,trigger,extension,database,task,sink,vcluster,branch,api connection,external table,external function,secret'.split(
+  'materialized view,temp,temporary,local,unlogged,index,unique index,sequence,role,user,function,macro,type,trigger,extension,database,task,sink,branch,api connection,external table,external function,secret'.split(
     ',',
   );
 
@@ -40,7 +42,8 @@ function acceptKind(cursor: Cursor, suffix = ''): ObjectKind | undefined {
 function expectKind(cursor: Cursor, verb: string): ObjectKind {
   cursor.refuse(MISSING_KINDS, `${verb} `);
   return (
-    acceptKind(cursor) ?? cursor.fail('SCHEMA, TABLE, VIEW, DYNAMIC TABLE, TABLE STREAM, PIPE, VOLUME or CONNECTION')
+    acceptKind(cursor) ??
+    cursor.fail('SCHEMA, TABLE, VIEW, DYNAMIC TABLE, TABLE STREAM, PIPE, VOLUME, CONNECTION or VCLUSTER')
   );
 }
 
@@ -51,13 +54,15 @@ export async function parseCreate(cursor: Cursor): Promise<Statement> {
   const ifNotExists = cursor.accept('if not exists');
   if (orReplace && ifNotExists)
     throw new SqlError('syntax_error', 'OR REPLACE and IF NOT EXISTS exclude each other', { at });
-  if (orReplace && kind !== 'view' && kind !== 'stream' && kind !== 'volume') {
+  if (orReplace && !['view', 'dynamic table', 'stream', 'volume'].includes(kind)) {
     throw unsupported(`CREATE OR REPLACE ${kind.toUpperCase()}`, { at });
   }
   const creating = { name: cursor.name(), ifNotExists, orReplace };
   switch (kind) {
     case 'schema':
       return { kind: 'create schema', ...creating, options: trailingOptions(cursor) };
+    case 'vcluster':
+      return { kind: 'create vcluster', ...creating, options: trailingOptions(cursor) };
     case 'table':
       return parseCreateTable(cursor, creating);
     case 'view':
@@ -84,30 +89,28 @@ export function parseDrop(cursor: Cursor): Drop {
     objectKind,
     names,
     ifExists,
-    cascade: cursor.acceptAny(['cascade', 'restrict']) === 'cascade',
+    cascade:
+      objectKind === 'vcluster' ? cursor.accept('force') : cursor.acceptAny(['cascade', 'restrict']) === 'cascade',
   };
 }
 
-function alteration(cursor: Cursor, kind: ObjectKind): Alteration {
-  const verb = cursor.acceptAny(['suspend', 'pause', 'resume']);
-  if (verb) return { kind: verb === 'resume' ? verb : 'suspend' };
-  cursor.refuse(
-    ['add', 'drop', 'rename', 'alter', 'change', 'owner', 'unset', 'refresh', 'replay', 'publish', 'as'],
-    `ALTER ${kind.toUpperCase()} ... `,
-  );
-  cursor.expect('set');
-  return { kind: 'set', options: cursor.accept('properties') ? optionList(cursor) : cursor.list(() => option(cursor)) };
-}
-
-export function parseAlter(cursor: Cursor): Alter {
+export async function parseAlter(cursor: Cursor): Promise<Alter> {
   const objectKind = expectKind(cursor, 'ALTER');
   const ifExists = cursor.accept('if exists');
-  return { kind: 'alter', objectKind, ifExists, name: cursor.name(), alteration: alteration(cursor, objectKind) };
+  return {
+    kind: 'alter',
+    objectKind,
+    ifExists,
+    name: cursor.name(),
+    alteration: await parseAlteration(cursor, objectKind),
+  };
 }
 
 /** Reads what follows SHOW, unless it is the name of a setting. */
-export async function parseShowObjects(cursor: Cursor): Promise<Show | undefined> {
-  cursor.refuse(['create', 'volume directory', 'tables history', 'vclusters', 'branches'], 'SHOW ');
+export async function parseShowObjects(cursor: Cursor): Promise<Statement | undefined> {
+  if (cursor.accept('create'))
+    return { kind: 'show create', objectKind: expectKind(cursor, 'SHOW CREATE'), name: cursor.name() };
+  cursor.refuse(['volume directory', 'tables history', 'branches'], 'SHOW ');
   const subject = cursor.accept('dynamic table refresh history') ? 'refresh history' : acceptKind(cursor, 's');
   if (!subject) return undefined;
   return {
@@ -124,7 +127,7 @@ export async function parseShowObjects(cursor: Cursor): Promise<Show | undefined
 export function parseDescribe(cursor: Cursor): DescribeObject {
   const verb = cursor.next().value === 'desc' ? 'desc' : 'describe';
   const isName = (): boolean => !cursor.peek(1) || present(cursor.peek(1)).value === '.';
-  if (!isName()) cursor.refuse(['history', 'vcluster'], 'DESC ');
+  if (!isName()) cursor.refuse(['history'], 'DESC ');
   const objectKind = isName() ? undefined : acceptKind(cursor);
   const extended = !isName() && cursor.accept('extended');
   return { kind: 'describe', objectKind, extended, verb, name: cursor.name() };

@@ -51,6 +51,9 @@ async function parseStatement(cursor: Cursor): Promise<Statement> {
   if (cursor.acceptAny(['rollback', 'abort'])) return parseEnd(cursor, 'rollback');
   if (cursor.accept('set')) return parseSet(cursor);
   if (cursor.accept('reset')) return parseReset(cursor);
+  if (cursor.accept('use vcluster'))
+    return { kind: 'set', verb: 'USE', name: 'vcluster', values: [cursor.identifier()] };
+  if (cursor.accept('explain refresh dynamic table')) return { kind: 'explain refresh', name: cursor.name() };
   if (cursor.accept('refresh')) {
     cursor.refuse(['materialized view'], 'REFRESH ');
     cursor.expect('dynamic table');

@@ -1,6 +1,7 @@
 import type { Cte, Expr, From, Name, Query } from './query.ts';
 
-export type ObjectKind = 'schema' | 'table' | 'view' | 'dynamic table' | 'stream' | 'pipe' | 'volume' | 'connection';
+export type ObjectKind =
+  'schema' | 'table' | 'view' | 'dynamic table' | 'stream' | 'pipe' | 'volume' | 'connection' | 'vcluster';
 
 /** A named setting as written. `name` is in lower case. */
 export interface Option {
@@ -11,6 +12,7 @@ export interface Option {
 
 export interface ColumnName {
   readonly name: string;
+  readonly comment?: string;
   readonly at: number;
 }
 
@@ -18,13 +20,14 @@ export interface ColumnDefinition extends ColumnName {
   readonly type: string;
   readonly notNull: boolean;
   readonly default?: { readonly expr: Expr; readonly text: string };
-  readonly comment?: string;
 }
 
 /** A query with the user's text of it, for objects that keep their definition. */
 export interface QueryText {
   readonly query: Query;
   readonly text: string;
+  /** Where that text starts. */
+  readonly textAt: number;
 }
 
 export interface Assignment {
@@ -136,8 +139,21 @@ export interface Drop {
   readonly cascade: boolean;
 }
 
+export type CreateCluster = Create<'create vcluster', unknown>;
+
+/** `lenient` is IF EXISTS or IF NOT EXISTS. */
+export type ColumnChange =
+  | { readonly kind: 'add column'; readonly column: ColumnDefinition; readonly lenient: boolean }
+  | { readonly kind: 'drop column'; readonly column: ColumnName; readonly lenient: boolean }
+  | { readonly kind: 'rename column'; readonly column: ColumnName; readonly name: string }
+  | { readonly kind: 'comment column'; readonly column: ColumnName; readonly comment: string }
+  | { readonly kind: 'retype column'; readonly column: ColumnName; readonly type: string };
+
 export type Alteration =
-  { readonly kind: 'set'; readonly options: readonly Option[] } | { readonly kind: 'suspend' | 'resume' };
+  | { readonly kind: 'set' | 'unset'; readonly options: readonly Option[] }
+  | { readonly kind: 'suspend' | 'resume' }
+  | { readonly kind: 'rename'; readonly name: Name }
+  | ColumnChange;
 
 export interface Alter {
   readonly kind: 'alter';
@@ -173,7 +189,7 @@ export type SessionStatement =
   /** No values means the default; no name means every setting. */
   | {
       readonly kind: 'set';
-      readonly verb: 'SET' | 'RESET';
+      readonly verb: 'SET' | 'RESET' | 'USE';
       readonly name?: string;
       readonly values: readonly string[];
     };
@@ -182,6 +198,8 @@ export type Statement =
   | { readonly kind: 'query'; readonly query: Query }
   | { readonly kind: 'truncate'; readonly tables: readonly Name[] }
   | { readonly kind: 'refresh'; readonly name: Name }
+  | { readonly kind: 'explain refresh'; readonly name: Name }
+  | { readonly kind: 'show create'; readonly objectKind: ObjectKind; readonly name: Name }
   | { readonly kind: 'show setting'; readonly name: string }
   | Dml
   | CopyInto
@@ -194,6 +212,7 @@ export type Statement =
   | CreateConnection
   | CreateVolume
   | CreatePipe
+  | CreateCluster
   | Drop
   | Alter
   | Show

@@ -1,5 +1,5 @@
 /** CREATE TABLE and CREATE VIEW. */
-import { columnList, columnName, trailingOptions } from './clauses.ts';
+import { columnList, columnName, titleList, trailingOptions } from './clauses.ts';
 import type { Cursor } from './cursor.ts';
 import { SqlError } from './error.ts';
 import { parseExpr, parseQuery } from './queries.ts';
@@ -23,10 +23,10 @@ function skipConstraintName(cursor: Cursor): void {
   cursor.refuse(MISSING_CONSTRAINTS);
 }
 
-async function columnDefinition(cursor: Cursor, keys: ColumnName[][]): Promise<ColumnDefinition> {
+export async function columnDefinition(cursor: Cursor, keys: ColumnName[][]): Promise<ColumnDefinition> {
   const name = columnName(cursor);
   let column: ColumnDefinition = { ...name, type: printType(parseType(cursor)), notNull: false };
-  while (!cursor.sees(',') && !cursor.sees(')')) {
+  while (!cursor.done && !cursor.sees(',') && !cursor.sees(')')) {
     skipConstraintName(cursor);
     if (cursor.accept('not null')) column = { ...column, notNull: true };
     else if (cursor.accept('primary key')) keys.push([name]);
@@ -49,7 +49,7 @@ function tableOptions(cursor: Cursor): Option[] {
 export async function queryText(cursor: Cursor): Promise<QueryText> {
   cursor.expect('as');
   const rest = cursor.rest();
-  return { text: rest.source, query: await parseQuery(rest) };
+  return { text: rest.source, textAt: rest.at, query: await parseQuery(rest) };
 }
 
 async function createTableAs(cursor: Cursor, creating: Creating): Promise<CreateTableAs> {
@@ -79,6 +79,6 @@ export async function parseCreateTable(cursor: Cursor, creating: Creating): Prom
 }
 
 export async function parseCreateView(cursor: Cursor, creating: Creating): Promise<CreateView> {
-  const columns = columnList(cursor) ?? [];
+  const columns = titleList(cursor);
   return { kind: 'create view', ...creating, columns, options: trailingOptions(cursor), ...(await queryText(cursor)) };
 }

@@ -19,7 +19,7 @@ import type {
 } from '../parser/query.ts';
 import { type Describe, functionTraits } from '../parser/scratch-database.ts';
 import { contains, mapChildrenAsync, mapInTurn } from '../parser/walk.ts';
-import type { Binding, Stored, StoredQuery, Stream } from '../storage/objects.ts';
+import type { Binding, Column, Stored, StoredQuery, Stream, View } from '../storage/objects.ts';
 import { columnNameOf } from './column-names.ts';
 import { checkTableFunction, type SessionFacts, serverFunction } from './functions.ts';
 import { isReservedSchema, type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
@@ -251,9 +251,14 @@ export class Binder {
       ? present(stored.find((b) => b.path.join('\0') === from.name.path.join('\0')))
       : this.newBinding(from);
     const object = context.catalog.get(binding.id, 'table', 'dynamic table', 'view', 'stream');
-    const columnIds = binding.columns.map((column) => column.id);
+    // A column that the query does not use may have been dropped or retyped since.
+    const now = this.columnsNow(object);
+    const columns = binding.columns.flatMap(({ id, name }) =>
+      now.filter((column) => column.id === id).map(({ type }) => ({ id, name, type })),
+    );
+    const columnIds = columns.map((column) => column.id);
     if (object.kind === 'view') {
-      const names = binding.columns.map((column, i) => columnAliases?.[i] ?? column.name);
+      const names = columns.map((column, i) => columnAliases?.[i] ?? column.name);
       const query = await this.stored(object.query);
       // A view may have gained columns since a stored query named it.
       const first = select(
@@ -268,19 +273,19 @@ export class Binder {
       };
     }
     if (object.kind !== 'stream')
-      return { ...this.relation({ kind: 'table', table: object, columnIds }, alias, binding.columns), columnAliases };
+      return { ...this.relation({ kind: 'table', table: object, columnIds }, alias, columns), columnAliases };
     const source: Source = { kind: 'stream', stream: object, table: context.catalog.stored(object.tableId), columnIds };
-    return { ...this.relation(source, alias, streamColumns(binding.columns)), columnAliases };
+    return { ...this.relation(source, alias, streamColumns(columns)), columnAliases };
   }
 
-  private newBinding({ name }: TableName): Binding {
-    const object = resolve(this.context, name, 'table', 'dynamic table', 'view', 'stream');
-    const { columns } = object.kind === 'stream' ? this.context.catalog.stored(object.tableId) : object;
-    const binding = {
-      path: name.path,
-      id: object.id,
-      columns: columns.map((column) => ({ id: column.id, name: column.name, type: column.type })),
-    };
+  private columnsNow(object: Stored | View | Stream): readonly Column[] {
+    return (object.kind === 'stream' ? this.context.catalog.stored(object.tableId) : object).columns;
+  }
+
+  private newBinding({ name: written, alias }: TableName): Binding {
+    const object = resolve(this.context, written, 'table', 'dynamic table', 'view', 'stream');
+    const columns = this.columnsNow(object).map(({ id, name }) => ({ id, name }));
+    const binding = { path: written.path, at: written.at ?? 0, aliased: alias !== undefined, id: object.id, columns };
     this.bindings.push(binding);
     return binding;
   }

@@ -44,7 +44,12 @@ export function columnsFromQuery(result: readonly TypedColumn[], names: readonly
   const extra = names[result.length];
   if (extra)
     throw new SqlError('syntax_error', 'more column names were given than the query has columns', { at: extra.at });
-  const columns = result.map(({ name, type }, i) => ({ id: i + 1, name: names[i]?.name ?? name, type }));
+  const columns = result.map(({ name, type }, i) => ({
+    id: i + 1,
+    name: names[i]?.name ?? name,
+    type,
+    comment: names[i]?.comment,
+  }));
   checkDistinct(columns);
   return columns;
 }

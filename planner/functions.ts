@@ -36,6 +36,7 @@ export interface SessionFacts {
   readonly user: string;
   readonly version: string;
   readonly schema?: string;
+  readonly cluster?: string;
 }
 
 export function checkTableFunction({ name, at }: Call): void {
@@ -53,6 +54,7 @@ export function checkTableFunction({ name, at }: Call): void {
 function sessionValue(name: string, facts: SessionFacts): Expr | undefined {
   const value = (of: string | undefined): Expr => cast(of === undefined ? NULL : text(of), 'VARCHAR');
   if (name === 'current_user' || name === 'session_user' || name === 'current_role') return value(facts.user);
+  if (name === 'current_vcluster') return value(facts.cluster);
   if (name === 'current_catalog') return value(DATABASE);
   return name === 'current_schema' ? value(facts.schema) : undefined;
 }

@@ -23,7 +23,7 @@ export function splitName({ path, at }: Name): { schema?: string; name: string }
 }
 
 function livesInSchema(kind: Kind): boolean {
-  return kind !== 'schema' && kind !== 'connection';
+  return kind !== 'schema' && kind !== 'connection' && kind !== 'vcluster';
 }
 
 /** Finds whatever has the name among the objects that share names with `kind`. */
@@ -60,6 +60,15 @@ export function resolve<K extends Kind>(names: Names, written: Name, kind: K, ..
   if (!object) throw notFound(names, written, kind);
   if (![kind, ...others].includes(object.kind as K)) throw wrongKind(names, object, kind, written.at);
   return object as ObjectOf<K>;
+}
+
+/** An object named by a string, which may spell it exactly or as an unquoted name would. */
+export function resolveSpelled<K extends Kind>(names: Names, spelling: string, kind: K, at?: number): ObjectOf<K> {
+  return resolve(
+    names,
+    { path: [lookUp(names, { path: [spelling] }, kind) ? spelling : spelling.toLowerCase()], at },
+    kind,
+  );
 }
 
 /** The table that a statement writes to. */

@@ -104,14 +104,4 @@ export class Options<Name extends string> {
     if (!(value >= least && value <= most)) throw this.invalid(name, `must be a number from ${least} to ${most}`);
     return value;
   }
-
-  /** The name of a cluster. Only the default one exists. */
-  cluster(name: Name): string {
-    const cluster = this.text(name) ?? 'default';
-    if (cluster.toLowerCase() === 'default') return 'default';
-    throw new SqlError('undefined_object', `vcluster "${cluster}" does not exist`, {
-      at: this.given.get(name)?.at,
-      hint: "Use 'default', or leave the option out.",
-    });
-  }
 }

@@ -60,7 +60,7 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
     const backend: Backend = {
       store,
       refresher,
-      runWriting: writingCommands(secrets, access, openVolume, stagingPath(dataDir)),
+      runWriting: writingCommands(secrets, access, openVolume, stagingPath(dataDir), refresher),
       jobStatus: (id) => scheduler.status(id),
     };
     const verifier = options.password ? verifierFor(options.password) : undefined;

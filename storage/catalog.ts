@@ -1,15 +1,16 @@
 import { present, SqlError } from '../parser/error.ts';
 import { displayName } from '../parser/quote.ts';
-import type { CatalogObject, Column, Kind, ObjectOf, Stored } from './objects.ts';
+import type { CatalogObject, Cluster, Column, Kind, ObjectOf, Stored } from './objects.ts';
 
 export const DATABASE = 'penstock';
 export const ADMINISTRATOR = 'penstock';
+export const DEFAULT_CLUSTER = { id: 2, name: 'default', maxConcurrency: 8 } as const;
 
 /** Tables, views and streams share their names, as any of them can stand in FROM. */
-export type Namespace = 'schema' | 'connection' | 'volume' | 'pipe' | 'relation';
+export type Namespace = 'schema' | 'connection' | 'volume' | 'pipe' | 'vcluster' | 'relation';
 
 export function namespaceOf(kind: Kind): Namespace {
-  return kind === 'schema' || kind === 'connection' || kind === 'volume' || kind === 'pipe' ? kind : 'relation';
+  return kind === 'table' || kind === 'view' || kind === 'dynamic table' || kind === 'stream' ? 'relation' : kind;
 }
 
 export function isStored(object: CatalogObject | undefined): object is Stored {
@@ -87,6 +88,11 @@ export class Catalog {
       return isStored(source) ? [source] : this.sources(source);
     });
     return [...new Set(found)];
+  }
+
+  /** The cluster that runs an object's background work. */
+  clusterOf(object: { readonly cluster: string }): Cluster {
+    return this.get(this.named('vcluster', undefined, object.cluster)?.id ?? DEFAULT_CLUSTER.id, 'vcluster');
   }
 
   schemaName(object: CatalogObject): string | undefined {

@@ -3,10 +3,10 @@ import { existsSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
 import { SqlError } from '../parser/error.ts';
 import { quoteRow } from '../parser/quote.ts';
-import { ADMINISTRATOR } from './catalog.ts';
+import { ADMINISTRATOR, DEFAULT_CLUSTER } from './catalog.ts';
 import { databasePath, Engine, type EngineOptions, stagingPath } from './engine.ts';
 import { CREATE_FORMAT, FORMAT_VERSION, META } from './layout.ts';
-import type { Schema } from './objects.ts';
+import type { CatalogObject } from './objects.ts';
 
 /** The format of the database, or undefined if it is still empty. */
 async function readFormat(engine: Engine, dataDir: string): Promise<number | undefined> {
@@ -35,18 +35,13 @@ export async function openDataDirectory(options: EngineOptions, onFatal: (error:
   const engine = await Engine.open(options, false, onFatal);
   if (!initialized) {
     const now = Date.now();
-    const schema: Schema = {
-      kind: 'schema',
-      id: 1,
-      name: 'public',
-      owner: ADMINISTRATOR,
-      createdAt: now,
-      modifiedAt: now,
-      dependsOn: [],
-    };
-    await engine.rows(
-      `BEGIN; ${CREATE_FORMAT}; INSERT INTO ${META.objects} VALUES ${quoteRow([schema.id, JSON.stringify(schema)])}; COMMIT`,
-    );
+    const common = { owner: ADMINISTRATOR, createdAt: now, modifiedAt: now, dependsOn: [] };
+    const objects: CatalogObject[] = [
+      { kind: 'schema', id: 1, name: 'public', ...common },
+      { kind: 'vcluster', ...DEFAULT_CLUSTER, suspended: false, ...common },
+    ];
+    const rows = objects.map((object) => quoteRow([object.id, JSON.stringify(object)]));
+    await engine.rows(`BEGIN; ${CREATE_FORMAT}; INSERT INTO ${META.objects} VALUES ${rows.join(', ')}; COMMIT`);
   }
   // Only now is it certain that no other server is using these files.
   await rm(stagingPath(options.dataDir), { recursive: true, force: true });

@@ -37,7 +37,7 @@ export const CREATE_FORMAT = `
     kafka_partition INTEGER, kafka_offset BIGINT, record BIGINT, column_name VARCHAR, reason VARCHAR, raw BLOB);
   CREATE TABLE ${META.runs} (object_id BIGINT, run_id VARCHAR, start_time TIMESTAMPTZ, end_time TIMESTAMPTZ,
     trigger VARCHAR, mode VARCHAR, reason VARCHAR, inserted BIGINT, deleted BIGINT, error VARCHAR);
-  INSERT INTO ${META.counters} VALUES ('format', ${FORMAT_VERSION}), ('write', 1), ('object', 2);
+  INSERT INTO ${META.counters} VALUES ('format', ${FORMAT_VERSION}), ('write', 1), ('object', 3);
   INSERT INTO ${META.commits} (version, time) VALUES (0, now())`;
 
 export function liveTable(table: { readonly id: number }): string {
@@ -87,6 +87,31 @@ export function createTables(table: Stored): string {
       : '';
   return `CREATE TABLE ${liveTable(table)} (${checked.join(', ')}, ${hidden}${key});
     CREATE TABLE ${historyTable(table)} (${plain.join(', ')}, ${hidden}, ${DELETED_BY} BIGINT)`;
+}
+
+/** Existing rows, and their old images, take the value of `fill`. */
+export function addColumn(table: Stored, column: Column, fill?: string): string {
+  const name = columnName(column);
+  const statements = [liveTable(table), historyTable(table)].flatMap((physical) => [
+    `ALTER TABLE ${physical} ADD COLUMN ${name} ${column.type}`,
+    ...(fill ? [`ALTER TABLE ${physical} ALTER ${name} TYPE ${column.type} USING ${fill}`] : []),
+  ]);
+  return [
+    ...statements,
+    ...(column.notNull ? [`ALTER TABLE ${liveTable(table)} ALTER ${name} SET NOT NULL`] : []),
+  ].join('; ');
+}
+
+/** A dropped column stays in the physical table, as DuckDB cannot drop one that stands before a key. It is NULL from now on. */
+export function releaseColumn(table: Stored, column: Column): string {
+  return `ALTER TABLE ${liveTable(table)} ALTER ${columnName(column)} DROP NOT NULL`;
+}
+
+/** An old image that does not convert cannot be mended, and becomes NULL. */
+export function retypeColumn(table: Stored, column: Column, convert: (value: string) => string): string {
+  const name = columnName(column);
+  return `ALTER TABLE ${liveTable(table)} ALTER ${name} TYPE ${column.type} USING ${convert(name)};
+    ALTER TABLE ${historyTable(table)} ALTER ${name} TYPE ${column.type} USING TRY_CAST(${name} AS ${column.type})`;
 }
 
 export function dropTables(table: Stored): string {

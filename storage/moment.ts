@@ -17,7 +17,10 @@ export interface Moment {
   /** By table, every write after the version `since`. It saves most readers a look in the commit log. */
   readonly recent: ReadonlyMap<
     number,
-    { readonly since: number; readonly writes: readonly (Write & { readonly version: number })[] }
+    {
+      readonly since: number;
+      readonly writes: readonly (Write & { readonly version: number; readonly time: number })[];
+    }
   >;
 }
 
@@ -97,7 +100,7 @@ function settled(position: Position, head: Moment, changes: Changes, streamTable
 
 /** The moment after `head`, given changes made against `base`. */
 export function advance(head: Moment, base: Moment, changes: Changes): Moment {
-  const version = head.version + 1;
+  const [version, time] = [head.version + 1, Math.max(Date.now(), head.time)];
   const catalog = head.catalog.rebase(changes.objects, base.catalog);
   const positions = new Map(head.positions);
   for (const [id, position] of changes.positions) {
@@ -117,14 +120,14 @@ export function advance(head: Moment, base: Moment, changes: Changes): Moment {
     const dropped = writes.length >= RECENT_WRITES ? writes[0] : undefined;
     recent.set(write.tableId, {
       since: dropped?.version ?? since,
-      writes: [...writes.slice(dropped ? 1 : 0), { ...write, version }],
+      writes: [...writes.slice(dropped ? 1 : 0), { ...write, version, time }],
     });
     lastChange.set(write.tableId, version);
   }
   for (const [id, object] of changes.objects)
     if (!object) for (const byTable of [recent, lastChange]) byTable.delete(id);
 
-  return { version, time: Math.max(Date.now(), head.time), catalog, positions, lastChange, recent };
+  return { version, time, catalog, positions, lastChange, recent };
 }
 
 /** Replaces a row by delete and append, never by UPDATE, and fails unless the expected number of rows went. */

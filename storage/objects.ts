@@ -12,7 +12,7 @@ export interface Column {
 
 export interface Identity {
   readonly id: number;
-  /** Absent for schemas and connections, which belong to the database. */
+  /** Absent for schemas, connections and clusters, which belong to the database. */
   readonly schemaId?: number;
   readonly name: string;
   readonly owner: string;
@@ -27,8 +27,11 @@ export interface Identity {
 /** What a table name meant when a query was stored, so that later changes of name or columns do not alter it. */
 export interface Binding {
   readonly path: readonly string[];
+  /** Where the name stands in the query's text, and whether an alias follows it. */
+  readonly at: number;
+  readonly aliased: boolean;
   readonly id: number;
-  readonly columns: readonly Pick<Column, 'id' | 'name' | 'type'>[];
+  readonly columns: readonly Pick<Column, 'id' | 'name'>[];
 }
 
 export interface StoredQuery {
@@ -46,6 +49,8 @@ export interface Table extends Identity {
   /** Column ids of the primary key. */
   readonly key: readonly number[];
   readonly retentionDays?: number;
+  /** The highest column id ever used, once the columns have changed. A dropped column's id is never used again. */
+  readonly lastColumnId?: number;
 }
 
 export interface View extends Identity {
@@ -55,8 +60,11 @@ export interface View extends Identity {
 }
 
 export type Schedule =
-  | { readonly kind: 'manual' | 'downstream' }
-  | { readonly kind: 'lag' | 'interval'; readonly milliseconds: number; readonly text: string };
+  | { readonly kind: 'manual' }
+  | { readonly kind: 'downstream' }
+  | { readonly kind: 'lag'; readonly milliseconds: number; readonly text: string }
+  | { readonly kind: 'interval'; readonly milliseconds: number; readonly text: string; readonly startAt?: number }
+  | { readonly kind: 'once'; readonly startAt: number };
 
 export interface DynamicTable extends Identity {
   readonly kind: 'dynamic table';
@@ -64,6 +72,8 @@ export interface DynamicTable extends Identity {
   /** Column ids that the query makes unique, such as its group key. They may hold NULL. */
   readonly key: readonly number[];
   readonly retentionDays?: number;
+  /** The highest column id ever used, once the columns have changed. A dropped column's id is never used again. */
+  readonly lastColumnId?: number;
   readonly query: StoredQuery;
   readonly schedule: Schedule;
   readonly refreshMode: 'AUTO' | 'INCREMENTAL' | 'FULL';
@@ -133,9 +143,15 @@ export interface Pipe extends Identity {
   readonly paused: boolean;
 }
 
+export interface Cluster extends Identity {
+  readonly kind: 'vcluster';
+  readonly maxConcurrency: number;
+  readonly suspended: boolean;
+}
+
 /** An object whose rows are stored, and so has a change feed. */
 export type Stored = Table | DynamicTable;
-export type CatalogObject = Schema | Table | View | DynamicTable | Stream | Connection | Volume | Pipe;
+export type CatalogObject = Schema | Table | View | DynamicTable | Stream | Connection | Volume | Pipe | Cluster;
 export type Kind = CatalogObject['kind'];
 export type ObjectOf<K extends Kind> = Extract<CatalogObject, { kind: K }>;
 

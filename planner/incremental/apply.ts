@@ -63,7 +63,7 @@ function* applyByValue(
   if (keys) {
     const chosen = yield* stage(
       tempName,
-      `SELECT ${BORN}, ${ROW} FROM (${keys.restrict(`FROM ${liveTable(table)}`)}) AS mine JOIN ${gone} AS gone ON ${sameRows(columns, 'mine', 'gone')}
+      `SELECT ${BORN}, ${ROW} FROM (${keys.restrict({ now: `FROM ${liveTable(table)}` })}) AS mine JOIN ${gone} AS gone ON ${sameRows(columns, 'mine', 'gone')}
        QUALIFY row_number() OVER (PARTITION BY ${exactForms(columns, 'mine').join(', ')}) <= -copies`,
     );
     const [expected] = yield `SELECT -sum(copies) AS n FROM ${gone}`;

@@ -2,7 +2,7 @@
 import type { TypedColumn } from '../../parser/query.ts';
 import { quoteText } from '../../parser/quote.ts';
 import { type Steps, stage } from '../steps.ts';
-import type { RefreshRun } from './operator.ts';
+import type { Delta, RefreshRun } from './operator.ts';
 
 /** Types whose text reads back as the same value, so that a range of them can be written as literals. */
 const RANGED = /^(U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|DECIMAL\(.*\)|DATE|TIMESTAMP\w*|VARCHAR(\(\d+\))?|UUID)$/;
@@ -10,8 +10,8 @@ const RANGED = /^(U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|DECIMAL\(.*\)|DATE
 export interface KeySet {
   /** For a DELETE from the alias `target`: its USING and WHERE. */
   readonly deleting: string;
-  /** The rows of a query that have one of the keys. */
-  restrict(rows: string): string;
+  /** The rows that have one of the keys now. */
+  restrict(rows: Pick<Delta, 'now' | 'nowWhere'>): string;
 }
 
 type Facts = Readonly<Record<string, unknown>>;
@@ -20,18 +20,21 @@ function matching(rows: string, keys: readonly TypedColumn[], distinct: boolean,
   const from = `${distinct ? rows : `(SELECT DISTINCT ${keys.map((key) => key.name).join(', ') || 'true'} FROM ${rows})`} AS keys`;
   const hasNoNull = ({ name }: TypedColumn): boolean => facts !== undefined && facts[name] === facts.total;
   const [lead, ends] = [leadingKey(keys), [facts?.low, facts?.high]];
-  let range = 'true';
-  if (lead && ends.every((end): end is string => typeof end === 'string' && end.length < 200 && !end.includes('\0'))) {
-    const between = `target.${lead.name} BETWEEN ${ends.map((end) => `${quoteText(end)}::${lead.type}`).join(' AND ')}`;
-    range = hasNoNull(lead) ? between : `(${between} OR target.${lead.name} IS NULL)`;
-  }
+  const isRanged = lead && ends.every((end) => typeof end === 'string' && end.length < 200 && !end.includes('\0'));
+  const range = (sql: string): string => {
+    const [low, high] = ends.map((end) => `${quoteText(String(end))}::${lead?.type}`);
+    const between = `${sql} >= ${low} AND ${sql} <= ${high}`;
+    return lead && hasNoNull(lead) ? between : `(${between} OR ${sql} IS NULL)`;
+  };
   const equal =
     keys
       .map((key) => `target.${key.name} ${hasNoNull(key) ? '=' : 'IS NOT DISTINCT FROM'} keys.${key.name}`)
       .join(' AND ') || 'true';
   return {
-    deleting: `USING ${from} WHERE ${equal}${range === 'true' ? '' : ` AND ${range}`}`,
-    restrict: (query) => `FROM (${query}) AS target SEMI JOIN ${from} ON ${equal} WHERE ${range}`,
+    deleting: `USING ${from} WHERE ${equal}${isRanged ? ` AND ${range(`target.${lead.name}`)}` : ''}`,
+    restrict({ now, nowWhere = (name, test) => `FROM (${now}) WHERE ${test(name)}` }) {
+      return `FROM (${isRanged ? nowWhere(lead.name, range) : now}) AS target SEMI JOIN ${from} ON ${equal}`;
+    },
   };
 }
 

@@ -14,6 +14,8 @@ export interface Delta {
   readonly kept: string;
   readonly added?: string;
   readonly removed?: string;
+  /** `now`, with a test of one column written on the expression that computes it, where DuckDB can turn it into a range. */
+  readonly nowWhere?: (column: string, test: (sql: string) => string) => string;
 }
 
 export interface RefreshRun {

@@ -60,5 +60,5 @@ export function* recomputeKeys(state: State, input: Delta, run: RefreshRun): Ste
     run,
   );
   if (!touched) return unchanged(stateRows(state));
-  return (yield* replaceKeys(state, touched, run, () => state.fill(touched.keys.restrict(input.now)))).delta;
+  return (yield* replaceKeys(state, touched, run, () => state.fill(touched.keys.restrict(input)))).delta;
 }

@@ -1,18 +1,22 @@
 /** ALTER and DROP, for every kind of object. */
+
 import { SqlError, unsupported } from '../../parser/error.ts';
 import type { Name } from '../../parser/query.ts';
-import type { Alter, Alteration, Drop } from '../../parser/statement.ts';
+import type { Alter, Alteration, Drop, Option } from '../../parser/statement.ts';
 import { dropState } from '../../planner/incremental/refresh.ts';
 import { lookUp, type Names, notFound, wrongKind } from '../../planner/names.ts';
 import { Options } from '../../planner/options.ts';
-import { isStored } from '../../storage/catalog.ts';
+import { DEFAULT_CLUSTER, isStored, namespaceOf } from '../../storage/catalog.ts';
 import { dropTables } from '../../storage/layout.ts';
 import type { CatalogObject, Kind } from '../../storage/objects.ts';
+import type { Refresher } from '../refresh/refresher.ts';
 import { runSteps } from '../run-steps.ts';
 import type { Call, Completion } from './call.ts';
-import { stillNeeded } from './create.ts';
-import { alteredDynamicTable } from './dynamic-tables.ts';
-import { alteredPipe } from './pipes.ts';
+import { tenantsOf, withClusterOptions } from './clusters.ts';
+import { alteredColumns } from './columns.ts';
+import { alreadyExists, stillNeeded } from './create.ts';
+import { withTableOptions } from './dynamic-tables.ts';
+import { withPipeOptions } from './pipes.ts';
 import { commentOf, TABLE_PROPERTIES, tableProperties } from './tables.ts';
 
 function tagOf(verb: string, kind: Kind): string {
@@ -29,29 +33,82 @@ function find(names: Names, name: Name, verb: string, kind: Kind, ifExists: bool
   return object ?? notFound(names, name, kind);
 }
 
-async function altered(call: Call, object: CatalogObject, alteration: Alteration): Promise<CatalogObject> {
-  if (object.kind === 'pipe') return alteredPipe(call, object, alteration);
-  if (object.kind === 'dynamic table') return alteredDynamicTable(call, object, alteration);
-  if (alteration.kind !== 'set') throw unsupported(`${alteration.kind.toUpperCase()} of a ${object.kind}`);
+async function withOptions(
+  call: Call,
+  object: CatalogObject,
+  options: readonly Option[],
+  refresher: Refresher,
+): Promise<CatalogObject> {
+  if (object.kind === 'pipe') return withPipeOptions(call, object, options);
+  if (object.kind === 'dynamic table') return withTableOptions(call, object, options, refresher);
+  if (object.kind === 'vcluster') return withClusterOptions(object, options, call);
   if (object.kind === 'table')
-    return { ...object, ...tableProperties(new Options(alteration.options, TABLE_PROPERTIES, call.notice), object) };
-  return { ...object, comment: commentOf(alteration.options, call) };
+    return { ...object, ...tableProperties(new Options(options, TABLE_PROPERTIES, call.notice), object) };
+  return { ...object, comment: commentOf(options, call) };
 }
 
-export async function alter(call: Call, { name, objectKind, ifExists, alteration }: Alter): Promise<Completion> {
+/** Stored queries know their sources by id, so a new name touches nothing else. */
+function renamed({ transaction: { catalog } }: Call, object: CatalogObject, { path, at }: Name): CatalogObject {
+  const name = path.at(-1) ?? '';
+  if (object.schemaId === undefined) throw unsupported(`renaming a ${object.kind}`);
+  if (path.length > 1 && path.at(-2) !== catalog.schemaName(object))
+    throw unsupported('moving an object to another schema', { at });
+  const namespace = namespaceOf(object.kind);
+  if (catalog.named(namespace, object.schemaId, name)) throw alreadyExists(object.kind, name, at);
+  return { ...object, name };
+}
+
+async function altered(
+  call: Call,
+  object: CatalogObject,
+  alteration: Alteration,
+  refresher: Refresher,
+): Promise<CatalogObject> {
+  switch (alteration.kind) {
+    case 'set':
+      return withOptions(call, object, alteration.options, refresher);
+    case 'unset': {
+      const options = new Options(
+        alteration.options,
+        { known: isStored(object) ? ['comment', 'data_retention_days'] : ['comment'] },
+        call.notice,
+      );
+      return {
+        ...object,
+        ...(options.text('comment') === '' && { comment: undefined }),
+        ...(options.text('data_retention_days') === '' && { retentionDays: undefined }),
+      };
+    }
+    case 'rename':
+      return renamed(call, object, alteration.name);
+    case 'suspend':
+    case 'resume':
+      if (object.kind === 'pipe') return { ...object, paused: alteration.kind === 'suspend' };
+      if ('suspended' in object) return { ...object, suspended: alteration.kind === 'suspend' };
+      throw unsupported(`${alteration.kind.toUpperCase()} of a ${object.kind}`);
+    default:
+      return alteredColumns(call, call.transaction.catalog.stored(object.id), alteration);
+  }
+}
+
+export async function alter(
+  call: Call,
+  { name, objectKind, ifExists, alteration }: Alter,
+  refresher: Refresher,
+): Promise<Completion> {
   const { transaction } = call;
   const { found } = await transaction.prepare((catalog) => {
     const found = find(call.names(catalog), name, 'ALTER', objectKind, ifExists);
     return { found, locks: found instanceof SqlError ? [] : [{ id: found.id, mode: 'exclusive' } as const] };
   });
   if (found instanceof SqlError) call.notice(`${found.message}, skipping`);
-  else transaction.define(found.id, { ...(await altered(call, found, alteration)), modifiedAt: Date.now() });
+  else transaction.define(found.id, { ...(await altered(call, found, alteration, refresher)), modifiedAt: Date.now() });
   return { tag: tagOf('ALTER', objectKind) };
 }
 
 export async function drop(call: Call, { names, objectKind, ifExists, cascade }: Drop): Promise<Completion> {
   const { transaction } = call;
-  const { doomed, notices } = await transaction.prepare((catalog) => {
+  const { doomed, notices, moved } = await transaction.prepare((catalog) => {
     const found = names.map((name) => find(call.names(catalog), name, 'DROP', objectKind, ifExists));
     const notices = found.flatMap((each) => (each instanceof SqlError ? [`${each.message}, skipping`] : []));
     const named = found.filter((each): each is CatalogObject => !(each instanceof SqlError));
@@ -68,9 +125,16 @@ export async function drop(call: Call, { names, objectKind, ifExists, cascade }:
       notices.push(...others.map((each) => `drop cascades to ${each.kind} ${catalog.fullName(each)}`));
       for (const each of [...others, object]) doomed.add(each);
     }
-    return { doomed, notices, locks: [...doomed].map(({ id }) => ({ id, mode: 'exclusive' }) as const) };
+    const moved = named.flatMap((object) => (object.kind === 'vcluster' ? tenantsOf(catalog, object, cascade) : []));
+    return {
+      doomed,
+      notices,
+      moved,
+      locks: [...doomed, ...moved].map(({ id }) => ({ id, mode: 'exclusive' }) as const),
+    };
   });
   for (const message of notices) call.notice(message);
+  for (const object of moved) transaction.define(object.id, { ...object, cluster: DEFAULT_CLUSTER.name });
   for (const object of doomed) {
     if (isStored(object)) await transaction.run(dropTables(object));
     if (object.kind === 'dynamic table') await runSteps(transaction, dropState(object.id));

@@ -15,6 +15,8 @@ export interface Notice {
 export interface Call {
   readonly transaction: Transaction;
   readonly user: string;
+  /** The session's cluster, which new pipes and dynamic tables run on unless they name another. */
+  readonly cluster: string;
   names(catalog: Catalog): Names;
   binder(catalog: Catalog): Binder;
   notice(notice: string | Notice): void;

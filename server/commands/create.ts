@@ -28,12 +28,9 @@ export async function create<K extends Kind, D extends Draft<K>>(
   const id = await transaction.newObjectId();
   const { drafted, skipped } = await transaction.prepare(async (catalog) => {
     const { schemaId, name } = placeOf(names(catalog), statement.name, kind);
-    const namespace = namespaceOf(kind);
-    const taken = catalog.named(namespace, schemaId, name);
+    const taken = catalog.named(namespaceOf(kind), schemaId, name);
     if (taken && !statement.orReplace) {
-      const condition =
-        namespace === 'relation' ? 'duplicate_table' : kind === 'schema' ? 'duplicate_schema' : 'duplicate_object';
-      const error = new SqlError(condition, `${namespace} "${name}" already exists`, { at });
+      const error = alreadyExists(kind, name, at);
       if (!statement.ifNotExists) throw error;
       return { skipped: error, locks: [] };
     }
@@ -73,4 +70,11 @@ export function stillNeeded(
   return new SqlError('dependent_objects_still_exist', `cannot ${action} because ${named.join(', ')} ${verb} on it`, {
     hint,
   });
+}
+
+export function alreadyExists(kind: Kind, name: string, at: number | undefined): SqlError {
+  const namespace = namespaceOf(kind);
+  const condition =
+    namespace === 'relation' ? 'duplicate_table' : kind === 'schema' ? 'duplicate_schema' : 'duplicate_object';
+  return new SqlError(condition, `${namespace} "${name}" already exists`, { at });
 }

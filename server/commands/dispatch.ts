@@ -2,8 +2,10 @@ import type { SessionStatement, Statement } from '../../parser/statement.ts';
 import type { Secrets } from '../../storage/secrets.ts';
 import type { FolderAccess } from '../../storage/sources/folder.ts';
 import type { OpenVolume } from '../../storage/sources/volume.ts';
+import type { Refresher } from '../refresh/refresher.ts';
 import { alter, drop } from './alter.ts';
 import type { Call, Completion } from './call.ts';
+import { createCluster } from './clusters.ts';
 import { copyInto } from './copy.ts';
 import { createDynamicTable } from './dynamic-tables.ts';
 import { createPipe } from './pipes.ts';
@@ -12,7 +14,10 @@ import { createStream } from './streams.ts';
 import { createSchema, createTable, createTableAs, createView } from './tables.ts';
 import { truncate, write } from './write.ts';
 
-export type Reading = Extract<Statement, { kind: 'query' | 'show' | 'describe' | 'show setting' }>;
+export type Reading = Extract<
+  Statement,
+  { kind: 'query' | 'show' | 'describe' | 'show setting' | 'show create' | 'explain refresh' }
+>;
 export type Writing = Exclude<Statement, Reading | SessionStatement | { kind: 'refresh' }>;
 export type RunWriting = (call: Call, statement: Writing) => Promise<Completion>;
 
@@ -22,6 +27,7 @@ export function writingCommands(
   access: FolderAccess,
   openVolume: OpenVolume,
   stagingDir: string,
+  refresher: Refresher,
 ): RunWriting {
   return (call, statement) => {
     switch (statement.kind) {
@@ -42,7 +48,7 @@ export function writingCommands(
       case 'create view':
         return createView(call, statement);
       case 'create dynamic table':
-        return createDynamicTable(call, statement);
+        return createDynamicTable(call, statement, refresher);
       case 'create stream':
         return createStream(call, statement);
       case 'create connection':
@@ -51,8 +57,10 @@ export function writingCommands(
         return createVolume(call, statement, access);
       case 'create pipe':
         return createPipe(call, statement);
+      case 'create vcluster':
+        return createCluster(call, statement);
       case 'alter':
-        return alter(call, statement);
+        return alter(call, statement, refresher);
       case 'drop':
         return drop(call, statement);
     }

@@ -1,30 +1,55 @@
-/** Creating and altering dynamic tables. */
-import { present, SqlError, unsupported } from '../../parser/error.ts';
-import type { Alteration, CreateDynamicTable } from '../../parser/statement.ts';
+/** Creating, replacing and altering dynamic tables. */
+import { call as callOf, cast, select } from '../../parser/build.ts';
+import { present, SqlError } from '../../parser/error.ts';
+import { tokenize } from '../../parser/lexer.ts';
+import { printQuery } from '../../parser/printer.ts';
+import { parseStoredExpr } from '../../parser/queries.ts';
+import type { CreateDynamicTable, Option } from '../../parser/statement.ts';
+import { mapInTurn } from '../../parser/walk.ts';
 import { columnsFromQuery } from '../../planner/columns.ts';
-import { planRefresh } from '../../planner/incremental/refresh.ts';
+import { planRefresh, type RefreshPlan } from '../../planner/incremental/refresh.ts';
 import { Options, readDuration } from '../../planner/options.ts';
+import type { Catalog } from '../../storage/catalog.ts';
 import { currentPosition } from '../../storage/commit-log.ts';
-import { createTables } from '../../storage/layout.ts';
-import type { DynamicTable, Schedule } from '../../storage/objects.ts';
+import { addColumn, createTables } from '../../storage/layout.ts';
+import type { Column, DynamicTable, Schedule } from '../../storage/objects.ts';
 import { refreshTable } from '../refresh/refresh-table.ts';
+import type { Refresher } from '../refresh/refresher.ts';
+import { lineage } from '../refresh/staleness.ts';
 import type { Call, Completion } from './call.ts';
+import { clusterName } from './clusters.ts';
+import { checkUnused, lastColumnId, withColumns } from './columns.ts';
 import { create } from './create.ts';
 import { definitionBinder, storedQuery, TABLE_PROPERTIES, tableProperties } from './tables.ts';
 
 const SHORTEST_PERIOD_MS = 100;
 const RULES = {
   ...TABLE_PROPERTIES,
-  known: [...TABLE_PROPERTIES.known, 'target_lag', 'refresh_interval', 'refresh_mode', 'vcluster'],
+  known: [...TABLE_PROPERTIES.known, 'target_lag', 'refresh_interval', 'refresh_start', 'refresh_mode', 'vcluster'],
 } as const;
 type TableOptions = Options<(typeof RULES.known)[number]>;
+type Settings = Pick<DynamicTable, 'schedule' | 'refreshMode' | 'cluster' | 'comment' | 'retentionDays'>;
 
-function scheduleOf(options: TableOptions): Schedule | undefined {
-  const [lag, interval] = [options.text('target_lag'), options.text('refresh_interval')];
-  if (lag !== undefined && interval !== undefined)
-    throw options.invalid('target_lag', 'and REFRESH INTERVAL exclude each other');
-  const text = lag ?? interval;
+async function startOf(call: Call, options: TableOptions): Promise<number | undefined> {
+  const text = options.text('refresh_start');
   if (text === undefined) return undefined;
+  const binder = definitionBinder(call, call.transaction.catalog);
+  const query = await binder.query(select([callOf('epoch_ms', cast(await parseStoredExpr(text), 'TIMESTAMPTZ'))]));
+  const [row] = binder.sources.length > 0 ? [] : await call.transaction.rows(printQuery(query));
+  if (typeof row?.epoch_ms !== 'bigint') throw options.invalid('refresh_start', 'must be a time that reads no table');
+  return Number(row.epoch_ms);
+}
+
+async function scheduleOf(call: Call, options: TableOptions): Promise<Schedule | undefined> {
+  const [lag, interval, startAt] = [
+    options.text('target_lag'),
+    options.text('refresh_interval'),
+    await startOf(call, options),
+  ];
+  if (lag !== undefined && (interval ?? startAt) !== undefined)
+    throw options.invalid('target_lag', 'and a REFRESH clause exclude each other');
+  const text = lag ?? interval;
+  if (text === undefined) return startAt === undefined ? undefined : { kind: 'once', startAt };
   if (lag?.toLowerCase() === 'downstream') return { kind: 'downstream' };
   const milliseconds = readDuration(text) ?? 0;
   if (milliseconds < SHORTEST_PERIOD_MS) {
@@ -33,69 +58,139 @@ function scheduleOf(options: TableOptions): Schedule | undefined {
       `must be a time of ${SHORTEST_PERIOD_MS} milliseconds or more, such as '1 minute'`,
     );
   }
-  return { kind: lag === undefined ? 'interval' : 'lag', milliseconds, text };
+  return lag === undefined ? { kind: 'interval', milliseconds, text, startAt } : { kind: 'lag', milliseconds, text };
 }
 
-export async function createDynamicTable(call: Call, statement: CreateDynamicTable): Promise<Completion> {
+async function settingsOf(call: Call, given: readonly Option[], old: Settings): Promise<Settings> {
+  const options: TableOptions = new Options(given, RULES, call.notice);
+  return {
+    ...tableProperties(options, old),
+    schedule: (await scheduleOf(call, options)) ?? old.schedule,
+    refreshMode: options.choice('refresh_mode', ['AUTO', 'INCREMENTAL', 'FULL']) ?? old.refreshMode,
+    cluster: clusterName(call.names(call.transaction.catalog), options.text('vcluster'), old.cluster),
+  };
+}
+
+function checkMode({ refreshMode }: Settings, { incremental }: RefreshPlan): void {
+  if (typeof incremental !== 'string' || refreshMode !== 'INCREMENTAL') return;
+  throw new SqlError('feature_not_supported', `the query cannot be refreshed incrementally: it uses ${incremental}`, {
+    hint: 'Use REFRESH_MODE = AUTO.',
+  });
+}
+
+/** A column of the same name and type stays the same column, so those who read it carry on. */
+async function replacing(catalog: Catalog, old: DynamicTable, fresh: DynamicTable): Promise<DynamicTable> {
+  let next = lastColumnId(old);
+  const columns = fresh.columns.map(
+    (column): Column =>
+      old.columns.find(({ name, type }) => name === column.name && type === column.type) ?? { ...column, id: ++next },
+  );
+  await mapInTurn(
+    old.columns.filter((column) => !columns.includes(column)),
+    (column) => checkUnused(catalog, old, column, 'drop or retype'),
+  );
+  const key = fresh.key.map((id) => present(columns[id - 1]).id);
+  // Changes that a stream has yet to deliver need not obey a new key.
+  const hasStream = catalog.dependents(old.id).some((object) => object.kind === 'stream');
+  return {
+    ...fresh,
+    ...withColumns(catalog, { ...fresh, lastColumnId: next }, columns),
+    key: hasStream && String(key) !== String(old.key) ? [] : key,
+    suspended: old.suspended,
+  };
+}
+
+function hasSameQuery(old: DynamicTable, table: DynamicTable): boolean {
+  const essence = ({ query, columns }: DynamicTable): string =>
+    JSON.stringify([
+      tokenize(query.text).map(({ kind, value }) => [kind, value]),
+      query.bindings.map(({ id }) => id),
+      columns.map(({ id }) => id),
+    ]);
+  // A name that now stands for another column makes it another query.
+  const meansTheSame = old.query.bindings.every((binding, i) =>
+    binding.columns.every(
+      ({ id, name }) => (table.query.bindings[i]?.columns.find((each) => each.name === name)?.id ?? id) === id,
+    ),
+  );
+  return essence(old) === essence(table) && meansTheSame;
+}
+
+/** A replacement is built inside the transaction, so readers see the old rows until it commits, and if it fails. */
+export async function createDynamicTable(
+  call: Call,
+  statement: CreateDynamicTable,
+  refresher: Refresher,
+): Promise<Completion> {
   const { transaction } = call;
-  const startedAt = Date.now();
-  const options = new Options(statement.options, RULES, call.notice);
-  const settings = {
-    ...tableProperties(options),
-    schedule: scheduleOf(options) ?? { kind: 'manual' },
-    refreshMode: options.choice('refresh_mode', ['AUTO', 'INCREMENTAL', 'FULL']) ?? 'AUTO',
-    cluster: options.cluster('vcluster'),
-    suspended: false,
-  } as const;
-  const created = await create(call, statement, 'dynamic table', async (catalog, place) => {
-    const binder = definitionBinder(call, catalog);
-    const plan = await planRefresh(binder, await binder.query(statement.query), place.id);
-    const { incremental } = plan;
-    if (typeof incremental === 'string' && settings.refreshMode === 'INCREMENTAL') {
-      throw new SqlError(
-        'feature_not_supported',
-        `the query cannot be refreshed incrementally: it uses ${incremental}`,
-        { hint: 'Use REFRESH_MODE = AUTO.' },
-      );
-    }
-    const columns = columnsFromQuery(plan.columns, statement.columns);
-    const key = typeof incremental === 'string' ? [] : incremental.key.map((index) => present(columns[index]).id);
-    return {
-      object: {
+  const run = { startedAt: Date.now(), trigger: 'MANUAL' } as const;
+  const settings = await settingsOf(call, statement.options, {
+    schedule: { kind: 'manual' },
+    refreshMode: 'AUTO',
+    cluster: call.cluster,
+  });
+  let upstream: DynamicTable[] = [];
+  if (!transaction.started) {
+    const binder = definitionBinder(call, transaction.catalog);
+    await binder.query(statement.query).catch(() => {});
+    upstream = lineage(
+      transaction.moment,
+      binder.sources.flatMap((source) =>
+        source.kind === 'table' && source.table.kind === 'dynamic table' ? [source.table] : [],
+      ),
+    );
+  }
+  // The tables above are first brought to one moment, unless one is suspended or this transaction has its own moment.
+  const pulled = upstream.some((table) => table.suspended) ? [] : upstream;
+  await refresher.atOneMoment(pulled, { trigger: run.trigger, signal: transaction.signal }, async (cut) => {
+    const created = await create(call, statement, 'dynamic table', async (catalog, place, old) => {
+      const binder = definitionBinder(call, catalog);
+      const plan = await planRefresh(binder, await binder.query(statement.query), place.id);
+      checkMode(settings, plan);
+      const columns = columnsFromQuery(plan.columns, statement.columns);
+      const key =
+        typeof plan.incremental === 'string' ? [] : plan.incremental.key.map((index) => present(columns[index]).id);
+      const fresh: DynamicTable = {
         kind: 'dynamic table',
         ...place,
         ...settings,
+        suspended: false,
         columns,
         key,
         ...storedQuery(statement, binder),
-      } as const,
-      plan,
-    };
-  });
-  if (created) {
-    const { object: table, plan } = created;
+      };
+      const object = old ? await replacing(catalog, old, fresh) : fresh;
+      const unchanged = old !== undefined && hasSameQuery(old, object);
+      return { object: unchanged ? { ...object, query: old.query, key: old.key } : object, plan, old, unchanged };
+    });
+    if (!created || created.unchanged) return;
+    const { object: table, plan, old } = created;
     if (typeof plan.incremental === 'string' && table.refreshMode === 'AUTO')
       call.notice(`every refresh will be FULL, because the query uses ${plan.incremental}`);
-    await transaction.run(createTables(table));
+    const changes = old
+      ? table.columns.filter(({ id }) => id > lastColumnId(old)).map((column) => addColumn(table, column))
+      : [createTables(table)];
+    for (const change of changes) await transaction.run(change);
+    const target: typeof cut.target = pulled.length > 0 ? cut.target : (source) => currentPosition(transaction, source);
     await refreshTable(transaction, {
       table,
       plan,
-      target: (source) => currentPosition(transaction, source),
-      asOf: startedAt,
-      run: { startedAt, trigger: 'MANUAL' },
+      target,
+      asOf: cut.time,
+      run,
+      force: old && 'the query was replaced',
     });
-  }
+  });
   return { tag: 'CREATE DYNAMIC TABLE' };
 }
 
-export function alteredDynamicTable(call: Call, table: DynamicTable, alteration: Alteration): DynamicTable {
-  if (alteration.kind !== 'set') return { ...table, suspended: alteration.kind === 'suspend' };
-  const options: TableOptions = new Options(alteration.options, RULES, call.notice);
-  if (options.text('refresh_mode')) throw unsupported('changing REFRESH_MODE');
-  return {
-    ...table,
-    ...tableProperties(options, table),
-    schedule: scheduleOf(options) ?? table.schedule,
-    cluster: options.cluster('vcluster'),
-  };
+export async function withTableOptions(
+  call: Call,
+  table: DynamicTable,
+  options: readonly Option[],
+  refresher: Refresher,
+): Promise<DynamicTable> {
+  const settings = await settingsOf(call, options, table);
+  checkMode(settings, await refresher.plan(call.transaction.catalog, table));
+  return { ...table, ...settings };
 }

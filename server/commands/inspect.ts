@@ -1,12 +1,18 @@
 /** SHOW and DESC, as queries over the `sys` views. */
-import { allOf, column, number, operator, text } from '../../parser/build.ts';
+
+import { allOf, column, number, operator, select, text } from '../../parser/build.ts';
+import { unsupported } from '../../parser/error.ts';
 import { parseStoredQuery } from '../../parser/queries.ts';
-import type { Expr, Query } from '../../parser/query.ts';
+import type { Expr, Name, Query } from '../../parser/query.ts';
 import { quoteName, quoteText } from '../../parser/quote.ts';
-import type { DescribeObject, Show } from '../../parser/statement.ts';
+import type { DescribeObject, ObjectKind, Show } from '../../parser/statement.ts';
+import { explainRefresh } from '../../planner/incremental/explain.ts';
 import { type Names, resolve } from '../../planner/names.ts';
 import { DATABASE } from '../../storage/catalog.ts';
+import { type Moment, positionOf } from '../../storage/moment.ts';
 import type { CatalogObject } from '../../storage/objects.ts';
+import { planInUse } from '../refresh/refresh-table.ts';
+import type { Refresher } from '../refresh/refresher.ts';
 
 const WORKSPACE = quoteText(DATABASE);
 const PROVENANCE = 'creator, created_time, last_modified_time, comment';
@@ -40,8 +46,8 @@ const LISTINGS: Readonly<Record<Show['subject'], Listing>> = {
   'dynamic table': {
     from: 'sys.dynamic_tables',
     name: 'name',
-    show: 'schema_name, name, target_lag, refresh_interval, refresh_mode, is_suspended, data_as_of, last_error',
-    facts: `name, ${PROVENANCE}, target_lag, refresh_interval, refresh_mode, virtual_cluster, is_suspended, data_as_of, last_error, query`,
+    show: 'schema_name, name, target_lag, refresh_interval, refresh_mode, state, lag, last_error',
+    facts: `name, ${PROVENANCE}, target_lag, refresh_interval, refresh_mode, virtual_cluster, state, data_as_of, lag, next_run, held_back_by, last_error, query`,
   },
   stream: {
     from: 'sys.streams',
@@ -68,6 +74,13 @@ const LISTINGS: Readonly<Record<Show['subject'], Listing>> = {
     name: 'name',
     show: 'name, type, endpoint, created_time',
     facts: `name, ${PROVENANCE}, type, endpoint, region`,
+    order: 'name',
+  },
+  vcluster: {
+    from: 'sys.vclusters',
+    name: 'name',
+    show: 'name, state, max_concurrency, running_jobs, comment',
+    facts: `name, ${PROVENANCE}, state, max_concurrency, running_jobs`,
     order: 'name',
   },
   'refresh history': { from: 'sys.refresh_history', name: 'name', show: '*', order: 'start_time DESC, end_time DESC' },
@@ -113,4 +126,30 @@ export function describeQuery(names: Names, { objectKind, name, extended, verb }
   }
   return parseStoredQuery(`SELECT info_name, info_value FROM (SELECT CAST(COLUMNS(*) AS VARCHAR) FROM (SELECT ${listing.facts} FROM ${row}))
     UNPIVOT INCLUDE NULLS (info_value FOR info_name IN (COLUMNS(*)))`);
+}
+
+export function showCreateQuery(names: Names, kind: ObjectKind, name: Name): Promise<Query> {
+  const object = kind === 'table' ? resolve(names, name, 'table', 'dynamic table', 'view') : resolve(names, name, kind);
+  if (object.schemaId === undefined || object.kind === 'volume')
+    throw unsupported(`SHOW CREATE ${kind.toUpperCase()}`, { hint: 'Use DESC.' });
+  return parseStoredQuery(
+    `SELECT statement AS sql FROM sys.definitions WHERE kind = ${quoteText(object.kind)} AND ${isObject(names, object, 'name')}`,
+  );
+}
+
+export async function explainQuery(names: Names, name: Name, refresher: Refresher, moment: Moment): Promise<Query> {
+  const { catalog } = names;
+  const table = resolve(names, name, 'dynamic table');
+  const plan = await refresher.plan(catalog, table);
+  const lines = explainRefresh(
+    table,
+    plan,
+    planInUse(table, plan, positionOf(moment, table.id, 'refresh')?.costs),
+    catalog.sources(table),
+  );
+  return select([{ kind: 'star' }], {
+    kind: 'values',
+    rows: lines.map((line) => [text(line)]),
+    columnAliases: ['QUERY PLAN'],
+  });
 }

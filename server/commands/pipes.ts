@@ -1,14 +1,16 @@
 /** Creating and altering pipes. */
+
 import { SqlError, unsupported } from '../../parser/error.ts';
-import type { Alteration, CopySource, CreatePipe } from '../../parser/statement.ts';
+import type { CopySource, CreatePipe, Option } from '../../parser/statement.ts';
 import { planCopy } from '../../planner/loads/copy.ts';
-import { lookUp, type Names, resolve } from '../../planner/names.ts';
+import { type Names, resolve, resolveSpelled } from '../../planner/names.ts';
 import { Options } from '../../planner/options.ts';
 import type { Catalog } from '../../storage/catalog.ts';
 import type { Pipe, PipeSource, Volume } from '../../storage/objects.ts';
 import type { Transaction } from '../../storage/transaction.ts';
 import { openTopic, storedOffsets, storeOffsets } from '../ingest/kafka-pipe.ts';
 import type { Call, Completion } from './call.ts';
+import { clusterName } from './clusters.ts';
 import { create } from './create.ts';
 
 const DEFAULT_BATCH_SIZE = 500_000;
@@ -23,12 +25,12 @@ const RULES = {
 
 type PipeOptions = Options<(typeof SHARED | typeof KAFKA | typeof PAUSING)[number] | 'ingest_mode'>;
 
-function withSettings(pipe: Pipe, options: PipeOptions): Pipe {
+function withSettings(names: Names, pipe: Pipe, options: PipeOptions): Pipe {
   const { source } = pipe;
   const batchSize = options.number('batch_size_per_kafka_partition', 1, 1e9);
   return {
     ...pipe,
-    cluster: options.cluster('virtual_cluster'),
+    cluster: clusterName(names, options.text('virtual_cluster'), pipe.cluster),
     comment: options.text('comment') ?? pipe.comment,
     intervalSeconds:
       options.number('batch_interval_in_seconds', source.kind === 'kafka' ? 0 : 0.05, 86_400) ?? pipe.intervalSeconds,
@@ -55,11 +57,7 @@ function kafkaSource(names: Names, source: Extract<CopySource, { kind: 'kafka' }
   const options = new Options(source.arguments, { known: ['connection', 'topic'], missing: ['group_id'] }, notice);
   const [name, topic] = [options.required('connection'), options.required('topic')];
   const at = source.arguments.find((argument) => argument.name === 'connection')?.at;
-  const connection = resolve(
-    names,
-    { path: [lookUp(names, { path: [name] }, 'connection') ? name : name.toLowerCase()], at },
-    'connection',
-  );
+  const connection = resolveSpelled(names, name, 'connection', at);
   if (connection.endpoint.type !== 'KAFKA')
     throw new SqlError('wrong_object_type', `connection ${name} is not of TYPE KAFKA`, { at });
   if (!/^[\w.-]{1,249}$/.test(topic))
@@ -125,7 +123,8 @@ export async function createPipe(call: Call, statement: CreatePipe): Promise<Com
     const dependsOn = [load.tableId, source.kind === 'kafka' ? source.connectionId : source.volumeId];
     return {
       object: withSettings(
-        { kind: 'pipe', ...place, source, load, statement: copy.text, cluster: 'default', paused: false, dependsOn },
+        names,
+        { kind: 'pipe', ...place, source, load, statement: copy.text, cluster: call.cluster, paused: false, dependsOn },
         options,
       ),
     };
@@ -134,17 +133,16 @@ export async function createPipe(call: Call, statement: CreatePipe): Promise<Com
   return { tag: 'CREATE PIPE' };
 }
 
-export async function alteredPipe(call: Call, pipe: Pipe, alteration: Alteration): Promise<Pipe> {
-  if (alteration.kind !== 'set') return { ...pipe, paused: alteration.kind === 'suspend' };
+export async function withPipeOptions(call: Call, pipe: Pipe, given: readonly Option[]): Promise<Pipe> {
   const options: PipeOptions = new Options(
-    alteration.options,
+    given,
     { ...RULES, known: [...SHARED, ...PAUSING, ...(pipe.source.kind === 'kafka' ? KAFKA : [])] },
     call.notice,
   );
   const running = options.boolean('pipe_execution_running');
   await resetOffsets(call.transaction, pipe, options);
   return {
-    ...withSettings(pipe, options),
+    ...withSettings(call.names(call.transaction.catalog), pipe, options),
     paused: options.boolean('pipe_execution_paused') ?? (running === undefined ? pipe.paused : !running),
   };
 }

@@ -2,6 +2,7 @@
 import { select } from '../../parser/build.ts';
 import { SqlError, unsupported } from '../../parser/error.ts';
 import type {
+  ColumnDefinition,
   CreateSchema,
   CreateTable,
   CreateTableAs,
@@ -9,7 +10,7 @@ import type {
   Option,
   QueryText,
 } from '../../parser/statement.ts';
-import { contains } from '../../parser/walk.ts';
+import { contains, mapInTurn } from '../../parser/walk.ts';
 import { Binder } from '../../planner/binder.ts';
 import { assigned, checkDistinct, columnsFromQuery, namedColumns } from '../../planner/columns.ts';
 import { Options } from '../../planner/options.ts';
@@ -47,15 +48,31 @@ export function commentOf(options: readonly Option[], { notice }: Call): string 
 
 /** A query to keep, with what its names meant and so what it depends on. */
 export function storedQuery(
-  { text }: QueryText,
+  { text, textAt }: QueryText,
   { bindings }: Binder,
 ): { query: StoredQuery } & Pick<Identity, 'dependsOn'> {
-  return { query: { text, bindings }, dependsOn: [...new Set(bindings.map((binding) => binding.id))] };
+  return {
+    query: { text, bindings: bindings.map((binding) => ({ ...binding, at: binding.at - textAt })) },
+    dependsOn: [...new Set(bindings.map((binding) => binding.id))],
+  };
 }
 
 /** A stored query outlives the statement, so it can hold no parameters, and no table name inside a string. */
 export function definitionBinder(call: Call, catalog: Catalog): Binder {
   return new Binder({ ...call.binder(catalog).context, parameters: [], systemFunction: undefined });
+}
+
+export async function definedColumn(
+  binder: Binder,
+  { name, type, notNull, comment, default: fallback, at }: ColumnDefinition,
+  id: number,
+): Promise<Column> {
+  const column = { id, name, type, notNull, default: fallback?.text, comment };
+  const value = await binder.expr(await assigned(column, fallback?.expr));
+  if (contains(value, (part) => part.kind === 'subquery' || part.kind === 'column'))
+    throw unsupported('a column or a subquery in a DEFAULT expression', { at });
+  if (fallback) await binder.columnsOf(select([value]));
+  return column;
 }
 
 export async function createSchema(call: Call, statement: CreateSchema): Promise<Completion> {
@@ -71,25 +88,14 @@ export async function createTable(call: Call, statement: CreateTable): Promise<C
   if (statement.columns.length === 0) throw unsupported('a table with no columns');
   const properties = tableProperties(new Options(statement.options, TABLE_PROPERTIES, call.notice));
   const created = await create(call, statement, 'table', async (catalog, place) => {
-    const columns = statement.columns.map(({ name, type, notNull, comment, default: fallback }, i): Column => {
-      return {
-        id: i + 1,
-        name,
-        type,
-        notNull: notNull || statement.key.some((part) => part.name === name),
-        default: fallback?.text,
-        comment,
-      };
-    });
     const binder = definitionBinder(call, catalog);
-    for (const [i, column] of columns.entries()) {
-      const { default: fallback, at } = statement.columns[i] ?? {};
-      if (!fallback) continue;
-      const value = await binder.expr(await assigned(column, fallback.expr));
-      if (contains(value, (part) => part.kind === 'subquery' || part.kind === 'column'))
-        throw unsupported('a column or a subquery in a DEFAULT expression', { at });
-      await binder.columnsOf(select([value]));
-    }
+    const columns = await mapInTurn(statement.columns, (column, i) =>
+      definedColumn(
+        binder,
+        { ...column, notNull: column.notNull || statement.key.some(({ name }) => name === column.name) },
+        i + 1,
+      ),
+    );
     const key = namedColumns({ name: place.name, columns }, statement.key).map((column) => column.id);
     return { object: { kind: 'table', ...place, ...properties, columns, key, dependsOn: [] } as const };
   });

@@ -96,7 +96,7 @@ export async function refreshTable(
   const { position, sources, windows, expired, changedRows } = await readSources(transaction, request);
   if (position && changedRows === 0 && !expired && !plan.volatile && !force) return 'NO_DATA';
 
-  const possible = planInUse(table, plan, position?.costs);
+  const possible = planInUse(table, plan, force ? undefined : position?.costs);
   const countSources = async (): Promise<number> =>
     (
       await countRows(
@@ -136,7 +136,8 @@ export async function refreshTable(
   if (possible && (reason || changedRows >= SMALL_CHANGE)) knownSizes.delete(possible);
 
   let costs = reason
-    ? possible && afterFull(position?.costs, took, await countSources(), !incremental?.states.length)
+    ? possible &&
+      afterFull(force ? undefined : position?.costs, took, await countSources(), !incremental?.states.length)
     : afterIncremental(position?.costs, took, changedRows);
   const wasSlow =
     !reason && incremental !== plan.incremental && changedRows < SMALL_CHANGE && took > LIGHT_LIMIT.milliseconds;

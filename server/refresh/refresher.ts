@@ -13,12 +13,17 @@ import type { Store } from '../../storage/store.ts';
 import { transact } from '../../storage/transaction.ts';
 import { binderFor } from '../binding.ts';
 import { refreshTable } from './refresh-table.ts';
-import { isBehind, upstreamOf } from './staleness.ts';
+import { isBehind, isSuspended, upstreamOf } from './staleness.ts';
 
 /** One moment of the base tables, and of each dynamic table that has been brought to it. */
 export interface Cut {
   readonly time: number;
   target(source: Stored): FeedPosition;
+}
+
+export interface Activity {
+  readonly running: boolean;
+  readonly error?: string;
 }
 
 function whenAborted(signal: AbortSignal | undefined, work: Promise<unknown>): Promise<unknown> {
@@ -35,7 +40,15 @@ export class Refresher {
   /** By table, the end of its queue of steps. */
   private readonly queues = new Map<number, Promise<unknown>>();
 
+  private readonly running = new Set<number>();
+  /** By table, why its last refresh failed, whoever asked for it. */
+  private readonly errors = new Map<number, string>();
+
   constructor(private readonly store: Store) {}
+
+  activity(id: number): Activity {
+    return { running: this.running.has(id), error: this.errors.get(id) };
+  }
 
   async plan(catalog: Catalog, table: DynamicTable): Promise<RefreshPlan> {
     const binder = binderFor(catalog, table.owner);
@@ -107,7 +120,7 @@ export class Refresher {
         const table = transaction.catalog.find(objectId);
         if (table?.kind !== 'dynamic table')
           throw new SqlError('undefined_table', `dynamic table "${pinned.name}" was dropped`);
-        if (table.suspended && trigger !== 'MANUAL')
+        if (isSuspended(transaction.moment, table) && trigger !== 'MANUAL')
           throw new SqlError('object_not_in_prerequisite_state', 'it is suspended');
         const plan = await this.plan(transaction.catalog, table);
         const mode = await refreshTable(transaction, { table, plan, target: cut.target, asOf: cut.time, run, force });
@@ -116,19 +129,24 @@ export class Refresher {
       });
     try {
       if (!recordIdle && !isBehind(store.head, pinned)) return store.head.version;
+      this.running.add(objectId);
       const { version } = await attempt().catch((error: unknown) => {
         if (!(error instanceof Diverged)) throw error;
         return attempt('the table no longer matched its sources');
       });
+      this.errors.delete(objectId);
       return version;
     } catch (error) {
       if (!signal?.aborted && !failedWith(error, 'undefined_table', 'object_not_in_prerequisite_state'))
         await this.recordFailure({ objectId, ...run, error: explain(error) });
       throw error;
+    } finally {
+      this.running.delete(objectId);
     }
   }
 
-  private async recordFailure(run: Run): Promise<void> {
+  private async recordFailure(run: Run & { error: string }): Promise<void> {
+    this.errors.set(run.objectId, run.error);
     // If even this cannot be stored, the refresh's own error is the one to report.
     await Promise.allSettled([
       transact(this.store, undefined, async (transaction) => {

@@ -41,7 +41,29 @@ export function isStale(moment: Moment, table: DynamicTable): boolean {
   return isBehind(moment, table) || upstreamOf(moment, table).some((above) => isBehind(moment, above));
 }
 
+export function isSuspended({ catalog }: Moment, table: DynamicTable): boolean {
+  return table.suspended || catalog.clusterOf(table).suspended;
+}
+
+/** The latest time at which the table is known to have matched its base tables, or undefined if it matches them now. */
+export function currentUntil(moment: Moment, table: DynamicTable): number | undefined {
+  const position = positionOf(moment, table.id, 'refresh');
+  if (!position || !isStale(moment, table)) return undefined;
+  const chain = lineage(moment, [table]);
+  const bases = chain.flatMap((each) => moment.catalog.sources(each)).filter((source) => source.kind === 'table');
+  // It stayed right until the first write since its refresh, if the writes in memory reach back that far.
+  const firsts = bases.map(({ id }) => {
+    const { since = moment.version, writes = [] } = moment.recent.get(id) ?? {};
+    const isComplete = since <= (position.sources[id]?.version ?? -1) || (writes[0]?.time ?? Infinity) < position.asOf;
+    return isComplete ? (writes.find(({ time }) => time >= position.asOf)?.time ?? Infinity) : position.asOf;
+  });
+  const first = Math.min(...firsts);
+  return first === Infinity || chain.some(({ id }) => positionOf(moment, id, 'refresh')?.volatile)
+    ? position.asOf
+    : first;
+}
+
 /** A suspended table above this one that has changes waiting. Refreshing past it could mix two moments of a source. */
 export function heldBackBy(moment: Moment, table: DynamicTable): DynamicTable | undefined {
-  return upstreamOf(moment, table).find((above) => above.suspended && isStale(moment, above));
+  return upstreamOf(moment, table).find((above) => isSuspended(moment, above) && isStale(moment, above));
 }

@@ -18,18 +18,22 @@ export function jobDefinitions(
   const maintenance: JobDefinition = {
     id: 0,
     name: 'maintenance',
-    version: store,
+    versions: [],
+    cluster: { maxConcurrency: 1 },
     create: () => new MaintenanceJob(store, maintenanceMs),
   };
   const define = (catalog: Catalog): JobDefinition[] =>
     catalog.all('pipe', 'dynamic table').flatMap((object): JobDefinition[] => {
-      const identity = { id: object.id, name: `${object.kind} ${catalog.fullName(object)}`, version: object };
-      if (object.kind === 'dynamic table') {
-        const { schedule } = object;
-        return 'milliseconds' in schedule && !object.suspended
-          ? [{ ...identity, create: () => new RefreshJob(store, refresher, object, schedule) }]
-          : [];
-      }
+      const cluster = catalog.clusterOf(object);
+      const identity = {
+        id: object.id,
+        name: `${object.kind} ${catalog.fullName(object)}`,
+        versions: [object, cluster],
+        cluster,
+      };
+      if (cluster.suspended) return [];
+      if (object.kind === 'dynamic table')
+        return object.suspended ? [] : [{ ...identity, create: () => new RefreshJob(store, refresher, object) }];
       const { source } = object;
       if (object.paused) return [];
       return [

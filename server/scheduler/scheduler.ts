@@ -18,8 +18,10 @@ export interface Job {
 export interface JobDefinition {
   readonly id: number;
   readonly name: string;
-  /** The job is started afresh when this is no longer the same object. */
-  readonly version: object;
+  /** The job is started afresh when any of these is no longer the same object. */
+  readonly versions: readonly object[];
+  /** No more than `maxConcurrency` jobs of one cluster run at once. */
+  readonly cluster: { readonly maxConcurrency: number };
   create(wake: () => void): Job;
 }
 
@@ -41,7 +43,6 @@ interface Entry {
   error?: string;
 }
 
-const MAX_RUNNING = 16;
 const FIRST_BACKOFF_MS = 250;
 const MAX_BACKOFF_MS = 15_000;
 const MAX_TIMER_MS = 3_600_000;
@@ -87,7 +88,8 @@ export class Scheduler {
   private tick(): void {
     const wanted = new Map(this.definitions().map((definition) => [definition.id, definition]));
     for (const [id, entry] of this.entries)
-      if (wanted.get(id)?.version !== entry.definition.version) void this.retire(entry);
+      if (!wanted.get(id)?.versions.every((version, i) => version === entry.definition.versions[i]))
+        void this.retire(entry);
     for (const [id, definition] of wanted) {
       if (!this.entries.has(id))
         this.entries.set(id, {
@@ -100,14 +102,19 @@ export class Scheduler {
     }
     const entries = [...this.entries.values()];
     const waiting = entries.map((entry) => ({ entry, at: this.dueAt(entry) ?? Infinity })).sort((a, b) => a.at - b.at);
-    let room = MAX_RUNNING - entries.filter((entry) => entry.running).length;
+
     clearTimeout(this.timer);
     for (const { entry, at } of waiting) {
       if (at > Date.now()) {
         this.timer = setTimeout(this.wake, Math.min(at - Date.now(), MAX_TIMER_MS));
         break;
       }
-      if (room-- <= 0) break;
+      const { cluster } = entry.definition;
+      if (
+        entries.filter((other) => other.running && other.definition.cluster === cluster).length >=
+        cluster.maxConcurrency
+      )
+        continue;
       entry.running = this.run(entry).finally(() => {
         entry.running = undefined;
         // Going to the back of the line lets others in when every place is taken.

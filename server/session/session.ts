@@ -14,7 +14,7 @@ import { Transaction, transact } from '../../storage/transaction.ts';
 import { binderFor } from '../binding.ts';
 import type { Call, Notice } from '../commands/call.ts';
 import type { Reading, RunWriting, Writing } from '../commands/dispatch.ts';
-import { describeQuery, showQuery } from '../commands/inspect.ts';
+import { describeQuery, explainQuery, showCreateQuery, showQuery } from '../commands/inspect.ts';
 import { inUserTerms } from '../constraint-errors.ts';
 import type { Refresher } from '../refresh/refresher.ts';
 import { printerFor } from '../scans.ts';
@@ -45,12 +45,7 @@ interface Block {
 }
 
 export function isReading(statement: Statement): statement is Reading {
-  return (
-    statement.kind === 'query' ||
-    statement.kind === 'show' ||
-    statement.kind === 'describe' ||
-    statement.kind === 'show setting'
-  );
+  return ['query', 'show', 'describe', 'show setting', 'show create', 'explain refresh'].includes(statement.kind);
 }
 
 export class Session {
@@ -94,19 +89,31 @@ export class Session {
       catalog,
       moment: transaction?.moment ?? this.backend.store.head,
       job: this.backend.jobStatus,
+      activity: (id: number) => this.backend.refresher.activity(id),
     });
-    return binderFor(catalog, this.user, {
-      ...names,
-      ...systemSchema(names, observe),
-      parameters,
-      describe: (sql) => describe(sql, transaction?.signal),
-    });
+    return binderFor(
+      catalog,
+      this.user,
+      {
+        ...names,
+        ...systemSchema(names, observe),
+        parameters,
+        describe: (sql) => describe(sql, transaction?.signal),
+      },
+      this.settings.show('vcluster').value,
+    );
   }
 
   async bindReading(binder: Binder, statement: Reading): Promise<Query> {
     if (statement.kind === 'query') return binder.query(statement.query);
     if (statement.kind === 'show') return binder.query(await showQuery(binder.context, statement));
     if (statement.kind === 'describe') return binder.query(await describeQuery(binder.context, statement));
+    if (statement.kind === 'show create')
+      return binder.query(await showCreateQuery(binder.context, statement.objectKind, statement.name));
+    if (statement.kind === 'explain refresh')
+      return binder.query(
+        await explainQuery(binder.context, statement.name, this.backend.refresher, this.backend.store.head),
+      );
     const { name, value } = this.settings.show(statement.name);
     return { ...select([]), items: [{ expr: text(value), alias: name }] };
   }
@@ -195,7 +202,14 @@ export class Session {
       };
       transaction.signal = signal;
       return backend.runWriting(
-        { transaction, user, names, notice, binder: (catalog) => this.binder(parameters, transaction, catalog) },
+        {
+          transaction,
+          user,
+          cluster: this.settings.show('vcluster').value,
+          names,
+          notice,
+          binder: (catalog) => this.binder(parameters, transaction, catalog),
+        },
         statement,
       );
     };
@@ -213,6 +227,7 @@ export class Session {
   private async control(statement: SessionStatement): Promise<string> {
     if (statement.kind === 'set') {
       const { name, values } = statement;
+      if (name === 'vcluster' && values[0]) resolve(this.binder([]).context, { path: [values.join(', ')] }, 'vcluster');
       if (name === undefined) this.settings = this.initial;
       else
         this.settings =

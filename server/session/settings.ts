@@ -33,6 +33,7 @@ const SETTINGS: readonly Setting[] = [
   { name: 'integer_datetimes', initial: 'on', reported: true },
   { name: 'transaction_isolation', initial: 'repeatable read' },
   { name: 'application_name', initial: '', reported: true, accept: anyText },
+  { name: 'vcluster', initial: 'default', accept: anyText },
   { name: 'search_path', initial: 'public', accept: anyText },
   {
     name: 'client_encoding',

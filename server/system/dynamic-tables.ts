@@ -1,15 +1,48 @@
-/** The `sys` views of dynamic tables and their refreshes. */
+/** The `sys` views of dynamic tables, their refreshes, and clusters. */
 import { quoteText } from '../../parser/quote.ts';
 import { DATABASE } from '../../storage/catalog.ts';
 import { META } from '../../storage/layout.ts';
-import { positionOf } from '../../storage/moment.ts';
+
 import type { DynamicTable } from '../../storage/objects.ts';
-import { isStale } from '../refresh/staleness.ts';
+import { currentUntil, heldBackBy, isStale, upstreamOf } from '../refresh/staleness.ts';
 import { listView, NAME, type Observed, PROVENANCE, rowsOf, SCHEMA_NAME, storedView, timeOf } from './view.ts';
 
-function dataAsOf(table: DynamicTable, { moment }: Observed): number | undefined {
-  return isStale(moment, table) ? positionOf(moment, table.id, 'refresh')?.asOf : Date.now();
+function lagOf(table: DynamicTable, { moment }: Observed): number {
+  const now = Date.now();
+  return now - (currentUntil(moment, table) ?? now);
 }
+
+/** What keeps it from refreshing: a suspended cluster, or a suspended or failing table above it. */
+function holderOf(table: DynamicTable, { catalog, moment, activity }: Observed): string | undefined {
+  const cluster = catalog.clusterOf(table);
+  const above =
+    heldBackBy(moment, table) ??
+    upstreamOf(moment, table).find((each) => activity(each.id).error && isStale(moment, each));
+  return cluster.suspended ? `vcluster ${cluster.name}` : above && `dynamic table ${catalog.fullName(above)}`;
+}
+
+function errorOf(table: DynamicTable, { activity, job, moment }: Observed): string | undefined {
+  return isStale(moment, table) ? (activity(table.id).error ?? job(table.id)?.error) : undefined;
+}
+
+function stateOf(table: DynamicTable, observed: Observed): string {
+  if (table.suspended) return 'SUSPENDED';
+  if (!isStale(observed.moment, table)) return 'IDLE';
+  const { running, error } = observed.activity(table.id);
+  return holderOf(table, observed) ? 'BLOCKED' : error ? 'FAILING' : running ? 'REFRESHING' : 'PENDING';
+}
+
+export const vclusters = listView((catalog) => catalog.all('vcluster'), {
+  name: NAME,
+  state: ['VARCHAR', (cluster) => (cluster.suspended ? 'SUSPENDED' : 'RUNNING')],
+  max_concurrency: ['INTEGER', (cluster) => cluster.maxConcurrency],
+  running_jobs: [
+    'INTEGER',
+    ({ name }, { catalog, job }) =>
+      catalog.all('pipe', 'dynamic table').filter((each) => each.cluster === name && job(each.id)?.running).length,
+  ],
+  ...PROVENANCE,
+});
 
 export const dynamicTables = listView((catalog) => catalog.all('dynamic table'), {
   schema_name: SCHEMA_NAME,
@@ -22,8 +55,19 @@ export const dynamicTables = listView((catalog) => catalog.all('dynamic table'),
   refresh_mode: ['VARCHAR', (table) => table.refreshMode],
   virtual_cluster: ['VARCHAR', (table) => table.cluster],
   is_suspended: ['BOOLEAN', (table) => table.suspended],
-  data_as_of: ['TIMESTAMPTZ', (table, observed) => timeOf(dataAsOf(table, observed))],
-  last_error: ['VARCHAR', (table, { job }) => job(table.id)?.error],
+  state: ['VARCHAR', stateOf],
+  data_as_of: ['TIMESTAMPTZ', (table, observed) => timeOf(Date.now() - lagOf(table, observed))],
+  lag: ['INTERVAL', (table, observed) => `${lagOf(table, observed)} milliseconds`],
+  within_target_lag: [
+    'BOOLEAN',
+    (table, observed) => (table.schedule.kind === 'lag' ? lagOf(table, observed) <= table.schedule.milliseconds : null),
+  ],
+  next_run: [
+    'TIMESTAMPTZ',
+    (table, { job, moment }) => (isStale(moment, table) ? timeOf(job(table.id)?.nextRun) : null),
+  ],
+  held_back_by: ['VARCHAR', holderOf],
+  last_error: ['VARCHAR', errorOf],
   query: ['VARCHAR', (table) => table.query.text],
   ...PROVENANCE,
 });

@@ -44,15 +44,14 @@ function latency(pipe: Pipe, observed: Observed): string | undefined {
   });
 }
 
-function properties({ source, cluster, intervalSeconds }: Pipe): string {
+export function pipeProperties({ source, cluster, intervalSeconds }: Pipe): [string, unknown][] {
   const own =
     source.kind === 'kafka'
       ? { batch_size_per_kafka_partition: source.batchSize }
       : { ingest_mode: source.purge ? 'LIST_PURGE' : 'LIST' };
-  const pairs = Object.entries({ virtual_cluster: cluster, batch_interval_in_seconds: intervalSeconds, ...own }).filter(
+  return Object.entries({ virtual_cluster: cluster, batch_interval_in_seconds: intervalSeconds, ...own }).filter(
     ([, value]) => value !== undefined,
   );
-  return `(${pairs.map((pair) => `(${pair.join(',')})`).join(',')})`;
 }
 
 /** The columns up to `last_updated_by` are Dremio's, in its order. */
@@ -68,7 +67,11 @@ export const pipes = listView((catalog) => catalog.all('pipe'), {
   dedup_lookback_period_days: ['INTEGER', ({ source }) => (source.kind === 'files' ? source.lookbackDays : null)],
   file_format: ['VARCHAR', ({ load }) => load.format.type.toUpperCase()],
   format_options: ['VARCHAR', ({ load }) => JSON.stringify({ ...load.format, type: undefined })],
-  pipe_status: ['VARCHAR', (pipe, { job }) => (pipe.paused ? 'PAUSED' : job(pipe.id)?.error ? 'UNHEALTHY' : 'RUNNING')],
+  pipe_status: [
+    'VARCHAR',
+    (pipe, { job, catalog }) =>
+      pipe.paused || catalog.clusterOf(pipe).suspended ? 'PAUSED' : job(pipe.id)?.error ? 'UNHEALTHY' : 'RUNNING',
+  ],
   error_message: ['VARCHAR', (pipe, { job }) => job(pipe.id)?.error],
   notification_provider: ['VARCHAR', () => null],
   notification_queue_ref: ['VARCHAR', () => null],
@@ -84,7 +87,13 @@ export const pipes = listView((catalog) => catalog.all('pipe'), {
     ({ load, source }) =>
       JSON.stringify({ on_error: load.onError, purge: source.kind === 'files' ? source.purge : undefined }),
   ],
-  properties: ['VARCHAR', properties],
+  properties: [
+    'VARCHAR',
+    (pipe) =>
+      `(${pipeProperties(pipe)
+        .map((pair) => `(${pair.join(',')})`)
+        .join(',')})`,
+  ],
   rows_loaded: ['BIGINT', (pipe, observed) => tallyOf(pipe, observed)?.loaded ?? 0],
   rows_rejected: ['BIGINT', (pipe, observed) => tallyOf(pipe, observed)?.rejected ?? 0],
   tombstones: ['BIGINT', (pipe, observed) => tallyOf(pipe, observed)?.tombstones ?? 0],

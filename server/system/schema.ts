@@ -1,10 +1,12 @@
 /** The schema `sys`, and the table functions that stand beside it. */
+
 import { Cursor } from '../../parser/cursor.ts';
 import { SqlError } from '../../parser/error.ts';
 import { tokenize } from '../../parser/lexer.ts';
 import type { BindContext } from '../../planner/binder.ts';
 import { type Names, resolve } from '../../planner/names.ts';
-import { dynamicTables, refreshHistory } from './dynamic-tables.ts';
+import { definitions } from './definitions.ts';
+import { dynamicTables, refreshHistory, vclusters } from './dynamic-tables.ts';
 import { connections, loadHistory, loadHistoryOf, pipes, rejects, volumes } from './ingestion.ts';
 import { columns, schemas, streams, tables } from './tables.ts';
 import type { Observed, SystemView } from './view.ts';
@@ -19,6 +21,8 @@ const VIEWS = new Map<string, SystemView>(
     volumes,
     pipes,
     rejects,
+    vclusters,
+    definitions,
     load_history: loadHistory,
     dynamic_tables: dynamicTables,
     refresh_history: refreshHistory,

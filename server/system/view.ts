@@ -1,10 +1,12 @@
 /** The making of a `sys` view from things held in memory. */
+
 import { emptyRows } from '../../parser/printer.ts';
 import { type Literal, quoteName, quoteValue } from '../../parser/quote.ts';
 import type { Supplied } from '../../planner/binder.ts';
 import type { Catalog } from '../../storage/catalog.ts';
 import type { Moment } from '../../storage/moment.ts';
 import type { CatalogObject } from '../../storage/objects.ts';
+import type { Activity } from '../refresh/refresher.ts';
 import type { JobStatus } from '../scheduler/scheduler.ts';
 
 /** What the views show. It is read when the query runs, inside its transaction. */
@@ -12,6 +14,7 @@ export interface Observed {
   readonly catalog: Catalog;
   readonly moment: Moment;
   job(id: number): JobStatus | undefined;
+  activity(id: number): Activity;
 }
 
 export type SystemView = (observed: () => Observed) => Supplied;

@@ -186,8 +186,7 @@ CREATE DYNAMIC TABLE bad TARGET_LAGG = '1 minute' AS SELECT 1 AS a;
 --| ERROR 22023 at "TARGET_LAGG": unknown option "target_lagg"
 --| HINT: Did you mean TARGET_LAG?
 CREATE DYNAMIC TABLE bad VCLUSTER = 'big' AS SELECT 1 AS a;
---| ERROR 42704 at "VCLUSTER": vcluster "big" does not exist
---| HINT: Use 'default', or leave the option out.
+--| ERROR 42704: vcluster "big" does not exist
 ALTER DYNAMIC TABLE late SUSPEND;
 ALTER DYNAMIC TABLE late SET TARGET_LAG = '1 hour';
 SELECT target_lag, is_suspended FROM sys.dynamic_tables WHERE name = 'late';

@@ -63,7 +63,8 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, planning: Plann
   // With no GROUP BY there is one row even for no input.
   const surviving = rel.keys.length > 0 ? ' HAVING sum(cell0) > 0' : '';
 
-  function* merge({ now, added, removed }: Delta, run: RefreshRun): Steps<Delta> {
+  function* merge(rows: Delta, run: RefreshRun): Steps<Delta> {
+    const { added, removed } = rows;
     // What removed rows gave to a cell that cannot be subtracted goes into a column of its own.
     const risky = removed ? cells.flatMap((cell, i) => (cell.onRemoval === 'subtract' ? [] : [{ ...cell, i }])) : [];
     const taken = cells.map((cell, i) =>
@@ -90,7 +91,7 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, planning: Plann
     const groups = yield* stage(run.tempName, combined(old, [`coalesce(${doubts.join(' OR ')}, false) AS doubtful`]));
     const doubtful = yield* measuredKeys(`(FROM ${groups.name} WHERE doubtful)`, state.keys);
     const sure = `SELECT * EXCLUDE (doubtful) FROM ${groups.name} WHERE NOT doubtful`;
-    yield putState(state, present(unionAll([sure, doubtful && computed(doubtful.restrict(now))])), run);
+    yield putState(state, present(unionAll([sure, doubtful && computed(doubtful.restrict(rows))])), run);
     return delta;
   }
 

@@ -1,9 +1,12 @@
 /** Filter, project and UNION ALL distribute over their input: the operator of each part is that part of the result. */
+
 import { cast, column } from '../../../parser/build.ts';
 import { present } from '../../../parser/error.ts';
+import { printExpr } from '../../../parser/printer.ts';
 import { mapInTurn } from '../../../parser/walk.ts';
+import { multipliesRows } from '../../functions.ts';
 import { columnsOf, type RelOf } from '../algebra.ts';
-import { project } from '../build.ts';
+import { inlined, project } from '../build.ts';
 import { type Delta, mapDelta, type Operator, type Planning, unchanged, unionAll } from '../operator.ts';
 import { nodeSql } from '../sql.ts';
 
@@ -17,7 +20,16 @@ export function rowByRowOperator(rel: RelOf<'filter' | 'project'>, input: Operat
     strategy: `${rel.kind}: apply to the changed rows`,
     inputs: [input],
     rows: (inputs) => nodeSql(rel, inputs),
-    delta: ([delta]) => mapDelta(present(delta), (rows) => nodeSql(rel, [rows])),
+    delta([change]) {
+      const input = present(change);
+      const delta = mapDelta(input, (rows) => nodeSql(rel, [rows]));
+      if (rel.kind === 'filter' || rel.outputs.some(({ expr }) => multipliesRows(expr))) return delta;
+      return {
+        ...delta,
+        nowWhere: (name, test) =>
+          nodeSql(rel, [`FROM (${input.now}) WHERE ${test(printExpr(inlined(column(name), rel.outputs)))}`]),
+      };
+    },
   };
 }
 
@@ -39,7 +51,8 @@ export async function unionOperator(rel: RelOf<'union'>, planning: Planning): Pr
     inputs,
     rows: (rows) => nodeSql(rel, rows),
     delta(deltas) {
-      const part = (name: keyof Delta): string | undefined => unionAll(deltas.map((delta) => delta[name]));
+      const part = (name: Exclude<keyof Delta, 'nowWhere'>): string | undefined =>
+        unionAll(deltas.map((delta) => delta[name]));
       return { now: present(part('now')), kept: present(part('kept')), added: part('added'), removed: part('removed') };
     },
   };

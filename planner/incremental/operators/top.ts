@@ -20,7 +20,8 @@ export async function topOperator(rel: RelOf<'top'>, planning: Planning): Promis
     names.map((name) => `mine.${name} IS NOT DISTINCT FROM other.${name}`).join(' AND ') || 'true';
 
   function* delta([change]: readonly Delta[], run: RefreshRun): Steps<Delta> {
-    const { now, added, removed } = present(change);
+    const input = present(change);
+    const { added, removed } = input;
     const losses =
       removed &&
       (yield* stage(
@@ -38,7 +39,7 @@ export async function topOperator(rel: RelOf<'top'>, planning: Planning): Promis
       const merged = `SELECT ${list} FROM ${old} UNION ALL FROM ${touched.name}`;
       return state.fill(
         rescan
-          ? `(FROM (${merged}) AS mine ANTI JOIN ${lost} AS other ON ${same(rel.keys)}) UNION ALL (${rescan.restrict(now)})`
+          ? `(FROM (${merged}) AS mine ANTI JOIN ${lost} AS other ON ${same(rel.keys)}) UNION ALL (${rescan.restrict(input)})`
           : merged,
       );
     };

@@ -1,0 +1,89 @@
+/** `sys.definitions`: the statement that would create each object as it is now. */
+import { Cursor } from '../../parser/cursor.ts';
+import { tokenize } from '../../parser/lexer.ts';
+import { displayName, quoteName, quoteText } from '../../parser/quote.ts';
+import { displayType } from '../../parser/types.ts';
+import { type Catalog, columnById } from '../../storage/catalog.ts';
+import type { Binding, DynamicTable, ObjectOf, Schedule, StoredQuery } from '../../storage/objects.ts';
+import { pipeProperties } from './ingestion.ts';
+import { listView, NAME, SCHEMA_NAME } from './view.ts';
+
+type Definable = ObjectOf<'table' | 'view' | 'dynamic table' | 'stream' | 'pipe'>;
+
+/** What to write in place of a table's name, if it or a column of it has been renamed since. */
+function renamed(catalog: Catalog, { id, path, columns, aliased }: Binding): string | undefined {
+  const object = catalog.get(id, 'table', 'view', 'dynamic table', 'stream');
+  const current = 'columns' in object ? object.columns : [];
+  const pairs = columns.flatMap((old) =>
+    current.filter((column) => column.id === old.id).map(({ name }) => [name, old.name] as const),
+  );
+  const alias = aliased ? '' : ` AS ${quoteName(path.at(-1) ?? '')}`;
+  if (pairs.some(([now, old]) => now !== old))
+    return `(SELECT ${pairs.map((pair) => pair.map(quoteName).join(' AS ')).join(', ')} FROM ${catalog.fullName(object)})${alias}`;
+  return object.name === path.at(-1) ? undefined : catalog.fullName(object) + alias;
+}
+
+function queryText(catalog: Catalog, { text, bindings }: StoredQuery): string {
+  const places = new Map(bindings.map((binding) => [binding.at, binding]));
+  return [...places.values()]
+    .toSorted((a, b) => b.at - a.at)
+    .reduce((all, binding) => {
+      const name = renamed(catalog, binding);
+      if (!name) return all;
+      const rest = all.slice(binding.at);
+      const cursor = new Cursor(rest, tokenize(rest));
+      cursor.name();
+      return all.slice(0, binding.at) + name + rest.slice(cursor.peek(-1)?.end);
+    }, text);
+}
+
+function scheduleText(schedule: Schedule): string {
+  if (schedule.kind === 'manual') return '';
+  if (schedule.kind === 'downstream' || schedule.kind === 'lag')
+    return ` TARGET_LAG = ${schedule.kind === 'lag' ? quoteText(schedule.text) : 'DOWNSTREAM'}`;
+  const start =
+    schedule.startAt === undefined ? '' : ` START WITH ${quoteText(new Date(schedule.startAt).toISOString())}`;
+  return ` REFRESH${start}${schedule.kind === 'interval' ? ` INTERVAL ${quoteText(schedule.text)}` : ''}`;
+}
+
+function statementFor(object: Definable, catalog: Catalog): string {
+  const name = catalog.fullName(object);
+  const comment = (text: string | undefined): string => (text === undefined ? '' : ` COMMENT ${quoteText(text)}`);
+  const retention =
+    'retentionDays' in object && object.retentionDays !== undefined
+      ? ` PROPERTIES ('data_retention_days' = '${object.retentionDays}')`
+      : '';
+  const rest = comment(object.comment) + retention;
+  const titles = ({ columns }: Pick<DynamicTable, 'columns'>): string =>
+    `(${columns.map((column) => displayName(column.name) + comment(column.comment)).join(', ')})`;
+  switch (object.kind) {
+    case 'table': {
+      const columns = object.columns.map(
+        (c) =>
+          `${displayName(c.name)} ${displayType(c.type)}${c.notNull ? ' NOT NULL' : ''}${c.default ? ` DEFAULT ${c.default}` : ''}${comment(c.comment)}`,
+      );
+      const key =
+        object.key.length > 0
+          ? [`PRIMARY KEY (${object.key.map((id) => displayName(columnById(object, id).name)).join(', ')})`]
+          : [];
+      return `CREATE TABLE ${name} (${[...columns, ...key].join(', ')})${rest}`;
+    }
+    case 'view':
+      return `CREATE VIEW ${name} ${titles(object)}${rest} AS ${queryText(catalog, object.query)}`;
+    case 'dynamic table':
+      return `CREATE DYNAMIC TABLE ${name} ${titles(object)}${scheduleText(object.schedule)} REFRESH_MODE = ${object.refreshMode} VCLUSTER = ${quoteText(object.cluster)}${rest} AS ${queryText(catalog, object.query)}`;
+    case 'stream':
+      return `CREATE TABLE STREAM ${name} ON TABLE ${catalog.fullName(catalog.stored(object.tableId))}${rest} WITH PROPERTIES ('TABLE_STREAM_MODE' = '${object.mode}')`;
+    case 'pipe':
+      return `CREATE PIPE ${name} ${pipeProperties(object)
+        .map(([key, value]) => `${key.toUpperCase()} = ${quoteText(String(value))}`)
+        .join(' ')}${rest} AS ${object.statement}`;
+  }
+}
+
+export const definitions = listView((catalog) => catalog.all('table', 'view', 'dynamic table', 'stream', 'pipe'), {
+  kind: ['VARCHAR', (object) => object.kind],
+  schema_name: SCHEMA_NAME,
+  name: NAME,
+  statement: ['VARCHAR', (object, { catalog }) => statementFor(object, catalog)],
+});
