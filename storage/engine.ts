@@ -134,7 +134,9 @@ export class EngineConnection {
     });
   }
 
+  /** Closing waits, on this thread, for whatever is still computing rows. So that is stopped first. */
   private closeStream(): void {
+    if (this.open) this.connection.interrupt();
     this.open?.closeSync();
     this.open = undefined;
   }
@@ -159,6 +161,8 @@ async function openInstance({ dataDir, memoryLimit }: EngineOptions, readOnly: b
       disabled_optimizers: `${UNSAFE_OPTIMIZERS},common_subplan`,
       default_null_order: 'postgres',
       errors_as_json: 'true',
+      // BEGIN itself takes the snapshot, and not the first access to a table.
+      immediate_transaction_mode: 'true',
       // Staged files are read once.
       enable_external_file_cache: 'false',
       ...(memoryLimit ? { memory_limit: memoryLimit } : {}),

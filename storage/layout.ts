@@ -58,6 +58,18 @@ export function findStateTables(tableId: number): string {
   return `SELECT 'data.' || table_name AS name FROM duckdb_tables() WHERE schema_name = 'data' AND starts_with(table_name, 's${tableId}_')`;
 }
 
+const STATE = '__state';
+
+/** A hidden column of a dynamic table, which holds state beside the row that it gives. */
+export function stateColumn(index: number): string {
+  return `${STATE}${index}`;
+}
+
+/** A query for the `name` and `type` of each of them. */
+export function findStateColumns(table: Stored): string {
+  return `SELECT column_name AS name, column_type AS type FROM (DESCRIBE ${liveTable(table)}) WHERE starts_with(column_name, '${STATE}')`;
+}
+
 export function columnName(column: Pick<Column, 'id'>): string {
   return `c${column.id}`;
 }
@@ -132,10 +144,15 @@ export function insertImages(table: Stored, writeId: number, rows: string): stri
 /** The name under which `retiring` offers the old images to the rest of the statement. */
 export const RETIRED = 'retired';
 
+/** Puts images that a write has deleted into history. `images` is what follows a FROM. */
+export function keepImages(table: Stored, writeId: number, images: string): string {
+  return `INSERT INTO ${historyTable(table)} (${imageColumns(table)}, ${DELETED_BY}) SELECT ${imageColumns(table)}, ${writeId} FROM ${images}`;
+}
+
 function removal(table: Stored, writeId: number, which: string): { remove: string; keep: string } {
   return {
     remove: `${RETIRED} AS MATERIALIZED (DELETE FROM ${liveTable(table)} AS target ${which} RETURNING *)`,
-    keep: `INSERT INTO ${historyTable(table)} (${imageColumns(table)}, ${DELETED_BY}) SELECT ${imageColumns(table)}, ${writeId} FROM ${RETIRED}`,
+    keep: keepImages(table, writeId, RETIRED),
   };
 }
 

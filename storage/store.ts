@@ -23,6 +23,7 @@ interface Link {
 
 interface StoreEvents {
   commit: [];
+  redefining: [id: number];
   failure: [error: unknown];
 }
 
@@ -105,11 +106,13 @@ export class Store extends EventEmitter<StoreEvents> {
     return Math.min(this.head.version, ...[...this.pins].map((pin) => pin.version));
   }
 
-  /** Begins a transaction. DuckDB takes its snapshot at the first table access, so the version is read inside it. */
+  /** Begins a transaction. If a commit was under way meanwhile, only the snapshot can tell whether it holds it. */
   async begin(connection: EngineConnection): Promise<Moment> {
     let link = present(this.link);
+    await connection.rows('BEGIN');
+    if (!link.next) return link.moment;
     const [row] = await connection.rows(
-      `BEGIN; SELECT max(version) AS version FROM ${META.commits} WHERE version >= ${link.moment.version}`,
+      `SELECT max(version) AS version FROM ${META.commits} WHERE version >= ${link.moment.version}`,
     );
     while (link.moment.version < Number(row?.version)) link = present(link.next, 'a committed version');
     return link.moment;

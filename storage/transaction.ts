@@ -11,6 +11,12 @@ import { GATE, type Store } from './store.ts';
 export interface LockRequest {
   readonly id: number;
   readonly mode: LockMode;
+  /** Set when the object is to be altered, replaced or dropped. Background work on it then gives way. */
+  readonly redefines?: boolean;
+}
+
+export function redefining({ id }: { readonly id: number }): LockRequest {
+  return { id, mode: 'exclusive', redefines: true };
 }
 
 /** How long a transaction waits for a lock once it holds a snapshot. Two of them could otherwise wait for ever. */
@@ -82,8 +88,11 @@ export class Transaction {
     for (;;) {
       const catalog = this.catalog;
       const planned = await plan(catalog);
-      for (const { id, mode } of planned.locks.toSorted((a, b) => a.id - b.id))
-        await this.lock(id, this.alone ? 'exclusive' : mode);
+      for (const { id, mode, redefines } of planned.locks.toSorted((a, b) => a.id - b.id)) {
+        const granted = this.lock(id, this.alone ? 'exclusive' : mode);
+        if (redefines) this.store.emit('redefining', id);
+        await granted;
+      }
       // The gate comes last, so that one who waits for a table does not hold up a checkpoint.
       await this.store.locks.acquire(this, GATE, 'shared', { signal: this.signal });
       this.locked.set(GATE, 'shared');

@@ -183,3 +183,26 @@ test('8: a cancel that arrives as the query starts is not lost, and results are 
     );
   expect(resident() - before).toBeLessThan(400);
 });
+
+test('8: closing a result that is still being computed neither freezes the server nor spoils the transaction', async () => {
+  const store = await Store.open({ dataDir: tempFolder() });
+  const connection = await (await store.engine()).borrow();
+  await connection.rows('BEGIN; CREATE TABLE mine AS SELECT 1 AS n');
+  const result = await connection.stream('SELECT count(*) FROM range(100000000000000) WHERE hash(range) = 0');
+  await store.rows('SELECT count(*) FROM range(10000000) WHERE hash(range) = 0');
+  result.close();
+  await connection.rows('COMMIT');
+  expect(await store.rows('FROM mine')).toEqual([{ n: 1 }]);
+  await store.close();
+});
+
+test('BEGIN alone fixes the snapshot, so a transaction sees exactly the version that it was given', async () => {
+  const store = await Store.open({ dataDir: tempFolder() });
+  await store.rows('CREATE TABLE late (n INTEGER)');
+  const transaction = new Transaction(store);
+  await transaction.start();
+  await store.rows('INSERT INTO late VALUES (1)');
+  expect(await transaction.rows('FROM late')).toEqual([]);
+  await transaction.end();
+  await store.close();
+});

@@ -46,7 +46,7 @@ test('a failing refresh keeps its rows, shows why, blocks those below, and recov
 });
 
 test('a slow table holds back neither its parent nor its sibling, and readers see its old rows while it is replaced', async () => {
-  const slow = (from) => `SELECT count(*) AS n FROM ${from}, range(n::bigint * 20000000000) WHERE hash(range) = 0`;
+  const slow = (from) => `SELECT count(*) AS n FROM ${from}, range(n::bigint * 2000000000000) WHERE hash(range) = 0`;
   await db.query(`CREATE TABLE feed (n int); CREATE DYNAMIC TABLE parent TARGET_LAG = DOWNSTREAM AS SELECT n FROM feed;
     CREATE DYNAMIC TABLE sluggish ${FAST} AS ${slow('parent')}; CREATE DYNAMIC TABLE sibling ${FAST} AS SELECT sum(n) AS n FROM parent`);
   await db.query('INSERT INTO feed VALUES (1)');
@@ -87,7 +87,7 @@ test('a suspended cluster holds its tables until it is resumed', async () => {
 });
 
 test('AUTO recomputes when most rows changed, and INCREMENTAL never does', async () => {
-  const query = 'SELECT id % 10 AS k, sum(n) AS n FROM big GROUP BY 1';
+  const query = 'SELECT id % 10 AS k, sum(n) AS n FROM big GROUP BY 1 HAVING count(*) > 1';
   await db.query(
     `CREATE TABLE big AS SELECT range AS id, 1 AS n FROM range(60000); CREATE DYNAMIC TABLE chooses AS ${query}; CREATE DYNAMIC TABLE insists REFRESH_MODE = INCREMENTAL AS ${query}`,
   );

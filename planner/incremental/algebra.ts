@@ -38,7 +38,13 @@ export type Pairing =
     };
 
 export type Rel =
-  | { readonly kind: 'scan'; readonly tableId: number; readonly columns: readonly ScanColumn[] }
+  | {
+      readonly kind: 'scan';
+      readonly tableId: number;
+      readonly columns: readonly ScanColumn[];
+      /** The names of its primary key's columns. */
+      readonly key?: readonly string[];
+    }
   | { readonly kind: 'values'; readonly rows: readonly (readonly Expr[])[]; readonly columns: readonly string[] }
   | {
       readonly kind: 'function';

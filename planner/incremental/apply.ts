@@ -1,5 +1,4 @@
 /** Writes a change to the dynamic table itself. Rows that cancel are dropped first, so its own feed stays a true difference. */
-import { present } from '../../parser/error.ts';
 import type { TypedColumn } from '../../parser/query.ts';
 import {
   BORN,
@@ -16,7 +15,7 @@ import type { DynamicTable } from '../../storage/objects.ts';
 import { exactForms, sameRows } from '../equality.ts';
 import { type Steps, stage, written } from '../steps.ts';
 import { gather, measuredKeys } from './keys.ts';
-import { type RefreshRun, unionAll } from './operator.ts';
+import { type Delta, type RefreshRun, signedRows } from './operator.ts';
 
 export interface Applied {
   readonly inserted: number;
@@ -26,7 +25,7 @@ export interface Applied {
 /** The table lacks a row that its sources say it has. Only a FULL refresh can put that right. */
 export class Diverged extends Error {}
 
-const NOTHING: Applied = { inserted: 0, deleted: 0 };
+export const NOTHING: Applied = { inserted: 0, deleted: 0 };
 
 /** A key has at most one row that goes and one that comes. One statement does it all. */
 function* applyByKey(
@@ -38,7 +37,7 @@ function* applyByKey(
 ): Steps<Applied> {
   const change = yield* gather(net, key, { inline: run.isSmall(liveTable(table)), distinct: true }, run);
   if (!change) return NOTHING;
-  const ctes = retiring(table, run.writeId, `${change.keys.deleting} AND copies < 0 AND ${WRITE} <> ${run.writeId}`);
+  const ctes = retiring(table, run.writeId, `${change.keys.deleting()} AND copies < 0 AND ${WRITE} <> ${run.writeId}`);
   const put = insertRows(table, run.writeId, `SELECT ${names} FROM ${change.name} WHERE copies > 0`);
   const [counts] =
     yield `WITH ${change.prefix}${ctes}, put AS (${put}) SELECT count(*) AS total, sum(copies) AS gain FROM ${change.name}`;
@@ -85,16 +84,16 @@ function* applyByValue(
 /** `added` and `removed` give the table's columns in order. `keyed` says that both obey the table's key. */
 export function* applyChange(
   table: DynamicTable,
-  { added, removed }: { added?: string; removed?: string },
+  change: Pick<Delta, 'added' | 'removed' | 'signed'>,
   keyed: boolean,
   run: RefreshRun,
 ): Steps<Applied> {
+  const { added, removed } = change;
   if (!removed)
     return added ? { inserted: yield* written(insertRows(table, run.writeId, added)), deleted: 0 } : NOTHING;
   const columns = table.columns.map((column) => ({ id: column.id, name: columnName(column), type: column.type }));
   const names = columns.map((column) => column.name).join(', ');
-  const weighted = present(unionAll([added && `SELECT *, 1 FROM (${added})`, `SELECT *, -1 FROM (${removed})`]));
-  const net = `SELECT ${names}, sum(weight)::BIGINT AS copies FROM (${weighted}) AS parts(${names}, weight) GROUP BY ${exactForms(columns).join(', ')} HAVING copies <> 0`;
+  const net = `SELECT ${names}, sum(weight)::BIGINT AS copies FROM (${signedRows(change)}) AS parts(${names}, weight) GROUP BY ${exactForms(columns).join(', ')} HAVING copies <> 0`;
   const key = columns.filter(({ id }) => keyed && table.key.includes(id));
   return yield* key.length > 0
     ? applyByKey(table, net, names, key, run)

@@ -16,6 +16,14 @@ export function conjuncts(condition: Expr | undefined): Expr[] {
     : [condition];
 }
 
+/** Whether it sets something of one side equal to something of the other, so that a hash join can follow it. */
+export function equates(condition: Expr, one: readonly string[], other: readonly string[]): boolean {
+  if (condition.kind !== 'operator' || !['=', 'IS NOT DISTINCT FROM'].includes(condition.operator)) return false;
+  const reads = (columns: readonly string[]): boolean =>
+    condition.args.some((side) => namesIn(side).length > 0 && readsOnly(side, columns));
+  return reads(one) && reads(other);
+}
+
 export function nameOf(expr: Expr | undefined): string | undefined {
   return expr?.kind === 'column' ? expr.path[0] : undefined;
 }
@@ -90,7 +98,7 @@ function applyCondition(input: Rel, condition: Expr): Rel {
       return isOwn || isOuter ? { ...input, condition: allOf([...conjuncts(input.condition), condition]) } : above();
     }
     case 'join': {
-      const home = readsClock(condition) ? input.inputs.find(sinksInto) : undefined;
+      const home = namesIn(condition).length > 0 || readsClock(condition) ? input.inputs.find(sinksInto) : undefined;
       if (home)
         return {
           ...input,
@@ -122,6 +130,8 @@ export function innerJoin(left: Rel, right: Rel, condition?: Expr): Rel {
 /** Columns on which no two of the rows agree, if the query guarantees any. */
 export function uniqueKey(rel: Rel): readonly string[] | undefined {
   switch (rel.kind) {
+    case 'scan':
+      return rel.key?.every((name) => columnsOf(rel).includes(name)) ? rel.key : undefined;
     case 'aggregate':
       return rel.keys.length > 0 ? rel.keys : undefined;
     case 'top':

@@ -15,7 +15,7 @@ import { slidingOperator } from './operators/sliding.ts';
 import { topOperator } from './operators/top.ts';
 import { windowOperator } from './operators/window.ts';
 import { treeSql } from './sql.ts';
-import { createState, stateRows } from './state.ts';
+import { createState, replaceKeys, stateRows } from './state.ts';
 
 /** A query with the tree's columns and types, which reads no table. */
 export function shapeOf(rel: Rel): string {
@@ -80,16 +80,19 @@ export function* buildState(operator: Operator, run: RefreshRun): Steps<string> 
 export function* propagate(operator: Operator, run: RefreshRun): Steps<Delta> {
   const inputs: Delta[] = [];
   for (const input of operator.inputs) inputs.push(yield* propagate(input, run));
-  if (!operator.selfMoving && !inputs.some(hasChanged)) {
-    return unchanged(
-      operator.state
-        ? stateRows(operator.state)
-        : operator.rows(
-            inputs.map((input) => input.now),
-            run,
-          ),
-    );
+  if (operator.state) {
+    const { state } = operator;
+    const [input, held] = [present(inputs[0]), { rows: state.table, isSmall: run.isSmall(state.table) }];
+    const replacement = hasChanged(input) ? yield* operator.replacement(input, held, run) : undefined;
+    return replacement ? yield* replaceKeys(state, replacement, run) : unchanged(stateRows(state));
   }
+  if (!operator.selfMoving && !inputs.some(hasChanged))
+    return unchanged(
+      operator.rows(
+        inputs.map((input) => input.now),
+        run,
+      ),
+    );
   const delta = operator.delta(inputs, run);
   return 'now' in delta ? delta : yield* delta;
 }

@@ -5,11 +5,11 @@ import type { DynamicTable, Stored } from '../../storage/objects.ts';
 import type { Operator, RefreshRun } from './operator.ts';
 import { fullRefresh, type Incremental, incrementalRefresh, type RefreshPlan } from './refresh.ts';
 
-function outline(operator: Operator, depth: number): string[] {
-  const state = operator.state ? ` [state in ${operator.state.table}]` : '';
+function outline(operator: Operator, inPlace: Operator | undefined, depth: number): string[] {
+  const state = operator.state ? ` [state in ${operator === inPlace ? 'the table itself' : operator.state.table}]` : '';
   return [
     `${'  '.repeat(depth)}${operator.strategy}${state}`,
-    ...operator.inputs.flatMap((input) => outline(input, depth + 1)),
+    ...operator.inputs.flatMap((input) => outline(input, inPlace, depth + 1)),
   ];
 }
 
@@ -33,12 +33,8 @@ export function explainRefresh(
     ? incrementalRefresh(table, incremental, run)
     : fullRefresh(table, plan, undefined, true, run);
   const statements: string[] = [];
-  // Every step is told that it found a row, so that none is skipped. A FULL plan has no state tables to find.
-  for (
-    let step = steps.next();
-    !step.done;
-    step = steps.next(incremental || statements.length > 1 ? [{ Count: 1, total: 1, n: 1 }] : [])
-  ) {
+  // Every step is told that it found a row, so that none is skipped.
+  for (let step = steps.next(); !step.done; step = steps.next([{ Count: 1, total: 1, n: 1 }])) {
     statements.push(`  ${statements.length + 1}. ${step.value.replace(/\n\s*/g, ' ')}`);
   }
   const reason = typeof plan.incremental === 'string' ? `the query uses ${plan.incremental}` : 'REFRESH_MODE is FULL';
@@ -49,7 +45,7 @@ export function explainRefresh(
       : 'INCREMENTAL';
   return [
     `Mode: ${mode}`,
-    ...(incremental ? ['Operators:', ...outline(incremental.root, 1)] : []),
+    ...(incremental ? ['Operators:', ...outline(incremental.root, incremental.inPlace?.operator, 1)] : []),
     'SQL, when every source has gained and lost rows:',
     ...statements,
   ];

@@ -8,8 +8,8 @@ import type { Delta, RefreshRun } from './operator.ts';
 const RANGED = /^(U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|DECIMAL\(.*\)|DATE|TIMESTAMP\w*|VARCHAR(\(\d+\))?|UUID)$/;
 
 export interface KeySet {
-  /** For a DELETE from the alias `target`: its USING and WHERE. */
-  readonly deleting: string;
+  /** For a DELETE from the alias `target`: its USING and WHERE. `stored` gives the name that a key has there. */
+  deleting(stored?: (name: string) => string): string;
   /** The rows that have one of the keys now. */
   restrict(rows: Pick<Delta, 'now' | 'nowWhere'>): string;
 }
@@ -17,7 +17,8 @@ export interface KeySet {
 type Facts = Readonly<Record<string, unknown>>;
 
 function matching(rows: string, keys: readonly TypedColumn[], distinct: boolean, facts?: Facts): KeySet {
-  const from = `${distinct ? rows : `(SELECT DISTINCT ${keys.map((key) => key.name).join(', ') || 'true'} FROM ${rows})`} AS keys`;
+  if (keys.length === 0) return { deleting: () => 'WHERE true', restrict: ({ now }) => now };
+  const from = `${distinct ? rows : `(SELECT DISTINCT ${keys.map((key) => key.name).join(', ')} FROM ${rows})`} AS keys`;
   const hasNoNull = ({ name }: TypedColumn): boolean => facts !== undefined && facts[name] === facts.total;
   const [lead, ends] = [leadingKey(keys), [facts?.low, facts?.high]];
   const isRanged = lead && ends.every((end) => typeof end === 'string' && end.length < 200 && !end.includes('\0'));
@@ -26,14 +27,15 @@ function matching(rows: string, keys: readonly TypedColumn[], distinct: boolean,
     const between = `${sql} >= ${low} AND ${sql} <= ${high}`;
     return lead && hasNoNull(lead) ? between : `(${between} OR ${sql} IS NULL)`;
   };
-  const equal =
+  const equal = (stored = (name: string) => name): string =>
     keys
-      .map((key) => `target.${key.name} ${hasNoNull(key) ? '=' : 'IS NOT DISTINCT FROM'} keys.${key.name}`)
-      .join(' AND ') || 'true';
+      .map((key) => `target.${stored(key.name)} ${hasNoNull(key) ? '=' : 'IS NOT DISTINCT FROM'} keys.${key.name}`)
+      .join(' AND ');
   return {
-    deleting: `USING ${from} WHERE ${equal}${isRanged ? ` AND ${range(`target.${lead.name}`)}` : ''}`,
+    deleting: (stored = (name) => name) =>
+      `USING ${from} WHERE ${equal(stored)}${isRanged ? ` AND ${range(`target.${stored(lead.name)}`)}` : ''}`,
     restrict({ now, nowWhere = (name, test) => `FROM (${now}) WHERE ${test(name)}` }) {
-      return `FROM (${isRanged ? nowWhere(lead.name, range) : now}) AS target SEMI JOIN ${from} ON ${equal}`;
+      return `FROM (${isRanged ? nowWhere(lead.name, range) : now}) AS target SEMI JOIN ${from} ON ${equal()}`;
     },
   };
 }

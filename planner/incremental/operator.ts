@@ -3,6 +3,7 @@ import type { TypedColumn } from '../../parser/query.ts';
 import type { ChangeWindow } from '../../storage/feed.ts';
 import type { Steps } from '../steps.ts';
 import type { Rel } from './algebra.ts';
+import type { Gathered } from './keys.ts';
 
 /**
  * How a relation changed, as multisets: before = kept + removed, and now = kept + added. A row may be both removed
@@ -14,9 +15,14 @@ export interface Delta {
   readonly kept: string;
   readonly added?: string;
   readonly removed?: string;
+  /** `added` and `removed` together, with a last column SIGN, where that is shorter than their union. */
+  readonly signed?: string;
   /** `now`, with a test of one column written on the expression that computes it, where DuckDB can turn it into a range. */
   readonly nowWhere?: (column: string, test: (sql: string) => string) => string;
 }
+
+/** 1 for an added row, and -1 for a removed one. */
+export const SIGN = 'sign';
 
 export interface RefreshRun {
   readonly writeId: number;
@@ -33,23 +39,45 @@ export interface State {
   readonly keys: readonly TypedColumn[];
   /** Its rows, from a query of the operator's input. */
   fill(input: string): string;
-  /** The operator's rows, from a table of its rows with perhaps a WHERE. */
-  read(table: string): string;
+  /** The operator's columns, each as SQL over one of its rows. */
+  readonly results: readonly { readonly name: string; readonly sql: string }[];
 }
 
-export type Operator = {
+/** Where an operator's state is during a refresh. */
+export interface Held {
+  /** What may follow a FROM. */
+  readonly rows: string;
+  readonly isSmall: boolean;
+}
+
+/** The keys whose state must go, and the state to put in its place, given the name of what went. */
+export interface Replacement {
+  readonly change: Gathered;
+  fresh(old: string): string;
+}
+
+interface Described {
   /** How it keeps up, in words. */
   readonly strategy: string;
   readonly inputs: readonly Operator[];
+}
+
+export interface StatelessOperator extends Described {
+  readonly state?: undefined;
   /** Set if it can change while its inputs do not. */
   readonly selfMoving?: boolean;
-  /** Called only when something may have changed. It brings its state table, if any, up to date. */
+  rows(inputs: readonly string[], run: RefreshRun): string;
+  /** Called only when something may have changed. */
   delta(inputs: readonly Delta[], run: RefreshRun): Delta | Steps<Delta>;
-} & (
-  | { readonly state: State }
-  /** Without state, it has its rows from its inputs' rows. */
-  | { readonly state?: undefined; rows(inputs: readonly string[], run: RefreshRun): string }
-);
+}
+
+/** It has one input. It only reads its state; whoever holds the state makes the replacement. */
+export interface StatefulOperator extends Described {
+  readonly state: State;
+  replacement(input: Delta, held: Held, run: RefreshRun): Steps<Replacement | undefined>;
+}
+
+export type Operator = StatelessOperator | StatefulOperator;
 
 /** What an operator may ask for while it is being planned. */
 export interface Planning {
@@ -76,12 +104,29 @@ export function before(delta: Delta): string {
   return hasChanged(delta) ? (unionAll([delta.kept, delta.removed]) ?? delta.kept) : delta.now;
 }
 
+export function signedRows({
+  added,
+  removed,
+  signed,
+}: Pick<Delta, 'added' | 'removed' | 'signed'>): string | undefined {
+  return (
+    signed ??
+    unionAll([
+      added && `SELECT *, 1 AS ${SIGN} FROM (${added})`,
+      removed && `SELECT *, -1 AS ${SIGN} FROM (${removed})`,
+    ])
+  );
+}
+
 /** For an operator that treats each row by itself: the same function gives every part. */
-export function mapDelta(delta: Delta, apply: (rows: string) => string): Delta {
+export function mapDelta(delta: Delta, apply: (rows: string, isSigned: boolean) => string): Delta {
+  const { now, kept, added, removed } = delta;
+  const signed = added && removed && signedRows(delta);
   return {
-    now: apply(delta.now),
-    kept: apply(delta.kept),
-    added: delta.added && apply(delta.added),
-    removed: delta.removed && apply(delta.removed),
+    now: apply(now, false),
+    kept: apply(kept, false),
+    added: added && apply(added, false),
+    removed: removed && apply(removed, false),
+    signed: signed && apply(signed, true),
   };
 }

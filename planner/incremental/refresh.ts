@@ -14,6 +14,7 @@ import { columnsOf, NotIncremental, type Rel } from './algebra.ts';
 import { type Applied, applyChange } from './apply.ts';
 import { uniqueKey } from './build.ts';
 import { allOperators, buildState, compile, propagate, shapeOf } from './compile.ts';
+import { buildInPlace, type InPlace, planInPlace, refreshInPlace } from './in-place.ts';
 import { isTime } from './keys.ts';
 import { findVolatile, lower } from './lowering/lower.ts';
 import type { Operator, RefreshRun, State } from './operator.ts';
@@ -21,6 +22,9 @@ import { treeSql } from './sql.ts';
 
 export interface Incremental {
   readonly root: Operator;
+  /** Set if the last operator keeps its state in the dynamic table itself. */
+  readonly inPlace?: InPlace;
+  /** The state that has tables of its own. */
   readonly states: readonly State[];
   /** Differs whenever the state tables would. */
   readonly signature: string;
@@ -44,6 +48,10 @@ export interface RefreshPlan {
   readonly query: (run: RefreshRun) => string;
 }
 
+function statesOf(root: Operator): State[] {
+  return allOperators(root).flatMap(({ state }) => state ?? []);
+}
+
 async function incrementalPlan(
   { context: { describe, catalog } }: Binder,
   rel: Rel,
@@ -55,13 +63,15 @@ async function incrementalPlan(
     (index) => stateTable(tableId, index),
     (id) => catalog.fullName(catalog.stored(id)),
   );
-  const states = allOperators(root).flatMap(({ state }) => state ?? []);
+  const inPlace = await planInPlace(rel, root, describe);
+  const states = statesOf(root).filter((state) => state !== inPlace?.operator.state);
   const text = JSON.stringify([
     treeSql(rel, (node) => (node.kind === 'scan' ? JSON.stringify(node) : undefined)),
-    states.map((state) => [state.table, state.fill('')]),
+    statesOf(root).map((state) => [state.table, state.fill('')]),
+    inPlace?.columns,
   ]);
   const key = uniqueKey(rel)?.map((name) => columnsOf(rel).indexOf(name)) ?? [];
-  return { root, key, states, signature: createHash('sha256').update(text).digest('hex').slice(0, 16) };
+  return { root, key, states, inPlace, signature: createHash('sha256').update(text).digest('hex').slice(0, 16) };
 }
 
 async function planIncremental(
@@ -76,8 +86,8 @@ async function planIncremental(
     if (planned.length !== columns.length || planned.some(({ type }, i) => type !== columns[i]?.type))
       return 'an expression whose type depends on its place';
     const general = await incrementalPlan(binder, counted, tableId);
-    const light = general.states.length > 1 ? await incrementalPlan(binder, plain, tableId) : general;
-    const [only, ...others] = light.states;
+    const light = statesOf(general.root).length > 1 ? await incrementalPlan(binder, plain, tableId) : general;
+    const [only, ...others] = statesOf(light.root);
     return light !== general && others.length === 0 && only?.keys.some(isTime) ? { ...general, light } : general;
   } catch (error) {
     if (error instanceof NotIncremental) return error.message;
@@ -126,9 +136,10 @@ export function* fullRefresh(
   keyed: boolean,
   run: RefreshRun,
 ): Steps<Applied> {
-  yield* dropState(table.id);
-  const added = incremental ? yield* buildState(incremental.root, run) : plan.query(run);
   const [any] = yield `SELECT 1 FROM ${liveTable(table)} LIMIT 1`;
+  if (incremental?.inPlace)
+    return yield* buildInPlace(table, incremental.inPlace, !any ? 'none' : keyed ? 'keyed' : 'any', run);
+  const added = incremental ? yield* buildState(incremental.root, run) : plan.query(run);
   return yield* applyChange(
     table,
     { added, removed: any && `SELECT ${columnNames(table.columns)} FROM ${liveTable(table)}` },
@@ -137,6 +148,11 @@ export function* fullRefresh(
   );
 }
 
-export function* incrementalRefresh(table: DynamicTable, { root }: Incremental, run: RefreshRun): Steps<Applied> {
+export function* incrementalRefresh(
+  table: DynamicTable,
+  { root, inPlace }: Incremental,
+  run: RefreshRun,
+): Steps<Applied> {
+  if (inPlace) return yield* refreshInPlace(table, inPlace, run);
   return yield* applyChange(table, yield* propagate(root, run), true, run);
 }

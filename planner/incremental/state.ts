@@ -2,63 +2,53 @@
 import { present } from '../../parser/error.ts';
 import { WRITE } from '../../storage/layout.ts';
 import { type Steps, stage } from '../steps.ts';
-import { type Gathered, gather, leadingKey } from './keys.ts';
-import { type Delta, type RefreshRun, type State, unchanged, unionAll } from './operator.ts';
+import { gather, leadingKey } from './keys.ts';
+import { type Delta, type RefreshRun, type Replacement, type State, unionAll } from './operator.ts';
 
-export function stateRows(state: State): string {
-  return state.read(state.table);
+export function resultList({ results }: State): string {
+  return results.map(({ name, sql }) => (sql === name ? name : `${sql} AS ${name}`)).join(', ');
 }
 
-export function createState({ table, keys, fill }: State, input: string, run: RefreshRun): string {
+/** The operator's rows. `from` is a table of its state, with perhaps a WHERE. */
+export function stateRows(state: State, from = state.table): string {
+  return `SELECT ${resultList(state)} FROM ${from}`;
+}
+
+/** The state of all of an input, in the order that it is stored in. */
+export function wholeState({ keys, fill }: State, input: string): string {
   const key = leadingKey(keys);
-  return `CREATE TABLE ${table} AS SELECT *, CAST(${run.writeId} AS BIGINT) AS ${WRITE} FROM (${fill(input)})${key ? ` ORDER BY ${key.name}` : ''}`;
+  return key ? `FROM (${fill(input)}) ORDER BY ${key.name}` : fill(input);
 }
 
-export function putState(state: State, rows: string, run: RefreshRun): string {
-  return `INSERT INTO ${state.table} SELECT *, ${run.writeId} FROM (${rows})`;
+export function createState(state: State, input: string, run: RefreshRun): string {
+  return `CREATE TABLE ${state.table} AS SELECT *, CAST(${run.writeId} AS BIGINT) AS ${WRITE} FROM (${wholeState(state, input)})`;
 }
 
-export interface Replaced {
-  /** The table of the rows that were taken out, even if there are none. */
-  readonly old: string;
-  /** The operator's delta, once the new rows are in. */
-  readonly delta: Delta;
-}
-
-/** Takes the changed keys' rows out and, in the same statement, puts in those that `fresh` makes from them. */
-export function* replaceKeys(
-  state: State,
-  { prefix, keys }: Gathered,
-  run: RefreshRun,
-  fresh?: (old: string) => string,
-): Steps<Replaced> {
-  const { table, read } = state;
+/** Makes a replacement in a state table, in one statement, and gives the operator's delta. */
+export function* replaceKeys(state: State, { change, fresh }: Replacement, run: RefreshRun): Steps<Delta> {
+  const { table } = state;
   const isOld = `${WRITE} <> ${run.writeId}`;
-  const put = fresh ? `, put AS (${putState(state, fresh('gone'), run)})` : '';
-  const { name, rows } = yield* stage(
+  const gone = yield* stage(
     run.tempName,
-    `WITH ${prefix}gone AS MATERIALIZED (DELETE FROM ${table} AS target ${keys.deleting} AND ${isOld} RETURNING *)${put} FROM gone`,
+    `WITH ${change.prefix}gone AS MATERIALIZED (DELETE FROM ${table} AS target ${change.keys.deleting()} AND ${isOld} RETURNING *),
+     put AS (INSERT INTO ${table} SELECT *, ${run.writeId} FROM (${fresh('gone')})) FROM gone`,
   );
   return {
-    old: name,
-    delta: {
-      now: stateRows(state),
-      kept: read(`${table} WHERE ${isOld}`),
-      added: read(`${table} WHERE ${WRITE} = ${run.writeId}`),
-      removed: rows > 0 ? read(name) : undefined,
-    },
+    now: stateRows(state),
+    kept: stateRows(state, `${table} WHERE ${isOld}`),
+    added: stateRows(state, `${table} WHERE ${WRITE} = ${run.writeId}`),
+    removed: gone.rows > 0 ? stateRows(state, gone.name) : undefined,
   };
 }
 
 /** The rule that serves any keyed operator: compute it again for the keys that its input's change touches. */
-export function* recomputeKeys(state: State, input: Delta, run: RefreshRun): Steps<Delta> {
+export function* recomputeKeys(state: State, input: Delta, run: RefreshRun): Steps<Replacement | undefined> {
   const names = state.keys.map((key) => key.name).join(', ') || 'true';
-  const touched = yield* gather(
+  const change = yield* gather(
     `SELECT DISTINCT ${names} FROM (${present(unionAll([input.added, input.removed]))})`,
     state.keys,
     { inline: false, distinct: true },
     run,
   );
-  if (!touched) return unchanged(stateRows(state));
-  return (yield* replaceKeys(state, touched, run, () => state.fill(touched.keys.restrict(input)))).delta;
+  return change && { change, fresh: () => state.fill(change.keys.restrict(input)) };
 }

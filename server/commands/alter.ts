@@ -9,6 +9,7 @@ import { Options } from '../../planner/options.ts';
 import { DEFAULT_CLUSTER, isStored, namespaceOf } from '../../storage/catalog.ts';
 import { dropTables } from '../../storage/layout.ts';
 import type { CatalogObject, Kind } from '../../storage/objects.ts';
+import { redefining } from '../../storage/transaction.ts';
 import type { Refresher } from '../refresh/refresher.ts';
 import { runSteps } from '../run-steps.ts';
 import type { Call, Completion } from './call.ts';
@@ -99,7 +100,7 @@ export async function alter(
   const { transaction } = call;
   const { found } = await transaction.prepare((catalog) => {
     const found = find(call.names(catalog), name, 'ALTER', objectKind, ifExists);
-    return { found, locks: found instanceof SqlError ? [] : [{ id: found.id, mode: 'exclusive' } as const] };
+    return { found, locks: found instanceof SqlError ? [] : [redefining(found)] };
   });
   if (found instanceof SqlError) call.notice(`${found.message}, skipping`);
   else transaction.define(found.id, { ...(await altered(call, found, alteration, refresher)), modifiedAt: Date.now() });
@@ -130,7 +131,7 @@ export async function drop(call: Call, { names, objectKind, ifExists, cascade }:
       doomed,
       notices,
       moved,
-      locks: [...doomed, ...moved].map(({ id }) => ({ id, mode: 'exclusive' }) as const),
+      locks: [...doomed, ...moved].map(redefining),
     };
   });
   for (const message of notices) call.notice(message);

@@ -4,7 +4,7 @@ import type { Creating } from '../../parser/statement.ts';
 import { placeOf, wrongKind } from '../../planner/names.ts';
 import { type Catalog, namespaceOf } from '../../storage/catalog.ts';
 import type { CatalogObject, Identity, Kind, ObjectOf } from '../../storage/objects.ts';
-import type { LockRequest } from '../../storage/transaction.ts';
+import { type LockRequest, redefining } from '../../storage/transaction.ts';
 import type { Call } from './call.ts';
 
 export type Place = Pick<Identity, 'id' | 'schemaId' | 'name' | 'owner' | 'createdAt' | 'modifiedAt'>;
@@ -51,7 +51,7 @@ export async function create<K extends Kind, D extends Draft<K>>(
         at,
       });
     }
-    return { drafted, locks: [{ id: place.id, mode: 'exclusive' } as const, ...(drafted.locks ?? [])] };
+    return { drafted, locks: [redefining(place), ...(drafted.locks ?? [])] };
   });
   if (skipped) notice({ severity: 'NOTICE', code: skipped.code, message: `${skipped.message}, skipping` });
   if (drafted) transaction.define(drafted.object.id, drafted.object);

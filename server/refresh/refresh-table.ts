@@ -3,6 +3,7 @@
 import { present } from '../../parser/error.ts';
 import type { RefreshRun } from '../../planner/incremental/operator.ts';
 import {
+  dropState,
   fullRefresh,
   type Incremental,
   incrementalRefresh,
@@ -127,6 +128,7 @@ export async function refreshTable(
     isSmall: (name) => small?.has(name) ?? false,
   };
   const start = performance.now();
+  if (reason && position?.state) await runSteps(transaction, dropState(table.id));
   const applied = await runSteps(
     transaction,
     reason ? fullRefresh(table, plan, incremental, !force, run) : incrementalRefresh(table, present(incremental), run),

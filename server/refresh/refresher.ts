@@ -39,12 +39,16 @@ export class Refresher {
   private readonly plans = new WeakMap<DynamicTable, RefreshPlan>();
   /** By table, the end of its queue of steps. */
   private readonly queues = new Map<number, Promise<unknown>>();
-
-  private readonly running = new Set<number>();
+  /** By table, the step under way. A scheduled one can be stopped. */
+  private readonly running = new Map<number, AbortController | undefined>();
   /** By table, why its last refresh failed, whoever asked for it. */
   private readonly errors = new Map<number, string>();
 
-  constructor(private readonly store: Store) {}
+  constructor(private readonly store: Store) {
+    store.on('redefining', (id) =>
+      this.running.get(id)?.abort(new SqlError('query_canceled', 'it gave way to a change of its definition')),
+    );
+  }
 
   activity(id: number): Activity {
     return { running: this.running.has(id), error: this.errors.get(id) };
@@ -109,9 +113,12 @@ export class Refresher {
     cut: Cut,
     trigger: Trigger,
     recordIdle: boolean,
-    signal?: AbortSignal,
+    cancel?: AbortSignal,
   ): Promise<number> {
     const { store } = this;
+    const givingWay = trigger === 'MANUAL' ? undefined : new AbortController();
+    const stop = (): void => givingWay?.abort(cancel?.reason);
+    const signal = givingWay?.signal ?? cancel;
     const objectId = pinned.id;
     const run = { startedAt: Date.now(), trigger };
     const attempt = (force?: string) =>
@@ -129,7 +136,9 @@ export class Refresher {
       });
     try {
       if (!recordIdle && !isBehind(store.head, pinned)) return store.head.version;
-      this.running.add(objectId);
+      cancel?.throwIfAborted();
+      cancel?.addEventListener('abort', stop);
+      this.running.set(objectId, givingWay);
       const { version } = await attempt().catch((error: unknown) => {
         if (!(error instanceof Diverged)) throw error;
         return attempt('the table no longer matched its sources');
@@ -137,10 +146,15 @@ export class Refresher {
       this.errors.delete(objectId);
       return version;
     } catch (error) {
-      if (!signal?.aborted && !failedWith(error, 'undefined_table', 'object_not_in_prerequisite_state'))
+      if (
+        !cancel?.aborted &&
+        !signal?.aborted &&
+        !failedWith(error, 'undefined_table', 'object_not_in_prerequisite_state')
+      )
         await this.recordFailure({ objectId, ...run, error: explain(error) });
       throw error;
     } finally {
+      cancel?.removeEventListener('abort', stop);
       this.running.delete(objectId);
     }
   }

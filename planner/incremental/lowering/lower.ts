@@ -105,7 +105,10 @@ class QueryLowering implements Lowering {
           name: `${prefix}_${id}`,
           type: present(from.columns[i]).type,
         }));
-        return { rel: { kind: 'scan', tableId: table.id, columns }, names: from.columns.map(({ name }) => name) };
+        // A dynamic table's key can change when it is replaced, so nothing may rest on it.
+        const key =
+          table.kind === 'table' && table.key.length > 0 ? table.key.map((id) => `${prefix}_${id}`) : undefined;
+        return { rel: { kind: 'scan', tableId: table.id, columns, key }, names: from.columns.map(({ name }) => name) };
       }
       case 'values':
         return {

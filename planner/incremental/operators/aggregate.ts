@@ -10,15 +10,18 @@ import type { RelOf } from '../algebra.ts';
 import { gather, measuredKeys } from '../keys.ts';
 import {
   type Delta,
+  type Held,
   type Operator,
   type Planning,
   type RefreshRun,
+  type Replacement,
+  SIGN,
   type State,
-  unchanged,
+  signedRows,
   unionAll,
 } from '../operator.ts';
 import { grouped } from '../sql.ts';
-import { putState, recomputeKeys, replaceKeys, stateRows } from '../state.ts';
+import { recomputeKeys } from '../state.ts';
 import { accumulatorFor, type Cell, ROW_COUNT } from './accumulators.ts';
 
 function strategyOf(cells: readonly Cell[]): string {
@@ -44,7 +47,7 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, planning: Plann
   };
   const results = rel.calls.map(({ name, call }, i) => {
     const accumulator = accumulatorFor(call, present(argumentTypes[i]).type);
-    return `${accumulator.finish(accumulator.cells.map(cellName))} AS ${name}`;
+    return { name, sql: accumulator.finish(accumulator.cells.map(cellName)) };
   });
   const computed = (rows: string): string =>
     grouped(
@@ -56,51 +59,56 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, planning: Plann
     table: planning.newStateTable(),
     keys: await planning.typesOf(rel.input, rel.keys),
     fill: computed,
-    read: (table) => `SELECT ${[...rel.keys, ...results].join(', ')} FROM ${table}`,
+    results: [...rel.keys.map((name) => ({ name, sql: name })), ...results],
   };
 
-  const merged = cells.map((cell, i) => `${cell.merge}(cell${i}) AS cell${i}`);
+  // A sum of counts has a wider type than a count, which the expressions above must not see.
+  const types = await planning.typesOf(
+    rel.input,
+    cells.map((cell) => cell.compute),
+  );
+  const merged = cells.map(
+    ({ merge }, i) =>
+      `${merge}(cell${i})${merge === 'sum' && types[i]?.type === 'BIGINT' ? '::BIGINT' : ''} AS cell${i}`,
+  );
   // With no GROUP BY there is one row even for no input.
   const surviving = rel.keys.length > 0 ? ' HAVING sum(cell0) > 0' : '';
 
-  function* merge(rows: Delta, run: RefreshRun): Steps<Delta> {
+  function* merge(rows: Delta, held: Held, run: RefreshRun): Steps<Replacement | undefined> {
     const { added, removed } = rows;
     // What removed rows gave to a cell that cannot be subtracted goes into a column of its own.
     const risky = removed ? cells.flatMap((cell, i) => (cell.onRemoval === 'subtract' ? [] : [{ ...cell, i }])) : [];
-    const taken = cells.map((cell, i) =>
-      cell.onRemoval === 'subtract' ? `-${cell.compute} AS cell${i}` : `${cell.compute} AS lost${i}`,
-    );
-    const sides = [added && computed(added), removed && grouped(rel.keys, taken, removed)].flatMap((side) =>
-      side ? [`(${side})`] : [],
+    const shares = cells.map(({ compute, onRemoval }, i) =>
+      onRemoval === 'subtract'
+        ? `${compute} * ${SIGN} AS cell${i}`
+        : `CASE ${SIGN} WHEN 1 THEN ${compute} END AS cell${i}, CASE ${SIGN} WHEN -1 THEN ${compute} END AS lost${i}`,
     );
     const change = yield* gather(
-      sides.join(' UNION ALL BY NAME '),
+      removed ? grouped([...rel.keys, SIGN], shares, present(signedRows(rows))) : computed(present(added)),
       state.keys,
-      { inline: risky.length === 0 && run.isSmall(state.table), distinct: sides.length === 1 },
+      { inline: risky.length === 0 && held.isSmall, distinct: !(added && removed) },
       run,
     );
-    if (!change) return unchanged(stateRows(state));
+    if (!change) return undefined;
     const combined = (old: string, more: readonly string[] = []): string =>
       grouped(rel.keys, [...merged, ...more], `FROM ${change.name} UNION ALL BY NAME FROM ${old}`) + surviving;
-    if (risky.length === 0) return (yield* replaceKeys(state, change, run, combined)).delta;
+    if (risky.length === 0) return { change, fresh: combined };
 
-    const { old, delta } = yield* replaceKeys(state, change, run);
+    const old = `(${change.keys.restrict({ now: `FROM ${held.rows}` })})`;
     const doubts = risky.map(({ i, merge: pick, onRemoval }) =>
       onRemoval === 'winner' ? `${pick}(lost${i}) = ${pick}(cell${i})` : `count(lost${i}) > 0`,
     );
     const groups = yield* stage(run.tempName, combined(old, [`coalesce(${doubts.join(' OR ')}, false) AS doubtful`]));
     const doubtful = yield* measuredKeys(`(FROM ${groups.name} WHERE doubtful)`, state.keys);
     const sure = `SELECT * EXCLUDE (doubtful) FROM ${groups.name} WHERE NOT doubtful`;
-    yield putState(state, present(unionAll([sure, doubtful && computed(doubtful.restrict(rows))])), run);
-    return delta;
+    return { change, fresh: () => present(unionAll([sure, doubtful && computed(doubtful.restrict(rows))])) };
   }
 
   return {
     strategy: `${rel.calls.length > 0 ? 'aggregate' : 'distinct'}: ${strategyOf(cells)}`,
     inputs: [input],
     state,
-
-    delta: ([delta], run) =>
-      cells.every((cell) => cell.merge) ? merge(present(delta), run) : recomputeKeys(state, present(delta), run),
+    replacement: (delta, held, run) =>
+      cells.every((cell) => cell.merge) ? merge(delta, held, run) : recomputeKeys(state, delta, run),
   };
 }

@@ -10,7 +10,7 @@ import type { Expr } from '../../../parser/query.ts';
 import { mapInTurn } from '../../../parser/walk.ts';
 import { type Steps, stage } from '../../steps.ts';
 import { columnsOf, inputsOf, isCorrelated, type Rel, type RelOf, readsOnly } from '../algebra.ts';
-import { conjuncts } from '../build.ts';
+import { conjuncts, equates } from '../build.ts';
 import { before, type Delta, type Operator, type Planning, type RefreshRun, unionAll } from '../operator.ts';
 import { nodeSql, treeSql } from '../sql.ts';
 import { staged } from './join.ts';
@@ -20,13 +20,18 @@ interface Probe {
   readonly rel: Rel;
   /** Splits left rows by whether any of its changed rows could matter to them. Absent if that cannot be told. */
   readonly split?: (rows: string, changes: string, affected: boolean) => string;
+  /** Of its rows, those that could matter to some left rows. Present only where an equality can find them. */
+  readonly relevant?: (rows: string, left: string) => string;
 }
 
-function byConditions(conditions: readonly Expr[]): Probe['split'] {
-  const telling = conditions.filter((condition) => condition !== TRUE);
-  if (telling.length === 0) return undefined;
-  return (rows, changes, affected) =>
-    `FROM (${rows}) ${affected ? 'SEMI' : 'ANTI'} JOIN (${changes}) ON ${printExpr(allOf(telling))}`;
+function byConditions(rel: Rel, left: readonly string[], conditions: readonly Expr[]): Probe {
+  const telling = conditions.filter(
+    (condition) => condition !== TRUE && readsOnly(condition, [...left, ...columnsOf(rel)]),
+  );
+  if (telling.length === 0) return { rel };
+  const split = (rows: string, others: string, matching = true): string =>
+    `FROM (${rows}) ${matching ? 'SEMI' : 'ANTI'} JOIN (${others}) ON ${printExpr(allOf(telling))}`;
+  return { rel, split, relevant: telling.some((each) => equates(each, left, columnsOf(rel))) ? split : undefined };
 }
 
 /** A row matters only where it passes the filter directly above it. */
@@ -35,9 +40,7 @@ function probesWithin(rel: Rel, left: readonly string[], conditions: readonly Ex
     return inputsOf(rel).flatMap((input) =>
       probesWithin(input, left, rel.kind === 'filter' ? conjuncts(rel.condition) : []),
     );
-  return [
-    { rel, split: byConditions(conditions.filter((condition) => readsOnly(condition, [...left, ...columnsOf(rel)]))) },
-  ];
+  return [byConditions(rel, left, conditions)];
 }
 
 function probesOf({ input, right, pairing }: RelOf<'dependent'>): Probe[] {
@@ -57,7 +60,7 @@ function probesOf({ input, right, pairing }: RelOf<'dependent'>): Probe[] {
 /** A change that would touch every left row is first checked for being any change at all. */
 function* cancelsOut({ added, removed }: Delta): Steps<boolean> {
   if (!added || !removed) return false;
-  const text = (rows: string): string => `(SELECT COLUMNS(*)::TEXT ${rows})`;
+  const text = (rows: string): string => `(SELECT COLUMNS(*)::TEXT FROM (${rows}))`;
   const [difference] =
     yield `(${text(added)} EXCEPT ALL ${text(removed)}) UNION ALL (${text(removed)} EXCEPT ALL ${text(added)}) LIMIT 1`;
   return !difference;
@@ -91,16 +94,22 @@ export async function dependentOperator(rel: RelOf<'dependent'>, planning: Plann
     }
     const table = found.length > 0 ? yield* stage(run.tempName, present(unionAll(found))) : undefined;
     const affected = table?.rows ? `FROM ${table.name}` : undefined;
-    const [added, removed, now] = [
-      unionAll([left.added, affected]),
-      unionAll([left.removed, affected]),
-      sides.map((side) => side.now),
-    ];
+    const [added, removed] = [unionAll([left.added, affected]), unionAll([left.removed, affected])];
+    const asked = unionAll([left.added, left.removed, affected]);
+    const near = [...sides];
+    // A large right side is searched once for what these rows need, rather than once for each moment.
+    for (const [i, { relevant }] of probes.entries()) {
+      if (!relevant || !asked || !(affected || isCorrelated(rel.right))) continue;
+      const side = present(sides[i]);
+      const kept = `FROM ${(yield* stage(run.tempName, relevant(side.kept, asked))).name}`;
+      near[i] = { ...side, kept, now: present(unionAll([kept, side.added])) };
+    }
+    const now = (deltas: readonly Delta[]): string[] => deltas.map((side) => side.now);
     return {
-      now: evaluate(left.now, now),
-      kept: evaluate(affected ? untouched : left.kept, now),
-      added: added && evaluate(added, now),
-      removed: removed && evaluate(removed, sides.map(before)),
+      now: evaluate(left.now, now(sides)),
+      kept: evaluate(affected ? untouched : left.kept, now(sides)),
+      added: added && evaluate(added, now(near)),
+      removed: removed && evaluate(removed, near.map(before)),
     };
   }
 

@@ -2,45 +2,99 @@
  * Inner join of any number of inputs. A new row has a first input whose row is new, and likewise an old one:
  *   added   = sum over i of  kept(1..i-1) x added(i)   x now(i+1..n)
  *   removed = sum over i of  kept(1..i-1) x removed(i) x before(i+1..n)
+ * The inputs that did not change are factored out of that sum, and so are read once.
  */
 
+import { present } from '../../../parser/error.ts';
 import { type Steps, stage } from '../../steps.ts';
-import type { RelOf } from '../algebra.ts';
-import { before, type Delta, type Operator, type RefreshRun, unionAll } from '../operator.ts';
+import { columnsOf, type Rel, type RelOf, readsOnly } from '../algebra.ts';
+import { equates } from '../build.ts';
+import {
+  before,
+  type Delta,
+  hasChanged,
+  mapDelta,
+  type Operator,
+  type RefreshRun,
+  SIGN,
+  signedRows,
+  unchanged,
+  unionAll,
+} from '../operator.ts';
 import { nodeSql } from '../sql.ts';
 
 /** DuckDB takes a scan of the feed for a fifth of its table. It knows a staged change's size, and starts the join there. */
 export function* staged(delta: Delta, run: RefreshRun): Steps<Delta> {
-  function* part(rows: string | undefined): Steps<string | undefined> {
-    const table = rows === undefined ? undefined : yield* stage(run.tempName, rows);
-    return table?.rows ? `FROM ${table.name}` : undefined;
+  const { now, added, removed } = delta;
+  const rows = added && removed ? signedRows(delta) : (added ?? removed);
+  const table = rows === undefined ? undefined : yield* stage(run.tempName, rows);
+  if (!table?.rows) return unchanged(now);
+  const all = `FROM ${table.name}`;
+  if (!added || !removed) return { now, kept: delta.kept, added: added && all, removed: removed && all };
+  const part = (sign: number): string => `SELECT * EXCLUDE (${SIGN}) ${all} WHERE ${SIGN} = ${sign}`;
+  return { now, kept: delta.kept, added: part(1), removed: part(-1), signed: all };
+}
+
+function joinDeltas(rel: RelOf<'join'>, deltas: readonly Delta[]): Delta {
+  const terms = (part: 'added' | 'removed', whole: (delta: Delta) => string): string | undefined =>
+    unionAll(
+      deltas.map(
+        ({ [part]: rows }, i) =>
+          rows &&
+          nodeSql(
+            rel,
+            deltas.map((delta, j) => (j < i ? delta.kept : j > i ? whole(delta) : rows)),
+          ),
+      ),
+    );
+  return {
+    now: nodeSql(
+      rel,
+      deltas.map((delta) => delta.now),
+    ),
+    kept: nodeSql(
+      rel,
+      deltas.map((delta) => delta.kept),
+    ),
+    added: terms('added', (delta) => delta.now),
+    removed: terms('removed', before),
+  };
+}
+
+/** Whether equalities tie some inputs together, so that joining them before the others makes no cross product. */
+function areLinked({ conditions }: RelOf<'join'>, [first, ...others]: readonly Rel[]): boolean {
+  const reached = [...columnsOf(present(first))];
+  for (;;) {
+    const next = others.findIndex((input) => conditions.some((each) => equates(each, reached, columnsOf(input))));
+    if (next < 0) return others.length === 0;
+    reached.push(...others.splice(next, 1).flatMap(columnsOf));
   }
-  const [added, removed] = [yield* part(delta.added), yield* part(delta.removed)];
-  return { now: delta.now, kept: added ? delta.kept : delta.now, added, removed };
 }
 
 export function joinOperator(rel: RelOf<'join'>, inputs: readonly Operator[]): Operator {
-  const join = (sides: readonly string[]): string => nodeSql(rel, sides);
+  function* delta(changes: readonly Delta[], run: RefreshRun): Steps<Delta> {
+    const deltas: Delta[] = [];
+    for (const change of changes) deltas.push(yield* staged(change, run));
+    const whole = joinDeltas(rel, deltas);
+    const [moving, still] = [deltas.filter(hasChanged), deltas.filter((each) => !hasChanged(each))];
+    const movers = rel.inputs.filter((_, i) => hasChanged(present(deltas[i])));
+    if (moving.length === 0 || still.length === 0 || !areLinked(rel, movers)) return whole;
+
+    const among = rel.conditions.filter((each) => moving.length > 1 && readsOnly(each, movers.flatMap(columnsOf)));
+    const core =
+      moving.length > 1 ? yield* staged(joinDeltas({ ...rel, conditions: among }, moving), run) : present(moving[0]);
+    const rest = { ...rel, conditions: rel.conditions.filter((each) => !among.includes(each)) };
+    const joined = mapDelta(core, (rows, isSigned) => {
+      const names = [...columnsOf(rel), ...(isSigned ? [SIGN] : [])];
+      return `SELECT ${names.join(', ')} ${nodeSql(rest, [rows, ...still.map((each) => each.now)])}`;
+    });
+    return { ...joined, now: whole.now, kept: hasChanged(core) ? whole.kept : whole.now };
+  }
+
   return {
     strategy: "inner join: join each input's changes to the other inputs",
     inputs,
-    rows: join,
-    *delta(changes, run) {
-      const deltas: Delta[] = [];
-      for (const change of changes) deltas.push(yield* staged(change, run));
-      const terms = (part: 'added' | 'removed', whole: (delta: Delta) => string): string | undefined =>
-        unionAll(
-          deltas.map(
-            ({ [part]: rows }, i) =>
-              rows && join(deltas.map((delta, j) => (j < i ? delta.kept : j > i ? whole(delta) : rows))),
-          ),
-        );
-      return {
-        now: join(deltas.map((delta) => delta.now)),
-        kept: join(deltas.map((delta) => delta.kept)),
-        added: terms('added', (delta) => delta.now),
-        removed: terms('removed', before),
-      };
-    },
+    rows: (sides) => nodeSql(rel, sides),
+    delta,
   };
 }

@@ -6,8 +6,8 @@ import { printExpr } from '../../../parser/printer.ts';
 import { mapInTurn } from '../../../parser/walk.ts';
 import { multipliesRows } from '../../functions.ts';
 import { columnsOf, type RelOf } from '../algebra.ts';
-import { inlined, project } from '../build.ts';
-import { type Delta, mapDelta, type Operator, type Planning, unchanged, unionAll } from '../operator.ts';
+import { inlined, passed, project } from '../build.ts';
+import { mapDelta, type Operator, type Planning, SIGN, unchanged, unionAll } from '../operator.ts';
 import { nodeSql } from '../sql.ts';
 
 export function constantOperator(rel: RelOf<'values' | 'function'>): Operator {
@@ -16,13 +16,14 @@ export function constantOperator(rel: RelOf<'values' | 'function'>): Operator {
 }
 
 export function rowByRowOperator(rel: RelOf<'filter' | 'project'>, input: Operator): Operator {
+  const withSign = rel.kind === 'filter' ? rel : { ...rel, outputs: [...rel.outputs, ...passed([SIGN])] };
   return {
     strategy: `${rel.kind}: apply to the changed rows`,
     inputs: [input],
     rows: (inputs) => nodeSql(rel, inputs),
     delta([change]) {
       const input = present(change);
-      const delta = mapDelta(input, (rows) => nodeSql(rel, [rows]));
+      const delta = mapDelta(input, (rows, isSigned) => nodeSql(isSigned ? withSign : rel, [rows]));
       if (rel.kind === 'filter' || rel.outputs.some(({ expr }) => multipliesRows(expr))) return delta;
       return {
         ...delta,
@@ -51,7 +52,7 @@ export async function unionOperator(rel: RelOf<'union'>, planning: Planning): Pr
     inputs,
     rows: (rows) => nodeSql(rel, rows),
     delta(deltas) {
-      const part = (name: Exclude<keyof Delta, 'nowWhere'>): string | undefined =>
+      const part = (name: 'now' | 'kept' | 'added' | 'removed'): string | undefined =>
         unionAll(deltas.map((delta) => delta[name]));
       return { now: present(part('now')), kept: present(part('kept')), added: part('added'), removed: part('removed') };
     },

@@ -3,13 +3,18 @@
  *   new = top(stored + added)
  * except in a partition that lost a stored row, which is read again from the input.
  */
-import { present } from '../../../parser/error.ts';
 import { type Steps, stage } from '../../steps.ts';
 import { columnsOf, type RelOf } from '../algebra.ts';
 import { gather, measuredKeys } from '../keys.ts';
-import { type Delta, type Operator, type Planning, type RefreshRun, unchanged, unionAll } from '../operator.ts';
-
-import { replaceKeys, stateRows } from '../state.ts';
+import {
+  type Delta,
+  type Held,
+  type Operator,
+  type Planning,
+  type RefreshRun,
+  type Replacement,
+  unionAll,
+} from '../operator.ts';
 import { partitionedState } from './window.ts';
 
 export async function topOperator(rel: RelOf<'top'>, planning: Planning): Promise<Operator> {
@@ -19,22 +24,20 @@ export async function topOperator(rel: RelOf<'top'>, planning: Planning): Promis
   const same = (names: readonly string[]): string =>
     names.map((name) => `mine.${name} IS NOT DISTINCT FROM other.${name}`).join(' AND ') || 'true';
 
-  function* delta([change]: readonly Delta[], run: RefreshRun): Steps<Delta> {
-    const input = present(change);
+  function* replacement(input: Delta, held: Held, run: RefreshRun): Steps<Replacement | undefined> {
     const { added, removed } = input;
     const losses =
       removed &&
       (yield* stage(
         run.tempName,
-        `SELECT ${list} FROM ${state.table} AS mine SEMI JOIN (${removed}) AS other ON ${same(columns)}`,
+        `SELECT ${list} FROM ${held.rows} AS mine SEMI JOIN (${removed}) AS other ON ${same(columns)}`,
       ));
     const lost = losses && losses.rows > 0 ? losses.name : undefined;
     const rescan = lost && (yield* measuredKeys(lost, state.keys));
     // The lost rows go in only to name their partitions.
     const touching = unionAll([added, lost && `FROM ${lost}`]);
-    const touched =
-      touching && (yield* gather(touching, state.keys, { inline: run.isSmall(state.table), distinct: false }, run));
-    if (!touched) return unchanged(stateRows(state));
+    const touched = touching && (yield* gather(touching, state.keys, { inline: held.isSmall, distinct: false }, run));
+    if (!touched) return undefined;
     const fresh = (old: string): string => {
       const merged = `SELECT ${list} FROM ${old} UNION ALL FROM ${touched.name}`;
       return state.fill(
@@ -43,14 +46,13 @@ export async function topOperator(rel: RelOf<'top'>, planning: Planning): Promis
           : merged,
       );
     };
-    return (yield* replaceKeys(state, touched, run, fresh)).delta;
+    return { change: touched, fresh };
   }
 
   return {
     strategy: `top ${rel.limit}${rel.keys.length > 0 ? ' of each partition' : ''}: merge added rows with the stored ones; rescan where a stored row went`,
     inputs: [input],
     state,
-
-    delta,
+    replacement,
   };
 }

@@ -1,5 +1,4 @@
 /** Window functions. The rows are stored, and each partition that the change touches is computed again. */
-import { present } from '../../../parser/error.ts';
 import { columnsOf, type RelOf } from '../algebra.ts';
 import type { Operator, Planning, State } from '../operator.ts';
 import { nodeSql } from '../sql.ts';
@@ -11,7 +10,7 @@ export async function partitionedState(rel: RelOf<'window' | 'top'>, planning: P
     table: planning.newStateTable(),
     keys: await planning.typesOf(rel.input, rel.keys),
     fill: (input) => nodeSql(rel, [input]),
-    read: (table) => `SELECT ${columnsOf(rel).join(', ')} FROM ${table}`,
+    results: columnsOf(rel).map((name) => ({ name, sql: name })),
   };
 }
 
@@ -21,7 +20,6 @@ export async function windowOperator(rel: RelOf<'window'>, planning: Planning): 
     strategy: `window: recompute ${rel.keys.length > 0 ? 'the changed partitions' : 'its one partition'}`,
     inputs: [input],
     state,
-
-    delta: ([delta], run) => recomputeKeys(state, present(delta), run),
+    replacement: (delta, _, run) => recomputeKeys(state, delta, run),
   };
 }
