@@ -17,6 +17,14 @@ function isInstalled() {
   });
 }
 
+// To prepare a git dependency, npm runs "npm install" in a temporary clone and passes "global" on to it. That puts a link
+// to the clone where the package is being unpacked, which nothing here can undo safely.
+const { _PACOTE_NO_PREPARE_: gitSource, npm_config_global: isGlobal, npm_config_install_links: copies } = process.env;
+if (gitSource && isGlobal === 'true' && copies !== 'true') {
+  console.error('To install Penstock globally from git, run: npm install -g --install-links <git URL>');
+  process.exit(1);
+}
+
 if (!isInstalled()) {
   // When npm prepares a git dependency for a global install, it passes "global" and its prefix on to this script.
   const env = Object.fromEntries(
