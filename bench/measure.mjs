@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { DuckDBInstance } from '@duckdb/node-api';
 import { tempFolder } from '../tests/support/processes.mjs';
@@ -8,8 +9,18 @@ export async function timed(work) {
   return performance.now() - start;
 }
 
+export function percentile(values, share) {
+  return values.toSorted((a, b) => a - b)[Math.floor(values.length * share)];
+}
+
 export function median(values) {
-  return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
+  return percentile(values, 0.5);
+}
+
+export function residentMb(child, field = 'VmRSS') {
+  return (
+    Number(new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${child.process.pid}/status`, 'utf8'))[1]) / 1024
+  );
 }
 
 /** A DuckDB file with its default settings. `run` executes a statement to its end and drops the result. */
@@ -25,11 +36,11 @@ export async function bareDuckDb() {
   };
 }
 
-/** Prints a measured ratio beside its target, which is a floor unless `atMost` is given. */
+/** Prints a measured ratio beside its target, if it has one. */
 export function report(name, { ratio, atLeast, atMost, detail }) {
   const met = atMost === undefined ? ratio >= atLeast : ratio <= atMost;
-  const target = atMost === undefined ? `>= ${atLeast}` : `<= ${atMost}`;
+  const target = atMost !== undefined ? `<= ${atMost}` : atLeast !== undefined ? `>= ${atLeast}` : '';
   console.log(
-    `${name.padEnd(52)} ${ratio.toFixed(2).padStart(7)}x  ${target.padEnd(7)} ${met ? 'met   ' : 'MISSED'}  ${detail}`,
+    `${name.padEnd(52)} ${ratio.toFixed(2).padStart(7)}x  ${target.padEnd(7)} ${(!target ? '' : met ? 'met' : 'MISSED').padEnd(6)}  ${detail}`,
   );
 }

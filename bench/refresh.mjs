@@ -1,5 +1,6 @@
 // REFRESH through the wire, against recomputing the query in bare DuckDB on the same rows.
 import { startPenstock } from '../tests/support/penstock.mjs';
+import { startPostgres } from '../tests/support/services.mjs';
 import { TPCH_QUERIES, tpchData } from '../tests/support/tpch.mjs';
 import { appended, checkRefreshed, events, QUERIES, rounds, scattered, USERS } from './events.mjs';
 import { bareDuckDb, report } from './measure.mjs';
@@ -46,6 +47,36 @@ export async function refresh() {
   }
   for (const name of NAMES) await checkRefreshed(db, name, QUERIES[name]);
   bare.close();
+}
+
+/** PostgreSQL gets the same rows, through a file. It recomputes everything, so the kind of change does not matter to it. */
+export async function postgres() {
+  const [{ db, refreshes }, bare, peer] = [await withDynamicTables(ROWS), await bareDuckDb(), await startPostgres()];
+  const other = await peer.connect();
+  await other.query(`CREATE TABLE events (event_id bigint, user_id bigint, event_type text, page int, amount int, ts timestamp);
+    CREATE TABLE users (user_id bigint, country text); SET work_mem = '256MB'`);
+  for (const [table, query] of [
+    ['events', events(0, ROWS)],
+    ['users', USERS],
+  ]) {
+    await bare.run(`COPY (${query}) TO '${peer.folder}/${table}.csv' (HEADER false)`);
+    await other.query(`COPY ${table} FROM '${peer.folder}/${table}.csv' CSV`);
+  }
+  await other.query('VACUUM ANALYZE');
+  for (const name of NAMES) await other.query(`CREATE MATERIALIZED VIEW ${name} AS ${QUERIES[name]} WITH NO DATA`);
+  const ours = await rounds(9, (round) => db.query(appended(ROWS, round)), refreshes);
+  const theirs = await rounds(
+    3,
+    () => {},
+    NAMES.map((name) => () => other.query(`REFRESH MATERIALIZED VIEW ${name}`)),
+  );
+  for (const [i, name] of NAMES.entries())
+    report(`${name}, 10k appended, against PostgreSQL`, {
+      ratio: theirs[i] / ours[i],
+      detail: `${ms(ours[i])} against ${ms(theirs[i])}`,
+    });
+  bare.close();
+  await peer.stop();
 }
 
 export async function scale() {
@@ -104,6 +135,8 @@ export async function auto() {
       db.query(
         `UPDATE events SET amount = amount + 1, user_id = (user_id + 1) % 200000 WHERE event_id % ${step} = ${round % step}`,
       );
+    // AUTO learns from its own times, so the first rounds of each size are not counted.
+    await rounds(3, change, works);
     const times = await rounds(5, change, works);
     const cases = NAMES.map((name, i) => ({
       name,

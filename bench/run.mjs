@@ -2,9 +2,10 @@
 import { cpus } from 'node:os';
 import { cleanUp } from '../tests/support/processes.mjs';
 import { kafka } from './kafka.mjs';
-import { auto, refresh, scale, tpch } from './refresh.mjs';
+import { idle, lag } from './lag.mjs';
+import { auto, postgres, refresh, scale, tpch } from './refresh.mjs';
 
-const BENCHMARKS = { refresh, tpch, auto, scale, kafka };
+const BENCHMARKS = { refresh, postgres, tpch, auto, scale, lag, idle, kafka };
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name));
 if (unknown) {

@@ -177,9 +177,11 @@ export interface Costs {
   readonly sourceRows: number;
   /** Whether `full` is the time of the query alone. If not, it includes building the state. */
   readonly plain: boolean;
-  /** For each changed row, in the last incremental refresh that was large enough to tell. */
-  readonly perRow?: number;
-  /** Set for good once a small change has been slow under the light plan. */
+  /** The last two incremental refreshes: how many source rows had changed, and the time. */
+  readonly recent?: readonly { readonly rows: number; readonly took: number }[];
+  /** How many FULL refreshes have followed them. */
+  readonly fullSince?: number;
+  /** Set for good once small changes have been slow under the light plan. */
   readonly outgrewLight?: boolean;
 }
 

@@ -1,41 +1,78 @@
-/** AUTO's choice between the two modes, from the size of the change and the times that this table has taken. */
+/**
+ * AUTO's choice between the two modes, from the size of the change and the times that this table has taken. Each
+ * estimate errs on the hopeful side, so that a mode which might be the quicker is tried, and so measured.
+ */
 import type { Costs } from '../../storage/objects.ts';
 
-/** Below this many changed rows, fixed costs swamp any measurement, and incremental is never much the slower. */
-export const SMALL_CHANGE = 50_000;
-/** Until measured: the query alone takes this share of a refresh that also builds state. */
-const PLAIN_SHARE = 0.5;
-/** Until measured: a changed row costs this many times what an unchanged one costs a FULL refresh. */
-const ROW_PENALTY = 3;
+/** Below this many rows, fixed costs swamp any measurement. */
+export const FEW_ROWS = 50_000;
+/** A refresh of few rows that takes less than this is left as it is. */
+const QUICK_MS = 100;
+/** Until measured: the query alone takes this share of a refresh that also builds state tables. */
+const PLAIN_SHARE = 0.33;
+/** After this many FULL refreshes in a row, what incremental ones took is forgotten. */
+const RETRY_AFTER = 50;
+/** The light plan is given up when small changes take this long, on sources large enough for that to be why. */
+const LIGHT_LIMIT = { leastMs: 60, mostMs: 150, shareOfFull: 0.15, sourceRows: 1_000_000 };
 
-/** The light plan is given up when a small change takes this long, on sources large enough for that to be why. */
-export const LIGHT_LIMIT = { milliseconds: 150, sourceRows: 1_000_000 };
-
-function plainTime({ full, plain }: Costs): number {
-  return plain ? full : full * PLAIN_SHARE;
+/** Undefined if it was measured on a much smaller table, where it was mostly fixed cost. */
+function fullTime(costs: Costs, sourceRows: number): number | undefined {
+  if (costs.sourceRows < Math.max(FEW_ROWS, sourceRows / 10)) return undefined;
+  return (costs.full * (costs.plain ? 1 : PLAIN_SHARE) * sourceRows) / costs.sourceRows;
 }
 
-/** Why a FULL refresh should be quicker, if it should. `sourceRows` is how many rows the sources hold now. */
-export function whyFullIsQuicker(
+/** The lesser of two estimates, as one slow refresh may have been the machine's fault. */
+function incrementalTime({ recent = [] }: Costs, changedRows: number): number | undefined {
+  const estimates = recent.map(({ rows, took }) => {
+    const growth = (changedRows + FEW_ROWS) / (rows + FEW_ROWS);
+    return took * Math.min(growth, Math.sqrt(growth));
+  });
+  return estimates.length > 1 ? Math.min(...estimates) : undefined;
+}
+
+/** Why a FULL refresh should be quicker, if it should. The sources' rows are counted only if that matters. */
+export async function whyFullIsQuicker(
   costs: Costs | undefined,
   changedRows: number,
-  sourceRows: number,
-): string | undefined {
-  if (!costs) return undefined;
-  // Times taken on a much smaller table were mostly fixed cost, and say nothing of this one.
-  const isStale = costs.sourceRows < Math.max(SMALL_CHANGE, sourceRows / 10);
-  const fullPerRow = plainTime(costs) / Math.max(1, costs.sourceRows);
-  const penalty = isStale || costs.perRow === undefined ? ROW_PENALTY : costs.perRow / fullPerRow;
-  return changedRows * penalty > sourceRows
-    ? `${changedRows} source rows changed, beside ${sourceRows} in all, so recomputing is quicker`
+  countSources: () => Promise<number>,
+): Promise<string | undefined> {
+  const incremental = costs && incrementalTime(costs, changedRows);
+  if (!costs || (changedRows < FEW_ROWS && (incremental ?? 0) < QUICK_MS)) return undefined;
+  const sourceRows = await countSources();
+  const full = fullTime(costs, sourceRows);
+  if (changedRows >= Math.max(FEW_ROWS, sourceRows) && !costs.recent?.some(({ rows }) => rows * 2 > changedRows))
+    return `${changedRows} source rows changed, beside ${sourceRows} in all, so recomputing is quicker`;
+  return full !== undefined && incremental !== undefined && incremental > full * 1.1
+    ? `recomputing takes about ${Math.round(full)} ms, and applying ${changedRows} changed rows about ${Math.round(incremental)} ms`
     : undefined;
 }
 
 export function afterFull(costs: Costs | undefined, took: number, sourceRows: number, plain: boolean): Costs {
+  const fullSince = (costs?.fullSince ?? 0) + 1;
   const stillHolds = costs?.plain && !plain && costs.sourceRows * 2 > sourceRows;
-  return stillHolds ? costs : { ...costs, full: Math.round(took), sourceRows, plain };
+  return {
+    ...(stillHolds ? costs : { ...costs, full: Math.round(took), sourceRows, plain }),
+    ...(fullSince < RETRY_AFTER ? { fullSince } : { fullSince: undefined, recent: undefined }),
+  };
 }
 
-export function afterIncremental(costs: Costs | undefined, took: number, changedRows: number): Costs | undefined {
-  return costs && changedRows >= SMALL_CHANGE ? { ...costs, perRow: took / changedRows } : costs;
+export function afterIncremental(costs: Costs, took: number, rows: number): Costs {
+  return {
+    ...costs,
+    fullSince: undefined,
+    recent: [...(costs.recent ?? []).slice(-1), { rows, took: Math.round(took) }],
+  };
+}
+
+/** After a refresh under the light plan: gives that plan up if it has been slow twice running. */
+export async function afterLight(costs: Costs, countSources: () => Promise<number>): Promise<Costs> {
+  const { recent = [] } = costs;
+  const least =
+    recent.length > 1 && recent.every(({ rows }) => rows < FEW_ROWS) ? Math.min(...recent.map(({ took }) => took)) : 0;
+  if (least < LIGHT_LIMIT.leastMs) return costs;
+  const sourceRows = await countSources();
+  const limit = Math.min(LIGHT_LIMIT.mostMs, (fullTime(costs, sourceRows) ?? Infinity) * LIGHT_LIMIT.shareOfFull);
+  return sourceRows >= LIGHT_LIMIT.sourceRows && least > limit
+    ? { ...costs, recent: undefined, outgrewLight: true }
+    : costs;
 }

@@ -17,7 +17,7 @@ import type { Costs, DynamicTable, FeedPosition, Stored } from '../../storage/ob
 import { type Run, recordRun } from '../../storage/runs.ts';
 import type { Transaction } from '../../storage/transaction.ts';
 import { runSteps } from '../run-steps.ts';
-import { afterFull, afterIncremental, LIGHT_LIMIT, SMALL_CHANGE, whyFullIsQuicker } from './costs.ts';
+import { afterFull, afterIncremental, afterLight, FEW_ROWS, whyFullIsQuicker } from './costs.ts';
 
 export interface RefreshRequest {
   readonly table: DynamicTable;
@@ -105,9 +105,10 @@ export async function refreshTable(
         plan.sourceIds.map((id) => liveTable({ id })),
       )
     ).reduce((sum, n) => sum + n, 0);
-  const mayChoose = possible && table.refreshMode === 'AUTO' && changedRows >= SMALL_CHANGE;
-  const quicker = mayChoose ? whyFullIsQuicker(position?.costs, changedRows, await countSources()) : undefined;
-  // A refresh that is FULL to save time builds no state. The first small change after it does.
+  const known = force ? undefined : position?.costs;
+  const quicker =
+    possible && table.refreshMode === 'AUTO' ? await whyFullIsQuicker(known, changedRows, countSources) : undefined;
+  // A refresh that is FULL to save time builds no state tables. The next incremental one must build them first.
   const incremental = quicker && (possible?.states.length || plan.volatile) ? undefined : possible;
   const whyFull = (): string | undefined => {
     if (typeof plan.incremental === 'string') return `the query uses ${plan.incremental}`;
@@ -135,15 +136,12 @@ export async function refreshTable(
   );
   const took = performance.now() - start;
   Object.assign(write, applied);
-  if (possible && (reason || changedRows >= SMALL_CHANGE)) knownSizes.delete(possible);
+  if (possible && (reason || changedRows >= FEW_ROWS)) knownSizes.delete(possible);
 
   let costs = reason
-    ? possible &&
-      afterFull(force ? undefined : position?.costs, took, await countSources(), !incremental?.states.length)
-    : afterIncremental(position?.costs, took, changedRows);
-  const wasSlow =
-    !reason && incremental !== plan.incremental && changedRows < SMALL_CHANGE && took > LIGHT_LIMIT.milliseconds;
-  if (costs && wasSlow && (await countSources()) >= LIGHT_LIMIT.sourceRows) costs = { ...costs, outgrewLight: true };
+    ? possible && afterFull(known, took, await countSources(), !incremental?.states.length)
+    : known && afterIncremental(known, took, changedRows);
+  if (costs && !reason && incremental !== plan.incremental) costs = await afterLight(costs, countSources);
   transaction.setPosition(table.id, {
     kind: 'refresh',
     sources,

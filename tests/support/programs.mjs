@@ -1,5 +1,5 @@
 // Where the outside programs that tests and benchmarks use are found.
-import { existsSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 
@@ -9,11 +9,18 @@ export const PROGRAMS = {
   kcat: { apt: 'kcat', use: 'Kafka' },
   minio: { conda: 'minio-server', use: 'S3' },
   psql: { apt: 'postgresql-client', conda: 'postgresql', use: 'psql' },
+  initdb: { apt: 'postgresql', conda: 'postgresql', use: 'PostgreSQL' },
   prlimit: { apt: 'util-linux', use: 'full-disk' },
 };
 
+/** Debian keeps PostgreSQL's server programs off the PATH. */
+const DEBIAN_POSTGRES = '/usr/lib/postgresql';
+
 export function findProgram(name) {
-  const folders = [...(process.env.PATH ?? '').split(delimiter), join(TOOLS, 'bin')];
+  const postgres = existsSync(DEBIAN_POSTGRES)
+    ? readdirSync(DEBIAN_POSTGRES).map((version) => join(DEBIAN_POSTGRES, version, 'bin'))
+    : [];
+  const folders = [...(process.env.PATH ?? '').split(delimiter), join(TOOLS, 'bin'), ...postgres];
   return folders.map((folder) => join(folder, name)).find(existsSync);
 }
 

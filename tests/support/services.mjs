@@ -1,7 +1,10 @@
-// Kafka and S3 on loopback.
+// Kafka, S3 and PostgreSQL on loopback.
 import { execFileSync } from 'node:child_process';
+import { chownSync } from 'node:fs';
+import { join } from 'node:path';
 import { CreateBucketCommand, ListObjectsV2Command, PutObjectCommand, S3Client } from '@aws-sdk/client-s3';
 import kafkajs from 'kafkajs';
+import { connect } from './penstock.mjs';
 import { freePort, launch, tempFolder, until } from './processes.mjs';
 import { findProgram } from './programs.mjs';
 
@@ -71,5 +74,31 @@ export async function startS3() {
     keys: async (Prefix) =>
       ((await client.send(new ListObjectsV2Command({ Bucket, Prefix }))).Contents ?? []).map((object) => object.Key),
     stop: () => child.stop('SIGKILL'),
+  };
+}
+
+/** PostgreSQL refuses to run as root, so under root it runs as nobody. */
+export async function startPostgres() {
+  const [folder, port] = [tempFolder(), await freePort()];
+  const as = { cwd: folder, ...(process.getuid() === 0 && { uid: 65534, gid: 65534 }) };
+  if (as.uid) chownSync(folder, as.uid, as.gid);
+  const data = join(folder, 'data');
+  execFileSync(
+    findProgram('initdb'),
+    ['-D', data, '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--locale=C', '--no-sync'],
+    as,
+  );
+  const settings = ['listen_addresses=127.0.0.1', 'unix_socket_directories=', 'TimeZone=UTC', 'shared_buffers=1GB'];
+  const child = launch(
+    findProgram('postgres'),
+    ['-D', data, '-p', String(port), ...settings.flatMap((each) => ['-c', each])],
+    as,
+  );
+  await child.prints(/ready to accept connections/);
+  return {
+    port,
+    folder,
+    connect: (options) => connect(port, { user: 'postgres', database: 'postgres', ...options }),
+    stop: () => child.stop('SIGINT'),
   };
 }
