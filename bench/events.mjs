@@ -28,12 +28,18 @@ export function scattered(rows, round, changed = CHANGED) {
     DELETE FROM events WHERE event_id % ${step} = ${2 * round + 1}`;
 }
 
-/** Makes a change and then times each piece of work, round after round. Gives the median for each. */
+/**
+ * Makes a change and then times each piece of work, round after round. Gives the median for each. The order shifts each
+ * round, or the same work would always meet the cold caches after the change, and the same one the engine's checkpoint.
+ */
 export async function rounds(count, change, works) {
   const times = works.map(() => []);
   for (let round = 0; round < count; round++) {
     await change(round);
-    for (const [i, work] of works.entries()) times[i].push(await timed(work));
+    for (const i of works.keys()) {
+      const next = (i + round) % works.length;
+      times[next].push(await timed(works[next]));
+    }
   }
   return times.map(median);
 }

@@ -7,6 +7,10 @@ import { heldBackBy, isBehind, isStale } from './staleness.ts';
 
 /** Going quiet leaves one NO_DATA line in the history, no sooner than this after the last refresh. */
 const IDLE_NOTE_MS = 1000;
+/** A refresh may take this many times as long as recent ones and still meet the lag. */
+const HEADROOM = 2;
+/** The share of a slow refresh's time that is still remembered one refresh later. */
+const MEMORY = 0.9;
 
 /** Keeps a dynamic table to its TARGET_LAG or its REFRESH clause. An idle table costs nothing. */
 export class RefreshJob implements Job {
@@ -14,6 +18,8 @@ export class RefreshJob implements Job {
   private notedIdle?: number;
   /** When it was first seen to have changes waiting. */
   private staleSince?: number;
+  /** How long the slowest of its recent refreshes took. */
+  private slowest = 0;
 
   constructor(
     private readonly store: Store,
@@ -34,9 +40,11 @@ export class RefreshJob implements Job {
     const { asOf, table } = this;
     const { schedule } = table;
     switch (schedule.kind) {
-      case 'lag':
-        // A change can come just after a refresh begins. Half the lag is for waiting, and half for the refresh itself.
-        return heldBackBy(this.store.head, table) ? undefined : Math.max(time, asOf + schedule.milliseconds / 2);
+      case 'lag': {
+        // A change can come just after a refresh begins, so waiting and the next refresh must both fit in the lag.
+        const wait = Math.min(schedule.milliseconds / 2, schedule.milliseconds - HEADROOM * this.slowest);
+        return heldBackBy(this.store.head, table) ? undefined : Math.max(time, asOf + wait);
+      }
       case 'interval': {
         const start = schedule.startAt ?? table.createdAt;
         return (
@@ -59,8 +67,9 @@ export class RefreshJob implements Job {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const { asOf } = this;
+    const [asOf, start] = [this.asOf, Date.now()];
     await this.refresher.refresh(this.table, 'SYSTEM_SCHEDULED', this.pulls, signal);
+    this.slowest = Math.max(Date.now() - start, this.slowest * MEMORY);
     this.staleSince = undefined;
     if (this.asOf === asOf) this.notedIdle = asOf;
   }

@@ -151,8 +151,14 @@ DROP TABLE k CASCADE;
 -- A dynamic table that passes on its source's primary key is netted by that key.
 CREATE TABLE stock (sku text PRIMARY KEY, n int);
 INSERT INTO stock VALUES ('a', 1), ('b', 2), ('c', 3);
+--| INSERT 3
 CREATE DYNAMIC TABLE in_stock AS SELECT n * 2 AS halves, sku FROM stock WHERE n > 0;
 CREATE TABLE STREAM stock_moves ON TABLE in_stock;
 UPDATE stock SET n = n - 1 WHERE sku < 'c';
+--| UPDATE 2
 REFRESH DYNAMIC TABLE in_stock;
 SELECT __change_type, sku, halves FROM stock_moves ORDER BY 2, 1 DESC;
+--| __change_type | sku | halves
+--| DELETE | a | 2
+--| UPDATE_BEFORE | b | 4
+--| UPDATE_AFTER | b | 2
