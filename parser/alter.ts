@@ -2,6 +2,7 @@
 import { columnName, option, optionList, trailingOptions } from './clauses.ts';
 import type { Cursor } from './cursor.ts';
 import { unsupported } from './error.ts';
+import { pipeDefinition } from './ingestion.ts';
 import type { Alteration, ObjectKind } from './statement.ts';
 import { columnDefinition } from './tables.ts';
 import { parseType, printType } from './types.ts';
@@ -46,6 +47,8 @@ export async function parseAlteration(cursor: Cursor, kind: ObjectKind): Promise
       options: cursor.parenthesized(() => ({ name: cursor.next().value.toLowerCase(), value: '', at })),
     };
   }
+  if (kind === 'pipe' && (cursor.sees('as') || cursor.sees('dedupe_lookback_period')))
+    return { kind: 'copy', ...(await pipeDefinition(cursor)) };
   const change = kind === 'table' || kind === 'dynamic table' ? await columnChange(cursor) : undefined;
   if (change) return change;
   cursor.refuse(['owner', 'refresh', 'replay', 'publish', 'as', 'set schema'], `ALTER ${kind.toUpperCase()} ... `);

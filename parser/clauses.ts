@@ -27,15 +27,21 @@ export function scalarValue(cursor: Cursor): string {
   return sign + cursor.next().value;
 }
 
-/** `name = value`, where the name may be a string and the value a list in square brackets. */
+/** `name = value`, where the name may be a string. */
 export function option(cursor: Cursor): Option {
   const at = cursor.at;
   const name = (cursor.peek()?.kind === 'string' ? cursor.string() : cursor.identifier()).toLowerCase();
   if (!cursor.acceptAny(['=', '=>']) && name !== 'comment') cursor.fail('=');
-  if (!cursor.accept('[')) return { name, value: scalarValue(cursor), at };
-  const value = cursor.list(() => cursor.string());
-  cursor.expect(']');
-  return { name, value, at };
+  return { name, value: optionValue(cursor), at };
+}
+
+/** One value, or a list of strings in either kind of brackets. */
+export function optionValue(cursor: Cursor): Option['value'] {
+  const open = cursor.acceptAny(['[', '(']);
+  if (!open) return scalarValue(cursor);
+  const values = cursor.list(() => cursor.string());
+  cursor.expect(open === '[' ? ']' : ')');
+  return values;
 }
 
 export function optionList(cursor: Cursor): Option[] {

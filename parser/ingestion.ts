@@ -1,27 +1,19 @@
-/** Connections, volumes, pipes and COPY INTO. */
-import { columnList, optionList, trailingOptions } from './clauses.ts';
+/** Connections, volumes and pipes. */
+import { optionList, scalarValue, trailingOptions } from './clauses.ts';
+import { parseCopyInto } from './copy.ts';
 import type { Cursor } from './cursor.ts';
-import { unsupported } from './error.ts';
-import type {
-  CopyInto,
-  CopySource,
-  CreateConnection,
-  CreatePipe,
-  CreateVolume,
-  Creating,
-  Option,
-} from './statement.ts';
-import { parseType, printType } from './types.ts';
+import { fileSelection, volumeReference } from './scans.ts';
+import type { CopyInto, CreateConnection, CreateVolume, Creating, Option, VolumeCommand } from './statement.ts';
 
 export function parseCreateConnection(cursor: Cursor, creating: Creating): CreateConnection {
   cursor.expect('type');
   cursor.accept('=');
-  return { kind: 'create connection', ...creating, type: cursor.identifier(), options: trailingOptions(cursor) };
+  return { kind: 'create connection', ...creating, type: scalarValue(cursor), options: trailingOptions(cursor) };
 }
 
-export function parseCreateVolume(cursor: Cursor, creating: Creating): CreateVolume {
-  cursor.expect('location');
-  const location = cursor.string();
+export function parseCreateVolume(cursor: Cursor, creating: Creating, external: boolean): CreateVolume {
+  if (external && !cursor.sees('location')) cursor.fail('LOCATION');
+  const location = cursor.accept('location') ? cursor.string() : undefined;
   const connection = cursor.accept('using connection') ? cursor.name() : undefined;
   const options = trailingOptions(cursor, () => {
     cursor.refuse(['notification']);
@@ -31,60 +23,23 @@ export function parseCreateVolume(cursor: Cursor, creating: Creating): CreateVol
   return { kind: 'create volume', ...creating, location, connection, options };
 }
 
-function copySource(cursor: Cursor): CopySource {
-  const at = cursor.at;
-  if (cursor.accept('read_kafka')) {
-    if (cursor.peek(1)?.kind !== 'string') return { kind: 'kafka', arguments: optionList(cursor) };
-    const hint = "Write READ_KAFKA(CONNECTION => 'name', TOPIC => 'name').";
-    throw unsupported('READ_KAFKA with positional arguments', { at, hint });
-  }
-  if (cursor.sees('(')) throw unsupported('COPY INTO from a SELECT', { at });
-  if (cursor.peek()?.kind === 'string')
-    throw unsupported("COPY INTO from '@source'", { at, hint: 'Write FROM VOLUME name USING format.' });
-  if (!cursor.accept('volume')) cursor.fail('VOLUME or READ_KAFKA');
-  const volume = cursor.name();
-  if (!cursor.sees('(')) return { kind: 'volume', volume };
-  const columns = cursor.parenthesized(() => ({
-    name: cursor.identifier(),
-    type: cursor.sees(',') || cursor.sees(')') ? undefined : printType(parseType(cursor)),
-  }));
-  return { kind: 'volume', volume, columns };
-}
-
-function fileSelection(cursor: Cursor, source: CopySource): CopySource {
-  if (source.kind !== 'volume') return source;
-  const clause = cursor.acceptAny(['files', 'subdirectory', 'regexp']);
-  if (!clause) return source;
-  cursor.accept('=');
-  if (clause === 'files') return { ...source, files: cursor.parenthesized(() => cursor.string()) };
-  return fileSelection(cursor, { ...source, [clause === 'regexp' ? 'pattern' : clause]: cursor.string() });
-}
-
-export function parseCopy(cursor: Cursor): CopyInto {
-  const { source: text } = cursor.fork();
-  const at = cursor.at;
-  cursor.expect('copy');
-  cursor.refuse(['overwrite', 'into volume'], 'COPY ');
-  if (!cursor.accept('into'))
-    throw unsupported('COPY FROM or TO', { at, hint: 'Load files with COPY INTO table FROM VOLUME name.' });
-  const table = cursor.name();
-  cursor.refuse(['at branch', 'partition']);
-  const columns = columnList(cursor);
-  cursor.expect('from');
-  const scanned = copySource(cursor);
-  cursor.expect('using');
-  cursor.refuse(['orc', 'bson', 'avro'], 'the format ');
-  const format = cursor.acceptAny(['csv', 'json', 'parquet']) ?? cursor.fail('CSV, JSON or PARQUET');
-  const formatOptions = cursor.accept('options') ? optionList(cursor) : [];
-  const source = fileSelection(cursor, scanned);
-  return { kind: 'copy', table, columns, source, format, formatOptions, options: trailingOptions(cursor), text };
-}
-
-export function parseCreatePipe(cursor: Cursor, creating: Creating): CreatePipe {
+/** A pipe's properties and its COPY. Dremio's properties have no equals sign. */
+export async function pipeDefinition(cursor: Cursor): Promise<{ options: Option[]; copy: CopyInto }> {
   const options = trailingOptions(cursor, () => {
-    cursor.refuse(['notification_provider', 'dedupe_lookback_period']);
-    return undefined;
+    const { at } = cursor;
+    const name = cursor.acceptAny(['dedupe_lookback_period', 'notification_provider', 'notification_queue_reference']);
+    if (!name) return undefined;
+    cursor.accept('=');
+    return [{ name, value: scalarValue(cursor), at }];
   });
   cursor.expect('as');
-  return { kind: 'create pipe', ...creating, options, copy: parseCopy(cursor) };
+  return { options, copy: await parseCopyInto(cursor) };
+}
+
+export function parseVolumeCommand(cursor: Cursor): VolumeCommand {
+  const verb = cursor.next().value === 'list' ? 'LIST' : 'REMOVE';
+  const scan = fileSelection(cursor, volumeReference(cursor));
+  if (verb === 'REMOVE' && !scan.files && !scan.folder && scan.pattern === undefined)
+    cursor.fail('FILE, SUBDIRECTORY or REGEXP');
+  return { kind: 'volume command', verb, scan };
 }

@@ -4,9 +4,9 @@ import { trailingOptions } from './clauses.ts';
 import type { Cursor } from './cursor.ts';
 import { parseCreateDynamicTable, parseCreateStream } from './derived.ts';
 import { present, SqlError, unsupported } from './error.ts';
-import { parseCreateConnection, parseCreatePipe, parseCreateVolume } from './ingestion.ts';
+import { parseCreateConnection, parseCreateVolume, pipeDefinition } from './ingestion.ts';
 import { parseExpr } from './queries.ts';
-import type { Alter, DescribeObject, Drop, ObjectKind, Statement } from './statement.ts';
+import type { Alter, DescribeObject, Drop, ObjectKind, RunPipe, Statement } from './statement.ts';
 import { parseCreateTable, parseCreateView } from './tables.ts';
 
 /** Longer spellings come first. */
@@ -50,11 +50,12 @@ function expectKind(cursor: Cursor, verb: string): ObjectKind {
 export async function parseCreate(cursor: Cursor): Promise<Statement> {
   const at = cursor.at;
   const orReplace = cursor.accept('or replace');
+  const external = cursor.sees('external');
   const kind = expectKind(cursor, 'CREATE');
   const ifNotExists = cursor.accept('if not exists');
   if (orReplace && ifNotExists)
     throw new SqlError('syntax_error', 'OR REPLACE and IF NOT EXISTS exclude each other', { at });
-  if (orReplace && !['view', 'dynamic table', 'stream', 'volume'].includes(kind)) {
+  if (orReplace && !['view', 'dynamic table', 'stream', 'volume', 'connection'].includes(kind)) {
     throw unsupported(`CREATE OR REPLACE ${kind.toUpperCase()}`, { at });
   }
   const creating = { name: cursor.name(), ifNotExists, orReplace };
@@ -72,9 +73,9 @@ export async function parseCreate(cursor: Cursor): Promise<Statement> {
     case 'stream':
       return parseCreateStream(cursor, creating);
     case 'pipe':
-      return parseCreatePipe(cursor, creating);
+      return { kind: 'create pipe', ...creating, ...(await pipeDefinition(cursor)) };
     case 'volume':
-      return parseCreateVolume(cursor, creating);
+      return parseCreateVolume(cursor, creating, external);
     case 'connection':
       return parseCreateConnection(cursor, creating);
   }
@@ -84,26 +85,17 @@ export function parseDrop(cursor: Cursor): Drop {
   const objectKind = expectKind(cursor, 'DROP');
   const ifExists = cursor.accept('if exists');
   const names = cursor.list(() => cursor.name());
-  return {
-    kind: 'drop',
-    objectKind,
-    names,
-    ifExists,
-    cascade:
-      objectKind === 'vcluster' ? cursor.accept('force') : cursor.acceptAny(['cascade', 'restrict']) === 'cascade',
-  };
+  const behaviour = cursor.acceptAny(['cascade', 'restrict', 'force']);
+  return { kind: 'drop', objectKind, names, ifExists, cascade: behaviour === 'cascade', force: behaviour === 'force' };
 }
 
-export async function parseAlter(cursor: Cursor): Promise<Alter> {
+export async function parseAlter(cursor: Cursor): Promise<Alter | RunPipe> {
   const objectKind = expectKind(cursor, 'ALTER');
   const ifExists = cursor.accept('if exists');
-  return {
-    kind: 'alter',
-    objectKind,
-    ifExists,
-    name: cursor.name(),
-    alteration: await parseAlteration(cursor, objectKind),
-  };
+  const name = cursor.name();
+  const action = objectKind === 'pipe' && !ifExists ? cursor.acceptAny(['refresh', 'replay rejects']) : undefined;
+  if (action) return { kind: 'run pipe', name, action: action === 'refresh' ? action : 'replay' };
+  return { kind: 'alter', objectKind, ifExists, name, alteration: await parseAlteration(cursor, objectKind) };
 }
 
 /** Reads what follows SHOW, unless it is the name of a setting. */

@@ -1,8 +1,9 @@
 /** Text to statements. Only the statements named here can run; nothing else is passed to the engine. */
 import { LRUCache } from 'lru-cache';
+import { parseCopy } from './copy.ts';
 import { Cursor } from './cursor.ts';
 import { parseDml, parseTruncate, startsDml } from './dml.ts';
-import { parseCopy } from './ingestion.ts';
+import { parseVolumeCommand } from './ingestion.ts';
 import { splitStatements, tokenize } from './lexer.ts';
 import { parseAlter, parseCreate, parseDescribe, parseDrop, parseShowObjects } from './objects.ts';
 import { parseQuery } from './queries.ts';
@@ -24,7 +25,7 @@ const QUERY_STARTS = [
   'desc select',
 ];
 const MISSING =
-  'explain savepoint release prepare execute deallocate declare fetch close discard grant revoke comment listen unlisten notify lock vacuum analyze optimize restore undrop use call do attach detach install load pragma export import checkpoint'.split(
+  'put get explain savepoint release prepare execute deallocate declare fetch close discard grant revoke comment listen unlisten notify lock vacuum analyze optimize restore undrop use call do attach detach install load pragma export import checkpoint'.split(
     ' ',
   );
 
@@ -39,6 +40,8 @@ async function parseStatement(cursor: Cursor): Promise<Statement> {
   if (QUERY_STARTS.some((start) => cursor.sees(start)))
     return { kind: 'query', query: await parseQuery(cursor.rest()) };
   if (cursor.sees('copy')) return parseCopy(cursor);
+  if (cursor.sees('list') || cursor.sees('remove')) return parseVolumeCommand(cursor);
+  if (cursor.accept('trigger pipe')) return { kind: 'run pipe', name: cursor.name(), action: 'refresh' };
   if (cursor.accept('create')) return parseCreate(cursor);
   if (cursor.accept('drop')) return parseDrop(cursor);
   if (cursor.accept('alter')) return parseAlter(cursor);
@@ -80,10 +83,11 @@ export async function parseScript(text: string): Promise<Script> {
     cursor.expectEnd();
     return statement;
   });
-  const parameterCount = tokens.reduce(
-    (most, t) => (t.kind === 'parameter' ? Math.max(most, Number(t.value.slice(1))) : most),
-    0,
-  );
+  // In the query of a COPY INTO, `$1` is a file's first column.
+  const isCopy = statements.some(({ kind }) => kind === 'copy' || kind === 'create pipe' || kind === 'alter');
+  const parameterCount = isCopy
+    ? 0
+    : tokens.reduce((most, t) => (t.kind === 'parameter' ? Math.max(most, Number(t.value.slice(1))) : most), 0);
   const script = { statements, parameterCount };
   parsed.set(text, script);
   return script;

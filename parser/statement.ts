@@ -80,27 +80,71 @@ export interface Merge extends Writing {
 
 export type Dml = Insert | Modify | Merge;
 
-export type CopySource =
-  | { readonly kind: 'kafka'; readonly arguments: readonly Option[] }
-  | {
-      readonly kind: 'volume';
-      readonly volume: Name;
-      /** The files' columns in order, where the statement declares them. */
-      readonly columns?: readonly { readonly name: string; readonly type?: string }[];
-      readonly files?: readonly string[];
-      readonly subdirectory?: string;
-      readonly pattern?: string;
-    };
+export type FormatName = 'csv' | 'json' | 'parquet' | 'avro' | 'raw';
+
+interface Decoding {
+  /** The input's columns in order, where the statement declares them. */
+  readonly columns?: readonly { readonly name: string; readonly type?: string }[];
+  readonly format?: FormatName;
+  readonly formatOptions: readonly Option[];
+  readonly at: number;
+}
+
+/** The arguments of the positional form are given names here. */
+export interface KafkaScan extends Decoding {
+  readonly kind: 'kafka';
+  readonly positional: boolean;
+  readonly arguments: readonly Option[];
+}
+
+export interface FileScan extends Decoding {
+  readonly kind: 'volume';
+  /** Dremio's is written '@volume/folder'. Each has its vendor's defaults. */
+  readonly dialect: 'singdata' | 'dremio';
+  readonly volume: Name;
+  readonly folder?: string;
+  readonly files?: readonly string[];
+  readonly pattern?: string;
+}
+
+/** Rows from outside the database. */
+export type Scan = KafkaScan | FileScan;
 
 export interface CopyInto {
   readonly kind: 'copy';
   readonly table: Name;
+  readonly overwrite: boolean;
+  /** Columns that take one value in every row. */
+  readonly partition: readonly Option[];
   readonly columns?: readonly ColumnName[];
-  readonly source: CopySource;
-  readonly format: 'csv' | 'json' | 'parquet';
-  readonly formatOptions: readonly Option[];
+  readonly source: Scan;
+  /** A query over `source`. */
+  readonly transform?: QueryText;
   readonly options: readonly Option[];
+  /** The user's text, without any password. */
   readonly text: string;
+}
+
+export interface Unload {
+  readonly kind: 'unload';
+  readonly volume: Name;
+  readonly folder?: string;
+  readonly query: Query;
+  readonly options: readonly Option[];
+}
+
+/** LIST and REMOVE. */
+export interface VolumeCommand {
+  readonly kind: 'volume command';
+  readonly verb: 'LIST' | 'REMOVE';
+  readonly scan: FileScan;
+}
+
+/** ALTER PIPE ... REFRESH and REPLAY REJECTS. */
+export interface RunPipe {
+  readonly kind: 'run pipe';
+  readonly name: Name;
+  readonly action: 'refresh' | 'replay';
 }
 
 export interface Creating {
@@ -128,7 +172,7 @@ export type CreateDynamicTable = Create<
 >;
 export type CreateStream = Create<'create stream', { readonly table: Name }>;
 export type CreateConnection = Create<'create connection', { readonly type: string }>;
-export type CreateVolume = Create<'create volume', { readonly location: string; readonly connection?: Name }>;
+export type CreateVolume = Create<'create volume', { readonly location?: string; readonly connection?: Name }>;
 export type CreatePipe = Create<'create pipe', { readonly copy: CopyInto }>;
 
 export interface Drop {
@@ -137,6 +181,8 @@ export interface Drop {
   readonly names: readonly Name[];
   readonly ifExists: boolean;
   readonly cascade: boolean;
+  /** Pipes that need the object stay, stopped. */
+  readonly force: boolean;
 }
 
 export type CreateCluster = Create<'create vcluster', unknown>;
@@ -153,6 +199,7 @@ export type Alteration =
   | { readonly kind: 'set' | 'unset'; readonly options: readonly Option[] }
   | { readonly kind: 'suspend' | 'resume' }
   | { readonly kind: 'rename'; readonly name: Name }
+  | { readonly kind: 'copy'; readonly copy: CopyInto; readonly options: readonly Option[] }
   | ColumnChange;
 
 export interface Alter {
@@ -203,6 +250,9 @@ export type Statement =
   | { readonly kind: 'show setting'; readonly name: string }
   | Dml
   | CopyInto
+  | Unload
+  | VolumeCommand
+  | RunPipe
   | CreateSchema
   | CreateTable
   | CreateTableAs

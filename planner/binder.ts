@@ -1,4 +1,5 @@
 /** Resolves every table name in a query, inlines views, and applies Postgres's meaning. DuckDB binds the rest. */
+
 import { crossJoin, select, text } from '../parser/build.ts';
 import { present, SqlError, unsupported } from '../parser/error.ts';
 import { printQuery } from '../parser/printer.ts';
@@ -17,9 +18,11 @@ import type {
   TableName,
   TypedColumn,
 } from '../parser/query.ts';
+import { scanOf } from '../parser/scans.ts';
 import { type Describe, functionTraits } from '../parser/scratch-database.ts';
+import type { QueryText, Scan } from '../parser/statement.ts';
 import { contains, mapChildrenAsync, mapInTurn } from '../parser/walk.ts';
-import type { Binding, Column, Stored, StoredQuery, Stream, View } from '../storage/objects.ts';
+import type { Binding, Column, Identity, Stored, StoredQuery, Stream, View } from '../storage/objects.ts';
 import { columnNameOf } from './column-names.ts';
 import { checkTableFunction, type SessionFacts, serverFunction } from './functions.ts';
 import { isReservedSchema, type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
@@ -36,7 +39,14 @@ export interface Supplied {
 export type Source =
   | { readonly kind: 'table'; readonly table: Stored; readonly columnIds: readonly number[] }
   | { readonly kind: 'stream'; readonly stream: Stream; readonly table: Stored; readonly columnIds: readonly number[] }
-  | { readonly kind: 'supplied'; readonly sql: () => string };
+  | { readonly kind: 'supplied'; readonly sql: () => string }
+  | { readonly kind: 'outside'; readonly read: OutsideRows['read'] };
+
+/** The rows of a volume or a topic. `read` fetches them, once, and gives a query of them. */
+export interface OutsideRows {
+  readonly columns: readonly TypedColumn[];
+  readonly read: () => Promise<string>;
+}
 
 export interface BindContext extends Names {
   readonly facts: SessionFacts;
@@ -45,6 +55,7 @@ export interface BindContext extends Names {
   readonly describe: Describe;
   readonly systemView?: (name: string) => Supplied | undefined;
   readonly systemFunction?: (call: Call) => Supplied | undefined;
+  readonly scan?: (scan: Scan) => Promise<OutsideRows>;
 }
 
 const ONE_COLUMN_FUNCTIONS = new Set(['generate_series', 'unnest']);
@@ -191,6 +202,8 @@ export class Binder {
         };
       }
       case 'function': {
+        const scan = scanOf(from.call);
+        if (scan) return { ...(await this.outside(scan, from.alias)), columnAliases: from.columnAliases };
         const args = await mapInTurn(from.call.args, (arg) => this.expr(arg, parent));
         const call: Call = { kind: 'call', name: from.call.name, args, argNames: from.call.argNames, at: from.call.at };
         const alias = from.alias ?? call.name;
@@ -212,6 +225,17 @@ export class Binder {
       case 'pivot':
         return this.pivot(from, parent);
     }
+  }
+
+  private async outside(scan: Scan, alias: string | undefined): Promise<Relation> {
+    const hint = 'Load it into a table with a pipe, and read that.';
+    if (!this.context.scan) throw unsupported('reading a volume or a topic in a stored query', { at: scan.at, hint });
+    const { columns, read } = await this.context.scan(scan);
+    return this.relation(
+      { kind: 'outside', read },
+      alias ?? (scan.kind === 'kafka' ? 'read_kafka' : present(scan.volume.path.at(-1))),
+      columns,
+    );
   }
 
   private async pivot(pivot: Pivot, parent: Scope): Promise<Pivot> {
@@ -289,4 +313,15 @@ export class Binder {
     this.bindings.push(binding);
     return binding;
   }
+}
+
+/** A query to keep, with what its names meant and so what it depends on. */
+export function storedQuery(
+  { text, textAt }: QueryText,
+  { bindings }: Binder,
+): { query: StoredQuery } & Pick<Identity, 'dependsOn'> {
+  return {
+    query: { text, bindings: bindings.map((binding) => ({ ...binding, at: binding.at - textAt })) },
+    dependsOn: [...new Set(bindings.map((binding) => binding.id))],
+  };
 }

@@ -41,10 +41,7 @@ export interface SessionFacts {
 
 export function checkTableFunction({ name, at }: Call): void {
   if (TABLE_FUNCTIONS.has(name)) return;
-  const hint =
-    name === 'read_kafka'
-      ? 'READ_KAFKA is read by a pipe: CREATE PIPE p AS COPY INTO t FROM READ_KAFKA(...) USING JSON.'
-      : 'Files are loaded with COPY INTO, from a volume.';
+  const hint = 'Files are read from a volume: SELECT * FROM VOLUME name USING CSV.';
   throw new SqlError('insufficient_privilege', `the table function ${name} is not available`, {
     at,
     hint: name.startsWith('read_') ? hint : undefined,

@@ -5,6 +5,8 @@ import type { Option } from '../parser/statement.ts';
 
 export interface OptionRules<Name extends string> {
   readonly known: readonly Name[];
+  /** Other names for known options. */
+  readonly aliases?: Readonly<Record<string, Name>>;
   /** Options of the vendors' that Penstock lacks. */
   readonly missing?: readonly string[];
   /** Options that only tune a vendor's cluster or file layout. */
@@ -23,6 +25,7 @@ const UNIT_MS: Readonly<Record<string, number>> = {
   hour: 3_600_000,
   d: 86_400_000,
   day: 86_400_000,
+  week: 604_800_000,
 };
 
 /** Reads '1 minute', '90s' or '1 hour 30 minutes' as milliseconds. */
@@ -42,17 +45,23 @@ export class Options<Name extends string> {
 
   constructor(
     options: readonly Option[],
-    { known, missing = [], hints = [] }: OptionRules<Name>,
+    { known, aliases = {}, missing = [], hints = [] }: OptionRules<Name>,
     notice: (message: string) => void,
   ) {
     for (const option of options) {
-      const { name, at } = option;
+      const { at } = option;
+      const name =
+        (Object.hasOwn(aliases, option.name) && known.find((each) => each === aliases[option.name])) || option.name;
       if (missing.includes(name)) throw unsupported(`the option ${name.toUpperCase()}`, { at });
       if (this.given.has(name))
         throw new SqlError('syntax_error', `the option ${name.toUpperCase()} is given twice`, { at });
       if (hints.includes(name)) notice(`${name.toUpperCase()} has no effect in Penstock`);
       else if (!known.some((each) => each === name)) {
-        const near = known.length > 0 ? closest(name, known) : '';
+        const spellings = [
+          ...known,
+          ...Object.keys(aliases).filter((alias) => known.some((each) => each === aliases[alias])),
+        ];
+        const near = known.length > 0 ? closest(name, spellings) : '';
         const hint =
           distance(name, near) <= Math.max(2, name.length / 3) && near
             ? `Did you mean ${near.toUpperCase()}?`
@@ -65,7 +74,8 @@ export class Options<Name extends string> {
 
   /** The error for a value that breaks `rule`. It never shows the value, which may be a secret. */
   invalid(name: Name, rule: string): SqlError {
-    return new SqlError('invalid_parameter_value', `${name.toUpperCase()} ${rule}`, { at: this.given.get(name)?.at });
+    const { name: written = name, at } = this.given.get(name) ?? {};
+    return new SqlError('invalid_parameter_value', `${written.toUpperCase()} ${rule}`, { at });
   }
 
   text(name: Name): string | undefined {
@@ -78,6 +88,12 @@ export class Options<Name extends string> {
     const value = this.text(name);
     if (!value) throw this.invalid(name, 'is required');
     return value;
+  }
+
+  /** One value or a list, each taken whole. */
+  values(name: Name): string[] | undefined {
+    const value = this.given.get(name)?.value;
+    return value === undefined ? undefined : [value].flat();
   }
 
   /** A list in square brackets, or one string with commas. */

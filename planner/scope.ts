@@ -63,3 +63,6 @@ export async function typeIn(
     throw error;
   }
 }
+
+/** The type of an expression in its scope, or undefined if that cannot be told. */
+export type TypeOf = (expr: Expr) => Promise<string | undefined>;

@@ -5,9 +5,8 @@ import { SqlError } from '../parser/error.ts';
 import type { Call, Expr, Subquery } from '../parser/query.ts';
 import { displayType, isExact, isInteger, maxLength, printType, readType } from '../parser/types.ts';
 import { arrayLiteral, byteaLiteral } from './literals.ts';
-
-/** The type of an expression in its scope, or undefined if that cannot be told. */
-export type TypeOf = (expr: Expr) => Promise<string | undefined>;
+import type { TypeOf } from './scope.ts';
+import { singdataFunction } from './singdata-functions.ts';
 
 type Operator = Extract<Expr, { kind: 'operator' }>;
 type Cast = Extract<Expr, { kind: 'cast' }>;
@@ -126,8 +125,7 @@ async function callMeaning(expr: Call, typeOf: TypeOf): Promise<Expr> {
   }
   if (FRACTIONAL.has(expr.name) && first && isInteger((await typeOf(first)) ?? ''))
     return cast(expr, second ? 'DECIMAL(38,0)' : 'DOUBLE');
-  if (expr.name === 'parse_json' && first) return { kind: 'cast', operand: first, type: 'JSON', orNull: true };
-  return expr;
+  return (await singdataFunction(expr, typeOf)) ?? expr;
 }
 
 /** `x = ANY('{1,2}')`, which the grammar has already turned into a subquery over unnest. */

@@ -39,14 +39,14 @@ export async function printerFor(
   transaction: Transaction,
   sources: readonly Source[],
 ): Promise<(query: Query) => string> {
-  const streams = await mapInTurn(sources, async (source) =>
-    source.kind === 'stream' ? readStream(transaction, source) : undefined,
+  const fetched = await mapInTurn(sources, async (source) =>
+    source.kind === 'stream' ? readStream(transaction, source) : source.kind === 'outside' ? source.read() : undefined,
   );
   const scan = ({ slot, columns }: Relation): string => {
     const source = present(sources[slot]);
     if (source.kind === 'table')
       return `SELECT ${columnNames(source.columnIds.map((id) => ({ id })))} FROM ${liveTable(source.table)}`;
-    return source.kind === 'supplied' ? source.sql() : (streams[slot] ?? emptyRows(columns));
+    return source.kind === 'supplied' ? source.sql() : (fetched[slot] ?? emptyRows(columns));
   };
   return (query) => printQuery(query, { scan, positions: true });
 }

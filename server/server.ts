@@ -6,9 +6,10 @@ import type { Logger } from 'pino';
 import { explain, SqlError } from '../parser/error.ts';
 import { stagingPath } from '../storage/engine.ts';
 import { Secrets } from '../storage/secrets.ts';
-import { volumeOpener } from '../storage/sources/volume.ts';
+import { Outside } from '../storage/sources/outside.ts';
 import { Store } from '../storage/store.ts';
 import { writingCommands } from './commands/dispatch.ts';
+import { ScanReader } from './ingest/scan-reader.ts';
 import { Refresher } from './refresh/refresher.ts';
 import { jobDefinitions } from './scheduler/jobs.ts';
 import { Scheduler } from './scheduler/scheduler.ts';
@@ -49,19 +50,19 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
   const dataDir = await realpath(options.dataDir);
   const store = await Store.open({ dataDir, memoryLimit: options.memoryLimit });
   try {
-    const secrets = new Secrets(dataDir);
     const access = { dataDir, roots: options.volumeRoots.map((root) => resolve(root)) };
-    const openVolume = volumeOpener(access, secrets);
+    const reader = new ScanReader(store, new Outside(access, new Secrets(dataDir)));
     const refresher = new Refresher(store);
     const scheduler = new Scheduler(
-      jobDefinitions(store, refresher, openVolume, options.maintenanceSeconds * 1000),
+      jobDefinitions(store, refresher, reader.outside, options.maintenanceSeconds * 1000),
       log,
     );
     const backend: Backend = {
       store,
       refresher,
-      runWriting: writingCommands(secrets, access, openVolume, stagingPath(dataDir), refresher),
-      jobStatus: (id) => scheduler.status(id),
+      reader,
+      scheduler,
+      runWriting: writingCommands(reader, refresher),
     };
     const verifier = options.password ? verifierFor(options.password) : undefined;
     const listener = await listen(options.host, options.port, {

@@ -24,6 +24,10 @@ export function columnById(table: Stored, id: number): Column {
   );
 }
 
+export function lastColumnId(table: Stored): number {
+  return table.lastColumnId ?? table.columns.length;
+}
+
 /** By id, the new form of each changed object, or undefined for one that is dropped. */
 export type CatalogChanges = ReadonlyMap<number, CatalogObject | undefined>;
 

@@ -31,10 +31,13 @@ export const CREATE_FORMAT = `
   CREATE TABLE ${META.commits} (version BIGINT, time TIMESTAMPTZ, write_id BIGINT, table_id BIGINT,
     operation VARCHAR, inserted BIGINT, deleted BIGINT);
   CREATE TABLE ${META.seenFiles} (pipe_id BIGINT, path VARCHAR, version VARCHAR, status VARCHAR, time TIMESTAMPTZ);
-  CREATE TABLE ${META.loads} (time TIMESTAMPTZ, table_id BIGINT, pipe_id BIGINT, url VARCHAR, size BIGINT,
-    status VARCHAR, loaded BIGINT, rejected BIGINT, error VARCHAR);
-  CREATE TABLE ${META.rejects} (time TIMESTAMPTZ, table_id BIGINT, pipe_id BIGINT, source VARCHAR,
-    kafka_partition INTEGER, kafka_offset BIGINT, record BIGINT, column_name VARCHAR, reason VARCHAR, raw BLOB);
+  CREATE TABLE ${META.loads} (time TIMESTAMPTZ, job_id VARCHAR, user_name VARCHAR, table_id BIGINT, pipe_id BIGINT,
+    location VARCHAR, path VARCHAR, size BIGINT, status VARCHAR, loaded BIGINT, rejected BIGINT, error VARCHAR,
+    notified TIMESTAMPTZ);
+  CREATE TABLE ${META.rejects} (time TIMESTAMPTZ, job_id VARCHAR, user_name VARCHAR, table_id BIGINT, pipe_id BIGINT,
+    source VARCHAR, record BIGINT, column_name VARCHAR, reason VARCHAR, raw BLOB,
+    file_skipped BOOLEAN, file_header BIGINT, file_layout VARCHAR,
+    kafka_partition INTEGER, kafka_offset BIGINT, kafka_time BIGINT, kafka_append_time BOOLEAN, kafka_key BLOB, kafka_headers BLOB);
   CREATE TABLE ${META.runs} (object_id BIGINT, run_id VARCHAR, start_time TIMESTAMPTZ, end_time TIMESTAMPTZ,
     trigger VARCHAR, mode VARCHAR, reason VARCHAR, inserted BIGINT, deleted BIGINT, error VARCHAR);
   INSERT INTO ${META.counters} VALUES ('format', ${FORMAT_VERSION}), ('write', 1), ('object', 3);
@@ -130,10 +133,11 @@ export function dropTables(table: Stored): string {
   return `DROP TABLE ${liveTable(table)}; DROP TABLE ${historyTable(table)}`;
 }
 
-/** Appends new rows. `rows` gives every column in order. `after` is how many rows this write has already inserted. */
-export function insertRows(table: Stored, writeId: number, rows: string, after = 0): string {
+/** Appends new rows. `rows` gives every column in order; or under its physical name, with an `ordinal` that differs for each row. */
+export function insertRows(table: Stored, writeId: number, rows: string, ordinal?: string): string {
+  const values = ordinal ? columnNames(table.columns) : '*';
   return `INSERT INTO ${liveTable(table)} (${imageColumns(table)})
-    SELECT *, ${writeId}, ${writeId}, ${after > 0 ? `${after} + ` : ''}row_number() OVER () FROM (${rows})`;
+    SELECT ${values}, ${writeId}, ${writeId}, ${ordinal ?? 'row_number() OVER ()'} FROM (${rows})`;
 }
 
 /** Appends new images of existing rows. `rows` gives every column in order, then the row's identity. */

@@ -1,21 +1,22 @@
-/** What a load leaves behind in the same commit as its rows: the files seen, their history, and the rejects. */
-import { quoteRow, quoteText, quoteValue } from '../parser/quote.ts';
+/** What a load leaves behind in the same commit as its rows: its files' history, and the versions that a pipe has seen. */
+import { quoteValue } from '../parser/quote.ts';
 import { META } from './layout.ts';
-import type { KafkaRecord } from './sources/topic.ts';
+import type { FileEntry } from './sources/files.ts';
 import type { Store } from './store.ts';
 import type { Transaction } from './transaction.ts';
 
 export type FileStatus = 'LOADED' | 'PARTIALLY_LOADED' | 'LOAD_FAILED' | 'DUPLICATE';
 
-export interface Origin {
+/** One COPY INTO, or one batch of a pipe. */
+export interface LoadJob {
+  readonly id: string;
+  readonly user: string;
   readonly tableId: number;
   readonly pipeId?: number;
-  /** A file's URL or a topic's name. */
-  readonly source: string;
 }
 
 export interface FileOutcome {
-  readonly size: number;
+  readonly file: FileEntry;
   readonly status: FileStatus;
   readonly loaded: number;
   readonly rejected: number;
@@ -23,62 +24,57 @@ export interface FileOutcome {
 }
 
 export interface SeenFile {
+  /** With its volume's location, so that it means the same if the pipe is pointed elsewhere. */
   readonly path: string;
   readonly version: string;
   readonly status: FileStatus;
   readonly time: number;
 }
 
-function prefix({ tableId, pipeId, source }: Origin): string {
-  return [new Date(), tableId, pipeId, source].map(quoteValue).join(', ');
+/** The first columns of a record of a load or a reject. */
+export function jobColumns({ id, user, tableId, pipeId }: LoadJob): string {
+  return [new Date(), id, user, tableId, pipeId].map(quoteValue).join(', ');
 }
 
-export function recordLoad(
+/** Fills a temporary table of text columns. A long VALUES list would take far longer to plan. */
+export async function listed(
   transaction: Transaction,
-  origin: Origin,
-  { size, status, loaded, rejected, error }: FileOutcome,
-): void {
-  transaction.defer(
-    `INSERT INTO ${META.loads} SELECT ${prefix(origin)}, ${[size, status, loaded, rejected, error].map(quoteValue).join(', ')}`,
-  );
-}
-
-/** `rejects` is a query of `record`, `column_name`, `reason` and `raw`. */
-export async function recordFileRejects(transaction: Transaction, origin: Origin, rejects: string): Promise<void> {
-  await transaction.run(
-    `INSERT INTO ${META.rejects} SELECT ${prefix(origin)}, NULL, NULL, record, column_name, reason, encode(raw) FROM (${rejects})`,
-  );
-}
-
-export function recordUnreadable(transaction: Transaction, origin: Origin, reason: string): void {
-  transaction.defer(
-    `INSERT INTO ${META.rejects} SELECT ${prefix(origin)}, NULL, NULL, NULL, NULL, ${quoteText(reason)}, NULL`,
-  );
-}
-
-/** The same for a Kafka batch, whose `record` counts from 1 in `records`. The bytes kept are the message's own. */
-export async function recordKafkaRejects(
-  transaction: Transaction,
-  origin: Origin,
-  rejects: string,
-  records: readonly KafkaRecord[],
-): Promise<void> {
-  const rejected = await transaction.rows(`SELECT record FROM (${rejects})`);
-  const messages = transaction.tempName();
-  await transaction.run(`CREATE TEMP TABLE ${messages} (record BIGINT, part INTEGER, place BIGINT, bytes BLOB)`);
-  await transaction.append(messages, (appender) => {
-    for (const row of rejected) {
-      const message = records[Number(row.record) - 1];
-      if (!message?.value) throw new Error('internal error: a reject matches no message');
-      appender.appendBigInt(BigInt(Number(row.record)));
-      appender.appendInteger(message.partition);
-      appender.appendBigInt(BigInt(message.offset));
-      appender.appendBlob(message.value);
+  columns: readonly string[],
+  rows: readonly (readonly (string | number | boolean | undefined)[])[],
+): Promise<string> {
+  const name = transaction.tempName();
+  await transaction.run(`CREATE TEMP TABLE ${name} (${columns.map((column) => `${column} VARCHAR`).join(', ')})`);
+  await transaction.append(name, (appender) => {
+    for (const row of rows) {
+      for (const value of row) {
+        if (value === undefined) appender.appendNull();
+        else appender.appendVarchar(String(value));
+      }
       appender.endRow();
     }
   });
-  await transaction.run(`INSERT INTO ${META.rejects} SELECT ${prefix(origin)}, part, place, NULL, column_name, reason, bytes
-    FROM (${rejects}) JOIN ${messages} USING (record)`);
+  return name;
+}
+
+export async function recordLoads(
+  transaction: Transaction,
+  job: LoadJob,
+  location: string,
+  outcomes: readonly FileOutcome[],
+): Promise<void> {
+  const rows = outcomes.map(({ file, status, loaded, rejected, error }) => [
+    file.path,
+    file.size,
+    status,
+    loaded,
+    rejected,
+    error,
+    file.notifiedAt && new Date(file.notifiedAt).toISOString(),
+  ]);
+  const table = await listed(transaction, ['path', 'size', 'status', 'loaded', 'rejected', 'error', 'notified'], rows);
+  await transaction.run(
+    `INSERT INTO ${META.loads} SELECT ${jobColumns(job)}, ${quoteValue(location)}, * FROM ${table}`,
+  );
 }
 
 export async function readSeenFiles(store: Store, pipeId: number): Promise<SeenFile[]> {
@@ -93,13 +89,22 @@ export async function readSeenFiles(store: Store, pipeId: number): Promise<SeenF
   }));
 }
 
-export function recordSeen(transaction: Transaction, pipeId: number, files: readonly SeenFile[]): void {
-  const rows = files.map((file) => quoteRow([pipeId, file.path, file.version, file.status, new Date(file.time)]));
-  if (rows.length > 0) transaction.defer(`INSERT INTO ${META.seenFiles} VALUES ${rows.join(', ')}`);
+export async function recordSeen(transaction: Transaction, pipeId: number, files: readonly SeenFile[]): Promise<void> {
+  const table = await listed(
+    transaction,
+    ['path', 'version', 'status', 'time'],
+    files.map((file) => [file.path, file.version, file.status, new Date(file.time).toISOString()]),
+  );
+  await transaction.run(`INSERT INTO ${META.seenFiles} SELECT ${pipeId}, * FROM ${table}`);
 }
 
-export function forgetSeen(transaction: Transaction, pipeId: number, files: readonly SeenFile[]): void {
-  const rows = files.map((file) => quoteRow([file.path, file.version])).join(', ');
-  transaction.defer(`DELETE FROM ${META.seenFiles} AS seen USING (VALUES ${rows}) AS gone(path, version)
-    WHERE pipe_id = ${pipeId} AND seen.path = gone.path AND seen.version = gone.version`);
+export async function forgetSeen(transaction: Transaction, pipeId: number, files: readonly SeenFile[]): Promise<void> {
+  const table = await listed(
+    transaction,
+    ['path', 'version'],
+    files.map((file) => [file.path, file.version]),
+  );
+  await transaction.run(
+    `DELETE FROM ${META.seenFiles} AS seen USING ${table} AS gone WHERE pipe_id = ${pipeId} AND seen.path = gone.path AND seen.version = gone.version`,
+  );
 }

@@ -51,6 +51,9 @@ export interface Table extends Identity {
   readonly retentionDays?: number;
   /** The highest column id ever used, once the columns have changed. A dropped column's id is never used again. */
   readonly lastColumnId?: number;
+  /** Whether a load adds a column for a field that has none. */
+  readonly evolves?: boolean;
+  readonly rejectRetentionDays?: number;
 }
 
 export interface View extends Identity {
@@ -87,9 +90,14 @@ export interface Stream extends Identity {
   readonly mode: 'STANDARD' | 'APPEND_ONLY';
 }
 
-export type Endpoint =
-  | { readonly type: 'KAFKA'; readonly brokers: readonly string[] }
-  | { readonly type: 'S3'; readonly url?: string; readonly region: string; readonly sealedKeys: string };
+export type Settings = Readonly<Record<string, string | undefined>>;
+
+/** How to reach an outside service. Its secret settings are kept apart, encrypted. */
+export interface Endpoint {
+  readonly type: 'KAFKA' | 'S3' | 'OSS' | 'COS';
+  readonly settings: Settings;
+  readonly sealed: string;
+}
 
 export interface Connection extends Identity {
   readonly kind: 'connection';
@@ -98,8 +106,8 @@ export interface Connection extends Identity {
 
 export interface Volume extends Identity {
   readonly kind: 'volume';
-  /** `s3://bucket/prefix/` or `file:///folder/`, ending in a slash. */
-  readonly url: string;
+  /** Such as `s3://bucket/prefix/` or `file:///folder/`, ending in a slash. A managed volume has none. */
+  readonly url?: string;
   readonly connectionId?: number;
   readonly recursive: boolean;
 }
@@ -108,37 +116,91 @@ export type EpochUnit = 's' | 'ms' | 'us' | 'ns';
 
 /** How to read the input. What is absent is detected. */
 export interface Format {
-  readonly type: 'csv' | 'json' | 'parquet';
+  /** For files, absent if each one's extension decides. */
+  readonly type?: 'csv' | 'json' | 'parquet' | 'avro' | 'raw';
+  /** For raw Kafka records: how to read `value` into JSON, if it is not to stay bytes. */
+  readonly valueType?: 'json' | 'avro';
+  /** Whose defaults apply, if not Singdata's. */
+  readonly dialect?: 'dremio';
   readonly header?: boolean;
+  readonly skipLines?: number;
   readonly separator?: string;
+  readonly lineEnd?: string;
   readonly quote?: string;
   readonly escape?: string;
-  readonly nullText?: string;
+  readonly nullTexts?: readonly string[];
+  readonly emptyIsNull?: boolean;
+  readonly trim?: boolean;
+  readonly explodeArray?: boolean;
   readonly encoding?: string;
+  readonly compression?: 'gzip' | 'zstd' | 'zlib' | 'none';
+  readonly decimalMark?: '.' | ',';
   readonly epochUnit?: EpochUnit;
+  readonly timeZone?: string;
+  /** Patterns for strptime, of which any may match. */
+  readonly dateFormat?: readonly string[];
+  readonly timeFormat?: readonly string[];
+  readonly timestampFormat?: readonly string[];
+  /** Never stated: patterns that one file's own values call for. They are tried beside the standard form. */
+  readonly evidentDates?: readonly string[];
 }
 
 export interface Load {
   readonly tableId: number;
-  /** The columns that the input fills, in order. The others take their defaults. */
-  readonly columnIds: readonly number[];
-  /** The names of the input's columns where the statement declares them, one for each of `columnIds`. */
-  readonly fields?: readonly string[];
+  /** The columns that the input fills, in order, each with the input's name for it. The others take their defaults. */
+  readonly fills: readonly { readonly id: number; readonly field: string }[];
+  /** Set when the statement lists no columns. A column with a higher id was added since, and is filled by name. */
+  readonly openAfter?: number;
+  /** By column id, the text of a value that every row takes. */
+  readonly fixed?: Readonly<Record<number, string>>;
   readonly format: Format;
+  /** A query of the input, which then has these columns. Its result fills by position. */
+  readonly transform?: { readonly query: StoredQuery; readonly columns: readonly Pick<Column, 'name' | 'type'>[] };
   readonly onError: 'abort' | 'skip_file' | 'continue';
 }
 
-export type PipeSource =
-  | { readonly kind: 'kafka'; readonly connectionId: number; readonly topic: string; readonly batchSize: number }
-  | { readonly kind: 'files'; readonly volumeId: number; readonly purge: boolean; readonly lookbackDays: number };
+export interface KafkaInput {
+  readonly kind: 'kafka';
+  /** A connection's id, or what the positional form spelled out. */
+  readonly via: number | Endpoint;
+  readonly topics: readonly string[];
+  /** The group to which offsets are mirrored. */
+  readonly groupId?: string;
+}
 
+export interface FileInput {
+  readonly kind: 'files';
+  readonly volumeId: number;
+  /** The volume's location when this was planned. */
+  readonly volumeUrl?: string;
+  /** Within the volume: empty, or ending in a slash. */
+  readonly folder: string;
+  readonly recursive: boolean;
+}
+
+export interface QueueReference {
+  readonly provider: 'AWS_SQS' | 'ALICLOUD_MNS';
+  readonly name: string;
+}
+
+export type KafkaSource = KafkaInput & { readonly batchSize: number };
+export type FileSourceSettings = FileInput & {
+  readonly purge: boolean;
+  readonly lookbackDays: number;
+  readonly queue?: QueueReference;
+  /** With a queue: the time between the listings that find what it missed. */
+  readonly listingSeconds?: number;
+};
+
+/** Its table, volume or connection may have been dropped with FORCE. `dependsOn` has only those that stand. */
 export interface Pipe extends Identity {
   readonly kind: 'pipe';
-  readonly source: PipeSource;
+  readonly source: KafkaSource | FileSourceSettings;
   readonly load: Load;
   /** The user's text of the COPY INTO. */
   readonly statement: string;
   readonly intervalSeconds?: number;
+  readonly delaySeconds?: number;
   readonly cluster: string;
   readonly paused: boolean;
 }
@@ -164,8 +226,18 @@ export interface FeedPosition {
 
 /** What a pipe has done in its life. */
 export interface Tally {
+  readonly batches: number;
   readonly loaded: number;
   readonly rejected: number;
+  readonly tombstones: number;
+  readonly filesLoaded: number;
+  readonly filesPartlyLoaded: number;
+  readonly filesSkipped: number;
+  /** How many records, or files, have been rejected since it last loaded a row, and why the latest was. */
+  readonly streak: number;
+  readonly lastReject?: string;
+  /** Fields that no column takes, with the number of records that had each. */
+  readonly unknownFields: readonly (readonly [string, number])[];
   /** When it last took anything in, in milliseconds since 1970. */
   readonly at?: number;
 }
@@ -189,12 +261,13 @@ export interface Costs {
 export type Position =
   | { readonly kind: 'stream'; readonly feed: FeedPosition }
   | {
-      readonly kind: 'kafka';
-      /** By partition, the next offset to read. A partition that is absent is read from its start. */
-      readonly offsets: Readonly<Record<number, string>>;
-      readonly tally: Tally & { readonly tombstones: number };
+      readonly kind: 'pipe';
+      readonly tally: Tally;
+      /** By `topic:partition`, the next offset to read. A partition that is absent is read from its start. */
+      readonly offsets?: Readonly<Record<string, number>>;
+      /** Likewise, the offset and time of the last record taken. By these, a topic that was made again is noticed. */
+      readonly marks?: Readonly<Record<string, readonly [offset: number, time: number]>>;
     }
-  | { readonly kind: 'files'; readonly tally: Tally }
   | {
       readonly kind: 'refresh';
       readonly sources: Readonly<Record<number, FeedPosition>>;

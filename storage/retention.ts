@@ -8,7 +8,8 @@ import { transact } from './transaction.ts';
 
 export const DEFAULT_RETENTION_DAYS = 7;
 export const DAY_MS = 86_400_000;
-/** Loads, rejects and refreshes are remembered this long, and each object's last runs up to this number. */
+export const DEFAULT_REJECT_DAYS = 30;
+/** Loads and refreshes are remembered this long, and each object's last runs up to this number. */
 const RECORD_DAYS = 7;
 const RUNS_KEPT = 1000;
 
@@ -33,11 +34,18 @@ function expiry(moment: Moment, table: Stored, now: number): string {
 }
 
 function trimRecords(moment: Moment, now: number): string {
-  const old = quoteValue(new Date(now - RECORD_DAYS * DAY_MS));
+  const daysAgo = (days: number): string => quoteValue(new Date(now - days * DAY_MS));
+  const old = daysAgo(RECORD_DAYS);
+  const own = moment.catalog
+    .all('table')
+    .flatMap(({ id, rejectRetentionDays: days }) =>
+      days === undefined ? [] : [`WHEN table_id = ${id} THEN ${daysAgo(days)}`],
+    );
+  const oldRejects = `CASE ${own.join(' ')} WHEN true THEN ${daysAgo(DEFAULT_REJECT_DAYS)} END`;
   const gone = (column: string): string => `${column} NOT IN (SELECT id FROM ${META.objects})`;
   return `DELETE FROM ${META.commits} WHERE version < ${moment.version} AND (table_id IS NULL OR ${gone('table_id')});
     DELETE FROM ${META.loads} WHERE time < ${old} OR ${gone('table_id')};
-    DELETE FROM ${META.rejects} WHERE time < ${old} OR ${gone('table_id')};
+    DELETE FROM ${META.rejects} WHERE time < ${oldRejects} OR ${gone('table_id')};
     DELETE FROM ${META.seenFiles} WHERE ${gone('pipe_id')};
     DELETE FROM ${META.runs} WHERE start_time < ${old} OR ${gone('object_id')} OR run_id IN (
       SELECT run_id FROM ${META.runs} QUALIFY row_number() OVER (PARTITION BY object_id ORDER BY start_time DESC) > ${RUNS_KEPT})`;

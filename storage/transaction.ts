@@ -52,6 +52,11 @@ export class Transaction {
     return this.snapshot !== undefined;
   }
 
+  /** Whether an error has aborted it. */
+  get failed(): boolean {
+    return this.failure !== undefined;
+  }
+
   /** The database as this transaction found it, or as it is now if the transaction has yet to begin. */
   get moment(): Moment {
     return this.snapshot ?? this.store.head;

@@ -161,7 +161,7 @@ test('a volume cannot reach outside its roots', async () => {
 test.runIf(available('minio'))(
   'keys are never shown or stored in the clear, and wrong ones show in the status',
   async () => {
-    await db.query(`CREATE STORAGE CONNECTION wrong ${s3.connection.replace(s3.secret, 'mistaken-secret')};
+    await db.query(`CREATE STORAGE CONNECTION wrong ${s3.connection.replace(s3.secret, 'mistaken-secret')} VALIDATE = false;
     CREATE TABLE denied (id int); CREATE EXTERNAL VOLUME denied LOCATION 's3://lake/denied/' USING CONNECTION wrong`);
     await pipe('denied', 'LIST', 'CSV');
     const error = await until(() => db.value("SELECT error_message FROM sys.pipes WHERE pipe_name = 'denied'"));

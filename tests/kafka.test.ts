@@ -1,8 +1,6 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { committedRecords } from '../storage/sources/kafka.ts';
-import { TopicReader } from '../storage/sources/topic.ts';
 import { startPenstock } from './support/penstock.mjs';
 import { cleanUp, freePort, until } from './support/processes.mjs';
 import { available } from './support/programs.mjs';
@@ -156,7 +154,9 @@ describe.runIf(available('kcat'))('a Kafka pipe', () => {
 
   test('waits visibly for a broker, and recovers alone', async () => {
     const port = await freePort();
-    await db.query(`CREATE STORAGE CONNECTION later TYPE KAFKA BOOTSTRAP_SERVERS = ['127.0.0.1:${port}']`);
+    await db.query(
+      `CREATE STORAGE CONNECTION later TYPE KAFKA BOOTSTRAP_SERVERS = ['127.0.0.1:${port}'] VALIDATE = false`,
+    );
     await kafka.produce('outage', [{ id: 1 }]);
     await pipe('outage', 'id int', { connection: 'later' });
     await until(async () => (await status('outage', 'pipe_status')) === 'UNHEALTHY');
@@ -181,77 +181,10 @@ describe.runIf(available('kcat'))('a Kafka pipe', () => {
     await db.query('ALTER PIPE expired RESUME');
     const error = await until(() => status('expired', 'error_message'));
     expect(error).toMatch(
-      /offsets 1 to \d+ of partition 0 expired.*ALTER PIPE public.expired SET RESET_KAFKA_GROUP_OFFSETS = 'valid'/,
+      /offsets 1 to \d+ of partition 0 of topic "expired" expired.*ALTER PIPE public.expired SET RESET_KAFKA_GROUP_OFFSETS = 'valid'/,
     );
     expect(await db.value('SELECT count(*) FROM expired')).toBe('1');
     await db.query("ALTER PIPE expired SET RESET_KAFKA_GROUP_OFFSETS = 'valid'");
     await until(async () => (await db.value('SELECT max(id) FROM expired')) === '14');
-  });
-});
-
-// The mock cluster has no transactions, compaction or new partitions, so these stop at the client's interface.
-describe('reading a topic', () => {
-  const record = (offset, producerId, more = {}) => ({
-    offset: String(offset),
-    key: null,
-    value: Buffer.from('v'),
-    batchContext: { producerId, inTransaction: producerId !== '-1', firstOffset: String(offset), lastOffsetDelta: 0 },
-    ...more,
-  });
-  const marker = (offset, producerId, type) =>
-    record(offset, producerId, { isControlRecord: true, key: Buffer.from([0, 0, 0, type]) });
-  const offsetsOf = (fetched) => fetched.records.map((each) => Number(each.offset));
-
-  test('keeps only committed records, and moves past markers', () => {
-    const messages = [
-      record(0, 'a'),
-      record(1, 'b'),
-      record(2, 'c'),
-      marker(3, 'a', 0),
-      marker(4, 'b', 0),
-      marker(5, 'c', 1),
-      record(6, 'a'),
-      marker(7, 'a', 1),
-    ];
-    const abortedTransactions = [
-      { producerId: 'b', firstOffset: '1' },
-      { producerId: 'a', firstOffset: '0' },
-    ];
-    const fetched = committedRecords(
-      { partition: 0, highWatermark: '8', lastStableOffset: '8', abortedTransactions, messages },
-      1n,
-    );
-    expect([offsetsOf(fetched), fetched.next, fetched.end]).toEqual([[2, 6], 8n, 8n]);
-  });
-
-  test('passes the gaps that compaction leaves', () => {
-    const batchContext = { producerId: '-1', inTransaction: false, firstOffset: '0', lastOffsetDelta: 9 };
-    const messages = [0, 1, 7].map((offset) => record(offset, '-1', { batchContext }));
-    const [all, rest] = [0n, 8n].map((from) => committedRecords({ partition: 0, highWatermark: '10', messages }, from));
-    expect([offsetsOf(all), all.next, offsetsOf(rest), rest.next]).toEqual([[0, 1, 7], 10n, [], 10n]);
-  });
-
-  test('starts a new partition at its first offset, and stops if the topic was made again', async () => {
-    const topic = (end) => ({
-      bounds: async () =>
-        new Map([
-          [0, { start: 0n, end }],
-          [1, { start: 3n, end: 4n }],
-        ]),
-      fetch: (offsets) =>
-        offsets.get(1) === 3n
-          ? Promise.resolve([{ partition: 1, records: [{ partition: 1, offset: '3' }], next: 4n, end: 4n }])
-          : new Promise(() => {}),
-      close: async () => {},
-    });
-    const [grown, remade] = [5n, 2n].map((end) => new TopicReader(topic(end), new Map([[0, 5n]]), 'p', () => {}));
-    await until(() => grown.hasBatch && remade.failure);
-    expect(grown.take(10).offsets).toEqual(
-      new Map([
-        [0, 5n],
-        [1, 4n],
-      ]),
-    );
-    expect(remade.failure.fields.hint).toContain("ALTER PIPE p SET RESET_KAFKA_GROUP_OFFSETS = 'earliest'");
   });
 });

@@ -1,7 +1,7 @@
 /** Strict conversions from input text. Each gives NULL for text that it cannot convert faithfully, and never fails. */
 import { quoteName, quoteText } from '../../parser/quote.ts';
-import { FREE_NUMERIC, isInteger, printType, type SqlType } from '../../parser/types.ts';
-import type { EpochUnit } from '../../storage/objects.ts';
+import { FREE_NUMERIC, isExact, isInteger, printType, readType, type SqlType } from '../../parser/types.ts';
+import type { EpochUnit, Format } from '../../storage/objects.ts';
 
 const MICROSECONDS: Readonly<Record<EpochUnit, string>> = { s: '* 1000000', ms: '* 1000', us: '', ns: '* 0.001' };
 /** With no unit given, the number of digits tells it, for the years 2001 to 2286. */
@@ -20,21 +20,60 @@ function startsWithYear(text: string): string {
   return `regexp_matches(${text}, '^\\s*(?:\\d{4,6}[-/]\\d|-?infinity)')`;
 }
 
-/** Microseconds since 1970. A zone in the text is applied; a cast to TIMESTAMP would drop it. */
-function instant(text: string, unit: EpochUnit | undefined): string {
+/** What the patterns make of the text. strptime would read 3/4/26 as a day in the year 26. */
+function patterned(text: string, patterns: readonly string[]): string {
+  const read = (some: readonly string[]): string[] =>
+    some.length > 0 ? [`try_strptime(trim(${text}), [${some.map(quoteText).join(', ')}])`] : [];
+  const [zoned, plain] = [true, false].map((wanted) => patterns.filter((pattern) => /%[zZ]/.test(pattern) === wanted));
+  const value = `coalesce(${[...read(zoned ?? []), ...read(plain ?? [])].map((each) => `CAST(${each} AS TIMESTAMPTZ)`).join(', ')})`;
+  return when(`regexp_matches(${text}, '\\d') AND ${value} >= '1000-01-01'`, value);
+}
+
+/** A moment, as a TIMESTAMPTZ. A zone in the text is applied; a cast to TIMESTAMP would drop it. */
+function instant(text: string, { epochUnit: unit, timeZone, timestampFormat, evidentDates }: Format): string {
   const units = unit ? [unit] : (Object.keys(EPOCH_DIGITS) as EpochUnit[]);
   const epochs = units.map((each) => {
     const pattern = `${unit ? '-?\\d+' : `\\d{${EPOCH_DIGITS[each]}}`}(?:\\.\\d+)?`;
     return `WHEN ${looksLike(text, pattern)} THEN TRY(make_timestamptz(CAST(trunc(CAST(${text} AS DECIMAL(28,6)) ${MICROSECONDS[each]}) AS BIGINT)))`;
   });
-  return `CASE WHEN ${startsWithYear(text)} THEN TRY_CAST(${text} AS TIMESTAMPTZ) ${epochs.join(' ')} END`;
+  const hasZone = `regexp_matches(${text}, ':\\d\\d(?:\\.\\d+)?\\s*(?:[+-]\\d|[B-OQ-Zb-oq-z]|[AaPp][^Mm])')`;
+  const local = (value: string): string =>
+    timeZone
+      ? `CASE WHEN ${hasZone} THEN ${value} ELSE timezone(${quoteText(timeZone)}, CAST(${value} AS TIMESTAMP)) END`
+      : value;
+  if (timestampFormat) return local(patterned(text, timestampFormat));
+  const otherwise = evidentDates ? ` ELSE ${local(patterned(text, evidentDates))}` : '';
+  return `CASE WHEN ${startsWithYear(text)} THEN ${local(`TRY_CAST(${text} AS TIMESTAMPTZ)`)} ${epochs.join(' ')}${otherwise} END`;
 }
 
-function scalar(text: string, type: Extract<SqlType, { kind: 'scalar' }>, unit: EpochUnit | undefined): string {
-  const name = printType(type);
+/** A number under a decimal mark, respelled in the standard way. One that the mark rules out becomes NULL. */
+function standardNumber(text: string, mark: Format['decimalMark']): string {
+  if (!mark) return text;
+  const groups = `[${mark === '.' ? ',' : '.'}' \u00a0\u202f]`;
+  const plain = `replace(regexp_replace(${text}, ${quoteText(groups)}, '', 'g'), ',', '.')`;
+  return `CASE WHEN ${looksLike(text, `[+-]?[1-9]\\d{0,2}(?:${groups}\\d{3})+(?:[${mark}]\\d*)?`)} THEN ${plain}
+    ${mark === '.' ? `ELSE ${text}` : `WHEN NOT contains(${text}, '.') THEN replace(${text}, ',', '.')`} END`;
+}
+
+function numeric(text: string, name: string): string {
   const plain = `TRY_CAST(${text} AS ${name})`;
   // A long number that ends in .0 has been through a double, and may have lost digits.
   if (isInteger(name)) return when(looksLike(text, '[+-]?(?:\\d+(?:\\.00+)?|\\d{1,15}\\.0?)'), plain);
+  if (!name.startsWith('DECIMAL'))
+    return `CASE WHEN ${looksLike(text, '(?i)[+-]?(?:inf|infinity|nan)')} THEN ${plain} ELSE nullif(nullif(${plain}, 'inf'), '-inf') END`;
+  // A declared scale asks for rounding. Plain NUMERIC does not, so digits beyond what it holds are refused.
+  if (name !== `DECIMAL(${FREE_NUMERIC.width},${FREE_NUMERIC.scale})`) return plain;
+  return when(`NOT regexp_matches(${text}, '\\.\\d{${FREE_NUMERIC.scale}}0*[1-9]\\d*\\s*$|[eE]-\\d\\d')`, plain);
+}
+
+export function isNumeric(type: string): boolean {
+  return isExact(type) || type === 'DOUBLE' || type === 'FLOAT';
+}
+
+function scalar(text: string, type: Extract<SqlType, { kind: 'scalar' }>, format: Format): string {
+  const name = printType(type);
+  const plain = `TRY_CAST(${text} AS ${name})`;
+  if (isNumeric(name)) return numeric(standardNumber(text, format.decimalMark), name);
   switch (type.name) {
     case 'VARCHAR':
       return type.modifiers[0]
@@ -43,30 +82,37 @@ function scalar(text: string, type: Extract<SqlType, { kind: 'scalar' }>, unit: 
     case 'BOOLEAN':
       return `CASE WHEN lower(trim(${text})) IN ('true', 't', 'yes', 'y', 'on', '1') THEN true
         WHEN lower(trim(${text})) IN ('false', 'f', 'no', 'n', 'off', '0') THEN false END`;
-    case 'FLOAT':
-    case 'DOUBLE':
-      return when(`isfinite(${plain}) OR ${looksLike(text, '(?i)[+-]?(?:inf|infinity|nan)')}`, plain);
-    case 'DECIMAL':
-      // A declared scale asks for rounding. Plain NUMERIC does not, so digits beyond what it holds are refused.
-      if (name !== `DECIMAL(${FREE_NUMERIC.width},${FREE_NUMERIC.scale})`) return plain;
-      return when(`NOT regexp_matches(${text}, '\\.\\d{${FREE_NUMERIC.scale}}0*[1-9]\\d*\\s*$|[eE]-\\d\\d')`, plain);
     case 'TIME':
+      if (format.timeFormat) return `CAST(CAST(${patterned(text, format.timeFormat)} AS TIMESTAMP) AS TIME)`;
       // The cast would ignore whatever follows, such as PM.
-      return when(looksLike(text, '\\d\\d?:\\d\\d(?::\\d\\d(?:\\.\\d+)?)?'), plain);
-    case 'DATE':
-      return when(startsWithYear(text), plain);
+      return `CASE WHEN ${looksLike(text, '\\d\\d?:\\d\\d(?::\\d\\d(?:\\.\\d+)?)?')} THEN ${plain}
+        ELSE CAST(try_strptime(trim(${text}), ['%I:%M %p', '%I:%M:%S %p']) AS TIME) END`;
+    case 'DATE': {
+      const patterns = format.dateFormat ?? format.evidentDates;
+      const read = patterns ? `CAST(${patterned(text, patterns)} AS DATE)` : 'NULL';
+      return format.dateFormat ? read : `CASE WHEN ${startsWithYear(text)} THEN ${plain} ELSE ${read} END`;
+    }
     case 'TIMESTAMPTZ':
-      return instant(text, unit);
+      return instant(text, format);
     case 'TIMESTAMP':
     case 'TIMESTAMP_S':
-    case 'TIMESTAMP_MS':
+    case 'TIMESTAMP_MS': {
       // Going through the count of microseconds skips the calendar. Only infinity has none.
-      return `TRY_CAST(coalesce(make_timestamp(epoch_us(${instant(text, unit)})), ${when(`ends_with(${text}, 'infinity')`, `TRY_CAST(${text} AS TIMESTAMP)`)}) AS ${name})`;
+      const general = `coalesce(make_timestamp(epoch_us(${instant(text, format)})), ${when(`ends_with(${text}, 'infinity')`, `TRY_CAST(${text} AS TIMESTAMP)`)})`;
+      const isUtc = `regexp_matches(${text}, '^\\d{4}-\\d\\d-\\d\\d[ T][\\d:.]+Z?$')`;
+      return `TRY_CAST(${format.timeZone || format.timestampFormat ? general : `CASE WHEN ${isUtc} THEN TRY_CAST(${text} AS TIMESTAMP) ELSE ${general} END`} AS ${name})`;
+    }
     case 'BLOB':
       return `CASE WHEN regexp_full_match(${text}, '\\\\x(?:[0-9a-fA-F]{2})*') THEN unhex(substr(${text}, 3)) ELSE encode(${text}) END`;
     default:
       return plain;
   }
+}
+
+/** The reverse of `convert`: a value as the text that gives it back. */
+export function asInput(value: string, type: string): string {
+  if (type === 'BLOB') return `'\\x' || lower(hex(${value}))`;
+  return `CAST(${readType(type).kind === 'scalar' ? value : `to_json(${value})`} AS VARCHAR)`;
 }
 
 /** The text of a JSON value inside another, as `convert` wants it: a string unquoted, unless JSON is the target. */
@@ -82,7 +128,7 @@ export function jsonPointer(key: string): string {
 }
 
 /** Lists, maps and structs are given as JSON. One element that does not convert spoils the whole value. */
-export function convert(text: string, type: SqlType, unit: EpochUnit | undefined, depth = 0): string {
+export function convert(text: string, type: SqlType, format: Format, depth = 0): string {
   const name = printType(type);
   const item = `item${depth}`;
   const shaped = (shape: string, faulty: string, value: string): string =>
@@ -91,13 +137,13 @@ export function convert(text: string, type: SqlType, unit: EpochUnit | undefined
       when(`NOT coalesce(${faulty}, false)`, `TRY_CAST(${value} AS ${name})`),
     );
   const part = (source: string, of: SqlType): { value: string; faulty: string } => {
-    const value = convert(source, of, unit, depth + 1);
+    const value = convert(source, of, { ...format, decimalMark: undefined }, depth + 1);
     return { value, faulty: `(${source} IS NOT NULL AND ${value} IS NULL)` };
   };
   const each = (list: string, sql: string): string => `list_transform(${list}, lambda ${item}: ${sql})`;
   switch (type.kind) {
     case 'scalar':
-      return scalar(text, type, unit);
+      return scalar(text, type, format);
     case 'list': {
       const [items, element] = [
         `json_extract(${text}, '$[*]')`,
@@ -131,11 +177,37 @@ export function convert(text: string, type: SqlType, unit: EpochUnit | undefined
 }
 
 /** Advice to add to the reason for a value that did not convert, as SQL. */
-export function adviceFor(text: string, type: string): string {
-  if (!type.startsWith('TIMESTAMP') && type !== 'DATE') return "''";
-  const epoch =
-    type === 'DATE'
-      ? ''
-      : `WHEN ${looksLike(text, '-?[\\d.]+')} THEN '; for a count since 1970, give OPTIONS (timestampUnit = ''s''), or ms, us or ns'`;
-  return `CASE WHEN ${startsWithYear(text)} THEN '' ${epoch} ELSE '; write dates year first, as in 2026-03-04' END`;
+export function adviceFor(text: string, type: string, { dialect, dateFormat, timestampFormat }: Format): string {
+  const give = (ours: string, dremio: string, value: string): string =>
+    `give ${dialect ? `(${dremio} '${value}')` : `OPTIONS (${ours} = '${value}')`}`;
+  const advice = (condition: string, words: string): string => `WHEN ${condition} THEN ${quoteText(`; ${words}`)}`;
+  const cases = [
+    advice(
+      `upper(trim(${text})) IN ('NA', 'N/A', '#N/A', 'NONE', '-')`,
+      `if that stands for NULL, give it as ${dialect ? 'NULL_IF' : 'nullValue'}`,
+    ),
+  ];
+  if (isNumeric(type))
+    cases.push(
+      advice(
+        looksLike(text, "[+-]?[\\d.' ]*[,' ][\\d.,' ]*\\d|[+-]?\\d+\\.\\d+\\.[\\d.]*"),
+        `to say which mark starts the decimals, ${give('decimalSeparator', 'DECIMAL_SEPARATOR', ',')} or '.'`,
+      ),
+    );
+  if (type === 'DATE' || type.startsWith('TIMESTAMP')) {
+    const option =
+      type === 'DATE'
+        ? give('dateFormat', 'DATE_FORMAT', 'DD/MM/YYYY')
+        : give('timestampFormat', 'TIMESTAMP_FORMAT', 'DD/MM/YYYY HH24:MI');
+    if (type === 'DATE' ? dateFormat : timestampFormat) return quoteText('; it does not match the format given');
+    if (type !== 'DATE')
+      cases.push(
+        advice(
+          looksLike(text, '-?\\d+(?:\\.\\d+)?'),
+          `for a count since 1970, ${give('timestampUnit', 'TIMESTAMP_UNIT', 's')}, or ms, us or ns`,
+        ),
+      );
+    cases.push(advice(`NOT ${startsWithYear(text)}`, `write dates year first, or ${option} or the like`));
+  }
+  return `CASE ${cases.join(' ')} ELSE '' END`;
 }

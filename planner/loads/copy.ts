@@ -1,96 +1,124 @@
-/** From the text of a COPY INTO to a load that can be run now or stored in a pipe. */
+/** From the text of a COPY INTO to a load that can be run now or stored in a pipe, and from that to its SQL. */
+import { column, text } from '../../parser/build.ts';
 import { present, SqlError, unsupported } from '../../parser/error.ts';
-import { printExpr } from '../../parser/printer.ts';
+import { emptyRows, printExpr } from '../../parser/printer.ts';
+import { parseStoredQuery } from '../../parser/queries.ts';
+import type { Query, TypedColumn } from '../../parser/query.ts';
+import { functionTraits } from '../../parser/scratch-database.ts';
 import type { CopyInto } from '../../parser/statement.ts';
 import { mapInTurn } from '../../parser/walk.ts';
-import { columnById } from '../../storage/catalog.ts';
-import type { Column, Format, Load } from '../../storage/objects.ts';
-import type { Binder } from '../binder.ts';
+import { columnById, lastColumnId } from '../../storage/catalog.ts';
+import type { Binding, Column, Format, Load, Table } from '../../storage/objects.ts';
+import { type BindContext, Binder, type Source, storedQuery } from '../binder.ts';
 import { assigned, checkDistinct, fitted, namedColumns } from '../columns.ts';
-import { type Names, resolveTarget } from '../names.ts';
+import { resolveTarget } from '../names.ts';
 import { Options } from '../options.ts';
-import type { LoadTarget } from './load.ts';
+import type { Shape } from './load.ts';
+import { PLACE, planTransform, type Transform } from './transform.ts';
 
 type Notice = (message: string) => void;
 
-const TEXT_OPTIONS = ['encoding', 'compression', 'timestampunit'] as const;
-const FORMAT_OPTIONS = {
-  csv: [...TEXT_OPTIONS, 'header', 'sep', 'delimiter', 'quote', 'escape', 'nullvalue', 'multiline'],
-  json: TEXT_OPTIONS,
-  parquet: ['timestampunit'],
-  kafka: ['timestampunit'],
-} as const;
-
-/** Reads `\t` and octal codes such as `\001`, as the vendors' strings do. */
-function control(text: string | undefined): string | undefined {
-  return text
-    ?.replace(/\\(t|[0-7]{1,3})/g, (_, code: string) => (code === 't' ? '\t' : String.fromCharCode(parseInt(code, 8))))
-    .replaceAll('\0', '');
+export interface BoundTransform extends Transform {
+  /** What the query reads: the input, in `slot`, and any tables that it looks things up in. */
+  readonly sources: readonly Source[];
+  readonly slot: number;
+  readonly input: Shape;
+  readonly outputs: readonly TypedColumn[];
 }
 
-function readFormat(copy: CopyInto, notice: Notice): Format {
-  const known = FORMAT_OPTIONS[copy.source.kind === 'kafka' ? 'kafka' : copy.format];
-  const options = new Options<(typeof FORMAT_OPTIONS.csv)[number]>(
-    copy.formatOptions,
-    { known, missing: ['linesep', 'timezone', 'explodearray'] },
-    notice,
-  );
-  const mark = (name: 'sep' | 'delimiter' | 'quote' | 'escape', least: number, most: number): string | undefined => {
-    const value = control(options.text(name));
-    const bytes = Buffer.byteLength(value ?? '');
-    if (value !== undefined && (bytes < least || bytes > most || /[\r\n]/.test(value)))
-      throw options.invalid(name, `takes ${least} to ${most} bytes, and no line break`);
-    return value;
-  };
-  const encoding = options.text('encoding');
-  try {
-    new TextDecoder(encoding);
-  } catch {
-    throw options.invalid('encoding', 'names no known encoding');
-  }
-  // Both are always on: compression is told from a file's first bytes, and a quoted field may span lines.
-  options.choice('compression', ['gzip', 'zstd', 'none']);
-  if (options.boolean('multiline') === false) notice('a quoted CSV field may always span lines');
-  const separator = mark('sep', 1, 4) ?? mark('delimiter', 1, 4);
-  const quote = mark('quote', 0, 1);
-  if (separator?.includes(quote || '"')) throw options.invalid('sep', 'cannot hold the quote character');
+export interface LoadTarget {
+  readonly table: Table;
+  readonly load: Load;
+  readonly shape: Shape;
+  readonly transform?: BoundTransform;
+}
+
+/** The shape in which a query reads its input. */
+export function inputShape(typed: readonly TypedColumn[], keepsRaw: boolean): Shape {
+  const columns = typed.map(({ name, type }, i) => ({ id: i + 1, name, type }));
+  const defaults = new Map(columns.map(({ id, type }) => [id, `CAST(NULL AS ${type})`]));
   return {
-    type: copy.format,
-    header: options.boolean('header'),
-    separator,
-    quote,
-    escape: mark('escape', 0, 1),
-    nullText: options.text('nullvalue'),
-    encoding,
-    epochUnit: options.choice('timestampunit', ['s', 'ms', 'us', 'ns']),
+    columns,
+    filled: columns,
+    names: columns.map(({ name }) => name),
+    expected: columns.length,
+    defaults,
+    keepsRaw,
   };
 }
 
-/** The input's declared columns land by position. */
-function declaredFields({ source }: CopyInto, columns: readonly Column[]): string[] | undefined {
-  if (source.kind !== 'volume' || !source.columns) return undefined;
-  checkDistinct(source.columns);
-  if (source.columns.length !== columns.length) {
-    const hint = "List the columns to fill after the table's name.";
-    throw new SqlError(
-      'syntax_error',
-      `the volume declares ${source.columns.length} columns, and ${columns.length} are to be filled`,
-      { hint, at: source.volume.at },
-    );
-  }
-  return source.columns.map(({ name }) => name);
+async function bindTransform(
+  context: BindContext,
+  query: Query,
+  columns: readonly TypedColumn[],
+  bindings?: readonly Binding[],
+): Promise<{ transform: BoundTransform; binder: Binder }> {
+  const binder = new Binder({
+    ...context,
+    systemView: undefined,
+    systemFunction: undefined,
+    // Dremio writes $1 for a file's first column.
+    parameters: columns.map(({ name }) => column(name)),
+    scan: async () => ({
+      columns: [...columns, { name: PLACE, type: 'BIGINT' }],
+      read: async () => emptyRows(columns),
+    }),
+  });
+  const bound = await binder.query(query, { bindings });
+  await binder.columnsOf(bound);
+  const { sources } = binder;
+  if (sources.some(({ kind }) => kind === 'stream')) throw unsupported('reading a stream in a COPY INTO');
+  const slot = sources.findIndex(({ kind }) => kind === 'outside');
+  const planned = planTransform(bound, slot, await functionTraits());
+  const outputs = (await binder.columnsOf(planned.query)).slice(0, -1);
+  return { binder, transform: { ...planned, sources, slot, outputs, input: inputShape(columns, true) } };
 }
 
-export function planCopy(
-  names: Names,
+/** Columns that a query gives, or that the input declares, land by position. */
+function landing(
   copy: CopyInto,
+  columns: readonly Column[],
+  given: readonly { name: string }[],
+  what: string,
+): readonly Column[] {
+  if (given.length === columns.length) return columns;
+  const named = given.flatMap(({ name }) => columns.filter((each) => each.name === name));
+  const isSubset = !copy.columns && named.length === given.length;
+  if (isSubset && (!copy.transform || named.every((each, i) => each === columns[i]))) return named;
+  throw new SqlError(
+    'syntax_error',
+    `${what} ${given.length} ${given.length === 1 ? 'column' : 'columns'}, and ${columns.length} ${columns.length === 1 ? 'is' : 'are'} to be filled`,
+    {
+      hint: "List the columns to fill after the table's name.",
+      at: copy.source.at,
+    },
+  );
+}
+
+function fixedValues(
+  table: Table,
+  { partition, columns, overwrite }: CopyInto,
+  notice: Notice,
+): Record<number, string> {
+  if (overwrite && partition.length > 0)
+    throw unsupported('COPY OVERWRITE of a PARTITION', {
+      hint: 'DELETE those rows and COPY INTO, in one transaction.',
+    });
+  checkDistinct([...partition, ...(columns ?? [])]);
+  const options = new Options(partition, { known: partition.map(({ name }) => name) }, notice);
+  return Object.fromEntries(namedColumns(table, partition).map(({ id, name }) => [id, present(options.text(name))]));
+}
+
+/** `input` has the columns that the statement's query reads, if it has one. */
+export async function planCopy(
+  context: BindContext,
+  copy: CopyInto,
+  { format, input }: { format: Format; input?: readonly TypedColumn[] },
   defaultOnError: Load['onError'],
   notice: Notice,
-): { load: Load; purge?: boolean } {
-  const table = resolveTarget(names, copy.table);
-  const columns = namedColumns(table, copy.columns);
+): Promise<{ load: Load; purge?: boolean; dependsOn: readonly number[] }> {
+  const table = resolveTarget(context, copy.table);
   const isKafka = copy.source.kind === 'kafka';
-  if (isKafka && copy.format !== 'json') throw unsupported(`READ_KAFKA ... USING ${copy.format.toUpperCase()}`);
   const options = new Options<'on_error' | 'purge'>(
     copy.options,
     { known: isKafka ? ['on_error'] : ['on_error', 'purge'] },
@@ -98,35 +126,65 @@ export function planCopy(
   );
   const onError =
     options.choice('on_error', isKafka ? ['abort', 'continue'] : ['abort', 'skip_file', 'continue']) ?? defaultOnError;
-  const fields = declaredFields(copy, columns);
-  for (const [i, { name, type }] of (copy.source.kind === 'volume' ? (copy.source.columns ?? []) : []).entries()) {
-    if (type && type !== columns[i]?.type)
-      notice(`"${name}" is read as the type of column "${columns[i]?.name}", not as the type declared`);
-  }
-  return {
-    load: {
-      tableId: table.id,
-      columnIds: columns.map((column) => column.id),
-      fields,
-      format: readFormat(copy, notice),
-      onError,
-    },
+  const fixed = fixedValues(table, copy, notice);
+  const columns = namedColumns(table, copy.columns).filter(({ id }) => !(id in fixed));
+  if (columns.length === 0) throw new SqlError('syntax_error', 'PARTITION leaves no column for the input to fill');
+  const base = { tableId: table.id, format, onError, fixed: copy.partition.length > 0 ? fixed : undefined };
+  const planned = (more: Pick<Load, 'fills' | 'openAfter' | 'transform'>, reads: readonly number[] = []) => ({
+    load: { ...base, ...more },
     purge: options.boolean('purge'),
-  };
+    dependsOn: [...new Set([table.id, ...reads])],
+  });
+  const ownNames = (some: readonly Column[]): Load['fills'] => some.map(({ id, name }) => ({ id, field: name }));
+  if (copy.transform) {
+    const { transform, binder } = await bindTransform(context, copy.transform.query, present(input));
+    const { query, dependsOn } = storedQuery(copy.transform, binder);
+    return planned(
+      {
+        fills: ownNames(landing(copy, columns, transform.outputs, 'the query gives')),
+        transform: { query, columns: present(input) },
+      },
+      dependsOn,
+    );
+  }
+  const declared = copy.source.columns;
+  if (!declared)
+    return planned({ fills: ownNames(columns), openAfter: copy.columns ? undefined : lastColumnId(table) });
+  checkDistinct(declared);
+  const fills = landing(copy, columns, declared, 'the input declares').map((each, i) => {
+    const { name, type = each.type } = present(declared[i]);
+    if (type !== each.type) notice(`"${name}" is read as the type of column "${each.name}", not as the type declared`);
+    return { id: each.id, field: name };
+  });
+  return planned({ fills });
 }
 
-export async function loadTarget(binder: Binder, load: Load): Promise<LoadTarget> {
-  const table = binder.context.catalog.get(load.tableId, 'table');
-  const columns = load.columnIds.map((id) => columnById(table, id));
-  const defaults = await mapInTurn(table.columns, async (column) =>
-    fitted(column, printExpr(await binder.expr(await assigned(column)))),
-  );
-  const names = load.fields ?? columns.map((column) => column.name);
-  return {
-    table,
-    load,
-    columns,
-    names,
-    defaults: new Map(table.columns.map((column, i) => [column.id, present(defaults[i])])),
+/** `table` may have columns that the catalog lacks as yet. */
+export async function loadTarget(binder: Binder, load: Load, table: Table): Promise<LoadTarget> {
+  const later = table.columns.filter(({ id }) => id > (load.openAfter ?? Infinity));
+  const defaults = await mapInTurn(table.columns, async (each): Promise<[number, string]> => {
+    const value = load.fixed?.[each.id];
+    return [
+      each.id,
+      fitted(each, printExpr(await binder.expr(await assigned(each, value === undefined ? undefined : text(value))))),
+    ];
+  });
+  const shape: Shape = {
+    columns: table.columns,
+    filled: [...load.fills.map(({ id }) => columnById(table, id)), ...later],
+    names: [...load.fills.map(({ field }) => field), ...later.map(({ name }) => name)],
+    expected: load.fills.length,
+    defaults: new Map(defaults),
+    // Any row may yet turn out to repeat a key.
+    keepsRaw: table.key.length > 0,
   };
+  if (!load.transform) return { table, load, shape };
+  const { query, columns } = load.transform;
+  const { transform } = await bindTransform(
+    binder.context,
+    await parseStoredQuery(query.text),
+    columns,
+    query.bindings,
+  );
+  return { table, load, shape, transform };
 }

@@ -1,147 +1,168 @@
 /**
- * The one loader. Records are converted into a temporary table, where each row is either good or carries its fault.
- * That needs no transaction. The good rows are then appended, and the others kept as rejects.
+ * The one loader's first half. Records are converted into a temporary table, where each row is either good or carries
+ * its fault. That needs no transaction.
  */
 import { present } from '../../parser/error.ts';
 import { quoteText } from '../../parser/quote.ts';
 import { displayType, readType } from '../../parser/types.ts';
-import { columnName, columnNames, insertRows, liveTable } from '../../storage/layout.ts';
-import type { Column, Load, Table } from '../../storage/objects.ts';
+import { columnName, columnNames } from '../../storage/layout.ts';
+import type { Column, Format } from '../../storage/objects.ts';
 import { type Steps, stage } from '../steps.ts';
 import { adviceFor, convert } from './conversions.ts';
-import { jsonKeysQuery, jsonRecords, RESPELLED, type Records } from './records.ts';
+import { type Field, isText, NO_ROW, type Records } from './records.ts';
 
-export interface LoadTarget {
-  readonly table: Table;
-  readonly load: Load;
-  /** The columns that the input fills, and the input's name for each. */
+/** What records are converted into: a table's columns, or those that a query reads. */
+export interface Shape {
   readonly columns: readonly Column[];
+  /** The columns that the input fills, and the input's name for each. */
+  readonly filled: readonly Column[];
   readonly names: readonly string[];
-  /** By column id, the SQL of its default. */
+  /** How many of those the input is expected to have. The rest were added to the table later. */
+  readonly expected: number;
+  /** By column id, the SQL of the value that it takes when the input gives none. */
   readonly defaults: ReadonlyMap<number, string>;
+  /** Set where a row that converts may yet be rejected. */
+  readonly keepsRaw: boolean;
 }
 
 export interface Converted {
+  /** A table of the shape's columns, `part`, `column_name`, `reason` and `raw`. */
   readonly name: string;
-  readonly rows: number;
-  /** A table of CSV lines of the wrong shape, which have no row, and the number of lines before the first row. */
   readonly malformed?: string;
-  readonly skipped?: number;
+  readonly skip: number;
+  /** Set if the table has a column `record`. A record may then have any number of rows. */
+  readonly numbered?: boolean;
+  /** By part, how many rows are good and how many records are not. */
+  readonly counts: ReadonlyMap<number, { readonly good: number; readonly bad: number }>;
+  /** The fields that no column takes, and how many records have each. */
+  readonly unknown: ReadonlyMap<string, number>;
 }
 
+/** Starts the reason for a line that is not a record, and so cannot be replayed. */
+export const MALFORMED = 'malformed CSV: ';
+/** This one leaves the rest of its file in doubt. */
+export const OPEN_QUOTE = 'a quote is never closed, so the records after it cannot be told apart';
 const SHOWN_CHARACTERS = 80;
+const MAX_UNKNOWN_FIELDS = 10_000;
+/** DuckDB cuts a malformed line short at this length. */
+const KEPT_CHARACTERS = 10_000;
+const IS_BLANK = `regexp_full_match(csv_line, '[\\s,;|]*')`;
 
-function fault(column: string, reason: string): string {
-  return `{'column_name': CAST(${column} AS VARCHAR), 'reason': ${reason}}`;
+/** A field's text once the options for blanks and NULLs are applied. */
+function prepared({ sql, form }: Field, type: string, format: Format): string {
+  if (form !== 'text' || format.type === 'parquet') return sql;
+  const text = format.trim ? `trim(${sql}, ${quoteText(' \t')})` : sql;
+  // The CSV reader has seen to unquoted NULLs. In a column of another type than text, these words can mean nothing else.
+  const stated = format.type !== 'csv' || format.dialect || format.trim ? (format.nullTexts ?? []) : [];
+  const nulls = [...stated, ...(format.emptyIsNull ? [''] : [])];
+  if (format.type === 'csv' && !isText(type))
+    return `CASE WHEN ${text} NOT IN (${[...nulls, '', ' ', 'NULL', 'null', '\\N'].map(quoteText).join(', ')}) THEN ${text} END`;
+  return nulls.reduce((value, word) => `nullif(${value}, ${quoteText(word)})`, text);
+}
+
+function malformedLines(table: string): string {
+  const [raw, isOpen] = [
+    'min(ltrim(csv_line, chr(10)))',
+    `bool_or(error_type = 'UNQUOTED VALUE' AND (length(csv_line) >= ${KEPT_CHARACTERS} OR (strlen(csv_line) - strlen(replace(csv_line, '"', ''))) % 2 = 1))`,
+  ];
+  return `SELECT CAST(file_id AS INTEGER) AS part, CAST(line AS BIGINT) AS line, ${raw} AS raw,
+      CASE WHEN bool_and(${IS_BLANK}) THEN ${NO_ROW}
+        WHEN ${isOpen} THEN '${MALFORMED}${OPEN_QUOTE}'
+        ELSE '${MALFORMED}' || max(error_message) END
+      || CASE WHEN contains(${raw}, '\\"') THEN '; if a backslash escapes quotes, give it as the escape character' ELSE '' END AS reason
+    FROM ${table} GROUP BY file_id, line`;
+}
+
+/**
+ * The converted rows that meet a condition, each with its `place` in the table and its `record`: its number in its part.
+ * Malformed lines come too, with no place.
+ */
+export function numberedRows({ name, malformed, skip, numbered }: Converted, condition: string): string {
+  const chosen = `SELECT *, rowid AS place FROM ${name} WHERE ${condition}`;
+  if (numbered) return chosen;
+  // A temporary table keeps the input's order and is never checkpointed, so its rowids count the records.
+  const rows = `SELECT * EXCLUDE (start), place - start + ${1 + skip} AS record
+    FROM (${chosen}) JOIN (SELECT part, min(rowid) AS start FROM ${name} GROUP BY part) USING (part)`;
+  if (!malformed) return rows;
+  const shifts = `SELECT part, line - lost + 1 AS reach, max(lost) AS lost
+    FROM (SELECT part, line, row_number() OVER (PARTITION BY part ORDER BY line) AS lost FROM (${malformedLines(malformed)})) GROUP BY ALL`;
+  return `SELECT kept.* REPLACE (record + coalesce(lost, 0) AS record) FROM (${rows}) AS kept ASOF LEFT JOIN (${shifts}) AS shifts ON kept.part = shifts.part AND record >= reach
+    UNION ALL BY NAME SELECT part, line AS record, raw, reason FROM (${malformedLines(malformed)}) WHERE reason <> ${NO_ROW}`;
+}
+
+function* summarize(
+  name: string,
+  { malformed, others }: Records,
+): Steps<Pick<Converted, 'counts' | 'unknown'> & { hasLines: boolean }> {
+  const lines = malformed
+    ? ` UNION ALL SELECT file_id, 0, count(*) FILTER (NOT ${IS_BLANK}), 0, count(*) FROM ${malformed} GROUP BY 1`
+    : '';
+  const rows = yield `SELECT part, sum(good) AS good, sum(bad) AS bad, sum(others) AS others, sum(lines) AS lines FROM (
+    SELECT part, count(*) - count(reason) AS good, count(nullif(reason, ${NO_ROW})) AS bad, ${others ? 'count(nullif(len(others), 0))' : '0'} AS others, 0 AS lines
+    FROM ${name} GROUP BY part${lines}) GROUP BY part`;
+  const unknown = rows.some((row) => Number(row.others) > 0)
+    ? yield `SELECT field, count(*) AS records FROM (SELECT unnest(others) AS field FROM ${name} WHERE reason IS DISTINCT FROM ${NO_ROW})
+        WHERE field IS NOT NULL AND NOT contains(field, chr(0)) GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT ${MAX_UNKNOWN_FIELDS}`
+    : [];
+  return {
+    counts: new Map(rows.map((row) => [Number(row.part), { good: Number(row.good), bad: Number(row.bad) }])),
+    unknown: new Map(unknown.map((row) => [String(row.field), Number(row.records)])),
+    hasLines: rows.some((row) => Number(row.lines) > 0),
+  };
 }
 
 export function* convertRecords(
-  { table, load, columns, defaults }: LoadTarget,
+  { columns, filled, defaults, keepsRaw }: Shape,
   records: Records,
+  format: Format,
   tempName: () => string,
 ): Steps<Converted> {
   const inputs: string[] = [];
   const values: string[] = [];
-  const checks = [`WHEN unreadable IS NOT NULL THEN ${fault('NULL', 'unreadable')}`];
-  for (const column of table.columns) {
-    const field = records.fields[columns.indexOf(column)];
-    const [input, value, name] = [`in${column.id}`, columnName(column), quoteText(column.name)];
-    const fallback = present(defaults.get(column.id));
+  const checks = [
+    { test: 'unreadable IS NOT NULL', column: records.numbered ? 'fault_column' : 'NULL', reason: 'unreadable' },
+  ];
+  for (const each of columns) {
+    const field = records.fields[filled.indexOf(each)];
+    const [input, value, column] = [`in${each.id}`, columnName(each), quoteText(each.name)];
+    const fallback = present(defaults.get(each.id));
     if (field) {
-      const converted = field.typed ? input : convert(input, readType(column.type), load.format.epochUnit);
-      inputs.push(`${field.sql} AS ${input}`);
+      const reading = field.form === 'text' ? format : { epochUnit: format.epochUnit, dialect: format.dialect };
+      const converted =
+        field.form === 'value' ? `TRY_CAST(${input} AS ${each.type})` : convert(input, readType(each.type), reading);
+      const advice = field.form === 'value' ? "''" : adviceFor(input, each.type, reading);
+      const shown = `replace(left(CAST(${input} AS VARCHAR), ${SHOWN_CHARACTERS}), chr(0), '\\0')`;
+      inputs.push(`${prepared(field, each.type, format)} AS ${input}`);
       values.push(
-        `${field.absent && column.default ? `CASE WHEN ${field.absent} THEN ${fallback} ELSE ${converted} END` : converted} AS ${value}`,
+        `${field.absent && each.default ? `CASE WHEN ${field.absent} THEN ${fallback} ELSE ${converted} END` : converted} AS ${value}`,
       );
+      if (converted !== input)
+        checks.push({
+          test: `${value} IS NULL AND ${input} IS NOT NULL`,
+          column,
+          reason: `${quoteText(`invalid input for type ${displayType(each.type)}: "`)} || ${shown} || '"' || ${advice}`,
+        });
     } else values.push(`${fallback} AS ${value}`);
-    if (field && !field.typed) {
-      const reason = `${quoteText(`invalid input for type ${displayType(column.type)}: "`)} || left(${input}, ${SHOWN_CHARACTERS}) || '"' || ${adviceFor(input, column.type)}`;
-      checks.push(`WHEN ${value} IS NULL AND ${input} IS NOT NULL THEN ${fault(name, reason)}`);
-    }
-    if (column.notNull)
-      checks.push(`WHEN ${value} IS NULL THEN ${fault(name, "'null value violates not-null constraint'")}`);
+    if (each.notNull)
+      checks.push({ test: `${value} IS NULL`, column, reason: "'null value violates not-null constraint'" });
   }
-  // Any row may yet turn out to repeat a key.
-  const raw = table.key.length > 0 ? records.raw : `CASE WHEN fault IS NOT NULL THEN ${records.raw} END`;
-  return yield* stage(
+  const byFault = (part: 'column' | 'reason'): string =>
+    `CAST(CASE WHEN fault IS NOT NULL THEN CASE fault ${checks.map((check, i) => `WHEN ${i} THEN ${check[part]}`).join(' ')} END END AS VARCHAR)`;
+  const more = [...(records.numbered ? ['record'] : []), ...(records.others ? [`${records.others} AS others`] : [])];
+  const { name } = yield* stage(
     tempName,
-    `SELECT ${columnNames(table.columns)}, fault.column_name, fault.reason, ${raw} AS raw
-     FROM (SELECT *, CASE ${checks.join(' ')} END AS fault
+    `SELECT ${[columnNames(columns), ...more].join(', ')}, CAST(part AS INTEGER) AS part, ${byFault('column')} AS column_name, ${byFault('reason')} AS reason,
+       CAST(${keepsRaw ? records.raw : `CASE WHEN fault IS NOT NULL THEN ${records.raw} END`} AS VARCHAR) AS raw
+     FROM (SELECT *, CASE ${checks.map(({ test }, i) => `WHEN ${test} THEN ${i}`).join(' ')} END AS fault
        FROM (SELECT *, ${values.join(', ')}
          FROM (SELECT *, ${[`CAST(${records.fault} AS VARCHAR) AS unreadable`, ...inputs].join(', ')} FROM (${records.query}))))`,
   );
-}
-
-/** Converts JSON records. `source` has one column, `json`. Fields are first looked for under the columns' own names. */
-export function* convertJson(target: LoadTarget, source: string, tempName: () => string): Steps<Converted> {
-  const { names, columns } = target;
-  const converted = yield* convertRecords(target, jsonRecords(source, names, names, columns), tempName);
-  const [respelled] = yield `SELECT 1 FROM ${converted.name} WHERE reason = '${RESPELLED}' LIMIT 1`;
-  if (!respelled) return converted;
-  const found = (yield jsonKeysQuery(source, names)).map((row) => String(row.key));
-  return yield* convertRecords(
-    target,
-    jsonRecords(source, [...new Set([...names, ...found])], names, columns),
-    tempName,
-  );
-}
-
-export interface Verdict {
-  readonly good: number;
-  /** Appends the good rows. `after` is how many rows the write has already inserted. */
-  readonly insert: (writeId: number, after: number) => string;
-  readonly rejected: number;
-  /** A query of `record`, `column_name`, `reason` and `raw`. */
-  readonly rejects: string;
-  readonly first?: { readonly record: number; readonly column?: string; readonly reason: string };
-}
-
-/** Marks rows whose key is in the table already, or in an earlier row. */
-function* withKeyFaults(table: Table, rows: string, tempName: () => string): Steps<string> {
-  const key = table.key.map((id) => columnName({ id }));
-  const repeats = `reason IS NULL AND (row_number() OVER (PARTITION BY ${key}, reason IS NULL ORDER BY ordinal) > 1 OR taken IS NOT NULL)`;
-  const { name } = yield* stage(
-    tempName,
-    `SELECT * REPLACE (CASE WHEN ${repeats} THEN 'duplicate key (' || concat_ws(', ', ${key}) || ') violates the primary key' ELSE reason END AS reason)
-     FROM (${rows}) LEFT JOIN (SELECT ${key}, true AS taken FROM ${liveTable(table)}) USING (${key})`,
-  );
-  return `FROM ${name}`;
-}
-
-/** Sorts converted rows into good and rejected. It reads the table, so it runs in the loading transaction. */
-export function* judge(table: Table, converted: Converted, tempName: () => string): Steps<Verdict> {
-  const { name, malformed, skipped = 0 } = converted;
-  // A temporary table keeps the input's order and is never checkpointed, so its rowids count the records.
-  const numbered = `SELECT *, rowid - (SELECT min(rowid) FROM ${name}) + 1 AS ordinal FROM ${name}`;
-  const rows = table.key.length > 0 ? yield* withKeyFaults(table, numbered, tempName) : numbered;
-  const lines = `SELECT line, min(error_message) AS reason, min(csv_line) AS raw, row_number() OVER (ORDER BY line) AS place FROM ${malformed} GROUP BY line`;
-  const before = malformed ? ` + (SELECT count(*) FROM (${lines}) WHERE line - place - ${skipped} < ordinal)` : '';
-  const faulty = `SELECT ordinal + ${skipped}${before} AS record, column_name, reason, raw FROM (${rows}) WHERE reason IS NOT NULL`;
-  const rejects = malformed
-    ? `${faulty} UNION ALL SELECT CAST(line AS BIGINT), NULL, 'malformed CSV: ' || reason, raw FROM (${lines})`
-    : faulty;
-  const [count] =
-    yield `SELECT count(*) AS good FROM (${table.key.length > 0 ? rows : `FROM ${name}`}) WHERE reason IS NULL`;
-  const good = Number(count?.good);
-  const [first] =
-    good < converted.rows || malformed
-      ? yield `SELECT record, column_name, reason, count(*) OVER () AS rejected FROM (${rejects}) ORDER BY record LIMIT 1`
-      : [];
+  const { hasLines, ...summary } = yield* summarize(name, records);
   return {
-    good,
-    insert: (writeId, after) =>
-      insertRows(
-        table,
-        writeId,
-        `SELECT ${columnNames(table.columns)} FROM (${table.key.length > 0 ? rows : `FROM ${name}`}) WHERE reason IS NULL`,
-        after,
-      ),
-    rejected: Number(first?.rejected ?? 0),
-    rejects,
-    first: first && {
-      record: Number(first.record),
-      column: first.column_name === null ? undefined : String(first.column_name),
-      reason: String(first.reason),
-    },
+    name,
+    numbered: records.numbered,
+    skip: records.skip ?? 0,
+    malformed: hasLines ? records.malformed : undefined,
+    ...summary,
   };
 }

@@ -1,19 +1,23 @@
-/** Each format as the one shape that the loader takes: a row for each record, with an expression for each field. */
+/** Input as the one shape that the loader takes: a row for each record, with an expression for each field. */
 import type { TypedColumn } from '../../parser/query.ts';
-import { quoteName, quoteText } from '../../parser/quote.ts';
-import { readType } from '../../parser/types.ts';
-import type { Column } from '../../storage/objects.ts';
-import { jsonPart, jsonPointer } from './conversions.ts';
+import { quoteText } from '../../parser/quote.ts';
+import { isExact, isInteger, readType } from '../../parser/types.ts';
+import type { Column, Format } from '../../storage/objects.ts';
+import { asInput } from './conversions.ts';
 
 export interface Field {
-  /** Its text, or its value if `typed`. */
   readonly sql: string;
-  readonly typed?: boolean;
+  /** Text is read under the load's options, and standard text under none. A value is only cast. */
+  readonly form: 'text' | 'standard text' | 'value';
   /** True for a record that lacks the field, which then takes the column's default. */
   readonly absent?: string;
 }
 
+/** The fault of a record that is neither a row nor a reject, such as a blank line. */
+export const NO_ROW = "''";
+
 export interface Records {
+  /** It has a column `part`: the index of the record's file. */
   readonly query: string;
   /** One for each column to fill; undefined where the input has none. */
   readonly fields: readonly (Field | undefined)[];
@@ -21,132 +25,100 @@ export interface Records {
   readonly raw: string;
   /** Why the record cannot be read at all, or NULL. */
   readonly fault: string;
+  /** A list of the record's fields that no column takes, or NULL. */
+  readonly others?: string;
+  /** Set if the query also has the columns `record` and `fault_column`. Otherwise its rows are the records, in order. */
+  readonly numbered?: boolean;
+  /** The lines of a file before its first record, and the table to which the query sends CSV lines of the wrong shape. */
+  readonly skip?: number;
+  readonly malformed?: string;
 }
 
-function isText(type: string): boolean {
-  return type.startsWith('VARCHAR');
+/** For each of the input's columns, the index of the column that it fills. */
+export type Positions = readonly (number | undefined)[];
+
+export function isText(type: string): boolean {
+  return /^VARCHAR(\(\d+\))?$/.test(type);
 }
 
-/** `positions` gives, for each of the file's columns, the index of the column that it fills. */
+function unfilled(names: readonly string[], positions: Positions): string | undefined {
+  const items = names.flatMap((name, i) =>
+    positions[i] === undefined
+      ? [`CASE WHEN f${i} IS NOT NULL THEN ${quoteText(name.trim() || `(column ${i + 1})`)} END`]
+      : [],
+  );
+  return items.length > 0 ? `[${items.join(', ')}]` : undefined;
+}
+
+/** `scan` gives text columns `f0`, `f1`, ... A rejected row is written out again with standard quotes. */
 export function csvRecords(
   scan: string,
-  positions: readonly (number | undefined)[],
-  separator: string,
+  { separator, header }: { separator: string; header?: readonly string[] },
+  positions: Positions,
   columns: readonly Column[],
+  { nullTexts, emptyIsNull = !nullTexts }: Format,
 ): Records {
+  const names = positions.map((_, i) => `f${i}`);
+  const nulls = [...(nullTexts ?? []), ...(emptyIsNull ? [''] : [])].map(quoteText);
   const special = (f: string): string =>
-    `contains(${f}, ${quoteText(separator)}) OR regexp_matches(${f}, '^$|["\\r\\n]')`;
+    [
+      `contains(${f}, ${quoteText(separator)})`,
+      `regexp_matches(${f}, '["\\r\\n]')`,
+      ...nulls.map((text) => `${f} = ${text}`),
+    ].join(' OR ');
   const cell = (f: string): string =>
-    `CASE WHEN ${special(f)} THEN '"' || replace(${f}, '"', '""') || '"' ELSE coalesce(${f}, '') END`;
+    `CASE WHEN ${special(f)} THEN '"' || replace(${f}, '"', '""') || '"' ELSE coalesce(${f}, ${nulls.at(-1) ?? "''"}) END`;
+  const isBlank = names.map((f) => (emptyIsNull ? `${f} IS NULL` : `${f} = ''`)).join(' AND ');
+  // Files that were joined end to end have the header again.
+  const isHeader =
+    header && header.length > 1
+      ? header.map((name, i) => `coalesce(f${i}, '') = ${quoteText(name)}`).join(' AND ')
+      : 'false';
   return {
-    query: `FROM ${scan}`,
-    fields: columns.map((column, i) => {
-      const name = `f${positions.indexOf(i)}`;
-      if (!positions.includes(i)) return undefined;
-      return { sql: isText(column.type) ? name : `nullif(${name}, '')` };
-    }),
-    raw: `concat_ws(${quoteText(separator)}, ${positions.map((_, i) => cell(`f${i}`)).join(', ')})`,
-    fault: 'NULL',
+    query: `SELECT file_index AS part, * FROM ${scan}`,
+    fields: columns.map((_, i) =>
+      positions.includes(i) ? { sql: `f${positions.indexOf(i)}`, form: 'text' } : undefined,
+    ),
+    raw: `concat_ws(${quoteText(separator)}, ${names.map(cell).join(', ')})`,
+    fault: `CASE WHEN ${isBlank} OR ${isHeader} THEN ${NO_ROW} END`,
+    others: header && unfilled(header, positions),
   };
 }
 
-export function parquetScan(path: string): string {
-  return `read_parquet(${quoteText(path)}, hive_partitioning = false)`;
+/** Whether a cast from one type to the other either fails or keeps the value. */
+function castsExactly(from: string, to: string): boolean {
+  const isMoment = (type: string): boolean => type === 'TIMESTAMP' || type === 'TIMESTAMPTZ';
+  return from === to || (isInteger(from) && isExact(to)) || (isMoment(from) && isMoment(to));
 }
 
 /** A value of another type than its column's goes through its text, so that it meets the same strict rules. */
-export function parquetRecords(
-  path: string,
+function typedField(name: string, from: string, to: string): Field {
+  if (castsExactly(from, to)) return { sql: name, form: 'value' };
+  if (from === 'JSON') return { sql: `json_extract_string(${name}, '$')`, form: 'text' };
+  if (from === 'BLOB') return { sql: `coalesce(TRY(decode(${name})), ${asInput(name, from)})`, form: 'text' };
+  return { sql: asInput(name, from), form: isText(from) ? 'text' : 'standard text' };
+}
+
+/** `query` gives `part`, and the columns `found` as `f0`, `f1`, ... */
+export function typedRecords(
+  query: string,
   found: readonly TypedColumn[],
-  positions: readonly (number | undefined)[],
+  positions: Positions,
   columns: readonly Column[],
 ): Records {
-  const names = found.map((_, i) => `f${i}`);
+  const json = ({ type }: TypedColumn, i: number): string =>
+    readType(type).kind === 'scalar' && type !== 'JSON' ? asInput(`f${i}`, type) : `f${i}`;
   return {
-    query: `FROM ${parquetScan(path)} AS file(${names.join(', ')})`,
+    query,
     fields: columns.map((column, i) => {
-      const [source, name] = [found[positions.indexOf(i)], `f${positions.indexOf(i)}`];
-      if (!source || source.type === column.type) return source && { sql: name, typed: true };
-      if (source.type === 'BLOB' && isText(column.type))
-        return { sql: `coalesce(TRY(decode(${name})), CAST(${name} AS VARCHAR))` };
-      return { sql: `CAST(${readType(source.type).kind === 'scalar' ? name : `to_json(${name})`} AS VARCHAR)` };
+      const source = found[positions.indexOf(i)];
+      return source && typedField(`f${positions.indexOf(i)}`, source.type, column.type);
     }),
-    raw: `CAST(json_object(${found.map((source, i) => `${quoteText(source.name)}, ${quoteName(`f${i}`)}`).join(', ')}) AS VARCHAR)`,
+    raw: `CAST(json_object(${found.map((source, i) => `${quoteText(source.name)}, ${json(source, i)}`).join(', ')}) AS VARCHAR)`,
     fault: 'NULL',
-  };
-}
-
-/** The spellings of the wanted fields that occur in a batch of JSON. `source` has one column, `json`. */
-export function jsonKeysQuery(source: string, names: readonly string[]): string {
-  return `SELECT key FROM (SELECT DISTINCT unnest(keys) AS key FROM (SELECT DISTINCT TRY(json_keys(json)) AS keys FROM (${source})))
-    WHERE lower(key) IN (${names.map((name) => `lower(${quoteText(name)})`).join(', ')}) ORDER BY key`;
-}
-
-/** A noncharacter, which marks a number that has been put in quotes. */
-const MARK = '\ufdd0';
-
-/** DuckDB reads a fraction as a double. In a record with more digits than one holds, numbers are quoted first. */
-function quoteLongNumbers(json: string): string {
-  const tokens = `regexp_extract_all(${json}, '(?s)"(?:[^"\\\\]|\\\\.)*"|-?\\d[\\d.eE+-]*|[^"\\d-]+|.')`;
-  const quoted = `CASE WHEN length(token) > 16 AND regexp_full_match(token, '-?\\d+\\.\\d+(?:[eE][+-]?\\d+)?') THEN '"${MARK}' || token || '"' ELSE token END`;
-  // The first pattern starts with a fixed character, which makes it several times quicker than the second.
-  return `CASE WHEN NOT regexp_matches(${json}, '\\.\\d+\\s*[,}\\]eE]') THEN ${json}
-    WHEN regexp_matches(${json}, '[:,\\[]\\s*-?[\\d.]{17}') THEN list_aggregate(list_transform(${tokens}, lambda token: ${quoted}), 'string_agg', '')
-    ELSE ${json} END`;
-}
-
-function unquoteLongNumbers(text: string): string {
-  return `CASE WHEN contains(${text}, '${MARK}') THEN regexp_replace(${text}, '"${MARK}([\\d.eE+-]{17,})"|^${MARK}([\\d.eE+-]{17,})$', '\\1\\2', 'g') ELSE ${text} END`;
-}
-
-/** The fault of a record that spells a field in a way that `keys` lacks. The batch must then be read again. */
-export const RESPELLED = 'respelled';
-
-/**
- * Fields match columns by name, ignoring case; an exact spelling wins. `keys` are the spellings to look for, and only
- * a record that leaves a column empty is searched for others. `json` is NULL for bytes that are not UTF-8.
- */
-export function jsonRecords(
-  source: string,
-  keys: readonly string[],
-  names: readonly string[],
-  columns: readonly Column[],
-): Records {
-  const spellings = names.map((name) =>
-    keys
-      .filter((key) => key.toLowerCase() === name.toLowerCase())
-      .sort((a, b) => Number(b === name) - Number(a === name)),
-  );
-  const list = (some: readonly string[]): string => `[${some.map(quoteText).join(', ')}]`;
-  const has = (some: readonly string[]): string => `list_has_any(json_keys(json), ${list(some)})`;
-  const parts = `TRY(json_extract_string(exact, [${keys.map(jsonPointer).join(', ')}]))`;
-  const filled = columns.map((_, i) => `t${i} IS NOT NULL`);
-  const fields = columns.map((column, i) => {
-    const own = spellings[i] ?? [];
-    const texts = own.map((key) =>
-      column.type === 'JSON'
-        ? `TRY(${jsonPart('exact', jsonPointer(key), readType('JSON'))})`
-        : `parts[${keys.indexOf(key) + 1}]`,
-    );
-    return {
-      text: `coalesce(${texts.join(', ')})`,
-      absent: `CASE WHEN parts IS NOT NULL AND t${i} IS NULL THEN NOT ${has(own)} END`,
-    };
-  });
-  const texts = fields.map((field, i) => `${field.text} AS t${i}`).join(', ');
-  return {
-    query: `SELECT *, ${texts} FROM (SELECT *, ${parts} AS parts FROM (SELECT json, ${quoteLongNumbers('json')} AS exact FROM (${source})))`,
-    fields: fields.map((field, i) => ({ sql: unquoteLongNumbers(`t${i}`), absent: field.absent })),
-    raw: 'json',
-    fault: `CASE WHEN json IS NULL THEN 'the record is not valid UTF-8'
-      WHEN parts IS NULL THEN CASE WHEN json = '' THEN 'the record is empty'
-        WHEN starts_with(json, chr(0)) THEN 'the record starts with a zero byte, as schema registry framing does, and is not JSON'
-        ELSE 'the record is not valid JSON' END
-      WHEN ${filled.join(' AND ')} THEN NULL
-      WHEN list_has_any(list_transform(json_keys(json), lambda key: CASE WHEN NOT list_contains(${list(keys)}, key) THEN lower(key) END),
-        list_transform(${list(names)}, lambda key: lower(key))) THEN '${RESPELLED}'
-      WHEN ${filled.join(' OR ')} THEN NULL
-      WHEN json_type(json) <> 'OBJECT' THEN 'the record is not a JSON object'
-      WHEN NOT ${has(keys)} THEN 'no field of the record matches a column' END`,
+    others: unfilled(
+      found.map(({ name }) => name),
+      positions,
+    ),
   };
 }

@@ -1,3 +1,5 @@
+import { emptyRows } from '../../parser/printer.ts';
+import { type Literal, quoteText } from '../../parser/quote.ts';
 import type { Binder } from '../../planner/binder.ts';
 import type { Names } from '../../planner/names.ts';
 import type { Catalog } from '../../storage/catalog.ts';
@@ -26,4 +28,14 @@ export interface Completion {
   readonly tag: string;
   /** SQL of rows to send with it. It reads no table, as it runs after the commit. */
   readonly rows?: string;
+}
+
+/** SQL for a completion's rows. `columns` has each one's type. They travel as one JSON text, which is quick to plan. */
+export function resultOf(
+  columns: Readonly<Record<string, string>>,
+  rows: readonly (readonly Literal[])[] = [],
+): string {
+  const typed = Object.entries(columns).map(([name, type]) => ({ name, type }));
+  const cells = typed.map(({ type }, i) => `CAST(cells[${i + 1}] AS ${type})`).join(', ');
+  return `${emptyRows(typed)} UNION ALL SELECT ${cells} FROM unnest(from_json(${quoteText(JSON.stringify(rows))}, '[["VARCHAR"]]')) AS result(cells)`;
 }

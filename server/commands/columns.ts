@@ -6,7 +6,7 @@ import { maxLength } from '../../parser/types.ts';
 import { usesColumn } from '../../planner/column-use.ts';
 import { assigned, checkDistinct, fitted, namedColumns } from '../../planner/columns.ts';
 import { CHANGE_COLUMNS } from '../../planner/streams.ts';
-import type { Catalog } from '../../storage/catalog.ts';
+import { type Catalog, lastColumnId } from '../../storage/catalog.ts';
 import { addColumn, releaseColumn, retypeColumn } from '../../storage/layout.ts';
 import type { CatalogObject, Column, Stored, Table } from '../../storage/objects.ts';
 import { inUserTerms } from '../constraint-errors.ts';
@@ -19,11 +19,11 @@ export async function checkUnused(catalog: Catalog, table: Stored, column: Colum
   const users: CatalogObject[] = [];
   for (const source of [table, ...catalog.dependents(table.id).filter((object) => object.kind === 'stream')]) {
     for (const object of catalog.dependents(source.id)) {
-      const uses =
-        object.kind === 'pipe'
-          ? object.load.columnIds.includes(column.id)
-          : 'query' in object && (await usesColumn(object.query, source.id, column.id));
-      if (uses) users.push(object);
+      const load = object.kind === 'pipe' ? object.load : undefined;
+      const query = 'query' in object ? object.query : load?.transform?.query;
+      // A pipe converts to whatever type a column has, so retyping one is a way to mend its rejects.
+      const fills = verb === 'drop' && load?.tableId === table.id && load.fills.some(({ id }) => id === column.id);
+      if (fills || (query && (await usesColumn(query, source.id, column.id)))) users.push(object);
     }
   }
   if (users.length > 0)
@@ -41,10 +41,6 @@ export function withColumns<T extends Stored>(catalog: Catalog, table: T, column
   checkDistinct([...(hasStream ? CHANGE_COLUMNS : []), ...columns]);
   if (columns.length === 0) throw unsupported('a table with no columns');
   return { ...table, columns, lastColumnId: Math.max(lastColumnId(table), ...columns.map(({ id }) => id)) };
-}
-
-export function lastColumnId(table: Stored): number {
-  return table.lastColumnId ?? table.columns.length;
 }
 
 async function added(call: Call, table: Table, change: Extract<ColumnChange, { kind: 'add column' }>): Promise<Table> {

@@ -1,142 +1,184 @@
-/** COPY INTO, run by hand. */
-import { setTimeout as sleep } from 'node:timers/promises';
-import { explain, SqlError, unsupported } from '../../parser/error.ts';
-import { emptyRows } from '../../parser/printer.ts';
-import { quoteRow, quoteText } from '../../parser/quote.ts';
-import type { CopyInto, CopySource } from '../../parser/statement.ts';
-import { loadTarget, planCopy } from '../../planner/loads/copy.ts';
-import { resolve } from '../../planner/names.ts';
-import { type FileEntry, type FileSource, holdsData } from '../../storage/sources/files.ts';
-import { SETTLE_MS } from '../../storage/sources/folder.ts';
-import type { OpenVolume } from '../../storage/sources/volume.ts';
-import type { Transaction } from '../../storage/transaction.ts';
-import { readFiles, writeFiles } from '../ingest/load-files.ts';
-import type { Call, Completion } from './call.ts';
+/** COPY INTO a table, run by hand. */
+import { explain, SqlError } from '../../parser/error.ts';
+import type { CopyInto } from '../../parser/statement.ts';
+import { planCopy } from '../../planner/loads/copy.ts';
+import { planTruncate } from '../../planner/writes/modify.ts';
+import type { Catalog } from '../../storage/catalog.ts';
+import { stagingPath } from '../../storage/engine.ts';
+import { sizeText } from '../../storage/formats/limits.ts';
+import type { FileOutcome, FileStatus } from '../../storage/load-records.ts';
+import type { Load } from '../../storage/objects.ts';
+import { purgeAll } from '../../storage/sources/files.ts';
+import type { Outside } from '../../storage/sources/outside.ts';
+import { settledFiles, stillChanging } from '../ingest/choose-files.ts';
+import { type FilesRead, inBatches } from '../ingest/file-inputs.ts';
+import { readRange } from '../ingest/kafka-range.ts';
+import { convertFiles, writeFiles } from '../ingest/load-files.ts';
+import { type Counts, writeMessages } from '../ingest/load-messages.ts';
+import { Loader, type Rows } from '../ingest/loader.ts';
+import { kafkaInput, rawColumns, withRows } from '../ingest/message-inputs.ts';
+import { type FilesPlan, type KafkaPlan, planScan, type ScanPlan } from '../ingest/scan-plan.ts';
+import { type ScanReader, unknownFieldsNotice } from '../ingest/scan-reader.ts';
+import { type Call, type Completion, resultOf } from './call.ts';
+import { runWrite } from './write.ts';
 
-export const COPY_RESULT = emptyRows([
-  { name: 'file', type: 'VARCHAR' },
-  { name: 'status', type: 'VARCHAR' },
-  { name: 'rows_loaded', type: 'BIGINT' },
-  { name: 'first_error', type: 'VARCHAR' },
-]);
-const STATUS = {
+const PROGRESS_EVERY_MS = 3000;
+const STATUS: Readonly<Record<FileStatus, string>> = {
   LOADED: 'SUCCESS',
   PARTIALLY_LOADED: 'PARTIALLY_LOADED',
   LOAD_FAILED: 'LOADED_FAILED',
   DUPLICATE: 'DUPLICATE',
-} as const;
+};
 
-async function chooseFiles(
-  transaction: Transaction,
-  files: FileSource,
-  recursive: boolean,
-  source: Extract<CopySource, { kind: 'volume' }>,
-): Promise<FileEntry[]> {
-  const listing = await files.list(transaction.signal);
-  if (source.files) {
-    return [...new Set(source.files)].flatMap((path) => {
-      const file = listing.find((each) => each.path === path);
-      if (!file) throw new SqlError('undefined_file', `there is no file ${files.url}${path}`);
-      return file.size > 0 ? [file] : [];
-    });
-  }
-  const folder = source.subdirectory?.replace(/^\/|\/$/g, '').replace(/(.)$/, '$1/') ?? '';
-  const found = listing.filter(
-    (file) => holdsData(file) && file.path.startsWith(folder) && (recursive || !file.path.includes('/', folder.length)),
-  );
-  if (source.pattern === undefined || found.length === 0) return found;
-  // DuckDB's regular expressions take linear time, whatever the user wrote.
-  const urls = found.map((file, i) => quoteRow([i, files.url + file.path])).join(', ');
-  const matches = await transaction.rows(
-    `SELECT i FROM (VALUES ${urls}) AS files(i, url) WHERE regexp_matches(url, ${quoteText(source.pattern)})`,
-  );
-  const chosen = new Set(matches.map((row) => Number(row.i)));
-  return found.filter((_, i) => chosen.has(i));
+/** What became of one file, or of the topics. */
+interface Line extends Counts {
+  readonly name: string;
+  readonly status: FileStatus;
 }
 
-/** A local file that changed a moment ago may be half written, so it is given time to show that it is not. */
-async function onceSettled(choose: () => Promise<FileEntry[]>, signal: AbortSignal | undefined): Promise<FileEntry[]> {
-  const first = await choose();
-  const deadline = Date.now() + 2 * SETTLE_MS;
-  const paths = new Set(first.map((file) => file.path));
-  for (let files = first; ; files = (await choose()).filter((file) => paths.has(file.path))) {
-    const growing = files.find((file) => !file.settled);
-    if (!growing) return files;
-    if (Date.now() > deadline) throw stillChanging(growing.path);
-    await sleep(SETTLE_MS / 10);
-    signal?.throwIfAborted();
-  }
+interface Run {
+  readonly call: Call;
+  readonly loader: Loader;
+  readonly outside: Outside;
+  /** Takes the locks, and empties the table for COPY OVERWRITE. */
+  begin(): Promise<void>;
+  progress: string;
 }
 
-function stillChanging(path: string): SqlError {
-  return new SqlError('object_in_use', `the file ${path} is still being written`, {
-    hint: 'Run the COPY again once it is complete.',
-  });
+export function copyColumns({ source, options }: CopyInto): Record<string, string> {
+  if (source.kind === 'kafka' || source.dialect !== 'dremio')
+    return { file: 'VARCHAR', status: 'VARCHAR', rows_loaded: 'BIGINT', first_error: 'VARCHAR' };
+  const tolerates = options.some(({ name, value }) => name === 'on_error' && String(value).toLowerCase() !== 'abort');
+  return { 'Rows Inserted': 'BIGINT', ...(tolerates && { 'Rows Rejected': 'BIGINT' }) };
 }
 
-export async function copyInto(
+/** Plans the scan and the load, for a pipe too. A query's input is sampled if its columns are not declared. */
+export async function planLoad(
   call: Call,
-  statement: CopyInto,
-  openVolume: OpenVolume,
-  stagingDir: string,
-): Promise<Completion> {
+  catalog: Catalog,
+  copy: CopyInto,
+  reader: ScanReader,
+  onError: Load['onError'],
+): Promise<{ scan: ScanPlan } & Awaited<ReturnType<typeof planCopy>>> {
+  const scan = planScan(call.names(catalog), copy.source, reader.outside, call.notice);
+  const input = copy.transform && (await reader.columns(catalog, scan, call.transaction.signal));
+  const planned = await planCopy(
+    call.binder(catalog).context,
+    copy,
+    { format: scan.format, input },
+    onError,
+    call.notice,
+  );
+  if (scan.format.type === 'raw' && !copy.transform) checkRawTarget(planned.load);
+  return { scan, ...planned };
+}
+
+function checkRawTarget({ fills, format }: Load): void {
+  const names = rawColumns(format).map(({ name }) => name);
+  if (fills.length === names.length || fills.some(({ field }) => field === 'value')) return;
+  throw new SqlError(
+    'datatype_mismatch',
+    `the table has no column "value" for raw records, whose columns are ${names.join(', ')}`,
+    {
+      hint: 'Add USING JSON, CSV or AVRO after READ_KAFKA(...), or pick the columns with FROM (SELECT ...).',
+    },
+  );
+}
+
+async function copyFiles(run: Run, plan: FilesPlan, purge: boolean | undefined): Promise<Line[]> {
+  const { call, loader, outside } = run;
   const { transaction } = call;
-  const { source } = statement;
-  if (source.kind === 'kafka')
-    throw unsupported('COPY INTO from Kafka outside a pipe', { hint: 'Write CREATE PIPE name AS COPY INTO ...' });
   const { catalog } = transaction;
-  const { load, purge } = planCopy(call.names(catalog), statement, 'abort', call.notice);
-  const target = await loadTarget(call.binder(catalog), load);
-  const volume = resolve(call.names(catalog), source.volume, 'volume');
-  const reachesDown = source.subdirectory !== undefined || source.files?.some((path) => path.includes('/'));
-  const open = (): Promise<FileSource> =>
-    openVolume({ ...volume, recursive: volume.recursive || reachesDown === true }, catalog);
-  const files = await open();
+  const source = await outside.files(catalog, plan.volume, plan.input);
   try {
-    const chosen = await onceSettled(
-      () => chooseFiles(transaction, files, volume.recursive, source),
-      transaction.signal,
-    );
-    if (chosen.length === 0) call.notice(`there are no files to load in ${files.url}`);
-    const read = await readFiles(transaction, target, files, chosen, stagingDir);
-    const changed = chosen.find((file, i) => read[i]?.file !== file);
-    if (changed) throw stillChanging(changed.path);
-    await transaction.prepare(() => ({ locks: [{ id: load.tableId, mode: 'shared' }] }));
-    if (transaction.catalog.find(load.tableId) !== target.table)
-      throw new SqlError('serialization_failure', 'the table was changed while its files were being read');
-    const outcomes = await writeFiles(transaction, target, files.url, read);
-    if (purge)
-      transaction.afterCommit(() =>
-        purgeAll(
-          open,
-          outcomes.filter(({ status }) => status === 'LOADED').map(({ file }) => file),
-          call,
-        ),
-      );
-    const rows = outcomes.map(({ file, status, loaded, error }) =>
-      quoteRow([files.url + file.path, STATUS[status], loaded, error]),
-    );
-    return {
-      tag: `COPY ${outcomes.reduce((sum, { loaded }) => sum + loaded, 0)}`,
-      rows: rows.length > 0 ? `${COPY_RESULT} UNION ALL VALUES ${rows.join(', ')}` : COPY_RESULT,
-    };
+    const chosen = await settledFiles(transaction, source, plan.scan);
+    if (chosen.length === 0) call.notice(`there are no files to load in ${source.url}`);
+    const total = `${chosen.length} ${chosen.length === 1 ? 'file' : 'files'} (${sizeText(chosen.reduce((sum, { size }) => sum + size, 0))})`;
+    const batches: FilesRead<Rows>[] = [];
+    const outcomes: FileOutcome[] = [];
+    let done = 0;
+    for (const batch of inBatches(chosen)) {
+      run.progress = `read ${done} of ${total}`;
+      const read = await convertFiles(loader, source, batch, stagingPath(outside.access.dataDir));
+      if (read.gone[0]) throw stillChanging(read.gone[0]);
+      batches.push(read);
+      done += batch.length;
+    }
+    await run.begin();
+    for (const read of batches) {
+      run.progress = `read all, and stored ${outcomes.length} of ${total}`;
+      outcomes.push(...(await writeFiles(loader, source.url, read)));
+    }
+    const loaded = outcomes.filter(({ status }) => status === 'LOADED').map(({ file }) => file);
+    if (purge) {
+      transaction.afterCommit(async () => {
+        await outside
+          .files(catalog, plan.volume, plan.input)
+          .then((files) => purgeAll(files, loaded).finally(() => files.close()))
+          .catch((error: unknown) =>
+            call.notice({ severity: 'WARNING', message: `the files were loaded, but ${explain(error)}` }),
+          );
+      });
+    }
+    return outcomes
+      .map((outcome) => ({ ...outcome, name: source.url + outcome.file.path }))
+      .sort((a, b) => (a.name < b.name ? -1 : 1));
   } finally {
-    files.close();
+    source.close();
   }
 }
 
-async function purgeAll(
-  open: () => Promise<FileSource>,
-  loaded: readonly FileEntry[],
-  { notice }: Call,
-): Promise<void> {
-  let files: FileSource | undefined;
-  try {
-    files = await open();
-    for (const file of loaded) await files.purge(file);
-  } catch (error) {
-    notice({ severity: 'WARNING', message: `the files were loaded, but not all were purged: ${explain(error)}` });
-  } finally {
-    files?.close();
+/** Each batch is written as it comes, so that only one is in memory. No offset is stored. */
+async function copyTopics(run: Run, { endpoint, input, format, start, end }: KafkaPlan): Promise<Line[]> {
+  const { loader, outside } = run;
+  const { transaction } = loader;
+  const registry = await outside.registry(endpoint);
+  let total: Counts = { loaded: 0, rejected: 0 };
+  let hasBegun = false;
+  for await (const batch of readRange(await outside.brokers(endpoint, input.topics), start, end, transaction.signal)) {
+    const records = withRows(batch, format);
+    const rows = await loader.convert(await kafkaInput(transaction, records, format, loader.wanted, registry));
+    await (hasBegun ? loader.begin() : run.begin());
+    hasBegun = true;
+    const { loaded, rejected, error } = await writeMessages(loader, rows, records);
+    total = { loaded: total.loaded + loaded, rejected: total.rejected + rejected, error: total.error ?? error };
+    run.progress = `stored ${total.loaded} rows`;
+    await transaction.dropTemps();
   }
+  if (!hasBegun) await run.begin();
+  return [
+    {
+      ...total,
+      name: input.topics.join(','),
+      status: !total.error ? 'LOADED' : total.loaded > 0 ? 'PARTIALLY_LOADED' : 'LOAD_FAILED',
+    },
+  ];
+}
+
+export async function copyInto(call: Call, statement: CopyInto, reader: ScanReader): Promise<Completion> {
+  const { transaction } = call;
+  const { scan, load, purge } = await planLoad(call, transaction.catalog, statement, reader, 'abort');
+  const loader = await Loader.open(transaction, load, call.user);
+  const begin = async (): Promise<void> => {
+    await loader.begin(statement.overwrite);
+    if (statement.overwrite)
+      await runWrite(transaction, planTruncate(transaction.catalog.get(load.tableId, 'table')), [], 'TRUNCATE');
+  };
+  const run: Run = { call, loader, outside: reader.outside, begin, progress: 'found nothing yet' };
+  const startedAt = Date.now();
+  const timer = setInterval(
+    () => call.notice(`after ${Math.round((Date.now() - startedAt) / 1000)} s, COPY has ${run.progress}`),
+    PROGRESS_EVERY_MS,
+  );
+  const lines = await (scan.kind === 'kafka' ? copyTopics(run, scan) : copyFiles(run, scan, purge)).finally(() =>
+    clearInterval(timer),
+  );
+  if (loader.unknown.size > 0 && !statement.transform) call.notice(unknownFieldsNotice(loader.unknown));
+  const columns = copyColumns(statement);
+  const totals = (['loaded', 'rejected'] as const).map((part) => lines.reduce((sum, line) => sum + line[part], 0));
+  const rows =
+    'file' in columns
+      ? lines.map(({ name, status, loaded, error }) => [name, STATUS[status], loaded, error])
+      : [totals.slice(0, Object.keys(columns).length)];
+  return { tag: `COPY ${totals[0]}`, rows: resultOf(columns, rows) };
 }

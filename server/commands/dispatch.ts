@@ -1,34 +1,29 @@
 import type { SessionStatement, Statement } from '../../parser/statement.ts';
-import type { Secrets } from '../../storage/secrets.ts';
-import type { FolderAccess } from '../../storage/sources/folder.ts';
-import type { OpenVolume } from '../../storage/sources/volume.ts';
+import type { ScanReader } from '../ingest/scan-reader.ts';
 import type { Refresher } from '../refresh/refresher.ts';
 import { alter, drop } from './alter.ts';
 import type { Call, Completion } from './call.ts';
 import { createCluster } from './clusters.ts';
+import { createConnection } from './connections.ts';
 import { copyInto } from './copy.ts';
 import { createDynamicTable } from './dynamic-tables.ts';
 import { createPipe } from './pipes.ts';
-import { createConnection, createVolume } from './sources.ts';
 import { createStream } from './streams.ts';
 import { createSchema, createTable, createTableAs, createView } from './tables.ts';
+import { unload } from './unload.ts';
+import { createVolume, volumeCommand } from './volumes.ts';
 import { truncate, write } from './write.ts';
 
 export type Reading = Extract<
   Statement,
   { kind: 'query' | 'show' | 'describe' | 'show setting' | 'show create' | 'explain refresh' }
 >;
-export type Writing = Exclude<Statement, Reading | SessionStatement | { kind: 'refresh' }>;
+export type Writing = Exclude<Statement, Reading | SessionStatement | { kind: 'refresh' | 'run pipe' }>;
 export type RunWriting = (call: Call, statement: Writing) => Promise<Completion>;
 
 /** Runs each statement that writes, inside the transaction that it is given. */
-export function writingCommands(
-  secrets: Secrets,
-  access: FolderAccess,
-  openVolume: OpenVolume,
-  stagingDir: string,
-  refresher: Refresher,
-): RunWriting {
+export function writingCommands(reader: ScanReader, refresher: Refresher): RunWriting {
+  const { outside } = reader;
   return (call, statement) => {
     switch (statement.kind) {
       case 'insert':
@@ -38,7 +33,11 @@ export function writingCommands(
       case 'truncate':
         return truncate(call, statement.tables);
       case 'copy':
-        return copyInto(call, statement, openVolume, stagingDir);
+        return copyInto(call, statement, reader);
+      case 'unload':
+        return unload(call, statement, outside);
+      case 'volume command':
+        return volumeCommand(call, statement, outside);
       case 'create schema':
         return createSchema(call, statement);
       case 'create table':
@@ -52,17 +51,17 @@ export function writingCommands(
       case 'create stream':
         return createStream(call, statement);
       case 'create connection':
-        return createConnection(call, statement, secrets);
+        return createConnection(call, statement, outside);
       case 'create volume':
-        return createVolume(call, statement, access);
+        return createVolume(call, statement, outside);
       case 'create pipe':
-        return createPipe(call, statement);
+        return createPipe(call, statement, reader);
       case 'create vcluster':
         return createCluster(call, statement);
       case 'alter':
-        return alter(call, statement, refresher);
+        return alter(call, statement, { refresher, reader });
       case 'drop':
-        return drop(call, statement);
+        return drop(call, statement, outside);
     }
   };
 }

@@ -1,4 +1,5 @@
 /** Creating, replacing and altering dynamic tables. */
+
 import { call as callOf, cast, select } from '../../parser/build.ts';
 import { present, SqlError } from '../../parser/error.ts';
 import { tokenize } from '../../parser/lexer.ts';
@@ -6,10 +7,11 @@ import { printQuery } from '../../parser/printer.ts';
 import { parseStoredExpr } from '../../parser/queries.ts';
 import type { CreateDynamicTable, Option } from '../../parser/statement.ts';
 import { mapInTurn } from '../../parser/walk.ts';
+import { storedQuery } from '../../planner/binder.ts';
 import { columnsFromQuery } from '../../planner/columns.ts';
 import { planRefresh, type RefreshPlan } from '../../planner/incremental/refresh.ts';
 import { Options, readDuration } from '../../planner/options.ts';
-import type { Catalog } from '../../storage/catalog.ts';
+import { type Catalog, lastColumnId } from '../../storage/catalog.ts';
 import { currentPosition } from '../../storage/commit-log.ts';
 import { addColumn, createTables } from '../../storage/layout.ts';
 import type { Column, DynamicTable, Schedule } from '../../storage/objects.ts';
@@ -18,9 +20,9 @@ import type { Refresher } from '../refresh/refresher.ts';
 import { lineage } from '../refresh/staleness.ts';
 import type { Call, Completion } from './call.ts';
 import { clusterName } from './clusters.ts';
-import { checkUnused, lastColumnId, withColumns } from './columns.ts';
+import { checkUnused, withColumns } from './columns.ts';
 import { create } from './create.ts';
-import { definitionBinder, storedQuery, TABLE_PROPERTIES, tableProperties } from './tables.ts';
+import { definitionBinder, TABLE_PROPERTIES, tableProperties } from './tables.ts';
 
 const SHORTEST_PERIOD_MS = 100;
 const RULES = {

@@ -61,19 +61,19 @@ const LISTINGS: Readonly<Record<Show['subject'], Listing>> = {
     show: 'pipe_name, pipe_kind, pipe_status AS status, copy_statement',
     facts: `pipe_name AS name, created_by AS creator, created_at AS created_time, last_updated_at AS last_modified_time, comment, properties,
       copy_statement, pipe_status, target_table AS output_name, source_path AS input_name, error_message AS invalid_reason, pipe_latency,
-      rows_loaded, rows_rejected`,
+      rows_loaded, rows_rejected, tombstones, unknown_fields`,
   },
   volume: {
     from: 'sys.volumes',
     name: 'name',
-    show: `name AS volume_name, created_time AS create_time, true AS external, ${WORKSPACE} AS workspace_name, url, recursive AS recursive_file_lookup, connection`,
+    show: `name AS volume_name, created_time AS create_time, url IS NOT NULL AS external, ${WORKSPACE} AS workspace_name, url, recursive AS recursive_file_lookup, connection`,
     facts: `name, ${PROVENANCE}, url, recursive, connection`,
   },
   connection: {
     from: 'sys.connections',
     name: 'name',
     show: 'name, type, endpoint, created_time',
-    facts: `name, ${PROVENANCE}, type, endpoint, region`,
+    facts: `name, ${PROVENANCE}, type, endpoint, region, settings`,
     order: 'name',
   },
   vcluster: {

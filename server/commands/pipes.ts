@@ -1,148 +1,211 @@
 /** Creating and altering pipes. */
-
+import { parseCopyInto } from '../../parser/copy.ts';
+import { Cursor } from '../../parser/cursor.ts';
 import { SqlError, unsupported } from '../../parser/error.ts';
-import type { CopySource, CreatePipe, Option } from '../../parser/statement.ts';
-import { planCopy } from '../../planner/loads/copy.ts';
-import { type Names, resolve, resolveSpelled } from '../../planner/names.ts';
+import { tokenize } from '../../parser/lexer.ts';
+import { HIDDEN, PASSWORD_KEY } from '../../parser/scans.ts';
+import type { CopyInto, CreatePipe, Option } from '../../parser/statement.ts';
+import type { Names } from '../../planner/names.ts';
 import { Options } from '../../planner/options.ts';
 import type { Catalog } from '../../storage/catalog.ts';
-import type { Pipe, PipeSource, Volume } from '../../storage/objects.ts';
-import type { Transaction } from '../../storage/transaction.ts';
-import { openTopic, storedOffsets, storeOffsets } from '../ingest/kafka-pipe.ts';
+import { positionOf } from '../../storage/moment.ts';
+import type { Pipe } from '../../storage/objects.ts';
+import { endpointOf } from '../../storage/sources/outside.ts';
+import { type Offsets, splitPlace } from '../../storage/sources/topic.ts';
+import { sourceIdOf, stoppage } from '../ingest/pipe-state.ts';
+import type { ScanPlan } from '../ingest/scan-plan.ts';
+import type { ScanReader } from '../ingest/scan-reader.ts';
+import { movePipe } from '../ingest/tally.ts';
 import type { Call, Completion } from './call.ts';
 import { clusterName } from './clusters.ts';
+import { planLoad } from './copy.ts';
 import { create } from './create.ts';
+import { FILE_MODES, fileSource, firstOffsets, RESET, resetOffsets } from './pipe-sources.ts';
 
 const DEFAULT_BATCH_SIZE = 500_000;
-const DEFAULT_LOOKBACK_DAYS = 7;
-const SHARED = ['virtual_cluster', 'batch_interval_in_seconds', 'comment'] as const;
-const KAFKA = ['batch_size_per_kafka_partition', 'reset_kafka_group_offsets'] as const;
+const SHARED = ['virtual_cluster', 'batch_interval_in_seconds', 'initial_delay_in_seconds', 'comment'] as const;
+const OWN = {
+  kafka: ['batch_size_per_kafka_partition', RESET],
+  files: ['dedupe_lookback_period', 'listing_interval_in_seconds'],
+} as const;
 const PAUSING = ['pipe_execution_paused', 'pipe_execution_running'] as const;
-const RULES = {
-  hints: ['copy_job_hint'],
-  missing: ['alicloud_mns_queue', 'aws_sqs_queue', 'max_skip_batch_count_on_error', 'initial_delay_in_seconds'],
-};
 
-type PipeOptions = Options<(typeof SHARED | typeof KAFKA | typeof PAUSING)[number] | 'ingest_mode'>;
+type Name = (typeof SHARED | (typeof OWN)['kafka' | 'files'] | typeof PAUSING | typeof FILE_MODES)[number];
+type Planned = Pick<Pipe, 'source' | 'load' | 'statement' | 'dependsOn'> & { readonly scan: ScanPlan };
 
-function withSettings(names: Names, pipe: Pipe, options: PipeOptions): Pipe {
+function pipeOptions(
+  { notice }: Call,
+  given: readonly Option[],
+  kind: 'kafka' | 'files',
+  more: readonly Name[],
+): Options<Name> {
+  // A batch that fails is tried until it loads, and is never skipped.
+  return new Options<Name>(
+    given,
+    {
+      known: [...SHARED, ...OWN[kind], ...more],
+      aliases: { vcluster: 'virtual_cluster' },
+      hints: ['copy_job_hint', 'max_skip_batch_count_on_error'],
+    },
+    notice,
+  );
+}
+
+function withSettings(names: Names, pipe: Pipe, options: Options<Name>): Pipe {
   const { source } = pipe;
-  const batchSize = options.number('batch_size_per_kafka_partition', 1, 1e9);
+  const isListed = source.kind === 'files' && !source.queue;
+  if (isListed && options.text('listing_interval_in_seconds') !== undefined)
+    throw options.invalid('listing_interval_in_seconds', 'is for a pipe with a queue; set BATCH_INTERVAL_IN_SECONDS');
   return {
     ...pipe,
     cluster: clusterName(names, options.text('virtual_cluster'), pipe.cluster),
     comment: options.text('comment') ?? pipe.comment,
-    intervalSeconds:
-      options.number('batch_interval_in_seconds', source.kind === 'kafka' ? 0 : 0.05, 86_400) ?? pipe.intervalSeconds,
-    source: source.kind === 'kafka' && batchSize ? { ...source, batchSize: Math.floor(batchSize) } : source,
+    intervalSeconds: options.number('batch_interval_in_seconds', isListed ? 0.05 : 0, 86_400) ?? pipe.intervalSeconds,
+    delaySeconds: options.number('initial_delay_in_seconds', 0, 86_400) ?? pipe.delaySeconds,
+    source:
+      source.kind === 'kafka'
+        ? {
+            ...source,
+            batchSize: Math.floor(options.number('batch_size_per_kafka_partition', 1, 1e9) ?? source.batchSize),
+          }
+        : {
+            ...source,
+            lookbackDays: options.number('dedupe_lookback_period', 0, 90) ?? source.lookbackDays,
+            listingSeconds: options.number('listing_interval_in_seconds', 0.05, 86_400) ?? source.listingSeconds,
+          },
   };
 }
 
-/** Moves a Kafka pipe's offsets as RESET_KAFKA_GROUP_OFFSETS asks. 'valid' moves only those that have expired. */
-async function resetOffsets(transaction: Transaction, pipe: Pipe, options: PipeOptions): Promise<void> {
-  const reset = options.choice('reset_kafka_group_offsets', ['none', 'valid', 'earliest', 'latest']) ?? 'none';
-  if (reset === 'none' || pipe.source.kind !== 'kafka') return;
-  const topic = openTopic(transaction.catalog, pipe.source);
-  const bounds = await topic.bounds().finally(() => topic.close());
-  const stored = storedOffsets(transaction.moment, pipe.id);
-  const offsets = [...bounds].map(([partition, { start, end }]): [number, bigint] => {
-    const offset = stored.get(partition) ?? start;
-    if (reset === 'valid' && offset >= start) return [partition, offset];
-    return [partition, reset === 'latest' ? end : start];
-  });
-  storeOffsets(transaction, pipe.id, new Map(offsets));
-}
-
-function kafkaSource(names: Names, source: Extract<CopySource, { kind: 'kafka' }>, { notice }: Call): PipeSource {
-  const options = new Options(source.arguments, { known: ['connection', 'topic'], missing: ['group_id'] }, notice);
-  const [name, topic] = [options.required('connection'), options.required('topic')];
-  const at = source.arguments.find((argument) => argument.name === 'connection')?.at;
-  const connection = resolveSpelled(names, name, 'connection', at);
-  if (connection.endpoint.type !== 'KAFKA')
-    throw new SqlError('wrong_object_type', `connection ${name} is not of TYPE KAFKA`, { at });
-  if (!/^[\w.-]{1,249}$/.test(topic))
-    throw options.invalid('topic', 'must be one topic name, of letters, digits, dots, dashes and underscores');
-  return { kind: 'kafka', connectionId: connection.id, topic, batchSize: DEFAULT_BATCH_SIZE };
-}
-
-/** A pipe that purges would delete files before another pipe on them had loaded them. */
-function checkOverlap(catalog: Catalog, volume: Volume, purge: boolean): void {
-  const store = ({ connectionId }: Volume): string | undefined => {
-    const endpoint = connectionId === undefined ? undefined : catalog.get(connectionId, 'connection').endpoint;
-    return endpoint?.type === 'S3' ? endpoint.url : undefined;
-  };
-  const covers = (a: Volume, b: Volume): boolean =>
-    store(a) === store(b) && (a.url === b.url || (a.recursive && b.url.startsWith(a.url)));
-  for (const pipe of catalog.all('pipe')) {
-    if (pipe.source.kind !== 'files' || !(purge || pipe.source.purge)) continue;
-    const other = catalog.get(pipe.source.volumeId, 'volume');
-    if (!covers(volume, other) && !covers(other, volume)) continue;
-    const hint = 'A LIST_PURGE pipe needs its files to itself. Use another folder, or INGEST_MODE = LIST for both.';
-    throw new SqlError('object_in_use', `pipe ${catalog.fullName(pipe)} already reads ${other.url}`, { hint });
-  }
-}
-
-function fileSource(
-  names: Names,
-  source: Extract<CopySource, { kind: 'volume' }>,
-  options: PipeOptions,
-  purgeOption: boolean | undefined,
-): PipeSource {
-  if (source.files || source.subdirectory !== undefined || source.pattern !== undefined) {
-    throw unsupported('FILES, SUBDIRECTORY or REGEXP in a pipe', {
-      hint: 'Create a volume for the folder that the pipe should read.',
-    });
-  }
-  const mode =
-    options.choice('ingest_mode', ['LIST', 'LIST_PURGE', 'EVENT_NOTIFICATION']) ??
-    (purgeOption ? 'LIST_PURGE' : 'LIST');
-  if (mode === 'EVENT_NOTIFICATION')
-    throw unsupported('INGEST_MODE EVENT_NOTIFICATION', { hint: 'Use LIST or LIST_PURGE.' });
-  const purge = mode === 'LIST_PURGE';
-  if (purgeOption === !purge) throw options.invalid('ingest_mode', `${mode} contradicts PURGE = ${purgeOption}`);
-  const volume = resolve(names, source.volume, 'volume');
-  checkOverlap(names.catalog, volume, purge);
-  return { kind: 'files', volumeId: volume.id, purge, lookbackDays: DEFAULT_LOOKBACK_DAYS };
-}
-
-export async function createPipe(call: Call, statement: CreatePipe): Promise<Completion> {
-  const { copy } = statement;
-  const isKafka = copy.source.kind === 'kafka';
-  const options: PipeOptions = new Options(
-    statement.options,
-    { ...RULES, known: [...SHARED, ...(isKafka ? KAFKA : (['ingest_mode'] as const))] },
-    call.notice,
+async function planPipe(
+  call: Call,
+  catalog: Catalog,
+  id: number,
+  copy: CopyInto,
+  options: Options<Name>,
+  reader: ScanReader,
+  old?: Pipe['source'],
+): Promise<Planned> {
+  if (copy.overwrite) throw unsupported('COPY OVERWRITE in a pipe');
+  const { scan, load, purge, dependsOn } = await planLoad(
+    call,
+    catalog,
+    copy,
+    reader,
+    copy.source.kind === 'kafka' ? 'continue' : 'skip_file',
   );
-  const created = await create(call, statement, 'pipe', (catalog, place) => {
-    const names = call.names(catalog);
-    const { load, purge } = planCopy(names, copy, isKafka ? 'continue' : 'skip_file', call.notice);
-    const source =
-      copy.source.kind === 'kafka'
-        ? kafkaSource(names, copy.source, call)
-        : fileSource(names, copy.source, options, purge);
-    const dependsOn = [load.tableId, source.kind === 'kafka' ? source.connectionId : source.volumeId];
-    return {
-      object: withSettings(
-        names,
-        { kind: 'pipe', ...place, source, load, statement: copy.text, cluster: call.cluster, paused: false, dependsOn },
-        options,
-      ),
-    };
+  if (old && old.kind !== scan.kind)
+    throw unsupported('changing a pipe between Kafka and files', { at: copy.source.at, hint: 'Create another pipe.' });
+  if (scan.kind === 'kafka' && scan.end !== undefined)
+    throw new SqlError('invalid_parameter_value', 'a pipe has no end offset or time', {
+      at: copy.source.at,
+      hint: 'COPY INTO, run by hand, loads a range.',
+    });
+  if (scan.kind === 'kafka' && scan.tolerated > 0)
+    call.notice('the number of bad rows to tolerate has no effect in a pipe, which keeps each one in sys.rejects');
+  // The stored text has no password, so a COPY that is planned again from it keeps the one that it had.
+  const isHidden =
+    copy.source.kind === 'kafka' &&
+    copy.source.arguments.some(({ name, value }) => name === PASSWORD_KEY && value === HIDDEN);
+  const source =
+    scan.kind === 'kafka'
+      ? {
+          batchSize: DEFAULT_BATCH_SIZE,
+          ...(old?.kind === 'kafka' && old),
+          ...scan.input,
+          ...(old?.kind === 'kafka' && isHidden && { via: old.via }),
+        }
+      : fileSource(catalog, id, scan, options, purge, old?.kind === 'files' ? old : undefined);
+  return { scan, source, load, statement: copy.text, dependsOn: [...dependsOn, sourceIdOf({ source }) ?? []].flat() };
+}
+
+export async function createPipe(call: Call, statement: CreatePipe, reader: ScanReader): Promise<Completion> {
+  const { copy } = statement;
+  const { transaction } = call;
+  const kind = copy.source.kind === 'kafka' ? 'kafka' : 'files';
+  const options = pipeOptions(call, statement.options, kind, kind === 'files' ? FILE_MODES : []);
+  let offsets: Offsets | undefined;
+  const created = await create(call, statement, 'pipe', async (catalog, place) => {
+    const { scan, ...planned } = await planPipe(call, catalog, place.id, copy, options, reader);
+    const object = withSettings(
+      call.names(catalog),
+      { kind: 'pipe', ...place, ...planned, cluster: call.cluster, paused: false },
+      options,
+    );
+    if (scan.kind === 'kafka' && !offsets) {
+      const first = await firstOffsets(reader.outside, scan);
+      offsets = (await resetOffsets(reader.outside, scan.endpoint, scan.input, options, first)) ?? first;
+    }
+    return { object };
   });
-  if (created) await resetOffsets(call.transaction, created.object, options);
+  if (created && offsets) movePipe(transaction, created.object.id, undefined, { offsets: Object.fromEntries(offsets) });
   return { tag: 'CREATE PIPE' };
 }
 
-export async function withPipeOptions(call: Call, pipe: Pipe, given: readonly Option[]): Promise<Pipe> {
-  const options: PipeOptions = new Options(
-    given,
-    { ...RULES, known: [...SHARED, ...PAUSING, ...(pipe.source.kind === 'kafka' ? KAFKA : [])] },
-    call.notice,
-  );
-  const running = options.boolean('pipe_execution_running');
-  await resetOffsets(call.transaction, pipe, options);
-  return {
-    ...withSettings(call.names(call.transaction.catalog), pipe, options),
-    paused: options.boolean('pipe_execution_paused') ?? (running === undefined ? pipe.paused : !running),
-  };
+/** ALTER PIPE ... AS. The pipe keeps its place in the topics and the files that it still reads. */
+export async function withCopy(
+  call: Call,
+  pipe: Pipe,
+  copy: CopyInto,
+  given: readonly Option[],
+  reader: ScanReader,
+): Promise<Pipe> {
+  const { transaction } = call;
+  const { catalog } = transaction;
+  const options = pipeOptions(call, given, pipe.source.kind, []);
+  const { scan, ...planned } = await planPipe(call, catalog, pipe.id, copy, options, reader, pipe.source);
+  if (planned.load.tableId !== pipe.load.tableId && catalog.find(pipe.load.tableId))
+    throw unsupported("changing a pipe's table", { at: copy.table.at, hint: 'Create another pipe.' });
+  if (scan.kind === 'kafka' && pipe.source.kind === 'kafka') {
+    const { offsets = {}, marks = {} } = positionOf(transaction.moment, pipe.id, 'pipe') ?? {};
+    const kept = <T>(byPlace: Readonly<Record<string, T>>): [string, T][] =>
+      Object.entries(byPlace).filter(([place]) => scan.input.topics.includes(splitPlace(place).topic));
+    const { topics: before } = pipe.source;
+    const topics = scan.input.topics.filter((topic) => !before.includes(topic));
+    const fresh =
+      topics.length > 0 ? await firstOffsets(reader.outside, { ...scan, input: { ...scan.input, topics } }) : [];
+    movePipe(transaction, pipe.id, undefined, {
+      offsets: Object.fromEntries([...kept(offsets), ...fresh]),
+      marks: Object.fromEntries(kept(marks)),
+    });
+  }
+  return withSettings(call.names(catalog), { ...pipe, ...planned }, options);
+}
+
+/** A pipe that has stopped looks up the names in its COPY again. */
+export async function resumed(call: Call, pipe: Pipe, reader: ScanReader): Promise<Pipe> {
+  if (!stoppage(call.transaction.catalog, pipe)) return { ...pipe, paused: false };
+  const copy = await parseCopyInto(new Cursor(pipe.statement, tokenize(pipe.statement)));
+  return withCopy(call, { ...pipe, paused: false }, copy, [], reader).catch((error: unknown) => {
+    // Its positions are in the stored text, which the client did not send.
+    throw error instanceof SqlError
+      ? new SqlError(error.condition, error.message, { ...error.fields, at: undefined })
+      : error;
+  });
+}
+
+export async function withPipeOptions(
+  call: Call,
+  old: Pipe,
+  given: readonly Option[],
+  reader: ScanReader,
+): Promise<Pipe> {
+  const { transaction } = call;
+  const options = pipeOptions(call, given, old.source.kind, PAUSING);
+  const paused = options.boolean('pipe_execution_paused');
+  const running = paused === undefined ? options.boolean('pipe_execution_running') : !paused;
+  const pipe = running ? await resumed(call, old, reader) : { ...old, paused: old.paused || running === false };
+  if (pipe.source.kind === 'kafka' && options.text(RESET) !== undefined) {
+    const stopped = stoppage(transaction.catalog, pipe);
+    if (stopped) throw new SqlError('object_not_in_prerequisite_state', `the pipe has stopped: ${stopped.message}`);
+    const stored = new Map(Object.entries(positionOf(transaction.moment, pipe.id, 'pipe')?.offsets ?? {}));
+    const offsets = await resetOffsets(
+      reader.outside,
+      endpointOf(transaction.catalog, pipe.source.via),
+      pipe.source,
+      options,
+      stored,
+    );
+    if (offsets) movePipe(transaction, pipe.id, undefined, { offsets: Object.fromEntries(offsets), marks: {} });
+  }
+  return withSettings(call.names(transaction.catalog), pipe, options);
 }

@@ -8,16 +8,15 @@ import type {
   CreateTableAs,
   CreateView,
   Option,
-  QueryText,
 } from '../../parser/statement.ts';
 import { contains, mapInTurn } from '../../parser/walk.ts';
-import { Binder } from '../../planner/binder.ts';
+import { Binder, storedQuery } from '../../planner/binder.ts';
 import { assigned, checkDistinct, columnsFromQuery, namedColumns } from '../../planner/columns.ts';
 import { Options } from '../../planner/options.ts';
 import { appendPlan } from '../../planner/writes/insert.ts';
 import type { Catalog } from '../../storage/catalog.ts';
 import { createTables } from '../../storage/layout.ts';
-import type { Column, Identity, StoredQuery, Table } from '../../storage/objects.ts';
+import type { Column, Table } from '../../storage/objects.ts';
 import { streamLocks } from '../scans.ts';
 import type { Call, Completion } from './call.ts';
 import { create, stillNeeded } from './create.ts';
@@ -25,13 +24,13 @@ import { runWrite } from './write.ts';
 
 export const TABLE_PROPERTIES = {
   known: ['comment', 'data_retention_days', 'change_tracking'],
-  missing: ['table_format', 'schema_evolution'],
+  missing: ['table_format'],
   hints: ['partitioned by', 'clustered by', 'sorted by'],
 } as const;
 
 /** Applies the properties that tables and dynamic tables share. */
 export function tableProperties(
-  options: Options<(typeof TABLE_PROPERTIES.known)[number]>,
+  options: Pick<Options<(typeof TABLE_PROPERTIES.known)[number]>, 'boolean' | 'text' | 'number'>,
   old?: Pick<Table, 'comment' | 'retentionDays'>,
 ): Pick<Table, 'comment' | 'retentionDays'> {
   if (options.boolean('change_tracking') === false)
@@ -42,24 +41,32 @@ export function tableProperties(
   };
 }
 
+/** A table that is written to also has properties for its loads. */
+export function ownProperties(
+  given: readonly Option[],
+  { notice }: Call,
+  old?: Table,
+): Pick<Table, 'comment' | 'retentionDays' | 'evolves' | 'rejectRetentionDays'> {
+  const known = [...TABLE_PROPERTIES.known, 'schema_evolution', 'reject_retention_days'] as const;
+  const options = new Options<(typeof known)[number]>(
+    given,
+    { ...TABLE_PROPERTIES, known, aliases: { enable_schema_evolution: 'schema_evolution' } },
+    notice,
+  );
+  return {
+    ...tableProperties(options, old),
+    evolves: options.boolean('schema_evolution') ?? old?.evolves,
+    rejectRetentionDays: options.number('reject_retention_days', 0, 3650) ?? old?.rejectRetentionDays,
+  };
+}
+
 export function commentOf(options: readonly Option[], { notice }: Call): string | undefined {
   return new Options(options, { known: ['comment'] }, notice).text('comment');
 }
 
-/** A query to keep, with what its names meant and so what it depends on. */
-export function storedQuery(
-  { text, textAt }: QueryText,
-  { bindings }: Binder,
-): { query: StoredQuery } & Pick<Identity, 'dependsOn'> {
-  return {
-    query: { text, bindings: bindings.map((binding) => ({ ...binding, at: binding.at - textAt })) },
-    dependsOn: [...new Set(bindings.map((binding) => binding.id))],
-  };
-}
-
 /** A stored query outlives the statement, so it can hold no parameters, and no table name inside a string. */
 export function definitionBinder(call: Call, catalog: Catalog): Binder {
-  return new Binder({ ...call.binder(catalog).context, parameters: [], systemFunction: undefined });
+  return new Binder({ ...call.binder(catalog).context, parameters: [], systemFunction: undefined, scan: undefined });
 }
 
 export async function definedColumn(
@@ -86,7 +93,7 @@ export async function createSchema(call: Call, statement: CreateSchema): Promise
 export async function createTable(call: Call, statement: CreateTable): Promise<Completion> {
   checkDistinct(statement.columns);
   if (statement.columns.length === 0) throw unsupported('a table with no columns');
-  const properties = tableProperties(new Options(statement.options, TABLE_PROPERTIES, call.notice));
+  const properties = ownProperties(statement.options, call);
   const created = await create(call, statement, 'table', async (catalog, place) => {
     const binder = definitionBinder(call, catalog);
     const columns = await mapInTurn(statement.columns, (column, i) =>
@@ -104,7 +111,7 @@ export async function createTable(call: Call, statement: CreateTable): Promise<C
 }
 
 export async function createTableAs(call: Call, statement: CreateTableAs): Promise<Completion> {
-  const properties = tableProperties(new Options(statement.options, TABLE_PROPERTIES, call.notice));
+  const properties = ownProperties(statement.options, call);
   const created = await create(call, statement, 'table', async (catalog, place) => {
     const binder = call.binder(catalog);
     const query = await binder.query(statement.query);

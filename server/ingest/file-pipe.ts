@@ -1,155 +1,247 @@
-import { loadTarget } from '../../planner/loads/copy.ts';
+import pLimit from 'p-limit';
+import type { RunPipe } from '../../parser/statement.ts';
 import { stagingPath } from '../../storage/engine.ts';
-import { forgetSeen, readSeenFiles, recordLoad, recordSeen, type SeenFile } from '../../storage/load-records.ts';
-import { positionOf } from '../../storage/moment.ts';
-import type { Pipe, PipeSource } from '../../storage/objects.ts';
-import { DAY_MS } from '../../storage/retention.ts';
-import { type FileEntry, type FileSource, holdsData } from '../../storage/sources/files.ts';
+import {
+  type FileOutcome,
+  type FileStatus,
+  forgetSeen,
+  readSeenFiles,
+  recordSeen,
+} from '../../storage/load-records.ts';
+import type { FileSourceSettings, Pipe, Volume } from '../../storage/objects.ts';
+import { removeFileRejects } from '../../storage/rejects.ts';
+import { filesIn } from '../../storage/sources/events.ts';
+import { type FileEntry, type FileSource, holdsData, purgeAll } from '../../storage/sources/files.ts';
 import { SETTLE_MS } from '../../storage/sources/folder.ts';
-import type { OpenVolume } from '../../storage/sources/volume.ts';
+import type { Outside } from '../../storage/sources/outside.ts';
+import { type QueueMessage, QueueReader } from '../../storage/sources/queue.ts';
 import type { Store } from '../../storage/store.ts';
 import { transact } from '../../storage/transaction.ts';
-import { binderFor } from '../binding.ts';
 import type { Job } from '../scheduler/scheduler.ts';
-import { readFiles, writeFiles } from './load-files.ts';
-import { addToTally, beginBatch } from './pipe-batch.ts';
+import { afterSettling, stillChanging } from './choose-files.ts';
+import { inBatches } from './file-inputs.ts';
+import { convertFiles, writeFiles } from './load-files.ts';
+import type { Counts } from './load-messages.ts';
+import { Loader, lockPipe } from './loader.ts';
+import { firstRunOf } from './pipe-state.ts';
+import { replayRecords } from './replay.ts';
+import { SeenFiles } from './seen-files.ts';
+import { movePipe } from './tally.ts';
 
-const DEFAULT_INTERVAL_SECONDS = 5;
-const BATCH_FILES = 50;
-const BATCH_BYTES = 128 * 2 ** 20;
+export const DEFAULT_LISTING_SECONDS = { alone: 5, behindQueue: 300 };
+const AT_ONCE = 16;
 
-function nextBatch(waiting: FileEntry[]): FileEntry[] {
-  let bytes = 0;
-  const full = waiting.findIndex((file, i) => {
-    bytes += file.size;
-    return i > 0 && (i >= BATCH_FILES || bytes > BATCH_BYTES);
-  });
-  return waiting.splice(0, full < 0 ? waiting.length : full);
+interface Opened {
+  readonly files: FileSource;
+  readonly seen: SeenFiles;
 }
 
-/** Lists a volume and loads each version of a file once. That it was seen commits with its rows. */
+function sum(outcomes: readonly Counts[]): Counts {
+  return {
+    loaded: outcomes.reduce((all, { loaded }) => all + loaded, 0),
+    rejected: outcomes.reduce((all, { rejected }) => all + rejected, 0),
+  };
+}
+
+/** Loads each version of a file once, whether a listing or a queue told of it. That it was seen commits with its rows. */
 export class FilePipeJob implements Job {
-  private dueAt = 0;
-  private files?: FileSource;
-  /** By path, the versions seen. Read again after a failure, when a commit's outcome may be in doubt. */
-  private seen?: Map<string, SeenFile[]>;
+  private listAt = 0;
+  private ranAt = 0;
+  private opened?: Opened;
+  private queue?: QueueReader;
 
   constructor(
     private readonly store: Store,
+    private readonly outside: Outside,
     private readonly pipe: Pipe,
-    private readonly source: Extract<PipeSource, { kind: 'files' }>,
-    private readonly openVolume: OpenVolume,
+    private readonly source: FileSourceSettings,
+    private readonly isHeld: boolean,
+    private readonly wake: () => void,
   ) {}
 
-  nextRun(): number {
-    return this.dueAt;
+  private get volume(): Volume {
+    return this.store.head.catalog.get(this.source.volumeId, 'volume');
   }
 
-  private remember(files: readonly SeenFile[]): void {
-    for (const file of files) this.seen?.set(file.path, [...(this.seen.get(file.path) ?? []), file]);
+  nextRun(): number | undefined {
+    const { queue, pipe } = this;
+    if (this.isHeld) return undefined;
+    const eventsAt = !this.source.queue
+      ? Infinity
+      : !queue || queue.failure
+        ? 0
+        : queue.hasMessages
+          ? this.ranAt + (pipe.intervalSeconds ?? 0) * 1000
+          : Infinity;
+    return Math.max(firstRunOf(pipe), Math.min(this.listAt, eventsAt));
   }
 
-  private record({ path, version }: FileEntry): SeenFile | undefined {
-    return this.seen?.get(path)?.find((each) => each.version === version);
-  }
-
-  private isRecent(file: SeenFile): boolean {
-    return Date.now() - file.time < this.source.lookbackDays * DAY_MS;
-  }
-
-  /** A name that failed to load may be tried again with new contents. One that gave rows may not. */
-  private isDuplicate(file: FileEntry): boolean {
-    return (
-      this.seen
-        ?.get(file.path)
-        ?.some((each) => (each.status === 'LOADED' || each.status === 'PARTIALLY_LOADED') && this.isRecent(each)) ??
-      false
-    );
-  }
-
-  async run(signal: AbortSignal): Promise<void> {
-    const { catalog } = this.store.head;
-    const interval = (this.pipe.intervalSeconds ?? DEFAULT_INTERVAL_SECONDS) * 1000;
-    const startedAt = Date.now();
-    this.files ??= await this.openVolume(catalog.get(this.source.volumeId, 'volume'), catalog);
-    const { files } = this;
-    if (!this.seen) {
-      const stored = await readSeenFiles(this.store, this.pipe.id);
-      this.seen = new Map();
-      this.remember(stored);
-    }
-    const listing = (await files.list(signal)).filter(holdsData);
-    const waiting = listing.filter((file) => file.settled && !this.record(file));
+  /** After a failure a commit's outcome may be in doubt, and events may have been dropped, so all is read again. */
+  private async working<T>(work: (opened: Opened) => Promise<T>): Promise<T> {
+    const { source, store } = this;
     try {
-      while (waiting.length > 0) await this.load(files, nextBatch(waiting), signal);
-      await this.forgetGone(listing, signal);
+      if (!this.opened) {
+        const seen = new SeenFiles(
+          (source.volumeUrl ?? `volume:${source.volumeId}/`) + source.folder,
+          source.lookbackDays,
+          await readSeenFiles(store, this.pipe.id),
+        );
+        this.opened = { seen, files: await this.outside.files(store.head.catalog, this.volume, source) };
+      }
+      return await work(this.opened);
     } catch (error) {
-      this.seen = undefined;
+      await this.close();
+      this.listAt = 0;
       throw error;
     }
-    // Purging follows the commit and repeats after a crash. Only a version that loaded whole is ever deleted.
-    for (const file of this.source.purge ? listing : []) {
-      signal.throwIfAborted();
-      if (this.record(file)?.status === 'LOADED') await files.purge(file);
-    }
-    this.dueAt = startedAt + (listing.every((file) => file.settled) ? interval : Math.min(interval, SETTLE_MS / 2));
   }
 
-  private async load(files: FileSource, batch: readonly FileEntry[], signal: AbortSignal): Promise<void> {
+  run(signal: AbortSignal): Promise<void> {
+    return this.working(async (opened) => {
+      const { queue: reference, listingSeconds = DEFAULT_LISTING_SECONDS.behindQueue } = this.source;
+      this.ranAt = Date.now();
+      if (this.listAt <= this.ranAt) {
+        const listing = (await opened.files.list(signal)).filter(holdsData);
+        await this.loadListing(opened, listing, signal);
+        const interval =
+          (reference ? listingSeconds : (this.pipe.intervalSeconds ?? DEFAULT_LISTING_SECONDS.alone)) * 1000;
+        this.listAt =
+          this.ranAt + (listing.every((file) => file.settled) ? interval : Math.min(interval, SETTLE_MS / 2));
+      }
+      if (!reference) return;
+      this.queue ??= new QueueReader(
+        await this.outside.queue(this.store.head.catalog, this.volume, reference),
+        this.wake,
+      );
+      const { queue } = this;
+      await queue.started;
+      const messages = queue.take();
+      await this.loadAll(opened, await this.announced(opened.files, messages, signal), signal);
+      // A message goes only after the commit. If it comes again, it finds its file seen.
+      if (messages.length > 0) await queue.queue.delete(messages.map(({ receipt }) => receipt));
+      if (queue.failure) throw queue.failure;
+    });
+  }
+
+  perform(action: RunPipe['action'], signal: AbortSignal): Promise<Counts> {
+    return this.working(async (opened) => {
+      const records = action === 'replay' ? [await replayRecords(this.store, this.pipe, signal)] : [];
+      const listing = await afterSettling(async () => (await opened.files.list(signal)).filter(holdsData), signal);
+      if (action === 'replay') {
+        const skipped = listing.filter((file) => opened.seen.find(file)?.status === 'LOAD_FAILED');
+        return sum([...records, await this.loadAll(opened, skipped, signal, true)]);
+      }
+      const counts = await this.loadAll(opened, listing, signal);
+      const growing = listing.find((file) => !file.settled);
+      if (growing) throw stillChanging(growing);
+      return counts;
+    });
+  }
+
+  private async announced(
+    files: FileSource,
+    messages: readonly QueueMessage[],
+    signal: AbortSignal,
+  ): Promise<FileEntry[]> {
+    const times = new Map<string, number>();
+    for (const { body, receivedAt } of messages) {
+      for (const { bucket, key } of filesIn(body)) {
+        const path = files.pathOf?.(bucket, key);
+        if (path && !times.has(path)) times.set(path, receivedAt);
+      }
+    }
+    const found = await pLimit(AT_ONCE).map(times, async ([path, notifiedAt]) => {
+      const file = await files.find(path, signal);
+      return file && holdsData(file) ? [{ ...file, notifiedAt }] : [];
+    });
+    return found.flat();
+  }
+
+  private async loadListing(opened: Opened, listing: readonly FileEntry[], signal: AbortSignal): Promise<void> {
+    await this.loadAll(opened, listing, signal);
+    const gone = opened.seen.forgettable(listing, this.source.recursive);
+    if (gone.length === 0) return;
+    await transact(this.store, signal, async (transaction) => {
+      await lockPipe(transaction, this.pipe);
+      await forgetSeen(transaction, this.pipe.id, gone);
+    });
+    opened.seen.remove(gone);
+  }
+
+  /** Loads those that are new, or with `again` all of them. */
+  private async loadAll(
+    opened: Opened,
+    found: readonly FileEntry[],
+    signal: AbortSignal,
+    again = false,
+  ): Promise<Counts> {
+    const { files, seen } = opened;
+    const counts: Counts[] = [];
+    for (const batch of inBatches(found.filter((file) => file.settled && (again || !seen.find(file)))))
+      counts.push(await this.load(opened, batch, signal));
+    // Purging follows the commit and repeats after a crash. Only a version that loaded whole is ever deleted.
+    const loaded = this.source.purge ? found.filter((file) => seen.find(file)?.status === 'LOADED') : [];
+    await purgeAll(files, loaded, signal);
+    return sum(counts);
+  }
+
+  private async load({ files, seen }: Opened, batch: readonly FileEntry[], signal: AbortSignal): Promise<Counts> {
     const { store, pipe } = this;
-    const duplicates = batch.filter((file) => !file.fault && this.isDuplicate(file));
+    const error = `a file of this name was loaded in the last ${this.source.lookbackDays} days; load this one with COPY INTO`;
+    const isDuplicate = (file: FileEntry): boolean => !file.fault && seen.isDuplicate(file);
+    const duplicates = batch
+      .filter(isDuplicate)
+      .map((file): FileOutcome => ({ file, status: 'DUPLICATE', loaded: 0, rejected: 0, error }));
     const { result } = await transact(store, signal, async (transaction) => {
-      const target = await loadTarget(binderFor(transaction.catalog, pipe.owner), pipe.load);
-      const read = await readFiles(
-        transaction,
-        target,
+      const loader = await Loader.open(transaction, pipe.load, pipe.owner, pipe);
+      const read = await convertFiles(
+        loader,
         files,
-        batch.filter((file) => !duplicates.includes(file)),
+        batch.filter((file) => !isDuplicate(file)),
         stagingPath(store.options.dataDir),
       );
-      if (!(await beginBatch(transaction, pipe))) return [];
-      const outcomes = await writeFiles(transaction, target, files.url, read, pipe.id);
-      for (const file of duplicates) {
-        const error = `a file of this name was loaded in the last ${this.source.lookbackDays} days; load this one with COPY INTO`;
-        const outcome = { file, size: file.size, status: 'DUPLICATE', loaded: 0, rejected: 0, error } as const;
-        recordLoad(transaction, { tableId: target.table.id, pipeId: pipe.id, source: files.url + file.path }, outcome);
-        outcomes.push(outcome);
+      await loader.begin();
+      const retried = batch.filter((file) => seen.find(file) && !read.gone.includes(file));
+      const earlier = retried.flatMap((file) => seen.find(file) ?? []);
+      if (retried.length > 0) {
+        await forgetSeen(transaction, pipe.id, earlier);
+        await removeFileRejects(
+          transaction,
+          pipe.id,
+          retried.map(({ path }) => files.url + path),
+        );
       }
-      const seen = outcomes.map(({ file, status }) => ({
-        path: file.path,
+      const outcomes = await writeFiles(loader, files.url, read, duplicates);
+      const fresh = outcomes.map(({ file, status }) => ({
+        path: seen.prefix + file.path,
         version: file.version,
         status,
         time: Date.now(),
       }));
-      recordSeen(transaction, pipe.id, seen);
-      const total = (part: 'loaded' | 'rejected'): number => outcomes.reduce((sum, outcome) => sum + outcome[part], 0);
-      transaction.setPosition(pipe.id, {
-        kind: 'files',
-        tally: addToTally(positionOf(transaction.moment, pipe.id, 'files')?.tally, total('loaded'), total('rejected')),
+      await recordSeen(transaction, pipe.id, fresh);
+      const count = (...statuses: FileStatus[]): number =>
+        outcomes.filter(({ status }) => statuses.includes(status)).length;
+      const failed = outcomes.find(({ status }) => status === 'LOAD_FAILED');
+      movePipe(transaction, pipe.id, {
+        ...sum(outcomes),
+        filesLoaded: count('LOADED'),
+        filesPartlyLoaded: count('PARTIALLY_LOADED'),
+        filesSkipped: count('LOAD_FAILED', 'DUPLICATE') - retried.length,
+        failures: Math.max(0, count('LOAD_FAILED') - retried.length),
+        error: failed && `${failed.file.path}: ${failed.error}`,
+        unknown: loader.unknown,
       });
-      return seen;
+      return { earlier, fresh, counts: sum(outcomes) };
     });
-    this.remember(result);
-  }
-
-  /** A version is remembered for as long as it exists, and then until its name's lookback has passed. */
-  private async forgetGone(listing: readonly FileEntry[], signal: AbortSignal): Promise<void> {
-    // An unreadable entry may be hiding files that are still there.
-    if (listing.some((file) => file.fault)) return;
-    const listed = new Set(listing.map((file) => this.record(file)));
-    const gone = [...(this.seen?.values() ?? [])].flat().filter((file) => !listed.has(file) && !this.isRecent(file));
-    if (gone.length === 0) return;
-    await transact(this.store, signal, async (transaction) => {
-      if (await beginBatch(transaction, this.pipe)) forgetSeen(transaction, this.pipe.id, gone);
-    });
-    for (const file of gone) {
-      const left = this.seen?.get(file.path)?.filter((each) => each !== file) ?? [];
-      if (left.length > 0) this.seen?.set(file.path, left);
-      else this.seen?.delete(file.path);
-    }
+    seen.remove(result.earlier);
+    seen.add(result.fresh);
+    return result.counts;
   }
 
   async close(): Promise<void> {
-    this.files?.close();
+    this.opened?.files.close();
+    this.queue?.close();
+    this.opened = undefined;
+    this.queue = undefined;
   }
 }

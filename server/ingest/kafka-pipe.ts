@@ -1,138 +1,145 @@
-import { present, SqlError } from '../../parser/error.ts';
-import { loadTarget } from '../../planner/loads/copy.ts';
-import { judge } from '../../planner/loads/load.ts';
-import type { Catalog } from '../../storage/catalog.ts';
-import { recordKafkaRejects } from '../../storage/load-records.ts';
-import { type Moment, positionOf } from '../../storage/moment.ts';
-import type { Pipe, PipeSource } from '../../storage/objects.ts';
-import { KafkaTopic } from '../../storage/sources/kafka.ts';
-import { type KafkaRecord, type Offsets, type Topic, TopicReader } from '../../storage/sources/topic.ts';
+import { SqlError } from '../../parser/error.ts';
+import type { RunPipe } from '../../parser/statement.ts';
+import { positionOf } from '../../storage/moment.ts';
+import type { KafkaSource, Pipe } from '../../storage/objects.ts';
+import { endpointOf, type Outside } from '../../storage/sources/outside.ts';
+import type { SchemaRegistry } from '../../storage/sources/registry.ts';
+import { type Offsets, OutOfRange, TopicReader } from '../../storage/sources/topic.ts';
 import type { Store } from '../../storage/store.ts';
-import { type Transaction, transact } from '../../storage/transaction.ts';
-import { binderFor } from '../binding.ts';
-import { runSteps } from '../run-steps.ts';
+import { transact } from '../../storage/transaction.ts';
 import type { Job } from '../scheduler/scheduler.ts';
-import { addToTally, beginBatch } from './pipe-batch.ts';
-import { readMessages } from './read-input.ts';
+import { offsetsFor } from './kafka-range.ts';
+import { type Counts, writeMessages } from './load-messages.ts';
+import { Loader } from './loader.ts';
+import { kafkaInput, withRows } from './message-inputs.ts';
+import { firstRunOf } from './pipe-state.ts';
+import { replayRecords } from './replay.ts';
+import { movePipe } from './tally.ts';
 
-type KafkaSource = Extract<PipeSource, { kind: 'kafka' }>;
-
-export function openTopic(catalog: Catalog, { connectionId, topic }: KafkaSource): Topic {
-  const { endpoint } = catalog.get(connectionId, 'connection');
-  return new KafkaTopic(present(endpoint.type === 'KAFKA' ? endpoint.brokers : undefined), topic);
-}
-
-export function storedOffsets(moment: Moment, pipeId: number): Offsets {
-  return new Map(
-    Object.entries(positionOf(moment, pipeId, 'kafka')?.offsets ?? {}).map(([partition, offset]) => [
-      Number(partition),
-      BigInt(offset),
-    ]),
-  );
-}
-
-export function storeOffsets(
-  transaction: Transaction,
-  pipeId: number,
-  offsets: Offsets,
-  counts?: { loaded: number; rejected: number; tombstones: number },
-): void {
-  const old = positionOf(transaction.moment, pipeId, 'kafka')?.tally ?? { loaded: 0, rejected: 0, tombstones: 0 };
-  const tally = counts
-    ? { ...addToTally(old, counts.loaded, counts.rejected), tombstones: old.tombstones + counts.tombstones }
-    : old;
-  transaction.setPosition(pipeId, {
-    kind: 'kafka',
-    offsets: Object.fromEntries([...offsets].map(([partition, offset]) => [partition, String(offset)])),
-    tally,
-  });
-}
-
-/** Loads a topic. Each batch's offsets commit with its rows, and after any failure reading starts again from those. */
+/** Loads topics. Each batch's offsets commit with its rows, and after any failure reading starts again from those. */
 export class KafkaPipeJob implements Job {
   private reader?: TopicReader;
+  private registry?: SchemaRegistry;
   private loadedAt = 0;
+  /** The offsets that the user's group has yet to be given, and whether that is under way. */
+  private unmirrored?: Offsets;
+  private mirroring = false;
 
   constructor(
     private readonly store: Store,
+    private readonly outside: Outside,
     private readonly pipe: Pipe,
     private readonly source: KafkaSource,
+    private readonly isHeld: boolean,
     private readonly wake: () => void,
   ) {}
 
   nextRun(): number | undefined {
+    if (this.isHeld) return undefined;
     if (this.reader?.hasBatch) return this.loadedAt + (this.pipe.intervalSeconds ?? 0) * 1000;
-    return !this.reader || this.reader.failure ? 0 : undefined;
+    return !this.reader || this.reader.failure ? firstRunOf(this.pipe) : undefined;
   }
 
-  lags(): ReadonlyMap<number, bigint> {
+  lags(): ReadonlyMap<string, number> {
     return this.reader?.lags ?? new Map();
   }
 
-  async run(signal: AbortSignal): Promise<void> {
-    try {
-      const reader = this.reader ?? (await this.connect(signal));
-      if (reader.hasBatch) await this.load(reader.take(this.source.batchSize), signal);
+  run(signal: AbortSignal): Promise<void> {
+    return this.reading(signal, async (reader) => {
+      if (reader.hasBatch) await this.load(reader, signal);
       else if (reader.failure) throw reader.failure;
+    });
+  }
+
+  async perform(action: RunPipe['action'], signal: AbortSignal): Promise<Counts> {
+    if (action === 'replay')
+      return replayRecords(
+        this.store,
+        this.pipe,
+        signal,
+        await this.outside.registry(endpointOf(this.store.head.catalog, this.source.via)),
+      );
+    const total = { loaded: 0, rejected: 0 };
+    await this.reading(signal, async (reader) => {
+      const ends = await offsetsFor(reader.brokers, 'latest');
+      while (!reader.hasTaken(ends)) {
+        await reader.until(() => reader.hasBatch || reader.hasTaken(ends), signal);
+        const { loaded = 0, rejected = 0 } = reader.hasBatch ? await this.load(reader, signal) : {};
+        total.loaded += loaded;
+        total.rejected += rejected;
+      }
+    });
+    if (this.isHeld) await this.close();
+    return total;
+  }
+
+  /** `work` starts once the broker has answered, so that only a working connection clears the pipe's error. */
+  private async reading(signal: AbortSignal, work: (reader: TopicReader) => Promise<void>): Promise<void> {
+    const { head } = this.store;
+    try {
+      if (!this.reader) {
+        const endpoint = endpointOf(head.catalog, this.source.via);
+        const { offsets = {}, marks = {} } = positionOf(head, this.pipe.id, 'pipe') ?? {};
+        this.registry = await this.outside.registry(endpoint);
+        this.reader = new TopicReader(
+          await this.outside.brokers(endpoint, this.source.topics),
+          new Map(Object.entries(offsets)),
+          new Map(Object.entries(marks)),
+          this.wake,
+        );
+      }
+      const { reader } = this;
+      await reader.until(() => reader.connected, signal);
+      await work(reader);
     } catch (error) {
       await this.close();
-      throw error;
+      if (!(error instanceof OutOfRange)) throw error;
+      throw new SqlError(error.condition, error.message, {
+        hint: `To go on, run ALTER PIPE ${head.catalog.fullName(this.pipe)} SET RESET_KAFKA_GROUP_OFFSETS = '${error.reset}'.`,
+      });
     }
   }
 
-  /** Returns once the broker has answered or failed, so that only a working connection clears the pipe's error. */
-  private connect(signal: AbortSignal): Promise<TopicReader> {
-    const { head } = this.store;
-    return new Promise((resolve, reject) => {
-      const abort = (): void => reject(signal.reason);
-      signal.addEventListener('abort', abort);
-      const reader = new TopicReader(
-        openTopic(head.catalog, this.source),
-        storedOffsets(head, this.pipe.id),
-        head.catalog.fullName(this.pipe),
-        () => {
-          signal.removeEventListener('abort', abort);
-          resolve(reader);
-          this.wake();
-        },
+  private async load(reader: TopicReader, signal: AbortSignal): Promise<Counts> {
+    const { pipe } = this;
+    const { records: all, offsets, marks } = reader.take(this.source.batchSize);
+    const records = withRows(all, pipe.load.format);
+    const tombstones = all.reduce((count, { value }) => count + Number(value === null), 0);
+    this.loadedAt = Date.now();
+    const { result } = await transact(this.store, signal, async (transaction) => {
+      const loader = await Loader.open(transaction, pipe.load, pipe.owner, pipe);
+      const rows = await loader.convert(
+        await kafkaInput(transaction, records, pipe.load.format, loader.wanted, this.registry),
       );
-      this.reader = reader;
+      await loader.begin();
+      const counts = await writeMessages(loader, rows, records);
+      const place = {
+        offsets: Object.fromEntries(offsets),
+        marks: { ...positionOf(transaction.moment, pipe.id, 'pipe')?.marks, ...Object.fromEntries(marks) },
+      };
+      movePipe(
+        transaction,
+        pipe.id,
+        { ...counts, tombstones, failures: counts.rejected, unknown: loader.unknown },
+        place,
+      );
+      return counts;
     });
+    void this.mirror(reader, offsets);
+    return result;
   }
 
-  private async load(batch: { records: readonly KafkaRecord[]; offsets: Offsets }, signal: AbortSignal): Promise<void> {
-    const { pipe } = this;
-    const records = batch.records.filter((record) => record.value !== null);
-    this.loadedAt = Date.now();
-    await transact(this.store, signal, async (transaction) => {
-      const target = await loadTarget(binderFor(transaction.catalog, pipe.owner), pipe.load);
-      const converted = await readMessages(transaction, target, records);
-      if (!(await beginBatch(transaction, pipe))) return;
-      const verdict = await runSteps(transaction, judge(target.table, converted, transaction.tempName));
-      if (verdict.first && pipe.load.onError === 'abort') {
-        const { partition, offset } = present(records[verdict.first.record - 1]);
-        const hint = 'With ON_ERROR = CONTINUE it would go to sys.rejects.';
-        throw new SqlError(
-          'data_exception',
-          `could not load offset ${offset} of partition ${partition}: ${verdict.first.reason}`,
-          { hint },
-        );
-      }
-      if (verdict.first)
-        await recordKafkaRejects(
-          transaction,
-          { tableId: target.table.id, pipeId: pipe.id, source: this.source.topic },
-          verdict.rejects,
-          records,
-        );
-      const write = await transaction.newWrite(target.table.id, 'COPY');
-      write.inserted = await transaction.run(verdict.insert(write.id, 0));
-      storeOffsets(transaction, pipe.id, batch.offsets, {
-        loaded: write.inserted,
-        rejected: verdict.rejected,
-        tombstones: batch.records.length - records.length,
-      });
-    });
+  /** The group's offsets are only for the user's dashboards, so a failure to set them waits for the next batch. */
+  private async mirror({ brokers }: TopicReader, offsets: Offsets): Promise<void> {
+    const { groupId } = this.source;
+    this.unmirrored = offsets;
+    if (!groupId || this.mirroring) return;
+    this.mirroring = true;
+    for (let next: Offsets | undefined = offsets; next && this.reader?.brokers === brokers; next = this.unmirrored) {
+      this.unmirrored = undefined;
+      await Promise.allSettled([brokers.mirror(groupId, next)]);
+    }
+    this.mirroring = false;
   }
 
   async close(): Promise<void> {

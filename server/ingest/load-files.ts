@@ -1,90 +1,82 @@
-/** Loads files into a table, for COPY INTO and for pipes alike. */
-import { explain, failedWith, SqlError } from '../../parser/error.ts';
-import { type Converted, judge, type LoadTarget, type Verdict } from '../../planner/loads/load.ts';
-import { type FileOutcome, recordFileRejects, recordLoad, recordUnreadable } from '../../storage/load-records.ts';
+/** Loads files, and records what became of each. */
+import { present, SqlError } from '../../parser/error.ts';
+import { describeFault, type PartVerdict } from '../../planner/loads/judge.ts';
+import { type FileOutcome, recordLoads } from '../../storage/load-records.ts';
+import { recordFileRejects, recordUnreadable } from '../../storage/rejects.ts';
 import type { FileEntry, FileSource } from '../../storage/sources/files.ts';
-import type { Transaction } from '../../storage/transaction.ts';
-import { runSteps } from '../run-steps.ts';
-import { readFile } from './read-input.ts';
+import { type FilesRead, readFiles } from './file-inputs.ts';
+import type { Loader, Rows } from './loader.ts';
 
-/** A file's converted rows, or why it has none. */
-export type ReadFile = { readonly file: FileEntry } & (
-  | { readonly converted: Converted }
-  | { readonly unreadable: string }
-);
-
-export function describeFault({ record, column, reason }: NonNullable<Verdict['first']>): string {
-  return `record ${record}${column === undefined ? '' : `, column "${column}"`}: ${reason}`;
+function aborted({ load }: Loader, url: string, reason: string): SqlError {
+  const option = load.format.dialect ? "(ON_ERROR 'skip_file') or 'continue'" : 'ON_ERROR = SKIP_FILE or CONTINUE';
+  return new SqlError('bad_copy_file_format', `could not load ${url}: ${reason}`, {
+    hint: `${option} loads the rest, and keeps what is faulty in sys.rejects.`,
+  });
 }
 
-function aborted(url: string, reason: string): SqlError {
-  const hint = 'ON_ERROR = SKIP_FILE or CONTINUE loads the rest, and keeps what is faulty in sys.rejects.';
-  return new SqlError('bad_copy_file_format', `could not load ${url}: ${reason}`, { hint });
-}
-
-/** Best done before the transaction begins: it then holds no snapshot, and an unreadable file cannot abort it. */
-export async function readFiles(
-  transaction: Transaction,
-  target: LoadTarget,
+export async function convertFiles(
+  loader: Loader,
   source: FileSource,
   files: readonly FileEntry[],
   stagingDir: string,
-): Promise<ReadFile[]> {
-  const read: ReadFile[] = [];
-  for (const file of files) {
-    try {
-      const converted = await readFile(transaction, target, source, file, stagingDir);
-      if (converted) read.push({ file, converted });
-    } catch (error) {
-      if (!failedWith(error, 'bad_copy_file_format')) throw error;
-      if (target.load.onError === 'abort') throw aborted(source.url + file.path, explain(error));
-      if (transaction.started)
-        throw new SqlError(error.condition, `could not load ${source.url}${file.path}: ${error.message}`, {
-          hint: 'An unreadable file can be skipped only by the first statement of a transaction.',
-        });
-      read.push({ file, unreadable: explain(error) });
-    }
-  }
+): Promise<FilesRead<Rows>> {
+  const { transaction, load, wanted } = loader;
+  const read = await readFiles(transaction, source, files, { format: load.format, wanted, stagingDir }, (input) =>
+    loader.convert(input),
+  );
+  const [bad] = read.unreadable;
+  if (bad && load.onError === 'abort') throw aborted(loader, source.url + bad.file.path, bad.reason);
   return read;
 }
 
-/** Appends the files' rows, and records each file's outcome and rejects, all in the transaction. */
+function outcomeOf(
+  file: FileEntry,
+  { loaded, rejected, first }: PartVerdict = { loaded: 0, rejected: 0 },
+): FileOutcome {
+  return {
+    file,
+    loaded,
+    rejected,
+    status: !first ? 'LOADED' : loaded > 0 ? 'PARTIALLY_LOADED' : 'LOAD_FAILED',
+    error: first && describeFault(first),
+  };
+}
+
+/** The loader must have begun. `others` are files that were not read, and are only recorded. */
 export async function writeFiles(
-  transaction: Transaction,
-  { table, load }: LoadTarget,
+  loader: Loader,
   url: string,
-  files: readonly ReadFile[],
-  pipeId?: number,
-): Promise<(FileOutcome & { file: FileEntry })[]> {
-  const write = await transaction.newWrite(table.id, 'COPY');
-  const outcomes: (FileOutcome & { file: FileEntry })[] = [];
-  for (const read of files) {
-    const { file } = read;
-    const origin = { tableId: table.id, pipeId, source: url + file.path };
-    let outcome: FileOutcome;
-    if ('unreadable' in read) {
-      recordUnreadable(transaction, origin, read.unreadable);
-      outcome = { size: file.size, status: 'LOAD_FAILED', loaded: 0, rejected: 1, error: read.unreadable };
-    } else {
-      const verdict = await runSteps(transaction, judge(table, read.converted, transaction.tempName));
-      const error = verdict.first && describeFault(verdict.first);
-      if (error && load.onError === 'abort') throw aborted(origin.source, error);
-      if (error) await recordFileRejects(transaction, origin, verdict.rejects);
-      const loaded =
-        verdict.good > 0 && (!error || load.onError === 'continue')
-          ? await transaction.run(verdict.insert(write.id, write.inserted))
-          : 0;
-      write.inserted += loaded;
-      outcome = {
-        size: file.size,
-        status: !error ? 'LOADED' : loaded > 0 ? 'PARTIALLY_LOADED' : 'LOAD_FAILED',
-        loaded,
-        rejected: verdict.rejected,
-        error,
-      };
-    }
-    recordLoad(transaction, origin, outcome);
-    outcomes.push({ ...outcome, file });
+  { groups, unreadable }: FilesRead<Rows>,
+  others: readonly FileOutcome[] = [],
+): Promise<FileOutcome[]> {
+  const { transaction, job } = loader;
+  const outcomes = [
+    ...others,
+    ...unreadable.map(
+      ({ file, reason }): FileOutcome => ({ file, status: 'LOAD_FAILED', loaded: 0, rejected: 1, error: reason }),
+    ),
+  ];
+  if (unreadable.length > 0)
+    await recordUnreadable(
+      transaction,
+      job,
+      unreadable.map(({ file, reason }) => ({ url: url + file.path, reason })),
+    );
+  for (const { files, layout, result } of groups) {
+    const verdicts = new Map<number, PartVerdict>();
+    await loader.write(result, async ({ parts, rejects }) => {
+      for (const [part, verdict] of parts) verdicts.set(part, verdict);
+      const faulty = [...parts]
+        .flatMap(([part, { first, loaded }]) =>
+          first ? [{ part, first, url: url + present(files[part]).path, skipped: loaded === 0 }] : [],
+        )
+        .sort((a, b) => a.part - b.part);
+      if (faulty[0] && loader.load.onError === 'abort')
+        throw aborted(loader, faulty[0].url, describeFault(faulty[0].first));
+      if (rejects) await recordFileRejects(transaction, job, rejects, faulty, layout);
+    });
+    outcomes.push(...files.map((file, part) => outcomeOf(file, verdicts.get(part))));
   }
+  await recordLoads(transaction, job, url, outcomes);
   return outcomes;
 }

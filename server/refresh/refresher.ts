@@ -3,6 +3,7 @@
  * Each table takes its steps in that order, and reads each upstream table as of the commit that brought it to the
  * same version. So a diamond sees one moment, and no table ever waits for one below it.
  */
+
 import { explain, failedWith, SqlError } from '../../parser/error.ts';
 import { Diverged } from '../../planner/incremental/apply.ts';
 import { planRefresh, type RefreshPlan } from '../../planner/incremental/refresh.ts';
@@ -12,6 +13,7 @@ import { type Run, recordRun, type Trigger } from '../../storage/runs.ts';
 import type { Store } from '../../storage/store.ts';
 import { transact } from '../../storage/transaction.ts';
 import { binderFor } from '../binding.ts';
+import { whenAborted } from '../when-aborted.ts';
 import { refreshTable } from './refresh-table.ts';
 import { isBehind, isSuspended, upstreamOf } from './staleness.ts';
 
@@ -24,15 +26,6 @@ export interface Cut {
 export interface Activity {
   readonly running: boolean;
   readonly error?: string;
-}
-
-function whenAborted(signal: AbortSignal | undefined, work: Promise<unknown>): Promise<unknown> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal?.reason);
-    if (signal?.aborted) abort();
-    signal?.addEventListener('abort', abort);
-    work.then(resolve, reject).finally(() => signal?.removeEventListener('abort', abort));
-  });
 }
 
 export class Refresher {

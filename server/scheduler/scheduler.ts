@@ -2,8 +2,11 @@
  * Runs every background job under one policy. A job never overlaps itself, backs off when it fails, and is stopped
  * when its definition changes. Jobs are looked at after each commit and when one falls due; nothing polls.
  */
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { explain, SqlError } from '../../parser/error.ts';
+import type { RunPipe } from '../../parser/statement.ts';
+import { whenAborted } from '../when-aborted.ts';
 
 export interface Job {
   /** When it next wants to run, in milliseconds since 1970. Undefined while it waits for something to happen. */
@@ -11,15 +14,17 @@ export interface Job {
   run(signal: AbortSignal): Promise<void>;
   /** Called once it has stopped for good. */
   close?(): Promise<void>;
-  /** For a job that reads Kafka: by partition, how far behind it is. */
-  lags?(): ReadonlyMap<number, bigint>;
+  /** For a job that reads Kafka: by `topic:partition`, how far behind it is. */
+  lags?(): ReadonlyMap<string, number>;
+  /** For a pipe: work that a user asks for. */
+  perform?(action: RunPipe['action'], signal: AbortSignal): Promise<{ loaded: number; rejected: number }>;
 }
 
 export interface JobDefinition {
   readonly id: number;
   readonly name: string;
   /** The job is started afresh when any of these is no longer the same object. */
-  readonly versions: readonly object[];
+  readonly versions: readonly (object | undefined)[];
   /** No more than `maxConcurrency` jobs of one cluster run at once. */
   readonly cluster: { readonly maxConcurrency: number };
   create(wake: () => void): Job;
@@ -30,7 +35,9 @@ export interface JobStatus {
   readonly nextRun?: number;
   /** Why its last run failed. */
   readonly error?: string;
-  readonly lags?: ReadonlyMap<number, bigint>;
+  /** That error, and when the runs began to fail. */
+  readonly failure?: { readonly error: unknown; readonly since: number };
+  readonly lags?: ReadonlyMap<string, number>;
 }
 
 interface Entry {
@@ -40,7 +47,7 @@ interface Entry {
   running?: Promise<void>;
   failures: number;
   notBefore: number;
-  error?: string;
+  failure?: JobStatus['failure'];
 }
 
 const FIRST_BACKOFF_MS = 250;
@@ -74,7 +81,8 @@ export class Scheduler {
       entry && {
         running: entry.running !== undefined,
         nextRun: this.dueAt(entry),
-        error: entry.error,
+        error: entry.failure && explain(entry.failure.error),
+        failure: entry.failure,
         lags: entry.job.lags?.(),
       }
     );
@@ -85,7 +93,39 @@ export class Scheduler {
     return wanted === undefined ? undefined : Math.max(wanted, entry.notBefore);
   }
 
-  private tick(): void {
+  /** Runs `work` in place of a job's next run, as soon as the one under way has ended. */
+  async takeTurn<T>(id: number, signal: AbortSignal, work: (job: Job, signal: AbortSignal) => Promise<T>): Promise<T> {
+    for (;;) {
+      if (!this.stopped) this.reconcile();
+      const entry = this.entries.get(id);
+      if (!entry) throw new SqlError('query_canceled', 'the job was stopped');
+      if (entry.running || entry.stop.signal.aborted) {
+        await whenAborted(signal, entry.running ?? nextTurn());
+        continue;
+      }
+      const either = new AbortController();
+      const abort = (): void => either.abort(signal.reason ?? entry.stop.signal.reason);
+      for (const each of [signal, entry.stop.signal]) each.addEventListener('abort', abort);
+      const result = work(entry.job, either.signal).finally(() => {
+        for (const each of [signal, entry.stop.signal]) each.removeEventListener('abort', abort);
+      });
+      // The user hears of a failure. The job's own next run shows whether it lasts.
+      this.occupy(entry, Promise.allSettled([result]));
+      entry.notBefore = 0;
+      return result;
+    }
+  }
+
+  private occupy(entry: Entry, work: Promise<unknown>): void {
+    entry.running = work.then(() => {
+      entry.running = undefined;
+      // Going to the back of the line lets others in when every place is taken.
+      entry.notBefore = Math.max(entry.notBefore, Date.now());
+      this.wake();
+    });
+  }
+
+  private reconcile(): void {
     const wanted = new Map(this.definitions().map((definition) => [definition.id, definition]));
     for (const [id, entry] of this.entries)
       if (!wanted.get(id)?.versions.every((version, i) => version === entry.definition.versions[i]))
@@ -100,6 +140,10 @@ export class Scheduler {
           notBefore: 0,
         });
     }
+  }
+
+  private tick(): void {
+    this.reconcile();
     const entries = [...this.entries.values()];
     const waiting = entries.map((entry) => ({ entry, at: this.dueAt(entry) ?? Infinity })).sort((a, b) => a.at - b.at);
 
@@ -115,12 +159,7 @@ export class Scheduler {
         cluster.maxConcurrency
       )
         continue;
-      entry.running = this.run(entry).finally(() => {
-        entry.running = undefined;
-        // Going to the back of the line lets others in when every place is taken.
-        entry.notBefore = Math.max(entry.notBefore, Date.now());
-        this.wake();
-      });
+      this.occupy(entry, this.run(entry));
     }
   }
 
@@ -128,17 +167,17 @@ export class Scheduler {
     const job = entry.definition.name;
     try {
       await entry.job.run(entry.stop.signal);
-      if (entry.error) this.log.info({ job }, 'job recovered');
+      if (entry.failure) this.log.info({ job }, 'job recovered');
       entry.failures = 0;
-      entry.error = undefined;
+      entry.failure = undefined;
     } catch (error) {
       if (entry.stop.signal.aborted) return;
-      if (entry.error !== explain(error))
+      if (!entry.failure || explain(entry.failure.error) !== explain(error))
         this.log.warn(
           { job, ...(error instanceof SqlError ? { reason: explain(error) } : { err: error }) },
           'job failed',
         );
-      entry.error = explain(error);
+      entry.failure = { error, since: entry.failure?.since ?? Date.now() };
       entry.notBefore = Date.now() + Math.min(FIRST_BACKOFF_MS * 2 ** entry.failures++, MAX_BACKOFF_MS);
     }
   }

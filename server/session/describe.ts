@@ -6,7 +6,10 @@ import { printQuery } from '../../parser/printer.ts';
 import type { Expr } from '../../parser/query.ts';
 import { type Signature, signatureOf } from '../../parser/scratch-database.ts';
 import type { Statement } from '../../parser/statement.ts';
-import { COPY_RESULT } from '../commands/copy.ts';
+import { resultOf } from '../commands/call.ts';
+import { copyColumns } from '../commands/copy.ts';
+import { UNLOAD_COLUMNS } from '../commands/unload.ts';
+import { LIST_COLUMNS } from '../commands/volumes.ts';
 import { planDml } from '../commands/write.ts';
 import { isReading, type Session } from './session.ts';
 
@@ -43,7 +46,13 @@ export async function resultColumns(
   statement: Statement,
   parameters: readonly Expr[],
 ): Promise<Signature['columns']> {
-  if (statement.kind === 'copy') return (await signatureOf(COPY_RESULT)).columns;
+  const report =
+    statement.kind === 'copy'
+      ? copyColumns(statement)
+      : statement.kind === 'unload'
+        ? UNLOAD_COLUMNS
+        : statement.kind === 'volume command' && LIST_COLUMNS;
+  if (report) return (await signatureOf(resultOf(report))).columns;
   if (!isReading(statement)) return undefined;
   return (
     await signatureOf(printQuery(await session.bindReading(session.binder(parameters), statement), { positions: true }))

@@ -15,10 +15,12 @@ import { binderFor } from '../binding.ts';
 import type { Call, Notice } from '../commands/call.ts';
 import type { Reading, RunWriting, Writing } from '../commands/dispatch.ts';
 import { describeQuery, explainQuery, showCreateQuery, showQuery } from '../commands/inspect.ts';
+import { runPipe } from '../commands/run-pipe.ts';
 import { inUserTerms } from '../constraint-errors.ts';
+import type { ScanReader } from '../ingest/scan-reader.ts';
 import type { Refresher } from '../refresh/refresher.ts';
 import { printerFor } from '../scans.ts';
-import type { JobStatus } from '../scheduler/scheduler.ts';
+import type { Scheduler } from '../scheduler/scheduler.ts';
 import { systemSchema } from '../system/schema.ts';
 import { Settings } from './settings.ts';
 
@@ -26,7 +28,8 @@ export interface Backend {
   readonly store: Store;
   readonly refresher: Refresher;
   readonly runWriting: RunWriting;
-  readonly jobStatus: (id: number) => JobStatus | undefined;
+  readonly reader: ScanReader;
+  readonly scheduler: Scheduler;
 }
 
 export interface Outcome {
@@ -88,7 +91,7 @@ export class Session {
     const observe = () => ({
       catalog,
       moment: transaction?.moment ?? this.backend.store.head,
-      job: this.backend.jobStatus,
+      job: (id: number) => this.backend.scheduler.status(id),
       activity: (id: number) => this.backend.refresher.activity(id),
     });
     return binderFor(
@@ -96,7 +99,8 @@ export class Session {
       this.user,
       {
         ...names,
-        ...systemSchema(names, observe),
+        ...systemSchema(names, this.user, observe),
+        scan: this.backend.reader.scans(names, transaction, this.notice),
         parameters,
         describe: (sql) => describe(sql, transaction?.signal),
       },
@@ -141,13 +145,20 @@ export class Session {
       case 'set':
         return { tag: await this.control(statement) };
       case 'refresh': {
-        if (this.block?.explicit)
-          throw new SqlError('active_sql_transaction', 'REFRESH DYNAMIC TABLE cannot run inside a transaction block');
-        await this.finish();
-        const table = resolve(this.names(this.backend.store.head.catalog), statement.name, 'dynamic table');
+        const table = resolve(await this.outsideBlocks('REFRESH DYNAMIC TABLE'), statement.name, 'dynamic table');
         await this.backend.refresher.refresh(table, 'MANUAL', true, signal);
         return { tag: 'REFRESH DYNAMIC TABLE' };
       }
+      case 'run pipe':
+        this.notice(
+          await runPipe(
+            await this.outsideBlocks(`ALTER PIPE ... ${statement.action.toUpperCase()}`),
+            statement,
+            this.backend.scheduler,
+            signal,
+          ),
+        );
+        return { tag: 'ALTER PIPE' };
       default:
         if (more) this.open();
         if (!isReading(statement)) return this.write(statement, parameters, signal);
@@ -161,6 +172,14 @@ export class Session {
           }),
         };
     }
+  }
+
+  /** For a statement that commits by itself. Those before it in the message commit first. */
+  private async outsideBlocks(statement: string): Promise<Names> {
+    if (this.block?.explicit)
+      throw new SqlError('active_sql_transaction', `${statement} cannot run inside a transaction block`);
+    await this.finish();
+    return this.names(this.backend.store.head.catalog);
   }
 
   private open(): Block {

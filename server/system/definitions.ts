@@ -49,11 +49,14 @@ function scheduleText(schedule: Schedule): string {
 function statementFor(object: Definable, catalog: Catalog): string {
   const name = catalog.fullName(object);
   const comment = (text: string | undefined): string => (text === undefined ? '' : ` COMMENT ${quoteText(text)}`);
-  const retention =
-    'retentionDays' in object && object.retentionDays !== undefined
-      ? ` PROPERTIES ('data_retention_days' = '${object.retentionDays}')`
-      : '';
-  const rest = comment(object.comment) + retention;
+  const properties = Object.entries({
+    data_retention_days: 'retentionDays' in object ? object.retentionDays : undefined,
+    ...(object.kind === 'table' && {
+      schema_evolution: object.evolves,
+      reject_retention_days: object.rejectRetentionDays,
+    }),
+  }).flatMap(([key, value]) => (value === undefined ? [] : `'${key}' = '${value}'`));
+  const rest = comment(object.comment) + (properties.length > 0 ? ` PROPERTIES (${properties.join(', ')})` : '');
   const titles = ({ columns }: Pick<DynamicTable, 'columns'>): string =>
     `(${columns.map((column) => displayName(column.name) + comment(column.comment)).join(', ')})`;
   switch (object.kind) {

@@ -1,14 +1,18 @@
-/** The `sys` views of connections, volumes, pipes, loads and rejects. */
-import { META } from '../../storage/layout.ts';
+/** The `sys` views of connections, volumes and pipes. */
 import { positionOf } from '../../storage/moment.ts';
-import type { CatalogObject, Pipe, Tally } from '../../storage/objects.ts';
-import { listView, NAME, nameOf, type Observed, PROVENANCE, rowsOf, SCHEMA_NAME, storedView, timeOf } from './view.ts';
+import type { Format, Pipe, Tally } from '../../storage/objects.ts';
+import { splitPlace } from '../../storage/sources/topic.ts';
+import { type PipeState, pipeState } from '../ingest/pipe-state.ts';
+import { NOTHING_YET } from '../ingest/tally.ts';
+import { type Columns, listView, NAME, nameOf, type Observed, PROVENANCE, SCHEMA_NAME, timeOf } from './view.ts';
 
+/** Secret settings are sealed apart, and so cannot show here. */
 export const connections = listView((catalog) => catalog.all('connection'), {
   name: NAME,
   type: ['VARCHAR', ({ endpoint }) => endpoint.type],
-  endpoint: ['VARCHAR', ({ endpoint }) => (endpoint.type === 'KAFKA' ? endpoint.brokers.join(',') : endpoint.url)],
-  region: ['VARCHAR', ({ endpoint }) => (endpoint.type === 'S3' ? endpoint.region : null)],
+  endpoint: ['VARCHAR', ({ endpoint: { settings } }) => settings.bootstrap_servers ?? settings.endpoint],
+  region: ['VARCHAR', ({ endpoint }) => endpoint.settings.region],
+  settings: ['JSON', ({ endpoint }) => JSON.stringify(endpoint.settings)],
   ...PROVENANCE,
 });
 
@@ -21,60 +25,101 @@ export const volumes = listView((catalog) => catalog.all('volume'), {
   ...PROVENANCE,
 });
 
-function tallyOf({ id }: Pipe, { moment }: Observed): (Tally & { tombstones?: number }) | undefined {
-  return (positionOf(moment, id, 'kafka') ?? positionOf(moment, id, 'files'))?.tally;
+function tallyOf({ id }: Pipe, { moment }: Observed): Tally {
+  return positionOf(moment, id, 'pipe')?.tally ?? NOTHING_YET;
 }
 
-function offsetLag(pipe: Pipe, { job }: Observed): number | undefined {
-  const lags = [...(job(pipe.id)?.lags?.values() ?? [])];
-  return lags.length > 0 ? lags.reduce((sum, lag) => sum + Number(lag), 0) : undefined;
+function stateOf(pipe: Pipe, observed: Observed): PipeState {
+  return pipeState(observed.catalog, pipe, observed.job(pipe.id), tallyOf(pipe, observed));
 }
 
+function lagsOf({ id }: Pipe, { job }: Observed): ReadonlyMap<string, number> {
+  return job(id)?.lags ?? new Map();
+}
+
+function offsetLag(pipe: Pipe, observed: Observed): number | undefined {
+  const lags = [...lagsOf(pipe, observed).values()];
+  return lags.length > 0 ? lags.reduce((sum, lag) => sum + lag, 0) : undefined;
+}
+
+/** `timeLag` is the age of the last record loaded from any partition that has more waiting. */
 function latency(pipe: Pipe, observed: Observed): string | undefined {
-  if (pipe.source.kind !== 'kafka') return undefined;
-  const lags = Object.fromEntries(
-    [...(observed.job(pipe.id)?.lags ?? [])].map(([partition, lag]) => [partition, Number(lag)]),
-  );
+  const { source } = pipe;
+  if (source.kind !== 'kafka') return undefined;
+  const [lags, marks] = [[...lagsOf(pipe, observed)], positionOf(observed.moment, pipe.id, 'pipe')?.marks];
+  const ages = lags.map(([place, lag]) => (lag > 0 ? Date.now() - (marks?.[place]?.[1] ?? pipe.createdAt) : 0));
   return JSON.stringify({
     kafka: {
-      lags,
-      lastConsumeTimestamp: tallyOf(pipe, observed)?.at ?? -1,
+      lags: Object.fromEntries(
+        lags.map(([place, lag]) => [source.topics.length > 1 ? place : splitPlace(place).partition, lag]),
+      ),
+      lastConsumeTimestamp: tallyOf(pipe, observed).at ?? -1,
       offsetLag: offsetLag(pipe, observed) ?? -1,
+      timeLag: Math.max(-1, ...ages),
     },
   });
 }
 
-export function pipeProperties({ source, cluster, intervalSeconds }: Pipe): [string, unknown][] {
+export function pipeProperties({ source, cluster, intervalSeconds, delaySeconds }: Pipe): [string, unknown][] {
   const own =
     source.kind === 'kafka'
       ? { batch_size_per_kafka_partition: source.batchSize }
-      : { ingest_mode: source.purge ? 'LIST_PURGE' : 'LIST' };
-  return Object.entries({ virtual_cluster: cluster, batch_interval_in_seconds: intervalSeconds, ...own }).filter(
-    ([, value]) => value !== undefined,
+      : {
+          ingest_mode: source.queue ? 'EVENT_NOTIFICATION' : source.purge ? 'LIST_PURGE' : 'LIST',
+          [`${source.queue?.provider.toLowerCase()}_queue`]: source.queue?.name,
+          listing_interval_in_seconds: source.listingSeconds,
+          dedupe_lookback_period: source.lookbackDays,
+        };
+  return Object.entries({
+    virtual_cluster: cluster,
+    batch_interval_in_seconds: intervalSeconds,
+    initial_delay_in_seconds: delaySeconds,
+    ...own,
+  }).filter(([, value]) => value !== undefined);
+}
+
+function formatOptions({ type, dialect, ...options }: Format): string {
+  return JSON.stringify(
+    Object.fromEntries(
+      Object.entries(options).map(([name, value]) => [
+        name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`),
+        value,
+      ]),
+    ),
   );
+}
+
+const ID = ['VARCHAR', (pipe: Pipe) => String(pipe.id)] as const;
+const STATE: Columns<Pipe> = {
+  pipe_status: ['VARCHAR', (pipe, observed) => stateOf(pipe, observed).status],
+  error_message: ['VARCHAR', (pipe, observed) => stateOf(pipe, observed).message],
+};
+
+function counted(
+  part: { [K in keyof Tally]-?: Tally[K] extends number ? K : never }[keyof Tally],
+): Columns<Pipe>[string] {
+  return ['BIGINT', (pipe, observed) => tallyOf(pipe, observed)[part]];
 }
 
 /** The columns up to `last_updated_by` are Dremio's, in its order. */
 export const pipes = listView((catalog) => catalog.all('pipe'), {
-  pipe_id: ['VARCHAR', (pipe) => String(pipe.id)],
+  pipe_id: ID,
   pipe_name: NAME,
   source_path: [
     'VARCHAR',
-    ({ source }, { catalog }) => (source.kind === 'kafka' ? source.topic : catalog.get(source.volumeId, 'volume').url),
+    ({ source }, observed) =>
+      source.kind === 'kafka'
+        ? source.topics.join(',')
+        : (source.volumeUrl ?? `@${nameOf(source.volumeId, observed) ?? ''}/`) + source.folder,
   ],
   target_table: ['VARCHAR', (pipe, observed) => nameOf(pipe.load.tableId, observed)],
   target_branch: ['VARCHAR', () => null],
   dedup_lookback_period_days: ['INTEGER', ({ source }) => (source.kind === 'files' ? source.lookbackDays : null)],
-  file_format: ['VARCHAR', ({ load }) => load.format.type.toUpperCase()],
-  format_options: ['VARCHAR', ({ load }) => JSON.stringify({ ...load.format, type: undefined })],
-  pipe_status: [
-    'VARCHAR',
-    (pipe, { job, catalog }) =>
-      pipe.paused || catalog.clusterOf(pipe).suspended ? 'PAUSED' : job(pipe.id)?.error ? 'UNHEALTHY' : 'RUNNING',
-  ],
-  error_message: ['VARCHAR', (pipe, { job }) => job(pipe.id)?.error],
-  notification_provider: ['VARCHAR', () => null],
-  notification_queue_ref: ['VARCHAR', () => null],
+  file_format: ['VARCHAR', ({ load }) => load.format.type?.toUpperCase()],
+  format_options: ['VARCHAR', ({ load }) => formatOptions(load.format)],
+  ...STATE,
+  notification_provider: ['VARCHAR', ({ source }) => (source.kind === 'files' ? source.queue?.provider : null)],
+  notification_queue_ref: ['VARCHAR', ({ source }) => (source.kind === 'files' ? source.queue?.name : null)],
   created_at: ['TIMESTAMPTZ', (pipe) => timeOf(pipe.createdAt)],
   last_updated_at: ['TIMESTAMPTZ', (pipe) => timeOf(pipe.modifiedAt)],
   created_by: ['VARCHAR', (pipe) => pipe.owner],
@@ -94,61 +139,27 @@ export const pipes = listView((catalog) => catalog.all('pipe'), {
         .map((pair) => `(${pair.join(',')})`)
         .join(',')})`,
   ],
-  rows_loaded: ['BIGINT', (pipe, observed) => tallyOf(pipe, observed)?.loaded ?? 0],
-  rows_rejected: ['BIGINT', (pipe, observed) => tallyOf(pipe, observed)?.rejected ?? 0],
-  tombstones: ['BIGINT', (pipe, observed) => tallyOf(pipe, observed)?.tombstones ?? 0],
-  last_load_time: ['TIMESTAMPTZ', (pipe, observed) => timeOf(tallyOf(pipe, observed)?.at)],
+  rows_loaded: counted('loaded'),
+  rows_rejected: counted('rejected'),
+  tombstones: counted('tombstones'),
+  unknown_fields: [
+    'JSON',
+    (pipe, observed) => JSON.stringify(Object.fromEntries(tallyOf(pipe, observed).unknownFields)),
+  ],
+  last_load_time: ['TIMESTAMPTZ', (pipe, observed) => timeOf(tallyOf(pipe, observed).at)],
   offset_lag: ['BIGINT', offsetLag],
   pipe_latency: ['JSON', latency],
   comment: ['VARCHAR', (pipe) => pipe.comment],
 });
 
-/** Joins a table of load records to the names of their tables and pipes. */
-function withNames(table: string, observed: Observed): string {
-  const names = (objects: readonly CatalogObject[], prefix: string): string =>
-    rowsOf(
-      objects,
-      {
-        [`${prefix}_id`]: ['BIGINT', (object) => object.id],
-        [`${prefix}_name`]: ['VARCHAR', (object) => nameOf(object.id, observed)],
-      },
-      observed,
-    );
-  const { catalog } = observed;
-  return `${table} JOIN (${names(catalog.all('table'), 'table')}) USING (table_id) LEFT JOIN (${names(catalog.all('pipe'), 'pipe')}) USING (pipe_id)`;
-}
-
-const FILE_COLUMNS = {
-  file_path: ['VARCHAR', 'url'],
-  last_copy_time: ['TIMESTAMP', 'time'],
-  file_size: ['BIGINT', 'size'],
-  status: ['VARCHAR', 'status'],
-  first_error_message: ['VARCHAR', 'error'],
-} as const;
-
-export function loadHistoryOf(tableId: number): ReturnType<typeof storedView> {
-  return storedView(FILE_COLUMNS, () => `${META.loads} WHERE table_id = ${tableId} ORDER BY time, url`);
-}
-
-const OWNERS = { table_name: ['VARCHAR', 'table_name'], pipe_name: ['VARCHAR', 'pipe_name'] } as const;
-
-export const loadHistory = storedView(
-  { ...OWNERS, ...FILE_COLUMNS, rows_loaded: ['BIGINT', 'loaded'], rows_rejected: ['BIGINT', 'rejected'] },
-  (observed) => withNames(META.loads, observed),
-);
-
-export const rejects = storedView(
-  {
-    rejected_at: ['TIMESTAMPTZ', 'time'],
-    ...OWNERS,
-    source: ['VARCHAR', 'source'],
-    kafka_partition: ['INTEGER', 'kafka_partition'],
-    kafka_offset: ['BIGINT', 'kafka_offset'],
-    record: ['BIGINT', 'record'],
-    column_name: ['VARCHAR', 'column_name'],
-    reason: ['VARCHAR', 'reason'],
-    raw: ['BLOB', 'raw'],
-    raw_text: ['VARCHAR', 'CASE WHEN NOT contains(TRY(decode(raw)), chr(0)) THEN TRY(decode(raw)) END'],
-  },
-  (observed) => withNames(META.rejects, observed),
-);
+export const pipeSummary = listView((catalog) => catalog.all('pipe'), {
+  pipe_name: NAME,
+  pipe_id: ID,
+  jobs_count: counted('batches'),
+  files_loaded_count: counted('filesLoaded'),
+  files_skipped_count: counted('filesSkipped'),
+  files_partially_loaded_count: counted('filesPartlyLoaded'),
+  ...STATE,
+  last_updated_at: ['TIMESTAMPTZ', (pipe, observed) => timeOf(tallyOf(pipe, observed).at ?? pipe.modifiedAt)],
+  total_records_count: counted('loaded'),
+});

@@ -7,7 +7,8 @@ import type { BindContext } from '../../planner/binder.ts';
 import { type Names, resolve } from '../../planner/names.ts';
 import { definitions } from './definitions.ts';
 import { dynamicTables, refreshHistory, vclusters } from './dynamic-tables.ts';
-import { connections, loadHistory, loadHistoryOf, pipes, rejects, volumes } from './ingestion.ts';
+import { connections, pipeSummary, pipes, volumes } from './ingestion.ts';
+import { copyErrorsHistory, copyErrorsOf, copyFileHistory, loadHistory, loadHistoryOf, rejects } from './loads.ts';
 import { columns, schemas, streams, tables } from './tables.ts';
 import type { Observed, SystemView } from './view.ts';
 
@@ -24,6 +25,9 @@ const VIEWS = new Map<string, SystemView>(
     vclusters,
     definitions,
     load_history: loadHistory,
+    pipe_summary: pipeSummary,
+    copy_file_history: copyFileHistory,
+    copy_errors_history: copyErrorsHistory,
     dynamic_tables: dynamicTables,
     refresh_history: refreshHistory,
   }),
@@ -31,26 +35,29 @@ const VIEWS = new Map<string, SystemView>(
 
 export function systemSchema(
   names: Names,
+  user: string,
   observe: () => Observed,
 ): Pick<BindContext, 'systemView' | 'systemFunction'> {
   return {
     systemView: (name) => VIEWS.get(name)?.(observe),
-    systemFunction({ name, args: [argument, ...others], at }) {
-      if (name !== 'load_history') return undefined;
-      const written = argument?.kind === 'cast' ? argument.operand : argument;
+    systemFunction({ name, args, at }) {
+      if (name !== 'load_history' && name !== 'copy_errors') return undefined;
+      const view = (id: number, job?: string): SystemView =>
+        name === 'load_history' ? loadHistoryOf(id) : copyErrorsOf(id, user, job);
+      const written = args.map((argument) => (argument.kind === 'cast' ? argument.operand : argument));
       // While a statement is only being described, its parameters have no values yet.
-      if (written?.kind === 'parameter' || (written?.kind === 'literal' && written.type === 'null'))
-        return loadHistoryOf(0)(observe);
-      if (written?.kind !== 'literal' || others.length > 0) {
-        throw new SqlError('undefined_function', 'load_history takes the name of a table', {
+      if (written.some((each) => each.kind === 'parameter' || (each.kind === 'literal' && each.type === 'null')))
+        return view(0)(observe);
+      const [table, job] = written.map((each) => (each.kind === 'literal' ? each.text : undefined));
+      if (table === undefined || written.length > (name === 'copy_errors' && job !== undefined ? 2 : 1))
+        throw new SqlError('undefined_function', `${name} takes the name of a table`, {
           at,
-          hint: "Write load_history('schema.table').",
+          hint: `Write ${name}('schema.table').`,
         });
-      }
-      const cursor = new Cursor(written.text, tokenize(written.text));
+      const cursor = new Cursor(table, tokenize(table));
       const { path } = cursor.name();
       cursor.expectEnd();
-      return loadHistoryOf(resolve(names, { path, at }, 'table').id)(observe);
+      return view(resolve(names, { path, at }, 'table').id, job)(observe);
     },
   };
 }

@@ -81,7 +81,10 @@ export class Connection {
       );
       if (greeting?.kind === 'cancel') options.cancel(greeting.processId, greeting.secret);
       if (greeting?.kind !== 'session') return;
-      const session = new Session(options.backend, greeting.user, greeting.settings, (notice) => outbox.notice(notice));
+      const session = new Session(options.backend, greeting.user, greeting.settings, (notice) => {
+        outbox.notice(notice);
+        outbox.flush();
+      });
       const queries = new Queries(session, inbox, outbox, options.spoolDir);
       this.queries = queries;
       outbox.backendKey(this.processId, this.secret);

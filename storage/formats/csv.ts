@@ -1,106 +1,173 @@
 /** Works out a CSV file's layout from its first rows, and gives the SQL that reads it with nothing left to guess. */
 import { quoteText } from '../../parser/quote.ts';
 import type { Format } from '../objects.ts';
-import { badFile, HEAD_BYTES } from './staging.ts';
+import { type Conventions, conventionsOf, mayBeLocal } from './conventions.ts';
+import { type CsvRow, type Marks, splitRows } from './csv-rows.ts';
+import { matchByName, spelling, type Wanted } from './field-names.ts';
+import { MAX_RECORD_BYTES } from './limits.ts';
+import type { Head } from './staging.ts';
 
-export interface CsvLayout {
-  readonly separator: string;
-  readonly quote: string;
-  readonly escape: string;
-  /** Lines before the first data row. */
+export interface CsvLayout extends Marks, Conventions {
+  /** Rows before the first data row. */
   readonly skip: number;
-  /** For each of the file's columns, the index of the wanted name that it fills, if any. */
-  readonly columns: readonly (number | undefined)[];
+  readonly header?: readonly string[];
+  readonly width: number;
+}
+
+/** With no names, the file's columns are being inferred. */
+export interface WantedColumns extends Wanted {
+  readonly types: readonly string[];
 }
 
 const SEPARATORS = [',', '\t', ';', '|'];
-const MAX_LINE_BYTES = 16 * 2 ** 20;
-
-function splitLine(line: string, separator: string, quote: string): string[] {
-  const fields = [''];
-  let quoted = false;
-  for (let i = 0; i < line.length; i++) {
-    if (line[i] === quote && (quoted || !fields.at(-1)?.trim())) quoted = !quoted;
-    else if (!quoted && line.startsWith(separator, i)) {
-      fields.push('');
-      i += separator.length - 1;
-    } else fields[fields.length - 1] += line.charAt(i);
-  }
-  return fields;
-}
-
-/** `Order ID` and `order_id` name the same column. */
-function spelling(name: string): string {
-  return name
-    .trim()
-    .toLowerCase()
-    .replace(/[\s_-]+/g, '_');
-}
-
-/**
- * For each of a file's column names, the index of the wanted name that it spells. A file may lack columns or have
- * extra ones, but not both: that is most likely a misspelling, and would drop a column without a word.
- */
-export function matchByName(found: readonly string[], wanted: readonly string[]): (number | undefined)[] {
-  const matches = found.map((name) => {
-    const index = wanted.includes(name) ? wanted.indexOf(name) : wanted.map(spelling).indexOf(spelling(name));
-    return index < 0 ? undefined : index;
-  });
-  const twice = found.find((_, i) => matches[i] !== undefined && matches.indexOf(matches[i]) < i);
-  if (twice !== undefined) throw badFile(`the file has two columns named "${twice}"`);
-  const unknown = found.filter((name, i) => matches[i] === undefined && name.trim());
-  const unfilled = wanted.filter((_, i) => !matches.includes(i));
-  if (unknown.length === 0 || unfilled.length === 0) return matches;
-  throw badFile(
-    `the file has ${unknown.map((name) => `"${name}"`).join(', ')} and lacks ${unfilled.map((name) => `"${name}"`).join(', ')}`,
-    "List the columns to fill after the table's name, and the file's names for them after the volume's.",
-  );
-}
+/** A header is looked for this far down. */
+const TOP_ROWS = 20;
+const SAMPLE_ROWS = 2000;
+const VALUE = /^\s*[+-]?[.,]?\d[\d.,:/ TZ+-]*$/;
 
 /** True only if the whole file is in view, cannot be read by the standard's rules, and loses no backslash by these. */
-function needsBackslash(head: string, separator: string): boolean {
-  if (!head.includes('\\"') || Buffer.byteLength(head) >= HEAD_BYTES - 4) return false;
+function needsBackslash(text: string, separator: string): boolean {
+  if (!text.includes('\\"')) return false;
   const end = `${separator.replace(/\W/g, '\\$&')}|[\\r\\n]|$`;
   const reads = (quoted: string): boolean =>
-    head.replace(new RegExp(`(?:"(?:${quoted})*"|(?!")[^]*?)(?:${end})`, 'gy'), '') === '';
+    text.replace(new RegExp(`(?:"(?:${quoted})*"|(?!")[^]*?)(?:${end})`, 'gy'), '') === '';
   return !reads('[^"]|""') && reads('[^"\\\\]|\\\\["\\\\]');
 }
 
-export function detectCsv(head: string, format: Format, wanted: readonly string[]): CsvLayout {
-  const quote = format.quote ?? '"';
-  const lines = head.split(/\r\n|\r|\n/, 100);
-  const start = Math.max(
-    0,
-    lines.findIndex((line) => line.trim()),
+function filledCells(row: CsvRow | undefined): number {
+  return row?.cells.filter((cell) => cell.trim()).length ?? 0;
+}
+
+/** Without names to look for, a header is a row of distinct words above a column of numbers or dates. */
+function looksLikeHeader({ cells }: CsvRow, below: readonly CsvRow[]): boolean {
+  const isWords = cells.every((cell) => !VALUE.test(cell)) && new Set(cells).size === cells.length;
+  const column = (i: number): string[] => below.map((row) => row.cells[i] ?? '').filter(Boolean);
+  return (
+    isWords && cells.some((cell, i) => cell && column(i).length > 0 && column(i).every((value) => VALUE.test(value)))
   );
-  const names = new Set(wanted.map(spelling));
-  const candidates = (format.separator ? [format.separator] : SEPARATORS).map((separator) => {
-    const fields = splitLine(lines[start] ?? '', separator, quote);
-    return { separator, fields, named: fields.filter((field) => names.has(spelling(field))).length };
+}
+
+/** The top of the file as one separator reads it, and how well that fits. */
+function reading(text: string, marks: Marks, start: number, format: Format, { names, expected }: Wanted) {
+  const rows = splitRows(text, marks, start + TOP_ROWS);
+  const first = Math.max(
+    start,
+    rows.findIndex((row, i) => i >= start && filledCells(row) > 0),
+  );
+  const spellings = new Set(names.map(spelling));
+  const named = (row: CsvRow | undefined): number =>
+    row?.cells.filter((cell) => spellings.has(spelling(cell))).length ?? 0;
+  const body = rows.slice(first).filter((row) => filledCells(row) > 0);
+  const width = body.at(-2)?.cells.length ?? body[0]?.cells.length ?? 1;
+  const spellsNames = (row: CsvRow, i: number): boolean =>
+    names.length > 0
+      ? named(row) * 2 > Math.min(filledCells(row), expected)
+      : row.cells.length === width &&
+        looksLikeHeader(
+          row,
+          rows.slice(i + 1).filter(({ cells }) => cells.length === width),
+        );
+  // A title has fewer cells than the header below it, so no row of data is taken for one.
+  const found =
+    format.header === false
+      ? -1
+      : rows.findIndex(
+          (row, i) =>
+            i >= first &&
+            spellsNames(row, i) &&
+            rows.slice(first, i).every((above) => filledCells(above) < filledCells(row)),
+        );
+  const top = rows[Math.max(first, found)];
+  const isSteady = width > 1 && top?.cells.length === width;
+  const fit =
+    named(top) * 4 +
+    Number(top?.cells.length === expected) * 2 +
+    Number(isSteady) *
+      (names.length > 0
+        ? 1
+        : 1 + Number(body.slice(1, -1).every((row) => row.cells.length === width)) + Number(found >= 0));
+  return { marks, rows: rows.slice(Math.max(first, found)), skip: Math.max(first, found), isNamed: found >= 0, fit };
+}
+
+export function detectCsv({ bytes, isWhole }: Head, format: Format, wanted: WantedColumns): CsvLayout {
+  const text = bytes.toString();
+  const quote = format.quote ?? '"';
+  const [, declared] = /^"?sep=(.)"?[\r\n]/.exec(text) ?? [];
+  const start = Math.max(format.skipLines ?? 0, declared ? 1 : 0);
+  const stated = format.separator ?? declared;
+  const present = SEPARATORS.filter((separator) => separator === ',' || text.includes(separator));
+  const readings = (stated ? [stated] : present).map((separator) => {
+    const escaper = format.escape ?? (quote === '"' && isWhole && needsBackslash(text, separator) ? '\\' : quote);
+    return reading(text, { separator, quote, escape: escaper }, start, format, wanted);
   });
-  const fit = (c: (typeof candidates)[number]): number => c.named * 2 + Number(c.fields.length === wanted.length);
-  const { separator, fields, named } = candidates.reduce((best, c) => (fit(c) > fit(best) ? c : best));
-  const spellsNames = named * 2 > Math.min(fields.length, wanted.length);
-  const header = format.header ?? spellsNames;
-  const marks = {
-    separator,
-    quote,
-    escape: format.escape ?? (quote === '"' && needsBackslash(head, separator) ? '\\' : quote),
-    skip: start + Number(header),
+  const best = readings.reduce((a, b) => (b.fit > a.fit ? b : a));
+  const { rows, skip } = best;
+  const hasHeader = format.header ?? (best.isNamed || format.dialect === 'dremio');
+  // Some people type a space after each separator, in the header too.
+  const isSpaced =
+    !stated &&
+    hasHeader &&
+    rows.every(({ cells, quoted }) => cells.slice(1).every((cell, i) => cell.startsWith(' ') || quoted.has(i + 1))) &&
+    rows[0]?.cells[1]?.startsWith(' ') === true;
+  const marks = { ...best.marks, separator: best.marks.separator + (isSpaced ? ' ' : '') };
+  const cells = rows[0]?.cells ?? [''];
+  const header = hasHeader ? cells.map((cell, i) => (isSpaced && i > 0 ? cell.replace(/^ /, '') : cell)) : undefined;
+  const { names, expected } = wanted;
+  const width = header || names.length === 0 ? cells.length : Math.min(Math.max(cells.length, expected), names.length);
+  const layout = { ...marks, skip: skip + Number(hasHeader), header, width };
+  if (names.length === 0 || !mayBeLocal(text, marks.separator)) return layout;
+  const sample = splitRows(text, marks, SAMPLE_ROWS).slice(layout.skip, isWhole ? undefined : -1);
+  const positions = csvPositions(layout, format, wanted);
+  const cellsOf = (type: RegExp): string[] =>
+    positions.flatMap((position, i) =>
+      type.test(wanted.types[position ?? -1] ?? '') ? sample.map((row) => row.cells[i] ?? '') : [],
+    );
+  return {
+    ...layout,
+    ...conventionsOf(cellsOf(/^(U?\w*INT(EGER)?|DOUBLE|FLOAT|DECIMAL\(.*\))$/), cellsOf(/^(DATE|TIMESTAMP\w*)$/)),
   };
+}
+
+/** For each of the file's columns, the index of the wanted name that it fills, if any. */
+export function csvPositions(
+  { header, width }: Pick<CsvLayout, 'header' | 'width'>,
+  format: Format,
+  wanted: Wanted,
+): (number | undefined)[] {
+  const spellings = wanted.names.map(spelling);
+  // Singdata's `header = true` only skips a row, so one of other names still loads in order.
   const inOrder =
-    fields.length === wanted.length &&
-    fields.every((field, i) => !names.has(spelling(field)) || spelling(field) === spelling(wanted[i] ?? ''));
-  const byPosition = !header || (format.header === true && inOrder);
-  return { ...marks, columns: byPosition ? wanted.map((_, i) => i) : matchByName(fields, wanted) };
+    format.header === true &&
+    !format.dialect &&
+    width >= wanted.expected &&
+    width <= spellings.length &&
+    header?.every((name, i) => !spellings.includes(spelling(name)) || spelling(name) === spellings[i]);
+  return !header || inOrder ? Array.from({ length: width }, (_, i) => i) : matchByName(header, wanted);
+}
+
+/** The unquoted texts that stand for NULL. */
+export function nullTextsOf({ nullTexts, emptyIsNull = nullTexts === undefined }: Format): string[] {
+  return [...new Set([...(nullTexts ?? []), ...(emptyIsNull ? [''] : [])])];
+}
+
+export function pathList(paths: readonly string[]): string {
+  return `[${paths.map(quoteText).join(', ')}]`;
 }
 
 /** Reads every column as text, named `f0`, `f1`, ... Lines of the wrong shape go to the table `malformed`. */
-export function csvScan(path: string, layout: CsvLayout, format: Format, malformed: string, scans: string): string {
-  const columns = layout.columns.map((_, i) => `'f${i}': 'VARCHAR'`).join(', ');
-  return `read_csv(${quoteText(path)}, columns = {${columns}}, auto_detect = false, header = false, skip = ${layout.skip},
+export function csvScan(
+  paths: readonly string[],
+  layout: CsvLayout,
+  format: Format,
+  malformed: string,
+  scans: string,
+): string {
+  const columns = Array.from({ length: layout.width }, (_, i) => `'f${i}': 'VARCHAR'`).join(', ');
+  // The reader wants some text for NULL, so one that no file holds is always among them.
+  const nulls = [...nullTextsOf(format), '\ufdd0'];
+  return `read_csv(${pathList(paths)}, columns = {${columns}}, auto_detect = false, header = false, skip = ${layout.skip},
     delim = ${quoteText(layout.separator)}, quote = ${quoteText(layout.quote)}, escape = ${quoteText(layout.escape)},
-    nullstr = ${quoteText(format.nullText ?? '')}, allow_quoted_nulls = false, hive_partitioning = false, compression = 'none', new_line = '\\n',
-    max_line_size = ${MAX_LINE_BYTES}, buffer_size = ${MAX_LINE_BYTES + 1},
+    nullstr = ${pathList(nulls)}, allow_quoted_nulls = false, hive_partitioning = false, compression = 'none', new_line = '\\n',
+    max_line_size = ${MAX_RECORD_BYTES}, buffer_size = ${MAX_RECORD_BYTES + 1},
     store_rejects = true, rejects_table = ${quoteText(malformed)}, rejects_scan = ${quoteText(scans)})`;
 }

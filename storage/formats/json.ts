@@ -1,31 +1,34 @@
-/** Splits a JSON file into the text of its records. Nothing is parsed here, so no number loses a digit. */
+/** Splits JSON files into the text of their records. Nothing is parsed here, so no number loses a digit. */
 import { quoteText } from '../../parser/quote.ts';
+import type { Format } from '../objects.ts';
+import { pathList } from './csv.ts';
+import { MAX_RECORD_BYTES } from './limits.ts';
 
-const MAX_RECORD_BYTES = 16 * 2 ** 20;
+/** A record on each line; one array of records; or values that follow one another, whatever their lines. */
+export type JsonLayout = 'lines' | 'array' | 'unstructured';
 
-export function isJsonLines(head: string): boolean {
+export function detectJson(head: string, { explodeArray = true }: Format): JsonLayout {
   const text = head.trimStart();
-  return (
-    !text.startsWith('[') &&
-    text.split(/[\r\n]+/, 3).some((line) => line.startsWith('{') && line.trimEnd().endsWith('}'))
-  );
+  if (text.startsWith('[')) return explodeArray ? 'array' : 'unstructured';
+  const lines = text.trimEnd().split(/[\r\n]+/, 3);
+  const isRecord = (line: string): boolean => line.startsWith('{') && line.trimEnd().endsWith('}');
+  // A single line may hold one record, or many with nothing between them.
+  return lines.some(isRecord) && (lines.length > 1 || !/\}\s*\{/.test(text)) ? 'lines' : 'unstructured';
 }
 
 /**
- * A query of one column, `json`, for a file with a record on each line. It uses the CSV reader, as the JSON reader
- * cannot hand over a broken line. The separator is a control character, which valid JSON never holds bare.
+ * A query of `part`, the file's index, and `json`. Lines go through the CSV reader, as the JSON reader cannot hand over
+ * a broken one; the separator is a control character, which valid JSON never holds bare. In the other layouts, any
+ * fault fails the whole file.
  */
-export function jsonLinesScan(path: string): string {
-  return `SELECT concat_ws(chr(1), json, more) AS json
-    FROM read_csv(${quoteText(path)}, columns = {'json': 'VARCHAR', 'more': 'VARCHAR'}, auto_detect = false, header = false,
+export function jsonScan(paths: readonly string[], layout: JsonLayout): string {
+  if (layout !== 'lines') {
+    return `SELECT file_index AS part, CAST(json AS VARCHAR) AS json FROM read_json_objects(${pathList(paths)}, format = '${layout}',
+      compression = 'uncompressed', hive_partitioning = false, maximum_object_size = ${MAX_RECORD_BYTES})`;
+  }
+  return `SELECT file_index AS part, CASE WHEN more IS NULL THEN json ELSE concat_ws(chr(1), json, more) END AS json
+    FROM read_csv(${pathList(paths)}, columns = {'json': 'VARCHAR', 'more': 'VARCHAR'}, auto_detect = false, header = false,
       delim = ${quoteText('\x01')}, quote = '', escape = '', null_padding = true, force_not_null = ['json'], hive_partitioning = false,
       compression = 'none', new_line = '\\n', max_line_size = ${MAX_RECORD_BYTES}, buffer_size = ${MAX_RECORD_BYTES + 1})
-    WHERE trim(json, ${quoteText(' \t')}) <> '' OR more IS NOT NULL`;
-}
-
-/** The same for one top-level array, or for values that span lines. Any fault in it fails the whole file. */
-export function jsonDocumentScan(path: string, head: string): string {
-  const layout = head.trimStart().startsWith('[') ? 'array' : 'unstructured';
-  return `SELECT CAST(json AS VARCHAR) AS json FROM read_json_objects(${quoteText(path)}, format = '${layout}',
-    compression = 'uncompressed', hive_partitioning = false, maximum_object_size = ${MAX_RECORD_BYTES})`;
+    WHERE starts_with(json, '{') OR trim(json, ${quoteText(' \t')}) <> '' OR more IS NOT NULL`;
 }

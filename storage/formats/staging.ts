@@ -3,75 +3,141 @@ import { isUtf8 } from 'node:buffer';
 import { createReadStream, createWriteStream } from 'node:fs';
 import { open, rename } from 'node:fs/promises';
 import { pipeline } from 'node:stream/promises';
-import { createGunzip } from 'node:zlib';
+import { createGunzip, createInflate } from 'node:zlib';
 import { Decompress } from 'fzstd';
+import iconv from 'iconv-lite';
 import { messageOf, SqlError } from '../../parser/error.ts';
 import type { Format } from '../objects.ts';
+import { MAX_RECORD_BYTES, maxUnpackedBytes, sizeText } from './limits.ts';
 
 type Chunks = AsyncIterable<Buffer>;
-type Filter = (chunks: Chunks) => AsyncIterable<Uint8Array | string>;
+export type Filter = (chunks: Chunks) => AsyncIterable<Uint8Array | string>;
 
-export const HEAD_BYTES = 256 * 1024;
+/** The start of a file, which is all of a small one. */
+export interface Head {
+  readonly bytes: Buffer;
+  readonly isWhole: boolean;
+}
+
+const HEAD_BYTES = 256 * 1024;
 const CHUNK_BYTES = 2 ** 20;
-const [CR, LF] = [13, 10];
+/** zstd can unpack to 30,000 times its size, so it is fed little at a time. */
+const ZSTD_SLICE = 4096;
+export const [CR, LF] = [13, 10];
 
 /** A fault in the file's contents, which no retry will cure. */
 export function badFile(message: string, hint?: string): SqlError {
   return new SqlError('bad_copy_file_format', message, { hint });
 }
 
-export async function readHead(path: string): Promise<Buffer> {
+/** `size` is the file's, where it is known. */
+export async function readHead(path: string, size = HEAD_BYTES): Promise<Head> {
   const file = await open(path);
-  const { buffer, bytesRead } = await file
-    .read(Buffer.allocUnsafe(HEAD_BYTES), 0, HEAD_BYTES, 0)
-    .finally(() => file.close());
-  return buffer.subarray(0, bytesRead);
+  const room = Math.min(size + 1, HEAD_BYTES);
+  const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(room), 0, room, 0).finally(() => file.close());
+  return { bytes: buffer.subarray(0, bytesRead), isWhole: bytesRead < room };
 }
 
 function chunksOf(path: string): Chunks {
   return createReadStream(path, { highWaterMark: CHUNK_BYTES });
 }
 
-async function rewrite(path: string, filter: Filter, fault: string, signal?: AbortSignal): Promise<void> {
+/** Passes a staged file through a filter, and gives its new head. */
+export async function rewrite(path: string, filter: Filter, fault: string, signal?: AbortSignal): Promise<Head> {
   try {
     await pipeline(chunksOf(path), filter, createWriteStream(`${path}.next`), { signal });
   } catch (error) {
     signal?.throwIfAborted();
+    if (error instanceof SqlError) throw error;
     if ((error as NodeJS.ErrnoException).syscall)
       throw new SqlError('io_error', `could not stage the file: ${messageOf(error)}`);
     throw badFile(`${fault}: ${messageOf(error)}`);
   }
   await rename(`${path}.next`, path);
+  return readHead(path);
 }
 
-async function* gunzip(chunks: Chunks): AsyncIterable<Uint8Array> {
-  const inflate = createGunzip({ chunkSize: CHUNK_BYTES });
-  // An error on either side ends the stream that is being read below.
-  pipeline(chunks, inflate).catch(() => {});
-  yield* inflate;
+function inflating(create: typeof createGunzip): (chunks: Chunks) => AsyncIterable<Uint8Array> {
+  return async function* (chunks) {
+    const inflate = create({ chunkSize: CHUNK_BYTES });
+    // An error on either side ends the stream that is being read below.
+    pipeline(chunks, inflate).catch(() => {});
+    yield* inflate;
+  };
 }
 
 async function* unzstd(chunks: Chunks): AsyncIterable<Uint8Array> {
   const ready: Uint8Array[] = [];
   const stream = new Decompress((chunk) => ready.push(chunk.slice()));
   for await (const chunk of chunks) {
-    stream.push(chunk);
-    yield* ready.splice(0);
+    for (let at = 0; at < chunk.length; at += ZSTD_SLICE) {
+      stream.push(chunk.subarray(at, at + ZSTD_SLICE));
+      yield* ready.splice(0);
+    }
   }
   stream.push(new Uint8Array(), true);
   yield* ready;
 }
 
-function transcode(encoding: string): Filter {
-  return async function* (chunks) {
-    const decoder = new TextDecoder(encoding, { fatal: true });
-    for await (const chunk of chunks) yield decoder.decode(chunk, { stream: true });
-    yield decoder.decode();
-  };
-}
+const UNPACKERS = { gzip: inflating(createGunzip), zlib: inflating(createInflate), zstd: unzstd };
 
 function startsWith(bytes: Buffer, ...prefix: number[]): boolean {
   return prefix.every((byte, i) => bytes[i] === byte);
+}
+
+function compressionOf(bytes: Buffer, stated: Format['compression']): keyof typeof UNPACKERS | undefined {
+  if (startsWith(bytes, 0x1f, 0x8b)) return 'gzip';
+  if (startsWith(bytes, 0x28, 0xb5, 0x2f, 0xfd)) return 'zstd';
+  // One of zlib's four headers is also text, "x^".
+  if (bytes[0] === 0x78 && [0x01, 0x9c, 0xda, ...(stated === 'zlib' ? [0x5e] : [])].includes(bytes[1] ?? 0))
+    return 'zlib';
+  const start = bytes.toString('latin1', 0, 10);
+  if (/^BZh\d1AY&SY/.test(start))
+    throw badFile('the file is compressed with bzip2', 'Compress it with gzip or zstd instead.');
+  if (start.startsWith('PK\x03\x04'))
+    throw badFile('the file is a ZIP archive or an Excel workbook', 'Unpack it, or save it as CSV.');
+  return undefined;
+}
+
+/** Compression is told from a file's first bytes, whatever its name. */
+export async function unpack(path: string, size: number, format: Format, signal?: AbortSignal): Promise<Head> {
+  const head = await readHead(path, size);
+  const compression = compressionOf(head.bytes, format.compression);
+  if (!compression) return head;
+  const limit = maxUnpackedBytes(size);
+  const filter: Filter = async function* (chunks) {
+    let total = 0;
+    for await (const chunk of UNPACKERS[compression](chunks)) {
+      total += chunk.length;
+      if (total > limit)
+        throw badFile(
+          `the file unpacks to more than ${sizeText(limit)}, the limit for its size`,
+          'Store it uncompressed.',
+        );
+      yield chunk;
+    }
+  };
+  return rewrite(path, filter, 'the compressed file is damaged or cut off', signal);
+}
+
+const WESTERN = 'windows-1252';
+
+/** Some releases of Node read Windows-1252 as Latin-1, and so lose the euro sign and curly quotes. */
+export function decoderFor(encoding: string): (bytes?: Buffer, more?: boolean) => string {
+  const decoder = new TextDecoder(encoding, { fatal: true });
+  return (bytes, more) =>
+    decoder.encoding === WESTERN
+      ? iconv.decode(bytes ?? Buffer.alloc(0), WESTERN)
+      : decoder.decode(bytes, { stream: more });
+}
+
+function transcode(path: string, encoding: string, signal?: AbortSignal): Promise<Head> {
+  const decode = decoderFor(encoding);
+  const filter: Filter = async function* (chunks) {
+    for await (const chunk of chunks) yield decode(chunk, true);
+    yield decode();
+  };
+  return rewrite(path, filter, `the file is not valid ${encoding}`, signal);
 }
 
 function markedEncoding(head: Buffer): string | undefined {
@@ -80,73 +146,56 @@ function markedEncoding(head: Buffer): string | undefined {
   return startsWith(head, 0xfe, 0xff) || (head[0] === 0 && head[1] !== 0) ? 'utf-16be' : undefined;
 }
 
-/** Reads the whole file once, to check its encoding and to see whether any line ends in a carriage return. */
-async function inspect(path: string): Promise<{ hasReturns: boolean }> {
-  let hasReturns = false;
+/** Western text has accents among plain letters. Other scripts have runs of high bytes, and damaged UTF-8 has its own. */
+async function looksWestern(path: string): Promise<boolean> {
+  for await (const chunk of chunksOf(path))
+    if (/[\xc2-\xdf][\x80-\xbf]|[\x80-\xff]{3}|[\x81\x8d\x8f\x90\x9d]/.test(chunk.toString('latin1'))) return false;
+  return true;
+}
+
+/** Reads the whole file once. */
+async function inspect(
+  path: string,
+  head: Head,
+  signal?: AbortSignal,
+): Promise<{ isText: boolean; hasReturns: boolean; longestLine: number }> {
+  let [isText, hasReturns, longestLine, line] = [true, false, 0, 0];
   let carried: Buffer = Buffer.alloc(0);
-  let valid = true;
-  for await (const chunk of chunksOf(path)) {
+  for await (const chunk of head.isWhole ? [head.bytes] : chunksOf(path)) {
+    signal?.throwIfAborted();
     const bytes = carried.length > 0 ? Buffer.concat([carried, chunk]) : chunk;
     // A chunk may end inside a character, so its last one waits for the next chunk.
     let cut = bytes.length - 1;
     while (cut > 0 && cut > bytes.length - 4 && ((bytes[cut] ?? 0) & 0xc0) === 0x80) cut--;
     if ((bytes[cut] ?? 0) < 0x80) cut = bytes.length;
-    valid &&= isUtf8(bytes.subarray(0, cut));
+    isText &&= isUtf8(bytes.subarray(0, cut));
     carried = bytes.subarray(cut);
     hasReturns ||= chunk.includes(CR);
+    // Only lines that span chunks are measured. No other can be near the limit.
+    const first = chunk.indexOf(LF);
+    longestLine = Math.max(longestLine, line + (first < 0 ? chunk.length : first));
+    line = first < 0 ? line + chunk.length : chunk.length - chunk.lastIndexOf(LF);
   }
-  if (valid && isUtf8(carried)) return { hasReturns };
-  throw badFile('the file is not valid UTF-8', "Name its encoding, as in OPTIONS (encoding = 'windows-1252').");
+  return { isText: isText && isUtf8(carried), hasReturns, longestLine };
 }
 
-/** Makes every record end in a line feed. A line break inside quotes is data, and stays as it is. */
-export function unifyLineEnds(
-  path: string,
-  marks: { separator: string; quote: string; escape: string },
-  signal?: AbortSignal,
-): Promise<void> {
-  const [separator, quote, escaper] = [
-    Buffer.from(marks.separator).at(-1),
-    marks.quote.charCodeAt(0),
-    marks.escape.charCodeAt(0),
-  ];
-  const filter: Filter = async function* (chunks) {
-    let [quoted, escaped, mayOpen, afterReturn] = [false, false, true, false];
-    for await (const chunk of chunks) {
-      let length = 0;
-      for (let byte of chunk) {
-        const skip = afterReturn && byte === LF;
-        afterReturn = !quoted && byte === CR;
-        if (skip) continue;
-        if (afterReturn) byte = LF;
-        if (escaped) escaped = false;
-        else if (byte === quote && (quoted || mayOpen)) [quoted, mayOpen] = [!quoted, true];
-        else if (quoted) escaped = byte === escaper;
-        else mayOpen = byte === separator || byte === LF || (mayOpen && byte === 32);
-        chunk[length++] = byte;
-      }
-      yield chunk.subarray(0, length);
-    }
-  };
-  return rewrite(path, filter, 'the file could not be read', signal);
+export interface Text {
+  readonly head: Head;
+  readonly hasReturns: boolean;
+  readonly longestLine: number;
 }
 
-export async function normalize(path: string, format: Format, signal?: AbortSignal): Promise<{ hasReturns: boolean }> {
-  let head = await readHead(path);
-  const decompress = startsWith(head, 0x1f, 0x8b)
-    ? gunzip
-    : startsWith(head, 0x28, 0xb5, 0x2f, 0xfd)
-      ? unzstd
-      : undefined;
-  if (decompress) {
-    await rewrite(path, decompress, 'the compressed file is damaged or cut off', signal);
-    head = await readHead(path);
-  }
-  const isParquet = head.toString('latin1', 0, 4) === 'PAR1';
-  if (isParquet !== (format.type === 'parquet'))
-    throw badFile(isParquet ? `the file is Parquet, not ${format.type.toUpperCase()}` : 'the file is not Parquet');
-  if (isParquet) return { hasReturns: false };
-  const encoding = markedEncoding(head) ?? format.encoding;
-  if (encoding) await rewrite(path, transcode(encoding), `the file is not valid ${encoding}`, signal);
-  return inspect(path);
+export async function asText(path: string, unpacked: Head, format: Format, signal?: AbortSignal): Promise<Text> {
+  const encoding = markedEncoding(unpacked.bytes) ?? format.encoding;
+  const head = encoding ? await transcode(path, encoding, signal) : unpacked;
+  const { isText, ...facts } = await inspect(path, head, signal);
+  if (isText) return { head, ...facts };
+  if (await looksWestern(path)) return asText(path, head, { encoding: WESTERN }, signal);
+  throw badFile('the file is not valid UTF-8', "Name its encoding, as in OPTIONS (encoding = 'windows-1251').");
+}
+
+/** DuckDB's CSV reader would drop such a line without a word. */
+export function checkLines({ longestLine }: Pick<Text, 'longestLine'>): void {
+  if (longestLine >= MAX_RECORD_BYTES)
+    throw badFile(`the file has a line longer than ${sizeText(MAX_RECORD_BYTES)}, the limit for a record`);
 }

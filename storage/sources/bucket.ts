@@ -1,38 +1,76 @@
-import { createWriteStream } from 'node:fs';
+/** S3, and OSS and COS through their S3 interface. */
+import { createReadStream, createWriteStream } from 'node:fs';
+import { isIP } from 'node:net';
 import type { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import {
   DeleteObjectCommand,
   GetObjectCommand,
   HeadObjectCommand,
+  ListBucketsCommand,
+  ListObjectsV2Command,
   paginateListObjectsV2,
   S3Client,
 } from '@aws-sdk/client-s3';
-import { messageOf, SqlError } from '../../parser/error.ts';
-import type { FileEntry, FileSource } from './files.ts';
+import { Upload } from '@aws-sdk/lib-storage';
+import { type Cloud, keysFor, regionOf, sharedEndpoint, TIMEOUTS } from './credentials.ts';
+import { type FileEntry, type FileSource, formDecoded } from './files.ts';
+import { sdkFailure, statusOf } from './http.ts';
 
-export interface BucketKeys {
-  readonly accessKeyId: string;
-  readonly secretAccessKey: string;
+const PART_BYTES = 32 * 2 ** 20;
+const MAX_KEY_BYTES = 1024;
+
+function endpointOf(cloud: Cloud): string | undefined {
+  if (cloud.settings.endpoint || cloud.type === 'S3') return cloud.settings.endpoint;
+  const region = regionOf(cloud);
+  return cloud.type === 'OSS'
+    ? `https://oss-${region.replace(/^oss-/, '')}.aliyuncs.com`
+    : `https://cos.${region}.myqcloud.com`;
 }
 
-export interface BucketAccess {
-  readonly endpoint?: string;
-  readonly region: string;
-  readonly keys: BucketKeys;
+function clientFor(cloud: Cloud): S3Client {
+  const endpoint = endpointOf(cloud);
+  const host = endpoint && new URL(endpoint).hostname;
+  return new S3Client({
+    endpoint,
+    region: regionOf(cloud),
+    credentials: keysFor(cloud),
+    // OSS and COS take a bucket's name only in the host name.
+    forcePathStyle:
+      host !== undefined &&
+      (isIP(host) > 0 || !host.includes('.') || (cloud.type === 'S3' && sharedEndpoint(cloud) !== undefined)),
+    followRegionRedirects: endpoint === undefined,
+    requestChecksumCalculation: 'WHEN_REQUIRED',
+    requestHandler: TIMEOUTS,
+  });
+}
+
+/** Keys that are good for some bucket may still not list them all, so that refusal passes. */
+export async function testBuckets(cloud: Cloud, signal?: AbortSignal): Promise<void> {
+  const client = clientFor(cloud);
+  try {
+    await client.send(new ListBucketsCommand(), { abortSignal: signal });
+  } catch (error) {
+    signal?.throwIfAborted();
+    if ((error as Error).name !== 'AccessDenied')
+      throw sdkFailure(`connect to ${endpointOf(cloud) ?? 'Amazon S3'}`, error);
+  } finally {
+    client.destroy();
+  }
 }
 
 /** A listing gives milliseconds and a header only seconds, so a version counts in seconds. */
-function versionOf(object: { ETag?: string; LastModified?: Date }): string {
-  return `${Math.floor((object.LastModified?.getTime() ?? 0) / 1000)} ${object.ETag}`;
+function entryOf(
+  path: string,
+  size: number | undefined,
+  { ETag, LastModified }: { ETag?: string; LastModified?: Date },
+): FileEntry {
+  const modifiedAt = LastModified?.getTime() ?? 0;
+  return { path, size: size ?? 0, modifiedAt, version: `${Math.floor(modifiedAt / 1000)} ${ETag}`, settled: true };
 }
 
 function etagOf(file: FileEntry): string {
   return file.version.slice(file.version.indexOf(' ') + 1);
-}
-
-function statusOf(error: unknown): number | undefined {
-  return (error as { $metadata?: { httpStatusCode?: number } }).$metadata?.httpStatusCode;
 }
 
 export class Bucket implements FileSource {
@@ -43,79 +81,112 @@ export class Bucket implements FileSource {
   constructor(
     readonly url: string,
     private readonly recursive: boolean,
-    { endpoint, region, keys }: BucketAccess,
+    cloud: Cloud,
   ) {
-    const [bucket = '', ...folders] = url.slice('s3://'.length).split('/');
-    this.bucket = bucket;
+    const [, , bucket = '', ...folders] = url.split('/');
+    const suffix = cloud.settings.app_id ? `-${cloud.settings.app_id}` : '';
+    this.bucket = bucket.endsWith(suffix) ? bucket : bucket + suffix;
     this.prefix = folders.join('/');
-    this.client = new S3Client({
-      endpoint,
-      region,
-      credentials: { ...keys },
-      forcePathStyle: endpoint !== undefined,
-      requestHandler: { connectionTimeout: 5000, socketTimeout: 30_000 },
-    });
+    this.client = clientFor(cloud);
   }
 
-  private failure(action: string, error: unknown): SqlError {
-    const status = statusOf(error);
-    const condition =
-      status === 403 ? 'insufficient_privilege' : status === 404 ? 'undefined_file' : 'connection_failure';
-    return new SqlError(condition, `could not ${action}: ${messageOf(error) || (error as Error).name}`);
-  }
-
-  /** Runs a request about one version of a file. Gives undefined if that version is no longer there. */
-  private async ifStillThere<T>(
+  /** Runs a request about one file. Gives undefined if it, or the version asked for, is no longer there. */
+  private async ifThere<T>(
     action: string,
-    file: FileEntry,
+    path: string,
     request: (key: { Bucket: string; Key: string }) => Promise<T>,
+    signal?: AbortSignal,
   ): Promise<T | undefined> {
     try {
-      return await request({ Bucket: this.bucket, Key: this.prefix + file.path });
+      return await request({ Bucket: this.bucket, Key: this.prefix + path });
     } catch (error) {
+      signal?.throwIfAborted();
       if (statusOf(error) === 404 || statusOf(error) === 412) return undefined;
-      throw this.failure(`${action} ${this.url}${file.path}`, error);
+      throw sdkFailure(`${action} ${this.url}${path}`, error);
     }
   }
 
-  async list(signal?: AbortSignal): Promise<FileEntry[]> {
-    const found: FileEntry[] = [];
-    const request = { Bucket: this.bucket, Prefix: this.prefix, Delimiter: this.recursive ? undefined : '/' };
-    try {
-      for await (const page of paginateListObjectsV2({ client: this.client }, request, { abortSignal: signal })) {
+  private async listing<T>(work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+    return work().catch((error: unknown) => Promise.reject(signal?.reason ?? sdkFailure(`list ${this.url}`, error)));
+  }
+
+  async check(signal?: AbortSignal): Promise<void> {
+    const command = new ListObjectsV2Command({ Bucket: this.bucket, Prefix: this.prefix, MaxKeys: 1 });
+    await this.listing(() => this.client.send(command, { abortSignal: signal }), signal);
+  }
+
+  list(signal?: AbortSignal): Promise<FileEntry[]> {
+    // XML cannot carry every character that a key may have.
+    const request = {
+      Bucket: this.bucket,
+      Prefix: this.prefix,
+      Delimiter: this.recursive ? undefined : '/',
+      EncodingType: 'url',
+    } as const;
+    return this.listing(async () => {
+      const found: FileEntry[] = [];
+      for await (const page of paginateListObjectsV2(
+        { client: this.client },
+        { ...request },
+        { abortSignal: signal },
+      )) {
         for (const object of page.Contents ?? []) {
-          found.push({
-            path: (object.Key ?? '').slice(this.prefix.length),
-            size: object.Size ?? 0,
-            version: versionOf(object),
-            settled: true,
-          });
+          const key = page.EncodingType === 'url' ? formDecoded(object.Key ?? '') : (object.Key ?? '');
+          found.push(entryOf(key.slice(this.prefix.length), object.Size, object));
         }
       }
-    } catch (error) {
-      signal?.throwIfAborted();
-      throw this.failure(`list ${this.url}`, error);
-    }
-    return found;
+      return found;
+    }, signal);
+  }
+
+  pathOf(bucket: string, key: string): string | undefined {
+    const path = key.slice(this.prefix.length);
+    const isKey = Buffer.byteLength(key) <= MAX_KEY_BYTES && !/[\0\p{Cs}]|(^|\/)\.\.?(\/|$)/u.test(key);
+    return isKey && bucket === this.bucket && key.startsWith(this.prefix) && (this.recursive || !path.includes('/'))
+      ? path
+      : undefined;
+  }
+
+  find(path: string, signal?: AbortSignal): Promise<FileEntry | undefined> {
+    const head = async (key: { Bucket: string; Key: string }): Promise<FileEntry> => {
+      const object = await this.client.send(new HeadObjectCommand(key), { abortSignal: signal });
+      return entryOf(path, object.ContentLength, object);
+    };
+    return this.ifThere('read', path, head, signal);
   }
 
   async fetch(file: FileEntry, destination: string, signal?: AbortSignal): Promise<boolean> {
-    const fetched = await this.ifStillThere('read', file, async (key) => {
+    const get = async (key: { Bucket: string; Key: string }): Promise<boolean> => {
       const object = await this.client.send(new GetObjectCommand(key), { abortSignal: signal });
       const body = object.Body as Readable;
-      if (object.ETag !== etagOf(file)) return void body.destroy();
-      await pipeline(body, createWriteStream(destination), { signal });
-      return true;
+      const isWanted = object.ETag === etagOf(file);
+      if (isWanted) await pipeline(body, createWriteStream(destination), { signal });
+      else body.destroy();
+      return isWanted;
+    };
+    return (await this.ifThere('read', file.path, get, signal)) === true;
+  }
+
+  async put(path: string, local: string, signal?: AbortSignal): Promise<void> {
+    const upload = new Upload({
+      client: this.client,
+      partSize: PART_BYTES,
+      params: { Bucket: this.bucket, Key: this.prefix + path, Body: createReadStream(local) },
     });
-    return fetched === true;
+    const abort = (): void => void upload.abort();
+    signal?.addEventListener('abort', abort);
+    await upload
+      .done()
+      .catch((error: unknown) => Promise.reject(signal?.reason ?? sdkFailure(`write ${this.url}${path}`, error)))
+      .finally(() => signal?.removeEventListener('abort', abort));
   }
 
   /** Not every store honours If-Match on a delete, so the version is also checked first. */
   async purge(file: FileEntry): Promise<void> {
-    await this.ifStillThere('purge', file, async (key) => {
-      if (versionOf(await this.client.send(new HeadObjectCommand(key))) !== file.version) return;
-      await this.client.send(new DeleteObjectCommand({ ...key, IfMatch: etagOf(file) }));
-    });
+    if ((await this.find(file.path))?.version !== file.version) return;
+    await this.ifThere('delete', file.path, (key) =>
+      this.client.send(new DeleteObjectCommand({ ...key, IfMatch: etagOf(file) })),
+    );
   }
 
   close(): void {

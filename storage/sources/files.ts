@@ -1,20 +1,35 @@
+import { unescape as unescaped } from 'node:querystring';
+import pLimit from 'p-limit';
+import { explain, SqlError } from '../../parser/error.ts';
+
 /** One version of a file in a volume. */
 export interface FileEntry {
   /** Relative to the volume, with forward slashes. */
   readonly path: string;
   readonly size: number;
+  /** Milliseconds since 1970. */
+  readonly modifiedAt: number;
   /** Differs whenever the file is written again. */
   readonly version: string;
   /** False while the file may still be being written. */
   readonly settled: boolean;
   /** Why it cannot be read, if it cannot. Once that is mended it has another version. */
   readonly fault?: string;
+  /** When a queue announced it, if that is how it was found. */
+  readonly notifiedAt?: number;
 }
 
 /** A bucket or a folder. */
 export interface FileSource {
   readonly url: string;
+  /** Fails as `list` would. */
+  check(signal?: AbortSignal): Promise<void>;
   list(signal?: AbortSignal): Promise<FileEntry[]>;
+  find(path: string, signal?: AbortSignal): Promise<FileEntry | undefined>;
+  /** The path here of a bucket's key, if a listing would show it. */
+  pathOf?(bucket: string, key: string): string | undefined;
+  /** Stores a local file, which appears whole or not at all. */
+  put(path: string, local: string, signal?: AbortSignal): Promise<void>;
   /** Copies exactly that version to a local path. Returns false if it has been replaced or removed. */
   fetch(file: FileEntry, destination: string, signal?: AbortSignal): Promise<boolean>;
   /** Deletes exactly that version, and leaves any other. Safe to repeat. */
@@ -33,4 +48,23 @@ export function holdsData(file: FileEntry): boolean {
     !UNFINISHED.test(file.path) &&
     !file.path.split('/').some((part) => MARKER.test(part))
   );
+}
+
+/** Reads a key as S3 writes it in events and listings: a plus sign is a space. */
+export function formDecoded(key: string): string {
+  return unescaped(key.replaceAll('+', ' '));
+}
+
+/** One file that cannot be deleted does not keep the others. */
+export async function purgeAll(source: FileSource, files: readonly FileEntry[], signal?: AbortSignal): Promise<void> {
+  const failures: unknown[] = [];
+  await pLimit(16).map(files, (file) =>
+    signal?.aborted ? undefined : source.purge(file).catch((error: unknown) => void failures.push(error)),
+  );
+  signal?.throwIfAborted();
+  if (failures.length > 0)
+    throw new SqlError(
+      'io_error',
+      `${failures.length} of ${files.length} files could not be deleted: ${explain(failures[0])}`,
+    );
 }

@@ -1,12 +1,28 @@
 import { randomUUID } from 'node:crypto';
-import { type BigIntStats, constants, type Dirent } from 'node:fs';
-import { access as checkAccess, copyFile, link, readdir, realpath, rename, stat, unlink } from 'node:fs/promises';
+import { type BigIntStats, constants, createReadStream, createWriteStream, type Dirent } from 'node:fs';
+import {
+  access as checkAccess,
+  copyFile,
+  link,
+  mkdir,
+  open,
+  readdir,
+  realpath,
+  rename,
+  stat,
+  unlink,
+} from 'node:fs/promises';
 import { basename, dirname, isAbsolute, join, relative, sep } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import pLimit from 'p-limit';
 import { messageOf, SqlError } from '../../parser/error.ts';
 import type { FileEntry, FileSource } from './files.ts';
 
 /** A file counts as finished once it has been left alone this long. */
 export const SETTLE_MS = 2000;
+const AT_ONCE = 16;
+/** A larger file is copied in a way that can be cancelled. */
+const QUICK_COPY_BYTES = 256 * 2 ** 20;
 
 /** The folders under which `file://` volumes may lie, and the data directory, which is otherwise out of bounds. */
 export interface FolderAccess {
@@ -60,58 +76,107 @@ function versionOf(stats: BigIntStats | undefined): string | undefined {
 }
 
 export class Folder implements FileSource {
+  private readonly path: string;
+
+  /** `root` is the volume's own folder, which must exist. `folder` lies within it, and need not. */
   constructor(
     readonly url: string,
-    private readonly path: string,
+    private readonly root: string,
+    folder: string,
     private readonly recursive: boolean,
     private readonly access: FolderAccess,
-  ) {}
+  ) {
+    this.path = join(root, folder);
+  }
 
   private async currentVersion(path: string): Promise<string | undefined> {
     return versionOf(await unlessMissing(stat(path, { bigint: true })));
   }
 
-  private async visit(entry: Dirent, relativePath: string, found: FileEntry[]): Promise<void> {
-    const path = join(this.path, relativePath);
-    if (entry.isDirectory()) {
-      if (this.recursive && (await isAllowed(path, this.access))) await this.walk(`${relativePath}/`, found);
-      return;
-    }
-    if (entry.isSymbolicLink() && !(await isAllowed(path, this.access))) return;
-    const stats = await unlessMissing(stat(path, { bigint: true }));
-    if (!stats && entry.name.includes('\ufffd')) throw new Error('its name is not valid UTF-8');
-    if (!stats?.isFile()) return;
-    await unlessMissing(checkAccess(path, constants.R_OK));
-    const settled = Math.abs(Date.now() - Number(stats.mtimeMs)) >= SETTLE_MS;
-    found.push({ path: relativePath, size: Number(stats.size), version: String(versionOf(stats)), settled });
+  /** An entry that cannot be read is listed with its fault, and does not hide the others. */
+  private async guarded(path: string, look: () => Promise<FileEntry[]>): Promise<FileEntry[]> {
+    return look().catch((error: unknown) => {
+      const fault = messageOf(error);
+      if (!/^(EACCES|EPERM|ELOOP|its name)/.test(fault)) throw error;
+      return [{ path, size: 1, modifiedAt: 0, version: 'unreadable', settled: true, fault }];
+    });
   }
 
-  /** One entry that cannot be read is listed with its fault, and does not hide the others. */
-  private async walk(prefix: string, found: FileEntry[]): Promise<void> {
-    const entries = await unlessMissing(readdir(join(this.path, prefix), { withFileTypes: true }));
-    if (!entries && !prefix) throw new SqlError('undefined_file', `the folder ${this.path} does not exist`);
-    for (const entry of entries ?? []) {
+  private async entry(relativePath: string, mayBeLink: boolean): Promise<FileEntry[]> {
+    const path = join(this.path, relativePath);
+    if (mayBeLink && !(await isAllowed(path, this.access))) return [];
+    const stats = await unlessMissing(stat(path, { bigint: true }));
+    if (!stats && relativePath.includes('\ufffd')) throw new Error('its name is not valid UTF-8');
+    if (!stats?.isFile()) return [];
+    await unlessMissing(checkAccess(path, constants.R_OK));
+    const modifiedAt = Number(stats.mtimeMs);
+    const settled = Math.abs(Date.now() - modifiedAt) >= SETTLE_MS;
+    return [{ path: relativePath, size: Number(stats.size), modifiedAt, version: String(versionOf(stats)), settled }];
+  }
+
+  private async walk(prefix: string): Promise<FileEntry[]> {
+    const entries = (await unlessMissing(readdir(join(this.path, prefix), { withFileTypes: true }))) ?? [];
+    const visit = async (entry: Dirent): Promise<FileEntry[]> => {
       const path = prefix + entry.name;
-      await this.visit(entry, path, found).catch((error: unknown) => {
-        const fault = messageOf(error);
-        if (!/^(EACCES|EPERM|ELOOP|its name)/.test(fault)) throw error;
-        found.push({ path, size: 1, version: 'unreadable', settled: true, fault });
-      });
-    }
+      if (!entry.isDirectory()) return this.entry(path, entry.isSymbolicLink());
+      return this.recursive && (await isAllowed(join(this.path, path), this.access)) ? this.walk(`${path}/`) : [];
+    };
+    return (
+      await pLimit(AT_ONCE).map(entries, (entry) => this.guarded(prefix + entry.name, () => visit(entry)))
+    ).flat();
+  }
+
+  async check(): Promise<void> {
+    await checkFolder(this.path, this.access);
+    if (!(await unlessMissing(stat(this.root))))
+      throw new SqlError('undefined_file', `the folder ${this.root} does not exist`);
   }
 
   async list(): Promise<FileEntry[]> {
-    await checkFolder(this.path, this.access);
-    const found: FileEntry[] = [];
-    await this.walk('', found);
+    await this.check();
+    const found = await this.walk('').catch((error: unknown) => {
+      throw /^(EACCES|EPERM)/.test(messageOf(error))
+        ? new SqlError('insufficient_privilege', `could not list ${this.url}: ${messageOf(error)}`)
+        : error;
+    });
     return found.sort((a, b) => (a.path < b.path ? -1 : 1));
   }
 
-  async fetch(file: FileEntry, destination: string): Promise<boolean> {
+  async find(path: string): Promise<FileEntry | undefined> {
+    return path.split('/').includes('..') ? undefined : (await this.guarded(path, () => this.entry(path, true)))[0];
+  }
+
+  async fetch(file: FileEntry, destination: string, signal?: AbortSignal): Promise<boolean> {
     const path = join(this.path, file.path);
-    await checkFolder(path, this.access);
-    const copied = await unlessMissing(copyFile(path, destination).then(() => true));
+    // The file may have been replaced by a link since it was listed.
+    if ((await unlessMissing(realpath(path))) !== path) await checkFolder(path, this.access);
+    const copying =
+      file.size < QUICK_COPY_BYTES
+        ? copyFile(path, destination)
+        : pipeline(createReadStream(path, { highWaterMark: 4 * 2 ** 20 }), createWriteStream(destination), { signal });
+    const copied = await unlessMissing(copying.then(() => true)).finally(() => signal?.throwIfAborted());
     return copied === true && (await this.currentVersion(path)) === file.version;
+  }
+
+  async put(relativePath: string, local: string): Promise<void> {
+    const path = join(this.path, relativePath);
+    await checkFolder(path, this.access);
+    const draft = join(dirname(path), `.writing-${randomUUID()}`);
+    try {
+      await mkdir(dirname(path), { recursive: true });
+      await copyFile(local, draft);
+      const file = await open(draft, 'r+');
+      // It is complete, and is dated so that a reader need not wait to see that.
+      const settled = new Date(Date.now() - SETTLE_MS);
+      await file
+        .utimes(settled, settled)
+        .then(() => file.sync())
+        .finally(() => file.close());
+      await rename(draft, path);
+    } catch (error) {
+      await unlessMissing(unlink(draft));
+      throw new SqlError('io_error', `could not write ${this.url}${relativePath}: ${messageOf(error)}`);
+    }
   }
 
   /** The file is moved aside and looked at again, as a writer could replace it between a look and a delete. */

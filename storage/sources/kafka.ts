@@ -1,102 +1,132 @@
 /**
- * A `Topic` on kafkajs. Its public consumer reads only as a member of a group, where a crashed member keeps its
+ * `Brokers` on kafkajs. Its public consumer reads only as a member of a group, where a crashed member keeps its
  * partitions until it times out. Our offsets live in the database, so this fetches from the partition leaders through
  * the cluster object beneath that consumer. That object is not exported, which is why kafkajs is pinned exactly.
  */
 import { createRequire } from 'node:module';
-import { decompress } from 'fzstd';
-import kafkajs, { type Cluster } from 'kafkajs';
-import { decompressFrame } from 'lz4-napi';
+import kafkajs, { type Broker, type Cluster, type SASLOptions } from 'kafkajs';
 import { messageOf, present, SqlError } from '../../parser/error.ts';
-import type { Fetched, KafkaRecord, Offsets, Topic } from './topic.ts';
+import type { Settings } from '../objects.ts';
+import { committedRecords, type RawPartition } from './record-batch.ts';
+import { type Brokers, type Fetched, type Offsets, placeOf, splitPlace } from './topic.ts';
 
-const { CompressionCodecs, CompressionTypes, Kafka, logLevel } = kafkajs;
-CompressionCodecs[CompressionTypes.Snappy] = createRequire(import.meta.url)('kafkajs-snappy');
-CompressionCodecs[CompressionTypes.LZ4] = () => ({ decompress: decompressFrame });
-CompressionCodecs[CompressionTypes.ZSTD] = () => ({ decompress: (bytes: Buffer) => Buffer.from(decompress(bytes)) });
+const internal = (path: string): unknown => createRequire(import.meta.url)(`kafkajs/src/protocol/${path}`);
+const FETCH = { key: 1, protocol: internal('requests/fetch') };
+const { createErrorFromCode } = internal('error') as { createErrorFromCode(code: number): Error };
 
-const READ_UNCOMMITTED = 0;
-const READ_COMMITTED = 1;
+interface RawBroker {
+  lookupRequest(key: number, protocol: unknown): (request: object) => { request: { apiVersion: number } };
+  connectionPool: { send(exchange: object): Promise<Buffer> };
+}
+
+const [READ_UNCOMMITTED, READ_COMMITTED] = [0, 1];
+const TIMES = { earliest: -2, latest: -1, committed: -1 };
 const PARTITION_FETCH_BYTES = 2 ** 20;
 const FETCH_BYTES = 8 * 2 ** 20;
-const ABORT_MARKER = Buffer.from([0, 0, 0, 0]);
 
-interface RawRecord {
-  readonly offset: string;
-  readonly key: Buffer | null;
-  readonly value: Buffer | null;
-  readonly isControlRecord?: boolean;
-  readonly batchContext?: {
-    readonly producerId: string;
-    readonly inTransaction: boolean;
-    readonly firstOffset: string;
-    readonly lastOffsetDelta: number;
+/** A Fetch response of versions 4 to 11, with its batches left as bytes. */
+function readFetch(bytes: Buffer, version: number): (RawPartition & { end: number })[] {
+  let at = 0;
+  const take = (length: number): Buffer => {
+    at += Math.max(0, length);
+    return bytes.subarray(at - Math.max(0, length), at);
   };
-}
-
-export interface RawPartition {
-  readonly partition: number;
-  readonly highWatermark: string;
-  readonly lastStableOffset?: string;
-  readonly abortedTransactions?: readonly { readonly producerId: string; readonly firstOffset: string }[];
-  readonly messages: readonly RawRecord[];
-}
-
-/** Keeps the committed data records at or after `from`. A broker sends whole batches, aborted ones included. */
-export function committedRecords(raw: RawPartition, from: bigint): Fetched {
-  const { partition, messages } = raw;
-  const pending = (raw.abortedTransactions ?? []).toSorted((a, b) =>
-    Number(BigInt(a.firstOffset) - BigInt(b.firstOffset)),
-  );
-  const aborting = new Set<string | undefined>();
-  const records: KafkaRecord[] = [];
-  let reached = false;
-  for (const { offset, key, value, isControlRecord, batchContext } of messages) {
-    while (pending[0] && BigInt(pending[0].firstOffset) <= BigInt(offset)) aborting.add(pending.shift()?.producerId);
-    reached ||= BigInt(offset) >= from;
-    if (isControlRecord) {
-      if (key?.equals(ABORT_MARKER)) aborting.delete(batchContext?.producerId);
-    } else if (reached && !(batchContext?.inTransaction && aborting.has(batchContext.producerId)))
-      records.push({ partition, offset, value });
-  }
-  const last = messages.at(-1);
-  // Compaction may have removed a batch's last records. Its header still says where it ends.
-  const lastOffset = last?.batchContext
-    ? BigInt(last.batchContext.firstOffset) + BigInt(last.batchContext.lastOffsetDelta)
-    : BigInt(last?.offset ?? -1);
-  const stable = BigInt(raw.lastStableOffset ?? -1);
-  return {
-    partition,
-    records,
-    next: lastOffset >= from ? lastOffset + 1n : from,
-    end: stable >= 0n ? stable : BigInt(raw.highWatermark),
+  const [short, int, long] = [() => take(2).readInt16BE(), () => take(4).readInt32BE(), () => take(8).readBigInt64BE()];
+  const list = <T>(item: () => T): T[] => Array.from({ length: Math.max(0, int()) }, item);
+  const check = (code: number): void => {
+    if (code !== 0) throw createErrorFromCode(code);
   };
+  int();
+  if (version >= 7) check(take(6).readInt16BE());
+  return list(() => {
+    const topic = take(short()).toString();
+    return list(() => {
+      const partition = int();
+      check(short());
+      const [highWatermark, stable] = [Number(long()), Number(long())];
+      if (version >= 5) long();
+      const aborted = list(() => ({ producerId: long(), firstOffset: Number(long()) }));
+      if (version >= 11) int();
+      return { topic, partition, end: stable >= 0 ? stable : highWatermark, aborted, batches: take(int()) };
+    });
+  }).flat();
 }
 
-function createCluster(brokers: readonly string[]): Cluster {
-  const kafka = new Kafka({
-    brokers: [...brokers],
+function createCluster(settings: Settings): Cluster {
+  const brokers = present(settings.bootstrap_servers).split(',');
+  const protocol = settings.security_protocol ?? '';
+  const sasl = {
+    mechanism: settings.sasl_mechanism?.toLowerCase() ?? 'plain',
+    username: settings.sasl_username,
+    password: settings.sasl_password,
+  };
+  const kafka = new kafkajs.Kafka({
+    brokers,
     clientId: 'penstock',
-    logLevel: logLevel.NOTHING,
+    logLevel: kafkajs.logLevel.NOTHING,
     connectionTimeout: 3000,
     retry: { retries: brokers.length, initialRetryTime: 100 },
+    ssl: protocol.endsWith('SSL') && { ca: settings.ssl_ca, cert: settings.ssl_certificate, key: settings.ssl_key },
+    sasl: protocol.startsWith('SASL') ? (sasl as SASLOptions) : undefined,
   });
   const key = Object.getOwnPropertySymbols(kafka).find(
     (symbol) => symbol.description === 'private:Kafka:createCluster',
   );
   const create = Reflect.get(kafka, present(key, "kafkajs's cluster factory")) as (options: object) => Cluster;
-  return create({ metadataMaxAge: 60_000, allowAutoTopicCreation: false, isolationLevel: READ_UNCOMMITTED });
+  return create({ metadataMaxAge: 60_000, allowAutoTopicCreation: false });
 }
 
-export class KafkaTopic implements Topic {
+/** Places, as the protocol lists them. */
+function byTopic<T>(
+  places: readonly string[],
+  more: (place: string) => T,
+): { topic: string; partitions: ({ partition: number } & T)[] }[] {
+  const topics = new Set(places.map((place) => splitPlace(place).topic));
+  return [...topics].map((topic) => ({
+    topic,
+    partitions: places
+      .filter((place) => splitPlace(place).topic === topic)
+      .map((place) => ({ partition: splitPlace(place).partition, ...more(place) })),
+  }));
+}
+
+function offsetsIn(
+  responses: readonly { topic: string; partitions: readonly { partition: number; offset: string }[] }[],
+): [string, number][] {
+  return responses.flatMap(({ topic, partitions }) =>
+    partitions.map(({ partition, offset }): [string, number] => [placeOf({ topic, partition }), Number(offset)]),
+  );
+}
+
+export class KafkaBrokers implements Brokers {
   private readonly cluster: Cluster;
   private readonly requests = new Set<Promise<unknown>>();
+  private fetches = 0;
 
   constructor(
-    private readonly brokers: readonly string[],
-    private readonly topic: string,
+    private readonly settings: Settings,
+    private readonly topics: readonly string[],
   ) {
-    this.cluster = createCluster(brokers);
+    this.cluster = createCluster(settings);
+  }
+
+  private failure(error: unknown): SqlError {
+    const message = messageOf(error);
+    const what =
+      this.topics.length > 0 ? `read topic ${this.topics.map((topic) => `"${topic}"`).join(', ')}` : 'connect to Kafka';
+    const denied = /SASL|authenticat|authoriz/i.test(message);
+    const hint = denied
+      ? "Check the connection's SASL settings, and the user's rights."
+      : /certificate/i.test(message)
+        ? "Give the brokers' certificate authority as SSL_CA."
+        : /Closed connection|SSL|TLS/.test(message)
+          ? 'Check that SECURITY_PROTOCOL is the one that the brokers expect.'
+          : undefined;
+    return new SqlError(
+      denied ? 'insufficient_privilege' : 'connection_failure',
+      `could not ${what} at ${this.settings.bootstrap_servers}: ${message}`,
+      { hint },
+    );
   }
 
   private async request<T>(work: () => Promise<T>): Promise<T> {
@@ -105,61 +135,104 @@ export class KafkaTopic implements Topic {
     try {
       return await running;
     } catch (error) {
-      throw new SqlError(
-        'connection_failure',
-        `could not read topic "${this.topic}" at ${this.brokers.join(', ')}: ${messageOf(error)}`,
-      );
+      throw this.failure(error);
     } finally {
       this.requests.delete(running);
     }
   }
 
-  bounds(): ReturnType<Topic['bounds']> {
-    const { cluster, topic } = this;
+  private async askLeaders<T>(
+    places: readonly string[],
+    ask: (broker: Broker, own: string[]) => Promise<T[]>,
+  ): Promise<T[]> {
+    const leaders = new Map<string, string[]>();
+    for (const place of places) {
+      const { topic, partition } = splitPlace(place);
+      const nodeId = String(
+        this.cluster.findTopicPartitionMetadata(topic).find(({ partitionId }) => partitionId === partition)?.leader,
+      );
+      leaders.set(nodeId, [...(leaders.get(nodeId) ?? []), place]);
+    }
+    const answers = [...leaders].map(async ([nodeId, own]) => ask(await this.cluster.findBroker({ nodeId }), own));
+    return (await Promise.all(answers)).flat();
+  }
+
+  places(): Promise<string[]> {
+    const { cluster, topics } = this;
     return this.request(async () => {
       await cluster.connect();
-      await cluster.addTargetTopic(topic);
+      if (topics.length === 0) return cluster.metadata().then(() => []);
+      await cluster.addMultipleTargetTopics([...topics]);
       await cluster.refreshMetadata();
-      const partitions = cluster
-        .findTopicPartitionMetadata(topic)
-        .map(({ partitionId }) => ({ partition: partitionId }));
-      if (partitions.length === 0) throw new Error('it has no partitions');
-      const edge = async (fromBeginning: boolean): Promise<Map<number, bigint>> => {
-        const found = await cluster.fetchTopicsOffset([{ topic, partitions, fromBeginning }]);
-        return new Map(
-          found.flatMap((each) => each.partitions).map(({ partition, offset }) => [partition, BigInt(offset)]),
-        );
-      };
-      const [starts, ends] = [await edge(true), await edge(false)];
-      return new Map(
-        [...starts].map(([partition, start]) => [partition, { start, end: present(ends.get(partition)) }]),
-      );
+      return topics.flatMap((topic) => {
+        const partitions = cluster.findTopicPartitionMetadata(topic);
+        if (partitions.length === 0) throw new Error(`${topic} has no partitions`);
+        return partitions.map(({ partitionId }) => placeOf({ topic, partition: partitionId }));
+      });
     });
   }
 
+  offsetsAt(places: readonly string[], when: Parameters<Brokers['offsetsAt']>[1]): Promise<Offsets> {
+    const timestamp = typeof when === 'number' ? when : TIMES[when];
+    const ask = async (broker: Broker, own: string[]): Promise<[string, number][]> => {
+      const request = {
+        isolationLevel: when === 'committed' ? READ_COMMITTED : READ_UNCOMMITTED,
+        topics: byTopic(own, () => ({ timestamp })),
+      };
+      const answer = await Reflect.get(broker, 'listOffsets').call(broker, request);
+      return offsetsIn(answer.responses).filter(([, offset]) => offset >= 0);
+    };
+    return this.request(async () => new Map(await this.askLeaders(places, ask)));
+  }
+
   fetch(offsets: Offsets, waitMs: number): Promise<Fetched[]> {
-    const { cluster, topic } = this;
-    const fromLeader = async ([nodeId, ids]: [string, number[]]): Promise<Fetched[]> => {
-      const broker = await cluster.findBroker({ nodeId });
-      const partitions = ids.map((partition) => ({
-        partition,
-        fetchOffset: String(offsets.get(partition)),
-        maxBytes: PARTITION_FETCH_BYTES,
-      }));
-      const answer = await broker.fetch({
+    const ask = async (broker: Broker, own: string[]): Promise<Fetched[]> => {
+      const raw = broker as unknown as RawBroker;
+      const topics = byTopic(own, (place) => ({ fetchOffset: offsets.get(place), maxBytes: PARTITION_FETCH_BYTES }));
+      const exchange = raw.lookupRequest(
+        FETCH.key,
+        FETCH.protocol,
+      )({
         isolationLevel: READ_COMMITTED,
         maxWaitTime: waitMs,
+        minBytes: 1,
         maxBytes: FETCH_BYTES,
-        topics: [{ topic, partitions }],
+        rackId: '',
+        topics,
       });
-      const raw = (answer as { responses: { partitions: RawPartition[] }[] }).responses.flatMap(
-        (response) => response.partitions,
-      );
-      return raw.map((part) => committedRecords(part, present(offsets.get(part.partition))));
+      const bytes = await raw.connectionPool.send({
+        ...exchange,
+        response: { decode: (same: Buffer) => same, parse: (same: Buffer) => same },
+      });
+      const fetched: Fetched[] = [];
+      for (const part of readFetch(bytes, exchange.request.apiVersion)) {
+        const place = placeOf(part);
+        fetched.push({ place, end: part.end, ...(await committedRecords(part, present(offsets.get(place)))) });
+      }
+      return fetched;
     };
+    // A broker fills its answer in the order asked, so the partitions take turns at the front.
+    const places = [...offsets.keys()];
+    const first = this.fetches++ % places.length;
+    return this.request(() => this.askLeaders([...places.slice(first), ...places.slice(0, first)], ask));
+  }
+
+  groupOffsets(groupId: string, places: readonly string[]): Promise<Offsets> {
     return this.request(async () => {
-      const leaders = Object.entries(cluster.findLeaderForPartitions(topic, [...offsets.keys()]));
-      return (await Promise.all(leaders.map(fromLeader))).flat();
+      const coordinator = await this.cluster.findGroupCoordinator({ groupId });
+      const { responses } = (await coordinator.offsetFetch({
+        groupId,
+        topics: byTopic(places, () => ({ offset: '' })),
+      })) as { responses: Parameters<typeof offsetsIn>[0] };
+      return new Map(offsetsIn(responses).filter(([, offset]) => offset >= 0));
+    });
+  }
+
+  mirror(groupId: string, offsets: Offsets): Promise<void> {
+    const topics = byTopic([...offsets.keys()], (place) => ({ offset: String(offsets.get(place)) }));
+    return this.request(async () => {
+      const coordinator = await this.cluster.findGroupCoordinator({ groupId });
+      await coordinator.offsetCommit({ groupId, groupGenerationId: -1, memberId: '', topics });
     });
   }
 

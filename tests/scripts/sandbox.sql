@@ -2,7 +2,7 @@
 CREATE TABLE t (a int);
 SELECT * FROM read_blob('penstock.duckdb');
 --| ERROR 42501 at "read_blob('penstock.duckdb');": the table function read_blob is not available
---| HINT: Files are loaded with COPY INTO, from a volume.
+--| HINT: Files are read from a volume: SELECT * FROM VOLUME name USING CSV.
 SELECT * FROM 'secret.key';
 --| ERROR 42P01 at "'secret.key';": relation "secret.key" does not exist
 SELECT * FROM query('FROM meta.objects');

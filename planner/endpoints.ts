@@ -1,0 +1,136 @@
+/** The settings of a connection, checked. */
+import { SqlError, unsupported } from '../parser/error.ts';
+import type { Option } from '../parser/statement.ts';
+import type { Endpoint, Settings } from '../storage/objects.ts';
+import { Options } from './options.ts';
+
+const KAFKA = [
+  'bootstrap_servers',
+  'security_protocol',
+  'sasl_mechanism',
+  'sasl_username',
+  'sasl_password',
+  'ssl_ca',
+  'ssl_certificate',
+  'ssl_key',
+  'schema_registry_url',
+  'schema_registry_username',
+  'schema_registry_password',
+] as const;
+const CLOUD = [
+  'access_key_id',
+  'secret_access_key',
+  'session_token',
+  'role_arn',
+  'external_id',
+  'region',
+  'endpoint',
+  'queue_endpoint',
+  'sts_endpoint',
+] as const;
+type Name = (typeof KAFKA | typeof CLOUD)[number] | 'app_id';
+
+/** Each password, with the address that it is sent to. */
+const SENT_TO = { sasl_password: 'bootstrap_servers', schema_registry_password: 'schema_registry_url' } as const;
+
+export function endpointType(written: string): Endpoint['type'] {
+  const type = (['KAFKA', 'S3', 'OSS', 'COS'] as const).find((each) => each === written.toUpperCase());
+  if (!type)
+    throw unsupported(`a connection of TYPE ${written.toUpperCase()}`, {
+      hint: 'The types are KAFKA, S3, OSS and COS.',
+    });
+  return type;
+}
+
+function readUrl(options: Options<Name>, name: Name): string | undefined {
+  const host = options.text(name);
+  if (!host) return host;
+  const url = host.includes('://') ? host : `https://${host}`;
+  if (!(URL.canParse(url) && /^https?:\/\/[^@?#]+$/.test(url)))
+    throw options.invalid(name, 'must be a host name or an http(s) URL, with no user or password');
+  return url.replace(/\/+$/, '');
+}
+
+function readBrokers(options: Options<Name>): string | undefined {
+  const brokers = options.list('bootstrap_servers');
+  const isAddress = (broker: string): boolean =>
+    /^[\w.-]+:\d{1,5}$/.test(broker) && Number(broker.split(':')[1]) < 65_536;
+  if (!brokers.every(isAddress)) throw options.invalid('bootstrap_servers', "must be a list such as ['host:9092']");
+  return brokers.join(',') || undefined;
+}
+
+function readSetting(options: Options<Name>, name: Name): string | undefined {
+  if (name === 'bootstrap_servers') return readBrokers(options);
+  if (options.text(name) === '') return '';
+  if (name === 'security_protocol') return options.choice(name, ['PLAINTEXT', 'SSL', 'SASL_PLAINTEXT', 'SASL_SSL']);
+  if (name === 'sasl_mechanism') return options.choice(name, ['PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512']);
+  if (/endpoint$|_url$/.test(name)) return readUrl(options, name);
+  const value = options.text(name);
+  if (name.startsWith('ssl_') && value?.includes('-----BEGIN') === false)
+    throw options.invalid(name, 'takes the text of a PEM file, not its path');
+  if ((name === 'region' || name === 'app_id') && !/^[\w-]*$/.test(value ?? ''))
+    throw options.invalid(name, 'may hold only letters, digits and dashes');
+  return value;
+}
+
+function checkTogether(type: Endpoint['type'], settings: Settings, options: Options<Name>): void {
+  const needs = (name: Name, when: unknown, why: string): void => {
+    if (when && !settings[name]) throw options.invalid(name, `is required${why}`);
+  };
+  const pair = (a: Name, b: Name): void => {
+    needs(a, settings[b], ` with ${b.toUpperCase()}`);
+    needs(b, settings[a], ` with ${a.toUpperCase()}`);
+  };
+  const protocol = settings.security_protocol ?? 'PLAINTEXT';
+  const unused = KAFKA.find(
+    (name) =>
+      settings[name] &&
+      ((name.startsWith('sasl_') && !protocol.startsWith('SASL')) ||
+        (name.startsWith('ssl_') && !protocol.endsWith('SSL'))),
+  );
+  if (unused) throw options.invalid(unused, `has no use with SECURITY_PROTOCOL = ${protocol}`);
+  needs('bootstrap_servers', type === 'KAFKA', '');
+  needs('sasl_username', protocol.startsWith('SASL'), ` with ${protocol}`);
+  needs('schema_registry_url', settings.schema_registry_username, ' with SCHEMA_REGISTRY_USERNAME');
+  needs('region', (type === 'OSS' || type === 'COS') && !settings.endpoint, ' when there is no ENDPOINT');
+  needs('access_key_id', settings.session_token, ' with SESSION_TOKEN');
+  needs('role_arn', settings.external_id ?? settings.sts_endpoint, ' with EXTERNAL_ID or STS_ENDPOINT');
+  pair('sasl_username', 'sasl_password');
+  pair('ssl_certificate', 'ssl_key');
+  pair('schema_registry_username', 'schema_registry_password');
+  pair('access_key_id', 'secret_access_key');
+}
+
+/** The `given` settings over the `old` ones. An empty string removes one. */
+export function readSettings(
+  type: Endpoint['type'],
+  given: readonly Option[],
+  old: Settings,
+  notice: (message: string) => void,
+): Settings {
+  const known: readonly Name[] = type === 'KAFKA' ? KAFKA : type === 'COS' ? [...CLOUD, 'app_id'] : CLOUD;
+  // ACCESS_KEY is the secret beside OSS's ACCESS_ID, and the id beside SECRET_KEY.
+  const isSecret =
+    given.some(({ name }) => name === 'access_id' || name === 'access_key_id') ||
+    (type === 'OSS' && !given.some(({ name }) => name === 'secret_key'));
+  const aliases = {
+    access_id: 'access_key_id',
+    access_key: isSecret ? 'secret_access_key' : 'access_key_id',
+    secret_key: 'secret_access_key',
+    username: 'sasl_username',
+    password: 'sasl_password',
+  } as const;
+  const options = new Options<Name>(given, { known, aliases }, notice);
+  const settings: Settings = Object.fromEntries(
+    known.map((name) => [name, readSetting(options, name) ?? old[name]]).filter(([, value]) => value),
+  );
+  for (const [password, address] of Object.entries(SENT_TO)) {
+    if (settings[password] && settings[address] !== old[address] && options.text(password as Name) === undefined)
+      throw new SqlError(
+        'invalid_parameter_value',
+        `a new ${address.toUpperCase()} needs ${password.toUpperCase()} to be given again`,
+      );
+  }
+  checkTogether(type, settings, options);
+  return settings;
+}

@@ -1,0 +1,132 @@
+/** The loader's second half: sorts converted rows into good and rejected. It reads the table, so it runs in the loading transaction. */
+import { columnName, columnNames, insertRows, liveTable } from '../../storage/layout.ts';
+import type { Load, Table } from '../../storage/objects.ts';
+import { type Steps, stage } from '../steps.ts';
+import { type Converted, MALFORMED, numberedRows, OPEN_QUOTE } from './load.ts';
+import { NO_ROW } from './records.ts';
+
+export interface Fault {
+  readonly record: number;
+  readonly column?: string;
+  readonly reason: string;
+}
+
+export interface PartVerdict {
+  readonly loaded: number;
+  readonly rejected: number;
+  readonly first?: Fault;
+}
+
+export interface Verdict {
+  /** A part with no records may be absent. */
+  readonly parts: ReadonlyMap<number, PartVerdict>;
+  /** Appends the good rows. */
+  readonly insert: (writeId: number) => string;
+  /** A table of `part`, `record`, `column_name`, `reason`, `raw` and `is_record`, if there are any. */
+  readonly rejects?: string;
+}
+
+function among(parts: readonly number[]): string {
+  return parts.length > 0 ? `part IN (${parts.join(', ')})` : 'false';
+}
+
+/** A table of the rows whose key is in the table already, or in an earlier row. */
+function* repeatedKeys(table: Table, rows: string, tempName: () => string): Steps<string | undefined> {
+  const key = table.key.map((id) => columnName({ id })).join(', ');
+  const { name, rows: count } = yield* stage(
+    tempName,
+    `WITH keys AS MATERIALIZED (SELECT rowid AS place, ${key} FROM ${rows})
+     SELECT DISTINCT place, 'duplicate key (' || concat_ws(', ', ${key}) || ') violates the primary key' AS repeats FROM (
+       (FROM keys QUALIFY row_number() OVER (PARTITION BY ${key} ORDER BY place) > 1) UNION ALL (FROM keys SEMI JOIN ${liveTable(table)} USING (${key})))`,
+  );
+  return count > 0 ? name : undefined;
+}
+
+/** The first fault of each rejected record. */
+export function rejectedRecords(converted: Converted, scope = 'true', repeats?: string): string {
+  const faulty = `${scope} AND (reason <> ${NO_ROW}${repeats ? ` OR rowid IN (SELECT place FROM ${repeats})` : ''})`;
+  const rows = `(${numberedRows(converted, faulty)})${repeats ? ` LEFT JOIN ${repeats} USING (place)` : ''}`;
+  return `SELECT part, record, column_name, ${repeats ? 'coalesce(reason, repeats)' : 'reason'} AS reason, raw, NOT starts_with(coalesce(reason, ''), '${MALFORMED}') AS is_record
+    FROM ${rows} WHERE ${scope}${converted.numbered ? ' QUALIFY row_number() OVER (PARTITION BY part, record ORDER BY place) = 1' : ''}`;
+}
+
+/** By part: how many records of a table of rejects it has, the first of them, and whether one spoils it whole. */
+export function* firstFaults(
+  rejects: string,
+): Steps<Map<number, { rejected: number; first: Fault; spoiled: boolean }>> {
+  const rows =
+    yield `SELECT part, count(*) AS rejected, min(record) AS record, arg_min_null(column_name, record) AS column_name, arg_min(reason, record) AS reason,
+    bool_or(starts_with(reason, '${MALFORMED}${OPEN_QUOTE}')) AS spoiled FROM ${rejects} GROUP BY part ORDER BY part`;
+  return new Map(
+    rows.map((row) => {
+      const first = {
+        record: Number(row.record),
+        column: row.column_name === null ? undefined : String(row.column_name),
+        reason: String(row.reason),
+      };
+      return [Number(row.part), { rejected: Number(row.rejected), first, spoiled: row.spoiled === true }];
+    }),
+  );
+}
+
+export function describeFault({ record, column, reason }: Fault): string {
+  return `record ${record}${column === undefined ? '' : `, column "${column}"`}: ${reason}`;
+}
+
+/**
+ * Judges every part, or `only` one. It gives undefined if the parts must be judged and written one at a time: a key
+ * that repeats one of a file which is then skipped is no fault.
+ */
+export function* judge(
+  table: Table,
+  converted: Converted,
+  onError: Load['onError'],
+  tempName: () => string,
+  only?: number,
+): Steps<Verdict | undefined> {
+  const { name } = converted;
+  const counts = [...converted.counts].filter(([part]) => (only ?? part) === part);
+  const scope = only === undefined ? 'true' : among([only]);
+  const faulty = counts.filter(([, { bad }]) => bad > 0).map(([part]) => part);
+  const doomed = onError === 'skip_file' ? faulty : [];
+  const repeats =
+    table.key.length > 0
+      ? yield* repeatedKeys(table, `${name} WHERE reason IS NULL AND ${scope} AND NOT ${among(doomed)}`, tempName)
+      : undefined;
+  if (repeats && (onError === 'skip_file' || converted.malformed) && counts.length > 1) return undefined;
+  const verdict = (parts: Verdict['parts'], good: string, rejects?: string): Verdict => ({
+    parts,
+    rejects,
+    insert: (writeId) =>
+      insertRows(table, writeId, `SELECT ${columnNames(table.columns)}, rowid AS place FROM ${good}`, 'place'),
+  });
+  const sound = `${name} AS own WHERE reason IS NULL AND ${scope}`;
+  if (faulty.length === 0 && !repeats)
+    return verdict(new Map(counts.map(([part, { good }]) => [part, { loaded: good, rejected: 0 }])), sound);
+
+  const { name: rejects } = yield* stage(tempName, rejectedRecords(converted, scope, repeats));
+  const faults = yield* firstFaults(rejects);
+  const skipped = [...faults].filter(([, { spoiled }]) => spoiled || onError !== 'continue').map(([part]) => part);
+  // A record that gave several rows loads all of them or none.
+  const spared = converted.numbered
+    ? `NOT EXISTS (FROM ${rejects} AS bad WHERE bad.part = own.part AND bad.record = own.record)`
+    : repeats && `rowid NOT IN (SELECT place FROM ${repeats})`;
+  const good = `${sound} AND NOT ${among(skipped)}${spared ? ` AND ${spared}` : ''}`;
+  const left = spared
+    ? new Map(
+        (yield `SELECT part, count(*) AS good FROM ${good} GROUP BY part`).map((row) => [
+          Number(row.part),
+          Number(row.good),
+        ]),
+      )
+    : undefined;
+  const parts = counts.map(([part, count]): [number, PartVerdict] => [
+    part,
+    {
+      rejected: 0,
+      ...faults.get(part),
+      loaded: skipped.includes(part) ? 0 : left ? (left.get(part) ?? 0) : count.good,
+    },
+  ]);
+  return verdict(new Map(parts), good, rejects);
+}

@@ -1,0 +1,156 @@
+/**
+ * The query of a COPY INTO ... FROM (SELECT ...). It must treat each record by itself, so that the batches do not show
+ * in the result. The record's place is carried up through every level, and so a failure costs only its own record.
+ */
+import { allOf, column, form, NULL, select, text } from '../../parser/build.ts';
+import { unsupported } from '../../parser/error.ts';
+import type { Cte, Expr, From, Query, Select } from '../../parser/query.ts';
+import { PRIVATE } from '../../parser/quote.ts';
+import { allParts, childrenOf, contains } from '../../parser/walk.ts';
+import { multipliesRows } from '../functions.ts';
+
+/** The input's last column, and the result's. */
+export const PLACE = `${PRIVATE}place`;
+
+export interface Transform {
+  readonly query: Query;
+  /** From the lowest level up: queries of the `place` and `reason` of the records on which that level fails. */
+  readonly probes: readonly Query[];
+}
+
+function refuse(construct: string): never {
+  throw unsupported(`${construct} over the input of a COPY INTO`, {
+    hint: 'Load the rows as they are, and put a dynamic table on them.',
+  });
+}
+
+/** The FROM item that has the place, beneath any joins. */
+interface Carried {
+  readonly from: From;
+  readonly alias?: string;
+}
+
+class Carrier {
+  readonly probes: Query[] = [];
+  /** The CTEs that read the input. */
+  private readonly carrying = new Set<string>();
+
+  constructor(
+    private readonly slot: number,
+    private readonly aggregates: ReadonlySet<string>,
+    private readonly unstable: ReadonlySet<string>,
+  ) {}
+
+  private reads(part: Query | From | Expr): boolean {
+    return allParts(part).some(
+      (each) =>
+        (each.kind === 'relation' && each.slot === this.slot) ||
+        (each.kind === 'table' && this.carrying.has(each.name.path[0] ?? '')),
+    );
+  }
+
+  private from(from: From, ctes: readonly Cte[]): Carried {
+    if (from.kind === 'relation' || from.kind === 'table') return { from, alias: from.alias };
+    if (from.kind === 'derived') return { from: { ...from, query: this.query(from.query, ctes) }, alias: from.alias };
+    if (from.kind !== 'join') return refuse('PIVOT, SUMMARIZE or a table function');
+    const isLeft = this.reads(from.left);
+    if (isLeft && this.reads(from.right)) refuse('a join of the input to itself');
+    if (
+      from.method === 'POSITIONAL' ||
+      !(isLeft ? ['INNER', 'LEFT', 'SEMI', 'ANTI'] : ['INNER', 'RIGHT']).includes(from.type)
+    )
+      refuse('a join that keeps rows which no record matches');
+    const inner = this.from(isLeft ? from.left : from.right, ctes);
+    return { ...inner, from: { ...from, [isLeft ? 'left' : 'right']: inner.from } };
+  }
+
+  /** TRY takes no subquery, volatile function or expression that gives several rows. Their parts are tried instead. */
+  private failures(expr: Expr): Expr[] {
+    const isPlain =
+      !multipliesRows(expr) &&
+      !contains(
+        expr,
+        (part) =>
+          part.kind === 'subquery' ||
+          part.kind === 'star' ||
+          (part.kind === 'call' && (part.name === 'error' || (this.unstable.has(part.name) && part.name !== 'now'))),
+      );
+    if (!isPlain)
+      return expr.kind === 'call' || expr.kind === 'cast'
+        ? childrenOf(expr).flatMap((child) => this.failures(child))
+        : [];
+    return ['column', 'literal', 'lambda'].includes(expr.kind)
+      ? []
+      : [form('IS NULL', form('TRY', form('IS NULL', expr)))];
+  }
+
+  private probe(level: Select, ctes: readonly Cte[]): void {
+    const filter = level.where ? this.failures(level.where) : [];
+    const passes = !level.where ? [] : [filter.length > 0 ? form('TRY', level.where) : level.where];
+    const cases = [
+      ...filter.flatMap((test) => [test, text('the WHERE clause fails on this record')]),
+      ...level.items.flatMap(({ expr, alias }, i) =>
+        this.failures(expr).flatMap((test) => [
+          allOf([...passes, test]),
+          text(
+            `expression ${i + 1}${alias && alias !== '?column?' ? ` (${alias})` : ''} of the query fails on this record`,
+          ),
+        ]),
+      ),
+    ];
+    if (cases.length === 0) return;
+    const reason = form('CASE', ...cases, NULL);
+    this.probes.push({
+      ...select([], level.from),
+      with: ctes,
+      items: [
+        { expr: column(PLACE), alias: 'place' },
+        { expr: reason, alias: 'reason' },
+      ],
+    });
+  }
+
+  query(query: Query, outer: readonly Cte[]): Query {
+    const own: Cte[] = [];
+    for (const cte of query.with ?? []) {
+      const carries = this.reads(cte.query);
+      if (carries && cte.recursive) refuse('recursion');
+      own.push(carries ? { ...cte, query: this.query(cte.query, [...outer, ...own]) } : cte);
+      if (carries) this.carrying.add(cte.name);
+    }
+    const ctes = [...outer, ...own];
+    if (query.limit || query.offset || query.orderBy?.length) refuse('ORDER BY or LIMIT');
+    if (query.kind === 'set') {
+      if (query.operator !== 'UNION' || !query.all || query.byName || !query.inputs.every((input) => this.reads(input)))
+        refuse(query.operator);
+      return { ...query, with: own, inputs: query.inputs.map((input) => this.query(input, ctes)) };
+    }
+    const exprs = [...query.items.map(({ expr }) => expr), ...(query.where ? [query.where] : [])];
+    if (!query.from || !this.reads(query.from) || exprs.some((expr) => this.reads(expr)))
+      return refuse('a subquery in an expression');
+    const combines = exprs.some((expr) =>
+      contains(expr, (part) => part.kind === 'call' && (part.over !== undefined || this.aggregates.has(part.name))),
+    );
+    if (combines || query.groupBy || query.having || query.qualify || query.distinctOn)
+      refuse('an aggregate, a window or DISTINCT');
+    const { from, alias } = this.from(query.from, ctes);
+    const items = query.items.map((item) => {
+      const { expr } = item;
+      const showsPlace =
+        expr.kind === 'star' && (expr.relation === undefined || expr.relation.toLowerCase() === alias?.toLowerCase());
+      return showsPlace ? { ...item, expr: { ...expr, exclude: [...(expr.exclude ?? []), [PLACE]] } } : item;
+    });
+    this.probe({ ...query, from }, ctes);
+    return { ...query, with: own, from, items: [...items, { expr: column(PLACE) }] };
+  }
+}
+
+/** `query` is bound. The relation in `slot` is the input, and has PLACE as its last column. */
+export function planTransform(
+  query: Query,
+  slot: number,
+  traits: { aggregates: ReadonlySet<string>; unstable: ReadonlySet<string> },
+): Transform {
+  const carrier = new Carrier(slot, traits.aggregates, traits.unstable);
+  return { query: carrier.query(query, []), probes: carrier.probes };
+}

@@ -1,0 +1,156 @@
+/** What a pipe reads: the rules for its files and its queue, and where it starts in its topics. */
+import { SqlError, unsupported } from '../../parser/error.ts';
+import { readWhence } from '../../planner/loads/offsets.ts';
+import type { Options } from '../../planner/options.ts';
+import type { Catalog } from '../../storage/catalog.ts';
+import type { Endpoint, FileSourceSettings, KafkaInput, QueueReference, Volume } from '../../storage/objects.ts';
+import { mnsEndpoint } from '../../storage/sources/mns.ts';
+import { endpointOf, type Outside } from '../../storage/sources/outside.ts';
+import type { Offsets } from '../../storage/sources/topic.ts';
+import { offsetsFor } from '../ingest/kafka-range.ts';
+import type { FilesPlan, KafkaPlan } from '../ingest/scan-plan.ts';
+
+export const FILE_MODES = [
+  'ingest_mode',
+  'aws_sqs_queue',
+  'alicloud_mns_queue',
+  'notification_provider',
+  'notification_queue_reference',
+] as const;
+export const RESET = 'reset_kafka_group_offsets';
+const LOOKBACK_DAYS = { singdata: 7, dremio: 14 };
+
+type ModeOptions = Pick<Options<(typeof FILE_MODES)[number]>, 'text' | 'choice' | 'invalid' | 'required'>;
+
+function queueOf(catalog: Catalog, volume: Volume, options: ModeOptions): QueueReference | undefined {
+  const provider = options.choice('notification_provider', ['AWS_SQS', 'ALICLOUD_MNS']);
+  if (!provider && options.text('notification_queue_reference') !== undefined)
+    throw options.invalid('notification_provider', 'is required with a NOTIFICATION_QUEUE_REFERENCE');
+  const named: QueueReference[] = [
+    ...(provider ? [{ provider, name: options.required('notification_queue_reference') }] : []),
+    ...(options.text('aws_sqs_queue') === undefined
+      ? []
+      : [{ provider: 'AWS_SQS', name: options.required('aws_sqs_queue') } as const]),
+    ...(options.text('alicloud_mns_queue') === undefined
+      ? []
+      : [{ provider: 'ALICLOUD_MNS', name: options.required('alicloud_mns_queue') } as const]),
+  ];
+  const [queue, other] = named;
+  if (other) throw new SqlError('invalid_parameter_value', 'a pipe reads one queue');
+  if (!queue) return undefined;
+  const endpoint = volume.connectionId === undefined ? undefined : endpointOf(catalog, volume.connectionId);
+  const type = queue.provider === 'AWS_SQS' ? 'S3' : 'OSS';
+  if (endpoint?.type !== type)
+    throw new SqlError(
+      'wrong_object_type',
+      `${queue.provider} announces files in ${type}, and volume ${catalog.fullName(volume)} is not there`,
+      { hint: "Use INGEST_MODE = 'LIST'." },
+    );
+  if (type === 'OSS') mnsEndpoint(endpoint);
+  return queue;
+}
+
+/** A pipe that purges would delete files before another had loaded them, and two on one queue would take each other's events. */
+function checkOverlap(catalog: Catalog, id: number, source: FileSourceSettings): void {
+  const placeOf = ({ volumeId, folder, recursive, queue }: FileSourceSettings) => {
+    const volume = catalog.find(volumeId);
+    if (volume?.kind !== 'volume') return undefined;
+    const { endpoint, queue_endpoint, region } =
+      volume.connectionId === undefined
+        ? ({} as Endpoint['settings'])
+        : endpointOf(catalog, volume.connectionId).settings;
+    const [, , , arnRegion] = queue?.name.startsWith('arn:') ? queue.name.split(':') : [];
+    return {
+      host: endpoint,
+      url: (volume.url ?? `${catalog.fullName(volume)}/`) + folder,
+      recursive,
+      queue:
+        queue &&
+        String([queue_endpoint ?? endpoint, arnRegion ?? region ?? 'us-east-1', queue.name.split(/[:/]/).at(-1)]),
+    };
+  };
+  const own = placeOf(source);
+  for (const pipe of catalog.all('pipe')) {
+    const other = pipe.id !== id && pipe.source.kind === 'files' ? placeOf(pipe.source) : undefined;
+    if (!own || !other || pipe.source.kind !== 'files') continue;
+    const name = catalog.fullName(pipe);
+    if (own.queue && own.queue === other.queue)
+      throw new SqlError('object_in_use', `pipe ${name} already reads the queue ${source.queue?.name}`, {
+        hint: 'Give each pipe a queue of its own.',
+      });
+    const overlaps =
+      own.host === other.host &&
+      (own.url === other.url ||
+        (own.recursive && other.url.startsWith(own.url)) ||
+        (other.recursive && own.url.startsWith(other.url)));
+    if (overlaps && (source.purge || pipe.source.purge))
+      throw new SqlError('object_in_use', `pipe ${name} already reads ${other.url}`, {
+        hint: 'A pipe that purges needs its files to itself. Use another folder, or INGEST_MODE = LIST for both.',
+      });
+  }
+}
+
+/** `old` is what the pipe read before, if its COPY is being replaced. */
+export function fileSource(
+  catalog: Catalog,
+  id: number,
+  { scan, volume, input }: FilesPlan,
+  options: ModeOptions,
+  purgeOption: boolean | undefined,
+  old?: FileSourceSettings,
+): FileSourceSettings {
+  if (scan.files || scan.pattern !== undefined)
+    throw unsupported('FILES or REGEXP in a pipe', { at: scan.at, hint: 'A pipe reads every file of its folder.' });
+  const mode = options.choice('ingest_mode', ['LIST', 'LIST_PURGE', 'EVENT_NOTIFICATION']);
+  const queue = queueOf(catalog, volume, options) ?? old?.queue;
+  if (mode && (mode === 'EVENT_NOTIFICATION') !== (queue !== undefined))
+    throw options.invalid(
+      'ingest_mode',
+      queue ? `${mode} reads no queue` : 'EVENT_NOTIFICATION needs a queue: give AWS_SQS_QUEUE or ALICLOUD_MNS_QUEUE',
+    );
+  if (mode?.startsWith('LIST') && purgeOption === (mode === 'LIST'))
+    throw options.invalid('ingest_mode', `${mode} contradicts PURGE = ${purgeOption}`);
+  const source = {
+    lookbackDays: LOOKBACK_DAYS[scan.dialect],
+    ...old,
+    ...input,
+    queue,
+    purge: purgeOption ?? (mode ? mode === 'LIST_PURGE' : (old?.purge ?? false)),
+  };
+  checkOverlap(catalog, id, source);
+  return source;
+}
+
+/** The offsets that RESET_KAFKA_GROUP_OFFSETS asks for, or undefined if it moves none. 'valid' moves only those that have expired. */
+export async function resetOffsets(
+  outside: Outside,
+  endpoint: Endpoint,
+  { topics }: KafkaInput,
+  options: Pick<Options<typeof RESET>, 'text' | 'invalid'>,
+  stored: Offsets,
+): Promise<Offsets | undefined> {
+  const whence = readWhence(options, RESET, topics, ['none', 'valid']);
+  if (whence === undefined && options.text(RESET)?.toLowerCase() !== 'valid') return undefined;
+  const brokers = await outside.brokers(endpoint, topics);
+  const offsets = await offsetsFor(brokers, whence ?? 'earliest').finally(() => brokers.close());
+  if (whence === undefined)
+    return new Map([...offsets].map(([place, start]) => [place, Math.max(start, stored.get(place) ?? start)]));
+  return typeof whence === 'object' ? new Map([...stored, ...offsets]) : offsets;
+}
+
+/** Where a new pipe starts. Singdata's positional form goes on from its group; the named form reads everything. */
+export async function firstOffsets(
+  outside: Outside,
+  { scan, endpoint, input, start, fallback }: KafkaPlan,
+): Promise<Offsets> {
+  if (!scan.positional && (start ?? 'earliest') === 'earliest') return new Map();
+  const brokers = await outside.brokers(endpoint, input.topics);
+  try {
+    const offsets = await offsetsFor(brokers, start ?? fallback);
+    return start === undefined && input.groupId
+      ? new Map([...offsets, ...(await brokers.groupOffsets(input.groupId, [...offsets.keys()]))])
+      : offsets;
+  } finally {
+    await brokers.close();
+  }
+}

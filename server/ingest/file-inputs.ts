@@ -1,0 +1,185 @@
+/** Fetches files, and reads those of one layout in one scan. A file that spoils a scan is found by halving. */
+import { randomUUID } from 'node:crypto';
+import { mkdir, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import pLimit from 'p-limit';
+import { explain, failedWith, present, SqlError } from '../../parser/error.ts';
+import { printType, readType } from '../../parser/types.ts';
+import { pathList, type WantedColumns } from '../../storage/formats/csv.ts';
+import { jsonScan } from '../../storage/formats/json.ts';
+import { MAX_RECORD_BYTES, sizeText } from '../../storage/formats/limits.ts';
+import { type FileLayout, prepareFile } from '../../storage/formats/staged-file.ts';
+import { badFile } from '../../storage/formats/staging.ts';
+import type { Format } from '../../storage/objects.ts';
+import type { FileEntry, FileSource } from '../../storage/sources/files.ts';
+import type { Transaction } from '../../storage/transaction.ts';
+import { csvInput, type Input, jsonInput, typedInput } from './inputs.ts';
+
+const AT_ONCE = 16;
+const BATCH_FILES = 1000;
+const BATCH_BYTES = 128 * 2 ** 20;
+
+interface Staged {
+  readonly file: FileEntry;
+  readonly path: string;
+  readonly layout: FileLayout;
+}
+
+export interface FilesRead<T> {
+  /** Each file of a group is the part with its index. */
+  readonly groups: readonly { readonly files: readonly FileEntry[]; readonly layout: FileLayout; readonly result: T }[];
+  readonly unreadable: readonly { readonly file: FileEntry; readonly reason: string }[];
+  /** Those whose version was replaced or removed since it was listed. */
+  readonly gone: readonly FileEntry[];
+}
+
+/** Whether an error is the fault of the input, and not of the server or the source. */
+export function isInputFault(error: unknown): error is SqlError {
+  return (
+    error instanceof SqlError &&
+    !failedWith(
+      error,
+      'query_canceled',
+      'admin_shutdown',
+      'crash_shutdown',
+      'out_of_memory',
+      'disk_full',
+      'io_error',
+      'serialization_failure',
+    )
+  );
+}
+
+/** Splits files into batches that are staged, and that a pipe commits, together. */
+export function inBatches(files: readonly FileEntry[]): FileEntry[][] {
+  const batches: FileEntry[][] = [];
+  let bytes = Infinity;
+  for (const file of files) {
+    bytes += file.size;
+    if (bytes > BATCH_BYTES || batches.at(-1)?.length === BATCH_FILES) {
+      batches.push([]);
+      bytes = file.size;
+    }
+    batches.at(-1)?.push(file);
+  }
+  return batches;
+}
+
+function groupedBy<T>(items: readonly T[], keyOf: (item: T) => unknown): T[][] {
+  const groups = new Map<unknown, T[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    groups
+      .set(key, groups.get(key) ?? [])
+      .get(key)
+      ?.push(item);
+  }
+  return [...groups.values()];
+}
+
+/** One scan would cast every Parquet file to the first one's types. */
+async function bySchema(transaction: Transaction, group: readonly Staged[]): Promise<(readonly Staged[])[]> {
+  if (group.length === 1 || group[0]?.layout.type !== 'parquet') return [group];
+  const rows =
+    await transaction.rows(`SELECT file_name, md5(CAST(list((name, type, type_length, num_children, converted_type, scale, "precision", logical_type, duckdb_type) ORDER BY column_id) AS VARCHAR)) AS schema
+    FROM parquet_schema(${pathList(group.map(({ path }) => path))}) GROUP BY 1`);
+  const schemas = new Map(rows.map((row) => [row.file_name, row.schema]));
+  return groupedBy(group, ({ path }) => schemas.get(path));
+}
+
+async function inputOf(transaction: Transaction, group: readonly Staged[], format: Format): Promise<Input> {
+  const [{ layout }, paths] = [present(group[0]), group.map(({ path }) => path)];
+  if (layout.type === 'csv') return csvInput(paths, layout, format);
+  if (layout.type === 'json')
+    return jsonInput(
+      `SELECT *, CAST(NULL AS VARCHAR) AS flaw FROM (${jsonScan(paths, layout.shape)})`,
+      { ...format, type: 'json' },
+      true,
+    );
+  const scan = `read_parquet(${pathList(paths)}, hive_partitioning = false)`;
+  const found = (await transaction.rows(`DESCRIBE FROM ${scan}`)).map((row) => ({
+    name: String(row.column_name),
+    type: printType(readType(String(row.column_type))),
+  }));
+  return typedInput(
+    `SELECT file_index AS part, * FROM ${scan} AS file(${found.map((_, i) => `f${i}`).join(', ')})`,
+    found,
+    { ...format, type: 'parquet' },
+  );
+}
+
+function inFileTerms(error: SqlError, group: readonly Staged[]): string {
+  if (error.message.includes('maximum_object_size'))
+    return `the file has a record longer than ${sizeText(MAX_RECORD_BYTES)}, the limit`;
+  const text = error.condition === 'bad_copy_file_format' ? explain(error) : error.message;
+  return group.reduce((all, { path, file }) => all.replaceAll(path, file.path), text);
+}
+
+/**
+ * Calls `work` on each group of files while they are staged. It is best done before the transaction begins: that then
+ * holds no snapshot, and an unreadable file cannot abort it.
+ */
+export async function readFiles<T>(
+  transaction: Transaction,
+  source: FileSource,
+  files: readonly FileEntry[],
+  { format, wanted, stagingDir }: { format: Format; wanted: WantedColumns; stagingDir: string },
+  work: (input: Input) => Promise<T>,
+): Promise<FilesRead<T>> {
+  const { signal } = transaction;
+  const folder = join(stagingDir, randomUUID());
+  const read = {
+    groups: [] as FilesRead<T>['groups'][number][],
+    unreadable: [] as FilesRead<T>['unreadable'][number][],
+    gone: [] as FileEntry[],
+  };
+  const failures: unknown[] = [];
+  const stage = async (file: FileEntry, index: number): Promise<Staged[]> => {
+    // The name is ours, as DuckDB would take brackets or stars in the file's own for a pattern.
+    const path = join(folder, `${index}.staged`);
+    try {
+      if (failures.length > 0) return [];
+      signal?.throwIfAborted();
+      if (file.fault) throw badFile(`the file cannot be read: ${file.fault}`);
+      if (await source.fetch(file, path, signal))
+        return [{ file, path, layout: await prepareFile(path, file, format, wanted, signal) }];
+      read.gone.push(file);
+    } catch (error) {
+      if (failedWith(error, 'bad_copy_file_format')) read.unreadable.push({ file, reason: explain(error) });
+      else failures.push(error);
+    }
+    return [];
+  };
+  const scan = async (group: readonly Staged[], isAlike: boolean): Promise<void> => {
+    try {
+      const kinds = isAlike ? [group] : await bySchema(transaction, group);
+      if (kinds.length === 1)
+        return void read.groups.push({
+          files: group.map(({ file }) => file),
+          layout: present(group[0]).layout,
+          result: await work(await inputOf(transaction, group, format)),
+        });
+      for (const kind of kinds) await scan(kind, true);
+    } catch (error) {
+      if (!isInputFault(error)) throw error;
+      const [first, second] = group;
+      if (transaction.failed) {
+        if (error.message.startsWith('could not load')) throw error;
+        const culprit = group.find(({ path }) => error.message.includes(path)) ?? (second ? undefined : first);
+        throw badFile(`could not load ${source.url}${culprit?.file.path ?? ''}: ${inFileTerms(error, group)}`);
+      }
+      if (!second) return void read.unreadable.push({ file: present(first).file, reason: inFileTerms(error, group) });
+      await scan(group.slice(0, group.length >> 1), isAlike);
+      await scan(group.slice(group.length >> 1), isAlike);
+    }
+  };
+  await mkdir(folder);
+  try {
+    const staged = (await pLimit(AT_ONCE).map(files, stage)).flat();
+    if (failures.length > 0) throw failures[0];
+    for (const group of groupedBy(staged, ({ layout }) => JSON.stringify(layout))) await scan(group, false);
+    return read;
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,122 @@
+/** Staged bytes of each format, behind one interface. */
+import type { TypedColumn } from '../../parser/query.ts';
+import { csvValues, jsonValues, type Sighting, sightings } from '../../planner/loads/infer.ts';
+import { jsonRecords, wholeJsonRecords } from '../../planner/loads/json-records.ts';
+import { type Converted, convertRecords, type Shape } from '../../planner/loads/load.ts';
+import { csvRecords, type Positions, type Records, typedRecords } from '../../planner/loads/records.ts';
+import type { Steps } from '../../planner/steps.ts';
+import { type CsvLayout, csvPositions, csvScan, type WantedColumns } from '../../storage/formats/csv.ts';
+import { matchByName, spelling } from '../../storage/formats/field-names.ts';
+import type { Format } from '../../storage/objects.ts';
+
+/** What is wanted of an input, and where its temporary tables go. */
+export interface Reading {
+  readonly shape: Shape;
+  /** Whether unknown columns beside missing ones are no sign of a misspelling. */
+  readonly lenient: boolean;
+  /** The JSON keys known to spell a wanted name another way. It grows as more are met. */
+  readonly respellings: Set<string>;
+  readonly tempName: () => string;
+}
+
+export interface Input {
+  convert(reading: Reading): Steps<Converted>;
+  /** Its fields and their kinds of value. */
+  sight(tempName: () => string): Steps<Sighting[]>;
+  /** For raw Kafka records: the column that is NULL in a tombstone. */
+  readonly valueColumn?: string;
+}
+
+const MAX_RESPELLINGS = 1000;
+
+export function wantedBy({ shape, lenient }: Pick<Reading, 'shape' | 'lenient'>): WantedColumns {
+  return { names: shape.names, expected: shape.expected, types: shape.filled.map(({ type }) => type), lenient };
+}
+
+/** The format with what a file's own values showed. What the user stated wins. */
+export function withConventions(
+  format: Format,
+  { decimalMark, evidentDates }: Pick<CsvLayout, 'decimalMark' | 'evidentDates'>,
+): Format {
+  return { ...format, type: 'csv', decimalMark: format.decimalMark ?? decimalMark, evidentDates };
+}
+
+export function csvInput(paths: readonly string[], layout: CsvLayout, format: Format): Input {
+  return {
+    convert(reading) {
+      const { shape, tempName } = reading;
+      const malformed = tempName();
+      const scan = csvScan(paths, layout, format, malformed, tempName());
+      const records = csvRecords(scan, layout, csvPositions(layout, format, wantedBy(reading)), shape.filled, format);
+      return convertRecords(
+        shape,
+        { ...records, malformed, skip: layout.skip },
+        withConventions(format, layout),
+        tempName,
+      );
+    },
+    sight(tempName) {
+      const names = Array.from({ length: layout.width }, (_, i) => layout.header?.[i]?.trim() ?? `f${i}`);
+      return sightings(csvValues(csvScan(paths, layout, format, tempName(), tempName()), names));
+    },
+  };
+}
+
+/** `source` gives `part`, `json` and `flaw`. Without `keepsText`, the caller has each record's bytes. */
+export function jsonInput(source: string, format: Format, keepsText: boolean): Input {
+  const finished = (records: Records): Records => (keepsText ? records : { ...records, raw: 'NULL' });
+  return {
+    *convert({ shape, respellings, tempName }) {
+      if (format.explodeArray === false && shape.filled.length === 1)
+        return yield* convertRecords(shape, finished(wholeJsonRecords(source)), format, tempName);
+      const owner = (key: string): number =>
+        shape.names.includes(key) ? -1 : shape.names.findIndex((name) => spelling(name) === spelling(key));
+      const read = (): Steps<Converted> => {
+        const spellings = shape.names.map((name, i) => [
+          name,
+          ...[...respellings].sort().filter((key) => owner(key) === i),
+        ]);
+        return convertRecords(shape, finished(jsonRecords(source, spellings, shape.filled)), format, tempName);
+      };
+      if (respellings.size > MAX_RESPELLINGS) respellings.clear();
+      // Fields are looked for under the spellings met so far. A new one costs a second reading.
+      for (;;) {
+        const converted = yield* read();
+        const fresh = [...converted.unknown.keys()].filter((key) => owner(key) >= 0 && !respellings.has(key));
+        if (fresh.length === 0) return converted;
+        for (const key of fresh) respellings.add(key);
+      }
+    },
+    sight: () => sightings(jsonValues(source, format.type === 'csv')),
+  };
+}
+
+/** `query` gives `part`, and the columns `found` as `f0`, `f1`, ... */
+export function typedInput(
+  query: string,
+  found: readonly TypedColumn[],
+  format: Format,
+  own: { fault?: string; positions?: (shape: Shape) => Positions } = {},
+): Input {
+  return {
+    convert(reading) {
+      const { shape, tempName } = reading;
+      const positions =
+        own.positions?.(shape) ??
+        matchByName(
+          found.map(({ name }) => name),
+          wantedBy(reading),
+        );
+      const records = typedRecords(query, found, positions, shape.filled);
+      return convertRecords(
+        shape,
+        own.fault ? { ...records, fault: own.fault, raw: 'NULL', others: undefined } : records,
+        format,
+        tempName,
+      );
+    },
+    *sight() {
+      return found.map(({ name, type }) => ({ name, kinds: [type] }));
+    },
+  };
+}

@@ -1,0 +1,160 @@
+/** One attempt at one load, for COPY INTO and for pipes alike: converts input, and then writes it in one transaction. */
+import { randomUUID } from 'node:crypto';
+import { SqlError } from '../../parser/error.ts';
+import { type LoadTarget, loadTarget } from '../../planner/loads/copy.ts';
+import { inferredColumn, MAX_INFERRED_COLUMNS } from '../../planner/loads/infer.ts';
+import { judge, type Verdict } from '../../planner/loads/judge.ts';
+import { type Converted, convertRecords } from '../../planner/loads/load.ts';
+import { CHANGE_COLUMNS } from '../../planner/streams.ts';
+import { lastColumnId } from '../../storage/catalog.ts';
+import type { WantedColumns } from '../../storage/formats/csv.ts';
+import { spelling } from '../../storage/formats/field-names.ts';
+import { addColumn } from '../../storage/layout.ts';
+import type { LoadJob } from '../../storage/load-records.ts';
+import type { Load, Pipe, Table } from '../../storage/objects.ts';
+import { type LockRequest, redefining, type Transaction } from '../../storage/transaction.ts';
+import { binderFor } from '../binding.ts';
+import { runSteps } from '../run-steps.ts';
+import { type Input, type Reading, wantedBy } from './inputs.ts';
+import { transformed } from './run-transform.ts';
+
+/** Converted rows, with the table as it was to be when they were converted. */
+export interface Rows {
+  readonly converted: Converted;
+  readonly table: Table;
+}
+
+const respellings = new WeakMap<Load, Set<string>>();
+
+/** ALTER and DROP take the same lock on a pipe, so once they return no batch of its old definition can commit. */
+export async function lockPipe(transaction: Transaction, pipe: Pipe, table?: LockRequest): Promise<void> {
+  await transaction.prepare(() => ({
+    locks: [{ id: pipe.id, mode: 'exclusive' } as const, ...(table ? [table] : [])],
+  }));
+  if (transaction.catalog.find(pipe.id) !== pipe)
+    throw new SqlError('query_canceled', 'the pipe was changed meanwhile');
+}
+
+export class Loader {
+  readonly job: LoadJob;
+  /** The fields that no column took, and how many records had each. */
+  readonly unknown = new Map<string, number>();
+  /** The table as the catalog has it. The target's may have gained columns. */
+  private stored: Table;
+
+  private constructor(
+    readonly transaction: Transaction,
+    private target: LoadTarget,
+    user: string,
+    private readonly pipe?: Pipe,
+  ) {
+    this.stored = target.table;
+    this.job = { id: randomUUID(), user, tableId: target.table.id, pipeId: pipe?.id };
+  }
+
+  static async open(transaction: Transaction, load: Load, user: string, pipe?: Pipe): Promise<Loader> {
+    const { catalog } = transaction;
+    const table = catalog.find(load.tableId);
+    if (table?.kind !== 'table' || (pipe && catalog.find(pipe.id) !== pipe))
+      throw new SqlError('query_canceled', 'the pipe or its table was changed meanwhile');
+    return new Loader(transaction, await loadTarget(binderFor(catalog, user), load, table), user, pipe);
+  }
+
+  get load(): Load {
+    return this.target.load;
+  }
+
+  private get evolves(): boolean {
+    return this.target.table.evolves === true && this.load.openAfter !== undefined;
+  }
+
+  private get reading(): Reading {
+    const { shape, transform, load } = this.target;
+    const known = respellings.get(load) ?? new Set();
+    respellings.set(load, known);
+    return {
+      shape: transform?.input ?? shape,
+      lenient: this.evolves || load.format.dialect === 'dremio',
+      respellings: known,
+      tempName: this.transaction.tempName,
+    };
+  }
+
+  get wanted(): WantedColumns {
+    return wantedBy(this.reading);
+  }
+
+  /** Gives the target a column for each unknown field that has a value. False if there is none. */
+  private async evolve(input: Input, { unknown }: Converted): Promise<boolean> {
+    const { transaction, target } = this;
+    const { table } = target;
+    const taken = new Set([...table.columns, ...CHANGE_COLUMNS].map(({ name }) => spelling(name)));
+    const seen = (await runSteps(transaction, input.sight(transaction.tempName))).filter(
+      ({ name, kinds }) => unknown.has(name) && kinds.length > 0,
+    );
+    const names = [...new Set(seen.map(({ name }) => spelling(name)))].filter((name) => name && !taken.has(name));
+    const fresh = names.slice(0, Math.max(0, MAX_INFERRED_COLUMNS - table.columns.length)).map((name, i) => ({
+      id: lastColumnId(table) + i + 1,
+      ...inferredColumn({ name, kinds: seen.flatMap((each) => (spelling(each.name) === name ? each.kinds : [])) }),
+    }));
+    if (fresh.length === 0) return false;
+    const grown = {
+      ...table,
+      columns: [...table.columns, ...fresh],
+      lastColumnId: lastColumnId(table) + fresh.length,
+      modifiedAt: Date.now(),
+    };
+    this.target = await loadTarget(binderFor(transaction.catalog, this.job.user), target.load, grown);
+    return true;
+  }
+
+  async convert(input: Input): Promise<Rows> {
+    const { transaction } = this;
+    let converted = await runSteps(transaction, input.convert(this.reading));
+    if (this.evolves && converted.unknown.size > 0 && (await this.evolve(input, converted)))
+      converted = await runSteps(transaction, input.convert(this.reading));
+    for (const [field, count] of converted.unknown) this.unknown.set(field, (this.unknown.get(field) ?? 0) + count);
+    const { table, shape, transform, load } = this.target;
+    if (!transform) return { converted, table };
+    const records = await transformed(transaction, transform, converted, shape.filled, input.valueColumn);
+    return {
+      table,
+      converted: await runSteps(transaction, convertRecords(shape, records, load.format, transaction.tempName)),
+    };
+  }
+
+  /** Takes the locks and the snapshot. */
+  async begin(alone = false): Promise<void> {
+    const { transaction, stored, pipe } = this;
+    const lock =
+      alone || this.target.table !== stored ? redefining(stored) : ({ id: stored.id, mode: 'shared' } as const);
+    await (pipe ? lockPipe(transaction, pipe, lock) : transaction.prepare(() => ({ locks: [lock] })));
+    if (transaction.catalog.find(stored.id) !== stored)
+      throw new SqlError('serialization_failure', 'the table was changed while its input was being read');
+  }
+
+  /** New columns come only with rows. */
+  private async addColumns(table: Table): Promise<void> {
+    const fresh = table.columns.filter(({ id }) => id > lastColumnId(this.stored));
+    if (fresh.length === 0) return;
+    for (const column of fresh) await this.transaction.run(addColumn(table, column));
+    this.transaction.define(table.id, table);
+    this.stored = table;
+  }
+
+  /** Judges rows, lets `review` refuse them or keep their rejects, and appends the good ones. */
+  async write({ converted, table }: Rows, review: (verdict: Verdict) => Promise<void>, only?: number): Promise<void> {
+    const { transaction } = this;
+    const verdict = await runSteps(transaction, judge(table, converted, this.load.onError, transaction.tempName, only));
+    if (!verdict) {
+      for (const part of [...converted.counts.keys()].sort((a, b) => a - b))
+        await this.write({ converted, table }, review, part);
+      return;
+    }
+    await review(verdict);
+    if (![...verdict.parts.values()].some(({ loaded }) => loaded > 0)) return;
+    await this.addColumns(table);
+    const write = await transaction.newWrite(table.id, 'COPY');
+    write.inserted = await transaction.run(verdict.insert(write.id));
+  }
+}

@@ -1,0 +1,171 @@
+/** Stages Kafka records, or rejects that are being replayed, in a temporary table. Their order is kept. */
+import type { DuckDBAppender } from '@duckdb/node-api';
+import { present } from '../../parser/error.ts';
+import type { TypedColumn } from '../../parser/query.ts';
+import { MAX_INFERRED_COLUMNS } from '../../planner/loads/infer.ts';
+import { JSON_FAULT } from '../../planner/loads/json-records.ts';
+import type { Shape } from '../../planner/loads/load.ts';
+import type { AvroReader } from '../../storage/formats/avro.ts';
+import { csvPositions, type WantedColumns } from '../../storage/formats/csv.ts';
+import { MAX_RECORD_BYTES } from '../../storage/formats/limits.ts';
+import {
+  type Decoded,
+  type Decoder,
+  fromAvro,
+  fromCsv,
+  fromJson,
+  schemaIdOf,
+  TOO_LONG,
+} from '../../storage/formats/messages.ts';
+import type { FileLayout } from '../../storage/formats/staged-file.ts';
+import { columnName } from '../../storage/layout.ts';
+import type { Format } from '../../storage/objects.ts';
+import type { FileRecord, Message } from '../../storage/rejects.ts';
+import { type KafkaRecord, readHeaders } from '../../storage/sources/record-batch.ts';
+import type { SchemaRegistry } from '../../storage/sources/registry.ts';
+import type { Transaction } from '../../storage/transaction.ts';
+import { type Input, jsonInput, typedInput, withConventions } from './inputs.ts';
+
+export function rawColumns({ valueType }: Format): TypedColumn[] {
+  const types = {
+    topic: 'VARCHAR',
+    partition: 'INTEGER',
+    offset: 'BIGINT',
+    timestamp: 'TIMESTAMPTZ',
+    timestamp_type: 'VARCHAR',
+    headers: 'MAP(VARCHAR, BLOB)',
+    key: 'BLOB',
+    value: valueType ? 'JSON' : 'BLOB',
+  };
+  return Object.entries(types).map(([name, type]) => ({ name, type }));
+}
+
+function decoded(message: Message, decode: Decoder): Decoded | null {
+  if ('fault' in message && message.fault) return { fault: message.fault };
+  return message.value && (message.value.length > MAX_RECORD_BYTES ? TOO_LONG : decode(message.value));
+}
+
+/** `more` gives further columns, and appends a message's values for them. */
+async function staged<M extends Message>(
+  transaction: Transaction,
+  messages: readonly M[],
+  decode: Decoder,
+  more?: { columns: string; append: (appender: DuckDBAppender, message: M) => void },
+): Promise<string> {
+  const name = transaction.tempName();
+  await transaction.run(`CREATE TEMP TABLE ${name} (bytes BLOB, flaw VARCHAR${more ? `, ${more.columns}` : ''})`);
+  await transaction.append(name, (appender) => {
+    for (const message of messages) {
+      const value = decoded(message, decode);
+      if (Buffer.isBuffer(value)) appender.appendBlob(value);
+      else appender.appendNull();
+      if (value && !Buffer.isBuffer(value)) appender.appendVarchar(value.fault);
+      else appender.appendNull();
+      more?.append(appender, message);
+      appender.endRow();
+    }
+  });
+  return `SELECT 0 AS part, *, TRY(decode(bytes)) AS json FROM ${name}`;
+}
+
+const RAW = {
+  columns: 'topic VARCHAR, part_id INTEGER, place DOUBLE, time DOUBLE, append_time BOOLEAN, headers VARCHAR, key BLOB',
+  append(appender: DuckDBAppender, { topic, partition, offset, time, appendTime, headers, key }: KafkaRecord): void {
+    appender.appendVarchar(topic);
+    appender.appendInteger(partition);
+    appender.appendDouble(offset);
+    appender.appendDouble(time);
+    appender.appendBoolean(appendTime);
+    // Of two headers with one name, a map can keep only the last.
+    if (headers)
+      appender.appendVarchar(
+        JSON.stringify(
+          Object.fromEntries(readHeaders(headers).map(([name, value]) => [name, value?.toString('hex') ?? null])),
+        ),
+      );
+    else appender.appendNull();
+    if (key) appender.appendBlob(key);
+    else appender.appendNull();
+  },
+};
+
+function rawInput(source: string, format: Format): Input {
+  const headers = `CASE WHEN headers IS NULL THEN MAP {} ELSE map(json_keys(headers), list_transform(json_extract_string(headers, '$.*'), lambda digits: unhex(digits))) END`;
+  const values = [
+    'topic',
+    'part_id',
+    'CAST(place AS BIGINT)',
+    'CASE WHEN time >= 0 THEN TRY(make_timestamptz(CAST(time AS BIGINT) * 1000)) END',
+    "CASE WHEN append_time THEN 'LogAppendTime' ELSE 'CreateTime' END",
+    headers,
+    'key',
+    format.valueType ? 'TRY_CAST(json AS JSON)' : 'bytes',
+  ];
+  const found = rawColumns(format);
+  const query = `SELECT part, ${values.map((value, i) => `${value} AS f${i}`).join(', ')}, ${format.valueType ? `CASE WHEN bytes IS NULL THEN flaw ELSE ${JSON_FAULT} END` : 'flaw'} AS raw_fault FROM (${source})`;
+  // A table of eight columns with other names takes them in order.
+  const positions = ({ names }: Shape): (number | undefined)[] => {
+    const named = found.map(({ name }) => (names.includes(name) ? names.indexOf(name) : undefined));
+    return names.length === found.length && named.includes(undefined) ? found.map((_, i) => i) : named;
+  };
+  return {
+    ...typedInput(query, found, format, { fault: 'raw_fault', positions }),
+    valueColumn: columnName({ id: found.length }),
+  };
+}
+
+async function avroDecoder(records: readonly KafkaRecord[], registry: SchemaRegistry | undefined): Promise<Decoder> {
+  const readers = new Map<number, AvroReader | string>();
+  for (const { value, fault } of records) {
+    const id = fault ? undefined : schemaIdOf(value);
+    if (id !== undefined && !readers.has(id)) readers.set(id, await present(registry, 'a schema registry').reader(id));
+  }
+  return fromAvro(readers);
+}
+
+/** Only the raw form has rows for tombstones. */
+export function withRows(records: readonly KafkaRecord[], format: Format): readonly KafkaRecord[] {
+  return format.type === 'raw' ? records : records.filter(({ value }) => value !== null);
+}
+
+/** `records` have been through `withRows`. */
+export async function kafkaInput(
+  transaction: Transaction,
+  records: readonly KafkaRecord[],
+  format: Format,
+  wanted: WantedColumns,
+  registry?: SchemaRegistry,
+): Promise<Input> {
+  const type = format.valueType ?? format.type;
+  const { separator = ',', quote = '"', escape: escaper = quote } = format;
+  const names =
+    wanted.names.length > 0 ? wanted.names : Array.from({ length: MAX_INFERRED_COLUMNS }, (_, i) => `f${i}`);
+  const decode: Decoder =
+    type === 'avro'
+      ? await avroDecoder(records, registry)
+      : type === 'csv'
+        ? fromCsv({ separator, quote, escape: escaper }, format, names, wanted.expected)
+        : type === 'json'
+          ? fromJson
+          : (value) => value;
+  return format.type === 'raw'
+    ? rawInput(await staged(transaction, records, decode, RAW), format)
+    : jsonInput(await staged(transaction, records, decode), format, false);
+}
+
+/** The records share a layout. A CSV one was written out with standard quotes, and any other as JSON. */
+export async function rejectsInput(
+  transaction: Transaction,
+  records: readonly FileRecord[],
+  format: Format,
+  wanted: WantedColumns,
+): Promise<Input> {
+  const layout = JSON.parse(present(records[0]).layout) as FileLayout;
+  if (layout.type !== 'csv')
+    return jsonInput(await staged(transaction, records, fromJson), { ...format, type: layout.type }, false);
+  const names = csvPositions(layout, format, { ...wanted, lenient: true }).map(
+    (position, i) => wanted.names[position ?? -1] ?? layout.header?.[i] ?? `f${i}`,
+  );
+  const decode = fromCsv({ separator: layout.separator, quote: '"', escape: '"' }, format, names, names.length);
+  return jsonInput(await staged(transaction, records, decode), withConventions(format, layout), false);
+}

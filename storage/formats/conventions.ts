@@ -1,0 +1,65 @@
+/** How a file writes numbers and dates, where its own values leave no doubt. Otherwise nothing is assumed. */
+import type { Format } from '../objects.ts';
+
+export type Conventions = Pick<Format, 'decimalMark' | 'evidentDates'>;
+
+/** Text without any of these has only standard numbers and dates. */
+export function mayBeLocal(text: string, separator: string): boolean {
+  return (
+    (separator.startsWith(',') ? /"[^"\n]*\d,\d/ : /\d,\d/).test(text) ||
+    /\d[./ -](\d\d?|[a-z]{3,9})[./ -]\d{4}|[a-z]{3} \d\d?, \d{4}|\d[.' \u00a0\u202f]\d{3}[.,' \u00a0\u202f]\d|\d['\u00a0\u202f ]\d{3}\b/i.test(
+      text,
+    )
+  );
+}
+
+/** Whether a number makes sense with this decimal mark. */
+function reads(number: string, mark: '.' | ','): boolean {
+  const [whole = '', ...fraction] = number.split(mark);
+  const grouped = mark === '.' ? /^[1-9]\d{0,2}([,'\s]\d{3})+$/ : /^[1-9]\d{0,2}([.'\s]\d{3})+$/;
+  return (/^\d*$/.test(whole) || grouped.test(whole)) && /^\d*$/.test(fraction.join(mark));
+}
+
+function decimalMark(cells: readonly string[]): Conventions['decimalMark'] {
+  const numbers = cells.map((cell) => cell.trim().replace(/^[+-]/, '')).filter((cell) => /^[\d.,'\s]+$/.test(cell));
+  const sensible = numbers.filter((number) => reads(number, '.') || reads(number, ','));
+  const fits = (['.', ','] as const).filter((mark) => sensible.every((number) => reads(number, mark)));
+  if (fits.length < 2) return fits[0];
+  // With only spaces or apostrophes between the digits, both marks give the same numbers.
+  return sensible.some((number) => /[.,]/.test(number)) || sensible.every((number) => /^\d+$/.test(number))
+    ? undefined
+    : '.';
+}
+
+const TIMES = ['', ' %H:%M', ' %H:%M:%S', ' %H:%M:%S.%f', ' %I:%M %p', ' %I:%M:%S %p'];
+const NAMED_MONTHS: readonly (readonly [RegExp, (month: string) => string])[] = [
+  [/^\d\d? [a-z]{3,9} \d{4}/i, (month) => `%d ${month} %Y`],
+  [/^\d\d?-[a-z]{3,9}-\d{4}/i, (month) => `%d-${month}-%Y`],
+  [/^[a-z]{3,9} \d\d?, \d{4}/i, (month) => `${month} %d, %Y`],
+];
+
+function datePatterns(cells: readonly string[]): string[] {
+  const texts = cells.map((cell) => cell.trim());
+  const parts = texts.map((text) => /^(\d\d?)([./-])(\d\d?)\2\d{4}/.exec(text));
+  const numeric = ['.', '/', '-'].flatMap((mark) => {
+    const dates = parts.filter((part) => part?.[2] === mark);
+    const monthFirst = dates.some((part) => Number(part?.[3]) > 12);
+    // Where dates are written with dots, the day comes first.
+    const dayFirst = dates.some((part) => Number(part?.[1]) > 12 || (mark === '.' && !monthFirst));
+    return dayFirst === monthFirst ? [] : [[...(dayFirst ? ['%d', '%m'] : ['%m', '%d']), '%Y'].join(mark)];
+  });
+  const named = NAMED_MONTHS.flatMap(([shape, pattern]) =>
+    texts.some((text) => shape.test(text)) ? ['%b', '%B'].map(pattern) : [],
+  );
+  return [...numeric, ...named].flatMap((date) => TIMES.map((time) => date + time));
+}
+
+/** `numbers` and `dates` are the cells that are to become such. */
+export function conventionsOf(numbers: readonly string[], dates: readonly string[]): Conventions {
+  const patterns = datePatterns(dates);
+  const isPlain = numbers.every((cell) => !/\d[,'\s]\d|\.\d+\./.test(cell));
+  return {
+    decimalMark: isPlain ? undefined : decimalMark(numbers),
+    evidentDates: patterns.length > 0 ? patterns : undefined,
+  };
+}

@@ -1,0 +1,67 @@
+/** Makes every record of a staged file end in a line feed. A line break inside quotes is data, and stays as it is. */
+import type { Marks } from './csv-rows.ts';
+import { asText, badFile, CR, type Filter, LF, rewrite, type Text } from './staging.ts';
+
+const SPACE = 32;
+
+/** Holds back the end of a chunk if it may be the start of `mark`. */
+async function* keepingWhole(chunks: AsyncIterable<Buffer>, mark: Buffer): AsyncIterable<Buffer> {
+  let carried: Buffer = Buffer.alloc(0);
+  for await (const chunk of chunks) {
+    const bytes = Buffer.concat([carried, chunk]);
+    let cut = Math.max(0, bytes.length - mark.length + 1);
+    while (cut > 0 && mark.includes(bytes[cut - 1] ?? 0)) cut--;
+    carried = Buffer.from(bytes.subarray(cut));
+    yield bytes.subarray(0, cut);
+  }
+  yield carried;
+}
+
+/** `lineEnd` is for records that end in something other than CR, LF or both. */
+export async function unifyLineEnds(
+  path: string,
+  marks: Marks,
+  lineEnd: string | undefined,
+  signal?: AbortSignal,
+): Promise<Text> {
+  const [separator, quote, escaper] = [
+    Buffer.from(marks.separator).at(-1),
+    marks.quote.charCodeAt(0),
+    marks.escape.charCodeAt(0),
+  ];
+  const own = Buffer.from(lineEnd ?? '');
+  const filter: Filter = async function* (chunks) {
+    let [quoted, escaped, mayOpen, afterReturn, atStart, broken] = [false, false, true, false, true, false];
+    for await (const chunk of lineEnd ? keepingWhole(chunks, own) : chunks) {
+      let length = 0;
+      for (let at = 0; at < chunk.length; at++) {
+        let byte = chunk[at] ?? 0;
+        if (lineEnd && !quoted) {
+          if (byte === own[0] && own.equals(chunk.subarray(at, at + own.length)))
+            [byte, at] = [LF, at + own.length - 1];
+          else if (byte === LF || byte === CR) {
+            // One may stand between two records, or end the file.
+            broken = !atStart;
+            continue;
+          } else if (broken)
+            throw badFile(
+              'a field holds a line break and is not quoted',
+              'Quote that field, or check the record delimiter.',
+            );
+          [atStart, broken] = [byte === LF, false];
+        }
+        const skip = afterReturn && byte === LF;
+        afterReturn = !quoted && byte === CR;
+        if (skip) continue;
+        if (afterReturn) byte = LF;
+        if (escaped) escaped = false;
+        else if (byte === quote && (quoted || mayOpen)) [quoted, mayOpen] = [!quoted, true];
+        else if (quoted) escaped = byte === escaper;
+        else mayOpen = byte === separator || byte === LF || (mayOpen && byte === SPACE);
+        chunk[length++] = byte;
+      }
+      yield chunk.subarray(0, length);
+    }
+  };
+  return asText(path, await rewrite(path, filter, 'the file could not be read', signal), {}, signal);
+}

@@ -1,0 +1,64 @@
+/** One Kafka value, or one rejected record, as the JSON text that the loader converts. */
+import { isUtf8 } from 'node:buffer';
+import { messageOf } from '../../parser/error.ts';
+import type { Format } from '../objects.ts';
+import type { AvroReader } from './avro.ts';
+import { nullTextsOf } from './csv.ts';
+import { type Marks, splitRows } from './csv-rows.ts';
+import { MAX_RECORD_BYTES, sizeText } from './limits.ts';
+
+/** JSON text, or why there is none. */
+export type Decoded = Buffer | { readonly fault: string };
+export type Decoder = (value: Buffer) => Decoded;
+
+/** A schema registry's prefix: a zero byte, and the id of a schema. */
+const PREFIX_BYTES = 5;
+const OPEN_BRACE = 0x7b;
+
+export const TOO_LONG = { fault: `the record is longer than ${sizeText(MAX_RECORD_BYTES)}, the limit` };
+
+export function schemaIdOf(value: Buffer | null): number | undefined {
+  return value && value.length >= PREFIX_BYTES && value[0] === 0 ? value.readUInt32BE(1) : undefined;
+}
+
+export function fromJson(value: Buffer): Decoded {
+  if (value[0] === OPEN_BRACE) return value;
+  if (value[0] === 0xef && value[1] === 0xbb && value[2] === 0xbf) return value.subarray(3);
+  if (schemaIdOf(value) === undefined) return value;
+  return value[PREFIX_BYTES] === OPEN_BRACE
+    ? value.subarray(PREFIX_BYTES)
+    : { fault: "the record has a schema registry's prefix, and is not JSON; if it is Avro, read it USING AVRO" };
+}
+
+/** `readers` has, for every schema that the records name, its reader or why there is none. */
+export function fromAvro(readers: ReadonlyMap<number, AvroReader | string>): Decoder {
+  return (value) => {
+    const id = schemaIdOf(value);
+    const read = readers.get(id ?? -1) ?? "the record lacks a schema registry's five-byte prefix";
+    if (typeof read === 'string') return { fault: read };
+    try {
+      return Buffer.from(read(value.subarray(PREFIX_BYTES)));
+    } catch (error) {
+      return { fault: `the record is not valid Avro under schema ${id}: ${messageOf(error)}` };
+    }
+  };
+}
+
+/** `names` are those of the fields, in order. A record may stop after the first `least`. */
+export function fromCsv(marks: Marks, format: Format, names: readonly string[], least: number): Decoder {
+  const nulls = nullTextsOf(format);
+  const keys = names.map((name) => JSON.stringify(name));
+  return (value) => {
+    if (!isUtf8(value)) return { fault: 'the record is not valid UTF-8' };
+    const [row, other] = splitRows(value.toString().replace(/^\ufeff/, ''), marks, 2);
+    if (!row) return { fault: 'the record is empty' };
+    if (row.malformed || other)
+      return { fault: `malformed CSV: ${other ? 'the record has more than one line' : 'a quote is out of place'}` };
+    const { cells, quoted } = row;
+    if (cells.length < least || cells.length > names.length)
+      return { fault: `malformed CSV: expected ${least} fields, found ${cells.length}` };
+    return Buffer.from(
+      `{${cells.map((cell, i) => `${keys[i]}:${!quoted.has(i) && nulls.includes(cell) ? 'null' : JSON.stringify(cell)}`).join(',')}}`,
+    );
+  };
+}

@@ -1,0 +1,49 @@
+import { messageOf, SqlError } from '../../parser/error.ts';
+
+const TIMEOUT_MS = 15_000;
+
+/** One HTTP exchange. It fails only if there is no answer; `what` completes "could not ...". */
+export async function exchange(
+  what: string,
+  url: string,
+  init: RequestInit = {},
+  timeoutMs = TIMEOUT_MS,
+): Promise<{ status: number; body: string }> {
+  const stop = new AbortController();
+  const abort = (): void => stop.abort(new Error('there was no answer in time'));
+  const timer = setTimeout(abort, timeoutMs);
+  init.signal?.addEventListener('abort', abort);
+  try {
+    // A redirect would take credentials to a host that the user never named.
+    const response = await fetch(url, { ...init, redirect: 'error', signal: stop.signal });
+    return { status: response.status, body: await response.text() };
+  } catch (error) {
+    throw new SqlError('connection_failure', `could not ${what}: ${messageOf((error as Error).cause ?? error)}`);
+  } finally {
+    clearTimeout(timer);
+    init.signal?.removeEventListener('abort', abort);
+  }
+}
+
+/** The error for an answer that refuses. */
+export function refusal(what: string, status: number | undefined, reason: string): SqlError {
+  if (status === 401 || status === 403) {
+    return new SqlError('insufficient_privilege', `could not ${what}: ${reason}`, {
+      hint: 'Restore the access, or give the connection new keys with ALTER CONNECTION ... SET.',
+    });
+  }
+  return new SqlError(status === 404 ? 'undefined_file' : 'connection_failure', `could not ${what}: ${reason}`);
+}
+
+/** The same for an error of the AWS SDK's, which is passed on as it is if it is already ours. */
+export function sdkFailure(what: string, error: unknown): SqlError {
+  if (error instanceof SqlError) return error;
+  const { name, code } = error as NodeJS.ErrnoException;
+  const denied = /AccessDenied|InvalidClientTokenId|ExpiredToken|CredentialsProviderError/.test(name);
+  const status = denied ? 403 : /DoesNotExist|NonExistentQueue/.test(name) ? 404 : statusOf(error);
+  return refusal(what, status, messageOf(error) || code || name);
+}
+
+export function statusOf(error: unknown): number | undefined {
+  return (error as { $metadata?: { httpStatusCode?: number } }).$metadata?.httpStatusCode;
+}

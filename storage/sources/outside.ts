@@ -1,0 +1,76 @@
+/** Opens what the catalog's connections and volumes name. Each client is large, and is loaded only when needed. */
+import { join } from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
+import { present } from '../../parser/error.ts';
+import type { Catalog } from '../catalog.ts';
+import type { Endpoint, FileInput, KafkaInput, QueueReference, Settings, Volume } from '../objects.ts';
+import type { Secrets } from '../secrets.ts';
+import type { Cloud } from './credentials.ts';
+import type { FileSource } from './files.ts';
+import { Folder, type FolderAccess, volumesPath } from './folder.ts';
+import type { Queue } from './queue.ts';
+import type { SchemaRegistry } from './registry.ts';
+import type { Brokers } from './topic.ts';
+
+const SECRET = /password|secret|token|access_key|ssl_key/;
+
+export function endpointOf(catalog: Catalog, via: KafkaInput['via']): Endpoint {
+  return typeof via === 'number' ? catalog.get(via, 'connection').endpoint : via;
+}
+
+export class Outside {
+  constructor(
+    readonly access: FolderAccess,
+    private readonly secrets: Secrets,
+  ) {}
+
+  seal({ type, settings }: Cloud): Endpoint {
+    const part = (secret: boolean): Settings =>
+      Object.fromEntries(Object.entries(settings).filter(([name]) => SECRET.test(name) === secret));
+    return { type, settings: part(false), sealed: this.secrets.seal(part(true)) };
+  }
+
+  unseal({ type, settings, sealed }: Endpoint): Cloud {
+    return { type, settings: { ...settings, ...this.secrets.unseal<Settings>(sealed) } };
+  }
+
+  urlOf(volume: Pick<Volume, 'id' | 'url'>): string {
+    return volume.url ?? pathToFileURL(join(volumesPath(this.access.dataDir), '.managed', `${volume.id}/`)).href;
+  }
+
+  async files(
+    catalog: Catalog,
+    volume: Volume,
+    { folder, recursive }: Pick<FileInput, 'folder' | 'recursive'>,
+  ): Promise<FileSource> {
+    const url = this.urlOf(volume);
+    if (volume.connectionId === undefined)
+      return new Folder(url + folder, fileURLToPath(url), folder, recursive, this.access);
+    const { Bucket } = await import('./bucket.ts');
+    return new Bucket(url + folder, recursive, this.unseal(endpointOf(catalog, volume.connectionId)));
+  }
+
+  async queue(catalog: Catalog, volume: Volume, { provider, name }: QueueReference): Promise<Queue> {
+    const cloud = this.unseal(endpointOf(catalog, present(volume.connectionId)));
+    return provider === 'AWS_SQS'
+      ? new (await import('./sqs.ts')).SqsQueue(name, cloud)
+      : new (await import('./mns.ts')).MnsQueue(name, cloud);
+  }
+
+  async brokers(endpoint: Endpoint, topics: readonly string[]): Promise<Brokers> {
+    return new (await import('./kafka.ts')).KafkaBrokers(this.unseal(endpoint).settings, topics);
+  }
+
+  async registry(endpoint: Endpoint): Promise<SchemaRegistry | undefined> {
+    if (!endpoint.settings.schema_registry_url) return undefined;
+    return new (await import('./registry.ts')).SchemaRegistry(this.unseal(endpoint).settings);
+  }
+
+  /** Fails, naming the cause, unless the service answers and accepts the credentials. */
+  async test(endpoint: Endpoint, signal?: AbortSignal): Promise<void> {
+    if (endpoint.type !== 'KAFKA') return (await import('./bucket.ts')).testBuckets(this.unseal(endpoint), signal);
+    const brokers = await this.brokers(endpoint, []);
+    await brokers.places().finally(() => brokers.close());
+    await (await this.registry(endpoint))?.check();
+  }
+}
