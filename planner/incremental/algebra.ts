@@ -196,3 +196,9 @@ export function isCorrelated(rel: Rel): boolean {
 export function allNodes(rel: Rel): Rel[] {
   return [rel, ...inputsOf(rel).flatMap(allNodes)];
 }
+
+/** The columns that a subquery's value is made of: one, or as many as the row that it is compared with. */
+export function valueColumns({ right, pairing }: RelOf<'dependent'>): readonly string[] {
+  const operand = pairing.kind === 'value' ? pairing.operand : undefined;
+  return columnsOf(right).slice(0, operand?.kind === 'call' && operand.name === 'row' ? operand.args.length : 1);
+}

@@ -20,7 +20,10 @@ function matching(rows: string, keys: readonly TypedColumn[], distinct: boolean,
   if (keys.length === 0) return { deleting: () => 'WHERE true', restrict: ({ now }) => now };
   const from = `${distinct ? rows : `(SELECT DISTINCT ${keys.map((key) => key.name).join(', ')} FROM ${rows})`} AS keys`;
   const hasNoNull = ({ name }: TypedColumn): boolean => facts !== undefined && facts[name] === facts.total;
-  const [lead, ends] = [leadingKey(keys), [facts?.low, facts?.high]];
+  const [lead, ends] = [
+    leadingKey(keys),
+    [facts?.low, facts?.high].map((end) => (typeof end === 'string' ? end.slice(1) : end)),
+  ];
   const isRanged = lead && ends.every((end) => typeof end === 'string' && end.length < 200 && !end.includes('\0'));
   const range = (sql: string): string => {
     const [low, high] = ends.map((end) => `${quoteText(String(end))}::${lead?.type}`);
@@ -48,7 +51,8 @@ export function* measuredKeys(rows: string, keys: readonly TypedColumn[], distin
   const lead = leadingKey(keys)?.name;
   const measures = [
     ...keys.map(({ name }) => `count(${name}) AS ${name}`),
-    ...(lead ? [`min(keys.${lead})::TEXT AS low, max(keys.${lead})::TEXT AS high`] : []),
+    // The binding drops a byte-order mark from the start of a string, so each end has a space put before it.
+    ...(lead ? [`' ' || min(keys.${lead})::TEXT AS low, ' ' || max(keys.${lead})::TEXT AS high`] : []),
   ];
   const [facts = {}] = yield `SELECT ${['count(*) AS total', ...measures].join(', ')} FROM ${rows} AS keys`;
   return Number(facts.total) === 0 ? undefined : matching(rows, keys, distinct, facts);

@@ -2,7 +2,16 @@
 
 import { TRUE } from '../../parser/build.ts';
 import { multipliesRows } from '../functions.ts';
-import { columnsOf, inputsOf, namesUsedBy, type Output, outerNames, type Rel, withInputs } from './algebra.ts';
+import {
+  columnsOf,
+  inputsOf,
+  namesUsedBy,
+  type Output,
+  outerNames,
+  type Rel,
+  valueColumns,
+  withInputs,
+} from './algebra.ts';
 import { inlined, nameOf, passed } from './build.ts';
 
 /** SQL has no rows without columns, so at least one stays. */
@@ -87,7 +96,7 @@ function simplify(rel: Rel, needed: ReadonlySet<string>): Rel {
     case 'dependent': {
       const names = new Set([...needed, ...namesUsedBy(rel)]);
       const isValue = rel.pairing.kind === 'value' && rel.pairing.test !== 'exists';
-      const right = isValue ? narrowed(rel.right, columnsOf(rel.right).slice(0, 1)) : simplify(rel.right, names);
+      const right = isValue ? narrowed(rel.right, valueColumns(rel)) : simplify(rel.right, names);
       return { ...rel, right, input: simplify(rel.input, new Set([...names, ...outerNames(right)])) };
     }
     default:

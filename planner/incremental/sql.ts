@@ -1,7 +1,7 @@
 /** The algebra as plain SQL. DuckDB's parser is slow enough to show in a refresh, so nothing needless is written. */
 import { allOf } from '../../parser/build.ts';
 import { printExpr, printOrders } from '../../parser/printer.ts';
-import { columnsOf, inputsOf, type Output, type Rel, type RelOf } from './algebra.ts';
+import { inputsOf, type Output, type Rel, type RelOf, valueColumns } from './algebra.ts';
 
 export function outputList(outputs: readonly Output[]): string {
   return outputs
@@ -13,10 +13,11 @@ export function grouped(keys: readonly string[], values: readonly string[], rows
   return `SELECT ${[...keys, ...values].join(', ')} FROM (${rows})${keys.length > 0 ? ` GROUP BY ${keys.join(', ')}` : ''}`;
 }
 
-function dependent({ pairing, right }: RelOf<'dependent'>, left: string, other: string): string {
+function dependent(rel: RelOf<'dependent'>, left: string, other: string): string {
+  const { pairing } = rel;
   if (pairing.kind === 'join')
     return `FROM (${left}) ${pairing.type} JOIN (${other}) ON ${printExpr(pairing.condition)}`;
-  const values = `(SELECT ${columnsOf(right)[0]} FROM (${other}))`;
+  const values = `(SELECT ${valueColumns(rel).join(', ')} FROM (${other}))`;
   const value = pairing.operand
     ? `${printExpr(pairing.operand)} ${pairing.comparison} ANY ${values}`
     : pairing.test === 'exists'

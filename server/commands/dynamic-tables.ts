@@ -15,9 +15,10 @@ import { type Catalog, lastColumnId } from '../../storage/catalog.ts';
 import { currentPosition } from '../../storage/commit-log.ts';
 import { addColumn, createTables } from '../../storage/layout.ts';
 import type { Column, DynamicTable, Schedule } from '../../storage/objects.ts';
+import { DAY_MS } from '../../storage/retention.ts';
 import { refreshTable } from '../refresh/refresh-table.ts';
 import type { Refresher } from '../refresh/refresher.ts';
-import { lineage } from '../refresh/staleness.ts';
+import { isStale, lineage } from '../refresh/staleness.ts';
 import type { Call, Completion } from './call.ts';
 import { clusterName } from './clusters.ts';
 import { checkUnused, withColumns } from './columns.ts';
@@ -52,12 +53,13 @@ async function scheduleOf(call: Call, options: TableOptions): Promise<Schedule |
     throw options.invalid('target_lag', 'and a REFRESH clause exclude each other');
   const text = lag ?? interval;
   if (text === undefined) return startAt === undefined ? undefined : { kind: 'once', startAt };
+  if (text.toLowerCase() === 'none' && startAt === undefined) return { kind: 'manual' };
   if (lag?.toLowerCase() === 'downstream') return { kind: 'downstream' };
   const milliseconds = readDuration(text) ?? 0;
-  if (milliseconds < SHORTEST_PERIOD_MS) {
+  if (milliseconds < SHORTEST_PERIOD_MS || milliseconds > 366 * DAY_MS) {
     throw options.invalid(
       lag === undefined ? 'refresh_interval' : 'target_lag',
-      `must be a time of ${SHORTEST_PERIOD_MS} milliseconds or more, such as '1 minute'`,
+      `must be a time from ${SHORTEST_PERIOD_MS} milliseconds to 366 days, such as '1 minute'`,
     );
   }
   return lag === undefined ? { kind: 'interval', milliseconds, text, startAt } : { kind: 'lag', milliseconds, text };
@@ -169,6 +171,16 @@ export async function createDynamicTable(
     const { object: table, plan, old } = created;
     if (typeof plan.incremental === 'string' && table.refreshMode === 'AUTO')
       call.notice(`every refresh will be FULL, because the query uses ${plan.incremental}`);
+    const stale =
+      pulled.length > 0
+        ? undefined
+        : plan.sourceIds
+            .map((id) => transaction.catalog.stored(id))
+            .find((source) => source.kind === 'dynamic table' && isStale(transaction.moment, source));
+    if (stale && plan.sourceIds.length > 1) {
+      const message = `${transaction.catalog.fullName(stale)} could not be refreshed first, so the new table shows it at an earlier moment than its other sources`;
+      call.notice({ severity: 'WARNING', message, hint: 'The next refresh that includes it puts that right.' });
+    }
     const changes = old
       ? table.columns.filter(({ id }) => id > lastColumnId(old)).map((column) => addColumn(table, column))
       : [createTables(table)];

@@ -12,12 +12,19 @@ function lagOf(table: DynamicTable, { moment }: Observed): number {
   return now - (currentUntil(moment, table) ?? now);
 }
 
-/** What keeps it from refreshing: a suspended cluster, or a suspended or failing table above it. */
+/** What keeps it from refreshing: a suspended cluster, or a table above it that is suspended, failing or never refreshed. */
 function holderOf(table: DynamicTable, { catalog, moment, activity }: Observed): string | undefined {
   const cluster = catalog.clusterOf(table);
+  // A table on its own clock pulls nothing along.
+  const isUnattended = (each: DynamicTable): boolean =>
+    table.schedule.kind === 'interval' &&
+    ['manual', 'downstream'].includes(each.schedule.kind) &&
+    ![...catalog.allDependents(each.id)].some(
+      (other) => other.kind === 'dynamic table' && other.schedule.kind === 'lag',
+    );
   const above =
     heldBackBy(moment, table) ??
-    upstreamOf(moment, table).find((each) => activity(each.id).error && isStale(moment, each));
+    upstreamOf(moment, table).find((each) => (activity(each.id).error || isUnattended(each)) && isStale(moment, each));
   return cluster.suspended ? `vcluster ${cluster.name}` : above && `dynamic table ${catalog.fullName(above)}`;
 }
 

@@ -181,7 +181,7 @@ CREATE DYNAMIC TABLE bad AS SELECT * FROM chain_changes;
 --| ERROR 42P17: a dynamic table cannot read a stream
 --| HINT: It reads tables, views and other dynamic tables.
 CREATE DYNAMIC TABLE bad TARGET_LAG = 'soon' AS SELECT 1 AS a;
---| ERROR 22023 at "TARGET_LAG": TARGET_LAG must be a time of 100 milliseconds or more, such as '1 minute'
+--| ERROR 22023 at "TARGET_LAG": TARGET_LAG must be a time from 100 milliseconds to 366 days, such as '1 minute'
 CREATE DYNAMIC TABLE bad TARGET_LAGG = '1 minute' AS SELECT 1 AS a;
 --| ERROR 22023 at "TARGET_LAGG": unknown option "target_lagg"
 --| HINT: Did you mean TARGET_LAG?

@@ -1,11 +1,13 @@
 /** Every kind of JOIN, as an inner join or as dependent joins. */
+
 import { allOf, form, NULL, operator } from '../../../parser/build.ts';
 import { present } from '../../../parser/error.ts';
 import type { Expr, Join } from '../../../parser/query.ts';
-import { columnsOf, NotIncremental, outerNames, type Pairing, type Rel, readsOnly } from '../algebra.ts';
+import { childrenOf } from '../../../parser/walk.ts';
+import { columnsOf, NotIncremental, namesIn, outerNames, type Pairing, type Rel, readsOnly } from '../algebra.ts';
 import { conjuncts, extend, innerJoin, passed, project } from '../build.ts';
 import { findColumn, type Lowered, type Lowering, type Reach, resolveExpr, sameName, type Visible } from './resolve.ts';
-import { hasSubquery, restricted } from './subqueries.ts';
+import { hasSubquery, restricted, Widening } from './subqueries.ts';
 
 type JoinType = Extract<Pairing, { kind: 'join' }>['type'];
 
@@ -28,6 +30,22 @@ function dependentJoin(lowering: Lowering, type: JoinType, input: Rel, other: Re
   };
 }
 
+/** Of right rows that tie, an ASOF join takes any one. It must be the same one when an old result is found again. */
+function withoutTies(lowering: Lowering, right: Rel, condition: Expr | undefined): Rel {
+  const rows = new Widening(lowering, right);
+  const isOwn = (expr: Expr): boolean =>
+    namesIn(expr).length > 0 && !hasSubquery(expr) && readsOnly(expr, columnsOf(right));
+  const ownParts = (expr: Expr): Expr[] => (isOwn(expr) ? [expr] : childrenOf(expr).flatMap(ownParts));
+  const keys = [
+    ...new Set(
+      conjuncts(condition)
+        .flatMap(ownParts)
+        .map((expr) => rows.key(expr)),
+    ),
+  ];
+  return { kind: 'top', input: rows.rel, keys, orderBy: [], ranking: 'row_number', limit: 1, name: lowering.fresh() };
+}
+
 function joinedRows(
   lowering: Lowering,
   { type, method }: Join,
@@ -36,7 +54,13 @@ function joinedRows(
   condition: Expr | undefined,
 ): Rel {
   if (method === 'ASOF')
-    return dependentJoin(lowering, type === 'INNER' ? 'ASOF' : 'ASOF LEFT', left, right, condition);
+    return dependentJoin(
+      lowering,
+      type === 'INNER' ? 'ASOF' : 'ASOF LEFT',
+      left,
+      withoutTies(lowering, right, condition),
+      condition,
+    );
   if (type === 'RIGHT') return dependentJoin(lowering, 'LEFT', right, left, condition);
   if (type === 'INNER') {
     const isLateral = outerNames(right).some((name) => columnsOf(left).includes(name));

@@ -1,14 +1,17 @@
 /** A bound query into the algebra. Whatever has no incremental form throws `NotIncremental`. */
+
 import { column, TRUE } from '../../../parser/build.ts';
 import { present } from '../../../parser/error.ts';
 import type { Call, Cte, Expr, From, Query } from '../../../parser/query.ts';
 import type { FunctionTraits } from '../../../parser/scratch-database.ts';
-import { allParts, type Part } from '../../../parser/walk.ts';
+import { allParts } from '../../../parser/walk.ts';
 import type { Source } from '../../binder.ts';
 import { allNodes, columnsOf, expressionsOf, NotIncremental, type Rel } from '../algebra.ts';
 import { isClock, readsClock } from '../clock.ts';
 import { splitDistinct } from '../distinct-aggregates.ts';
+import { repeatable } from '../repeatable.ts';
 import { narrowed } from '../simplify.ts';
+import { checkInputOrder } from './input-order.ts';
 import { lowerJoin } from './joins.ts';
 import { type Lowered, type Lowering, type Reach, resolveExpr } from './resolve.ts';
 import { lowerSelect } from './select.ts';
@@ -16,17 +19,6 @@ import { lowerSetOperation } from './set-operations.ts';
 import { hasSubquery } from './subqueries.ts';
 
 const JSON_COLUMNS = ['key', 'value', 'type', 'atom', 'id', 'parent', 'fullkey', 'path'];
-const FOLLOW_INPUT_ORDER = [
-  'list',
-  'array_agg',
-  'string_agg',
-  'group_concat',
-  'listagg',
-  'first',
-  'last',
-  'json_group_array',
-  'json_group_object',
-];
 
 class QueryLowering implements Lowering {
   readonly resolved = new WeakSet<Expr>();
@@ -47,6 +39,7 @@ class QueryLowering implements Lowering {
 
   query(query: Query, outer: Reach): Lowered {
     for (const cte of query.with ?? []) this.ctes.set(cte.name, { cte, outer });
+    checkInputOrder(query, (name) => this.ctes.get(name)?.cte.query);
     if (query.kind === 'set') return lowerSetOperation(this, query, outer);
     const input = query.from
       ? this.from(query.from, outer)
@@ -151,37 +144,15 @@ export function findVolatile(query: Query, { unstable }: FunctionTraits, clocks:
   return allParts(query).find((part): part is Call => part.kind === 'call' && isVolatile(part))?.name;
 }
 
-function followsInputOrder(part: Part): part is Call {
-  return (
-    part.kind === 'call' &&
-    !part.orderBy &&
-    (part.over
-      ? part.over.orderBy.length === 0 && (part.name === 'row_number' || FOLLOW_INPUT_ORDER.includes(part.name))
-      : FOLLOW_INPUT_ORDER.includes(part.name))
-  );
-}
-
 /** Gives the query as it stands, and with a count kept for each value of a DISTINCT aggregate. */
 export function lower(query: Query, sources: readonly Source[], traits: FunctionTraits): { plain: Rel; counted: Rel } {
   const volatile = findVolatile(query, traits, false);
   if (volatile) throw new NotIncremental(`the volatile function ${volatile}()`);
-  const parts = allParts(query);
-  const ordered = parts.find(followsInputOrder);
-  if (
-    ordered &&
-    parts.some((part) =>
-      part.kind === 'derived'
-        ? part.query.orderBy?.length
-        : 'with' in part && part.with?.some((cte) => cte.query.orderBy?.length),
-    )
-  ) {
-    throw new NotIncremental(`${ordered.name}() over an ordered subquery, with no ORDER BY of its own`);
-  }
   const lowering = new QueryLowering(sources, traits.aggregates);
   const { rel } = lowering.query(query, []);
   const columns = columnsOf(rel);
   const plain = narrowed(rel, columns);
   if (allNodes(plain).some((node) => node.kind !== 'sliding' && expressionsOf(node).some(readsClock)))
-    throw new NotIncremental('the current time outside a filter');
-  return { plain, counted: narrowed(splitDistinct(plain, lowering.fresh), columns) };
+    throw new NotIncremental('the current time outside a WHERE or HAVING condition');
+  return { plain: repeatable(plain), counted: repeatable(narrowed(splitDistinct(plain, lowering.fresh), columns)) };
 }

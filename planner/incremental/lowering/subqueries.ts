@@ -4,10 +4,11 @@ import { allOf, column, operator } from '../../../parser/build.ts';
 import { present } from '../../../parser/error.ts';
 import { printExpr } from '../../../parser/printer.ts';
 import type { Call, Expr } from '../../../parser/query.ts';
-import { contains, mapChildren } from '../../../parser/walk.ts';
+import { contains, mapChildren, substitute } from '../../../parser/walk.ts';
 import { multipliesRows } from '../../functions.ts';
 import { columnsOf, isCorrelated, type Rel, readsOnly } from '../algebra.ts';
 import { conjuncts, extend, filter, inlined, nameOf } from '../build.ts';
+import { readsClock } from '../clock.ts';
 import type { Lowering } from './resolve.ts';
 
 export function hasSubquery(expr: Expr): boolean {
@@ -103,9 +104,20 @@ function asSemiJoin(lowering: Lowering, input: Rel, condition: Expr): Rel | unde
   };
 }
 
+/** `(SELECT now() - ...)` is its expression, so that a filter on it slides like any other. */
+function clockValue(lowering: Lowering, expr: Expr): Expr | undefined {
+  let rel = expr.kind === 'subquery' && expr.test === 'scalar' ? lowering.subqueries.get(expr.query) : undefined;
+  let value = rel && column(present(columnsOf(rel)[0]));
+  while (value && rel?.kind === 'project' && !rel.outputs.some((output) => multipliesRows(output.expr)))
+    [value, rel] = [inlined(value, rel.outputs), rel.input];
+  return value && rel?.kind === 'values' && rel.rows.length === 1 && readsClock(value) && readsOnly(value, [])
+    ? value
+    : undefined;
+}
+
 /** Applies a resolved condition. Its plain parts go first, so that subqueries are asked about fewer rows. */
 export function restricted(lowering: Lowering, input: Rel, condition: Expr | undefined): Rel {
-  const parts = conjuncts(condition);
+  const parts = conjuncts(condition && substitute(condition, (expr) => clockValue(lowering, expr)));
   const isFirst = (part: Expr): boolean => !hasSubquery(part) && readsOnly(part, columnsOf(input));
   const ordered = [
     ...parts.filter(isFirst),
