@@ -1,5 +1,4 @@
 // Kafka to table, against a bare kafkajs consumer that drains the same topics and does nothing with the records.
-import { setTimeout as sleep } from 'node:timers/promises';
 import { startPenstock } from '../tests/support/penstock.mjs';
 import { available } from '../tests/support/programs.mjs';
 import { startKafka } from '../tests/support/services.mjs';
@@ -39,44 +38,52 @@ async function drain(kafka, groupId) {
   return elapsed;
 }
 
-async function load(db) {
-  await db.query('CREATE TABLE events (event_id STRING, user_id BIGINT, event_type STRING, page STRING, ts TIMESTAMP)');
-  return timed(async () => {
+async function load(db, topics) {
+  await db.query(
+    'DROP TABLE IF EXISTS events CASCADE; CREATE TABLE events (event_id STRING, user_id BIGINT, event_type STRING, page STRING, ts TIMESTAMP)',
+  );
+  const time = await timed(async () => {
     await db.query(
-      TOPICS.map(
-        (topic) =>
-          `CREATE PIPE ${topic} AS COPY INTO events FROM READ_KAFKA(CONNECTION => 'k', TOPIC => '${topic}') USING JSON`,
-      ).join(';'),
+      `CREATE PIPE p AS COPY INTO events FROM READ_KAFKA(CONNECTION => 'k', TOPIC => '${topics}') USING JSON`,
     );
-    while (Number(await db.value('SELECT count(*) FROM events')) < TOTAL) await sleep(50);
+    await db.query('ALTER PIPE p REFRESH');
   });
+  if (Number(await db.value('SELECT rows_loaded + rows_rejected FROM sys.pipes')) !== TOTAL)
+    throw new Error('records were lost or repeated');
+  return time;
+}
+
+async function fill(cluster, topics, record) {
+  let sent = 0;
+  for (const topic of topics) {
+    for (let batch = 0; batch < (4 * PER_PARTITION) / 1250; batch++)
+      await cluster.produce(
+        topic,
+        Array.from({ length: 1250 }, () => record(sent++)),
+        batch % 4,
+      );
+  }
 }
 
 export async function kafka() {
   if (!available('kcat')) return console.log('kafka: skipped, as kcat is missing');
   const cluster = await startKafka();
-  let sent = 0;
-  for (const topic of TOPICS) {
-    for (let batch = 0; batch < (4 * PER_PARTITION) / 1250; batch++)
-      await cluster.produce(
-        topic,
-        Array.from({ length: 1250 }, () => event(sent++)),
-        batch % 4,
-      );
-  }
+  const dirty = TOPICS.map((topic) => `dirty_${topic}`);
+  await fill(cluster, TOPICS, event);
+  await fill(cluster, dirty, (i) => (i % 100 ? event(i) : i % 200 ? '{oops' : { ...event(i), user_id: 'nobody' }));
   const db = await (await startPenstock()).connect();
   await db.query(`CREATE STORAGE CONNECTION k TYPE KAFKA BOOTSTRAP_SERVERS = ['${cluster.address}']`);
-  const [ours, theirs] = [[], []];
+  const [clean, mixed, theirs] = [[], [], []];
   for (let round = 0; round < ROUNDS; round++) {
-    await db.query('DROP TABLE IF EXISTS events CASCADE');
     theirs.push(await drain(cluster, `bare${round}`));
-    ours.push(await load(db));
+    clean.push(await load(db, TOPICS));
+    mixed.push(await load(db, dirty));
   }
-  const rate = (times) => `${Math.round(TOTAL / median(times))}k records/s`;
-  report("kafka: 1M JSON records, share of a bare consumer's rate", {
-    ratio: median(theirs) / median(ours),
-    atLeast: 0.5,
-    detail: `${rate(ours)} against ${rate(theirs)}`,
-  });
+  const compare = (name, ours, other, atLeast) => {
+    const rates = [ours, other].map((times) => `${Math.round(TOTAL / median(times))}k records/s`);
+    report(name, { ratio: median(other) / median(ours), atLeast, detail: rates.join(' against ') });
+  };
+  compare("kafka: 1M JSON records, share of a bare consumer's rate", clean, theirs, 0.7);
+  compare('kafka: with 1% bad records, share of the clean rate', mixed, clean, 0.5);
   await cluster.stop();
 }

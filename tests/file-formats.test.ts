@@ -1,4 +1,4 @@
-import { gzipSync } from 'node:zlib';
+import { deflateSync, gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parquet } from './support/parquet.mjs';
 import { startPenstock } from './support/penstock.mjs';
@@ -19,7 +19,7 @@ afterAll(cleanUp);
 async function load(contents, format, more = '') {
   folder.put('file', await contents);
   await db.query('TRUNCATE t');
-  await db.query(`COPY INTO t FROM VOLUME v USING ${format} ${more}`);
+  await db.query(`COPY INTO t FROM VOLUME v USING ${format} FILES ('file') ${more}`);
   return db.rows('SELECT * FROM t ORDER BY id');
 }
 
@@ -51,6 +51,20 @@ test.for([
     '1\x01\'Zoë, "Z"\'\x011704096000\n2\x01NULL\x01NULL\n',
     "CSV OPTIONS (sep = '\\001', quote = '''', nullValue = 'NULL')",
   ],
+  ['a title, and rows of empty cells', `Report,,\n"two\nlines"\n,,\n${CSV},,\n \n`, 'CSV'],
+  ['a sep= line and semicolons', 'sep=;\nid;full_name;at\n1;"Zoë, ""Z""";01.01.2024 08:00\n2;;NULL\n', 'CSV'],
+  ['a space after each comma', 'id, full_name, at\n1,"Zoë, ""Z""", 1 Jan 2024 8:00 AM\n2, , \n', 'CSV'],
+  ['its header repeated', CSV.replace('2,,', 'id,full_name,at\n2,,'), 'CSV'],
+  ['lines to skip', `a,b,c\nd,e,f\n${BODY}`, 'CSV OPTIONS (skip_lines = 2)'],
+  ['another end of record', BODY.replaceAll('\n', '~~'), "CSV OPTIONS (lineSep = '~~')"],
+  [
+    'a stated zone and format',
+    '1,"Zoë, ""Z""",01/01/2024 16:00\n2,,\n',
+    "CSV OPTIONS (timeZone = 'Asia/Shanghai', timestampFormat = 'dd/MM/yyyy HH:mm')",
+  ],
+  ['zlib', deflateSync(CSV), "CSV OPTIONS (compression = 'zlib')"],
+  ['JSON objects on one line', LINES.replace('\n', ''), 'JSON'],
+  ['JSON keys with spaces', LINES.replace('full_name', 'Full Name'), 'JSON'],
   ['two gzip members', Buffer.concat([gzipSync(CSV.slice(0, 30)), gzipSync(CSV.slice(30))]), 'CSV'],
   ['JSON Lines', `${LINES.replace('\n', '\r\n\n')}\n`, 'JSON'],
   ['a JSON array', JSON.stringify(OBJECTS, null, 2), 'JSON'],
@@ -92,6 +106,12 @@ test.for([
     "OPTIONS (encoding = 'windows-1251')",
   ],
   ['a cut-off gzip', gzipSync(CSV + BODY.repeat(500)).subarray(0, -12), 'CSV', 'damaged or cut off'],
+  ['a line over the limit', `1,a,\n2,${'x'.repeat(2 ** 24)},\n`, 'CSV', 'a line longer than 16 MB'],
+  ['a quote left open', '1,a,\n2,"b,\n3,c,\n', 'CSV', 'record 2: malformed CSV: a quote is never closed'],
+  ['an ambiguous number', '"1,234",a,\n', 'CSV', "OPTIONS (decimalSeparator = ',')"],
+  ['days and months in both orders', '1,a,25/03/2026\n2,b,03/25/2026\n', 'CSV', 'timestampFormat'],
+  ['a workbook', Buffer.from('PK\x03\x04...'), 'CSV', 'an Excel workbook'],
+  ['nesting over the limit', `{"id":1,"x":${'['.repeat(500)}${']'.repeat(500)}}`, 'JSON', 'nests more than 500 levels'],
   ['a broken line', `${LINES}\n{oops\n`, 'JSON', 'record 3: the record is not valid JSON'],
   ['a cut-off array', JSON.stringify(OBJECTS).slice(0, -5), 'JSON', 'Malformed JSON'],
   [
@@ -129,4 +149,34 @@ test('ON_ERROR = CONTINUE loads the good records and keeps the others', async ()
     ['3', '2,short'],
     ['4', 'x,"b,c",'],
   ]);
+});
+
+test.for([
+  ['n;d\n1.204,5;25/03/2026\n1,234;03/04/2026\n', '', ['1204.500', '2026-03-25', '1.234', '2026-04-03']],
+  ['n,d\n"1,204.5",03/25/2026\n"1,234",03/04/2026\n', '', ['1204.500', '2026-03-25', '1234.000', '2026-03-04']],
+  ['n;d\n1 204;Mar 25, 2026\n-0,5;2026-04-03\n', '', ['1204.000', '2026-03-25', '-0.500', '2026-04-03']],
+  ['n;d\n1.234;03/04/2026\n', "decimalSeparator = ',', dateFormat = 'DD/MM/YYYY'", ['1234.000', '2026-04-03']],
+])('numbers and dates follow the evidence of their file, or an option: %j', async ([contents, options, values]) => {
+  folder.put('local', contents);
+  const scan = `VOLUME v (n numeric(10,3), d date) USING CSV OPTIONS (${options}) FILES ('local')`;
+  expect((await db.rows(`SELECT * FROM ${scan}`)).flat()).toEqual(values);
+});
+
+test('Windows-1252 keeps its euro sign and curly quotes', async () => {
+  expect(await load(Buffer.from('1,\x93a\x94 \x80,\n', 'latin1'), 'CSV')).toEqual([['1', '“a” €', null]]);
+});
+
+test('a broken line costs only itself, whatever the types of the columns', async () => {
+  folder.put('mixed', `{"j":{"a":1},"l":[1],"d":0.12345678901234567891}\n{oops\n{"j":[${Array(600).fill('["["]')}]}\n`);
+  await db.query(`CREATE TABLE mixed (j json, l int[], d numeric(30,20));
+    COPY INTO mixed FROM VOLUME v USING JSON FILES ('mixed') ON_ERROR = CONTINUE`);
+  expect(await db.rows('SELECT left(j, 7), l, d FROM mixed')).toEqual([
+    ['{"a":1}', '{1}', '0.12345678901234567891'],
+    ['[["["],', null, null],
+  ]);
+});
+
+test('a file that unpacks without end is refused', async () => {
+  const member = gzipSync(Buffer.alloc(2 ** 24, '1,a,\n'));
+  await expect(load(Buffer.concat(Array(40).fill(member)), 'CSV')).rejects.toThrow(/unpacks to more than \d+ MB/);
 });

@@ -61,10 +61,11 @@ export function jsonRecords(
 ): Records {
   const keys = spellings.flat();
   const list = (some: readonly string[]): string => `[${some.map(quoteText).join(', ')}]`;
+  // TRY would not guard these: the engine lifts an expression that occurs twice out of it.
   const text = (column: Column, i: number, json: string, extracted?: string): string => {
     const texts = (spellings[i] ?? []).map((key) =>
       column.type === 'JSON' || !extracted
-        ? `TRY(${jsonPart(json, jsonPointer(key), readType(column.type))})`
+        ? `CASE WHEN parts IS NOT NULL THEN ${jsonPart(json, jsonPointer(key), readType(column.type))} END`
         : `${extracted}[${keys.indexOf(key) + 1}]`,
     );
     return `coalesce(${texts.join(', ')})`;

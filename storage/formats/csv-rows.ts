@@ -4,6 +4,8 @@ export interface Marks {
   readonly separator: string;
   readonly quote: string;
   readonly escape: string;
+  /** Whether a space after a separator belongs to it. Such a file is rewritten without them. */
+  readonly isSpaced?: boolean;
 }
 
 export interface CsvRow {

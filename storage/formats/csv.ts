@@ -48,45 +48,52 @@ function looksLikeHeader({ cells }: CsvRow, below: readonly CsvRow[]): boolean {
 }
 
 /** The top of the file as one separator reads it, and how well that fits. */
-function reading(text: string, marks: Marks, start: number, format: Format, { names, expected }: Wanted) {
-  const rows = splitRows(text, marks, start + TOP_ROWS);
+function reading(text: string, marks: Marks, start: number, format: Format, { names, types, expected }: WantedColumns) {
+  const all = splitRows(text, marks, start + TOP_ROWS);
   const first = Math.max(
     start,
-    rows.findIndex((row, i) => i >= start && filledCells(row) > 0),
+    all.findIndex((row, i) => i >= start && filledCells(row) > 0),
   );
-  const spellings = new Set(names.map(spelling));
-  const named = (row: CsvRow | undefined): number =>
-    row?.cells.filter((cell) => spellings.has(spelling(cell))).length ?? 0;
-  const body = rows.slice(first).filter((row) => filledCells(row) > 0);
-  const width = body.at(-2)?.cells.length ?? body[0]?.cells.length ?? 1;
-  const spellsNames = (row: CsvRow, i: number): boolean =>
+  const rows = all.slice(first);
+  const widths = rows.filter((row) => filledCells(row) > 0).map(({ cells }) => cells.length);
+  // The last row in view may be cut short.
+  const width = widths.at(-2) ?? widths[0] ?? 1;
+  const spellings = names.map(spelling);
+  const named = (row: CsvRow | undefined): number[] =>
+    row?.cells.map((cell) => spellings.indexOf(spelling(cell))).filter((index) => index >= 0) ?? [];
+  const isFull = ({ cells }: CsvRow): boolean => cells.length === width;
+  const isHeader = (row: CsvRow, i: number): boolean =>
     names.length > 0
-      ? named(row) * 2 > Math.min(filledCells(row), expected)
-      : row.cells.length === width &&
-        looksLikeHeader(
-          row,
-          rows.slice(i + 1).filter(({ cells }) => cells.length === width),
-        );
+      ? named(row).length * 2 > Math.min(filledCells(row), expected)
+      : isFull(row) && looksLikeHeader(row, rows.slice(i + 1).filter(isFull));
   // A title has fewer cells than the header below it, so no row of data is taken for one.
   const found =
     format.header === false
       ? -1
       : rows.findIndex(
-          (row, i) =>
-            i >= first &&
-            spellsNames(row, i) &&
-            rows.slice(first, i).every((above) => filledCells(above) < filledCells(row)),
+          (row, i) => isHeader(row, i) && rows.slice(0, i).every((above) => filledCells(above) < filledCells(row)),
         );
-  const top = rows[Math.max(first, found)];
-  const isSteady = width > 1 && top?.cells.length === width;
-  const fit =
-    named(top) * 4 +
-    Number(top?.cells.length === expected) * 2 +
-    Number(isSteady) *
-      (names.length > 0
+  const top = Math.max(0, found);
+  // In a first row of words, one name is enough if it stands in its own column's place, or names a column that is not text.
+  const cells = rows[0]?.cells ?? [];
+  const tells =
+    cells.some((cell, i) => spelling(cell) === spellings[i]) ||
+    named(rows[0]).some((index) => !types[index]?.startsWith('VARCHAR'));
+  const isNamed = found >= 0 || (tells && cells.every((cell) => !VALUE.test(cell)));
+  const topWidth = rows[top]?.cells.length;
+  const steadiness =
+    width < 2 || topWidth !== width
+      ? 0
+      : names.length > 0
         ? 1
-        : 1 + Number(body.slice(1, -1).every((row) => row.cells.length === width)) + Number(found >= 0));
-  return { marks, rows: rows.slice(Math.max(first, found)), skip: Math.max(first, found), isNamed: found >= 0, fit };
+        : 1 + Number(widths.slice(1, -1).every((each) => each === width)) + Number(isNamed);
+  return {
+    marks,
+    rows: rows.slice(top),
+    skip: first + top,
+    isNamed,
+    fit: named(rows[top]).length * 4 + Number(topWidth === expected) * 2 + steadiness,
+  };
 }
 
 export function detectCsv({ bytes, isWhole }: Head, format: Format, wanted: WantedColumns): CsvLayout {
@@ -109,7 +116,7 @@ export function detectCsv({ bytes, isWhole }: Head, format: Format, wanted: Want
     hasHeader &&
     rows.every(({ cells, quoted }) => cells.slice(1).every((cell, i) => cell.startsWith(' ') || quoted.has(i + 1))) &&
     rows[0]?.cells[1]?.startsWith(' ') === true;
-  const marks = { ...best.marks, separator: best.marks.separator + (isSpaced ? ' ' : '') };
+  const marks = { ...best.marks, isSpaced };
   const cells = rows[0]?.cells ?? [''];
   const header = hasHeader ? cells.map((cell, i) => (isSpaced && i > 0 ? cell.replace(/^ /, '') : cell)) : undefined;
   const { names, expected } = wanted;

@@ -32,6 +32,7 @@ export async function unifyLineEnds(
   const own = Buffer.from(lineEnd ?? '');
   const filter: Filter = async function* (chunks) {
     let [quoted, escaped, mayOpen, afterReturn, atStart, broken] = [false, false, true, false, true, false];
+    let afterSeparator = false;
     for await (const chunk of lineEnd ? keepingWhole(chunks, own) : chunks) {
       let length = 0;
       for (let at = 0; at < chunk.length; at++) {
@@ -50,7 +51,8 @@ export async function unifyLineEnds(
             );
           [atStart, broken] = [byte === LF, false];
         }
-        const skip = afterReturn && byte === LF;
+        const skip = (afterReturn && byte === LF) || (afterSeparator && byte === SPACE);
+        afterSeparator = marks.isSpaced === true && !quoted && byte === separator;
         afterReturn = !quoted && byte === CR;
         if (skip) continue;
         if (afterReturn) byte = LF;

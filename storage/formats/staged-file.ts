@@ -53,6 +53,8 @@ export async function prepareFile(
   const { lineEnd, separator = ',', quote = '"', escape: escaper = quote } = format;
   if (lineEnd) text = await unifyLineEnds(path, { separator, quote, escape: escaper }, lineEnd, signal);
   const layout = detectCsv(text.head, format, wanted);
-  checkLines(text.hasReturns && !lineEnd ? await unifyLineEnds(path, layout, undefined, signal) : text);
+  checkLines(
+    layout.isSpaced || (text.hasReturns && !lineEnd) ? await unifyLineEnds(path, layout, undefined, signal) : text,
+  );
   return { type, ...layout };
 }
