@@ -21,12 +21,24 @@ export function schemaIdOf(value: Buffer | null): number | undefined {
   return value && value.length >= PREFIX_BYTES && value[0] === 0 ? value.readUInt32BE(1) : undefined;
 }
 
+function isJson(bytes: Buffer): boolean {
+  // Parsing is slow to fail, so it is tried only on what starts as an object or an array does.
+  if (!/^\s*[[{]/.test(bytes.toString('latin1', 0, 64))) return false;
+  try {
+    JSON.parse(bytes.toString());
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 export function fromJson(value: Buffer): Decoded {
   if (value[0] === OPEN_BRACE) return value;
   if (value[0] === 0xef && value[1] === 0xbb && value[2] === 0xbf) return value.subarray(3);
   if (schemaIdOf(value) === undefined) return value;
-  return value[PREFIX_BYTES] === OPEN_BRACE
-    ? value.subarray(PREFIX_BYTES)
+  const body = value.subarray(PREFIX_BYTES);
+  return body[0] === OPEN_BRACE || isJson(body)
+    ? body
     : { fault: "the record has a schema registry's prefix, and is not JSON; if it is Avro, read it USING AVRO" };
 }
 

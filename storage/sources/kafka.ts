@@ -4,6 +4,7 @@
  * the cluster object beneath that consumer. That object is not exported, which is why kafkajs is pinned exactly.
  */
 import { createRequire } from 'node:module';
+import { setTimeout as sleep } from 'node:timers/promises';
 import kafkajs, { type Broker, type Cluster, type SASLOptions } from 'kafkajs';
 import { messageOf, present, SqlError } from '../../parser/error.ts';
 import type { Settings } from '../objects.ts';
@@ -23,6 +24,27 @@ const [READ_UNCOMMITTED, READ_COMMITTED] = [0, 1];
 const TIMES = { earliest: -2, latest: -1, committed: -1 };
 const PARTITION_FETCH_BYTES = 2 ** 20;
 const FETCH_BYTES = 8 * 2 ** 20;
+/** Leaders move whenever a broker restarts. These are the pauses before asking the new one. */
+const LEADER_WAITS_MS = [0, 100, 500];
+const LEADER_MOVED = ['NOT_LEADER_FOR_PARTITION', 'LEADER_NOT_AVAILABLE'];
+
+/** kafkajs words a connection that drops during a login as a failed login, so this is told apart first. */
+const UNREACHED = /Closed connection|Connection (error|timeout)|timed out/;
+const DENIED = /SASL|authenticat|authoriz/i;
+const HINTS: readonly (readonly [RegExp, string])[] = [
+  [/altnames/, 'Name the brokers in BOOTSTRAP_SERVERS as their certificates do.'],
+  [
+    /alert (certificate|bad certificate|unknown ca)|key values mismatch|DECODER|PEM routines/,
+    'Give a client certificate that the brokers trust as SSL_CERTIFICATE, and its key as SSL_KEY.',
+  ],
+  [/certificate/i, "Give the brokers' certificate authority as SSL_CA."],
+  [/Closed connection|ECONNRESET|SSL|TLS/, 'Check that SECURITY_PROTOCOL is the one that the brokers expect.'],
+];
+
+/** The protocol's name for an error, if a broker sent it. */
+function codeOf(error: unknown): string {
+  return (error as { type?: string }).type ?? '';
+}
 
 /** A Fetch response of versions 4 to 11, with its batches left as bytes. */
 function readFetch(bytes: Buffer, version: number): (RawPartition & { end: number })[] {
@@ -111,17 +133,16 @@ export class KafkaBrokers implements Brokers {
   }
 
   private failure(error: unknown): SqlError {
-    const message = messageOf(error);
+    const message =
+      codeOf(error) === 'UNKNOWN_TOPIC_OR_PARTITION'
+        ? `${this.topics.length > 1 ? 'one of them' : 'it'} does not exist`
+        : messageOf(error).trim();
     const what =
       this.topics.length > 0 ? `read topic ${this.topics.map((topic) => `"${topic}"`).join(', ')}` : 'connect to Kafka';
-    const denied = /SASL|authenticat|authoriz/i.test(message);
+    const denied = DENIED.test(message) && !UNREACHED.test(message);
     const hint = denied
-      ? "Check the connection's SASL settings, and the user's rights."
-      : /certificate/i.test(message)
-        ? "Give the brokers' certificate authority as SSL_CA."
-        : /Closed connection|SSL|TLS/.test(message)
-          ? 'Check that SECURITY_PROTOCOL is the one that the brokers expect.'
-          : undefined;
+      ? "Restore the user's rights, or correct the SASL settings with ALTER CONNECTION ... SET."
+      : HINTS.find(([pattern]) => pattern.test(message))?.[1];
     return new SqlError(
       denied ? 'insufficient_privilege' : 'connection_failure',
       `could not ${what} at ${this.settings.bootstrap_servers}: ${message}`,
@@ -144,6 +165,7 @@ export class KafkaBrokers implements Brokers {
   private async askLeaders<T>(
     places: readonly string[],
     ask: (broker: Broker, own: string[]) => Promise<T[]>,
+    [waitMs, ...laterWaits] = LEADER_WAITS_MS,
   ): Promise<T[]> {
     const leaders = new Map<string, string[]>();
     for (const place of places) {
@@ -154,7 +176,14 @@ export class KafkaBrokers implements Brokers {
       leaders.set(nodeId, [...(leaders.get(nodeId) ?? []), place]);
     }
     const answers = [...leaders].map(async ([nodeId, own]) => ask(await this.cluster.findBroker({ nodeId }), own));
-    return (await Promise.all(answers)).flat();
+    try {
+      return (await Promise.all(answers)).flat();
+    } catch (error) {
+      if (waitMs === undefined || !LEADER_MOVED.includes(codeOf(error))) throw error;
+      await sleep(waitMs);
+      await this.cluster.refreshMetadata();
+      return this.askLeaders(places, ask, laterWaits);
+    }
   }
 
   places(): Promise<string[]> {

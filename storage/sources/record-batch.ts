@@ -37,6 +37,7 @@ export interface RawPartition {
 const AT = {
   length: 8,
   magic: 16,
+  checksum: 17,
   attributes: 21,
   lastOffsetDelta: 23,
   firstTime: 27,
@@ -51,6 +52,26 @@ const ABORT = 0;
 const ENOUGH_BYTES = 16 * 2 ** 20;
 
 const snappy = createRequire(import.meta.url)('kafkajs-snappy')() as { decompress(bytes: Buffer): Promise<Buffer> };
+
+/** For CRC-32C, four bytes at a time: entry `256 * n + byte` is the remainder of that byte followed by n zero bytes. */
+const CRC = Int32Array.from({ length: 1024 }, (_, entry) => {
+  let crc = entry & 255;
+  for (let bits = 8 + 8 * (entry >> 8); bits > 0; bits--) crc = (crc >>> 1) ^ (crc & 1 ? 0x82f63b78 : 0);
+  return crc;
+});
+
+function crc32c(bytes: Buffer): number {
+  const words = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  const entry = (zeros: number, byte: number): number => CRC[256 * zeros + (byte & 255)] ?? 0;
+  let crc = -1;
+  let at = 0;
+  for (; at + 4 <= bytes.length; at += 4) {
+    crc ^= words.getInt32(at, true);
+    crc = entry(3, crc) ^ entry(2, crc >>> 8) ^ entry(1, crc >>> 16) ^ entry(0, crc >>> 24);
+  }
+  for (; at < bytes.length; at++) crc = entry(0, crc ^ words.getUint8(at)) ^ (crc >>> 8);
+  return ~crc;
+}
 
 function checkSize(bytes: number): void {
   if (bytes > MAX_BATCH_BYTES) throw new Error(`it unpacks to more than ${sizeText(MAX_BATCH_BYTES)}`);
@@ -174,6 +195,8 @@ export async function committedRecords(
         aborting.delete(producerId);
     } else if (last >= from && !(attributes & TRANSACTIONAL && aborting.has(producerId))) {
       try {
+        if (crc32c(batch.subarray(AT.attributes)) !== batch.readInt32BE(AT.checksum))
+          throw new Error('its checksum is wrong');
         const body =
           batch.readInt32BE(AT.count) > 0
             ? await unpack(attributes & CODEC, batch.subarray(AT.records))

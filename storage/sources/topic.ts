@@ -40,6 +40,8 @@ export interface Brokers {
 
 const WAIT_MS = 100;
 const BOUNDS_EVERY_MS = 5000;
+/** A reader that has fetched no record for so long may have missed its topic being created again. */
+const QUIET_MS = 1000;
 const MAX_BUFFERED_BYTES = 48 * 2 ** 20;
 /** What a record costs in memory beyond its bytes. */
 const RECORD_OVERHEAD = 200;
@@ -70,6 +72,7 @@ export class TopicReader {
   private readonly next: Map<string, number>;
   private readonly taken: Map<string, number>;
   private readonly ends = new Map<string, number>();
+  private readonly marks: Map<string, readonly [offset: number, time: number]>;
   private readonly waiting: (() => void)[] = [];
   private closed = false;
 
@@ -77,11 +80,12 @@ export class TopicReader {
   constructor(
     readonly brokers: Brokers,
     from: Offsets,
-    private readonly marks: Marks = new Map(),
+    marks: Marks = new Map(),
     private readonly onChange: () => void = () => {},
   ) {
     this.next = new Map(from);
     this.taken = new Map(from);
+    this.marks = new Map(marks);
     this.follow().catch((error: unknown) => {
       this.failure = error;
       this.announce();
@@ -165,7 +169,7 @@ export class TopicReader {
 
   private async follow(): Promise<void> {
     await this.checkMarks(await this.checkBounds());
-    let [checkedAt, waitMs] = [Date.now(), 0];
+    let [checkedAt, movedAt, waitMs] = [Date.now(), Date.now(), 0];
     while (!this.closed) {
       if (Date.now() - checkedAt > BOUNDS_EVERY_MS) {
         await this.checkBounds();
@@ -176,23 +180,35 @@ export class TopicReader {
         await this.checkBounds();
         throw error;
       });
-      waitMs = this.buffer(fetched) ? 0 : WAIT_MS;
+      const moved = fetched.filter((part) => part.next !== this.next.get(part.place));
+      if (moved.length > 0) {
+        if (Date.now() - movedAt > QUIET_MS)
+          await this.checkMarks(
+            await this.brokers.offsetsAt(
+              moved.map(({ place }) => place),
+              'earliest',
+            ),
+          );
+        movedAt = Date.now();
+      }
+      for (const part of fetched) this.ends.set(part.place, part.end);
+      this.buffer(moved);
+      waitMs = moved.length > 0 ? 0 : WAIT_MS;
       await this.until(() => this.bytes < MAX_BUFFERED_BYTES);
     }
   }
 
-  private buffer(fetched: readonly Fetched[]): boolean {
-    for (const part of fetched) this.ends.set(part.place, part.end);
-    const moved = fetched.filter((part) => part.next !== this.next.get(part.place));
+  private buffer(moved: readonly Fetched[]): void {
     for (const part of moved) {
       this.next.set(part.place, part.next);
+      const last = part.records.at(-1);
+      if (last && !last.fault) this.marks.set(part.place, [last.offset, last.time]);
       this.buffered.push(part);
       this.bytes += sizeOf(part.records);
     }
     const isNews = moved.length > 0 || !this.connected;
     this.connected = true;
     if (isNews) this.announce();
-    return moved.length > 0;
   }
 
   /** Takes what is fetched, up to `limit` records a partition, with the offsets and marks to store beside them. */
