@@ -206,3 +206,33 @@ test('BEGIN alone fixes the snapshot, so a transaction sees exactly the version 
   await transaction.end();
   await store.close();
 });
+
+test.for([
+  ['plain CSV', 'CSV', (i) => `${i},${'x'.repeat(i % 300)}`, 0],
+  ['CSV whose quoted fields look like rows', 'CSV', (i) => `${i},"${'7,seven\n'.repeat(i % 40)}7,seven"`, 0],
+  [
+    'the same with malformed lines',
+    'CSV',
+    (i) => `${i},"${'7,seven\n'.repeat(i % 40)}7,seven"${i % 100_000 ? '' : '\nstray'}`,
+    5,
+  ],
+  ['CSV with lines near the limit', 'CSV', (i) => `${i},${'x'.repeat(i % 90_000 === 7 ? 15_000_000 : 1)}`, 0],
+  [
+    'JSON with lines near the limit',
+    'JSON',
+    (i) => `{"id":${i},"v":"${'x'.repeat(i % 90_000 === 7 ? 15_000_000 : 9)}"}`,
+    0,
+  ],
+])("9: no row is lost or made up where the reader's buffers meet: %s", async ([, format, line, bad]) => {
+  const [rows, folder] = [450_000, server.folder('long')];
+  folder.put('file', `${Array.from({ length: rows }, (_, i) => line(i)).join('\n')}\n`);
+  await a.query(
+    `DROP TABLE IF EXISTS long; CREATE TABLE long (id int, v text); CREATE OR REPLACE EXTERNAL VOLUME long LOCATION '${folder.url}'`,
+  );
+  await a.query(`COPY INTO long FROM VOLUME long USING ${format} ON_ERROR = CONTINUE`);
+  expect(
+    await a.rows(
+      "SELECT count(*), count(DISTINCT id), (SELECT count(*) FROM sys.rejects WHERE table_name = 'public.long') FROM long",
+    ),
+  ).toEqual([[rows, rows, bad].map(String)]);
+});

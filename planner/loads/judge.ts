@@ -2,7 +2,7 @@
 import { columnName, columnNames, insertRows, liveTable } from '../../storage/layout.ts';
 import type { Load, Table } from '../../storage/objects.ts';
 import { type Steps, stage } from '../steps.ts';
-import { type Converted, MALFORMED, numberedRows, OPEN_QUOTE } from './load.ts';
+import { type Converted, MALFORMED, numberedRows } from './load.ts';
 import { NO_ROW } from './records.ts';
 
 export interface Fault {
@@ -47,16 +47,14 @@ export function rejectedRecords(converted: Converted, scope = 'true', repeats?: 
   const faulty = `${scope} AND (reason <> ${NO_ROW}${repeats ? ` OR rowid IN (SELECT place FROM ${repeats})` : ''})`;
   const rows = `(${numberedRows(converted, faulty)})${repeats ? ` LEFT JOIN ${repeats} USING (place)` : ''}`;
   return `SELECT part, record, column_name, ${repeats ? 'coalesce(reason, repeats)' : 'reason'} AS reason, raw, NOT starts_with(coalesce(reason, ''), '${MALFORMED}') AS is_record
-    FROM ${rows} WHERE ${scope}${converted.numbered ? ' QUALIFY row_number() OVER (PARTITION BY part, record ORDER BY place) = 1' : ''}`;
+    FROM ${rows}${converted.numbered ? ' QUALIFY row_number() OVER (PARTITION BY part, record ORDER BY place) = 1' : ''}`;
 }
 
-/** By part: how many records of a table of rejects it has, the first of them, and whether one spoils it whole. */
-export function* firstFaults(
-  rejects: string,
-): Steps<Map<number, { rejected: number; first: Fault; spoiled: boolean }>> {
+/** By part: how many records of a table of rejects it has, and the first of them. */
+export function* firstFaults(rejects: string): Steps<Map<number, { rejected: number; first: Fault }>> {
   const rows =
-    yield `SELECT part, count(*) AS rejected, min(record) AS record, arg_min_null(column_name, record) AS column_name, arg_min(reason, record) AS reason,
-    bool_or(starts_with(reason, '${MALFORMED}${OPEN_QUOTE}')) AS spoiled FROM ${rejects} GROUP BY part ORDER BY part`;
+    yield `SELECT part, count(*) AS rejected, min(record) AS record, arg_min_null(column_name, record) AS column_name, arg_min(reason, record) AS reason
+    FROM ${rejects} GROUP BY part ORDER BY part`;
   return new Map(
     rows.map((row) => {
       const first = {
@@ -64,7 +62,7 @@ export function* firstFaults(
         column: row.column_name === null ? undefined : String(row.column_name),
         reason: String(row.reason),
       };
-      return [Number(row.part), { rejected: Number(row.rejected), first, spoiled: row.spoiled === true }];
+      return [Number(row.part), { rejected: Number(row.rejected), first }];
     }),
   );
 }
@@ -93,7 +91,7 @@ export function* judge(
     table.key.length > 0
       ? yield* repeatedKeys(table, `${name} WHERE reason IS NULL AND ${scope} AND NOT ${among(doomed)}`, tempName)
       : undefined;
-  if (repeats && (onError === 'skip_file' || converted.malformed) && counts.length > 1) return undefined;
+  if (repeats && onError === 'skip_file' && counts.length > 1) return undefined;
   const verdict = (parts: Verdict['parts'], good: string, rejects?: string): Verdict => ({
     parts,
     rejects,
@@ -106,7 +104,7 @@ export function* judge(
 
   const { name: rejects } = yield* stage(tempName, rejectedRecords(converted, scope, repeats));
   const faults = yield* firstFaults(rejects);
-  const skipped = [...faults].filter(([, { spoiled }]) => spoiled || onError !== 'continue').map(([part]) => part);
+  const skipped = onError === 'continue' ? [] : [...faults.keys()];
   // A record that gave several rows loads all of them or none.
   const spared = converted.numbered
     ? `NOT EXISTS (FROM ${rejects} AS bad WHERE bad.part = own.part AND bad.record = own.record)`

@@ -28,7 +28,6 @@ export interface Shape {
 export interface Converted {
   /** A table of the shape's columns, `part`, `column_name`, `reason` and `raw`. */
   readonly name: string;
-  readonly malformed?: string;
   readonly skip: number;
   /** Set if the table has a column `record`. A record may then have any number of rows. */
   readonly numbered?: boolean;
@@ -40,13 +39,8 @@ export interface Converted {
 
 /** Starts the reason for a line that is not a record, and so cannot be replayed. */
 export const MALFORMED = 'malformed CSV: ';
-/** This one leaves the rest of its file in doubt. */
-export const OPEN_QUOTE = 'a quote is never closed, so the records after it cannot be told apart';
 const SHOWN_CHARACTERS = 80;
 const MAX_UNKNOWN_FIELDS = 10_000;
-/** DuckDB cuts a malformed line short at this length. */
-const KEPT_CHARACTERS = 10_000;
-const IS_BLANK = `regexp_full_match(csv_line, '[\\s,;|]*')`;
 
 /** A field's text once the options for blanks and NULLs are applied. */
 function prepared({ sql, form }: Field, type: string, format: Format): string {
@@ -60,54 +54,26 @@ function prepared({ sql, form }: Field, type: string, format: Format): string {
   return nulls.reduce((value, word) => `nullif(${value}, ${quoteText(word)})`, text);
 }
 
-function malformedLines(table: string): string {
-  const [raw, isOpen] = [
-    'min(ltrim(csv_line, chr(10)))',
-    `bool_or(error_type = 'UNQUOTED VALUE' AND (length(csv_line) >= ${KEPT_CHARACTERS} OR (strlen(csv_line) - strlen(replace(csv_line, '"', ''))) % 2 = 1))`,
-  ];
-  return `SELECT CAST(file_id AS INTEGER) AS part, CAST(line AS BIGINT) AS line, ${raw} AS raw,
-      CASE WHEN bool_and(${IS_BLANK}) THEN ${NO_ROW}
-        WHEN ${isOpen} THEN '${MALFORMED}${OPEN_QUOTE}'
-        ELSE '${MALFORMED}' || max(error_message) END
-      || CASE WHEN contains(${raw}, '\\"') THEN '; if a backslash escapes quotes, give it as the escape character' ELSE '' END AS reason
-    FROM ${table} GROUP BY file_id, line`;
-}
-
-/**
- * The converted rows that meet a condition, each with its `place` in the table and its `record`: its number in its part.
- * Malformed lines come too, with no place.
- */
-export function numberedRows({ name, malformed, skip, numbered }: Converted, condition: string): string {
+/** The converted rows that meet a condition, each with its `place` in the table and its `record`: its number in its part. */
+export function numberedRows({ name, skip, numbered }: Converted, condition: string): string {
   const chosen = `SELECT *, rowid AS place FROM ${name} WHERE ${condition}`;
-  if (numbered) return chosen;
   // A temporary table keeps the input's order and is never checkpointed, so its rowids count the records.
-  const rows = `SELECT * EXCLUDE (start), place - start + ${1 + skip} AS record
-    FROM (${chosen}) JOIN (SELECT part, min(rowid) AS start FROM ${name} GROUP BY part) USING (part)`;
-  if (!malformed) return rows;
-  const shifts = `SELECT part, line - lost + 1 AS reach, max(lost) AS lost
-    FROM (SELECT part, line, row_number() OVER (PARTITION BY part ORDER BY line) AS lost FROM (${malformedLines(malformed)})) GROUP BY ALL`;
-  return `SELECT kept.* REPLACE (record + coalesce(lost, 0) AS record) FROM (${rows}) AS kept ASOF LEFT JOIN (${shifts}) AS shifts ON kept.part = shifts.part AND record >= reach
-    UNION ALL BY NAME SELECT part, line AS record, raw, reason FROM (${malformedLines(malformed)}) WHERE reason <> ${NO_ROW}`;
+  return numbered
+    ? chosen
+    : `SELECT * EXCLUDE (start), place - start + ${1 + skip} AS record FROM (${chosen}) JOIN (SELECT part, min(rowid) AS start FROM ${name} GROUP BY part) USING (part)`;
 }
 
-function* summarize(
-  name: string,
-  { malformed, others }: Records,
-): Steps<Pick<Converted, 'counts' | 'unknown'> & { hasLines: boolean }> {
-  const lines = malformed
-    ? ` UNION ALL SELECT file_id, 0, count(*) FILTER (NOT ${IS_BLANK}), 0, count(*) FROM ${malformed} GROUP BY 1`
-    : '';
-  const rows = yield `SELECT part, sum(good) AS good, sum(bad) AS bad, sum(others) AS others, sum(lines) AS lines FROM (
-    SELECT part, count(*) - count(reason) AS good, count(nullif(reason, ${NO_ROW})) AS bad, ${others ? 'count(nullif(len(others), 0))' : '0'} AS others, 0 AS lines
-    FROM ${name} GROUP BY part${lines}) GROUP BY part`;
+function* summarize(name: string, { others }: Records): Steps<Pick<Converted, 'counts' | 'unknown'>> {
+  const rows =
+    yield `SELECT part, count(*) - count(reason) AS good, count(nullif(reason, ${NO_ROW})) AS bad, ${others ? 'count(nullif(len(others), 0))' : '0'} AS others
+    FROM ${name} GROUP BY part`;
   const unknown = rows.some((row) => Number(row.others) > 0)
-    ? yield `SELECT field, count(*) AS records FROM (SELECT unnest(others) AS field FROM ${name} WHERE reason IS DISTINCT FROM ${NO_ROW})
+    ? yield `SELECT field, count(*) AS records FROM (SELECT unnest(others) AS field FROM ${name} WHERE reason IS NULL OR NOT (reason = ${NO_ROW} OR starts_with(reason, '${MALFORMED}')))
         WHERE field IS NOT NULL AND NOT contains(field, chr(0)) GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT ${MAX_UNKNOWN_FIELDS}`
     : [];
   return {
     counts: new Map(rows.map((row) => [Number(row.part), { good: Number(row.good), bad: Number(row.bad) }])),
     unknown: new Map(unknown.map((row) => [String(row.field), Number(row.records)])),
-    hasLines: rows.some((row) => Number(row.lines) > 0),
   };
 }
 
@@ -157,12 +123,5 @@ export function* convertRecords(
        FROM (SELECT *, ${values.join(', ')}
          FROM (SELECT *, ${[`CAST(${records.fault} AS VARCHAR) AS unreadable`, ...inputs].join(', ')} FROM (${records.query}))))`,
   );
-  const { hasLines, ...summary } = yield* summarize(name, records);
-  return {
-    name,
-    numbered: records.numbered,
-    skip: records.skip ?? 0,
-    malformed: hasLines ? records.malformed : undefined,
-    ...summary,
-  };
+  return { name, numbered: records.numbered, skip: records.skip ?? 0, ...(yield* summarize(name, records)) };
 }

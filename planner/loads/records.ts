@@ -29,9 +29,8 @@ export interface Records {
   readonly others?: string;
   /** Set if the query also has the columns `record` and `fault_column`. Otherwise its rows are the records, in order. */
   readonly numbered?: boolean;
-  /** The lines of a file before its first record, and the table to which the query sends CSV lines of the wrong shape. */
+  /** The lines of a file before its first record. */
   readonly skip?: number;
-  readonly malformed?: string;
 }
 
 /** For each of the input's columns, the index of the column that it fills. */

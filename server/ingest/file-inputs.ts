@@ -1,11 +1,13 @@
 /** Fetches files, and reads those of one layout in one scan. A file that spoils a scan is found by halving. */
+
 import { randomUUID } from 'node:crypto';
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
-import { explain, failedWith, present, SqlError } from '../../parser/error.ts';
+import { explain, failedWith, present, type SqlError } from '../../parser/error.ts';
 import { printType, readType } from '../../parser/types.ts';
 import { pathList, type WantedColumns } from '../../storage/formats/csv.ts';
+import { siftCsv } from '../../storage/formats/csv-sifting.ts';
 import { jsonScan } from '../../storage/formats/json.ts';
 import { MAX_RECORD_BYTES, sizeText } from '../../storage/formats/limits.ts';
 import { type FileLayout, prepareFile } from '../../storage/formats/staged-file.ts';
@@ -13,7 +15,7 @@ import { badFile } from '../../storage/formats/staging.ts';
 import type { Format } from '../../storage/objects.ts';
 import type { FileEntry, FileSource } from '../../storage/sources/files.ts';
 import type { Transaction } from '../../storage/transaction.ts';
-import { csvInput, type Input, jsonInput, typedInput } from './inputs.ts';
+import { csvInput, type Input, isInputFault, jsonInput, typedInput } from './inputs.ts';
 
 const AT_ONCE = 16;
 const BATCH_FILES = 1000;
@@ -31,23 +33,6 @@ export interface FilesRead<T> {
   readonly unreadable: readonly { readonly file: FileEntry; readonly reason: string }[];
   /** Those whose version was replaced or removed since it was listed. */
   readonly gone: readonly FileEntry[];
-}
-
-/** Whether an error is the fault of the input, and not of the server or the source. */
-export function isInputFault(error: unknown): error is SqlError {
-  return (
-    error instanceof SqlError &&
-    !failedWith(
-      error,
-      'query_canceled',
-      'admin_shutdown',
-      'crash_shutdown',
-      'out_of_memory',
-      'disk_full',
-      'io_error',
-      'serialization_failure',
-    )
-  );
 }
 
 /** Splits files into batches that are staged, and that a pipe commits, together. */
@@ -142,7 +127,7 @@ export async function readFiles<T>(
       signal?.throwIfAborted();
       if (file.fault) throw badFile(`the file cannot be read: ${file.fault}`);
       if (await source.fetch(file, path, signal))
-        return [{ file, path, layout: await prepareFile(path, file, format, wanted, signal) }];
+        return [{ file, path, layout: await prepareFile(path, file, format, wanted, transaction.started, signal) }];
       read.gone.push(file);
     } catch (error) {
       if (failedWith(error, 'bad_copy_file_format')) read.unreadable.push({ file, reason: explain(error) });
@@ -150,7 +135,8 @@ export async function readFiles<T>(
     }
     return [];
   };
-  const scan = async (group: readonly Staged[], isAlike: boolean): Promise<void> => {
+  // CSV without quotes is sifted only once a scan of it has failed.
+  const scan = async (group: readonly Staged[], isAlike: boolean, isSifted = false): Promise<void> => {
     try {
       const kinds = isAlike ? [group] : await bySchema(transaction, group);
       if (kinds.length === 1)
@@ -168,9 +154,14 @@ export async function readFiles<T>(
         const culprit = group.find(({ path }) => error.message.includes(path)) ?? (second ? undefined : first);
         throw badFile(`could not load ${source.url}${culprit?.file.path ?? ''}: ${inFileTerms(error, group)}`);
       }
+      if (!isSifted && first?.layout.type === 'csv' && error.condition !== 'bad_copy_file_format') {
+        const { layout } = first;
+        await pLimit(AT_ONCE).map(group, ({ path }) => siftCsv(path, layout, undefined, signal));
+        return scan(group, true, true);
+      }
       if (!second) return void read.unreadable.push({ file: present(first).file, reason: inFileTerms(error, group) });
-      await scan(group.slice(0, group.length >> 1), isAlike);
-      await scan(group.slice(group.length >> 1), isAlike);
+      await scan(group.slice(0, group.length >> 1), isAlike, true);
+      await scan(group.slice(group.length >> 1), isAlike, true);
     }
   };
   await mkdir(folder);

@@ -1,4 +1,6 @@
 /** Staged bytes of each format, behind one interface. */
+
+import { failedWith, SqlError } from '../../parser/error.ts';
 import type { TypedColumn } from '../../parser/query.ts';
 import { csvValues, jsonValues, type Sighting, sightings } from '../../planner/loads/infer.ts';
 import { jsonRecords, wholeJsonRecords } from '../../planner/loads/json-records.ts';
@@ -6,6 +8,7 @@ import { type Converted, convertRecords, type Shape } from '../../planner/loads/
 import { csvRecords, type Positions, type Records, typedRecords } from '../../planner/loads/records.ts';
 import type { Steps } from '../../planner/steps.ts';
 import { type CsvLayout, csvPositions, csvScan, type WantedColumns } from '../../storage/formats/csv.ts';
+import { standIn } from '../../storage/formats/csv-sifting.ts';
 import { matchByName, spelling } from '../../storage/formats/field-names.ts';
 import type { Format } from '../../storage/objects.ts';
 
@@ -22,12 +25,29 @@ export interface Reading {
 export interface Input {
   convert(reading: Reading): Steps<Converted>;
   /** Its fields and their kinds of value. */
-  sight(tempName: () => string): Steps<Sighting[]>;
+  sight(): Steps<Sighting[]>;
   /** For raw Kafka records: the column that is NULL in a tombstone. */
   readonly valueColumn?: string;
 }
 
 const MAX_RESPELLINGS = 1000;
+
+/** Whether an error is the fault of the input, and not of the server or the source. */
+export function isInputFault(error: unknown): error is SqlError {
+  return (
+    error instanceof SqlError &&
+    !failedWith(
+      error,
+      'query_canceled',
+      'admin_shutdown',
+      'crash_shutdown',
+      'out_of_memory',
+      'disk_full',
+      'io_error',
+      'serialization_failure',
+    )
+  );
+}
 
 export function wantedBy({ shape, lenient }: Pick<Reading, 'shape' | 'lenient'>): WantedColumns {
   return { names: shape.names, expected: shape.expected, types: shape.filled.map(({ type }) => type), lenient };
@@ -42,22 +62,26 @@ export function withConventions(
 }
 
 export function csvInput(paths: readonly string[], layout: CsvLayout, format: Format): Input {
+  const [scan, malformed] = [csvScan(paths, layout, format), standIn('f0', layout.width)];
   return {
     convert(reading) {
       const { shape, tempName } = reading;
-      const malformed = tempName();
-      const scan = csvScan(paths, layout, format, malformed, tempName());
       const records = csvRecords(scan, layout, csvPositions(layout, format, wantedBy(reading)), shape.filled, format);
+      const { test, reason, raw } = malformed;
+      const sifted = {
+        fault: `CASE WHEN ${test} THEN ${reason} ELSE ${records.fault} END`,
+        raw: `CASE WHEN ${test} THEN ${raw} ELSE ${records.raw} END`,
+      };
       return convertRecords(
         shape,
-        { ...records, malformed, skip: layout.skip },
+        { ...records, ...sifted, skip: layout.skip },
         withConventions(format, layout),
         tempName,
       );
     },
-    sight(tempName) {
+    sight() {
       const names = Array.from({ length: layout.width }, (_, i) => layout.header?.[i]?.trim() ?? `f${i}`);
-      return sightings(csvValues(csvScan(paths, layout, format, tempName(), tempName()), names));
+      return sightings(csvValues(`${scan} WHERE ${malformed.test} IS NOT TRUE`, names));
     },
   };
 }

@@ -89,7 +89,7 @@ export class Loader {
     const { transaction, target } = this;
     const { table } = target;
     const taken = new Set([...table.columns, ...CHANGE_COLUMNS].map(({ name }) => spelling(name)));
-    const seen = (await runSteps(transaction, input.sight(transaction.tempName))).filter(
+    const seen = (await runSteps(transaction, input.sight())).filter(
       ({ name, kinds }) => unknown.has(name) && kinds.length > 0,
     );
     const names = [...new Set(seen.map(({ name }) => spelling(name)))].filter((name) => name && !taken.has(name));

@@ -13,7 +13,7 @@ import { columnNames } from '../../storage/layout.ts';
 import type { Column } from '../../storage/objects.ts';
 import type { Transaction } from '../../storage/transaction.ts';
 import { printerFor } from '../scans.ts';
-import { isInputFault } from './file-inputs.ts';
+import { isInputFault } from './inputs.ts';
 
 /** So many of a batch's failing records are run alone, to get the engine's own words for them. */
 const EXPLAINED = 10;

@@ -84,7 +84,7 @@ export class ScanReader {
         source,
         sample,
         { format: plan.format, wanted: NOTHING_WANTED, stagingDir: this.stagingDir },
-        (input) => runSteps(transaction, input.sight(transaction.tempName)),
+        (input) => runSteps(transaction, input.sight()),
       );
       if (read.groups.length === 0) checkRead(read, source.url);
       const seen = read.groups.flatMap(({ result }) => result);
@@ -107,7 +107,7 @@ export class ScanReader {
       transaction.signal,
     )) {
       const staged = await kafkaInput(transaction, withRows(batch, format), format, NOTHING_WANTED, registry);
-      seen.push(...(await runSteps(transaction, staged.sight(transaction.tempName))));
+      seen.push(...(await runSteps(transaction, staged.sight())));
       count += batch.length;
       if (count >= SAMPLE_RECORDS) break;
     }

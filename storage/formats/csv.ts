@@ -1,17 +1,18 @@
 /** Works out a CSV file's layout from its first rows, and gives the SQL that reads it with nothing left to guess. */
+
 import { quoteText } from '../../parser/quote.ts';
 import type { Format } from '../objects.ts';
 import { type Conventions, conventionsOf, mayBeLocal } from './conventions.ts';
 import { type CsvRow, type Marks, splitRows } from './csv-rows.ts';
+import type { Grid } from './csv-sifting.ts';
 import { matchByName, spelling, type Wanted } from './field-names.ts';
 import { MAX_RECORD_BYTES } from './limits.ts';
 import type { Head } from './staging.ts';
 
-export interface CsvLayout extends Marks, Conventions {
-  /** Rows before the first data row. */
-  readonly skip: number;
+export interface CsvLayout extends Grid, Conventions {
   readonly header?: readonly string[];
-  readonly width: number;
+  /** Set if its records span lines or are very long. Several threads would have to guess where they start. */
+  readonly isSerial?: boolean;
 }
 
 /** With no names, the file's columns are being inferred. */
@@ -161,20 +162,15 @@ export function pathList(paths: readonly string[]): string {
   return `[${paths.map(quoteText).join(', ')}]`;
 }
 
-/** Reads every column as text, named `f0`, `f1`, ... Lines of the wrong shape go to the table `malformed`. */
-export function csvScan(
-  paths: readonly string[],
-  layout: CsvLayout,
-  format: Format,
-  malformed: string,
-  scans: string,
-): string {
+/** The reader loses the row at the end of each buffer unless the buffer divides evenly among its threads. */
+export const LONG_LINES = `max_line_size = ${MAX_RECORD_BYTES}, buffer_size = ${2 * MAX_RECORD_BYTES}`;
+
+/** Reads every column as text, named `f0`, `f1`, ... It fails on a line of the wrong shape. */
+export function csvScan(paths: readonly string[], layout: CsvLayout, format: Format): string {
   const columns = Array.from({ length: layout.width }, (_, i) => `'f${i}': 'VARCHAR'`).join(', ');
   // The reader wants some text for NULL, so one that no file holds is always among them.
   const nulls = [...nullTextsOf(format), '\ufdd0'];
   return `read_csv(${pathList(paths)}, columns = {${columns}}, auto_detect = false, header = false, skip = ${layout.skip},
     delim = ${quoteText(layout.separator)}, quote = ${quoteText(layout.quote)}, escape = ${quoteText(layout.escape)},
-    nullstr = ${pathList(nulls)}, allow_quoted_nulls = false, hive_partitioning = false, compression = 'none', new_line = '\\n',
-    max_line_size = ${MAX_RECORD_BYTES}, buffer_size = ${MAX_RECORD_BYTES + 1},
-    store_rejects = true, rejects_table = ${quoteText(malformed)}, rejects_scan = ${quoteText(scans)})`;
+    nullstr = ${pathList(nulls)}, allow_quoted_nulls = false, hive_partitioning = false, compression = 'none', new_line = '\\n'${layout.isSerial ? `, parallel = false, ${LONG_LINES}` : ''})`;
 }

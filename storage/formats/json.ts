@@ -1,7 +1,7 @@
 /** Splits JSON files into the text of their records. Nothing is parsed here, so no number loses a digit. */
 import { quoteText } from '../../parser/quote.ts';
 import type { Format } from '../objects.ts';
-import { pathList } from './csv.ts';
+import { LONG_LINES, pathList } from './csv.ts';
 import { MAX_RECORD_BYTES } from './limits.ts';
 
 /** A record on each line; one array of records; or values that follow one another, whatever their lines. */
@@ -29,6 +29,6 @@ export function jsonScan(paths: readonly string[], layout: JsonLayout): string {
   return `SELECT file_index AS part, CASE WHEN more IS NULL THEN json ELSE concat_ws(chr(1), json, more) END AS json
     FROM read_csv(${pathList(paths)}, columns = {'json': 'VARCHAR', 'more': 'VARCHAR'}, auto_detect = false, header = false,
       delim = ${quoteText('\x01')}, quote = '', escape = '', null_padding = true, force_not_null = ['json'], hive_partitioning = false,
-      compression = 'none', new_line = '\\n', max_line_size = ${MAX_RECORD_BYTES}, buffer_size = ${MAX_RECORD_BYTES + 1})
+      compression = 'none', new_line = '\\n', ${LONG_LINES})
     WHERE starts_with(json, '{') OR trim(json, ${quoteText(' \t')}) <> '' OR more IS NOT NULL`;
 }

@@ -65,5 +65,10 @@ export async function unifyLineEnds(
       yield chunk.subarray(0, length);
     }
   };
-  return asText(path, await rewrite(path, filter, 'the file could not be read', signal), {}, signal);
+  return asText(
+    path,
+    await rewrite(path, filter, 'the file could not be read', signal),
+    { quote: marks.quote },
+    signal,
+  );
 }

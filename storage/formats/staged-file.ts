@@ -1,6 +1,8 @@
 /** Makes a fetched file ready to be read together with others of its layout. */
+
 import type { Format } from '../objects.ts';
 import { type CsvLayout, detectCsv, type WantedColumns } from './csv.ts';
+import { siftCsv } from './csv-sifting.ts';
 import { detectJson, type JsonLayout } from './json.ts';
 import { unifyLineEnds } from './line-ends.ts';
 import { asText, badFile, checkLines, type Head, unpack } from './staging.ts';
@@ -33,12 +35,13 @@ function typeOf(name: string, { bytes }: Head, stated: Format['type']): FileLayo
   return type;
 }
 
-/** `path` is the fetched copy of `file`, and is rewritten as needed. */
+/** `path` is the fetched copy of `file`, and is rewritten as needed. Unless `sifts`, a CSV file without quotes is taken to have no malformed line. */
 export async function prepareFile(
   path: string,
   file: { readonly path: string; readonly size: number },
   format: Format,
   wanted: WantedColumns,
+  sifts: boolean,
   signal?: AbortSignal,
 ): Promise<FileLayout> {
   const unpacked = await unpack(path, file.size, format, signal);
@@ -53,8 +56,9 @@ export async function prepareFile(
   const { lineEnd, separator = ',', quote = '"', escape: escaper = quote } = format;
   if (lineEnd) text = await unifyLineEnds(path, { separator, quote, escape: escaper }, lineEnd, signal);
   const layout = detectCsv(text.head, format, wanted);
-  checkLines(
-    layout.isSpaced || (text.hasReturns && !lineEnd) ? await unifyLineEnds(path, layout, undefined, signal) : text,
-  );
-  return { type, ...layout };
+  if (layout.isSpaced || (text.hasReturns && !lineEnd)) text = await unifyLineEnds(path, layout, undefined, signal);
+  checkLines(text);
+  const isSerial =
+    sifts || text.hasQuotes || text.longestLine > 2 ** 20 ? await siftCsv(path, layout, text.head, signal) : false;
+  return { type, ...layout, isSerial };
 }

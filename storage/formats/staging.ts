@@ -38,7 +38,7 @@ export async function readHead(path: string, size = HEAD_BYTES): Promise<Head> {
   return { bytes: buffer.subarray(0, bytesRead), isWhole: bytesRead < room };
 }
 
-function chunksOf(path: string): Chunks {
+export function chunksOf(path: string): Chunks {
   return createReadStream(path, { highWaterMark: CHUNK_BYTES });
 }
 
@@ -157,9 +157,10 @@ async function looksWestern(path: string): Promise<boolean> {
 async function inspect(
   path: string,
   head: Head,
+  quote: string,
   signal?: AbortSignal,
-): Promise<{ isText: boolean; hasReturns: boolean; longestLine: number }> {
-  let [isText, hasReturns, longestLine, line] = [true, false, 0, 0];
+): Promise<Omit<Text, 'head'> & { isText: boolean }> {
+  let [isText, hasReturns, hasQuotes, longestLine, line] = [true, false, false, 0, 0];
   let carried: Buffer = Buffer.alloc(0);
   for await (const chunk of head.isWhole ? [head.bytes] : chunksOf(path)) {
     signal?.throwIfAborted();
@@ -171,30 +172,31 @@ async function inspect(
     isText &&= isUtf8(bytes.subarray(0, cut));
     carried = bytes.subarray(cut);
     hasReturns ||= chunk.includes(CR);
+    hasQuotes ||= quote !== '' && chunk.includes(quote);
     // Only lines that span chunks are measured. No other can be near the limit.
     const first = chunk.indexOf(LF);
     longestLine = Math.max(longestLine, line + (first < 0 ? chunk.length : first));
     line = first < 0 ? line + chunk.length : chunk.length - chunk.lastIndexOf(LF);
   }
-  return { isText: isText && isUtf8(carried), hasReturns, longestLine };
+  return { isText: isText && isUtf8(carried), hasReturns, hasQuotes, longestLine };
 }
 
 export interface Text {
   readonly head: Head;
   readonly hasReturns: boolean;
+  readonly hasQuotes: boolean;
   readonly longestLine: number;
 }
 
 export async function asText(path: string, unpacked: Head, format: Format, signal?: AbortSignal): Promise<Text> {
   const encoding = markedEncoding(unpacked.bytes) ?? format.encoding;
   const head = encoding ? await transcode(path, encoding, signal) : unpacked;
-  const { isText, ...facts } = await inspect(path, head, signal);
+  const { isText, ...facts } = await inspect(path, head, format.quote ?? '"', signal);
   if (isText) return { head, ...facts };
-  if (await looksWestern(path)) return asText(path, head, { encoding: WESTERN }, signal);
+  if (await looksWestern(path)) return asText(path, head, { ...format, encoding: WESTERN }, signal);
   throw badFile('the file is not valid UTF-8', "Name its encoding, as in OPTIONS (encoding = 'windows-1251').");
 }
 
-/** DuckDB's CSV reader would drop such a line without a word. */
 export function checkLines({ longestLine }: Pick<Text, 'longestLine'>): void {
   if (longestLine >= MAX_RECORD_BYTES)
     throw badFile(`the file has a line longer than ${sizeText(MAX_RECORD_BYTES)}, the limit for a record`);
