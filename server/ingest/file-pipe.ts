@@ -26,7 +26,7 @@ import { Loader, lockPipe } from './loader.ts';
 import { firstRunOf } from './pipe-state.ts';
 import { replayRecords } from './replay.ts';
 import { SeenFiles } from './seen-files.ts';
-import { movePipe } from './tally.ts';
+import { movePipe, rejectedOf } from './tally.ts';
 
 export const DEFAULT_LISTING_SECONDS = { alone: 5, behindQueue: 300 };
 const AT_ONCE = 16;
@@ -49,6 +49,8 @@ export class FilePipeJob implements Job {
   private ranAt = 0;
   private opened?: Opened;
   private queue?: QueueReader;
+  /** Kept until the work under way has ended, so that a file that cannot be deleted does not stop the queue. */
+  private purgeFailure?: unknown;
 
   constructor(
     private readonly store: Store,
@@ -79,6 +81,8 @@ export class FilePipeJob implements Job {
   /** After a failure a commit's outcome may be in doubt, and events may have been dropped, so all is read again. */
   private async working<T>(work: (opened: Opened) => Promise<T>): Promise<T> {
     const { source, store } = this;
+    let result: T;
+    this.purgeFailure = undefined;
     try {
       if (!this.opened) {
         const seen = new SeenFiles(
@@ -88,12 +92,15 @@ export class FilePipeJob implements Job {
         );
         this.opened = { seen, files: await this.outside.files(store.head.catalog, this.volume, source) };
       }
-      return await work(this.opened);
+      result = await work(this.opened);
     } catch (error) {
       await this.close();
       this.listAt = 0;
       throw error;
     }
+    if (!this.purgeFailure) return result;
+    this.listAt = 0;
+    throw this.purgeFailure;
   }
 
   run(signal: AbortSignal): Promise<void> {
@@ -181,7 +188,10 @@ export class FilePipeJob implements Job {
       counts.push(await this.load(opened, batch, signal));
     // Purging follows the commit and repeats after a crash. Only a version that loaded whole is ever deleted.
     const loaded = this.source.purge ? found.filter((file) => seen.find(file)?.status === 'LOADED') : [];
-    await purgeAll(files, loaded, signal);
+    await purgeAll(files, loaded, signal).catch((error: unknown) => {
+      signal.throwIfAborted();
+      this.purgeFailure ??= error;
+    });
     return sum(counts);
   }
 
@@ -203,6 +213,7 @@ export class FilePipeJob implements Job {
       await loader.begin();
       const retried = batch.filter((file) => seen.find(file) && !read.gone.includes(file));
       const earlier = retried.flatMap((file) => seen.find(file) ?? []);
+      const rejectedBefore = await rejectedOf(transaction, pipe.id, files.url, retried);
       if (retried.length > 0) {
         await forgetSeen(transaction, pipe.id, earlier);
         await removeFileRejects(
@@ -223,7 +234,8 @@ export class FilePipeJob implements Job {
         outcomes.filter(({ status }) => statuses.includes(status)).length;
       const failed = outcomes.find(({ status }) => status === 'LOAD_FAILED');
       movePipe(transaction, pipe.id, {
-        ...sum(outcomes),
+        loaded: sum(outcomes).loaded,
+        rejected: sum(outcomes).rejected - rejectedBefore,
         filesLoaded: count('LOADED'),
         filesPartlyLoaded: count('PARTIALLY_LOADED'),
         filesSkipped: count('LOAD_FAILED', 'DUPLICATE') - retried.length,

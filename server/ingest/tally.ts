@@ -1,5 +1,8 @@
 /** What a pipe has done, kept in its position. */
+import { quoteText } from '../../parser/quote.ts';
+import { META } from '../../storage/layout.ts';
 import type { Position, Tally } from '../../storage/objects.ts';
+import type { FileEntry } from '../../storage/sources/files.ts';
 import type { Transaction } from '../../storage/transaction.ts';
 
 type PipePosition = Extract<Position, { kind: 'pipe' }>;
@@ -62,4 +65,17 @@ export function movePipe(
   const old = found?.kind === 'pipe' ? found : undefined;
   const tally = old?.tally ?? NOTHING_YET;
   transaction.setPosition(pipeId, { ...old, ...place, kind: 'pipe', tally: batch ? added(tally, batch) : tally });
+}
+
+/** How many records the last loads of these files rejected. `sys.rejects` cannot tell: it keeps only a skipped file's first. */
+export async function rejectedOf(
+  transaction: Transaction,
+  pipeId: number,
+  location: string,
+  files: readonly FileEntry[],
+): Promise<number> {
+  if (files.length === 0) return 0;
+  const rows = await transaction.rows(`SELECT arg_max(rejected, time) AS rejected FROM ${META.loads}
+    WHERE pipe_id = ${pipeId} AND location = ${quoteText(location)} AND path IN (${files.map(({ path }) => quoteText(path)).join(', ')}) GROUP BY path`);
+  return rows.reduce((all, { rejected }) => all + Number(rejected), 0);
 }

@@ -13,9 +13,10 @@ import {
   S3Client,
 } from '@aws-sdk/client-s3';
 import { Upload } from '@aws-sdk/lib-storage';
+import { SqlError } from '../../parser/error.ts';
 import { type Cloud, keysFor, regionOf, sharedEndpoint, TIMEOUTS } from './credentials.ts';
 import { type FileEntry, type FileSource, formDecoded } from './files.ts';
-import { sdkFailure, statusOf } from './http.ts';
+import { refusal, sdkFailure, statusOf } from './http.ts';
 
 const PART_BYTES = 32 * 2 ** 20;
 const MAX_KEY_BYTES = 1024;
@@ -48,12 +49,15 @@ function clientFor(cloud: Cloud): S3Client {
 /** Keys that are good for some bucket may still not list them all, so that refusal passes. */
 export async function testBuckets(cloud: Cloud, signal?: AbortSignal): Promise<void> {
   const client = clientFor(cloud);
+  const what = `connect to ${endpointOf(cloud) ?? 'Amazon S3'}`;
+  const stranger = (): SqlError => refusal(what, undefined, 'its answer is not that of an object store');
   try {
-    await client.send(new ListBucketsCommand(), { abortSignal: signal });
+    const { Buckets, Owner } = await client.send(new ListBucketsCommand(), { abortSignal: signal });
+    if (!Buckets && !Owner) throw stranger();
   } catch (error) {
     signal?.throwIfAborted();
-    if ((error as Error).name !== 'AccessDenied')
-      throw sdkFailure(`connect to ${endpointOf(cloud) ?? 'Amazon S3'}`, error);
+    if (statusOf(error) === 200 || statusOf(error) === 404) throw stranger();
+    if ((error as Error).name !== 'AccessDenied') throw sdkFailure(what, error);
   } finally {
     client.destroy();
   }
@@ -102,6 +106,9 @@ export class Bucket implements FileSource {
     } catch (error) {
       signal?.throwIfAborted();
       if (statusOf(error) === 404 || statusOf(error) === 412) return undefined;
+      // This comes as a 403, but is the fault of one file and not of the keys.
+      if ((error as Error).name === 'InvalidObjectState')
+        throw new SqlError('bad_copy_file_format', 'the file is archived, and cannot be read until it is restored');
       throw sdkFailure(`${action} ${this.url}${path}`, error);
     }
   }

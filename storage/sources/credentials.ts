@@ -85,6 +85,15 @@ function readJson<T>(body: string): Partial<T> {
   }
 }
 
+/** Neither service's HTTP status tells a refusal from a passing fault: Tencent always says 200, and Alibaba throttles with 400. */
+function roleRefusal(what: string, status: number, code: string | undefined): SqlError {
+  const passes =
+    status >= 500 ||
+    status === 429 ||
+    /^(Throttling|RequestLimitExceeded|InternalError|ServiceUnavailable)/.test(code ?? '');
+  return refusal(what, passes ? 503 : 403, code ?? `HTTP ${status}`);
+}
+
 /** Alibaba's RPC signature, version 1.0. */
 async function alibabaRole({ settings }: Cloud, keys: Keys, what: string): Promise<Keys> {
   const encode = (text: string): string =>
@@ -114,7 +123,7 @@ async function alibabaRole({ settings }: Cloud, keys: Keys, what: string): Promi
     `${settings.sts_endpoint ?? 'https://sts.aliyuncs.com'}/?${query}&Signature=${encode(signature)}`,
   );
   const { Credentials: given, Code } = readJson<{ Credentials: Record<string, string>; Code: string }>(body);
-  if (!given) throw refusal(what, status < 500 ? 403 : status, Code ?? `HTTP ${status}`);
+  if (!given) throw roleRefusal(what, status, Code);
   return {
     accessKeyId: String(given.AccessKeyId),
     secretAccessKey: String(given.AccessKeySecret),
@@ -167,8 +176,7 @@ async function tencentRole(cloud: Cloud, keys: Keys, what: string): Promise<Keys
     Response: { Credentials?: Record<string, string>; ExpiredTime?: number; Error?: { Code: string } };
   }>(answer.body);
   const given = response?.Credentials;
-  if (!given)
-    throw refusal(what, answer.status < 500 ? 403 : answer.status, response?.Error?.Code ?? `HTTP ${answer.status}`);
+  if (!given) throw roleRefusal(what, answer.status, response?.Error?.Code);
   return {
     accessKeyId: String(given.TmpSecretId),
     secretAccessKey: String(given.TmpSecretKey),

@@ -39,9 +39,10 @@ export function refusal(what: string, status: number | undefined, reason: string
 export function sdkFailure(what: string, error: unknown): SqlError {
   if (error instanceof SqlError) return error;
   const { name, code } = error as NodeJS.ErrnoException;
-  const denied = /AccessDenied|InvalidClientTokenId|ExpiredToken|CredentialsProviderError/.test(name);
+  const denied = /AccessDenied|InvalidClientTokenId|InvalidToken|ExpiredToken|CredentialsProviderError/.test(name);
   const status = denied ? 403 : /DoesNotExist|NonExistentQueue/.test(name) ? 404 : statusOf(error);
-  return refusal(what, status, messageOf(error) || code || name);
+  // Amazon's refusal of a signature goes on to quote the request, with its session token.
+  return refusal(what, status, messageOf(error).split('\n', 1)[0] || code || name);
 }
 
 export function statusOf(error: unknown): number | undefined {
