@@ -17,12 +17,12 @@ function withApt(name) {
   return asRoot('apt-get', 'install', '-y', '-qq', name) ? undefined : `"apt-get install ${name}" failed or needs root`;
 }
 
-function withConda(name) {
+function withConda(packages) {
   if (!findProgram('micromamba')) return 'micromamba is not installed';
   const verb = existsSync(join(TOOLS, 'conda-meta')) ? 'install' : 'create';
-  return run('micromamba', verb, '-q', '-y', '-p', TOOLS, '-c', 'conda-forge', name)
+  return run('micromamba', verb, '-q', '-y', '-p', TOOLS, '-c', 'conda-forge', ...packages.split(' '))
     ? undefined
-    : `micromamba could not install ${name}`;
+    : `micromamba could not install ${packages}`;
 }
 
 for (const [program, { apt, conda, use }] of Object.entries(PROGRAMS)) {

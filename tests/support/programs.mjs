@@ -8,6 +8,8 @@ export const TOOLS = process.env.PENSTOCK_TEST_TOOLS ?? join(homedir(), '.cache'
 export const PROGRAMS = {
   kcat: { apt: 'kcat', use: 'Kafka' },
   minio: { conda: 'minio-server', use: 'S3' },
+  moto_server: { conda: 'moto=5.1.22 flask flask-cors', use: 'SQS' },
+  openssl: { apt: 'openssl', use: 'TLS' },
   psql: { apt: 'postgresql-client', conda: 'postgresql', use: 'psql' },
   initdb: { apt: 'postgresql', conda: 'postgresql', use: 'PostgreSQL' },
   prlimit: { apt: 'util-linux', use: 'full-disk' },

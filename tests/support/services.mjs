@@ -68,6 +68,7 @@ export async function startS3() {
   await until(() => client.send(new CreateBucketCommand({ Bucket })).catch(() => false), 'the S3 server');
   return {
     endpoint,
+    keyId,
     secret,
     connection: `TYPE S3 ENDPOINT = '${endpoint}' ACCESS_KEY_ID = '${keyId}' SECRET_ACCESS_KEY = '${secret}'`,
     put: (Key, body) => client.send(new PutObjectCommand({ Bucket, Key, Body: Buffer.from(body) })),

@@ -1,0 +1,140 @@
+// moto, a proxy that can fail, and a server that knows no real cloud credentials. All are on loopback.
+import { once } from 'node:events';
+import { createServer, request as forward } from 'node:http';
+import { join } from 'node:path';
+import {
+  CreateBucketCommand,
+  PutBucketNotificationConfigurationCommand,
+  PutObjectCommand,
+  S3Client,
+} from '@aws-sdk/client-s3';
+import { CreateQueueCommand, GetQueueAttributesCommand, SendMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
+import { startPenstock } from './penstock.mjs';
+import { freePort, launch, tempFolder, until } from './processes.mjs';
+import { findProgram } from './programs.mjs';
+
+/** Gives the address of an HTTP server that does not keep this process alive. */
+export async function serve(handle) {
+  const server = createServer(handle).unref();
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  return `http://127.0.0.1:${server.address().port}`;
+}
+
+/** A server whose only cloud credentials are those in `env`, and a client with the questions that pipe tests ask. */
+export async function startIsolated(env = {}) {
+  const inherited = Object.keys(process.env).filter((name) => /^(AWS|ALIBABA_CLOUD|TENCENTCLOUD)_/.test(name));
+  const nowhere = join(tempFolder(), 'none');
+  const server = await startPenstock({
+    env: {
+      ...Object.fromEntries(inherited.map((name) => [name, undefined])),
+      AWS_EC2_METADATA_DISABLED: 'true',
+      AWS_CONFIG_FILE: nowhere,
+      AWS_SHARED_CREDENTIALS_FILE: nowhere,
+      ...env,
+    },
+  });
+  const db = await server.connect();
+  db.ids = async (table) => (await db.rows(`SELECT id FROM ${table} ORDER BY id`)).flat().map(Number);
+  db.history = (table) =>
+    db.rows(`SELECT parse_filename(file_path), status FROM load_history('${table}') ORDER BY 1, 2`);
+  db.recorded = (table, count) =>
+    until(async () => (await db.history(table)).length >= count, `${count} files in ${table}`, 25_000);
+  /** Waits for a pipe's status, and gives its message. */
+  db.becomes = async (pipe, status) => {
+    let state;
+    const check = async () => {
+      [state] = await db.rows('SELECT pipe_status, error_message FROM sys.pipes WHERE pipe_name = $1', [pipe]);
+      return state[0] === status;
+    };
+    await until(check, `${pipe} to be ${status}`, 25_000).catch((error) => {
+      throw new Error(`${error.message}; it is ${state}`);
+    });
+    return state[1];
+  };
+  return { server, db };
+}
+
+/**
+ * Passes requests on unchanged, so that their signatures hold. `rule` may instead give 'cut' to hang up, 'hold' never
+ * to answer, or an S3 error as [status, code, message].
+ */
+export async function startProxy(target) {
+  const open = new Set();
+  const proxy = {
+    requests: [],
+    rule: undefined,
+    /** Also hangs up on the requests under way, such as a long poll. */
+    cut() {
+      proxy.rule = () => 'cut';
+      for (const response of open) response.destroy();
+    },
+  };
+  proxy.endpoint = await serve(async (request, response) => {
+    const { method, url, headers } = request;
+    proxy.requests.push({ method, url, headers });
+    open.add(response);
+    response.on('close', () => open.delete(response));
+    const verdict = await proxy.rule?.(request);
+    if (verdict === 'hold') return;
+    if (verdict === 'cut') return response.destroy();
+    if (verdict) {
+      const [status, code, message = code] = verdict;
+      return response.writeHead(status).end(`<Error><Code>${code}</Code><Message>${message}</Message></Error>`);
+    }
+    const onward = forward(target, { method, path: url, headers, agent: false }, (answer) =>
+      answer.pipe(response.writeHead(answer.statusCode, answer.headers)),
+    );
+    request.pipe(onward.on('error', () => response.destroy()));
+  });
+  return proxy;
+}
+
+/** S3 that sends its events to SQS, in the account and region of the queue that Dremio's example names. */
+export async function startMoto() {
+  const [port, region, account] = [await freePort(), 'us-east-2', '444455556666'];
+  const endpoint = `http://127.0.0.1:${port}`;
+  launch(findProgram('moto_server'), ['-H', '127.0.0.1', '-p', String(port)], { env: { MOTO_ACCOUNT_ID: account } });
+  const settings = { endpoint, region, credentials: { accessKeyId: 'dummy-id', secretAccessKey: 'dummy-secret' } };
+  const [s3, sqs] = [new S3Client({ ...settings, forcePathStyle: true }), new SQSClient(settings)];
+  await until(() => fetch(`${endpoint}/moto-api/`).catch(() => false), 'moto');
+  return {
+    endpoint,
+    s3,
+    keys: `REGION = '${region}' ACCESS_KEY_ID = 'dummy-id' SECRET_ACCESS_KEY = 'dummy-secret'`,
+    /** A bucket and a queue. `announce` makes the bucket send its events there. */
+    async bucket(Bucket, QueueName = Bucket) {
+      await s3.send(new CreateBucketCommand({ Bucket }));
+      const { QueueUrl } = await sqs.send(new CreateQueueCommand({ QueueName }));
+      const arn = `arn:aws:sqs:${region}:${account}:${QueueName}`;
+      const QueueConfigurations = [{ QueueArn: arn, Events: ['s3:ObjectCreated:*', 's3:ObjectRemoved:*'] }];
+      return {
+        arn,
+        url: QueueUrl,
+        announce: () =>
+          s3.send(
+            new PutBucketNotificationConfigurationCommand({
+              Bucket,
+              NotificationConfiguration: { QueueConfigurations },
+            }),
+          ),
+        put: (Key, body, more) => s3.send(new PutObjectCommand({ Bucket, Key, Body: Buffer.from(body), ...more })),
+        send: (body) =>
+          sqs.send(
+            new SendMessageCommand({ QueueUrl, MessageBody: typeof body === 'string' ? body : JSON.stringify(body) }),
+          ),
+        /** Waits until every message has been deleted, and not merely received. */
+        drained: () =>
+          until(
+            async () => {
+              const { Attributes } = await sqs.send(
+                new GetQueueAttributesCommand({ QueueUrl, AttributeNames: ['All'] }),
+              );
+              return Attributes.ApproximateNumberOfMessages + Attributes.ApproximateNumberOfMessagesNotVisible === '00';
+            },
+            `${QueueName} to be empty`,
+            25_000,
+          ),
+      };
+    },
+  };
+}
