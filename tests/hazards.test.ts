@@ -224,14 +224,14 @@ test.for([
     0,
   ],
 ])("9: no row is lost or made up where the reader's buffers meet: %s", async ([, format, line, bad]) => {
-  const [rows, folder] = [450_000, server.folder('long')];
+  const [rows, folder, db] = [450_000, server.folder('long'), await server.connect()];
   folder.put('file', `${Array.from({ length: rows }, (_, i) => line(i)).join('\n')}\n`);
-  await a.query(
+  await db.query(
     `DROP TABLE IF EXISTS long; CREATE TABLE long (id int, v text); CREATE OR REPLACE EXTERNAL VOLUME long LOCATION '${folder.url}'`,
   );
-  await a.query(`COPY INTO long FROM VOLUME long USING ${format} ON_ERROR = CONTINUE`);
+  await db.query(`COPY INTO long FROM VOLUME long USING ${format} ON_ERROR = CONTINUE`);
   expect(
-    await a.rows(
+    await db.rows(
       "SELECT count(*), count(DISTINCT id), (SELECT count(*) FROM sys.rejects WHERE table_name = 'public.long') FROM long",
     ),
   ).toEqual([[rows, rows, bad].map(String)]);
