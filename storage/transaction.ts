@@ -34,6 +34,7 @@ export class Transaction {
   private readonly locked = new Map<number, LockMode>();
   private readonly deferred: string[] = [];
   private readonly followUps: (() => Promise<void>)[] = [];
+  private readonly cleanUps: (() => Promise<void>)[] = [];
   private temps: string[] = [];
   private borrowed?: { readonly engine: Engine; readonly connection: EngineConnection };
   private snapshot?: Moment;
@@ -210,6 +211,11 @@ export class Transaction {
     this.followUps.push(work);
   }
 
+  /** Work that is started when this transaction ends, however it does. Its failure is of no consequence. */
+  atEnd(work: () => Promise<void>): void {
+    this.cleanUps.push(work);
+  }
+
   /** Commits, and returns the first version that holds this transaction's changes. */
   async commit(): Promise<number> {
     let committed: Moment | undefined;
@@ -245,6 +251,7 @@ export class Transaction {
     for (const id of this.locked.keys()) this.store.locks.release(this, id);
     this.locked.clear();
     this.unpin?.();
+    void Promise.allSettled(this.cleanUps.splice(0).map((work) => work()));
   }
 }
 

@@ -265,3 +265,23 @@ test('a long COPY reports progress, and can be cancelled', async () => {
   expect((await copying).code).toBe('57014');
   expect(await client.value('SELECT count(*) FROM slow')).toBe('0');
 });
+
+test('Parquet of the same types loads whatever its columns are called, and damage in it loads nothing', async () => {
+  const bytes = await parquet(
+    'SELECT range AS file_index, -range AS file_row_number, md5(range::text) AS part FROM range(5000)',
+  );
+  const damaged = Buffer.from(bytes).fill(0xff, 2000, 60_000);
+  await setUp('exact', '(file_index bigint, file_row_number bigint, part text)', {
+    'a/1': bytes,
+    'a/2': bytes,
+    'b/1': damaged,
+  });
+  const copy = (more) => `COPY INTO exact FROM VOLUME exact USING PARQUET SUBDIRECTORY ${more}`;
+  expect(await statuses(copy("'a'"))).toEqual(['1 SUCCESS 5000', '2 SUCCESS 5000']);
+  expect(await db.failure(copy("'b'"))).toMatchObject({ code: '22P04', message: expect.stringContaining('exact/b/1') });
+  expect(await statuses(copy("'b' ON_ERROR = SKIP_FILE"))).toEqual(['1 LOADED_FAILED 0']);
+  await db.query('CREATE TABLE STREAM removed ON TABLE exact; DELETE FROM exact WHERE file_index = 7');
+  expect(
+    await db.rows('SELECT count(*), sum(file_index + file_row_number), (SELECT count(*) FROM removed) FROM exact'),
+  ).toEqual([['9998', '0', '2']]);
+});

@@ -11,6 +11,11 @@ function when(condition: string, value: string): string {
   return `CASE WHEN ${condition} THEN ${value} END`;
 }
 
+/** The engine makes a join of a longer IN list or list_contains, and runs it for every row, whatever CASE stands around it. */
+export function isOneOf(text: string, words: readonly string[]): string {
+  return `(list_position([${words.map(quoteText).join(', ')}], ${text}) > 0 IS TRUE)`;
+}
+
 function looksLike(text: string, pattern: string): string {
   return `regexp_full_match(${text}, ${quoteText(`\\s*(?:${pattern})\\s*`)})`;
 }
@@ -60,7 +65,7 @@ function numeric(text: string, name: string): string {
   // A long number that ends in .0 has been through a double, and may have lost digits.
   if (isInteger(name)) return when(looksLike(text, '[+-]?(?:\\d+(?:\\.00+)?|\\d{1,15}\\.0?)'), plain);
   if (!name.startsWith('DECIMAL'))
-    return `CASE WHEN ${looksLike(text, '(?i)[+-]?(?:inf|infinity|nan)')} THEN ${plain} ELSE nullif(nullif(${plain}, 'inf'), '-inf') END`;
+    return when(`isfinite(${plain}) OR ${looksLike(text, '(?i)[+-]?(?:inf|infinity|nan)')}`, plain);
   // A declared scale asks for rounding. Plain NUMERIC does not, so digits beyond what it holds are refused.
   if (name !== `DECIMAL(${FREE_NUMERIC.width},${FREE_NUMERIC.scale})`) return plain;
   return when(`NOT regexp_matches(${text}, '\\.\\d{${FREE_NUMERIC.scale}}0*[1-9]\\d*\\s*$|[eE]-\\d\\d')`, plain);
@@ -80,8 +85,8 @@ function scalar(text: string, type: Extract<SqlType, { kind: 'scalar' }>, format
         ? when(`length(rtrim(${text})) <= ${type.modifiers[0]}`, `left(${text}, ${type.modifiers[0]})`)
         : text;
     case 'BOOLEAN':
-      return `CASE WHEN lower(trim(${text})) IN ('true', 't', 'yes', 'y', 'on', '1') THEN true
-        WHEN lower(trim(${text})) IN ('false', 'f', 'no', 'n', 'off', '0') THEN false END`;
+      return `CASE WHEN ${isOneOf(`lower(trim(${text}))`, ['true', 't', 'yes', 'y', 'on', '1'])} THEN true
+        WHEN ${isOneOf(`lower(trim(${text}))`, ['false', 'f', 'no', 'n', 'off', '0'])} THEN false END`;
     case 'TIME':
       if (format.timeFormat) return `CAST(CAST(${patterned(text, format.timeFormat)} AS TIMESTAMP) AS TIME)`;
       // The cast would ignore whatever follows, such as PM.
@@ -96,17 +101,27 @@ function scalar(text: string, type: Extract<SqlType, { kind: 'scalar' }>, format
       return instant(text, format);
     case 'TIMESTAMP':
     case 'TIMESTAMP_S':
-    case 'TIMESTAMP_MS': {
+    case 'TIMESTAMP_MS':
       // Going through the count of microseconds skips the calendar. Only infinity has none.
-      const general = `coalesce(make_timestamp(epoch_us(${instant(text, format)})), ${when(`ends_with(${text}, 'infinity')`, `TRY_CAST(${text} AS TIMESTAMP)`)})`;
-      const isUtc = `regexp_matches(${text}, '^\\d{4}-\\d\\d-\\d\\d[ T][\\d:.]+Z?$')`;
-      return `TRY_CAST(${format.timeZone || format.timestampFormat ? general : `CASE WHEN ${isUtc} THEN TRY_CAST(${text} AS TIMESTAMP) ELSE ${general} END`} AS ${name})`;
-    }
+      return `TRY_CAST(coalesce(make_timestamp(epoch_us(${instant(text, format)})), ${when(`ends_with(${text}, 'infinity')`, `TRY_CAST(${text} AS TIMESTAMP)`)}) AS ${name})`;
     case 'BLOB':
       return `CASE WHEN regexp_full_match(${text}, '\\\\x(?:[0-9a-fA-F]{2})*') THEN unhex(substr(${text}, 3)) ELSE encode(${text}) END`;
     default:
       return plain;
   }
+}
+
+/**
+ * A cheap test that `value`, the engine's own cast of the text, is what `convert` would give. It holds for text in the
+ * usual form, which is then spared the patterns.
+ */
+export function confirmsCast(text: string, value: string, type: string, format: Format): string | undefined {
+  if (isInteger(type) || type === 'BOOLEAN') return `CAST(${value} AS VARCHAR) = ${text}`;
+  if (type === 'DOUBLE' || type === 'FLOAT') return format.decimalMark ? undefined : `isfinite(${value})`;
+  if ((type !== 'TIMESTAMP' && type !== 'DATE') || format.timeZone || format.timestampFormat || format.dateFormat)
+    return undefined;
+  // The cast would drop an offset, and takes "epoch" for a time.
+  return `${value} >= '1000-01-01' AND ${text} LIKE '%-%-%' AND ${text} NOT LIKE '%-%-%-%' AND NOT contains(${text}, '+')`;
 }
 
 /** The reverse of `convert`: a value as the text that gives it back. */
@@ -183,7 +198,7 @@ export function adviceFor(text: string, type: string, { dialect, dateFormat, tim
   const advice = (condition: string, words: string): string => `WHEN ${condition} THEN ${quoteText(`; ${words}`)}`;
   const cases = [
     advice(
-      `upper(trim(${text})) IN ('NA', 'N/A', '#N/A', 'NONE', '-')`,
+      isOneOf(`upper(trim(${text}))`, ['NA', 'N/A', '#N/A', 'NONE', '-']),
       `if that stands for NULL, give it as ${dialect ? 'NULL_IF' : 'nullValue'}`,
     ),
   ];

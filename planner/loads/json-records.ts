@@ -26,7 +26,8 @@ function mayBeRounded(text: string, type: string): string | undefined {
   if (['DOUBLE', 'FLOAT', 'BOOLEAN', 'DATE', 'TIME', 'UUID'].includes(type)) return undefined;
   const [, width, scale] = /^DECIMAL\((\d+),(\d+)\)$/.exec(type) ?? [];
   if (Number(width) <= 15) return `strlen(${text}) - instr(${text}, '.') > ${scale} AND contains(${text}, '.')`;
-  return `CASE WHEN contains(${text}, '.') THEN ${text} >= '[' AND ${text}[1] IN ('[', '{') OR TRY_CAST(${text} AS DOUBLE) IS NOT NULL END`;
+  const isNumber = `${text} >= '-' AND ${text} < ':' AND NOT contains(${text}, ':')`;
+  return `CASE WHEN contains(${text}, '.') THEN ${isNumber} OR starts_with(${text}, '[') OR starts_with(${text}, '{') END`;
 }
 
 /** The tests go from cheap to dear, and only a record with hundreds of brackets meets the last. */
@@ -52,12 +53,14 @@ export function wholeJsonRecords(source: string): Records {
 
 /**
  * `source` gives `part`, `json` and `flaw`, which is a reason or NULL. `json` is NULL for bytes that are not UTF-8.
- * `spellings` has, for each column, the keys that fill it, the first of them winning.
+ * `spellings` has, for each column, the keys that fill it, the first of them winning. TRY is free until a record
+ * fails, and then slow for all around it, so with `expectsFaults` records are checked first.
  */
 export function jsonRecords(
   source: string,
   spellings: readonly (readonly string[])[],
   columns: readonly Column[],
+  expectsFaults: boolean,
 ): Records {
   const keys = spellings.flat();
   const list = (some: readonly string[]): string => `[${some.map(quoteText).join(', ')}]`;
@@ -73,9 +76,12 @@ export function jsonRecords(
   const doubts = columns.map((column, i) => mayBeRounded(`t${i}`, column.type));
   const exact = `CASE WHEN ${doubts.filter(Boolean).join(' OR ') || 'false'} THEN CASE WHEN regexp_matches(json, '[:,\\[]\\s*-?[\\d.]{17}') THEN ${quoteLongNumbers('json')} END END`;
   const filled = columns.map((_, i) => `t${i} IS NOT NULL`);
+  const parts = `json_extract_string(json, [${keys.map(jsonPointer).join(', ')}])`;
+  // A record that fills every column, and has no comma to spare, has no other field.
+  const keysIfNeeded = `CASE WHEN ${filled.join(' AND ')} AND json NOT LIKE '${'%,'.repeat(columns.length)}%' THEN NULL WHEN parts IS NOT NULL THEN json_keys(json) END`;
   return {
-    query: `SELECT *, ${exact} AS exact FROM (SELECT *, ${columns.map((column, i) => `${text(column, i, 'json', 'parts')} AS t${i}`).join(', ')}
-      FROM (SELECT *, TRY(json_extract_string(json, [${keys.map(jsonPointer).join(', ')}])) AS parts, TRY(json_keys(json)) AS keys FROM (${source})))`,
+    query: `SELECT *, ${exact} AS exact, ${keysIfNeeded} AS keys FROM (SELECT *, ${columns.map((column, i) => `${text(column, i, 'json', 'parts')} AS t${i}`).join(', ')}
+      FROM (SELECT *, ${expectsFaults ? `CASE WHEN json_valid(json) THEN ${parts} END` : `TRY(${parts})`} AS parts FROM (${source})))`,
     fields: columns.map((column, i) => ({
       sql: doubts[i]
         ? `CASE WHEN exact IS NULL THEN t${i} ELSE ${unquoteLongNumbers(text(column, i, 'exact'))} END`

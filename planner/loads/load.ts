@@ -8,7 +8,7 @@ import { displayType, readType } from '../../parser/types.ts';
 import { columnName, columnNames } from '../../storage/layout.ts';
 import type { Column, Format } from '../../storage/objects.ts';
 import { type Steps, stage } from '../steps.ts';
-import { adviceFor, convert } from './conversions.ts';
+import { adviceFor, confirmsCast, convert, isOneOf } from './conversions.ts';
 import { type Field, isText, NO_ROW, type Records } from './records.ts';
 
 /** What records are converted into: a table's columns, or those that a query reads. */
@@ -26,7 +26,7 @@ export interface Shape {
 }
 
 export interface Converted {
-  /** A table of the shape's columns, `part`, `column_name`, `reason` and `raw`. */
+  /** A table, or a query in brackets, of the shape's columns, `part`, `column_name`, `reason` and `raw`. */
   readonly name: string;
   readonly skip: number;
   /** Set if the table has a column `record`. A record may then have any number of rows. */
@@ -42,16 +42,21 @@ export const MALFORMED = 'malformed CSV: ';
 const SHOWN_CHARACTERS = 80;
 const MAX_UNKNOWN_FIELDS = 10_000;
 
-/** A field's text once the options for blanks and NULLs are applied. */
-function prepared({ sql, form }: Field, type: string, format: Format): string {
+/** A field's text once the options for blanks and NULLs are applied. The CSV reader has seen to unquoted NULLs. */
+function prepared({ sql, form }: Field, format: Format): string {
   if (form !== 'text' || format.type === 'parquet') return sql;
-  const text = format.trim ? `trim(${sql}, ${quoteText(' \t')})` : sql;
-  // The CSV reader has seen to unquoted NULLs. In a column of another type than text, these words can mean nothing else.
   const stated = format.type !== 'csv' || format.dialect || format.trim ? (format.nullTexts ?? []) : [];
+  const text = format.trim ? `trim(${sql}, ${quoteText(' \t')})` : sql;
   const nulls = [...stated, ...(format.emptyIsNull ? [''] : [])];
-  if (format.type === 'csv' && !isText(type))
-    return `CASE WHEN ${text} NOT IN (${[...nulls, '', ' ', 'NULL', 'null', '\\N'].map(quoteText).join(', ')}) THEN ${text} END`;
-  return nulls.reduce((value, word) => `nullif(${value}, ${quoteText(word)})`, text);
+  return nulls.length > 0 ? `CASE WHEN NOT ${isOneOf(text, nulls)} THEN ${text} END` : text;
+}
+
+/** Whether a text that gave no value stood for one. In CSV, some can only mean NULL. */
+function isMeant(input: string, { form }: Field, type: string, format: Format): string {
+  const spellsNull = form === 'text' && format.type === 'csv' && !isText(type);
+  return spellsNull
+    ? `${input} IS NOT NULL AND NOT ${isOneOf(`trim(${input})`, ['', 'NULL', 'null', '\\N'])}`
+    : `${input} IS NOT NULL`;
 }
 
 /** The converted rows that meet a condition, each with its `place` in the table and its `record`: its number in its part. */
@@ -84,6 +89,7 @@ export function* convertRecords(
   tempName: () => string,
 ): Steps<Converted> {
   const inputs: string[] = [];
+  const casts: string[] = [];
   const values: string[] = [];
   const checks = [
     { test: 'unreadable IS NOT NULL', column: records.numbered ? 'fault_column' : 'NULL', reason: 'unreadable' },
@@ -94,17 +100,27 @@ export function* convertRecords(
     const fallback = present(defaults.get(each.id));
     if (field) {
       const reading = field.form === 'text' ? format : { epochUnit: format.epochUnit, dialect: format.dialect };
-      const converted =
-        field.form === 'value' ? `TRY_CAST(${input} AS ${each.type})` : convert(input, readType(each.type), reading);
-      const advice = field.form === 'value' ? "''" : adviceFor(input, each.type, reading);
+      const isTyped = field.form === 'value' || field.form === 'exact';
+      const strict =
+        field.form === 'exact'
+          ? input
+          : isTyped
+            ? `TRY_CAST(${input} AS ${each.type})`
+            : convert(input, readType(each.type), reading);
+      const confirmed = isTyped ? undefined : confirmsCast(input, `cast${each.id}`, each.type, reading);
+      const converted = confirmed
+        ? `CASE WHEN ${confirmed} THEN cast${each.id} WHEN ${input} IS NOT NULL THEN ${strict} END`
+        : strict;
+      if (confirmed) casts.push(`, TRY_CAST(${input} AS ${each.type}) AS cast${each.id}`);
+      const advice = isTyped ? "''" : adviceFor(input, each.type, reading);
       const shown = `replace(left(CAST(${input} AS VARCHAR), ${SHOWN_CHARACTERS}), chr(0), '\\0')`;
-      inputs.push(`${prepared(field, each.type, format)} AS ${input}`);
+      inputs.push(`${prepared(field, format)} AS ${input}`);
       values.push(
         `${field.absent && each.default ? `CASE WHEN ${field.absent} THEN ${fallback} ELSE ${converted} END` : converted} AS ${value}`,
       );
       if (converted !== input)
         checks.push({
-          test: `${value} IS NULL AND ${input} IS NOT NULL`,
+          test: `CASE WHEN ${value} IS NULL THEN ${isMeant(input, field, each.type, format)} END`,
           column,
           reason: `${quoteText(`invalid input for type ${displayType(each.type)}: "`)} || ${shown} || '"' || ${advice}`,
         });
@@ -114,14 +130,18 @@ export function* convertRecords(
   }
   const byFault = (part: 'column' | 'reason'): string =>
     `CAST(CASE WHEN fault IS NOT NULL THEN CASE fault ${checks.map((check, i) => `WHEN ${i} THEN ${check[part]}`).join(' ')} END END AS VARCHAR)`;
-  const more = [...(records.numbered ? ['record'] : []), ...(records.others ? [`${records.others} AS others`] : [])];
-  const { name } = yield* stage(
-    tempName,
-    `SELECT ${[columnNames(columns), ...more].join(', ')}, CAST(part AS INTEGER) AS part, ${byFault('column')} AS column_name, ${byFault('reason')} AS reason,
+  const isInfallible = records.place !== undefined && checks.length === 1 && !keepsRaw;
+  const more = [
+    ...(isInfallible ? [`${records.place} AS rowid`] : []),
+    ...(records.numbered ? ['record'] : []),
+    ...(records.others ? [`${records.others} AS others`] : []),
+  ];
+  const query = `SELECT ${[columnNames(columns), ...more].join(', ')}, CAST(part AS INTEGER) AS part, ${byFault('column')} AS column_name, ${byFault('reason')} AS reason,
        CAST(${keepsRaw ? records.raw : `CASE WHEN fault IS NOT NULL THEN ${records.raw} END`} AS VARCHAR) AS raw
      FROM (SELECT *, CASE ${checks.map(({ test }, i) => `WHEN ${test} THEN ${i}`).join(' ')} END AS fault
        FROM (SELECT *, ${values.join(', ')}
-         FROM (SELECT *, ${[`CAST(${records.fault} AS VARCHAR) AS unreadable`, ...inputs].join(', ')} FROM (${records.query}))))`,
-  );
+         FROM (SELECT *${casts.join('')}
+           FROM (SELECT *, ${[`CAST(${records.fault} AS VARCHAR) AS unreadable`, ...inputs].join(', ')} FROM (${records.query})))))`;
+  const name = isInfallible ? `(${query})` : (yield* stage(tempName, query)).name;
   return { name, numbered: records.numbered, skip: records.skip ?? 0, ...(yield* summarize(name, records)) };
 }

@@ -7,8 +7,8 @@ import { asInput } from './conversions.ts';
 
 export interface Field {
   readonly sql: string;
-  /** Text is read under the load's options, and standard text under none. A value is only cast. */
-  readonly form: 'text' | 'standard text' | 'value';
+  /** Text is read under the load's options, and standard text under none. A value is only cast, and an exact one not even that. */
+  readonly form: 'text' | 'standard text' | 'value' | 'exact';
   /** True for a record that lacks the field, which then takes the column's default. */
   readonly absent?: string;
 }
@@ -31,6 +31,8 @@ export interface Records {
   readonly numbered?: boolean;
   /** The lines of a file before its first record. */
   readonly skip?: number;
+  /** A number that differs for each record. If it is given and no record can be faulty, they are not copied, but read again. */
+  readonly place?: string;
 }
 
 /** For each of the input's columns, the index of the column that it fills. */
@@ -92,7 +94,7 @@ function castsExactly(from: string, to: string): boolean {
 
 /** A value of another type than its column's goes through its text, so that it meets the same strict rules. */
 function typedField(name: string, from: string, to: string): Field {
-  if (castsExactly(from, to)) return { sql: name, form: 'value' };
+  if (castsExactly(from, to)) return { sql: name, form: from === to ? 'exact' : 'value' };
   if (from === 'JSON') return { sql: `json_extract_string(${name}, '$')`, form: 'text' };
   if (from === 'BLOB') return { sql: `coalesce(TRY(decode(${name})), ${asInput(name, from)})`, form: 'text' };
   return { sql: asInput(name, from), form: isText(from) ? 'text' : 'standard text' };

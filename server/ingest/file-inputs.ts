@@ -72,7 +72,12 @@ async function bySchema(transaction: Transaction, group: readonly Staged[]): Pro
   return groupedBy(group, ({ path }) => schemas.get(path));
 }
 
-async function inputOf(transaction: Transaction, group: readonly Staged[], format: Format): Promise<Input> {
+async function inputOf(
+  transaction: Transaction,
+  group: readonly Staged[],
+  format: Format,
+  lingers: boolean,
+): Promise<Input> {
   const [{ layout }, paths] = [present(group[0]), group.map(({ path }) => path)];
   if (layout.type === 'csv') return csvInput(paths, layout, format);
   if (layout.type === 'json')
@@ -87,9 +92,10 @@ async function inputOf(transaction: Transaction, group: readonly Staged[], forma
     type: printType(readType(String(row.column_type))),
   }));
   return typedInput(
-    `SELECT file_index AS part, * FROM ${scan} AS file(${found.map((_, i) => `f${i}`).join(', ')})`,
+    `SELECT file_index AS part, ${lingers ? 'file_row_number AS place, ' : ''}* FROM ${scan} AS file(${found.map((_, i) => `f${i}`).join(', ')})`,
     found,
     { ...format, type: 'parquet' },
+    { place: lingers ? 'CAST(part AS BIGINT) << 40 | place' : undefined },
   );
 }
 
@@ -102,17 +108,24 @@ function inFileTerms(error: SqlError, group: readonly Staged[]): string {
 
 /**
  * Calls `work` on each group of files while they are staged. It is best done before the transaction begins: that then
- * holds no snapshot, and an unreadable file cannot abort it.
+ * holds no snapshot, and an unreadable file cannot abort it. With `mayLinger`, where damage would fail the load anyway,
+ * Parquet files stay until the transaction ends, and go straight into the table.
  */
 export async function readFiles<T>(
   transaction: Transaction,
   source: FileSource,
   files: readonly FileEntry[],
-  { format, wanted, stagingDir }: { format: Format; wanted: WantedColumns; stagingDir: string },
+  {
+    format,
+    wanted,
+    stagingDir,
+    mayLinger,
+  }: { format: Format; wanted: WantedColumns; stagingDir: string; mayLinger?: boolean },
   work: (input: Input) => Promise<T>,
 ): Promise<FilesRead<T>> {
   const { signal } = transaction;
   const folder = join(stagingDir, randomUUID());
+  const lingers = mayLinger === true && format.type === 'parquet';
   const read = {
     groups: [] as FilesRead<T>['groups'][number][],
     unreadable: [] as FilesRead<T>['unreadable'][number][],
@@ -143,7 +156,7 @@ export async function readFiles<T>(
         return void read.groups.push({
           files: group.map(({ file }) => file),
           layout: present(group[0]).layout,
-          result: await work(await inputOf(transaction, group, format)),
+          result: await work(await inputOf(transaction, group, format, lingers)),
         });
       for (const kind of kinds) await scan(kind, true);
     } catch (error) {
@@ -157,7 +170,12 @@ export async function readFiles<T>(
       if (!isSifted && first?.layout.type === 'csv' && error.condition !== 'bad_copy_file_format') {
         const { layout } = first;
         await pLimit(AT_ONCE).map(group, ({ path }) => siftCsv(path, layout, undefined, signal));
-        return scan(group, true, true);
+        // What stands in for a malformed line is longer than the line.
+        return scan(
+          group.map((each) => ({ ...each, layout: { ...layout, isSmall: false } })),
+          true,
+          true,
+        );
       }
       if (!second) return void read.unreadable.push({ file: present(first).file, reason: inFileTerms(error, group) });
       await scan(group.slice(0, group.length >> 1), isAlike, true);
@@ -171,6 +189,8 @@ export async function readFiles<T>(
     for (const group of groupedBy(staged, ({ layout }) => JSON.stringify(layout))) await scan(group, false);
     return read;
   } finally {
-    await rm(folder, { recursive: true, force: true });
+    const remove = (): Promise<void> => rm(folder, { recursive: true, force: true });
+    if (lingers) transaction.atEnd(remove);
+    else await remove();
   }
 }

@@ -12,13 +12,19 @@ import { standIn } from '../../storage/formats/csv-sifting.ts';
 import { matchByName, spelling } from '../../storage/formats/field-names.ts';
 import type { Format } from '../../storage/objects.ts';
 
+/** What earlier JSON records of the same load have shown. */
+export interface Learned {
+  /** The keys that spell a wanted name another way. */
+  readonly respellings: Set<string>;
+  hadFaults?: boolean;
+}
+
 /** What is wanted of an input, and where its temporary tables go. */
 export interface Reading {
   readonly shape: Shape;
   /** Whether unknown columns beside missing ones are no sign of a misspelling. */
   readonly lenient: boolean;
-  /** The JSON keys known to spell a wanted name another way. It grows as more are met. */
-  readonly respellings: Set<string>;
+  readonly learned: Learned;
   readonly tempName: () => string;
 }
 
@@ -90,7 +96,8 @@ export function csvInput(paths: readonly string[], layout: CsvLayout, format: Fo
 export function jsonInput(source: string, format: Format, keepsText: boolean): Input {
   const finished = (records: Records): Records => (keepsText ? records : { ...records, raw: 'NULL' });
   return {
-    *convert({ shape, respellings, tempName }) {
+    *convert({ shape, learned, tempName }) {
+      const { respellings } = learned;
       if (format.explodeArray === false && shape.filled.length === 1)
         return yield* convertRecords(shape, finished(wholeJsonRecords(source)), format, tempName);
       const owner = (key: string): number =>
@@ -100,12 +107,18 @@ export function jsonInput(source: string, format: Format, keepsText: boolean): I
           name,
           ...[...respellings].sort().filter((key) => owner(key) === i),
         ]);
-        return convertRecords(shape, finished(jsonRecords(source, spellings, shape.filled)), format, tempName);
+        return convertRecords(
+          shape,
+          finished(jsonRecords(source, spellings, shape.filled, learned.hadFaults === true)),
+          format,
+          tempName,
+        );
       };
       if (respellings.size > MAX_RESPELLINGS) respellings.clear();
       // Fields are looked for under the spellings met so far. A new one costs a second reading.
       for (;;) {
         const converted = yield* read();
+        learned.hadFaults = [...converted.counts.values()].some(({ bad }) => bad > 0);
         const fresh = [...converted.unknown.keys()].filter((key) => owner(key) >= 0 && !respellings.has(key));
         if (fresh.length === 0) return converted;
         for (const key of fresh) respellings.add(key);
@@ -120,7 +133,7 @@ export function typedInput(
   query: string,
   found: readonly TypedColumn[],
   format: Format,
-  own: { fault?: string; positions?: (shape: Shape) => Positions } = {},
+  own: { fault?: string; place?: string; positions?: (shape: Shape) => Positions } = {},
 ): Input {
   return {
     convert(reading) {
@@ -131,7 +144,7 @@ export function typedInput(
           found.map(({ name }) => name),
           wantedBy(reading),
         );
-      const records = typedRecords(query, found, positions, shape.filled);
+      const records = { ...typedRecords(query, found, positions, shape.filled), place: own.place };
       return convertRecords(
         shape,
         own.fault ? { ...records, fault: own.fault, raw: 'NULL', others: undefined } : records,

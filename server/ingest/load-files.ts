@@ -1,10 +1,12 @@
 /** Loads files, and records what became of each. */
-import { present, SqlError } from '../../parser/error.ts';
+
+import { failedWith, present, SqlError } from '../../parser/error.ts';
 import { describeFault, type PartVerdict } from '../../planner/loads/judge.ts';
 import { type FileOutcome, recordLoads } from '../../storage/load-records.ts';
 import { recordFileRejects, recordUnreadable } from '../../storage/rejects.ts';
 import type { FileEntry, FileSource } from '../../storage/sources/files.ts';
 import { type FilesRead, readFiles } from './file-inputs.ts';
+import { isInputFault } from './inputs.ts';
 import type { Loader, Rows } from './loader.ts';
 
 function aborted({ load }: Loader, url: string, reason: string): SqlError {
@@ -21,8 +23,12 @@ export async function convertFiles(
   stagingDir: string,
 ): Promise<FilesRead<Rows>> {
   const { transaction, load, wanted } = loader;
-  const read = await readFiles(transaction, source, files, { format: load.format, wanted, stagingDir }, (input) =>
-    loader.convert(input),
+  const read = await readFiles(
+    transaction,
+    source,
+    files,
+    { format: load.format, wanted, stagingDir, mayLinger: load.onError === 'abort' && !load.transform },
+    (input) => loader.convert(input),
   );
   const [bad] = read.unreadable;
   if (bad && load.onError === 'abort') throw aborted(loader, source.url + bad.file.path, bad.reason);
@@ -64,17 +70,28 @@ export async function writeFiles(
     );
   for (const { files, layout, result } of groups) {
     const verdicts = new Map<number, PartVerdict>();
-    await loader.write(result, async ({ parts, rejects }) => {
-      for (const [part, verdict] of parts) verdicts.set(part, verdict);
-      const faulty = [...parts]
-        .flatMap(([part, { first, loaded }]) =>
-          first ? [{ part, first, url: url + present(files[part]).path, skipped: loaded === 0 }] : [],
-        )
-        .sort((a, b) => a.part - b.part);
-      if (faulty[0] && loader.load.onError === 'abort')
-        throw aborted(loader, faulty[0].url, describeFault(faulty[0].first));
-      if (rejects) await recordFileRejects(transaction, job, rejects, faulty, layout);
-    });
+    await loader
+      .write(result, async ({ parts, rejects }) => {
+        for (const [part, verdict] of parts) verdicts.set(part, verdict);
+        const faulty = [...parts]
+          .flatMap(([part, { first, loaded }]) =>
+            first ? [{ part, first, url: url + present(files[part]).path, skipped: loaded === 0 }] : [],
+          )
+          .sort((a, b) => a.part - b.part);
+        if (faulty[0] && loader.load.onError === 'abort')
+          throw aborted(loader, faulty[0].url, describeFault(faulty[0].first));
+        if (rejects) await recordFileRejects(transaction, job, rejects, faulty, layout);
+      })
+      .catch((error: unknown) => {
+        // Damage inside a Parquet file may show only now.
+        if (layout.type !== 'parquet' || !isInputFault(error) || !failedWith(error, 'data_exception', 'internal_error'))
+          throw error;
+        throw aborted(
+          loader,
+          url + (files.length === 1 ? present(files[0]).path : ''),
+          error.message.replace(/\S*\.staged\S*/g, 'the file'),
+        );
+      });
     outcomes.push(...files.map((file, part) => outcomeOf(file, verdicts.get(part))));
   }
   await recordLoads(transaction, job, url, outcomes);

@@ -15,7 +15,7 @@ import type { Load, Pipe, Table } from '../../storage/objects.ts';
 import { type LockRequest, redefining, type Transaction } from '../../storage/transaction.ts';
 import { binderFor } from '../binding.ts';
 import { runSteps } from '../run-steps.ts';
-import { type Input, type Reading, wantedBy } from './inputs.ts';
+import { type Input, type Learned, type Reading, wantedBy } from './inputs.ts';
 import { transformed } from './run-transform.ts';
 
 /** Converted rows, with the table as it was to be when they were converted. */
@@ -24,7 +24,7 @@ export interface Rows {
   readonly table: Table;
 }
 
-const respellings = new WeakMap<Load, Set<string>>();
+const lessons = new WeakMap<Load, Learned>();
 
 /** ALTER and DROP take the same lock on a pipe, so once they return no batch of its old definition can commit. */
 export async function lockPipe(transaction: Transaction, pipe: Pipe, table?: LockRequest): Promise<void> {
@@ -70,12 +70,12 @@ export class Loader {
 
   private get reading(): Reading {
     const { shape, transform, load } = this.target;
-    const known = respellings.get(load) ?? new Set();
-    respellings.set(load, known);
+    const learned = lessons.get(load) ?? { respellings: new Set() };
+    lessons.set(load, learned);
     return {
       shape: transform?.input ?? shape,
       lenient: this.evolves || load.format.dialect === 'dremio',
-      respellings: known,
+      learned,
       tempName: this.transaction.tempName,
     };
   }

@@ -53,19 +53,23 @@ async function staged<M extends Message>(
   more?: { columns: string; append: (appender: DuckDBAppender, message: M) => void },
 ): Promise<string> {
   const name = transaction.tempName();
-  await transaction.run(`CREATE TEMP TABLE ${name} (bytes BLOB, flaw VARCHAR${more ? `, ${more.columns}` : ''})`);
+  const values = messages.map((message) => decoded(message, decode));
+  // Each value appended is a call into the engine, so there is a column for faults only if there are any.
+  const hasFaults = values.some((value) => value && !Buffer.isBuffer(value));
+  await transaction.run(
+    `CREATE TEMP TABLE ${name} (bytes BLOB${hasFaults ? ', flaw VARCHAR' : ''}${more ? `, ${more.columns}` : ''})`,
+  );
   await transaction.append(name, (appender) => {
-    for (const message of messages) {
-      const value = decoded(message, decode);
+    values.forEach((value, i) => {
       if (Buffer.isBuffer(value)) appender.appendBlob(value);
       else appender.appendNull();
       if (value && !Buffer.isBuffer(value)) appender.appendVarchar(value.fault);
-      else appender.appendNull();
-      more?.append(appender, message);
+      else if (hasFaults) appender.appendNull();
+      more?.append(appender, present(messages[i]));
       appender.endRow();
-    }
+    });
   });
-  return `SELECT 0 AS part, *, TRY(decode(bytes)) AS json FROM ${name}`;
+  return `SELECT 0 AS part, *, ${hasFaults ? '' : 'CAST(NULL AS VARCHAR) AS flaw, '}TRY(decode(bytes)) AS json FROM ${name}`;
 }
 
 const RAW = {

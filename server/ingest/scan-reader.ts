@@ -154,7 +154,7 @@ export class ScanReader {
     const reading: Reading = {
       shape: inputShape(columns, false),
       lenient: !plan.scan.columns,
-      respellings: new Set(),
+      learned: { respellings: new Set() },
       tempName: transaction.tempName,
     };
     const [wanted, tables, unknown] = [wantedBy(reading), [] as string[], new Map<string, number>()];

@@ -139,8 +139,13 @@ class Sifter {
   }
 }
 
-/** Rewrites a staged file if it has malformed lines. Gives whether it has records that only one thread can find. */
-export async function siftCsv(path: string, grid: Grid, head?: Head, signal?: AbortSignal): Promise<boolean> {
+/** Rewrites a staged file if it has malformed lines. */
+export async function siftCsv(
+  path: string,
+  grid: Grid,
+  head?: Head,
+  signal?: AbortSignal,
+): Promise<Pick<Sifter, 'hasFaults' | 'hasLongRecords'>> {
   const looking = new Sifter(grid);
   for await (const chunk of head?.isWhole ? [head.bytes] : chunksOf(path)) {
     signal?.throwIfAborted();
@@ -148,12 +153,12 @@ export async function siftCsv(path: string, grid: Grid, head?: Head, signal?: Ab
     if (looking.hasFaults) break;
   }
   if (!looking.hasFaults) looking.push();
-  if (!looking.hasFaults) return looking.hasLongRecords;
+  if (!looking.hasFaults) return looking;
   const sifter = new Sifter(grid);
   async function* filter(chunks: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
     for await (const chunk of chunks) yield Buffer.concat(sifter.push(chunk));
     yield Buffer.concat(sifter.push());
   }
   await rewrite(path, filter, 'the file could not be read', signal);
-  return sifter.hasLongRecords;
+  return sifter;
 }

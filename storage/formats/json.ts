@@ -30,5 +30,5 @@ export function jsonScan(paths: readonly string[], layout: JsonLayout): string {
     FROM read_csv(${pathList(paths)}, columns = {'json': 'VARCHAR', 'more': 'VARCHAR'}, auto_detect = false, header = false,
       delim = ${quoteText('\x01')}, quote = '', escape = '', null_padding = true, force_not_null = ['json'], hive_partitioning = false,
       compression = 'none', new_line = '\\n', ${LONG_LINES})
-    WHERE starts_with(json, '{') OR trim(json, ${quoteText(' \t')}) <> '' OR more IS NOT NULL`;
+    WHERE CASE WHEN starts_with(json, '{') THEN true ELSE trim(json, ${quoteText(' \t')}) <> '' OR more IS NOT NULL END`;
 }

@@ -58,7 +58,12 @@ export async function prepareFile(
   const layout = detectCsv(text.head, format, wanted);
   if (layout.isSpaced || (text.hasReturns && !lineEnd)) text = await unifyLineEnds(path, layout, undefined, signal);
   checkLines(text);
-  const isSerial =
-    sifts || text.hasQuotes || text.longestLine > 2 ** 20 ? await siftCsv(path, layout, text.head, signal) : false;
-  return { type, ...layout, isSerial };
+  const sifted =
+    sifts || text.hasQuotes || text.longestLine > 2 ** 20 ? await siftCsv(path, layout, text.head, signal) : undefined;
+  return {
+    type,
+    ...layout,
+    isSerial: sifted?.hasLongRecords ?? false,
+    isSmall: text.head.isWhole && !sifted?.hasFaults,
+  };
 }
