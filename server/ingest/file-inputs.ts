@@ -170,12 +170,7 @@ export async function readFiles<T>(
       if (!isSifted && first?.layout.type === 'csv' && error.condition !== 'bad_copy_file_format') {
         const { layout } = first;
         await pLimit(AT_ONCE).map(group, ({ path }) => siftCsv(path, layout, undefined, signal));
-        // What stands in for a malformed line is longer than the line.
-        return scan(
-          group.map((each) => ({ ...each, layout: { ...layout, isSmall: false } })),
-          true,
-          true,
-        );
+        return scan(group, true, true);
       }
       if (!second) return void read.unreadable.push({ file: present(first).file, reason: inFileTerms(error, group) });
       await scan(group.slice(0, group.length >> 1), isAlike, true);

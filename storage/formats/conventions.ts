@@ -5,12 +5,8 @@ export type Conventions = Pick<Format, 'decimalMark' | 'evidentDates'>;
 
 /** Text without any of these has only standard numbers and dates. */
 export function mayBeLocal(text: string, separator: string): boolean {
-  return (
-    (separator.startsWith(',') ? /"[^"\n]*\d,\d/ : /\d,\d/).test(text) ||
-    /\d[./ -](\d\d?|[a-z]{3,9})[./ -]\d{4}|[a-z]{3} \d\d?, \d{4}|\d[.' \u00a0\u202f]\d{3}[.,' \u00a0\u202f]\d|\d['\u00a0\u202f ]\d{3}\b/i.test(
-      text,
-    )
-  );
+  const hasComma = separator.startsWith(',') ? text.includes('"') && /"[^"\n]*\d,\d/.test(text) : /,\d/.test(text);
+  return hasComma || /\/\d\d?\/\d{4}|\.\d{1,3}\.\d{3}|-(?:\d\d?|[a-zA-Z]{3,9})-\d{4}|[ '\u00a0\u202f]\d{3}/.test(text);
 }
 
 /** Whether a number makes sense with this decimal mark. */

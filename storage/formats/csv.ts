@@ -13,8 +13,6 @@ export interface CsvLayout extends Grid, Conventions {
   readonly header?: readonly string[];
   /** Set if its records span lines or are very long. Several threads would have to guess where they start. */
   readonly isSerial?: boolean;
-  /** Set if the file fits in a small buffer, which is far cheaper to set up. */
-  readonly isSmall?: boolean;
 }
 
 /** With no names, the file's columns are being inferred. */
@@ -167,8 +165,6 @@ export function pathList(paths: readonly string[]): string {
 /** The reader loses the row at the end of each buffer unless the buffer divides evenly among its threads. */
 export const LONG_LINES = `max_line_size = ${MAX_RECORD_BYTES}, buffer_size = ${2 * MAX_RECORD_BYTES}`;
 
-const ONE_BUFFER = `max_line_size = ${2 ** 20}, buffer_size = ${2 ** 20}`;
-
 /** Reads every column as text, named `f0`, `f1`, ... It fails on a line of the wrong shape. */
 export function csvScan(paths: readonly string[], layout: CsvLayout, format: Format): string {
   const columns = Array.from({ length: layout.width }, (_, i) => `'f${i}': 'VARCHAR'`).join(', ');
@@ -176,5 +172,5 @@ export function csvScan(paths: readonly string[], layout: CsvLayout, format: For
   const nulls = [...nullTextsOf(format), '\ufdd0'];
   return `read_csv(${pathList(paths)}, columns = {${columns}}, auto_detect = false, header = false, skip = ${layout.skip},
     delim = ${quoteText(layout.separator)}, quote = ${quoteText(layout.quote)}, escape = ${quoteText(layout.escape)},
-    nullstr = ${pathList(nulls)}, allow_quoted_nulls = false, hive_partitioning = false, compression = 'none', new_line = '\\n'${layout.isSerial ? `, parallel = false, ${LONG_LINES}` : layout.isSmall ? `, ${ONE_BUFFER}` : ''})`;
+    nullstr = ${pathList(nulls)}, allow_quoted_nulls = false, hive_partitioning = false, compression = 'none', new_line = '\\n'${layout.isSerial ? `, parallel = false, ${LONG_LINES}` : ''})`;
 }

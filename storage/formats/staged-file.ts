@@ -64,6 +64,5 @@ export async function prepareFile(
     type,
     ...layout,
     isSerial: sifted?.hasLongRecords ?? false,
-    isSmall: text.head.isWhole && !sifted?.hasFaults,
   };
 }
