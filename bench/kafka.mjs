@@ -8,7 +8,7 @@ import { median, report, timed } from './measure.mjs';
 const TOPICS = Array.from({ length: 8 }, (_, i) => `events${i}`);
 const PER_PARTITION = 31_250;
 const TOTAL = TOPICS.length * 4 * PER_PARTITION;
-const ROUNDS = 3;
+const ROUNDS = 5;
 
 function event(i) {
   return {
@@ -71,7 +71,7 @@ export async function kafka() {
   const dirty = TOPICS.map((topic) => `dirty_${topic}`);
   await fill(cluster, TOPICS, event);
   await fill(cluster, dirty, (i) => (i % 100 ? event(i) : i % 200 ? '{oops' : { ...event(i), user_id: 'nobody' }));
-  const db = await (await startPenstock()).connect();
+  const db = await (await startPenstock({ args: ['--maintenance-interval', '3600'] })).connect();
   await db.query(`CREATE STORAGE CONNECTION k TYPE KAFKA BOOTSTRAP_SERVERS = ['${cluster.address}']`);
   const [clean, mixed, theirs] = [[], [], []];
   for (let round = 0; round < ROUNDS; round++) {
