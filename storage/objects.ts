@@ -143,6 +143,8 @@ export interface Format {
   readonly timestampFormat?: readonly string[];
   /** Never stated: patterns that one file's own values call for. They are tried beside the standard form. */
   readonly evidentDates?: readonly string[];
+  /** Never stated: set where a file has decimal commas, and too little shows that its points group digits. */
+  readonly doubtsPoints?: boolean;
 }
 
 export interface Load {

@@ -285,3 +285,17 @@ test('Parquet of the same types loads whatever its columns are called, and damag
     await db.rows('SELECT count(*), sum(file_index + file_row_number), (SELECT count(*) FROM removed) FROM exact'),
   ).toEqual([['9998', '0', '2']]);
 });
+
+test('a field that a transform only passes on is not given a type by guess', async () => {
+  const folder = await setUp('codes', '(zip text, price text, twice int)', { a: 'zip,price,n\n10001,1.50,1\n' });
+  await db.query(
+    'CREATE PIPE codes AS COPY INTO codes FROM (SELECT zip, price AS cost, n * 2 FROM (SELECT * FROM VOLUME codes USING CSV))',
+  );
+  folder.put('b', 'zip,price,n\n02134,3.10,2\nSW1,,3\n');
+  await db.query('ALTER PIPE codes REFRESH');
+  expect(await all('codes')).toEqual([
+    ['02134', '3.10', '4'],
+    ['10001', '1.50', '2'],
+    ['SW1', null, '6'],
+  ]);
+});

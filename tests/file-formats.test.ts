@@ -180,3 +180,77 @@ test('a file that unpacks without end is refused', async () => {
   const member = gzipSync(Buffer.alloc(2 ** 24, '1,a,\n'));
   await expect(load(Buffer.concat(Array(40).fill(member)), 'CSV')).rejects.toThrow(/unpacks to more than \d+ MB/);
 });
+
+// Each text gives its value, or null where it is rejected.
+test.for([
+  [
+    'timestamp',
+    '',
+    {
+      '2026-01-01 10:00:00 EST': '2026-01-01 15:00:00',
+      '2026-01-01T10:00:00Z': '2026-01-01 10:00:00',
+      '2026-01-01 10:00:00-05': '2026-01-01 15:00:00',
+    },
+  ],
+  [
+    'timestamp',
+    '',
+    {
+      '2026-01-01 10:00:00 PM': null,
+      '2026-01-01 10:00:00PM': null,
+      '2026-01-01T10:00:00EST': null,
+      '2026-01-01 10:00 banana': null,
+      epoch: null,
+    },
+  ],
+  [
+    'timestamp',
+    "timeZone = 'Asia/Tokyo'",
+    { '2026-01-01 10:00:00 America/New_York': '2026-01-01 15:00:00', '2026-01-01 10:00': '2026-01-01 01:00:00' },
+  ],
+  [
+    'date',
+    '',
+    { '2026-01-02 00:00:00': '2026-01-02', '2026-01-02T15:30:00Z': null, '99/01/2026': null, '03/04/2026': null },
+  ],
+  [
+    'numeric',
+    '',
+    {
+      '1e-05': '0.00001',
+      '1.5E-8': '0.000000015',
+      '1.2345678e-5': null,
+      '1e-10': null,
+      '0.1234567891': null,
+      '0.12345678900': '0.123456789',
+    },
+  ],
+  ['numeric(10,3)', '', { '1.250': null, '2.500': null, '3,5': '3.500' }],
+  ['int', '', { '1,5': null, '1.250': null, 2: '2' }],
+])('a %s column alters no value (%s) %j', async ([type, options, cases]) => {
+  folder.put(
+    'values',
+    Object.keys(cases)
+      .map((text, i) => `${i};${text}\n`)
+      .join(''),
+  );
+  await db.query(`DROP TABLE IF EXISTS one; CREATE TABLE one (i int, v ${type});
+    COPY INTO one FROM VOLUME v USING CSV OPTIONS (sep = ';'${options && `, ${options}`}) FILES ('values') ON_ERROR = CONTINUE`);
+  const loaded = new Map(await db.rows('SELECT * FROM one'));
+  expect(Object.fromEntries(Object.keys(cases).map((text, i) => [text, loaded.get(String(i)) ?? null]))).toEqual(cases);
+  expect(loaded.size).toBe(Object.values(cases).filter(Boolean).length);
+});
+
+test('rows with empty cells are never taken for titles', async () => {
+  folder.put('ragged', 'ann,30,\nbob,n/a,left\ndee,25,new\n');
+  expect(await db.value("SELECT count(*) FROM VOLUME v USING CSV FILES ('ragged')")).toBe('3');
+  folder.put('ragged', 'Bob,b@x,\nname,email,phone\nC,c@x,5\n');
+  expect(await db.value("SELECT min(name) FROM VOLUME v (name, email, phone) USING CSV FILES ('ragged')")).toBe('Bob');
+});
+
+test.for(['{"id":1,"items":[\n{"id":7}\n]}\n{"id":2}', '{"id":1}{"id":2}\n', '{"id":1} {"id":2,\n"x":0}'])(
+  'records need not keep to lines: %j',
+  async (contents) => {
+    expect((await load(contents, 'JSON', 'ON_ERROR = CONTINUE')).map(([id]) => id)).toEqual(['1', '2']);
+  },
+);

@@ -41,7 +41,7 @@ function instant(text: string, { epochUnit: unit, timeZone, timestampFormat, evi
     const pattern = `${unit ? '-?\\d+' : `\\d{${EPOCH_DIGITS[each]}}`}(?:\\.\\d+)?`;
     return `WHEN ${looksLike(text, pattern)} THEN TRY(make_timestamptz(CAST(trunc(CAST(${text} AS DECIMAL(28,6)) ${MICROSECONDS[each]}) AS BIGINT)))`;
   });
-  const hasZone = `regexp_matches(${text}, ':\\d\\d(?:\\.\\d+)?\\s*(?:[+-]\\d|[B-OQ-Zb-oq-z]|[AaPp][^Mm])')`;
+  const hasZone = `regexp_matches(${text}, ':\\d\\d(?:\\.\\d+)?\\s*(?:[+-]\\d|[a-zA-Z])') AND NOT regexp_matches(${text}, '(?i)\\d\\s*[ap]m\\s*$')`;
   const local = (value: string): string =>
     timeZone
       ? `CASE WHEN ${hasZone} THEN ${value} ELSE timezone(${quoteText(timeZone)}, CAST(${value} AS TIMESTAMP)) END`
@@ -52,9 +52,9 @@ function instant(text: string, { epochUnit: unit, timeZone, timestampFormat, evi
 }
 
 /** A number under a decimal mark, respelled in the standard way. One that the mark rules out becomes NULL. */
-function standardNumber(text: string, mark: Format['decimalMark']): string {
+function standardNumber(text: string, { decimalMark: mark, doubtsPoints }: Format): string {
   if (!mark) return text;
-  const groups = `[${mark === '.' ? ',' : '.'}' \u00a0\u202f]`;
+  const groups = `[${mark === '.' ? ',' : doubtsPoints ? '' : '.'}' \u00a0\u202f]`;
   const plain = `replace(regexp_replace(${text}, ${quoteText(groups)}, '', 'g'), ',', '.')`;
   return `CASE WHEN ${looksLike(text, `[+-]?[1-9]\\d{0,2}(?:${groups}\\d{3})+(?:[${mark}]\\d*)?`)} THEN ${plain}
     ${mark === '.' ? `ELSE ${text}` : `WHEN NOT contains(${text}, '.') THEN replace(${text}, ',', '.')`} END`;
@@ -68,7 +68,11 @@ function numeric(text: string, name: string): string {
     return when(`isfinite(${plain}) OR ${looksLike(text, '(?i)[+-]?(?:inf|infinity|nan)')}`, plain);
   // A declared scale asks for rounding. Plain NUMERIC does not, so digits beyond what it holds are refused.
   if (name !== `DECIMAL(${FREE_NUMERIC.width},${FREE_NUMERIC.scale})`) return plain;
-  return when(`NOT regexp_matches(${text}, '\\.\\d{${FREE_NUMERIC.scale}}0*[1-9]\\d*\\s*$|[eE]-\\d\\d')`, plain);
+  const decimals = `strlen(rtrim(regexp_extract(${text}, '\\.(\\d*)', 1), '0')) - coalesce(TRY_CAST(regexp_extract(${text}, '[eE]([+-]?\\d+)', 1) AS BIGINT), 0)`;
+  return when(
+    `CASE WHEN regexp_matches(${text}, '\\.\\d{${FREE_NUMERIC.scale + 1}}|[eE]-') THEN ${decimals} <= ${FREE_NUMERIC.scale} ELSE true END`,
+    plain,
+  );
 }
 
 export function isNumeric(type: string): boolean {
@@ -78,7 +82,7 @@ export function isNumeric(type: string): boolean {
 function scalar(text: string, type: Extract<SqlType, { kind: 'scalar' }>, format: Format): string {
   const name = printType(type);
   const plain = `TRY_CAST(${text} AS ${name})`;
-  if (isNumeric(name)) return numeric(standardNumber(text, format.decimalMark), name);
+  if (isNumeric(name)) return numeric(standardNumber(text, format), name);
   switch (type.name) {
     case 'VARCHAR':
       return type.modifiers[0]
@@ -95,7 +99,11 @@ function scalar(text: string, type: Extract<SqlType, { kind: 'scalar' }>, format
     case 'DATE': {
       const patterns = format.dateFormat ?? format.evidentDates;
       const read = patterns ? `CAST(${patterned(text, patterns)} AS DATE)` : 'NULL';
-      return format.dateFormat ? read : `CASE WHEN ${startsWithYear(text)} THEN ${plain} ELSE ${read} END`;
+      // The cast would drop a time of day. A stated format that has one asks for that.
+      const hasTime = `regexp_matches(${text}, '[ T]\\d*[1-9]\\d*:|:[\\d.]*[1-9]|(?i)pm')`;
+      return format.dateFormat
+        ? read
+        : `CASE WHEN ${hasTime} THEN NULL WHEN ${startsWithYear(text)} THEN ${plain} ELSE ${read} END`;
     }
     case 'TIMESTAMPTZ':
       return instant(text, format);
@@ -118,10 +126,11 @@ function scalar(text: string, type: Extract<SqlType, { kind: 'scalar' }>, format
 export function confirmsCast(text: string, value: string, type: string, format: Format): string | undefined {
   if (isInteger(type) || type === 'BOOLEAN') return `CAST(${value} AS VARCHAR) = ${text}`;
   if (type === 'DOUBLE' || type === 'FLOAT') return format.decimalMark ? undefined : `isfinite(${value})`;
-  if ((type !== 'TIMESTAMP' && type !== 'DATE') || format.timeZone || format.timestampFormat || format.dateFormat)
-    return undefined;
-  // The cast would drop an offset, and takes "epoch" for a time.
-  return `${value} >= '1000-01-01' AND ${text} LIKE '%-%-%' AND ${text} NOT LIKE '%-%-%-%' AND NOT contains(${text}, '+')`;
+  if (type === 'DATE') return format.dateFormat ? undefined : `CAST(${value} AS VARCHAR) = ${text}`;
+  if (type !== 'TIMESTAMP' || format.timeZone || format.timestampFormat) return undefined;
+  // The cast would drop an offset, or any word after the time, and takes "epoch" for a time.
+  const unusual = ['%-%-%-%', '%+%', '%:% %'].map((pattern) => `${text} NOT LIKE '${pattern}'`).join(' AND ');
+  return `${value} >= '1000-01-01' AND ${text} LIKE '%-%-%' AND ${unusual}`;
 }
 
 /** The reverse of `convert`: a value as the text that gives it back. */
@@ -199,13 +208,13 @@ export function adviceFor(text: string, type: string, { dialect, dateFormat, tim
   const cases = [
     advice(
       isOneOf(`upper(trim(${text}))`, ['NA', 'N/A', '#N/A', 'NONE', '-']),
-      `if that stands for NULL, give it as ${dialect ? 'NULL_IF' : 'nullValue'}`,
+      `if that stands for NULL, give ${dialect ? "NULL_IF ('NA')" : "nullValue = ('NA', '')"} or the like`,
     ),
   ];
   if (isNumeric(type))
     cases.push(
       advice(
-        looksLike(text, "[+-]?[\\d.' ]*[,' ][\\d.,' ]*\\d|[+-]?\\d+\\.\\d+\\.[\\d.]*"),
+        looksLike(text, "[+-]?[\\d.' ]*[,' ][\\d.,' ]*\\d|[+-]?\\d+\\.\\d{3}(?:\\.[\\d.]*)?"),
         `to say which mark starts the decimals, ${give('decimalSeparator', 'DECIMAL_SEPARATOR', ',')} or '.'`,
       ),
     );

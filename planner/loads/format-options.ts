@@ -126,6 +126,9 @@ export function readFormat(scan: Scan, notice: (message: string) => void): Forma
     return read;
   };
   if (options.boolean('multiline') === false) notice('a quoted CSV field may always span lines');
+  const compression = options.choice('compression', ['gzip', 'zstd', 'zlib', 'none']);
+  if (compression && compression !== 'zlib')
+    notice("compression is told from each file's first bytes, whatever COMPRESSION says");
   const dialect = scan.kind === 'volume' && scan.dialect === 'dremio' ? scan.dialect : undefined;
   const skipLines = options.number('skip_lines', 0, 1e6);
   return {
@@ -139,7 +142,7 @@ export function readFormat(scan: Scan, notice: (message: string) => void): Forma
     trim: options.boolean('trim_space'),
     explodeArray: options.boolean('explodearray'),
     encoding: encodingOf(options),
-    compression: options.choice('compression', ['gzip', 'zstd', 'zlib', 'none']),
+    compression,
     decimalMark: options.choice('decimalseparator', ['.', ',']),
     epochUnit: options.choice('timestampunit', ['s', 'ms', 'us', 'ns']),
     timeZone: timeZoneOf(options),

@@ -4,9 +4,9 @@
  */
 import { allOf, column, form, NULL, select, text } from '../../parser/build.ts';
 import { unsupported } from '../../parser/error.ts';
-import type { Cte, Expr, From, Query, Select } from '../../parser/query.ts';
+import type { Cte, Expr, From, Query, Select, TypedColumn } from '../../parser/query.ts';
 import { PRIVATE } from '../../parser/quote.ts';
-import { allParts, childrenOf, contains } from '../../parser/walk.ts';
+import { allParts, childrenOf, contains, type Part } from '../../parser/walk.ts';
 import { multipliesRows } from '../functions.ts';
 
 /** The input's last column, and the result's. */
@@ -153,4 +153,28 @@ export function planTransform(
 ): Transform {
   const carrier = new Carrier(slot, traits.aggregates, traits.unstable);
   return { query: carrier.query(query, []), probes: carrier.probes };
+}
+
+/** Inferred columns, with those that the query only hands to the table left as text. A guess at their type could alter them. */
+export function withoutNeedlessTypes(query: Query, columns: readonly TypedColumn[]): TypedColumn[] {
+  const parts = allParts(query);
+  const passed = new Set<Part>(
+    parts.flatMap((part) =>
+      part.kind === 'select' ? part.items.flatMap(({ expr, alias }) => (part === query || !alias ? [expr] : [])) : [],
+    ),
+  );
+  const used = parts.flatMap((part): (string | undefined)[] => {
+    if (part.kind === 'join')
+      return part.method === 'NATURAL' ? columns.map(({ name }) => name) : [...(part.using ?? [])];
+    if ('columnAliases' in part && part.columnAliases?.length) return columns.map(({ name }) => name);
+    return passed.has(part)
+      ? []
+      : part.kind === 'column'
+        ? [...part.path]
+        : part.kind === 'parameter'
+          ? [columns[part.index - 1]?.name]
+          : [];
+  });
+  const isUsed = (name: string): boolean => used.some((each) => each?.toLowerCase() === name);
+  return columns.map(({ name, type }) => ({ name, type: isUsed(name) || type === 'JSON' ? type : 'VARCHAR' }));
 }

@@ -1,7 +1,9 @@
 /** COPY INTO a table, run by hand. */
+
 import { explain, SqlError } from '../../parser/error.ts';
 import type { CopyInto } from '../../parser/statement.ts';
 import { planCopy } from '../../planner/loads/copy.ts';
+import { withoutNeedlessTypes } from '../../planner/loads/transform.ts';
 import { planTruncate } from '../../planner/writes/modify.ts';
 import type { Catalog } from '../../storage/catalog.ts';
 import { stagingPath } from '../../storage/engine.ts';
@@ -61,7 +63,9 @@ export async function planLoad(
   onError: Load['onError'],
 ): Promise<{ scan: ScanPlan } & Awaited<ReturnType<typeof planCopy>>> {
   const scan = planScan(call.names(catalog), copy.source, reader.outside, call.notice);
-  const input = copy.transform && (await reader.columns(catalog, scan, call.transaction.signal));
+  const columns = copy.transform && (await reader.columns(catalog, scan, call.transaction.signal));
+  const isGuessed = !copy.source.columns && scan.format.type !== 'raw' && scan.format.type !== 'parquet';
+  const input = copy.transform && columns && isGuessed ? withoutNeedlessTypes(copy.transform.query, columns) : columns;
   const planned = await planCopy(
     call.binder(catalog).context,
     copy,

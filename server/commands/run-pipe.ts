@@ -15,8 +15,8 @@ export async function runPipe(
   const pipe = resolve(names, name, 'pipe');
   const stopped = stoppage(names.catalog, pipe);
   if (stopped) throw new SqlError('object_not_in_prerequisite_state', `the pipe has stopped: ${stopped.message}`);
-  const { loaded, rejected } = await scheduler.takeTurn(pipe.id, signal, (job, stop) =>
+  const { loaded, rejected, missing } = await scheduler.takeTurn(pipe.id, signal, (job, stop) =>
     present(job.perform).call(job, action, stop),
   );
-  return `${loaded} ${action === 'refresh' ? 'more ' : ''}${loaded === 1 ? 'row' : 'rows'} loaded, ${rejected} rejected`;
+  return `${loaded} ${action === 'refresh' ? 'more ' : ''}${loaded === 1 ? 'row' : 'rows'} loaded, ${rejected} rejected${missing ? `; ${missing} of the skipped files can no longer be found` : ''}`;
 }

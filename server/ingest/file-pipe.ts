@@ -130,13 +130,16 @@ export class FilePipeJob implements Job {
     });
   }
 
-  perform(action: RunPipe['action'], signal: AbortSignal): Promise<Counts> {
+  perform(action: RunPipe['action'], signal: AbortSignal): Promise<Counts & { missing?: number }> {
     return this.working(async (opened) => {
       const records = action === 'replay' ? [await replayRecords(this.store, this.pipe, signal)] : [];
       const listing = await afterSettling(async () => (await opened.files.list(signal)).filter(holdsData), signal);
       if (action === 'replay') {
         const skipped = listing.filter((file) => opened.seen.find(file)?.status === 'LOAD_FAILED');
-        return sum([...records, await this.loadAll(opened, skipped, signal, true)]);
+        return {
+          ...sum([...records, await this.loadAll(opened, skipped, signal, true)]),
+          missing: opened.seen.countLostFailures(listing),
+        };
       }
       const counts = await this.loadAll(opened, listing, signal);
       const growing = listing.find((file) => !file.settled);

@@ -60,11 +60,8 @@ export function wantedBy({ shape, lenient }: Pick<Reading, 'shape' | 'lenient'>)
 }
 
 /** The format with what a file's own values showed. What the user stated wins. */
-export function withConventions(
-  format: Format,
-  { decimalMark, evidentDates }: Pick<CsvLayout, 'decimalMark' | 'evidentDates'>,
-): Format {
-  return { ...format, type: 'csv', decimalMark: format.decimalMark ?? decimalMark, evidentDates };
+export function withConventions(format: Format, { decimalMark, doubtsPoints, evidentDates }: CsvLayout): Format {
+  return { ...format, type: 'csv', evidentDates, ...(!format.decimalMark && { decimalMark, doubtsPoints }) };
 }
 
 export function csvInput(paths: readonly string[], layout: CsvLayout, format: Format): Input {

@@ -41,6 +41,14 @@ export class SeenFiles {
     );
   }
 
+  /** How many files that failed to load are no longer there under any version. */
+  countLostFailures(listing: readonly FileEntry[]): number {
+    const listed = new Set(listing.map(({ path }) => this.prefix + path));
+    return [...this.byPath].filter(
+      ([path, versions]) => !listed.has(path) && versions.every(({ status }) => status === 'LOAD_FAILED'),
+    ).length;
+  }
+
   /** A version is remembered for as long as it exists, and then until its name's lookback has passed. */
   forgettable(listing: readonly FileEntry[], recursive: boolean): SeenFile[] {
     // An unreadable entry may be hiding files that are still there.

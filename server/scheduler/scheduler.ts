@@ -17,7 +17,10 @@ export interface Job {
   /** For a job that reads Kafka: by `topic:partition`, how far behind it is. */
   lags?(): ReadonlyMap<string, number>;
   /** For a pipe: work that a user asks for. */
-  perform?(action: RunPipe['action'], signal: AbortSignal): Promise<{ loaded: number; rejected: number }>;
+  perform?(
+    action: RunPipe['action'],
+    signal: AbortSignal,
+  ): Promise<{ loaded: number; rejected: number; missing?: number }>;
 }
 
 export interface JobDefinition {

@@ -39,6 +39,16 @@ function filledCells(row: CsvRow | undefined): number {
   return row?.cells.filter((cell) => cell.trim()).length ?? 0;
 }
 
+/** A row that is too short to be a record, or that a spreadsheet has padded after one phrase or a label and its value. */
+function isTitle(row: CsvRow, header: CsvRow): boolean {
+  const [filled, [first = '']] = [filledCells(row), row.cells];
+  return (
+    filled === 0 ||
+    row.cells.length < header.cells.length ||
+    (filled <= 2 && filled * 2 <= filledCells(header) && first.trim() !== '' && !VALUE.test(first))
+  );
+}
+
 /** Without names to look for, a header is a row of distinct words above a column of numbers or dates. */
 function looksLikeHeader({ cells }: CsvRow, below: readonly CsvRow[]): boolean {
   const isWords = cells.every((cell) => !VALUE.test(cell)) && new Set(cells).size === cells.length;
@@ -67,13 +77,10 @@ function reading(text: string, marks: Marks, start: number, format: Format, { na
     names.length > 0
       ? named(row).length * 2 > Math.min(filledCells(row), expected)
       : isFull(row) && looksLikeHeader(row, rows.slice(i + 1).filter(isFull));
-  // A title has fewer cells than the header below it, so no row of data is taken for one.
   const found =
     format.header === false
       ? -1
-      : rows.findIndex(
-          (row, i) => isHeader(row, i) && rows.slice(0, i).every((above) => filledCells(above) < filledCells(row)),
-        );
+      : rows.findIndex((row, i) => isHeader(row, i) && rows.slice(0, i).every((above) => isTitle(above, row)));
   const top = Math.max(0, found);
   // In a first row of words, one name is enough if it stands in its own column's place, or names a column that is not text.
   const cells = rows[0]?.cells ?? [];
@@ -132,7 +139,11 @@ export function detectCsv({ bytes, isWhole }: Head, format: Format, wanted: Want
     );
   return {
     ...layout,
-    ...conventionsOf(cellsOf(/^(U?\w*INT(EGER)?|DOUBLE|FLOAT|DECIMAL\(.*\))$/), cellsOf(/^(DATE|TIMESTAMP\w*)$/)),
+    ...conventionsOf(
+      cellsOf(/^\w*INT(EGER)?$/),
+      cellsOf(/^(DOUBLE|FLOAT|DECIMAL\(.*\))$/),
+      cellsOf(/^(DATE|TIMESTAMP\w*)$/),
+    ),
   };
 }
 

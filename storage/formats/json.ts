@@ -7,13 +7,23 @@ import { MAX_RECORD_BYTES } from './limits.ts';
 /** A record on each line; one array of records; or values that follow one another, whatever their lines. */
 export type JsonLayout = 'lines' | 'array' | 'unstructured';
 
+function isJson(line: string): boolean {
+  try {
+    return JSON.parse(line) !== undefined;
+  } catch {
+    return false;
+  }
+}
+
 export function detectJson(head: string, { explodeArray = true }: Format): JsonLayout {
   const text = head.trimStart();
   if (text.startsWith('[')) return explodeArray ? 'array' : 'unstructured';
-  const lines = text.trimEnd().split(/[\r\n]+/, 3);
-  const isRecord = (line: string): boolean => line.startsWith('{') && line.trimEnd().endsWith('}');
-  // A single line may hold one record, or many with nothing between them.
-  return lines.some(isRecord) && (lines.length > 1 || !/\}\s*\{/.test(text)) ? 'lines' : 'unstructured';
+  const [first = '', second = ''] = text.split(/[\r\n]+/, 2).map((line) => line.trim());
+  if (isJson(first)) return 'lines';
+  // A first line that is not JSON may be broken or longer than the head; or it may run on, or hold several records.
+  return /\}\s*\{/.test(first) || (second && (/[[{,:]$/.test(first) || !second.startsWith('{')))
+    ? 'unstructured'
+    : 'lines';
 }
 
 /**
