@@ -2,7 +2,7 @@
 import { select } from './build.ts';
 import { columnList, optionList, optionValue, trailingOptions } from './clauses.ts';
 import type { Cursor } from './cursor.ts';
-import { SqlError, unsupported } from './error.ts';
+import { SqlError } from './error.ts';
 import { parseQuery } from './queries.ts';
 import { fileSelection, formatName, parseScan, scanOf, volumeReference, withoutPasswords } from './scans.ts';
 import type { CopyInto, FileScan, Option, QueryText, Scan, Unload } from './statement.ts';
@@ -45,10 +45,8 @@ function dremioClauses(cursor: Cursor, location: FileScan): { source: Scan; opti
 
 export async function parseCopyInto(cursor: Cursor): Promise<CopyInto> {
   const text = withoutPasswords(cursor.fork().source);
-  const at = cursor.at;
   cursor.expect('copy');
-  const verb = cursor.acceptAny(['into', 'overwrite']);
-  if (!verb) throw unsupported('COPY FROM or TO', { at, hint: 'Load files with COPY INTO table FROM VOLUME name.' });
+  const verb = cursor.acceptAny(['into', 'overwrite']) ?? cursor.fail('INTO');
   const table = cursor.name();
   cursor.refuse(['at branch', 'at ref', 'at reference']);
   const partition = cursor.accept('partition') ? optionList(cursor) : [];

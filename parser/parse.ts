@@ -1,14 +1,17 @@
 /** Text to statements. Only the statements named here can run; nothing else is passed to the engine. */
+
 import { LRUCache } from 'lru-cache';
+import { parseClientCopy } from './client-copy.ts';
 import { parseCopy } from './copy.ts';
 import { Cursor } from './cursor.ts';
 import { parseDml, parseTruncate, startsDml } from './dml.ts';
 import { parseVolumeCommand } from './ingestion.ts';
 import { splitStatements, tokenize } from './lexer.ts';
 import { parseAlter, parseCreate, parseDescribe, parseDrop, parseShowObjects } from './objects.ts';
+import { countParameters, parsePortalStatement } from './portals.ts';
 import { parseQuery } from './queries.ts';
-import { parseBegin, parseEnd, parseReset, parseSet, settingName } from './session.ts';
-import type { Statement } from './statement.ts';
+import { parseBegin, parseEnd, parseReset, parseSavepoint, parseSet, settingName } from './session.ts';
+import type { Request } from './statement.ts';
 import { mapInTurn } from './walk.ts';
 
 const QUERY_STARTS = [
@@ -25,21 +28,27 @@ const QUERY_STARTS = [
   'desc select',
 ];
 const MISSING =
-  'put get explain savepoint release prepare execute deallocate declare fetch close discard grant revoke comment listen unlisten notify lock vacuum analyze optimize restore undrop use call do attach detach install load pragma export import checkpoint'.split(
+  'put get explain grant revoke comment listen notify lock vacuum analyze optimize restore undrop use call do attach detach install load pragma export import checkpoint'.split(
     ' ',
   );
 
 export interface Script {
-  readonly statements: readonly Statement[];
+  readonly statements: readonly Request[];
   /** The highest n among its `$n`. */
   readonly parameterCount: number;
 }
 
-async function parseStatement(cursor: Cursor): Promise<Statement> {
+async function parseStatement(cursor: Cursor): Promise<Request> {
   if (startsDml(cursor)) return parseDml(cursor);
   if (QUERY_STARTS.some((start) => cursor.sees(start)))
     return { kind: 'query', query: await parseQuery(cursor.rest()) };
-  if (cursor.sees('copy')) return parseCopy(cursor);
+  if (
+    cursor.sees('copy into') ||
+    (cursor.sees('copy overwrite') && !['from', 'to', '('].includes(cursor.peek(2)?.value ?? ''))
+  )
+    return parseCopy(cursor);
+  if (cursor.accept('copy')) return parseClientCopy(cursor);
+  if (cursor.sees('savepoint') || cursor.sees('release')) return parseSavepoint(cursor);
   if (cursor.sees('list') || cursor.sees('remove')) return parseVolumeCommand(cursor);
   if (cursor.accept('trigger pipe')) return { kind: 'run pipe', name: cursor.name(), action: 'refresh' };
   if (cursor.accept('create')) return parseCreate(cursor);
@@ -47,9 +56,15 @@ async function parseStatement(cursor: Cursor): Promise<Statement> {
   if (cursor.accept('alter')) return parseAlter(cursor);
   if (cursor.accept('truncate')) return parseTruncate(cursor);
   if (cursor.accept('show'))
-    return (await parseShowObjects(cursor)) ?? { kind: 'show setting', name: settingName(cursor) };
+    return (
+      (await parseShowObjects(cursor)) ?? {
+        kind: 'show setting',
+        name: cursor.accept('all') ? undefined : settingName(cursor),
+      }
+    );
   if (cursor.sees('describe') || cursor.sees('desc')) return parseDescribe(cursor);
-  if (cursor.acceptAny(['begin', 'start transaction'])) return parseBegin(cursor);
+  if (cursor.accept('begin')) return parseBegin(cursor, 'BEGIN');
+  if (cursor.accept('start transaction')) return parseBegin(cursor, 'START TRANSACTION');
   if (cursor.acceptAny(['commit', 'end'])) return parseEnd(cursor, 'commit');
   if (cursor.acceptAny(['rollback', 'abort'])) return parseEnd(cursor, 'rollback');
   if (cursor.accept('set')) return parseSet(cursor);
@@ -63,7 +78,7 @@ async function parseStatement(cursor: Cursor): Promise<Statement> {
     return { kind: 'refresh', name: cursor.name() };
   }
   cursor.refuse(MISSING);
-  return cursor.fail();
+  return (await parsePortalStatement(cursor)) ?? cursor.fail();
 }
 
 const parsed = new LRUCache<string, Script>({
@@ -83,11 +98,9 @@ export async function parseScript(text: string): Promise<Script> {
     cursor.expectEnd();
     return statement;
   });
-  // In the query of a COPY INTO, `$1` is a file's first column.
-  const isCopy = statements.some(({ kind }) => kind === 'copy' || kind === 'create pipe' || kind === 'alter');
-  const parameterCount = isCopy
-    ? 0
-    : tokens.reduce((most, t) => (t.kind === 'parameter' ? Math.max(most, Number(t.value.slice(1))) : most), 0);
+  // In the query of a COPY INTO, `$1` is a file's first column, and in a PREPARE it is left for EXECUTE.
+  const hasOwn = statements.some(({ kind }) => ['copy', 'create pipe', 'alter', 'prepare'].includes(kind));
+  const parameterCount = hasOwn ? 0 : countParameters(new Cursor(text, tokens));
   const script = { statements, parameterCount };
   parsed.set(text, script);
   return script;

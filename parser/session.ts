@@ -3,24 +3,41 @@ import { scalarValue } from './clauses.ts';
 import type { Cursor } from './cursor.ts';
 import type { SessionStatement } from './statement.ts';
 
-export function parseBegin(cursor: Cursor): SessionStatement {
-  cursor.acceptAny(['transaction', 'work']);
-  let readOnly = false;
+/** Whether a list of transaction modes says READ ONLY; undefined if it says neither. */
+function readModes(cursor: Cursor): boolean | undefined {
+  let readOnly: boolean | undefined;
   while (!cursor.done) {
     if (cursor.accept('isolation level')) {
       cursor.refuse(['serializable'], 'isolation level ');
       // Every transaction reads one snapshot, which gives all that these levels promise.
       if (!cursor.acceptAny(['repeatable read', 'read committed', 'read uncommitted']))
         cursor.fail('an isolation level');
-    } else readOnly = (cursor.acceptAny(['read only', 'read write']) ?? cursor.fail()) === 'read only';
+    } else if (!cursor.acceptAny(['deferrable', 'not deferrable']))
+      readOnly = (cursor.acceptAny(['read only', 'read write']) ?? cursor.fail()) === 'read only';
     cursor.accept(',');
   }
-  return { kind: 'begin', readOnly };
+  return readOnly;
+}
+
+export function parseBegin(cursor: Cursor, verb: 'BEGIN' | 'START TRANSACTION'): SessionStatement {
+  cursor.acceptAny(['transaction', 'work']);
+  return { kind: 'begin', verb, readOnly: readModes(cursor) };
+}
+
+function savepoint(cursor: Cursor, verb: 'SAVEPOINT' | 'RELEASE' | 'ROLLBACK'): SessionStatement {
+  if (cursor.peek(1)) cursor.accept('savepoint');
+  return { kind: 'savepoint', verb, name: cursor.identifier() };
+}
+
+export function parseSavepoint(cursor: Cursor): SessionStatement {
+  return savepoint(cursor, cursor.accept('release') ? 'RELEASE' : 'SAVEPOINT');
 }
 
 export function parseEnd(cursor: Cursor, kind: 'commit' | 'rollback'): SessionStatement {
   cursor.acceptAny(['transaction', 'work']);
-  cursor.refuse(['to', 'and chain', 'prepared'], `${kind.toUpperCase()} `);
+  if (kind === 'rollback' && cursor.accept('to')) return savepoint(cursor, 'ROLLBACK');
+  cursor.refuse(['and chain', 'prepared'], `${kind.toUpperCase()} `);
+  cursor.accept('and no chain');
   return { kind };
 }
 
@@ -31,14 +48,22 @@ export function settingName(cursor: Cursor): string {
 }
 
 export function parseSet(cursor: Cursor): SessionStatement {
-  cursor.refuse(['local', 'transaction', 'session characteristics', 'session authorization', 'role'], 'SET ');
-  cursor.accept('session');
+  cursor.refuse(['session authorization', 'role'], 'SET ');
+  if (cursor.accept('transaction')) return { kind: 'begin', verb: 'SET', readOnly: readModes(cursor) };
+  if (cursor.accept('session characteristics as transaction')) {
+    const readOnly = readModes(cursor);
+    return readOnly === undefined
+      ? { kind: 'set', verb: 'SET', name: 'default_transaction_isolation', values: [] }
+      : { kind: 'set', verb: 'SET', name: 'default_transaction_read_only', values: [String(readOnly)] };
+  }
+  const local = cursor.acceptAny(['session', 'local']) === 'local';
   const name = settingName(cursor);
   if (!cursor.acceptAny(['=', 'to']) && name !== 'timezone') cursor.fail('= or TO');
   return {
     kind: 'set',
     verb: 'SET',
     name,
+    local,
     values: cursor.accept('default') ? [] : cursor.list(() => scalarValue(cursor)),
   };
 }

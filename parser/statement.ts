@@ -133,6 +133,27 @@ export interface Unload {
   readonly options: readonly Option[];
 }
 
+/** How Postgres's own COPY writes rows. The text format has no quote. */
+export interface CopyFormat {
+  readonly csv: boolean;
+  readonly header: boolean;
+  readonly separator: string;
+  readonly nullText: string;
+  readonly quote: string;
+  readonly escape: string;
+  /** For COPY TO: whether every value is quoted. */
+  readonly quotesAll: boolean;
+}
+
+export interface CopyIn {
+  readonly kind: 'copy in';
+  readonly table: Name;
+  readonly columns?: readonly ColumnName[];
+  readonly format: CopyFormat;
+  /** The staged file, once the client has sent it. */
+  readonly data?: { readonly path: string; readonly size: number };
+}
+
 /** LIST and REMOVE. */
 export interface VolumeCommand {
   readonly kind: 'volume command';
@@ -231,7 +252,9 @@ export interface DescribeObject {
 }
 
 export type SessionStatement =
-  | { readonly kind: 'begin'; readonly readOnly: boolean }
+  /** `readOnly` is absent where the statement does not say. */
+  | { readonly kind: 'begin'; readonly verb: 'BEGIN' | 'START TRANSACTION' | 'SET'; readonly readOnly?: boolean }
+  | { readonly kind: 'savepoint'; readonly verb: 'SAVEPOINT' | 'RELEASE' | 'ROLLBACK'; readonly name: string }
   | { readonly kind: 'commit' | 'rollback' }
   /** No values means the default; no name means every setting. */
   | {
@@ -239,6 +262,7 @@ export type SessionStatement =
       readonly verb: 'SET' | 'RESET' | 'USE';
       readonly name?: string;
       readonly values: readonly string[];
+      readonly local?: boolean;
     };
 
 export type Statement =
@@ -247,7 +271,8 @@ export type Statement =
   | { readonly kind: 'refresh'; readonly name: Name }
   | { readonly kind: 'explain refresh'; readonly name: Name }
   | { readonly kind: 'show create'; readonly objectKind: ObjectKind; readonly name: Name }
-  | { readonly kind: 'show setting'; readonly name: string }
+  | { readonly kind: 'show setting'; readonly name?: string }
+  | CopyIn
   | Dml
   | CopyInto
   | Unload
@@ -268,3 +293,28 @@ export type Statement =
   | Show
   | DescribeObject
   | SessionStatement;
+
+/** Statements about a connection's prepared statements, cursors and results. A missing name means all of them. */
+export type PortalStatement =
+  | {
+      readonly kind: 'prepare';
+      readonly name: string;
+      readonly types: readonly string[];
+      readonly statement: Statement;
+      readonly parameterCount: number;
+    }
+  | { readonly kind: 'execute'; readonly name: string; readonly args: readonly Expr[] }
+  | { readonly kind: 'deallocate' | 'close'; readonly name?: string }
+  | {
+      readonly kind: 'declare';
+      readonly name: string;
+      readonly binary: boolean;
+      readonly hold: boolean;
+      readonly query: Query;
+    }
+  | { readonly kind: 'fetch'; readonly verb: 'FETCH' | 'MOVE'; readonly name: string; readonly count: number }
+  | { readonly kind: 'discard'; readonly tag: string }
+  | { readonly kind: 'copy out'; readonly query: Query; readonly format: CopyFormat };
+
+/** Anything that a client may send. */
+export type Request = Statement | PortalStatement;

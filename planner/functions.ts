@@ -2,6 +2,7 @@
 
 import { call, cast, NULL, text } from '../parser/build.ts';
 import { SqlError, unsupported } from '../parser/error.ts';
+import { printExpr } from '../parser/printer.ts';
 import type { Call, Expr } from '../parser/query.ts';
 import { contains } from '../parser/walk.ts';
 import { DATABASE } from '../storage/catalog.ts';
@@ -36,7 +37,8 @@ export interface SessionFacts {
   readonly user: string;
   readonly version: string;
   readonly schema?: string;
-  readonly cluster?: string;
+  /** Absent for background work, which has no settings. */
+  readonly setting?: (name: string) => string;
 }
 
 export function checkTableFunction({ name, at }: Call): void {
@@ -51,13 +53,26 @@ export function checkTableFunction({ name, at }: Call): void {
 function sessionValue(name: string, facts: SessionFacts): Expr | undefined {
   const value = (of: string | undefined): Expr => cast(of === undefined ? NULL : text(of), 'VARCHAR');
   if (name === 'current_user' || name === 'session_user' || name === 'current_role') return value(facts.user);
-  if (name === 'current_vcluster') return value(facts.cluster);
+  if (name === 'current_vcluster') return value(facts.setting?.('vcluster'));
+  // Pools call it on release. No advisory lock can be taken, so none is held.
+  if (name === 'pg_advisory_unlock_all') return value('');
   if (name === 'current_catalog') return value(DATABASE);
   return name === 'current_schema' ? value(facts.schema) : undefined;
 }
 
+function currentSetting(setting: (name: string) => string, name: string, mayBeMissing: Expr | undefined): Expr {
+  try {
+    return cast(text(setting(name)), 'VARCHAR');
+  } catch (error) {
+    if (mayBeMissing && printExpr(mayBeMissing).toLowerCase().includes('true')) return cast(NULL, 'VARCHAR');
+    throw error;
+  }
+}
+
 /** Refuses a function that is off limits, and gives the value of one that describes the session. */
 export function serverFunction({ name, at, args }: Call, facts: SessionFacts): Expr | undefined {
+  if (name === 'current_setting' && facts.setting && args[0]?.kind === 'literal')
+    return currentSetting(facts.setting, args[0].text, args[1]);
   if (ENGINE_FUNCTIONS.has(name))
     throw new SqlError('insufficient_privilege', `the function ${name} is not available`, { at });
   if (args.length > 0) return undefined;

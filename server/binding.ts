@@ -8,9 +8,9 @@ export function binderFor(
   catalog: Catalog,
   user: string,
   session: Partial<BindContext> = {},
-  cluster?: string,
+  setting?: (name: string) => string,
 ): Binder {
   const schema = session.searchPath?.find((name) => catalog.named('schema', undefined, name));
-  const facts = { user, schema, cluster, version: `PostgreSQL ${POSTGRES_VERSION} (Penstock ${VERSION})` };
+  const facts = { user, schema, setting, version: `PostgreSQL ${POSTGRES_VERSION} (Penstock ${VERSION})` };
   return new Binder({ catalog, facts, describe, searchPath: [], parameters: [], ...session });
 }

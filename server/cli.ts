@@ -9,6 +9,9 @@ interface ServeFlags {
   readonly host: string;
   readonly port: number;
   readonly volumeRoot?: readonly string[];
+  readonly tlsCert?: string;
+  readonly tlsKey?: string;
+  readonly maxConnections: number;
   readonly memoryLimit?: string;
   readonly maintenanceInterval: number;
   readonly logLevel: string;
@@ -41,15 +44,8 @@ async function serve(flags: ServeFlags, command: Command): Promise<void> {
     import('./server.ts'),
     import('./demo.ts'),
   ]);
-  const { dataDir, host, port, memoryLimit } = flags;
-  const options = {
-    dataDir,
-    host,
-    port,
-    memoryLimit,
-    volumeRoots: flags.volumeRoot ?? [],
-    maintenanceSeconds: flags.maintenanceInterval,
-  };
+  const { host } = flags;
+  const options = { ...flags, volumeRoots: flags.volumeRoot ?? [], maintenanceSeconds: flags.maintenanceInterval };
   const server = await startServer({ ...options, password: process.env.PENSTOCK_PASSWORD }, log);
   // To commander, a variable that is set at all turns a switch on.
   const isOff =
@@ -89,6 +85,13 @@ program
     flag('--port <port>', 'port to listen on; 0 picks a free one')
       .default(5454)
       .argParser(numberIn(0, 65_535, /^\d+$/)),
+  )
+  .addOption(flag('--tls-cert <file>', 'certificate chain for TLS, in PEM'))
+  .addOption(flag('--tls-key <file>', "the certificate's private key, in PEM"))
+  .addOption(
+    flag('--max-connections <count>', 'most sessions at once')
+      .default(200)
+      .argParser(numberIn(1, 10_000, /^\d+$/)),
   )
   .addOption(
     flag('--volume-root <dir>', 'a folder under which file:// volumes may lie; may be repeated').argParser(

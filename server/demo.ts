@@ -1,10 +1,12 @@
 /** A sample pipeline that keeps moving: generated files, a pipe, two dynamic tables and a stream. */
+
 import { randomInt, randomUUID } from 'node:crypto';
 import { mkdir, readFile, rename, utimes, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Logger } from 'pino';
 import { parseScript } from '../parser/parse.ts';
 import { quoteText } from '../parser/quote.ts';
+import type { Statement } from '../parser/statement.ts';
 import { ADMINISTRATOR } from '../storage/catalog.ts';
 import { SETTLE_MS, volumesPath } from '../storage/sources/folder.ts';
 import type { Server } from './server.ts';
@@ -51,7 +53,7 @@ export async function startDemo(server: Server, log: Logger): Promise<() => void
   const session = new Session(server.backend, ADMINISTRATOR);
   for (const statement of (await parseScript(script.replace(':folder', () => quoteText(`file://${folder}`))))
     .statements) {
-    await session.execute(statement, [], new AbortController().signal);
+    await session.execute(statement as Statement, [], new AbortController().signal);
   }
   await writeEvents(folder);
   const timer = setInterval(

@@ -1,9 +1,9 @@
 /** Puts the parts together. */
-import { mkdir, realpath } from 'node:fs/promises';
-import { isIPv4 } from 'node:net';
+import { mkdir, readFile, realpath } from 'node:fs/promises';
 import { resolve } from 'node:path';
+import { createSecureContext, type SecureContext } from 'node:tls';
 import type { Logger } from 'pino';
-import { explain, SqlError } from '../parser/error.ts';
+import { explain, messageOf, SqlError } from '../parser/error.ts';
 import { stagingPath } from '../storage/engine.ts';
 import { Secrets } from '../storage/secrets.ts';
 import { Outside } from '../storage/sources/outside.ts';
@@ -14,6 +14,7 @@ import { Refresher } from './refresh/refresher.ts';
 import { jobDefinitions } from './scheduler/jobs.ts';
 import { Scheduler } from './scheduler/scheduler.ts';
 import type { Backend } from './session/session.ts';
+import { isLoopback } from './wire/addresses.ts';
 import { listen } from './wire/listener.ts';
 import { verifierFor } from './wire/scram.ts';
 
@@ -24,6 +25,9 @@ export interface ServerOptions {
   readonly volumeRoots: readonly string[];
   readonly memoryLimit?: string;
   readonly password?: string;
+  readonly tlsCert?: string;
+  readonly tlsKey?: string;
+  readonly maxConnections: number;
   readonly maintenanceSeconds: number;
 }
 
@@ -34,8 +38,17 @@ export interface Server {
   stop(): Promise<void>;
 }
 
-function isLoopback(host: string): boolean {
-  return host === 'localhost' || host === '::1' || (isIPv4(host) && host.startsWith('127.'));
+async function secureContextOf({ tlsCert, tlsKey }: ServerOptions): Promise<SecureContext | undefined> {
+  if (!tlsCert && !tlsKey) return undefined;
+  if (!tlsCert || !tlsKey)
+    throw new SqlError('invalid_parameter_value', '--tls-cert and --tls-key must be given together');
+  try {
+    return createSecureContext({ cert: await readFile(tlsCert), key: await readFile(tlsKey) });
+  } catch (error) {
+    throw new SqlError('invalid_parameter_value', `could not use the TLS certificate and key: ${messageOf(error)}`, {
+      hint: 'Both must be PEM files, and the key unencrypted.',
+    });
+  }
 }
 
 export async function startServer(options: ServerOptions, log: Logger): Promise<Server> {
@@ -46,6 +59,7 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
       { hint: 'Set PENSTOCK_PASSWORD.' },
     );
   }
+  const tls = await secureContextOf(options);
   await mkdir(options.dataDir, { recursive: true, mode: 0o700 });
   const dataDir = await realpath(options.dataDir);
   const store = await Store.open({ dataDir, memoryLimit: options.memoryLimit });
@@ -65,9 +79,10 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
       runWriting: writingCommands(reader, refresher),
     };
     const verifier = options.password ? verifierFor(options.password) : undefined;
-    const listener = await listen(options.host, options.port, {
+    const listener = await listen(options.host, options.port, options.maxConnections, {
       backend,
       verifier,
+      tls,
       spoolDir: stagingPath(dataDir),
       log,
     });

@@ -179,3 +179,12 @@ export function retiring(table: Stored, writeId: number, which: string): string 
 export function byIdentity(identities: string): string {
   return `USING (${identities}) AS chosen(born, ordinal) WHERE target.${BORN} = chosen.born AND target.${ROW} = chosen.ordinal`;
 }
+
+/** Takes back writes of the open transaction: what they wrote goes, and what they removed returns. */
+export function undoWrites(table: Stored, writeIds: readonly number[]): string {
+  const among = (column: string): string =>
+    `${column} >= ${Math.min(...writeIds)} AND ${column} IN (${writeIds.join(', ')})`;
+  return `DELETE FROM ${liveTable(table)} WHERE ${among(WRITE)};
+    WITH back AS MATERIALIZED (DELETE FROM ${historyTable(table)} WHERE ${among(DELETED_BY)} RETURNING *)
+    INSERT INTO ${liveTable(table)} (${imageColumns(table)}) SELECT ${imageColumns(table)} FROM back WHERE NOT (${among(WRITE)})`;
+}

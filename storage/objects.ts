@@ -122,6 +122,8 @@ export interface Format {
   readonly valueType?: 'json' | 'avro';
   /** Whose defaults apply, if not Singdata's. */
   readonly dialect?: 'dremio';
+  /** Never stored: set for Postgres's own COPY, where nothing is detected and every line is a row. */
+  readonly postgres?: 'text' | 'csv';
   readonly header?: boolean;
   readonly skipLines?: number;
   readonly separator?: string;

@@ -3,6 +3,7 @@ import type { DuckDBAppender } from '@duckdb/node-api';
 import { failedWith, present, SqlError } from '../parser/error.ts';
 import type { Catalog } from './catalog.ts';
 import type { Engine, EngineConnection, ResultStream, Row } from './engine.ts';
+import { undoWrites } from './layout.ts';
 import type { LockMode } from './locks.ts';
 import type { Moment, Write } from './moment.ts';
 import type { CatalogObject, Position } from './objects.ts';
@@ -13,6 +14,11 @@ export interface LockRequest {
   readonly mode: LockMode;
   /** Set when the object is to be altered, replaced or dropped. Background work on it then gives way. */
   readonly redefines?: boolean;
+}
+
+export interface Mark {
+  readonly writes: number;
+  readonly positions: ReadonlyMap<number, Position | undefined>;
 }
 
 export function redefining({ id }: { readonly id: number }): LockRequest {
@@ -199,6 +205,25 @@ export class Transaction {
 
   setPosition(id: number, position: Position): void {
     this.positions.set(id, position);
+  }
+
+  /** Where it stands, for `undoTo`. */
+  mark(): Mark {
+    return { writes: this.writes.length, positions: new Map(this.positions) };
+  }
+
+  /** Takes back the rows written and the positions moved since a mark. Nothing else may have been changed since. */
+  async undoTo({ writes, positions }: Mark): Promise<void> {
+    const undone = this.writes.splice(writes);
+    for (const tableId of new Set(undone.map((write) => write.tableId)))
+      await this.run(
+        undoWrites(
+          this.catalog.stored(tableId),
+          undone.flatMap((write) => (write.tableId === tableId ? write.id : [])),
+        ),
+      );
+    this.positions.clear();
+    for (const [id, position] of positions) this.positions.set(id, position);
   }
 
   /** Runs a small statement in the same call as COMMIT. */

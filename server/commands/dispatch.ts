@@ -6,6 +6,7 @@ import type { Call, Completion } from './call.ts';
 import { createCluster } from './clusters.ts';
 import { createConnection } from './connections.ts';
 import { copyInto } from './copy.ts';
+import { copyIn } from './copy-in.ts';
 import { createDynamicTable } from './dynamic-tables.ts';
 import { createPipe } from './pipes.ts';
 import { createStream } from './streams.ts';
@@ -34,6 +35,8 @@ export function writingCommands(reader: ScanReader, refresher: Refresher): RunWr
         return truncate(call, statement.tables);
       case 'copy':
         return copyInto(call, statement, reader);
+      case 'copy in':
+        return copyIn(call, statement);
       case 'unload':
         return unload(call, statement, outside);
       case 'volume command':

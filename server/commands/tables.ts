@@ -66,7 +66,14 @@ export function commentOf(options: readonly Option[], { notice }: Call): string 
 
 /** A stored query outlives the statement, so it can hold no parameters, and no table name inside a string. */
 export function definitionBinder(call: Call, catalog: Catalog): Binder {
-  return new Binder({ ...call.binder(catalog).context, parameters: [], systemFunction: undefined, scan: undefined });
+  const { context } = call.binder(catalog);
+  return new Binder({
+    ...context,
+    facts: { ...context.facts, setting: undefined },
+    parameters: [],
+    systemFunction: undefined,
+    scan: undefined,
+  });
 }
 
 export async function definedColumn(

@@ -113,7 +113,7 @@ function inFileTerms(error: SqlError, group: readonly Staged[]): string {
  */
 export async function readFiles<T>(
   transaction: Transaction,
-  source: FileSource,
+  source: Pick<FileSource, 'url' | 'fetch'>,
   files: readonly FileEntry[],
   {
     format,

@@ -5,6 +5,7 @@ import type { TypedColumn } from '../../parser/query.ts';
 import { csvValues, jsonValues, type Sighting, sightings } from '../../planner/loads/infer.ts';
 import { jsonRecords, wholeJsonRecords } from '../../planner/loads/json-records.ts';
 import { type Converted, convertRecords, type Shape } from '../../planner/loads/load.ts';
+import { postgresRecords } from '../../planner/loads/postgres-records.ts';
 import { csvRecords, type Positions, type Records, typedRecords } from '../../planner/loads/records.ts';
 import type { Steps } from '../../planner/steps.ts';
 import { type CsvLayout, csvPositions, csvScan, type WantedColumns } from '../../storage/formats/csv.ts';
@@ -69,7 +70,9 @@ export function csvInput(paths: readonly string[], layout: CsvLayout, format: Fo
   return {
     convert(reading) {
       const { shape, tempName } = reading;
-      const records = csvRecords(scan, layout, csvPositions(layout, format, wantedBy(reading)), shape.filled, format);
+      const records = format.postgres
+        ? postgresRecords(scan, shape.filled, format.postgres === 'text')
+        : csvRecords(scan, layout, csvPositions(layout, format, wantedBy(reading)), shape.filled, format);
       const { test, reason, raw } = malformed;
       const sifted = {
         fault: `CASE WHEN ${test} THEN ${reason} ELSE ${records.fault} END`,

@@ -5,7 +5,7 @@ import { SqlError } from '../../parser/error.ts';
 import { printQuery } from '../../parser/printer.ts';
 import type { Expr } from '../../parser/query.ts';
 import { type Signature, signatureOf } from '../../parser/scratch-database.ts';
-import type { Statement } from '../../parser/statement.ts';
+import type { Request } from '../../parser/statement.ts';
 import { resultOf } from '../commands/call.ts';
 import { copyColumns } from '../commands/copy.ts';
 import { UNLOAD_COLUMNS } from '../commands/unload.ts';
@@ -14,10 +14,8 @@ import { planDml } from '../commands/write.ts';
 import { isReading, type Session } from './session.ts';
 
 /** By number from 1, the types that the statement implies for its parameters. */
-export async function inferParameters(
-  session: Session,
-  statement: Statement,
-): Promise<ReadonlyMap<number, DuckDBType>> {
+export async function inferParameters(session: Session, request: Request): Promise<ReadonlyMap<number, DuckDBType>> {
+  const statement: Request = request.kind === 'declare' ? { kind: 'query', query: request.query } : request;
   const binder = session.binder('open');
   const types = new Map<number, DuckDBType>();
   try {
@@ -43,7 +41,7 @@ export function placeholder(type: string | undefined): Expr {
 /** Undefined for a statement that returns no rows. */
 export async function resultColumns(
   session: Session,
-  statement: Statement,
+  statement: Request,
   parameters: readonly Expr[],
 ): Promise<Signature['columns']> {
   const report =

@@ -4,7 +4,7 @@ import { select, text } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
 import type { Expr, Query } from '../../parser/query.ts';
 import { describe } from '../../parser/scratch-database.ts';
-import type { SessionStatement, Statement } from '../../parser/statement.ts';
+import type { Request, SessionStatement, Statement } from '../../parser/statement.ts';
 import type { BindContext, Binder } from '../../planner/binder.ts';
 import { type Names, resolve } from '../../planner/names.ts';
 import type { Catalog } from '../../storage/catalog.ts';
@@ -22,7 +22,8 @@ import type { Refresher } from '../refresh/refresher.ts';
 import { printerFor } from '../scans.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { systemSchema } from '../system/schema.ts';
-import { Settings } from './settings.ts';
+import { Block, type Preferences } from './block.ts';
+import { SETTING_NAMES, Settings } from './settings.ts';
 
 export interface Backend {
   readonly store: Store;
@@ -39,23 +40,13 @@ export interface Outcome {
   readonly rows?: ResultStream;
 }
 
-/** An implicit block holds the statements of one message together. */
-interface Block {
-  readonly transaction: Transaction;
-  readonly settingsBefore: Settings;
-  explicit: boolean;
-  readOnly: boolean;
-}
-
-export function isReading(statement: Statement): statement is Reading {
+export function isReading(statement: Request): statement is Reading {
   return ['query', 'show', 'describe', 'show setting', 'show create', 'explain refresh'].includes(statement.kind);
 }
 
 export class Session {
-  settings: Settings;
+  private preferences: Preferences;
   private block?: Block;
-  /** After an error inside BEGIN, until the client ends the transaction. */
-  private failed = false;
 
   constructor(
     private readonly backend: Backend,
@@ -63,15 +54,19 @@ export class Session {
     private readonly initial: Settings = new Settings(),
     private readonly send: (notice: Notice) => void = () => {},
   ) {
-    this.settings = initial;
+    this.preferences = { now: initial, lasting: initial };
+  }
+
+  get settings(): Settings {
+    return this.preferences.now;
   }
 
   get status(): 'idle' | 'in transaction' | 'failed' {
-    return this.failed ? 'failed' : this.block?.explicit ? 'in transaction' : 'idle';
+    return this.block?.failed ? 'failed' : this.block?.explicit ? 'in transaction' : 'idle';
   }
 
   get holdsTransaction(): boolean {
-    return this.block !== undefined;
+    return this.block !== undefined && !this.block.isLost;
   }
 
   private readonly notice = (notice: string | Notice): void => {
@@ -104,8 +99,17 @@ export class Session {
         parameters,
         describe: (sql) => describe(sql, transaction?.signal),
       },
-      this.settings.show('vcluster').value,
+      (name) => this.show(name).value,
     );
+  }
+
+  private get readOnly(): boolean {
+    return this.block?.readOnly ?? this.settings.show('default_transaction_read_only').value === 'on';
+  }
+
+  private show(name: string): { name: string; value: string } {
+    const shown = this.settings.show(name);
+    return shown.name === 'transaction_read_only' ? { ...shown, value: this.readOnly ? 'on' : 'off' } : shown;
   }
 
   async bindReading(binder: Binder, statement: Reading): Promise<Query> {
@@ -118,12 +122,25 @@ export class Session {
       return binder.query(
         await explainQuery(binder.context, statement.name, this.backend.refresher, this.backend.store.head),
       );
-    const { name, value } = this.settings.show(statement.name);
+    if (statement.name === undefined) {
+      const rows = SETTING_NAMES.map((name) => [name, this.show(name).value, ''].map(text));
+      return select([{ kind: 'star' }], {
+        kind: 'values',
+        rows,
+        alias: 'settings',
+        columnAliases: ['name', 'setting', 'description'],
+      });
+    }
+    const { name, value } = this.show(statement.name);
     return { ...select([]), items: [{ expr: text(value), alias: name }] };
   }
 
-  checkUsable(statement: Statement | undefined): void {
-    if (!this.failed || statement?.kind === 'commit' || statement?.kind === 'rollback') return;
+  checkUsable(statement: Request | undefined): void {
+    const endsFailure =
+      statement?.kind === 'savepoint'
+        ? statement.verb === 'ROLLBACK'
+        : statement?.kind === 'commit' || statement?.kind === 'rollback';
+    if (!this.block?.failed || endsFailure) return;
     throw new SqlError(
       'in_failed_sql_transaction',
       'current transaction is aborted, commands ignored until end of transaction block',
@@ -142,8 +159,9 @@ export class Session {
       case 'begin':
       case 'commit':
       case 'rollback':
+      case 'savepoint':
       case 'set':
-        return { tag: await this.control(statement) };
+        return { tag: await this.control(statement, signal, more) };
       case 'refresh': {
         const table = resolve(await this.outsideBlocks('REFRESH DYNAMIC TABLE'), statement.name, 'dynamic table');
         await this.backend.refresher.refresh(table, 'MANUAL', true, signal);
@@ -178,17 +196,13 @@ export class Session {
   private async outsideBlocks(statement: string): Promise<Names> {
     if (this.block?.explicit)
       throw new SqlError('active_sql_transaction', `${statement} cannot run inside a transaction block`);
+    if (this.readOnly) throw new SqlError('read_only_sql_transaction', 'cannot write in a read-only transaction');
     await this.finish();
     return this.names(this.backend.store.head.catalog);
   }
 
   private open(): Block {
-    this.block ??= {
-      transaction: new Transaction(this.backend.store),
-      settingsBefore: this.settings,
-      explicit: false,
-      readOnly: false,
-    };
+    this.block ??= new Block(this.backend.store, this.preferences, this.readOnly);
     return this.block;
   }
 
@@ -211,7 +225,9 @@ export class Session {
 
   private async write(statement: Writing, parameters: readonly Expr[], signal: AbortSignal): Promise<Outcome> {
     const { block, backend, user, names } = this;
-    if (block?.readOnly) throw new SqlError('read_only_sql_transaction', 'cannot write in a read-only transaction');
+    if (this.readOnly && !(statement.kind === 'volume command' && statement.verb === 'LIST'))
+      throw new SqlError('read_only_sql_transaction', 'cannot write in a read-only transaction');
+    block?.noteWrite(['insert', 'modify', 'merge', 'truncate', 'copy in'].includes(statement.kind));
     const said = new Set<string>();
     const attempt = (transaction: Transaction) => {
       // A statement may be planned or tried more than once, and should still say each thing once.
@@ -243,37 +259,70 @@ export class Session {
     };
   }
 
-  private async control(statement: SessionStatement): Promise<string> {
-    if (statement.kind === 'set') {
-      const { name, values } = statement;
-      if (name === 'vcluster' && values[0]) resolve(this.binder([]).context, { path: [values.join(', ')] }, 'vcluster');
-      if (name === undefined) this.settings = this.initial;
-      else
-        this.settings =
-          values.length > 0
-            ? this.settings.withList(name, values)
-            : this.settings.with(name, this.initial.show(name).value);
-      return statement.verb;
+  private set({ name, values, local }: Extract<SessionStatement, { kind: 'set' }>): void {
+    if (name === 'vcluster' && values[0]) resolve(this.binder([]).context, { path: [values.join(', ')] }, 'vcluster');
+    const changed = (settings: Settings): Settings =>
+      name === undefined
+        ? this.initial
+        : values.length > 0
+          ? settings.withList(name, values)
+          : settings.with(name, this.initial.show(name).value);
+    const { now, lasting } = this.preferences;
+    const wanted = { now: changed(now), lasting: local ? lasting : changed(lasting) };
+    if (local && !this.block)
+      this.notice({ severity: 'WARNING', code: '25P01', message: 'SET LOCAL can only be used in transaction blocks' });
+    else this.preferences = wanted;
+  }
+
+  private async savepoint(
+    { verb, name }: Extract<SessionStatement, { kind: 'savepoint' }>,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const { block } = this;
+    if (!block?.explicit)
+      throw new SqlError(
+        'no_active_sql_transaction',
+        `${verb === 'ROLLBACK' ? 'ROLLBACK TO' : verb} can only be used in transaction blocks`,
+      );
+    block.transaction.signal = signal;
+    if (verb === 'SAVEPOINT') block.save(name, this.preferences);
+    else if (verb === 'RELEASE') block.release(name);
+    else this.preferences = await block.rollBackTo(name);
+  }
+
+  private begin({ verb, readOnly }: Extract<SessionStatement, { kind: 'begin' }>): void {
+    if (verb === 'SET' && !this.block) this.warn('25P01', 'SET TRANSACTION can only be used in transaction blocks');
+    else if (verb !== 'SET' && this.block?.explicit) this.warn('25001', 'there is already a transaction in progress');
+    else {
+      const block = this.open();
+      block.explicit ||= verb !== 'SET';
+      block.readOnly = readOnly ?? block.readOnly;
     }
-    if (statement.kind === 'begin') {
-      if (this.block?.explicit)
-        this.notice({ severity: 'WARNING', code: '25001', message: 'there is already a transaction in progress' });
-      else Object.assign(this.open(), { explicit: true, readOnly: statement.readOnly });
-      return 'BEGIN';
-    }
+  }
+
+  private warn(code: string, message: string): void {
+    this.notice({ severity: 'WARNING', code, message });
+  }
+
+  private async control(statement: SessionStatement, signal: AbortSignal, more: boolean): Promise<string> {
+    if (more && (statement.kind === 'begin' || (statement.kind === 'set' && statement.local))) this.open();
+    if (statement.kind === 'set') this.set(statement);
+    else if (statement.kind === 'savepoint') await this.savepoint(statement, signal);
+    else if (statement.kind === 'begin') this.begin(statement);
+    if ('verb' in statement) return statement.verb;
     if (this.status === 'idle')
       this.notice({ severity: 'WARNING', code: '25P01', message: 'there is no transaction in progress' });
-    const commits = statement.kind === 'commit' && !this.failed;
-    this.failed = false;
+    const commits = statement.kind === 'commit' && this.status !== 'failed';
     await (commits ? this.commit() : this.rollBack());
     return commits ? 'COMMIT' : 'ROLLBACK';
   }
 
   private async commit(): Promise<void> {
-    const { block } = this;
+    const { block, preferences } = this;
     this.block = undefined;
+    this.preferences = { now: preferences.lasting, lasting: preferences.lasting };
     await block?.transaction.commit().catch((error: unknown) => {
-      this.settings = block.settingsBefore;
+      this.preferences = block.before;
       throw inUserTerms(error, block.transaction.catalog);
     });
   }
@@ -283,16 +332,14 @@ export class Session {
     if (!this.block?.explicit) await this.commit();
   }
 
-  /** Any error ends the transaction at once, so that its locks and snapshot do not wait for the client. */
-  async fail(): Promise<void> {
-    this.failed ||= this.block?.explicit === true;
-    await this.rollBack();
+  fail(): Promise<void> {
+    return this.block?.explicit ? this.block.fail() : this.rollBack();
   }
 
   async rollBack(): Promise<void> {
     const { block } = this;
     this.block = undefined;
-    this.settings = block?.settingsBefore ?? this.settings;
+    this.preferences = block?.before ?? this.preferences;
     await block?.transaction.end();
   }
 }

@@ -23,6 +23,8 @@ function milliseconds(value: string): number | undefined {
   return parsed !== undefined && parsed < 2 ** 31 ? parsed : undefined;
 }
 
+const onOrOff = (value: string): string | undefined =>
+  /^(on|true|1)$/i.test(value) ? 'on' : /^(off|false|0)$/i.test(value) ? 'off' : undefined;
 const anyText = (value: string): string => value;
 const duration = (value: string): string | undefined => (milliseconds(value) === undefined ? undefined : value);
 
@@ -32,6 +34,16 @@ const SETTINGS: readonly Setting[] = [
   { name: 'server_encoding', initial: 'UTF8', reported: true },
   { name: 'integer_datetimes', initial: 'on', reported: true },
   { name: 'transaction_isolation', initial: 'repeatable read' },
+  { name: 'max_identifier_length', initial: '63' },
+  { name: 'transaction_read_only', initial: 'off' },
+  { name: 'default_transaction_read_only', initial: 'off', reported: true, accept: onOrOff },
+  // Each of these levels gets one snapshot, which gives all that it promises.
+  {
+    name: 'default_transaction_isolation',
+    initial: 'repeatable read',
+    accept: only(/^(repeatable read|read (un)?committed)$/i, 'repeatable read'),
+  },
+  { name: 'bytea_output', initial: 'hex', accept: only(/^hex$/i) },
   { name: 'application_name', initial: '', reported: true, accept: anyText },
   { name: 'vcluster', initial: 'default', accept: anyText },
   { name: 'search_path', initial: 'public', accept: anyText },
@@ -51,6 +63,8 @@ const SETTINGS: readonly Setting[] = [
   // An open snapshot keeps dead rows from being reclaimed, in every table.
   { name: 'idle_in_transaction_session_timeout', initial: '10min', accept: duration },
 ];
+
+export const SETTING_NAMES = SETTINGS.map(({ name }) => name).sort((a, b) => a.localeCompare(b, 'en'));
 
 function settingNamed(name: string): Setting {
   const setting = SETTINGS.find((each) => each.name.toLowerCase() === name.toLowerCase());

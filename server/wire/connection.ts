@@ -1,9 +1,12 @@
 /** One client's connection, from its first byte to its last. Nothing that it sends can affect another. */
+
 import { randomInt } from 'node:crypto';
 import type { Socket } from 'node:net';
+import { type SecureContext, TLSSocket } from 'node:tls';
 import type { Logger } from 'pino';
 import { failedWith, messageOf, SqlError, unsupported } from '../../parser/error.ts';
 import { type Backend, Session } from '../session/session.ts';
+import { isLoopback } from './addresses.ts';
 import { Fields, Inbox, type Message, violation } from './inbox.ts';
 import { Outbox } from './outbox.ts';
 import { BindMismatch, Queries } from './queries.ts';
@@ -19,9 +22,12 @@ const OTHER_TYPES = 'HFdcf';
 export interface ConnectionOptions {
   readonly backend: Backend;
   readonly verifier?: Verifier;
+  readonly tls?: SecureContext;
   readonly spoolDir: string;
   readonly log: Logger;
   readonly cancel: (processId: number, secret: number) => void;
+  /** Fails if the server has all the sessions that it takes. */
+  readonly checkRoom: () => void;
 }
 
 export class Connection {
@@ -31,17 +37,49 @@ export class Connection {
   private queries?: Queries;
   private readonly reported = new Map<string, string>();
   private ended = false;
+  /** Whether it counts toward the limit on sessions. */
+  isAdmitted = false;
 
   constructor(
-    private readonly socket: Socket,
+    private socket: Socket,
     private readonly processId: number,
     private readonly options: ConnectionOptions,
   ) {
     this.inbox = new Inbox(socket);
     this.outbox = new Outbox(socket);
-    // A reset is followed by 'close', which is all that matters here.
-    socket.on('error', () => {});
+    this.watch();
+  }
+
+  private watch(): void {
+    // A reset is followed by 'close', which is all that matters here. A failed handshake is not.
+    const { socket } = this;
+    socket.on('error', () => socket.destroy());
     socket.on('close', () => this.end(new SqlError('query_canceled', 'the client went away')));
+  }
+
+  private startTls(): boolean {
+    const { tls: secureContext } = this.options;
+    if (!secureContext || this.socket instanceof TLSSocket) return false;
+    this.inbox.switchTo(() => {
+      this.socket.write('S');
+      this.socket = new TLSSocket(this.socket, { isServer: true, secureContext });
+      return this.socket;
+    });
+    this.outbox.socket = this.socket;
+    this.watch();
+    return true;
+  }
+
+  private admit(): void {
+    const { socket, options } = this;
+    if (options.tls && !(socket instanceof TLSSocket) && !isLoopback(socket.remoteAddress ?? ''))
+      throw new SqlError(
+        'invalid_authorization_specification',
+        'this server takes only TLS connections from other machines',
+        { hint: 'Connect with sslmode=require.' },
+      );
+    options.checkRoom();
+    this.isAdmitted = true;
   }
 
   cancel(): void {
@@ -77,7 +115,11 @@ export class Connection {
       const greeting = await this.within(
         STARTUP_MS,
         () => violation('timed out waiting for the client to log in'),
-        greet(inbox, outbox, options.verifier),
+        greet(inbox, outbox, {
+          verifier: options.verifier,
+          startTls: () => this.startTls(),
+          admit: () => this.admit(),
+        }),
       );
       if (greeting?.kind === 'cancel') options.cancel(greeting.processId, greeting.secret);
       if (greeting?.kind !== 'session') return;
@@ -90,7 +132,7 @@ export class Connection {
       outbox.backendKey(this.processId, this.secret);
       this.ready(session);
       await this.converse(session, queries).finally(async () => {
-        await queries.closePortals();
+        await queries.portals.closeAll();
         await session.rollBack();
       });
     } catch (error) {
@@ -144,7 +186,7 @@ export class Connection {
         else this.outbox.flush();
       } catch (error) {
         if (this.ended || (failedWith(error, 'protocol_violation') && !(error instanceof BindMismatch))) throw error;
-        await queries.closePortals();
+        await queries.portals.endTransaction(false);
         await session.fail();
         this.outbox.error('ERROR', this.asSqlError(error), queries.text);
         skipping = !endsExchange;

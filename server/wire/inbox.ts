@@ -72,17 +72,30 @@ export class Inbox {
   private wake?: () => void;
   private readonly ahead: Message[] = [];
 
-  constructor(private readonly socket: Socket) {
-    socket.on('data', (chunk: Buffer) => {
-      this.chunks.push(chunk);
-      this.size += chunk.length;
-      if (this.size >= this.wanted + READ_AHEAD_BYTES) socket.pause();
-      if (this.size >= this.wanted) this.wake?.();
-    });
-    socket.on('close', () => {
+  constructor(private socket: Socket) {
+    this.attach();
+  }
+
+  private readonly take = (chunk: Buffer): void => {
+    this.chunks.push(chunk);
+    this.size += chunk.length;
+    if (this.size >= this.wanted + READ_AHEAD_BYTES) this.socket.pause();
+    if (this.size >= this.wanted) this.wake?.();
+  };
+
+  private attach(): void {
+    this.socket.on('data', this.take).on('close', () => {
       this.ended = true;
       this.wake?.();
     });
+  }
+
+  /** Goes on over TLS. Bytes that came before the handshake could have been put there by anyone. */
+  switchTo(wrap: () => Socket): void {
+    if (this.size > 0) throw violation('received unencrypted data after SSL request');
+    this.socket.off('data', this.take);
+    this.socket = wrap();
+    this.attach();
   }
 
   /** Undefined if the client went away first. */

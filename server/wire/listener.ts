@@ -3,6 +3,9 @@ import { type AddressInfo, createServer } from 'node:net';
 import { messageOf, SqlError } from '../../parser/error.ts';
 import { Connection, type ConnectionOptions } from './connection.ts';
 
+/** Sockets beyond the limit on sessions, for clients that are logging in, cancelling, or being told that there is no room. */
+const WAITING_ROOM = 1000;
+
 export interface Listener {
   readonly port: number;
   /** Stops accepting, ends every connection, and returns once their transactions are rolled back. */
@@ -12,7 +15,8 @@ export interface Listener {
 export async function listen(
   host: string,
   port: number,
-  options: Omit<ConnectionOptions, 'cancel'>,
+  maxConnections: number,
+  options: Omit<ConnectionOptions, 'cancel' | 'checkRoom'>,
 ): Promise<Listener> {
   const connections = new Map<number, { connection: Connection; served: Promise<unknown> }>();
   let lastId = 0;
@@ -20,12 +24,19 @@ export async function listen(
     const connection = connections.get(processId)?.connection;
     if (connection?.secret === secret) connection.cancel();
   };
+  const checkRoom = (): void => {
+    if ([...connections.values()].filter(({ connection }) => connection.isAdmitted).length < maxConnections) return;
+    throw new SqlError('too_many_connections', 'sorry, too many clients already', {
+      hint: `The server takes ${maxConnections}. See --max-connections.`,
+    });
+  };
   const server = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: 60_000 }, (socket) => {
     lastId = (lastId % (2 ** 31 - 1)) + 1;
     const id = lastId;
-    const connection = new Connection(socket, id, { ...options, cancel });
+    const connection = new Connection(socket, id, { ...options, cancel, checkRoom });
     connections.set(id, { connection, served: connection.serve().finally(() => connections.delete(id)) });
   });
+  server.maxConnections = maxConnections + WAITING_ROOM;
   await once(server.listen(port, host), 'listening').catch((error: unknown) => {
     throw new SqlError('io_error', `could not listen on ${host}:${port}: ${messageOf(error)}`, {
       hint: 'Choose another --port or --host.',

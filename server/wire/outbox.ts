@@ -1,9 +1,11 @@
 /** The server's messages. They gather until `flush`, so that a whole answer leaves in one packet. */
+
 import type { Socket } from 'node:net';
 import type { DuckDBType } from '@duckdb/node-api';
 import { Writer } from 'pg-protocol/dist/buffer-writer.js';
 import type { SqlError } from '../../parser/error.ts';
 import type { Notice } from '../commands/call.ts';
+import { type Formats, isBinary } from './rows.ts';
 import { postgresType } from './types.ts';
 
 const EMPTY = {
@@ -13,6 +15,7 @@ const EMPTY = {
   noData: 'n',
   portalSuspended: 's',
   emptyQuery: 'I',
+  copyDone: 'c',
 } as const;
 const STATUS = { idle: 'I', 'in transaction': 'T', failed: 'E' } as const;
 const FLUSH_BYTES = 64 * 1024;
@@ -21,7 +24,8 @@ export class Outbox {
   private pending: Buffer[] = [];
   private size = 0;
 
-  constructor(private readonly socket: Socket) {}
+  /** `socket` is replaced when the connection turns to TLS. */
+  constructor(public socket: Socket) {}
 
   private put(type: string, fill: (writer: Writer) => unknown = () => {}): void {
     const writer = new Writer();
@@ -87,18 +91,39 @@ export class Outbox {
     this.put('t', (writer) => oids.reduce((w, oid) => w.addInt32(oid), writer.addInt16(oids.length)));
   }
 
-  rowDescription(columns: readonly { readonly name: string; readonly type: DuckDBType }[] | undefined): void {
+  rowDescription(
+    columns: readonly { readonly name: string; readonly type: DuckDBType }[] | undefined,
+    formats: Formats = [],
+  ): void {
     if (!columns) {
       this.signal('noData');
       return;
     }
     this.put('T', (writer) => {
       writer.addInt16(columns.length);
-      for (const { name, type } of columns) {
+      for (const [i, { name, type }] of columns.entries()) {
         const { oid, size, modifier } = postgresType(type);
-        writer.addCString(name).addInt32(0).addInt16(0).addInt32(oid).addInt16(size).addInt32(modifier).addInt16(0);
+        writer
+          .addCString(name)
+          .addInt32(0)
+          .addInt16(0)
+          .addInt32(oid)
+          .addInt16(size)
+          .addInt32(modifier)
+          .addInt16(Number(isBinary(formats, i)));
       }
     });
+  }
+
+  /** Starts a COPY in the text format. */
+  copyResponse(direction: 'in' | 'out', columns: number): void {
+    this.put(direction === 'in' ? 'G' : 'H', (writer) =>
+      writer
+        .add(Buffer.of(0))
+        .addInt16(columns)
+        .add(Buffer.alloc(2 * columns)),
+    );
+    this.flush();
   }
 
   commandComplete(tag: string): void {

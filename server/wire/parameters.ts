@@ -1,20 +1,17 @@
 /** A bound parameter becomes a constant in the query tree. With no declared type it is an untyped string, as in Postgres. */
+
 import { isUtf8 } from 'node:buffer';
 import { call, cast, NULL, text } from '../../parser/build.ts';
 import { SqlError, unsupported } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
 import { arrayLiteral } from '../../planner/literals.ts';
+import { badBinary, binaryText } from './binary-values.ts';
 import { parameterType } from './types.ts';
 
-const TEXT_OIDS = [25, 1042, 1043, 114];
-const BINARY: Readonly<Record<string, readonly [size: number, read: (bytes: Buffer) => unknown]>> = {
-  BOOLEAN: [1, (bytes) => bytes[0] !== 0],
-  SMALLINT: [2, (bytes) => bytes.readInt16BE()],
-  INTEGER: [4, (bytes) => bytes.readInt32BE()],
-  BIGINT: [8, (bytes) => bytes.readBigInt64BE()],
-  FLOAT: [4, (bytes) => bytes.readFloatBE()],
-  DOUBLE: [8, (bytes) => bytes.readDoubleBE()],
-};
+const JSONB = 3802;
+/** The types whose binary form is their text: unknown, name, "char", text, bpchar and varchar. */
+const TEXT_OIDS = [705, 19, 18, 25, 1042, 1043];
+const MAX_DIMENSIONS = 6;
 
 export function decodeText(bytes: Buffer): string {
   if (!isUtf8(bytes) || bytes.includes(0))
@@ -38,14 +35,45 @@ function fromText(value: string, type: string | undefined): Expr {
   );
 }
 
+function binaryArray(bytes: Buffer, type: string): Expr {
+  const [count, oid] = [bytes.readInt32BE(0), bytes.readInt32BE(8)];
+  if (count < 0 || count > MAX_DIMENSIONS || parameterType(oid)?.endsWith('[]')) throw badBinary();
+  let at = 12 + 8 * count;
+  const cell = (): Expr => {
+    const length = bytes.readInt32BE(at);
+    at += 4 + Math.max(0, length);
+    if (at > bytes.length) throw badBinary();
+    return parameterValue(length < 0 ? undefined : bytes.subarray(at - length, at), oid, true);
+  };
+  const level = (depth: number): Expr => {
+    const length = count === 0 ? 0 : bytes.readInt32BE(12 + 8 * depth);
+    if (length > bytes.length || (count > 0 && length < 1)) throw badBinary();
+    return {
+      kind: 'form',
+      form: 'ARRAY',
+      args: Array.from({ length }, () => (depth + 1 < count ? level(depth + 1) : cell())),
+    };
+  };
+  const array = level(0);
+  if (at !== bytes.length) throw badBinary();
+  return cast(array, type + '[]'.repeat(Math.max(0, count - 1)));
+}
+
+function fromBinary(bytes: Buffer, oid: number): Expr {
+  // node-postgres sends a Buffer in binary, with no type.
+  const type = oid === 0 ? 'BLOB' : parameterType(oid);
+  if (!type && !TEXT_OIDS.includes(oid))
+    throw unsupported(`a binary parameter of type OID ${oid}`, { hint: 'Send it as text.' });
+  if (type?.endsWith('[]')) return binaryArray(bytes, type);
+  return fromText(binaryText(bytes, type ?? '') ?? decodeText(oid === JSONB ? bytes.subarray(1) : bytes), type);
+}
+
 export function parameterValue(bytes: Buffer | undefined, oid: number, binary: boolean): Expr {
   const type = parameterType(oid);
   if (!bytes) return type ? cast(NULL, type) : NULL;
-  if (!binary || TEXT_OIDS.includes(oid)) return fromText(decodeText(bytes), type);
-  if (type === 'BLOB' || oid === 0) return call('unhex', text(bytes.toString('hex')));
-  const [size, read] = BINARY[type ?? ''] ?? [];
-  if (!read) throw unsupported(`a binary parameter of type OID ${oid}`, { hint: 'Send it as text.' });
-  if (bytes.length !== size)
-    throw new SqlError('invalid_binary_representation', 'incorrect binary data format in bind parameter');
-  return fromText(String(read(bytes)), type);
+  try {
+    return binary ? fromBinary(bytes, oid) : fromText(decodeText(bytes), type);
+  } catch (error) {
+    throw error instanceof RangeError ? badBinary() : error;
+  }
 }

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { messageOf, SqlError } from '../../parser/error.ts';
 import type { ResultStream } from '../../storage/engine.ts';
 import type { Outbox } from './outbox.ts';
-import { encodeRows } from './rows.ts';
+import { encodeRows, type Formats } from './rows.ts';
 
 /** A client that reads nothing for this long no longer gets to hold a snapshot open. */
 const STALL_MS = 5000;
@@ -28,6 +28,9 @@ export class Results {
   constructor(
     stream: ResultStream,
     private readonly spoolDir: string,
+    readonly formats: Formats,
+    /** Turns DataRow messages into others, one for each. */
+    private readonly recode: (rows: Buffer) => Buffer = (rows) => rows,
   ) {
     this.live = stream;
     this.columns = stream.columns;
@@ -37,9 +40,12 @@ export class Results {
     const chunk = await this.live?.next();
     if (chunk)
       return {
-        bytes: encodeRows(
-          chunk,
-          this.columns.map((column) => column.type),
+        bytes: this.recode(
+          encodeRows(
+            chunk,
+            this.columns.map((column) => column.type),
+            this.formats,
+          ),
         ),
         rows: chunk.rowCount,
       };
@@ -81,7 +87,7 @@ export class Results {
   }
 
   /** Sends up to `limit` rows, no faster than the client reads them, and gives their number. */
-  async send(outbox: Outbox, limit: number, signal: AbortSignal): Promise<number> {
+  async send(outbox: Pick<Outbox, 'raw' | 'backlog'>, limit: number, signal: AbortSignal): Promise<number> {
     let sent = 0;
     while (sent < limit) {
       const batch = await this.next();

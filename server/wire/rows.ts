@@ -1,6 +1,8 @@
 /** Encodes a chunk of results as DataRow messages, reading common types straight from DuckDB's column vectors. */
+
 import { type DuckDBDataChunk, DuckDBTimestampTZValue, type DuckDBType, DuckDBTypeId as Id } from '@duckdb/node-api';
 import bindings from '@duckdb/node-bindings';
+import { binaryValue } from './binary-values.ts';
 import { decimalText, floatText, valueText } from './text-values.ts';
 
 // The binding prints a timestamp in the machine's zone unless told otherwise. Sessions are in UTC.
@@ -14,7 +16,7 @@ const DAY_MICROS = 86_400_000_000;
 /** Days from 1970 to the years 1 and 10000, between which a date has four digits and no era. */
 const PLAIN_DAYS = [-719_162, 2_932_897] as const;
 
-class Output {
+export class Output {
   bytes = Buffer.allocUnsafe(16 * 1024);
   length = 0;
 
@@ -28,6 +30,12 @@ class Output {
   text(value: string): void {
     this.reserve(value.length * 3);
     this.length += this.bytes.write(value, this.length);
+  }
+
+  append(bytes: Uint8Array): void {
+    this.reserve(bytes.length);
+    this.bytes.set(bytes, this.length);
+    this.length += bytes.length;
   }
 
   /** The methods below write at most 40 bytes a cell, for which the row loop has made room. */
@@ -147,12 +155,7 @@ function cellWriter(chunk: DuckDBDataChunk, column: number, type: DuckDBType, ou
           for (let i = 0; i < length; i++) out.byte(data.getUint8(start + 4 + i));
           return;
         }
-        out.reserve(length);
-        out.bytes.set(
-          bindings.get_data_from_pointer(data.buffer as ArrayBuffer, data.byteOffset + start + 8, length),
-          out.length,
-        );
-        out.length += length;
+        out.append(bindings.get_data_from_pointer(data.buffer as ArrayBuffer, data.byteOffset + start + 8, length));
       };
     }
     default:
@@ -160,11 +163,39 @@ function cellWriter(chunk: DuckDBDataChunk, column: number, type: DuckDBType, ou
   }
 }
 
-export function encodeRows(chunk: DuckDBDataChunk, types: readonly DuckDBType[]): Buffer {
+/** The types whose binary form is DuckDB's own bytes in reverse, and their sizes. */
+const REVERSED = new Map([
+  [Id.BOOLEAN, 1],
+  [Id.SMALLINT, 2],
+  [Id.INTEGER, 4],
+  [Id.BIGINT, 8],
+  [Id.FLOAT, 4],
+  [Id.DOUBLE, 8],
+]);
+
+function binaryWriter(chunk: DuckDBDataChunk, column: number, type: DuckDBType, out: Output): CellWriter {
+  if (type.typeId === Id.VARCHAR) return cellWriter(chunk, column, type, out);
+  const size = REVERSED.get(type.typeId);
+  if (!size) return (row) => out.append(binaryValue(chunk.getColumnVector(column).getItem(row), type));
+  const data = bindings.vector_get_data(bindings.data_chunk_get_vector(chunk.chunk, column), chunk.rowCount * size);
+  return (row) => {
+    for (let at = (row + 1) * size - 1; at >= row * size; at--) out.byte(data[at] ?? 0);
+  };
+}
+
+/** Format codes as Bind gives them: none for text, one for all columns, or one each. */
+export type Formats = readonly number[];
+
+export function isBinary(formats: Formats, index: number): boolean {
+  return formats[formats.length > 1 ? index : 0] === 1;
+}
+
+export function encodeRows(chunk: DuckDBDataChunk, types: readonly DuckDBType[], formats: Formats): Buffer {
   const out = new Output();
   const { rowCount } = chunk;
   const columns = types.map((type, i) => ({
-    write: type.typeId === Id.SQLNULL ? undefined : cellWriter(chunk, i, type, out),
+    write:
+      type.typeId === Id.SQLNULL ? undefined : (isBinary(formats, i) ? binaryWriter : cellWriter)(chunk, i, type, out),
     // The binding gives no mask for a vector that has no NULL.
     validity: bindings.vector_get_validity(
       bindings.data_chunk_get_vector(chunk.chunk, i),

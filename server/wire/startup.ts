@@ -7,8 +7,17 @@ import type { Outbox } from './outbox.ts';
 import { challenge, MECHANISM, type Verifier } from './scram.ts';
 
 const CANCEL_REQUEST = 80877102;
-const ENCRYPTION_REQUESTS = [80877103, 80877104];
+const [TLS_REQUEST, GSS_REQUEST] = [80877103, 80877104];
 const AUTH = { ok: 0, sasl: 10, saslContinue: 11, saslFinal: 12 };
+
+/** What the server demands of a new connection. */
+export interface Door {
+  readonly verifier?: Verifier;
+  /** Agrees to TLS and switches to it. False if the server has no certificate, or the connection has switched already. */
+  startTls(): boolean;
+  /** Refuses a session that the server cannot take, or not over this connection. */
+  admit(): void;
+}
 
 export type Greeting =
   | { readonly kind: 'cancel'; readonly processId: number; readonly secret: number }
@@ -50,20 +59,17 @@ function startingSettings(parameters: ReadonlyMap<string, string>, outbox: Outbo
 }
 
 /** Undefined if the client went away. */
-export async function greet(
-  inbox: Inbox,
-  outbox: Outbox,
-  verifier: Verifier | undefined,
-): Promise<Greeting | undefined> {
+export async function greet(inbox: Inbox, outbox: Outbox, door: Door): Promise<Greeting | undefined> {
+  const { verifier } = door;
   const body = await inbox.untyped(MAX_STARTUP_BYTES);
   if (!body) return undefined;
   const fields = new Fields(body);
   const code = fields.int32();
   if (code === CANCEL_REQUEST) return { kind: 'cancel', processId: fields.int32(), secret: fields.int32() };
-  if (ENCRYPTION_REQUESTS.includes(code)) {
-    outbox.raw(Buffer.from('N'));
+  if (code === TLS_REQUEST || code === GSS_REQUEST) {
+    if (code === GSS_REQUEST || !door.startTls()) outbox.raw(Buffer.from('N'));
     outbox.flush();
-    return greet(inbox, outbox, verifier);
+    return greet(inbox, outbox, door);
   }
   if (code >> 16 !== 3) throw unsupported(`frontend protocol ${code >> 16}.${code & 0xffff}`);
   const parameters = new Map<string, string>();
@@ -71,6 +77,7 @@ export async function greet(
   const extensions = [...parameters.keys()].filter((name) => name.startsWith('_pq_.'));
   if ((code & 0xffff) > 0 || extensions.length > 0) outbox.negotiateVersion(extensions);
 
+  door.admit();
   const user = parameters.get('user') ?? '';
   const database = parameters.get('database') || user;
   const hint = `Connect as user ${ADMINISTRATOR} to database ${DATABASE}.`;

@@ -5,7 +5,7 @@ import { type CsvLayout, detectCsv, type WantedColumns } from './csv.ts';
 import { siftCsv } from './csv-sifting.ts';
 import { detectJson, type JsonLayout } from './json.ts';
 import { unifyLineEnds } from './line-ends.ts';
-import { asText, badFile, checkLines, type Head, unpack } from './staging.ts';
+import { asText, badFile, checkLines, type Head, readHead, unpack } from './staging.ts';
 
 export type FileLayout =
   | ({ readonly type: 'csv' } & CsvLayout)
@@ -44,8 +44,8 @@ export async function prepareFile(
   sifts: boolean,
   signal?: AbortSignal,
 ): Promise<FileLayout> {
-  const unpacked = await unpack(path, file.size, format, signal);
-  const type = typeOf(file.path, unpacked, format.type);
+  const unpacked = format.postgres ? await readHead(path, file.size) : await unpack(path, file.size, format, signal);
+  const type = format.postgres ? 'csv' : typeOf(file.path, unpacked, format.type);
   if (type === 'parquet') return { type };
   let text = await asText(path, unpacked, format, signal);
   if (type === 'json') {
@@ -55,7 +55,9 @@ export async function prepareFile(
   }
   const { lineEnd, separator = ',', quote = '"', escape: escaper = quote } = format;
   if (lineEnd) text = await unifyLineEnds(path, { separator, quote, escape: escaper }, lineEnd, signal);
-  const layout = detectCsv(text.head, format, wanted);
+  const layout: CsvLayout = format.postgres
+    ? { separator, quote, escape: escaper, skip: Number(format.header), width: wanted.names.length }
+    : detectCsv(text.head, format, wanted);
   if (layout.isSpaced || (text.hasReturns && !lineEnd)) text = await unifyLineEnds(path, layout, undefined, signal);
   checkLines(text);
   const sifted =

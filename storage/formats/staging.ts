@@ -193,6 +193,7 @@ export async function asText(path: string, unpacked: Head, format: Format, signa
   const head = encoding ? await transcode(path, encoding, signal) : unpacked;
   const { isText, ...facts } = await inspect(path, head, format.quote ?? '"', signal);
   if (isText) return { head, ...facts };
+  if (format.postgres) throw new SqlError('character_not_in_repertoire', 'invalid byte sequence for encoding "UTF8"');
   if (await looksWestern(path)) return asText(path, head, { ...format, encoding: WESTERN }, signal);
   throw badFile('the file is not valid UTF-8', "Name its encoding, as in OPTIONS (encoding = 'windows-1251').");
 }

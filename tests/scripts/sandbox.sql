@@ -32,16 +32,16 @@ DELETE FROM t WHERE __write > 0;
 DELETE FROM t WHERE rowid = 0;
 --| ERROR 42703 at "rowid": column "rowid" does not exist
 SELECT current_setting('allowed_directories');
---| ERROR 42501 at "current_setting('allowed_directories');": the function current_setting is not available
+--| ERROR 42704: unrecognized configuration parameter "allowed_directories"
 SELECT ('allowed_directories').current_setting();
---| ERROR 42501 at "current_setting();": the function current_setting is not available
+--| ERROR 42704: unrecognized configuration parameter "allowed_directories"
 WITH w AS (DELETE FROM t) SELECT 1;
 --| ERROR 0A000: a data-modifying statement in WITH is not supported
 WITH w AS (COPY t TO 'out.csv') SELECT 1;
 --| ERROR 0A000: a data-modifying statement in WITH is not supported
 COPY t TO 'penstock.duckdb';
---| ERROR 0A000 at "COPY": COPY FROM or TO is not supported
---| HINT: Load files with COPY INTO table FROM VOLUME name.
+--| ERROR 42501 at "'penstock.duckdb';": COPY cannot use the server's files or programs
+--| HINT: Use psql's \copy for a file of your own, or COPY INTO for one in a volume.
 ATTACH 'other.db';
 --| ERROR 0A000 at "ATTACH": ATTACH is not supported
 INSTALL httpfs;

@@ -1,0 +1,43 @@
+/** The rows of a COPY FROM STDIN, which spells escapes and arrays as Postgres does. */
+import { quoteText } from '../../parser/quote.ts';
+import { readType } from '../../parser/types.ts';
+import type { Column } from '../../storage/objects.ts';
+import type { Records } from './records.ts';
+
+const CONTROLS = { b: 8, t: 9, n: 10, v: 11, f: 12, r: 13 };
+
+/** An escape may stand for one byte of a character, so the text is put together in hex. */
+function unescaped(text: string): string {
+  const pieces = `regexp_extract_all(${text}, '(?s)\\\\(?:[0-7]{1,3}|x[0-9a-fA-F]{1,2}|.)|[^\\\\]+|.')`;
+  const controls = Object.entries(CONTROLS).map(
+    ([letter, code]) => `WHEN piece = '\\${letter}' THEN '0${code.toString(16)}'`,
+  );
+  const octal = [0, 1, 2]
+    .map((place) => `CAST(piece[2:] AS INTEGER) // ${10 ** place} % 10 * ${8 ** place}`)
+    .join(' + ');
+  const digits = `CASE WHEN NOT starts_with(piece, '\\') THEN hex(piece) ${controls.join(' ')}
+    WHEN regexp_matches(piece, '^.[0-7]') THEN printf('%02x', (${octal}) & 255) WHEN regexp_matches(piece, '^.x.') THEN lpad(piece[3:], 2, '0') ELSE hex(piece[2:]) END`;
+  return `CASE WHEN contains(${text}, '\\') THEN decode(unhex(array_to_string(list_transform(${pieces}, lambda piece: ${digits}), ''))) ELSE ${text} END`;
+}
+
+/** `{a,"b c",NULL}` as the JSON that the loader takes for a list. Other text is left to fail there. */
+function arrayAsJson(text: string): string {
+  const item = '"(?:[^"\\\\]|\\\\.)*"|[^,{}"\\\\\\s](?:[^,{}"\\\\]*[^,{}"\\\\\\s])?';
+  const value = `CASE WHEN starts_with(item, '"') THEN regexp_replace(item[2:-2], '(?s)\\\\(.)', '\\1', 'g') WHEN upper(item) <> 'NULL' THEN item END`;
+  return `CASE WHEN regexp_full_match(${text}, ${quoteText(`(?s)\\{\\s*(?:(?:${item})\\s*(?:,\\s*(?:${item})\\s*)*)?\\}`)})
+    THEN CAST(to_json(list_transform(regexp_extract_all(${text}, ${quoteText(`(?s)${item}`)}), lambda item: ${value})) AS VARCHAR) ELSE ${text} END`;
+}
+
+/** `scan` gives a text column `f0`, `f1`, ... for each of `columns`. */
+export function postgresRecords(scan: string, columns: readonly Column[], hasEscapes: boolean): Records {
+  const texts = columns.map((_, i) => `${hasEscapes ? unescaped(`f${i}`) : `f${i}`} AS t${i}`);
+  return {
+    query: `SELECT file_index AS part, f0, ${texts.join(', ')} FROM ${scan}`,
+    fields: columns.map(({ type }, i) => ({
+      sql: readType(type).kind === 'list' ? arrayAsJson(`t${i}`) : `t${i}`,
+      form: 'standard text',
+    })),
+    raw: 'NULL',
+    fault: 'NULL',
+  };
+}

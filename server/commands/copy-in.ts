@@ -1,0 +1,64 @@
+/** COPY FROM STDIN, once the client has sent it all. It takes the same loader as files do. */
+import { link } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { type Condition, present, SqlError } from '../../parser/error.ts';
+import type { CopyIn } from '../../parser/statement.ts';
+import { namedColumns } from '../../planner/columns.ts';
+import type { Fault } from '../../planner/loads/judge.ts';
+import { resolveTarget } from '../../planner/names.ts';
+import type { Format } from '../../storage/objects.ts';
+import { readFiles } from '../ingest/file-inputs.ts';
+import { Loader } from '../ingest/loader.ts';
+import type { Call, Completion } from './call.ts';
+
+const CONDITIONS: readonly (readonly [start: string, Condition])[] = [
+  ['null value', 'not_null_violation'],
+  ['duplicate key', 'unique_violation'],
+  ['malformed', 'bad_copy_file_format'],
+];
+
+function refusal(table: string, { record, column, reason }: Fault): SqlError {
+  const condition = CONDITIONS.find(([start]) => reason.startsWith(start))?.[1] ?? 'invalid_text_representation';
+  // The loader's advice, which follows the value, names options that this COPY lacks.
+  return new SqlError(condition, reason.replace(/"; [^"]*$/, '"'), {
+    detail: `COPY ${table}, line ${record}${column === undefined ? '' : `, column ${column}`}`,
+  });
+}
+
+export async function copyIn({ transaction, names, user }: Call, statement: CopyIn): Promise<Completion> {
+  const { csv, header, separator, nullText, quote, escape: escaper } = statement.format;
+  const { path, size } = present(statement.data);
+  const table = resolveTarget(names(transaction.catalog), statement.table);
+  const format: Format = {
+    type: 'csv',
+    postgres: csv ? 'csv' : 'text',
+    header,
+    separator,
+    quote,
+    escape: escaper,
+    nullTexts: [nullText],
+  };
+  const fills = namedColumns(table, statement.columns).map(({ id, name }) => ({ id, field: name }));
+  const loader = await Loader.open(transaction, { tableId: table.id, fills, format, onError: 'abort' }, user);
+  // Staging replaces a file rather than change it, so a link leaves the data whole for another attempt.
+  const source = { url: '', fetch: (_: unknown, destination: string) => link(path, destination).then(() => true) };
+  const files = size > 0 ? [{ path: 'STDIN', size, modifiedAt: 0, version: '', settled: true }] : [];
+  const { groups, unreadable } = await readFiles(
+    transaction,
+    source,
+    files,
+    { format, wanted: loader.wanted, stagingDir: dirname(path) },
+    (input) => loader.convert(input),
+  );
+  if (unreadable[0]) throw new SqlError('bad_copy_file_format', unreadable[0].reason);
+  await loader.begin();
+  let count = 0;
+  for (const { result } of groups) {
+    await loader.write(result, async ({ parts }) => {
+      const { first, loaded = 0 } = parts.get(0) ?? {};
+      if (first) throw refusal(table.name, first);
+      count += loaded;
+    });
+  }
+  return { tag: `COPY ${count}` };
+}

@@ -1,0 +1,96 @@
+/** A connection's prepared statements and portals. As in Postgres, SQL and the protocol share their names. */
+import { SqlError } from '../../parser/error.ts';
+import type { Expr } from '../../parser/query.ts';
+import type { Request } from '../../parser/statement.ts';
+import type { Results } from './results.ts';
+import type { Formats } from './rows.ts';
+
+export interface Prepared {
+  readonly text: string;
+  /** Absent for an empty query. */
+  readonly statement?: Request;
+  /** Zero where the type is still open. */
+  oids: readonly number[];
+  /** The types that a PREPARE declared. */
+  readonly types?: readonly string[];
+  /** The types of its result, as the client was last told. */
+  described?: string;
+}
+
+/** What running a statement has left to send. */
+export interface Started {
+  /** Without a tag, the verb is followed by the number of rows. */
+  readonly tag?: string;
+  readonly verb?: 'FETCH' | 'MOVE' | 'COPY';
+  readonly results?: Results;
+  /** For a FETCH, whose results are its cursor's: how many more rows it takes. */
+  left?: number;
+  /** For a COPY: its header line. */
+  readonly title?: Buffer;
+}
+
+export interface Portal {
+  readonly text: string;
+  readonly statement?: Request;
+  readonly parameters: readonly Expr[];
+  readonly formats: Formats;
+  /** Stops this portal's work, across all its Execute messages. */
+  readonly stop: AbortController;
+  readonly source?: Prepared;
+  started?: Started;
+  /** For a cursor WITH HOLD: whether the transaction that declared it has committed. */
+  held?: 'pending' | 'committed';
+}
+
+export function releaseResults({ started }: Portal): Promise<void> | undefined {
+  return started?.left === undefined ? started?.results?.close() : undefined;
+}
+
+export class Portals {
+  readonly prepared = new Map<string, Prepared>();
+  private readonly open = new Map<string, Portal>();
+
+  statement(name: string): Prepared {
+    const prepared = this.prepared.get(name);
+    if (!prepared) throw new SqlError('invalid_sql_statement_name', `prepared statement "${name}" does not exist`);
+    return prepared;
+  }
+
+  checkUnprepared(name: string): void {
+    if (name && this.prepared.has(name))
+      throw new SqlError('duplicate_prepared_statement', `prepared statement "${name}" already exists`);
+  }
+
+  get(name: string, called: 'portal' | 'cursor'): Portal {
+    const portal = this.open.get(name);
+    if (!portal) throw new SqlError('invalid_cursor_name', `${called} "${name}" does not exist`);
+    return portal;
+  }
+
+  async add(name: string, portal: Portal, called: 'portal' | 'cursor'): Promise<void> {
+    if (name && this.open.has(name)) throw new SqlError('duplicate_cursor', `${called} "${name}" already exists`);
+    await this.close(name);
+    this.open.set(name, portal);
+  }
+
+  async close(name: string): Promise<void> {
+    const portal = this.open.get(name);
+    this.open.delete(name);
+    if (portal) await releaseResults(portal);
+  }
+
+  async closeAll(spares: (portal: Portal) => boolean = () => false): Promise<void> {
+    for (const [name, portal] of [...this.open]) if (!spares(portal)) await this.close(name);
+  }
+
+  /** An open result occupies its transaction's connection, so it goes to disk before another statement runs. */
+  async spool(): Promise<void> {
+    for (const { started } of this.open.values()) await started?.results?.spool();
+  }
+
+  /** Only a held cursor outlives its transaction. */
+  async endTransaction(commits: boolean): Promise<void> {
+    await this.closeAll(({ held }) => held === 'committed' || (commits && held === 'pending'));
+    for (const portal of this.open.values()) portal.held = 'committed';
+  }
+}

@@ -1,0 +1,205 @@
+/** Starts a portal's statement. Those that concern portals or the COPY sub-protocol are run here, and the rest by the session. */
+import { randomUUID } from 'node:crypto';
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { cast } from '../../parser/build.ts';
+import { present, SqlError, unsupported } from '../../parser/error.ts';
+import type { Expr } from '../../parser/query.ts';
+import type { CopyIn, PortalStatement, Request, Statement } from '../../parser/statement.ts';
+import { contains, mapInTurn } from '../../parser/walk.ts';
+import { namedColumns } from '../../planner/columns.ts';
+import { resolveTarget } from '../../planner/names.ts';
+import { resultColumns } from '../session/describe.ts';
+import type { Session } from '../session/session.ts';
+import { copyEncoder, receiveCopy, titleRow } from './copy-data.ts';
+import type { Inbox } from './inbox.ts';
+import type { Outbox } from './outbox.ts';
+import type { Portal, Portals, Started } from './portals.ts';
+import { Results } from './results.ts';
+import { isBinary } from './rows.ts';
+import { parameterType } from './types.ts';
+
+type Of<K extends PortalStatement['kind']> = Extract<PortalStatement, { kind: K }>;
+
+export class Runner {
+  constructor(
+    private readonly session: Session,
+    private readonly portals: Portals,
+    private readonly inbox: Inbox,
+    private readonly outbox: Outbox,
+    private readonly spoolDir: string,
+  ) {}
+
+  /** Undefined for a statement that returns no rows. */
+  async columns(statement: Request | undefined, parameters: readonly Expr[]): ReturnType<typeof resultColumns> {
+    if (statement?.kind === 'fetch') {
+      const cursor = this.portals.get(statement.name, 'cursor');
+      return statement.verb === 'MOVE'
+        ? undefined
+        : (cursor.started?.results?.columns ?? this.columns(cursor.statement, cursor.parameters));
+    }
+    if (statement?.kind === 'execute')
+      return this.columns(
+        this.portals.statement(statement.name).statement,
+        await this.argumentsOf(statement, parameters),
+      );
+    return statement && resultColumns(this.session, statement, parameters);
+  }
+
+  /** With `more`, further statements are to share this one's transaction. */
+  async start(portal: Portal, more: boolean): Promise<Started> {
+    portal.started ??= await this.run(portal, present(portal.statement), more);
+    return portal.started;
+  }
+
+  private async run(portal: Portal, statement: Request, more: boolean): Promise<Started> {
+    const { portals, session } = this;
+    session.checkUsable(statement);
+    switch (statement.kind) {
+      case 'prepare':
+        portals.checkUnprepared(statement.name);
+        portals.prepared.set(statement.name, {
+          ...statement,
+          text: portal.text,
+          oids: Array(statement.parameterCount).fill(0),
+        });
+        return { tag: 'PREPARE' };
+      case 'execute': {
+        const parameters = await this.argumentsOf(statement, portal.parameters);
+        const { statement: prepared } = portals.statement(statement.name);
+        if (!prepared || prepared.kind === 'execute') throw unsupported('EXECUTE of this statement');
+        return this.run({ ...portal, parameters }, prepared, more).catch((error: unknown) => {
+          // Its position is in the text that was prepared.
+          throw error instanceof SqlError
+            ? new SqlError(error.condition, error.message, { ...error.fields, at: undefined })
+            : error;
+        });
+      }
+      case 'deallocate':
+        if (statement.name === undefined) portals.prepared.clear();
+        else if (portals.statement(statement.name)) portals.prepared.delete(statement.name);
+        return { tag: statement.name === undefined ? 'DEALLOCATE ALL' : 'DEALLOCATE' };
+      case 'close':
+        if (statement.name === undefined) await portals.closeAll((other) => other === portal);
+        else if (portals.get(statement.name, 'cursor')) await portals.close(statement.name);
+        return { tag: statement.name === undefined ? 'CLOSE CURSOR ALL' : 'CLOSE CURSOR' };
+      case 'discard':
+        if (statement.tag === 'DISCARD ALL') await this.discardAll(portal);
+        return { tag: statement.tag };
+      case 'declare':
+        return this.declare(portal, statement, more);
+      case 'fetch':
+        return this.fetch(portal, statement);
+      case 'copy out':
+        return this.copyOut(portal, statement, more);
+      case 'copy in':
+        return this.copyIn(portal, statement, more);
+      default:
+        return this.inSession(portal, statement, more);
+    }
+  }
+
+  private async inSession(
+    portal: Portal,
+    statement: Statement,
+    more: boolean,
+    recode?: (rows: Buffer) => Buffer,
+  ): Promise<Started> {
+    const { portals, session } = this;
+    const { kind } = statement;
+    if (kind === 'commit' || kind === 'rollback')
+      await portals.endTransaction(kind === 'commit' && session.status !== 'failed');
+    else if (kind !== 'set' && !(kind === 'savepoint' && statement.verb !== 'ROLLBACK')) await portals.spool();
+    const { tag, rows } = await session.execute(statement, portal.parameters, portal.stop.signal, more);
+    return { tag, results: rows && new Results(rows, this.spoolDir, portal.formats, recode) };
+  }
+
+  private async argumentsOf({ name, args }: Of<'execute'>, parameters: readonly Expr[]): Promise<Expr[]> {
+    const { oids, types } = this.portals.statement(name);
+    if (args.length !== oids.length)
+      throw new SqlError('syntax_error', `wrong number of parameters for prepared statement "${name}"`, {
+        detail: `Expected ${oids.length} parameters but got ${args.length}.`,
+      });
+    if (args.some((arg) => contains(arg, ({ kind }) => kind === 'subquery' || kind === 'column')))
+      throw unsupported('a subquery or a column in a parameter of EXECUTE');
+    const binder = this.session.binder(parameters);
+    return mapInTurn(args, (arg, i) => {
+      const type = types?.[i] ?? parameterType(oids[i] ?? 0);
+      return binder.expr(type ? cast(arg, type) : arg);
+    });
+  }
+
+  private async discardAll(portal: Portal): Promise<void> {
+    if (this.session.status !== 'idle')
+      throw new SqlError('active_sql_transaction', 'DISCARD ALL cannot run inside a transaction block');
+    await this.portals.closeAll((other) => other === portal);
+    this.portals.prepared.clear();
+    await this.inSession(portal, { kind: 'set', verb: 'RESET', values: [] }, false);
+  }
+
+  private async declare(
+    { text, parameters, stop }: Portal,
+    { name, binary, hold, query }: Of<'declare'>,
+    more: boolean,
+  ): Promise<Started> {
+    if (!hold && !more && !this.session.holdsTransaction)
+      throw new SqlError('no_active_sql_transaction', 'DECLARE CURSOR can only be used in transaction blocks');
+    const cursor: Portal = {
+      text,
+      statement: { kind: 'query', query },
+      parameters,
+      formats: [Number(binary)],
+      stop,
+      held: hold ? 'pending' : undefined,
+    };
+    await this.portals.add(name, cursor, 'cursor');
+    const { results } = await this.start(cursor, more);
+    if (hold) await results?.spool();
+    return { tag: 'DECLARE CURSOR' };
+  }
+
+  private async fetch(portal: Portal, { name, verb, count }: Of<'fetch'>): Promise<Started> {
+    const cursor = this.portals.get(name, 'cursor');
+    const { results } = cursor.statement?.kind === 'query' ? await this.start(cursor, true) : {};
+    if (!results) throw new SqlError('object_not_in_prerequisite_state', `portal "${name}" cannot be fetched from`);
+    // Rows that have gone to disk are encoded already, so a cursor keeps the format that it was declared with.
+    if (
+      verb === 'FETCH' &&
+      portal.source &&
+      results.columns.some((_, i) => isBinary(portal.formats, i) !== isBinary(results.formats, i))
+    )
+      throw unsupported('FETCH in another format than its cursor has', {
+        hint: 'Fetch in binary from a BINARY cursor, and in text from any other.',
+      });
+    // The engine may be at work for the cursor, under the cursor's own signal.
+    portal.stop.signal.addEventListener('abort', () => cursor.stop.abort(portal.stop.signal.reason));
+    return { verb, results, left: count };
+  }
+
+  private async copyOut(portal: Portal, { query, format }: Of<'copy out'>, more: boolean): Promise<Started> {
+    const { results } = await this.inSession(
+      { ...portal, formats: [] },
+      { kind: 'query', query },
+      more,
+      copyEncoder(format),
+    );
+    const names = present(results).columns.map(({ name }) => name);
+    return {
+      verb: 'COPY',
+      results,
+      title: format.header ? copyEncoder({ ...format, quotesAll: false })(titleRow(names)) : undefined,
+    };
+  }
+
+  private async copyIn(portal: Portal, statement: CopyIn, more: boolean): Promise<Started> {
+    const columns = namedColumns(resolveTarget(this.session.binder([]).context, statement.table), statement.columns);
+    const path = join(this.spoolDir, randomUUID());
+    this.outbox.copyResponse('in', columns.length);
+    try {
+      const size = await receiveCopy(this.inbox, path, portal.stop.signal);
+      return await this.inSession(portal, { ...statement, data: { path, size } }, more);
+    } finally {
+      await rm(path, { force: true });
+    }
+  }
+}
