@@ -1,36 +1,59 @@
 /** What follows the name in ALTER. */
+import { roleName } from './access.ts';
 import { columnName, option, optionList, trailingOptions } from './clauses.ts';
+import { columnDefinition, exprText, parseConstraint, startsConstraint, wholeNumber } from './constraints.ts';
 import type { Cursor } from './cursor.ts';
 import { unsupported } from './error.ts';
 import { pipeDefinition } from './ingestion.ts';
-import type { Alteration, ObjectKind } from './statement.ts';
-import { columnDefinition } from './tables.ts';
+import { parseExpr } from './queries.ts';
+import type { Alteration, ColumnName, Constraint, ObjectKind } from './statement.ts';
 import { parseType, printType } from './types.ts';
 
-async function columnChange(cursor: Cursor): Promise<Alteration | undefined> {
+async function alteredColumn(cursor: Cursor, column: ColumnName): Promise<Alteration> {
+  if (cursor.accept('comment')) return { kind: 'comment', column, comment: cursor.string() };
+  if (cursor.accept('set default')) return { kind: 'set default', column, value: await exprText(cursor.until(',')) };
+  if (cursor.accept('drop default')) return { kind: 'set default', column };
+  const nullness = cursor.acceptAny(['set not null', 'drop not null']);
+  if (nullness) return { kind: 'set not null', column, notNull: nullness === 'set not null' };
+  if (cursor.acceptAny(['restart with', 'restart']))
+    return { kind: 'restart', column, start: cursor.done || cursor.sees(',') ? undefined : wholeNumber(cursor) };
+  if (!cursor.acceptAny(['type', 'set data type'])) throw unsupported('this form of ALTER COLUMN', { at: cursor.at });
+  const type = printType(parseType(cursor));
+  return {
+    kind: 'retype column',
+    column,
+    type,
+    using: cursor.accept('using') ? await parseExpr(cursor.until(',')) : undefined,
+  };
+}
+
+async function tableChange(cursor: Cursor): Promise<Alteration | undefined> {
   const verb = cursor.acceptAny(['add', 'drop', 'rename', 'alter', 'change']);
   if (!verb) return undefined;
-  if (!cursor.accept('column'))
-    cursor.refuse(['constraint', 'primary key', 'unique', 'check', 'foreign key'], `${verb.toUpperCase()} `);
+  if (verb === 'add' && startsConstraint(cursor))
+    return {
+      kind: 'add constraint',
+      constraint: (await parseConstraint(cursor)) ?? cursor.fail('PRIMARY KEY, UNIQUE or CHECK'),
+    };
+  if (verb !== 'drop') cursor.refuse(['constraint'], `${verb.toUpperCase()} `);
+  const isConstraint = cursor.acceptAny(['constraint', 'column']) === 'constraint';
   if (verb === 'add') {
     const lenient = cursor.accept('if not exists');
-    const keys: never[] = [];
-    const column = await columnDefinition(cursor, keys);
-    if (keys.length > 0) throw unsupported('adding a primary key', { at: column.at });
-    return { kind: 'add column', column, lenient };
+    const constraints: Constraint[] = [];
+    const column = await columnDefinition(cursor, constraints);
+    return { kind: 'add column', column, lenient, constraints };
   }
   const lenient = verb === 'drop' && cursor.accept('if exists');
   const column = columnName(cursor);
-  if (verb === 'drop') return { kind: 'drop column', column, lenient };
-  if (verb === 'rename') {
-    cursor.expect('to');
-    return { kind: 'rename column', column, name: cursor.identifier() };
+  if (verb === 'drop') {
+    const cascade = cursor.acceptAny(['cascade', 'restrict']) === 'cascade';
+    return isConstraint
+      ? { kind: 'drop constraint', name: column, lenient }
+      : { kind: 'drop column', column, lenient, cascade };
   }
-  if (cursor.accept('comment')) return { kind: 'comment column', column, comment: cursor.string() };
-  if (!cursor.acceptAny(['type', 'set data type'])) throw unsupported('this form of ALTER COLUMN', { at: cursor.at });
-  const type = printType(parseType(cursor));
-  cursor.refuse(['using'], 'ALTER COLUMN ... ');
-  return { kind: 'retype column', column, type };
+  if (verb !== 'rename') return alteredColumn(cursor, column);
+  cursor.expect('to');
+  return { kind: 'rename column', column, name: cursor.identifier() };
 }
 
 export async function parseAlteration(cursor: Cursor, kind: ObjectKind): Promise<Alteration> {
@@ -40,6 +63,8 @@ export async function parseAlteration(cursor: Cursor, kind: ObjectKind): Promise
   // Any change to a cluster stops the jobs that are running on it.
   if (kind === 'vcluster' && cursor.accept('cancel all jobs')) return { kind: 'set', options: [] };
   if (cursor.accept('rename to')) return { kind: 'rename', name: cursor.name() };
+  if (cursor.accept('owner to')) return { kind: 'owner', role: roleName(cursor) };
+  if (cursor.accept('set schema')) return { kind: 'move', schema: cursor.name() };
   if (cursor.accept('unset properties')) {
     const at = cursor.at;
     return {
@@ -49,9 +74,9 @@ export async function parseAlteration(cursor: Cursor, kind: ObjectKind): Promise
   }
   if (kind === 'pipe' && (cursor.sees('as') || cursor.sees('dedupe_lookback_period')))
     return { kind: 'copy', ...(await pipeDefinition(cursor)) };
-  const change = kind === 'table' || kind === 'dynamic table' ? await columnChange(cursor) : undefined;
+  const change = kind === 'table' || kind === 'dynamic table' ? await tableChange(cursor) : undefined;
   if (change) return change;
-  cursor.refuse(['owner', 'refresh', 'replay', 'publish', 'as', 'set schema'], `ALTER ${kind.toUpperCase()} ... `);
+  cursor.refuse(['refresh', 'replay', 'publish', 'as'], `ALTER ${kind.toUpperCase()} ... `);
   cursor.expect('set');
   return {
     kind: 'set',

@@ -1,9 +1,10 @@
 /** Postgres's COPY, from and to the client. */
+
 import { column, select } from './build.ts';
+import { parseRowQuery } from './catalog-queries.ts';
 import { columnList, scalarValue } from './clauses.ts';
 import type { Cursor } from './cursor.ts';
 import { SqlError, unsupported } from './error.ts';
-import { parseQuery } from './queries.ts';
 import type { CopyFormat, Request } from './statement.ts';
 
 const TEXTS = ['delimiter', 'null', 'quote', 'escape', 'encoding', 'format'];
@@ -73,7 +74,7 @@ function readFormat(cursor: Cursor): CopyFormat {
 
 /** Reads what follows COPY. */
 export async function parseClientCopy(cursor: Cursor): Promise<Request> {
-  const query = cursor.accept('(') ? await parseQuery(cursor.until()) : undefined;
+  const query = cursor.accept('(') ? await parseRowQuery(cursor.until()) : undefined;
   if (query) cursor.expect(')');
   const table = query ? { path: [] } : cursor.name();
   const columns = query ? undefined : columnList(cursor);
@@ -87,10 +88,10 @@ export async function parseClientCopy(cursor: Cursor): Promise<Request> {
   }
   const format = readFormat(cursor);
   if (direction === 'from') return { kind: 'copy in', table, columns, format };
+  const items = columns?.map(({ name }) => column(name)) ?? [{ kind: 'star' }];
   return {
     kind: 'copy out',
     format,
-    query:
-      query ?? select(columns?.map(({ name }) => column(name)) ?? [{ kind: 'star' }], { kind: 'table', name: table }),
+    query: query ?? { kind: 'query', query: select(items, { kind: 'table', name: table }) },
   };
 }

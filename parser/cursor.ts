@@ -158,6 +158,11 @@ export class Cursor {
     return rest;
   }
 
+  /** What is left of this run, and then what is left of another of the same text. */
+  followedBy(other: Cursor): Cursor {
+    return new Cursor(this.text, [...this.tokens.slice(this.index), ...other.tokens.slice(other.index)], other.endsAt);
+  }
+
   /** A second cursor over what is left, for looking ahead. */
   fork(): Cursor {
     return new Cursor(this.text, this.tokens.slice(this.index), this.endsAt);

@@ -1,11 +1,13 @@
 /** The outlines of INSERT, UPDATE, DELETE, MERGE and TRUNCATE. */
+
 import { columnList, columnName } from './clauses.ts';
 import type { Cursor } from './cursor.ts';
 import { SqlError } from './error.ts';
-import { parseExpr, parseFrom, parseQuery, parseWith } from './queries.ts';
+import { parseExpr, parseFrom, parseItems, parseQuery, parseWith } from './queries.ts';
 import type { Cte, Expr } from './query.ts';
 import type {
   Assignment,
+  Conflict,
   Dml,
   Insert,
   Merge,
@@ -64,12 +66,45 @@ async function assignments(cursor: Cursor, into: Target, stops: readonly string[
 async function insert(cursor: Cursor, ctes: readonly Cte[]): Promise<Insert> {
   const name = cursor.name();
   const alias = cursor.accept('as') ? cursor.identifier() : undefined;
-  cursor.refuse(['at branch', 'by name', 'overriding']);
+  cursor.refuse(['at branch', 'by name']);
   const columns = QUERY_IN_BRACKETS.some((start) => cursor.sees(start)) ? undefined : columnList(cursor);
+  cursor.refuse(['overriding user value']);
+  const overriding = cursor.accept('overriding system value');
   const source = cursor.accept('default values')
     ? undefined
     : await parseQuery(cursor.until('on conflict', 'returning'));
-  return { kind: 'insert', with: ctes, target: { name, alias }, columns, source };
+  const into = { name, alias };
+  return {
+    kind: 'insert',
+    with: ctes,
+    target: into,
+    columns,
+    overriding,
+    source,
+    conflict: cursor.accept('on conflict') ? await conflict(cursor, into) : undefined,
+  };
+}
+
+async function conflict(cursor: Cursor, into: Target): Promise<Conflict> {
+  const { at } = cursor;
+  const key = {
+    at,
+    columns: columnList(cursor),
+    constraint: cursor.accept('on constraint') ? cursor.identifier() : undefined,
+  };
+  cursor.refuse(['where'], 'a conflict target with ');
+  if (cursor.accept('do nothing')) return key;
+  cursor.expect('do update');
+  if (!key.columns && key.constraint === undefined)
+    throw new SqlError('syntax_error', 'ON CONFLICT DO UPDATE requires inference specification or constraint name', {
+      at,
+      hint: 'For example, ON CONFLICT (column_name).',
+    });
+  return {
+    ...key,
+    assignments: await assignments(cursor, into, ['where', 'returning']),
+    where: cursor.accept('where') ? await parseExpr(cursor.until('returning')) : undefined,
+  };
 }
 
 async function modify(cursor: Cursor, ctes: readonly Cte[], isUpdate: boolean): Promise<Modify> {
@@ -138,15 +173,15 @@ export async function parseDml(cursor: Cursor): Promise<Dml> {
     : verb === 'merge into'
       ? merge(cursor, ctes)
       : modify(cursor, ctes, verb === 'update'));
-  cursor.refuse(['on conflict', 'returning']);
-  return statement;
+  return cursor.accept('returning') ? { ...statement, returning: await parseItems(cursor.rest()) } : statement;
 }
 
 export function parseTruncate(cursor: Cursor): Statement {
   cursor.accept('table');
+  cursor.accept('only');
   const tables = cursor.list(() => cursor.name());
-  // With no sequences and no foreign keys, each of these means the same.
-  cursor.acceptAny(['restart identity', 'continue identity']);
+  const restart = cursor.acceptAny(['restart identity', 'continue identity']) === 'restart identity';
+  // With no foreign keys, these mean the same.
   cursor.acceptAny(['cascade', 'restrict']);
-  return { kind: 'truncate', tables };
+  return { kind: 'truncate', tables, restart };
 }

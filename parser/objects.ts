@@ -1,4 +1,5 @@
 /** CREATE, ALTER, DROP, SHOW and DESC: the statements that take any kind of object. */
+import { roleName } from './access.ts';
 import { parseAlteration } from './alter.ts';
 import { trailingOptions } from './clauses.ts';
 import type { Cursor } from './cursor.ts';
@@ -6,13 +7,14 @@ import { parseCreateDynamicTable, parseCreateStream } from './derived.ts';
 import { present, SqlError, unsupported } from './error.ts';
 import { parseCreateConnection, parseCreateVolume, pipeDefinition } from './ingestion.ts';
 import { parseExpr } from './queries.ts';
-import type { Alter, DescribeObject, Drop, ObjectKind, RunPipe, Statement } from './statement.ts';
-import { parseCreateTable, parseCreateView } from './tables.ts';
+import type { Alter, Alteration, DescribeObject, Drop, ObjectKind, RunPipe, Statement } from './statement.ts';
+import { acceptTemporary, parseCreateTable, parseCreateView } from './tables.ts';
 
 /** Longer spellings come first. */
 const KINDS: Readonly<Record<string, ObjectKind>> = {
   'table stream': 'stream',
   'dynamic table': 'dynamic table',
+  'materialized view': 'dynamic table',
   'storage connection': 'connection',
   'external volume': 'volume',
   schema: 'schema',
@@ -25,7 +27,7 @@ const KINDS: Readonly<Record<string, ObjectKind>> = {
   vcluster: 'vcluster',
 };
 const MISSING_KINDS =
-  'materialized view,temp,temporary,local,unlogged,index,unique index,sequence,role,user,function,macro,type,trigger,extension,database,task,sink,branch,api connection,external table,external function,secret'.split(
+  'unlogged,index,unique index,sequence,function,macro,type,trigger,extension,database,task,sink,branch,api connection,external table,external function,secret'.split(
     ',',
   );
 
@@ -50,18 +52,25 @@ function expectKind(cursor: Cursor, verb: string): ObjectKind {
 export async function parseCreate(cursor: Cursor): Promise<Statement> {
   const at = cursor.at;
   const orReplace = cursor.accept('or replace');
-  const external = cursor.sees('external');
+  const temporary = acceptTemporary(cursor);
+  const [external, materialized] = [cursor.sees('external'), cursor.sees('materialized')];
   const kind = expectKind(cursor, 'CREATE');
+  if (temporary && kind !== 'table' && kind !== 'view') throw unsupported(`a temporary ${kind}`, { at });
   const ifNotExists = cursor.accept('if not exists');
   if (orReplace && ifNotExists)
     throw new SqlError('syntax_error', 'OR REPLACE and IF NOT EXISTS exclude each other', { at });
   if (orReplace && !['view', 'dynamic table', 'stream', 'volume', 'connection'].includes(kind)) {
     throw unsupported(`CREATE OR REPLACE ${kind.toUpperCase()}`, { at });
   }
-  const creating = { name: cursor.name(), ifNotExists, orReplace };
+  const creating = { name: cursor.name(), ifNotExists, orReplace, temporary };
   switch (kind) {
     case 'schema':
-      return { kind: 'create schema', ...creating, options: trailingOptions(cursor) };
+      return {
+        kind: 'create schema',
+        ...creating,
+        owner: cursor.accept('authorization') ? roleName(cursor) : undefined,
+        options: trailingOptions(cursor),
+      };
     case 'vcluster':
       return { kind: 'create vcluster', ...creating, options: trailingOptions(cursor) };
     case 'table':
@@ -69,7 +78,7 @@ export async function parseCreate(cursor: Cursor): Promise<Statement> {
     case 'view':
       return parseCreateView(cursor, creating);
     case 'dynamic table':
-      return parseCreateDynamicTable(cursor, creating);
+      return { ...(await parseCreateDynamicTable(cursor, creating)), materialized };
     case 'stream':
       return parseCreateStream(cursor, creating);
     case 'pipe':
@@ -81,21 +90,59 @@ export async function parseCreate(cursor: Cursor): Promise<Statement> {
   }
 }
 
+function tagFor(cursor: Cursor, verb: string): string | undefined {
+  return cursor.sees('materialized view') ? `${verb} MATERIALIZED VIEW` : undefined;
+}
+
 export function parseDrop(cursor: Cursor): Drop {
+  const tag = tagFor(cursor, 'DROP');
   const objectKind = expectKind(cursor, 'DROP');
   const ifExists = cursor.accept('if exists');
   const names = cursor.list(() => cursor.name());
   const behaviour = cursor.acceptAny(['cascade', 'restrict', 'force']);
-  return { kind: 'drop', objectKind, names, ifExists, cascade: behaviour === 'cascade', force: behaviour === 'force' };
+  return {
+    kind: 'drop',
+    tag,
+    objectKind,
+    names,
+    ifExists,
+    cascade: behaviour === 'cascade',
+    force: behaviour === 'force',
+  };
 }
 
 export async function parseAlter(cursor: Cursor): Promise<Alter | RunPipe> {
+  const tag = tagFor(cursor, 'ALTER');
   const objectKind = expectKind(cursor, 'ALTER');
   const ifExists = cursor.accept('if exists');
+  cursor.accept('only');
   const name = cursor.name();
   const action = objectKind === 'pipe' && !ifExists ? cursor.acceptAny(['refresh', 'replay rejects']) : undefined;
   if (action) return { kind: 'run pipe', name, action: action === 'refresh' ? action : 'replay' };
-  return { kind: 'alter', objectKind, ifExists, name, alteration: await parseAlteration(cursor, objectKind) };
+  const alterations: Alteration[] = [];
+  do alterations.push(await parseAlteration(cursor, objectKind));
+  while (cursor.accept(','));
+  return { kind: 'alter', tag, objectKind, ifExists, name, alterations };
+}
+
+/** Reads what follows COMMENT ON. */
+export function parseComment(cursor: Cursor): Alter {
+  const isColumn = cursor.accept('column');
+  const objectKind = isColumn ? 'table' : expectKind(cursor, 'COMMENT ON');
+  const { path, at = 0 } = cursor.name();
+  if (isColumn && path.length < 2) throw new SqlError('syntax_error', 'column name must be qualified', { at });
+  const column = isColumn ? { name: present(path.at(-1)), at } : undefined;
+  cursor.expect('is');
+  const comment = cursor.accept('null') ? undefined : cursor.string() || undefined;
+  const name = { path: isColumn ? path.slice(0, -1) : path, at };
+  return {
+    kind: 'alter',
+    tag: 'COMMENT',
+    objectKind,
+    ifExists: false,
+    name,
+    alterations: [{ kind: 'comment', column, comment }],
+  };
 }
 
 /** Reads what follows SHOW, unless it is the name of a setting. */

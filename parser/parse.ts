@@ -1,17 +1,21 @@
 /** Text to statements. Only the statements named here can run; nothing else is passed to the engine. */
 
 import { LRUCache } from 'lru-cache';
+import { parseAccess } from './access.ts';
+import { parseRowQuery } from './catalog-queries.ts';
 import { parseClientCopy } from './client-copy.ts';
 import { parseCopy } from './copy.ts';
 import { Cursor } from './cursor.ts';
 import { parseDml, parseTruncate, startsDml } from './dml.ts';
+import { unsupported } from './error.ts';
 import { parseVolumeCommand } from './ingestion.ts';
 import { splitStatements, tokenize } from './lexer.ts';
-import { parseAlter, parseCreate, parseDescribe, parseDrop, parseShowObjects } from './objects.ts';
+import { parseAlter, parseComment, parseCreate, parseDescribe, parseDrop, parseShowObjects } from './objects.ts';
 import { countParameters, parsePortalStatement } from './portals.ts';
 import { parseQuery } from './queries.ts';
 import { parseBegin, parseEnd, parseReset, parseSavepoint, parseSet, settingName } from './session.ts';
-import type { Request } from './statement.ts';
+import type { Request, RowQuery } from './statement.ts';
+import { parseSelectInto } from './tables.ts';
 import { mapInTurn } from './walk.ts';
 
 const QUERY_STARTS = [
@@ -27,8 +31,9 @@ const QUERY_STARTS = [
   'describe select',
   'desc select',
 ];
+const LOCKING = ['for update', 'for share', 'for no key update', 'for key share'];
 const MISSING =
-  'put get explain grant revoke comment listen notify lock vacuum analyze optimize restore undrop use call do attach detach install load pragma export import checkpoint'.split(
+  'put get listen notify lock vacuum analyze optimize restore undrop use call do attach detach install load pragma export import checkpoint'.split(
     ' ',
   );
 
@@ -38,10 +43,29 @@ export interface Script {
   readonly parameterCount: number;
 }
 
+async function parseReading(cursor: Cursor): Promise<RowQuery> {
+  const query = cursor.until(...LOCKING);
+  cursor.refuse(LOCKING);
+  return parseRowQuery(query);
+}
+
+async function parseExplain(cursor: Cursor): Promise<Request> {
+  const { at } = cursor;
+  const hasOptions = cursor.sees('(') && !QUERY_STARTS.includes(cursor.peek(1)?.value ?? '');
+  if (hasOptions || !QUERY_STARTS.some((start) => cursor.sees(start)))
+    throw unsupported('this form of EXPLAIN', {
+      at,
+      hint: 'Write EXPLAIN and a query, or EXPLAIN REFRESH DYNAMIC TABLE and a name.',
+    });
+  return { kind: 'explain', query: await parseQuery(cursor.rest()) };
+}
+
 async function parseStatement(cursor: Cursor): Promise<Request> {
   if (startsDml(cursor)) return parseDml(cursor);
-  if (QUERY_STARTS.some((start) => cursor.sees(start)))
-    return { kind: 'query', query: await parseQuery(cursor.rest()) };
+  if (QUERY_STARTS.some((start) => cursor.sees(start))) return (await parseSelectInto(cursor)) ?? parseReading(cursor);
+  const access = parseAccess(cursor);
+  if (access) return access;
+  if (cursor.accept('comment on')) return parseComment(cursor);
   if (
     cursor.sees('copy into') ||
     (cursor.sees('copy overwrite') && !['from', 'to', '('].includes(cursor.peek(2)?.value ?? ''))
@@ -72,10 +96,15 @@ async function parseStatement(cursor: Cursor): Promise<Request> {
   if (cursor.accept('use vcluster'))
     return { kind: 'set', verb: 'USE', name: 'vcluster', values: [cursor.identifier()] };
   if (cursor.accept('explain refresh dynamic table')) return { kind: 'explain refresh', name: cursor.name() };
+  if (cursor.accept('explain')) return parseExplain(cursor);
   if (cursor.accept('refresh')) {
-    cursor.refuse(['materialized view'], 'REFRESH ');
-    cursor.expect('dynamic table');
-    return { kind: 'refresh', name: cursor.name() };
+    const spelling = cursor.acceptAny(['dynamic table', 'materialized view']) ?? cursor.fail('DYNAMIC TABLE');
+    // Readers never wait for a refresh.
+    if (cursor.peek(1)) cursor.accept('concurrently');
+    const name = cursor.name();
+    cursor.refuse(['with no data']);
+    cursor.accept('with data');
+    return { kind: 'refresh', name, tag: `REFRESH ${spelling.toUpperCase()}` };
   }
   cursor.refuse(MISSING);
   return (await parsePortalStatement(cursor)) ?? cursor.fail();

@@ -1,8 +1,9 @@
 /** PREPARE, EXECUTE, cursors and DISCARD. */
+import { parseRowQuery } from './catalog-queries.ts';
 import type { Cursor } from './cursor.ts';
 import { parseDml, startsDml } from './dml.ts';
 import { unsupported } from './error.ts';
-import { parseExpr, parseQuery } from './queries.ts';
+import { parseExpr } from './queries.ts';
 import type { PortalStatement } from './statement.ts';
 import { parseType, printType } from './types.ts';
 import { mapInTurn } from './walk.ts';
@@ -26,7 +27,7 @@ async function prepare(cursor: Cursor): Promise<PortalStatement> {
     name,
     types,
     parameterCount,
-    statement: startsDml(cursor) ? await parseDml(cursor) : { kind: 'query', query: await parseQuery(cursor.rest()) },
+    statement: startsDml(cursor) ? await parseDml(cursor) : await parseRowQuery(cursor.rest()),
   };
 }
 
@@ -41,7 +42,7 @@ async function declare(cursor: Cursor): Promise<PortalStatement> {
   }
   const hold = cursor.acceptAny(['with hold', 'without hold']) === 'with hold';
   cursor.expect('for');
-  const query = await parseQuery(cursor.until('for read only'));
+  const query = await parseRowQuery(cursor.until('for read only'));
   cursor.accept('for read only');
   return { kind: 'declare', name, binary, hold, query };
 }

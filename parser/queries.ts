@@ -1,11 +1,12 @@
 /** Queries and expressions, read by DuckDB's grammar. */
+
 import { LRUCache } from 'lru-cache';
 import { Cursor } from './cursor.ts';
 import type { JsonResult } from './duckdb-json.ts';
 import { TreeReader } from './duckdb-tree.ts';
 import { present, SqlError, unsupported } from './error.ts';
 import { tokenize } from './lexer.ts';
-import type { Cte, Expr, From, Query, Select } from './query.ts';
+import type { Cte, Expr, From, Query, Select, SelectItem } from './query.ts';
 import { serializeSql } from './scratch-database.ts';
 import { translate } from './translate.ts';
 
@@ -46,6 +47,10 @@ async function parseClause(cursor: Cursor, prefix: string, isAlone: (select: Sel
 export async function parseExpr(cursor: Cursor): Promise<Expr> {
   const { items } = await parseClause(cursor, 'SELECT ', (s) => s.items.length === 1 && !s.from && !s.items[0]?.alias);
   return present(items[0]).expr;
+}
+
+export async function parseItems(cursor: Cursor): Promise<readonly SelectItem[]> {
+  return (await parseClause(cursor, 'SELECT ', (s) => !s.from)).items;
 }
 
 export async function parseFrom(cursor: Cursor): Promise<From> {

@@ -36,7 +36,12 @@ export function quoteRow(values: readonly Literal[]): string {
 export const PRIVATE = 'penstock:';
 
 /** A user's SQL can raise the same errors as ours, so none of these may do more than fail a statement. */
-export const RAISABLE = ['string_data_right_truncation', 'serialization_failure'] as const;
+export const RAISABLE = [
+  'string_data_right_truncation',
+  'serialization_failure',
+  'not_null_violation',
+  'check_violation',
+] as const;
 
 /** An expression that fails its statement with the given condition. `message` is SQL. */
 export function raise(condition: (typeof RAISABLE)[number], message: string): string {

@@ -48,7 +48,7 @@ export function settingName(cursor: Cursor): string {
 }
 
 export function parseSet(cursor: Cursor): SessionStatement {
-  cursor.refuse(['session authorization', 'role'], 'SET ');
+  cursor.refuse(['session authorization'], 'SET ');
   if (cursor.accept('transaction')) return { kind: 'begin', verb: 'SET', readOnly: readModes(cursor) };
   if (cursor.accept('session characteristics as transaction')) {
     const readOnly = readModes(cursor);
@@ -58,13 +58,19 @@ export function parseSet(cursor: Cursor): SessionStatement {
   }
   const local = cursor.acceptAny(['session', 'local']) === 'local';
   const name = settingName(cursor);
-  if (!cursor.acceptAny(['=', 'to']) && name !== 'timezone') cursor.fail('= or TO');
+  if (!cursor.acceptAny(['=', 'to']) && !['timezone', 'role', 'schema', 'names'].includes(name)) cursor.fail('= or TO');
+  if (name === 'timezone' && cursor.accept('interval')) {
+    const offset = cursor.string();
+    cursor.acceptAny(['hour to minute', 'hour']);
+    return { kind: 'set', verb: 'SET', name, local, values: [`interval ${offset}`] };
+  }
+  const isDefault = cursor.accept('default') || (name === 'timezone' && cursor.accept('local'));
   return {
     kind: 'set',
     verb: 'SET',
-    name,
+    name: name === 'schema' ? 'search_path' : name === 'names' ? 'client_encoding' : name,
     local,
-    values: cursor.accept('default') ? [] : cursor.list(() => scalarValue(cursor)),
+    values: isDefault ? [] : cursor.list(() => scalarValue(cursor)),
   };
 }
 

@@ -1,4 +1,4 @@
-import type { Cte, Expr, From, Name, Query } from './query.ts';
+import type { Cte, Expr, From, Name, Query, SelectItem } from './query.ts';
 
 export type ObjectKind =
   'schema' | 'table' | 'view' | 'dynamic table' | 'stream' | 'pipe' | 'volume' | 'connection' | 'vcluster';
@@ -19,8 +19,26 @@ export interface ColumnName {
 export interface ColumnDefinition extends ColumnName {
   readonly type: string;
   readonly notNull: boolean;
-  readonly default?: { readonly expr: Expr; readonly text: string };
+  readonly default?: ExprText;
+  readonly numbering?: Numbering;
 }
+
+export interface ExprText {
+  readonly expr: Expr;
+  readonly text: string;
+}
+
+/** How a serial or an identity column counts. */
+export interface Numbering {
+  readonly form: 'serial' | 'always' | 'by default';
+  readonly start: number;
+  readonly step: number;
+}
+
+export type Constraint = { readonly name?: string; readonly at: number } & (
+  | { readonly kind: 'primary key' | 'unique'; readonly columns: readonly ColumnName[] }
+  | ({ readonly kind: 'check' } & ExprText)
+);
 
 /** A query with the user's text of it, for objects that keep their definition. */
 export interface QueryText {
@@ -54,6 +72,16 @@ export interface MergeClause {
 interface Writing {
   readonly with: readonly Cte[];
   readonly target: Target;
+  readonly returning?: readonly SelectItem[];
+}
+
+/** ON CONFLICT. With no key named, any will do. With no assignments, it is DO NOTHING. */
+export interface Conflict {
+  readonly columns?: readonly ColumnName[];
+  readonly constraint?: string;
+  readonly assignments?: readonly Assignment[];
+  readonly where?: Expr;
+  readonly at: number;
 }
 
 export interface Insert extends Writing {
@@ -61,6 +89,9 @@ export interface Insert extends Writing {
   readonly columns?: readonly ColumnName[];
   /** Absent for DEFAULT VALUES. */
   readonly source?: Query;
+  /** Whether values may be given for a column that is GENERATED ALWAYS. */
+  readonly overriding: boolean;
+  readonly conflict?: Conflict;
 }
 
 /** UPDATE, or DELETE when it has no assignments. */
@@ -172,15 +203,16 @@ export interface Creating {
   readonly name: Name;
   readonly ifNotExists: boolean;
   readonly orReplace: boolean;
+  readonly temporary?: boolean;
 }
 
 type Create<Kind extends string, Fields> = { readonly kind: Kind; readonly options: readonly Option[] } & Creating &
   Fields;
 
-export type CreateSchema = Create<'create schema', unknown>;
+export type CreateSchema = Create<'create schema', { readonly owner?: Name }>;
 export type CreateTable = Create<
   'create table',
-  { readonly columns: readonly ColumnDefinition[]; readonly key: readonly ColumnName[] }
+  { readonly columns: readonly ColumnDefinition[]; readonly constraints: readonly Constraint[] }
 >;
 export type CreateTableAs = Create<
   'create table as',
@@ -189,7 +221,7 @@ export type CreateTableAs = Create<
 export type CreateView = Create<'create view', QueryText & { readonly columns: readonly ColumnName[] }>;
 export type CreateDynamicTable = Create<
   'create dynamic table',
-  QueryText & { readonly columns: readonly ColumnName[] }
+  QueryText & { readonly columns: readonly ColumnName[]; readonly materialized?: boolean }
 >;
 export type CreateStream = Create<'create stream', { readonly table: Name }>;
 export type CreateConnection = Create<'create connection', { readonly type: string }>;
@@ -198,6 +230,8 @@ export type CreatePipe = Create<'create pipe', { readonly copy: CopyInto }>;
 
 export interface Drop {
   readonly kind: 'drop';
+  /** Set where the command tag does not follow from the kind. */
+  readonly tag?: string;
   readonly objectKind: ObjectKind;
   readonly names: readonly Name[];
   readonly ifExists: boolean;
@@ -210,25 +244,38 @@ export type CreateCluster = Create<'create vcluster', unknown>;
 
 /** `lenient` is IF EXISTS or IF NOT EXISTS. */
 export type ColumnChange =
-  | { readonly kind: 'add column'; readonly column: ColumnDefinition; readonly lenient: boolean }
-  | { readonly kind: 'drop column'; readonly column: ColumnName; readonly lenient: boolean }
+  | {
+      readonly kind: 'add column';
+      readonly column: ColumnDefinition;
+      readonly lenient: boolean;
+      readonly constraints: readonly Constraint[];
+    }
+  | { readonly kind: 'drop column'; readonly column: ColumnName; readonly lenient: boolean; readonly cascade: boolean }
   | { readonly kind: 'rename column'; readonly column: ColumnName; readonly name: string }
-  | { readonly kind: 'comment column'; readonly column: ColumnName; readonly comment: string }
-  | { readonly kind: 'retype column'; readonly column: ColumnName; readonly type: string };
+  | { readonly kind: 'retype column'; readonly column: ColumnName; readonly type: string; readonly using?: Expr }
+  | { readonly kind: 'set default'; readonly column: ColumnName; readonly value?: ExprText }
+  | { readonly kind: 'set not null'; readonly column: ColumnName; readonly notNull: boolean }
+  | { readonly kind: 'restart'; readonly column: ColumnName; readonly start?: number };
 
 export type Alteration =
   | { readonly kind: 'set' | 'unset'; readonly options: readonly Option[] }
   | { readonly kind: 'suspend' | 'resume' }
   | { readonly kind: 'rename'; readonly name: Name }
   | { readonly kind: 'copy'; readonly copy: CopyInto; readonly options: readonly Option[] }
+  | { readonly kind: 'owner'; readonly role: Name }
+  | { readonly kind: 'move'; readonly schema: Name }
+  | { readonly kind: 'comment'; readonly column?: ColumnName; readonly comment?: string }
+  | { readonly kind: 'add constraint'; readonly constraint: Constraint }
+  | { readonly kind: 'drop constraint'; readonly name: ColumnName; readonly lenient: boolean }
   | ColumnChange;
 
 export interface Alter {
   readonly kind: 'alter';
+  readonly tag?: string;
   readonly objectKind: ObjectKind;
   readonly name: Name;
   readonly ifExists: boolean;
-  readonly alteration: Alteration;
+  readonly alterations: readonly Alteration[];
 }
 
 export interface Show {
@@ -265,10 +312,61 @@ export type SessionStatement =
       readonly local?: boolean;
     };
 
+export interface RoleAttributes {
+  readonly login?: boolean;
+  readonly superuser?: boolean;
+  /** Empty to have none. */
+  readonly password?: string;
+  readonly memberOf?: readonly Name[];
+}
+
+/** `all`, `future` and `default` are the tables of the schemas named. `default` is for those that `creators` make. */
+export interface GrantTarget {
+  readonly kind: ObjectKind | 'database' | 'all' | 'future' | 'default';
+  readonly names: readonly Name[];
+  readonly creators?: readonly Name[];
+}
+
+export type AccessStatement =
+  | ({ readonly kind: 'create role'; readonly attributes: RoleAttributes } & Creating)
+  | {
+      readonly kind: 'alter role';
+      readonly name: Name;
+      readonly attributes: RoleAttributes;
+      readonly setting?: Extract<SessionStatement, { kind: 'set' }>;
+    }
+  | { readonly kind: 'drop role'; readonly names: readonly Name[]; readonly ifExists: boolean }
+  | {
+      readonly kind: 'membership';
+      readonly verb: 'GRANT' | 'REVOKE';
+      readonly groups: readonly Name[];
+      readonly roles: readonly Name[];
+    }
+  /** No privileges means all of them. */
+  | {
+      readonly kind: 'grant';
+      readonly verb: 'GRANT' | 'REVOKE';
+      readonly privileges?: readonly string[];
+      readonly on: GrantTarget;
+      readonly roles: readonly Name[];
+    };
+
+/** A query of Postgres's catalog, as written. `names` are the names in it. */
+export interface CatalogQuery {
+  readonly kind: 'catalog query';
+  readonly text: string;
+  readonly at: number;
+  readonly names: readonly string[];
+}
+
+export type RowQuery = { readonly kind: 'query'; readonly query: Query } | CatalogQuery;
+
 export type Statement =
   | { readonly kind: 'query'; readonly query: Query }
-  | { readonly kind: 'truncate'; readonly tables: readonly Name[] }
-  | { readonly kind: 'refresh'; readonly name: Name }
+  | { readonly kind: 'explain'; readonly query: Query }
+  | { readonly kind: 'truncate'; readonly tables: readonly Name[]; readonly restart: boolean }
+  | { readonly kind: 'refresh'; readonly name: Name; readonly tag: string }
+  | AccessStatement
   | { readonly kind: 'explain refresh'; readonly name: Name }
   | { readonly kind: 'show create'; readonly objectKind: ObjectKind; readonly name: Name }
   | { readonly kind: 'show setting'; readonly name?: string }
@@ -300,7 +398,7 @@ export type PortalStatement =
       readonly kind: 'prepare';
       readonly name: string;
       readonly types: readonly string[];
-      readonly statement: Statement;
+      readonly statement: Statement | CatalogQuery;
       readonly parameterCount: number;
     }
   | { readonly kind: 'execute'; readonly name: string; readonly args: readonly Expr[] }
@@ -310,11 +408,11 @@ export type PortalStatement =
       readonly name: string;
       readonly binary: boolean;
       readonly hold: boolean;
-      readonly query: Query;
+      readonly query: RowQuery;
     }
   | { readonly kind: 'fetch'; readonly verb: 'FETCH' | 'MOVE'; readonly name: string; readonly count: number }
   | { readonly kind: 'discard'; readonly tag: string }
-  | { readonly kind: 'copy out'; readonly query: Query; readonly format: CopyFormat };
+  | { readonly kind: 'copy out'; readonly query: RowQuery; readonly format: CopyFormat };
 
 /** Anything that a client may send. */
-export type Request = Statement | PortalStatement;
+export type Request = Statement | PortalStatement | CatalogQuery;

@@ -1,11 +1,12 @@
 /** CREATE TABLE and CREATE VIEW. */
-import { columnList, columnName, titleList, trailingOptions } from './clauses.ts';
+
+import { columnList, titleList, trailingOptions } from './clauses.ts';
+import { columnDefinition, parseConstraint, startsConstraint } from './constraints.ts';
 import type { Cursor } from './cursor.ts';
-import { SqlError } from './error.ts';
-import { parseExpr, parseQuery } from './queries.ts';
+import { parseQuery } from './queries.ts';
 import type {
   ColumnDefinition,
-  ColumnName,
+  Constraint,
   CreateTable,
   CreateTableAs,
   CreateView,
@@ -13,42 +14,21 @@ import type {
   Option,
   QueryText,
 } from './statement.ts';
-import { parseType, printType } from './types.ts';
-
-const MISSING_CONSTRAINTS = ['unique', 'check', 'references', 'foreign key', 'generated', 'collate', 'like'];
-const AFTER_DEFAULT = [',', 'not null', 'primary key', 'comment', 'constraint', 'unique', 'check', 'references'];
-
-function skipConstraintName(cursor: Cursor): void {
-  if (cursor.accept('constraint')) cursor.identifier();
-  cursor.refuse(MISSING_CONSTRAINTS);
-}
-
-export async function columnDefinition(cursor: Cursor, keys: ColumnName[][]): Promise<ColumnDefinition> {
-  const name = columnName(cursor);
-  let column: ColumnDefinition = { ...name, type: printType(parseType(cursor)), notNull: false };
-  while (!cursor.done && !cursor.sees(',') && !cursor.sees(')')) {
-    skipConstraintName(cursor);
-    if (cursor.accept('not null')) column = { ...column, notNull: true };
-    else if (cursor.accept('primary key')) keys.push([name]);
-    else if (cursor.accept('comment')) column = { ...column, comment: cursor.string() };
-    else if (cursor.accept('default')) {
-      const value = cursor.until(...AFTER_DEFAULT);
-      column = { ...column, default: { text: value.source, expr: await parseExpr(value) } };
-    } else if (!cursor.accept('null')) cursor.fail('a comma, a closing bracket or a column constraint');
-  }
-  return column;
-}
 
 function tableOptions(cursor: Cursor): Option[] {
   return trailingOptions(cursor, () => {
-    cursor.refuse(['using iceberg', 'inherits', 'partition by']);
-    return undefined;
+    cursor.refuse(['using iceberg', 'inherits', 'partition by', 'on commit delete rows']);
+    const { at } = cursor;
+    const value = cursor.acceptAny(['on commit preserve rows', 'on commit drop']);
+    return value && [{ name: 'on commit', value: value.slice('on commit '.length), at }];
   });
 }
 
 export async function queryText(cursor: Cursor): Promise<QueryText> {
   cursor.expect('as');
-  const rest = cursor.rest();
+  const rest = cursor.until('with data', 'with no data', 'with check option');
+  cursor.refuse(['with no data', 'with check option']);
+  cursor.accept('with data');
   return { text: rest.source, textAt: rest.at, query: await parseQuery(rest) };
 }
 
@@ -65,17 +45,43 @@ export async function parseCreateTable(cursor: Cursor, creating: Creating): Prom
   const afterFirstName = cursor.peek(2)?.value;
   if (!cursor.sees('(') || afterFirstName === ',' || afterFirstName === ')') return createTableAs(cursor, creating);
   const columns: ColumnDefinition[] = [];
-  const keys: ColumnName[][] = [];
+  const constraints: Constraint[] = [];
   cursor.expect('(');
   do {
-    skipConstraintName(cursor);
-    if (cursor.accept('primary key')) keys.push(columnList(cursor) ?? cursor.fail('a list of columns'));
-    else columns.push(await columnDefinition(cursor, keys));
+    cursor.refuse(['like']);
+    if (startsConstraint(cursor))
+      constraints.push((await parseConstraint(cursor)) ?? cursor.fail('PRIMARY KEY, UNIQUE or CHECK'));
+    else columns.push(await columnDefinition(cursor, constraints));
   } while (cursor.accept(','));
   cursor.expect(')');
-  if (keys[1])
-    throw new SqlError('invalid_table_definition', 'multiple primary keys are not allowed', { at: keys[1][0]?.at });
-  return { kind: 'create table', ...creating, columns, key: keys[0] ?? [], options: tableOptions(cursor) };
+  return { kind: 'create table', ...creating, columns, constraints, options: tableOptions(cursor) };
+}
+
+/** SELECT ... INTO, which is CREATE TABLE AS. Undefined for any other query. */
+export async function parseSelectInto(cursor: Cursor): Promise<CreateTableAs | undefined> {
+  const ahead = cursor.fork();
+  const before = ahead.until('into');
+  if (!ahead.accept('into')) return undefined;
+  const temporary = acceptTemporary(ahead);
+  ahead.accept('table');
+  const name = ahead.name();
+  cursor.rest();
+  const query = await parseQuery(before.followedBy(ahead));
+  return {
+    kind: 'create table as',
+    name,
+    temporary,
+    ifNotExists: false,
+    orReplace: false,
+    columns: [],
+    options: [],
+    query,
+    withData: true,
+  };
+}
+
+export function acceptTemporary(cursor: Cursor): boolean {
+  return ['local ', 'global ', ''].some((scope) => cursor.acceptAny([`${scope}temporary`, `${scope}temp`]));
 }
 
 export async function parseCreateView(cursor: Cursor, creating: Creating): Promise<CreateView> {

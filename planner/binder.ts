@@ -25,7 +25,8 @@ import { contains, mapChildrenAsync, mapInTurn } from '../parser/walk.ts';
 import type { Binding, Column, Identity, Stored, StoredQuery, Stream, View } from '../storage/objects.ts';
 import { columnNameOf } from './column-names.ts';
 import { checkTableFunction, type SessionFacts, serverFunction } from './functions.ts';
-import { isReservedSchema, type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
+import { type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
+import { Rights } from './rights.ts';
 import { hasAlias, outwards, type Scope, typeIn } from './scope.ts';
 import { asSetReturning, postgresMeaning } from './semantics.ts';
 import { streamColumns } from './streams.ts';
@@ -79,8 +80,9 @@ export class Binder {
     return this.context.describe(printQuery(query, { positions: true }));
   }
 
-  async stored(stored: StoredQuery): Promise<Query> {
-    return this.query(await parseStoredQuery(stored.text), { bindings: stored.bindings });
+  /** The query of a view or a dynamic table, which reads with its owner's rights. */
+  async stored({ query: { text, bindings }, owner }: Pick<View, 'query' | 'owner'>): Promise<Query> {
+    return this.query(await parseStoredQuery(text), { bindings, owner });
   }
 
   async query(query: Query, outer: Scope = {}): Promise<Query> {
@@ -162,7 +164,7 @@ export class Binder {
       return value;
     }
     if (expr.kind === 'column') return this.column(expr, scope);
-    const answer = expr.kind === 'call' ? serverFunction(expr, facts) : undefined;
+    const answer = expr.kind === 'call' ? serverFunction(expr, facts, parameters) : undefined;
     if (answer) return answer;
     let bound = await mapChildrenAsync(expr, (child) => this.expr(child, scope));
     if (bound.kind === 'subquery') bound = { ...bound, query: await this.query(bound.query, scope) };
@@ -264,10 +266,10 @@ export class Binder {
       if (!view) throw notFound(context, from.name, 'view');
       return { ...this.relation({ kind: 'supplied', sql: view.sql }, alias, view.columns), columnAliases };
     }
-    if (schema !== undefined && isReservedSchema(schema)) {
-      throw unsupported(`the schema ${schema}`, {
+    if (schema === 'pg_catalog' || schema === 'information_schema') {
+      throw unsupported(`reading ${schema} in this statement`, {
         at: from.name.at,
-        hint: 'Use SHOW TABLES, DESC name, or the views in the schema sys.',
+        hint: 'Query the catalog by itself, or use the views in the schema sys.',
       });
     }
     const stored = levels.find((level) => level.bindings)?.bindings;
@@ -275,6 +277,10 @@ export class Binder {
       ? present(stored.find((b) => b.path.join('\0') === from.name.path.join('\0')))
       : this.newBinding(from);
     const object = context.catalog.get(binding.id, 'table', 'dynamic table', 'view', 'stream');
+    const owner = levels.find((level) => level.owner)?.owner;
+    (owner === undefined ? context.rights : new Rights(context.catalog, owner)).require(object, 'SELECT', from.name.at);
+    if (object.kind === 'stream')
+      new Rights(context.catalog, object.owner).require(context.catalog.stored(object.tableId), 'SELECT');
     // A column that the query does not use may have been dropped or retyped since.
     const now = this.columnsNow(object);
     const columns = binding.columns.flatMap(({ id, name }) =>
@@ -283,7 +289,7 @@ export class Binder {
     const columnIds = columns.map((column) => column.id);
     if (object.kind === 'view') {
       const names = columns.map((column, i) => columnAliases?.[i] ?? column.name);
-      const query = await this.stored(object.query);
+      const query = await this.stored(object);
       // A view may have gained columns since a stored query named it.
       const first = select(
         columnIds.map((_, i) => ({ kind: 'position', index: i + 1 })),

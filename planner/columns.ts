@@ -1,12 +1,14 @@
 /** The rules for a table's columns: which a statement names, their defaults, and what may be stored in them. */
 
-import { cast, NULL } from '../parser/build.ts';
+import { call, cast, column as columnRef, form, NULL, text } from '../parser/build.ts';
 import { SqlError } from '../parser/error.ts';
 import { parseStoredExpr } from '../parser/queries.ts';
 import type { Expr, TypedColumn } from '../parser/query.ts';
-import { quoteText, raise } from '../parser/quote.ts';
+import { PRIVATE, quoteText, raise } from '../parser/quote.ts';
 import type { ColumnName } from '../parser/statement.ts';
 import { maxLength } from '../parser/types.ts';
+import { mapChildren } from '../parser/walk.ts';
+import { columnName } from '../storage/layout.ts';
 import type { Column, Table } from '../storage/objects.ts';
 import { oneValue } from './functions.ts';
 
@@ -54,12 +56,47 @@ export function columnsFromQuery(result: readonly TypedColumn[], names: readonly
   return columns;
 }
 
-/** The value that a column takes from `value`, or from its default. Not yet bound. */
+export function isDefault(value: Expr | undefined): boolean {
+  return !value || (value.kind === 'form' && value.form === 'DEFAULT');
+}
+
+/** The value that a column takes from `value`, or from its default. Not yet bound. A serial's default is NULL until `numbered`. */
 export async function assigned(column: Column, value?: Expr): Promise<Expr> {
-  const isDefault = !value || (value.kind === 'form' && value.form === 'DEFAULT');
-  const given = !isDefault ? value : column.default === undefined ? NULL : await parseStoredExpr(column.default);
+  const given =
+    value && !isDefault(value) ? value : column.default === undefined ? NULL : await parseStoredExpr(column.default);
   // A cast to VARCHAR(n) would cut the text short. An assignment must fail instead, which `fitted` sees to.
-  return cast(oneValue(given), maxLength(column.type) === undefined ? column.type : 'VARCHAR');
+  const typed = cast(oneValue(given), maxLength(column.type) === undefined ? column.type : 'VARCHAR');
+  if (!column.numbering || isDefault(value)) return typed;
+  const message = `null value in column "${column.name}" violates not-null constraint`;
+  return form('COALESCE', typed, call('error', text(`${PRIVATE}not_null_violation:${message}`)));
+}
+
+/** A bound expression over the physical table, if it reads nothing but the row's own columns. */
+export function overOwnColumns(
+  table: Pick<Table, 'columns'>,
+  alias: string,
+  expr: Expr,
+): { expr: Expr; columnIds: number[] } | undefined {
+  const ids = new Set<number>();
+  let isOwn = true;
+  const physical = (part: Expr, locals: readonly string[]): Expr => {
+    if (['subquery', 'star', 'position'].includes(part.kind)) isOwn = false;
+    if (part.kind !== 'column')
+      return mapChildren(part, (child) =>
+        physical(child, part.kind === 'lambda' ? [...locals, ...part.parameters] : locals),
+      );
+    const { path } = part;
+    if (locals.includes(path[0] ?? '')) return part;
+    const found =
+      path.length === 1 || (path.length === 2 && path[0] === alias)
+        ? table.columns.find((each) => each.name === path.at(-1))
+        : undefined;
+    if (found) ids.add(found.id);
+    else isOwn = false;
+    return found ? columnRef(columnName(found)) : part;
+  };
+  const result = physical(expr, []);
+  return isOwn ? { expr: result, columnIds: [...ids] } : undefined;
 }
 
 /** SQL that passes a value on if it fits the column. As in Postgres, only spaces may be cut off. */

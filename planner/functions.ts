@@ -2,7 +2,6 @@
 
 import { call, cast, NULL, text } from '../parser/build.ts';
 import { SqlError, unsupported } from '../parser/error.ts';
-import { printExpr } from '../parser/printer.ts';
 import type { Call, Expr } from '../parser/query.ts';
 import { contains } from '../parser/walk.ts';
 import { DATABASE } from '../storage/catalog.ts';
@@ -20,7 +19,7 @@ const TABLE_FUNCTIONS = new Set([
 ]);
 /** Scalar functions that read or change the engine's own catalog, settings or logs. */
 const ENGINE_FUNCTIONS = new Set(
-  `current_setting getvariable nextval currval setval stats write_log current_query json_serialize_plan json_serialize_sql
+  `getvariable nextval currval setval stats write_log current_query json_serialize_plan json_serialize_sql
    json_deserialize_sql pg_get_viewdef pg_get_constraintdef format_type get_block_size in_search_path current_schemas
    make_type get_type index_key`.split(/\s+/),
 );
@@ -39,6 +38,10 @@ export interface SessionFacts {
   readonly schema?: string;
   /** Absent for background work, which has no settings. */
   readonly setting?: (name: string) => string;
+  /** Changes a setting, and gives its new value. */
+  readonly configure?: (name: string, value: string, local: boolean) => string;
+  /** The role that logged in, if `user` may be another. */
+  readonly login?: string;
 }
 
 export function checkTableFunction({ name, at }: Call): void {
@@ -52,7 +55,8 @@ export function checkTableFunction({ name, at }: Call): void {
 
 function sessionValue(name: string, facts: SessionFacts): Expr | undefined {
   const value = (of: string | undefined): Expr => cast(of === undefined ? NULL : text(of), 'VARCHAR');
-  if (name === 'current_user' || name === 'session_user' || name === 'current_role') return value(facts.user);
+  if (name === 'session_user') return value(facts.login ?? facts.user);
+  if (name === 'current_user' || name === 'current_role') return value(facts.user);
   if (name === 'current_vcluster') return value(facts.setting?.('vcluster'));
   // Pools call it on release. No advisory lock can be taken, so none is held.
   if (name === 'pg_advisory_unlock_all') return value('');
@@ -60,19 +64,39 @@ function sessionValue(name: string, facts: SessionFacts): Expr | undefined {
   return name === 'current_schema' ? value(facts.schema) : undefined;
 }
 
-function currentSetting(setting: (name: string) => string, name: string, mayBeMissing: Expr | undefined): Expr {
+/** These are answered before the statement runs, so their arguments must be known by then. */
+function settingCall(
+  { name, at, args }: Call,
+  { setting, configure }: SessionFacts,
+  parameters: readonly Expr[] | 'open',
+): Expr {
+  if (!setting) throw unsupported(`${name} in a stored query`, { at });
+  const constant = (arg: Expr | undefined): string | undefined => {
+    if (arg?.kind === 'cast') return constant(arg.operand);
+    if (arg?.kind === 'parameter') return parameters === 'open' ? undefined : constant(parameters[arg.index - 1]);
+    if (arg && arg.kind !== 'literal') throw unsupported(`${name} of anything but constants`, { at });
+    return arg?.type === 'null' ? undefined : arg?.text;
+  };
+  const [which, second, third] = args.map(constant);
+  const isOn = (flag: string | undefined): boolean => /^(t|true|on)$/i.test(flag ?? '');
   try {
-    return cast(text(setting(name)), 'VARCHAR');
+    const value =
+      which && (name === 'current_setting' ? setting(which) : configure?.(which, second ?? '', isOn(third)));
+    return cast(value === undefined ? NULL : text(value), 'VARCHAR');
   } catch (error) {
-    if (mayBeMissing && printExpr(mayBeMissing).toLowerCase().includes('true')) return cast(NULL, 'VARCHAR');
+    if (name === 'current_setting' && isOn(second)) return cast(NULL, 'VARCHAR');
     throw error;
   }
 }
 
 /** Refuses a function that is off limits, and gives the value of one that describes the session. */
-export function serverFunction({ name, at, args }: Call, facts: SessionFacts): Expr | undefined {
-  if (name === 'current_setting' && facts.setting && args[0]?.kind === 'literal')
-    return currentSetting(facts.setting, args[0].text, args[1]);
+export function serverFunction(
+  { name, at, args }: Call,
+  facts: SessionFacts,
+  parameters: readonly Expr[] | 'open',
+): Expr | undefined {
+  if (name === 'current_setting' || name === 'set_config')
+    return settingCall({ kind: 'call', name, at, args }, facts, parameters);
   if (ENGINE_FUNCTIONS.has(name))
     throw new SqlError('insufficient_privilege', `the function ${name} is not available`, { at });
   if (args.length > 0) return undefined;

@@ -1,12 +1,17 @@
 /** From a name as written to an object in the catalog. */
+
 import { SqlError, unsupported } from '../parser/error.ts';
 import type { Name } from '../parser/query.ts';
-import { type Catalog, DATABASE, namespaceOf } from '../storage/catalog.ts';
-import type { CatalogObject, Kind, ObjectOf } from '../storage/objects.ts';
+import { type Catalog, DATABASE, DATABASE_ID, namespaceOf, TEMPORARY_PREFIX } from '../storage/catalog.ts';
+import type { CatalogObject, Kind, ObjectOf, Privilege } from '../storage/objects.ts';
+import type { Rights } from './rights.ts';
 
 export interface Names {
   readonly catalog: Catalog;
   readonly searchPath: readonly string[];
+  readonly rights: Rights;
+  /** The schema that has, or would have, the session's temporary objects. */
+  readonly temporary?: string;
 }
 
 export const SYSTEM_SCHEMA = 'sys';
@@ -23,27 +28,58 @@ export function splitName({ path, at }: Name): { schema?: string; name: string }
 }
 
 function livesInSchema(kind: Kind): boolean {
-  return kind !== 'schema' && kind !== 'connection' && kind !== 'vcluster';
+  return !['schema', 'connection', 'vcluster', 'role', 'database'].includes(kind);
+}
+
+function isOwnTemporary({ temporary }: Names, schema: string | undefined): boolean {
+  return temporary !== undefined && (schema === 'pg_temp' || schema === temporary);
+}
+
+/** The schemas of the search path that exist and are open to the role. */
+export function schemasInPath({ catalog, searchPath, rights }: Names): CatalogObject[] {
+  return searchPath
+    .flatMap((name) => catalog.named('schema', undefined, name === '$user' ? rights.user : name) ?? [])
+    .filter((schema) => rights.holds(schema, 'USAGE') && !catalog.temporaryHome(schema));
+}
+
+function schemasToSearch(names: Names, schema: string | undefined, at: number | undefined): CatalogObject[] {
+  const { catalog, rights, temporary = '' } = names;
+  const own = [catalog.named('schema', undefined, temporary) ?? []].flat();
+  if (schema === undefined) return [...own, ...schemasInPath(names)];
+  if (isOwnTemporary(names, schema)) return own;
+  const home = schema.startsWith(TEMPORARY_PREFIX) ? undefined : catalog.named('schema', undefined, schema);
+  return home ? [rights.require(home, 'USAGE', at)] : [];
 }
 
 /** Finds whatever has the name among the objects that share names with `kind`. */
-export function lookUp({ catalog, searchPath }: Names, written: Name, kind: Kind): CatalogObject | undefined {
+export function lookUp(names: Names, written: Name, kind: Kind): CatalogObject | undefined {
+  const { catalog, rights } = names;
   const { schema, name } = splitName(written);
-  if (!livesInSchema(kind)) return schema === undefined ? catalog.named(namespaceOf(kind), undefined, name) : undefined;
-  for (const schemaName of schema === undefined ? searchPath : [schema]) {
-    const home = catalog.named('schema', undefined, schemaName);
-    const found = home && catalog.named(namespaceOf(kind), home.id, name);
+  if (kind === 'role' && ['current_user', 'current_role'].includes(name)) return catalog.role(rights.user);
+  if (!livesInSchema(kind))
+    return schema === undefined && !name.startsWith(TEMPORARY_PREFIX)
+      ? catalog.named(namespaceOf(kind), undefined, name)
+      : undefined;
+  for (const home of schemasToSearch(names, schema, written.at)) {
+    const found = catalog.named(namespaceOf(kind), home.id, name);
     if (found) return found;
   }
   return undefined;
 }
 
-export function notFound({ catalog }: Names, written: Name, kind: Kind): SqlError {
+export function notFound({ catalog, rights }: Names, written: Name, kind: Kind): SqlError {
   const namespace = namespaceOf(kind);
   const condition =
     namespace === 'relation' ? 'undefined_table' : kind === 'schema' ? 'invalid_schema_name' : 'undefined_object';
   const kinds: Kind[] = namespace === 'relation' ? ['table', 'view', 'dynamic table', 'stream'] : [kind];
-  const near = catalog.all(...kinds).find((object) => object.name.toLowerCase() === written.path.at(-1)?.toLowerCase());
+  const near = catalog
+    .all(...kinds)
+    .find(
+      (object) =>
+        object.name.toLowerCase() === written.path.at(-1)?.toLowerCase() &&
+        rights.sees(object) &&
+        !catalog.temporaryHome(object),
+    );
   const hint = near && `Did you mean ${catalog.fullName(near)}?`;
   return new SqlError(condition, `${namespace} "${written.path.join('.')}" does not exist`, { at: written.at, hint });
 }
@@ -72,12 +108,15 @@ export function resolveSpelled<K extends Kind>(names: Names, spelling: string, k
 }
 
 /** The table that a statement writes to. */
-export function resolveTarget(names: Names, written: Name): ObjectOf<'table'> {
+export function resolveTarget(names: Names, written: Name, ...needs: Privilege[]): ObjectOf<'table'> {
   if (splitName(written).schema === SYSTEM_SCHEMA) {
     throw new SqlError('insufficient_privilege', 'system views cannot be changed', { at: written.at });
   }
   const object = resolve(names, written, 'table', 'dynamic table', 'view', 'stream');
-  if (object.kind === 'table') return object;
+  if (object.kind === 'table') {
+    for (const privilege of needs) names.rights.require(object, privilege, written.at);
+    return object;
+  }
   const hint = object.kind === 'view' ? undefined : 'Its rows follow from its sources. Change those instead.';
   throw new SqlError('wrong_object_type', `cannot change ${object.kind} ${names.catalog.fullName(object)}`, {
     at: written.at,
@@ -85,18 +124,33 @@ export function resolveTarget(names: Names, written: Name): ObjectOf<'table'> {
   });
 }
 
-/** Where a new object goes. */
-export function placeOf(names: Names, written: Name, kind: Kind): { schemaId?: number; name: string } {
+/** Where a new object goes, if the role may put one there. A temporary one has no schema until it is made. */
+export function placeOf(
+  names: Names,
+  { name: written, temporary }: { readonly name: Name; readonly temporary?: boolean },
+  kind: Kind,
+): { schemaId?: number; name: string; isTemporary?: boolean } {
+  const { catalog, rights } = names;
   const { schema, name } = splitName(written);
   const { at } = written;
   if (!livesInSchema(kind) && schema !== undefined)
     throw new SqlError('syntax_error', `the name of a ${kind} has one part`, { at });
+  if (temporary || (isOwnTemporary(names, schema) && (kind === 'table' || kind === 'view'))) {
+    if (schema !== undefined && !isOwnTemporary(names, schema))
+      throw new SqlError('invalid_table_definition', 'cannot create temporary relation in non-temporary schema', {
+        at,
+      });
+    rights.require(catalog.get(DATABASE_ID, 'database'), 'TEMPORARY');
+    return { schemaId: catalog.named('schema', undefined, names.temporary ?? '')?.id, name, isTemporary: true };
+  }
   const reserved = kind === 'schema' ? name : schema;
   if (reserved !== undefined && isReservedSchema(reserved)) {
     throw new SqlError('insufficient_privilege', `the schema name "${reserved}" is reserved`, { at });
   }
+  if (kind === 'schema') rights.require(catalog.get(DATABASE_ID, 'database'), 'CREATE');
+  else if (!livesInSchema(kind)) rights.requireSuperuser(`create a ${kind}`);
   if (!livesInSchema(kind)) return { name };
-  const home = schema ?? names.searchPath.find((each) => names.catalog.named('schema', undefined, each));
-  if (home === undefined) throw new SqlError('invalid_schema_name', 'no schema has been selected to create in', { at });
-  return { schemaId: resolve(names, { path: [home], at }, 'schema').id, name };
+  const home = schema === undefined ? schemasInPath(names)[0] : resolve(names, { path: [schema], at }, 'schema');
+  if (!home) throw new SqlError('invalid_schema_name', 'no schema has been selected to create in', { at });
+  return { schemaId: rights.require(home, 'CREATE', at).id, name };
 }

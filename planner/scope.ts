@@ -16,6 +16,8 @@ export interface Scope {
   readonly from?: From;
   /** Inside a stored query: what its table names meant when it was stored. */
   readonly bindings?: readonly Binding[];
+  /** Inside a view or a dynamic table: whose rights it reads with. */
+  readonly owner?: string;
 }
 
 export function* outwards(scope: Scope | undefined): Iterable<Scope> {

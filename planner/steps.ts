@@ -2,7 +2,13 @@
  * A plan that needs to see results as it goes. It yields SQL and is sent back the rows, so the planner itself does
  * no I/O. Whoever drives it runs every statement in one transaction.
  */
-export type Steps<Result> = Generator<string, Result, readonly Readonly<Record<string, unknown>>[]>;
+export type Steps<Result> = Generator<string | Reservation, Result, readonly Readonly<Record<string, unknown>>[]>;
+
+/** Asks for `count` numbers from a serial column's counter. The answer is one row, with the `first`. */
+export interface Reservation {
+  readonly counter: number;
+  readonly count: number;
+}
 
 /** Runs statements and gives the number of rows that the last one wrote. */
 export function* written(sql: string): Steps<number> {

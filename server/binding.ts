@@ -1,16 +1,21 @@
 import { describe } from '../parser/scratch-database.ts';
 import { type BindContext, Binder } from '../planner/binder.ts';
+import type { SessionFacts } from '../planner/functions.ts';
+import { schemasInPath } from '../planner/names.ts';
+import { Rights } from '../planner/rights.ts';
 import type { Catalog } from '../storage/catalog.ts';
-import { POSTGRES_VERSION, VERSION } from './version.ts';
+import { VERSION_TEXT } from './version.ts';
 
-/** A binder for work done as `user`. A background job has no search path, parameters or system views. */
+/** A binder for work done as `user`. A background job has no search path, parameters, settings or system views. */
 export function binderFor(
   catalog: Catalog,
   user: string,
   session: Partial<BindContext> = {},
-  setting?: (name: string) => string,
+  facts: Partial<SessionFacts> = {},
 ): Binder {
-  const schema = session.searchPath?.find((name) => catalog.named('schema', undefined, name));
-  const facts = { user, schema, setting, version: `PostgreSQL ${POSTGRES_VERSION} (Penstock ${VERSION})` };
-  return new Binder({ catalog, facts, describe, searchPath: [], parameters: [], ...session });
+  const context = { catalog, rights: new Rights(catalog, user), describe, searchPath: [], parameters: [], ...session };
+  return new Binder({
+    ...context,
+    facts: { user, schema: schemasInPath(context)[0]?.name, version: VERSION_TEXT, ...facts },
+  });
 }

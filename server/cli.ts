@@ -12,6 +12,8 @@ interface ServeFlags {
   readonly tlsCert?: string;
   readonly tlsKey?: string;
   readonly maxConnections: number;
+  readonly loginTimeout: number;
+  readonly catalogIdle: number;
   readonly memoryLimit?: string;
   readonly maintenanceInterval: number;
   readonly logLevel: string;
@@ -92,6 +94,16 @@ program
     flag('--max-connections <count>', 'most sessions at once')
       .default(200)
       .argParser(numberIn(1, 10_000, /^\d+$/)),
+  )
+  .addOption(
+    flag('--login-timeout <seconds>', 'time that a client has to log in')
+      .default(60)
+      .argParser(numberIn(0.1, 600, /^[\d.]*\d$/)),
+  )
+  .addOption(
+    flag('--catalog-idle <seconds>', 'idle time after which the process that answers pg_catalog stops')
+      .default(300)
+      .argParser(numberIn(0.1, 86_400, /^[\d.]*\d$/)),
   )
   .addOption(
     flag('--volume-root <dir>', 'a folder under which file:// volumes may lie; may be repeated').argParser(

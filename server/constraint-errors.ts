@@ -1,5 +1,5 @@
 import { failedWith, SqlError } from '../parser/error.ts';
-import { type Catalog, columnById } from '../storage/catalog.ts';
+import { type Catalog, columnById, uniqueKeys } from '../storage/catalog.ts';
 import { readPhysicalColumn } from '../storage/layout.ts';
 import type { Table } from '../storage/objects.ts';
 
@@ -15,10 +15,19 @@ export function inUserTerms(error: unknown, catalog: Catalog, table?: Table): un
     );
   }
   if (!failedWith(error, 'unique_violation')) return error;
-  const values = /key "(.*)"/s.exec(error.message)?.[1]?.replace(/(^|, )c\d+: /g, '$1');
-  const names = table ? `(${table.key.map((id) => columnById(table, id).name).join(', ')})=` : '';
-  const message = `duplicate key value violates unique constraint${table ? ` "${table.name}_pkey"` : ''}`;
-  return new SqlError(error.condition, message, {
+  const text = /key "(.*)"/s.exec(error.message)?.[1];
+  // The engine names the columns only where the other row was stored before the statement.
+  const ids = [...(text ?? '').matchAll(/(?:^|, )c(\d+): /g)].map(([, id]) => Number(id));
+  const values = text?.replace(/(^|, )c\d+: /g, '$1');
+  const keys = table ? uniqueKeys(table) : [];
+  const fitting = keys.filter(({ columnIds }) =>
+    ids.length > 0
+      ? String(columnIds) === String(ids)
+      : keys.length === 1 || columnIds.length === values?.split(', ').length,
+  );
+  const key = ids.length > 0 || fitting.length === 1 ? fitting[0] : undefined;
+  const names = table && key ? `(${key.columnIds.map((id) => columnById(table, id).name).join(', ')})=` : '';
+  return new SqlError(error.condition, `duplicate key value violates unique constraint${key ? ` "${key.name}"` : ''}`, {
     detail: values === undefined ? undefined : `Key ${names}(${values}) already exists.`,
   });
 }

@@ -4,6 +4,13 @@ import type { Transaction } from '../storage/transaction.ts';
 /** Drives a plan: runs each statement that it yields, and sends back the rows. */
 export async function runSteps<Result>(transaction: Transaction, steps: Steps<Result>): Promise<Result> {
   let step = steps.next();
-  while (!step.done) step = steps.next(await transaction.rows(step.value));
+  while (!step.done) {
+    const { value } = step;
+    step = steps.next(
+      typeof value === 'string'
+        ? await transaction.rows(value)
+        : [{ first: await transaction.takeSerials(value.counter, value.count) }],
+    );
+  }
   return step.value;
 }

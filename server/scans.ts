@@ -1,11 +1,13 @@
 /** Gives the relations of a bound statement their rows, as one transaction sees them. */
+
 import { present, SqlError } from '../parser/error.ts';
 import { emptyRows, printQuery } from '../parser/printer.ts';
 import type { Query, Relation } from '../parser/query.ts';
 import { allParts, mapInTurn } from '../parser/walk.ts';
-import type { Source } from '../planner/binder.ts';
+import type { Binder, Source } from '../planner/binder.ts';
 import { streamRows } from '../planner/streams.ts';
 import { isExpired, readWindow } from '../storage/commit-log.ts';
+import { UTC } from '../storage/engine.ts';
 import { columnNames, liveTable } from '../storage/layout.ts';
 import { horizonOf, positionOf } from '../storage/moment.ts';
 import type { Stream } from '../storage/objects.ts';
@@ -40,7 +42,11 @@ export async function printerFor(
   sources: readonly Source[],
 ): Promise<(query: Query) => string> {
   const fetched = await mapInTurn(sources, async (source) =>
-    source.kind === 'stream' ? readStream(transaction, source) : source.kind === 'outside' ? source.read() : undefined,
+    source.kind === 'stream'
+      ? readStream(transaction, source)
+      : source.kind === 'outside'
+        ? transaction.inZone(UTC, source.read)
+        : undefined,
   );
   const scan = ({ slot, columns }: Relation): string => {
     const source = present(sources[slot]);
@@ -72,9 +78,9 @@ function streamsIn(sources: readonly Source[]): Stream[] {
   return sources.flatMap((source) => (source.kind === 'stream' ? [source.stream] : []));
 }
 
-/** Only one writer at a time may consume a stream. */
-export function streamLocks(sources: readonly Source[]): LockRequest[] {
-  return streamsIn(sources).map(({ id }) => ({ id, mode: 'exclusive' }));
+/** Only one writer at a time may consume a stream, and only one that has the right to, even through a view. */
+export function streamLocks({ sources, context }: Binder): LockRequest[] {
+  return streamsIn(sources).map((stream) => ({ id: context.rights.require(stream, 'CONSUME').id, mode: 'exclusive' }));
 }
 
 /** Moves each stream that a writing statement read, in the transaction that holds what it wrote. */

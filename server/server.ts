@@ -1,4 +1,5 @@
 /** Puts the parts together. */
+
 import { mkdir, readFile, realpath } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { createSecureContext, type SecureContext } from 'node:tls';
@@ -9,10 +10,13 @@ import { Secrets } from '../storage/secrets.ts';
 import { Outside } from '../storage/sources/outside.ts';
 import { Store } from '../storage/store.ts';
 import { writingCommands } from './commands/dispatch.ts';
+import { dropTemporary } from './commands/temporary.ts';
 import { ScanReader } from './ingest/scan-reader.ts';
+import { PgCatalog } from './pg-catalog/pg-catalog.ts';
 import { Refresher } from './refresh/refresher.ts';
 import { jobDefinitions } from './scheduler/jobs.ts';
 import { Scheduler } from './scheduler/scheduler.ts';
+import type { Activity } from './session/activity.ts';
 import type { Backend } from './session/session.ts';
 import { isLoopback } from './wire/addresses.ts';
 import { listen } from './wire/listener.ts';
@@ -28,6 +32,9 @@ export interface ServerOptions {
   readonly tlsCert?: string;
   readonly tlsKey?: string;
   readonly maxConnections: number;
+  /** These two are in seconds. */
+  readonly loginTimeout: number;
+  readonly catalogIdle: number;
   readonly maintenanceSeconds: number;
 }
 
@@ -71,7 +78,14 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
       jobDefinitions(store, refresher, reader.outside, options.maintenanceSeconds * 1000),
       log,
     );
+    // Sessions that a crash ended have left these behind.
+    for (const schema of store.head.catalog.all('schema'))
+      if (store.head.catalog.temporaryHome(schema)) await dropTemporary(store, schema.name);
+    const sessions = new Map<number, Activity>();
+    const pgCatalog = new PgCatalog(dataDir, options.catalogIdle * 1000, sessions, log);
     const backend: Backend = {
+      sessions,
+      pgCatalog,
       store,
       refresher,
       reader,
@@ -79,7 +93,9 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
       runWriting: writingCommands(reader, refresher),
     };
     const verifier = options.password ? verifierFor(options.password) : undefined;
-    const listener = await listen(options.host, options.port, options.maxConnections, {
+    const listener = await listen(options.host, options.port, {
+      maxConnections: options.maxConnections,
+      loginMs: options.loginTimeout * 1000,
       backend,
       verifier,
       tls,
@@ -91,7 +107,7 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
       .on('failure', (error) => log.error({ reason: explain(error) }, 'storage failed; opening the database again'));
     scheduler.wake();
     const stop = async (): Promise<void> => {
-      await Promise.all([listener.close(), scheduler.stop()]);
+      await Promise.all([listener.close(), scheduler.stop(), pgCatalog.close()]);
       await store.close();
     };
     return { port: listener.port, dataDir, backend, stop };

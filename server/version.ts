@@ -4,3 +4,5 @@ export const VERSION: string = createRequire(import.meta.url)('#package').versio
 
 /** The release of Postgres whose behaviour clients should assume. */
 export const POSTGRES_VERSION = '15.0';
+
+export const VERSION_TEXT = `PostgreSQL ${POSTGRES_VERSION} (Penstock ${VERSION})`;

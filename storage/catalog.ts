@@ -1,13 +1,18 @@
 import { present, SqlError } from '../parser/error.ts';
 import { displayName } from '../parser/quote.ts';
-import type { CatalogObject, Cluster, Column, Kind, ObjectOf, Stored } from './objects.ts';
+import type { CatalogObject, Cluster, Column, Kind, ObjectOf, Role, Stored, Table, UniqueKey } from './objects.ts';
 
 export const DATABASE = 'penstock';
 export const ADMINISTRATOR = 'penstock';
+/** The grantee that stands for every role. */
+export const EVERYONE = 'public';
+export const DATABASE_ID = 3;
+/** Starts the name of the schema that holds one session's temporary objects. */
+export const TEMPORARY_PREFIX = 'pg_temp_';
 export const DEFAULT_CLUSTER = { id: 2, name: 'default', maxConcurrency: 8 } as const;
 
 /** Tables, views and streams share their names, as any of them can stand in FROM. */
-export type Namespace = 'schema' | 'connection' | 'volume' | 'pipe' | 'vcluster' | 'relation';
+export type Namespace = 'schema' | 'connection' | 'volume' | 'pipe' | 'vcluster' | 'role' | 'database' | 'relation';
 
 export function namespaceOf(kind: Kind): Namespace {
   return kind === 'table' || kind === 'view' || kind === 'dynamic table' || kind === 'stream' ? 'relation' : kind;
@@ -24,6 +29,11 @@ export function columnById(table: Stored, id: number): Column {
   );
 }
 
+/** The primary key first, if there is one. */
+export function uniqueKeys({ name, key, keyName, uniques = [] }: Table): UniqueKey[] {
+  return [...(key.length > 0 ? [{ name: keyName ?? `${name}_pkey`, columnIds: key }] : []), ...uniques];
+}
+
 export function lastColumnId(table: Stored): number {
   return table.lastColumnId ?? table.columns.length;
 }
@@ -37,6 +47,12 @@ function nameKey(namespace: Namespace, schemaId: number | undefined, name: strin
 
 function needs(object: CatalogObject): readonly number[] {
   return object.schemaId === undefined ? object.dependsOn : [object.schemaId, ...object.dependsOn];
+}
+
+/** A name that outlived its role would hand its rights to the next role of that name. */
+function rolesNamedBy(object: CatalogObject): string[] {
+  const grants = [...(object.grants ?? []), ...(('futureGrants' in object && object.futureGrants) || [])];
+  return [object.owner, ...grants.map(({ role }) => role), ...(object.kind === 'role' ? object.memberOf : [])];
 }
 
 /** Every object at one moment. It never changes; a change gives a new catalog. */
@@ -69,6 +85,10 @@ export class Catalog {
     return this.byName.get(nameKey(namespace, schemaId, name));
   }
 
+  get objects(): CatalogObject[] {
+    return [...this.byId.values()];
+  }
+
   all<K extends Kind>(...kinds: K[]): ObjectOf<K>[] {
     return [...this.byId.values()].filter((object): object is ObjectOf<K> => kinds.includes(object.kind as K));
   }
@@ -99,6 +119,17 @@ export class Catalog {
     return this.get(this.named('vcluster', undefined, object.cluster)?.id ?? DEFAULT_CLUSTER.id, 'vcluster');
   }
 
+  role(name: string): Role | undefined {
+    const role = this.named('role', undefined, name);
+    return role?.kind === 'role' ? role : undefined;
+  }
+
+  /** For a temporary object or its schema: that schema's name. */
+  temporaryHome(object: CatalogObject): string | undefined {
+    const schema = object.kind === 'schema' ? object.name : this.find(object.schemaId ?? -1)?.name;
+    return schema?.startsWith(TEMPORARY_PREFIX) ? schema : undefined;
+  }
+
   schemaName(object: CatalogObject): string | undefined {
     return object.schemaId === undefined ? undefined : this.get(object.schemaId, 'schema').name;
   }
@@ -126,7 +157,11 @@ export class Catalog {
     const sound =
       touched.every((id) => this.find(id) === base.find(id)) &&
       merged.byName.size === objects.length &&
-      objects.every((object) => needs(object).every((id) => merged.byId.has(id)));
+      objects.every(
+        (object) =>
+          needs(object).every((id) => merged.byId.has(id)) &&
+          rolesNamedBy(object).every((name) => name === EVERYONE || merged.role(name)),
+      );
     if (!sound)
       throw new SqlError('serialization_failure', 'could not serialize access due to a concurrent change of schema');
     return merged;

@@ -14,22 +14,37 @@ export class Counter {
     private readonly run: (sql: string) => Promise<Row[]>,
   ) {}
 
-  async take(): Promise<number> {
-    while (this.next >= this.limit) {
-      this.reserving ??= this.reserve().finally(() => {
+  /** The first of `count` numbers in a row. */
+  async take(count = 1): Promise<number> {
+    while (this.next + count > this.limit) {
+      this.reserving ??= this.reserve(count + this.blockSize).finally(() => {
         this.reserving = undefined;
       });
       await this.reserving;
     }
-    return this.next++;
+    this.next += count;
+    return this.next - count;
   }
 
-  private async reserve(): Promise<void> {
-    const mine = `${META.counters} WHERE name = ${quoteText(this.name)}`;
-    await this.run(`WITH old AS MATERIALIZED (DELETE FROM ${mine} RETURNING *)
-      INSERT INTO ${META.counters} SELECT name, value + ${this.blockSize} FROM old`);
-    const [row] = await this.run(`SELECT value FROM ${mine}`);
-    this.limit = Number(row?.value);
-    this.next = this.limit - this.blockSize;
+  /** Adds to the stored value, which is 0 if there is none, and gives the sum. */
+  private async add(amount: number): Promise<number> {
+    const name = quoteText(this.name);
+    const [row] =
+      await this.run(`WITH old AS MATERIALIZED (DELETE FROM ${META.counters} WHERE name = ${name} RETURNING *)
+      INSERT INTO ${META.counters} SELECT ${name}, coalesce(max(value), 0) + ${amount} FROM old RETURNING value`);
+    return Number(row?.value);
+  }
+
+  private async reserve(amount: number): Promise<void> {
+    const limit = await this.add(amount);
+    if (limit - amount !== this.limit) this.next = limit - amount;
+    this.limit = limit;
+  }
+
+  /** Hands back what is reserved and unused, so that an orderly restart leaves no gap. */
+  async release(): Promise<void> {
+    const unused = this.limit - this.next;
+    this.limit = this.next;
+    if (unused > 0) await this.add(-unused);
   }
 }

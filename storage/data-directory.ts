@@ -1,12 +1,13 @@
 /** Opening a data directory: its format, its first contents, and what a crash left behind. */
+
 import { existsSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
 import { SqlError } from '../parser/error.ts';
 import { quoteRow } from '../parser/quote.ts';
-import { ADMINISTRATOR, DEFAULT_CLUSTER } from './catalog.ts';
+import { ADMINISTRATOR, DATABASE, DATABASE_ID, DEFAULT_CLUSTER, EVERYONE } from './catalog.ts';
 import { databasePath, Engine, type EngineOptions, stagingPath } from './engine.ts';
 import { CREATE_FORMAT, FORMAT_VERSION, META } from './layout.ts';
-import type { CatalogObject } from './objects.ts';
+import type { CatalogObject, Grant, Privilege } from './objects.ts';
 
 /** The format of the database, or undefined if it is still empty. */
 async function readFormat(engine: Engine, dataDir: string): Promise<number | undefined> {
@@ -36,9 +37,13 @@ export async function openDataDirectory(options: EngineOptions, onFatal: (error:
   if (!initialized) {
     const now = Date.now();
     const common = { owner: ADMINISTRATOR, createdAt: now, modifiedAt: now, dependsOn: [] };
+    const open = (...privileges: Privilege[]): Grant[] =>
+      privileges.map((privilege) => ({ role: EVERYONE, privilege }));
     const objects: CatalogObject[] = [
-      { kind: 'schema', id: 1, name: 'public', ...common },
+      { kind: 'schema', id: 1, name: 'public', grants: open('USAGE'), ...common },
       { kind: 'vcluster', ...DEFAULT_CLUSTER, suspended: false, ...common },
+      { kind: 'database', id: DATABASE_ID, name: DATABASE, grants: open('CONNECT', 'TEMPORARY'), ...common },
+      { kind: 'role', id: 4, name: ADMINISTRATOR, login: true, superuser: true, memberOf: [], ...common },
     ];
     const rows = objects.map((object) => quoteRow([object.id, JSON.stringify(object)]));
     await engine.rows(`BEGIN; ${CREATE_FORMAT}; INSERT INTO ${META.objects} VALUES ${rows.join(', ')}; COMMIT`);

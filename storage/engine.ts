@@ -33,6 +33,7 @@ export interface ResultStream {
  * empty side for having no rows, and so concludes that every sum over it is zero.
  */
 const UNSAFE_OPTIMIZERS = 'row_group_pruner,late_materialization,top_n_window_elimination,statistics_propagation';
+export const UTC = 'UTC';
 const INTERRUPT_EVERY_MS = 10;
 const MAX_IDLE_CONNECTIONS = 16;
 
@@ -45,6 +46,10 @@ export function stagingPath(dataDir: string): string {
   return join(dataDir, 'staging');
 }
 
+function columnsOf(result: DuckDBResult): ResultStream['columns'] {
+  return result.columnTypes().map((type, i) => ({ name: result.columnName(i), type }));
+}
+
 function reopening(): SqlError {
   return new SqlError('crash_shutdown', 'the database was closed after a storage failure', { hint: 'Try again.' });
 }
@@ -55,6 +60,7 @@ export class EngineConnection {
   private running?: Promise<unknown>;
   private open?: DuckDBResult;
   private closed = false;
+  private zone = UTC;
 
   constructor(
     private readonly connection: DuckDBConnection,
@@ -101,15 +107,34 @@ export class EngineConnection {
     });
   }
 
+  async useZone(zone: string): Promise<void> {
+    if (zone !== this.zone) await this.rows(`SET TimeZone = ${quoteText(zone)}`);
+    this.zone = zone;
+  }
+
+  /** A query's whole result, which outlives the transaction and the connection. */
+  hold(sql: string): Promise<ResultStream> {
+    return this.guarded(sql, async () => {
+      this.closeStream();
+      const result = await this.connection.run(sql);
+      let index = 0;
+      return {
+        columns: columnsOf(result),
+        next: async () => (index < result.chunkCount ? result.getChunk(index++) : undefined),
+        close: () => result.closeSync(),
+      };
+    });
+  }
+
   async stream(sql: string): Promise<ResultStream> {
     const result = await this.guarded(sql, async () => {
       this.closeStream();
       this.open = await this.connection.stream(sql);
       return this.open;
     });
-    const types = result.columnTypes();
+
     return {
-      columns: types.map((type, i) => ({ name: result.columnName(i), type })),
+      columns: columnsOf(result),
       next: () =>
         this.guarded(sql, async () => {
           if (this.open !== result) throw new Error('internal error: a result was read after its connection moved on');
@@ -190,7 +215,7 @@ export class Engine {
     // The planner's allow-lists are the first guard, and this sandbox is the second.
     await engine.rows(`SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian';
       SET allowed_directories = [${quoteText(stagingPath(options.dataDir))}];
-      SET enable_external_access = false; SET lock_configuration = true`);
+      SET allowed_configs = ['TimeZone']; SET enable_external_access = false; SET lock_configuration = true`);
     return engine;
   }
 

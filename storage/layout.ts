@@ -1,5 +1,6 @@
 /** The names and shapes of physical tables and hidden columns. No other module spells them. */
-import type { Column, Stored } from './objects.ts';
+import { uniqueKeys } from './catalog.ts';
+import type { Column, Stored, Table } from './objects.ts';
 
 export const FORMAT_VERSION = 1;
 
@@ -40,7 +41,7 @@ export const CREATE_FORMAT = `
     kafka_partition INTEGER, kafka_offset BIGINT, kafka_time BIGINT, kafka_append_time BOOLEAN, kafka_key BLOB, kafka_headers BLOB);
   CREATE TABLE ${META.runs} (object_id BIGINT, run_id VARCHAR, start_time TIMESTAMPTZ, end_time TIMESTAMPTZ,
     trigger VARCHAR, mode VARCHAR, reason VARCHAR, inserted BIGINT, deleted BIGINT, error VARCHAR);
-  INSERT INTO ${META.counters} VALUES ('format', ${FORMAT_VERSION}), ('write', 1), ('object', 3);
+  INSERT INTO ${META.counters} VALUES ('format', ${FORMAT_VERSION}), ('write', 1), ('object', 5);
   INSERT INTO ${META.commits} (version, time) VALUES (0, now())`;
 
 export function liveTable(table: { readonly id: number }): string {
@@ -81,9 +82,15 @@ export function columnNames(columns: readonly Pick<Column, 'id'>[]): string {
   return columns.map(columnName).join(', ');
 }
 
+/** The id of the table whose rows, or old images, the engine keeps under this name. */
+export function readPhysicalTable(text: string): number | undefined {
+  const id = /\bdata"?\.[th](\d+)$/.exec(text)?.[1];
+  return id === undefined ? undefined : Number(id);
+}
+
 /** The table and column that the engine's `t7.c2` stands for. */
 export function readPhysicalColumn(text: string): { tableId: number; columnId: number } | undefined {
-  const match = /\bt(\d+)\.c(\d+)\b/.exec(text);
+  const match = /\bt(\d+)(?:_new)?\.c(\d+)\b/.exec(text);
   return match ? { tableId: Number(match[1]), columnId: Number(match[2]) } : undefined;
 }
 
@@ -92,16 +99,33 @@ export function imageColumns(table: Stored): string {
   return `${columnNames(table.columns)}, ${WRITE}, ${BORN}, ${ROW}`;
 }
 
+const HIDDEN = `${WRITE} BIGINT, ${BORN} BIGINT, ${ROW} BIGINT`;
+
+function createLive(table: Stored, name: string): string {
+  const columns = table.columns.map(
+    (column) => `${columnName(column)} ${column.type}${column.notNull ? ' NOT NULL' : ''}`,
+  );
+  const keys = table.kind === 'table' ? uniqueKeys(table) : [];
+  const indexes = new Set(keys.map(({ columnIds }) => `UNIQUE (${columnNames(columnIds.map((id) => ({ id })))})`));
+  return `CREATE TABLE ${name} (${[...columns, HIDDEN, ...indexes].join(', ')})`;
+}
+
 export function createTables(table: Stored): string {
-  const hidden = `${WRITE} BIGINT, ${BORN} BIGINT, ${ROW} BIGINT`;
   const plain = table.columns.map((column) => `${columnName(column)} ${column.type}`);
-  const checked = table.columns.map((column, i) => `${plain[i]}${column.notNull ? ' NOT NULL' : ''}`);
-  const key =
-    table.kind === 'table' && table.key.length > 0
-      ? `, PRIMARY KEY (${columnNames(table.key.map((id) => ({ id })))})`
-      : '';
-  return `CREATE TABLE ${liveTable(table)} (${checked.join(', ')}, ${hidden}${key});
-    CREATE TABLE ${historyTable(table)} (${plain.join(', ')}, ${hidden}, ${DELETED_BY} BIGINT)`;
+  return `${createLive(table, liveTable(table))};
+    CREATE TABLE ${historyTable(table)} (${plain.join(', ')}, ${HIDDEN}, ${DELETED_BY} BIGINT)`;
+}
+
+/**
+ * Copies the live rows into a table of this shape, as DuckDB cannot change the keys of one in place. `values` has the
+ * SQL, by column id, of any that are not copied as they are.
+ */
+export function rebuildLive(table: Table, values: ReadonlyMap<number, string> = new Map()): string {
+  const [live, draft] = [liveTable(table), `${liveTable(table)}_new`];
+  const columns = table.columns.map((column) => values.get(column.id) ?? columnName(column));
+  return `${createLive(table, draft)};
+    INSERT INTO ${draft} SELECT ${columns.join(', ')}, ${WRITE}, ${BORN}, ${ROW} FROM ${live};
+    DROP TABLE ${live}; ALTER TABLE ${draft} RENAME TO t${table.id}`;
 }
 
 /** Existing rows, and their old images, take the value of `fill`. */
@@ -117,16 +141,18 @@ export function addColumn(table: Stored, column: Column, fill?: string): string 
   ].join('; ');
 }
 
-/** A dropped column stays in the physical table, as DuckDB cannot drop one that stands before a key. It is NULL from now on. */
-export function releaseColumn(table: Stored, column: Column): string {
-  return `ALTER TABLE ${liveTable(table)} ALTER ${columnName(column)} DROP NOT NULL`;
+/**
+ * A dropped column loses its NOT NULL and stays in the physical table, as DuckDB cannot drop one that stands before a
+ * key. It is NULL from then on.
+ */
+export function setNotNull(table: Stored, column: Column, notNull: boolean): string {
+  return `ALTER TABLE ${liveTable(table)} ALTER ${columnName(column)} ${notNull ? 'SET' : 'DROP'} NOT NULL`;
 }
 
-/** An old image that does not convert cannot be mended, and becomes NULL. */
-export function retypeColumn(table: Stored, column: Column, convert: (value: string) => string): string {
-  const name = columnName(column);
-  return `ALTER TABLE ${liveTable(table)} ALTER ${name} TYPE ${column.type} USING ${convert(name)};
-    ALTER TABLE ${historyTable(table)} ALTER ${name} TYPE ${column.type} USING TRY_CAST(${name} AS ${column.type})`;
+/** `table` has the column's new type. An old image that does not convert cannot be mended, and becomes NULL. */
+export function retypeColumn(table: Table, column: Column, value: string, fitted: string): string {
+  return `${rebuildLive(table, new Map([[column.id, fitted]]))};
+    ALTER TABLE ${historyTable(table)} ALTER ${columnName(column)} TYPE ${column.type} USING TRY(${value})`;
 }
 
 export function dropTables(table: Stored): string {
@@ -187,4 +213,10 @@ export function undoWrites(table: Stored, writeIds: readonly number[]): string {
   return `DELETE FROM ${liveTable(table)} WHERE ${among(WRITE)};
     WITH back AS MATERIALIZED (DELETE FROM ${historyTable(table)} WHERE ${among(DELETED_BY)} RETURNING *)
     INSERT INTO ${liveTable(table)} (${imageColumns(table)}) SELECT ${imageColumns(table)} FROM back WHERE NOT (${among(WRITE)})`;
+}
+
+/** The rows that a write has left in the table, or with `removed` those that it moved to history. */
+export function rowsOfWrite(table: Stored, writeId: number, removed = false): string {
+  return `SELECT ${columnNames(table.columns)}, ${BORN} AS born, ${ROW} AS ordinal
+    FROM ${removed ? historyTable(table) : liveTable(table)} WHERE ${removed ? DELETED_BY : WRITE} = ${writeId}`;
 }

@@ -8,11 +8,57 @@ export interface Column {
   /** The user's text of the expression. */
   readonly default?: string;
   readonly comment?: string;
+  readonly numbering?: Numbering;
+}
+
+/** A serial or identity column. Its nth value is `start + n * step`, and the counter holds n. */
+export interface Numbering {
+  readonly form: 'serial' | 'always' | 'by default';
+  readonly counter: number;
+  readonly start: number;
+  readonly step: number;
+  /** What `start` was before any RESTART WITH. */
+  readonly origin: number;
+}
+
+export interface UniqueKey {
+  readonly name: string;
+  readonly columnIds: readonly number[];
+}
+
+export interface Check extends UniqueKey {
+  /** The user's text of the condition, and its SQL over the physical columns. */
+  readonly text: string;
+  readonly sql: string;
+}
+
+export type Privilege =
+  | 'SELECT'
+  | 'INSERT'
+  | 'UPDATE'
+  | 'DELETE'
+  | 'TRUNCATE'
+  | 'CONSUME'
+  | 'READ'
+  | 'WRITE'
+  | 'USAGE'
+  | 'CREATE'
+  | 'CONNECT'
+  | 'TEMPORARY';
+
+export interface Grant {
+  readonly role: string;
+  readonly privilege: Privilege;
+}
+
+/** What a new table, view or stream is given. With a `creator`, only if that role makes it. */
+export interface FutureGrant extends Grant {
+  readonly creator?: string;
 }
 
 export interface Identity {
   readonly id: number;
-  /** Absent for schemas, connections and clusters, which belong to the database. */
+  /** Absent for schemas, connections, clusters and roles, which belong to the database. */
   readonly schemaId?: number;
   readonly name: string;
   readonly owner: string;
@@ -20,6 +66,7 @@ export interface Identity {
   readonly createdAt: number;
   readonly modifiedAt: number;
   readonly comment?: string;
+  readonly grants?: readonly Grant[];
   /** The objects that cannot be dropped while this one stands, its schema aside. */
   readonly dependsOn: readonly number[];
 }
@@ -41,6 +88,24 @@ export interface StoredQuery {
 
 export interface Schema extends Identity {
   readonly kind: 'schema';
+  readonly futureGrants?: readonly FutureGrant[];
+}
+
+/** There is one. It carries the privileges that belong to no schema. */
+export interface Database extends Identity {
+  readonly kind: 'database';
+  readonly futureGrants?: readonly FutureGrant[];
+}
+
+export interface Role extends Identity {
+  readonly kind: 'role';
+  readonly login: boolean;
+  readonly superuser: boolean;
+  /** What checks its password, in Postgres's SCRAM-SHA-256 notation. */
+  readonly verifier?: string;
+  readonly memberOf: readonly string[];
+  /** What its sessions start with. */
+  readonly settings?: Readonly<Record<string, string>>;
 }
 
 export interface Table extends Identity {
@@ -48,6 +113,11 @@ export interface Table extends Identity {
   readonly columns: readonly Column[];
   /** Column ids of the primary key. */
   readonly key: readonly number[];
+  readonly keyName?: string;
+  readonly uniques?: readonly UniqueKey[];
+  readonly checks?: readonly Check[];
+  /** For a temporary table: whether it ends with the transaction that made it. */
+  readonly dropsOnCommit?: boolean;
   readonly retentionDays?: number;
   /** The highest column id ever used, once the columns have changed. A dropped column's id is never used again. */
   readonly lastColumnId?: number;
@@ -80,6 +150,10 @@ export interface DynamicTable extends Identity {
   readonly query: StoredQuery;
   readonly schedule: Schedule;
   readonly refreshMode: 'AUTO' | 'INCREMENTAL' | 'FULL';
+  /** The zone that its query is computed in, if not UTC. */
+  readonly timeZone?: string;
+  /** Whether it was made as a materialized view, and is listed as one. */
+  readonly materialized?: boolean;
   readonly cluster: string;
   readonly suspended: boolean;
 }
@@ -217,7 +291,8 @@ export interface Cluster extends Identity {
 
 /** An object whose rows are stored, and so has a change feed. */
 export type Stored = Table | DynamicTable;
-export type CatalogObject = Schema | Table | View | DynamicTable | Stream | Connection | Volume | Pipe | Cluster;
+export type CatalogObject =
+  Schema | Table | View | DynamicTable | Stream | Connection | Volume | Pipe | Cluster | Role | Database;
 export type Kind = CatalogObject['kind'];
 export type ObjectOf<K extends Kind> = Extract<CatalogObject, { kind: K }>;
 

@@ -33,6 +33,7 @@ export class Store extends EventEmitter<StoreEvents> {
   readonly objectIds = new Counter('object', 100, (sql) => this.rows(sql));
   /** By object, the last version committed under an exclusive lock on it. */
   readonly lastExclusive = new Map<number, number>();
+  private readonly serials = new Map<number, Counter>();
   private readonly pins = new Set<{ readonly version: number }>();
   private link?: Link;
   private opened: Promise<Engine>;
@@ -84,6 +85,13 @@ export class Store extends EventEmitter<StoreEvents> {
 
   get head(): Moment {
     return present(this.link).moment;
+  }
+
+  /** The counter behind a serial or identity column. */
+  serial(id: number): Counter {
+    const counter = this.serials.get(id) ?? new Counter(`serial ${id}`, 1000, (sql) => this.rows(sql));
+    this.serials.set(id, counter);
+    return counter;
   }
 
   engine(): Promise<Engine> {
@@ -169,6 +177,7 @@ export class Store extends EventEmitter<StoreEvents> {
 
   async close(): Promise<void> {
     this.closing = true;
+    await Promise.allSettled([...this.serials.values()].map((counter) => counter.release()));
     const [engine] = await Promise.allSettled([this.opened]);
     if (engine.status === 'fulfilled') await engine.value.close();
   }

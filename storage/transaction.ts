@@ -3,6 +3,7 @@ import type { DuckDBAppender } from '@duckdb/node-api';
 import { failedWith, present, SqlError } from '../parser/error.ts';
 import type { Catalog } from './catalog.ts';
 import type { Engine, EngineConnection, ResultStream, Row } from './engine.ts';
+import { UTC } from './engine.ts';
 import { undoWrites } from './layout.ts';
 import type { LockMode } from './locks.ts';
 import type { Moment, Write } from './moment.ts';
@@ -34,6 +35,8 @@ let tempTables = 0;
 export class Transaction {
   /** Aborting it stops the running statement or the wait for a lock. */
   signal?: AbortSignal;
+  /** The zone that its statements are computed in, as DuckDB names it. */
+  timeZone = UTC;
   readonly writes: Write[] = [];
   private readonly objects = new Map<number, CatalogObject | undefined>();
   private readonly positions = new Map<number, Position | undefined>();
@@ -128,9 +131,11 @@ export class Transaction {
   }
 
   /** After any error DuckDB has aborted the transaction, yet would report its COMMIT as a success. */
-  private async tracked<T>(work: (connection: EngineConnection) => Promise<T>): Promise<T> {
+  private async tracked<T>(work: (connection: EngineConnection) => Promise<T>, startsStatement = true): Promise<T> {
     try {
-      return await work(await this.connection());
+      const connection = await this.connection();
+      if (startsStatement) await connection.useZone(this.timeZone);
+      return await work(connection);
     } catch (error) {
       if (this.isOpen) this.failure ??= error;
       throw error;
@@ -150,7 +155,20 @@ export class Transaction {
 
   async stream(sql: string): Promise<ResultStream> {
     const stream = await this.tracked((connection) => connection.stream(sql));
-    return { ...stream, next: () => this.tracked(() => stream.next()) };
+    return { ...stream, next: () => this.tracked(() => stream.next(), false) };
+  }
+
+  hold(sql: string): Promise<ResultStream> {
+    return this.tracked((connection) => connection.hold(sql));
+  }
+
+  /** Computes in another zone for a while. */
+  async inZone<T>(zone: string, work: () => Promise<T>): Promise<T> {
+    const before = this.timeZone;
+    this.timeZone = zone;
+    return work().finally(() => {
+      this.timeZone = before;
+    });
   }
 
   append(tempTable: string, fill: (appender: DuckDBAppender) => void): Promise<void> {
@@ -178,6 +196,16 @@ export class Transaction {
     const write = { id: await this.store.writeIds.take(), tableId, operation, inserted: 0, deleted: 0 };
     this.writes.push(write);
     return write;
+  }
+
+  /** Numbers are never taken back, not even by a rollback. */
+  takeSerials(counter: number, count: number): Promise<number> {
+    return this.store.serial(counter).take(count);
+  }
+
+  /** Whether a table has changed since the snapshot. */
+  isBehindOn(tableId: number): boolean {
+    return (this.store.head.lastChange.get(tableId) ?? 0) > this.moment.version;
   }
 
   newObjectId(): Promise<number> {

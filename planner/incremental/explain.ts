@@ -35,7 +35,7 @@ export function explainRefresh(
   const statements: string[] = [];
   // Every step is told that it found a row, so that none is skipped.
   for (let step = steps.next(); !step.done; step = steps.next([{ Count: 1, total: 1, n: 1 }])) {
-    statements.push(`  ${statements.length + 1}. ${step.value.replace(/\n\s*/g, ' ')}`);
+    statements.push(`  ${statements.length + 1}. ${String(step.value).replace(/\n\s*/g, ' ')}`);
   }
   const reason = typeof plan.incremental === 'string' ? `the query uses ${plan.incremental}` : 'REFRESH_MODE is FULL';
   const mode = !incremental

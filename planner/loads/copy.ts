@@ -1,4 +1,5 @@
 /** From the text of a COPY INTO to a load that can be run now or stored in a pipe, and from that to its SQL. */
+
 import { column, text } from '../../parser/build.ts';
 import { present, SqlError, unsupported } from '../../parser/error.ts';
 import { emptyRows, printExpr } from '../../parser/printer.ts';
@@ -7,12 +8,13 @@ import type { Query, TypedColumn } from '../../parser/query.ts';
 import { functionTraits } from '../../parser/scratch-database.ts';
 import type { CopyInto } from '../../parser/statement.ts';
 import { mapInTurn } from '../../parser/walk.ts';
-import { columnById, lastColumnId } from '../../storage/catalog.ts';
+import { columnById, lastColumnId, uniqueKeys } from '../../storage/catalog.ts';
 import type { Binding, Column, Format, Load, Table } from '../../storage/objects.ts';
 import { type BindContext, Binder, type Source, storedQuery } from '../binder.ts';
 import { assigned, checkDistinct, fitted, namedColumns } from '../columns.ts';
 import { resolveTarget } from '../names.ts';
 import { Options } from '../options.ts';
+import { checkMessage } from '../writes/new-rows.ts';
 import type { Shape } from './load.ts';
 import { PLACE, planTransform, type Transform } from './transform.ts';
 
@@ -117,7 +119,7 @@ export async function planCopy(
   defaultOnError: Load['onError'],
   notice: Notice,
 ): Promise<{ load: Load; purge?: boolean; dependsOn: readonly number[] }> {
-  const table = resolveTarget(context, copy.table);
+  const table = resolveTarget(context, copy.table, 'INSERT', ...(copy.overwrite ? ['TRUNCATE' as const] : []));
   const isKafka = copy.source.kind === 'kafka';
   const options = new Options<'on_error' | 'purge'>(
     copy.options,
@@ -176,7 +178,8 @@ export async function loadTarget(binder: Binder, load: Load, table: Table): Prom
     expected: load.fills.length,
     defaults: new Map(defaults),
     // Any row may yet turn out to repeat a key.
-    keepsRaw: table.key.length > 0,
+    keepsRaw: uniqueKeys(table).length > 0,
+    conditions: table.checks?.map((check) => ({ sql: check.sql, reason: checkMessage(table, check) })),
   };
   if (!load.transform) return { table, load, shape };
   const { query, columns } = load.transform;

@@ -1,7 +1,10 @@
 /** The loader's second half: sorts converted rows into good and rejected. It reads the table, so it runs in the loading transaction. */
+import { quoteText } from '../../parser/quote.ts';
+import { uniqueKeys } from '../../storage/catalog.ts';
 import { columnName, columnNames, insertRows, liveTable } from '../../storage/layout.ts';
 import type { Load, Table } from '../../storage/objects.ts';
-import { type Steps, stage } from '../steps.ts';
+import { type Steps, stage, written } from '../steps.ts';
+import { newRows } from '../writes/new-rows.ts';
 import { type Converted, MALFORMED, numberedRows } from './load.ts';
 import { NO_ROW } from './records.ts';
 
@@ -20,8 +23,8 @@ export interface PartVerdict {
 export interface Verdict {
   /** A part with no records may be absent. */
   readonly parts: ReadonlyMap<number, PartVerdict>;
-  /** Appends the good rows. */
-  readonly insert: (writeId: number) => string;
+  /** Appends the good rows, and gives their number. */
+  readonly insert: (writeId: number) => Steps<number>;
   /** A table of `part`, `record`, `column_name`, `reason`, `raw` and `is_record`, if there are any. */
   readonly rejects?: string;
 }
@@ -30,16 +33,31 @@ function among(parts: readonly number[]): string {
   return parts.length > 0 ? `part IN (${parts.join(', ')})` : 'false';
 }
 
-/** A table of the rows whose key is in the table already, or in an earlier row. */
+/**
+ * A table of the rows that have a key which is in the table already, or in an earlier row that loads. Keys are taken in
+ * turn, so a row that one of them rejects does not cost a later row its place under the next.
+ */
 function* repeatedKeys(table: Table, rows: string, tempName: () => string): Steps<string | undefined> {
-  const key = table.key.map((id) => columnName({ id })).join(', ');
-  const { name, rows: count } = yield* stage(
-    tempName,
-    `WITH keys AS MATERIALIZED (SELECT rowid AS place, ${key} FROM ${rows})
-     SELECT DISTINCT place, 'duplicate key (' || concat_ws(', ', ${key}) || ') violates the primary key' AS repeats FROM (
-       (FROM keys QUALIFY row_number() OVER (PARTITION BY ${key} ORDER BY place) > 1) UNION ALL (FROM keys SEMI JOIN ${liveTable(table)} USING (${key})))`,
-  );
-  return count > 0 ? name : undefined;
+  let [found, count] = ['', 0];
+  const keys = uniqueKeys(table).map(({ name, columnIds }, i) => ({
+    columns: columnIds.map((id) => columnName({ id })),
+    called: i === 0 && table.key.length > 0 ? 'the primary key' : `unique constraint "${name}"`,
+  }));
+  const tests = [
+    ...keys.map((key) => ({ ...key, test: `SEMI JOIN ${liveTable(table)} USING (${key.columns})` })),
+    ...keys.map((key) => ({
+      ...key,
+      test: `QUALIFY row_number() OVER (PARTITION BY ${key.columns} ORDER BY place) > 1`,
+    })),
+  ];
+  for (const { columns, called, test } of tests) {
+    const open = `${rows} AND ${columns.map((name) => `${name} IS NOT NULL`).join(' AND ')}${count > 0 ? ` AND rowid NOT IN (SELECT place FROM ${found})` : ''}`;
+    const query = `SELECT place, 'duplicate key (' || concat_ws(', ', ${columns}) || ${quoteText(`) violates ${called}`)} AS repeats
+      FROM (FROM (SELECT rowid AS place, ${columns} FROM ${open}) ${test})`;
+    if (found) count += yield* written(`INSERT INTO ${found} ${query}`);
+    else ({ name: found, rows: count } = yield* stage(tempName, query));
+  }
+  return count > 0 ? found : undefined;
 }
 
 /** The first fault of each rejected record. */
@@ -87,16 +105,22 @@ export function* judge(
   const scope = only === undefined ? 'true' : among([only]);
   const faulty = counts.filter(([, { bad }]) => bad > 0).map(([part]) => part);
   const doomed = onError === 'skip_file' ? faulty : [];
-  const repeats =
-    table.key.length > 0
-      ? yield* repeatedKeys(table, `${name} WHERE reason IS NULL AND ${scope} AND NOT ${among(doomed)}`, tempName)
-      : undefined;
+  const repeats = yield* repeatedKeys(
+    table,
+    `${name} WHERE reason IS NULL AND ${scope} AND NOT ${among(doomed)}`,
+    tempName,
+  );
   if (repeats && onError === 'skip_file' && counts.length > 1) return undefined;
   const verdict = (parts: Verdict['parts'], good: string, rejects?: string): Verdict => ({
     parts,
     rejects,
-    insert: (writeId) =>
-      insertRows(table, writeId, `SELECT ${columnNames(table.columns)}, rowid AS place FROM ${good}`, 'place'),
+    *insert(writeId) {
+      const rows = `SELECT ${columnNames(table.columns)}, rowid AS place FROM ${good}`;
+      const isNumbered = table.columns.some(({ numbering }) => numbering);
+      return yield* written(
+        insertRows(table, writeId, isNumbered ? yield* newRows(table, rows, tempName, ['place']) : rows, 'place'),
+      );
+    },
   });
   const sound = `${name} AS own WHERE reason IS NULL AND ${scope}`;
   if (faulty.length === 0 && !repeats)

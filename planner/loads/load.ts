@@ -21,6 +21,8 @@ export interface Shape {
   readonly expected: number;
   /** By column id, the SQL of the value that it takes when the input gives none. */
   readonly defaults: ReadonlyMap<number, string>;
+  /** Conditions over the physical columns, each with the reason for a row that fails it. */
+  readonly conditions?: readonly { readonly sql: string; readonly reason: string }[];
   /** Set where a row that converts may yet be rejected. */
   readonly keepsRaw: boolean;
 }
@@ -83,7 +85,7 @@ function* summarize(name: string, { others }: Records): Steps<Pick<Converted, 'c
 }
 
 export function* convertRecords(
-  { columns, filled, defaults, keepsRaw }: Shape,
+  { columns, filled, defaults, keepsRaw, conditions = [] }: Shape,
   records: Records,
   format: Format,
   tempName: () => string,
@@ -99,7 +101,9 @@ export function* convertRecords(
     const [input, value, column] = [`in${each.id}`, columnName(each), quoteText(each.name)];
     const fallback = present(defaults.get(each.id));
     if (field) {
-      const reading = field.form === 'text' ? format : { epochUnit: format.epochUnit, dialect: format.dialect };
+      // Postgres's COPY applies the session's zone only to a type that has one.
+      const zoned = format.postgres && each.type !== 'TIMESTAMPTZ' ? { ...format, timeZone: undefined } : format;
+      const reading = field.form === 'text' ? zoned : { epochUnit: format.epochUnit, dialect: format.dialect };
       const isTyped = field.form === 'value' || field.form === 'exact';
       const strict =
         field.form === 'exact'
@@ -125,9 +129,15 @@ export function* convertRecords(
           reason: `${quoteText(`invalid input for type ${displayType(each.type)}: "`)} || ${shown} || '"' || ${advice}`,
         });
     } else values.push(`${fallback} AS ${value}`);
-    if (each.notNull)
+    if (each.notNull && !each.numbering)
       checks.push({ test: `${value} IS NULL`, column, reason: "'null value violates not-null constraint'" });
   }
+  for (const { sql, reason } of conditions)
+    checks.push({
+      test: `NOT coalesce(TRY(coalesce(${sql}, true)), false)`,
+      column: 'NULL',
+      reason: quoteText(reason),
+    });
   const byFault = (part: 'column' | 'reason'): string =>
     `CAST(CASE WHEN fault IS NOT NULL THEN CASE fault ${checks.map((check, i) => `WHEN ${i} THEN ${check[part]}`).join(' ')} END END AS VARCHAR)`;
   const isInfallible = records.place !== undefined && checks.length === 1 && !keepsRaw;

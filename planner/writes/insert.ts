@@ -1,15 +1,18 @@
 import { column, select } from '../../parser/build.ts';
 import { present, SqlError } from '../../parser/error.ts';
-import type { Expr, Query } from '../../parser/query.ts';
+import type { Expr, From, Query } from '../../parser/query.ts';
 import type { ColumnName, Insert } from '../../parser/statement.ts';
 import { mapInTurn } from '../../parser/walk.ts';
-import { insertRows } from '../../storage/layout.ts';
-import type { Column, Table } from '../../storage/objects.ts';
+import { insertRows, rowsOfWrite } from '../../storage/layout.ts';
+import type { Column, Privilege, Table } from '../../storage/objects.ts';
 import type { Binder } from '../binder.ts';
-import { assigned, namedColumns } from '../columns.ts';
+import { assigned, isDefault, namedColumns } from '../columns.ts';
 import { resolveTarget } from '../names.ts';
 import { written } from '../steps.ts';
-import { fittedRows, type WritePlan } from './plan.ts';
+import { newRows } from './new-rows.ts';
+import type { WritePlan } from './plan.ts';
+import { planReturning } from './returning.ts';
+import { planUpsert } from './upsert.ts';
 
 /** The columns that `count` values fill. Without a column list, they are the table's first. */
 export function filledColumns(
@@ -26,7 +29,19 @@ export function filledColumns(
 }
 
 /** A value for every column of the table: the given one, or the default. */
-export function wholeRow(table: Table, filled: readonly Column[], values: readonly Expr[]): Promise<Expr[]> {
+export function wholeRow(
+  table: Table,
+  filled: readonly Column[],
+  values: readonly Expr[],
+  overriding = false,
+): Promise<Expr[]> {
+  const generated = filled.find(
+    ({ numbering }, i) => numbering?.form === 'always' && !overriding && !isDefault(values[i]),
+  );
+  if (generated)
+    throw new SqlError('generated_always', `cannot insert a non-DEFAULT value into column "${generated.name}"`, {
+      hint: 'Use OVERRIDING SYSTEM VALUE to override.',
+    });
   return mapInTurn(table.columns, (each) => assigned(each, values[filled.indexOf(each)]));
 }
 
@@ -42,28 +57,34 @@ export function appendPlan(table: Table, query: Query): WritePlan {
   return {
     table,
     queries: [query],
-    *steps({ writeId, print }) {
-      const rows = yield* written(insertRows(table, writeId, fittedRows(table, print(query))));
+    *steps({ writeId, print, tempName }) {
+      const rows = yield* written(insertRows(table, writeId, yield* newRows(table, print(query), tempName)));
       return { rows, inserted: rows, deleted: 0 };
     },
   };
 }
 
-export async function planInsert(binder: Binder, statement: Insert): Promise<WritePlan> {
-  const table = resolveTarget(binder.context, statement.target.name);
+/** A bound query of the proposed rows, with every column of the table. */
+async function proposedRows(binder: Binder, statement: Insert, table: Table): Promise<Query> {
   const bind = (query: Query): Promise<Query> => binder.query({ ...query, with: statement.with });
-  let source = statement.source;
-  if (!source) return appendPlan(table, await bind(select(await wholeRow(table, [], []))));
+  const wrapped = (from: From): Query => select([{ kind: 'star' }], from);
+  let { source } = statement;
+  if (!source) return bind(select(await wholeRow(table, [], [])));
   const rows = valuesOf(source);
-  const wrapped = (query: Query): Query => select([{ kind: 'star' }], { kind: 'derived', query });
-  const count = rows?.[0]?.length ?? (await binder.columnsOf(await bind(wrapped(source)))).length;
+  const count =
+    rows?.[0]?.length ?? (await binder.columnsOf(await bind(wrapped({ kind: 'derived', query: source })))).length;
   const filled = filledColumns(table, statement.columns, count);
   if (rows) {
     if (rows.some((row) => row.length !== count))
       throw new SqlError('syntax_error', 'VALUES lists must all be the same length');
-    const typed = await mapInTurn(rows, (row) => mapInTurn(filled, (each, i) => assigned(each, row[i])));
-    source = select([{ kind: 'star' }], { kind: 'values', rows: typed });
-  } else if (source.kind === 'select' && source.items.length === count) {
+    return bind(
+      wrapped({
+        kind: 'values',
+        rows: await mapInTurn(rows, (row) => wholeRow(table, filled, row, statement.overriding)),
+      }),
+    );
+  }
+  if (source.kind === 'select' && source.items.length === count) {
     // A constant in the select list has no type yet, and takes its column's.
     const items = await mapInTurn(source.items, async (item, i) => {
       const isUntyped = item.expr.kind === 'parameter' || (item.expr.kind === 'literal' && item.expr.type === 'string');
@@ -76,9 +97,26 @@ export async function planInsert(binder: Binder, statement: Insert): Promise<Wri
     table,
     filled,
     columnAliases.map((name) => column(name)),
+    statement.overriding,
   );
-  return appendPlan(
+  return bind(select(values, { kind: 'derived', query: source, alias: 'source', columnAliases }));
+}
+
+export async function planInsert(binder: Binder, statement: Insert): Promise<WritePlan> {
+  const { conflict } = statement;
+  const needs: Privilege[] = conflict?.assignments ? ['UPDATE', 'SELECT'] : statement.returning ? ['SELECT'] : [];
+  const table = resolveTarget(binder.context, statement.target.name, 'INSERT', ...needs);
+  const rows = await proposedRows(binder, statement, table);
+  const plan = conflict ? await planUpsert(binder, statement, conflict, table, rows) : appendPlan(table, rows);
+  const returning = await planReturning(binder, statement, table);
+  if (!returning) return plan;
+  return {
     table,
-    await bind(select(values, { kind: 'derived', query: source, alias: 'source', columnAliases })),
-  );
+    queries: [...plan.queries, returning.query],
+    returning: returning.query,
+    steps(run) {
+      returning.feed(`${rowsOfWrite(table, run.writeId)} ORDER BY born, ordinal`);
+      return plan.steps(run);
+    },
+  };
 }

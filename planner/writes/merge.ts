@@ -16,7 +16,10 @@ import { resolveTarget } from '../names.ts';
 import { type Steps, stage, written } from '../steps.ts';
 import { CHANGE_TYPE } from '../streams.ts';
 import { filledColumns, wholeRow } from './insert.ts';
-import { fittedRows, newValues, privateColumn, targetRows, type WritePlan } from './plan.ts';
+import { fittedRows, newRows } from './new-rows.ts';
+import { newValues, privateColumn, targetRows, type WritePlan } from './plan.ts';
+
+const NEEDS = { insert: ['INSERT'], update: ['UPDATE'], delete: ['DELETE'], nothing: [] } as const;
 
 function aliasOf(source: From): string {
   if (source.kind === 'join')
@@ -38,7 +41,13 @@ function join(left: From, right: From, on: Expr): From {
 
 export async function planMerge(binder: Binder, statement: Merge): Promise<WritePlan> {
   const { clauses } = statement;
-  const table = resolveTarget(binder.context, statement.target.name);
+  const table = resolveTarget(
+    binder.context,
+    statement.target.name,
+    'SELECT',
+    ...clauses.flatMap(({ action }) => NEEDS[action.kind]),
+  );
+  if (statement.returning) throw unsupported('RETURNING in a MERGE');
   const bind = (query: Query): Promise<Query> => binder.query({ ...query, with: statement.with });
   const alias = aliasOf(statement.source);
   const sourceQuery = await bind(select([{ kind: 'star' }], statement.source));
@@ -134,7 +143,7 @@ export async function planMerge(binder: Binder, statement: Merge): Promise<Write
       const images = updates?.length
         ? yield* stage(tempName, fittedRows(table, all(updates), ['born', 'ordinal']))
         : undefined;
-      const fresh = inserts?.length ? yield* stage(tempName, fittedRows(table, all(inserts))) : undefined;
+      const fresh = inserts?.length ? yield* stage(tempName, yield* newRows(table, all(inserts), tempName)) : undefined;
       const deleted = Number(counts?.touches) > 0 ? yield* written(retireRows(table, writeId, byIdentity(touched))) : 0;
       if (images?.rows) yield insertImages(table, writeId, `FROM ${images.name}`);
       if (fresh?.rows) yield insertRows(table, writeId, `FROM ${fresh.name}`);

@@ -1,35 +1,34 @@
 /** UPDATE, DELETE and TRUNCATE: the old images go to history, and UPDATE appends new ones under the same identity. */
-import { column, crossJoin, select } from '../../parser/build.ts';
+
+import { crossJoin, select } from '../../parser/build.ts';
 import { printExpr } from '../../parser/printer.ts';
 import type { Expr, Select } from '../../parser/query.ts';
 import type { Modify } from '../../parser/statement.ts';
-import { contains, substitute } from '../../parser/walk.ts';
-import { byIdentity, columnName, insertImages, RETIRED, retireRows, retiring } from '../../storage/layout.ts';
-import type { Column, Table } from '../../storage/objects.ts';
+import { allParts, contains } from '../../parser/walk.ts';
+import {
+  byIdentity,
+  columnNames,
+  insertImages,
+  RETIRED,
+  retireRows,
+  retiring,
+  rowsOfWrite,
+} from '../../storage/layout.ts';
+import type { Table } from '../../storage/objects.ts';
 import type { Binder } from '../binder.ts';
+import { overOwnColumns } from '../columns.ts';
 import { resolveTarget } from '../names.ts';
 import { stage, written } from '../steps.ts';
-import { fittedRows, newValues, targetRows, type WritePlan } from './plan.ts';
+import { fittedRows } from './new-rows.ts';
+import { newValues, targetRows, type WritePlan } from './plan.ts';
+import { planReturning } from './returning.ts';
 
 const IDENTITY = ['born', 'ordinal'];
 
 /** The condition over the physical table, if it reads nothing but the row's own columns. */
 function ownCondition(table: Table, alias: string, where: Expr | undefined): string | undefined {
-  if (!where) return '';
-  const own = (expr: Expr): Column | undefined => {
-    const path = expr.kind === 'column' ? expr.path : [];
-    return path.length === 1 || (path.length === 2 && path[0] === alias)
-      ? table.columns.find((each) => each.name === path.at(-1))
-      : undefined;
-  };
-  const foreign = (expr: Expr): boolean =>
-    ['subquery', 'lambda', 'star', 'position'].includes(expr.kind) || (expr.kind === 'column' && !own(expr));
-  if (contains(where, foreign)) return undefined;
-  const physical = substitute(where, (expr) => {
-    const found = own(expr);
-    return found && column(columnName(found));
-  });
-  return `WHERE ${printExpr(physical, { positions: true })}`;
+  const own = where && overOwnColumns(table, alias, where);
+  return where ? own && `WHERE ${printExpr(own.expr, { positions: true })}` : '';
 }
 
 export function planTruncate(table: Table): WritePlan {
@@ -44,11 +43,24 @@ export function planTruncate(table: Table): WritePlan {
 
 export async function planModify(binder: Binder, statement: Modify): Promise<WritePlan> {
   const { assignments, from } = statement;
-  const table = resolveTarget(binder.context, statement.target.name);
+  const reads =
+    statement.where ??
+    statement.returning ??
+    assignments?.find(({ value }) =>
+      allParts(value).some(({ kind }) => kind === 'column' || kind === 'star' || kind === 'position'),
+    );
+  const table = resolveTarget(
+    binder.context,
+    statement.target.name,
+    assignments ? 'UPDATE' : 'DELETE',
+    ...((reads ?? from) ? ['SELECT' as const] : []),
+  );
+  const returning = await planReturning(binder, statement, table, from);
+  const more = [...IDENTITY, ...(returning?.names ?? [])];
   const target = targetRows(binder, table, statement.target);
   const values = assignments ? await newValues(table, assignments, target.values) : [];
   const rows = select(
-    [...values, ...target.identity],
+    [...values, ...target.identity, ...(returning?.carried ?? [])],
     from ? crossJoin(target.relation, from) : target.relation,
     statement.where,
   );
@@ -59,8 +71,11 @@ export async function planModify(binder: Binder, statement: Modify): Promise<Wri
   const retired = targetRows(binder, table, statement.target, () => RETIRED).relation;
   return {
     table,
-    queries: [query],
+    queries: [query, ...(returning ? [returning.query] : [])],
+    returning: returning?.query,
     *steps({ writeId, print, tempName }) {
+      const affected = rowsOfWrite(table, writeId, !assignments);
+      returning?.feed(affected);
       let count: number;
       if (condition !== undefined) {
         const images = assignments && fittedRows(table, print({ ...query, from: retired, where: undefined }), IDENTITY);
@@ -71,12 +86,12 @@ export async function planModify(binder: Binder, statement: Modify): Promise<Wri
         );
       } else {
         // Anything that reads other rows must see the table as it was, so the changes are worked out first.
-        const changes = assignments
-          ? fittedRows(table, print(query), IDENTITY)
-          : `FROM (${print(query)}) AS gone(${IDENTITY})`;
+        const changes = assignments ? fittedRows(table, print(query), more) : `FROM (${print(query)}) AS gone(${more})`;
         const { name } = yield* stage(tempName, changes);
         count = yield* written(retireRows(table, writeId, byIdentity(`SELECT ${IDENTITY} FROM ${name}`)));
-        if (assignments) yield insertImages(table, writeId, `FROM ${name}`);
+        if (assignments)
+          yield insertImages(table, writeId, `SELECT ${columnNames(table.columns)}, ${IDENTITY} FROM ${name}`);
+        returning?.feed(`FROM (${affected}) JOIN (SELECT ${more} FROM ${name}) USING (${IDENTITY})`);
       }
       return { rows: count, inserted: assignments ? count : 0, deleted: count };
     },

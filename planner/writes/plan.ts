@@ -1,6 +1,7 @@
 /** What the lowerings of INSERT, UPDATE, DELETE and MERGE share. Each becomes appends and moves to history. */
 
 import { column } from '../../parser/build.ts';
+import { present, SqlError, unsupported } from '../../parser/error.ts';
 import type { Expr, Query, Relation, TypedColumn } from '../../parser/query.ts';
 import { PRIVATE } from '../../parser/quote.ts';
 import type { Assignment, Target } from '../../parser/statement.ts';
@@ -8,7 +9,7 @@ import { mapInTurn } from '../../parser/walk.ts';
 import { BORN, columnNames, liveTable, ROW } from '../../storage/layout.ts';
 import type { Table } from '../../storage/objects.ts';
 import type { Binder } from '../binder.ts';
-import { assigned, fitted, namedColumns } from '../columns.ts';
+import { assigned, isDefault, namedColumns } from '../columns.ts';
 import type { Steps } from '../steps.ts';
 
 export interface WriteRun {
@@ -31,6 +32,8 @@ export interface WritePlan {
   readonly table: Table;
   /** Its bound queries, from which the types of parameters can be inferred. */
   readonly queries: readonly Query[];
+  /** The query of its RETURNING, which is to be printed once the steps have run. */
+  readonly returning?: Query;
   steps(run: WriteRun): Steps<WriteOutcome>;
 }
 
@@ -71,12 +74,14 @@ export function newValues(table: Table, assignments: readonly Assignment[], curr
     table,
     assignments.map((assignment) => assignment.column),
   );
+  for (const [i, { name, numbering }] of changed.entries()) {
+    const {
+      column: { at },
+      value,
+    } = present(assignments[i]);
+    if (numbering && isDefault(value)) throw unsupported('updating a serial or identity column to DEFAULT', { at });
+    if (numbering?.form === 'always')
+      throw new SqlError('generated_always', `column "${name}" can only be updated to DEFAULT`, { at });
+  }
   return mapInTurn(table.columns, (each, i) => assigned(each, assignments[changed.indexOf(each)]?.value ?? current[i]));
-}
-
-/** Checks that the first columns of `rows` fit the table's, and passes on the `more` that follow. */
-export function fittedRows(table: Table, rows: string, more: readonly string[] = []): string {
-  const names = table.columns.map((_, i) => `v${i}`);
-  const values = table.columns.map((each, i) => `${fitted(each, `v${i}`)} AS v${i}`);
-  return `SELECT ${[...values, ...more].join(', ')} FROM (${rows}) AS new(${[...names, ...more].join(', ')})`;
 }

@@ -5,8 +5,9 @@ import { fileURLToPath } from 'node:url';
 import { SqlError, unsupported } from '../../parser/error.ts';
 import type { Name } from '../../parser/query.ts';
 import type { Alter, Alteration, Drop, Option } from '../../parser/statement.ts';
+import { namedColumns } from '../../planner/columns.ts';
 import { dropState } from '../../planner/incremental/refresh.ts';
-import { lookUp, type Names, notFound, wrongKind } from '../../planner/names.ts';
+import { lookUp, type Names, notFound, placeOf, resolve, wrongKind } from '../../planner/names.ts';
 import { Options } from '../../planner/options.ts';
 import { DEFAULT_CLUSTER, isStored, namespaceOf } from '../../storage/catalog.ts';
 import { dropTables } from '../../storage/layout.ts';
@@ -20,10 +21,12 @@ import type { Call, Completion } from './call.ts';
 import { tenantsOf, withClusterOptions } from './clusters.ts';
 import { alteredColumns } from './columns.ts';
 import { withConnectionOptions } from './connections.ts';
+import { addConstraint, dropConstraint } from './constraints.ts';
 import { alreadyExists, stillNeeded } from './create.ts';
 import { withTableOptions } from './dynamic-tables.ts';
 import { resumed, withCopy, withPipeOptions } from './pipes.ts';
 import { commentOf, ownProperties } from './tables.ts';
+import { checkLasting } from './temporary.ts';
 
 interface Services {
   readonly refresher: Refresher;
@@ -45,9 +48,13 @@ function tagOf(verb: string, kind: Kind): string {
 function find(names: Names, name: Name, verb: string, kind: Kind, ifExists: boolean): CatalogObject | SqlError {
   const object = lookUp(names, name, kind);
   if (!object && !ifExists) throw notFound(names, name, kind);
-  const isAlterTable = verb === 'ALTER' && kind === 'table' && isStored(object);
+  const isAlterTable =
+    verb === 'ALTER' && kind === 'table' && object !== undefined && namespaceOf(object.kind) === 'relation';
   if (object && object.kind !== kind && !isAlterTable)
     throw wrongKind(names, object, kind, name.at, `Use ${tagOf(verb, object.kind)}.`);
+  const schema = names.catalog.find(object?.schemaId ?? -1);
+  // A schema's owner may drop whatever is in it.
+  if (object && !(verb === 'DROP' && schema && names.rights.owns(schema))) names.rights.requireOwner(object);
   return object ?? notFound(names, name, kind);
 }
 
@@ -65,15 +72,36 @@ async function withOptions(
   return { ...object, comment: commentOf(options, call) };
 }
 
-/** Stored queries know their sources by id, so a new name touches nothing else. */
-function renamed({ transaction: { catalog } }: Call, object: CatalogObject, { path, at }: Name): CatalogObject {
-  const name = path.at(-1) ?? '';
-  if (object.schemaId === undefined) throw unsupported(`renaming a ${object.kind}`);
-  if (path.length > 1 && path.at(-2) !== catalog.schemaName(object))
-    throw unsupported('moving an object to another schema', { at });
-  const namespace = namespaceOf(object.kind);
-  if (catalog.named(namespace, object.schemaId, name)) throw alreadyExists(object.kind, name, at);
-  return { ...object, name };
+/** Stored queries know their sources by id, so a new name or schema touches nothing else. */
+function placed(
+  names: Names,
+  object: CatalogObject,
+  { path, at }: Name,
+  schema = names.catalog.schemaName(object),
+): CatalogObject {
+  const { catalog } = names;
+  if (object.schemaId === undefined && object.kind !== 'schema') throw unsupported(`renaming a ${object.kind}`);
+  if (path.length > 1 && path.at(-2) !== schema)
+    throw unsupported('moving an object with RENAME', { at, hint: 'Use SET SCHEMA.' });
+  const {
+    schemaId,
+    name,
+    isTemporary = false,
+  } = placeOf(names, { name: { path: [schema ?? [], path.at(-1) ?? ''].flat(), at } }, object.kind);
+  if (isTemporary !== Boolean(catalog.temporaryHome(object)))
+    throw unsupported('moving an object into or out of the temporary schema');
+  if (catalog.named(namespaceOf(object.kind), schemaId, name)) throw alreadyExists(object.kind, name, at);
+  return { ...object, schemaId, name };
+}
+
+function commented(
+  object: CatalogObject,
+  { column, comment }: Extract<Alteration, { kind: 'comment' }>,
+): CatalogObject {
+  if (!column) return { ...object, comment };
+  if (!('columns' in object)) throw unsupported(`a comment on a column of a ${object.kind}`);
+  const [named] = namedColumns(object, [column]);
+  return { ...object, columns: object.columns.map((each) => (each === named ? { ...each, comment } : each)) };
 }
 
 async function altered(
@@ -82,6 +110,7 @@ async function altered(
   alteration: Alteration,
   services: Services,
 ): Promise<CatalogObject> {
+  const names = call.names(call.transaction.catalog);
   switch (alteration.kind) {
     case 'set':
       return withOptions(call, object, alteration.options, services);
@@ -107,7 +136,23 @@ async function altered(
         services.reader,
       );
     case 'rename':
-      return renamed(call, object, alteration.name);
+      return placed(names, object, alteration.name);
+    case 'move':
+      if (object.schemaId === undefined) throw unsupported(`moving a ${object.kind}`);
+      return placed(names, object, { path: [object.name] }, resolve(names, alteration.schema, 'schema').name);
+    case 'owner': {
+      const owner = resolve(names, alteration.role, 'role').name;
+      names.rights.requireRole(owner);
+      return { ...object, owner };
+    }
+    case 'comment':
+      return commented(object, alteration);
+    case 'add constraint':
+    case 'drop constraint':
+      if (object.kind !== 'table') throw wrongKind(names, object, 'table');
+      return alteration.kind === 'add constraint'
+        ? addConstraint(call, object, alteration.constraint)
+        : dropConstraint(call, object, alteration.name.name, alteration.lenient);
     case 'suspend':
     case 'resume':
       if (object.kind === 'pipe')
@@ -115,13 +160,14 @@ async function altered(
       if ('suspended' in object) return { ...object, suspended: alteration.kind === 'suspend' };
       throw unsupported(`${alteration.kind.toUpperCase()} of a ${object.kind}`);
     default:
-      return alteredColumns(call, call.transaction.catalog.stored(object.id), alteration);
+      if (!isStored(object)) throw wrongKind(names, object, 'table');
+      return alteredColumns(call, object, alteration);
   }
 }
 
 export async function alter(
   call: Call,
-  { name, objectKind, ifExists, alteration }: Alter,
+  { name, objectKind, ifExists, alterations, tag }: Alter,
   services: Services,
 ): Promise<Completion> {
   const { transaction } = call;
@@ -130,13 +176,20 @@ export async function alter(
     return { found, locks: found instanceof SqlError ? [] : [redefining(found)] };
   });
   if (found instanceof SqlError) call.notice(`${found.message}, skipping`);
-  else transaction.define(found.id, { ...(await altered(call, found, alteration, services)), modifiedAt: Date.now() });
-  return { tag: tagOf('ALTER', objectKind) };
+  else {
+    let object = found;
+    for (const alteration of alterations) {
+      object = { ...(await altered(call, object, alteration, services)), modifiedAt: Date.now() };
+      if (!transaction.catalog.temporaryHome(object)) checkLasting(transaction.catalog, object);
+      transaction.define(object.id, object);
+    }
+  }
+  return { tag: tag ?? tagOf('ALTER', objectKind) };
 }
 
 export async function drop(
   call: Call,
-  { names, objectKind, ifExists, cascade, force }: Drop,
+  { names, objectKind, ifExists, cascade, force, tag }: Drop,
   outside: Outside,
 ): Promise<Completion> {
   const { transaction } = call;
@@ -150,12 +203,16 @@ export async function drop(
       const all = [...catalog.allDependents(object.id)].filter((each) => !named.includes(each) && !doomed.has(each));
       const pipes = all.filter((each) => each.kind === 'pipe' && each.schemaId !== object.id);
       const others = all.filter((each) => !force || !pipes.includes(each));
+      // A temporary view does not hold on to its tables, as its session is nobody else's business.
+      const blocking = others.filter(
+        (each) => !catalog.temporaryHome(each) || catalog.temporaryHome(each) === call.names(catalog).temporary,
+      );
       for (const pipe of force ? pipes : []) stopped.add(pipe);
-      if (others.length > 0 && !cascade)
+      if (blocking.length > 0 && !cascade)
         throw stillNeeded(
           catalog,
           `drop ${object.kind} ${catalog.fullName(object)}`,
-          others,
+          blocking,
           `Use DROP ... CASCADE to drop the dependent objects too${pipes.length > 0 && !force ? ', or DROP ... FORCE to keep the pipes, stopped' : ''}.`,
         );
       notices.push(...others.map((each) => `drop cascades to ${each.kind} ${catalog.fullName(each)}`));
@@ -194,5 +251,5 @@ export async function drop(
     if (object.kind === 'dynamic table') await runSteps(transaction, dropState(object.id));
     transaction.define(object.id, undefined);
   }
-  return { tag: tagOf('DROP', objectKind) };
+  return { tag: tag ?? tagOf('DROP', objectKind) };
 }

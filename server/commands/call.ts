@@ -3,6 +3,7 @@ import { type Literal, quoteText } from '../../parser/quote.ts';
 import type { Binder } from '../../planner/binder.ts';
 import type { Names } from '../../planner/names.ts';
 import type { Catalog } from '../../storage/catalog.ts';
+import type { ResultStream } from '../../storage/engine.ts';
 import type { Transaction } from '../../storage/transaction.ts';
 
 export interface Notice {
@@ -17,6 +18,10 @@ export interface Notice {
 export interface Call {
   readonly transaction: Transaction;
   readonly user: string;
+  /** The role that logged in, which SET ROLE does not change. */
+  readonly login: string;
+  /** Whether the statement is a transaction by itself, and so can be tried again. */
+  readonly isAlone: boolean;
   /** The session's cluster, which new pipes and dynamic tables run on unless they name another. */
   readonly cluster: string;
   names(catalog: Catalog): Names;
@@ -28,6 +33,8 @@ export interface Completion {
   readonly tag: string;
   /** SQL of rows to send with it. It reads no table, as it runs after the commit. */
   readonly rows?: string;
+  /** Or the rows of a RETURNING, read already. */
+  readonly returned?: ResultStream;
 }
 
 /** SQL for a completion's rows. `columns` has each one's type. They travel as one JSON text, which is quick to plan. */

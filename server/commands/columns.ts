@@ -1,18 +1,19 @@
 /** Adding, dropping, renaming and retyping columns. None of it changes a row as the change feed sees it. */
-import { present, SqlError, unsupported } from '../../parser/error.ts';
+import { column as columnRef } from '../../parser/build.ts';
+import { messageOf, present, SqlError, unsupported } from '../../parser/error.ts';
 import { printExpr } from '../../parser/printer.ts';
 import type { ColumnChange } from '../../parser/statement.ts';
-import { maxLength } from '../../parser/types.ts';
+import { isInteger } from '../../parser/types.ts';
 import { usesColumn } from '../../planner/column-use.ts';
 import { assigned, checkDistinct, fitted, namedColumns } from '../../planner/columns.ts';
 import { CHANGE_COLUMNS } from '../../planner/streams.ts';
-import { type Catalog, lastColumnId } from '../../storage/catalog.ts';
-import { addColumn, releaseColumn, retypeColumn } from '../../storage/layout.ts';
+import { type Catalog, lastColumnId, uniqueKeys } from '../../storage/catalog.ts';
+import { addColumn, rebuildLive, retypeColumn, setNotNull } from '../../storage/layout.ts';
 import type { CatalogObject, Column, Stored, Table } from '../../storage/objects.ts';
-import { inUserTerms } from '../constraint-errors.ts';
 import type { Call } from './call.ts';
+import { addConstraint, checkKeyUnused, dropConstraint, reshape, validate } from './constraints.ts';
 import { stillNeeded } from './create.ts';
-import { definedColumn, definitionBinder } from './tables.ts';
+import { checkDefault, checksAnew, definedColumn, definitionBinder, restarted, rowExpression } from './definitions.ts';
 
 /** Refuses to take a column away from a view, dynamic table or pipe that uses it, directly or through a stream. */
 export async function checkUnused(catalog: Catalog, table: Stored, column: Column, verb: string): Promise<void> {
@@ -45,54 +46,124 @@ export function withColumns<T extends Stored>(catalog: Catalog, table: T, column
 
 async function added(call: Call, table: Table, change: Extract<ColumnChange, { kind: 'add column' }>): Promise<Table> {
   const { transaction } = call;
+  const column = await definedColumn(call, transaction.catalog, change.column, lastColumnId(table) + 1);
+  if (column.numbering)
+    throw unsupported('adding a serial or identity column', {
+      at: change.column.at,
+      hint: 'Create a table that has it, and INSERT the rows.',
+    });
+  let changed = withColumns(transaction.catalog, table, [...table.columns, column]);
   const binder = definitionBinder(call, transaction.catalog);
-  const column = await definedColumn(binder, change.column, lastColumnId(table) + 1);
-  const changed = withColumns(transaction.catalog, table, [...table.columns, column]);
   const fill =
     column.default === undefined ? undefined : fitted(column, printExpr(await binder.expr(await assigned(column))));
-  await transaction.run(addColumn(table, column, fill)).catch((error: unknown) => {
-    throw inUserTerms(error, transaction.catalog.with(new Map([[table.id, changed]])));
+  await reshape(call, changed, addColumn(table, column, fill));
+  for (const constraint of change.constraints) changed = await addConstraint(call, changed, constraint);
+  return changed;
+}
+
+/** As in Postgres, the keys and checks that use the column go with it. */
+async function dropped(call: Call, table: Table, column: Column, cascade: boolean): Promise<Table> {
+  const { catalog } = call.transaction;
+  await checkUnused(catalog, table, column, 'drop').catch((error: unknown) => {
+    throw cascade
+      ? unsupported('DROP COLUMN ... CASCADE of a column that is in use', { detail: messageOf(error) })
+      : error;
   });
+  let changed = table;
+  for (const { name, columnIds } of [...uniqueKeys(table), ...(table.checks ?? [])])
+    if (columnIds.includes(column.id)) changed = await dropConstraint(call, changed, name);
+  if (column.notNull) await call.transaction.run(setNotNull(table, column, false));
+  return withColumns(
+    catalog,
+    changed,
+    changed.columns.filter(({ id }) => id !== column.id),
+  );
+}
+
+async function retyped(
+  call: Call,
+  table: Table,
+  column: Column,
+  { type, using, column: { at } }: Extract<ColumnChange, { kind: 'retype column' }>,
+): Promise<Table> {
+  const { catalog } = call.transaction;
+  if (table.key.includes(column.id)) checkKeyUnused(catalog, table);
+  if (column.numbering && !isInteger(type))
+    throw new SqlError('invalid_parameter_value', 'a serial or identity column must keep an integer type', { at });
+  await checkUnused(catalog, table, column, 'retype');
+  const binder = definitionBinder(call, catalog);
+  const fresh = { ...column, type };
+  const value = await assigned({ ...fresh, numbering: undefined }, using ?? columnRef(column.name));
+  const { sql } = await rowExpression(binder, table, value, 'USING');
+  const shaped = withColumns(
+    catalog,
+    table,
+    table.columns.map((each) => (each === column ? fresh : each)),
+  );
+  await checkDefault(binder, fresh, at);
+  const changed = { ...shaped, checks: await checksAnew(binder, shaped) };
+  await reshape(call, changed, retypeColumn(changed, fresh, sql, fitted(fresh, sql)));
+  for (const check of changed.checks) if (check.columnIds.includes(column.id)) await validate(call, changed, check);
   return changed;
 }
 
 export async function alteredColumns(call: Call, table: Stored, change: ColumnChange): Promise<Stored> {
   const { transaction } = call;
   const { catalog } = transaction;
-  const exists = table.columns.some(({ name }) => name === change.column.name);
+  const { name, at } = change.column;
+  const exists = table.columns.some((each) => each.name === name);
   if ('lenient' in change && change.lenient && exists === (change.kind === 'add column')) {
-    call.notice(`column "${change.column.name}" ${exists ? 'already exists' : 'does not exist'}, skipping`);
+    call.notice(`column "${name}" ${exists ? 'already exists' : 'does not exist'}, skipping`);
     return table;
   }
   const named = (): Column => present(namedColumns(table, [change.column])[0]);
-  const edited = (fields: Partial<Column>): Stored =>
+  const edited = <T extends Stored>(old: T, column: Column): T =>
     withColumns(
       catalog,
-      table,
-      table.columns.map((each) => (each === named() ? { ...each, ...fields } : each)),
+      old,
+      old.columns.map((each) => (each.id === column.id ? column : each)),
     );
-  if (change.kind === 'rename column') return edited({ name: change.name });
-  if (change.kind === 'comment column') return edited({ comment: change.comment });
-  if (table.kind === 'dynamic table') {
+  const binder = definitionBinder(call, catalog);
+  if (change.kind === 'rename column') {
+    const changed = edited(table, { ...named(), name: change.name });
+    return changed.kind === 'table'
+      ? { ...changed, checks: await checksAnew(binder, changed, [name, change.name]) }
+      : changed;
+  }
+  if (table.kind === 'dynamic table')
     throw new SqlError('wrong_object_type', `the columns of ${catalog.fullName(table)} come from its query`, {
       hint: 'Use CREATE OR REPLACE DYNAMIC TABLE.',
     });
-  }
   if (change.kind === 'add column') return added(call, table, change);
   const column = named();
-  if (table.key.includes(column.id))
-    throw unsupported('dropping or retyping a column of the primary key', { at: change.column.at });
-  await checkUnused(catalog, table, column, change.kind === 'drop column' ? 'drop' : 'retype');
-  if (change.kind === 'drop column') {
-    if (column.notNull) await transaction.run(releaseColumn(table, column));
-    return withColumns(
-      catalog,
-      table,
-      table.columns.filter((each) => each !== column),
-    );
+  switch (change.kind) {
+    case 'drop column':
+      return dropped(call, table, column, change.cascade);
+    case 'retype column':
+      return retyped(call, table, column, change);
+    case 'set default':
+      if (column.numbering && column.numbering.form !== 'serial')
+        throw new SqlError('syntax_error', `column "${name}" is an identity column`, { at });
+      return edited(
+        table,
+        await checkDefault(binder, { ...column, default: change.value?.text, numbering: undefined }, at),
+      );
+    case 'set not null': {
+      if (!change.notNull && (table.key.includes(column.id) || column.numbering))
+        throw new SqlError(
+          'invalid_table_definition',
+          `column "${name}" is ${column.numbering ? 'a serial or identity column' : 'in a primary key'}`,
+          { at },
+        );
+      const changed = edited(table, { ...column, notNull: change.notNull });
+      await reshape(call, changed, rebuildLive(changed));
+      return changed;
+    }
+    case 'restart':
+      if (!column.numbering)
+        throw new SqlError('object_not_in_prerequisite_state', `column "${name}" is not a serial or identity column`, {
+          at,
+        });
+      return edited(table, await restarted(transaction, column, change.start));
   }
-  const retyped = { ...column, type: change.type };
-  const plainType = maxLength(change.type) === undefined ? change.type : 'VARCHAR';
-  await transaction.run(retypeColumn(table, retyped, (value) => fitted(retyped, `CAST(${value} AS ${plainType})`)));
-  return edited(retyped);
 }

@@ -39,6 +39,7 @@ async function described(
 }
 
 export async function createConnection(call: Call, statement: CreateConnection, outside: Outside): Promise<Completion> {
+  call.names(call.transaction.catalog).rights.requireSuperuser('create a connection');
   const type = endpointType(statement.type);
   const isNeeded = statement.orReplace || !lookUp(call.names(call.transaction.catalog), statement.name, 'connection');
   const fields = await described(call, type, statement.options, outside, undefined, isNeeded);
@@ -58,5 +59,7 @@ export async function withConnectionOptions(
   given: readonly Option[],
   outside: Outside,
 ): Promise<Connection> {
+  // Its settings can name any host, and borrow the server's own credentials.
+  call.names(call.transaction.catalog).rights.requireSuperuser("change a connection's settings");
   return { ...connection, ...(await described(call, connection.endpoint.type, given, outside, connection)) };
 }

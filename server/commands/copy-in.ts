@@ -1,4 +1,5 @@
 /** COPY FROM STDIN, once the client has sent it all. It takes the same loader as files do. */
+
 import { link } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { type Condition, present, SqlError } from '../../parser/error.ts';
@@ -6,6 +7,7 @@ import type { CopyIn } from '../../parser/statement.ts';
 import { namedColumns } from '../../planner/columns.ts';
 import type { Fault } from '../../planner/loads/judge.ts';
 import { resolveTarget } from '../../planner/names.ts';
+import { UTC } from '../../storage/engine.ts';
 import type { Format } from '../../storage/objects.ts';
 import { readFiles } from '../ingest/file-inputs.ts';
 import { Loader } from '../ingest/loader.ts';
@@ -14,6 +16,7 @@ import type { Call, Completion } from './call.ts';
 const CONDITIONS: readonly (readonly [start: string, Condition])[] = [
   ['null value', 'not_null_violation'],
   ['duplicate key', 'unique_violation'],
+  ['new row', 'check_violation'],
   ['malformed', 'bad_copy_file_format'],
 ];
 
@@ -25,10 +28,10 @@ function refusal(table: string, { record, column, reason }: Fault): SqlError {
   });
 }
 
-export async function copyIn({ transaction, names, user }: Call, statement: CopyIn): Promise<Completion> {
+export async function copyIn({ transaction, names, user }: Call, statement: CopyIn, zone: string): Promise<Completion> {
   const { csv, header, separator, nullText, quote, escape: escaper } = statement.format;
   const { path, size } = present(statement.data);
-  const table = resolveTarget(names(transaction.catalog), statement.table);
+  const table = resolveTarget(names(transaction.catalog), statement.table, 'INSERT');
   const format: Format = {
     type: 'csv',
     postgres: csv ? 'csv' : 'text',
@@ -37,6 +40,7 @@ export async function copyIn({ transaction, names, user }: Call, statement: Copy
     quote,
     escape: escaper,
     nullTexts: [nullText],
+    timeZone: zone === UTC ? undefined : zone,
   };
   const fills = namedColumns(table, statement.columns).map(({ id, name }) => ({ id, field: name }));
   const loader = await Loader.open(transaction, { tableId: table.id, fills, format, onError: 'abort' }, user);

@@ -73,6 +73,7 @@ export async function planLoad(
     onError,
     call.notice,
   );
+  if (planned.purge && scan.kind === 'files') call.names(catalog).rights.require(scan.volume, 'WRITE');
   if (scan.format.type === 'raw' && !copy.transform) checkRawTarget(planned.load);
   return { scan, ...planned };
 }

@@ -1,17 +1,28 @@
 /** What every CREATE shares: the name, IF NOT EXISTS, OR REPLACE, and entry into the catalog. */
-import { SqlError } from '../../parser/error.ts';
+import { present, SqlError } from '../../parser/error.ts';
 import type { Creating } from '../../parser/statement.ts';
 import { placeOf, wrongKind } from '../../planner/names.ts';
-import { type Catalog, namespaceOf } from '../../storage/catalog.ts';
-import type { CatalogObject, Identity, Kind, ObjectOf } from '../../storage/objects.ts';
+import { PRIVILEGES } from '../../planner/rights.ts';
+import { ADMINISTRATOR, type Catalog, DATABASE_ID, namespaceOf } from '../../storage/catalog.ts';
+import type { CatalogObject, Grant, Identity, Kind, ObjectOf } from '../../storage/objects.ts';
 import { type LockRequest, redefining } from '../../storage/transaction.ts';
 import type { Call } from './call.ts';
+import { checkLasting } from './temporary.ts';
 
-export type Place = Pick<Identity, 'id' | 'schemaId' | 'name' | 'owner' | 'createdAt' | 'modifiedAt'>;
+export type Place = Pick<Identity, 'id' | 'schemaId' | 'name' | 'owner' | 'createdAt' | 'modifiedAt' | 'grants'>;
 
 export interface Draft<K extends Kind> {
   readonly object: ObjectOf<K>;
   readonly locks?: readonly LockRequest[];
+}
+
+/** The default privileges that apply to a new table, view or stream. */
+function firstGrants(catalog: Catalog, kind: Kind, schemaId: number | undefined, user: string): Grant[] | undefined {
+  if (schemaId === undefined || namespaceOf(kind) !== 'relation') return undefined;
+  const grants = [catalog.get(DATABASE_ID, 'database'), catalog.get(schemaId, 'schema')]
+    .flatMap(({ futureGrants = [] }) => futureGrants)
+    .filter(({ creator = user, privilege }) => creator === user && PRIVILEGES[kind]?.includes(privilege));
+  return [...new Map(grants.map(({ role, privilege }) => [`${privilege} ${role}`, { role, privilege }])).values()];
 }
 
 /**
@@ -26,8 +37,12 @@ export async function create<K extends Kind, D extends Draft<K>>(
 ): Promise<D | undefined> {
   const { at } = statement.name;
   const id = await transaction.newObjectId();
+  const homeId =
+    statement.temporary || statement.name.path.at(-2)?.startsWith('pg_temp')
+      ? await transaction.newObjectId()
+      : undefined;
   const { drafted, skipped } = await transaction.prepare(async (catalog) => {
-    const { schemaId, name } = placeOf(names(catalog), statement.name, kind);
+    const { isTemporary, schemaId = isTemporary ? homeId : undefined, name } = placeOf(names(catalog), statement, kind);
     const taken = catalog.named(namespaceOf(kind), schemaId, name);
     if (taken && !statement.orReplace) {
       const error = alreadyExists(kind, name, at);
@@ -35,6 +50,7 @@ export async function create<K extends Kind, D extends Draft<K>>(
       return { skipped: error, locks: [] };
     }
     if (taken && taken.kind !== kind) throw wrongKind(names(catalog), taken, kind, at);
+    if (taken) names(catalog).rights.requireOwner(taken);
     const now = Date.now();
     const place = {
       id: taken?.id ?? id,
@@ -43,9 +59,11 @@ export async function create<K extends Kind, D extends Draft<K>>(
       owner: taken?.owner ?? user,
       createdAt: Math.max(now, (taken?.createdAt ?? 0) + 1),
       modifiedAt: now,
+      grants: taken ? taken.grants : isTemporary ? undefined : firstGrants(catalog, kind, schemaId, user),
     };
     const drafted = await draft(catalog, place, taken as ObjectOf<K> | undefined);
     const { dependsOn } = drafted.object;
+    if (!isTemporary) checkLasting(catalog, drafted.object);
     if (taken && [taken, ...catalog.allDependents(taken.id)].some((object) => dependsOn.includes(object.id))) {
       throw new SqlError('invalid_object_definition', `${kind} ${catalog.fullName(taken)} would depend on itself`, {
         at,
@@ -54,6 +72,18 @@ export async function create<K extends Kind, D extends Draft<K>>(
     return { drafted, locks: [redefining(place), ...(drafted.locks ?? [])] };
   });
   if (skipped) notice({ severity: 'NOTICE', code: skipped.code, message: `${skipped.message}, skipping` });
+  if (drafted && homeId !== undefined && drafted.object.schemaId === homeId) {
+    const [name, now] = [present(names(transaction.catalog).temporary), Date.now()];
+    transaction.define(homeId, {
+      kind: 'schema',
+      id: homeId,
+      name,
+      owner: ADMINISTRATOR,
+      createdAt: now,
+      modifiedAt: now,
+      dependsOn: [],
+    });
+  }
   if (drafted) transaction.define(drafted.object.id, drafted.object);
   return drafted;
 }

@@ -1,4 +1,5 @@
 import type { SessionStatement, Statement } from '../../parser/statement.ts';
+import { UTC } from '../../storage/engine.ts';
 import type { ScanReader } from '../ingest/scan-reader.ts';
 import type { Refresher } from '../refresh/refresher.ts';
 import { alter, drop } from './alter.ts';
@@ -8,7 +9,9 @@ import { createConnection } from './connections.ts';
 import { copyInto } from './copy.ts';
 import { copyIn } from './copy-in.ts';
 import { createDynamicTable } from './dynamic-tables.ts';
+import { grant } from './grants.ts';
 import { createPipe } from './pipes.ts';
+import { alterRole, changeMembership, createRole, dropRoles } from './roles.ts';
 import { createStream } from './streams.ts';
 import { createSchema, createTable, createTableAs, createView } from './tables.ts';
 import { unload } from './unload.ts';
@@ -17,7 +20,7 @@ import { truncate, write } from './write.ts';
 
 export type Reading = Extract<
   Statement,
-  { kind: 'query' | 'show' | 'describe' | 'show setting' | 'show create' | 'explain refresh' }
+  { kind: 'query' | 'explain' | 'show' | 'describe' | 'show setting' | 'show create' | 'explain refresh' }
 >;
 export type Writing = Exclude<Statement, Reading | SessionStatement | { kind: 'refresh' | 'run pipe' }>;
 export type RunWriting = (call: Call, statement: Writing) => Promise<Completion>;
@@ -32,11 +35,14 @@ export function writingCommands(reader: ScanReader, refresher: Refresher): RunWr
       case 'merge':
         return write(call, statement);
       case 'truncate':
-        return truncate(call, statement.tables);
+        return truncate(call, statement);
       case 'copy':
-        return copyInto(call, statement, reader);
-      case 'copy in':
-        return copyIn(call, statement);
+        // A load's own options say which zone its times are in.
+        return call.transaction.inZone(UTC, () => copyInto(call, statement, reader));
+      case 'copy in': {
+        const zone = call.transaction.timeZone;
+        return call.transaction.inZone(UTC, () => copyIn(call, statement, zone));
+      }
       case 'unload':
         return unload(call, statement, outside);
       case 'volume command':
@@ -61,6 +67,16 @@ export function writingCommands(reader: ScanReader, refresher: Refresher): RunWr
         return createPipe(call, statement, reader);
       case 'create vcluster':
         return createCluster(call, statement);
+      case 'create role':
+        return createRole(call, statement);
+      case 'alter role':
+        return alterRole(call, statement);
+      case 'drop role':
+        return dropRoles(call, statement);
+      case 'membership':
+        return changeMembership(call, statement);
+      case 'grant':
+        return grant(call, statement);
       case 'alter':
         return alter(call, statement, { refresher, reader });
       case 'drop':

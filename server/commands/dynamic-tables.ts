@@ -10,9 +10,11 @@ import { mapInTurn } from '../../parser/walk.ts';
 import { storedQuery } from '../../planner/binder.ts';
 import { columnsFromQuery } from '../../planner/columns.ts';
 import { planRefresh, type RefreshPlan } from '../../planner/incremental/refresh.ts';
+import { placeOf } from '../../planner/names.ts';
 import { Options, readDuration } from '../../planner/options.ts';
 import { type Catalog, lastColumnId } from '../../storage/catalog.ts';
 import { currentPosition } from '../../storage/commit-log.ts';
+import { UTC } from '../../storage/engine.ts';
 import { addColumn, createTables } from '../../storage/layout.ts';
 import type { Column, DynamicTable, Schedule } from '../../storage/objects.ts';
 import { DAY_MS } from '../../storage/retention.ts';
@@ -23,7 +25,8 @@ import type { Call, Completion } from './call.ts';
 import { clusterName } from './clusters.ts';
 import { checkUnused, withColumns } from './columns.ts';
 import { create } from './create.ts';
-import { definitionBinder, TABLE_PROPERTIES, tableProperties } from './tables.ts';
+import { definitionBinder } from './definitions.ts';
+import { TABLE_PROPERTIES, tableProperties } from './tables.ts';
 
 const SHORTEST_PERIOD_MS = 100;
 const RULES = {
@@ -105,8 +108,9 @@ async function replacing(catalog: Catalog, old: DynamicTable, fresh: DynamicTabl
 }
 
 function hasSameQuery(old: DynamicTable, table: DynamicTable): boolean {
-  const essence = ({ query, columns }: DynamicTable): string =>
+  const essence = ({ query, columns, timeZone }: DynamicTable): string =>
     JSON.stringify([
+      timeZone,
       tokenize(query.text).map(({ kind, value }) => [kind, value]),
       query.bindings.map(({ id }) => id),
       columns.map(({ id }) => id),
@@ -133,6 +137,9 @@ export async function createDynamicTable(
     refreshMode: 'AUTO',
     cluster: call.cluster,
   });
+  // Refused now, before any table above is refreshed for its sake.
+  placeOf(call.names(transaction.catalog), statement, 'dynamic table');
+  const timeZone = transaction.timeZone === UTC ? undefined : transaction.timeZone;
   let upstream: DynamicTable[] = [];
   if (!transaction.started) {
     const binder = definitionBinder(call, transaction.catalog);
@@ -159,6 +166,8 @@ export async function createDynamicTable(
         ...place,
         ...settings,
         suspended: false,
+        timeZone,
+        materialized: statement.materialized || undefined,
         columns,
         key,
         ...storedQuery(statement, binder),
@@ -195,7 +204,7 @@ export async function createDynamicTable(
       force: old && 'the query was replaced',
     });
   });
-  return { tag: 'CREATE DYNAMIC TABLE' };
+  return { tag: statement.materialized ? 'CREATE MATERIALIZED VIEW' : 'CREATE DYNAMIC TABLE' };
 }
 
 export async function withTableOptions(

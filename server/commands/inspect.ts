@@ -1,7 +1,7 @@
 /** SHOW and DESC, as queries over the `sys` views. */
 
-import { allOf, column, number, operator, select, text } from '../../parser/build.ts';
-import { unsupported } from '../../parser/error.ts';
+import { allOf, column, number, operator, text } from '../../parser/build.ts';
+import { SqlError, unsupported } from '../../parser/error.ts';
 import { parseStoredQuery } from '../../parser/queries.ts';
 import type { Expr, Name, Query } from '../../parser/query.ts';
 import { quoteName, quoteText } from '../../parser/quote.ts';
@@ -13,6 +13,7 @@ import { type Moment, positionOf } from '../../storage/moment.ts';
 import type { CatalogObject } from '../../storage/objects.ts';
 import { planInUse } from '../refresh/refresh-table.ts';
 import type { Refresher } from '../refresh/refresher.ts';
+import { planRows } from './explain.ts';
 
 const WORKSPACE = quoteText(DATABASE);
 const PROVENANCE = 'creator, created_time, last_modified_time, comment';
@@ -88,7 +89,9 @@ const LISTINGS: Readonly<Record<Show['subject'], Listing>> = {
 const DREMIO_PIPE = `pipe_name, pipe_id, source_path, target_table, target_branch, dedup_lookback_period_days, file_format, format_options, copy_options,
   pipe_status, error_message, created_at, last_updated_at, created_by, last_updated_by, notification_provider, notification_queue_ref`;
 
-function isObject({ catalog }: Names, object: CatalogObject, nameColumn: string): string {
+function isObject({ catalog, rights }: Names, object: CatalogObject, nameColumn: string): string {
+  if (!rights.sees(object))
+    throw new SqlError('insufficient_privilege', `permission denied for ${object.kind} ${object.name}`);
   const schema = catalog.schemaName(object);
   return `${quoteName(nameColumn)} = ${quoteText(object.name)}${schema === undefined ? '' : ` AND schema_name = ${quoteText(schema)}`}`;
 }
@@ -139,7 +142,7 @@ export function showCreateQuery(names: Names, kind: ObjectKind, name: Name): Pro
 
 export async function explainQuery(names: Names, name: Name, refresher: Refresher, moment: Moment): Promise<Query> {
   const { catalog } = names;
-  const table = resolve(names, name, 'dynamic table');
+  const table = names.rights.requireOwner(resolve(names, name, 'dynamic table'));
   const plan = await refresher.plan(catalog, table);
   const lines = explainRefresh(
     table,
@@ -147,9 +150,5 @@ export async function explainQuery(names: Names, name: Name, refresher: Refreshe
     planInUse(table, plan, positionOf(moment, table.id, 'refresh')?.costs),
     catalog.sources(table),
   );
-  return select([{ kind: 'star' }], {
-    kind: 'values',
-    rows: lines.map((line) => [text(line)]),
-    columnAliases: ['QUERY PLAN'],
-  });
+  return planRows(lines);
 }

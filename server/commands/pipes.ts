@@ -1,4 +1,5 @@
 /** Creating and altering pipes. */
+
 import { parseCopyInto } from '../../parser/copy.ts';
 import { Cursor } from '../../parser/cursor.ts';
 import { SqlError, unsupported } from '../../parser/error.ts';
@@ -12,7 +13,7 @@ import { positionOf } from '../../storage/moment.ts';
 import type { Pipe } from '../../storage/objects.ts';
 import { endpointOf } from '../../storage/sources/outside.ts';
 import { type Offsets, splitPlace } from '../../storage/sources/topic.ts';
-import { sourceIdOf, stoppage } from '../ingest/pipe-state.ts';
+import { lackingRight, sourceIdOf, stoppage } from '../ingest/pipe-state.ts';
 import type { ScanPlan } from '../ingest/scan-plan.ts';
 import type { ScanReader } from '../ingest/scan-reader.ts';
 import { movePipe } from '../ingest/tally.ts';
@@ -115,6 +116,8 @@ async function planPipe(
           ...(old?.kind === 'kafka' && isHidden && { via: old.via }),
         }
       : fileSource(catalog, id, scan, options, purge, old?.kind === 'files' ? old : undefined);
+  const denied = lackingRight(catalog, call.names(catalog).rights, { source, load });
+  if (denied) throw denied;
   return { scan, source, load, statement: copy.text, dependsOn: [...dependsOn, sourceIdOf({ source }) ?? []].flat() };
 }
 

@@ -12,7 +12,7 @@ export async function runPipe(
   scheduler: Scheduler,
   signal: AbortSignal,
 ): Promise<string> {
-  const pipe = resolve(names, name, 'pipe');
+  const pipe = names.rights.requireOwner(resolve(names, name, 'pipe'));
   const stopped = stoppage(names.catalog, pipe);
   if (stopped) throw new SqlError('object_not_in_prerequisite_state', `the pipe has stopped: ${stopped.message}`);
   const { loaded, rejected, missing } = await scheduler.takeTurn(pipe.id, signal, (job, stop) =>

@@ -19,7 +19,8 @@ export async function createStream(call: Call, statement: CreateStream): Promise
       hint: "Copy the table's rows in the transaction that creates the stream.",
     });
   const created = await create(call, statement, 'stream', (catalog, place, replaced) => {
-    const table = resolve(call.names(catalog), statement.table, 'table', 'dynamic table');
+    const names = call.names(catalog);
+    const table = names.rights.require(resolve(names, statement.table, 'table', 'dynamic table'), 'SELECT');
     const clash = table.columns.find((column) => CHANGE_COLUMNS.some(({ name }) => name === column.name.toLowerCase()));
     if (clash) {
       throw new SqlError(

@@ -1,25 +1,19 @@
 /** CREATE SCHEMA, TABLE, TABLE AS and VIEW. */
-import { select } from '../../parser/build.ts';
+
 import { SqlError, unsupported } from '../../parser/error.ts';
-import type {
-  ColumnDefinition,
-  CreateSchema,
-  CreateTable,
-  CreateTableAs,
-  CreateView,
-  Option,
-} from '../../parser/statement.ts';
-import { contains, mapInTurn } from '../../parser/walk.ts';
-import { Binder, storedQuery } from '../../planner/binder.ts';
-import { assigned, checkDistinct, columnsFromQuery, namedColumns } from '../../planner/columns.ts';
+import type { CreateSchema, CreateTable, CreateTableAs, CreateView, Creating, Option } from '../../parser/statement.ts';
+import { mapInTurn } from '../../parser/walk.ts';
+import { storedQuery } from '../../planner/binder.ts';
+import { checkDistinct, columnsFromQuery } from '../../planner/columns.ts';
+import { resolve } from '../../planner/names.ts';
 import { Options } from '../../planner/options.ts';
 import { appendPlan } from '../../planner/writes/insert.ts';
-import type { Catalog } from '../../storage/catalog.ts';
 import { createTables } from '../../storage/layout.ts';
-import type { Column, Table } from '../../storage/objects.ts';
+import type { Table } from '../../storage/objects.ts';
 import { streamLocks } from '../scans.ts';
 import type { Call, Completion } from './call.ts';
 import { create, stillNeeded } from './create.ts';
+import { definedColumn, definitionBinder, withConstraint } from './definitions.ts';
 import { runWrite } from './write.ts';
 
 export const TABLE_PROPERTIES = {
@@ -60,65 +54,57 @@ export function ownProperties(
   };
 }
 
+/** Nothing can follow a temporary table's changes, so it keeps no history. */
+function firstProperties(
+  { options, temporary }: Creating & { readonly options: readonly Option[] },
+  call: Call,
+): ReturnType<typeof ownProperties> & Pick<Table, 'dropsOnCommit'> {
+  const onCommit = options.find(({ name }) => name === 'on commit');
+  if (onCommit && !temporary)
+    throw new SqlError('invalid_table_definition', 'ON COMMIT can only be used on temporary tables', {
+      at: onCommit.at,
+    });
+  const properties = ownProperties(
+    options.filter((each) => each !== onCommit),
+    call,
+  );
+  return temporary
+    ? { ...properties, retentionDays: properties.retentionDays ?? 0, dropsOnCommit: onCommit?.value === 'drop' }
+    : properties;
+}
+
 export function commentOf(options: readonly Option[], { notice }: Call): string | undefined {
   return new Options(options, { known: ['comment'] }, notice).text('comment');
 }
 
-/** A stored query outlives the statement, so it can hold no parameters, and no table name inside a string. */
-export function definitionBinder(call: Call, catalog: Catalog): Binder {
-  const { context } = call.binder(catalog);
-  return new Binder({
-    ...context,
-    facts: { ...context.facts, setting: undefined },
-    parameters: [],
-    systemFunction: undefined,
-    scan: undefined,
-  });
-}
-
-export async function definedColumn(
-  binder: Binder,
-  { name, type, notNull, comment, default: fallback, at }: ColumnDefinition,
-  id: number,
-): Promise<Column> {
-  const column = { id, name, type, notNull, default: fallback?.text, comment };
-  const value = await binder.expr(await assigned(column, fallback?.expr));
-  if (contains(value, (part) => part.kind === 'subquery' || part.kind === 'column'))
-    throw unsupported('a column or a subquery in a DEFAULT expression', { at });
-  if (fallback) await binder.columnsOf(select([value]));
-  return column;
-}
-
 export async function createSchema(call: Call, statement: CreateSchema): Promise<Completion> {
   const comment = commentOf(statement.options, call);
-  await create(call, statement, 'schema', (_, place) => ({
-    object: { kind: 'schema', ...place, comment, dependsOn: [] } as const,
-  }));
+  await create(call, statement, 'schema', (catalog, place) => {
+    const names = call.names(catalog);
+    const owner = statement.owner ? resolve(names, statement.owner, 'role').name : place.owner;
+    names.rights.requireRole(owner);
+    return { object: { kind: 'schema', ...place, owner, comment, dependsOn: [] } as const };
+  });
   return { tag: 'CREATE SCHEMA' };
 }
 
 export async function createTable(call: Call, statement: CreateTable): Promise<Completion> {
   checkDistinct(statement.columns);
   if (statement.columns.length === 0) throw unsupported('a table with no columns');
-  const properties = ownProperties(statement.options, call);
+  const properties = firstProperties(statement, call);
   const created = await create(call, statement, 'table', async (catalog, place) => {
-    const binder = definitionBinder(call, catalog);
-    const columns = await mapInTurn(statement.columns, (column, i) =>
-      definedColumn(
-        binder,
-        { ...column, notNull: column.notNull || statement.key.some(({ name }) => name === column.name) },
-        i + 1,
-      ),
-    );
-    const key = namedColumns({ name: place.name, columns }, statement.key).map((column) => column.id);
-    return { object: { kind: 'table', ...place, ...properties, columns, key, dependsOn: [] } as const };
+    const columns = await mapInTurn(statement.columns, (column, i) => definedColumn(call, catalog, column, i + 1));
+    let object: Table = { kind: 'table', ...place, ...properties, columns, key: [], dependsOn: [] };
+    for (const constraint of statement.constraints)
+      object = await withConstraint(definitionBinder(call, catalog), object, constraint);
+    return { object };
   });
   if (created) await call.transaction.run(createTables(created.object));
   return { tag: 'CREATE TABLE' };
 }
 
 export async function createTableAs(call: Call, statement: CreateTableAs): Promise<Completion> {
-  const properties = ownProperties(statement.options, call);
+  const properties = firstProperties(statement, call);
   const created = await create(call, statement, 'table', async (catalog, place) => {
     const binder = call.binder(catalog);
     const query = await binder.query(statement.query);
@@ -127,7 +113,7 @@ export async function createTableAs(call: Call, statement: CreateTableAs): Promi
       object: { kind: 'table', ...place, ...properties, columns, key: [], dependsOn: [] } as const,
       query,
       sources: binder.sources,
-      locks: streamLocks(binder.sources),
+      locks: streamLocks(binder),
     };
   });
   if (created) await call.transaction.run(createTables(created.object));

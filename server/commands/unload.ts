@@ -58,7 +58,7 @@ export async function unload(call: Call, statement: Unload, outside: Outside): P
   const { type, name, settings } = writing(statement.options, call);
   await transaction.start();
   const { catalog } = transaction;
-  const { volume, folder } = volumeNamed(call.names(catalog), statement);
+  const { volume, folder } = volumeNamed(call.names(catalog), statement, 'WRITE');
   const binder = call.binder(catalog);
   const query = await binder.query(statement.query);
   const columns = await binder.columnsOf(query);

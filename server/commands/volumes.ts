@@ -56,7 +56,10 @@ export async function createVolume(call: Call, statement: CreateVolume, outside:
   const { connection } = statement;
   const url = urlOf(statement);
   const created = await create(call, statement, 'volume', (catalog, place, replaced) => {
-    const through = connection && resolve(call.names(catalog), connection, 'connection');
+    const names = call.names(catalog);
+    if (url && !connection) names.rights.requireSuperuser('make a volume of a folder on the server');
+    const through =
+      connection && names.rights.require(resolve(names, connection, 'connection'), 'USAGE', connection.at);
     const type = url?.slice(0, url.indexOf(':')).toUpperCase();
     if (through && through.endpoint.type !== type)
       throw new SqlError('wrong_object_type', `connection ${through.name} is not of TYPE ${type}`, {
@@ -85,6 +88,7 @@ export async function volumeCommand(call: Call, { verb, scan }: VolumeCommand, o
   const { transaction } = call;
   const { catalog } = transaction;
   const { volume, input } = planFiles(call.names(catalog), scan, call.notice);
+  if (verb === 'REMOVE') call.names(catalog).rights.require(volume, 'WRITE');
   const source = await outside.files(catalog, volume, input);
   try {
     const files = await chooseFiles(transaction, source, scan, ({ path }) => !path.endsWith('/') && path !== '');

@@ -1,6 +1,7 @@
 /** Runs INSERT, UPDATE, DELETE, MERGE and TRUNCATE. */
-import type { Name } from '../../parser/query.ts';
-import type { Dml } from '../../parser/statement.ts';
+import { failedWith, SqlError } from '../../parser/error.ts';
+import type { Dml, Statement } from '../../parser/statement.ts';
+import { mapInTurn } from '../../parser/walk.ts';
 import type { Binder, Source } from '../../planner/binder.ts';
 import { resolveTarget } from '../../planner/names.ts';
 import { planInsert } from '../../planner/writes/insert.ts';
@@ -12,6 +13,7 @@ import { inUserTerms } from '../constraint-errors.ts';
 import { runSteps } from '../run-steps.ts';
 import { consumeStreams, printerFor, sourcesRead, streamLocks } from '../scans.ts';
 import type { Call, Completion } from './call.ts';
+import { restarted } from './definitions.ts';
 
 export function planDml(binder: Binder, statement: Dml): Promise<WritePlan> {
   if (statement.kind === 'insert') return planInsert(binder, statement);
@@ -23,7 +25,7 @@ export async function runWrite(
   plan: WritePlan,
   sources: readonly Source[],
   operation: string,
-): Promise<WriteOutcome> {
+): Promise<WriteOutcome & Pick<Completion, 'returned'>> {
   const print = await printerFor(transaction, sources);
   const write = await transaction.newWrite(plan.table.id, operation);
   const outcome = await runSteps(
@@ -35,23 +37,28 @@ export async function runWrite(
   write.inserted = outcome.inserted;
   write.deleted = outcome.deleted;
   consumeStreams(transaction, sourcesRead(plan.queries, sources));
-  return outcome;
+  return { ...outcome, returned: plan.returning && (await transaction.hold(print(plan.returning))) };
 }
 
-export async function write({ transaction, binder: bind, notice }: Call, statement: Dml): Promise<Completion> {
+export async function write({ transaction, binder: bind, notice, isAlone }: Call, statement: Dml): Promise<Completion> {
+  const isUpsert = statement.kind === 'insert' && statement.conflict !== undefined;
   const { plan, sources } = await transaction.prepare(async (catalog) => {
     const binder = bind(catalog);
     const plan = await planDml(binder, statement);
-    // Two MERGEs that each found a row missing would both insert it.
-    const mode = statement.kind === 'merge' ? 'exclusive' : 'shared';
+    // Two MERGEs that each found a row missing would both insert it. An upsert has its key's index to stop that,
+    // so it takes turns only where that holds up nobody for long.
+    const mode = statement.kind === 'merge' || (isUpsert && isAlone) ? 'exclusive' : 'shared';
     return {
       plan,
       sources: binder.sources,
-      locks: [{ id: plan.table.id, mode } as const, ...streamLocks(binder.sources)],
+      locks: [{ id: plan.table.id, mode } as const, ...streamLocks(binder)],
     };
   });
   const verb = statement.kind !== 'modify' ? statement.kind.toUpperCase() : statement.assignments ? 'UPDATE' : 'DELETE';
-  const { rows, unhandled } = await runWrite(transaction, plan, sources, verb);
+  const { rows, unhandled, returned } = await runWrite(transaction, plan, sources, verb).catch((error: unknown) => {
+    if (!isUpsert || !failedWith(error, 'unique_violation') || !transaction.isBehindOn(plan.table.id)) throw error;
+    throw new SqlError('serialization_failure', 'could not serialize access due to concurrent update');
+  });
   if (unhandled) {
     const message = `MERGE consumed ${unhandled} stream ${unhandled === 1 ? 'row' : 'rows'} on which no clause acted`;
     notice({
@@ -60,14 +67,25 @@ export async function write({ transaction, binder: bind, notice }: Call, stateme
       hint: 'The target may lack rows that the source had before the stream was created.',
     });
   }
-  return { tag: verb === 'INSERT' ? `INSERT 0 ${rows}` : `${verb} ${rows}` };
+  return { tag: verb === 'INSERT' ? `INSERT 0 ${rows}` : `${verb} ${rows}`, returned };
 }
 
-export async function truncate({ transaction, names }: Call, written: readonly Name[]): Promise<Completion> {
+export async function truncate(
+  { transaction, names }: Call,
+  { tables: written, restart }: Extract<Statement, { kind: 'truncate' }>,
+): Promise<Completion> {
   const { tables } = await transaction.prepare((catalog) => {
-    const tables = written.map((name) => resolveTarget(names(catalog), name));
+    const tables = written.map((name) => resolveTarget(names(catalog), name, 'TRUNCATE'));
     return { tables, locks: tables.map(({ id }) => ({ id, mode: 'exclusive' }) as const) };
   });
   for (const table of tables) await runWrite(transaction, planTruncate(table), [], 'TRUNCATE');
+  for (const table of restart ? tables : []) {
+    if (!table.columns.some(({ numbering }) => numbering)) continue;
+    names(transaction.catalog).rights.requireOwner(table);
+    transaction.define(table.id, {
+      ...table,
+      columns: await mapInTurn(table.columns, (column) => restarted(transaction, column)),
+    });
+  }
   return { tag: 'TRUNCATE TABLE' };
 }

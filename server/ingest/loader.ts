@@ -155,6 +155,6 @@ export class Loader {
     if (![...verdict.parts.values()].some(({ loaded }) => loaded > 0)) return;
     await this.addColumns(table);
     const write = await transaction.newWrite(table.id, 'COPY');
-    write.inserted = await transaction.run(verdict.insert(write.id));
+    write.inserted = await runSteps(transaction, verdict.insert(write.id));
   }
 }

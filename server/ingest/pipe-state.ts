@@ -1,7 +1,8 @@
 /** Whether a pipe is running, and if not, why and what to do about it. */
-import { failedWith } from '../../parser/error.ts';
+import { explain, failedWith, type SqlError } from '../../parser/error.ts';
+import { Rights } from '../../planner/rights.ts';
 import type { Catalog } from '../../storage/catalog.ts';
-import type { Pipe, Tally } from '../../storage/objects.ts';
+import type { CatalogObject, Pipe, Privilege, Tally } from '../../storage/objects.ts';
 import { DAY_MS } from '../../storage/retention.ts';
 import type { JobStatus } from '../scheduler/scheduler.ts';
 
@@ -23,7 +24,25 @@ export function sourceIdOf({ source }: Pick<Pipe, 'source'>): number | undefined
   return source.kind === 'files' ? source.volumeId : typeof source.via === 'number' ? source.via : undefined;
 }
 
-/** Why a pipe cannot run until it is planned again. */
+/** The first right that `rights` lacks of those that a pipe needs. Binding checks the tables that its query reads. */
+export function lackingRight(
+  catalog: Catalog,
+  rights: Rights,
+  pipe: Pick<Pipe, 'source' | 'load'>,
+): SqlError | undefined {
+  const { source, load } = pipe;
+  const read = catalog.find(sourceIdOf(pipe) ?? -1);
+  const needs: [CatalogObject | undefined, Privilege][] = [
+    [catalog.find(load.tableId), 'INSERT'],
+    [read, source.kind === 'kafka' ? 'USAGE' : 'READ'],
+  ];
+  if (source.kind === 'files' && source.purge) needs.push([read, 'WRITE']);
+  // A queue is reached with the connection's keys, and is no part of the volume.
+  if (source.kind === 'files' && source.queue) needs.push([catalog.find(read?.dependsOn[0] ?? -1), 'USAGE']);
+  return needs.map(([object, privilege]) => object && rights.lacks(object, privilege)).find(Boolean);
+}
+
+/** Why a pipe cannot run until it is planned again, or its owner is granted what it lacks. */
 export function stoppage(catalog: Catalog, pipe: Pipe): PipeState | undefined {
   const resume = `ALTER PIPE ${catalog.fullName(pipe)} RESUME`;
   const tables = [pipe.load.tableId, ...(pipe.load.transform?.query.bindings ?? []).map(({ id }) => id)];
@@ -39,6 +58,8 @@ export function stoppage(catalog: Catalog, pipe: Pipe): PipeState | undefined {
       status: 'STOPPED_MISSING_DREMIO_SOURCE',
       message: `its ${pipe.source.kind === 'files' ? 'volume' : 'connection'} was dropped. Create it again, then run ${resume}.`,
     };
+  const denied = lackingRight(catalog, new Rights(catalog, pipe.owner), pipe);
+  if (denied) return { status: 'STOPPED_ACCESS_DENIED', message: explain(denied) };
   if (source?.kind !== 'volume' || pipe.source.kind !== 'files' || source.url === pipe.source.volumeUrl)
     return undefined;
   return {

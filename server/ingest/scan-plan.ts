@@ -38,6 +38,7 @@ export type ScanPlan = FilesPlan | KafkaPlan;
 export function volumeNamed(
   names: Names,
   { volume, folder = '' }: Pick<FileScan, 'volume' | 'folder'>,
+  needs: 'READ' | 'WRITE',
 ): { volume: Volume; folder: string } {
   const parts = folder.split('/').filter(Boolean);
   if (parts.some((part) => part === '..' || part === '.'))
@@ -48,11 +49,14 @@ export function volumeNamed(
   const exact = lookUp(names, volume, 'volume')
     ? volume
     : { ...volume, path: volume.path.map((part) => part.toLowerCase()) };
-  return { volume: resolve(names, exact, 'volume'), folder: parts.map((part) => `${part}/`).join('') };
+  return {
+    volume: names.rights.require(resolve(names, exact, 'volume'), needs, volume.at),
+    folder: parts.map((part) => `${part}/`).join(''),
+  };
 }
 
 export function planFiles(names: Names, scan: FileScan, notice: Notice): FilesPlan {
-  const { volume, folder } = volumeNamed(names, scan);
+  const { volume, folder } = volumeNamed(names, scan, 'READ');
   const input = {
     kind: 'files',
     volumeId: volume.id,
@@ -93,9 +97,15 @@ function planKafka(names: Names, scan: KafkaScan, outside: Outside, notice: Noti
   if (topics.length === 0 || !topics.every((topic) => /^[\w.-]{1,249}$/.test(topic)))
     throw options.invalid('topic', 'must name topics, each of letters, digits, dots, dashes and underscores');
   const settings = spelled.map((each) => ({ ...each, name: each.name.replace(/^kafka\./, '').replaceAll('.', '_') }));
+  if (scan.positional)
+    names.rights.requireSuperuser('name brokers in READ_KAFKA', 'Use READ_KAFKA(connection => ...).');
   const via = scan.positional
     ? outside.seal({ type: 'KAFKA', settings: readSettings('KAFKA', settings, {}, notice) })
-    : resolveSpelled(names, options.required('connection'), 'connection', scan.at).id;
+    : names.rights.require(
+        resolveSpelled(names, options.required('connection'), 'connection', scan.at),
+        'USAGE',
+        scan.at,
+      ).id;
   const endpoint = endpointOf(names.catalog, via);
   if (endpoint.type !== 'KAFKA')
     throw new SqlError('wrong_object_type', `connection ${options.text('connection')} is not of TYPE KAFKA`, {

@@ -10,6 +10,7 @@ import {
   type RefreshPlan,
 } from '../../planner/incremental/refresh.ts';
 import { isExpired, readWindow } from '../../storage/commit-log.ts';
+import { UTC } from '../../storage/engine.ts';
 import type { ChangeWindow } from '../../storage/feed.ts';
 import { liveTable } from '../../storage/layout.ts';
 import { positionOf } from '../../storage/moment.ts';
@@ -94,6 +95,7 @@ export async function refreshTable(
   request: RefreshRequest,
 ): Promise<NonNullable<Run['mode']>> {
   const { table, plan, asOf, force } = request;
+  transaction.timeZone = table.timeZone ?? UTC;
   const { position, sources, windows, expired, changedRows } = await readSources(transaction, request);
   if (position && changedRows === 0 && !expired && !plan.volatile && !force) return 'NO_DATA';
 

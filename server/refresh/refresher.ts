@@ -29,7 +29,7 @@ export interface Activity {
 }
 
 export class Refresher {
-  private readonly plans = new WeakMap<DynamicTable, RefreshPlan>();
+  private readonly plans = new WeakMap<DynamicTable, { readonly plan: RefreshPlan; readonly catalog: Catalog }>();
   /** By table, the end of its queue of steps. */
   private readonly queues = new Map<number, Promise<unknown>>();
   /** By table, the step under way. A scheduled one can be stopped. */
@@ -47,10 +47,14 @@ export class Refresher {
     return { running: this.running.has(id), error: this.errors.get(id) };
   }
 
+  /** A plan outlasts changes to the catalog, but its owner's rights may not. Binding checks them. */
   async plan(catalog: Catalog, table: DynamicTable): Promise<RefreshPlan> {
+    const known = this.plans.get(table);
+    if (known?.catalog === catalog) return known.plan;
     const binder = binderFor(catalog, table.owner);
-    const plan = this.plans.get(table) ?? (await planRefresh(binder, await binder.stored(table.query), table.id));
-    this.plans.set(table, plan);
+    const query = await binder.stored(table);
+    const plan = known?.plan ?? (await planRefresh(binder, query, table.id));
+    this.plans.set(table, { plan, catalog });
     return plan;
   }
 

@@ -1,26 +1,30 @@
 /** A statement's parameter types and result columns, found without running it. */
+
 import type { DuckDBType } from '@duckdb/node-api';
 import { cast, NULL } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
 import { printQuery } from '../../parser/printer.ts';
 import type { Expr } from '../../parser/query.ts';
 import { type Signature, signatureOf } from '../../parser/scratch-database.ts';
-import type { Request } from '../../parser/statement.ts';
+import type { Dml, Request } from '../../parser/statement.ts';
 import { resultOf } from '../commands/call.ts';
 import { copyColumns } from '../commands/copy.ts';
 import { UNLOAD_COLUMNS } from '../commands/unload.ts';
 import { LIST_COLUMNS } from '../commands/volumes.ts';
 import { planDml } from '../commands/write.ts';
-import { isReading, type Session } from './session.ts';
+import { isReading } from './reading.ts';
+import type { Session } from './session.ts';
+
+function isDml(statement: Request): statement is Dml {
+  return statement.kind === 'insert' || statement.kind === 'modify' || statement.kind === 'merge';
+}
 
 /** By number from 1, the types that the statement implies for its parameters. */
-export async function inferParameters(session: Session, request: Request): Promise<ReadonlyMap<number, DuckDBType>> {
-  const statement: Request = request.kind === 'declare' ? { kind: 'query', query: request.query } : request;
+export async function inferParameters(session: Session, statement: Request): Promise<ReadonlyMap<number, DuckDBType>> {
   const binder = session.binder('open');
   const types = new Map<number, DuckDBType>();
   try {
-    const isDml = statement.kind === 'insert' || statement.kind === 'modify' || statement.kind === 'merge';
-    const queries = isDml
+    const queries = isDml(statement)
       ? (await planDml(binder, statement)).queries
       : isReading(statement)
         ? [await session.bindReading(binder, statement)]
@@ -51,8 +55,8 @@ export async function resultColumns(
         ? UNLOAD_COLUMNS
         : statement.kind === 'volume command' && LIST_COLUMNS;
   if (report) return (await signatureOf(resultOf(report))).columns;
-  if (!isReading(statement)) return undefined;
-  return (
-    await signatureOf(printQuery(await session.bindReading(session.binder(parameters), statement), { positions: true }))
-  ).columns;
+  const query = isReading(statement)
+    ? await session.bindReading(session.binder(parameters), statement)
+    : isDml(statement) && statement.returning && (await planDml(session.binder(parameters), statement)).returning;
+  return query ? (await signatureOf(printQuery(query, { positions: true }))).columns : undefined;
 }

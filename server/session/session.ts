@@ -1,29 +1,33 @@
-/** One client's statements, and the transaction that they run in. It knows nothing of the wire. */
-
-import { select, text } from '../../parser/build.ts';
+/** One client's statements, and the role and the transaction that they run in. It knows nothing of the wire. */
 import { SqlError } from '../../parser/error.ts';
+import { printQuery } from '../../parser/printer.ts';
 import type { Expr, Query } from '../../parser/query.ts';
 import { describe } from '../../parser/scratch-database.ts';
-import type { Request, SessionStatement, Statement } from '../../parser/statement.ts';
+import type { CatalogQuery, Statement } from '../../parser/statement.ts';
 import type { BindContext, Binder } from '../../planner/binder.ts';
 import { type Names, resolve } from '../../planner/names.ts';
-import type { Catalog } from '../../storage/catalog.ts';
+import { Rights } from '../../planner/rights.ts';
+import { type Catalog, TEMPORARY_PREFIX } from '../../storage/catalog.ts';
 import type { ResultStream } from '../../storage/engine.ts';
 import type { Store } from '../../storage/store.ts';
 import { Transaction, transact } from '../../storage/transaction.ts';
 import { binderFor } from '../binding.ts';
 import type { Call, Notice } from '../commands/call.ts';
 import type { Reading, RunWriting, Writing } from '../commands/dispatch.ts';
-import { describeQuery, explainQuery, showCreateQuery, showQuery } from '../commands/inspect.ts';
+import { explainSql } from '../commands/explain.ts';
 import { runPipe } from '../commands/run-pipe.ts';
-import { inUserTerms } from '../constraint-errors.ts';
+import { dropTemporary } from '../commands/temporary.ts';
 import type { ScanReader } from '../ingest/scan-reader.ts';
+import { measureTables } from '../pg-catalog/facts.ts';
+import type { Arguments, CatalogResult, PgCatalog } from '../pg-catalog/pg-catalog.ts';
 import type { Refresher } from '../refresh/refresher.ts';
 import { printerFor } from '../scans.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { systemSchema } from '../system/schema.ts';
-import { Block, type Preferences } from './block.ts';
-import { SETTING_NAMES, Settings } from './settings.ts';
+import type { Activity } from './activity.ts';
+import { Control } from './control.ts';
+import { bindReading, isReading } from './reading.ts';
+import { Settings } from './settings.ts';
 
 export interface Backend {
   readonly store: Store;
@@ -31,6 +35,9 @@ export interface Backend {
   readonly runWriting: RunWriting;
   readonly reader: ScanReader;
   readonly scheduler: Scheduler;
+  readonly pgCatalog: PgCatalog;
+  /** By process id, every client that has logged in. */
+  readonly sessions: Map<number, Activity>;
 }
 
 export interface Outcome {
@@ -40,111 +47,89 @@ export interface Outcome {
   readonly rows?: ResultStream;
 }
 
-export function isReading(statement: Request): statement is Reading {
-  return ['query', 'show', 'describe', 'show setting', 'show create', 'explain refresh'].includes(statement.kind);
-}
+const UNDOABLE = ['insert', 'modify', 'merge', 'truncate', 'copy in'];
 
 export class Session {
-  private preferences: Preferences;
-  private block?: Block;
+  readonly control: Control;
 
+  /** The server's own sessions have the process id 0. */
   constructor(
     private readonly backend: Backend,
-    readonly user: string,
-    private readonly initial: Settings = new Settings(),
+    private readonly login: string,
+    private readonly pid = 0,
+    initial: Settings = new Settings(),
     private readonly send: (notice: Notice) => void = () => {},
   ) {
-    this.preferences = { now: initial, lasting: initial };
-  }
-
-  get settings(): Settings {
-    return this.preferences.now;
-  }
-
-  get status(): 'idle' | 'in transaction' | 'failed' {
-    return this.block?.failed ? 'failed' : this.block?.explicit ? 'in transaction' : 'idle';
-  }
-
-  get holdsTransaction(): boolean {
-    return this.block !== undefined && !this.block.isLost;
+    this.control = new Control(backend.store, initial, this.notice, (settings, name) => {
+      const catalog = this.control.block?.transaction.catalog ?? backend.store.head.catalog;
+      const { value } = settings.show(name);
+      if (name === 'role' && value !== 'none') this.roleUnder(settings, catalog);
+      if (name === 'vcluster') resolve(this.names(catalog), { path: [value] }, 'vcluster');
+    });
   }
 
   private readonly notice = (notice: string | Notice): void => {
     const full: Notice = typeof notice === 'string' ? { severity: 'NOTICE', message: notice } : notice;
-    if (this.settings.shows(full.severity)) this.send(full);
+    if (this.control.settings.shows(full.severity)) this.send(full);
   };
 
-  private readonly names = (catalog: Catalog): Names => ({ catalog, searchPath: this.settings.searchPath });
+  /** The role is checked at each use, as the setting can come from anywhere, and a membership can end. */
+  private roleUnder(settings: Settings, catalog: Catalog): string {
+    const { value } = settings.show('role');
+    if (value === 'none') return this.login;
+    if (!catalog.role(value)) throw new SqlError('invalid_parameter_value', `role "${value}" does not exist`);
+    new Rights(catalog, this.login).requireRole(value);
+    return value;
+  }
 
-  /** `transaction` is where the statement will run; a statement that is only described has none. */
-  binder(
-    parameters: BindContext['parameters'],
-    transaction = this.block?.transaction,
-    catalog = transaction?.catalog ?? this.backend.store.head.catalog,
-  ): Binder {
+  private get temporary(): string {
+    return TEMPORARY_PREFIX + this.pid;
+  }
+
+  private readonly names = (catalog: Catalog): Names => {
+    const { settings } = this.control;
+    return {
+      catalog,
+      searchPath: settings.searchPath,
+      rights: new Rights(catalog, this.roleUnder(settings, catalog)),
+      temporary: this.temporary,
+    };
+  };
+
+  /** `running` is where the statement runs. One that is only described has none, and changes no setting. */
+  binder(parameters: BindContext['parameters'], running?: Transaction, given?: Catalog): Binder {
+    const { backend, control } = this;
+    const transaction = running ?? control.block?.transaction;
+    const catalog = given ?? transaction?.catalog ?? backend.store.head.catalog;
     const names = this.names(catalog);
     const observe = () => ({
       catalog,
-      moment: transaction?.moment ?? this.backend.store.head,
-      job: (id: number) => this.backend.scheduler.status(id),
-      activity: (id: number) => this.backend.refresher.activity(id),
+      rights: names.rights,
+      temporary: names.temporary,
+      moment: transaction?.moment ?? backend.store.head,
+      job: (id: number) => backend.scheduler.status(id),
+      activity: (id: number) => backend.refresher.activity(id),
     });
+    const configure = (name: string, value: string, local: boolean): string =>
+      running
+        ? control.change(name.toLowerCase(), (settings) => settings.with(name, value), local).show(name).value
+        : value;
     return binderFor(
       catalog,
-      this.user,
+      names.rights.user,
       {
         ...names,
-        ...systemSchema(names, this.user, observe),
-        scan: this.backend.reader.scans(names, transaction, this.notice),
+        ...systemSchema(names, observe),
+        scan: backend.reader.scans(names, transaction, this.notice),
         parameters,
         describe: (sql) => describe(sql, transaction?.signal),
       },
-      (name) => this.show(name).value,
+      { login: this.login, setting: (name) => control.settings.show(name).value, configure },
     );
   }
 
-  private get readOnly(): boolean {
-    return this.block?.readOnly ?? this.settings.show('default_transaction_read_only').value === 'on';
-  }
-
-  private show(name: string): { name: string; value: string } {
-    const shown = this.settings.show(name);
-    return shown.name === 'transaction_read_only' ? { ...shown, value: this.readOnly ? 'on' : 'off' } : shown;
-  }
-
-  async bindReading(binder: Binder, statement: Reading): Promise<Query> {
-    if (statement.kind === 'query') return binder.query(statement.query);
-    if (statement.kind === 'show') return binder.query(await showQuery(binder.context, statement));
-    if (statement.kind === 'describe') return binder.query(await describeQuery(binder.context, statement));
-    if (statement.kind === 'show create')
-      return binder.query(await showCreateQuery(binder.context, statement.objectKind, statement.name));
-    if (statement.kind === 'explain refresh')
-      return binder.query(
-        await explainQuery(binder.context, statement.name, this.backend.refresher, this.backend.store.head),
-      );
-    if (statement.name === undefined) {
-      const rows = SETTING_NAMES.map((name) => [name, this.show(name).value, ''].map(text));
-      return select([{ kind: 'star' }], {
-        kind: 'values',
-        rows,
-        alias: 'settings',
-        columnAliases: ['name', 'setting', 'description'],
-      });
-    }
-    const { name, value } = this.show(statement.name);
-    return { ...select([]), items: [{ expr: text(value), alias: name }] };
-  }
-
-  checkUsable(statement: Request | undefined): void {
-    const endsFailure =
-      statement?.kind === 'savepoint'
-        ? statement.verb === 'ROLLBACK'
-        : statement?.kind === 'commit' || statement?.kind === 'rollback';
-    if (!this.block?.failed || endsFailure) return;
-    throw new SqlError(
-      'in_failed_sql_transaction',
-      'current transaction is aborted, commands ignored until end of transaction block',
-    );
+  bindReading(binder: Binder, statement: Reading): Promise<Query> {
+    return bindReading(binder, statement, this.control.settings, this.backend.refresher, this.backend.store.head);
   }
 
   /** With `more`, further statements follow in the same message, and all of them commit together in `finish`. */
@@ -154,62 +139,93 @@ export class Session {
     signal: AbortSignal,
     more = false,
   ): Promise<Outcome> {
-    this.checkUsable(statement);
+    const { backend, control } = this;
+    control.checkUsable(statement);
     switch (statement.kind) {
       case 'begin':
       case 'commit':
       case 'rollback':
       case 'savepoint':
-      case 'set':
-        return { tag: await this.control(statement, signal, more) };
+      case 'set': {
+        const tag = await control.run(statement, signal, more);
+        if (statement.kind === 'commit') await this.finish();
+        return { tag };
+      }
       case 'refresh': {
-        const table = resolve(await this.outsideBlocks('REFRESH DYNAMIC TABLE'), statement.name, 'dynamic table');
-        await this.backend.refresher.refresh(table, 'MANUAL', true, signal);
-        return { tag: 'REFRESH DYNAMIC TABLE' };
+        const names = await this.outsideBlocks(statement.tag);
+        await backend.refresher.refresh(
+          names.rights.requireOwner(resolve(names, statement.name, 'dynamic table')),
+          'MANUAL',
+          true,
+          signal,
+        );
+        return { tag: statement.tag };
       }
       case 'run pipe':
         this.notice(
           await runPipe(
             await this.outsideBlocks(`ALTER PIPE ... ${statement.action.toUpperCase()}`),
             statement,
-            this.backend.scheduler,
+            backend.scheduler,
             signal,
           ),
         );
         return { tag: 'ALTER PIPE' };
       default:
-        if (more) this.open();
+        if (more) control.open();
         if (!isReading(statement)) return this.write(statement, parameters, signal);
         return {
-          tag: statement.kind === 'show setting' ? 'SHOW' : undefined,
-          rows: await this.read(signal, async (transaction) => {
-            await transaction.start();
-            const binder = this.binder(parameters, transaction);
-            const query = await this.bindReading(binder, statement);
-            return (await printerFor(transaction, binder.sources))(query);
-          }),
+          tag: statement.kind === 'show setting' ? 'SHOW' : statement.kind === 'explain' ? 'EXPLAIN' : undefined,
+          rows: await this.read(signal, (transaction) => this.sqlOf(statement, parameters, transaction)),
         };
     }
   }
 
+  private async sqlOf(statement: Reading, parameters: readonly Expr[], transaction: Transaction): Promise<string> {
+    await transaction.start();
+    const binder = this.binder(parameters, transaction);
+    const query = await (statement.kind === 'explain'
+      ? binder.query(statement.query)
+      : this.bindReading(binder, statement));
+    const sql = (await printerFor(transaction, binder.sources))(query);
+    return statement.kind === 'explain' ? printQuery(await explainSql(transaction, sql)) : sql;
+  }
+
+  /** The catalog is shown as this session's transaction has it. */
+  async askCatalog(query: CatalogQuery, args: Arguments, signal: AbortSignal): Promise<CatalogResult> {
+    const { backend, control, notice } = this;
+    const transaction = control.block?.transaction ?? new Transaction(backend.store);
+    transaction.signal = signal;
+    const tables = args.values
+      ? await measureTables(transaction, query).finally(() => control.block ?? transaction.end())
+      : {};
+    const asker = {
+      names: this.names(transaction.catalog),
+      settings: control.settings,
+      pid: this.pid,
+      login: this.login,
+      tables,
+      signal,
+      notice,
+    };
+    return backend.pgCatalog.ask(query, args, asker);
+  }
+
   /** For a statement that commits by itself. Those before it in the message commit first. */
   private async outsideBlocks(statement: string): Promise<Names> {
-    if (this.block?.explicit)
+    if (this.control.block?.explicit)
       throw new SqlError('active_sql_transaction', `${statement} cannot run inside a transaction block`);
-    if (this.readOnly) throw new SqlError('read_only_sql_transaction', 'cannot write in a read-only transaction');
+    this.control.checkWritable();
     await this.finish();
     return this.names(this.backend.store.head.catalog);
   }
 
-  private open(): Block {
-    this.block ??= new Block(this.backend.store, this.preferences, this.readOnly);
-    return this.block;
-  }
-
   private async read(signal: AbortSignal, sql: (transaction: Transaction) => Promise<string>): Promise<ResultStream> {
-    const own = this.block ? undefined : new Transaction(this.backend.store);
-    const transaction = own ?? this.open().transaction;
+    const { block, settings } = this.control;
+    const transaction = block?.transaction ?? new Transaction(this.backend.store);
+    const own = block ? undefined : transaction;
     transaction.signal = signal;
+    transaction.timeZone = settings.zone.engine;
     try {
       const rows = await transaction.stream(await sql(transaction));
       const close = (): void => {
@@ -224,122 +240,69 @@ export class Session {
   }
 
   private async write(statement: Writing, parameters: readonly Expr[], signal: AbortSignal): Promise<Outcome> {
-    const { block, backend, user, names } = this;
-    if (this.readOnly && !(statement.kind === 'volume command' && statement.verb === 'LIST'))
-      throw new SqlError('read_only_sql_transaction', 'cannot write in a read-only transaction');
-    block?.noteWrite(['insert', 'modify', 'merge', 'truncate', 'copy in'].includes(statement.kind));
+    const { backend, control, names } = this;
+    const { block, settings } = control;
+    if (!(statement.kind === 'volume command' && statement.verb === 'LIST')) control.checkWritable();
+    block?.noteWrite(UNDOABLE.includes(statement.kind) && !(statement.kind === 'truncate' && statement.restart));
     const said = new Set<string>();
-    const attempt = (transaction: Transaction) => {
+    let returned: ResultStream | undefined;
+    const attempt = async (transaction: Transaction) => {
       // A statement may be planned or tried more than once, and should still say each thing once.
       const notice: Call['notice'] = (each) => {
         if (!said.has(JSON.stringify(each))) this.notice(each);
         said.add(JSON.stringify(each));
       };
       transaction.signal = signal;
-      return backend.runWriting(
-        {
-          transaction,
-          user,
-          cluster: this.settings.show('vcluster').value,
-          names,
-          notice,
-          binder: (catalog) => this.binder(parameters, transaction, catalog),
-        },
-        statement,
-      );
+      transaction.timeZone = settings.zone.engine;
+      const binder = (catalog: Catalog): Binder => this.binder(parameters, transaction, catalog);
+      const { user } = names(transaction.catalog).rights;
+      const call = {
+        transaction,
+        user,
+        login: this.login,
+        isAlone: !block,
+        cluster: settings.show('vcluster').value,
+        names,
+        notice,
+        binder,
+      };
+      const completion = await backend.runWriting(call, statement);
+      returned?.close();
+      returned = completion.returned;
+      return completion;
     };
-    const { tag, rows } = block
-      ? await attempt(block.transaction)
-      : (await transact(backend.store, signal, attempt)).result;
-    await block?.transaction.dropTemps();
-    // The write is done, so its report is not for a late cancel to stop.
-    return {
-      tag,
-      rows: rows === undefined ? undefined : await this.read(new AbortController().signal, async () => rows),
-    };
-  }
-
-  private set({ name, values, local }: Extract<SessionStatement, { kind: 'set' }>): void {
-    if (name === 'vcluster' && values[0]) resolve(this.binder([]).context, { path: [values.join(', ')] }, 'vcluster');
-    const changed = (settings: Settings): Settings =>
-      name === undefined
-        ? this.initial
-        : values.length > 0
-          ? settings.withList(name, values)
-          : settings.with(name, this.initial.show(name).value);
-    const { now, lasting } = this.preferences;
-    const wanted = { now: changed(now), lasting: local ? lasting : changed(lasting) };
-    if (local && !this.block)
-      this.notice({ severity: 'WARNING', code: '25P01', message: 'SET LOCAL can only be used in transaction blocks' });
-    else this.preferences = wanted;
-  }
-
-  private async savepoint(
-    { verb, name }: Extract<SessionStatement, { kind: 'savepoint' }>,
-    signal: AbortSignal,
-  ): Promise<void> {
-    const { block } = this;
-    if (!block?.explicit)
-      throw new SqlError(
-        'no_active_sql_transaction',
-        `${verb === 'ROLLBACK' ? 'ROLLBACK TO' : verb} can only be used in transaction blocks`,
-      );
-    block.transaction.signal = signal;
-    if (verb === 'SAVEPOINT') block.save(name, this.preferences);
-    else if (verb === 'RELEASE') block.release(name);
-    else this.preferences = await block.rollBackTo(name);
-  }
-
-  private begin({ verb, readOnly }: Extract<SessionStatement, { kind: 'begin' }>): void {
-    if (verb === 'SET' && !this.block) this.warn('25P01', 'SET TRANSACTION can only be used in transaction blocks');
-    else if (verb !== 'SET' && this.block?.explicit) this.warn('25001', 'there is already a transaction in progress');
-    else {
-      const block = this.open();
-      block.explicit ||= verb !== 'SET';
-      block.readOnly = readOnly ?? block.readOnly;
+    try {
+      const { tag, rows } = block
+        ? await attempt(block.transaction)
+        : (await transact(backend.store, signal, attempt)).result;
+      await block?.transaction.dropTemps();
+      // The write is done, so its report is not for a late cancel to stop.
+      return {
+        tag,
+        rows: rows === undefined ? returned : await this.read(new AbortController().signal, async () => rows),
+      };
+    } catch (error) {
+      returned?.close();
+      throw error;
     }
   }
 
-  private warn(code: string, message: string): void {
-    this.notice({ severity: 'WARNING', code, message });
-  }
-
-  private async control(statement: SessionStatement, signal: AbortSignal, more: boolean): Promise<string> {
-    if (more && (statement.kind === 'begin' || (statement.kind === 'set' && statement.local))) this.open();
-    if (statement.kind === 'set') this.set(statement);
-    else if (statement.kind === 'savepoint') await this.savepoint(statement, signal);
-    else if (statement.kind === 'begin') this.begin(statement);
-    if ('verb' in statement) return statement.verb;
-    if (this.status === 'idle')
-      this.notice({ severity: 'WARNING', code: '25P01', message: 'there is no transaction in progress' });
-    const commits = statement.kind === 'commit' && this.status !== 'failed';
-    await (commits ? this.commit() : this.rollBack());
-    return commits ? 'COMMIT' : 'ROLLBACK';
-  }
-
-  private async commit(): Promise<void> {
-    const { block, preferences } = this;
-    this.block = undefined;
-    this.preferences = { now: preferences.lasting, lasting: preferences.lasting };
-    await block?.transaction.commit().catch((error: unknown) => {
-      this.preferences = block.before;
-      throw inUserTerms(error, block.transaction.catalog);
-    });
-  }
-
-  /** Commits an implicit block. */
+  /** Commits an implicit block. Once no block is open, the tables that were to end with one are dropped. */
   async finish(): Promise<void> {
-    if (!this.block?.explicit) await this.commit();
+    await this.control.finish();
+    if (!this.control.block) await dropTemporary(this.backend.store, this.temporary, 'on commit');
   }
 
-  fail(): Promise<void> {
-    return this.block?.explicit ? this.block.fail() : this.rollBack();
+  /** Drops the session's temporary objects. */
+  async discardTemporary(): Promise<void> {
+    if (this.control.block?.explicit)
+      throw new SqlError('active_sql_transaction', 'DISCARD cannot run inside a transaction block');
+    await this.control.finish();
+    await dropTemporary(this.backend.store, this.temporary);
   }
 
-  async rollBack(): Promise<void> {
-    const { block } = this;
-    this.block = undefined;
-    this.preferences = block?.before ?? this.preferences;
-    await block?.transaction.end();
+  async close(): Promise<void> {
+    await this.control.rollBack();
+    await dropTemporary(this.backend.store, this.temporary);
   }
 }

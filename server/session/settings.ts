@@ -1,8 +1,10 @@
 /** A session's SET variables. A value that Penstock could not honour is refused. */
+
 import { SqlError, unsupported } from '../../parser/error.ts';
 import { displayName } from '../../parser/quote.ts';
 import { readDuration } from '../../planner/options.ts';
 import { POSTGRES_VERSION } from '../version.ts';
+import { UTC_ZONE, type Zone, zoneNamed } from './time-zone.ts';
 
 interface Setting {
   /** Postgres's spelling. */
@@ -28,6 +30,8 @@ const onOrOff = (value: string): string | undefined =>
 const anyText = (value: string): string => value;
 const duration = (value: string): string | undefined => (milliseconds(value) === undefined ? undefined : value);
 
+const zone = (value: string): string | undefined => zoneNamed(value)?.postgres;
+
 const SETTINGS: readonly Setting[] = [
   { name: 'server_version', initial: POSTGRES_VERSION, reported: true },
   { name: 'server_version_num', initial: '150000' },
@@ -46,7 +50,7 @@ const SETTINGS: readonly Setting[] = [
   { name: 'bytea_output', initial: 'hex', accept: only(/^hex$/i) },
   { name: 'application_name', initial: '', reported: true, accept: anyText },
   { name: 'vcluster', initial: 'default', accept: anyText },
-  { name: 'search_path', initial: 'public', accept: anyText },
+  { name: 'search_path', initial: '"$user", public', accept: anyText },
   {
     name: 'client_encoding',
     initial: 'UTF8',
@@ -55,7 +59,14 @@ const SETTINGS: readonly Setting[] = [
   },
   { name: 'DateStyle', initial: 'ISO, MDY', reported: true, accept: only(/^iso(,\s*mdy)?$/i, 'ISO, MDY') },
   { name: 'IntervalStyle', initial: 'postgres', reported: true, accept: only(/^postgres$/i) },
-  { name: 'TimeZone', initial: 'UTC', reported: true, accept: only(/^(etc\/)?(utc|gmt)$/i, 'UTC') },
+  { name: 'TimeZone', initial: 'UTC', reported: true, accept: zone },
+  { name: 'role', initial: 'none', accept: anyText },
+  { name: 'is_superuser', initial: 'off', reported: true },
+  { name: 'password_encryption', initial: 'scram-sha-256' },
+  { name: 'lc_collate', initial: 'C' },
+  { name: 'max_index_keys', initial: '32' },
+  // Nothing is compiled, and drivers turn that off before they read the catalog.
+  { name: 'jit', initial: 'off' },
   { name: 'standard_conforming_strings', initial: 'on', reported: true, accept: only(/^(on|true)$/i, 'on') },
   { name: 'extra_float_digits', initial: '1', accept: only(/^[1-3]$/) },
   { name: 'client_min_messages', initial: 'notice', accept: only(/^(debug[1-5]?|log|notice|warning|error)$/i) },
@@ -64,12 +75,17 @@ const SETTINGS: readonly Setting[] = [
   { name: 'idle_in_transaction_session_timeout', initial: '10min', accept: duration },
 ];
 
-export const SETTING_NAMES = SETTINGS.map(({ name }) => name).sort((a, b) => a.localeCompare(b, 'en'));
+const BY_NAME = new Map(SETTINGS.map((setting) => [setting.name.toLowerCase(), setting]));
 
+function unknownSetting(name: string): SqlError {
+  return new SqlError('undefined_object', `unrecognized configuration parameter "${name}"`);
+}
+
+/** A name with a dot is the application's own, and can hold anything. */
 function settingNamed(name: string): Setting {
-  const setting = SETTINGS.find((each) => each.name.toLowerCase() === name.toLowerCase());
-  if (!setting) throw new SqlError('undefined_object', `unrecognized configuration parameter "${name}"`);
-  return setting;
+  const setting = BY_NAME.get(name.toLowerCase());
+  if (!setting && !/^\w+(\.\w+)+$/.test(name)) throw unknownSetting(name);
+  return setting ?? { name: name.toLowerCase(), initial: '', accept: anyText };
 }
 
 /** Immutable, so that a rollback can simply go back to the earlier one. */
@@ -78,7 +94,28 @@ export class Settings {
 
   show(name: string): { name: string; value: string } {
     const setting = settingNamed(name);
+    if (name.includes('.') && !this.values.has(setting.name)) throw unknownSetting(name);
     return { name: setting.name, value: this.values.get(setting.name) ?? setting.initial };
+  }
+
+  get all(): { name: string; value: string }[] {
+    const names = new Set([...SETTINGS.map(({ name }) => name), ...this.values.keys()]);
+    return [...names].sort((a, b) => a.localeCompare(b, 'en')).map((name) => this.show(name));
+  }
+
+  /** With one setting as `other` has it. */
+  withValueOf(other: Settings, name: string): Settings {
+    const setting = settingNamed(name);
+    return this.stating(setting.name, other.values.get(setting.name) ?? setting.initial);
+  }
+
+  /** For what the server knows, and a client cannot set. */
+  stating(name: string, value: string): Settings {
+    return new Settings(new Map([...this.values, [name, value]]));
+  }
+
+  get zone(): Zone {
+    return zoneNamed(this.show('timezone').value) ?? UTC_ZONE;
   }
 
   /** From SET, whose list of schemas has lost its quoting. */
@@ -88,11 +125,11 @@ export class Settings {
 
   with(name: string, value: string): Settings {
     const setting = settingNamed(name);
-    if (!setting.accept && value === setting.initial) return this;
+    if (!setting.accept && value === this.show(name).value) return this;
     if (!setting.accept) throw new SqlError('invalid_parameter_value', `parameter "${setting.name}" cannot be changed`);
     const accepted = setting.accept(value);
-    if (accepted !== undefined) return new Settings(new Map([...this.values, [setting.name, accepted]]));
-    if (setting.accept === duration)
+    if (accepted !== undefined) return this.stating(setting.name, accepted);
+    if (setting.accept === duration || setting.accept === zone)
       throw new SqlError('invalid_parameter_value', `invalid value for parameter "${setting.name}": "${value}"`);
     throw unsupported(`${setting.name} "${value}"`, { hint: `It stays ${this.show(name).value}.` });
   }

@@ -1,12 +1,13 @@
 /** `sys.definitions`: the statement that would create each object as it is now. */
+
 import { Cursor } from '../../parser/cursor.ts';
 import { tokenize } from '../../parser/lexer.ts';
 import { displayName, quoteName, quoteText } from '../../parser/quote.ts';
 import { displayType } from '../../parser/types.ts';
-import { type Catalog, columnById } from '../../storage/catalog.ts';
-import type { Binding, DynamicTable, ObjectOf, Schedule, StoredQuery } from '../../storage/objects.ts';
+import { type Catalog, columnById, uniqueKeys } from '../../storage/catalog.ts';
+import type { Binding, Column, DynamicTable, ObjectOf, Schedule, StoredQuery, Table } from '../../storage/objects.ts';
 import { pipeProperties } from './ingestion.ts';
-import { listView, NAME, SCHEMA_NAME } from './view.ts';
+import { listView, NAME, SCHEMA_NAME, visible } from './view.ts';
 
 type Definable = ObjectOf<'table' | 'view' | 'dynamic table' | 'stream' | 'pipe'>;
 
@@ -20,10 +21,12 @@ function renamed(catalog: Catalog, { id, path, columns, aliased }: Binding): str
   const alias = aliased ? '' : ` AS ${quoteName(path.at(-1) ?? '')}`;
   if (pairs.some(([now, old]) => now !== old))
     return `(SELECT ${pairs.map((pair) => pair.map(quoteName).join(' AS ')).join(', ')} FROM ${catalog.fullName(object)})${alias}`;
-  return object.name === path.at(-1) ? undefined : catalog.fullName(object) + alias;
+  return object.name === path.at(-1) && (path.at(-2) ?? catalog.schemaName(object)) === catalog.schemaName(object)
+    ? undefined
+    : catalog.fullName(object) + alias;
 }
 
-function queryText(catalog: Catalog, { text, bindings }: StoredQuery): string {
+export function queryText(catalog: Catalog, { text, bindings }: StoredQuery): string {
   const places = new Map(bindings.map((binding) => [binding.at, binding]));
   return [...places.values()]
     .toSorted((a, b) => b.at - a.at)
@@ -46,6 +49,23 @@ function scheduleText(schedule: Schedule): string {
   return ` REFRESH${start}${schedule.kind === 'interval' ? ` INTERVAL ${quoteText(schedule.text)}` : ''}`;
 }
 
+function columnText({ name, type, notNull, default: fallback, numbering }: Column): string {
+  if (numbering?.form === 'serial') return `${displayName(name)} ${type.toLowerCase().replace(/int(eger)?/, 'serial')}`;
+  const rule = numbering
+    ? ` GENERATED ${numbering.form.toUpperCase()} AS IDENTITY (START ${numbering.origin} INCREMENT ${numbering.step})`
+    : `${notNull ? ' NOT NULL' : ''}${fallback ? ` DEFAULT ${fallback}` : ''}`;
+  return `${displayName(name)} ${displayType(type)}${rule}`;
+}
+
+function constraintTexts(table: Table): string[] {
+  const named = (name: string): string => (name === `${table.name}_pkey` ? '' : `CONSTRAINT ${displayName(name)} `);
+  const keys = uniqueKeys(table).map(({ name, columnIds }, i) => {
+    const columns = columnIds.map((id) => displayName(columnById(table, id).name));
+    return `${named(name)}${i === 0 && table.key.length > 0 ? 'PRIMARY KEY' : 'UNIQUE'} (${columns.join(', ')})`;
+  });
+  return [...keys, ...(table.checks ?? []).map(({ name, text }) => `${named(name)}CHECK (${text})`)];
+}
+
 function statementFor(object: Definable, catalog: Catalog): string {
   const name = catalog.fullName(object);
   const comment = (text: string | undefined): string => (text === undefined ? '' : ` COMMENT ${quoteText(text)}`);
@@ -61,15 +81,8 @@ function statementFor(object: Definable, catalog: Catalog): string {
     `(${columns.map((column) => displayName(column.name) + comment(column.comment)).join(', ')})`;
   switch (object.kind) {
     case 'table': {
-      const columns = object.columns.map(
-        (c) =>
-          `${displayName(c.name)} ${displayType(c.type)}${c.notNull ? ' NOT NULL' : ''}${c.default ? ` DEFAULT ${c.default}` : ''}${comment(c.comment)}`,
-      );
-      const key =
-        object.key.length > 0
-          ? [`PRIMARY KEY (${object.key.map((id) => displayName(columnById(object, id).name)).join(', ')})`]
-          : [];
-      return `CREATE TABLE ${name} (${[...columns, ...key].join(', ')})${rest}`;
+      const columns = object.columns.map((column) => columnText(column) + comment(column.comment));
+      return `CREATE TABLE ${name} (${[...columns, ...constraintTexts(object)].join(', ')})${rest}`;
     }
     case 'view':
       return `CREATE VIEW ${name} ${titles(object)}${rest} AS ${queryText(catalog, object.query)}`;
@@ -84,9 +97,12 @@ function statementFor(object: Definable, catalog: Catalog): string {
   }
 }
 
-export const definitions = listView((catalog) => catalog.all('table', 'view', 'dynamic table', 'stream', 'pipe'), {
-  kind: ['VARCHAR', (object) => object.kind],
-  schema_name: SCHEMA_NAME,
-  name: NAME,
-  statement: ['VARCHAR', (object, { catalog }) => statementFor(object, catalog)],
-});
+export const definitions = listView(
+  (observed) => visible(observed, 'table', 'view', 'dynamic table', 'stream', 'pipe'),
+  {
+    kind: ['VARCHAR', (object) => object.kind],
+    schema_name: SCHEMA_NAME,
+    name: NAME,
+    statement: ['VARCHAR', (object, { catalog }) => statementFor(object, catalog)],
+  },
+);

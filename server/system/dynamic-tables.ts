@@ -1,11 +1,11 @@
 /** The `sys` views of dynamic tables, their refreshes, and clusters. */
+
 import { quoteText } from '../../parser/quote.ts';
 import { DATABASE } from '../../storage/catalog.ts';
 import { META } from '../../storage/layout.ts';
-
 import type { DynamicTable } from '../../storage/objects.ts';
 import { currentUntil, heldBackBy, isStale, upstreamOf } from '../refresh/staleness.ts';
-import { listView, NAME, type Observed, PROVENANCE, rowsOf, SCHEMA_NAME, storedView, timeOf } from './view.ts';
+import { listView, NAME, type Observed, PROVENANCE, rowsOf, SCHEMA_NAME, storedView, timeOf, visible } from './view.ts';
 
 function lagOf(table: DynamicTable, { moment }: Observed): number {
   const now = Date.now();
@@ -28,8 +28,12 @@ function holderOf(table: DynamicTable, { catalog, moment, activity }: Observed):
   return cluster.suspended ? `vcluster ${cluster.name}` : above && `dynamic table ${catalog.fullName(above)}`;
 }
 
-function errorOf(table: DynamicTable, { activity, job, moment }: Observed): string | undefined {
-  return isStale(moment, table) ? (activity(table.id).error ?? job(table.id)?.error) : undefined;
+/** An error can quote a value from a source, which a reader of the table may have no right to. */
+const WITHHELD = 'only its owner can see this error';
+
+function errorOf(table: DynamicTable, { activity, job, moment, rights }: Observed): string | undefined {
+  const error = isStale(moment, table) ? (activity(table.id).error ?? job(table.id)?.error) : undefined;
+  return error && (rights.owns(table) ? error : WITHHELD);
 }
 
 function stateOf(table: DynamicTable, observed: Observed): string {
@@ -39,7 +43,7 @@ function stateOf(table: DynamicTable, observed: Observed): string {
   return holderOf(table, observed) ? 'BLOCKED' : error ? 'FAILING' : running ? 'REFRESHING' : 'PENDING';
 }
 
-export const vclusters = listView((catalog) => catalog.all('vcluster'), {
+export const vclusters = listView((observed) => visible(observed, 'vcluster'), {
   name: NAME,
   state: ['VARCHAR', (cluster) => (cluster.suspended ? 'SUSPENDED' : 'RUNNING')],
   max_concurrency: ['INTEGER', (cluster) => cluster.maxConcurrency],
@@ -51,7 +55,7 @@ export const vclusters = listView((catalog) => catalog.all('vcluster'), {
   ...PROVENANCE,
 });
 
-export const dynamicTables = listView((catalog) => catalog.all('dynamic table'), {
+export const dynamicTables = listView((observed) => visible(observed, 'dynamic table'), {
   schema_name: SCHEMA_NAME,
   name: NAME,
   target_lag: [
@@ -101,7 +105,7 @@ export const refreshHistory = storedView(
     refresh_trigger: ['VARCHAR', 'trigger'],
     suspended_reason: ['VARCHAR', 'NULL'],
     refresh_mode: ['VARCHAR', 'mode'],
-    error_message: ['VARCHAR', 'error'],
+    error_message: ['VARCHAR', `CASE WHEN is_own THEN error WHEN error IS NOT NULL THEN '${WITHHELD}' END`],
     source_tables: ['MAP(VARCHAR, VARCHAR)[]', 'sources'],
     stats: ['MAP(VARCHAR, VARCHAR)', "MAP {'rows_inserted': inserted, 'rows_deleted': deleted}"],
     completion_target: ['VARCHAR', 'NULL'],
@@ -110,13 +114,14 @@ export const refreshHistory = storedView(
   },
   (observed) => {
     const tables = rowsOf(
-      observed.catalog.all('dynamic table'),
+      visible(observed, 'dynamic table'),
       {
         object_id: ['BIGINT', (table) => table.id],
         schema_name: SCHEMA_NAME,
         name: NAME,
         cluster: ['VARCHAR', (table) => table.cluster],
         sources: ['JSON', sourceTables],
+        is_own: ['BOOLEAN', (table) => observed.rights.owns(table)],
       },
       observed,
     );

@@ -1,13 +1,24 @@
 /** The `sys` views of connections, volumes and pipes. */
+
 import { positionOf } from '../../storage/moment.ts';
 import type { Format, Pipe, Tally } from '../../storage/objects.ts';
 import { splitPlace } from '../../storage/sources/topic.ts';
 import { type PipeState, pipeState } from '../ingest/pipe-state.ts';
 import { NOTHING_YET } from '../ingest/tally.ts';
-import { type Columns, listView, NAME, nameOf, type Observed, PROVENANCE, SCHEMA_NAME, timeOf } from './view.ts';
+import {
+  type Columns,
+  listView,
+  NAME,
+  nameOf,
+  type Observed,
+  PROVENANCE,
+  SCHEMA_NAME,
+  timeOf,
+  visible,
+} from './view.ts';
 
 /** Secret settings are sealed apart, and so cannot show here. */
-export const connections = listView((catalog) => catalog.all('connection'), {
+export const connections = listView((observed) => visible(observed, 'connection'), {
   name: NAME,
   type: ['VARCHAR', ({ endpoint }) => endpoint.type],
   endpoint: ['VARCHAR', ({ endpoint: { settings } }) => settings.bootstrap_servers ?? settings.endpoint],
@@ -16,7 +27,7 @@ export const connections = listView((catalog) => catalog.all('connection'), {
   ...PROVENANCE,
 });
 
-export const volumes = listView((catalog) => catalog.all('volume'), {
+export const volumes = listView((observed) => visible(observed, 'volume'), {
   schema_name: SCHEMA_NAME,
   name: NAME,
   url: ['VARCHAR', (volume) => volume.url],
@@ -102,7 +113,7 @@ function counted(
 }
 
 /** The columns up to `last_updated_by` are Dremio's, in its order. */
-export const pipes = listView((catalog) => catalog.all('pipe'), {
+export const pipes = listView((observed) => visible(observed, 'pipe'), {
   pipe_id: ID,
   pipe_name: NAME,
   source_path: [
@@ -152,7 +163,7 @@ export const pipes = listView((catalog) => catalog.all('pipe'), {
   comment: ['VARCHAR', (pipe) => pipe.comment],
 });
 
-export const pipeSummary = listView((catalog) => catalog.all('pipe'), {
+export const pipeSummary = listView((observed) => visible(observed, 'pipe'), {
   pipe_name: NAME,
   pipe_id: ID,
   jobs_count: counted('batches'),

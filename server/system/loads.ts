@@ -1,8 +1,9 @@
 /** The `sys` views of loads and rejects, in both vendors' forms. */
+
 import { quoteText } from '../../parser/quote.ts';
 import { META } from '../../storage/layout.ts';
 import type { CatalogObject } from '../../storage/objects.ts';
-import { nameOf, type Observed, rowsOf, type SystemView, storedView } from './view.ts';
+import { nameOf, type Observed, rowsOf, type SystemView, storedView, visible } from './view.ts';
 
 /** Joins a table of load records to the names of their tables and pipes. */
 function withNames(table: string, observed: Observed): string {
@@ -15,8 +16,10 @@ function withNames(table: string, observed: Observed): string {
       },
       observed,
     );
-  const { catalog } = observed;
-  return `${table} JOIN (${names(catalog.all('table'), 'table')}) USING (table_id) LEFT JOIN (${names(catalog.all('pipe'), 'pipe')}) USING (pipe_id)`;
+  const tables = visible(observed, 'table').filter((each) => observed.rights.holds(each, 'SELECT'));
+  // Filtered by itself, or a condition of the user's could be tried on the other tables' rows, and quote one in its error.
+  const own = `(FROM ${table} WHERE table_id IN (${tables.map(({ id }) => id).join(', ') || 'NULL'}) OFFSET 0)`;
+  return `${own} JOIN (${names(tables, 'table')}) USING (table_id) LEFT JOIN (${names(observed.catalog.all('pipe'), 'pipe')}) USING (pipe_id)`;
 }
 
 const FILE_COLUMNS = {
@@ -28,7 +31,10 @@ const FILE_COLUMNS = {
 } as const;
 
 export function loadHistoryOf(tableId: number): SystemView {
-  return storedView(FILE_COLUMNS, () => `${META.loads} WHERE table_id = ${tableId} ORDER BY time, path`);
+  return storedView(
+    FILE_COLUMNS,
+    () => `(FROM ${META.loads} WHERE table_id = ${tableId} OFFSET 0) ORDER BY time, path`,
+  );
 }
 
 const OWNERS = { table_name: ['VARCHAR', 'table_name'], pipe_name: ['VARCHAR', 'pipe_name'] } as const;
@@ -115,6 +121,6 @@ export function copyErrorsOf(tableId: number, user: string, jobId: string | unde
       column_name: ['VARCHAR', 'column_name'],
       error: ['VARCHAR', 'reason'],
     },
-    () => `${META.rejects} WHERE table_id = ${tableId} AND job_id = ${job} ORDER BY source, record`,
+    () => `(FROM ${META.rejects} WHERE table_id = ${tableId} OFFSET 0) WHERE job_id = ${job} ORDER BY source, record`,
   );
 }

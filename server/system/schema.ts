@@ -35,7 +35,7 @@ const VIEWS = new Map<string, SystemView>(
 
 export function systemSchema(
   names: Names,
-  user: string,
+
   observe: () => Observed,
 ): Pick<BindContext, 'systemView' | 'systemFunction'> {
   return {
@@ -43,7 +43,7 @@ export function systemSchema(
     systemFunction({ name, args, at }) {
       if (name !== 'load_history' && name !== 'copy_errors') return undefined;
       const view = (id: number, job?: string): SystemView =>
-        name === 'load_history' ? loadHistoryOf(id) : copyErrorsOf(id, user, job);
+        name === 'load_history' ? loadHistoryOf(id) : copyErrorsOf(id, names.rights.user, job);
       const written = args.map((argument) => (argument.kind === 'cast' ? argument.operand : argument));
       // While a statement is only being described, its parameters have no values yet.
       if (written.some((each) => each.kind === 'parameter' || (each.kind === 'literal' && each.type === 'null')))
@@ -57,7 +57,7 @@ export function systemSchema(
       const cursor = new Cursor(table, tokenize(table));
       const { path } = cursor.name();
       cursor.expectEnd();
-      return view(resolve(names, { path, at }, 'table').id, job)(observe);
+      return view(names.rights.require(resolve(names, { path, at }, 'table'), 'SELECT', at).id, job)(observe);
     },
   };
 }

@@ -1,15 +1,16 @@
 /** The `sys` views of schemas, tables, columns and streams. */
+
 import { displayType } from '../../parser/types.ts';
 import { streamColumns } from '../../planner/streams.ts';
-import { type Catalog, isStored } from '../../storage/catalog.ts';
+import { isStored } from '../../storage/catalog.ts';
 import { horizonOf, positionOf } from '../../storage/moment.ts';
 import type { CatalogObject, Column, Stream } from '../../storage/objects.ts';
 import { DEFAULT_RETENTION_DAYS } from '../../storage/retention.ts';
-import { listView, NAME, nameOf, type Observed, PROVENANCE, SCHEMA_NAME } from './view.ts';
+import { listView, NAME, nameOf, type Observed, PROVENANCE, SCHEMA_NAME, visible } from './view.ts';
 
-export const schemas = listView((catalog) => catalog.all('schema'), { schema_name: NAME, ...PROVENANCE });
+export const schemas = listView((observed) => visible(observed, 'schema'), { schema_name: NAME, ...PROVENANCE });
 
-export const tables = listView((catalog) => catalog.all('table', 'view', 'dynamic table'), {
+export const tables = listView((observed) => visible(observed, 'table', 'view', 'dynamic table'), {
   schema_name: SCHEMA_NAME,
   table_name: NAME,
   is_view: ['BOOLEAN', (table) => table.kind === 'view'],
@@ -23,8 +24,9 @@ export const tables = listView((catalog) => catalog.all('table', 'view', 'dynami
   ...PROVENANCE,
 });
 
-function allColumns(catalog: Catalog): { owner: CatalogObject; column: Partial<Column>; ordinal: number }[] {
-  return catalog.all('table', 'view', 'dynamic table', 'stream').flatMap((owner) => {
+function allColumns(observed: Observed): { owner: CatalogObject; column: Partial<Column>; ordinal: number }[] {
+  const { catalog } = observed;
+  return visible(observed, 'table', 'view', 'dynamic table', 'stream').flatMap((owner) => {
     const columns =
       owner.kind === 'stream'
         ? streamColumns(catalog.stored(owner.tableId).columns.map(({ name, type }) => ({ name, type })))
@@ -49,7 +51,7 @@ function offsetOf(stream: Stream, { moment }: Observed): number {
   return positionOf(moment, stream.id, 'stream')?.feed.version ?? moment.version;
 }
 
-export const streams = listView((catalog) => catalog.all('stream'), {
+export const streams = listView((observed) => visible(observed, 'stream'), {
   schema_name: SCHEMA_NAME,
   name: NAME,
   table_name: ['VARCHAR', (stream, observed) => nameOf(stream.tableId, observed)],

@@ -3,15 +3,18 @@
 import { emptyRows } from '../../parser/printer.ts';
 import { type Literal, quoteName, quoteValue } from '../../parser/quote.ts';
 import type { Supplied } from '../../planner/binder.ts';
+import type { Rights } from '../../planner/rights.ts';
 import type { Catalog } from '../../storage/catalog.ts';
 import type { Moment } from '../../storage/moment.ts';
-import type { CatalogObject } from '../../storage/objects.ts';
+import type { CatalogObject, Kind, ObjectOf } from '../../storage/objects.ts';
 import type { Activity } from '../refresh/refresher.ts';
 import type { JobStatus } from '../scheduler/scheduler.ts';
 
 /** What the views show. It is read when the query runs, inside its transaction. */
 export interface Observed {
   readonly catalog: Catalog;
+  readonly rights: Rights;
+  readonly temporary?: string;
   readonly moment: Moment;
   job(id: number): JobStatus | undefined;
   activity(id: number): Activity;
@@ -34,10 +37,18 @@ export function rowsOf<Item>(items: readonly Item[], columns: Columns<Item>, obs
   return `FROM (VALUES ${rows.join(', ')}) AS items(${entries.map(([name]) => quoteName(name)).join(', ')})`;
 }
 
-export function listView<Item>(items: (catalog: Catalog) => readonly Item[], columns: Columns<Item>): SystemView {
+/** The objects of these kinds that the session may know of. Every view starts from these. */
+export function visible<K extends Kind>({ catalog, rights, temporary }: Observed, ...kinds: K[]): ObjectOf<K>[] {
+  return catalog.all(...kinds).filter((object) => {
+    const home = catalog.temporaryHome(object);
+    return home === undefined ? rights.sees(object) : home === temporary && object.kind !== 'schema';
+  });
+}
+
+export function listView<Item>(items: (observed: Observed) => readonly Item[], columns: Columns<Item>): SystemView {
   return (observe) => ({
     columns: Object.entries(columns).map(([name, [type]]) => ({ name, type })),
-    sql: () => rowsOf(items(observe().catalog), columns, observe()),
+    sql: () => rowsOf(items(observe()), columns, observe()),
   });
 }
 

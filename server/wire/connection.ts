@@ -4,7 +4,9 @@ import { randomInt } from 'node:crypto';
 import type { Socket } from 'node:net';
 import { type SecureContext, TLSSocket } from 'node:tls';
 import type { Logger } from 'pino';
-import { failedWith, messageOf, SqlError, unsupported } from '../../parser/error.ts';
+import { failedWith, messageOf, present, SqlError, unsupported } from '../../parser/error.ts';
+import type { Role } from '../../storage/objects.ts';
+import type { Activity } from '../session/activity.ts';
 import { type Backend, Session } from '../session/session.ts';
 import { isLoopback } from './addresses.ts';
 import { Fields, Inbox, type Message, violation } from './inbox.ts';
@@ -13,7 +15,13 @@ import { BindMismatch, Queries } from './queries.ts';
 import type { Verifier } from './scram.ts';
 import { greet } from './startup.ts';
 
-const STARTUP_MS = 60_000;
+/** Beyond the limit, so that a superuser can still get in and make room. */
+const RESERVED_SESSIONS = 3;
+const STATES = {
+  idle: 'idle',
+  'in transaction': 'idle in transaction',
+  failed: 'idle in transaction (aborted)',
+} as const;
 const FAREWELL_MS = 1000;
 const HANDLERS = { Q: 'simple', P: 'parse', B: 'bind', D: 'describe', E: 'execute', C: 'close', S: 'sync' } as const;
 /** Flush, a function call, and the COPY messages that Postgres ignores outside a COPY. */
@@ -26,8 +34,9 @@ export interface ConnectionOptions {
   readonly spoolDir: string;
   readonly log: Logger;
   readonly cancel: (processId: number, secret: number) => void;
-  /** Fails if the server has all the sessions that it takes. */
-  readonly checkRoom: () => void;
+  readonly maxConnections: number;
+  /** How long a client has to log in. */
+  readonly loginMs: number;
 }
 
 export class Connection {
@@ -37,8 +46,6 @@ export class Connection {
   private queries?: Queries;
   private readonly reported = new Map<string, string>();
   private ended = false;
-  /** Whether it counts toward the limit on sessions. */
-  isAdmitted = false;
 
   constructor(
     private socket: Socket,
@@ -70,7 +77,7 @@ export class Connection {
     return true;
   }
 
-  private admit(): void {
+  private checkTransport(): void {
     const { socket, options } = this;
     if (options.tls && !(socket instanceof TLSSocket) && !isLoopback(socket.remoteAddress ?? ''))
       throw new SqlError(
@@ -78,8 +85,37 @@ export class Connection {
         'this server takes only TLS connections from other machines',
         { hint: 'Connect with sslmode=require.' },
       );
-    options.checkRoom();
-    this.isAdmitted = true;
+  }
+
+  private admit({ name: user, superuser }: Role): void {
+    const {
+      socket,
+      options: { backend, maxConnections },
+    } = this;
+    if (backend.sessions.size >= maxConnections + (superuser ? RESERVED_SESSIONS : 0))
+      throw new SqlError('too_many_connections', 'sorry, too many clients already', {
+        hint: `The server takes ${maxConnections}. See --max-connections.`,
+      });
+    const now = Date.now();
+    backend.sessions.set(this.processId, {
+      pid: this.processId,
+      user,
+      address: socket.remoteAddress?.replace(/%.*/, ''),
+      port: socket.remotePort,
+      startedAt: now,
+      changedAt: now,
+      application: '',
+      state: 'idle',
+      query: '',
+      stop: (terminate) =>
+        terminate
+          ? this.end(new SqlError('admin_shutdown', 'terminating connection due to administrator command'))
+          : this.cancel(),
+    });
+  }
+
+  private get activity(): Activity {
+    return present(this.options.backend.sessions.get(this.processId));
   }
 
   cancel(): void {
@@ -113,46 +149,56 @@ export class Connection {
     const { inbox, outbox, options } = this;
     try {
       const greeting = await this.within(
-        STARTUP_MS,
+        options.loginMs,
         () => violation('timed out waiting for the client to log in'),
         greet(inbox, outbox, {
           verifier: options.verifier,
           startTls: () => this.startTls(),
-          admit: () => this.admit(),
+          catalog: () => options.backend.store.head.catalog,
+          checkTransport: () => this.checkTransport(),
+          admit: (role) => this.admit(role),
         }),
       );
       if (greeting?.kind === 'cancel') options.cancel(greeting.processId, greeting.secret);
       if (greeting?.kind !== 'session') return;
-      const session = new Session(options.backend, greeting.user, greeting.settings, (notice) => {
+      const session = new Session(options.backend, greeting.user, this.processId, greeting.settings, (notice) => {
         outbox.notice(notice);
         outbox.flush();
       });
-      const queries = new Queries(session, inbox, outbox, options.spoolDir);
+      const queries = new Queries(session, this.activity, inbox, outbox, options.spoolDir);
       this.queries = queries;
       outbox.backendKey(this.processId, this.secret);
       this.ready(session);
       await this.converse(session, queries).finally(async () => {
         await queries.portals.closeAll();
-        await session.rollBack();
+        await session.close();
       });
     } catch (error) {
       this.end(this.asSqlError(error));
     } finally {
+      options.backend.sessions.delete(this.processId);
       this.end();
     }
   }
 
-  private ready(session: Session): void {
-    for (const [name, value] of session.settings.reported) {
+  private ready({ control: { settings, status } }: Session): void {
+    const { activity } = this;
+    Object.assign(activity, {
+      state: STATES[status],
+      changedAt: Date.now(),
+      application: settings.show('application_name').value,
+    });
+    if (status === 'idle') activity.transactionAt = undefined;
+    for (const [name, value] of settings.reported) {
       if (this.reported.get(name) !== value) this.outbox.parameterStatus(name, value);
       this.reported.set(name, value);
     }
-    this.outbox.ready(session.status);
+    this.outbox.ready(status);
   }
 
   private async nextMessage(session: Session): Promise<Message | undefined> {
-    const limit = session.holdsTransaction
-      ? session.settings.timeout('idle_in_transaction_session_timeout')
+    const limit = session.control.holdsTransaction
+      ? session.control.settings.timeout('idle_in_transaction_session_timeout')
       : undefined;
     const reason = (): SqlError =>
       new SqlError('idle_in_transaction_session_timeout', 'terminating connection due to idle-in-transaction timeout');
@@ -187,7 +233,7 @@ export class Connection {
       } catch (error) {
         if (this.ended || (failedWith(error, 'protocol_violation') && !(error instanceof BindMismatch))) throw error;
         await queries.portals.endTransaction(false);
-        await session.fail();
+        await session.control.fail();
         this.outbox.error('ERROR', this.asSqlError(error), queries.text);
         skipping = !endsExchange;
       }

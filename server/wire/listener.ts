@@ -15,8 +15,7 @@ export interface Listener {
 export async function listen(
   host: string,
   port: number,
-  maxConnections: number,
-  options: Omit<ConnectionOptions, 'cancel' | 'checkRoom'>,
+  options: Omit<ConnectionOptions, 'cancel'>,
 ): Promise<Listener> {
   const connections = new Map<number, { connection: Connection; served: Promise<unknown> }>();
   let lastId = 0;
@@ -24,19 +23,13 @@ export async function listen(
     const connection = connections.get(processId)?.connection;
     if (connection?.secret === secret) connection.cancel();
   };
-  const checkRoom = (): void => {
-    if ([...connections.values()].filter(({ connection }) => connection.isAdmitted).length < maxConnections) return;
-    throw new SqlError('too_many_connections', 'sorry, too many clients already', {
-      hint: `The server takes ${maxConnections}. See --max-connections.`,
-    });
-  };
   const server = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: 60_000 }, (socket) => {
     lastId = (lastId % (2 ** 31 - 1)) + 1;
     const id = lastId;
-    const connection = new Connection(socket, id, { ...options, cancel, checkRoom });
+    const connection = new Connection(socket, id, { ...options, cancel });
     connections.set(id, { connection, served: connection.serve().finally(() => connections.delete(id)) });
   });
-  server.maxConnections = maxConnections + WAITING_ROOM;
+  server.maxConnections = options.maxConnections + WAITING_ROOM;
   await once(server.listen(port, host), 'listening').catch((error: unknown) => {
     throw new SqlError('io_error', `could not listen on ${host}:${port}: ${messageOf(error)}`, {
       hint: 'Choose another --port or --host.',

@@ -1,12 +1,11 @@
 /** The server's messages. They gather until `flush`, so that a whole answer leaves in one packet. */
 
 import type { Socket } from 'node:net';
-import type { DuckDBType } from '@duckdb/node-api';
 import { Writer } from 'pg-protocol/dist/buffer-writer.js';
 import type { SqlError } from '../../parser/error.ts';
 import type { Notice } from '../commands/call.ts';
+import type { ResultColumn } from './results.ts';
 import { type Formats, isBinary } from './rows.ts';
-import { postgresType } from './types.ts';
 
 const EMPTY = {
   parseComplete: '1',
@@ -91,18 +90,14 @@ export class Outbox {
     this.put('t', (writer) => oids.reduce((w, oid) => w.addInt32(oid), writer.addInt16(oids.length)));
   }
 
-  rowDescription(
-    columns: readonly { readonly name: string; readonly type: DuckDBType }[] | undefined,
-    formats: Formats = [],
-  ): void {
+  rowDescription(columns: readonly ResultColumn[] | undefined, formats: Formats = []): void {
     if (!columns) {
       this.signal('noData');
       return;
     }
     this.put('T', (writer) => {
       writer.addInt16(columns.length);
-      for (const [i, { name, type }] of columns.entries()) {
-        const { oid, size, modifier } = postgresType(type);
+      for (const [i, { name, oid, size, modifier }] of columns.entries()) {
         writer
           .addCString(name)
           .addInt32(0)

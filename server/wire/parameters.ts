@@ -65,6 +65,8 @@ function fromBinary(bytes: Buffer, oid: number): Expr {
   if (!type && !TEXT_OIDS.includes(oid))
     throw unsupported(`a binary parameter of type OID ${oid}`, { hint: 'Send it as text.' });
   if (type?.endsWith('[]')) return binaryArray(bytes, type);
+  // A moment comes in UTC, whatever the session's zone.
+  if (type === 'TIMESTAMPTZ') return fromText(`${binaryText(bytes, type)}`.replace(/\d$/, '$&+00'), type);
   return fromText(binaryText(bytes, type ?? '') ?? decodeText(oid === JSONB ? bytes.subarray(1) : bytes), type);
 }
 

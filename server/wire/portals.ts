@@ -1,7 +1,9 @@
 /** A connection's prepared statements and portals. As in Postgres, SQL and the protocol share their names. */
+
 import { SqlError } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
 import type { Request } from '../../parser/statement.ts';
+import type { Arguments } from '../pg-catalog/pg-catalog.ts';
 import type { Results } from './results.ts';
 import type { Formats } from './rows.ts';
 
@@ -33,6 +35,8 @@ export interface Portal {
   readonly text: string;
   readonly statement?: Request;
   readonly parameters: readonly Expr[];
+  /** For a query of the catalog, in place of `parameters`. */
+  readonly args?: Arguments;
   readonly formats: Formats;
   /** Stops this portal's work, across all its Execute messages. */
   readonly stop: AbortController;
@@ -93,4 +97,9 @@ export class Portals {
     await this.closeAll(({ held }) => held === 'committed' || (commits && held === 'pending'));
     for (const portal of this.open.values()) portal.held = 'committed';
   }
+}
+
+/** The statement that gives the rows: a cursor's query, or else the statement itself. */
+export function innerOf(statement: Request): Request {
+  return statement.kind === 'declare' || statement.kind === 'copy out' ? statement.query : statement;
 }

@@ -1,21 +1,25 @@
 /** The simple and the extended query protocol, over one session. */
+
 import { SqlError } from '../../parser/error.ts';
 import { parseScript } from '../../parser/parse.ts';
-import type { Signature } from '../../parser/scratch-database.ts';
+import type { Request } from '../../parser/statement.ts';
+import type { Activity } from '../session/activity.ts';
 import { inferParameters, placeholder } from '../session/describe.ts';
-import { isReading, type Session } from '../session/session.ts';
+import { isReading } from '../session/reading.ts';
+import type { Session } from '../session/session.ts';
 import { type Fields, type Inbox, violation } from './inbox.ts';
 import type { Outbox } from './outbox.ts';
 import { decodeText, parameterValue } from './parameters.ts';
-import { type Portal, Portals, releaseResults, type Started } from './portals.ts';
+import { innerOf, type Portal, Portals, releaseResults, type Started } from './portals.ts';
+import type { ResultColumn } from './results.ts';
 import { isBinary } from './rows.ts';
 import { Runner } from './runner.ts';
 import { parameterType, postgresType, TEXT_OID } from './types.ts';
 
 const NOWHERE = { raw: () => {}, backlog: () => undefined };
 
-function typesOf(columns: Signature['columns']): string | undefined {
-  return columns?.map(({ type }) => postgresType(type).oid).join();
+function typesOf(columns: readonly ResultColumn[] | undefined): string | undefined {
+  return columns?.map(({ oid }) => oid).join();
 }
 
 export class Queries {
@@ -23,10 +27,11 @@ export class Queries {
   text?: string;
   readonly portals = new Portals();
   private readonly runner: Runner;
-  private running?: Portal;
+  private running?: Pick<Portal, 'stop'>;
 
   constructor(
     private readonly session: Session,
+    private readonly activity: Activity,
     private readonly inbox: Inbox,
     private readonly outbox: Outbox,
     spoolDir: string,
@@ -39,8 +44,8 @@ export class Queries {
     this.running?.stop.abort(reason);
   }
 
-  private async working<T>(portal: Portal, work: () => Promise<T>): Promise<T> {
-    const limit = this.session.settings.timeout('statement_timeout');
+  private async working<T>(portal: Pick<Portal, 'text' | 'stop'>, work: () => Promise<T>): Promise<T> {
+    const limit = this.session.control.settings.timeout('statement_timeout');
     const timer =
       limit &&
       setTimeout(
@@ -49,6 +54,14 @@ export class Queries {
       );
     this.running = portal;
     this.text = portal.text;
+    const now = Date.now();
+    Object.assign(this.activity, {
+      state: 'active',
+      query: portal.text,
+      queryAt: now,
+      changedAt: now,
+      transactionAt: this.activity.transactionAt ?? now,
+    });
     try {
       return await work();
     } finally {
@@ -103,7 +116,7 @@ export class Queries {
       throw new SqlError('syntax_error', 'cannot insert multiple commands into a prepared statement');
     if (parameterCount > 0xffff)
       throw new SqlError('undefined_parameter', 'a statement takes at most 65535 parameters');
-    this.session.checkUsable(statements[0]);
+    this.session.control.checkUsable(statements[0]);
     const oids = Array.from({ length: Math.max(parameterCount, declared.length) }, (_, i) => declared[i] ?? 0);
     this.portals.prepared.set(name, { text, statement: statements[0], oids });
     this.outbox.signal('parseComplete');
@@ -119,7 +132,7 @@ export class Queries {
     fields.end();
     const source = this.portals.statement(from);
     const { text, statement, oids } = source;
-    this.session.checkUsable(statement);
+    this.session.control.checkUsable(statement);
     if (values.length !== oids.length || (given.length > 1 && given.length !== values.length))
       throw new BindMismatch(
         'protocol_violation',
@@ -127,12 +140,12 @@ export class Queries {
       );
     const unknown = [...given, ...formats].find((code) => code !== 0 && code !== 1);
     if (unknown !== undefined) throw new SqlError('invalid_parameter_value', `unsupported format code: ${unknown}`);
-    const parameters = values.map((value, i) => parameterValue(value, oids[i] ?? 0, isBinary(given, i)));
-    await this.portals.add(
-      name,
-      { text, statement, parameters, formats, source, stop: new AbortController() },
-      'portal',
-    );
+    const sent = values.map((bytes, i) => ({ bytes, binary: isBinary(given, i) }));
+    const bound =
+      statement && innerOf(statement).kind === 'catalog query'
+        ? { parameters: [], args: { oids, values: sent } }
+        : { parameters: sent.map(({ bytes, binary }, i) => parameterValue(bytes, oids[i] ?? 0, binary)) };
+    await this.portals.add(name, { text, statement, ...bound, formats, source, stop: new AbortController() }, 'portal');
     this.outbox.signal('bindComplete');
   }
 
@@ -150,31 +163,48 @@ export class Queries {
     const { statement, source } = portal;
     await this.working(portal, async () => {
       // A query that is about to be executed is started now, which saves binding it twice.
-      const starts = statement && isReading(statement) && (portal.started || (await this.inbox.peek())?.type === 'E');
+      const starts =
+        statement &&
+        (isReading(statement) || statement.kind === 'catalog query') &&
+        (portal.started || (await this.inbox.peek())?.type === 'E');
       const columns = starts
         ? (portal.started ?? (await this.runner.start(portal, await this.moreFollows(portal, 1)))).results?.columns
-        : await this.runner.columns(statement, portal.parameters);
+        : await this.runner.columns(portal);
       if (source) source.described = typesOf(columns);
       this.outbox.rowDescription(columns, portal.formats);
     });
   }
 
+  private async parameterOids(
+    statement: Request,
+    declared: readonly number[],
+    signal: AbortSignal,
+  ): Promise<readonly number[]> {
+    if (statement.kind === 'catalog query')
+      return (await this.session.askCatalog(statement, { oids: declared }, signal)).oids;
+    const inferred = await inferParameters(this.session, statement);
+    return declared.map((oid, i) => {
+      const type = inferred.get(i + 1);
+      return oid || (type ? postgresType(type).oid : TEXT_OID);
+    });
+  }
+
   private async describeStatement(name: string): Promise<void> {
     const prepared = this.portals.statement(name);
-    const { statement } = prepared;
-    this.text = prepared.text;
-    this.session.checkUsable(statement);
-    if (statement && prepared.oids.includes(0)) {
-      const inferred = await inferParameters(this.session, statement);
-      prepared.oids = prepared.oids.map((oid, i) => {
-        const type = inferred.get(i + 1);
-        return oid || (type ? postgresType(type).oid : TEXT_OID);
+    const { statement, text } = prepared;
+    const stop = new AbortController();
+    const columns = await this.working({ text, stop }, async () => {
+      this.session.control.checkUsable(statement);
+      if (statement && prepared.oids.includes(0))
+        prepared.oids = await this.parameterOids(innerOf(statement), prepared.oids, stop.signal);
+      const { oids } = prepared;
+      return this.runner.columns({
+        statement,
+        parameters: oids.map((oid) => placeholder(parameterType(oid))),
+        args: { oids },
+        stop,
       });
-    }
-    const columns = await this.runner.columns(
-      statement,
-      prepared.oids.map((oid) => placeholder(parameterType(oid))),
-    );
+    });
     prepared.described = typesOf(columns);
     this.outbox.parameterDescription(prepared.oids);
     this.outbox.rowDescription(columns);
@@ -199,7 +229,7 @@ export class Queries {
     fields.end();
     const portal = this.portals.get(name, 'portal');
     if (!portal.statement) return this.outbox.signal('emptyQuery');
-    this.session.checkUsable(portal.statement);
+    this.session.control.checkUsable(portal.statement);
     const more = await this.moreFollows(portal, 0);
     await this.working(portal, async () => {
       const started = await this.runner.start(portal, more);
@@ -221,7 +251,7 @@ export class Queries {
 
   /** Ends the implicit transaction, if the client is not inside one of its own. */
   async sync(): Promise<void> {
-    if (this.session.status === 'idle') await this.portals.endTransaction(true);
+    if (this.session.control.status === 'idle') await this.portals.endTransaction(true);
     await this.session.finish();
   }
 }

@@ -1,24 +1,57 @@
 /** A query's rows on their way to the client. */
+
 import { randomUUID } from 'node:crypto';
 import { type FileHandle, open, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf, SqlError } from '../../parser/error.ts';
 import type { ResultStream } from '../../storage/engine.ts';
-import type { Outbox } from './outbox.ts';
+import type { Zone } from '../session/time-zone.ts';
 import { encodeRows, type Formats } from './rows.ts';
+import { postgresType } from './types.ts';
 
 /** A client that reads nothing for this long no longer gets to hold a snapshot open. */
 const STALL_MS = 5000;
 const MAX_SPOOL_BYTES = 8 * 2 ** 30;
 
-interface Batch {
+export interface ResultColumn {
+  readonly name: string;
+  readonly oid: number;
+  readonly size: number;
+  readonly modifier: number;
+}
+
+export interface Rows {
+  readonly columns: readonly ResultColumn[];
+  /** Undefined at the end. */
+  next(): Promise<Batch | undefined>;
+  close(): void;
+}
+
+export function resultColumn({ name, type }: ResultStream['columns'][number]): ResultColumn {
+  return { name, ...postgresType(type) };
+}
+
+export function encoded(stream: ResultStream, formats: Formats, zone: Zone): Rows {
+  const types = stream.columns.map(({ type }) => type);
+  return {
+    columns: stream.columns.map(resultColumn),
+    async next() {
+      const chunk = await stream.next();
+      return chunk && { bytes: encodeRows(chunk, types, formats, zone), rows: chunk.rowCount };
+    },
+    close: stream.close,
+  };
+}
+
+/** DataRow messages. */
+export interface Batch {
   readonly bytes: Buffer;
   readonly rows: number;
 }
 
 export class Results {
-  readonly columns: ResultStream['columns'];
-  private live?: ResultStream;
+  readonly columns: Rows['columns'];
+  private live?: Rows;
   private left?: Batch;
   private spooled?: {
     readonly file: FileHandle;
@@ -26,7 +59,7 @@ export class Results {
   };
 
   constructor(
-    stream: ResultStream,
+    stream: Rows,
     private readonly spoolDir: string,
     readonly formats: Formats,
     /** Turns DataRow messages into others, one for each. */
@@ -37,18 +70,8 @@ export class Results {
   }
 
   private async fetch(): Promise<Batch | undefined> {
-    const chunk = await this.live?.next();
-    if (chunk)
-      return {
-        bytes: this.recode(
-          encodeRows(
-            chunk,
-            this.columns.map((column) => column.type),
-            this.formats,
-          ),
-        ),
-        rows: chunk.rowCount,
-      };
+    const batch = await this.live?.next();
+    if (batch) return { ...batch, bytes: this.recode(batch.bytes) };
     this.live?.close();
     this.live = undefined;
     return undefined;
@@ -87,7 +110,11 @@ export class Results {
   }
 
   /** Sends up to `limit` rows, no faster than the client reads them, and gives their number. */
-  async send(outbox: Pick<Outbox, 'raw' | 'backlog'>, limit: number, signal: AbortSignal): Promise<number> {
+  async send(
+    outbox: { raw(bytes: Buffer): void; backlog(): Promise<void> | undefined },
+    limit: number,
+    signal: AbortSignal,
+  ): Promise<number> {
     let sent = 0;
     while (sent < limit) {
       const batch = await this.next();

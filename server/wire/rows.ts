@@ -2,10 +2,11 @@
 
 import { type DuckDBDataChunk, DuckDBTimestampTZValue, type DuckDBType, DuckDBTypeId as Id } from '@duckdb/node-api';
 import bindings from '@duckdb/node-bindings';
+import type { Zone } from '../session/time-zone.ts';
 import { binaryValue } from './binary-values.ts';
 import { decimalText, floatText, valueText } from './text-values.ts';
 
-// The binding prints a timestamp in the machine's zone unless told otherwise. Sessions are in UTC.
+// The binding prints a timestamp in the machine's zone unless told otherwise. Its own are sent in UTC.
 DuckDBTimestampTZValue.timezoneOffsetInMinutes = 0;
 
 const DATA_ROW = 0x44;
@@ -77,6 +78,17 @@ export class Output {
     this.digits(ofYear - Math.floor((153 * fromMarch + 2) / 5) + 1, 2);
   }
 
+  /** Seconds east of Greenwich, as hours and only then as much more as is needed. */
+  offset(seconds: number): void {
+    const size = Math.abs(seconds);
+    this.byte(seconds < 0 ? 0x2d : 0x2b);
+    this.digits(Math.floor(size / 3600), 2);
+    for (let unit = 3600; size % unit !== 0; unit /= 60) {
+      this.byte(0x3a);
+      this.digits(Math.floor((size % unit) / (unit / 60)), 2);
+    }
+  }
+
   timestamp(micros: number): void {
     const ofDay = ((micros % DAY_MICROS) + DAY_MICROS) % DAY_MICROS;
     const seconds = Math.floor(ofDay / 1e6);
@@ -96,7 +108,7 @@ export class Output {
 
 type CellWriter = (row: number) => void;
 
-function cellWriter(chunk: DuckDBDataChunk, column: number, type: DuckDBType, out: Output): CellWriter {
+function cellWriter(chunk: DuckDBDataChunk, column: number, type: DuckDBType, out: Output, zone: Zone): CellWriter {
   const vector = bindings.data_chunk_get_vector(chunk.chunk, column);
   const raw = (width: number): DataView => {
     const data = bindings.vector_get_data(vector, chunk.rowCount * width);
@@ -143,8 +155,9 @@ function cellWriter(chunk: DuckDBDataChunk, column: number, type: DuckDBType, ou
       return wide((micros) => out.timestamp(micros));
     case Id.TIMESTAMP_TZ:
       return wide((micros) => {
-        out.timestamp(micros);
-        out.text('+00');
+        const offset = zone.offsetAt(Math.floor(micros / 1000));
+        out.timestamp(micros + offset * 1e6);
+        out.offset(offset);
       });
     case Id.VARCHAR: {
       const data = raw(STRING_BYTES);
@@ -173,8 +186,8 @@ const REVERSED = new Map([
   [Id.DOUBLE, 8],
 ]);
 
-function binaryWriter(chunk: DuckDBDataChunk, column: number, type: DuckDBType, out: Output): CellWriter {
-  if (type.typeId === Id.VARCHAR) return cellWriter(chunk, column, type, out);
+function binaryWriter(chunk: DuckDBDataChunk, column: number, type: DuckDBType, out: Output, zone: Zone): CellWriter {
+  if (type.typeId === Id.VARCHAR) return cellWriter(chunk, column, type, out, zone);
   const size = REVERSED.get(type.typeId);
   if (!size) return (row) => out.append(binaryValue(chunk.getColumnVector(column).getItem(row), type));
   const data = bindings.vector_get_data(bindings.data_chunk_get_vector(chunk.chunk, column), chunk.rowCount * size);
@@ -190,12 +203,14 @@ export function isBinary(formats: Formats, index: number): boolean {
   return formats[formats.length > 1 ? index : 0] === 1;
 }
 
-export function encodeRows(chunk: DuckDBDataChunk, types: readonly DuckDBType[], formats: Formats): Buffer {
+export function encodeRows(chunk: DuckDBDataChunk, types: readonly DuckDBType[], formats: Formats, zone: Zone): Buffer {
   const out = new Output();
   const { rowCount } = chunk;
   const columns = types.map((type, i) => ({
     write:
-      type.typeId === Id.SQLNULL ? undefined : (isBinary(formats, i) ? binaryWriter : cellWriter)(chunk, i, type, out),
+      type.typeId === Id.SQLNULL
+        ? undefined
+        : (isBinary(formats, i) ? binaryWriter : cellWriter)(chunk, i, type, out, zone),
     // The binding gives no mask for a vector that has no NULL.
     validity: bindings.vector_get_validity(
       bindings.data_chunk_get_vector(chunk.chunk, i),

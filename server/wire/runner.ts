@@ -1,25 +1,37 @@
 /** Starts a portal's statement. Those that concern portals or the COPY sub-protocol are run here, and the rest by the session. */
+
 import { randomUUID } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { cast } from '../../parser/build.ts';
 import { present, SqlError, unsupported } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
-import type { CopyIn, PortalStatement, Request, Statement } from '../../parser/statement.ts';
+import type { CatalogQuery, CopyIn, PortalStatement, Request, Statement } from '../../parser/statement.ts';
 import { contains, mapInTurn } from '../../parser/walk.ts';
 import { namedColumns } from '../../planner/columns.ts';
 import { resolveTarget } from '../../planner/names.ts';
+import type { Arguments } from '../pg-catalog/pg-catalog.ts';
 import { resultColumns } from '../session/describe.ts';
 import type { Session } from '../session/session.ts';
 import { copyEncoder, receiveCopy, titleRow } from './copy-data.ts';
 import type { Inbox } from './inbox.ts';
 import type { Outbox } from './outbox.ts';
 import type { Portal, Portals, Started } from './portals.ts';
-import { Results } from './results.ts';
+import { encoded, type ResultColumn, Results, type Rows, resultColumn } from './results.ts';
 import { isBinary } from './rows.ts';
 import { parameterType } from './types.ts';
 
 type Of<K extends PortalStatement['kind']> = Extract<PortalStatement, { kind: K }>;
+
+/** The arguments of an EXECUTE, for a query of the catalog. */
+function asArguments(parameters: readonly Expr[]): Arguments {
+  const values = parameters.map((parameter) => {
+    const value = parameter.kind === 'cast' ? parameter.operand : parameter;
+    if (value.kind !== 'literal') throw unsupported('an expression as a parameter of a catalog query');
+    return { bytes: value.type === 'null' ? undefined : Buffer.from(value.text), binary: false };
+  });
+  return { oids: [], values };
+}
 
 export class Runner {
   constructor(
@@ -31,19 +43,28 @@ export class Runner {
   ) {}
 
   /** Undefined for a statement that returns no rows. */
-  async columns(statement: Request | undefined, parameters: readonly Expr[]): ReturnType<typeof resultColumns> {
-    if (statement?.kind === 'fetch') {
-      const cursor = this.portals.get(statement.name, 'cursor');
-      return statement.verb === 'MOVE'
-        ? undefined
-        : (cursor.started?.results?.columns ?? this.columns(cursor.statement, cursor.parameters));
+  async columns({
+    statement,
+    parameters,
+    args,
+    stop,
+  }: Omit<Portal, 'text' | 'formats'>): Promise<readonly ResultColumn[] | undefined> {
+    switch (statement?.kind) {
+      case 'fetch': {
+        const cursor = this.portals.get(statement.name, 'cursor');
+        return statement.verb === 'MOVE' ? undefined : (cursor.started?.results?.columns ?? this.columns(cursor));
+      }
+      case 'execute':
+        return this.columns({
+          statement: this.portals.statement(statement.name).statement,
+          parameters: await this.argumentsOf(statement, parameters),
+          stop,
+        });
+      case 'catalog query':
+        return (await this.session.askCatalog(statement, { oids: args?.oids ?? [] }, stop.signal)).columns;
+      default:
+        return statement && (await resultColumns(this.session, statement, parameters))?.map(resultColumn);
     }
-    if (statement?.kind === 'execute')
-      return this.columns(
-        this.portals.statement(statement.name).statement,
-        await this.argumentsOf(statement, parameters),
-      );
-    return statement && resultColumns(this.session, statement, parameters);
   }
 
   /** With `more`, further statements are to share this one's transaction. */
@@ -54,7 +75,7 @@ export class Runner {
 
   private async run(portal: Portal, statement: Request, more: boolean): Promise<Started> {
     const { portals, session } = this;
-    session.checkUsable(statement);
+    session.control.checkUsable(statement);
     switch (statement.kind) {
       case 'prepare':
         portals.checkUnprepared(statement.name);
@@ -84,6 +105,7 @@ export class Runner {
         else if (portals.get(statement.name, 'cursor')) await portals.close(statement.name);
         return { tag: statement.name === undefined ? 'CLOSE CURSOR ALL' : 'CLOSE CURSOR' };
       case 'discard':
+        if (statement.tag === 'DISCARD ALL' || statement.tag === 'DISCARD TEMP') await session.discardTemporary();
         if (statement.tag === 'DISCARD ALL') await this.discardAll(portal);
         return { tag: statement.tag };
       case 'declare':
@@ -101,17 +123,27 @@ export class Runner {
 
   private async inSession(
     portal: Portal,
-    statement: Statement,
+    statement: Statement | CatalogQuery,
     more: boolean,
     recode?: (rows: Buffer) => Buffer,
   ): Promise<Started> {
     const { portals, session } = this;
     const { kind } = statement;
     if (kind === 'commit' || kind === 'rollback')
-      await portals.endTransaction(kind === 'commit' && session.status !== 'failed');
+      await portals.endTransaction(kind === 'commit' && session.control.status !== 'failed');
     else if (kind !== 'set' && !(kind === 'savepoint' && statement.verb !== 'ROLLBACK')) await portals.spool();
+    const results = (rows: Rows): Results => new Results(rows, this.spoolDir, portal.formats, recode);
+    if (statement.kind === 'catalog query') {
+      const { columns, batch } = await session.askCatalog(
+        statement,
+        { ...(portal.args ?? asArguments(portal.parameters)), formats: portal.formats },
+        portal.stop.signal,
+      );
+      const batches = batch.rows > 0 ? [batch] : [];
+      return { results: results({ columns, next: async () => batches.pop(), close: () => {} }) };
+    }
     const { tag, rows } = await session.execute(statement, portal.parameters, portal.stop.signal, more);
-    return { tag, results: rows && new Results(rows, this.spoolDir, portal.formats, recode) };
+    return { tag, results: rows && results(encoded(rows, portal.formats, session.control.settings.zone)) };
   }
 
   private async argumentsOf({ name, args }: Of<'execute'>, parameters: readonly Expr[]): Promise<Expr[]> {
@@ -130,24 +162,24 @@ export class Runner {
   }
 
   private async discardAll(portal: Portal): Promise<void> {
-    if (this.session.status !== 'idle')
-      throw new SqlError('active_sql_transaction', 'DISCARD ALL cannot run inside a transaction block');
     await this.portals.closeAll((other) => other === portal);
     this.portals.prepared.clear();
-    await this.inSession(portal, { kind: 'set', verb: 'RESET', values: [] }, false);
+    for (const name of ['role', undefined])
+      await this.inSession(portal, { kind: 'set', verb: 'RESET', name, values: [] }, false);
   }
 
   private async declare(
-    { text, parameters, stop }: Portal,
+    { text, parameters, args, stop }: Portal,
     { name, binary, hold, query }: Of<'declare'>,
     more: boolean,
   ): Promise<Started> {
-    if (!hold && !more && !this.session.holdsTransaction)
+    if (!hold && !more && !this.session.control.holdsTransaction)
       throw new SqlError('no_active_sql_transaction', 'DECLARE CURSOR can only be used in transaction blocks');
     const cursor: Portal = {
       text,
-      statement: { kind: 'query', query },
+      statement: query,
       parameters,
+      args,
       formats: [Number(binary)],
       stop,
       held: hold ? 'pending' : undefined,
@@ -160,7 +192,10 @@ export class Runner {
 
   private async fetch(portal: Portal, { name, verb, count }: Of<'fetch'>): Promise<Started> {
     const cursor = this.portals.get(name, 'cursor');
-    const { results } = cursor.statement?.kind === 'query' ? await this.start(cursor, true) : {};
+    const { results } =
+      cursor.statement?.kind === 'query' || cursor.statement?.kind === 'catalog query'
+        ? await this.start(cursor, true)
+        : {};
     if (!results) throw new SqlError('object_not_in_prerequisite_state', `portal "${name}" cannot be fetched from`);
     // Rows that have gone to disk are encoded already, so a cursor keeps the format that it was declared with.
     if (
@@ -177,12 +212,7 @@ export class Runner {
   }
 
   private async copyOut(portal: Portal, { query, format }: Of<'copy out'>, more: boolean): Promise<Started> {
-    const { results } = await this.inSession(
-      { ...portal, formats: [] },
-      { kind: 'query', query },
-      more,
-      copyEncoder(format),
-    );
+    const { results } = await this.inSession({ ...portal, formats: [] }, query, more, copyEncoder(format));
     const names = present(results).columns.map(({ name }) => name);
     return {
       verb: 'COPY',
@@ -192,7 +222,10 @@ export class Runner {
   }
 
   private async copyIn(portal: Portal, statement: CopyIn, more: boolean): Promise<Started> {
-    const columns = namedColumns(resolveTarget(this.session.binder([]).context, statement.table), statement.columns);
+    const columns = namedColumns(
+      resolveTarget(this.session.binder([]).context, statement.table, 'INSERT'),
+      statement.columns,
+    );
     const path = join(this.spoolDir, randomUUID());
     this.outbox.copyResponse('in', columns.length);
     try {

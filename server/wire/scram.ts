@@ -6,6 +6,7 @@ export const MECHANISM = 'SCRAM-SHA-256';
 const ITERATIONS = 4096;
 
 export interface Verifier {
+  readonly iterations: number;
   readonly salt: Buffer;
   readonly storedKey: Buffer;
   readonly serverKey: Buffer;
@@ -22,7 +23,36 @@ function sha256(bytes: Uint8Array): Buffer {
 export function verifierFor(password: string): Verifier {
   const salt = randomBytes(16);
   const salted = pbkdf2Sync(password.normalize('NFKC'), salt, ITERATIONS, 32, 'sha256');
-  return { salt, storedKey: sha256(hmac(salted, 'Client Key')), serverKey: hmac(salted, 'Server Key') };
+  return {
+    iterations: ITERATIONS,
+    salt,
+    storedKey: sha256(hmac(salted, 'Client Key')),
+    serverKey: hmac(salted, 'Server Key'),
+  };
+}
+
+const SECRET = randomBytes(32);
+
+/** One that no password fits. Its salt stays the same, so a client cannot tell it from a real role's. */
+export function decoyFor(user: string): Verifier {
+  return {
+    iterations: ITERATIONS,
+    salt: hmac(SECRET, user).subarray(0, 16),
+    storedKey: randomBytes(32),
+    serverKey: randomBytes(32),
+  };
+}
+
+export function verifierText({ iterations, salt, storedKey, serverKey }: Verifier): string {
+  return `${MECHANISM}$${iterations}:${salt.toString('base64')}$${storedKey.toString('base64')}:${serverKey.toString('base64')}`;
+}
+
+/** Undefined for text that `verifierText` could not have written. */
+export function readVerifier(text: string): Verifier | undefined {
+  const [, iterations, ...parts] =
+    /^SCRAM-SHA-256\$([1-9]\d{0,6}):([\w+/=]+)\$([\w+/]{43}=):([\w+/]{43}=)$/.exec(text) ?? [];
+  const [salt, storedKey, serverKey] = parts.map((part) => Buffer.from(part, 'base64'));
+  return salt && storedKey && serverKey && { iterations: Number(iterations), salt, storedKey, serverKey };
 }
 
 /** Answers the client's first message. `verify` gives the server's last one, or undefined for a wrong password. */
@@ -33,7 +63,7 @@ export function challenge(
   const [, header, bare, clientNonce] = /^([ny],,)(n=[^,]*,r=([^,]+).*)$/s.exec(clientFirst) ?? [];
   if (!header) throw violation('malformed SCRAM message');
   const nonce = clientNonce + randomBytes(18).toString('base64');
-  const serverFirst = `r=${nonce},s=${verifier.salt.toString('base64')},i=${ITERATIONS}`;
+  const serverFirst = `r=${nonce},s=${verifier.salt.toString('base64')},i=${verifier.iterations}`;
   const expected = `c=${Buffer.from(header).toString('base64')},r=${nonce}`;
   return {
     serverFirst,

@@ -1,10 +1,13 @@
 /** From a new socket to a known user, or to a request to cancel another connection's statement. */
+
 import { explain, SqlError, unsupported } from '../../parser/error.ts';
-import { ADMINISTRATOR, DATABASE } from '../../storage/catalog.ts';
+import { Rights } from '../../planner/rights.ts';
+import { ADMINISTRATOR, type Catalog, DATABASE, DATABASE_ID } from '../../storage/catalog.ts';
+import type { Role } from '../../storage/objects.ts';
 import { Settings } from '../session/settings.ts';
 import { Fields, type Inbox, MAX_STARTUP_BYTES, violation } from './inbox.ts';
 import type { Outbox } from './outbox.ts';
-import { challenge, MECHANISM, type Verifier } from './scram.ts';
+import { challenge, decoyFor, MECHANISM, readVerifier, type Verifier } from './scram.ts';
 
 const CANCEL_REQUEST = 80877102;
 const [TLS_REQUEST, GSS_REQUEST] = [80877103, 80877104];
@@ -12,11 +15,15 @@ const AUTH = { ok: 0, sasl: 10, saslContinue: 11, saslFinal: 12 };
 
 /** What the server demands of a new connection. */
 export interface Door {
+  /** The administrator's. Without it, a role that has no password needs none. */
   readonly verifier?: Verifier;
+  catalog(): Catalog;
   /** Agrees to TLS and switches to it. False if the server has no certificate, or the connection has switched already. */
   startTls(): boolean;
-  /** Refuses a session that the server cannot take, or not over this connection. */
-  admit(): void;
+  /** Refuses a connection that should have asked for TLS. */
+  checkTransport(): void;
+  /** Refuses a session that the server has no room for. */
+  admit(role: Role): void;
 }
 
 export type Greeting =
@@ -39,14 +46,30 @@ async function checkPassword(inbox: Inbox, outbox: Outbox, verifier: Verifier): 
   return serverFinal !== undefined;
 }
 
+async function authenticate(inbox: Inbox, outbox: Outbox, door: Door, user: string): Promise<Role> {
+  const own = user === ADMINISTRATOR ? door.verifier : readVerifier(door.catalog().role(user)?.verifier ?? '');
+  const verifier = own ?? (door.verifier && decoyFor(user));
+  if (verifier && !(await checkPassword(inbox, outbox, verifier)))
+    throw new SqlError('invalid_password', `password authentication failed for user "${user}"`);
+  const role = door.catalog().role(user);
+  if (!role)
+    throw new SqlError('invalid_authorization_specification', `role "${user}" does not exist`, {
+      hint: `The administrator is ${ADMINISTRATOR}.`,
+    });
+  if (!role.login)
+    throw new SqlError('invalid_authorization_specification', `role "${user}" is not permitted to log in`);
+  return role;
+}
+
 /** Drivers send their machine's preferences unasked, so one that cannot be honoured draws a warning, not a refusal. */
-function startingSettings(parameters: ReadonlyMap<string, string>, outbox: Outbox): Settings {
+function startingSettings(role: Role, parameters: ReadonlyMap<string, string>, outbox: Outbox): Settings {
   const options = [...(parameters.get('options') ?? '').matchAll(/(?:-c\s*|--)([\w.-]+)=((?:\\.|\S)*)/g)];
   const wanted = [
+    ...Object.entries(role.settings ?? {}),
     ...parameters,
     ...options.map(([, name = '', value = '']) => [name.replaceAll('-', '_'), value.replace(/\\(.)/g, '$1')] as const),
   ];
-  let settings = new Settings();
+  let settings = new Settings().stating('is_superuser', role.superuser ? 'on' : 'off');
   for (const [name, value] of wanted) {
     if (['user', 'database', 'options'].includes(name) || name.startsWith('_pq_.')) continue;
     try {
@@ -60,7 +83,6 @@ function startingSettings(parameters: ReadonlyMap<string, string>, outbox: Outbo
 
 /** Undefined if the client went away. */
 export async function greet(inbox: Inbox, outbox: Outbox, door: Door): Promise<Greeting | undefined> {
-  const { verifier } = door;
   const body = await inbox.untyped(MAX_STARTUP_BYTES);
   if (!body) return undefined;
   const fields = new Fields(body);
@@ -77,17 +99,16 @@ export async function greet(inbox: Inbox, outbox: Outbox, door: Door): Promise<G
   const extensions = [...parameters.keys()].filter((name) => name.startsWith('_pq_.'));
   if ((code & 0xffff) > 0 || extensions.length > 0) outbox.negotiateVersion(extensions);
 
-  door.admit();
+  door.checkTransport();
   const user = parameters.get('user') ?? '';
   const database = parameters.get('database') || user;
-  const hint = `Connect as user ${ADMINISTRATOR} to database ${DATABASE}.`;
-  if (verifier && !((await checkPassword(inbox, outbox, verifier)) && user === ADMINISTRATOR)) {
-    throw new SqlError('invalid_password', `password authentication failed for user "${user}"`);
-  }
-  if (user !== ADMINISTRATOR)
-    throw new SqlError('invalid_authorization_specification', `role "${user}" does not exist`, { hint });
+  const role = await authenticate(inbox, outbox, door, user);
   if (database !== DATABASE)
-    throw new SqlError('invalid_catalog_name', `database "${database}" does not exist`, { hint });
+    throw new SqlError('invalid_catalog_name', `database "${database}" does not exist`, {
+      hint: `Connect to database ${DATABASE}.`,
+    });
+  new Rights(door.catalog(), user).require(door.catalog().get(DATABASE_ID, 'database'), 'CONNECT');
+  door.admit(role);
   outbox.authentication(AUTH.ok);
-  return { kind: 'session', user, settings: startingSettings(parameters, outbox) };
+  return { kind: 'session', user, settings: startingSettings(role, parameters, outbox) };
 }

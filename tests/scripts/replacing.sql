@@ -88,7 +88,7 @@ SELECT * FROM runs;
 --| tip | INCREMENTAL | 1 source row changed
 SHOW CREATE TABLE source;
 --| sql
---| CREATE TABLE public.source (id integer NOT NULL, g text, amount integer, total integer NOT NULL DEFAULT 7, PRIMARY KEY (id))
+--| CREATE TABLE public.source (id integer NOT NULL, g text, amount integer, total integer NOT NULL DEFAULT 7, CONSTRAINT src_pkey PRIMARY KEY (id))
 SHOW CREATE DYNAMIC TABLE tip;
 --| sql
 --| CREATE DYNAMIC TABLE public.tip (grand COMMENT 'of all') TARGET_LAG = '2 days' REFRESH_MODE = AUTO VCLUSTER = 'default' AS SELECT sum(total) AS everything FROM public.middle AS "mid"

@@ -19,9 +19,12 @@ SELECT * FROM data.t2;
 --| ERROR 42P01 at "data.t2;": relation "data.t2" does not exist
 SELECT * FROM duckdb_tables;
 --| ERROR 42P01 at "duckdb_tables;": relation "duckdb_tables" does not exist
-SELECT * FROM information_schema.tables;
---| ERROR 0A000 at "information_schema.tables;": the schema information_schema is not supported
---| HINT: Use SHOW TABLES, DESC name, or the views in the schema sys.
+SELECT table_schema, table_name FROM information_schema.tables WHERE table_schema !~ '^(pg_catalog|information_schema)$';
+--| table_schema | table_name
+--| public | t
+CREATE TABLE leak AS SELECT * FROM information_schema.tables;
+--| ERROR 0A000 at "information_schema.tables;": reading information_schema in this statement is not supported
+--| HINT: Query the catalog by itself, or use the views in the schema sys.
 WITH x AS (SELECT 1) SELECT * FROM __cte1;
 --| ERROR 42P01 at "__cte1;": relation "__cte1" does not exist
 SELECT __write FROM t;

@@ -39,8 +39,6 @@ INSERT INTO shop.items SELECT 1, 2, 3, 4, 5;
 --| ERROR 42601: INSERT has more expressions than target columns
 INSERT INTO shop.items (id, colour) VALUES (6, 'red');
 --| ERROR 42703 at "colour)": column "colour" of relation "items" does not exist
-INSERT INTO shop.items VALUES (6, 'x') RETURNING id;
---| ERROR 0A000 at "RETURNING": RETURNING is not supported
 
 -- UPDATE and DELETE, by their own condition and through other rows.
 UPDATE shop.items SET id = id + 1, price = price * 2 WHERE id <= 5;
@@ -101,8 +99,8 @@ CREATE TABLE bad (a int DEFAULT b);
 --| ERROR 0A000 at "a": a column or a subquery in a DEFAULT expression is not supported
 CREATE TABLE bad (a int, PRIMARY KEY (b));
 --| ERROR 42703 at "b));": column "b" of relation "bad" does not exist
-CREATE TABLE bad (a int UNIQUE);
---| ERROR 0A000 at "UNIQUE);": UNIQUE is not supported
+CREATE TABLE bad (a int REFERENCES shop.items);
+--| ERROR 0A000 at "REFERENCES": REFERENCES is not supported
 CREATE TABLE bad (a int) PROPERTIES ('data_retention_day' = '1');
 --| ERROR 22023 at "'data_retention_day'": unknown option "data_retention_day"
 --| HINT: Did you mean DATA_RETENTION_DAYS?

@@ -73,9 +73,8 @@ SET statement_timeout = '50ms';
 SELECT count(*) FROM range(100000000000) WHERE hash(range) = 0;
 --| ERROR 57014: canceling statement due to statement timeout
 RESET ALL;
-SET TIME ZONE 'Asia/Tokyo';
---| ERROR 0A000: TimeZone "Asia/Tokyo" is not supported
---| HINT: It stays UTC.
+SET TIME ZONE 'Mars/Olympus';
+--| ERROR 22023: invalid value for parameter "TimeZone": "Mars/Olympus"
 SET threads = 1;
 --| ERROR 42704: unrecognized configuration parameter "threads"
 SHOW server_version;

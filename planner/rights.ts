@@ -1,0 +1,92 @@
+/** What a role may do, as one catalog has it. */
+import { SqlError } from '../parser/error.ts';
+import { type Catalog, EVERYONE } from '../storage/catalog.ts';
+import type { CatalogObject, Kind, Privilege } from '../storage/objects.ts';
+
+/** What can be granted on each kind of object. All else is for its owner. */
+export const PRIVILEGES: Readonly<Partial<Record<Kind, readonly Privilege[]>>> = {
+  database: ['CONNECT', 'CREATE', 'TEMPORARY'],
+  schema: ['USAGE', 'CREATE'],
+  table: ['SELECT', 'INSERT', 'UPDATE', 'DELETE', 'TRUNCATE'],
+  view: ['SELECT'],
+  'dynamic table': ['SELECT'],
+  stream: ['SELECT', 'CONSUME'],
+  volume: ['READ', 'WRITE'],
+  connection: ['USAGE'],
+};
+
+export class Rights {
+  readonly isSuperuser: boolean;
+  /** The role itself, and all that it is a member of. */
+  private readonly roles = new Set<string>();
+
+  constructor(
+    private readonly catalog: Catalog,
+    readonly user: string,
+  ) {
+    this.isSuperuser = catalog.role(user)?.superuser ?? false;
+    if (catalog.role(user)) this.roles.add(user).add(EVERYONE);
+    for (const name of this.roles) for (const group of catalog.role(name)?.memberOf ?? []) this.roles.add(group);
+  }
+
+  isMemberOf(role: string): boolean {
+    return this.roles.has(role);
+  }
+
+  actsAs(role: string): boolean {
+    return this.isSuperuser || this.roles.has(role);
+  }
+
+  owns(object: CatalogObject): boolean {
+    return this.actsAs(object.owner);
+  }
+
+  /** With no privilege named, any will do. */
+  holds(object: CatalogObject, privilege?: Privilege): boolean {
+    return (
+      this.owns(object) ||
+      (object.grants ?? []).some(
+        (grant) => grant.privilege === (privilege ?? grant.privilege) && this.roles.has(grant.role),
+      )
+    );
+  }
+
+  /** Whether the `sys` views show it. They show a pipe, whose errors quote its input, to those who read its table. */
+  sees(object: CatalogObject): boolean {
+    if (this.owns(object) || object.kind === 'vcluster') return true;
+    const schema = this.catalog.find(object.schemaId ?? -1);
+    if (schema && !this.holds(schema, 'USAGE')) return false;
+    if (object.kind !== 'pipe') return this.holds(object);
+    const table = this.catalog.find(object.load.tableId);
+    return table !== undefined && this.sees(table) && this.holds(table, 'SELECT');
+  }
+
+  /** The error for lacking a privilege, if the role does. */
+  lacks(object: CatalogObject, privilege: Privilege, at?: number): SqlError | undefined {
+    if (this.holds(object, privilege)) return undefined;
+    return new SqlError('insufficient_privilege', `permission denied for ${object.kind} ${object.name}`, {
+      at,
+      hint: `Role ${this.user} needs ${privilege} on it, which its owner, ${object.owner}, can GRANT.`,
+    });
+  }
+
+  require<T extends CatalogObject>(object: T, privilege: Privilege, at?: number): T {
+    const error = this.lacks(object, privilege, at);
+    if (error) throw error;
+    return object;
+  }
+
+  requireOwner<T extends CatalogObject>(object: T): T {
+    if (!this.owns(object))
+      throw new SqlError('insufficient_privilege', `must be owner of ${object.kind} ${object.name}`);
+    return object;
+  }
+
+  requireSuperuser(action: string, hint?: string): void {
+    if (!this.isSuperuser) throw new SqlError('insufficient_privilege', `only a superuser may ${action}`, { hint });
+  }
+
+  requireRole(role: string): void {
+    if (!this.actsAs(role)) throw new SqlError('insufficient_privilege', `permission denied to act as role "${role}"`);
+  }
+}

@@ -1,0 +1,84 @@
+/** RETURNING: a query over the rows that a write left or removed, run before its transaction commits. */
+import { column, select } from '../../parser/build.ts';
+import { SqlError } from '../../parser/error.ts';
+import { printExpr } from '../../parser/printer.ts';
+import type { Expr, From, Query, SelectItem } from '../../parser/query.ts';
+import { functionTraits } from '../../parser/scratch-database.ts';
+import type { Dml } from '../../parser/statement.ts';
+import { contains, mapInTurn, substitute } from '../../parser/walk.ts';
+import { columnNames } from '../../storage/layout.ts';
+import type { Table } from '../../storage/objects.ts';
+import type { Binder } from '../binder.ts';
+import { columnNameOf } from '../column-names.ts';
+import { privateColumn } from './plan.ts';
+
+export interface Returning {
+  readonly query: Query;
+  /** The columns of the statement's other tables that it reads. The write must carry them beside each row. */
+  readonly carried: readonly Expr[];
+  /** Names for those, as the write stages them. */
+  readonly names: readonly string[];
+  /** Says where the rows are: a query of the table's physical columns and of `names`. */
+  feed(rows: string): void;
+}
+
+function aliasesIn(from: From | undefined): string[] {
+  if (from?.kind === 'join') return [...aliasesIn(from.left), ...aliasesIn(from.right)];
+  return [from?.alias ?? (from?.kind === 'table' ? from.name.path.at(-1) : undefined) ?? []].flat();
+}
+
+/** `others` is the statement's FROM or USING. */
+export async function planReturning(
+  binder: Binder,
+  { returning, target, with: ctes }: Dml,
+  table: Table,
+  others?: From,
+): Promise<Returning | undefined> {
+  if (!returning) return undefined;
+  const alias = target.alias ?? table.name;
+  const typesOf = async (exprs: readonly Expr[]) =>
+    binder.columnsOf(await binder.query({ ...select(exprs, others), with: ctes }));
+  const columnsOf = async (relation: string): Promise<SelectItem[]> =>
+    (relation === alias ? table.columns : await typesOf([{ kind: 'star', relation }])).map(({ name }) => ({
+      expr: column(relation, name),
+    }));
+  const expanded = await mapInTurn(returning, async (item) =>
+    item.expr.kind === 'star'
+      ? (await mapInTurn(item.expr.relation ? [item.expr.relation] : [alias, ...aliasesIn(others)], columnsOf)).flat()
+      : [item],
+  );
+  const { aggregates } = await functionTraits();
+  if (
+    returning.some(({ expr }) =>
+      contains(expr, (part) => part.kind === 'call' && (part.over !== undefined || aggregates.has(part.name))),
+    )
+  )
+    throw new SqlError('grouping_error', 'aggregate and window functions are not allowed in RETURNING');
+  const carried = new Map<string, Expr>();
+  const beside = (index: number): string => privateColumn(`carried${index}`, table.columns).name;
+  const items = expanded.flat().map((item) => ({
+    alias: item.alias ?? columnNameOf(item.expr),
+    expr: substitute(item.expr, (part) => {
+      if (!others || part.kind !== 'column' || part.path.at(-2) === alias) return undefined;
+      if (part.path.length === 1 && table.columns.some(({ name }) => name === part.path[0])) return undefined;
+      carried.set(printExpr(part), part);
+      return column(beside([...carried.keys()].indexOf(printExpr(part))));
+    }),
+  }));
+  const types = carried.size > 0 ? await typesOf([...carried.values()]) : [];
+  const names = types.map((_, i) => `carried${i}`);
+  let rows = '';
+  const relation = binder.relation(
+    { kind: 'supplied', sql: () => `SELECT ${[columnNames(table.columns), ...names].join(', ')} FROM (${rows})` },
+    alias,
+    [...table.columns, ...types.map(({ type }, i) => ({ name: beside(i), type }))],
+  );
+  return {
+    query: await binder.query({ kind: 'select', items, from: relation, with: ctes }),
+    carried: [...carried.values()],
+    names,
+    feed(sql) {
+      rows = sql;
+    },
+  };
+}

@@ -1,0 +1,80 @@
+/**
+ * The catalog process: a real Postgres, PGlite, whose files are all in memory. It starts from an image of a database
+ * with the overlay applied. Asked to build that image, it does so and exits, which gives back the memory that it took.
+ */
+import { readFile, rename, writeFile } from 'node:fs/promises';
+import { PGlite } from '@electric-sql/pglite';
+import { messageOf } from '../../parser/error.ts';
+import { ADMINISTRATOR, DATABASE } from '../../storage/catalog.ts';
+import { OVERLAY } from './overlay.ts';
+
+export interface Question {
+  /** Scripts that bring the mirror up to date. One that fails does not stop the rest. */
+  readonly changes: readonly string[];
+  /** Begins the transaction that `messages` run in. */
+  readonly preamble: string;
+  readonly messages: Uint8Array;
+}
+
+export interface Answer {
+  readonly messages?: Uint8Array;
+  /** A mirror table that the query read, as if it had rows. */
+  readonly misread?: string;
+  readonly faults: readonly string[];
+}
+
+/** Reading a table locks it until the transaction ends. Reading about one does not. */
+const MISREAD = `SELECT relname FROM pg_catalog.pg_locks JOIN pg_catalog.pg_class ON oid = relation
+  WHERE relation >= 16384 AND relkind IN ('r', 'v', 'm') LIMIT 1`;
+
+async function answer(postgres: PGlite, { changes, preamble, messages }: Question): Promise<Answer> {
+  const faults: string[] = [];
+  for (const change of changes) await postgres.exec(change).catch((error: unknown) => faults.push(messageOf(error)));
+  try {
+    await postgres.exec(preamble);
+    const answered = Uint8Array.from(await postgres.execProtocolRaw(messages));
+    // This fails only where the query did, and then there are no rows to hold back.
+    const locked = await postgres.query<{ relname: string }>(MISREAD).catch(() => undefined);
+    return { messages: answered, misread: locked?.rows[0]?.relname, faults };
+  } catch (error) {
+    return { faults: [...faults, messageOf(error)] };
+  } finally {
+    await postgres.exec('ROLLBACK');
+  }
+}
+
+async function main(task: string | undefined, image: string): Promise<void> {
+  if (task === 'build') {
+    const postgres = await PGlite.create();
+    await postgres.exec(OVERLAY);
+    await writeFile(`${image}.part`, Buffer.from(await (await postgres.dumpDataDir('gzip')).arrayBuffer()));
+    await rename(`${image}.part`, image);
+    process.exit(0);
+  }
+  const postgres = await PGlite.create({
+    loadDataDir: new Blob([await readFile(image)], { type: 'application/x-gzip' }),
+    username: ADMINISTRATOR,
+    database: DATABASE,
+    // In the mode for upgrades (-b), the OID of each new object can be chosen.
+    startParams: [
+      ...PGlite.defaultStartParams,
+      '-b',
+      '-c',
+      'shared_buffers=8MB',
+      '-c',
+      'max_locks_per_transaction=512',
+    ],
+  });
+  process.on('message', (question: Question) =>
+    answer(postgres, question).then((reply) => process.send?.(reply), fail),
+  );
+  process.send?.({ faults: [] });
+}
+
+function fail(error: unknown): never {
+  process.stderr.write(messageOf(error));
+  process.exit(1);
+}
+
+process.on('disconnect', () => process.exit(0));
+main(process.argv[2], process.argv[3] ?? '').catch(fail);

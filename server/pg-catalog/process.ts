@@ -1,0 +1,134 @@
+/** Keeps the catalog process: starts it at first need, gives it one question at a time, and stops it when idle. */
+import { type ChildProcess, fork } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import { mkdir, rm } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import pLimit from 'p-limit';
+import { SqlError } from '../../parser/error.ts';
+import { VERSION } from '../version.ts';
+import { whenAborted } from '../when-aborted.ts';
+import type { Answer, Question } from './child.ts';
+import { OVERLAY } from './overlay.ts';
+
+const QUERY_MS = 30_000;
+const STDERR_KEPT = 500;
+
+/** One run of the process. `applied` is what its mirror holds. */
+interface Running<State> {
+  readonly child: ChildProcess;
+  readonly died: Promise<never>;
+  applied?: State;
+}
+
+export class CatalogProcess<State> {
+  private readonly image: string;
+  private readonly inTurn = pLimit(1);
+  private running?: Running<State>;
+  private idle?: NodeJS.Timeout;
+  private closed = false;
+
+  constructor(
+    dataDir: string,
+    private readonly idleMs: number,
+  ) {
+    const edition = createHash('sha256')
+      .update(VERSION + OVERLAY)
+      .digest('hex')
+      .slice(0, 12);
+    this.image = join(dataDir, 'cache', `pg-catalog-${edition}.tgz`);
+  }
+
+  private spawn(task: 'build' | 'serve'): Running<State> {
+    if (this.closed) throw new SqlError('admin_shutdown', 'the server is stopping');
+    // The optimizing compiler would double its memory and the time that it takes to start.
+    const child = fork(new URL('./child.js', import.meta.url), [task, this.image], {
+      execArgv: ['--liftoff-only'],
+      env: {},
+      serialization: 'advanced',
+      stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
+    });
+    let stderr = '';
+    child.stderr?.on('data', (text: Buffer) => {
+      stderr = (stderr + text).slice(-STDERR_KEPT);
+    });
+    const died = new Promise<never>((_, reject) => {
+      const fail = (): void => {
+        if (this.running?.child === child) this.running = undefined;
+        reject(
+          new SqlError('io_error', 'the process that answers catalog queries has stopped', {
+            detail: stderr || undefined,
+            hint: 'Try again.',
+          }),
+        );
+      };
+      child.on('close', fail).on('error', fail);
+    });
+    died.catch(() => {});
+    this.running = { child, died };
+    return this.running;
+  }
+
+  /** The image is a cache. One that does not load is built again. */
+  private async start(): Promise<Running<State>> {
+    const isKept = existsSync(this.image);
+    if (!isKept) {
+      await rm(dirname(this.image), { recursive: true, force: true });
+      await mkdir(dirname(this.image));
+      const { child, died } = this.spawn('build');
+      await died.catch((error: unknown) => child.exitCode === 0 || Promise.reject(error));
+    }
+    const running = this.spawn('serve');
+    try {
+      await Promise.race([once(running.child, 'message'), running.died]);
+      return running;
+    } catch (error) {
+      if (!isKept || this.closed) throw error;
+      await rm(this.image, { force: true });
+      return this.start();
+    }
+  }
+
+  private stop(): Promise<unknown> | undefined {
+    const { running } = this;
+    this.running = undefined;
+    running?.child.kill('SIGKILL');
+    return running?.died.catch(() => {});
+  }
+
+  /** `compose` is given what the mirror holds, and says what it will hold. Only killing the process can stop a query. */
+  async ask(signal: AbortSignal, compose: (applied: State | undefined) => [Question, State]): Promise<Answer> {
+    const answered = this.inTurn(async () => {
+      signal.throwIfAborted();
+      clearTimeout(this.idle);
+      try {
+        const running = this.running ?? (await this.start());
+        signal.throwIfAborted();
+        const [question, state] = compose(running.applied);
+        running.applied = state;
+        running.child.send(question);
+        const reply = Promise.race([once(running.child, 'message'), running.died]);
+        await whenAborted(
+          AbortSignal.any([signal, AbortSignal.timeout(QUERY_MS + 20 * question.changes.length)]),
+          reply,
+        ).catch((error: unknown) => {
+          void this.stop();
+          throw error instanceof SqlError
+            ? error
+            : new SqlError('query_canceled', `a catalog query may take ${QUERY_MS / 1000} seconds at most`);
+        });
+        return (await reply)[0] as Answer;
+      } finally {
+        this.idle = setTimeout(() => this.stop(), this.idleMs).unref();
+      }
+    });
+    await whenAborted(signal, answered);
+    return answered;
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    await this.stop();
+  }
+}

@@ -1,0 +1,36 @@
+/** What one connection is doing, for pg_stat_activity. */
+import { tokenize } from '../../parser/lexer.ts';
+import { HIDDEN } from '../../parser/scans.ts';
+
+const LONGEST_QUERY = 1024;
+const MAY_HOLD_SECRETS = /password|secret|token|_key|connection|read_kafka/i;
+
+export interface Activity {
+  readonly pid: number;
+  readonly user: string;
+  readonly address?: string;
+  readonly port?: number;
+  readonly startedAt: number;
+  application: string;
+  state: 'active' | 'idle' | 'idle in transaction' | 'idle in transaction (aborted)';
+  /** The statement that is running, or the last one. */
+  query: string;
+  queryAt?: number;
+  transactionAt?: number;
+  changedAt: number;
+  /** Cancels its statement, or with `terminate` closes the connection. */
+  stop(terminate: boolean): void;
+}
+
+/** A statement that may hold a secret is shown without its strings and options' values. It has been parsed, so it has tokens. */
+export function shownQuery(text: string): string {
+  const tokens = MAY_HOLD_SECRETS.test(text) ? tokenize(text) : [];
+  const shown = tokens
+    .filter(({ kind, start }, i) => start < LONGEST_QUERY && (kind === 'string' || tokens[i - 1]?.value === '='))
+    .reduceRight(
+      (all, { start, end }) => `${all.slice(0, start)}'${HIDDEN}'${all.slice(end)}`,
+      text.slice(0, LONGEST_QUERY),
+    );
+  // The cut may have split a character.
+  return Buffer.from(shown).toString();
+}

@@ -1,0 +1,145 @@
+/** A session's transaction block and its settings, and the statements that control them. */
+import { SqlError } from '../../parser/error.ts';
+import type { Request, SessionStatement } from '../../parser/statement.ts';
+import type { Store } from '../../storage/store.ts';
+import type { Notice } from '../commands/call.ts';
+import { inUserTerms } from '../constraint-errors.ts';
+import { Block, type Preferences } from './block.ts';
+import type { Settings } from './settings.ts';
+
+type Of<K extends SessionStatement['kind']> = Extract<SessionStatement, { kind: K }>;
+
+export class Control {
+  block?: Block;
+  private preferences: Preferences;
+
+  /** `check` refuses settings that name something which is missing or closed to the session. */
+  constructor(
+    private readonly store: Store,
+    private readonly initial: Settings,
+    private readonly notice: (notice: Notice) => void,
+    private readonly check: (settings: Settings, name: string) => void,
+  ) {
+    this.preferences = { now: initial, lasting: initial };
+  }
+
+  get settings(): Settings {
+    const { now } = this.preferences;
+    return this.readOnly ? now.stating('transaction_read_only', 'on') : now;
+  }
+
+  get status(): 'idle' | 'in transaction' | 'failed' {
+    return this.block?.failed ? 'failed' : this.block?.explicit ? 'in transaction' : 'idle';
+  }
+
+  get holdsTransaction(): boolean {
+    return this.block !== undefined && !this.block.isLost;
+  }
+
+  get readOnly(): boolean {
+    return this.block?.readOnly ?? this.preferences.now.show('default_transaction_read_only').value === 'on';
+  }
+
+  checkUsable(statement: Request | undefined): void {
+    const endsFailure =
+      statement?.kind === 'savepoint'
+        ? statement.verb === 'ROLLBACK'
+        : statement?.kind === 'commit' || statement?.kind === 'rollback';
+    if (!this.block?.failed || endsFailure) return;
+    throw new SqlError(
+      'in_failed_sql_transaction',
+      'current transaction is aborted, commands ignored until end of transaction block',
+    );
+  }
+
+  checkWritable(): void {
+    if (this.readOnly) throw new SqlError('read_only_sql_transaction', 'cannot write in a read-only transaction');
+  }
+
+  open(): Block {
+    this.block ??= new Block(this.store, this.preferences, this.readOnly);
+    return this.block;
+  }
+
+  private warn(code: string, message: string): void {
+    this.notice({ severity: 'WARNING', code, message });
+  }
+
+  /** Gives the settings as changed. Outside a block, a local change lasts no longer than that. */
+  change(name: string | undefined, change: (settings: Settings) => Settings, local = false): Settings {
+    const { now, lasting } = this.preferences;
+    const wanted = { now: change(now), lasting: local ? lasting : change(lasting) };
+    if (name !== undefined) this.check(wanted.now, name);
+    if (!local || this.block) this.preferences = wanted;
+    return wanted.now;
+  }
+
+  private set({ name, values, local }: Of<'set'>): void {
+    if (name === undefined) this.change(name, (settings) => this.initial.withValueOf(settings, 'role'));
+    else if (values.length > 0) this.change(name, (settings) => settings.withList(name, values), local);
+    else this.change(undefined, (settings) => settings.withValueOf(this.initial, name), local);
+    if (local && !this.block) this.warn('25P01', 'SET LOCAL can only be used in transaction blocks');
+  }
+
+  private async savepoint({ verb, name }: Of<'savepoint'>, signal: AbortSignal): Promise<void> {
+    const { block } = this;
+    if (!block?.explicit)
+      throw new SqlError(
+        'no_active_sql_transaction',
+        `${verb === 'ROLLBACK' ? 'ROLLBACK TO' : verb} can only be used in transaction blocks`,
+      );
+    block.transaction.signal = signal;
+    if (verb === 'SAVEPOINT') block.save(name, this.preferences);
+    else if (verb === 'RELEASE') block.release(name);
+    else this.preferences = await block.rollBackTo(name);
+  }
+
+  private begin({ verb, readOnly }: Of<'begin'>): void {
+    if (verb === 'SET' && !this.block) this.warn('25P01', 'SET TRANSACTION can only be used in transaction blocks');
+    else if (verb !== 'SET' && this.block?.explicit) this.warn('25001', 'there is already a transaction in progress');
+    else {
+      const block = this.open();
+      block.explicit ||= verb !== 'SET';
+      block.readOnly = readOnly ?? block.readOnly;
+    }
+  }
+
+  /** Gives the command tag. */
+  async run(statement: SessionStatement, signal: AbortSignal, more: boolean): Promise<string> {
+    if (more && (statement.kind === 'begin' || (statement.kind === 'set' && statement.local))) this.open();
+    if (statement.kind === 'set') this.set(statement);
+    else if (statement.kind === 'savepoint') await this.savepoint(statement, signal);
+    else if (statement.kind === 'begin') this.begin(statement);
+    if ('verb' in statement) return statement.verb;
+    if (this.status === 'idle') this.warn('25P01', 'there is no transaction in progress');
+    const commits = statement.kind === 'commit' && this.status !== 'failed';
+    await (commits ? this.commit() : this.rollBack());
+    return commits ? 'COMMIT' : 'ROLLBACK';
+  }
+
+  private async commit(): Promise<void> {
+    const { block, preferences } = this;
+    this.block = undefined;
+    this.preferences = { now: preferences.lasting, lasting: preferences.lasting };
+    await block?.transaction.commit().catch((error: unknown) => {
+      this.preferences = block.before;
+      throw inUserTerms(error, block.transaction.catalog);
+    });
+  }
+
+  /** Commits an implicit block. */
+  async finish(): Promise<void> {
+    if (!this.block?.explicit) await this.commit();
+  }
+
+  fail(): Promise<void> {
+    return this.block?.explicit ? this.block.fail() : this.rollBack();
+  }
+
+  async rollBack(): Promise<void> {
+    const { block } = this;
+    this.block = undefined;
+    this.preferences = block?.before ?? this.preferences;
+    await block?.transaction.end();
+  }
+}
