@@ -23,11 +23,12 @@ export function residentMb(child, field = 'VmRSS') {
   );
 }
 
-/** A DuckDB file with its default settings. `run` executes a statement to its end and drops the result. */
-export async function bareDuckDb() {
-  const instance = await DuckDBInstance.create(join(tempFolder(), 'bare.duckdb'));
+/** A DuckDB file with its default settings, or those given. `run` executes a statement to its end and drops the result. */
+export async function bareDuckDb(settings) {
+  const instance = await DuckDBInstance.create(join(tempFolder(), 'bare.duckdb'), settings);
   const connection = await instance.connect();
   return {
+    connection,
     run: async (sql) => (await connection.run(sql)).closeSync(),
     close() {
       connection.closeSync();

@@ -34,6 +34,8 @@ export interface ResultStream {
  */
 const UNSAFE_OPTIMIZERS = 'row_group_pruner,late_materialization,top_n_window_elimination,statistics_propagation';
 export const UTC = 'UTC';
+// The search for common subplans is safe, but takes a sixth of a small refresh's time.
+export const DISABLED_OPTIMIZERS = `${UNSAFE_OPTIMIZERS},common_subplan`;
 const INTERRUPT_EVERY_MS = 10;
 const MAX_IDLE_CONNECTIONS = 16;
 
@@ -182,8 +184,7 @@ async function openInstance({ dataDir, memoryLimit }: EngineOptions, readOnly: b
       access_mode: readOnly ? 'read_only' : 'read_write',
       autoinstall_known_extensions: 'false',
       autoload_known_extensions: 'false',
-      // The search for common subplans is safe, but takes a sixth of a small refresh's time.
-      disabled_optimizers: `${UNSAFE_OPTIMIZERS},common_subplan`,
+      disabled_optimizers: DISABLED_OPTIMIZERS,
       default_null_order: 'postgres',
       errors_as_json: 'true',
       // BEGIN itself takes the snapshot, and not the first access to a table.

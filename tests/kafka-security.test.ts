@@ -1,12 +1,12 @@
-import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { startBroker } from './support/broker.mjs';
+import { certificate } from './support/certificates.mjs';
 import { kafkaPipes, withIds } from './support/kafka-pipes.mjs';
 import { startPenstock } from './support/penstock.mjs';
-import { cleanUp, tempFolder } from './support/processes.mjs';
-import { available, findProgram } from './support/programs.mjs';
+import { cleanUp } from './support/processes.mjs';
+import { available } from './support/programs.mjs';
 
 const MECHANISMS = ['PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512'];
 /** Every password here contains it. */
@@ -96,13 +96,6 @@ describe('SASL', () => {
 });
 
 describe.runIf(available('openssl'))('TLS', () => {
-  function certificate(address) {
-    const folder = tempFolder();
-    const request = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -keyout key -out cert -subj /CN=test -addext subjectAltName=${address}`;
-    execFileSync(findProgram('openssl'), request.split(' '), { cwd: folder, stdio: 'ignore' });
-    return { key: readFileSync(join(folder, 'key'), 'utf8'), cert: readFileSync(join(folder, 'cert'), 'utf8') };
-  }
-
   test('trusts the given authority, for the right host only', async () => {
     const [secure, misnamed] = [certificate('IP:127.0.0.1'), certificate('DNS:other.invalid')];
     const broker = await guarded({ secure, mechanisms: MECHANISMS });

@@ -57,7 +57,7 @@ export async function planReturning(
   const carried = new Map<string, Expr>();
   const beside = (index: number): string => privateColumn(`carried${index}`, table.columns).name;
   const items = expanded.flat().map((item) => ({
-    alias: item.alias ?? columnNameOf(item.expr),
+    alias: item.alias ?? (others && columnNameOf(item.expr)),
     expr: substitute(item.expr, (part) => {
       if (!others || part.kind !== 'column' || part.path.at(-2) === alias) return undefined;
       if (part.path.length === 1 && table.columns.some(({ name }) => name === part.path[0])) return undefined;
