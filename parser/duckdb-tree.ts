@@ -19,6 +19,7 @@ import type {
   Window,
 } from './query.ts';
 import { quoteName } from './quote.ts';
+import { functionWritten, operatorWritten } from './translate.ts';
 import { printType, readType } from './types.ts';
 
 const OPERATORS: Readonly<Record<string, string>> = {
@@ -180,7 +181,7 @@ export class TreeReader {
         if (node.is_operator && !/^\w/.test(node.function_name)) {
           return {
             kind: 'operator',
-            operator: node.function_name,
+            operator: operatorWritten(node.function_name),
             args: node.arguments.map((a) => this.expr(a.expression)),
             at,
           };
@@ -208,8 +209,6 @@ export class TreeReader {
 
   private lambda(node: JsonExpr): Expr {
     const [left, body] = [this.expr(node.lhs), this.expr(node.expr)];
-    // The arrow is always Postgres's JSON operator.
-    if (node.syntax_type !== 'LAMBDA_KEYWORD') return operator('->', left, body);
     const parameters = (left.kind === 'call' ? left.args : [left]).flatMap((p) => (p.kind === 'column' ? p.path : []));
     return { kind: 'lambda', parameters, body };
   }
@@ -230,7 +229,7 @@ export class TreeReader {
     const argNames = [...receiver.map(() => undefined), ...node.arguments.map((arg) => arg.name || undefined)];
     const orderBy = this.orders(node.order_bys?.orders ?? node.arg_orders);
     return {
-      ...call(node.function_name.toLowerCase()),
+      ...call(functionWritten(node.function_name.toLowerCase())),
       args,
       argNames: argNames.some(Boolean) ? argNames : undefined,
       distinct: node.distinct,

@@ -20,6 +20,18 @@ const RULES: readonly (readonly [RegExp, Condition])[] = [
   [/^Transaction.*(conflict|altered|dropped|Cannot CHECKPOINT)/is, 'serialization_failure'],
   [/^Invalid Input: (Division|Modulo) by zero/, 'division_by_zero'],
   [/^Invalid Input: More than one row returned/, 'cardinality_violation'],
+  [/^Out of Range: cannot take logarithm/, 'invalid_argument_for_logarithm'],
+  [/^Out of Range: cannot take square root/, 'invalid_argument_for_power_function'],
+  [/^Conversion: ((Date|Time) out of range|\w+ field value out of range)/, 'datetime_field_overflow'],
+  [/^Conversion: Could not convert string .* to INTERVAL/s, 'invalid_datetime_format'],
+  [/^Conversion: Could not convert string ['"]\s*[+-]?\d+\s*['"] to (U?INT|DECIMAL)/, 'numeric_value_out_of_range'],
+  [/^Conversion: extract specifier .* not recognized/, 'invalid_parameter_value'],
+  [
+    /^(Invalid Input|Binder): (missing [)\]]|unexpected \)|invalid (perl|escape|character class)|no argument for rep|bad rep)/,
+    'invalid_regular_expression',
+  ],
+  [/^Binder: LIMIT\/OFFSET cannot be negative/, 'invalid_row_count_in_limit_clause'],
+  [/^Binder: .*(cannot contain window|window function calls cannot be nested)/, 'windowing_error'],
   [/^Out of Range|^Conversion.*out of range for|^Conversion.*cast value .* to DECIMAL/s, 'numeric_value_out_of_range'],
   [/^Conversion: Unimplemented type for cast|^Mismatch Type/, 'datatype_mismatch'],
   [/^Conversion.*(date|time|timestamp) field/is, 'invalid_datetime_format'],
@@ -60,7 +72,9 @@ function markedPosition(sql: string, byte: number): number | undefined {
 export function engineError(error: unknown, sql: string): SqlError {
   if (error instanceof SqlError) return error;
   const report = readReport(messageOf(error));
-  const text = report.exception_message;
+  // A rewritten expression raises its errors by casting their text to a boolean.
+  const cast = /^Could not convert string ['"](.*)['"] to BOOL/s.exec(report.exception_message)?.[1];
+  const text = cast?.startsWith(PRIVATE) ? cast : report.exception_message;
   if (text.startsWith(PRIVATE)) {
     const [, condition = '', ...message] = text.split(':');
     const raised = RAISABLE.find((each) => each === condition);

@@ -36,7 +36,18 @@ export function quoteRow(values: readonly Literal[]): string {
 export const PRIVATE = 'penstock:';
 
 /** A user's SQL can raise the same errors as ours, so none of these may do more than fail a statement. */
-export const RAISABLE = ['string_data_right_truncation', 'serialization_failure'] as const;
+export const RAISABLE = [
+  'string_data_right_truncation',
+  'serialization_failure',
+  'feature_not_supported',
+  'invalid_parameter_value',
+  'invalid_text_representation',
+  'invalid_datetime_format',
+  'datetime_field_overflow',
+  'null_value_not_allowed',
+  'substring_error',
+  'invalid_argument_for_width_bucket_function',
+] as const;
 
 /** An expression that fails its statement with the given condition. `message` is SQL. */
 export function raise(condition: (typeof RAISABLE)[number], message: string): string {

@@ -1,6 +1,6 @@
 import type { Cursor } from './cursor.ts';
 import type { Token } from './lexer.ts';
-import { quoteName, quoteText } from './quote.ts';
+import { PRIVATE, quoteName, quoteText } from './quote.ts';
 import { parseScan, SCAN_FUNCTION, startsScan } from './scans.ts';
 import { parseType, printType } from './types.ts';
 
@@ -35,6 +35,57 @@ const BARE_FUNCTIONS = new Set(
     ' ',
   ),
 );
+
+/**
+ * Postgres's operators that DuckDB's grammar lacks, or reads with another precedence or as a call. Each is given to it
+ * under a spelling that it takes for an operator of the user's own, which binds as these do in Postgres.
+ */
+const OPERATORS = ['->', '#>', '#>>', '#-', '#', '?', '?|', '?&', '~', '~*', '!~', '!~*', 'OVERLAPS'];
+const STAND_INS = OPERATORS.map((_, i) => `@!${'&'.repeat(i)}@`);
+/** The grammar turns SIMILAR TO into a call of this function, so a call that the user wrote goes under another name. */
+const SIMILAR = 'regexp_full_match';
+
+export function operatorWritten(name: string): string {
+  return OPERATORS[STAND_INS.indexOf(name)] ?? name;
+}
+
+export function functionWritten(name: string): string {
+  return name === SIMILAR ? 'similar_to' : name === PRIVATE + SIMILAR ? SIMILAR : name;
+}
+
+/** Takes the next operator if it needs a stand-in, and gives that. The lexer gives a symbol for each character. */
+function acceptOperator(cursor: Cursor): string | undefined {
+  const isPart = (token: Token | undefined): boolean =>
+    token?.kind === 'symbol' && '+-*/<>=~!@#%^&|?'.includes(token.value);
+  const touches = (i: number): boolean => cursor.peek(i - 1)?.end === cursor.peek(i)?.start;
+  if (cursor.peek(-1)?.value === ')' && cursor.sees('overlaps (') && cursor.accept('overlaps')) return STAND_INS.at(-1);
+  if (isPart(cursor.peek(-1)) && touches(0)) return undefined;
+  let run = '';
+  while (isPart(cursor.peek(run.length)) && (!run || touches(run.length))) run += cursor.peek(run.length)?.value;
+  if (run === '->-') run = '->';
+  // #1 is DuckDB's name for the first column.
+  if (!OPERATORS.includes(run) || (run === '#' && touches(1) && !touches(0) && cursor.peek(1)?.kind === 'number'))
+    return undefined;
+  for (const _ of run) cursor.next();
+  return STAND_INS[OPERATORS.indexOf(run)];
+}
+
+/** Translates the starts of calls that DuckDB's tree would blur. False if this is not one. */
+function copyCall(cursor: Cursor, out: Translation): boolean {
+  const { at } = cursor;
+  const before = keyword(cursor.peek(-1));
+  const matches = ['like', 'ilike', '~'].includes(before) || (before === '*' && keyword(cursor.peek(-2)) === '~');
+  if (cursor.sees('extract (') && keyword(cursor.peek(3)) === 'from') {
+    cursor.expect('extract (');
+    out.append(` "extract"(${quoteText(cursor.next().value)},`, at);
+    cursor.expect('from');
+  } else if (cursor.accept(`${SIMILAR} (`)) out.append(` ${quoteName(PRIVATE + SIMILAR)}(`, at);
+  else if (matches && cursor.acceptAny(['any (', 'some ('])) out.append(' "any"(', at);
+  else if (matches && cursor.accept('all (')) out.append(' "all"(', at);
+  else return false;
+  cursor.nested(() => copyLevel(cursor, out, false));
+  return true;
+}
 
 function spell(token: Token): string {
   if (token.kind === 'string') return quoteText(token.value);
@@ -77,6 +128,13 @@ function copyLevel(cursor: Cursor, out: Translation, inCast: boolean, inFrom = f
     const startsItem =
       !previous || word === 'join' || word === ',' || (word === 'from' && keyword(cursor.peek(-2)) !== 'distinct');
     if (inFrom && startsItem && copyFromItem(cursor, out)) continue;
+    if (copyCall(cursor, out)) continue;
+    const { at: start } = cursor;
+    const standIn = acceptOperator(cursor);
+    if (standIn) {
+      out.append(` ${standIn} `, start);
+      continue;
+    }
     const token = cursor.next();
     const gap = cursor.text.slice(previous?.end ?? token.start, token.start);
     // Two strings parted by a line break are one string, so the break is kept.

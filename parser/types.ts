@@ -1,7 +1,7 @@
 import { Cursor } from './cursor.ts';
 import { SqlError, unsupported } from './error.ts';
 import { tokenize } from './lexer.ts';
-import { quoteName, quoteText } from './quote.ts';
+import { PRIVATE, quoteName, quoteText } from './quote.ts';
 
 /** A type under DuckDB's name for it. Only VARCHAR's length is ours to enforce. */
 export type SqlType =
@@ -16,6 +16,12 @@ export type SqlType =
 /** What NUMERIC without a precision means: 29 digits before the point and 9 after. */
 export const FREE_NUMERIC = { width: 38, scale: 9 } as const;
 
+export const FREE_DECIMAL = `DECIMAL(${FREE_NUMERIC.width},${FREE_NUMERIC.scale})`;
+
+/** DuckDB has no jsonb and forgets the aliases of types, so a struct with this one field stands for it. */
+export const JSONB_FIELD = `${PRIVATE}jsonb`;
+export const JSONB = `STRUCT(${quoteName(JSONB_FIELD)} JSON)`;
+
 const SPELLINGS: Readonly<Record<string, readonly string[]>> = {
   BOOLEAN: ['boolean', 'bool'],
   TINYINT: ['tinyint', 'int1'],
@@ -29,7 +35,8 @@ const SPELLINGS: Readonly<Record<string, readonly string[]>> = {
   BLOB: ['blob', 'bytea', 'binary', 'varbinary'],
   TIMESTAMP: ['timestamp', 'timestamp_ntz', 'datetime'],
   TIMESTAMPTZ: ['timestamptz', 'timestamp_ltz'],
-  JSON: ['json', 'jsonb'],
+  JSON: ['json'],
+  [JSONB]: ['jsonb'],
   BIT: ['bit varying', 'bit', 'varbit', 'bitstring'],
 };
 const OWN_NAMES =
@@ -96,7 +103,7 @@ function parseBase(cursor: Cursor, fromEngine: boolean): SqlType {
       cursor.accept(':');
       return { name: fromEngine && tokenKind === 'word' ? cursor.text.slice(start, end) : name, type: inner() };
     });
-    type = { kind, fields };
+    type = fields.length === 1 && fields[0]?.name === JSONB_FIELD ? scalar(JSONB) : { kind, fields };
   }
   cursor.expect(close);
   return type;
@@ -152,6 +159,7 @@ const POSTGRES_NAMES: Readonly<Record<string, string>> = {
   DOUBLE: 'double precision',
   DECIMAL: 'numeric',
   BLOB: 'bytea',
+  [JSONB]: 'jsonb',
   TIMESTAMP: 'timestamp without time zone',
   TIMESTAMPTZ: 'timestamp with time zone',
 };

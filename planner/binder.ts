@@ -19,15 +19,17 @@ import type {
   TypedColumn,
 } from '../parser/query.ts';
 import { scanOf } from '../parser/scans.ts';
-import { type Describe, functionTraits } from '../parser/scratch-database.ts';
+import type { Describe } from '../parser/scratch-database.ts';
 import type { QueryText, Scan } from '../parser/statement.ts';
 import { contains, mapChildrenAsync, mapInTurn } from '../parser/walk.ts';
 import type { Binding, Column, Identity, Stored, StoredQuery, Stream, View } from '../storage/objects.ts';
 import { columnNameOf } from './column-names.ts';
 import { checkTableFunction, type SessionFacts, serverFunction } from './functions.ts';
 import { isReservedSchema, type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
-import { hasAlias, outwards, type Scope, typeIn } from './scope.ts';
-import { asSetReturning, postgresMeaning } from './semantics.ts';
+import { postgresMeaning } from './postgres/meaning.ts';
+import { asSelectItem, columnMeaning, functionItem } from './postgres/sets.ts';
+import { withStarsOrdered } from './postgres/stars.ts';
+import { hasAlias, outwards, type Scope, typesIn } from './scope.ts';
 import { streamColumns } from './streams.ts';
 
 /** Rows that the server or a plan supplies. The SQL is asked for only when the query runs. */
@@ -57,8 +59,6 @@ export interface BindContext extends Names {
   readonly systemFunction?: (call: Call) => Supplied | undefined;
   readonly scan?: (scan: Scan) => Promise<OutsideRows>;
 }
-
-const ONE_COLUMN_FUNCTIONS = new Set(['generate_series', 'unnest']);
 
 /** Binds the queries of one statement, and collects what they read. */
 export class Binder {
@@ -129,10 +129,11 @@ export class Binder {
     const scope: Scope = { parent, from };
     const exprs = (list: readonly Expr[]): Promise<Expr[]> => mapInTurn(list, (expr) => this.expr(expr, scope));
     const { groupBy } = query;
+    const items = await mapInTurn(query.items, (item) => this.item(item, scope));
     const bound: Select = {
       ...query,
       from,
-      items: await mapInTurn(query.items, (item) => this.item(item, scope)),
+      items: await withStarsOrdered(items, from, typesIn(scope, this.context.describe)),
       distinctOn: query.distinctOn && (await exprs(query.distinctOn)),
       where: await this.optional(query.where, scope),
       groupBy: typeof groupBy === 'object' ? { ...groupBy, keys: await exprs(groupBy.keys) } : groupBy,
@@ -143,7 +144,7 @@ export class Binder {
   }
 
   private async item({ expr, alias }: SelectItem, scope: Scope): Promise<SelectItem> {
-    const bound = await this.expr(asSetReturning(expr), scope);
+    const bound = await this.expr(asSelectItem(expr), scope);
     const expands =
       expr.kind === 'star' || contains(expr, (part) => part.kind === 'star' && part.columns !== undefined);
     return { expr: bound, alias: alias ?? (expands || bound.kind === 'column' ? undefined : columnNameOf(expr)) };
@@ -161,12 +162,12 @@ export class Binder {
       if (!value) throw new SqlError('undefined_parameter', `there is no parameter $${expr.index}`, { at: expr.at });
       return value;
     }
-    if (expr.kind === 'column') return this.column(expr, scope);
+    if (expr.kind === 'column') return columnMeaning(this.column(expr, scope), scope, typesIn(scope, describe));
     const answer = expr.kind === 'call' ? serverFunction(expr, facts) : undefined;
     if (answer) return answer;
     let bound = await mapChildrenAsync(expr, (child) => this.expr(child, scope));
     if (bound.kind === 'subquery') bound = { ...bound, query: await this.query(bound.query, scope) };
-    return postgresMeaning(bound, async (part) => typeIn(scope, part, describe, (await functionTraits()).aggregates));
+    return postgresMeaning(bound, typesIn(scope, describe));
   }
 
   private column(column: Extract<Expr, { kind: 'column' }>, scope: Scope): Expr {
@@ -213,9 +214,10 @@ export class Binder {
             ...this.relation({ kind: 'supplied', sql: supplied.sql }, alias, supplied.columns),
             columnAliases: from.columnAliases,
           };
+        const rewritten = await functionItem({ ...from, call }, typesIn(parent, this.context.describe));
+        if (rewritten) return rewritten;
         checkTableFunction(call);
-        const namedByAlias = ONE_COLUMN_FUNCTIONS.has(call.name) && !from.columnAliases?.length;
-        return { ...from, call, alias, columnAliases: namedByAlias ? [alias] : from.columnAliases };
+        return { ...from, call, alias };
       }
       case 'join': {
         const left = await this.from(from.left, parent);

@@ -1,6 +1,6 @@
 /** The name that Postgres gives a result column that has no alias. */
 import type { Expr, Query } from '../parser/query.ts';
-import { readType } from '../parser/types.ts';
+import { JSONB, readType } from '../parser/types.ts';
 
 const FUNCTIONS: Readonly<Record<string, string>> = {
   count_star: 'count',
@@ -8,7 +8,9 @@ const FUNCTIONS: Readonly<Record<string, string>> = {
   trim: 'btrim',
   like_escape: '?column?',
   ilike_escape: '?column?',
-  regexp_full_match: '?column?',
+  similar_to: '?column?',
+  quantile_cont: 'percentile_cont',
+  quantile_disc: 'percentile_disc',
 };
 const TYPES: Readonly<Record<string, string>> = {
   BOOLEAN: 'bool',
@@ -20,6 +22,7 @@ const TYPES: Readonly<Record<string, string>> = {
   DECIMAL: 'numeric',
   VARCHAR: 'text',
   BLOB: 'bytea',
+  [JSONB]: 'jsonb',
 };
 
 function typeName(text: string): string {

@@ -3,7 +3,8 @@ import { cast, NULL, select } from '../parser/build.ts';
 import { SqlError } from '../parser/error.ts';
 import { printQuery } from '../parser/printer.ts';
 import type { Cte, Expr, From, Query } from '../parser/query.ts';
-import type { Describe } from '../parser/scratch-database.ts';
+import { type Describe, functionTraits } from '../parser/scratch-database.ts';
+import { maxLength } from '../parser/types.ts';
 import { mapChildrenAsync } from '../parser/walk.ts';
 import type { Binding } from '../storage/objects.ts';
 
@@ -22,9 +23,34 @@ export function* outwards(scope: Scope | undefined): Iterable<Scope> {
   for (let level = scope; level; level = level.parent) yield level;
 }
 
+export function leavesOf(from: From | undefined): Exclude<From, { kind: 'join' }>[] {
+  if (from?.kind === 'join') return [...leavesOf(from.left), ...leavesOf(from.right)];
+  return from ? [from] : [];
+}
+
 export function hasAlias(from: From | undefined, alias: string | undefined): boolean {
-  if (from?.kind === 'join') return hasAlias(from.left, alias) || hasAlias(from.right, alias);
-  return from !== undefined && from.alias === alias;
+  return leavesOf(from).some((leaf) => leaf.alias === alias);
+}
+
+/** The type of a column that just one table of the innermost FROM has. */
+function storedType({ from }: Scope, path: readonly string[]): string | undefined {
+  const leaves = leavesOf(from).filter((leaf) => path.length === 1 || (path.length === 2 && leaf.alias === path[0]));
+  const types = leaves.flatMap((leaf) =>
+    leaf.kind === 'relation'
+      ? leaf.columns.filter(({ name }, i) => (leaf.columnAliases?.[i] ?? name) === path.at(-1)).map(({ type }) => type)
+      : [undefined],
+  );
+  const [type] = types.length === 1 ? types : [];
+  return type && maxLength(type) !== undefined ? 'VARCHAR' : type;
+}
+
+/** The types that can be told without the cost of asking DuckDB. */
+function evidentType(scope: Scope, expr: Expr): string | undefined {
+  if (expr.kind === 'cast') return expr.type;
+  if (expr.kind === 'column') return storedType(scope, expr.path);
+  if (expr.kind !== 'literal') return undefined;
+  if (expr.type === 'number') return /^-?\d{1,9}$/.test(expr.text) ? 'INTEGER' : undefined;
+  return expr.type === 'string' ? 'VARCHAR' : expr.type === 'boolean' ? 'BOOLEAN' : undefined;
 }
 
 /** A query whose one column has the expression's type: each enclosing level becomes a scalar subquery. */
@@ -42,13 +68,9 @@ function probe(expr: Expr, scope: Scope): Query {
  * Asks DuckDB for an expression's type. Aggregates and windows are typed first and stand in as NULLs, since they
  * cannot sit beside plain columns without their query's GROUP BY.
  */
-export async function typeIn(
-  scope: Scope,
-  expr: Expr,
-  describe: Describe,
-  aggregates: ReadonlySet<string>,
-): Promise<string | undefined> {
-  if (expr.kind === 'cast') return expr.type;
+async function typeIn(scope: Scope, expr: Expr, describe: Describe): Promise<string | undefined> {
+  if (expr.kind === 'parameter') return undefined;
+  const { aggregates } = await functionTraits();
   const ask = async (part: Expr): Promise<string> =>
     (await describe(printQuery(probe(part, scope))))[0]?.type ?? 'VARCHAR';
   const flatten = async (part: Expr): Promise<Expr> => {
@@ -66,3 +88,7 @@ export async function typeIn(
 
 /** The type of an expression in its scope, or undefined if that cannot be told. */
 export type TypeOf = (expr: Expr) => Promise<string | undefined>;
+
+export function typesIn(scope: Scope, describe: Describe): TypeOf {
+  return async (expr) => evidentType(scope, expr) ?? typeIn(scope, expr, describe);
+}

@@ -1,7 +1,17 @@
 /** Strict conversions from input text. Each gives NULL for text that it cannot convert faithfully, and never fails. */
 import { quoteName, quoteText } from '../../parser/quote.ts';
-import { FREE_NUMERIC, isExact, isInteger, printType, readType, type SqlType } from '../../parser/types.ts';
+import {
+  FREE_NUMERIC,
+  isExact,
+  isInteger,
+  JSONB,
+  JSONB_FIELD,
+  printType,
+  readType,
+  type SqlType,
+} from '../../parser/types.ts';
 import type { EpochUnit, Format } from '../../storage/objects.ts';
+import { jsonbOfText } from '../postgres/jsonb.ts';
 
 const MICROSECONDS: Readonly<Record<EpochUnit, string>> = { s: '* 1000000', ms: '* 1000', us: '', ns: '* 0.001' };
 /** With no unit given, the number of digits tells it, for the years 2001 to 2286. */
@@ -112,6 +122,8 @@ function scalar(text: string, type: Extract<SqlType, { kind: 'scalar' }>, format
     case 'TIMESTAMP_MS':
       // Going through the count of microseconds skips the calendar. Only infinity has none.
       return `TRY_CAST(coalesce(make_timestamp(epoch_us(${instant(text, format)})), ${when(`ends_with(${text}, 'infinity')`, `TRY_CAST(${text} AS TIMESTAMP)`)}) AS ${name})`;
+    case JSONB:
+      return jsonbOfText(`TRY_CAST(${text} AS JSON)`);
     case 'BLOB':
       return `CASE WHEN regexp_full_match(${text}, '\\\\x(?:[0-9a-fA-F]{2})*') THEN unhex(substr(${text}, 3)) ELSE encode(${text}) END`;
     default:
@@ -135,13 +147,14 @@ export function confirmsCast(text: string, value: string, type: string, format: 
 
 /** The reverse of `convert`: a value as the text that gives it back. */
 export function asInput(value: string, type: string): string {
+  if (type === JSONB) return `CAST((${value}).${quoteName(JSONB_FIELD)} AS VARCHAR)`;
   if (type === 'BLOB') return `'\\x' || lower(hex(${value}))`;
   return `CAST(${readType(type).kind === 'scalar' ? value : `to_json(${value})`} AS VARCHAR)`;
 }
 
 /** The text of a JSON value inside another, as `convert` wants it: a string unquoted, unless JSON is the target. */
 export function jsonPart(json: string, path: string, type: SqlType): string {
-  const isJson = type.kind === 'scalar' && type.name === 'JSON';
+  const isJson = type.kind === 'scalar' && (type.name === 'JSON' || type.name === JSONB);
   return isJson
     ? `nullif(CAST(json_extract(${json}, ${path}) AS VARCHAR), 'null')`
     : `json_extract_string(${json}, ${path})`;

@@ -1,6 +1,6 @@
 /** JSON records. Each is parsed once for all of its fields, and again only if it has a number that a double would round. */
 import { quoteText } from '../../parser/quote.ts';
-import { readType } from '../../parser/types.ts';
+import { JSONB, readType } from '../../parser/types.ts';
 import type { Column } from '../../storage/objects.ts';
 import { jsonPart, jsonPointer } from './conversions.ts';
 import type { Records } from './records.ts';
@@ -67,7 +67,7 @@ export function jsonRecords(
   // TRY would not guard these: the engine lifts an expression that occurs twice out of it.
   const text = (column: Column, i: number, json: string, extracted?: string): string => {
     const texts = (spellings[i] ?? []).map((key) =>
-      column.type === 'JSON' || !extracted
+      column.type === 'JSON' || column.type === JSONB || !extracted
         ? `CASE WHEN parts IS NOT NULL THEN ${jsonPart(json, jsonPointer(key), readType(column.type))} END`
         : `${extracted}[${keys.indexOf(key) + 1}]`,
     );

@@ -1,7 +1,7 @@
 /** Input as the one shape that the loader takes: a row for each record, with an expression for each field. */
 import type { TypedColumn } from '../../parser/query.ts';
 import { quoteText } from '../../parser/quote.ts';
-import { isExact, isInteger, readType } from '../../parser/types.ts';
+import { isExact, isInteger, JSONB, readType } from '../../parser/types.ts';
 import type { Column, Format } from '../../storage/objects.ts';
 import { asInput } from './conversions.ts';
 
@@ -95,7 +95,7 @@ function castsExactly(from: string, to: string): boolean {
 /** A value of another type than its column's goes through its text, so that it meets the same strict rules. */
 function typedField(name: string, from: string, to: string): Field {
   if (castsExactly(from, to)) return { sql: name, form: from === to ? 'exact' : 'value' };
-  if (from === 'JSON') return { sql: `json_extract_string(${name}, '$')`, form: 'text' };
+  if (from === 'JSON' && to !== JSONB) return { sql: `json_extract_string(${name}, '$')`, form: 'text' };
   if (from === 'BLOB') return { sql: `coalesce(TRY(decode(${name})), ${asInput(name, from)})`, form: 'text' };
   return { sql: asInput(name, from), form: isText(from) ? 'text' : 'standard text' };
 }

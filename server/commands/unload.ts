@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import type { TypedColumn } from '../../parser/query.ts';
 import { quoteName, quoteText } from '../../parser/quote.ts';
 import type { Option, Unload } from '../../parser/statement.ts';
-import { readType } from '../../parser/types.ts';
+import { JSONB, readType } from '../../parser/types.ts';
 import { checkDistinct } from '../../planner/columns.ts';
 import { asInput } from '../../planner/loads/conversions.ts';
 import { unescaped } from '../../planner/loads/format-options.ts';
@@ -48,6 +48,7 @@ function writing(
 /** The engine's own text for bytes and lists is not the loader's, and Parquet would take the widest integers as doubles. */
 function written({ name, type }: TypedColumn, format: string): string {
   const value = quoteName(name);
+  if (type === JSONB) return `CAST(${asInput(value, type)} AS JSON)`;
   if (format === 'parquet') return type.endsWith('HUGEINT') ? `CAST(${value} AS DECIMAL(38,0))` : value;
   return type === 'BLOB' || (format === 'csv' && readType(type).kind !== 'scalar') ? asInput(value, type) : value;
 }

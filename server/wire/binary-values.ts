@@ -16,6 +16,7 @@ import { elementOf, isSentAsJson, postgresType } from './types.ts';
 
 /** Postgres counts from the year 2000. */
 export const EPOCH_DAYS = 10_957;
+const JSONB_VERSION = 1;
 export const EPOCH_MICROS = BigInt(EPOCH_DAYS) * 86_400_000_000n;
 const [MAX_INT, MAX_LONG] = [2 ** 31 - 1, 2n ** 63n - 1n];
 const NEGATIVE = 0x4000;
@@ -105,6 +106,8 @@ export function binaryValue(value: DuckDBValue, type: DuckDBType): Buffer {
     }
     case 2950:
       return Buffer.from(String(value).replaceAll('-', ''), 'hex');
+    case 3802:
+      return Buffer.concat([Buffer.of(JSONB_VERSION), Buffer.from(valueText(value, type))]);
     case 1562: {
       const bits = String(value);
       return Buffer.concat([

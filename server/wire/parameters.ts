@@ -4,11 +4,13 @@ import { isUtf8 } from 'node:buffer';
 import { call, cast, NULL, text } from '../../parser/build.ts';
 import { SqlError, unsupported } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
+import { JSONB } from '../../parser/types.ts';
 import { arrayLiteral } from '../../planner/literals.ts';
+import { typedAs } from '../../planner/postgres/casts.ts';
 import { badBinary, binaryText } from './binary-values.ts';
 import { parameterType } from './types.ts';
 
-const JSONB = 3802;
+const JSONB_OID = 3802;
 /** The types whose binary form is their text: unknown, name, "char", text, bpchar and varchar. */
 const TEXT_OIDS = [705, 19, 18, 25, 1042, 1043];
 const MAX_DIMENSIONS = 6;
@@ -21,6 +23,7 @@ export function decodeText(bytes: Buffer): string {
 
 function fromText(value: string, type: string | undefined): Expr {
   if (type === undefined) return text(value);
+  if (type.startsWith(JSONB) || type === 'INTERVAL') return typedAs(text(value), type);
   if (type.endsWith('[]'))
     return cast(
       arrayLiteral(value, (element) => element),
@@ -65,7 +68,7 @@ function fromBinary(bytes: Buffer, oid: number): Expr {
   if (!type && !TEXT_OIDS.includes(oid))
     throw unsupported(`a binary parameter of type OID ${oid}`, { hint: 'Send it as text.' });
   if (type?.endsWith('[]')) return binaryArray(bytes, type);
-  return fromText(binaryText(bytes, type ?? '') ?? decodeText(oid === JSONB ? bytes.subarray(1) : bytes), type);
+  return fromText(binaryText(bytes, type ?? '') ?? decodeText(oid === JSONB_OID ? bytes.subarray(1) : bytes), type);
 }
 
 export function parameterValue(bytes: Buffer | undefined, oid: number, binary: boolean): Expr {

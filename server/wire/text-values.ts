@@ -11,7 +11,8 @@ import {
   type DuckDBValue,
   DuckDBTypeId as Id,
 } from '@duckdb/node-api';
-import { elementOf, isFreeNumeric, isSentAsJson } from './types.ts';
+import { JSONB_FIELD } from '../../parser/types.ts';
+import { elementOf, isFreeNumeric, isJsonb, isSentAsJson } from './types.ts';
 
 const NUMBERS = new Set([
   Id.TINYINT,
@@ -75,6 +76,7 @@ function intervalText({ months, days, micros }: DuckDBIntervalValue): string {
 
 function jsonText(value: DuckDBValue, type: DuckDBType): string {
   if (value === null) return 'null';
+  if (isJsonb(type)) return valueText(value, type);
   const element = elementOf(type);
   if (element) return `[${(value as DuckDBListValue).items.map((item) => jsonText(item, element)).join(',')}]`;
   if (type.typeId === Id.STRUCT) {
@@ -98,6 +100,7 @@ function arrayElement(text: string): string {
 }
 
 export function valueText(value: DuckDBValue, type: DuckDBType): string {
+  if (isJsonb(type)) return String((value as DuckDBStructValue).entries[JSONB_FIELD]);
   if (isSentAsJson(type)) return jsonText(value, type);
   const element = elementOf(type);
   if (element)

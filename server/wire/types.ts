@@ -1,6 +1,6 @@
 /** DuckDB's types as the Postgres types that clients know. */
 import { type DuckDBType, DuckDBTypeId as Id } from '@duckdb/node-api';
-import { FREE_NUMERIC } from '../../parser/types.ts';
+import { FREE_NUMERIC, JSONB, JSONB_FIELD } from '../../parser/types.ts';
 
 interface PostgresType {
   readonly oid: number;
@@ -13,9 +13,11 @@ interface PostgresType {
 
 const TEXT: PostgresType = { oid: 25, arrayOid: 1009, size: -1, from: [] };
 const JSON_TYPE: PostgresType = { oid: 114, arrayOid: 199, size: -1, parameter: 'JSON', from: [Id.STRUCT, Id.MAP] };
+const JSONB_TYPE: PostgresType = { oid: 3802, arrayOid: 3807, size: -1, parameter: JSONB, from: [] };
 const TYPES: readonly PostgresType[] = [
   TEXT,
   JSON_TYPE,
+  JSONB_TYPE,
   { oid: 16, arrayOid: 1000, size: 1, parameter: 'BOOLEAN', from: [Id.BOOLEAN] },
   { oid: 17, arrayOid: 1001, size: -1, parameter: 'BLOB', from: [Id.BLOB] },
   { oid: 21, arrayOid: 1005, size: 2, parameter: 'SMALLINT', from: [Id.TINYINT, Id.UTINYINT, Id.SMALLINT] },
@@ -44,10 +46,9 @@ const TYPES: readonly PostgresType[] = [
   { oid: 1186, arrayOid: 1187, size: 16, parameter: 'INTERVAL', from: [Id.INTERVAL] },
   { oid: 2950, arrayOid: 2951, size: 16, parameter: 'UUID', from: [Id.UUID] },
   { oid: 1562, arrayOid: 1563, size: -1, parameter: 'BIT', from: [Id.BIT] },
-  // Only parameters have these: bit, oid, jsonb, varchar, bpchar and name.
+  // Only parameters have these: bit, oid, varchar, bpchar and name.
   { oid: 1560, arrayOid: 1561, size: -1, parameter: 'BIT', from: [] },
   { oid: 26, arrayOid: 1028, size: 4, parameter: 'UINTEGER', from: [] },
-  { oid: 3802, arrayOid: 3807, size: -1, parameter: 'JSON', from: [] },
   { ...TEXT, oid: 1043, arrayOid: 1015 },
   { ...TEXT, oid: 1042, arrayOid: 1014 },
   { ...TEXT, oid: 19, arrayOid: 1003 },
@@ -57,10 +58,16 @@ export function elementOf(type: DuckDBType): DuckDBType | undefined {
   return type.typeId === Id.LIST || type.typeId === Id.ARRAY ? type.valueType : undefined;
 }
 
+export function isJsonb(type: DuckDBType): boolean {
+  return type.typeId === Id.STRUCT && type.entryNames[0] === JSONB_FIELD;
+}
+
 /** Structs and maps are sent as JSON. So are lists of those, and lists of lists, which Postgres's arrays cannot hold. */
 export function isSentAsJson(type: DuckDBType): boolean {
   const element = elementOf(type);
-  return element ? elementOf(element) !== undefined || isSentAsJson(element) : JSON_TYPE.from.includes(type.typeId);
+  return element
+    ? elementOf(element) !== undefined || isSentAsJson(element)
+    : JSON_TYPE.from.includes(type.typeId) && !isJsonb(type);
 }
 
 export function isFreeNumeric(type: DuckDBType): boolean {
@@ -70,8 +77,9 @@ export function isFreeNumeric(type: DuckDBType): boolean {
 export function postgresType(type: DuckDBType): { oid: number; size: number; modifier: number } {
   const element = isSentAsJson(type) ? undefined : elementOf(type);
   const base = element ?? type;
-  const { oid, arrayOid, size } =
-    base.alias === 'JSON' || isSentAsJson(base)
+  const { oid, arrayOid, size } = isJsonb(base)
+    ? JSONB_TYPE
+    : base.alias === 'JSON' || isSentAsJson(base)
       ? JSON_TYPE
       : (TYPES.find((each) => each.from.includes(base.typeId)) ?? TEXT);
   const modifier = type.typeId === Id.DECIMAL && !isFreeNumeric(type) ? (type.width << 16) + type.scale + 4 : -1;

@@ -78,7 +78,8 @@ export function resolveExpr(lowering: Lowering, expr: Expr, reach: Reach): Expr 
     case 'position':
       return present(reach[0]?.filter((each) => !each.qualifiedOnly)[expr.index - 1]).expr;
     case 'lambda': {
-      const names = expr.parameters.map(lowering.fresh);
+      // Not fresh names: the same lambda must come out the same in a select list and in GROUP BY.
+      const names = expr.parameters.map((name) => `lambda ${name}`);
       const parameters = expr.parameters.map((name, i) => ({ name, expr: column(present(names[i])) }));
       return { kind: 'lambda', parameters: names, body: resolveExpr(lowering, expr.body, [parameters, ...reach]) };
     }

@@ -1,0 +1,149 @@
+/** Casts, and the strings that take their type from what stands beside them. */
+import { call, cast, number, operator, text } from '../../parser/build.ts';
+import { SqlError } from '../../parser/error.ts';
+import type { Expr } from '../../parser/query.ts';
+import { quoteText } from '../../parser/quote.ts';
+import { displayType, isExact, isInteger, JSONB, maxLength } from '../../parser/types.ts';
+import { arrayLiteral, byteaLiteral, intervalLiteral } from '../literals.ts';
+import type { TypeOf } from '../scope.ts';
+import { checkJson, documentOf, jsonbLiteral, toJsonb, unwrapped } from './jsonb.ts';
+import { exactQuotient } from './numbers.ts';
+import { elementType, isBlank, isList, sql, stringOf, textOf, unless } from './template.ts';
+import { asText, eachElement, printsDifferently } from './text-forms.ts';
+
+type Cast = Extract<Expr, { kind: 'cast' }>;
+
+const TWELVE_HOUR = /^(.*?)(\d{1,2})(:\d\d[\d:.]*)\s*([ap])m\s*$/i;
+const NUMERAL = /^-?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+const DAYS_AHEAD = new Map([
+  ['yesterday', -1],
+  ['today', 0],
+  ['tomorrow', 1],
+]);
+const BOOLEAN = `CAST(CASE lower(trim($1)) WHEN 'on' THEN 't' WHEN 'off' THEN 'f' ELSE trim($1) END AS BOOLEAN)`;
+const BYTES = String.raw`CASE WHEN starts_with($1, '\x') THEN unhex(substr($1, 3)) ELSE encode($1) END`;
+/** The elements of an array of one dimension, from text that is not a constant. DuckDB's own form passes too. */
+const ELEMENTS = String.raw`CASE WHEN regexp_full_match($1, '\s*\{(?:"(?:[^"\\]|\\.)*"|[^"{}])*\}\s*')
+  THEN list_transform(regexp_extract_all($1, '"(?:[^"\\]|\\.)*"|[^\s,{}"](?:[^,{}"]*[^\s,{}"])?'), lambda item:
+    CASE WHEN upper(item) <> 'NULL' THEN regexp_replace(item, '^"|"$|\\(.)', '\1', 'g') END)
+  ELSE CAST($1 AS VARCHAR[]) END`;
+
+/** An untyped parameter arrives as a string, and in arithmetic DuckDB will not guess that it is a number. */
+export function asNumber(expr: Expr): Expr {
+  const value = stringOf(expr)?.trim();
+  return value !== undefined && NUMERAL.test(value) ? { kind: 'literal', type: 'number', text: value } : expr;
+}
+
+function timeLiteral(expr: Cast, literal: string): Expr {
+  const word = literal.trim().toLowerCase();
+  if (word === 'now') return { ...expr, operand: call('now') };
+  const ahead = DAYS_AHEAD.get(word);
+  if (ahead !== undefined) return { ...expr, operand: operator('+', call('today'), number(ahead)) };
+  const [, year, month, date] = /^(\d{4})(\d\d)(\d\d)$/.exec(word) ?? [];
+  if (year && expr.type !== 'TIME') return { ...expr, operand: text(`${year}-${month}-${date}`) };
+  const [, day, hour, rest, half] = TWELVE_HOUR.exec(literal) ?? [];
+  if (!half) return expr;
+  return { ...expr, operand: text(`${day}${(Number(hour) % 12) + (half.toLowerCase() === 'p' ? 12 : 0)}${rest}`) };
+}
+
+/** A cast of a string constant, where DuckDB reads the text differently. */
+export function literalCast(expr: Cast): Expr {
+  const { type, at } = expr;
+  const literal = stringOf(expr.operand);
+  if (literal === undefined || expr.orNull) return expr;
+  if (type === 'BLOB') return byteaLiteral(literal);
+  if (type === JSONB) return jsonbLiteral(literal, at);
+  if (type === 'JSON') checkJson(literal, at);
+  if (type === 'INTERVAL') return { ...expr, operand: text(intervalLiteral(literal)) };
+  if (type === 'BOOLEAN')
+    return { ...expr, operand: text({ on: 't', off: 'f' }[literal.trim().toLowerCase()] ?? literal.trim()) };
+  if (isInteger(type) && /^\s*-?\d*\.\d*[1-9]/.test(literal)) {
+    const message = `invalid input syntax for type ${displayType(type)}: "${literal}"`;
+    throw new SqlError('invalid_text_representation', message, { at });
+  }
+  if (!isList(type)) return type.startsWith('TIME') || type === 'DATE' ? timeLiteral(expr, literal) : expr;
+  if (!literal.trimStart().startsWith('{')) return expr;
+  let element: string = type;
+  while (isList(element)) element = elementType(element);
+  const operand = arrayLiteral(literal, (item) => literalCast({ kind: 'cast', operand: item, type: element }));
+  // Postgres's array types do not say how many dimensions there are.
+  return /^\s*\{\s*\{/.test(literal) && elementType(type) === element ? operand : { ...expr, operand };
+}
+
+/** Gives a string the type of its neighbour. Anything else has a type of its own. */
+export function typedAs(operand: Expr, type: string): Expr {
+  return stringOf(operand) === undefined ? operand : literalCast({ kind: 'cast', operand, type });
+}
+
+/**
+ * Strings that are compared with a value, or stand in for it. DuckDB would cast each to the value's type, rounding 1.005
+ * to a column's two decimals, and reading arrays, bytes and jsonb its own way.
+ */
+export async function alike(args: readonly Expr[], typeOf: TypeOf): Promise<readonly Expr[]> {
+  const value = args.find((arg) => stringOf(arg) === undefined && !isBlank(arg));
+  const mayDiffer = args.some((arg) => /^\s*([-.\d{\\["]|(true|false|null|now|today)$)/.test(stringOf(arg) ?? ''));
+  const type = value && mayDiffer ? await typeOf(value) : undefined;
+  if (isExact(type)) return args.map(asNumber);
+  const isOurs = type === 'BLOB' || type === JSONB || type === 'DATE' || type?.startsWith('TIMESTAMP') || isList(type);
+  return type && isOurs ? args.map((arg) => typedAs(arg, type)) : args;
+}
+
+async function fromText(expr: Cast, depth: number): Promise<Expr> {
+  const { operand, type } = expr;
+  if (type === 'BLOB') return sql(BYTES, operand);
+  if (type === 'BOOLEAN') return sql(BOOLEAN, operand);
+  if (isInteger(type)) {
+    // DuckDB would round. As for a constant, a fraction of zero passes.
+    const message = `${quoteText(`invalid input syntax for type ${displayType(type)}: "`)} || $1 || '"'`;
+    const fault = String.raw`contains($1, '.') AND regexp_matches($1, '\.\d*[1-9]')`;
+    return { ...expr, operand: await sql(unless(fault, 'invalid_text_representation', message, '$1'), operand) };
+  }
+  if (!isList(type) || isList(elementType(type)) || elementType(type).endsWith(')')) return expr;
+  return converted({ ...expr, operand: await sql(ELEMENTS, operand) }, 'VARCHAR[]', depth);
+}
+
+async function converted(expr: Cast, from: string | undefined, depth = 0): Promise<Expr> {
+  const { operand, type } = expr;
+  if (from === type) return expr;
+  if (type === JSONB) {
+    if (from === undefined || from === 'VARCHAR' || from === 'JSON' || !(isExact(from) || from === 'BOOLEAN'))
+      return toJsonb(operand);
+    throw new SqlError('cannot_coerce', `cannot cast type ${displayType(from)} to jsonb`, {
+      at: expr.at,
+      hint: 'Use to_jsonb.',
+    });
+  }
+  if (type === 'VARCHAR') return printsDifferently(from) ? cast(await asText(operand, from), type) : expr;
+  if (from === JSONB) return { ...expr, operand: type === 'JSON' ? unwrapped(operand) : documentOf(operand) };
+  if (from === 'VARCHAR') return fromText(expr, depth);
+  if (!isList(from) || !isList(type) || !(from + type).includes(JSONB)) return expr;
+  const element = (each: Expr): Promise<Expr> =>
+    converted({ kind: 'cast', operand: each, type: elementType(type) }, elementType(from), depth + 1);
+  return { ...expr, operand: await eachElement(operand, depth, element) };
+}
+
+export async function castMeaning(expr: Cast, typeOf: TypeOf): Promise<Expr> {
+  const { operand, type } = expr;
+  const length = maxLength(type);
+  if (length !== undefined)
+    return call('left', await castMeaning({ ...expr, type: 'VARCHAR' }, typeOf), number(length));
+  if (type === 'STRING') {
+    const from = await typeOf(operand);
+    if (from === 'JSON' || from === JSONB)
+      return operator('->>', from === JSONB ? unwrapped(operand) : operand, text('$'));
+    return from === 'BLOB' ? call('decode', operand) : { ...expr, type: 'VARCHAR' };
+  }
+  if (isBlank(operand) && operand.kind !== 'cast') return expr;
+  if (expr.orNull) {
+    if (type === JSONB) return toJsonb(await castMeaning({ ...expr, type: 'JSON' }, typeOf));
+    return (await typeOf(operand)) === JSONB ? { ...expr, operand: unwrapped(operand) } : expr;
+  }
+  const literal = textOf(operand);
+  if (literal !== undefined) return literalCast({ ...expr, operand: text(literal) });
+  // No cast to a date or a time starts from a type that needs our help, so its operand's type is not asked for.
+  if (/^(DATE|TIME|INTERVAL|UUID)\w*$/.test(type)) return expr;
+  const quotient = isExact(type)
+    ? await exactQuotient(operand, Number(/,(\d+)/.exec(type)?.[1] ?? 0), typeOf)
+    : undefined;
+  return quotient ? { ...expr, operand: quotient } : converted(expr, await typeOf(operand));
+}

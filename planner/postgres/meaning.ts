@@ -1,0 +1,157 @@
+/** Gives an expression Postgres's meaning where DuckDB would give another, or none. Its parts are already bound. */
+import { call, form } from '../../parser/build.ts';
+import { SqlError } from '../../parser/error.ts';
+import type { Call, Expr } from '../../parser/query.ts';
+import { JSONB } from '../../parser/types.ts';
+import { mapInTurn } from '../../parser/walk.ts';
+import type { TypeOf } from '../scope.ts';
+import { singdataFunction } from '../singdata-functions.ts';
+import { ARRAY_RULES, anyMeaning, arrayOperator, element, quantifiedPattern, sliceMeaning } from './arrays.ts';
+import { alike, asNumber, castMeaning } from './casts.ts';
+import { FORMAT_RULES } from './formats.ts';
+import { JSON_RULES, withPlainJson } from './json-functions.ts';
+import { followed, jsonbOperator, member } from './json-operators.ts';
+import { NUMBER_RULES } from './numbers.ts';
+import { PATTERN_RULES, patternOperator } from './patterns.ts';
+import { fieldsOf, rowComparison, rowForm } from './rows.ts';
+import { SET_RULES } from './sets.ts';
+import { STRING_RULES } from './strings.ts';
+import { isBlank, isList, type Rule, stringOf } from './template.ts';
+import { asText, printsDifferently } from './text-forms.ts';
+import { overlaps, TIME_RULES, timeArithmetic } from './times.ts';
+
+type Operator = Extract<Expr, { kind: 'operator' }>;
+type Form = Extract<Expr, { kind: 'form' }>;
+
+const COMPARISON = /^([<>]=?|=|<>|IS .*)$/;
+const PREFIXES = new Map([
+  ['|/', 'sqrt'],
+  ['||/', 'cbrt'],
+]);
+
+const choosing: Rule = async (expr, typeOf) => ({ ...expr, args: await alike(expr.args, typeOf) });
+
+const RULES = new Map<string, Rule>(
+  Object.entries({
+    ...NUMBER_RULES,
+    ...STRING_RULES,
+    ...PATTERN_RULES,
+    ...ARRAY_RULES,
+    ...TIME_RULES,
+    ...FORMAT_RULES,
+    ...JSON_RULES,
+    ...SET_RULES,
+    nullif: choosing,
+    greatest: choosing,
+    least: choosing,
+  }),
+);
+
+async function arithmetic(expr: Operator, left: Expr, right: Expr, typeOf: TypeOf): Promise<Expr> {
+  const name = expr.operator;
+  const type = name === '+' || name === '-' || name === '/' ? await typeOf(left) : undefined;
+  // DuckDB's // truncates integers, divides other numbers exactly and fails on zero, but takes no interval.
+  if (name === '/') return { ...expr, args: expr.args.map(asNumber), operator: type === 'INTERVAL' ? name : '//' };
+  const special =
+    type === JSONB
+      ? await jsonbOperator(name, expr.args, typeOf)
+      : await timeArithmetic(name, left, asNumber(right), type, typeOf);
+  return special ?? { ...expr, args: expr.args.map(asNumber) };
+}
+
+/** The operators whose meaning depends on whether they are given text, arrays or jsonb. */
+async function overloaded(expr: Operator, typeOf: TypeOf): Promise<Expr> {
+  const { operator: name, args, at } = expr;
+  const types = await mapInTurn(args, (arg) => typeOf(arg));
+  const isText = (i: number): boolean =>
+    types[i] === 'VARCHAR' && args.slice(i, i + 1).some((arg) => stringOf(arg) === undefined && !isBlank(arg));
+  if (types.some(isList) && !/^[?#]/.test(name)) return (await arrayOperator(name, args, types)) ?? expr;
+  if (types.includes(JSONB) && !(name === '||' && (isText(0) || isText(1))))
+    return (await jsonbOperator(name, args, typeOf)) ?? expr;
+  if (/^[?#]/.test(name) || (types.includes('JSON') && name !== '||'))
+    throw new SqlError('undefined_function', `the operator ${name} takes jsonb`, {
+      at,
+      hint: 'Cast its left side with ::jsonb.',
+    });
+  if (name !== '||') return expr;
+  if (types.includes('BLOB')) return { ...expr, args: await alike(args, typeOf) };
+  return {
+    ...expr,
+    args: await mapInTurn(args, async (arg, i) => (printsDifferently(types[i]) ? asText(arg, types[i]) : arg)),
+  };
+}
+
+async function operatorMeaning(expr: Operator, typeOf: TypeOf): Promise<Expr> {
+  const { operator: name, args } = expr;
+  const [left, right] = args;
+  const prefix = PREFIXES.get(name);
+  if (prefix) return call(prefix, ...args);
+  if (!left || !right) return name === '-' ? { ...expr, args: args.map(asNumber) } : expr;
+  const [leftFields, rightFields] = args.map(fieldsOf);
+  if (leftFields && rightFields && name === 'OVERLAPS') return overlaps([leftFields, rightFields], typeOf);
+  if (COMPARISON.test(name))
+    return leftFields && rightFields
+      ? rowComparison(name, leftFields, rightFields, typeOf)
+      : { ...expr, args: await alike(args, typeOf) };
+  if (['+', '-', '*', '/', '%', '^'].includes(name)) return arithmetic(expr, left, right, typeOf);
+  if (['||', '@>', '<@', '&&', '?', '?|', '?&', '#-'].includes(name)) return overloaded(expr, typeOf);
+  if (name === '->' || name === '->>') return member(left, await typeOf(left), right, name === '->>', typeOf);
+  if (name === '#>' || name === '#>>') return followed(left, await typeOf(left), right, name === '#>>');
+  if (name === '#') return call('xor', left, right);
+  return (await quantifiedPattern(name, left, right)) ?? patternOperator(name, left, right) ?? expr;
+}
+
+async function formMeaning(expr: Form, typeOf: TypeOf): Promise<Expr> {
+  const ofRows = await rowForm(expr, typeOf);
+  if (ofRows) return ofRows;
+  const [first, second] = expr.args;
+  switch (expr.form) {
+    case 'IN':
+    case 'BETWEEN':
+    case 'COALESCE':
+      return { ...expr, args: await alike(expr.args, typeOf) };
+    case 'CASE': {
+      const isResult = (i: number): boolean => i % 2 === 1 || i === expr.args.length - 1;
+      const results = [
+        ...(await alike(
+          expr.args.filter((_, i) => isResult(i)),
+          typeOf,
+        )),
+      ];
+      return form('CASE', ...expr.args.map((arg, i) => (isResult(i) ? (results.shift() ?? arg) : arg)));
+    }
+    case 'SUBSCRIPT': {
+      const type = first && (await typeOf(first));
+      if (!first || !second) return expr;
+      return type === JSONB ? member(first, type, second, false, typeOf) : isList(type) ? element(first, second) : expr;
+    }
+    case 'SLICE':
+      return sliceMeaning(expr, typeOf);
+    default:
+      return expr;
+  }
+}
+
+async function callMeaning(expr: Call, typeOf: TypeOf): Promise<Expr> {
+  const ours = await RULES.get(expr.name)?.(expr, typeOf);
+  if (ours) return ours;
+  const plain = await withPlainJson(expr, typeOf);
+  return (await singdataFunction(plain, typeOf)) ?? plain;
+}
+
+export async function postgresMeaning(expr: Expr, typeOf: TypeOf): Promise<Expr> {
+  switch (expr.kind) {
+    case 'operator':
+      return operatorMeaning(expr, typeOf);
+    case 'cast':
+      return castMeaning(expr, typeOf);
+    case 'call':
+      return callMeaning(expr, typeOf);
+    case 'form':
+      return formMeaning(expr, typeOf);
+    case 'subquery':
+      return anyMeaning(expr, typeOf);
+    default:
+      return expr;
+  }
+}

@@ -1,0 +1,159 @@
+/** Functions that give rows. Each is worked out as a list for each of its columns, and the lists are unnested. */
+import { call, cast, column, form, select, text } from '../../parser/build.ts';
+import { present, unsupported } from '../../parser/error.ts';
+import type { Call, Expr, From } from '../../parser/query.ts';
+import { JSONB } from '../../parser/types.ts';
+import { mapInTurn } from '../../parser/walk.ts';
+import { leavesOf, outwards, type Scope, type TypeOf } from '../scope.ts';
+import { ARRAY_RULES } from './arrays.ts';
+import { typedAs } from './casts.ts';
+import { documentArgument } from './json-functions.ts';
+import { elementsOf, jsonIn, membersOf, partText } from './json-operators.ts';
+import { spaced, wrapped } from './jsonb.ts';
+import { allMatches, PATTERN_RULES } from './patterns.ts';
+import { type Rule, type Rules, sql, stringOf, unless } from './template.ts';
+
+type FunctionItem = Extract<From, { kind: 'function' }>;
+
+/** A column without a name takes its FROM item's. */
+type Columns = readonly { readonly name?: string; readonly list: Rule }[];
+
+const VALUE = 'value';
+
+function ofDocument(shape: 'ARRAY' | 'OBJECT', list: (isBinary: boolean) => string): Rule {
+  return async (expr, typeOf) => {
+    const found = await documentArgument(expr, typeOf);
+    const message = `'cannot call ${expr.name} on a non-${shape.toLowerCase()}'`;
+    return (
+      found &&
+      sql(
+        unless(`json_type($1) <> '${shape}'`, 'invalid_parameter_value', message, list(found[1] === JSONB)),
+        jsonIn(...found),
+      )
+    );
+  };
+}
+
+function parts(shape: 'ARRAY' | 'OBJECT', asText: boolean): Rule {
+  const list = shape === 'ARRAY' ? elementsOf('$1') : membersOf('$1');
+  return ofDocument(shape, (isBinary) => {
+    const binary = asText ? partText('part') : wrapped(spaced('part'));
+    return isBinary || asText
+      ? `list_transform(${list}, lambda part: ${isBinary ? binary : "json_extract_string(part, '$')"})`
+      : list;
+  });
+}
+
+/** DuckDB counts in bigints, and gives timestamps for dates. */
+async function seriesOf(expr: Call, typeOf: TypeOf): Promise<{ series: Call; type?: string }> {
+  const types = await mapInTurn(expr.args, (arg) => typeOf(arg));
+  const isTyped = (i: number): boolean => stringOf(expr.args[i]) === undefined;
+  const known = types.filter((_, i) => isTyped(i));
+  if (known.length > 0 && known.every((type) => type === 'INTEGER' || type === 'SMALLINT'))
+    return { series: { ...expr, args: expr.args.map((arg) => typedAs(arg, 'INTEGER')) }, type: 'INTEGER' };
+  const isTimed = expr.args.length === 3 && known.some((type) => /^(DATE|TIMESTAMP|INTERVAL)/.test(type ?? ''));
+  if (!isTimed) return { series: expr };
+  const moment = known.includes('TIMESTAMP') && !known.includes('TIMESTAMPTZ') ? 'TIMESTAMP' : 'TIMESTAMPTZ';
+  return {
+    series: { ...expr, args: expr.args.map((arg, i) => (i < 2 ? cast(arg, moment) : typedAs(arg, 'INTERVAL'))) },
+  };
+}
+
+const KEYS = ofDocument('OBJECT', () => 'json_keys($1)');
+const SETS = new Map<string, Columns>([
+  ...['json', 'jsonb'].flatMap((kind): [string, Columns][] => [
+    [`${kind}_array_elements`, [{ name: VALUE, list: parts('ARRAY', false) }]],
+    [`${kind}_array_elements_text`, [{ name: VALUE, list: parts('ARRAY', true) }]],
+    [`${kind}_object_keys`, [{ list: KEYS }]],
+    [
+      `${kind}_each`,
+      [
+        { name: 'key', list: KEYS },
+        { name: VALUE, list: parts('OBJECT', false) },
+      ],
+    ],
+    [
+      `${kind}_each_text`,
+      [
+        { name: 'key', list: KEYS },
+        { name: VALUE, list: parts('OBJECT', true) },
+      ],
+    ],
+  ]),
+  ['regexp_matches', [{ list: async (expr) => (await allMatches(expr))?.matches }]],
+  ['regexp_split_to_table', [{ list: present(PATTERN_RULES.regexp_split_to_array) }]],
+  ['string_to_table', [{ list: present(ARRAY_RULES.string_to_array) }]],
+  [
+    'generate_subscripts',
+    [{ list: ({ args: [list] }) => list && sql('CAST(range(1, len($1) + 1) AS INTEGER[])', list) }],
+  ],
+]);
+
+function rowsOf([only, other]: Columns): Rule {
+  return async (expr, typeOf) => {
+    if (other) throw unsupported(`${expr.name} in a select list`, { at: expr.at, hint: 'Call it in FROM.' });
+    const list = await only?.list(expr, typeOf);
+    return list && call('unnest', list);
+  };
+}
+
+/** As a select item `regexp_matches` has Postgres's meaning. In a condition, where Postgres refuses it, it has DuckDB's. */
+export function asSelectItem(expr: Expr): Expr {
+  if (expr.kind === 'form' && expr.form === 'SUBSCRIPT')
+    return { ...expr, args: expr.args.with(0, asSelectItem(present(expr.args[0]))) };
+  return expr.kind === 'call' && expr.name === 'regexp_matches' ? { ...expr, name: 'regexp_matches rows' } : expr;
+}
+
+export const SET_RULES: Rules = {
+  ...Object.fromEntries(
+    [...SETS].map(([name, columns]) => [name === 'regexp_matches' ? `${name} rows` : name, rowsOf(columns)]),
+  ),
+  generate_series: async (expr, typeOf) => {
+    const { series, type } = await seriesOf(expr, typeOf);
+    return call('unnest', type ? cast(series, `${type}[]`) : series);
+  },
+};
+
+async function seriesItem(from: FunctionItem, alias: string, typeOf: TypeOf): Promise<From> {
+  const { series, type } = await seriesOf(from.call, typeOf);
+  const columnAliases = from.columnAliases?.length ? from.columnAliases : [alias];
+  if (!type) return { ...from, call: series, alias, columnAliases };
+  const inner: From = { ...from, call: series, alias: 'series', columnAliases: [VALUE], sample: undefined };
+  const query = select(
+    [cast(column('series', VALUE), type), ...(from.ordinality ? [column('series', 'ordinality')] : [])],
+    inner,
+  );
+  return { kind: 'derived', query, alias, columnAliases, sample: from.sample };
+}
+
+/** A function in FROM, with its arguments bound. Undefined if it is left to DuckDB. */
+export async function functionItem(from: FunctionItem, typeOf: TypeOf): Promise<From | undefined> {
+  const { call: called, alias = called.name, ordinality } = from;
+  if (called.name === 'generate_series') return seriesItem(from, alias, typeOf);
+  const columns: Columns | undefined =
+    called.name === 'unnest' && !called.argNames
+      ? called.args.map((arg) => ({ name: called.args.length > 1 ? 'unnest' : undefined, list: () => arg }))
+      : SETS.get(called.name);
+  const lists = (await mapInTurn(columns ?? [], async ({ list }) => list(called, typeOf))).flatMap(
+    (list) => list ?? [],
+  );
+  if (!columns || lists.length === 0 || lists.length < columns.length) return undefined;
+  const names = [...columns.map(({ name }) => name ?? alias), ...(ordinality ? ['ordinality'] : [])];
+  const columnAliases = names.map((name, i) => from.columnAliases?.[i] ?? name);
+  if (lists.length === 1) return { ...from, call: call('unnest', ...lists), alias, columnAliases };
+  const places = ordinality
+    ? [await sql('range(1, $1 + 1)', call('greatest', ...lists.map((list) => call('len', list))))]
+    : [];
+  const query = select([...lists, ...places].map((list) => call('unnest', list)));
+  return { kind: 'derived', query, alias, columnAliases, sample: from.sample };
+}
+
+/** In `FROM jsonb_array_elements(j) AS e`, the name `e` stands for the value, where DuckDB would make a row of it. */
+export async function columnMeaning(expr: Expr, scope: Scope, typeOf: TypeOf): Promise<Expr> {
+  if (expr.kind !== 'column') return expr;
+  const [name, other] = expr.path;
+  const names = (item: From): boolean =>
+    item.kind === 'function' && item.alias === name && item.columnAliases?.[0] === VALUE;
+  if (other !== undefined || ![...outwards(scope)].some((level) => leavesOf(level.from).some(names))) return expr;
+  return (await typeOf(expr))?.startsWith(`STRUCT("${VALUE}" `) ? form('FIELD', expr, text(VALUE)) : expr;
+}
