@@ -18,6 +18,7 @@ import type {
   SelectItem,
   Window,
 } from './query.ts';
+import { ANY_ARRAY } from './query.ts';
 import { quoteName } from './quote.ts';
 import { functionWritten, operatorWritten } from './translate.ts';
 import { printType, readType } from './types.ts';
@@ -172,7 +173,7 @@ export class TreeReader {
         return {
           kind: 'subquery',
           test: known(SUBQUERIES, node.subquery_type),
-          query: this.query(node.subquery.node),
+          query: node.subquery_type === 'ANY' ? this.anyQuery(node.subquery.node) : this.query(node.subquery.node),
           operand: this.optional(node.child),
           comparison: OPERATORS[node.comparison_type],
         };
@@ -192,6 +193,14 @@ export class TreeReader {
       default:
         throw unsupported(`an expression of class ${node.class}`, { at });
     }
+  }
+
+  /** The grammar makes a subquery of an array, and gives the call of unnest in it no place in the text. */
+  private anyQuery(node: JsonQuery): Query {
+    const query = this.query(node);
+    if (query.kind !== 'select' || query.from || (node.select_list[0]?.query_location ?? Infinity) < 2 ** 31)
+      return query;
+    return { ...query, items: query.items.map((item) => ({ ...item, alias: ANY_ARRAY })) };
   }
 
   private star(node: JsonExpr): Expr {

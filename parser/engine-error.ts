@@ -20,11 +20,10 @@ const RULES: readonly (readonly [RegExp, Condition])[] = [
   [/^Transaction.*(conflict|altered|dropped|Cannot CHECKPOINT)/is, 'serialization_failure'],
   [/^Invalid Input: (Division|Modulo) by zero/, 'division_by_zero'],
   [/^Invalid Input: More than one row returned/, 'cardinality_violation'],
-  [/^Out of Range: cannot take logarithm/, 'invalid_argument_for_logarithm'],
-  [/^Out of Range: cannot take square root/, 'invalid_argument_for_power_function'],
   [/^Conversion: ((Date|Time) out of range|\w+ field value out of range)/, 'datetime_field_overflow'],
   [/^Conversion: Could not convert string .* to INTERVAL/s, 'invalid_datetime_format'],
   [/^Conversion: Could not convert string ['"]\s*[+-]?\d+\s*['"] to (U?INT|DECIMAL)/, 'numeric_value_out_of_range'],
+  [/^Conversion: Casting value .* is out of range/, 'numeric_value_out_of_range'],
   [/^Conversion: extract specifier .* not recognized/, 'invalid_parameter_value'],
   [
     /^(Invalid Input|Binder): (missing [)\]]|unexpected \)|invalid (perl|escape|character class)|no argument for rep|bad rep)/,

@@ -74,6 +74,9 @@ export interface Star {
   readonly columns?: { readonly picker?: Expr };
 }
 
+/** The alias that tells `x = ANY (array)` from a subquery over unnest that the user wrote. */
+export const ANY_ARRAY = 'array element';
+
 export interface Subquery {
   readonly kind: 'subquery';
   readonly test: 'scalar' | 'exists' | 'any';

@@ -46,6 +46,8 @@ export const RAISABLE = [
   'datetime_field_overflow',
   'null_value_not_allowed',
   'substring_error',
+  'invalid_argument_for_logarithm',
+  'invalid_argument_for_power_function',
   'invalid_argument_for_width_bucket_function',
 ] as const;
 

@@ -1,9 +1,13 @@
 /** The name that Postgres gives a result column that has no alias. */
 import type { Expr, Query } from '../parser/query.ts';
 import { JSONB, readType } from '../parser/types.ts';
+import { contains } from '../parser/walk.ts';
 
 const FUNCTIONS: Readonly<Record<string, string>> = {
   count_star: 'count',
+  ...Object.fromEntries(
+    ['years', 'months', 'days', 'hours', 'minutes', 'seconds'].map((unit) => [`to_${unit}`, 'interval']),
+  ),
   list_value: 'array',
   trim: 'btrim',
   like_escape: '?column?',
@@ -22,6 +26,8 @@ const TYPES: Readonly<Record<string, string>> = {
   DECIMAL: 'numeric',
   VARCHAR: 'text',
   BLOB: 'bytea',
+  TIMESTAMP_S: 'timestamp',
+  TIMESTAMP_MS: 'timestamp',
   [JSONB]: 'jsonb',
 };
 
@@ -37,6 +43,8 @@ function typeName(text: string): string {
 function firstName(query: Query | undefined): string | undefined {
   if (query?.kind !== 'select') return query && firstName(query.inputs[0]);
   const [item] = query.items;
+  // The grammar turns ARRAY(query) into a CASE over an aggregate of the query's first column.
+  if (item && item.expr.kind === 'form' && contains(item.expr, (part) => part.kind === 'position')) return 'array';
   return item && (item.alias ?? columnNameOf(item.expr));
 }
 
@@ -47,6 +55,8 @@ function strongName(expr: Expr | undefined): string | undefined {
       return expr.path.at(-1);
     case 'call':
       return Object.hasOwn(FUNCTIONS, expr.name) ? FUNCTIONS[expr.name] : expr.name;
+    case 'operator':
+      return expr.operator === 'OVERLAPS' ? 'overlaps' : undefined;
     case 'cast':
     case 'collate':
       return strongName(expr.operand);
@@ -54,7 +64,7 @@ function strongName(expr: Expr | undefined): string | undefined {
       return expr.test === 'exists' ? 'exists' : expr.test === 'scalar' ? firstName(expr.query) : undefined;
     case 'form': {
       const last = expr.args.at(-1);
-      if (expr.form === 'SUBSCRIPT' || expr.form === 'SLICE') return strongName(expr.args[0]);
+      if (expr.form === 'SUBSCRIPT' || expr.form === 'SLICE') return expr.args[0] && columnNameOf(expr.args[0]);
       if (expr.form === 'FIELD' && last?.kind === 'literal') return last.text;
       if (expr.form === 'CASE') return strongName(last);
       return ['COALESCE', 'ARRAY', 'GROUPING', 'TRY'].includes(expr.form) ? expr.form.toLowerCase() : undefined;

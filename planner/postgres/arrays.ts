@@ -1,7 +1,7 @@
 /** Arrays, which are DuckDB's lists. Their lower bound is always 1. */
 import { call, cast, form, NULL, select } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
-import type { Expr, Subquery } from '../../parser/query.ts';
+import { ANY_ARRAY, type Expr, type Subquery } from '../../parser/query.ts';
 import { isExact } from '../../parser/types.ts';
 import { arrayLiteral } from '../literals.ts';
 import type { TypeOf } from '../scope.ts';
@@ -10,8 +10,8 @@ import { patternOperator } from './patterns.ts';
 import {
   byCount,
   elementType,
-  isBlank,
   isList,
+  isUntyped,
   lambda,
   numberOf,
   type Rule,
@@ -41,7 +41,7 @@ export function arrayOperator(
   const depth = Math.max(...types.map(dimensions));
   const type = present(types.find((each) => dimensions(each) === depth));
   const [left = NULL, right = NULL] = args.map((arg, i) => {
-    if (isBlank(arg) && arg.kind !== 'cast') return cast(arg, type);
+    if (isUntyped(arg)) return cast(arg, type);
     if (stringOf(arg)?.trimStart().startsWith('{')) return typedAs(arg, type);
     return name === '||' && dimensions(types[i]) < depth ? form('ARRAY', arg) : arg;
   });
@@ -67,13 +67,14 @@ export async function sliceMeaning(expr: Extract<Expr, { kind: 'form' }>, typeOf
 
 /** `x = ANY('{1,2}')`, which the grammar has already turned into a subquery over unnest. */
 export async function anyMeaning(expr: Subquery, typeOf: TypeOf): Promise<Expr> {
-  const item = expr.query.kind === 'select' && !expr.query.from ? expr.query.items[0]?.expr : undefined;
-  const [array] = item?.kind === 'call' && item.name === 'unnest' ? item.args : [];
-  if (!expr.operand || !array) return expr;
-  if (array.kind === 'literal' && array.type === 'null')
-    return { ...expr, query: select([call('unnest', form('ARRAY', NULL))]) };
+  const item = expr.query.kind === 'select' && !expr.query.from ? expr.query.items[0] : undefined;
+  const [array] = item?.expr.kind === 'call' && item.expr.name === 'unnest' ? item.expr.args : [];
+  if (!expr.operand || !array || item?.alias !== ANY_ARRAY) return expr;
   const list = stringOf(array);
-  if (list === undefined) return expr;
+  // Against an array that is NULL the answer is unknown, as it is against one NULL element.
+  const isGiven = array.kind === 'parameter' || (array.kind === 'form' && array.form === 'ARRAY');
+  if (list === undefined)
+    return isGiven ? expr : { ...expr, query: select([call('unnest', form('COALESCE', array, form('ARRAY', NULL)))]) };
   const type = (await typeOf(expr.operand)) ?? 'VARCHAR';
   const typed = isExact(type)
     ? cast(arrayLiteral(list, asNumber), 'DECIMAL(38,9)[]')

@@ -4,11 +4,12 @@ import { SqlError } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
 import { quoteText } from '../../parser/quote.ts';
 import { displayType, isExact, isInteger, JSONB, maxLength } from '../../parser/types.ts';
+import { mapInTurn } from '../../parser/walk.ts';
 import { arrayLiteral, byteaLiteral, intervalLiteral } from '../literals.ts';
 import type { TypeOf } from '../scope.ts';
 import { checkJson, documentOf, jsonbLiteral, toJsonb, unwrapped } from './jsonb.ts';
 import { exactQuotient } from './numbers.ts';
-import { elementType, isBlank, isList, sql, stringOf, textOf, unless } from './template.ts';
+import { elementType, isList, isUntyped, sql, stringOf, textOf, unless } from './template.ts';
 import { asText, eachElement, printsDifferently } from './text-forms.ts';
 
 type Cast = Extract<Expr, { kind: 'cast' }>;
@@ -80,12 +81,24 @@ export function typedAs(operand: Expr, type: string): Expr {
  * to a column's two decimals, and reading arrays, bytes and jsonb its own way.
  */
 export async function alike(args: readonly Expr[], typeOf: TypeOf): Promise<readonly Expr[]> {
-  const value = args.find((arg) => stringOf(arg) === undefined && !isBlank(arg));
+  const value = args.find((arg) => stringOf(arg) === undefined && !isUntyped(arg));
   const mayDiffer = args.some((arg) => /^\s*([-.\d{\\["]|(true|false|null|now|today)$)/.test(stringOf(arg) ?? ''));
   const type = value && mayDiffer ? await typeOf(value) : undefined;
   if (isExact(type)) return args.map(asNumber);
   const isOurs = type === 'BLOB' || type === JSONB || type === 'DATE' || type?.startsWith('TIMESTAMP') || isList(type);
   return type && isOurs ? args.map((arg) => typedAs(arg, type)) : args;
+}
+
+/** The results of a CASE or a COALESCE. Where json meets jsonb, DuckDB would read it as the struct, and find nothing. */
+export async function alternatives(args: readonly Expr[], typeOf: TypeOf): Promise<readonly Expr[]> {
+  const typed = args.filter((arg) => arg.kind !== 'literal');
+  const mayMix =
+    typed.length > 1 &&
+    (typed.every((arg) => arg.kind === 'column') ||
+      typed.some((arg) => arg.kind === 'cast' && ['JSON', JSONB].includes(arg.type)));
+  const types = mayMix ? await mapInTurn(args, (arg) => typeOf(arg)) : [];
+  const isMixed = types.includes(JSONB);
+  return alike(await mapInTurn(args, async (arg, i) => (isMixed && types[i] === 'JSON' ? toJsonb(arg) : arg)), typeOf);
 }
 
 async function fromText(expr: Cast, depth: number): Promise<Expr> {
@@ -133,7 +146,7 @@ export async function castMeaning(expr: Cast, typeOf: TypeOf): Promise<Expr> {
       return operator('->>', from === JSONB ? unwrapped(operand) : operand, text('$'));
     return from === 'BLOB' ? call('decode', operand) : { ...expr, type: 'VARCHAR' };
   }
-  if (isBlank(operand) && operand.kind !== 'cast') return expr;
+  if (isUntyped(operand)) return expr;
   if (expr.orNull) {
     if (type === JSONB) return toJsonb(await castMeaning({ ...expr, type: 'JSON' }, typeOf));
     return (await typeOf(operand)) === JSONB ? { ...expr, operand: unwrapped(operand) } : expr;

@@ -19,7 +19,7 @@ const ARRAY_LENGTH = unless(
   "'cannot get array length of a non-array'",
   'CAST(json_array_length($1) AS INTEGER)',
 );
-const KEY = unless('$1 IS NULL', 'null_value_not_allowed', "'a key of a JSON object must not be null'", '$1');
+const KEY = unless('$1 IS NULL', 'invalid_parameter_value', "'a key of a JSON object must not be null'", '$1');
 
 function isBinary({ name }: Call): boolean {
   return name.includes('jsonb');

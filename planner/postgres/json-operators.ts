@@ -6,7 +6,7 @@ import { isInteger, JSONB } from '../../parser/types.ts';
 import type { TypeOf } from '../scope.ts';
 import { typedAs } from './casts.ts';
 import { documentOf, partAsJsonb, spaced, toJsonb, unwrapped, withNumbersKept } from './jsonb.ts';
-import { given, isBlank, isList, sql, stringOf, textOf, unless } from './template.ts';
+import { given, isList, isUntyped, sql, stringOf, textOf, unless } from './template.ts';
 import { joined } from './text-forms.ts';
 
 /** How deep containment looks into a document that is not a constant. SQL has no recursion within an expression. */
@@ -50,7 +50,7 @@ export function jsonIn(value: Expr, type: string | undefined): Expr {
 }
 
 function asJsonb(value: Expr): Expr {
-  return isBlank(value) && value.kind !== 'cast' ? cast(value, JSONB) : typedAs(value, JSONB);
+  return isUntyped(value) ? cast(value, JSONB) : typedAs(value, JSONB);
 }
 
 function asPath(path: Expr): Expr {
@@ -83,7 +83,9 @@ export async function member(
 
 /** `#>` and `#>>`. */
 export async function followed(value: Expr, type: string | undefined, path: Expr, asText: boolean): Promise<Expr> {
-  return extracted(await sql(FOLLOWED, jsonIn(value, type), asPath(path)), type === JSONB, asText);
+  // An empty path gives the document itself, which must be as compact as a part of it would be.
+  const template = `CASE WHEN len($2) = 0 THEN json($1) ELSE ${FOLLOWED} END`;
+  return extracted(await sql(template, jsonIn(value, type), asPath(path)), type === JSONB, asText);
 }
 
 /** Every member or element of `b` must be contained in the same member, or in any element, of `a`. */

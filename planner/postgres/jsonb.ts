@@ -65,7 +65,7 @@ export async function partAsJsonb(part: Expr): Promise<Expr> {
 
 /** The JSON in a jsonb value. */
 export function unwrapped(value: Expr): Expr {
-  return form('FIELD', value, text(JSONB_FIELD));
+  return cast(form('FIELD', value, text(JSONB_FIELD)), 'JSON');
 }
 
 /** As `unwrapped`, for a reader that does not mind the layout: in `j -> 'a' ->> 'b'` nothing is laid out. */

@@ -1,5 +1,5 @@
 /** Gives an expression Postgres's meaning where DuckDB would give another, or none. Its parts are already bound. */
-import { call, form } from '../../parser/build.ts';
+import { call, cast, form } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
 import type { Call, Expr } from '../../parser/query.ts';
 import { JSONB } from '../../parser/types.ts';
@@ -7,7 +7,7 @@ import { mapInTurn } from '../../parser/walk.ts';
 import type { TypeOf } from '../scope.ts';
 import { singdataFunction } from '../singdata-functions.ts';
 import { ARRAY_RULES, anyMeaning, arrayOperator, element, quantifiedPattern, sliceMeaning } from './arrays.ts';
-import { alike, asNumber, castMeaning } from './casts.ts';
+import { alike, alternatives, asNumber, castMeaning } from './casts.ts';
 import { FORMAT_RULES } from './formats.ts';
 import { JSON_RULES, withPlainJson } from './json-functions.ts';
 import { followed, jsonbOperator, member } from './json-operators.ts';
@@ -16,7 +16,7 @@ import { PATTERN_RULES, patternOperator } from './patterns.ts';
 import { fieldsOf, rowComparison, rowForm } from './rows.ts';
 import { SET_RULES } from './sets.ts';
 import { STRING_RULES } from './strings.ts';
-import { isBlank, isList, type Rule, stringOf } from './template.ts';
+import { isBlank, isList, numberOf, type Rule, stringOf } from './template.ts';
 import { asText, printsDifferently } from './text-forms.ts';
 import { overlaps, TIME_RULES, timeArithmetic } from './times.ts';
 
@@ -47,6 +47,14 @@ const RULES = new Map<string, Rule>(
   }),
 );
 
+/** DuckDB narrows a constant to the smallint beside it, and so overflows where Postgres counts in integers. */
+async function widened(args: readonly Expr[], typeOf: TypeOf): Promise<readonly Expr[]> {
+  const value = args.find((arg) => arg.kind === 'column' || arg.kind === 'cast');
+  const isConstant = (arg: Expr): boolean => arg.kind === 'literal' && Math.abs(numberOf(arg) ?? Infinity) < 2 ** 15;
+  if (!value || !args.some(isConstant) || (await typeOf(value)) !== 'SMALLINT') return args;
+  return args.map((arg) => (isConstant(arg) ? cast(arg, 'INTEGER') : arg));
+}
+
 async function arithmetic(expr: Operator, left: Expr, right: Expr, typeOf: TypeOf): Promise<Expr> {
   const name = expr.operator;
   const type = name === '+' || name === '-' || name === '/' ? await typeOf(left) : undefined;
@@ -56,7 +64,7 @@ async function arithmetic(expr: Operator, left: Expr, right: Expr, typeOf: TypeO
     type === JSONB
       ? await jsonbOperator(name, expr.args, typeOf)
       : await timeArithmetic(name, left, asNumber(right), type, typeOf);
-  return special ?? { ...expr, args: expr.args.map(asNumber) };
+  return special ?? { ...expr, args: await widened(expr.args.map(asNumber), typeOf) };
 }
 
 /** The operators whose meaning depends on whether they are given text, arrays or jsonb. */
@@ -108,12 +116,15 @@ async function formMeaning(expr: Form, typeOf: TypeOf): Promise<Expr> {
   switch (expr.form) {
     case 'IN':
     case 'BETWEEN':
-    case 'COALESCE':
       return { ...expr, args: await alike(expr.args, typeOf) };
+    case 'COALESCE':
+      return { ...expr, args: await alternatives(expr.args, typeOf) };
+    case 'GROUPING':
+      return cast(expr, 'INTEGER');
     case 'CASE': {
       const isResult = (i: number): boolean => i % 2 === 1 || i === expr.args.length - 1;
       const results = [
-        ...(await alike(
+        ...(await alternatives(
           expr.args.filter((_, i) => isResult(i)),
           typeOf,
         )),

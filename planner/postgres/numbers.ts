@@ -22,12 +22,15 @@ const BUCKET = `CASE WHEN $2 < $3 AND $1 < $2 OR $2 > $3 AND $1 > $2 THEN 0
   WHEN $2 < $3 AND $1 >= $3 OR $2 > $3 AND $1 <= $3 THEN $4 + 1 ELSE floor($4 * (CAST($1 AS DOUBLE) - $2) / ($3 - $2)) + 1 END`;
 
 function divides(expr: Expr): boolean {
-  return expr.kind === 'operator' && (expr.operator === '//' || expr.operator === '/');
+  return expr.kind === 'operator'
+    ? expr.operator === '//' || expr.operator === '/'
+    : expr.kind === 'call' && expr.name === 'avg';
 }
 
 /** Whether Postgres would have computed this as a numeric. */
 async function isNumeric(expr: Expr, typeOf: TypeOf): Promise<boolean> {
   if (!contains(expr, divides)) return isExact(await typeOf(expr));
+  if (expr.kind === 'call' && expr.name === 'avg' && expr.args[0]) return isNumeric(expr.args[0], typeOf);
   // Only an average of exact numbers, and an interval, are divided with this operator.
   if (expr.kind === 'operator' && expr.operator === '/')
     return expr.args[0]?.kind === 'cast' && expr.args[0].type === 'DOUBLE';
@@ -91,6 +94,12 @@ export const integerResult: Rule = (expr) => cast(expr, 'INTEGER');
 const likeArguments: Rule = async (expr, typeOf) =>
   (await typeOf(operator('+', ...expr.args))) === 'INTEGER' ? cast(expr, 'INTEGER') : undefined;
 
+/** DuckDB would give NaN or an infinity. */
+function logarithm(name: string): Rule {
+  const message = "'cannot take logarithm of ' || CASE WHEN $1 = 0 THEN 'zero' ELSE 'a negative number' END";
+  return byCount({ 1: unless('$1 <= 0', 'invalid_argument_for_logarithm', message, `${name}($1)`) });
+}
+
 function inDegrees(name: string): Rule {
   return byCount({ 1: `round(${name}(radians($1)), 15)` });
 }
@@ -131,6 +140,17 @@ export const NUMBER_RULES: Rules = {
     const checked = unless('$4 <= 0 OR $2 = $3', 'invalid_argument_for_width_bucket_function', message, BUCKET);
     return args.length === 4 ? sql(`CAST(${checked} AS INTEGER)`, ...args) : undefined;
   },
+  sqrt: byCount({
+    1: unless(
+      '$1 < 0',
+      'invalid_argument_for_power_function',
+      "'cannot take square root of a negative number'",
+      'sqrt($1)',
+    ),
+  }),
+  ln: logarithm('ln'),
+  log: logarithm('log'),
+  log10: logarithm('log10'),
   sind: inDegrees('sin'),
   cosd: inDegrees('cos'),
   tand: inDegrees('tan'),

@@ -100,24 +100,24 @@ export async function allMatches(expr: Call): Promise<{ matches: Expr; global: b
   return { matches: await sql(regex.global ? each : `${each}[1:1]`, value, regex.pattern), global: regex.global };
 }
 
-/** `flagsAt` is the place of the flags. The forms that also take a start or an occurrence are refused. */
-function searching(template: string, flagsAt: number): Rule {
+/** The forms that also take a start or an occurrence are refused. */
+function searching(template: string, takesFlags: boolean): Rule {
   return ({ name, args, at }) => {
     const [value, pattern] = args;
     if (!value || !pattern) return undefined;
-    if (args.length > flagsAt + 1)
+    if (args.length > (takesFlags ? 3 : 2))
       throw unsupported(`${name} with ${args.length} arguments`, { at, hint: 'Apply it to a substring.' });
-    return sql(template, value, regexOf(pattern, args[flagsAt], at).pattern);
+    return sql(template, value, regexOf(pattern, args[2], at).pattern);
   };
 }
 
 export const PATTERN_RULES: Rules = {
   similar_to: ({ args: [value, pattern, escaper], at }) =>
     value && pattern && call('regexp_matches', value, regexOf(similarPattern(pattern, escaper, at)).pattern),
-  regexp_like: searching('regexp_matches($1, $2)', 2),
-  regexp_count: searching('CAST(len(regexp_extract_all($1, $2)) AS INTEGER)', 1),
-  regexp_substr: searching('regexp_extract_all($1, $2)[1]', 1),
-  regexp_split_to_array: searching('string_split_regex($1, $2)', 2),
+  regexp_like: searching('regexp_matches($1, $2)', true),
+  regexp_count: searching('CAST(len(regexp_extract_all($1, $2)) AS INTEGER)', false),
+  regexp_substr: searching('regexp_extract_all($1, $2)[1]', false),
+  regexp_split_to_array: searching('string_split_regex($1, $2)', true),
   regexp_match: async (expr) => {
     const found = await allMatches(expr);
     if (found?.global)

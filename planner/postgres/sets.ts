@@ -99,6 +99,9 @@ function rowsOf([only, other]: Columns): Rule {
 
 /** As a select item `regexp_matches` has Postgres's meaning. In a condition, where Postgres refuses it, it has DuckDB's. */
 export function asSelectItem(expr: Expr): Expr {
+  // A row's fields get Postgres's names, without which it could be neither stored nor sent.
+  if (expr.kind === 'call' && expr.name === 'row' && expr.args.length > 0)
+    return { ...expr, name: 'struct_pack', argNames: expr.args.map((_, i) => `f${i + 1}`) };
   if (expr.kind === 'form' && expr.form === 'SUBSCRIPT')
     return { ...expr, args: expr.args.with(0, asSelectItem(present(expr.args[0]))) };
   return expr.kind === 'call' && expr.name === 'regexp_matches' ? { ...expr, name: 'regexp_matches rows' } : expr;

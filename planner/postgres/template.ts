@@ -91,10 +91,14 @@ export function numberOf(expr: Expr | undefined): number | undefined {
   return expr?.kind === 'literal' && /^-?\d+$/.test(expr.text) ? Number(expr.text) : undefined;
 }
 
+/** Whether this is NULL or a parameter, with no cast to give it a type. */
+export function isUntyped(expr: Expr): boolean {
+  return expr.kind === 'parameter' || (expr.kind === 'literal' && expr.type === 'null');
+}
+
 /** Whether this is NULL, or a parameter that has no value yet because its statement is only being described. */
 export function isBlank(expr: Expr): boolean {
-  if (expr.kind === 'cast') return isBlank(expr.operand);
-  return expr.kind === 'parameter' || (expr.kind === 'literal' && expr.type === 'null');
+  return expr.kind === 'cast' ? isBlank(expr.operand) : isUntyped(expr);
 }
 
 /** An argument that decides what a call is rewritten to. Undefined if it is blank. */

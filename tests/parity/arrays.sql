@@ -6,6 +6,7 @@ SELECT '{"a,b",c}'::text[];
 SELECT '{}'::text[];
 SELECT '{1,2'::int[];
 SELECT '{a}'::int[];
+-- differs in types, rows: nested arrays are sent as JSON
 SELECT ARRAY[[1, 2], [3, 4]];
 SELECT ARRAY[date '2024-03-05'];
 SELECT ARRAY[true, false];
@@ -56,6 +57,8 @@ SELECT 3 <> ALL (ARRAY[1, 2]);
 SELECT 3 > ALL ('{}'::int[]);
 SELECT 'a' = ANY ('{a,b}');
 SELECT 1 = ANY (NULL::int[]);
+SELECT 1 NOT IN (SELECT unnest(NULL::int[]));
+SELECT 1 <> ALL (a) FROM (VALUES (ARRAY[2]), (NULL), (ARRAY[1])) AS t(a);
 SELECT 2 < SOME (ARRAY[1, 3]);
 
 SELECT array_length(ARRAY[1, 2], 1);
@@ -111,6 +114,7 @@ SELECT * FROM generate_series(3, 4) WITH ORDINALITY AS t(g, n);
 SELECT * FROM generate_series(date '2024-03-05', date '2024-03-05' + 1, interval '1 day');
 SELECT d::date FROM generate_series(timestamp '2024-01-01', '2024-03-01', '1 month') AS d;
 SELECT date '2024-03-05' + g FROM generate_series(0, 1) AS g;
+-- differs in error: a series counts in whole numbers
 SELECT * FROM generate_series(0, 1, 0.5);
 
 SELECT (1, 2) = (1, 2);
@@ -128,4 +132,5 @@ SELECT (NULL, NULL) IS NULL;
 SELECT (1, NULL) IS NOT NULL;
 SELECT (1, NULL) IS DISTINCT FROM (1, NULL);
 SELECT (1, 2) = (1, 2, 3);
+-- differs in types, rows: a row is sent as JSON
 SELECT ROW(1, 'a');

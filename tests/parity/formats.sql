@@ -28,6 +28,7 @@ SELECT to_char(1234, 'FM999,999,999');
 SELECT to_char(1.5::float8, '9.99');
 SELECT to_char(2.0 / 3, '0.999');
 SELECT to_char(NULL::int, '999');
+-- differs in error: there are no Roman numerals for numbers
 SELECT to_char(485, 'RN');
 SELECT to_char(99.999, '999.99');
 
@@ -67,6 +68,7 @@ SELECT to_char(time '14:05:06', 'HH12:MI:SS AM');
 SELECT to_char(interval '27 hours 5 minutes 3 seconds', 'HH24:MI:SS');
 SELECT to_char(interval '3 days 4 hours', 'DD "days" HH24');
 SELECT to_char(timestamp '2024-03-05 14:07:09.123456' + interval '1 day', 'Dy FMDD');
+-- differs in error: a pattern must be a constant
 SELECT to_char(timestamp '2024-03-05 14:07:09.123456', lower('YYYY'));
 
 SELECT to_date('2024-03-05', 'YYYY-MM-DD');

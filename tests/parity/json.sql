@@ -11,6 +11,7 @@ SELECT lower('{"bb":1.50,"c":[ {"y":"a,b:c","x":-2}, [] ],"a\"":{}}')::jsonb;
 SELECT lower('12345678901234567890.123')::jsonb;
 SELECT lower('{oops')::jsonb;
 SELECT lower(NULL)::jsonb IS NULL;
+-- differs in rows: a repeated key is dropped only from a constant
 SELECT lower('{"a":1,"a":2}')::jsonb;
 SELECT '{"b":1,"a":2}'::json::jsonb;
 SELECT '{"a":1,"s":"x","n":null,"l":[1,2],"o":{"k":"v"}}'::jsonb::json;
@@ -19,6 +20,7 @@ SELECT ARRAY['{"a":1}'::jsonb];
 SELECT '{"a":1,"b":2}'::jsonb = '{"b":2, "a":1}';
 SELECT '{"b":2,"a":1}'::json::jsonb = '{"a":1,"b":2}'::jsonb;
 SELECT '[1,2]'::jsonb <> '[2,1]';
+-- differs in rows: jsonb compares as its text
 SELECT '1.0'::jsonb = '1';
 SELECT coalesce(NULL::jsonb, '{}');
 SELECT nullif('null'::jsonb, 'null');
@@ -49,8 +51,10 @@ SELECT '{"a":1,"s":"x","n":null,"l":[1,2],"o":{"k":"v"}}'::jsonb -> 'l' -> (0 + 
 SELECT ('{"a":1,"s":"x","n":null,"l":[1,2],"o":{"k":"v"}}'::jsonb)['o']['k'];
 SELECT '{"a.b":1,"$ref":2,"x/y":3}'::jsonb ->> '$ref';
 SELECT '{"a.b":1}'::jsonb -> 'a.b';
+-- differs in rows: a fraction taken out of a document passes through a double
 SELECT '{"p":1.50}'::jsonb ->> 'p';
 SELECT '{"a":{"b":1}}'::json -> 'a' ->> 'b';
+-- differs in rows: a part of a json value loses its spaces
 SELECT '{"a":{"b": 1}}'::json -> 'a';
 SELECT '{"a":1,"s":"x","n":null,"l":[1,2],"o":{"k":"v"}}'::jsonb #> '{o,k}';
 SELECT '{"a":1,"s":"x","n":null,"l":[1,2],"o":{"k":"v"}}'::jsonb #>> '{l,1}';
@@ -162,6 +166,7 @@ SELECT * FROM json_each('{"b":1,"a":"x"}');
 SELECT * FROM json_each_text('{"b":1,"a":"x"}') AS t(k, v);
 SELECT jsonb_object_keys('{"a":1,"s":"x","n":null,"l":[1,2],"o":{"k":"v"}}'::jsonb);
 SELECT * FROM json_object_keys('{"b":1,"a":2}') AS k;
+-- differs in error: there is no jsonpath
 SELECT jsonb_path_query('{"a":1,"s":"x","n":null,"l":[1,2],"o":{"k":"v"}}'::jsonb, '$.a');
 
 CREATE TABLE docs (id int, body jsonb, raw json);
@@ -186,8 +191,10 @@ SELECT jsonb_agg(DISTINCT body ->> 'kind') FROM docs;
 SELECT coalesce(jsonb_agg(id) FILTER (WHERE id > 9), '[]') FROM docs;
 SELECT jsonb_object_agg(body ->> 'kind', id ORDER BY id), json_object_agg(id, body -> 'n' ORDER BY id) FROM docs WHERE id < 4;
 SELECT jsonb_build_object('n', count(*), 'top', (SELECT max(id) FROM docs)) FROM docs;
+-- differs in error: a string in a UNION needs a cast to be jsonb
 SELECT body FROM docs WHERE id = 3 UNION ALL SELECT '{"b":1,"a":2}';
-SELECT v FROM (VALUES ('10'::jsonb), ('9')) AS t(v) ORDER BY v;
+-- differs in rows: jsonb compares as its text
+SELECT v FROM (VALUES ('10'::jsonb), ('9'::jsonb)) AS t(v) ORDER BY v;
 
 UPDATE docs SET body = jsonb_set(body, '{n}', '2') || '{"seen":true}' WHERE id = 1;
 CREATE TABLE copied AS SELECT id, body, body -> 'tags' AS tags FROM docs;

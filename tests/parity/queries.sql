@@ -3,6 +3,7 @@ INSERT INTO orders VALUES (1, 1, 10.50, '2024-01-15', 'first'), (2, 1, 20.00, '2
 CREATE TABLE customers (name text, customer int, code varchar(5));
 INSERT INTO customers VALUES ('Ann', 1, 'a'), ('Bo', 2, 'b'), ('Cy', 3, NULL);
 SELECT * FROM orders ORDER BY id;
+-- differs in types: varchar is sent as text
 SELECT code FROM customers ORDER BY 1;
 SELECT total FROM orders ORDER BY total DESC;
 SELECT total FROM orders ORDER BY total NULLS FIRST LIMIT 2 OFFSET 1;
@@ -15,6 +16,7 @@ SELECT id AS Foo, id AS "Bar", id + 1, -id, id::text, CASE WHEN id > 1 THEN 1 EN
 
 SELECT count(*), count(total), sum(id), sum(total), min(placed), max(note) FROM orders;
 SELECT sum(id::bigint), sum(id::float8), sum(id::real) FROM orders;
+-- differs in types, rows: a quotient of decimals is a double
 SELECT avg(total) FROM orders;
 SELECT avg(id::float8) FROM orders;
 SELECT round(avg(total), 2), round(avg(id), 1) FROM orders;
@@ -26,6 +28,7 @@ SELECT count(*) FILTER (WHERE total > 6), count(DISTINCT customer) FROM orders;
 SELECT string_agg(note, ', ' ORDER BY id), array_agg(customer ORDER BY id DESC) FROM orders;
 SELECT bool_and(id > 0), bool_or(id > 3), every(id > 1), bit_or(id) FROM orders;
 SELECT stddev(id::float8), var_pop(id::float8) FROM orders;
+-- differs in types: roots, powers and statistics are doubles
 SELECT stddev(id) FROM orders;
 SELECT percentile_cont(0.25) WITHIN GROUP (ORDER BY total) FROM orders;
 SELECT percentile_cont(0.25) WITHIN GROUP (ORDER BY id DESC) FROM orders;
@@ -63,6 +66,7 @@ SELECT (SELECT id FROM orders);
 SELECT id FROM orders WHERE (customer, id) > (1, 1) ORDER BY id;
 SELECT id FROM orders WHERE (customer, id) IN (SELECT 1, 2);
 SELECT id FROM orders WHERE total > '10.499' ORDER BY id;
+-- differs in error: there is no BETWEEN SYMMETRIC
 SELECT id FROM orders WHERE id BETWEEN SYMMETRIC 3 AND 2 ORDER BY id;
 SELECT customer FROM orders INTERSECT SELECT customer FROM customers ORDER BY 1;
 SELECT customer FROM orders EXCEPT ALL SELECT customer FROM customers ORDER BY 1;
@@ -83,6 +87,8 @@ SELECT upper(1);
 SELECT 1::missing;
 SELECT 1 +;
 SELECT note + 1 FROM orders;
+-- differs in error: text that is compared with a number is cast to it
 SELECT id FROM orders WHERE note = 1;
 SELECT 1 UNION SELECT 1, 2;
+-- differs in error: an impossible cast has the code of an impossible assignment
 SELECT date '2024-03-05'::int;

@@ -61,8 +61,11 @@ SELECT lpad('hello', 2);
 SELECT rpad('a', 3);
 SELECT rpad('a', 4, 'xy');
 
+-- differs in types: varchar is sent as text
 SELECT 'abcd'::varchar(2);
+-- differs in names, types: varchar is sent as text
 SELECT 'abcd'::varchar;
+-- differs in names, types, rows: char(n) is varchar(n)
 SELECT 'a'::char(3);
 SELECT 'a'::text;
 SELECT 'a';
@@ -142,6 +145,7 @@ SELECT 'a1' ~ '^[[:alpha:]]\d$';
 SELECT 'abc' ~ lower('B');
 SELECT NULL ~ 'a';
 SELECT 'a' ~ '(';
+-- differs in error: regular expressions have no lookahead
 SELECT 'ab' ~ 'a(?=b)';
 SELECT 'abc' OPERATOR(pg_catalog.~) 'b';
 SELECT substring('order 42' FROM '\d+');

@@ -68,6 +68,7 @@ SELECT extract(epoch FROM timestamp '2024-03-05 14:07:09.123456') * 1000;
 SELECT extract(year FROM timestamp '2024-03-05 14:07:09.123456')::int;
 SELECT extract(year FROM date '2024-03-05') * 100 + extract(month FROM date '2024-03-05');
 SELECT extract(timezone FROM timestamptz '2024-03-05 14:07:09+02');
+-- differs in types: a quotient of decimals is a double
 SELECT floor(extract(epoch FROM timestamptz '2024-03-05 14:07:09+02') / 300) * 300;
 SELECT date_part('year', timestamp '2024-03-05 14:07:09.123456');
 SELECT date_part('second', timestamp '2024-03-05 14:07:09.123456');
@@ -131,6 +132,7 @@ SELECT '2024-03-05 14:07:09+02'::timestamp;
 SELECT '20240305'::date;
 SELECT '2024-02-30'::date;
 SELECT 'someday'::date;
+-- differs in error: a date is written year first
 SELECT 'March 5, 2024'::date;
 SELECT 'epoch'::timestamp;
 SELECT 'infinity'::date > date '2024-03-05';
