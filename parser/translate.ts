@@ -139,7 +139,9 @@ function copyLevel(cursor: Cursor, out: Translation, inCast: boolean, inFrom = f
     const gap = cursor.text.slice(previous?.end ?? token.start, token.start);
     // Two strings parted by a line break are one string, so the break is kept.
     if (gap) out.append(gap.includes('\n') ? '\n' : ' ', token.start);
-    const isColumn = keyword(token) === 'offset' && BEFORE_COLUMN.has(word) && cursor.peek()?.kind !== 'number';
+    const isOffset = keyword(token) === 'offset' && BEFORE_COLUMN.has(word) && cursor.peek()?.kind !== 'number';
+    // DuckDB reserves AT, which in Postgres is a fine name for a column.
+    const isColumn = isOffset || (keyword(token) === 'at' && !cursor.sees('time zone') && !cursor.sees('('));
     const isCall =
       token.kind === 'word' &&
       BARE_FUNCTIONS.has(token.value) &&

@@ -1,10 +1,11 @@
 /** The json_ and jsonb_ functions that give one value. Most come in both kinds, which differ in layout. */
-import { call, cast, form, TRUE, text } from '../../parser/build.ts';
+import { call, cast, column, form, TRUE, text } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
 import type { Call, Expr } from '../../parser/query.ts';
 import { JSONB } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import type { TypeOf } from '../scope.ts';
+import { sortedIfDistinct } from './aggregates.ts';
 import { typedAs } from './casts.ts';
 import { edited, followed, jsonIn, objectOf, withValueAt } from './json-operators.ts';
 import { toJsonb, unwrapped } from './jsonb.ts';
@@ -54,9 +55,16 @@ function listed(open: string, items: readonly Expr[], close: string): Expr {
   return call('concat', text(open), ...items.flatMap((item, i) => (i > 0 ? [text(', '), item] : [item])), text(close));
 }
 
+/** A call's only argument, where `t.*` is the whole row, as `t` is. */
+async function onlyArgument({ args: [value, extra] }: Call, typeOf: TypeOf): Promise<Expr | undefined> {
+  if (extra) return undefined;
+  const row = value?.kind === 'star' && value.relation && !value.columns ? column(value.relation) : undefined;
+  return row && isRecord((await typeOf(row)) ?? 'VARCHAR') ? row : value;
+}
+
 const toJson: Rule = async (expr, typeOf) => {
-  const [value, extra] = expr.args;
-  return value && !extra ? finished(expr, await asJson(value, await typeOf(value))) : undefined;
+  const value = await onlyArgument(expr, typeOf);
+  return value ? finished(expr, await asJson(value, await typeOf(value))) : undefined;
 };
 
 const buildArray: Rule = async (expr, typeOf) =>
@@ -76,12 +84,10 @@ const buildObject: Rule = async (expr, typeOf) => {
 
 /** The values are gathered as they are, so that DISTINCT, ORDER BY, FILTER and OVER mean what they always do. */
 const aggregate: Rule = async (expr, typeOf) => {
-  const [value, extra] = expr.args;
-  if (!value || extra) return undefined;
+  const value = await onlyArgument(expr, typeOf);
+  if (!value) return undefined;
   const type = await typeOf(value);
-  const gathered: Call = { ...expr, name: 'array_agg' };
-  // Postgres finds the distinct values by sorting them.
-  const list = expr.distinct && !expr.orderBy ? call('list_sort', gathered) : gathered;
+  const list = sortedIfDistinct({ ...expr, name: 'array_agg', args: [value] });
   const texts = await eachElement(list, 0, async (each) => orJsonNull(await asJson(each, type, 1)));
   const separator = type && (isList(type) || isRecord(type)) ? ', \n ' : ', ';
   return finished(expr, await sql(`'[' || ${joined('$1', '$2')} || ']'`, texts, text(separator)));

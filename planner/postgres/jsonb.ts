@@ -34,11 +34,11 @@ export function withNumbersKept(json: string): string {
 /** SQL for the text that Postgres prints. DuckDB sorts keys by their bytes, so each has its length put before it. */
 function normalized(kept: string): string {
   const tokens = `regexp_extract_all(CAST(json(${kept}) AS VARCHAR), '${STRING}:?|[^"]+')`;
-  const key = `'"${MARK}' || lpad(CAST(strlen(json_extract_string(left(token, -1), '$')) AS VARCHAR), 8, '0') || substr(token, 2)`;
-  const sorted = `json_normalize(array_to_string(list_transform(${tokens}, lambda token: CASE WHEN ends_with(token, '":') THEN ${key} ELSE token END), ''))`;
-  return spaced(
-    String.raw`regexp_replace(${sorted}, '(")${ESCAPED_MARK}\d{8}|"${ESCAPED_MARK}#([^"]*)"', '\1\2', 'g')`,
-  );
+  const length = String.raw`CASE WHEN contains(token, '\') THEN strlen(json_extract_string(left(token, -1), '$')) ELSE strlen(token) - 3 END`;
+  const key = `'"${MARK}' || (${length} + 100000000) || substr(token, 2)`;
+  const marked = `list_transform(${tokens}, lambda token: CASE WHEN ends_with(token, '":') THEN ${key} ELSE token END)`;
+  const sorted = String.raw`regexp_replace(json_normalize(list_aggr(${marked}, 'string_agg', '')), '"${ESCAPED_MARK}\d{9}', '"', 'g')`;
+  return spaced(String.raw`regexp_replace(${sorted}, '"${ESCAPED_MARK}#([^"]*)"', '\1', 'g')`);
 }
 
 /** SQL for the jsonb value of text that is laid out already. */
@@ -49,7 +49,8 @@ export function wrapped(normal: string): string {
 
 /** SQL for the jsonb value of any JSON text. */
 export function jsonbOfText(json: string): string {
-  return wrapped(normalized(withNumbersKept(`CAST(CAST(${json} AS JSON) AS VARCHAR)`)));
+  const kept = String.raw`CASE WHEN regexp_matches(written, '\d[.eE]|\d{19}') THEN ${withNumbersKept('written')} ELSE written END`;
+  return wrapped(normalized(given('written', `CAST(CAST(${json} AS JSON) AS VARCHAR)`, kept)));
 }
 
 export async function toJsonb(json: Expr): Promise<Expr> {

@@ -6,6 +6,7 @@ import { JSONB } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import type { TypeOf } from '../scope.ts';
 import { singdataFunction } from '../singdata-functions.ts';
+import { AGGREGATE_RULES } from './aggregates.ts';
 import { ARRAY_RULES, anyMeaning, arrayOperator, element, quantifiedPattern, sliceMeaning } from './arrays.ts';
 import { alike, alternatives, asNumber, castMeaning } from './casts.ts';
 import { FORMAT_RULES } from './formats.ts';
@@ -33,6 +34,7 @@ const choosing: Rule = async (expr, typeOf) => ({ ...expr, args: await alike(exp
 
 const RULES = new Map<string, Rule>(
   Object.entries({
+    ...AGGREGATE_RULES,
     ...NUMBER_RULES,
     ...STRING_RULES,
     ...PATTERN_RULES,

@@ -1,5 +1,5 @@
-/** Arithmetic functions, and the types of aggregates. */
-import { call, cast, form, number, operator } from '../../parser/build.ts';
+/** Arithmetic functions. */
+import { cast, form, number, operator } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
 import { FREE_DECIMAL, isExact, isInteger } from '../../parser/types.ts';
@@ -7,14 +7,6 @@ import { contains } from '../../parser/walk.ts';
 import type { TypeOf } from '../scope.ts';
 import { byCount, isList, numberOf, type Rule, type Rules, sql, unless } from './template.ts';
 
-/** DuckDB sums every integer into a HUGEINT. Postgres's types decide how a sum divides. */
-const SUM_TYPES: Readonly<Record<string, string>> = {
-  TINYINT: 'BIGINT',
-  SMALLINT: 'BIGINT',
-  INTEGER: 'BIGINT',
-  BIGINT: 'DECIMAL(38,0)',
-  FLOAT: 'FLOAT',
-};
 /** Digits beyond those asked for, by which a quotient's binary error is rounded away first. */
 const GUARD_DIGITS = 8;
 const MAX_EXACT_SCALE = 10;
@@ -65,30 +57,6 @@ const rounding: Rule = async (expr, typeOf) => {
   return (scale !== undefined || isInteger(type)) && shown < 20 ? cast(expr, `DECIMAL(38,${shown})`) : undefined;
 };
 
-/** As a sum over a count, an average comes out the same to the last digit whether or not it is kept incrementally. */
-const average: Rule = async (expr, typeOf) => {
-  const [value] = expr.args;
-  if (!value || expr.over || expr.exportState || !isExact(await typeOf(value))) return undefined;
-  return operator('/', cast({ ...expr, name: 'sum' }, 'DOUBLE'), { ...expr, name: 'count' });
-};
-
-/** DuckDB would interpolate between decimals at their own scale. */
-const percentile: Rule = async (expr, typeOf) => {
-  const [order] = expr.orderBy ?? [];
-  if (!order || expr.args.length !== 1 || !isExact(await typeOf(order.expr))) return undefined;
-  return { ...expr, orderBy: [{ ...order, expr: cast(order.expr, 'DOUBLE') }] };
-};
-
-/** Of values that are equally frequent, Postgres gives the first in the order. */
-const mode: Rule = (expr) => {
-  const [order] = expr.orderBy ?? [];
-  if (!order || expr.args.length > 0) return undefined;
-  const counts = call('map_entries', { ...expr, name: 'histogram', args: [order.expr], orderBy: undefined });
-  const frequencies = "list_transform($1, lambda entry: struct_extract(entry, 'value'))";
-  const commonest = `struct_extract($1[list_position(${frequencies}, list_max(${frequencies}))], 'key')`;
-  return sql(commonest, order.descending ? call('list_reverse', counts) : counts);
-};
-
 export const integerResult: Rule = (expr) => cast(expr, 'INTEGER');
 
 const likeArguments: Rule = async (expr, typeOf) =>
@@ -110,22 +78,12 @@ function nullCount(test: 'IS NULL' | 'IS NOT NULL'): Rule {
 }
 
 export const NUMBER_RULES: Rules = {
-  sum: async (expr, typeOf) => {
-    const type = expr.args[0] && !expr.exportState ? SUM_TYPES[(await typeOf(expr.args[0])) ?? ''] : undefined;
-    return type ? cast(expr, type) : undefined;
-  },
-  avg: average,
-  mean: average,
   round: rounding,
   trunc: rounding,
   sign: async (expr, typeOf) => {
     const type = expr.args[0] && (await typeOf(expr.args[0]));
     return cast(expr, type?.startsWith('DECIMAL') ? 'DECIMAL(18,0)' : 'DOUBLE');
   },
-  quantile_cont: percentile,
-  mode,
-  every: (expr) => ({ ...expr, name: 'bool_and' }),
-  ntile: integerResult,
   div: byCount({ 2: 'CAST(($1 - $1 % $2) // $2 AS DECIMAL(38,0))' }),
   gcd: likeArguments,
   lcm: likeArguments,

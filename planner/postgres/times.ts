@@ -100,6 +100,15 @@ function justified(micros: string, withMonths: boolean): string {
   return given('total', micros, `${large} + to_microseconds(total % ${DAY})`);
 }
 
+/** DuckDB cannot sum intervals. Months, days and the rest are summed apart, as none converts to another. */
+export function intervalSum(expr: Call): Promise<Expr> {
+  const total = (part: string): string => `list_sum(list_transform($1, lambda span: ${part.replaceAll('$1', 'span')}))`;
+  return sql(
+    `to_months(CAST(${total(MONTHS)} AS INTEGER)) + to_days(CAST(${total(DAYS)} AS INTEGER)) + to_microseconds(CAST(${total(CLOCK)} AS BIGINT))`,
+    { ...expr, name: 'array_agg' },
+  );
+}
+
 export function isMoment(type: string | undefined): type is string {
   return type === 'DATE' || /^TIMESTAMP\w*$/.test(type ?? '');
 }
@@ -144,6 +153,7 @@ export const TIME_RULES: Rules = {
   date_part: datePart,
   date_trunc: dateTrunc,
   date_bin: dateBin,
+  current_timestamp: byCount({ 1: 'make_timestamptz(round(epoch_us(now()), $1 - 6))' }),
   make_interval: makeInterval,
   justify_hours: byCount({
     1: `to_months(CAST(${MONTHS} AS INTEGER)) + ${justified(`${DAYS} * ${DAY} + ${CLOCK}`, false)}`,

@@ -70,7 +70,7 @@ SELECT 'a_b' LIKE 'a\_b' AS yes, 'axb' LIKE 'a\_b' AS no, 'A_B' NOT ILIKE 'a\_b'
 --| t | f | f
 SELECT length('\x4142'::bytea::text) > 0 AS any, octet_length('\x4142'::bytea) AS bytes, extract(second FROM timestamp '2020-01-01 00:00:01.5') AS s;
 --| any | bytes | s
---| t | 2 | 1.5
+--| t | 2 | 1.500000
 SELECT '{1,NULL,3}'::int[] AS a, 2 = ANY('{1,2}') AS found, 3 = ANY('{}') AS empty, '{"a b",c}'::text[] AS t;
 --| a | found | empty | t
 --| {1,NULL,3} | t | f | {"a b",c}
@@ -112,3 +112,55 @@ INSERT INTO priced (id) VALUES ('3.7');
 SELECT extract(minute FROM timestamp '2024-01-01 03:45') / 60 AS hours, round(7) / 2 AS half, '2024-01-01 10:00:00 PM'::timestamp AS evening;
 --| hours | half | evening
 --| 0.75 | 3.5 | 2024-01-01 22:00:00
+
+-- An argument that a rewrite needs several times is still evaluated once.
+SELECT count(*) FILTER (WHERE substring('ab', CASE WHEN random() < 0.5 THEN 0 ELSE 2 END, 2) NOT IN ('a', 'b')) AS substrings,
+  count(*) FILTER (WHERE to_char(date '2024-01-01' + 31 * (random() < 0.5)::int, 'Mon MM') NOT IN ('Jan 01', 'Feb 02')) AS dates
+  FROM generate_series(1, 1000);
+--| substrings | dates
+--| 0 | 0
+
+-- Singdata's forms and DuckDB's functions take jsonb as they take json.
+SELECT j['a']::string AS a, j['n'][0]::int AS n, get_json_object(j, '$.a') AS got, json_keys(j) AS keys, j ->> '$.n[1]' AS path,
+  coalesce(NULL::jsonb, parse_json('{"b":1,"a":2}')) AS mixed, format('{}!', 1) AS braces, regexp_full_match('ab', 'a.') AS whole
+  FROM (SELECT '{"a":"x","n":[1,2]}'::jsonb AS j);
+--| a | n | got | keys | path | mixed | braces | whole
+--| x | 1 | x | {a,n} | 2 | {"a": 2, "b": 1} | 1! | t
+
+-- The rewrites hold inside dynamic tables, which still refresh incrementally.
+CREATE VIEW last AS SELECT refresh_mode, refresh_mode_reason, stats FROM sys.refresh_history ORDER BY start_time DESC, end_time DESC LIMIT 1;
+CREATE TABLE events (id int, seen timestamp, body jsonb);
+INSERT INTO events VALUES (1, '2024-01-05 10:07', '{"kind":"Buy","tags":["a","b"],"price":2.01}'), (2, '2024-02-01 10:20', '{"kind":"look","tags":[]}');
+--| INSERT 2
+CREATE DYNAMIC TABLE monthly REFRESH_MODE = INCREMENTAL AS
+  SELECT to_char(seen + interval '1 day', 'FMMonth YYYY') AS month, body -> 'tags' AS tags, count(*) AS n,
+    round(avg((body ->> 'price')::numeric(6,2)) / 2, 2) AS half, jsonb_agg(id ORDER BY id) AS ids
+  FROM events WHERE body ->> 'kind' ~* '^buy' AND body @> '{"tags":["a"]}'
+  GROUP BY to_char(seen + interval '1 day', 'FMMonth YYYY'), body -> 'tags';
+CREATE DYNAMIC TABLE tagged REFRESH_MODE = INCREMENTAL AS
+  SELECT id, date_bin('15 minutes', seen, timestamp '2000-01-01') AS bin, tag, step, field.key, body - 'tags' AS rest
+  FROM events, jsonb_array_elements_text(body -> 'tags') AS tag, generate_series(1, 1) AS step, jsonb_each(body) AS field
+  WHERE field.key SIMILAR TO 'k%';
+INSERT INTO events VALUES (3, '2024-01-09 23:59', '{"price": 2.01, "tags": ["a", "b"], "kind": "buy"}');
+--| INSERT 1
+UPDATE events SET body = body || '{"kind":"buy","tags":["a"]}' WHERE id = 2;
+--| UPDATE 1
+REFRESH DYNAMIC TABLE monthly;
+SELECT * FROM last;
+--| refresh_mode | refresh_mode_reason | stats
+--| INCREMENTAL | 3 source rows changed | {"rows_inserted":"2","rows_deleted":"1"}
+SELECT * FROM monthly ORDER BY month;
+--| month | tags | n | half | ids
+--| February 2024 | ["a"] | 1 | NULL | [2]
+--| January 2024 | ["a", "b"] | 2 | 1.01 | [1, 3]
+DELETE FROM events WHERE id = 1;
+--| DELETE 1
+REFRESH DYNAMIC TABLE tagged;
+SELECT * FROM last;
+--| refresh_mode | refresh_mode_reason | stats
+--| INCREMENTAL | 4 source rows changed | {"rows_inserted":"3","rows_deleted":"2"}
+SELECT * FROM tagged ORDER BY id, tag;
+--| id | bin | tag | step | key | rest
+--| 2 | 2024-02-01 10:15:00 | a | 1 | kind | {"kind": "buy"}
+--| 3 | 2024-01-09 23:45:00 | a | 1 | kind | {"kind": "buy", "price": 2.01}
+--| 3 | 2024-01-09 23:45:00 | b | 1 | kind | {"kind": "buy", "price": 2.01}

@@ -30,7 +30,7 @@ SELECT * FROM every ORDER BY 1, 2;
 --| nearest | b1
 --| numbered | bb11
 --| numbered | cb21
---| summed | 0.0
+--| summed | 0
 --| tied | b1
 DELETE FROM o;
 --| DELETE 1
