@@ -48,6 +48,14 @@ function storedType({ from }: Scope, path: readonly string[]): string | undefine
 function evidentType(scope: Scope, expr: Expr): string | undefined {
   if (expr.kind === 'cast') return expr.type;
   if (expr.kind === 'column') return storedType(scope, expr.path);
+  if (expr.kind === 'operator') {
+    const [type, ...others] = expr.args.map((arg) => evidentType(scope, arg));
+    const isClosed =
+      expr.operator === '||'
+        ? type === 'VARCHAR'
+        : ['+', '-', '*'].includes(expr.operator) && ['INTEGER', 'BIGINT', 'DOUBLE'].includes(type ?? '');
+    return isClosed && others.every((other) => other === type) ? type : undefined;
+  }
   if (expr.kind !== 'literal') return undefined;
   if (expr.type === 'number') return /^-?\d{1,9}$/.test(expr.text) ? 'INTEGER' : undefined;
   return expr.type === 'string' ? 'VARCHAR' : expr.type === 'boolean' ? 'BOOLEAN' : undefined;

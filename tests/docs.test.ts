@@ -111,7 +111,7 @@ test('the system views have the columns listed', async () => {
 
 test('the differences from Postgres are as listed', async () => {
   const client = await (await startPenstock()).connect();
-  const cases = tableRows(read('docs/limits.md').split('## Differences from Postgres')[1]).slice(2);
+  const cases = tableRows(read('docs/postgres.md').split('\n## ')[1]).slice(2);
   expect(cases).not.toEqual([]);
   for (const [, example, value] of cases)
     expect((await client.value(`SELECT ${codeIn(example)[0]}`)) ?? 'NULL', example).toBe(codeIn(value)[0]);

@@ -1,8 +1,8 @@
 /** Reading, testing and changing JSON. Templates here take JSON, so a jsonb value is unwrapped first. */
-import { call, cast, operator, text } from '../../parser/build.ts';
+import { call, cast, form, operator, text } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
-import { isInteger, JSONB } from '../../parser/types.ts';
+import { isInteger, JSONB, JSONB_FIELD } from '../../parser/types.ts';
 import type { TypeOf } from '../scope.ts';
 import { typedAs } from './casts.ts';
 import { documentOf, partAsJsonb, spaced, toJsonb, unwrapped, withNumbersKept } from './jsonb.ts';
@@ -46,7 +46,10 @@ function arrayOf(elements: string): string {
 
 /** The document in a json or jsonb value, or in a string that stands for one. */
 export function jsonIn(value: Expr, type: string | undefined): Expr {
-  return type === JSONB ? documentOf(value) : value;
+  if (type !== undefined || value.kind !== 'column') return type === JSONB ? documentOf(value) : value;
+  // The type of a lambda's parameter or of an earlier select item cannot be asked for, so the value has to tell.
+  const json = cast(value, 'JSON');
+  return form('COALESCE', call('json_extract', json, text(`/${JSONB_FIELD}`)), json);
 }
 
 function asJsonb(value: Expr): Expr {

@@ -126,6 +126,9 @@ SELECT j['a']::string AS a, j['n'][0]::int AS n, get_json_object(j, '$.a') AS go
   FROM (SELECT '{"a":"x","n":[1,2]}'::jsonb AS j);
 --| a | n | got | keys | path | mixed | braces | whole
 --| x | 1 | x | {a,n} | 2 | {"a": 2, "b": 1} | 1! | t
+SELECT '{"a":"x"}'::jsonb AS j, j ->> 'a' AS earlier, list_transform([j], lambda e: e ->> 'a') AS each;
+--| j | earlier | each
+--| {"a": "x"} | x | {x}
 
 -- The rewrites hold inside dynamic tables, which still refresh incrementally.
 CREATE VIEW last AS SELECT refresh_mode, refresh_mode_reason, stats FROM sys.refresh_history ORDER BY start_time DESC, end_time DESC LIMIT 1;
