@@ -41,6 +41,16 @@ export const RAISABLE = [
   'serialization_failure',
   'not_null_violation',
   'check_violation',
+  'feature_not_supported',
+  'invalid_parameter_value',
+  'invalid_text_representation',
+  'invalid_datetime_format',
+  'datetime_field_overflow',
+  'null_value_not_allowed',
+  'substring_error',
+  'invalid_argument_for_logarithm',
+  'invalid_argument_for_power_function',
+  'invalid_argument_for_width_bucket_function',
 ] as const;
 
 /** An expression that fails its statement with the given condition. `message` is SQL. */

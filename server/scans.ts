@@ -3,12 +3,14 @@
 import { present, SqlError } from '../parser/error.ts';
 import { emptyRows, printQuery } from '../parser/printer.ts';
 import type { Query, Relation } from '../parser/query.ts';
+import { functionTraits } from '../parser/scratch-database.ts';
 import { allParts, mapInTurn } from '../parser/walk.ts';
 import type { Binder, Source } from '../planner/binder.ts';
 import { streamRows } from '../planner/streams.ts';
+import { topRows } from '../planner/top-rows.ts';
 import { isExpired, readWindow } from '../storage/commit-log.ts';
 import { UTC } from '../storage/engine.ts';
-import { columnNames, liveTable } from '../storage/layout.ts';
+import { columnNames, END_ROWS, endOfTable, liveTable, storedRows } from '../storage/layout.ts';
 import { horizonOf, positionOf } from '../storage/moment.ts';
 import type { Stream } from '../storage/objects.ts';
 import type { LockRequest, Transaction } from '../storage/transaction.ts';
@@ -90,4 +92,17 @@ export function consumeStreams(transaction: Transaction, sources: readonly Sourc
     if (!isNew(transaction, stream))
       transaction.setPosition(stream.id, { kind: 'stream', feed: { version: moment.version } });
   }
+}
+
+/** A query that reads less than the one given, if it asks for the top rows of a large table, and gives the same rows. */
+export async function narrowed(transaction: Transaction, query: Query, sources: readonly Source[]): Promise<Query> {
+  const top = query.limit && topRows(query, await functionTraits());
+  const source = top && sources[top.relation.slot];
+  if (!top || source?.kind !== 'table') return query;
+  const [size] = await transaction.rows(storedRows(source.table));
+  if (!(Number(size?.n) > 4 * END_ROWS)) return query;
+  const sample = endOfTable(source.table, Number(size?.n), top.descending);
+  const scan = (): string => `SELECT ${columnNames(source.columnIds.map((id) => ({ id })))} FROM ${sample}`;
+  const [row] = await transaction.rows(printQuery(top.probe, { scan, positions: true }));
+  return row ? top.within(String(Object.values(row)[0])) : query;
 }

@@ -149,10 +149,10 @@ export function setNotNull(table: Stored, column: Column, notNull: boolean): str
   return `ALTER TABLE ${liveTable(table)} ALTER ${columnName(column)} ${notNull ? 'SET' : 'DROP'} NOT NULL`;
 }
 
-/** `table` has the column's new type. An old image that does not convert cannot be mended, and becomes NULL. */
-export function retypeColumn(table: Table, column: Column, value: string, fitted: string): string {
-  return `${rebuildLive(table, new Map([[column.id, fitted]]))};
-    ALTER TABLE ${historyTable(table)} ALTER ${columnName(column)} TYPE ${column.type} USING TRY(${value})`;
+/** `table` has the column's new type. Old images take `oldValue`: one that does not convert cannot be mended. */
+export function retypeColumn(table: Table, column: Column, value: string, oldValue: string): string {
+  return `${rebuildLive(table, new Map([[column.id, value]]))};
+    ALTER TABLE ${historyTable(table)} ALTER ${columnName(column)} TYPE ${column.type} USING ${oldValue}`;
 }
 
 export function dropTables(table: Stored): string {
@@ -219,4 +219,17 @@ export function undoWrites(table: Stored, writeIds: readonly number[]): string {
 export function rowsOfWrite(table: Stored, writeId: number, removed = false): string {
   return `SELECT ${columnNames(table.columns)}, ${BORN} AS born, ${ROW} AS ordinal
     FROM ${removed ? historyTable(table) : liveTable(table)} WHERE ${removed ? DELETED_BY : WRITE} = ${writeId}`;
+}
+
+/** How many rows `endOfTable` takes. */
+export const END_ROWS = 65_536;
+
+/** A query of how many rows the table has stored, the dead ones included. */
+export function storedRows(table: Stored): string {
+  return `SELECT estimated_size AS n FROM duckdb_tables() WHERE schema_name = 'data' AND table_name = 't${table.id}'`;
+}
+
+/** Some of the table's rows: about the last that it stored, or the first. Which rows they are must not matter. */
+export function endOfTable(table: Stored, stored: number, last: boolean): string {
+  return `${liveTable(table)} WHERE ${last ? `rowid >= ${stored - END_ROWS}` : `rowid < ${END_ROWS}`}`;
 }

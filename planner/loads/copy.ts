@@ -179,7 +179,10 @@ export async function loadTarget(binder: Binder, load: Load, table: Table): Prom
     defaults: new Map(defaults),
     // Any row may yet turn out to repeat a key.
     keepsRaw: uniqueKeys(table).length > 0,
-    conditions: table.checks?.map((check) => ({ sql: check.sql, reason: checkMessage(table, check) })),
+    conditions: table.checks?.map((check) => ({
+      sql: check.canTry ? `coalesce(TRY(coalesce(${check.sql}, true)), false)` : check.sql,
+      reason: checkMessage(table, check),
+    })),
   };
   if (!load.transform) return { table, load, shape };
   const { query, columns } = load.transform;

@@ -134,7 +134,7 @@ export function* convertRecords(
   }
   for (const { sql, reason } of conditions)
     checks.push({
-      test: `NOT coalesce(TRY(coalesce(${sql}, true)), false)`,
+      test: `NOT (${sql})`,
       column: 'NULL',
       reason: quoteText(reason),
     });

@@ -1,4 +1,5 @@
 /** One client's statements, and the role and the transaction that they run in. It knows nothing of the wire. */
+
 import { SqlError } from '../../parser/error.ts';
 import { printQuery } from '../../parser/printer.ts';
 import type { Expr, Query } from '../../parser/query.ts';
@@ -21,7 +22,7 @@ import type { ScanReader } from '../ingest/scan-reader.ts';
 import { measureTables } from '../pg-catalog/facts.ts';
 import type { Arguments, CatalogResult, PgCatalog } from '../pg-catalog/pg-catalog.ts';
 import type { Refresher } from '../refresh/refresher.ts';
-import { printerFor } from '../scans.ts';
+import { narrowed, printerFor } from '../scans.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { systemSchema } from '../system/schema.ts';
 import type { Activity } from './activity.ts';
@@ -187,7 +188,7 @@ export class Session {
     const query = await (statement.kind === 'explain'
       ? binder.query(statement.query)
       : this.bindReading(binder, statement));
-    const sql = (await printerFor(transaction, binder.sources))(query);
+    const sql = (await printerFor(transaction, binder.sources))(await narrowed(transaction, query, binder.sources));
     return statement.kind === 'explain' ? printQuery(await explainSql(transaction, sql)) : sql;
   }
 

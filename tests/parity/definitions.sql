@@ -44,6 +44,16 @@ ALTER SCHEMA elsewhere RENAME TO moved;
 SELECT n, (SELECT count(*) FROM moved.a) FROM av;
 ALTER TABLE av RENAME TO counted;
 
+CREATE TABLE docs (doc text, plain jsonb CHECK (plain ? 'id'), tag text CHECK (tag ~ '^[a-z]+$' AND substring(tag, 1, length(tag)) <> 'no'));
+INSERT INTO docs VALUES ('{"b":1,"a":2}', '{"id":1}', 'yes');
+INSERT INTO docs VALUES (NULL, '{}', 'yes');
+INSERT INTO docs VALUES (NULL, NULL, 'no');
+UPDATE docs SET plain = plain || '{"x":1}' RETURNING plain;
+ALTER TABLE docs ALTER doc TYPE jsonb USING doc::jsonb;
+SELECT doc FROM docs;
+ALTER TABLE docs ALTER doc TYPE text;
+SELECT doc FROM docs;
+
 -- COMMENT ON.
 COMMENT ON TABLE moved.a IS 'it''s a table';
 COMMENT ON COLUMN moved.a.name IS 'who';
