@@ -28,6 +28,10 @@ export interface ResultStream {
   close(): void;
 }
 
+export interface HeldResult extends ResultStream {
+  readonly rowCount: number;
+}
+
 /**
  * The first three give wrong rows after deletes or during a checkpoint. The last takes an outer join to a provably
  * empty side for having no rows, and so concludes that every sum over it is zero.
@@ -115,13 +119,14 @@ export class EngineConnection {
   }
 
   /** A query's whole result, which outlives the transaction and the connection. */
-  hold(sql: string): Promise<ResultStream> {
+  hold(sql: string): Promise<HeldResult> {
     return this.guarded(sql, async () => {
       this.closeStream();
       const result = await this.connection.run(sql);
       let index = 0;
       return {
         columns: columnsOf(result),
+        rowCount: result.rowCount,
         next: async () => (index < result.chunkCount ? result.getChunk(index++) : undefined),
         close: () => result.closeSync(),
       };

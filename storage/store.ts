@@ -1,7 +1,9 @@
 /** The open database: its newest version, the order of commits, checkpoints, and recovery from a storage failure. */
+
 import { EventEmitter } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { failedWith, present } from '../parser/error.ts';
+import type { Catalog } from './catalog.ts';
 import { Counter } from './counter.ts';
 import { openDataDirectory } from './data-directory.ts';
 import { Engine, type EngineConnection, type EngineOptions, type Row } from './engine.ts';
@@ -92,6 +94,12 @@ export class Store extends EventEmitter<StoreEvents> {
     const counter = this.serials.get(id) ?? new Counter(`serial ${id}`, 1000, (sql) => this.rows(sql));
     this.serials.set(id, counter);
     return counter;
+  }
+
+  /** Whether no snapshot taken so far can hold a later catalog than this one. */
+  isLatest(catalog: Catalog): boolean {
+    const { moment, next } = present(this.link);
+    return moment.catalog === catalog && (next?.moment.catalog ?? catalog) === catalog;
   }
 
   engine(): Promise<Engine> {

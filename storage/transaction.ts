@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { DuckDBAppender } from '@duckdb/node-api';
 import { failedWith, present, SqlError } from '../parser/error.ts';
 import type { Catalog } from './catalog.ts';
-import type { Engine, EngineConnection, ResultStream, Row } from './engine.ts';
+import type { Engine, EngineConnection, HeldResult, ResultStream, Row } from './engine.ts';
 import { UTC } from './engine.ts';
 import { undoWrites } from './layout.ts';
 import type { LockMode } from './locks.ts';
@@ -158,7 +158,8 @@ export class Transaction {
     return { ...stream, next: () => this.tracked(() => stream.next(), false) };
   }
 
-  hold(sql: string): Promise<ResultStream> {
+  /** Before the transaction begins, the query takes a snapshot of its own. */
+  hold(sql: string): Promise<HeldResult> {
     return this.tracked((connection) => connection.hold(sql));
   }
 

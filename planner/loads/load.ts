@@ -102,8 +102,9 @@ export function* convertRecords(
     const fallback = present(defaults.get(each.id));
     if (field) {
       // Postgres's COPY applies the session's zone only to a type that has one.
-      const zoned = format.postgres && each.type !== 'TIMESTAMPTZ' ? { ...format, timeZone: undefined } : format;
-      const reading = field.form === 'text' ? zoned : { epochUnit: format.epochUnit, dialect: format.dialect };
+      const timeZone = format.postgres && each.type.startsWith('TIMESTAMPTZ') ? format.timeZone : undefined;
+      const reading =
+        field.form === 'text' ? format : { epochUnit: format.epochUnit, dialect: format.dialect, timeZone };
       const isTyped = field.form === 'value' || field.form === 'exact';
       const strict =
         field.form === 'exact'

@@ -27,6 +27,7 @@ import type { Scheduler } from '../scheduler/scheduler.ts';
 import { systemSchema } from '../system/schema.ts';
 import type { Activity } from './activity.ts';
 import { Control } from './control.ts';
+import { quickRead, watched } from './quick-reads.ts';
 import { bindReading, isReading } from './reading.ts';
 import { Settings } from './settings.ts';
 
@@ -175,6 +176,8 @@ export class Session {
       default:
         if (more) control.open();
         if (!isReading(statement)) return this.write(statement, parameters, signal);
+        if (statement.kind === 'query' && !control.block)
+          return { rows: await this.readAlone(statement, parameters, signal) };
         return {
           tag: statement.kind === 'show setting' ? 'SHOW' : statement.kind === 'explain' ? 'EXPLAIN' : undefined,
           rows: await this.read(signal, (transaction) => this.sqlOf(statement, parameters, transaction)),
@@ -195,8 +198,7 @@ export class Session {
   /** The catalog is shown as this session's transaction has it. */
   async askCatalog(query: CatalogQuery, args: Arguments, signal: AbortSignal): Promise<CatalogResult> {
     const { backend, control, notice } = this;
-    const transaction = control.block?.transaction ?? new Transaction(backend.store);
-    transaction.signal = signal;
+    const transaction = this.transactionFor(signal);
     const tables = args.values
       ? await measureTables(transaction, query).finally(() => control.block ?? transaction.end())
       : {};
@@ -221,12 +223,37 @@ export class Session {
     return this.names(this.backend.store.head.catalog);
   }
 
-  private async read(signal: AbortSignal, sql: (transaction: Transaction) => Promise<string>): Promise<ResultStream> {
-    const { block, settings } = this.control;
-    const transaction = block?.transaction ?? new Transaction(this.backend.store);
-    const own = block ? undefined : transaction;
+  private async readAlone(
+    statement: Extract<Reading, { kind: 'query' }>,
+    parameters: readonly Expr[],
+    signal: AbortSignal,
+  ): Promise<ResultStream> {
+    const startedAt = Date.now();
+    const alone = this.transactionFor(signal);
+    const rows = await quickRead(this.backend.store, alone, statement.query, () =>
+      this.binder(parameters, alone),
+    ).finally(() => alone.end());
+    return (
+      rows ??
+      watched(
+        statement.query,
+        await this.read(signal, (transaction) => this.sqlOf(statement, parameters, transaction)),
+        startedAt,
+      )
+    );
+  }
+
+  /** The block's transaction, or else a new one that the caller must end. */
+  private transactionFor(signal: AbortSignal): Transaction {
+    const transaction = this.control.block?.transaction ?? new Transaction(this.backend.store);
     transaction.signal = signal;
-    transaction.timeZone = settings.zone.engine;
+    transaction.timeZone = this.control.settings.zone.engine;
+    return transaction;
+  }
+
+  private async read(signal: AbortSignal, sql: (transaction: Transaction) => Promise<string>): Promise<ResultStream> {
+    const transaction = this.transactionFor(signal);
+    const own = this.control.block ? undefined : transaction;
     try {
       const rows = await transaction.stream(await sql(transaction));
       const close = (): void => {

@@ -1,0 +1,58 @@
+/**
+ * A small query spends most of its time passing between threads: to begin, prepare, start, fetch twice and end. One
+ * that gave few rows last time is instead run in a single call, as a transaction of the engine's own.
+ */
+import { number } from '../../parser/build.ts';
+import type { Query } from '../../parser/query.ts';
+import type { Binder } from '../../planner/binder.ts';
+import type { ResultStream } from '../../storage/engine.ts';
+import type { Store } from '../../storage/store.ts';
+import type { Transaction } from '../../storage/transaction.ts';
+import { printerFor } from '../scans.ts';
+
+const FEW_ROWS = 1000;
+const QUICK_MS = 50;
+
+/** By parsed query, which is shared by all who send the same text. */
+const small = new WeakSet<Query>();
+
+/** Notes whether a query turns out to be small. */
+export function watched(query: Query, rows: ResultStream, startedAt: number): ResultStream {
+  let count = 0;
+  return {
+    ...rows,
+    async next() {
+      const chunk = await rows.next();
+      count += chunk?.rowCount ?? 0;
+      if (!chunk && count < FEW_ROWS && Date.now() - startedAt < QUICK_MS) small.add(query);
+      return chunk;
+    },
+  };
+}
+
+/** Undefined if the query must be run the long way. `transaction` has not begun, and does not begin here. */
+export async function quickRead(
+  store: Store,
+  transaction: Transaction,
+  written: Query,
+  bind: () => Binder,
+): Promise<ResultStream | undefined> {
+  // A sorted query with a limit may need two statements that see the same rows.
+  const isBounded =
+    written.limit?.kind === 'literal' && Number(written.limit.text) < FEW_ROWS && !written.limitIsPercent;
+  if (!small.has(written) || (written.limit && (!isBounded || written.orderBy?.length))) return undefined;
+  const binder = bind();
+  const query = await binder.query(written);
+  const { sources, context } = binder;
+  if (sources.some(({ kind }) => kind !== 'table')) return undefined;
+  // The limit keeps a result that has grown out of memory.
+  const rows = await transaction
+    .hold((await printerFor(transaction, sources))({ ...query, limit: query.limit ?? number(FEW_ROWS) }))
+    .catch((error: unknown) => {
+      if (store.isLatest(context.catalog)) throw error;
+    });
+  if (rows && rows.rowCount < FEW_ROWS && store.isLatest(context.catalog)) return rows;
+  rows?.close();
+  small.delete(written);
+  return undefined;
+}
