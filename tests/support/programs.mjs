@@ -13,16 +13,31 @@ export const PROGRAMS = {
   psql: { apt: 'postgresql-client', conda: 'postgresql', use: 'psql' },
   initdb: { apt: 'postgresql', conda: 'postgresql', use: 'PostgreSQL' },
   prlimit: { apt: 'util-linux', use: 'full-disk' },
+  javac: { apt: 'default-jdk-headless', use: 'JDBC' },
+  'postgresql.jar': { apt: 'libpostgresql-jdbc-java', use: 'JDBC' },
+  isql: { apt: 'unixodbc', use: 'ODBC' },
+  'psqlodbcw.so': { apt: 'odbc-postgresql', use: 'ODBC' },
+  psycopg2: { apt: 'python3-psycopg2', use: 'psycopg2' },
+  psycopg: { apt: 'python3-psycopg', use: 'psycopg' },
+  asyncpg: { apt: 'python3-asyncpg', use: 'asyncpg' },
+  sqlalchemy: { apt: 'python3-sqlalchemy', use: 'SQLAlchemy' },
 };
 
-/** Debian keeps PostgreSQL's server programs off the PATH. */
-const DEBIAN_POSTGRES = '/usr/lib/postgresql';
+/** Debian's own, which is the one that sees the packages above. */
+export const PYTHON = '/usr/bin/python3';
+
+const inEach = (parent, name) => (existsSync(parent) ? readdirSync(parent).map((each) => join(parent, each, name)) : []);
+
+/** Where Debian keeps drivers, and PostgreSQL's server programs. */
+const offPath = () => [
+  ...inEach('/usr/lib/postgresql', 'bin'),
+  ...inEach('/usr/lib', 'odbc'),
+  '/usr/share/java',
+  '/usr/lib/python3/dist-packages',
+];
 
 export function findProgram(name) {
-  const postgres = existsSync(DEBIAN_POSTGRES)
-    ? readdirSync(DEBIAN_POSTGRES).map((version) => join(DEBIAN_POSTGRES, version, 'bin'))
-    : [];
-  const folders = [...(process.env.PATH ?? '').split(delimiter), join(TOOLS, 'bin'), ...postgres];
+  const folders = [...(process.env.PATH ?? '').split(delimiter), join(TOOLS, 'bin'), ...offPath()];
   return folders.map((folder) => join(folder, name)).find(existsSync);
 }
 

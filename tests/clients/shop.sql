@@ -1,0 +1,12 @@
+CREATE TABLE people (id int PRIMARY KEY, name varchar(40) NOT NULL UNIQUE, born date, balance numeric(10,2) DEFAULT 0);
+COMMENT ON TABLE people IS 'Customers';
+INSERT INTO people VALUES (1, 'Ada', '1815-12-10', 12.5), (2, 'Bo', NULL, 0);
+CREATE TABLE numbers AS SELECT range::int AS n FROM range(5000);
+CREATE SCHEMA shop;
+CREATE TABLE shop.orders (id bigint PRIMARY KEY, person int, amount numeric(10,2), placed timestamptz);
+INSERT INTO shop.orders VALUES (1, 1, 150, '2024-01-01 10:00+00'), (2, 1, 20.5, '2024-01-01 11:00+00'), (3, 2, 5, '2024-01-02 09:00+00');
+CREATE VIEW shop.large AS SELECT id FROM shop.orders WHERE amount > 100;
+CREATE DYNAMIC TABLE shop.totals AS SELECT person, sum(amount) AS total FROM shop.orders GROUP BY person;
+CREATE MATERIALIZED VIEW headcount AS SELECT count(*) AS n FROM people;
+CREATE ROLE analyst;
+GRANT SELECT ON shop.orders TO analyst;
