@@ -15,7 +15,7 @@ const RELATIONS = new Set(
    opfamily parameter_acl partitioned_table policies policy prepared_statements prepared_xacts proc publication
    publication_namespace publication_rel publication_tables range replication_origin replication_slots rewrite roles
    rules seclabel seclabels sequence sequences settings shadow shdepend shdescription shseclabel statistic statistic_ext
-   stats stats_ext subscription subscription_rel tables tablespace timezone_abbrevs transform trigger ts_config
+   stats stats_ext subscription subscription_rel tables tablespace timezone_abbrevs timezone_names transform trigger ts_config
    ts_config_map ts_dict ts_parser ts_template type user user_mapping user_mappings views`
     .split(/\s+/)
     .map((name) => `pg_${name}`),

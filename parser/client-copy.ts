@@ -43,8 +43,10 @@ function readFormat(cursor: Cursor): CopyFormat {
   const options = readOptions(cursor);
   const invalid = (message: string): SqlError => new SqlError('invalid_parameter_value', message, { at });
   const type = options.get('format')?.toLowerCase() ?? 'text';
-  if (type === 'binary') throw unsupported('the binary COPY format', { at });
-  if (type !== 'text' && type !== 'csv') throw invalid(`COPY format "${type}" not recognized`);
+  const binary = type === 'binary';
+  const textual = ['delimiter', 'null', 'header'].find((name) => binary && options.has(name));
+  if (textual) throw new SqlError('syntax_error', `cannot specify ${textual.toUpperCase()} in BINARY mode`, { at });
+  if (!binary && type !== 'text' && type !== 'csv') throw invalid(`COPY format "${type}" not recognized`);
   if (!/^utf-?8$/i.test(options.get('encoding') ?? 'utf8')) throw unsupported('COPY in any encoding but UTF8', { at });
   const csv = type === 'csv';
   const misplaced = ['quote', 'escape', 'force_quote'].find((name) => !csv && options.has(name));
@@ -63,6 +65,7 @@ function readFormat(cursor: Cursor): CopyFormat {
     throw invalid(`COPY delimiter cannot be "${separator}" here`);
   return {
     csv,
+    binary,
     header: /^(true|on|1)$/i.test(header),
     separator,
     nullText,

@@ -48,6 +48,7 @@ export function settingName(cursor: Cursor): string {
 }
 
 export function parseSet(cursor: Cursor): SessionStatement {
+  if (cursor.accept('session authorization default')) return { kind: 'set', verb: 'SET', name: 'role', values: [] };
   cursor.refuse(['session authorization'], 'SET ');
   if (cursor.accept('transaction')) return { kind: 'begin', verb: 'SET', readOnly: readModes(cursor) };
   if (cursor.accept('session characteristics as transaction')) {
@@ -75,5 +76,6 @@ export function parseSet(cursor: Cursor): SessionStatement {
 }
 
 export function parseReset(cursor: Cursor): SessionStatement {
+  if (cursor.accept('session authorization')) return { kind: 'set', verb: 'RESET', name: 'role', values: [] };
   return { kind: 'set', verb: 'RESET', name: cursor.accept('all') ? undefined : settingName(cursor), values: [] };
 }

@@ -167,6 +167,8 @@ export interface Unload {
 /** How Postgres's own COPY writes rows. The text format has no quote. */
 export interface CopyFormat {
   readonly csv: boolean;
+  /** The other fields then describe the text format, in which rows from the client are staged. */
+  readonly binary: boolean;
   readonly header: boolean;
   readonly separator: string;
   readonly nullText: string;

@@ -26,8 +26,9 @@ import type { Binding, Column, Identity, Stored, StoredQuery, Stream, View } fro
 import { columnNameOf } from './column-names.ts';
 import { checkTableFunction, type SessionFacts, serverFunction } from './functions.ts';
 import { type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
+import { typeParameters } from './open-parameters.ts';
 import { Rights } from './rights.ts';
-import { hasAlias, outwards, type Scope, typeIn } from './scope.ts';
+import { hasAlias, outwards, type Scope, type TypeOf, typeIn } from './scope.ts';
 import { asSetReturning, postgresMeaning } from './semantics.ts';
 import { streamColumns } from './streams.ts';
 
@@ -168,7 +169,8 @@ export class Binder {
     if (answer) return answer;
     let bound = await mapChildrenAsync(expr, (child) => this.expr(child, scope));
     if (bound.kind === 'subquery') bound = { ...bound, query: await this.query(bound.query, scope) };
-    return postgresMeaning(bound, async (part) => typeIn(scope, part, describe, (await functionTraits()).aggregates));
+    const typeOf: TypeOf = async (part) => typeIn(scope, part, describe, (await functionTraits()).aggregates);
+    return postgresMeaning(parameters === 'open' ? await typeParameters(bound, typeOf) : bound, typeOf);
   }
 
   private column(column: Extract<Expr, { kind: 'column' }>, scope: Scope): Expr {

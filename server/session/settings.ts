@@ -64,6 +64,12 @@ const SETTINGS: readonly Setting[] = [
   { name: 'is_superuser', initial: 'off', reported: true },
   { name: 'password_encryption', initial: 'scram-sha-256' },
   { name: 'lc_collate', initial: 'C' },
+  { name: 'lc_ctype', initial: 'C' },
+  { name: 'in_hot_standby', initial: 'off', reported: true },
+  { name: 'lock_timeout', initial: '0', accept: only(/^0$/) },
+  // There are no row policies and no serializable transactions for these two to affect.
+  { name: 'row_security', initial: 'on', accept: onOrOff },
+  { name: 'default_transaction_deferrable', initial: 'off', accept: onOrOff },
   { name: 'max_index_keys', initial: '32' },
   // Nothing is compiled, and drivers turn that off before they read the catalog.
   { name: 'jit', initial: 'off' },

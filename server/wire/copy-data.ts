@@ -11,11 +11,16 @@ const WRITE_BYTES = 2 ** 20;
 const END_MARK = /(?:^|\n)(\\\.\r?\n?)$/;
 
 /** Gives the size of the file. A client may split rows across messages as it likes. */
-export async function receiveCopy(inbox: Inbox, path: string, signal: AbortSignal): Promise<number> {
+export async function receiveCopy(
+  inbox: Inbox,
+  path: string,
+  signal: AbortSignal,
+  asText: (bytes: Buffer, isLast: boolean) => Buffer = (bytes) => bytes,
+): Promise<number> {
   const file = await open(path, 'w');
   let [pending, waiting, size, tail] = [[] as Buffer[], 0, 0, ''];
-  const write = async (): Promise<void> => {
-    const bytes = Buffer.concat(pending);
+  const write = async (isLast: boolean): Promise<void> => {
+    const bytes = asText(Buffer.concat(pending), isLast);
     [pending, waiting, size, tail] = [
       [],
       0,
@@ -34,9 +39,9 @@ export async function receiveCopy(inbox: Inbox, path: string, signal: AbortSigna
       if (!message || !'dHS'.includes(message.type)) throw violation('unexpected message during COPY from stdin');
       pending.push(message.body);
       waiting += message.body.length;
-      if (waiting >= WRITE_BYTES) await write();
+      if (waiting >= WRITE_BYTES) await write(false);
     }
-    await write();
+    await write(true);
     size -= END_MARK.exec(tail)?.[1]?.length ?? 0;
     await file.truncate(size);
     return size;

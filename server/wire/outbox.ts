@@ -2,7 +2,7 @@
 
 import type { Socket } from 'node:net';
 import { Writer } from 'pg-protocol/dist/buffer-writer.js';
-import type { SqlError } from '../../parser/error.ts';
+import { SqlError } from '../../parser/error.ts';
 import type { Notice } from '../commands/call.ts';
 import type { ResultColumn } from './results.ts';
 import { type Formats, isBinary } from './rows.ts';
@@ -18,6 +18,15 @@ const EMPTY = {
 } as const;
 const STATUS = { idle: 'I', 'in transaction': 'T', failed: 'E' } as const;
 const FLUSH_BYTES = 64 * 1024;
+
+/** Drivers prepare the statement again by themselves, if the error names the routine that raises it in Postgres. */
+export class StalePlan extends SqlError {
+  readonly routine = 'RevalidateCachedQuery';
+
+  constructor() {
+    super('feature_not_supported', 'cached plan must not change result type', { hint: 'Prepare the statement again.' });
+  }
+}
 
 export class Outbox {
   private pending: Buffer[] = [];
@@ -110,14 +119,12 @@ export class Outbox {
     });
   }
 
-  /** Starts a COPY in the text format. */
-  copyResponse(direction: 'in' | 'out', columns: number): void {
-    this.put(direction === 'in' ? 'G' : 'H', (writer) =>
-      writer
-        .add(Buffer.of(0))
-        .addInt16(columns)
-        .add(Buffer.alloc(2 * columns)),
-    );
+  copyResponse(direction: 'in' | 'out', columns: number, binary: boolean): void {
+    const format = Number(binary);
+    this.put(direction === 'in' ? 'G' : 'H', (writer) => {
+      writer.add(Buffer.of(format)).addInt16(columns);
+      for (let i = 0; i < columns; i++) writer.addInt16(format);
+    });
     this.flush();
   }
 
@@ -145,12 +152,18 @@ export class Outbox {
   }
 
   /** `text` is what the client sent. Postgres counts positions in characters, from 1. */
-  error(severity: 'ERROR' | 'FATAL', { code, message, fields: { detail, hint, at } }: SqlError, text?: string): void {
+  error(severity: 'ERROR' | 'FATAL', error: SqlError, text?: string): void {
+    const {
+      code,
+      message,
+      fields: { detail, hint, at },
+    } = error;
+    const routine = error instanceof StalePlan ? error.routine : undefined;
     const position =
       at === undefined || text === undefined
         ? undefined
         : String(text.slice(0, at).replace(/[\udc00-\udfff]/g, '').length + 1);
-    this.report('E', { S: severity, V: severity, C: code, M: message, D: detail, H: hint, P: position });
+    this.report('E', { S: severity, V: severity, C: code, M: message, D: detail, H: hint, P: position, R: routine });
     this.flush();
   }
 }

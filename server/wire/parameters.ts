@@ -8,10 +8,12 @@ import { arrayLiteral } from '../../planner/literals.ts';
 import { badBinary, binaryText } from './binary-values.ts';
 import { parameterType } from './types.ts';
 
-const JSONB = 3802;
+const [BYTEA, JSONB] = [17, 3802];
 /** The types whose binary form is their text: unknown, name, "char", text, bpchar and varchar. */
 const TEXT_OIDS = [705, 19, 18, 25, 1042, 1043];
 const MAX_DIMENSIONS = 6;
+/** pgjdbc spells a date with the client's offset and no time, which DuckDB does not read. */
+const ZONED_DATE = /^(\d{4,}-\d\d-\d\d) ([+-]\d\d(?::\d\d){0,2})$/;
 
 export function decodeText(bytes: Buffer): string {
   if (!isUtf8(bytes) || bytes.includes(0))
@@ -21,11 +23,14 @@ export function decodeText(bytes: Buffer): string {
 
 function fromText(value: string, type: string | undefined): Expr {
   if (type === undefined) return text(value);
-  if (type.endsWith('[]'))
-    return cast(
-      arrayLiteral(value, (element) => element),
-      type,
-    );
+  if (type.endsWith('[]')) {
+    const element = type.slice(0, -2);
+    const depth = /^[\s{]*/.exec(value)?.[0].replace(/\s/g, '').length;
+    const array = arrayLiteral(value, (item) => (item.kind === 'literal' ? fromText(item.text, element) : item));
+    return cast(array, element + '[]'.repeat(depth || 1));
+  }
+  if (type === 'DATE' || type.startsWith('TIMESTAMP'))
+    return cast(text(value.replace(ZONED_DATE, '$1 00:00:00$2')), type);
   if (type === 'BLOB' && value.startsWith('\\x')) return call('unhex', text(value.slice(2)));
   // A numeric keeps the digits that it came with.
   const digits = type.startsWith('DECIMAL') ? /^[+-]?\d*\.?(\d*)$/.exec(value)?.[1] : undefined;
@@ -35,47 +40,49 @@ function fromText(value: string, type: string | undefined): Expr {
   );
 }
 
-function binaryArray(bytes: Buffer, type: string): Expr {
+function arrayText(bytes: Buffer): string {
   const [count, oid] = [bytes.readInt32BE(0), bytes.readInt32BE(8)];
   if (count < 0 || count > MAX_DIMENSIONS || parameterType(oid)?.endsWith('[]')) throw badBinary();
+  const lengths = Array.from({ length: count }, (_, depth) => bytes.readUInt32BE(12 + 8 * depth));
+  if (lengths.some((length) => length > bytes.length)) throw badBinary();
   let at = 12 + 8 * count;
-  const cell = (): Expr => {
+  const cell = (): string => {
     const length = bytes.readInt32BE(at);
     at += 4 + Math.max(0, length);
     if (at > bytes.length) throw badBinary();
-    return parameterValue(length < 0 ? undefined : bytes.subarray(at - length, at), oid, true);
+    return length < 0 ? 'NULL' : `"${textOfBinary(bytes.subarray(at - length, at), oid).replace(/["\\]/g, '\\$&')}"`;
   };
-  const level = (depth: number): Expr => {
-    const length = count === 0 ? 0 : bytes.readInt32BE(12 + 8 * depth);
-    if (length > bytes.length || (count > 0 && length < 1)) throw badBinary();
-    return {
-      kind: 'form',
-      form: 'ARRAY',
-      args: Array.from({ length }, () => (depth + 1 < count ? level(depth + 1) : cell())),
-    };
-  };
-  const array = level(0);
+  const level = (depth: number): string =>
+    depth === count ? cell() : `{${Array.from({ length: lengths[depth] ?? 0 }, () => level(depth + 1))}}`;
+  const array = count === 0 || lengths.includes(0) ? '{}' : level(0);
   if (at !== bytes.length) throw badBinary();
-  return cast(array, type + '[]'.repeat(Math.max(0, count - 1)));
+  return array;
 }
 
-function fromBinary(bytes: Buffer, oid: number): Expr {
-  // node-postgres sends a Buffer in binary, with no type.
-  const type = oid === 0 ? 'BLOB' : parameterType(oid);
+/** Postgres's text for a value that came in binary. */
+export function textOfBinary(bytes: Buffer, oid: number): string {
+  const type = parameterType(oid);
   if (!type && !TEXT_OIDS.includes(oid))
     throw unsupported(`a binary parameter of type OID ${oid}`, { hint: 'Send it as text.' });
-  if (type?.endsWith('[]')) return binaryArray(bytes, type);
-  // A moment comes in UTC, whatever the session's zone.
-  if (type === 'TIMESTAMPTZ') return fromText(`${binaryText(bytes, type)}`.replace(/\d$/, '$&+00'), type);
-  return fromText(binaryText(bytes, type ?? '') ?? decodeText(oid === JSONB ? bytes.subarray(1) : bytes), type);
+  try {
+    if (type?.endsWith('[]')) return arrayText(bytes);
+    const value = binaryText(bytes, type ?? '') ?? decodeText(oid === JSONB ? bytes.subarray(1) : bytes);
+    // A moment comes in UTC, whatever the session's zone.
+    return type === 'TIMESTAMPTZ' ? value.replace(/\d$/, '$&+00') : value;
+  } catch (error) {
+    throw error instanceof RangeError ? badBinary() : error;
+  }
+}
+
+/** Whether text that came with no type can be read only once its type has been inferred. */
+export function needsType(bytes: Buffer | undefined): boolean {
+  return bytes !== undefined && bytes.length < 32 && ZONED_DATE.test(bytes.toString('latin1'));
 }
 
 export function parameterValue(bytes: Buffer | undefined, oid: number, binary: boolean): Expr {
   const type = parameterType(oid);
   if (!bytes) return type ? cast(NULL, type) : NULL;
-  try {
-    return binary ? fromBinary(bytes, oid) : fromText(decodeText(bytes), type);
-  } catch (error) {
-    throw error instanceof RangeError ? badBinary() : error;
-  }
+  // node-postgres sends a Buffer in binary, with no type.
+  if (binary && oid === 0) return parameterValue(bytes, BYTEA, true);
+  return fromText(binary ? textOfBinary(bytes, oid) : decodeText(bytes), type);
 }

@@ -4,7 +4,7 @@ import { SqlError } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
 import type { Request } from '../../parser/statement.ts';
 import type { Arguments } from '../pg-catalog/pg-catalog.ts';
-import type { Results } from './results.ts';
+import type { ResultColumn, Results } from './results.ts';
 import type { Formats } from './rows.ts';
 
 export interface Prepared {
@@ -15,8 +15,8 @@ export interface Prepared {
   oids: readonly number[];
   /** The types that a PREPARE declared. */
   readonly types?: readonly string[];
-  /** The types of its result, as the client was last told. */
-  described?: string;
+  /** Its result, as the client was last told. */
+  described?: readonly ResultColumn[];
 }
 
 /** What running a statement has left to send. */
@@ -27,8 +27,8 @@ export interface Started {
   readonly results?: Results;
   /** For a FETCH, whose results are its cursor's: how many more rows it takes. */
   left?: number;
-  /** For a COPY: its header line. */
-  readonly title?: Buffer;
+  /** For a COPY: the messages around its rows. */
+  readonly frame?: { readonly binary: boolean; readonly title?: Buffer; readonly trailer?: () => Buffer };
 }
 
 export interface Portal {
@@ -44,6 +44,8 @@ export interface Portal {
   started?: Started;
   /** For a cursor WITH HOLD: whether the transaction that declared it has committed. */
   held?: 'pending' | 'committed';
+  /** Whether it was declared as a BINARY cursor. */
+  readonly binary?: boolean;
 }
 
 export function releaseResults({ started }: Portal): Promise<void> | undefined {

@@ -2,25 +2,23 @@
 
 import { SqlError } from '../../parser/error.ts';
 import { parseScript } from '../../parser/parse.ts';
+import type { Expr } from '../../parser/query.ts';
 import type { Request } from '../../parser/statement.ts';
+import type { Arguments } from '../pg-catalog/pg-catalog.ts';
 import type { Activity } from '../session/activity.ts';
 import { inferParameters, placeholder } from '../session/describe.ts';
 import { isReading } from '../session/reading.ts';
 import type { Session } from '../session/session.ts';
 import { type Fields, type Inbox, violation } from './inbox.ts';
-import type { Outbox } from './outbox.ts';
-import { decodeText, parameterValue } from './parameters.ts';
-import { innerOf, type Portal, Portals, releaseResults, type Started } from './portals.ts';
+import { type Outbox, StalePlan } from './outbox.ts';
+import { decodeText, needsType, parameterValue } from './parameters.ts';
+import { innerOf, type Portal, Portals, type Prepared, releaseResults, type Started } from './portals.ts';
 import type { ResultColumn } from './results.ts';
 import { isBinary } from './rows.ts';
 import { Runner } from './runner.ts';
 import { parameterType, postgresType, TEXT_OID } from './types.ts';
 
 const NOWHERE = { raw: () => {}, backlog: () => undefined };
-
-function typesOf(columns: readonly ResultColumn[] | undefined): string | undefined {
-  return columns?.map(({ oid }) => oid).join();
-}
 
 export class Queries {
   /** The client's text for the message in hand, which an error's position points into. */
@@ -73,12 +71,13 @@ export class Queries {
   /** Sends up to `most` rows. Gives the command tag, or undefined if the portal may have more. */
   private async deliver(started: Started, most: number, signal: AbortSignal): Promise<string | undefined> {
     const { outbox } = this;
-    const { tag, verb, results, title, left = Infinity } = started;
+    const { tag, verb, results, frame, left = Infinity } = started;
     const limit = verb === 'COPY' || verb === 'MOVE' ? left : Math.min(most, left);
-    if (verb === 'COPY') outbox.copyResponse('out', results?.columns.length ?? 0);
-    if (title) outbox.raw(title);
+    if (frame) outbox.copyResponse('out', results?.columns.length ?? 0, frame.binary);
+    if (frame?.title) outbox.raw(frame.title);
     const sent = (await results?.send(verb === 'MOVE' ? NOWHERE : outbox, limit, signal)) ?? 0;
-    if (verb === 'COPY') outbox.signal('copyDone');
+    if (frame?.trailer) outbox.raw(frame.trailer());
+    if (frame) outbox.signal('copyDone');
     if (started.left !== undefined) started.left -= sent;
     return sent === limit && limit < left ? undefined : (tag ?? `${verb ?? 'SELECT'} ${sent}`);
   }
@@ -144,9 +143,22 @@ export class Queries {
     const bound =
       statement && innerOf(statement).kind === 'catalog query'
         ? { parameters: [], args: { oids, values: sent } }
-        : { parameters: sent.map(({ bytes, binary }, i) => parameterValue(bytes, oids[i] ?? 0, binary)) };
+        : { parameters: await this.parametersOf(source, sent) };
     await this.portals.add(name, { text, statement, ...bound, formats, source, stop: new AbortController() }, 'portal');
     this.outbox.signal('bindComplete');
+  }
+
+  private async parametersOf(source: Prepared, sent: NonNullable<Arguments['values']>): Promise<Expr[]> {
+    const { statement, oids } = source;
+    const open = sent.map(({ bytes }, i) => !oids[i] && needsType(bytes));
+    if (statement && open.includes(true)) {
+      const inferred = await inferParameters(this.session, innerOf(statement));
+      source.oids = oids.map((oid, i) => {
+        const type = open[i] && inferred.get(i + 1);
+        return type ? postgresType(type).oid : oid;
+      });
+    }
+    return sent.map(({ bytes, binary }, i) => parameterValue(bytes, source.oids[i] ?? 0, binary));
   }
 
   /** Whether the client means more work to share this statement's transaction. Postgres commits only at Sync. */
@@ -170,7 +182,7 @@ export class Queries {
       const columns = starts
         ? (portal.started ?? (await this.runner.start(portal, await this.moreFollows(portal, 1)))).results?.columns
         : await this.runner.columns(portal);
-      if (source) source.described = typesOf(columns);
+      if (source) source.described = columns;
       this.outbox.rowDescription(columns, portal.formats);
     });
   }
@@ -205,12 +217,12 @@ export class Queries {
         stop,
       });
     });
-    prepared.described = typesOf(columns);
+    prepared.described = columns;
     this.outbox.parameterDescription(prepared.oids);
     this.outbox.rowDescription(columns);
   }
 
-  /** A client reads rows by the description that it has, and would misread binary ones of other types. */
+  /** A client reads rows by the description that it has, and would misread other columns, or binary ones of other types. */
   private checkResult({ formats, source }: Portal, { results, verb }: Started): void {
     if (!results || verb) return;
     if (formats.length > 1 && formats.length !== results.columns.length)
@@ -218,10 +230,10 @@ export class Queries {
         'protocol_violation',
         `bind message has ${formats.length} result formats but query has ${results.columns.length} columns`,
       );
-    if (formats.includes(1) && source?.described !== undefined && source.described !== typesOf(results.columns))
-      throw new SqlError('feature_not_supported', 'cached plan must not change result type', {
-        hint: 'Prepare the statement again.',
-      });
+    const described = source?.described;
+    const differs = ({ oid }: ResultColumn, i: number): boolean => isBinary(formats, i) && oid !== described?.[i]?.oid;
+    if (described && (described.length !== results.columns.length || results.columns.some(differs)))
+      throw new StalePlan();
   }
 
   async execute(fields: Fields): Promise<void> {

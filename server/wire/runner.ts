@@ -3,7 +3,7 @@
 import { randomUUID } from 'node:crypto';
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { cast } from '../../parser/build.ts';
+import { cast, NULL, select } from '../../parser/build.ts';
 import { present, SqlError, unsupported } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
 import type { CatalogQuery, CopyIn, PortalStatement, Request, Statement } from '../../parser/statement.ts';
@@ -13,6 +13,7 @@ import { resolveTarget } from '../../planner/names.ts';
 import type { Arguments } from '../pg-catalog/pg-catalog.ts';
 import { resultColumns } from '../session/describe.ts';
 import type { Session } from '../session/session.ts';
+import { binaryCopyReader, binaryCopyWriter } from './binary-copy.ts';
 import { copyEncoder, receiveCopy, titleRow } from './copy-data.ts';
 import type { Inbox } from './inbox.ts';
 import type { Outbox } from './outbox.ts';
@@ -169,7 +170,7 @@ export class Runner {
   }
 
   private async declare(
-    { text, parameters, args, stop }: Portal,
+    { text, parameters, args, stop, formats }: Portal,
     { name, binary, hold, query }: Of<'declare'>,
     more: boolean,
   ): Promise<Started> {
@@ -180,7 +181,9 @@ export class Runner {
       statement: query,
       parameters,
       args,
-      formats: [Number(binary)],
+      // A driver that is going to fetch in binary asks for that format here too.
+      formats: [Number(binary || isBinary(formats, 0))],
+      binary,
       stop,
       held: hold ? 'pending' : undefined,
     };
@@ -198,11 +201,8 @@ export class Runner {
         : {};
     if (!results) throw new SqlError('object_not_in_prerequisite_state', `portal "${name}" cannot be fetched from`);
     // Rows that have gone to disk are encoded already, so a cursor keeps the format that it was declared with.
-    if (
-      verb === 'FETCH' &&
-      portal.source &&
-      results.columns.some((_, i) => isBinary(portal.formats, i) !== isBinary(results.formats, i))
-    )
+    const wanted = portal.source ? portal.formats : cursor.source ? cursor.formats : [Number(cursor.binary)];
+    if (verb === 'FETCH' && results.columns.some((_, i) => isBinary(wanted, i) !== isBinary(results.formats, i)))
       throw unsupported('FETCH in another format than its cursor has', {
         hint: 'Fetch in binary from a BINARY cursor, and in text from any other.',
       });
@@ -212,13 +212,15 @@ export class Runner {
   }
 
   private async copyOut(portal: Portal, { query, format }: Of<'copy out'>, more: boolean): Promise<Started> {
+    if (format.binary) {
+      const { recode, trailer } = binaryCopyWriter();
+      const { results } = await this.inSession({ ...portal, formats: [1] }, query, more, recode);
+      return { verb: 'COPY', results, frame: { binary: true, trailer } };
+    }
     const { results } = await this.inSession({ ...portal, formats: [] }, query, more, copyEncoder(format));
     const names = present(results).columns.map(({ name }) => name);
-    return {
-      verb: 'COPY',
-      results,
-      title: format.header ? copyEncoder({ ...format, quotesAll: false })(titleRow(names)) : undefined,
-    };
+    const title = format.header ? copyEncoder({ ...format, quotesAll: false })(titleRow(names)) : undefined;
+    return { verb: 'COPY', results, frame: { binary: false, title } };
   }
 
   private async copyIn(portal: Portal, statement: CopyIn, more: boolean): Promise<Started> {
@@ -227,9 +229,17 @@ export class Runner {
       statement.columns,
     );
     const path = join(this.spoolDir, randomUUID());
-    this.outbox.copyResponse('in', columns.length);
+    const { binary } = statement.format;
+    const query = select(columns.map(({ type }) => cast(NULL, type)));
+    const types = binary ? await this.columns({ ...portal, statement: { kind: 'query', query } }) : undefined;
+    this.outbox.copyResponse('in', columns.length, binary);
     try {
-      const size = await receiveCopy(this.inbox, path, portal.stop.signal);
+      const size = await receiveCopy(
+        this.inbox,
+        path,
+        portal.stop.signal,
+        types && binaryCopyReader(types, statement.format),
+      );
       return await this.inSession(portal, { ...statement, data: { path, size } }, more);
     } finally {
       await rm(path, { force: true });

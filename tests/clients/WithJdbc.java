@@ -132,6 +132,24 @@ public class WithJdbc {
     check(show(query.executeQuery(), "here", "n"), "2024-06-30 20:00:00 1");
   }
 
+  void testChangeOfColumnsUnderAPreparedStatement() throws SQLException {
+    var query = db.prepareStatement("SELECT * FROM t");
+    for (int n = 0; n < 7; n++) query.executeQuery();
+    run("ALTER TABLE t ADD COLUMN v text; INSERT INTO t VALUES (1, 'a')");
+    check(show(query.executeQuery(), "id", "v"), "1 a");
+  }
+
+  void testLegacyDateAndTime() throws SQLException {
+    run("CREATE TEMP TABLE moments (a timestamp, b timestamptz, c text, d time, e date)");
+    var insert = db.prepareStatement("INSERT INTO moments VALUES (?, ?, ?, ?, ?)");
+    for (int i = 1; i <= 3; i++) insert.setDate(i, java.sql.Date.valueOf("2024-02-29"));
+    insert.setTime(4, Time.valueOf("23:30:00"));
+    insert.setTimestamp(5, Timestamp.valueOf("2024-02-29 23:30:00"));
+    insert.executeUpdate();
+    check(show(db.createStatement().executeQuery("SELECT * FROM moments"), "a", "b", "c", "d", "e"),
+        "2024-02-29 00:00:00 2024-02-29 00:00:00-05 2024-02-29 -05 23:30:00 2024-02-29");
+  }
+
   void testFetchSize() throws SQLException {
     db.setAutoCommit(false);
     var statement = db.createStatement();

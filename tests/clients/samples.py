@@ -25,6 +25,8 @@ SAMPLES = [
     ("text[]", ["a,b", "NULL", None, '{"}', ""]),
     ("numeric(6,2)[]", [Decimal("1.50"), Decimal("-0.01")]),
     ("date[]", [date(2024, 2, 29)]),
+    ("timestamptz[]", [datetime(2024, 3, 10, 7, 30, tzinfo=timezone.utc)]),
+    ("bytea[]", [b"\x00\xff"]),
     ("bigint[]", []),
 ]
 COLUMNS = ", ".join(f"c{i} {name}" for i, (name, _) in enumerate(SAMPLES))

@@ -2,7 +2,7 @@ import io
 import unittest
 
 import asyncpg
-from samples import COLUMNS, NULLS, ROW
+from samples import COLUMNS, NULLS, ROW, SAMPLES
 
 
 class Asyncpg(unittest.IsolatedAsyncioTestCase):
@@ -29,13 +29,26 @@ class Asyncpg(unittest.IsolatedAsyncioTestCase):
             "UPDATE people SET balance = balance + $1, born = $2 WHERE id = $3": ["numeric", "date", "int4"],
             "DELETE FROM people WHERE id = $1 RETURNING name": ["int4"],
             "INSERT INTO t VALUES ($1), ($2) ON CONFLICT (id) DO NOTHING": ["int4", "int4"],
+            "SELECT now() + $1, now() - $2::interval FROM people WHERE name <> ALL($3)": ["interval", "interval", "text[]"],
+            "SELECT person FROM shop.orders GROUP BY 1 HAVING count(*) > $1 AND sum(amount) / $2 > 1": ["int8", "numeric"],
+            "SELECT coalesce(born, $1), CASE WHEN $2 THEN id ELSE $3 END FROM people OFFSET $4": ["date", "bool", "int4", "int8"],
             "SELECT $1::uuid, $2 + 1, $3": ["uuid", "int4", "text"],
         }.items():
             with self.subTest(query):
                 self.assertEqual([each.name for each in (await self.db.prepare(query)).get_parameters()], types)
 
+    async def test_every_type_as_a_result(self):
+        for name, value in SAMPLES:
+            with self.subTest(name):
+                self.assertEqual(await self.db.fetchval(f"SELECT $1::{name}", value), value)
+        self.assertEqual(await self.rows("SELECT $1, $2 || 'b', $3 / 2, NULL", "x", "a", 7), [("x", "ab", 3, None)])
+
+    async def test_copy_of_many_records(self):
+        await self.db.copy_records_to_table("t", records=((n,) for n in range(250_000)))
+        self.assertEqual(await self.rows("SELECT count(*), max(id) FROM t"), [(250_000, 249_999)])
+
     async def test_array_parameter(self):
-        self.assertEqual(await self.rows("SELECT name FROM people WHERE id = ANY($1::int[])", [2, 7]), [("Bo",)])
+        self.assertEqual(await self.rows("SELECT name FROM people WHERE id = ANY($1)", [2, 7]), [("Bo",)])
 
     async def test_executemany_is_atomic(self):
         with self.assertRaises(asyncpg.UniqueViolationError):

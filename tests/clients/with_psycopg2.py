@@ -9,6 +9,12 @@ from samples import COLUMNS, NULLS, ROW
 psycopg2.extras.register_uuid()
 
 
+def plain(value):
+    if isinstance(value, list):
+        return [plain(each) for each in value]
+    return bytes(value) if isinstance(value, memoryview) else value
+
+
 class Psycopg2(unittest.TestCase):
     maxDiff = None
 
@@ -19,7 +25,7 @@ class Psycopg2(unittest.TestCase):
 
     def rows(self, query):
         self.cursor.execute(query)
-        return [tuple(bytes(each) if isinstance(each, memoryview) else each for each in row) for row in self.cursor]
+        return [tuple(map(plain, row)) for row in self.cursor]
 
     def test_every_type_as_a_literal_and_through_copy(self):
         self.cursor.execute(f"CREATE TEMP TABLE every ({COLUMNS})")

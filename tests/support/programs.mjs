@@ -26,7 +26,8 @@ export const PROGRAMS = {
 /** Debian's own, which is the one that sees the packages above. */
 export const PYTHON = '/usr/bin/python3';
 
-const inEach = (parent, name) => (existsSync(parent) ? readdirSync(parent).map((each) => join(parent, each, name)) : []);
+const inEach = (parent, name) =>
+  existsSync(parent) ? readdirSync(parent).map((each) => join(parent, each, name)) : [];
 
 /** Where Debian keeps drivers, and PostgreSQL's server programs. */
 const offPath = () => [

@@ -1,0 +1,28 @@
+/** The types that Postgres infers for parameters where DuckDB leaves them open. Drivers encode their values by these. */
+import { call, cast, select } from '../parser/build.ts';
+import type { Expr } from '../parser/query.ts';
+import { isExact, isInteger } from '../parser/types.ts';
+import type { TypeOf } from './scope.ts';
+
+const ARITHMETIC = ['+', '-', '*', '/', '%'];
+
+function operandType(operator: string, other: string): string | undefined {
+  if (isInteger(other) || isExact(other) || other === 'FLOAT' || other === 'DOUBLE') return other;
+  if (other === 'INTERVAL') return operator === '+' || operator === '-' ? other : 'DOUBLE';
+  if (other.startsWith('TIMESTAMP')) return operator === '+' ? 'INTERVAL' : other;
+  return other === 'DATE' && operator === '-' ? other : undefined;
+}
+
+/** Casts a parameter that is an operand of arithmetic, or the array of an ANY. */
+export async function typeParameters(expr: Expr, typeOf: TypeOf): Promise<Expr> {
+  if (expr.kind === 'operator' && ARITHMETIC.includes(expr.operator)) {
+    const [other, second] = expr.args.filter(({ kind }) => kind !== 'parameter');
+    const type = other && !second && operandType(expr.operator, (await typeOf(other)) ?? '');
+    return type ? { ...expr, args: expr.args.map((arg) => (arg === other ? arg : cast(arg, type))) } : expr;
+  }
+  if (expr.kind !== 'subquery' || !expr.operand || expr.query.kind !== 'select' || expr.query.from) return expr;
+  const item = expr.query.items[0]?.expr;
+  const [array] = item?.kind === 'call' && item.name === 'unnest' ? item.args : [];
+  if (array?.kind !== 'parameter') return expr;
+  return { ...expr, query: select([call('unnest', cast(array, `${(await typeOf(expr.operand)) ?? 'VARCHAR'}[]`))]) };
+}
