@@ -26,6 +26,7 @@ export interface PrintOptions {
   readonly scan?: (relation: Relation) => string;
   /** Whether to mark where each expression stood in the user's text. */
   readonly positions?: boolean;
+  readonly parameter?: (index: number) => string;
 }
 
 /** A query with the given columns and no rows. */
@@ -85,7 +86,7 @@ class Printer {
         if (expr.type === 'hex' || expr.type === 'bit') return (expr.type === 'hex' ? 'X' : 'B') + quoteText(expr.text);
         return expr.text.startsWith('-') ? `(${expr.text})` : expr.text;
       case 'parameter':
-        return `$${expr.index}`;
+        return this.options.parameter?.(expr.index) ?? `$${expr.index}`;
       case 'position':
         return `#${expr.index}`;
       case 'operator': {

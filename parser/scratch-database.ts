@@ -73,7 +73,7 @@ export async function describe(sql: string, signal?: AbortSignal): ReturnType<De
 }
 
 export interface Signature {
-  /** By number from 1; absent where the query does not settle the type. */
+  /** By the n of `$pn`, as DuckDB cannot report on plain numbers with gaps. Absent where the type is not settled. */
   readonly parameters: ReadonlyMap<number, DuckDBType>;
   /** Absent while the type of a parameter is open. */
   readonly columns?: readonly { readonly name: string; readonly type: DuckDBType }[];
@@ -86,7 +86,7 @@ export function signatureOf(sql: string): Promise<Signature> {
       const parameters = new Map<number, DuckDBType>();
       for (let i = 1; i <= prepared.parameterCount; i++) {
         if (prepared.parameterTypeId(i) === DuckDBTypeId.INVALID) continue;
-        parameters.set(Number(prepared.parameterName(i)), prepared.parameterType(i));
+        parameters.set(Number(prepared.parameterName(i).slice(1)), prepared.parameterType(i));
       }
       const indexes = [...Array(prepared.columnCount).keys()];
       if (indexes.some((i) => prepared.columnTypeId(i) === DuckDBTypeId.INVALID)) return { parameters };

@@ -15,7 +15,11 @@ function operandType(operator: string, other: string): string | undefined {
 
 /** Casts a parameter that is an operand of arithmetic, or the array of an ANY. */
 export async function typeParameters(expr: Expr, typeOf: TypeOf): Promise<Expr> {
-  if (expr.kind === 'operator' && ARITHMETIC.includes(expr.operator)) {
+  if (
+    expr.kind === 'operator' &&
+    ARITHMETIC.includes(expr.operator) &&
+    expr.args.some(({ kind }) => kind === 'parameter')
+  ) {
     const [other, second] = expr.args.filter(({ kind }) => kind !== 'parameter');
     const type = other && !second && operandType(expr.operator, (await typeOf(other)) ?? '');
     return type ? { ...expr, args: expr.args.map((arg) => (arg === other ? arg : cast(arg, type))) } : expr;

@@ -4,9 +4,10 @@ import type { DuckDBType } from '@duckdb/node-api';
 import { cast, NULL } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
 import { printQuery } from '../../parser/printer.ts';
-import type { Expr } from '../../parser/query.ts';
+import type { Expr, Query } from '../../parser/query.ts';
 import { type Signature, signatureOf } from '../../parser/scratch-database.ts';
 import type { Dml, Request } from '../../parser/statement.ts';
+import { allParts } from '../../parser/walk.ts';
 import { resultOf } from '../commands/call.ts';
 import { copyColumns } from '../commands/copy.ts';
 import { UNLOAD_COLUMNS } from '../commands/unload.ts';
@@ -19,6 +20,25 @@ function isDml(statement: Request): statement is Dml {
   return statement.kind === 'insert' || statement.kind === 'modify' || statement.kind === 'merge';
 }
 
+/** Each costs another binding of the whole query. */
+const MOST_RETRIES = 32;
+
+/** DuckDB gives up at the first parameter that it cannot settle, so each one left is tried with NULL for the others. */
+async function impliedTypes(query: Query): Promise<Map<number, DuckDBType>> {
+  const ask = async (isAsked: (index: number) => boolean): Promise<Signature['parameters']> =>
+    (await signatureOf(printQuery(query, { parameter: (index) => (isAsked(index) ? `$p${index}` : 'NULL') })))
+      .parameters;
+  const types = new Map(await ask(() => true));
+  const left = new Set(
+    allParts(query).flatMap((part) => (part.kind === 'parameter' && !types.has(part.index) ? part.index : [])),
+  );
+  for (const wanted of left.size > 1 ? [...left].slice(0, MOST_RETRIES) : []) {
+    const type = (await ask((index) => index === wanted).catch(() => undefined))?.get(wanted);
+    if (type) types.set(wanted, type);
+  }
+  return types;
+}
+
 /** By number from 1, the types that the statement implies for its parameters. */
 export async function inferParameters(session: Session, statement: Request): Promise<ReadonlyMap<number, DuckDBType>> {
   const binder = session.binder('open');
@@ -29,8 +49,7 @@ export async function inferParameters(session: Session, statement: Request): Pro
       : isReading(statement)
         ? [await session.bindReading(binder, statement)]
         : [];
-    for (const query of queries)
-      for (const [index, type] of (await signatureOf(printQuery(query))).parameters) types.set(index, type);
+    for (const query of queries) for (const [index, type] of await impliedTypes(query)) types.set(index, type);
   } catch (error) {
     // What cannot be inferred is text. A statement that is really at fault fails when it is bound with values.
     if (!(error instanceof SqlError)) throw error;

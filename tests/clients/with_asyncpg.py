@@ -32,6 +32,9 @@ class Asyncpg(unittest.IsolatedAsyncioTestCase):
             "SELECT now() + $1, now() - $2::interval FROM people WHERE name <> ALL($3)": ["interval", "interval", "text[]"],
             "SELECT person FROM shop.orders GROUP BY 1 HAVING count(*) > $1 AND sum(amount) / $2 > 1": ["int8", "numeric"],
             "SELECT coalesce(born, $1), CASE WHEN $2 THEN id ELSE $3 END FROM people OFFSET $4": ["date", "bool", "int4", "int8"],
+            "INSERT INTO t VALUES ($1) ON CONFLICT (id) DO UPDATE SET id = t.id + $2": ["int4", "int4"],
+            "MERGE INTO t USING (SELECT $1::int AS n) s ON id = n WHEN MATCHED THEN UPDATE SET id = $2": ["int4", "int4"],
+            "SELECT 1 FROM people WHERE $1 = $2 AND born = $3": ["text", "text", "date"],
             "SELECT $1::uuid, $2 + 1, $3": ["uuid", "int4", "text"],
         }.items():
             with self.subTest(query):
