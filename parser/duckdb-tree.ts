@@ -18,7 +18,9 @@ import type {
   SelectItem,
   Window,
 } from './query.ts';
+import { ANY_ARRAY } from './query.ts';
 import { quoteName } from './quote.ts';
+import { functionWritten, operatorWritten } from './translate.ts';
 import { printType, readType } from './types.ts';
 
 const OPERATORS: Readonly<Record<string, string>> = {
@@ -171,7 +173,7 @@ export class TreeReader {
         return {
           kind: 'subquery',
           test: known(SUBQUERIES, node.subquery_type),
-          query: this.query(node.subquery.node),
+          query: node.subquery_type === 'ANY' ? this.anyQuery(node.subquery.node) : this.query(node.subquery.node),
           operand: this.optional(node.child),
           comparison: OPERATORS[node.comparison_type],
         };
@@ -180,7 +182,7 @@ export class TreeReader {
         if (node.is_operator && !/^\w/.test(node.function_name)) {
           return {
             kind: 'operator',
-            operator: node.function_name,
+            operator: operatorWritten(node.function_name),
             args: node.arguments.map((a) => this.expr(a.expression)),
             at,
           };
@@ -191,6 +193,14 @@ export class TreeReader {
       default:
         throw unsupported(`an expression of class ${node.class}`, { at });
     }
+  }
+
+  /** The grammar makes a subquery of an array, and gives the call of unnest in it no place in the text. */
+  private anyQuery(node: JsonQuery): Query {
+    const query = this.query(node);
+    if (query.kind !== 'select' || query.from || (node.select_list[0]?.query_location ?? Infinity) < 2 ** 31)
+      return query;
+    return { ...query, items: query.items.map((item) => ({ ...item, alias: ANY_ARRAY })) };
   }
 
   private star(node: JsonExpr): Expr {
@@ -208,8 +218,6 @@ export class TreeReader {
 
   private lambda(node: JsonExpr): Expr {
     const [left, body] = [this.expr(node.lhs), this.expr(node.expr)];
-    // The arrow is always Postgres's JSON operator.
-    if (node.syntax_type !== 'LAMBDA_KEYWORD') return operator('->', left, body);
     const parameters = (left.kind === 'call' ? left.args : [left]).flatMap((p) => (p.kind === 'column' ? p.path : []));
     return { kind: 'lambda', parameters, body };
   }
@@ -230,7 +238,7 @@ export class TreeReader {
     const argNames = [...receiver.map(() => undefined), ...node.arguments.map((arg) => arg.name || undefined)];
     const orderBy = this.orders(node.order_bys?.orders ?? node.arg_orders);
     return {
-      ...call(node.function_name.toLowerCase()),
+      ...call(functionWritten(node.function_name.toLowerCase())),
       args,
       argNames: argNames.some(Boolean) ? argNames : undefined,
       distinct: node.distinct,

@@ -30,6 +30,8 @@ export interface Check extends UniqueKey {
   /** The user's text of the condition, and its SQL over the physical columns. */
   readonly text: string;
   readonly sql: string;
+  /** Whether it can stand inside TRY, which takes nothing volatile. */
+  readonly canTry: boolean;
 }
 
 export type Privilege =

@@ -106,6 +106,68 @@ describe('node-postgres', () => {
   });
 });
 
+// These tools are not run. Each case is the kind of thing that one sends when it connects or looks around.
+describe('statements in the manner of', () => {
+  test.each([
+    [
+      'DBeaver',
+      `SET application_name = 'browser'; SELECT current_schema(), session_user; SHOW search_path;
+       SELECT c.relname, pg_get_partkeydef(c.oid), d.description FROM pg_catalog.pg_class c
+       LEFT JOIN pg_catalog.pg_description d ON d.objoid = c.oid AND d.classoid = 'pg_class'::regclass
+       WHERE c.oid = 'people'::regclass`,
+      [['people', null, 'Customers']],
+    ],
+    [
+      'Metabase',
+      `SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL READ UNCOMMITTED; SET SESSION TIMEZONE TO 'UTC';
+       SELECT TRUE AS "_" FROM "shop"."orders" WHERE 1 <> 1 LIMIT 0;
+       SELECT relname, n_live_tup FROM "pg_catalog"."pg_stat_user_tables"
+       WHERE has_any_column_privilege('analyst', relid, 'select')`,
+      [['orders', '3']],
+    ],
+    [
+      'Grafana',
+      `SELECT current_setting('server_version_num')::int / 100; SELECT 1 FROM pg_extension WHERE extname = 'timescaledb';
+       SELECT floor(extract(epoch FROM placed) / 86400) * 86400 AS "time", count(*) FROM shop.orders
+       WHERE placed BETWEEN '2024-01-01T00:00:00Z' AND '2024-01-01T23:59:59.999Z' GROUP BY 1`,
+      [['1704067200', '2']],
+    ],
+    [
+      'Tableau',
+      `CREATE LOCAL TEMPORARY TABLE "#filter" ("id" INTEGER) ON COMMIT PRESERVE ROWS; INSERT INTO "#filter" VALUES (2);
+       SELECT name INTO TEMPORARY TABLE "#chosen" FROM people JOIN "#filter" USING (id);
+       BEGIN; DECLARE "rows" CURSOR WITH HOLD FOR SELECT * FROM "#chosen"; COMMIT; FETCH 2048 IN "rows"`,
+      [['Bo']],
+    ],
+    [
+      'Npgsql',
+      `SET SESSION AUTHORIZATION DEFAULT; RESET ALL; CLOSE ALL; UNLISTEN *; SELECT pg_advisory_unlock_all();
+       DISCARD SEQUENCES; DISCARD TEMP; SELECT character_set_name FROM INFORMATION_SCHEMA.character_sets;
+       SELECT t.oid, t.typelem, p.proname FROM pg_type t JOIN pg_proc p ON p.oid = t.typreceive WHERE typname = '_int4'`,
+      [['1007', '23', 'array_recv']],
+    ],
+    [
+      'dbt',
+      `BEGIN; CREATE SCHEMA IF NOT EXISTS "models";
+       CREATE TABLE "penstock"."models"."names__tmp" AS (SELECT name::text FROM people);
+       DROP TABLE IF EXISTS "penstock"."models"."names" CASCADE;
+       ALTER TABLE "penstock"."models"."names__tmp" RENAME TO "names";
+       SELECT table_name, data_type FROM "penstock".INFORMATION_SCHEMA.columns WHERE table_schema = 'models'`,
+      [['names', 'text']],
+    ],
+    [
+      'Superset',
+      `SELECT DATE_TRUNC('day', placed) AS placed, SUM(amount) FROM shop.orders
+       WHERE placed >= TO_TIMESTAMP('2024-01-02 00:00:00.000000', 'YYYY-MM-DD HH24:MI:SS.US')
+       GROUP BY DATE_TRUNC('day', placed)`,
+      [['2024-01-02 00:00:00+00', '5.00']],
+    ],
+  ])('%s', async (_, script, rows) => {
+    const client = await server.connect({ password });
+    expect(await client.rows(script).finally(() => client.end())).toEqual(rows);
+  });
+});
+
 test.runIf(available('javac', 'postgresql.jar'))('pgjdbc', () =>
   passes(findProgram('java'), [
     '-XX:TieredStopAtLevel=1',

@@ -94,7 +94,7 @@ async function retyped(
   const binder = definitionBinder(call, catalog);
   const fresh = { ...column, type };
   const value = await assigned({ ...fresh, numbering: undefined }, using ?? columnRef(column.name));
-  const { sql } = await rowExpression(binder, table, value, 'USING');
+  const { sql, canTry } = await rowExpression(binder, table, value, 'USING');
   const shaped = withColumns(
     catalog,
     table,
@@ -102,7 +102,7 @@ async function retyped(
   );
   await checkDefault(binder, fresh, at);
   const changed = { ...shaped, checks: await checksAnew(binder, shaped) };
-  await reshape(call, changed, retypeColumn(changed, fresh, sql, fitted(fresh, sql)));
+  await reshape(call, changed, retypeColumn(changed, fresh, fitted(fresh, sql), canTry ? `TRY(${sql})` : sql));
   for (const check of changed.checks) if (check.columnIds.includes(column.id)) await validate(call, changed, check);
   return changed;
 }

@@ -76,21 +76,22 @@ export async function rowExpression(
   table: Table,
   expr: Expr,
   what: string,
-): Promise<Pick<Check, 'sql' | 'columnIds'>> {
+): Promise<Omit<Check, 'name' | 'text'>> {
   const rows = binder.relation({ kind: 'supplied', sql: () => emptyRows(table.columns) }, table.name, table.columns);
   const query = (await binder.query(select([oneValue(expr)], rows))) as Select;
   const [item] = query.items;
   const own = item && overOwnColumns(table, table.name, item.expr);
   await binder.columnsOf(query);
   if (!own) throw unsupported(`a subquery in ${what}`);
-  // Loads and old images evaluate it under TRY, which takes nothing volatile. WHERE takes no aggregate.
-  await binder.columnsOf(select([item.expr], rows, form('IS NULL', form('TRY', item.expr)))).catch(() => {
-    throw unsupported(`a volatile, aggregate or window function in ${what}`);
-  });
-  return { sql: printExpr(own.expr), columnIds: own.columnIds };
+  await binder.columnsOf(select([item.expr], rows, form('IS NULL', item.expr)));
+  const canTry = await binder.columnsOf(select([form('TRY', item.expr)], rows)).then(
+    () => true,
+    () => false,
+  );
+  return { sql: printExpr(own.expr), columnIds: own.columnIds, canTry };
 }
 
-function compiled(binder: Binder, table: Table, condition: Expr): Promise<Pick<Check, 'sql' | 'columnIds'>> {
+function compiled(binder: Binder, table: Table, condition: Expr): Promise<Omit<Check, 'name' | 'text'>> {
   return rowExpression(binder, table, cast(condition, 'BOOLEAN'), 'a check constraint');
 }
 

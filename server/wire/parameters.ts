@@ -4,11 +4,13 @@ import { isUtf8 } from 'node:buffer';
 import { call, cast, NULL, text } from '../../parser/build.ts';
 import { SqlError, unsupported } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
+import { JSONB } from '../../parser/types.ts';
 import { arrayLiteral } from '../../planner/literals.ts';
+import { typedAs } from '../../planner/postgres/casts.ts';
 import { badBinary, binaryText } from './binary-values.ts';
 import { parameterType } from './types.ts';
 
-const [BYTEA, JSONB] = [17, 3802];
+const [BYTEA_OID, JSONB_OID] = [17, 3802];
 /** The types whose binary form is their text: unknown, name, "char", text, bpchar and varchar. */
 const TEXT_OIDS = [705, 19, 18, 25, 1042, 1043];
 const MAX_DIMENSIONS = 6;
@@ -23,6 +25,7 @@ export function decodeText(bytes: Buffer): string {
 
 function fromText(value: string, type: string | undefined): Expr {
   if (type === undefined) return text(value);
+  if (type.startsWith(JSONB) || type === 'INTERVAL') return typedAs(text(value), type);
   if (type.endsWith('[]')) {
     const element = type.slice(0, -2);
     const depth = /^[\s{]*/.exec(value)?.[0].replace(/\s/g, '').length;
@@ -66,7 +69,7 @@ export function textOfBinary(bytes: Buffer, oid: number): string {
     throw unsupported(`a binary parameter of type OID ${oid}`, { hint: 'Send it as text.' });
   try {
     if (type?.endsWith('[]')) return arrayText(bytes);
-    const value = binaryText(bytes, type ?? '') ?? decodeText(oid === JSONB ? bytes.subarray(1) : bytes);
+    const value = binaryText(bytes, type ?? '') ?? decodeText(oid === JSONB_OID ? bytes.subarray(1) : bytes);
     // A moment comes in UTC, whatever the session's zone.
     return type === 'TIMESTAMPTZ' ? value.replace(/\d$/, '$&+00') : value;
   } catch (error) {
@@ -83,6 +86,6 @@ export function parameterValue(bytes: Buffer | undefined, oid: number, binary: b
   const type = parameterType(oid);
   if (!bytes) return type ? cast(NULL, type) : NULL;
   // node-postgres sends a Buffer in binary, with no type.
-  if (binary && oid === 0) return parameterValue(bytes, BYTEA, true);
+  if (binary && oid === 0) return parameterValue(bytes, BYTEA_OID, true);
   return fromText(binary ? textOfBinary(bytes, oid) : decodeText(bytes), type);
 }

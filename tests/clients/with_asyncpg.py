@@ -34,6 +34,7 @@ class Asyncpg(unittest.IsolatedAsyncioTestCase):
             "SELECT coalesce(born, $1), CASE WHEN $2 THEN id ELSE $3 END FROM people OFFSET $4": ["date", "bool", "int4", "int8"],
             "INSERT INTO t VALUES ($1) ON CONFLICT (id) DO UPDATE SET id = t.id + $2": ["int4", "int4"],
             "MERGE INTO t USING (SELECT $1::int AS n) s ON id = n WHEN MATCHED THEN UPDATE SET id = $2": ["int4", "int4"],
+            "INSERT INTO t SELECT * FROM unnest($1::int[])": ["int4[]"],
             "SELECT 1 FROM people WHERE $1 = $2 AND born = $3": ["text", "text", "date"],
             "SELECT $1::uuid, $2 + 1, $3": ["uuid", "int4", "text"],
         }.items():
@@ -45,6 +46,13 @@ class Asyncpg(unittest.IsolatedAsyncioTestCase):
             with self.subTest(name):
                 self.assertEqual(await self.db.fetchval(f"SELECT $1::{name}", value), value)
         self.assertEqual(await self.rows("SELECT $1, $2 || 'b', $3 / 2, NULL", "x", "a", 7), [("x", "ab", 3, None)])
+
+    async def test_json(self):
+        await self.db.execute("CREATE TEMP TABLE documents (a json, b jsonb)")
+        row = ('{"k":  1}', '{"k": [1, "\\n"]}')
+        await self.db.execute("INSERT INTO documents VALUES ($1, $2)", *row)
+        await self.db.copy_records_to_table("documents", records=[row])
+        self.assertEqual(await self.rows("SELECT * FROM documents WHERE b ->> $1 IS NOT NULL", "k"), [row, row])
 
     async def test_copy_of_many_records(self):
         await self.db.copy_records_to_table("t", records=((n,) for n in range(250_000)))
