@@ -5,6 +5,10 @@ import { isExact, isInteger } from '../parser/types.ts';
 import type { TypeOf } from './scope.ts';
 
 const ARITHMETIC = ['+', '-', '*', '/', '%'];
+/** By function, the place of an argument that can only be an integer. */
+const INTEGER_ARGUMENTS = new Map(
+  Object.entries({ round: 1, trunc: 1, left: 1, right: 1, repeat: 1, lpad: 1, rpad: 1, split_part: 2 }),
+);
 
 function operandType(operator: string, other: string): string | undefined {
   if (isInteger(other) || isExact(other) || other === 'FLOAT' || other === 'DOUBLE') return other;
@@ -13,8 +17,12 @@ function operandType(operator: string, other: string): string | undefined {
   return other === 'DATE' && operator === '-' ? other : undefined;
 }
 
-/** Casts a parameter that is an operand of arithmetic, or the array of an ANY. */
+/** Casts a parameter that is an operand of arithmetic, a length or the like, or the array of an ANY. */
 export async function typeParameters(expr: Expr, typeOf: TypeOf): Promise<Expr> {
+  if (expr.kind === 'call') {
+    const place = INTEGER_ARGUMENTS.get(expr.name);
+    return { ...expr, args: expr.args.map((arg, i) => (i === place && arg.kind === 'parameter' ? cast(arg, 'INTEGER') : arg)) };
+  }
   if (
     expr.kind === 'operator' &&
     ARITHMETIC.includes(expr.operator) &&

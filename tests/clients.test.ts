@@ -179,6 +179,7 @@ test.runIf(available('javac', 'postgresql.jar'))('pgjdbc', () =>
   ]),
 );
 
+// The first two need only Debian's Python, which any of its drivers brings.
 for (const [name, ...needs] of [
   ['terminal', 'psql', 'psycopg2'],
   ['odbc', 'isql', 'psqlodbcw.so', 'psycopg2'],
