@@ -21,7 +21,10 @@ function operandType(operator: string, other: string): string | undefined {
 export async function typeParameters(expr: Expr, typeOf: TypeOf): Promise<Expr> {
   if (expr.kind === 'call') {
     const place = INTEGER_ARGUMENTS.get(expr.name);
-    return { ...expr, args: expr.args.map((arg, i) => (i === place && arg.kind === 'parameter' ? cast(arg, 'INTEGER') : arg)) };
+    return {
+      ...expr,
+      args: expr.args.map((arg, i) => (i === place && arg.kind === 'parameter' ? cast(arg, 'INTEGER') : arg)),
+    };
   }
   if (
     expr.kind === 'operator' &&
