@@ -6,9 +6,7 @@ import type { TypeOf } from './scope.ts';
 
 const ARITHMETIC = ['+', '-', '*', '/', '%'];
 /** By function, the place of an argument that can only be an integer. */
-const INTEGER_ARGUMENTS = new Map(
-  Object.entries({ round: 1, trunc: 1, left: 1, right: 1, repeat: 1, lpad: 1, rpad: 1, split_part: 2 }),
-);
+const INTEGER_ARGUMENTS = new Map(Object.entries({ left: 1, right: 1, repeat: 1, lpad: 1, rpad: 1, split_part: 2 }));
 
 function operandType(operator: string, other: string): string | undefined {
   if (isInteger(other) || isExact(other) || other === 'FLOAT' || other === 'DOUBLE') return other;

@@ -35,7 +35,7 @@ class Asyncpg(unittest.IsolatedAsyncioTestCase):
             "INSERT INTO t VALUES ($1) ON CONFLICT (id) DO UPDATE SET id = t.id + $2": ["int4", "int4"],
             "MERGE INTO t USING (SELECT $1::int AS n) s ON id = n WHEN MATCHED THEN UPDATE SET id = $2": ["int4", "int4"],
             "INSERT INTO t SELECT * FROM unnest($1::int[])": ["int4[]"],
-            "SELECT round(balance, $1), left(name, $2) FROM people": ["int4", "int4"],
+            "SELECT lpad(name, $1), left(name, $2) FROM people": ["int4", "int4"],
             "SELECT 1 FROM people WHERE $1 = $2 AND born = $3": ["text", "text", "date"],
             "SELECT $1::uuid, $2 + 1, $3": ["uuid", "int4", "text"],
         }.items():
