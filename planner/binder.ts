@@ -26,6 +26,7 @@ import type { Binding, Column, Identity, Stored, StoredQuery, Stream, View } fro
 import { columnNameOf } from './column-names.ts';
 import { checkTableFunction, type SessionFacts, serverFunction } from './functions.ts';
 import { type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
+import { typeParameters } from './open-parameters.ts';
 import { postgresMeaning } from './postgres/meaning.ts';
 import { asSelectItem, columnMeaning, functionItem } from './postgres/sets.ts';
 import { withStarsOrdered } from './postgres/stars.ts';
@@ -77,7 +78,8 @@ export class Binder {
 
   /** The result columns of a bound query. This is also where a faulty query is found out. */
   columnsOf(query: Query): Promise<readonly TypedColumn[]> {
-    return this.context.describe(printQuery(query, { positions: true }));
+    // DuckDB describes no query that has an open parameter.
+    return this.context.describe(printQuery(query, { positions: true, parameter: () => 'NULL' }));
   }
 
   /** The query of a view or a dynamic table, which reads with its owner's rights. */
@@ -169,7 +171,8 @@ export class Binder {
     if (answer) return answer;
     let bound = await mapChildrenAsync(expr, (child) => this.expr(child, scope));
     if (bound.kind === 'subquery') bound = { ...bound, query: await this.query(bound.query, scope) };
-    return postgresMeaning(bound, typesIn(scope, describe));
+    const typeOf = typesIn(scope, describe);
+    return postgresMeaning(parameters === 'open' ? await typeParameters(bound, typeOf) : bound, typeOf);
   }
 
   private column(column: Extract<Expr, { kind: 'column' }>, scope: Scope): Expr {
