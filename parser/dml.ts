@@ -50,6 +50,7 @@ async function assignments(cursor: Cursor, into: Target, stops: readonly string[
     const columns = several ?? [columnName(cursor)];
     cursor.expect('=');
     const at = cursor.at;
+    if (several) cursor.refuse(['( select'], 'SET (columns) = ');
     if (several) cursor.accept('row');
     const values = several ? await expressions(cursor) : [await parseExpr(cursor.until(',', ...stops))];
     for (const [i, column] of columns.entries()) {

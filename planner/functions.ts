@@ -5,6 +5,7 @@ import { SqlError, unsupported } from '../parser/error.ts';
 import type { Call, Expr } from '../parser/query.ts';
 import { contains } from '../parser/walk.ts';
 import { DATABASE } from '../storage/catalog.ts';
+import { asSelectItem, SET_RULES } from './postgres/sets.ts';
 
 /** Every other table function of DuckDB's reads files, hidden tables or the engine's state. */
 const TABLE_FUNCTIONS = new Set([
@@ -23,7 +24,7 @@ const ENGINE_FUNCTIONS = new Set(
    json_deserialize_sql pg_get_viewdef pg_get_constraintdef format_type get_block_size in_search_path current_schemas
    make_type get_type index_key`.split(/\s+/),
 );
-const ROW_MULTIPLIERS = ['unnest', 'unlist', 'generate_subscripts', 'regexp_split_to_table'];
+const ROW_MULTIPLIERS = ['unnest', 'unlist', ...Object.keys(SET_RULES)];
 const CLOCK_WORDS = new Map([
   ['current_date', 'today'],
   ['current_timestamp', 'now'],
@@ -114,6 +115,7 @@ export function multipliesRows(expr: Expr): boolean {
 
 /** Refuses such an expression where it would drop or copy a table's row. */
 export function oneValue(expr: Expr): Expr {
-  if (multipliesRows(expr)) throw unsupported('a set-returning function in an assignment or a MERGE condition');
+  if (multipliesRows(asSelectItem(expr)))
+    throw unsupported('a set-returning function in an assignment or a MERGE condition');
   return expr;
 }

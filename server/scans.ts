@@ -4,7 +4,7 @@ import { present, SqlError } from '../parser/error.ts';
 import { emptyRows, printQuery } from '../parser/printer.ts';
 import type { Query, Relation } from '../parser/query.ts';
 import { functionTraits } from '../parser/scratch-database.ts';
-import { allParts, mapInTurn } from '../parser/walk.ts';
+import { mapInTurn } from '../parser/walk.ts';
 import type { Binder, Source } from '../planner/binder.ts';
 import { streamRows } from '../planner/streams.ts';
 import { topRows } from '../planner/top-rows.ts';
@@ -57,23 +57,6 @@ export async function printerFor(
     return source.kind === 'supplied' ? source.sql() : (fetched[slot] ?? emptyRows(columns));
   };
   return (query) => printQuery(query, { scan, positions: true });
-}
-
-/** The sources that queries really read. One in a CTE that nothing uses is not among them. */
-export function sourcesRead(queries: readonly Query[], sources: readonly Source[]): Source[] {
-  if (streamsIn(sources).length === 0) return [...sources];
-  const parts = queries.flatMap((query) => allParts(query));
-  const ctes = parts.flatMap((part) => ('with' in part ? (part.with ?? []) : []));
-  const read = new Set(parts);
-  // A CTE can be used only by what follows it, so those that follow are dropped first.
-  for (const cte of ctes.toReversed()) {
-    const inside = new Set(allParts(cte.query));
-    const isUsed = [...read].some(
-      (part) => part.kind === 'table' && part.name.path[0] === cte.name && !inside.has(part),
-    );
-    if (!isUsed) for (const part of inside) read.delete(part);
-  }
-  return [...read].flatMap((part) => (part.kind === 'relation' ? [present(sources[part.slot])] : []));
 }
 
 function streamsIn(sources: readonly Source[]): Stream[] {

@@ -156,6 +156,12 @@ export class Catalog {
     const touched = [...changes].flatMap(([id, object]) => [id, ...(object?.dependsOn ?? [])]);
     const sound =
       touched.every((id) => this.find(id) === base.find(id)) &&
+      // A table's new shape was checked only against the dependents that it had then.
+      [...changes.keys()].every(
+        (id) =>
+          !isStored(base.find(id)) ||
+          [...this.allDependents(id)].every((each) => each === base.find(each.id) || merged.temporaryHome(each)),
+      ) &&
       merged.byName.size === objects.length &&
       objects.every(
         (object) =>

@@ -199,7 +199,7 @@ export interface Format {
   /** Whose defaults apply, if not Singdata's. */
   readonly dialect?: 'dremio';
   /** Never stored: set for Postgres's own COPY, where nothing is detected and every line is a row. */
-  readonly postgres?: 'text' | 'csv';
+  readonly postgres?: boolean;
   readonly header?: boolean;
   readonly skipLines?: number;
   readonly separator?: string;

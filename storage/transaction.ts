@@ -209,6 +209,14 @@ export class Transaction {
     return (this.store.head.lastChange.get(tableId) ?? 0) > this.moment.version;
   }
 
+  /** For work on all of a table's rows at once, which would lose or miss those committed since the snapshot. */
+  requireCurrent(tableId: number): void {
+    if (this.isBehindOn(tableId))
+      throw new SqlError('serialization_failure', 'could not serialize access due to concurrent update', {
+        hint: 'Make this the first statement of its transaction.',
+      });
+  }
+
   newObjectId(): Promise<number> {
     return this.store.objectIds.take();
   }

@@ -91,6 +91,7 @@ describe('a read-only role', () => {
     'DELETE FROM mart.sales',
     'TRUNCATE mart.sales',
     'MERGE INTO mart.sales USING (SELECT 1) s ON true WHEN MATCHED THEN DELETE',
+    'MERGE INTO mart.sales USING (SELECT 1) s ON true WHEN MATCHED THEN DO NOTHING',
     'COPY mart.sales FROM STDIN',
     'CREATE TABLE mart.mine (a int)',
     'CREATE TABLE mine (a int)',
@@ -205,6 +206,17 @@ test("default privileges cover what one role makes, and ALL TABLES only today's"
   await admin.query('REVOKE ALL ON lab.new FROM erin');
   expect(await codeOf(erin, 'SELECT * FROM lab.new')).toBe('42501');
   expect(await codeOf(admin, 'GRANT INSERT ON lab.new TO erin')).toBe('0LP01');
+});
+
+test('a writer that cannot read is shown no stored key, and REVOKE ALL on a schema takes its tables too', async () => {
+  await login('ivy');
+  await admin.query(`CREATE SCHEMA club; CREATE TABLE club.m (org int, mail text, UNIQUE (org, mail)); INSERT INTO club.m VALUES (1, 'private'), (2, 'private');
+    GRANT UPDATE ON SCHEMA club TO ivy`);
+  const ivy = await as('ivy');
+  expect(await ivy.failure('UPDATE club.m SET org = 3')).toMatchObject({ code: '23505', detail: undefined });
+  expect(await codeOf(ivy, "BEGIN; ALTER ROLE ivy PASSWORD 'held'")).toBe('25001');
+  await admin.query('REVOKE ALL ON SCHEMA club FROM ivy; GRANT USAGE ON SCHEMA club TO ivy');
+  expect(await codeOf(ivy, 'ROLLBACK; UPDATE club.m SET org = NULL')).toBe('42501');
 });
 
 test('a dropped role leaves nothing to the next of its name', async () => {

@@ -38,6 +38,36 @@ test('an upsert in a transaction that lost a race says to try again', async () =
   await other.end();
 });
 
+test('of two transactions that upsert one new key, the second to commit is told to try again', async () => {
+  const both = await clients(2);
+  for (const each of both) await each.query('BEGIN; INSERT INTO hits VALUES (77, 1) ON CONFLICT DO NOTHING');
+  await both[0].query('COMMIT');
+  expect((await both[1].failure('COMMIT')).code).toBe('40001');
+});
+
+test.for([
+  'ALTER TABLE late ADD UNIQUE (n)',
+  'ALTER TABLE late ALTER n TYPE bigint',
+  'ALTER TABLE late ADD CHECK (n > 0)',
+  'ALTER TABLE late ALTER n SET NOT NULL',
+  'TRUNCATE late',
+])('an old snapshot cannot %s', async (sql) => {
+  const [other] = await clients(1);
+  await db.query('DROP TABLE IF EXISTS late; CREATE TABLE late (n int)');
+  await other.query('BEGIN; SELECT count(*) FROM hits');
+  await db.query('INSERT INTO late VALUES (-1)');
+  expect((await other.failure(`${sql}; COMMIT`)).code).toBe('40001');
+  await other.end();
+  expect(await db.rows('SELECT n FROM late')).toEqual([['-1']]);
+});
+
+test('nor retype a column that has gained a reader', async () => {
+  const [other] = await clients(1);
+  await other.query('BEGIN; SELECT count(*) FROM hits');
+  await db.query('CREATE DYNAMIC TABLE reader AS SELECT sum(n) FROM late');
+  expect((await other.failure('ALTER TABLE late ALTER n TYPE text; COMMIT')).code).toBe('40001');
+});
+
 test('a load numbers its rows, and keeps those that break a key or a check as rejects', async () => {
   const folder = server.folder('people');
   folder.put('a.csv', 'mail,code,age\nheld,1,30\nann,1,30\nann,2,30\nbob,3,-1\nbob,4,\n,5,1\n,6,1\n');

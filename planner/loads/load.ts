@@ -101,11 +101,10 @@ export function* convertRecords(
     const [input, value, column] = [`in${each.id}`, columnName(each), quoteText(each.name)];
     const fallback = present(defaults.get(each.id));
     if (field) {
-      // Postgres's COPY applies the session's zone only to a type that has one.
-      const timeZone = format.postgres && each.type.startsWith('TIMESTAMPTZ') ? format.timeZone : undefined;
-      const reading =
-        field.form === 'text' ? format : { epochUnit: format.epochUnit, dialect: format.dialect, timeZone };
-      const isTyped = field.form === 'value' || field.form === 'exact';
+      const reading = field.form === 'text' ? format : { epochUnit: format.epochUnit, dialect: format.dialect };
+      // Postgres's COPY runs in the session's zone, which a plain timestamp must not pass through.
+      const isTyped =
+        field.form === 'value' || field.form === 'exact' || (format.postgres && /^TIMESTAMP(_\w+)?$/.test(each.type));
       const strict =
         field.form === 'exact'
           ? input

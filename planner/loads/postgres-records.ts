@@ -4,6 +4,8 @@ import { readType } from '../../parser/types.ts';
 import type { Column } from '../../storage/objects.ts';
 import type { Records } from './records.ts';
 
+/** An escape of our own that stands for no text, so that no line is blank. */
+export const NOTHING = '\\E';
 const CONTROLS = { b: 8, t: 9, n: 10, v: 11, f: 12, r: 13 };
 
 /** An escape may stand for one byte of a character, so the text is put together in hex. */
@@ -15,7 +17,7 @@ function unescaped(text: string): string {
   const octal = [0, 1, 2]
     .map((place) => `CAST(piece[2:] AS INTEGER) // ${10 ** place} % 10 * ${8 ** place}`)
     .join(' + ');
-  const digits = `CASE WHEN NOT starts_with(piece, '\\') THEN hex(piece) ${controls.join(' ')}
+  const digits = `CASE WHEN NOT starts_with(piece, '\\') THEN hex(piece) ${controls.join(' ')} WHEN piece = '${NOTHING}' THEN ''
     WHEN regexp_matches(piece, '^.[0-7]') THEN printf('%02x', (${octal}) & 255) WHEN regexp_matches(piece, '^.x.') THEN lpad(piece[3:], 2, '0') ELSE hex(piece[2:]) END`;
   return `CASE WHEN contains(${text}, '\\') THEN decode(unhex(array_to_string(list_transform(${pieces}, lambda piece: ${digits}), ''))) ELSE ${text} END`;
 }
@@ -29,8 +31,8 @@ function arrayAsJson(text: string): string {
 }
 
 /** `scan` gives a text column `f0`, `f1`, ... for each of `columns`. */
-export function postgresRecords(scan: string, columns: readonly Column[], hasEscapes: boolean): Records {
-  const texts = columns.map((_, i) => `${hasEscapes ? unescaped(`f${i}`) : `f${i}`} AS t${i}`);
+export function postgresRecords(scan: string, columns: readonly Column[]): Records {
+  const texts = columns.map((_, i) => `${unescaped(`f${i}`)} AS t${i}`);
   return {
     query: `SELECT file_index AS part, f0, ${texts.join(', ')} FROM ${scan}`,
     fields: columns.map(({ type }, i) => ({

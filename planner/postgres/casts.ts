@@ -1,4 +1,5 @@
 /** Casts, and the strings that take their type from what stands beside them. */
+
 import { call, cast, number, operator, text } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
@@ -11,6 +12,7 @@ import { checkJson, documentOf, jsonbLiteral, toJsonb, unwrapped } from './jsonb
 import { exactQuotient } from './numbers.ts';
 import { elementType, isList, isUntyped, sql, stringOf, textOf, unless } from './template.ts';
 import { asText, eachElement, printsDifferently } from './text-forms.ts';
+import { fixedOffset } from './zones.ts';
 
 type Cast = Extract<Expr, { kind: 'cast' }>;
 
@@ -42,6 +44,8 @@ function timeLiteral(expr: Cast, literal: string): Expr {
   if (ahead !== undefined) return { ...expr, operand: operator('+', call('today'), number(ahead)) };
   const [, year, month, date] = /^(\d{4})(\d\d)(\d\d)$/.exec(word) ?? [];
   if (year && expr.type !== 'TIME') return { ...expr, operand: text(`${year}-${month}-${date}`) };
+  const [, clock, zone = ''] = /^(.*:\d\d[\d.]*) +([a-z]+)$/.exec(word) ?? [];
+  if (fixedOffset(zone)) return { ...expr, operand: text(`${clock}${fixedOffset(zone)}`) };
   const [, day, hour, rest, half] = TWELVE_HOUR.exec(literal) ?? [];
   if (!half) return expr;
   return { ...expr, operand: text(`${day}${(Number(hour) % 12) + (half.toLowerCase() === 'p' ? 12 : 0)}${rest}`) };

@@ -1,10 +1,12 @@
 /** Dates, times and intervals. */
+
 import { call, cast, number, operator, text } from '../../parser/build.ts';
 import { present, SqlError } from '../../parser/error.ts';
 import type { Call, Expr } from '../../parser/query.ts';
 import type { TypeOf } from '../scope.ts';
 import { typedAs } from './casts.ts';
 import { byCount, given, type Rule, type Rules, sql, stringOf, textOf, unless } from './template.ts';
+import { fixedOffset } from './zones.ts';
 
 const DAY = 86_400_000_000;
 const MONTHS = "(date_part('year', $1) * 12 + date_part('month', $1))";
@@ -125,7 +127,11 @@ export async function timeArithmetic(
   const written = stringOf(right);
   const isSame = name === '-' && /^\d+[-:]\d+/.test(written ?? '');
   const other = typedAs(right, isSame ? type : 'INTERVAL');
-  const otherType = type === 'DATE' || type === 'TIME' ? await typeOf(other) : undefined;
+  const otherType =
+    type === 'DATE' || type === 'TIME' || (isMoment(type) && name === '-') ? await typeOf(other) : undefined;
+  // The time that passed, which on the day that the clocks change is not what they show.
+  if (name === '-' && isMoment(type) && isMoment(otherType) && [type, otherType].includes('TIMESTAMPTZ'))
+    return sql(justified('epoch_us($1) - epoch_us($2)', false), cast(left, 'TIMESTAMPTZ'), cast(other, 'TIMESTAMPTZ'));
   if (type === 'DATE' && otherType === 'DATE') return cast(operator(name, left, other), 'INTEGER');
   if (type === 'DATE' && otherType === 'BIGINT') return operator(name, left, cast(other, 'INTEGER'));
   if (type === 'TIME' && otherType === 'TIME' && name === '-')
@@ -150,6 +156,10 @@ export async function overlaps(periods: readonly (readonly Expr[])[], typeOf: Ty
 
 export const TIME_RULES: Rules = {
   extract,
+  timezone({ args: [zone, value], ...rest }) {
+    const offset = fixedOffset(textOf(zone) ?? '');
+    return value && offset ? { ...rest, args: [text(`GMT${offset}`), value] } : undefined;
+  },
   date_part: datePart,
   date_trunc: dateTrunc,
   date_bin: dateBin,

@@ -47,6 +47,8 @@ export async function planMerge(binder: Binder, statement: Merge): Promise<Write
     'SELECT',
     ...clauses.flatMap(({ action }) => NEEDS[action.kind]),
   );
+  // It locks the table, which is not for a mere reader to do.
+  if (clauses.every(({ action }) => action.kind === 'nothing')) binder.context.rights.require(table, 'UPDATE');
   if (statement.returning) throw unsupported('RETURNING in a MERGE');
   const bind = (query: Query): Promise<Query> => binder.query({ ...query, with: statement.with });
   const alias = aliasOf(statement.source);

@@ -1,6 +1,7 @@
 /** RETURNING: a query over the rows that a write left or removed, run before its transaction commits. */
+
 import { column, select } from '../../parser/build.ts';
-import { SqlError } from '../../parser/error.ts';
+import { SqlError, unsupported } from '../../parser/error.ts';
 import { printExpr } from '../../parser/printer.ts';
 import type { Expr, From, Query, SelectItem } from '../../parser/query.ts';
 import { functionTraits } from '../../parser/scratch-database.ts';
@@ -10,6 +11,7 @@ import { columnNames } from '../../storage/layout.ts';
 import type { Table } from '../../storage/objects.ts';
 import type { Binder } from '../binder.ts';
 import { columnNameOf } from '../column-names.ts';
+import { sourcesRead } from '../sources-read.ts';
 import { privateColumn } from './plan.ts';
 
 export interface Returning {
@@ -73,8 +75,12 @@ export async function planReturning(
     alias,
     [...table.columns, ...types.map(({ type }, i) => ({ name: beside(i), type }))],
   );
+  const query = await binder.query({ kind: 'select', items, from: relation, with: ctes });
+  // It runs after the write, and Postgres would show the table as it was before.
+  if (sourcesRead([query], binder.sources).some((source) => source.kind === 'table' && source.table.id === table.id))
+    throw unsupported('reading the table being written in a subquery of RETURNING');
   return {
-    query: await binder.query({ kind: 'select', items, from: relation, with: ctes }),
+    query,
     carried: [...carried.values()],
     names,
     feed(sql) {

@@ -11,12 +11,14 @@ import { definitionBinder, withConstraint } from './definitions.ts';
 
 /** Runs SQL that gives the physical table the shape of `changed`. */
 export async function reshape({ transaction }: Call, changed: Table, sql: string): Promise<void> {
+  transaction.requireCurrent(changed.id);
   await transaction.run(sql).catch((error: unknown) => {
     throw inUserTerms(error, transaction.catalog.with(new Map([[changed.id, changed]])), changed);
   });
 }
 
 export async function validate({ transaction }: Call, table: Table, { name, sql }: Check): Promise<void> {
+  transaction.requireCurrent(table.id);
   const broken = await transaction.rows(`SELECT 1 FROM ${liveTable(table)} WHERE NOT (${sql}) LIMIT 1`);
   if (broken.length > 0)
     throw new SqlError(

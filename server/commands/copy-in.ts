@@ -7,7 +7,6 @@ import type { CopyIn } from '../../parser/statement.ts';
 import { namedColumns } from '../../planner/columns.ts';
 import type { Fault } from '../../planner/loads/judge.ts';
 import { resolveTarget } from '../../planner/names.ts';
-import { UTC } from '../../storage/engine.ts';
 import type { Format } from '../../storage/objects.ts';
 import { readFiles } from '../ingest/file-inputs.ts';
 import { Loader } from '../ingest/loader.ts';
@@ -28,19 +27,17 @@ function refusal(table: string, { record, column, reason }: Fault): SqlError {
   });
 }
 
-export async function copyIn({ transaction, names, user }: Call, statement: CopyIn, zone: string): Promise<Completion> {
-  const { csv, header, separator, nullText, quote, escape: escaper } = statement.format;
+export async function copyIn({ transaction, names, user }: Call, statement: CopyIn): Promise<Completion> {
   const { path, size } = present(statement.data);
   const table = resolveTarget(names(transaction.catalog), statement.table, 'INSERT');
   const format: Format = {
     type: 'csv',
-    postgres: csv ? 'csv' : 'text',
-    header,
-    separator,
-    quote,
-    escape: escaper,
-    nullTexts: [nullText],
-    timeZone: zone === UTC ? undefined : zone,
+    postgres: true,
+    header: statement.format.header,
+    separator: '\t',
+    quote: '',
+    escape: '',
+    nullTexts: ['\\N'],
   };
   const fills = namedColumns(table, statement.columns).map(({ id, name }) => ({ id, field: name }));
   const loader = await Loader.open(transaction, { tableId: table.id, fills, format, onError: 'abort' }, user);

@@ -1,12 +1,15 @@
 /** Columns and constraints as a statement writes them, checked and in the form that the catalog keeps. */
+
 import { cast, form, select } from '../../parser/build.ts';
 import { SqlError, unsupported } from '../../parser/error.ts';
+import type { Token } from '../../parser/lexer.ts';
 import { tokenize } from '../../parser/lexer.ts';
 import { emptyRows, printExpr } from '../../parser/printer.ts';
 import { parseStoredExpr } from '../../parser/queries.ts';
 import type { Expr, Select } from '../../parser/query.ts';
 import { displayName } from '../../parser/quote.ts';
 import type { ColumnDefinition, Constraint } from '../../parser/statement.ts';
+import { displayType, JSONB, readType } from '../../parser/types.ts';
 import { contains, mapInTurn } from '../../parser/walk.ts';
 import { Binder } from '../../planner/binder.ts';
 import { assigned, namedColumns, overOwnColumns } from '../../planner/columns.ts';
@@ -92,7 +95,27 @@ export async function rowExpression(
 }
 
 function compiled(binder: Binder, table: Table, condition: Expr): Promise<Omit<Check, 'name' | 'text'>> {
+  // It is compiled once, so these would keep the values that they have now.
+  if (
+    contains(
+      condition,
+      (part) => part.kind === 'call' && /^(current_(user|role|schema|vcluster)|session_user)$/.test(part.name),
+    )
+  )
+    throw unsupported('a fact of the session in a check constraint');
   return rowExpression(binder, table, cast(condition, 'BOOLEAN'), 'a check constraint');
+}
+
+/** Whether a word is a function's name, a type or a field of EXTRACT, and so not a column. */
+function isOtherWord(tokens: readonly Token[], i: number): boolean {
+  const [before, after] = [tokens[i - 1]?.value, tokens[i + 1]];
+  return (
+    after?.value === '(' ||
+    after?.kind === 'string' ||
+    before === '::' ||
+    before === 'as' ||
+    (before === '(' && tokens[i - 2]?.value === 'extract')
+  );
 }
 
 /** The table's checks for its columns as they are now. `renamed` has the old and the new name of one. */
@@ -102,10 +125,7 @@ export function checksAnew(binder: Binder, table: Table, renamed?: readonly [str
     const text = tokens
       .filter(
         ({ kind, value }, i) =>
-          (kind === 'word' || kind === 'quoted') &&
-          value === renamed?.[0] &&
-          tokens[i + 1]?.value !== '(' &&
-          tokens[i - 1]?.value !== '::',
+          (kind === 'word' || kind === 'quoted') && value === renamed?.[0] && !isOtherWord(tokens, i),
       )
       .reduceRight(
         (all, { start, end }) => all.slice(0, start) + displayName(renamed?.[1] ?? '') + all.slice(end),
@@ -135,6 +155,10 @@ export async function withConstraint(binder: Binder, table: Table, constraint: C
   if (uniqueKeys(table).length >= MAX_KEYS)
     throw new SqlError('configuration_limit_exceeded', `a table can have ${MAX_KEYS} unique keys`, { at });
   const columnIds = namedColumns(table, constraint.columns).map(({ id }) => id);
+  const odd = namedColumns(table, constraint.columns).find(
+    ({ type }) => readType(type).kind !== 'scalar' || type === JSONB || type === 'INTERVAL',
+  );
+  if (odd) throw unsupported(`a key on a column of type ${displayType(odd.type)}`, { at });
   if (constraint.kind === 'unique')
     return { ...table, uniques: [...(table.uniques ?? []), { name: nameFor(columnIds, 'key'), columnIds }] };
   if (table.key.length > 0)

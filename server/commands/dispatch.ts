@@ -39,10 +39,8 @@ export function writingCommands(reader: ScanReader, refresher: Refresher): RunWr
       case 'copy':
         // A load's own options say which zone its times are in.
         return call.transaction.inZone(UTC, () => copyInto(call, statement, reader));
-      case 'copy in': {
-        const zone = call.transaction.timeZone;
-        return call.transaction.inZone(UTC, () => copyIn(call, statement, zone));
-      }
+      case 'copy in':
+        return copyIn(call, statement);
       case 'unload':
         return unload(call, statement, outside);
       case 'volume command':

@@ -61,7 +61,12 @@ class Granting {
   private onTablesOf(schema: CatalogObject, privileges: readonly Privilege[]): CatalogObject[] {
     return this.names.catalog
       .dependents(schema.id)
-      .flatMap((each) => (namespaceOf(each.kind) === 'relation' ? this.on(each, privileges) : []));
+      .flatMap((each) =>
+        namespaceOf(each.kind) === 'relation' &&
+        (this.statement.verb === 'GRANT' || each.grants?.some(({ role }) => this.roles.includes(role)))
+          ? this.on(each, privileges)
+          : [],
+      );
   }
 
   private onFuture<T extends ObjectOf<'schema' | 'database'>>(
@@ -77,7 +82,11 @@ class Granting {
   private onSchema(schema: ObjectOf<'schema'>): CatalogObject[] {
     const { statement } = this;
     const own = PRIVILEGES.schema ?? [];
-    const named = chosen(statement, statement.privileges ? [...own, ...ON_RELATIONS] : own, 'schema');
+    const named = chosen(
+      statement,
+      statement.privileges || statement.verb === 'REVOKE' ? [...own, ...ON_RELATIONS] : own,
+      'schema',
+    );
     const inside = named.filter((each) => !own.includes(each));
     if (inside.length === 0) return [this.on(schema, named)];
     return [

@@ -15,11 +15,18 @@ type Of<K extends AccessStatement['kind']> = Extract<AccessStatement, { kind: K 
 
 /** Stores the new form of each object that `change` gives. */
 export async function redefine(
-  { transaction, names }: Call,
+  { transaction, names, isAlone }: Call,
   change: (names: Names) => readonly CatalogObject[],
 ): Promise<void> {
   const { changed } = await transaction.prepare((catalog) => {
     const changed = change(names(catalog));
+    // A role's own settings and defaults are kept on objects that it could otherwise hold locked against their owners.
+    const foreign = !isAlone && changed.find((object) => !names(catalog).rights.owns(object));
+    if (foreign)
+      throw new SqlError(
+        'active_sql_transaction',
+        `only a superuser or an owner can change ${foreign.kind} ${foreign.name} inside a transaction block`,
+      );
     return { changed, locks: changed.map(redefining) };
   });
   for (const object of changed) transaction.define(object.id, object);

@@ -1,9 +1,11 @@
 /** Runs INSERT, UPDATE, DELETE, MERGE and TRUNCATE. */
+
 import { failedWith, SqlError } from '../../parser/error.ts';
 import type { Dml, Statement } from '../../parser/statement.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import type { Binder, Source } from '../../planner/binder.ts';
 import { resolveTarget } from '../../planner/names.ts';
+import { sourcesRead } from '../../planner/sources-read.ts';
 import { planInsert } from '../../planner/writes/insert.ts';
 import { planMerge } from '../../planner/writes/merge.ts';
 import { planModify, planTruncate } from '../../planner/writes/modify.ts';
@@ -11,7 +13,7 @@ import type { WriteOutcome, WritePlan } from '../../planner/writes/plan.ts';
 import type { Transaction } from '../../storage/transaction.ts';
 import { inUserTerms } from '../constraint-errors.ts';
 import { runSteps } from '../run-steps.ts';
-import { consumeStreams, printerFor, sourcesRead, streamLocks } from '../scans.ts';
+import { consumeStreams, printerFor, streamLocks } from '../scans.ts';
 import type { Call, Completion } from './call.ts';
 import { restarted } from './definitions.ts';
 
@@ -26,6 +28,7 @@ export async function runWrite(
   sources: readonly Source[],
   operation: string,
 ): Promise<WriteOutcome & Pick<Completion, 'returned'>> {
+  if (operation === 'TRUNCATE') transaction.requireCurrent(plan.table.id);
   const print = await printerFor(transaction, sources);
   const write = await transaction.newWrite(plan.table.id, operation);
   const outcome = await runSteps(
@@ -40,7 +43,10 @@ export async function runWrite(
   return { ...outcome, returned: plan.returning && (await transaction.hold(print(plan.returning))) };
 }
 
-export async function write({ transaction, binder: bind, notice, isAlone }: Call, statement: Dml): Promise<Completion> {
+export async function write(
+  { transaction, binder: bind, notice, names, isAlone }: Call,
+  statement: Dml,
+): Promise<Completion> {
   const isUpsert = statement.kind === 'insert' && statement.conflict !== undefined;
   const { plan, sources } = await transaction.prepare(async (catalog) => {
     const binder = bind(catalog);
@@ -56,6 +62,9 @@ export async function write({ transaction, binder: bind, notice, isAlone }: Call
   });
   const verb = statement.kind !== 'modify' ? statement.kind.toUpperCase() : statement.assignments ? 'UPDATE' : 'DELETE';
   const { rows, unhandled, returned } = await runWrite(transaction, plan, sources, verb).catch((error: unknown) => {
+    // The other columns of a key are stored values.
+    if (failedWith(error, 'unique_violation') && !names(transaction.catalog).rights.holds(plan.table, 'SELECT'))
+      throw new SqlError(error.condition, error.message);
     if (!isUpsert || !failedWith(error, 'unique_violation') || !transaction.isBehindOn(plan.table.id)) throw error;
     throw new SqlError('serialization_failure', 'could not serialize access due to concurrent update');
   });

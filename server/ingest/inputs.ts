@@ -71,7 +71,7 @@ export function csvInput(paths: readonly string[], layout: CsvLayout, format: Fo
     convert(reading) {
       const { shape, tempName } = reading;
       const records = format.postgres
-        ? postgresRecords(scan, shape.filled, format.postgres === 'text')
+        ? postgresRecords(scan, shape.filled)
         : csvRecords(scan, layout, csvPositions(layout, format, wantedBy(reading)), shape.filled, format);
       const { test, reason, raw } = malformed;
       const sifted = {

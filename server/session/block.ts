@@ -15,6 +15,8 @@ interface Savepoint {
   readonly preferences: Preferences;
   readonly mark: Mark;
   readonly changes: Block['changes'];
+  readonly readOnly: boolean;
+  readonly serial: number;
 }
 
 export class Block {
@@ -25,6 +27,10 @@ export class Block {
   failed = false;
   /** How many statements have written, and how many of those did more than write rows. */
   changes = { all: 0, lasting: 0 };
+  /** Whether it ran an upsert, so that a clash of keys at COMMIT is a race lost and not a fault. */
+  hasUpsert = false;
+  /** How many savepoints it has made. */
+  saves = 0;
   private savepoints: Savepoint[] = [];
   /** Set when an error has ended the transaction. */
   isLost = false;
@@ -50,13 +56,25 @@ export class Block {
   }
 
   save(name: string, preferences: Preferences): void {
-    this.savepoints.push({ name, preferences, mark: this.transaction.mark(), changes: this.changes });
+    this.savepoints.push({
+      name,
+      preferences,
+      mark: this.transaction.mark(),
+      changes: this.changes,
+      readOnly: this.readOnly,
+      serial: ++this.saves,
+    });
   }
 
   private indexOf(name: string): number {
     const index = this.savepoints.findLastIndex((savepoint) => savepoint.name === name);
     if (index < 0) throw new SqlError('invalid_savepoint_specification', `savepoint "${name}" does not exist`);
     return index;
+  }
+
+  /** The value that `saves` took with a savepoint. */
+  serialOf(name: string): number {
+    return present(this.savepoints[this.indexOf(name)]).serial;
   }
 
   release(name: string): void {
@@ -69,7 +87,7 @@ export class Block {
    */
   async rollBackTo(name: string): Promise<Preferences> {
     this.savepoints.length = this.indexOf(name) + 1;
-    const { preferences, mark, changes } = present(this.savepoints.at(-1));
+    const { preferences, mark, changes, readOnly } = present(this.savepoints.at(-1));
     const isUndoable = !this.isLost && changes.lasting === this.changes.lasting;
     if (!isUndoable && changes.all > 0) {
       const cause = this.isLost
@@ -85,6 +103,7 @@ export class Block {
       this.transaction = new Transaction(this.store);
     }
     [this.changes, this.failed, this.isLost] = [changes, false, false];
+    this.readOnly = readOnly;
     return preferences;
   }
 }

@@ -272,6 +272,7 @@ export class Session {
     const { block, settings } = control;
     if (!(statement.kind === 'volume command' && statement.verb === 'LIST')) control.checkWritable();
     block?.noteWrite(UNDOABLE.includes(statement.kind) && !(statement.kind === 'truncate' && statement.restart));
+    if (block && statement.kind === 'insert' && statement.conflict) block.hasUpsert = true;
     const said = new Set<string>();
     let returned: ResultStream | undefined;
     const attempt = async (transaction: Transaction) => {

@@ -29,6 +29,8 @@ function fixed(minutes: number, postgres?: string): Zone | undefined {
 }
 
 function named(name: string): Zone | undefined {
+  // ICU would take an abbreviation such as BST for a region, here Bangladesh.
+  if (/^[a-z]{3}$/i.test(name) && !/^(utc|uct|gmt|[cemw]et|[emh]st|prc|ro[ck])$/i.test(name)) return undefined;
   let format: Intl.DateTimeFormat;
   try {
     format = new Intl.DateTimeFormat('en-US', { timeZone: name, timeZoneName: 'longOffset' });

@@ -7,26 +7,19 @@ import { type Inbox, violation } from './inbox.ts';
 import { Output } from './rows.ts';
 
 const WRITE_BYTES = 2 ** 20;
-/** psql ends data that was typed inline with this line. */
-const END_MARK = /(?:^|\n)(\\\.\r?\n?)$/;
 
 /** Gives the size of the file. A client may split rows across messages as it likes. */
 export async function receiveCopy(
   inbox: Inbox,
   path: string,
   signal: AbortSignal,
-  asText: (bytes: Buffer, isLast: boolean) => Buffer = (bytes) => bytes,
+  asText: (bytes: Buffer, isLast: boolean) => Buffer,
 ): Promise<number> {
   const file = await open(path, 'w');
-  let [pending, waiting, size, tail] = [[] as Buffer[], 0, 0, ''];
+  let [pending, waiting, size] = [[] as Buffer[], 0, 0];
   const write = async (isLast: boolean): Promise<void> => {
     const bytes = asText(Buffer.concat(pending), isLast);
-    [pending, waiting, size, tail] = [
-      [],
-      0,
-      size + bytes.length,
-      (tail + bytes.subarray(-6).toString('latin1')).slice(-6),
-    ];
+    [pending, waiting, size] = [[], 0, size + bytes.length];
     await file.writeFile(bytes).catch((error: unknown) => {
       throw new SqlError('io_error', `could not stage the data of a COPY: ${messageOf(error)}`);
     });
@@ -42,8 +35,6 @@ export async function receiveCopy(
       if (waiting >= WRITE_BYTES) await write(false);
     }
     await write(true);
-    size -= END_MARK.exec(tail)?.[1]?.length ?? 0;
-    await file.truncate(size);
     return size;
   } finally {
     await file.close();

@@ -44,6 +44,8 @@ export interface Portal {
   started?: Started;
   /** For a cursor WITH HOLD: whether the transaction that declared it has committed. */
   held?: 'pending' | 'committed';
+  /** For a cursor: how many savepoints its transaction had made before it. */
+  readonly saves?: number;
   /** Whether it was declared as a BINARY cursor. */
   readonly binary?: boolean;
 }

@@ -15,6 +15,7 @@ import { resultColumns } from '../session/describe.ts';
 import type { Session } from '../session/session.ts';
 import { binaryCopyReader, binaryCopyWriter } from './binary-copy.ts';
 import { copyEncoder, receiveCopy, titleRow } from './copy-data.ts';
+import { copyLines } from './copy-lines.ts';
 import type { Inbox } from './inbox.ts';
 import type { Outbox } from './outbox.ts';
 import type { Portal, Portals, Started } from './portals.ts';
@@ -133,6 +134,11 @@ export class Runner {
     if (kind === 'commit' || kind === 'rollback')
       await portals.endTransaction(kind === 'commit' && session.control.status !== 'failed');
     else if (kind !== 'set' && !(kind === 'savepoint' && statement.verb !== 'ROLLBACK')) await portals.spool();
+    const since =
+      kind === 'savepoint' && statement.verb === 'ROLLBACK'
+        ? session.control.block?.serialOf(statement.name)
+        : undefined;
+    if (since) await portals.closeAll(({ held, saves = 0 }) => held === 'committed' || saves < since);
     const results = (rows: Rows): Results => new Results(rows, this.spoolDir, portal.formats, recode);
     if (statement.kind === 'catalog query') {
       const { columns, batch } = await session.askCatalog(
@@ -186,6 +192,7 @@ export class Runner {
       binary,
       stop,
       held: hold ? 'pending' : undefined,
+      saves: this.session.control.block?.saves,
     };
     await this.portals.add(name, cursor, 'cursor');
     const { results } = await this.start(cursor, more);
@@ -232,13 +239,14 @@ export class Runner {
     const { binary } = statement.format;
     const query = select(columns.map(({ type }) => cast(NULL, type)));
     const types = binary ? await this.columns({ ...portal, statement: { kind: 'query', query } }) : undefined;
+    const [asText, asLines] = [
+      types && binaryCopyReader(types, statement.format),
+      copyLines(statement.format, columns.length),
+    ];
     this.outbox.copyResponse('in', columns.length, binary);
     try {
-      const size = await receiveCopy(
-        this.inbox,
-        path,
-        portal.stop.signal,
-        types && binaryCopyReader(types, statement.format),
+      const size = await receiveCopy(this.inbox, path, portal.stop.signal, (bytes, isLast) =>
+        asLines(asText ? asText(bytes, isLast) : bytes, isLast),
       );
       return await this.inSession(portal, { ...statement, data: { path, size } }, more);
     } finally {

@@ -54,6 +54,10 @@ SELECT doc FROM docs;
 ALTER TABLE docs ALTER doc TYPE text;
 SELECT doc FROM docs;
 
+CREATE TABLE named ("date" date CHECK ("date" > date '2000-01-01' AND CAST("date" AS date) < '3000-01-01'));
+ALTER TABLE named RENAME "date" TO d;
+INSERT INTO named VALUES ('1999-01-01');
+
 -- COMMENT ON.
 COMMENT ON TABLE moved.a IS 'it''s a table';
 COMMENT ON COLUMN moved.a.name IS 'who';

@@ -119,3 +119,21 @@ INSERT INTO p VALUES (1, 'twice');
 ROLLBACK TO second;
 ROLLBACK;
 SELECT count(*) FROM p;
+BEGIN;
+SAVEPOINT early;
+SET TRANSACTION READ ONLY;
+DECLARE late CURSOR FOR SELECT 1;
+ROLLBACK TO early;
+DELETE FROM p;
+FETCH late;
+ROLLBACK;
+
+-- A function that gives rows cannot be assigned.
+CREATE TABLE many (n int, tags jsonb, tag text);
+INSERT INTO many VALUES (0, '[]');
+UPDATE many SET tag = jsonb_array_elements_text(tags);
+UPDATE many SET n = generate_series(1, n);
+UPDATE many SET tag = (regexp_matches('a', 'b'))[1];
+SELECT count(*) FROM many;
+-- differs in error: it would see the table after the write
+UPDATE many SET n = 1 RETURNING (SELECT sum(n) FROM many);
