@@ -137,14 +137,17 @@ export class Cursor {
   /** Takes tokens up to a stop phrase or closing bracket that stands outside all brackets and CASE expressions. */
   until(...stops: string[]): Cursor {
     const first = this.index;
-    let depth = 0;
+    const open: ('(' | 'case')[] = [];
     for (; !this.done; this.index++) {
       // After a dot a keyword is a name, and the FROM of IS DISTINCT FROM starts no clause.
       const isField = spells(this.peek(-1), '.') || (spells(this.peek(-1), 'distinct') && this.sees('from'));
-      if (depth === 0 && !isField && stops.some((stop) => this.sees(stop))) break;
-      const change = isField ? 0 : this.sees('case') ? 1 : this.sees('end') && depth > 0 ? -1 : 0;
-      depth += change + depthChange(this.peek());
-      if (depth < 0) break;
+      if (open.length === 0 && !isField && stops.some((stop) => this.sees(stop))) break;
+      const change = depthChange(this.peek());
+      if (change > 0 || (!isField && this.sees('case'))) open.push(change > 0 ? '(' : 'case');
+      // END is also the name of an option.
+      else if (!isField && this.sees('end') && open.at(-1) === 'case') open.pop();
+      else if (change < 0 && !open.includes('(')) break;
+      else if (change < 0) open.length = open.lastIndexOf('(');
     }
     if (this.index === first) this.fail();
     return new Cursor(this.text, this.tokens.slice(first, this.index), this.at);

@@ -64,7 +64,14 @@ test.runIf(available('kcat'))(
     await until(
       async () => Number(await db.value('SELECT n FROM total')) >= sent && readdirSync(purged.path).length === 0,
       'the pipes to catch up',
-    );
+    ).catch(async (error) => {
+      const state =
+        await db.text(`SELECT ${sent} AS sent, count(*), (SELECT n FROM total) FROM events; SELECT pipe_name, pipe_status, error_message, offset_lag FROM sys.pipes;
+        SELECT name, state, last_error FROM sys.dynamic_tables`);
+      throw new Error(
+        `${error.message}: ${JSON.stringify(state.map(({ rows }) => rows))} ${readdirSync(purged.path)}\n${server.child.output}`,
+      );
+    });
     await db.query(`${MERGE}; ${AUDIT}`);
     const differs = (a, b) => db.rows(`((${a}) EXCEPT ALL (${b})) UNION ALL ((${b}) EXCEPT ALL (${a}))`);
     expect(await differs('FROM events', `FROM range(${sent})`)).toEqual([]);
