@@ -8,10 +8,9 @@ import { startPenstock } from '../tests/support/penstock.mjs';
 import { until } from '../tests/support/processes.mjs';
 import { startPostgres } from '../tests/support/services.mjs';
 import { events, QUERIES, rounds } from './events.mjs';
-import { bareDuckDb, median, report, residentMb, timed } from './measure.mjs';
+import { against, bareDuckDb, median, report, residentMb, timed } from './measure.mjs';
 
 const QUIET = { args: ['--maintenance-interval', '3600'] };
-const against = (ours, theirs) => `${Number(ours.toPrecision(3))} ms against ${Number(theirs.toPrecision(3))} ms`;
 
 export async function transfer() {
   const ROWS = 1_000_000;

@@ -45,3 +45,7 @@ export function report(name, { ratio, atLeast, atMost, detail }) {
     `${name.padEnd(52)} ${ratio.toFixed(2).padStart(7)}x  ${target.padEnd(7)} ${(!target ? '' : met ? 'met' : 'MISSED').padEnd(6)}  ${detail}`,
   );
 }
+
+export function against(ours, theirs) {
+  return `${Number(ours.toPrecision(3))} ms against ${Number(theirs.toPrecision(3))} ms`;
+}

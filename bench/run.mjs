@@ -2,13 +2,30 @@
 
 import { cpus } from 'node:os';
 import { cleanUp } from '../tests/support/processes.mjs';
+import { streams, writes } from './changes.mjs';
 import { crowd, queries, transfer } from './clients.mjs';
 import { files, large } from './files.mjs';
 import { kafka } from './kafka.mjs';
 import { idle, lag } from './lag.mjs';
 import { auto, postgres, refresh, scale, tpch } from './refresh.mjs';
 
-const BENCHMARKS = { refresh, postgres, tpch, auto, scale, lag, idle, kafka, files, large, transfer, queries, crowd };
+const BENCHMARKS = {
+  refresh,
+  postgres,
+  tpch,
+  auto,
+  scale,
+  lag,
+  idle,
+  kafka,
+  files,
+  large,
+  transfer,
+  queries,
+  crowd,
+  streams,
+  writes,
+};
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name));
 if (unknown) {

@@ -1,4 +1,5 @@
 /** Roles and privileges. */
+import { parseParameters } from './automation.ts';
 import type { Cursor } from './cursor.ts';
 import { SqlError, unsupported } from './error.ts';
 import type { Name } from './query.ts';
@@ -17,6 +18,7 @@ const TARGETS: Readonly<Record<string, ObjectKind | 'database'>> = {
   volume: 'volume',
   connection: 'connection',
   database: 'database',
+  function: 'function',
 };
 /** What every role is already. */
 const GIVENS = ['inherit', 'nocreatedb', 'nocreaterole', 'noreplication', 'nobypassrls', 'connection limit - 1'];
@@ -66,13 +68,15 @@ function privileges(cursor: Cursor): string[] | undefined {
 }
 
 function target(cursor: Cursor): GrantTarget {
-  cursor.refuse(['all sequences', 'all functions', 'all routines', 'sequence', 'function'], 'a privilege on ');
+  cursor.refuse(['all sequences', 'all functions', 'all routines', 'sequence'], 'a privilege on ');
   const which = cursor.acceptAny(['all tables in schema', 'future tables in schema']);
   if (which) return { kind: which.startsWith('all') ? 'all' : 'future', names: cursor.list(() => cursor.name()) };
   const isName = (words: string): boolean =>
     ['to', 'from', ',', '.'].includes(cursor.peek(words.split(' ').length)?.value ?? '');
   const spelling = Object.keys(TARGETS).find((words) => !isName(words) && cursor.accept(words));
-  return { kind: TARGETS[spelling ?? 'table'] ?? 'table', names: cursor.list(() => cursor.name()) };
+  const names = cursor.list(() => cursor.name());
+  if (spelling === 'function') parseParameters(cursor);
+  return { kind: TARGETS[spelling ?? 'table'] ?? 'table', names };
 }
 
 function grantees(cursor: Cursor, verb: 'GRANT' | 'REVOKE'): Name[] {

@@ -2,6 +2,7 @@
  * Tells the queries that are about Postgres's catalog. They use syntax that DuckDB's grammar lacks, so the names are
  * found among the tokens.
  */
+import { parseSubscribe } from './automation.ts';
 import type { Cursor } from './cursor.ts';
 import type { Token } from './lexer.ts';
 import { parseQuery } from './queries.ts';
@@ -61,5 +62,6 @@ function catalogQuery(cursor: Cursor): CatalogQuery | undefined {
 
 /** Parses all of `cursor`, unless it is for Postgres to parse. */
 export async function parseRowQuery(cursor: Cursor): Promise<RowQuery> {
+  if (cursor.accept('subscribe')) return parseSubscribe(cursor);
   return catalogQuery(cursor) ?? { kind: 'query', query: await parseQuery(cursor) };
 }

@@ -153,6 +153,13 @@ export class Cursor {
     return new Cursor(this.text, this.tokens.slice(first, this.index), this.at);
   }
 
+  /** Takes the tokens that start before a place in the text. */
+  before(end: number): Cursor {
+    const first = this.index;
+    while (!this.done && this.at < end) this.index++;
+    return new Cursor(this.text, this.tokens.slice(first, this.index), this.at);
+  }
+
   /** Takes all that is left. */
   rest(): Cursor {
     if (this.done) this.fail();

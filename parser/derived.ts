@@ -1,8 +1,12 @@
 /** CREATE DYNAMIC TABLE and CREATE TABLE STREAM: the objects that follow a table's changes. */
+
 import { scalarValue, titleList, trailingOptions } from './clauses.ts';
 import type { Cursor } from './cursor.ts';
+import { parseExpr } from './queries.ts';
+import { DIRECTORY } from './query.ts';
 import type { CreateDynamicTable, CreateStream, Creating, Option } from './statement.ts';
 import { queryText } from './tables.ts';
+import { acceptUnit } from './time-travel.ts';
 
 const UNITS = ['day', 'hour', 'minute', 'second', 'millisecond'];
 
@@ -46,10 +50,18 @@ export async function parseCreateDynamicTable(cursor: Cursor, creating: Creating
   return { kind: 'create dynamic table', ...creating, columns, options, ...(await queryText(cursor)) };
 }
 
-export function parseCreateStream(cursor: Cursor, creating: Creating): CreateStream {
-  cursor.refuse(['on volume'], 'a stream ');
-  if (!cursor.accept('on dynamic table')) cursor.expect('on table');
-  const table = cursor.name();
-  cursor.refuse(['timestamp as of']);
-  return { kind: 'create stream', ...creating, table, options: trailingOptions(cursor) };
+export async function parseCreateStream(cursor: Cursor, creating: Creating): Promise<CreateStream> {
+  const on =
+    cursor.acceptAny(['on table', 'on dynamic table', 'on materialized view', 'on volume']) ??
+    cursor.fail('ON TABLE or ON VOLUME');
+  const { path, at } = cursor.name();
+  const unit = acceptUnit(cursor);
+  const asOf = unit && { unit, expr: await parseExpr(cursor.until('comment', 'with properties', 'properties')) };
+  return {
+    kind: 'create stream',
+    ...creating,
+    table: { path: on === 'on volume' ? [DIRECTORY, ...path] : path, at },
+    asOf,
+    options: trailingOptions(cursor),
+  };
 }

@@ -39,7 +39,7 @@ function expressions(cursor: Cursor): Promise<Expr[]> {
 
 async function assignments(cursor: Cursor, into: Target, stops: readonly string[]): Promise<Assignment[]> {
   cursor.expect('set');
-  cursor.refuse(['*'], 'UPDATE SET ');
+
   const all: Assignment[] = [];
   do {
     if (cursor.peek(1)?.value === '.' && cursor.peek()?.value === (into.alias ?? into.name.path.at(-1))) {
@@ -120,15 +120,18 @@ async function modify(cursor: Cursor, ctes: readonly Cte[], isUpdate: boolean): 
   };
 }
 
-async function mergeAction(cursor: Cursor, into: Target, matched: boolean): Promise<MergeAction> {
+async function mergeAction(cursor: Cursor, into: Target, hasTarget: boolean): Promise<MergeAction> {
   if (cursor.accept('do nothing')) return { kind: 'nothing' };
-  if (matched) {
+  if (hasTarget) {
     if (cursor.accept('delete')) return { kind: 'delete' };
+    const { at } = cursor;
+    if (cursor.accept('update set *')) return { kind: 'update all', at };
     if (!cursor.accept('update')) cursor.fail('UPDATE, DELETE or DO NOTHING');
     return { kind: 'update', assignments: await assignments(cursor, into, ['when', 'returning']) };
   }
   cursor.expect('insert');
-  cursor.refuse(['*'], 'INSERT ');
+  const { at } = cursor;
+  if (cursor.accept('*')) return { kind: 'insert all', at };
   if (cursor.accept('default values')) return { kind: 'insert', values: [] };
   const columns = columnList(cursor);
   cursor.expect('values');
@@ -145,16 +148,16 @@ async function merge(cursor: Cursor, ctes: readonly Cte[]): Promise<Merge> {
   do {
     const at = cursor.at;
     cursor.expect('when');
-    cursor.refuse(['not matched by source']);
     const test =
-      cursor.acceptAny(['matched', 'not matched by target', 'not matched']) ?? cursor.fail('MATCHED or NOT MATCHED');
-    const matched = test === 'matched';
-    if (clauses.some((clause) => clause.matched === matched && !clause.condition)) {
+      cursor.acceptAny(['matched', 'not matched by source', 'not matched by target', 'not matched']) ??
+      cursor.fail('MATCHED or NOT MATCHED');
+    const rows = test === 'matched' ? test : test.endsWith('source') ? 'target' : 'source';
+    if (clauses.some((clause) => clause.rows === rows && !clause.condition)) {
       throw new SqlError('syntax_error', 'unreachable WHEN clause specified after unconditional WHEN clause', { at });
     }
     const condition = cursor.accept('and') ? await parseExpr(cursor.until('then')) : undefined;
     cursor.expect('then');
-    clauses.push({ matched, condition, action: await mergeAction(cursor, into, matched) });
+    clauses.push({ rows, condition, action: await mergeAction(cursor, into, rows !== 'source') });
   } while (cursor.sees('when'));
   return { kind: 'merge', with: ctes, target: into, source, on, clauses };
 }

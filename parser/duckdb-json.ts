@@ -80,7 +80,7 @@ export interface JsonFrom {
   sample: JsonSample | null;
   column_name_alias?: string[];
   qualified_name: { path: string[] };
-  at_clause: unknown;
+  at_clause: { unit: string; expr: JsonExpr } | null;
   subquery: { node: JsonQuery };
   values: JsonExpr[][];
   function: JsonExpr;

@@ -241,6 +241,7 @@ export class TreeReader {
       ...call(functionWritten(node.function_name.toLowerCase())),
       args,
       argNames: argNames.some(Boolean) ? argNames : undefined,
+      isQualified: receiver.length > 0 || undefined,
       distinct: node.distinct,
       filter: this.optional(node.filter ?? node.filter_expr),
       orderBy: orderBy.length > 0 ? orderBy : undefined,
@@ -275,9 +276,11 @@ export class TreeReader {
       sample: sample(node.sample),
     };
     switch (node.type) {
-      case 'BASE_TABLE':
-        if (node.at_clause) throw unsupported('time travel', { at: this.at(node) });
-        return { kind: 'table', name: { path: node.qualified_name.path, at: this.at(node) }, ...aliased };
+      case 'BASE_TABLE': {
+        const { unit, expr } = node.at_clause ?? {};
+        const asOf = expr && ({ unit: unit === 'VERSION' ? unit : 'TIMESTAMP', expr: this.expr(expr) } as const);
+        return { kind: 'table', name: { path: node.qualified_name.path, at: this.at(node) }, asOf, ...aliased };
+      }
       case 'SUBQUERY':
         return { kind: 'derived', query: this.query(node.subquery.node), ...aliased };
       case 'EXPRESSION_LIST':

@@ -83,6 +83,9 @@ export function engineError(error: unknown, sql: string): SqlError {
   const at = report.position === undefined ? undefined : markedPosition(sql, Number(report.position));
   const [first = text, ...rest] = text.split('\n');
   const detail = rest.join('\n').trim() || undefined;
+  // A missing column whose name the result column has taken from it.
+  const [, unknown] = /^Column "(.*)" referenced that exists in the SELECT clause/s.exec(text) ?? [];
+  if (unknown) return new SqlError('undefined_column', `column "${unknown}" does not exist`, { at });
   if (condition === 'division_by_zero') return new SqlError(condition, 'division by zero');
   if (condition === 'query_canceled') return new SqlError(condition, 'canceling statement due to user request');
   if (condition === 'undefined_column' && report.name) {

@@ -16,9 +16,8 @@ export function parseCreateVolume(cursor: Cursor, creating: Creating, external: 
   const location = cursor.accept('location') ? cursor.string() : undefined;
   const connection = cursor.accept('using connection') ? cursor.name() : undefined;
   const options = trailingOptions(cursor, () => {
-    cursor.refuse(['notification']);
-    if (!cursor.accept('directory =')) return undefined;
-    return optionList(cursor).map((option): Option => ({ ...option, name: `directory.${option.name}` }));
+    const group = cursor.acceptAny(['directory =', 'notification ='])?.replace(' =', '.');
+    return group ? optionList(cursor).map((option): Option => ({ ...option, name: group + option.name })) : undefined;
   });
   return { kind: 'create volume', ...creating, location, connection, options };
 }

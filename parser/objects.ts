@@ -1,13 +1,15 @@
 /** CREATE, ALTER, DROP, SHOW and DESC: the statements that take any kind of object. */
+
 import { roleName } from './access.ts';
 import { parseAlteration } from './alter.ts';
+import { parseCreateFunction, parseCreateSink, parseCreateTask, parseParameters } from './automation.ts';
 import { trailingOptions } from './clauses.ts';
 import type { Cursor } from './cursor.ts';
 import { parseCreateDynamicTable, parseCreateStream } from './derived.ts';
 import { present, SqlError, unsupported } from './error.ts';
 import { parseCreateConnection, parseCreateVolume, pipeDefinition } from './ingestion.ts';
 import { parseExpr } from './queries.ts';
-import type { Alter, Alteration, DescribeObject, Drop, ObjectKind, RunPipe, Statement } from './statement.ts';
+import type { Alter, Alteration, DescribeObject, Drop, ObjectKind, RunJob, Statement } from './statement.ts';
 import { acceptTemporary, parseCreateTable, parseCreateView } from './tables.ts';
 
 /** Longer spellings come first. */
@@ -16,7 +18,9 @@ const KINDS: Readonly<Record<string, ObjectKind>> = {
   'dynamic table': 'dynamic table',
   'materialized view': 'dynamic table',
   'storage connection': 'connection',
+  'api connection': 'connection',
   'external volume': 'volume',
+  'external function': 'function',
   schema: 'schema',
   table: 'table',
   view: 'view',
@@ -25,11 +29,12 @@ const KINDS: Readonly<Record<string, ObjectKind>> = {
   volume: 'volume',
   connection: 'connection',
   vcluster: 'vcluster',
+  task: 'task',
+  sink: 'sink',
+  function: 'function',
 };
 const MISSING_KINDS =
-  'unlogged,index,unique index,sequence,function,macro,type,trigger,extension,database,task,sink,branch,api connection,external table,external function,secret'.split(
-    ',',
-  );
+  'unlogged,index,unique index,sequence,macro,type,trigger,extension,database,branch,external table,secret'.split(',');
 
 function acceptKind(cursor: Cursor, suffix = ''): ObjectKind | undefined {
   // In `TABLE stream (...)` the second word is the table's name.
@@ -45,7 +50,7 @@ function expectKind(cursor: Cursor, verb: string): ObjectKind {
   cursor.refuse(MISSING_KINDS, `${verb} `);
   return (
     acceptKind(cursor) ??
-    cursor.fail('SCHEMA, TABLE, VIEW, DYNAMIC TABLE, TABLE STREAM, PIPE, VOLUME, CONNECTION or VCLUSTER')
+    cursor.fail('SCHEMA, TABLE, VIEW, DYNAMIC TABLE, TABLE STREAM, PIPE, TASK, SINK, VOLUME, CONNECTION or VCLUSTER')
   );
 }
 
@@ -55,11 +60,13 @@ export async function parseCreate(cursor: Cursor): Promise<Statement> {
   const temporary = acceptTemporary(cursor);
   const [external, materialized] = [cursor.sees('external'), cursor.sees('materialized')];
   const kind = expectKind(cursor, 'CREATE');
+  if (kind === 'function' && !external)
+    throw unsupported('CREATE FUNCTION', { at, hint: 'CREATE EXTERNAL FUNCTION calls an HTTP endpoint of yours.' });
   if (temporary && kind !== 'table' && kind !== 'view') throw unsupported(`a temporary ${kind}`, { at });
   const ifNotExists = cursor.accept('if not exists');
   if (orReplace && ifNotExists)
     throw new SqlError('syntax_error', 'OR REPLACE and IF NOT EXISTS exclude each other', { at });
-  if (orReplace && !['view', 'dynamic table', 'stream', 'volume', 'connection'].includes(kind)) {
+  if (orReplace && !['view', 'dynamic table', 'stream', 'volume', 'connection', 'task', 'function'].includes(kind)) {
     throw unsupported(`CREATE OR REPLACE ${kind.toUpperCase()}`, { at });
   }
   const creating = { name: cursor.name(), ifNotExists, orReplace, temporary };
@@ -81,6 +88,12 @@ export async function parseCreate(cursor: Cursor): Promise<Statement> {
       return { ...(await parseCreateDynamicTable(cursor, creating)), materialized };
     case 'stream':
       return parseCreateStream(cursor, creating);
+    case 'task':
+      return parseCreateTask(cursor, creating);
+    case 'sink':
+      return parseCreateSink(cursor, creating);
+    case 'function':
+      return parseCreateFunction(cursor, creating);
     case 'pipe':
       return { kind: 'create pipe', ...creating, ...(await pipeDefinition(cursor)) };
     case 'volume':
@@ -99,6 +112,8 @@ export function parseDrop(cursor: Cursor): Drop {
   const objectKind = expectKind(cursor, 'DROP');
   const ifExists = cursor.accept('if exists');
   const names = cursor.list(() => cursor.name());
+  // A name has one function, so its parameters say nothing more.
+  if (objectKind === 'function') parseParameters(cursor);
   const behaviour = cursor.acceptAny(['cascade', 'restrict', 'force']);
   return {
     kind: 'drop',
@@ -108,17 +123,20 @@ export function parseDrop(cursor: Cursor): Drop {
     ifExists,
     cascade: behaviour === 'cascade',
     force: behaviour === 'force',
+    purge: objectKind === 'table' && cursor.accept('purge'),
   };
 }
 
-export async function parseAlter(cursor: Cursor): Promise<Alter | RunPipe> {
+export async function parseAlter(cursor: Cursor): Promise<Alter | RunJob> {
   const tag = tagFor(cursor, 'ALTER');
   const objectKind = expectKind(cursor, 'ALTER');
   const ifExists = cursor.accept('if exists');
   cursor.accept('only');
   const name = cursor.name();
-  const action = objectKind === 'pipe' && !ifExists ? cursor.acceptAny(['refresh', 'replay rejects']) : undefined;
-  if (action) return { kind: 'run pipe', name, action: action === 'refresh' ? action : 'replay' };
+  if ((objectKind === 'pipe' || objectKind === 'volume') && !ifExists) {
+    const action = cursor.acceptAny(objectKind === 'pipe' ? ['refresh', 'replay rejects'] : ['refresh']);
+    if (action) return { kind: 'run job', objectKind, name, action: action === 'refresh' ? action : 'replay' };
+  }
   const alterations: Alteration[] = [];
   do alterations.push(await parseAlteration(cursor, objectKind));
   while (cursor.accept(','));
@@ -149,8 +167,12 @@ export function parseComment(cursor: Cursor): Alter {
 export async function parseShowObjects(cursor: Cursor): Promise<Statement | undefined> {
   if (cursor.accept('create'))
     return { kind: 'show create', objectKind: expectKind(cursor, 'SHOW CREATE'), name: cursor.name() };
-  cursor.refuse(['volume directory', 'tables history', 'branches'], 'SHOW ');
-  const subject = cursor.accept('dynamic table refresh history') ? 'refresh history' : acceptKind(cursor, 's');
+  cursor.refuse(['branches'], 'SHOW ');
+  const subject = cursor.accept('dynamic table refresh history')
+    ? 'refresh history'
+    : cursor.accept('tables history')
+      ? 'table history'
+      : acceptKind(cursor, 's');
   if (!subject) return undefined;
   return {
     kind: 'show',
@@ -166,7 +188,7 @@ export async function parseShowObjects(cursor: Cursor): Promise<Statement | unde
 export function parseDescribe(cursor: Cursor): DescribeObject {
   const verb = cursor.next().value === 'desc' ? 'desc' : 'describe';
   const isName = (): boolean => !cursor.peek(1) || present(cursor.peek(1)).value === '.';
-  if (!isName()) cursor.refuse(['history'], 'DESC ');
+
   const objectKind = isName() ? undefined : acceptKind(cursor);
   const extended = !isName() && cursor.accept('extended');
   return { kind: 'describe', objectKind, extended, verb, name: cursor.name() };

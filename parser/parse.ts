@@ -2,6 +2,8 @@
 
 import { LRUCache } from 'lru-cache';
 import { parseAccess } from './access.ts';
+import { parseSubscribe } from './automation.ts';
+import { call, column, number, select, text } from './build.ts';
 import { parseRowQuery } from './catalog-queries.ts';
 import { parseClientCopy } from './client-copy.ts';
 import { parseCopy } from './copy.ts';
@@ -12,10 +14,13 @@ import { parseVolumeCommand } from './ingestion.ts';
 import { splitStatements, tokenize } from './lexer.ts';
 import { parseAlter, parseComment, parseCreate, parseDescribe, parseDrop, parseShowObjects } from './objects.ts';
 import { countParameters, parsePortalStatement } from './portals.ts';
-import { parseQuery } from './queries.ts';
+import { parseExpr, parseQuery } from './queries.ts';
+import { DIRECTORY } from './query.ts';
+import { quoteName } from './quote.ts';
 import { parseBegin, parseEnd, parseReset, parseSavepoint, parseSet, settingName } from './session.ts';
 import type { Request, RowQuery } from './statement.ts';
 import { parseSelectInto } from './tables.ts';
+import { acceptUnit } from './time-travel.ts';
 import { mapInTurn } from './walk.ts';
 
 const QUERY_STARTS = [
@@ -33,7 +38,7 @@ const QUERY_STARTS = [
 ];
 const LOCKING = ['for update', 'for share', 'for no key update', 'for key share'];
 const MISSING =
-  'put get listen notify lock vacuum analyze optimize restore undrop use call do attach detach install load pragma export import checkpoint'.split(
+  'put get listen notify lock vacuum analyze optimize use call do attach detach install load pragma export import checkpoint'.split(
     ' ',
   );
 
@@ -60,6 +65,28 @@ async function parseExplain(cursor: Cursor): Promise<Request> {
   return { kind: 'explain', query: await parseQuery(cursor.rest()) };
 }
 
+async function parseRestore(cursor: Cursor): Promise<Request> {
+  cursor.refuse(['dynamic table'], 'RESTORE ');
+  cursor.expect('table');
+  const table = cursor.name();
+  cursor.accept('to');
+  const unit = acceptUnit(cursor) ?? cursor.fail('TIMESTAMP AS OF or VERSION AS OF');
+  return { kind: 'restore', table, asOf: { unit, expr: await parseExpr(cursor.rest()) } };
+}
+
+/** DESC HISTORY, which is a query of the function `table_history`. */
+function parseHistory(cursor: Cursor): Request {
+  cursor.next();
+  cursor.expect('history');
+  const { path, at } = cursor.name();
+  const history = { ...call('table_history', text(path.map(quoteName).join('.'))), at };
+  const limit = cursor.accept('limit') ? number(cursor.integer()) : undefined;
+  return {
+    kind: 'query',
+    query: { ...select([{ kind: 'star' }], { kind: 'function', call: history, ordinality: false }), limit },
+  };
+}
+
 async function parseStatement(cursor: Cursor): Promise<Request> {
   if (startsDml(cursor)) return parseDml(cursor);
   if (QUERY_STARTS.some((start) => cursor.sees(start))) return (await parseSelectInto(cursor)) ?? parseReading(cursor);
@@ -74,7 +101,38 @@ async function parseStatement(cursor: Cursor): Promise<Request> {
   if (cursor.accept('copy')) return parseClientCopy(cursor);
   if (cursor.sees('savepoint') || cursor.sees('release')) return parseSavepoint(cursor);
   if (cursor.sees('list') || cursor.sees('remove')) return parseVolumeCommand(cursor);
-  if (cursor.accept('trigger pipe')) return { kind: 'run pipe', name: cursor.name(), action: 'refresh' };
+  if (cursor.accept('trigger pipe'))
+    return { kind: 'run job', objectKind: 'pipe', name: cursor.name(), action: 'refresh' };
+  if (
+    cursor.sees('execute task') &&
+    cursor.peek(2) &&
+    cursor.peek(2)?.kind !== 'symbol' &&
+    cursor.accept('execute task')
+  )
+    return { kind: 'run job', objectKind: 'task', name: cursor.name(), action: 'refresh' };
+  if (cursor.accept('subscribe')) return parseSubscribe(cursor);
+  if (cursor.accept('restore')) return parseRestore(cursor);
+  if (cursor.accept('undrop')) {
+    cursor.refuse(['dynamic table', 'materialized view', 'schema'], 'UNDROP ');
+    cursor.expect('table');
+    return { kind: 'undrop', name: cursor.name() };
+  }
+  if (cursor.accept('show volume directory')) {
+    const { path, at } = cursor.name();
+    return {
+      kind: 'query',
+      query: {
+        ...select([{ kind: 'star' }], { kind: 'table', name: { path: [DIRECTORY, ...path], at } }),
+        orderBy: [{ expr: column('relative_path'), descending: false, nullsFirst: false }],
+      },
+    };
+  }
+  if (
+    ['desc', 'describe'].some((verb) => cursor.sees(`${verb} history`)) &&
+    cursor.peek(2) &&
+    cursor.peek(2)?.kind !== 'symbol'
+  )
+    return parseHistory(cursor);
   if (cursor.accept('create')) return parseCreate(cursor);
   if (cursor.accept('drop')) return parseDrop(cursor);
   if (cursor.accept('alter')) return parseAlter(cursor);
@@ -128,7 +186,9 @@ export async function parseScript(text: string): Promise<Script> {
     return statement;
   });
   // In the query of a COPY INTO, `$1` is a file's first column, and in a PREPARE it is left for EXECUTE.
-  const hasOwn = statements.some(({ kind }) => ['copy', 'create pipe', 'alter', 'prepare'].includes(kind));
+  const hasOwn = statements.some(({ kind }) =>
+    ['copy', 'create pipe', 'create task', 'alter', 'prepare'].includes(kind),
+  );
   const parameterCount = hasOwn ? 0 : countParameters(new Cursor(text, tokens));
   const script = { statements, parameterCount };
   parsed.set(text, script);

@@ -1,5 +1,7 @@
 /** PREPARE, EXECUTE, cursors and DISCARD. */
+
 import { parseRowQuery } from './catalog-queries.ts';
+import { optionList } from './clauses.ts';
 import type { Cursor } from './cursor.ts';
 import { parseDml, startsDml } from './dml.ts';
 import { unsupported } from './error.ts';
@@ -56,7 +58,13 @@ function fetch(cursor: Cursor, verb: 'FETCH' | 'MOVE'): PortalStatement {
   const count = cursor.accept('all') ? Infinity : cursor.peek()?.kind === 'number' ? cursor.integer() : 1;
   if (count === 0) throw unsupported(`${verb} 0`, { at });
   cursor.acceptAny(['from', 'in']);
-  return { kind: 'fetch', verb, count, name: cursor.identifier() };
+  return {
+    kind: 'fetch',
+    verb,
+    count,
+    name: cursor.identifier(),
+    options: cursor.accept('with') ? optionList(cursor) : [],
+  };
 }
 
 /** Undefined for any other statement. */

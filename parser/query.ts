@@ -38,6 +38,8 @@ export interface Call {
   readonly args: readonly Expr[];
   /** By position, the names of arguments written as `name => value`. */
   readonly argNames?: readonly (string | undefined)[];
+  /** Set when the first argument was written before the name, where it could be a schema's. */
+  readonly isQualified?: boolean;
   readonly distinct?: boolean;
   readonly filter?: Expr;
   readonly orderBy?: readonly Order[];
@@ -157,7 +159,15 @@ export interface Relation extends Aliased {
   readonly columns: readonly TypedColumn[];
 }
 
-export type TableName = { readonly kind: 'table'; readonly name: Name } & Aliased;
+export interface PointInTime {
+  readonly unit: 'TIMESTAMP' | 'VERSION';
+  readonly expr: Expr;
+}
+
+/** Starts the name that stands for `DIRECTORY(VOLUME v)`. The volume's name follows. */
+export const DIRECTORY = 'penstock:directory';
+
+export type TableName = { readonly kind: 'table'; readonly name: Name; readonly asOf?: PointInTime } & Aliased;
 
 export type From =
   | TableName

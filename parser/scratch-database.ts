@@ -101,6 +101,7 @@ export function signatureOf(sql: string): Promise<Signature> {
 }
 
 export interface FunctionTraits {
+  readonly names: ReadonlySet<string>;
   readonly aggregates: ReadonlySet<string>;
   /** Functions whose result can change while their arguments stay the same. */
   readonly unstable: ReadonlySet<string>;
@@ -129,7 +130,7 @@ async function readTraits(): Promise<FunctionTraits> {
       if (calls.some((callee) => unstable.has(callee) || callee.startsWith('current_'))) unstable.add(name);
     }
   }
-  return { aggregates, unstable };
+  return { names: new Set(functions.map(([name]) => String(name))), aggregates, unstable };
 }
 
 let traits: Promise<FunctionTraits> | undefined;

@@ -1,7 +1,19 @@
-import type { Cte, Expr, From, Name, Query, SelectItem } from './query.ts';
+import type { CreateFunction, CreateSink, CreateTask, Subscribe } from './automation.ts';
+import type { Cte, Expr, From, Name, PointInTime, Query, SelectItem } from './query.ts';
 
 export type ObjectKind =
-  'schema' | 'table' | 'view' | 'dynamic table' | 'stream' | 'pipe' | 'volume' | 'connection' | 'vcluster';
+  | 'schema'
+  | 'table'
+  | 'view'
+  | 'dynamic table'
+  | 'stream'
+  | 'pipe'
+  | 'volume'
+  | 'connection'
+  | 'vcluster'
+  | 'task'
+  | 'sink'
+  | 'function';
 
 /** A named setting as written. `name` is in lower case. */
 export interface Option {
@@ -61,10 +73,13 @@ export interface Target {
 export type MergeAction =
   | { readonly kind: 'update'; readonly assignments: readonly Assignment[] }
   | { readonly kind: 'insert'; readonly columns?: readonly ColumnName[]; readonly values: readonly Expr[] }
+  /** `UPDATE SET *` and `INSERT *`, which take each column from the source's of the same name. */
+  | { readonly kind: 'update all' | 'insert all'; readonly at: number }
   | { readonly kind: 'delete' | 'nothing' };
 
 export interface MergeClause {
-  readonly matched: boolean;
+  /** Which rows it is for: pairs, source rows with no match, or target rows with none. */
+  readonly rows: 'matched' | 'source' | 'target';
   readonly condition?: Expr;
   readonly action: MergeAction;
 }
@@ -194,9 +209,10 @@ export interface VolumeCommand {
   readonly scan: FileScan;
 }
 
-/** ALTER PIPE ... REFRESH and REPLAY REJECTS. */
-export interface RunPipe {
-  readonly kind: 'run pipe';
+/** ALTER PIPE ... REFRESH and REPLAY REJECTS, ALTER VOLUME ... REFRESH, and EXECUTE TASK. */
+export interface RunJob {
+  readonly kind: 'run job';
+  readonly objectKind: 'pipe' | 'volume' | 'task';
   readonly name: Name;
   readonly action: 'refresh' | 'replay';
 }
@@ -225,7 +241,7 @@ export type CreateDynamicTable = Create<
   'create dynamic table',
   QueryText & { readonly columns: readonly ColumnName[]; readonly materialized?: boolean }
 >;
-export type CreateStream = Create<'create stream', { readonly table: Name }>;
+export type CreateStream = Create<'create stream', { readonly table: Name; readonly asOf?: PointInTime }>;
 export type CreateConnection = Create<'create connection', { readonly type: string }>;
 export type CreateVolume = Create<'create volume', { readonly location?: string; readonly connection?: Name }>;
 export type CreatePipe = Create<'create pipe', { readonly copy: CopyInto }>;
@@ -240,6 +256,8 @@ export interface Drop {
   readonly cascade: boolean;
   /** Pipes that need the object stay, stopped. */
   readonly force: boolean;
+  /** Tables go at once, and cannot be undropped. */
+  readonly purge: boolean;
 }
 
 export type CreateCluster = Create<'create vcluster', unknown>;
@@ -282,7 +300,7 @@ export interface Alter {
 
 export interface Show {
   readonly kind: 'show';
-  readonly subject: ObjectKind | 'refresh history';
+  readonly subject: ObjectKind | 'refresh history' | 'table history';
   readonly schema?: Name;
   readonly table?: Name;
   readonly like?: string;
@@ -361,7 +379,7 @@ export interface CatalogQuery {
   readonly names: readonly string[];
 }
 
-export type RowQuery = { readonly kind: 'query'; readonly query: Query } | CatalogQuery;
+export type RowQuery = { readonly kind: 'query'; readonly query: Query } | CatalogQuery | Subscribe;
 
 export type Statement =
   | { readonly kind: 'query'; readonly query: Query }
@@ -369,6 +387,11 @@ export type Statement =
   | { readonly kind: 'truncate'; readonly tables: readonly Name[]; readonly restart: boolean }
   | { readonly kind: 'refresh'; readonly name: Name; readonly tag: string }
   | AccessStatement
+  | { readonly kind: 'restore'; readonly table: Name; readonly asOf: PointInTime }
+  | { readonly kind: 'undrop'; readonly name: Name }
+  | CreateTask
+  | CreateSink
+  | CreateFunction
   | { readonly kind: 'explain refresh'; readonly name: Name }
   | { readonly kind: 'show create'; readonly objectKind: ObjectKind; readonly name: Name }
   | { readonly kind: 'show setting'; readonly name?: string }
@@ -377,7 +400,7 @@ export type Statement =
   | CopyInto
   | Unload
   | VolumeCommand
-  | RunPipe
+  | RunJob
   | CreateSchema
   | CreateTable
   | CreateTableAs
@@ -400,7 +423,7 @@ export type PortalStatement =
       readonly kind: 'prepare';
       readonly name: string;
       readonly types: readonly string[];
-      readonly statement: Statement | CatalogQuery;
+      readonly statement: Statement | RowQuery;
       readonly parameterCount: number;
     }
   | { readonly kind: 'execute'; readonly name: string; readonly args: readonly Expr[] }
@@ -412,9 +435,15 @@ export type PortalStatement =
       readonly hold: boolean;
       readonly query: RowQuery;
     }
-  | { readonly kind: 'fetch'; readonly verb: 'FETCH' | 'MOVE'; readonly name: string; readonly count: number }
+  | {
+      readonly kind: 'fetch';
+      readonly verb: 'FETCH' | 'MOVE';
+      readonly name: string;
+      readonly count: number;
+      readonly options: readonly Option[];
+    }
   | { readonly kind: 'discard'; readonly tag: string }
   | { readonly kind: 'copy out'; readonly query: RowQuery; readonly format: CopyFormat };
 
 /** Anything that a client may send. */
-export type Request = Statement | PortalStatement | CatalogQuery;
+export type Request = Statement | PortalStatement | RowQuery;

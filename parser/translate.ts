@@ -1,7 +1,9 @@
 import type { Cursor } from './cursor.ts';
 import type { Token } from './lexer.ts';
+import { DIRECTORY } from './query.ts';
 import { PRIVATE, quoteName, quoteText } from './quote.ts';
 import { parseScan, SCAN_FUNCTION, startsScan } from './scans.ts';
+import { acceptUnit, endsItem, pointTokens } from './time-travel.ts';
 import { parseType, printType } from './types.ts';
 
 /** Text for DuckDB's parser, and the way back from its byte offsets to the user's text. */
@@ -79,6 +81,8 @@ function copyCall(cursor: Cursor, out: Translation): boolean {
     cursor.expect('extract (');
     out.append(` "extract"(${quoteText(cursor.next().value)},`, at);
     cursor.expect('from');
+  } else if (cursor.accept('get_presigned_url ( volume')) {
+    out.append(` get_presigned_url(${quoteText(cursor.name().path.map(quoteName).join('.'))}`, at);
   } else if (cursor.accept(`${SIMILAR} (`)) out.append(` ${quoteName(PRIVATE + SIMILAR)}(`, at);
   else if (matches && cursor.acceptAny(['any (', 'some ('])) out.append(' "any"(', at);
   else if (matches && cursor.accept('all (')) out.append(' "all"(', at);
@@ -108,10 +112,27 @@ function copyFromItem(cursor: Cursor, out: Translation): boolean {
     out.append(' ', at);
     cursor.nested(() => copyLevel(cursor.until(), out, false));
     cursor.expect(')');
+  } else if (cursor.accept('directory ( volume')) {
+    out.append(` ${[DIRECTORY, ...cursor.name().path].map(quoteName).join('.')} `, at);
+    cursor.expect(')');
   } else if (startsScan(cursor)) {
     parseScan(cursor);
     out.append(` ${quoteName(SCAN_FUNCTION)}(${quoteText(cursor.text.slice(at, cursor.peek(-1)?.end))})`, at);
   } else return false;
+  return true;
+}
+
+/** DuckDB's grammar has a clause for this, which follows the alias. False if the cursor is not at AS OF. */
+function copyPoint(cursor: Cursor, out: Translation): boolean {
+  const { at } = cursor;
+  const unit = acceptUnit(cursor);
+  if (!unit) return false;
+  const point = pointTokens(cursor);
+  if (cursor.accept('as') || (!cursor.done && !endsItem(cursor)))
+    out.append(` AS ${quoteName(cursor.identifier())}`, at);
+  out.append(` AT (${unit} => `, at);
+  cursor.nested(() => copyLevel(point, out, false));
+  out.append(') ', at);
   return true;
 }
 
@@ -128,7 +149,7 @@ function copyLevel(cursor: Cursor, out: Translation, inCast: boolean, inFrom = f
     const startsItem =
       !previous || word === 'join' || word === ',' || (word === 'from' && keyword(cursor.peek(-2)) !== 'distinct');
     if (inFrom && startsItem && copyFromItem(cursor, out)) continue;
-    if (copyCall(cursor, out)) continue;
+    if ((inFrom && copyPoint(cursor, out)) || copyCall(cursor, out)) continue;
     const { at: start } = cursor;
     const standIn = acceptOperator(cursor);
     if (standIn) {

@@ -113,6 +113,7 @@ function partsWithin(part: Part): (Part | undefined)[] {
       ];
     }
     case 'table':
+      return [part.asOf?.expr];
     case 'relation':
       return [];
     case 'derived':

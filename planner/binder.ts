@@ -18,13 +18,18 @@ import type {
   TableName,
   TypedColumn,
 } from '../parser/query.ts';
+import { DIRECTORY } from '../parser/query.ts';
 import { scanOf } from '../parser/scans.ts';
 import type { Describe } from '../parser/scratch-database.ts';
+import { functionTraits } from '../parser/scratch-database.ts';
 import type { QueryText, Scan } from '../parser/statement.ts';
 import { contains, mapChildrenAsync, mapInTurn } from '../parser/walk.ts';
+import { visibleColumns } from '../storage/catalog.ts';
 import type { Binding, Column, Identity, Stored, StoredQuery, Stream, View } from '../storage/objects.ts';
+import { CallSplitter, misplacedCall } from './calls.ts';
 import { columnNameOf } from './column-names.ts';
 import { checkTableFunction, type SessionFacts, serverFunction } from './functions.ts';
+import { bindPoint, tableChanges } from './history.ts';
 import { type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
 import { typeParameters } from './open-parameters.ts';
 import { postgresMeaning } from './postgres/meaning.ts';
@@ -32,25 +37,8 @@ import { asSelectItem, columnMeaning, functionItem } from './postgres/sets.ts';
 import { withStarsOrdered } from './postgres/stars.ts';
 import { Rights } from './rights.ts';
 import { hasAlias, outwards, type Scope, typesIn } from './scope.ts';
-import { streamColumns } from './streams.ts';
-
-/** Rows that the server or a plan supplies. The SQL is asked for only when the query runs. */
-export interface Supplied {
-  readonly columns: readonly TypedColumn[];
-  readonly sql: () => string;
-}
-
-export type Source =
-  | { readonly kind: 'table'; readonly table: Stored; readonly columnIds: readonly number[] }
-  | { readonly kind: 'stream'; readonly stream: Stream; readonly table: Stored; readonly columnIds: readonly number[] }
-  | { readonly kind: 'supplied'; readonly sql: () => string }
-  | { readonly kind: 'outside'; readonly read: OutsideRows['read'] };
-
-/** The rows of a volume or a topic. `read` fetches them, once, and gives a query of them. */
-export interface OutsideRows {
-  readonly columns: readonly TypedColumn[];
-  readonly read: () => Promise<string>;
-}
+import type { Callee, OutsideRows, Source, Supplied } from './sources.ts';
+import { HAS_DATA, streamColumns } from './streams.ts';
 
 export interface BindContext extends Names {
   readonly facts: SessionFacts;
@@ -60,6 +48,10 @@ export interface BindContext extends Names {
   readonly systemView?: (name: string) => Supplied | undefined;
   readonly systemFunction?: (call: Call) => Supplied | undefined;
   readonly scan?: (scan: Scan) => Promise<OutsideRows>;
+  /** Undefined for a call of any function but an outside one. */
+  readonly callee?: (call: Call) => Callee | undefined;
+  /** Set for a query that is to be kept, which can make no such call. */
+  readonly isStored?: boolean;
 }
 
 /** Binds the queries of one statement, and collects what they read. */
@@ -89,6 +81,9 @@ export class Binder {
 
   async query(query: Query, outer: Scope = {}): Promise<Query> {
     const scope = await this.ctes(query.with ?? [], outer);
+    const mayCall = query.kind === 'select' && this.context.callee && !this.context.isStored;
+    const split = mayCall && (await new CallSplitter(this, scope, (await functionTraits()).aggregates).split(query));
+    if (split) return { ...(await this.query(split, scope)), with: scope.with };
     const [body, inner] =
       query.kind === 'select'
         ? await this.select(query, scope)
@@ -122,7 +117,10 @@ export class Binder {
         scope = { parent: scope, with: [seed], cteNames: new Map([[cte.name, name]]) };
       }
       const key = cte.recursive && { key: await mapInTurn(cte.recursive.key, (expr) => this.expr(expr, scope)) };
+      const before = this.sources.length;
       bound.push({ ...cte, name, recursive: key, query: await this.query(cte.query, scope) });
+      if (anchor && this.sources.slice(before).some(({ kind }) => kind === 'called'))
+        throw unsupported('calling an outside function in a recursive query');
       cteNames.set(cte.name, name);
     }
     return { parent, with: bound, cteNames };
@@ -169,10 +167,28 @@ export class Binder {
     if (expr.kind === 'column') return columnMeaning(this.column(expr, scope), scope, typesIn(scope, describe));
     const answer = expr.kind === 'call' ? serverFunction(expr, facts, parameters) : undefined;
     if (answer) return answer;
+    if (expr.kind === 'call' && this.context.callee?.(expr)) throw misplacedCall(expr);
+    if (expr.kind === 'call' && expr.name === HAS_DATA) return this.hasData(expr, scope);
     let bound = await mapChildrenAsync(expr, (child) => this.expr(child, scope));
     if (bound.kind === 'subquery') bound = { ...bound, query: await this.query(bound.query, scope) };
     const typeOf = typesIn(scope, describe);
     return postgresMeaning(parameters === 'open' ? await typeParameters(bound, typeOf) : bound, typeOf);
+  }
+
+  private async hasData(asked: Call, scope: Scope): Promise<Expr> {
+    const supplied = this.context.systemFunction?.({
+      ...asked,
+      args: await mapInTurn(asked.args, (arg) => this.expr(arg, scope)),
+    });
+    if (!supplied) throw unsupported(`${asked.name} in a stored query`, { at: asked.at });
+    return {
+      kind: 'subquery',
+      test: 'scalar',
+      query: select(
+        [{ kind: 'star' }],
+        this.relation({ kind: 'supplied', sql: supplied.sql }, 'state', supplied.columns),
+      ),
+    };
   }
 
   private column(column: Extract<Expr, { kind: 'column' }>, scope: Scope): Expr {
@@ -199,6 +215,27 @@ export class Binder {
       case 'summary':
         return { ...from, query: await this.query(from.query, parent) };
       case 'values': {
+        // A call is answered for the rows of a SELECT, so each row becomes one.
+        if (
+          from.rows
+            .flat()
+            .some((cell) => contains(cell, (part) => part.kind === 'call' && this.context.callee?.(part) !== undefined))
+        ) {
+          const [first, ...others] = from.rows.map((row) => select(row));
+          const query: Query =
+            others.length > 0
+              ? { kind: 'set', operator: 'UNION', all: true, inputs: [present(first), ...others] }
+              : present(first);
+          return this.from(
+            {
+              kind: 'derived',
+              query,
+              alias: from.alias ?? 'values',
+              columnAliases: from.rows[0]?.map((_, i) => from.columnAliases?.[i] ?? `column${i + 1}`),
+            },
+            parent,
+          );
+        }
         const rows = await mapInTurn(from.rows, (row) => mapInTurn(row, (cell) => this.expr(cell, parent)));
         return {
           ...from,
@@ -210,6 +247,13 @@ export class Binder {
       case 'function': {
         const scan = scanOf(from.call);
         if (scan) return { ...(await this.outside(scan, from.alias)), columnAliases: from.columnAliases };
+        if (from.call.name === 'table_changes') {
+          if (this.context.isStored) throw unsupported('table_changes in a stored query', { at: from.call.at });
+          return {
+            ...(await tableChanges(this, from.call, from.alias ?? from.call.name)),
+            columnAliases: from.columnAliases,
+          };
+        }
         const args = await mapInTurn(from.call.args, (arg) => this.expr(arg, parent));
         const call: Call = { kind: 'call', name: from.call.name, args, argNames: from.call.argNames, at: from.call.at };
         const alias = from.alias ?? call.name;
@@ -259,12 +303,17 @@ export class Binder {
 
   private async table(from: TableName, scope: Scope): Promise<Exclude<From, { kind: 'join' }>> {
     const { context } = this;
-    const { schema, name } = splitName(from.name);
+    const { path } = from.name;
+    const { schema, name } =
+      path[0] === DIRECTORY ? { schema: DIRECTORY, name: present(path.at(-1)) } : splitName(from.name);
     const alias = from.alias ?? name;
     const { columnAliases } = from;
     const levels = [...outwards(scope)];
     const cte =
       schema === undefined ? levels.find((level) => level.cteNames?.has(name))?.cteNames?.get(name) : undefined;
+    const timeless = (what: string): SqlError =>
+      new SqlError('wrong_object_type', `${what} has no history to read AS OF`, { at: from.name.at });
+    if (from.asOf && (cte || schema === SYSTEM_SCHEMA)) throw timeless(name);
     if (cte) return { ...from, name: { path: [cte] }, alias };
     if (schema === SYSTEM_SCHEMA) {
       const view = context.systemView?.(name);
@@ -292,6 +341,11 @@ export class Binder {
       now.filter((column) => column.id === id).map(({ type }) => ({ id, name, type })),
     );
     const columnIds = columns.map((column) => column.id);
+    if (from.asOf) {
+      if (object.kind === 'view' || object.kind === 'stream') throw timeless(`${object.kind} ${name}`);
+      const at = await bindPoint(this, from.asOf, (query) => this.query(query, { bindings: stored, owner }));
+      return { ...this.relation({ kind: 'past', table: object, columnIds, at }, alias, columns), columnAliases };
+    }
     if (object.kind === 'view') {
       const names = columns.map((column, i) => columnAliases?.[i] ?? column.name);
       const query = await this.stored(object);
@@ -314,7 +368,7 @@ export class Binder {
   }
 
   private columnsNow(object: Stored | View | Stream): readonly Column[] {
-    return (object.kind === 'stream' ? this.context.catalog.stored(object.tableId) : object).columns;
+    return visibleColumns(object.kind === 'stream' ? this.context.catalog.stored(object.tableId) : object);
   }
 
   private newBinding({ name: written, alias }: TableName): Binding {

@@ -28,16 +28,32 @@ const CLOUD = [
   'queue_endpoint',
   'sts_endpoint',
 ] as const;
-type Name = (typeof KAFKA | typeof CLOUD)[number] | 'app_id';
+const API = [
+  'base_url',
+  'api_key',
+  'provider',
+  'model',
+  'max_concurrency',
+  'timeout_in_seconds',
+  'max_retries',
+] as const;
+const RANGES = { max_concurrency: [1, 256], timeout_in_seconds: [0.1, 3600], max_retries: [0, 20] } as const;
+
+type Name = (typeof KAFKA | typeof CLOUD | typeof API)[number] | 'app_id';
 
 /** Each password, with the address that it is sent to. */
-const SENT_TO = { sasl_password: 'bootstrap_servers', schema_registry_password: 'schema_registry_url' } as const;
+const SENT_TO = {
+  sasl_password: 'bootstrap_servers',
+  schema_registry_password: 'schema_registry_url',
+  api_key: 'base_url',
+} as const;
 
 export function endpointType(written: string): Endpoint['type'] {
+  if (['AI_FUNCTION', 'CLOUD_FUNCTION', 'HTTP', 'API'].includes(written.toUpperCase())) return 'API';
   const type = (['KAFKA', 'S3', 'OSS', 'COS'] as const).find((each) => each === written.toUpperCase());
   if (!type)
     throw unsupported(`a connection of TYPE ${written.toUpperCase()}`, {
-      hint: 'The types are KAFKA, S3, OSS and COS.',
+      hint: 'The types are KAFKA, S3, OSS, COS, AI_FUNCTION and HTTP.',
     });
   return type;
 }
@@ -62,6 +78,14 @@ function readBrokers(options: Options<Name>): string | undefined {
 function readSetting(options: Options<Name>, name: Name): string | undefined {
   if (name === 'bootstrap_servers') return readBrokers(options);
   if (options.text(name) === '') return '';
+  if (name === 'max_concurrency' || name === 'timeout_in_seconds' || name === 'max_retries') {
+    const value = options.number(name, RANGES[name][0], RANGES[name][1]);
+    if (name !== 'timeout_in_seconds' && !Number.isInteger(value ?? 0))
+      throw options.invalid(name, 'must be a whole number');
+    return value?.toString();
+  }
+  if (name === 'api_key' && /[^!-~]/.test(options.text(name) ?? ''))
+    throw options.invalid(name, 'may hold only printable ASCII characters, and no spaces');
   if (name === 'security_protocol') return options.choice(name, ['PLAINTEXT', 'SSL', 'SASL_PLAINTEXT', 'SASL_SSL']);
   if (name === 'sasl_mechanism') return options.choice(name, ['PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512']);
   if (/endpoint$|_url$/.test(name)) return readUrl(options, name);
@@ -90,6 +114,7 @@ function checkTogether(type: Endpoint['type'], settings: Settings, options: Opti
   );
   if (unused) throw options.invalid(unused, `has no use with SECURITY_PROTOCOL = ${protocol}`);
   needs('bootstrap_servers', type === 'KAFKA', '');
+  needs('base_url', type === 'API', '');
   needs('sasl_username', protocol.startsWith('SASL'), ` with ${protocol}`);
   needs('schema_registry_url', settings.schema_registry_username, ' with SCHEMA_REGISTRY_USERNAME');
   needs('region', (type === 'OSS' || type === 'COS') && !settings.endpoint, ' when there is no ENDPOINT');
@@ -108,7 +133,8 @@ export function readSettings(
   old: Settings,
   notice: (message: string) => void,
 ): Settings {
-  const known: readonly Name[] = type === 'KAFKA' ? KAFKA : type === 'COS' ? [...CLOUD, 'app_id'] : CLOUD;
+  const known: readonly Name[] =
+    type === 'KAFKA' ? KAFKA : type === 'API' ? API : type === 'COS' ? [...CLOUD, 'app_id'] : CLOUD;
   // ACCESS_KEY is the secret beside OSS's ACCESS_ID, and the id beside SECRET_KEY.
   const isSecret =
     given.some(({ name }) => name === 'access_id' || name === 'access_key_id') ||

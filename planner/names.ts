@@ -1,8 +1,11 @@
 /** From a name as written to an object in the catalog. */
 
+import { Cursor } from '../parser/cursor.ts';
 import { SqlError, unsupported } from '../parser/error.ts';
+import { tokenize } from '../parser/lexer.ts';
 import type { Name } from '../parser/query.ts';
-import { type Catalog, DATABASE, DATABASE_ID, namespaceOf, TEMPORARY_PREFIX } from '../storage/catalog.ts';
+import { DIRECTORY } from '../parser/query.ts';
+import { type Catalog, DATABASE, DATABASE_ID, isDirectory, namespaceOf, TEMPORARY_PREFIX } from '../storage/catalog.ts';
 import type { CatalogObject, Kind, ObjectOf, Privilege } from '../storage/objects.ts';
 import type { Rights } from './rights.ts';
 
@@ -54,6 +57,8 @@ function schemasToSearch(names: Names, schema: string | undefined, at: number | 
 /** Finds whatever has the name among the objects that share names with `kind`. */
 export function lookUp(names: Names, written: Name, kind: Kind): CatalogObject | undefined {
   const { catalog, rights } = names;
+  if (written.path[0] === DIRECTORY && namespaceOf(kind) === 'relation')
+    return directoryOf(names, { ...written, path: written.path.slice(1) });
   const { schema, name } = splitName(written);
   if (kind === 'role' && ['current_user', 'current_role'].includes(name)) return catalog.role(rights.user);
   if (!livesInSchema(kind))
@@ -107,13 +112,30 @@ export function resolveSpelled<K extends Kind>(names: Names, spelling: string, k
   );
 }
 
+/** A name that is given as a string, as to a function. */
+export function nameInText(text: string, at: number | undefined): Name {
+  const cursor = new Cursor(text, tokenize(text));
+  const { path } = cursor.name();
+  cursor.expectEnd();
+  return { path, at };
+}
+
+export function directoryOf(names: Names, written: Name): ObjectOf<'table'> {
+  const volume = resolve(names, written, 'volume');
+  if (volume.directory) return names.catalog.get(volume.directory.tableId, 'table');
+  throw new SqlError('object_not_in_prerequisite_state', `volume ${names.catalog.fullName(volume)} has no directory`, {
+    at: written.at,
+    hint: 'Create it, with OR REPLACE, and DIRECTORY = (ENABLE = true).',
+  });
+}
+
 /** The table that a statement writes to. */
 export function resolveTarget(names: Names, written: Name, ...needs: Privilege[]): ObjectOf<'table'> {
   if (splitName(written).schema === SYSTEM_SCHEMA) {
     throw new SqlError('insufficient_privilege', 'system views cannot be changed', { at: written.at });
   }
   const object = resolve(names, written, 'table', 'dynamic table', 'view', 'stream');
-  if (object.kind === 'table') {
+  if (object.kind === 'table' && !isDirectory(object)) {
     for (const privilege of needs) names.rights.require(object, privilege, written.at);
     return object;
   }

@@ -13,6 +13,7 @@ export const PRIVILEGES: Readonly<Partial<Record<Kind, readonly Privilege[]>>> =
   stream: ['SELECT', 'CONSUME'],
   volume: ['READ', 'WRITE'],
   connection: ['USAGE'],
+  function: ['EXECUTE'],
 };
 
 export class Rights {
@@ -43,6 +44,8 @@ export class Rights {
 
   /** With no privilege named, any will do. */
   holds(object: CatalogObject, privilege?: Privilege): boolean {
+    if (object.kind === 'table' && object.volumeId)
+      return this.holds(this.catalog.get(object.volumeId, 'volume'), 'READ');
     return (
       this.owns(object) ||
       (object.grants ?? []).some(
@@ -53,7 +56,7 @@ export class Rights {
 
   /** Whether the `sys` views show it. They show a pipe, whose errors quote its input, to those who read its table. */
   sees(object: CatalogObject): boolean {
-    if (this.owns(object) || object.kind === 'vcluster') return true;
+    if (this.owns(object.kind === 'dropped table' ? object.table : object) || object.kind === 'vcluster') return true;
     const schema = this.catalog.find(object.schemaId ?? -1);
     if (schema && !this.holds(schema, 'USAGE')) return false;
     if (object.kind !== 'pipe') return this.holds(object);
@@ -63,6 +66,8 @@ export class Rights {
 
   /** The error for lacking a privilege, if the role does. */
   lacks(object: CatalogObject, privilege: Privilege, at?: number): SqlError | undefined {
+    if (object.kind === 'table' && object.volumeId)
+      return this.lacks(this.catalog.get(object.volumeId, 'volume'), 'READ', at);
     if (this.holds(object, privilege)) return undefined;
     return new SqlError('insufficient_privilege', `permission denied for ${object.kind} ${object.name}`, {
       at,

@@ -1,7 +1,7 @@
 import { present } from '../parser/error.ts';
 import type { Query } from '../parser/query.ts';
 import { allParts } from '../parser/walk.ts';
-import type { Source } from './binder.ts';
+import type { Source } from './sources.ts';
 
 /** The sources that queries really read. One in a CTE that nothing uses is not among them. */
 export function sourcesRead(queries: readonly Query[], sources: readonly Source[]): Source[] {
@@ -17,5 +17,7 @@ export function sourcesRead(queries: readonly Query[], sources: readonly Source[
     );
     if (!isUsed) for (const part of inside) read.delete(part);
   }
-  return [...read].flatMap((part) => (part.kind === 'relation' ? [present(sources[part.slot])] : []));
+  return [...read]
+    .flatMap((part) => (part.kind === 'relation' ? [present(sources[part.slot])] : []))
+    .flatMap((source) => [source, ...(source.kind === 'called' ? sourcesRead([source.input], sources) : [])]);
 }

@@ -2,13 +2,24 @@
  * A stream's rows. STANDARD is the difference between the offset and now: removed and added images are paired by
  * key, or by row identity where there is none, and a pair that is equal is dropped.
  */
+
 import type { TypedColumn } from '../parser/query.ts';
 import { quoteValue } from '../parser/quote.ts';
-import { type ChangeWindow, commitsOf, IDENTITY, rowsAdded, rowsInserted, rowsRemoved } from '../storage/feed.ts';
-import { columnName, columnNames, DELETED_BY, imageColumns, WRITE } from '../storage/layout.ts';
-import type { Stream } from '../storage/objects.ts';
+import {
+  type ChangeWindow,
+  commitsOf,
+  IDENTITY,
+  rowsAdded,
+  rowsByCommit,
+  rowsInserted,
+  rowsNow,
+  rowsRemoved,
+} from '../storage/feed.ts';
+import { columnName, DELETED_BY, imageColumns, WRITE } from '../storage/layout.ts';
+import type { Stored, Stream } from '../storage/objects.ts';
 import { sameRows } from './equality.ts';
 
+export const HAS_DATA = 'system$stream_has_data';
 export const CHANGE_TYPE = '__change_type';
 
 export const CHANGE_COLUMNS: readonly TypedColumn[] = [
@@ -21,38 +32,69 @@ export function streamColumns(columns: readonly TypedColumn[]): TypedColumn[] {
   return [...CHANGE_COLUMNS, ...columns];
 }
 
+/** How changes are told. */
+export interface Telling {
+  /** `STEPS` is the difference that each commit made, and `ORIGINAL` also has the updates that changed nothing. */
+  readonly mode: Stream['mode'] | 'STEPS' | 'ORIGINAL' | 'INITIAL';
+  /** The columns by which rows are paired, if not the table's key. They need not be unique. */
+  readonly key?: readonly number[];
+}
+
+/** The physical columns that tell one row from another. */
+export function keyColumns(table: Stored, key = table.key): readonly string[] {
+  return key.length > 0 ? key.map((id) => columnName({ id })) : IDENTITY;
+}
+
 /** A query of `change`, `author` (the write whose commit the row carries) and the images. */
-function netChanges(window: ChangeWindow): string | undefined {
+function pairedChanges(window: ChangeWindow, { mode, key: ownKey }: Telling): string | undefined {
   const { table } = window;
   const image = imageColumns(table);
-  const [added, removed] = [rowsAdded(window, image), rowsRemoved(window, `${image}, ${DELETED_BY}`)];
+  const [added, removed] =
+    mode === 'STANDARD'
+      ? [rowsAdded(window, image), rowsRemoved(window, `${image}, ${DELETED_BY}`)]
+      : [rowsByCommit(window, image, false), window.changed?.deleted ? rowsByCommit(window, image, true) : undefined];
   if (!removed) return added && `SELECT 'INSERT' AS change, ${WRITE} AS author, * FROM (${added})`;
   if (!added) return `SELECT 'DELETE' AS change, ${DELETED_BY} AS author, * FROM (${removed})`;
-  const key = table.key.length > 0 ? table.key.map((id) => columnName({ id })) : IDENTITY;
-
+  const shared = [...keyColumns(table, ownKey), ...(mode === 'STANDARD' ? [] : ['step'])];
+  // Rows that share a key are paired off in the order of their identities.
+  const ranked = (rows: string): string =>
+    ownKey ? `SELECT *, row_number() OVER (PARTITION BY ${shared} ORDER BY ${IDENTITY}) AS nth FROM (${rows})` : rows;
+  const key = ownKey ? [...shared, 'nth'] : shared;
   const values = table.columns.map((column) => ({ name: columnName(column), type: column.type }));
   const side = (mine: string, other: string, alone: string, paired: string, author: string): string =>
     `SELECT CASE WHEN other.${WRITE} IS NULL THEN '${alone}' ELSE '${paired}' END AS change,
-      CASE WHEN other.${WRITE} IS NULL THEN mine.${author} ELSE mine.${WRITE} END AS author, mine.*
-    FROM ${mine} AS mine LEFT JOIN ${other} AS other ON ${key.map((name) => `mine.${name} IS NOT DISTINCT FROM other.${name}`).join(' AND ')}
-    WHERE other.${WRITE} IS NULL OR NOT (${sameRows(values, 'mine', 'other')})`;
-  return `WITH added AS MATERIALIZED (${added}), removed AS MATERIALIZED (${removed})
+       CASE WHEN other.${WRITE} IS NULL THEN mine.${author} ELSE mine.${WRITE} END AS author, mine.*
+     FROM ${mine} AS mine LEFT JOIN ${other} AS other ON ${key.map((name) => `mine.${name} IS NOT DISTINCT FROM other.${name}`).join(' AND ')}
+     ${mode === 'ORIGINAL' ? '' : `WHERE other.${WRITE} IS NULL OR NOT (${sameRows(values, 'mine', 'other')})`}`;
+  return `WITH added AS MATERIALIZED (${ranked(added)}), removed AS MATERIALIZED (${ranked(removed)})
     ${side('removed', 'added', 'DELETE', 'UPDATE_BEFORE', DELETED_BY)} UNION ALL BY NAME ${side('added', 'removed', 'INSERT', 'UPDATE_AFTER', WRITE)}`;
 }
 
-/** `horizon` is the commit to show for an old image whose own commit has left the log. Undefined means no rows. */
-export function streamRows(
-  stream: Stream,
+/**
+ * The change columns, and then the physical `columns`. `horizon` is the commit to show for an old image whose own
+ * commit has left the log. Steps come in order, with a key's old row before its new one. Undefined means no rows.
+ */
+export function changeRows(
+  telling: Telling,
   window: ChangeWindow,
-  columnIds: readonly number[],
+  columns: readonly string[],
   horizon: { version: number; time: number },
 ): string | undefined {
-  const inserted = stream.mode === 'APPEND_ONLY' ? rowsInserted(window, imageColumns(window.table)) : undefined;
+  const { mode } = telling;
+  const { table } = window;
+  const inserts = (rows: string | undefined): string | undefined =>
+    rows && `SELECT 'INSERT' AS change, ${WRITE} AS author, * FROM (${rows})`;
   const changes =
-    stream.mode === 'STANDARD'
-      ? netChanges(window)
-      : inserted && `SELECT 'INSERT' AS change, ${WRITE} AS author, * FROM (${inserted})`;
+    mode === 'INITIAL'
+      ? inserts(rowsNow(window, imageColumns(table)))
+      : mode === 'APPEND_ONLY'
+        ? inserts(rowsInserted(window, imageColumns(table)))
+        : pairedChanges(window, telling);
   if (!changes) return undefined;
-  return `SELECT change, coalesce(version, ${horizon.version}), coalesce(time, ${quoteValue(new Date(horizon.time))}), ${columnNames(columnIds.map((id) => ({ id })))}
-    FROM (${changes}) LEFT JOIN (${commitsOf(window.table)}) ON write_id = author`;
+  const order =
+    mode === 'STEPS' || mode === 'ORIGINAL'
+      ? ` ORDER BY step, ${keyColumns(table, telling.key)}, change IN ('INSERT', 'UPDATE_AFTER')`
+      : '';
+  return `SELECT change, coalesce(version, ${horizon.version}), coalesce(time, ${quoteValue(new Date(horizon.time))}), ${columns.join(', ')}
+    FROM (${changes}) LEFT JOIN (${commitsOf(table)}) ON write_id = author${order}`;
 }

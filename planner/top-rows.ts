@@ -32,7 +32,7 @@ function count(expr: Expr | undefined): number {
 }
 
 /** Whether each result row comes from one row of the table, whatever the others hold and however often it is asked. */
-function isRowByRow(query: Select, { aggregates, unstable }: FunctionTraits): boolean {
+export function isRowByRow(query: Select, { aggregates, unstable }: FunctionTraits): boolean {
   const { groupBy, having, qualify, distinctOn, sample, items } = query;
   return (
     !(groupBy || having || qualify || distinctOn || sample || query.with?.length || query.limitIsPercent) &&

@@ -74,8 +74,8 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
     const access = { dataDir, roots: options.volumeRoots.map((root) => resolve(root)) };
     const reader = new ScanReader(store, new Outside(access, new Secrets(dataDir)));
     const refresher = new Refresher(store);
-    const scheduler = new Scheduler(
-      jobDefinitions(store, refresher, reader.outside, options.maintenanceSeconds * 1000),
+    const scheduler: Scheduler = new Scheduler(
+      jobDefinitions(() => backend, options.maintenanceSeconds * 1000),
       log,
     );
     // Sessions that a crash ended have left these behind.

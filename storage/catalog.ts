@@ -12,7 +12,7 @@ export const TEMPORARY_PREFIX = 'pg_temp_';
 export const DEFAULT_CLUSTER = { id: 2, name: 'default', maxConcurrency: 8 } as const;
 
 /** Tables, views and streams share their names, as any of them can stand in FROM. */
-export type Namespace = 'schema' | 'connection' | 'volume' | 'pipe' | 'vcluster' | 'role' | 'database' | 'relation';
+export type Namespace = Exclude<Kind, 'table' | 'view' | 'dynamic table' | 'stream'> | 'relation';
 
 export function namespaceOf(kind: Kind): Namespace {
   return kind === 'table' || kind === 'view' || kind === 'dynamic table' || kind === 'stream' ? 'relation' : kind;
@@ -27,6 +27,14 @@ export function columnById(table: Stored, id: number): Column {
     table.columns.find((column) => column.id === id),
     `column ${id}`,
   );
+}
+
+export function visibleColumns({ columns }: Pick<Stored, 'columns'>): Column[] {
+  return columns.filter(({ hidden }) => !hidden);
+}
+
+export function isDirectory(object: CatalogObject): object is Table & { readonly volumeId: number } {
+  return object.kind === 'table' && object.volumeId !== undefined;
 }
 
 /** The primary key first, if there is one. */
@@ -93,6 +101,13 @@ export class Catalog {
     return [...this.byId.values()].filter((object): object is ObjectOf<K> => kinds.includes(object.kind as K));
   }
 
+  /** Every table that has rows on disk, dropped ones included. */
+  get physical(): Stored[] {
+    return this.all('table', 'dynamic table', 'dropped table').map((each) =>
+      each.kind === 'dropped table' ? each.table : each,
+    );
+  }
+
   dependents(id: number): CatalogObject[] {
     return [...this.byId.values()].filter((object) => needs(object).includes(id));
   }
@@ -135,6 +150,8 @@ export class Catalog {
   }
 
   fullName(object: CatalogObject): string {
+    const volume = this.find(('volumeId' in object && object.volumeId) || -1);
+    if (volume) return `DIRECTORY(VOLUME ${this.fullName(volume)})`;
     const schema = this.schemaName(object);
     return (schema === undefined ? '' : `${displayName(schema)}.`) + displayName(object.name);
   }

@@ -14,7 +14,7 @@ export interface WindowRequest {
 
 function between(table: Stored, from: FeedPosition, to: number): string {
   const unseen = from.seen?.length ? ` AND write_id NOT IN (${from.seen.join(', ')})` : '';
-  return `FROM ${META.commits} WHERE version > ${from.version} AND version <= ${to} AND table_id = ${table.id}${unseen}`;
+  return `FROM ${META.commits} WHERE version > ${from.version} AND version <= ${to} AND table_id = ${table.id} AND write_id IS NOT NULL${unseen}`;
 }
 
 async function committedWrites(
@@ -85,4 +85,51 @@ export async function readWindow(transaction: Transaction, { table, from, to }: 
     );
   const later = withWrites(await committedWrites(transaction, table, to, transaction.moment.version), afterEnd);
   return { table, changed, later };
+}
+
+export interface Stamp {
+  readonly version: number;
+  /** Milliseconds since 1970. */
+  readonly time: number;
+}
+
+/** The newest commit to a table at or before a time, given in microseconds, among those that the log still has. */
+export async function versionAt(transaction: Transaction, table: Stored, micros: bigint | number): Promise<number> {
+  const [row] = await transaction.rows(
+    `SELECT max(version) AS version FROM ${META.commits} WHERE table_id = ${table.id} AND epoch_us(time) <= ${micros}`,
+  );
+  return Math.max(Number(row?.version ?? 0), horizonOf(transaction.moment, table.id).version);
+}
+
+/** The earliest moment at which a table can be read, and whether that is its creation. Undefined if that is yet to commit. */
+export async function earliestOf(
+  transaction: Transaction,
+  table: Stored,
+  notBefore: number,
+): Promise<(Stamp & { readonly isCreation: boolean }) | undefined> {
+  const [created] = await transaction.rows(
+    `SELECT epoch_ms(time) AS time, version FROM ${META.commits} WHERE table_id = ${table.id} AND operation = 'CREATE'`,
+  );
+  if (!created) return undefined;
+  const time = Math.max(Number(created.time), horizonOf(transaction.moment, table.id).time, Math.floor(notBefore));
+  const isCreation = time === Number(created.time);
+  const version = isCreation
+    ? Math.max(Number(created.version), horizonOf(transaction.moment, table.id).version)
+    : await versionAt(transaction, table, time * 1000);
+  return { version, time, isCreation };
+}
+
+/** A version at which a reader at `from` can stop, having taken about `rows` changes. It takes a commit whole. */
+export async function stopAfter(
+  transaction: Transaction,
+  table: Stored,
+  from: FeedPosition,
+  rows: number,
+): Promise<number> {
+  const { version } = transaction.moment;
+  const all = await committedWrites(transaction, table, from, version);
+  if (!all || all.inserted + all.deleted <= rows) return version;
+  const [row] = await transaction.rows(`SELECT min(version) AS version FROM (
+    SELECT version, sum(inserted + deleted) OVER (ORDER BY version) AS total ${between(table, from, version)}) WHERE total >= ${rows}`);
+  return Number(row?.version);
 }

@@ -66,7 +66,7 @@ export function rowsRemoved({ table, changed }: ChangeWindow, columns: string): 
 
 /** A query of `write_id`, `version` and `time` for each of a table's writes still in the commit log. */
 export function commitsOf(table: Stored): string {
-  return `SELECT write_id, version, time FROM ${META.commits} WHERE table_id = ${table.id}`;
+  return `SELECT write_id, version, time FROM ${META.commits} WHERE table_id = ${table.id} AND write_id IS NOT NULL`;
 }
 
 /**
@@ -82,6 +82,21 @@ export function rowsInserted({ table, changed, later }: ChangeWindow, columns: s
     `LEFT JOIN (${commitsOf(table)} AND write_id >= ${changed.low}) AS ${alias} ON ${alias}.write_id = ${id}`;
   return `SELECT ${columns} FROM (${images}) ${log('birth', BORN)} ${log('writing', WRITE)} ${log('removal', DELETED_BY)}
     WHERE writing.version = birth.version AND removal.version IS DISTINCT FROM birth.version`;
+}
+
+/**
+ * The images that each commit inside the window added, or with `removed` took away, and that commit's `step`. One that
+ * its own commit replaced belongs to no version.
+ */
+export function rowsByCommit({ table, changed }: ChangeWindow, columns: string, removed: boolean): string | undefined {
+  if (!changed) return undefined;
+  const own = [among(removed ? DELETED_BY : WRITE, changed)];
+  const live = removed ? '' : `${scan(liveTable(table), `${columns}, NULL AS ${DELETED_BY}`, own)} UNION ALL `;
+  const log = (alias: string, id: string): string =>
+    `LEFT JOIN (${commitsOf(table)} AND write_id >= ${changed.low}) AS ${alias} ON ${alias}.write_id = ${id}`;
+  return `SELECT ${columns}, ${DELETED_BY}, ${removed ? 'removal' : 'writing'}.version AS step
+    FROM (${live}${scan(historyTable(table), `${columns}, ${DELETED_BY}`, own)}) ${log('writing', WRITE)} ${log('removal', DELETED_BY)}
+    WHERE writing.version IS DISTINCT FROM removal.version`;
 }
 
 export const IDENTITY = [BORN, ROW] as const;

@@ -30,7 +30,7 @@ export const CREATE_FORMAT = `
   CREATE TABLE ${META.objects} (id BIGINT, definition VARCHAR);
   CREATE TABLE ${META.positions} (id BIGINT, position VARCHAR);
   CREATE TABLE ${META.commits} (version BIGINT, time TIMESTAMPTZ, write_id BIGINT, table_id BIGINT,
-    operation VARCHAR, inserted BIGINT, deleted BIGINT);
+    operation VARCHAR, inserted BIGINT, deleted BIGINT, user_name VARCHAR);
   CREATE TABLE ${META.seenFiles} (pipe_id BIGINT, path VARCHAR, version VARCHAR, status VARCHAR, time TIMESTAMPTZ);
   CREATE TABLE ${META.loads} (time TIMESTAMPTZ, job_id VARCHAR, user_name VARCHAR, table_id BIGINT, pipe_id BIGINT,
     location VARCHAR, path VARCHAR, size BIGINT, status VARCHAR, loaded BIGINT, rejected BIGINT, error VARCHAR,
@@ -40,7 +40,7 @@ export const CREATE_FORMAT = `
     file_skipped BOOLEAN, file_header BIGINT, file_layout VARCHAR,
     kafka_partition INTEGER, kafka_offset BIGINT, kafka_time BIGINT, kafka_append_time BOOLEAN, kafka_key BLOB, kafka_headers BLOB);
   CREATE TABLE ${META.runs} (object_id BIGINT, run_id VARCHAR, start_time TIMESTAMPTZ, end_time TIMESTAMPTZ,
-    trigger VARCHAR, mode VARCHAR, reason VARCHAR, inserted BIGINT, deleted BIGINT, error VARCHAR);
+    trigger VARCHAR, mode VARCHAR, reason VARCHAR, inserted BIGINT, deleted BIGINT, error VARCHAR, error_code VARCHAR);
   INSERT INTO ${META.counters} VALUES ('format', ${FORMAT_VERSION}), ('write', 1), ('object', 5);
   INSERT INTO ${META.commits} (version, time) VALUES (0, now())`;
 

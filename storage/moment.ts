@@ -1,10 +1,12 @@
 /** What the server knows of the database at one version, and how a commit leads to the next. */
+
 import { SqlError } from '../parser/error.ts';
+import type { Literal } from '../parser/quote.ts';
 import { quoteRow, quoteText, raise } from '../parser/quote.ts';
-import { Catalog, type CatalogChanges } from './catalog.ts';
+import { Catalog, type CatalogChanges, isStored } from './catalog.ts';
 import type { Row } from './engine.ts';
 import { META } from './layout.ts';
-import type { CatalogObject, FeedPosition, Position } from './objects.ts';
+import type { CatalogObject, FeedPosition, Position, Stored } from './objects.ts';
 
 export interface Moment {
   readonly version: number;
@@ -35,6 +37,8 @@ export interface Write {
 }
 
 export interface Changes {
+  /** Absent for work done as the tables' owners. */
+  readonly user?: string;
   readonly writes: readonly Write[];
   readonly objects: CatalogChanges;
   readonly positions: ReadonlyMap<number, Position | undefined>;
@@ -64,7 +68,7 @@ export async function loadMoment(rows: (sql: string) => Promise<Row[]>): Promise
   const objects = await rows(`SELECT definition FROM ${META.objects} ORDER BY id`);
   const positions = await rows(`SELECT id, position FROM ${META.positions}`);
   const changes = await rows(
-    `SELECT table_id, max(version) AS version FROM ${META.commits} WHERE table_id IS NOT NULL GROUP BY 1`,
+    `SELECT table_id, max(version) AS version FROM ${META.commits} WHERE write_id IS NOT NULL GROUP BY 1`,
   );
   const lastChange = new Map(changes.map((row) => [Number(row.table_id), Number(row.version)]));
   const moment: Moment = {
@@ -75,7 +79,7 @@ export async function loadMoment(rows: (sql: string) => Promise<Row[]>): Promise
     lastChange,
     recent: new Map(),
   };
-  for (const { id } of moment.catalog.all('table', 'dynamic table')) {
+  for (const { id } of moment.catalog.physical) {
     if (!lastChange.has(id)) lastChange.set(id, horizonOf(moment, id).version);
   }
   return moment;
@@ -124,8 +128,10 @@ export function advance(head: Moment, base: Moment, changes: Changes): Moment {
     });
     lastChange.set(write.tableId, version);
   }
-  for (const [id, object] of changes.objects)
-    if (!object) for (const byTable of [recent, lastChange]) byTable.delete(id);
+  if ([...changes.objects.values()].includes(undefined)) {
+    const kept = new Set(catalog.physical.map(({ id }) => id));
+    for (const byTable of [recent, lastChange]) for (const id of byTable.keys()) if (!kept.has(id)) byTable.delete(id);
+  }
 
   return { version, time, catalog, positions, lastChange, recent };
 }
@@ -153,9 +159,16 @@ export function storeChanges(base: Moment, next: Moment, changes: Changes): stri
   ];
 }
 
-/** Every commit leaves a row, so that a snapshot can tell its version. */
-export function logCommit(next: Moment, writes: readonly Write[]): string {
-  const stamp = [next.version, new Date(next.time)];
-  const rows = writes.map((w) => quoteRow([...stamp, w.id, w.tableId, w.operation, w.inserted, w.deleted]));
-  return `INSERT INTO ${META.commits} VALUES ${rows.join(', ') || quoteRow([...stamp, null, null, null, null, null])}`;
+/** Every commit leaves a row, so that a snapshot can tell its version. So does each table that it creates, with no write. */
+export function logCommit(base: Moment, next: Moment, { writes, objects, user }: Changes): string {
+  const row = (...fields: Literal[]): string => quoteRow([next.version, new Date(next.time), ...fields, user]);
+  const created = [...objects.values()].filter(
+    (object): object is Stored => isStored(object) && !base.catalog.find(object.id),
+  );
+  const isUndropped = ({ id }: Stored): boolean => base.catalog.physical.some((table) => table.id === id);
+  const rows = [
+    ...created.map((table) => row(null, table.id, isUndropped(table) ? 'UNDROP' : 'CREATE', 0, 0)),
+    ...writes.map((w) => row(w.id, w.tableId, w.operation, w.inserted, w.deleted)),
+  ];
+  return `INSERT INTO ${META.commits} VALUES ${rows.join(', ') || row(null, null, null, null, null)}`;
 }

@@ -9,6 +9,8 @@ export interface Column {
   readonly default?: string;
   readonly comment?: string;
   readonly numbering?: Numbering;
+  /** Set for a column that no query can name, though a change of it is a change of the row. */
+  readonly hidden?: boolean;
 }
 
 /** A serial or identity column. Its nth value is `start + n * step`, and the counter holds n. */
@@ -46,7 +48,8 @@ export type Privilege =
   | 'USAGE'
   | 'CREATE'
   | 'CONNECT'
-  | 'TEMPORARY';
+  | 'TEMPORARY'
+  | 'EXECUTE';
 
 export interface Grant {
   readonly role: string;
@@ -116,6 +119,8 @@ export interface Table extends Identity {
   /** Column ids of the primary key. */
   readonly key: readonly number[];
   readonly keyName?: string;
+  /** Set for a volume's directory, which belongs to no schema and is read by the volume's name. */
+  readonly volumeId?: number;
   readonly uniques?: readonly UniqueKey[];
   readonly checks?: readonly Check[];
   /** For a temporary table: whether it ends with the transaction that made it. */
@@ -164,13 +169,15 @@ export interface Stream extends Identity {
   readonly kind: 'stream';
   readonly tableId: number;
   readonly mode: 'STANDARD' | 'APPEND_ONLY';
+  /** The column ids by which it pairs rows, if not the table's key. */
+  readonly key?: readonly number[];
 }
 
 export type Settings = Readonly<Record<string, string | undefined>>;
 
 /** How to reach an outside service. Its secret settings are kept apart, encrypted. */
 export interface Endpoint {
-  readonly type: 'KAFKA' | 'S3' | 'OSS' | 'COS';
+  readonly type: 'KAFKA' | 'S3' | 'OSS' | 'COS' | 'API';
   readonly settings: Settings;
   readonly sealed: string;
 }
@@ -186,6 +193,13 @@ export interface Volume extends Identity {
   readonly url?: string;
   readonly connectionId?: number;
   readonly recursive: boolean;
+  readonly directory?: {
+    readonly tableId: number;
+    /** The time between listings. Absent if it is refreshed only by hand. */
+    readonly listingSeconds?: number;
+    readonly queue?: QueueReference;
+    readonly cluster: string;
+  };
 }
 
 export type EpochUnit = 's' | 'ms' | 'us' | 'ns';
@@ -291,10 +305,71 @@ export interface Cluster extends Identity {
   readonly suspended: boolean;
 }
 
+export type TaskSchedule = { readonly text: string } & (
+  | { readonly milliseconds: number }
+  | { readonly cron: string; readonly zone: string }
+);
+
+/** Its statement's names are looked up at each run. `dependsOn` has its parent, and the streams that its condition asks about. */
+export interface Task extends Identity {
+  readonly kind: 'task';
+  readonly statement: string;
+  readonly condition?: string;
+  readonly schedule?: TaskSchedule;
+  readonly parentId?: number;
+  /** The settings of the session that created it, which decide what its statement means. */
+  readonly settings: Readonly<Record<string, string>>;
+  readonly cluster: string;
+  readonly suspended: boolean;
+}
+
+/** Its position is a stream's. */
+export interface Sink extends Identity {
+  readonly kind: 'sink';
+  readonly tableId: number;
+  readonly connectionId: number;
+  readonly topic: string;
+  readonly key?: readonly number[];
+  readonly cluster: string;
+  readonly suspended: boolean;
+}
+
+export interface ExternalFunction extends Identity {
+  readonly kind: 'function';
+  /** Absent if it takes any arguments. */
+  readonly parameters?: readonly string[];
+  readonly returns: string;
+  readonly connectionId: number;
+  /** Below the connection's URL. */
+  readonly path: string;
+  readonly batchSize: number;
+}
+
+/** A table that can still be undropped. Its rows stay where they were, under its own id. */
+export interface DroppedTable extends Identity {
+  readonly kind: 'dropped table';
+  readonly table: Table;
+  readonly schemaName: string;
+}
+
 /** An object whose rows are stored, and so has a change feed. */
 export type Stored = Table | DynamicTable;
 export type CatalogObject =
-  Schema | Table | View | DynamicTable | Stream | Connection | Volume | Pipe | Cluster | Role | Database;
+  | Schema
+  | Table
+  | View
+  | DynamicTable
+  | Stream
+  | Connection
+  | Volume
+  | Pipe
+  | Cluster
+  | Role
+  | Database
+  | Task
+  | Sink
+  | ExternalFunction
+  | DroppedTable;
 export type Kind = CatalogObject['kind'];
 export type ObjectOf<K extends Kind> = Extract<CatalogObject, { kind: K }>;
 
@@ -338,9 +413,20 @@ export interface Costs {
   readonly outgrewLight?: boolean;
 }
 
+export type StreamPosition = Extract<Position, { kind: 'stream' }>;
+
 /** How far a consumer has come. It commits with the consumer's output. */
 export type Position =
-  | { readonly kind: 'stream'; readonly feed: FeedPosition }
+  /** With `initial`, the table's rows at `feed` are yet to be delivered, and its changes wait for that. */
+  | { readonly kind: 'stream'; readonly feed: FeedPosition; readonly initial?: boolean }
+  | {
+      readonly kind: 'task';
+      /** When it last began a run, in milliseconds since 1970. */
+      readonly ranAt: number;
+      /** How often it has succeeded, and how often its parent had when it last ran. */
+      readonly successes: number;
+      readonly followed: number;
+    }
   | {
       readonly kind: 'pipe';
       readonly tally: Tally;

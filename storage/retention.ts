@@ -1,10 +1,12 @@
 /** Removes history and records that have passed their time. */
+
 import { quoteValue } from '../parser/quote.ts';
-import { DELETED_BY, historyTable, META } from './layout.ts';
+import type { Catalog } from './catalog.ts';
+import { DELETED_BY, dropTables, historyTable, META } from './layout.ts';
 import { horizonOf, type Moment, positionOf, RETENTION } from './moment.ts';
-import type { Stored } from './objects.ts';
+import type { DroppedTable, Stored } from './objects.ts';
 import type { Store } from './store.ts';
-import { transact } from './transaction.ts';
+import { redefining, transact } from './transaction.ts';
 
 export const DEFAULT_RETENTION_DAYS = 7;
 export const DAY_MS = 86_400_000;
@@ -12,6 +14,10 @@ export const DEFAULT_REJECT_DAYS = 30;
 /** Loads and refreshes are remembered this long, and each object's last runs up to this number. */
 const RECORD_DAYS = 7;
 const RUNS_KEPT = 1000;
+
+export function retentionMs(table: Stored): number {
+  return (table.retentionDays ?? DEFAULT_RETENTION_DAYS) * DAY_MS;
+}
 
 /** The version of a table that its slowest stream or dynamic table stands at. */
 function slowestConsumer(moment: Moment, tableId: number): number {
@@ -27,7 +33,7 @@ function slowestConsumer(moment: Moment, tableId: number): number {
 
 /** A dynamic table with no retention of its own keeps only what a consumer still needs. */
 function expiry(moment: Moment, table: Stored, now: number): string {
-  const before = new Date(now - (table.retentionDays ?? DEFAULT_RETENTION_DAYS) * DAY_MS);
+  const before = new Date(now - retentionMs(table));
   const onDemand = table.kind === 'dynamic table' && table.retentionDays === undefined;
   const consumed = onDemand ? Math.min(slowestConsumer(moment, table.id), moment.version) : -1;
   return `(${table.id}, ${quoteValue(before)}, ${consumed})`;
@@ -36,13 +42,15 @@ function expiry(moment: Moment, table: Stored, now: number): string {
 function trimRecords(moment: Moment, now: number): string {
   const daysAgo = (days: number): string => quoteValue(new Date(now - days * DAY_MS));
   const old = daysAgo(RECORD_DAYS);
-  const own = moment.catalog
-    .all('table')
+  const tables = moment.catalog.physical;
+  const own = tables
+    .filter((table) => table.kind === 'table')
     .flatMap(({ id, rejectRetentionDays: days }) =>
       days === undefined ? [] : [`WHEN table_id = ${id} THEN ${daysAgo(days)}`],
     );
   const oldRejects = `CASE ${own.join(' ')} WHEN true THEN ${daysAgo(DEFAULT_REJECT_DAYS)} END`;
-  const gone = (column: string): string => `${column} NOT IN (SELECT id FROM ${META.objects})`;
+  const gone = (column: string): string =>
+    `${column} NOT IN (SELECT id FROM ${META.objects} UNION ALL SELECT unnest([${tables.map(({ id }) => id)}]))`;
   return `DELETE FROM ${META.commits} WHERE version < ${moment.version} AND (table_id IS NULL OR ${gone('table_id')});
     DELETE FROM ${META.loads} WHERE time < ${old} OR ${gone('table_id')};
     DELETE FROM ${META.rejects} WHERE time < ${oldRejects} OR ${gone('table_id')};
@@ -51,20 +59,38 @@ function trimRecords(moment: Moment, now: number): string {
       SELECT run_id FROM ${META.runs} QUALIFY row_number() OVER (PARTITION BY object_id ORDER BY start_time DESC) > ${RUNS_KEPT})`;
 }
 
+/** A dropped table goes for good once its retention has passed. */
+async function purgeDropped(store: Store, signal?: AbortSignal): Promise<void> {
+  const due = (catalog: Catalog): DroppedTable[] =>
+    catalog.all('dropped table').filter(({ createdAt, table }) => createdAt + retentionMs(table) <= Date.now());
+  if (due(store.head.catalog).length === 0) return;
+  await transact(store, signal, async (transaction) => {
+    const { doomed } = await transaction.prepare((catalog) => {
+      const doomed = due(catalog);
+      return { doomed, locks: doomed.map(redefining) };
+    });
+    for (const { id, table } of doomed) {
+      await transaction.run(dropTables(table));
+      transaction.define(id, undefined);
+    }
+  });
+}
+
 export async function enforceRetention(store: Store, signal?: AbortSignal): Promise<void> {
+  await purgeDropped(store, signal);
   await transact(store, signal, async (transaction) => {
     await transaction.prepare(() => ({ locks: [{ id: RETENTION, mode: 'exclusive' }] }));
     // Read together: a consumer that is not yet in the head is still pinned by its transaction.
     const [head, pinned, now] = [store.head, store.oldestPinned, Date.now()];
-    const tables = transaction.catalog.all('table', 'dynamic table');
+    const tables = transaction.catalog.physical;
     const limits = tables.map((table) => expiry(head, table, now)).join(', ') || '(0, now(), 0)';
     const expired = await transaction.rows(`SELECT table_id, max(version) AS version, epoch_ms(max(time)) AS time
       FROM ${META.commits} JOIN (VALUES ${limits}) AS limits(table_id, before, consumed) USING (table_id)
-      WHERE version <= ${pinned} AND (time < before OR version <= consumed) GROUP BY 1`);
+      WHERE write_id IS NOT NULL AND version <= ${pinned} AND (time < before OR version <= consumed) GROUP BY 1`);
     const horizons = Object.fromEntries(tables.map((table) => [table.id, horizonOf(transaction.moment, table.id)]));
     for (const row of expired) {
       const [id, version] = [Number(row.table_id), Number(row.version)];
-      const writes = `FROM ${META.commits} WHERE table_id = ${id} AND version <= ${version}`;
+      const writes = `FROM ${META.commits} WHERE table_id = ${id} AND version <= ${version} AND write_id IS NOT NULL`;
       await transaction.run(
         `DELETE FROM ${historyTable({ id })} WHERE ${DELETED_BY} IN (SELECT write_id ${writes}); DELETE ${writes}`,
       );

@@ -5,15 +5,20 @@ import type { Transaction } from './transaction.ts';
 
 export type Trigger = 'MANUAL' | 'SYSTEM_SCHEDULED';
 
+/** The mode of a task's run whose condition was not true. */
+export const SKIPPED = 'SKIPPED';
+
 export interface Run {
   readonly objectId: number;
   readonly startedAt: number;
   readonly trigger: Trigger;
-  readonly mode?: 'FULL' | 'INCREMENTAL' | 'NO_DATA';
+  /** A refresh's mode and the reason for it; or a task's command tag and its warnings. */
+  readonly mode?: string;
   readonly reason?: string;
   readonly inserted?: number;
   readonly deleted?: number;
   readonly error?: string;
+  readonly errorCode?: string;
 }
 
 /** Adds a run to its object's history, in the same commit as its work. */
@@ -26,10 +31,11 @@ export function recordRun(transaction: Transaction, run: Run): void {
     new Date(),
     trigger,
     mode,
-    reason,
+    reason?.replaceAll('\0', ''),
     inserted,
     deleted,
     error?.replaceAll('\0', ''),
+    run.errorCode,
   ];
   transaction.defer(`INSERT INTO ${META.runs} VALUES ${quoteRow(row)}`);
 }

@@ -44,6 +44,8 @@ export class Store extends EventEmitter<StoreEvents> {
 
   private constructor(readonly options: EngineOptions) {
     super();
+    // Each subscription listens for commits.
+    this.setMaxListeners(0);
     this.opened = openDataDirectory(options, (error) => this.recover(error)).then((engine) => this.adopt(engine));
   }
 
@@ -148,7 +150,7 @@ export class Store extends EventEmitter<StoreEvents> {
       link.next = { moment };
       try {
         await connection.rows(
-          [...statements, ...storeChanges(base, moment, changes), logCommit(moment, changes.writes), 'COMMIT'].join(
+          [...statements, ...storeChanges(base, moment, changes), logCommit(base, moment, changes), 'COMMIT'].join(
             ';\n',
           ),
         );

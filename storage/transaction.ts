@@ -7,7 +7,7 @@ import { UTC } from './engine.ts';
 import { undoWrites } from './layout.ts';
 import type { LockMode } from './locks.ts';
 import type { Moment, Write } from './moment.ts';
-import type { CatalogObject, Position } from './objects.ts';
+import type { CatalogObject, Position, StreamPosition } from './objects.ts';
 import { GATE, type Store } from './store.ts';
 
 export interface LockRequest {
@@ -37,6 +37,12 @@ export class Transaction {
   signal?: AbortSignal;
   /** The zone that its statements are computed in, as DuckDB names it. */
   timeZone = UTC;
+  /** Who its writes are recorded under, if not the tables' owners. */
+  user?: string;
+  /** If set, its streams end at this version, and not at the snapshot's. */
+  streamsEnd?: number;
+  /** By id, where the streams that it has created or replaced start. */
+  readonly newStreams = new Map<number, StreamPosition>();
   readonly writes: Write[] = [];
   private readonly objects = new Map<number, CatalogObject | undefined>();
   private readonly positions = new Map<number, Position | undefined>();
@@ -286,7 +292,7 @@ export class Transaction {
       if (!this.locked.has(GATE)) return this.moment.version;
       const base = present(this.snapshot);
       const writes = this.writes.filter((write) => write.inserted + write.deleted > 0);
-      const changes = { writes, objects: this.objects, positions: this.positions };
+      const changes = { user: this.user, writes, objects: this.objects, positions: this.positions };
       this.signal = undefined;
       committed = await this.store.commit(await this.connection(), base, changes, this.deferred);
       this.isOpen = false;

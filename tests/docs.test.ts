@@ -4,10 +4,12 @@
 //              repeated until it gives that, as pipes and refreshes take a moment. Any error not shown fails the page.
 //   ```sh      is not run, except that a here-document given to `cat >` or `kcat -P` is delivered.
 //   ```text    holds grammar.
-// The folder, broker and S3 server below stand for the test's own.
+// The folder, broker, S3 server and API below stand for the test's own.
+
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
+import { startApi } from './support/apis.mjs';
 import { LAUNCHER, startPenstock } from './support/penstock.mjs';
 import { cleanUp, launch } from './support/processes.mjs';
 import { available } from './support/programs.mjs';
@@ -16,6 +18,8 @@ import { startKafka, startS3 } from './support/services.mjs';
 const FOLDER = '/tmp/penstock-files';
 const BROKER = '127.0.0.1:9092';
 const S3 = /TYPE S3\s+ENDPOINT = '.*?' ACCESS_KEY_ID = '.*?' SECRET_ACCESS_KEY = '.*?'/g;
+
+const API = /TYPE \w+\s+BASE_URL = '.*?' API_KEY = '.*?'/g;
 
 const ROOT = join(import.meta.dirname, '..');
 const PAGES = ['README.md', ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`)];
@@ -85,6 +89,7 @@ for (const page of PAGES) {
       usesS3 ? startS3() : undefined,
     ]);
     onTestFinished(() => Promise.all([server.child.stop(), kafka?.stop(), s3?.stop()]));
+    const api = sql.search(API) >= 0 ? await startApi() : undefined;
     const [client, folder] = [await server.connect(), server.folder('files')];
     for (const [i, { language, text }] of blocks.entries()) {
       if (language === 'sh') await deliver(text, folder, kafka);
@@ -92,7 +97,8 @@ for (const page of PAGES) {
       const script = text
         .replaceAll(FOLDER, folder.path)
         .replaceAll(BROKER, kafka?.address)
-        .replace(S3, s3?.connection);
+        .replace(S3, s3?.connection)
+        .replace(API, api?.connection);
       await runSql(client, script, blocks[i + 1]?.language === 'output' ? blocks[i + 1].text : undefined);
     }
   });

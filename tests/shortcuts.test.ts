@@ -52,3 +52,29 @@ test('a small query sees one table or the other while they are swapped', async (
   await swaps;
   expect(seen).toEqual(seen.filter(Number.isInteger).toSorted((a, b) => a - b));
 });
+
+test('a copy of a whole table gives each row an identity, and only the columns asked for', async () => {
+  const db = await (await startPenstock()).connect();
+  await db.query(`CREATE TABLE source AS SELECT i AS id, {'a': i} AS s FROM range(400000) r(i); DELETE FROM source WHERE id % 7 = 0;
+    CREATE VIEW whole AS SELECT * FROM source; CREATE TABLE target (id bigint CHECK (id > 0), n serial)`);
+  for (const [query, names] of [
+    ['SELECT *, 1 AS one FROM whole', 'id,s,one'],
+    ['SELECT x.* FROM source x(renamed)', 'renamed,s'],
+    ['SELECT s.*, #1 AS id FROM source', 'a,id'],
+    ['SELECT * EXCLUDE (s) FROM source', 'id'],
+  ]) {
+    await db.query(`DROP TABLE IF EXISTS copy PURGE; CREATE TABLE copy AS ${query}`);
+    expect((await db.query('FROM copy LIMIT 1')).fields.map(({ name }) => name).join()).toBe(names);
+  }
+  await db.query(
+    'CREATE TABLE packed AS SELECT struct_pack(*COLUMNS(*)) AS all FROM copy; CREATE TABLE rows AS SELECT copy FROM copy',
+  );
+  expect(await db.rows('SELECT (SELECT min("all") FROM packed), (SELECT min(copy) FROM rows)')).toEqual([
+    ['{"id":1}', '{"id":1}'],
+  ]);
+  await db.query('BEGIN; INSERT INTO source VALUES (400001); INSERT INTO target SELECT id FROM source; COMMIT');
+  const merged = await db.query(
+    'MERGE INTO target t USING source s ON t.id = s.id WHEN MATCHED AND s.id % 2 = 0 THEN DELETE',
+  );
+  expect([merged.rowCount, await db.value('SELECT count(*) FROM target')]).toEqual([171428, '171430']);
+});

@@ -100,7 +100,8 @@ async function planIncremental(
 export async function planRefresh(binder: Binder, query: Query, tableId: number): Promise<RefreshPlan> {
   const tables = binder.sources.map((source) => {
     if (source.kind === 'table') return source;
-    const what = source.kind === 'stream' ? 'a stream' : 'a system view';
+    const what =
+      source.kind === 'stream' ? 'a stream' : source.kind === 'past' ? 'a table AS OF a past moment' : 'a system view';
     throw new SqlError('invalid_object_definition', `a dynamic table cannot read ${what}`, {
       hint: 'It reads tables, views and other dynamic tables.',
     });

@@ -10,10 +10,11 @@ import type { CopyInto } from '../../parser/statement.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import { columnById, lastColumnId, uniqueKeys } from '../../storage/catalog.ts';
 import type { Binding, Column, Format, Load, Table } from '../../storage/objects.ts';
-import { type BindContext, Binder, type Source, storedQuery } from '../binder.ts';
+import { type BindContext, Binder, storedQuery } from '../binder.ts';
 import { assigned, checkDistinct, fitted, namedColumns } from '../columns.ts';
 import { resolveTarget } from '../names.ts';
 import { Options } from '../options.ts';
+import type { Source } from '../sources.ts';
 import { checkMessage } from '../writes/new-rows.ts';
 import type { Shape } from './load.ts';
 import { PLACE, planTransform, type Transform } from './transform.ts';
@@ -57,6 +58,7 @@ async function bindTransform(
 ): Promise<{ transform: BoundTransform; binder: Binder }> {
   const binder = new Binder({
     ...context,
+    isStored: true,
     systemView: undefined,
     systemFunction: undefined,
     // Dremio writes $1 for a file's first column.
@@ -69,7 +71,8 @@ async function bindTransform(
   const bound = await binder.query(query, { bindings });
   await binder.columnsOf(bound);
   const { sources } = binder;
-  if (sources.some(({ kind }) => kind === 'stream')) throw unsupported('reading a stream in a COPY INTO');
+  if (sources.some(({ kind }) => kind === 'stream' || kind === 'past'))
+    throw unsupported('reading a stream or the past in a COPY INTO');
   const slot = sources.findIndex(({ kind }) => kind === 'outside');
   const planned = planTransform(bound, slot, await functionTraits());
   const outputs = (await binder.columnsOf(planned.query)).slice(0, -1);

@@ -168,3 +168,8 @@ export async function postgresMeaning(expr: Expr, typeOf: TypeOf): Promise<Expr>
       return expr;
   }
 }
+
+/** Whether Penstock gives a function of this name a meaning of its own. */
+export function isRewritten(name: string): boolean {
+  return RULES.has(name);
+}

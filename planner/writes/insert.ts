@@ -1,6 +1,7 @@
 import { column, select } from '../../parser/build.ts';
 import { present, SqlError } from '../../parser/error.ts';
 import type { Expr, From, Query } from '../../parser/query.ts';
+import { functionTraits } from '../../parser/scratch-database.ts';
 import type { ColumnName, Insert } from '../../parser/statement.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import { insertRows, rowsOfWrite } from '../../storage/layout.ts';
@@ -10,6 +11,7 @@ import { assigned, isDefault, namedColumns } from '../columns.ts';
 import { resolveTarget } from '../names.ts';
 import { written } from '../steps.ts';
 import { newRows } from './new-rows.ts';
+import { numbered } from './numbered.ts';
 import type { WritePlan } from './plan.ts';
 import { planReturning } from './returning.ts';
 import { planUpsert } from './upsert.ts';
@@ -53,12 +55,15 @@ function valuesOf(query: Query): readonly (readonly Expr[])[] | undefined {
   return isBare && !query.orderBy?.length && !query.with?.length && !query.distinctOn ? query.from.rows : undefined;
 }
 
-export function appendPlan(table: Table, query: Query): WritePlan {
+export async function appendPlan(binder: Binder, table: Table, query: Query): Promise<WritePlan> {
+  const parallel = numbered(binder, query, await functionTraits());
+  const place = parallel ? ['place'] : [];
   return {
     table,
     queries: [query],
     *steps({ writeId, print, tempName }) {
-      const rows = yield* written(insertRows(table, writeId, yield* newRows(table, print(query), tempName)));
+      const fresh = yield* newRows(table, print(parallel ?? query), tempName, place);
+      const rows = yield* written(insertRows(table, writeId, fresh, place[0]));
       return { rows, inserted: rows, deleted: 0 };
     },
   };
@@ -107,7 +112,9 @@ export async function planInsert(binder: Binder, statement: Insert): Promise<Wri
   const needs: Privilege[] = conflict?.assignments ? ['UPDATE', 'SELECT'] : statement.returning ? ['SELECT'] : [];
   const table = resolveTarget(binder.context, statement.target.name, 'INSERT', ...needs);
   const rows = await proposedRows(binder, statement, table);
-  const plan = conflict ? await planUpsert(binder, statement, conflict, table, rows) : appendPlan(table, rows);
+  const plan = conflict
+    ? await planUpsert(binder, statement, conflict, table, rows)
+    : await appendPlan(binder, table, rows);
   const returning = await planReturning(binder, statement, table);
   if (!returning) return plan;
   return {

@@ -1,25 +1,25 @@
 /**
  * MERGE. The source is read once and numbered. Each source row, alone or paired with a target row, picks its first
- * applicable clause. All new values are worked out before the target changes.
+ * applicable clause, as does a target row with no pair. All new values are worked out before the target changes.
  */
 
-import { column, form, NULL, number, operator, select, TRUE } from '../../parser/build.ts';
+import { column, NULL, number, operator, select } from '../../parser/build.ts';
 import { present, SqlError, unsupported } from '../../parser/error.ts';
-import type { Expr, From, Query, Relation, TypedColumn } from '../../parser/query.ts';
+import type { Expr, From, Join, Query, Relation, TypedColumn } from '../../parser/query.ts';
 import { quoteName } from '../../parser/quote.ts';
-import type { Merge, MergeAction, MergeClause } from '../../parser/statement.ts';
+import type { Merge } from '../../parser/statement.ts';
 import { mapInTurn } from '../../parser/walk.ts';
-import { byIdentity, insertImages, insertRows, retireRows } from '../../storage/layout.ts';
+import { byIdentity, columnNames, insertImages, insertRows, retireRows, rowsOfWrite } from '../../storage/layout.ts';
 import type { Binder } from '../binder.ts';
-import { oneValue } from '../functions.ts';
+import { checkNoCalls } from '../calls.ts';
 import { resolveTarget } from '../names.ts';
 import { type Steps, stage, written } from '../steps.ts';
 import { CHANGE_TYPE } from '../streams.ts';
 import { filledColumns, wholeRow } from './insert.ts';
+import { type Clause, chooseClause, expressionsOf, privilegesFor, spelledOut } from './merge-clauses.ts';
 import { fittedRows, newRows } from './new-rows.ts';
 import { newValues, privateColumn, targetRows, type WritePlan } from './plan.ts';
-
-const NEEDS = { insert: ['INSERT'], update: ['UPDATE'], delete: ['DELETE'], nothing: [] } as const;
+import { isMergeAction, planReturning, type Returning } from './returning.ts';
 
 function aliasOf(source: From): string {
   if (source.kind === 'join')
@@ -27,33 +27,26 @@ function aliasOf(source: From): string {
   return source.alias ?? (source.kind === 'table' ? present(source.name.path.at(-1)) : 'source');
 }
 
-/** The number of the first clause of one kind whose condition holds, or NULL. */
-function chooseClause(clauses: readonly MergeClause[], matched: boolean): Expr {
-  const cases = clauses.flatMap((clause, i) =>
-    clause.matched === matched ? [oneValue(clause.condition ?? TRUE), number(i)] : [],
-  );
-  return { kind: 'cast', operand: cases.length > 0 ? form('CASE', ...cases, NULL) : NULL, type: 'BIGINT' };
-}
-
-function join(left: From, right: From, on: Expr): From {
+function join(left: From, right: From, on: Expr): Join {
   return { kind: 'join', type: 'INNER', method: 'REGULAR', left, right, on };
 }
 
 export async function planMerge(binder: Binder, statement: Merge): Promise<WritePlan> {
-  const { clauses } = statement;
   const table = resolveTarget(
     binder.context,
     statement.target.name,
     'SELECT',
-    ...clauses.flatMap(({ action }) => NEEDS[action.kind]),
+    ...statement.clauses.flatMap(privilegesFor),
   );
   // It locks the table, which is not for a mere reader to do.
-  if (clauses.every(({ action }) => action.kind === 'nothing')) binder.context.rights.require(table, 'UPDATE');
-  if (statement.returning) throw unsupported('RETURNING in a MERGE');
+  if (statement.clauses.every(({ action }) => action.kind === 'nothing'))
+    binder.context.rights.require(table, 'UPDATE');
   const bind = (query: Query): Promise<Query> => binder.query({ ...query, with: statement.with });
   const alias = aliasOf(statement.source);
   const sourceQuery = await bind(select([{ kind: 'star' }], statement.source));
   const sourceColumns = await binder.columnsOf(sourceQuery);
+  const clauses = statement.clauses.map((each) => spelledOut(each, table, alias, sourceColumns));
+  checkNoCalls(binder, clauses.flatMap(expressionsOf));
   const readsStream =
     binder.sources.some((source) => source.kind === 'stream') && sourceColumns.some(({ name }) => name === CHANGE_TYPE);
   const [serial, clause] = [
@@ -77,64 +70,113 @@ export async function planMerge(binder: Binder, statement: Merge): Promise<Write
   );
   const lone = staged(alias, [...source.columns, clause], () => `FROM ${temps.lone}`);
 
-  const pairValues = [...target.values, ...target.identity, column(alias, serial.name), chooseClause(clauses, true)];
+  const pairValues = [
+    ...target.values,
+    ...target.identity,
+    column(alias, serial.name),
+    chooseClause(clauses, 'matched'),
+  ];
   const pairsQuery = await bind({
     kind: 'select',
     items: pairValues.map((expr, i) => ({ expr, alias: pairColumns[i]?.name })),
     from: join(target.relation, source, statement.on),
   });
+  const orphansQuery = clauses.some(({ rows }) => rows === 'target')
+    ? await bind(
+        select([...target.values, ...target.identity, NULL, chooseClause(clauses, 'target')], {
+          ...join(target.relation, source, statement.on),
+          type: 'ANTI',
+        }),
+      )
+    : undefined;
   const loneQuery = await bind({
     kind: 'select',
-    items: [{ expr: { kind: 'star' } }, { expr: chooseClause(clauses, false), alias: clause.name }],
+    items: [{ expr: { kind: 'star' } }, { expr: chooseClause(clauses, 'source'), alias: clause.name }],
     from: unmatched,
   });
-  const rowsFor = async (action: MergeAction, index: number): Promise<Query | undefined> => {
+  const rowsFor = async ({ action, rows }: Clause, index: number): Promise<Query | undefined> => {
     const chosen = operator('=', column(clause.name), number(index));
     if (action.kind === 'insert') {
       return bind(
         select(
-          await wholeRow(table, filledColumns(table, action.columns, action.values.length), action.values),
+          [
+            ...(await wholeRow(table, filledColumns(table, action.columns, action.values.length), action.values)),
+            column(serial.name),
+          ],
           lone,
           chosen,
         ),
       );
     }
     if (action.kind !== 'update') return undefined;
-    const from = join(pairs, source, operator('=', column(targetAlias, serial.name), column(alias, serial.name)));
+    const from =
+      rows === 'target'
+        ? pairs
+        : join(pairs, source, operator('=', column(targetAlias, serial.name), column(alias, serial.name)));
     return bind(
       select([...(await newValues(table, action.assignments, target.values)), ...target.identity], from, chosen),
     );
   };
-  const results = await mapInTurn(clauses, ({ action }, i) => rowsFor(action, i));
+  const results = await mapInTurn(clauses, rowsFor);
   const [updates, inserts] = [true, false].map((matched) =>
-    results.filter((query, i): query is Query => query !== undefined && clauses[i]?.matched === matched),
+    results.filter((query, i): query is Query => query !== undefined && (clauses[i]?.rows !== 'source') === matched),
   );
   const acting = clauses.flatMap(({ action }, i) => (action.kind === 'update' || action.kind === 'delete' ? [i] : []));
   const identity = pairColumns.slice(-4, -2).map(({ name }) => quoteName(name));
 
-  const queries = [sourceQuery, pairsQuery, loneQuery, ...results.filter((query) => query !== undefined)];
+  const returning = await planReturning(
+    binder,
+    statement,
+    table,
+    staged(alias, sourceColumns, () => `FROM ${temps.source}`),
+  );
+  const carriedQuery =
+    returning &&
+    (await bind(
+      select([column(serial.name), ...returning.carried.map((each) => (isMergeAction(each) ? NULL : each))], source),
+    ));
+  const queries = [sourceQuery, pairsQuery, orphansQuery, loneQuery, ...results, returning?.query].filter(
+    (query) => query !== undefined,
+  );
   // With an empty source nothing runs, and a faulty clause should not wait for data to be found out.
   if (binder.context.parameters !== 'open') await mapInTurn(queries, (query) => binder.columnsOf(query));
 
   function* countUnhandled(): Steps<number> {
-    const handled = `SELECT ${SERIAL} FROM (FROM ${temps.pairs} UNION ALL BY NAME SELECT ${SERIAL}, ${CLAUSE} FROM ${temps.lone}) WHERE ${CLAUSE} IS NOT NULL`;
+    const handled = `SELECT ${SERIAL} FROM (FROM ${temps.pairs} UNION ALL BY NAME SELECT ${SERIAL}, ${CLAUSE} FROM ${temps.lone}) WHERE ${CLAUSE} IS NOT NULL AND ${SERIAL} IS NOT NULL`;
     const [row] =
       yield `SELECT count(*) AS n FROM ${temps.source} WHERE ${quoteName(CHANGE_TYPE)} <> 'UPDATE_BEFORE' AND ${SERIAL} NOT IN (${handled})`;
     return Number(row?.n);
   }
 
+  /** The rows for RETURNING. A new row's ordinal is the number of its source row. */
+  function affected({ carried, names }: Returning, writeId: number, carriedRows: string): string {
+    const deleting = clauses.flatMap(({ action }, i) => (action.kind === 'delete' ? [i] : []));
+    const acted = `(SELECT ${identity}, ${SERIAL}, ${CLAUSE} IN (${deleting.join(', ') || 'NULL'}) FROM ${temps.pairs} WHERE ${CLAUSE} IN (${acting.join(', ') || 'NULL'})) AS acted(born, ordinal, place, deletes)`;
+    const values = names.map((name, i) => (isMergeAction(present(carried[i])) ? `action AS ${name}` : name));
+    return `SELECT ${[columnNames(table.columns), ...values]} FROM (
+        SELECT * EXCLUDE (place), CASE WHEN born = ${writeId} THEN ordinal ELSE place END AS place, CASE WHEN born = ${writeId} THEN 'INSERT' ELSE 'UPDATE' END AS action
+        FROM (${rowsOfWrite(table, writeId)}) LEFT JOIN ${acted} USING (born, ordinal)
+        UNION ALL BY NAME SELECT *, 'DELETE' AS action FROM (${rowsOfWrite(table, writeId, true)}) JOIN ${acted} USING (born, ordinal) WHERE deletes)
+      LEFT JOIN (${carriedRows}) AS carried(${['place', ...names]}) USING (place) ORDER BY place, born, ordinal`;
+  }
+
   return {
     table,
     queries,
+    returning: returning?.query,
     *steps({ writeId, print, tempName }) {
       const all = (parts: readonly Query[]): string => parts.map((query) => `(${print(query)})`).join(' UNION ALL ');
       const numbered = yield* stage(
         tempName,
         `SELECT *, row_number() OVER () AS ${SERIAL} FROM (${print(sourceQuery)})`,
       );
-      if (numbered.rows === 0) return { rows: 0, inserted: 0, deleted: 0 };
+      if (numbered.rows === 0 && !orphansQuery && !returning) return { rows: 0, inserted: 0, deleted: 0 };
       temps.source = numbered.name;
-      temps.pairs = (yield* stage(tempName, print(pairsQuery))).name;
+      const orphans =
+        orphansQuery &&
+        `UNION ALL FROM (${print(orphansQuery)}) AS orphans(${pairColumns.map(({ name }) => quoteName(name))}) WHERE ${CLAUSE} IS NOT NULL`;
+      temps.pairs = (yield* stage(tempName, `(${print(pairsQuery)}) ${orphans ?? ''}`)).name;
+      if (carriedQuery) returning.feed(affected(returning, writeId, print(carriedQuery)));
       temps.lone = (yield* stage(tempName, print(loneQuery))).name;
       const touched = `SELECT ${identity} FROM ${temps.pairs} WHERE ${CLAUSE} IN (${acting.join(', ') || 'NULL'})`;
       const [counts] = yield `SELECT count(*) AS touches, count(DISTINCT (${identity})) AS targets FROM (${touched})`;
@@ -145,10 +187,12 @@ export async function planMerge(binder: Binder, statement: Merge): Promise<Write
       const images = updates?.length
         ? yield* stage(tempName, fittedRows(table, all(updates), ['born', 'ordinal']))
         : undefined;
-      const fresh = inserts?.length ? yield* stage(tempName, yield* newRows(table, all(inserts), tempName)) : undefined;
+      const fresh = inserts?.length
+        ? yield* stage(tempName, yield* newRows(table, all(inserts), tempName, ['place']))
+        : undefined;
       const deleted = Number(counts?.touches) > 0 ? yield* written(retireRows(table, writeId, byIdentity(touched))) : 0;
       if (images?.rows) yield insertImages(table, writeId, `FROM ${images.name}`);
-      if (fresh?.rows) yield insertRows(table, writeId, `FROM ${fresh.name}`);
+      if (fresh?.rows) yield insertRows(table, writeId, `FROM ${fresh.name}`, 'place');
       const added = fresh?.rows ?? 0;
       return {
         rows: deleted + added,

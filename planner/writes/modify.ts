@@ -66,7 +66,11 @@ export async function planModify(binder: Binder, statement: Modify): Promise<Wri
   );
   // A row that joins several others is changed once, as in Postgres.
   const query = (await binder.query({ ...rows, with: statement.with, distinctOn: from && target.identity })) as Select;
-  const readsOthers = from || query.items.some((item) => contains(item.expr, (part) => part.kind === 'subquery'));
+  const readsOthers =
+    from ||
+    query.from?.kind !== 'relation' ||
+    query.from.slot !== target.relation.slot ||
+    query.items.some((item) => contains(item.expr, (part) => part.kind === 'subquery'));
   const condition = readsOthers ? undefined : ownCondition(table, target.relation.alias, query.where);
   const retired = targetRows(binder, table, statement.target, () => RETIRED).relation;
   return {

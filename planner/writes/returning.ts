@@ -1,6 +1,5 @@
 /** RETURNING: a query over the rows that a write left or removed, run before its transaction commits. */
-
-import { column, select } from '../../parser/build.ts';
+import { column, select, text } from '../../parser/build.ts';
 import { SqlError, unsupported } from '../../parser/error.ts';
 import { printExpr } from '../../parser/printer.ts';
 import type { Expr, From, Query, SelectItem } from '../../parser/query.ts';
@@ -10,6 +9,7 @@ import { contains, mapInTurn, substitute } from '../../parser/walk.ts';
 import { columnNames } from '../../storage/layout.ts';
 import type { Table } from '../../storage/objects.ts';
 import type { Binder } from '../binder.ts';
+import { checkNoCalls } from '../calls.ts';
 import { columnNameOf } from '../column-names.ts';
 import { sourcesRead } from '../sources-read.ts';
 import { privateColumn } from './plan.ts';
@@ -29,14 +29,22 @@ function aliasesIn(from: From | undefined): string[] {
   return [from?.alias ?? (from?.kind === 'table' ? from.name.path.at(-1) : undefined) ?? []].flat();
 }
 
-/** `others` is the statement's FROM or USING. */
+export function isMergeAction(expr: Expr): boolean {
+  return expr.kind === 'call' && expr.name === 'merge_action' && expr.args.length === 0;
+}
+
+/** `others` is the statement's FROM or USING. A MERGE must carry `merge_action()` too. */
 export async function planReturning(
   binder: Binder,
-  { returning, target, with: ctes }: Dml,
+  { kind, returning, target, with: ctes }: Dml,
   table: Table,
   others?: From,
 ): Promise<Returning | undefined> {
   if (!returning) return undefined;
+  checkNoCalls(
+    binder,
+    returning.map(({ expr }) => expr),
+  );
   const alias = target.alias ?? table.name;
   const typesOf = async (exprs: readonly Expr[]) =>
     binder.columnsOf(await binder.query({ ...select(exprs, others), with: ctes }));
@@ -46,7 +54,16 @@ export async function planReturning(
     }));
   const expanded = await mapInTurn(returning, async (item) =>
     item.expr.kind === 'star'
-      ? (await mapInTurn(item.expr.relation ? [item.expr.relation] : [alias, ...aliasesIn(others)], columnsOf)).flat()
+      ? (
+          await mapInTurn(
+            item.expr.relation
+              ? [item.expr.relation]
+              : kind === 'merge'
+                ? [...aliasesIn(others), alias]
+                : [alias, ...aliasesIn(others)],
+            columnsOf,
+          )
+        ).flat()
       : [item],
   );
   const { aggregates } = await functionTraits();
@@ -57,17 +74,20 @@ export async function planReturning(
   )
     throw new SqlError('grouping_error', 'aggregate and window functions are not allowed in RETURNING');
   const carried = new Map<string, Expr>();
+  const isOwn = (path: readonly string[]): boolean =>
+    path.at(-2) === alias || (path.length === 1 && table.columns.some(({ name }) => name === path[0]));
   const beside = (index: number): string => privateColumn(`carried${index}`, table.columns).name;
   const items = expanded.flat().map((item) => ({
     alias: item.alias ?? (others && columnNameOf(item.expr)),
     expr: substitute(item.expr, (part) => {
-      if (!others || part.kind !== 'column' || part.path.at(-2) === alias) return undefined;
-      if (part.path.length === 1 && table.columns.some(({ name }) => name === part.path[0])) return undefined;
+      if (!(part.kind === 'column' ? others && !isOwn(part.path) : kind === 'merge' && isMergeAction(part)))
+        return undefined;
       carried.set(printExpr(part), part);
       return column(beside([...carried.keys()].indexOf(printExpr(part))));
     }),
   }));
-  const types = carried.size > 0 ? await typesOf([...carried.values()]) : [];
+  const types =
+    carried.size > 0 ? await typesOf([...carried.values()].map((each) => (isMergeAction(each) ? text('') : each))) : [];
   const names = types.map((_, i) => `carried${i}`);
   let rows = '';
   const relation = binder.relation(

@@ -1,4 +1,5 @@
 /** INSERT ... ON CONFLICT. The proposed rows are staged, and matched with the table's by a unique key. */
+
 import { allOf, column, operator, select } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
 import type { Query } from '../../parser/query.ts';
@@ -15,6 +16,7 @@ import {
 } from '../../storage/layout.ts';
 import type { Table, UniqueKey } from '../../storage/objects.ts';
 import type { Binder } from '../binder.ts';
+import { checkNoCalls } from '../calls.ts';
 import { namedColumns } from '../columns.ts';
 import { type Steps, stage, written } from '../steps.ts';
 import { fittedRows, newRows } from './new-rows.ts';
@@ -106,6 +108,7 @@ export async function planUpsert(
         return { rows, inserted: rows, deleted: 0 };
       },
     };
+  checkNoCalls(binder, [...conflict.assignments.map(({ value }) => value), conflict.where ?? []].flat());
   const target = targetRows(binder, table, statement.target);
   const excluded = binder.relation(
     { kind: 'supplied', sql: () => `SELECT ${columnNames(table.columns)} FROM ${staged}` },

@@ -9,8 +9,7 @@ import { namedColumns } from '../../planner/columns.ts';
 import { dropState } from '../../planner/incremental/refresh.ts';
 import { lookUp, type Names, notFound, placeOf, resolve, wrongKind } from '../../planner/names.ts';
 import { Options } from '../../planner/options.ts';
-import { DEFAULT_CLUSTER, isStored, namespaceOf } from '../../storage/catalog.ts';
-import { dropTables } from '../../storage/layout.ts';
+import { DEFAULT_CLUSTER, isDirectory, isStored, namespaceOf } from '../../storage/catalog.ts';
 import type { CatalogObject, Kind } from '../../storage/objects.ts';
 import type { Outside } from '../../storage/sources/outside.ts';
 import { redefining } from '../../storage/transaction.ts';
@@ -24,8 +23,11 @@ import { withConnectionOptions } from './connections.ts';
 import { addConstraint, dropConstraint } from './constraints.ts';
 import { alreadyExists, stillNeeded } from './create.ts';
 import { withTableOptions } from './dynamic-tables.ts';
+import { discardRows } from './history.ts';
 import { resumed, withCopy, withPipeOptions } from './pipes.ts';
+import { withSinkOptions } from './streams.ts';
 import { commentOf, ownProperties } from './tables.ts';
+import { withTaskOptions } from './tasks.ts';
 import { checkLasting } from './temporary.ts';
 
 interface Services {
@@ -67,6 +69,8 @@ async function withOptions(
   if (object.kind === 'pipe') return withPipeOptions(call, object, options, reader);
   if (object.kind === 'connection') return withConnectionOptions(call, object, options, reader.outside);
   if (object.kind === 'dynamic table') return withTableOptions(call, object, options, refresher);
+  if (object.kind === 'task') return withTaskOptions(call, object, options);
+  if (object.kind === 'sink') return withSinkOptions(call, object, options);
   if (object.kind === 'vcluster') return withClusterOptions(object, options, call);
   if (object.kind === 'table') return { ...object, ...ownProperties(options, call, object) };
   return { ...object, comment: commentOf(options, call) };
@@ -80,7 +84,8 @@ function placed(
   schema = names.catalog.schemaName(object),
 ): CatalogObject {
   const { catalog } = names;
-  if (object.schemaId === undefined && object.kind !== 'schema') throw unsupported(`renaming a ${object.kind}`);
+  if ((object.schemaId === undefined && object.kind !== 'schema') || object.kind === 'function')
+    throw unsupported(`renaming a ${object.kind}`);
   if (path.length > 1 && path.at(-2) !== schema)
     throw unsupported('moving an object with RENAME', { at, hint: 'Use SET SCHEMA.' });
   const {
@@ -189,7 +194,7 @@ export async function alter(
 
 export async function drop(
   call: Call,
-  { names, objectKind, ifExists, cascade, force, tag }: Drop,
+  { names, objectKind, ifExists, cascade, force, purge, tag }: Drop,
   outside: Outside,
 ): Promise<Completion> {
   const { transaction } = call;
@@ -202,7 +207,7 @@ export async function drop(
     for (const object of named) {
       const all = [...catalog.allDependents(object.id)].filter((each) => !named.includes(each) && !doomed.has(each));
       const pipes = all.filter((each) => each.kind === 'pipe' && each.schemaId !== object.id);
-      const others = all.filter((each) => !force || !pipes.includes(each));
+      const others = all.filter((each) => (!force || !pipes.includes(each)) && !isDirectory(each));
       // A temporary view does not hold on to its tables, as its session is nobody else's business.
       const blocking = others.filter(
         (each) => !catalog.temporaryHome(each) || catalog.temporaryHome(each) === call.names(catalog).temporary,
@@ -216,7 +221,7 @@ export async function drop(
           `Use DROP ... CASCADE to drop the dependent objects too${pipes.length > 0 && !force ? ', or DROP ... FORCE to keep the pipes, stopped' : ''}.`,
         );
       notices.push(...others.map((each) => `drop cascades to ${each.kind} ${catalog.fullName(each)}`));
-      for (const each of [...others, object]) doomed.add(each);
+      for (const each of [...others, ...all.filter(isDirectory), object]) doomed.add(each);
     }
     const moved = named.flatMap((object) =>
       object.kind === 'vcluster' ? tenantsOf(catalog, object, cascade || force) : [],
@@ -229,6 +234,7 @@ export async function drop(
       locks: [...doomed, ...moved, ...stopped].map(redefining),
     };
   });
+  const before = transaction.catalog;
   for (const message of notices) call.notice(message);
   for (const object of moved) transaction.define(object.id, { ...object, cluster: DEFAULT_CLUSTER.name });
   for (const pipe of stopped) {
@@ -247,7 +253,7 @@ export async function drop(
         ),
       );
     }
-    if (isStored(object)) await transaction.run(dropTables(object));
+    if (isStored(object)) await discardRows(transaction, before, object, purge);
     if (object.kind === 'dynamic table') await runSteps(transaction, dropState(object.id));
     transaction.define(object.id, undefined);
   }

@@ -1,4 +1,5 @@
 import { emptyRows } from '../../parser/printer.ts';
+import type { Query } from '../../parser/query.ts';
 import { type Literal, quoteText } from '../../parser/quote.ts';
 import type { Binder } from '../../planner/binder.ts';
 import type { Names } from '../../planner/names.ts';
@@ -24,8 +25,11 @@ export interface Call {
   readonly isAlone: boolean;
   /** The session's cluster, which new pipes and dynamic tables run on unless they name another. */
   readonly cluster: string;
+  setting(name: string): string;
   names(catalog: Catalog): Names;
   binder(catalog: Catalog): Binder;
+  /** Makes the outside calls of bound queries now, before any lock is taken, so that the write finds them answered. */
+  callAhead(binder: Binder, queries: readonly Query[]): Promise<void>;
   notice(notice: string | Notice): void;
 }
 

@@ -1,10 +1,11 @@
 /** A cluster is a named limit on how many background jobs run at once. */
+
 import { unsupported } from '../../parser/error.ts';
 import type { CreateCluster, Option } from '../../parser/statement.ts';
 import { type Names, resolveSpelled } from '../../planner/names.ts';
 import { Options } from '../../planner/options.ts';
 import { type Catalog, DEFAULT_CLUSTER } from '../../storage/catalog.ts';
-import type { Cluster, DynamicTable, Pipe } from '../../storage/objects.ts';
+import type { Cluster, ObjectOf } from '../../storage/objects.ts';
 import type { Call, Completion } from './call.ts';
 import { create, stillNeeded } from './create.ts';
 
@@ -43,9 +44,15 @@ export async function createCluster(call: Call, statement: CreateCluster): Promi
 }
 
 /** What must move to the default cluster if this one is dropped. Without FORCE, nothing may. */
-export function tenantsOf(catalog: Catalog, cluster: Cluster, force: boolean): (Pipe | DynamicTable)[] {
+export function tenantsOf(
+  catalog: Catalog,
+  cluster: Cluster,
+  force: boolean,
+): ObjectOf<'pipe' | 'dynamic table' | 'task' | 'sink'>[] {
   if (cluster.name === DEFAULT_CLUSTER.name) throw unsupported('dropping the default vcluster');
-  const tenants = catalog.all('pipe', 'dynamic table').filter((object) => object.cluster === cluster.name);
+  const tenants = catalog
+    .all('pipe', 'dynamic table', 'task', 'sink')
+    .filter((object) => object.cluster === cluster.name);
   if (tenants.length === 0 || force) return tenants;
   throw stillNeeded(catalog, `drop vcluster ${cluster.name}`, tenants, 'With FORCE they move to the default vcluster.');
 }

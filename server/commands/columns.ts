@@ -24,7 +24,11 @@ export async function checkUnused(catalog: Catalog, table: Stored, column: Colum
       const query = 'query' in object ? object.query : load?.transform?.query;
       // A pipe converts to whatever type a column has, so retyping one is a way to mend its rejects.
       const fills = verb === 'drop' && load?.tableId === table.id && load.fills.some(({ id }) => id === column.id);
-      if (fills || (query && (await usesColumn(query, source.id, column.id)))) users.push(object);
+      const keys =
+        (object.kind === 'stream' || object.kind === 'sink') &&
+        object.tableId === table.id &&
+        object.key?.includes(column.id);
+      if (fills || keys || (query && (await usesColumn(query, source.id, column.id)))) users.push(object);
     }
   }
   if (users.length > 0)
@@ -38,7 +42,7 @@ export async function checkUnused(catalog: Catalog, table: Stored, column: Colum
 
 /** A table with new columns. Their names must differ, from one another and from those of any stream on it. */
 export function withColumns<T extends Stored>(catalog: Catalog, table: T, columns: readonly Column[]): T {
-  const hasStream = catalog.dependents(table.id).some((object) => object.kind === 'stream');
+  const hasStream = catalog.dependents(table.id).some(({ kind }) => kind === 'stream' || kind === 'sink');
   checkDistinct([...(hasStream ? CHANGE_COLUMNS : []), ...columns]);
   if (columns.length === 0) throw unsupported('a table with no columns');
   return { ...table, columns, lastColumnId: Math.max(lastColumnId(table), ...columns.map(({ id }) => id)) };

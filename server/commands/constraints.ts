@@ -30,7 +30,7 @@ export async function validate({ transaction }: Call, table: Table, { name, sql 
 /** Streams pair their rows by the primary key, and refresh plans count on it. */
 export function checkKeyUnused(catalog: Catalog, table: Table): void {
   const users = [...catalog.allDependents(table.id)].filter(
-    ({ kind }) => kind === 'stream' || kind === 'dynamic table',
+    ({ kind }) => kind === 'stream' || kind === 'sink' || kind === 'dynamic table',
   );
   if (users.length > 0)
     throw stillNeeded(catalog, `change the primary key of ${catalog.fullName(table)}`, users, 'Drop those first.');

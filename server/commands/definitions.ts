@@ -27,6 +27,7 @@ export function definitionBinder(call: Call, catalog: Catalog): Binder {
   return new Binder({
     ...context,
     facts: { ...context.facts, setting: undefined },
+    isStored: true,
     parameters: [],
     systemFunction: undefined,
     scan: undefined,

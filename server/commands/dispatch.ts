@@ -9,11 +9,14 @@ import { createConnection } from './connections.ts';
 import { copyInto } from './copy.ts';
 import { copyIn } from './copy-in.ts';
 import { createDynamicTable } from './dynamic-tables.ts';
+import { createFunction } from './functions.ts';
 import { grant } from './grants.ts';
+import { restore, undrop } from './history.ts';
 import { createPipe } from './pipes.ts';
 import { alterRole, changeMembership, createRole, dropRoles } from './roles.ts';
-import { createStream } from './streams.ts';
+import { createSink, createStream } from './streams.ts';
 import { createSchema, createTable, createTableAs, createView } from './tables.ts';
+import { createTask } from './tasks.ts';
 import { unload } from './unload.ts';
 import { createVolume, volumeCommand } from './volumes.ts';
 import { truncate, write } from './write.ts';
@@ -22,7 +25,7 @@ export type Reading = Extract<
   Statement,
   { kind: 'query' | 'explain' | 'show' | 'describe' | 'show setting' | 'show create' | 'explain refresh' }
 >;
-export type Writing = Exclude<Statement, Reading | SessionStatement | { kind: 'refresh' | 'run pipe' }>;
+export type Writing = Exclude<Statement, Reading | SessionStatement | { kind: 'refresh' | 'run job' }>;
 export type RunWriting = (call: Call, statement: Writing) => Promise<Completion>;
 
 /** Runs each statement that writes, inside the transaction that it is given. */
@@ -65,6 +68,16 @@ export function writingCommands(reader: ScanReader, refresher: Refresher): RunWr
         return createPipe(call, statement, reader);
       case 'create vcluster':
         return createCluster(call, statement);
+      case 'create task':
+        return createTask(call, statement);
+      case 'create sink':
+        return createSink(call, statement);
+      case 'create function':
+        return createFunction(call, statement);
+      case 'restore':
+        return restore(call, statement);
+      case 'undrop':
+        return undrop(call, statement);
       case 'create role':
         return createRole(call, statement);
       case 'alter role':

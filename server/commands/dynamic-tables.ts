@@ -98,7 +98,7 @@ async function replacing(catalog: Catalog, old: DynamicTable, fresh: DynamicTabl
   );
   const key = fresh.key.map((id) => present(columns[id - 1]).id);
   // Changes that a stream has yet to deliver need not obey a new key.
-  const hasStream = catalog.dependents(old.id).some((object) => object.kind === 'stream');
+  const hasStream = catalog.dependents(old.id).some(({ kind }) => kind === 'stream' || kind === 'sink');
   return {
     ...fresh,
     ...withColumns(catalog, { ...fresh, lastColumnId: next }, columns),

@@ -54,7 +54,7 @@ const LISTINGS: Readonly<Record<Show['subject'], Listing>> = {
     from: 'sys.streams',
     name: 'name',
     show: 'created_time AS create_time, schema_name, name, table_name, mode, comment',
-    facts: `name, ${PROVENANCE}, ${WORKSPACE} AS workspace, table_name AS source_name, mode, offset_version, is_stale`,
+    facts: `name, ${PROVENANCE}, ${WORKSPACE} AS workspace, table_name AS source_name, mode, key, offset_version, is_stale, backlog_rows, stale_after`,
   },
   pipe: {
     from: 'sys.pipes',
@@ -68,7 +68,7 @@ const LISTINGS: Readonly<Record<Show['subject'], Listing>> = {
     from: 'sys.volumes',
     name: 'name',
     show: `name AS volume_name, created_time AS create_time, url IS NOT NULL AS external, ${WORKSPACE} AS workspace_name, url, recursive AS recursive_file_lookup, connection`,
-    facts: `name, ${PROVENANCE}, url, recursive, connection`,
+    facts: `name, ${PROVENANCE}, url, recursive, connection, directory, last_error`,
   },
   connection: {
     from: 'sys.connections',
@@ -83,6 +83,30 @@ const LISTINGS: Readonly<Record<Show['subject'], Listing>> = {
     show: 'name, state, max_concurrency, running_jobs, comment',
     facts: `name, ${PROVENANCE}, state, max_concurrency, running_jobs`,
     order: 'name',
+  },
+  task: {
+    from: 'sys.tasks',
+    name: 'name',
+    show: 'schema_name, name, schedule, predecessor, condition, state, next_run, last_error',
+    facts: `name, ${PROVENANCE}, schedule, predecessor, condition, virtual_cluster, state, next_run, last_error, definition`,
+  },
+  sink: {
+    from: 'sys.sinks',
+    name: 'name',
+    show: 'schema_name, name, table_name, topic, state, backlog_rows, last_error',
+    facts: `name, ${PROVENANCE}, table_name, connection, topic, key, virtual_cluster, state, offset_version, backlog_rows, stale_after, last_error`,
+  },
+  function: {
+    from: 'sys.functions',
+    name: 'name',
+    show: 'schema_name, name, arguments, "returns", connection, path',
+    facts: `name, ${PROVENANCE}, arguments, "returns", connection, path, batch_size`,
+  },
+  'table history': {
+    from: `(SELECT schema_name, table_name, created_time FROM sys.tables WHERE NOT is_view UNION ALL BY NAME FROM sys.dropped_tables)`,
+    name: 'table_name',
+    show: '*',
+    order: 'schema_name, table_name, created_time',
   },
   'refresh history': { from: 'sys.refresh_history', name: 'name', show: '*', order: 'start_time DESC, end_time DESC' },
 };
@@ -133,7 +157,7 @@ export function describeQuery(names: Names, { objectKind, name, extended, verb }
 
 export function showCreateQuery(names: Names, kind: ObjectKind, name: Name): Promise<Query> {
   const object = kind === 'table' ? resolve(names, name, 'table', 'dynamic table', 'view') : resolve(names, name, kind);
-  if (object.schemaId === undefined || object.kind === 'volume')
+  if (object.schemaId === undefined || object.kind === 'volume' || object.kind === 'function')
     throw unsupported(`SHOW CREATE ${kind.toUpperCase()}`, { hint: 'Use DESC.' });
   return parseStoredQuery(
     `SELECT statement AS sql FROM sys.definitions WHERE kind = ${quoteText(object.kind)} AND ${isObject(names, object, 'name')}`,

@@ -1,9 +1,18 @@
 /** What a pipe reads: the rules for its files and its queue, and where it starts in its topics. */
+
 import { SqlError, unsupported } from '../../parser/error.ts';
 import { readWhence } from '../../planner/loads/offsets.ts';
 import type { Options } from '../../planner/options.ts';
 import type { Catalog } from '../../storage/catalog.ts';
-import type { Endpoint, FileSourceSettings, KafkaInput, QueueReference, Volume } from '../../storage/objects.ts';
+import type {
+  CatalogObject,
+  Endpoint,
+  FileSourceSettings,
+  KafkaInput,
+  Pipe,
+  QueueReference,
+  Volume,
+} from '../../storage/objects.ts';
 import { mnsEndpoint } from '../../storage/sources/mns.ts';
 import { endpointOf, type Outside } from '../../storage/sources/outside.ts';
 import type { Offsets } from '../../storage/sources/topic.ts';
@@ -37,47 +46,65 @@ function queueOf(catalog: Catalog, volume: Volume, options: ModeOptions): QueueR
   ];
   const [queue, other] = named;
   if (other) throw new SqlError('invalid_parameter_value', 'a pipe reads one queue');
-  if (!queue) return undefined;
+  return queue && checkedQueue(catalog, volume, queue);
+}
+
+export function checkedQueue(catalog: Catalog, volume: Volume, queue: QueueReference): QueueReference {
   const endpoint = volume.connectionId === undefined ? undefined : endpointOf(catalog, volume.connectionId);
   const type = queue.provider === 'AWS_SQS' ? 'S3' : 'OSS';
   if (endpoint?.type !== type)
     throw new SqlError(
       'wrong_object_type',
       `${queue.provider} announces files in ${type}, and volume ${catalog.fullName(volume)} is not there`,
-      { hint: "Use INGEST_MODE = 'LIST'." },
+      { hint: 'Leave the queue out, and the volume is listed instead.' },
     );
   if (type === 'OSS') mnsEndpoint(endpoint);
   return queue;
 }
 
-/** A pipe that purges would delete files before another had loaded them, and two on one queue would take each other's events. */
+/** Two readers of one queue would take each other's events. `id` is the pipe or the volume that wants to read it. */
+export function checkQueueUnread(catalog: Catalog, id: number, volume: Volume, queue: QueueReference): void {
+  const identity = (through: CatalogObject | undefined, reference: QueueReference | undefined): string | undefined => {
+    if (through?.kind !== 'volume' || through.connectionId === undefined || !reference) return undefined;
+    const { endpoint, queue_endpoint, region } = endpointOf(catalog, through.connectionId).settings;
+    const [, , , arnRegion] = reference.name.startsWith('arn:') ? reference.name.split(':') : [];
+    return String([
+      queue_endpoint ?? endpoint,
+      arnRegion ?? region ?? 'us-east-1',
+      reference.name.split(/[:/]/).at(-1),
+    ]);
+  };
+  const readBy = (reader: Pipe | Volume): string | undefined =>
+    reader.kind === 'volume'
+      ? identity(reader, reader.directory?.queue)
+      : reader.source.kind === 'files'
+        ? identity(catalog.find(reader.source.volumeId), reader.source.queue)
+        : undefined;
+  const other = catalog
+    .all('pipe', 'volume')
+    .find((each) => each.id !== id && readBy(each) === identity(volume, queue));
+  if (other)
+    throw new SqlError(
+      'object_in_use',
+      `${other.kind} ${catalog.fullName(other)} already reads the queue ${queue.name}`,
+      { hint: 'Give each reader a queue of its own.' },
+    );
+}
+
+/** A pipe that purges would delete files before another had loaded them. */
 function checkOverlap(catalog: Catalog, id: number, source: FileSourceSettings): void {
-  const placeOf = ({ volumeId, folder, recursive, queue }: FileSourceSettings) => {
+  const placeOf = ({ volumeId, folder, recursive }: FileSourceSettings) => {
     const volume = catalog.find(volumeId);
     if (volume?.kind !== 'volume') return undefined;
-    const { endpoint, queue_endpoint, region } =
-      volume.connectionId === undefined
-        ? ({} as Endpoint['settings'])
-        : endpointOf(catalog, volume.connectionId).settings;
-    const [, , , arnRegion] = queue?.name.startsWith('arn:') ? queue.name.split(':') : [];
-    return {
-      host: endpoint,
-      url: (volume.url ?? `${catalog.fullName(volume)}/`) + folder,
-      recursive,
-      queue:
-        queue &&
-        String([queue_endpoint ?? endpoint, arnRegion ?? region ?? 'us-east-1', queue.name.split(/[:/]/).at(-1)]),
-    };
+    const host =
+      volume.connectionId === undefined ? undefined : endpointOf(catalog, volume.connectionId).settings.endpoint;
+    return { host, url: (volume.url ?? `${catalog.fullName(volume)}/`) + folder, recursive };
   };
   const own = placeOf(source);
   for (const pipe of catalog.all('pipe')) {
     const other = pipe.id !== id && pipe.source.kind === 'files' ? placeOf(pipe.source) : undefined;
     if (!own || !other || pipe.source.kind !== 'files') continue;
     const name = catalog.fullName(pipe);
-    if (own.queue && own.queue === other.queue)
-      throw new SqlError('object_in_use', `pipe ${name} already reads the queue ${source.queue?.name}`, {
-        hint: 'Give each pipe a queue of its own.',
-      });
     const overlaps =
       own.host === other.host &&
       (own.url === other.url ||
@@ -117,6 +144,7 @@ export function fileSource(
     queue,
     purge: purgeOption ?? (mode ? mode === 'LIST_PURGE' : (old?.purge ?? false)),
   };
+  if (queue) checkQueueUnread(catalog, id, volume, queue);
   checkOverlap(catalog, id, source);
   return source;
 }

@@ -1,10 +1,11 @@
 /** CREATE, ALTER and DROP ROLE, and membership of roles. */
+
 import { SqlError, unsupported } from '../../parser/error.ts';
 import type { AccessStatement, RoleAttributes } from '../../parser/statement.ts';
 import { lookUp, type Names, notFound, resolve } from '../../planner/names.ts';
 import { Rights } from '../../planner/rights.ts';
 import { ADMINISTRATOR, EVERYONE } from '../../storage/catalog.ts';
-import type { CatalogObject, FutureGrant, Role } from '../../storage/objects.ts';
+import type { CatalogObject, FutureGrant, Role, Table } from '../../storage/objects.ts';
 import { redefining } from '../../storage/transaction.ts';
 import { Settings } from '../session/settings.ts';
 import { readVerifier, verifierFor, verifierText } from '../wire/scram.ts';
@@ -111,6 +112,12 @@ export async function changeMembership(call: Call, { verb, groups, roles }: Of<'
 
 /** An object with no trace of the role, if it had any. */
 function forgetting(object: CatalogObject, name: string): CatalogObject[] {
+  if (object.kind === 'dropped table') {
+    const [table = object.table] = forgetting(object.table, name) as Table[];
+    return table === object.table && table.owner !== name
+      ? []
+      : [{ ...object, table: { ...table, owner: table.owner === name ? ADMINISTRATOR : table.owner } }];
+  }
   const stays = ({ role, creator }: FutureGrant): boolean => role !== name && creator !== name;
   const changed = {
     ...object,

@@ -1,34 +1,74 @@
-import { SqlError, unsupported } from '../../parser/error.ts';
-import type { CreateStream } from '../../parser/statement.ts';
-import { resolve } from '../../planner/names.ts';
+/** CREATE TABLE STREAM and CREATE SINK: the objects that keep a place in a table's changes. */
+import type { CreateSink } from '../../parser/automation.ts';
+import { SqlError } from '../../parser/error.ts';
+import type { Name } from '../../parser/query.ts';
+import type { CreateStream, Option } from '../../parser/statement.ts';
+import { bindPoint } from '../../planner/history.ts';
+import { type Names, nameInText, resolve, resolveSpelled } from '../../planner/names.ts';
 import { Options } from '../../planner/options.ts';
 import { CHANGE_COLUMNS } from '../../planner/streams.ts';
+import { visibleColumns } from '../../storage/catalog.ts';
 import { currentPosition } from '../../storage/commit-log.ts';
+import { liveTable } from '../../storage/layout.ts';
+import type { Sink, Stored, StreamPosition } from '../../storage/objects.ts';
+import { versionOf } from '../past.ts';
+import { printerFor } from '../scans.ts';
 import type { Call, Completion } from './call.ts';
+import { clusterName } from './clusters.ts';
 import { create, stillNeeded } from './create.ts';
 
+/** A table whose changes the role may read, and whose columns can stand beside the change columns. */
+export function followedTable(names: Names, written: Name): Stored {
+  const table = names.rights.require(resolve(names, written, 'table', 'dynamic table'), 'SELECT', written.at);
+  const clash = table.columns.find((column) => CHANGE_COLUMNS.some(({ name }) => name === column.name.toLowerCase()));
+  if (clash)
+    throw new SqlError(
+      'duplicate_column',
+      `column "${clash.name}" of ${names.catalog.fullName(table)} has the name of a stream's own column`,
+      { at: written.at },
+    );
+  return table;
+}
+
+function keyOf(table: Stored, options: Pick<Options<'key'>, 'list' | 'invalid'>): number[] | undefined {
+  const ids = options.list('key').map((text) => {
+    const named = (name: string | undefined) => visibleColumns(table).find((column) => column.name === name);
+    const column = named(text) ?? (text ? named(nameInText(text, undefined).path.join('.')) : undefined);
+    if (!column) throw options.invalid('key', `names "${text}", which is not a column of ${table.name}`);
+    return column.id;
+  });
+  return ids.length > 0 ? [...new Set(ids)] : undefined;
+}
+
+/** The start of a consumer that follows a table from now on. */
+async function fromNow(
+  { transaction, notice }: Call,
+  table: Stored,
+  initial: boolean | undefined,
+  kind: string,
+): Promise<StreamPosition> {
+  if (!initial && (await transaction.rows(`SELECT 1 FROM ${liveTable(table)} LIMIT 1`)).length > 0)
+    notice({
+      severity: 'NOTICE',
+      message: `the ${kind} will not give the rows that ${transaction.catalog.fullName(table)} has now`,
+      hint: 'Set SHOW_INITIAL_ROWS to start with them.',
+    });
+  return { kind: 'stream', feed: currentPosition(transaction, table), initial: initial || undefined };
+}
+
 export async function createStream(call: Call, statement: CreateStream): Promise<Completion> {
+  const { transaction } = call;
   const options = new Options(
     statement.options,
-    { known: ['table_stream_mode', 'show_initial_rows', 'comment'], missing: ['key'] },
+    { known: ['table_stream_mode', 'show_initial_rows', 'key', 'comment'] },
     call.notice,
   );
   const mode = options.choice('table_stream_mode', ['STANDARD', 'APPEND_ONLY']) ?? 'STANDARD';
-  if (options.boolean('show_initial_rows'))
-    throw unsupported('SHOW_INITIAL_ROWS', {
-      hint: "Copy the table's rows in the transaction that creates the stream.",
-    });
+  const initial = options.boolean('show_initial_rows');
   const created = await create(call, statement, 'stream', (catalog, place, replaced) => {
-    const names = call.names(catalog);
-    const table = names.rights.require(resolve(names, statement.table, 'table', 'dynamic table'), 'SELECT');
-    const clash = table.columns.find((column) => CHANGE_COLUMNS.some(({ name }) => name === column.name.toLowerCase()));
-    if (clash) {
-      throw new SqlError(
-        'duplicate_column',
-        `column "${clash.name}" of ${catalog.fullName(table)} has the name of a stream's own column`,
-        { at: statement.table.at },
-      );
-    }
+    const table = followedTable(call.names(catalog), statement.table);
+    const key = keyOf(table, options);
+    if (key && mode === 'APPEND_ONLY') throw options.invalid('key', 'has no use in an APPEND_ONLY stream');
     const readers = replaced && replaced.tableId !== table.id ? catalog.dependents(replaced.id) : [];
     if (readers.length > 0)
       throw stillNeeded(catalog, `move stream ${place.name} to another table`, readers, 'Drop those first.');
@@ -39,15 +79,71 @@ export async function createStream(call: Call, statement: CreateStream): Promise
         comment: options.text('comment'),
         tableId: table.id,
         mode,
+        key,
         dependsOn: [table.id],
       } as const,
       table,
     };
   });
-  if (created)
-    call.transaction.setPosition(created.object.id, {
-      kind: 'stream',
-      feed: currentPosition(call.transaction, created.table),
-    });
+  if (!created) return { tag: 'CREATE TABLE STREAM' };
+  const binder = call.binder(transaction.catalog);
+  const point = statement.asOf && (await bindPoint(binder, statement.asOf));
+  const version =
+    point && (await versionOf(transaction, created.table, point, await printerFor(transaction, binder.sources)));
+  const position: StreamPosition =
+    version === undefined
+      ? await fromNow(call, created.table, initial, 'stream')
+      : { kind: 'stream', feed: { version }, initial: initial || undefined };
+  transaction.setPosition(created.object.id, position);
+  transaction.newStreams.set(created.object.id, position);
   return { tag: 'CREATE TABLE STREAM' };
+}
+
+export async function createSink(call: Call, statement: CreateSink): Promise<Completion> {
+  const options = new Options(
+    statement.options,
+    { known: ['connection', 'topic', 'key', 'show_initial_rows', 'vcluster', 'comment'] },
+    call.notice,
+  );
+  const topic = options.required('topic');
+  if (!/^[\w.-]{1,249}$/.test(topic))
+    throw options.invalid('topic', 'may hold only letters, digits, dots, dashes and underscores');
+  const created = await create(call, statement, 'sink', (catalog, place) => {
+    const names = call.names(catalog);
+    const table = followedTable(names, statement.table);
+    const connection = names.rights.require(
+      resolveSpelled(names, options.required('connection'), 'connection'),
+      'USAGE',
+    );
+    if (connection.endpoint.type !== 'KAFKA')
+      throw new SqlError('wrong_object_type', `connection ${connection.name} is not of TYPE KAFKA`);
+    const object: Sink = {
+      kind: 'sink',
+      ...place,
+      comment: options.text('comment'),
+      tableId: table.id,
+      connectionId: connection.id,
+      topic,
+      key: keyOf(table, options),
+      cluster: clusterName(names, options.text('vcluster'), call.cluster),
+      suspended: false,
+      dependsOn: [table.id, connection.id],
+    };
+    return { object, table };
+  });
+  if (created)
+    call.transaction.setPosition(
+      created.object.id,
+      await fromNow(call, created.table, options.boolean('show_initial_rows'), 'sink'),
+    );
+  return { tag: 'CREATE SINK' };
+}
+
+export function withSinkOptions(call: Call, sink: Sink, given: readonly Option[]): Sink {
+  const options = new Options(given, { known: ['vcluster', 'comment'] }, call.notice);
+  return {
+    ...sink,
+    cluster: clusterName(call.names(call.transaction.catalog), options.text('vcluster'), sink.cluster),
+    comment: options.text('comment') ?? sink.comment,
+  };
 }

@@ -10,7 +10,7 @@ import { Options } from '../../planner/options.ts';
 import { appendPlan } from '../../planner/writes/insert.ts';
 import { createTables } from '../../storage/layout.ts';
 import type { Table } from '../../storage/objects.ts';
-import { streamLocks } from '../scans.ts';
+import { streamLocks } from '../consumers.ts';
 import type { Call, Completion } from './call.ts';
 import { create, stillNeeded } from './create.ts';
 import { definedColumn, definitionBinder, withConstraint } from './definitions.ts';
@@ -109,21 +109,14 @@ export async function createTableAs(call: Call, statement: CreateTableAs): Promi
     const binder = call.binder(catalog);
     const query = await binder.query(statement.query);
     const columns = columnsFromQuery(await binder.columnsOf(query), statement.columns);
-    return {
-      object: { kind: 'table', ...place, ...properties, columns, key: [], dependsOn: [] } as const,
-      query,
-      sources: binder.sources,
-      locks: streamLocks(binder),
-    };
+    const locks = streamLocks(binder);
+    if (statement.withData) await call.callAhead(binder, [query]);
+    const object: Table = { kind: 'table', ...place, ...properties, columns, key: [], dependsOn: [] };
+    return { object, plan: await appendPlan(binder, object, query), sources: binder.sources, locks };
   });
   if (created) await call.transaction.run(createTables(created.object));
   if (!created || !statement.withData) return { tag: 'CREATE TABLE AS' };
-  const { rows } = await runWrite(
-    call.transaction,
-    appendPlan(created.object, created.query),
-    created.sources,
-    'CREATE_TABLE_AS',
-  );
+  const { rows } = await runWrite(call.transaction, created.plan, created.sources, 'CREATE_TABLE_AS');
   return { tag: `SELECT ${rows}` };
 }
 

@@ -64,7 +64,7 @@ export async function unload(call: Call, statement: Unload, outside: Outside): P
   const query = await binder.query(statement.query);
   const columns = await binder.columnsOf(query);
   checkDistinct(columns);
-  const print = await printerFor(transaction, binder.sources);
+  const print = await printerFor(transaction, binder.sources, [query]);
   const local = join(stagingPath(outside.access.dataDir), randomUUID());
   const target = await outside.files(catalog, volume, { folder, recursive: false });
   try {

@@ -1,25 +1,85 @@
 /** CREATE VOLUME, LIST and REMOVE. */
+
 import { mkdir } from 'node:fs/promises';
 import { resolve as absolute } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
-import { messageOf, SqlError } from '../../parser/error.ts';
+import { explain, messageOf, SqlError, unsupported } from '../../parser/error.ts';
 import type { CreateVolume, VolumeCommand } from '../../parser/statement.ts';
+import type { Names } from '../../planner/names.ts';
 import { resolve } from '../../planner/names.ts';
 import { Options } from '../../planner/options.ts';
+import { createTables } from '../../storage/layout.ts';
+import type { Table, Volume } from '../../storage/objects.ts';
 import { purgeAll } from '../../storage/sources/files.ts';
 import { checkFolder, type FolderAccess } from '../../storage/sources/folder.ts';
 import type { Outside } from '../../storage/sources/outside.ts';
-import { chooseFiles } from '../ingest/choose-files.ts';
+import { afterSettling, chooseFiles } from '../ingest/choose-files.ts';
+import { directoryTable, firstListing, LIST_COLUMNS, openVolume } from '../ingest/directory.ts';
+import { DEFAULT_LISTING_SECONDS } from '../ingest/file-pipe.ts';
 import { planFiles } from '../ingest/scan-plan.ts';
 import { type Call, type Completion, resultOf } from './call.ts';
+import { clusterName } from './clusters.ts';
 import { create } from './create.ts';
+import { checkedQueue, checkQueueUnread } from './pipe-sources.ts';
 
-export const LIST_COLUMNS = {
-  relative_path: 'VARCHAR',
-  url: 'VARCHAR',
-  size: 'BIGINT',
-  last_modified_time: 'TIMESTAMPTZ',
-};
+const OPTIONS = [
+  'recursive',
+  'comment',
+  'directory.enable',
+  'directory.auto_refresh',
+  'directory.refresh_interval_in_seconds',
+  'notification.queue_type',
+  'notification.queue_name',
+  'notification.virtual_cluster',
+] as const;
+
+/** A queue implies AUTO_REFRESH, and that implies ENABLE. */
+function directorySettings(
+  call: Call,
+  names: Names,
+  options: Options<(typeof OPTIONS)[number]>,
+  volume: Volume,
+): Omit<NonNullable<Volume['directory']>, 'tableId'> | undefined {
+  const type = options.choice('notification.queue_type', ['AWS_SQS', 'SQS', 'ALICLOUD_MNS']);
+  const name = type ? options.required('notification.queue_name') : options.text('notification.queue_name');
+  if (!type && name !== undefined) throw options.invalid('notification.queue_type', 'is required');
+  const queue =
+    type && name
+      ? checkedQueue(names.catalog, volume, { provider: type === 'SQS' ? 'AWS_SQS' : type, name })
+      : undefined;
+  if (queue) checkQueueUnread(names.catalog, volume.id, volume, queue);
+  const seconds = options.number('directory.refresh_interval_in_seconds', 0.05, 86_400);
+  const needsAuto = queue !== undefined || seconds !== undefined;
+  const isAuto = options.boolean('directory.auto_refresh') ?? needsAuto;
+  const isOn = options.boolean('directory.enable') ?? isAuto;
+  if (needsAuto && !isAuto) throw options.invalid('directory.auto_refresh', 'must be on for a queue or an interval');
+  if (isAuto && !isOn) throw options.invalid('directory.enable', 'must be on for AUTO_REFRESH');
+  const listingSeconds = isAuto ? (seconds ?? DEFAULT_LISTING_SECONDS[queue ? 'behindQueue' : 'alone']) : undefined;
+  return isOn
+    ? { queue, listingSeconds, cluster: clusterName(names, options.text('notification.virtual_cluster'), call.cluster) }
+    : undefined;
+}
+
+/** One that follows its volume starts with the files that are there, so that a stream made next does not give them. */
+async function startDirectory(
+  { transaction, notice }: Call,
+  volume: Volume,
+  table: Table,
+  outside: Outside,
+): Promise<void> {
+  transaction.define(table.id, table);
+  await transaction.run(createTables(table));
+  if (volume.directory?.listingSeconds === undefined) return;
+  const files = await openVolume(outside, transaction.catalog, volume);
+  const found = await afterSettling(() => files.list(transaction.signal), transaction.signal)
+    .catch((error: unknown) => {
+      transaction.signal?.throwIfAborted();
+      notice({ severity: 'WARNING', message: `its directory starts empty: ${explain(error)}` });
+      return [];
+    })
+    .finally(() => files.close());
+  await firstListing(transaction, table, files.url, found);
+}
 
 async function makeFolder(path: string, access: FolderAccess): Promise<void> {
   await checkFolder(path, access);
@@ -48,11 +108,8 @@ function urlOf({ location, connection }: CreateVolume): string | undefined {
 }
 
 export async function createVolume(call: Call, statement: CreateVolume, outside: Outside): Promise<Completion> {
-  const options = new Options(
-    statement.options,
-    { known: ['recursive', 'comment'], hints: ['directory.enable', 'directory.auto_refresh'] },
-    call.notice,
-  );
+  const options = new Options(statement.options, { known: OPTIONS }, call.notice);
+  const freshId = await call.transaction.newObjectId();
   const { connection } = statement;
   const url = urlOf(statement);
   const created = await create(call, statement, 'volume', (catalog, place, replaced) => {
@@ -77,9 +134,17 @@ export async function createVolume(call: Call, statement: CreateVolume, outside:
       recursive: options.boolean('recursive') ?? false,
       comment: options.text('comment'),
     };
-    return { object: { kind: 'volume', ...place, ...fields, dependsOn: through ? [through.id] : [] } as const };
+    const volume: Volume = { kind: 'volume', ...place, ...fields, dependsOn: through ? [through.id] : [] };
+    const settings = directorySettings(call, names, options, volume);
+    if (replaced?.directory && !settings)
+      throw unsupported('replacing a volume by one that has no directory', { hint: 'Drop it first.' });
+    return {
+      object: { ...volume, directory: settings && { ...settings, tableId: replaced?.directory?.tableId ?? freshId } },
+    };
   });
   if (created && !connection) await makeFolder(fileURLToPath(outside.urlOf(created.object)), outside.access);
+  if (created?.object.directory?.tableId === freshId)
+    await startDirectory(call, created.object, directoryTable(freshId, created.object.id), outside);
   return { tag: 'CREATE VOLUME' };
 }
 

@@ -3,8 +3,9 @@
 import { failedWith, SqlError } from '../../parser/error.ts';
 import type { Dml, Statement } from '../../parser/statement.ts';
 import { mapInTurn } from '../../parser/walk.ts';
-import type { Binder, Source } from '../../planner/binder.ts';
+import type { Binder } from '../../planner/binder.ts';
 import { resolveTarget } from '../../planner/names.ts';
+import type { Source } from '../../planner/sources.ts';
 import { sourcesRead } from '../../planner/sources-read.ts';
 import { planInsert } from '../../planner/writes/insert.ts';
 import { planMerge } from '../../planner/writes/merge.ts';
@@ -12,8 +13,9 @@ import { planModify, planTruncate } from '../../planner/writes/modify.ts';
 import type { WriteOutcome, WritePlan } from '../../planner/writes/plan.ts';
 import type { Transaction } from '../../storage/transaction.ts';
 import { inUserTerms } from '../constraint-errors.ts';
+import { consumeStreams, streamLocks } from '../consumers.ts';
 import { runSteps } from '../run-steps.ts';
-import { consumeStreams, printerFor, streamLocks } from '../scans.ts';
+import { printerFor } from '../scans.ts';
 import type { Call, Completion } from './call.ts';
 import { restarted } from './definitions.ts';
 
@@ -28,8 +30,8 @@ export async function runWrite(
   sources: readonly Source[],
   operation: string,
 ): Promise<WriteOutcome & Pick<Completion, 'returned'>> {
-  if (operation === 'TRUNCATE') transaction.requireCurrent(plan.table.id);
-  const print = await printerFor(transaction, sources);
+  if (operation === 'TRUNCATE' || operation === 'RESTORE') transaction.requireCurrent(plan.table.id);
+  const print = await printerFor(transaction, sources, plan.queries);
   const write = await transaction.newWrite(plan.table.id, operation);
   const outcome = await runSteps(
     transaction,
@@ -44,7 +46,7 @@ export async function runWrite(
 }
 
 export async function write(
-  { transaction, binder: bind, notice, names, isAlone }: Call,
+  { transaction, binder: bind, notice, names, isAlone, callAhead }: Call,
   statement: Dml,
 ): Promise<Completion> {
   const isUpsert = statement.kind === 'insert' && statement.conflict !== undefined;
@@ -54,11 +56,9 @@ export async function write(
     // Two MERGEs that each found a row missing would both insert it. An upsert has its key's index to stop that,
     // so it takes turns only where that holds up nobody for long.
     const mode = statement.kind === 'merge' || (isUpsert && isAlone) ? 'exclusive' : 'shared';
-    return {
-      plan,
-      sources: binder.sources,
-      locks: [{ id: plan.table.id, mode } as const, ...streamLocks(binder)],
-    };
+    const locks = [{ id: plan.table.id, mode } as const, ...streamLocks(binder)];
+    await callAhead(binder, plan.queries);
+    return { plan, sources: binder.sources, locks };
   });
   const verb = statement.kind !== 'modify' ? statement.kind.toUpperCase() : statement.assignments ? 'UPDATE' : 'DELETE';
   const { rows, unhandled, returned } = await runWrite(transaction, plan, sources, verb).catch((error: unknown) => {

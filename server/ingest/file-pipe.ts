@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import type { RunPipe } from '../../parser/statement.ts';
+import type { RunJob } from '../../parser/statement.ts';
 import { stagingPath } from '../../storage/engine.ts';
 import {
   type FileOutcome,
@@ -10,7 +10,7 @@ import {
 } from '../../storage/load-records.ts';
 import type { FileSourceSettings, Pipe, Volume } from '../../storage/objects.ts';
 import { removeFileRejects } from '../../storage/rejects.ts';
-import { filesIn } from '../../storage/sources/events.ts';
+import { pathsIn } from '../../storage/sources/events.ts';
 import { type FileEntry, type FileSource, holdsData, purgeAll } from '../../storage/sources/files.ts';
 import { SETTLE_MS } from '../../storage/sources/folder.ts';
 import type { Outside } from '../../storage/sources/outside.ts';
@@ -26,10 +26,10 @@ import { Loader, lockPipe } from './loader.ts';
 import { firstRunOf } from './pipe-state.ts';
 import { replayRecords } from './replay.ts';
 import { SeenFiles } from './seen-files.ts';
-import { movePipe, rejectedOf } from './tally.ts';
+import { movePipe, rejectedOf, reportOf } from './tally.ts';
 
 export const DEFAULT_LISTING_SECONDS = { alone: 5, behindQueue: 300 };
-const AT_ONCE = 16;
+export const AT_ONCE = 16;
 
 interface Opened {
   readonly files: FileSource;
@@ -130,7 +130,11 @@ export class FilePipeJob implements Job {
     });
   }
 
-  perform(action: RunPipe['action'], signal: AbortSignal): Promise<Counts & { missing?: number }> {
+  async perform(action: RunJob['action'], signal: AbortSignal): Promise<string> {
+    return reportOf(action, await this.takeIn(action, signal));
+  }
+
+  private takeIn(action: RunJob['action'], signal: AbortSignal): Promise<Counts & { missing?: number }> {
     return this.working(async (opened) => {
       const records = action === 'replay' ? [await replayRecords(this.store, this.pipe, signal)] : [];
       const listing = await afterSettling(async () => (await opened.files.list(signal)).filter(holdsData), signal);
@@ -153,14 +157,7 @@ export class FilePipeJob implements Job {
     messages: readonly QueueMessage[],
     signal: AbortSignal,
   ): Promise<FileEntry[]> {
-    const times = new Map<string, number>();
-    for (const { body, receivedAt } of messages) {
-      for (const { bucket, key } of filesIn(body)) {
-        const path = files.pathOf?.(bucket, key);
-        if (path && !times.has(path)) times.set(path, receivedAt);
-      }
-    }
-    const found = await pLimit(AT_ONCE).map(times, async ([path, notifiedAt]) => {
+    const found = await pLimit(AT_ONCE).map(pathsIn(files, messages), async ([path, notifiedAt]) => {
       const file = await files.find(path, signal);
       return file && holdsData(file) ? [{ ...file, notifiedAt }] : [];
     });

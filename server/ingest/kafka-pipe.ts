@@ -1,5 +1,5 @@
 import { SqlError } from '../../parser/error.ts';
-import type { RunPipe } from '../../parser/statement.ts';
+import type { RunJob } from '../../parser/statement.ts';
 import { positionOf } from '../../storage/moment.ts';
 import type { KafkaSource, Pipe } from '../../storage/objects.ts';
 import { endpointOf, type Outside } from '../../storage/sources/outside.ts';
@@ -14,7 +14,7 @@ import { Loader } from './loader.ts';
 import { kafkaInput, withRows } from './message-inputs.ts';
 import { firstRunOf } from './pipe-state.ts';
 import { replayRecords } from './replay.ts';
-import { movePipe } from './tally.ts';
+import { movePipe, reportOf } from './tally.ts';
 
 /** Loads topics. Each batch's offsets commit with its rows, and after any failure reading starts again from those. */
 export class KafkaPipeJob implements Job {
@@ -51,7 +51,11 @@ export class KafkaPipeJob implements Job {
     });
   }
 
-  async perform(action: RunPipe['action'], signal: AbortSignal): Promise<Counts> {
+  async perform(action: RunJob['action'], signal: AbortSignal): Promise<string> {
+    return reportOf(action, await this.takeIn(action, signal));
+  }
+
+  private async takeIn(action: RunJob['action'], signal: AbortSignal): Promise<Counts> {
     if (action === 'replay')
       return replayRecords(
         this.store,

@@ -49,6 +49,7 @@ export class Loader {
     private readonly pipe?: Pipe,
   ) {
     this.stored = target.table;
+    transaction.user = user;
     this.job = { id: randomUUID(), user, tableId: target.table.id, pipeId: pipe?.id };
   }
 

@@ -1,5 +1,7 @@
 /** What a pipe has done, kept in its position. */
+
 import { quoteText } from '../../parser/quote.ts';
+import type { RunJob } from '../../parser/statement.ts';
 import { META } from '../../storage/layout.ts';
 import type { Position, Tally } from '../../storage/objects.ts';
 import type { FileEntry } from '../../storage/sources/files.ts';
@@ -78,4 +80,12 @@ export async function rejectedOf(
   const rows = await transaction.rows(`SELECT arg_max(rejected, time) AS rejected FROM ${META.loads}
     WHERE pipe_id = ${pipeId} AND location = ${quoteText(location)} AND path IN (${files.map(({ path }) => quoteText(path)).join(', ')}) GROUP BY path`);
   return rows.reduce((all, { rejected }) => all + Number(rejected), 0);
+}
+
+/** What ALTER PIPE ... REFRESH or REPLAY REJECTS did. */
+export function reportOf(
+  action: RunJob['action'],
+  { loaded, rejected, missing }: { loaded: number; rejected: number; missing?: number },
+): string {
+  return `${loaded} ${action === 'refresh' ? 'more ' : ''}${loaded === 1 ? 'row' : 'rows'} loaded, ${rejected} rejected${missing ? `; ${missing} of the skipped files can no longer be found` : ''}`;
 }

@@ -1,4 +1,5 @@
 /** The catalog as Postgres objects with no rows, and the scripts that lead from one such mirror to the next. */
+
 import { displayName, quoteName, quoteText } from '../../parser/quote.ts';
 import { displayType, printType, readType } from '../../parser/types.ts';
 import { streamColumns } from '../../planner/streams.ts';
@@ -9,7 +10,9 @@ import {
   DATABASE,
   DATABASE_ID,
   EVERYONE,
+  isDirectory,
   uniqueKeys,
+  visibleColumns,
 } from '../../storage/catalog.ts';
 import type { CatalogObject, Column, ObjectOf, Role, Schema, Table } from '../../storage/objects.ts';
 import { queryText } from '../system/definitions.ts';
@@ -155,7 +158,7 @@ function relationEntry(catalog: Catalog, object: Relation, spare: (wanted: strin
   const schema = catalog.temporaryHome(object) ? 'pg_temp' : quoteName(catalog.schemaName(object) ?? '');
   const [name, oid] = [`${schema}.${quoteName(object.name)}`, oidOf(object)];
   const columns: readonly Pick<Column, 'name' | 'type' | 'comment'>[] =
-    object.kind === 'stream' ? streamColumns(catalog.stored(object.tableId).columns) : object.columns;
+    object.kind === 'stream' ? streamColumns(visibleColumns(catalog.stored(object.tableId))) : object.columns;
   const view = (definition: string): string =>
     `AS SELECT ${columns.map((each) => `NULL::${postgresType(each.type)} AS ${quoteName(each.name)}`).join(', ')} WHERE ${wrapped(definition)} <> ''`;
   const [kind, body] =
@@ -189,7 +192,7 @@ function relationEntry(catalog: Catalog, object: Relation, spare: (wanted: strin
 export function mirrorOf(catalog: Catalog, temporary: string | undefined): Mirror {
   const relations = catalog
     .all('table', 'dynamic table', 'view', 'stream')
-    .filter((each) => (catalog.temporaryHome(each) ?? temporary) === temporary);
+    .filter((each) => (catalog.temporaryHome(each) ?? temporary) === temporary && !isDirectory(each));
   const taken = new Set(relations.map(({ schemaId, name }) => `${schemaId} ${name}`));
   const spareIn =
     (schemaId: number | undefined) =>

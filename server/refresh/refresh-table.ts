@@ -93,7 +93,7 @@ export function planInUse(
 export async function refreshTable(
   transaction: Transaction,
   request: RefreshRequest,
-): Promise<NonNullable<Run['mode']>> {
+): Promise<'FULL' | 'INCREMENTAL' | 'NO_DATA'> {
   const { table, plan, asOf, force } = request;
   transaction.timeZone = table.timeZone ?? UTC;
   const { position, sources, windows, expired, changedRows } = await readSources(transaction, request);

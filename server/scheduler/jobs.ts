@@ -1,56 +1,87 @@
 /** Which jobs a catalog calls for. */
 import type { Catalog } from '../../storage/catalog.ts';
-import type { Outside } from '../../storage/sources/outside.ts';
-import type { Store } from '../../storage/store.ts';
+import type { CatalogObject, ObjectOf } from '../../storage/objects.ts';
+import { DirectoryJob } from '../ingest/directory.ts';
 import { FilePipeJob } from '../ingest/file-pipe.ts';
 import { KafkaPipeJob } from '../ingest/kafka-pipe.ts';
 import { isHeld, sourceIdOf, stoppage } from '../ingest/pipe-state.ts';
+import { SinkJob } from '../outlets/sink.ts';
 import { RefreshJob } from '../refresh/job.ts';
-import type { Refresher } from '../refresh/refresher.ts';
+import type { Backend } from '../session/session.ts';
+import { TaskJob } from '../tasks/job.ts';
 import { MaintenanceJob } from './maintenance.ts';
-import type { Job, JobDefinition } from './scheduler.ts';
+import type { JobDefinition } from './scheduler.ts';
 
-export function jobDefinitions(
-  store: Store,
-  refresher: Refresher,
-  outside: Outside,
-  maintenanceMs: number,
-): () => readonly JobDefinition[] {
+const KINDS = ['pipe', 'dynamic table', 'task', 'sink', 'volume'] as const;
+
+/** `reads` is the volume or the connection with whose new settings the job starts afresh. */
+type Work = Pick<JobDefinition, 'create'> & { readonly reads?: number };
+
+/** A job that a user can give a turn exists even while it is held. */
+function workFor(
+  backend: Backend,
+  catalog: Catalog,
+  object: ObjectOf<(typeof KINDS)[number]>,
+  isClusterHeld: boolean,
+): Work | undefined {
+  const {
+    store,
+    refresher,
+    reader: { outside },
+  } = backend;
+  const isSuspended = isClusterHeld || ('suspended' in object && object.suspended);
+  switch (object.kind) {
+    case 'dynamic table':
+      return isSuspended ? undefined : { create: () => new RefreshJob(store, refresher, object) };
+    case 'sink':
+      return isSuspended
+        ? undefined
+        : { reads: object.connectionId, create: () => new SinkJob(store, outside, object) };
+    case 'task':
+      return { create: () => new TaskJob(backend, object, isSuspended) };
+    case 'volume':
+      return (
+        object.directory && {
+          reads: object.connectionId,
+          create: (wake) => new DirectoryJob(store, outside, object, isSuspended, wake),
+        }
+      );
+    case 'pipe': {
+      const [{ source }, held] = [object, isHeld(catalog, object)];
+      const create: Work['create'] = (wake) =>
+        source.kind === 'kafka'
+          ? new KafkaPipeJob(store, outside, object, source, held, wake)
+          : new FilePipeJob(store, outside, object, source, held, wake);
+      return stoppage(catalog, object) ? undefined : { reads: sourceIdOf(object), create };
+    }
+  }
+}
+
+function definitionsIn(backend: Backend, catalog: Catalog): JobDefinition[] {
+  return catalog.all(...KINDS).flatMap((object) => {
+    const cluster = catalog.clusterOf(object.kind === 'volume' ? (object.directory ?? { cluster: '' }) : object);
+    const work = workFor(backend, catalog, object, cluster.suspended);
+    const read: CatalogObject | undefined = catalog.find(work?.reads ?? -1);
+    const versions = [object, cluster, read, catalog.find(read?.dependsOn[0] ?? -1)];
+    return work
+      ? { id: object.id, name: `${object.kind} ${catalog.fullName(object)}`, versions, cluster, create: work.create }
+      : [];
+  });
+}
+
+/** `backend` is asked for only once jobs are wanted, as the scheduler is a part of it. */
+export function jobDefinitions(backend: () => Backend, maintenanceMs: number): () => readonly JobDefinition[] {
   const maintenance: JobDefinition = {
     id: 0,
     name: 'maintenance',
     versions: [],
     cluster: { maxConcurrency: 1 },
-    create: () => new MaintenanceJob(store, maintenanceMs),
+    create: () => new MaintenanceJob(backend().store, maintenanceMs),
   };
-  const define = (catalog: Catalog): JobDefinition[] =>
-    catalog.all('pipe', 'dynamic table').flatMap((object): JobDefinition[] => {
-      const cluster = catalog.clusterOf(object);
-      const identity = {
-        id: object.id,
-        name: `${object.kind} ${catalog.fullName(object)}`,
-        versions: [object, cluster],
-        cluster,
-      };
-      if (object.kind === 'dynamic table')
-        return object.suspended || cluster.suspended
-          ? []
-          : [{ ...identity, create: () => new RefreshJob(store, refresher, object) }];
-      if (stoppage(catalog, object)) return [];
-      // A pipe starts afresh with new settings of its volume or its connection.
-      const read = catalog.find(sourceIdOf(object) ?? -1);
-      const versions = [...identity.versions, read, catalog.find(read?.dependsOn[0] ?? -1)];
-      const [{ source }, held] = [object, isHeld(catalog, object)];
-      const create = (wake: () => void): Job =>
-        source.kind === 'kafka'
-          ? new KafkaPipeJob(store, outside, object, source, held, wake)
-          : new FilePipeJob(store, outside, object, source, held, wake);
-      return [{ ...identity, versions, create }];
-    });
   let last: { catalog: Catalog; jobs: JobDefinition[] } | undefined;
   return () => {
-    const { catalog } = store.head;
-    if (last?.catalog !== catalog) last = { catalog, jobs: [maintenance, ...define(catalog)] };
+    const { catalog } = backend().store.head;
+    if (last?.catalog !== catalog) last = { catalog, jobs: [maintenance, ...definitionsIn(backend(), catalog)] };
     return last.jobs;
   };
 }

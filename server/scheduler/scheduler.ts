@@ -5,7 +5,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { explain, SqlError } from '../../parser/error.ts';
-import type { RunPipe } from '../../parser/statement.ts';
+import type { RunJob } from '../../parser/statement.ts';
 import { whenAborted } from '../when-aborted.ts';
 
 export interface Job {
@@ -16,11 +16,8 @@ export interface Job {
   close?(): Promise<void>;
   /** For a job that reads Kafka: by `topic:partition`, how far behind it is. */
   lags?(): ReadonlyMap<string, number>;
-  /** For a pipe: work that a user asks for. */
-  perform?(
-    action: RunPipe['action'],
-    signal: AbortSignal,
-  ): Promise<{ loaded: number; rejected: number; missing?: number }>;
+  /** Work that a user asks for. It says what it did. */
+  perform?(action: RunJob['action'], signal: AbortSignal): Promise<string>;
 }
 
 export interface JobDefinition {

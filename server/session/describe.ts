@@ -11,8 +11,9 @@ import { allParts } from '../../parser/walk.ts';
 import { resultOf } from '../commands/call.ts';
 import { copyColumns } from '../commands/copy.ts';
 import { UNLOAD_COLUMNS } from '../commands/unload.ts';
-import { LIST_COLUMNS } from '../commands/volumes.ts';
 import { planDml } from '../commands/write.ts';
+import { LIST_COLUMNS } from '../ingest/directory.ts';
+import { subscribedColumns } from '../outlets/subscription.ts';
 import { isReading } from './reading.ts';
 import type { Session } from './session.ts';
 
@@ -74,6 +75,8 @@ export async function resultColumns(
         ? UNLOAD_COLUMNS
         : statement.kind === 'volume command' && LIST_COLUMNS;
   if (report) return (await signatureOf(resultOf(report))).columns;
+  if (statement.kind === 'subscribe')
+    return (await signatureOf(subscribedColumns(session.binder([]).context, statement))).columns;
   const query = isReading(statement)
     ? await session.bindReading(session.binder(parameters), statement)
     : isDml(statement) && statement.returning && (await planDml(session.binder(parameters), statement)).returning;

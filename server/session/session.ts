@@ -1,5 +1,6 @@
 /** One client's statements, and the role and the transaction that they run in. It knows nothing of the wire. */
 
+import type { Subscribe } from '../../parser/automation.ts';
 import { SqlError } from '../../parser/error.ts';
 import { printQuery } from '../../parser/printer.ts';
 import type { Expr, Query } from '../../parser/query.ts';
@@ -13,12 +14,15 @@ import type { ResultStream } from '../../storage/engine.ts';
 import type { Store } from '../../storage/store.ts';
 import { Transaction, transact } from '../../storage/transaction.ts';
 import { binderFor } from '../binding.ts';
+import { callAhead } from '../calls/ahead.ts';
+import { Callees } from '../calls/callees.ts';
 import type { Call, Notice } from '../commands/call.ts';
 import type { Reading, RunWriting, Writing } from '../commands/dispatch.ts';
 import { explainSql } from '../commands/explain.ts';
-import { runPipe } from '../commands/run-pipe.ts';
+import { jobTag, runJob } from '../commands/run-job.ts';
 import { dropTemporary } from '../commands/temporary.ts';
 import type { ScanReader } from '../ingest/scan-reader.ts';
+import { Subscription } from '../outlets/subscription.ts';
 import { measureTables } from '../pg-catalog/facts.ts';
 import type { Arguments, CatalogResult, PgCatalog } from '../pg-catalog/pg-catalog.ts';
 import type { Refresher } from '../refresh/refresher.ts';
@@ -49,10 +53,12 @@ export interface Outcome {
   readonly rows?: ResultStream;
 }
 
-const UNDOABLE = ['insert', 'modify', 'merge', 'truncate', 'copy in'];
+const UNDOABLE = ['insert', 'modify', 'merge', 'truncate', 'copy in', 'restore'];
 
 export class Session {
   readonly control: Control;
+  /** Adds to the transaction of each statement that has written. */
+  beforeCommit?: (transaction: Transaction, tag: string) => Promise<void>;
 
   /** The server's own sessions have the process id 0. */
   constructor(
@@ -98,8 +104,17 @@ export class Session {
     };
   };
 
+  private callees(): Callees {
+    return new Callees(this.backend.store, this.backend.reader.outside);
+  }
+
   /** `running` is where the statement runs. One that is only described has none, and changes no setting. */
-  binder(parameters: BindContext['parameters'], running?: Transaction, given?: Catalog): Binder {
+  binder(
+    parameters: BindContext['parameters'],
+    running?: Transaction,
+    given?: Catalog,
+    callees = this.callees(),
+  ): Binder {
     const { backend, control } = this;
     const transaction = running ?? control.block?.transaction;
     const catalog = given ?? transaction?.catalog ?? backend.store.head.catalog;
@@ -109,6 +124,7 @@ export class Session {
       rights: names.rights,
       temporary: names.temporary,
       moment: transaction?.moment ?? backend.store.head,
+      writes: transaction?.writes ?? [],
       job: (id: number) => backend.scheduler.status(id),
       activity: (id: number) => backend.refresher.activity(id),
     });
@@ -123,6 +139,7 @@ export class Session {
         ...names,
         ...systemSchema(names, observe),
         scan: backend.reader.scans(names, transaction, this.notice),
+        callee: (call) => callees.find(names, call),
         parameters,
         describe: (sql) => describe(sql, transaction?.signal),
       },
@@ -163,16 +180,18 @@ export class Session {
         );
         return { tag: statement.tag };
       }
-      case 'run pipe':
+      case 'run job':
         this.notice(
-          await runPipe(
-            await this.outsideBlocks(`ALTER PIPE ... ${statement.action.toUpperCase()}`),
+          await runJob(
+            await this.outsideBlocks(
+              jobTag(statement) + (statement.objectKind === 'task' ? '' : ` ... ${statement.action.toUpperCase()}`),
+            ),
             statement,
             backend.scheduler,
             signal,
           ),
         );
-        return { tag: 'ALTER PIPE' };
+        return { tag: jobTag(statement) };
       default:
         if (more) control.open();
         if (!isReading(statement)) return this.write(statement, parameters, signal);
@@ -191,8 +210,15 @@ export class Session {
     const query = await (statement.kind === 'explain'
       ? binder.query(statement.query)
       : this.bindReading(binder, statement));
-    const sql = (await printerFor(transaction, binder.sources))(await narrowed(transaction, query, binder.sources));
+    const sql = (await printerFor(transaction, binder.sources, statement.kind === 'explain' ? [] : [query]))(
+      await narrowed(transaction, query, binder.sources),
+    );
     return statement.kind === 'explain' ? printQuery(await explainSql(transaction, sql)) : sql;
+  }
+
+  subscribe(statement: Subscribe): Subscription {
+    const { store } = this.backend;
+    return new Subscription(store, this.names(store.head.catalog), statement, this.notice);
   }
 
   /** The catalog is shown as this session's transaction has it. */
@@ -273,7 +299,7 @@ export class Session {
     if (!(statement.kind === 'volume command' && statement.verb === 'LIST')) control.checkWritable();
     block?.noteWrite(UNDOABLE.includes(statement.kind) && !(statement.kind === 'truncate' && statement.restart));
     if (block && statement.kind === 'insert' && statement.conflict) block.hasUpsert = true;
-    const said = new Set<string>();
+    const [said, callees] = [new Set<string>(), this.callees()];
     let returned: ResultStream | undefined;
     const attempt = async (transaction: Transaction) => {
       // A statement may be planned or tried more than once, and should still say each thing once.
@@ -283,10 +309,13 @@ export class Session {
       };
       transaction.signal = signal;
       transaction.timeZone = settings.zone.engine;
-      const binder = (catalog: Catalog): Binder => this.binder(parameters, transaction, catalog);
+      const binder = (catalog: Catalog): Binder => this.binder(parameters, transaction, catalog, callees);
       const { user } = names(transaction.catalog).rights;
-      const call = {
+      transaction.user = user;
+      const call: Call = {
         transaction,
+        setting: (name) => settings.show(name).value,
+        callAhead: (bound, queries) => callAhead(backend.store, transaction, bound, queries),
         user,
         login: this.login,
         isAlone: !block,
@@ -298,6 +327,7 @@ export class Session {
       const completion = await backend.runWriting(call, statement);
       returned?.close();
       returned = completion.returned;
+      await this.beforeCommit?.(transaction, completion.tag);
       return completion;
     };
     try {

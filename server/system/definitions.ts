@@ -4,16 +4,19 @@ import { Cursor } from '../../parser/cursor.ts';
 import { tokenize } from '../../parser/lexer.ts';
 import { displayName, quoteName, quoteText } from '../../parser/quote.ts';
 import { displayType } from '../../parser/types.ts';
-import { type Catalog, columnById, uniqueKeys } from '../../storage/catalog.ts';
+import { type Catalog, columnById, isDirectory, uniqueKeys } from '../../storage/catalog.ts';
 import type { Binding, Column, DynamicTable, ObjectOf, Schedule, StoredQuery, Table } from '../../storage/objects.ts';
+import { keyText } from './consumers.ts';
 import { pipeProperties } from './ingestion.ts';
 import { listView, NAME, SCHEMA_NAME, visible } from './view.ts';
 
-type Definable = ObjectOf<'table' | 'view' | 'dynamic table' | 'stream' | 'pipe'>;
+type Definable = ObjectOf<'table' | 'view' | 'dynamic table' | 'stream' | 'pipe' | 'task' | 'sink'>;
 
 /** What to write in place of a table's name, if it or a column of it has been renamed since. */
 function renamed(catalog: Catalog, { id, path, columns, aliased }: Binding): string | undefined {
   const object = catalog.get(id, 'table', 'view', 'dynamic table', 'stream');
+  if (isDirectory(object))
+    return catalog.find(object.volumeId)?.name === path.at(-1) ? undefined : catalog.fullName(object);
   const current = 'columns' in object ? object.columns : [];
   const pairs = columns.flatMap((old) =>
     current.filter((column) => column.id === old.id).map(({ name }) => [name, old.name] as const),
@@ -35,7 +38,8 @@ export function queryText(catalog: Catalog, { text, bindings }: StoredQuery): st
       if (!name) return all;
       const rest = all.slice(binding.at);
       const cursor = new Cursor(rest, tokenize(rest));
-      cursor.name();
+      if (cursor.accept('directory (') && cursor.until()) cursor.next();
+      else cursor.name();
       return all.slice(0, binding.at) + name + rest.slice(cursor.peek(-1)?.end);
     }, text);
 }
@@ -88,8 +92,34 @@ function statementFor(object: Definable, catalog: Catalog): string {
       return `CREATE VIEW ${name} ${titles(object)}${rest} AS ${queryText(catalog, object.query)}`;
     case 'dynamic table':
       return `CREATE DYNAMIC TABLE ${name} ${titles(object)}${scheduleText(object.schedule)} REFRESH_MODE = ${object.refreshMode} VCLUSTER = ${quoteText(object.cluster)}${rest} AS ${queryText(catalog, object.query)}`;
-    case 'stream':
-      return `CREATE TABLE STREAM ${name} ON TABLE ${catalog.fullName(catalog.stored(object.tableId))}${rest} WITH PROPERTIES ('TABLE_STREAM_MODE' = '${object.mode}')`;
+    case 'stream': {
+      const [table, key] = [catalog.stored(object.tableId), keyText(object, { catalog })];
+      const on = isDirectory(table)
+        ? `VOLUME ${catalog.fullName(catalog.get(table.volumeId, 'volume'))}`
+        : `TABLE ${catalog.fullName(table)}`;
+      return `CREATE TABLE STREAM ${name} ON ${on}${rest} WITH PROPERTIES ('TABLE_STREAM_MODE' = '${object.mode}'${key ? `, 'KEY' = ${quoteText(key)}` : ''})`;
+    }
+    case 'sink': {
+      const given = {
+        connection: catalog.get(object.connectionId, 'connection').name,
+        topic: object.topic,
+        key: keyText(object, { catalog }),
+        vcluster: object.cluster,
+      };
+      const options = Object.entries(given).flatMap(([option, value]) =>
+        value === undefined ? [] : `${option.toUpperCase()} => ${quoteText(value)}`,
+      );
+      return `CREATE SINK ${name} FROM ${catalog.fullName(catalog.stored(object.tableId))} INTO KAFKA (${options.join(', ')})${rest}`;
+    }
+    case 'task': {
+      const { schedule, parentId, condition } = object;
+      const start = schedule
+        ? ` SCHEDULE = ${quoteText(schedule.text)}`
+        : parentId
+          ? ` AFTER ${catalog.fullName(catalog.get(parentId, 'task'))}`
+          : '';
+      return `CREATE TASK ${name}${start} VCLUSTER = ${quoteText(object.cluster)}${rest}${condition ? ` WHEN ${condition}` : ''} AS ${object.statement}`;
+    }
     case 'pipe':
       return `CREATE PIPE ${name} ${pipeProperties(object)
         .map(([key, value]) => `${key.toUpperCase()} = ${quoteText(String(value))}`)
@@ -98,7 +128,7 @@ function statementFor(object: Definable, catalog: Catalog): string {
 }
 
 export const definitions = listView(
-  (observed) => visible(observed, 'table', 'view', 'dynamic table', 'stream', 'pipe'),
+  (observed) => visible(observed, 'table', 'view', 'dynamic table', 'stream', 'pipe', 'task', 'sink'),
   {
     kind: ['VARCHAR', (object) => object.kind],
     schema_name: SCHEMA_NAME,

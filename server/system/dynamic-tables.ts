@@ -5,7 +5,18 @@ import { DATABASE } from '../../storage/catalog.ts';
 import { META } from '../../storage/layout.ts';
 import type { DynamicTable } from '../../storage/objects.ts';
 import { currentUntil, heldBackBy, isStale, upstreamOf } from '../refresh/staleness.ts';
-import { listView, NAME, type Observed, PROVENANCE, rowsOf, SCHEMA_NAME, storedView, timeOf, visible } from './view.ts';
+import {
+  listView,
+  NAME,
+  type Observed,
+  PROVENANCE,
+  rowsOf,
+  rowsOfOwners,
+  SCHEMA_NAME,
+  storedView,
+  timeOf,
+  visible,
+} from './view.ts';
 
 function lagOf(table: DynamicTable, { moment }: Observed): number {
   const now = Date.now();
@@ -50,7 +61,9 @@ export const vclusters = listView((observed) => visible(observed, 'vcluster'), {
   running_jobs: [
     'INTEGER',
     ({ name }, { catalog, job }) =>
-      catalog.all('pipe', 'dynamic table').filter((each) => each.cluster === name && job(each.id)?.running).length,
+      catalog
+        .all('pipe', 'dynamic table', 'task', 'sink')
+        .filter((each) => each.cluster === name && job(each.id)?.running).length,
   ],
   ...PROVENANCE,
 });
@@ -125,6 +138,6 @@ export const refreshHistory = storedView(
       },
       observed,
     );
-    return `${META.runs} JOIN (${tables}) USING (object_id)`;
+    return `${rowsOfOwners(META.runs, 'object_id', visible(observed, 'dynamic table'))} JOIN (${tables}) USING (object_id)`;
   },
 );

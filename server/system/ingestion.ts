@@ -21,7 +21,10 @@ import {
 export const connections = listView((observed) => visible(observed, 'connection'), {
   name: NAME,
   type: ['VARCHAR', ({ endpoint }) => endpoint.type],
-  endpoint: ['VARCHAR', ({ endpoint: { settings } }) => settings.bootstrap_servers ?? settings.endpoint],
+  endpoint: [
+    'VARCHAR',
+    ({ endpoint: { settings } }) => settings.bootstrap_servers ?? settings.endpoint ?? settings.base_url,
+  ],
   region: ['VARCHAR', ({ endpoint }) => endpoint.settings.region],
   settings: ['JSON', ({ endpoint }) => JSON.stringify(endpoint.settings)],
   ...PROVENANCE,
@@ -33,6 +36,11 @@ export const volumes = listView((observed) => visible(observed, 'volume'), {
   url: ['VARCHAR', (volume) => volume.url],
   recursive: ['BOOLEAN', (volume) => volume.recursive],
   connection: ['VARCHAR', (volume, observed) => nameOf(volume.connectionId, observed)],
+  directory: [
+    'VARCHAR',
+    ({ directory }) => directory && (directory.queue ? 'EVENTS' : directory.listingSeconds ? 'LISTING' : 'MANUAL'),
+  ],
+  last_error: ['VARCHAR', ({ id }, { job }) => job(id)?.error],
   ...PROVENANCE,
 });
 

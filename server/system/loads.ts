@@ -3,7 +3,7 @@
 import { quoteText } from '../../parser/quote.ts';
 import { META } from '../../storage/layout.ts';
 import type { CatalogObject } from '../../storage/objects.ts';
-import { nameOf, type Observed, rowsOf, type SystemView, storedView, visible } from './view.ts';
+import { nameOf, type Observed, rowsOf, rowsOfOwners, type SystemView, storedView, visible } from './view.ts';
 
 /** Joins a table of load records to the names of their tables and pipes. */
 function withNames(table: string, observed: Observed): string {
@@ -17,8 +17,7 @@ function withNames(table: string, observed: Observed): string {
       observed,
     );
   const tables = visible(observed, 'table').filter((each) => observed.rights.holds(each, 'SELECT'));
-  // Filtered by itself, or a condition of the user's could be tried on the other tables' rows, and quote one in its error.
-  const own = `(FROM ${table} WHERE table_id IN (${tables.map(({ id }) => id).join(', ') || 'NULL'}) OFFSET 0)`;
+  const own = rowsOfOwners(table, 'table_id', tables);
   return `${own} JOIN (${names(tables, 'table')}) USING (table_id) LEFT JOIN (${names(observed.catalog.all('pipe'), 'pipe')}) USING (pipe_id)`;
 }
 
@@ -33,7 +32,7 @@ const FILE_COLUMNS = {
 export function loadHistoryOf(tableId: number): SystemView {
   return storedView(
     FILE_COLUMNS,
-    () => `(FROM ${META.loads} WHERE table_id = ${tableId} OFFSET 0) ORDER BY time, path`,
+    () => `${rowsOfOwners(META.loads, 'table_id', [{ id: tableId }])} ORDER BY time, path`,
   );
 }
 
@@ -121,6 +120,6 @@ export function copyErrorsOf(tableId: number, user: string, jobId: string | unde
       column_name: ['VARCHAR', 'column_name'],
       error: ['VARCHAR', 'reason'],
     },
-    () => `(FROM ${META.rejects} WHERE table_id = ${tableId} OFFSET 0) WHERE job_id = ${job} ORDER BY source, record`,
+    () => `${rowsOfOwners(META.rejects, 'table_id', [{ id: tableId }])} WHERE job_id = ${job} ORDER BY source, record`,
   );
 }

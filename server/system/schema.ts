@@ -1,16 +1,21 @@
 /** The schema `sys`, and the table functions that stand beside it. */
 
-import { Cursor } from '../../parser/cursor.ts';
 import { SqlError } from '../../parser/error.ts';
-import { tokenize } from '../../parser/lexer.ts';
 import type { BindContext } from '../../planner/binder.ts';
-import { type Names, resolve } from '../../planner/names.ts';
+import { type Names, nameInText, resolve } from '../../planner/names.ts';
+import { HAS_DATA } from '../../planner/streams.ts';
+import type { ObjectOf } from '../../storage/objects.ts';
+import { hasData } from '../consumers.ts';
+import { sinks, streams } from './consumers.ts';
 import { definitions } from './definitions.ts';
 import { dynamicTables, refreshHistory, vclusters } from './dynamic-tables.ts';
+import { droppedTables, historyOf } from './history.ts';
 import { connections, pipeSummary, pipes, volumes } from './ingestion.ts';
 import { copyErrorsHistory, copyErrorsOf, copyFileHistory, loadHistory, loadHistoryOf, rejects } from './loads.ts';
-import { columns, schemas, streams, tables } from './tables.ts';
+import { columns, schemas, tables } from './tables.ts';
+import { functions, taskHistory, tasks } from './tasks.ts';
 import type { Observed, SystemView } from './view.ts';
+import { listView } from './view.ts';
 
 const VIEWS = new Map<string, SystemView>(
   Object.entries({
@@ -24,6 +29,11 @@ const VIEWS = new Map<string, SystemView>(
     rejects,
     vclusters,
     definitions,
+    sinks,
+    tasks,
+    functions,
+    task_history: taskHistory,
+    dropped_tables: droppedTables,
     load_history: loadHistory,
     pipe_summary: pipeSummary,
     copy_file_history: copyFileHistory,
@@ -33,31 +43,55 @@ const VIEWS = new Map<string, SystemView>(
   }),
 );
 
+interface SystemFunction {
+  readonly kind: 'table' | 'stream';
+  readonly most: number;
+  /** `object` is absent while a statement is only being described. */
+  view(object: ObjectOf<'table' | 'dynamic table' | 'stream'> | undefined, user: string, second?: string): SystemView;
+}
+
+/** Each takes the name of an object that the role can read. */
+const FUNCTIONS = new Map<string, SystemFunction>(
+  Object.entries({
+    load_history: { kind: 'table', most: 1, view: (table) => loadHistoryOf(table?.id ?? 0) },
+    copy_errors: { kind: 'table', most: 2, view: (table, user, job) => copyErrorsOf(table?.id ?? 0, user, job) },
+    table_history: { kind: 'table', most: 1, view: (table) => historyOf(table ?? { id: 0, owner: '' }) },
+    [HAS_DATA]: {
+      kind: 'stream',
+      most: 1,
+      view: (stream) =>
+        listView(({ moment }) => [stream?.kind === 'stream' && hasData(moment, stream)], {
+          has_data: ['BOOLEAN', (answer) => answer],
+        }),
+    },
+  } satisfies Record<string, SystemFunction>),
+);
+
 export function systemSchema(
   names: Names,
-
   observe: () => Observed,
 ): Pick<BindContext, 'systemView' | 'systemFunction'> {
+  const { rights } = names;
   return {
     systemView: (name) => VIEWS.get(name)?.(observe),
     systemFunction({ name, args, at }) {
-      if (name !== 'load_history' && name !== 'copy_errors') return undefined;
-      const view = (id: number, job?: string): SystemView =>
-        name === 'load_history' ? loadHistoryOf(id) : copyErrorsOf(id, names.rights.user, job);
+      const { kind, most = 0, view } = FUNCTIONS.get(name) ?? {};
+      if (!view) return undefined;
       const written = args.map((argument) => (argument.kind === 'cast' ? argument.operand : argument));
       // While a statement is only being described, its parameters have no values yet.
       if (written.some((each) => each.kind === 'parameter' || (each.kind === 'literal' && each.type === 'null')))
-        return view(0)(observe);
-      const [table, job] = written.map((each) => (each.kind === 'literal' ? each.text : undefined));
-      if (table === undefined || written.length > (name === 'copy_errors' && job !== undefined ? 2 : 1))
-        throw new SqlError('undefined_function', `${name} takes the name of a table`, {
+        return view(undefined, rights.user)(observe);
+      const [first, second] = written.map((each) => (each.kind === 'literal' ? each.text : undefined));
+      if (first === undefined || written.length > (second === undefined ? 1 : most))
+        throw new SqlError('undefined_function', `${name} takes the name of a ${kind}`, {
           at,
-          hint: `Write ${name}('schema.table').`,
+          hint: `Write ${name}('schema.${kind}').`,
         });
-      const cursor = new Cursor(table, tokenize(table));
-      const { path } = cursor.name();
-      cursor.expectEnd();
-      return view(names.rights.require(resolve(names, { path, at }, 'table'), 'SELECT', at).id, job)(observe);
+      const object =
+        kind === 'stream'
+          ? resolve(names, nameInText(first, at), kind)
+          : resolve(names, nameInText(first, at), 'table', 'dynamic table');
+      return view(rights.require(object, 'SELECT', at), rights.user, second)(observe);
     },
   };
 }

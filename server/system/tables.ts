@@ -1,12 +1,11 @@
-/** The `sys` views of schemas, tables, columns and streams. */
+/** The `sys` views of schemas, tables and columns. */
 
 import { displayType } from '../../parser/types.ts';
 import { streamColumns } from '../../planner/streams.ts';
-import { isStored } from '../../storage/catalog.ts';
-import { horizonOf, positionOf } from '../../storage/moment.ts';
-import type { CatalogObject, Column, Stream } from '../../storage/objects.ts';
+import { isStored, visibleColumns } from '../../storage/catalog.ts';
+import type { CatalogObject, Column } from '../../storage/objects.ts';
 import { DEFAULT_RETENTION_DAYS } from '../../storage/retention.ts';
-import { listView, NAME, nameOf, type Observed, PROVENANCE, SCHEMA_NAME, visible } from './view.ts';
+import { listView, NAME, type Observed, PROVENANCE, SCHEMA_NAME, visible } from './view.ts';
 
 export const schemas = listView((observed) => visible(observed, 'schema'), { schema_name: NAME, ...PROVENANCE });
 
@@ -29,7 +28,7 @@ function allColumns(observed: Observed): { owner: CatalogObject; column: Partial
   return visible(observed, 'table', 'view', 'dynamic table', 'stream').flatMap((owner) => {
     const columns =
       owner.kind === 'stream'
-        ? streamColumns(catalog.stored(owner.tableId).columns.map(({ name, type }) => ({ name, type })))
+        ? streamColumns(visibleColumns(catalog.stored(owner.tableId)).map(({ name, type }) => ({ name, type })))
         : owner.columns;
     return columns.map((column, i) => ({ owner, column, ordinal: i + 1 }));
   });
@@ -45,21 +44,4 @@ export const columns = listView(allColumns, {
   is_key: ['BOOLEAN', ({ owner, column }) => isStored(owner) && owner.key.some((id) => id === column.id)],
   column_default: ['VARCHAR', ({ column }) => column.default],
   comment: ['VARCHAR', ({ column }) => column.comment],
-});
-
-function offsetOf(stream: Stream, { moment }: Observed): number {
-  return positionOf(moment, stream.id, 'stream')?.feed.version ?? moment.version;
-}
-
-export const streams = listView((observed) => visible(observed, 'stream'), {
-  schema_name: SCHEMA_NAME,
-  name: NAME,
-  table_name: ['VARCHAR', (stream, observed) => nameOf(stream.tableId, observed)],
-  mode: ['VARCHAR', (stream) => stream.mode],
-  offset_version: ['BIGINT', offsetOf],
-  is_stale: [
-    'BOOLEAN',
-    (stream, observed) => offsetOf(stream, observed) < horizonOf(observed.moment, stream.tableId).version,
-  ],
-  ...PROVENANCE,
 });

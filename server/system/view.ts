@@ -2,10 +2,11 @@
 
 import { emptyRows } from '../../parser/printer.ts';
 import { type Literal, quoteName, quoteValue } from '../../parser/quote.ts';
-import type { Supplied } from '../../planner/binder.ts';
 import type { Rights } from '../../planner/rights.ts';
+import type { Supplied } from '../../planner/sources.ts';
 import type { Catalog } from '../../storage/catalog.ts';
-import type { Moment } from '../../storage/moment.ts';
+import { isDirectory } from '../../storage/catalog.ts';
+import type { Moment, Write } from '../../storage/moment.ts';
 import type { CatalogObject, Kind, ObjectOf } from '../../storage/objects.ts';
 import type { Activity } from '../refresh/refresher.ts';
 import type { JobStatus } from '../scheduler/scheduler.ts';
@@ -16,6 +17,8 @@ export interface Observed {
   readonly rights: Rights;
   readonly temporary?: string;
   readonly moment: Moment;
+  /** The session's own, which are yet to commit. */
+  readonly writes: readonly Write[];
   job(id: number): JobStatus | undefined;
   activity(id: number): Activity;
 }
@@ -40,6 +43,7 @@ export function rowsOf<Item>(items: readonly Item[], columns: Columns<Item>, obs
 /** The objects of these kinds that the session may know of. Every view starts from these. */
 export function visible<K extends Kind>({ catalog, rights, temporary }: Observed, ...kinds: K[]): ObjectOf<K>[] {
   return catalog.all(...kinds).filter((object) => {
+    if (isDirectory(object)) return false;
     const home = catalog.temporaryHome(object);
     return home === undefined ? rights.sees(object) : home === temporary && object.kind !== 'schema';
   });
@@ -63,6 +67,11 @@ export function storedView(
     sql: () =>
       `SELECT ${entries.map(([name, [type, sql]]) => `CAST(${sql} AS ${type}) AS ${quoteName(name)}`).join(', ')} FROM ${from(observe())}`,
   });
+}
+
+/** The rows that belong to some objects. Filtered by themselves, or a user's condition could be tried on the others' rows, and quote one in its error. */
+export function rowsOfOwners(table: string, column: string, owners: readonly { readonly id: number }[]): string {
+  return `(FROM ${table} WHERE ${column} IN (${owners.map(({ id }) => id).join(', ') || 'NULL'}) OFFSET 0)`;
 }
 
 export function timeOf(milliseconds: number | undefined): Date | undefined {

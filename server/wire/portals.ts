@@ -4,6 +4,7 @@ import { SqlError } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
 import type { Request } from '../../parser/statement.ts';
 import type { Arguments } from '../pg-catalog/pg-catalog.ts';
+import type { LiveResults } from './live-results.ts';
 import type { ResultColumn, Results } from './results.ts';
 import type { Formats } from './rows.ts';
 
@@ -24,7 +25,7 @@ export interface Started {
   /** Without a tag, the verb is followed by the number of rows. */
   readonly tag?: string;
   readonly verb?: 'FETCH' | 'MOVE' | 'COPY';
-  readonly results?: Results;
+  readonly results?: Results | LiveResults;
   /** For a FETCH, whose results are its cursor's: how many more rows it takes. */
   left?: number;
   /** For a COPY: the messages around its rows. */

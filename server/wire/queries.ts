@@ -10,6 +10,7 @@ import { inferParameters, placeholder } from '../session/describe.ts';
 import { isReading } from '../session/reading.ts';
 import type { Session } from '../session/session.ts';
 import { type Fields, type Inbox, violation } from './inbox.ts';
+import { LiveResults } from './live-results.ts';
 import { type Outbox, StalePlan } from './outbox.ts';
 import { decodeText, needsType, parameterValue } from './parameters.ts';
 import { innerOf, type Portal, Portals, type Prepared, releaseResults, type Started } from './portals.ts';
@@ -18,7 +19,7 @@ import { isBinary } from './rows.ts';
 import { Runner } from './runner.ts';
 import { parameterType, postgresType, TEXT_OID } from './types.ts';
 
-const NOWHERE = { raw: () => {}, backlog: () => undefined };
+const NOWHERE = { raw: () => {}, flush: () => {}, backlog: () => undefined };
 
 export class Queries {
   /** The client's text for the message in hand, which an error's position points into. */
@@ -75,11 +76,16 @@ export class Queries {
     const limit = verb === 'COPY' || verb === 'MOVE' ? left : Math.min(most, left);
     if (frame) outbox.copyResponse('out', results?.columns.length ?? 0, frame.binary);
     if (frame?.title) outbox.raw(frame.title);
-    const sent = (await results?.send(verb === 'MOVE' ? NOWHERE : outbox, limit, signal)) ?? 0;
+    const sink = verb === 'MOVE' ? NOWHERE : outbox;
+    const sent =
+      results instanceof LiveResults
+        ? await results.send(sink, limit, signal, verb ? verb !== 'COPY' : most < Infinity)
+        : ((await results?.send(sink, limit, signal)) ?? 0);
     if (frame?.trailer) outbox.raw(frame.trailer());
     if (frame) outbox.signal('copyDone');
     if (started.left !== undefined) started.left -= sent;
-    return sent === limit && limit < left ? undefined : (tag ?? `${verb ?? 'SELECT'} ${sent}`);
+    const goesOn = results instanceof LiveResults && !verb;
+    return goesOn || (sent === limit && limit < left) ? undefined : (tag ?? `${verb ?? 'SELECT'} ${sent}`);
   }
 
   async simple(fields: Fields): Promise<void> {

@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { messageOf, SqlError } from '../../parser/error.ts';
 import type { ResultStream } from '../../storage/engine.ts';
 import type { Zone } from '../session/time-zone.ts';
+import { whenAborted } from '../when-aborted.ts';
 import { encodeRows, type Formats } from './rows.ts';
 import { postgresType } from './types.ts';
 
@@ -41,6 +42,12 @@ export function encoded(stream: ResultStream, formats: Formats, zone: Zone): Row
     },
     close: stream.close,
   };
+}
+
+export interface RowSink {
+  raw(bytes: Buffer): void;
+  flush(): void;
+  backlog(): Promise<void> | undefined;
 }
 
 /** DataRow messages. */
@@ -109,12 +116,14 @@ export class Results {
     spooled.batches.reverse();
   }
 
+  /** Spools, and says whether any rows are left. */
+  async keepRest(): Promise<boolean> {
+    await this.spool();
+    return this.left !== undefined || Boolean(this.spooled?.batches.length);
+  }
+
   /** Sends up to `limit` rows, no faster than the client reads them, and gives their number. */
-  async send(
-    outbox: { raw(bytes: Buffer): void; backlog(): Promise<void> | undefined },
-    limit: number,
-    signal: AbortSignal,
-  ): Promise<number> {
+  async send(outbox: RowSink, limit: number, signal: AbortSignal): Promise<number> {
     let sent = 0;
     while (sent < limit) {
       const batch = await this.next();
@@ -127,8 +136,9 @@ export class Results {
       outbox.raw(batch.bytes.subarray(0, end));
       sent += rows;
       const backlog = outbox.backlog();
-      if (backlog && this.live && (await stalls(backlog))) await this.spool();
-      await backlog;
+      const drained = backlog && whenAborted(signal, backlog);
+      if (drained && this.live && (await stalls(drained))) await this.spool();
+      await drained;
     }
     return sent;
   }
@@ -143,10 +153,10 @@ export class Results {
   }
 }
 
-function stalls(backlog: Promise<void>): Promise<boolean> {
+function stalls(backlog: Promise<unknown>): Promise<boolean> {
   return new Promise((resolve) => {
     const timer = setTimeout(resolve, STALL_MS, true);
-    void backlog.then(() => {
+    void Promise.allSettled([backlog]).then(() => {
       clearTimeout(timer);
       resolve(false);
     });

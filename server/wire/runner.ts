@@ -6,10 +6,11 @@ import { join } from 'node:path';
 import { cast, NULL, select } from '../../parser/build.ts';
 import { present, SqlError, unsupported } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
-import type { CatalogQuery, CopyIn, PortalStatement, Request, Statement } from '../../parser/statement.ts';
+import type { CopyIn, PortalStatement, Request, RowQuery, Statement } from '../../parser/statement.ts';
 import { contains, mapInTurn } from '../../parser/walk.ts';
 import { namedColumns } from '../../planner/columns.ts';
 import { resolveTarget } from '../../planner/names.ts';
+import { Options, readDuration } from '../../planner/options.ts';
 import type { Arguments } from '../pg-catalog/pg-catalog.ts';
 import { resultColumns } from '../session/describe.ts';
 import type { Session } from '../session/session.ts';
@@ -17,6 +18,7 @@ import { binaryCopyReader, binaryCopyWriter } from './binary-copy.ts';
 import { copyEncoder, receiveCopy, titleRow } from './copy-data.ts';
 import { copyLines } from './copy-lines.ts';
 import type { Inbox } from './inbox.ts';
+import { LiveResults } from './live-results.ts';
 import type { Outbox } from './outbox.ts';
 import type { Portal, Portals, Started } from './portals.ts';
 import { encoded, type ResultColumn, Results, type Rows, resultColumn } from './results.ts';
@@ -125,7 +127,7 @@ export class Runner {
 
   private async inSession(
     portal: Portal,
-    statement: Statement | CatalogQuery,
+    statement: Statement | RowQuery,
     more: boolean,
     recode?: (rows: Buffer) => Buffer,
   ): Promise<Started> {
@@ -140,6 +142,15 @@ export class Runner {
         : undefined;
     if (since) await portals.closeAll(({ held, saves = 0 }) => held === 'committed' || saves < since);
     const results = (rows: Rows): Results => new Results(rows, this.spoolDir, portal.formats, recode);
+    if (statement.kind === 'subscribe') {
+      const { zone } = session.control.settings;
+      const columns = present(await this.columns({ ...portal, statement }));
+      return {
+        results: new LiveResults(session.subscribe(statement), columns, portal.formats, (rows) =>
+          results(encoded(rows, portal.formats, zone)),
+        ),
+      };
+    }
     if (statement.kind === 'catalog query') {
       const { columns, batch } = await session.askCatalog(
         statement,
@@ -200,12 +211,11 @@ export class Runner {
     return { tag: 'DECLARE CURSOR' };
   }
 
-  private async fetch(portal: Portal, { name, verb, count }: Of<'fetch'>): Promise<Started> {
+  private async fetch(portal: Portal, { name, verb, count, options: given }: Of<'fetch'>): Promise<Started> {
     const cursor = this.portals.get(name, 'cursor');
-    const { results } =
-      cursor.statement?.kind === 'query' || cursor.statement?.kind === 'catalog query'
-        ? await this.start(cursor, true)
-        : {};
+    const { results } = ['query', 'catalog query', 'subscribe'].includes(cursor.statement?.kind ?? '')
+      ? await this.start(cursor, true)
+      : {};
     if (!results) throw new SqlError('object_not_in_prerequisite_state', `portal "${name}" cannot be fetched from`);
     // Rows that have gone to disk are encoded already, so a cursor keeps the format that it was declared with.
     const wanted = portal.source ? portal.formats : cursor.source ? cursor.formats : [Number(cursor.binary)];
@@ -213,6 +223,12 @@ export class Runner {
       throw unsupported('FETCH in another format than its cursor has', {
         hint: 'Fetch in binary from a BINARY cursor, and in text from any other.',
       });
+    const options = new Options(given, { known: results instanceof LiveResults ? ['timeout'] : [] }, () => {});
+    const timeout = options.text('timeout');
+    const patienceMs = timeout === undefined ? undefined : Math.round(readDuration(timeout) ?? NaN);
+    if (patienceMs !== undefined && !(patienceMs < 2 ** 31))
+      throw options.invalid('timeout', "must be a time such as '1s'");
+    if (results instanceof LiveResults) results.patienceMs = patienceMs;
     // The engine may be at work for the cursor, under the cursor's own signal.
     portal.stop.signal.addEventListener('abort', () => cursor.stop.abort(portal.stop.signal.reason));
     return { verb, results, left: count };

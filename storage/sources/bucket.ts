@@ -1,4 +1,5 @@
 /** S3, and OSS and COS through their S3 interface. */
+
 import { createReadStream, createWriteStream } from 'node:fs';
 import { isIP } from 'node:net';
 import type { Readable } from 'node:stream';
@@ -13,6 +14,7 @@ import {
   S3Client,
 } from '@aws-sdk/client-s3';
 import { Upload } from '@aws-sdk/lib-storage';
+import { getSignedUrl } from '@aws-sdk/s3-request-presigner';
 import { SqlError } from '../../parser/error.ts';
 import { type Cloud, keysFor, regionOf, sharedEndpoint, TIMEOUTS } from './credentials.ts';
 import { type FileEntry, type FileSource, formDecoded } from './files.ts';
@@ -172,6 +174,14 @@ export class Bucket implements FileSource {
       return isWanted;
     };
     return (await this.ifThere('read', file.path, get, signal)) === true;
+  }
+
+  presign(path: string, expiresIn: number): Promise<string> {
+    return getSignedUrl(this.client, new GetObjectCommand({ Bucket: this.bucket, Key: this.prefix + path }), {
+      expiresIn,
+    }).catch((error: unknown) => {
+      throw sdkFailure(`sign a URL for ${this.url}${path}`, error);
+    });
   }
 
   async put(path: string, local: string, signal?: AbortSignal): Promise<void> {

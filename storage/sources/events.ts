@@ -1,7 +1,9 @@
 /** The files that a queue's message announces. An event is only a hint: the bucket is asked what is really there. */
+import type { FileSource } from './files.ts';
 import { formDecoded } from './files.ts';
+import type { QueueMessage } from './queue.ts';
 
-export interface Announced {
+interface Announced {
   readonly bucket: string;
   readonly key: string;
 }
@@ -34,7 +36,7 @@ function announced(subject: Subject | undefined, spellings: (key: string) => str
 }
 
 /** Reads S3's events, bare or through SNS or EventBridge, and OSS's. Anything else announces nothing. */
-export function filesIn(message: string): Announced[] {
+function filesIn(message: string): Announced[] {
   const outer = parsed(message) ?? parsed(Buffer.from(message, 'base64').toString());
   const body = typeof outer?.Message === 'string' ? parsed(outer.Message) : outer;
   const list = (items: unknown): ({ s3?: Subject; oss?: Subject } | null)[] => (Array.isArray(items) ? items : []);
@@ -45,4 +47,16 @@ export function filesIn(message: string): Announced[] {
     ...list(body?.events).flatMap((event) => announced(event?.oss, either)),
     ...announced(body?.detail, either),
   ];
+}
+
+/** By path, the files of a source that messages announce, and when the first word of each came. */
+export function pathsIn(files: FileSource, messages: readonly QueueMessage[]): Map<string, number> {
+  const times = new Map<string, number>();
+  for (const { body, receivedAt } of messages) {
+    for (const { bucket, key } of filesIn(body)) {
+      const path = files.pathOf?.(bucket, key);
+      if (path && !times.has(path)) times.set(path, receivedAt);
+    }
+  }
+  return times;
 }

@@ -28,6 +28,8 @@ export interface FileSource {
   find(path: string, signal?: AbortSignal): Promise<FileEntry | undefined>;
   /** The path here of a bucket's key, if a listing would show it. */
   pathOf?(bucket: string, key: string): string | undefined;
+  /** A URL that lets anyone read the file for so many seconds. */
+  presign?(path: string, seconds: number): Promise<string>;
   /** Stores a local file, which appears whole or not at all. */
   put(path: string, local: string, signal?: AbortSignal): Promise<void>;
   /** Copies exactly that version to a local path. Returns false if it has been replaced or removed. */

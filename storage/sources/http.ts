@@ -8,7 +8,7 @@ export async function exchange(
   url: string,
   init: RequestInit = {},
   timeoutMs = TIMEOUT_MS,
-): Promise<{ status: number; body: string }> {
+): Promise<{ status: number; body: string; headers: Headers }> {
   const stop = new AbortController();
   const abort = (): void => stop.abort(new Error('there was no answer in time'));
   const timer = setTimeout(abort, timeoutMs);
@@ -16,7 +16,7 @@ export async function exchange(
   try {
     // A redirect would take credentials to a host that the user never named.
     const response = await fetch(url, { ...init, redirect: 'error', signal: stop.signal });
-    return { status: response.status, body: await response.text() };
+    return { status: response.status, body: await response.text(), headers: response.headers };
   } catch (error) {
     throw new SqlError('connection_failure', `could not ${what}: ${messageOf((error as Error).cause ?? error)}`);
   } finally {

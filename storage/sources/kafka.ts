@@ -3,12 +3,14 @@
  * partitions until it times out. Our offsets live in the database, so this fetches from the partition leaders through
  * the cluster object beneath that consumer. That object is not exported, which is why kafkajs is pinned exactly.
  */
+
 import { createRequire } from 'node:module';
 import { setTimeout as sleep } from 'node:timers/promises';
 import kafkajs, { type Broker, type Cluster, type SASLOptions } from 'kafkajs';
 import { messageOf, present, SqlError } from '../../parser/error.ts';
 import type { Settings } from '../objects.ts';
 import { committedRecords, type RawPartition } from './record-batch.ts';
+import type { Producer } from './topic.ts';
 import { type Brokers, type Fetched, type Offsets, placeOf, splitPlace } from './topic.ts';
 
 const internal = (path: string): unknown => createRequire(import.meta.url)(`kafkajs/src/protocol/${path}`);
@@ -74,7 +76,7 @@ function readFetch(bytes: Buffer, version: number): (RawPartition & { end: numbe
   }).flat();
 }
 
-function createCluster(settings: Settings): Cluster {
+function clientFor(settings: Settings, retries?: number): kafkajs.Kafka {
   const brokers = present(settings.bootstrap_servers).split(',');
   const protocol = settings.security_protocol ?? '';
   const sasl = {
@@ -82,20 +84,61 @@ function createCluster(settings: Settings): Cluster {
     username: settings.sasl_username,
     password: settings.sasl_password,
   };
-  const kafka = new kafkajs.Kafka({
+  return new kafkajs.Kafka({
     brokers,
     clientId: 'penstock',
     logLevel: kafkajs.logLevel.NOTHING,
     connectionTimeout: 3000,
-    retry: { retries: brokers.length, initialRetryTime: 100 },
+    retry: { retries: retries ?? brokers.length, initialRetryTime: 100 },
     ssl: protocol.endsWith('SSL') && { ca: settings.ssl_ca, cert: settings.ssl_certificate, key: settings.ssl_key },
     sasl: protocol.startsWith('SASL') ? (sasl as SASLOptions) : undefined,
   });
+}
+
+function createCluster(settings: Settings): Cluster {
+  const kafka = clientFor(settings);
   const key = Object.getOwnPropertySymbols(kafka).find(
     (symbol) => symbol.description === 'private:Kafka:createCluster',
   );
   const create = Reflect.get(kafka, present(key, "kafkajs's cluster factory")) as (options: object) => Cluster;
   return create({ metadataMaxAge: 60_000, allowAutoTopicCreation: false });
+}
+
+function kafkaFailure(settings: Settings, what: string, message: string): SqlError {
+  const denied = DENIED.test(message) && !UNREACHED.test(message);
+  const hint = denied
+    ? "Restore the user's rights, or correct the SASL settings with ALTER CONNECTION ... SET."
+    : HINTS.find(([pattern]) => pattern.test(message))?.[1];
+  return new SqlError(
+    denied ? 'insufficient_privilege' : 'connection_failure',
+    `could not ${what} at ${settings.bootstrap_servers}: ${message}`,
+    { hint },
+  );
+}
+
+export class KafkaProducer implements Producer {
+  private readonly producer: kafkajs.Producer;
+
+  constructor(private readonly settings: Settings) {
+    // Keys go to the partitions that Java's client would choose. The retries outlast a change of leader.
+    this.producer = clientFor(settings, 4).producer({
+      createPartitioner: kafkajs.Partitioners.DefaultPartitioner,
+      maxInFlightRequests: 1,
+    });
+  }
+
+  async send(topic: string, messages: Parameters<Producer['send']>[1]): Promise<void> {
+    try {
+      await this.producer.connect();
+      await this.producer.send({ topic, acks: -1, messages: [...messages] });
+    } catch (error) {
+      throw kafkaFailure(this.settings, `write to topic "${topic}"`, messageOf(error).trim());
+    }
+  }
+
+  close(): Promise<void> {
+    return this.producer.disconnect();
+  }
 }
 
 /** Places, as the protocol lists them. */
@@ -139,15 +182,7 @@ export class KafkaBrokers implements Brokers {
         : messageOf(error).trim();
     const what =
       this.topics.length > 0 ? `read topic ${this.topics.map((topic) => `"${topic}"`).join(', ')}` : 'connect to Kafka';
-    const denied = DENIED.test(message) && !UNREACHED.test(message);
-    const hint = denied
-      ? "Restore the user's rights, or correct the SASL settings with ALTER CONNECTION ... SET."
-      : HINTS.find(([pattern]) => pattern.test(message))?.[1];
-    return new SqlError(
-      denied ? 'insufficient_privilege' : 'connection_failure',
-      `could not ${what} at ${this.settings.bootstrap_servers}: ${message}`,
-      { hint },
-    );
+    return kafkaFailure(this.settings, what, message);
   }
 
   private async request<T>(work: () => Promise<T>): Promise<T> {

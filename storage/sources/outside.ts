@@ -1,24 +1,28 @@
 /** Opens what the catalog's connections and volumes name. Each client is large, and is loaded only when needed. */
+
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { present } from '../../parser/error.ts';
 import type { Catalog } from '../catalog.ts';
 import type { Endpoint, FileInput, KafkaInput, QueueReference, Settings, Volume } from '../objects.ts';
 import type { Secrets } from '../secrets.ts';
+import { Api } from './api.ts';
 import type { Cloud } from './credentials.ts';
 import type { FileSource } from './files.ts';
 import { Folder, type FolderAccess, volumesPath } from './folder.ts';
 import type { Queue } from './queue.ts';
 import type { SchemaRegistry } from './registry.ts';
-import type { Brokers } from './topic.ts';
+import type { Brokers, Producer } from './topic.ts';
 
-const SECRET = /password|secret|token|access_key|ssl_key/;
+const SECRET = /password|secret|token|access_key|api_key|ssl_key/;
 
 export function endpointOf(catalog: Catalog, via: KafkaInput['via']): Endpoint {
   return typeof via === 'number' ? catalog.get(via, 'connection').endpoint : via;
 }
 
 export class Outside {
+  private readonly apis = new WeakMap<Endpoint, Api>();
+
   constructor(
     readonly access: FolderAccess,
     private readonly secrets: Secrets,
@@ -61,6 +65,17 @@ export class Outside {
     return new (await import('./kafka.ts')).KafkaBrokers(this.unseal(endpoint).settings, topics);
   }
 
+  async producer(endpoint: Endpoint): Promise<Producer> {
+    return new (await import('./kafka.ts')).KafkaProducer(this.unseal(endpoint).settings);
+  }
+
+  /** One for each connection as it stands, so that its limits hold across statements. */
+  api(endpoint: Endpoint): Api {
+    const api = this.apis.get(endpoint) ?? new Api(this.unseal(endpoint).settings);
+    this.apis.set(endpoint, api);
+    return api;
+  }
+
   async registry(endpoint: Endpoint): Promise<SchemaRegistry | undefined> {
     if (!endpoint.settings.schema_registry_url) return undefined;
     return new (await import('./registry.ts')).SchemaRegistry(this.unseal(endpoint).settings);
@@ -68,6 +83,8 @@ export class Outside {
 
   /** Fails, naming the cause, unless the service answers and accepts the credentials. */
   async test(endpoint: Endpoint, signal?: AbortSignal): Promise<void> {
+    // An API has no request that is sure to be there and to cost nothing.
+    if (endpoint.type === 'API') return;
     if (endpoint.type !== 'KAFKA') return (await import('./bucket.ts')).testBuckets(this.unseal(endpoint), signal);
     const brokers = await this.brokers(endpoint, []);
     await brokers.places().finally(() => brokers.close());

@@ -38,6 +38,12 @@ export interface Brokers {
   close(): Promise<void>;
 }
 
+export interface Producer {
+  /** Returns once every in-sync replica has the messages. Those of one key keep their order. */
+  send(topic: string, messages: readonly { readonly key: string; readonly value: string }[]): Promise<void>;
+  close(): Promise<void>;
+}
+
 const WAIT_MS = 100;
 const BOUNDS_EVERY_MS = 5000;
 /** A reader that has fetched no record for so long may have missed its topic being created again. */

@@ -22,6 +22,7 @@ SELECT * FROM last;
 --| refresh_mode | refresh_mode_reason | stats
 --| NO_DATA | no source changed | {"rows_inserted":"0","rows_deleted":"0"}
 CREATE TABLE STREAM region_changes ON TABLE by_region;
+--| NOTICE: the stream will not give the rows that public.by_region has now
 
 -- A NULL key matches itself, a sum of 0 is a group, and 1e20 takes nothing with it when it goes.
 INSERT INTO sales VALUES (NULL, 2, 3, 1);
@@ -126,6 +127,7 @@ SELECT * FROM ratio ORDER BY r;
 CREATE DYNAMIC TABLE chain AS WITH RECURSIVE r(n) AS (SELECT 1 UNION SELECT item FROM items, r WHERE item = n + 1) SELECT n FROM r;
 --| NOTICE: every refresh will be FULL, because the query uses WITH RECURSIVE
 CREATE TABLE STREAM chain_changes ON TABLE chain;
+--| NOTICE: the stream will not give the rows that public.chain has now
 INSERT INTO items VALUES (4, 'cog');
 --| INSERT 1
 REFRESH DYNAMIC TABLE chain;

@@ -55,3 +55,38 @@ UPDATE t SET v = unnest([]);
 --| ERROR 0A000: a set-returning function in an assignment or a MERGE condition is not supported
 MERGE INTO t USING s ON t.id = s.id WHEN MATCHED THEN UPDATE SET v = unnest(['a', 'b']);
 --| ERROR 0A000: a set-returning function in an assignment or a MERGE condition is not supported
+
+-- NOT MATCHED BY SOURCE, stars and RETURNING.
+CREATE TABLE mirror (id int PRIMARY KEY, v text, n serial);
+INSERT INTO mirror (id, v) VALUES (1, 'same'), (2, 'old'), (3, 'gone'), (4, 'kept'), (5, 'doomed');
+--| INSERT 5
+MERGE INTO mirror m USING (VALUES (1, 'same', 'x'), (2, 'new', 'y'), (5, NULL, 'w'), (6, 'fresh', 'z')) s(id, v, why) ON m.id = s.id
+WHEN MATCHED AND s.v IS NULL THEN DELETE
+WHEN MATCHED AND m.v = s.v THEN DO NOTHING
+WHEN MATCHED THEN UPDATE SET *
+WHEN NOT MATCHED BY TARGET THEN INSERT *
+WHEN NOT MATCHED BY SOURCE AND m.id = 3 THEN DELETE
+WHEN NOT MATCHED BY SOURCE THEN UPDATE SET v = v || '!'
+RETURNING merge_action(), m.*, why;
+--| merge_action | id | v | n | why
+--| UPDATE | 2 | new | 2 | y
+--| DELETE | 5 | doomed | 5 | w
+--| INSERT | 6 | fresh | 6 | z
+--| DELETE | 3 | gone | 3 | NULL
+--| UPDATE | 4 | kept! | 4 | NULL
+SELECT * FROM mirror ORDER BY id;
+--| id | v | n
+--| 1 | same | 1
+--| 2 | new | 2
+--| 4 | kept! | 4
+--| 6 | fresh | 6
+MERGE INTO mirror m USING (SELECT 2 AS id WHERE false) s ON m.id = s.id WHEN MATCHED THEN DELETE RETURNING *;
+--| id | id | v | n
+MERGE INTO mirror m USING (SELECT 2 AS id) s ON m.id = s.id WHEN MATCHED THEN UPDATE SET *;
+--| ERROR 42703 at "UPDATE": the source has no column "v" for the star to take
+--| HINT: Name the columns instead.
+MERGE INTO mirror m USING (SELECT 2 AS k) s ON m.id = s.k WHEN NOT MATCHED BY SOURCE AND s.k = 1 THEN DELETE;
+--| ERROR 42P01 at "s.k": Referenced table "s" not found!
+--| DETAIL: Candidate tables: "m"
+MERGE INTO mirror m USING (SELECT 2 AS id WHERE false) s ON m.id = s.id WHEN NOT MATCHED BY SOURCE THEN DELETE;
+--| MERGE 4

@@ -4,6 +4,7 @@ INSERT INTO src VALUES (1, 'a', 1), (2, 'a', 2), (3, 'b', 0);
 CREATE DYNAMIC TABLE mid AS SELECT g, sum(n) AS total, count(*) AS c FROM src GROUP BY g;
 CREATE DYNAMIC TABLE tip AS SELECT sum(total) AS everything FROM mid;
 CREATE TABLE STREAM changes ON TABLE mid;
+--| NOTICE: the stream will not give the rows that public.mid has now
 CREATE VIEW runs AS SELECT name, refresh_mode, refresh_mode_reason FROM sys.refresh_history ORDER BY start_time, end_time;
 
 -- The same query with a new lag rebuilds nothing.

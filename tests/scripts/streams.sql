@@ -3,7 +3,9 @@ CREATE TABLE sink (change text, id int, v text);
 INSERT INTO k VALUES (1, 'a'), (2, 'b'), (3, 'c'), (4, 'd'), (5, 'e');
 --| INSERT 5
 CREATE TABLE STREAM std ON TABLE k;
+--| NOTICE: the stream will not give the rows that public.k has now
 CREATE TABLE STREAM app ON TABLE k WITH PROPERTIES ('TABLE_STREAM_MODE' = 'append_only');
+--| NOTICE: the stream will not give the rows that public.k has now
 SELECT count(*) FROM std;
 --| count
 --| 0
@@ -103,6 +105,7 @@ CREATE TABLE bag (v text);
 INSERT INTO bag VALUES ('same'), ('same');
 --| INSERT 2
 CREATE TABLE STREAM bag_changes ON TABLE bag;
+--| NOTICE: the stream will not give the rows that public.bag has now
 INSERT INTO bag VALUES ('later');
 --| INSERT 1
 COMMIT;
@@ -154,6 +157,7 @@ INSERT INTO stock VALUES ('a', 1), ('b', 2), ('c', 3);
 --| INSERT 3
 CREATE DYNAMIC TABLE in_stock AS SELECT n * 2 AS halves, sku FROM stock WHERE n > 0;
 CREATE TABLE STREAM stock_moves ON TABLE in_stock;
+--| NOTICE: the stream will not give the rows that public.in_stock has now
 UPDATE stock SET n = n - 1 WHERE sku < 'c';
 --| UPDATE 2
 REFRESH DYNAMIC TABLE in_stock;

@@ -5,7 +5,7 @@ import { present } from '../../../parser/error.ts';
 import type { Call, Cte, Expr, From, Query } from '../../../parser/query.ts';
 import type { FunctionTraits } from '../../../parser/scratch-database.ts';
 import { allParts } from '../../../parser/walk.ts';
-import type { Source } from '../../binder.ts';
+import type { Source } from '../../sources.ts';
 import { allNodes, columnsOf, expressionsOf, NotIncremental, type Rel } from '../algebra.ts';
 import { isClock, readsClock } from '../clock.ts';
 import { splitDistinct } from '../distinct-aggregates.ts';

@@ -1,0 +1,57 @@
+/** The clauses of a MERGE, with their stars spelled out. */
+import { column, form, NULL, number, TRUE } from '../../parser/build.ts';
+import { SqlError } from '../../parser/error.ts';
+import type { Expr, TypedColumn } from '../../parser/query.ts';
+import type { MergeAction, MergeClause } from '../../parser/statement.ts';
+import type { Privilege, Table } from '../../storage/objects.ts';
+import { oneValue } from '../functions.ts';
+
+export type Action = Exclude<MergeAction, { kind: 'update all' | 'insert all' }>;
+export type Clause = Omit<MergeClause, 'action'> & { readonly action: Action };
+
+export function privilegesFor({ action: { kind } }: MergeClause): Privilege[] {
+  return kind === 'nothing' ? [] : [kind === 'delete' ? 'DELETE' : kind.startsWith('insert') ? 'INSERT' : 'UPDATE'];
+}
+
+/** Each column of the table takes the source's of the same name. Only one that numbers itself may have none. */
+export function spelledOut(
+  { action, ...clause }: MergeClause,
+  table: Table,
+  alias: string,
+  source: readonly TypedColumn[],
+): Clause {
+  if (!('at' in action)) return { ...clause, action };
+  const { at } = action;
+  const has = (name: string): boolean => source.some((each) => each.name === name);
+  const missing = table.columns.find(({ name, numbering }) => !has(name) && !numbering);
+  if (missing)
+    throw new SqlError('undefined_column', `the source has no column "${missing.name}" for the star to take`, {
+      at,
+      hint: 'Name the columns instead.',
+    });
+  const columns = table.columns.filter(({ name }) => has(name)).map(({ name }) => ({ name, at }));
+  const values = columns.map(({ name }) => column(alias, name));
+  if (action.kind === 'insert all') return { ...clause, action: { kind: 'insert', columns, values } };
+  return {
+    ...clause,
+    action: { kind: 'update', assignments: columns.map((each) => ({ column: each, value: column(alias, each.name) })) },
+  };
+}
+
+export function expressionsOf({ condition, action }: Clause): Expr[] {
+  const values =
+    action.kind === 'insert'
+      ? action.values
+      : action.kind === 'update'
+        ? action.assignments.map(({ value }) => value)
+        : [];
+  return [...values, condition ?? TRUE];
+}
+
+/** The number of the first clause for such rows whose condition holds, or NULL. */
+export function chooseClause(clauses: readonly Clause[], rows: Clause['rows']): Expr {
+  const cases = clauses.flatMap((clause, i) =>
+    clause.rows === rows ? [oneValue(clause.condition ?? TRUE), number(i)] : [],
+  );
+  return { kind: 'cast', operand: cases.length > 0 ? form('CASE', ...cases, NULL) : NULL, type: 'BIGINT' };
+}

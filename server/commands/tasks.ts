@@ -1,0 +1,100 @@
+/** Creating and altering tasks. */
+import type { CreateTask } from '../../parser/automation.ts';
+import { cast, select } from '../../parser/build.ts';
+import { SqlError, unsupported } from '../../parser/error.ts';
+import { withoutPasswords } from '../../parser/scans.ts';
+import type { Option } from '../../parser/statement.ts';
+import { allParts } from '../../parser/walk.ts';
+import { type Names, nameInText, resolve } from '../../planner/names.ts';
+import { Options } from '../../planner/options.ts';
+import { HAS_DATA } from '../../planner/streams.ts';
+import type { Catalog } from '../../storage/catalog.ts';
+import { positionOf } from '../../storage/moment.ts';
+import type { Task } from '../../storage/objects.ts';
+import { streamLocks } from '../consumers.ts';
+import { readSchedule } from '../tasks/schedule.ts';
+import { taskStatement } from '../tasks/statement.ts';
+import type { Call, Completion } from './call.ts';
+import { clusterName } from './clusters.ts';
+import { create } from './create.ts';
+import { planDml } from './write.ts';
+
+function withSettings(call: Call, names: Names, task: Task, given: readonly Option[]): Task {
+  const options = new Options(
+    given,
+    { known: ['schedule', 'vcluster', 'comment'], aliases: { virtual_cluster: 'vcluster' }, hints: ['warehouse'] },
+    call.notice,
+  );
+  const text = options.text('schedule');
+  if (text !== undefined && task.parentId !== undefined)
+    throw options.invalid('schedule', 'and AFTER exclude each other');
+  return {
+    ...task,
+    schedule: text === undefined ? task.schedule : readSchedule(text, (rule) => options.invalid('schedule', rule)),
+    cluster: clusterName(names, options.text('vcluster'), task.cluster),
+    comment: options.text('comment') ?? task.comment,
+  };
+}
+
+export function withTaskOptions(call: Call, task: Task, given: readonly Option[]): Task {
+  return withSettings(call, call.names(call.transaction.catalog), task, given);
+}
+
+/** A mistake is better found now than in the task's history. */
+async function checkBody(call: Call, catalog: Catalog, { text, at }: CreateTask['body']): Promise<void> {
+  if (withoutPasswords(text) !== text)
+    throw unsupported("a password in a task's statement", { at, hint: 'Name a connection instead.' });
+  const statement = await taskStatement(text, at);
+  const binder = call.binder(catalog);
+  if (statement.kind === 'refresh')
+    binder.context.rights.requireOwner(resolve(binder.context, statement.name, 'dynamic table'));
+  if (statement.kind !== 'insert' && statement.kind !== 'modify' && statement.kind !== 'merge') return;
+  for (const query of (await planDml(binder, statement)).queries) await binder.columnsOf(query);
+  streamLocks(binder);
+}
+
+/** The streams that a condition asks about. */
+async function watchedBy(call: Call, catalog: Catalog, { condition }: CreateTask): Promise<number[]> {
+  if (!condition) return [];
+  const binder = call.binder(catalog);
+  await binder.columnsOf(await binder.query(select([cast(condition.expr, 'BOOLEAN')])));
+  return allParts(condition.expr).flatMap((part) => {
+    const name = part.kind === 'call' && part.name === HAS_DATA ? part.args[0] : undefined;
+    return name?.kind === 'literal' ? resolve(binder.context, nameInText(name.text, undefined), 'stream').id : [];
+  });
+}
+
+export async function createTask(call: Call, statement: CreateTask): Promise<Completion> {
+  const { transaction } = call;
+  const created = await create(call, statement, 'task', async (catalog, place) => {
+    const names = call.names(catalog);
+    await checkBody(call, catalog, statement.body);
+    const parentId = statement.after && names.rights.requireOwner(resolve(names, statement.after, 'task')).id;
+    const streams = await watchedBy(call, catalog, statement);
+    const task: Task = {
+      kind: 'task',
+      ...place,
+      statement: statement.body.text,
+      condition: statement.condition?.text,
+      parentId,
+      settings: Object.fromEntries(['search_path', 'TimeZone'].map((name) => [name, call.setting(name)])),
+      cluster: call.cluster,
+      suspended: false,
+      dependsOn: [...new Set([parentId ?? [], streams].flat())],
+    };
+    const object = withSettings(call, names, task, statement.options);
+    if (object.schedule || object.dependsOn.length > 0) return { object };
+    if (object.condition)
+      throw new SqlError('invalid_object_definition', 'nothing would make this task check its condition', {
+        hint: 'Give it a SCHEDULE, or ask about a stream with SYSTEM$STREAM_HAS_DATA.',
+      });
+    call.notice('the task has no SCHEDULE, AFTER or WHEN, so only EXECUTE TASK will run it');
+    return { object };
+  });
+  if (created) {
+    const successes = (id = -1): number => positionOf(transaction.moment, id, 'task')?.successes ?? 0;
+    const { id, parentId } = created.object;
+    transaction.setPosition(id, { kind: 'task', ranAt: 0, successes: successes(id), followed: successes(parentId) });
+  }
+  return { tag: 'CREATE TASK' };
+}

@@ -1,0 +1,108 @@
+/** Reading a table's changes from a position: for streams, sinks and subscriptions alike. */
+import { present, SqlError } from '../parser/error.ts';
+import type { Binder } from '../planner/binder.ts';
+import type { Source } from '../planner/sources.ts';
+import { changeRows, type Telling } from '../planner/streams.ts';
+import { isExpired, readWindow, stopAfter } from '../storage/commit-log.ts';
+import { columnName } from '../storage/layout.ts';
+import { horizonOf, type Moment, positionOf } from '../storage/moment.ts';
+import type { Sink, Stored, Stream, StreamPosition } from '../storage/objects.ts';
+import type { LockRequest, Transaction } from '../storage/transaction.ts';
+
+/** About how many changes a sink or a subscription takes at a time. */
+const BATCH_ROWS = 100_000;
+
+export interface Reading {
+  readonly table: Stored;
+  readonly position: StreamPosition;
+  readonly telling: Telling;
+  /** The physical columns to give after the change columns. */
+  readonly columns: readonly string[];
+  /** What to call the reader if it has gone stale, and how it recovers. */
+  readonly reader: { readonly name: string; readonly remedy: string };
+}
+
+/** It may be wrong in saying yes, as changes can cancel out. It is never wrong in saying no. */
+export function isWaiting(moment: Moment, tableId: number, position: StreamPosition | undefined): boolean {
+  return (
+    position !== undefined &&
+    (position.initial === true || (moment.lastChange.get(tableId) ?? 0) > position.feed.version)
+  );
+}
+
+export function hasData(moment: Moment, { id, tableId }: Stream | Sink): boolean {
+  return isWaiting(moment, tableId, positionOf(moment, id, 'stream'));
+}
+
+function positionAfter({ feed, initial }: StreamPosition, end: number): StreamPosition {
+  return { kind: 'stream', feed: initial || end <= feed.version ? feed : { version: end } };
+}
+
+/** A query of the changes up to a version. Undefined means no rows. */
+async function changesUpTo(
+  transaction: Transaction,
+  { table, position, telling, columns, reader }: Reading,
+  end: number,
+): Promise<string | undefined> {
+  const { feed, initial } = position;
+  if (isExpired(transaction, table, feed))
+    throw new SqlError('snapshot_too_old', `${reader.name} is stale`, {
+      detail: `Changes that it had not consumed have passed the retention of ${transaction.catalog.fullName(table)}.`,
+      hint: reader.remedy,
+    });
+  const window = await readWindow(
+    transaction,
+    initial ? { table, to: feed } : { table, from: feed, to: { version: Math.max(end, feed.version) } },
+  );
+  return changeRows(initial ? { mode: 'INITIAL' } : telling, window, columns, horizonOf(transaction.moment, table.id));
+}
+
+/** The next batch for a reader that follows every commit, and where that leaves it. */
+export async function nextBatch(
+  transaction: Transaction,
+  reading: Reading,
+): Promise<{ sql?: string; position: StreamPosition }> {
+  const end = await stopAfter(transaction, reading.table, reading.position.feed, BATCH_ROWS);
+  return { sql: await changesUpTo(transaction, reading, end), position: positionAfter(reading.position, end) };
+}
+
+/** A stream is read from where the transaction first had it, so that every read gives the same rows. */
+function startOf({ newStreams, moment }: Transaction, { id }: Stream): StreamPosition {
+  return present(newStreams.get(id) ?? positionOf(moment, id, 'stream'), "a stream's offset");
+}
+
+function endOf({ streamsEnd, moment }: Transaction): number {
+  return streamsEnd ?? moment.version;
+}
+
+export function readStream(
+  transaction: Transaction,
+  { stream, table, columnIds }: Extract<Source, { kind: 'stream' }>,
+): Promise<string | undefined> {
+  const reader = {
+    name: `stream ${transaction.catalog.fullName(stream)}`,
+    remedy:
+      "Create it again with CREATE OR REPLACE TABLE STREAM and 'SHOW_INITIAL_ROWS' = 'TRUE', and empty its target, which it will then fill afresh.",
+  };
+  const columns = columnIds.map((id) => columnName({ id }));
+  return changesUpTo(
+    transaction,
+    { table, position: startOf(transaction, stream), telling: stream, columns, reader },
+    endOf(transaction),
+  );
+}
+
+function streamsIn(sources: readonly Source[]): Stream[] {
+  return sources.flatMap((source) => (source.kind === 'stream' ? [source.stream] : []));
+}
+
+/** Only one writer at a time may consume a stream, and only one that has the right to, even through a view. */
+export function streamLocks({ sources, context }: Binder): LockRequest[] {
+  return streamsIn(sources).map((stream) => ({ id: context.rights.require(stream, 'CONSUME').id, mode: 'exclusive' }));
+}
+
+/** Moves each stream that a writing statement read, in the transaction that holds what it wrote. */
+export function consumeStreams(transaction: Transaction, sources: readonly Source[]): void {
+  for (const stream of streamsIn(sources))
+    transaction.setPosition(stream.id, positionAfter(startOf(transaction, stream), endOf(transaction)));
+}

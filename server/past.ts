@@ -1,0 +1,80 @@
+/** From a time or a version as written to one at which a table can be read. */
+import { SqlError } from '../parser/error.ts';
+import type { Query } from '../parser/query.ts';
+import type { Point, Source } from '../planner/sources.ts';
+import { changeRows } from '../planner/streams.ts';
+import { earliestOf, readWindow, versionAt } from '../storage/commit-log.ts';
+import { rowsNow } from '../storage/feed.ts';
+import { columnName } from '../storage/layout.ts';
+import { horizonOf } from '../storage/moment.ts';
+import type { Stored } from '../storage/objects.ts';
+import { retentionMs } from '../storage/retention.ts';
+import type { Transaction } from '../storage/transaction.ts';
+
+type Print = (query: Query) => string;
+
+function shown(time: number): string {
+  return new Date(time).toISOString().replace('T', ' ').replace('Z', '+00');
+}
+
+/** With `isEnd`, a moment yet to come stands for now. */
+export async function versionOf(
+  transaction: Transaction,
+  table: Stored,
+  { unit, query }: Point,
+  print: Print,
+  isEnd = false,
+): Promise<number> {
+  const { moment, catalog } = transaction;
+  const [row] = await transaction.rows(`SELECT (${print(query)}) AS wanted, epoch_us(now()) AS began`);
+  if (row?.wanted === null)
+    throw new SqlError(
+      'null_value_not_allowed',
+      `the ${unit.toLowerCase()} to read ${catalog.fullName(table)} at is NULL`,
+    );
+  const [wanted, began] = [Number(row?.wanted), Number(row?.began)];
+  const isVersion = unit === 'VERSION';
+  const what = isVersion ? `version ${wanted}` : Math.abs(wanted) < 8e18 ? shown(wanted / 1000) : 'that time';
+  if (wanted > (isVersion ? moment.version : (Date.now() + 1) * 1000)) {
+    if (isEnd) return moment.version;
+    throw new SqlError('invalid_parameter_value', `${what} is in the future`, {
+      hint: isVersion ? `The latest is ${moment.version}.` : undefined,
+    });
+  }
+  // This snapshot cannot show what was committed after it was taken.
+  if (!isVersion && wanted > began) transaction.requireCurrent(table.id);
+  const earliest = await earliestOf(transaction, table, began / 1000 - retentionMs(table));
+  if (!earliest)
+    throw new SqlError('snapshot_too_old', `${catalog.fullName(table)} has no history until its creation commits`);
+  if (wanted >= (isVersion ? earliest.version : earliest.time * 1000))
+    return isVersion ? wanted : Math.max(earliest.version, await versionAt(transaction, table, wanted));
+  throw new SqlError(
+    'snapshot_too_old',
+    `${catalog.fullName(table)} cannot be read as of ${what}: the earliest available is ${shown(earliest.time)}, version ${earliest.version}`,
+    {
+      hint: earliest.isCreation
+        ? 'That is when it was created.'
+        : "Raise its 'data_retention_days' to keep more history.",
+    },
+  );
+}
+
+/** Undefined means no rows. */
+export async function readPast(
+  transaction: Transaction,
+  source: Extract<Source, { kind: 'past' | 'changes' }>,
+  print: Print,
+): Promise<string | undefined> {
+  const { table } = source;
+  const columns = source.columnIds.map((id) => columnName({ id }));
+  if (source.kind === 'past')
+    return rowsNow(
+      await readWindow(transaction, { table, to: { version: await versionOf(transaction, table, source.at, print) } }),
+      columns.join(', '),
+    );
+  const from = await versionOf(transaction, table, source.from, print);
+  const to = source.to ? await versionOf(transaction, table, source.to, print, true) : transaction.moment.version;
+  if (to < from) throw new SqlError('invalid_parameter_value', 'the changes asked for end before they start');
+  const window = await readWindow(transaction, { table, from: { version: from }, to: { version: to } });
+  return changeRows(source, window, columns, horizonOf(transaction.moment, table.id));
+}

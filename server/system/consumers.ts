@@ -1,0 +1,100 @@
+/** The `sys` views of streams and sinks. */
+import { displayName } from '../../parser/quote.ts';
+import { columnById } from '../../storage/catalog.ts';
+import { liveTable, META } from '../../storage/layout.ts';
+import { horizonOf, positionOf } from '../../storage/moment.ts';
+import type { Sink, Stream, StreamPosition } from '../../storage/objects.ts';
+import { retentionMs } from '../../storage/retention.ts';
+import { hasData } from '../consumers.ts';
+import {
+  type Columns,
+  NAME,
+  nameOf,
+  type Observed,
+  PROVENANCE,
+  rowsOf,
+  SCHEMA_NAME,
+  type SystemView,
+  storedView,
+  visible,
+} from './view.ts';
+
+type Consumer = Stream | Sink;
+
+function placeOf({ id }: Consumer, { moment }: Observed): StreamPosition {
+  return positionOf(moment, id, 'stream') ?? { kind: 'stream', feed: { version: moment.version } };
+}
+
+export function keyText({ key, tableId }: Consumer, { catalog }: Pick<Observed, 'catalog'>): string | undefined {
+  return key?.map((id) => displayName(columnById(catalog.stored(tableId), id).name)).join();
+}
+
+const HEAD: Columns<Consumer> = {
+  schema_name: SCHEMA_NAME,
+  name: NAME,
+  table_name: ['VARCHAR', ({ tableId }, observed) => nameOf(tableId, observed)],
+};
+const PLACE: Columns<Consumer> = {
+  key: ['VARCHAR', keyText],
+  offset_version: ['BIGINT', (each, observed) => placeOf(each, observed).feed.version],
+  is_stale: [
+    'BOOLEAN',
+    (each, observed) => placeOf(each, observed).feed.version < horizonOf(observed.moment, each.tableId).version,
+  ],
+};
+const JOINED: Columns<Consumer> = {
+  own_table: ['BIGINT', ({ tableId }) => tableId],
+  kept_ms: ['BIGINT', ({ tableId }, { catalog }) => Math.round(retentionMs(catalog.stored(tableId)))],
+  appends_only: ['BOOLEAN', (each) => each.kind === 'stream' && each.mode === 'APPEND_ONLY'],
+  has_initial: ['BOOLEAN', (each, observed) => placeOf(each, observed).initial === true],
+};
+
+/** The backlog counts rows as they were written, before any cancel out. */
+function consumerView<T extends Consumer>(items: (observed: Observed) => T[], own: Columns<T>): SystemView {
+  const [before, after] = [{ ...HEAD, ...own, ...PLACE }, PROVENANCE];
+  const asStored = (columns: Columns<T>) =>
+    Object.fromEntries(Object.entries(columns).map(([name, [type]]) => [name, [type, `"${name}"`] as const]));
+  return storedView(
+    {
+      ...asStored(before),
+      backlog_rows: [
+        'BIGINT',
+        'CASE WHEN has_initial THEN coalesce(total, 0) - coalesce(growth, 0) ELSE 0 END + coalesce(CASE WHEN appends_only THEN appended ELSE changed END, 0)',
+      ],
+      oldest_change_time: ['TIMESTAMPTZ', 'oldest'],
+      stale_after: ['TIMESTAMPTZ', 'oldest + to_milliseconds(kept_ms)'],
+      ...asStored(after),
+    },
+    (observed) => {
+      const all = items(observed);
+      const counted = new Set(all.filter((each) => placeOf(each, observed).initial).map(({ tableId }) => tableId));
+      const totals = [...counted].map((id) => ` UNION ALL SELECT ${id}, count(*) FROM ${liveTable({ id })}`);
+      return `(${rowsOf(all, { ...before, ...after, ...JOINED }, observed)})
+        LEFT JOIN (SELECT 0 AS own_table, 0 AS total${totals.join('')}) USING (own_table),
+        LATERAL (SELECT sum(inserted + deleted) AS changed, sum(inserted - deleted) AS growth, sum(inserted) FILTER (WHERE operation <> 'UPDATE') AS appended, min(time) AS oldest
+          FROM ${META.commits} WHERE table_id = own_table AND version > offset_version AND write_id IS NOT NULL)`;
+    },
+  );
+}
+
+export const streams = consumerView((observed) => visible(observed, 'stream'), {
+  mode: ['VARCHAR', (stream) => stream.mode],
+});
+
+export const sinks = consumerView((observed) => visible(observed, 'sink'), {
+  connection: ['VARCHAR', ({ connectionId }, observed) => nameOf(connectionId, observed)],
+  topic: ['VARCHAR', ({ topic }) => topic],
+  virtual_cluster: ['VARCHAR', ({ cluster }) => cluster],
+  state: [
+    'VARCHAR',
+    (sink, { catalog, moment, job }) =>
+      sink.suspended || catalog.clusterOf(sink).suspended
+        ? 'SUSPENDED'
+        : job(sink.id)?.error
+          ? 'FAILING'
+          : hasData(moment, sink)
+            ? 'SENDING'
+            : 'IDLE',
+  ],
+  last_error: ['VARCHAR', ({ id }, { job }) => job(id)?.error],
+});

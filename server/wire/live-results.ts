@@ -1,0 +1,56 @@
+/** The rows of a SUBSCRIBE, which never end. Each batch is a result of its own. */
+import type { ResultStream } from '../../storage/engine.ts';
+import type { Subscription } from '../outlets/subscription.ts';
+import type { ResultColumn, Results, RowSink } from './results.ts';
+import type { Formats } from './rows.ts';
+
+export class LiveResults {
+  private batch?: Results;
+  /** For the next FETCH: how long it waits for a first row. */
+  patienceMs?: number;
+
+  constructor(
+    private readonly subscription: Subscription,
+    readonly columns: readonly ResultColumn[],
+    readonly formats: Formats,
+    private readonly resultsOf: (rows: ResultStream) => Results,
+  ) {}
+
+  /** With `pauses`, it returns as soon as it has sent all that there is for now, provided that is something. */
+  async send(outbox: RowSink, limit: number, cancel: AbortSignal, pauses = false): Promise<number> {
+    const { subscription, patienceMs } = this;
+    const signal = AbortSignal.any([cancel, subscription.ended.signal]);
+    const patience = patienceMs === undefined ? signal : AbortSignal.any([signal, AbortSignal.timeout(patienceMs)]);
+    const sink: RowSink = {
+      raw(bytes) {
+        subscription.progress(true);
+        outbox.raw(bytes);
+      },
+      backlog: () => outbox.backlog(),
+      flush: () => outbox.flush(),
+    };
+    let sent = 0;
+    while (!(pauses && sent > 0)) {
+      outbox.flush();
+      const rows = this.batch ? undefined : await subscription.next(patience);
+      this.batch ??= rows && this.resultsOf(rows);
+      signal.throwIfAborted();
+      if (!this.batch) break;
+      sent += await this.batch.send(sink, limit - sent, signal);
+      // What is left waits on disk, so that a reader who does not come back holds no snapshot.
+      if (sent === limit && (await this.batch.keepRest())) return sent;
+      subscription.progress(false);
+      await this.batch.close();
+      this.batch = undefined;
+    }
+    return sent;
+  }
+
+  /** It has no open result between two calls of `send`. */
+  async spool(): Promise<void> {}
+
+  async close(): Promise<void> {
+    this.subscription.close();
+    await this.batch?.close();
+  }
+}
