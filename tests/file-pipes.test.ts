@@ -48,6 +48,16 @@ const FORMATS = {
   PARQUET: (id) => parquet(`SELECT 'x' AS v, ${id} AS id`),
 };
 
+test('a purge that a crash cut short loses no file, and leaves nothing behind', async () => {
+  const { put, files } = await volume('folder', 'interrupted');
+  put('.purging-before-the-crash/a.csv', '1,x\n');
+  put('.purging-before-the-crash-too/b.csv', '2,overwritten\n');
+  put('b.csv', '3,x\n');
+  await pipe('interrupted', 'LIST_PURGE', 'CSV');
+  await until(async () => (await files()).length === 0);
+  expect(await ids('interrupted')).toEqual([1, 3]);
+});
+
 for (const where of ['folder', 'bucket']) {
   describe.runIf(where === 'folder' || available('minio'))(`in a ${where}`, () => {
     test.for(Object.keys(FORMATS))('a LIST pipe loads each %s file once, old and new', async (format) => {

@@ -9,6 +9,7 @@ import {
   readdir,
   realpath,
   rename,
+  rmdir,
   stat,
   unlink,
 } from 'node:fs/promises';
@@ -23,6 +24,10 @@ export const SETTLE_MS = 2000;
 const AT_ONCE = 16;
 /** A larger file is copied in a way that can be cancelled. */
 const QUICK_COPY_BYTES = 256 * 2 ** 20;
+
+/** A file being purged waits in a hidden folder, whose name tells this process's purges from those a crash cut short. */
+const ASIDE = '.purging-';
+const OUR_ASIDE = `${ASIDE}${randomUUID()}-`;
 
 /** The folders under which `file://` volumes may lie, and the data directory, which is otherwise out of bounds. */
 export interface FolderAccess {
@@ -75,6 +80,17 @@ function versionOf(stats: BigIntStats | undefined): string | undefined {
   return stats && `${stats.size}-${stats.mtimeNs}`;
 }
 
+/** Returns the files of a purge to their names. A newer file under the name wins, as it would have without the purge. */
+async function putBack(aside: string): Promise<void> {
+  for (const name of (await unlessMissing(readdir(aside))) ?? []) {
+    await link(join(aside, name), join(dirname(aside), name)).catch((error: unknown) => {
+      if (!hasCode(error, 'EEXIST', 'ENOENT')) throw new SqlError('io_error', messageOf(error));
+    });
+    await unlessMissing(unlink(join(aside, name)));
+  }
+  await unlessMissing(rmdir(aside));
+}
+
 export class Folder implements FileSource {
   private readonly path: string;
 
@@ -119,6 +135,10 @@ export class Folder implements FileSource {
     const visit = async (entry: Dirent): Promise<FileEntry[]> => {
       const path = prefix + entry.name;
       if (!entry.isDirectory()) return this.entry(path, entry.isSymbolicLink());
+      if (entry.name.startsWith(ASIDE)) {
+        if (!entry.name.startsWith(OUR_ASIDE)) await putBack(join(this.path, path));
+        return [];
+      }
       return this.recursive && (await isAllowed(join(this.path, path), this.access)) ? this.walk(`${path}/`) : [];
     };
     return (
@@ -183,10 +203,15 @@ export class Folder implements FileSource {
   async purge(file: FileEntry): Promise<void> {
     const path = join(this.path, file.path);
     if ((await this.currentVersion(path)) !== file.version) return;
-    const aside = join(dirname(path), `.purging-${randomUUID()}`);
-    await unlessMissing(rename(path, aside));
-    if ((await this.currentVersion(aside)) !== file.version) await unlessMissing(link(aside, path));
-    await unlessMissing(unlink(aside));
+    const aside = join(dirname(path), OUR_ASIDE + randomUUID());
+    const moved = join(aside, basename(path));
+    await unlessMissing(mkdir(aside));
+    try {
+      await unlessMissing(rename(path, moved));
+      if ((await this.currentVersion(moved)) === file.version) await unlessMissing(unlink(moved));
+    } finally {
+      await putBack(aside);
+    }
   }
 
   close(): void {}
