@@ -5,6 +5,7 @@ import { cleanUp } from '../tests/support/processes.mjs';
 import { streams, writes } from './changes.mjs';
 import { crowd, queries, transfer } from './clients.mjs';
 import { files, large } from './files.mjs';
+import { iceberg } from './iceberg.mjs';
 import { kafka } from './kafka.mjs';
 import { idle, lag } from './lag.mjs';
 import { auto, postgres, refresh, scale, tpch } from './refresh.mjs';
@@ -25,6 +26,7 @@ const BENCHMARKS = {
   crowd,
   streams,
   writes,
+  iceberg,
 };
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name));

@@ -76,7 +76,7 @@ export async function parseAlteration(cursor: Cursor, kind: ObjectKind): Promise
     return { kind: 'copy', ...(await pipeDefinition(cursor)) };
   const change = kind === 'table' || kind === 'dynamic table' ? await tableChange(cursor) : undefined;
   if (change) return change;
-  cursor.refuse(['refresh', 'replay', 'publish', 'as'], `ALTER ${kind.toUpperCase()} ... `);
+  cursor.refuse(['refresh', 'replay', 'as'], `ALTER ${kind.toUpperCase()} ... `);
   cursor.expect('set');
   return {
     kind: 'set',

@@ -48,7 +48,7 @@ export function optionList(cursor: Cursor): Option[] {
   return cursor.accept('( )') ? [] : cursor.parenthesized(() => option(cursor));
 }
 
-/** File layout means nothing here. These clauses become options that draw a notice. */
+/** These clauses become options that hold their text. Only an Iceberg table's partitions have any effect. */
 const LAYOUT_HINTS = ['partitioned by', 'clustered by', 'sorted by'];
 
 /** Options, property lists and layout hints in any order, up to AS or the end. `own` reads a statement's own clauses. */
@@ -56,7 +56,7 @@ export function trailingOptions(cursor: Cursor, own?: () => Option[] | undefined
   const options: Option[] = [];
   while (!cursor.done && !cursor.sees('as')) {
     const at = cursor.at;
-    const hint = cursor.acceptAny(LAYOUT_HINTS);
+    const hint = cursor.accept('partition by') ? 'partitioned by' : cursor.acceptAny(LAYOUT_HINTS);
     if (hint) {
       cursor.expect('(');
       options.push({ name: hint, value: cursor.until().source, at });
@@ -64,6 +64,9 @@ export function trailingOptions(cursor: Cursor, own?: () => Option[] | undefined
       if (cursor.accept('into') && cursor.integer() >= 0) cursor.expect('buckets');
     } else if (cursor.acceptAny(['with properties', 'properties', 'tblproperties']))
       options.push(...optionList(cursor));
+    else if (cursor.accept('using iceberg')) options.push({ name: 'table_format', value: 'iceberg', at });
+    else if (cursor.sees('location') && cursor.peek(1)?.kind === 'string')
+      options.push({ name: cursor.identifier(), value: cursor.string(), at });
     else options.push(...(own?.() ?? [option(cursor)]));
     cursor.accept(',');
   }

@@ -1,4 +1,5 @@
 /** COPY INTO a table, in both vendors' forms, and COPY INTO VOLUME. */
+
 import { select } from './build.ts';
 import { columnList, optionList, optionValue, trailingOptions } from './clauses.ts';
 import type { Cursor } from './cursor.ts';
@@ -6,6 +7,7 @@ import { SqlError } from './error.ts';
 import { parseQuery } from './queries.ts';
 import { fileSelection, formatName, parseScan, scanOf, volumeReference, withoutPasswords } from './scans.ts';
 import type { CopyInto, FileScan, Option, QueryText, Scan, Unload } from './statement.ts';
+import { targetName } from './time-travel.ts';
 import { allParts } from './walk.ts';
 
 const STATEMENT_OPTIONS = ['on_error', 'purge'];
@@ -47,8 +49,7 @@ export async function parseCopyInto(cursor: Cursor): Promise<CopyInto> {
   const text = withoutPasswords(cursor.fork().source);
   cursor.expect('copy');
   const verb = cursor.acceptAny(['into', 'overwrite']) ?? cursor.fail('INTO');
-  const table = cursor.name();
-  cursor.refuse(['at branch', 'at ref', 'at reference']);
+  const table = targetName(cursor);
   const partition = cursor.accept('partition') ? optionList(cursor) : [];
   const columns = columnList(cursor);
   cursor.expect('from');

@@ -17,6 +17,7 @@ import type {
   Statement,
   Target,
 } from './statement.ts';
+import { targetName } from './time-travel.ts';
 import { mapInTurn } from './walk.ts';
 
 const VERBS = ['insert into', 'update', 'delete from', 'merge into'] as const;
@@ -24,8 +25,7 @@ const QUERY_IN_BRACKETS = ['( select', '( with', '( values', '( from', '( table'
 
 function target(cursor: Cursor, follows: readonly string[]): Target {
   cursor.accept('only');
-  const name = cursor.name();
-  cursor.refuse(['at branch']);
+  const name = targetName(cursor);
   const hasAlias = cursor.accept('as') || !(cursor.done || follows.some((word) => cursor.sees(word)));
   return { name, alias: hasAlias ? cursor.identifier() : undefined };
 }
@@ -65,9 +65,9 @@ async function assignments(cursor: Cursor, into: Target, stops: readonly string[
 }
 
 async function insert(cursor: Cursor, ctes: readonly Cte[]): Promise<Insert> {
-  const name = cursor.name();
+  const name = targetName(cursor);
   const alias = cursor.accept('as') ? cursor.identifier() : undefined;
-  cursor.refuse(['at branch', 'by name']);
+  cursor.refuse(['by name']);
   const columns = QUERY_IN_BRACKETS.some((start) => cursor.sees(start)) ? undefined : columnList(cursor);
   cursor.refuse(['overriding user value']);
   const overriding = cursor.accept('overriding system value');
@@ -183,7 +183,7 @@ export async function parseDml(cursor: Cursor): Promise<Dml> {
 export function parseTruncate(cursor: Cursor): Statement {
   cursor.accept('table');
   cursor.accept('only');
-  const tables = cursor.list(() => cursor.name());
+  const tables = cursor.list(() => targetName(cursor));
   const restart = cursor.acceptAny(['restart identity', 'continue identity']) === 'restart identity';
   // With no foreign keys, these mean the same.
   cursor.acceptAny(['cascade', 'restrict']);

@@ -1,4 +1,5 @@
 /** DuckDB's parse tree into ours. Whatever is not listed here is refused, so it never reaches the engine. */
+
 import { call, column, form, operator } from './build.ts';
 import type { JsonExpr, JsonFrom, JsonOrder, JsonQuery, JsonSample } from './duckdb-json.ts';
 import { present, SqlError, unsupported } from './error.ts';
@@ -20,6 +21,7 @@ import type {
 } from './query.ts';
 import { ANY_ARRAY } from './query.ts';
 import { quoteName } from './quote.ts';
+import { referenced } from './time-travel.ts';
 import { functionWritten, operatorWritten } from './translate.ts';
 import { printType, readType } from './types.ts';
 
@@ -279,7 +281,11 @@ export class TreeReader {
       case 'BASE_TABLE': {
         const { unit, expr } = node.at_clause ?? {};
         const asOf = expr && ({ unit: unit === 'VERSION' ? unit : 'TIMESTAMP', expr: this.expr(expr) } as const);
-        return { kind: 'table', name: { path: node.qualified_name.path, at: this.at(node) }, asOf, ...aliased };
+        return {
+          kind: 'table',
+          ...referenced({ path: node.qualified_name.path, at: this.at(node) }, asOf),
+          ...aliased,
+        };
       }
       case 'SUBQUERY':
         return { kind: 'derived', query: this.query(node.subquery.node), ...aliased };

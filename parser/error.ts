@@ -23,6 +23,7 @@ const SQLSTATE = {
   invalid_text_representation: '22P02',
   invalid_binary_representation: '22P03',
   bad_copy_file_format: '22P04',
+  integrity_constraint_violation: '23000',
   not_null_violation: '23502',
   unique_violation: '23505',
   check_violation: '23514',

@@ -8,6 +8,7 @@ import type { Cursor } from './cursor.ts';
 import { parseCreateDynamicTable, parseCreateStream } from './derived.ts';
 import { present, SqlError, unsupported } from './error.ts';
 import { parseCreateConnection, parseCreateVolume, pipeDefinition } from './ingestion.ts';
+import { acceptCatalog, parseCreateBranch, type Upkeep } from './lakehouse.ts';
 import { parseExpr } from './queries.ts';
 import type { Alter, Alteration, DescribeObject, Drop, ObjectKind, RunJob, Statement } from './statement.ts';
 import { acceptTemporary, parseCreateTable, parseCreateView } from './tables.ts';
@@ -32,9 +33,10 @@ const KINDS: Readonly<Record<string, ObjectKind>> = {
   task: 'task',
   sink: 'sink',
   function: 'function',
+  branch: 'branch',
 };
 const MISSING_KINDS =
-  'unlogged,index,unique index,sequence,macro,type,trigger,extension,database,branch,external table,secret'.split(',');
+  'unlogged,index,unique index,sequence,macro,type,trigger,extension,database,external table,secret'.split(',');
 
 function acceptKind(cursor: Cursor, suffix = ''): ObjectKind | undefined {
   // In `TABLE stream (...)` the second word is the table's name.
@@ -94,6 +96,8 @@ export async function parseCreate(cursor: Cursor): Promise<Statement> {
       return parseCreateSink(cursor, creating);
     case 'function':
       return parseCreateFunction(cursor, creating);
+    case 'branch':
+      return parseCreateBranch(cursor, creating);
     case 'pipe':
       return { kind: 'create pipe', ...creating, ...(await pipeDefinition(cursor)) };
     case 'volume':
@@ -127,7 +131,7 @@ export function parseDrop(cursor: Cursor): Drop {
   };
 }
 
-export async function parseAlter(cursor: Cursor): Promise<Alter | RunJob> {
+export async function parseAlter(cursor: Cursor): Promise<Alter | RunJob | Upkeep> {
   const tag = tagFor(cursor, 'ALTER');
   const objectKind = expectKind(cursor, 'ALTER');
   const ifExists = cursor.accept('if exists');
@@ -137,6 +141,8 @@ export async function parseAlter(cursor: Cursor): Promise<Alter | RunJob> {
     const action = cursor.acceptAny(objectKind === 'pipe' ? ['refresh', 'replay rejects'] : ['refresh']);
     if (action) return { kind: 'run job', objectKind, name, action: action === 'refresh' ? action : 'replay' };
   }
+  if ((objectKind === 'table' || objectKind === 'dynamic table') && !ifExists && cursor.accept('publish'))
+    return { kind: 'upkeep', action: 'publish', table: name, options: [] };
   const alterations: Alteration[] = [];
   do alterations.push(await parseAlteration(cursor, objectKind));
   while (cursor.accept(','));
@@ -167,13 +173,15 @@ export function parseComment(cursor: Cursor): Alter {
 export async function parseShowObjects(cursor: Cursor): Promise<Statement | undefined> {
   if (cursor.accept('create'))
     return { kind: 'show create', objectKind: expectKind(cursor, 'SHOW CREATE'), name: cursor.name() };
-  cursor.refuse(['branches'], 'SHOW ');
   const subject = cursor.accept('dynamic table refresh history')
     ? 'refresh history'
     : cursor.accept('tables history')
       ? 'table history'
-      : acceptKind(cursor, 's');
+      : cursor.accept('branches')
+        ? 'branch'
+        : acceptKind(cursor, 's');
   if (!subject) return undefined;
+  if (subject === 'branch') acceptCatalog(cursor);
   return {
     kind: 'show',
     subject,

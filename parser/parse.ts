@@ -11,6 +11,7 @@ import { Cursor } from './cursor.ts';
 import { parseDml, parseTruncate, startsDml } from './dml.ts';
 import { unsupported } from './error.ts';
 import { parseVolumeCommand } from './ingestion.ts';
+import { acceptCatalog, parseBranchStatement, parseUpkeep } from './lakehouse.ts';
 import { splitStatements, tokenize } from './lexer.ts';
 import { parseAlter, parseComment, parseCreate, parseDescribe, parseDrop, parseShowObjects } from './objects.ts';
 import { countParameters, parsePortalStatement } from './portals.ts';
@@ -88,6 +89,8 @@ function parseHistory(cursor: Cursor): Request {
 }
 
 async function parseStatement(cursor: Cursor): Promise<Request> {
+  const lakehouse = parseBranchStatement(cursor) ?? (await parseUpkeep(cursor));
+  if (lakehouse) return lakehouse;
   if (startsDml(cursor)) return parseDml(cursor);
   if (QUERY_STARTS.some((start) => cursor.sees(start))) return (await parseSelectInto(cursor)) ?? parseReading(cursor);
   const access = parseAccess(cursor);
@@ -153,6 +156,11 @@ async function parseStatement(cursor: Cursor): Promise<Request> {
   if (cursor.accept('reset')) return parseReset(cursor);
   if (cursor.accept('use vcluster'))
     return { kind: 'set', verb: 'USE', name: 'vcluster', values: [cursor.identifier()] };
+  if (cursor.acceptAny(['use branch', 'use reference', 'use ref'])) {
+    const values = [cursor.identifier()];
+    acceptCatalog(cursor);
+    return { kind: 'set', verb: 'USE', name: 'branch', values };
+  }
   if (cursor.accept('explain refresh dynamic table')) return { kind: 'explain refresh', name: cursor.name() };
   if (cursor.accept('explain')) return parseExplain(cursor);
   if (cursor.accept('refresh')) {

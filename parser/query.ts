@@ -2,6 +2,8 @@
 
 export interface Name {
   readonly path: readonly string[];
+  /** For a table: the branch written after it. */
+  readonly branch?: string;
   readonly at?: number;
 }
 
@@ -167,7 +169,13 @@ export interface PointInTime {
 /** Starts the name that stands for `DIRECTORY(VOLUME v)`. The volume's name follows. */
 export const DIRECTORY = 'penstock:directory';
 
-export type TableName = { readonly kind: 'table'; readonly name: Name; readonly asOf?: PointInTime } & Aliased;
+export interface TableName extends Aliased {
+  readonly kind: 'table';
+  readonly name: Name;
+  readonly asOf?: PointInTime;
+  /** The id of an Iceberg snapshot to read it at. */
+  readonly snapshot?: string;
+}
 
 export type From =
   | TableName

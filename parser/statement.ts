@@ -1,4 +1,5 @@
 import type { CreateFunction, CreateSink, CreateTask, Subscribe } from './automation.ts';
+import type { BranchStatement, Upkeep } from './lakehouse.ts';
 import type { Cte, Expr, From, Name, PointInTime, Query, SelectItem } from './query.ts';
 
 export type ObjectKind =
@@ -13,7 +14,8 @@ export type ObjectKind =
   | 'vcluster'
   | 'task'
   | 'sink'
-  | 'function';
+  | 'function'
+  | 'branch';
 
 /** A named setting as written. `name` is in lower case. */
 export interface Option {
@@ -389,6 +391,8 @@ export type Statement =
   | AccessStatement
   | { readonly kind: 'restore'; readonly table: Name; readonly asOf: PointInTime }
   | { readonly kind: 'undrop'; readonly name: Name }
+  | BranchStatement
+  | Upkeep
   | CreateTask
   | CreateSink
   | CreateFunction

@@ -17,7 +17,13 @@ import type {
 
 function tableOptions(cursor: Cursor): Option[] {
   return trailingOptions(cursor, () => {
-    cursor.refuse(['using iceberg', 'inherits', 'partition by', 'on commit delete rows']);
+    cursor.refuse([
+      'inherits',
+      'partition by range',
+      'partition by list',
+      'partition by hash',
+      'on commit delete rows',
+    ]);
     const { at } = cursor;
     const value = cursor.acceptAny(['on commit preserve rows', 'on commit drop']);
     return value && [{ name: 'on commit', value: value.slice('on commit '.length), at }];

@@ -1,6 +1,7 @@
-/** `TIMESTAMP AS OF` and `VERSION AS OF`. */
+/** What says at which moment or branch a table is meant: `AS OF`, and `AT`. */
 import type { Cursor } from './cursor.ts';
-import type { PointInTime } from './query.ts';
+import type { Name, PointInTime, TableName } from './query.ts';
+import { PRIVATE } from './quote.ts';
 
 /** What can follow a FROM item. */
 const AFTER_ITEM =
@@ -15,6 +16,22 @@ const LAST_WORDS =
 export function acceptUnit(cursor: Cursor): PointInTime['unit'] | undefined {
   const phrase = cursor.acceptAny(['timestamp as of', 'version as of', 'for timestamp as of', 'for version as of']);
   return phrase && (phrase.includes('version') ? 'VERSION' : 'TIMESTAMP');
+}
+
+export const AT_BRANCH = ['at branch', 'at reference', 'at ref'] as const;
+
+/** The name of a table that is to be written, and of its branch. */
+export function targetName(cursor: Cursor): Name {
+  const name = cursor.name();
+  return cursor.acceptAny(AT_BRANCH) ? { ...name, branch: cursor.identifier() } : name;
+}
+
+/** Tells a branch or a snapshot, which reach DuckDB's parser as calls, from a moment. */
+export function referenced(name: Name, asOf: PointInTime | undefined): Pick<TableName, 'name' | 'asOf' | 'snapshot'> {
+  const [tag, value] = asOf?.expr.kind === 'call' ? [asOf.expr.name, asOf.expr.args[0]] : [];
+  if (value?.kind !== 'literal') return { name, asOf };
+  if (tag === `${PRIVATE}branch`) return { name: { ...name, branch: value.text } };
+  return tag === `${PRIVATE}snapshot` ? { name, snapshot: value.text } : { name, asOf };
 }
 
 /** Takes the expression after AS OF. Only its last word could be an alias, which it is if an operand ends before it. */

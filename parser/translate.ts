@@ -3,7 +3,7 @@ import type { Token } from './lexer.ts';
 import { DIRECTORY } from './query.ts';
 import { PRIVATE, quoteName, quoteText } from './quote.ts';
 import { parseScan, SCAN_FUNCTION, startsScan } from './scans.ts';
-import { acceptUnit, endsItem, pointTokens } from './time-travel.ts';
+import { AT_BRANCH, acceptUnit, endsItem, pointTokens } from './time-travel.ts';
 import { parseType, printType } from './types.ts';
 
 /** Text for DuckDB's parser, and the way back from its byte offsets to the user's text. */
@@ -122,16 +122,28 @@ function copyFromItem(cursor: Cursor, out: Translation): boolean {
   return true;
 }
 
-/** DuckDB's grammar has a clause for this, which follows the alias. False if the cursor is not at AS OF. */
+/** Dremio's clause, as what DuckDB's takes in brackets. A branch or a snapshot travels as a call under a name of ours. */
+function acceptReference(cursor: Cursor): string | undefined {
+  const tagged = (tag: string, value: string): string => `VERSION => ${quoteName(PRIVATE + tag)}(${quoteText(value)})`;
+  const next = cursor.peek(2)?.kind;
+  if ((next === 'word' || next === 'quoted') && cursor.acceptAny(AT_BRANCH))
+    return tagged('branch', cursor.identifier());
+  if (next !== 'string' && next !== 'number') return undefined;
+  if (cursor.accept('at snapshot')) return tagged('snapshot', cursor.next().value);
+  return cursor.accept('at timestamp') ? `TIMESTAMP => ${quoteText(cursor.string())}` : undefined;
+}
+
+/** DuckDB's grammar has a clause for this, which follows the alias. False if the cursor is not at AS OF or AT. */
 function copyPoint(cursor: Cursor, out: Translation): boolean {
   const { at } = cursor;
-  const unit = acceptUnit(cursor);
-  if (!unit) return false;
-  const point = pointTokens(cursor);
+  const reference = acceptReference(cursor);
+  const unit = reference ? undefined : acceptUnit(cursor);
+  if (!unit && !reference) return false;
+  const point = unit && pointTokens(cursor);
   if (cursor.accept('as') || (!cursor.done && !endsItem(cursor)))
     out.append(` AS ${quoteName(cursor.identifier())}`, at);
-  out.append(` AT (${unit} => `, at);
-  cursor.nested(() => copyLevel(point, out, false));
+  out.append(` AT (${reference ?? `${unit} => `}`, at);
+  if (point) cursor.nested(() => copyLevel(point, out, false));
   out.append(') ', at);
   return true;
 }

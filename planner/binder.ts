@@ -35,6 +35,7 @@ import { typeParameters } from './open-parameters.ts';
 import { postgresMeaning } from './postgres/meaning.ts';
 import { asSelectItem, columnMeaning, functionItem } from './postgres/sets.ts';
 import { withStarsOrdered } from './postgres/stars.ts';
+import { referencedRows } from './references.ts';
 import { Rights } from './rights.ts';
 import { hasAlias, outwards, type Scope, typesIn } from './scope.ts';
 import type { Callee, OutsideRows, Source, Supplied } from './sources.ts';
@@ -313,7 +314,8 @@ export class Binder {
       schema === undefined ? levels.find((level) => level.cteNames?.has(name))?.cteNames?.get(name) : undefined;
     const timeless = (what: string): SqlError =>
       new SqlError('wrong_object_type', `${what} has no history to read AS OF`, { at: from.name.at });
-    if (from.asOf && (cte || schema === SYSTEM_SCHEMA)) throw timeless(name);
+    if ((from.asOf ?? from.snapshot ?? from.name.branch) !== undefined && (cte || schema === SYSTEM_SCHEMA))
+      throw timeless(name);
     if (cte) return { ...from, name: { path: [cte] }, alias };
     if (schema === SYSTEM_SCHEMA) {
       const view = context.systemView?.(name);
@@ -341,6 +343,8 @@ export class Binder {
       now.filter((column) => column.id === id).map(({ type }) => ({ id, name, type })),
     );
     const columnIds = columns.map((column) => column.id);
+    const referenced = referencedRows(context, from, object, columnIds);
+    if (referenced) return { ...this.relation(referenced, alias, columns), columnAliases };
     if (from.asOf) {
       if (object.kind === 'view' || object.kind === 'stream') throw timeless(`${object.kind} ${name}`);
       const at = await bindPoint(this, from.asOf, (query) => this.query(query, { bindings: stored, owner }));

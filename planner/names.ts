@@ -5,7 +5,17 @@ import { SqlError, unsupported } from '../parser/error.ts';
 import { tokenize } from '../parser/lexer.ts';
 import type { Name } from '../parser/query.ts';
 import { DIRECTORY } from '../parser/query.ts';
-import { type Catalog, DATABASE, DATABASE_ID, isDirectory, namespaceOf, TEMPORARY_PREFIX } from '../storage/catalog.ts';
+import {
+  type Catalog,
+  DATABASE,
+  DATABASE_ID,
+  forkOf,
+  isBranched,
+  isDirectory,
+  MAIN,
+  namespaceOf,
+  TEMPORARY_PREFIX,
+} from '../storage/catalog.ts';
 import type { CatalogObject, Kind, ObjectOf, Privilege } from '../storage/objects.ts';
 import type { Rights } from './rights.ts';
 
@@ -15,6 +25,8 @@ export interface Names {
   readonly rights: Rights;
   /** The schema that has, or would have, the session's temporary objects. */
   readonly temporary?: string;
+  /** The session's branch. */
+  readonly branch?: string;
 }
 
 export const SYSTEM_SCHEMA = 'sys';
@@ -31,7 +43,7 @@ export function splitName({ path, at }: Name): { schema?: string; name: string }
 }
 
 function livesInSchema(kind: Kind): boolean {
-  return !['schema', 'connection', 'vcluster', 'role', 'database'].includes(kind);
+  return !['schema', 'connection', 'vcluster', 'role', 'database', 'branch'].includes(kind);
 }
 
 function isOwnTemporary({ temporary }: Names, schema: string | undefined): boolean {
@@ -129,7 +141,22 @@ export function directoryOf(names: Names, written: Name): ObjectOf<'table'> {
   });
 }
 
-/** The table that a statement writes to. */
+/** The branch at which a relation is meant. Undefined for main, and for one that is the same on every branch. */
+export function branchOf(names: Names, { branch, at }: Name, object: CatalogObject): ObjectOf<'branch'> | undefined {
+  const name = branch ?? names.branch ?? MAIN;
+  if (name === MAIN) return undefined;
+  if (isBranched(names.catalog, object)) return resolve(names, { path: [name], at }, 'branch');
+  if (branch === undefined) return undefined;
+  throw new SqlError('wrong_object_type', `${object.kind} ${names.catalog.fullName(object)} has no branches`, {
+    at,
+    hint: object.kind === 'view' ? 'After USE BRANCH, a view reads its tables at that branch.' : undefined,
+  });
+}
+
+/** The id of a fork that is yet to be made. A statement that is only described can do without it. */
+export const UNMADE = -1;
+
+/** The table that a statement writes to: on a branch, its fork. */
 export function resolveTarget(names: Names, written: Name, ...needs: Privilege[]): ObjectOf<'table'> {
   if (splitName(written).schema === SYSTEM_SCHEMA) {
     throw new SqlError('insufficient_privilege', 'system views cannot be changed', { at: written.at });
@@ -137,7 +164,8 @@ export function resolveTarget(names: Names, written: Name, ...needs: Privilege[]
   const object = resolve(names, written, 'table', 'dynamic table', 'view', 'stream');
   if (object.kind === 'table' && !isDirectory(object)) {
     for (const privilege of needs) names.rights.require(object, privilege, written.at);
-    return object;
+    const branch = branchOf(names, written, object);
+    return branch ? (names.catalog.fork(branch.id, object.id) ?? forkOf(object, branch.id, UNMADE)) : object;
   }
   const hint = object.kind === 'view' ? undefined : 'Its rows follow from its sources. Change those instead.';
   throw new SqlError('wrong_object_type', `cannot change ${object.kind} ${names.catalog.fullName(object)}`, {
@@ -169,7 +197,7 @@ export function placeOf(
   if (reserved !== undefined && isReservedSchema(reserved)) {
     throw new SqlError('insufficient_privilege', `the schema name "${reserved}" is reserved`, { at });
   }
-  if (kind === 'schema') rights.require(catalog.get(DATABASE_ID, 'database'), 'CREATE');
+  if (kind === 'schema' || kind === 'branch') rights.require(catalog.get(DATABASE_ID, 'database'), 'CREATE');
   else if (!livesInSchema(kind)) rights.requireSuperuser(`create a ${kind}`);
   if (!livesInSchema(kind)) return { name };
   const home = schema === undefined ? schemasInPath(names)[0] : resolve(names, { path: [schema], at }, 'schema');

@@ -44,6 +44,7 @@ export class Rights {
 
   /** With no privilege named, any will do. */
   holds(object: CatalogObject, privilege?: Privilege): boolean {
+    if (object.kind === 'table' && object.fork) return this.holds(this.catalog.stored(object.fork.tableId), privilege);
     if (object.kind === 'table' && object.volumeId)
       return this.holds(this.catalog.get(object.volumeId, 'volume'), 'READ');
     return (
@@ -56,7 +57,8 @@ export class Rights {
 
   /** Whether the `sys` views show it. They show a pipe, whose errors quote its input, to those who read its table. */
   sees(object: CatalogObject): boolean {
-    if (this.owns(object.kind === 'dropped table' ? object.table : object) || object.kind === 'vcluster') return true;
+    if (this.owns(object.kind === 'dropped table' ? object.table : object)) return true;
+    if (object.kind === 'vcluster' || object.kind === 'branch') return true;
     const schema = this.catalog.find(object.schemaId ?? -1);
     if (schema && !this.holds(schema, 'USAGE')) return false;
     if (object.kind !== 'pipe') return this.holds(object);
@@ -66,6 +68,8 @@ export class Rights {
 
   /** The error for lacking a privilege, if the role does. */
   lacks(object: CatalogObject, privilege: Privilege, at?: number): SqlError | undefined {
+    if (object.kind === 'table' && object.fork)
+      return this.lacks(this.catalog.stored(object.fork.tableId), privilege, at);
     if (object.kind === 'table' && object.volumeId)
       return this.lacks(this.catalog.get(object.volumeId, 'volume'), 'READ', at);
     if (this.holds(object, privilege)) return undefined;

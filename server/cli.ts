@@ -8,6 +8,7 @@ interface ServeFlags {
   readonly dataDir: string;
   readonly host: string;
   readonly port: number;
+  readonly httpPort?: number;
   readonly volumeRoot?: readonly string[];
   readonly tlsCert?: string;
   readonly tlsKey?: string;
@@ -65,7 +66,7 @@ async function serve(flags: ServeFlags, command: Command): Promise<void> {
     process.exit(0);
   };
   process.on('SIGTERM', stop).on('SIGINT', stop);
-  log.info({ version: VERSION, host, port: server.port, dataDir: server.dataDir }, 'ready');
+  log.info({ version: VERSION, host, port: server.port, http: server.httpUrl, dataDir: server.dataDir }, 'ready');
   const address = host === '0.0.0.0' || host === '::' ? '127.0.0.1' : host;
   const tips = stopDemo
     ? `\nA sample pipeline is running. Try:\n\n${DEMO_QUERIES.map((query) => `  ${query}\n`).join('')}`
@@ -87,6 +88,11 @@ program
     flag('--port <port>', 'port to listen on; 0 picks a free one')
       .default(5454)
       .argParser(numberIn(0, 65_535, /^\d+$/)),
+  )
+  .addOption(
+    flag('--http-port <port>', 'port for HTTP; 0 picks a free one (default: 5455, or 0 with --port 0)').argParser(
+      numberIn(0, 65_535, /^\d+$/),
+    ),
   )
   .addOption(flag('--tls-cert <file>', 'certificate chain for TLS, in PEM'))
   .addOption(flag('--tls-key <file>', "the certificate's private key, in PEM"))

@@ -6,7 +6,8 @@ import { changeRows, type Telling } from '../planner/streams.ts';
 import { isExpired, readWindow, stopAfter } from '../storage/commit-log.ts';
 import { columnName } from '../storage/layout.ts';
 import { horizonOf, type Moment, positionOf } from '../storage/moment.ts';
-import type { Sink, Stored, Stream, StreamPosition } from '../storage/objects.ts';
+import type { Sink, Stored, Stream } from '../storage/objects.ts';
+import type { StreamPosition } from '../storage/positions.ts';
 import type { LockRequest, Transaction } from '../storage/transaction.ts';
 
 /** About how many changes a sink or a subscription takes at a time. */

@@ -10,6 +10,7 @@ import { topRows } from '../planner/top-rows.ts';
 import { UTC } from '../storage/engine.ts';
 import { columnNames, END_ROWS, endOfTable, liveTable, storedRows } from '../storage/layout.ts';
 import type { Transaction } from '../storage/transaction.ts';
+import { readFixed } from './branches/forks.ts';
 import { answeredRows } from './calls/spool.ts';
 import { readStream } from './consumers.ts';
 import { readPast } from './past.ts';
@@ -36,6 +37,7 @@ export async function printerFor(
   for (const [slot, source] of sources.entries()) {
     if (source.kind === 'stream') fetched[slot] = await readStream(transaction, source);
     else if (source.kind === 'outside') fetched[slot] = await transaction.inZone(UTC, source.read);
+    else if (source.kind === 'fixed') fetched[slot] = await readFixed(transaction, source);
     else if (source.kind === 'past' || source.kind === 'changes')
       fetched[slot] = await readPast(transaction, source, print);
     else if (source.kind === 'called' && needed.includes(source))

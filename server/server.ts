@@ -2,7 +2,7 @@
 
 import { mkdir, readFile, realpath } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import { createSecureContext, type SecureContext } from 'node:tls';
+import { createSecureContext } from 'node:tls';
 import type { Logger } from 'pino';
 import { explain, messageOf, SqlError } from '../parser/error.ts';
 import { stagingPath } from '../storage/engine.ts';
@@ -11,6 +11,9 @@ import { Outside } from '../storage/sources/outside.ts';
 import { Store } from '../storage/store.ts';
 import { writingCommands } from './commands/dispatch.ts';
 import { dropTemporary } from './commands/temporary.ts';
+import { icebergCatalog } from './http/iceberg-catalog.ts';
+import { type HttpOptions, listenHttp } from './http/listener.ts';
+import { Logins } from './http/logins.ts';
 import { ScanReader } from './ingest/scan-reader.ts';
 import { PgCatalog } from './pg-catalog/pg-catalog.ts';
 import { Refresher } from './refresh/refresher.ts';
@@ -18,7 +21,7 @@ import { jobDefinitions } from './scheduler/jobs.ts';
 import { Scheduler } from './scheduler/scheduler.ts';
 import type { Activity } from './session/activity.ts';
 import type { Backend } from './session/session.ts';
-import { isLoopback } from './wire/addresses.ts';
+import { isLoopback, reachedAt } from './wire/addresses.ts';
 import { listen } from './wire/listener.ts';
 import { verifierFor } from './wire/scram.ts';
 
@@ -26,6 +29,8 @@ export interface ServerOptions {
   readonly dataDir: string;
   readonly host: string;
   readonly port: number;
+  /** If absent, the usual one is tried, and the server does without if that is taken. */
+  readonly httpPort?: number;
   readonly volumeRoots: readonly string[];
   readonly memoryLimit?: string;
   readonly password?: string;
@@ -40,17 +45,22 @@ export interface ServerOptions {
 
 export interface Server {
   readonly port: number;
+  readonly httpUrl?: string;
   readonly dataDir: string;
   readonly backend: Backend;
   stop(): Promise<void>;
 }
 
-async function secureContextOf({ tlsCert, tlsKey }: ServerOptions): Promise<SecureContext | undefined> {
+const USUAL_HTTP_PORT = 5455;
+
+async function certificateOf({ tlsCert, tlsKey }: ServerOptions): Promise<HttpOptions['tls']> {
   if (!tlsCert && !tlsKey) return undefined;
   if (!tlsCert || !tlsKey)
     throw new SqlError('invalid_parameter_value', '--tls-cert and --tls-key must be given together');
   try {
-    return createSecureContext({ cert: await readFile(tlsCert), key: await readFile(tlsKey) });
+    const pair = { cert: await readFile(tlsCert), key: await readFile(tlsKey) };
+    createSecureContext(pair);
+    return pair;
   } catch (error) {
     throw new SqlError('invalid_parameter_value', `could not use the TLS certificate and key: ${messageOf(error)}`, {
       hint: 'Both must be PEM files, and the key unencrypted.',
@@ -66,13 +76,14 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
       { hint: 'Set PENSTOCK_PASSWORD.' },
     );
   }
-  const tls = await secureContextOf(options);
+  const tls = await certificateOf(options);
   await mkdir(options.dataDir, { recursive: true, mode: 0o700 });
   const dataDir = await realpath(options.dataDir);
   const store = await Store.open({ dataDir, memoryLimit: options.memoryLimit });
   try {
     const access = { dataDir, roots: options.volumeRoots.map((root) => resolve(root)) };
-    const reader = new ScanReader(store, new Outside(access, new Secrets(dataDir)));
+    const secrets = new Secrets(dataDir);
+    const reader = new ScanReader(store, new Outside(access, secrets));
     const refresher = new Refresher(store);
     const scheduler: Scheduler = new Scheduler(
       jobDefinitions(() => backend, options.maintenanceSeconds * 1000),
@@ -98,19 +109,35 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
       loginMs: options.loginTimeout * 1000,
       backend,
       verifier,
-      tls,
+      tls: tls && createSecureContext(tls),
       spoolDir: stagingPath(dataDir),
       log,
     });
+    const { host, password, httpPort } = options;
+    const logins = new Logins(store, secrets, password && verifier ? { password, verifier } : undefined);
+    const routes = [icebergCatalog(store, scheduler, logins)];
+    const http = await listenHttp({
+      host,
+      port: httpPort ?? (options.port && USUAL_HTTP_PORT),
+      tls,
+      isOpen: !password,
+      routes,
+      log,
+    }).catch(async (error: unknown) => {
+      if (httpPort === undefined) return void log.warn({ reason: explain(error) }, 'starting without HTTP');
+      await listener.close();
+      throw error;
+    });
+    const httpUrl = http && `${tls ? 'https' : 'http'}://${reachedAt(host)}:${http.port}`;
     store
       .on('commit', scheduler.wake)
       .on('failure', (error) => log.error({ reason: explain(error) }, 'storage failed; opening the database again'));
     scheduler.wake();
     const stop = async (): Promise<void> => {
-      await Promise.all([listener.close(), scheduler.stop(), pgCatalog.close()]);
+      await Promise.all([listener.close(), http?.close(), scheduler.stop(), pgCatalog.close()]);
       await store.close();
     };
-    return { port: listener.port, dataDir, backend, stop };
+    return { port: listener.port, httpUrl, dataDir, backend, stop };
   } catch (error) {
     await store.close();
     throw error;

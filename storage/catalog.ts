@@ -9,6 +9,7 @@ export const EVERYONE = 'public';
 export const DATABASE_ID = 3;
 /** Starts the name of the schema that holds one session's temporary objects. */
 export const TEMPORARY_PREFIX = 'pg_temp_';
+export const MAIN = 'main';
 export const DEFAULT_CLUSTER = { id: 2, name: 'default', maxConcurrency: 8 } as const;
 
 /** Tables, views and streams share their names, as any of them can stand in FROM. */
@@ -37,6 +38,23 @@ export function isDirectory(object: CatalogObject): object is Table & { readonly
   return object.kind === 'table' && object.volumeId !== undefined;
 }
 
+export type Fork = Table & { readonly fork: NonNullable<Table['fork']> };
+
+export function isFork(object: CatalogObject | undefined): object is Fork {
+  return object?.kind === 'table' && object.fork !== undefined;
+}
+
+/** Whether branches cover it. All else is the same on every branch. */
+export function isBranched(catalog: Catalog, object: CatalogObject): object is Table {
+  return object.kind === 'table' && object.volumeId === undefined && !catalog.temporaryHome(object);
+}
+
+/** A fork has its table's name and shape. Rights on it are those on the table. */
+export function forkOf(table: Table, branchId: number, id: number): Fork {
+  const own = { id, owner: ADMINISTRATOR, grants: undefined, iceberg: undefined, dependsOn: [table.id, branchId] };
+  return { ...table, ...own, fork: { branchId, tableId: table.id } };
+}
+
 /** The primary key first, if there is one. */
 export function uniqueKeys({ name, key, keyName, uniques = [] }: Table): UniqueKey[] {
   return [...(key.length > 0 ? [{ name: keyName ?? `${name}_pkey`, columnIds: key }] : []), ...uniques];
@@ -51,6 +69,10 @@ export type CatalogChanges = ReadonlyMap<number, CatalogObject | undefined>;
 
 function nameKey(namespace: Namespace, schemaId: number | undefined, name: string): string {
   return `${namespace} ${schemaId ?? ''} ${name}`;
+}
+
+function forkKey({ branchId, tableId }: Fork['fork']): string {
+  return `fork ${branchId} ${tableId}`;
 }
 
 function needs(object: CatalogObject): readonly number[] {
@@ -71,7 +93,10 @@ export class Catalog {
   constructor(objects: Iterable<CatalogObject>) {
     for (const object of objects) {
       this.byId.set(object.id, object);
-      this.byName.set(nameKey(namespaceOf(object.kind), object.schemaId, object.name), object);
+      const key = isFork(object)
+        ? forkKey(object.fork)
+        : nameKey(namespaceOf(object.kind), object.schemaId, object.name);
+      this.byName.set(key, object);
     }
   }
 
@@ -97,15 +122,24 @@ export class Catalog {
     return [...this.byId.values()];
   }
 
+  /** Forks are not among them. */
   all<K extends Kind>(...kinds: K[]): ObjectOf<K>[] {
-    return [...this.byId.values()].filter((object): object is ObjectOf<K> => kinds.includes(object.kind as K));
+    return this.objects.filter((object): object is ObjectOf<K> => kinds.includes(object.kind as K) && !isFork(object));
   }
 
-  /** Every table that has rows on disk, dropped ones included. */
+  fork(branchId: number, tableId: number): Fork | undefined {
+    const found = this.byName.get(forkKey({ branchId, tableId }));
+    return isFork(found) ? found : undefined;
+  }
+
+  /** Those of a table, or of a branch. */
+  forks(id: number): Fork[] {
+    return this.dependents(id).filter(isFork);
+  }
+
+  /** Every table that has rows on disk, forks and dropped ones included. */
   get physical(): Stored[] {
-    return this.all('table', 'dynamic table', 'dropped table').map((each) =>
-      each.kind === 'dropped table' ? each.table : each,
-    );
+    return this.objects.flatMap((each) => (each.kind === 'dropped table' ? each.table : isStored(each) ? each : []));
   }
 
   dependents(id: number): CatalogObject[] {
@@ -152,8 +186,9 @@ export class Catalog {
   fullName(object: CatalogObject): string {
     const volume = this.find(('volumeId' in object && object.volumeId) || -1);
     if (volume) return `DIRECTORY(VOLUME ${this.fullName(volume)})`;
-    const schema = this.schemaName(object);
-    return (schema === undefined ? '' : `${displayName(schema)}.`) + displayName(object.name);
+    const [schema, branch] = [this.schemaName(object), isFork(object) && this.find(object.fork.branchId)];
+    const name = (schema === undefined ? '' : `${displayName(schema)}.`) + displayName(object.name);
+    return branch ? `${name} AT BRANCH ${displayName(branch.name)}` : name;
   }
 
   with(changes: CatalogChanges): Catalog {

@@ -2,7 +2,8 @@
 import type { ChangeWindow, WriteSet } from './feed.ts';
 import { META } from './layout.ts';
 import { horizonOf } from './moment.ts';
-import type { FeedPosition, Stored } from './objects.ts';
+import type { Stored } from './objects.ts';
+import type { FeedPosition } from './positions.ts';
 import type { Transaction } from './transaction.ts';
 
 export interface WindowRequest {

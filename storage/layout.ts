@@ -21,6 +21,9 @@ export const META = {
   loads: 'meta.loads',
   rejects: 'meta.rejects',
   runs: 'meta.runs',
+  icebergFiles: 'meta.iceberg_files',
+  icebergRows: 'meta.iceberg_rows',
+  icebergDead: 'meta.iceberg_dead',
 } as const;
 
 export const CREATE_FORMAT = `
@@ -41,6 +44,10 @@ export const CREATE_FORMAT = `
     kafka_partition INTEGER, kafka_offset BIGINT, kafka_time BIGINT, kafka_append_time BOOLEAN, kafka_key BLOB, kafka_headers BLOB);
   CREATE TABLE ${META.runs} (object_id BIGINT, run_id VARCHAR, start_time TIMESTAMPTZ, end_time TIMESTAMPTZ,
     trigger VARCHAR, mode VARCHAR, reason VARCHAR, inserted BIGINT, deleted BIGINT, error VARCHAR, error_code VARCHAR);
+  CREATE TABLE ${META.icebergFiles} (publication BIGINT, line BIGINT, file BIGINT, content VARCHAR, path VARCHAR,
+    size BIGINT, records BIGINT, added BIGINT, removed BIGINT, details VARCHAR);
+  CREATE TABLE ${META.icebergRows} (file BIGINT, write_id BIGINT, born BIGINT, low BIGINT, high BIGINT, shift BIGINT);
+  CREATE TABLE ${META.icebergDead} (file BIGINT, pos BIGINT);
   INSERT INTO ${META.counters} VALUES ('format', ${FORMAT_VERSION}), ('write', 1), ('object', 5);
   INSERT INTO ${META.commits} (version, time) VALUES (0, now())`;
 

@@ -3,10 +3,11 @@
 import { SqlError } from '../parser/error.ts';
 import type { Literal } from '../parser/quote.ts';
 import { quoteRow, quoteText, raise } from '../parser/quote.ts';
-import { Catalog, type CatalogChanges, isStored } from './catalog.ts';
+import { Catalog, type CatalogChanges, isFork, isStored } from './catalog.ts';
 import type { Row } from './engine.ts';
 import { META } from './layout.ts';
-import type { CatalogObject, FeedPosition, Position, Stored } from './objects.ts';
+import type { CatalogObject, Stored } from './objects.ts';
+import type { FeedPosition, Position } from './positions.ts';
 
 export interface Moment {
   readonly version: number;
@@ -114,7 +115,8 @@ export function advance(head: Moment, base: Moment, changes: Changes): Moment {
         'could not serialize access: another transaction consumed the same changes',
       );
     }
-    if (position) positions.set(id, settled(position, head, changes, catalog.find(id)?.dependsOn[0]));
+    const consumer = catalog.find(id);
+    if (position) positions.set(id, settled(position, head, changes, isFork(consumer) ? id : consumer?.dependsOn[0]));
     else positions.delete(id);
   }
   const lastChange = new Map(head.lastChange);

@@ -1,4 +1,5 @@
 /** What the catalog holds. These shapes are stored as JSON, so they are part of the data format. */
+import type { IcebergSettings } from './iceberg/shapes.ts';
 
 export interface Column {
   readonly id: number;
@@ -11,6 +12,8 @@ export interface Column {
   readonly numbering?: Numbering;
   /** Set for a column that no query can name, though a change of it is a change of the row. */
   readonly hidden?: boolean;
+  /** How often it has been retyped, which changes its values and adds nothing to the change feed. */
+  readonly retyped?: number;
 }
 
 /** A serial or identity column. Its nth value is `start + n * step`, and the counter holds n. */
@@ -93,6 +96,8 @@ export interface StoredQuery {
 
 export interface Schema extends Identity {
   readonly kind: 'schema';
+  /** Whether its new tables are Iceberg tables unless they say otherwise. */
+  readonly prefersIceberg?: boolean;
   readonly futureGrants?: readonly FutureGrant[];
 }
 
@@ -121,6 +126,9 @@ export interface Table extends Identity {
   readonly keyName?: string;
   /** Set for a volume's directory, which belongs to no schema and is read by the volume's name. */
   readonly volumeId?: number;
+  /** Set for the copy of a table that takes a branch's writes. Its position is how far it has been merged. */
+  readonly fork?: { readonly branchId: number; readonly tableId: number };
+  readonly iceberg?: IcebergSettings;
   readonly uniques?: readonly UniqueKey[];
   readonly checks?: readonly Check[];
   /** For a temporary table: whether it ends with the transaction that made it. */
@@ -154,6 +162,7 @@ export interface DynamicTable extends Identity {
   readonly retentionDays?: number;
   /** The highest column id ever used, once the columns have changed. A dropped column's id is never used again. */
   readonly lastColumnId?: number;
+  readonly iceberg?: IcebergSettings;
   readonly query: StoredQuery;
   readonly schedule: Schedule;
   readonly refreshMode: 'AUTO' | 'INCREMENTAL' | 'FULL';
@@ -345,6 +354,12 @@ export interface ExternalFunction extends Identity {
   readonly batchSize: number;
 }
 
+/** It shows every table as it was at `base`, until it writes to one and so gets a fork of it. */
+export interface Branch extends Identity {
+  readonly kind: 'branch';
+  readonly base: number;
+}
+
 /** A table that can still be undropped. Its rows stay where they were, under its own id. */
 export interface DroppedTable extends Identity {
   readonly kind: 'dropped table';
@@ -369,82 +384,7 @@ export type CatalogObject =
   | Task
   | Sink
   | ExternalFunction
+  | Branch
   | DroppedTable;
 export type Kind = CatalogObject['kind'];
 export type ObjectOf<K extends Kind> = Extract<CatalogObject, { kind: K }>;
-
-/** A place in one table's change feed. */
-export interface FeedPosition {
-  readonly version: number;
-  /** Writes that commit after `version` and are already accounted for: those of the transaction that set it. */
-  readonly seen?: readonly number[];
-}
-
-/** What a pipe has done in its life. */
-export interface Tally {
-  readonly batches: number;
-  readonly loaded: number;
-  readonly rejected: number;
-  readonly tombstones: number;
-  readonly filesLoaded: number;
-  readonly filesPartlyLoaded: number;
-  readonly filesSkipped: number;
-  /** How many records, or files, have been rejected since it last loaded a row, and why the latest was. */
-  readonly streak: number;
-  readonly lastReject?: string;
-  /** Fields that no column takes, with the number of records that had each. */
-  readonly unknownFields: readonly (readonly [string, number])[];
-  /** When it last took anything in, in milliseconds since 1970. */
-  readonly at?: number;
-}
-
-/** What a dynamic table's refreshes have taken, in milliseconds. AUTO chooses by these. */
-export interface Costs {
-  /** A FULL refresh, and the number of source rows that it read. */
-  readonly full: number;
-  readonly sourceRows: number;
-  /** Whether `full` is the time of the query alone. If not, it includes building the state. */
-  readonly plain: boolean;
-  /** The last two incremental refreshes: how many source rows had changed, and the time. */
-  readonly recent?: readonly { readonly rows: number; readonly took: number }[];
-  /** How many FULL refreshes have followed them. */
-  readonly fullSince?: number;
-  /** Set for good once small changes have been slow under the light plan. */
-  readonly outgrewLight?: boolean;
-}
-
-export type StreamPosition = Extract<Position, { kind: 'stream' }>;
-
-/** How far a consumer has come. It commits with the consumer's output. */
-export type Position =
-  /** With `initial`, the table's rows at `feed` are yet to be delivered, and its changes wait for that. */
-  | { readonly kind: 'stream'; readonly feed: FeedPosition; readonly initial?: boolean }
-  | {
-      readonly kind: 'task';
-      /** When it last began a run, in milliseconds since 1970. */
-      readonly ranAt: number;
-      /** How often it has succeeded, and how often its parent had when it last ran. */
-      readonly successes: number;
-      readonly followed: number;
-    }
-  | {
-      readonly kind: 'pipe';
-      readonly tally: Tally;
-      /** By `topic:partition`, the next offset to read. A partition that is absent is read from its start. */
-      readonly offsets?: Readonly<Record<string, number>>;
-      /** Likewise, the offset and time of the last record taken. By these, a topic that was made again is noticed. */
-      readonly marks?: Readonly<Record<string, readonly [offset: number, time: number]>>;
-    }
-  | {
-      readonly kind: 'refresh';
-      readonly sources: Readonly<Record<number, FeedPosition>>;
-      /** When the sources were as the table shows them, in milliseconds since 1970. */
-      readonly asOf: number;
-      /** Names the plan that built the hidden state. Under any other plan the state is built again. */
-      readonly state?: string;
-      /** Set when the query's result can change while its sources do not. */
-      readonly volatile?: boolean;
-      readonly costs?: Costs;
-    }
-  /** For each table, the newest of its writes whose history is gone. */
-  | { readonly kind: 'retention'; readonly horizons: Readonly<Record<number, { version: number; time: number }>> };

@@ -1,7 +1,7 @@
 /** Removes history and records that have passed their time. */
 
-import { quoteValue } from '../parser/quote.ts';
-import type { Catalog } from './catalog.ts';
+import { quoteRow, quoteValue } from '../parser/quote.ts';
+import { type Catalog, isBranched, isFork } from './catalog.ts';
 import { DELETED_BY, dropTables, historyTable, META } from './layout.ts';
 import { horizonOf, type Moment, positionOf, RETENTION } from './moment.ts';
 import type { DroppedTable, Stored } from './objects.ts';
@@ -14,6 +14,8 @@ export const DEFAULT_REJECT_DAYS = 30;
 /** Loads and refreshes are remembered this long, and each object's last runs up to this number. */
 const RECORD_DAYS = 7;
 const RUNS_KEPT = 1000;
+/** Changes that Iceberg lacks outlast a shorter retention by this long. After that, the table is published whole. */
+const UNPUBLISHED_MS = DAY_MS;
 
 export function retentionMs(table: Stored): number {
   return (table.retentionDays ?? DEFAULT_RETENTION_DAYS) * DAY_MS;
@@ -31,12 +33,27 @@ function slowestConsumer(moment: Moment, tableId: number): number {
   return slowest;
 }
 
+/** The version since which a table's history is kept whatever its retention: for a fork's merge, or for a branch to read. */
+function heldByBranches(moment: Moment, table: Stored): number {
+  const { catalog } = moment;
+  if (isFork(table)) return positionOf(moment, table.id, 'stream')?.feed.version ?? 0;
+  const reading =
+    table.kind === 'table' && catalog.find(table.id) && isBranched(catalog, table) ? catalog.all('branch') : [];
+  return Math.min(moment.version, ...reading.filter(({ id }) => !catalog.fork(id, table.id)).map(({ base }) => base));
+}
+
+function publishedUpTo(moment: Moment, table: Stored): number {
+  const origin = isFork(table) ? moment.catalog.stored(table.fork.tableId) : table;
+  const lines = positionOf(moment, origin.iceberg?.id ?? -1, 'iceberg')?.lines ?? [];
+  return Math.min(moment.version, ...lines.filter(({ tableId }) => tableId === table.id).map(({ version }) => version));
+}
+
 /** A dynamic table with no retention of its own keeps only what a consumer still needs. */
 function expiry(moment: Moment, table: Stored, now: number): string {
   const before = new Date(now - retentionMs(table));
   const onDemand = table.kind === 'dynamic table' && table.retentionDays === undefined;
   const consumed = onDemand ? Math.min(slowestConsumer(moment, table.id), moment.version) : -1;
-  return `(${table.id}, ${quoteValue(before)}, ${consumed})`;
+  return quoteRow([table.id, before, consumed, heldByBranches(moment, table), publishedUpTo(moment, table)]);
 }
 
 function trimRecords(moment: Moment, now: number): string {
@@ -83,10 +100,11 @@ export async function enforceRetention(store: Store, signal?: AbortSignal): Prom
     // Read together: a consumer that is not yet in the head is still pinned by its transaction.
     const [head, pinned, now] = [store.head, store.oldestPinned, Date.now()];
     const tables = transaction.catalog.physical;
-    const limits = tables.map((table) => expiry(head, table, now)).join(', ') || '(0, now(), 0)';
+    const limits = tables.map((table) => expiry(head, table, now)).join(', ') || '(0, now(), 0, 0, 0)';
     const expired = await transaction.rows(`SELECT table_id, max(version) AS version, epoch_ms(max(time)) AS time
-      FROM ${META.commits} JOIN (VALUES ${limits}) AS limits(table_id, before, consumed) USING (table_id)
-      WHERE write_id IS NOT NULL AND version <= ${pinned} AND (time < before OR version <= consumed) GROUP BY 1`);
+      FROM ${META.commits} JOIN (VALUES ${limits}) AS limits(table_id, before, consumed, held, published) USING (table_id)
+      WHERE write_id IS NOT NULL AND version <= least(held, ${pinned}) AND (time < before OR version <= consumed)
+        AND (version <= published OR time < ${quoteValue(new Date(now - UNPUBLISHED_MS))}) GROUP BY 1`);
     const horizons = Object.fromEntries(tables.map((table) => [table.id, horizonOf(transaction.moment, table.id)]));
     for (const row of expired) {
       const [id, version] = [Number(row.table_id), Number(row.version)];

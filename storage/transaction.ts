@@ -1,13 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { DuckDBAppender } from '@duckdb/node-api';
 import { failedWith, present, SqlError } from '../parser/error.ts';
-import type { Catalog } from './catalog.ts';
+import { type Catalog, isFork } from './catalog.ts';
 import type { Engine, EngineConnection, HeldResult, ResultStream, Row } from './engine.ts';
 import { UTC } from './engine.ts';
 import { undoWrites } from './layout.ts';
 import type { LockMode } from './locks.ts';
 import type { Moment, Write } from './moment.ts';
-import type { CatalogObject, Position, StreamPosition } from './objects.ts';
+import type { CatalogObject } from './objects.ts';
+import type { Position, StreamPosition } from './positions.ts';
 import { GATE, type Store } from './store.ts';
 
 export interface LockRequest {
@@ -250,6 +251,11 @@ export class Transaction {
     this.positions.set(id, position);
   }
 
+  /** For a position that has no object to be dropped with. */
+  dropPosition(id: number): void {
+    this.positions.set(id, undefined);
+  }
+
   /** Where it stands, for `undoTo`. */
   mark(): Mark {
     return { writes: this.writes.length, positions: new Map(this.positions) };
@@ -265,7 +271,8 @@ export class Transaction {
           undone.flatMap((write) => (write.tableId === tableId ? write.id : [])),
         ),
       );
-    this.positions.clear();
+    // A fork that a write made on its way stays, as it shows the same rows as the branch did without it.
+    for (const id of this.positions.keys()) if (!isFork(this.objects.get(id))) this.positions.delete(id);
     for (const [id, position] of positions) this.positions.set(id, position);
   }
 

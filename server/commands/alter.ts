@@ -9,10 +9,12 @@ import { namedColumns } from '../../planner/columns.ts';
 import { dropState } from '../../planner/incremental/refresh.ts';
 import { lookUp, type Names, notFound, placeOf, resolve, wrongKind } from '../../planner/names.ts';
 import { Options } from '../../planner/options.ts';
-import { DEFAULT_CLUSTER, isDirectory, isStored, namespaceOf } from '../../storage/catalog.ts';
+import { DEFAULT_CLUSTER, forkOf, isDirectory, isStored, namespaceOf } from '../../storage/catalog.ts';
 import type { CatalogObject, Kind } from '../../storage/objects.ts';
 import type { Outside } from '../../storage/sources/outside.ts';
 import { redefining } from '../../storage/transaction.ts';
+import { checkSameShape } from '../branches/forks.ts';
+import { checkVolumesUnused, schemaProperties, withFormat } from '../iceberg/properties.ts';
 import type { ScanReader } from '../ingest/scan-reader.ts';
 import type { Refresher } from '../refresh/refresher.ts';
 import { runSteps } from '../run-steps.ts';
@@ -72,7 +74,15 @@ async function withOptions(
   if (object.kind === 'task') return withTaskOptions(call, object, options);
   if (object.kind === 'sink') return withSinkOptions(call, object, options);
   if (object.kind === 'vcluster') return withClusterOptions(object, options, call);
-  if (object.kind === 'table') return { ...object, ...ownProperties(options, call, object) };
+  if (object.kind === 'schema') return { ...object, ...schemaProperties(options, call, object) };
+  if (object.kind === 'table')
+    return withFormat(
+      call,
+      call.transaction.catalog,
+      { ...object, ...ownProperties(options, call, object) },
+      options,
+      object,
+    );
   return { ...object, comment: commentOf(options, call) };
 }
 
@@ -184,7 +194,13 @@ export async function alter(
   else {
     let object = found;
     for (const alteration of alterations) {
+      const before = object;
       object = { ...(await altered(call, object, alteration, services)), modifiedAt: Date.now() };
+      if (before.kind === 'table' && object.kind === 'table') {
+        checkSameShape(transaction.catalog, before, object);
+        for (const { id, fork } of transaction.catalog.forks(object.id))
+          transaction.define(id, forkOf(object, fork.branchId, id));
+      }
       if (!transaction.catalog.temporaryHome(object)) checkLasting(transaction.catalog, object);
       transaction.define(object.id, object);
     }
@@ -223,6 +239,7 @@ export async function drop(
       notices.push(...others.map((each) => `drop cascades to ${each.kind} ${catalog.fullName(each)}`));
       for (const each of [...others, ...all.filter(isDirectory), object]) doomed.add(each);
     }
+    checkVolumesUnused(catalog, doomed);
     const moved = named.flatMap((object) =>
       object.kind === 'vcluster' ? tenantsOf(catalog, object, cascade || force) : [],
     );

@@ -1,4 +1,5 @@
 /** Adding, dropping, renaming and retyping columns. None of it changes a row as the change feed sees it. */
+
 import { column as columnRef } from '../../parser/build.ts';
 import { messageOf, present, SqlError, unsupported } from '../../parser/error.ts';
 import { printExpr } from '../../parser/printer.ts';
@@ -6,6 +7,7 @@ import type { ColumnChange } from '../../parser/statement.ts';
 import { isInteger } from '../../parser/types.ts';
 import { usesColumn } from '../../planner/column-use.ts';
 import { assigned, checkDistinct, fitted, namedColumns } from '../../planner/columns.ts';
+import { fileLayout } from '../../planner/iceberg/schema.ts';
 import { CHANGE_COLUMNS } from '../../planner/streams.ts';
 import { type Catalog, lastColumnId, uniqueKeys } from '../../storage/catalog.ts';
 import { addColumn, rebuildLive, retypeColumn, setNotNull } from '../../storage/layout.ts';
@@ -45,6 +47,7 @@ export function withColumns<T extends Stored>(catalog: Catalog, table: T, column
   const hasStream = catalog.dependents(table.id).some(({ kind }) => kind === 'stream' || kind === 'sink');
   checkDistinct([...(hasStream ? CHANGE_COLUMNS : []), ...columns]);
   if (columns.length === 0) throw unsupported('a table with no columns');
+  if (table.iceberg) fileLayout({ ...table, columns });
   return { ...table, columns, lastColumnId: Math.max(lastColumnId(table), ...columns.map(({ id }) => id)) };
 }
 
@@ -92,11 +95,13 @@ async function retyped(
 ): Promise<Table> {
   const { catalog } = call.transaction;
   if (table.key.includes(column.id)) checkKeyUnused(catalog, table);
+  // To Iceberg it is one column dropped and another added.
+  if (table.iceberg) fileLayout({ ...table, columns: table.columns.filter((each) => each !== column) });
   if (column.numbering && !isInteger(type))
     throw new SqlError('invalid_parameter_value', 'a serial or identity column must keep an integer type', { at });
   await checkUnused(catalog, table, column, 'retype');
   const binder = definitionBinder(call, catalog);
-  const fresh = { ...column, type };
+  const fresh = { ...column, type, retyped: (column.retyped ?? 0) + 1 };
   const value = await assigned({ ...fresh, numbering: undefined }, using ?? columnRef(column.name));
   const { sql, canTry } = await rowExpression(binder, table, value, 'USING');
   const shaped = withColumns(

@@ -77,7 +77,7 @@ export async function restarted(transaction: Transaction, column: Column, start?
 /** The SQL, over the physical table, of an expression that may read only its own row. `what` names it in errors. */
 export async function rowExpression(
   binder: Binder,
-  table: Table,
+  table: Pick<Table, 'name' | 'columns'>,
   expr: Expr,
   what: string,
 ): Promise<Omit<Check, 'name' | 'text'>> {

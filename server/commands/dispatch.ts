@@ -1,5 +1,6 @@
 import type { SessionStatement, Statement } from '../../parser/statement.ts';
 import { UTC } from '../../storage/engine.ts';
+import { createBranch, dropBranch, mergeBranch } from '../branches/commands.ts';
 import type { ScanReader } from '../ingest/scan-reader.ts';
 import type { Refresher } from '../refresh/refresher.ts';
 import { alter, drop } from './alter.ts';
@@ -25,7 +26,7 @@ export type Reading = Extract<
   Statement,
   { kind: 'query' | 'explain' | 'show' | 'describe' | 'show setting' | 'show create' | 'explain refresh' }
 >;
-export type Writing = Exclude<Statement, Reading | SessionStatement | { kind: 'refresh' | 'run job' }>;
+export type Writing = Exclude<Statement, Reading | SessionStatement | { kind: 'refresh' | 'run job' | 'upkeep' }>;
 export type RunWriting = (call: Call, statement: Writing) => Promise<Completion>;
 
 /** Runs each statement that writes, inside the transaction that it is given. */
@@ -74,6 +75,12 @@ export function writingCommands(reader: ScanReader, refresher: Refresher): RunWr
         return createSink(call, statement);
       case 'create function':
         return createFunction(call, statement);
+      case 'create branch':
+        return createBranch(call, statement);
+      case 'merge branch':
+        return mergeBranch(call, statement);
+      case 'drop branch':
+        return dropBranch(call, statement, outside);
       case 'restore':
         return restore(call, statement);
       case 'undrop':

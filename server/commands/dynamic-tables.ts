@@ -18,6 +18,7 @@ import { UTC } from '../../storage/engine.ts';
 import { addColumn, createTables } from '../../storage/layout.ts';
 import type { Column, DynamicTable, Schedule } from '../../storage/objects.ts';
 import { DAY_MS } from '../../storage/retention.ts';
+import { withFormat } from '../iceberg/properties.ts';
 import { refreshTable } from '../refresh/refresh-table.ts';
 import type { Refresher } from '../refresh/refresher.ts';
 import { isStale, lineage } from '../refresh/staleness.ts';
@@ -172,7 +173,13 @@ export async function createDynamicTable(
         key,
         ...storedQuery(statement, binder),
       };
-      const object = old ? await replacing(catalog, old, fresh) : fresh;
+      const object = await withFormat(
+        call,
+        catalog,
+        old ? await replacing(catalog, old, fresh) : fresh,
+        statement.options,
+        old,
+      );
       const unchanged = old !== undefined && hasSameQuery(old, object);
       return { object: unchanged ? { ...object, query: old.query, key: old.key } : object, plan, old, unchanged };
     });
@@ -215,5 +222,5 @@ export async function withTableOptions(
 ): Promise<DynamicTable> {
   const settings = await settingsOf(call, options, table);
   checkMode(settings, await refresher.plan(call.transaction.catalog, table));
-  return { ...table, ...settings };
+  return withFormat(call, call.transaction.catalog, { ...table, ...settings }, options, table);
 }

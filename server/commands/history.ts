@@ -4,7 +4,7 @@ import type { Statement } from '../../parser/statement.ts';
 import { bindPoint } from '../../planner/history.ts';
 import { placeOf, resolveTarget, schemasInPath, splitName } from '../../planner/names.ts';
 import { planRestore } from '../../planner/writes/restore.ts';
-import { ADMINISTRATOR, type Catalog, isDirectory } from '../../storage/catalog.ts';
+import { ADMINISTRATOR, type Catalog, isDirectory, isFork } from '../../storage/catalog.ts';
 import { currentPosition, readWindow } from '../../storage/commit-log.ts';
 import { dropTables } from '../../storage/layout.ts';
 import type { Stored } from '../../storage/objects.ts';
@@ -44,6 +44,7 @@ export async function discardRows(
     retentionMs(table) > 0 &&
     !before.temporaryHome(table) &&
     !isDirectory(table) &&
+    !isFork(table) &&
     transaction.moment.catalog.find(table.id);
   if (table.kind !== 'table' || !isKept) return void (await transaction.run(dropTables(table)));
   const [id, now] = [await transaction.newObjectId(), Date.now()];

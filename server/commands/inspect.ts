@@ -102,6 +102,13 @@ const LISTINGS: Readonly<Record<Show['subject'], Listing>> = {
     show: 'schema_name, name, arguments, "returns", connection, path',
     facts: `name, ${PROVENANCE}, arguments, "returns", connection, path, batch_size`,
   },
+  branch: {
+    from: 'sys.branches',
+    name: 'name',
+    show: `'Branch' AS "refType", name AS "refName", CAST(head_version AS VARCHAR) AS "commitHash"`,
+    facts: `name, ${PROVENANCE}, base_version, head_version, unmerged_tables`,
+    order: 'name',
+  },
   'table history': {
     from: `(SELECT schema_name, table_name, created_time FROM sys.tables WHERE NOT is_view UNION ALL BY NAME FROM sys.dropped_tables)`,
     name: 'table_name',

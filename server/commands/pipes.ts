@@ -13,6 +13,7 @@ import { positionOf } from '../../storage/moment.ts';
 import type { Pipe } from '../../storage/objects.ts';
 import { endpointOf } from '../../storage/sources/outside.ts';
 import { type Offsets, splitPlace } from '../../storage/sources/topic.ts';
+import { makeForks } from '../branches/forks.ts';
 import { lackingRight, sourceIdOf, stoppage } from '../ingest/pipe-state.ts';
 import type { ScanPlan } from '../ingest/scan-plan.ts';
 import type { ScanReader } from '../ingest/scan-reader.ts';
@@ -153,6 +154,7 @@ export async function withCopy(
   reader: ScanReader,
 ): Promise<Pipe> {
   const { transaction } = call;
+  await makeForks(transaction, call.names, [copy.table]);
   const { catalog } = transaction;
   const options = pipeOptions(call, given, pipe.source.kind, []);
   const { scan, ...planned } = await planPipe(call, catalog, pipe.id, copy, options, reader, pipe.source);

@@ -11,15 +11,16 @@ import { appendPlan } from '../../planner/writes/insert.ts';
 import { createTables } from '../../storage/layout.ts';
 import type { Table } from '../../storage/objects.ts';
 import { streamLocks } from '../consumers.ts';
+import { FORMAT_PROPERTIES, schemaProperties, withFormat } from '../iceberg/properties.ts';
 import type { Call, Completion } from './call.ts';
 import { create, stillNeeded } from './create.ts';
 import { definedColumn, definitionBinder, withConstraint } from './definitions.ts';
 import { runWrite } from './write.ts';
 
 export const TABLE_PROPERTIES = {
-  known: ['comment', 'data_retention_days', 'change_tracking'],
-  missing: ['table_format'],
-  hints: ['partitioned by', 'clustered by', 'sorted by'],
+  /** Those of its format are read by `withFormat`. */
+  known: ['comment', 'data_retention_days', 'change_tracking', 'partitioned by', ...FORMAT_PROPERTIES],
+  hints: ['clustered by', 'sorted by'],
 } as const;
 
 /** Applies the properties that tables and dynamic tables share. */
@@ -78,12 +79,12 @@ export function commentOf(options: readonly Option[], { notice }: Call): string 
 }
 
 export async function createSchema(call: Call, statement: CreateSchema): Promise<Completion> {
-  const comment = commentOf(statement.options, call);
+  const properties = schemaProperties(statement.options, call);
   await create(call, statement, 'schema', (catalog, place) => {
     const names = call.names(catalog);
     const owner = statement.owner ? resolve(names, statement.owner, 'role').name : place.owner;
     names.rights.requireRole(owner);
-    return { object: { kind: 'schema', ...place, owner, comment, dependsOn: [] } as const };
+    return { object: { kind: 'schema', ...place, owner, ...properties, dependsOn: [] } as const };
   });
   return { tag: 'CREATE SCHEMA' };
 }
@@ -97,7 +98,7 @@ export async function createTable(call: Call, statement: CreateTable): Promise<C
     let object: Table = { kind: 'table', ...place, ...properties, columns, key: [], dependsOn: [] };
     for (const constraint of statement.constraints)
       object = await withConstraint(definitionBinder(call, catalog), object, constraint);
-    return { object };
+    return { object: await withFormat(call, catalog, object, statement.options) };
   });
   if (created) await call.transaction.run(createTables(created.object));
   return { tag: 'CREATE TABLE' };
@@ -111,7 +112,8 @@ export async function createTableAs(call: Call, statement: CreateTableAs): Promi
     const columns = columnsFromQuery(await binder.columnsOf(query), statement.columns);
     const locks = streamLocks(binder);
     if (statement.withData) await call.callAhead(binder, [query]);
-    const object: Table = { kind: 'table', ...place, ...properties, columns, key: [], dependsOn: [] };
+    const plain: Table = { kind: 'table', ...place, ...properties, columns, key: [], dependsOn: [] };
+    const object = await withFormat(call, catalog, plain, statement.options);
     return { object, plan: await appendPlan(binder, object, query), sources: binder.sources, locks };
   });
   if (created) await call.transaction.run(createTables(created.object));

@@ -1,4 +1,5 @@
 /** One attempt at one load, for COPY INTO and for pipes alike: converts input, and then writes it in one transaction. */
+
 import { randomUUID } from 'node:crypto';
 import { SqlError } from '../../parser/error.ts';
 import { type LoadTarget, loadTarget } from '../../planner/loads/copy.ts';
@@ -14,6 +15,7 @@ import type { LoadJob } from '../../storage/load-records.ts';
 import type { Load, Pipe, Table } from '../../storage/objects.ts';
 import { type LockRequest, redefining, type Transaction } from '../../storage/transaction.ts';
 import { binderFor } from '../binding.ts';
+import { checkSameShape } from '../branches/forks.ts';
 import { runSteps } from '../run-steps.ts';
 import { type Input, type Learned, type Reading, wantedBy } from './inputs.ts';
 import { transformed } from './run-transform.ts';
@@ -50,7 +52,7 @@ export class Loader {
   ) {
     this.stored = target.table;
     transaction.user = user;
-    this.job = { id: randomUUID(), user, tableId: target.table.id, pipeId: pipe?.id };
+    this.job = { id: randomUUID(), user, tableId: target.table.fork?.tableId ?? target.table.id, pipeId: pipe?.id };
   }
 
   static async open(transaction: Transaction, load: Load, user: string, pipe?: Pipe): Promise<Loader> {
@@ -105,6 +107,7 @@ export class Loader {
       lastColumnId: lastColumnId(table) + fresh.length,
       modifiedAt: Date.now(),
     };
+    checkSameShape(transaction.catalog, table, grown);
     this.target = await loadTarget(binderFor(transaction.catalog, this.job.user), target.load, grown);
     return true;
   }

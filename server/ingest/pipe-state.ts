@@ -2,7 +2,8 @@
 import { explain, failedWith, type SqlError } from '../../parser/error.ts';
 import { Rights } from '../../planner/rights.ts';
 import type { Catalog } from '../../storage/catalog.ts';
-import type { CatalogObject, Pipe, Privilege, Tally } from '../../storage/objects.ts';
+import type { CatalogObject, Pipe, Privilege } from '../../storage/objects.ts';
+import type { Tally } from '../../storage/positions.ts';
 import { DAY_MS } from '../../storage/retention.ts';
 import type { JobStatus } from '../scheduler/scheduler.ts';
 
@@ -49,7 +50,7 @@ export function stoppage(catalog: Catalog, pipe: Pipe): PipeState | undefined {
   if (tables.some((id) => !catalog.find(id)))
     return {
       status: 'STOPPED_MISSING_TABLE_OR_BRANCH',
-      message: `a table that it needs was dropped. Create it again, then run ${resume}.`,
+      message: `a table or branch that it needs was dropped. Create it again, then run ${resume}.`,
     };
   const id = sourceIdOf(pipe);
   const source = id === undefined ? undefined : catalog.find(id);

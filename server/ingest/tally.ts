@@ -3,7 +3,7 @@
 import { quoteText } from '../../parser/quote.ts';
 import type { RunJob } from '../../parser/statement.ts';
 import { META } from '../../storage/layout.ts';
-import type { Position, Tally } from '../../storage/objects.ts';
+import type { Position, Tally } from '../../storage/positions.ts';
 import type { FileEntry } from '../../storage/sources/files.ts';
 import type { Transaction } from '../../storage/transaction.ts';
 

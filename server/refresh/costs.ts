@@ -2,7 +2,7 @@
  * AUTO's choice between the two modes, from the size of the change and the times that this table has taken. Each
  * estimate errs on the hopeful side, so that a mode which might be the quicker is tried, and so measured.
  */
-import type { Costs } from '../../storage/objects.ts';
+import type { Costs } from '../../storage/positions.ts';
 
 /** Below this many rows, fixed costs swamp any measurement. */
 export const FEW_ROWS = 50_000;

@@ -1,6 +1,8 @@
 /** Which jobs a catalog calls for. */
+
 import type { Catalog } from '../../storage/catalog.ts';
 import type { CatalogObject, ObjectOf } from '../../storage/objects.ts';
+import { IcebergJob } from '../iceberg/job.ts';
 import { DirectoryJob } from '../ingest/directory.ts';
 import { FilePipeJob } from '../ingest/file-pipe.ts';
 import { KafkaPipeJob } from '../ingest/kafka-pipe.ts';
@@ -69,6 +71,20 @@ function definitionsIn(backend: Backend, catalog: Catalog): JobDefinition[] {
   });
 }
 
+/** Publishing waits on buckets, so it has places of its own and holds up no refresh. */
+const PUBLISHING = { maxConcurrency: 4 };
+
+function publishersIn({ store, reader }: Backend, catalog: Catalog): JobDefinition[] {
+  return catalog.all('table', 'dynamic table').flatMap((table) => {
+    const { iceberg } = table;
+    const volume = catalog.find(iceberg?.home?.volumeId ?? -1);
+    const versions = [table, volume, catalog.find(volume?.dependsOn[0] ?? -1)];
+    if (!iceberg) return [];
+    const create = (): IcebergJob => new IcebergJob(store, reader.outside, table, iceberg);
+    return { id: iceberg.id, name: `publishing ${catalog.fullName(table)}`, versions, cluster: PUBLISHING, create };
+  });
+}
+
 /** `backend` is asked for only once jobs are wanted, as the scheduler is a part of it. */
 export function jobDefinitions(backend: () => Backend, maintenanceMs: number): () => readonly JobDefinition[] {
   const maintenance: JobDefinition = {
@@ -76,12 +92,16 @@ export function jobDefinitions(backend: () => Backend, maintenanceMs: number): (
     name: 'maintenance',
     versions: [],
     cluster: { maxConcurrency: 1 },
-    create: () => new MaintenanceJob(backend().store, maintenanceMs),
+    create: () => new MaintenanceJob(backend().store, backend().reader.outside, maintenanceMs),
   };
   let last: { catalog: Catalog; jobs: JobDefinition[] } | undefined;
   return () => {
     const { catalog } = backend().store.head;
-    if (last?.catalog !== catalog) last = { catalog, jobs: [maintenance, ...definitionsIn(backend(), catalog)] };
+    if (last?.catalog !== catalog)
+      last = {
+        catalog,
+        jobs: [maintenance, ...definitionsIn(backend(), catalog), ...publishersIn(backend(), catalog)],
+      };
     return last.jobs;
   };
 }

@@ -1,5 +1,7 @@
 import { enforceRetention } from '../../storage/retention.ts';
+import type { Outside } from '../../storage/sources/outside.ts';
 import type { Store } from '../../storage/store.ts';
+import { deleteAbandoned } from '../iceberg/home.ts';
 import type { Job } from './scheduler.ts';
 
 /** With no commits only time can expire anything, and that can wait this many intervals. */
@@ -12,6 +14,7 @@ export class MaintenanceJob implements Job {
 
   constructor(
     private readonly store: Store,
+    private readonly outside: Outside,
     private readonly intervalMs: number,
   ) {}
 
@@ -24,5 +27,6 @@ export class MaintenanceJob implements Job {
     const { version } = this.store.head;
     if (await this.store.checkpoint()) this.cleanVersion = version;
     this.ranAt = Date.now();
+    await deleteAbandoned(this.store, this.outside, signal);
   }
 }

@@ -75,6 +75,11 @@ export class Scheduler {
     });
   };
 
+  /** Whether such a job is wanted now. */
+  has(id: number): boolean {
+    return !this.stopped && this.definitions().some((definition) => definition.id === id);
+  }
+
   status(id: number): JobStatus | undefined {
     const entry = this.entries.get(id);
     return (

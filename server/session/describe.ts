@@ -12,6 +12,7 @@ import { resultOf } from '../commands/call.ts';
 import { copyColumns } from '../commands/copy.ts';
 import { UNLOAD_COLUMNS } from '../commands/unload.ts';
 import { planDml } from '../commands/write.ts';
+import { UPKEEP_COLUMNS } from '../iceberg/upkeep.ts';
 import { LIST_COLUMNS } from '../ingest/directory.ts';
 import { subscribedColumns } from '../outlets/subscription.ts';
 import { isReading } from './reading.ts';
@@ -73,7 +74,9 @@ export async function resultColumns(
       ? copyColumns(statement)
       : statement.kind === 'unload'
         ? UNLOAD_COLUMNS
-        : statement.kind === 'volume command' && LIST_COLUMNS;
+        : statement.kind === 'upkeep'
+          ? UPKEEP_COLUMNS[statement.action]
+          : statement.kind === 'volume command' && LIST_COLUMNS;
   if (report) return (await signatureOf(resultOf(report))).columns;
   if (statement.kind === 'subscribe')
     return (await signatureOf(subscribedColumns(session.binder([]).context, statement))).columns;

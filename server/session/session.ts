@@ -9,11 +9,12 @@ import type { CatalogQuery, Statement } from '../../parser/statement.ts';
 import type { BindContext, Binder } from '../../planner/binder.ts';
 import { type Names, resolve } from '../../planner/names.ts';
 import { Rights } from '../../planner/rights.ts';
-import { type Catalog, TEMPORARY_PREFIX } from '../../storage/catalog.ts';
+import { type Catalog, MAIN, TEMPORARY_PREFIX } from '../../storage/catalog.ts';
 import type { ResultStream } from '../../storage/engine.ts';
 import type { Store } from '../../storage/store.ts';
 import { Transaction, transact } from '../../storage/transaction.ts';
 import { binderFor } from '../binding.ts';
+import { makeForks, missingForks, targetsOf } from '../branches/forks.ts';
 import { callAhead } from '../calls/ahead.ts';
 import { Callees } from '../calls/callees.ts';
 import type { Call, Notice } from '../commands/call.ts';
@@ -21,6 +22,7 @@ import type { Reading, RunWriting, Writing } from '../commands/dispatch.ts';
 import { explainSql } from '../commands/explain.ts';
 import { jobTag, runJob } from '../commands/run-job.ts';
 import { dropTemporary } from '../commands/temporary.ts';
+import { upkeep, upkeepTag } from '../iceberg/upkeep.ts';
 import type { ScanReader } from '../ingest/scan-reader.ts';
 import { Subscription } from '../outlets/subscription.ts';
 import { measureTables } from '../pg-catalog/facts.ts';
@@ -72,7 +74,8 @@ export class Session {
       const catalog = this.control.block?.transaction.catalog ?? backend.store.head.catalog;
       const { value } = settings.show(name);
       if (name === 'role' && value !== 'none') this.roleUnder(settings, catalog);
-      if (name === 'vcluster') resolve(this.names(catalog), { path: [value] }, 'vcluster');
+      if (name === 'vcluster' || (name === 'branch' && value !== MAIN))
+        resolve(this.names(catalog), { path: [value] }, name);
     });
   }
 
@@ -101,6 +104,7 @@ export class Session {
       searchPath: settings.searchPath,
       rights: new Rights(catalog, this.roleUnder(settings, catalog)),
       temporary: this.temporary,
+      branch: settings.show('branch').value,
     };
   };
 
@@ -179,6 +183,15 @@ export class Session {
           signal,
         );
         return { tag: statement.tag };
+      }
+      case 'upkeep': {
+        const { tag, rows } = await upkeep(
+          this.binder(parameters, undefined, (await this.outsideBlocks(upkeepTag(statement))).catalog),
+          statement,
+          { ...backend, zone: control.settings.zone.engine },
+          signal,
+        );
+        return { tag, rows: rows === undefined ? undefined : await this.read(signal, async () => rows) };
       }
       case 'run job':
         this.notice(
@@ -299,6 +312,13 @@ export class Session {
     if (!(statement.kind === 'volume command' && statement.verb === 'LIST')) control.checkWritable();
     block?.noteWrite(UNDOABLE.includes(statement.kind) && !(statement.kind === 'truncate' && statement.restart));
     if (block && statement.kind === 'insert' && statement.conflict) block.hasUpsert = true;
+    const before = names(block?.transaction.catalog ?? backend.store.head.catalog);
+    const targets = targetsOf(statement, before);
+    // Alone, a load must find its transaction not yet begun, to survive a file that the engine cannot read.
+    if (missingForks(before, targets).length > 0)
+      await (block
+        ? makeForks(this.transactionFor(signal), names, targets)
+        : transact(backend.store, signal, (transaction) => makeForks(transaction, names, targets)));
     const [said, callees] = [new Set<string>(), this.callees()];
     let returned: ResultStream | undefined;
     const attempt = async (transaction: Transaction) => {

@@ -50,6 +50,7 @@ const SETTINGS: readonly Setting[] = [
   { name: 'bytea_output', initial: 'hex', accept: only(/^hex$/i) },
   { name: 'application_name', initial: '', reported: true, accept: anyText },
   { name: 'vcluster', initial: 'default', accept: anyText },
+  { name: 'branch', initial: 'main', accept: anyText },
   { name: 'search_path', initial: '"$user", public', accept: anyText },
   {
     name: 'client_encoding',

@@ -3,10 +3,12 @@ import { displayName } from '../../parser/quote.ts';
 import { columnById } from '../../storage/catalog.ts';
 import { liveTable, META } from '../../storage/layout.ts';
 import { horizonOf, positionOf } from '../../storage/moment.ts';
-import type { Sink, Stream, StreamPosition } from '../../storage/objects.ts';
+import type { Sink, Stream } from '../../storage/objects.ts';
+import type { StreamPosition } from '../../storage/positions.ts';
 import { retentionMs } from '../../storage/retention.ts';
 import { hasData } from '../consumers.ts';
 import {
+  asStored,
   type Columns,
   NAME,
   nameOf,
@@ -52,8 +54,6 @@ const JOINED: Columns<Consumer> = {
 /** The backlog counts rows as they were written, before any cancel out. */
 function consumerView<T extends Consumer>(items: (observed: Observed) => T[], own: Columns<T>): SystemView {
   const [before, after] = [{ ...HEAD, ...own, ...PLACE }, PROVENANCE];
-  const asStored = (columns: Columns<T>) =>
-    Object.fromEntries(Object.entries(columns).map(([name, [type]]) => [name, [type, `"${name}"`] as const]));
   return storedView(
     {
       ...asStored(before),

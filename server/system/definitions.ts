@@ -4,8 +4,9 @@ import { Cursor } from '../../parser/cursor.ts';
 import { tokenize } from '../../parser/lexer.ts';
 import { displayName, quoteName, quoteText } from '../../parser/quote.ts';
 import { displayType } from '../../parser/types.ts';
-import { type Catalog, columnById, isDirectory, uniqueKeys } from '../../storage/catalog.ts';
+import { type Catalog, columnById, isDirectory, isStored, uniqueKeys } from '../../storage/catalog.ts';
 import type { Binding, Column, DynamicTable, ObjectOf, Schedule, StoredQuery, Table } from '../../storage/objects.ts';
+import { formatProperties } from '../iceberg/properties.ts';
 import { keyText } from './consumers.ts';
 import { pipeProperties } from './ingestion.ts';
 import { listView, NAME, SCHEMA_NAME, visible } from './view.ts';
@@ -79,7 +80,8 @@ function statementFor(object: Definable, catalog: Catalog): string {
       schema_evolution: object.evolves,
       reject_retention_days: object.rejectRetentionDays,
     }),
-  }).flatMap(([key, value]) => (value === undefined ? [] : `'${key}' = '${value}'`));
+    ...(isStored(object) && formatProperties(catalog, object)),
+  }).flatMap(([key, value]) => (value === undefined ? [] : `'${key}' = ${quoteText(String(value))}`));
   const rest = comment(object.comment) + (properties.length > 0 ? ` PROPERTIES (${properties.join(', ')})` : '');
   const titles = ({ columns }: Pick<DynamicTable, 'columns'>): string =>
     `(${columns.map((column) => displayName(column.name) + comment(column.comment)).join(', ')})`;

@@ -1,7 +1,9 @@
 /** The `sys` views of connections, volumes and pipes. */
 
+import { type Fork, isFork } from '../../storage/catalog.ts';
 import { positionOf } from '../../storage/moment.ts';
-import type { Format, Pipe, Tally } from '../../storage/objects.ts';
+import type { Format, Pipe } from '../../storage/objects.ts';
+import type { Tally } from '../../storage/positions.ts';
 import { splitPlace } from '../../storage/sources/topic.ts';
 import { type PipeState, pipeState } from '../ingest/pipe-state.ts';
 import { NOTHING_YET } from '../ingest/tally.ts';
@@ -120,6 +122,11 @@ function counted(
   return ['BIGINT', (pipe, observed) => tallyOf(pipe, observed)[part]];
 }
 
+function forkLoaded({ tableId }: Pipe['load'], { catalog }: Observed): Fork['fork'] | undefined {
+  const table = catalog.find(tableId);
+  return isFork(table) ? table.fork : undefined;
+}
+
 /** The columns up to `last_updated_by` are Dremio's, in its order. */
 export const pipes = listView((observed) => visible(observed, 'pipe'), {
   pipe_id: ID,
@@ -131,8 +138,14 @@ export const pipes = listView((observed) => visible(observed, 'pipe'), {
         ? source.topics.join(',')
         : (source.volumeUrl ?? `@${nameOf(source.volumeId, observed) ?? ''}/`) + source.folder,
   ],
-  target_table: ['VARCHAR', (pipe, observed) => nameOf(pipe.load.tableId, observed)],
-  target_branch: ['VARCHAR', () => null],
+  target_table: [
+    'VARCHAR',
+    ({ load }, observed) => nameOf(forkLoaded(load, observed)?.tableId ?? load.tableId, observed),
+  ],
+  target_branch: [
+    'VARCHAR',
+    ({ load }, observed) => observed.catalog.find(forkLoaded(load, observed)?.branchId ?? -1)?.name,
+  ],
   dedup_lookback_period_days: ['INTEGER', ({ source }) => (source.kind === 'files' ? source.lookbackDays : null)],
   file_format: ['VARCHAR', ({ load }) => load.format.type?.toUpperCase()],
   format_options: ['VARCHAR', ({ load }) => formatOptions(load.format)],

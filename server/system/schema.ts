@@ -10,6 +10,7 @@ import { sinks, streams } from './consumers.ts';
 import { definitions } from './definitions.ts';
 import { dynamicTables, refreshHistory, vclusters } from './dynamic-tables.ts';
 import { droppedTables, historyOf } from './history.ts';
+import { branches, filesOf, icebergTables, snapshotsOf } from './iceberg.ts';
 import { connections, pipeSummary, pipes, volumes } from './ingestion.ts';
 import { copyErrorsHistory, copyErrorsOf, copyFileHistory, loadHistory, loadHistoryOf, rejects } from './loads.ts';
 import { columns, schemas, tables } from './tables.ts';
@@ -32,6 +33,10 @@ const VIEWS = new Map<string, SystemView>(
     sinks,
     tasks,
     functions,
+    branches,
+    iceberg_tables: icebergTables,
+    iceberg_snapshots: snapshotsOf(),
+    iceberg_files: filesOf(),
     task_history: taskHistory,
     dropped_tables: droppedTables,
     load_history: loadHistory,
@@ -56,6 +61,8 @@ const FUNCTIONS = new Map<string, SystemFunction>(
     load_history: { kind: 'table', most: 1, view: (table) => loadHistoryOf(table?.id ?? 0) },
     copy_errors: { kind: 'table', most: 2, view: (table, user, job) => copyErrorsOf(table?.id ?? 0, user, job) },
     table_history: { kind: 'table', most: 1, view: (table) => historyOf(table ?? { id: 0, owner: '' }) },
+    table_snapshot: { kind: 'table', most: 1, view: (table) => snapshotsOf(table ?? { id: 0 }) },
+    table_files: { kind: 'table', most: 1, view: (table) => filesOf(table ?? { id: 0 }) },
     [HAS_DATA]: {
       kind: 'stream',
       most: 1,

@@ -69,6 +69,11 @@ export function storedView(
   });
 }
 
+/** For a `storedView` that joins the result of `rowsOf`: the same columns, read from that. */
+export function asStored<Item>(columns: Columns<Item>): Record<string, readonly [type: string, sql: string]> {
+  return Object.fromEntries(Object.entries(columns).map(([name, [type]]) => [name, [type, quoteName(name)]]));
+}
+
 /** The rows that belong to some objects. Filtered by themselves, or a user's condition could be tried on the others' rows, and quote one in its error. */
 export function rowsOfOwners(table: string, column: string, owners: readonly { readonly id: number }[]): string {
   return `(FROM ${table} WHERE ${column} IN (${owners.map(({ id }) => id).join(', ') || 'NULL'}) OFFSET 0)`;

@@ -2,7 +2,19 @@ import { present, unsupported } from '../../parser/error.ts';
 import { parseScript } from '../../parser/parse.ts';
 import type { Statement } from '../../parser/statement.ts';
 
-const KINDS = ['query', 'insert', 'modify', 'merge', 'truncate', 'copy', 'unload', 'refresh', 'run job'] as const;
+const KINDS = [
+  'query',
+  'insert',
+  'modify',
+  'merge',
+  'truncate',
+  'copy',
+  'unload',
+  'refresh',
+  'run job',
+  'upkeep',
+  'merge branch',
+] as const;
 
 /** `at` is where the text stood in the client's, for the positions of errors. */
 export async function taskStatement(
@@ -17,7 +29,7 @@ export async function taskStatement(
   )
     throw unsupported('this statement in a task', {
       at,
-      hint: 'A task runs SELECT, INSERT, UPDATE, DELETE, MERGE, TRUNCATE, COPY INTO or a REFRESH.',
+      hint: 'A task runs SELECT, INSERT, UPDATE, DELETE, MERGE, TRUNCATE, COPY INTO, REFRESH, OPTIMIZE, VACUUM or MERGE BRANCH.',
     });
   return statement as Awaited<ReturnType<typeof taskStatement>>;
 }

@@ -1,5 +1,8 @@
 /** The server's side of SCRAM-SHA-256 (RFC 5802 and 7677), without channel binding. */
-import { createHash, createHmac, pbkdf2Sync, randomBytes, timingSafeEqual } from 'node:crypto';
+
+import { createHash, createHmac, pbkdf2, pbkdf2Sync, randomBytes, timingSafeEqual } from 'node:crypto';
+import { promisify } from 'node:util';
+import { ADMINISTRATOR, type Catalog } from '../../storage/catalog.ts';
 import { violation } from './inbox.ts';
 
 export const MECHANISM = 'SCRAM-SHA-256';
@@ -29,6 +32,17 @@ export function verifierFor(password: string): Verifier {
     storedKey: sha256(hmac(salted, 'Client Key')),
     serverKey: hmac(salted, 'Server Key'),
   };
+}
+
+/** For a client that sends the password itself. */
+export async function isPasswordOf({ salt, iterations, storedKey }: Verifier, password: string): Promise<boolean> {
+  const salted = await promisify(pbkdf2)(password.normalize('NFKC'), salt, iterations, 32, 'sha256');
+  return timingSafeEqual(sha256(hmac(salted, 'Client Key')), storedKey);
+}
+
+/** Undefined for a role that has no password. The administrator's is not in the catalog. */
+export function ownVerifier(catalog: Catalog, user: string, administrator: Verifier | undefined): Verifier | undefined {
+  return user === ADMINISTRATOR ? administrator : readVerifier(catalog.role(user)?.verifier ?? '');
 }
 
 const SECRET = randomBytes(32);

@@ -7,7 +7,7 @@ import type { Role } from '../../storage/objects.ts';
 import { Settings } from '../session/settings.ts';
 import { Fields, type Inbox, MAX_STARTUP_BYTES, violation } from './inbox.ts';
 import type { Outbox } from './outbox.ts';
-import { challenge, decoyFor, MECHANISM, readVerifier, type Verifier } from './scram.ts';
+import { challenge, decoyFor, MECHANISM, ownVerifier, type Verifier } from './scram.ts';
 
 const CANCEL_REQUEST = 80877102;
 const [TLS_REQUEST, GSS_REQUEST] = [80877103, 80877104];
@@ -47,11 +47,14 @@ async function checkPassword(inbox: Inbox, outbox: Outbox, verifier: Verifier): 
 }
 
 async function authenticate(inbox: Inbox, outbox: Outbox, door: Door, user: string): Promise<Role> {
-  const own = user === ADMINISTRATOR ? door.verifier : readVerifier(door.catalog().role(user)?.verifier ?? '');
-  const verifier = own ?? (door.verifier && decoyFor(user));
+  const verifier = ownVerifier(door.catalog(), user, door.verifier) ?? (door.verifier && decoyFor(user));
   if (verifier && !(await checkPassword(inbox, outbox, verifier)))
     throw new SqlError('invalid_password', `password authentication failed for user "${user}"`);
-  const role = door.catalog().role(user);
+  return loginRole(door.catalog(), user);
+}
+
+export function loginRole(catalog: Catalog, user: string): Role {
+  const role = catalog.role(user);
   if (!role)
     throw new SqlError('invalid_authorization_specification', `role "${user}" does not exist`, {
       hint: `The administrator is ${ADMINISTRATOR}.`,
@@ -62,7 +65,11 @@ async function authenticate(inbox: Inbox, outbox: Outbox, door: Door, user: stri
 }
 
 /** Drivers send their machine's preferences unasked, so one that cannot be honoured draws a warning, not a refusal. */
-function startingSettings(role: Role, parameters: ReadonlyMap<string, string>, outbox: Outbox): Settings {
+export function startingSettings(
+  role: Role,
+  parameters: ReadonlyMap<string, string>,
+  outbox: Pick<Outbox, 'notice'>,
+): Settings {
   const options = [...(parameters.get('options') ?? '').matchAll(/(?:-c\s*|--)([\w.-]+)=((?:\\.|\S)*)/g)];
   const wanted = [
     ...Object.entries(role.settings ?? {}),

@@ -2,7 +2,7 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { findProgram, PROGRAMS, TOOLS } from './programs.mjs';
+import { environmentOf, findProgram, PROGRAMS } from './programs.mjs';
 
 const run = (command, ...args) =>
   spawnSync(command, args, {
@@ -17,10 +17,10 @@ function withApt(name) {
   return asRoot('apt-get', 'install', '-y', '-qq', name) ? undefined : `"apt-get install ${name}" failed or needs root`;
 }
 
-function withConda(packages) {
+function withConda(packages, environment) {
   if (!findProgram('micromamba')) return 'micromamba is not installed';
-  const verb = existsSync(join(TOOLS, 'conda-meta')) ? 'install' : 'create';
-  return run('micromamba', verb, '-q', '-y', '-p', TOOLS, '-c', 'conda-forge', ...packages.split(' '))
+  const verb = existsSync(join(environment, 'conda-meta')) ? 'install' : 'create';
+  return run('micromamba', verb, '-q', '-y', '-p', environment, '-c', 'conda-forge', ...packages.split(' '))
     ? undefined
     : `micromamba could not install ${packages}`;
 }
@@ -29,7 +29,7 @@ for (const [program, { apt, conda, use }] of Object.entries(PROGRAMS)) {
   if (findProgram(program)) continue;
   console.error(`Installing ${program} for the ${use} tests.`);
   const reasons = [apt && withApt(apt)];
-  if (conda && !findProgram(program)) reasons.push(withConda(conda));
+  if (conda && !findProgram(program)) reasons.push(withConda(conda, environmentOf(program)));
   if (findProgram(program)) continue;
   const verdict = process.env.CI === 'true' ? 'Cannot run' : 'Skipping';
   console.error(`${verdict} the ${use} tests: ${program} is missing (${reasons.filter(Boolean).join('; ')}).`);

@@ -34,6 +34,7 @@ export async function startPenstock({ dataDir = tempFolder(), args = [], env = {
     child,
     dataDir,
     port,
+    http: (await child.prints(/"http":"(.*?)"/))[1],
     connect: (options) => connect(port, options),
     async restart(signal = 'SIGTERM') {
       await child.stop(signal);

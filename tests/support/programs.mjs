@@ -5,6 +5,7 @@ import { delimiter, join } from 'node:path';
 
 export const TOOLS = process.env.PENSTOCK_TEST_TOOLS ?? join(homedir(), '.cache', 'penstock', 'services');
 
+/** One that is `alone` needs an environment of its own, and is found at that path in it. */
 export const PROGRAMS = {
   kcat: { apt: 'kcat', use: 'Kafka' },
   minio: { conda: 'minio-server', use: 'S3' },
@@ -21,6 +22,7 @@ export const PROGRAMS = {
   psycopg: { apt: 'python3-psycopg', use: 'psycopg' },
   asyncpg: { apt: 'python3-asyncpg', use: 'asyncpg' },
   sqlalchemy: { apt: 'python3-sqlalchemy', use: 'SQLAlchemy' },
+  pyiceberg: { conda: 'python=3.13 pyiceberg=0.11.1 pyarrow', alone: 'bin/python', use: 'Iceberg' },
 };
 
 /** Debian's own, which is the one that sees the packages above. */
@@ -37,7 +39,10 @@ const offPath = () => [
   '/usr/lib/python3/dist-packages',
 ];
 
+export const environmentOf = (name) => (PROGRAMS[name]?.alone ? `${TOOLS}-${name}` : TOOLS);
+
 export function findProgram(name) {
+  if (PROGRAMS[name]?.alone) return [join(environmentOf(name), PROGRAMS[name].alone)].find(existsSync);
   const folders = [...(process.env.PATH ?? '').split(delimiter), join(TOOLS, 'bin'), ...offPath()];
   return folders.map((folder) => join(folder, name)).find(existsSync);
 }

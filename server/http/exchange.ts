@@ -1,0 +1,49 @@
+/** What the HTTP routes share: the form of a request and of its answer. */
+import type { IncomingMessage } from 'node:http';
+import { SqlError } from '../../parser/error.ts';
+
+const MAX_BODY_BYTES = 2 ** 20;
+
+export interface Request {
+  readonly method: string;
+  /** Its parts, decoded. */
+  readonly path: readonly string[];
+  readonly query: URLSearchParams;
+  readonly message: IncomingMessage;
+  /** Aborted when the client goes away, or the server stops. */
+  readonly signal: AbortSignal;
+}
+
+export interface Reply {
+  readonly status?: number;
+  readonly type?: string;
+  readonly body?: string | Buffer;
+  readonly headers?: Readonly<Record<string, string>>;
+}
+
+/** Undefined for a path that is not its own. */
+export type Route = (request: Request) => Promise<Reply | undefined>;
+
+export function json(value: unknown, status = 200): Reply {
+  return { status, type: 'application/json', body: JSON.stringify(value) };
+}
+
+export async function bodyOf({ message }: Request): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of message.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
+    size += chunk.length;
+    if (size > MAX_BODY_BYTES) throw new SqlError('configuration_limit_exceeded', 'the request is larger than 1 MiB');
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks).toString();
+}
+
+/** By class of SQLSTATE. */
+export function statusOf(error: unknown): number {
+  if (!(error instanceof SqlError)) return 500;
+  if (error.code.startsWith('28')) return 401;
+  if (error.code === '42501') return 403;
+  if (['42P01', '3F000', '42704'].includes(error.code)) return 404;
+  return /^(53|57P|58|08)/.test(error.code) && error.code !== '53400' ? 503 : 400;
+}

@@ -1,0 +1,128 @@
+/** The reading half of Iceberg's REST catalog API, under /iceberg. A schema is a namespace. */
+import { explain, SqlError } from '../../parser/error.ts';
+import { Rights } from '../../planner/rights.ts';
+import { type Catalog, DATABASE } from '../../storage/catalog.ts';
+import { metadataOf } from '../../storage/iceberg/metadata.ts';
+import { positionOf } from '../../storage/moment.ts';
+import type { Schema, Stored } from '../../storage/objects.ts';
+import type { Store } from '../../storage/store.ts';
+import { publishNow } from '../iceberg/upkeep.ts';
+import type { Scheduler } from '../scheduler/scheduler.ts';
+import { bodyOf, json, type Reply, type Request, type Route, statusOf } from './exchange.ts';
+import { type Logins, TOKEN_SECONDS } from './logins.ts';
+
+const ENDPOINTS = [
+  'GET namespaces',
+  'GET namespaces/{namespace}',
+  'HEAD namespaces/{namespace}',
+  'GET namespaces/{namespace}/tables',
+  'GET namespaces/{namespace}/tables/{table}',
+  'HEAD namespaces/{namespace}/tables/{table}',
+];
+const EXCEPTIONS: Readonly<Record<number, string>> = {
+  400: 'BadRequest',
+  401: 'NotAuthorized',
+  403: 'Forbidden',
+  404: 'NoSuchTable',
+  503: 'ServiceUnavailable',
+};
+
+/** OAuth's client credentials are a role and its password. A client renews a token by exchanging it. */
+async function issueToken(request: Request, logins: Logins): Promise<Reply> {
+  const form = new URLSearchParams(await bodyOf(request));
+  const [id, subject] = [form.get('client_id'), form.get('subject_token')];
+  try {
+    const user = subject
+      ? logins.byToken(subject)
+      : id
+        ? await logins.byPassword(id, form.get('client_secret') ?? '')
+        : await logins.of(request.message);
+    const type = 'urn:ietf:params:oauth:token-type:access_token';
+    return json({
+      access_token: logins.tokenFor(user),
+      token_type: 'bearer',
+      expires_in: TOKEN_SECONDS,
+      issued_token_type: type,
+    });
+  } catch (error) {
+    if (!(error instanceof SqlError)) throw error;
+    return json({ error: 'invalid_client', error_description: error.message }, 401);
+  }
+}
+
+/** What a reader needs to reach a bucket, but for keys of its own. */
+export function storageSettings(catalog: Catalog, { iceberg }: Stored): Record<string, string> {
+  const connection = catalog.find(catalog.find(iceberg?.home?.volumeId ?? -1)?.dependsOn[0] ?? -1);
+  const { endpoint, region } = connection?.kind === 'connection' ? connection.endpoint.settings : {};
+  return { ...(endpoint && { 's3.endpoint': endpoint }), ...(region && { 's3.region': region }) };
+}
+
+export function icebergCatalog(store: Store, scheduler: Scheduler, logins: Logins): Route {
+  const load = async (table: Stored, { signal }: Request): Promise<Reply> => {
+    const published = () => positionOf(store.head, table.iceberg?.id ?? -1, 'iceberg');
+    if (!published()) await publishNow(scheduler, table, signal);
+    const publication = published();
+    if (!publication) throw new SqlError('undefined_table', `table "${table.name}" was dropped`);
+    const config = storageSettings(store.head.catalog, table);
+    return json({ 'metadata-location': publication.metadata.at(-1)?.path, metadata: metadataOf(publication), config });
+  };
+
+  const read = async (request: Request, rights: Rights, catalog: Catalog): Promise<Reply | undefined> => {
+    const [, , resource, namespace, kind, name, more] = request.path;
+    const exists = (reply: () => Reply | Promise<Reply>): Reply | Promise<Reply> =>
+      request.method === 'HEAD' ? { status: 204 } : reply();
+    if (resource === 'config') {
+      if (![DATABASE, ''].includes(request.query.get('warehouse') ?? ''))
+        throw new SqlError('invalid_catalog_name', `the only warehouse is ${DATABASE}`);
+      return json({
+        defaults: {},
+        overrides: {},
+        endpoints: ENDPOINTS.map((each) => each.replace(' ', ' /v1/{prefix}/')),
+      });
+    }
+    if (resource !== 'namespaces' || more !== undefined) return undefined;
+    const schemas = catalog.all('schema').filter((each) => rights.holds(each, 'USAGE') && !catalog.temporaryHome(each));
+    const schemaNamed = (wanted: string): Schema => {
+      const schema = schemas.find((each) => each.name === wanted);
+      if (!schema) throw new SqlError('invalid_schema_name', `namespace "${wanted}" does not exist`);
+      return schema;
+    };
+    const parent = request.query.get('parent');
+    if (namespace === undefined)
+      return json({ namespaces: parent && schemaNamed(parent) ? [] : schemas.map((each) => [each.name]) });
+    const schema = schemaNamed(namespace);
+    if (kind === undefined)
+      return exists(() =>
+        json({ namespace: [schema.name], properties: schema.comment ? { comment: schema.comment } : {} }),
+      );
+    const tables = catalog
+      .all('table', 'dynamic table')
+      .filter((each) => kind === 'tables' && each.iceberg && each.schemaId === schema.id && rights.sees(each));
+    if (name === undefined)
+      return json({ identifiers: tables.map((each) => ({ namespace: [schema.name], name: each.name })) });
+    const table = tables.find((each) => each.name === name);
+    if (!table) throw new SqlError('undefined_table', `Iceberg table "${schema.name}.${name}" does not exist`);
+    rights.require(table, 'SELECT');
+    return exists(() => load(table, request));
+  };
+
+  return async (request) => {
+    const { method, path } = request;
+    if (path[0] !== 'iceberg' || path[1] !== 'v1') return undefined;
+    if (method === 'POST' && path.slice(2).join('/') === 'oauth/tokens') return issueToken(request, logins);
+    try {
+      const user = await logins.of(request.message);
+      // Readers report on their scans, and log an error unless that is taken.
+      if (method === 'POST' && path.length === 7 && path[6] === 'metrics') return { status: 204 };
+      if (method !== 'GET' && method !== 'HEAD')
+        throw new SqlError('insufficient_privilege', 'this catalog is read-only', { hint: 'Write through SQL.' });
+      const { catalog } = store.head;
+      return await read(request, new Rights(catalog, user), catalog);
+    } catch (error) {
+      if (!(error instanceof SqlError)) throw error;
+      const code = statusOf(error);
+      const type = `${error.condition === 'invalid_schema_name' ? 'NoSuchNamespace' : EXCEPTIONS[code]}Exception`;
+      return json({ error: { message: explain(error), type, code } }, code);
+    }
+  };
+}

@@ -1,0 +1,62 @@
+/** What a table's Iceberg form lacks. */
+import { fileLayout } from '../../planner/iceberg/schema.ts';
+import type { Line, Publication, Schema } from '../../storage/iceberg/shapes.ts';
+import type { Moment } from '../../storage/moment.ts';
+import type { Stored } from '../../storage/objects.ts';
+
+/** What a ref should show: a table or its fork, at `version` or else as it is now. */
+export interface Goal {
+  readonly branchId: number;
+  readonly name: string;
+  readonly tableId: number;
+  readonly version?: number;
+}
+
+export function branchGoals({ catalog }: Moment, table: Stored): Goal[] {
+  return (table.kind === 'table' ? catalog.all('branch') : []).map(({ id, name, base }) => {
+    const fork = catalog.fork(id, table.id);
+    return { branchId: id, name, tableId: fork?.id ?? table.id, version: fork ? undefined : base };
+  });
+}
+
+const schemas = new WeakMap<Stored, { readonly known: Schema | undefined; readonly wanted: Schema }>();
+
+/** The current schema if the table still has it, and otherwise the next one. */
+export function schemaOf(
+  table: Stored,
+  publication: Pick<Publication, 'schemas' | 'fieldIds' | 'lastFieldId'>,
+): Schema {
+  const [known, cached] = [publication.schemas.at(-1), schemas.get(table)];
+  if (cached && cached.known === known) return cached.wanted;
+  const fields = fileLayout(table, publication).columns.map(({ field }) => field);
+  const isSame = known && JSON.stringify(known.fields) === JSON.stringify(fields);
+  const wanted: Schema = isSame ? known : { type: 'struct', 'schema-id': (known?.['schema-id'] ?? -1) + 1, fields };
+  schemas.set(table, { known, wanted });
+  return wanted;
+}
+
+export function lineOf(
+  { lines }: Publication,
+  { branchId, tableId }: Pick<Goal, 'branchId' | 'tableId'>,
+): Line | undefined {
+  return lines.find((line) => line.branchId === branchId && line.tableId === tableId);
+}
+
+export function isReached(moment: Moment, table: Stored, publication: Publication, goal: Omit<Goal, 'name'>): boolean {
+  const { branchId, tableId, version } = goal;
+  const id =
+    branchId === 0
+      ? lineOf(publication, goal)?.snapshotId
+      : publication.refs.find((ref) => ref.branchId === branchId)?.snapshotId;
+  const snapshot = publication.snapshots.find((each) => each.id === id);
+  if (snapshot?.tableId !== tableId || snapshot.schemaId !== schemaOf(table, publication)['schema-id']) return false;
+  return version !== undefined || (moment.lastChange.get(tableId) ?? 0) <= (lineOf(publication, goal)?.version ?? 0);
+}
+
+export function isCurrent(moment: Moment, table: Stored, publication: Publication | undefined): boolean {
+  const goals = branchGoals(moment, table);
+  return (
+    publication?.refs.length === goals.length &&
+    [{ branchId: 0, tableId: table.id }, ...goals].every((goal) => isReached(moment, table, publication, goal))
+  );
+}

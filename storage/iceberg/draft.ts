@@ -1,0 +1,308 @@
+/**
+ * One change to an Iceberg table, in three steps. Files are written to a local folder, from one snapshot of the database.
+ * They are uploaded while nothing is held. Then one transaction stores the new position, which alone makes them part of
+ * the table. A crash before that leaves only files that nothing names.
+ */
+import { randomInt, randomUUID } from 'node:crypto';
+import { mkdir, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import pLimit from 'p-limit';
+import { present } from '../../parser/error.ts';
+import { quoteText } from '../../parser/quote.ts';
+import { stagingPath } from '../engine.ts';
+import { META } from '../layout.ts';
+import type { FileSource } from '../sources/files.ts';
+import type { Store } from '../store.ts';
+import { type Transaction, transact } from '../transaction.ts';
+import {
+  addEntries,
+  among,
+  type ContentFile,
+  type DataFile,
+  type DeleteFile,
+  type Entry,
+  liveEntries,
+  type Manifest,
+  notePlaces,
+  placed,
+  retireEntries,
+} from './ledger.ts';
+import { type Listing, manifestBytes, manifestListBytes } from './manifests.ts';
+import { filePrefix, metadataOf } from './metadata.ts';
+import { placesIn, writeData, writeDeletes } from './parquet.ts';
+import type { FileLayout, Line, Publication, Snapshot } from './shapes.ts';
+import { shownPartition } from './values.ts';
+
+/** Of each kind, a snapshot has at most this many manifests. */
+const MOST_MANIFESTS = 8;
+const METADATA_KEPT = 10;
+/** Metadata files belong to no line. */
+const NO_LINE = 0;
+const AT_ONCE = 8;
+
+function rowsIn(files: readonly Pick<Entry, 'records'>[]): number {
+  return files.reduce((sum, { records }) => sum + records, 0);
+}
+
+export class Draft {
+  readonly sequence: number;
+  /** Small enough for JSON to keep exact. */
+  private readonly snapshotId = randomInt(2 ** 47, 2 ** 48 - 1);
+  private readonly folder: string;
+  private readonly uploads: { id: number; path: string; local: string }[] = [];
+  readonly added: Entry[] = [];
+  readonly removed = new Set<Entry>();
+  private newlyDead?: string;
+  private localFiles = 0;
+
+  /** `live` has the files of the line's newest snapshot. `before` has the schema to write. */
+  constructor(
+    private readonly store: Store,
+    private readonly id: number,
+    private readonly before: Publication,
+    private readonly lineId = NO_LINE,
+    private readonly live: readonly Entry[] = [],
+  ) {
+    this.sequence = before.sequence + 1;
+    this.folder = join(stagingPath(store.options.dataDir), randomUUID());
+  }
+
+  /** Those that the new snapshot would have, as it stands. */
+  files<C extends Entry['content']>(content: C): (Entry & { content: C })[] {
+    return [...this.live, ...this.added].filter(
+      (each): each is Entry & { content: C } => each.content === content && !this.removed.has(each),
+    );
+  }
+
+  deletesOf(data: DataFile): DeleteFile | undefined {
+    return this.files('deletes').find(({ dataId }) => dataId === data.id);
+  }
+
+  private async local(): Promise<string> {
+    await mkdir(this.folder, { recursive: true });
+    return join(this.folder, String(++this.localFiles));
+  }
+
+  private async named(local: string, folder: string, extension: string): Promise<Pick<Entry, 'id' | 'path' | 'added'>> {
+    const [id, path] = [
+      await this.store.writeIds.take(),
+      `${folder}/${filePrefix(this.before)}${randomUUID()}.${extension}`,
+    ];
+    this.uploads.push({ id, path, local });
+    return { id, path: this.before.location + path, added: this.sequence };
+  }
+
+  private async put(bytes: Buffer, extension: string): Promise<Omit<Entry, 'content'>> {
+    const local = await this.local();
+    await writeFile(local, bytes);
+    return { ...(await this.named(local, 'metadata', extension)), size: bytes.length, records: 0 };
+  }
+
+  /** Drops data files, and their delete files with them. */
+  remove(files: readonly DataFile[]): void {
+    const ids = new Set(files.map(({ id }) => id));
+    for (const each of [...files, ...this.files('deletes').filter(({ dataId }) => ids.has(dataId))])
+      this.removed.add(each);
+  }
+
+  /** Gives the number of rows. */
+  async append(transaction: Transaction, images: string, layout: FileLayout, targetBytes: number): Promise<number> {
+    const files = await writeData(transaction, images, layout, await this.local(), targetBytes);
+    for (const { local, ...file } of files) {
+      const shown = layout.partitions.map(
+        ({ field, type }, i) => `${field.name}=${shownPartition(field.transform, type, file.partition[i] ?? null)}`,
+      );
+      const name = await this.named(local, 'data', 'parquet');
+      this.added.push({
+        content: 'data',
+        ...name,
+        ...file,
+        snapshotId: this.snapshotId,
+        shownPartition: shown.join('/'),
+      });
+    }
+    return rowsIn(files);
+  }
+
+  /** Marks images as deleted. False, with nothing done, unless each was found in exactly one place. */
+  async delete(transaction: Transaction, images: string): Promise<boolean> {
+    const [gone, places, data] = [transaction.tempName(), transaction.tempName(), this.files('data')];
+    const count = await transaction.run(`CREATE TEMP TABLE ${gone} AS ${images}`);
+    if (
+      (await transaction.run(
+        `CREATE TEMP TABLE ${places} AS SELECT file, pos FROM (${placed(`FROM ${gone}`, data)})`,
+      )) !== count
+    )
+      return false;
+    const counts = new Map(
+      (await transaction.rows(`SELECT file, count(*) AS n FROM ${places} GROUP BY 1`)).map(({ file, n }) => [
+        Number(file),
+        Number(n),
+      ]),
+    );
+    const lasting: DataFile[] = [];
+    for (const file of data.filter(({ id }) => counts.has(id))) {
+      const old = this.deletesOf(file);
+      if ((old?.records ?? 0) + Number(counts.get(file.id)) === file.records) {
+        this.remove([file]);
+        continue;
+      }
+      if (old) this.removed.add(old);
+      const positions = [places, META.icebergDead]
+        .map((table) => `SELECT pos FROM ${table} WHERE file = ${file.id}`)
+        .join(' UNION ALL ');
+      const { local, ...written } = await writeDeletes(transaction, positions, file.path, await this.local());
+      const name = await this.named(local, 'data', 'deletes.parquet');
+      this.added.push({
+        content: 'deletes',
+        ...name,
+        ...written,
+        snapshotId: this.snapshotId,
+        partition: file.partition,
+        dataId: file.id,
+      });
+      lasting.push(file);
+    }
+    if (lasting.length === 0) return true;
+    this.newlyDead = await this.local();
+    await transaction.run(
+      `COPY (FROM ${places} WHERE ${among('file', lasting)}) TO ${quoteText(this.newlyDead)} (FORMAT parquet)`,
+    );
+    return true;
+  }
+
+  /** One new manifest takes the new files, and the others of any manifest that has lost one. */
+  private async relist(of: ContentFile['content'], { partitions }: FileLayout, mergesAll: boolean): Promise<void> {
+    const deleted = [...this.removed].filter((each): each is ContentFile => each.content === of);
+    const [gone, files] = [new Set(deleted.map(({ id }) => id)), this.files(of) as ContentFile[]];
+    const [fresh, manifests] = [
+      files.filter(({ added }) => added === this.sequence),
+      this.files('manifest').filter((each) => each.of === of),
+    ];
+    const isFull = mergesAll || manifests.length >= MOST_MANIFESTS;
+    const replaced = manifests.filter(
+      ({ fileIds }) => isFull || fileIds.length === 0 || fileIds.some((id) => gone.has(id)),
+    );
+    const moved = new Set(replaced.flatMap(({ fileIds }) => fileIds));
+    const listing: Listing = [files.filter(({ id }) => moved.has(id)), fresh, deleted];
+    for (const each of replaced) this.removed.add(each);
+    if (listing.flat().length === 0) return;
+    const listed = [...listing[0], ...fresh];
+    const manifest: Manifest = {
+      content: 'manifest',
+      ...(await this.put(
+        manifestBytes(listing, of, this.snapshotId, present(this.before.schemas.at(-1)), partitions),
+        'avro',
+      )),
+      of,
+      snapshotId: this.snapshotId,
+      fileIds: listed.map(({ id }) => id),
+      oldest: listed.reduce((least, { added }) => Math.min(least, added), this.sequence),
+      counts: listing.map((each) => [each.length, rowsIn(each)]),
+    };
+    this.added.push(manifest);
+  }
+
+  private summary(isRewrite: boolean, version: number): Snapshot['summary'] {
+    const [added, deleted] = [this.added, [...this.removed]].map((all) =>
+      all.filter(({ content }) => content === 'data'),
+    ) as [Entry[], Entry[]];
+    const [data, deletes] = [this.files('data'), this.files('deletes')];
+    const hasDeletes = deleted.length > 0 || this.newlyDead !== undefined;
+    const facts = {
+      operation: isRewrite ? 'replace' : !hasDeletes ? 'append' : added.length > 0 ? 'overwrite' : 'delete',
+      'added-data-files': added.length,
+      'added-records': rowsIn(added),
+      'deleted-data-files': deleted.length,
+      'deleted-records': rowsIn(deleted),
+      'total-data-files': data.length,
+      'total-delete-files': deletes.length,
+      'total-records': rowsIn(data),
+      'total-position-deletes': rowsIn(deletes),
+      'total-equality-deletes': 0,
+      'total-files-size': [...data, ...deletes].reduce((sum, { size }) => sum + size, 0),
+      'penstock.version': version,
+    };
+    return Object.fromEntries(Object.entries(facts).map(([key, value]) => [key, String(value)]));
+  }
+
+  /** Gives the publication with a snapshot of the files as they now stand. */
+  async snapshot(
+    place: Pick<Line, 'branchId' | 'tableId' | 'version'>,
+    layout: FileLayout,
+    rewrite?: 'data' | 'manifests',
+  ): Promise<Publication> {
+    const { before, sequence, snapshotId, lineId } = this;
+    for (const of of ['data', 'deletes'] as const) await this.relist(of, layout, rewrite === 'manifests');
+    const head = { id: snapshotId, parentId: before.lines.find(({ id }) => id === lineId)?.snapshotId, sequence };
+    for (const each of this.files('list')) this.removed.add(each);
+    const list = await this.put(manifestListBytes(this.files('manifest'), head), 'list.avro');
+    this.added.push({ content: 'list', ...list });
+    const shown = {
+      branchId: place.branchId,
+      tableId: place.tableId,
+      version: place.version,
+      schemaId: present(before.schemas.at(-1))['schema-id'],
+    };
+    const time = Math.max(Date.now(), before.time + 1);
+    return {
+      ...before,
+      time,
+      lines: [...before.lines.filter(({ id }) => id !== lineId), { ...shown, id: lineId, snapshotId }],
+      snapshots: [
+        ...before.snapshots,
+        {
+          ...head,
+          ...shown,
+          lineId,
+          time,
+          list: list.path,
+          summary: this.summary(rewrite !== undefined, place.version),
+        },
+      ],
+    };
+  }
+
+  async commit(wanted: Publication, files: FileSource, signal: AbortSignal): Promise<void> {
+    const { store, id, sequence } = this;
+    const [local, time] = [await this.local(), Math.max(Date.now(), wanted.time)];
+    const name = await this.named(local, 'metadata', 'metadata.json');
+    const after = {
+      ...wanted,
+      sequence,
+      time,
+      metadata: [...wanted.metadata, { path: name.path, time }].slice(-METADATA_KEPT),
+    };
+    const text = JSON.stringify(metadataOf(after));
+    await writeFile(local, text);
+    const uploads = await pLimit(AT_ONCE).map(this.uploads, ({ path, local }) =>
+      Promise.allSettled([files.put(path, local, signal)]),
+    );
+    for (const each of uploads.flat()) if (each.status === 'rejected') throw each.reason;
+    await transact(store, signal, async (transaction) => {
+      await transaction.prepare(() => ({ locks: [{ id, mode: 'exclusive' }] }));
+      const rows = (sql: string) => transaction.rows(sql);
+      const outdated = (await liveEntries(rows, id, NO_LINE)).filter(
+        ({ path }) => !after.metadata.some((each) => each.path === path),
+      );
+      for (const line of this.before.lines)
+        if (!after.lines.some((each) => each.id === line.id)) outdated.push(...(await liveEntries(rows, id, line.id)));
+      const data = this.uploads.filter((upload) =>
+        this.added.some((each) => each.id === upload.id && each.content === 'data'),
+      );
+      if (data.length > 0) await notePlaces((sql) => transaction.run(sql), placesIn(data), transaction.tempName());
+      const statements = [
+        ...(this.newlyDead ? [`INSERT INTO ${META.icebergDead} FROM read_parquet(${quoteText(this.newlyDead)})`] : []),
+        ...retireEntries([...this.removed, ...outdated], sequence),
+        ...addEntries(id, this.lineId, this.added),
+        ...addEntries(id, NO_LINE, [{ content: 'metadata', ...name, size: Buffer.byteLength(text), records: 0 }]),
+      ];
+      for (const sql of statements) transaction.defer(sql);
+      transaction.setPosition(id, after);
+    });
+  }
+
+  discard(): Promise<void> {
+    return rm(this.folder, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,63 @@
+/** Deleting a table's files. The position that no longer needs a file commits first, so all of this is safe to repeat. */
+import pLimit from 'p-limit';
+import { type FileSource, purgeAll } from '../sources/files.ts';
+import type { Store } from '../store.ts';
+import { transact } from '../transaction.ts';
+import { forgetEntries, type Retired, retiredEntries } from './ledger.ts';
+import { filePrefix } from './metadata.ts';
+import type { Publication } from './shapes.ts';
+
+/** Deletes the files that no snapshot needs any more, and gives them. */
+export async function deleteUnneeded(
+  store: Store,
+  id: number,
+  { snapshots, location }: Publication,
+  files: FileSource,
+  signal: AbortSignal,
+): Promise<Retired[]> {
+  const unneeded = (await retiredEntries((sql) => store.rows(sql), id)).filter(
+    ({ lineId, added, removed }) =>
+      !snapshots.some((each) => each.lineId === lineId && each.sequence >= added && each.sequence < removed),
+  );
+  if (unneeded.length === 0) return [];
+  const found = await pLimit(16).map(unneeded, ({ path }) => files.find(path.slice(location.length), signal));
+  await purgeAll(
+    files,
+    found.filter((each) => each !== undefined),
+    signal,
+  );
+  await transact(store, signal, async (transaction) => {
+    await transaction.prepare(() => ({ locks: [{ id, mode: 'exclusive' }] }));
+    for (const sql of forgetEntries(unneeded)) transaction.defer(sql);
+  });
+  return unneeded;
+}
+
+/** Deletes files that have the table's prefix, and that are not among those `known`. Gives their sizes. */
+export async function deleteOrphans(
+  publication: Pick<Publication, 'settings' | 'location'>,
+  known: readonly Retired[],
+  { before, under = '' }: { readonly before: number; readonly under?: string },
+  files: FileSource,
+  signal: AbortSignal,
+): Promise<number[]> {
+  const paths = new Set(known.map(({ path }) => path));
+  const isOurs = (path: string): boolean =>
+    ['data', 'metadata'].some((folder) => path.startsWith(`${folder}/${filePrefix(publication)}`));
+  const orphans = (await files.list(signal)).filter(
+    ({ path, modifiedAt }) =>
+      isOurs(path) && path.startsWith(under) && modifiedAt < before && !paths.has(publication.location + path),
+  );
+  await purgeAll(files, orphans, signal);
+  return orphans.map(({ size }) => size);
+}
+
+/** Forgets a publication and all of its files. */
+export async function forgetPublication(store: Store, id: number, signal: AbortSignal): Promise<void> {
+  await transact(store, signal, async (transaction) => {
+    await transaction.prepare(() => ({ locks: [{ id, mode: 'exclusive' }] }));
+    for (const sql of forgetEntries(await retiredEntries((query) => transaction.rows(query), id, true)))
+      transaction.defer(sql);
+    transaction.dropPosition(id);
+  });
+}

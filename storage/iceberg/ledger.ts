@@ -1,0 +1,165 @@
+/**
+ * Every file of every Iceberg table, and where each row image lies. It commits with the publisher's position, so no
+ * Iceberg file is ever read back.
+ */
+import { quoteRow } from '../../parser/quote.ts';
+import type { Row } from '../engine.ts';
+import { BORN, META, ROW, WRITE } from '../layout.ts';
+
+/** By field id. Bounds are in hex. */
+export type Statistics = Readonly<
+  Record<
+    number,
+    {
+      readonly size: number;
+      readonly values: number;
+      readonly nulls: number;
+      readonly nans?: number;
+      readonly lower?: string;
+      readonly upper?: string;
+    }
+  >
+>;
+
+interface Common {
+  readonly id: number;
+  readonly path: string;
+  readonly size: number;
+  readonly records: number;
+  /** The sequence number of the snapshot that added it. */
+  readonly added: number;
+}
+
+interface Listed extends Common {
+  readonly snapshotId: number;
+  readonly partition: readonly (string | null)[];
+  readonly statistics: Statistics;
+}
+
+export interface DataFile extends Listed {
+  readonly content: 'data';
+  /** The least and the greatest write id among its rows. */
+  readonly writes: readonly [number, number];
+  readonly shownPartition: string;
+}
+
+/** A data file has at most one, which lists all of its deleted rows. */
+export interface DeleteFile extends Listed {
+  readonly content: 'deletes';
+  readonly dataId: number;
+}
+
+export type ContentFile = DataFile | DeleteFile;
+
+export interface Manifest extends Common {
+  readonly content: 'manifest';
+  readonly of: ContentFile['content'];
+  readonly snapshotId: number;
+  readonly fileIds: readonly number[];
+  readonly oldest: number;
+  /** Files and rows: existing, added, and deleted. */
+  readonly counts: readonly (readonly [files: number, rows: number])[];
+}
+
+export type Entry = ContentFile | Manifest | (Common & { readonly content: 'list' | 'metadata' });
+
+/** A file that no longer belongs to its line's newest snapshot. Those from `added` up to `removed` need it. */
+export interface Retired extends Pick<Entry, 'id' | 'content' | 'path' | 'added'> {
+  readonly lineId: number;
+  readonly removed: number;
+}
+
+type Rows = (sql: string) => Promise<Row[]>;
+
+export function among(column: string, files: readonly { readonly id: number }[]): string {
+  const ids = files.map(({ id }) => id).sort((a, b) => a - b);
+  return ids.length > 0 ? `(${column} BETWEEN ${ids[0]} AND ${ids.at(-1)} AND ${column} IN (${ids}))` : 'false';
+}
+
+export async function liveEntries(rows: Rows, publication: number, lineId: number): Promise<Entry[]> {
+  const found = await rows(
+    `SELECT details FROM ${META.icebergFiles} WHERE publication = ${publication} AND line = ${lineId} AND removed IS NULL ORDER BY file`,
+  );
+  return found.map(({ details }) => JSON.parse(String(details)) as Entry);
+}
+
+/** With `all`, the live ones too. */
+export async function retiredEntries(rows: Rows, publication: number, all = false): Promise<Retired[]> {
+  const found = await rows(`SELECT file, content, path, line, added, removed FROM ${META.icebergFiles}
+    WHERE publication = ${publication}${all ? '' : ' AND removed IS NOT NULL'}`);
+  return found.map((row) => ({
+    id: Number(row.file),
+    content: row.content as Entry['content'],
+    path: String(row.path),
+    lineId: Number(row.line),
+    added: Number(row.added),
+    removed: Number(row.removed ?? Infinity),
+  }));
+}
+
+export function addEntries(publication: number, lineId: number, entries: readonly Entry[]): string[] {
+  const rows = entries.map((entry) =>
+    quoteRow([
+      publication,
+      lineId,
+      entry.id,
+      entry.content,
+      entry.path,
+      entry.size,
+      entry.records,
+      entry.added,
+      null,
+      JSON.stringify(entry),
+    ]),
+  );
+  return rows.length > 0 ? [`INSERT INTO ${META.icebergFiles} VALUES ${rows.join(', ')}`] : [];
+}
+
+function forgetRows(files: readonly Pick<Entry, 'id' | 'content'>[]): string[] {
+  const data = files.filter(({ content }) => content === 'data');
+  return data.length > 0
+    ? [META.icebergRows, META.icebergDead].map((table) => `DELETE FROM ${table} WHERE ${among('file', data)}`)
+    : [];
+}
+
+export function retireEntries(entries: readonly Entry[], sequence: number): string[] {
+  if (entries.length === 0) return [];
+  return [
+    `WITH gone AS MATERIALIZED (DELETE FROM ${META.icebergFiles} WHERE ${among('file', entries)} RETURNING *)
+      INSERT INTO ${META.icebergFiles} SELECT * REPLACE (${sequence} AS removed, NULL AS details) FROM gone`,
+    ...forgetRows(entries),
+  ];
+}
+
+export function forgetEntries(entries: readonly Retired[]): string[] {
+  return [
+    `DELETE FROM ${META.icebergFiles} WHERE ${among('file', entries)}`,
+    ...forgetRows(entries.filter(({ removed }) => removed === Infinity)),
+  ];
+}
+
+/** A run of rows never crosses a multiple of this power of two, so that a join finds it by equality. */
+const BLOCK_BITS = 10;
+
+/** The rows of `images`, which has the hidden columns, each with the `file` and `pos` at which it lies among these files. */
+export function placed(images: string, files: readonly DataFile[]): string {
+  return `SELECT image.*, run.file, image.${ROW} - run.shift AS pos FROM (${images}) image
+    JOIN (FROM ${META.icebergRows} WHERE ${among('file', files)}) run ON image.${WRITE} = run.write_id AND image.${BORN} = run.born
+      AND image.${ROW} >> ${BLOCK_BITS} = run.low >> ${BLOCK_BITS} AND image.${ROW} BETWEEN run.low AND run.high`;
+}
+
+/**
+ * Notes where rows lie. `rows` gives `file`, `write_id`, `born`, `ordinal` and `pos`. Rows that lie in the order of
+ * their ordinals are stored as runs. A run with a gap would claim rows that lie elsewhere, so those are stored singly.
+ */
+export async function notePlaces(run: (sql: string) => Promise<number>, rows: string, runs: string): Promise<void> {
+  const keyed = `(SELECT *, ordinal >> ${BLOCK_BITS} AS block, ordinal - pos AS shift FROM (${rows}))`;
+  await run(`CREATE TEMP TABLE ${runs} AS SELECT file, write_id, born, block, shift, min(ordinal) AS low, max(ordinal) AS high,
+    count(*) = max(ordinal) - min(ordinal) + 1 AS is_whole FROM ${keyed} GROUP BY ALL`);
+  await run(
+    `INSERT INTO ${META.icebergRows} SELECT file, write_id, born, low, high, shift FROM ${runs} WHERE is_whole`,
+  );
+  if ((await run(`DELETE FROM ${runs} WHERE NOT is_whole`)) === 0) return;
+  await run(`INSERT INTO ${META.icebergRows} SELECT file, write_id, born, ordinal, ordinal, shift
+    FROM ${keyed} ANTI JOIN ${runs} USING (file, write_id, born, block, shift)`);
+}

@@ -1,0 +1,81 @@
+/** The table metadata of Iceberg's format 2, and which of its snapshots to keep. */
+import { MAIN } from '../catalog.ts';
+import type { Publication, Snapshot } from './shapes.ts';
+
+/** Starts the name of each file of a table. Nothing else is ever deleted. */
+export function filePrefix({ settings }: Pick<Publication, 'settings'>): string {
+  return `${settings.uuid.slice(0, 13)}-`;
+}
+
+export function mainLine({ lines }: Publication): Publication['lines'][number] | undefined {
+  return lines.find(({ branchId }) => branchId === 0);
+}
+
+export function metadataOf(publication: Publication): object {
+  const { settings, location, sequence, time, lastFieldId, schemas, spec, snapshots, refs, metadata } = publication;
+  const current = mainLine(publication)?.snapshotId;
+  const named = [...refs, ...(current === undefined ? [] : [{ name: MAIN, snapshotId: current }])];
+  // A reader that goes by time must not be given an older snapshot for the time of one that has expired.
+  const log: Snapshot[] = [];
+  for (const snapshot of snapshots.toReversed())
+    if (snapshot.id === (log.length > 0 ? log[0]?.parentId : current)) log.unshift(snapshot);
+  return {
+    'format-version': 2,
+    'table-uuid': settings.uuid,
+    location: location.slice(0, -1),
+    'last-sequence-number': sequence,
+    'last-updated-ms': time,
+    'last-column-id': lastFieldId,
+    'current-schema-id': schemas.at(-1)?.['schema-id'],
+    schemas,
+    'default-spec-id': 0,
+    'partition-specs': [{ 'spec-id': 0, fields: spec }],
+    'last-partition-id': spec.at(-1)?.['field-id'] ?? 999,
+    'default-sort-order-id': 0,
+    'sort-orders': [{ 'order-id': 0, fields: [] }],
+    // Another engine must not delete these files.
+    properties: { 'gc.enabled': 'false' },
+    'current-snapshot-id': current,
+    refs: Object.fromEntries(
+      named.map(({ name, snapshotId }) => [name, { 'snapshot-id': snapshotId, type: 'branch' }]),
+    ),
+    snapshots: snapshots.map((snapshot) => ({
+      'snapshot-id': snapshot.id,
+      'parent-snapshot-id': snapshot.parentId,
+      'sequence-number': snapshot.sequence,
+      'timestamp-ms': snapshot.time,
+      'manifest-list': snapshot.list,
+      summary: snapshot.summary,
+      'schema-id': snapshot.schemaId,
+    })),
+    'snapshot-log': log.map(({ id, time }) => ({ 'snapshot-id': id, 'timestamp-ms': time })),
+    'metadata-log': metadata.slice(0, -1).map(({ path, time }) => ({ 'metadata-file': path, 'timestamp-ms': time })),
+  };
+}
+
+/** A snapshot goes if it is older than `before` or not among its line's last `most`, unless it is among the last `least`. */
+export interface Expiry {
+  readonly before: number;
+  readonly least: number;
+  readonly most: number;
+  /** Those that something is reading. */
+  readonly held: ReadonlySet<number>;
+}
+
+/** Those of a dropped branch go at once. A ref's own snapshot always stays. */
+export function withoutExpired(publication: Publication, { before, least, most, held }: Expiry): Publication {
+  const { lines, refs, schemas } = publication;
+  const snapshots = publication.snapshots.filter((snapshot, _, all) => {
+    if (held.has(snapshot.id) || refs.some(({ snapshotId }) => snapshotId === snapshot.id)) return true;
+    const newer = all.filter(
+      ({ lineId, sequence }) => lineId === snapshot.lineId && sequence > snapshot.sequence,
+    ).length;
+    return (
+      lines.some(({ id }) => id === snapshot.lineId) && (newer < least || (newer < most && snapshot.time >= before))
+    );
+  });
+  const used = schemas.filter(
+    (schema) => schema === schemas.at(-1) || snapshots.some(({ schemaId }) => schemaId === schema['schema-id']),
+  );
+  return { ...publication, snapshots, schemas: used };
+}

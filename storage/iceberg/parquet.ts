@@ -1,0 +1,139 @@
+/** Data files and position delete files, written by the engine into a local folder. */
+import { PRIVATE, quoteName, quoteText } from '../../parser/quote.ts';
+import type { Row } from '../engine.ts';
+import { BORN, ROW, WRITE } from '../layout.ts';
+import type { Transaction } from '../transaction.ts';
+import type { DataFile, Statistics } from './ledger.ts';
+import type { Field, FieldType, FileLayout } from './shapes.ts';
+import { boundOf } from './values.ts';
+
+/** Each row's image is named in its file, under field ids that no schema has. Readers pass those over. */
+const IMAGE = [WRITE, BORN, ROW].map((column, i) => ({
+  field: { id: 2_147_483_000 + i, name: `${PRIVATE}${column.slice(2)}`, required: true, type: 'long' },
+  sql: column,
+}));
+const [PATH_FIELD, POS_FIELD] = [2_147_483_546, 2_147_483_545];
+const PART = quoteName(`${PRIVATE}part`);
+
+export interface Written extends Pick<DataFile, 'size' | 'records' | 'statistics'> {
+  readonly local: string;
+}
+
+function fieldIdOf(id: number, type: FieldType): string {
+  if (typeof type === 'string') return String(id);
+  const inner: readonly Omit<Field, 'required'>[] =
+    type.type === 'struct'
+      ? type.fields
+      : type.type === 'list'
+        ? [{ id: type['element-id'], name: 'element', type: type.element }]
+        : [
+            { id: type['key-id'], name: 'key', type: type.key },
+            { id: type['value-id'], name: 'value', type: type.value },
+          ];
+  return `{__duckdb_field_id: ${id}, ${fieldIdsOf(inner)}}`;
+}
+
+function fieldIdsOf(fields: readonly Omit<Field, 'required'>[]): string {
+  return fields.map(({ id, name, type }) => `${quoteText(name)}: ${fieldIdOf(id, type)}`).join(', ');
+}
+
+function mapOf<Value>(pairs: unknown): Map<string, Value> {
+  return new Map(((pairs ?? []) as { key: string; value: Value }[]).map(({ key, value }) => [key, value]));
+}
+
+function factsOf(row: Row, path: readonly string[]): Map<string, string> {
+  return mapOf<string>(mapOf(row.column_statistics).get(path.map(quoteName).join('.')));
+}
+
+/** Of the scalar fields that are in no list or map. */
+function statisticsOf(row: Row, fields: readonly Field[], outer: readonly string[] = []): Statistics {
+  const each = fields.map(({ id, name, type }): Statistics => {
+    if (typeof type !== 'string') return type.type === 'struct' ? statisticsOf(row, type.fields, [...outer, name]) : {};
+    const facts = factsOf(row, [...outer, name]);
+    const [size, nulls, nans] = ['column_size_bytes', 'null_count', 'nan_count'].map((key) => Number(facts.get(key)));
+    const [lower, upper] = ['min', 'max'].map((key) => {
+      const text = facts.get(key);
+      return text === undefined ? undefined : boundOf(type, text, key === 'max')?.toString('hex');
+    });
+    if (size === undefined || nulls === undefined || Number.isNaN(size + nulls)) return {};
+    return {
+      [id]: { size, values: Number(row.count), nulls, nans: Number.isNaN(nans) ? undefined : nans, lower, upper },
+    };
+  });
+  return Object.assign({}, ...each);
+}
+
+function writtenOf(row: Row, statistics: Statistics): Written {
+  return { local: String(row.filename), size: Number(row.file_size_bytes), records: Number(row.count), statistics };
+}
+
+/** `images` gives the physical and the hidden columns. A partition's folder is named by a number, as its value is a user's text. */
+export async function writeData(
+  transaction: Transaction,
+  images: string,
+  { columns, partitions }: FileLayout,
+  folder: string,
+  targetBytes: number,
+): Promise<(Written & Pick<DataFile, 'partition' | 'writes'>)[]> {
+  const all = [...columns, ...IMAGE];
+  const items = all.map(({ field, sql }) => `${sql} AS ${quoteName(field.name)}`);
+  const keys = partitions.map((_, i) => `p${i}`);
+  const keyed = `(SELECT *${partitions.map(({ sql }, i) => `, ${sql} AS p${i}`).join('')} FROM (${images})) keyed`;
+  let [query, parts]: [string, Row[]] = [`SELECT ${items} FROM ${keyed}`, []];
+  if (keys.length > 0) {
+    const numbered = transaction.tempName();
+    await transaction.run(
+      `CREATE TEMP TABLE ${numbered} AS SELECT *, row_number() OVER () - 1 AS n FROM (SELECT DISTINCT ${keys} FROM ${keyed})`,
+    );
+    parts = await transaction.rows(
+      `SELECT ${keys.map((key) => `CAST(${key} AS VARCHAR) AS ${key}`)} FROM ${numbered} ORDER BY n`,
+    );
+    const same = keys.map((key) => `keyed.${key} IS NOT DISTINCT FROM part.${key}`).join(' AND ');
+    query = `SELECT ${items}, part.n AS ${PART} FROM ${keyed} JOIN ${numbered} part ON ${same}`;
+  }
+  const files = await transaction.rows(`COPY (${query}) TO ${quoteText(folder)} (FORMAT parquet, RETURN_STATS,
+    FILE_SIZE_BYTES ${Math.ceil(targetBytes)}, FIELD_IDS {${fieldIdsOf(all.map(({ field }) => field))}}${keys.length > 0 ? `, PARTITION_BY (${PART})` : ''})`);
+  return files
+    .filter(({ count }) => Number(count) > 0)
+    .map((row) => {
+      const values = parts[Number([...mapOf(row.partition_keys).values()][0])];
+      const writes = factsOf(row, [IMAGE[0]?.field.name ?? '']);
+      return {
+        ...writtenOf(
+          row,
+          statisticsOf(
+            row,
+            columns.map(({ field }) => field),
+          ),
+        ),
+        partition: keys.map((key) => values?.[key] as string | null),
+        writes: [Number(writes.get('min')), Number(writes.get('max'))],
+      };
+    });
+}
+
+/** For `notePlaces`: where the rows of new data files lie. */
+export function placesIn(files: readonly { readonly id: number; readonly local: string }[]): string {
+  const [write, born, row] = IMAGE.map(
+    ({ field }) => `${field.id}: {name: ${quoteText(field.name)}, type: 'BIGINT', default_value: NULL}`,
+  );
+  const [writeId, birth, ordinal] = IMAGE.map(({ field }) => quoteName(field.name));
+  // Going by field id hides the user's columns, one of which could have the name of the engine's own.
+  return `SELECT [${files.map(({ id }) => id)}][CAST(file_index AS BIGINT) + 1] AS file, ${writeId} AS write_id, ${birth} AS born, ${ordinal} AS ordinal, file_row_number AS pos
+    FROM read_parquet([${files.map(({ local }) => quoteText(local))}], hive_partitioning = false, schema = MAP {${[write, born, row]}})`;
+}
+
+/** `positions` gives `pos`. The bounds of the path tell readers which data file it is for. */
+export async function writeDeletes(
+  transaction: Transaction,
+  positions: string,
+  dataPath: string,
+  local: string,
+): Promise<Written> {
+  const [row = {}] =
+    await transaction.rows(`COPY (SELECT ${quoteText(dataPath)} AS file_path, pos FROM (${positions}) ORDER BY pos)
+    TO ${quoteText(local)} (FORMAT parquet, RETURN_STATS, FIELD_IDS {file_path: ${PATH_FIELD}, pos: ${POS_FIELD}})`);
+  const bound = Buffer.from(dataPath).toString('hex');
+  const size = Number(factsOf(row, ['file_path']).get('column_size_bytes'));
+  return writtenOf(row, { [PATH_FIELD]: { size, values: Number(row.count), nulls: 0, lower: bound, upper: bound } });
+}

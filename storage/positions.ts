@@ -1,0 +1,79 @@
+/** How far each consumer has come. These shapes are stored as JSON, so they are part of the data format. */
+import type { Publication } from './iceberg/shapes.ts';
+
+/** A place in one table's change feed. */
+export interface FeedPosition {
+  readonly version: number;
+  /** Writes that commit after `version` and are already accounted for: those of the transaction that set it. */
+  readonly seen?: readonly number[];
+}
+
+/** What a pipe has done in its life. */
+export interface Tally {
+  readonly batches: number;
+  readonly loaded: number;
+  readonly rejected: number;
+  readonly tombstones: number;
+  readonly filesLoaded: number;
+  readonly filesPartlyLoaded: number;
+  readonly filesSkipped: number;
+  /** How many records, or files, have been rejected since it last loaded a row, and why the latest was. */
+  readonly streak: number;
+  readonly lastReject?: string;
+  /** Fields that no column takes, with the number of records that had each. */
+  readonly unknownFields: readonly (readonly [string, number])[];
+  /** When it last took anything in, in milliseconds since 1970. */
+  readonly at?: number;
+}
+
+/** What a dynamic table's refreshes have taken, in milliseconds. AUTO chooses by these. */
+export interface Costs {
+  /** A FULL refresh, and the number of source rows that it read. */
+  readonly full: number;
+  readonly sourceRows: number;
+  /** Whether `full` is the time of the query alone. If not, it includes building the state. */
+  readonly plain: boolean;
+  /** The last two incremental refreshes: how many source rows had changed, and the time. */
+  readonly recent?: readonly { readonly rows: number; readonly took: number }[];
+  /** How many FULL refreshes have followed them. */
+  readonly fullSince?: number;
+  /** Set for good once small changes have been slow under the light plan. */
+  readonly outgrewLight?: boolean;
+}
+
+export type StreamPosition = Extract<Position, { kind: 'stream' }>;
+
+/** How far a consumer has come. It commits with the consumer's output. */
+export type Position =
+  /** With `initial`, the table's rows at `feed` are yet to be delivered, and its changes wait for that. */
+  | { readonly kind: 'stream'; readonly feed: FeedPosition; readonly initial?: boolean }
+  | {
+      readonly kind: 'task';
+      /** When it last began a run, in milliseconds since 1970. */
+      readonly ranAt: number;
+      /** How often it has succeeded, and how often its parent had when it last ran. */
+      readonly successes: number;
+      readonly followed: number;
+    }
+  | {
+      readonly kind: 'pipe';
+      readonly tally: Tally;
+      /** By `topic:partition`, the next offset to read. A partition that is absent is read from its start. */
+      readonly offsets?: Readonly<Record<string, number>>;
+      /** Likewise, the offset and time of the last record taken. By these, a topic that was made again is noticed. */
+      readonly marks?: Readonly<Record<string, readonly [offset: number, time: number]>>;
+    }
+  | {
+      readonly kind: 'refresh';
+      readonly sources: Readonly<Record<number, FeedPosition>>;
+      /** When the sources were as the table shows them, in milliseconds since 1970. */
+      readonly asOf: number;
+      /** Names the plan that built the hidden state. Under any other plan the state is built again. */
+      readonly state?: string;
+      /** Set when the query's result can change while its sources do not. */
+      readonly volatile?: boolean;
+      readonly costs?: Costs;
+    }
+  | Publication
+  /** For each table, the newest of its writes whose history is gone. */
+  | { readonly kind: 'retention'; readonly horizons: Readonly<Record<number, { version: number; time: number }>> };
