@@ -178,6 +178,22 @@ describe('a subscription', () => {
     expect(brief(await quiet.rows('FETCH c'))).toBe('INSERT,1');
   });
 
+  test('a reader that has taken its initial rows is not behind, whatever other tables did before', async () => {
+    const reader = await server.connect();
+    await reader.query("BEGIN; DECLARE c CURSOR FOR SUBSCRIBE calm WITH (SNAPSHOT = true, MAX_LAG = '1s')");
+    await db.query("INSERT INTO flood VALUES ('elsewhere')");
+    expect(brief(await reader.rows('FETCH 10 c'))).toBe('INSERT,1');
+    expect(await reader.rows("FETCH c WITH (TIMEOUT = '1200ms')")).toEqual([]);
+  });
+
+  test("a FETCH's time-out outlives the collection of garbage", async () => {
+    const reader = await server.connect();
+    await reader.query("SET statement_timeout = '20s'; BEGIN; DECLARE c CURSOR FOR SUBSCRIBE calm");
+    const waiting = reader.rows("FETCH c WITH (TIMEOUT = '2s')");
+    for (let i = 0; i < 5; i++) await db.query(`SELECT length('${'x'.repeat(8_000_000)}')`);
+    expect(await waiting).toEqual([]);
+  });
+
   test('needs SELECT, and ends when that is revoked', async () => {
     await db.query('CREATE USER watcher');
     const watcher = await server.connect({ user: 'watcher' });

@@ -116,8 +116,16 @@ export class Subscription {
     if (isWaiting(head, this.table.id, this.position)) {
       this.behind ??= this.cutOffLater();
       this.onChange?.();
-    } else this.moveTo({ kind: 'stream', feed: { version: head.version } });
+    } else {
+      this.moveTo({ kind: 'stream', feed: { version: head.version } });
+      this.caughtUp();
+    }
   };
+
+  private caughtUp(): void {
+    clearTimeout(this.behind);
+    this.behind = undefined;
+  }
 
   /** The next batch, once there is one. Undefined if `patience` ends first. The caller closes it. */
   async next(patience: AbortSignal): Promise<ResultStream | undefined> {
@@ -150,10 +158,7 @@ export class Subscription {
       signal.throwIfAborted();
       this.moveTo(position);
       // Until it has caught up, the oldest change that it has not started on may still be as old.
-      if (position.feed.version === transaction.moment.version) {
-        clearTimeout(this.behind);
-        this.behind = undefined;
-      }
+      if (position.feed.version === transaction.moment.version) this.caughtUp();
       this.look();
       return { ...rows, close: () => void Promise.resolve(rows.close()).then(() => transaction.end()) };
     } catch (error) {

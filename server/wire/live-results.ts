@@ -20,7 +20,21 @@ export class LiveResults {
   async send(outbox: RowSink, limit: number, cancel: AbortSignal, pauses = false): Promise<number> {
     const { subscription, patienceMs } = this;
     const signal = AbortSignal.any([cancel, subscription.ended.signal]);
-    const patience = patienceMs === undefined ? signal : AbortSignal.any([signal, AbortSignal.timeout(patienceMs)]);
+    // Node 20 collects an AbortSignal.timeout that only AbortSignal.any refers to, and it then never fires.
+    const late = new AbortController();
+    const timer = patienceMs === undefined ? undefined : setTimeout(() => late.abort(), patienceMs);
+    const patience = AbortSignal.any([cancel, subscription.ended.signal, late.signal]);
+    return this.sendBatches(outbox, limit, signal, patience, pauses).finally(() => clearTimeout(timer));
+  }
+
+  private async sendBatches(
+    outbox: RowSink,
+    limit: number,
+    signal: AbortSignal,
+    patience: AbortSignal,
+    pauses: boolean,
+  ): Promise<number> {
+    const { subscription } = this;
     const sink: RowSink = {
       raw(bytes) {
         subscription.progress(true);
