@@ -4,14 +4,16 @@
  */
 
 import { allOf, call, cast, column, form, NULL, operator, select, text } from '../parser/build.ts';
-import { failedWith, present, type SqlError, unsupported } from '../parser/error.ts';
+import { failedWith, present, SqlError, unsupported } from '../parser/error.ts';
 import { printExpr } from '../parser/printer.ts';
 import type { Call, Expr, From, Order, Query, Select, SelectItem, TypedColumn } from '../parser/query.ts';
 import { PRIVATE } from '../parser/quote.ts';
+import { functionTraits } from '../parser/scratch-database.ts';
 import { JSONB, readType } from '../parser/types.ts';
 import { allParts, childrenOf, contains, mapChildren, mapInTurn, substitute } from '../parser/walk.ts';
 import type { Binder } from './binder.ts';
 import { columnNameOf } from './column-names.ts';
+import { multipliesRows } from './functions.ts';
 import { outwards, type Scope } from './scope.ts';
 import type { Callee } from './sources.ts';
 
@@ -55,6 +57,8 @@ export class CallSplitter {
   private readonly answered = new Map<string, Expr>();
   private rows?: From;
   private columns: readonly TypedColumn[] = [];
+  private unstable: ReadonlySet<string> = new Set();
+  private groups = false;
 
   constructor(
     private readonly binder: Binder,
@@ -67,6 +71,7 @@ export class CallSplitter {
   private hasCall = (expr: Expr): boolean => contains(expr, this.isCall);
   private isGrouping = (expr: Expr): boolean =>
     expr.kind === 'call' && (expr.over !== undefined || this.aggregates.has(expr.name));
+  private isUnstable = (expr: Expr): boolean => expr.kind === 'call' && this.unstable.has(expr.name);
 
   private callsIn(expr: Expr): Call[] {
     return this.isCall(expr) ? [expr] : childrenOf(expr).flatMap((child) => this.callsIn(child));
@@ -117,14 +122,28 @@ export class CallSplitter {
     return expanded.flat();
   }
 
-  /** Moves each largest part that makes no call, and is not a constant, into the first half. */
-  private cut(expr: Expr): Expr {
+  /** Whether the second half can work it out from its parts. */
+  private canWait(expr: Expr): boolean {
+    const parts = childrenOf(expr);
+    if (parts.length === 0 || expr.kind === 'subquery' || (expr.kind === 'call' && expr.isQualified)) return false;
+    if (this.isUnstable(expr) || multipliesRows(expr)) return false;
+    if (parts.some(({ kind }) => kind === 'lambda' || kind === 'star')) return false;
+    if (expr.kind === 'form' && (expr.form === 'TRY' || expr.form === 'GROUPING')) return false;
+    return !this.groups || (!this.isGrouping(expr) && contains(expr, this.isGrouping));
+  }
+
+  /**
+   * Moves each largest part that makes no call, and is not a constant, into the first half. A guarded part, which only
+   * some of those rows reach, may fail for the others, so only its operands are moved.
+   */
+  private cut(expr: Expr, isGuarded: boolean): Expr {
     if (expr.kind === 'literal' || expr.kind === 'parameter') return expr;
-    if (!this.hasCall(expr)) return this.piece(expr);
+    if (!this.hasCall(expr) && !(isGuarded && this.canWait(expr))) return this.piece(expr);
     if (expr.kind === 'lambda' || expr.kind === 'subquery') throw misplacedCall(present(this.callsIn(expr)[0]));
     const schema = this.isCall(expr) && expr.isQualified ? expr.args[0] : undefined;
+    const guardsParts = isGuarded || guardsOf(expr) !== undefined;
     return mapChildren(expr, (child) =>
-      child === schema || child.kind === 'lambda' ? this.kept(child) : this.cut(child),
+      child === schema || child.kind === 'lambda' ? this.kept(child) : this.cut(child, guardsParts),
     );
   }
 
@@ -134,14 +153,20 @@ export class CallSplitter {
   }
 
   private piece(expr: Expr): Expr {
-    const known = this.pieces.findIndex((each) => printExpr(each) === printExpr(expr));
+    const known = contains(expr, this.isUnstable)
+      ? this.pieces.indexOf(expr)
+      : this.pieces.findIndex((each) => printExpr(each) === printExpr(expr));
     return column(`${PRIVATE}${known >= 0 ? known : this.pieces.push(expr) - 1}`);
   }
 
   /** Answers one call for the rows so far. */
   private async answer(callee: Callee, args: readonly Expr[], guards: readonly Expr[], where?: Expr): Promise<Expr> {
-    const sent = call('json_build_array', ...args);
-    const wanted = cast(guards.length > 0 ? form('CASE', allOf(guards), sent, NULL) : sent, 'VARCHAR');
+    // Nested, as an AND would not keep a guard from the rows that an earlier one turned away.
+    const sent = guards.reduceRight(
+      (inner, guard) => form('CASE', guard, inner, NULL),
+      call('json_build_array', ...args),
+    );
+    const wanted = cast(sent, 'VARCHAR');
     const kept = this.columns.filter(({ name }) => name !== PLACE);
     const orderBy =
       kept.length < this.columns.length ? [{ expr: column(PLACE), descending: false, nullsFirst: false }] : [];
@@ -227,6 +252,10 @@ export class CallSplitter {
     );
     if (!first) return undefined;
     const query = { ...written, with: undefined, items: await this.withoutStars(written) };
+    this.unstable = (await functionTraits()).unstable;
+    for (const { expr } of query.orderBy ?? [])
+      if (expr.kind === 'literal' && expr.type === 'number' && !query.items[this.outputIndex(query.items, expr)])
+        throw new SqlError('invalid_column_reference', `ORDER BY position ${expr.text} is not in select list`);
     if (query.groupBy === 'all')
       throw unsupported('GROUP BY ALL beside a call of an outside function', { at: first.at });
     const meant = (expr: Expr): Expr => query.items[this.outputIndex(query.items, expr)]?.expr ?? expr;
@@ -236,16 +265,20 @@ export class CallSplitter {
     const [late, plain] = [true, false].map((wanted) =>
       conjuncts(query.where).filter((each) => this.hasCall(each) === wanted),
     ) as [Expr[], Expr[]];
-    const groups = query.groupBy !== undefined || after(query).some((expr) => contains(expr, this.isGrouping));
-    if (early.length > 0 || (groups && late.length > 0)) return this.beneath(query, early);
+    this.groups = query.groupBy !== undefined || after(query).some((expr) => contains(expr, this.isGrouping));
+    if (early.length > 0 || (this.groups && late.length > 0)) return this.beneath(query, early);
 
     const orders = (query.orderBy ?? []).map((order): Order => ({ ...order, expr: meant(order.expr) }));
     // Where no answer can change which rows come out, the limit spares the calls for the rest.
-    const limitsFirst = late.length === 0 && !query.distinctOn && !orders.some(({ expr }) => this.hasCall(expr));
-    const cut = (expr: Expr): Expr => this.cut(expr);
+    const limitsFirst =
+      late.length === 0 &&
+      !query.distinctOn &&
+      !orders.some(({ expr }) => this.hasCall(expr)) &&
+      !(query.items.some(({ expr }) => this.hasCall(expr) && multipliesRows(expr)) && (query.limit || query.offset));
+    const cut = (expr: Expr): Expr => this.cut(expr, late.length > 0);
     const [values, tests, distinct] = [
       query.items.map(({ expr }) => cut(expr)),
-      late.map(cut),
+      late.map((test) => this.cut(test, false)),
       query.distinctOn?.map(meant).map(cut),
     ];
     const sorts = limitsFirst ? [] : orders.map((order) => ({ ...order, expr: cut(order.expr) }));

@@ -7,6 +7,7 @@ import { cleanUp, until } from './support/processes.mjs';
 let api;
 let db;
 let server;
+const MIXED = "(VALUES ('12'), ('ten')) mixed(v)";
 const ai = (prompt) => `ai_complete('llm:small', ${prompt})`;
 
 beforeAll(async () => {
@@ -50,6 +51,22 @@ test.for([
   [`SELECT *, ${ai('b.body')} FROM notes a JOIN notes b ON a.id + 1 = b.id WHERE a.id = 1`, '1,a,2,b,B', 'b'],
   [`VALUES (${ai("'v'")}), ('w')`, 'V w', 'v'],
   [`SELECT ${ai('body')} FROM notes WHERE false`, '', ''],
+  [`SELECT CASE WHEN v ~ '^[0-9]+$' THEN v::int ELSE length(${ai('v')}) END FROM ${MIXED} ORDER BY v`, '12 3', 'ten'],
+  [`SELECT CASE WHEN ${ai('v')} = v THEN v::int END FROM ${MIXED} ORDER BY v`, '12 ', '12 ten'],
+  [
+    `SELECT CASE WHEN v = 'ten' THEN 'no' WHEN v::int > 9 THEN ${ai('v::int + 1')} END FROM ${MIXED} ORDER BY v`,
+    '13 no',
+    '13',
+  ],
+  [`SELECT v::int FROM ${MIXED} WHERE ${ai('v')} = v`, '12', '12 ten'],
+  [
+    `SELECT CASE WHEN v = '12' THEN min(v)::int ELSE length(${ai('v')}) END FROM ${MIXED} GROUP BY v ORDER BY v`,
+    '12 3',
+    'ten',
+  ],
+  [`SELECT unnest(string_to_array(${ai("'x y z'")}, ' ')) AS w ORDER BY 1 LIMIT 2`, 'X Y', 'x y z'],
+  [`SELECT count(*) FROM (SELECT unnest(string_to_array(${ai("'x y z'")}, ' ')) LIMIT 2) x`, '2', 'x y z'],
+  [`SELECT a = b, c FROM (SELECT gen_random_uuid() AS a, gen_random_uuid() AS b, ${ai("'x'")} AS c) x`, 'f,X', 'x'],
 ])('%s', async ([sql, rows, prompts]) => {
   expect((await db.rows(sql)).join(' ')).toBe(rows);
   expect(api.prompts().join(' ')).toBe(prompts);
@@ -65,6 +82,7 @@ test('a call where it cannot be made is refused, and EXPLAIN makes none', async 
   ])
     expect((await db.failure(sql)).code, sql).toBe('0A000');
   expect((await db.failure("SELECT ai_complete('nope:small', 'x')")).code).toBe('42704');
+  expect((await db.failure(`SELECT ${ai('body')} FROM notes ORDER BY 2`)).code).toBe('42P10');
   await db.query(`EXPLAIN SELECT ${ai('body')} FROM notes`);
   expect(api.requests).toEqual([]);
 });
