@@ -37,12 +37,24 @@ export interface Subscribe {
   readonly options: readonly Option[];
 }
 
+/** What may follow a task's condition. It reads no table outside brackets, so these words cannot be its columns. */
+const TASK_CLAUSES = [
+  'schedule',
+  'after',
+  'vcluster',
+  'virtual_cluster',
+  'warehouse',
+  'comment',
+  'with properties',
+  'properties',
+];
+
 export async function parseCreateTask(cursor: Cursor, creating: Creating): Promise<CreateTask> {
   let after: Name | undefined;
   let when: Cursor | undefined;
   const options = trailingOptions(cursor, () => {
     if (!after && cursor.accept('after')) after = cursor.name();
-    else if (!when && cursor.accept('when')) when = cursor.until('as');
+    else if (!when && cursor.accept('when')) when = cursor.until('as', ...TASK_CLAUSES);
     else return undefined;
     return [];
   });

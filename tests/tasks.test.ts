@@ -116,6 +116,17 @@ test("a task loads files, and runs with its owner's rights", async () => {
   expect(await eng.rows('SELECT DISTINCT name FROM sys.task_history')).toEqual([['loader']]);
 });
 
+test('options may follow the condition', async () => {
+  await db.query(
+    `CREATE TASK noted WHEN SYSTEM$STREAM_HAS_DATA('merged') VCLUSTER = 'default' COMMENT 'why' SCHEDULE = '1 DAY' AS SELECT 1`,
+  );
+  const sql = await db.value('SHOW CREATE TASK noted');
+  await db.query(`DROP TASK noted; ${sql}`);
+  expect(await db.rows("SELECT condition, comment, schedule FROM sys.tasks WHERE name = 'noted'")).toEqual([
+    ["SYSTEM$STREAM_HAS_DATA('merged')", 'why', '1 DAY'],
+  ]);
+});
+
 test.for([
   ["SCHEDULE = '500 milliseconds' AS SELECT 1", '22023'],
   ["SCHEDULE = 'USING CRON 61 * * * * UTC' AS SELECT 1", '22023'],
