@@ -119,6 +119,15 @@ test('the request has the published form', async () => {
   ]);
 });
 
+test('a prompt that is not text keeps its digits, and show_details is a boolean however it is written', async () => {
+  await db.query(`SELECT ${ai('big')} FROM (SELECT 9007199254740993 AS id) big`);
+  expect(api.prompts()).toEqual(['{"id":9007199254740993}']);
+  const detailed = `SELECT ${ai("'x', show_details => $1")}`;
+  expect(JSON.parse(await db.value(detailed, [true])).usage).toEqual({ total_tokens: 3 });
+  expect(await db.value(detailed, [false])).toBe('X');
+  expect((await db.failure(`SELECT ${ai("'x', show_details => 'perhaps'")}`)).code).toBe('22023');
+});
+
 test('an image is taken from a volume, and from nowhere else', async () => {
   const folder = server.folder('pictures');
   folder.put('a b.png', PNG);
@@ -141,6 +150,17 @@ test('calls run a few at a time, across statements', async () => {
   release();
   expect((await both).flat()).toHaveLength(20);
   expect(api.mostOpen).toBe(3);
+});
+
+test('a statement that waits its turn can be cancelled', async () => {
+  const other = await server.connect();
+  const release = hold();
+  const ahead = other.rows(`SELECT ${ai("'p' || range")} FROM range(3)`);
+  await until(() => api.open === 3);
+  expect((await db.failure(`SET LOCAL statement_timeout = 500; SELECT ${ai("'late'")}`)).code).toBe('57014');
+  release();
+  await ahead;
+  expect(api.prompts()).toEqual(['p0', 'p1', 'p2']);
 });
 
 test('a 429 is waited out, a 500 or a silence tried again, and a refusal is not', async () => {

@@ -1,5 +1,5 @@
 /** AI_COMPLETE, through the chat completions API that OpenAI defined and most servers of models offer. */
-import { NULL, number } from '../../parser/build.ts';
+import { cast, call as functionCall, NULL, number } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
 import type { Names } from '../../planner/names.ts';
 import type { Connection } from '../../storage/objects.ts';
@@ -36,6 +36,20 @@ function objectOf(value: unknown, name: string): object | undefined {
   return value === null ? undefined : (object as object);
 }
 
+/** A driver's parameter arrives as text. */
+function wantsDetails(value: unknown): boolean {
+  const text = String(value ?? false).toLowerCase();
+  if (!['true', 't', 'false', 'f'].includes(text))
+    throw invalid('the show_details of ai_complete must be true or false');
+  return text.startsWith('t');
+}
+
+/** From a JSON array of one value. Any but a string stays as its JSON text, as JavaScript would round its numbers. */
+function promptIn(array: string): string | null {
+  const [value] = JSON.parse(array) as [unknown];
+  return value === null || typeof value === 'string' ? value : array.slice(1, -1);
+}
+
 /** `connection:model`; or a connection that has a MODEL; or a model, if the role can use just one API connection. */
 function modelNamed({ catalog, rights }: Names, written: string): { connection: Connection; model: string } {
   const apis = catalog.all('connection').filter(({ endpoint }) => endpoint.type === 'API');
@@ -59,21 +73,22 @@ function modelNamed({ catalog, rights }: Names, written: string): { connection: 
 
 export function aiComplete(names: Names, outside: Outside): Answerer {
   const complete = async (question: string, signal: AbortSignal): Promise<unknown> => {
-    const [count, written, prompt, ...rest] = JSON.parse(question) as [number, ...unknown[]];
+    const [count, written, wrapped, ...rest] = JSON.parse(question) as [number, unknown, string, ...unknown[]];
+    const prompt = promptIn(wrapped);
     // The image may be left out, and then the arguments that were given by position move up.
     const hasNoImage = count > 2 && rest[0] !== null && (typeof rest[0] !== 'string' || /^\s*\{/.test(rest[0]));
     if (hasNoImage) rest.splice(0, count - 1, null, ...rest.slice(0, count - 2));
-    const [image, parameters, format, showsDetails] = rest;
+    const [image, parameters, format, details] = rest;
+    const showsDetails = wantsDetails(details);
     if (written === null || prompt === null) return null;
     const { connection, model } = modelNamed(names, String(written));
     const [api, what] = [outside.api(connection.endpoint), `get a completion from connection ${connection.name}`];
     const body = async (): Promise<string> => {
-      const text = typeof prompt === 'string' ? prompt : JSON.stringify(prompt);
       const picture =
         image === null
           ? undefined
           : { type: 'image_url', image_url: { url: await imageUrl(names, outside, String(image), signal) } };
-      const messages = [{ role: 'user', content: picture ? [{ type: 'text', text }, picture] : text }];
+      const messages = [{ role: 'user', content: picture ? [{ type: 'text', text: prompt }, picture] : prompt }];
       const given = objectOf(parameters, 'model_parameters');
       const taken = ['model', 'messages', 'stream'].find((name) => given && name in given);
       if (taken) throw invalid(`the model_parameters of ai_complete cannot set "${taken}"`);
@@ -91,7 +106,7 @@ export function aiComplete(names: Names, outside: Outside): Answerer {
         what,
         typeof refusal === 'string' ? `the model refused: ${refusal}` : `its answer has no text: ${answer}`,
       );
-    return showsDetails === true ? answer : Buffer.from(content).toString();
+    return showsDetails ? answer : Buffer.from(content).toString();
   };
   return {
     returns: 'VARCHAR',
@@ -102,7 +117,8 @@ export function aiComplete(names: Names, outside: Outside): Answerer {
         places.includes(0) && places.includes(1) && !places.includes(-1) && new Set(places).size === places.length;
       checkCall(call, isSound ? places.length : 0, 2, PARAMETERS.length, USAGE);
       const positional = call.args.filter((_, i) => !call.argNames?.[i]).length;
-      return [number(positional), ...PARAMETERS.map((_, i) => call.args[places.indexOf(i)] ?? NULL)];
+      const [model = NULL, prompt = NULL, ...rest] = PARAMETERS.map((_, i) => call.args[places.indexOf(i)] ?? NULL);
+      return [number(positional), model, cast(functionCall('json_build_array', prompt), 'VARCHAR'), ...rest];
     },
     ask: (questions, signal) =>
       Promise.all(questions.map(async (each) => JSON.stringify(await complete(each, signal)))),

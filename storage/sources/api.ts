@@ -43,13 +43,26 @@ export class Api {
     return new SqlError('external_routine_exception', `could not ${what}: ${safe.slice(0, SHOWN_CHARACTERS)}`);
   }
 
+  /** A cancel does not wait in line behind the requests of other statements. */
+  private inTurn(signal: AbortSignal, work: () => Promise<string>): Promise<string> {
+    return new Promise((resolve, reject) => {
+      signal.throwIfAborted();
+      const leave = (): void => reject(signal.reason);
+      signal.addEventListener('abort', leave);
+      this.limit(() => {
+        signal.removeEventListener('abort', leave);
+        signal.throwIfAborted();
+        return work();
+      }).then(resolve, reject);
+    });
+  }
+
   /** Posts JSON, and gives the text of the answer. `body` is asked for only when its turn comes. `what` completes "could not ...". */
   post(what: string, path: string, body: () => string | Promise<string>, signal: AbortSignal): Promise<string> {
     const { base_url, api_key } = this.settings;
     const headers = { 'content-type': 'application/json', ...(api_key && { authorization: `Bearer ${api_key}` }) };
     const pause = (ms: number): Promise<void> => sleep(ms, undefined, { signal }).catch(() => signal.throwIfAborted());
-    return this.limit(async () => {
-      signal.throwIfAborted();
+    return this.inTurn(signal, async () => {
       const request = { method: 'POST', headers, body: await body(), signal };
       for (let retries = 0; ; retries++) {
         while (this.quietUntil > Date.now()) await pause(this.quietUntil - Date.now());
