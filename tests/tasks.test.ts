@@ -116,6 +116,18 @@ test("a task loads files, and runs with its owner's rights", async () => {
   expect(await eng.rows('SELECT DISTINCT name FROM sys.task_history')).toEqual([['loader']]);
 });
 
+test("a MERGE's whole rows have only their own columns", async () => {
+  await db.query(`CREATE TABLE mirror (id int, v text); INSERT INTO mirror VALUES (1, 'a'), (2, 'b');
+    CREATE TASK auditor AS MERGE INTO mirror m USING (VALUES (1, 'a'), (2, 'x'), (3, 'y')) s(id, v) ON m.id = s.id
+    WHEN MATCHED AND m IS DISTINCT FROM s THEN UPDATE SET v = row_to_json(m.*)::text WHEN NOT MATCHED THEN INSERT VALUES (s.id, to_json(s))`);
+  await db.query('EXECUTE TASK auditor');
+  expect((await db.rows('SELECT v FROM mirror ORDER BY id')).flat()).toEqual([
+    'a',
+    '{"id":2,"v":"b"}',
+    '{"id":3,"v":"y"}',
+  ]);
+});
+
 test('options may follow the condition', async () => {
   await db.query(
     `CREATE TASK noted WHEN SYSTEM$STREAM_HAS_DATA('merged') VCLUSTER = 'default' COMMENT 'why' SCHEDULE = '1 DAY' AS SELECT 1`,

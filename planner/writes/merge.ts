@@ -16,7 +16,15 @@ import { resolveTarget } from '../names.ts';
 import { type Steps, stage, written } from '../steps.ts';
 import { CHANGE_TYPE } from '../streams.ts';
 import { filledColumns, wholeRow } from './insert.ts';
-import { type Clause, chooseClause, expressionsOf, privilegesFor, spelledOut } from './merge-clauses.ts';
+import {
+  type Clause,
+  chooseClause,
+  expressionsOf,
+  mapExpressions,
+  privilegesFor,
+  spelledOut,
+  withWholeRows,
+} from './merge-clauses.ts';
 import { fittedRows, newRows } from './new-rows.ts';
 import { newValues, privateColumn, targetRows, type WritePlan } from './plan.ts';
 import { isMergeAction, planReturning, type Returning } from './returning.ts';
@@ -45,7 +53,15 @@ export async function planMerge(binder: Binder, statement: Merge): Promise<Write
   const alias = aliasOf(statement.source);
   const sourceQuery = await bind(select([{ kind: 'star' }], statement.source));
   const sourceColumns = await binder.columnsOf(sourceQuery);
-  const clauses = statement.clauses.map((each) => spelledOut(each, table, alias, sourceColumns));
+  const rowColumns = new Map([
+    [statement.target.alias ?? table.name, table.columns],
+    [alias, sourceColumns],
+  ]);
+  const spelled = (expr: Expr): Expr => withWholeRows(expr, rowColumns);
+  const on = spelled(statement.on);
+  const clauses = statement.clauses.map((each) =>
+    mapExpressions(spelledOut(each, table, alias, sourceColumns), spelled),
+  );
   checkNoCalls(binder, clauses.flatMap(expressionsOf));
   const readsStream =
     binder.sources.some((source) => source.kind === 'stream') && sourceColumns.some(({ name }) => name === CHANGE_TYPE);
@@ -79,12 +95,12 @@ export async function planMerge(binder: Binder, statement: Merge): Promise<Write
   const pairsQuery = await bind({
     kind: 'select',
     items: pairValues.map((expr, i) => ({ expr, alias: pairColumns[i]?.name })),
-    from: join(target.relation, source, statement.on),
+    from: join(target.relation, source, on),
   });
   const orphansQuery = clauses.some(({ rows }) => rows === 'target')
     ? await bind(
         select([...target.values, ...target.identity, NULL, chooseClause(clauses, 'target')], {
-          ...join(target.relation, source, statement.on),
+          ...join(target.relation, source, on),
           type: 'ANTI',
         }),
       )
