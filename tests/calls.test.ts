@@ -252,6 +252,16 @@ test('an external function is called in batches, and answers in any order', asyn
     expect((await db.failure(`CREATE EXTERNAL FUNCTION ${rest} CONNECTION llm`)).code).toBe(code);
 });
 
+test('a decimal result keeps every digit', async () => {
+  await db.query(`CREATE EXTERNAL FUNCTION price RETURNS numeric(30,10) CONNECTION llm;
+    CREATE EXTERNAL FUNCTION prices RETURNS numeric(30,10)[] CONNECTION llm`);
+  const long = '12345678901234567890.0123456789';
+  api.intercept = () => [200, `{"note": "a \\"1.5", "data": [[0, ${long}]]}`];
+  expect(await db.value('SELECT price()')).toBe(long);
+  api.intercept = () => [200, `{"data": [[0, [${long}, -1.5e2, 3]]]}`];
+  expect(await db.value('SELECT prices()')).toBe(`{${long},-150.0000000000,3.0000000000}`);
+});
+
 test('a role needs USAGE for a model, and EXECUTE for a function', async () => {
   await db.query('CREATE USER reader; GRANT USAGE ON SCHEMA fn TO reader');
   const reader = await server.connect({ user: 'reader' });

@@ -10,6 +10,13 @@ import type { Outside } from '../../storage/sources/outside.ts';
 import type { Store } from '../../storage/store.ts';
 import { type Answerer, checkCall } from './answerer.ts';
 
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+
+/** The engine reads a JSON fraction as a double, but casts a string to a decimal with every digit. */
+function withQuotedFractions(json: string): string {
+  return json.replace(STRING_OR_NUMBER, (token) => (/^-?\d+\.\d+(e[+-]?\d+)?$/i.test(token) ? `"${token}"` : token));
+}
+
 export function externalFunction(catalog: Catalog, own: ExternalFunction, outside: Outside, store: Store): Answerer {
   const { parameters, returns, batchSize, path } = own;
   const what = `call function ${catalog.fullName(own)}`;
@@ -31,9 +38,10 @@ export function externalFunction(catalog: Catalog, own: ExternalFunction, outsid
         /^\[\s*\]$/.test(question) ? `[${i}]` : `[${i},${question.slice(1)}`,
       );
       const answer = await api.post(what, path, () => `{"data":[${rows.join()}]}`, signal);
+      const exact = returns.startsWith('DECIMAL') ? withQuotedFractions(answer) : answer;
       const pairs = await store
         .rows(
-          `SELECT pair ->> 0 AS n, CAST(pair -> 1 AS VARCHAR) AS result FROM unnest(json_extract(${quoteText(answer)}, '$.data[*]')) AS pairs(pair)`,
+          `SELECT pair ->> 0 AS n, CAST(pair -> 1 AS VARCHAR) AS result FROM unnest(json_extract(${quoteText(exact)}, '$.data[*]')) AS pairs(pair)`,
         )
         .catch((error: unknown) =>
           failedWith(error, 'invalid_text_representation', 'character_not_in_repertoire') ? [] : Promise.reject(error),
