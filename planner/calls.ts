@@ -122,6 +122,19 @@ export class CallSplitter {
     return expanded.flat();
   }
 
+  /** The keys of GROUP BY as expressions. There, a column of the FROM comes before a result column of its name. */
+  private async spelledKeys({ items, from }: Select, keys: readonly Expr[]): Promise<Expr[]> {
+    const inputs = from ? (await this.standalone(select([{ kind: 'star' }], from))).columns : [];
+    return keys.map((key) => {
+      if (key.kind === 'column' && inputs.some(({ name }) => name === key.path[0])) return key;
+      const meant = items[this.outputIndex(items, key)]?.expr;
+      if (!meant && key.kind === 'literal' && key.type === 'number')
+        throw new SqlError('invalid_column_reference', `GROUP BY position ${key.text} is not in select list`);
+      // A bare constant would be taken for a position again.
+      return meant?.kind === 'literal' ? cast(meant, 'VARCHAR') : (meant ?? key);
+    });
+  }
+
   /** Whether the second half can work it out from its parts. */
   private canWait(expr: Expr): boolean {
     const parts = childrenOf(expr);
@@ -138,7 +151,8 @@ export class CallSplitter {
    */
   private cut(expr: Expr, isGuarded: boolean): Expr {
     if (expr.kind === 'literal' || expr.kind === 'parameter') return expr;
-    if (!this.hasCall(expr) && !(isGuarded && this.canWait(expr))) return this.piece(expr);
+    if (!this.hasCall(expr) && !(isGuarded && this.canWait(expr)))
+      return this.piece(expr, contains(expr, this.isUnstable));
     if (expr.kind === 'lambda' || expr.kind === 'subquery') throw misplacedCall(present(this.callsIn(expr)[0]));
     const schema = this.isCall(expr) && expr.isQualified ? expr.args[0] : undefined;
     const guardsParts = isGuarded || guardsOf(expr) !== undefined;
@@ -152,8 +166,9 @@ export class CallSplitter {
     return expr;
   }
 
-  private piece(expr: Expr): Expr {
-    const known = contains(expr, this.isUnstable)
+  /** Equal expressions share a piece, unless `isApart`. */
+  private piece(expr: Expr, isApart = false): Expr {
+    const known = isApart
       ? this.pieces.indexOf(expr)
       : this.pieces.findIndex((each) => printExpr(each) === printExpr(expr));
     return column(`${PRIVATE}${known >= 0 ? known : this.pieces.push(expr) - 1}`);
@@ -221,7 +236,7 @@ export class CallSplitter {
     const above: Select = {
       ...query,
       items: query.items.map((item) => ({ ...item, expr: move(item.expr) })),
-      groupBy: typeof groupBy === 'object' ? { ...groupBy, keys: groupBy.keys.map(outer) } : groupBy,
+      groupBy: typeof groupBy === 'object' ? { ...groupBy, keys: groupBy.keys.map(move) } : groupBy,
       having: query.having && move(query.having),
       qualify: query.qualify && move(query.qualify),
       distinctOn: query.distinctOn?.map(outer),
@@ -251,7 +266,12 @@ export class CallSplitter {
       this.callsIn(expr),
     );
     if (!first) return undefined;
-    const query = { ...written, with: undefined, items: await this.withoutStars(written) };
+    const starless = { ...written, with: undefined, items: await this.withoutStars(written) };
+    const { groupBy } = written;
+    const query =
+      typeof groupBy === 'object'
+        ? { ...starless, groupBy: { ...groupBy, keys: await this.spelledKeys(starless, groupBy.keys) } }
+        : starless;
     this.unstable = (await functionTraits()).unstable;
     for (const { expr } of query.orderBy ?? [])
       if (expr.kind === 'literal' && expr.type === 'number' && !query.items[this.outputIndex(query.items, expr)])
@@ -261,7 +281,7 @@ export class CallSplitter {
     const meant = (expr: Expr): Expr => query.items[this.outputIndex(query.items, expr)]?.expr ?? expr;
     const within = (expr: Expr): Expr[] =>
       this.isGrouping(expr) ? childrenOf(expr) : childrenOf(expr).flatMap(within);
-    const early = [...keysOf(query).map(meant), ...after(query).flatMap(within)].flatMap((expr) => this.callsIn(expr));
+    const early = [...keysOf(query), ...after(query).flatMap(within)].flatMap((expr) => this.callsIn(expr));
     const [late, plain] = [true, false].map((wanted) =>
       conjuncts(query.where).filter((each) => this.hasCall(each) === wanted),
     ) as [Expr[], Expr[]];
@@ -287,7 +307,6 @@ export class CallSplitter {
       ...query,
       items: this.named(),
       where: plain.length > 0 ? allOf(plain) : undefined,
-      groupBy: query.groupBy && { ...query.groupBy, keys: keysOf(query).map(meant) },
       distinctOn: undefined,
       ...(limitsFirst ? { orderBy: orders.filter(({ expr }) => expr.kind !== 'literal') } : unlimited),
     };

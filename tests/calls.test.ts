@@ -58,6 +58,13 @@ test.for([
     '13 no',
     '13',
   ],
+  [
+    `SELECT id % 2 AS id, ${ai("'k'")}, count(*) FROM notes WHERE id < 4 GROUP BY id ORDER BY 1`,
+    '0,K,1 1,K,1 1,K,1',
+    'k',
+  ],
+  [`SELECT ${ai('body')} AS id, count(*) FROM notes WHERE body = 'a' GROUP BY id, 1`, 'A,1 A,1', 'a'],
+  [`SELECT 7 AS seven, ${ai("'k'")}, count(*) FROM notes GROUP BY 1`, '7,K,5', 'k'],
   [`SELECT v::int FROM ${MIXED} WHERE ${ai('v')} = v`, '12', '12 ten'],
   [
     `SELECT CASE WHEN v = '12' THEN min(v)::int ELSE length(${ai('v')}) END FROM ${MIXED} GROUP BY v ORDER BY v`,
