@@ -7,6 +7,7 @@ import { cleanUp, until } from './support/processes.mjs';
 let api;
 let db;
 let server;
+const MIXED = "(VALUES ('12'), ('ten')) mixed(v)";
 const ai = (prompt) => `ai_complete('llm:small', ${prompt})`;
 
 beforeAll(async () => {
@@ -50,6 +51,29 @@ test.for([
   [`SELECT *, ${ai('b.body')} FROM notes a JOIN notes b ON a.id + 1 = b.id WHERE a.id = 1`, '1,a,2,b,B', 'b'],
   [`VALUES (${ai("'v'")}), ('w')`, 'V w', 'v'],
   [`SELECT ${ai('body')} FROM notes WHERE false`, '', ''],
+  [`SELECT CASE WHEN v ~ '^[0-9]+$' THEN v::int ELSE length(${ai('v')}) END FROM ${MIXED} ORDER BY v`, '12 3', 'ten'],
+  [`SELECT CASE WHEN ${ai('v')} = v THEN v::int END FROM ${MIXED} ORDER BY v`, '12 ', '12 ten'],
+  [
+    `SELECT CASE WHEN v = 'ten' THEN 'no' WHEN v::int > 9 THEN ${ai('v::int + 1')} END FROM ${MIXED} ORDER BY v`,
+    '13 no',
+    '13',
+  ],
+  [
+    `SELECT id % 2 AS id, ${ai("'k'")}, count(*) FROM notes WHERE id < 4 GROUP BY id ORDER BY 1`,
+    '0,K,1 1,K,1 1,K,1',
+    'k',
+  ],
+  [`SELECT ${ai('body')} AS id, count(*) FROM notes WHERE body = 'a' GROUP BY id, 1`, 'A,1 A,1', 'a'],
+  [`SELECT 7 AS seven, ${ai("'k'")}, count(*) FROM notes GROUP BY 1`, '7,K,5', 'k'],
+  [`SELECT v::int FROM ${MIXED} WHERE ${ai('v')} = v`, '12', '12 ten'],
+  [
+    `SELECT CASE WHEN v = '12' THEN min(v)::int ELSE length(${ai('v')}) END FROM ${MIXED} GROUP BY v ORDER BY v`,
+    '12 3',
+    'ten',
+  ],
+  [`SELECT unnest(string_to_array(${ai("'x y z'")}, ' ')) AS w ORDER BY 1 LIMIT 2`, 'X Y', 'x y z'],
+  [`SELECT count(*) FROM (SELECT unnest(string_to_array(${ai("'x y z'")}, ' ')) LIMIT 2) x`, '2', 'x y z'],
+  [`SELECT a = b, c FROM (SELECT gen_random_uuid() AS a, gen_random_uuid() AS b, ${ai("'x'")} AS c) x`, 'f,X', 'x'],
 ])('%s', async ([sql, rows, prompts]) => {
   expect((await db.rows(sql)).join(' ')).toBe(rows);
   expect(api.prompts().join(' ')).toBe(prompts);
@@ -65,6 +89,7 @@ test('a call where it cannot be made is refused, and EXPLAIN makes none', async 
   ])
     expect((await db.failure(sql)).code, sql).toBe('0A000');
   expect((await db.failure("SELECT ai_complete('nope:small', 'x')")).code).toBe('42704');
+  expect((await db.failure(`SELECT ${ai('body')} FROM notes ORDER BY 2`)).code).toBe('42P10');
   await db.query(`EXPLAIN SELECT ${ai('body')} FROM notes`);
   expect(api.requests).toEqual([]);
 });
@@ -101,6 +126,15 @@ test('the request has the published form', async () => {
   ]);
 });
 
+test('a prompt that is not text keeps its digits, and show_details is a boolean however it is written', async () => {
+  await db.query(`SELECT ${ai('big')} FROM (SELECT 9007199254740993 AS id) big`);
+  expect(api.prompts()).toEqual(['{"id":9007199254740993}']);
+  const detailed = `SELECT ${ai("'x', show_details => $1")}`;
+  expect(JSON.parse(await db.value(detailed, [true])).usage).toEqual({ total_tokens: 3 });
+  expect(await db.value(detailed, [false])).toBe('X');
+  expect((await db.failure(`SELECT ${ai("'x', show_details => 'perhaps'")}`)).code).toBe('22023');
+});
+
 test('an image is taken from a volume, and from nowhere else', async () => {
   const folder = server.folder('pictures');
   folder.put('a b.png', PNG);
@@ -123,6 +157,17 @@ test('calls run a few at a time, across statements', async () => {
   release();
   expect((await both).flat()).toHaveLength(20);
   expect(api.mostOpen).toBe(3);
+});
+
+test('a statement that waits its turn can be cancelled', async () => {
+  const other = await server.connect();
+  const release = hold();
+  const ahead = other.rows(`SELECT ${ai("'p' || range")} FROM range(3)`);
+  await until(() => api.open === 3);
+  expect((await db.failure(`SET LOCAL statement_timeout = 500; SELECT ${ai("'late'")}`)).code).toBe('57014');
+  release();
+  await ahead;
+  expect(api.prompts()).toEqual(['p0', 'p1', 'p2']);
 });
 
 test('a 429 is waited out, a 500 or a silence tried again, and a refusal is not', async () => {
@@ -212,6 +257,16 @@ test('an external function is called in batches, and answers in any order', asyn
     ["f AS 'http://127.0.0.1:1/x'", '22023'],
   ])
     expect((await db.failure(`CREATE EXTERNAL FUNCTION ${rest} CONNECTION llm`)).code).toBe(code);
+});
+
+test('a decimal result keeps every digit', async () => {
+  await db.query(`CREATE EXTERNAL FUNCTION price RETURNS numeric(30,10) CONNECTION llm;
+    CREATE EXTERNAL FUNCTION prices RETURNS numeric(30,10)[] CONNECTION llm`);
+  const long = '12345678901234567890.0123456789';
+  api.intercept = () => [200, `{"note": "a \\"1.5", "data": [[0, ${long}]]}`];
+  expect(await db.value('SELECT price()')).toBe(long);
+  api.intercept = () => [200, `{"data": [[0, [${long}, -1.5e2, 3]]]}`];
+  expect(await db.value('SELECT prices()')).toBe(`{${long},-150.0000000000,3.0000000000}`);
 });
 
 test('a role needs USAGE for a model, and EXECUTE for a function', async () => {
