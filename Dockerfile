@@ -14,6 +14,6 @@ RUN mkdir /data && chown node /data
 USER node
 ENV PENSTOCK_DATA_DIR=/data PENSTOCK_HOST=0.0.0.0
 VOLUME /data
-EXPOSE 5454
+EXPOSE 5454 5455
 ENTRYPOINT ["node", "server/penstock.cjs"]
 CMD ["serve"]

@@ -6,7 +6,7 @@ services:
     environment:
       PENSTOCK_PASSWORD: ${PENSTOCK_PASSWORD:-penstock}
       PENSTOCK_DEMO: ${PENSTOCK_DEMO:-false}
-    ports: ["127.0.0.1:5454:5454"]
+    ports: ["127.0.0.1:5454:5454", "127.0.0.1:5455:5455"]
     volumes: ["penstock:/data"]
     depends_on: [kafka, s3]
 

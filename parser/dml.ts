@@ -2,7 +2,7 @@
 
 import { columnList, columnName } from './clauses.ts';
 import type { Cursor } from './cursor.ts';
-import { SqlError } from './error.ts';
+import { SqlError, unsupported } from './error.ts';
 import { parseExpr, parseFrom, parseItems, parseQuery, parseWith } from './queries.ts';
 import type { Cte, Expr } from './query.ts';
 import type {
@@ -134,13 +134,18 @@ async function mergeAction(cursor: Cursor, into: Target, hasTarget: boolean): Pr
   if (cursor.accept('*')) return { kind: 'insert all', at };
   if (cursor.accept('default values')) return { kind: 'insert', values: [] };
   const columns = columnList(cursor);
+  const overriding = cursor.accept('overriding system value');
   cursor.expect('values');
-  return { kind: 'insert', columns, values: await expressions(cursor) };
+  return { kind: 'insert', columns, overriding, values: await expressions(cursor) };
 }
 
 async function merge(cursor: Cursor, ctes: readonly Cte[]): Promise<Merge> {
   const into = target(cursor, ['using']);
   cursor.expect('using');
+  const ahead = cursor.fork();
+  ahead.until('join', 'on');
+  if (ahead.sees('join'))
+    throw unsupported('a join as the source of MERGE', { at: ahead.at, hint: 'Write it as a subquery with an alias.' });
   const source = await parseFrom(cursor.until('on'));
   cursor.expect('on');
   const on = await parseExpr(cursor.until('when'));

@@ -74,7 +74,12 @@ export interface Target {
 
 export type MergeAction =
   | { readonly kind: 'update'; readonly assignments: readonly Assignment[] }
-  | { readonly kind: 'insert'; readonly columns?: readonly ColumnName[]; readonly values: readonly Expr[] }
+  | {
+      readonly kind: 'insert';
+      readonly columns?: readonly ColumnName[];
+      readonly values: readonly Expr[];
+      readonly overriding?: boolean;
+    }
   /** `UPDATE SET *` and `INSERT *`, which take each column from the source's of the same name. */
   | { readonly kind: 'update all' | 'insert all'; readonly at: number }
   | { readonly kind: 'delete' | 'nothing' };

@@ -17,6 +17,7 @@ import type {
 
 function tableOptions(cursor: Cursor): Option[] {
   return trailingOptions(cursor, () => {
+    if (cursor.accept('using')) cursor.fail('ICEBERG');
     cursor.refuse([
       'inherits',
       'partition by range',

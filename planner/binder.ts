@@ -33,6 +33,7 @@ import { bindPoint, tableChanges } from './history.ts';
 import { type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
 import { typeParameters } from './open-parameters.ts';
 import { postgresMeaning } from './postgres/meaning.ts';
+import { ownRow } from './postgres/rows.ts';
 import { asSelectItem, columnMeaning, functionItem } from './postgres/sets.ts';
 import { withStarsOrdered } from './postgres/stars.ts';
 import { referencedRows } from './references.ts';
@@ -165,12 +166,15 @@ export class Binder {
       if (!value) throw new SqlError('undefined_parameter', `there is no parameter $${expr.index}`, { at: expr.at });
       return value;
     }
+    const row = await ownRow(expr, scope, typesIn(scope, describe));
+    if (row) return row;
     if (expr.kind === 'column') return columnMeaning(this.column(expr, scope), scope, typesIn(scope, describe));
     const answer = expr.kind === 'call' ? serverFunction(expr, facts, parameters) : undefined;
     if (answer) return answer;
     if (expr.kind === 'call' && this.context.callee?.(expr)) throw misplacedCall(expr);
     if (expr.kind === 'call' && expr.name === HAS_DATA) return this.hasData(expr, scope);
-    let bound = await mapChildrenAsync(expr, (child) => this.expr(child, scope));
+    const inner = expr.kind === 'lambda' ? { parent: scope, variables: expr.parameters } : scope;
+    let bound = await mapChildrenAsync(expr, (child) => this.expr(child, inner));
     if (bound.kind === 'subquery') bound = { ...bound, query: await this.query(bound.query, scope) };
     const typeOf = typesIn(scope, describe);
     return postgresMeaning(parameters === 'open' ? await typeParameters(bound, typeOf) : bound, typeOf);

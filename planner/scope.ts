@@ -15,6 +15,8 @@ export interface Scope {
   /** From the user's name for each of those CTEs to ours. */
   readonly cteNames?: ReadonlyMap<string, string>;
   readonly from?: From;
+  /** Inside a lambda: its parameters. */
+  readonly variables?: readonly string[];
   /** Inside a stored query: what its table names meant when it was stored. */
   readonly bindings?: readonly Binding[];
   /** Inside a view or a dynamic table: whose rights it reads with. */

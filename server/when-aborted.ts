@@ -7,3 +7,10 @@ export function whenAborted(signal: AbortSignal | undefined, work: Promise<unkno
     work.then(resolve, reject).finally(() => signal?.removeEventListener('abort', abort));
   });
 }
+
+/** Like AbortSignal.timeout, which Node 20 collects, unfired, if only AbortSignal.any refers to it. */
+export async function withDeadline<T>(ms: number | undefined, work: (late: AbortSignal) => Promise<T>): Promise<T> {
+  const late = new AbortController();
+  const timer = ms === undefined ? undefined : setTimeout(() => late.abort(), ms);
+  return work(late.signal).finally(() => clearTimeout(timer));
+}

@@ -116,18 +116,6 @@ test("a task loads files, and runs with its owner's rights", async () => {
   expect(await eng.rows('SELECT DISTINCT name FROM sys.task_history')).toEqual([['loader']]);
 });
 
-test("a MERGE's whole rows have only their own columns", async () => {
-  await db.query(`CREATE TABLE mirror (id int, v text); INSERT INTO mirror VALUES (1, 'a'), (2, 'b');
-    CREATE TASK auditor AS MERGE INTO mirror m USING (VALUES (1, 'a'), (2, 'x'), (3, 'y')) s(id, v) ON m.id = s.id
-    WHEN MATCHED AND m IS DISTINCT FROM s THEN UPDATE SET v = row_to_json(m.*)::text WHEN NOT MATCHED THEN INSERT VALUES (s.id, to_json(s))`);
-  await db.query('EXECUTE TASK auditor');
-  expect((await db.rows('SELECT v FROM mirror ORDER BY id')).flat()).toEqual([
-    'a',
-    '{"id":2,"v":"b"}',
-    '{"id":3,"v":"y"}',
-  ]);
-});
-
 test('options may follow the condition', async () => {
   await db.query(
     `CREATE TASK noted WHEN SYSTEM$STREAM_HAS_DATA('merged') VCLUSTER = 'default' COMMENT 'why' SCHEDULE = '1 DAY' AS SELECT 1`,
@@ -151,4 +139,16 @@ test.for([
   ['AS BEGIN', '0A000'],
 ])('CREATE TASK t %s is refused', async ([rest, code]) => {
   expect((await db.failure(`CREATE TASK t ${rest}`)).code).toBe(code);
+});
+
+test('a run by hand that succeeds ends a failure', async () => {
+  await db.query(
+    `CREATE TABLE divisor AS SELECT 0 AS n; CREATE TASK head AS SELECT 1; CREATE TASK divider AFTER head AS SELECT 1 / n FROM divisor`,
+  );
+  await db.query('EXECUTE TASK head');
+  const state = () => db.value("SELECT state FROM sys.tasks WHERE name = 'divider'");
+  await expect.poll(state).toBe('FAILING');
+  await db.query('UPDATE divisor SET n = 1');
+  await db.query('EXECUTE TASK divider');
+  expect(await state()).not.toBe('FAILING');
 });

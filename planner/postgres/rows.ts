@@ -1,9 +1,10 @@
-/** Comparisons of row constructors. Postgres goes field by field, so a NULL makes the answer unknown. */
-import { allOf, form, operator } from '../../parser/build.ts';
+/** Rows as values. Postgres compares them field by field, so a NULL makes the answer unknown. */
+import { allOf, call, column, form, operator } from '../../parser/build.ts';
 import { present, SqlError } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
+import { PRIVATE } from '../../parser/quote.ts';
 import { mapInTurn } from '../../parser/walk.ts';
-import type { TypeOf } from '../scope.ts';
+import { leavesOf, outwards, type Scope, type TypeOf } from '../scope.ts';
 import { alike } from './casts.ts';
 import { sql } from './template.ts';
 
@@ -43,4 +44,23 @@ export async function rowForm(expr: Extract<Expr, { kind: 'form' }>, typeOf: Typ
     return allOf(fields.map((field) => form(expr.form, field)));
   if (expr.form !== 'IN' || others.includes(undefined)) return undefined;
   return anyOf(await mapInTurn(others, (other) => rowComparison('=', fields, present(other), typeOf)));
+}
+
+/** A whole row, `t` or `t.*`, without the private columns that a write's relations carry. Undefined for all else. */
+export async function ownRow(expr: Expr, scope: Scope, typeOf: TypeOf): Promise<Expr | undefined> {
+  const [alias, more] =
+    expr.kind === 'column'
+      ? expr.path
+      : expr.kind === 'star' && !expr.exclude?.length && !expr.columns
+        ? [expr.relation]
+        : [];
+  if (alias === undefined || more !== undefined) return undefined;
+  const levels = [...outwards(scope)];
+  const leaf = levels.flatMap(({ from }) => leavesOf(from)).find((each) => each.alias === alias);
+  if (leaf?.kind !== 'relation' || levels.some(({ variables }) => variables?.includes(alias))) return undefined;
+  const names = leaf.columns.map(({ name }) => name).filter((name) => !name.startsWith(PRIVATE));
+  // A column of that name comes before the row.
+  if (names.length === leaf.columns.length || (expr.kind === 'column' && !(await typeOf(expr))?.includes(PRIVATE)))
+    return undefined;
+  return { ...call('struct_pack', ...names.map((name) => column(alias, name))), argNames: names };
 }

@@ -1,9 +1,8 @@
 /** The clauses of a MERGE, with their stars spelled out. */
-import { call, column, form, NULL, number, TRUE } from '../../parser/build.ts';
+import { column, form, NULL, number, TRUE } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
 import type { Expr, TypedColumn } from '../../parser/query.ts';
 import type { MergeAction, MergeClause } from '../../parser/statement.ts';
-import { mapChildren } from '../../parser/walk.ts';
 import type { Privilege, Table } from '../../storage/objects.ts';
 import { oneValue } from '../functions.ts';
 
@@ -37,34 +36,6 @@ export function spelledOut(
     ...clause,
     action: { kind: 'update', assignments: columns.map((each) => ({ column: each, value: column(alias, each.name) })) },
   };
-}
-
-/**
- * Spells out each whole row, `t` or `t.*`, as the given columns of `t`. The relation that a write reads under that name
- * has private columns too.
- */
-export function withWholeRows(expr: Expr, relations: ReadonlyMap<string, readonly TypedColumn[]>): Expr {
-  const isColumn = (name: string): boolean => [...relations.values()].flat().some((each) => each.name === name);
-  const [bare] = expr.kind === 'column' && expr.path.length === 1 ? expr.path.filter((name) => !isColumn(name)) : [];
-  const alias = expr.kind === 'star' && !expr.exclude?.length && !expr.columns ? expr.relation : bare;
-  const names = alias === undefined ? undefined : relations.get(alias)?.map(({ name }) => name);
-  if (alias !== undefined && names)
-    return { ...call('struct_pack', ...names.map((name) => column(alias, name))), argNames: names };
-  const unshadowed =
-    expr.kind === 'lambda' ? new Map([...relations].filter(([name]) => !expr.parameters.includes(name))) : relations;
-  // The first argument of a qualified call may be a schema's name.
-  const schema = expr.kind === 'call' && expr.isQualified ? expr.args[0] : undefined;
-  return mapChildren(expr, (child) => (child === schema ? child : withWholeRows(child, unshadowed)));
-}
-
-export function mapExpressions({ condition, action, ...clause }: Clause, change: (expr: Expr) => Expr): Clause {
-  const changed: Action =
-    action.kind === 'insert'
-      ? { ...action, values: action.values.map(change) }
-      : action.kind === 'update'
-        ? { ...action, assignments: action.assignments.map((each) => ({ ...each, value: change(each.value) })) }
-        : action;
-  return { ...clause, condition: condition && change(condition), action: changed };
 }
 
 export function expressionsOf({ condition, action }: Clause): Expr[] {

@@ -16,15 +16,7 @@ import { resolveTarget } from '../names.ts';
 import { type Steps, stage, written } from '../steps.ts';
 import { CHANGE_TYPE } from '../streams.ts';
 import { filledColumns, wholeRow } from './insert.ts';
-import {
-  type Clause,
-  chooseClause,
-  expressionsOf,
-  mapExpressions,
-  privilegesFor,
-  spelledOut,
-  withWholeRows,
-} from './merge-clauses.ts';
+import { type Clause, chooseClause, expressionsOf, privilegesFor, spelledOut } from './merge-clauses.ts';
 import { fittedRows, newRows } from './new-rows.ts';
 import { newValues, privateColumn, targetRows, type WritePlan } from './plan.ts';
 import { isMergeAction, planReturning, type Returning } from './returning.ts';
@@ -53,15 +45,8 @@ export async function planMerge(binder: Binder, statement: Merge): Promise<Write
   const alias = aliasOf(statement.source);
   const sourceQuery = await bind(select([{ kind: 'star' }], statement.source));
   const sourceColumns = await binder.columnsOf(sourceQuery);
-  const rowColumns = new Map([
-    [statement.target.alias ?? table.name, table.columns],
-    [alias, sourceColumns],
-  ]);
-  const spelled = (expr: Expr): Expr => withWholeRows(expr, rowColumns);
-  const on = spelled(statement.on);
-  const clauses = statement.clauses.map((each) =>
-    mapExpressions(spelledOut(each, table, alias, sourceColumns), spelled),
-  );
+  const { on } = statement;
+  const clauses = statement.clauses.map((each) => spelledOut(each, table, alias, sourceColumns));
   checkNoCalls(binder, clauses.flatMap(expressionsOf));
   const readsStream =
     binder.sources.some((source) => source.kind === 'stream') && sourceColumns.some(({ name }) => name === CHANGE_TYPE);
@@ -116,7 +101,12 @@ export async function planMerge(binder: Binder, statement: Merge): Promise<Write
       return bind(
         select(
           [
-            ...(await wholeRow(table, filledColumns(table, action.columns, action.values.length), action.values)),
+            ...(await wholeRow(
+              table,
+              filledColumns(table, action.columns, action.values.length),
+              action.values,
+              action.overriding,
+            )),
             column(serial.name),
           ],
           lone,

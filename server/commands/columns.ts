@@ -10,7 +10,7 @@ import { assigned, checkDistinct, fitted, namedColumns } from '../../planner/col
 import { fileLayout } from '../../planner/iceberg/schema.ts';
 import { CHANGE_COLUMNS } from '../../planner/streams.ts';
 import { type Catalog, lastColumnId, uniqueKeys } from '../../storage/catalog.ts';
-import { addColumn, rebuildLive, retypeColumn, setNotNull } from '../../storage/layout.ts';
+import { addColumn, columnName, historyTable, rebuildLive, retypeColumn, setNotNull } from '../../storage/layout.ts';
 import type { CatalogObject, Column, Stored, Table } from '../../storage/objects.ts';
 import type { Call } from './call.ts';
 import { addConstraint, checkKeyUnused, dropConstraint, reshape, validate } from './constraints.ts';
@@ -111,6 +111,16 @@ async function retyped(
   );
   await checkDefault(binder, fresh, at);
   const changed = { ...shaped, checks: await checksAnew(binder, shaped) };
+  const [lost] = canTry
+    ? await call.transaction.rows(
+        `SELECT count(*) AS n FROM ${historyTable(table)} WHERE ${columnName(column)} IS NOT NULL AND TRY((${sql}) IS NULL) IS NULL`,
+      )
+    : [];
+  if (Number(lost?.n) > 0)
+    call.notice({
+      severity: 'WARNING',
+      message: `${lost?.n} past values of "${column.name}" do not convert, and will read as NULL in the table's history`,
+    });
   await reshape(call, changed, retypeColumn(changed, fresh, fitted(fresh, sql), canTry ? `TRY(${sql})` : sql));
   for (const check of changed.checks) if (check.columnIds.includes(column.id)) await validate(call, changed, check);
   return changed;

@@ -48,6 +48,9 @@ async function checkBody(call: Call, catalog: Catalog, { text, at }: CreateTask[
   const binder = call.binder(catalog);
   if (statement.kind === 'refresh')
     binder.context.rights.requireOwner(resolve(binder.context, statement.name, 'dynamic table'));
+  if (statement.kind === 'query') await binder.columnsOf(await binder.query(statement.query));
+  if (statement.kind === 'truncate') for (const name of statement.tables) resolve(binder.context, name, 'table');
+  if (statement.kind === 'upkeep') resolve(binder.context, statement.table, 'table', 'dynamic table');
   if (statement.kind !== 'insert' && statement.kind !== 'modify' && statement.kind !== 'merge') return;
   for (const query of (await planDml(binder, statement)).queries) await binder.columnsOf(query);
   streamLocks(binder);

@@ -69,7 +69,8 @@ async function startDirectory(
 ): Promise<void> {
   transaction.define(table.id, table);
   await transaction.run(createTables(table));
-  if (volume.directory?.listingSeconds === undefined) return;
+  if (volume.directory?.listingSeconds === undefined)
+    return notice('without AUTO_REFRESH, its directory is empty until ALTER VOLUME ... REFRESH');
   const files = await openVolume(outside, transaction.catalog, volume);
   const found = await afterSettling(() => files.list(transaction.signal), transaction.signal)
     .catch((error: unknown) => {

@@ -8,7 +8,7 @@ import { dirname, join } from 'node:path';
 import pLimit from 'p-limit';
 import { SqlError } from '../../parser/error.ts';
 import { VERSION } from '../version.ts';
-import { whenAborted } from '../when-aborted.ts';
+import { whenAborted, withDeadline } from '../when-aborted.ts';
 import type { Answer, Question } from './child.ts';
 import { OVERLAY } from './overlay.ts';
 
@@ -109,9 +109,8 @@ export class CatalogProcess<State> {
         running.applied = state;
         running.child.send(question);
         const reply = Promise.race([once(running.child, 'message'), running.died]);
-        await whenAborted(
-          AbortSignal.any([signal, AbortSignal.timeout(QUERY_MS + 20 * question.changes.length)]),
-          reply,
+        await withDeadline(QUERY_MS + 20 * question.changes.length, (late) =>
+          whenAborted(AbortSignal.any([signal, late]), reply),
         ).catch((error: unknown) => {
           void this.stop();
           throw error instanceof SqlError

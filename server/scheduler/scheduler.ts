@@ -16,6 +16,8 @@ export interface Job {
   close?(): Promise<void>;
   /** For a job that reads Kafka: by `topic:partition`, how far behind it is. */
   lags?(): ReadonlyMap<string, number>;
+  /** Set if a turn that a user gives it does all that a run does, so that its success ends a failure. */
+  readonly healsByRequest?: boolean;
   /** Work that a user asks for. It says what it did. */
   perform?(action: RunJob['action'], signal: AbortSignal): Promise<string>;
 }
@@ -115,7 +117,7 @@ export class Scheduler {
         for (const each of [signal, entry.stop.signal]) each.removeEventListener('abort', abort);
       });
       // The user hears of a failure. The job's own next run shows whether it lasts.
-      this.occupy(entry, Promise.allSettled([result]));
+      this.occupy(entry, Promise.allSettled([result.then(() => entry.job.healsByRequest && this.recovered(entry))]));
       entry.notBefore = 0;
       return result;
     }
@@ -168,13 +170,17 @@ export class Scheduler {
     }
   }
 
+  private recovered(entry: Entry): void {
+    if (entry.failure) this.log.info({ job: entry.definition.name }, 'job recovered');
+    entry.failures = 0;
+    entry.failure = undefined;
+  }
+
   private async run(entry: Entry): Promise<void> {
     const job = entry.definition.name;
     try {
       await entry.job.run(entry.stop.signal);
-      if (entry.failure) this.log.info({ job }, 'job recovered');
-      entry.failures = 0;
-      entry.failure = undefined;
+      this.recovered(entry);
     } catch (error) {
       if (entry.stop.signal.aborted) return;
       if (!entry.failure || explain(entry.failure.error) !== explain(error))

@@ -19,6 +19,7 @@ export class TaskJob implements Job {
   /** What its streams had when it last looked. It looks again only when that changes, so it cannot spin. */
   private sighted?: string;
   private wasSkipped = false;
+  readonly healsByRequest = true;
 
   constructor(
     private readonly backend: Backend,

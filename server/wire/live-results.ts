@@ -1,6 +1,8 @@
 /** The rows of a SUBSCRIBE, which never end. Each batch is a result of its own. */
+
 import type { ResultStream } from '../../storage/engine.ts';
 import type { Subscription } from '../outlets/subscription.ts';
+import { withDeadline } from '../when-aborted.ts';
 import type { ResultColumn, Results, RowSink } from './results.ts';
 import type { Formats } from './rows.ts';
 
@@ -20,11 +22,9 @@ export class LiveResults {
   async send(outbox: RowSink, limit: number, cancel: AbortSignal, pauses = false): Promise<number> {
     const { subscription, patienceMs } = this;
     const signal = AbortSignal.any([cancel, subscription.ended.signal]);
-    // Node 20 collects an AbortSignal.timeout that only AbortSignal.any refers to, and it then never fires.
-    const late = new AbortController();
-    const timer = patienceMs === undefined ? undefined : setTimeout(() => late.abort(), patienceMs);
-    const patience = AbortSignal.any([cancel, subscription.ended.signal, late.signal]);
-    return this.sendBatches(outbox, limit, signal, patience, pauses).finally(() => clearTimeout(timer));
+    return withDeadline(patienceMs, (late) =>
+      this.sendBatches(outbox, limit, signal, AbortSignal.any([cancel, subscription.ended.signal, late]), pauses),
+    );
   }
 
   private async sendBatches(

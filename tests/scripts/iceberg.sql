@@ -16,7 +16,7 @@ CREATE TEMPORARY TABLE t (id int) USING ICEBERG;
 --| ERROR 0A000: a temporary Iceberg table is not supported
 CREATE TABLE t (id int) USING DELTA;
 --| ERROR 42601 at "DELTA;": syntax error at or near "DELTA"
---| HINT: Expected =.
+--| HINT: Expected ICEBERG.
 
 CREATE TABLE t (id int, x double) USING ICEBERG PARTITIONED BY (nope);
 --| ERROR 42703: column "nope" named in PARTITIONED BY does not exist

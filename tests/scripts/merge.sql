@@ -90,3 +90,42 @@ MERGE INTO mirror m USING (SELECT 2 AS k) s ON m.id = s.k WHEN NOT MATCHED BY SO
 --| DETAIL: Candidate tables: "m"
 MERGE INTO mirror m USING (SELECT 2 AS id WHERE false) s ON m.id = s.id WHEN NOT MATCHED BY SOURCE THEN DELETE;
 --| MERGE 4
+
+-- A whole row has the table's columns and no others.
+CREATE TABLE twin (id int, v text);
+INSERT INTO twin VALUES (1, 'a'), (2, 'b'), (4, 'c');
+--| INSERT 3
+MERGE INTO twin m USING (VALUES (1, 'a'), (2, 'x'), (3, 'y')) s(id, v) ON m.id = s.id
+WHEN MATCHED AND m IS DISTINCT FROM s THEN UPDATE SET v = row_to_json(m.*)::text
+WHEN NOT MATCHED THEN INSERT VALUES (s.id, (SELECT to_json(s)));
+--| MERGE 2
+UPDATE twin m SET v = to_json(m)::text || list_transform([1], lambda m: m + 1)::text WHERE id = 4;
+--| UPDATE 1
+UPDATE twin v SET v = v || v WHERE id = 1;
+--| UPDATE 1
+SELECT * FROM twin ORDER BY id;
+--| id | v
+--| 1 | aa
+--| 2 | {"id":2,"v":"b"}
+--| 3 | {"id":3,"v":"y"}
+--| 4 | {"id":4,"v":"c"}{2}
+
+CREATE TABLE numbered (id int GENERATED ALWAYS AS IDENTITY);
+MERGE INTO numbered n USING twin m ON n.id = m.id WHEN NOT MATCHED THEN INSERT (id) OVERRIDING SYSTEM VALUE VALUES (m.id * 10);
+--| MERGE 4
+SELECT sum(id) FROM numbered;
+--| sum
+--| 100
+MERGE INTO numbered n USING twin a JOIN twin b ON a.id = b.id ON n.id = a.id WHEN MATCHED THEN DELETE;
+--| ERROR 0A000 at "JOIN": a join as the source of MERGE is not supported
+--| HINT: Write it as a subquery with an alias.
+
+-- Retyping says how many past values it cannot keep.
+DELETE FROM twin;
+--| DELETE 4
+ALTER TABLE twin ALTER v TYPE int USING v::int;
+--| WARNING: 7 past values of "v" do not convert, and will read as NULL in the table's history
+CREATE TASK broken AS SELECT * FROM nowhere;
+--| ERROR 42P01 at "nowhere;": relation "nowhere" does not exist
+CREATE TASK broken AS TRUNCATE nowhere;
+--| ERROR 42P01 at "nowhere;": relation "nowhere" does not exist
