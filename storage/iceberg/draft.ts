@@ -13,7 +13,7 @@ import { stagingPath } from '../engine.ts';
 import { META } from '../layout.ts';
 import type { FileSource } from '../sources/files.ts';
 import type { Store } from '../store.ts';
-import { type Transaction, transact } from '../transaction.ts';
+import { Transaction, transact } from '../transaction.ts';
 import {
   addEntries,
   among,
@@ -23,9 +23,9 @@ import {
   type Entry,
   liveEntries,
   type Manifest,
-  notePlaces,
   placed,
   retireEntries,
+  runsOf,
 } from './ledger.ts';
 import { type Listing, manifestBytes, manifestListBytes } from './manifests.ts';
 import { filePrefix, metadataOf } from './metadata.ts';
@@ -263,6 +263,21 @@ export class Draft {
     };
   }
 
+  /** Gives a local file that says where the rows of the new data files lie. */
+  private async places(signal: AbortSignal): Promise<string | undefined> {
+    const ids = new Set(this.added.filter(({ content }) => content === 'data').map(({ id }) => id));
+    if (ids.size === 0) return undefined;
+    const [local, transaction] = [await this.local(), Object.assign(new Transaction(this.store), { signal })];
+    try {
+      const rows = placesIn(this.uploads.filter(({ id }) => ids.has(id)));
+      const runs = await runsOf((sql) => transaction.run(sql), rows, transaction.tempName());
+      await transaction.run(`COPY (${runs}) TO ${quoteText(local)} (FORMAT parquet)`);
+      return local;
+    } finally {
+      await transaction.end();
+    }
+  }
+
   async commit(wanted: Publication, files: FileSource, signal: AbortSignal): Promise<void> {
     const { store, id, sequence } = this;
     const [local, time] = [await this.local(), Math.max(Date.now(), wanted.time)];
@@ -275,10 +290,12 @@ export class Draft {
     };
     const text = JSON.stringify(metadataOf(after));
     await writeFile(local, text);
-    const uploads = await pLimit(AT_ONCE).map(this.uploads, ({ path, local }) =>
+    const puts = pLimit(AT_ONCE).map(this.uploads, ({ path, local }) =>
       Promise.allSettled([files.put(path, local, signal)]),
     );
-    for (const each of uploads.flat()) if (each.status === 'rejected') throw each.reason;
+    const [places] = await Promise.allSettled([this.places(signal), puts]);
+    for (const each of (await puts).flat()) if (each.status === 'rejected') throw each.reason;
+    if (places.status === 'rejected') throw places.reason;
     await transact(store, signal, async (transaction) => {
       await transaction.prepare(() => ({ locks: [{ id, mode: 'exclusive' }] }));
       const rows = (sql: string) => transaction.rows(sql);
@@ -287,12 +304,9 @@ export class Draft {
       );
       for (const line of this.before.lines)
         if (!after.lines.some((each) => each.id === line.id)) outdated.push(...(await liveEntries(rows, id, line.id)));
-      const data = this.uploads.filter((upload) =>
-        this.added.some((each) => each.id === upload.id && each.content === 'data'),
-      );
-      if (data.length > 0) await notePlaces((sql) => transaction.run(sql), placesIn(data), transaction.tempName());
       const statements = [
         ...(this.newlyDead ? [`INSERT INTO ${META.icebergDead} FROM read_parquet(${quoteText(this.newlyDead)})`] : []),
+        ...(places.value ? [`INSERT INTO ${META.icebergRows} FROM read_parquet(${quoteText(places.value)})`] : []),
         ...retireEntries([...this.removed, ...outdated], sequence),
         ...addEntries(id, this.lineId, this.added),
         ...addEntries(id, NO_LINE, [{ content: 'metadata', ...name, size: Buffer.byteLength(text), records: 0 }]),

@@ -149,17 +149,15 @@ export function placed(images: string, files: readonly DataFile[]): string {
 }
 
 /**
- * Notes where rows lie. `rows` gives `file`, `write_id`, `born`, `ordinal` and `pos`. Rows that lie in the order of
- * their ordinals are stored as runs. A run with a gap would claim rows that lie elsewhere, so those are stored singly.
+ * A query of where rows lie, in the form that is stored. `rows` gives `file`, `write_id`, `born`, `ordinal` and `pos`. Rows
+ * that lie in the order of their ordinals make runs. A run with a gap would claim rows that lie elsewhere, so those come singly.
  */
-export async function notePlaces(run: (sql: string) => Promise<number>, rows: string, runs: string): Promise<void> {
+export async function runsOf(run: (sql: string) => Promise<number>, rows: string, runs: string): Promise<string> {
   const keyed = `(SELECT *, ordinal >> ${BLOCK_BITS} AS block, ordinal - pos AS shift FROM (${rows}))`;
   await run(`CREATE TEMP TABLE ${runs} AS SELECT file, write_id, born, block, shift, min(ordinal) AS low, max(ordinal) AS high,
     count(*) = max(ordinal) - min(ordinal) + 1 AS is_whole FROM ${keyed} GROUP BY ALL`);
-  await run(
-    `INSERT INTO ${META.icebergRows} SELECT file, write_id, born, low, high, shift FROM ${runs} WHERE is_whole`,
-  );
-  if ((await run(`DELETE FROM ${runs} WHERE NOT is_whole`)) === 0) return;
-  await run(`INSERT INTO ${META.icebergRows} SELECT file, write_id, born, ordinal, ordinal, shift
-    FROM ${keyed} ANTI JOIN ${runs} USING (file, write_id, born, block, shift)`);
+  const whole = `SELECT file, write_id, born, low, high, shift FROM ${runs}`;
+  if ((await run(`DELETE FROM ${runs} WHERE NOT is_whole`)) === 0) return whole;
+  return `${whole} UNION ALL SELECT file, write_id, born, ordinal, ordinal, shift
+    FROM ${keyed} ANTI JOIN ${runs} USING (file, write_id, born, block, shift)`;
 }

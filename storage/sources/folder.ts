@@ -184,7 +184,8 @@ export class Folder implements FileSource {
     const draft = join(dirname(path), `.writing-${randomUUID()}`);
     try {
       await mkdir(dirname(path), { recursive: true });
-      await copyFile(local, draft);
+      // On one disk a second name saves the copy.
+      await link(local, draft).catch(() => copyFile(local, draft));
       const file = await open(draft, 'r+');
       // It is complete, and is dated so that a reader need not wait to see that.
       const settled = new Date(Date.now() - SETTLE_MS);
