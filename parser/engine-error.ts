@@ -86,6 +86,13 @@ export function engineError(error: unknown, sql: string): SqlError {
   // A missing column whose name the result column has taken from it.
   const [, unknown] = /^Column "(.*)" referenced that exists in the SELECT clause/s.exec(text) ?? [];
   if (unknown) return new SqlError('undefined_column', `column "${unknown}" does not exist`, { at });
+  // The engine's advice is about settings that no client can change.
+  if (condition === 'out_of_memory')
+    return new SqlError(condition, `out of memory: ${first}`, {
+      hint: 'Ask for less at once, or raise --memory-limit.',
+    });
+  if (condition === 'disk_full')
+    return new SqlError(condition, first, { hint: "Free space on the data directory's disk. No restart is needed." });
   if (condition === 'division_by_zero') return new SqlError(condition, 'division by zero');
   if (condition === 'query_canceled') return new SqlError(condition, 'canceling statement due to user request');
   if (condition === 'undefined_column' && report.name) {

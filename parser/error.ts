@@ -80,8 +80,10 @@ const SQLSTATE = {
   crash_shutdown: '57P02',
   io_error: '58030',
   undefined_file: '58P01',
+  duplicate_file: '58P02',
   snapshot_too_old: '72000',
   internal_error: 'XX000',
+  data_corrupted: 'XX001',
 } as const;
 
 export type Condition = keyof typeof SQLSTATE;

@@ -114,6 +114,7 @@ async function parseStatement(cursor: Cursor): Promise<Request> {
   )
     return { kind: 'run job', objectKind: 'task', name: cursor.name(), action: 'refresh' };
   if (cursor.accept('subscribe')) return parseSubscribe(cursor);
+  if (cursor.accept('backup to')) return { kind: 'backup', at: cursor.at, location: cursor.string() };
   if (cursor.accept('restore')) return parseRestore(cursor);
   if (cursor.accept('undrop')) {
     cursor.refuse(['dynamic table', 'materialized view', 'schema'], 'UNDROP ');

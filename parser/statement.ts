@@ -395,6 +395,7 @@ export type Statement =
   | { readonly kind: 'refresh'; readonly name: Name; readonly tag: string }
   | AccessStatement
   | { readonly kind: 'restore'; readonly table: Name; readonly asOf: PointInTime }
+  | { readonly kind: 'backup'; readonly location: string; readonly at: number }
   | { readonly kind: 'undrop'; readonly name: Name }
   | BranchStatement
   | Upkeep

@@ -68,12 +68,22 @@ async function serve(flags: ServeFlags, command: Command): Promise<void> {
   process.on('SIGTERM', stop).on('SIGINT', stop);
   log.info({ version: VERSION, host, port: server.port, http: server.httpUrl, dataDir: server.dataDir }, 'ready');
   const address = host === '0.0.0.0' || host === '::' ? '127.0.0.1' : host;
+  const page = server.httpUrl ? `\nThe console is at ${server.httpUrl}\n` : '';
   const tips = stopDemo
     ? `\nA sample pipeline is running. Try:\n\n${DEMO_QUERIES.map((query) => `  ${query}\n`).join('')}`
     : '';
   process.stdout.write(
-    `Penstock ${VERSION} is ready. Connect with:\n\n  psql -h ${address} -p ${server.port} -U ${ADMINISTRATOR} ${DATABASE}\n${tips}\n`,
+    `Penstock ${VERSION} is ready. Connect with:\n\n  psql -h ${address} -p ${server.port} -U ${ADMINISTRATOR} ${DATABASE}\n${page}${tips}\n`,
   );
+}
+
+/** What it prints is a script for psql. */
+async function restore({ from, dataDir }: { readonly from: string; readonly dataDir: string }): Promise<void> {
+  const { version, time, resuming } = await (await import('./restore.ts')).restoreBackup(from, dataDir);
+  const advice =
+    resuming.length > 0 ? ['-- These are paused. If this copy is to replace the original, run:', ...resuming] : [];
+  process.stdout.write([`-- Restored version ${version}, of ${time}.`, ...advice, ''].join('\n'));
+  process.exit(0);
 }
 
 const program = new Command('penstock')
@@ -90,9 +100,10 @@ program
       .argParser(numberIn(0, 65_535, /^\d+$/)),
   )
   .addOption(
-    flag('--http-port <port>', 'port for HTTP; 0 picks a free one (default: 5455, or 0 with --port 0)').argParser(
-      numberIn(0, 65_535, /^\d+$/),
-    ),
+    flag(
+      '--http-port <port>',
+      'port for the console, metrics and the Iceberg catalog; 0 picks a free one (default: 5455, or 0 with --port 0)',
+    ).argParser(numberIn(0, 65_535, /^\d+$/)),
   )
   .addOption(flag('--tls-cert <file>', 'certificate chain for TLS, in PEM'))
   .addOption(flag('--tls-key <file>', "the certificate's private key, in PEM"))
@@ -135,6 +146,12 @@ program
   .addOption(flag('--demo', 'keep a sample pipeline moving, in the schema demo'))
   .addHelpText('after', '\nPENSTOCK_PASSWORD sets the password. Without one, the server listens on loopback only.')
   .action(serve);
+program
+  .command('restore')
+  .description('make a data directory from a backup, with everything paused that reaches outside')
+  .requiredOption('--from <dir>', 'a folder that BACKUP TO has filled')
+  .addOption(flag('--data-dir <dir>', 'a new or empty directory').makeOptionMandatory())
+  .action(restore);
 
 await program.parseAsync().catch((error: unknown) => {
   process.stderr.write(`penstock: ${explain(error)}\n`);

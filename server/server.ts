@@ -14,6 +14,8 @@ import { dropTemporary } from './commands/temporary.ts';
 import { icebergCatalog } from './http/iceberg-catalog.ts';
 import { type HttpOptions, listenHttp } from './http/listener.ts';
 import { Logins } from './http/logins.ts';
+import { monitoring } from './http/monitoring.ts';
+import { sqlRoute } from './http/sql.ts';
 import { ScanReader } from './ingest/scan-reader.ts';
 import { PgCatalog } from './pg-catalog/pg-catalog.ts';
 import { Refresher } from './refresh/refresher.ts';
@@ -115,7 +117,11 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
     });
     const { host, password, httpPort } = options;
     const logins = new Logins(store, secrets, password && verifier ? { password, verifier } : undefined);
-    const routes = [icebergCatalog(store, scheduler, logins)];
+    const routes = [
+      icebergCatalog(store, scheduler, logins),
+      monitoring(store, listener.attach, logins),
+      sqlRoute(listener.attach, logins),
+    ];
     const http = await listenHttp({
       host,
       port: httpPort ?? (options.port && USUAL_HTTP_PORT),

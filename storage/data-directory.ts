@@ -1,6 +1,6 @@
 /** Opening a data directory: its format, its first contents, and what a crash left behind. */
 
-import { existsSync } from 'node:fs';
+import { existsSync, statfsSync, statSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
 import { SqlError } from '../parser/error.ts';
 import { quoteRow } from '../parser/quote.ts';
@@ -52,4 +52,11 @@ export async function openDataDirectory(options: EngineOptions, onFatal: (error:
   await rm(stagingPath(options.dataDir), { recursive: true, force: true });
   await mkdir(stagingPath(options.dataDir));
   return engine;
+}
+
+/** In bytes. `free` is what this process may still write on the disk. */
+export function diskUse(dataDir: string): { database: number; free: number; total: number } {
+  const { bavail, blocks, bsize } = statfsSync(dataDir);
+  const [file, log] = ['', '.wal'].map((end) => statSync(databasePath(dataDir) + end, { throwIfNoEntry: false })?.size);
+  return { database: (file ?? 0) + (log ?? 0), free: bavail * bsize, total: blocks * bsize };
 }

@@ -21,6 +21,7 @@ export const META = {
   loads: 'meta.loads',
   rejects: 'meta.rejects',
   runs: 'meta.runs',
+  samples: 'meta.samples',
   icebergFiles: 'meta.iceberg_files',
   icebergRows: 'meta.iceberg_rows',
   icebergDead: 'meta.iceberg_dead',
@@ -44,6 +45,7 @@ export const CREATE_FORMAT = `
     kafka_partition INTEGER, kafka_offset BIGINT, kafka_time BIGINT, kafka_append_time BOOLEAN, kafka_key BLOB, kafka_headers BLOB);
   CREATE TABLE ${META.runs} (object_id BIGINT, run_id VARCHAR, start_time TIMESTAMPTZ, end_time TIMESTAMPTZ,
     trigger VARCHAR, mode VARCHAR, reason VARCHAR, inserted BIGINT, deleted BIGINT, error VARCHAR, error_code VARCHAR);
+  CREATE TABLE ${META.samples} (time TIMESTAMPTZ, object_id BIGINT, health VARCHAR, rate DOUBLE, lag INTERVAL);
   CREATE TABLE ${META.icebergFiles} (publication BIGINT, line BIGINT, file BIGINT, content VARCHAR, path VARCHAR,
     size BIGINT, records BIGINT, added BIGINT, removed BIGINT, details VARCHAR);
   CREATE TABLE ${META.icebergRows} (file BIGINT, write_id BIGINT, born BIGINT, low BIGINT, high BIGINT, shift BIGINT);
@@ -64,9 +66,12 @@ export function stateTable(tableId: number, index: number): string {
   return `data.s${tableId}_${index}`;
 }
 
+/** A backup that is being made is attached beside the database, and has tables of the same names. */
+const OWN_DATA = "database_name = current_database() AND schema_name = 'data'";
+
 /** A query for the names of all of a dynamic table's state tables. */
 export function findStateTables(tableId: number): string {
-  return `SELECT 'data.' || table_name AS name FROM duckdb_tables() WHERE schema_name = 'data' AND starts_with(table_name, 's${tableId}_')`;
+  return `SELECT 'data.' || table_name AS name FROM duckdb_tables() WHERE ${OWN_DATA} AND starts_with(table_name, 's${tableId}_')`;
 }
 
 const STATE = '__state';
@@ -233,7 +238,7 @@ export const END_ROWS = 65_536;
 
 /** A query of how many rows the table has stored, the dead ones included. */
 export function storedRows(table: Stored): string {
-  return `SELECT estimated_size AS n FROM duckdb_tables() WHERE schema_name = 'data' AND table_name = 't${table.id}'`;
+  return `SELECT estimated_size AS n FROM duckdb_tables() WHERE ${OWN_DATA} AND table_name = 't${table.id}'`;
 }
 
 /** Some of the table's rows: about the last that it stored, or the first. Which rows they are must not matter. */

@@ -22,7 +22,7 @@ export interface Moment {
     number,
     {
       readonly since: number;
-      readonly writes: readonly (Write & { readonly version: number; readonly time: number })[];
+      readonly writes: readonly RecentWrite[];
     }
   >;
 }
@@ -37,6 +37,13 @@ export interface Write {
   deleted: number;
 }
 
+export interface RecentWrite extends Write {
+  readonly version: number;
+  readonly time: number;
+  /** The ids whose positions moved with it, such as that of the pipe or the task that made it. */
+  readonly by: readonly number[];
+}
+
 export interface Changes {
   /** Absent for work done as the tables' owners. */
   readonly user?: string;
@@ -45,7 +52,7 @@ export interface Changes {
   readonly positions: ReadonlyMap<number, Position | undefined>;
 }
 
-const RECENT_WRITES = 32;
+export const RECENT_WRITES = 32;
 
 /** The id under which retention keeps its position. No object has it. */
 export const RETENTION = 0;
@@ -126,7 +133,7 @@ export function advance(head: Moment, base: Moment, changes: Changes): Moment {
     const dropped = writes.length >= RECENT_WRITES ? writes[0] : undefined;
     recent.set(write.tableId, {
       since: dropped?.version ?? since,
-      writes: [...writes.slice(dropped ? 1 : 0), { ...write, version, time }],
+      writes: [...writes.slice(dropped ? 1 : 0), { ...write, version, time, by: [...changes.positions.keys()] }],
     });
     lastChange.set(write.tableId, version);
   }

@@ -202,6 +202,8 @@ export interface Volume extends Identity {
   readonly url?: string;
   readonly connectionId?: number;
   readonly recursive: boolean;
+  /** Whether its directory has stopped following it. */
+  readonly suspended?: boolean;
   readonly directory?: {
     readonly tableId: number;
     /** The time between listings. Absent if it is refreshed only by hand. */
@@ -326,6 +328,9 @@ export interface Task extends Identity {
   readonly condition?: string;
   readonly schedule?: TaskSchedule;
   readonly parentId?: number;
+  /** What its statement named when it was created, to show its place in the pipeline. */
+  readonly reads: readonly number[];
+  readonly writes: readonly number[];
   /** The settings of the session that created it, which decide what its statement means. */
   readonly settings: Readonly<Record<string, string>>;
   readonly cluster: string;

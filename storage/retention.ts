@@ -14,6 +14,7 @@ export const DEFAULT_REJECT_DAYS = 30;
 /** Loads and refreshes are remembered this long, and each object's last runs up to this number. */
 const RECORD_DAYS = 7;
 const RUNS_KEPT = 1000;
+const SAMPLE_DAYS = 1;
 /** Changes that Iceberg lacks outlast a shorter retention by this long. After that, the table is published whole. */
 const UNPUBLISHED_MS = DAY_MS;
 
@@ -71,6 +72,7 @@ function trimRecords(moment: Moment, now: number): string {
   return `DELETE FROM ${META.commits} WHERE version < ${moment.version} AND (table_id IS NULL OR ${gone('table_id')});
     DELETE FROM ${META.loads} WHERE time < ${old} OR ${gone('table_id')};
     DELETE FROM ${META.rejects} WHERE time < ${oldRejects} OR ${gone('table_id')};
+    DELETE FROM ${META.samples} WHERE time < ${daysAgo(SAMPLE_DAYS)};
     DELETE FROM ${META.seenFiles} WHERE ${gone('pipe_id')};
     DELETE FROM ${META.runs} WHERE start_time < ${old} OR ${gone('object_id')} OR run_id IN (
       SELECT run_id FROM ${META.runs} QUALIFY row_number() OVER (PARTITION BY object_id ORDER BY start_time DESC) > ${RUNS_KEPT})`;

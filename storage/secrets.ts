@@ -7,13 +7,17 @@ const CIPHER = 'aes-256-gcm';
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 
+export function keyPath(dataDir: string): string {
+  return join(dataDir, 'secret.key');
+}
+
 /** Encrypts secrets for the catalog. The key is a file beside the database, so the database alone reveals none. */
 export class Secrets {
   private readonly path: string;
   private readonly key: Buffer;
 
   constructor(dataDir: string) {
-    this.path = join(dataDir, 'secret.key');
+    this.path = keyPath(dataDir);
     if (!existsSync(this.path)) {
       writeFileSync(`${this.path}.new`, randomBytes(32), { mode: 0o600, flush: true });
       renameSync(`${this.path}.new`, this.path);

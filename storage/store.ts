@@ -14,6 +14,7 @@ import { advance, type Changes, loadMoment, logCommit, type Moment, storeChanges
 /** Lock ids below those of objects. Every writer shares the gate, and a checkpoint takes it alone. */
 export const GATE = -1;
 const COMMIT_ORDER = -2;
+export const BACKUP = -3;
 const GATE_WAIT_MS = 1000;
 const REOPEN_RETRY_MS = 500;
 
@@ -39,7 +40,10 @@ export class Store extends EventEmitter<StoreEvents> {
   private readonly pins = new Set<{ readonly version: number }>();
   private link?: Link;
   private opened: Promise<Engine>;
-  private recovering = false;
+  /** Why the database is being opened again, while it is. */
+  fault?: unknown;
+  /** When each open transaction began. */
+  readonly transactions = new Map<object, number>();
   private closing = false;
 
   private constructor(readonly options: EngineOptions) {
@@ -67,19 +71,20 @@ export class Store extends EventEmitter<StoreEvents> {
 
   /** DuckDB refuses everything once a checkpoint has failed. Opening it again replays the log. */
   private recover(cause: unknown): void {
-    if (this.recovering || this.closing) return;
-    this.recovering = true;
+    if (this.fault || this.closing) return;
+    this.fault = cause;
     this.emit('failure', cause);
     this.opened = this.opened.then(async (broken) => {
       await broken.close();
       for (;;) {
         try {
           const engine = await this.adopt(await Engine.open(this.options, false, (error) => this.recover(error)));
-          this.recovering = false;
+          this.fault = undefined;
           setImmediate(() => this.emit('commit'));
           return engine;
         } catch (error) {
           if (this.closing) throw error;
+          this.fault = error;
           this.emit('failure', error);
           await sleep(REOPEN_RETRY_MS);
         }
@@ -111,6 +116,13 @@ export class Store extends EventEmitter<StoreEvents> {
   /** Runs statements outside any transaction of ours. */
   async rows(sql: string): Promise<Row[]> {
     return (await this.opened).rows(sql);
+  }
+
+  /** A write that no reader takes for a commit, and that wakes nobody. */
+  async writeAside(sql: string, signal?: AbortSignal): Promise<Row[]> {
+    const owner = {};
+    await this.locks.acquire(owner, GATE, 'shared', { signal });
+    return this.rows(sql).finally(() => this.locks.release(owner, GATE));
   }
 
   /** Keeps the history since `version` from being cleaned up, until the returned function is called. */

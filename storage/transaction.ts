@@ -97,6 +97,7 @@ export class Transaction {
     const connection = await this.connection();
     this.unpin = this.store.pin(this.store.head.version);
     this.isOpen = true;
+    this.store.transactions.set(this, Date.now());
     this.snapshot = await this.store.begin(connection);
   }
 
@@ -326,6 +327,7 @@ export class Transaction {
     for (const id of this.locked.keys()) this.store.locks.release(this, id);
     this.locked.clear();
     this.unpin?.();
+    this.store.transactions.delete(this);
     void Promise.allSettled(this.cleanUps.splice(0).map((work) => work()));
   }
 }

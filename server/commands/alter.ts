@@ -172,7 +172,8 @@ async function altered(
     case 'resume':
       if (object.kind === 'pipe')
         return alteration.kind === 'suspend' ? { ...object, paused: true } : resumed(call, object, services.reader);
-      if ('suspended' in object) return { ...object, suspended: alteration.kind === 'suspend' };
+      if ('suspended' in object || (object.kind === 'volume' && object.directory))
+        return { ...object, suspended: alteration.kind === 'suspend' };
       throw unsupported(`${alteration.kind.toUpperCase()} of a ${object.kind}`);
     default:
       if (!isStored(object)) throw wrongKind(names, object, 'table');

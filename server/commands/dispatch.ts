@@ -26,7 +26,10 @@ export type Reading = Extract<
   Statement,
   { kind: 'query' | 'explain' | 'show' | 'describe' | 'show setting' | 'show create' | 'explain refresh' }
 >;
-export type Writing = Exclude<Statement, Reading | SessionStatement | { kind: 'refresh' | 'run job' | 'upkeep' }>;
+export type Writing = Exclude<
+  Statement,
+  Reading | SessionStatement | { kind: 'refresh' | 'run job' | 'upkeep' | 'backup' }
+>;
 export type RunWriting = (call: Call, statement: Writing) => Promise<Completion>;
 
 /** Runs each statement that writes, inside the transaction that it is given. */

@@ -10,7 +10,7 @@ import { Options } from '../../planner/options.ts';
 import { HAS_DATA } from '../../planner/streams.ts';
 import type { Catalog } from '../../storage/catalog.ts';
 import { positionOf } from '../../storage/moment.ts';
-import type { Task } from '../../storage/objects.ts';
+import type { CatalogObject, Task } from '../../storage/objects.ts';
 import { streamLocks } from '../consumers.ts';
 import { readSchedule } from '../tasks/schedule.ts';
 import { taskStatement } from '../tasks/statement.ts';
@@ -40,20 +40,31 @@ export function withTaskOptions(call: Call, task: Task, given: readonly Option[]
   return withSettings(call, call.names(call.transaction.catalog), task, given);
 }
 
-/** A mistake is better found now than in the task's history. */
-async function checkBody(call: Call, catalog: Catalog, { text, at }: CreateTask['body']): Promise<void> {
+/** A mistake is better found now than in the task's history. Gives what the statement names. */
+async function checkBody(
+  call: Call,
+  catalog: Catalog,
+  { text, at }: CreateTask['body'],
+): Promise<Pick<Task, 'reads' | 'writes'>> {
   if (withoutPasswords(text) !== text)
     throw unsupported("a password in a task's statement", { at, hint: 'Name a connection instead.' });
   const statement = await taskStatement(text, at);
   const binder = call.binder(catalog);
-  if (statement.kind === 'refresh')
-    binder.context.rights.requireOwner(resolve(binder.context, statement.name, 'dynamic table'));
-  if (statement.kind === 'query') await binder.columnsOf(await binder.query(statement.query));
-  if (statement.kind === 'truncate') for (const name of statement.tables) resolve(binder.context, name, 'table');
-  if (statement.kind === 'upkeep') resolve(binder.context, statement.table, 'table', 'dynamic table');
-  if (statement.kind !== 'insert' && statement.kind !== 'modify' && statement.kind !== 'merge') return;
-  for (const query of (await planDml(binder, statement)).queries) await binder.columnsOf(query);
-  streamLocks(binder);
+  const names = binder.context;
+  const written: CatalogObject[] = [];
+  if (statement.kind === 'refresh') names.rights.requireOwner(resolve(names, statement.name, 'dynamic table'));
+  if (statement.kind === 'upkeep') resolve(names, statement.table, 'table', 'dynamic table');
+  if (statement.kind === 'query' || statement.kind === 'unload')
+    await binder.columnsOf(await binder.query(statement.query));
+  if (statement.kind === 'truncate') written.push(...statement.tables.map((name) => resolve(names, name, 'table')));
+  if (statement.kind === 'copy') written.push(resolve(names, statement.table, 'table'));
+  if (statement.kind === 'insert' || statement.kind === 'modify' || statement.kind === 'merge') {
+    const { table, queries } = await planDml(binder, statement);
+    for (const query of queries) await binder.columnsOf(query);
+    streamLocks(binder);
+    written.push(table);
+  }
+  return { reads: [...new Set(binder.bindings.map(({ id }) => id))], writes: written.map(({ id }) => id) };
 }
 
 /** The streams that a condition asks about. */
@@ -71,12 +82,13 @@ export async function createTask(call: Call, statement: CreateTask): Promise<Com
   const { transaction } = call;
   const created = await create(call, statement, 'task', async (catalog, place) => {
     const names = call.names(catalog);
-    await checkBody(call, catalog, statement.body);
+    const named = await checkBody(call, catalog, statement.body);
     const parentId = statement.after && names.rights.requireOwner(resolve(names, statement.after, 'task')).id;
     const streams = await watchedBy(call, catalog, statement);
     const task: Task = {
       kind: 'task',
       ...place,
+      ...named,
       statement: statement.body.text,
       condition: statement.condition?.text,
       parentId,

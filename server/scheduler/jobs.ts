@@ -12,6 +12,7 @@ import { RefreshJob } from '../refresh/job.ts';
 import type { Backend } from '../session/session.ts';
 import { TaskJob } from '../tasks/job.ts';
 import { MaintenanceJob } from './maintenance.ts';
+import { SamplerJob } from './sampler.ts';
 import type { JobDefinition } from './scheduler.ts';
 
 const KINDS = ['pipe', 'dynamic table', 'task', 'sink', 'volume'] as const;
@@ -31,7 +32,7 @@ function workFor(
     refresher,
     reader: { outside },
   } = backend;
-  const isSuspended = isClusterHeld || ('suspended' in object && object.suspended);
+  const isSuspended = isClusterHeld || ('suspended' in object && object.suspended === true);
   switch (object.kind) {
     case 'dynamic table':
       return isSuspended ? undefined : { create: () => new RefreshJob(store, refresher, object) };
@@ -94,13 +95,20 @@ export function jobDefinitions(backend: () => Backend, maintenanceMs: number): (
     cluster: { maxConcurrency: 1 },
     create: () => new MaintenanceJob(backend().store, backend().reader.outside, maintenanceMs),
   };
+  const sampler: JobDefinition = {
+    ...maintenance,
+    id: -2,
+    name: 'sampling',
+    cluster: { maxConcurrency: 1 },
+    create: () => new SamplerJob(backend()),
+  };
   let last: { catalog: Catalog; jobs: JobDefinition[] } | undefined;
   return () => {
     const { catalog } = backend().store.head;
     if (last?.catalog !== catalog)
       last = {
         catalog,
-        jobs: [maintenance, ...definitionsIn(backend(), catalog), ...publishersIn(backend(), catalog)],
+        jobs: [maintenance, sampler, ...definitionsIn(backend(), catalog), ...publishersIn(backend(), catalog)],
       };
     return last.jobs;
   };

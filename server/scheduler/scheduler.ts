@@ -82,6 +82,10 @@ export class Scheduler {
     return !this.stopped && this.definitions().some((definition) => definition.id === id);
   }
 
+  get hasFailures(): boolean {
+    return [...this.entries.values()].some(({ failure }) => failure);
+  }
+
   status(id: number): JobStatus | undefined {
     const entry = this.entries.get(id);
     return (

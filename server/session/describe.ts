@@ -8,6 +8,7 @@ import type { Expr, Query } from '../../parser/query.ts';
 import { type Signature, signatureOf } from '../../parser/scratch-database.ts';
 import type { Dml, Request } from '../../parser/statement.ts';
 import { allParts } from '../../parser/walk.ts';
+import { BACKUP_COLUMNS } from '../commands/backup.ts';
 import { resultOf } from '../commands/call.ts';
 import { copyColumns } from '../commands/copy.ts';
 import { UNLOAD_COLUMNS } from '../commands/unload.ts';
@@ -76,7 +77,9 @@ export async function resultColumns(
         ? UNLOAD_COLUMNS
         : statement.kind === 'upkeep'
           ? UPKEEP_COLUMNS[statement.action]
-          : statement.kind === 'volume command' && LIST_COLUMNS;
+          : statement.kind === 'backup'
+            ? BACKUP_COLUMNS
+            : statement.kind === 'volume command' && LIST_COLUMNS;
   if (report) return (await signatureOf(resultOf(report))).columns;
   if (statement.kind === 'subscribe')
     return (await signatureOf(subscribedColumns(session.binder([]).context, statement))).columns;

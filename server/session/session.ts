@@ -20,9 +20,7 @@ import { Callees } from '../calls/callees.ts';
 import type { Call, Notice } from '../commands/call.ts';
 import type { Reading, RunWriting, Writing } from '../commands/dispatch.ts';
 import { explainSql } from '../commands/explain.ts';
-import { jobTag, runJob } from '../commands/run-job.ts';
 import { dropTemporary } from '../commands/temporary.ts';
-import { upkeep, upkeepTag } from '../iceberg/upkeep.ts';
 import type { ScanReader } from '../ingest/scan-reader.ts';
 import { Subscription } from '../outlets/subscription.ts';
 import { measureTables } from '../pg-catalog/facts.ts';
@@ -31,11 +29,13 @@ import type { Refresher } from '../refresh/refresher.ts';
 import { narrowed, printerFor } from '../scans.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { systemSchema } from '../system/schema.ts';
+import { serverFacts } from '../system/server.ts';
 import type { Activity } from './activity.ts';
 import { Control } from './control.ts';
 import { quickRead, watched } from './quick-reads.ts';
 import { bindReading, isReading } from './reading.ts';
 import { Settings } from './settings.ts';
+import { runStandalone, standaloneName } from './standalone.ts';
 
 export interface Backend {
   readonly store: Store;
@@ -131,6 +131,7 @@ export class Session {
       writes: transaction?.writes ?? [],
       job: (id: number) => backend.scheduler.status(id),
       activity: (id: number) => backend.refresher.activity(id),
+      server: () => serverFacts(backend.store, backend.sessions.size),
     });
     const configure = (name: string, value: string, local: boolean): string =>
       running
@@ -174,37 +175,15 @@ export class Session {
         if (statement.kind === 'commit') await this.finish();
         return { tag };
       }
-      case 'refresh': {
-        const names = await this.outsideBlocks(statement.tag);
-        await backend.refresher.refresh(
-          names.rights.requireOwner(resolve(names, statement.name, 'dynamic table')),
-          'MANUAL',
-          true,
-          signal,
-        );
-        return { tag: statement.tag };
-      }
-      case 'upkeep': {
-        const { tag, rows } = await upkeep(
-          this.binder(parameters, undefined, (await this.outsideBlocks(upkeepTag(statement))).catalog),
-          statement,
-          { ...backend, zone: control.settings.zone.engine },
-          signal,
-        );
+      case 'refresh':
+      case 'upkeep':
+      case 'run job':
+      case 'backup': {
+        await this.outsideBlocks(standaloneName(statement));
+        const session = { binder: this.binder(parameters), zone: control.settings.zone.engine, notice: this.notice };
+        const { tag, rows } = await runStandalone(statement, session, backend, signal);
         return { tag, rows: rows === undefined ? undefined : await this.read(signal, async () => rows) };
       }
-      case 'run job':
-        this.notice(
-          await runJob(
-            await this.outsideBlocks(
-              jobTag(statement) + (statement.objectKind === 'task' ? '' : ` ... ${statement.action.toUpperCase()}`),
-            ),
-            statement,
-            backend.scheduler,
-            signal,
-          ),
-        );
-        return { tag: jobTag(statement) };
       default:
         if (more) control.open();
         if (!isReading(statement)) return this.write(statement, parameters, signal);
@@ -254,12 +233,11 @@ export class Session {
   }
 
   /** For a statement that commits by itself. Those before it in the message commit first. */
-  private async outsideBlocks(statement: string): Promise<Names> {
+  private async outsideBlocks(statement: string): Promise<void> {
     if (this.control.block?.explicit)
       throw new SqlError('active_sql_transaction', `${statement} cannot run inside a transaction block`);
     this.control.checkWritable();
     await this.finish();
-    return this.names(this.backend.store.head.catalog);
   }
 
   private async readAlone(

@@ -92,6 +92,7 @@ export const dynamicTables = listView((observed) => visible(observed, 'dynamic t
   ],
   held_back_by: ['VARCHAR', holderOf],
   last_error: ['VARCHAR', errorOf],
+  target_lag_seconds: ['DOUBLE', ({ schedule }) => (schedule.kind === 'lag' ? schedule.milliseconds / 1000 : null)],
   query: ['VARCHAR', (table) => table.query.text],
   ...PROVENANCE,
 });

@@ -42,6 +42,7 @@ export const volumes = listView((observed) => visible(observed, 'volume'), {
     'VARCHAR',
     ({ directory }) => directory && (directory.queue ? 'EVENTS' : directory.listingSeconds ? 'LISTING' : 'MANUAL'),
   ],
+  is_suspended: ['BOOLEAN', ({ suspended = false }) => suspended],
   last_error: ['VARCHAR', ({ id }, { job }) => job(id)?.error],
   ...PROVENANCE,
 });

@@ -13,6 +13,8 @@ import { droppedTables, historyOf } from './history.ts';
 import { branches, filesOf, icebergTables, snapshotsOf } from './iceberg.ts';
 import { connections, pipeSummary, pipes, volumes } from './ingestion.ts';
 import { copyErrorsHistory, copyErrorsOf, copyFileHistory, loadHistory, loadHistoryOf, rejects } from './loads.ts';
+import { pipeline, pipelineHistory } from './pipeline.ts';
+import { server } from './server.ts';
 import { columns, schemas, tables } from './tables.ts';
 import { functions, taskHistory, tasks } from './tasks.ts';
 import type { Observed, SystemView } from './view.ts';
@@ -34,6 +36,9 @@ const VIEWS = new Map<string, SystemView>(
     tasks,
     functions,
     branches,
+    server,
+    pipeline,
+    pipeline_history: pipelineHistory,
     iceberg_tables: icebergTables,
     iceberg_snapshots: snapshotsOf(),
     iceberg_files: filesOf(),

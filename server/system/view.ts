@@ -21,6 +21,13 @@ export interface Observed {
   readonly writes: readonly Write[];
   job(id: number): JobStatus | undefined;
   activity(id: number): Activity;
+  server(): ServerFacts;
+}
+
+export interface ServerFacts {
+  readonly sessions: number;
+  readonly oldestTransactionMs: number;
+  readonly disk: { readonly database: number; readonly free: number; readonly total: number };
 }
 
 export type SystemView = (observed: () => Observed) => Supplied;

@@ -2,6 +2,7 @@
 
 import { randomInt } from 'node:crypto';
 import type { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
 import { type SecureContext, TLSSocket } from 'node:tls';
 import type { Logger } from 'pino';
 import { failedWith, messageOf, present, SqlError, unsupported } from '../../parser/error.ts';
@@ -48,9 +49,11 @@ export class Connection {
   private ended = false;
 
   constructor(
-    private socket: Socket,
+    private socket: Duplex & Partial<Pick<Socket, 'remoteAddress' | 'remotePort'>>,
     private readonly processId: number,
     private readonly options: ConnectionOptions,
+    /** For a client in this process, the role that it has logged in as already. */
+    private readonly vouchedFor?: string,
   ) {
     this.inbox = new Inbox(socket);
     this.outbox = new Outbox(socket);
@@ -79,7 +82,12 @@ export class Connection {
 
   private checkTransport(): void {
     const { socket, options } = this;
-    if (options.tls && !(socket instanceof TLSSocket) && !isLoopback(socket.remoteAddress ?? ''))
+    if (
+      options.tls &&
+      this.vouchedFor === undefined &&
+      !(socket instanceof TLSSocket) &&
+      !isLoopback(socket.remoteAddress ?? '')
+    )
       throw new SqlError(
         'invalid_authorization_specification',
         'this server takes only TLS connections from other machines',
@@ -128,7 +136,7 @@ export class Connection {
     this.ended = true;
     if (reason) this.outbox.error('FATAL', reason);
     if (reason) this.queries?.cancel(reason);
-    this.socket.destroySoon();
+    this.socket.end(() => this.socket.destroy());
     setTimeout(() => this.socket.destroy(), FAREWELL_MS).unref();
   }
 
@@ -153,6 +161,7 @@ export class Connection {
         () => violation('timed out waiting for the client to log in'),
         greet(inbox, outbox, {
           verifier: options.verifier,
+          vouchedFor: this.vouchedFor,
           startTls: () => this.startTls(),
           catalog: () => options.backend.store.head.catalog,
           checkTransport: () => this.checkTransport(),

@@ -1,5 +1,5 @@
 /** Splits a socket's bytes into the client's messages. */
-import type { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
 import { BufferReader } from 'pg-protocol/dist/buffer-reader.js';
 import { SqlError } from '../../parser/error.ts';
 
@@ -72,7 +72,7 @@ export class Inbox {
   private wake?: () => void;
   private readonly ahead: Message[] = [];
 
-  constructor(private socket: Socket) {
+  constructor(private socket: Duplex) {
     this.attach();
   }
 
@@ -91,7 +91,7 @@ export class Inbox {
   }
 
   /** Goes on over TLS. Bytes that came before the handshake could have been put there by anyone. */
-  switchTo(wrap: () => Socket): void {
+  switchTo(wrap: () => Duplex): void {
     if (this.size > 0) throw violation('received unencrypted data after SSL request');
     this.socket.off('data', this.take);
     this.socket = wrap();

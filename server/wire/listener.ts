@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
+import { type Duplex, duplexPair } from 'node:stream';
 import { messageOf, SqlError } from '../../parser/error.ts';
 import { Connection, type ConnectionOptions } from './connection.ts';
 
@@ -12,23 +13,29 @@ export interface Listener {
   close(): Promise<void>;
 }
 
+/** Opens a connection from within this process, for a role that needs no further proof. Gives the client's end. */
+export type Attach = (user: string, remoteAddress?: string) => Duplex;
+
 export async function listen(
   host: string,
   port: number,
   options: Omit<ConnectionOptions, 'cancel'>,
-): Promise<Listener> {
+): Promise<Listener & { readonly attach: Attach }> {
   const connections = new Map<number, { connection: Connection; served: Promise<unknown> }>();
   let lastId = 0;
   const cancel = (processId: number, secret: number): void => {
     const connection = connections.get(processId)?.connection;
     if (connection?.secret === secret) connection.cancel();
   };
-  const server = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: 60_000 }, (socket) => {
+  const accept = (socket: Duplex, user?: string): void => {
     lastId = (lastId % (2 ** 31 - 1)) + 1;
     const id = lastId;
-    const connection = new Connection(socket, id, { ...options, cancel });
+    const connection = new Connection(socket, id, { ...options, cancel }, user);
     connections.set(id, { connection, served: connection.serve().finally(() => connections.delete(id)) });
-  });
+  };
+  const server = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: 60_000 }, (socket) =>
+    accept(socket),
+  );
   server.maxConnections = options.maxConnections + WAITING_ROOM;
   await once(server.listen(port, host), 'listening').catch((error: unknown) => {
     throw new SqlError('io_error', `could not listen on ${host}:${port}: ${messageOf(error)}`, {
@@ -38,6 +45,13 @@ export async function listen(
   server.on('error', (error) => options.log.error({ err: error }, 'could not accept a connection'));
   return {
     port: (server.address() as AddressInfo).port,
+    attach(user, remoteAddress) {
+      const [ours, theirs] = duplexPair();
+      ours.on('close', () => theirs.destroy());
+      theirs.on('close', () => ours.destroy());
+      accept(Object.assign(ours, { remoteAddress }), user);
+      return theirs;
+    },
     async close() {
       server.close();
       const open = [...connections.values()];

@@ -1,6 +1,6 @@
 /** The server's messages. They gather until `flush`, so that a whole answer leaves in one packet. */
 
-import type { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
 import { Writer } from 'pg-protocol/dist/buffer-writer.js';
 import { SqlError } from '../../parser/error.ts';
 import type { Notice } from '../commands/call.ts';
@@ -33,7 +33,7 @@ export class Outbox {
   private size = 0;
 
   /** `socket` is replaced when the connection turns to TLS. */
-  constructor(public socket: Socket) {}
+  constructor(public socket: Duplex) {}
 
   private put(type: string, fill: (writer: Writer) => unknown = () => {}): void {
     const writer = new Writer();

@@ -17,6 +17,8 @@ const AUTH = { ok: 0, sasl: 10, saslContinue: 11, saslFinal: 12 };
 export interface Door {
   /** The administrator's. Without it, a role that has no password needs none. */
   readonly verifier?: Verifier;
+  /** A role that has proved itself some other way. */
+  readonly vouchedFor?: string;
   catalog(): Catalog;
   /** Agrees to TLS and switches to it. False if the server has no certificate, or the connection has switched already. */
   startTls(): boolean;
@@ -48,7 +50,7 @@ async function checkPassword(inbox: Inbox, outbox: Outbox, verifier: Verifier): 
 
 async function authenticate(inbox: Inbox, outbox: Outbox, door: Door, user: string): Promise<Role> {
   const verifier = ownVerifier(door.catalog(), user, door.verifier) ?? (door.verifier && decoyFor(user));
-  if (verifier && !(await checkPassword(inbox, outbox, verifier)))
+  if (verifier && user !== door.vouchedFor && !(await checkPassword(inbox, outbox, verifier)))
     throw new SqlError('invalid_password', `password authentication failed for user "${user}"`);
   return loginRole(door.catalog(), user);
 }
@@ -65,7 +67,7 @@ export function loginRole(catalog: Catalog, user: string): Role {
 }
 
 /** Drivers send their machine's preferences unasked, so one that cannot be honoured draws a warning, not a refusal. */
-export function startingSettings(
+function startingSettings(
   role: Role,
   parameters: ReadonlyMap<string, string>,
   outbox: Pick<Outbox, 'notice'>,

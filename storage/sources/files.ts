@@ -30,8 +30,8 @@ export interface FileSource {
   pathOf?(bucket: string, key: string): string | undefined;
   /** A URL that lets anyone read the file for so many seconds. */
   presign?(path: string, seconds: number): Promise<string>;
-  /** Stores a local file, which appears whole or not at all. */
-  put(path: string, local: string, signal?: AbortSignal): Promise<void>;
+  /** Stores a local file, which appears whole or not at all. Unless `changesLater`, it must never be written again. */
+  put(path: string, local: string, signal?: AbortSignal, changesLater?: boolean): Promise<void>;
   /** Copies exactly that version to a local path. Returns false if it has been replaced or removed. */
   fetch(file: FileEntry, destination: string, signal?: AbortSignal): Promise<boolean>;
   /** Deletes exactly that version, and leaves any other. Safe to repeat. */

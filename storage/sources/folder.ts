@@ -178,14 +178,14 @@ export class Folder implements FileSource {
     return copied === true && (await this.currentVersion(path)) === file.version;
   }
 
-  async put(relativePath: string, local: string): Promise<void> {
+  async put(relativePath: string, local: string, _?: AbortSignal, changesLater = false): Promise<void> {
     const path = join(this.path, relativePath);
     await checkFolder(path, this.access);
     const draft = join(dirname(path), `.writing-${randomUUID()}`);
     try {
       await mkdir(dirname(path), { recursive: true });
       // On one disk a second name saves the copy.
-      await link(local, draft).catch(() => copyFile(local, draft));
+      await (changesLater ? copyFile(local, draft) : link(local, draft).catch(() => copyFile(local, draft)));
       const file = await open(draft, 'r+');
       // It is complete, and is dated so that a reader need not wait to see that.
       const settled = new Date(Date.now() - SETTLE_MS);

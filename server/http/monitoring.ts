@@ -1,0 +1,120 @@
+/** /healthz, /readyz, and /metrics, which gives Prometheus the `sys` views as its role sees them. */
+import { Counter, Gauge, Registry } from 'prom-client';
+import { diskUse } from '../../storage/data-directory.ts';
+import type { Store } from '../../storage/store.ts';
+import type { Attach } from '../wire/listener.ts';
+import type { Reply, Request, Route } from './exchange.ts';
+import type { Logins } from './logins.ts';
+import { runScript } from './sql.ts';
+
+/** With less than this, a checkpoint is likely to fail. */
+const LEAST_FREE_BYTES = 16 * 2 ** 20;
+
+interface Family {
+  readonly from: string;
+  /** By name, each label's SQL. */
+  readonly labels: Readonly<Record<string, string>>;
+  /** By name, each metric's SQL and its meaning. */
+  readonly metrics: Readonly<Record<string, readonly [sql: string, help: string]>>;
+}
+
+const OBJECT = { schema: "coalesce(schema_name, '')", name: 'name' };
+const FAMILIES: readonly Family[] = [
+  {
+    from: 'sys.pipeline',
+    labels: { kind: 'kind', ...OBJECT },
+    metrics: {
+      stalled: ["(health = 'stalled')::int", '1 if the object cannot go on'],
+      paused: ["(health = 'paused')::int", '1 if the object is paused or suspended'],
+      lag_seconds: ['epoch(lag)', 'The age of the oldest change that the object lacks'],
+      backlog_rows: ['backlog_rows', 'Rows that wait for a Kafka pipe or a sink, or in a stream'],
+      rows_per_second: ['rows_per_second', 'Rows written, over the last 30 seconds'],
+    },
+  },
+  {
+    from: 'sys.pipes',
+    labels: { ...OBJECT, name: 'pipe_name' },
+    metrics: {
+      pipe_loaded_rows_total: ['rows_loaded', 'Rows that the pipe has loaded'],
+      pipe_rejected_rows_total: ['rows_rejected', 'Records that the pipe has kept as rejects'],
+    },
+  },
+  {
+    from: `sys.dynamic_tables LEFT JOIN (SELECT schema_name, name, arg_max(duration, start_time) AS took FROM sys.refresh_history
+      WHERE state = 'SUCCEED' AND refresh_mode <> 'NO_DATA' GROUP BY 1, 2) AS last USING (schema_name, name)`,
+    labels: { kind: "'dynamic table'", ...OBJECT },
+    metrics: {
+      target_lag_seconds: ['target_lag_seconds', "The dynamic table's TARGET_LAG"],
+      refresh_duration_seconds: ['epoch(took)', 'The time of the last refresh that had work to do'],
+    },
+  },
+  {
+    from: `(SELECT 'stream' AS kind, schema_name, name, is_stale, stale_after FROM sys.streams
+      UNION ALL SELECT 'sink', schema_name, name, is_stale, stale_after FROM sys.sinks) AS consumers`,
+    labels: { kind: 'kind', ...OBJECT },
+    metrics: {
+      expires_in_seconds: [
+        'CASE WHEN is_stale OR stale_after < now() THEN 0 ELSE epoch(stale_after - now()) END',
+        'Time until the oldest change that waits for a stream or a sink expires',
+      ],
+    },
+  },
+  {
+    from: 'sys.server',
+    labels: {},
+    metrics: {
+      commits_total: ['version', 'Transactions committed'],
+      sessions: ['sessions', 'Open sessions'],
+      oldest_transaction_seconds: ['epoch(oldest_transaction)', 'The age of the oldest open transaction'],
+      memory_bytes: ['memory_bytes', 'Resident memory'],
+      database_bytes: ['database_bytes', 'The size of the database and its log'],
+      disk_free_bytes: ['disk_free_bytes', "Free space on the data directory's disk"],
+      disk_total_bytes: ['disk_total_bytes', 'The size of that disk'],
+    },
+  },
+];
+
+function plain(text: string, status = 200): Reply {
+  return { status, type: 'text/plain', body: `${text}\n` };
+}
+
+async function metrics(attach: Attach, user: string, request: Request): Promise<Reply> {
+  const queries = FAMILIES.map(
+    ({ from, labels, metrics }) =>
+      `SELECT ${[...Object.values(labels), ...Object.values(metrics).map(([sql]) => sql)]} FROM ${from}`,
+  );
+  const { results, error } = await runScript(attach, user, { sql: queries.join(';') }, request, 1_000_000);
+  if (error) return plain(error.message, 503);
+  const registry = new Registry();
+  for (const [i, family] of FAMILIES.entries()) {
+    const labelNames = Object.keys(family.labels);
+    for (const [j, [name, [, help]]] of Object.entries(family.metrics).entries()) {
+      const settings = { name: `penstock_${name}`, help, labelNames, registers: [registry] };
+      const metric = name.endsWith('_total') ? new Counter(settings) : new Gauge(settings);
+      for (const row of results[i]?.rows ?? []) {
+        const value = row[labelNames.length + j];
+        if (value) metric.inc(Object.fromEntries(labelNames.map((label, k) => [label, row[k] ?? ''])), Number(value));
+      }
+    }
+  }
+  return { type: 'text/plain; version=0.0.4', body: await registry.metrics() };
+}
+
+/** Anyone may ask, so the reasons name no path. The log has the rest. */
+async function readiness(store: Store): Promise<Reply> {
+  if (store.fault) return plain('the database is being opened again after a storage failure', 503);
+  if (diskUse(store.options.dataDir).free < LEAST_FREE_BYTES) return plain('the disk is full', 503);
+  return store.rows('SELECT 1').then(
+    () => plain('ready'),
+    () => plain('the database does not answer', 503),
+  );
+}
+
+export function monitoring(store: Store, attach: Attach, logins: Logins): Route {
+  return async (request) => {
+    const path = ['GET', 'HEAD'].includes(request.method) && request.path.join('/');
+    if (path === 'healthz') return plain('ok');
+    if (path === 'readyz') return readiness(store);
+    return path === 'metrics' ? metrics(attach, await logins.of(request.message), request) : undefined;
+  };
+}

@@ -1,0 +1,64 @@
+/** The statements that run in no transaction of the session's. Whatever they write commits by itself. */
+import type { Statement } from '../../parser/statement.ts';
+import type { Binder } from '../../planner/binder.ts';
+import { resolve } from '../../planner/names.ts';
+import type { Store } from '../../storage/store.ts';
+import { backup } from '../commands/backup.ts';
+import type { Call, Completion } from '../commands/call.ts';
+import { jobTag, runJob } from '../commands/run-job.ts';
+import { upkeep, upkeepTag } from '../iceberg/upkeep.ts';
+import type { ScanReader } from '../ingest/scan-reader.ts';
+import type { Refresher } from '../refresh/refresher.ts';
+import type { Scheduler } from '../scheduler/scheduler.ts';
+
+type Standalone = Extract<Statement, { kind: 'refresh' | 'upkeep' | 'run job' | 'backup' }>;
+
+/** What an error calls it. */
+export function standaloneName(statement: Standalone): string {
+  switch (statement.kind) {
+    case 'refresh':
+      return statement.tag;
+    case 'upkeep':
+      return upkeepTag(statement);
+    case 'run job':
+      return jobTag(statement) + (statement.objectKind === 'task' ? '' : ` ... ${statement.action.toUpperCase()}`);
+    case 'backup':
+      return 'BACKUP';
+  }
+}
+
+export async function runStandalone(
+  statement: Standalone,
+  { binder, zone, notice }: { readonly binder: Binder; readonly zone: string; readonly notice: Call['notice'] },
+  {
+    store,
+    scheduler,
+    refresher,
+    reader,
+  }: {
+    readonly store: Store;
+    readonly scheduler: Scheduler;
+    readonly refresher: Refresher;
+    readonly reader: ScanReader;
+  },
+  signal: AbortSignal,
+): Promise<Completion> {
+  const names = binder.context;
+  switch (statement.kind) {
+    case 'refresh':
+      await refresher.refresh(
+        names.rights.requireOwner(resolve(names, statement.name, 'dynamic table')),
+        'MANUAL',
+        true,
+        signal,
+      );
+      return { tag: statement.tag };
+    case 'upkeep':
+      return upkeep(binder, statement, { store, scheduler, zone }, signal);
+    case 'run job':
+      notice(await runJob(names, statement, scheduler, signal));
+      return { tag: jobTag(statement) };
+    case 'backup':
+      return backup(names, statement, store, reader.outside, signal);
+  }
+}

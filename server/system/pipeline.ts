@@ -1,0 +1,87 @@
+/** `sys.pipeline` puts the states of the other views into common terms, and `sys.pipeline_history` keeps samples of it. */
+import { quoteText } from '../../parser/quote.ts';
+import { META } from '../../storage/layout.ts';
+import { sinks, streams } from './consumers.ts';
+import { dynamicTables } from './dynamic-tables.ts';
+import { type Node, nodesIn } from './graph.ts';
+import { icebergTables } from './iceberg.ts';
+import { pipes, volumes } from './ingestion.ts';
+import { tasks } from './tasks.ts';
+import { asStored, type Columns, rowsOf, rowsOfOwners, type SystemView, storedView } from './view.ts';
+
+const NODE: Columns<Node> = {
+  id: ['BIGINT', ({ id }) => id],
+  kind: ['VARCHAR', ({ kind }) => kind],
+  schema_name: ['VARCHAR', ({ object }, { catalog }) => catalog.schemaName(object)],
+  name: ['VARCHAR', ({ object }) => object.name],
+  inputs: ['BIGINT[]', ({ inputs }) => JSON.stringify(inputs)],
+  is_owner: ['BOOLEAN', ({ object }, { rights }) => rights.owns(object)],
+  rows_per_second: ['DOUBLE', ({ rate }) => rate],
+};
+
+const WAITING = 'coalesce(greatest(now(), oldest_change_time) - oldest_change_time, INTERVAL 0 SECOND)';
+const EXPIRED = "CASE WHEN is_stale THEN 'changes that it had yet to deliver have expired' END";
+
+/** For each kind: its own view, and what it selects from that. There is a `cause` exactly when the object is stalled. */
+const STATES: Readonly<Record<string, readonly [SystemView, string]>> = {
+  volume: [
+    volumes,
+    "name, CASE WHEN is_suspended THEN 'SUSPENDED' WHEN last_error IS NOT NULL THEN 'FAILING' END AS state, last_error AS cause",
+  ],
+  pipe: [
+    pipes,
+    `pipe_name AS name, pipe_status AS state, error_message AS cause, offset_lag AS backlog_rows,
+      CASE WHEN offset_lag IS NOT NULL THEN to_milliseconds(greatest(CAST(pipe_latency ->> '$.kafka.timeLag' AS BIGINT), 0)) END AS lag`,
+  ],
+  'dynamic table': [
+    dynamicTables,
+    `name, state, lag, NOT within_target_lag AS is_late,
+      CASE state WHEN 'BLOCKED' THEN 'held back by ' || held_back_by WHEN 'FAILING' THEN last_error END AS cause`,
+  ],
+  stream: [
+    streams,
+    `name, CASE WHEN is_stale THEN 'STALE' WHEN backlog_rows > 0 THEN 'HAS_DATA' ELSE 'EMPTY' END AS state, ${EXPIRED} AS cause, ${WAITING} AS lag, backlog_rows`,
+  ],
+  task: [tasks, 'name, state, last_error AS cause'],
+  sink: [sinks, `name, state, coalesce(last_error, ${EXPIRED}) AS cause, ${WAITING} AS lag, backlog_rows`],
+  iceberg: [icebergTables, 'table_name AS name, state, last_error AS cause, lag'],
+};
+
+const NO_STATE = `SELECT '' AS kind, '' AS schema_name, '' AS name, '' AS state, '' AS cause, false AS is_late,
+  INTERVAL 0 SECOND AS lag, 0 AS backlog_rows WHERE false`;
+
+export const pipeline = storedView(
+  {
+    ...asStored(NODE),
+    state: ['VARCHAR', 'state'],
+    health: [
+      'VARCHAR',
+      "CASE WHEN state IN ('PAUSED', 'SUSPENDED') THEN 'paused' WHEN cause IS NOT NULL THEN 'stalled' WHEN is_late THEN 'late' ELSE 'ok' END",
+    ],
+    cause: ['VARCHAR', 'cause'],
+    lag: ['INTERVAL', 'lag'],
+    backlog_rows: ['BIGINT', 'backlog_rows'],
+  },
+  (observed) => {
+    const nodes = nodesIn(observed);
+    const states = Object.entries(STATES)
+      .filter(([kind]) => nodes.some((node) => node.kind === kind))
+      .map(
+        ([kind, [view, items]]) =>
+          `SELECT ${quoteText(kind)} AS kind, schema_name, ${items} FROM (${view(() => observed).sql()})`,
+      );
+    return `(${rowsOf(nodes, NODE, observed)}) LEFT JOIN (${[NO_STATE, ...states].map((each) => `(${each})`).join(' UNION ALL BY NAME ')})
+      USING (kind, schema_name, name) ORDER BY id`;
+  },
+);
+
+export const pipelineHistory = storedView(
+  {
+    time: ['TIMESTAMPTZ', 'time'],
+    id: ['BIGINT', 'object_id'],
+    health: ['VARCHAR', 'health'],
+    rows_per_second: ['DOUBLE', 'rate'],
+    lag: ['INTERVAL', 'lag'],
+  },
+  (observed) => rowsOfOwners(META.samples, 'object_id', nodesIn(observed)),
+);

@@ -1,0 +1,118 @@
+/** A backup: one snapshot of the whole database, its key, and a list of the files that is written last. */
+import { createHash, randomUUID } from 'node:crypto';
+import { createReadStream, existsSync } from 'node:fs';
+import { chmod, copyFile, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { messageOf, SqlError } from '../parser/error.ts';
+import { quoteName, quoteText } from '../parser/quote.ts';
+import { DATABASE } from './catalog.ts';
+import { diskUse } from './data-directory.ts';
+import { databasePath, stagingPath } from './engine.ts';
+import { FORMAT_VERSION } from './layout.ts';
+import { keyPath } from './secrets.ts';
+import type { FileSource } from './sources/files.ts';
+import { BACKUP, type Store } from './store.ts';
+import { Transaction } from './transaction.ts';
+
+const CONTENTS = 'backup.json';
+const [KEY, FILE] = [basename(keyPath('')), basename(databasePath(''))];
+const LOG = `${FILE}.wal`;
+
+export interface Contents {
+  readonly format: number;
+  readonly version: number;
+  readonly time: string;
+  readonly files: Readonly<Record<string, { readonly size: number; readonly sha256: string }>>;
+}
+
+async function fingerprint(path: string, signal?: AbortSignal): Promise<Contents['files'][string]> {
+  const [hash, bytes] = [createHash('sha256'), createReadStream(path, { highWaterMark: 2 ** 20 })];
+  await pipeline(bytes, hash, { signal }).catch((error: unknown) => {
+    throw signal?.aborted ? signal.reason : error;
+  });
+  return { size: bytes.bytesRead, sha256: hash.digest('hex') };
+}
+
+async function copyDatabase(
+  store: Store,
+  name: string,
+  signal: AbortSignal,
+): Promise<Pick<Contents, 'version' | 'time'>> {
+  const transaction = Object.assign(new Transaction(store), { signal });
+  try {
+    await transaction.start();
+    await transaction.run(`COPY FROM DATABASE ${DATABASE} TO ${name}`);
+    // The copy is no write of ours, so it takes no version. The empty BEGIN is for `end` to roll back.
+    await transaction.run('COMMIT; BEGIN');
+    return { version: transaction.moment.version, time: new Date(transaction.moment.time).toJSON() };
+  } finally {
+    await transaction.end();
+  }
+}
+
+/**
+ * The copy is sent while it is still attached, log included. Once detached it is rewritten, at whatever time the last
+ * transaction that began beside it ends.
+ */
+async function send(store: Store, folder: string, target: FileSource, signal: AbortSignal): Promise<Contents> {
+  const name = quoteName(basename(folder));
+  await store.rows(`ATTACH ${quoteText(databasePath(folder))} AS ${name}`);
+  try {
+    const moment = await copyDatabase(store, name, signal);
+    await copyFile(keyPath(store.options.dataDir), keyPath(folder));
+    const files: Record<string, Contents['files'][string]> = {};
+    for (const file of [FILE, LOG, KEY].filter((each) => existsSync(join(folder, each)))) {
+      await chmod(join(folder, file), 0o600);
+      files[file] = await fingerprint(join(folder, file), signal);
+      await target.put(file, join(folder, file), signal, true);
+    }
+    return { format: FORMAT_VERSION, ...moment, files };
+  } finally {
+    await store.rows(`DETACH DATABASE IF EXISTS ${name}`);
+  }
+}
+
+export async function backUp(store: Store, target: FileSource, signal: AbortSignal): Promise<Contents> {
+  const { dataDir } = store.options;
+  const [owner, folder] = [{}, join(stagingPath(dataDir), randomUUID())];
+  await store.locks.acquire(owner, BACKUP, 'exclusive', { signal });
+  try {
+    if (await target.find(CONTENTS, signal))
+      throw new SqlError('duplicate_file', `${target.url} already holds a backup`, { hint: 'Name another folder.' });
+    const { database, free } = diskUse(dataDir);
+    if (free < database)
+      throw new SqlError('disk_full', "the data directory's disk has no room for a copy of the database", {
+        hint: `A backup needs up to ${Math.ceil(database / 2 ** 20)} MiB there while it runs.`,
+      });
+    await mkdir(folder);
+    const contents = await send(store, folder, target, signal);
+    await writeFile(join(folder, CONTENTS), `${JSON.stringify(contents, undefined, 2)}\n`);
+    await target.put(CONTENTS, join(folder, CONTENTS), signal);
+    return contents;
+  } finally {
+    store.locks.release(owner, BACKUP);
+    await rm(folder, { recursive: true, force: true });
+  }
+}
+
+/** Copies a backup's files into a folder, and fails unless each is as it was written. */
+export async function fetchBackup(from: string, folder: string): Promise<Contents> {
+  const damaged = (why: string): SqlError =>
+    new SqlError('data_corrupted', `${from} does not hold a whole backup: ${why}`, {
+      hint: `Name a folder that BACKUP TO has filled, with its ${CONTENTS}.`,
+    });
+  try {
+    const contents = JSON.parse(await readFile(join(from, CONTENTS), 'utf8')) as Contents;
+    for (const file of contents.files[LOG] ? [FILE, LOG, KEY] : [FILE, KEY]) {
+      await copyFile(join(from, file), join(folder, file));
+      await chmod(join(folder, file), 0o600);
+      if ((await fingerprint(join(folder, file))).sha256 !== contents.files[file]?.sha256)
+        throw damaged(`${file} has changed`);
+    }
+    return contents;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'ENOSPC') throw new SqlError('disk_full', messageOf(error));
+    throw error instanceof SqlError ? error : damaged(messageOf(error));
+  }
+}
