@@ -79,7 +79,7 @@ export function planBranchMerge(
       yield insertImages(table, writeId, `SELECT ${values}, ${IDENTITY} ${paired('SEMI')}`);
       yield insertRows(table, writeId, `FROM ${fresh.name}`, 'place');
       reborn = { rows: fresh.name, count: fresh.rows, writeId };
-      return { rows: added.rows, inserted: added.rows, deleted };
+      return { rows: deleted + fresh.rows, inserted: added.rows, deleted };
     },
   };
   const intoFork: WritePlan = {

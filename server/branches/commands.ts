@@ -67,7 +67,10 @@ export async function createBranch(call: Call, statement: Of<'create branch'>): 
   return { tag: 'CREATE BRANCH' };
 }
 
-/** The branch stays, and a later merge brings only what it has changed since. */
+/**
+ * The branch stays, and a later merge brings only what it has changed since. Clients take a tag that starts with MERGE
+ * to end in a number of rows.
+ */
 export async function mergeBranch(
   { transaction, names: namesIn }: Call,
   { name, into }: Of<'merge branch'>,
@@ -83,6 +86,7 @@ export async function mergeBranch(
   });
   const { catalog } = transaction;
   const { rights } = namesIn(catalog);
+  let rows = 0;
   for (const fork of forks) {
     const [table, position] = [catalog.get(fork.fork.tableId, 'table'), transaction.position(fork.id)];
     const from = present(position?.kind === 'stream' ? position.feed : undefined);
@@ -93,11 +97,12 @@ export async function mergeBranch(
       ? (['SELECT', 'INSERT', 'UPDATE', 'DELETE'] as const)
       : (['SELECT', 'INSERT'] as const))
       rights.require(table, privilege);
-    for (const plan of planBranchMerge(table, fork, window, catalog.fullName(fork)))
-      await runWrite(transaction, plan, [], 'MERGE_BRANCH');
+    const [intoTable, intoFork] = planBranchMerge(table, fork, window, catalog.fullName(fork));
+    rows += (await runWrite(transaction, intoTable, [], 'MERGE_BRANCH')).rows;
+    await runWrite(transaction, intoFork, [], 'MERGE_BRANCH');
     transaction.setPosition(fork.id, { kind: 'stream', feed: currentPosition(transaction, fork) });
   }
-  return { tag: 'MERGE BRANCH' };
+  return { tag: `MERGE ${rows}` };
 }
 
 export async function dropBranch(call: Call, statement: Of<'drop branch'>, outside: Outside): Promise<Completion> {

@@ -76,6 +76,7 @@ DROP BRANCH audit;
 -- A merge is one commit, and can be rolled back.
 BEGIN;
 MERGE BRANCH audit;
+--| MERGE 5
 SELECT count(*) FROM notes;
 --| count
 --| 0
@@ -84,6 +85,7 @@ SELECT count(*) FROM notes;
 --| count
 --| 2
 MERGE BRANCH audit INTO main;
+--| MERGE 5
 SELECT * FROM orders ORDER BY 1;
 --| id | status
 --| 1 | paid
@@ -107,9 +109,11 @@ SELECT * FROM totals ORDER BY 1;
 
 -- A later merge brings only what is new.
 MERGE BRANCH audit;
+--| MERGE 0
 UPDATE orders AT BRANCH audit SET status = 'shipped' WHERE id = 5;
 --| UPDATE 1
 MERGE BRANCH audit;
+--| MERGE 1
 SELECT * FROM orders ORDER BY 1;
 --| id | status
 --| 1 | paid
@@ -140,6 +144,7 @@ SELECT count(*) FROM notes;
 DELETE FROM orders AT BRANCH audit WHERE id = 4;
 --| DELETE 1
 MERGE BRANCH audit;
+--| MERGE 2
 SELECT * FROM notes;
 --| body
 --| held back
