@@ -44,10 +44,23 @@ export async function readFixed(
   return rowsNow(await windowAt(transaction, read, place.version), columnNames(columnIds.map((id) => ({ id }))));
 }
 
+/** A fork that counted by itself would give out numbers that main has given out, or will. */
+function refuseRestart(names: Names, name: Name): void {
+  const table = lookUp(names, name, 'table');
+  if (table?.kind === 'table' && branchOf(names, name, table) && table.columns.some(({ numbering }) => numbering))
+    throw unsupported('RESTART IDENTITY on a branch', {
+      at: name.at,
+      hint: 'A branch takes its numbers from the same counter as main.',
+    });
+}
+
 /** The names of the tables that a statement writes. On a branch it refuses one that defines something. */
 export function targetsOf(statement: Statement, names: Names): readonly Name[] {
   if ('target' in statement) return [statement.target.name];
-  if (statement.kind === 'truncate') return statement.tables;
+  if (statement.kind === 'truncate') {
+    for (const name of statement.restart ? statement.tables : []) refuseRestart(names, name);
+    return statement.tables;
+  }
   if (statement.kind === 'copy' || statement.kind === 'copy in') return [statement.table];
   const isTemporary =
     statement.kind === 'drop'

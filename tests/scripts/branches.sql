@@ -176,3 +176,20 @@ DROP BRANCH audit;
 DROP BRANCH IF EXISTS audit FORCE;
 --| NOTICE: branch "audit" does not exist, skipping
 ALTER TABLE orders ADD COLUMN more int;
+
+-- Both sides number their rows from one counter.
+CREATE TABLE tickets (id serial, side text);
+CREATE BRANCH desk;
+TRUNCATE tickets AT BRANCH desk RESTART IDENTITY;
+--| ERROR 0A000 at "tickets": RESTART IDENTITY on a branch is not supported
+--| HINT: A branch takes its numbers from the same counter as main.
+INSERT INTO tickets AT BRANCH desk (side) VALUES ('branch');
+--| INSERT 1
+INSERT INTO tickets (side) VALUES ('main');
+--| INSERT 1
+MERGE BRANCH desk;
+--| MERGE 1
+SELECT * FROM tickets ORDER BY 1;
+--| id | side
+--| 1 | branch
+--| 2 | main
