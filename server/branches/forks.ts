@@ -1,5 +1,5 @@
 /** A branch's view of a table: main's past, until the branch first writes to it and gets a copy of its own. */
-import { SqlError, unsupported } from '../../parser/error.ts';
+import { failedWith, messageOf, SqlError, unsupported } from '../../parser/error.ts';
 import type { Name } from '../../parser/query.ts';
 import type { Statement } from '../../parser/statement.ts';
 import { branchOf, lookUp, type Names } from '../../planner/names.ts';
@@ -110,7 +110,11 @@ export async function makeForks(
     transaction.define(fork.id, fork);
     transaction.setPosition(fork.id, { kind: 'stream', feed: { version: transaction.moment.version } });
     await transaction.run(`${createTables(fork)}; INSERT INTO ${liveTable(fork)} ${rows}`).catch((error: unknown) => {
-      throw inUserTerms(error, transaction.catalog, fork);
+      if (!failedWith(error, 'not_null_violation', 'unique_violation')) throw error;
+      throw new SqlError(error.condition, `cannot write to ${transaction.catalog.fullName(fork)}`, {
+        detail: `Its rows break a constraint that main has gained since: ${messageOf(inUserTerms(error, transaction.catalog, fork))}.`,
+        hint: 'Start a new branch.',
+      });
     });
   }
 }

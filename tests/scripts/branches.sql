@@ -193,3 +193,15 @@ SELECT * FROM tickets ORDER BY 1;
 --| id | side
 --| 1 | branch
 --| 2 | main
+
+-- The fault is in the rows that the branch started with, and not in the new one.
+CREATE TABLE loose AS SELECT NULL::int AS id;
+--| SELECT 1
+CREATE BRANCH early;
+DELETE FROM loose;
+--| DELETE 1
+ALTER TABLE loose ALTER id SET NOT NULL;
+INSERT INTO loose AT BRANCH early VALUES (1);
+--| ERROR 23502: cannot write to public.loose AT BRANCH early
+--| HINT: Start a new branch.
+--| DETAIL: Its rows break a constraint that main has gained since: null value in column "id" of relation "loose" violates not-null constraint.
