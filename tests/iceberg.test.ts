@@ -240,6 +240,24 @@ describe.runIf(available('pyiceberg'))('pyiceberg, reading from a folder', () =>
     });
   });
 
+  test.for(['ts, tz, d', 'year(ts), month(tz), day(d)', 'hour(ts), day(tz), year(d)'])(
+    'filters find infinite times under %s',
+    async (partitions) => {
+      await after(
+        'ends',
+        `DROP TABLE IF EXISTS ends; CREATE TABLE ends (ts timestamp, tz timestamptz, d date) USING ICEBERG PARTITIONED BY (${partitions});
+        INSERT INTO ends SELECT t::timestamp, t::timestamptz, t::date FROM (VALUES ('infinity'), ('-infinity'), ('2026-01-01'), (NULL)) v(t)`,
+      );
+      for (const where of [
+        "ts > '2030-01-01T00:00:00'",
+        "tz < '2020-01-01T00:00:00+00:00'",
+        "d > '2030-01-01'",
+        'ts IS NULL',
+      ])
+        expect((await agrees('ends', { where, query: `FROM ends WHERE ${where}` })).rows, where).toHaveLength(1);
+    },
+  );
+
   test('random changes, with files, manifests and snapshots kept few', async () => {
     await db.query(
       "CREATE TABLE busy (id int, k int) USING ICEBERG PARTITIONED BY (bucket(2, k)) PROPERTIES ('snapshots_kept' = '5')",

@@ -60,11 +60,18 @@ export function partitionsText(table: Stored): string {
   return texts.join(', ');
 }
 
+/** The engine's functions give NULL for an infinite time, which readers would then prune. It belongs at one end. */
+function orEnd(sql: string, value: string, bits: number): string {
+  const end = 2n ** BigInt(bits - 1) - 1n;
+  return `coalesce(${sql}, CASE ${value} WHEN 'infinity' THEN ${end} WHEN '-infinity' THEN -${end} END)`;
+}
+
 /** A value as the number that Iceberg stores, for the types that have one. */
 function numberOf(type: string, value: string): string | undefined {
   if (type === 'int' || type === 'long') return value;
   if (type === 'date') return `(${value} - DATE '1970-01-01')`;
-  if (type === 'time' || type.startsWith('timestamp')) return `epoch_us(${value})`;
+  if (type === 'time') return `epoch_us(${value})`;
+  if (type.startsWith('timestamp')) return orEnd(`epoch_us(${value})`, value, 64);
   return type.startsWith('decimal') ? `CAST(replace(CAST(${value} AS VARCHAR), '.', '') AS HUGEINT)` : undefined;
 }
 
@@ -100,10 +107,11 @@ function transformed(transform: string, type: string, value: string): [type: str
   }
   if (!type.startsWith('timestamp') && (type !== 'date' || word === 'hour')) return [type, undefined];
   const [utc, unit] = [`make_timestamp(epoch_us(${value}))`, word === 'day' ? 86_400_000_000 : 3_600_000_000];
-  if (word === 'year') return ['int', `year(${utc}) - 1970`];
-  if (word === 'month') return ['int', `(year(${utc}) - 1970) * 12 + month(${utc}) - 1`];
+  if (word === 'year') return ['int', orEnd(`year(${utc}) - 1970`, value, 32)];
+  if (word === 'month') return ['int', orEnd(`(year(${utc}) - 1970) * 12 + month(${utc}) - 1`, value, 32)];
   const micros = `epoch_us(${value})`;
-  return [word === 'day' ? 'date' : 'int', `(${micros} - ((${micros} % ${unit}) + ${unit}) % ${unit}) // ${unit}`];
+  const units = `(${micros} - ((${micros} % ${unit}) + ${unit}) % ${unit}) // ${unit}`;
+  return [word === 'day' ? 'date' : 'int', orEnd(units, value, 32)];
 }
 
 /** `taken` has the names of the columns, which only an identity may share. */
