@@ -258,6 +258,15 @@ describe.runIf(available('pyiceberg'))('pyiceberg, reading from a folder', () =>
     },
   );
 
+  test('a column that becomes NOT NULL stays optional, as a branch still has its NULLs', async () => {
+    await after('strict', 'CREATE TABLE strict USING ICEBERG AS SELECT nullif(i, 3) AS v FROM range(9) r(i)');
+    await db.query('CREATE BRANCH lax');
+    await after('strict', 'DELETE FROM strict WHERE v IS NULL; ALTER TABLE strict ALTER v SET NOT NULL');
+    const request = { branch: 'lax', where: 'v IS NULL', query: 'FROM strict AT BRANCH lax WHERE v IS NULL' };
+    expect((await agrees('strict', request)).rows).toEqual([[null]]);
+    await db.query('DROP BRANCH lax');
+  });
+
   test('random changes, with files, manifests and snapshots kept few', async () => {
     await db.query(
       "CREATE TABLE busy (id int, k int) USING ICEBERG PARTITIONED BY (bucket(2, k)) PROPERTIES ('snapshots_kept' = '5')",
