@@ -267,6 +267,18 @@ describe.runIf(available('pyiceberg'))('pyiceberg, reading from a folder', () =>
     await db.query('DROP BRANCH lax');
   });
 
+  test('an old snapshot outlasts the publish that replaces it, for those who are reading it', async () => {
+    const brief = "'publish_interval' = '1 hour', 'snapshot_retention_days' = '0.00004'";
+    await after('seldom', `CREATE TABLE seldom USING ICEBERG PROPERTIES (${brief}) AS SELECT 1 AS id`);
+    const file = await db.value("SELECT file_path FROM table_files('seldom') WHERE content = 'DATA'");
+    await until(async () => (await status('seldom', "published_at < now() - interval '3.5 seconds'")) === 't');
+    await db.query('UPDATE seldom SET id = 2');
+    await db.query('ALTER TABLE seldom PUBLISH');
+    expect(existsSync(fileURLToPath(file))).toBe(true);
+    await db.query("VACUUM TABLE seldom EXPIRE SNAPSHOTS older_than = '2999-01-01'");
+    expect(existsSync(fileURLToPath(file))).toBe(false);
+  });
+
   test('random changes, with files, manifests and snapshots kept few', async () => {
     await db.query(
       "CREATE TABLE busy (id int, k int) USING ICEBERG PARTITIONED BY (bucket(2, k)) PROPERTIES ('snapshots_kept' = '5')",

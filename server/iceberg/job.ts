@@ -18,6 +18,8 @@ import type { Publisher } from './publisher.ts';
 
 export const ICEBERG_DEFAULTS = { intervalMs: 10_000, snapshotsKept: 100, snapshotDays: 5, orphanDays: 3 };
 const IDLE_UPKEEP_MS = 3_600_000;
+/** How long a reader has to finish with an old snapshot that a new one has just replaced. */
+const READING_MS = 3_600_000;
 
 /** By snapshot id, how many queries on other engines have been told to read it. */
 const readers = new Map<number, number>();
@@ -58,12 +60,16 @@ export class IcebergJob implements Job {
     );
   }
 
-  readonly expiry = (): Expiry => ({
-    before: Date.now() - (this.settings.snapshotDays ?? ICEBERG_DEFAULTS.snapshotDays) * DAY_MS,
-    least: 1,
-    most: this.settings.snapshotsKept ?? ICEBERG_DEFAULTS.snapshotsKept,
-    held: new Set(readers.keys()),
-  });
+  readonly expiry = (): Expiry => {
+    const [now, age] = [Date.now(), (this.settings.snapshotDays ?? ICEBERG_DEFAULTS.snapshotDays) * DAY_MS];
+    return {
+      before: now - age,
+      least: 1,
+      most: this.settings.snapshotsKept ?? ICEBERG_DEFAULTS.snapshotsKept,
+      currentSince: now - Math.min(age, READING_MS),
+      held: new Set(readers.keys()),
+    };
+  };
 
   /** Publishes, and then does `more`. It writes with the rights of the table's owner. */
   async publishing<T>(signal: AbortSignal, more: (publisher: Publisher, files: FileSource) => Promise<T>): Promise<T> {

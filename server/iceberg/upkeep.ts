@@ -124,7 +124,7 @@ async function planned(binder: Binder, statement: Upkeep, table: Stored, store: 
       const before = await olderThan(binder, store, zone, options.text('older_than'), ICEBERG_DEFAULTS.snapshotDays);
       const least = Math.floor(options.number('retain_last', 1, 1e6) ?? 1);
       return async (publisher, files, job, signal) => {
-        await publisher.expire({ ...job.expiry(), before, least, most: Infinity });
+        await publisher.expire({ ...job.expiry(), before, least, most: Infinity, currentSince: Infinity });
         const deleted = await deleteUnneeded(store, id, present(publisher.stored), files, signal);
         return Object.values(EXPIRED).map((kind) => deleted.filter(({ content }) => content === kind).length);
       };

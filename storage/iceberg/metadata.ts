@@ -58,20 +58,22 @@ export interface Expiry {
   readonly before: number;
   readonly least: number;
   readonly most: number;
+  /** Age does not expire one that was its line's newest at this time or later, as a reader may just have started on it. */
+  readonly currentSince: number;
   /** Those that something is reading. */
   readonly held: ReadonlySet<number>;
 }
 
 /** Those of a dropped branch go at once. A ref's own snapshot always stays. */
-export function withoutExpired(publication: Publication, { before, least, most, held }: Expiry): Publication {
+export function withoutExpired(publication: Publication, expiry: Expiry): Publication {
+  const { before, least, most, currentSince, held } = expiry;
   const { lines, refs, schemas } = publication;
   const snapshots = publication.snapshots.filter((snapshot, _, all) => {
     if (held.has(snapshot.id) || refs.some(({ snapshotId }) => snapshotId === snapshot.id)) return true;
-    const newer = all.filter(
-      ({ lineId, sequence }) => lineId === snapshot.lineId && sequence > snapshot.sequence,
-    ).length;
+    const newer = all.filter(({ lineId, sequence }) => lineId === snapshot.lineId && sequence > snapshot.sequence);
+    const isRecent = snapshot.time >= before || (newer[0]?.parentId === snapshot.id && newer[0].time >= currentSince);
     return (
-      lines.some(({ id }) => id === snapshot.lineId) && (newer < least || (newer < most && snapshot.time >= before))
+      lines.some(({ id }) => id === snapshot.lineId) && (newer.length < least || (newer.length < most && isRecent))
     );
   });
   const used = schemas.filter(
