@@ -279,6 +279,19 @@ describe.runIf(available('pyiceberg'))('pyiceberg, reading from a folder', () =>
     expect(existsSync(fileURLToPath(file))).toBe(false);
   });
 
+  test("OPTIMIZE rewrites the files of the session's branch", async () => {
+    await after('sides', `CREATE TABLE sides USING ICEBERG ${SLOW} AS SELECT i AS id FROM range(20) r(i)`);
+    await db.query('CREATE BRANCH side');
+    await after('sides', 'INSERT INTO sides AT BRANCH side VALUES (20)');
+    await after('sides', 'DELETE FROM sides AT BRANCH side WHERE id = 1; DELETE FROM sides WHERE id = 2');
+    for (const sql of ['USE BRANCH side', 'OPTIMIZE TABLE sides', 'OPTIMIZE TABLE sides REWRITE MANIFESTS'])
+      await db.query(sql);
+    await db.query('USE BRANCH main');
+    expect((await agrees('sides', { branch: 'side', query: 'FROM sides AT BRANCH side' })).deletes).toBe(0);
+    expect((await agrees('sides')).deletes).toBe(1);
+    await db.query('DROP BRANCH side FORCE');
+  });
+
   test('random changes, with files, manifests and snapshots kept few', async () => {
     await db.query(
       "CREATE TABLE busy (id int, k int) USING ICEBERG PARTITIONED BY (bucket(2, k)) PROPERTIES ('snapshots_kept' = '5')",

@@ -259,11 +259,11 @@ export class Publisher {
     };
   }
 
-  async rewriteManifests(): Promise<void> {
+  async rewriteManifests(branchId: number): Promise<void> {
     await this.step(async ({ publication, layout, draft }) => {
-      const line = lineOf(publication, { branchId: 0, tableId: this.tableId });
+      const line = publication.lines.find((each) => each.branchId === branchId);
       return line && line.schemaId === publication.schemas.at(-1)?.['schema-id']
-        ? (await draft(line.id)).snapshot(line, layout, 'manifests')
+        ? this.withHead(await (await draft(line.id)).snapshot(line, layout, 'manifests'), line)
         : undefined;
     });
   }

@@ -4,7 +4,7 @@ import { failedWith, present, SqlError } from '../../parser/error.ts';
 import type { Upkeep } from '../../parser/lakehouse.ts';
 import { printQuery } from '../../parser/printer.ts';
 import type { Binder } from '../../planner/binder.ts';
-import { resolve } from '../../planner/names.ts';
+import { branchOf, resolve } from '../../planner/names.ts';
 import { Options } from '../../planner/options.ts';
 import { byRequest, LARGE_SHARE, type Sizing, SMALL_SHARE, TARGET_FILE_MB } from '../../storage/iceberg/compaction.ts';
 import { deleteOrphans, deleteUnneeded } from '../../storage/iceberg/garbage.ts';
@@ -107,17 +107,20 @@ async function olderThan(
 
 async function planned(binder: Binder, statement: Upkeep, table: Stored, store: Store, zone: string): Promise<Work> {
   const { id } = present(table.iceberg);
+  const branchId = (): number => branchOf(binder.context, statement.table, table)?.id ?? 0;
   switch (statement.action) {
     case 'publish':
       return (publisher, files, job, signal) => job.tidy(publisher, files, signal).then(() => []);
-    case 'rewrite manifests':
-      return (publisher) => publisher.rewriteManifests().then(() => [0, 0, 0]);
+    case 'rewrite manifests': {
+      const branch = branchId();
+      return (publisher) => publisher.rewriteManifests(branch).then(() => [0, 0, 0]);
+    }
     case 'rewrite data': {
-      const sizing = sizingOf(statement);
+      const [sizing, branch] = [sizingOf(statement), branchId()];
       const condition =
         statement.where && (await rowExpression(binder, table, cast(statement.where, 'BOOLEAN'), 'FOR PARTITIONS')).sql;
       return async (publisher) =>
-        Object.values(await publisher.rewrite(0, byRequest(sizing), sizing.targetMb, condition));
+        Object.values(await publisher.rewrite(branch, byRequest(sizing), sizing.targetMb, condition));
     }
     case 'expire snapshots': {
       const options = new Options(statement.options, { known: ['older_than', 'retain_last'] }, () => {});
