@@ -292,6 +292,19 @@ describe.runIf(available('pyiceberg'))('pyiceberg, reading from a folder', () =>
     await db.query('DROP BRANCH side FORCE');
   });
 
+  test('a branch from before the history of a table does not leave it behind', async () => {
+    await after('young', "CREATE TABLE young USING ICEBERG PROPERTIES ('data_retention_days' = '0') AS SELECT 1 AS id");
+    await until(async () => {
+      await db.query('CREATE BRANCH ancient AT COMMIT 1');
+      const code = await db.query('FROM young AT BRANCH ancient').catch((error) => error.code);
+      if (code !== '72000') await db.query('DROP BRANCH ancient');
+      return code === '72000';
+    });
+    await db.query('ALTER TABLE young PUBLISH');
+    expect(await status('young', 'state')).toBe('CURRENT');
+    await db.query('DROP BRANCH ancient');
+  });
+
   test('random changes, with files, manifests and snapshots kept few', async () => {
     await db.query(
       "CREATE TABLE busy (id int, k int) USING ICEBERG PARTITIONED BY (bucket(2, k)) PROPERTIES ('snapshots_kept' = '5')",

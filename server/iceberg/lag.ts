@@ -1,7 +1,7 @@
 /** What a table's Iceberg form lacks. */
 import { fileLayout } from '../../planner/iceberg/schema.ts';
 import type { Line, Publication, Schema } from '../../storage/iceberg/shapes.ts';
-import type { Moment } from '../../storage/moment.ts';
+import { horizonOf, type Moment } from '../../storage/moment.ts';
 import type { Stored } from '../../storage/objects.ts';
 
 /** What a ref should show: a table or its fork, at `version` or else as it is now. */
@@ -53,10 +53,12 @@ export function isReached(moment: Moment, table: Stored, publication: Publicatio
   return version !== undefined || (moment.lastChange.get(tableId) ?? 0) <= (lineOf(publication, goal)?.version ?? 0);
 }
 
+/** A branch that starts before the table's history can have no ref, and so lacks none. */
 export function isCurrent(moment: Moment, table: Stored, publication: Publication | undefined): boolean {
   const goals = branchGoals(moment, table);
+  const readable = goals.filter(({ version = Infinity }) => version >= horizonOf(moment, table.id).version);
   return (
-    publication?.refs.length === goals.length &&
-    [{ branchId: 0, tableId: table.id }, ...goals].every((goal) => isReached(moment, table, publication, goal))
+    publication?.refs.every((ref) => goals.some(({ branchId }) => branchId === ref.branchId)) === true &&
+    [{ branchId: 0, tableId: table.id }, ...readable].every((goal) => isReached(moment, table, publication, goal))
   );
 }
