@@ -305,6 +305,15 @@ describe.runIf(available('pyiceberg'))('pyiceberg, reading from a folder', () =>
     await db.query('DROP BRANCH ancient');
   });
 
+  test('a number that no partition can hold stops the publishing until it is gone', async () => {
+    await db.query(`CREATE TABLE least (n bigint) USING ICEBERG PARTITIONED BY (truncate(10, n)) ${SLOW}`);
+    await db.query('INSERT INTO least VALUES (-9223372036854775801), (-9223372036854775800)');
+    expect((await db.failure('ALTER TABLE least PUBLISH')).message).toBe(
+      "-9223372036854775801 is too small for a truncate partition of Iceberg's long",
+    );
+    expect((await after('least', 'DELETE FROM least WHERE n = -9223372036854775801')).rows).toHaveLength(1);
+  });
+
   test('random changes, with files, manifests and snapshots kept few', async () => {
     await db.query(
       "CREATE TABLE busy (id int, k int) USING ICEBERG PARTITIONED BY (bucket(2, k)) PROPERTIES ('snapshots_kept' = '5')",

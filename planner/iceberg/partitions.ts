@@ -2,7 +2,7 @@
 import { Cursor } from '../../parser/cursor.ts';
 import { SqlError } from '../../parser/error.ts';
 import { tokenize } from '../../parser/lexer.ts';
-import { displayName } from '../../parser/quote.ts';
+import { displayName, quoteText, raise } from '../../parser/quote.ts';
 import { columnById } from '../../storage/catalog.ts';
 import type { FileLayout, Partitioning } from '../../storage/iceberg/shapes.ts';
 import type { Stored } from '../../storage/objects.ts';
@@ -85,6 +85,14 @@ function multipleOf(width: number, value: string): string {
   return `(CAST(${value} AS HUGEINT) - ((CAST(${value} AS HUGEINT) % ${width}) + ${width}) % ${width})`;
 }
 
+/** The least integers round down to a number that their type lacks. In any other partition, filters would miss them. */
+function fitting(type: string, multiple: string, value: string): string {
+  if (type.startsWith('decimal')) return multiple;
+  const message = `${value} || ${quoteText(` is too small for a truncate partition of Iceberg's ${type}`)}`;
+  const least = -(2n ** (type === 'int' ? 31n : 63n));
+  return `CASE WHEN ${multiple} < ${least} THEN ${raise('invalid_parameter_value', message)} ELSE ${multiple} END`;
+}
+
 /** The type of the result, and its SQL. Undefined where the transform does not apply. */
 function transformed(transform: string, type: string, value: string): [type: string, sql: string | undefined] {
   const [word, digits] = transform.split(/[[\]]/);
@@ -96,7 +104,7 @@ function transformed(transform: string, type: string, value: string): [type: str
       type === 'string'
         ? `left(${value}, ${width})`
         : number && /^(int|long|decimal)/.test(type)
-          ? multipleOf(width, number)
+          ? fitting(type, multipleOf(width, number), number)
           : undefined,
     ];
   if (word === 'bucket') {
