@@ -240,6 +240,80 @@ describe.runIf(available('pyiceberg'))('pyiceberg, reading from a folder', () =>
     });
   });
 
+  test.for(['ts, tz, d', 'year(ts), month(tz), day(d)', 'hour(ts), day(tz), year(d)'])(
+    'filters find infinite times under %s',
+    async (partitions) => {
+      await after(
+        'ends',
+        `DROP TABLE IF EXISTS ends; CREATE TABLE ends (ts timestamp, tz timestamptz, d date) USING ICEBERG PARTITIONED BY (${partitions});
+        INSERT INTO ends SELECT t::timestamp, t::timestamptz, t::date FROM (VALUES ('infinity'), ('-infinity'), ('2026-01-01'), (NULL)) v(t)`,
+      );
+      for (const where of [
+        "ts > '2030-01-01T00:00:00'",
+        "tz < '2020-01-01T00:00:00+00:00'",
+        "d > '2030-01-01'",
+        'ts IS NULL',
+      ])
+        expect((await agrees('ends', { where, query: `FROM ends WHERE ${where}` })).rows, where).toHaveLength(1);
+    },
+  );
+
+  test('a column that becomes NOT NULL stays optional, as a branch still has its NULLs', async () => {
+    await after('strict', 'CREATE TABLE strict USING ICEBERG AS SELECT nullif(i, 3) AS v FROM range(9) r(i)');
+    await db.query('CREATE BRANCH lax');
+    await after('strict', 'DELETE FROM strict WHERE v IS NULL; ALTER TABLE strict ALTER v SET NOT NULL');
+    const request = { branch: 'lax', where: 'v IS NULL', query: 'FROM strict AT BRANCH lax WHERE v IS NULL' };
+    expect((await agrees('strict', request)).rows).toEqual([[null]]);
+    await db.query('DROP BRANCH lax');
+  });
+
+  test('an old snapshot outlasts the publish that replaces it, for those who are reading it', async () => {
+    const brief = "'publish_interval' = '1 hour', 'snapshot_retention_days' = '0.00004'";
+    await after('seldom', `CREATE TABLE seldom USING ICEBERG PROPERTIES (${brief}) AS SELECT 1 AS id`);
+    const file = await db.value("SELECT file_path FROM table_files('seldom') WHERE content = 'DATA'");
+    await until(async () => (await status('seldom', "published_at < now() - interval '3.5 seconds'")) === 't');
+    await db.query('UPDATE seldom SET id = 2');
+    await db.query('ALTER TABLE seldom PUBLISH');
+    expect(existsSync(fileURLToPath(file))).toBe(true);
+    await db.query("VACUUM TABLE seldom EXPIRE SNAPSHOTS older_than = '2999-01-01'");
+    expect(existsSync(fileURLToPath(file))).toBe(false);
+  });
+
+  test("OPTIMIZE rewrites the files of the session's branch", async () => {
+    await after('sides', `CREATE TABLE sides USING ICEBERG ${SLOW} AS SELECT i AS id FROM range(20) r(i)`);
+    await db.query('CREATE BRANCH side');
+    await after('sides', 'INSERT INTO sides AT BRANCH side VALUES (20)');
+    await after('sides', 'DELETE FROM sides AT BRANCH side WHERE id = 1; DELETE FROM sides WHERE id = 2');
+    for (const sql of ['USE BRANCH side', 'OPTIMIZE TABLE sides', 'OPTIMIZE TABLE sides REWRITE MANIFESTS'])
+      await db.query(sql);
+    await db.query('USE BRANCH main');
+    expect((await agrees('sides', { branch: 'side', query: 'FROM sides AT BRANCH side' })).deletes).toBe(0);
+    expect((await agrees('sides')).deletes).toBe(1);
+    await db.query('DROP BRANCH side FORCE');
+  });
+
+  test('a branch from before the history of a table does not leave it behind', async () => {
+    await after('young', "CREATE TABLE young USING ICEBERG PROPERTIES ('data_retention_days' = '0') AS SELECT 1 AS id");
+    await until(async () => {
+      await db.query('CREATE BRANCH ancient AT COMMIT 1');
+      const code = await db.query('FROM young AT BRANCH ancient').catch((error) => error.code);
+      if (code !== '72000') await db.query('DROP BRANCH ancient');
+      return code === '72000';
+    });
+    await db.query('ALTER TABLE young PUBLISH');
+    expect(await status('young', 'state')).toBe('CURRENT');
+    await db.query('DROP BRANCH ancient');
+  });
+
+  test('a number that no partition can hold stops the publishing until it is gone', async () => {
+    await db.query(`CREATE TABLE least (n bigint) USING ICEBERG PARTITIONED BY (truncate(10, n)) ${SLOW}`);
+    await db.query('INSERT INTO least VALUES (-9223372036854775801), (-9223372036854775800)');
+    expect((await db.failure('ALTER TABLE least PUBLISH')).message).toBe(
+      "-9223372036854775801 is too small for a truncate partition of Iceberg's long",
+    );
+    expect((await after('least', 'DELETE FROM least WHERE n = -9223372036854775801')).rows).toHaveLength(1);
+  });
+
   test('random changes, with files, manifests and snapshots kept few', async () => {
     await db.query(
       "CREATE TABLE busy (id int, k int) USING ICEBERG PARTITIONED BY (bucket(2, k)) PROPERTIES ('snapshots_kept' = '5')",

@@ -1,5 +1,5 @@
 /** A branch's view of a table: main's past, until the branch first writes to it and gets a copy of its own. */
-import { SqlError, unsupported } from '../../parser/error.ts';
+import { failedWith, messageOf, SqlError, unsupported } from '../../parser/error.ts';
 import type { Name } from '../../parser/query.ts';
 import type { Statement } from '../../parser/statement.ts';
 import { branchOf, lookUp, type Names } from '../../planner/names.ts';
@@ -44,10 +44,23 @@ export async function readFixed(
   return rowsNow(await windowAt(transaction, read, place.version), columnNames(columnIds.map((id) => ({ id }))));
 }
 
+/** A fork that counted by itself would give out numbers that main has given out, or will. */
+function refuseRestart(names: Names, name: Name): void {
+  const table = lookUp(names, name, 'table');
+  if (table?.kind === 'table' && branchOf(names, name, table) && table.columns.some(({ numbering }) => numbering))
+    throw unsupported('RESTART IDENTITY on a branch', {
+      at: name.at,
+      hint: 'A branch takes its numbers from the same counter as main.',
+    });
+}
+
 /** The names of the tables that a statement writes. On a branch it refuses one that defines something. */
 export function targetsOf(statement: Statement, names: Names): readonly Name[] {
   if ('target' in statement) return [statement.target.name];
-  if (statement.kind === 'truncate') return statement.tables;
+  if (statement.kind === 'truncate') {
+    for (const name of statement.restart ? statement.tables : []) refuseRestart(names, name);
+    return statement.tables;
+  }
   if (statement.kind === 'copy' || statement.kind === 'copy in') return [statement.table];
   const isTemporary =
     statement.kind === 'drop'
@@ -97,7 +110,11 @@ export async function makeForks(
     transaction.define(fork.id, fork);
     transaction.setPosition(fork.id, { kind: 'stream', feed: { version: transaction.moment.version } });
     await transaction.run(`${createTables(fork)}; INSERT INTO ${liveTable(fork)} ${rows}`).catch((error: unknown) => {
-      throw inUserTerms(error, transaction.catalog, fork);
+      if (!failedWith(error, 'not_null_violation', 'unique_violation')) throw error;
+      throw new SqlError(error.condition, `cannot write to ${transaction.catalog.fullName(fork)}`, {
+        detail: `Its rows break a constraint that main has gained since: ${messageOf(inUserTerms(error, transaction.catalog, fork))}.`,
+        hint: 'Start a new branch.',
+      });
     });
   }
 }

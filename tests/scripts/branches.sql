@@ -76,6 +76,7 @@ DROP BRANCH audit;
 -- A merge is one commit, and can be rolled back.
 BEGIN;
 MERGE BRANCH audit;
+--| MERGE 5
 SELECT count(*) FROM notes;
 --| count
 --| 0
@@ -84,6 +85,7 @@ SELECT count(*) FROM notes;
 --| count
 --| 2
 MERGE BRANCH audit INTO main;
+--| MERGE 5
 SELECT * FROM orders ORDER BY 1;
 --| id | status
 --| 1 | paid
@@ -107,9 +109,11 @@ SELECT * FROM totals ORDER BY 1;
 
 -- A later merge brings only what is new.
 MERGE BRANCH audit;
+--| MERGE 0
 UPDATE orders AT BRANCH audit SET status = 'shipped' WHERE id = 5;
 --| UPDATE 1
 MERGE BRANCH audit;
+--| MERGE 1
 SELECT * FROM orders ORDER BY 1;
 --| id | status
 --| 1 | paid
@@ -140,6 +144,7 @@ SELECT count(*) FROM notes;
 DELETE FROM orders AT BRANCH audit WHERE id = 4;
 --| DELETE 1
 MERGE BRANCH audit;
+--| MERGE 2
 SELECT * FROM notes;
 --| body
 --| held back
@@ -171,3 +176,32 @@ DROP BRANCH audit;
 DROP BRANCH IF EXISTS audit FORCE;
 --| NOTICE: branch "audit" does not exist, skipping
 ALTER TABLE orders ADD COLUMN more int;
+
+-- Both sides number their rows from one counter.
+CREATE TABLE tickets (id serial, side text);
+CREATE BRANCH desk;
+TRUNCATE tickets AT BRANCH desk RESTART IDENTITY;
+--| ERROR 0A000 at "tickets": RESTART IDENTITY on a branch is not supported
+--| HINT: A branch takes its numbers from the same counter as main.
+INSERT INTO tickets AT BRANCH desk (side) VALUES ('branch');
+--| INSERT 1
+INSERT INTO tickets (side) VALUES ('main');
+--| INSERT 1
+MERGE BRANCH desk;
+--| MERGE 1
+SELECT * FROM tickets ORDER BY 1;
+--| id | side
+--| 1 | branch
+--| 2 | main
+
+-- The fault is in the rows that the branch started with, and not in the new one.
+CREATE TABLE loose AS SELECT NULL::int AS id;
+--| SELECT 1
+CREATE BRANCH early;
+DELETE FROM loose;
+--| DELETE 1
+ALTER TABLE loose ALTER id SET NOT NULL;
+INSERT INTO loose AT BRANCH early VALUES (1);
+--| ERROR 23502: cannot write to public.loose AT BRANCH early
+--| HINT: Start a new branch.
+--| DETAIL: Its rows break a constraint that main has gained since: null value in column "id" of relation "loose" violates not-null constraint.
