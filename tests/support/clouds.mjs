@@ -20,19 +20,21 @@ export async function serve(handle) {
   return `http://127.0.0.1:${server.address().port}`;
 }
 
-/** A server whose only cloud credentials are those in `env`, and a client with the questions that pipe tests ask. */
-export async function startIsolated(env = {}) {
+/** The variables that hide this machine's cloud credentials from a child process. */
+export function withoutCredentials() {
   const inherited = Object.keys(process.env).filter((name) => /^(AWS|ALIBABA_CLOUD|TENCENTCLOUD)_/.test(name));
   const nowhere = join(tempFolder(), 'none');
-  const server = await startPenstock({
-    env: {
-      ...Object.fromEntries(inherited.map((name) => [name, undefined])),
-      AWS_EC2_METADATA_DISABLED: 'true',
-      AWS_CONFIG_FILE: nowhere,
-      AWS_SHARED_CREDENTIALS_FILE: nowhere,
-      ...env,
-    },
-  });
+  return {
+    ...Object.fromEntries(inherited.map((name) => [name, undefined])),
+    AWS_EC2_METADATA_DISABLED: 'true',
+    AWS_CONFIG_FILE: nowhere,
+    AWS_SHARED_CREDENTIALS_FILE: nowhere,
+  };
+}
+
+/** A server whose only cloud credentials are those in `env`, and a client with the questions that pipe tests ask. */
+export async function startIsolated(env = {}) {
+  const server = await startPenstock({ env: { ...withoutCredentials(), ...env } });
   const db = await server.connect();
   db.ids = async (table) => (await db.rows(`SELECT id FROM ${table} ORDER BY id`)).flat().map(Number);
   db.history = (table) =>

@@ -26,17 +26,24 @@ export function startPyiceberg(settings = {}, env = {}) {
   }
 
   /** The rows come back through a volume, so that both sides are printed alike. */
-  async function read(server, db, table, request) {
+  async function stage(server, db, table, request) {
     const answer = await ask(server, { table: table.includes('.') ? table : `public.${table}`, out, ...request });
     const [folder, file] = [server.folder('read'), `${++files}.parquet`];
     folder.put(file, readFileSync(out));
     await db.query(`CREATE EXTERNAL VOLUME IF NOT EXISTS public.read LOCATION '${folder.url}'`);
-    return { ...answer, rows: await db.rows(`SELECT * FROM VOLUME public.read USING PARQUET FILES ('${file}')`) };
+    return { answer, query: `SELECT * FROM VOLUME public.read USING PARQUET FILES ('${file}')` };
+  }
+
+  async function read(server, db, table, request) {
+    const { answer, query } = await stage(server, db, table, request);
+    return { ...answer, rows: await db.rows(query) };
   }
 
   return {
     ask,
+    stage,
     read,
+    stop: () => child.stop(),
     async agrees(server, db, table, { query = `SELECT * FROM ${table}`, ...request } = {}) {
       const answer = await read(server, db, table, request);
       expect(sorted(answer.rows)).toEqual(sorted(await db.rows(query)));

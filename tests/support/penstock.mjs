@@ -27,8 +27,13 @@ export async function connect(port, options = {}) {
   return client;
 }
 
+/** Does not wait for the server to be ready. */
+export function launchPenstock({ dataDir, args = [], env = {} }) {
+  return launch(process.execPath, [LAUNCHER, 'serve', '--data-dir', dataDir, '--port', '0', ...args], { env });
+}
+
 export async function startPenstock({ dataDir = tempFolder(), args = [], env = {} } = {}) {
-  const child = launch(process.execPath, [LAUNCHER, 'serve', '--data-dir', dataDir, '--port', '0', ...args], { env });
+  const child = launchPenstock({ dataDir, args, env });
   const port = Number((await child.prints(/psql -h \S+ -p (\d+)/))[1]);
   return {
     child,
