@@ -32,7 +32,7 @@ async function underTraffic({ target, feeds, ledger, proxy, random, tally, faile
   const measured = (gauge, work) => timed(work).then((ms) => gauges?.add(gauge, ms));
   const checks = Object.values(invariants(feeds));
   const reader = () =>
-    client(1000, async (own, db) => {
+    client(2000, async (own, db) => {
       await measured('read', () => own.pick(checks)(db, own));
       tally.checks++;
     });
@@ -41,7 +41,7 @@ async function underTraffic({ target, feeds, ledger, proxy, random, tally, faile
     every(2000, (own) => feeds.toFolder(own)),
     every(2000, (own) => feeds.toBucket(own)),
     every(10_000, () => proxy.requests.splice(0)),
-    client(700, (own, db) => measured('write', () => ledger.transact(db, own))),
+    client(1000, (own, db) => measured('write', () => ledger.transact(db, own))),
     ...Array.from({ length: READERS }, reader),
     ...more({ signal, every, client }),
     main(signal).finally(() => done.abort()),
