@@ -37,6 +37,10 @@ function asArguments(parameters: readonly Expr[]): Arguments {
   return { oids: [], values };
 }
 
+function unfetchable(name: string): SqlError {
+  return new SqlError('object_not_in_prerequisite_state', `portal "${name}" cannot be fetched from`);
+}
+
 export class Runner {
   constructor(
     private readonly session: Session,
@@ -45,6 +49,20 @@ export class Runner {
     private readonly outbox: Outbox,
     private readonly spoolDir: string,
   ) {}
+
+  /** What an EXECUTE names. Never another EXECUTE, which could lead back to the first. */
+  private executed({ name }: Of<'execute'>): Request {
+    const { statement } = this.portals.statement(name);
+    if (!statement || statement.kind === 'execute') throw unsupported('EXECUTE of this statement');
+    return statement;
+  }
+
+  /** What a FETCH names. Always a query, so never the FETCH's own portal. */
+  private cursor(name: string): Portal {
+    const cursor = this.portals.get(name, 'cursor');
+    if (!['query', 'catalog query', 'subscribe'].includes(cursor.statement?.kind ?? '')) throw unfetchable(name);
+    return cursor;
+  }
 
   /** Undefined for a statement that returns no rows. */
   async columns({
@@ -55,12 +73,12 @@ export class Runner {
   }: Omit<Portal, 'text' | 'formats'>): Promise<readonly ResultColumn[] | undefined> {
     switch (statement?.kind) {
       case 'fetch': {
-        const cursor = this.portals.get(statement.name, 'cursor');
+        const cursor = this.cursor(statement.name);
         return statement.verb === 'MOVE' ? undefined : (cursor.started?.results?.columns ?? this.columns(cursor));
       }
       case 'execute':
         return this.columns({
-          statement: this.portals.statement(statement.name).statement,
+          statement: this.executed(statement),
           parameters: await this.argumentsOf(statement, parameters),
           stop,
         });
@@ -91,9 +109,7 @@ export class Runner {
         return { tag: 'PREPARE' };
       case 'execute': {
         const parameters = await this.argumentsOf(statement, portal.parameters);
-        const { statement: prepared } = portals.statement(statement.name);
-        if (!prepared || prepared.kind === 'execute') throw unsupported('EXECUTE of this statement');
-        return this.run({ ...portal, parameters }, prepared, more).catch((error: unknown) => {
+        return this.run({ ...portal, parameters }, this.executed(statement), more).catch((error: unknown) => {
           // Its position is in the text that was prepared.
           throw error instanceof SqlError
             ? new SqlError(error.condition, error.message, { ...error.fields, at: undefined })
@@ -212,11 +228,9 @@ export class Runner {
   }
 
   private async fetch(portal: Portal, { name, verb, count, options: given }: Of<'fetch'>): Promise<Started> {
-    const cursor = this.portals.get(name, 'cursor');
-    const { results } = ['query', 'catalog query', 'subscribe'].includes(cursor.statement?.kind ?? '')
-      ? await this.start(cursor, true)
-      : {};
-    if (!results) throw new SqlError('object_not_in_prerequisite_state', `portal "${name}" cannot be fetched from`);
+    const cursor = this.cursor(name);
+    const { results } = await this.start(cursor, true);
+    if (!results) throw unfetchable(name);
     // Rows that have gone to disk are encoded already, so a cursor keeps the format that it was declared with.
     const wanted = portal.source ? portal.formats : cursor.source ? cursor.formats : [Number(cursor.binary)];
     if (verb === 'FETCH' && results.columns.some((_, i) => isBinary(wanted, i) !== isBinary(results.formats, i)))
