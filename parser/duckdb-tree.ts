@@ -72,6 +72,8 @@ const JOIN_METHODS = {
 const SET_OPERATORS = { UNION: 'UNION', UNION_BY_NAME: 'UNION', INTERSECT: 'INTERSECT', EXCEPT: 'EXCEPT' } as const;
 const SUMMARIES = { DESCRIBE: 'DESCRIBE', SUMMARY: 'SUMMARIZE' } as const;
 const FUNCTION_SCHEMAS = new Set(['pg_catalog', 'main', 'system']);
+/** Binding a name and printing a number take quadratic time, and cannot be interrupted. The digits are Postgres's limit. */
+const [MAX_NAME_PARTS, MAX_DIGITS] = [200, 131_072];
 
 function known<T>(table: Readonly<Record<string, T>>, key: string): T {
   const value = table[key];
@@ -125,9 +127,13 @@ export class TreeReader {
     const at = this.at(node);
     switch (node.class) {
       case 'COLUMN_REF':
+        if (node.column_names.length > MAX_NAME_PARTS)
+          throw new SqlError('statement_too_complex', `a name has more than ${MAX_NAME_PARTS} parts`, { at });
         return { kind: 'column', path: node.column_names, at };
       case 'CONSTANT': {
         const type = known(LITERALS, node.literal.kind);
+        if (type === 'number' && (node.literal.text?.length ?? 0) > MAX_DIGITS)
+          throw new SqlError('numeric_value_out_of_range', 'value overflows numeric format', { at });
         return { kind: 'literal', type, text: type === 'null' ? 'NULL' : (node.literal.text ?? '') };
       }
       case 'PARAMETER':

@@ -17,11 +17,17 @@ import { fixedOffset } from './zones.ts';
 type Cast = Extract<Expr, { kind: 'cast' }>;
 
 const TWELVE_HOUR = /^(.*?)(\d{1,2})(:\d\d[\d:.]*)\s*([ap])m\s*$/i;
-const NUMERAL = /^-?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+/** No time is written longer, and on longer text the pattern above takes quadratic time. */
+const MAX_TIME_LENGTH = 200;
+const NUMERAL = /^-?(\d+(?:\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 const DAYS_AHEAD = new Map([
   ['yesterday', -1],
   ['today', 0],
   ['tomorrow', 1],
+]);
+const SWITCHES = new Map([
+  ['on', 't'],
+  ['off', 'f'],
 ]);
 const BOOLEAN = `CAST(CASE lower(trim($1)) WHEN 'on' THEN 't' WHEN 'off' THEN 'f' ELSE trim($1) END AS BOOLEAN)`;
 const BYTES = String.raw`CASE WHEN starts_with($1, '\x') THEN unhex(substr($1, 3)) ELSE encode($1) END`;
@@ -39,6 +45,7 @@ export function asNumber(expr: Expr): Expr {
 
 function timeLiteral(expr: Cast, literal: string): Expr {
   const word = literal.trim().toLowerCase();
+  if (word.length > MAX_TIME_LENGTH) return expr;
   if (word === 'now') return { ...expr, operand: call('now') };
   const ahead = DAYS_AHEAD.get(word);
   if (ahead !== undefined) return { ...expr, operand: operator('+', call('today'), number(ahead)) };
@@ -61,7 +68,7 @@ export function literalCast(expr: Cast): Expr {
   if (type === 'JSON') checkJson(literal, at);
   if (type === 'INTERVAL') return { ...expr, operand: text(intervalLiteral(literal)) };
   if (type === 'BOOLEAN')
-    return { ...expr, operand: text({ on: 't', off: 'f' }[literal.trim().toLowerCase()] ?? literal.trim()) };
+    return { ...expr, operand: text(SWITCHES.get(literal.trim().toLowerCase()) ?? literal.trim()) };
   if (isInteger(type) && /^\s*-?\d*\.\d*[1-9]/.test(literal)) {
     const message = `invalid input syntax for type ${displayType(type)}: "${literal}"`;
     throw new SqlError('invalid_text_representation', message, { at });

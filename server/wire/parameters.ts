@@ -36,7 +36,7 @@ function fromText(value: string, type: string | undefined): Expr {
     return cast(text(value.replace(ZONED_DATE, '$1 00:00:00$2')), type);
   if (type === 'BLOB' && value.startsWith('\\x')) return call('unhex', text(value.slice(2)));
   // A numeric keeps the digits that it came with.
-  const digits = type.startsWith('DECIMAL') ? /^[+-]?\d*\.?(\d*)$/.exec(value)?.[1] : undefined;
+  const digits = type.startsWith('DECIMAL') ? /^[+-]?\d*(?:\.|$)(\d*)$/.exec(value)?.[1] : undefined;
   return cast(
     text(value),
     digits === undefined ? type : `DECIMAL(${Math.min(38, Math.max(1, value.length))},${Math.min(38, digits.length)})`,
