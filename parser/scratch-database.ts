@@ -66,6 +66,7 @@ const described = new LRUCache<string, readonly TypedColumn[]>({
 export async function describe(sql: string, signal?: AbortSignal): ReturnType<Describe> {
   const known = described.get(sql);
   if (known) return known;
+  signal?.throwIfAborted();
   const found = await rows(`DESCRIBE ${sql}`, signal);
   const columns = found.map(([name, type]) => ({ name: String(name), type: printType(readType(String(type))) }));
   described.set(sql, columns);

@@ -1,6 +1,6 @@
 /** What an expression can see, and from that, its type. */
 import { cast, NULL, select } from '../parser/build.ts';
-import { SqlError } from '../parser/error.ts';
+import { failedWith, SqlError } from '../parser/error.ts';
 import { printQuery } from '../parser/printer.ts';
 import type { Cte, Expr, From, Query } from '../parser/query.ts';
 import { type Describe, functionTraits } from '../parser/scratch-database.ts';
@@ -92,6 +92,7 @@ async function typeIn(scope: Scope, expr: Expr, describe: Describe): Promise<str
   try {
     return await ask(await flatten(expr));
   } catch (error) {
+    if (failedWith(error, 'query_canceled', 'admin_shutdown')) throw error;
     // If the query is at fault, running it will say so, with a position.
     if (error instanceof SqlError) return undefined;
     throw error;
