@@ -1,12 +1,11 @@
 // The protocol itself, with pg-protocol's client half as the peer.
 import { once } from 'node:events';
-import { connect } from 'node:net';
 import fc from 'fast-check';
-import { Parser } from 'pg-protocol/dist/parser.js';
 import { serialize } from 'pg-protocol/dist/serializer.js';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { startPenstock } from './support/penstock.mjs';
 import { cleanUp, until } from './support/processes.mjs';
+import { connectRaw } from './support/raw-socket.mjs';
 
 let server;
 let db;
@@ -19,18 +18,7 @@ beforeAll(async () => {
 });
 afterAll(cleanUp);
 
-async function rawSocket() {
-  const socket = connect(server.port, '127.0.0.1').on('error', () => {});
-  const [parser, messages] = [new Parser(), []];
-  socket.on('data', (chunk) => parser.parse(chunk, (message) => messages.push(message)));
-  await once(socket, 'connect');
-  const exchange = async (packets, last = 'readyForQuery') => {
-    socket.write(Buffer.concat(packets));
-    await until(() => messages.at(-1)?.name === last || socket.destroyed, last);
-    return messages.splice(0);
-  };
-  return { socket, exchange };
-}
+const rawSocket = () => connectRaw(server.port);
 
 async function rawSession() {
   const raw = await rawSocket();
