@@ -9,6 +9,7 @@ import { iceberg } from './iceberg.mjs';
 import { kafka } from './kafka.mjs';
 import { idle, lag } from './lag.mjs';
 import { auto, postgres, refresh, scale, tpch } from './refresh.mjs';
+import { trino } from './trino.mjs';
 
 const BENCHMARKS = {
   refresh,
@@ -27,6 +28,7 @@ const BENCHMARKS = {
   streams,
   writes,
   iceberg,
+  trino,
 };
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name));

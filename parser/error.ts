@@ -78,6 +78,7 @@ const SQLSTATE = {
   query_canceled: '57014',
   admin_shutdown: '57P01',
   crash_shutdown: '57P02',
+  system_error: '58000',
   io_error: '58030',
   undefined_file: '58P01',
   duplicate_file: '58P02',

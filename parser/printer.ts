@@ -42,7 +42,7 @@ function path(parts: readonly string[]): string {
   return parts.map(quoteName).join('.');
 }
 
-function clause(keyword: string, body: string | undefined): string {
+export function clause(keyword: string, body: string | undefined): string {
   return body ? ` ${keyword} ${body}` : '';
 }
 
@@ -52,7 +52,8 @@ function sample(keyword: string, of: Sample | undefined): string {
   return ` ${keyword} ${of.method}(${of.size} ${of.percent ? 'PERCENT' : 'ROWS'})${seed}`;
 }
 
-class Printer {
+/** DuckDB's dialect. Another overrides what it spells otherwise. */
+export class Printer {
   constructor(private readonly options: PrintOptions) {}
 
   private mark(at: number | undefined): string {
@@ -63,7 +64,7 @@ class Printer {
     return exprs.map((expr) => this.expr(expr)).join(', ');
   }
 
-  private optional(expr: Expr | undefined): string | undefined {
+  protected optional(expr: Expr | undefined): string | undefined {
     return expr && this.expr(expr);
   }
 
@@ -98,7 +99,7 @@ class Printer {
       case 'form':
         return this.form(expr.form, expr.args);
       case 'cast':
-        return `${this.mark(expr.at)}${expr.orNull ? 'TRY_CAST' : 'CAST'}(${this.expr(expr.operand)} AS ${expr.type})`;
+        return `${this.mark(expr.at)}${expr.orNull ? 'TRY_CAST' : 'CAST'}(${this.expr(expr.operand)} AS ${this.type(expr.type)})`;
       case 'collate':
         return `(${this.expr(expr.operand)} COLLATE ${path(expr.collation.split('.'))})`;
       case 'lambda':
@@ -198,7 +199,7 @@ class Printer {
     return this.source(from) + clause('AS', alias) + sample('TABLESAMPLE', from.sample);
   }
 
-  private source(from: Exclude<From, Join>): string {
+  protected source(from: Exclude<From, Join>): string {
     switch (from.kind) {
       case 'table':
         return path(from.name.path);
@@ -281,9 +282,19 @@ class Printer {
       (ctes.length > 0 ? `WITH ${recursive}${ctes.map((cte) => this.cte(cte)).join(', ')} ` : '') +
       body +
       clause('ORDER BY', byAll ? `ALL${orders.slice('COLUMNS(*)'.length)}` : orders) +
-      clause('LIMIT', query.limit && `(${this.expr(query.limit)})${query.limitIsPercent ? ' %' : ''}`) +
-      clause('OFFSET', this.optional(query.offset))
+      this.paging(query)
     );
+  }
+
+  protected paging({ limit, limitIsPercent, offset }: Query): string {
+    return (
+      clause('LIMIT', limit && `(${this.expr(limit)})${limitIsPercent ? ' %' : ''}`) +
+      clause('OFFSET', this.optional(offset))
+    );
+  }
+
+  protected type(type: string): string {
+    return type;
   }
 }
 

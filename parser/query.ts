@@ -180,7 +180,8 @@ export interface TableName extends Aliased {
 export type From =
   | TableName
   | Relation
-  | ({ readonly kind: 'derived'; readonly query: Query } & Aliased)
+  /** DuckDB need not be told that one `isLateral`. */
+  | ({ readonly kind: 'derived'; readonly query: Query; readonly isLateral?: boolean } & Aliased)
   | ({ readonly kind: 'values'; readonly rows: readonly (readonly Expr[])[] } & Aliased)
   | ({ readonly kind: 'function'; readonly call: Call; readonly ordinality: boolean } & Aliased)
   | ({ readonly kind: 'summary'; readonly verb: 'DESCRIBE' | 'SUMMARIZE'; readonly query: Query } & Aliased)

@@ -1,6 +1,7 @@
 /** Puts the parts together. */
 
 import { mkdir, readFile, realpath } from 'node:fs/promises';
+import { hostname } from 'node:os';
 import { resolve } from 'node:path';
 import { createSecureContext } from 'node:tls';
 import type { Logger } from 'pino';
@@ -23,6 +24,8 @@ import { jobDefinitions } from './scheduler/jobs.ts';
 import { Scheduler } from './scheduler/scheduler.ts';
 import type { Activity } from './session/activity.ts';
 import type { Backend } from './session/session.ts';
+import { LentTables } from './trino/lent-tables.ts';
+import { Remote } from './trino/remote.ts';
 import { isLoopback, reachedAt } from './wire/addresses.ts';
 import { listen } from './wire/listener.ts';
 import { verifierFor } from './wire/scram.ts';
@@ -86,11 +89,12 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
     const access = { dataDir, roots: options.volumeRoots.map((root) => resolve(root)) };
     const secrets = new Secrets(dataDir);
     const reader = new ScanReader(store, new Outside(access, secrets));
-    const refresher = new Refresher(store);
     const scheduler: Scheduler = new Scheduler(
       jobDefinitions(() => backend, options.maintenanceSeconds * 1000),
       log,
     );
+    const remote = new Remote(store, reader.outside, new LentTables(store, scheduler));
+    const refresher = new Refresher(store, remote);
     // Sessions that a crash ended have left these behind.
     for (const schema of store.head.catalog.all('schema'))
       if (store.head.catalog.temporaryHome(schema)) await dropTemporary(store, schema.name);
@@ -99,6 +103,7 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
     const backend: Backend = {
       sessions,
       pgCatalog,
+      remote,
       store,
       refresher,
       reader,
@@ -118,7 +123,7 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
     const { host, password, httpPort } = options;
     const logins = new Logins(store, secrets, password && verifier ? { password, verifier } : undefined);
     const routes = [
-      icebergCatalog(store, scheduler, logins),
+      icebergCatalog(store, scheduler, remote.lent, logins),
       monitoring(store, listener.attach, logins),
       sqlRoute(listener.attach, logins),
     ];
@@ -135,6 +140,8 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
       throw error;
     });
     const httpUrl = http && `${tls ? 'https' : 'http'}://${reachedAt(host)}:${http.port}`;
+    const named = reachedAt(host) === host || isLoopback(host) ? httpUrl : httpUrl?.replace('127.0.0.1', hostname());
+    remote.door = { url: named, hasPassword: Boolean(password) };
     store
       .on('commit', scheduler.wake)
       .on('failure', (error) => log.error({ reason: explain(error) }, 'storage failed; opening the database again'));

@@ -44,7 +44,8 @@ export const CREATE_FORMAT = `
     file_skipped BOOLEAN, file_header BIGINT, file_layout VARCHAR,
     kafka_partition INTEGER, kafka_offset BIGINT, kafka_time BIGINT, kafka_append_time BOOLEAN, kafka_key BLOB, kafka_headers BLOB);
   CREATE TABLE ${META.runs} (object_id BIGINT, run_id VARCHAR, start_time TIMESTAMPTZ, end_time TIMESTAMPTZ,
-    trigger VARCHAR, mode VARCHAR, reason VARCHAR, inserted BIGINT, deleted BIGINT, error VARCHAR, error_code VARCHAR);
+    trigger VARCHAR, mode VARCHAR, reason VARCHAR, inserted BIGINT, deleted BIGINT, error VARCHAR, error_code VARCHAR,
+    cluster VARCHAR, remote_ids VARCHAR);
   CREATE TABLE ${META.samples} (time TIMESTAMPTZ, object_id BIGINT, health VARCHAR, rate DOUBLE, lag INTERVAL);
   CREATE TABLE ${META.icebergFiles} (publication BIGINT, line BIGINT, file BIGINT, content VARCHAR, path VARCHAR,
     size BIGINT, records BIGINT, added BIGINT, removed BIGINT, details VARCHAR);

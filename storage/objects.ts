@@ -310,9 +310,20 @@ export interface Pipe extends Identity {
   readonly paused: boolean;
 }
 
+export interface TrinoSettings {
+  readonly url: string;
+  /** Trino's name for this server's catalog. */
+  readonly catalog: string;
+  readonly user: string;
+  /** Its password, encrypted. */
+  readonly sealed?: string;
+}
+
 export interface Cluster extends Identity {
   readonly kind: 'vcluster';
   readonly maxConcurrency: number;
+  /** Set if its queries and FULL refreshes run on Trino. */
+  readonly trino?: TrinoSettings;
   readonly suspended: boolean;
 }
 

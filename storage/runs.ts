@@ -19,6 +19,9 @@ export interface Run {
   readonly deleted?: number;
   readonly error?: string;
   readonly errorCode?: string;
+  /** For a refresh: its cluster, and the ids of its queries on Trino. */
+  readonly cluster?: string;
+  readonly remoteIds?: readonly string[];
 }
 
 /** Adds a run to its object's history, in the same commit as its work. */
@@ -36,6 +39,8 @@ export function recordRun(transaction: Transaction, run: Run): void {
     deleted,
     error?.replaceAll('\0', ''),
     run.errorCode,
+    run.cluster,
+    run.remoteIds?.join(', ') || undefined,
   ];
   transaction.defer(`INSERT INTO ${META.runs} VALUES ${quoteRow(row)}`);
 }

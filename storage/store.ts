@@ -37,7 +37,7 @@ export class Store extends EventEmitter<StoreEvents> {
   /** By object, the last version committed under an exclusive lock on it. */
   readonly lastExclusive = new Map<number, number>();
   private readonly serials = new Map<number, Counter>();
-  private readonly pins = new Set<{ readonly version: number }>();
+  private readonly pins = new Set<{ readonly version: number; readonly isStop: boolean }>();
   private link?: Link;
   private opened: Promise<Engine>;
   /** Why the database is being opened again, while it is. */
@@ -125,11 +125,18 @@ export class Store extends EventEmitter<StoreEvents> {
     return this.rows(sql).finally(() => this.locks.release(owner, GATE));
   }
 
-  /** Keeps the history since `version` from being cleaned up, until the returned function is called. */
-  pin(version: number): () => void {
-    const pin = { version };
+  /**
+   * Keeps the history since `version` from being cleaned up, until the returned function is called. With `isStop`, an
+   * Iceberg table that is published past that version first gets a snapshot of it.
+   */
+  pin(version: number, isStop = false): () => void {
+    const pin = { version, isStop };
     this.pins.add(pin);
     return () => this.pins.delete(pin);
+  }
+
+  get stops(): number[] {
+    return [...this.pins].filter(({ isStop }) => isStop).map(({ version }) => version);
   }
 
   get oldestPinned(): number {

@@ -40,6 +40,8 @@ export class Transaction {
   timeZone = UTC;
   /** Who its writes are recorded under, if not the tables' owners. */
   user?: string;
+  /** Set before it begins, if another engine may have to read its snapshot. */
+  isStop = false;
   /** If set, its streams end at this version, and not at the snapshot's. */
   streamsEnd?: number;
   /** By id, where the streams that it has created or replaced start. */
@@ -95,10 +97,13 @@ export class Transaction {
   async start(): Promise<void> {
     if (this.snapshot) return;
     const connection = await this.connection();
-    this.unpin = this.store.pin(this.store.head.version);
+    this.unpin = this.store.pin(this.store.head.version, this.isStop);
     this.isOpen = true;
     this.store.transactions.set(this, Date.now());
     this.snapshot = await this.store.begin(connection);
+    if (!this.isStop) return;
+    this.unpin();
+    this.unpin = this.store.pin(this.snapshot.version, true);
   }
 
   /**

@@ -20,11 +20,11 @@ export function readsClock(expr: Expr): boolean {
   return contains(expr, (part) => part.kind === 'call' && isClock(part.name));
 }
 
-export function atTime(expr: Expr, milliseconds: number): Expr {
+/** `time` is in milliseconds since 1970, or is text. A date is that of the zone in which the expression is computed. */
+export function atTime(expr: Expr, time: number | string): Expr {
+  const moment = cast(text(typeof time === 'string' ? time : new Date(time).toISOString()), 'TIMESTAMPTZ');
   return substitute(expr, (part) => {
     const type = part.kind === 'call' ? CLOCKS.get(part.name) : undefined;
-    return type === undefined
-      ? undefined
-      : cast(text(new Date(milliseconds).toISOString().slice(0, type === 'DATE' ? 10 : undefined)), type);
+    return type === undefined ? undefined : type === 'TIMESTAMPTZ' ? moment : cast(moment, type);
   });
 }

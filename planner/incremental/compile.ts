@@ -33,33 +33,34 @@ export function compile(
     typesOf: async (rel, expressions) =>
       expressions.length > 0 ? describe(`SELECT ${expressions.join(', ')} FROM (${shapeOf(rel)})`) : [],
     newStateTable: () => stateTable(++states),
-    async compile(rel) {
-      switch (rel.kind) {
-        case 'scan':
-          return scanOperator(rel, tableName(rel.tableId));
-        case 'values':
-        case 'function':
-          return constantOperator(rel);
-        case 'filter':
-        case 'project':
-          return rowByRowOperator(rel, await planning.compile(rel.input));
-        case 'sliding':
-          return slidingOperator(rel, await planning.compile(rel.input));
-        case 'union':
-          return unionOperator(rel, planning);
-        case 'join':
-          return joinOperator(rel, await mapInTurn(rel.inputs, planning.compile));
-        case 'dependent':
-          return dependentOperator(rel, planning);
-        case 'aggregate':
-          return aggregateOperator(rel, planning);
-        case 'window':
-          return windowOperator(rel, planning);
-        case 'top':
-          return topOperator(rel, planning);
-      }
-    },
+    compile: async (rel) => ({ ...(await operatorFor(rel)), rel }),
   };
+  async function operatorFor(rel: Rel): Promise<Operator> {
+    switch (rel.kind) {
+      case 'scan':
+        return scanOperator(rel, tableName(rel.tableId));
+      case 'values':
+      case 'function':
+        return constantOperator(rel);
+      case 'filter':
+      case 'project':
+        return rowByRowOperator(rel, await planning.compile(rel.input));
+      case 'sliding':
+        return slidingOperator(rel, await planning.compile(rel.input));
+      case 'union':
+        return unionOperator(rel, planning);
+      case 'join':
+        return joinOperator(rel, await mapInTurn(rel.inputs, planning.compile));
+      case 'dependent':
+        return dependentOperator(rel, planning);
+      case 'aggregate':
+        return aggregateOperator(rel, planning);
+      case 'window':
+        return windowOperator(rel, planning);
+      case 'top':
+        return topOperator(rel, planning);
+    }
+  }
   return planning.compile(root);
 }
 

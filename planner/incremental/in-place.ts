@@ -144,7 +144,7 @@ export function* buildInPlace(
   const { state, inputs } = plan.operator;
   const layout = new Layout(table, plan);
   yield* layout.prepare();
-  const rows = layout.asRows(wholeState(state, yield* buildState(present(inputs[0]), run)));
+  const rows = layout.asRows(wholeState(state, yield* buildState(present(inputs[0]), run), run));
   const names = layout.names.join(', ');
   if (old === 'none') {
     const inserted = yield* written(

@@ -32,11 +32,15 @@ export interface RefreshRun {
   readonly clock: { readonly now: number; readonly before: number };
   /** Whether a physical table is small enough that reading all of it beats looking for where to read. */
   readonly isSmall: (table: string) => boolean;
+  /** For a FULL refresh: queries of the states, and of the result, that were computed elsewhere. */
+  readonly fetched?: ReadonlyMap<State | 'result', string>;
 }
 
 export interface State {
   readonly table: string;
   readonly keys: readonly TypedColumn[];
+  /** Its rows, as a tree down to the tables. */
+  readonly definition: Rel;
   /** Its rows, from a query of the operator's input. */
   fill(input: string): string;
   /** The operator's columns, each as SQL over one of its rows. */
@@ -57,6 +61,8 @@ export interface Replacement {
 }
 
 interface Described {
+  /** The node that it stands for. `compile` sets it. */
+  readonly rel?: Rel;
   /** How it keeps up, in words. */
   readonly strategy: string;
   readonly inputs: readonly Operator[];

@@ -9,6 +9,7 @@ import { rowsNow } from '../../storage/feed.ts';
 import { columnNames, findStateTables, liveTable, stateTable } from '../../storage/layout.ts';
 import type { DynamicTable } from '../../storage/objects.ts';
 import type { Binder } from '../binder.ts';
+import type { Source } from '../sources.ts';
 import type { Steps } from '../steps.ts';
 import { columnsOf, NotIncremental, type Rel } from './algebra.ts';
 import { type Applied, applyChange } from './apply.ts';
@@ -46,6 +47,7 @@ export interface RefreshPlan {
   readonly incremental: Incremental | string;
   /** The query as written, over the ends of the windows. */
   readonly query: (run: RefreshRun) => string;
+  readonly bound: { readonly query: Query; readonly sources: readonly Source[] };
 }
 
 function statesOf(root: Operator): State[] {
@@ -109,6 +111,7 @@ export async function planRefresh(binder: Binder, query: Query, tableId: number)
   const columns = await binder.columnsOf(query);
   return {
     columns,
+    bound: { query, sources: binder.sources },
     sourceIds: [...new Set(tables.map((source) => source.table.id))],
     volatile: findVolatile(query, await functionTraits(), true) !== undefined,
     incremental: await planIncremental(binder, query, columns, tableId),
@@ -140,7 +143,8 @@ export function* fullRefresh(
   const [any] = yield `SELECT 1 FROM ${liveTable(table)} LIMIT 1`;
   if (incremental?.inPlace)
     return yield* buildInPlace(table, incremental.inPlace, !any ? 'none' : keyed ? 'keyed' : 'any', run);
-  const added = incremental ? yield* buildState(incremental.root, run) : plan.query(run);
+  const built = incremental && (yield* buildState(incremental.root, run));
+  const added = run.fetched?.get('result') ?? built ?? plan.query(run);
   return yield* applyChange(
     table,
     { added, removed: any && `SELECT ${columnNames(table.columns)} FROM ${liveTable(table)}` },

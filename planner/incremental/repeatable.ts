@@ -33,9 +33,14 @@ function settled(call: Call, ties: readonly Order[]): Call {
   return { ...call, orderBy: [...(call.orderBy ?? (call.distinct ? [] : over?.orderBy) ?? []), ...values] };
 }
 
-export function repeatable(node: Rel): Rel {
-  const rel = withInputs(node, inputsOf(node).map(repeatable));
-  if ((rel.kind !== 'top' && rel.kind !== 'window' && rel.kind !== 'aggregate') || !isCorrelated(rel)) return rel;
+/** With `everywhere`, the same holds for the whole tree. */
+export function repeatable(node: Rel, everywhere = false): Rel {
+  const rel = withInputs(
+    node,
+    inputsOf(node).map((input) => repeatable(input, everywhere)),
+  );
+  if ((rel.kind !== 'top' && rel.kind !== 'window' && rel.kind !== 'aggregate') || !(everywhere || isCorrelated(rel)))
+    return rel;
   const ties = ascending(columnsOf(rel.input).map((name) => column(name)));
   if (rel.kind === 'top') return rel.ranking === 'row_number' ? { ...rel, orderBy: [...rel.orderBy, ...ties] } : rel;
   return { ...rel, calls: rel.calls.map(({ name, call }) => ({ name, call: settled(call, ties) })) };

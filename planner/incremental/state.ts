@@ -15,13 +15,13 @@ export function stateRows(state: State, from = state.table): string {
 }
 
 /** The state of all of an input, in the order that it is stored in. */
-export function wholeState({ keys, fill }: State, input: string): string {
-  const key = leadingKey(keys);
-  return key ? `FROM (${fill(input)}) ORDER BY ${key.name}` : fill(input);
+export function wholeState(state: State, input: string, { fetched }: RefreshRun): string {
+  const [key, rows] = [leadingKey(state.keys), fetched?.get(state) ?? state.fill(input)];
+  return key ? `FROM (${rows}) ORDER BY ${key.name}` : rows;
 }
 
 export function createState(state: State, input: string, run: RefreshRun): string {
-  return `CREATE TABLE ${state.table} AS SELECT *, CAST(${run.writeId} AS BIGINT) AS ${WRITE} FROM (${wholeState(state, input)})`;
+  return `CREATE TABLE ${state.table} AS SELECT *, CAST(${run.writeId} AS BIGINT) AS ${WRITE} FROM (${wholeState(state, input, run)})`;
 }
 
 /** Makes a replacement in a state table, in one statement, and gives the operator's delta. */

@@ -73,7 +73,7 @@ async function withOptions(
   if (object.kind === 'dynamic table') return withTableOptions(call, object, options, refresher);
   if (object.kind === 'task') return withTaskOptions(call, object, options);
   if (object.kind === 'sink') return withSinkOptions(call, object, options);
-  if (object.kind === 'vcluster') return withClusterOptions(object, options, call);
+  if (object.kind === 'vcluster') return withClusterOptions(call, object, options, refresher.remote, reader.outside);
   if (object.kind === 'schema') return { ...object, ...schemaProperties(options, call, object) };
   if (object.kind === 'table')
     return withFormat(

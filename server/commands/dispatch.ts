@@ -1,4 +1,5 @@
 import type { SessionStatement, Statement } from '../../parser/statement.ts';
+import { allParts } from '../../parser/walk.ts';
 import { UTC } from '../../storage/engine.ts';
 import { createBranch, dropBranch, mergeBranch } from '../branches/commands.ts';
 import type { ScanReader } from '../ingest/scan-reader.ts';
@@ -32,10 +33,19 @@ export type Writing = Exclude<
 >;
 export type RunWriting = (call: Call, statement: Writing) => Promise<Completion>;
 
+/** Whether it runs a query of its own, now or later. */
+function computes(statement: Writing): boolean {
+  if (statement.kind === 'insert')
+    return statement.source !== undefined && allParts(statement.source).some(({ kind }) => kind === 'table');
+  return ['merge', 'create table as', 'unload', 'create task'].includes(statement.kind);
+}
+
 /** Runs each statement that writes, inside the transaction that it is given. */
 export function writingCommands(reader: ScanReader, refresher: Refresher): RunWriting {
   const { outside } = reader;
   return (call, statement) => {
+    if (call.transaction.catalog.clusterOf(call).trino && computes(statement))
+      call.notice(`this runs on this machine, as vcluster ${call.cluster} takes only queries and FULL refreshes`);
     switch (statement.kind) {
       case 'insert':
       case 'modify':
@@ -71,7 +81,7 @@ export function writingCommands(reader: ScanReader, refresher: Refresher): RunWr
       case 'create pipe':
         return createPipe(call, statement, reader);
       case 'create vcluster':
-        return createCluster(call, statement);
+        return createCluster(call, statement, refresher.remote, outside);
       case 'create task':
         return createTask(call, statement);
       case 'create sink':

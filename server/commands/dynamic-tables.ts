@@ -132,7 +132,7 @@ export async function createDynamicTable(
   refresher: Refresher,
 ): Promise<Completion> {
   const { transaction } = call;
-  const run = { startedAt: Date.now(), trigger: 'MANUAL' } as const;
+  const run = { startedAt: Date.now(), trigger: 'MANUAL' as const, remoteIds: [] };
   const settings = await settingsOf(call, statement.options, {
     schedule: { kind: 'manual' },
     refreshMode: 'AUTO',
@@ -154,7 +154,9 @@ export async function createDynamicTable(
   }
   // The tables above are first brought to one moment, unless one is suspended or this transaction has its own moment.
   const pulled = upstream.some((table) => table.suspended) ? [] : upstream;
-  await refresher.atOneMoment(pulled, { trigger: run.trigger, signal: transaction.signal }, async (cut) => {
+  const isRemote = transaction.catalog.clusterOf(settings).trino !== undefined;
+  transaction.isStop ||= isRemote;
+  await refresher.atOneMoment(pulled, { trigger: run.trigger, signal: transaction.signal, isRemote }, async (cut) => {
     const created = await create(call, statement, 'dynamic table', async (catalog, place, old) => {
       const binder = definitionBinder(call, catalog);
       const plan = await planRefresh(binder, await binder.query(statement.query), place.id);
@@ -208,6 +210,7 @@ export async function createDynamicTable(
       target,
       asOf: cut.time,
       run,
+      remote: refresher.remote,
       force: old && 'the query was replaced',
     });
   });

@@ -80,8 +80,8 @@ const LISTINGS: Readonly<Record<Show['subject'], Listing>> = {
   vcluster: {
     from: 'sys.vclusters',
     name: 'name',
-    show: 'name, state, max_concurrency, running_jobs, comment',
-    facts: `name, ${PROVENANCE}, state, max_concurrency, running_jobs`,
+    show: 'name, state, max_concurrency, running_jobs, comment, type',
+    facts: `name, ${PROVENANCE}, state, max_concurrency, running_jobs, type, url, catalog, user_name, catalog_file`,
     order: 'name',
   },
   task: {

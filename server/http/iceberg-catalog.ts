@@ -1,13 +1,18 @@
 /** The reading half of Iceberg's REST catalog API, under /iceberg. A schema is a namespace. */
+
 import { explain, SqlError } from '../../parser/error.ts';
+import { SYSTEM_SCHEMA } from '../../planner/names.ts';
 import { Rights } from '../../planner/rights.ts';
 import { type Catalog, DATABASE } from '../../storage/catalog.ts';
 import { metadataOf } from '../../storage/iceberg/metadata.ts';
+import type { Publication } from '../../storage/iceberg/shapes.ts';
 import { positionOf } from '../../storage/moment.ts';
 import type { Schema, Stored } from '../../storage/objects.ts';
 import type { Store } from '../../storage/store.ts';
+import { storageSettings } from '../iceberg/home.ts';
 import { publishNow } from '../iceberg/upkeep.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
+import type { LentTables } from '../trino/lent-tables.ts';
 import { bodyOf, json, type Reply, type Request, type Route, statusOf } from './exchange.ts';
 import { type Logins, TOKEN_SECONDS } from './logins.ts';
 
@@ -50,21 +55,17 @@ async function issueToken(request: Request, logins: Logins): Promise<Reply> {
   }
 }
 
-/** What a reader needs to reach a bucket, but for keys of its own. */
-export function storageSettings(catalog: Catalog, { iceberg }: Stored): Record<string, string> {
-  const connection = catalog.find(catalog.find(iceberg?.home?.volumeId ?? -1)?.dependsOn[0] ?? -1);
-  const { endpoint, region } = connection?.kind === 'connection' ? connection.endpoint.settings : {};
-  return { ...(endpoint && { 's3.endpoint': endpoint }), ...(region && { 's3.region': region }) };
+function loaded(publication: Publication, config = {}): Reply {
+  return json({ 'metadata-location': publication.metadata.at(-1)?.path, metadata: metadataOf(publication), config });
 }
 
-export function icebergCatalog(store: Store, scheduler: Scheduler, logins: Logins): Route {
+export function icebergCatalog(store: Store, scheduler: Scheduler, lent: LentTables, logins: Logins): Route {
   const load = async (table: Stored, { signal }: Request): Promise<Reply> => {
     const published = () => positionOf(store.head, table.iceberg?.id ?? -1, 'iceberg');
     if (!published()) await publishNow(scheduler, table, signal);
     const publication = published();
     if (!publication) throw new SqlError('undefined_table', `table "${table.name}" was dropped`);
-    const config = storageSettings(store.head.catalog, table);
-    return json({ 'metadata-location': publication.metadata.at(-1)?.path, metadata: metadataOf(publication), config });
+    return loaded(publication, storageSettings(store.head.catalog, table));
   };
 
   const read = async (request: Request, rights: Rights, catalog: Catalog): Promise<Reply | undefined> => {
@@ -80,7 +81,9 @@ export function icebergCatalog(store: Store, scheduler: Scheduler, logins: Login
         endpoints: ENDPOINTS.map((each) => each.replace(' ', ' /v1/{prefix}/')),
       });
     }
-    if (resource !== 'namespaces' || more !== undefined) return undefined;
+    if (resource !== 'namespaces' || (kind ?? 'tables') !== 'tables' || more !== undefined) return undefined;
+    const loan = namespace === SYSTEM_SCHEMA ? lent.find(name ?? '') : undefined;
+    if (loan) return exists(() => loaded(loan));
     const schemas = catalog.all('schema').filter((each) => rights.holds(each, 'USAGE') && !catalog.temporaryHome(each));
     const schemaNamed = (wanted: string): Schema => {
       const schema = schemas.find((each) => each.name === wanted);
@@ -97,7 +100,7 @@ export function icebergCatalog(store: Store, scheduler: Scheduler, logins: Login
       );
     const tables = catalog
       .all('table', 'dynamic table')
-      .filter((each) => kind === 'tables' && each.iceberg && each.schemaId === schema.id && rights.sees(each));
+      .filter((each) => each.iceberg && each.schemaId === schema.id && rights.sees(each));
     if (name === undefined)
       return json({ identifiers: tables.map((each) => ({ namespace: [schema.name], name: each.name })) });
     const table = tables.find((each) => each.name === name);

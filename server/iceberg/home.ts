@@ -1,4 +1,5 @@
 /** Where a table's Iceberg files are kept. */
+
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -6,6 +7,7 @@ import { SqlError } from '../../parser/error.ts';
 import type { Catalog } from '../../storage/catalog.ts';
 import { deleteOrphans, forgetPublication } from '../../storage/iceberg/garbage.ts';
 import type { IcebergSettings } from '../../storage/iceberg/shapes.ts';
+import type { Stored } from '../../storage/objects.ts';
 import type { FileSource } from '../../storage/sources/files.ts';
 import { Folder, volumesPath } from '../../storage/sources/folder.ts';
 import type { Outside } from '../../storage/sources/outside.ts';
@@ -59,4 +61,12 @@ export async function deleteAbandoned(store: Store, outside: Outside, signal: Ab
     }
   }
   if (failures.length > 0) throw failures[0];
+}
+
+/** What a reader needs to reach a table's bucket, but for keys of its own. Undefined for a folder. */
+export function storageSettings(catalog: Catalog, { iceberg }: Stored): Record<string, string> | undefined {
+  const connection = catalog.find(catalog.find(iceberg?.home?.volumeId ?? -1)?.dependsOn[0] ?? -1);
+  if (connection?.kind !== 'connection') return undefined;
+  const { endpoint, region } = connection.endpoint.settings;
+  return { ...(endpoint && { 's3.endpoint': endpoint }), ...(region && { 's3.region': region }) };
 }

@@ -1,8 +1,11 @@
 /** What a table's Iceberg form lacks. */
+
 import { fileLayout } from '../../planner/iceberg/schema.ts';
-import type { Line, Publication, Schema } from '../../storage/iceberg/shapes.ts';
+import { isExpired, readWindow } from '../../storage/commit-log.ts';
+import type { Line, Publication, Schema, Snapshot } from '../../storage/iceberg/shapes.ts';
 import { horizonOf, type Moment } from '../../storage/moment.ts';
 import type { Stored } from '../../storage/objects.ts';
+import type { Transaction } from '../../storage/transaction.ts';
 
 /** What a ref should show: a table or its fork, at `version` or else as it is now. */
 export interface Goal {
@@ -61,4 +64,18 @@ export function isCurrent(moment: Moment, table: Stored, publication: Publicatio
     publication?.refs.every((ref) => goals.some(({ branchId }) => branchId === ref.branchId)) === true &&
     [{ branchId: 0, tableId: table.id }, ...readable].every((goal) => isReached(moment, table, publication, goal))
   );
+}
+
+/** A snapshot of main's that shows the table at a version, with the columns that it has now. */
+export async function snapshotShowing(
+  transaction: Transaction,
+  table: Stored,
+  publication: Publication,
+  version: number,
+): Promise<Snapshot | undefined> {
+  const snapshot = publication.snapshots.findLast((each) => each.branchId === 0 && each.version <= version);
+  if (snapshot?.schemaId !== schemaOf(table, publication)['schema-id'] || isExpired(transaction, table, snapshot))
+    return undefined;
+  const { changed } = await readWindow(transaction, { table, from: { version: snapshot.version }, to: { version } });
+  return changed ? undefined : snapshot;
 }

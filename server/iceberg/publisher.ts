@@ -15,7 +15,7 @@ import type { Stored } from '../../storage/objects.ts';
 import type { FileSource } from '../../storage/sources/files.ts';
 import type { Store } from '../../storage/store.ts';
 import { Transaction } from '../../storage/transaction.ts';
-import { branchGoals, type Goal, isReached, lineOf, schemaOf } from './lag.ts';
+import { branchGoals, type Goal, isReached, lineOf, schemaOf, snapshotShowing } from './lag.ts';
 
 const MB = 2 ** 20;
 
@@ -134,24 +134,12 @@ export class Publisher {
     );
   }
 
-  /** A snapshot of main's that shows the table as a branch found it. */
-  private async shared({ transaction, table, publication }: Step, version: number): Promise<number | undefined> {
-    const snapshot = publication.snapshots.findLast((each) => each.branchId === 0 && each.version <= version);
-    if (
-      !snapshot ||
-      snapshot.schemaId !== publication.schemas.at(-1)?.['schema-id'] ||
-      isExpired(transaction, table, snapshot)
-    )
-      return undefined;
-    const { changed } = await readWindow(transaction, { table, from: { version: snapshot.version }, to: { version } });
-    return changed ? undefined : snapshot.id;
-  }
-
   private async advance(step: Step, goal: Goal, version: number): Promise<Publication | undefined> {
     const { transaction, publication, layout } = step;
     const [table, line] = [transaction.catalog.stored(goal.tableId), lineOf(publication, goal)];
-    const shared = goal.version === undefined ? undefined : await this.shared(step, version);
-    if (shared) return withRef(publication, goal, shared);
+    const shared =
+      goal.version === undefined ? undefined : await snapshotShowing(transaction, step.table, publication, version);
+    if (shared) return withRef(publication, goal, shared.id);
     // A branch that was started at a commit whose history is gone cannot be read, here or there.
     if (isExpired(transaction, table, { version })) return undefined;
     const from = line && !isExpired(transaction, table, line) ? { version: line.version } : undefined;
@@ -172,16 +160,18 @@ export class Publisher {
     return withRef(next, goal, next.snapshots.at(-1)?.id, lineId);
   }
 
-  /** Main stops at each version that a branch starts from, so that the branch can share that snapshot. */
+  /** Main stops at each version that a branch starts from, or that another engine is to read. */
   async publish(): Promise<void> {
     const main: Goal = { branchId: 0, name: MAIN, tableId: this.tableId };
     const goalsNow = ({ transaction, table }: Step): Goal[] => branchGoals(transaction.moment, table);
     const branches = this.store.head.catalog.all('branch');
-    for (const base of [...branches.map((each) => each.base).sort((a, b) => a - b), Infinity])
+    const until = this.store.head.version;
+    for (let reached = -1; reached < until; )
       await this.step(async (step) => {
-        const line = lineOf(step.publication, main);
-        const isStop = base === Infinity || (line && line.version < base);
-        return isStop ? this.advance(step, main, Math.min(base, step.transaction.moment.version)) : undefined;
+        const [line, { version }] = [lineOf(step.publication, main), step.transaction.moment];
+        const stops = [...this.store.stops, ...(line ? branches.map(({ base }) => base) : [])];
+        reached = Math.min(version, ...stops.filter((stop) => stop > Math.max(reached, line?.version ?? -1)));
+        return this.advance(step, main, reached);
       });
     for (const { id } of branches)
       await this.step(async (step) => {

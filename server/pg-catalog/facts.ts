@@ -91,6 +91,8 @@ export function sessionFacts(
       xact_start: time(session.transactionAt),
       query_start: time(session.queryAt),
       state_change: time(session.changedAt),
+      wait_event_type: session.remote && 'Trino',
+      wait_event: session.remote,
       state: session.state,
       query: shownQuery(session.query),
       backend_type: 'client backend',

@@ -19,6 +19,8 @@ import type { Costs, FeedPosition } from '../../storage/positions.ts';
 import { type Run, recordRun } from '../../storage/runs.ts';
 import type { Transaction } from '../../storage/transaction.ts';
 import { runSteps } from '../run-steps.ts';
+import { fetchParts } from '../trino/refreshing.ts';
+import type { Remote } from '../trino/remote.ts';
 import { afterFull, afterIncremental, afterLight, FEW_ROWS, whyFullIsQuicker } from './costs.ts';
 
 export interface RefreshRequest {
@@ -27,7 +29,9 @@ export interface RefreshRequest {
   /** The point of each source's feed to bring the table to, and the time that those stand for. */
   readonly target: (source: Stored) => FeedPosition;
   readonly asOf: number;
-  readonly run: Pick<Run, 'startedAt' | 'trigger'>;
+  /** `remoteIds` is filled as it goes. */
+  readonly run: Pick<Run, 'startedAt' | 'trigger'> & { readonly remoteIds: string[] };
+  readonly remote: Remote;
   /** A reason to refresh in full and to trust nothing of what the table holds. */
   readonly force?: string;
 }
@@ -124,14 +128,25 @@ export async function refreshTable(
 
   const small = reason ? undefined : await smallTables(transaction, table, present(incremental));
   const write = await transaction.newWrite(table.id, 'REFRESH');
+  const [start, cluster] = [performance.now(), transaction.catalog.clusterOf(table)];
   const run: RefreshRun = {
+    fetched:
+      reason && cluster.trino
+        ? await fetchParts(request.remote, transaction, {
+            cluster,
+            plan,
+            incremental,
+            sources,
+            asOf,
+            ids: request.run.remoteIds,
+          })
+        : undefined,
     writeId: write.id,
     tempName: transaction.tempName,
     window: (id) => present(windows.get(id)),
     clock: { now: asOf, before: position?.asOf ?? asOf },
     isSmall: (name) => small?.has(name) ?? false,
   };
-  const start = performance.now();
   if (reason && position?.state) await runSteps(transaction, dropState(table.id));
   const applied = await runSteps(
     transaction,
@@ -156,6 +171,13 @@ export async function refreshTable(
   const mode = reason ? 'FULL' : 'INCREMENTAL';
   const change =
     changedRows === 0 ? 'time passed' : `${changedRows} source ${changedRows === 1 ? 'row' : 'rows'} changed`;
-  recordRun(transaction, { objectId: table.id, ...request.run, mode, reason: reason ?? change, ...applied });
+  recordRun(transaction, {
+    objectId: table.id,
+    ...request.run,
+    cluster: cluster.name,
+    mode,
+    reason: reason ?? change,
+    ...applied,
+  });
   return mode;
 }

@@ -14,6 +14,7 @@ import { type Run, recordRun, type Trigger } from '../../storage/runs.ts';
 import type { Store } from '../../storage/store.ts';
 import { transact } from '../../storage/transaction.ts';
 import { binderFor } from '../binding.ts';
+import type { Remote } from '../trino/remote.ts';
 import { whenAborted } from '../when-aborted.ts';
 import { refreshTable } from './refresh-table.ts';
 import { isBehind, isSuspended, upstreamOf } from './staleness.ts';
@@ -38,7 +39,10 @@ export class Refresher {
   /** By table, why its last refresh failed, whoever asked for it. */
   private readonly errors = new Map<number, string>();
 
-  constructor(private readonly store: Store) {
+  constructor(
+    private readonly store: Store,
+    readonly remote: Remote,
+  ) {
     store.on('redefining', (id) =>
       this.running.get(id)?.abort(new SqlError('query_canceled', 'it gave way to a change of its definition')),
     );
@@ -68,11 +72,12 @@ export class Refresher {
   /** Brings tables, given upstream first, to this moment, and keeps that moment readable while `then` runs. */
   async atOneMoment<T>(
     tables: readonly DynamicTable[],
-    how: { trigger: Trigger; signal?: AbortSignal; wanted?: DynamicTable },
+    how: { trigger: Trigger; signal?: AbortSignal; wanted?: DynamicTable; isRemote?: boolean },
     then: (cut: Cut) => Promise<T>,
   ): Promise<T> {
     const { head } = this.store;
-    const unpin = this.store.pin(head.version);
+    const isStop = how.isRemote || tables.some((table) => head.catalog.clusterOf(table).trino);
+    const unpins = [this.store.pin(head.version, isStop)];
     const versions = new Map<number, number>();
     const cut: Cut = { time: Date.now(), target: (source) => ({ version: versions.get(source.id) ?? head.version }) };
     const steps = new Map<number, Promise<void>>();
@@ -89,6 +94,7 @@ export class Refresher {
             );
           }),
         );
+        if (isStop) unpins.push(this.store.pin(cut.target(table).version, true));
       });
       steps.set(table.id, step);
       const end: Promise<unknown> = Promise.allSettled([this.queues.get(table.id), step]).then(
@@ -101,7 +107,7 @@ export class Refresher {
       await whenAborted(how.signal, Promise.all(steps.values()));
       return await then(cut);
     } finally {
-      void settled.then(unpin);
+      void settled.then(() => unpins.map((unpin) => unpin()));
     }
   }
 
@@ -118,7 +124,7 @@ export class Refresher {
     const stop = (): void => givingWay?.abort(cancel?.reason);
     const signal = givingWay?.signal ?? cancel;
     const objectId = pinned.id;
-    const run = { startedAt: Date.now(), trigger };
+    const run = { startedAt: Date.now(), trigger, remoteIds: [], cluster: pinned.cluster };
     const attempt = (force?: string) =>
       transact(store, signal, async (transaction) => {
         await transaction.prepare(() => ({ locks: [{ id: objectId, mode: 'exclusive' }] }));
@@ -128,7 +134,15 @@ export class Refresher {
         if (isSuspended(transaction.moment, table) && trigger !== 'MANUAL')
           throw new SqlError('object_not_in_prerequisite_state', 'it is suspended');
         const plan = await this.plan(transaction.catalog, table);
-        const mode = await refreshTable(transaction, { table, plan, target: cut.target, asOf: cut.time, run, force });
+        const mode = await refreshTable(transaction, {
+          table,
+          plan,
+          target: cut.target,
+          asOf: cut.time,
+          run,
+          force,
+          remote: this.remote,
+        });
         if (mode === 'NO_DATA' && recordIdle)
           recordRun(transaction, { objectId, ...run, mode, reason: 'no source changed' });
       });

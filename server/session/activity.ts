@@ -15,6 +15,8 @@ export interface Activity {
   state: 'active' | 'idle' | 'idle in transaction' | 'idle in transaction (aborted)';
   /** The statement that is running, or the last one. */
   query: string;
+  /** While that runs on Trino: its id there, its state and how far it has come. */
+  remote?: string;
   queryAt?: number;
   transactionAt?: number;
   changedAt: number;

@@ -9,8 +9,10 @@ import type { CatalogQuery, Statement } from '../../parser/statement.ts';
 import type { BindContext, Binder } from '../../planner/binder.ts';
 import { type Names, resolve } from '../../planner/names.ts';
 import { Rights } from '../../planner/rights.ts';
+import { readsData } from '../../planner/trino/statements.ts';
 import { type Catalog, MAIN, TEMPORARY_PREFIX } from '../../storage/catalog.ts';
 import type { ResultStream } from '../../storage/engine.ts';
+import type { Cluster } from '../../storage/objects.ts';
 import type { Store } from '../../storage/store.ts';
 import { Transaction, transact } from '../../storage/transaction.ts';
 import { binderFor } from '../binding.ts';
@@ -30,6 +32,8 @@ import { narrowed, printerFor } from '../scans.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { systemSchema } from '../system/schema.ts';
 import { serverFacts } from '../system/server.ts';
+import { explainRemote, readRemote } from '../trino/reading.ts';
+import type { Remote } from '../trino/remote.ts';
 import type { Activity } from './activity.ts';
 import { Control } from './control.ts';
 import { quickRead, watched } from './quick-reads.ts';
@@ -44,6 +48,7 @@ export interface Backend {
   readonly reader: ScanReader;
   readonly scheduler: Scheduler;
   readonly pgCatalog: PgCatalog;
+  readonly remote: Remote;
   /** By process id, every client that has logged in. */
   readonly sessions: Map<number, Activity>;
 }
@@ -131,6 +136,7 @@ export class Session {
       writes: transaction?.writes ?? [],
       job: (id: number) => backend.scheduler.status(id),
       activity: (id: number) => backend.refresher.activity(id),
+      catalogFile: backend.remote.catalogFile,
       server: () => serverFacts(backend.store, backend.sessions.size),
     });
     const configure = (name: string, value: string, local: boolean): string =>
@@ -187,25 +193,41 @@ export class Session {
       default:
         if (more) control.open();
         if (!isReading(statement)) return this.write(statement, parameters, signal);
-        if (statement.kind === 'query' && !control.block)
+        if (statement.kind === 'query' && !control.block && !this.cluster.trino)
           return { rows: await this.readAlone(statement, parameters, signal) };
         return {
           tag: statement.kind === 'show setting' ? 'SHOW' : statement.kind === 'explain' ? 'EXPLAIN' : undefined,
-          rows: await this.read(signal, (transaction) => this.sqlOf(statement, parameters, transaction)),
+          rows: await this.read(signal, (transaction) => this.answer(statement, parameters, transaction)),
         };
     }
   }
 
-  private async sqlOf(statement: Reading, parameters: readonly Expr[], transaction: Transaction): Promise<string> {
+  private get cluster(): Cluster {
+    const { backend, control } = this;
+    return (control.block?.transaction.catalog ?? backend.store.head.catalog).clusterOf({
+      cluster: control.settings.show('vcluster').value,
+    });
+  }
+
+  /** SQL for the engine, or rows that come from Trino. */
+  private async answer(
+    statement: Reading,
+    parameters: readonly Expr[],
+    transaction: Transaction,
+  ): Promise<string | ResultStream> {
     await transaction.start();
+    const { backend, cluster } = this;
     const binder = this.binder(parameters, transaction);
-    const query = await (statement.kind === 'explain'
-      ? binder.query(statement.query)
-      : this.bindReading(binder, statement));
-    const sql = (await printerFor(transaction, binder.sources, statement.kind === 'explain' ? [] : [query]))(
+    const isExplain = statement.kind === 'explain';
+    const query = await (isExplain ? binder.query(statement.query) : this.bindReading(binder, statement));
+    if (cluster.trino && (isExplain || statement.kind === 'query') && readsData(query, binder.sources))
+      return isExplain
+        ? printQuery(await explainRemote(backend.remote, transaction, cluster, binder, query))
+        : readRemote(backend, transaction, cluster, binder, query, backend.sessions.get(this.pid));
+    const sql = (await printerFor(transaction, binder.sources, isExplain ? [] : [query]))(
       await narrowed(transaction, query, binder.sources),
     );
-    return statement.kind === 'explain' ? printQuery(await explainSql(transaction, sql)) : sql;
+    return isExplain ? printQuery(await explainSql(transaction, sql)) : sql;
   }
 
   subscribe(statement: Subscribe): Subscription {
@@ -254,7 +276,7 @@ export class Session {
       rows ??
       watched(
         statement.query,
-        await this.read(signal, (transaction) => this.sqlOf(statement, parameters, transaction)),
+        await this.read(signal, (transaction) => this.answer(statement, parameters, transaction)),
         startedAt,
       )
     );
@@ -265,14 +287,20 @@ export class Session {
     const transaction = this.control.block?.transaction ?? new Transaction(this.backend.store);
     transaction.signal = signal;
     transaction.timeZone = this.control.settings.zone.engine;
+    transaction.isStop = this.cluster.trino !== undefined;
     return transaction;
   }
 
-  private async read(signal: AbortSignal, sql: (transaction: Transaction) => Promise<string>): Promise<ResultStream> {
+  private async read(
+    signal: AbortSignal,
+    sql: (transaction: Transaction) => Promise<string | ResultStream>,
+  ): Promise<ResultStream> {
     const transaction = this.transactionFor(signal);
     const own = this.control.block ? undefined : transaction;
     try {
-      const rows = await transaction.stream(await sql(transaction));
+      const answer = await sql(transaction);
+      if (typeof answer !== 'string') return await Promise.resolve(own?.end()).then(() => answer);
+      const rows = await transaction.stream(answer);
       const close = (): void => {
         rows.close();
         void own?.end();
@@ -307,6 +335,7 @@ export class Session {
       };
       transaction.signal = signal;
       transaction.timeZone = settings.zone.engine;
+      transaction.isStop = block !== undefined && this.cluster.trino !== undefined;
       const binder = (catalog: Catalog): Binder => this.binder(parameters, transaction, catalog, callees);
       const { user } = names(transaction.catalog).rights;
       transaction.user = user;

@@ -65,6 +65,15 @@ export const vclusters = listView((observed) => visible(observed, 'vcluster'), {
         .all('pipe', 'dynamic table', 'task', 'sink')
         .filter((each) => each.cluster === name && job(each.id)?.running).length,
   ],
+  type: ['VARCHAR', ({ trino }) => (trino ? 'TRINO' : 'LOCAL')],
+  url: ['VARCHAR', ({ trino }) => trino?.url],
+  catalog: ['VARCHAR', ({ trino }) => trino?.catalog],
+  user_name: ['VARCHAR', ({ trino }) => trino?.user],
+  catalog_file: [
+    'VARCHAR',
+    ({ trino }, { rights, catalog, catalogFile }) =>
+      trino && rights.isSuperuser ? catalogFile(catalog, trino.catalog) : null,
+  ],
   ...PROVENANCE,
 });
 
@@ -105,13 +114,13 @@ function sourceTables(table: DynamicTable, { catalog }: Observed): string {
   );
 }
 
-/** Singdata's columns, in its order, and then the reason for the mode. */
+/** Singdata's columns, in its order, and then ours. */
 export const refreshHistory = storedView(
   {
     workspace_name: ['VARCHAR', quoteText(DATABASE)],
     schema_name: ['VARCHAR', 'schema_name'],
     name: ['VARCHAR', 'name'],
-    virtual_cluster: ['VARCHAR', 'cluster'],
+    virtual_cluster: ['VARCHAR', 'coalesce(cluster, cluster_now)'],
     start_time: ['TIMESTAMPTZ', 'start_time'],
     end_time: ['TIMESTAMPTZ', 'end_time'],
     duration: ['INTERVAL', 'end_time - start_time'],
@@ -125,6 +134,7 @@ export const refreshHistory = storedView(
     completion_target: ['VARCHAR', 'NULL'],
     job_id: ['VARCHAR', 'run_id'],
     refresh_mode_reason: ['VARCHAR', 'reason'],
+    trino_query_id: ['VARCHAR', 'remote_ids'],
   },
   (observed) => {
     const tables = rowsOf(
@@ -133,7 +143,7 @@ export const refreshHistory = storedView(
         object_id: ['BIGINT', (table) => table.id],
         schema_name: SCHEMA_NAME,
         name: NAME,
-        cluster: ['VARCHAR', (table) => table.cluster],
+        cluster_now: ['VARCHAR', (table) => table.cluster],
         sources: ['JSON', sourceTables],
         is_own: ['BOOLEAN', (table) => observed.rights.owns(table)],
       },

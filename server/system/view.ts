@@ -22,6 +22,8 @@ export interface Observed {
   job(id: number): JobStatus | undefined;
   activity(id: number): Activity;
   server(): ServerFacts;
+  /** What Trino needs to read this server under that name. */
+  catalogFile(catalog: Catalog, name: string): string;
 }
 
 export interface ServerFacts {

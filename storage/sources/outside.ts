@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { present } from '../../parser/error.ts';
 import type { Catalog } from '../catalog.ts';
-import type { Endpoint, FileInput, KafkaInput, QueueReference, Settings, Volume } from '../objects.ts';
+import type { Endpoint, FileInput, KafkaInput, QueueReference, Settings, TrinoSettings, Volume } from '../objects.ts';
 import type { Secrets } from '../secrets.ts';
 import { Api } from './api.ts';
 import type { Cloud } from './credentials.ts';
@@ -13,6 +13,7 @@ import { Folder, type FolderAccess, volumesPath } from './folder.ts';
 import type { Queue } from './queue.ts';
 import type { SchemaRegistry } from './registry.ts';
 import type { Brokers, Producer } from './topic.ts';
+import type { TrinoQuery } from './trino.ts';
 
 const SECRET = /password|secret|token|access_key|api_key|ssl_key/;
 
@@ -74,6 +75,20 @@ export class Outside {
     const api = this.apis.get(endpoint) ?? new Api(this.unseal(endpoint).settings);
     this.apis.set(endpoint, api);
     return api;
+  }
+
+  sealPassword(password: string): string {
+    return this.secrets.seal({ password });
+  }
+
+  async trino(
+    name: string,
+    { url, user, sealed }: TrinoSettings,
+    sql: string,
+    onProgress?: (progress: string) => void,
+  ): Promise<TrinoQuery> {
+    const password = sealed && this.secrets.unseal<{ password: string }>(sealed).password;
+    return new (await import('./trino.ts')).TrinoQuery({ name, url, user, password }, sql, onProgress);
   }
 
   async registry(endpoint: Endpoint): Promise<SchemaRegistry | undefined> {

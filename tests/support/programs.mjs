@@ -23,6 +23,7 @@ export const PROGRAMS = {
   asyncpg: { apt: 'python3-asyncpg', use: 'asyncpg' },
   sqlalchemy: { apt: 'python3-sqlalchemy', use: 'SQLAlchemy' },
   pyiceberg: { conda: 'python=3.13 pyiceberg=0.11.1 pyarrow', alone: 'bin/python', use: 'Iceberg' },
+  trino: { conda: 'trino-server=434', alone: 'opt/trino-server', use: 'Trino' },
 };
 
 /** Debian's own, which is the one that sees the packages above. */

@@ -2,11 +2,11 @@
 
 import { column, TRUE } from '../../../parser/build.ts';
 import { present } from '../../../parser/error.ts';
-import type { Call, Cte, Expr, From, Query } from '../../../parser/query.ts';
+import type { Call, Cte, Expr, From, Order, Query } from '../../../parser/query.ts';
 import type { FunctionTraits } from '../../../parser/scratch-database.ts';
 import { allParts } from '../../../parser/walk.ts';
 import type { Source } from '../../sources.ts';
-import { allNodes, columnsOf, expressionsOf, NotIncremental, type Rel } from '../algebra.ts';
+import { allNodes, columnsOf, expressionsOf, NotIncremental, namesIn, type Rel } from '../algebra.ts';
 import { isClock, readsClock } from '../clock.ts';
 import { splitDistinct } from '../distinct-aggregates.ts';
 import { repeatable } from '../repeatable.ts';
@@ -29,6 +29,7 @@ class QueryLowering implements Lowering {
   constructor(
     private readonly sources: readonly Source[],
     private readonly aggregates: ReadonlySet<string>,
+    readonly outermost?: Query,
   ) {}
 
   readonly fresh = (): string => `x${++this.count}`;
@@ -155,4 +156,24 @@ export function lower(query: Query, sources: readonly Source[], traits: Function
   if (allNodes(plain).some((node) => node.kind !== 'sliding' && expressionsOf(node).some(readsClock)))
     throw new NotIncremental('the current time outside a WHERE or HAVING condition');
   return { plain: repeatable(plain), counted: repeatable(narrowed(splitDistinct(plain, lowering.fresh), columns)) };
+}
+
+/** A query's rows before its LIMIT and OFFSET. `rel` has the `columns` of the result, and those that the order needs. */
+export interface Ordered {
+  readonly rel: Rel;
+  readonly columns: readonly string[];
+  readonly orderBy: readonly Order[];
+}
+
+/** For a query that is run once. It may read the clock anywhere. */
+export function lowerInOrder(query: Query, sources: readonly Source[], traits: FunctionTraits): Ordered {
+  const volatile = findVolatile(query, traits, false);
+  if (volatile) throw new NotIncremental(`the volatile function ${volatile}()`);
+  const { rel, visible, orderBy = [] } = new QueryLowering(sources, traits.aggregates, query).query(query, []);
+  const columns = visible.flatMap(({ expr }) => namesIn(expr));
+  return {
+    rel: narrowed(rel, [...new Set([...columns, ...orderBy.flatMap(({ expr }) => namesIn(expr))])]),
+    columns,
+    orderBy,
+  };
 }

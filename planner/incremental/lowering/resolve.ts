@@ -1,7 +1,7 @@
 /** From the names in a query to the algebra's columns. DuckDB has already accepted the query, so nothing is ambiguous. */
 import { call, column, form, text } from '../../../parser/build.ts';
 import { present } from '../../../parser/error.ts';
-import type { Call, Expr, Query, SelectItem, Star } from '../../../parser/query.ts';
+import type { Call, Expr, Order, Query, SelectItem, Star } from '../../../parser/query.ts';
 import { mapChildren } from '../../../parser/walk.ts';
 import { NotIncremental, type Rel } from '../algebra.ts';
 
@@ -52,12 +52,16 @@ export function expandStar(star: Star, visible: readonly Visible[], resolved: (e
 export type Reach = readonly (readonly Visible[])[];
 
 export interface Lowered {
+  /** Only for the `outermost` query, whose `rel` then has these columns too, and is not limited. */
+  readonly orderBy?: readonly Order[];
   readonly rel: Rel;
   readonly visible: readonly Visible[];
 }
 
 /** What the lowerings of the different clauses share. */
 export interface Lowering {
+  /** Set where rows are to be sent in order, and not stored. */
+  readonly outermost?: Query;
   readonly fresh: () => string;
   query(query: Query, outer: Reach): Lowered;
   isAggregate(expr: Expr): expr is Call;

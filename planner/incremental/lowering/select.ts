@@ -61,7 +61,8 @@ export function lowerSelect(lowering: Lowering, select: Select, input: Lowered, 
   };
   const distinctOn = (select.distinctOn ?? []).map((expr) => outputOr(expr, items, resolve));
   const order = resolveOrder(select, items, resolve);
-  const orderBy = isLimited(select) || distinctOn.length > 0 ? order : [];
+  const isOutermost = select === lowering.outermost;
+  const orderBy = isOutermost || isLimited(select) || distinctOn.length > 0 ? order : [];
 
   let rel: Rel = restricted(lowering, input.rel, select.where && resolve(select.where));
   let exprs = [
@@ -102,9 +103,11 @@ export function lowerSelect(lowering: Lowering, select: Select, input: Lowered, 
       throw new NotIncremental('DISTINCT ordered by something that it does not select');
     rel = { kind: 'aggregate', input: rel, keys: shown, calls: [] };
   }
+  const visible = items.map(({ name }, i) => ({ name, expr: column(present(shown[i])) }));
+  if (isOutermost) return { rel, visible, orderBy: sorted };
   rel = limited(rel, select, sorted, lowering.fresh);
   return {
     rel: rel.kind === 'project' && outputs.length === shown.length ? rel : project(rel, passed(shown)),
-    visible: items.map(({ name }, i) => ({ name, expr: column(present(shown[i])) })),
+    visible,
   };
 }

@@ -72,8 +72,11 @@ export function lowerSetOperation(lowering: Lowering, query: SetOperation, outer
         ? union
         : distinct;
   const visible = titles.map((name, i) => ({ name, expr: column(present(columns[i])) }));
-  const orderBy = isLimited(query)
-    ? resolveOrder(query, visible, (expr) => resolveExpr(lowering, expr, [visible, ...outer]))
-    : [];
+  const isOutermost = query === lowering.outermost;
+  const orderBy =
+    isOutermost || isLimited(query)
+      ? resolveOrder(query, visible, (expr) => resolveExpr(lowering, expr, [visible, ...outer]))
+      : [];
+  if (isOutermost) return { rel: rows, visible, orderBy };
   return { rel: project(limited(rows, query, orderBy, fresh), passed(columns)), visible };
 }

@@ -5,7 +5,8 @@ import { isExact } from '../../../parser/types.ts';
 
 /** One stored column. */
 export interface Cell {
-  /** The aggregate over input rows that gives it. */
+  /** The aggregate over input rows that gives it, and its SQL. */
+  readonly call: Call;
   readonly compute: string;
   /** The aggregate that combines several of them. Absent if they do not combine. */
   readonly merge?: string;
@@ -22,13 +23,19 @@ export interface Accumulator {
   finish(cells: readonly string[]): string;
 }
 
-export const ROW_COUNT: Cell = { compute: '"count_star"()', merge: 'sum', onRemoval: 'subtract' };
+export const ROW_COUNT: Cell = {
+  call: { kind: 'call', name: 'count_star', args: [] },
+  compute: '"count_star"()',
+  merge: 'sum',
+  onRemoval: 'subtract',
+};
 
 const WINNERS = new Set(['min', 'max', 'bool_and', 'bool_or']);
 
 /** `argument` is the type of the call's first argument. */
 export function accumulatorFor(call: Call, argument: string): Accumulator {
   const cell = (name: string, merge: string | undefined, onRemoval: Cell['onRemoval']): Cell => ({
+    call: { ...call, name },
     compute: printExpr({ ...call, name }),
     merge,
     onRemoval,

@@ -58,6 +58,7 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, planning: Plann
   const state: State = {
     table: planning.newStateTable(),
     keys: await planning.typesOf(rel.input, rel.keys),
+    definition: { ...rel, calls: cells.map(({ call }, i) => ({ name: `cell${i}`, call })) },
     fill: computed,
     results: [...rel.keys.map((name) => ({ name, sql: name })), ...results],
   };

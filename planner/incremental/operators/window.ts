@@ -9,6 +9,7 @@ export async function partitionedState(rel: RelOf<'window' | 'top'>, planning: P
   return {
     table: planning.newStateTable(),
     keys: await planning.typesOf(rel.input, rel.keys),
+    definition: rel,
     fill: (input) => nodeSql(rel, [input]),
     results: columnsOf(rel).map((name) => ({ name, sql: name })),
   };

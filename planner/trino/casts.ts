@@ -1,0 +1,77 @@
+/** Constants and casts. */
+import { cast, text } from '../../parser/build.ts';
+import type { Expr } from '../../parser/query.ts';
+import { displayType, isExact } from '../../parser/types.ts';
+import { checkUtc, digitsOf, filled, isFloat, isNarrowInteger, isStamp, type Operands, refused } from './typed.ts';
+
+/** Decimals of this many digits are whole numbers that a double holds exactly. */
+const EXACT_DIGITS = 15;
+
+/** `value` is the engine's text: in UTC for a time, and in hex for bytes. */
+export async function literal(value: string, type: string): Promise<Expr> {
+  if (type === 'VARCHAR' || type === 'JSON') return cast(text(value), 'VARCHAR');
+  if (type === 'BLOB') return filled('from_hex($1)', text(value));
+  if ((type === 'DATE' || isStamp(type)) && !/^\d{4}-[\d :.-]+$/.test(value)) throw refused(`the time ${value}`);
+  if (type === 'TIME' && value.startsWith('24')) throw refused(`the time ${value}`);
+  const spelled = isFloat(type) ? value.replace(/-?nan/, 'NaN').replace('inf', 'Infinity') : value;
+  return cast(text(type === 'TIMESTAMPTZ' ? `${value} UTC` : spelled), type);
+}
+
+/** The engine converts the whole part and the fraction of a long decimal apart, and that decides the last bit. */
+function decimalToDouble(value: Expr, from: string): Promise<Expr> | Expr {
+  const [precision, scale] = digitsOf(from);
+  if (precision <= EXACT_DIGITS || scale === 0) return cast(value, 'DOUBLE');
+  const digits = String(2 ** 53).padStart(scale + 1, '0');
+  const limit = cast(
+    text(`${digits.slice(0, -scale)}.${digits.slice(-scale)}`),
+    `DECIMAL(${Math.max(16, scale)},${scale})`,
+  );
+  return filled(
+    'CASE WHEN abs($1) <= $2 THEN CAST($1 AS DOUBLE) ELSE CAST(truncate($1) AS DOUBLE) + CAST($1 - truncate($1) AS DOUBLE) END',
+    value,
+    limit,
+  );
+}
+
+/** Trino would go by the double's shortest text, and the engine goes by its product with a power of ten. */
+async function doubleToDecimal(value: Expr, type: string): Promise<Expr> {
+  const [, scale] = digitsOf(type);
+  const unit = cast(text(scale > 0 ? `0.${'1'.padStart(scale, '0')}` : '1'), `DECIMAL(${Math.max(scale, 1)},${scale})`);
+  return cast(
+    await filled(
+      'CAST(CAST(round($1 * $2) AS BIGINT) AS DECIMAL(19,0)) * $3',
+      value,
+      cast(text(`1e${scale}`), 'DOUBLE'),
+      unit,
+    ),
+    type,
+  );
+}
+
+export async function converted(value: Expr, from: string, to: string, zone: Pick<Operands, 'isUtc'>): Promise<Expr> {
+  if (from === to) return value;
+  const what = `a cast from ${displayType(from)} to ${displayType(to)}`;
+  if (from.startsWith('DECIMAL') && to === 'DOUBLE') return decimalToDouble(value, from);
+  if (from === 'DOUBLE' && to.startsWith('DECIMAL') && digitsOf(to)[1] <= 18) return doubleToDecimal(value, to);
+  if (isStamp(from) && to === 'TIME') {
+    checkUtc(zone, from, what);
+    // Trino's own cast is a second short before 1970.
+    return filled(String.raw`CAST(regexp_extract(CAST($1 AS VARCHAR), '\d\d:\S+') AS TIME)`, value);
+  }
+  const isTime = (type: string): boolean => type === 'DATE' || isStamp(type);
+  if (isTime(from) && isTime(to)) for (const type of [from, to]) checkUtc(zone, type, what);
+  const isAlike =
+    (isExact(from) && (isExact(to) || to === 'VARCHAR')) ||
+    ((isNarrowInteger(from) || isFloat(from)) && isFloat(to)) ||
+    (from === 'HUGEINT' && to === 'DOUBLE') ||
+    (from === 'BOOLEAN' && (isNarrowInteger(to) || to === 'VARCHAR')) ||
+    (isNarrowInteger(from) && to === 'BOOLEAN') ||
+    (['DATE', 'UUID', 'JSON'].includes(from) && to === 'VARCHAR') ||
+    // Trino reads fewer forms of a number, and fails on the others.
+    (from === 'VARCHAR' && isNarrowInteger(to)) ||
+    (isTime(from) && isTime(to));
+  if (!isAlike) throw refused(what);
+  // The engine prints no digit before the point of a decimal that has no room for one.
+  if (to === 'VARCHAR' && from.startsWith('DECIMAL') && digitsOf(from)[0] === digitsOf(from)[1]) throw refused(what);
+  return cast(value, to);
+}

@@ -1,0 +1,144 @@
+/** Comparisons and arithmetic. */
+import { cast, form, operator, text } from '../../parser/build.ts';
+import { present } from '../../parser/error.ts';
+import type { Expr } from '../../parser/query.ts';
+import { isExact } from '../../parser/types.ts';
+import { mapInTurn } from '../../parser/walk.ts';
+import { timeArithmetic } from './times.ts';
+import { digitsOf, filled, isFloat, isNarrowInteger, type Operands, type Rule } from './typed.ts';
+
+/** Here NaN equals itself and is above every number. There every comparison with it is false. */
+const WITH_NAN: Readonly<Record<string, string>> = {
+  '=': '$1 = $2 OR is_nan($1) AND is_nan($2)',
+  '<>': 'NOT ($1 = $2 OR is_nan($1) AND is_nan($2))',
+  '<': '$1 < $2 OR is_nan($2) AND NOT is_nan($1)',
+  '>': '$1 > $2 OR is_nan($1) AND NOT is_nan($2)',
+  '<=': '$1 <= $2 OR is_nan($2) AND (is_nan($1) OR NOT is_nan($1))',
+  '>=': '$1 >= $2 OR is_nan($1) AND (is_nan($2) OR NOT is_nan($2))',
+};
+
+/** Exact numbers compare alike in any type, and a column that is not cast lets Trino skip files. */
+export async function comparable(args: readonly Expr[], operands: Operands): Promise<[Expr[], string]> {
+  const type = await operands.commonType(args);
+  const values = await mapInTurn(args, async (arg) =>
+    operands.as(
+      arg,
+      isExact(type) && isExact(await operands.typeOf(arg)) && (await operands.constant(arg)) === undefined
+        ? undefined
+        : type,
+    ),
+  );
+  return [values, type];
+}
+
+function comparison(name: string): Rule {
+  return async (args, _, operands) => {
+    const [values, type] = await comparable(args, operands);
+    const template = isFloat(type) ? WITH_NAN[name] : undefined;
+    return template ? filled(template, ...values) : operator(name, ...values);
+  };
+}
+
+const within: Rule = async (args, _, operands) => {
+  const [values, type] = await comparable(args, operands);
+  if (!isFloat(type)) return form('IN', ...values);
+  const tests = await mapInTurn(values.slice(1), (each) => filled(present(WITH_NAN['=']), present(values[0]), each));
+  return tests.length > 1 ? operator('OR', ...tests) : tests[0];
+};
+
+const between: Rule = async (args, _, operands) => {
+  const [values, type] = await comparable(args, operands);
+  if (!isFloat(type)) return form('BETWEEN', ...values);
+  return operator(
+    'AND',
+    ...(await mapInTurn(['>=', '<='], (name, i) =>
+      filled(present(WITH_NAN[name]), present(values[0]), present(values[i + 1])),
+    )),
+  );
+};
+
+/** Later releases of Trino give up decimal places where a result could pass 38 digits. The test costs nothing, as it is constant. */
+function keepingScale(name: string, values: readonly Expr[], types: readonly string[], type: string): Promise<Expr> {
+  const sample = operator(name, ...types.map((each) => cast(text('0'), each)));
+  return filled(
+    `CASE WHEN strpos(typeof($1), ',${digitsOf(type)[1]})') > 0 THEN $2 ELSE fail('penstock:feature_not_supported:this release of Trino would round a long decimal') END`,
+    sample,
+    operator(name, ...values),
+  );
+}
+
+function arithmetic(name: string): Rule {
+  return async (args, type, operands) => {
+    if (!isExact(type) && !isFloat(type)) return timeArithmetic(name, args, type, operands);
+    const own = await mapInTurn(args, operands.typeOf);
+    if (own.includes('DATE')) return timeArithmetic(name, args, type, operands);
+    const isDecimal = type.startsWith('DECIMAL');
+    const types = own.map((each) => (isDecimal && isExact(each) ? each : type));
+    const values = await mapInTurn(args, (arg, i) => operands.as(arg, types[i]));
+    if (name === '/' || name === '//' || name === '%') {
+      if (!isFloat(type) && (name === '/' || (name === '//' && !isNarrowInteger(type)))) return undefined;
+      const result = operator(name === '%' ? name : '/', ...values);
+      // Trino would give an infinity.
+      return isFloat(type)
+        ? filled("CASE WHEN $2 = 0 AND $1 IS NOT NULL THEN fail('Division by zero') ELSE $3 END", ...values, result)
+        : cast(result, type);
+    }
+    if (!isDecimal || args.length === 1) return cast(operator(name, ...values), type);
+    const widths = types.map((each) => (isNarrowInteger(each) ? 19 : digitsOf(each)[0]));
+    const mayPass = widths.reduce((a, b) => a + b) > 38 && digitsOf(type)[1] > 0;
+    return cast(mayPass ? await keepingScale(name, values, types, type) : operator(name, ...values), type);
+  };
+}
+
+/** A function of one number, for the types that `takes` names. */
+function ofNumber(template: string, takes: (type: string) => boolean): Rule {
+  return async ([value, more], type, operands) => {
+    if (!value || more || !takes(await operands.typeOf(value))) return undefined;
+    return cast(await filled(template, await operands.as(value)), type);
+  };
+}
+
+const isNumber = (type: string): boolean => isExact(type) || isFloat(type);
+
+function rounding(name: string): Rule {
+  return async ([value, digits], type, operands) => {
+    const places = digits ? Number((await operands.constant(digits)) ?? NaN) : 0;
+    if (!value || !isExact(await operands.typeOf(value)) || !(places >= 0 && places <= 38)) return undefined;
+    const isWhole = digitsOf(await operands.typeOf(value))[1] <= places;
+    return cast(await filled(isWhole ? '$1' : `${name}($1, ${places})`, await operands.as(value)), type);
+  };
+}
+
+/** They pass over NULLs here, and give NULL there. */
+function extreme(name: string): Rule {
+  return async (args, type, operands) => {
+    if (isFloat(type) || args.length > 8) return undefined;
+    const values = await mapInTurn(args, (arg) => operands.as(arg, type));
+    if (values.length < 2) return values[0];
+    const each = values.map(
+      (_, i) => `coalesce(${[i, ...[...values.keys()].filter((j) => j !== i)].map((j) => `$${j + 1}`)})`,
+    );
+    return filled(`${name}(${each})`, ...values);
+  };
+}
+
+export const NUMBER_RULES: Readonly<Record<string, Rule>> = {
+  ...Object.fromEntries(
+    [...Object.keys(WITH_NAN), 'IS DISTINCT FROM', 'IS NOT DISTINCT FROM'].map((name) => [name, comparison(name)]),
+  ),
+  ...Object.fromEntries(['+', '-', '*', '/', '//', '%'].map((name) => [name, arithmetic(name)])),
+  IN: within,
+  BETWEEN: between,
+  mod: arithmetic('%'),
+  abs: ofNumber('abs($1)', isNumber),
+  floor: ofNumber('floor($1)', isNumber),
+  ceil: ofNumber('ceil($1)', isNumber),
+  ceiling: ofNumber('ceil($1)', isNumber),
+  sign: ofNumber('sign($1)', isExact),
+  isnan: ofNumber('is_nan($1)', isFloat),
+  sqrt: async ([value], type, operands) => filled('sqrt($1)', await operands.as(present(value), type)),
+  round: rounding('round'),
+  trunc: rounding('truncate'),
+  greatest: extreme('greatest'),
+  least: extreme('least'),
+};

@@ -1,0 +1,84 @@
+/** What Trino is asked: for a query, and for a FULL refresh. */
+import { cast, number } from '../../parser/build.ts';
+import { present, SqlError } from '../../parser/error.ts';
+import { printExpr } from '../../parser/printer.ts';
+import type { Expr, Query } from '../../parser/query.ts';
+import { functionTraits } from '../../parser/scratch-database.ts';
+import { allParts, contains } from '../../parser/walk.ts';
+import { columnsOf, NotIncremental } from '../incremental/algebra.ts';
+import { lowerInOrder } from '../incremental/lowering/lower.ts';
+import type { Operator, State } from '../incremental/operator.ts';
+import { repeatable } from '../incremental/repeatable.ts';
+import type { Source } from '../sources.ts';
+import type { Setting } from './expressions.ts';
+import type { Wanted } from './relations.ts';
+import { refused } from './typed.ts';
+
+const SOURCES: Readonly<Record<Exclude<Source['kind'], 'table'>, string>> = {
+  stream: 'a stream',
+  fixed: 'a branch or an old snapshot',
+  past: 'a table AS OF a past moment',
+  changes: 'table_changes',
+  called: 'a call of an outside function',
+  supplied: 'a system view beside a table',
+  outside: 'a volume or a topic',
+};
+
+/** A query of the system views, or of nothing at all, is about this server. */
+export function readsData(query: Query, sources: readonly Source[]): boolean {
+  return (
+    sources.some(({ kind }) => kind !== 'supplied') ||
+    (sources.length === 0 && allParts(query).some(({ kind }) => kind === 'function'))
+  );
+}
+
+async function countOf(expr: Expr | undefined, { evaluate }: Setting): Promise<Expr | undefined> {
+  if (expr && contains(expr, ({ kind }) => kind === 'subquery')) throw refused('a subquery in LIMIT or OFFSET');
+  const count = expr && (await evaluate(printExpr(cast(cast(expr, 'BIGINT'), 'VARCHAR'))));
+  if (count?.startsWith('-'))
+    throw new SqlError('invalid_row_count_in_limit_clause', 'LIMIT and OFFSET must not be negative');
+  return count ? number(Math.min(Number(count), 2 ** 31 - 1)) : undefined;
+}
+
+export async function wholeQuery(query: Query, sources: readonly Source[], setting: Setting): Promise<Wanted> {
+  for (const source of sources) {
+    if (source.kind === 'table') continue;
+    const name =
+      source.kind === 'stream' ? ` (${source.stream.name})` : 'table' in source ? ` (${source.table.name})` : '';
+    throw refused(SOURCES[source.kind] + name);
+  }
+  if (query.limitIsPercent) throw refused('a LIMIT in percent');
+  const [limit, offset] = [await countOf(query.limit, setting), await countOf(query.offset, setting)];
+  try {
+    return { ...lowerInOrder({ ...query, limit, offset }, sources, await functionTraits()), limit, offset };
+  } catch (error) {
+    throw error instanceof NotIncremental ? refused(error.message) : error;
+  }
+}
+
+/** Whether its rows come from a table by some way that passes through no state. */
+function readsTables({ rel, state, inputs }: Operator): boolean {
+  return rel?.kind === 'scan' || (!state && inputs.some(readsTables));
+}
+
+/**
+ * The parts of a plan that read tables: each state that does, and the result if it does. The rest follows from the
+ * states, which have to be brought here anyway. Where one part computes another's state again, both must settle every
+ * tie and every order of addition alike.
+ */
+export function remoteParts(root: Operator): Map<State | 'result', Wanted> {
+  const parts: [State | 'result', Operator][] = readsTables(root) ? [['result', root]] : [];
+  const statesIn = (operator: Operator): Operator[] => [
+    ...(operator.state ? [operator] : []),
+    ...operator.inputs.flatMap(statesIn),
+  ];
+  for (const operator of statesIn(root))
+    if (operator.inputs.some(readsTables)) parts.push([present(operator.state), operator]);
+  const overlaps = parts.some(([, { inputs }]) => inputs.flatMap(statesIn).length > 0);
+  return new Map(
+    parts.map(([part, operator]) => {
+      const rel = part === 'result' ? present(operator.rel) : part.definition;
+      return [part, { rel: overlaps ? repeatable(rel, true) : rel, columns: columnsOf(rel) }];
+    }),
+  );
+}

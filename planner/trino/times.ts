@@ -1,0 +1,109 @@
+/** Dates and times. A time with a zone is in UTC there, so its calendar is the same only for a session in UTC. */
+import { call, cast, number, text } from '../../parser/build.ts';
+import { present } from '../../parser/error.ts';
+import type { Expr } from '../../parser/query.ts';
+import { checkUtc, filled, isNarrowInteger, isStamp, type Operands, type Rule, refused } from './typed.ts';
+
+const PARTS: Readonly<Record<string, string>> = {
+  ...Object.fromEntries(
+    ['year', 'quarter', 'month', 'week', 'day', 'hour', 'minute'].map((unit) => [unit, `"${unit}"($1)`]),
+  ),
+  dow: 'day_of_week($1) % 7',
+  isodow: 'day_of_week($1)',
+  doy: 'day_of_year($1)',
+  isoyear: 'year_of_week($1)',
+  microsecond: String.raw`CAST(replace(regexp_extract(CAST($1 AS VARCHAR), '\d\d\.\d{6}'), '.', '') AS BIGINT)`,
+};
+const TRUNCATIONS = ['year', 'quarter', 'month', 'week', 'day', 'hour', 'minute', 'second'];
+
+async function unitOf(field: Expr | undefined, operands: Operands): Promise<string> {
+  return (field && (await operands.constant(field))?.toLowerCase().replace(/s$/, '')) ?? '';
+}
+
+/** A date becomes its midnight. */
+async function stampOf(value: Expr, what: string, operands: Operands): Promise<Expr | undefined> {
+  const type = await operands.typeOf(value);
+  checkUtc(operands, type, what);
+  return type === 'DATE' || isStamp(type) ? operands.as(value, type === 'DATE' ? 'TIMESTAMP' : type) : undefined;
+}
+
+async function partOf(
+  unit: string,
+  value: Expr | undefined,
+  type: string,
+  operands: Operands,
+): Promise<Expr | undefined> {
+  if (!value) return undefined;
+  if (!Object.hasOwn(PARTS, unit)) throw refused(`the field "${unit}" of a time`);
+  const isOfDate = (await operands.typeOf(value)) === 'DATE' && !/^(hour|minute|microsecond)$/.test(unit);
+  const time = isOfDate ? await operands.as(value) : await stampOf(value, `the ${unit} of a time`, operands);
+  return time && cast(await filled(present(PARTS[unit]), time), type);
+}
+
+/** An interval's months, days and milliseconds, if it is a constant that has nothing finer. */
+async function stepsOf(interval: Expr, operands: Operands): Promise<[unit: string, count: number][] | undefined> {
+  const part = async (unit: string): Promise<number> =>
+    Number((await operands.constant(call('date_part', text(unit), interval))) ?? NaN);
+  const months = (await part('year')) * 12 + (await part('month'));
+  const milliseconds =
+    ((await part('hour')) * 60 + (await part('minute'))) * 60_000 + (await part('microseconds')) / 1000;
+  return Number.isInteger(months + milliseconds)
+    ? [
+        ['month', months],
+        ['day', await part('day')],
+        ['millisecond', milliseconds],
+      ]
+    : undefined;
+}
+
+export async function timeArithmetic(
+  name: string,
+  args: readonly Expr[],
+  type: string,
+  operands: Operands,
+): Promise<Expr | undefined> {
+  const isSwapped = name === '+' && args[0] && !/^(DATE|TIMESTAMP)/.test(await operands.typeOf(args[0]));
+  const [time, other] = isSwapped ? args.toReversed() : args;
+  if (!time || !other || (name !== '+' && name !== '-')) return undefined;
+  const [timeType, otherType, sign] = [
+    await operands.typeOf(time),
+    await operands.typeOf(other),
+    name === '-' ? -1 : 1,
+  ];
+  if (timeType === 'DATE' && otherType === 'DATE')
+    return filled("date_diff('day', $2, $1)", await operands.as(time), await operands.as(other));
+  if (timeType === 'DATE' && isNarrowInteger(otherType))
+    return filled(`date_add('day', $2 * ${sign}, $1)`, await operands.as(time), await operands.as(other, 'BIGINT'));
+  const steps = isStamp(type) && otherType === 'INTERVAL' ? await stepsOf(other, operands) : undefined;
+  if (!steps) return undefined;
+  if (steps.some(([unit, count]) => unit !== 'millisecond' && count !== 0))
+    checkUtc(operands, type, 'adding days or months');
+  return steps.reduce(
+    (sum, [unit, count]) => (count === 0 ? sum : call('date_add', text(unit), number(sign * count), sum)),
+    await operands.as(time, type),
+  );
+}
+
+const truncated: Rule = async ([field, value], type, operands) => {
+  const unit = await unitOf(field, operands);
+  const time = value && TRUNCATIONS.includes(unit) ? await stampOf(value, 'date_trunc', operands) : undefined;
+  return time && cast(call('date_trunc', text(unit), time), type);
+};
+
+const micros: Rule = async ([value], _, operands) => {
+  if (!value || !isStamp(await operands.typeOf(value))) return undefined;
+  const seconds = "date_diff('second', CAST('1970-01-01' AS TIMESTAMP), date_trunc('minute', $1))";
+  return filled(`${seconds} * 1000000 + ${PARTS.microsecond}`, cast(await operands.as(value), 'TIMESTAMP'));
+};
+
+export const TIME_RULES: Readonly<Record<string, Rule>> = {
+  ...Object.fromEntries(
+    ['year', 'quarter', 'month', 'week', 'day', 'hour', 'minute'].map((unit): [string, Rule] => [
+      unit,
+      ([value], type, operands) => partOf(unit, value, type, operands),
+    ]),
+  ),
+  date_part: async ([field, value], type, operands) => partOf(await unitOf(field, operands), value, type, operands),
+  date_trunc: truncated,
+  epoch_us: micros,
+};

@@ -1,0 +1,63 @@
+/**
+ * What the rules share. Each part of an expression keeps, on Trino, exactly the type that it has here. A rule says how to
+ * compute one part from such parts, and whatever has no rule is refused.
+ */
+import { cast, NULL } from '../../parser/build.ts';
+import { present, SqlError } from '../../parser/error.ts';
+import { parseStoredExpr } from '../../parser/queries.ts';
+import type { Expr } from '../../parser/query.ts';
+import { trinoType } from '../../parser/trino-printer.ts';
+import { displayType } from '../../parser/types.ts';
+import { substitute } from '../../parser/walk.ts';
+
+/** The type of a bare NULL. */
+export const UNTYPED = 'NULL';
+
+/** Expressions over the rows of one node. */
+export interface Operands {
+  readonly isUtc: boolean;
+  typeOf(expr: Expr): Promise<string>;
+  /** The type in which these are compared. */
+  commonType(exprs: readonly Expr[]): Promise<string>;
+  /** The expression for Trino, in its own type or converted to another. */
+  as(expr: Expr, type?: string): Promise<Expr>;
+  /** Undefined unless it is a constant, and null for a NULL. */
+  constant(expr: Expr): Promise<string | null | undefined>;
+}
+
+/** `type` is that of the result. Undefined refuses the call. */
+export type Rule = (args: readonly Expr[], type: string, operands: Operands) => Promise<Expr | undefined>;
+
+export function refused(what: string, hint = 'USE VCLUSTER default runs it on this machine.'): SqlError {
+  return new SqlError('feature_not_supported', `${what} cannot run on Trino with the same result`, { hint });
+}
+
+export function checkType(type: string, what = 'a value'): string {
+  if (type !== UNTYPED && !trinoType(type)) throw refused(`${what} of type ${displayType(type)}`);
+  return type;
+}
+
+export function checkUtc({ isUtc }: Pick<Operands, 'isUtc'>, type: string, what: string): void {
+  if (type === 'TIMESTAMPTZ' && !isUtc) throw refused(`${what} in a time zone other than UTC`, "SET TIME ZONE 'UTC'.");
+}
+
+export const isFloat = (type: string): boolean => type === 'DOUBLE' || type === 'FLOAT';
+export const isNarrowInteger = (type: string): boolean => /^(TINYINT|SMALLINT|INTEGER|BIGINT)$/.test(type);
+export const isStamp = (type: string): boolean => type === 'TIMESTAMP' || type === 'TIMESTAMPTZ';
+
+/** Precision and scale. */
+export function digitsOf(type: string): [number, number] {
+  const [precision = 38, scale = 0] = type.match(/\d+/g)?.map(Number) ?? [];
+  return [precision, scale];
+}
+
+/** A template of Trino's functions, with `$1`, `$2`, ... for expressions that are ready for Trino. */
+export async function filled(template: string, ...args: readonly Expr[]): Promise<Expr> {
+  return substitute(await parseStoredExpr(template), (part) =>
+    part.kind === 'parameter' ? present(args[part.index - 1]) : undefined,
+  );
+}
+
+export function typedNull(type: string): Expr {
+  return type === UNTYPED ? NULL : cast(NULL, type);
+}
