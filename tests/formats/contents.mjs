@@ -1,0 +1,38 @@
+// What make.mjs and the test of its archives must agree on. Archives are kept for ever, so only add to this.
+import { mkdirSync, utimesSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import kafkajs from 'kafkajs';
+
+export const PASSWORD = 'kept-since-format-1';
+
+/** A pipe knows a topic by its records' times, and a file by its own. Tar keeps whole seconds. */
+const LONG_AGO = new Date('2020-01-01T00:00:00Z');
+
+/** Offsets 0 to 3 are loaded before the archive is made. */
+export const LOADED_RECORDS = [
+  '{"id": 1, "kind": "view", "amount": 10}',
+  '{"id": 2, "kind": "view", "amount": 20}',
+  '{"id": 3, "kind": "buy", "amount": 3000000000}',
+  '{"id": 4, "kind": "buy", "amount": 40}',
+];
+
+export async function produce(kafka, values) {
+  const producer = kafka.client.producer({ createPartitioner: kafkajs.Partitioners.DefaultPartitioner });
+  await producer.connect();
+  const messages = values.map((value) => ({ value, partition: 0, timestamp: String(LONG_AGO.getTime()) }));
+  await producer.send({ topic: 'events', messages }).finally(() => producer.disconnect());
+}
+
+export function putFile(folder, name, text) {
+  mkdirSync(folder, { recursive: true });
+  writeFileSync(join(folder, name), text);
+  utimesSync(join(folder, name), LONG_AGO, LONG_AGO);
+}
+
+export const DYNAMIC_TABLES = {
+  by_kind:
+    'SELECT kind, count(*) AS n, count(DISTINCT amount) AS amounts, avg(amount) AS mean FROM events GROUP BY kind',
+  latest: 'SELECT status, id FROM orders QUALIFY row_number() OVER (PARTITION BY status ORDER BY id DESC) = 1',
+  joined: `SELECT o.status, sum(e.amount) AS total, max(k.n) AS most
+    FROM orders o LEFT JOIN events e USING (id) LEFT JOIN by_kind k USING (kind) GROUP BY 1`,
+};
