@@ -51,6 +51,30 @@ const RULES: readonly (readonly [RegExp, Condition])[] = [
   [/^Invalid/, 'data_exception'],
 ];
 
+const NO_ROOM = /No space left on device|File too large|Disk quota exceeded/i;
+const FREE_SPACE = "Free space on the data directory's disk. No restart is needed.";
+
+/** For a write that found no room. It names no file, so the same cause reads the same each time. */
+export function diskFull(error: unknown): SqlError | undefined {
+  const [cause] = NO_ROOM.exec(messageOf(error)) ?? [];
+  return cause
+    ? new SqlError('disk_full', `could not write to the data directory: ${cause.toLowerCase()}`, { hint: FREE_SPACE })
+    : undefined;
+}
+
+/** DuckDB's own text asks for a restart, and quotes the first failure as JSON. */
+function invalidated(text: string): SqlError {
+  const full = diskFull(text);
+  const cause = full?.message ?? /"exception_message":"(.*?)(?<!\\)"/.exec(text)?.[1] ?? text;
+  return new SqlError(
+    'crash_shutdown',
+    `the database was closed after a storage failure: ${cause.replace(/.*Original error: /s, '')}`,
+    {
+      hint: full ? FREE_SPACE : 'It is being opened again. Try again.',
+    },
+  );
+}
+
 function readReport(text: string): Report {
   try {
     return JSON.parse(text.slice(text.indexOf('{"'))) as Report;
@@ -91,8 +115,8 @@ export function engineError(error: unknown, sql: string): SqlError {
     return new SqlError(condition, `out of memory: ${first}`, {
       hint: 'Ask for less at once, or raise --memory-limit.',
     });
-  if (condition === 'disk_full')
-    return new SqlError(condition, first, { hint: "Free space on the data directory's disk. No restart is needed." });
+  if (condition === 'disk_full') return diskFull(text) ?? new SqlError(condition, first, { hint: FREE_SPACE });
+  if (condition === 'crash_shutdown') return invalidated(text);
   if (condition === 'division_by_zero') return new SqlError(condition, 'division by zero');
   if (condition === 'query_canceled') return new SqlError(condition, 'canceling statement due to user request');
   if (condition === 'undefined_column' && report.name) {

@@ -6,6 +6,7 @@ interface Waiter {
   readonly owner: object;
   readonly mode: LockMode;
   readonly grant: () => void;
+  readonly giveUp: (reason: unknown) => void;
 }
 
 interface Lock {
@@ -21,6 +22,15 @@ export interface Patience {
 /** Readers-writer locks by id, granted in the order asked. */
 export class Locks {
   private readonly locks = new Map<number, Lock>();
+  private refusal?: SqlError;
+
+  /** With a reason, every wait ends in it, now and later. Without one, locks are granted again. */
+  refuse(reason: SqlError | undefined): void {
+    this.refusal = reason;
+    if (!reason) return;
+    // From the back, so that one who leaves lets nobody in.
+    for (const { queue } of this.locks.values()) for (const waiter of queue.toReversed()) waiter.giveUp(reason);
+  }
 
   holds(owner: object, id: number, mode: LockMode): boolean {
     const held = this.locks.get(id)?.holders.get(owner);
@@ -30,6 +40,7 @@ export class Locks {
   async acquire(owner: object, id: number, mode: LockMode, { signal, timeoutMs }: Patience = {}): Promise<void> {
     if (this.holds(owner, id, mode)) return;
     signal?.throwIfAborted();
+    if (this.refusal) throw this.refusal;
     const lock: Lock = this.locks.get(id) ?? { holders: new Map(), queue: [] };
     this.locks.set(id, lock);
     await new Promise<void>((resolve, reject) => {
@@ -53,7 +64,7 @@ export class Locks {
         settle();
         resolve();
       };
-      const waiter = { owner, mode, grant };
+      const waiter = { owner, mode, grant, giveUp };
       signal?.addEventListener('abort', onAbort);
       // Those in the queue wait for this owner, so it must not wait behind them for a stronger mode.
       if (lock.holders.has(owner)) lock.queue.unshift(waiter);

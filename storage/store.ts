@@ -1,12 +1,13 @@
 /** The open database: its newest version, the order of commits, checkpoints, and recovery from a storage failure. */
 
 import { EventEmitter } from 'node:events';
+import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { failedWith, present } from '../parser/error.ts';
+import { failedWith, messageOf, present, SqlError } from '../parser/error.ts';
 import type { Catalog } from './catalog.ts';
 import { Counter } from './counter.ts';
 import { openDataDirectory } from './data-directory.ts';
-import { Engine, type EngineConnection, type EngineOptions, type Row } from './engine.ts';
+import { databasePath, Engine, type EngineConnection, type EngineOptions, type Row } from './engine.ts';
 import { META } from './layout.ts';
 import { Locks } from './locks.ts';
 import { advance, type Changes, loadMoment, logCommit, type Moment, storeChanges } from './moment.ts';
@@ -24,6 +25,12 @@ interface Link {
   next?: Link;
 }
 
+function unavailable(cause: unknown): SqlError {
+  return new SqlError('crash_shutdown', `the database cannot be opened again: ${messageOf(cause)}`, {
+    hint: (cause instanceof SqlError && cause.fields.hint) || 'The server keeps trying. No restart is needed.',
+  });
+}
+
 interface StoreEvents {
   commit: [];
   redefining: [id: number];
@@ -39,9 +46,13 @@ export class Store extends EventEmitter<StoreEvents> {
   private readonly serials = new Map<number, Counter>();
   private readonly pins = new Set<{ readonly version: number }>();
   private link?: Link;
+  /** Rejected while the database cannot be opened again. */
   private opened: Promise<Engine>;
+  private recovery?: Promise<void>;
   /** Why the database is being opened again, while it is. */
-  fault?: unknown;
+  fault?: SqlError;
+  /** Whether the last commit found no room. A quota does not show in the disk's free space. */
+  isFull = false;
   /** When each open transaction began. */
   readonly transactions = new Map<object, number>();
   private closing = false;
@@ -70,26 +81,42 @@ export class Store extends EventEmitter<StoreEvents> {
   }
 
   /** DuckDB refuses everything once a checkpoint has failed. Opening it again replays the log. */
-  private recover(cause: unknown): void {
+  private recover(cause: SqlError): void {
     if (this.fault || this.closing) return;
     this.fault = cause;
     this.emit('failure', cause);
-    this.opened = this.opened.then(async (broken) => {
-      await broken.close();
-      for (;;) {
-        try {
-          const engine = await this.adopt(await Engine.open(this.options, false, (error) => this.recover(error)));
-          this.fault = undefined;
-          setImmediate(() => this.emit('commit'));
-          return engine;
-        } catch (error) {
-          if (this.closing) throw error;
-          this.fault = error;
-          this.emit('failure', error);
-          await sleep(REOPEN_RETRY_MS);
-        }
-      }
-    });
+    this.opened = this.opened.then((broken) => broken.close()).then(() => this.reopen());
+    this.recovery = this.keepTrying();
+  }
+
+  private async reopen(): Promise<Engine> {
+    try {
+      // DuckDB would make an empty database, and discard the log.
+      if (!existsSync(databasePath(this.options.dataDir))) throw new Error('its file is missing');
+      const engine = await this.adopt(await Engine.open(this.options, false, (error) => this.recover(error)));
+      this.opened = Promise.resolve(engine);
+      this.fault = undefined;
+      this.locks.refuse(undefined);
+      setImmediate(() => this.emit('commit'));
+      return engine;
+    } catch (error) {
+      const fault = unavailable(error);
+      if (fault.message !== this.fault?.message) this.emit('failure', fault);
+      this.fault = fault;
+      this.locks.refuse(fault);
+      throw fault;
+    }
+  }
+
+  /** Statements wait for the first attempt only. Once that has failed, they fail at once. */
+  private async keepTrying(): Promise<void> {
+    for (let attempt = this.opened; ; attempt = this.reopen()) {
+      const [{ status }] = await Promise.allSettled([attempt]);
+      if (status === 'fulfilled') return;
+      this.opened = attempt;
+      await sleep(REOPEN_RETRY_MS);
+      if (this.closing) return;
+    }
   }
 
   get head(): Moment {
@@ -158,6 +185,7 @@ export class Store extends EventEmitter<StoreEvents> {
     await this.locks.acquire(connection, COMMIT_ORDER, 'exclusive');
     const link = present(this.link);
     try {
+      if (this.fault) throw this.fault;
       const moment = advance(link.moment, base, changes);
       link.next = { moment };
       try {
@@ -167,16 +195,32 @@ export class Store extends EventEmitter<StoreEvents> {
           ),
         );
         if (this.link === link) this.link = link.next;
+        this.isFull = false;
       } catch (error) {
+        if (failedWith(error, 'disk_full')) this.isFull = true;
         // A COMMIT that fails in its checkpoint is durable all the same. Only the reopened commit log can tell.
         if (!failedWith(error, 'crash_shutdown')) throw error;
-        await this.opened;
+        await this.untilKnown(changes);
         if (this.head.version !== moment.version || this.head.time !== moment.time) throw error;
       }
       return moment;
     } finally {
       this.locks.release(connection, COMMIT_ORDER);
     }
+  }
+
+  /**
+   * Waits until the head shows whether a commit was durable. If the database stays closed, a client is told of the
+   * doubt. A pipe or a publisher waits on: taking its commit for lost, it would do the same work twice.
+   */
+  private async untilKnown({ positions }: Changes): Promise<void> {
+    if ([...positions.values()].some((each) => each?.kind === 'pipe' || each?.kind === 'iceberg')) await this.recovery;
+    await this.opened.catch((error: unknown) => {
+      throw new SqlError('crash_shutdown', messageOf(error), {
+        detail: 'The transaction may or may not have committed.',
+        hint: 'Once the database is open, look before you repeat it.',
+      });
+    });
   }
 
   /**
@@ -200,6 +244,7 @@ export class Store extends EventEmitter<StoreEvents> {
   async close(): Promise<void> {
     this.closing = true;
     await Promise.allSettled([...this.serials.values()].map((counter) => counter.release()));
+    await this.recovery;
     const [engine] = await Promise.allSettled([this.opened]);
     if (engine.status === 'fulfilled') await engine.value.close();
   }

@@ -1,7 +1,9 @@
 /** /healthz, /readyz, and /metrics, which gives Prometheus the `sys` views as its role sees them. */
 import { Counter, Gauge, Registry } from 'prom-client';
+import { failedWith } from '../../parser/error.ts';
 import { diskUse } from '../../storage/data-directory.ts';
 import type { Store } from '../../storage/store.ts';
+import { transact } from '../../storage/transaction.ts';
 import type { Attach } from '../wire/listener.ts';
 import type { Reply, Request, Route } from './exchange.ts';
 import type { Logins } from './logins.ts';
@@ -101,20 +103,24 @@ async function metrics(attach: Attach, user: string, request: Request): Promise<
 }
 
 /** Anyone may ask, so the reasons name no path. The log has the rest. */
-async function readiness(store: Store): Promise<Reply> {
+async function readiness(store: Store, { signal }: Request): Promise<Reply> {
   if (store.fault) return plain('the database is being opened again after a storage failure', 503);
-  if (diskUse(store.options.dataDir).free < LEAST_FREE_BYTES) return plain('the disk is full', 503);
-  return store.rows('SELECT 1').then(
-    () => plain('ready'),
-    () => plain('the database does not answer', 503),
-  );
+  try {
+    if (diskUse(store.options.dataDir).free < LEAST_FREE_BYTES) return plain('the disk is full', 503);
+    // A server that is not ready gets no writes, so it has to find out for itself that there is room again.
+    if (store.isFull) await transact(store, signal, (transaction) => transaction.prepare(() => ({ locks: [] })));
+    else await store.rows('SELECT 1');
+    return plain('ready');
+  } catch (error) {
+    return plain(failedWith(error, 'disk_full') ? 'the disk is full' : 'the database does not answer', 503);
+  }
 }
 
 export function monitoring(store: Store, attach: Attach, logins: Logins): Route {
   return async (request) => {
     const path = ['GET', 'HEAD'].includes(request.method) && request.path.join('/');
     if (path === 'healthz') return plain('ok');
-    if (path === 'readyz') return readiness(store);
+    if (path === 'readyz') return readiness(store, request);
     return path === 'metrics' ? metrics(attach, await logins.of(request.message), request) : undefined;
   };
 }
