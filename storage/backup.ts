@@ -4,10 +4,11 @@ import { createReadStream, existsSync } from 'node:fs';
 import { chmod, copyFile, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
+import { diskFull } from '../parser/engine-error.ts';
 import { messageOf, SqlError } from '../parser/error.ts';
 import { quoteName, quoteText } from '../parser/quote.ts';
 import { DATABASE } from './catalog.ts';
-import { diskUse } from './data-directory.ts';
+import { BACKUP_CONTENTS as CONTENTS, diskUse } from './data-directory.ts';
 import { databasePath, stagingPath } from './engine.ts';
 import { FORMAT_VERSION } from './layout.ts';
 import { keyPath } from './secrets.ts';
@@ -15,9 +16,9 @@ import type { FileSource } from './sources/files.ts';
 import { BACKUP, type Store } from './store.ts';
 import { Transaction } from './transaction.ts';
 
-const CONTENTS = 'backup.json';
 const [KEY, FILE] = [basename(keyPath('')), basename(databasePath(''))];
 const LOG = `${FILE}.wal`;
+const TAKE_BACK_MS = 2000;
 
 export interface Contents {
   readonly format: number;
@@ -51,6 +52,16 @@ async function copyDatabase(
   }
 }
 
+/** Part of a backup is of no use, and may be what keeps a disk full. */
+async function takeBack(target: FileSource, paths: readonly string[]): Promise<void> {
+  await Promise.allSettled(
+    paths.map(async (path) => {
+      const file = await target.find(path, AbortSignal.timeout(TAKE_BACK_MS));
+      if (file) await target.purge(file);
+    }),
+  );
+}
+
 /**
  * The copy is sent while it is still attached, log included. Once detached it is rewritten, at whatever time the last
  * transaction that began beside it ends.
@@ -58,6 +69,7 @@ async function copyDatabase(
 async function send(store: Store, folder: string, target: FileSource, signal: AbortSignal): Promise<Contents> {
   const name = quoteName(basename(folder));
   await store.rows(`ATTACH ${quoteText(databasePath(folder))} AS ${name}`);
+  const sent: string[] = [];
   try {
     const moment = await copyDatabase(store, name, signal);
     await copyFile(keyPath(store.options.dataDir), keyPath(folder));
@@ -66,8 +78,12 @@ async function send(store: Store, folder: string, target: FileSource, signal: Ab
       await chmod(join(folder, file), 0o600);
       files[file] = await fingerprint(join(folder, file), signal);
       await target.put(file, join(folder, file), signal, true);
+      sent.push(file);
     }
     return { format: FORMAT_VERSION, ...moment, files };
+  } catch (error) {
+    await takeBack(target, sent);
+    throw error;
   } finally {
     await store.rows(`DETACH DATABASE IF EXISTS ${name}`);
   }
@@ -90,6 +106,8 @@ export async function backUp(store: Store, target: FileSource, signal: AbortSign
     await writeFile(join(folder, CONTENTS), `${JSON.stringify(contents, undefined, 2)}\n`);
     await target.put(CONTENTS, join(folder, CONTENTS), signal);
     return contents;
+  } catch (error) {
+    throw error instanceof SqlError ? error : (diskFull(error) ?? error);
   } finally {
     store.locks.release(owner, BACKUP);
     await rm(folder, { recursive: true, force: true });
@@ -104,6 +122,12 @@ export async function fetchBackup(from: string, folder: string): Promise<Content
     });
   try {
     const contents = JSON.parse(await readFile(join(from, CONTENTS), 'utf8')) as Contents;
+    if (contents.format > FORMAT_VERSION)
+      throw new SqlError(
+        'object_not_in_prerequisite_state',
+        `the backup has format ${contents.format}, and this release reads format ${FORMAT_VERSION}`,
+        { hint: 'Restore it with the release that wrote it, or a later one.' },
+      );
     for (const file of contents.files[LOG] ? [FILE, LOG, KEY] : [FILE, KEY]) {
       await copyFile(join(from, file), join(folder, file));
       await chmod(join(folder, file), 0o600);
@@ -112,7 +136,6 @@ export async function fetchBackup(from: string, folder: string): Promise<Content
     }
     return contents;
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === 'ENOSPC') throw new SqlError('disk_full', messageOf(error));
-    throw error instanceof SqlError ? error : damaged(messageOf(error));
+    throw error instanceof SqlError ? error : (diskFull(error) ?? damaged(messageOf(error)));
   }
 }

@@ -2,12 +2,16 @@
 
 import { existsSync, statfsSync, statSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
-import { SqlError } from '../parser/error.ts';
+import { join } from 'node:path';
+import { failedWith, SqlError } from '../parser/error.ts';
 import { quoteRow } from '../parser/quote.ts';
 import { ADMINISTRATOR, DATABASE, DATABASE_ID, DEFAULT_CLUSTER, EVERYONE } from './catalog.ts';
 import { databasePath, Engine, type EngineOptions, stagingPath } from './engine.ts';
 import { CREATE_FORMAT, FORMAT_VERSION, META } from './layout.ts';
 import type { CatalogObject, Grant, Privilege } from './objects.ts';
+
+/** The file that lists a backup's contents. */
+export const BACKUP_CONTENTS = 'backup.json';
 
 /** The format of the database, or undefined if it is still empty. */
 async function readFormat(engine: Engine, dataDir: string): Promise<number | undefined> {
@@ -31,9 +35,19 @@ async function checkFormat(options: EngineOptions): Promise<boolean> {
 }
 
 export async function openDataDirectory(options: EngineOptions, onFatal: (error: SqlError) => void): Promise<Engine> {
+  // Served as it is, a backup would be changed, and its pipes would purge the original's files.
+  if (existsSync(join(options.dataDir, BACKUP_CONTENTS)))
+    throw new SqlError('object_not_in_prerequisite_state', `${options.dataDir} holds a backup`, {
+      hint: 'Make a data directory from it with penstock restore.',
+    });
   await mkdir(options.dataDir, { recursive: true, mode: 0o700 });
   const initialized = await checkFormat(options);
-  const engine = await Engine.open(options, false, onFatal);
+  const isNew = !existsSync(databasePath(options.dataDir));
+  const engine = await Engine.open(options, false, onFatal).catch(async (error: unknown) => {
+    // A file without its header would be refused at every later start.
+    if (isNew && failedWith(error, 'disk_full')) await rm(databasePath(options.dataDir), { force: true });
+    throw error;
+  });
   if (!initialized) {
     const now = Date.now();
     const common = { owner: ADMINISTRATOR, createdAt: now, modifiedAt: now, dependsOn: [] };

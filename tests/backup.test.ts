@@ -1,4 +1,4 @@
-import { appendFileSync, readdirSync } from 'node:fs';
+import { appendFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
 import { LAUNCHER, startPenstock } from './support/penstock.mjs';
@@ -67,6 +67,34 @@ test('a backup taken among writers holds one moment', async () => {
     [safe.path, empty, 'does not hold a whole backup'],
   ])
     expect(await restore(from, into)).toEqual({ code: 1, output: expect.stringContaining(why) });
+  expect(readdirSync(empty)).toEqual([]);
+});
+
+test('a cancelled backup leaves none, and a whole one is neither served as it is nor restored by an older release', async () => {
+  const server = await startPenstock();
+  const [db, safe] = [await server.connect(), server.folder('safe')];
+  await db.query(`CREATE EXTERNAL VOLUME safe LOCATION '${safe.url}';
+    CREATE TABLE wide AS SELECT md5(range::text) AS text FROM range(100000)`);
+  // The limit grows until it is enough, so the cancel falls in one stage after another.
+  for (let limit = 1; ; limit *= 2) {
+    await db.query(`SET statement_timeout = ${limit}`);
+    const { code } = await db.query("BACKUP TO '@safe'").catch((error) => error);
+    expect(readdirSync(join(server.dataDir, 'staging'))).toEqual([]);
+    expect(readdirSync(safe.path).includes('backup.json')).toBe(code === undefined);
+    if (code === undefined) break;
+    expect(code).toBe('57014');
+  }
+  const dataDir = tempFolder();
+  expect((await restore(safe.path, dataDir)).code).toBe(0);
+  expect(await (await (await startPenstock({ dataDir })).connect()).value('SELECT count(*) FROM wide')).toBe('100000');
+
+  await expect(startPenstock({ dataDir: safe.path })).rejects.toThrow(/holds a backup.*penstock restore/);
+  const [list, empty] = [join(safe.path, 'backup.json'), tempFolder()];
+  writeFileSync(list, JSON.stringify({ ...JSON.parse(readFileSync(list, 'utf8')), format: 999 }));
+  expect(await restore(safe.path, empty)).toEqual({
+    code: 1,
+    output: expect.stringContaining('the backup has format 999'),
+  });
   expect(readdirSync(empty)).toEqual([]);
 });
 
