@@ -133,6 +133,8 @@ test('a script runs statement by statement, up to its first error', async () => 
     ['SELECT 2', [["'; --"], [null]]],
   ]);
   expect([error.code, [...sql].slice(error.position - 1, error.position + 3).join('')]).toEqual(['42703', 'nope']);
+  const sharing = await ask('SELECT $1; SELECT $2; SELECT $2, $1', { parameters: ['a', 'b'] });
+  expect([sharing.error, sharing.results.map(({ rows }) => rows[0])]).toEqual([undefined, [['a'], ['b'], ['b', 'a']]]);
   const [endless] = (await ask('FROM range(100000000000)')).results;
   expect([endless.rows.length, endless.isCut]).toEqual([1000, true]);
   expect((await ask('BEGIN; DELETE FROM h')).notices).toEqual([expect.stringContaining('rolled back')]);

@@ -35,7 +35,7 @@ export async function runScript(
   const [results, notices] = [[] as Result[], [] as string[]];
   let [error, isInBlock, bytes]: [Fault | undefined, boolean, number] = [undefined, false, 0];
 
-  const exchange = async (messages: Buffer[], offset = 0): Promise<Result> => {
+  const exchange = async (messages: Buffer[], start = 0): Promise<Result> => {
     const [startedAt, rows] = [performance.now(), [] as (string | null)[][]];
     let result: Omit<Result, 'rows' | 'milliseconds'> = { columns: [] };
     socket.write(Buffer.concat(messages));
@@ -65,7 +65,7 @@ export async function runScript(
           message,
           detail,
           hint,
-          position: position === undefined ? undefined : offset + Number(position),
+          position: position === undefined ? undefined : [...sql.slice(0, start)].length + Number(position),
         };
       }
       if (each.name !== 'readyForQuery') continue;
@@ -87,15 +87,19 @@ export async function runScript(
     for (const tokens of splitStatements(tokenize(sql))) {
       if (error) break;
       const start = tokens[0]?.start;
-      const values = tokens.some(({ kind }) => kind === 'parameter') ? [...parameters] : [];
+      const highest = tokens.reduce(
+        (most, token) =>
+          token.kind === 'parameter' ? Math.max(most, Number(sql.slice(token.start + 1, token.end))) : most,
+        0,
+      );
       const messages = [
         serialize.parse({ text: sql.slice(start, tokens.at(-1)?.end) }),
-        serialize.bind({ values }),
+        serialize.bind({ values: parameters.slice(0, highest) }),
         serialize.describe({ type: 'P' }),
         serialize.execute({ rows: mostRows + 1 }),
         serialize.sync(),
       ];
-      const result = await exchange(messages, [...sql.slice(0, start)].length);
+      const result = await exchange(messages, start);
       if (!error) results.push(result);
     }
     if (isInBlock && !error) notices.push('WARNING: the transaction was left open, and is rolled back');
