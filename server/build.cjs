@@ -1,6 +1,6 @@
 // Installs the dependencies if they are missing or out of date, then compiles. It needs nothing but Node and npm.
 const { execFileSync, execSync } = require('node:child_process');
-const { existsSync, readFileSync, rmSync } = require('node:fs');
+const { cpSync, existsSync, readFileSync, rmSync } = require('node:fs');
 const { join } = require('node:path');
 
 const root = join(__dirname, '..');
@@ -33,4 +33,10 @@ if (!isInstalled()) {
   execSync('npm ci --include=dev --ignore-scripts --no-audit --no-fund', { cwd: root, env, stdio: ['ignore', 2, 2] });
 }
 rmSync(join(root, 'dist'), { recursive: true, force: true });
-execFileSync(process.execPath, [join(root, 'node_modules/typescript/bin/tsc')], { cwd: root, stdio: ['ignore', 2, 2] });
+const CONSOLE = 'server/http/console';
+for (const project of ['.', CONSOLE])
+  execFileSync(process.execPath, [join(root, 'node_modules/typescript/bin/tsc'), '-p', project], {
+    cwd: root,
+    stdio: ['ignore', 2, 2],
+  });
+cpSync(join(root, CONSOLE, 'static'), join(root, 'dist', CONSOLE), { recursive: true });

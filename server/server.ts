@@ -15,6 +15,7 @@ import { icebergCatalog } from './http/iceberg-catalog.ts';
 import { type HttpOptions, listenHttp } from './http/listener.ts';
 import { Logins } from './http/logins.ts';
 import { monitoring } from './http/monitoring.ts';
+import { consolePages } from './http/pages.ts';
 import { sqlRoute } from './http/sql.ts';
 import { ScanReader } from './ingest/scan-reader.ts';
 import { PgCatalog } from './pg-catalog/pg-catalog.ts';
@@ -121,6 +122,7 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
       icebergCatalog(store, scheduler, logins),
       monitoring(store, listener.attach, logins),
       sqlRoute(listener.attach, logins),
+      consolePages(),
     ];
     const http = await listenHttp({
       host,

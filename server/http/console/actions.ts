@@ -1,0 +1,96 @@
+/** What an owner can do to an object, and the buttons for it. */
+import { button, fill, html, keyedList, type Part, setAttributes, setText } from './dom.ts';
+import { errorBox, faultBox } from './faults.ts';
+import { sqlName } from './names.ts';
+import type { PipelineObject } from './pipeline.ts';
+import { run } from './sql.ts';
+
+export interface Action {
+  /** Pause and Resume share one, and so one button. */
+  readonly key: string;
+  readonly label: string;
+  readonly sql: string;
+}
+
+/** `input` is the first object that feeds it. Of volumes, only one with a directory has any work to pause. */
+export function actionsOf(object: PipelineObject, input: PipelineObject | undefined, hasDirectory: boolean): Action[] {
+  if (!object.isOwner) return [];
+  const [name, isPaused] = [sqlName(object), object.health === 'paused'];
+  const action = (label: string, sql: string): Action => ({ key: label, label, sql });
+  const toggle = (sql: string): Action => ({ key: 'toggle', label: isPaused ? 'Resume' : 'Pause', sql });
+  const suspend = (kind: string): Action => toggle(`ALTER ${kind} ${name} ${isPaused ? 'RESUME' : 'SUSPEND'}`);
+  switch (object.kind) {
+    case 'volume':
+      return hasDirectory ? [suspend('VOLUME'), action('Refresh', `ALTER VOLUME ${name} REFRESH`)] : [];
+    case 'pipe':
+      return [
+        // RESUME is also what starts a pipe again once something that it lost is back.
+        /^STOPPED_(MISSING|STORAGE)/.test(object.state ?? '')
+          ? { key: 'toggle', label: 'Resume', sql: `ALTER PIPE ${name} RESUME` }
+          : suspend('PIPE'),
+        action('Refresh', `ALTER PIPE ${name} REFRESH`),
+        action('Replay rejects', `ALTER PIPE ${name} REPLAY REJECTS`),
+      ];
+    case 'dynamic table':
+      return [suspend('DYNAMIC TABLE'), action('Refresh', `REFRESH DYNAMIC TABLE ${name}`)];
+    case 'task':
+      return [suspend('TASK'), action('Run', `EXECUTE TASK ${name}`)];
+    case 'sink':
+      return [suspend('SINK')];
+    case 'iceberg': {
+      const alter = `ALTER ${input?.kind === 'dynamic table' ? 'DYNAMIC TABLE' : 'TABLE'} ${name}`;
+      return [
+        toggle(`${alter} SET PROPERTIES ('publish_paused' = '${!isPaused}')`),
+        action('Publish', `${alter} PUBLISH`),
+      ];
+    }
+    case 'connection':
+    case 'table':
+    case 'view':
+    case 'stream':
+      return [];
+  }
+}
+
+/** An action goes on if the user leaves the page. Its statement and its result are shown in `outcome`. */
+export function actionBar(outcome: HTMLElement, onDone: () => void): Part<readonly Action[]> {
+  const perform = async ({ sql }: Action): Promise<void> => {
+    const line = (status: string, notices: readonly string[] = []): HTMLElement =>
+      html(
+        'p',
+        { class: 'outcome' },
+        html('strong', {}, status),
+        html('code', {}, sql),
+        ...notices.map((notice) => html('span', {}, notice)),
+      );
+    fill(outcome, line('Running'));
+    fill(
+      outcome,
+      await run({ sql }).then(({ error, notices }) => (error ? faultBox(error) : line('Done', notices)), errorBox),
+    );
+    onDone();
+  };
+  const element = html('div', { class: 'actions' });
+  const update = keyedList<Action>(
+    element,
+    ({ key }) => key,
+    (first) => {
+      let action = first;
+      // A button that is truly disabled loses the focus.
+      const own = button('', async () => {
+        if (own.ariaDisabled) return;
+        own.ariaDisabled = 'true';
+        await perform(action);
+        own.ariaDisabled = null;
+      });
+      return {
+        element: own,
+        update(next) {
+          action = next;
+          setText(setAttributes(own, { title: next.sql }), next.label);
+        },
+      };
+    },
+  );
+  return { element, update };
+}

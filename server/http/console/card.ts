@@ -1,0 +1,65 @@
+/** An object in the graph. */
+import { kindIcon, stateBadge } from './badges.ts';
+import { html, type Part, setAttributes, setText, svg } from './dom.ts';
+import { duration, rate } from './format.ts';
+import type { Place } from './layout.ts';
+import { fullName } from './names.ts';
+import { addressOf, type PipelineObject } from './pipeline.ts';
+import type { Point } from './series.ts';
+
+export interface Card {
+  readonly object: PipelineObject;
+  readonly place: Place;
+  readonly trend: readonly Point[];
+  /** Whether it is shown only because it is joined to one that the filter matches. */
+  readonly isContext: boolean;
+}
+
+function trendPath(points: readonly Point[]): string {
+  const [start = 0, end = 0] = [points[0]?.time, points.at(-1)?.time];
+  const top = Math.max(0, ...points.map(({ value }) => value));
+  if (top === 0 || start === end) return '';
+  const steps = points.map(
+    ({ time, value }) =>
+      `${(((time - start) / (end - start)) * 100).toFixed(1)} ${(19 - (value / top) * 17).toFixed(1)}`,
+  );
+  return `M${steps.join('L')}`;
+}
+
+export function card({ object: { kind } }: Card): Part<Card> {
+  const part = (name: string): HTMLElement => html('span', { class: name });
+  const [name, about, flow, lag, cause] = [part('name'), part('about'), part('rate'), part('lag'), part('cause')];
+  const [state, line] = [stateBadge(), svg('path')];
+  const element = html(
+    'a',
+    { class: 'card' },
+    html('span', { class: 'card-head' }, kindIcon(kind), name, about),
+    html('span', { class: 'card-row' }, state.element, lag),
+    html(
+      'span',
+      { class: 'card-row' },
+      flow,
+      svg('svg', { class: 'trend', viewBox: '0 0 100 20', preserveAspectRatio: 'none', 'aria-hidden': 'true' }, line),
+    ),
+    cause,
+  );
+  return {
+    element,
+    update({ object, place, trend, isContext }) {
+      setAttributes(element, {
+        href: addressOf(object),
+        title: [fullName(object), object.cause].filter(Boolean).join('\n'),
+        'data-health': object.health,
+        'data-context': isContext,
+      });
+      element.style.translate = `${place.x}px ${place.y}px`;
+      setText(name, object.name);
+      setText(about, [kind, object.schema].filter(Boolean).join(' · '));
+      state.update(object);
+      setText(flow, object.rate === undefined ? '' : rate(object.rate));
+      setText(lag, object.lag === undefined ? '' : `lag ${duration(object.lag)}`);
+      setText(cause, object.cause ?? '');
+      setAttributes(line, { d: trendPath(trend) });
+    },
+  };
+}

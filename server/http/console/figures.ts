@@ -1,0 +1,21 @@
+/** A row of labelled figures. */
+import { html, keyedList, type Part, setText } from './dom.ts';
+
+/** One with no value is left out. */
+export type Figure = readonly [label: string, value: string | undefined];
+
+export function figures(className = 'figures'): Part<readonly Figure[]> {
+  const element = html('dl', { class: className });
+  const show = keyedList<Figure>(
+    element,
+    ([label]) => label,
+    ([label]) => {
+      const value = html('dd');
+      return {
+        element: html('div', {}, html('dt', {}, label), value),
+        update: ([, text = '']) => setText(value, text),
+      };
+    },
+  );
+  return { element, update: (all) => show(all.filter(([, value]) => value !== undefined)) };
+}

@@ -1,0 +1,39 @@
+/** Figures as people read them. */
+
+const COMPACT = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
+const SHORT = new Intl.NumberFormat('en', { maximumFractionDigits: 1 });
+
+export function count(value: number): string {
+  return COMPACT.format(value);
+}
+
+export function counted(value: number, noun: string): string {
+  return `${value.toLocaleString('en')} ${noun}${value === 1 ? '' : 's'}`;
+}
+
+export function rate(rowsPerSecond: number): string {
+  return `${count(rowsPerSecond)} rows/s`;
+}
+
+export function duration(seconds: number): string {
+  if (seconds > 0 && seconds < 0.9995)
+    return `${seconds < 0.01 ? SHORT.format(seconds * 1000) : Math.round(seconds * 1000)} ms`;
+  const [size, unit] =
+    seconds < 120 ? [1, 's'] : seconds < 7200 ? [60, 'min'] : seconds < 172_800 ? [3600, 'h'] : [86_400, 'days'];
+  return `${seconds / size < 10 ? SHORT.format(seconds / size) : Math.round(seconds / size)} ${unit}`;
+}
+
+export function bytes(value: number): string {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(value, 1)) / 3));
+  return `${Number((value / 1000 ** power).toPrecision(3))} ${['B', 'kB', 'MB', 'GB', 'TB'][power]}`;
+}
+
+/** In the browser's time zone. `time` is in seconds since 1970. */
+export function clock(time: number, withSeconds = false): string {
+  return new Date(time * 1000).toLocaleTimeString('en-GB', { timeStyle: withSeconds ? 'medium' : 'short' });
+}
+
+/** `HAS_DATA` becomes `Has data`. */
+export function words(name: string): string {
+  return name.charAt(0).toUpperCase() + name.slice(1).toLowerCase().replaceAll('_', ' ');
+}

@@ -1,0 +1,77 @@
+/** Draws objects and the edges between them. It lays them out again only when the shape changes. */
+import { type Card, card } from './card.ts';
+import { html, keyedList, type Part, setAttributes, svg } from './dom.ts';
+import { type Edge, layOut } from './layout.ts';
+import type { Objects, PipelineObject } from './pipeline.ts';
+import type { Point } from './series.ts';
+import { Viewport } from './viewport.ts';
+
+interface Link extends Edge {
+  readonly flow: 'moving' | 'still' | 'blocked';
+}
+
+/** A source or a view has no rate, so the other end decides. */
+function flowOf(from: PipelineObject | undefined, to: PipelineObject | undefined): Link['flow'] {
+  if (to?.health === 'stalled') return 'blocked';
+  const rates = [from?.rate, to?.rate].filter((rate) => rate !== undefined);
+  const isHeld = to?.health === 'paused' || from?.health === 'paused';
+  return !isHeld && rates.length > 0 && rates.every((rate) => rate > 0) ? 'moving' : 'still';
+}
+
+function link(): Part<Link> {
+  const [track, rows] = [svg('path', { class: 'track', 'marker-end': 'url(#arrow)' }), svg('path', { class: 'rows' })];
+  const element = svg('g', { class: 'edge' }, track, rows);
+  return {
+    element,
+    update({ path, flow }) {
+      setAttributes(element, { 'data-flow': flow });
+      for (const each of [track, rows]) setAttributes(each, { d: path });
+    },
+  };
+}
+
+export interface Graph {
+  readonly viewport: Viewport;
+  draw(objects: Objects, isMatch: (object: PipelineObject) => boolean, trendOf: (id: string) => readonly Point[]): void;
+}
+
+export function graph(): Graph {
+  const [lines, cards] = [svg('g'), html('div')];
+  const arrow = svg(
+    'marker',
+    {
+      id: 'arrow',
+      viewBox: '0 0 8 8',
+      refX: 3,
+      refY: 4,
+      markerWidth: 8,
+      markerHeight: 8,
+      markerUnits: 'userSpaceOnUse',
+      orient: 'auto',
+    },
+    svg('path', { d: 'M0 0l8 4-8 4z' }),
+  );
+  const viewport = new Viewport(
+    html('div', { class: 'drawing' }, svg('svg', { class: 'edges', 'aria-hidden': 'true' }, arrow, lines), cards),
+  );
+  const showCards = keyedList<Card>(cards, ({ place }) => place.id, card);
+  const showLinks = keyedList<Link>(lines, ({ from, to }) => `${from} ${to}`, link);
+  let [shape, layout] = ['', layOut(new Map())];
+  return {
+    viewport,
+    draw(objects, isMatch, trendOf) {
+      const next = [...objects.values()].map(({ id, inputs }) => `${id}:${inputs}`).join(' ');
+      if (next !== shape) {
+        [shape, layout] = [next, layOut(objects)];
+        viewport.resize(layout);
+      }
+      showLinks(layout.edges.map((edge) => ({ ...edge, flow: flowOf(objects.get(edge.from), objects.get(edge.to)) })));
+      showCards(
+        layout.places.flatMap((place) => {
+          const object = objects.get(place.id);
+          return object ? { object, place, trend: trendOf(place.id), isContext: !isMatch(object) } : [];
+        }),
+      );
+    },
+  };
+}

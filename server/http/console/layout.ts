@@ -1,0 +1,86 @@
+/** Places the graph. dagre lays out each pipeline by itself, left to right, and the pipelines are set in rows. */
+import { Graph, layout, type Point } from './dagre.js';
+import { inputsOf, type Objects, outputsIn, type PipelineObject, reach } from './pipeline.ts';
+
+/** As in graph.css. The gap under a card has room for a cause. */
+const [CARD_WIDTH, CARD_HEIGHT] = [176, 94];
+const [GAP_ACROSS, GAP_DOWN, MARGIN] = [36, 48, 24];
+
+export interface Size {
+  readonly width: number;
+  readonly height: number;
+}
+
+export interface Edge {
+  readonly from: string;
+  readonly to: string;
+  readonly path: string;
+}
+
+/** A card's top left corner. */
+export interface Place extends Point {
+  readonly id: string;
+}
+
+export interface Layout extends Size {
+  /** In reading order. */
+  readonly places: readonly Place[];
+  readonly edges: readonly Edge[];
+}
+
+function pipelinesIn(objects: Objects): PipelineObject[][] {
+  const [outputs, left] = [outputsIn(objects), new Set(objects.values())];
+  const pipelines: PipelineObject[][] = [];
+  for (const first of left) {
+    const joined = reach([first], (each) => [...inputsOf(each, objects), ...(outputs.get(each.id) ?? [])]);
+    for (const each of joined) left.delete(each);
+    pipelines.push([...joined]);
+  }
+  return pipelines;
+}
+
+function laidOut(pipeline: readonly PipelineObject[], objects: Objects): Graph {
+  const graph = new Graph().setGraph({ rankdir: 'LR', ranksep: GAP_ACROSS, nodesep: GAP_DOWN });
+  for (const { id } of pipeline) graph.setNode(id, { width: CARD_WIDTH, height: CARD_HEIGHT });
+  for (const object of pipeline) for (const { id } of inputsOf(object, objects)) graph.setEdge(id, object.id, {});
+  layout(graph);
+  return graph;
+}
+
+/** Through the middles of the columns, it runs level across each and bends only between them. */
+function pathThrough(middles: readonly Point[]): string {
+  const [first, last] = [middles[0], middles.at(-1)];
+  if (!first || !last) return '';
+  const half = (Math.sign(last.x - first.x) * CARD_WIDTH) / 2;
+  const curves = middles.slice(1).map((to, i) => {
+    const from = middles[i] ?? first;
+    const bend = (from.x + to.x) / 2;
+    return `H${from.x + half}C${bend} ${from.y} ${bend} ${to.y} ${to.x - half * 1.06} ${to.y}`;
+  });
+  return `M${first.x + half} ${first.y}${curves.join('')}`;
+}
+
+export function layOut(objects: Objects): Layout {
+  const graphs = pipelinesIn(objects).map((pipeline) => laidOut(pipeline, objects));
+  const sizes: Size[] = graphs.map((graph) => graph.graph());
+  const area = sizes.reduce((sum, { width, height }) => sum + (width + GAP_DOWN) * (height + GAP_DOWN), 0);
+  const rowWidth = Math.max(Math.sqrt(area * 2), ...sizes.map(({ width }) => width));
+  const [places, edges] = [[] as Place[], [] as Edge[]];
+  let [left, top, right, bottom] = [0, 0, 0, 0];
+  for (const graph of graphs) {
+    const { width, height }: Size = graph.graph();
+    if (left + width > rowWidth) [left, top] = [0, bottom + GAP_DOWN];
+    const moved = ({ x, y }: Point): Point => ({ x: x + left + MARGIN, y: y + top + MARGIN });
+    const cards = graph.nodes().map((id) => ({ id, ...moved(graph.node(id)) }));
+    for (const { id, x, y } of cards.toSorted((a, b) => a.x - b.x || a.y - b.y))
+      places.push({ id, x: x - CARD_WIDTH / 2, y: y - CARD_HEIGHT / 2 });
+    for (const { v: from, w: to } of graph.edges()) {
+      // dagre gives a point in each column and in each gap.
+      const between = (graph.edge(from, to).points as Point[]).slice(1, -1).filter((_, i) => i % 2 === 1);
+      edges.push({ from, to, path: pathThrough([graph.node(from), ...between, graph.node(to)].map(moved)) });
+    }
+    [right, bottom] = [Math.max(right, left + width), Math.max(bottom, top + height)];
+    left += width + 2 * GAP_ACROSS;
+  }
+  return { places, edges, width: right + 2 * MARGIN, height: bottom + MARGIN + GAP_DOWN };
+}

@@ -1,0 +1,90 @@
+/** The tab's login: a token in sessionStorage, which is renewed when half of its hour is over. */
+
+const KEY = 'penstock.login';
+const RENEW_AFTER_MS = 30 * 60_000;
+
+interface Login {
+  readonly user: string;
+  readonly token: string;
+  readonly issuedAt: number;
+  readonly hasPassword: boolean;
+}
+
+/** The server does not accept the password or the token. */
+export class Refused extends Error {}
+
+/** The server cannot be reached. */
+export class Away extends Error {}
+
+/** Tells of `end`: the login is over, by choice or because the server no longer accepts it. */
+export const logins = new EventTarget();
+
+function stored(): Login | undefined {
+  return JSON.parse(sessionStorage.getItem(KEY) ?? 'null') ?? undefined;
+}
+
+async function post<T>(
+  path: string,
+  authorization: string | undefined,
+  body: unknown,
+  signal?: AbortSignal,
+): Promise<T> {
+  const headers = { 'content-type': 'application/json', ...(authorization && { authorization }) };
+  const [status, answer] = await fetch(path, { method: 'POST', headers, body: JSON.stringify(body), signal })
+    .then(async (response) => [response.status, await response.json()])
+    .catch(() => {
+      throw new Away('The server is not answering.');
+    });
+  if (status === 200) return answer;
+  throw new (status === 401 ? Refused : Error)(answer.error?.message ?? `The server answered ${status}.`);
+}
+
+async function issue(authorization: string | undefined, hasPassword: boolean): Promise<Login> {
+  const { user, token } = await post<Login>('api/token', authorization, {}, AbortSignal.timeout(15_000));
+  return { user, token, issuedAt: Date.now(), hasPassword };
+}
+
+function keep(login: Login): string {
+  sessionStorage.setItem(KEY, JSON.stringify(login));
+  return login.user;
+}
+
+function basic(user: string, password: string): string {
+  return `Basic ${btoa(String.fromCharCode(...new TextEncoder().encode(`${user}:${password}`)))}`;
+}
+
+export async function logIn(user: string, password: string): Promise<string> {
+  return keep(await issue(basic(user, password), password !== ''));
+}
+
+/** The role of the tab's login, or else the one that a server with no password gives to anyone. */
+export async function resume(): Promise<string> {
+  return stored()?.user ?? keep(await issue(undefined, false));
+}
+
+export function logOut(reason = ''): void {
+  sessionStorage.clear();
+  logins.dispatchEvent(new CustomEvent('end', { detail: reason }));
+}
+
+/** One with no password can be had again even after its token has expired, as it does while a laptop sleeps. */
+export async function renewIfDue(): Promise<void> {
+  const login = stored();
+  if (!login || Date.now() - login.issuedAt < RENEW_AFTER_MS) return;
+  const renewed = await issue(login.hasPassword ? `Bearer ${login.token}` : basic(login.user, ''), login.hasPassword);
+  if (stored()?.token === login.token) keep(renewed);
+}
+
+export async function postAsUser<T>(path: string, body: unknown, signal?: AbortSignal): Promise<T> {
+  const user = stored()?.user;
+  try {
+    await renewIfDue();
+    const login = stored();
+    // With no token, a server with no password would take the request as the administrator's.
+    if (!login || login.user !== user) throw new Error('The login has ended.');
+    return await post<T>(path, `Bearer ${login.token}`, body, signal);
+  } catch (error) {
+    if (error instanceof Refused && stored()?.user === user) logOut('The login has ended. Log in again.');
+    throw error;
+  }
+}

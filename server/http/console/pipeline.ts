@@ -1,0 +1,86 @@
+/** Reads `sys.pipeline` and `sys.server`. Times and lags are in seconds. */
+import { MOST_ROWS, type Row, resultsOf, rowsIn, rowsOf } from './sql.ts';
+
+export type Kind =
+  'connection' | 'volume' | 'pipe' | 'table' | 'view' | 'dynamic table' | 'stream' | 'task' | 'sink' | 'iceberg';
+export type Health = 'ok' | 'paused' | 'late' | 'stalled';
+
+export interface PipelineObject {
+  readonly id: string;
+  readonly kind: Kind;
+  readonly schema?: string;
+  readonly name: string;
+  readonly inputs: readonly string[];
+  readonly isOwner: boolean;
+  readonly health: Health;
+  readonly state?: string;
+  readonly cause?: string;
+  readonly rate?: number;
+  readonly lag?: number;
+  readonly backlog?: number;
+}
+
+export type Objects = ReadonlyMap<string, PipelineObject>;
+
+export interface Snapshot {
+  /** By the server's clock, as the history is. */
+  readonly time: number;
+  readonly server: Row;
+  readonly objects: Objects;
+}
+
+const SERVER = 'SELECT *, epoch(now()) AS time, epoch(started_at) AS started FROM sys.server';
+const PAGE = `SELECT id, kind, schema_name, name, inputs, is_owner, health, state, cause, rows_per_second, epoch(lag) AS lag, backlog_rows
+  FROM sys.pipeline WHERE id > $1::bigint ORDER BY id LIMIT ${MOST_ROWS}`;
+
+function objectOf(row: Row): PipelineObject {
+  const figure = (text: string | undefined): number | undefined => (text === undefined ? undefined : Number(text));
+  return {
+    id: row.id ?? '',
+    kind: row.kind as Kind,
+    schema: row.schema_name,
+    name: row.name ?? '',
+    inputs: row.inputs?.match(/\d+/g) ?? [],
+    isOwner: row.is_owner === 't',
+    health: row.health as Health,
+    state: row.state,
+    cause: row.cause,
+    rate: figure(row.rows_per_second),
+    lag: figure(row.lag),
+    backlog: figure(row.backlog_rows),
+  };
+}
+
+export async function readSnapshot(signal: AbortSignal): Promise<Snapshot> {
+  const [facts, first] = await resultsOf({ sql: `${SERVER}; ${PAGE}`, parameters: ['-1'] }, signal);
+  const [[server = {}], rows] = [rowsIn(facts), rowsIn(first)];
+  for (let asked = MOST_ROWS; rows.length === asked; asked += MOST_ROWS)
+    rows.push(...(await rowsOf({ sql: PAGE, parameters: [rows.at(-1)?.id ?? null] }, signal)));
+  return { time: Number(server.time), server, objects: new Map(rows.map(objectOf).map((each) => [each.id, each])) };
+}
+
+export function inputsOf({ inputs }: PipelineObject, objects: Objects): PipelineObject[] {
+  return inputs.flatMap((id) => objects.get(id) ?? []);
+}
+
+/** By id, the objects that each one feeds. One that feeds none is absent. */
+export function outputsIn(objects: Objects): ReadonlyMap<string, readonly PipelineObject[]> {
+  const outputs = new Map<string, PipelineObject[]>();
+  for (const object of objects.values())
+    for (const id of object.inputs) outputs.set(id, [...(outputs.get(id) ?? []), object]);
+  return outputs;
+}
+
+/** The objects given, and all that `next` leads to from them. */
+export function reach(
+  from: readonly PipelineObject[],
+  next: (object: PipelineObject) => readonly PipelineObject[],
+): Set<PipelineObject> {
+  const found = new Set(from);
+  for (const object of found) for (const each of next(object)) found.add(each);
+  return found;
+}
+
+export function addressOf({ id }: PipelineObject): string {
+  return `#/object/${id}`;
+}

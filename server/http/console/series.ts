@@ -1,0 +1,98 @@
+/** Figures over time: the server's samples, binned in SQL, and the page's own polls. Times are in seconds. */
+import type { PipelineObject, Snapshot } from './pipeline.ts';
+import { rowsOf } from './sql.ts';
+
+const SAMPLE_SECONDS = 10;
+/** How long the page's own polls are kept, and the span of a card's trend. */
+export const RECENT_SECONDS = 300;
+const BINS = 120;
+
+export interface Sample {
+  readonly time: number;
+  readonly rate: number;
+  readonly lag: number;
+}
+
+export interface Point {
+  readonly time: number;
+  readonly value: number;
+  readonly isFailure?: boolean;
+}
+
+/** What the page's own polls have seen lately. */
+export class Recent {
+  private samples = new Map<string, Sample[]>();
+
+  add({ time, objects }: Snapshot): void {
+    const old = this.samples;
+    this.samples = new Map();
+    for (const { id, rate = 0, lag = 0 } of objects.values())
+      this.samples.set(id, [
+        ...(old.get(id) ?? []).filter((each) => each.time > time - RECENT_SECONDS),
+        { time, rate, lag },
+      ]);
+  }
+
+  of(id: string): readonly Sample[] {
+    return this.samples.get(id) ?? [];
+  }
+}
+
+const SINCE = 'now() - to_seconds($1::double)';
+
+/** A sample that is missing from a bin counts as zero, but for one, which may just have fallen into the next. */
+export async function readSamples({ id }: PipelineObject, span: number, signal: AbortSignal): Promise<Sample[]> {
+  const sql = `SELECT avg(epoch(time)) AS time, max(epoch(lag)) AS lag,
+      avg(rows_per_second) * least(1, (count(*) + 1) * ${SAMPLE_SECONDS} / $2::double) AS rate
+    FROM sys.pipeline_history WHERE id = $3::bigint AND time > ${SINCE} GROUP BY floor(epoch(time) / $2::double) ORDER BY 1`;
+  const rows = await rowsOf({ sql, parameters: [String(span), String(span / BINS), id] }, signal);
+  return rows.map(({ time, rate = 0, lag = 0 }) => ({ time: Number(time), rate: Number(rate), lag: Number(lag) }));
+}
+
+/** By id, the recent rates of the busiest objects. */
+export async function readTrends(signal: AbortSignal): Promise<ReadonlyMap<string, readonly Sample[]>> {
+  const sql = `SELECT id, string_agg(round(epoch(time)) || ' ' || rows_per_second, ',' ORDER BY time) AS samples
+    FROM sys.pipeline_history WHERE rows_per_second > 0 AND time > ${SINCE} GROUP BY id ORDER BY sum(rows_per_second) DESC`;
+  const rows = await rowsOf({ sql, parameters: [String(RECENT_SECONDS)] }, signal);
+  const sampleOf = (text: string): Sample => {
+    const [time = 0, rate = 0] = text.split(' ').map(Number);
+    return { time, rate, lag: 0 };
+  };
+  return new Map(rows.map(({ id = '', samples = '' }) => [id, samples.split(',').map(sampleOf)]));
+}
+
+/** The longest refresh or run in each bin, of those that had work to do. */
+export async function readDurations(
+  { kind, schema, name }: PipelineObject,
+  span: number,
+  signal: AbortSignal,
+): Promise<Point[]> {
+  const runs =
+    kind === 'task'
+      ? "sys.task_history WHERE state <> 'SKIPPED'"
+      : "sys.refresh_history WHERE refresh_mode IS DISTINCT FROM 'NO_DATA'";
+  const sql = `SELECT max(epoch(start_time)) AS time, max(epoch(duration)) AS value, bool_or(state = 'FAILED') AS failed
+    FROM ${runs} AND schema_name = $3 AND name = $4 AND start_time > ${SINCE} GROUP BY floor(epoch(start_time) / $2::double) ORDER BY 1`;
+  const rows = await rowsOf({ sql, parameters: [String(span), String(span / BINS), schema ?? null, name] }, signal);
+  return rows.map(({ time, value, failed }) => ({
+    time: Number(time),
+    value: Number(value),
+    isFailure: failed === 't',
+  }));
+}
+
+/** One figure over the span that ends `now`. An object that is well and at rest leaves no samples, so a gap is zero. */
+export function lineOf(samples: readonly Sample[], figure: 'rate' | 'lag', now: number, span: number): Point[] {
+  const step = Math.max(SAMPLE_SECONDS, span / BINS);
+  const points: Point[] = [];
+  let last = now - span;
+  for (const sample of samples
+    .filter(({ time }) => time >= now - span && time <= now)
+    .toSorted((a, b) => a.time - b.time)) {
+    if (sample.time - last > 2.2 * step)
+      points.push({ time: points.length > 0 ? last + step : last, value: 0 }, { time: sample.time - step, value: 0 });
+    points.push({ time: sample.time, value: sample[figure] });
+    last = sample.time;
+  }
+  return points;
+}

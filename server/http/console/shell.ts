@@ -1,0 +1,106 @@
+/** The frame around the pages: it polls the server, and shows the page that the address names. */
+import { button, fill, html, type Part, setAttributes, setText } from './dom.ts';
+import { editor } from './editor.ts';
+import { messageOf } from './faults.ts';
+import { clock } from './format.ts';
+import { Away, logOut } from './login.ts';
+import { fullName } from './names.ts';
+import { objectPage } from './object-page.ts';
+import { overview } from './overview.ts';
+import { readSnapshot, type Snapshot } from './pipeline.ts';
+import { poll } from './poll.ts';
+import { Recent } from './series.ts';
+
+const POLL_MS = 1000;
+const PATIENCE_MS = 10_000;
+
+function missing(): Part<Snapshot> {
+  const element = html(
+    'div',
+    { class: 'blank' },
+    html('h1', {}, 'No such object'),
+    html('p', {}, 'It was dropped, or this role cannot see it. ', html('a', { href: '#/' }, 'Back to the pipeline')),
+  );
+  return { element, update() {} };
+}
+
+/** All that it starts ends with `signal`. */
+export function shell(user: string, signal: AbortSignal): HTMLElement[] {
+  const recent = new Recent();
+  const [home, sql, slot] = [overview(recent, signal), editor(signal), html('div')];
+  const [toHome, toSql] = [html('a', { href: '#/' }, 'Pipeline'), html('a', { href: '#/sql' }, 'SQL')];
+  const [banner, pulse] = [html('p', { class: 'banner', role: 'alert' }), html('span', { class: 'pulse' })];
+  const main = html('main', { tabindex: -1 }, home.element, sql, slot);
+  let snapshot: Snapshot | undefined;
+  let open: { readonly key: string; readonly page: Part<Snapshot>; readonly closing: AbortController } | undefined;
+  signal.addEventListener('abort', () => open?.closing.abort());
+
+  /** The graph and the editor are only hidden when left, and so keep their zoom and their results. */
+  const show = (): void => {
+    const [, section, id = ''] = location.hash.split('/');
+    const [isSql, isObject] = [section === 'sql', section === 'object'];
+    const object = isObject ? snapshot?.objects.get(id) : undefined;
+    const key = isObject ? `${id} ${object && fullName(object)}` : undefined;
+    if (open && open.key !== key) {
+      open.closing.abort();
+      open = undefined;
+      fill(slot);
+    }
+    if (key && snapshot && !open) {
+      const closing = new AbortController();
+      open = { key, closing, page: object ? objectPage(object, snapshot, recent, closing.signal, pollNow) : missing() };
+      fill(slot, open.page.element);
+    }
+    setAttributes(home.element, { hidden: isSql || isObject || !snapshot });
+    setAttributes(toHome, { 'aria-current': !isSql && !isObject && 'page' });
+    setAttributes(toSql, { 'aria-current': isSql && 'page' });
+    sql.hidden = !isSql;
+    if (snapshot && !isSql) (open?.page ?? home).update(snapshot);
+    const stalled = [...(snapshot?.objects.values() ?? [])].filter(({ health }) => health === 'stalled').length;
+    document.title = [stalled > 0 && `${stalled} stalled`, isSql ? 'SQL' : object?.name, 'Penstock']
+      .filter(Boolean)
+      .join(' · ');
+  };
+
+  const pollNow = poll(POLL_MS, signal, async () => {
+    let trouble = '';
+    try {
+      snapshot = await readSnapshot(AbortSignal.timeout(PATIENCE_MS));
+      recent.add(snapshot);
+    } catch (error) {
+      const reason = error instanceof Away ? error.message : `The pipeline cannot be read: ${messageOf(error)}.`;
+      trouble = `${reason} Trying again.${snapshot ? ` The figures are from ${clock(snapshot.time, true)}.` : ''}`;
+    }
+    if (signal.aborted) return;
+    setText(banner, trouble);
+    setText(pulse, trouble ? 'Offline' : 'Live');
+    for (const each of [main, pulse]) setAttributes(each, { 'data-away': trouble !== '' });
+    show();
+  });
+  addEventListener(
+    'hashchange',
+    () => {
+      show();
+      scrollTo(0, 0);
+      ((!sql.hidden && sql.querySelector('textarea')) || main).focus({ preventScroll: true });
+    },
+    { signal },
+  );
+  show();
+
+  const header = html(
+    'header',
+    {},
+    html(
+      'span',
+      { class: 'brand' },
+      html('img', { src: 'console/icon.svg', alt: '', width: 24, height: 24 }),
+      html('span', {}, 'Penstock'),
+    ),
+    html('nav', {}, toHome, toSql),
+    pulse,
+    html('span', { class: 'user', title: 'The role that is logged in' }, user),
+    button('Log out', () => logOut()),
+  );
+  return [header, banner, main];
+}

@@ -1,0 +1,67 @@
+/** What stands above the graph: how the pipeline is, the server's figures, and each stalled object with its cause. */
+import { healthIcon, kindIcon } from './badges.ts';
+import { fill, html, keyedList, type Part, setAttributes, setText } from './dom.ts';
+import { figures } from './figures.ts';
+import { bytes, counted, duration, rate } from './format.ts';
+import { fullName } from './names.ts';
+import { addressOf, type Health, inputsOf, type PipelineObject, type Snapshot } from './pipeline.ts';
+
+const WORST_FIRST: readonly Health[] = ['stalled', 'late', 'paused'];
+
+function stall({ kind }: PipelineObject): Part<PipelineObject> {
+  const [name, cause, lag] = [html('a'), html('span', { class: 'why' }), html('span', { class: 'quiet' })];
+  return {
+    element: html('li', {}, kindIcon(kind), name, cause, lag),
+    update(object) {
+      setAttributes(name, { href: addressOf(object) });
+      setText(name, fullName(object));
+      setText(cause, object.cause ?? '');
+      setText(lag, object.lag ? `${duration(object.lag)} behind` : '');
+    },
+  };
+}
+
+export function summary(): Part<Snapshot> {
+  const [mark, verdict, about] = [
+    html('span', { class: 'mark' }),
+    html('h1', { 'aria-live': 'polite' }),
+    html('p', { class: 'quiet' }),
+  ];
+  const [facts, stalls] = [figures(), html('ul', { class: 'stalls', 'aria-label': 'Stalled objects' })];
+  const showStalls = keyedList<PipelineObject>(stalls, ({ id }) => id, stall);
+  return {
+    element: html(
+      'div',
+      { class: 'summary' },
+      html('div', { class: 'heading' }, mark, html('div', { class: 'title' }, verdict, about), facts.element),
+      stalls,
+    ),
+    update({ objects, server, time }) {
+      const all = [...objects.values()];
+      const having = (health: Health): PipelineObject[] => all.filter((each) => each.health === health);
+      const troubles = WORST_FIRST.filter((health) => having(health).length > 0);
+      const [worst = 'ok'] = troubles;
+      if (mark.dataset.health !== worst) fill(setAttributes(mark, { 'data-health': worst }), healthIcon(worst));
+      setText(verdict, troubles.map((health) => `${having(health).length} ${health}`).join(', ') || 'All is well');
+      setText(
+        about,
+        `${counted(all.length, 'object')} · Penstock ${server.release}, up ${duration(time - Number(server.started))}`,
+      );
+      facts.update([
+        ['Loading', rate(all.reduce((sum, { kind, rate = 0 }) => sum + (kind === 'pipe' ? rate : 0), 0))],
+        // A stream that nobody reads is no delay in the pipeline.
+        [
+          'Longest lag',
+          duration(all.reduce((most, { kind, lag = 0 }) => Math.max(most, kind === 'stream' ? 0 : lag), 0)),
+        ],
+        ['Memory', bytes(Number(server.memory_bytes))],
+        ['Database', bytes(Number(server.database_bytes))],
+        ['Disk free', bytes(Number(server.disk_free_bytes))],
+      ]);
+      // One that is fed by another stalled object is likely just its victim, and so comes later.
+      const isVictim = (object: PipelineObject): number =>
+        Number(inputsOf(object, objects).some(({ health }) => health === 'stalled'));
+      showStalls(having('stalled').toSorted((a, b) => isVictim(a) - isVictim(b)));
+    },
+  };
+}

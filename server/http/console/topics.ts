@@ -1,0 +1,166 @@
+/** What there is to read about each kind of object, as queries. */
+import { fullName, sqlName } from './names.ts';
+import type { PipelineObject } from './pipeline.ts';
+import type { Query } from './sql.ts';
+
+export interface Topic extends Query {
+  readonly label: string;
+  /** What to say if there are no rows. */
+  readonly none: string;
+  /** Whether it is cheap enough to read again and again. */
+  readonly isLive?: boolean;
+  /** Whether its rows are the lines of a text. */
+  readonly isText?: boolean;
+}
+
+const LIMIT = 'LIMIT 50';
+const NAMED = 'schema_name = $1 AND name = $2';
+const TOOK = 'round(epoch(duration) * 1000)::bigint AS ms';
+const second = (column: string): string => `date_trunc('second', ${column})`;
+
+function nameParts({ schema, name }: PipelineObject): Query['parameters'] {
+  return [schema ?? null, name];
+}
+
+/** An Iceberg table's is that of its table. A source has none, and is described by its details. */
+export function definitionOf(object: PipelineObject): Query | undefined {
+  if (object.kind === 'connection' || object.kind === 'volume') return undefined;
+  const kinds = object.kind === 'iceberg' ? ['table', 'dynamic table'] : [object.kind, object.kind];
+  return {
+    sql: `SELECT statement FROM sys.definitions WHERE ${NAMED} AND kind IN ($3, $4)`,
+    parameters: [object.schema ?? null, object.name, ...kinds],
+  };
+}
+
+/** One row, from the view of its kind. */
+export function detailsOf(object: PipelineObject): Query {
+  const from = (columns: string, view: string, name = 'name'): Query => ({
+    sql: `SELECT ${columns} FROM sys.${view} WHERE schema_name = $1 AND ${name} = $2`,
+    parameters: nameParts(object),
+  });
+  const made = `creator, ${second('created_time')} AS created, comment`;
+  switch (object.kind) {
+    case 'connection':
+      return {
+        sql: `SELECT type, endpoint, region, ${made} FROM sys.connections WHERE name = $1`,
+        parameters: [object.name],
+      };
+    case 'volume':
+      return from(`url AS location, connection, directory, ${made}`, 'volumes');
+    case 'pipe':
+      return from(
+        `source_path AS source, file_format AS format, rows_loaded, rows_rejected, nullif(unknown_fields::text, '{}') AS unknown_fields,
+        ${second('last_load_time')} AS last_load, created_by AS creator, comment`,
+        'pipes',
+        'pipe_name',
+      );
+    case 'table':
+      return from(`data_retention_days, ${made}`, 'tables', 'table_name');
+    case 'view':
+      return from(made, 'tables', 'table_name');
+    case 'dynamic table':
+      return from(
+        `target_lag, refresh_interval, refresh_mode, ${second('data_as_of')} AS data_as_of, virtual_cluster, ${made}`,
+        'dynamic_tables',
+      );
+    case 'stream':
+      return from(`mode, key, offset_version, ${second('stale_after')} AS stale_after, ${made}`, 'streams');
+    case 'task':
+      return from(
+        `schedule, predecessor, condition, ${second('next_run')} AS next_run, virtual_cluster, ${made}`,
+        'tasks',
+      );
+    case 'sink':
+      return from(`connection, topic, key, offset_version, ${second('stale_after')} AS stale_after, ${made}`, 'sinks');
+    case 'iceberg':
+      return from(
+        `${second('published_at')} AS published_at, partitioned_by, data_files, delete_files, size_bytes, metadata_location`,
+        'iceberg_tables',
+        'table_name',
+      );
+  }
+}
+
+/** `input` is the first object that feeds it. */
+export function topicsOf(object: PipelineObject, input: PipelineObject | undefined): Topic[] {
+  const history = (label: string, sql: string, parameters = nameParts(object)): Topic => ({
+    label,
+    sql: `${sql} ${LIMIT}`,
+    parameters,
+    none: `No ${label.toLowerCase()} to show.`,
+    isLive: true,
+  });
+  const sample = (of: PipelineObject): Topic => ({
+    label: 'Sample rows',
+    sql: `SELECT * FROM ${sqlName(of)} ${LIMIT}`,
+    none: 'There are no rows.',
+  });
+  const rejects = (owner: string): Topic =>
+    history(
+      'Rejects',
+      `SELECT ${second('rejected_at')} AS time, reason, column_name, coalesce(raw_text, raw::text) AS raw, coalesce(kafka_offset, record) AS place,
+      source || coalesce(':' || kafka_partition, '') AS source FROM sys.rejects WHERE ${owner} = $1 ORDER BY rejected_at DESC`,
+      [fullName(object)],
+    );
+  switch (object.kind) {
+    case 'connection':
+    case 'volume':
+      return [];
+    case 'pipe': {
+      const loads = history(
+        'Loads',
+        `SELECT ${second('last_copy_time')} AS time, parse_filename(file_path) AS file, status, rows_loaded, rows_rejected,
+        file_size, first_error_message AS error FROM sys.load_history WHERE pipe_name = $1 ORDER BY last_copy_time DESC`,
+        [fullName(object)],
+      );
+      return input?.kind === 'connection' ? [rejects('pipe_name')] : [loads, rejects('pipe_name')];
+    }
+    case 'table':
+      return [
+        history(
+          'Commits',
+          `SELECT ${second('time')} AS time, version, operation, rows_inserted, rows_deleted, total_rows, "user" FROM table_history($1) ORDER BY version DESC`,
+          [sqlName(object)],
+        ),
+        sample(object),
+        rejects('table_name'),
+      ];
+    case 'view':
+    case 'stream':
+      return [sample(object)];
+    case 'dynamic table':
+      return [
+        history(
+          'Refreshes',
+          `SELECT ${second('start_time')} AS time, state, refresh_mode AS mode, ${TOOK}, stats['rows_inserted']::bigint AS inserted,
+          stats['rows_deleted']::bigint AS deleted, coalesce(error_message, refresh_mode_reason) AS reason FROM sys.refresh_history WHERE ${NAMED} ORDER BY start_time DESC`,
+        ),
+        {
+          label: 'Refresh plan',
+          sql: `EXPLAIN REFRESH DYNAMIC TABLE ${sqlName(object)}`,
+          none: 'There is no plan.',
+          isText: true,
+        },
+        sample(object),
+      ];
+    case 'task':
+      return [
+        history(
+          'Runs',
+          `SELECT ${second('start_time')} AS time, state, run_trigger AS trigger, ${TOOK}, coalesce(error_message, result) AS result, warnings
+          FROM sys.task_history WHERE ${NAMED} ORDER BY start_time DESC`,
+        ),
+      ];
+    case 'sink':
+      return input ? [sample(input)] : [];
+    case 'iceberg':
+      return [
+        history(
+          'Snapshots',
+          `SELECT ${second('committed_at')} AS time, snapshot_id, operation, branch, version, summary
+          FROM sys.iceberg_snapshots WHERE schema_name = $1 AND table_name = $2 ORDER BY committed_at DESC`,
+        ),
+        sample(object),
+      ];
+  }
+}
