@@ -24,6 +24,7 @@ const HEALTHS: Readonly<Record<Health, string>> = {
   late: 'M4 2.5h8l-8 11h8z',
   stalled: 'M8 2l6.5 11.5h-13zM8 6.5v3M8 11.5v.01',
 };
+const RING = 'M8 4.5a3.5 3.5 0 1 0 .01 0';
 
 function icon(path: SVGPathElement): SVGElement {
   return svg('svg', { class: 'icon', viewBox: '0 0 16 16', 'aria-hidden': 'true' }, path);
@@ -42,10 +43,13 @@ export function stateBadge(): Part<PipelineObject> {
   const element = html('span', { class: 'state' }, icon(path), text);
   return {
     element,
-    update({ health, state, rate }) {
-      setAttributes(element, { 'data-health': health });
-      setAttributes(path, { d: HEALTHS[health] });
-      setText(text, health === 'late' ? 'Late' : words(state ?? (rate ? 'active' : 'ready')));
+    update({ kind, health, state, rate }) {
+      // A source, a view or a table has no state of its own, and must not look as if it had been checked.
+      const isNeutral = state === undefined && !rate;
+      const usual = rate === undefined ? (kind === 'view' ? 'Not stored' : 'Source') : rate > 0 ? 'Active' : 'At rest';
+      setAttributes(element, { 'data-health': isNeutral ? 'none' : health });
+      setAttributes(path, { d: isNeutral ? RING : HEALTHS[health] });
+      setText(text, health === 'late' ? 'Late' : words(state ?? usual));
     },
   };
 }

@@ -1,6 +1,6 @@
 /** A chart of one figure over time. The plot stretches to its box, so its labels are HTML. */
 import { html, type Part, setAttributes, setText, svg } from './dom.ts';
-import { clock } from './format.ts';
+import { clock, count, duration, timeUnit } from './format.ts';
 import type { Point } from './series.ts';
 
 const [WIDTH, HEIGHT] = [600, 100];
@@ -14,7 +14,7 @@ export interface Plot {
 interface Style {
   readonly title: string;
   readonly shape: 'line' | 'bars';
-  readonly format: (value: number) => string;
+  readonly measure: 'count' | 'seconds';
 }
 
 /** The first round number that is not below the value. */
@@ -24,7 +24,8 @@ function ceiling(value: number): number {
   return power * ([1, 2, 3, 4, 6, 8].find((step) => step * power >= value) ?? 10);
 }
 
-export function chart({ title, shape, format }: Style): Part<Plot> {
+export function chart({ title, shape, measure }: Style): Part<Plot> {
+  const format = measure === 'count' ? count : duration;
   const path = (name: string): SVGPathElement => svg('path', { class: name });
   const [area, line, failures, cursor] = [path('area'), path(shape), path('failures'), path('cursor')];
   const grid = svg('path', { class: 'grid', d: [0, HEIGHT / 2, HEIGHT].map((y) => `M0 ${y}H${WIDTH}`).join('') });
@@ -56,7 +57,8 @@ export function chart({ title, shape, format }: Style): Part<Plot> {
     const { now, span } = next;
     const points = next.points.filter(({ time }) => time >= now - span);
     const peak = Math.max(0, ...points.map(({ value }) => value));
-    const top = ceiling(peak);
+    const [unit] = measure === 'count' ? [1] : timeUnit(peak);
+    const top = ceiling(peak / unit) * unit;
     const x = ({ time }: Point): number => Math.min(WIDTH, Math.round((1 - (now - time) / span) * WIDTH * 10) / 10);
     const y = ({ value }: Point): number => Math.round((1 - value / top) * HEIGHT * 10) / 10;
     const [first, last, failed] = [points[0], points.at(-1), points.filter(({ isFailure }) => isFailure)];

@@ -2,7 +2,6 @@
 import { chart } from './chart.ts';
 import { choice, fill, html, type Part } from './dom.ts';
 import { unreadable } from './faults.ts';
-import { count, duration } from './format.ts';
 import type { PipelineObject } from './pipeline.ts';
 import { poll } from './poll.ts';
 import { lineOf, type Point, RECENT_SECONDS, type Recent, readDurations, readSamples, type Sample } from './series.ts';
@@ -16,9 +15,13 @@ const SPANS = [
 
 export function charts(object: PipelineObject, recent: Recent, signal: AbortSignal): Part<PipelineObject> {
   const hasRuns = object.kind === 'dynamic table' || object.kind === 'task';
-  const lag = chart({ title: 'Lag', shape: 'line', format: duration });
-  const rate = chart({ title: 'Rows a second', shape: 'line', format: count });
-  const runs = chart({ title: object.kind === 'task' ? 'Run time' : 'Refresh time', shape: 'bars', format: duration });
+  const lag = chart({ title: 'Lag', shape: 'line', measure: 'seconds' });
+  const rate = chart({ title: 'Rows a second', shape: 'line', measure: 'count' });
+  const runs = chart({
+    title: object.kind === 'task' ? 'Run time' : 'Refresh time',
+    shape: 'bars',
+    measure: 'seconds',
+  });
   const problem = html('div');
   let [span, samples, durations] = [RECENT_SECONDS, [] as Sample[], [] as Point[]];
   let hasLag = false;

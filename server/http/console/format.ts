@@ -15,11 +15,14 @@ export function rate(rowsPerSecond: number): string {
   return `${count(rowsPerSecond)} rows/s`;
 }
 
+/** The unit that a time is told in: its seconds, and its name. */
+export function timeUnit(seconds: number): readonly [number, string] {
+  if (seconds > 0 && seconds < 0.9995) return [0.001, 'ms'];
+  return seconds < 120 ? [1, 's'] : seconds < 7200 ? [60, 'min'] : seconds < 172_800 ? [3600, 'h'] : [86_400, 'days'];
+}
+
 export function duration(seconds: number): string {
-  if (seconds > 0 && seconds < 0.9995)
-    return `${seconds < 0.01 ? SHORT.format(seconds * 1000) : Math.round(seconds * 1000)} ms`;
-  const [size, unit] =
-    seconds < 120 ? [1, 's'] : seconds < 7200 ? [60, 'min'] : seconds < 172_800 ? [3600, 'h'] : [86_400, 'days'];
+  const [size, unit] = timeUnit(seconds);
   return `${seconds / size < 10 ? SHORT.format(seconds / size) : Math.round(seconds / size)} ${unit}`;
 }
 

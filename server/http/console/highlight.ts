@@ -16,6 +16,13 @@ function classOf(token: string): string | undefined {
   return KEYWORDS.has(token.toLowerCase()) ? 'sql-keyword' : undefined;
 }
 
+/** The server writes a definition's head on one line. This starts a new one for the query or statement after it. */
+export function withBodyApart(definition: string): string {
+  const parts = definition.split(TOKEN);
+  const at = parts.findIndex((part, i) => part === 'AS' && parts[i + 1] === ' ' && parts[i + 2] !== 'IDENTITY');
+  return (at < 0 ? parts : parts.with(at + 1, '\n')).join('');
+}
+
 export function highlighted(sql: string): Child {
   const all = document.createDocumentFragment();
   for (const [i, text] of sql.split(TOKEN).entries()) {

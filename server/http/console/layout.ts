@@ -3,8 +3,8 @@ import { Graph, layout, type Point } from './dagre.js';
 import { inputsOf, type Objects, outputsIn, type PipelineObject, reach } from './pipeline.ts';
 
 /** As in graph.css. The gap under a card has room for a cause. */
-const [CARD_WIDTH, CARD_HEIGHT] = [176, 94];
-const [GAP_ACROSS, GAP_DOWN, MARGIN] = [36, 48, 24];
+const [CARD_WIDTH, CARD_HEIGHT] = [184, 94];
+const [GAP_ACROSS, GAP_DOWN, MARGIN] = [60, 44, 24];
 
 export interface Size {
   readonly width: number;
@@ -39,10 +39,18 @@ function pipelinesIn(objects: Objects): PipelineObject[][] {
   return pipelines;
 }
 
+/** dagre keeps the order in which it is given nodes and edges only if their keys do not look like numbers. */
+const [keyOf, idOf] = [(id: string): string => `#${id}`, (key: string): string => key.slice(1)];
+
 function laidOut(pipeline: readonly PipelineObject[], objects: Objects): Graph {
   const graph = new Graph().setGraph({ rankdir: 'LR', ranksep: GAP_ACROSS, nodesep: GAP_DOWN });
-  for (const { id } of pipeline) graph.setNode(id, { width: CARD_WIDTH, height: CARD_HEIGHT });
-  for (const object of pipeline) for (const { id } of inputsOf(object, objects)) graph.setEdge(id, object.id, {});
+  // A join then starts out between the other readers of its inputs, which saves crossings that dagre would not undo.
+  const weight = ({ id, inputs }: PipelineObject): number =>
+    inputs.length === 0 ? Number(id) : inputs.reduce((sum, each) => sum + Number(each), 0) / inputs.length;
+  const ordered = pipeline.toSorted((a, b) => weight(a) - weight(b));
+  for (const { id } of ordered) graph.setNode(keyOf(id), { width: CARD_WIDTH, height: CARD_HEIGHT });
+  for (const object of ordered)
+    for (const { id } of inputsOf(object, objects)) graph.setEdge(keyOf(id), keyOf(object.id), {});
   layout(graph);
   return graph;
 }
@@ -61,7 +69,10 @@ function pathThrough(middles: readonly Point[]): string {
 }
 
 export function layOut(objects: Objects): Layout {
-  const graphs = pipelinesIn(objects).map((pipeline) => laidOut(pipeline, objects));
+  // With the tallest first, those in a row are much of a height.
+  const graphs = pipelinesIn(objects)
+    .map((pipeline) => laidOut(pipeline, objects))
+    .toSorted((a, b) => b.graph().height - a.graph().height);
   const sizes: Size[] = graphs.map((graph) => graph.graph());
   const area = sizes.reduce((sum, { width, height }) => sum + (width + GAP_DOWN) * (height + GAP_DOWN), 0);
   const rowWidth = Math.max(Math.sqrt(area * 2), ...sizes.map(({ width }) => width));
@@ -71,13 +82,17 @@ export function layOut(objects: Objects): Layout {
     const { width, height }: Size = graph.graph();
     if (left + width > rowWidth) [left, top] = [0, bottom + GAP_DOWN];
     const moved = ({ x, y }: Point): Point => ({ x: x + left + MARGIN, y: y + top + MARGIN });
-    const cards = graph.nodes().map((id) => ({ id, ...moved(graph.node(id)) }));
+    const cards = graph.nodes().map((key) => ({ id: idOf(key), ...moved(graph.node(key)) }));
     for (const { id, x, y } of cards.toSorted((a, b) => a.x - b.x || a.y - b.y))
       places.push({ id, x: x - CARD_WIDTH / 2, y: y - CARD_HEIGHT / 2 });
     for (const { v: from, w: to } of graph.edges()) {
       // dagre gives a point in each column and in each gap.
       const between = (graph.edge(from, to).points as Point[]).slice(1, -1).filter((_, i) => i % 2 === 1);
-      edges.push({ from, to, path: pathThrough([graph.node(from), ...between, graph.node(to)].map(moved)) });
+      edges.push({
+        from: idOf(from),
+        to: idOf(to),
+        path: pathThrough([graph.node(from), ...between, graph.node(to)].map(moved)),
+      });
     }
     [right, bottom] = [Math.max(right, left + width), Math.max(bottom, top + height)];
     left += width + 2 * GAP_ACROSS;

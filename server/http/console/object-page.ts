@@ -6,7 +6,7 @@ import { fill, html, keyedList, type Part, setText } from './dom.ts';
 import { unreadable } from './faults.ts';
 import { figures } from './figures.ts';
 import { count, duration, rate, words } from './format.ts';
-import { highlighted } from './highlight.ts';
+import { highlighted, withBodyApart } from './highlight.ts';
 import { inputsOf, outputsIn, type PipelineObject, type Snapshot } from './pipeline.ts';
 import { poll } from './poll.ts';
 import type { Recent } from './series.ts';
@@ -36,7 +36,8 @@ function description(object: PipelineObject, signal: AbortSignal, onDetails: (de
         rowsOf(detailsOf(object), signal),
         definition ? rowsOf(definition, signal) : [],
       ]);
-      if (text.textContent !== statement) fill(text, highlighted(statement));
+      const sql = withBodyApart(statement);
+      if (text.textContent !== sql) fill(text, highlighted(sql));
       details.update(Object.entries(row).map(([name, value]) => [words(name), value]));
       fill(problem);
       onDetails(row);
@@ -54,7 +55,7 @@ function description(object: PipelineObject, signal: AbortSignal, onDetails: (de
   );
 }
 
-/** It is for one name: after a rename, make another. `onChange` is called after each action. */
+/** It is for one name: after a rename, make another. `onChange` asks for a new snapshot at once. */
 export function objectPage(
   first: PipelineObject,
   snapshot: Snapshot,
@@ -94,6 +95,7 @@ export function objectPage(
     html('div', { class: 'lineage' }, above.element, below.element),
     activity?.element,
     description(first, signal, ({ directory }) => {
+      if (directory !== undefined && !hasDirectory) onChange();
       hasDirectory = directory !== undefined;
     }),
     topics.element,

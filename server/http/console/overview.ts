@@ -97,7 +97,7 @@ export function overview(recent: Recent, signal: AbortSignal): Part<Snapshot> {
   for (const field of [search, schemas])
     field.addEventListener('input', () => {
       if (latest) update(latest);
-      drawn.viewport.follow('width');
+      drawn.viewport.follow('readable');
     });
   // If this fails the old trends stay, and the banner tells of a server that is away.
   poll(10_000, signal, async () => {

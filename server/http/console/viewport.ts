@@ -2,7 +2,9 @@
 import { button, html } from './dom.ts';
 import type { Size } from './layout.ts';
 
-const [LEAST, LEAST_READABLE, MOST] = [0.05, 0.65, 2];
+const [LEAST, LEAST_READABLE, MOST] = [0.05, 0.7, 2];
+/** Below this, thin lines would vanish. */
+const FAR = 0.35;
 
 export class Viewport {
   private readonly sheet = html('div', { class: 'sheet' });
@@ -21,7 +23,7 @@ export class Viewport {
   private size: Size = { width: 1, height: 1 };
   private scale = 1;
   /** What the scale follows, until the user zooms. */
-  private fit?: 'width' | 'whole' = 'width';
+  private fit?: 'readable' | 'whole' = 'readable';
 
   constructor(private readonly drawing: HTMLElement) {
     const { element } = this;
@@ -37,12 +39,16 @@ export class Viewport {
       },
       { passive: false },
     );
-    element.addEventListener('pointerdown', ({ target, pointerId, pointerType, button }) => {
-      if (pointerType === 'mouse' && button === 0 && !(target as Element).closest('a'))
-        this.sheet.setPointerCapture(pointerId);
+    let grip = { x: 0, y: 0 };
+    element.addEventListener('pointerdown', ({ target, pointerId, pointerType, button, clientX, clientY }) => {
+      if (pointerType !== 'mouse' || button !== 0 || target === element || (target as Element).closest('a')) return;
+      grip = { x: element.scrollLeft + clientX, y: element.scrollTop + clientY };
+      this.sheet.setPointerCapture(pointerId);
     });
-    element.addEventListener('pointermove', ({ pointerId, movementX, movementY }) => {
-      if (this.sheet.hasPointerCapture(pointerId)) element.scrollBy(-movementX, -movementY);
+    // A card that moves under the place of the press would be dragged as a link, which ends the move.
+    element.addEventListener('dragstart', (event) => event.preventDefault());
+    element.addEventListener('pointermove', ({ pointerId, clientX, clientY }) => {
+      if (this.sheet.hasPointerCapture(pointerId)) element.scrollTo(grip.x - clientX, grip.y - clientY);
     });
   }
 
@@ -55,7 +61,8 @@ export class Viewport {
     this.fit = fit;
     const { clientWidth, clientHeight } = this.element;
     if (clientWidth === 0) return;
-    const [across, down] = [clientWidth / this.size.width, clientHeight / this.size.height];
+    // These sizes are rounded, and half a pixel too much would bring scroll bars.
+    const [across, down] = [(clientWidth - 1) / this.size.width, (clientHeight - 1) / this.size.height];
     const fitting = fit === 'whole' ? Math.min(across, down) : Math.max(Math.min(across, down), LEAST_READABLE);
     this.setScale(fit ? Math.min(fitting, 1.1) : this.scale);
   }
@@ -63,6 +70,7 @@ export class Viewport {
   private setScale(scale: number): void {
     this.scale = Math.max(LEAST, Math.min(MOST, scale));
     this.drawing.style.scale = String(this.scale);
+    this.drawing.classList.toggle('far', this.scale < FAR);
     this.sheet.style.width = `${Math.floor(this.size.width * this.scale)}px`;
     this.sheet.style.height = `${Math.floor(this.size.height * this.scale)}px`;
   }
