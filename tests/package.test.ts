@@ -44,12 +44,25 @@ async function install(source, packFlags = []) {
   return join(prefix, 'penstock');
 }
 
+/** Fetches the page, each file that it names, and each module that those import. */
+async function expectConsoleAt(address) {
+  const urls = new Set([`${address}/`]);
+  for (const url of urls) {
+    const response = await fetch(url);
+    expect(response.status, url).toBe(200);
+    for (const [, name] of (await response.text()).matchAll(/(?:href=|src=|from )["']((?:\.|console)\/.*?)["']/g))
+      urls.add(new URL(name, url).href);
+  }
+  for (const name of ['main.js', 'dagre.js', 'base.css']) expect(urls).toContain(`${address}/console/${name}`);
+}
+
 async function expectDemoToMove(penstock) {
   const child = launch(process.execPath, [penstock, 'serve', '--demo', '--port', '0'], { cwd: tempFolder() });
   const db = await connect(Number((await child.prints(/psql -h \S+ -p (\d+)/))[1]));
   const total = async () => Number(await db.value('SELECT sum(events) FROM demo.totals'));
   const first = await until(total);
   await until(async () => (await total()) > first);
+  await expectConsoleAt((await child.prints(/The console is at (\S+)/))[1]);
   expect(await child.stop()).toBe(0);
 }
 

@@ -22,6 +22,7 @@ export const PROGRAMS = {
   psycopg: { apt: 'python3-psycopg', use: 'psycopg' },
   asyncpg: { apt: 'python3-asyncpg', use: 'asyncpg' },
   sqlalchemy: { apt: 'python3-sqlalchemy', use: 'SQLAlchemy' },
+  chromium: { apt: 'chromium', use: 'console' },
   pyiceberg: { conda: 'python=3.13 pyiceberg=0.11.1 pyarrow', alone: 'bin/python', use: 'Iceberg' },
 };
 
