@@ -22,7 +22,12 @@ const S3 = /TYPE S3\s+ENDPOINT = '.*?' ACCESS_KEY_ID = '.*?' SECRET_ACCESS_KEY =
 const API = /TYPE \w+\s+BASE_URL = '.*?' API_KEY = '.*?'/g;
 
 const ROOT = join(import.meta.dirname, '..');
-const PAGES = ['README.md', ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`)];
+const PAGES = [
+  'README.md',
+  ...readdirSync(join(ROOT, 'docs'))
+    .filter((name) => name.endsWith('.md'))
+    .map((name) => `docs/${name}`),
+];
 const read = (page) => readFileSync(join(ROOT, page), 'utf8');
 
 function blocksOf(page) {
