@@ -14,21 +14,21 @@ const COLUMNS = {
   score: 'DOUBLE',
   ts: 'TIMESTAMP',
 };
-const TABLE = `(${Object.entries(COLUMNS).map((column) => column.join(' '))})`;
+export const TABLE = `(${Object.entries(COLUMNS).map((column) => column.join(' '))})`;
 const READERS = {
   csv: (files) => `read_csv('${files}', header = true, auto_detect = false, columns = ${JSON.stringify(COLUMNS)})`,
   json: (files) => `read_json('${files}', format = 'newline_delimited', columns = ${JSON.stringify(COLUMNS)})`,
   parquet: (files) => `read_parquet('${files}')`,
 };
 
-const sample = (
+export const sample = (
   count,
 ) => `SELECT i AS id, (hash(i) % 200000)::int AS user_id, ['view', 'click', 'cart'][1 + (i % 3)::int] AS event_type,
   '/page/' || hash(i + 1) % 8000 AS page, (hash(i + 2) % 100000 / 100)::decimal(10,2) AS amount, hash(i) % 1000 / 7 AS score,
   timestamp '2026-01-01' + to_milliseconds(i * 10) AS ts FROM range(${count}) r(i)`;
 
 /** A volume on a folder whose files are finished. */
-async function volume(db, name, { path, url }) {
+export async function volume(db, name, { path, url }) {
   const past = new Date(Date.now() - 10_000);
   for (const file of readdirSync(path)) utimesSync(join(path, file), past, past);
   await db.query(`CREATE EXTERNAL VOLUME ${name} LOCATION '${url}'`);

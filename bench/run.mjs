@@ -3,6 +3,7 @@
 import { cpus } from 'node:os';
 import { cleanUp } from '../tests/support/processes.mjs';
 import { streams, writes } from './changes.mjs';
+import { clickhouse } from './clickhouse.mjs';
 import { crowd, queries, transfer } from './clients.mjs';
 import { files, large } from './files.mjs';
 import { iceberg } from './iceberg.mjs';
@@ -29,6 +30,7 @@ const BENCHMARKS = {
   writes,
   iceberg,
   trino,
+  clickhouse,
 };
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name));

@@ -20,13 +20,18 @@ export async function trino() {
   await big.query('USE VCLUSTER big');
   // This pass also warms Trino up.
   for (const [i, query] of TPCH_QUERIES.entries())
-    if (!isDeepStrictEqual(await big.rows(query), await local.rows(query))) throw new Error(`query ${i + 1} has other rows on Trino`);
+    if (!isDeepStrictEqual(await big.rows(query), await local.rows(query)))
+      throw new Error(`query ${i + 1} has other rows on Trino`);
   const totals = [0, 0, 0];
   for (const query of TPCH_QUERIES) {
     const times = await rounds(3, () => {}, [() => big.rows(query), () => cluster.rows(respelled(query))]);
     for (const [i, time] of [...times, await timed(() => local.rows(query))].entries()) totals[i] += time;
   }
   const [through, straight, here] = totals;
-  report(`TPC-H at scale ${SCALE} through Penstock, over Trino`, { ratio: through / straight, atMost: 1.2, detail: against(through, straight) });
+  report(`TPC-H at scale ${SCALE} through Penstock, over Trino`, {
+    ratio: through / straight,
+    atMost: 1.2,
+    detail: against(through, straight),
+  });
   report('the same, over the default vcluster', { ratio: through / here, detail: against(through, here) });
 }

@@ -41,7 +41,11 @@ function flag(flags: string, description: string): Option {
 }
 
 async function serve(flags: ServeFlags, command: Command): Promise<void> {
-  const log = pino({ level: flags.logLevel, base: undefined }, destination({ dest: 2, sync: true }));
+  // A log on a full disk must not take the server with it.
+  const log = pino(
+    { level: flags.logLevel, base: undefined },
+    destination({ dest: 2, sync: true }).on('error', () => {}),
+  );
   // The engine is loaded only now, so that --help answers at once.
   const [{ startServer }, { DEMO_QUERIES, startDemo }] = await Promise.all([
     import('./server.ts'),

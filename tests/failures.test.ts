@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, readdirSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
-import { LAUNCHER, startPenstock } from './support/penstock.mjs';
+import { connect, LAUNCHER, startPenstock } from './support/penstock.mjs';
 import { cleanUp, launch, tempFolder, until } from './support/processes.mjs';
 import { available, findProgram } from './support/programs.mjs';
 
@@ -202,4 +202,11 @@ describe.runIf(available('prlimit'))('when files cannot grow', () => {
       String(500_000 + 50_000 * batch),
     );
   });
+});
+
+test.runIf(existsSync('/dev/full'))('a log that cannot be written does not stop the server', async () => {
+  const args = [LAUNCHER, 'serve', '--data-dir', tempFolder(), '--port', '0'];
+  const child = launch('sh', ['-c', 'exec "$@" 2>/dev/full', 'sh', process.execPath, ...args]);
+  const db = await connect(Number((await child.prints(/-p (\d+)/))[1]));
+  expect([await db.value('SELECT 1'), await child.stop()]).toEqual(['1', 0]);
 });

@@ -1,4 +1,5 @@
 /** Keeps the catalog process: starts it at first need, gives it one question at a time, and stops it when idle. */
+
 import { type ChildProcess, fork } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
@@ -6,6 +7,7 @@ import { existsSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import pLimit from 'p-limit';
+import { diskFull } from '../../parser/engine-error.ts';
 import { SqlError } from '../../parser/error.ts';
 import { VERSION } from '../version.ts';
 import { whenAborted, withDeadline } from '../when-aborted.ts';
@@ -57,10 +59,11 @@ export class CatalogProcess<State> {
       const fail = (): void => {
         if (this.running?.child === child) this.running = undefined;
         reject(
-          new SqlError('io_error', 'the process that answers catalog queries has stopped', {
-            detail: stderr || undefined,
-            hint: 'Try again.',
-          }),
+          diskFull(stderr) ??
+            new SqlError('io_error', 'the process that answers catalog queries has stopped', {
+              detail: stderr || undefined,
+              hint: 'Try again.',
+            }),
         );
       };
       child.on('close', fail).on('error', fail);

@@ -91,6 +91,7 @@ export class Refresher {
             throw new SqlError(
               error.condition,
               `upstream dynamic table ${head.catalog.fullName(table)} failed to refresh: ${error.message}`,
+              { ...error.fields, at: undefined },
             );
           }),
         );

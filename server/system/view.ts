@@ -1,13 +1,13 @@
 /** The making of a `sys` view from things held in memory. */
 
-import { emptyRows } from '../../parser/printer.ts';
-import { type Literal, quoteName, quoteValue } from '../../parser/quote.ts';
+import { type Literal, quoteName } from '../../parser/quote.ts';
 import type { Rights } from '../../planner/rights.ts';
 import type { Supplied } from '../../planner/sources.ts';
 import type { Catalog } from '../../storage/catalog.ts';
 import { isDirectory } from '../../storage/catalog.ts';
 import type { Moment, Write } from '../../storage/moment.ts';
 import type { CatalogObject, Kind, ObjectOf } from '../../storage/objects.ts';
+import { resultOf } from '../commands/call.ts';
 import type { Activity } from '../refresh/refresher.ts';
 import type { JobStatus } from '../scheduler/scheduler.ts';
 
@@ -41,12 +41,11 @@ export type Columns<Item> = Readonly<
 
 export function rowsOf<Item>(items: readonly Item[], columns: Columns<Item>, observed: Observed): string {
   const entries = Object.entries(columns);
-  if (items.length === 0) return emptyRows(entries.map(([name, [type]]) => ({ name, type })));
-  const rows = items.map(
-    (item) =>
-      `(${entries.map(([, [type, value]]) => `CAST(${quoteValue(value(item, observed))} AS ${type})`).join(', ')})`,
+  const types = Object.fromEntries(entries.map(([name, [type]]) => [name, type]));
+  return resultOf(
+    types,
+    items.map((item) => entries.map(([, [, value]]) => value(item, observed))),
   );
-  return `FROM (VALUES ${rows.join(', ')}) AS items(${entries.map(([name]) => quoteName(name)).join(', ')})`;
 }
 
 /** The objects of these kinds that the session may know of. Every view starts from these. */

@@ -5,6 +5,7 @@ import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { type SecureContext, TLSSocket } from 'node:tls';
 import type { Logger } from 'pino';
+import { diskFull } from '../../parser/engine-error.ts';
 import { failedWith, messageOf, present, SqlError, unsupported } from '../../parser/error.ts';
 import type { Role } from '../../storage/objects.ts';
 import type { Activity } from '../session/activity.ts';
@@ -144,6 +145,8 @@ export class Connection {
     if (error instanceof RangeError && error.message.includes('call stack'))
       return new SqlError('statement_too_complex', 'the statement nests too deeply');
     if (error instanceof SqlError && error.condition !== 'internal_error') return error;
+    const full = error instanceof SqlError ? undefined : diskFull(error);
+    if (full) return full;
     this.options.log.error({ err: error }, 'internal error');
     return error instanceof SqlError ? error : new SqlError('internal_error', messageOf(error));
   }

@@ -1,6 +1,8 @@
 /** The COPY sub-protocol: rows from the client into a staged file, and results as CopyData messages. */
+
 import { open } from 'node:fs/promises';
 import { Writer } from 'pg-protocol/dist/buffer-writer.js';
+import { diskFull } from '../../parser/engine-error.ts';
 import { messageOf, SqlError } from '../../parser/error.ts';
 import type { CopyFormat } from '../../parser/statement.ts';
 import { type Inbox, violation } from './inbox.ts';
@@ -21,7 +23,7 @@ export async function receiveCopy(
     const bytes = asText(Buffer.concat(pending), isLast);
     [pending, waiting, size] = [[], 0, size + bytes.length];
     await file.writeFile(bytes).catch((error: unknown) => {
-      throw new SqlError('io_error', `could not stage the data of a COPY: ${messageOf(error)}`);
+      throw diskFull(error) ?? new SqlError('io_error', `could not stage the data of a COPY: ${messageOf(error)}`);
     });
   };
   try {

@@ -3,6 +3,7 @@
 import { randomUUID } from 'node:crypto';
 import { type FileHandle, open, rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { diskFull } from '../../parser/engine-error.ts';
 import { messageOf, SqlError } from '../../parser/error.ts';
 import type { ResultStream } from '../../storage/engine.ts';
 import type { Zone } from '../session/time-zone.ts';
@@ -109,7 +110,9 @@ export class Results {
         });
       }
       await spooled.file.writeFile(batch.bytes).catch((error: unknown) => {
-        throw new SqlError('io_error', `could not keep the unread rows of a result: ${messageOf(error)}`);
+        throw (
+          diskFull(error) ?? new SqlError('io_error', `could not keep the unread rows of a result: ${messageOf(error)}`)
+        );
       });
       spooled.batches.push({ position, length: batch.bytes.length, rows: batch.rows });
     }

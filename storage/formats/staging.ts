@@ -1,4 +1,5 @@
 /** Turns a fetched file into one that DuckDB reads without surprises: uncompressed and, if it is text, plain UTF-8. */
+
 import { isUtf8 } from 'node:buffer';
 import { createReadStream, createWriteStream } from 'node:fs';
 import { open, rename } from 'node:fs/promises';
@@ -6,6 +7,7 @@ import { pipeline } from 'node:stream/promises';
 import { createGunzip, createInflate } from 'node:zlib';
 import { Decompress } from 'fzstd';
 import iconv from 'iconv-lite';
+import { diskFull } from '../../parser/engine-error.ts';
 import { messageOf, SqlError } from '../../parser/error.ts';
 import type { Format } from '../objects.ts';
 import { MAX_RECORD_BYTES, maxUnpackedBytes, sizeText } from './limits.ts';
@@ -50,7 +52,7 @@ export async function rewrite(path: string, filter: Filter, fault: string, signa
     signal?.throwIfAborted();
     if (error instanceof SqlError) throw error;
     if ((error as NodeJS.ErrnoException).syscall)
-      throw new SqlError('io_error', `could not stage the file: ${messageOf(error)}`);
+      throw diskFull(error) ?? new SqlError('io_error', `could not stage the file: ${messageOf(error)}`);
     throw badFile(`${fault}: ${messageOf(error)}`);
   }
   await rename(`${path}.next`, path);

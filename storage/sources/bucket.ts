@@ -15,6 +15,7 @@ import {
 } from '@aws-sdk/client-s3';
 import { Upload } from '@aws-sdk/lib-storage';
 import { getSignedUrl } from '@aws-sdk/s3-request-presigner';
+import { diskFull } from '../../parser/engine-error.ts';
 import { SqlError } from '../../parser/error.ts';
 import { type Cloud, keysFor, regionOf, sharedEndpoint, TIMEOUTS } from './credentials.ts';
 import { type FileEntry, type FileSource, formDecoded } from './files.ts';
@@ -169,7 +170,10 @@ export class Bucket implements FileSource {
       const object = await this.client.send(new GetObjectCommand(key), { abortSignal: signal });
       const body = object.Body as Readable;
       const isWanted = object.ETag === etagOf(file);
-      if (isWanted) await pipeline(body, createWriteStream(destination), { signal });
+      if (isWanted)
+        await pipeline(body, createWriteStream(destination), { signal }).catch((error: unknown) =>
+          Promise.reject(diskFull(error) ?? error),
+        );
       else body.destroy();
       return isWanted;
     };

@@ -16,6 +16,7 @@ import {
 import { basename, dirname, isAbsolute, join, relative, sep } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import pLimit from 'p-limit';
+import { diskFull } from '../../parser/engine-error.ts';
 import { messageOf, SqlError } from '../../parser/error.ts';
 import type { FileEntry, FileSource } from './files.ts';
 
@@ -54,7 +55,7 @@ async function unlessMissing<T>(work: Promise<T>): Promise<T | undefined> {
     return await work;
   } catch (error) {
     if (hasCode(error, 'ENOENT', 'ENOTDIR')) return undefined;
-    throw new SqlError('io_error', messageOf(error));
+    throw diskFull(error) ?? new SqlError('io_error', messageOf(error));
   }
 }
 
