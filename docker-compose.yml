@@ -38,6 +38,18 @@ services:
     ports: ["127.0.0.1:9000:9000"]
     volumes: ["s3:/data"]
 
+  # Started by `docker compose --profile trino up`. It reads the Iceberg tables whose LOCATION is in the bucket.
+  trino:
+    image: trinodb/trino:434
+    profiles: [trino]
+    environment:
+      PENSTOCK_TRINO_PASSWORD: ${PENSTOCK_TRINO_PASSWORD:-trino}
+      AWS_ACCESS_KEY_ID: penstock
+      AWS_SECRET_ACCESS_KEY: penstock-secret
+    ports: ["127.0.0.1:8080:8080"]
+    volumes: ["./examples/penstock.properties:/etc/trino/catalog/penstock.properties:ro"]
+    depends_on: [penstock, s3]
+
 volumes:
   penstock:
   kafka:

@@ -155,6 +155,17 @@ async function looksWestern(path: string): Promise<boolean> {
   return true;
 }
 
+/** A file's chunks in one buffer, so each is good only until the next. That spares the time of finding fresh memory. */
+async function* passingChunks(path: string): Chunks {
+  const [file, buffer] = [await open(path), Buffer.allocUnsafe(CHUNK_BYTES)];
+  try {
+    for (let read = await file.read({ buffer }); read.bytesRead > 0; read = await file.read({ buffer }))
+      yield buffer.subarray(0, read.bytesRead);
+  } finally {
+    await file.close();
+  }
+}
+
 /** Reads the whole file once. */
 async function inspect(
   path: string,
@@ -164,7 +175,7 @@ async function inspect(
 ): Promise<Omit<Text, 'head'> & { isText: boolean }> {
   let [isText, hasReturns, hasQuotes, longestLine, line] = [true, false, false, 0, 0];
   let carried: Buffer = Buffer.alloc(0);
-  for await (const chunk of head.isWhole ? [head.bytes] : chunksOf(path)) {
+  for await (const chunk of head.isWhole ? [head.bytes] : passingChunks(path)) {
     signal?.throwIfAborted();
     const bytes = carried.length > 0 ? Buffer.concat([carried, chunk]) : chunk;
     // A chunk may end inside a character, so its last one waits for the next chunk.
@@ -172,7 +183,7 @@ async function inspect(
     while (cut > 0 && cut > bytes.length - 4 && ((bytes[cut] ?? 0) & 0xc0) === 0x80) cut--;
     if ((bytes[cut] ?? 0) < 0x80) cut = bytes.length;
     isText &&= isUtf8(bytes.subarray(0, cut));
-    carried = bytes.subarray(cut);
+    carried = Buffer.from(bytes.subarray(cut));
     hasReturns ||= chunk.includes(CR);
     hasQuotes ||= quote !== '' && chunk.includes(quote);
     // Only lines that span chunks are measured. No other can be near the limit.

@@ -203,3 +203,17 @@ DROP TABLE sales;
 --| HINT: Use DROP ... CASCADE to drop the dependent objects too.
 DROP DYNAMIC TABLE named CASCADE;
 --| NOTICE: drop cascades to dynamic table public.overall
+
+-- The date is that of the table's zone. At any hour, one of these two has another than UTC.
+CREATE TABLE days AS SELECT current_date + i::int AS day FROM range(-3, 4) r(i);
+--| SELECT 7
+SET TIME ZONE 'Pacific/Kiritimati';
+CREATE DYNAMIC TABLE east REFRESH_MODE = INCREMENTAL AS SELECT day FROM days WHERE day >= current_date;
+SELECT min(day) = current_date FROM east;
+--| ?column?
+--| t
+SET TIME ZONE 'Etc/GMT+12';
+CREATE DYNAMIC TABLE west REFRESH_MODE = INCREMENTAL AS SELECT day FROM days WHERE day >= current_date;
+SELECT min(day) = current_date FROM west;
+--| ?column?
+--| t
