@@ -186,14 +186,7 @@ export class Binder {
       args: await mapInTurn(asked.args, (arg) => this.expr(arg, scope)),
     });
     if (!supplied) throw unsupported(`${asked.name} in a stored query`, { at: asked.at });
-    return {
-      kind: 'subquery',
-      test: 'scalar',
-      query: select(
-        [{ kind: 'star' }],
-        this.relation({ kind: 'supplied', sql: supplied.sql }, 'state', supplied.columns),
-      ),
-    };
+    return { kind: 'subquery', test: 'scalar', query: select([{ kind: 'star' }], this.supplied(supplied, 'state')) };
   }
 
   private column(column: Extract<Expr, { kind: 'column' }>, scope: Scope): Expr {
@@ -219,60 +212,10 @@ export class Binder {
       case 'derived':
       case 'summary':
         return { ...from, query: await this.query(from.query, parent) };
-      case 'values': {
-        // A call is answered for the rows of a SELECT, so each row becomes one.
-        if (
-          from.rows
-            .flat()
-            .some((cell) => contains(cell, (part) => part.kind === 'call' && this.context.callee?.(part) !== undefined))
-        ) {
-          const [first, ...others] = from.rows.map((row) => select(row));
-          const query: Query =
-            others.length > 0
-              ? { kind: 'set', operator: 'UNION', all: true, inputs: [present(first), ...others] }
-              : present(first);
-          return this.from(
-            {
-              kind: 'derived',
-              query,
-              alias: from.alias ?? 'values',
-              columnAliases: from.rows[0]?.map((_, i) => from.columnAliases?.[i] ?? `column${i + 1}`),
-            },
-            parent,
-          );
-        }
-        const rows = await mapInTurn(from.rows, (row) => mapInTurn(row, (cell) => this.expr(cell, parent)));
-        return {
-          ...from,
-          rows,
-          alias: from.alias ?? 'values',
-          columnAliases: rows[0]?.map((_, i) => from.columnAliases?.[i] ?? `column${i + 1}`),
-        };
-      }
-      case 'function': {
-        const scan = scanOf(from.call);
-        if (scan) return { ...(await this.outside(scan, from.alias)), columnAliases: from.columnAliases };
-        if (from.call.name === 'table_changes') {
-          if (this.context.isStored) throw unsupported('table_changes in a stored query', { at: from.call.at });
-          return {
-            ...(await tableChanges(this, from.call, from.alias ?? from.call.name)),
-            columnAliases: from.columnAliases,
-          };
-        }
-        const args = await mapInTurn(from.call.args, (arg) => this.expr(arg, parent));
-        const call: Call = { kind: 'call', name: from.call.name, args, argNames: from.call.argNames, at: from.call.at };
-        const alias = from.alias ?? call.name;
-        const supplied = this.context.systemFunction?.(call);
-        if (supplied)
-          return {
-            ...this.relation({ kind: 'supplied', sql: supplied.sql }, alias, supplied.columns),
-            columnAliases: from.columnAliases,
-          };
-        const rewritten = await functionItem({ ...from, call }, typesIn(parent, this.context.describe));
-        if (rewritten) return rewritten;
-        checkTableFunction(call);
-        return { ...from, call, alias };
-      }
+      case 'values':
+        return this.values(from, parent);
+      case 'function':
+        return this.tableFunction(from, parent);
       case 'join': {
         const left = await this.from(from.left, parent);
         const right = await this.from(from.right, { parent, from: left });
@@ -281,6 +224,47 @@ export class Binder {
       case 'pivot':
         return this.pivot(from, parent);
     }
+  }
+
+  private async values(from: Extract<From, { kind: 'values' }>, parent: Scope): Promise<From> {
+    const alias = from.alias ?? 'values';
+    const columnAliases = from.rows[0]?.map((_, i) => from.columnAliases?.[i] ?? `column${i + 1}`);
+    const callsOut = (part: Expr): boolean => part.kind === 'call' && this.context.callee?.(part) !== undefined;
+    if (from.rows.flat().some((cell) => contains(cell, callsOut))) {
+      // A call is answered for the rows of a SELECT, so each row becomes one.
+      const [first, ...others] = from.rows.map((row) => select(row));
+      const query: Query =
+        others.length > 0
+          ? { kind: 'set', operator: 'UNION', all: true, inputs: [present(first), ...others] }
+          : present(first);
+      return this.from({ kind: 'derived', query, alias, columnAliases }, parent);
+    }
+    const rows = await mapInTurn(from.rows, (row) => mapInTurn(row, (cell) => this.expr(cell, parent)));
+    return { ...from, rows, alias, columnAliases };
+  }
+
+  private async tableFunction(from: Extract<From, { kind: 'function' }>, parent: Scope): Promise<From> {
+    const { columnAliases } = from;
+    const { name, argNames, at } = from.call;
+    const alias = from.alias ?? name;
+    const scan = scanOf(from.call);
+    if (scan) return { ...(await this.outside(scan, from.alias)), columnAliases };
+    if (name === 'table_changes') {
+      if (this.context.isStored) throw unsupported('table_changes in a stored query', { at });
+      return { ...(await tableChanges(this, from.call, alias)), columnAliases };
+    }
+    const args = await mapInTurn(from.call.args, (arg) => this.expr(arg, parent));
+    const call: Call = { kind: 'call', name, args, argNames, at };
+    const supplied = this.context.systemFunction?.(call);
+    if (supplied) return { ...this.supplied(supplied, alias), columnAliases };
+    const rewritten = await functionItem({ ...from, call }, typesIn(parent, this.context.describe));
+    if (rewritten) return rewritten;
+    checkTableFunction(call);
+    return { ...from, call, alias };
+  }
+
+  private supplied({ sql, columns }: Supplied, alias: string): Relation {
+    return this.relation({ kind: 'supplied', sql }, alias, columns);
   }
 
   private async outside(scan: Scan, alias: string | undefined): Promise<Relation> {
@@ -324,7 +308,7 @@ export class Binder {
     if (schema === SYSTEM_SCHEMA) {
       const view = context.systemView?.(name);
       if (!view) throw notFound(context, from.name, 'view');
-      return { ...this.relation({ kind: 'supplied', sql: view.sql }, alias, view.columns), columnAliases };
+      return { ...this.supplied(view, alias), columnAliases };
     }
     if (schema === 'pg_catalog' || schema === 'information_schema') {
       throw unsupported(`reading ${schema} in this statement`, {
