@@ -6,9 +6,38 @@ import type { Cursor } from './cursor.ts';
 import { parseDml, startsDml } from './dml.ts';
 import { unsupported } from './error.ts';
 import { parseExpr } from './queries.ts';
-import type { PortalStatement } from './statement.ts';
+import type { Expr } from './query.ts';
+import type { CopyFormat, Option, RowQuery, Statement } from './statement.ts';
 import { parseType, printType } from './types.ts';
 import { mapInTurn } from './walk.ts';
+
+/** Statements about a connection's prepared statements, cursors and results. A missing name means all of them. */
+export type PortalStatement =
+  | {
+      readonly kind: 'prepare';
+      readonly name: string;
+      readonly types: readonly string[];
+      readonly statement: Statement | RowQuery;
+      readonly parameterCount: number;
+    }
+  | { readonly kind: 'execute'; readonly name: string; readonly args: readonly Expr[] }
+  | { readonly kind: 'deallocate' | 'close'; readonly name?: string }
+  | {
+      readonly kind: 'declare';
+      readonly name: string;
+      readonly binary: boolean;
+      readonly hold: boolean;
+      readonly query: RowQuery;
+    }
+  | {
+      readonly kind: 'fetch';
+      readonly verb: 'FETCH' | 'MOVE';
+      readonly name: string;
+      readonly count: number;
+      readonly options: readonly Option[];
+    }
+  | { readonly kind: 'discard'; readonly tag: string }
+  | { readonly kind: 'copy out'; readonly query: RowQuery; readonly format: CopyFormat };
 
 /** The highest n among the `$n` that are left. */
 export function countParameters(cursor: Cursor): number {

@@ -1,5 +1,8 @@
+/** The statements that the parser gives. Some families are declared beside their parsers, and gathered here. */
+import type { AccessStatement } from './access.ts';
 import type { CreateFunction, CreateSink, CreateTask, Subscribe } from './automation.ts';
 import type { BranchStatement, Upkeep } from './lakehouse.ts';
+import type { PortalStatement } from './portals.ts';
 import type { Cte, Expr, From, Name, PointInTime, Query, SelectItem } from './query.ts';
 
 export type ObjectKind =
@@ -339,45 +342,6 @@ export type SessionStatement =
       readonly local?: boolean;
     };
 
-export interface RoleAttributes {
-  readonly login?: boolean;
-  readonly superuser?: boolean;
-  /** Empty to have none. */
-  readonly password?: string;
-  readonly memberOf?: readonly Name[];
-}
-
-/** `all`, `future` and `default` are the tables of the schemas named. `default` is for those that `creators` make. */
-export interface GrantTarget {
-  readonly kind: ObjectKind | 'database' | 'all' | 'future' | 'default';
-  readonly names: readonly Name[];
-  readonly creators?: readonly Name[];
-}
-
-export type AccessStatement =
-  | ({ readonly kind: 'create role'; readonly attributes: RoleAttributes } & Creating)
-  | {
-      readonly kind: 'alter role';
-      readonly name: Name;
-      readonly attributes: RoleAttributes;
-      readonly setting?: Extract<SessionStatement, { kind: 'set' }>;
-    }
-  | { readonly kind: 'drop role'; readonly names: readonly Name[]; readonly ifExists: boolean }
-  | {
-      readonly kind: 'membership';
-      readonly verb: 'GRANT' | 'REVOKE';
-      readonly groups: readonly Name[];
-      readonly roles: readonly Name[];
-    }
-  /** No privileges means all of them. */
-  | {
-      readonly kind: 'grant';
-      readonly verb: 'GRANT' | 'REVOKE';
-      readonly privileges?: readonly string[];
-      readonly on: GrantTarget;
-      readonly roles: readonly Name[];
-    };
-
 /** A query of Postgres's catalog, as written. `names` are the names in it. */
 export interface CatalogQuery {
   readonly kind: 'catalog query';
@@ -426,34 +390,6 @@ export type Statement =
   | Show
   | DescribeObject
   | SessionStatement;
-
-/** Statements about a connection's prepared statements, cursors and results. A missing name means all of them. */
-export type PortalStatement =
-  | {
-      readonly kind: 'prepare';
-      readonly name: string;
-      readonly types: readonly string[];
-      readonly statement: Statement | RowQuery;
-      readonly parameterCount: number;
-    }
-  | { readonly kind: 'execute'; readonly name: string; readonly args: readonly Expr[] }
-  | { readonly kind: 'deallocate' | 'close'; readonly name?: string }
-  | {
-      readonly kind: 'declare';
-      readonly name: string;
-      readonly binary: boolean;
-      readonly hold: boolean;
-      readonly query: RowQuery;
-    }
-  | {
-      readonly kind: 'fetch';
-      readonly verb: 'FETCH' | 'MOVE';
-      readonly name: string;
-      readonly count: number;
-      readonly options: readonly Option[];
-    }
-  | { readonly kind: 'discard'; readonly tag: string }
-  | { readonly kind: 'copy out'; readonly query: RowQuery; readonly format: CopyFormat };
 
 /** Anything that a client may send. */
 export type Request = Statement | PortalStatement | RowQuery;

@@ -1,6 +1,7 @@
 /** GRANT, REVOKE and ALTER DEFAULT PRIVILEGES. Grants are kept on their object, and those for the future on its schema. */
+
+import type { AccessStatement } from '../../parser/access.ts';
 import { SqlError } from '../../parser/error.ts';
-import type { AccessStatement } from '../../parser/statement.ts';
 import { type Names, resolve } from '../../planner/names.ts';
 import { PRIVILEGES } from '../../planner/rights.ts';
 import { DATABASE_ID, EVERYONE, namespaceOf } from '../../storage/catalog.ts';

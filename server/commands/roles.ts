@@ -1,7 +1,7 @@
 /** CREATE, ALTER and DROP ROLE, and membership of roles. */
 
+import type { AccessStatement, RoleAttributes } from '../../parser/access.ts';
 import { SqlError, unsupported } from '../../parser/error.ts';
-import type { AccessStatement, RoleAttributes } from '../../parser/statement.ts';
 import { lookUp, type Names, notFound, resolve } from '../../planner/names.ts';
 import { Rights } from '../../planner/rights.ts';
 import { ADMINISTRATOR, EVERYONE } from '../../storage/catalog.ts';
