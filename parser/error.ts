@@ -122,6 +122,10 @@ export function unsupported(feature: string, fields?: ErrorFields): SqlError {
   return new SqlError('feature_not_supported', `${feature} is not supported`, fields);
 }
 
+export function concurrentUpdate(fields?: ErrorFields): SqlError {
+  return new SqlError('serialization_failure', 'could not serialize access due to concurrent update', fields);
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -14,6 +14,7 @@ import { allParts, childrenOf, contains, mapChildren, mapInTurn, substitute } fr
 import type { Binder } from './binder.ts';
 import { columnNameOf } from './column-names.ts';
 import { multipliesRows } from './functions.ts';
+import { conjuncts } from './incremental/build.ts';
 import { outwards, type Scope } from './scope.ts';
 import type { Callee } from './sources.ts';
 
@@ -32,10 +33,6 @@ export function checkNoCalls(binder: Binder, exprs: readonly Expr[]): void {
     .flatMap((expr) => allParts(expr))
     .find((part) => part.kind === 'call' && binder.context.callee?.(part));
   if (found?.kind === 'call') throw misplacedCall(found);
-}
-
-function conjuncts(expr: Expr | undefined): Expr[] {
-  return !expr ? [] : expr.kind === 'operator' && expr.operator === 'AND' ? expr.args.flatMap(conjuncts) : [expr];
 }
 
 /** The conditions under which each part of a CASE or a COALESCE is reached. */

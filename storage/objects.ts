@@ -118,9 +118,16 @@ export interface Role extends Identity {
   readonly settings?: Readonly<Record<string, string>>;
 }
 
-export interface Table extends Identity {
-  readonly kind: 'table';
+interface StoredRows extends Identity {
   readonly columns: readonly Column[];
+  /** The highest column id ever used, once the columns have changed. A dropped column's id is never used again. */
+  readonly lastColumnId?: number;
+  readonly retentionDays?: number;
+  readonly iceberg?: IcebergSettings;
+}
+
+export interface Table extends StoredRows {
+  readonly kind: 'table';
   /** Column ids of the primary key. */
   readonly key: readonly number[];
   readonly keyName?: string;
@@ -128,14 +135,10 @@ export interface Table extends Identity {
   readonly volumeId?: number;
   /** Set for the copy of a table that takes a branch's writes. Its position is how far it has been merged. */
   readonly fork?: { readonly branchId: number; readonly tableId: number };
-  readonly iceberg?: IcebergSettings;
   readonly uniques?: readonly UniqueKey[];
   readonly checks?: readonly Check[];
   /** For a temporary table: whether it ends with the transaction that made it. */
   readonly dropsOnCommit?: boolean;
-  readonly retentionDays?: number;
-  /** The highest column id ever used, once the columns have changed. A dropped column's id is never used again. */
-  readonly lastColumnId?: number;
   /** Whether a load adds a column for a field that has none. */
   readonly evolves?: boolean;
   readonly rejectRetentionDays?: number;
@@ -154,15 +157,10 @@ export type Schedule =
   | { readonly kind: 'interval'; readonly milliseconds: number; readonly text: string; readonly startAt?: number }
   | { readonly kind: 'once'; readonly startAt: number };
 
-export interface DynamicTable extends Identity {
+export interface DynamicTable extends StoredRows {
   readonly kind: 'dynamic table';
-  readonly columns: readonly Column[];
   /** Column ids that the query makes unique, such as its group key. They may hold NULL. */
   readonly key: readonly number[];
-  readonly retentionDays?: number;
-  /** The highest column id ever used, once the columns have changed. A dropped column's id is never used again. */
-  readonly lastColumnId?: number;
-  readonly iceberg?: IcebergSettings;
   readonly query: StoredQuery;
   readonly schedule: Schedule;
   readonly refreshMode: 'AUTO' | 'INCREMENTAL' | 'FULL';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { DuckDBAppender } from '@duckdb/node-api';
-import { failedWith, present, SqlError } from '../parser/error.ts';
+import { concurrentUpdate, failedWith, present } from '../parser/error.ts';
 import { type Catalog, isFork } from './catalog.ts';
 import type { Engine, EngineConnection, HeldResult, ResultStream, Row } from './engine.ts';
 import { UTC } from './engine.ts';
@@ -139,7 +139,7 @@ export class Transaction {
     const redefined =
       store.head.version > snapshot.version && store.head.catalog.find(id) !== snapshot.catalog.find(id);
     if (redefined || (mode === 'exclusive' && (store.lastExclusive.get(id) ?? 0) > snapshot.version)) {
-      throw new SqlError('serialization_failure', 'could not serialize access due to concurrent update');
+      throw concurrentUpdate();
     }
   }
 
@@ -224,10 +224,7 @@ export class Transaction {
 
   /** For work on all of a table's rows at once, which would lose or miss those committed since the snapshot. */
   requireCurrent(tableId: number): void {
-    if (this.isBehindOn(tableId))
-      throw new SqlError('serialization_failure', 'could not serialize access due to concurrent update', {
-        hint: 'Make this the first statement of its transaction.',
-      });
+    if (this.isBehindOn(tableId)) throw concurrentUpdate({ hint: 'Make this the first statement of its transaction.' });
   }
 
   newObjectId(): Promise<number> {

@@ -1,6 +1,6 @@
 /** Runs INSERT, UPDATE, DELETE, MERGE and TRUNCATE. */
 
-import { failedWith, SqlError } from '../../parser/error.ts';
+import { concurrentUpdate, failedWith, SqlError } from '../../parser/error.ts';
 import type { Dml, Statement } from '../../parser/statement.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import type { Binder } from '../../planner/binder.ts';
@@ -66,7 +66,7 @@ export async function write(
     if (failedWith(error, 'unique_violation') && !names(transaction.catalog).rights.holds(plan.table, 'SELECT'))
       throw new SqlError(error.condition, error.message);
     if (!isUpsert || !failedWith(error, 'unique_violation') || !transaction.isBehindOn(plan.table.id)) throw error;
-    throw new SqlError('serialization_failure', 'could not serialize access due to concurrent update');
+    throw concurrentUpdate();
   });
   if (unhandled) {
     const message = `MERGE consumed ${unhandled} stream ${unhandled === 1 ? 'row' : 'rows'} on which no clause acted`;

@@ -1,5 +1,5 @@
 /** A session's transaction block and its settings, and the statements that control them. */
-import { failedWith, SqlError } from '../../parser/error.ts';
+import { concurrentUpdate, failedWith, SqlError } from '../../parser/error.ts';
 import type { Request, SessionStatement } from '../../parser/statement.ts';
 import type { Store } from '../../storage/store.ts';
 import type { Notice } from '../commands/call.ts';
@@ -123,8 +123,7 @@ export class Control {
     this.preferences = { now: preferences.lasting, lasting: preferences.lasting };
     await block?.transaction.commit().catch((error: unknown) => {
       this.preferences = block.before;
-      if (block.hasUpsert && failedWith(error, 'unique_violation'))
-        throw new SqlError('serialization_failure', 'could not serialize access due to concurrent update');
+      if (block.hasUpsert && failedWith(error, 'unique_violation')) throw concurrentUpdate();
       throw inUserTerms(error, block.transaction.catalog);
     });
   }
