@@ -31,7 +31,7 @@ export interface Names {
 
 export const SYSTEM_SCHEMA = 'sys';
 
-export function isReservedSchema(name: string): boolean {
+function isReservedSchema(name: string): boolean {
   return name === SYSTEM_SCHEMA || name === 'information_schema' || name.startsWith('pg_');
 }
 
@@ -154,7 +154,7 @@ export function branchOf(names: Names, { branch, at }: Name, object: CatalogObje
 }
 
 /** The id of a fork that is yet to be made. A statement that is only described can do without it. */
-export const UNMADE = -1;
+const UNMADE = -1;
 
 /** The table that a statement writes to: on a branch, its fork. */
 export function resolveTarget(names: Names, written: Name, ...needs: Privilege[]): ObjectOf<'table'> {

@@ -10,7 +10,7 @@ import { redefining, transact } from './transaction.ts';
 
 export const DEFAULT_RETENTION_DAYS = 7;
 export const DAY_MS = 86_400_000;
-export const DEFAULT_REJECT_DAYS = 30;
+const DEFAULT_REJECT_DAYS = 30;
 /** Loads and refreshes are remembered this long, and each object's last runs up to this number. */
 const RECORD_DAYS = 7;
 const RUNS_KEPT = 1000;

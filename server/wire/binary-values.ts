@@ -15,9 +15,9 @@ import { floatText, valueText } from './text-values.ts';
 import { elementOf, isSentAsJson, postgresType } from './types.ts';
 
 /** Postgres counts from the year 2000. */
-export const EPOCH_DAYS = 10_957;
+const EPOCH_DAYS = 10_957;
 const JSONB_VERSION = 1;
-export const EPOCH_MICROS = BigInt(EPOCH_DAYS) * 86_400_000_000n;
+const EPOCH_MICROS = BigInt(EPOCH_DAYS) * 86_400_000_000n;
 const [MAX_INT, MAX_LONG] = [2 ** 31 - 1, 2n ** 63n - 1n];
 const NEGATIVE = 0x4000;
 

@@ -3,7 +3,7 @@ import type { Duplex } from 'node:stream';
 import { BufferReader } from 'pg-protocol/dist/buffer-reader.js';
 import { SqlError } from '../../parser/error.ts';
 
-export const MAX_MESSAGE_BYTES = 256 * 2 ** 20;
+const MAX_MESSAGE_BYTES = 256 * 2 ** 20;
 /** Until the client is known, it may send only a little. */
 export const MAX_STARTUP_BYTES = 10_000;
 const READ_AHEAD_BYTES = 2 ** 20;

@@ -5,7 +5,7 @@ import { SqlError } from '../../parser/error.ts';
 import type { Settings } from '../objects.ts';
 import { exchange } from './http.ts';
 
-export const API_DEFAULTS = { max_concurrency: 8, timeout_in_seconds: 60, max_retries: 5 };
+const API_DEFAULTS = { max_concurrency: 8, timeout_in_seconds: 60, max_retries: 5 };
 const FIRST_WAIT_MS = 250;
 const LONGEST_WAIT_MS = 120_000;
 const SHOWN_CHARACTERS = 300;
