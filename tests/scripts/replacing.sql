@@ -135,9 +135,9 @@ SELECT state, held_back_by FROM sys.dynamic_tables WHERE name = 'timed';
 --| state | held_back_by
 --| BLOCKED | vcluster etl
 SHOW VCLUSTERS;
---| name | state | max_concurrency | running_jobs | comment
---| default | RUNNING | 8 | 0 | NULL
---| etl | SUSPENDED | 2 | 0 | small
+--| name | state | max_concurrency | running_jobs | comment | type
+--| default | RUNNING | 8 | 0 | NULL | LOCAL
+--| etl | SUSPENDED | 2 | 0 | small | LOCAL
 DROP VCLUSTER etl;
 --| ERROR 2BP01: cannot drop vcluster etl because dynamic table public.timed depends on it
 --| HINT: With FORCE they move to the default vcluster.
