@@ -1,4 +1,4 @@
--- Pattern 2: a bucket announces new files on a queue, a pipe loads them, and a dynamic table cleans the rows.
+-- A bucket announces new files on a queue, a pipe loads them, and a dynamic table cleans the rows.
 -- psql -v endpoint="'https://s3.amazonaws.com'" -v key_id="'...'" -v secret="'...'" \
 --      -v location="'s3://bucket/readings/'" -v queue="'readings'" -f files-to-clean-table.sql
 CREATE SCHEMA sensors;

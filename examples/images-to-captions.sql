@@ -1,4 +1,4 @@
--- Pattern 4: each new image in a volume is sent to a model, and its caption is stored.
+-- Each new image in a volume is sent to a model, and its caption is stored.
 -- psql -v folder="'file:///a/folder/under/a/volume/root'" -v base_url="'https://api.example.com/v1'" \
 --      -v api_key="'...'" -v model="'a-vision-model'" -f images-to-captions.sql
 CREATE SCHEMA gallery;

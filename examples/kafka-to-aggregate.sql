@@ -1,4 +1,4 @@
--- Pattern 1: a Kafka topic feeds a table, and a dynamic table keeps counts for each minute.
+-- A Kafka topic feeds a table, and a dynamic table keeps counts for each minute.
 -- psql -v brokers="'127.0.0.1:9092'" -f kafka-to-aggregate.sql
 CREATE SCHEMA clicks;
 CREATE STORAGE CONNECTION click_brokers TYPE KAFKA BOOTSTRAP_SERVERS = [:brokers];

@@ -1,4 +1,4 @@
--- Pattern 3: each commit to a table triggers a task that merges the changes into a replica.
+-- Each commit to a table triggers a task that merges the changes into a replica.
 -- psql -f stream-to-replica.sql
 CREATE SCHEMA shop;
 CREATE TABLE shop.orders (id bigint PRIMARY KEY, status text, amount numeric(10,2));
