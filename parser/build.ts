@@ -36,6 +36,13 @@ export function allOf(conditions: readonly Expr[]): Expr {
   return conditions.length > 1 ? operator('AND', ...conditions) : (conditions[0] ?? TRUE);
 }
 
+export function conjuncts(condition: Expr | undefined): Expr[] {
+  if (!condition) return [];
+  return condition.kind === 'operator' && condition.operator === 'AND'
+    ? condition.args.flatMap(conjuncts)
+    : [condition];
+}
+
 export function select(exprs: readonly Expr[], from?: From, where?: Expr): Select {
   return { kind: 'select', items: exprs.map((expr) => ({ expr })), from, where };
 }

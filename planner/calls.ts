@@ -3,7 +3,7 @@
  * gives the rows that pass its filter, with the arguments; those are spooled and answered; the second half reads them.
  */
 
-import { allOf, call, cast, column, form, NULL, operator, select, text } from '../parser/build.ts';
+import { allOf, call, cast, column, conjuncts, form, NULL, operator, select, text } from '../parser/build.ts';
 import { failedWith, present, SqlError, unsupported } from '../parser/error.ts';
 import { printExpr } from '../parser/printer.ts';
 import type { Call, Expr, From, Order, Query, Select, SelectItem, TypedColumn } from '../parser/query.ts';
@@ -14,7 +14,6 @@ import { allParts, childrenOf, contains, mapChildren, mapInTurn, substitute } fr
 import type { Binder } from './binder.ts';
 import { columnNameOf } from './column-names.ts';
 import { multipliesRows } from './functions.ts';
-import { conjuncts } from './incremental/build.ts';
 import { outwards, type Scope } from './scope.ts';
 import type { Callee } from './sources.ts';
 

@@ -1,6 +1,6 @@
 /** Constructors for the algebra. They keep joins flat, so that DuckDB can order them, and put each filter where it serves best. */
 
-import { allOf, column } from '../../parser/build.ts';
+import { allOf, column, conjuncts } from '../../parser/build.ts';
 import type { Expr } from '../../parser/query.ts';
 import { substitute } from '../../parser/walk.ts';
 import { multipliesRows } from '../functions.ts';
@@ -8,13 +8,6 @@ import { columnsOf, namesIn, type Output, type Rel, type RelOf, readsOnly } from
 import { readsClock } from './clock.ts';
 
 const RANKINGS = ['row_number', 'rank', 'dense_rank'];
-
-export function conjuncts(condition: Expr | undefined): Expr[] {
-  if (!condition) return [];
-  return condition.kind === 'operator' && condition.operator === 'AND'
-    ? condition.args.flatMap(conjuncts)
-    : [condition];
-}
 
 /** Whether it sets something of one side equal to something of the other, so that a hash join can follow it. */
 export function equates(condition: Expr, one: readonly string[], other: readonly string[]): boolean {

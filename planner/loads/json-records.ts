@@ -31,14 +31,14 @@ function mayBeRounded(text: string, type: string): string | undefined {
 }
 
 /** The tests go from cheap to dear, and only a record with hundreds of brackets meets the last. */
-export function isTooDeep(json: string): string {
+function isTooDeep(json: string): string {
   const brackets = `translate(regexp_replace(${json}, '(?s)${STRING}|[^"\\[\\]{}]+', '', 'g'), '{}', '[]')`;
   const steps = `list_transform(regexp_extract_all(replace(replace(${brackets}, '][', ''), '][', ''), '\\[+|\\]+'), lambda run: [CASE WHEN run[1] = '[' THEN 1 ELSE -1 END * strlen(run), 0])`;
   return `CASE WHEN strlen(${json}) > ${2 * MAX_DEPTH} THEN CASE WHEN strlen(${json}) - strlen(replace(replace(${json}, '[', ''), '{', '')) > ${MAX_DEPTH}
     THEN list_reduce(list_prepend([0, 0], ${steps}), lambda sum, step: [sum[1] + step[1], greatest(sum[2], sum[1] + step[1])])[2] > ${MAX_DEPTH} END END`;
 }
 
-export const TOO_DEEP = quoteText(`the record nests more than ${MAX_DEPTH} levels deep, the limit`);
+const TOO_DEEP = quoteText(`the record nests more than ${MAX_DEPTH} levels deep, the limit`);
 
 const UNREADABLE = `WHEN flaw IS NOT NULL THEN flaw WHEN json IS NULL THEN 'the record is not valid UTF-8' WHEN json = '' THEN 'the record is empty'
   WHEN ${isTooDeep('json')} THEN ${TOO_DEEP}`;

@@ -163,16 +163,15 @@ export class DirectoryJob implements Job {
       this.wake,
     );
     const { queue } = this;
-    await queue.started;
-    const messages = queue.take();
-    await this.update(signal, async (files) => {
-      const paths = [...pathsIn(files, messages).keys()];
-      return {
-        paths,
-        found: (await pLimit(AT_ONCE).map(paths, (path) => files.find(path, signal))).flatMap((file) => file ?? []),
-      };
-    });
-    if (messages.length > 0) await queue.queue.delete(messages.map(({ receipt }) => receipt));
+    await queue.deliver((messages) =>
+      this.update(signal, async (files) => {
+        const paths = [...pathsIn(files, messages).keys()];
+        return {
+          paths,
+          found: (await pLimit(AT_ONCE).map(paths, (path) => files.find(path, signal))).flatMap((file) => file ?? []),
+        };
+      }),
+    );
     if (!queue.failure) return;
     await this.close();
     throw queue.failure;

@@ -121,11 +121,9 @@ export class FilePipeJob implements Job {
         this.wake,
       );
       const { queue } = this;
-      await queue.started;
-      const messages = queue.take();
-      await this.loadAll(opened, await this.announced(opened.files, messages, signal), signal);
-      // A message goes only after the commit. If it comes again, it finds its file seen.
-      if (messages.length > 0) await queue.queue.delete(messages.map(({ receipt }) => receipt));
+      await queue.deliver(async (messages) =>
+        this.loadAll(opened, await this.announced(opened.files, messages, signal), signal),
+      );
       if (queue.failure) throw queue.failure;
     });
   }

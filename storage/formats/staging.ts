@@ -125,7 +125,7 @@ export async function unpack(path: string, size: number, format: Format, signal?
 const WESTERN = 'windows-1252';
 
 /** Some releases of Node read Windows-1252 as Latin-1, and so lose the euro sign and curly quotes. */
-export function decoderFor(encoding: string): (bytes?: Buffer, more?: boolean) => string {
+function decoderFor(encoding: string): (bytes?: Buffer, more?: boolean) => string {
   const decoder = new TextDecoder(encoding, { fatal: true });
   return (bytes, more) =>
     decoder.encoding === WESTERN

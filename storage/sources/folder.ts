@@ -64,7 +64,7 @@ async function resolveLinks(path: string): Promise<string> {
   return (await unlessMissing(realpath(path))) ?? join(await resolveLinks(dirname(path)), basename(path));
 }
 
-export async function isAllowed(path: string, access: FolderAccess): Promise<boolean> {
+async function isAllowed(path: string, access: FolderAccess): Promise<boolean> {
   const [real, dataDir] = [await resolveLinks(path), await resolveLinks(access.dataDir)];
   if (isWithin(real, dataDir)) return isWithin(real, volumesPath(dataDir));
   const roots = await Promise.all(access.roots.map(resolveLinks));

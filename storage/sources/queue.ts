@@ -24,13 +24,13 @@ export class QueueReader {
   /** Why it has stopped. What it received before can still be taken. */
   failure?: unknown;
   /** Settles once the queue has answered or failed. */
-  readonly started: Promise<void>;
+  private readonly started: Promise<void>;
   private held: QueueMessage[] = [];
   private readonly stop = new AbortController();
 
   /** `onChange` is called when messages or a failure await. */
   constructor(
-    readonly queue: Queue,
+    private readonly queue: Queue,
     private readonly onChange: () => void,
   ) {
     const fail = (error: unknown): void => {
@@ -57,8 +57,12 @@ export class QueueReader {
     }
   }
 
-  take(): QueueMessage[] {
-    return this.held.splice(0);
+  /** Hands over what it holds. A message goes only once `work` has committed, so `work` must be safe to repeat. */
+  async deliver(work: (messages: readonly QueueMessage[]) => Promise<unknown>): Promise<void> {
+    await this.started;
+    const messages = this.held.splice(0);
+    await work(messages);
+    if (messages.length > 0) await this.queue.delete(messages.map(({ receipt }) => receipt));
   }
 
   close(): void {

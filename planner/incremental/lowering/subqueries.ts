@@ -1,13 +1,13 @@
 /** Turns the subqueries and window calls in resolved expressions into operators, each of which adds a column. */
 
-import { allOf, column, operator } from '../../../parser/build.ts';
+import { allOf, column, conjuncts, operator } from '../../../parser/build.ts';
 import { present } from '../../../parser/error.ts';
 import { printExpr } from '../../../parser/printer.ts';
 import type { Call, Expr } from '../../../parser/query.ts';
 import { contains, mapChildren, substitute } from '../../../parser/walk.ts';
 import { multipliesRows } from '../../functions.ts';
 import { columnsOf, isCorrelated, type Rel, readsOnly } from '../algebra.ts';
-import { conjuncts, extend, filter, inlined, nameOf } from '../build.ts';
+import { extend, filter, inlined, nameOf } from '../build.ts';
 import { readsClock } from '../clock.ts';
 import type { Lowering } from './resolve.ts';
 

@@ -3,14 +3,14 @@
  * With A the kept left rows that some changed right row could matter to,
  *   added = f(added + A, now)     removed = f(removed + A, before)     kept = f(kept - A, now)
  */
-import { allOf, TRUE } from '../../../parser/build.ts';
+import { allOf, conjuncts, TRUE } from '../../../parser/build.ts';
 import { present } from '../../../parser/error.ts';
 import { printExpr } from '../../../parser/printer.ts';
 import type { Expr } from '../../../parser/query.ts';
 import { mapInTurn } from '../../../parser/walk.ts';
 import { type Steps, stage } from '../../steps.ts';
 import { columnsOf, inputsOf, isCorrelated, type Rel, type RelOf, readsOnly } from '../algebra.ts';
-import { conjuncts, equates } from '../build.ts';
+import { equates } from '../build.ts';
 import { before, type Delta, type Operator, type Planning, type RefreshRun, unionAll } from '../operator.ts';
 import { nodeSql, treeSql } from '../sql.ts';
 import { staged } from './join.ts';
