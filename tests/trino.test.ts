@@ -46,26 +46,40 @@ describe.runIf(available('trino', 'minio'))('a vcluster on Trino', { timeout: 40
   test('CREATE checks the address and the catalog, and shows no password', async () => {
     const create = (more) => local.failure(`CREATE VCLUSTER other TYPE = TRINO ${more}`);
     expect((await create(`URL = 'http://127.0.0.1:${await freePort()}' CATALOG = 'penstock'`)).code).toBe('08006');
-    expect((await create(`URL = '${trino.url}' CATALOG = 'nope'`)).hint).toContain(`iceberg.rest-catalog.uri=${server.http}/iceberg`);
-    expect((await create(`URL = '${trino.url}' CATALOG = 'penstock' PASSWORD = 'hush'`)).message).toBe('vcluster other refused the login');
-    for (const more of ["CATALOG = 'c'", "URL = 'ftp://127.0.0.1' CATALOG = 'c'", "URL = 'http://u:p@127.0.0.1' CATALOG = 'c'"])
+    expect((await create(`URL = '${trino.url}' CATALOG = 'nope'`)).hint).toContain(
+      `iceberg.rest-catalog.uri=${server.http}/iceberg`,
+    );
+    expect((await create(`URL = '${trino.url}' CATALOG = 'penstock' PASSWORD = 'hush'`)).message).toBe(
+      'vcluster other refused the login',
+    );
+    for (const more of [
+      "CATALOG = 'c'",
+      "URL = 'ftp://127.0.0.1' CATALOG = 'c'",
+      "URL = 'http://u:p@127.0.0.1' CATALOG = 'c'",
+    ])
       expect((await create(more)).code).toBe('22023');
-    await local.query(`CREATE VCLUSTER other TYPE = TRINO URL = '${trino.url}' CATALOG = 'penstock' PASSWORD = 'hush' VALIDATE = false`);
+    await local.query(
+      `CREATE VCLUSTER other TYPE = TRINO URL = '${trino.url}' CATALOG = 'penstock' PASSWORD = 'hush' VALIDATE = false`,
+    );
     expect(JSON.stringify(await local.rows('FROM sys.vclusters'))).not.toMatch(/hush|its-own|sesame|test-secret/);
   });
 
   test('expressions and queries give the same names, types and values', async () => {
-    for (const line of read('same.sql').split('\n').filter((each) => each && !each.startsWith('--')))
+    for (const line of read('same.sql')
+      .split('\n')
+      .filter((each) => each && !each.startsWith('--')))
       await same(/^(SELECT|WITH)/.test(line) ? line : `SELECT ${line} FROM v ORDER BY v.id`);
     expect(await same('SELECT id, $2::text FROM e WHERE x > $1 ORDER BY id LIMIT $3', [90, "it's", 4])).toBe(4);
-    expect((await trino.rows("SELECT count(*) FROM system.runtime.queries WHERE source = 'penstock'"))[0][0]).toBeGreaterThan(30);
+    expect(
+      (await trino.rows("SELECT count(*) FROM system.runtime.queries WHERE source = 'penstock'"))[0][0],
+    ).toBeGreaterThan(30);
   });
 
   test('what would give another answer is named', async () => {
     await local.query(`CREATE TABLE native (id int) PROPERTIES ('table_format' = 'native'); CREATE TABLE STREAM news ON TABLE e;
       CREATE TABLE forever AS SELECT 1 AS id, date 'infinity' AS until; CREATE TABLE georgian AS SELECT 'ა' AS t`);
     for (const [sql, named] of [
-      ["SELECT to_json(t) FROM v", 'function to_json(text)'],
+      ['SELECT to_json(t) FROM v', 'function to_json(text)'],
       ['SELECT median(x) FROM e', 'function median(integer)'],
       ['SELECT f::int FROM v', 'cast from double precision to integer'],
       ['SELECT ts - ts FROM v', 'operator -(timestamp'],
@@ -86,14 +100,19 @@ describe.runIf(available('trino', 'minio'))('a vcluster on Trino', { timeout: 40
     for (const client of [local, big]) await client.query("SET TIME ZONE 'Asia/Tokyo'");
     await same("SELECT tz, tz + interval '1 hour' FROM v WHERE tz > '2024-03-31 09:30' ORDER BY id");
     for (const client of [local, big]) await client.query('RESET TIME ZONE');
-    expect([await big.value('SELECT current_vcluster()'), await big.value('EXPLAIN FROM e')]).toEqual(['big', 'Trino, on vcluster big']);
+    expect([await big.value('SELECT current_vcluster()'), await big.value('EXPLAIN FROM e')]).toEqual([
+      'big',
+      'Trino, on vcluster big',
+    ]);
   });
 
   test("a query sees the connection's committed writes, and a transaction its one moment", async () => {
     await big.query('INSERT INTO far VALUES (1), (2), (3)');
     await big.query('DELETE FROM far WHERE id = 2');
     expect(await big.value('SELECT sum(id) FROM far')).toBe('4');
-    await big.query('ALTER TABLE far RENAME COLUMN id TO n; ALTER TABLE far ADD COLUMN m int DEFAULT 5; INSERT INTO far VALUES (10)');
+    await big.query(
+      'ALTER TABLE far RENAME COLUMN id TO n; ALTER TABLE far ADD COLUMN m int DEFAULT 5; INSERT INTO far VALUES (10)',
+    );
     await big.query('BEGIN');
     await big.query('SELECT 1');
     await local.query('INSERT INTO far VALUES (100)');
@@ -109,7 +128,10 @@ describe.runIf(available('trino', 'minio'))('a vcluster on Trino', { timeout: 40
   test('privileges are the same, and a query can be watched and cancelled', async () => {
     await local.query("CREATE USER ann PASSWORD 'a'; GRANT USAGE ON SCHEMA lake TO ann; GRANT SELECT ON recent TO ann");
     const ann = await connect('big', { user: 'ann', password: 'a' });
-    expect([await ann.value('SELECT count(*) FROM recent'), (await ann.failure('FROM e')).code]).toEqual(['49', '42501']);
+    expect([await ann.value('SELECT count(*) FROM recent'), (await ann.failure('FROM e')).code]).toEqual([
+      '49',
+      '42501',
+    ]);
     await expect(trino.rows('SELECT * FROM lake.e')).rejects.toThrow(/does not exist/);
 
     const failure = big.failure(ENDLESS);
@@ -118,7 +140,9 @@ describe.runIf(available('trino', 'minio'))('a vcluster on Trino', { timeout: 40
     const [id] = (await progress()).split(' ');
     await local.query("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event_type = 'Trino'");
     expect((await failure).code).toBe('57014');
-    await expect.poll(() => trino.rows(`SELECT error_code FROM system.runtime.queries WHERE query_id = '${id}'`), POLL).toEqual([['USER_CANCELED']]);
+    await expect
+      .poll(() => trino.rows(`SELECT error_code FROM system.runtime.queries WHERE query_id = '${id}'`), POLL)
+      .toEqual([['USER_CANCELED']]);
   });
 
   test('the 22 TPC-H queries give the same rows, also after updates and deletes', async () => {
@@ -134,41 +158,61 @@ describe.runIf(available('trino', 'minio'))('a vcluster on Trino', { timeout: 40
 
   const QUERIES = {
     sums: 'SELECT k, count(*) AS n, count(DISTINCT x) AS kinds, avg(amount) AS mean, max(at) AS latest FROM facts GROUP BY k',
-    latest: 'SELECT k, id, label FROM (SELECT DISTINCT ON (k) k, id FROM facts ORDER BY k, x DESC, id) f LEFT JOIN labels USING (k)',
+    latest:
+      'SELECT k, id, label FROM (SELECT DISTINCT ON (k) k, id FROM facts ORDER BY k, x DESC, id) f LEFT JOIN labels USING (k)',
     joined: 'SELECT id, label FROM facts JOIN labels USING (k) WHERE x > 20',
     above: 'SELECT label, sum(n) AS n FROM sums JOIN labels USING (k) GROUP BY 1 HAVING sum(n) > 1',
   };
   const history = (name) =>
-    local.rows('SELECT refresh_mode, virtual_cluster, trino_query_id IS NOT NULL FROM sys.refresh_history WHERE name = $1 AND state = $2 ORDER BY start_time', [name, 'SUCCEED']);
+    local.rows(
+      'SELECT refresh_mode, virtual_cluster, trino_query_id IS NOT NULL FROM sys.refresh_history WHERE name = $1 AND state = $2 ORDER BY start_time',
+      [name, 'SUCCEED'],
+    );
   async function checkAll() {
     for (const [name, query] of Object.entries(QUERIES))
-      expect(await local.rows(`FROM ${name} ORDER BY ALL`), name).toEqual(await local.rows(`FROM (${query}) q ORDER BY ALL`));
+      expect(await local.rows(`FROM ${name} ORDER BY ALL`), name).toEqual(
+        await local.rows(`FROM (${query}) q ORDER BY ALL`),
+      );
   }
 
   test('a dynamic table is built on Trino, among writes, and goes on incrementally', async () => {
-    await local.query("CREATE TABLE facts PROPERTIES ('publish_interval' = '100 milliseconds') AS FROM e; CREATE TABLE labels AS SELECT i::int AS k, 'label ' || i % 3 AS label FROM range(6) r(i)");
+    await local.query(
+      "CREATE TABLE facts PROPERTIES ('publish_interval' = '100 milliseconds') AS FROM e; CREATE TABLE labels AS SELECT i::int AS k, 'label ' || i % 3 AS label FROM range(6) r(i)",
+    );
     const writer = await connect('default');
     let isDone = false;
     const writing = (async () => {
-      for (let i = 0; !isDone; i++) await writer.query(`UPDATE facts SET x = (x + 31) % 101, k = (k + 1) % 7 WHERE id = ${i % 300}; SELECT pg_sleep(0.05)`);
+      for (let i = 0; !isDone; i++)
+        await writer.query(
+          `UPDATE facts SET x = (x + 31) % 101, k = (k + 1) % 7 WHERE id = ${i % 300}; SELECT pg_sleep(0.05)`,
+        );
     })();
     for (const [name, query] of Object.entries(QUERIES))
       await local.query(`CREATE DYNAMIC TABLE ${name} VCLUSTER = 'big' REFRESH_MODE = INCREMENTAL AS ${query}`);
     isDone = true;
     await writing;
-    await local.query("DELETE FROM facts WHERE x > 90; INSERT INTO facts VALUES (1000, 9, 50, 1, '2027-01-01'); UPDATE labels SET label = 'new' WHERE k = 1");
+    await local.query(
+      "DELETE FROM facts WHERE x > 90; INSERT INTO facts VALUES (1000, 9, 50, 1, '2027-01-01'); UPDATE labels SET label = 'new' WHERE k = 1",
+    );
     for (const name in QUERIES) await local.query(`REFRESH DYNAMIC TABLE ${name}`);
     await checkAll();
     for (const name in QUERIES) {
       const [first, ...others] = await history(name);
       expect([first, ...new Set(others.map(String))], name).toEqual([['FULL', 'big', 't'], 'INCREMENTAL,big,f']);
     }
-    expect((await local.failure("CREATE DYNAMIC TABLE no VCLUSTER = 'big' AS SELECT median(x) FROM facts")).message).toContain('median');
+    expect(
+      (await local.failure("CREATE DYNAMIC TABLE no VCLUSTER = 'big' AS SELECT median(x) FROM facts")).message,
+    ).toContain('median');
   });
 
   test('when Trino dies, its work fails and is retried, and local work goes on', async () => {
-    await big.query("CREATE DYNAMIC TABLE whole TARGET_LAG = '1 second' REFRESH_MODE = FULL AS SELECT count(*) AS n FROM labels");
-    const state = () => local.rows("SELECT n, state, last_error LIKE '%vcluster big%' FROM whole, sys.dynamic_tables WHERE name = 'whole'");
+    await big.query(
+      "CREATE DYNAMIC TABLE whole TARGET_LAG = '1 second' REFRESH_MODE = FULL AS SELECT count(*) AS n FROM labels",
+    );
+    const state = () =>
+      local.rows(
+        "SELECT n, state, last_error LIKE '%vcluster big%' FROM whole, sys.dynamic_tables WHERE name = 'whole'",
+      );
     await local.query(`ALTER VCLUSTER big SET URL = 'http://127.0.0.1:${await freePort()}' VALIDATE = false`);
     await local.query("INSERT INTO labels VALUES (6, 'six')");
     await expect.poll(state, POLL).toEqual([['6', 'FAILING', 't']]);
@@ -178,7 +222,10 @@ describe.runIf(available('trino', 'minio'))('a vcluster on Trino', { timeout: 40
     const failure = big.failure(ENDLESS);
     await until(() => local.value("SELECT 1 FROM pg_stat_activity WHERE wait_event LIKE '%RUNNING%'"));
     await (trino.worker ?? trino.coordinator).stop('SIGKILL');
-    expect(await failure).toMatchObject({ code: trino.worker ? '58000' : '08006', message: expect.stringContaining('vcluster big') });
+    expect(await failure).toMatchObject({
+      code: trino.worker ? '58000' : '08006',
+      message: expect.stringContaining('vcluster big'),
+    });
     await big.query('DELETE FROM facts WHERE id < 20');
     for (const name in QUERIES) await local.query(`REFRESH DYNAMIC TABLE ${name}`);
     await checkAll();

@@ -196,9 +196,11 @@ class Translation {
     const sides = [operand, value].map((side) => expressions.prepared(side));
     const type = await expressions.commonType(sides);
     const [left, each] = await mapInTurn(sides, (side) => expressions.as(side, type));
-    return isFloat(type)
-      ? undefined
-      : { kind: 'subquery', test: 'any', operand: left, comparison, query: select([present(each)], derived(right)) };
+    if (isFloat(type)) return undefined;
+    const query = select([present(each)], derived(right));
+    const any = (how: string): Expr => ({ kind: 'subquery', test: 'any', operand: left, comparison: how, query });
+    // Trino finds a NULL unequal to some row as soon as two rows differ.
+    return comparison === '<>' ? operator('OR', any('<'), any('>')) : any(comparison);
   }
 
   private async dependent(input: Rows, right: Rows, rel: RelOf<'dependent'>, outer: Types): Promise<Rows> {
