@@ -6,6 +6,8 @@ import { checkUtc, digitsOf, filled, isFloat, isNarrowInteger, isStamp, type Ope
 
 /** Decimals of this many digits are whole numbers that a double holds exactly. */
 const EXACT_DIGITS = 15;
+/** The highest power of ten that a double holds exactly. */
+const EXACT_POWER = 22;
 
 /** `value` is the engine's text: in UTC for a time, and in hex for bytes. */
 export async function literal(value: string, type: string): Promise<Expr> {
@@ -17,19 +19,30 @@ export async function literal(value: string, type: string): Promise<Expr> {
   return cast(text(type === 'TIMESTAMPTZ' ? `${value} UTC` : spelled), type);
 }
 
-/** The engine converts the whole part and the fraction of a long decimal apart, and that decides the last bit. */
+/** The engine gives the nearest double. Trino divides two doubles, which is the same only while both are exact. */
 function decimalToDouble(value: Expr, from: string): Promise<Expr> | Expr {
   const [precision, scale] = digitsOf(from);
+  if (scale === 0 && precision > 18) return wideToDouble(value);
   if (precision <= EXACT_DIGITS || scale === 0) return cast(value, 'DOUBLE');
+  const nearest = cast(cast(value, 'VARCHAR'), 'DOUBLE');
+  if (scale > EXACT_POWER) return nearest;
   const digits = String(2 ** 53).padStart(scale + 1, '0');
   const limit = cast(
     text(`${digits.slice(0, -scale)}.${digits.slice(-scale)}`),
     `DECIMAL(${Math.max(16, scale)},${scale})`,
   );
+  return filled('CASE WHEN abs($1) <= $2 THEN CAST($1 AS DOUBLE) ELSE $3 END', value, limit, nearest);
+}
+
+/** The engine converts the two halves of a 128-bit integer apart, and that decides the last bit. */
+async function wideToDouble(value: Expr): Promise<Expr> {
+  const half = cast(text(String(2n ** 64n)), 'DECIMAL(20,0)');
   return filled(
-    'CASE WHEN abs($1) <= $2 THEN CAST($1 AS DOUBLE) ELSE CAST(truncate($1) AS DOUBLE) + CAST($1 - truncate($1) AS DOUBLE) END',
+    `CASE WHEN abs($1) <= ${2 ** 53} THEN CAST($1 AS DOUBLE) WHEN $1 BETWEEN -$2 AND 0 THEN -CAST(-$1 - 1 AS DOUBLE) - 1
+      ELSE CAST($3 AS DOUBLE) + CAST($1 - $3 AS DOUBLE) END`,
     value,
-    limit,
+    half,
+    await filled('($1 % $2 + $2) % $2', value, half),
   );
 }
 
@@ -51,7 +64,7 @@ async function doubleToDecimal(value: Expr, type: string): Promise<Expr> {
 export async function converted(value: Expr, from: string, to: string, zone: Pick<Operands, 'isUtc'>): Promise<Expr> {
   if (from === to) return value;
   const what = `a cast from ${displayType(from)} to ${displayType(to)}`;
-  if (from.startsWith('DECIMAL') && to === 'DOUBLE') return decimalToDouble(value, from);
+  if ((from.startsWith('DECIMAL') || from === 'HUGEINT') && to === 'DOUBLE') return decimalToDouble(value, from);
   if (from === 'DOUBLE' && to.startsWith('DECIMAL') && digitsOf(to)[1] <= 18) return doubleToDecimal(value, to);
   if (isStamp(from) && to === 'TIME') {
     checkUtc(zone, from, what);
@@ -63,7 +76,6 @@ export async function converted(value: Expr, from: string, to: string, zone: Pic
   const isAlike =
     (isExact(from) && (isExact(to) || to === 'VARCHAR')) ||
     ((isNarrowInteger(from) || isFloat(from)) && isFloat(to)) ||
-    (from === 'HUGEINT' && to === 'DOUBLE') ||
     (from === 'BOOLEAN' && (isNarrowInteger(to) || to === 'VARCHAR')) ||
     (isNarrowInteger(from) && to === 'BOOLEAN') ||
     (['DATE', 'UUID', 'JSON'].includes(from) && to === 'VARCHAR') ||
