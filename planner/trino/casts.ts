@@ -1,8 +1,19 @@
 /** Constants and casts. */
-import { cast, text } from '../../parser/build.ts';
+import { call, cast, text } from '../../parser/build.ts';
 import type { Expr } from '../../parser/query.ts';
 import { displayType, isExact } from '../../parser/types.ts';
-import { checkUtc, digitsOf, filled, isFloat, isNarrowInteger, isStamp, type Operands, refused } from './typed.ts';
+import {
+  checkUtc,
+  digitsOf,
+  filled,
+  inCommonYears,
+  isFloat,
+  isNarrowInteger,
+  isStamp,
+  type Operands,
+  refused,
+  unless,
+} from './typed.ts';
 
 /** Decimals of this many digits are whole numbers that a double holds exactly. */
 const EXACT_DIGITS = 15;
@@ -71,6 +82,22 @@ export async function converted(value: Expr, from: string, to: string, zone: Pic
     // Trino's own cast is a second short before 1970.
     return filled(String.raw`CAST(regexp_extract(CAST($1 AS VARCHAR), '\d\d:\S+') AS TIME)`, value);
   }
+  if (from === 'DOUBLE' && to === 'FLOAT')
+    return unless(
+      'is_infinite(CAST($1 AS REAL)) AND is_finite($1)',
+      `${what} of such a number`,
+      cast(value, to),
+      value,
+    );
+  // Trino reads the digits of every script, and neither spaces nor fractions.
+  if (from === 'VARCHAR' && isNarrowInteger(to))
+    return unless(
+      "NOT regexp_like($1, '\\A *[+-]?[0-9]+ *\\z')",
+      `${what} of such a text`,
+      cast(call('trim', value), to),
+      value,
+    );
+  if (from === 'DATE' && to === 'VARCHAR') return inCommonYears(cast(value, to), value, what);
   const isTime = (type: string): boolean => type === 'DATE' || isStamp(type);
   if (isTime(from) && isTime(to)) for (const type of [from, to]) checkUtc(zone, type, what);
   const isAlike =
@@ -78,9 +105,7 @@ export async function converted(value: Expr, from: string, to: string, zone: Pic
     ((isNarrowInteger(from) || isFloat(from)) && isFloat(to)) ||
     (from === 'BOOLEAN' && (isNarrowInteger(to) || to === 'VARCHAR')) ||
     (isNarrowInteger(from) && to === 'BOOLEAN') ||
-    (['DATE', 'UUID', 'JSON'].includes(from) && to === 'VARCHAR') ||
-    // Trino reads fewer forms of a number, and fails on the others.
-    (from === 'VARCHAR' && isNarrowInteger(to)) ||
+    (['UUID', 'JSON'].includes(from) && to === 'VARCHAR') ||
     (isTime(from) && isTime(to));
   if (!isAlike) throw refused(what);
   // The engine prints no digit before the point of a decimal that has no room for one.

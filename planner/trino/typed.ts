@@ -2,10 +2,11 @@
  * What the rules share. Each part of an expression keeps, on Trino, exactly the type that it has here. A rule says how to
  * compute one part from such parts, and whatever has no rule is refused.
  */
-import { cast, NULL } from '../../parser/build.ts';
+import { cast, NULL, text } from '../../parser/build.ts';
 import { present, SqlError } from '../../parser/error.ts';
 import { parseStoredExpr } from '../../parser/queries.ts';
 import type { Expr } from '../../parser/query.ts';
+import { PRIVATE } from '../../parser/quote.ts';
 import { trinoType } from '../../parser/trino-printer.ts';
 import { displayType } from '../../parser/types.ts';
 import { substitute } from '../../parser/walk.ts';
@@ -60,4 +61,15 @@ export async function filled(template: string, ...args: readonly Expr[]): Promis
 
 export function typedNull(type: string): Expr {
   return type === UNTYPED ? NULL : cast(NULL, type);
+}
+
+/** `result`, but a refusal at run time for a row whose `value` meets `test`, a template of `$1`. */
+export function unless(test: string, what: string, result: Expr, value: Expr): Promise<Expr> {
+  const message = text(`${PRIVATE}feature_not_supported:${refused(what).message}`);
+  return filled(`CASE WHEN ${test} THEN fail($2) ELSE $3 END`, value, message, result);
+}
+
+/** The two engines spell the other years differently. */
+export function inCommonYears(spelled: Expr, time: Expr, what: string): Promise<Expr> {
+  return unless('"year"($1) NOT BETWEEN 1 AND 9999', `${what} outside the years 1 to 9999`, spelled, time);
 }
