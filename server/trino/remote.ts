@@ -7,6 +7,7 @@ import { printForTrino } from '../../parser/trino-printer.ts';
 import { SYSTEM_SCHEMA } from '../../planner/names.ts';
 import type { Setting } from '../../planner/trino/expressions.ts';
 import { forTrino, type TrinoQuery, type Wanted } from '../../planner/trino/relations.ts';
+import { isStamp } from '../../planner/trino/typed.ts';
 import { type Catalog, columnById } from '../../storage/catalog.ts';
 import { UTC } from '../../storage/engine.ts';
 import type { Cluster, Stored, TrinoSettings } from '../../storage/objects.ts';
@@ -35,6 +36,8 @@ function tableName({ catalog }: TrinoSettings, name: string): string {
 function textOf(value: unknown, type: string): Literal {
   if (value === null) return null;
   if (type === 'BLOB') return Buffer.from(String(value), 'base64').toString('hex').replace(/../g, '\\x$&');
+  // A year above 9999 comes with a sign.
+  if (type === 'DATE' || isStamp(type)) return String(value).replace(/^\+/, '');
   return Object.is(value, -0) ? '-0' : String(value);
 }
 
