@@ -2,11 +2,12 @@
 import { cast, number } from '../../parser/build.ts';
 import { present, SqlError } from '../../parser/error.ts';
 import { printExpr } from '../../parser/printer.ts';
-import type { Expr, Query } from '../../parser/query.ts';
+import type { Cte, Expr, Query } from '../../parser/query.ts';
 import { functionTraits } from '../../parser/scratch-database.ts';
 import { allParts, contains } from '../../parser/walk.ts';
 import { columnsOf, NotIncremental } from '../incremental/algebra.ts';
 import { lowerInOrder } from '../incremental/lowering/lower.ts';
+import { isLimited } from '../incremental/lowering/ordering.ts';
 import type { Operator, State } from '../incremental/operator.ts';
 import { repeatable } from '../incremental/repeatable.ts';
 import type { Source } from '../sources.ts';
@@ -38,6 +39,49 @@ async function countOf(expr: Expr | undefined, { evaluate }: Setting): Promise<E
   if (count?.startsWith('-'))
     throw new SqlError('invalid_row_count_in_limit_clause', 'LIMIT and OFFSET must not be negative');
   return count ? number(Math.min(Number(count), 2 ** 31 - 1)) : undefined;
+}
+
+/** The subquery, view or CTE that is all a query reads. */
+function onlyInput(query: Query, ctes: readonly Cte[]): Query | undefined {
+  const from = query.kind === 'select' ? query.from : undefined;
+  if (from?.kind === 'derived' && !from.sample) return from.query;
+  if (from?.kind !== 'table' || from.sample) return undefined;
+  return ctes.find(({ name, recursive }) => !recursive && name === from.name.path.join('.'))?.query;
+}
+
+/**
+ * Here rows keep the ORDER BY of a subquery through a plain SELECT, and on Trino they do not. So `SELECT *` gives way to
+ * its subquery, and any other such SELECT is refused.
+ */
+export async function inOwnOrder(query: Query): Promise<Query> {
+  const { aggregates } = await functionTraits();
+  const ctes = allParts(query).flatMap((part) => ('with' in part ? (part.with ?? []) : []));
+  const regroups = (part: Expr): boolean => part.kind === 'call' && (aggregates.has(part.name) || Boolean(part.over));
+  const leans = (outer: Query): boolean => {
+    const inner = onlyInput(outer, ctes);
+    if (!inner || outer.kind !== 'select' || outer.orderBy?.length || outer.groupBy || outer.distinctOn) return false;
+    return (
+      !outer.items.some(({ expr }) => contains(expr, regroups)) && (Boolean(inner.orderBy?.length) || leans(inner))
+    );
+  };
+  let outer = query;
+  while (outer.kind === 'select' && leans(outer)) {
+    const [inner, [item, another]] = [present(onlyInput(outer, ctes)), outer.items];
+    const star = item?.expr.kind === 'star' && !another ? item.expr : undefined;
+    const isWhole = star && !star.exclude?.length && !star.replace?.length && !star.columns;
+    if (
+      !isWhole ||
+      outer.where ||
+      outer.having ||
+      outer.qualify ||
+      outer.sample ||
+      (isLimited(outer) && isLimited(inner))
+    )
+      throw refused("a query that rests on its subquery's order", 'Give the outer query an ORDER BY.');
+    const { limit, offset, limitIsPercent } = isLimited(outer) ? outer : inner;
+    outer = { ...inner, with: [...(outer.with ?? []), ...(inner.with ?? [])], limit, offset, limitIsPercent };
+  }
+  return outer;
 }
 
 export async function wholeQuery(query: Query, sources: readonly Source[], setting: Setting): Promise<Wanted> {

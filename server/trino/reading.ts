@@ -7,7 +7,7 @@ import { signatureOf } from '../../parser/scratch-database.ts';
 import { printForTrino } from '../../parser/trino-printer.ts';
 import type { Binder } from '../../planner/binder.ts';
 import type { TrinoQuery } from '../../planner/trino/relations.ts';
-import { wholeQuery } from '../../planner/trino/statements.ts';
+import { inOwnOrder, wholeQuery } from '../../planner/trino/statements.ts';
 import { refused, UNTYPED } from '../../planner/trino/typed.ts';
 import { columnById } from '../../storage/catalog.ts';
 import { currentPosition } from '../../storage/commit-log.ts';
@@ -24,7 +24,11 @@ async function planned(remote: Remote, transaction: Transaction, binder: Binder,
   const columns = await binder.columnsOf(query);
   const [row] = await transaction.rows("SELECT CAST(timezone('UTC', now()) AS VARCHAR) || '+00' AS now");
   const setting = remote.setting(transaction, String(row?.now));
-  const plan = await remote.translate(transaction.catalog, await wholeQuery(query, binder.sources, setting), setting);
+  const plan = await remote.translate(
+    transaction.catalog,
+    await wholeQuery(await inOwnOrder(query), binder.sources, setting),
+    setting,
+  );
   if (
     plan.types.length !== columns.length ||
     plan.types.some((type, i) => type !== UNTYPED && type !== columns[i]?.type)

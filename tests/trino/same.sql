@@ -59,3 +59,4 @@ WITH a AS (SELECT k FROM e WHERE id < 30), b AS (SELECT k FROM recent WHERE x < 
 SELECT id, NULL AS n FROM v UNION SELECT 2.5, n FROM v ORDER BY 1, 2
 SELECT name, count(*) FROM e JOIN (VALUES (1, 'one'), (2, 'it''s'), (3, NULL)) names(k, name) USING (k) GROUP BY 1 ORDER BY 1
 SELECT sum(x) FROM (SELECT x FROM e ORDER BY id DESC LIMIT 7) last
+WITH ranked AS (SELECT id FROM e ORDER BY x DESC, id) SELECT * FROM (FROM ranked) q LIMIT 20
