@@ -53,7 +53,7 @@ async function positional(
     : undefined;
 }
 
-/** Undefined for a function that has no rule. An ORDER BY among the arguments matters only to floats. */
+/** Undefined for a function that has no rule. An ORDER BY among the arguments matters only to floats and string_agg. */
 export async function aggregateFor(original: Call, type: string, operands: Operands): Promise<Expr | undefined> {
   const { name, args, distinct, ignoreNulls, exportState } = original;
   if (ignoreNulls || exportState) return undefined;
@@ -71,6 +71,13 @@ export async function aggregateFor(original: Call, type: string, operands: Opera
   });
   if (name === 'count_star' || (name === 'count' && args.length === 0))
     return filter ? of('count', number(1)) : { ...call('count'), over };
+  if (name === 'string_agg' && args[0] && !over && !distinct) {
+    const separator = args[1] ? await operands.constant(args[1]) : ',';
+    if (typeof separator !== 'string') return undefined;
+    const value = await operands.as(args[0], 'VARCHAR');
+    const all = of('array_agg', value, await ordersFor(original.orderBy ?? [], operands));
+    return filled('CASE WHEN $1 > 0 THEN array_join($2, $3) END', of('count', value), all, text(separator));
+  }
   if (args.length !== 1) return undefined;
   const [value, own] = [present(args[0]), await operands.typeOf(present(args[0]))];
   if (['count', 'min', 'bool_and', 'bool_or'].includes(name) || (name === 'max' && !isFloat(own)))

@@ -98,6 +98,8 @@ export async function converted(value: Expr, from: string, to: string, zone: Pic
       value,
     );
   if (from === 'DATE' && to === 'VARCHAR') return inCommonYears(cast(value, to), value, what);
+  if (from === 'TIMESTAMP' && to === 'VARCHAR')
+    return inCommonYears(await filled("rtrim(rtrim(CAST($1 AS VARCHAR), '0'), '.')", value), value, what);
   const isTime = (type: string): boolean => type === 'DATE' || isStamp(type);
   if (isTime(from) && isTime(to)) for (const type of [from, to]) checkUtc(zone, type, what);
   const isAlike =

@@ -49,6 +49,7 @@ const RULES = new Map<string, Rule>(
         'CASE',
         ...(await mapInTurn(args, (arg, i) => operands.as(arg, i % 2 === 0 && i < args.length - 1 ? 'BOOLEAN' : type))),
       ),
+    if: (args, type, operands) => operands.as(form('CASE', ...args), type),
     COALESCE: async (args, type, operands) =>
       form('COALESCE', ...(await mapInTurn(args, (arg) => operands.as(arg, type))), NULL),
     nullif: ([value = NULL, other = NULL], type, operands) =>

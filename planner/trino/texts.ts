@@ -75,6 +75,17 @@ async function joined(args: readonly Expr[], operands: Operands, skipsNulls: boo
   return call('concat', text(''), ...values.map((value) => (skipsNulls ? form('COALESCE', value, text('')) : value)));
 }
 
+/** Trino counts parts from the left only, and not by an empty separator. */
+const splitPart: Rule = async (args, type, operands) => {
+  const [separator, place] = await mapInTurn(args.slice(1), (arg) => operands.constant(arg));
+  if (!separator || !(Number(place) > 0)) return undefined;
+  return taking({ ttn: "CASE WHEN $1 IS NOT NULL THEN coalesce(split_part($1, $2, $3), '') END" })(
+    args,
+    type,
+    operands,
+  );
+};
+
 const LENGTH = taking({ t: 'length($1)' });
 const POSITION = taking({ tt: 'strpos($1, $2)' });
 /** Postgres's meaning has already made a start below 1, or a length below 0, impossible. */
@@ -83,6 +94,8 @@ const SUBSTRING = taking({ tn: 'substr($1, $2)', tnn: 'substr($1, $2, $3)' });
 export const TEXT_RULES: Readonly<Record<string, Rule>> = {
   '||': async (args, type, operands) => (type === 'VARCHAR' ? joined(args, operands, false) : undefined),
   concat: async (args, type, operands) => (type === 'VARCHAR' ? joined(args, operands, true) : undefined),
+  concat_ws: async (args, _, operands) =>
+    args.length > 1 ? call('concat_ws', ...(await mapInTurn(args, (arg) => operands.as(arg, 'VARCHAR')))) : undefined,
   '~~': like(false, false),
   '!~~': like(true, false),
   '~~*': like(false, true),
@@ -107,6 +120,10 @@ export const TEXT_RULES: Readonly<Record<string, Rule>> = {
   position: POSITION,
   contains: taking({ tt: 'strpos($1, $2) > 0' }),
   starts_with: taking({ tt: 'starts_with($1, $2)' }),
+  ends_with: taking({ tt: 'starts_with(reverse($1), reverse($2))' }),
+  split_part: splitPart,
+  lpad: taking({ tnt: 'lpad($1, greatest($2, 0), $3)' }),
+  rpad: taking({ tnt: 'rpad($1, greatest($2, 0), $3)' }),
   replace: taking({ ttt: "CASE WHEN $2 = '' AND $3 IS NOT NULL THEN $1 ELSE replace($1, $2, $3) END" }),
   md5: taking({ t: 'lower(to_hex(md5(to_utf8($1))))' }),
   // With no list of characters they take Unicode's spaces here, and its white space there.

@@ -2,7 +2,16 @@
 import { call, cast, number, text } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
-import { checkUtc, filled, isNarrowInteger, isStamp, type Operands, type Rule, refused } from './typed.ts';
+import {
+  checkUtc,
+  filled,
+  inCommonYears,
+  isNarrowInteger,
+  isStamp,
+  type Operands,
+  type Rule,
+  refused,
+} from './typed.ts';
 
 const PARTS: Readonly<Record<string, string>> = {
   ...Object.fromEntries(
@@ -96,6 +105,28 @@ const micros: Rule = async ([value], _, operands) => {
   return filled(`${seconds} * 1000000 + ${PARTS.microsecond}`, cast(await operands.as(value), 'TIMESTAMP'));
 };
 
+/** strftime's codes, as date_format has them. */
+const FORMAT_CODES: Readonly<Record<string, string>> = {
+  ...Object.fromEntries([...'YymdHIpjba%'].map((code) => [code, code])),
+  M: 'i',
+  S: 's',
+  B: 'M',
+  A: 'W',
+};
+
+const formatted: Rule = async ([value, format], _, operands) => {
+  const written = format && (await operands.constant(format));
+  const time = value && written && (await stampOf(value, 'formatting a time', operands));
+  if (!time) return undefined;
+  const codes = written.replace(/%(.?)/gs, (piece, code: string) => {
+    if (!FORMAT_CODES[code]) throw refused(`the time format ${piece}`);
+    return `%${FORMAT_CODES[code]}`;
+  });
+  // date_format would round to a millisecond first.
+  const second = call('date_trunc', text('second'), time);
+  return inCommonYears(call('date_format', second, text(codes)), time, 'formatting a time');
+};
+
 export const TIME_RULES: Readonly<Record<string, Rule>> = {
   ...Object.fromEntries(
     ['year', 'quarter', 'month', 'week', 'day', 'hour', 'minute'].map((unit): [string, Rule] => [
@@ -106,4 +137,5 @@ export const TIME_RULES: Readonly<Record<string, Rule>> = {
   date_part: async ([field, value], type, operands) => partOf(await unitOf(field, operands), value, type, operands),
   date_trunc: truncated,
   epoch_us: micros,
+  strftime: formatted,
 };

@@ -17,6 +17,8 @@ greatest(s, id), least(n, 1, NULL), greatest(t, c), least(d, '2022-01-01'), num_
 t || c, c || id, concat(t, id, c), length(t), char_length(c), octet_length(t), lower(t), upper(t), md5(t)
 substring(t, 2), substring(t FROM 2 FOR 3), substr(t, id - 3, 4), substr(t, 50), left(t, 8), left(t, -2), left(t, -50), right(t, 2), right(t, -2), right(t, 0), right(t, 50)
 strpos(t, '😀'), position('' IN t), starts_with(t, 'Str'), replace(t, 'a', 'xx'), replace(t, '', 'x'), trim(t), ltrim(t), rtrim(t), btrim(t, 'Sa😀')
+split_part(t, ' ', 2), lpad(t, s % 9, 'é0'), rpad(c, 4), concat_ws('-', t, id, c), ends_with(t, '😀'), if(ok, s, n), ts::text, to_char(ts, 'YYYY-MM-DD HH24:MI:SS'), to_char(d, 'Dy Mon YY'), strftime(tz, '%A %B %j %I %p %%')
+SELECT s % 3, string_agg(t, ', ' ORDER BY f DESC, id), string_agg(c, '' ORDER BY id) FILTER (WHERE id = 6) FROM v GROUP BY 1 ORDER BY 1
 t LIKE '%é_', t LIKE '%\%\_\\%', t NOT LIKE 'a%', t LIKE '%x_', t LIKE c || '%', t ILIKE '%istanbul%', t NOT ILIKE 'ABC', t LIKE '%#%%' ESCAPE '#'
 t ~ 'x$', t ~ 'x.$', t ~ '^\w+$', t !~ '\d{2}', t ~ '^[^a-c\d]+\s', t ~ '(ab|St)[cr]?', t SIMILAR TO '(a|S)%', t ~ 'é.$'
 extract(year FROM d), extract(month FROM ts), extract(dow FROM d), extract(isodow FROM ts), extract(doy FROM d), extract(week FROM d), extract(isoyear FROM d), extract(quarter FROM tz)
