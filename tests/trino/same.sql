@@ -6,7 +6,7 @@ n + 1, n * n, n - w, n * 0.333, n / 3, n / id, w / 7, n % 2, -n, w * 0.5, 7 / 2 
 f + 1, f * 2, f / 4, f - n, r * 0.5, r + f, abs(f), floor(f), ceil(r), sqrt(id), isnan(f), f + b
 round(n), round(n, 1), round(w, 2), trunc(n, 1), trunc(w), floor(n), ceil(n), round(id), round(n / 3, 2), (n / 7)::numeric(12, 4), round(n, 4)
 n::int, w::numeric(30, 2), id::numeric(5, 1), w::float8, n::float8, b::float8, r::float8, id::real, ok::int, id::boolean, s::bigint
-(w * 1000000)::float8, (b * 0.1)::numeric(18, 1)::float8, b::numeric(38, 0)::float8, (b::numeric(38, 0) * -abs(b))::float8, (n * 0.000000000000000000000123)::float8
+(b::float8 / 7)::numeric, (w * 1000000)::float8, (b * 0.1)::numeric(18, 1)::float8, b::numeric(38, 0)::float8, (b::numeric(38, 0) * -abs(b))::float8, (n * 0.000000000000000000000123)::float8
 id::text, n::text, w::text, d::text, u::text, ok::text, (' ' || id)::int, j::text, nullif(nullif(c, 'ab'), '')::int, t::varchar(3)
 f = f, f <> f, f < 1, f > 1e308, f <= r, f >= 'NaN', f <= 'NaN', f = 0, f IN ('NaN', 2.5), f BETWEEN 1 AND 'NaN', f IS DISTINCT FROM r, r = 1.1
 n = 2.5, n > id, w < b, b = 9007199254740993, n IN (2.5, NULL), id NOT IN (1, 2), id BETWEEN 1.5 AND 3, n = '2.501', s < 100000, id = '2'
