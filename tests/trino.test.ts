@@ -86,6 +86,7 @@ describe.runIf(available('trino', 'minio'))('a vcluster on Trino', { timeout: 40
       ["SELECT ('٣' || id)::int FROM e", 'text to integer'],
       ['SELECT (d - 1)::text FROM v', 'outside the years 1 to 9999'],
       ['SELECT id FROM (FROM e ORDER BY x) q', "its subquery's order"],
+      ['SELECT translate(t, c, NULL) FROM v', 'function translate(text, text, unknown)'],
       ['SELECT ts - ts FROM v', 'operator -(timestamp'],
       ['SELECT jb FROM v', 'column lake.v.jb of type jsonb'],
       ['SELECT random() FROM v', 'random()'],

@@ -154,9 +154,11 @@ export class Expressions implements Operands {
   }
 
   private async refuse(kind: Expr['kind'], name: string, args: readonly Expr[]): Promise<never> {
-    const types = await mapInTurn(args, async (arg) =>
-      arg.kind === 'lambda' ? 'lambda' : displayType(await this.typeOf(arg)).replace('"NULL"', 'unknown'),
-    );
+    const types = await mapInTurn(args, async (arg) => {
+      if (arg.kind === 'lambda') return 'lambda';
+      const type = await this.typeOf(arg);
+      return type === UNTYPED ? 'unknown' : displayType(type);
+    });
     throw refused(`the ${kind === 'call' ? 'function' : 'operator'} ${name}(${types.join(', ')})`);
   }
 }
