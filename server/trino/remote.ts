@@ -1,4 +1,5 @@
 /** Runs queries on a vcluster of Trino's, over snapshots of this server's tables. */
+import { setTimeout as sleep } from 'node:timers/promises';
 import { failedWith, present, SqlError } from '../../parser/error.ts';
 import type { TypedColumn } from '../../parser/query.ts';
 import { displayName, type Literal, quoteName } from '../../parser/quote.ts';
@@ -19,6 +20,10 @@ import { resultOf } from '../commands/call.ts';
 import { whenAborted } from '../when-aborted.ts';
 import { catalogFile, type Door } from './catalog-file.ts';
 import type { LentTables, Loan } from './lent-tables.ts';
+
+/** A Trino that has just started answers some seconds before it knows its workers. */
+const READY_TRIES = 20;
+const READY_PAUSE_MS = 500;
 
 export interface RemoteRows {
   /** A query of the next rows, which reads no table. Undefined at the end. */
@@ -123,7 +128,13 @@ export class Remote {
   }
 
   /** Fails unless Trino answers, and its catalog of that name is this server. */
-  async check(name: string, trino: TrinoSettings, catalog: Catalog, signal: AbortSignal | undefined): Promise<void> {
+  async check(
+    name: string,
+    trino: TrinoSettings,
+    catalog: Catalog,
+    signal: AbortSignal | undefined,
+    tries = 1,
+  ): Promise<void> {
     if (!this.door.url)
       throw new SqlError(
         'object_not_in_prerequisite_state',
@@ -135,7 +146,17 @@ export class Remote {
     try {
       await whenAborted(signal, running.page(signal));
     } catch (error) {
-      if (!(error instanceof SqlError) || !running.id || signal?.aborted || failedWith(error, 'connection_failure'))
+      if (running.wasTooEarly && tries < READY_TRIES) {
+        await whenAborted(signal, sleep(READY_PAUSE_MS));
+        return await this.check(name, trino, catalog, signal, tries + 1);
+      }
+      if (
+        !(error instanceof SqlError) ||
+        !running.id ||
+        running.wasTooEarly ||
+        signal?.aborted ||
+        failedWith(error, 'connection_failure')
+      )
         throw error;
       throw new SqlError(
         'object_not_in_prerequisite_state',

@@ -47,6 +47,8 @@ function failureOf({ name }: TrinoLogin, id: string, { message, errorName, error
 
 export class TrinoQuery {
   id?: string;
+  /** It failed because Trino is starting, or has no worker. */
+  wasTooEarly = false;
   private readonly client: Client;
   private next?: string;
   private hasBegun = false;
@@ -116,6 +118,7 @@ export class TrinoQuery {
       });
       this.pending = answered;
       const { id, data, error, stats } = await answered;
+      this.wasTooEarly = ['NO_NODES_AVAILABLE', 'SERVER_STARTING_UP'].includes(error?.errorName ?? '');
       if (error) throw failureOf(this.login, id, error);
       this.onProgress(`${id} ${stats?.state} ${Math.round(stats?.progressPercentage ?? 0)}%`);
       if (data?.length) return data;
