@@ -1,11 +1,24 @@
 /** Constants and casts. */
-import { cast, text } from '../../parser/build.ts';
+import { call, cast, text } from '../../parser/build.ts';
 import type { Expr } from '../../parser/query.ts';
 import { displayType, isExact } from '../../parser/types.ts';
-import { checkUtc, digitsOf, filled, isFloat, isNarrowInteger, isStamp, type Operands, refused } from './typed.ts';
+import {
+  checkUtc,
+  digitsOf,
+  filled,
+  inCommonYears,
+  isFloat,
+  isNarrowInteger,
+  isStamp,
+  type Operands,
+  refused,
+  unless,
+} from './typed.ts';
 
 /** Decimals of this many digits are whole numbers that a double holds exactly. */
 const EXACT_DIGITS = 15;
+/** The highest power of ten that a double holds exactly. */
+const EXACT_POWER = 22;
 
 /** `value` is the engine's text: in UTC for a time, and in hex for bytes. */
 export async function literal(value: string, type: string): Promise<Expr> {
@@ -17,58 +30,94 @@ export async function literal(value: string, type: string): Promise<Expr> {
   return cast(text(type === 'TIMESTAMPTZ' ? `${value} UTC` : spelled), type);
 }
 
-/** The engine converts the whole part and the fraction of a long decimal apart, and that decides the last bit. */
+/** The digits of `count`, the last `scale` of them after a point. */
+function pointed(count: bigint, scale: number): string {
+  const digits = String(count).padStart(scale + 1, '0');
+  return scale > 0 ? `${digits.slice(0, -scale)}.${digits.slice(-scale)}` : digits;
+}
+
+/** The engine gives the nearest double. Trino divides two doubles, which is the same only while both are exact. */
 function decimalToDouble(value: Expr, from: string): Promise<Expr> | Expr {
   const [precision, scale] = digitsOf(from);
+  if (scale === 0 && precision > 18) return wideToDouble(value);
   if (precision <= EXACT_DIGITS || scale === 0) return cast(value, 'DOUBLE');
-  const digits = String(2 ** 53).padStart(scale + 1, '0');
-  const limit = cast(
-    text(`${digits.slice(0, -scale)}.${digits.slice(-scale)}`),
-    `DECIMAL(${Math.max(16, scale)},${scale})`,
-  );
+  const nearest = cast(cast(value, 'VARCHAR'), 'DOUBLE');
+  if (scale > EXACT_POWER) return nearest;
+  const limit = cast(text(pointed(2n ** 53n, scale)), `DECIMAL(${Math.max(16, scale)},${scale})`);
+  return filled('CASE WHEN abs($1) <= $2 THEN CAST($1 AS DOUBLE) ELSE $3 END', value, limit, nearest);
+}
+
+/** The engine converts the two halves of a 128-bit integer apart, and that decides the last bit. */
+async function wideToDouble(value: Expr): Promise<Expr> {
+  const half = cast(text(String(2n ** 64n)), 'DECIMAL(20,0)');
   return filled(
-    'CASE WHEN abs($1) <= $2 THEN CAST($1 AS DOUBLE) ELSE CAST(truncate($1) AS DOUBLE) + CAST($1 - truncate($1) AS DOUBLE) END',
+    `CASE WHEN abs($1) <= ${2 ** 53} THEN CAST($1 AS DOUBLE) WHEN $1 BETWEEN -$2 AND 0 THEN -CAST(-$1 - 1 AS DOUBLE) - 1
+      ELSE CAST($3 AS DOUBLE) + CAST($1 - $3 AS DOUBLE) END`,
     value,
-    limit,
+    half,
+    await filled('($1 % $2 + $2) % $2', value, half),
   );
 }
 
 /** Trino would go by the double's shortest text, and the engine goes by its product with a power of ten. */
 async function doubleToDecimal(value: Expr, type: string): Promise<Expr> {
   const [, scale] = digitsOf(type);
-  const unit = cast(text(scale > 0 ? `0.${'1'.padStart(scale, '0')}` : '1'), `DECIMAL(${Math.max(scale, 1)},${scale})`);
-  return cast(
-    await filled(
-      'CAST(CAST(round($1 * $2) AS BIGINT) AS DECIMAL(19,0)) * $3',
-      value,
-      cast(text(`1e${scale}`), 'DOUBLE'),
-      unit,
-    ),
-    type,
+  const unit = cast(text(pointed(1n, scale)), `DECIMAL(${Math.max(scale, 1)},${scale})`);
+  const whole = await filled('round($1 * $2)', value, cast(text(`1e${scale}`), 'DOUBLE'));
+  // Only a cast to BIGINT is exact there, so the product goes in two parts.
+  const [base, step] = [2n ** 63n, `DECIMAL(19,${scale})`];
+  const high = await filled('truncate($1 / $2)', whole, cast(text(String(base)), 'DOUBLE'));
+  const low = await filled(
+    'CAST(CAST($1 % $2 AS BIGINT) AS DECIMAL(19,0)) * $3',
+    whole,
+    cast(text(String(base)), 'DOUBLE'),
+    unit,
   );
+  const sum = await filled(
+    'CAST(CAST($1 AS BIGINT) AS DECIMAL(17,0)) * $2 + $3',
+    high,
+    cast(text(pointed(base, scale)), step),
+    cast(low, step),
+  );
+  return cast(sum, type);
 }
 
 export async function converted(value: Expr, from: string, to: string, zone: Pick<Operands, 'isUtc'>): Promise<Expr> {
   if (from === to) return value;
   const what = `a cast from ${displayType(from)} to ${displayType(to)}`;
-  if (from.startsWith('DECIMAL') && to === 'DOUBLE') return decimalToDouble(value, from);
+  if ((from.startsWith('DECIMAL') || from === 'HUGEINT') && to === 'DOUBLE') return decimalToDouble(value, from);
   if (from === 'DOUBLE' && to.startsWith('DECIMAL') && digitsOf(to)[1] <= 18) return doubleToDecimal(value, to);
   if (isStamp(from) && to === 'TIME') {
     checkUtc(zone, from, what);
     // Trino's own cast is a second short before 1970.
     return filled(String.raw`CAST(regexp_extract(CAST($1 AS VARCHAR), '\d\d:\S+') AS TIME)`, value);
   }
+  if (from === 'DOUBLE' && to === 'FLOAT')
+    return unless(
+      'is_infinite(CAST($1 AS REAL)) AND is_finite($1)',
+      `${what} of such a number`,
+      cast(value, to),
+      value,
+    );
+  // Trino reads the digits of every script, and neither spaces nor fractions.
+  if (from === 'VARCHAR' && isNarrowInteger(to))
+    return unless(
+      "NOT regexp_like($1, '\\A *[+-]?[0-9]+ *\\z')",
+      `${what} of such a text`,
+      cast(call('trim', value), to),
+      value,
+    );
+  if (from === 'DATE' && to === 'VARCHAR') return inCommonYears(cast(value, to), value, what);
+  if (from === 'TIMESTAMP' && to === 'VARCHAR')
+    return inCommonYears(await filled("rtrim(rtrim(CAST($1 AS VARCHAR), '0'), '.')", value), value, what);
   const isTime = (type: string): boolean => type === 'DATE' || isStamp(type);
   if (isTime(from) && isTime(to)) for (const type of [from, to]) checkUtc(zone, type, what);
   const isAlike =
     (isExact(from) && (isExact(to) || to === 'VARCHAR')) ||
     ((isNarrowInteger(from) || isFloat(from)) && isFloat(to)) ||
-    (from === 'HUGEINT' && to === 'DOUBLE') ||
     (from === 'BOOLEAN' && (isNarrowInteger(to) || to === 'VARCHAR')) ||
     (isNarrowInteger(from) && to === 'BOOLEAN') ||
-    (['DATE', 'UUID', 'JSON'].includes(from) && to === 'VARCHAR') ||
-    // Trino reads fewer forms of a number, and fails on the others.
-    (from === 'VARCHAR' && isNarrowInteger(to)) ||
+    (['UUID', 'JSON'].includes(from) && to === 'VARCHAR') ||
     (isTime(from) && isTime(to));
   if (!isAlike) throw refused(what);
   // The engine prints no digit before the point of a decimal that has no room for one.

@@ -49,6 +49,7 @@ const RULES = new Map<string, Rule>(
         'CASE',
         ...(await mapInTurn(args, (arg, i) => operands.as(arg, i % 2 === 0 && i < args.length - 1 ? 'BOOLEAN' : type))),
       ),
+    if: (args, type, operands) => operands.as(form('CASE', ...args), type),
     COALESCE: async (args, type, operands) =>
       form('COALESCE', ...(await mapInTurn(args, (arg) => operands.as(arg, type))), NULL),
     nullif: ([value = NULL, other = NULL], type, operands) =>
@@ -153,9 +154,11 @@ export class Expressions implements Operands {
   }
 
   private async refuse(kind: Expr['kind'], name: string, args: readonly Expr[]): Promise<never> {
-    const types = await mapInTurn(args, async (arg) =>
-      arg.kind === 'lambda' ? 'lambda' : displayType(await this.typeOf(arg)).replace('"NULL"', 'unknown'),
-    );
+    const types = await mapInTurn(args, async (arg) => {
+      if (arg.kind === 'lambda') return 'lambda';
+      const type = await this.typeOf(arg);
+      return type === UNTYPED ? 'unknown' : displayType(type);
+    });
     throw refused(`the ${kind === 'call' ? 'function' : 'operator'} ${name}(${types.join(', ')})`);
   }
 }

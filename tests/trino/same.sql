@@ -6,7 +6,8 @@ n + 1, n * n, n - w, n * 0.333, n / 3, n / id, w / 7, n % 2, -n, w * 0.5, 7 / 2 
 f + 1, f * 2, f / 4, f - n, r * 0.5, r + f, abs(f), floor(f), ceil(r), sqrt(id), isnan(f), f + b
 round(n), round(n, 1), round(w, 2), trunc(n, 1), trunc(w), floor(n), ceil(n), round(id), round(n / 3, 2), (n / 7)::numeric(12, 4), round(n, 4)
 n::int, w::numeric(30, 2), id::numeric(5, 1), w::float8, n::float8, b::float8, r::float8, id::real, ok::int, id::boolean, s::bigint
-id::text, n::text, w::text, d::text, u::text, ok::text, j::text, nullif(nullif(c, 'ab'), '')::int, t::varchar(3)
+(b::float8 / 7)::numeric, (w * 1000000)::float8, (b * 0.1)::numeric(18, 1)::float8, b::numeric(38, 0)::float8, (b::numeric(38, 0) * -abs(b))::float8, (n * 0.000000000000000000000123)::float8
+id::text, n::text, w::text, d::text, u::text, ok::text, (' ' || id)::int, j::text, nullif(nullif(c, 'ab'), '')::int, t::varchar(3)
 f = f, f <> f, f < 1, f > 1e308, f <= r, f >= 'NaN', f <= 'NaN', f = 0, f IN ('NaN', 2.5), f BETWEEN 1 AND 'NaN', f IS DISTINCT FROM r, r = 1.1
 n = 2.5, n > id, w < b, b = 9007199254740993, n IN (2.5, NULL), id NOT IN (1, 2), id BETWEEN 1.5 AND 3, n = '2.501', s < 100000, id = '2'
 t < 'a', t > c, t = '', c IS NULL, c IS NOT DISTINCT FROM 'ab', u > '80000000-0000-0000-0000-000000000000', y = '', y > 'a', tm > '12:00', ok < true
@@ -16,12 +17,14 @@ greatest(s, id), least(n, 1, NULL), greatest(t, c), least(d, '2022-01-01'), num_
 t || c, c || id, concat(t, id, c), length(t), char_length(c), octet_length(t), lower(t), upper(t), md5(t)
 substring(t, 2), substring(t FROM 2 FOR 3), substr(t, id - 3, 4), substr(t, 50), left(t, 8), left(t, -2), left(t, -50), right(t, 2), right(t, -2), right(t, 0), right(t, 50)
 strpos(t, '😀'), position('' IN t), starts_with(t, 'Str'), replace(t, 'a', 'xx'), replace(t, '', 'x'), trim(t), ltrim(t), rtrim(t), btrim(t, 'Sa😀')
+split_part(t, ' ', 2), lpad(t, s % 9, 'é0'), rpad(c, 4), concat_ws('-', t, id, c), ends_with(t, '😀'), if(ok, s, n), ts::text, to_char(ts, 'YYYY-MM-DD HH24:MI:SS'), to_char(d, 'Dy Mon YY'), strftime(tz, '%A %B %j %I %p %%')
+SELECT s % 3, string_agg(t, ', ' ORDER BY f DESC, id), string_agg(c, '' ORDER BY id) FILTER (WHERE id = 6) FROM v GROUP BY 1 ORDER BY 1
 t LIKE '%é_', t LIKE '%\%\_\\%', t NOT LIKE 'a%', t LIKE '%x_', t LIKE c || '%', t ILIKE '%istanbul%', t NOT ILIKE 'ABC', t LIKE '%#%%' ESCAPE '#'
 t ~ 'x$', t ~ 'x.$', t ~ '^\w+$', t !~ '\d{2}', t ~ '^[^a-c\d]+\s', t ~ '(ab|St)[cr]?', t SIMILAR TO '(a|S)%', t ~ 'é.$'
 extract(year FROM d), extract(month FROM ts), extract(dow FROM d), extract(isodow FROM ts), extract(doy FROM d), extract(week FROM d), extract(isoyear FROM d), extract(quarter FROM tz)
 extract(hour FROM tz), extract(minute FROM ts), extract(second FROM ts), extract(epoch FROM ts), extract(epoch FROM tz), date_part('day', d), date_part('second', ts), year(d)
 date_trunc('month', ts), date_trunc('week', ts), date_trunc('day', tz), date_trunc('minute', ts), date_trunc('second', ts), date_trunc('quarter', d), date_trunc('year', tz)
-d + 1, 1 + d, d - date '2000-01-01', ts + interval '1 month 1 day 1.5 seconds', ts - interval '1 year', tz + interval '36 hours', ts + '1 day'
+d + 1, 1 + d, d + interval '1 year', d - date '2000-01-01', ts + interval '1 month 1 day 1.5 seconds', ts - interval '1 year', tz + interval '36 hours', ts + '1 day'
 ts::date, tz::date, d::timestamp, ts::timestamptz, tz::timestamp, ts::time, d < ts, ts < tz, d = '2024-01-31', tz >= '2024-03-31 02:30+02', ts < now(), d < current_date
 SELECT count(*) FILTER (WHERE f > 0), min(r), max(f) FILTER (WHERE id <> 2), max(d), min(ts) FROM v WHERE ts < '1970-01-01' OR f > 1 OR d >= '2024-01-31'
 SELECT id FROM v WHERE f > 1e10 ORDER BY id
@@ -51,10 +54,11 @@ SELECT * FROM (SELECT id, s FROM v) a FULL JOIN (SELECT id, k FROM e WHERE id BE
 SELECT v.id, count(e.id) FROM v LEFT JOIN e ON e.k = v.id AND e.x > v.s GROUP BY 1 ORDER BY 1
 SELECT a.id, b.id FROM v a JOIN v b ON a.f = b.f ORDER BY 1
 SELECT v.id, m.x FROM v, LATERAL (SELECT x FROM e WHERE id = v.id + 1) m ORDER BY 1
-SELECT id, (SELECT count(*) FROM e WHERE k = v.s), s IN (SELECT k FROM e), EXISTS (SELECT 1 FROM e WHERE x = b), id > ALL (SELECT k FROM e WHERE k < 4) FROM v ORDER BY id
+SELECT id, (SELECT count(*) FROM e WHERE k = v.s), s IN (SELECT k FROM e), EXISTS (SELECT 1 FROM e WHERE x = b), id > ALL (SELECT k FROM e WHERE k < 4), s <> ANY (SELECT k FROM e), s = ALL (SELECT k FROM e WHERE k < 4) FROM v ORDER BY id
 SELECT id FROM v WHERE s NOT IN (SELECT k FROM e)
 SELECT id FROM v WHERE id IN (SELECT k FROM e) AND NOT EXISTS (SELECT 1 FROM e WHERE k = v.id AND x = 100) ORDER BY id
 WITH a AS (SELECT k FROM e WHERE id < 30), b AS (SELECT k FROM recent WHERE x < 30) (FROM a EXCEPT ALL FROM b) UNION ALL (FROM a INTERSECT FROM b) ORDER BY 1
 SELECT id, NULL AS n FROM v UNION SELECT 2.5, n FROM v ORDER BY 1, 2
 SELECT name, count(*) FROM e JOIN (VALUES (1, 'one'), (2, 'it''s'), (3, NULL)) names(k, name) USING (k) GROUP BY 1 ORDER BY 1
 SELECT sum(x) FROM (SELECT x FROM e ORDER BY id DESC LIMIT 7) last
+WITH ranked AS (SELECT id FROM e ORDER BY x DESC, id) SELECT * FROM (FROM ranked) q LIMIT 20
