@@ -1,6 +1,6 @@
 /** An expression of the algebra, for Trino. A part that reads no column is computed here, and sent as its value. */
-import { call, cast, form, NULL, operator } from '../../parser/build.ts';
-import { present } from '../../parser/error.ts';
+import { call, cast, form, NULL, operator, text } from '../../parser/build.ts';
+import { failedWith, present, SqlError } from '../../parser/error.ts';
 import { printExpr } from '../../parser/printer.ts';
 import type { Call, Expr } from '../../parser/query.ts';
 import { PRIVATE } from '../../parser/quote.ts';
@@ -125,7 +125,12 @@ export class Expressions implements Operands {
     const own = await this.typeOf(expr);
     const type = wanted ?? own;
     if (own === UNTYPED) return typedNull(checkType(type));
-    const value = await this.constant(own === type ? expr : cast(expr, type));
+    const value = await this.constant(own === type ? expr : cast(expr, type)).catch((error: unknown) => {
+      if (failedWith(error, 'division_by_zero')) return error;
+      throw error;
+    });
+    // It may stand in a branch that no row takes.
+    if (value instanceof SqlError) return cast(call('fail', text('Division by zero')), checkType(type));
     if (value !== undefined) return value === null ? typedNull(checkType(type)) : literal(value, checkType(type));
     // A function that has no rule is named before its type is.
     return converted(await this.computed(expr, own), checkType(own), checkType(type), this);

@@ -93,8 +93,14 @@ export class Portals {
   }
 
   /** An open result occupies its transaction's connection, so it goes to disk before another statement runs. */
-  async spool(): Promise<void> {
-    for (const { started } of this.open.values()) await started?.results?.spool();
+  async spool(signal: AbortSignal): Promise<void> {
+    for (const { started, stop } of this.open.values()) {
+      const results = started?.results;
+      if (!results) continue;
+      const cancel = (): void => stop.abort(signal.reason);
+      signal.addEventListener('abort', cancel);
+      await results.spool().finally(() => signal.removeEventListener('abort', cancel));
+    }
   }
 
   /** Only a held cursor outlives its transaction. */

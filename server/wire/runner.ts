@@ -152,7 +152,8 @@ export class Runner {
     const { kind } = statement;
     if (kind === 'commit' || kind === 'rollback')
       await portals.endTransaction(kind === 'commit' && session.control.status !== 'failed');
-    else if (kind !== 'set' && !(kind === 'savepoint' && statement.verb !== 'ROLLBACK')) await portals.spool();
+    else if (kind !== 'set' && !(kind === 'savepoint' && statement.verb !== 'ROLLBACK'))
+      await portals.spool(portal.stop.signal);
     const since =
       kind === 'savepoint' && statement.verb === 'ROLLBACK'
         ? session.control.block?.serialOf(statement.name)

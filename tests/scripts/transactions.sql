@@ -80,3 +80,14 @@ SET threads = 1;
 SHOW server_version;
 --| server_version
 --| 15.0
+
+-- A statement can time out while it waits for an open cursor's rows to be set aside.
+BEGIN;
+DECLARE endless CURSOR FOR SELECT i FROM range(100000000000000) r(i) WHERE i < 3000000 OR hash(i) = 0;
+FETCH 1 FROM endless;
+--| i
+--| 0
+SET LOCAL statement_timeout = '200ms';
+SELECT 1;
+--| ERROR 57014: canceling statement due to statement timeout
+ROLLBACK;

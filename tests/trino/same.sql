@@ -12,7 +12,7 @@ f = f, f <> f, f < 1, f > 1e308, f <= r, f >= 'NaN', f <= 'NaN', f = 0, f IN ('N
 n = 2.5, n > id, w < b, b = 9007199254740993, n IN (2.5, NULL), id NOT IN (1, 2), id BETWEEN 1.5 AND 3, n = '2.501', s < 100000, id = '2'
 t < 'a', t > c, t = '', c IS NULL, c IS NOT DISTINCT FROM 'ab', u > '80000000-0000-0000-0000-000000000000', y = '', y > 'a', tm > '12:00', ok < true
 ok AND NULL, ok OR id > 3, NOT ok, ok IS TRUE, ok IS NOT FALSE, (id, s) < (3, 1), (id, c) IN ((1, 'ab'), (3, 'x'))
-CASE WHEN s = 0 THEN NULL ELSE 14 / s END, CASE id WHEN 1 THEN n WHEN 2 THEN 1 ELSE w END, coalesce(c, t, 'none'), coalesce(s, f), nullif(s, 7), nullif(f, 'NaN')
+CASE WHEN s = 0 THEN NULL ELSE 14 / s END, CASE WHEN id < 0 THEN 1 / 0 ELSE 1 END, CASE id WHEN 1 THEN n WHEN 2 THEN 1 ELSE w END, coalesce(c, t, 'none'), coalesce(s, f), nullif(s, 7), nullif(f, 'NaN')
 greatest(s, id), least(n, 1, NULL), greatest(t, c), least(d, '2022-01-01'), num_nulls(u, y)
 t || c, c || id, concat(t, id, c), length(t), char_length(c), octet_length(t), lower(t), upper(t), md5(t)
 substring(t, 2), substring(t FROM 2 FOR 3), substr(t, id - 3, 4), substr(t, 50), left(t, 8), left(t, -2), left(t, -50), right(t, 2), right(t, -2), right(t, 0), right(t, 50)
