@@ -46,7 +46,7 @@ export const CREATE_FORMAT = `
   CREATE TABLE ${META.runs} (object_id BIGINT, run_id VARCHAR, start_time TIMESTAMPTZ, end_time TIMESTAMPTZ,
     trigger VARCHAR, mode VARCHAR, reason VARCHAR, inserted BIGINT, deleted BIGINT, error VARCHAR, error_code VARCHAR,
     cluster VARCHAR, remote_ids VARCHAR);
-  CREATE TABLE ${META.samples} (time TIMESTAMPTZ, object_id BIGINT, health VARCHAR, rate DOUBLE, lag INTERVAL);
+  CREATE TABLE ${META.samples} (time TIMESTAMPTZ, object_id BIGINT, health VARCHAR, rate DOUBLE, lag INTERVAL, duration INTERVAL);
   CREATE TABLE ${META.icebergFiles} (publication BIGINT, line BIGINT, file BIGINT, content VARCHAR, path VARCHAR,
     size BIGINT, records BIGINT, added BIGINT, removed BIGINT, details VARCHAR);
   CREATE TABLE ${META.icebergRows} (file BIGINT, write_id BIGINT, born BIGINT, low BIGINT, high BIGINT, shift BIGINT);

@@ -78,6 +78,11 @@ test('a stalled object shows its cause in the views and in the metrics', async (
       POLL,
     )
     .toBe('2');
+  expect(
+    await db.value(
+      "SELECT bool_and(last_duration > interval '0') FROM sys.pipeline_history JOIN (SELECT id FROM sys.pipeline WHERE kind = 'pipe') p USING (id)",
+    ),
+  ).toBe('t');
   const scrape = async (login) => (await fetch(`${server.http}/metrics`, { headers: as(login) })).text();
   const text = await scrape('penstock:sesame');
   const value = (name, object) =>

@@ -26,7 +26,7 @@ export class SamplerJob implements Job {
     this.ranAt = Date.now();
     const { sql } = present(new Session(this.backend, ADMINISTRATOR).binder([]).context.systemView?.('pipeline'));
     const [row] = await this.backend.store.writeAside(
-      `INSERT INTO ${META.samples} SELECT now(), id, health, rows_per_second, lag FROM (${sql()})
+      `INSERT INTO ${META.samples} SELECT now(), id, health, rows_per_second, lag, last_duration FROM (${sql()})
         WHERE health <> 'ok' OR rows_per_second > 0 OR lag > INTERVAL 0 SECOND`,
       signal,
     );

@@ -35,6 +35,8 @@ export interface JobDefinition {
 export interface JobStatus {
   readonly running: boolean;
   readonly nextRun?: number;
+  /** How long its last run took. */
+  readonly tookMs?: number;
   /** Why its last run failed. */
   readonly error?: string;
   /** That error, and when the runs began to fail. */
@@ -47,6 +49,7 @@ interface Entry {
   readonly job: Job;
   readonly stop: AbortController;
   running?: Promise<void>;
+  tookMs?: number;
   failures: number;
   notBefore: number;
   failure?: JobStatus['failure'];
@@ -92,6 +95,7 @@ export class Scheduler {
       entry && {
         running: entry.running !== undefined,
         nextRun: this.dueAt(entry),
+        tookMs: entry.tookMs,
         error: entry.failure && explain(entry.failure.error),
         failure: entry.failure,
         lags: entry.job.lags?.(),
@@ -128,7 +132,9 @@ export class Scheduler {
   }
 
   private occupy(entry: Entry, work: Promise<unknown>): void {
+    const startedAt = performance.now();
     entry.running = work.then(() => {
+      entry.tookMs = performance.now() - startedAt;
       entry.running = undefined;
       // Going to the back of the line lets others in when every place is taken.
       entry.notBefore = Math.max(entry.notBefore, Date.now());

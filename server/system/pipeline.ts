@@ -17,6 +17,7 @@ const NODE: Columns<Node> = {
   inputs: ['BIGINT[]', ({ inputs }) => JSON.stringify(inputs)],
   is_owner: ['BOOLEAN', ({ object }, { rights }) => rights.owns(object)],
   rows_per_second: ['DOUBLE', ({ rate }) => rate],
+  last_duration: ['INTERVAL', ({ id }, { job }) => job(id)?.tookMs?.toFixed(3).concat(' milliseconds')],
 };
 
 const WAITING = 'coalesce(greatest(now(), oldest_change_time) - oldest_change_time, INTERVAL 0 SECOND)';
@@ -82,6 +83,7 @@ export const pipelineHistory = storedView(
     health: ['VARCHAR', 'health'],
     rows_per_second: ['DOUBLE', 'rate'],
     lag: ['INTERVAL', 'lag'],
+    last_duration: ['INTERVAL', 'duration'],
   },
   (observed) => rowsOfOwners(META.samples, 'object_id', nodesIn(observed)),
 );

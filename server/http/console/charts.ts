@@ -14,11 +14,11 @@ const SPANS = [
 ];
 
 export function charts(object: PipelineObject, recent: Recent, signal: AbortSignal): Part<PipelineObject> {
-  const hasRuns = object.kind === 'dynamic table' || object.kind === 'task';
+  const hasRuns = ['dynamic table', 'task', 'pipe', 'sink', 'iceberg'].includes(object.kind);
   const lag = chart({ title: 'Lag', shape: 'line', measure: 'seconds' });
   const rate = chart({ title: 'Rows a second', shape: 'line', measure: 'count' });
   const runs = chart({
-    title: object.kind === 'task' ? 'Run time' : 'Refresh time',
+    title: object.kind === 'dynamic table' ? 'Refresh time' : 'Run time',
     shape: 'bars',
     measure: 'seconds',
   });

@@ -61,19 +61,23 @@ export async function readTrends(signal: AbortSignal): Promise<ReadonlyMap<strin
   return new Map(rows.map(({ id = '', samples = '' }) => [id, samples.split(',').map(sampleOf)]));
 }
 
-/** The longest refresh or run in each bin, of those that had work to do. */
-export async function readDurations(
-  { kind, schema, name }: PipelineObject,
-  span: number,
-  signal: AbortSignal,
-): Promise<Point[]> {
-  const runs =
-    kind === 'task'
-      ? "sys.task_history WHERE state <> 'SKIPPED'"
-      : "sys.refresh_history WHERE refresh_mode IS DISTINCT FROM 'NO_DATA'";
-  const sql = `SELECT max(epoch(start_time)) AS time, max(epoch(duration)) AS value, bool_or(state = 'FAILED') AS failed
-    FROM ${runs} AND schema_name = $3 AND name = $4 AND start_time > ${SINCE} GROUP BY floor(epoch(start_time) / $2::double) ORDER BY 1`;
-  const rows = await rowsOf({ sql, parameters: [String(span), String(span / BINS), schema ?? null, name] }, signal);
+/** By kind, a query of the runs that had work to do. Only some kinds keep each run; the others' are sampled. */
+function runsOf({ kind }: PipelineObject): string {
+  const kept = "SELECT start_time, duration, state = 'FAILED' AS failed FROM";
+  const own = 'schema_name = $3 AND name = $4';
+  if (kind === 'task') return `${kept} sys.task_history WHERE state <> 'SKIPPED' AND ${own}`;
+  if (kind === 'dynamic table')
+    return `${kept} sys.refresh_history WHERE refresh_mode IS DISTINCT FROM 'NO_DATA' AND ${own}`;
+  return `SELECT time AS start_time, last_duration AS duration, health = 'stalled' AS failed FROM sys.pipeline_history
+    WHERE id = $5::bigint AND last_duration IS NOT NULL`;
+}
+
+/** The longest run in each bin. */
+export async function readDurations(object: PipelineObject, span: number, signal: AbortSignal): Promise<Point[]> {
+  const { id, schema, name } = object;
+  const sql = `SELECT max(epoch(start_time)) AS time, max(epoch(duration)) AS value, bool_or(failed) AS failed
+    FROM (${runsOf(object)}) runs WHERE start_time > ${SINCE} GROUP BY floor(epoch(start_time) / $2::double) ORDER BY 1`;
+  const rows = await rowsOf({ sql, parameters: [String(span), String(span / BINS), schema ?? null, name, id] }, signal);
   return rows.map(({ time, value, failed }) => ({
     time: Number(time),
     value: Number(value),
