@@ -3,7 +3,7 @@ import { existsSync, readdirSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 
-const TOOLS = process.env.PENSTOCK_TEST_TOOLS ?? join(homedir(), '.cache', 'penstock', 'services');
+export const TOOLS = process.env.PENSTOCK_TEST_TOOLS ?? join(homedir(), '.cache', 'penstock', 'services');
 
 /** One that is `alone` needs an environment of its own, and is found at that path in it. */
 export const PROGRAMS = {
