@@ -188,7 +188,7 @@ export class Session {
         await this.outsideBlocks(standaloneName(statement));
         const session = { binder: this.binder(parameters), zone: control.settings.zone.engine, notice: this.notice };
         const { tag, rows } = await runStandalone(statement, session, backend, signal);
-        return { tag, rows: rows === undefined ? undefined : await this.read(signal, async () => rows) };
+        return { tag, rows: await this.report(rows) };
       }
       default:
         if (more) control.open();
@@ -312,6 +312,11 @@ export class Session {
     }
   }
 
+  /** The work is done, so its report is not for a late cancel to stop. */
+  private async report(sql: string | undefined): Promise<ResultStream | undefined> {
+    return sql === undefined ? undefined : this.read(new AbortController().signal, async () => sql);
+  }
+
   private async write(statement: Writing, parameters: readonly Expr[], signal: AbortSignal): Promise<Outcome> {
     const { backend, control, names } = this;
     const { block, settings } = control;
@@ -362,11 +367,7 @@ export class Session {
         ? await attempt(block.transaction)
         : (await transact(backend.store, signal, attempt)).result;
       await block?.transaction.dropTemps();
-      // The write is done, so its report is not for a late cancel to stop.
-      return {
-        tag,
-        rows: rows === undefined ? returned : await this.read(new AbortController().signal, async () => rows),
-      };
+      return { tag, rows: (await this.report(rows)) ?? returned };
     } catch (error) {
       returned?.close();
       throw error;

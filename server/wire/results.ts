@@ -131,7 +131,8 @@ export class Results {
     while (sent < limit) {
       const batch = await this.next();
       if (!batch) break;
-      signal.throwIfAborted();
+      // A late cancel must not turn the short report of finished work into an error.
+      if (sent > 0) signal.throwIfAborted();
       const rows = Math.min(batch.rows, limit - sent);
       let end = rows === batch.rows ? batch.bytes.length : 0;
       for (let i = 0; rows < batch.rows && i < rows; i++) end += 1 + batch.bytes.readInt32BE(end + 1);
