@@ -10,6 +10,8 @@ export const FEW_ROWS = 50_000;
 const QUICK_MS = 100;
 /** Until measured: the query alone takes this share of a refresh that also builds state tables. */
 const PLAIN_SHARE = 0.33;
+/** Until measured again: the share of a table's first refresh, which meets cold caches, that a later one takes. */
+const WARM_SHARE = 0.5;
 /** After this many FULL refreshes in a row, what incremental ones took is forgotten. */
 const RETRY_AFTER = 50;
 /** The light plan is given up when small changes take this long, on sources large enough for that to be why. */
@@ -51,7 +53,7 @@ export function afterFull(costs: Costs | undefined, took: number, sourceRows: nu
   const fullSince = (costs?.fullSince ?? 0) + 1;
   const stillHolds = costs?.plain && !plain && costs.sourceRows * 2 > sourceRows;
   return {
-    ...(stillHolds ? costs : { ...costs, full: Math.round(took), sourceRows, plain }),
+    ...(stillHolds ? costs : { ...costs, full: Math.round(costs ? took : took * WARM_SHARE), sourceRows, plain }),
     ...(fullSince < RETRY_AFTER ? { fullSince } : { fullSince: undefined, recent: undefined }),
   };
 }
