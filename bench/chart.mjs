@@ -7,7 +7,7 @@ const COLOURS = { met: '#0f6fbf', missed: '#c2410c' };
 
 const rows = readFileSync(new URL('benchmarks.md', DOCS), 'utf8')
   .split('\n')
-  .map((line) => line.split('|').map((cell) => cell.trim().replaceAll('`', '')))
+  .map((line) => line.split('|').map((cell) => cell.trim().replaceAll(/[`*]/g, '')))
   .flatMap(([, name, ratio, target = '']) => {
     const [, sign, wanted] = /^([≤≥]) ([\d.]+)/.exec(target) ?? [];
     return sign
