@@ -111,7 +111,7 @@ test('AUTO recomputes when most rows changed, and INCREMENTAL never does', async
   ]);
 });
 
-test('large tables, where keys are searched by range, stay right under NULL keys and late rows', async () => {
+test('large tables, where keys are searched by range or sieve, stay right under NULL keys, late rows and scattered changes', async () => {
   const rows = (from, to) =>
     `SELECT range AS id, CASE WHEN range % 1000 > 0 THEN timestamp '2026-01-01' + to_seconds(range) END AS ts, hash(range) % 997 AS u FROM range(${from}, ${to})`;
   const queries = {
@@ -119,6 +119,8 @@ test('large tables, where keys are searched by range, stay right under NULL keys
     counted: "SELECT date_trunc('hour', ts) AS hour, count(DISTINCT u) AS users, count(*) AS n FROM log GROUP BY 1",
     wide: 'SELECT ts, min(u) AS u FROM log GROUP BY ts',
     latest: 'SELECT DISTINCT ON (ts) ts, id FROM log ORDER BY ts, id DESC',
+    paired:
+      "SELECT u % 3 AS third, 'at ' || date_trunc('minute', ts) AS label, median(id) AS id FROM log GROUP BY 1, 2",
   };
   await db.query(`CREATE TABLE log AS ${rows(0, 300_000)}`);
   for (const [name, query] of Object.entries(queries))
@@ -130,6 +132,8 @@ test('large tables, where keys are searched by range, stay right under NULL keys
     `INSERT INTO log ${rows(299_990, 300_001)}`,
     'DELETE FROM log WHERE id % 9000 IN (0, 1, 3599)',
     'UPDATE log SET u = 5000 WHERE id = 7',
+    'UPDATE log SET u = u + 1 WHERE id % 1000 = 500',
+    'UPDATE log SET u = CASE WHEN id % 2000 > 0 THEN u + 1 END WHERE id % 500 = 0',
   ]) {
     await db.query(change);
     for (const [name, query] of Object.entries(queries)) {

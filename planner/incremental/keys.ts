@@ -16,6 +16,25 @@ export interface KeySet {
 
 type Facts = Readonly<Record<string, unknown>>;
 
+/** Fewer keys than this say too little about how many values a column has. */
+const ENOUGH_TO_JUDGE = 64;
+
+function sieveCandidates(keys: readonly TypedColumn[]): TypedColumn[] {
+  return keys.length > 1 ? keys.filter(({ type }) => RANGED.test(type)) : [];
+}
+
+/**
+ * Of several key columns, one whose values seldom repeat, and so are probably few among the table's. Testing it first
+ * spares most rows the hashing of all the others, which halves the time of a search that no range can narrow.
+ */
+function sieveOf(keys: readonly TypedColumn[], facts: Facts = {}): TypedColumn | undefined {
+  const total = Number(facts.total);
+  return sieveCandidates(keys).find(
+    ({ name }) =>
+      total >= ENOUGH_TO_JUDGE && facts[name] === facts.total && Number(facts[`${name}_values`]) * 2 > total,
+  );
+}
+
 function matching(rows: string, keys: readonly TypedColumn[], distinct: boolean, facts?: Facts): KeySet {
   if (keys.length === 0) return { deleting: () => 'WHERE true', restrict: ({ now }) => now };
   const from = `${distinct ? rows : `(SELECT DISTINCT ${keys.map((key) => key.name).join(', ')} FROM ${rows})`} AS keys`;
@@ -34,11 +53,20 @@ function matching(rows: string, keys: readonly TypedColumn[], distinct: boolean,
     keys
       .map((key) => `target.${stored(key.name)} ${hasNoNull(key) ? '=' : 'IS NOT DISTINCT FROM'} keys.${key.name}`)
       .join(' AND ');
+  const sieve = sieveOf(keys, facts)?.name;
+  const sifted = (sql: string): string => `${sql} IN (SELECT keys.${sieve} FROM ${rows} AS keys)`;
   return {
-    deleting: (stored = (name) => name) =>
-      `USING ${from} WHERE ${equal(stored)}${isRanged ? ` AND ${range(`target.${stored(lead.name)}`)}` : ''}`,
+    deleting(stored = (name) => name) {
+      const tests = [
+        equal(stored),
+        isRanged && range(`target.${stored(lead.name)}`),
+        sieve && sifted(`target.${stored(sieve)}`),
+      ];
+      return `USING ${from} WHERE ${tests.filter(Boolean).join(' AND ')}`;
+    },
     restrict({ now, nowWhere = (name, test) => `FROM (${now}) WHERE ${test(name)}` }) {
-      return `FROM (${isRanged ? nowWhere(lead.name, range) : now}) AS target SEMI JOIN ${from} ON ${equal()}`;
+      const near = isRanged ? nowWhere(lead.name, range) : now;
+      return `FROM (${sieve ? `FROM (${near}) WHERE ${sifted(sieve)}` : near}) AS target SEMI JOIN ${from} ON ${equal()}`;
     },
   };
 }
@@ -51,6 +79,7 @@ export function* measuredKeys(rows: string, keys: readonly TypedColumn[], distin
   const lead = leadingKey(keys)?.name;
   const measures = [
     ...keys.map(({ name }) => `count(${name}) AS ${name}`),
+    ...sieveCandidates(keys).map(({ name }) => `approx_count_distinct(keys.${name}) AS ${name}_values`),
     // The binding drops a byte-order mark from the start of a string, so each end has a space put before it.
     ...(lead ? [`' ' || min(keys.${lead})::TEXT AS low, ' ' || max(keys.${lead})::TEXT AS high`] : []),
   ];
