@@ -36,7 +36,9 @@ export async function topOperator(rel: RelOf<'top'>, planning: Planning): Promis
     const rescan = lost && (yield* measuredKeys(lost, state.keys));
     // The lost rows go in only to name their partitions.
     const touching = unionAll([added, lost && `FROM ${lost}`]);
-    const touched = touching && (yield* gather(touching, state.keys, { inline: held.isSmall, distinct: false }, run));
+    // Unless it is staged, DuckDB takes the change for a share of its whole source, and sizes the joins by partition to suit.
+    const inline = held.isSmall && state.keys.length === 0;
+    const touched = touching && (yield* gather(touching, state.keys, { inline, distinct: false }, run));
     if (!touched) return undefined;
     const fresh = (old: string): string => {
       const merged = `SELECT ${list} FROM ${old} UNION ALL FROM ${touched.name}`;
