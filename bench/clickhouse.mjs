@@ -68,7 +68,8 @@ async function aggregating(db, peer, bare) {
     peer.run(`CREATE OR REPLACE TABLE events (event_id Int64, user_id Int64, event_type String, page Int32, amount Int32, ts DateTime64(6))
       ENGINE = MergeTree ORDER BY tuple() SETTINGS fsync_after_insert = 1`);
     peer.run(
-      `CREATE MATERIALIZED VIEW totals ENGINE = AggregatingMergeTree ORDER BY (${keys}) AS SELECT ${stored} FROM events GROUP BY ${keys}`,
+      `CREATE MATERIALIZED VIEW totals ENGINE = AggregatingMergeTree ORDER BY (${keys}) SETTINGS fsync_after_insert = 1
+        AS SELECT ${stored} FROM events GROUP BY ${keys}`,
     );
     peer.run(`INSERT INTO events ${their(0, ROWS)}`);
     peer.run('OPTIMIZE TABLE totals FINAL');

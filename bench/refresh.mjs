@@ -117,6 +117,10 @@ export async function tpch() {
   console.log(
     `  ${TPCH_QUERIES.map((_, i) => `q${i + 1} ${times[2 * i].toFixed(0)}/${times[2 * i + 1].toFixed(0)}`).join(', ')} (ms, ours/theirs)`,
   );
+  const recomputed = await db.rows(
+    "SELECT DISTINCT name FROM sys.refresh_history WHERE refresh_mode = 'FULL' AND refresh_mode_reason <> 'first refresh' ORDER BY 1",
+  );
+  console.log(`  AUTO chose FULL at least once for: ${recomputed.join(', ') || 'none'}`);
   bare.close();
 }
 
