@@ -15,7 +15,7 @@ const WARM_SHARE = 0.5;
 /** After this many FULL refreshes in a row, what incremental ones took is forgotten. */
 const RETRY_AFTER = 50;
 /** The light plan is given up when small changes take this long, on sources large enough for that to be why. */
-const LIGHT_LIMIT = { leastMs: 60, mostMs: 150, shareOfFull: 0.15, sourceRows: 1_000_000 };
+const LIGHT_LIMIT = { leastMs: 60, mostMs: 150, shareOfFull: 0.15, sourceRows: 400_000 };
 
 /** Undefined if it was measured on a much smaller table, where it was mostly fixed cost. */
 function fullTime(costs: Costs, sourceRows: number): number | undefined {
