@@ -16,11 +16,18 @@ import { firstRunOf } from './pipe-state.ts';
 import { replayRecords } from './replay.ts';
 import { movePipe, reportOf } from './tally.ts';
 
+/**
+ * Planning is most of what a small batch costs. So a pipe that has caught up rests for as long as its batch took, which
+ * leaves the processor to the tables below it.
+ */
+const REST = { underRecords: 10_000, mostMs: 100 };
+
 /** Loads topics. Each batch's offsets commit with its rows, and after any failure reading starts again from those. */
 export class KafkaPipeJob implements Job {
   private reader?: TopicReader;
   private registry?: SchemaRegistry;
   private loadedAt = 0;
+  private restsUntil = 0;
   /** The offsets that the user's group has yet to be given, and whether that is under way. */
   private unmirrored?: Offsets;
   private mirroring = false;
@@ -36,7 +43,8 @@ export class KafkaPipeJob implements Job {
 
   nextRun(): number | undefined {
     if (this.isHeld) return undefined;
-    if (this.reader?.hasBatch) return this.loadedAt + (this.pipe.intervalSeconds ?? 0) * 1000;
+    if (this.reader?.hasBatch)
+      return Math.max(this.restsUntil, this.loadedAt + (this.pipe.intervalSeconds ?? 0) * 1000);
     return !this.reader || this.reader.failure ? firstRunOf(this.pipe) : undefined;
   }
 
@@ -109,6 +117,7 @@ export class KafkaPipeJob implements Job {
     const { records: all, offsets, marks } = reader.take(this.source.batchSize);
     const records = withRows(all, pipe.load.format);
     const tombstones = all.reduce((count, { value }) => count + Number(value === null), 0);
+    const hasCaughtUp = all.length < REST.underRecords && [...reader.lags.values()].every((lag) => lag === 0);
     this.loadedAt = Date.now();
     const { result } = await transact(this.store, signal, async (transaction) => {
       const loader = await Loader.open(transaction, pipe.load, pipe.owner, pipe);
@@ -129,6 +138,7 @@ export class KafkaPipeJob implements Job {
       );
       return counts;
     });
+    this.restsUntil = hasCaughtUp ? Date.now() + Math.min(Date.now() - this.loadedAt, REST.mostMs) : 0;
     void this.mirror(reader, offsets);
     return result;
   }
