@@ -5,8 +5,9 @@ export default defineConfig({
     root: import.meta.dirname,
     include: ['**/*.test.ts'],
     env: { AWS_EC2_METADATA_DISABLED: 'true' },
-    testTimeout: 120_000,
-    hookTimeout: 60_000,
-    maxWorkers: 2,
+    testTimeout: 180_000,
+    hookTimeout: 90_000,
+    // Many tests wait on a schedule or a restart, so three files at once keep two cores busy.
+    maxWorkers: 3,
   },
 });
