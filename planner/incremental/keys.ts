@@ -27,12 +27,9 @@ function sieveCandidates(keys: readonly TypedColumn[]): TypedColumn[] {
  * Of several key columns, one whose values seldom repeat, and so are probably few among the table's. Testing it first
  * spares most rows the hashing of all the others, which halves the time of a search that no range can narrow.
  */
-function sieveOf(keys: readonly TypedColumn[], facts: Facts = {}): TypedColumn | undefined {
+function sieveOf(candidates: readonly TypedColumn[], facts: Facts = {}): TypedColumn | undefined {
   const total = Number(facts.total);
-  return sieveCandidates(keys).find(
-    ({ name }) =>
-      total >= ENOUGH_TO_JUDGE && facts[name] === facts.total && Number(facts[`${name}_values`]) * 2 > total,
-  );
+  return candidates.find(({ name }) => total >= ENOUGH_TO_JUDGE && Number(facts[`${name}_values`]) * 2 > total);
 }
 
 function matching(rows: string, keys: readonly TypedColumn[], distinct: boolean, facts?: Facts): KeySet {
@@ -53,7 +50,7 @@ function matching(rows: string, keys: readonly TypedColumn[], distinct: boolean,
     keys
       .map((key) => `target.${stored(key.name)} ${hasNoNull(key) ? '=' : 'IS NOT DISTINCT FROM'} keys.${key.name}`)
       .join(' AND ');
-  const sieve = sieveOf(keys, facts)?.name;
+  const sieve = sieveOf(sieveCandidates(keys).filter(hasNoNull), facts)?.name;
   const sifted = (sql: string): string => `${sql} IN (SELECT keys.${sieve} FROM ${rows} AS keys)`;
   return {
     deleting(stored = (name) => name) {
