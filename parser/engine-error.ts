@@ -17,7 +17,7 @@ const RULES: readonly (readonly [RegExp, Condition])[] = [
   [/^Out of Memory/, 'out_of_memory'],
   [/^Constraint: NOT NULL/, 'not_null_violation'],
   [/^(Constraint|Transaction).*duplicate key/is, 'unique_violation'],
-  [/^Transaction.*(conflict|altered|dropped|Cannot CHECKPOINT)/is, 'serialization_failure'],
+  [/^Transaction.*(conflict|altered|dropped|another transaction has|Cannot CHECKPOINT)/is, 'serialization_failure'],
   [/^Invalid Input: (Division|Modulo) by zero/, 'division_by_zero'],
   [/^Invalid Input: More than one row returned/, 'cardinality_violation'],
   [/^Conversion: ((Date|Time) out of range|\w+ field value out of range)/, 'datetime_field_overflow'],
