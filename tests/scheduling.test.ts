@@ -123,10 +123,9 @@ test('large tables, where keys are searched by range or sieve, stay right under 
       "SELECT u % 3 AS third, 'at ' || date_trunc('minute', ts) AS label, median(id) AS id FROM log GROUP BY 1, 2",
   };
   await db.query(`CREATE TABLE log AS ${rows(0, 300_000)}`);
-  for (const [name, query] of Object.entries(queries))
-    await db.query(
-      `CREATE DYNAMIC TABLE ${name} REFRESH_MODE = ${name === 'light' ? 'AUTO' : 'INCREMENTAL'} AS ${query}`,
-    );
+  const { light, ...insisting } = queries;
+  for (const [name, query] of Object.entries(insisting))
+    await db.query(`CREATE DYNAMIC TABLE ${name} REFRESH_MODE = INCREMENTAL AS ${query}`);
   for (const change of [
     `INSERT INTO log ${rows(300_001, 300_500)}`,
     `INSERT INTO log ${rows(299_990, 300_001)}`,
@@ -135,6 +134,8 @@ test('large tables, where keys are searched by range or sieve, stay right under 
     'UPDATE log SET u = u + 1 WHERE id % 1000 = 500',
     'UPDATE log SET u = CASE WHEN id % 2000 > 0 THEN u + 1 END WHERE id % 500 = 0',
   ]) {
+    // Only AUTO takes the light plan, and it recomputes once its own times have been slow. A new table has no times.
+    await db.query(`CREATE DYNAMIC TABLE light AS ${light}`);
     await db.query(change);
     for (const [name, query] of Object.entries(queries)) {
       expect(
@@ -143,9 +144,10 @@ test('large tables, where keys are searched by range or sieve, stay right under 
         ),
         name,
       ).toEqual([]);
+      expect(await modes(name), name).toEqual(['INCREMENTAL']);
     }
+    await db.query('DROP DYNAMIC TABLE light');
   }
-  for (const name of Object.keys(queries)) expect(await modes(name)).toEqual(['INCREMENTAL']);
 });
 
 test('EXPLAIN REFRESH gives each operator and the SQL, and SHOW CREATE gives a statement that runs', async () => {
