@@ -51,8 +51,8 @@ test('beyond the limit on sessions only a superuser gets in, until one leaves', 
 });
 
 test('a client that does not log in, or announces too large a message, is sent away', async () => {
-  const server = await startPenstock({ args: ['--login-timeout', '0.3'] });
-  expect(await lastWords(server.port, '')).toContain('timed out waiting for the client to log in');
+  const [hasty, server] = await Promise.all([startPenstock({ args: ['--login-timeout', '0.3'] }), startPenstock()]);
+  expect(await lastWords(hasty.port, '')).toContain('timed out waiting for the client to log in');
   const huge = Buffer.concat([serialize.startup({ user: 'penstock' }), Buffer.from('Q\x7f\0\0\0', 'latin1')]);
   expect(await lastWords(server.port, huge)).toContain('the limit is 268435456 bytes');
 });
