@@ -6,6 +6,8 @@ export interface Column {
   readonly name: string;
   readonly type: string;
   readonly notNull?: boolean;
+  /** Set for good where NOT NULL binds only the live rows, and the table's history may hold NULLs. */
+  readonly hasPastNulls?: boolean;
   /** The user's text of the expression. */
   readonly default?: string;
   readonly comment?: string;

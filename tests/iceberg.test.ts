@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, utimesSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, utimesSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import fc from 'fast-check';
@@ -265,6 +265,26 @@ describe.runIf(available('pyiceberg'))('pyiceberg, reading from a folder', () =>
     const request = { branch: 'lax', where: 'v IS NULL', query: 'FROM strict AT BRANCH lax WHERE v IS NULL' };
     expect((await agrees('strict', request)).rows).toEqual([[null]]);
     await db.query('DROP BRANCH lax');
+  });
+
+  test('so does one that had NULLs before its table was converted, while one that never had is required', async () => {
+    await db.query(`CREATE TABLE late (tightened int, keyed int, retyped text NOT NULL, always int NOT NULL);
+      INSERT INTO late VALUES (NULL, NULL, 'x', 1)`);
+    const [[version]] = await db.rows('DESC HISTORY late');
+    await after(
+      'late',
+      `DELETE FROM late; ALTER TABLE late ALTER tightened SET NOT NULL; ALTER TABLE late ADD PRIMARY KEY (keyed);
+      ALTER TABLE late ALTER retyped TYPE int USING retyped::int; ALTER TABLE late ADD added int NOT NULL;
+      ALTER TABLE late SET PROPERTIES ('table_format' = 'iceberg')`,
+    );
+    const { schemas } = JSON.parse(readFileSync(fileURLToPath(await status('late', 'metadata_location')), 'utf8'));
+    expect(schemas[0].fields.filter(({ required }) => required).map(({ name }) => name)).toEqual(['always']);
+    await db.query(`CREATE BRANCH past AT COMMIT ${version}`);
+    await db.query('ALTER TABLE late PUBLISH');
+    const where = 'tightened IS NULL AND keyed IS NULL AND retyped IS NULL AND added IS NULL';
+    const request = { branch: 'past', where, query: `FROM late AT BRANCH past WHERE ${where}` };
+    expect((await agrees('late', request)).rows).toHaveLength(1);
+    await db.query('DROP BRANCH past');
   });
 
   test('an old snapshot outlasts the publish that replaces it, for those who are reading it', async () => {

@@ -2,7 +2,7 @@
 import { SqlError } from '../../parser/error.ts';
 import { quoteName } from '../../parser/quote.ts';
 import { displayType, JSONB, JSONB_FIELD, printType, readType, type SqlType } from '../../parser/types.ts';
-import type { FieldType, FileLayout, Publication, Schema } from '../../storage/iceberg/shapes.ts';
+import type { FieldType, FileLayout, Publication } from '../../storage/iceberg/shapes.ts';
 import { columnName } from '../../storage/layout.ts';
 import type { Column, Stored } from '../../storage/objects.ts';
 import { partitionLayout } from './partitions.ts';
@@ -71,12 +71,12 @@ function mapped(column: Column, type: SqlType, next: () => number): Mapped {
   );
 }
 
-/** Iceberg lets no field become required later: older snapshots, and so branches, may have NULLs in it. */
-function columnLayout(column: Column, next: () => number, last: Schema | undefined): FileLayout['columns'][number] {
+/** Readers skip a required field's NULLs, so it must have none in any version that a snapshot or a branch may show. */
+function columnLayout(column: Column, next: () => number): FileLayout['columns'][number] {
   const isJsonb = column.type === JSONB;
   const id = next();
   const { iceberg, written } = mapped(column, readType(isJsonb ? 'JSON' : column.type), next);
-  const required = column.notNull === true && (last?.fields.some((field) => field.id === id && field.required) ?? true);
+  const required = column.notNull === true && !column.hasPastNulls;
   return {
     field: { id, name: column.name, required, type: iceberg, doc: column.comment },
     sql: `CAST(${columnName(column)}${isJsonb ? `.${quoteName(JSONB_FIELD)}` : ''} AS ${written})`,
@@ -88,7 +88,7 @@ type FieldIds = Pick<Publication, 'fieldIds' | 'lastFieldId'>;
 /** A column keeps its field ids for good, and a retyped one counts as new. This fails for a table that Iceberg cannot hold. */
 export function fileLayout(
   table: Pick<Stored, 'columns' | 'iceberg'>,
-  known: FieldIds & Pick<Publication, 'schemas'> = { fieldIds: {}, lastFieldId: 0, schemas: [] },
+  known: FieldIds = { fieldIds: {}, lastFieldId: 0 },
 ): FileLayout & FieldIds {
   const fieldIds: Record<string, number> = {};
   let { lastFieldId } = known;
@@ -96,7 +96,7 @@ export function fileLayout(
     const key = `${column.id}.${column.retyped ?? 0}`;
     let id = known.fieldIds[key] ?? lastFieldId + 1;
     fieldIds[key] = id;
-    const layout = columnLayout(column, () => id++, known.schemas.at(-1));
+    const layout = columnLayout(column, () => id++);
     lastFieldId = Math.max(lastFieldId, id - 1);
     return layout;
   });

@@ -20,7 +20,7 @@ import type { Refresher } from '../refresh/refresher.ts';
 import { runSteps } from '../run-steps.ts';
 import type { Call, Completion } from './call.ts';
 import { tenantsOf, withClusterOptions } from './clusters.ts';
-import { alteredColumns } from './columns.ts';
+import { alteredColumns, withPastNulls } from './columns.ts';
 import { withConnectionOptions } from './connections.ts';
 import { addConstraint, dropConstraint } from './constraints.ts';
 import { alreadyExists, stillNeeded } from './create.ts';
@@ -198,6 +198,7 @@ export async function alter(
       const before = object;
       object = { ...(await altered(call, object, alteration, services)), modifiedAt: Date.now() };
       if (before.kind === 'table' && object.kind === 'table') {
+        object = withPastNulls(before, object);
         checkSameShape(transaction.catalog, before, object);
         for (const { id, fork } of transaction.catalog.forks(object.id))
           transaction.define(id, forkOf(object, fork.branchId, id));

@@ -51,6 +51,16 @@ export function withColumns<T extends Stored>(catalog: Catalog, table: T, column
   return { ...table, columns, lastColumnId: Math.max(lastColumnId(table), ...columns.map(({ id }) => id)) };
 }
 
+/** Marks the NOT NULL columns of an altered table that were nullable, absent or of another type before. */
+export function withPastNulls(before: Table, after: Table): Table {
+  const columns = after.columns.map((column) => {
+    const old = before.columns.find(({ id }) => id === column.id);
+    const heldBefore = old?.notNull && old.retyped === column.retyped;
+    return column.notNull && !heldBefore ? { ...column, hasPastNulls: true } : column;
+  });
+  return { ...after, columns };
+}
+
 async function added(call: Call, table: Table, change: Extract<ColumnChange, { kind: 'add column' }>): Promise<Table> {
   const { transaction } = call;
   const column = await definedColumn(call, transaction.catalog, change.column, lastColumnId(table) + 1);
