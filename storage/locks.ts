@@ -37,6 +37,10 @@ export class Locks {
     return held === 'exclusive' || held === mode;
   }
 
+  isExclusive(id: number): boolean {
+    return [...(this.locks.get(id)?.holders.values() ?? [])].includes('exclusive');
+  }
+
   async acquire(owner: object, id: number, mode: LockMode, { signal, timeoutMs }: Patience = {}): Promise<void> {
     if (this.holds(owner, id, mode)) return;
     signal?.throwIfAborted();

@@ -95,9 +95,18 @@ async function purgeDropped(store: Store, signal?: AbortSignal): Promise<void> {
   });
 }
 
+/**
+ * It locks no table, so that no write waits for it, and so it may conflict with an ALTER or a DROP. A retry leaves
+ * each table that may have been the cause to the next clean-up.
+ */
 export async function enforceRetention(store: Store, signal?: AbortSignal): Promise<void> {
   await purgeDropped(store, signal);
+  const atStart = store.head.catalog;
+  const isContested = (id: number): boolean =>
+    store.locks.isExclusive(id) || store.head.catalog.find(id) !== atStart.find(id);
+  let attempts = 0;
   await transact(store, signal, async (transaction) => {
+    const isRetry = attempts++ > 0;
     await transaction.prepare(() => ({ locks: [{ id: RETENTION, mode: 'exclusive' }] }));
     // Read together: a consumer that is not yet in the head is still pinned by its transaction.
     const [head, pinned, now] = [store.head, store.oldestPinned, Date.now()];
@@ -110,6 +119,7 @@ export async function enforceRetention(store: Store, signal?: AbortSignal): Prom
     const horizons = Object.fromEntries(tables.map((table) => [table.id, horizonOf(transaction.moment, table.id)]));
     for (const row of expired) {
       const [id, version] = [Number(row.table_id), Number(row.version)];
+      if (isRetry && isContested(id)) continue;
       const writes = `FROM ${META.commits} WHERE table_id = ${id} AND version <= ${version} AND write_id IS NOT NULL`;
       await transaction.run(
         `DELETE FROM ${historyTable({ id })} WHERE ${DELETED_BY} IN (SELECT write_id ${writes}); DELETE ${writes}`,

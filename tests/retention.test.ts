@@ -62,3 +62,14 @@ test('the space of expired history and of dropped tables is used again', async (
   await until(async () => (await db.rows('FROM sys.dropped_tables')).length === 0);
   expect((await db.failure('UNDROP TABLE spare')).code).toBe('42P01');
 });
+
+test('a table that is being altered holds back no clean-up but its own', async () => {
+  const altering = await server.connect();
+  await db.query(`CREATE TABLE altered ${SECOND} AS SELECT 1 AS n; CREATE TABLE beside ${SECOND} AS SELECT 1 AS n`);
+  await db.query('UPDATE altered SET n = 2; UPDATE beside SET n = 2');
+  await altering.query('BEGIN; ALTER TABLE altered ADD m int');
+  await expired('beside');
+  await altering.query('COMMIT');
+  await expired('altered');
+  expect(server.child.output).not.toContain('job failed');
+});
