@@ -1,10 +1,10 @@
 /** Removes history and records that have passed their time. */
 
 import { quoteRow, quoteValue } from '../parser/quote.ts';
-import { type Catalog, isBranched, isFork } from './catalog.ts';
+import { isBranched, isFork } from './catalog.ts';
 import { DELETED_BY, dropTables, historyTable, META } from './layout.ts';
 import { horizonOf, type Moment, positionOf, RETENTION } from './moment.ts';
-import type { DroppedTable, Stored } from './objects.ts';
+import type { Stored } from './objects.ts';
 import type { Store } from './store.ts';
 import { redefining, transact } from './transaction.ts';
 
@@ -78,14 +78,15 @@ function trimRecords(moment: Moment, now: number): string {
       SELECT run_id FROM ${META.runs} QUALIFY row_number() OVER (PARTITION BY object_id ORDER BY start_time DESC) > ${RUNS_KEPT})`;
 }
 
-/** A dropped table goes for good once its retention has passed. */
+/** A dropped table goes for good once its retention has passed, unless an open transaction is bringing it back. */
 async function purgeDropped(store: Store, signal?: AbortSignal): Promise<void> {
-  const due = (catalog: Catalog): DroppedTable[] =>
-    catalog.all('dropped table').filter(({ createdAt, table }) => createdAt + retentionMs(table) <= Date.now());
-  if (due(store.head.catalog).length === 0) return;
+  const due = store.head.catalog
+    .all('dropped table')
+    .filter(({ id, createdAt, table }) => createdAt + retentionMs(table) <= Date.now() && !store.locks.isExclusive(id));
+  if (due.length === 0) return;
   await transact(store, signal, async (transaction) => {
     const { doomed } = await transaction.prepare((catalog) => {
-      const doomed = due(catalog);
+      const doomed = catalog.all('dropped table').filter(({ id }) => due.some((each) => each.id === id));
       return { doomed, locks: doomed.map(redefining) };
     });
     for (const { id, table } of doomed) {

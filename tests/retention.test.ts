@@ -63,13 +63,28 @@ test('the space of expired history and of dropped tables is used again', async (
   expect((await db.failure('UNDROP TABLE spare')).code).toBe('42P01');
 });
 
-test('a table that is being altered holds back no clean-up but its own', async () => {
+test('clean-up goes on past a table that is being altered', async () => {
   const altering = await server.connect();
   await db.query(`CREATE TABLE altered ${SECOND} AS SELECT 1 AS n; CREATE TABLE beside ${SECOND} AS SELECT 1 AS n`);
+  // The branch keeps the history until the ALTER is open.
+  await db.query('CREATE BRANCH keeper');
   await db.query('UPDATE altered SET n = 2; UPDATE beside SET n = 2');
   await altering.query('BEGIN; ALTER TABLE altered ADD m int');
+  await db.query('DROP BRANCH keeper');
   await expired('beside');
   await altering.query('COMMIT');
   await expired('altered');
   expect(server.child.output).not.toContain('job failed');
+});
+
+test('clean-up goes on past a table that is being undropped, and spares it', async () => {
+  const undropping = await server.connect();
+  // On a busy machine the table may expire before the UNDROP.
+  await until(async () => {
+    await db.query(`CREATE TABLE back ${SECOND} AS SELECT 7 AS n`);
+    await db.query('DROP TABLE back; UPDATE beside SET n = n + 1');
+    return undropping.query('ROLLBACK; BEGIN; UNDROP TABLE back').catch(() => false);
+  });
+  await expired('beside');
+  expect(await undropping.value('COMMIT; FROM back')).toBe('7');
 });
