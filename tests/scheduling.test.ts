@@ -114,8 +114,9 @@ test('AUTO recomputes when most rows changed, and INCREMENTAL never does', async
 test('large tables, where keys are searched by range or sieve, stay right under NULL keys, late rows and scattered changes', async () => {
   const rows = (from, to) =>
     `SELECT range AS id, CASE WHEN range % 1000 > 0 THEN timestamp '2026-01-01' + to_seconds(range) END AS ts, hash(range) % 997 AS u FROM range(${from}, ${to})`;
+  const light =
+    "SELECT date_trunc('hour', ts) AS hour, count(DISTINCT u) AS users, max(id) AS last FROM log GROUP BY 1";
   const queries = {
-    light: "SELECT date_trunc('hour', ts) AS hour, count(DISTINCT u) AS users, max(id) AS last FROM log GROUP BY 1",
     counted: "SELECT date_trunc('hour', ts) AS hour, count(DISTINCT u) AS users, count(*) AS n FROM log GROUP BY 1",
     wide: 'SELECT ts, min(u) AS u FROM log GROUP BY ts',
     latest: 'SELECT DISTINCT ON (ts) ts, id FROM log ORDER BY ts, id DESC',
@@ -123,19 +124,21 @@ test('large tables, where keys are searched by range or sieve, stay right under 
       "SELECT u % 3 AS third, 'at ' || date_trunc('minute', ts) AS label, median(id) AS id FROM log GROUP BY 1, 2",
   };
   await db.query(`CREATE TABLE log AS ${rows(0, 300_000)}`);
-  const { light, ...insisting } = queries;
-  for (const [name, query] of Object.entries(insisting))
+  for (const [name, query] of Object.entries(queries))
     await db.query(`CREATE DYNAMIC TABLE ${name} REFRESH_MODE = INCREMENTAL AS ${query}`);
-  for (const change of [
+  const changes = [
     `INSERT INTO log ${rows(300_001, 300_500)}`,
     `INSERT INTO log ${rows(299_990, 300_001)}`,
     'DELETE FROM log WHERE id % 9000 IN (0, 1, 3599)',
     'UPDATE log SET u = 5000 WHERE id = 7',
     'UPDATE log SET u = u + 1 WHERE id % 1000 = 500',
     'UPDATE log SET u = CASE WHEN id % 2000 > 0 THEN u + 1 END WHERE id % 500 = 0',
-  ]) {
-    // Only AUTO takes the light plan, and it recomputes once its own times have been slow. A new table has no times.
-    await db.query(`CREATE DYNAMIC TABLE light AS ${light}`);
+  ];
+  for (const [i, change] of changes.entries()) {
+    // Only AUTO takes the light plan, and after two refreshes it goes by their times. So each such table meets two changes.
+    const fresh = `light${i % 2}`;
+    await db.query(`DROP DYNAMIC TABLE IF EXISTS ${fresh}; CREATE DYNAMIC TABLE ${fresh} AS ${light}`);
+    queries[fresh] = light;
     await db.query(change);
     for (const [name, query] of Object.entries(queries)) {
       expect(
@@ -146,7 +149,6 @@ test('large tables, where keys are searched by range or sieve, stay right under 
       ).toEqual([]);
       expect(await modes(name), name).toEqual(['INCREMENTAL']);
     }
-    await db.query('DROP DYNAMIC TABLE light');
   }
 });
 
