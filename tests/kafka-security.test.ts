@@ -161,9 +161,10 @@ test('passwords reach no result, error, log or file, and still work after a rest
   for (const text of [...statements, ...views.map((view) => `FROM sys.${view}`)])
     expect(JSON.stringify(await db.rows(text)), text).not.toContain(SECRET);
   expect(server.child.output + JSON.stringify(db.notices)).not.toContain(SECRET);
+  await server.child.stop('SIGKILL');
   const files = readdirSync(server.dataDir, { recursive: true, withFileTypes: true }).filter((each) => each.isFile());
   expect(files.filter(({ parentPath, name }) => readFileSync(join(parentPath, name)).includes(SECRET))).toEqual([]);
-  const after = kafkaPipes(await (await server.restart('SIGKILL')).connect());
+  const after = kafkaPipes(await (await server.restart()).connect());
   broker.log.write(withIds(2));
   expect([await after.loaded('named'), await after.loaded('inline')]).toEqual([
     [1, 2],

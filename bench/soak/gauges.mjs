@@ -12,12 +12,22 @@ const GAUGES = {
   lag: { label: 'from the topic to the foot of the diamond', unit: 'ms', atMost: 1.5 },
 };
 
-/** Without `volumes/`, which holds the soak's own input. A staged file may go while it is being counted. */
+/** A staged file or folder may go while it is being counted. */
+function bytesAt(path) {
+  try {
+    const stats = statSync(path);
+    const inner = stats.isDirectory() ? readdirSync(path) : [];
+    return inner.reduce((sum, name) => sum + bytesAt(join(path, name)), stats.size);
+  } catch (error) {
+    if (error.code === 'ENOENT') return 0;
+    throw error;
+  }
+}
+
+/** Without `volumes/`, which holds the soak's own input. */
 export function directoryMb(path) {
-  let bytes = 0;
-  for (const entry of readdirSync(path, { recursive: true }).filter((name) => !name.startsWith('volumes')))
-    bytes += statSync(join(path, entry), { throwIfNoEntry: false })?.size ?? 0;
-  return bytes / 2 ** 20;
+  const names = readdirSync(path).filter((name) => name !== 'volumes');
+  return names.reduce((sum, name) => sum + bytesAt(join(path, name)), 0) / 2 ** 20;
 }
 
 export class Gauges {
