@@ -355,6 +355,8 @@ export interface Sink extends Identity {
   readonly connectionId: number;
   readonly topic: string;
   readonly key?: readonly number[];
+  /** What becomes of a change that can never be sent. By default the sink stops at it. */
+  readonly onError?: 'abort' | 'continue';
   readonly cluster: string;
   readonly suspended: boolean;
 }

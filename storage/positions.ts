@@ -60,8 +60,11 @@ export type Position =
       readonly tally: Tally;
       /** By `topic:partition`, the next offset to read. A partition that is absent is read from its start. */
       readonly offsets?: Readonly<Record<string, number>>;
-      /** Likewise, the offset and time of the last record taken. By these, a topic that was made again is noticed. */
-      readonly marks?: Readonly<Record<string, readonly [offset: number, time: number]>>;
+      /**
+       * Likewise, the offset and time of the last record taken, and the leader epoch of the last batch read. They show a
+       * topic that was created again, and a log that was truncated.
+       */
+      readonly marks?: Readonly<Record<string, readonly [offset: number, time: number, epoch?: number]>>;
     }
   | {
       readonly kind: 'refresh';

@@ -5,7 +5,7 @@ import type { KafkaRecord } from './record-batch.ts';
 /** By place, an offset. */
 export type Offsets = ReadonlyMap<string, number>;
 /** By place, the offset and time of a record that was there. */
-export type Marks = ReadonlyMap<string, readonly [offset: number, time: number]>;
+export type Marks = ReadonlyMap<string, readonly [offset: number, time: number, epoch?: number]>;
 
 export function placeOf({ topic, partition }: { readonly topic: string; readonly partition: number }): string {
   return `${topic}:${partition}`;
@@ -78,7 +78,7 @@ export class TopicReader {
   private readonly next: Map<string, number>;
   private readonly taken: Map<string, number>;
   private readonly ends = new Map<string, number>();
-  private readonly marks: Map<string, readonly [offset: number, time: number]>;
+  private readonly marks: Map<string, readonly [offset: number, time: number, epoch?: number]>;
   private readonly waiting: (() => void)[] = [];
   private closed = false;
 
