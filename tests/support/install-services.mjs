@@ -1,7 +1,9 @@
-// Installs the programs that the tests use, where apt or micromamba can, and says what must be skipped otherwise.
+// Installs the programs that the tests use, where apt, micromamba or Maven can, and says which tests cannot run.
 import { spawnSync } from 'node:child_process';
-import { existsSync } from 'node:fs';
+import { existsSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { archiveKafkaClasses } from './kafka.mjs';
 import { environmentOf, findProgram, PROGRAMS } from './programs.mjs';
 
 const run = (command, ...args) =>
@@ -25,13 +27,26 @@ function withConda(packages, environment) {
     : `micromamba could not install ${packages}`;
 }
 
-for (const [program, { apt, conda, use }] of Object.entries(PROGRAMS)) {
+/** The folder is replaced whole, so that it never holds the jars of two versions, or half of a download. */
+function withMaven(pom, environment) {
+  if (!findProgram('mvn')) return 'Maven is not installed';
+  const [project, draft] = [fileURLToPath(new URL(pom, import.meta.url)), `${environment}.partial`];
+  rmSync(draft, { recursive: true, force: true });
+  if (!run('mvn', '-q', '-B', '-f', project, 'dependency:copy-dependencies', `-DoutputDirectory=${draft}`))
+    return `"mvn -f ${project} dependency:copy-dependencies" failed`;
+  rmSync(environment, { recursive: true, force: true });
+  renameSync(draft, environment);
+}
+
+for (const [program, { apt, conda, maven, use }] of Object.entries(PROGRAMS)) {
   if (findProgram(program)) continue;
   console.error(`Installing ${program} for the ${use} tests.`);
-  const reasons = [apt && withApt(apt)];
+  const reasons = [apt && withApt(apt), maven && withMaven(maven, environmentOf(program))];
   if (conda && !findProgram(program)) reasons.push(withConda(conda, environmentOf(program)));
   if (findProgram(program)) continue;
   const verdict = process.env.CI === 'true' ? 'Cannot run' : 'Skipping';
   console.error(`${verdict} the ${use} tests: ${program} is missing (${reasons.filter(Boolean).join('; ')}).`);
   if (process.env.CI === 'true') process.exitCode = 1;
 }
+
+if (['kafka', 'java'].every(findProgram)) await archiveKafkaClasses();

@@ -5,7 +5,10 @@ import { delimiter, join } from 'node:path';
 
 export const TOOLS = process.env.PENSTOCK_TEST_TOOLS ?? join(homedir(), '.cache', 'penstock', 'services');
 
-/** One that is `alone` needs an environment of its own, and is found at that path in it. */
+/**
+ * They are installed in this order. One that is `alone` needs an environment of its own, and is found at that path in
+ * it. One that `needs` others is of no use without them.
+ */
 export const PROGRAMS = {
   kcat: { apt: 'kcat', use: 'Kafka' },
   minio: { conda: 'minio-server', use: 'S3' },
@@ -15,6 +18,9 @@ export const PROGRAMS = {
   initdb: { apt: 'postgresql', conda: 'postgresql', use: 'PostgreSQL' },
   prlimit: { apt: 'util-linux', use: 'full-disk' },
   javac: { apt: 'default-jdk-headless', use: 'JDBC' },
+  java: { apt: 'default-jdk-headless', use: 'Kafka' },
+  mvn: { apt: 'maven', use: 'Kafka' },
+  kafka: { maven: 'kafka-pom.xml', alone: 'kafka_2.13-4.4.0.jar', needs: ['java', 'kcat'], use: 'Kafka' },
   'postgresql.jar': { apt: 'libpostgresql-jdbc-java', use: 'JDBC' },
   isql: { apt: 'unixodbc', use: 'ODBC' },
   'psqlodbcw.so': { apt: 'odbc-postgresql', use: 'ODBC' },
@@ -51,7 +57,9 @@ export function findProgram(name) {
 
 /** Whether tests that need a program can run. Under CI none may be skipped. */
 export function available(...names) {
-  const missing = names.filter((name) => !findProgram(name));
+  const missing = names
+    .flatMap((name) => [name, ...(PROGRAMS[name]?.needs ?? [])])
+    .filter((name) => !findProgram(name));
   if (missing.length > 0 && process.env.CI === 'true') throw new Error(`missing under CI: ${missing.join(', ')}`);
   return missing.length === 0;
 }
