@@ -54,12 +54,7 @@ async function copyDatabase(
 
 /** Part of a backup is of no use, and may be what keeps a disk full. */
 async function takeBack(target: FileSource, paths: readonly string[]): Promise<void> {
-  await Promise.allSettled(
-    paths.map(async (path) => {
-      const file = await target.find(path, AbortSignal.timeout(TAKE_BACK_MS));
-      if (file) await target.purge(file);
-    }),
-  );
+  await Promise.allSettled(paths.map((path) => target.remove(path, AbortSignal.timeout(TAKE_BACK_MS))));
 }
 
 /**

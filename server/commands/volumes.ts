@@ -10,7 +10,7 @@ import { resolve } from '../../planner/names.ts';
 import { Options } from '../../planner/options.ts';
 import { createTables } from '../../storage/layout.ts';
 import type { Table, Volume } from '../../storage/objects.ts';
-import { purgeAll } from '../../storage/sources/files.ts';
+import { removeAll } from '../../storage/sources/files.ts';
 import { checkFolder, type FolderAccess } from '../../storage/sources/folder.ts';
 import type { Outside } from '../../storage/sources/outside.ts';
 import { afterSettling, chooseFiles } from '../ingest/choose-files.ts';
@@ -158,7 +158,12 @@ export async function volumeCommand(call: Call, { verb, scan }: VolumeCommand, o
   const source = await outside.files(catalog, volume, input);
   try {
     const files = await chooseFiles(transaction, source, scan, ({ path }) => !path.endsWith('/') && path !== '');
-    if (verb === 'REMOVE') await purgeAll(source, files, transaction.signal);
+    if (verb === 'REMOVE')
+      await removeAll(
+        source,
+        files.map(({ path }) => path),
+        transaction.signal,
+      );
     const rows = files.map(({ path, size, modifiedAt }) => [
       input.folder + path,
       source.url + path,

@@ -1,6 +1,5 @@
 /** Deleting a table's files. The position that no longer needs a file commits first, so all of this is safe to repeat. */
-import pLimit from 'p-limit';
-import { type FileSource, purgeAll } from '../sources/files.ts';
+import { type FileSource, removeAll } from '../sources/files.ts';
 import type { Store } from '../store.ts';
 import { transact } from '../transaction.ts';
 import { forgetEntries, type Retired, retiredEntries } from './ledger.ts';
@@ -20,10 +19,9 @@ export async function deleteUnneeded(
       !snapshots.some((each) => each.lineId === lineId && each.sequence >= added && each.sequence < removed),
   );
   if (unneeded.length === 0) return [];
-  const found = await pLimit(16).map(unneeded, ({ path }) => files.find(path.slice(location.length), signal));
-  await purgeAll(
+  await removeAll(
     files,
-    found.filter((each) => each !== undefined),
+    unneeded.map(({ path }) => path.slice(location.length)),
     signal,
   );
   await transact(store, signal, async (transaction) => {
@@ -48,7 +46,11 @@ export async function deleteOrphans(
     ({ path, modifiedAt }) =>
       isOurs(path) && path.startsWith(under) && modifiedAt < before && !paths.has(publication.location + path),
   );
-  await purgeAll(files, orphans, signal);
+  await removeAll(
+    files,
+    orphans.map(({ path }) => path),
+    signal,
+  );
   return orphans.map(({ size }) => size);
 }
 

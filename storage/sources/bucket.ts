@@ -210,6 +210,12 @@ export class Bucket implements FileSource {
     );
   }
 
+  async remove(path: string, signal?: AbortSignal): Promise<void> {
+    const send = (key: { Bucket: string; Key: string }): Promise<unknown> =>
+      this.client.send(new DeleteObjectCommand(key), { abortSignal: signal });
+    await this.ifThere('delete', path, send, signal);
+  }
+
   close(): void {
     this.client.destroy();
   }

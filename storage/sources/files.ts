@@ -36,6 +36,8 @@ export interface FileSource {
   fetch(file: FileEntry, destination: string, signal?: AbortSignal): Promise<boolean>;
   /** Deletes exactly that version, and leaves any other. Safe to repeat. */
   purge(file: FileEntry): Promise<void>;
+  /** Deletes whatever has that name. Safe to repeat. */
+  remove(path: string, signal?: AbortSignal): Promise<void>;
   close(): void;
 }
 
@@ -58,10 +60,14 @@ export function formDecoded(key: string): string {
 }
 
 /** One file that cannot be deleted does not keep the others. */
-export async function purgeAll(source: FileSource, files: readonly FileEntry[], signal?: AbortSignal): Promise<void> {
+async function deleteEach<T>(
+  files: readonly T[],
+  one: (file: T) => Promise<void>,
+  signal?: AbortSignal,
+): Promise<void> {
   const failures: unknown[] = [];
   await pLimit(16).map(files, (file) =>
-    signal?.aborted ? undefined : source.purge(file).catch((error: unknown) => void failures.push(error)),
+    signal?.aborted ? undefined : one(file).catch((error: unknown) => void failures.push(error)),
   );
   signal?.throwIfAborted();
   if (failures.length > 0)
@@ -69,4 +75,12 @@ export async function purgeAll(source: FileSource, files: readonly FileEntry[], 
       'io_error',
       `${failures.length} of ${files.length} files could not be deleted: ${explain(failures[0])}`,
     );
+}
+
+export function purgeAll(source: FileSource, files: readonly FileEntry[], signal?: AbortSignal): Promise<void> {
+  return deleteEach(files, (file) => source.purge(file), signal);
+}
+
+export function removeAll(source: FileSource, paths: readonly string[], signal?: AbortSignal): Promise<void> {
+  return deleteEach(paths, (path) => source.remove(path, signal), signal);
 }

@@ -216,5 +216,9 @@ export class Folder implements FileSource {
     }
   }
 
+  async remove(path: string): Promise<void> {
+    if (await this.find(path)) await unlessMissing(unlink(join(this.path, path)));
+  }
+
   close(): void {}
 }
