@@ -108,7 +108,7 @@ test('logical types and large numbers load exactly', async () => {
 
 test('schemas may differ by record, have defaults and refer to others', async () => {
   const stamp = { name: 'at', type: logical('long', 'timestamp-millis'), default: 0 };
-  registry.answers.set('/subjects/stamp/versions/2', {
+  registry.answers.set('/subjects/stamp/versions/2?deleted=true', {
     schema: JSON.stringify({ type: 'record', name: 'a.Stamp', fields: [stamp] }),
   });
   register(2, IDS);

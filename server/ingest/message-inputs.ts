@@ -8,15 +8,8 @@ import type { Shape } from '../../planner/loads/load.ts';
 import type { AvroReader } from '../../storage/formats/avro.ts';
 import { csvPositions, type WantedColumns } from '../../storage/formats/csv.ts';
 import { MAX_RECORD_BYTES } from '../../storage/formats/limits.ts';
-import {
-  type Decoded,
-  type Decoder,
-  fromAvro,
-  fromCsv,
-  fromJson,
-  schemaIdOf,
-  TOO_LONG,
-} from '../../storage/formats/messages.ts';
+import { type Decoded, type Decoder, fromAvro, fromCsv, fromJson, TOO_LONG } from '../../storage/formats/messages.ts';
+import { type SchemaId, unframe } from '../../storage/formats/schema-ids.ts';
 import type { FileLayout } from '../../storage/formats/staged-file.ts';
 import { columnName } from '../../storage/layout.ts';
 import type { Format } from '../../storage/objects.ts';
@@ -42,7 +35,8 @@ export function rawColumns({ valueType }: Format): TypedColumn[] {
 
 function decoded(message: Message, decode: Decoder): Decoded | null {
   if ('fault' in message && message.fault) return { fault: message.fault };
-  return message.value && (message.value.length > MAX_RECORD_BYTES ? TOO_LONG : decode(message.value));
+  const headers = 'headers' in message ? message.headers : null;
+  return message.value && (message.value.length > MAX_RECORD_BYTES ? TOO_LONG : decode(message.value, headers));
 }
 
 /** `more` gives further columns, and appends a message's values for them. */
@@ -119,10 +113,11 @@ function rawInput(source: string, format: Format): Input {
 }
 
 async function avroDecoder(records: readonly KafkaRecord[], registry: SchemaRegistry | undefined): Promise<Decoder> {
-  const readers = new Map<number, AvroReader | string>();
-  for (const { value, fault } of records) {
-    const id = fault ? undefined : schemaIdOf(value);
-    if (id !== undefined && !readers.has(id)) readers.set(id, await present(registry, 'a schema registry').reader(id));
+  const readers = new Map<SchemaId, AvroReader | string>();
+  for (const { value, headers, fault } of records) {
+    const framed = value && !fault ? unframe(value, headers) : undefined;
+    if (typeof framed === 'object' && !readers.has(framed.id))
+      readers.set(framed.id, await present(registry, 'a schema registry').reader(framed.id));
   }
   return fromAvro(readers);
 }

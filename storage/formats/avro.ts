@@ -1,28 +1,31 @@
 /**
- * Avro values as JSON text that the loader converts without loss: longs and decimals keep every digit. avsc reads only
- * the schemas. Its decoder trusts the counts in a value, so one damaged record could take all of the server's memory.
+ * Avro values as JSON text that the loader converts without loss: longs and decimals keep every digit. avsc is not used
+ * here. It refuses names that registries accept, and its decoder trusts the counts in a value, so one damaged record
+ * could take all of the server's memory.
  */
 import { isUtf8 } from 'node:buffer';
-import avro from 'avsc';
 import { present } from '../../parser/error.ts';
 import { MAX_RECORD_BYTES, sizeText } from './limits.ts';
 
 /** Throws if the bytes are not exactly one value of the schema. */
 export type AvroReader = (bytes: Buffer) => string;
 
-/** As much of a schema as avsc forgets or this needs. */
+/** The parts of a schema that decide how a value is read. It comes from outside, so each is checked where it is used. */
 interface Schema {
   readonly type?: unknown;
+  readonly name?: unknown;
+  readonly namespace?: unknown;
   readonly logicalType?: string;
   readonly scale?: number;
-  readonly fields?: readonly { readonly type: unknown }[];
+  readonly size?: unknown;
+  readonly symbols?: unknown;
+  readonly fields?: unknown;
   readonly items?: unknown;
   readonly values?: unknown;
 }
 
 type Read = (input: Input) => string;
 
-const { types } = avro;
 const DIGITS: Readonly<Record<string, number>> = { millis: 3, micros: 6, nanos: 9 };
 const MAX_DEPTH = 500;
 const MAX_DECIMAL_BYTES = 1024;
@@ -64,6 +67,10 @@ class Input {
 
   sized(): Buffer {
     return this.take(Number(this.long()));
+  }
+
+  rest(): Buffer {
+    return this.take(this.bytes.length - this.at);
   }
 
   string(): string {
@@ -149,60 +156,115 @@ function binary({ logicalType, scale = 0 }: Schema, take: (input: Input) => Buff
     : (input) => `"\\\\x${take(input).toString('hex')}"`;
 }
 
-function define(type: avro.Type, schema: Schema, inner: (type: unknown, schema: unknown) => Read): Read {
-  if (type instanceof types.RecordType) {
-    const fields = type.fields.map((field, i): Read => {
-      const read = inner(field.type, schema.fields?.[i]?.type);
-      return (input) => `"${field.name}":${read(input)}`;
+const PRIMITIVES = new Map<unknown, (schema: Schema) => Read>([
+  ['null', () => () => 'null'],
+  ['boolean', () => (input) => String(input.byte() !== 0)],
+  ['int', integer],
+  ['long', integer],
+  ['float', () => (input) => float(input.take(4).readFloatLE())],
+  ['double', () => (input) => double(input.take(8).readDoubleLE())],
+  ['bytes', (schema) => binary(schema, (input) => input.sized())],
+  ['string', () => (input) => input.string()],
+]);
+
+function listOf<T>(list: unknown, what: string): readonly T[] {
+  if (!Array.isArray(list)) throw new Error(`${what} are not a list`);
+  return list;
+}
+
+/** Any text serves as a name, as it does for Confluent's reader. */
+function nameOf(name: unknown): string {
+  if (typeof name !== 'string') throw new Error('a name is missing');
+  return name;
+}
+
+/** The result always has a dot, before which is the namespace. */
+function fullName(name: string, namespace: string): string {
+  return name.includes('.') ? name : `${namespace}.${name}`;
+}
+
+function asObject(schema: unknown): Schema {
+  return typeof schema === 'object' && schema !== null ? schema : { type: schema };
+}
+
+/** Turns schemas into readers, and keeps their named types for the schemas that follow. */
+class SchemaCompiler {
+  private readonly named = new Map<string, Read>();
+  /** A name may be used before its definition is complete, so references are linked last. */
+  private readonly links: (() => void)[] = [];
+
+  compile(schema: unknown): Read {
+    const read = this.reader(schema, '');
+    for (const link of this.links.splice(0)) link();
+    return read;
+  }
+
+  private reader(given: unknown, namespace: string): Read {
+    if (Array.isArray(given)) {
+      const branches = given.map((branch) => this.reader(branch, namespace));
+      return (input) => input.oneOf(branches)(input);
+    }
+    const schema = asObject(given);
+    const { type } = schema;
+    if (typeof type === 'object' && type !== null) return this.reader(type, namespace);
+    if (typeof type !== 'string') throw new Error('a type is missing');
+    const primitive = PRIMITIVES.get(type);
+    if (primitive) return primitive(schema);
+    if (typeof given === 'string') return this.reference(type, namespace);
+    if (type === 'array') {
+      const item = this.reader(schema.items, namespace);
+      return (input) => `[${input.items(item)}]`;
+    }
+    if (type === 'map') {
+      const value = this.reader(schema.values, namespace);
+      return (input) => `{${input.items(() => `${input.string()}:${value(input)}`)}}`;
+    }
+    if (!['record', 'error', 'enum', 'fixed'].includes(type)) return this.reference(type, namespace);
+    const name = fullName(nameOf(schema.name), typeof schema.namespace === 'string' ? schema.namespace : namespace);
+    const read = this.definition(schema, name.slice(0, name.lastIndexOf('.')));
+    this.named.set(name, read);
+    return read;
+  }
+
+  private reference(name: string, namespace: string): Read {
+    let read: Read;
+    this.links.push(() => {
+      const found = this.named.get(fullName(name, namespace)) ?? this.named.get(fullName(name, ''));
+      if (!found) throw new Error(`the type ${name} is not defined`);
+      read = found;
+    });
+    return (input) => read(input);
+  }
+
+  private definition(schema: Schema, namespace: string): Read {
+    const { type, size } = schema;
+    if (type === 'enum') {
+      const symbols = listOf(schema.symbols, "an enum's symbols").map((symbol) => JSON.stringify(nameOf(symbol)));
+      return (input) => input.oneOf(symbols);
+    }
+    if (type === 'fixed') {
+      if (typeof size !== 'number' || !Number.isInteger(size)) throw new Error('a fixed type has no size');
+      return binary(schema, (input) => input.take(size));
+    }
+    const keys = new Set<string>();
+    const fields = listOf<Schema>(schema.fields, "a record's fields").map((field): Read => {
+      const [key, read] = [JSON.stringify(nameOf(field.name)), this.reader(field.type, namespace)];
+      if (keys.has(key)) throw new Error(`a record has two fields named ${key}`);
+      keys.add(key);
+      return (input) => `${key}:${read(input)}`;
     });
     return (input) => input.fields(fields);
   }
-  if (type instanceof types.WrappedUnionType) {
-    const branches = type.types.map((branch, i) => inner(branch, (schema as unknown[])[i]));
-    return (input) => input.oneOf(branches)(input);
-  }
-  if (type instanceof types.ArrayType) {
-    const item = inner(type.itemsType, schema.items);
-    return (input) => `[${input.items(item)}]`;
-  }
-  if (type instanceof types.MapType) {
-    const value = inner(type.valuesType, schema.values);
-    return (input) => `{${input.items(() => `${input.string()}:${value(input)}`)}}`;
-  }
-  if (type instanceof types.EnumType) return (input) => `"${input.oneOf(type.symbols)}"`;
-  if (type instanceof types.FixedType) return binary(schema, (input) => input.take(type.size));
-  const primitives: Readonly<Record<string, Read>> = {
-    null: () => 'null',
-    boolean: (input) => String(input.byte() !== 0),
-    int: integer(schema),
-    long: integer(schema),
-    float: (input) => float(input.take(4).readFloatLE()),
-    double: (input) => double(input.take(8).readDoubleLE()),
-    bytes: binary(schema, (input) => input.sized()),
-    string: (input) => input.string(),
-  };
-  return present(primitives[type.typeName], `a reader for ${type.typeName}`);
-}
-
-/** Walks a type and its schema together. A named type is met first where it is defined. */
-function readerFor(type: avro.Type, schema: Schema, named: Map<avro.Type, Read>): Read {
-  const known = named.get(type);
-  if (known) return known;
-  if (type.name) named.set(type, (input) => read(input));
-  const read: Read = define(type, schema, (part, of) => readerFor(part as avro.Type, of as Schema, named));
-  return read;
 }
 
 /** The last schema is the value's. Those before it define names that it uses. */
 export function avroReader(texts: readonly string[]): AvroReader {
-  const named = new Map<avro.Type, Read>();
-  const options = { wrapUnions: true, registry: {} };
-  const readers = texts.map((text) => {
-    // Defaults play no part in reading, and avsc refuses some that other libraries write.
-    const schema = JSON.parse(text, (key, value) => (key === 'default' ? undefined : value));
-    return readerFor(avro.Type.forSchema(schema, options), schema, named);
-  });
-  const read = present(readers.at(-1));
+  const schemas = texts.map((text): unknown => JSON.parse(text));
+  const compiler = new SchemaCompiler();
+  const readers = schemas.map((schema) => compiler.compile(schema));
+  const top = asObject(schemas.at(-1));
+  // Confluent's serializers write a value that is only bytes as it is, with no length before it.
+  const read = top.type === 'bytes' ? binary(top, (input) => input.rest()) : present(readers.at(-1));
   return (bytes) => {
     const input = new Input(bytes);
     const json = read(input);

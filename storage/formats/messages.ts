@@ -1,25 +1,20 @@
 /** One Kafka value, or one rejected record, as the JSON text that the loader converts. */
 import { isUtf8 } from 'node:buffer';
-import { messageOf } from '../../parser/error.ts';
+import { messageOf, present } from '../../parser/error.ts';
 import type { Format } from '../objects.ts';
 import type { AvroReader } from './avro.ts';
 import { nullTextsOf } from './csv.ts';
 import { type Marks, splitRows } from './csv-rows.ts';
 import { MAX_RECORD_BYTES, sizeText } from './limits.ts';
+import { type SchemaId, splitPrefix, unframe } from './schema-ids.ts';
 
 /** JSON text, or why there is none. */
 export type Decoded = Buffer | { readonly fault: string };
-export type Decoder = (value: Buffer) => Decoded;
+export type Decoder = (value: Buffer, headers: Buffer | null) => Decoded;
 
-/** A schema registry's prefix: a zero byte, and the id of a schema. */
-const PREFIX_BYTES = 5;
 const OPEN_BRACE = 0x7b;
 
 export const TOO_LONG = { fault: `the record is longer than ${sizeText(MAX_RECORD_BYTES)}, the limit` };
-
-export function schemaIdOf(value: Buffer | null): number | undefined {
-  return value && value.length >= PREFIX_BYTES && value[0] === 0 ? value.readUInt32BE(1) : undefined;
-}
 
 function isJson(bytes: Buffer): boolean {
   // Parsing is slow to fail, so it is tried only on what starts as an object or an array does.
@@ -35,23 +30,24 @@ function isJson(bytes: Buffer): boolean {
 export function fromJson(value: Buffer): Decoded {
   if (value[0] === OPEN_BRACE) return value;
   if (value[0] === 0xef && value[1] === 0xbb && value[2] === 0xbf) return value.subarray(3);
-  if (schemaIdOf(value) === undefined) return value;
-  const body = value.subarray(PREFIX_BYTES);
+  const body = splitPrefix(value)?.body;
+  if (!body) return value;
   return body[0] === OPEN_BRACE || isJson(body)
     ? body
     : { fault: "the record has a schema registry's prefix, and is not JSON; if it is Avro, read it USING AVRO" };
 }
 
 /** `readers` has, for every schema that the records name, its reader or why there is none. */
-export function fromAvro(readers: ReadonlyMap<number, AvroReader | string>): Decoder {
-  return (value) => {
-    const id = schemaIdOf(value);
-    const read = readers.get(id ?? -1) ?? "the record lacks a schema registry's five-byte prefix";
+export function fromAvro(readers: ReadonlyMap<SchemaId, AvroReader | string>): Decoder {
+  return (value, headers) => {
+    const framed = unframe(value, headers);
+    if (typeof framed === 'string') return { fault: framed };
+    const read = present(readers.get(framed.id));
     if (typeof read === 'string') return { fault: read };
     try {
-      return Buffer.from(read(value.subarray(PREFIX_BYTES)));
+      return Buffer.from(read(framed.body));
     } catch (error) {
-      return { fault: `the record is not valid Avro under schema ${id}: ${messageOf(error)}` };
+      return { fault: `the record is not valid Avro under schema ${framed.id}: ${messageOf(error)}` };
     }
   };
 }

@@ -1,6 +1,7 @@
 /** A Confluent schema registry, for the Avro schemas that Kafka records name by id. */
 import { messageOf, SqlError } from '../../parser/error.ts';
 import { type AvroReader, avroReader } from '../formats/avro.ts';
+import type { SchemaId } from '../formats/schema-ids.ts';
 import type { Settings } from '../objects.ts';
 import { exchange, refusal } from './http.ts';
 
@@ -11,7 +12,7 @@ interface Registered {
 }
 
 export class SchemaRegistry {
-  private readonly known = new Map<number, AvroReader>();
+  private readonly known = new Map<SchemaId, AvroReader>();
 
   constructor(private readonly settings: Settings) {}
 
@@ -48,7 +49,8 @@ export class SchemaRegistry {
   private async withReferences({ schema, references = [] }: Registered, seen: Set<string>): Promise<string[]> {
     const texts: string[] = [];
     for (const { subject, version } of references) {
-      const path = `/subjects/${encodeURIComponent(subject)}/versions/${Number(version)}`;
+      // Records outlive the subjects that their schemas refer to, and a soft delete keeps those for readers.
+      const path = `/subjects/${encodeURIComponent(subject)}/versions/${Number(version)}?deleted=true`;
       const other = seen.has(path) ? undefined : await this.get<Registered>(path);
       if (other) texts.push(...(await this.withReferences(other, seen.add(path))));
     }
@@ -56,10 +58,10 @@ export class SchemaRegistry {
   }
 
   /** The reader for a schema, or why there is none. It throws only when the registry cannot say. */
-  async reader(id: number): Promise<AvroReader | string> {
+  async reader(id: SchemaId): Promise<AvroReader | string> {
     const known = this.known.get(id);
     if (known) return known;
-    const found = await this.get<Registered>(`/schemas/ids/${id}`);
+    const found = await this.get<Registered>(`/schemas/${typeof id === 'number' ? 'ids' : 'guids'}/${id}`);
     if (!found) return `the schema registry has no schema ${id}`;
     if ((found.schemaType ?? 'AVRO') !== 'AVRO') return `schema ${id} is ${found.schemaType}, not Avro`;
     try {
