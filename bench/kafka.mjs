@@ -1,10 +1,10 @@
 // Kafka to table, against a bare kafkajs consumer that drains the same topics and does nothing with the records.
+
+import { FULL_SPEED, startKafka } from '../tests/support/kafka.mjs';
 import { startPenstock } from '../tests/support/penstock.mjs';
 import { available } from '../tests/support/programs.mjs';
-import { startKafka } from '../tests/support/services.mjs';
 import { median, report, timed } from './measure.mjs';
 
-// The mock cluster keeps 5 MiB of each of a topic's four partitions, so a million records need several topics.
 const TOPICS = Array.from({ length: 8 }, (_, i) => `events${i}`);
 const PER_PARTITION = 31_250;
 const TOTAL = TOPICS.length * 4 * PER_PARTITION;
@@ -20,7 +20,7 @@ function event(i) {
   };
 }
 
-/** The clock starts once the group is joined, which alone takes the mock cluster three seconds. */
+/** The clock starts once the group is joined. */
 async function drain(kafka, groupId) {
   const consumer = kafka.client.consumer({ groupId, maxWaitTimeInMs: 100 });
   await consumer.connect();
@@ -56,6 +56,7 @@ async function load(db, topics) {
 async function fill(cluster, topics, record) {
   let sent = 0;
   for (const topic of topics) {
+    await cluster.createTopic(topic, { partitions: 4 });
     for (let batch = 0; batch < (4 * PER_PARTITION) / 1250; batch++)
       await cluster.produce(
         topic,
@@ -66,8 +67,8 @@ async function fill(cluster, topics, record) {
 }
 
 export async function kafka() {
-  if (!available('kcat')) return console.log('kafka: skipped, as kcat is missing');
-  const cluster = await startKafka();
+  if (!available('kafka')) return console.log('kafka: skipped, as the broker is not installed');
+  const cluster = await startKafka({ tuning: FULL_SPEED });
   const dirty = TOPICS.map((topic) => `dirty_${topic}`);
   await fill(cluster, TOPICS, event);
   await fill(cluster, dirty, (i) => (i % 100 ? event(i) : i % 200 ? '{oops' : { ...event(i), user_id: 'nobody' }));

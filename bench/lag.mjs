@@ -1,8 +1,9 @@
 // A chain of dynamic tables under a steady Kafka load, and the cost of many that have nothing to do.
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { FULL_SPEED, startKafka } from '../tests/support/kafka.mjs';
 import { startPenstock } from '../tests/support/penstock.mjs';
-import { startKafka } from '../tests/support/services.mjs';
+import { available } from '../tests/support/programs.mjs';
 import { median, percentile, report, residentMb } from './measure.mjs';
 
 const SECONDS = Number(process.env.LAG_SECONDS ?? 600);
@@ -26,7 +27,12 @@ async function produce(cluster, until) {
 }
 
 export async function lag() {
-  const [cluster, server] = [await startKafka(), await startPenstock({ args: ['--memory-limit', '1GB'] })];
+  if (!available('kafka')) return console.log('lag: skipped, as the broker is not installed');
+  const [cluster, server] = [
+    await startKafka({ tuning: FULL_SPEED }),
+    await startPenstock({ args: ['--memory-limit', '1GB'] }),
+  ];
+  await cluster.createTopic('events', { partitions: 4 });
   const db = await server.connect();
   const chain = {
     per_minute: `SELECT date_trunc('minute', ts) AS minute, type, count(*) AS n, count(DISTINCT user_id) AS users, max(ts) AS newest FROM events GROUP BY 1, 2`,

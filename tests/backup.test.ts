@@ -1,10 +1,11 @@
 import { appendFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
+import { sharedKafka } from './support/kafka-shared.mjs';
 import { LAUNCHER, startPenstock } from './support/penstock.mjs';
 import { cleanUp, launch, tempFolder, until } from './support/processes.mjs';
 import { available } from './support/programs.mjs';
-import { startKafka, startS3 } from './support/services.mjs';
+import { startS3 } from './support/services.mjs';
 
 afterAll(cleanUp);
 
@@ -98,13 +99,14 @@ test('a cancelled backup leaves none, and a whole one is neither served as it is
   expect(readdirSync(empty)).toEqual([]);
 });
 
-test.runIf(available('kcat', 'minio'))(
+test.runIf(available('kafka', 'minio'))(
   'a restored copy touches nothing outside until it is resumed, and then goes on from its positions',
   async () => {
     const args = ['--maintenance-interval', '0.2'];
-    const [server, kafka, s3] = await Promise.all([startPenstock({ args }), startKafka(), startS3()]);
+    const [server, kafka, s3] = await Promise.all([startPenstock({ args }), sharedKafka(), startS3()]);
     const [db, safe] = [await server.connect(), server.folder('safe')];
-    await kafka.produce('numbers', [{ n: 1 }]);
+    await kafka.fill('numbers', [{ n: 1 }]);
+    await kafka.createTopic('out');
     await s3.put('in/1.csv', '2\n');
     await db.query(`CREATE STORAGE CONNECTION s3 ${s3.connection}; CREATE STORAGE CONNECTION broker TYPE KAFKA BOOTSTRAP_SERVERS = ['${kafka.address}'];
     CREATE EXTERNAL VOLUME safe LOCATION '${safe.url}'; CREATE EXTERNAL VOLUME lake LOCATION 's3://lake/out/' USING CONNECTION s3;

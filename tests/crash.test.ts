@@ -1,10 +1,10 @@
 import { readdirSync } from 'node:fs';
 import fc from 'fast-check';
 import { afterAll, expect, test } from 'vitest';
+import { sharedKafka } from './support/kafka-shared.mjs';
 import { startPenstock } from './support/penstock.mjs';
 import { cleanUp, until } from './support/processes.mjs';
 import { available } from './support/programs.mjs';
-import { startKafka } from './support/services.mjs';
 
 const KILLS = Number(process.env.KILLS ?? 20);
 const STATS =
@@ -16,11 +16,12 @@ const AUDIT = 'INSERT INTO audit SELECT id FROM arrivals';
 
 afterAll(cleanUp);
 
-test.runIf(available('kcat'))(
+test.runIf(available('kafka'))(
   'every record lands exactly once, however often the server is killed',
   { timeout: 60_000 + KILLS * 10_000 },
   async () => {
-    const kafka = await startKafka();
+    const kafka = await sharedKafka();
+    await kafka.createTopic('crashes', { partitions: 4 });
     let server = await startPenstock({ args: ['--maintenance-interval', '0.4'] });
     const [kept, purged] = [server.folder('kept'), server.folder('purged')];
     await (await server.connect()).query(`
@@ -31,7 +32,7 @@ test.runIf(available('kcat'))(
     CREATE DYNAMIC TABLE total TARGET_LAG = '100 milliseconds' AS SELECT sum(n) AS n FROM stats;
     CREATE TABLE STREAM stats_changes ON TABLE stats; CREATE TABLE replica AS SELECT * FROM stats;
     CREATE TABLE STREAM arrivals ON TABLE events WITH PROPERTIES ('TABLE_STREAM_MODE' = 'APPEND_ONLY');
-    CREATE PIPE topic AS COPY INTO events FROM READ_KAFKA(CONNECTION => 'k', TOPIC => 'events') USING JSON;
+    CREATE PIPE topic AS COPY INTO events FROM READ_KAFKA(CONNECTION => 'k', TOPIC => 'crashes') USING JSON;
     CREATE PIPE kept BATCH_INTERVAL_IN_SECONDS = '0.05' AS COPY INTO events FROM VOLUME kept USING CSV;
     CREATE PIPE purged INGEST_MODE = 'LIST_PURGE' BATCH_INTERVAL_IN_SECONDS = '0.05' AS COPY INTO events FROM VOLUME purged USING JSON`);
 
@@ -51,7 +52,7 @@ test.runIf(available('kcat'))(
         }
       })().catch((error) => error);
       await until(async () => {
-        await kafka.produce('events', [...next(40).map((id) => ({ id })), `{broken ${broken++}`]);
+        await kafka.produce('crashes', [...next(40).map((id) => ({ id })), `{broken ${broken++}`]);
         if (broken % 8 === 0) kept.put(`${sent}.csv`, next(30).join('\n'));
         if (broken % 8 === 4) purged.put(`${sent}.json`, JSON.stringify(next(30).map((id) => ({ id }))));
         return acknowledged.length >= goal;
@@ -88,6 +89,6 @@ test.runIf(available('kcat'))(
         "SELECT DISTINCT refresh_mode_reason FROM sys.refresh_history WHERE refresh_mode = 'FULL' OR state = 'FAILED'",
       ),
     ).toEqual([['first refresh']]);
-    await kafka.stop();
+    await kafka.disconnect();
   },
 );

@@ -10,10 +10,11 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { startApi } from './support/apis.mjs';
+import { startKafka } from './support/kafka.mjs';
 import { LAUNCHER, startPenstock } from './support/penstock.mjs';
 import { cleanUp, launch } from './support/processes.mjs';
 import { available } from './support/programs.mjs';
-import { startKafka, startS3 } from './support/services.mjs';
+import { startS3 } from './support/services.mjs';
 
 const FOLDER = '/tmp/penstock-files';
 const BROKER = '127.0.0.1:9092';
@@ -87,7 +88,7 @@ for (const page of PAGES) {
   if (!sql) continue;
   const [usesKafka, usesS3] = [sql.includes(BROKER), sql.search(S3) >= 0];
 
-  test.runIf((!usesKafka || available('kcat')) && (!usesS3 || available('minio')))(page, async () => {
+  test.runIf((!usesKafka || available('kafka')) && (!usesS3 || available('minio')))(page, async () => {
     const [server, kafka, s3] = await Promise.all([
       startPenstock(),
       usesKafka ? startKafka() : undefined,

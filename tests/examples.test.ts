@@ -3,10 +3,10 @@ import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { API_KEY, PNG, startApi } from './support/apis.mjs';
 import { startMoto } from './support/clouds.mjs';
+import { sharedKafka } from './support/kafka-shared.mjs';
 import { startPenstock } from './support/penstock.mjs';
 import { cleanUp } from './support/processes.mjs';
 import { available } from './support/programs.mjs';
-import { startKafka } from './support/services.mjs';
 
 afterAll(cleanUp);
 
@@ -22,8 +22,9 @@ describe.runIf(available('psql'))('the example', () => {
   }
   const eventually = (sql) => expect.poll(() => server.psql(sql), { timeout: 30_000 });
 
-  test.runIf(available('kcat'))('kafka-to-aggregate', async () => {
-    const kafka = await startKafka();
+  test.runIf(available('kafka'))('kafka-to-aggregate', async () => {
+    const kafka = await sharedKafka();
+    await kafka.createTopic('clicks', { partitions: 4 });
     await follow('kafka-to-aggregate', { brokers: kafka.address });
     await kafka.produce(
       'clicks',

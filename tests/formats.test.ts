@@ -8,10 +8,11 @@ import { Store } from '../storage/store.ts';
 import { DYNAMIC_TABLES, LOADED_RECORDS, PASSWORD, produce } from './formats/contents.mjs';
 import { API_KEY, startApi } from './support/apis.mjs';
 import { startPyiceberg } from './support/iceberg.mjs';
+import { startKafka } from './support/kafka.mjs';
 import { startPenstock } from './support/penstock.mjs';
-import { cleanUp, launch, tempFolder, until } from './support/processes.mjs';
-import { available, findProgram } from './support/programs.mjs';
-import { startKafka, startS3 } from './support/services.mjs';
+import { cleanUp, tempFolder, until } from './support/processes.mjs';
+import { available } from './support/programs.mjs';
+import { startS3 } from './support/services.mjs';
 
 const FORMATS = Array.from({ length: FORMAT_VERSION }, (_, i) => i + 1);
 
@@ -44,7 +45,7 @@ test('the newest archive has every kind of object and of position', async () => 
   );
 });
 
-describe.runIf(available('kcat', 'minio')).each(FORMATS)('a data directory of format %i', (format) => {
+describe.runIf(available('kafka', 'minio')).each(FORMATS)('a data directory of format %i', (format) => {
   let [server, db, kafka, s3, api] = [];
   const column = async (query) => (await db.rows(query)).flat();
   const lines = async (query) => (await db.rows(query)).map((row) => row.join(' '));
@@ -155,12 +156,7 @@ describe.runIf(available('kcat', 'minio')).each(FORMATS)('a data directory of fo
     await until(async () => (await db.value('SELECT max(n) FROM counted')) >= 5);
     expect(await column('SELECT id FROM copied ORDER BY 1')).toEqual(['1', '2', '3', '4', '5']);
     await until(async () => (await db.value('SELECT state FROM sys.sinks')) === 'IDLE');
-    const reader = launch(findProgram('kcat'), ['-b', kafka.address, '-C', '-t', 'feed', '-e', '-q']);
-    await reader.exited;
-    const sent = reader.output
-      .trim()
-      .split('\n')
-      .map((line) => JSON.parse(line));
+    const sent = (await kafka.read('feed')).map(({ value }) => JSON.parse(value));
     expect(sent.map((change) => `${change.id} ${change.__change_type}`).sort()).toEqual([
       '1 UPDATE_AFTER',
       '3 DELETE',

@@ -1,9 +1,9 @@
 // The statements of Singdata's pipeline guide, unchanged, typed into psql and sent through node-postgres.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { sharedKafka } from './support/kafka-shared.mjs';
 import { startPenstock } from './support/penstock.mjs';
 import { cleanUp, until } from './support/processes.mjs';
 import { available } from './support/programs.mjs';
-import { startKafka } from './support/services.mjs';
 
 const PATTERN_1 = `
 CREATE TABLE IF NOT EXISTS ods.app_events ( event_id STRING, user_id BIGINT, event_type STRING, page STRING, ts TIMESTAMP );
@@ -22,18 +22,22 @@ MERGE INTO dwd.orders_replica t USING orders_sync_stream s ON t.order_id = s.ord
 
 afterAll(cleanUp);
 
-describe.runIf(available('kcat', 'psql')).for(['psql', 'node-postgres'])('through %s', (via) => {
+describe.runIf(available('kafka', 'psql')).for(['psql', 'node-postgres'])('through %s', (via) => {
   let kafka;
   let server;
   let run;
   beforeAll(async () => {
-    [kafka, server] = await Promise.all([startKafka(), startPenstock()]);
+    [kafka, server] = await Promise.all([sharedKafka(), startPenstock()]);
+    await kafka.createTopic('app_events', { partitions: 4 });
     const client = await server.connect();
     run = via === 'psql' ? server.psql : async (sql) => (await client.rows(sql)).map((row) => row.join('|')).join('\n');
     await run(
       `CREATE SCHEMA ods; CREATE SCHEMA dwd; CREATE STORAGE CONNECTION kafka_conn TYPE KAFKA BOOTSTRAP_SERVERS = ['${kafka.address}'];`,
     );
-    return () => kafka.stop();
+    return async () => {
+      await server.child.stop();
+      await kafka.deleteTopic('app_events');
+    };
   });
 
   test('Kafka feeds a table, and two dynamic tables follow by themselves', async () => {

@@ -1,15 +1,17 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { afterAll, beforeAll, expect, test } from 'vitest';
-import { startBroker } from './support/broker.mjs';
+import { afterAll, test as anyTest, beforeAll, expect } from 'vitest';
 import { kafkaPipes } from './support/kafka-pipes.mjs';
+import { sharedKafka } from './support/kafka-shared.mjs';
 import { int8, int32, pack, sized, varint } from './support/kafka-wire.mjs';
 import { startPenstock } from './support/penstock.mjs';
 import { cleanUp } from './support/processes.mjs';
+import { available } from './support/programs.mjs';
 
+const test = anyTest.runIf(available('kafka'));
 /** A stand-in schema registry: its answers by path, and a status that replaces them all. */
 const registry = { answers: new Map([['/subjects', []]]), status: undefined, url: '' };
-let broker;
+let kafka;
 let db;
 let pipes;
 beforeAll(async () => {
@@ -21,13 +23,13 @@ beforeAll(async () => {
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   registry.url = `http://127.0.0.1:${server.address().port}`;
-  broker = await startBroker();
+  kafka = await sharedKafka();
   db = await (await startPenstock()).connect();
   pipes = kafkaPipes(db);
   await db.query(connection('k', 'open sesame'));
   return () => {
-    broker.stop();
     server.close();
+    return kafka.disconnect();
   };
 });
 afterAll(cleanUp);
@@ -35,7 +37,7 @@ afterAll(cleanUp);
 const connection = (
   name,
   password,
-) => `CREATE STORAGE CONNECTION ${name} TYPE KAFKA BOOTSTRAP_SERVERS = ['${broker.address}']
+) => `CREATE STORAGE CONNECTION ${name} TYPE KAFKA BOOTSTRAP_SERVERS = ['${kafka.address}']
   SCHEMA_REGISTRY_URL = '${registry.url}' SCHEMA_REGISTRY_USERNAME = 'reader' SCHEMA_REGISTRY_PASSWORD = '${password}'`;
 const record = (name, fields) => ({
   type: 'record',
@@ -94,7 +96,7 @@ test('logical types and large numbers load exactly', async () => {
     ],
   ];
   register(1, record('All', Object.fromEntries(fields.map(([, type], i) => [`c${i}`, type]))));
-  broker.create('typed')[0].write([
+  await kafka.fill('typed', [
     framed(
       1,
       fields.map(([, , data]) => data),
@@ -115,7 +117,7 @@ test('schemas may differ by record, have defaults and refer to others', async ()
   register(3, record('Row', { id: 'long', stamp: ['null', 'a.Stamp'] }), {
     references: [{ name: 'a.Stamp', subject: 'stamp', version: 2 }],
   });
-  broker.create('versions')[0].write([framed(2, varint(1)), null, framed(3, [2, 1, 1000].map(varint))]);
+  await kafka.fill('versions', [framed(2, varint(1)), null, framed(3, [2, 1, 1000].map(varint))]);
   expect(await db.rows(`SELECT * FROM ${pipes.scan('versions')} USING AVRO ORDER BY id`)).toEqual([
     ['1', null],
     ['2', '{"at":"1970-01-01T00:00:01.000Z"}'],
@@ -129,17 +131,15 @@ test('what cannot be decoded is rejected, and loads once its schema is known', a
   register(4, IDS);
   register(5, {}, { schemaType: 'PROTOBUF' });
   register(6, { type: 'nonsense' });
-  broker
-    .create('faulty')[0]
-    .write([
-      framed(99, varint(1)),
-      framed(5),
-      framed(6),
-      '{"id":1}',
-      framed(4),
-      framed(4, varint(1), varint(1)),
-      framed(4, varint(2)),
-    ]);
+  await kafka.fill('faulty', [
+    framed(99, varint(1)),
+    framed(5),
+    framed(6),
+    '{"id":1}',
+    framed(4),
+    framed(4, varint(1), varint(1)),
+    framed(4, varint(2)),
+  ]);
   await avroPipe('faulty');
   expect(await pipes.loaded('faulty')).toEqual([2]);
   expect((await pipes.rejects('faulty', 'reason')).flat()).toEqual([
@@ -156,7 +156,10 @@ test('what cannot be decoded is rejected, and loads once its schema is known', a
 
 test('an outage of the registry is waited out, and loses nothing', async () => {
   register(7, IDS);
-  broker.create('patient')[0].write([1, 2].map((id) => framed(7, varint(id))));
+  await kafka.fill(
+    'patient',
+    [1, 2].map((id) => framed(7, varint(id))),
+  );
   registry.status = 503;
   await avroPipe('patient');
   const message = await pipes.becomes('patient', 'UNHEALTHY');
@@ -180,14 +183,12 @@ test('a damaged count, bad text or endless nesting is a quick reject', async () 
   register(12, record('Row', { id: 'int', v: { type: 'array', items: 'null' } }));
   register(13, record('Row', { id: 'int', v: 'string' }));
   register(14, record('Row', { id: 'int', v: ['null', 'Row'] }));
-  broker
-    .create('absurd')[0]
-    .write([
-      ...[10, 11, 12].map((id) => framed(id, [1, 2 ** 31, 0].map(varint))),
-      framed(13, varint(1), sized(Buffer.from([255]))),
-      framed(14, Buffer.alloc(400_000, 2), [1, 0].map(varint)),
-      framed(10, [2, 0].map(varint)),
-    ]);
+  await kafka.fill('absurd', [
+    ...[10, 11, 12].map((id) => framed(id, [1, 2 ** 31, 0].map(varint))),
+    framed(13, varint(1), sized(Buffer.from([255]))),
+    framed(14, Buffer.alloc(400_000, 2), [1, 0].map(varint)),
+    framed(10, [2, 0].map(varint)),
+  ]);
   await avroPipe('absurd');
   expect(await pipes.loaded('absurd')).toEqual([2]);
   expect((await pipes.rejects('absurd', 'reason')).flat()).toEqual(

@@ -1,9 +1,10 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { startBroker } from './support/broker.mjs';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { certificate } from './support/certificates.mjs';
+import { startKafka } from './support/kafka.mjs';
 import { kafkaPipes, withIds } from './support/kafka-pipes.mjs';
+import { API, startKafkaProxy } from './support/kafka-proxy.mjs';
 import { startPenstock } from './support/penstock.mjs';
 import { cleanUp } from './support/processes.mjs';
 import { available } from './support/programs.mjs';
@@ -11,54 +12,75 @@ import { available } from './support/programs.mjs';
 const MECHANISMS = ['PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512'];
 /** Every password here contains it. */
 const SECRET = 'hunter2';
-const SASL_AUTHENTICATE = 36;
-const brokers = [];
+/** Kafka's SCRAM takes only ASCII in a user's name. */
+const ODD_USERS = { PLAIN: 'zoë=a,b', 'SCRAM-SHA-256': 'zoe=a,b', 'SCRAM-SHA-512': 'zoe=a,b' };
+const ODD_PASSWORD = `${SECRET}=,é`;
+const CAN_RUN = available('kafka', 'openssl');
+let [secure, misnamed, client] = [];
+let kafka;
 let server;
 let db;
 let pipes;
+/** The listener that takes only this mechanism. */
+const only = (mechanism) => mechanism.replaceAll('-', '_');
+
 beforeAll(async () => {
-  server = await startPenstock();
+  [secure, misnamed, client] = ['IP:127.0.0.1', 'DNS:other.invalid', 'DNS:client.invalid'].map((name) =>
+    certificate(name),
+  );
+  const users = {
+    ann: SECRET,
+    bob: SECRET,
+    ...Object.fromEntries(Object.values(ODD_USERS).map((user) => [user, ODD_PASSWORD])),
+  };
+  const listeners = {
+    ...Object.fromEntries(MECHANISMS.map((mechanism) => [only(mechanism), { mechanisms: [mechanism] }])),
+    ANY: { mechanisms: MECHANISMS },
+    TLS: { mechanisms: MECHANISMS, certificate: secure },
+    MISNAMED: { certificate: misnamed },
+    MUTUAL: { certificate: secure, clientAuthority: client.cert },
+  };
+  [kafka, server] = await Promise.all([startKafka({ listeners, users, acls: true }), startPenstock()]);
   db = await server.connect();
   pipes = kafkaPipes(db);
+  for (const topic of ['t', 'rotated', 'secret']) await kafka.fill(topic, withIds(1));
+  await kafka.allow('*', 'TOPIC', 't', 'READ');
+  await kafka.allow('ann', 'TOPIC', 'secret', 'READ');
+  return () => kafka.stop();
 });
-afterAll(() => {
-  for (const broker of brokers) broker.stop();
-  return cleanUp();
-});
+afterAll(cleanUp);
 
-async function guarded(options) {
-  const broker = await startBroker(options);
-  brokers.push(broker);
-  broker.passwords.set('ann', SECRET);
-  return Object.assign(broker, { log: broker.create('t')[0].write(withIds(1)) });
+const listener = (name) => ({ address: kafka.addresses[name] });
+async function proxied(options) {
+  const proxy = await startKafkaProxy(kafka.addresses.ANY, options);
+  onTestFinished(proxy.stop);
+  return proxy;
 }
 
 const connection = (name, { address }, settings) =>
   `CREATE OR REPLACE STORAGE CONNECTION ${name} TYPE KAFKA BOOTSTRAP_SERVERS = ['${address}'] ${settings}`;
 const sasl = (mechanism, { user = 'ann', password = SECRET, protocol = 'SASL_PLAINTEXT' } = {}) =>
   `SECURITY_PROTOCOL = '${protocol}' SASL_MECHANISM = '${mechanism}' SASL_USERNAME = '${user}' SASL_PASSWORD = '${password}'`;
-const from = (name) => `${pipes.scan('t', '', name)} USING JSON`;
+const from = (name, topic = 't') => `${pipes.scan(topic, '', name)} USING JSON`;
 const refusal = async (text) => {
   const error = await db.failure(text);
   expect(JSON.stringify({ ...error, message: error.message })).not.toContain(SECRET);
   return error;
 };
 
-describe('SASL', () => {
+describe.runIf(CAN_RUN)('SASL', () => {
   test.each(MECHANISMS)('%s admits the right password only', async (mechanism) => {
-    const broker = await guarded({ mechanisms: [mechanism] });
-    const [user, password] = ['zoë=a,b', `${SECRET}=,é`];
-    broker.passwords.set(user, password);
+    const [broker, user, password] = [listener(only(mechanism)), ODD_USERS[mechanism], ODD_PASSWORD];
     await db.query(connection('c', broker, sasl(mechanism, { user, password })));
     expect(await pipes.ids(from('c'))).toEqual([1]);
     expect(await refusal(connection('c', broker, sasl(mechanism, { user })))).toMatchObject({
       code: '42501',
-      message: expect.stringContaining('Invalid username or password'),
+      message: expect.stringContaining(mechanism === 'PLAIN' ? 'Invalid username or password' : 'invalid credentials'),
     });
   });
 
   test('a wrong mechanism or protocol is named', async () => {
-    const broker = await guarded({ mechanisms: ['SCRAM-SHA-512'] });
+    const broker = listener(only('SCRAM-SHA-512'));
     expect((await refusal(connection('c', broker, sasl('PLAIN')))).message).toMatch(/mechanism/);
     expect((await refusal(connection('c', broker, ''))).hint).toContain('SECURITY_PROTOCOL');
     expect((await refusal(connection('c', broker, sasl('PLAIN', { protocol: 'SASL_SSL' })))).hint).toContain(
@@ -67,44 +89,43 @@ describe('SASL', () => {
   });
 
   test('a broker that goes away during a login has not refused it', async () => {
-    const broker = await guarded({ mechanisms: MECHANISMS });
-    broker.hangsUpOn = SASL_AUTHENTICATE;
+    const broker = await proxied({ hangsUpOn: API.SASL_AUTHENTICATE });
     for (const mechanism of MECHANISMS)
       expect((await refusal(connection('c', broker, sasl(mechanism)))).code).toBe('08006');
   });
 
   test('revoked access stops a pipe, and a new password lets it go on from where it was', async () => {
-    const broker = await guarded({ mechanisms: MECHANISMS });
-    await db.query(connection('rotated', broker, sasl('SCRAM-SHA-256')));
-    await pipes.create('rotated', { from: from('rotated') });
+    const broker = await proxied();
+    await kafka.allow('bob', 'TOPIC', 'rotated', 'READ');
+    await db.query(connection('rotated', broker, sasl('SCRAM-SHA-256', { user: 'bob' })));
+    await pipes.create('rotated', { from: from('rotated', 'rotated') });
     await pipes.reaches('rotated', 1);
-    broker.passwords.set('ann', `new ${SECRET}`);
+    await kafka.setPassword('bob', `new ${SECRET}`);
     broker.hangUp();
-    broker.log.write(withIds(2));
+    await kafka.produce('rotated', withIds(2));
     expect(await pipes.becomes('rotated', 'STOPPED_ACCESS_DENIED')).toContain('ALTER CONNECTION');
     expect((await refusal(`ALTER CONNECTION rotated SET SASL_PASSWORD = 'wrong ${SECRET}'`)).code).toBe('42501');
     await db.query(`ALTER CONNECTION rotated SET SASL_PASSWORD = 'new ${SECRET}'`);
     await pipes.becomes('rotated', 'RUNNING');
     expect(await pipes.loaded('rotated')).toEqual([1, 2]);
-    broker.denied.add('t');
+    await kafka.revoke('bob', 'TOPIC', 'rotated', 'READ');
     expect(await pipes.becomes('rotated', 'STOPPED_ACCESS_DENIED')).toMatch(/authoriz/);
-    broker.denied.clear();
-    broker.log.write(withIds(3));
+    await kafka.allow('bob', 'TOPIC', 'rotated', 'READ');
+    await kafka.produce('rotated', withIds(3));
     await pipes.becomes('rotated', 'RUNNING');
     expect(await pipes.loaded('rotated')).toEqual([1, 2, 3]);
   });
 });
 
-describe.runIf(available('openssl'))('TLS', () => {
+describe.runIf(CAN_RUN)('TLS', () => {
   test('trusts the given authority, for the right host only', async () => {
-    const [secure, misnamed] = [certificate('IP:127.0.0.1'), certificate('DNS:other.invalid')];
-    const broker = await guarded({ secure, mechanisms: MECHANISMS });
+    const broker = listener('TLS');
     const settings = sasl('SCRAM-SHA-512', { protocol: 'SASL_SSL' });
     await db.query(connection('c', broker, `${settings} SSL_CA = '${secure.cert}'`));
     expect(await pipes.ids(from('c'))).toEqual([1]);
     expect((await refusal(connection('c', broker, settings))).hint).toContain('SSL_CA');
     expect((await refusal(connection('c', broker, sasl('PLAIN')))).hint).toContain('SECURITY_PROTOCOL');
-    const other = await guarded({ secure: misnamed });
+    const other = listener('MISNAMED');
     const error = await refusal(connection('c', other, `SECURITY_PROTOCOL = 'SSL' SSL_CA = '${misnamed.cert}'`));
     expect([error.message, error.hint]).toEqual([
       expect.stringContaining('does not match'),
@@ -113,8 +134,7 @@ describe.runIf(available('openssl'))('TLS', () => {
   });
 
   test('shows a client certificate', async () => {
-    const [secure, client] = [certificate('IP:127.0.0.1'), certificate('DNS:client.invalid')];
-    const broker = await guarded({ secure: { ...secure, requestCert: true, ca: client.cert } });
+    const broker = listener('MUTUAL');
     const settings = `SECURITY_PROTOCOL = 'SSL' SSL_CA = '${secure.cert}'`;
     await db.query(connection('c', broker, `${settings} SSL_CERTIFICATE = '${client.cert}' SSL_KEY = '${client.key}'`));
     expect(await pipes.ids(from('c'))).toEqual([1]);
@@ -125,14 +145,14 @@ describe.runIf(available('openssl'))('TLS', () => {
   });
 });
 
-test('passwords reach no result, error, log or file, and still work after a restart', async () => {
-  const broker = await guarded({ mechanisms: MECHANISMS });
+test.runIf(CAN_RUN)('passwords reach no result, error, log or file, and still work after a restart', async () => {
+  const broker = listener('ANY');
   const map = (password) =>
     `'kafka.security.protocol', 'SASL_PLAINTEXT', 'kafka.sasl.username', 'ann', 'kafka.sasl.password', ${password}`;
   const query = (password = `'${SECRET}'`) => `(SELECT parse_json(value::string)['id']::int AS id FROM
-    read_kafka('${broker.address}', 't', '', '', '', '', '', '', 'raw', 'raw', 0, map(${map(password)})))`;
+    read_kafka('${broker.address}', 'secret', '', '', '', '', '', '', 'raw', 'raw', 0, map(${map(password)})))`;
   await db.query(connection('named', broker, sasl('PLAIN')));
-  await pipes.create('named', { from: from('named') });
+  await pipes.create('named', { from: from('named', 'secret') });
   await pipes.create('inline', { from: query(), properties: "RESET_KAFKA_GROUP_OFFSETS = 'earliest'" });
   await db.query(`ALTER PIPE inline AS COPY INTO inline FROM ${query(`$$${SECRET}$$`)}`);
   await db.query(`CREATE TABLE copied AS FROM ${query()}; COPY INTO copied FROM ${query()}`);
@@ -165,7 +185,7 @@ test('passwords reach no result, error, log or file, and still work after a rest
   const files = readdirSync(server.dataDir, { recursive: true, withFileTypes: true }).filter((each) => each.isFile());
   expect(files.filter(({ parentPath, name }) => readFileSync(join(parentPath, name)).includes(SECRET))).toEqual([]);
   const after = kafkaPipes(await (await server.restart()).connect());
-  broker.log.write(withIds(2));
+  await kafka.produce('secret', withIds(2));
   expect([await after.loaded('named'), await after.loaded('inline')]).toEqual([
     [1, 2],
     [1, 2],

@@ -1,21 +1,24 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { storedBatches } from './support/kafka-segments.mjs';
+import { sharedKafka } from './support/kafka-shared.mjs';
 import { startPenstock } from './support/penstock.mjs';
 import { cleanUp, freePort, until } from './support/processes.mjs';
 import { available } from './support/programs.mjs';
-import { startKafka } from './support/services.mjs';
 
 afterAll(cleanUp);
 
-describe.runIf(available('kcat'))('a Kafka pipe', () => {
+describe.runIf(available('kafka'))('a Kafka pipe', () => {
   let kafka;
   let db;
   beforeAll(async () => {
-    kafka = await startKafka();
+    kafka = await sharedKafka();
+    for (const topic of ['bad', 'exact', 'keyed', 'paused', 'witness', 'outage'])
+      await kafka.createTopic(topic, { partitions: 4 });
     db = await (await startPenstock()).connect();
     await db.query(`CREATE STORAGE CONNECTION k TYPE KAFKA BOOTSTRAP_SERVERS = ['${kafka.address}']`);
-    return () => kafka.stop();
+    return () => kafka.disconnect();
   });
 
   const pipe = (name, columns, { properties = '', options = '', connection = 'k' } = {}) =>
@@ -116,17 +119,21 @@ describe.runIf(available('kcat'))('a Kafka pipe', () => {
     ]);
   });
 
-  test('reads all four codecs', async () => {
-    await pipe('packed', 'codec text, n int');
+  // Java frames snappy and lz4 otherwise than librdkafka does. A topic with a codec of its own has the broker compress.
+  test.each(['librdkafka', 'java'])('reads all four codecs, as %s writes them', async (writer) => {
+    await kafka.createTopic(writer);
+    await pipe(writer, 'codec text, n int');
     const codecs = ['gzip', 'lz4', 'snappy', 'zstd'];
-    for (const codec of codecs)
-      kafka.produceCompressed(
-        'packed',
-        Array.from({ length: 200 }, (_, n) => JSON.stringify({ codec, n })),
-        codec,
-      );
-    await taken('packed', 800);
-    expect(await db.rows('SELECT codec, count(DISTINCT n) FROM packed GROUP BY 1 ORDER BY 1')).toEqual(
+    for (const codec of codecs) {
+      const lines = Array.from({ length: 200 }, (_, n) => JSON.stringify({ codec, n }));
+      if (writer === 'java') {
+        await kafka.configureTopic(writer, { 'compression.type': codec });
+        await kafka.produce(writer, lines);
+      } else kafka.produceCompressed(writer, lines, codec);
+    }
+    expect(storedBatches(kafka.logs, writer).map(({ codec }) => codec)).toEqual(expect.arrayContaining([1, 2, 3, 4]));
+    await taken(writer, 800);
+    expect(await db.rows(`SELECT codec, count(DISTINCT n) FROM ${writer} GROUP BY 1 ORDER BY 1`)).toEqual(
       codecs.map((codec) => [codec, '200']),
     );
   });
@@ -173,11 +180,14 @@ describe.runIf(available('kcat'))('a Kafka pipe', () => {
   });
 
   test('reports offsets that expired unread, and jumps only when told to', async () => {
+    await kafka.createTopic('expired', { configs: { 'segment.bytes': 2 ** 20 } });
     await pipe('expired', 'id int');
     await kafka.produce('expired', [{ id: 0 }], 0);
     await taken('expired', 1);
     await db.query('ALTER PIPE expired PAUSE');
     for (let id = 1; id <= 14; id++) await kafka.produce('expired', [{ id, padding: 'x'.repeat(500_000) }], 0);
+    await kafka.configureTopic('expired', { 'retention.bytes': 2 ** 21 });
+    await until(async () => (await kafka.offset('expired', 0, 'start')) > 1, 'retention');
     await db.query('ALTER PIPE expired RESUME');
     const error = await until(() => status('expired', 'error_message'));
     expect(error).toMatch(

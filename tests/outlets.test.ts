@@ -2,10 +2,10 @@
 import copyStreams from 'pg-copy-streams';
 import Cursor from 'pg-cursor';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { sharedKafka } from './support/kafka-shared.mjs';
 import { startPenstock } from './support/penstock.mjs';
 import { cleanUp, launch, until } from './support/processes.mjs';
 import { available, findProgram } from './support/programs.mjs';
-import { startKafka } from './support/services.mjs';
 
 let server;
 let db;
@@ -15,24 +15,19 @@ beforeAll(async () => {
 });
 afterAll(cleanUp);
 
-describe.runIf(available('kcat'))('a sink', () => {
+describe.runIf(available('kafka'))('a sink', () => {
   let kafka;
   beforeAll(async () => {
-    kafka = await startKafka();
+    kafka = await sharedKafka();
+    for (const topic of ['items', 'counts', 'sums']) await kafka.createTopic(topic, { partitions: 4 });
     await db.query(`CREATE STORAGE CONNECTION k TYPE KAFKA BOOTSTRAP_SERVERS = ['${kafka.address}']`);
-    return () => kafka.stop();
   });
 
   const drained = () =>
     until(async () => (await db.value("SELECT count(*) FROM sys.sinks WHERE state <> 'IDLE'")) === '0');
   async function messages(topic) {
     await drained();
-    const reader = launch(findProgram('kcat'), ['-b', kafka.address, '-C', '-t', topic, '-e', '-q', '-f', '%k\t%s\n']);
-    await reader.exited;
-    return reader.output
-      .split('\n')
-      .filter(Boolean)
-      .map((line) => line.split('\t'));
+    return (await kafka.read(topic)).map(({ key, value }) => [key, value]);
   }
 
   test("sends each commit's changes as keyed JSON, with every digit", async () => {

@@ -4,6 +4,7 @@ export default defineConfig({
   test: {
     root: import.meta.dirname,
     include: ['**/*.test.ts'],
+    globalSetup: 'support/kafka-shared.mjs',
     env: { AWS_EC2_METADATA_DISABLED: 'true' },
     testTimeout: 180_000,
     hookTimeout: 90_000,

@@ -23,14 +23,16 @@ export async function killRepeatedly(target, { minutes, random, signal, tally })
 }
 
 /** Each outage begins, and gives the way to end it. */
-export function outagesOf({ broker, proxy }) {
+export function outagesOf({ kafka, proxy }) {
   const restore = () => {
     proxy.rule = undefined;
   };
   return {
-    broker() {
-      broker.stop();
-      return () => broker.start();
+    broker(random) {
+      const nodes = random.chance(0.5) ? kafka.nodes : [random.pick(kafka.nodes)];
+      const signal = random.pick(['SIGTERM', 'SIGKILL']);
+      const stopped = Promise.all(nodes.map((node) => node.stop(signal)));
+      return () => stopped.then(() => Promise.all(nodes.map((node) => node.start())));
     },
     bucket(random) {
       const rule = random.pick([

@@ -24,16 +24,16 @@ export class Feeds {
   floor = { topic: 0, folder: 0, bucket: 0 };
   #files = [];
 
-  constructor({ partitions, folder, s3 }) {
-    Object.assign(this, { partitions, folder, s3 });
+  constructor({ append, folder, s3 }) {
+    Object.assign(this, { append, folder, s3 });
   }
 
   #next(source, count) {
     return Array.from({ length: count }, () => record(source, this.sent[source]++));
   }
 
-  toTopic(random) {
-    random.pick(this.partitions).write(this.#next('topic', random.between(20, 80)).map(message));
+  async toTopic(random) {
+    await this.append(random.between(0, PARTITIONS - 1), this.#next('topic', random.between(20, 80)).map(message));
   }
 
   toFolder(random) {

@@ -23,9 +23,9 @@ export const DYNAMIC_TABLES = {
 const published = (name, seconds) =>
   `LOCATION '@lake/${name}' PROPERTIES ('publish_interval' = '${seconds} seconds', 'snapshots_kept' = '10')`;
 
-export async function createPipeline(db, { brokerAddress, bucketConnection, folderUrl }) {
+export async function createPipeline(db, { brokerAddresses, bucketConnection, folderUrl }) {
   await db.query(`
-    CREATE STORAGE CONNECTION broker TYPE KAFKA BOOTSTRAP_SERVERS = ['${brokerAddress}'];
+    CREATE STORAGE CONNECTION broker TYPE KAFKA BOOTSTRAP_SERVERS = ['${brokerAddresses.join("', '")}'];
     CREATE STORAGE CONNECTION store ${bucketConnection};
     CREATE EXTERNAL VOLUME folder LOCATION '${folderUrl}';
     CREATE EXTERNAL VOLUME bucket LOCATION 's3://lake/inbox/' USING CONNECTION store;

@@ -5,8 +5,9 @@ import { mkdtempSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { InvalidArgumentError, program } from 'commander';
-import { startBroker } from '../../tests/support/broker.mjs';
 import { startProxy } from '../../tests/support/clouds.mjs';
+import { startKafka } from '../../tests/support/kafka.mjs';
+import { exactWriter } from '../../tests/support/kafka-writer.mjs';
 import { cleanUp } from '../../tests/support/processes.mjs';
 import { findProgram } from '../../tests/support/programs.mjs';
 import { seeded } from '../../tests/support/random.mjs';
@@ -18,23 +19,25 @@ import { createPipeline } from './pipeline.mjs';
 import { steadily, underFaults } from './stretches.mjs';
 import { Target } from './target.mjs';
 
+const BROKERS = 2;
+
 function number(text) {
   if (!/^\d+(\.\d+)?$/.test(text)) throw new InvalidArgumentError('Expected a number.');
   return Number(text);
 }
 
 async function setUp(target) {
-  const [broker, s3] = await Promise.all([startBroker({ nodes: 2 }), startS3(), target.start()]);
-  const partitions = broker.create('events', PARTITIONS);
-  for (const [index, partition] of partitions.entries()) partition.leader = index % 2;
+  const [kafka, s3] = await Promise.all([startKafka({ brokers: BROKERS }), startS3(), target.start()]);
+  await kafka.createTopic('events', { partitions: PARTITIONS });
+  const append = await exactWriter(kafka.servers, 'events');
   const [proxy, folder, db] = [await startProxy(s3.endpoint), target.server.folder('inbox'), await target.connect()];
   await createPipeline(db, {
-    brokerAddress: broker.address,
+    brokerAddresses: kafka.servers,
     bucketConnection: s3.connection.replace(s3.endpoint, proxy.endpoint),
     folderUrl: folder.url,
   });
   await db.end();
-  return { broker, s3, proxy, feeds: new Feeds({ partitions, folder, s3 }), ledger: new Ledger() };
+  return { kafka, s3, proxy, feeds: new Feeds({ append, folder, s3 }), ledger: new Ledger() };
 }
 
 async function audit(rig, { rejects }) {
@@ -80,8 +83,8 @@ const options = program
   .option('--seed <n>', 'seed of the input and of the faults', number, 1)
   .parse()
   .opts();
-const missing = ['minio', 'pyiceberg'].filter((name) => !findProgram(name));
-if (missing.length > 0) program.error(`The soak needs ${missing.join(' and ')}.`);
+const missing = ['java', 'kafka', 'minio', 'pyiceberg'].filter((name) => !findProgram(name));
+if (missing.length > 0) program.error(`The soak needs ${missing.join(', ')}.`);
 
 process.env.AWS_EC2_METADATA_DISABLED = 'true';
 const folder = realpathSync(mkdtempSync(join(tmpdir(), 'penstock-soak-')));

@@ -1,7 +1,6 @@
 // What make.mjs and the test of its archives must agree on. Archives are kept for ever, so only add to this.
 import { mkdirSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import kafkajs from 'kafkajs';
 
 export const PASSWORD = 'kept-since-format-1';
 
@@ -17,10 +16,11 @@ export const LOADED_RECORDS = [
 ];
 
 export async function produce(kafka, values) {
-  const producer = kafka.client.producer({ createPartitioner: kafkajs.Partitioners.DefaultPartitioner });
-  await producer.connect();
-  const messages = values.map((value) => ({ value, partition: 0, timestamp: String(LONG_AGO.getTime()) }));
-  await producer.send({ topic: 'events', messages }).finally(() => producer.disconnect());
+  await kafka.createTopic('events', { partitions: 4 });
+  await kafka.send(
+    'events',
+    values.map((value) => ({ value, partition: 0, timestamp: LONG_AGO.getTime() })),
+  );
 }
 
 export function putFile(folder, name, text) {

@@ -10,9 +10,10 @@ import { fileURLToPath } from 'node:url';
 import { GetObjectCommand, S3Client } from '@aws-sdk/client-s3';
 import { FORMAT_VERSION } from '../../dist/storage/layout.js';
 import { API_KEY } from '../support/apis.mjs';
+import { startKafka } from '../support/kafka.mjs';
 import { startPenstock } from '../support/penstock.mjs';
 import { cleanUp, tempFolder, until } from '../support/processes.mjs';
-import { startKafka, startS3 } from '../support/services.mjs';
+import { startS3 } from '../support/services.mjs';
 import { DYNAMIC_TABLES, LOADED_RECORDS, PASSWORD, produce, putFile } from './contents.mjs';
 
 process.env.AWS_EC2_METADATA_DISABLED = 'true';

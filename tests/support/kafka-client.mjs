@@ -2,7 +2,7 @@
 import { execFile, execFileSync } from 'node:child_process';
 import { promisify } from 'node:util';
 import kafkajs from 'kafkajs';
-import { electLeader, metadata, offsetAt, setScramPassword } from './kafka-requests.mjs';
+import { commitOffset, electLeader, metadata, offsetAt, setScramPassword } from './kafka-requests.mjs';
 import { until } from './processes.mjs';
 import { findProgram } from './programs.mjs';
 
@@ -10,6 +10,7 @@ const { AclOperationTypes, AclPermissionTypes, AclResourceTypes, ResourcePattern
 
 const encode = (value) =>
   value === null || typeof value === 'string' || Buffer.isBuffer(value) ? value : JSON.stringify(value);
+const encoded = (message) => ({ ...message, value: encode(message.value) });
 const entries = (configs) => Object.entries(configs).map(([name, value]) => ({ name, value: String(value) }));
 
 /** `servers` lists the address of every broker. */
@@ -69,12 +70,34 @@ export function kafkaClient(servers) {
     for (let partition = 0; partition < count; partition++) await offset(topic, partition, 'end');
   }
 
+  /** `replicas` lists broker ids for each partition, with the leader first. It takes the place of `partitions`. */
+  async function createTopic(topic, { partitions: count = 1, replicas, configs = {} } = {}) {
+    const layout = replicas
+      ? { replicaAssignment: replicas.map((ids, partition) => ({ partition, replicas: ids })) }
+      : { numPartitions: count, replicationFactor: Math.min(servers.length, 3) };
+    const topics = [{ topic, ...layout, configEntries: entries(configs) }];
+    if (!(await admin((it) => it.createTopics({ topics, waitForLeaders: false }))))
+      throw new Error(`the topic ${topic} exists already`);
+    await served(topic, replicas?.length ?? count);
+  }
+
   async function elect(topic, partition, kind, isDone) {
     await until(async () => {
       await electLeader((await anyView()).address, topic, partition, kind);
       return (await views(topic)).every((view) => isDone(view.partitions[partition]));
     }, `a new leader of ${topic}:${partition}`);
     await offset(topic, partition, 'end');
+  }
+
+  /** What a consumer group has committed, by partition. */
+  async function groupOffsets(groupId, topic) {
+    const ask = () => admin((it) => it.fetchOffsets({ groupId, topics: [topic] }));
+    // A new coordinator refuses until it has loaded its groups, and kafkajs does not wait for that.
+    const [{ partitions }] = await until(
+      () => ask().catch((error) => (error.retriable ? false : Promise.reject(error))),
+      'a coordinator',
+    );
+    return Object.fromEntries(partitions.map(({ partition, offset }) => [partition, Number(offset)]));
   }
 
   const acl = (user, type, name, operation) => ({
@@ -90,15 +113,17 @@ export function kafkaClient(servers) {
     admin((it) => until(async () => (await it.describeAcls(entry)).resources.length === count, 'the ACL to change'));
 
   let producer;
+  const transactional = new Map();
   async function send(topic, messages) {
     producer ??= newProducer();
     await producer.connect();
-    return producer.send({ topic, messages: messages.map((each) => ({ ...each, value: encode(each.value) })) });
+    return producer.send({ topic, messages: messages.map(encoded) });
   }
   async function disconnect() {
-    const old = producer;
+    const old = [producer, ...transactional.values()];
     producer = undefined;
-    await old?.disconnect();
+    transactional.clear();
+    await Promise.all(old.map((each) => each?.disconnect()));
   }
 
   return {
@@ -122,20 +147,19 @@ export function kafkaClient(servers) {
         `${topic} in sync`,
       ),
 
-    /** `replicas` lists broker ids for each partition, with the leader first. It takes the place of `partitions`. */
-    async createTopic(topic, { partitions: count = 1, replicas, configs = {} } = {}) {
-      const layout = replicas
-        ? { replicaAssignment: replicas.map((ids, partition) => ({ partition, replicas: ids })) }
-        : { numPartitions: count, replicationFactor: Math.min(servers.length, 3) };
-      const topics = [{ topic, ...layout, configEntries: entries(configs) }];
-      if (!(await admin((it) => it.createTopics({ topics, waitForLeaders: false }))))
-        throw new Error(`the topic ${topic} exists already`);
-      await served(topic, replicas?.length ?? count);
-    },
+    createTopic,
     async deleteTopic(topic) {
       await disconnect();
       await admin((it) => it.deleteTopics({ topics: [topic] }));
       await agreed(topic, (view) => view.partitions.length === 0, `${topic} to be gone`);
+    },
+    /** Creates a topic with one batch of values in each partition. An empty list leaves its partition empty. */
+    async fill(topic, ...partitions) {
+      await createTopic(topic, { partitions: partitions.length });
+      await send(
+        topic,
+        partitions.flatMap((values, partition) => values.map((value) => ({ value, partition }))),
+      );
     },
     /** Brings the topic to `count` partitions. `replicas` lists broker ids for each new one. */
     async growTopic(topic, count, replicas) {
@@ -203,6 +227,32 @@ export function kafkaClient(servers) {
         topic,
         values.map((value) => ({ value, partition })),
       ),
+    /**
+     * Opens a transaction and writes to the topic's first partition, as the producer with this id. It gives a function that ends
+     * the transaction by 'commit' or 'abort', and waits for the marker, which the broker writes a moment later.
+     */
+    async begin(transactionalId, topic, messages) {
+      if (!transactional.has(transactionalId))
+        transactional.set(
+          transactionalId,
+          newProducer({ transactionalId, idempotent: true, maxInFlightRequests: 1, retry }),
+        );
+      await transactional.get(transactionalId).connect();
+      const transaction = await transactional.get(transactionalId).transaction();
+      await transaction.send({ topic, messages: messages.map((each) => ({ ...encoded(each), partition: 0 })) });
+      return async (outcome) => {
+        const end = await offset(topic, 0, 'end');
+        await transaction[outcome]();
+        await until(async () => (await offset(topic, 0, 'end')) > end, `the marker of ${transactionalId}`);
+      };
+    },
+    groupOffsets,
+    setGroupOffset: (groupId, topic, partition, to) =>
+      until(async () => {
+        // Only the coordinator takes it, and a new cluster has none until one is looked for.
+        for (const { address } of await views()) await commitOffset(address, groupId, topic, partition, to);
+        return (await groupOffsets(groupId, topic))[partition] === to;
+      }, `the offset of ${groupId}`),
     produceCompressed(topic, lines, codec) {
       execFileSync(findProgram('kcat'), [...kcat, '-P', '-t', topic, '-z', codec], { input: lines.join('\n') });
     },

@@ -3,7 +3,8 @@ import { pbkdf2Sync, randomBytes } from 'node:crypto';
 import { connect } from 'node:net';
 import { array, bytes, int8, int16, int32, int64, pack, reader, string } from './kafka-wire.mjs';
 
-async function request(address, key, version, body) {
+/** Sends one request on a connection of its own, and gives a reader of the response. */
+export async function request(address, key, version, body) {
   const [host, port] = address.split(':');
   const socket = connect(Number(port), host).setTimeout(15_000, () => socket.destroy());
   socket.write(pack(bytes(pack(int16(key), int16(version), int32(0), string('tests'), body))));
@@ -54,6 +55,13 @@ export async function offsetAt(address, topic, partition, edge) {
 export async function electLeader(address, topic, partition, kind) {
   const partitions = [int32(1), string(topic), array([partition], int32)];
   await request(address, 43, 1, [int8(kind === 'unclean' ? 1 : 0), partitions, int32(10_000)]);
+}
+
+/** Commits an offset for a group that has no members. `address` must be that of the group's coordinator. */
+export async function commitOffset(address, groupId, topic, partition, offset) {
+  const noMember = [int32(-1), string(''), int64(-1)];
+  const offsets = [int32(1), string(topic), int32(1), int32(partition), int64(offset), string('')];
+  await request(address, 8, 2, [string(groupId), noMember, offsets]);
 }
 
 /** The field of a newer request, for lengths under 127, which take one byte. */

@@ -18,11 +18,14 @@ const JAVA = [
 /** A test's broker lives too briefly to repay the optimizing compiler. */
 const QUICK_START = ['-Xms96m', '-Xmx384m', '-XX:TieredStopAtLevel=1', `-XX:SharedArchiveFile=${CLASS_ARCHIVE}`];
 
+/** For measurements, in which a slow broker would flatter whoever is compared with its other clients. */
+export const FULL_SPEED = ['-Xms512m', '-Xmx512m', `-XX:SharedArchiveFile=${CLASS_ARCHIVE}`];
+
 /** Formats a node's storage, and gives the means to start and stop its process. */
 async function prepareNode(clusterId, settings, jvm) {
   const folder = tempFolder();
-  const file = join(folder, 'server.properties');
-  writeFileSync(file, propertiesFile({ ...settings, 'log.dirs': join(folder, 'logs') }));
+  const [file, logs] = [join(folder, 'server.properties'), join(folder, 'logs')];
+  writeFileSync(file, propertiesFile({ ...settings, 'log.dirs': logs }));
   // The codecs unpack native libraries into the temporary folder, and a killed broker would leave them there.
   const java = (flags, ...args) =>
     launch(findProgram('java'), [...JAVA, `-Djava.io.tmpdir=${folder}`, ...flags, ...args]);
@@ -30,6 +33,7 @@ async function prepareNode(clusterId, settings, jvm) {
   if ((await format.exited) !== 0) throw new Error(`Kafka could not format its storage:\n${format.output}`);
   const node = {
     id: settings['node.id'],
+    logs,
     async start() {
       node.child = java(jvm, 'kafka.Kafka', file);
       await node.child.prints(/Kafka Server started/);

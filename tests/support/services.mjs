@@ -1,46 +1,11 @@
-// Kafka, S3 and PostgreSQL on loopback.
+// S3 and PostgreSQL on loopback.
 import { execFileSync } from 'node:child_process';
 import { chownSync } from 'node:fs';
 import { join } from 'node:path';
 import { CreateBucketCommand, ListObjectsV2Command, PutObjectCommand, S3Client } from '@aws-sdk/client-s3';
-import kafkajs from 'kafkajs';
 import { connect } from './penstock.mjs';
 import { freePort, launch, tempFolder, until } from './processes.mjs';
 import { findProgram } from './programs.mjs';
-
-/** librdkafka's mock cluster. It makes topics of four partitions on first use, and keeps 5 MiB of each. */
-export async function startKafka() {
-  const child = launch(findProgram('kcat'), [
-    '-b',
-    '127.0.0.1:1',
-    '-X',
-    'test.mock.num.brokers=1',
-    '-C',
-    '-t',
-    'keepalive',
-  ]);
-  const [, address] = await child.prints(/replaced with (127\.0\.0\.1:\d+)/);
-  const client = new kafkajs.Kafka({ brokers: [address], logLevel: kafkajs.logLevel.NOTHING });
-  const producer = client.producer({ createPartitioner: kafkajs.Partitioners.DefaultPartitioner });
-  await producer.connect();
-  return {
-    address,
-    client,
-    /** A value is text, bytes, null for a tombstone, or an object to send as JSON. */
-    produce(topic, values, partition) {
-      const encode = (value) =>
-        value === null || typeof value === 'string' || Buffer.isBuffer(value) ? value : JSON.stringify(value);
-      return producer.send({ topic, messages: values.map((value) => ({ value: encode(value), partition })) });
-    },
-    produceCompressed(topic, lines, codec) {
-      execFileSync(findProgram('kcat'), ['-b', address, '-P', '-t', topic, '-z', codec], { input: lines.join('\n') });
-    },
-    async stop() {
-      await producer.disconnect();
-      await child.stop('SIGKILL');
-    },
-  };
-}
 
 export async function startS3() {
   const [keyId, secret] = ['test-key-id', 'test-secret-value'];
