@@ -41,12 +41,31 @@ export interface Costs {
   readonly outgrewLight?: boolean;
 }
 
+/** What shows that a Kafka partition is still the log that was read. */
+export type Mark = readonly [
+  /** The offset and time of the last record taken. If there is none, -1 and the time when the position was set. */
+  offset: number,
+  time: number,
+  /** The leader epoch of the last batch read, or else of the leader that confirmed the position. */
+  epoch?: number,
+  /** The topic's id, and the last few epochs read, each with the offset from which it was. */
+  log?: { readonly topicId?: string; readonly epochs?: readonly (readonly [epoch: number, start: number])[] },
+];
+
+/** How far a sink has come within its next batch. */
+export interface SinkProgress {
+  /** The number of partitions that the batch is spread over. */
+  readonly partitions: number;
+  /** By partition, the sort key of the last change that was acknowledged or rejected. */
+  readonly through: Readonly<Record<number, string>>;
+}
+
 export type StreamPosition = Extract<Position, { kind: 'stream' }>;
 
 /** How far a consumer has come. It commits with the consumer's output. */
 export type Position =
   /** With `initial`, the table's rows at `feed` are yet to be delivered, and its changes wait for that. */
-  | { readonly kind: 'stream'; readonly feed: FeedPosition; readonly initial?: boolean }
+  | { readonly kind: 'stream'; readonly feed: FeedPosition; readonly initial?: boolean; readonly sent?: SinkProgress }
   | {
       readonly kind: 'task';
       /** When it last began a run, in milliseconds since 1970. */
@@ -60,11 +79,8 @@ export type Position =
       readonly tally: Tally;
       /** By `topic:partition`, the next offset to read. A partition that is absent is read from its start. */
       readonly offsets?: Readonly<Record<string, number>>;
-      /**
-       * Likewise, the offset and time of the last record taken, and the leader epoch of the last batch read. They show a
-       * topic that was created again, and a log that was truncated.
-       */
-      readonly marks?: Readonly<Record<string, readonly [offset: number, time: number, epoch?: number]>>;
+      /** Likewise. They show a topic that was created again, and a log that was truncated. */
+      readonly marks?: Readonly<Record<string, Mark>>;
     }
   | {
       readonly kind: 'refresh';

@@ -13,6 +13,8 @@ import type {
   QueueReference,
   Volume,
 } from '../../storage/objects.ts';
+import type { Mark } from '../../storage/positions.ts';
+import type { Brokers } from '../../storage/sources/kafka.ts';
 import { mnsEndpoint } from '../../storage/sources/mns.ts';
 import { endpointOf, type Outside } from '../../storage/sources/outside.ts';
 import type { Offsets } from '../../storage/sources/topic.ts';
@@ -149,36 +151,54 @@ export function fileSource(
   return source;
 }
 
-/** The offsets that RESET_KAFKA_GROUP_OFFSETS asks for, or undefined if it moves none. 'valid' moves only those that have expired. */
+/** A pipe's position in its topics, as it is stored. */
+export interface TopicPositions {
+  readonly offsets?: Readonly<Record<string, number>>;
+  readonly marks?: Readonly<Record<string, Mark>>;
+}
+
+/** Partitions that are not moved keep their marks, so a reset of one hides no truncation of another. */
+async function movedTo(brokers: Brokers, offsets: Offsets, kept: TopicPositions = {}): Promise<TopicPositions> {
+  return {
+    offsets: { ...kept.offsets, ...Object.fromEntries(offsets) },
+    marks: { ...kept.marks, ...Object.fromEntries(await brokers.marksAt(offsets)) },
+  };
+}
+
+/** The position that RESET_KAFKA_GROUP_OFFSETS asks for, or undefined if it moves none. 'valid' moves only offsets that have expired. */
 export async function resetOffsets(
   outside: Outside,
   endpoint: Endpoint,
   { topics }: KafkaInput,
   options: Pick<Options<typeof RESET>, 'text' | 'invalid'>,
-  stored: Offsets,
-): Promise<Offsets | undefined> {
+  stored: TopicPositions = {},
+): Promise<TopicPositions | undefined> {
   const whence = readWhence(options, RESET, topics, ['none', 'valid']);
   if (whence === undefined && options.text(RESET)?.toLowerCase() !== 'valid') return undefined;
   const brokers = await outside.brokers(endpoint, topics);
-  const offsets = await offsetsFor(brokers, whence ?? 'earliest').finally(() => brokers.close());
-  if (whence === undefined)
-    return new Map([...offsets].map(([place, start]) => [place, Math.max(start, stored.get(place) ?? start)]));
-  return typeof whence === 'object' ? new Map([...stored, ...offsets]) : offsets;
+  try {
+    const offsets = await offsetsFor(brokers, whence ?? 'earliest');
+    if (whence !== undefined) return await movedTo(brokers, offsets, typeof whence === 'object' ? stored : {});
+    const expired = [...offsets].filter(([place, start]) => (stored.offsets?.[place] ?? -1) < start);
+    return await movedTo(brokers, new Map(expired), stored);
+  } finally {
+    brokers.close();
+  }
 }
 
 /** Where a new pipe starts. Singdata's positional form goes on from its group; the named form reads everything. */
 export async function firstOffsets(
   outside: Outside,
   { scan, endpoint, input, start, fallback }: KafkaPlan,
-): Promise<Offsets> {
-  if (!scan.positional && (start ?? 'earliest') === 'earliest') return new Map();
+): Promise<TopicPositions> {
+  if (!scan.positional && (start ?? 'earliest') === 'earliest') return {};
   const brokers = await outside.brokers(endpoint, input.topics);
   try {
     const offsets = await offsetsFor(brokers, start ?? fallback);
-    return start === undefined && input.groupId
-      ? new Map([...offsets, ...(await brokers.groupOffsets(input.groupId, [...offsets.keys()]))])
-      : offsets;
+    const { groupId } = input;
+    const ofGroup = start === undefined && groupId ? await brokers.groupOffsets(groupId, [...offsets.keys()]) : [];
+    return await movedTo(brokers, new Map([...offsets, ...ofGroup]));
   } finally {
-    await brokers.close();
+    brokers.close();
   }
 }

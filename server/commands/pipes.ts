@@ -12,7 +12,7 @@ import type { Catalog } from '../../storage/catalog.ts';
 import { positionOf } from '../../storage/moment.ts';
 import type { Pipe } from '../../storage/objects.ts';
 import { endpointOf } from '../../storage/sources/outside.ts';
-import { type Offsets, splitPlace } from '../../storage/sources/topic.ts';
+import { splitPlace } from '../../storage/sources/topic.ts';
 import { makeForks } from '../branches/forks.ts';
 import { lackingRight, sourceIdOf, stoppage } from '../ingest/pipe-state.ts';
 import type { ScanPlan } from '../ingest/scan-plan.ts';
@@ -22,7 +22,7 @@ import type { Call, Completion } from './call.ts';
 import { clusterName } from './clusters.ts';
 import { planLoad } from './copy.ts';
 import { create } from './create.ts';
-import { FILE_MODES, fileSource, firstOffsets, RESET, resetOffsets } from './pipe-sources.ts';
+import { FILE_MODES, fileSource, firstOffsets, RESET, resetOffsets, type TopicPositions } from './pipe-sources.ts';
 
 const DEFAULT_BATCH_SIZE = 500_000;
 const SHARED = ['virtual_cluster', 'batch_interval_in_seconds', 'initial_delay_in_seconds', 'comment'] as const;
@@ -127,7 +127,7 @@ export async function createPipe(call: Call, statement: CreatePipe, reader: Scan
   const { transaction } = call;
   const kind = copy.source.kind === 'kafka' ? 'kafka' : 'files';
   const options = pipeOptions(call, statement.options, kind, kind === 'files' ? FILE_MODES : []);
-  let offsets: Offsets | undefined;
+  let offsets: TopicPositions | undefined;
   const created = await create(call, statement, 'pipe', async (catalog, place) => {
     const { scan, ...planned } = await planPipe(call, catalog, place.id, copy, options, reader);
     const object = withSettings(
@@ -141,7 +141,7 @@ export async function createPipe(call: Call, statement: CreatePipe, reader: Scan
     }
     return { object };
   });
-  if (created && offsets) movePipe(transaction, created.object.id, undefined, { offsets: Object.fromEntries(offsets) });
+  if (created && offsets) movePipe(transaction, created.object.id, undefined, offsets);
   return { tag: 'CREATE PIPE' };
 }
 
@@ -167,10 +167,10 @@ export async function withCopy(
     const { topics: before } = pipe.source;
     const topics = scan.input.topics.filter((topic) => !before.includes(topic));
     const fresh =
-      topics.length > 0 ? await firstOffsets(reader.outside, { ...scan, input: { ...scan.input, topics } }) : [];
+      topics.length > 0 ? await firstOffsets(reader.outside, { ...scan, input: { ...scan.input, topics } }) : {};
     movePipe(transaction, pipe.id, undefined, {
-      offsets: Object.fromEntries([...kept(offsets), ...fresh]),
-      marks: Object.fromEntries(kept(marks)),
+      offsets: { ...Object.fromEntries(kept(offsets)), ...fresh.offsets },
+      marks: { ...Object.fromEntries(kept(marks)), ...fresh.marks },
     });
   }
   return withSettings(call.names(catalog), { ...pipe, ...planned }, options);
@@ -202,7 +202,7 @@ export async function withPipeOptions(
   if (pipe.source.kind === 'kafka' && options.text(RESET) !== undefined) {
     const stopped = stoppage(transaction.catalog, pipe);
     if (stopped) throw new SqlError('object_not_in_prerequisite_state', `the pipe has stopped: ${stopped.message}`);
-    const stored = new Map(Object.entries(positionOf(transaction.moment, pipe.id, 'pipe')?.offsets ?? {}));
+    const stored = positionOf(transaction.moment, pipe.id, 'pipe');
     const offsets = await resetOffsets(
       reader.outside,
       endpointOf(transaction.catalog, pipe.source.via),
@@ -210,7 +210,7 @@ export async function withPipeOptions(
       options,
       stored,
     );
-    if (offsets) movePipe(transaction, pipe.id, undefined, { offsets: Object.fromEntries(offsets), marks: {} });
+    if (offsets) movePipe(transaction, pipe.id, undefined, offsets);
   }
   return withSettings(call.names(transaction.catalog), pipe, options);
 }

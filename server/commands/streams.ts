@@ -18,6 +18,8 @@ import type { Call, Completion } from './call.ts';
 import { clusterName } from './clusters.ts';
 import { create, stillNeeded } from './create.ts';
 
+const ON_ERROR = ['abort', 'continue'] as const;
+
 /** A table whose changes the role may read, and whose columns can stand beside the change columns. */
 export function followedTable(names: Names, written: Name): Stored {
   const table = names.rights.require(resolve(names, written, 'table', 'dynamic table'), 'SELECT', written.at);
@@ -103,7 +105,7 @@ export async function createStream(call: Call, statement: CreateStream): Promise
 export async function createSink(call: Call, statement: CreateSink): Promise<Completion> {
   const options = new Options(
     statement.options,
-    { known: ['connection', 'topic', 'key', 'show_initial_rows', 'vcluster', 'comment'] },
+    { known: ['connection', 'topic', 'key', 'show_initial_rows', 'on_error', 'vcluster', 'comment'] },
     call.notice,
   );
   const topic = options.required('topic');
@@ -126,6 +128,7 @@ export async function createSink(call: Call, statement: CreateSink): Promise<Com
       connectionId: connection.id,
       topic,
       key: keyOf(table, options),
+      onError: options.choice('on_error', ON_ERROR),
       cluster: clusterName(names, options.text('vcluster'), call.cluster),
       suspended: false,
       dependsOn: [table.id, connection.id],
@@ -141,9 +144,10 @@ export async function createSink(call: Call, statement: CreateSink): Promise<Com
 }
 
 export function withSinkOptions(call: Call, sink: Sink, given: readonly Option[]): Sink {
-  const options = new Options(given, { known: ['vcluster', 'comment'] }, call.notice);
+  const options = new Options(given, { known: ['on_error', 'vcluster', 'comment'] }, call.notice);
   return {
     ...sink,
+    onError: options.choice('on_error', ON_ERROR) ?? sink.onError,
     cluster: clusterName(call.names(call.transaction.catalog), options.text('vcluster'), sink.cluster),
     comment: options.text('comment') ?? sink.comment,
   };

@@ -2,12 +2,16 @@ import { SqlError } from '../../parser/error.ts';
 import type { RunJob } from '../../parser/statement.ts';
 import { positionOf } from '../../storage/moment.ts';
 import type { KafkaSource, Pipe } from '../../storage/objects.ts';
+import type { Brokers } from '../../storage/sources/kafka.ts';
+import { type Outage, TopicReader } from '../../storage/sources/kafka-reader.ts';
 import { endpointOf, type Outside } from '../../storage/sources/outside.ts';
 import type { SchemaRegistry } from '../../storage/sources/registry.ts';
-import { type Offsets, OutOfRange, TopicReader } from '../../storage/sources/topic.ts';
+import { type Offsets, OutOfRange, splitPlace } from '../../storage/sources/topic.ts';
 import type { Store } from '../../storage/store.ts';
 import { transact } from '../../storage/transaction.ts';
 import type { Job } from '../scheduler/scheduler.ts';
+import { whenAborted } from '../when-aborted.ts';
+import { Backlog } from './kafka-backlog.ts';
 import { offsetsFor } from './kafka-range.ts';
 import { type Counts, writeMessages } from './load-messages.ts';
 import { Loader } from './loader.ts';
@@ -25,7 +29,10 @@ const REST = { underRecords: 10_000, mostMs: 100 };
 /** Loads topics. Each batch's offsets commit with its rows, and after any failure reading starts again from those. */
 export class KafkaPipeJob implements Job {
   private reader?: TopicReader;
+  private readonly backlog?: Backlog;
   private registry?: SchemaRegistry;
+  /** Whether records have been taken from the reader that are not yet committed. */
+  private hasUnstored = false;
   private loadedAt = 0;
   private restsUntil = 0;
   /** The offsets that the user's group has yet to be given, and whether that is under way. */
@@ -39,7 +46,9 @@ export class KafkaPipeJob implements Job {
     private readonly source: KafkaSource,
     private readonly isHeld: boolean,
     private readonly wake: () => void,
-  ) {}
+  ) {
+    if (isHeld) this.backlog = new Backlog(() => this.openBrokers());
+  }
 
   nextRun(): number | undefined {
     if (this.isHeld) return undefined;
@@ -49,7 +58,16 @@ export class KafkaPipeJob implements Job {
   }
 
   lags(): ReadonlyMap<string, number> {
-    return this.reader?.lags ?? new Map();
+    const { offsets = {} } = positionOf(this.store.head, this.pipe.id, 'pipe') ?? {};
+    return this.reader?.lags ?? this.backlog?.lags(offsets) ?? new Map();
+  }
+
+  outage(): Outage | undefined {
+    return this.reader?.outage();
+  }
+
+  private openBrokers(): Promise<Brokers> {
+    return this.outside.brokers(endpointOf(this.store.head.catalog, this.source.via), this.source.topics);
   }
 
   run(signal: AbortSignal): Promise<void> {
@@ -72,16 +90,22 @@ export class KafkaPipeJob implements Job {
         await this.outside.registry(endpointOf(this.store.head.catalog, this.source.via)),
       );
     const total = { loaded: 0, rejected: 0 };
-    await this.reading(signal, async (reader) => {
-      const ends = await offsetsFor(reader.brokers, 'latest');
-      while (!reader.hasTaken(ends)) {
-        await reader.until(() => reader.hasBatch || reader.hasTaken(ends), signal);
-        const { loaded = 0, rejected = 0 } = reader.hasBatch ? await this.load(reader, signal) : {};
-        total.loaded += loaded;
-        total.rejected += rejected;
-      }
-    });
-    if (this.isHeld) await this.close();
+    try {
+      await this.reading(signal, async (reader) => {
+        const outage = reader.outage();
+        if (outage) throw outage.error;
+        const asking = offsetsFor(reader.brokers, 'latest');
+        await whenAborted(signal, asking);
+        const ends = await asking;
+        while (await reader.awaitBatch(ends, signal)) {
+          const { loaded, rejected } = await this.load(reader, signal);
+          total.loaded += loaded;
+          total.rejected += rejected;
+        }
+      });
+    } finally {
+      if (this.isHeld) this.stopReading();
+    }
     return total;
   }
 
@@ -94,7 +118,7 @@ export class KafkaPipeJob implements Job {
         const { offsets = {}, marks = {} } = positionOf(head, this.pipe.id, 'pipe') ?? {};
         this.registry = await this.outside.registry(endpoint);
         this.reader = new TopicReader(
-          await this.outside.brokers(endpoint, this.source.topics),
+          await this.openBrokers(),
           new Map(Object.entries(offsets)),
           new Map(Object.entries(marks)),
           this.wake,
@@ -104,16 +128,25 @@ export class KafkaPipeJob implements Job {
       await reader.until(() => reader.connected, signal);
       await work(reader);
     } catch (error) {
-      await this.close();
+      // A reader that is only waiting for a partition has lost nothing, and goes on with the others.
+      if (this.reader?.failure || this.hasUnstored) this.stopReading();
       if (!(error instanceof OutOfRange)) throw error;
       throw new SqlError(error.condition, error.message, {
-        hint: `To go on, run ALTER PIPE ${head.catalog.fullName(this.pipe)} SET RESET_KAFKA_GROUP_OFFSETS = '${error.reset}'.`,
+        hint: `To go on, run ALTER PIPE ${head.catalog.fullName(this.pipe)} SET RESET_KAFKA_GROUP_OFFSETS = '${this.resetText(error)}'.`,
       });
     }
   }
 
+  private resetText({ reset }: OutOfRange): string {
+    if (typeof reset === 'string') return reset;
+    const written = (place: string): string | number =>
+      this.source.topics.length > 1 ? place : splitPlace(place).partition;
+    return [...reset].map(([place, offset]) => `${written(place)}:${offset}`).join(', ');
+  }
+
   private async load(reader: TopicReader, signal: AbortSignal): Promise<Counts> {
     const { pipe } = this;
+    this.hasUnstored = true;
     const { records: all, offsets, marks } = reader.take(this.source.batchSize);
     const records = withRows(all, pipe.load.format);
     const tombstones = all.reduce((count, { value }) => count + Number(value === null), 0);
@@ -138,6 +171,7 @@ export class KafkaPipeJob implements Job {
       );
       return counts;
     });
+    this.hasUnstored = false;
     this.restsUntil = hasCaughtUp ? Date.now() + Math.min(Date.now() - this.loadedAt, REST.mostMs) : 0;
     void this.mirror(reader, offsets);
     return result;
@@ -156,9 +190,14 @@ export class KafkaPipeJob implements Job {
     this.mirroring = false;
   }
 
-  async close(): Promise<void> {
-    const { reader } = this;
+  private stopReading(): void {
+    this.reader?.close();
     this.reader = undefined;
-    await reader?.close();
+    this.hasUnstored = false;
+  }
+
+  async close(): Promise<void> {
+    this.stopReading();
+    this.backlog?.close();
   }
 }

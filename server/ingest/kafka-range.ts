@@ -1,12 +1,14 @@
 /** From places in a topic as users give them to offsets, and reading between two of them. */
 import { SqlError } from '../../parser/error.ts';
 import type { Whence } from '../../planner/loads/offsets.ts';
+import type { Brokers } from '../../storage/sources/kafka.ts';
+import { TopicReader } from '../../storage/sources/kafka-reader.ts';
 import type { KafkaRecord } from '../../storage/sources/record-batch.ts';
-import { type Brokers, type Offsets, placeOf, TopicReader } from '../../storage/sources/topic.ts';
+import { type Offsets, placeOf } from '../../storage/sources/topic.ts';
 
 /** Offsets that are given leave the other partitions out. A time after a partition's last record is its end. */
 export async function offsetsFor(brokers: Brokers, whence: Whence): Promise<Offsets> {
-  const places = await brokers.places();
+  const places = (await brokers.places()).filter((place) => typeof whence !== 'object' || whence.has(place));
   if (whence === 'earliest') return brokers.offsetsAt(places, whence);
   const ends = await brokers.offsetsAt(places, 'committed');
   if (whence === 'latest') return ends;
@@ -36,20 +38,24 @@ export async function* readRange(
   signal?: AbortSignal,
 ): AsyncIterable<KafkaRecord[]> {
   let reader: TopicReader | undefined;
+  const close = (): void => (reader ?? brokers).close();
+  signal?.addEventListener('abort', close);
   try {
     const from = await offsetsFor(brokers, start);
     const ends = new Map([
       ...(typeof end === 'object' ? await offsetsFor(brokers, 'latest') : []),
       ...(await offsetsFor(brokers, end)),
     ]);
-    const opened = new TopicReader(brokers, from);
-    reader = opened;
-    while (!opened.hasTaken(ends)) {
-      await opened.until(() => opened.hasBatch || opened.hasTaken(ends), signal);
-      const records = opened.take().records.filter((record) => record.offset < (ends.get(placeOf(record)) ?? 0));
+    reader = new TopicReader(brokers, from);
+    while (await reader.awaitBatch(ends, signal)) {
+      const records = reader.take().records.filter((record) => record.offset < (ends.get(placeOf(record)) ?? 0));
       if (records.length > 0) yield records;
     }
+  } catch (error) {
+    signal?.throwIfAborted();
+    throw error;
   } finally {
-    await (reader ?? brokers).close();
+    signal?.removeEventListener('abort', close);
+    close();
   }
 }

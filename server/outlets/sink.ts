@@ -1,7 +1,11 @@
 /**
  * Sends a table's changes to Kafka. Its position moves only once the brokers have them, so a crash repeats some. Every
  * commit's changes are sent, not their net effect: a row that was sent, and then changed back, must be sent again.
+ *
+ * A batch that fails part of the way is not started over. Its changes have a fixed order, and the position stores how
+ * far in that order each partition has come.
  */
+import { isDeepStrictEqual } from 'node:util';
 import { call, cast, column, operator, select, text } from '../../parser/build.ts';
 import { present, SqlError } from '../../parser/error.ts';
 import type { Query, TypedColumn } from '../../parser/query.ts';
@@ -12,23 +16,39 @@ import { columnById, visibleColumns } from '../../storage/catalog.ts';
 import { BORN, columnName, ROW } from '../../storage/layout.ts';
 import { positionOf } from '../../storage/moment.ts';
 import type { Sink, Stored } from '../../storage/objects.ts';
-import type { StreamPosition } from '../../storage/positions.ts';
+import type { SinkProgress, StreamPosition } from '../../storage/positions.ts';
+import { recordSinkRejects, type SinkReject } from '../../storage/sink-rejects.ts';
+import type { KeyedMessage, Producer, Refusal } from '../../storage/sources/kafka-producer.ts';
 import type { Outside } from '../../storage/sources/outside.ts';
-import type { Producer } from '../../storage/sources/topic.ts';
 import type { Store } from '../../storage/store.ts';
 import { Transaction, transact } from '../../storage/transaction.ts';
 import { binderFor } from '../binding.ts';
 import { hasData, nextBatch } from '../consumers.ts';
 import { printerFor } from '../scans.ts';
 import type { Job } from '../scheduler/scheduler.ts';
-import { whenAborted } from '../when-aborted.ts';
 
-/** Under the size of request that a broker takes by default. */
+/** How much is queued before it is sent. Some services take no request over 1 MB. */
 const REQUEST_BYTES = 800_000;
 const MESSAGE_OVERHEAD = 80;
+const SHOWN_KEY_LENGTH = 200;
 const IDENTITY: TypedColumn = { name: `${PRIVATE}row`, type: 'VARCHAR' };
+const SORT_KEY: TypedColumn = { name: `${PRIVATE}order`, type: 'VARCHAR' };
 
-/** Each message's key and value, as JSON. The key of a table that has none is the row's identity. */
+interface Message extends KeyedMessage {
+  readonly sortKey: string;
+}
+
+/**
+ * Adds to each change a text that orders it: by commit, deletes first, and then by the row's identity, which `changes`
+ * has last. No column's value is part of it, so it stays the same whatever is altered. Initial rows have no commit.
+ */
+function withSortKey(changes: string, columns: number, isInitial: boolean): string {
+  const step = isInitial ? '0' : "2 * #2 + CAST(#1 <> 'DELETE' AS BIGINT)";
+  const part = (i: number): string => `CAST(split_part(#${CHANGE_COLUMNS.length + columns}, ':', ${i}) AS BIGINT)`;
+  return `SELECT *, printf('%012x%012x%012x', ${step}, ${part(1)}, ${part(2)}) FROM (${changes})`;
+}
+
+/** Each message's key and value, as JSON, and its sort key. The key of a table that has none is the row's identity. */
 function messagesOf(binder: Binder, { key: own }: Sink, table: Stored, changes: string): Promise<Query> {
   const shown = [...CHANGE_COLUMNS, ...visibleColumns(table)];
   const object = (pairs: readonly (readonly [string, string])[]) =>
@@ -41,18 +61,22 @@ function messagesOf(binder: Binder, { key: own }: Sink, table: Stored, changes: 
     );
   const names = (own ?? table.key).map((id) => columnById(table, id).name);
   const key = object(names.length > 0 ? names.map((name) => [name, name]) : [['__row', IDENTITY.name]]);
-  const rows = binder.relation({ kind: 'supplied', sql: () => changes }, 'changes', [...shown, IDENTITY]);
-  return binder.query(
-    select(
-      [key, object(shown.map(({ name }) => [name, name]))],
+  const rows = binder.relation({ kind: 'supplied', sql: () => changes }, 'changes', [...shown, IDENTITY, SORT_KEY]);
+  return binder.query({
+    ...select(
+      [key, object(shown.map(({ name }) => [name, name])), column(SORT_KEY.name)],
       rows,
       operator('<>', column(CHANGE_TYPE), text('UPDATE_BEFORE')),
     ),
-  );
+    orderBy: [{ expr: column(SORT_KEY.name), descending: false, nullsFirst: false }],
+  });
 }
 
 export class SinkJob implements Job {
-  private producer?: Producer;
+  private producer?: Producer<Message>;
+  /** The progress within the batch, and the rejects that are part of it and are yet to be stored. */
+  private sent?: SinkProgress;
+  private rejects: SinkReject[] = [];
 
   constructor(
     private readonly store: Store,
@@ -64,69 +88,140 @@ export class SinkJob implements Job {
     return hasData(this.store.head, this.sink) ? 0 : undefined;
   }
 
-  private async sendBatch(transaction: Transaction): Promise<StreamPosition> {
+  private get position(): StreamPosition {
+    return present(positionOf(this.store.head, this.sink.id, 'stream'));
+  }
+
+  private pass(partition: number, { sortKey }: Message): void {
+    const { partitions, through } = present(this.sent);
+    this.sent = { partitions, through: { ...through, [partition]: sortKey } };
+  }
+
+  private refuse(partition: number, message: Message, { reason, isTooLarge }: Refusal): void {
+    const { sink } = this;
+    const key = [...message.key.toString()];
+    const shown = key.length > SHOWN_KEY_LENGTH ? `${key.slice(0, SHOWN_KEY_LENGTH).join('')}...` : key.join('');
+    const account = `the row with key ${shown} cannot be sent to topic "${sink.topic}": ${reason}`;
+    if (sink.onError !== 'continue')
+      throw new SqlError('data_exception', account, {
+        hint: `${isTooLarge ? "Raise the topic's limit" : 'Make the topic accept it'}, or set such rows aside in sys.rejects with ALTER SINK ${this.store.head.catalog.fullName(sink)} SET ON_ERROR = CONTINUE.`,
+      });
+    this.rejects.push({ key: message.key, value: message.value, partition, reason: account });
+    this.pass(partition, message);
+  }
+
+  private async openProducer(): Promise<Producer<Message>> {
+    const { catalog } = this.store.head;
+    const { rights } = binderFor(catalog, this.sink.owner).context;
+    rights.require(catalog.stored(this.sink.tableId), 'SELECT');
+    const { endpoint } = rights.require(catalog.get(this.sink.connectionId, 'connection'), 'USAGE');
+    if (!this.producer) {
+      const { Producer } = await import('../../storage/sources/kafka-producer.ts');
+      this.sent = this.position.sent;
+      this.producer = new Producer<Message>(await this.outside.cluster(endpoint), this.sink.topic, {
+        acknowledged: (partition, last) => this.pass(partition, last),
+        refused: (partition, message, refusal) => this.refuse(partition, message, refusal),
+      });
+    }
+    return this.producer;
+  }
+
+  /** Sends what a failed run left queued. No snapshot is held meanwhile, as the brokers may be away for long. */
+  private async resume(producer: Producer<Message>): Promise<SinkProgress> {
+    const partitions = await producer.partitionCount();
+    // Fewer partitions mean a topic that was created again, and that has none of the batch.
+    if (!this.sent || partitions < this.sent.partitions) {
+      producer.discard();
+      this.sent = { partitions, through: {} };
+    }
+    await producer.flush();
+    return this.sent;
+  }
+
+  /** Sends the batch's changes that lie past `sent`, and gives the position after the batch. */
+  private async sendBatch(
+    transaction: Transaction,
+    producer: Producer<Message>,
+    sent: SinkProgress,
+  ): Promise<StreamPosition> {
     const { sink } = this;
     await transaction.start();
     const { catalog, moment, signal } = transaction;
     const binder = binderFor(catalog, sink.owner);
-    const { rights } = binder.context;
-    const table = rights.require(catalog.stored(sink.tableId), 'SELECT');
-    const { endpoint } = rights.require(catalog.get(sink.connectionId, 'connection'), 'USAGE');
+    const table = binder.context.rights.require(catalog.stored(sink.tableId), 'SELECT');
+    const from = present(positionOf(moment, sink.id, 'stream'));
+    const columns = [...visibleColumns(table).map(columnName), `${BORN} || ':' || ${ROW}`];
     const { sql, position } = await nextBatch(transaction, {
       table,
-      position: present(positionOf(moment, sink.id, 'stream')),
+      position: from,
       telling: { mode: 'STEPS', key: sink.key },
-      columns: [...visibleColumns(table).map(columnName), `${BORN} || ':' || ${ROW}`],
+      columns,
       reader: {
         name: `sink ${catalog.fullName(sink)}`,
         remedy: 'Drop it, and create it again with SHOW_INITIAL_ROWS => true.',
       },
     });
     if (!sql) return position;
-    const query = await messagesOf(binder, sink, table, sql);
-    this.producer ??= await this.outside.producer(endpoint);
-    const { producer } = this;
+    const query = await messagesOf(binder, sink, table, withSortKey(sql, columns.length, from.initial === true));
     const rows = await transaction.stream((await printerFor(transaction, binder.sources))(query));
-    let [messages, bytes]: [{ key: string; value: string }[], number] = [[], 0];
-    const flush = async (): Promise<void> => {
-      if (messages.length > 0) await whenAborted(signal, producer.send(sink.topic, messages));
-      [messages, bytes] = [[], 0];
-    };
+    const partitionOf = producer.partitioning(sent.partitions);
+    let bytes = 0;
     try {
       for (let chunk = await rows.next(); chunk; chunk = await rows.next())
-        for (const [key, value] of chunk.getRows() as [string, string][]) {
-          const size = Buffer.byteLength(key) + Buffer.byteLength(value) + MESSAGE_OVERHEAD;
-          if (bytes + size > REQUEST_BYTES) await flush();
-          messages.push({ key, value });
+        for (const [keyText, valueText, sortKey] of chunk.getRows() as [string, string, string][]) {
+          const key = Buffer.from(keyText);
+          const partition = partitionOf(key);
+          if (sortKey <= (sent.through[partition] ?? '')) continue;
+          const value = Buffer.from(valueText);
+          const size = key.length + value.length + MESSAGE_OVERHEAD;
+          if (bytes + size > REQUEST_BYTES) {
+            await producer.flush();
+            if (this.rejects.length > 0) await this.commit(signal);
+            bytes = 0;
+          }
+          producer.enqueue(partition, { key, value, sortKey });
           bytes += size;
         }
     } finally {
       rows.close();
     }
-    await flush();
+    await producer.flush();
     return position;
   }
 
-  async run(signal: AbortSignal): Promise<void> {
-    const { store, sink } = this;
-    const reading = Object.assign(new Transaction(store), { signal });
-    const position = await this.sendBatch(reading)
-      .catch(async (error: unknown) => {
-        await this.close();
-        throw error;
-      })
-      .finally(() => reading.end());
-    await transact(store, signal, async (transaction) => {
+  /** Stores the rejects with the position `after` the batch, or else with the progress within it. */
+  private async commit(signal: AbortSignal | undefined, after?: StreamPosition): Promise<void> {
+    const { sink, sent, rejects } = this;
+    await transact(this.store, signal, async (transaction) => {
       await transaction.prepare(() => ({ locks: [{ id: sink.id, mode: 'exclusive' }] }));
       if (transaction.catalog.find(sink.id) !== sink)
         throw new SqlError('query_canceled', 'the sink was changed meanwhile');
-      transaction.setPosition(sink.id, position);
+      await recordSinkRejects(transaction, sink, rejects);
+      transaction.setPosition(sink.id, after ?? { ...this.position, sent });
     });
+    this.rejects = [];
+    if (after) this.sent = undefined;
   }
 
-  /** It does not wait for a request to a broker that has stopped answering. */
+  async run(signal: AbortSignal): Promise<void> {
+    const producer = await this.openProducer();
+    const stop = (): void => producer.close();
+    signal.addEventListener('abort', stop);
+    try {
+      signal.throwIfAborted();
+      const sent = await this.resume(producer);
+      const reading = Object.assign(new Transaction(this.store), { signal });
+      await this.commit(signal, await this.sendBatch(reading, producer, sent).finally(() => reading.end()));
+    } catch (error) {
+      const hasProgress = !isDeepStrictEqual(this.sent?.through ?? {}, this.position.sent?.through ?? {});
+      if (hasProgress && !signal.aborted) await this.commit(signal);
+      throw error;
+    } finally {
+      signal.removeEventListener('abort', stop);
+    }
+  }
+
   async close(): Promise<void> {
-    void Promise.allSettled([this.producer?.close()]);
-    this.producer = undefined;
+    this.producer?.close();
   }
 }

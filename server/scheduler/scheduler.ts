@@ -16,6 +16,8 @@ export interface Job {
   close?(): Promise<void>;
   /** For a job that reads Kafka: by `topic:partition`, how far behind it is. */
   lags?(): ReadonlyMap<string, number>;
+  /** A fault that holds up part of its work. It shows as a failure, but the job runs on without backoff. */
+  outage?(): JobStatus['failure'];
   /** Set if a turn that a user gives it does all that a run does, so that its success ends a failure. */
   readonly healsByRequest?: boolean;
   /** Work that a user asks for. It says what it did. */
@@ -86,18 +88,19 @@ export class Scheduler {
   }
 
   get hasFailures(): boolean {
-    return [...this.entries.values()].some(({ failure }) => failure);
+    return [...this.entries.values()].some(({ failure, job }) => failure ?? job.outage?.());
   }
 
   status(id: number): JobStatus | undefined {
     const entry = this.entries.get(id);
+    const failure = entry?.failure ?? entry?.job.outage?.();
     return (
       entry && {
         running: entry.running !== undefined,
         nextRun: this.dueAt(entry),
         tookMs: entry.tookMs,
-        error: entry.failure && explain(entry.failure.error),
-        failure: entry.failure,
+        error: failure && explain(failure.error),
+        failure,
         lags: entry.job.lags?.(),
       }
     );

@@ -15,6 +15,7 @@ import {
   type Observed,
   PROVENANCE,
   rowsOf,
+  rowsOfOwners,
   SCHEMA_NAME,
   type SystemView,
   storedView,
@@ -45,14 +46,35 @@ const PLACE: Columns<Consumer> = {
   ],
 };
 const JOINED: Columns<Consumer> = {
+  own_id: ['BIGINT', ({ id }) => id],
   own_table: ['BIGINT', ({ tableId }) => tableId],
   kept_ms: ['BIGINT', ({ tableId }, { catalog }) => Math.round(retentionMs(catalog.stored(tableId)))],
   appends_only: ['BOOLEAN', (each) => each.kind === 'stream' && each.mode === 'APPEND_ONLY'],
   has_initial: ['BOOLEAN', (each, observed) => placeOf(each, observed).initial === true],
 };
 
+/** Columns for the end of a view, and the join by `own_id` that gives them. */
+interface Extension<T> {
+  readonly columns: Parameters<typeof storedView>[0];
+  join(items: readonly T[], observed: Observed): string;
+}
+
+/** The reason of a reject quotes the row's key, so it shows only to those who may read the table. */
+const SINK_REJECTS: Extension<Sink> = {
+  columns: { rows_rejected: ['BIGINT', 'coalesce(rejected, 0)'], last_reject: ['VARCHAR', 'last_reject'] },
+  join(all, { catalog, rights }) {
+    const readable = all.filter(({ tableId }) => rights.holds(catalog.stored(tableId), 'SELECT'));
+    return `LEFT JOIN (SELECT pipe_id AS own_id, count(*) AS rejected FROM ${rowsOfOwners(META.rejects, 'pipe_id', all)} GROUP BY 1) USING (own_id)
+      LEFT JOIN (SELECT pipe_id AS own_id, arg_max(reason, (time, record)) AS last_reject FROM ${rowsOfOwners(META.rejects, 'pipe_id', readable)} GROUP BY 1) USING (own_id)`;
+  },
+};
+
 /** The backlog counts rows as they were written, before any cancel out. */
-function consumerView<T extends Consumer>(items: (observed: Observed) => T[], own: Columns<T>): SystemView {
+function consumerView<T extends Consumer>(
+  items: (observed: Observed) => T[],
+  own: Columns<T>,
+  extension?: Extension<T>,
+): SystemView {
   const [before, after] = [{ ...HEAD, ...own, ...PLACE }, PROVENANCE];
   return storedView(
     {
@@ -64,13 +86,15 @@ function consumerView<T extends Consumer>(items: (observed: Observed) => T[], ow
       oldest_change_time: ['TIMESTAMPTZ', 'oldest'],
       stale_after: ['TIMESTAMPTZ', 'oldest + to_milliseconds(kept_ms)'],
       ...asStored(after),
+      ...extension?.columns,
     },
     (observed) => {
       const all = items(observed);
       const counted = new Set(all.filter((each) => placeOf(each, observed).initial).map(({ tableId }) => tableId));
       const totals = [...counted].map((id) => ` UNION ALL SELECT ${id}, count(*) FROM ${liveTable({ id })}`);
       return `(${rowsOf(all, { ...before, ...after, ...JOINED }, observed)})
-        LEFT JOIN (SELECT 0 AS own_table, 0 AS total${totals.join('')}) USING (own_table),
+        LEFT JOIN (SELECT 0 AS own_table, 0 AS total${totals.join('')}) USING (own_table)
+        ${extension?.join(all, observed) ?? ''},
         LATERAL (SELECT sum(inserted + deleted) AS changed, sum(inserted - deleted) AS growth, sum(inserted) FILTER (WHERE operation <> 'UPDATE') AS appended, min(time) AS oldest
           FROM ${META.commits} WHERE table_id = own_table AND version > offset_version AND write_id IS NOT NULL)`;
     },
@@ -81,20 +105,24 @@ export const streams = consumerView((observed) => visible(observed, 'stream'), {
   mode: ['VARCHAR', (stream) => stream.mode],
 });
 
-export const sinks = consumerView((observed) => visible(observed, 'sink'), {
-  connection: ['VARCHAR', ({ connectionId }, observed) => nameOf(connectionId, observed)],
-  topic: ['VARCHAR', ({ topic }) => topic],
-  virtual_cluster: ['VARCHAR', ({ cluster }) => cluster],
-  state: [
-    'VARCHAR',
-    (sink, { catalog, moment, job }) =>
-      sink.suspended || catalog.clusterOf(sink).suspended
-        ? 'SUSPENDED'
-        : job(sink.id)?.error
-          ? 'FAILING'
-          : hasData(moment, sink)
-            ? 'SENDING'
-            : 'IDLE',
-  ],
-  last_error: ['VARCHAR', ({ id }, { job }) => job(id)?.error],
-});
+export const sinks = consumerView(
+  (observed) => visible(observed, 'sink'),
+  {
+    connection: ['VARCHAR', ({ connectionId }, observed) => nameOf(connectionId, observed)],
+    topic: ['VARCHAR', ({ topic }) => topic],
+    virtual_cluster: ['VARCHAR', ({ cluster }) => cluster],
+    state: [
+      'VARCHAR',
+      (sink, { catalog, moment, job }) =>
+        sink.suspended || catalog.clusterOf(sink).suspended
+          ? 'SUSPENDED'
+          : job(sink.id)?.error
+            ? 'FAILING'
+            : hasData(moment, sink)
+              ? 'SENDING'
+              : 'IDLE',
+    ],
+    last_error: ['VARCHAR', ({ id }, { job }) => job(id)?.error],
+  },
+  SINK_REJECTS,
+);

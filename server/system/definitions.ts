@@ -106,6 +106,7 @@ function statementFor(object: Definable, catalog: Catalog): string {
         connection: catalog.get(object.connectionId, 'connection').name,
         topic: object.topic,
         key: keyText(object, { catalog }),
+        on_error: object.onError,
         vcluster: object.cluster,
       };
       const options = Object.entries(given).flatMap(([option, value]) =>

@@ -5,20 +5,21 @@ import { META } from '../../storage/layout.ts';
 import type { CatalogObject } from '../../storage/objects.ts';
 import { nameOf, type Observed, rowsOf, rowsOfOwners, type SystemView, storedView, visible } from './view.ts';
 
-/** Joins a table of load records to the names of their tables and pipes. */
+/** Joins a table of load records to the names of their tables, pipes and sinks. A sink's id is stored as `pipe_id`. */
 function withNames(table: string, observed: Observed): string {
-  const names = (objects: readonly CatalogObject[], prefix: string): string =>
+  const names = (objects: readonly CatalogObject[], prefix: string, id = `${prefix}_id`): string =>
     rowsOf(
       objects,
       {
-        [`${prefix}_id`]: ['BIGINT', (object) => object.id],
+        [id]: ['BIGINT', (object) => object.id],
         [`${prefix}_name`]: ['VARCHAR', (object) => nameOf(object.id, observed)],
       },
       observed,
     );
-  const tables = visible(observed, 'table').filter((each) => observed.rights.holds(each, 'SELECT'));
+  const tables = visible(observed, 'table', 'dynamic table').filter((each) => observed.rights.holds(each, 'SELECT'));
   const own = rowsOfOwners(table, 'table_id', tables);
-  return `${own} JOIN (${names(tables, 'table')}) USING (table_id) LEFT JOIN (${names(observed.catalog.all('pipe'), 'pipe')}) USING (pipe_id)`;
+  return `${own} JOIN (${names(tables, 'table')}) USING (table_id) LEFT JOIN (${names(observed.catalog.all('pipe'), 'pipe')}) USING (pipe_id)
+    LEFT JOIN (${names(observed.catalog.all('sink'), 'sink', 'pipe_id')}) USING (pipe_id)`;
 }
 
 const FILE_COLUMNS = {
@@ -57,6 +58,7 @@ export const rejects = storedView(
     raw_text: ['VARCHAR', 'CASE WHEN NOT contains(TRY(decode(raw)), chr(0)) THEN TRY(decode(raw)) END'],
     kafka_key: ['BLOB', 'kafka_key'],
     job_id: ['VARCHAR', 'job_id'],
+    sink_name: ['VARCHAR', 'sink_name'],
   },
   (observed) => withNames(META.rejects, observed),
 );

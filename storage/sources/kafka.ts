@@ -1,309 +1,173 @@
 /**
- * `Brokers` on kafkajs. Its public consumer reads only as a member of a group, where a crashed member keeps its
- * partitions until it times out. Our offsets live in the database, so this fetches from the partition leaders through
- * the cluster object beneath that consumer. That object is not exported, which is why kafkajs is pinned exactly.
+ * What a reader asks of a cluster about some topics, apart from their records. Our offsets live in the database, so
+ * nothing here joins a consumer group, where a crashed member would keep its partitions until it timed out.
  */
+import { failedWith, type SqlError } from '../../parser/error.ts';
+import type { Cluster } from './kafka-cluster.ts';
+import { inContext, KafkaError } from './kafka-errors.ts';
+import { markAt } from './kafka-marks.ts';
+import {
+  findCoordinator,
+  type Leader,
+  listOffsets,
+  type OffsetSpec,
+  offsetCommit,
+  offsetFetch,
+  offsetForLeaderEpoch,
+  type Parts,
+  type Request,
+  type TopicMetadata,
+} from './kafka-requests.ts';
+import { describePlace, type Marks, type Offsets, splitPlace } from './topic.ts';
 
-import { createRequire } from 'node:module';
-import { setTimeout as sleep } from 'node:timers/promises';
-import kafkajs, { type Broker, type Cluster, type SASLOptions } from 'kafkajs';
-import { messageOf, present, SqlError } from '../../parser/error.ts';
-import type { Settings } from '../objects.ts';
-import { committedRecords, type RawPartition } from './record-batch.ts';
-import type { Producer } from './topic.ts';
-import { type Brokers, type Fetched, type Offsets, placeOf, splitPlace } from './topic.ts';
+/** Asks one leader about its own partitions. */
+type Ask<T> = (address: string, own: ReadonlyMap<string, Leader>) => Promise<Parts<T>>;
 
-const internal = (path: string): unknown => createRequire(import.meta.url)(`kafkajs/src/protocol/${path}`);
-const FETCH = { key: 1, protocol: internal('requests/fetch') };
-const { createErrorFromCode } = internal('error') as { createErrorFromCode(code: number): Error };
-
-interface RawBroker {
-  lookupRequest(key: number, protocol: unknown): (request: object) => { request: { apiVersion: number } };
-  connectionPool: { send(exchange: object): Promise<Buffer> };
+/** A partition's part of an answer. It throws the partition's error. */
+export function partOf<T>(parts: Parts<T>, place: string): T {
+  const part = parts.get(place);
+  if (!part || part.error) throw part?.error ?? new KafkaError('UNKNOWN_TOPIC_OR_PARTITION');
+  return part;
 }
 
-const [READ_UNCOMMITTED, READ_COMMITTED] = [0, 1];
-const TIMES = { earliest: -2, latest: -1, committed: -1 };
-const PARTITION_FETCH_BYTES = 2 ** 20;
-const FETCH_BYTES = 8 * 2 ** 20;
-/** Leaders move whenever a broker restarts. These are the pauses before asking the new one. */
-const LEADER_WAITS_MS = [0, 100, 500];
-const LEADER_MOVED = ['NOT_LEADER_FOR_PARTITION', 'LEADER_NOT_AVAILABLE'];
-
-/** kafkajs words a connection that drops during a login as a failed login, so this is told apart first. */
-const UNREACHED = /Closed connection|Connection (error|timeout)|timed out/;
-const DENIED = /SASL|authenticat|authoriz/i;
-const HINTS: readonly (readonly [RegExp, string])[] = [
-  [/altnames/, 'Name the brokers in BOOTSTRAP_SERVERS as their certificates do.'],
-  [
-    /alert (certificate|bad certificate|unknown ca)|key values mismatch|DECODER|PEM routines/,
-    'Give a client certificate that the brokers trust as SSL_CERTIFICATE, and its key as SSL_KEY.',
-  ],
-  [/certificate/i, "Give the brokers' certificate authority as SSL_CA."],
-  [/Closed connection|ECONNRESET|SSL|TLS/, 'Check that SECURITY_PROTOCOL is the one that the brokers expect.'],
-];
-
-/** The protocol's name for an error, if a broker sent it. */
-function codeOf(error: unknown): string {
-  return (error as { type?: string }).type ?? '';
+/** Why a topic has no partitions to read or write, if that is so. */
+export function topicError(topic: TopicMetadata | undefined): KafkaError | undefined {
+  return topic?.error ?? (topic?.leaders.size ? undefined : new KafkaError('UNKNOWN_TOPIC_OR_PARTITION'));
 }
 
-/** A Fetch response of versions 4 to 11, with its batches left as bytes. */
-function readFetch(bytes: Buffer, version: number): (RawPartition & { end: number })[] {
-  let at = 0;
-  const take = (length: number): Buffer => {
-    at += Math.max(0, length);
-    return bytes.subarray(at - Math.max(0, length), at);
-  };
-  const [short, int, long] = [() => take(2).readInt16BE(), () => take(4).readInt32BE(), () => take(8).readBigInt64BE()];
-  const list = <T>(item: () => T): T[] => Array.from({ length: Math.max(0, int()) }, item);
-  const check = (code: number): void => {
-    if (code !== 0) throw createErrorFromCode(code);
-  };
-  int();
-  if (version >= 7) check(take(6).readInt16BE());
-  return list(() => {
-    const topic = take(short()).toString();
-    return list(() => {
-      const partition = int();
-      check(short());
-      const [highWatermark, stable] = [Number(long()), Number(long())];
-      if (version >= 5) long();
-      const aborted = list(() => ({ producerId: long(), firstOffset: Number(long()) }));
-      if (version >= 11) int();
-      return { topic, partition, end: stable >= 0 ? stable : highWatermark, aborted, batches: take(int()) };
-    });
-  }).flat();
+function known(offsets: ReadonlyMap<string, { readonly offset: number }>): Offsets {
+  return new Map([...offsets].flatMap(([place, { offset }]) => (offset >= 0 ? [[place, offset]] : [])));
 }
 
-function clientFor(settings: Settings, retries?: number): kafkajs.Kafka {
-  const brokers = present(settings.bootstrap_servers).split(',');
-  const protocol = settings.security_protocol ?? '';
-  const sasl = {
-    mechanism: settings.sasl_mechanism?.toLowerCase() ?? 'plain',
-    username: settings.sasl_username,
-    password: settings.sasl_password,
-  };
-  return new kafkajs.Kafka({
-    brokers,
-    clientId: 'penstock',
-    logLevel: kafkajs.logLevel.NOTHING,
-    connectionTimeout: 3000,
-    retry: { retries: retries ?? brokers.length, initialRetryTime: 100 },
-    ssl: protocol.endsWith('SSL') && { ca: settings.ssl_ca, cert: settings.ssl_certificate, key: settings.ssl_key },
-    sasl: protocol.startsWith('SASL') ? (sasl as SASLOptions) : undefined,
-  });
-}
-
-function createCluster(settings: Settings): Cluster {
-  const kafka = clientFor(settings);
-  const key = Object.getOwnPropertySymbols(kafka).find(
-    (symbol) => symbol.description === 'private:Kafka:createCluster',
-  );
-  const create = Reflect.get(kafka, present(key, "kafkajs's cluster factory")) as (options: object) => Cluster;
-  return create({ metadataMaxAge: 60_000, allowAutoTopicCreation: false });
-}
-
-function kafkaFailure(settings: Settings, what: string, message: string): SqlError {
-  const denied = DENIED.test(message) && !UNREACHED.test(message);
-  const hint = denied
-    ? "Restore the user's rights, or correct the SASL settings with ALTER CONNECTION ... SET."
-    : HINTS.find(([pattern]) => pattern.test(message))?.[1];
-  return new SqlError(
-    denied ? 'insufficient_privilege' : 'connection_failure',
-    `could not ${what} at ${settings.bootstrap_servers}: ${message}`,
-    { hint },
-  );
-}
-
-export class KafkaProducer implements Producer {
-  private readonly producer: kafkajs.Producer;
-
-  constructor(private readonly settings: Settings) {
-    // Keys go to the partitions that Java's client would choose. The retries outlast a change of leader.
-    this.producer = clientFor(settings, 4).producer({
-      createPartitioner: kafkajs.Partitioners.DefaultPartitioner,
-      maxInFlightRequests: 1,
-    });
-  }
-
-  async send(topic: string, messages: Parameters<Producer['send']>[1]): Promise<void> {
-    try {
-      await this.producer.connect();
-      await this.producer.send({ topic, acks: -1, messages: [...messages] });
-    } catch (error) {
-      throw kafkaFailure(this.settings, `write to topic "${topic}"`, messageOf(error).trim());
-    }
-  }
-
-  close(): Promise<void> {
-    return this.producer.disconnect();
-  }
-}
-
-/** Places, as the protocol lists them. */
-function byTopic<T>(
-  places: readonly string[],
-  more: (place: string) => T,
-): { topic: string; partitions: ({ partition: number } & T)[] }[] {
-  const topics = new Set(places.map((place) => splitPlace(place).topic));
-  return [...topics].map((topic) => ({
-    topic,
-    partitions: places
-      .filter((place) => splitPlace(place).topic === topic)
-      .map((place) => ({ partition: splitPlace(place).partition, ...more(place) })),
-  }));
-}
-
-function offsetsIn(
-  responses: readonly { topic: string; partitions: readonly { partition: number; offset: string }[] }[],
-): [string, number][] {
-  return responses.flatMap(({ topic, partitions }) =>
-    partitions.map(({ partition, offset }): [string, number] => [placeOf({ topic, partition }), Number(offset)]),
-  );
-}
-
-export class KafkaBrokers implements Brokers {
-  private readonly cluster: Cluster;
-  private readonly requests = new Set<Promise<unknown>>();
-  private fetches = 0;
-
+export class Brokers {
   constructor(
-    private readonly settings: Settings,
-    private readonly topics: readonly string[],
-  ) {
-    this.cluster = createCluster(settings);
+    readonly cluster: Cluster,
+    readonly topics: readonly string[],
+  ) {}
+
+  /** The error to show a user, about one partition or topic if that is given. */
+  failure(error: unknown, about?: string): SqlError {
+    const names = (about === undefined ? this.topics : [about]).map((topic) => `"${topic}"`).join(', ');
+    return this.cluster.failure(`read ${about?.includes(':') ? describePlace(about) : `topic ${names}`}`, error);
   }
 
-  private failure(error: unknown): SqlError {
-    const message =
-      codeOf(error) === 'UNKNOWN_TOPIC_OR_PARTITION'
-        ? `${this.topics.length > 1 ? 'one of them' : 'it'} does not exist`
-        : messageOf(error).trim();
-    const what =
-      this.topics.length > 0 ? `read topic ${this.topics.map((topic) => `"${topic}"`).join(', ')}` : 'connect to Kafka';
-    return kafkaFailure(this.settings, what, message);
-  }
-
-  private async request<T>(work: () => Promise<T>): Promise<T> {
-    const running = work();
-    this.requests.add(running);
+  async metadata(): Promise<ReadonlyMap<string, TopicMetadata>> {
     try {
-      return await running;
+      return (await this.cluster.metadata(this.topics)).topics;
     } catch (error) {
       throw this.failure(error);
-    } finally {
-      this.requests.delete(running);
     }
   }
 
-  private async askLeaders<T>(
-    places: readonly string[],
-    ask: (broker: Broker, own: string[]) => Promise<T[]>,
-    [waitMs, ...laterWaits] = LEADER_WAITS_MS,
-  ): Promise<T[]> {
-    const leaders = new Map<string, string[]>();
+  /** The partitions that exist now, with or without a leader. */
+  async places(): Promise<string[]> {
+    const topics = await this.cluster.retrying(() => this.metadata());
+    return this.topics.flatMap((name) => {
+      const error = topicError(topics.get(name));
+      if (error) throw this.failure(error, name);
+      return [...(topics.get(name)?.leaders.keys() ?? [])];
+    });
+  }
+
+  /** Asks each leader once, and adds the answers to `found`. It then throws if any partition gave none. */
+  private async askOnce<T>(places: readonly string[], ask: Ask<T>, found: Map<string, T>): Promise<void> {
+    const topics = await this.metadata();
+    const byAddress = new Map<string, Map<string, Leader>>();
+    const failures: SqlError[] = [];
     for (const place of places) {
-      const { topic, partition } = splitPlace(place);
-      const nodeId = String(
-        this.cluster.findTopicPartitionMetadata(topic).find(({ partitionId }) => partitionId === partition)?.leader,
-      );
-      leaders.set(nodeId, [...(leaders.get(nodeId) ?? []), place]);
+      const topic = topics.get(splitPlace(place).topic);
+      const leader = topic?.leaders.get(place);
+      if (leader) byAddress.set(leader.address, (byAddress.get(leader.address) ?? new Map()).set(place, leader));
+      else failures.push(this.failure(topicError(topic) ?? new KafkaError('LEADER_NOT_AVAILABLE'), place));
     }
-    const answers = [...leaders].map(async ([nodeId, own]) => ask(await this.cluster.findBroker({ nodeId }), own));
+    await Promise.all(
+      [...byAddress].flatMap(([address, own]) => {
+        const answer = ask(address, own);
+        return [...own.keys()].map((place) =>
+          answer
+            .then((parts) => found.set(place, partOf(parts, place)))
+            .catch((error: unknown) => failures.push(this.failure(error, place))),
+        );
+      }),
+    );
+    if (failures[0]) throw failures[0];
+  }
+
+  /** Gives an answer for every partition, or fails and names one that stayed out of reach. */
+  private async askLeaders<T>(places: readonly string[], ask: Ask<T>): Promise<Map<string, T>> {
+    const found = new Map<string, T>();
+    const unanswered = (): string[] => places.filter((place) => !found.has(place));
+    if (places.length > 0) await this.cluster.retrying(() => this.askOnce(unanswered(), ask, found));
+    return found;
+  }
+
+  private listing(when: OffsetSpec): Ask<{ offset: number }> {
+    return (address, own) => this.cluster.send(address, listOffsets([...own.keys()], when));
+  }
+
+  /** For a time, a partition with no record from then on is left out. */
+  async offsetsAt(places: readonly string[], when: OffsetSpec): Promise<Offsets> {
+    return known(await this.askLeaders(places, this.listing(when)));
+  }
+
+  /** The same for every partition that answers at the first try. */
+  async offsetsInReach(when: OffsetSpec): Promise<Offsets> {
+    const places = [...(await this.metadata()).values()].flatMap(({ leaders }) => [...leaders.keys()]);
+    const found = new Map<string, { offset: number }>();
+    await Promise.allSettled([this.askOnce(places, this.listing(when), found)]);
+    return known(found);
+  }
+
+  /** Marks for offsets that were chosen and not reached by reading, so that a later truncation below them shows too. */
+  async marksAt(offsets: Offsets): Promise<Marks> {
+    const found = await this.askLeaders([...offsets.keys()], async (address, own) => {
+      const asked = new Map([...own].map(([place, leader]) => [place, { leader, epoch: leader.epoch }]));
+      const ends = await this.epochEnds(address, asked);
+      return new Map([...own].map(([place, leader]) => [place, { leader, end: -1, ...ends.get(place) }]));
+    });
+    return new Map(
+      [...found].map(([place, { leader, end }]) => [place, markAt(leader, end >= (offsets.get(place) ?? 0))]),
+    );
+  }
+
+  /** Where epochs end in a leader's logs. A negative epoch gets no answer, nor does any from a broker before Kafka 2.1. */
+  async epochEnds(
+    address: string,
+    asked: Parameters<typeof offsetForLeaderEpoch>[0],
+  ): Promise<Parts<{ epoch: number; end: number }>> {
+    const valid = new Map([...asked].filter(([, { epoch }]) => epoch >= 0));
     try {
-      return (await Promise.all(answers)).flat();
+      return valid.size > 0 ? await this.cluster.send(address, offsetForLeaderEpoch(valid)) : new Map();
     } catch (error) {
-      if (waitMs === undefined || !LEADER_MOVED.includes(codeOf(error))) throw error;
-      await sleep(waitMs);
-      await this.cluster.refreshMetadata();
-      return this.askLeaders(places, ask, laterWaits);
+      if (failedWith(error, 'feature_not_supported')) return new Map();
+      throw error;
     }
   }
 
-  places(): Promise<string[]> {
-    const { cluster, topics } = this;
-    return this.request(async () => {
-      await cluster.connect();
-      if (topics.length === 0) return cluster.metadata().then(() => []);
-      await cluster.addMultipleTargetTopics([...topics]);
-      await cluster.refreshMetadata();
-      return topics.flatMap((topic) => {
-        const partitions = cluster.findTopicPartitionMetadata(topic);
-        if (partitions.length === 0) throw new Error(`${topic} has no partitions`);
-        return partitions.map(({ partitionId }) => placeOf({ topic, partition: partitionId }));
+  /** A new cluster elects its coordinators only once it is first asked for one. */
+  private async askCoordinator<T>(groupId: string, request: Request<Parts<T>>): Promise<Parts<T>> {
+    const { cluster } = this;
+    try {
+      return await cluster.retrying(async () => {
+        const parts = await cluster.send(await cluster.sendToAny(findCoordinator(groupId)), request);
+        for (const place of parts.keys()) partOf(parts, place);
+        return parts;
       });
-    });
+    } catch (error) {
+      throw this.failure(inContext(`group "${groupId}"`, error));
+    }
   }
 
-  offsetsAt(places: readonly string[], when: Parameters<Brokers['offsetsAt']>[1]): Promise<Offsets> {
-    const timestamp = typeof when === 'number' ? when : TIMES[when];
-    const ask = async (broker: Broker, own: string[]): Promise<[string, number][]> => {
-      const request = {
-        isolationLevel: when === 'committed' ? READ_COMMITTED : READ_UNCOMMITTED,
-        topics: byTopic(own, () => ({ timestamp })),
-      };
-      const answer = await Reflect.get(broker, 'listOffsets').call(broker, request);
-      return offsetsIn(answer.responses).filter(([, offset]) => offset >= 0);
-    };
-    return this.request(async () => new Map(await this.askLeaders(places, ask)));
+  async groupOffsets(groupId: string, places: readonly string[]): Promise<Offsets> {
+    return known(await this.askCoordinator(groupId, offsetFetch(groupId, places)));
   }
 
-  fetch(offsets: Offsets, waitMs: number): Promise<Fetched[]> {
-    const ask = async (broker: Broker, own: string[]): Promise<Fetched[]> => {
-      const raw = broker as unknown as RawBroker;
-      const topics = byTopic(own, (place) => ({ fetchOffset: offsets.get(place), maxBytes: PARTITION_FETCH_BYTES }));
-      const exchange = raw.lookupRequest(
-        FETCH.key,
-        FETCH.protocol,
-      )({
-        isolationLevel: READ_COMMITTED,
-        maxWaitTime: waitMs,
-        minBytes: 1,
-        maxBytes: FETCH_BYTES,
-        rackId: '',
-        topics,
-      });
-      const bytes = await raw.connectionPool.send({
-        ...exchange,
-        response: { decode: (same: Buffer) => same, parse: (same: Buffer) => same },
-      });
-      const fetched: Fetched[] = [];
-      for (const part of readFetch(bytes, exchange.request.apiVersion)) {
-        const place = placeOf(part);
-        fetched.push({ place, end: part.end, ...(await committedRecords(part, present(offsets.get(place)))) });
-      }
-      return fetched;
-    };
-    // A broker fills its answer in the order asked, so the partitions take turns at the front.
-    const places = [...offsets.keys()];
-    const first = this.fetches++ % places.length;
-    return this.request(() => this.askLeaders([...places.slice(first), ...places.slice(0, first)], ask));
+  /** Commits offsets to a consumer group, without joining it. */
+  async mirror(groupId: string, offsets: Offsets): Promise<void> {
+    await this.askCoordinator(groupId, offsetCommit(groupId, offsets));
   }
 
-  groupOffsets(groupId: string, places: readonly string[]): Promise<Offsets> {
-    return this.request(async () => {
-      const coordinator = await this.cluster.findGroupCoordinator({ groupId });
-      const { responses } = (await coordinator.offsetFetch({
-        groupId,
-        topics: byTopic(places, () => ({ offset: '' })),
-      })) as { responses: Parameters<typeof offsetsIn>[0] };
-      return new Map(offsetsIn(responses).filter(([, offset]) => offset >= 0));
-    });
-  }
-
-  mirror(groupId: string, offsets: Offsets): Promise<void> {
-    const topics = byTopic([...offsets.keys()], (place) => ({ offset: String(offsets.get(place)) }));
-    return this.request(async () => {
-      const coordinator = await this.cluster.findGroupCoordinator({ groupId });
-      await coordinator.offsetCommit({ groupId, groupGenerationId: -1, memberId: '', topics });
-    });
-  }
-
-  /** A request under way may open a connection of its own, so those are closed again once it ends. */
-  async close(): Promise<void> {
-    const disconnect = (): Promise<unknown> => Promise.allSettled([this.cluster.disconnect()]);
-    void Promise.allSettled([...this.requests]).then(disconnect);
-    if (this.requests.size === 0) await disconnect();
+  close(): void {
+    this.cluster.close();
   }
 }

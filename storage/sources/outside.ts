@@ -10,12 +10,15 @@ import { Api } from './api.ts';
 import type { Cloud } from './credentials.ts';
 import type { FileSource } from './files.ts';
 import { Folder, type FolderAccess, volumesPath } from './folder.ts';
+import { Brokers } from './kafka.ts';
+import type { Cluster } from './kafka-cluster.ts';
+import type { Security } from './kafka-connection.ts';
 import type { Queue } from './queue.ts';
 import type { SchemaRegistry } from './registry.ts';
-import type { Brokers, Producer } from './topic.ts';
 import type { TrinoQuery } from './trino.ts';
 
-const SECRET = /password|secret|token|access_key|api_key|ssl_key/;
+/** The names of the settings that are sealed. The URL of a token endpoint is not among them. */
+const SECRET = /password|secret|token$|access_key|api_key|ssl_key/;
 
 export function endpointOf(catalog: Catalog, via: KafkaInput['via']): Endpoint {
   return typeof via === 'number' ? catalog.get(via, 'connection').endpoint : via;
@@ -23,6 +26,8 @@ export function endpointOf(catalog: Catalog, via: KafkaInput['via']): Endpoint {
 
 export class Outside {
   private readonly apis = new WeakMap<Endpoint, Api>();
+  /** Kept for each Kafka connection as it stands, so that its statements and jobs share their tokens. */
+  private readonly securities = new WeakMap<Endpoint, Security>();
 
   constructor(
     readonly access: FolderAccess,
@@ -62,12 +67,16 @@ export class Outside {
       : new (await import('./mns.ts')).MnsQueue(name, cloud);
   }
 
-  async brokers(endpoint: Endpoint, topics: readonly string[]): Promise<Brokers> {
-    return new (await import('./kafka.ts')).KafkaBrokers(this.unseal(endpoint).settings, topics);
+  async cluster(endpoint: Endpoint): Promise<Cluster> {
+    const { settings } = this.unseal(endpoint);
+    const security =
+      this.securities.get(endpoint) ?? (await (await import('./kafka-security.ts')).securityFor(settings));
+    this.securities.set(endpoint, security);
+    return new (await import('./kafka-cluster.ts')).Cluster(present(settings.bootstrap_servers).split(','), security);
   }
 
-  async producer(endpoint: Endpoint): Promise<Producer> {
-    return new (await import('./kafka.ts')).KafkaProducer(this.unseal(endpoint).settings);
+  async brokers(endpoint: Endpoint, topics: readonly string[]): Promise<Brokers> {
+    return new Brokers(await this.cluster(endpoint), topics);
   }
 
   /** One for each connection as it stands, so that its limits hold across statements. */
@@ -101,8 +110,14 @@ export class Outside {
     // An API has no request that is sure to be there and to cost nothing.
     if (endpoint.type === 'API') return;
     if (endpoint.type !== 'KAFKA') return (await import('./bucket.ts')).testBuckets(this.unseal(endpoint), signal);
-    const brokers = await this.brokers(endpoint, []);
-    await brokers.places().finally(() => brokers.close());
+    const cluster = await this.cluster(endpoint);
+    try {
+      await cluster.metadata([]);
+    } catch (error) {
+      throw cluster.failure('connect to Kafka', error);
+    } finally {
+      cluster.close();
+    }
     await (await this.registry(endpoint))?.check();
   }
 }

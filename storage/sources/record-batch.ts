@@ -5,10 +5,12 @@
 import { createRequire } from 'node:module';
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
+import { crc32c } from '@node-rs/crc32';
 import { Decompress } from 'fzstd';
 import { decompressFrame } from 'lz4-napi';
 import { messageOf } from '../../parser/error.ts';
 import { MAX_BATCH_BYTES, sizeText } from '../formats/limits.ts';
+import { int8, int16, int32, int64, pack, unsignedVarint } from './kafka-wire.ts';
 
 export interface KafkaRecord {
   readonly topic: string;
@@ -36,6 +38,7 @@ export interface RawPartition {
 /** Where each field of a batch starts. */
 const AT = {
   length: 8,
+  leaderEpoch: 12,
   magic: 16,
   checksum: 17,
   attributes: 21,
@@ -52,26 +55,6 @@ const ABORT = 0;
 const ENOUGH_BYTES = 16 * 2 ** 20;
 
 const snappy = createRequire(import.meta.url)('kafkajs-snappy')() as { decompress(bytes: Buffer): Promise<Buffer> };
-
-/** For CRC-32C, four bytes at a time: entry `256 * n + byte` is the remainder of that byte followed by n zero bytes. */
-const CRC = Int32Array.from({ length: 1024 }, (_, entry) => {
-  let crc = entry & 255;
-  for (let bits = 8 + 8 * (entry >> 8); bits > 0; bits--) crc = (crc >>> 1) ^ (crc & 1 ? 0x82f63b78 : 0);
-  return crc;
-});
-
-function crc32c(bytes: Buffer): number {
-  const words = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  const entry = (zeros: number, byte: number): number => CRC[256 * zeros + (byte & 255)] ?? 0;
-  let crc = -1;
-  let at = 0;
-  for (; at + 4 <= bytes.length; at += 4) {
-    crc ^= words.getInt32(at, true);
-    crc = entry(3, crc) ^ entry(2, crc >>> 8) ^ entry(1, crc >>> 16) ^ entry(0, crc >>> 24);
-  }
-  for (; at < bytes.length; at++) crc = entry(0, crc ^ words.getUint8(at)) ^ (crc >>> 8);
-  return ~crc;
-}
 
 function checkSize(bytes: number): void {
   if (bytes > MAX_BATCH_BYTES) throw new Error(`it unpacks to more than ${sizeText(MAX_BATCH_BYTES)}`);
@@ -167,17 +150,18 @@ function readRecords({ topic, partition }: RawPartition, batch: Buffer, body: Bu
 
 /**
  * The committed data records at or after `from`, and the offset to go on from. A broker sends whole batches, aborted
- * ones included, and may cut the last one short.
+ * ones included, and may cut the last one short. Reading stops where the leader epoch changes, so `epoch` is that of
+ * every batch read. It is -1 if unknown.
  */
 export async function committedRecords(
   raw: RawPartition,
   from: number,
-): Promise<{ records: KafkaRecord[]; next: number }> {
+): Promise<{ records: KafkaRecord[]; next: number; epoch: number }> {
   const { topic, partition, batches } = raw;
   const pending = raw.aborted.toSorted((a, b) => a.firstOffset - b.firstOffset);
   const aborting = new Set<bigint | undefined>();
   const records: KafkaRecord[] = [];
-  let [next, size] = [from, 0];
+  let [next, size, epoch] = [from, 0, -1];
   for (let start = 0; start + AT.magic < batches.length && size < ENOUGH_BYTES; ) {
     if (batches[start + AT.magic] !== 2) throw new Error('it holds messages in a format older than Kafka 0.11');
     const length = AT.length + 4 + batches.readUInt32BE(start + AT.length);
@@ -188,6 +172,8 @@ export async function committedRecords(
     // Compaction may have removed a batch's last records. Its header still says where it ends.
     const base = Number(batch.readBigInt64BE(0));
     const last = base + batch.readInt32BE(AT.lastOffsetDelta);
+    if (next > from && batch.readInt32BE(AT.leaderEpoch) !== epoch) break;
+    epoch = batch.readInt32BE(AT.leaderEpoch);
     while (pending[0] && pending[0].firstOffset <= last) aborting.add(pending.shift()?.producerId);
     next = Math.max(next, last + 1);
     if (attributes & CONTROL) {
@@ -195,7 +181,7 @@ export async function committedRecords(
         aborting.delete(producerId);
     } else if (last >= from && !(attributes & TRANSACTIONAL && aborting.has(producerId))) {
       try {
-        if (crc32c(batch.subarray(AT.attributes)) !== batch.readInt32BE(AT.checksum))
+        if (crc32c(batch.subarray(AT.attributes)) !== batch.readUInt32BE(AT.checksum))
           throw new Error('its checksum is wrong');
         const body =
           batch.readInt32BE(AT.count) > 0
@@ -219,5 +205,32 @@ export async function committedRecords(
       }
     }
   }
-  return { records, next };
+  return { records, next, epoch };
+}
+
+/** The bytes that `writeBatch` adds to keys and values: once, and at most for each record. */
+export const BATCH_OVERHEAD = AT.records;
+export const RECORD_OVERHEAD = 23;
+
+/** An uncompressed batch, with the present time on every record. `sequence` numbers its first record. */
+export function writeBatch(
+  messages: readonly { readonly key: Buffer; readonly value: Buffer }[],
+  producerId: bigint,
+  producerEpoch: number,
+  sequence: number,
+): Buffer {
+  const [zero, now] = [int8(0), int64(Date.now())];
+  const varint = (value: number): Buffer => unsignedVarint(2 * value);
+  const records = messages.map(({ key, value }, offsetDelta) => {
+    const fields = [zero, zero, varint(offsetDelta), varint(key.length), key, varint(value.length), value, zero];
+    return [varint(fields.reduce((size, field) => size + field.length, 0)), fields];
+  });
+  const batch = pack([
+    [int64(0), int32(0), int32(-1), int8(2), int32(0)],
+    [int16(0), int32(messages.length - 1), now, now],
+    [int64(producerId), int16(producerEpoch), int32(sequence), int32(messages.length), records],
+  ]);
+  batch.writeInt32BE(batch.length - AT.leaderEpoch, AT.length);
+  batch.writeUInt32BE(crc32c(batch.subarray(AT.attributes)), AT.checksum);
+  return batch;
 }
