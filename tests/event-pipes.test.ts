@@ -1,4 +1,7 @@
+import { GetQueueAttributesCommand, ReceiveMessageCommand } from '@aws-sdk/client-sqs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { QueueReader } from '../storage/sources/queue.ts';
+import { SqsQueue } from '../storage/sources/sqs.ts';
 import { startIsolated, startMoto, startProxy } from './support/clouds.mjs';
 import { cleanUp, until } from './support/processes.mjs';
 import { available } from './support/programs.mjs';
@@ -12,8 +15,8 @@ describe.runIf(available('moto_server'))('pipes with a queue', () => {
   });
   afterAll(cleanUp);
 
-  async function source(name, settings = '', type = 'S3') {
-    const bucket = await moto.bucket(name);
+  async function source(name, settings = '', type = 'S3', attributes = undefined) {
+    const bucket = await moto.bucket(name, name, attributes);
     const endpoint = settings.startsWith('ENDPOINT') ? '' : `ENDPOINT = '${moto.endpoint}'`;
     await db.query(`CREATE STORAGE CONNECTION ${name} TYPE ${type} ${moto.keys} ${endpoint} ${settings};
       CREATE EXTERNAL VOLUME ${name} LOCATION '${type.toLowerCase()}://${name}/in/' USING CONNECTION ${name} RECURSIVE = true;
@@ -28,6 +31,10 @@ describe.runIf(available('moto_server'))('pipes with a queue', () => {
     db.rows(
       `SELECT split_part(file_path, '/in/', 2), ingestion_source_type FROM sys.copy_file_history WHERE file_path LIKE '%://${name}/%' ORDER BY 1`,
     );
+  function readerOf(queue, { endpoint }, leaseSeconds) {
+    const settings = { endpoint, region: 'us-east-2', access_key_id: 'dummy', secret_access_key: 'dummy' };
+    return new QueueReader(new SqsQueue(queue, { type: 'S3', settings }), () => {}, leaseSeconds);
+  }
   const event = (name, key) => ({ Records: [{ s3: { bucket: { name }, object: { key } } }] });
 
   test('old files are listed, and new ones load from their events with keys decoded once', async () => {
@@ -147,6 +154,105 @@ describe.runIf(available('moto_server'))('pipes with a queue', () => {
       ['warm.csv', 'LOADED'],
     ]);
     expect(await db.value("SELECT reason FROM sys.rejects WHERE table_name = 'public.frozen'")).toContain('archived');
+  });
+
+  describe('under a redrive policy that allows one receive', () => {
+    let dead;
+    beforeAll(async () => {
+      dead = await moto.bucket('dead');
+    });
+    const strict = () => ({
+      VisibilityTimeout: '0',
+      RedrivePolicy: JSON.stringify({ deadLetterTargetArn: dead.arn, maxReceiveCount: 1 }),
+    });
+    /** How many messages are waiting, and how many are hidden. */
+    async function counts({ url: QueueUrl }) {
+      const { Attributes } = await moto.sqs.send(new GetQueueAttributesCommand({ QueueUrl, AttributeNames: ['All'] }));
+      return `${Attributes.ApproximateNumberOfMessages} ${Attributes.ApproximateNumberOfMessagesNotVisible}`;
+    }
+
+    test('a failing pipe keeps its events, and loads them when it heals', async () => {
+      const store = await startProxy(moto.endpoint);
+      const bucket = await source(
+        'ailing',
+        `ENDPOINT = '${store.endpoint}' QUEUE_ENDPOINT = '${moto.endpoint}'`,
+        'S3',
+        strict(),
+      );
+      await pipe('ailing', "AWS_SQS_QUEUE = 'ailing'");
+      store.rule = ({ method }) => method === 'HEAD' && [409, 'Busy'];
+      await bucket.put('in/1.csv', '1\n');
+      await bucket.send(event('ailing', 'in/1.csv'));
+      await until(() => store.requests.filter(({ method }) => method === 'HEAD').length >= 3, 'three tries');
+      expect(await counts(bucket)).toBe('0 1');
+      store.rule = undefined;
+      await bucket.drained();
+      expect([await db.ids('ailing'), await counts(dead)]).toEqual([[1], '0 0']);
+      await db.query('DROP PIPE ailing');
+    });
+
+    test('a message stays hidden beyond its lease, while it is held and then loaded', async () => {
+      const [bucket, proxy] = [await moto.bucket('slow', 'slow', strict()), await startProxy(moto.endpoint)];
+      await bucket.send('one');
+      const reader = readerOf('slow', proxy, 6);
+      const isRenewal = ({ headers }) => headers['x-amz-target'].endsWith('ChangeMessageVisibilityBatch');
+      const renewed = (times) => until(() => proxy.requests.filter(isRenewal).length >= times, 'renewals');
+      await renewed(2);
+      await reader.deliver(async (messages) => {
+        await renewed(4);
+        expect([messages.map(({ body }) => body), await counts(bucket)]).toEqual([['one'], '0 1']);
+      });
+      await reader.close();
+      expect([await counts(bucket), await counts(dead)]).toEqual(['0 0', '0 0']);
+    });
+  });
+
+  test('a reader that closes hands back what it holds', async () => {
+    const [bucket, proxy] = [await moto.bucket('closing'), await startProxy(moto.endpoint)];
+    await bucket.send('one');
+    // moto would give the message to a long poll whose client has gone.
+    let receives = 0;
+    proxy.rule = ({ headers }) => headers['x-amz-target'].endsWith('ReceiveMessage') && receives++ > 0 && 'hold';
+    const reader = readerOf('closing', proxy);
+    await until(() => reader.hasMessages);
+    await reader.close();
+    const { Messages } = await moto.sqs.send(new ReceiveMessageCommand({ QueueUrl: bucket.url }));
+    expect(Messages).toMatchObject([{ Body: 'one' }]);
+  });
+
+  test('an MNS message is received once however long it waits, and is deleted by its newest receipt', async () => {
+    const mns = await startMns({ 'dummy-id': { secret: 'dummy-secret' } });
+    const store = await startProxy(moto.endpoint);
+    const bucket = await source('patient', `ENDPOINT = '${store.endpoint}' QUEUE_ENDPOINT = '${mns.endpoint}'`, 'OSS');
+    const queue = mns.queue('patient');
+    await bucket.put('in/1.csv', '1\n');
+    queue.announce('patient', 'in/1.csv');
+    const [message] = queue.messages;
+    store.rule = async ({ method }) => void (method === 'HEAD' && (await until(() => message.changes > 0)));
+    await pipe('patient', "ALICLOUD_MNS_QUEUE = 'patient'");
+    await until(() => queue.messages.size === 0);
+    expect([message.receives, await db.ids('patient')]).toEqual([1, [1]]);
+    await db.query('DROP PIPE patient');
+  });
+
+  test('an event for an object under a key that we lack is a reject, and the pipe goes on', async () => {
+    const store = await startProxy(moto.endpoint);
+    const bucket = await source('sealed', `ENDPOINT = '${store.endpoint}' QUEUE_ENDPOINT = '${moto.endpoint}'`);
+    store.rule = ({ url }) => url.startsWith('/sealed/in/secret.csv') && [403, 'AccessDenied'];
+    await bucket.announce();
+    await pipe('sealed', "AWS_SQS_QUEUE = 'sealed'");
+    await bucket.drained();
+    await bucket.put('in/secret.csv', '1\n');
+    await bucket.put('in/open.csv', '2\n');
+    await bucket.drained();
+    expect([await db.history('sealed'), (await origins('sealed')).map(([, origin]) => origin)]).toEqual([
+      [
+        ['open.csv', 'LOADED'],
+        ['secret.csv', 'LOAD_FAILED'],
+      ],
+      ['AWS', 'AWS'],
+    ]);
+    await db.query('DROP PIPE sealed');
   });
 
   test('OSS announces its files through MNS', async () => {

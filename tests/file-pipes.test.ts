@@ -1,11 +1,11 @@
 import { appendFileSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { startAmazonLikeS3 } from './support/clouds.mjs';
 import { parquet } from './support/parquet.mjs';
 import { startPenstock } from './support/penstock.mjs';
 import { cleanUp, tempFolder, until } from './support/processes.mjs';
 import { available } from './support/programs.mjs';
-import { startS3 } from './support/services.mjs';
 
 let server;
 let db;
@@ -13,8 +13,8 @@ let s3;
 beforeAll(async () => {
   server = await startPenstock();
   db = await server.connect();
-  if (!available('minio')) return;
-  s3 = await startS3();
+  if (!available('moto_server')) return;
+  s3 = await startAmazonLikeS3();
   await db.query(`CREATE STORAGE CONNECTION lake ${s3.connection}`);
 });
 afterAll(cleanUp);
@@ -59,7 +59,7 @@ test('a purge that a crash cut short loses no file, and leaves nothing behind', 
 });
 
 for (const where of ['folder', 'bucket']) {
-  describe.runIf(where === 'folder' || available('minio'))(`in a ${where}`, () => {
+  describe.runIf(where === 'folder' || available('moto_server'))(`in a ${where}`, () => {
     test.for(Object.keys(FORMATS))('a LIST pipe loads each %s file once, old and new', async (format) => {
       const name = `${where}_${format.toLowerCase()}`;
       const { put } = await volume(where, name);
@@ -168,7 +168,7 @@ test('a volume cannot reach outside its roots', async () => {
   }
 });
 
-test.runIf(available('minio'))(
+test.runIf(available('moto_server'))(
   'keys are never shown or stored in the clear, and wrong ones show in the status',
   async () => {
     await db.query(`CREATE STORAGE CONNECTION wrong ${s3.connection.replace(s3.secret, 'mistaken-secret')} VALIDATE = false;

@@ -1,6 +1,6 @@
 import { connect } from 'node:net';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { startIsolated, startProxy } from './support/clouds.mjs';
+import { startIsolated, startProxy, versioned } from './support/clouds.mjs';
 import { cleanUp, until } from './support/processes.mjs';
 import { available } from './support/programs.mjs';
 import { startS3 } from './support/services.mjs';
@@ -130,7 +130,7 @@ test.for([
 describe.runIf(available('minio'))('in a bucket', () => {
   let s3;
   beforeAll(async () => {
-    s3 = await startS3();
+    s3 = await versioned(await startS3());
   });
 
   async function bucket(name) {

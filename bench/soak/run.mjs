@@ -5,7 +5,7 @@ import { mkdtempSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { InvalidArgumentError, program } from 'commander';
-import { startProxy } from '../../tests/support/clouds.mjs';
+import { startProxy, versioned } from '../../tests/support/clouds.mjs';
 import { startKafka } from '../../tests/support/kafka.mjs';
 import { exactWriter } from '../../tests/support/kafka-writer.mjs';
 import { cleanUp } from '../../tests/support/processes.mjs';
@@ -27,7 +27,7 @@ function number(text) {
 }
 
 async function setUp(target) {
-  const [kafka, s3] = await Promise.all([startKafka({ brokers: BROKERS }), startS3(), target.start()]);
+  const [kafka, s3] = await Promise.all([startKafka({ brokers: BROKERS }), startS3().then(versioned), target.start()]);
   await kafka.createTopic('events', { partitions: PARTITIONS });
   const append = await exactWriter(kafka.servers, 'events');
   const [proxy, folder, db] = [await startProxy(s3.endpoint), target.server.folder('inbox'), await target.connect()];

@@ -9,6 +9,7 @@ import { type FileEntry, type FileSource, holdsData } from '../../storage/source
 import { SETTLE_MS } from '../../storage/sources/folder.ts';
 import type { Outside } from '../../storage/sources/outside.ts';
 import { QueueReader } from '../../storage/sources/queue.ts';
+import { sameVersion } from '../../storage/sources/versions.ts';
 import type { Store } from '../../storage/store.ts';
 import { type Transaction, transact } from '../../storage/transaction.ts';
 import { resultOf } from '../commands/call.ts';
@@ -61,7 +62,7 @@ function changesIn(
 ): Changes {
   const files = new Map(found.filter(holdsData).map((file) => [file.path, file]));
   const gone = [...paths].filter((path) => known.has(path) && !files.has(path));
-  const fresh = [...files].filter(([path, file]) => file.settled && known.get(path) !== url + file.version);
+  const fresh = [...files].filter(([path, file]) => file.settled && !sameVersion(known.get(path), url + file.version));
   return new Map<string, FileEntry | undefined>([...gone.map((path) => [path, undefined] as const), ...fresh]);
 }
 
@@ -142,7 +143,7 @@ export class DirectoryJob implements Job {
         else known.delete(path);
       return changes.size;
     } catch (error) {
-      await this.close();
+      this.forget();
       throw error;
     }
   }
@@ -173,7 +174,7 @@ export class DirectoryJob implements Job {
       }),
     );
     if (!queue.failure) return;
-    await this.close();
+    this.forget();
     throw queue.failure;
   }
 
@@ -184,9 +185,14 @@ export class DirectoryJob implements Job {
     return `${count} ${count === 1 ? 'file has' : 'files have'} changed`;
   }
 
-  async close(): Promise<void> {
+  /** The queue stays open after a failure, so that it keeps the events that it holds. */
+  private forget(): void {
     this.files?.close();
-    this.queue?.close();
-    [this.files, this.queue, this.known, this.listAt] = [undefined, undefined, undefined, 0];
+    [this.files, this.known, this.listAt] = [undefined, undefined, 0];
+  }
+
+  async close(): Promise<void> {
+    this.forget();
+    await this.queue?.close();
   }
 }

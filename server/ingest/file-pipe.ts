@@ -94,7 +94,9 @@ export class FilePipeJob implements Job {
       }
       result = await work(this.opened);
     } catch (error) {
-      await this.close();
+      // The queue stays open, so that it keeps the events that it holds.
+      this.opened?.files.close();
+      this.opened = undefined;
       this.listAt = 0;
       throw error;
     }
@@ -250,8 +252,6 @@ export class FilePipeJob implements Job {
 
   async close(): Promise<void> {
     this.opened?.files.close();
-    this.queue?.close();
-    this.opened = undefined;
-    this.queue = undefined;
+    await this.queue?.close();
   }
 }

@@ -1,6 +1,7 @@
 import type { SeenFile } from '../../storage/load-records.ts';
 import { DAY_MS } from '../../storage/retention.ts';
 import type { FileEntry } from '../../storage/sources/files.ts';
+import { sameVersion } from '../../storage/sources/versions.ts';
 
 /** The versions of files that a pipe has dealt with. `prefix` is the location that their paths start from. */
 export class SeenFiles {
@@ -27,7 +28,7 @@ export class SeenFiles {
   }
 
   find({ path, version }: FileEntry): SeenFile | undefined {
-    return this.byPath.get(this.prefix + path)?.find((each) => each.version === version);
+    return this.byPath.get(this.prefix + path)?.find((each) => sameVersion(each.version, version));
   }
 
   private isRecent({ time }: SeenFile): boolean {

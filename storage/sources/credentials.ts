@@ -3,6 +3,7 @@ import { createHash, createHmac, randomUUID } from 'node:crypto';
 import { AssumeRoleCommand, STSClient } from '@aws-sdk/client-sts';
 import { SqlError } from '../../parser/error.ts';
 import type { Endpoint, Settings } from '../objects.ts';
+import { DEFAULT_REGION, sharedEndpoint } from './addresses.ts';
 import { exchange, refusal, sdkFailure } from './http.ts';
 
 export interface Keys {
@@ -25,13 +26,11 @@ const VARIABLES = {
   COS: ['TENCENTCLOUD_SECRET_ID', 'TENCENTCLOUD_SECRET_KEY', 'TENCENTCLOUD_SESSION_TOKEN'],
 } as const;
 
-export function regionOf({ settings }: Cloud): string {
-  return settings.region ?? 'us-east-1';
-}
-
-/** The ENDPOINT, unless it is Amazon's own S3, which serves no queues or roles. */
-export function sharedEndpoint({ settings: { endpoint } }: Cloud): string | undefined {
-  return endpoint && /\.amazonaws\.com(\.cn)?$/.test(new URL(endpoint).hostname) ? undefined : endpoint;
+/** The region to sign for: the connection's, or for S3 the one that the AWS SDK finds in the environment or a profile. */
+export function regionFor({ type, settings }: Cloud): string | (() => Promise<string>) {
+  if (settings.region || type !== 'S3') return settings.region ?? DEFAULT_REGION;
+  const { region } = new STSClient().config;
+  return () => region().catch(() => DEFAULT_REGION);
 }
 
 /** Undefined leaves it to the AWS SDK's default chain. */
@@ -52,7 +51,7 @@ async function amazonRole(cloud: Cloud, what: string): Promise<Keys> {
   const { settings } = cloud;
   const client = new STSClient({
     endpoint: settings.sts_endpoint ?? sharedEndpoint(cloud),
-    region: regionOf(cloud),
+    region: regionFor(cloud),
     credentials: ownKeys(cloud),
     requestHandler: TIMEOUTS,
   });
@@ -133,8 +132,7 @@ async function alibabaRole({ settings }: Cloud, keys: Keys, what: string): Promi
 }
 
 /** Tencent's TC3-HMAC-SHA256 signature. */
-async function tencentRole(cloud: Cloud, keys: Keys, what: string): Promise<Keys> {
-  const { settings } = cloud;
+async function tencentRole({ settings }: Cloud, keys: Keys, what: string): Promise<Keys> {
   const url = new URL(settings.sts_endpoint ?? 'https://sts.tencentcloudapi.com');
   const body = JSON.stringify({
     RoleArn: settings.role_arn,
@@ -166,7 +164,7 @@ async function tencentRole(cloud: Cloud, keys: Keys, what: string): Promise<Keys
     Authorization: `TC3-HMAC-SHA256 Credential=${keys.accessKeyId}/${scope.join('/')}, SignedHeaders=content-type;host, Signature=${signature}`,
     'Content-Type': 'application/json',
     'X-TC-Action': 'AssumeRole',
-    'X-TC-Region': regionOf(cloud),
+    'X-TC-Region': settings.region ?? DEFAULT_REGION,
     'X-TC-Timestamp': seconds,
     'X-TC-Version': '2018-08-13',
     ...(keys.sessionToken && { 'X-TC-Token': keys.sessionToken }),

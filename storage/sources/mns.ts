@@ -4,9 +4,10 @@ import { XMLParser } from 'fast-xml-parser';
 import { present, SqlError } from '../../parser/error.ts';
 import { type Cloud, keysFor } from './credentials.ts';
 import { exchange, refusal } from './http.ts';
-import { inGroupsOf, type Queue, type QueueMessage } from './queue.ts';
+import { inGroupsOf, type Queue, type Received } from './queue.ts';
 
 const BATCH = 16;
+const LEAST_VISIBILITY_SECONDS = 1;
 const CONTENT_TYPE = 'text/xml;charset=utf-8';
 const xml = new XMLParser({ parseTagValue: false, isArray: (_, path) => String(path) === 'Messages.Message' });
 
@@ -14,6 +15,7 @@ interface Answer {
   readonly Messages?: {
     readonly Message?: readonly { readonly MessageBody?: string; readonly ReceiptHandle: string }[];
   };
+  readonly ChangeVisibility?: { readonly ReceiptHandle?: string };
   readonly Error?: { readonly Code?: string; readonly Message?: string };
   /** The receipts that a batch could not delete. */
   readonly Errors?: unknown;
@@ -62,15 +64,32 @@ export class MnsQueue implements Queue {
     );
   }
 
-  async receive(waitSeconds: number, signal?: AbortSignal): Promise<QueueMessage[]> {
+  /** MNS hides messages for as long as the queue is set to, whatever the reader wants, so the least is assumed. */
+  async receive(waitSeconds: number, _: number, signal?: AbortSignal): Promise<Received> {
     const { Messages } = await this.request('read', 'GET', `?numOfMessages=${BATCH}&waitseconds=${waitSeconds}`, {
       signal,
     });
-    return (Messages?.Message ?? []).map(({ MessageBody = '', ReceiptHandle }) => ({
+    const messages = (Messages?.Message ?? []).map(({ MessageBody = '', ReceiptHandle }) => ({
       body: MessageBody,
       receipt: ReceiptHandle,
-      receivedAt: Date.now(),
     }));
+    return { messages, hiddenSeconds: LEAST_VISIBILITY_SECONDS };
+  }
+
+  /** Each change replaces a receipt, so one that fails must not lose the new receipts of the others. */
+  changeVisibility(receipts: readonly string[], seconds: number): Promise<readonly string[]> {
+    const timeout = Math.max(seconds, LEAST_VISIBILITY_SECONDS);
+    const change = (receipt: string): Promise<string> =>
+      this.request(
+        'change the visibility of messages in',
+        'PUT',
+        `?receiptHandle=${encodeURIComponent(receipt)}&visibilityTimeout=${timeout}`,
+        {},
+      ).then(
+        ({ ChangeVisibility }) => ChangeVisibility?.ReceiptHandle ?? receipt,
+        () => receipt,
+      );
+    return Promise.all(receipts.map(change));
   }
 
   async delete(receipts: readonly string[]): Promise<void> {

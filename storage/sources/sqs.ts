@@ -1,7 +1,14 @@
-import { DeleteMessageBatchCommand, GetQueueUrlCommand, ReceiveMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
-import { type Cloud, keysFor, regionOf, sharedEndpoint, TIMEOUTS } from './credentials.ts';
+import {
+  ChangeMessageVisibilityBatchCommand,
+  DeleteMessageBatchCommand,
+  GetQueueUrlCommand,
+  ReceiveMessageCommand,
+  SQSClient,
+} from '@aws-sdk/client-sqs';
+import { sharedEndpoint } from './addresses.ts';
+import { type Cloud, keysFor, regionFor, TIMEOUTS } from './credentials.ts';
 import { sdkFailure } from './http.ts';
-import { inGroupsOf, type Queue, type QueueMessage } from './queue.ts';
+import { inGroupsOf, type Queue, type Received } from './queue.ts';
 
 const BATCH = 10;
 
@@ -27,7 +34,7 @@ export class SqsQueue implements Queue {
   ) {
     this.client = new SQSClient({
       endpoint: cloud.settings.queue_endpoint ?? sharedEndpoint(cloud),
-      region: readReference(reference).region ?? regionOf(cloud),
+      region: readReference(reference).region ?? regionFor(cloud),
       credentials: keysFor(cloud),
       useQueueUrlAsEndpoint: false,
       requestHandler: TIMEOUTS,
@@ -46,15 +53,25 @@ export class SqsQueue implements Queue {
     }
   }
 
-  receive(waitSeconds: number, signal?: AbortSignal): Promise<QueueMessage[]> {
+  receive(waitSeconds: number, hiddenSeconds: number, signal?: AbortSignal): Promise<Received> {
     return this.request('read', async (QueueUrl) => {
-      const command = new ReceiveMessageCommand({ QueueUrl, MaxNumberOfMessages: BATCH, WaitTimeSeconds: waitSeconds });
+      const command = new ReceiveMessageCommand({
+        QueueUrl,
+        MaxNumberOfMessages: BATCH,
+        WaitTimeSeconds: waitSeconds,
+        VisibilityTimeout: hiddenSeconds,
+      });
       const { Messages = [] } = await this.client.send(command, { abortSignal: signal });
-      return Messages.map(({ Body = '', ReceiptHandle = '' }) => ({
-        body: Body,
-        receipt: ReceiptHandle,
-        receivedAt: Date.now(),
-      }));
+      const messages = Messages.map(({ Body = '', ReceiptHandle = '' }) => ({ body: Body, receipt: ReceiptHandle }));
+      return { messages, hiddenSeconds };
+    });
+  }
+
+  changeVisibility(receipts: readonly string[], VisibilityTimeout: number): Promise<readonly string[]> {
+    return this.request('change the visibility of messages in', async (QueueUrl) => {
+      const Entries = receipts.map((ReceiptHandle, i) => ({ Id: String(i), ReceiptHandle, VisibilityTimeout }));
+      await this.client.send(new ChangeMessageVisibilityBatchCommand({ QueueUrl, Entries }));
+      return receipts;
     });
   }
 

@@ -2,9 +2,12 @@
 import { once } from 'node:events';
 import { createServer, request as forward } from 'node:http';
 import { join } from 'node:path';
+import { buffer } from 'node:stream/consumers';
 import {
   CreateBucketCommand,
+  ListObjectsV2Command,
   PutBucketNotificationConfigurationCommand,
+  PutBucketVersioningCommand,
   PutObjectCommand,
   S3Client,
 } from '@aws-sdk/client-s3';
@@ -58,13 +61,14 @@ export async function startIsolated(env = {}) {
 
 /**
  * Passes requests on unchanged, so that their signatures hold. `rule` may instead give 'cut' to hang up, 'hold' never
- * to answer, or an S3 error as [status, code, message].
+ * to answer, or an S3 error as [status, code, message]. `rewrite` may change an answer's `headers` and `body`.
  */
 export async function startProxy(target) {
   const open = new Set();
   const proxy = {
     requests: [],
     rule: undefined,
+    rewrite: undefined,
     /** Also hangs up on the requests under way, such as a long poll. */
     cut() {
       proxy.rule = () => 'cut';
@@ -83,12 +87,33 @@ export async function startProxy(target) {
       const [status, code, message = code] = verdict;
       return response.writeHead(status).end(`<Error><Code>${code}</Code><Message>${message}</Message></Error>`);
     }
-    const onward = forward(target, { method, path: url, headers, agent: false }, (answer) =>
-      answer.pipe(response.writeHead(answer.statusCode, answer.headers)),
-    );
+    const { rewrite } = proxy;
+    const onward = forward(target, { method, path: url, headers, agent: false }, async (answer) => {
+      if (!rewrite) return answer.pipe(response.writeHead(answer.statusCode, answer.headers));
+      const changed = { headers: answer.headers, body: (await buffer(answer)).toString('latin1') };
+      rewrite(changed, request);
+      if (method !== 'HEAD' && 'content-length' in changed.headers)
+        changed.headers['content-length'] = changed.body.length;
+      return response.writeHead(answer.statusCode, changed.headers).end(changed.body, 'latin1');
+    });
     request.pipe(onward.on('error', () => response.destroy()));
   });
   return proxy;
+}
+
+/** A client of the store that `startS3` gave. */
+export const clientOf = ({ endpoint, keyId, secret }) =>
+  new S3Client({
+    endpoint,
+    region: 'us-east-1',
+    forcePathStyle: true,
+    credentials: { accessKeyId: keyId, secretAccessKey: secret },
+  });
+
+/** Turns on versioning, without which a purge on MinIO leaves an empty object. Gives the store. */
+export async function versioned(s3, Bucket = 'lake') {
+  await clientOf(s3).send(new PutBucketVersioningCommand({ Bucket, VersioningConfiguration: { Status: 'Enabled' } }));
+  return s3;
 }
 
 /** S3 that sends its events to SQS, in the account and region of the queue that Dremio's example names. */
@@ -102,11 +127,12 @@ export async function startMoto() {
   return {
     endpoint,
     s3,
+    sqs,
     keys: `REGION = '${region}' ACCESS_KEY_ID = 'dummy-id' SECRET_ACCESS_KEY = 'dummy-secret'`,
     /** A bucket and a queue. `announce` makes the bucket send its events there. */
-    async bucket(Bucket, QueueName = Bucket) {
+    async bucket(Bucket, QueueName = Bucket, Attributes = undefined) {
       await s3.send(new CreateBucketCommand({ Bucket }));
-      const { QueueUrl } = await sqs.send(new CreateQueueCommand({ QueueName }));
+      const { QueueUrl } = await sqs.send(new CreateQueueCommand({ QueueName, Attributes }));
       const arn = `arn:aws:sqs:${region}:${account}:${QueueName}`;
       const QueueConfigurations = [{ QueueArn: arn, Events: ['s3:ObjectCreated:*', 's3:ObjectRemoved:*'] }];
       return {
@@ -138,5 +164,16 @@ export async function startMoto() {
           ),
       };
     },
+  };
+}
+
+/** Serves as `startS3` does, on moto. Its DELETE honours If-Match, as Amazon's does, so a purged key always goes. */
+export async function startAmazonLikeS3() {
+  const { endpoint, s3, keys, bucket } = await startMoto();
+  return {
+    connection: `TYPE S3 ENDPOINT = '${endpoint}' ${keys}`,
+    put: (await bucket('lake')).put,
+    keys: async (Prefix) =>
+      ((await s3.send(new ListObjectsV2Command({ Bucket: 'lake', Prefix }))).Contents ?? []).map(({ Key }) => Key),
   };
 }

@@ -6,6 +6,10 @@ import { serve } from './clouds.mjs';
 const hmac = (hash, key, data) => createHmac(hash, key).update(data).digest();
 const isFresh = (time) => Math.abs(Date.now() - time) < 300_000;
 
+/** MNS gives a new receipt each time that it hides a message, and the old one no longer works. */
+const hide = (message, seconds) =>
+  Object.assign(message, { receipt: `+/${randomUUID()}`, hiddenUntil: Date.now() + seconds * 1000 });
+
 /** `accounts` maps a key's id to its `secret` and, if it is temporary, its `token`. Empty polls are answered at once. */
 export async function startMns(accounts) {
   const queues = new Map();
@@ -34,6 +38,14 @@ export async function startMns(accounts) {
     const { pathname, searchParams } = new URL(url, endpoint);
     const messages = queues.get(/^\/queues\/([^/]+)\/messages$/.exec(pathname)?.[1]);
     if (!messages) return refuse(404, 'QueueNotExist');
+    if (method === 'PUT') {
+      const seconds = Number(searchParams.get('visibilityTimeout'));
+      if (!(seconds >= 1 && seconds <= 43_200)) return refuse(400, 'InvalidArgument');
+      const held = [...messages].find(({ receipt }) => receipt === searchParams.get('receiptHandle'));
+      if (!held || held.hiddenUntil < Date.now()) return refuse(404, 'MessageNotExist');
+      hide(held, seconds).changes++;
+      return answer(200, 'ChangeVisibility', `<ReceiptHandle>${held.receipt}</ReceiptHandle>`);
+    }
     const receipts = [...body.matchAll(/<ReceiptHandle>(.*?)</g)].map(([, receipt]) => receipt);
     const count = method === 'DELETE' ? receipts.length : Number(searchParams.get('numOfMessages'));
     if (
@@ -48,7 +60,7 @@ export async function startMns(accounts) {
     }
     const visible = [...messages].filter(({ hiddenUntil }) => hiddenUntil < Date.now()).slice(0, count);
     if (visible.length === 0) return refuse(404, 'MessageNotExist');
-    for (const message of visible) Object.assign(message, { receipt: randomUUID(), hiddenUntil: Date.now() + 5000 });
+    for (const message of visible) hide(message, 5).receives++;
     const items = visible.map(
       (each) =>
         `<Message><ReceiptHandle>${each.receipt}</ReceiptHandle><MessageBody>${each.body}</MessageBody></Message>`,
@@ -60,7 +72,8 @@ export async function startMns(accounts) {
     queue(name) {
       const messages = new Set();
       queues.set(name, messages);
-      const send = (body) => messages.add({ body: Buffer.from(body).toString('base64'), hiddenUntil: 0 });
+      const send = (body) =>
+        messages.add({ body: Buffer.from(body).toString('base64'), hiddenUntil: 0, receives: 0, changes: 0 });
       const announce = (bucket, key) => {
         const oss = { bucket: { name: bucket }, object: { key } };
         send(JSON.stringify({ events: [{ eventName: 'ObjectCreated:PutObject', eventSource: 'acs:oss', oss }] }));
