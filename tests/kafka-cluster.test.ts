@@ -1,9 +1,11 @@
 // Pipes and sinks against three brokers, which come and go.
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { PATTERN_1 } from './support/guide-statements.mjs';
 import { startKafka } from './support/kafka.mjs';
 import { kafkaPipes, withIds } from './support/kafka-pipes.mjs';
+import { exactWriter } from './support/kafka-writer.mjs';
 import { startPenstock } from './support/penstock.mjs';
-import { cleanUp, freePort } from './support/processes.mjs';
+import { cleanUp, freePort, until } from './support/processes.mjs';
 import { available } from './support/programs.mjs';
 
 afterAll(cleanUp);
@@ -70,5 +72,110 @@ describe.runIf(available('kafka'))('on a cluster', () => {
     await kafka.produce('away', withIds(2));
     await pipes.reaches('away', 2);
     expect([await pipes.becomes('away', 'RUNNING'), await pipes.ids('away')]).toEqual([null, [1, 2]]);
+  });
+
+  test("the guide's Pattern 1 and its sinks lose nothing while brokers restart in turn and one is killed", {
+    timeout: 300_000,
+  }, async () => {
+    const [TOPICS, PARTITIONS] = [['app_events', 'event_feed', 'stats_feed'], 6];
+    const STATS = `SELECT date_trunc('minute', ts) AS minute, event_type, count(*), count(DISTINCT user_id) FROM ods.app_events GROUP BY 1, 2`;
+    for (const topic of TOPICS)
+      await kafka.createTopic(topic, { partitions: PARTITIONS, configs: { 'min.insync.replicas': 2 } });
+    await connect('kafka_conn', kafka.servers);
+    await db.query('CREATE SCHEMA ods; CREATE SCHEMA dwd');
+    await db.query(PATTERN_1);
+    await db.query(`ALTER DYNAMIC TABLE dwd.event_stats SET TARGET_LAG = '1 second';
+        ALTER TABLE dwd.event_stats SET PROPERTIES ('data_retention_days' = '1');
+      CREATE SINK event_feed FROM ods.app_events INTO KAFKA (CONNECTION => 'kafka_conn', TOPIC => 'event_feed', KEY => 'event_id');
+      CREATE SINK stats_feed FROM dwd.event_stats INTO KAFKA (CONNECTION => 'kafka_conn', TOPIC => 'stats_feed', KEY => 'minute, event_type')`);
+    const since = await db.value('SELECT version FROM sys.server');
+
+    const append = await exactWriter(kafka.servers, 'app_events');
+    const event = (n) =>
+      JSON.stringify({
+        event_id: `e${n}`,
+        user_id: n % 97,
+        event_type: `t${n % 3}`,
+        page: '/',
+        ts: new Date(Date.UTC(2026, 0, 1) + n * 200),
+      });
+    let [sent, flowing] = [0, true];
+    const writing = until(
+      async () => {
+        await append(
+          (sent / 10) % PARTITIONS,
+          Array.from({ length: 10 }, () => event(sent++)),
+        );
+        return !flowing;
+      },
+      'the end of the faults',
+      300_000,
+    );
+    onTestFinished(() => {
+      flowing = false;
+    });
+
+    const fed = async () => {
+      const ends = await Promise.all(
+        Array.from({ length: PARTITIONS }, (_, i) => kafka.offset('event_feed', i, 'end')),
+      );
+      return ends.reduce((a, b) => a + b);
+    };
+    /** Waits for more to come out of the sink, so that no fault finds the pipeline idle. */
+    async function flows(when) {
+      const goal = (await fed()) + 300;
+      await until(async () => (await fed()) > goal, `records to flow ${when}`);
+    }
+    await flows('at first');
+    for (const node of kafka.nodes) {
+      await node.stop('SIGTERM');
+      await flows(`without broker ${node.id}`);
+      await node.start();
+      for (const topic of TOPICS) await kafka.inSync(topic);
+      // The broker takes back a share of the partitions, as a cluster's own rebalancing would give it in time.
+      for (const topic of TOPICS)
+        for (const partition of [node.id, node.id + 3]) await kafka.moveLeader(topic, partition, node.id);
+    }
+    await flows('after the restarts');
+    // A client turns to the first address before any other.
+    await kafka.nodes[0].stop('SIGKILL');
+    await kafka.hasBrokers(2);
+    await flows('after the kill');
+    flowing = false;
+    await writing;
+
+    const count = async (from) => Number(await db.value(`SELECT count(*) FROM ${from}`));
+    await until(async () => (await count('ods.app_events')) >= sent, 'the pipe to catch up');
+    await db.query('ALTER PIPE ods.kafka_events_pipe REFRESH');
+    await db.query('REFRESH DYNAMIC TABLE dwd.event_stats');
+    await until(
+      async () => (await count("sys.sinks WHERE state <> 'IDLE' OR backlog_rows > 0")) === 0,
+      'the sinks to catch up',
+    );
+
+    const ids = Array.from({ length: sent }, (_, n) => `e${n}`).sort();
+    expect((await pipes.column('SELECT event_id FROM ods.app_events')).sort()).toEqual(ids);
+    expect(await pipes.status('kafka_events_pipe', "concat_ws(' ', pipe_status, rows_rejected, offset_lag)")).toBe(
+      'RUNNING 0 0',
+    );
+    expect(await db.rows('FROM dwd.event_stats ORDER BY 1, 2')).toEqual(await db.rows(`${STATS} ORDER BY 1, 2`));
+    // A sink may repeat a message, but must leave none out.
+    async function delivered(topic, ...fields) {
+      const messages = (await kafka.read(topic)).map(({ value }) => JSON.parse(value));
+      return [...new Set(messages.map((message) => fields.map((field) => message[field]).join()))].sort();
+    }
+    expect(await delivered('event_feed', 'event_id')).toEqual(ids);
+    const changes = [];
+    for (const version of await pipes.column(
+      `SELECT version FROM table_history('dwd.event_stats') WHERE version > ${since}`,
+    ))
+      changes.push(
+        ...(await db.rows(`SELECT ${version}, __change_type, event_type, event_cnt, uv, strftime(minute, '%Y-%m-%dT%H:%M:%S')
+    FROM table_changes('dwd.event_stats', ${version - 1}, ${version}) WHERE __change_type <> 'UPDATE_BEFORE'`)),
+      );
+    expect(changes).not.toEqual([]);
+    expect(
+      await delivered('stats_feed', '__commit_version', '__change_type', 'event_type', 'event_cnt', 'uv', 'minute'),
+    ).toEqual(changes.map(String).sort());
   });
 });
