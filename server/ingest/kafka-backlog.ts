@@ -2,7 +2,7 @@
 import type { Brokers } from '../../storage/sources/kafka.ts';
 import type { Offsets } from '../../storage/sources/topic.ts';
 
-const EVERY_MS = 3000;
+const PAUSE_MS = { afterSuccess: 3000, afterFailure: 15_000 };
 
 export class Backlog {
   private starts: Offsets = new Map();
@@ -24,8 +24,13 @@ export class Backlog {
 
   /** A held pipe is not failing, so a look that fails only leaves the last figures standing. */
   private schedule(delayMs: number): void {
+    const again = (): Promise<void> =>
+      this.look().then(
+        () => this.schedule(PAUSE_MS.afterSuccess),
+        () => this.schedule(PAUSE_MS.afterFailure),
+      );
     if (this.closed) this.brokers?.close();
-    else this.timer = setTimeout(() => Promise.allSettled([this.look()]).then(() => this.schedule(EVERY_MS)), delayMs);
+    else this.timer = setTimeout(again, delayMs);
   }
 
   private async look(): Promise<void> {

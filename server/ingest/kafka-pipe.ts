@@ -29,6 +29,8 @@ const REST = { underRecords: 10_000, mostMs: 100 };
 /** Loads topics. Each batch's offsets commit with its rows, and after any failure reading starts again from those. */
 export class KafkaPipeJob implements Job {
   private reader?: TopicReader;
+  /** The reader of the last run that succeeded. One that a REFRESH opened still needs a run, to clear an old error. */
+  private provenReader?: TopicReader;
   private readonly backlog?: Backlog;
   private registry?: SchemaRegistry;
   /** Whether records have been taken from the reader that are not yet committed. */
@@ -54,7 +56,7 @@ export class KafkaPipeJob implements Job {
     if (this.isHeld) return undefined;
     if (this.reader?.hasBatch)
       return Math.max(this.restsUntil, this.loadedAt + (this.pipe.intervalSeconds ?? 0) * 1000);
-    return !this.reader || this.reader.failure ? firstRunOf(this.pipe) : undefined;
+    return !this.reader || this.reader.failure || this.reader !== this.provenReader ? firstRunOf(this.pipe) : undefined;
   }
 
   lags(): ReadonlyMap<string, number> {
@@ -74,6 +76,7 @@ export class KafkaPipeJob implements Job {
     return this.reading(signal, async (reader) => {
       if (reader.hasBatch) await this.load(reader, signal);
       else if (reader.failure) throw reader.failure;
+      this.provenReader = reader;
     });
   }
 
@@ -102,6 +105,7 @@ export class KafkaPipeJob implements Job {
           total.loaded += loaded;
           total.rejected += rejected;
         }
+        if (reader.failure) throw reader.failure;
       });
     } finally {
       if (this.isHeld) this.stopReading();
@@ -192,7 +196,7 @@ export class KafkaPipeJob implements Job {
 
   private stopReading(): void {
     this.reader?.close();
-    this.reader = undefined;
+    this.reader = this.provenReader = undefined;
     this.hasUnstored = false;
   }
 

@@ -241,14 +241,16 @@ export class TopicReader {
     this.followed.add(address);
     let [waitMs, movedAt] = [0, Date.now()];
     for (let round = 0; this.isRunning; round++) {
-      await this.until(() => this.bytes < MAX_BUFFERED_BYTES);
-      const own = this.assignedTo(address);
-      if (own.length === 0) break;
+      // A full buffer holds back no partition that is new to this leader, which would seem out of reach meanwhile.
+      const hasRoom = (): boolean => this.bytes < MAX_BUFFERED_BYTES;
+      await this.until(() => hasRoom() || this.assignedTo(address).some(isUnvalidated));
+      const own = this.assignedTo(address).filter((state) => hasRoom() || isUnvalidated(state));
+      if (this.assignedTo(address).length === 0) break;
       // A broker fills its answer in the order asked, so the partitions take turns at the front.
-      own.push(...own.splice(0, round % own.length));
+      own.push(...own.splice(0, round % Math.max(1, own.length)));
       const [leaders, startedAt] = [own.map(({ leader }) => leader), Date.now()];
       try {
-        const fresh = own.filter(({ leader, validatedWith }) => leader !== validatedWith);
+        const fresh = own.filter(isUnvalidated);
         if (fresh.length > 0) await this.takeOver(address, fresh);
         const hasMoved = await this.fetchOnce(address, own, fresh.length > 0 ? 0 : waitMs, movedAt);
         waitMs = hasMoved ? WAIT_MS.first : Math.min(2 * waitMs || WAIT_MS.first, WAIT_MS.longest);
@@ -273,12 +275,14 @@ export class TopicReader {
   /** Validates the positions of partitions that are new to this leader. One that has no position starts at the earliest. */
   private async takeOver(address: string, states: readonly PartitionState[]): Promise<void> {
     const places = states.flatMap(({ place, fetched }) => (fetched.offset === undefined ? [place] : []));
-    const starts = places.length > 0 ? await this.brokers.cluster.send(address, listOffsets(places, 'earliest')) : [];
-    for (const [place, { offset, error }] of starts) {
-      const state = present(this.partitions.get(place));
-      if (state.leader?.address !== address || state.fetched.offset !== undefined) continue;
-      if (error) this.suspend(state, error);
-      else state.fetched = state.taken = { offset };
+    const starts = places.length > 0 && (await this.brokers.cluster.send(address, listOffsets(places, 'earliest')));
+    for (const state of states) {
+      if (!starts || state.leader?.address !== address || state.fetched.offset !== undefined) continue;
+      try {
+        state.fetched = state.taken = { offset: partOf(starts, state.place).offset };
+      } catch (error) {
+        this.suspend(state, error);
+      }
     }
     await this.validate(address, this.assignments(address, states));
   }
@@ -304,7 +308,7 @@ export class TopicReader {
     waitMs: number,
     movedAt: number,
   ): Promise<boolean> {
-    const asked = this.assignments(address, states).filter(({ state, leader }) => state.validatedWith === leader);
+    const asked = this.assignments(address, states).filter(({ state }) => !isUnvalidated(state));
     if (asked.length === 0) return false;
     const parts = await this.brokers.cluster.send(
       address,
@@ -367,6 +371,10 @@ export class TopicReader {
     this.wakeWaiters();
     this.brokers.close();
   }
+}
+
+function isUnvalidated({ leader, validatedWith }: PartitionState): boolean {
+  return leader !== validatedWith;
 }
 
 /** Whether the partition still has the leader and the offset with which a request was made. */

@@ -35,7 +35,10 @@ function isSameTopic({ mark, leader }: PartitionPosition): boolean {
 export function checkTopicId(place: string, mark: Mark | undefined, topicId: string | undefined): void {
   const read = mark?.[3]?.topicId;
   if (read !== undefined && topicId !== undefined && read !== topicId)
-    throw new OutOfRange(`topic "${splitPlace(place).topic}" was deleted and created again`, 'earliest');
+    throw new OutOfRange(
+      `topic "${splitPlace(place).topic}" is not the one that was read: it was created again, or the connection names another cluster`,
+      'earliest',
+    );
 }
 
 function endsEarly({ place, offset }: PartitionPosition, end: number): OutOfRange {
