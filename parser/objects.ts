@@ -131,15 +131,23 @@ export function parseDrop(cursor: Cursor): Drop {
   };
 }
 
+const JOB_WORDS = { refresh: 'refresh', replay: 'replay rejects', dismiss: 'dismiss rejects', load: 'load duplicates' };
+const JOB_ACTIONS: Readonly<Record<'pipe' | 'volume' | 'sink', readonly RunJob['action'][]>> = {
+  pipe: ['refresh', 'replay', 'dismiss', 'load'],
+  volume: ['refresh'],
+  sink: ['dismiss'],
+};
+
 export async function parseAlter(cursor: Cursor): Promise<Alter | RunJob | Upkeep> {
   const tag = tagFor(cursor, 'ALTER');
   const objectKind = expectKind(cursor, 'ALTER');
   const ifExists = cursor.accept('if exists');
   cursor.accept('only');
   const name = cursor.name();
-  if ((objectKind === 'pipe' || objectKind === 'volume') && !ifExists) {
-    const action = cursor.acceptAny(objectKind === 'pipe' ? ['refresh', 'replay rejects'] : ['refresh']);
-    if (action) return { kind: 'run job', objectKind, name, action: action === 'refresh' ? action : 'replay' };
+  if ((objectKind === 'pipe' || objectKind === 'volume' || objectKind === 'sink') && !ifExists) {
+    const action = JOB_ACTIONS[objectKind].find((each) => cursor.accept(JOB_WORDS[each]));
+    const files = action === 'load' && cursor.accept('files') ? cursor.parenthesized(() => cursor.string()) : undefined;
+    if (action) return { kind: 'run job', objectKind, name, action, files };
   }
   if ((objectKind === 'table' || objectKind === 'dynamic table') && !ifExists && cursor.accept('publish'))
     return { kind: 'upkeep', action: 'publish', table: name, options: [] };

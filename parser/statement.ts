@@ -219,12 +219,14 @@ export interface VolumeCommand {
   readonly scan: FileScan;
 }
 
-/** ALTER PIPE ... REFRESH and REPLAY REJECTS, ALTER VOLUME ... REFRESH, and EXECUTE TASK. */
+/** Work that is asked of a job: ALTER ... REFRESH, what ALTER does about rejects and duplicates, and EXECUTE TASK. */
 export interface RunJob {
   readonly kind: 'run job';
-  readonly objectKind: 'pipe' | 'volume' | 'task';
+  readonly objectKind: 'pipe' | 'volume' | 'task' | 'sink';
   readonly name: Name;
-  readonly action: 'refresh' | 'replay';
+  readonly action: 'refresh' | 'replay' | 'dismiss' | 'load';
+  /** For LOAD DUPLICATES: the only ones to load. */
+  readonly files?: readonly string[];
 }
 
 export interface Creating {

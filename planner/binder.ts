@@ -272,7 +272,7 @@ export class Binder {
     if (!this.context.scan) throw unsupported('reading a volume or a topic in a stored query', { at: scan.at, hint });
     const { columns, read } = await this.context.scan(scan);
     return this.relation(
-      { kind: 'outside', read },
+      { kind: 'outside', read, columns },
       alias ?? (scan.kind === 'kafka' ? 'read_kafka' : present(scan.volume.path.at(-1))),
       columns,
     );

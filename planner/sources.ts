@@ -1,6 +1,6 @@
 /** Where the rows of a bound query's relations come from. */
 import type { Call, PointInTime, Query, TypedColumn } from '../parser/query.ts';
-import type { Stored, Stream } from '../storage/objects.ts';
+import type { InputColumn, Stored, Stream } from '../storage/objects.ts';
 
 /** Rows that the server or a plan supplies. The SQL is asked for only when the query runs. */
 export interface Supplied {
@@ -10,7 +10,7 @@ export interface Supplied {
 
 /** The rows of a volume or a topic. `read` fetches them, once, and gives a query of them. */
 export interface OutsideRows {
-  readonly columns: readonly TypedColumn[];
+  readonly columns: readonly InputColumn[];
   readonly read: () => Promise<string>;
 }
 
@@ -49,4 +49,4 @@ export type Source =
   /** The rows of `input`, whose last column holds a call's arguments, or NULL for no call. That gives way to the result and the row's place. */
   | { readonly kind: 'called'; readonly input: Query; readonly width: number; readonly callee: Callee }
   | { readonly kind: 'supplied'; readonly sql: () => string }
-  | { readonly kind: 'outside'; readonly read: OutsideRows['read'] };
+  | ({ readonly kind: 'outside' } & OutsideRows);

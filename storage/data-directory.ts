@@ -8,6 +8,7 @@ import { quoteRow } from '../parser/quote.ts';
 import { ADMINISTRATOR, DATABASE, DATABASE_ID, DEFAULT_CLUSTER, EVERYONE } from './catalog.ts';
 import { databasePath, Engine, type EngineOptions, stagingPath } from './engine.ts';
 import { CREATE_FORMAT, FORMAT_VERSION, META } from './layout.ts';
+import { migrate } from './migrations.ts';
 import type { CatalogObject, Grant, Privilege } from './objects.ts';
 
 /** The file that lists a backup's contents. */
@@ -24,13 +25,13 @@ async function readFormat(engine: Engine, dataDir: string): Promise<number | und
   return Number(row?.value);
 }
 
-/** Looks read-only, so that a directory from a newer release is left exactly as it was. */
-async function checkFormat(options: EngineOptions): Promise<boolean> {
-  if (!existsSync(databasePath(options.dataDir))) return false;
+/** Looks read-only, so that a directory from a newer release is left exactly as it was. Undefined means a new one. */
+async function checkFormat(options: EngineOptions): Promise<number | undefined> {
+  if (!existsSync(databasePath(options.dataDir))) return undefined;
   const engine = await Engine.open(options, true, () => {});
   const format = await readFormat(engine, options.dataDir).finally(() => engine.close());
-  if (format === undefined || format === FORMAT_VERSION) return format !== undefined;
-  const message = `the data directory has format ${format}, and this release reads format ${FORMAT_VERSION}`;
+  if (format === undefined || (format >= 1 && format <= FORMAT_VERSION)) return format;
+  const message = `the data directory has format ${format}, and this release reads formats up to ${FORMAT_VERSION}`;
   throw new SqlError('object_not_in_prerequisite_state', message, { hint: 'Start it with the release that wrote it.' });
 }
 
@@ -41,14 +42,14 @@ export async function openDataDirectory(options: EngineOptions, onFatal: (error:
       hint: 'Make a data directory from it with penstock restore.',
     });
   await mkdir(options.dataDir, { recursive: true, mode: 0o700 });
-  const initialized = await checkFormat(options);
+  const format = await checkFormat(options);
   const isNew = !existsSync(databasePath(options.dataDir));
   const engine = await Engine.open(options, false, onFatal).catch(async (error: unknown) => {
     // A file without its header would be refused at every later start.
     if (isNew && failedWith(error, 'disk_full')) await rm(databasePath(options.dataDir), { force: true });
     throw error;
   });
-  if (!initialized) {
+  if (format === undefined) {
     const now = Date.now();
     const common = { owner: ADMINISTRATOR, createdAt: now, modifiedAt: now, dependsOn: [] };
     const open = (...privileges: Privilege[]): Grant[] =>
@@ -61,7 +62,7 @@ export async function openDataDirectory(options: EngineOptions, onFatal: (error:
     ];
     const rows = objects.map((object) => quoteRow([object.id, JSON.stringify(object)]));
     await engine.rows(`BEGIN; ${CREATE_FORMAT}; INSERT INTO ${META.objects} VALUES ${rows.join(', ')}; COMMIT`);
-  }
+  } else await migrate(engine, format);
   // Only now is it certain that no other server is using these files.
   await rm(stagingPath(options.dataDir), { recursive: true, force: true });
   await mkdir(stagingPath(options.dataDir));

@@ -2,7 +2,7 @@
 import { uniqueKeys } from './catalog.ts';
 import type { Column, Stored, Table } from './objects.ts';
 
-export const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
 
 /** The write that made this image of the row. */
 export const WRITE = '__write';
@@ -20,6 +20,7 @@ export const META = {
   seenFiles: 'meta.seen_files',
   loads: 'meta.loads',
   rejects: 'meta.rejects',
+  warnings: 'meta.warnings',
   runs: 'meta.runs',
   samples: 'meta.samples',
   icebergFiles: 'meta.iceberg_files',
@@ -35,14 +36,17 @@ export const CREATE_FORMAT = `
   CREATE TABLE ${META.positions} (id BIGINT, position VARCHAR);
   CREATE TABLE ${META.commits} (version BIGINT, time TIMESTAMPTZ, write_id BIGINT, table_id BIGINT,
     operation VARCHAR, inserted BIGINT, deleted BIGINT, user_name VARCHAR);
-  CREATE TABLE ${META.seenFiles} (pipe_id BIGINT, path VARCHAR, version VARCHAR, status VARCHAR, time TIMESTAMPTZ);
+  CREATE TABLE ${META.seenFiles} (pipe_id BIGINT, path VARCHAR, version VARCHAR, status VARCHAR, time TIMESTAMPTZ,
+    extent VARCHAR);
   CREATE TABLE ${META.loads} (time TIMESTAMPTZ, job_id VARCHAR, user_name VARCHAR, table_id BIGINT, pipe_id BIGINT,
     location VARCHAR, path VARCHAR, size BIGINT, status VARCHAR, loaded BIGINT, rejected BIGINT, error VARCHAR,
     notified TIMESTAMPTZ);
   CREATE TABLE ${META.rejects} (time TIMESTAMPTZ, job_id VARCHAR, user_name VARCHAR, table_id BIGINT, pipe_id BIGINT,
     source VARCHAR, record BIGINT, column_name VARCHAR, reason VARCHAR, raw BLOB,
     file_skipped BOOLEAN, file_header BIGINT, file_layout VARCHAR,
-    kafka_partition INTEGER, kafka_offset BIGINT, kafka_time BIGINT, kafka_append_time BOOLEAN, kafka_key BLOB, kafka_headers BLOB);
+    kafka_partition INTEGER, kafka_offset BIGINT, kafka_time BIGINT, kafka_append_time BOOLEAN, kafka_key BLOB, kafka_headers BLOB,
+    file_time BIGINT);
+  CREATE TABLE ${META.warnings} (object_id BIGINT, time TIMESTAMPTZ, kind VARCHAR, subject VARCHAR, count BIGINT, cause VARCHAR);
   CREATE TABLE ${META.runs} (object_id BIGINT, run_id VARCHAR, start_time TIMESTAMPTZ, end_time TIMESTAMPTZ,
     trigger VARCHAR, mode VARCHAR, reason VARCHAR, inserted BIGINT, deleted BIGINT, error VARCHAR, error_code VARCHAR,
     cluster VARCHAR, remote_ids VARCHAR);

@@ -1,5 +1,6 @@
 /** What a load leaves behind in the same commit as its rows: its files' history, and the versions that a pipe has seen. */
 import { quoteValue } from '../parser/quote.ts';
+import type { FileLayout } from './formats/staged-file.ts';
 import { META } from './layout.ts';
 import type { FileEntry } from './sources/files.ts';
 import type { Store } from './store.ts';
@@ -23,12 +24,25 @@ export interface FileOutcome {
   readonly error?: string;
 }
 
+/** The bytes of a file that a pipe has read. It is stored as JSON. */
+export interface Extent {
+  /** Equal for equal bytes. */
+  readonly digest: string;
+  /** The rest is for a local file, which may grow. The bytes run from its start. */
+  readonly bytes?: number;
+  readonly identity?: string;
+  /** Set if they end in the middle of a line. */
+  readonly endsMidLine?: boolean;
+  readonly layout?: FileLayout;
+}
+
 export interface SeenFile {
   /** With its volume's location, so that it means the same if the pipe is pointed elsewhere. */
   readonly path: string;
   readonly version: string;
   readonly status: FileStatus;
   readonly time: number;
+  readonly extent?: Extent;
 }
 
 /** The first columns of a record of a load or a reject. */
@@ -77,34 +91,50 @@ export async function recordLoads(
   );
 }
 
+/** The URL of each file that has given rows to a table, as far back as loads are remembered. */
+export async function readLoadedFiles(transaction: Transaction, tableId: number): Promise<Set<string>> {
+  const rows = await transaction.rows(
+    `SELECT DISTINCT location || path AS url FROM ${META.loads} WHERE table_id = ${tableId} AND loaded > 0`,
+  );
+  return new Set(rows.map(({ url }) => String(url)));
+}
+
 export async function readSeenFiles(store: Store, pipeId: number): Promise<SeenFile[]> {
   const rows = await store.rows(
-    `SELECT path, version, status, epoch_ms(time) AS time FROM ${META.seenFiles} WHERE pipe_id = ${pipeId}`,
+    `SELECT path, version, status, epoch_ms(time) AS time, extent FROM ${META.seenFiles} WHERE pipe_id = ${pipeId}`,
   );
   return rows.map((row) => ({
     path: String(row.path),
     version: String(row.version),
     status: row.status as FileStatus,
     time: Number(row.time),
+    extent: row.extent === null ? undefined : JSON.parse(String(row.extent)),
   }));
 }
 
 export async function recordSeen(transaction: Transaction, pipeId: number, files: readonly SeenFile[]): Promise<void> {
   const table = await listed(
     transaction,
-    ['path', 'version', 'status', 'time'],
-    files.map((file) => [file.path, file.version, file.status, new Date(file.time).toISOString()]),
+    ['path', 'version', 'status', 'time', 'extent'],
+    files.map((file) => [
+      file.path,
+      file.version,
+      file.status,
+      new Date(file.time).toISOString(),
+      JSON.stringify(file.extent),
+    ]),
   );
   await transaction.run(`INSERT INTO ${META.seenFiles} SELECT ${pipeId}, * FROM ${table}`);
 }
 
 export async function forgetSeen(transaction: Transaction, pipeId: number, files: readonly SeenFile[]): Promise<void> {
+  if (files.length === 0) return;
   const table = await listed(
     transaction,
-    ['path', 'version'],
-    files.map((file) => [file.path, file.version]),
+    ['path', 'version', 'status'],
+    files.map((file) => [file.path, file.version, file.status]),
   );
   await transaction.run(
-    `DELETE FROM ${META.seenFiles} AS seen USING ${table} AS gone WHERE pipe_id = ${pipeId} AND seen.path = gone.path AND seen.version = gone.version`,
+    `DELETE FROM ${META.seenFiles} AS seen USING ${table} AS gone WHERE pipe_id = ${pipeId} AND seen.path = gone.path AND seen.version = gone.version AND seen.status = gone.status`,
   );
 }

@@ -16,6 +16,8 @@ export interface Column {
   readonly hidden?: boolean;
   /** How often it has been retyped, which changes its values and adds nothing to the change feed. */
   readonly retyped?: number;
+  /** Set if its type was inferred from input and not declared. A load then rounds nothing and drops no leading zero. */
+  readonly inferred?: boolean;
 }
 
 /** A serial or identity column. Its nth value is `start + n * step`, and the counter holds n. */
@@ -244,23 +246,36 @@ export interface Format {
   readonly dateFormat?: readonly string[];
   readonly timeFormat?: readonly string[];
   readonly timestampFormat?: readonly string[];
-  /** Never stated: patterns that one file's own values call for. They are tried beside the standard form. */
-  readonly evidentDates?: readonly string[];
-  /** Never stated: set where a file has decimal commas, and too little shows that its points group digits. */
-  readonly doubtsPoints?: boolean;
 }
+
+/** How one column of the input writes its values, as far as those values have shown it. A stated option overrules it. */
+export interface Convention {
+  readonly decimalMark?: '.' | ',';
+  /** Set once the other mark is known to group digits. */
+  readonly groupsDigits?: boolean;
+  /** Patterns for strptime of the dates that do not start with the year. */
+  readonly datePatterns?: readonly string[];
+  readonly epochUnit?: EpochUnit;
+}
+
+/** By a column's key, followed for a part of a list, a map or a struct by its path. */
+export type Conventions = Readonly<Record<string, Convention>>;
+
+export type InputColumn = Pick<Column, 'name' | 'type' | 'inferred'>;
 
 export interface Load {
   readonly tableId: number;
   /** The columns that the input fills, in order, each with the input's name for it. The others take their defaults. */
   readonly fills: readonly { readonly id: number; readonly field: string }[];
+  /** Set if the statement gives those names. Otherwise they are the columns' own, and a column's new name fills it too. */
+  readonly declaresFields?: boolean;
   /** Set when the statement lists no columns. A column with a higher id was added since, and is filled by name. */
   readonly openAfter?: number;
   /** By column id, the text of a value that every row takes. */
   readonly fixed?: Readonly<Record<number, string>>;
   readonly format: Format;
   /** A query of the input, which then has these columns. Its result fills by position. */
-  readonly transform?: { readonly query: StoredQuery; readonly columns: readonly Pick<Column, 'name' | 'type'>[] };
+  readonly transform?: { readonly query: StoredQuery; readonly columns: readonly InputColumn[] };
   readonly onError: 'abort' | 'skip_file' | 'continue';
 }
 

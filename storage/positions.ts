@@ -1,5 +1,6 @@
 /** How far each consumer has come. These shapes are stored as JSON, so they are part of the data format. */
 import type { Publication } from './iceberg/shapes.ts';
+import type { Conventions } from './objects.ts';
 
 /** A place in one table's change feed. */
 export interface FeedPosition {
@@ -25,6 +26,17 @@ export interface Tally {
   /** When it last took anything in, in milliseconds since 1970. */
   readonly at?: number;
 }
+
+/** How often a pipe's rows have had the field for one column. */
+export interface FieldArrivals {
+  /** Of the rows up to the last batch that had it: how many there were, and how many had it. */
+  readonly rows: number;
+  readonly received: number;
+  /** The rows since then. */
+  readonly gap: number;
+}
+
+export type PipePosition = Extract<Position, { kind: 'pipe' }>;
 
 /** What a dynamic table's refreshes have taken, in milliseconds. AUTO chooses by these. */
 export interface Costs {
@@ -77,6 +89,10 @@ export type Position =
   | {
       readonly kind: 'pipe';
       readonly tally: Tally;
+      /** What the rows that it has loaded have settled. */
+      readonly conventions?: Conventions;
+      /** By column id. */
+      readonly arrivals?: Readonly<Record<string, FieldArrivals>>;
       /** By `topic:partition`, the next offset to read. A partition that is absent is read from its start. */
       readonly offsets?: Readonly<Record<string, number>>;
       /** Likewise. They show a topic that was created again, and a log that was truncated. */

@@ -15,6 +15,8 @@ export interface FileRecord {
   readonly record: number;
   readonly layout: string;
   readonly value: Buffer;
+  /** When its file was last changed, in milliseconds since 1970. */
+  readonly fileTime?: number;
 }
 
 export type Message = KafkaRecord | FileRecord;
@@ -27,6 +29,7 @@ const REPLAYABLE = '(kafka_time IS NOT NULL OR file_layout IS NOT NULL)';
 export interface RejectedFile {
   readonly part: number;
   readonly url: string;
+  readonly modifiedAt: number;
   /** Whether nothing of it was loaded. */
   readonly skipped: boolean;
 }
@@ -41,13 +44,13 @@ export async function recordFileRejects(
 ): Promise<void> {
   const table = await listed(
     transaction,
-    ['part', 'url', 'skipped'],
-    files.map(({ part, url, skipped }) => [part, url, skipped]),
+    ['part', 'url', 'skipped', 'file_time'],
+    files.map(({ part, url, skipped, modifiedAt }) => [part, url, skipped, modifiedAt]),
   );
-  await transaction.run(`INSERT INTO ${META.rejects} (${COLUMNS}, file_skipped, file_header, file_layout)
+  await transaction.run(`INSERT INTO ${META.rejects} (${COLUMNS}, file_skipped, file_header, file_layout, file_time)
     SELECT ${jobColumns(job)}, url, record, column_name, reason, encode(raw), skipped, ${layout.type === 'csv' ? layout.skip : 0},
-      CASE WHEN is_record AND NOT skipped THEN ${quoteText(JSON.stringify(layout))} END
-    FROM ${rejects} JOIN (SELECT CAST(part AS INTEGER) AS part, url, CAST(skipped AS BOOLEAN) AS skipped FROM ${table}) USING (part)
+      CASE WHEN is_record AND NOT skipped THEN ${quoteText(JSON.stringify(layout))} END, file_time
+    FROM ${rejects} JOIN (SELECT CAST(part AS INTEGER) AS part, url, CAST(skipped AS BOOLEAN) AS skipped, file_time FROM ${table}) USING (part)
     QUALIFY NOT skipped OR row_number() OVER (PARTITION BY part ORDER BY record) <= ${KEPT_OF_SKIPPED}`);
 }
 
@@ -75,8 +78,9 @@ export async function recordMessageRejects(
 ): Promise<void> {
   const rejected = await transaction.rows(`SELECT record FROM ${rejects}`);
   const origins = transaction.tempName();
-  const more = 'file_layout, kafka_partition, kafka_offset, kafka_time, kafka_append_time, kafka_key, kafka_headers';
-  await transaction.run(`CREATE TEMP TABLE ${origins} (place VARCHAR, source VARCHAR, number VARCHAR, bytes BLOB, file_layout VARCHAR,
+  const more =
+    'file_layout, file_time, kafka_partition, kafka_offset, kafka_time, kafka_append_time, kafka_key, kafka_headers';
+  await transaction.run(`CREATE TEMP TABLE ${origins} (place VARCHAR, source VARCHAR, number VARCHAR, bytes BLOB, file_layout VARCHAR, file_time VARCHAR,
     kafka_partition VARCHAR, kafka_offset VARCHAR, kafka_time VARCHAR, kafka_append_time VARCHAR, kafka_key BLOB, kafka_headers BLOB)`);
   await transaction.append(origins, (appender) => {
     for (const place of rejected.map((row) => Number(row.record))) {
@@ -85,11 +89,19 @@ export async function recordMessageRejects(
       // A batch that could not be read has no time, and is not replayed as if it were a record.
       const values =
         'layout' in message
-          ? [message.source, message.record, message.value, message.layout, null, null, null, null, null, null]
+          ? [
+              message.source,
+              message.record,
+              message.value,
+              message.layout,
+              message.fileTime ?? null,
+              ...Array(6).fill(null),
+            ]
           : [
               message.topic,
               null,
               message.value,
+              null,
               null,
               message.partition,
               message.offset,
@@ -150,6 +162,7 @@ export async function readRejects(transaction: Transaction, { condition }: Rejec
         record: Number(row.record),
         layout: String(row.file_layout),
         value: value ?? Buffer.alloc(0),
+        fileTime: row.file_time === null ? undefined : Number(row.file_time),
       };
     return {
       topic: String(row.source),

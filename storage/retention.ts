@@ -7,6 +7,7 @@ import { horizonOf, type Moment, positionOf, RETENTION } from './moment.ts';
 import type { Stored } from './objects.ts';
 import type { Store } from './store.ts';
 import { redefining, transact } from './transaction.ts';
+import { keepExpiringRejects } from './warnings.ts';
 
 export const DEFAULT_RETENTION_DAYS = 7;
 export const DAY_MS = 86_400_000;
@@ -71,6 +72,8 @@ function trimRecords(moment: Moment, now: number): string {
     `${column} NOT IN (SELECT id FROM ${META.objects} UNION ALL SELECT unnest([${tables.map(({ id }) => id)}]))`;
   return `DELETE FROM ${META.commits} WHERE version < ${moment.version} AND (table_id IS NULL OR ${gone('table_id')});
     DELETE FROM ${META.loads} WHERE time < ${old} OR ${gone('table_id')};
+    ${keepExpiringRejects(`time < ${oldRejects}`)};
+    DELETE FROM ${META.warnings} WHERE ${gone('object_id')};
     DELETE FROM ${META.rejects} WHERE time < ${oldRejects} OR ${gone('table_id')};
     DELETE FROM ${META.samples} WHERE time < ${daysAgo(SAMPLE_DAYS)};
     DELETE FROM ${META.seenFiles} WHERE ${gone('pipe_id')};

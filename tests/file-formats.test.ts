@@ -41,8 +41,8 @@ test.for([
   ['a header of other names', `a,b,c\n${BODY}`, "CSV OPTIONS ('header' = 'true')"],
   ['a reordered, padded header', ' AT ,Full Name,ID,extra\n2024-01-01 08:00,"Zoë, ""Z""",1,x\n,,2,y', 'CSV'],
   ['a byte-order mark', `\ufeff${CSV}`, 'CSV'],
-  ['UTF-16', Buffer.from(`\ufeff${CSV}`, 'utf16le'), 'CSV'],
-  ['Windows-1252', Buffer.from(CSV, 'latin1'), 'CSV'],
+  ['UTF-16', Buffer.from(`\ufeff${CSV}`, 'utf16le'), "CSV OPTIONS (encoding = 'utf-16')"],
+  ['Windows-1252', Buffer.from(CSV, 'latin1'), "CSV OPTIONS (encoding = 'windows-1252')"],
   ['mixed line ends and blank lines', `\r\n${CSV.replace('\n', '\r\n')}\n\r\n`, 'CSV'],
   ['tabs', '1\t"Zoë, ""Z"""\t2024-01-01 08:00\n2\t\t\n', 'CSV'],
   ['backslash escapes', '1,"Zoë, \\"Z\\"",2024-01-01 08:00\n2,,\n', 'CSV'],
@@ -66,6 +66,12 @@ test.for([
   ['JSON objects on one line', LINES.replace('\n', ''), 'JSON'],
   ['JSON keys with spaces', LINES.replace('full_name', 'Full Name'), 'JSON'],
   ['two gzip members', Buffer.concat([gzipSync(CSV.slice(0, 30)), gzipSync(CSV.slice(30))]), 'CSV'],
+  ['two zlib streams', Buffer.concat([deflateSync(CSV.slice(0, 30)), deflateSync(CSV.slice(30))]), 'CSV'],
+  ['zeros after its gzip', Buffer.concat([gzipSync(CSV), Buffer.alloc(512)]), 'CSV'],
+  ['a header in camel case', CSV.replace('full_name', 'fullName'), 'CSV'],
+  ['a second export joined on', `\ufeff${CSV.replace('2,,', '\ufeff"id","full_name","at"\r\n2,,')}`, 'CSV'],
+  ['a second export without a header', `\ufeff${BODY.replace('2,,', '\ufeff"2",,')}`, 'CSV'],
+  ['a second JSON export joined on', `\ufeff${LINES.replace('\n', '\n\ufeff')}`, 'JSON'],
   ['JSON Lines', `${LINES.replace('\n', '\r\n\n')}\n`, 'JSON'],
   ['a JSON array', JSON.stringify(OBJECTS, null, 2), 'JSON'],
   ['pretty JSON objects', OBJECTS.map((object) => JSON.stringify(object, null, 2)).join('\n'), 'JSON'],
@@ -105,6 +111,34 @@ test.for([
     'CSV',
     "OPTIONS (encoding = 'windows-1251')",
   ],
+  ['Windows-1250', Buffer.from('1,Wroc\xb3aw,\n', 'latin1'), 'CSV', 'not valid UTF-8. Name its encoding'],
+  ['UTF-16', Buffer.from(`\ufeff${CSV}`, 'utf16le'), 'CSV', 'not valid UTF-8. Name its encoding'],
+  ['UTF-16 without a mark', Buffer.from('1,a,\n', 'utf16le'), 'CSV', 'not valid UTF-8. Name its encoding'],
+  [
+    'UTF-16 the other way round',
+    Buffer.from(`\ufeff${CSV}`, 'utf16le').swap16(),
+    "CSV OPTIONS (encoding = 'utf-16')",
+    'not valid utf-16le',
+  ],
+  [
+    "UTF-8's mark under another encoding",
+    `\ufeff${CSV}`,
+    "CSV OPTIONS (encoding = 'latin1')",
+    'not valid windows-1252',
+  ],
+  [
+    'bytes outside the stated encoding',
+    Buffer.from('1,\x81,\n', 'latin1'),
+    "CSV OPTIONS (encoding = 'shift_jis')",
+    'not valid shift_jis. Name its encoding',
+  ],
+  ['text after a zlib stream', Buffer.concat([deflateSync(CSV), Buffer.from('3,c,\n')]), 'CSV', 'damaged or cut off'],
+  ['text after padded gzip', Buffer.concat([gzipSync(CSV), Buffer.from('\0\x003,c,\n')]), 'CSV', 'damaged or cut off'],
+  ['a gzip inside a gzip', gzipSync(gzipSync(CSV)), 'CSV', 'compressed twice'],
+  ['a joined export of other columns', `${CSV}\ufeffid,at,full_name\n3,,c\n`, 'CSV', 'another file starts here'],
+  ['a header that is half known', 'at,customer\n2024-01-01,Acme\n', 'CSV', 'the file has "customer" and lacks'],
+  ['a field twice', '{"id":1,"id":2}', 'JSON', 'the record has the same field twice'],
+  ['two spellings of a field', '{"full-name":"a","Full Name":"b"}', 'JSON', 'would fill the same column'],
   ['a cut-off gzip', gzipSync(CSV + BODY.repeat(500)).subarray(0, -12), 'CSV', 'damaged or cut off'],
   ['a line over the limit', `1,a,\n2,${'x'.repeat(2 ** 24)},\n`, 'CSV', 'a line longer than 16 MB'],
   ['a quote left open', '1,a,\n2,"b,\n3,c,\n', 'CSV', 'record 2: malformed CSV: a quote is never closed'],
@@ -113,6 +147,7 @@ test.for([
   ['a workbook', Buffer.from('PK\x03\x04...'), 'CSV', 'an Excel workbook'],
   ['nesting over the limit', `{"id":1,"x":${'['.repeat(500)}${']'.repeat(500)}}`, 'JSON', 'nests more than 500 levels'],
   ['a broken line', `${LINES}\n{oops\n`, 'JSON', 'record 3: the record is not valid JSON'],
+  ['an array cut off between records', '[{"id":1},\n', 'JSON', 'its array is never closed'],
   ['a cut-off array', JSON.stringify(OBJECTS).slice(0, -5), 'JSON', 'Malformed JSON'],
   [
     'a cut-off Parquet file',
@@ -162,9 +197,44 @@ test.for([
   expect((await db.rows(`SELECT * FROM ${scan}`)).flat()).toEqual(values);
 });
 
-test('Windows-1252 keeps its euro sign and curly quotes', async () => {
-  expect(await load(Buffer.from('1,\x93a\x94 \x80,\n', 'latin1'), 'CSV')).toEqual([['1', '“a” €', null]]);
+test.for([
+  ['windows-1252', '\x93a\x94 \x80', '“a” €'],
+  ['windows-1250', 'Wroc\xb3aw', 'Wrocław'],
+  ['gbk', '\xc3\xfb\xb3\xc6', '名称'],
+])('text in %s loads under that encoding', async ([encoding, bytes, text]) => {
+  const contents = Buffer.from(`1,${bytes},\n`, 'latin1');
+  expect(await load(contents, `CSV OPTIONS (encoding = '${encoding}')`)).toEqual([['1', text, null]]);
 });
+
+test('a header of text columns is never a row', async () => {
+  const scan = (fields) => `FROM VOLUME v (${fields}) USING CSV FILES ('words')`;
+  folder.put('words', 'city,customer\nLyon,Acme\n');
+  expect((await db.failure(scan('name, city'))).message).toContain('the file has "customer" and lacks "name"');
+  folder.put('words', 'firstName,lastName\nAnn,Lee\n');
+  expect(await db.rows(scan('last_name, first_name'))).toEqual([['Lee', 'Ann']]);
+  folder.put('words', '\ufeffname\nAnn\n\ufeffname\nBob\n');
+  expect(await db.rows(scan('name'))).toEqual([['Ann'], ['Bob']]);
+});
+
+test('a second header in another order spoils its file, even under CONTINUE', async () => {
+  expect(await load(`${CSV}full_name,id,at\n7,8,\n`, 'CSV', 'ON_ERROR = CONTINUE')).toEqual([]);
+});
+
+test.for([10, 40_000])('backslash escapes are found after %i lines', async (count) => {
+  const filler = '0,"plain",\n'.repeat(count);
+  const contents = `1,"c:\\\\x",\r\n${filler}2,"say \\"hi\\"",\n`;
+  const names = async (text) => (await load(text, 'CSV', 'ON_ERROR = CONTINUE')).slice(count).map(([, name]) => name);
+  expect(await names(contents)).toEqual(['c:\\x', 'say "hi"']);
+  expect(await load(`${contents}3,"stray"quote,\n`, 'CSV', 'ON_ERROR = CONTINUE')).toEqual([]);
+});
+
+test.for(['{"id":2,\n', '{"id":\n', '{"id":2,"full_name":"a\n', 'title\nsubtitle\n', '{"x":[1,\n}\n'])(
+  'a first line that is broken costs only itself: %j',
+  async (start) => {
+    const rows = await load(`${start}{"id":3}\n{"id":4}\n`, 'JSON', 'ON_ERROR = CONTINUE');
+    expect(rows.map(([id]) => id)).toEqual(['3', '4']);
+  },
+);
 
 test('a broken line costs only itself, whatever the types of the columns', async () => {
   folder.put('mixed', `{"j":{"a":1},"l":[1],"d":0.12345678901234567891}\n{oops\n{"j":[${Array(600).fill('["["]')}]}\n`);

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { FORMAT_VERSION } from '../storage/layout.ts';
 import { Store } from '../storage/store.ts';
-import { DYNAMIC_TABLES, LOADED_RECORDS, PASSWORD, produce } from './formats/contents.mjs';
+import { DYNAMIC_TABLES, LOADED_RECORDS, PASSWORD, produce, putFile } from './formats/contents.mjs';
 import { API_KEY, startApi } from './support/apis.mjs';
 import { startPyiceberg } from './support/iceberg.mjs';
 import { startKafka } from './support/kafka.mjs';
@@ -23,6 +23,39 @@ function unpack(format) {
   execFileSync('tar', ['-xzf', join(import.meta.dirname, 'formats', `${format}.tar.gz`), '-C', root]);
   return root;
 }
+
+/** The server finds itself a minute after the archive was made, so nothing has expired however old that is. */
+function clockOf(root) {
+  const { time } = JSON.parse(readFileSync(join(root, 'made.json'), 'utf8'));
+  return {
+    CLOCK_SHIFT_MS: Date.parse(time) + 60_000 - Date.now(),
+    NODE_OPTIONS: `--require ${JSON.stringify(join(import.meta.dirname, 'formats/clock.cjs'))}`,
+  };
+}
+
+test('what pipes of format 1 had guessed and passed over is carried over', async () => {
+  const root = unpack('1-guesses');
+  const server = await startPenstock({ dataDir: join(root, 'data'), env: clockOf(root) });
+  // The second start shows that the migration has committed, and is not run again.
+  const db = await (await server.restart('SIGKILL')).connect();
+  const lines = async (query) => (await db.rows(query)).map((row) => row.join(' ').trim());
+  expect(await lines('SELECT pipe_name, warnings FROM sys.pipes ORDER BY 1')).toEqual([
+    'codes 2',
+    'named 0',
+    'prices 1',
+  ]);
+  await db.query('ALTER TABLE prices ALTER id TYPE int');
+  await db.query('ALTER PIPE prices REPLAY REJECTS');
+  expect(await lines('FROM prices ORDER BY id')).toEqual(['1 1204.500 2026-03-25', '70000 1234.000 2026-04-03']);
+  const managed = join(root, 'data', 'volumes', '.managed');
+  const inbox = join(managed, readdirSync(managed)[0]);
+  putFile(inbox, 'codes/later', 'id,zip\n3,02134\n');
+  putFile(inbox, 'named/later', '{"x":1,"b":2}');
+  for (const action of ['codes LOAD DUPLICATES', 'codes REFRESH', 'named REFRESH'])
+    await db.query(`ALTER PIPE ${action}`);
+  expect([await lines('FROM codes ORDER BY id'), await lines('FROM named')]).toEqual([['1 10001', '2 10002'], ['1']]);
+  expect(await db.value("SELECT last_warning FROM sys.pipes WHERE pipe_name = 'codes'")).toContain('only inferred');
+});
 
 test('the newest archive has every kind of object and of position', async () => {
   const kindsIn = (pattern, ...files) =>
@@ -52,12 +85,7 @@ describe.runIf(available('kafka', 'minio')).each(FORMATS)('a data directory of f
 
   beforeAll(async () => {
     const root = unpack(format);
-    // The server finds itself a minute after the archive was made, so nothing has expired however old that is.
-    const { time } = JSON.parse(readFileSync(join(root, 'made.json'), 'utf8'));
-    const env = {
-      CLOCK_SHIFT_MS: Date.parse(time) + 60_000 - Date.now(),
-      NODE_OPTIONS: `--require ${JSON.stringify(join(import.meta.dirname, 'formats/clock.cjs'))}`,
-    };
+    const env = clockOf(root);
     [server, kafka, s3, api] = await Promise.all([
       startPenstock({ dataDir: join(root, 'data'), env, args: ['--maintenance-interval', '0.5'] }),
       startKafka(),

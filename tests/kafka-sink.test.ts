@@ -80,7 +80,13 @@ describe.runIf(available('kafka'))('a sink', () => {
       await db.rows(`SELECT sink_name, pipe_name, table_name, source, decode(kafka_key), length(raw_text::json ->> 'v')
         FROM sys.rejects WHERE source = 'oversized'`),
     ).toEqual([['public.oversized', null, 'public.oversized', 'oversized', '{"id":20}', '1100000']]);
-    expect(await status('oversized', "rows_rejected || ' ' || last_reject")).toMatch(/^1 the row with key \{"id":20\}/);
+    expect(await status('oversized', "rows_rejected || ' ' || last_warning")).toMatch(
+      /^1 the row with key \{"id":20\}/,
+    );
+    const health = () => db.value("SELECT health FROM sys.pipeline WHERE kind = 'sink' AND name = 'oversized'");
+    expect(await health()).toBe('warning');
+    await db.query('ALTER SINK oversized DISMISS REJECTS');
+    expect([await health(), await status('oversized', 'rows_rejected')]).toEqual(['ok', '1']);
   });
 
   test('sends a row that stopped it once the limit is raised, though its table was altered meanwhile', async () => {
@@ -118,7 +124,7 @@ describe.runIf(available('kafka'))('a sink', () => {
     await create('picky', { connection: 'tampered', more: ", ON_ERROR => 'continue'" });
     await db.query("INSERT INTO picky SELECT range, CASE range WHEN 13 THEN 'invalid' END FROM range(30)");
     expect(await deliveredIds('picky')).toEqual(range(30).filter((id) => id !== 13));
-    expect(await status('picky', 'last_reject')).toMatch(/\{"id":13\}.*refuses the record as invalid/);
+    expect(await status('picky', 'last_warning')).toMatch(/\{"id":13\}.*refuses the record as invalid/);
   });
 
   test('stores a batch once when its acknowledgement is lost', async () => {

@@ -14,7 +14,7 @@ describe.runIf(available('kafka'))('a Kafka pipe', () => {
   let db;
   beforeAll(async () => {
     kafka = await sharedKafka();
-    for (const topic of ['bad', 'exact', 'keyed', 'paused', 'witness', 'outage'])
+    for (const topic of ['bad', 'exact', 'keyed', 'paused', 'witness', 'outage', 'several', 'read_once'])
       await kafka.createTopic(topic, { partitions: 4 });
     db = await (await startPenstock()).connect();
     await db.query(`CREATE STORAGE CONNECTION k TYPE KAFKA BOOTSTRAP_SERVERS = ['${kafka.address}']`);
@@ -75,7 +75,7 @@ describe.runIf(available('kafka'))('a Kafka pipe', () => {
       [
         '{"n":1,"ID":9007199254740993,"unused":1e999,"d":12345678901234567.89,"ts":1700000000123,"j":{"a":[0.12345678901234567890,"s"]}}',
         '\ufeff{\n  "n": 2,\n  "ts": "2024-01-01T10:00:00+02:00", "j": "text", "tags": ["a", null, 1], "p": {"X": 1}, "m": {"k": 2}, "ok": null\n}',
-        '{"n":3,"id":"4","Id":5,"ts":"1700000000","ok":"no"}',
+        '{"n":3,"id":"4","Id":5,"ts":"1700000000000","ok":"no"}',
         '{"n":4,"p":{"x":1.5}}',
         '{"n":5,"ts":"03/04/2026"}',
         '{"n":6,"tags":"a"}',
@@ -99,6 +99,50 @@ describe.runIf(available('kafka'))('a Kafka pipe', () => {
       ['3', '4', null, '2023-11-14 22:13:20', null, null, null, null, 'f'],
     ]);
     expect((await rejects('exact', 'column_name')).flat()).toEqual(['p', 'ts', 'tags']);
+  });
+
+  test('takes several records from one value, all of them or none', async () => {
+    await pipe('several', 'id int, note text');
+    const values = [
+      '{"id":1}\n{"id":2,"note":"}\\"{"}\r\n',
+      ' [{"id":3,"note":1.10},\n{"id":4}]',
+      '[]',
+      '{\n"id":5\n}',
+      '{"id":6}\n{"id":"x"}',
+      '{"id":7}\n{"id":',
+      '[{"id":8},{"id":5000000000}]',
+    ];
+    await kafka.produce('several', values, 0);
+    const loaded = async (action) => {
+      await db.query(`ALTER PIPE several ${action}`);
+      return (await db.rows('FROM several ORDER BY id')).map((row) => row.join(''));
+    };
+    expect(await loaded('REFRESH')).toEqual(['1', '2}"{', '31.10', '4', '5']);
+    expect(await rejects('several', 'kafka_offset, raw_text')).toEqual([4, 5, 6].map((i) => [String(i), values[i]]));
+    await db.query('ALTER TABLE several ALTER id TYPE bigint');
+    expect((await loaded('REPLAY REJECTS')).slice(5)).toEqual(['8', '5000000000']);
+  });
+
+  test('keeps one reading from batch to batch, and warns until its rejects are dismissed', async () => {
+    await pipe('read_once', 'at timestamp, day date');
+    const health = async () =>
+      (await db.rows("SELECT health, cause FROM sys.pipeline WHERE kind = 'pipe' AND name = 'read_once'"))[0];
+    const take = async (record) => {
+      await kafka.produce('read_once', [record], 0);
+      await db.query('ALTER PIPE read_once REFRESH');
+    };
+    await take({ at: 1772442000000, day: '25/03/2026' });
+    await take({ at: 1772442000000, day: '03/04/2026' });
+    expect(await health()).toEqual(['ok', null]);
+    await take({ at: 5097600000, day: '03/04/2026' });
+    expect(await db.rows('SELECT day FROM read_once ORDER BY 1')).toEqual([['2026-03-25'], ['2026-04-03']]);
+    expect(await health()).toEqual([
+      'warning',
+      expect.stringMatching(/^offset 2 of partition 0 of topic "read_once", column "at".*timestampUnit/),
+    ]);
+    await db.query('ALTER PIPE read_once DISMISS REJECTS');
+    expect(await health()).toEqual(['ok', null]);
+    expect((await db.failure('ALTER PIPE read_once LOAD DUPLICATES')).code).toBe('42809');
   });
 
   test('rejects what breaks a key or NOT NULL', async () => {

@@ -9,7 +9,8 @@ import { functionTraits } from '../../parser/scratch-database.ts';
 import type { CopyInto } from '../../parser/statement.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import { columnById, lastColumnId, uniqueKeys } from '../../storage/catalog.ts';
-import type { Binding, Column, Format, Load, Table } from '../../storage/objects.ts';
+import { METADATA_NAMES } from '../../storage/formats/path-fields.ts';
+import type { Binding, Column, Format, InputColumn, Load, Table } from '../../storage/objects.ts';
 import { type BindContext, Binder, storedQuery } from '../binder.ts';
 import { assigned, checkDistinct, fitted, namedColumns } from '../columns.ts';
 import { resolveTarget } from '../names.ts';
@@ -37,13 +38,14 @@ export interface LoadTarget {
 }
 
 /** The shape in which a query reads its input. */
-export function inputShape(typed: readonly TypedColumn[], keepsRaw: boolean): Shape {
-  const columns = typed.map(({ name, type }, i) => ({ id: i + 1, name, type }));
+export function inputShape(typed: readonly InputColumn[], keepsRaw: boolean): Shape {
+  const columns = typed.map((each, i) => ({ ...each, id: i + 1 }));
   const defaults = new Map(columns.map(({ id, type }) => [id, `CAST(NULL AS ${type})`]));
   return {
     columns,
     filled: columns,
     names: columns.map(({ name }) => name),
+    keys: columns.map(({ name }) => `field ${name}`),
     expected: columns.length,
     defaults,
     keepsRaw,
@@ -53,7 +55,7 @@ export function inputShape(typed: readonly TypedColumn[], keepsRaw: boolean): Sh
 async function bindTransform(
   context: BindContext,
   query: Query,
-  columns: readonly TypedColumn[],
+  columns: readonly InputColumn[],
   bindings?: readonly Binding[],
 ): Promise<{ transform: BoundTransform; binder: Binder }> {
   const binder = new Binder({
@@ -74,7 +76,8 @@ async function bindTransform(
   if (sources.some(({ kind }) => kind === 'stream' || kind === 'past'))
     throw unsupported('reading a stream or the past in a COPY INTO');
   const slot = sources.findIndex(({ kind }) => kind === 'outside');
-  const planned = planTransform(bound, slot, await functionTraits());
+  const hidden = columns.map(({ name }) => name).filter((name) => METADATA_NAMES.includes(name));
+  const planned = planTransform(bound, slot, hidden, await functionTraits());
   const outputs = (await binder.columnsOf(planned.query)).slice(0, -1);
   return { binder, transform: { ...planned, sources, slot, outputs, input: inputShape(columns, true) } };
 }
@@ -118,7 +121,7 @@ function fixedValues(
 export async function planCopy(
   context: BindContext,
   copy: CopyInto,
-  { format, input }: { format: Format; input?: readonly TypedColumn[] },
+  { format, input }: { format: Format; input?: readonly InputColumn[] },
   defaultOnError: Load['onError'],
   notice: Notice,
 ): Promise<{ load: Load; purge?: boolean; dependsOn: readonly number[] }> {
@@ -135,7 +138,10 @@ export async function planCopy(
   const columns = namedColumns(table, copy.columns).filter(({ id }) => !(id in fixed));
   if (columns.length === 0) throw new SqlError('syntax_error', 'PARTITION leaves no column for the input to fill');
   const base = { tableId: table.id, format, onError, fixed: copy.partition.length > 0 ? fixed : undefined };
-  const planned = (more: Pick<Load, 'fills' | 'openAfter' | 'transform'>, reads: readonly number[] = []) => ({
+  const planned = (
+    more: Pick<Load, 'fills' | 'declaresFields' | 'openAfter' | 'transform'>,
+    reads: readonly number[] = [],
+  ) => ({
     load: { ...base, ...more },
     purge: options.boolean('purge'),
     dependsOn: [...new Set([table.id, ...reads])],
@@ -161,7 +167,7 @@ export async function planCopy(
     if (type !== each.type) notice(`"${name}" is read as the type of column "${each.name}", not as the type declared`);
     return { id: each.id, field: name };
   });
-  return planned({ fills });
+  return planned({ fills, declaresFields: true });
 }
 
 /** `table` may have columns that the catalog lacks as yet. */
@@ -174,10 +180,16 @@ export async function loadTarget(binder: Binder, load: Load, table: Table): Prom
       fitted(each, printExpr(await binder.expr(await assigned(each, value === undefined ? undefined : text(value))))),
     ];
   });
+  const filled = [...load.fills.map(({ id }) => columnById(table, id)), ...later];
+  const names = [...load.fills.map(({ field }) => field), ...later.map(({ name }) => name)];
   const shape: Shape = {
     columns: table.columns,
-    filled: [...load.fills.map(({ id }) => columnById(table, id)), ...later],
-    names: [...load.fills.map(({ field }) => field), ...later.map(({ name }) => name)],
+    filled,
+    names,
+    keys: filled.map(({ id }) => String(id)),
+    aliases: load.declaresFields
+      ? undefined
+      : new Map(filled.flatMap(({ name }, i) => (names.includes(name) ? [] : [[i, name]]))),
     expected: load.fills.length,
     defaults: new Map(defaults),
     // Any row may yet turn out to repeat a key.

@@ -1,8 +1,15 @@
-/** Infers columns from input. A type is chosen only if every value in the sample converts to it and back. */
+/** Infers columns from input. A type is chosen only if it keeps every value in the sample. */
 
-import type { TypedColumn } from '../../parser/query.ts';
 import { quoteText } from '../../parser/quote.ts';
+import { FREE_NUMERIC } from '../../parser/types.ts';
+import type { Format, InputColumn } from '../../storage/objects.ts';
 import type { Steps } from '../steps.ts';
+import { dateSign, numberSign, pooled, type Signs } from './convention-signs.ts';
+import { DATE_PATTERNS, decimalMarks, hasEvidentDates, showsCommas } from './conventions.ts';
+import { hasNanoseconds, isoInstant, localDate, patterned } from './instants.ts';
+import { markedNumbers, unmarked } from './json-numbers.ts';
+import { decimals, isCode, keepsDigits, standardNumber, wholeDigits } from './numbers.ts';
+import { textList, when } from './text-sql.ts';
 
 const SAMPLE_RECORDS = 1_000_000;
 export const MAX_INFERRED_COLUMNS = 1000;
@@ -11,55 +18,130 @@ export const MAX_INFERRED_COLUMNS = 1000;
 export function csvValues(scan: string, names: readonly string[]): string {
   const width = names.length;
   const cells = Array.from({ length: width }, (_, i) => `nullif(trim(f${i}), '')`).join(', ');
-  return `SELECT unnest([${names.map(quoteText).join(', ')}]) AS field, unnest(range(${width})) AS place, unnest([${cells}]) AS text, 'CSV' AS kind FROM (FROM ${scan} LIMIT ${SAMPLE_RECORDS})`;
+  return `SELECT unnest(${textList(names)}) AS field, unnest(range(${width})) AS place, unnest([${cells}]) AS text, 'CSV' AS kind FROM (FROM ${scan} LIMIT ${SAMPLE_RECORDS})`;
 }
 
 /** The same for a query of `json`. */
 export function jsonValues(source: string, wasCsv: boolean): string {
-  return `SELECT field, place, json_extract_string(value, '$') AS text, ${wasCsv ? "'CSV'" : 'json_type(value)'} AS kind FROM (
-    SELECT unnest(json_keys(json)) AS field, unnest(range(len(json_keys(json)))) AS place, unnest(json_extract(json, '$.*')) AS value
-    FROM (FROM (${source}) WHERE TRY(json_type(json)) = 'OBJECT' LIMIT ${SAMPLE_RECORDS}))`;
+  const exact = `list_transform(json_extract_string(${markedNumbers('json', 'false')}, '$.*'), lambda part: ${unmarked('part')})`;
+  return `SELECT unnest(json_keys(json)) AS field, unnest(range(len(json_keys(json)))) AS place,
+      unnest(coalesce(${exact}, json_extract_string(json, '$.*'))) AS text, ${wasCsv ? "'CSV'" : "unnest(json_type(json, '$.*'))"} AS kind
+    FROM (FROM (${source}) WHERE TRY(json_type(json)) = 'OBJECT' LIMIT ${SAMPLE_RECORDS})`;
 }
 
-/** The narrowest type that holds each value. Digits with a leading zero are a code, and stay text. */
-const TYPE_OF_VALUE = `CASE WHEN text IS NULL THEN NULL
+/** The same for fields that are given by name, with their texts. */
+export function listedValues(fields: ReadonlyMap<string, readonly (string | undefined)[]>): string {
+  return [...fields]
+    .map(
+      ([name, texts], i) =>
+        `SELECT ${quoteText(name)} AS field, ${i} AS place, unnest(CAST(${textList(texts)} AS VARCHAR[])) AS text, 'CSV' AS kind`,
+    )
+    .join(' UNION ALL ');
+}
+
+/**
+ * The narrowest kind of each value. Digits with a leading zero are a code, and stay text. LONG is an integer, and
+ * DECIMAL a fraction, that a double would round. A LOCAL kind needs its column's convention to be evident.
+ */
+function kindOfValue({ dateFormat, timestampFormat, decimalMark }: Format): string {
+  const matches = (text: string, pattern: string): string => `regexp_full_match(${text}, '${pattern}')`;
+  const isNumber = (pattern: string): string =>
+    `kind <> 'VARCHAR' AND ${matches('standard', `-?(?:0|[1-9]\\d*)${pattern}`)}`;
+  const stated = Object.entries({ DATE: dateFormat, TIMESTAMP: timestampFormat }).map(([type, patterns]) =>
+    patterns
+      ? `WHEN ${patterned('text', patterns)} IS NOT NULL THEN '${patterns.some((each) => /%z/i.test(each)) ? 'TIMESTAMPTZ' : type}'`
+      : '',
+  );
+  // Under a stated format, no other would load.
+  const [date, timestamp] = [String(!dateFormat), String(!timestampFormat)];
+  const day = '\\d{4}[-/]\\d\\d[-/]\\d\\d';
+  return `CASE WHEN text IS NULL THEN NULL
   WHEN kind IN ('OBJECT', 'ARRAY') THEN 'JSON'
   WHEN kind = 'BOOLEAN' OR kind = 'CSV' AND lower(text) IN ('true', 'false') THEN 'BOOLEAN'
-  WHEN kind <> 'VARCHAR' AND regexp_full_match(text, '-?(?:0|[1-9]\\d*)') THEN
-    CASE WHEN strlen(text) <= 15 THEN 'BIGINT' WHEN TRY_CAST(text AS BIGINT) IS NOT NULL THEN 'LONG' ELSE 'VARCHAR' END
-  WHEN kind <> 'VARCHAR' AND regexp_full_match(text, '-?(?:0|[1-9]\\d*)(?:\\.\\d+)?(?:[eE][+-]?\\d\\d?)?') THEN
-    CASE WHEN strlen(text) <= 15 OR kind <> 'CSV' OR CAST(CAST(text AS DOUBLE) AS VARCHAR) = text THEN 'DOUBLE' ELSE 'VARCHAR' END
-  WHEN regexp_full_match(text, '\\d{4}-\\d\\d-\\d\\d') AND TRY_CAST(text AS DATE) IS NOT NULL THEN 'DATE'
-  WHEN regexp_full_match(text, '\\d{4}-\\d\\d-\\d\\d[ T][\\d:]+(?:\\.\\d{1,6})?(?:Z|[+-][\\d:]+)?') AND TRY_CAST(text AS TIMESTAMPTZ) IS NOT NULL THEN
-    CASE WHEN regexp_matches(text, ':.*[Z+-]') THEN 'TIMESTAMPTZ' ELSE 'TIMESTAMP' END
-  ELSE 'VARCHAR' END`;
+  ${stated.join(' ')}
+  WHEN ${isNumber('')} THEN CASE WHEN strlen(standard) <= 15 THEN 'BIGINT' WHEN TRY_CAST(standard AS BIGINT) IS NOT NULL THEN 'LONG' ELSE 'VARCHAR' END
+  WHEN ${isNumber('(?:\\.\\d+)?(?:[eE][+-]?\\d\\d?)?')} THEN CASE WHEN ${keepsDigits('standard', 'DOUBLE')} THEN 'DOUBLE' ELSE 'DECIMAL' END
+  WHEN ${matches('text', day)} THEN CASE WHEN ${date} AND TRY_CAST(text AS DATE) IS NOT NULL THEN 'DATE' ELSE 'VARCHAR' END
+  WHEN ${matches('text', `${day}[ T][\\d:.]+(?: ?(?:Z|[+-][\\d:]+)| [A-Z]{3,4})?`)} THEN
+    CASE WHEN NOT ${timestamp} OR ${hasNanoseconds('text')} OR ${isoInstant('text')} IS NULL THEN 'VARCHAR'
+      WHEN regexp_matches(text, ':.*[A-Z+-]') THEN 'TIMESTAMPTZ' ELSE 'TIMESTAMP' END
+  WHEN sign IS NULL THEN 'VARCHAR'
+  WHEN ${dateSign('text')} IS NULL THEN CASE WHEN ${!decimalMark} AND strlen(text) <= 15 AND NOT ${isCode('text')} THEN 'LOCAL NUMBER' ELSE 'VARCHAR' END
+  WHEN ${localDate('text', { datePatterns: DATE_PATTERNS })} IS NULL THEN 'VARCHAR'
+  WHEN contains(text, ':') THEN CASE WHEN ${timestamp} THEN 'LOCAL TIMESTAMP' ELSE 'VARCHAR' END
+  WHEN ${date} THEN 'LOCAL DATE' ELSE 'VARCHAR' END`;
+}
 
-/** Each type, with the kinds of value that it holds. LONG is an integer that a double would round. */
+/** Each type, with the kinds of value that it holds. */
 const HOLDS: readonly (readonly [string, readonly string[]])[] = [
   ['BOOLEAN', ['BOOLEAN']],
   ['BIGINT', ['BIGINT', 'LONG']],
   ['DOUBLE', ['BIGINT', 'DOUBLE']],
+  ['DECIMAL', ['BIGINT', 'LONG', 'DOUBLE', 'DECIMAL']],
   ['DATE', ['DATE']],
   ['TIMESTAMP', ['DATE', 'TIMESTAMP']],
   ['TIMESTAMPTZ', ['DATE', 'TIMESTAMP', 'TIMESTAMPTZ']],
 ];
 
-/** A field, and the kinds of value that were seen in it. */
+/** A field, and what was seen of its values. */
 export interface Sighting {
   readonly name: string;
+  /** For typed input, its one type. */
   readonly kinds: readonly string[];
+  readonly signs?: Signs;
+  /** The most digits that any of its numbers has before the point, and after it. */
+  readonly digits?: readonly [whole: number, scale: number];
 }
 
-export function* sightings(values: string): Steps<Sighting[]> {
+/** With commas between the fields, "1,2" is more likely a list than a number, so it is left as text. */
+export function* sightings(values: string, format: Format): Steps<Sighting[]> {
+  const standard = format.decimalMark
+    ? standardNumber('text', { decimalMark: format.decimalMark, groupsDigits: true })
+    : 'text';
+  const number = when(
+    "kind = 'CSV'",
+    `nullif(${numberSign('text')}, '${(format.separator ?? ',') === ',' ? 'comma' : ''}')`,
+  );
+  const sign = String.raw`CASE WHEN NOT regexp_matches(text, '^[+-]?\d+[ ''./,-]|^[a-zA-Z]{3,9} \d') OR regexp_matches(text, '^\d{4}[-/]') THEN NULL
+    WHEN regexp_full_match(text, '-?\d+[.,]\d+') THEN ${number} ELSE coalesce(${dateSign('text')}, ${number}) END`;
+  const ofNumbers = (count: string): string => `max(${when("type IN ('BIGINT', 'LONG', 'DOUBLE', 'DECIMAL')", count)})`;
   const rows =
-    yield `SELECT field, list(type) FILTER (type IS NOT NULL) AS kinds FROM (SELECT field, ${TYPE_OF_VALUE} AS type, max(place) AS place FROM (${values}) GROUP BY 1, 2)
+    yield `SELECT field, list(DISTINCT type) FILTER (type IS NOT NULL) AS kinds, list(sign) AS signs, list(n) AS counts, max(whole) AS whole, max(scale) AS scale FROM (
+      SELECT field, type, sign, count(*) AS n, max(place) AS place, ${ofNumbers(wholeDigits('standard'))} AS whole, ${ofNumbers(decimals('standard'))} AS scale
+      FROM (SELECT *, ${kindOfValue(format)} AS type FROM (SELECT *, ${standard} AS standard, ${sign} AS sign FROM (${values}))) GROUP BY 1, 2, 3)
     WHERE field <> '' AND NOT contains(field, chr(0)) GROUP BY field ORDER BY max(place), field LIMIT ${MAX_INFERRED_COLUMNS + 1}`;
-  return rows.map((row) => ({ name: String(row.field), kinds: Array.isArray(row.kinds) ? row.kinds.map(String) : [] }));
+  const list = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
+  return rows.map((row) => ({
+    name: String(row.field),
+    kinds: list(row.kinds).map(String),
+    signs: pooled(list(row.signs).map((each, i) => (each ? { [String(each)]: Number(list(row.counts)[i]) } : {}))),
+    digits: [Number(row.whole), Number(row.scale)],
+  }));
 }
 
-export function inferredColumn({ name, kinds }: Sighting): TypedColumn {
-  const [only = 'VARCHAR', other] = new Set(kinds);
+/** A local kind becomes the standard one if the column's values leave one reading. */
+function standardKind(kind: string, signs: Signs): string {
+  if (!kind.startsWith('LOCAL ')) return kind;
+  if (kind !== 'LOCAL NUMBER') return hasEvidentDates(signs) ? kind.slice('LOCAL '.length) : 'VARCHAR';
+  const [mark, other] = decimalMarks(signs);
+  return mark && !other && (mark === '.' || !signs.unclear || showsCommas(signs)) ? 'DOUBLE' : 'VARCHAR';
+}
+
+/** Plain `numeric` if that holds the digits, or else a type that does, with room to spare on both sides if it can. */
+function decimalType(seen: readonly Sighting[]): string {
+  const { width, scale: usual } = FREE_NUMERIC;
+  const [whole = 0, scale = 0] = [0, 1].map((i) => Math.max(0, ...seen.map(({ digits }) => digits?.[i] ?? 0)));
+  if (whole + scale > width) return 'VARCHAR';
+  return `DECIMAL(${width},${Math.min(width - whole, scale <= usual ? usual : Math.max(scale, 2 * usual))})`;
+}
+
+/** The column for the fields that have one name. */
+export function inferredColumn(name: string, seen: readonly Sighting[]): InputColumn {
+  const signs = pooled(seen.map((each) => each.signs ?? {}));
+  const kinds = [...new Set(seen.flatMap((each) => each.kinds.map((kind) => standardKind(kind, signs))))];
+  const [only = 'VARCHAR', other] = kinds;
   const shared =
     kinds.length > 0 ? HOLDS.find(([, held]) => kinds.every((kind) => held.includes(kind)))?.[0] : undefined;
-  return { name, type: shared ?? (other === undefined ? only : kinds.includes('JSON') ? 'JSON' : 'VARCHAR') };
+  const type = shared ?? (other === undefined ? only : kinds.includes('JSON') ? 'JSON' : 'VARCHAR');
+  return { name, type: type === 'DECIMAL' ? decimalType(seen) : type, inferred: true };
 }

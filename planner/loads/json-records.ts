@@ -1,33 +1,31 @@
 /** JSON records. Each is parsed once for all of its fields, and again only if it has a number that a double would round. */
 import { quoteText } from '../../parser/quote.ts';
-import { JSONB, readType } from '../../parser/types.ts';
+import { isInteger, JSONB, readType } from '../../parser/types.ts';
 import type { Column } from '../../storage/objects.ts';
-import { jsonPart, jsonPointer } from './conversions.ts';
+import { markedNumbers, unmarked } from './json-numbers.ts';
+import { jsonPart, keepsSpelling } from './nested.ts';
 import type { Records } from './records.ts';
+import { shown, textList, when } from './text-sql.ts';
 
 /** Functions that recurse on JSON could exhaust the stack on much deeper values. */
 const MAX_DEPTH = 500;
-/** A noncharacter, which marks a number that has been put in quotes. */
-const MARK = '\ufdd0';
 const STRING = '"(?:[^"\\\\]|\\\\.)*"';
 
-function quoteLongNumbers(json: string): string {
-  const tokens = `regexp_extract_all(${json}, '(?s)${STRING}|-?\\d[\\d.eE+-]*|[^"\\d-]+|.')`;
-  const quoted = `CASE WHEN length(token) > 16 AND regexp_full_match(token, '-?\\d+\\.\\d+(?:[eE][+-]?\\d+)?') THEN '"${MARK}' || token || '"' ELSE token END`;
-  return `list_aggregate(list_transform(${tokens}, lambda token: ${quoted}), 'string_agg', '')`;
+function jsonPointer(key: string): string {
+  return quoteText(`/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`);
 }
 
-function unquoteLongNumbers(text: string): string {
-  return `regexp_replace(${text}, '"${MARK}([\\d.eE+-]{17,})"|^${MARK}([\\d.eE+-]{17,})$', '\\1\\2', 'g')`;
-}
-
-/** Whether a field's text may have lost digits that its column would keep. DuckDB reads every fraction as a double. */
-function mayBeRounded(text: string, type: string): string | undefined {
-  if (['DOUBLE', 'FLOAT', 'BOOLEAN', 'DATE', 'TIME', 'UUID'].includes(type)) return undefined;
+/** Whether a field's text, which has been through a double if it is a number, may differ in a way that its column keeps. */
+function mayBeAltered(text: string, { type, inferred }: Column): string | undefined {
+  if (['BOOLEAN', 'DATE', 'TIME', 'UUID'].includes(type) || (['DOUBLE', 'FLOAT'].includes(type) && !inferred))
+    return undefined;
   const [, width, scale] = /^DECIMAL\((\d+),(\d+)\)$/.exec(type) ?? [];
-  if (Number(width) <= 15) return `strlen(${text}) - instr(${text}, '.') > ${scale} AND contains(${text}, '.')`;
-  const isNumber = `${text} >= '-' AND ${text} < ':' AND NOT contains(${text}, ':')`;
-  return `CASE WHEN contains(${text}, '.') THEN ${isNumber} OR starts_with(${text}, '[') OR starts_with(${text}, '{') END`;
+  if (Number(width) <= 15 && !inferred)
+    return `strlen(${text}) - instr(${text}, '.') > ${scale} AND contains(${text}, '.')`;
+  if (isInteger(type)) return `contains(${text}, '.')`;
+  const isRespelled = `NOT contains(${text}, ':') AND (contains(${text}, '.') OR contains(${text}, 'e') OR ${text} = '0')`;
+  return `CASE WHEN ${text} < ':' THEN ${when(isRespelled, `TRY_CAST(${text} AS DOUBLE) IS NOT NULL`)}
+    ELSE starts_with(${text}, '[') OR starts_with(${text}, '{') END`;
 }
 
 /** The tests go from cheap to dear, and only a record with hundreds of brackets meets the last. */
@@ -51,48 +49,88 @@ export function wholeJsonRecords(source: string): Records {
   return { query: source, fields: [{ sql: 'json', form: 'standard text' }], raw: 'json', fault: JSON_FAULT };
 }
 
-/**
- * `source` gives `part`, `json` and `flaw`, which is a reason or NULL. `json` is NULL for bytes that are not UTF-8.
- * `spellings` has, for each column, the keys that fill it, the first of them winning. TRY is free until a record
- * fails, and then slow for all around it, so with `expectsFaults` records are checked first.
- */
-export function jsonRecords(
-  source: string,
-  spellings: readonly (readonly string[])[],
-  columns: readonly Column[],
-  expectsFaults: boolean,
-): Records {
+/** How the keys of records fill columns. */
+export interface JsonFields {
+  readonly columns: readonly Column[];
+  /** For each column, the keys that fill it. The first is its own name. */
+  readonly spellings: readonly (readonly string[])[];
+  /** Whether a column's own name wins over another spelling in the same record. If not, the record is faulty. */
+  readonly prefersOwnName: boolean;
+  /** TRY is free until a record fails, and then slow for all around it, so with this records are checked first. */
+  readonly expectsFaults: boolean;
+}
+
+/** For the records that give one column two values: the cases of their fault, and the keys that are passed over. */
+function clashes({ spellings, prefersOwnName }: JsonFields): { faults: string[]; losers: string[] } {
   const keys = spellings.flat();
-  const list = (some: readonly string[]): string => `[${some.map(quoteText).join(', ')}]`;
+  const part = (key: string): string => `parts[${keys.indexOf(key) + 1}]`;
+  const shared = spellings.filter((some) => some.length > 1);
+  return {
+    faults: shared.map((some) => {
+      const given = some.map((key) => when(`${part(key)} IS NOT NULL`, shown(quoteText(key))));
+      return `WHEN ${prefersOwnName ? `${part(some[0] ?? '')} IS NULL AND ` : ''}list_unique([${some.map(part)}]) > 1
+        THEN 'the fields ' || concat_ws(' and ', ${given}) || ' would fill the same column; declare a column for each, under its exact name'`;
+    }),
+    losers: shared.flatMap(([own = '', ...others]) =>
+      others.map((key) => when(`${part(key)} <> ${part(own)}`, quoteText(key))),
+    ),
+  };
+}
+
+/** `source` gives `part`, `json` and `flaw`, which is a reason or NULL. `json` is NULL for bytes that are not UTF-8. */
+export function jsonRecords(source: string, fields: JsonFields): Records {
+  const { columns, spellings, expectsFaults } = fields;
+  const keys = spellings.flat();
   // TRY would not guard these: the engine lifts an expression that occurs twice out of it.
   const text = (column: Column, i: number, json: string, extracted?: string): string => {
     const texts = (spellings[i] ?? []).map((key) =>
       column.type === 'JSON' || column.type === JSONB || !extracted
-        ? `CASE WHEN parts IS NOT NULL THEN ${jsonPart(json, jsonPointer(key), readType(column.type))} END`
+        ? when('parts IS NOT NULL', jsonPart(json, jsonPointer(key), readType(column.type)))
         : `${extracted}[${keys.indexOf(key) + 1}]`,
     );
     return `coalesce(${texts.join(', ')})`;
   };
-  const doubts = columns.map((column, i) => mayBeRounded(`t${i}`, column.type));
-  const exact = `CASE WHEN ${doubts.filter(Boolean).join(' OR ') || 'false'} THEN CASE WHEN regexp_matches(json, '[:,\\[]\\s*-?[\\d.]{17}') THEN ${quoteLongNumbers('json')} END END`;
+  const doubts = columns.map((column, i) => mayBeAltered(`t${i}`, column));
+  const any = (tests: readonly (string | undefined)[]): string => tests.filter(Boolean).join(' OR ') || 'false';
+  const exact = when(
+    any(doubts),
+    markedNumbers('json', any(doubts.filter((_, i) => keepsSpelling(columns[i]?.type ?? '')))),
+  );
+  const written = (column: Column, i: number): string => {
+    const own = unmarked(text(column, i, 'exact'));
+    // A short number is the same either way, and an integer column takes 100.0 but not 1e2.
+    return `CASE WHEN exact IS NULL THEN t${i} ${isInteger(column.type) ? `WHEN strlen(${own}) <= 16 THEN t${i} ` : ''}ELSE ${own} END`;
+  };
   const filled = columns.map((_, i) => `t${i} IS NOT NULL`);
   const parts = `json_extract_string(json, [${keys.map(jsonPointer).join(', ')}])`;
   // A record that fills every column, and has no comma to spare, has no other field.
   const keysIfNeeded = `CASE WHEN ${filled.join(' AND ')} AND json NOT LIKE '${'%,'.repeat(columns.length)}%' THEN NULL WHEN parts IS NOT NULL THEN json_keys(json) END`;
+  const hasMore = `len(keys) > ${filled.map((test) => `CAST(${test} AS INTEGER)`).join(' + ')}`;
+  const whose = (test: string): string =>
+    `list_filter(keys, lambda key: list_position(${textList(keys)}, key) IS ${test})`;
+  const repeatsKey = when(
+    hasMore,
+    when('list_unique(keys) < len(keys)', `list_unique(${whose('NOT NULL')}) < len(${whose('NOT NULL')})`),
+  );
+  const { faults, losers } = clashes(fields);
   return {
     query: `SELECT *, ${exact} AS exact, ${keysIfNeeded} AS keys FROM (SELECT *, ${columns.map((column, i) => `${text(column, i, 'json', 'parts')} AS t${i}`).join(', ')}
-      FROM (SELECT *, ${expectsFaults ? `CASE WHEN json_valid(json) THEN ${parts} END` : `TRY(${parts})`} AS parts FROM (${source})))`,
+      FROM (SELECT *, ${expectsFaults ? when('json_valid(json)', parts) : `TRY(${parts})`} AS parts FROM (${source})))`,
     fields: columns.map((column, i) => ({
-      sql: doubts[i]
-        ? `CASE WHEN exact IS NULL THEN t${i} ELSE ${unquoteLongNumbers(text(column, i, 'exact'))} END`
-        : `t${i}`,
+      sql: doubts[i] ? written(column, i) : `t${i}`,
       form: 'text',
-      absent: `CASE WHEN t${i} IS NULL THEN NOT list_has_any(keys, ${list(spellings[i] ?? [])}) END`,
+      absent: when(`t${i} IS NULL`, `NOT list_has_any(keys, ${textList(spellings[i] ?? [])})`),
     })),
     raw: 'json',
-    fault: `CASE ${UNREADABLE} WHEN parts IS NULL THEN 'the record is not valid JSON' WHEN ${filled.join(' OR ')} THEN NULL
+    fault: `CASE ${UNREADABLE} WHEN parts IS NULL THEN 'the record is not valid JSON' WHEN keys IS NULL THEN NULL ${faults.join(' ')}
+      WHEN ${repeatsKey} THEN 'the record has the same field twice'
+      WHEN ${filled.join(' OR ')} THEN NULL
       WHEN json_type(json) <> 'OBJECT' THEN 'the record is not a JSON object'
-      WHEN NOT list_has_any(keys, ${list(keys)}) THEN 'no field of the record matches a column' END`,
-    others: `CASE WHEN len(keys) > ${filled.map((test) => `CAST(${test} AS INTEGER)`).join(' + ')} THEN list_filter(keys, lambda key: NOT list_contains(${list(keys)}, key)) END`,
+      WHEN NOT list_has_any(keys, ${textList(keys)}) THEN 'no field of the record matches a column' END`,
+    others: when(
+      'keys IS NOT NULL',
+      when(hasMore, losers.length > 0 ? `list_concat(${whose('NULL')}, [${losers}])` : whose('NULL')),
+    ),
+    keys: { sql: when('keys IS NOT NULL', when(`NOT (${filled.join(' AND ')})`, 'keys')), spellings },
   };
 }

@@ -5,8 +5,8 @@ import { columnName, columnNames, insertRows, liveTable } from '../../storage/la
 import type { Load, Table } from '../../storage/objects.ts';
 import { type Steps, stage, written } from '../steps.ts';
 import { newRows } from '../writes/new-rows.ts';
-import { type Converted, MALFORMED, numberedRows } from './load.ts';
-import { NO_ROW } from './records.ts';
+import { type Converted, numberedRows } from './load.ts';
+import { MALFORMED, NO_ROW } from './records.ts';
 
 export interface Fault {
   readonly record: number;
@@ -128,7 +128,8 @@ export function* judge(
 
   const { name: rejects } = yield* stage(tempName, rejectedRecords(converted, scope, repeats));
   const faults = yield* firstFaults(rejects);
-  const skipped = onError === 'continue' ? [] : [...faults.keys()];
+  const skipped =
+    onError === 'continue' ? counts.flatMap(([part, { isSpoiled }]) => (isSpoiled ? part : [])) : [...faults.keys()];
   // A record that gave several rows loads all of them or none.
   const spared = converted.numbered
     ? `NOT EXISTS (FROM ${rejects} AS bad WHERE bad.part = own.part AND bad.record = own.record)`

@@ -6,10 +6,17 @@ import { present } from '../../parser/error.ts';
 import { quoteText } from '../../parser/quote.ts';
 import { displayType, readType } from '../../parser/types.ts';
 import { columnName, columnNames } from '../../storage/layout.ts';
-import type { Column, Format } from '../../storage/objects.ts';
+import type { Column, Conventions, Format } from '../../storage/objects.ts';
 import { type Steps, stage } from '../steps.ts';
-import { adviceFor, confirmsCast, convert, isOneOf } from './conversions.ts';
-import { type Field, isText, NO_ROW, type Records } from './records.ts';
+import { adviceFor } from './advice.ts';
+import { mayNeedConvention, type Slot, survey } from './convention-signs.ts';
+import { type Rule, type Settlement, settle } from './conventions.ts';
+import { type Conversion, confirmsCast } from './conversions.ts';
+import { convert, faultIn, slotsOf } from './nested.ts';
+import { scaleOf } from './numbers.ts';
+import { type Field, isText, type Records } from './records.ts';
+import { type Summary, summarize } from './summary.ts';
+import { isOneOf, shown } from './text-sql.ts';
 
 /** What records are converted into: a table's columns, or those that a query reads. */
 export interface Shape {
@@ -17,7 +24,11 @@ export interface Shape {
   /** The columns that the input fills, and the input's name for each. */
   readonly filled: readonly Column[];
   readonly names: readonly string[];
-  /** How many of those the input is expected to have. The rest were added to the table later. */
+  /** For each of them, the key under which a pipe stores what it has learned of that column. */
+  readonly keys: readonly string[];
+  /** By the index of a name, the column's new name, if it was renamed. Either one fills it. */
+  readonly aliases?: ReadonlyMap<number, string>;
+  /** How many of the names the input is expected to have. The rest were added to the table later. */
   readonly expected: number;
   /** By column id, the SQL of the value that it takes when the input gives none. */
   readonly defaults: ReadonlyMap<number, string>;
@@ -27,22 +38,36 @@ export interface Shape {
   readonly keepsRaw: boolean;
 }
 
-export interface Converted {
+/** What is wanted of records, and where their temporary tables go. */
+export interface Target {
+  readonly shape: Shape;
+  /** What earlier input has settled. */
+  readonly conventions: Conventions;
+  /** Whether to look at the first records before converting any. That saves a conversion where they settle something. */
+  readonly samples: boolean;
+  readonly tempName: () => string;
+}
+
+export interface Converted extends Pick<Summary, 'counts' | 'unknown'> {
   /** A table, or a query in brackets, of the shape's columns, `part`, `column_name`, `reason` and `raw`. */
   readonly name: string;
   readonly skip: number;
   /** Set if the table has a column `record`. A record may then have any number of rows. */
   readonly numbered?: boolean;
-  /** By part, how many rows are good and how many records are not. */
-  readonly counts: ReadonlyMap<number, { readonly good: number; readonly bad: number }>;
-  /** The fields that no column takes, and how many records have each. */
-  readonly unknown: ReadonlyMap<string, number>;
+  /** What this input and the earlier have settled. */
+  readonly conventions: Conventions;
 }
 
-/** Starts the reason for a line that is not a record, and so cannot be replayed. */
-export const MALFORMED = 'malformed CSV: ';
-const SHOWN_CHARACTERS = 80;
-const MAX_UNKNOWN_FIELDS = 10_000;
+/** One way in which a row may be faulty. All but the test is SQL for a row that is. */
+interface Check {
+  readonly test: string;
+  readonly column: string;
+  readonly reason: string;
+  /** Whether a convention might have read its value. */
+  readonly mayBeLocal?: string;
+}
+
+const SAMPLE_RECORDS = 2048;
 
 /** A field's text once the options for blanks and NULLs are applied. The CSV reader has seen to unquoted NULLs. */
 function prepared({ sql, form }: Field, format: Format): string {
@@ -70,88 +95,158 @@ export function numberedRows({ name, skip, numbered }: Converted, condition: str
     : `SELECT * EXCLUDE (start), place - start + ${1 + skip} AS record FROM (${chosen}) JOIN (SELECT part, min(rowid) AS start FROM ${name} GROUP BY part) USING (part)`;
 }
 
-function* summarize(name: string, { others }: Records): Steps<Pick<Converted, 'counts' | 'unknown'>> {
-  const rows =
-    yield `SELECT part, count(*) - count(reason) AS good, count(nullif(reason, ${NO_ROW})) AS bad, ${others ? 'count(nullif(len(others), 0))' : '0'} AS others
-    FROM ${name} GROUP BY part`;
-  const unknown = rows.some((row) => Number(row.others) > 0)
-    ? yield `SELECT field, count(*) AS records FROM (SELECT unnest(others) AS field FROM ${name} WHERE reason IS NULL OR NOT (reason = ${NO_ROW} OR starts_with(reason, '${MALFORMED}')))
-        WHERE field IS NOT NULL AND NOT contains(field, chr(0)) GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT ${MAX_UNKNOWN_FIELDS}`
-    : [];
-  return {
-    counts: new Map(rows.map((row) => [Number(row.part), { good: Number(row.good), bad: Number(row.bad) }])),
-    unknown: new Map(unknown.map((row) => [String(row.field), Number(row.records)])),
-  };
+/** A column that the input fills. Its text stands in the records as `input`. */
+interface Filled {
+  readonly column: Column;
+  readonly field: Field;
+  readonly key: string;
+  readonly input: string;
+  /** The options that apply to it. It has none if it is only cast. */
+  readonly format?: Format;
+  readonly slots: readonly Slot[];
 }
 
-export function* convertRecords(
-  { columns, filled, defaults, keepsRaw, conditions = [] }: Shape,
-  records: Records,
-  format: Format,
-  tempName: () => string,
-): Steps<Converted> {
-  const inputs: string[] = [];
-  const casts: string[] = [];
-  const values: string[] = [];
-  const checks = [
+function filledBy({ fields }: Records, { filled, keys }: Shape, format: Format): Filled[] {
+  return filled.flatMap((column, i) => {
+    const [field, key, input] = [fields[i], present(keys[i]), `in${column.id}`];
+    if (!field) return [];
+    // Postgres's COPY runs in the session's zone, which a plain timestamp must not pass through.
+    if (field.form === 'value' || field.form === 'exact' || (format.postgres && /^TIMESTAMP(_\w+)?$/.test(column.type)))
+      return { column, field, key, input, slots: [] };
+    const { epochUnit, dialect, postgres } = format;
+    const own = field.form === 'text' ? format : { epochUnit, dialect, postgres };
+    const slots = postgres ? [] : slotsOf(`[${input}]`, readType(column.type), { format: own, key });
+    return { column, field, key, input, format: own, slots };
+  });
+}
+
+/** SQL for a column's value, the cast that it needs beforehand, and the check that its text converted. */
+function converting(
+  { column, field, key, input, format, slots }: Filled,
+  rules: Settlement['rules'],
+  fileFormat: Format,
+): { value: string; cast?: string; check?: Check } {
+  const [type, cast] = [readType(column.type), `TRY_CAST(${input} AS ${column.type})`];
+  const check = (advice: string): Check => ({
+    test: `CASE WHEN ${columnName(column)} IS NULL THEN ${isMeant(input, field, column.type, fileFormat)} END`,
+    column: quoteText(column.name),
+    reason: `${quoteText(`invalid input for type ${displayType(column.type)}: `)} || ${shown(input)} || ${advice}`,
+    mayBeLocal: slots.length > 0 ? mayNeedConvention(input) : undefined,
+  });
+  if (!format) return field.form === 'exact' ? { value: input } : { value: cast, check: check("''") };
+  const conversion: Conversion = { format, rules, key, isInferred: column.inferred === true };
+  const strict = convert(input, type, conversion);
+  if (strict === input) return { value: input };
+  const advice =
+    type.kind === 'scalar'
+      ? adviceFor(input, column.type, conversion)
+      : `coalesce('; ' || ${faultIn(input, type, conversion)}, '')`;
+  const confirmed = confirmsCast(input, `cast${column.id}`, column.type, conversion);
+  return confirmed
+    ? {
+        value: `CASE WHEN ${confirmed} THEN cast${column.id} WHEN ${input} IS NOT NULL THEN ${strict} END`,
+        cast: `${cast} AS cast${column.id}`,
+        check: check(advice),
+      }
+    : { value: strict, check: check(advice) };
+}
+
+/**
+ * While a column's decimal mark is open, 1.234 is standard unless something speaks against it: semicolons between the
+ * fields, decimal commas in another column, or, with no commas between the fields, a column too coarse for it.
+ */
+function withDoubts({ rules }: Settlement, open: readonly Filled[], { separator = ',' }: Records): Settlement['rules'] {
+  const isLocal = separator === ';' || Object.values(rules).some(({ decimalMark }) => decimalMark === ',');
+  const doubted = open
+    .filter(
+      ({ key, column }) => !rules[key]?.decimalMark && (isLocal || (separator !== ',' && scaleOf(column.type) < 3)),
+    )
+    .map(({ key }): [string, Rule] => [key, { doubted: 'all' }]);
+  return { ...rules, ...Object.fromEntries(doubted) };
+}
+
+/** `texts` is the query of the records with their fields' texts. */
+function* convertUnder(
+  settlement: Settlement,
+  { filled, texts, records, format }: { filled: readonly Filled[]; texts: string; records: Records; format: Format },
+  { shape, tempName }: Target,
+): Steps<Converted & Pick<Summary, 'mayBeLocal'>> {
+  const { columns, defaults, keepsRaw, conditions = [] } = shape;
+  const open = filled.filter(
+    ({ key, slots: [slot] }) =>
+      (slot?.kind === 'fraction' || slot?.kind === 'integer') && !settlement.conventions[key]?.decimalMark,
+  );
+  const rules = withDoubts(settlement, open, records);
+  const byColumn = new Map(filled.map((each) => [each.column, each]));
+  const [casts, values]: [string[], string[]] = [[], []];
+  const checks: Check[] = [
     { test: 'unreadable IS NOT NULL', column: records.numbered ? 'fault_column' : 'NULL', reason: 'unreadable' },
   ];
-  for (const each of columns) {
-    const field = records.fields[filled.indexOf(each)];
-    const [input, value, column] = [`in${each.id}`, columnName(each), quoteText(each.name)];
-    const fallback = present(defaults.get(each.id));
-    if (field) {
-      const reading = field.form === 'text' ? format : { epochUnit: format.epochUnit, dialect: format.dialect };
-      // Postgres's COPY runs in the session's zone, which a plain timestamp must not pass through.
-      const isTyped =
-        field.form === 'value' || field.form === 'exact' || (format.postgres && /^TIMESTAMP(_\w+)?$/.test(each.type));
-      const strict =
-        field.form === 'exact'
-          ? input
-          : isTyped
-            ? `TRY_CAST(${input} AS ${each.type})`
-            : convert(input, readType(each.type), reading);
-      const confirmed = isTyped ? undefined : confirmsCast(input, `cast${each.id}`, each.type, reading);
-      const converted = confirmed
-        ? `CASE WHEN ${confirmed} THEN cast${each.id} WHEN ${input} IS NOT NULL THEN ${strict} END`
-        : strict;
-      if (confirmed) casts.push(`, TRY_CAST(${input} AS ${each.type}) AS cast${each.id}`);
-      const advice = isTyped ? "''" : adviceFor(input, each.type, reading);
-      const shown = `replace(left(CAST(${input} AS VARCHAR), ${SHOWN_CHARACTERS}), chr(0), '\\0')`;
-      inputs.push(`${prepared(field, format)} AS ${input}`);
-      values.push(
-        `${field.absent && each.default ? `CASE WHEN ${field.absent} THEN ${fallback} ELSE ${converted} END` : converted} AS ${value}`,
-      );
-      if (converted !== input)
-        checks.push({
-          test: `CASE WHEN ${value} IS NULL THEN ${isMeant(input, field, each.type, format)} END`,
-          column,
-          reason: `${quoteText(`invalid input for type ${displayType(each.type)}: "`)} || ${shown} || '"' || ${advice}`,
-        });
-    } else values.push(`${fallback} AS ${value}`);
-    if (each.notNull && !each.numbering)
-      checks.push({ test: `${value} IS NULL`, column, reason: "'null value violates not-null constraint'" });
+  for (const column of columns) {
+    const [own, fallback] = [byColumn.get(column), present(defaults.get(column.id))];
+    const { value, cast, check } = own ? converting(own, rules, format) : { value: fallback };
+    const absent = column.default && own?.field.absent;
+    values.push(
+      `${absent ? `CASE WHEN ${absent} THEN ${fallback} ELSE ${value} END` : value} AS ${columnName(column)}`,
+    );
+    if (cast) casts.push(`, ${cast}`);
+    if (check) checks.push(check);
+    if (column.notNull && !column.numbering)
+      checks.push({
+        test: `${columnName(column)} IS NULL`,
+        column: quoteText(column.name),
+        reason: "'null value violates not-null constraint'",
+      });
   }
   for (const { sql, reason } of conditions)
-    checks.push({
-      test: `NOT (${sql})`,
-      column: 'NULL',
-      reason: quoteText(reason),
-    });
-  const byFault = (part: 'column' | 'reason'): string =>
-    `CAST(CASE WHEN fault IS NOT NULL THEN CASE fault ${checks.map((check, i) => `WHEN ${i} THEN ${check[part]}`).join(' ')} END END AS VARCHAR)`;
+    checks.push({ test: `NOT (${sql})`, column: 'NULL', reason: quoteText(reason) });
+  const byFault = (part: Exclude<keyof Check, 'test'>, type: string): string =>
+    `CAST(CASE WHEN fault IS NOT NULL THEN CASE fault ${checks.flatMap((check, i) => (check[part] ? `WHEN ${i} THEN ${check[part]}` : [])).join(' ')} END END AS ${type})`;
   const isInfallible = records.place !== undefined && checks.length === 1 && !keepsRaw;
+  const hasSlots = checks.some(({ mayBeLocal }) => mayBeLocal);
   const more = [
     ...(isInfallible ? [`${records.place} AS rowid`] : []),
     ...(records.numbered ? ['record'] : []),
     ...(records.others ? [`${records.others} AS others`] : []),
+    ...(records.keys ? [`${records.keys.sql} AS own_keys`] : []),
+    ...(hasSlots ? [`${byFault('mayBeLocal', 'BOOLEAN')} AS may_be_local`] : []),
   ];
-  const query = `SELECT ${[columnNames(columns), ...more].join(', ')}, CAST(part AS INTEGER) AS part, ${byFault('column')} AS column_name, ${byFault('reason')} AS reason,
+  const query = `SELECT ${[columnNames(columns), ...more].join(', ')}, CAST(part AS INTEGER) AS part, ${byFault('column', 'VARCHAR')} AS column_name, ${byFault('reason', 'VARCHAR')} AS reason,
        CAST(${keepsRaw ? records.raw : `CASE WHEN fault IS NOT NULL THEN ${records.raw} END`} AS VARCHAR) AS raw
      FROM (SELECT *, CASE ${checks.map(({ test }, i) => `WHEN ${test} THEN ${i}`).join(' ')} END AS fault
-       FROM (SELECT *, ${values.join(', ')}
-         FROM (SELECT *${casts.join('')}
-           FROM (SELECT *, ${[`CAST(${records.fault} AS VARCHAR) AS unreadable`, ...inputs].join(', ')} FROM (${records.query})))))`;
+       FROM (SELECT *, ${values.join(', ')} FROM (SELECT *${casts.join('')} FROM (${texts}))))`;
   const name = isInfallible ? `(${query})` : (yield* stage(tempName, query)).name;
-  return { name, numbered: records.numbered, skip: records.skip ?? 0, ...(yield* summarize(name, records)) };
+  const fractions = open.filter(({ column }) => scaleOf(column.type) > 0);
+  const { withFractions, ...summary } = yield* summarize(
+    name,
+    shape.filled,
+    records,
+    hasSlots,
+    fractions.map(({ column }) => column),
+  );
+  // A fraction that was read in the standard way settles its column's mark, as it cannot be read otherwise any more.
+  const points = fractions
+    .filter(({ column }) => withFractions.includes(column))
+    .map(({ key }) => [key, { decimalMark: '.' }]);
+  const conventions = { ...settlement.conventions, ...Object.fromEntries(points) };
+  return { name, numbered: records.numbered, skip: records.skip ?? 0, conventions, ...summary };
+}
+
+/** Input in the standard forms is converted once. Only values that fail lead to a survey of all, and a second conversion. */
+export function* convertRecords(records: Records, format: Format, target: Target): Steps<Converted> {
+  const filled = filledBy(records, target.shape, format);
+  const slots = filled.flatMap((each) => each.slots);
+  const inputs = filled.map(({ field, input }) => `${prepared(field, format)} AS ${input}`);
+  const texts = `SELECT *, ${[`CAST(${records.fault} AS VARCHAR) AS unreadable`, ...inputs].join(', ')} FROM (${records.query})`;
+  function* surveyed(limit: string): Steps<Settlement> {
+    return settle(target.conventions, yield* survey(slots, `FROM (${texts} ${limit}) WHERE unreadable IS NULL`));
+  }
+  const first =
+    target.samples && slots.length > 0 ? yield* surveyed(`LIMIT ${SAMPLE_RECORDS}`) : settle(target.conventions);
+  const converted = yield* convertUnder(first, { filled, texts, records, format }, target);
+  if (!converted.mayBeLocal) return converted;
+  const second = yield* surveyed('');
+  if (JSON.stringify(second) === JSON.stringify(first)) return converted;
+  yield `DROP TABLE ${converted.name}`;
+  return yield* convertUnder(second, { filled, texts, records, format }, target);
 }

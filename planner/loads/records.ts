@@ -3,7 +3,8 @@ import type { TypedColumn } from '../../parser/query.ts';
 import { quoteText } from '../../parser/quote.ts';
 import { isExact, isInteger, JSONB, readType } from '../../parser/types.ts';
 import type { Column, Format } from '../../storage/objects.ts';
-import { asInput } from './conversions.ts';
+import { asInput } from './input-text.ts';
+import { textList } from './text-sql.ts';
 
 export interface Field {
   readonly sql: string;
@@ -11,10 +12,17 @@ export interface Field {
   readonly form: 'text' | 'standard text' | 'value' | 'exact';
   /** True for a record that lacks the field, which then takes the column's default. */
   readonly absent?: string;
+  /** Set if the file's path gives it to the records that lack it. */
+  readonly isSupplied?: boolean;
 }
 
 /** The fault of a record that is neither a row nor a reject, such as a blank line. */
 export const NO_ROW = "''";
+
+/** Starts the reason for a line that is not a record, and so cannot be replayed. */
+export const MALFORMED = 'malformed CSV: ';
+/** The reason for a line that spoils the records after it, so that its whole file is skipped. */
+export const REORDERED = `${MALFORMED}a header with the columns in another order starts here`;
 
 export interface Records {
   /** It has a column `part`: the index of the record's file. */
@@ -27,10 +35,16 @@ export interface Records {
   readonly fault: string;
   /** A list of the record's fields that no column takes, or NULL. */
   readonly others?: string;
+  /** Where records differ in their fields: a list of a record's keys, or NULL if it has all, and each column's keys. */
+  readonly keys?: { readonly sql: string; readonly spellings: readonly (readonly string[])[] };
+  /** Set for the rows of a query, where a NULL cannot be told from a field that is absent. */
+  readonly isComputed?: boolean;
   /** Set if the query also has the columns `record` and `fault_column`. Otherwise its rows are the records, in order. */
   readonly numbered?: boolean;
   /** The lines of a file before its first record. */
   readonly skip?: number;
+  /** For CSV: what stands between its fields. */
+  readonly separator?: string;
   /** A number that differs for each record. If it is given and no record can be faulty, they are not copied, but read again. */
   readonly place?: string;
 }
@@ -70,32 +84,48 @@ export function csvRecords(
   const cell = (f: string): string =>
     `CASE WHEN ${special(f)} THEN '"' || replace(${f}, '"', '""') || '"' ELSE coalesce(${f}, ${nulls.at(-1) ?? "''"}) END`;
   const isBlank = names.map((f) => (emptyIsNull ? `${f} IS NULL` : `${f} = ''`)).join(' AND ');
-  // Files that were joined end to end have the header again.
-  const isHeader =
+  // Files that were joined end to end have the header again. If its order differs, their records cannot be read.
+  const cells = `[${names.map((f) => `coalesce(${f}, '')`)}]`;
+  const headerCases =
     header && header.length > 1
-      ? header.map((name, i) => `coalesce(f${i}, '') = ${quoteText(name)}`).join(' AND ')
-      : 'false';
+      ? `WHEN list_position(${textList(header)}, coalesce(f0, '')) > 0 THEN CASE WHEN ${cells} = ${textList(header)} THEN ${NO_ROW}
+          WHEN list_has_all(${cells}, ${textList(header)}) THEN ${quoteText(REORDERED)} END`
+      : '';
   return {
     query: `SELECT file_index AS part, * FROM ${scan}`,
     fields: columns.map((_, i) =>
       positions.includes(i) ? { sql: `f${positions.indexOf(i)}`, form: 'text' } : undefined,
     ),
     raw: `concat_ws(${quoteText(separator)}, ${names.map(cell).join(', ')})`,
-    fault: `CASE WHEN ${isBlank} OR ${isHeader} THEN ${NO_ROW} END`,
+    fault: `CASE WHEN ${isBlank} THEN ${NO_ROW} ${headerCases} END`,
     others: header && unfilled(header, positions),
+    separator,
   };
 }
 
+/** A column of typed input. */
+export interface FoundColumn extends TypedColumn {
+  /** Set if the engine holds it in a type that we lack. `type` is then the nearest of ours. */
+  readonly isForeign?: boolean;
+}
+
 /** Whether a cast from one type to the other either fails or keeps the value. */
-function castsExactly(from: string, to: string): boolean {
+function castsExactly({ type: from, isForeign }: FoundColumn, { type: to, inferred }: Column): boolean {
   const isMoment = (type: string): boolean => type === 'TIMESTAMP' || type === 'TIMESTAMPTZ';
-  return from === to || (isInteger(from) && isExact(to)) || (isMoment(from) && isMoment(to));
+  // Only a type that the user declared asks for nanoseconds to be dropped.
+  if (isMoment(from) && isMoment(to)) return !(isForeign && inferred);
+  return !isForeign && (from === to || (isInteger(from) && isExact(to)));
 }
 
 /** A value of another type than its column's goes through its text, so that it meets the same strict rules. */
-function typedField(name: string, from: string, to: string): Field {
-  if (castsExactly(from, to)) return { sql: name, form: from === to ? 'exact' : 'value' };
-  if (from === 'JSON' && to !== JSONB) return { sql: `json_extract_string(${name}, '$')`, form: 'text' };
+function typedField(name: string, source: FoundColumn, column: Column): Field {
+  const [from, to] = [source.type, column.type];
+  if (castsExactly(source, column)) return { sql: name, form: from === to && !source.isForeign ? 'exact' : 'value' };
+  if (from === 'JSON' && to !== JSONB) {
+    // A string loses its quotes. Anything else stays as it was written, so that no number goes through a double.
+    const text = `CASE json_type(${name}) WHEN 'NULL' THEN NULL WHEN 'VARCHAR' THEN json_extract_string(${name}, '$') ELSE trim(CAST(${name} AS VARCHAR)) END`;
+    return { sql: text, form: 'text' };
+  }
   if (from === 'BLOB') return { sql: `coalesce(TRY(decode(${name})), ${asInput(name, from)})`, form: 'text' };
   return { sql: asInput(name, from), form: isText(from) ? 'text' : 'standard text' };
 }
@@ -103,17 +133,21 @@ function typedField(name: string, from: string, to: string): Field {
 /** `query` gives `part`, and the columns `found` as `f0`, `f1`, ... */
 export function typedRecords(
   query: string,
-  found: readonly TypedColumn[],
+  found: readonly FoundColumn[],
   positions: Positions,
   columns: readonly Column[],
 ): Records {
   const json = ({ type }: TypedColumn, i: number): string =>
-    readType(type).kind === 'scalar' && type !== 'JSON' ? asInput(`f${i}`, type) : `f${i}`;
+    type === 'JSON'
+      ? `f${i}`
+      : readType(type).kind === 'scalar'
+        ? asInput(`f${i}`, type)
+        : `CAST(${asInput(`f${i}`, type)} AS JSON)`;
   return {
     query,
     fields: columns.map((column, i) => {
       const source = found[positions.indexOf(i)];
-      return source && typedField(`f${positions.indexOf(i)}`, source.type, column.type);
+      return source && typedField(`f${positions.indexOf(i)}`, source, column);
     }),
     raw: `CAST(json_object(${found.map((source, i) => `${quoteText(source.name)}, ${json(source, i)}`).join(', ')}) AS VARCHAR)`,
     fault: 'NULL',
@@ -122,4 +156,24 @@ export function typedRecords(
       positions,
     ),
   };
+}
+
+/**
+ * Records with the fields that their files' paths give. `texts` has, for a column's index, its text in each file, and
+ * `file` is SQL for the index of a record's file. A record's own field wins.
+ */
+export function withSupplied(
+  records: Records,
+  texts: ReadonlyMap<number, readonly (string | undefined)[]>,
+  file: string,
+): Records {
+  const fields = records.fields.map((field, i): Field | undefined => {
+    const values = texts.get(i);
+    if (!values || (field && !field.absent)) return field;
+    const value = `CAST(${textList(values)} AS VARCHAR[])[CAST(${file} AS INTEGER) + 1]`;
+    return field
+      ? { sql: `CASE WHEN ${field.absent} THEN ${value} ELSE ${field.sql} END`, form: field.form, isSupplied: true }
+      : { sql: value, form: 'standard text', isSupplied: true };
+  });
+  return { ...records, fields };
 }

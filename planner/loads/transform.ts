@@ -4,9 +4,11 @@
  */
 import { allOf, column, form, NULL, select, text } from '../../parser/build.ts';
 import { unsupported } from '../../parser/error.ts';
-import type { Cte, Expr, From, Query, Select, TypedColumn } from '../../parser/query.ts';
+import type { Cte, Expr, From, Query, Select } from '../../parser/query.ts';
 import { PRIVATE } from '../../parser/quote.ts';
 import { allParts, childrenOf, contains, type Part } from '../../parser/walk.ts';
+import { METADATA_COLUMNS } from '../../storage/formats/path-fields.ts';
+import type { InputColumn } from '../../storage/objects.ts';
 import { multipliesRows } from '../functions.ts';
 
 /** The input's last column, and the result's. */
@@ -28,6 +30,8 @@ function refuse(construct: string): never {
 interface Carried {
   readonly from: From;
   readonly alias?: string;
+  /** Whether it is the input itself. */
+  readonly isInput?: boolean;
 }
 
 class Carrier {
@@ -37,6 +41,7 @@ class Carrier {
 
   constructor(
     private readonly slot: number,
+    private readonly hidden: readonly string[],
     private readonly aggregates: ReadonlySet<string>,
     private readonly unstable: ReadonlySet<string>,
   ) {}
@@ -50,7 +55,8 @@ class Carrier {
   }
 
   private from(from: From, ctes: readonly Cte[]): Carried {
-    if (from.kind === 'relation' || from.kind === 'table') return { from, alias: from.alias };
+    if (from.kind === 'relation' || from.kind === 'table')
+      return { from, alias: from.alias, isInput: from.kind === 'relation' };
     if (from.kind === 'derived') return { from: { ...from, query: this.query(from.query, ctes) }, alias: from.alias };
     if (from.kind !== 'join') return refuse('PIVOT, SUMMARIZE or a table function');
     const isLeft = this.reads(from.left);
@@ -133,30 +139,32 @@ class Carrier {
     );
     if (combines || query.groupBy || query.having || query.qualify || query.distinctOn)
       refuse('an aggregate, a window or DISTINCT');
-    const { from, alias } = this.from(query.from, ctes);
+    const { from, alias, isInput } = this.from(query.from, ctes);
+    const unseen = [PLACE, ...(isInput ? this.hidden : [])].map((name) => [name]);
     const items = query.items.map((item) => {
       const { expr } = item;
       const showsPlace =
         expr.kind === 'star' && (expr.relation === undefined || expr.relation.toLowerCase() === alias?.toLowerCase());
-      return showsPlace ? { ...item, expr: { ...expr, exclude: [...(expr.exclude ?? []), [PLACE]] } } : item;
+      return showsPlace ? { ...item, expr: { ...expr, exclude: [...(expr.exclude ?? []), ...unseen] } } : item;
     });
     this.probe({ ...query, from }, ctes);
     return { ...query, with: own, from, items: [...items, { expr: column(PLACE) }] };
   }
 }
 
-/** `query` is bound. The relation in `slot` is the input, and has PLACE as its last column. */
+/** `query` is bound. The relation in `slot` is the input, and has PLACE as its last column. `*` leaves out its `hidden` ones. */
 export function planTransform(
   query: Query,
   slot: number,
+  hidden: readonly string[],
   traits: { aggregates: ReadonlySet<string>; unstable: ReadonlySet<string> },
 ): Transform {
-  const carrier = new Carrier(slot, traits.aggregates, traits.unstable);
+  const carrier = new Carrier(slot, hidden, traits.aggregates, traits.unstable);
   return { query: carrier.query(query, []), probes: carrier.probes };
 }
 
 /** Inferred columns, with those that the query only hands to the table left as text. A guess at their type could alter them. */
-export function withoutNeedlessTypes(query: Query, columns: readonly TypedColumn[]): TypedColumn[] {
+export function withoutNeedlessTypes(query: Query, columns: readonly InputColumn[]): InputColumn[] {
   const parts = allParts(query);
   const passed = new Set<Part>(
     parts.flatMap((part) =>
@@ -176,5 +184,15 @@ export function withoutNeedlessTypes(query: Query, columns: readonly TypedColumn
           : [];
   });
   const isUsed = (name: string): boolean => used.some((each) => each?.toLowerCase() === name);
-  return columns.map(({ name, type }) => ({ name, type: isUsed(name) || type === 'JSON' ? type : 'VARCHAR' }));
+  return columns.map((each) =>
+    isUsed(each.name) || each.type === 'JSON' ? each : { name: each.name, type: 'VARCHAR' },
+  );
+}
+
+/** The columns of a file's path and time that a query names, and that its input does not declare. */
+export function metadataNamedIn(query: Query, columns: readonly InputColumn[]): InputColumn[] {
+  const named = allParts(query).flatMap((part) =>
+    part.kind === 'column' ? (part.path.at(-1)?.toLowerCase() ?? []) : [],
+  );
+  return METADATA_COLUMNS.filter(({ name }) => named.includes(name) && !columns.some((each) => each.name === name));
 }

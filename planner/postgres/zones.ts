@@ -1,5 +1,5 @@
 /** To Postgres an abbreviation is one offset all year. DuckDB takes some for regions, and not always the same ones. */
-const OFFSETS = new Map(
+export const OFFSETS: ReadonlyMap<string, string> = new Map(
   Object.entries({
     '-10:00': 'hst',
     '-09:00': 'akst',

@@ -22,7 +22,7 @@ const CONDITIONS: readonly (readonly [start: string, Condition])[] = [
 function refusal(table: string, { record, column, reason }: Fault): SqlError {
   const condition = CONDITIONS.find(([start]) => reason.startsWith(start))?.[1] ?? 'invalid_text_representation';
   // The loader's advice, which follows the value, names options that this COPY lacks.
-  return new SqlError(condition, reason.replace(/"; [^"]*$/, '"'), {
+  return new SqlError(condition, reason.replace(/^(invalid input for type .*?: ".*?"); .*$/s, '$1'), {
     detail: `COPY ${table}, line ${record}${column === undefined ? '' : `, column ${column}`}`,
   });
 }

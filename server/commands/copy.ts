@@ -3,7 +3,7 @@
 import { explain, SqlError } from '../../parser/error.ts';
 import type { CopyInto } from '../../parser/statement.ts';
 import { planCopy } from '../../planner/loads/copy.ts';
-import { withoutNeedlessTypes } from '../../planner/loads/transform.ts';
+import { metadataNamedIn, withoutNeedlessTypes } from '../../planner/loads/transform.ts';
 import { planTruncate } from '../../planner/writes/modify.ts';
 import type { Catalog } from '../../storage/catalog.ts';
 import { stagingPath } from '../../storage/engine.ts';
@@ -65,7 +65,12 @@ export async function planLoad(
   const scan = planScan(call.names(catalog), copy.source, reader.outside, call.notice);
   const columns = copy.transform && (await reader.columns(catalog, scan, call.transaction.signal));
   const isGuessed = !copy.source.columns && scan.format.type !== 'raw' && scan.format.type !== 'parquet';
-  const input = copy.transform && columns && isGuessed ? withoutNeedlessTypes(copy.transform.query, columns) : columns;
+  const query = copy.transform?.query;
+  const input = query &&
+    columns && [
+      ...(isGuessed ? withoutNeedlessTypes(query, columns) : columns),
+      ...(scan.kind === 'files' ? metadataNamedIn(query, columns) : []),
+    ];
   const planned = await planCopy(
     call.binder(catalog).context,
     copy,
@@ -179,6 +184,7 @@ export async function copyInto(call: Call, statement: CopyInto, reader: ScanRead
     clearInterval(timer),
   );
   if (loader.unknown.size > 0 && !statement.transform) call.notice(unknownFieldsNotice(loader.unknown));
+  for (const cause of loader.unreadFolders.values()) call.notice({ severity: 'WARNING', message: cause });
   const columns = copyColumns(statement);
   const totals = (['loaded', 'rejected'] as const).map((part) => lines.reduce((sum, line) => sum + line[part], 0));
   const rows =

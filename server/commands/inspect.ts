@@ -62,7 +62,7 @@ const LISTINGS: Readonly<Record<Show['subject'], Listing>> = {
     show: 'pipe_name, pipe_kind, pipe_status AS status, copy_statement',
     facts: `pipe_name AS name, created_by AS creator, created_at AS created_time, last_updated_at AS last_modified_time, comment, properties,
       copy_statement, pipe_status, target_table AS output_name, source_path AS input_name, error_message AS invalid_reason, pipe_latency,
-      rows_loaded, rows_rejected, tombstones, unknown_fields`,
+      rows_loaded, rows_rejected, tombstones, unknown_fields, warnings, last_warning`,
   },
   volume: {
     from: 'sys.volumes',

@@ -9,10 +9,13 @@ import type { CopyInto, CreatePipe, Option } from '../../parser/statement.ts';
 import type { Names } from '../../planner/names.ts';
 import { Options } from '../../planner/options.ts';
 import type { Catalog } from '../../storage/catalog.ts';
+import { liveTable } from '../../storage/layout.ts';
+import { readLoadedFiles } from '../../storage/load-records.ts';
 import { positionOf } from '../../storage/moment.ts';
 import type { Pipe } from '../../storage/objects.ts';
-import { endpointOf } from '../../storage/sources/outside.ts';
+import { endpointOf, type Outside } from '../../storage/sources/outside.ts';
 import { splitPlace } from '../../storage/sources/topic.ts';
+import { raiseWarnings } from '../../storage/warnings.ts';
 import { makeForks } from '../branches/forks.ts';
 import { lackingRight, sourceIdOf, stoppage } from '../ingest/pipe-state.ts';
 import type { ScanPlan } from '../ingest/scan-plan.ts';
@@ -122,6 +125,30 @@ async function planPipe(
   return { scan, source, load, statement: copy.text, dependsOn: [...dependsOn, sourceIdOf({ source }) ?? []].flat() };
 }
 
+/** A new pipe knows nothing of what an earlier pipe, or a COPY INTO, has put in its table. */
+async function warnOfReloading(
+  { transaction, notice }: Call,
+  { id, load, source }: Pipe,
+  outside: Outside,
+): Promise<void> {
+  if (source.kind !== 'files') return;
+  const { catalog, signal } = transaction;
+  const [table, loaded] = [catalog.stored(load.tableId), await readLoadedFiles(transaction, load.tableId)];
+  if (loaded.size === 0 || (await transaction.rows(`SELECT 1 FROM ${liveTable(table)} LIMIT 1`)).length === 0) return;
+  const files = await outside.files(catalog, catalog.get(source.volumeId, 'volume'), source);
+  // A volume that cannot be listed now may still have all of them.
+  const listing = await files
+    .list(signal)
+    .catch(() => undefined)
+    .finally(() => files.close());
+  const urls = listing?.map(({ path }) => files.url + path) ?? [...loaded].filter((url) => url.startsWith(files.url));
+  const again = urls.filter((url) => loaded.has(url));
+  if (again.length === 0) return;
+  const cause = `${again.length} of the pipe's files had given rows to ${catalog.fullName(table)} before it was created, such as ${again[0]}, and it loads them again`;
+  await raiseWarnings(transaction, id, [{ kind: 'reloaded', subject: files.url, count: again.length, cause }]);
+  notice({ severity: 'WARNING', message: `${cause}. To change a pipe and keep its position, use ALTER PIPE ... AS` });
+}
+
 export async function createPipe(call: Call, statement: CreatePipe, reader: ScanReader): Promise<Completion> {
   const { copy } = statement;
   const { transaction } = call;
@@ -142,6 +169,7 @@ export async function createPipe(call: Call, statement: CreatePipe, reader: Scan
     return { object };
   });
   if (created && offsets) movePipe(transaction, created.object.id, undefined, offsets);
+  if (created) await warnOfReloading(call, created.object, reader.outside);
   return { tag: 'CREATE PIPE' };
 }
 

@@ -1,24 +1,44 @@
-/** Work that a user asks of a pipe, a volume's directory or a task. It takes a turn of that job, even one that is paused. */
+/** Work that a user asks of a pipe, a sink, a volume's directory or a task. It takes a turn of that job, even one that is paused. */
 import { present, SqlError } from '../../parser/error.ts';
 import type { RunJob } from '../../parser/statement.ts';
 import { directoryOf, type Names, resolve } from '../../planner/names.ts';
+import type { CatalogObject } from '../../storage/objects.ts';
+import type { Store } from '../../storage/store.ts';
+import { transact } from '../../storage/transaction.ts';
+import { dismissWarnings } from '../../storage/warnings.ts';
 import { stoppage } from '../ingest/pipe-state.ts';
+import { forgetTrouble } from '../ingest/tally.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 
 export function jobTag({ objectKind }: RunJob): string {
   return objectKind === 'task' ? 'EXECUTE TASK' : `ALTER ${objectKind.toUpperCase()}`;
 }
 
+/** It takes the lock that a batch takes, so every reject is either dismissed or later. */
+async function dismiss(store: Store, { id, kind }: CatalogObject, signal: AbortSignal): Promise<string> {
+  await transact(store, signal, async (transaction) => {
+    await transaction.prepare(() => ({ locks: [{ id, mode: 'exclusive' }] }));
+    if (!transaction.catalog.find(id)) throw new SqlError('undefined_object', `the ${kind} was dropped meanwhile`);
+    await dismissWarnings(transaction, id);
+    if (kind === 'pipe') forgetTrouble(transaction, id);
+  });
+  return `the ${kind}'s warnings are dismissed; its rejects stay in sys.rejects until they expire`;
+}
+
 /** Gives a notice of what it did. */
 export function runJob(
   names: Names,
-  { name, objectKind, action }: RunJob,
+  { name, objectKind, action, files }: RunJob,
+  store: Store,
   scheduler: Scheduler,
   signal: AbortSignal,
 ): Promise<string> {
   const object = names.rights.requireOwner(resolve(names, name, objectKind));
+  if (action === 'dismiss') return dismiss(store, object, signal);
   const stopped = object.kind === 'pipe' && stoppage(names.catalog, object);
   if (stopped) throw new SqlError('object_not_in_prerequisite_state', `the pipe has stopped: ${stopped.message}`);
+  if (action === 'load' && object.kind === 'pipe' && object.source.kind !== 'files')
+    throw new SqlError('wrong_object_type', 'only a pipe that reads files passes over duplicates', { at: name.at });
   if (object.kind === 'volume') directoryOf(names, name);
-  return scheduler.takeTurn(object.id, signal, (job, stop) => present(job.perform).call(job, action, stop));
+  return scheduler.takeTurn(object.id, signal, (job, stop) => present(job.perform).call(job, action, stop, files));
 }

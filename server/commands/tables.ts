@@ -7,9 +7,10 @@ import { storedQuery } from '../../planner/binder.ts';
 import { checkDistinct, columnsFromQuery } from '../../planner/columns.ts';
 import { resolve } from '../../planner/names.ts';
 import { Options } from '../../planner/options.ts';
+import type { Source } from '../../planner/sources.ts';
 import { appendPlan } from '../../planner/writes/insert.ts';
 import { createTables } from '../../storage/layout.ts';
-import type { Table } from '../../storage/objects.ts';
+import type { Column, Table } from '../../storage/objects.ts';
 import { streamLocks } from '../consumers.ts';
 import { FORMAT_PROPERTIES, schemaProperties, withFormat } from '../iceberg/properties.ts';
 import type { Call, Completion } from './call.ts';
@@ -104,12 +105,19 @@ export async function createTable(call: Call, statement: CreateTable): Promise<C
   return { tag: 'CREATE TABLE' };
 }
 
+/** A column is taken as inferred if it has a type that inference gave to a field of the query's files or topics. */
+function withInferred(columns: readonly Column[], sources: readonly Source[]): Column[] {
+  const fields = sources.flatMap((source) => (source.kind === 'outside' ? source.columns : []));
+  const types = new Set(fields.filter(({ inferred }) => inferred).map(({ type }) => type));
+  return columns.map((column) => (types.has(column.type) ? { ...column, inferred: true } : column));
+}
+
 export async function createTableAs(call: Call, statement: CreateTableAs): Promise<Completion> {
   const properties = firstProperties(statement, call);
   const created = await create(call, statement, 'table', async (catalog, place) => {
     const binder = call.binder(catalog);
     const query = await binder.query(statement.query);
-    const columns = columnsFromQuery(await binder.columnsOf(query), statement.columns);
+    const columns = withInferred(columnsFromQuery(await binder.columnsOf(query), statement.columns), binder.sources);
     const locks = streamLocks(binder);
     if (statement.withData) await call.callAhead(binder, [query]);
     const plain: Table = { kind: 'table', ...place, ...properties, columns, key: [], dependsOn: [] };

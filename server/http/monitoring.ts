@@ -28,8 +28,13 @@ const FAMILIES: readonly Family[] = [
     metrics: {
       stalled: ["(health = 'stalled')::int", '1 if the object cannot go on'],
       paused: ["(health = 'paused')::int", '1 if the object is paused or suspended'],
+      warnings: [
+        'warnings',
+        'Files, records and columns that a pipe or a sink has passed over, and nobody has dealt with',
+      ],
       lag_seconds: ['epoch(lag)', 'The age of the oldest change that the object lacks'],
       backlog_rows: ['backlog_rows', 'Rows that wait for a Kafka pipe or a sink, or in a stream'],
+      backlog_files: ['backlog_files', 'Files that wait for a pipe'],
       rows_per_second: ['rows_per_second', 'Rows written, over the last 30 seconds'],
     },
   },

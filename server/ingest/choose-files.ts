@@ -58,8 +58,13 @@ export async function afterSettling(
   return files;
 }
 
+/** For a statement, which takes each file whole. One that a writer has open is not finished, however long it rests. */
 export async function settledFiles(transaction: Transaction, files: FileSource, scan: FileScan): Promise<FileEntry[]> {
-  const chosen = await afterSettling(() => chooseFiles(transaction, files, scan), transaction.signal);
+  const chosen = await afterSettling(async () => {
+    const found = await chooseFiles(transaction, files, scan);
+    const open = await files.beingWritten?.(found);
+    return found.map((file) => (open?.has(file) ? { ...file, settled: false } : file));
+  }, transaction.signal);
   const growing = chosen.find((file) => !file.settled);
   if (growing) throw stillChanging(growing);
   return chosen;

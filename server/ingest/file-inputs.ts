@@ -5,17 +5,17 @@ import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { explain, failedWith, present, type SqlError } from '../../parser/error.ts';
-import { printType, readType } from '../../parser/types.ts';
-import { pathList, type WantedColumns } from '../../storage/formats/csv.ts';
 import { siftCsv } from '../../storage/formats/csv-sifting.ts';
+import type { Wanted } from '../../storage/formats/field-names.ts';
 import { jsonScan } from '../../storage/formats/json.ts';
 import { MAX_RECORD_BYTES, sizeText } from '../../storage/formats/limits.ts';
-import { type FileLayout, prepareFile } from '../../storage/formats/staged-file.ts';
+import { type FileLayout, type Preparation, prepareFile } from '../../storage/formats/staged-file.ts';
 import { badFile } from '../../storage/formats/staging.ts';
 import type { Format } from '../../storage/objects.ts';
 import type { FileEntry, FileSource } from '../../storage/sources/files.ts';
 import type { Transaction } from '../../storage/transaction.ts';
-import { csvInput, type Input, isInputFault, jsonInput, typedInput } from './inputs.ts';
+import { csvInput, type Input, isInputFault, jsonInput, type Paths, withFolderFields } from './inputs.ts';
+import { parquetInput, parquetSchemas } from './parquet-input.ts';
 
 const AT_ONCE = 16;
 const BATCH_FILES = 1000;
@@ -31,8 +31,18 @@ export interface FilesRead<T> {
   /** Each file of a group is the part with its index. */
   readonly groups: readonly { readonly files: readonly FileEntry[]; readonly layout: FileLayout; readonly result: T }[];
   readonly unreadable: readonly { readonly file: FileEntry; readonly reason: string }[];
-  /** Those whose version was replaced or removed since it was listed. */
+  /** Those whose version was replaced or removed since it was listed, and those that `narrow` passed over. */
   readonly gone: readonly FileEntry[];
+}
+
+export interface ReadOptions {
+  readonly format: Format;
+  readonly wanted: Wanted;
+  readonly stagingDir: string;
+  /** Where damage would fail the load anyway, Parquet files stay until the transaction ends, and go straight into the table. */
+  readonly mayLinger?: boolean;
+  /** Cuts a fetched copy down to the part to read, or gives undefined to have none of it read. */
+  readonly narrow?: (file: FileEntry, path: string) => Promise<Pick<Preparation, 'size' | 'continues'> | undefined>;
 }
 
 /** Splits files into batches that are staged, and that a pipe commits, together. */
@@ -65,38 +75,38 @@ function groupedBy<T>(items: readonly T[], keyOf: (item: T) => unknown): T[][] {
 /** One scan would cast every Parquet file to the first one's types. */
 async function bySchema(transaction: Transaction, group: readonly Staged[]): Promise<(readonly Staged[])[]> {
   if (group.length === 1 || group[0]?.layout.type !== 'parquet') return [group];
-  const rows =
-    await transaction.rows(`SELECT file_name, md5(CAST(list((name, type, type_length, num_children, converted_type, scale, "precision", logical_type, duckdb_type) ORDER BY column_id) AS VARCHAR)) AS schema
-    FROM parquet_schema(${pathList(group.map(({ path }) => path))}) GROUP BY 1`);
-  const schemas = new Map(rows.map((row) => [row.file_name, row.schema]));
+  const schemas = await parquetSchemas(
+    transaction,
+    group.map(({ path }) => path),
+  );
   return groupedBy(group, ({ path }) => schemas.get(path));
 }
 
 async function inputOf(
   transaction: Transaction,
+  url: string,
   group: readonly Staged[],
   format: Format,
   lingers: boolean,
 ): Promise<Input> {
-  const [{ layout }, paths] = [present(group[0]), group.map(({ path }) => path)];
-  if (layout.type === 'csv') return csvInput(paths, layout, format);
-  if (layout.type === 'json')
-    return jsonInput(
-      `SELECT *, CAST(NULL AS VARCHAR) AS flaw FROM (${jsonScan(paths, layout.shape)})`,
-      { ...format, type: 'json' },
-      true,
-    );
-  const scan = `read_parquet(${pathList(paths)}, hive_partitioning = false)`;
-  const found = (await transaction.rows(`DESCRIBE FROM ${scan}`)).map((row) => ({
-    name: String(row.column_name),
-    type: printType(readType(String(row.column_type))),
-  }));
-  return typedInput(
-    `SELECT file_index AS part, ${lingers ? 'file_row_number AS place, ' : ''}* FROM ${scan} AS file(${found.map((_, i) => `f${i}`).join(', ')})`,
-    found,
-    { ...format, type: 'parquet' },
-    { place: lingers ? 'CAST(part AS BIGINT) << 40 | place' : undefined },
-  );
+  const [{ layout, file }, staged] = [present(group[0]), group.map(({ path }) => path)];
+  const paths: Paths = {
+    origins: group.map(({ file }) => ({ url: url + file.path, modifiedAt: file.modifiedAt })),
+    folders: layout.folders,
+    file: 'part',
+    linesBefore: layout.linesBefore,
+  };
+  const input =
+    layout.type === 'csv'
+      ? csvInput(staged, layout, format, paths)
+      : layout.type === 'parquet'
+        ? await parquetInput(transaction, staged, format, lingers, paths)
+        : jsonInput(
+            `SELECT *, CAST(NULL AS VARCHAR) AS flaw FROM (${jsonScan(staged, layout.shape, layout.hasMarks)})`,
+            { ...format, type: 'json' },
+            { keepsText: true, paths },
+          );
+  return withFolderFields(input, paths, file.path);
 }
 
 function inFileTerms(error: SqlError, group: readonly Staged[]): string {
@@ -108,19 +118,13 @@ function inFileTerms(error: SqlError, group: readonly Staged[]): string {
 
 /**
  * Calls `work` on each group of files while they are staged. It is best done before the transaction begins: that then
- * holds no snapshot, and an unreadable file cannot abort it. With `mayLinger`, where damage would fail the load anyway,
- * Parquet files stay until the transaction ends, and go straight into the table.
+ * holds no snapshot, and an unreadable file cannot abort it.
  */
 export async function readFiles<T>(
   transaction: Transaction,
   source: Pick<FileSource, 'url' | 'fetch'>,
   files: readonly FileEntry[],
-  {
-    format,
-    wanted,
-    stagingDir,
-    mayLinger,
-  }: { format: Format; wanted: WantedColumns; stagingDir: string; mayLinger?: boolean },
+  { format, wanted, stagingDir, mayLinger, narrow }: ReadOptions,
   work: (input: Input) => Promise<T>,
 ): Promise<FilesRead<T>> {
   const { signal } = transaction;
@@ -139,8 +143,10 @@ export async function readFiles<T>(
       if (failures.length > 0) return [];
       signal?.throwIfAborted();
       if (file.fault) throw badFile(`the file cannot be read: ${file.fault}`);
-      if (await source.fetch(file, path, signal))
-        return [{ file, path, layout: await prepareFile(path, file, format, wanted, transaction.started, signal) }];
+      const part =
+        (await source.fetch(file, path, signal)) && (narrow ? await narrow(file, path) : { size: file.size });
+      const reading = { url: source.url + file.path, format, wanted, sifts: transaction.started };
+      if (part) return [{ file, path, layout: await prepareFile(path, { ...reading, ...part }, signal) }];
       read.gone.push(file);
     } catch (error) {
       if (failedWith(error, 'bad_copy_file_format')) read.unreadable.push({ file, reason: explain(error) });
@@ -156,7 +162,7 @@ export async function readFiles<T>(
         return void read.groups.push({
           files: group.map(({ file }) => file),
           layout: present(group[0]).layout,
-          result: await work(await inputOf(transaction, group, format, lingers)),
+          result: await work(await inputOf(transaction, source.url, group, format, lingers)),
         });
       for (const kind of kinds) await scan(kind, true);
     } catch (error) {

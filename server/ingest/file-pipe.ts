@@ -1,15 +1,8 @@
 import pLimit from 'p-limit';
+import { SqlError } from '../../parser/error.ts';
 import type { RunJob } from '../../parser/statement.ts';
-import { stagingPath } from '../../storage/engine.ts';
-import {
-  type FileOutcome,
-  type FileStatus,
-  forgetSeen,
-  readSeenFiles,
-  recordSeen,
-} from '../../storage/load-records.ts';
+import { forgetSeen, readSeenFiles } from '../../storage/load-records.ts';
 import type { FileSourceSettings, Pipe, Volume } from '../../storage/objects.ts';
-import { removeFileRejects } from '../../storage/rejects.ts';
 import { pathsIn } from '../../storage/sources/events.ts';
 import { type FileEntry, type FileSource, holdsData, purgeAll } from '../../storage/sources/files.ts';
 import { SETTLE_MS } from '../../storage/sources/folder.ts';
@@ -17,38 +10,49 @@ import type { Outside } from '../../storage/sources/outside.ts';
 import { type QueueMessage, QueueReader } from '../../storage/sources/queue.ts';
 import type { Store } from '../../storage/store.ts';
 import { transact } from '../../storage/transaction.ts';
-import type { Job } from '../scheduler/scheduler.ts';
+import type { Job, PendingFiles } from '../scheduler/scheduler.ts';
 import { afterSettling, stillChanging } from './choose-files.ts';
+import { loadBatch, type PipeFiles } from './file-batch.ts';
 import { inBatches } from './file-inputs.ts';
-import { convertFiles, writeFiles } from './load-files.ts';
-import type { Counts } from './load-messages.ts';
-import { Loader, lockPipe } from './loader.ts';
+import { type Counts, sumOf } from './load-messages.ts';
+import { lockPipe } from './loader.ts';
 import { firstRunOf } from './pipe-state.ts';
 import { replayRecords } from './replay.ts';
 import { SeenFiles } from './seen-files.ts';
-import { movePipe, rejectedOf, reportOf } from './tally.ts';
+import { reportOf } from './tally.ts';
+import { mayBeResting, Writers } from './writers.ts';
 
 export const DEFAULT_LISTING_SECONDS = { alone: 5, behindQueue: 300 };
 export const AT_ONCE = 16;
 
-interface Opened {
-  readonly files: FileSource;
-  readonly seen: SeenFiles;
-}
+/** Why files are being loaded: by the pipe's own schedule, or for a statement. */
+type Occasion = 'schedule' | RunJob['action'];
 
-function sum(outcomes: readonly Counts[]): Counts {
-  return {
-    loaded: outcomes.reduce((all, { loaded }) => all + loaded, 0),
-    rejected: outcomes.reduce((all, { rejected }) => all + rejected, 0),
+/** Those that were passed over for their name. Unless they are named, those with the contents that loaded are left out. */
+function duplicatesIn(listing: readonly FileEntry[], seen: SeenFiles, names?: readonly string[]): FileEntry[] {
+  const duplicates = listing.filter((file) => seen.find(file)?.status === 'DUPLICATE');
+  const isNew = (file: FileEntry): boolean => {
+    const digest = seen.find(file)?.extent?.digest;
+    return digest === undefined || digest !== seen.lastLoaded(file)?.extent?.digest;
   };
+  if (!names) return duplicates.filter(isNew);
+  return [...new Set(names)].map((name) => {
+    const file = duplicates.find(({ path }) => name === path || name === seen.prefix + path);
+    if (file) return file;
+    throw new SqlError('undefined_file', `the pipe has passed over no file "${name}" that is still there`, {
+      hint: 'Give the path within its folder, of a file that sys.load_history shows as DUPLICATE.',
+    });
+  });
 }
 
 /** Loads each version of a file once, whether a listing or a queue told of it. That it was seen commits with its rows. */
 export class FilePipeJob implements Job {
   private listAt = 0;
   private ranAt = 0;
-  private opened?: Opened;
+  private opened?: PipeFiles;
   private queue?: QueueReader;
+  private pending?: PendingFiles;
+  private readonly writers = new Writers();
   /** Kept until the work under way has ended, so that a file that cannot be deleted does not stop the queue. */
   private purgeFailure?: unknown;
 
@@ -67,7 +71,7 @@ export class FilePipeJob implements Job {
 
   nextRun(): number | undefined {
     const { queue, pipe } = this;
-    if (this.isHeld) return undefined;
+    if (this.isHeld) return this.listAt;
     const eventsAt = !this.source.queue
       ? Infinity
       : !queue || queue.failure
@@ -78,8 +82,12 @@ export class FilePipeJob implements Job {
     return Math.max(firstRunOf(pipe), Math.min(this.listAt, eventsAt));
   }
 
+  pendingFiles(): PendingFiles | undefined {
+    return this.pending;
+  }
+
   /** After a failure a commit's outcome may be in doubt, and events may have been dropped, so all is read again. */
-  private async working<T>(work: (opened: Opened) => Promise<T>): Promise<T> {
+  private async working<T>(work: (opened: PipeFiles) => Promise<T>): Promise<T> {
     const { source, store } = this;
     let result: T;
     this.purgeFailure = undefined;
@@ -90,7 +98,12 @@ export class FilePipeJob implements Job {
           source.lookbackDays,
           await readSeenFiles(store, this.pipe.id),
         );
-        this.opened = { seen, files: await this.outside.files(store.head.catalog, this.volume, source) };
+        this.opened = {
+          pipe: this.pipe,
+          source,
+          seen,
+          files: await this.outside.files(store.head.catalog, this.volume, source),
+        };
       }
       result = await work(this.opened);
     } catch (error) {
@@ -105,17 +118,42 @@ export class FilePipeJob implements Job {
     throw this.purgeFailure;
   }
 
+  private get listingMs(): number {
+    const { queue, listingSeconds = DEFAULT_LISTING_SECONDS.behindQueue } = this.source;
+    return (queue ? listingSeconds : (this.pipe.intervalSeconds ?? DEFAULT_LISTING_SECONDS.alone)) * 1000;
+  }
+
+  private async list({ files }: PipeFiles, signal: AbortSignal): Promise<FileEntry[]> {
+    return (await files.list(signal)).filter(holdsData);
+  }
+
+  private notePending({ seen }: PipeFiles, listing: readonly FileEntry[]): FileEntry[] {
+    const waiting = listing.filter((file) => !seen.find(file));
+    const since = waiting.reduce((oldest, { modifiedAt }) => Math.min(oldest, modifiedAt), Infinity);
+    this.pending = { count: waiting.length, since: waiting.length > 0 ? since : undefined };
+    return waiting;
+  }
+
+  /** A paused pipe only counts the files that wait. It has not failed if it cannot. */
+  private async watch(signal: AbortSignal): Promise<void> {
+    await this.working(async (opened) => this.notePending(opened, await this.list(opened, signal))).catch(() => {
+      this.pending = undefined;
+    });
+    this.listAt =
+      Date.now() + Math.min(Math.max(this.listingMs, SETTLE_MS / 2), DEFAULT_LISTING_SECONDS.behindQueue * 1000);
+  }
+
   run(signal: AbortSignal): Promise<void> {
+    if (this.isHeld) return this.watch(signal);
     return this.working(async (opened) => {
-      const { queue: reference, listingSeconds = DEFAULT_LISTING_SECONDS.behindQueue } = this.source;
+      const { queue: reference } = this.source;
       this.ranAt = Date.now();
       if (this.listAt <= this.ranAt) {
-        const listing = (await opened.files.list(signal)).filter(holdsData);
+        const listing = await this.list(opened, signal);
+        this.notePending(opened, listing);
         await this.loadListing(opened, listing, signal);
-        const interval =
-          (reference ? listingSeconds : (this.pipe.intervalSeconds ?? DEFAULT_LISTING_SECONDS.alone)) * 1000;
-        this.listAt =
-          this.ranAt + (listing.every((file) => file.settled) ? interval : Math.min(interval, SETTLE_MS / 2));
+        const isWaiting = this.notePending(opened, listing).some((file) => !file.settled || mayBeResting(file));
+        this.listAt = this.ranAt + (isWaiting ? Math.min(this.listingMs, SETTLE_MS / 2) : this.listingMs);
       }
       if (!reference) return;
       this.queue ??= new QueueReader(
@@ -124,32 +162,36 @@ export class FilePipeJob implements Job {
       );
       const { queue } = this;
       await queue.deliver(async (messages) =>
-        this.loadAll(opened, await this.announced(opened.files, messages, signal), signal),
+        this.loadAll(opened, await this.announced(opened.files, messages, signal), 'schedule', signal),
       );
       if (queue.failure) throw queue.failure;
     });
   }
 
-  async perform(action: RunJob['action'], signal: AbortSignal): Promise<string> {
-    return reportOf(action, await this.takeIn(action, signal));
+  async perform(action: RunJob['action'], signal: AbortSignal, names?: RunJob['files']): Promise<string> {
+    return reportOf(action, await this.working((opened) => this.takeIn(opened, action, signal, names)));
   }
 
-  private takeIn(action: RunJob['action'], signal: AbortSignal): Promise<Counts & { missing?: number }> {
-    return this.working(async (opened) => {
-      const records = action === 'replay' ? [await replayRecords(this.store, this.pipe, signal)] : [];
-      const listing = await afterSettling(async () => (await opened.files.list(signal)).filter(holdsData), signal);
-      if (action === 'replay') {
-        const skipped = listing.filter((file) => opened.seen.find(file)?.status === 'LOAD_FAILED');
-        return {
-          ...sum([...records, await this.loadAll(opened, skipped, signal, true)]),
-          missing: opened.seen.countLostFailures(listing),
-        };
-      }
-      const counts = await this.loadAll(opened, listing, signal);
-      const growing = listing.find((file) => !file.settled);
-      if (growing) throw stillChanging(growing);
-      return counts;
-    });
+  private async takeIn(
+    opened: PipeFiles,
+    action: RunJob['action'],
+    signal: AbortSignal,
+    names?: RunJob['files'],
+  ): Promise<Counts & { missing?: number }> {
+    const { seen } = opened;
+    const records = action === 'replay' ? [await replayRecords(this.store, this.pipe, signal)] : [];
+    const listing = await afterSettling(() => this.list(opened, signal), signal);
+    const chosen =
+      action === 'refresh'
+        ? listing
+        : action === 'replay'
+          ? listing.filter((file) => seen.find(file)?.status === 'LOAD_FAILED')
+          : duplicatesIn(listing, seen, names);
+    const counts = sumOf([...records, await this.loadAll(opened, chosen, action, signal)]);
+    const waiting = this.notePending(opened, listing);
+    const growing = action === 'refresh' && waiting.find((file) => !file.settled || this.writers.isActive(file));
+    if (growing) throw stillChanging(growing);
+    return { ...counts, missing: action === 'replay' ? seen.countLostFailures(listing) : undefined };
   }
 
   private async announced(
@@ -164,8 +206,8 @@ export class FilePipeJob implements Job {
     return found.flat();
   }
 
-  private async loadListing(opened: Opened, listing: readonly FileEntry[], signal: AbortSignal): Promise<void> {
-    await this.loadAll(opened, listing, signal);
+  private async loadListing(opened: PipeFiles, listing: readonly FileEntry[], signal: AbortSignal): Promise<void> {
+    await this.loadAll(opened, listing, 'schedule', signal);
     const gone = opened.seen.forgettable(listing, this.source.recursive);
     if (gone.length === 0) return;
     await transact(this.store, signal, async (transaction) => {
@@ -175,79 +217,35 @@ export class FilePipeJob implements Job {
     opened.seen.remove(gone);
   }
 
-  /** Loads those that are new, or with `again` all of them. */
+  /** Loads those that are new, or for a replay or a load of duplicates all of them. */
   private async loadAll(
-    opened: Opened,
+    opened: PipeFiles,
     found: readonly FileEntry[],
+    occasion: Occasion,
     signal: AbortSignal,
-    again = false,
   ): Promise<Counts> {
     const { files, seen } = opened;
+    const [isPatient, isAgain] = [occasion === 'schedule', occasion === 'replay' || occasion === 'load'];
     const counts: Counts[] = [];
-    for (const batch of inBatches(found.filter((file) => file.settled && (again || !seen.find(file)))))
-      counts.push(await this.load(opened, batch, signal));
+    const ready = await this.writers.ready(
+      files,
+      isAgain ? found : found.filter((file) => !seen.find(file)),
+      isPatient,
+    );
+    for (const batch of inBatches([...ready.keys()])) {
+      const writers = new Map(batch.map((file) => [file, ready.get(file) ?? 'done']));
+      const { unfinished, ...loaded } = await loadBatch(this.store, opened, writers, occasion === 'load', signal);
+      this.writers.postpone(unfinished);
+      counts.push(loaded);
+    }
     // Purging follows the commit and repeats after a crash. Only a version that loaded whole is ever deleted.
-    const loaded = this.source.purge ? found.filter((file) => seen.find(file)?.status === 'LOADED') : [];
-    await purgeAll(files, loaded, signal).catch((error: unknown) => {
+    const isDone = (file: FileEntry): boolean =>
+      seen.find(file)?.status === 'LOADED' && !(isPatient && mayBeResting(file));
+    await purgeAll(files, this.source.purge ? found.filter(isDone) : [], signal).catch((error: unknown) => {
       signal.throwIfAborted();
       this.purgeFailure ??= error;
     });
-    return sum(counts);
-  }
-
-  private async load({ files, seen }: Opened, batch: readonly FileEntry[], signal: AbortSignal): Promise<Counts> {
-    const { store, pipe } = this;
-    const error = `a file of this name was loaded in the last ${this.source.lookbackDays} days; load this one with COPY INTO`;
-    const isDuplicate = (file: FileEntry): boolean => !file.fault && seen.isDuplicate(file);
-    const duplicates = batch
-      .filter(isDuplicate)
-      .map((file): FileOutcome => ({ file, status: 'DUPLICATE', loaded: 0, rejected: 0, error }));
-    const { result } = await transact(store, signal, async (transaction) => {
-      const loader = await Loader.open(transaction, pipe.load, pipe.owner, pipe);
-      const read = await convertFiles(
-        loader,
-        files,
-        batch.filter((file) => !isDuplicate(file)),
-        stagingPath(store.options.dataDir),
-      );
-      await loader.begin();
-      const retried = batch.filter((file) => seen.find(file) && !read.gone.includes(file));
-      const earlier = retried.flatMap((file) => seen.find(file) ?? []);
-      const rejectedBefore = await rejectedOf(transaction, pipe.id, files.url, retried);
-      if (retried.length > 0) {
-        await forgetSeen(transaction, pipe.id, earlier);
-        await removeFileRejects(
-          transaction,
-          pipe.id,
-          retried.map(({ path }) => files.url + path),
-        );
-      }
-      const outcomes = await writeFiles(loader, files.url, read, duplicates);
-      const fresh = outcomes.map(({ file, status }) => ({
-        path: seen.prefix + file.path,
-        version: file.version,
-        status,
-        time: Date.now(),
-      }));
-      await recordSeen(transaction, pipe.id, fresh);
-      const count = (...statuses: FileStatus[]): number =>
-        outcomes.filter(({ status }) => statuses.includes(status)).length;
-      const failed = outcomes.find(({ status }) => status === 'LOAD_FAILED');
-      movePipe(transaction, pipe.id, {
-        loaded: sum(outcomes).loaded,
-        rejected: sum(outcomes).rejected - rejectedBefore,
-        filesLoaded: count('LOADED'),
-        filesPartlyLoaded: count('PARTIALLY_LOADED'),
-        filesSkipped: count('LOAD_FAILED', 'DUPLICATE') - retried.length,
-        failures: Math.max(0, count('LOAD_FAILED') - retried.length),
-        error: failed && `${failed.file.path}: ${failed.error}`,
-        unknown: loader.unknown,
-      });
-      return { earlier, fresh, counts: sum(outcomes) };
-    });
-    seen.remove(result.earlier);
-    seen.add(result.fresh);
-    return result.counts;
+    return sumOf(counts);
   }
 
   async close(): Promise<void> {

@@ -2,10 +2,12 @@
 
 import { failedWith, present, SqlError } from '../../parser/error.ts';
 import { describeFault, type PartVerdict } from '../../planner/loads/judge.ts';
+import { nameFinder } from '../../storage/formats/field-names.ts';
+import { folderValues } from '../../storage/formats/path-fields.ts';
 import { type FileOutcome, recordLoads } from '../../storage/load-records.ts';
 import { recordFileRejects, recordUnreadable } from '../../storage/rejects.ts';
 import type { FileEntry, FileSource } from '../../storage/sources/files.ts';
-import { type FilesRead, readFiles } from './file-inputs.ts';
+import { type FilesRead, type ReadOptions, readFiles } from './file-inputs.ts';
 import { isInputFault } from './inputs.ts';
 import type { Loader, Rows } from './loader.ts';
 
@@ -21,13 +23,14 @@ export async function convertFiles(
   source: FileSource,
   files: readonly FileEntry[],
   stagingDir: string,
+  narrow?: ReadOptions['narrow'],
 ): Promise<FilesRead<Rows>> {
   const { transaction, load, wanted } = loader;
   const read = await readFiles(
     transaction,
     source,
     files,
-    { format: load.format, wanted, stagingDir, mayLinger: load.onError === 'abort' && !load.transform },
+    { format: load.format, wanted, stagingDir, narrow, mayLinger: load.onError === 'abort' && !load.transform },
     (input) => loader.convert(input),
   );
   const [bad] = read.unreadable;
@@ -46,6 +49,23 @@ function outcomeOf(
     status: !first ? 'LOADED' : loaded > 0 ? 'PARTIALLY_LOADED' : 'LOAD_FAILED',
     error: first && describeFault(first),
   };
+}
+
+/** Dremio's form reads no folders, which a user who names them for a column is unlikely to expect. */
+function noteUnreadFolders(loader: Loader, url: string, files: readonly FileEntry[], { converted, shape }: Rows): void {
+  const find = nameFinder(shape);
+  for (const [part, { good, received }] of converted.counts) {
+    const path = url + files[part]?.path;
+    for (const folder of folderValues(path).keys()) {
+      const index = find(folder) ?? -1;
+      const name = shape.filled[index]?.name;
+      if (name !== undefined && good > 0 && received[index] === 0)
+        loader.unreadFolders.set(
+          name,
+          `column "${name}" was not filled from the folder of ${path}: '@volume' reads no folder names, and VOLUME name does`,
+        );
+    }
+  }
 }
 
 /** The loader must have begun. `others` are files that were not read, and are only recorded. */
@@ -75,7 +95,9 @@ export async function writeFiles(
         for (const [part, verdict] of parts) verdicts.set(part, verdict);
         const faulty = [...parts]
           .flatMap(([part, { first, loaded }]) =>
-            first ? [{ part, first, url: url + present(files[part]).path, skipped: loaded === 0 }] : [],
+            first
+              ? [{ ...present(files[part]), part, first, url: url + present(files[part]).path, skipped: loaded === 0 }]
+              : [],
           )
           .sort((a, b) => a.part - b.part);
         if (faulty[0] && loader.load.onError === 'abort')
@@ -92,6 +114,7 @@ export async function writeFiles(
           error.message.replace(/\S*\.staged\S*/g, 'the file'),
         );
       });
+    if (loader.load.format.dialect === 'dremio') noteUnreadFolders(loader, url, files, result);
     outcomes.push(...files.map((file, part) => outcomeOf(file, verdicts.get(part))));
   }
   await recordLoads(transaction, job, url, outcomes);

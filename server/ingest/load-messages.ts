@@ -10,6 +10,13 @@ export interface Counts {
   readonly error?: string;
 }
 
+export function sumOf(all: readonly Counts[]): Counts {
+  return {
+    loaded: all.reduce((sum, { loaded }) => sum + loaded, 0),
+    rejected: all.reduce((sum, { rejected }) => sum + rejected, 0),
+  };
+}
+
 export function describeMessageFault({ record, column, reason }: Fault, messages: readonly Message[]): string {
   const message = present(messages[record - 1]);
   const origin =

@@ -5,25 +5,27 @@ import { SqlError } from '../../parser/error.ts';
 import { type LoadTarget, loadTarget } from '../../planner/loads/copy.ts';
 import { inferredColumn, MAX_INFERRED_COLUMNS } from '../../planner/loads/infer.ts';
 import { judge, type Verdict } from '../../planner/loads/judge.ts';
-import { type Converted, convertRecords } from '../../planner/loads/load.ts';
+import { type Converted, convertRecords, type Shape } from '../../planner/loads/load.ts';
 import { CHANGE_COLUMNS } from '../../planner/streams.ts';
 import { lastColumnId } from '../../storage/catalog.ts';
-import type { WantedColumns } from '../../storage/formats/csv.ts';
-import { spelling } from '../../storage/formats/field-names.ts';
+import { nameFinder, spelling, type Wanted } from '../../storage/formats/field-names.ts';
 import { addColumn } from '../../storage/layout.ts';
 import type { LoadJob } from '../../storage/load-records.ts';
-import type { Load, Pipe, Table } from '../../storage/objects.ts';
+import { positionOf } from '../../storage/moment.ts';
+import type { Conventions, Load, Pipe, Table } from '../../storage/objects.ts';
 import { type LockRequest, redefining, type Transaction } from '../../storage/transaction.ts';
 import { binderFor } from '../binding.ts';
 import { checkSameShape } from '../branches/forks.ts';
 import { runSteps } from '../run-steps.ts';
 import { type Input, type Learned, type Reading, wantedBy } from './inputs.ts';
 import { transformed } from './run-transform.ts';
+import { learnFrom } from './tally.ts';
 
 /** Converted rows, with the table as it was to be when they were converted. */
 export interface Rows {
   readonly converted: Converted;
   readonly table: Table;
+  readonly shape: Shape;
 }
 
 const lessons = new WeakMap<Load, Learned>();
@@ -41,6 +43,10 @@ export class Loader {
   readonly job: LoadJob;
   /** The fields that no column took, and how many records had each. */
   readonly unknown = new Map<string, number>();
+  /** By column, why it stayed empty although a folder is named for it. */
+  readonly unreadFolders = new Map<string, string>();
+  /** What the input has settled so far, a pipe's earlier batches included. */
+  private conventions: Conventions;
   /** The table as the catalog has it. The target's may have gained columns. */
   private stored: Table;
 
@@ -51,6 +57,7 @@ export class Loader {
     private readonly pipe?: Pipe,
   ) {
     this.stored = target.table;
+    this.conventions = (pipe && positionOf(transaction.moment, pipe.id, 'pipe')?.conventions) ?? {};
     transaction.user = user;
     this.job = { id: randomUUID(), user, tableId: target.table.fork?.tableId ?? target.table.id, pipeId: pipe?.id };
   }
@@ -78,12 +85,14 @@ export class Loader {
     return {
       shape: transform?.input ?? shape,
       lenient: this.evolves || load.format.dialect === 'dremio',
+      infers: this.evolves || (transform?.input ?? shape).filled.some(({ inferred }) => inferred),
       learned,
+      conventions: this.conventions,
       tempName: this.transaction.tempName,
     };
   }
 
-  get wanted(): WantedColumns {
+  get wanted(): Wanted {
     return wantedBy(this.reading);
   }
 
@@ -92,13 +101,19 @@ export class Loader {
     const { transaction, target } = this;
     const { table } = target;
     const taken = new Set([...table.columns, ...CHANGE_COLUMNS].map(({ name }) => spelling(name)));
+    const find = nameFinder(target.shape);
+    const fields = new Set([...unknown.keys(), ...(input.folders ?? []).filter((name) => find(name) === undefined)]);
+    if (![...fields].some((name) => !taken.has(spelling(name)))) return false;
     const seen = (await runSteps(transaction, input.sight())).filter(
-      ({ name, kinds }) => unknown.has(name) && kinds.length > 0,
+      ({ name, kinds }) => fields.has(name) && kinds.length > 0,
     );
     const names = [...new Set(seen.map(({ name }) => spelling(name)))].filter((name) => name && !taken.has(name));
     const fresh = names.slice(0, Math.max(0, MAX_INFERRED_COLUMNS - table.columns.length)).map((name, i) => ({
       id: lastColumnId(table) + i + 1,
-      ...inferredColumn({ name, kinds: seen.flatMap((each) => (spelling(each.name) === name ? each.kinds : [])) }),
+      ...inferredColumn(
+        name,
+        seen.filter((each) => spelling(each.name) === name),
+      ),
     }));
     if (fresh.length === 0) return false;
     const grown = {
@@ -115,16 +130,18 @@ export class Loader {
   async convert(input: Input): Promise<Rows> {
     const { transaction } = this;
     let converted = await runSteps(transaction, input.convert(this.reading));
-    if (this.evolves && converted.unknown.size > 0 && (await this.evolve(input, converted)))
+    if (this.evolves && (await this.evolve(input, converted)))
       converted = await runSteps(transaction, input.convert(this.reading));
     for (const [field, count] of converted.unknown) this.unknown.set(field, (this.unknown.get(field) ?? 0) + count);
     const { table, shape, transform, load } = this.target;
-    if (!transform) return { converted, table };
-    const records = await transformed(transaction, transform, converted, shape.filled, input.valueColumn);
-    return {
-      table,
-      converted: await runSteps(transaction, convertRecords(shape, records, load.format, transaction.tempName)),
-    };
+    if (transform) {
+      const records = await transformed(transaction, transform, converted, shape.filled, input.valueColumn);
+      const { conventions } = converted;
+      const target = { shape, conventions, samples: false, tempName: transaction.tempName };
+      converted = await runSteps(transaction, convertRecords(records, load.format, target));
+    }
+    this.conventions = converted.conventions;
+    return { converted, table, shape };
   }
 
   /** Takes the locks and the snapshot. */
@@ -147,16 +164,17 @@ export class Loader {
   }
 
   /** Judges rows, lets `review` refuse them or keep their rejects, and appends the good ones. */
-  async write({ converted, table }: Rows, review: (verdict: Verdict) => Promise<void>, only?: number): Promise<void> {
-    const { transaction } = this;
+  async write(rows: Rows, review: (verdict: Verdict) => Promise<void>, only?: number): Promise<void> {
+    const [{ transaction, pipe }, { converted, table, shape }] = [this, rows];
     const verdict = await runSteps(transaction, judge(table, converted, this.load.onError, transaction.tempName, only));
     if (!verdict) {
-      for (const part of [...converted.counts.keys()].sort((a, b) => a - b))
-        await this.write({ converted, table }, review, part);
+      for (const part of [...converted.counts.keys()].sort((a, b) => a - b)) await this.write(rows, review, part);
       return;
     }
     await review(verdict);
-    if (![...verdict.parts.values()].some(({ loaded }) => loaded > 0)) return;
+    const loaded = [...converted.counts].flatMap(([part, counts]) => (verdict.parts.get(part)?.loaded ? counts : []));
+    if (loaded.length === 0) return;
+    if (pipe) learnFrom(transaction, pipe.id, converted.conventions, shape.keys, loaded);
     await this.addColumns(table);
     const write = await transaction.newWrite(table.id, 'COPY');
     write.inserted = await runSteps(transaction, verdict.insert(write.id));

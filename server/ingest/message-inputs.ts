@@ -6,7 +6,9 @@ import { MAX_INFERRED_COLUMNS } from '../../planner/loads/infer.ts';
 import { JSON_FAULT } from '../../planner/loads/json-records.ts';
 import type { Shape } from '../../planner/loads/load.ts';
 import type { AvroReader } from '../../storage/formats/avro.ts';
-import { csvPositions, type WantedColumns } from '../../storage/formats/csv.ts';
+import { csvPositions } from '../../storage/formats/csv.ts';
+import type { Wanted } from '../../storage/formats/field-names.ts';
+import { recordsIn } from '../../storage/formats/json-values.ts';
 import { MAX_RECORD_BYTES } from '../../storage/formats/limits.ts';
 import { type Decoded, type Decoder, fromAvro, fromCsv, fromJson, TOO_LONG } from '../../storage/formats/messages.ts';
 import { type SchemaId, unframe } from '../../storage/formats/schema-ids.ts';
@@ -17,7 +19,7 @@ import type { FileRecord, Message } from '../../storage/rejects.ts';
 import { type KafkaRecord, readHeaders } from '../../storage/sources/record-batch.ts';
 import type { SchemaRegistry } from '../../storage/sources/registry.ts';
 import type { Transaction } from '../../storage/transaction.ts';
-import { type Input, jsonInput, typedInput, withConventions } from './inputs.ts';
+import { type Input, jsonInput, typedInput } from './inputs.ts';
 
 export function rawColumns({ valueType }: Format): TypedColumn[] {
   const types = {
@@ -39,15 +41,13 @@ function decoded(message: Message, decode: Decoder): Decoded | null {
   return message.value && (message.value.length > MAX_RECORD_BYTES ? TOO_LONG : decode(message.value, headers));
 }
 
-/** `more` gives further columns, and appends a message's values for them. */
-async function staged<M extends Message>(
+/** `more` gives further columns, and appends their values for the value of each index. */
+async function staged(
   transaction: Transaction,
-  messages: readonly M[],
-  decode: Decoder,
-  more?: { columns: string; append: (appender: DuckDBAppender, message: M) => void },
+  values: readonly (Decoded | null)[],
+  more?: { columns: string; append: (appender: DuckDBAppender, index: number) => void },
 ): Promise<string> {
   const name = transaction.tempName();
-  const values = messages.map((message) => decoded(message, decode));
   // Each value appended is a call into the engine, so there is a column for faults only if there are any.
   const hasFaults = values.some((value) => value && !Buffer.isBuffer(value));
   await transaction.run(
@@ -59,7 +59,7 @@ async function staged<M extends Message>(
       else appender.appendNull();
       if (value && !Buffer.isBuffer(value)) appender.appendVarchar(value.fault);
       else if (hasFaults) appender.appendNull();
-      more?.append(appender, present(messages[i]));
+      more?.append(appender, i);
       appender.endRow();
     });
   });
@@ -127,12 +127,32 @@ export function withRows(records: readonly KafkaRecord[], format: Format): reado
   return format.type === 'raw' ? records : records.filter(({ value }) => value !== null);
 }
 
+/** A value may hold several records, on lines or in an array. They then share its number, and load together or not at all. */
+async function jsonValuesInput(
+  transaction: Transaction,
+  values: readonly (Decoded | null)[],
+  format: Format,
+): Promise<Input> {
+  const parts = values.map((value) => (Buffer.isBuffer(value) ? recordsIn(value) : undefined));
+  if (!parts.some(Boolean)) return jsonInput(await staged(transaction, values), format);
+  const rows = values.flatMap((value, i) => (parts[i] ?? [value]).map((part) => ({ part, number: i + 1 })));
+  const source = await staged(
+    transaction,
+    rows.map(({ part }) => part),
+    {
+      columns: 'record INTEGER',
+      append: (appender, i) => appender.appendInteger(present(rows[i]).number),
+    },
+  );
+  return jsonInput(`SELECT *, CAST(NULL AS VARCHAR) AS fault_column FROM (${source})`, format, { numbered: true });
+}
+
 /** `records` have been through `withRows`. */
 export async function kafkaInput(
   transaction: Transaction,
   records: readonly KafkaRecord[],
   format: Format,
-  wanted: WantedColumns,
+  wanted: Wanted,
   registry?: SchemaRegistry,
 ): Promise<Input> {
   const type = format.valueType ?? format.type;
@@ -147,9 +167,14 @@ export async function kafkaInput(
         : type === 'json'
           ? fromJson
           : (value) => value;
-  return format.type === 'raw'
-    ? rawInput(await staged(transaction, records, decode, RAW), format)
-    : jsonInput(await staged(transaction, records, decode), format, false);
+  const values = records.map((record) => decoded(record, decode));
+  if (format.type === 'raw') {
+    const append = (appender: DuckDBAppender, i: number): void => RAW.append(appender, present(records[i]));
+    return rawInput(await staged(transaction, values, { ...RAW, append }), format);
+  }
+  return type === 'json'
+    ? jsonValuesInput(transaction, values, format)
+    : jsonInput(await staged(transaction, values), format, { separator: type === 'csv' ? separator : undefined });
 }
 
 /** The records share a layout. A CSV one was written out with standard quotes, and any other as JSON. */
@@ -157,14 +182,29 @@ export async function rejectsInput(
   transaction: Transaction,
   records: readonly FileRecord[],
   format: Format,
-  wanted: WantedColumns,
+  wanted: Wanted,
 ): Promise<Input> {
   const layout = JSON.parse(present(records[0]).layout) as FileLayout;
-  if (layout.type !== 'csv')
-    return jsonInput(await staged(transaction, records, fromJson), { ...format, type: layout.type }, false);
+  const files = new Map(
+    records.map(({ source, fileTime }) => [`${fileTime} ${source}`, { url: source, modifiedAt: fileTime }]),
+  );
+  const indexes = new Map([...files.keys()].map((key, i) => [key, i]));
+  const paths = { origins: [...files.values()], folders: layout.folders, file: 'file' };
+  const stage = (decode: Decoder): Promise<string> =>
+    staged(
+      transaction,
+      records.map((record) => decoded(record, decode)),
+      {
+        columns: 'file INTEGER',
+        append: (appender, i) =>
+          appender.appendInteger(present(indexes.get(`${records[i]?.fileTime} ${records[i]?.source}`))),
+      },
+    );
+  if (layout.type !== 'csv') return jsonInput(await stage(fromJson), { ...format, type: layout.type }, { paths });
   const names = csvPositions(layout, format, { ...wanted, lenient: true }).map(
     (position, i) => wanted.names[position ?? -1] ?? layout.header?.[i] ?? `f${i}`,
   );
-  const decode = fromCsv({ separator: layout.separator, quote: '"', escape: '"' }, format, names, names.length);
-  return jsonInput(await staged(transaction, records, decode), withConventions(format, layout), false);
+  const { separator } = layout;
+  const decode = fromCsv({ separator, quote: '"', escape: '"' }, format, names, names.length);
+  return jsonInput(await stage(decode), { ...format, type: 'csv' }, { paths, separator });
 }

@@ -14,6 +14,8 @@ export interface PipeState {
 
 /** A pipe that has loaded rows before is unhealthy after this many rejects in a row. */
 const STREAK = { kafka: 10, files: 3 };
+/** Starts the message of such a pipe, which still runs. */
+export const ONLY_REJECTING = 'it has rejected its last';
 const HOPELESS_MS = 5 * DAY_MS;
 
 export function firstRunOf({ createdAt, delaySeconds = 0 }: Pipe): number {
@@ -93,6 +95,6 @@ export function pipeState(catalog: Catalog, pipe: Pipe, job: JobStatus | undefin
   const what = `${pipe.source.kind === 'kafka' ? 'record' : 'file'}${tally.streak === 1 ? '' : 's'}`;
   return {
     status: 'UNHEALTHY',
-    message: `it has rejected its last ${tally.streak} ${what}, such as ${tally.lastReject}. See sys.rejects, and after a fix run ALTER PIPE ${catalog.fullName(pipe)} REPLAY REJECTS.`,
+    message: `${ONLY_REJECTING} ${tally.streak} ${what}, such as ${tally.lastReject}. See sys.rejects, and after a fix run ALTER PIPE ${catalog.fullName(pipe)} REPLAY REJECTS.`,
   };
 }

@@ -136,5 +136,5 @@ export async function transformed(
     transform.outputs.map((_, i) => i),
     columns,
   );
-  return { ...records, raw: 'raw', fault: 'failure', numbered: true };
+  return { ...records, raw: 'raw', fault: 'failure', numbered: true, isComputed: true };
 }

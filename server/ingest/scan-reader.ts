@@ -2,7 +2,6 @@
 import { LRUCache } from 'lru-cache';
 import { present, SqlError } from '../../parser/error.ts';
 import { emptyRows } from '../../parser/printer.ts';
-import type { TypedColumn } from '../../parser/query.ts';
 import type { Scan } from '../../parser/statement.ts';
 import { checkDistinct } from '../../planner/columns.ts';
 import { inputShape } from '../../planner/loads/copy.ts';
@@ -15,6 +14,7 @@ import type { Catalog } from '../../storage/catalog.ts';
 import { stagingPath } from '../../storage/engine.ts';
 import { spelling } from '../../storage/formats/field-names.ts';
 import { columnNames } from '../../storage/layout.ts';
+import type { InputColumn } from '../../storage/objects.ts';
 import type { FileEntry, FileSource } from '../../storage/sources/files.ts';
 import type { Outside } from '../../storage/sources/outside.ts';
 import type { Store } from '../../storage/store.ts';
@@ -30,7 +30,7 @@ import { type FilesPlan, type KafkaPlan, planScan, type ScanPlan } from './scan-
 
 type Notice = (message: string) => void;
 
-const NOTHING_WANTED = { names: [], types: [], expected: 0, lenient: true };
+const NOTHING_WANTED = { names: [], expected: 0, lenient: true };
 const SAMPLE_RECORDS = 100_000;
 const DECLARE = 'Declare the columns before USING, as in (id bigint, name text) USING JSON.';
 
@@ -115,7 +115,7 @@ export class ScanReader {
   }
 
   /** The columns that it declares, or else those of its first files or records. */
-  async columns(catalog: Catalog, plan: ScanPlan, signal: AbortSignal | undefined): Promise<readonly TypedColumn[]> {
+  async columns(catalog: Catalog, plan: ScanPlan, signal: AbortSignal | undefined): Promise<readonly InputColumn[]> {
     const { scan, format } = plan;
     if (format.type === 'raw') return rawColumns(format);
     if (scan.columns) checkDistinct(scan.columns);
@@ -139,7 +139,10 @@ export class ScanReader {
       });
     }
     return names.map((name) =>
-      inferredColumn({ name, kinds: seen.flatMap((each) => (spelling(each.name) === name ? each.kinds : [])) }),
+      inferredColumn(
+        name,
+        seen.filter((each) => spelling(each.name) === name),
+      ),
     );
   }
 
@@ -147,18 +150,24 @@ export class ScanReader {
   private async rows(
     catalog: Catalog,
     plan: ScanPlan,
-    columns: readonly TypedColumn[],
+    columns: readonly InputColumn[],
     transaction: Transaction,
     notice: Notice,
   ): Promise<string> {
-    const reading: Reading = {
+    let reading: Reading = {
       shape: inputShape(columns, false),
       lenient: !plan.scan.columns,
+      infers: !plan.scan.columns,
       learned: { respellings: new Set() },
+      conventions: {},
       tempName: transaction.tempName,
     };
     const [wanted, tables, unknown] = [wantedBy(reading), [] as string[], new Map<string, number>()];
-    const convert = (input: Input): Promise<Converted> => runSteps(transaction, input.convert(reading));
+    const convert = async (input: Input): Promise<Converted> => {
+      const converted = await runSteps(transaction, input.convert(reading));
+      reading = { ...reading, conventions: converted.conventions };
+      return converted;
+    };
     const tolerated = plan.kind === 'kafka' ? plan.tolerated : 0;
     let passedOver = 0;
     const accept = async (converted: Converted, describe: (part: number, fault: Fault) => string): Promise<void> => {

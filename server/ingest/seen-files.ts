@@ -3,6 +3,10 @@ import { DAY_MS } from '../../storage/retention.ts';
 import type { FileEntry } from '../../storage/sources/files.ts';
 import { sameVersion } from '../../storage/sources/versions.ts';
 
+function gaveRows({ status }: SeenFile): boolean {
+  return status === 'LOADED' || status === 'PARTIALLY_LOADED';
+}
+
 /** The versions of files that a pipe has dealt with. `prefix` is the location that their paths start from. */
 export class SeenFiles {
   private readonly byPath = new Map<string, SeenFile[]>();
@@ -12,7 +16,7 @@ export class SeenFiles {
     private readonly lookbackDays: number,
     stored: readonly SeenFile[],
   ) {
-    this.add(stored);
+    this.add(stored.toSorted((a, b) => a.time - b.time));
   }
 
   add(files: readonly SeenFile[]): void {
@@ -27,8 +31,21 @@ export class SeenFiles {
     }
   }
 
-  find({ path, version }: FileEntry): SeenFile | undefined {
-    return this.byPath.get(this.prefix + path)?.find((each) => sameVersion(each.version, version));
+  /** All under a file's name, the oldest first. */
+  versionsOf({ path }: Pick<FileEntry, 'path'>): readonly SeenFile[] {
+    return this.byPath.get(this.prefix + path) ?? [];
+  }
+
+  /** Undefined if that version is new, or if only its start has been read. */
+  find(file: FileEntry): SeenFile | undefined {
+    return this.versionsOf(file).find(
+      (each) => sameVersion(each.version, file.version) && (each.extent?.bytes ?? file.size) >= file.size,
+    );
+  }
+
+  /** The last version under a file's name that was loaded. */
+  lastLoaded(file: Pick<FileEntry, 'path'>): SeenFile | undefined {
+    return this.versionsOf(file).findLast(gaveRows);
   }
 
   private isRecent({ time }: SeenFile): boolean {
@@ -36,10 +53,9 @@ export class SeenFiles {
   }
 
   /** A name that failed to load may be tried again with new contents. One that gave rows may not. */
-  isDuplicate({ path }: FileEntry): boolean {
-    return (this.byPath.get(this.prefix + path) ?? []).some(
-      (each) => (each.status === 'LOADED' || each.status === 'PARTIALLY_LOADED') && this.isRecent(each),
-    );
+  isDuplicate(file: FileEntry): boolean {
+    const last = this.lastLoaded(file);
+    return last !== undefined && this.isRecent(last);
   }
 
   /** How many files that failed to load are no longer there under any version. */
@@ -50,11 +66,11 @@ export class SeenFiles {
     ).length;
   }
 
-  /** A version is remembered for as long as it exists, and then until its name's lookback has passed. */
+  /** A version is remembered for as long as it exists or may have grown, and then until its name's lookback has passed. */
   forgettable(listing: readonly FileEntry[], recursive: boolean): SeenFile[] {
     // An unreadable entry may be hiding files that are still there.
     if (listing.some((file) => file.fault)) return [];
-    const listed = new Set(listing.map((file) => this.find(file)));
+    const listed = new Set(listing.flatMap((file) => [this.find(file), file.local && this.lastLoaded(file)]));
     const wouldShow = ({ path }: SeenFile): boolean =>
       path.startsWith(this.prefix) && (recursive || !path.includes('/', this.prefix.length));
     return [...this.byPath.values()]

@@ -2,12 +2,12 @@
 
 import { quoteText } from '../../parser/quote.ts';
 import type { RunJob } from '../../parser/statement.ts';
+import type { PartCounts } from '../../planner/loads/summary.ts';
 import { META } from '../../storage/layout.ts';
-import type { Position, Tally } from '../../storage/positions.ts';
+import type { Conventions } from '../../storage/objects.ts';
+import type { FieldArrivals, PipePosition, Tally } from '../../storage/positions.ts';
 import type { FileEntry } from '../../storage/sources/files.ts';
 import type { Transaction } from '../../storage/transaction.ts';
-
-type PipePosition = Extract<Position, { kind: 'pipe' }>;
 
 const COUNTERS = [
   'batches',
@@ -18,6 +18,7 @@ const COUNTERS = [
   'filesPartlyLoaded',
   'filesSkipped',
 ] as const;
+const UNLIKELY = 1e-6;
 const MAX_FIELDS = 100;
 const MAX_FIELD_LENGTH = 200;
 
@@ -56,6 +57,11 @@ function added(old: Tally, batch: Batch): Tally {
   };
 }
 
+function positionIn(transaction: Transaction, pipeId: number): PipePosition {
+  const found = transaction.position(pipeId);
+  return found?.kind === 'pipe' ? found : { kind: 'pipe', tally: NOTHING_YET };
+}
+
 /** Adds a batch to a pipe's tally, and stores any new offsets, in the transaction that holds the batch's rows. */
 export function movePipe(
   transaction: Transaction,
@@ -63,10 +69,45 @@ export function movePipe(
   batch: Batch | undefined,
   place: Pick<PipePosition, 'offsets' | 'marks'> = {},
 ): void {
-  const found = transaction.position(pipeId);
-  const old = found?.kind === 'pipe' ? found : undefined;
-  const tally = old?.tally ?? NOTHING_YET;
-  transaction.setPosition(pipeId, { ...old, ...place, kind: 'pipe', tally: batch ? added(tally, batch) : tally });
+  const old = positionIn(transaction, pipeId);
+  transaction.setPosition(pipeId, { ...old, ...place, tally: batch ? added(old.tally, batch) : old.tally });
+}
+
+/** Stores what rows that are being loaded have settled, and which fields they had. `keys` name the columns that they fill. */
+export function learnFrom(
+  transaction: Transaction,
+  pipeId: number,
+  conventions: Conventions,
+  keys: readonly string[],
+  parts: readonly PartCounts[],
+): void {
+  const old = positionIn(transaction, pipeId);
+  const arrivals = keys.flatMap((key, i): [string, FieldArrivals][] => {
+    let { rows = 0, received = 0, gap = 0 } = old.arrivals?.[key] ?? {};
+    for (const { good, received: counts } of parts) {
+      const count = counts[i] ?? 0;
+      if (count > 0) [rows, received, gap] = [rows + gap + good, received + count, 0];
+      else if (received > 0) gap += good;
+    }
+    return received > 0 ? [[key, { rows, received, gap }]] : [];
+  });
+  transaction.setPosition(pipeId, { ...old, conventions, arrivals: Object.fromEntries(arrivals) });
+}
+
+/** Whether a field has stayed away for longer than chance explains, given how often it used to come. */
+export function hasStopped({ rows, received, gap }: FieldArrivals): boolean {
+  return (1 - received / rows) ** gap < UNLIKELY;
+}
+
+/** Forgets the run of rejects that makes a pipe unhealthy, and the fields that have stopped coming. */
+export function forgetTrouble(transaction: Transaction, pipeId: number): void {
+  const old = positionIn(transaction, pipeId);
+  const arrivals = Object.entries(old.arrivals ?? {}).filter(([, each]) => !hasStopped(each));
+  transaction.setPosition(pipeId, {
+    ...old,
+    tally: { ...old.tally, streak: 0 },
+    arrivals: Object.fromEntries(arrivals),
+  });
 }
 
 /** How many records the last loads of these files rejected. `sys.rejects` cannot tell: it keeps only a skipped file's first. */
@@ -82,7 +123,7 @@ export async function rejectedOf(
   return rows.reduce((all, { rejected }) => all + Number(rejected), 0);
 }
 
-/** What ALTER PIPE ... REFRESH or REPLAY REJECTS did. */
+/** What ALTER PIPE ... REFRESH, REPLAY REJECTS or LOAD DUPLICATES did. */
 export function reportOf(
   action: RunJob['action'],
   { loaded, rejected, missing }: { loaded: number; rejected: number; missing?: number },

@@ -8,6 +8,12 @@ import { explain, SqlError } from '../../parser/error.ts';
 import type { RunJob } from '../../parser/statement.ts';
 import { whenAborted } from '../when-aborted.ts';
 
+export interface PendingFiles {
+  readonly count: number;
+  /** When the oldest was last changed, in milliseconds since 1970. */
+  readonly since?: number;
+}
+
 export interface Job {
   /** When it next wants to run, in milliseconds since 1970. Undefined while it waits for something to happen. */
   nextRun(): number | undefined;
@@ -18,10 +24,12 @@ export interface Job {
   lags?(): ReadonlyMap<string, number>;
   /** A fault that holds up part of its work. It shows as a failure, but the job runs on without backoff. */
   outage?(): JobStatus['failure'];
+  /** For a job that reads files: those that wait, once it has looked. */
+  pendingFiles?(): PendingFiles | undefined;
   /** Set if a turn that a user gives it does all that a run does, so that its success ends a failure. */
   readonly healsByRequest?: boolean;
   /** Work that a user asks for. It says what it did. */
-  perform?(action: RunJob['action'], signal: AbortSignal): Promise<string>;
+  perform?(action: RunJob['action'], signal: AbortSignal, files?: RunJob['files']): Promise<string>;
 }
 
 export interface JobDefinition {
@@ -44,6 +52,7 @@ export interface JobStatus {
   /** That error, and when the runs began to fail. */
   readonly failure?: { readonly error: unknown; readonly since: number };
   readonly lags?: ReadonlyMap<string, number>;
+  readonly pendingFiles?: PendingFiles;
 }
 
 interface Entry {
@@ -102,6 +111,7 @@ export class Scheduler {
         error: failure && explain(failure.error),
         failure,
         lags: entry.job.lags?.(),
+        pendingFiles: entry.job.pendingFiles?.(),
       }
     );
   }

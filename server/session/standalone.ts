@@ -56,7 +56,7 @@ export async function runStandalone(
     case 'upkeep':
       return upkeep(binder, statement, { store, scheduler, zone }, signal);
     case 'run job':
-      notice(await runJob(names, statement, scheduler, signal));
+      notice(await runJob(names, statement, store, scheduler, signal));
       return { tag: jobTag(statement) };
     case 'backup':
       return backup(names, statement, store, reader.outside, signal);

@@ -6,6 +6,7 @@ import { horizonOf, positionOf } from '../../storage/moment.ts';
 import type { Sink, Stream } from '../../storage/objects.ts';
 import type { StreamPosition } from '../../storage/positions.ts';
 import { retentionMs } from '../../storage/retention.ts';
+import { openWarnings } from '../../storage/warnings.ts';
 import { hasData } from '../consumers.ts';
 import {
   asStored,
@@ -61,11 +62,16 @@ interface Extension<T> {
 
 /** The reason of a reject quotes the row's key, so it shows only to those who may read the table. */
 const SINK_REJECTS: Extension<Sink> = {
-  columns: { rows_rejected: ['BIGINT', 'coalesce(rejected, 0)'], last_reject: ['VARCHAR', 'last_reject'] },
+  columns: {
+    rows_rejected: ['BIGINT', 'coalesce(rejected, 0)'],
+    warnings: ['BIGINT', 'coalesce(warnings, 0)'],
+    last_warning: ['VARCHAR', 'last_warning'],
+  },
   join(all, { catalog, rights }) {
     const readable = all.filter(({ tableId }) => rights.holds(catalog.stored(tableId), 'SELECT'));
     return `LEFT JOIN (SELECT pipe_id AS own_id, count(*) AS rejected FROM ${rowsOfOwners(META.rejects, 'pipe_id', all)} GROUP BY 1) USING (own_id)
-      LEFT JOIN (SELECT pipe_id AS own_id, arg_max(reason, (time, record)) AS last_reject FROM ${rowsOfOwners(META.rejects, 'pipe_id', readable)} GROUP BY 1) USING (own_id)`;
+      LEFT JOIN (SELECT object_id AS own_id, warnings FROM (${openWarnings(all)})) USING (own_id)
+      LEFT JOIN (SELECT object_id AS own_id, last_warning FROM (${openWarnings(readable)})) USING (own_id)`;
   },
 };
 

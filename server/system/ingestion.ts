@@ -5,16 +5,20 @@ import { positionOf } from '../../storage/moment.ts';
 import type { Format, Pipe } from '../../storage/objects.ts';
 import type { Tally } from '../../storage/positions.ts';
 import { splitPlace } from '../../storage/sources/topic.ts';
+import { openWarnings } from '../../storage/warnings.ts';
 import { type PipeState, pipeState } from '../ingest/pipe-state.ts';
-import { NOTHING_YET } from '../ingest/tally.ts';
+import { hasStopped, NOTHING_YET } from '../ingest/tally.ts';
 import {
+  asStored,
   type Columns,
   listView,
   NAME,
   nameOf,
   type Observed,
   PROVENANCE,
+  rowsOf,
   SCHEMA_NAME,
+  storedView,
   timeOf,
   visible,
 } from './view.ts';
@@ -129,7 +133,7 @@ function forkLoaded({ tableId }: Pipe['load'], { catalog }: Observed): Fork['for
 }
 
 /** The columns up to `last_updated_by` are Dremio's, in its order. */
-export const pipes = listView((observed) => visible(observed, 'pipe'), {
+const PIPE: Columns<Pipe> = {
   pipe_id: ID,
   pipe_name: NAME,
   source_path: [
@@ -183,7 +187,38 @@ export const pipes = listView((observed) => visible(observed, 'pipe'), {
   offset_lag: ['BIGINT', offsetLag],
   pipe_latency: ['JSON', latency],
   comment: ['VARCHAR', (pipe) => pipe.comment],
-});
+  pending_files: ['BIGINT', ({ id }, { job }) => job(id)?.pendingFiles?.count],
+  oldest_pending_time: ['TIMESTAMPTZ', ({ id }, { job }) => timeOf(job(id)?.pendingFiles?.since)],
+};
+
+/** Why each column that the pipe used to fill is no longer filled. */
+function stoppedFields(pipe: Pipe, { moment, catalog }: Observed): string[] {
+  const [table, arrivals] = [catalog.find(pipe.load.tableId), positionOf(moment, pipe.id, 'pipe')?.arrivals];
+  return (table?.kind === 'table' ? table.columns : []).flatMap(({ id, name }) => {
+    const own = arrivals?.[id];
+    return own && hasStopped(own)
+      ? `column "${name}" is no longer filled: its field was absent from the last ${own.gap === 1 ? 'row' : `${own.gap} rows`}`
+      : [];
+  });
+}
+
+const UNSTORED: Columns<Pipe> = {
+  object_id: ['BIGINT', ({ id }) => id],
+  stopped_fields: ['BIGINT', (pipe, observed) => stoppedFields(pipe, observed).length],
+  stopped_field: ['VARCHAR', (pipe, observed) => stoppedFields(pipe, observed)[0]],
+};
+
+export const pipes = storedView(
+  {
+    ...asStored(PIPE),
+    warnings: ['BIGINT', 'coalesce(warnings, 0) + stopped_fields'],
+    last_warning: ['VARCHAR', 'coalesce(stopped_field, last_warning)'],
+  },
+  (observed) => {
+    const all = visible(observed, 'pipe');
+    return `(${rowsOf(all, { ...PIPE, ...UNSTORED }, observed)}) LEFT JOIN (${openWarnings(all)}) USING (object_id) ORDER BY object_id`;
+  },
+);
 
 export const pipeSummary = listView((observed) => visible(observed, 'pipe'), {
   pipe_name: NAME,

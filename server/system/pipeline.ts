@@ -1,6 +1,7 @@
 /** `sys.pipeline` puts the states of the other views into common terms, and `sys.pipeline_history` keeps samples of it. */
 import { quoteText } from '../../parser/quote.ts';
 import { META } from '../../storage/layout.ts';
+import { ONLY_REJECTING } from '../ingest/pipe-state.ts';
 import { sinks, streams } from './consumers.ts';
 import { dynamicTables } from './dynamic-tables.ts';
 import { type Node, nodesIn } from './graph.ts';
@@ -20,10 +21,11 @@ const NODE: Columns<Node> = {
   last_duration: ['INTERVAL', ({ id }, { job }) => job(id)?.tookMs?.toFixed(3).concat(' milliseconds')],
 };
 
-const WAITING = 'coalesce(greatest(now(), oldest_change_time) - oldest_change_time, INTERVAL 0 SECOND)';
+const waiting = (since: string): string => `coalesce(greatest(now(), ${since}) - ${since}, INTERVAL 0 SECOND)`;
+const WAITING = waiting('oldest_change_time');
 const EXPIRED = "CASE WHEN is_stale THEN 'changes that it had yet to deliver have expired' END";
 
-/** For each kind: its own view, and what it selects from that. There is a `cause` exactly when the object is stalled. */
+/** For each kind: its own view, and what it selects from that. There is a `cause` here exactly when the object is stalled. */
 const STATES: Readonly<Record<string, readonly [SystemView, string]>> = {
   volume: [
     volumes,
@@ -31,8 +33,10 @@ const STATES: Readonly<Record<string, readonly [SystemView, string]>> = {
   ],
   pipe: [
     pipes,
-    `pipe_name AS name, pipe_status AS state, error_message AS cause, offset_lag AS backlog_rows,
-      CASE WHEN offset_lag IS NOT NULL THEN to_milliseconds(greatest(CAST(pipe_latency ->> '$.kafka.timeLag' AS BIGINT), 0)) END AS lag`,
+    `pipe_name AS name, pipe_status AS state, CASE WHEN NOT starts_with(error_message, ${quoteText(ONLY_REJECTING)}) THEN error_message END AS cause,
+      warnings, last_warning, offset_lag AS backlog_rows, pending_files AS backlog_files,
+      CASE WHEN offset_lag IS NOT NULL THEN to_milliseconds(greatest(CAST(pipe_latency ->> '$.kafka.timeLag' AS BIGINT), 0))
+        WHEN pending_files IS NOT NULL THEN ${waiting('oldest_pending_time')} END AS lag`,
   ],
   'dynamic table': [
     dynamicTables,
@@ -44,12 +48,15 @@ const STATES: Readonly<Record<string, readonly [SystemView, string]>> = {
     `name, CASE WHEN is_stale THEN 'STALE' WHEN backlog_rows > 0 THEN 'HAS_DATA' ELSE 'EMPTY' END AS state, ${EXPIRED} AS cause, ${WAITING} AS lag, backlog_rows`,
   ],
   task: [tasks, 'name, state, last_error AS cause'],
-  sink: [sinks, `name, state, coalesce(last_error, ${EXPIRED}) AS cause, ${WAITING} AS lag, backlog_rows`],
+  sink: [
+    sinks,
+    `name, state, coalesce(last_error, ${EXPIRED}) AS cause, ${WAITING} AS lag, backlog_rows, warnings, last_warning`,
+  ],
   iceberg: [icebergTables, 'table_name AS name, state, last_error AS cause, lag'],
 };
 
 const NO_STATE = `SELECT '' AS kind, '' AS schema_name, '' AS name, '' AS state, '' AS cause, false AS is_late,
-  INTERVAL 0 SECOND AS lag, 0 AS backlog_rows WHERE false`;
+  INTERVAL 0 SECOND AS lag, 0 AS backlog_rows, 0 AS backlog_files, 0 AS warnings, '' AS last_warning WHERE false`;
 
 export const pipeline = storedView(
   {
@@ -57,11 +64,13 @@ export const pipeline = storedView(
     state: ['VARCHAR', 'state'],
     health: [
       'VARCHAR',
-      "CASE WHEN state IN ('PAUSED', 'SUSPENDED') THEN 'paused' WHEN cause IS NOT NULL THEN 'stalled' WHEN is_late THEN 'late' ELSE 'ok' END",
+      "CASE WHEN state IN ('PAUSED', 'SUSPENDED') THEN 'paused' WHEN cause IS NOT NULL THEN 'stalled' WHEN warnings > 0 THEN 'warning' WHEN is_late THEN 'late' ELSE 'ok' END",
     ],
-    cause: ['VARCHAR', 'cause'],
+    cause: ['VARCHAR', 'coalesce(cause, last_warning)'],
     lag: ['INTERVAL', 'lag'],
     backlog_rows: ['BIGINT', 'backlog_rows'],
+    backlog_files: ['BIGINT', 'backlog_files'],
+    warnings: ['BIGINT', 'warnings'],
   },
   (observed) => {
     const nodes = nodesIn(observed);

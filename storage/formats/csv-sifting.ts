@@ -3,20 +3,25 @@
  * invents rows around an open quote without a word. So it is given only files that it can read strictly, in which a
  * row of ours stands for each malformed line.
  */
+import { failedWith } from '../../parser/error.ts';
 import { quoteText } from '../../parser/quote.ts';
-import type { Marks } from './csv-rows.ts';
+import { type Marks, splitRows } from './csv-rows.ts';
 import { MAX_RECORD_BYTES, sizeText } from './limits.ts';
-import { badFile, chunksOf, type Head, LF, rewrite } from './staging.ts';
+import { badFile, type Chunks, CR, chunksOf, type Head, LF, rewrite } from './staging.ts';
+import { BYTE_ORDER_MARK } from './text.ts';
 
 export interface Grid extends Marks {
   /** Rows before the first data row. */
   readonly skip: number;
   readonly width: number;
+  readonly header?: readonly string[];
+  /** Set for the appended part of a file, if its first line is the rest of one that was loaded. */
+  readonly startsMidLine?: boolean;
 }
 
 /** A noncharacter. The first cell of a stand-in is: mark, number of fields found, mark, the line in hex. */
 const MARK = '\ufdd1';
-const [BLANK, STRAY_QUOTE] = [-1, 0];
+const [REST_OF_LINE, BLANK, STRAY_QUOTE] = [-2, -1, 0];
 const SPACE = 32;
 const KEPT_BYTES = 2 ** 20;
 
@@ -28,6 +33,7 @@ export function standIn(cell: string, width: number): { test: string; reason: st
   return {
     test: `starts_with(${cell}, '${MARK}')`,
     reason: `CASE ${part(2)} WHEN '${BLANK}' THEN '' WHEN '${STRAY_QUOTE}' THEN 'malformed CSV: text follows a closing quote' || CASE WHEN contains(${raw}, '\\"') THEN ${advice} ELSE '' END
+      WHEN '${REST_OF_LINE}' THEN 'malformed CSV: this was added to a line that had loaded already, so that row has a cut value'
       ELSE 'malformed CSV: expected ${width} fields, found ' || ${part(2)} END`,
     raw,
   };
@@ -37,6 +43,10 @@ class Sifter {
   hasFaults = false;
   /** Whether any record spans lines or is very long. */
   hasLongRecords = false;
+  /** How many records have text after a closing quote. */
+  strayQuotes = 0;
+  /** Under backslash escapes: whether a backslash in quotes escapes another, and whether one escapes nothing. */
+  readonly backslashes = { doubled: false, lone: false };
   private records = 0;
   private carried: Buffer = Buffer.alloc(0);
   private readonly separator: Buffer;
@@ -57,7 +67,10 @@ class Sifter {
     const { quote, escaper } = this;
     for (let at = from; at < bytes.length; at++) {
       const byte = bytes[at];
-      if (byte === escaper && (escaper !== quote || bytes[at + 1] === quote)) at++;
+      if (byte === escaper && escaper !== quote) {
+        const next = bytes[++at] ?? quote;
+        if (next !== quote) this.backslashes[next === escaper ? 'doubled' : 'lone'] = true;
+      } else if (byte === escaper && bytes[at + 1] === quote) at++;
       else if (byte === quote) return at;
       else if (byte === LF) this.hasLongRecords = true;
     }
@@ -81,6 +94,9 @@ class Sifter {
         at += separator.length - 1;
         opens = at + 1;
         closed = false;
+      } else if (byte === CR) {
+        // Only the trial of an escape character meets one outside quotes, as it comes before line ends are unified.
+        [opens, closed] = [at + 1, false];
       } else if (closed && byte !== SPACE) {
         this.fields = STRAY_QUOTE;
         return bytes.indexOf(LF, at);
@@ -108,6 +124,13 @@ class Sifter {
     return Buffer.from(cell + separator.repeat(width - 1));
   }
 
+  /** A byte-order mark starts another file. Its rows load only if its header is the first file's. */
+  private checkJoinedHeader(line: Buffer, header: readonly string[]): void {
+    const cells = splitRows(line.toString(), this.grid, 1)[0]?.cells ?? [];
+    if (cells.length !== header.length || cells.some((cell, i) => cell.trim() !== header[i]?.trim()))
+      throw badFile(`record ${this.records}: another file starts here, with other columns`, 'Load the files apart.');
+  }
+
   private fault(cause: string): Error {
     return badFile(`record ${this.records + 1}: malformed CSV: ${cause}`);
   }
@@ -118,12 +141,27 @@ class Sifter {
     const more = chunk ?? Buffer.of(LF);
     const bytes = this.carried.length > 0 ? Buffer.concat([this.carried, more]) : more;
     const pieces: Buffer[] = [];
+    const { header, skip, width, startsMidLine } = this.grid;
     let [start, copied] = [0, 0];
-    for (let end = this.end(bytes, start); end >= 0 && end - start < MAX_RECORD_BYTES; end = this.end(bytes, start)) {
+    for (;;) {
+      const isMarked = bytes[start] === BYTE_ORDER_MARK[0] && BYTE_ORDER_MARK.equals(bytes.subarray(start, start + 3));
+      const from = isMarked ? start + BYTE_ORDER_MARK.length : start;
+      const isRest = startsMidLine === true && this.records === 0;
+      const end = isRest ? bytes.indexOf(LF) : this.end(bytes, from);
+      if (end < 0 || end - start >= MAX_RECORD_BYTES) break;
+      if (isRest) this.fields = REST_OF_LINE;
+      if (this.fields === STRAY_QUOTE) this.strayQuotes++;
       this.hasLongRecords ||= end - start > KEPT_BYTES / 2;
-      if (this.records++ >= this.grid.skip && this.fields !== this.grid.width) {
+      if (this.records++ >= skip && (isMarked || this.fields !== width)) {
         this.hasFaults = true;
-        pieces.push(bytes.subarray(copied, start), this.replacement(bytes, start, end));
+        if (isMarked && header && end > from) {
+          this.checkJoinedHeader(bytes.subarray(from, end), header);
+          this.fields = BLANK;
+        }
+        pieces.push(
+          bytes.subarray(copied, start),
+          this.fields === width ? bytes.subarray(from, end) : this.replacement(bytes, from, end),
+        );
         copied = end;
       }
       start = end + 1;
@@ -137,6 +175,37 @@ class Sifter {
       throw this.fault('a quote is never closed, so the records after it cannot be told apart');
     return [...pieces, bytes.subarray(copied, start)];
   }
+}
+
+/** How a whole file reads under one escape character. A quote that is never closed spoils every record. */
+async function quotingUnder(path: string, marks: Grid, signal?: AbortSignal): Promise<Sifter> {
+  const sifter = new Sifter({ ...marks, skip: Infinity });
+  try {
+    for await (const chunk of chunksOf(path)) {
+      signal?.throwIfAborted();
+      sifter.push(chunk);
+    }
+    sifter.push();
+  } catch (error) {
+    if (!failedWith(error, 'bad_copy_file_format')) throw error;
+    sifter.strayQuotes = Infinity;
+  }
+  return sifter;
+}
+
+/** Whether a file's quotes are escaped by backslashes: the standard's rules cannot read it, and these lose no backslash. */
+export async function escapesByBackslash(path: string, marks: Grid, signal?: AbortSignal): Promise<boolean> {
+  const standard = await quotingUnder(path, { ...marks, escape: marks.quote }, signal);
+  if (standard.strayQuotes === 0) return false;
+  const { strayQuotes, backslashes } = await quotingUnder(path, { ...marks, escape: '\\' }, signal);
+  if (strayQuotes === 0 && !backslashes.lone) return true;
+  // Neither reading takes every line, and they differ on lines that both take.
+  if (strayQuotes < standard.strayQuotes && backslashes.doubled)
+    throw badFile(
+      'some quotes in the file are escaped by a backslash, and some lines do not read that way',
+      `Give its escape character, as in OPTIONS (escape = '\\') or (escape = '"').`,
+    );
+  return false;
 }
 
 /** Rewrites a staged file if it has malformed lines. */
@@ -155,10 +224,10 @@ export async function siftCsv(
   if (!looking.hasFaults) looking.push();
   if (!looking.hasFaults) return looking;
   const sifter = new Sifter(grid);
-  async function* filter(chunks: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
-    for await (const chunk of chunks) yield Buffer.concat(sifter.push(chunk));
+  async function* sifted(): Chunks {
+    for await (const chunk of chunksOf(path)) yield Buffer.concat(sifter.push(chunk));
     yield Buffer.concat(sifter.push());
   }
-  await rewrite(path, filter, 'the file could not be read', signal);
+  await rewrite(path, sifted(), 'the file could not be read', signal);
   return sifter;
 }

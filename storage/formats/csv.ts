@@ -2,37 +2,45 @@
 
 import { quoteText } from '../../parser/quote.ts';
 import type { Format } from '../objects.ts';
-import { type Conventions, conventionsOf, mayBeLocal } from './conventions.ts';
 import { type CsvRow, type Marks, splitRows } from './csv-rows.ts';
 import type { Grid } from './csv-sifting.ts';
-import { matchByName, spelling, type Wanted } from './field-names.ts';
+import { matchByName, nameFinder, type Wanted } from './field-names.ts';
 import { MAX_RECORD_BYTES } from './limits.ts';
+import { METADATA_NAMES } from './path-fields.ts';
 import type { Head } from './staging.ts';
 
-export interface CsvLayout extends Grid, Conventions {
-  readonly header?: readonly string[];
+export interface CsvLayout extends Grid {
+  /** The names of its `name=value` folders. */
+  readonly folders?: readonly string[];
   /** Set if its records span lines or are very long. Several threads would have to guess where they start. */
   readonly isSerial?: boolean;
-}
-
-/** With no names, the file's columns are being inferred. */
-export interface WantedColumns extends Wanted {
-  readonly types: readonly string[];
 }
 
 const SEPARATORS = [',', '\t', ';', '|'];
 /** A header is looked for this far down. */
 const TOP_ROWS = 20;
-const SAMPLE_ROWS = 2000;
 const VALUE = /^\s*[+-]?[.,]?\d[\d.,:/ TZ+-]*$/;
 
-/** True only if the whole file is in view, cannot be read by the standard's rules, and loses no backslash by these. */
-function needsBackslash(text: string, separator: string): boolean {
-  if (!text.includes('\\"')) return false;
-  const end = `${separator.replace(/\W/g, '\\$&')}|[\\r\\n]|$`;
-  const reads = (quoted: string): boolean =>
-    text.replace(new RegExp(`(?:"(?:${quoted})*"|(?!")[^]*?)(?:${end})`, 'gy'), '') === '';
-  return !reads('[^"]|""') && reads('[^"\\\\]|\\\\["\\\\]');
+/** The indexes of the wanted names that a file need not have, as its path gives them. */
+export function suppliedBy(folders: readonly string[] | undefined, wanted: Wanted): number[] {
+  const find = nameFinder(wanted);
+  return [...METADATA_NAMES.map((name) => wanted.names.indexOf(name)), ...(folders ?? []).map(find)].flatMap((index) =>
+    index === undefined || index < 0 ? [] : index,
+  );
+}
+
+/** The indexes of the names that a row of so many cells fills in order. One that is too short leaves out its folders'. */
+function inOrder(
+  cells: number,
+  folders: readonly string[] | undefined,
+  wanted: Wanted,
+): { all: number[]; least: number } {
+  const without = (supplied: readonly number[]): { all: number[]; least: number } => {
+    const all = [...wanted.names.keys()].filter((index) => !supplied.includes(index));
+    return { all, least: all.filter((index) => index < wanted.expected).length };
+  };
+  const whole = without(suppliedBy([], wanted));
+  return cells >= whole.least ? whole : without(suppliedBy(folders, wanted));
 }
 
 function filledCells(row: CsvRow | undefined): number {
@@ -59,7 +67,8 @@ function looksLikeHeader({ cells }: CsvRow, below: readonly CsvRow[]): boolean {
 }
 
 /** The top of the file as one separator reads it, and how well that fits. */
-function reading(text: string, marks: Marks, start: number, format: Format, { names, types, expected }: WantedColumns) {
+function reading(text: string, marks: Marks, start: number, format: Format, wanted: Wanted) {
+  const { names, expected } = wanted;
   const all = splitRows(text, marks, start + TOP_ROWS);
   const first = Math.max(
     start,
@@ -69,9 +78,8 @@ function reading(text: string, marks: Marks, start: number, format: Format, { na
   const widths = rows.filter((row) => filledCells(row) > 0).map(({ cells }) => cells.length);
   // The last row in view may be cut short.
   const width = widths.at(-2) ?? widths[0] ?? 1;
-  const spellings = names.map(spelling);
-  const named = (row: CsvRow | undefined): number[] =>
-    row?.cells.map((cell) => spellings.indexOf(spelling(cell))).filter((index) => index >= 0) ?? [];
+  const find = nameFinder(wanted);
+  const named = (row: CsvRow | undefined): number[] => row?.cells.flatMap((cell) => find(cell) ?? []) ?? [];
   const isFull = ({ cells }: CsvRow): boolean => cells.length === width;
   const isHeader = (row: CsvRow, i: number): boolean =>
     names.length > 0
@@ -82,12 +90,9 @@ function reading(text: string, marks: Marks, start: number, format: Format, { na
       ? -1
       : rows.findIndex((row, i) => isHeader(row, i) && rows.slice(0, i).every((above) => isTitle(above, row)));
   const top = Math.max(0, found);
-  // In a first row of words, one name is enough if it stands in its own column's place, or names a column that is not text.
-  const cells = rows[0]?.cells ?? [];
-  const tells =
-    cells.some((cell, i) => spelling(cell) === spellings[i]) ||
-    named(rows[0]).some((index) => !types[index]?.startsWith('VARCHAR'));
-  const isNamed = found >= 0 || (tells && cells.every((cell) => !VALUE.test(cell)));
+  // In a first row of words, one name is enough. Taken for a record, it would put values in the wrong columns.
+  const isNamed =
+    found >= 0 || (named(rows[0]).length > 0 && rows[0]?.cells.every((cell) => !VALUE.test(cell)) === true);
   const topWidth = rows[top]?.cells.length;
   const steadiness =
     width < 2 || topWidth !== width
@@ -104,17 +109,18 @@ function reading(text: string, marks: Marks, start: number, format: Format, { na
   };
 }
 
-export function detectCsv({ bytes, isWhole }: Head, format: Format, wanted: WantedColumns): CsvLayout {
+/** With no wanted names, the file's columns are being inferred. */
+export function detectCsv({ bytes }: Head, format: Format, wanted: Wanted, folders?: readonly string[]): CsvLayout {
   const text = bytes.toString();
   const quote = format.quote ?? '"';
   const [, declared] = /^"?sep=(.)"?[\r\n]/.exec(text) ?? [];
   const start = Math.max(format.skipLines ?? 0, declared ? 1 : 0);
   const stated = format.separator ?? declared;
   const present = SEPARATORS.filter((separator) => separator === ',' || text.includes(separator));
-  const readings = (stated ? [stated] : present).map((separator) => {
-    const escaper = format.escape ?? (quote === '"' && isWhole && needsBackslash(text, separator) ? '\\' : quote);
-    return reading(text, { separator, quote, escape: escaper }, start, format, wanted);
-  });
+  const { least: expected } = inOrder(0, folders, wanted);
+  const readings = (stated ? [stated] : present).map((separator) =>
+    reading(text, { separator, quote, escape: format.escape ?? quote }, start, format, { ...wanted, expected }),
+  );
   const best = readings.reduce((a, b) => (b.fit > a.fit ? b : a));
   const { rows, skip } = best;
   const hasHeader = format.header ?? (best.isNamed || format.dialect === 'dremio');
@@ -127,41 +133,28 @@ export function detectCsv({ bytes, isWhole }: Head, format: Format, wanted: Want
   const marks = { ...best.marks, isSpaced };
   const cells = rows[0]?.cells ?? [''];
   const header = hasHeader ? cells.map((cell, i) => (isSpaced && i > 0 ? cell.replace(/^ /, '') : cell)) : undefined;
-  const { names, expected } = wanted;
-  const width = header || names.length === 0 ? cells.length : Math.min(Math.max(cells.length, expected), names.length);
-  const layout = { ...marks, skip: skip + Number(hasHeader), header, width };
-  if (names.length === 0 || !mayBeLocal(text, marks.separator)) return layout;
-  const sample = splitRows(text, marks, SAMPLE_ROWS).slice(layout.skip, isWhole ? undefined : -1);
-  const positions = csvPositions(layout, format, wanted);
-  const cellsOf = (type: RegExp): string[] =>
-    positions.flatMap((position, i) =>
-      type.test(wanted.types[position ?? -1] ?? '') ? sample.map((row) => row.cells[i] ?? '') : [],
-    );
-  return {
-    ...layout,
-    ...conventionsOf(
-      cellsOf(/^\w*INT(EGER)?$/),
-      cellsOf(/^(DOUBLE|FLOAT|DECIMAL\(.*\))$/),
-      cellsOf(/^(DATE|TIMESTAMP\w*)$/),
-    ),
-  };
+  const { all, least } = inOrder(cells.length, folders, wanted);
+  const width = header || all.length === 0 ? cells.length : Math.min(Math.max(cells.length, least), all.length);
+  return { ...marks, skip: skip + Number(hasHeader), header, width, folders };
 }
 
 /** For each of the file's columns, the index of the wanted name that it fills, if any. */
 export function csvPositions(
-  { header, width }: Pick<CsvLayout, 'header' | 'width'>,
+  { header, width, folders }: Pick<CsvLayout, 'header' | 'width' | 'folders'>,
   format: Format,
   wanted: Wanted,
 ): (number | undefined)[] {
-  const spellings = wanted.names.map(spelling);
+  const [{ all, least }, find] = [inOrder(width, folders, wanted), nameFinder(wanted)];
   // Singdata's `header = true` only skips a row, so one of other names still loads in order.
-  const inOrder =
+  const isSkipped =
     format.header === true &&
     !format.dialect &&
-    width >= wanted.expected &&
-    width <= spellings.length &&
-    header?.every((name, i) => !spellings.includes(spelling(name)) || spelling(name) === spellings[i]);
-  return !header || inOrder ? Array.from({ length: width }, (_, i) => i) : matchByName(header, wanted);
+    width >= least &&
+    width <= all.length &&
+    header?.every((name, i) => (find(name) ?? all[i]) === all[i]);
+  return !header || isSkipped
+    ? Array.from({ length: width }, (_, i) => all[i])
+    : matchByName(header, wanted, suppliedBy(folders, wanted));
 }
 
 /** The unquoted texts that stand for NULL. */

@@ -3,18 +3,43 @@ import { badFile } from './staging.ts';
 
 export interface Wanted {
   readonly names: readonly string[];
+  /** By the index of a wanted name, another that fills the same column: its new name, if it was renamed. */
+  readonly aliases?: ReadonlyMap<number, string>;
   /** How many of them a file is expected to have. The rest were added to the table later. */
   readonly expected: number;
   /** Whether a file may have unknown columns and lack wanted ones, both. */
   readonly lenient: boolean;
 }
 
-/** `Order ID` and `order_id` name the same column. */
+/** The name of the column that a field becomes: `Order ID` gives `order_id`. */
 export function spelling(name: string): string {
   return name
     .trim()
     .toLowerCase()
     .replace(/[\s_-]+/g, '_');
+}
+
+function unspaced(name: string): string {
+  return spelling(name).replaceAll('_', '');
+}
+
+type Finder = (field: string) => number | undefined;
+
+/** Thousands of files may be matched against the same names. */
+const finders = new WeakMap<readonly string[], Finder>();
+
+/** Finds the index of the wanted name that a field spells. `Order ID` and `orderId` spell `order_id`. The closest wins. */
+export function nameFinder({ names, aliases }: Pick<Wanted, 'names' | 'aliases'>): Finder {
+  const known = finders.get(names);
+  if (known) return known;
+  const all = [...names.entries(), ...(aliases ?? [])].reverse();
+  const [exact, alike, joined] = [(name: string) => name, spelling, unspaced].map(
+    (form) => new Map(all.map(([i, name]) => [form(name), i])),
+  );
+  const finder: Finder = (field) =>
+    exact?.get(field) ?? (unspaced(field) ? (alike?.get(spelling(field)) ?? joined?.get(unspaced(field))) : undefined);
+  finders.set(names, finder);
+  return finder;
 }
 
 function listed(names: readonly string[]): string {
@@ -26,22 +51,28 @@ function listed(names: readonly string[]): string {
 
 /**
  * For each of a file's column names, the index of the wanted name that it spells. A file that has unknown columns and
- * also lacks some most likely has a misspelling, which would drop a column without a word.
+ * also lacks some most likely has a misspelling, which would drop a column without a word. `supplied` are the indexes
+ * of the names that it need not have.
  */
-export function matchByName(found: readonly string[], { names, expected, lenient }: Wanted): (number | undefined)[] {
-  const spellings = names.map(spelling);
-  const matches = found.map((name) => {
-    const index = names.includes(name) ? names.indexOf(name) : spellings.indexOf(spelling(name));
-    return index < 0 ? undefined : index;
-  });
-  const twice = found.find((_, i) => matches[i] !== undefined && matches.indexOf(matches[i]) < i);
-  if (twice !== undefined) throw badFile(`the file has two columns named "${twice}"`);
+export function matchByName(
+  found: readonly string[],
+  wanted: Wanted,
+  supplied: readonly number[] = [],
+): (number | undefined)[] {
+  const { names, expected, lenient } = wanted;
+  const matches = found.map(nameFinder(wanted));
+  const twice = matches.findIndex((match, i) => match !== undefined && matches.indexOf(match) < i);
+  if (twice >= 0)
+    throw badFile(
+      `the file has two columns named "${found[twice]}"`,
+      `The other is "${found[matches.indexOf(matches[twice])]}". To read both, declare the fields after the volume's name.`,
+    );
   const unknown = found.filter((name, i) => matches[i] === undefined && name.trim());
-  const unfilled = names.filter((_, i) => i < expected && !matches.includes(i));
+  const unfilled = names.filter((_, i) => i < expected && !matches.includes(i) && !supplied.includes(i));
   if (matches.some((match) => match !== undefined) && (lenient || unknown.length === 0 || unfilled.length === 0))
     return matches;
   throw badFile(
     `the file has ${listed(unknown) || 'no column names'} and lacks ${listed(unfilled)}`,
-    "List the columns to fill after the table's name, and the file's names for them after the volume's.",
+    "List the columns to fill after the table's name, and the file's names for them after the volume's. If its first row is no header, give header = false.",
   );
 }

@@ -3,27 +3,48 @@ import { quoteText } from '../../parser/quote.ts';
 import type { Format } from '../objects.ts';
 import { LONG_LINES, pathList } from './csv.ts';
 import { MAX_RECORD_BYTES } from './limits.ts';
+import type { Head } from './staging.ts';
 
 /** A record on each line; one array of records; or values that follow one another, whatever their lines. */
 export type JsonLayout = 'lines' | 'array' | 'unstructured';
 
-function isJson(line: string): boolean {
-  try {
-    return JSON.parse(line) !== undefined;
-  } catch {
-    return false;
+const SAMPLE_LINES = 50;
+const STRINGS = /"(?:[^"\\]|\\.)*"/g;
+
+/** The brackets that are open after a line whose strings are taken out, or undefined if it cannot follow them in valid JSON. */
+function openAfter(open: string, previous: string, line: string): string | undefined {
+  const takesValue = /[[:]$/.test(previous) || (previous.endsWith(',') && open.endsWith('['));
+  if (open === '' ? !line.startsWith('{') : line.startsWith('{') && !takesValue) return undefined;
+  let now = open;
+  for (const [token] of line.matchAll(/["[\]{}]/g)) {
+    if (token === '{' || token === '[') now += token;
+    else if (token === '"' || now.at(-1) !== (token === '}' ? '{' : '[')) return undefined;
+    else now = now.slice(0, -1);
   }
+  return now;
 }
 
-export function detectJson(head: string, { explodeArray = true }: Format): JsonLayout {
-  const text = head.trimStart();
+/**
+ * Lines are records unless the first ones show a value that runs over several, or several values on one. A line that
+ * leaves a bracket open, and that the next line cannot continue, is only a broken record.
+ */
+export function detectJson({ bytes, isWhole }: Head, { explodeArray = true }: Format): JsonLayout {
+  const text = bytes.toString().trim();
   if (text.startsWith('[')) return explodeArray ? 'array' : 'unstructured';
-  const [first = '', second = ''] = text.split(/[\r\n]+/, 2).map((line) => line.trim());
-  if (isJson(first)) return 'lines';
-  // A first line that is not JSON may be broken or longer than the head; or it may run on, or hold several records.
-  return /\}\s*\{/.test(first) || (second && (/[[{,:]$/.test(first) || !second.startsWith('{')))
-    ? 'unstructured'
-    : 'lines';
+  const lines = text.split(/[\r\n]+/, SAMPLE_LINES + 1);
+  // The last line in view may be cut short.
+  if (!isWhole || lines.length > SAMPLE_LINES) lines.pop();
+  let [open, previous, linesOpen, records, sharesLines] = ['', '', 0, 0, false];
+  for (const line of lines.map((each) => each.trim().replace(STRINGS, '0')).filter(Boolean)) {
+    const next = openAfter(open, previous, line);
+    if (next === undefined) return records === 0 && (linesOpen > 2 || previous === '{') ? 'unstructured' : 'lines';
+    if (next === '' && open !== '') return 'unstructured';
+    sharesLines ||= /\}\s*\{/.test(line);
+    [open, previous, linesOpen, records] =
+      next === '' ? ['', line, 0, records + 1] : [next, line, linesOpen + 1, records];
+  }
+  const runsOn = linesOpen > (isWhole ? 1 : 0) || (lines.length === 0 && /\}\s*\{/.test(text));
+  return sharesLines || (records === 0 && runsOn) ? 'unstructured' : 'lines';
 }
 
 /**
@@ -31,12 +52,13 @@ export function detectJson(head: string, { explodeArray = true }: Format): JsonL
  * a broken one; the separator is a control character, which valid JSON never holds bare. In the other layouts, any
  * fault fails the whole file.
  */
-export function jsonScan(paths: readonly string[], layout: JsonLayout): string {
+export function jsonScan(paths: readonly string[], layout: JsonLayout, hasMarks?: boolean): string {
   if (layout !== 'lines') {
     return `SELECT file_index AS part, CAST(json AS VARCHAR) AS json FROM read_json_objects(${pathList(paths)}, format = '${layout}',
       compression = 'uncompressed', hive_partitioning = false, maximum_object_size = ${MAX_RECORD_BYTES})`;
   }
-  return `SELECT file_index AS part, CASE WHEN more IS NULL THEN json ELSE concat_ws(chr(1), json, more) END AS json
+  const line = hasMarks ? `ltrim(json, ${quoteText('\ufeff')})` : 'json';
+  return `SELECT file_index AS part, CASE WHEN more IS NULL THEN ${line} ELSE concat_ws(chr(1), json, more) END AS json
     FROM read_csv(${pathList(paths)}, columns = {'json': 'VARCHAR', 'more': 'VARCHAR'}, auto_detect = false, header = false,
       delim = ${quoteText('\x01')}, quote = '', escape = '', null_padding = true, force_not_null = ['json'], hive_partitioning = false,
       compression = 'none', new_line = '\\n', ${LONG_LINES})

@@ -1,6 +1,7 @@
 /** Makes every record of a staged file end in a line feed. A line break inside quotes is data, and stays as it is. */
 import type { Marks } from './csv-rows.ts';
-import { asText, badFile, CR, type Filter, LF, rewrite, type Text } from './staging.ts';
+import { badFile, type Chunks, CR, chunksOf, LF, rewrite } from './staging.ts';
+import { inspectText, type Text } from './text.ts';
 
 const SPACE = 32;
 
@@ -30,7 +31,7 @@ export async function unifyLineEnds(
     marks.escape.charCodeAt(0),
   ];
   const own = Buffer.from(lineEnd ?? '');
-  const filter: Filter = async function* (chunks) {
+  async function* unified(chunks: Chunks): Chunks {
     let [quoted, escaped, mayOpen, afterReturn, atStart, broken] = [false, false, true, false, true, false];
     let afterSeparator = false;
     for await (const chunk of lineEnd ? keepingWhole(chunks, own) : chunks) {
@@ -64,11 +65,7 @@ export async function unifyLineEnds(
       }
       yield chunk.subarray(0, length);
     }
-  };
-  return asText(
-    path,
-    await rewrite(path, filter, 'the file could not be read', signal),
-    { quote: marks.quote },
-    signal,
-  );
+  }
+  const head = await rewrite(path, unified(chunksOf(path)), 'the file could not be read', signal);
+  return inspectText(path, head, { quote: marks.quote }, signal);
 }

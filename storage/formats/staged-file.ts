@@ -1,16 +1,38 @@
 /** Makes a fetched file ready to be read together with others of its layout. */
 
 import type { Format } from '../objects.ts';
-import { type CsvLayout, detectCsv, type WantedColumns } from './csv.ts';
-import { siftCsv } from './csv-sifting.ts';
+import { unpack } from './compression.ts';
+import { type CsvLayout, detectCsv } from './csv.ts';
+import { escapesByBackslash, siftCsv } from './csv-sifting.ts';
+import type { Wanted } from './field-names.ts';
 import { detectJson, type JsonLayout } from './json.ts';
 import { unifyLineEnds } from './line-ends.ts';
-import { asText, badFile, checkLines, type Head, readHead, unpack } from './staging.ts';
+import { folderValues } from './path-fields.ts';
+import { badFile, type Head, readHead } from './staging.ts';
+import { asText, checkLines, type Text } from './text.ts';
 
-export type FileLayout =
+export type FileLayout = (
   | ({ readonly type: 'csv' } & CsvLayout)
-  | { readonly type: 'json'; readonly shape: JsonLayout }
-  | { readonly type: 'parquet' };
+  | { readonly type: 'json'; readonly shape: JsonLayout; readonly hasMarks?: boolean }
+  | { readonly type: 'parquet' }
+) & {
+  /** The names of its `name=value` folders. */
+  readonly folders?: readonly string[];
+  /** For the appended part of a file: how many lines stand before it. */
+  readonly linesBefore?: number;
+};
+
+/** A file, or the part that was appended to one, and how to read it. */
+export interface Preparation {
+  readonly url: string;
+  readonly size: number;
+  readonly format: Format;
+  readonly wanted: Wanted;
+  /** Unless it is set, a CSV file without quotes is taken to have no malformed line. */
+  readonly sifts: boolean;
+  /** For an appended part, which has no header of its own: the layout of the part before it. */
+  readonly continues?: FileLayout;
+}
 
 const EXTENSIONS: Readonly<Record<string, FileLayout['type']>> = {
   csv: 'csv',
@@ -35,36 +57,53 @@ function typeOf(name: string, { bytes }: Head, stated: Format['type']): FileLayo
   return type;
 }
 
-/** `path` is the fetched copy of `file`, and is rewritten as needed. Unless `sifts`, a CSV file without quotes is taken to have no malformed line. */
-export async function prepareFile(
+async function csvLayout(
   path: string,
-  file: { readonly path: string; readonly size: number },
-  format: Format,
-  wanted: WantedColumns,
-  sifts: boolean,
+  { head, hasEscapedQuotes }: Text,
+  { format, wanted, continues }: Preparation,
+  folders: readonly string[] | undefined,
   signal?: AbortSignal,
-): Promise<FileLayout> {
-  const unpacked = format.postgres ? await readHead(path, file.size) : await unpack(path, file.size, format, signal);
-  const type = format.postgres ? 'csv' : typeOf(file.path, unpacked, format.type);
-  if (type === 'parquet') return { type };
+): Promise<CsvLayout> {
+  const { separator = ',', quote = '"' } = format;
+  if (format.postgres)
+    return { separator, quote, escape: quote, skip: Number(format.header), width: wanted.names.length };
+  const under = (escaper?: string): CsvLayout =>
+    continues?.type === 'csv'
+      ? { ...continues, skip: 0, escape: escaper ?? continues.escape }
+      : detectCsv(head, { ...format, escape: escaper }, wanted, folders);
+  const layout = under(format.escape);
+  const mayEscape = format.escape === undefined && quote === '"' && hasEscapedQuotes;
+  return mayEscape && (await escapesByBackslash(path, layout, signal)) ? under('\\') : layout;
+}
+
+/** `path` is the fetched copy, and is rewritten as needed. */
+export async function prepareFile(path: string, file: Preparation, signal?: AbortSignal): Promise<FileLayout> {
+  const { url, size, format, continues } = file;
+  const unpacked = format.postgres ? await readHead(path, size) : await unpack(path, size, format, signal);
+  const type = format.postgres ? 'csv' : typeOf(url, unpacked, format.type);
+  const names = format.dialect === 'dremio' ? [] : [...folderValues(url).keys()];
+  const place = { folders: names.length > 0 ? names : undefined, linesBefore: continues?.linesBefore };
+  if (type === 'parquet') return { type, ...place };
   let text = await asText(path, unpacked, format, signal);
   if (type === 'json') {
-    const shape = detectJson(text.head.bytes.toString(), format);
+    const shape = detectJson(text.head, format);
+    // DuckDB takes an array that is cut off after a comma for a whole one.
+    if (shape === 'array' && text.lastByte !== ']'.charCodeAt(0))
+      throw badFile('Malformed JSON: the file is cut off, as its array is never closed');
     if (shape === 'lines') checkLines(text.hasReturns ? await unifyLineEnds(path, NO_MARKS, undefined, signal) : text);
-    return { type, shape };
+    return { type, shape, hasMarks: text.hasMarks || undefined, ...place };
   }
   const { lineEnd, separator = ',', quote = '"', escape: escaper = quote } = format;
   if (lineEnd) text = await unifyLineEnds(path, { separator, quote, escape: escaper }, lineEnd, signal);
-  const layout: CsvLayout = format.postgres
-    ? { separator, quote, escape: escaper, skip: Number(format.header), width: wanted.names.length }
-    : detectCsv(text.head, format, wanted);
+  const layout = await csvLayout(path, text, file, place.folders, signal);
   if (layout.isSpaced || (text.hasReturns && !lineEnd)) text = await unifyLineEnds(path, layout, undefined, signal);
   checkLines(text);
-  const sifted =
-    sifts || text.hasQuotes || text.longestLine > 2 ** 20 ? await siftCsv(path, layout, text.head, signal) : undefined;
-  return {
-    type,
-    ...layout,
-    isSerial: sifted?.hasLongRecords ?? false,
-  };
+  const needsSifting =
+    file.sifts ||
+    text.hasQuotes ||
+    text.longestLine > 2 ** 20 ||
+    layout.startsMidLine ||
+    (text.hasMarks && !format.postgres);
+  const sifted = needsSifting ? await siftCsv(path, layout, text.head, signal) : undefined;
+  return { type, ...layout, isSerial: sifted?.hasLongRecords ?? false, ...place };
 }

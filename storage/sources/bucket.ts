@@ -76,7 +76,14 @@ function entryOf(
   { ETag, LastModified }: { ETag?: string; LastModified?: Date },
 ): FileEntry {
   const modifiedAt = LastModified?.getTime() ?? 0;
-  return { path, size: size ?? 0, modifiedAt, version: `${Math.floor(modifiedAt / 1000)} ${ETag}`, settled: true };
+  return {
+    path,
+    size: size ?? 0,
+    modifiedAt,
+    version: `${Math.floor(modifiedAt / 1000)} ${ETag}`,
+    checksum: ETag,
+    settled: true,
+  };
 }
 
 function etagOf(file: FileEntry): string {

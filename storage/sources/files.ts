@@ -13,6 +13,15 @@ export interface FileEntry {
   readonly version: string;
   /** False while the file may still be being written. */
   readonly settled: boolean;
+  /** Equal for equal contents, where the store says so. */
+  readonly checksum?: string;
+  /** Set for a local file, which can be read while it is written. */
+  readonly local?: {
+    /** It stays the same as the file grows, and differs for another file under its name. */
+    readonly identity: string;
+    /** False if it was moved or dated after its last write, which shows that it is complete. */
+    readonly isWrittenInPlace: boolean;
+  };
   /** Why it cannot be read, if it cannot. Once that is mended it has another version. */
   readonly fault?: string;
   /** When a queue announced it, if that is how it was found. */
@@ -26,13 +35,18 @@ export interface FileSource {
   check(signal?: AbortSignal): Promise<void>;
   list(signal?: AbortSignal): Promise<FileEntry[]>;
   find(path: string, signal?: AbortSignal): Promise<FileEntry | undefined>;
+  /** Those of these local files that some process has open for writing, as far as the system shows. */
+  beingWritten?(files: readonly FileEntry[]): Promise<Set<FileEntry>>;
   /** The path here of a bucket's key, if a listing would show it. */
   pathOf?(bucket: string, key: string): string | undefined;
   /** A URL that lets anyone read the file for so many seconds. */
   presign?(path: string, seconds: number): Promise<string>;
   /** Stores a local file, which appears whole or not at all. Unless `changesLater`, it must never be written again. */
   put(path: string, local: string, signal?: AbortSignal, changesLater?: boolean): Promise<void>;
-  /** Copies exactly that version to a local path. Returns false if it has been replaced or removed. */
+  /**
+   * Copies exactly that version to a local path. Returns false if it has been replaced or removed. Of a file that has
+   * not settled, the copy may have more bytes at its end.
+   */
   fetch(file: FileEntry, destination: string, signal?: AbortSignal): Promise<boolean>;
   /** Deletes exactly that version, and leaves any other. Safe to repeat. */
   purge(file: FileEntry): Promise<void>;

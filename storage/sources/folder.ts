@@ -19,6 +19,7 @@ import pLimit from 'p-limit';
 import { diskFull } from '../../parser/engine-error.ts';
 import { messageOf, SqlError } from '../../parser/error.ts';
 import type { FileEntry, FileSource } from './files.ts';
+import { openForWriting } from './open-files.ts';
 
 /** A file counts as finished once it has been left alone this long. */
 export const SETTLE_MS = 2000;
@@ -81,6 +82,10 @@ function versionOf(stats: BigIntStats | undefined): string | undefined {
   return stats && `${stats.size}-${stats.mtimeNs}`;
 }
 
+function identityOf(stats: BigIntStats): string {
+  return `${stats.ino}-${stats.birthtimeNs}`;
+}
+
 /** Returns the files of a purge to their names. A newer file under the name wins, as it would have without the purge. */
 async function putBack(aside: string): Promise<void> {
   for (const name of (await unlessMissing(readdir(aside))) ?? []) {
@@ -128,7 +133,10 @@ export class Folder implements FileSource {
     await unlessMissing(checkAccess(path, constants.R_OK));
     const modifiedAt = Number(stats.mtimeMs);
     const settled = Math.abs(Date.now() - modifiedAt) >= SETTLE_MS;
-    return [{ path: relativePath, size: Number(stats.size), modifiedAt, version: String(versionOf(stats)), settled }];
+    const local = { identity: identityOf(stats), isWrittenInPlace: stats.ctimeNs <= stats.mtimeNs };
+    return [
+      { path: relativePath, size: Number(stats.size), modifiedAt, version: String(versionOf(stats)), settled, local },
+    ];
   }
 
   private async walk(prefix: string): Promise<FileEntry[]> {
@@ -176,7 +184,16 @@ export class Folder implements FileSource {
         ? copyFile(path, destination)
         : pipeline(createReadStream(path, { highWaterMark: 4 * 2 ** 20 }), createWriteStream(destination), { signal });
     const copied = await unlessMissing(copying.then(() => true)).finally(() => signal?.throwIfAborted());
-    return copied === true && (await this.currentVersion(path)) === file.version;
+    const now = copied ? await unlessMissing(stat(path, { bigint: true })) : undefined;
+    if (!now) return false;
+    return file.settled
+      ? versionOf(now) === file.version
+      : identityOf(now) === file.local?.identity && now.size >= file.size;
+  }
+
+  async beingWritten(files: readonly FileEntry[]): Promise<Set<FileEntry>> {
+    const open = await openForWriting(files.map(({ path }) => join(this.path, path)));
+    return new Set(files.filter(({ path }) => open.has(join(this.path, path))));
   }
 
   async put(relativePath: string, local: string, _?: AbortSignal, changesLater = false): Promise<void> {
@@ -201,16 +218,18 @@ export class Folder implements FileSource {
     }
   }
 
-  /** The file is moved aside and looked at again, as a writer could replace it between a look and a delete. */
+  /** The file is moved aside and looked at again, as a writer could open or replace it between a look and a delete. */
   async purge(file: FileEntry): Promise<void> {
     const path = join(this.path, file.path);
-    if ((await this.currentVersion(path)) !== file.version) return;
+    const isDone = async (at: string): Promise<boolean> =>
+      (await openForWriting([at])).size === 0 && (await this.currentVersion(at)) === file.version;
+    if (!(await isDone(path))) return;
     const aside = join(dirname(path), OUR_ASIDE + randomUUID());
     const moved = join(aside, basename(path));
     await unlessMissing(mkdir(aside));
     try {
       await unlessMissing(rename(path, moved));
-      if ((await this.currentVersion(moved)) === file.version) await unlessMissing(unlink(moved));
+      if (await isDone(moved)) await unlessMissing(unlink(moved));
     } finally {
       await putBack(aside);
     }

@@ -1,6 +1,6 @@
 // What make.mjs and the test of its archives must agree on. Archives are kept for ever, so only add to this.
 import { mkdirSync, utimesSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 
 export const PASSWORD = 'kept-since-format-1';
 
@@ -24,7 +24,7 @@ export async function produce(kafka, values) {
 }
 
 export function putFile(folder, name, text) {
-  mkdirSync(folder, { recursive: true });
+  mkdirSync(dirname(join(folder, name)), { recursive: true });
   writeFileSync(join(folder, name), text);
   utimesSync(join(folder, name), LONG_AGO, LONG_AGO);
 }

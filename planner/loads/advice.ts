@@ -1,0 +1,95 @@
+/** What to tell the user about a value that did not convert. */
+import { quoteText } from '../../parser/quote.ts';
+import { isInteger } from '../../parser/types.ts';
+import { type Conversion, isBareCount } from './conversions.ts';
+import { hasAbbreviation, hasNanoseconds, startsWithYear } from './instants.ts';
+import { isCode, isNumeric } from './numbers.ts';
+import { isOneOf, looksLike } from './text-sql.ts';
+
+/** Each condition, if it applies to the column at all, with the SQL of its advice. The first that holds is given. */
+type Cases = readonly (readonly [condition: string | false, advice: string])[];
+
+const QUERY = 'take it out with a query of the field as text, such as';
+
+function give({ format }: Conversion, ours: string, dremio: string, value: string): string {
+  return `give ${format.dialect ? `(${dremio} '${value}')` : `OPTIONS (${ours} = '${value}')`}`;
+}
+
+function aboutNumbers(text: string, type: string, conversion: Conversion): Cases {
+  const { format, rules, key, isInferred } = conversion;
+  const sign = String.raw`regexp_extract(${text}, '\p{Sc}|%')`;
+  const under = (from: string, to: string): string =>
+    `${quoteText(`${QUERY} translate(field, '${from}`)} || ${sign} || ${quoteText(`', '${to}')`)}`;
+  const removal = String.raw`CASE WHEN regexp_matches(${text}, ',\d\d?(?:\D|$)') THEN ${under('(,.) ', '-.')} ELSE ${under('(,) ', '-')} END`;
+  const hasMarks = String.raw`[+-]?[\d.' ]*[,' ][\d.,' ]*\d`;
+  const hasPoints =
+    rules[key]?.decimalMark === ',' && !isInteger(type)
+      ? String.raw`[+-]?\d*\.[\d.]+`
+      : String.raw`[+-]?\d+\.\d{3}(?:\.[\d.]*)?`;
+  return [
+    [
+      String.raw`regexp_matches(${text}, '\d') AND ${sign} <> ''`,
+      `'a number cannot have the sign ' || ${sign} || ': ' || ${removal}`,
+    ],
+    [looksLike(text, String.raw`\([\d.,]+\)`), `'a number cannot have a bracket: ' || ${removal}`],
+    [
+      isInferred && isCode(text),
+      "'it may be a code, and the type was only inferred: declare the column as text, or as a number'",
+    ],
+    [
+      format.type === 'csv' && looksLike(text, `${hasMarks}|${hasPoints}`),
+      quoteText(
+        `to say which mark starts the decimals, ${give(conversion, 'decimalSeparator', 'DECIMAL_SEPARATOR', ',')} or '.'`,
+      ),
+    ],
+    [format.type !== 'csv' && looksLike(text, hasMarks), `'it has a mark that is not standard: ' || ${removal}`],
+  ];
+}
+
+function aboutDates(text: string, type: string, conversion: Conversion): Cases {
+  const { format, rules, key, isInferred } = conversion;
+  const hasTime = type !== 'DATE';
+  if (hasTime ? format.timestampFormat : format.dateFormat) return [['true', "'it does not match the format given'"]];
+  const { epochUnit, doubted } = rules[key] ?? {};
+  const pattern = hasTime
+    ? give(conversion, 'timestampFormat', 'TIMESTAMP_FORMAT', 'DD/MM/YYYY HH24:MI')
+    : give(conversion, 'dateFormat', 'DATE_FORMAT', 'DD/MM/YYYY');
+  const others = epochUnit && !isInferred ? `the column's other values count in ${epochUnit}; ` : '';
+  const order = Array.isArray(doubted) ? ", as the column's dates do not keep to one order of day and month" : '';
+  return [
+    [
+      hasTime && looksLike(text, '-?\\d+(?:\\.\\d+)?'),
+      quoteText(
+        `${others}for a count since 1970, ${give(conversion, 'timestampUnit', 'TIMESTAMP_UNIT', 's')}, or ms, us or ns`,
+      ),
+    ],
+    [hasTime && hasAbbreviation(text), "'its zone may be unknown: write an offset, or a name such as Europe/London'"],
+    [
+      hasTime && isInferred && hasNanoseconds(text),
+      "'the type was only inferred, and keeps microseconds: declare it to have the rest dropped'",
+    ],
+    [`NOT ${startsWithYear(text)}`, quoteText(`write dates year first, or ${pattern} or the like${order}`)],
+  ];
+}
+
+/** SQL for a text that is empty, or starts with a semicolon. */
+export function adviceFor(text: string, type: string, conversion: Conversion): string {
+  const nulls = conversion.format.dialect ? "NULL_IF ('NA')" : "nullValue = ('NA', '')";
+  const cases: Cases = [
+    [
+      isOneOf(`upper(trim(${text}))`, ['NA', 'N/A', '#N/A', 'NONE', '-']),
+      quoteText(`if that stands for NULL, give ${nulls} or the like`),
+    ],
+    ...(isNumeric(type) ? aboutNumbers(text, type, conversion) : []),
+    ...(type === 'DATE' || type.startsWith('TIMESTAMP') ? aboutDates(text, type, conversion) : []),
+    [
+      type === 'INTERVAL' && isBareCount(text),
+      "'a number has no unit: give it one with a query, such as to_milliseconds(field)'",
+    ],
+    [
+      conversion.isInferred && 'true',
+      "'the type was only inferred, and cannot keep this value: declare one that does'",
+    ],
+  ];
+  return `coalesce('; ' || CASE ${cases.flatMap(([condition, advice]) => (condition ? `WHEN ${condition} THEN ${advice}` : [])).join(' ')} END, '')`;
+}

@@ -1,0 +1,113 @@
+/** The sign that one value gives of its column's convention, and the survey that counts them. */
+import { quoteText } from '../../parser/quote.ts';
+import type { EpochUnit } from '../../storage/objects.ts';
+import type { Steps } from '../steps.ts';
+import { looksLike } from './text-sql.ts';
+
+/** A column, or a part of a nested one, whose values follow a convention that no option states. */
+export interface Slot {
+  readonly key: string;
+  readonly kind: 'integer' | 'fraction' | 'date' | 'timestamp';
+  /** SQL for a list of its texts in one record. */
+  readonly texts: string;
+}
+
+/** How many values gave each sign. */
+export type Signs = Readonly<Record<string, number | undefined>>;
+/** By slot and then by part, in order, the signs of the values. */
+export type Survey = ReadonlyMap<Slot, ReadonlyMap<number, Signs>>;
+
+/** With no unit given, the number of digits tells it, for the years 2001 to 2286. */
+export const EPOCH_DIGITS: Readonly<Record<EpochUnit, number>> = { s: 10, ms: 13, us: 16, ns: 19 };
+export const SPACES = "' \u00a0\u202f";
+/** A number that is a thousand times as large under one decimal mark as under the other. */
+export const UNCLEAR_NUMBER = String.raw`[+-]?[1-9]\d{0,2}[.,]\d{3}`;
+export const NAMED_MONTHS: Readonly<Record<string, string>> = {
+  '%d %b %Y': String.raw`\d\d? [a-zA-Z]{3,9} \d{4}`,
+  '%d-%b-%Y': String.raw`\d\d?-[a-zA-Z]{3,9}-\d{4}`,
+  '%b %d, %Y': String.raw`[a-zA-Z]{3,9} \d\d?, \d{4}`,
+};
+
+export function groupedDigits(groupMarks: string): string {
+  return String.raw`[+-]?[1-9]\d{0,2}(?:[${groupMarks}${SPACES}]\d{3})+`;
+}
+
+/** `point` and `comma` can be read under that decimal mark only. A `grouped` one also has the other mark, or spaces. */
+export function numberSign(text: string, isInteger = false): string {
+  const is = (pattern: string): string => looksLike(text, pattern);
+  const cases = Object.entries({ point: ['.', ','], comma: [',', '.'] }).map(([name, [mark, other = '']]) =>
+    isInteger
+      ? `WHEN ${is(groupedDigits(other))} THEN 'grouped ${name}'`
+      : `WHEN ${is(String.raw`[+-]?\d*[${mark}]\d+(?:[eE][+-]?\d+)?`)} THEN '${name}'
+         WHEN ${is(String.raw`${groupedDigits(other)}(?:[${mark}]\d*)?`)} THEN 'grouped ${name}'`,
+  );
+  return `CASE WHEN ${is(UNCLEAR_NUMBER)} THEN 'unclear' WHEN ${is(groupedDigits(''))} THEN 'spaced' ${cases.join(' ')} END`;
+}
+
+/** The first two numbers of a date that ends in its year, and the mark between them. */
+function dateParts(text: string): { a: string; b: string; mark: string } {
+  const part = (index: number): string =>
+    String.raw`regexp_extract(${text}, '^\s*(\d\d?)([./-])(\d\d?)[./-]\d{4}', ${index})`;
+  return { a: `TRY_CAST(${part(1)} AS INTEGER)`, mark: part(2), b: `TRY_CAST(${part(3)} AS INTEGER)` };
+}
+
+/** Whether a date is another day with its day and month exchanged. */
+export function isUnclearDate(text: string): string {
+  const { a, b } = dateParts(text);
+  return `(${a} <> ${b} AND greatest(${a}, ${b}) <= 12)`;
+}
+
+/** The only pattern that reads a date, or else just the mark between its numbers. */
+export function dateSign(text: string): string {
+  const { a, b, mark } = dateParts(text);
+  const named = Object.entries(NAMED_MONTHS).map(
+    ([pattern, shape]) => String.raw`WHEN regexp_matches(${text}, '^\s*${shape}') THEN '${pattern}'`,
+  );
+  return `CASE WHEN least(${a}, ${b}) BETWEEN 1 AND 12 AND greatest(${a}, ${b}) <= 31 THEN
+    CASE WHEN ${a} > 12 THEN concat_ws(${mark}, '%d', '%m', '%Y') WHEN ${b} > 12 THEN concat_ws(${mark}, '%m', '%d', '%Y') ELSE ${mark} END
+    ${named.join(' ')} END`;
+}
+
+function epochSign(text: string): string {
+  const cases = Object.entries(EPOCH_DIGITS).map(
+    ([unit, digits]) => `WHEN ${looksLike(text, `\\d{${digits}}(?:\\.\\d+)?`)} THEN '${unit}'`,
+  );
+  return `CASE ${cases.join(' ')} END`;
+}
+
+const SIGNS: Readonly<Record<Slot['kind'], string>> = {
+  integer: numberSign('text', true),
+  fraction: numberSign('text'),
+  date: dateSign('text'),
+  timestamp: `coalesce(${epochSign('text')}, ${dateSign('text')})`,
+};
+
+/** Whether a text may be one that a convention would read. */
+export function mayNeedConvention(text: string): string {
+  const pattern = String.raw`\d[.,${SPACES}]\d|^\s*[+-]?[.,]\d|\d[/-]\d{4}|[a-zA-Z]{3}[ -]\d|\d{10}`;
+  return `regexp_matches(${text}, ${quoteText(pattern)})`;
+}
+
+export function pooled(all: Iterable<Signs>): Signs {
+  const sums: Record<string, number> = {};
+  for (const signs of all)
+    for (const [sign, count = 0] of Object.entries(signs)) sums[sign] = (sums[sign] ?? 0) + count;
+  return sums;
+}
+
+/** `records` is a query of `part` and of whatever the slots' texts read. */
+export function* survey(slots: readonly Slot[], records: string): Steps<Survey> {
+  const kinds = [...new Set(slots.map(({ kind }) => kind))];
+  const sign = `CASE kind ${kinds.map((kind, i) => `WHEN ${i} THEN ${SIGNS[kind]}`).join(' ')} END`;
+  const rows = yield `SELECT slot, part, ${sign} AS sign, count(*) AS n FROM (
+    SELECT slot, kind, part, unnest(texts) AS text FROM (
+      SELECT part, unnest(range(${slots.length})) AS slot, unnest([${slots.map(({ kind }) => kinds.indexOf(kind))}]) AS kind,
+        unnest([${slots.map(({ texts }) => texts)}]) AS texts FROM (${records})))
+    WHERE ${mayNeedConvention('text')} GROUP BY ALL ORDER BY part`;
+  const found = slots.map((slot) => [slot, new Map<number, Signs>()] as const);
+  for (const { slot, part, sign, n } of rows) {
+    const parts = found[Number(slot)]?.[1];
+    if (sign !== null) parts?.set(Number(part), { ...parts.get(Number(part)), [String(sign)]: Number(n) });
+  }
+  return new Map(found);
+}

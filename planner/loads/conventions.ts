@@ -1,0 +1,143 @@
+/**
+ * Settles how each column writes its values: its decimal mark, the order of its dates, and the unit of its counts since
+ * 1970. What is settled holds from then on. A value that could be read two ways is rejected while nothing is settled,
+ * and in a part of the input whose other values contradict what is.
+ */
+import type { Convention, Conventions, EpochUnit } from '../../storage/objects.ts';
+import { EPOCH_DIGITS, NAMED_MONTHS, pooled, type Signs, type Survey } from './convention-signs.ts';
+
+/** A convention as one conversion applies it. */
+export interface Rule extends Convention {
+  /** The parts of the input in which values that could be read two ways are rejected. */
+  readonly doubted?: 'all' | readonly number[];
+}
+
+export interface Settlement {
+  /** What holds for all later input. */
+  readonly conventions: Conventions;
+  readonly rules: Readonly<Record<string, Rule>>;
+}
+
+interface Evidence {
+  /** By part, the signs of the column's own values. */
+  readonly own: ReadonlyMap<number, Signs>;
+  /** The signs of all columns together. */
+  readonly all: Signs;
+  /** What was settled before, for this column and for any. */
+  readonly known: Convention;
+  readonly others: readonly Convention[];
+}
+
+const DATE_MARKS = ['/', '-', '.'];
+const dayFirst = (mark: string): string => ['%d', '%m', '%Y'].join(mark);
+const monthFirst = (mark: string): string => ['%m', '%d', '%Y'].join(mark);
+export const DATE_PATTERNS = [...DATE_MARKS.map(dayFirst), ...DATE_MARKS.map(monthFirst), ...Object.keys(NAMED_MONTHS)];
+
+export function decimalMarks(signs: Signs): string[] {
+  return [signs.point || signs['grouped point'] ? '.' : [], signs.comma || signs['grouped comma'] ? ',' : []].flat();
+}
+
+/** A stray 3,5 must not turn 1.250 into a thousand and more. */
+export function showsCommas({ comma = 0, unclear = 0, 'grouped comma': grouped = 0 }: Signs): boolean {
+  return grouped > 0 || comma > Math.max(1, unclear);
+}
+
+function only(answers: readonly (string | undefined)[]): string | undefined {
+  const [first, other] = new Set(answers.filter(Boolean));
+  return other === undefined ? first : undefined;
+}
+
+/**
+ * Answers one question, such as whether the day or the month comes first. The answer is the one settled before, or else
+ * that of the first part that gives just one. A column whose own values give none follows the others, if they agree.
+ */
+function decide(
+  answersIn: (signs: Signs) => string[],
+  answerOf: (convention: Convention) => string | undefined,
+  { own, all, known, others }: Evidence,
+): { answer?: string; isContested: boolean; doubted: number[] } {
+  const given = [...own.values()].map(answersIn).filter((answers) => answers.length > 0);
+  const answer =
+    answerOf(known) ??
+    (given.length > 0 ? given.map(only).find(Boolean) : only([...others.map(answerOf), ...answersIn(all)]));
+  const doubted = [...own].flatMap(([part, signs]) => (answersIn(signs).some((each) => each !== answer) ? part : []));
+  return { answer, isContested: given.length > 0 && answer === undefined, doubted };
+}
+
+function aboutNumbers(evidence: Evidence): { settled: Convention; rule: Rule } {
+  const { answer, isContested, doubted } = decide(decimalMarks, ({ decimalMark }) => decimalMark, evidence);
+  const signs = pooled(evidence.own.values());
+  const isGrouped = Object.keys(signs).some((sign) => sign !== 'point' && sign !== 'comma');
+  if (answer === undefined) {
+    // Numbers that need no convention still load. With only spaces between the digits, both marks give the same.
+    const rule = { decimalMark: '.', groupsDigits: isGrouped, doubted: 'all' } as const;
+    return { settled: {}, rule: isContested || signs.spaced ? rule : {} };
+  }
+  const groupsDigits =
+    answer === '.'
+      ? isGrouped || evidence.known.groupsDigits
+      : showsCommas(evidence.all) || evidence.others.some((each) => each.decimalMark === ',' && each.groupsDigits);
+  return {
+    settled: { decimalMark: answer === '.' ? '.' : ',', groupsDigits: groupsDigits || undefined },
+    rule: doubted.length > 0 ? { doubted } : {},
+  };
+}
+
+function aboutDates(evidence: Evidence): { settled: Convention; rule: Rule } {
+  const signs = pooled(evidence.own.values());
+  const patterns = new Set([
+    ...(evidence.known.datePatterns ?? []),
+    ...Object.keys(NAMED_MONTHS).filter((each) => signs[each]),
+  ]);
+  const [open, doubted]: [string[], number[]] = [[], []];
+  for (const mark of DATE_MARKS) {
+    const orders = [dayFirst(mark), monthFirst(mark)];
+    if (![mark, ...orders].some((sign) => signs[sign])) continue;
+    const order = decide(
+      (some) => orders.filter((each) => some[each]),
+      ({ datePatterns }) => orders.find((each) => datePatterns?.includes(each)),
+      evidence,
+    );
+    doubted.push(...order.doubted);
+    // Where dates are written with dots, the day comes first.
+    const answer = order.answer ?? (mark === '.' && !order.isContested ? dayFirst(mark) : undefined);
+    if (answer) patterns.add(answer);
+    else if (!order.isContested) open.push(dayFirst(mark));
+  }
+  return {
+    settled: patterns.size > 0 ? { datePatterns: [...patterns] } : {},
+    // While the order is open, a date such as 01/01/2026 still loads.
+    rule:
+      open.length > 0
+        ? { datePatterns: [...patterns, ...open], doubted: 'all' }
+        : doubted.length > 0
+          ? { doubted }
+          : {},
+  };
+}
+
+/** Whether a column's own dates leave one reading. */
+export function hasEvidentDates(signs: Signs): boolean {
+  return aboutDates({ own: new Map([[0, signs]]), all: signs, known: {}, others: [] }).rule.doubted === undefined;
+}
+
+/** The unit of most values, or of two the finer: a short count may be an early time, and a long one cannot be seconds. */
+function aboutEpochs({ own, known }: Evidence): Convention {
+  const signs = pooled(own.values());
+  const units = (Object.keys(EPOCH_DIGITS) as EpochUnit[]).filter((unit) => signs[unit]);
+  const epochUnit = known.epochUnit ?? units.sort((a, b) => (signs[a] ?? 0) - (signs[b] ?? 0)).at(-1);
+  return epochUnit ? { epochUnit } : {};
+}
+
+export function settle(known: Conventions, found: Survey = new Map()): Settlement {
+  const [conventions, rules]: [Record<string, Convention>, Record<string, Rule>] = [{ ...known }, { ...known }];
+  const all = pooled([...found.values()].flatMap((parts) => [...parts.values()]));
+  for (const [{ key, kind }, own] of found) {
+    if (own.size === 0) continue;
+    const evidence = { own, all, known: known[key] ?? {}, others: Object.values(known) };
+    const { settled, rule } = kind === 'integer' || kind === 'fraction' ? aboutNumbers(evidence) : aboutDates(evidence);
+    conventions[key] = { ...known[key], ...settled, ...aboutEpochs(evidence) };
+    rules[key] = { ...conventions[key], ...rule };
+  }
+  return { conventions, rules };
+}

@@ -1,0 +1,86 @@
+/** Staged Parquet files as an input, with the columns whose types the engine lacks or alters seen to. */
+import { printType, readType } from '../../parser/types.ts';
+import type { FoundColumn } from '../../planner/loads/records.ts';
+import { pathList } from '../../storage/formats/csv.ts';
+import { nameFinder } from '../../storage/formats/field-names.ts';
+import { badFile } from '../../storage/formats/staging.ts';
+import type { Format } from '../../storage/objects.ts';
+import type { Transaction } from '../../storage/transaction.ts';
+import { type Input, type Paths, typedInput } from './inputs.ts';
+
+const MAX_DECIMAL_DIGITS = 38;
+/** A quoted name, or a type of the engine's that we lack, where a type ends. A geometry is read as its well-known text. */
+const FOREIGN = /"(?:[^"]|"")*"|\b(TIMESTAMPTZ_NS|GEOMETRY(?:\('(?:[^']|'')*'\))?)(?=$|[,)[])/g;
+
+/** By file, a text that is equal for files whose columns have the same names and types. */
+export async function parquetSchemas(
+  transaction: Transaction,
+  staged: readonly string[],
+): Promise<Map<unknown, unknown>> {
+  const rows =
+    await transaction.rows(`SELECT file_name, md5(CAST(list((name, type, type_length, num_children, converted_type, scale, "precision", logical_type, duckdb_type) ORDER BY column_id) AS VARCHAR)) AS schema
+    FROM parquet_schema(${pathList(staged)}) GROUP BY 1`);
+  return new Map(rows.map((row) => [row.file_name, row.schema]));
+}
+
+function foundColumn(name: string, engineType: string): FoundColumn {
+  const type = engineType.replace(FOREIGN, (all, foreign?: string) =>
+    foreign ? (foreign === 'TIMESTAMPTZ_NS' ? 'TIMESTAMPTZ' : 'VARCHAR') : all,
+  );
+  return { name, type: printType(readType(type)), isForeign: type !== engineType };
+}
+
+/** The indexes of the columns that hold a decimal too wide for the engine, which would read it as a double. */
+async function tooWide(transaction: Transaction, staged: string): Promise<Set<number>> {
+  const [, ...nodes] = await transaction.rows(
+    `SELECT coalesce(num_children, 0) AS children, "precision" AS digits FROM parquet_schema(${pathList([staged])}) ORDER BY column_id`,
+  );
+  const wide = new Set<number>();
+  let [column, pending] = [-1, 0];
+  // The nodes are in depth-first order, so a column starts wherever none is pending.
+  for (const { children, digits } of nodes) {
+    if (pending === 0) [column, pending] = [column + 1, 1];
+    pending += Number(children) - 1;
+    if (Number(digits) > MAX_DECIMAL_DIGITS) wide.add(column);
+  }
+  return wide;
+}
+
+/** The files have one schema. If they linger, their rows can be read again, and need not be copied. */
+export async function parquetInput(
+  transaction: Transaction,
+  staged: readonly string[],
+  format: Format,
+  lingers: boolean,
+  paths: Paths,
+): Promise<Input> {
+  const scan = `read_parquet(${pathList(staged)}, hive_partitioning = false)`;
+  const found = (await transaction.rows(`DESCRIBE FROM ${scan}`)).map((row) =>
+    foundColumn(String(row.column_name), String(row.column_type)),
+  );
+  const wide = found.some(({ type }) => type.includes('DOUBLE'))
+    ? await tooWide(transaction, staged[0] ?? '')
+    : new Set();
+  const input = typedInput(
+    `SELECT file_index AS part, ${lingers ? 'file_row_number AS place, ' : ''}* FROM ${scan} AS file(${found.map((_, i) => `f${i}`).join(', ')})`,
+    found,
+    { ...format, type: 'parquet' },
+    { place: lingers ? 'CAST(part AS BIGINT) << 40 | place' : undefined, paths },
+  );
+  return {
+    ...input,
+    convert(reading) {
+      const find = nameFinder(reading.shape);
+      const altered = found.find(({ name, type }, i) => {
+        const column = wide.has(i) ? reading.shape.filled[find(name) ?? -1] : undefined;
+        return column && (column.inferred || column.type !== type);
+      });
+      if (altered)
+        throw badFile(
+          `column "${altered.name}" of the file has a decimal of more than ${MAX_DECIMAL_DIGITS} digits, which cannot be read exactly`,
+          `Write it with at most ${MAX_DECIMAL_DIGITS} digits or as a string, or declare it double precision to have it rounded.`,
+        );
+      return input.convert(reading);
+    },
+  };
+}

@@ -1,0 +1,85 @@
+/** Brings a data directory of an earlier format up to date. Each step spells the formats that it joins, which never change. */
+import { quoteRow } from '../parser/quote.ts';
+import type { Engine } from './engine.ts';
+import { FORMAT_VERSION } from './layout.ts';
+import type { CatalogObject, Convention, Pipe, Table } from './objects.ts';
+
+/** Gives the statements that make the next format. */
+type Migration = (engine: Engine) => Promise<string[]>;
+
+function replacing(table: 'objects' | 'positions', id: number, value: unknown): string {
+  return `DELETE FROM meta.${table} WHERE id = ${id}; INSERT INTO meta.${table} VALUES ${quoteRow([id, JSON.stringify(value)])}`;
+}
+
+/** Format 1 did not note where a type came from. Evolution can have added any column that is newer than a pipe. */
+function withInferred(table: Table, pipes: readonly Pipe[]): Table {
+  const after = Math.min(
+    ...pipes.map(({ load }) => (load.tableId === table.id ? (load.openAfter ?? Infinity) : Infinity)),
+  );
+  return {
+    ...table,
+    columns: table.columns.map((column) => (column.id > after ? { ...column, inferred: true } : column)),
+  };
+}
+
+/** Nor did it note whether a pipe's field names were declared. They were, if one is not its column's and all columns are listed. */
+function withDeclared(pipe: Pipe, table: CatalogObject | undefined): Pipe {
+  const { load } = pipe;
+  const columns = table?.kind === 'table' ? table.columns : [];
+  const differs = load.fills.some(({ id, field }) => columns.find((each) => each.id === id)?.name !== field);
+  return differs && load.openAfter === undefined ? { ...pipe, load: { ...load, declaresFields: true } } : pipe;
+}
+
+/** A reject kept its file's conventions in its layout. The pipe takes over the latest, so that a replay reads as the load did. */
+async function conventionsOfRejects(engine: Engine, pipes: readonly Pipe[]): Promise<string[]> {
+  const rows = await engine.rows(`SELECT id, arg_max(file_layout, time) AS layout, any_value(position) AS position
+    FROM meta.rejects JOIN meta.positions ON id = pipe_id WHERE regexp_matches(file_layout, '"(decimalMark|evidentDates)":') GROUP BY id`);
+  return pipes.flatMap(({ id, load }) => {
+    const row = rows.find((each) => Number(each.id) === id);
+    if (!row) return [];
+    const { decimalMark, doubtsPoints, evidentDates } = JSON.parse(String(row.layout));
+    const datePatterns = (evidentDates as string[] | undefined)?.filter((pattern) => !/:|%B/.test(pattern));
+    const convention: Convention = { decimalMark, groupsDigits: decimalMark && !doubtsPoints, datePatterns };
+    const keys = load.transform?.columns.map(({ name }) => `field ${name}`) ?? load.fills.map((fill) => fill.id);
+    const conventions = Object.fromEntries(keys.map((key) => [key, convention]));
+    return replacing('positions', id, { ...JSON.parse(String(row.position)), conventions });
+  });
+}
+
+const toFormat2: Migration = async (engine) => {
+  const objects = (await engine.rows('SELECT definition FROM meta.objects')).map(
+    ({ definition }): CatalogObject => JSON.parse(String(definition)),
+  );
+  const pipes = objects.filter((object) => object.kind === 'pipe');
+  const changed = [
+    ...objects.flatMap((object) => (object.kind === 'table' && object.evolves ? withInferred(object, pipes) : [])),
+    ...pipes.map((pipe) =>
+      withDeclared(
+        pipe,
+        objects.find(({ id }) => id === pipe.load.tableId),
+      ),
+    ),
+  ];
+  return [
+    'ALTER TABLE meta.seen_files ADD COLUMN extent VARCHAR',
+    'ALTER TABLE meta.rejects ADD COLUMN file_time BIGINT',
+    'CREATE TABLE meta.warnings (object_id BIGINT, time TIMESTAMPTZ, kind VARCHAR, subject VARCHAR, count BIGINT, cause VARCHAR)',
+    `INSERT INTO meta.warnings SELECT pipe_id, max(time), 'file', path, 1,
+        path || CASE arg_max(status, time) WHEN 'DUPLICATE' THEN ' has new contents, which were passed over' ELSE ' was skipped' END
+      FROM meta.seen_files GROUP BY pipe_id, path HAVING arg_max(status, time) IN ('DUPLICATE', 'LOAD_FAILED')`,
+    ...changed.map((object) => replacing('objects', object.id, object)),
+    ...(await conventionsOfRejects(engine, pipes)),
+  ];
+};
+
+/** By the format that each starts from. */
+const MIGRATIONS: Readonly<Record<number, Migration>> = { 1: toFormat2 };
+
+/** Each step commits together with its format's number, so a crash leaves one format or the next. */
+export async function migrate(engine: Engine, from: number): Promise<void> {
+  for (let format = from; format < FORMAT_VERSION; format++) {
+    const statements = (await MIGRATIONS[format]?.(engine)) ?? [];
+    await engine.rows(`BEGIN; ${statements.join('; ')};
+      DELETE FROM meta.counters WHERE name = 'format'; INSERT INTO meta.counters VALUES ('format', ${format + 1}); COMMIT`);
+  }
+}
