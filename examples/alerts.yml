@@ -12,6 +12,15 @@ groups:
         for: 2m
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.name }} has stalled. sys.pipeline has the cause."
+      - alert: PenstockWarning
+        expr: penstock_warnings > 0
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.name }} has {{ $value }} open warnings. sys.pipeline has the latest cause."
+      - alert: PenstockPausedBacklog
+        expr: (penstock_backlog_rows > 0 or penstock_backlog_files > 0) and penstock_paused == 1
+        for: 1h
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.name }} is paused, and {{ $value }} rows or files wait for it."
       - alert: PenstockBehindTarget
         expr: penstock_lag_seconds > 2 * penstock_target_lag_seconds unless penstock_paused == 1
         for: 5m
@@ -23,7 +32,7 @@ groups:
         annotations:
           summary: "A refresh of {{ $labels.name }} takes longer than its TARGET_LAG."
       - alert: PenstockKafkaLag
-        expr: penstock_lag_seconds{kind=~"pipe|sink"} > 300
+        expr: penstock_lag_seconds{kind=~"pipe|sink"} > 300 unless penstock_paused == 1
         for: 5m
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.name }} is {{ $value | humanizeDuration }} behind."

@@ -171,6 +171,26 @@ describe.runIf(available('chromium'))('the console', () => {
     await page.getByRole('region', { name: 'Snapshots' }).getByRole('table').waitFor();
   });
 
+  test("shows a pipe's warnings until they are dismissed, and what waits for a paused one", async () => {
+    const page = await visit();
+    const [card, listed] = [cardOf(page, 'loader'), page.getByRole('list', { name: 'Warnings' })];
+    inbox.put('word.csv', 'seven\n');
+    await db.query('ALTER PIPE loader REFRESH');
+    await textOf(page.getByRole('heading', { level: 1 })).toContain('1 with warnings');
+    await textOf(listed).toMatch(/public.loader1 warning: .*word.csv was skipped/);
+    await textOf(card).toMatch(/1 warning.*word.csv was skipped/);
+    await open(page, 'loader', 'pipe');
+    await press(page, 'Dismiss warnings');
+    await page.locator('.stall').waitFor({ state: 'hidden' });
+    inbox.put('later.csv', '8\n');
+    await press(page, 'Pause');
+    await page.getByRole('link', { name: 'Pipeline', exact: true }).click();
+    await textOf(card).toMatch(/Paused.*1 file waiting/);
+    await textOf(listed).toMatch(/public.loaderPaused1 file waiting/);
+    await db.query('ALTER PIPE loader RESUME');
+    await textOf(listed).toBe('');
+  });
+
   test('names and values stay text, in the page and in SQL', async () => {
     const page = await visit();
     await db.query(`INSERT INTO "o'dd".source VALUES ($1)`, [MARKUP]);

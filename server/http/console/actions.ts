@@ -19,6 +19,8 @@ export function actionsOf(object: PipelineObject, input: PipelineObject | undefi
   const action = (label: string, sql: string): Action => ({ key: label, label, sql });
   const toggle = (sql: string): Action => ({ key: 'toggle', label: isPaused ? 'Resume' : 'Pause', sql });
   const suspend = (kind: string): Action => toggle(`ALTER ${kind} ${name} ${isPaused ? 'RESUME' : 'SUSPEND'}`);
+  const dismiss = (kind: string): Action[] =>
+    object.warnings ? [action('Dismiss warnings', `ALTER ${kind} ${name} DISMISS REJECTS`)] : [];
   switch (object.kind) {
     case 'volume':
       return hasDirectory ? [suspend('VOLUME'), action('Refresh', `ALTER VOLUME ${name} REFRESH`)] : [];
@@ -30,13 +32,14 @@ export function actionsOf(object: PipelineObject, input: PipelineObject | undefi
           : suspend('PIPE'),
         action('Refresh', `ALTER PIPE ${name} REFRESH`),
         action('Replay rejects', `ALTER PIPE ${name} REPLAY REJECTS`),
+        ...dismiss('PIPE'),
       ];
     case 'dynamic table':
       return [suspend('DYNAMIC TABLE'), action('Refresh', `REFRESH DYNAMIC TABLE ${name}`)];
     case 'task':
       return [suspend('TASK'), action('Run', `EXECUTE TASK ${name}`)];
     case 'sink':
-      return [suspend('SINK')];
+      return [suspend('SINK'), ...dismiss('SINK')];
     case 'iceberg': {
       const alter = `ALTER ${input?.kind === 'dynamic table' ? 'DYNAMIC TABLE' : 'TABLE'} ${name}`;
       return [

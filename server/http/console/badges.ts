@@ -1,6 +1,6 @@
 /** The small marks of an object: its kind's icon, its state, and a link to it. */
 import { html, type Part, setAttributes, setText, svg } from './dom.ts';
-import { words } from './format.ts';
+import { counted, words } from './format.ts';
 import { fullName } from './names.ts';
 import { addressOf, type Health, type Kind, type PipelineObject } from './pipeline.ts';
 
@@ -22,6 +22,7 @@ const HEALTHS: Readonly<Record<Health, string>> = {
   ok: 'M3.5 8.5l3 3 6-7',
   paused: 'M5.5 3.5v9M10.5 3.5v9',
   late: 'M4 2.5h8l-8 11h8z',
+  warning: 'M8 2a6 6 0 1 0 .01 0M8 5v3.5M8 11v.01',
   stalled: 'M8 2l6.5 11.5h-13zM8 6.5v3M8 11.5v.01',
 };
 const RING = 'M8 4.5a3.5 3.5 0 1 0 .01 0';
@@ -43,13 +44,16 @@ export function stateBadge(): Part<PipelineObject> {
   const element = html('span', { class: 'state' }, icon(path), text);
   return {
     element,
-    update({ kind, health, state, rate }) {
+    update({ kind, health, state, rate, warnings = 0 }) {
       // A source, a view or a table has no state of its own, and must not look as if it had been checked.
       const isNeutral = state === undefined && !rate;
       const usual = rate === undefined ? (kind === 'view' ? 'Not stored' : 'Source') : rate > 0 ? 'Active' : 'At rest';
       setAttributes(element, { 'data-health': isNeutral ? 'none' : health });
       setAttributes(path, { d: isNeutral ? RING : HEALTHS[health] });
-      setText(text, health === 'late' ? 'Late' : words(state ?? usual));
+      setText(
+        text,
+        health === 'warning' ? counted(warnings, 'warning') : health === 'late' ? 'Late' : words(state ?? usual),
+      );
     },
   };
 }

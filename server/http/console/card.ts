@@ -4,7 +4,7 @@ import { html, type Part, setAttributes, setText, svg } from './dom.ts';
 import { duration, rate } from './format.ts';
 import type { Place } from './layout.ts';
 import { fullName } from './names.ts';
-import { addressOf, type PipelineObject } from './pipeline.ts';
+import { addressOf, backlogOf, type PipelineObject } from './pipeline.ts';
 import type { Point } from './series.ts';
 
 export interface Card {
@@ -56,7 +56,8 @@ export function card({ object: { kind } }: Card): Part<Card> {
       setText(name, object.name);
       setText(about, [kind, object.schema].filter(Boolean).join(' · '));
       state.update(object);
-      setText(flow, object.rate === undefined ? '' : rate(object.rate));
+      const waiting = object.health === 'paused' ? backlogOf(object) : undefined;
+      setText(flow, waiting ?? (object.rate === undefined ? '' : rate(object.rate)));
       setText(lag, object.lag === undefined ? '' : `lag ${duration(object.lag)}`);
       setText(cause, object.cause ?? '');
       setAttributes(line, { d: trendPath(trend) });

@@ -65,7 +65,8 @@ export function objectPage(
 ): Part<Snapshot> {
   const [state, facts, above, below] = [stateBadge(), figures(), neighbours('Fed by'), neighbours('Feeds')];
   const [why, outcome] = [html('span'), html('div', { role: 'status' })];
-  const cause = html('p', { class: 'fault stall' }, healthIcon('stalled'), why);
+  const sign = html('span');
+  const cause = html('p', { class: 'fault stall' }, sign, why);
   const activity = first.rate === undefined ? undefined : charts(first, recent, signal);
   const topics = topicPanel(topicsOf(first, inputsOf(first, snapshot.objects)[0]), signal);
   const actions = actionBar(outcome, () => {
@@ -112,9 +113,12 @@ export function objectPage(
         ['Rate', known(object.rate, rate)],
         ['Lag', known(object.lag, duration)],
         ['Rows waiting', known(object.backlog, count)],
+        ['Files waiting', known(object.backlogFiles, count)],
       ]);
       actions.update(actionsOf(object, inputs[0], hasDirectory));
       cause.hidden = !object.cause;
+      cause.classList.toggle('mild', object.health !== 'stalled');
+      fill(sign, healthIcon(object.health === 'stalled' ? 'stalled' : 'warning'));
       setText(why, object.cause ?? '');
       above.update(inputs);
       below.update(outputsIn(objects).get(object.id) ?? []);

@@ -1,9 +1,10 @@
 /** Reads `sys.pipeline` and `sys.server`. Times and lags are in seconds. */
+import { counted } from './format.ts';
 import { MOST_ROWS, type Row, resultsOf, rowsIn, rowsOf } from './sql.ts';
 
 export type Kind =
   'connection' | 'volume' | 'pipe' | 'table' | 'view' | 'dynamic table' | 'stream' | 'task' | 'sink' | 'iceberg';
-export type Health = 'ok' | 'paused' | 'late' | 'stalled';
+export type Health = 'ok' | 'paused' | 'late' | 'warning' | 'stalled';
 
 export interface PipelineObject {
   readonly id: string;
@@ -18,6 +19,8 @@ export interface PipelineObject {
   readonly rate?: number;
   readonly lag?: number;
   readonly backlog?: number;
+  readonly backlogFiles?: number;
+  readonly warnings?: number;
 }
 
 export type Objects = ReadonlyMap<string, PipelineObject>;
@@ -30,8 +33,8 @@ export interface Snapshot {
 }
 
 const SERVER = 'SELECT *, epoch(now()) AS time, epoch(started_at) AS started FROM sys.server';
-const PAGE = `SELECT id, kind, schema_name, name, inputs, is_owner, health, state, cause, rows_per_second, epoch(lag) AS lag, backlog_rows
-  FROM sys.pipeline WHERE id > $1::bigint ORDER BY id LIMIT ${MOST_ROWS}`;
+const PAGE = `SELECT id, kind, schema_name, name, inputs, is_owner, health, state, cause, rows_per_second, epoch(lag) AS lag,
+  backlog_rows, backlog_files, warnings FROM sys.pipeline WHERE id > $1::bigint ORDER BY id LIMIT ${MOST_ROWS}`;
 
 function objectOf(row: Row): PipelineObject {
   const figure = (text: string | undefined): number | undefined => (text === undefined ? undefined : Number(text));
@@ -48,6 +51,8 @@ function objectOf(row: Row): PipelineObject {
     rate: figure(row.rows_per_second),
     lag: figure(row.lag),
     backlog: figure(row.backlog_rows),
+    backlogFiles: figure(row.backlog_files),
+    warnings: figure(row.warnings),
   };
 }
 
@@ -79,6 +84,12 @@ export function reach(
   const found = new Set(from);
   for (const object of found) for (const each of next(object)) found.add(each);
   return found;
+}
+
+/** What waits for an object, if anything does. */
+export function backlogOf({ backlog, backlogFiles }: PipelineObject): string | undefined {
+  const amount = backlog ? counted(backlog, 'row') : backlogFiles ? counted(backlogFiles, 'file') : undefined;
+  return amount && `${amount} waiting`;
 }
 
 export function addressOf({ id }: PipelineObject): string {

@@ -1,22 +1,25 @@
-/** What stands above the graph: how the pipeline is, the server's figures, and each stalled object with its cause. */
+/** What stands above the graph: how the pipeline is, the server's figures, and each object in trouble with its cause. */
 import { healthIcon, kindIcon } from './badges.ts';
 import { fill, html, keyedList, type Part, setAttributes, setText } from './dom.ts';
 import { figures } from './figures.ts';
 import { bytes, counted, duration, rate } from './format.ts';
 import { fullName } from './names.ts';
-import { addressOf, type Health, inputsOf, type PipelineObject, type Snapshot } from './pipeline.ts';
+import { addressOf, backlogOf, type Health, inputsOf, type PipelineObject, type Snapshot } from './pipeline.ts';
 
-const WORST_FIRST: readonly Health[] = ['stalled', 'late', 'paused'];
+const WORST_FIRST: readonly Health[] = ['stalled', 'warning', 'late', 'paused'];
 
-function stall({ kind }: PipelineObject): Part<PipelineObject> {
+/** An object that is stalled, has warnings, or is paused while input waits. */
+function trouble({ kind }: PipelineObject): Part<PipelineObject> {
   const [name, cause, lag] = [html('a'), html('span', { class: 'why' }), html('span', { class: 'quiet' })];
   return {
     element: html('li', {}, kindIcon(kind), name, cause, lag),
     update(object) {
       setAttributes(name, { href: addressOf(object) });
       setText(name, fullName(object));
-      setText(cause, object.cause ?? '');
-      setText(lag, object.lag ? `${duration(object.lag)} behind` : '');
+      const warnings = object.warnings && object.health !== 'stalled' ? `${counted(object.warnings, 'warning')}: ` : '';
+      setText(cause, object.cause ? warnings + object.cause : object.health === 'paused' ? 'Paused' : warnings);
+      const waiting = object.health === 'paused' && backlogOf(object);
+      setText(lag, [waiting, object.lag && `${duration(object.lag)} behind`].filter(Boolean).join(', '));
     },
   };
 }
@@ -28,13 +31,16 @@ export function summary(): Part<Snapshot> {
     html('p', { class: 'quiet' }),
   ];
   const [facts, stalls] = [figures(), html('ul', { class: 'stalls', 'aria-label': 'Stalled objects' })];
-  const showStalls = keyedList<PipelineObject>(stalls, ({ id }) => id, stall);
+  const warned = html('ul', { class: 'stalls mild', 'aria-label': 'Warnings' });
+  const showStalls = keyedList<PipelineObject>(stalls, ({ id }) => id, trouble);
+  const showWarned = keyedList<PipelineObject>(warned, ({ id }) => id, trouble);
   return {
     element: html(
       'div',
       { class: 'summary' },
       html('div', { class: 'heading' }, mark, html('div', { class: 'title' }, verdict, about), facts.element),
       stalls,
+      warned,
     ),
     update({ objects, server, time }) {
       const all = [...objects.values()];
@@ -42,7 +48,10 @@ export function summary(): Part<Snapshot> {
       const troubles = WORST_FIRST.filter((health) => having(health).length > 0);
       const [worst = 'ok'] = troubles;
       if (mark.dataset.health !== worst) fill(setAttributes(mark, { 'data-health': worst }), healthIcon(worst));
-      setText(verdict, troubles.map((health) => `${having(health).length} ${health}`).join(', ') || 'All is well');
+      const told = troubles.map(
+        (health) => `${having(health).length} ${health === 'warning' ? 'with warnings' : health}`,
+      );
+      setText(verdict, told.join(', ') || 'All is well');
       setText(
         about,
         `${counted(all.length, 'object')} · Penstock ${server.release}, up ${duration(time - Number(server.started))}`,
@@ -62,6 +71,8 @@ export function summary(): Part<Snapshot> {
       const isVictim = (object: PipelineObject): number =>
         Number(inputsOf(object, objects).some(({ health }) => health === 'stalled'));
       showStalls(having('stalled').toSorted((a, b) => isVictim(a) - isVictim(b)));
+      const held = having('paused').filter((each) => each.warnings || (each.kind === 'pipe' && backlogOf(each)));
+      showWarned([...having('warning'), ...held]);
     },
   };
 }

@@ -152,7 +152,7 @@ export function topicsOf(object: PipelineObject, input: PipelineObject | undefin
         ),
       ];
     case 'sink':
-      return input ? [sample(input)] : [];
+      return [...(input ? [sample(input)] : []), rejects('sink_name')];
     case 'iceberg':
       return [
         history(
