@@ -15,7 +15,7 @@ import { Fields, Inbox, type Message, violation } from './inbox.ts';
 import { Outbox } from './outbox.ts';
 import { BindMismatch, Queries } from './queries.ts';
 import type { Verifier } from './scram.ts';
-import { greet } from './startup.ts';
+import { type Greeting, greet } from './startup.ts';
 
 /** Beyond the limit, so that a superuser can still get in and make room. */
 const RESERVED_SESSIONS = 3;
@@ -25,6 +25,7 @@ const STATES = {
   failed: 'idle in transaction (aborted)',
 } as const;
 const FAREWELL_MS = 1000;
+const ALPN_PROTOCOL = 'postgresql';
 const HANDLERS = { Q: 'simple', P: 'parse', B: 'bind', D: 'describe', E: 'execute', C: 'close', S: 'sync' } as const;
 /** Flush, a function call, and the COPY messages that Postgres ignores outside a COPY. */
 const OTHER_TYPES = 'HFdcf';
@@ -48,6 +49,8 @@ export class Connection {
   private queries?: Queries;
   private readonly reported = new Map<string, string>();
   private ended = false;
+  /** Whether the client began with a TLS handshake, and did not ask first. */
+  private isDirectTls = false;
 
   constructor(
     private socket: Duplex & Partial<Pick<Socket, 'remoteAddress' | 'remotePort'>>,
@@ -72,10 +75,10 @@ export class Connection {
     const { tls: secureContext } = this.options;
     if (!secureContext || this.socket instanceof TLSSocket) return false;
     this.inbox.switchTo(() => {
-      this.socket.write('S');
-      this.socket = new TLSSocket(this.socket, { isServer: true, secureContext });
+      if (!this.isDirectTls) this.socket.write('S');
+      this.socket = new TLSSocket(this.socket, { isServer: true, secureContext, ALPNProtocols: [ALPN_PROTOCOL] });
       return this.socket;
-    });
+    }, this.isDirectTls);
     this.outbox.socket = this.socket;
     this.watch();
     return true;
@@ -83,6 +86,9 @@ export class Connection {
 
   private checkTransport(): void {
     const { socket, options } = this;
+    // Without ALPN, a client of another protocol that shares the certificate could be led here.
+    if (this.isDirectTls && socket instanceof TLSSocket && socket.alpnProtocol !== ALPN_PROTOCOL)
+      throw violation(`a direct TLS connection must ask for the ALPN protocol "${ALPN_PROTOCOL}"`);
     if (
       options.tls &&
       this.vouchedFor === undefined &&
@@ -156,20 +162,27 @@ export class Connection {
     return work.finally(() => clearTimeout(timer));
   }
 
+  private async greet(): Promise<Greeting | undefined> {
+    const { inbox, outbox, options } = this;
+    this.isDirectTls = await inbox.opensWithTls();
+    if (this.isDirectTls && !this.startTls()) throw violation('this server has no TLS certificate');
+    return greet(inbox, outbox, {
+      verifier: options.verifier,
+      vouchedFor: this.vouchedFor,
+      startTls: () => this.startTls(),
+      catalog: () => options.backend.store.head.catalog,
+      checkTransport: () => this.checkTransport(),
+      admit: (role) => this.admit(role),
+    });
+  }
+
   async serve(): Promise<void> {
     const { inbox, outbox, options } = this;
     try {
       const greeting = await this.within(
         options.loginMs,
         () => violation('timed out waiting for the client to log in'),
-        greet(inbox, outbox, {
-          verifier: options.verifier,
-          vouchedFor: this.vouchedFor,
-          startTls: () => this.startTls(),
-          catalog: () => options.backend.store.head.catalog,
-          checkTransport: () => this.checkTransport(),
-          admit: (role) => this.admit(role),
-        }),
+        this.greet(),
       );
       if (greeting?.kind === 'cancel') options.cancel(greeting.processId, greeting.secret);
       if (greeting?.kind !== 'session') return;

@@ -7,6 +7,7 @@ const MAX_MESSAGE_BYTES = 256 * 2 ** 20;
 /** Until the client is known, it may send only a little. */
 export const MAX_STARTUP_BYTES = 10_000;
 const READ_AHEAD_BYTES = 2 ** 20;
+const TLS_HANDSHAKE = 0x16;
 
 export function violation(message: string): SqlError {
   return new SqlError('protocol_violation', message);
@@ -90,10 +91,24 @@ export class Inbox {
     });
   }
 
-  /** Goes on over TLS. Bytes that came before the handshake could have been put there by anyone. */
-  switchTo(wrap: () => Duplex): void {
-    if (this.size > 0) throw violation('received unencrypted data after SSL request');
+  /** Whether the client begins with a TLS handshake. A startup message never starts with that byte: it is too short. */
+  async opensWithTls(): Promise<boolean> {
+    const first = await this.read(1);
+    if (!first) return false;
+    this.chunks.unshift(first);
+    this.size++;
+    return first[0] === TLS_HANDSHAKE;
+  }
+
+  /**
+   * Goes on over TLS. If the client began with the handshake, the bytes so far are a part of it. Otherwise they came
+   * before it, and could have been put there by anyone.
+   */
+  switchTo(wrap: () => Duplex, isDirect: boolean): void {
+    if (this.size > 0 && !isDirect) throw violation('received unencrypted data after SSL request');
     this.socket.off('data', this.take);
+    if (isDirect) this.socket.pause().unshift(Buffer.concat(this.chunks.splice(0)));
+    this.size = 0;
     this.socket = wrap();
     this.attach();
   }

@@ -2,6 +2,7 @@
 
 import { createHash, createHmac, pbkdf2, pbkdf2Sync, randomBytes, timingSafeEqual } from 'node:crypto';
 import { promisify } from 'node:util';
+import { saslprep } from '@mongodb-js/saslprep';
 import { ADMINISTRATOR, type Catalog } from '../../storage/catalog.ts';
 import { violation } from './inbox.ts';
 
@@ -23,9 +24,18 @@ function sha256(bytes: Uint8Array): Buffer {
   return createHash('sha256').update(bytes).digest();
 }
 
+/** PostgreSQL and its clients use a password as it is if SASLprep refuses it, or leaves nothing of it. */
+function prepared(password: string): string {
+  try {
+    return saslprep(password) || password;
+  } catch {
+    return password;
+  }
+}
+
 export function verifierFor(password: string): Verifier {
   const salt = randomBytes(16);
-  const salted = pbkdf2Sync(password.normalize('NFKC'), salt, ITERATIONS, 32, 'sha256');
+  const salted = pbkdf2Sync(prepared(password), salt, ITERATIONS, 32, 'sha256');
   return {
     iterations: ITERATIONS,
     salt,
@@ -34,10 +44,13 @@ export function verifierFor(password: string): Verifier {
   };
 }
 
-/** For a client that sends the password itself. */
+/** For a client that sends the password itself. Release 0.1 stored verifiers of a password's NFKC form. */
 export async function isPasswordOf({ salt, iterations, storedKey }: Verifier, password: string): Promise<boolean> {
-  const salted = await promisify(pbkdf2)(password.normalize('NFKC'), salt, iterations, 32, 'sha256');
-  return timingSafeEqual(sha256(hmac(salted, 'Client Key')), storedKey);
+  for (const form of new Set([prepared(password), password.normalize('NFKC')])) {
+    const salted = await promisify(pbkdf2)(form, salt, iterations, 32, 'sha256');
+    if (timingSafeEqual(sha256(hmac(salted, 'Client Key')), storedKey)) return true;
+  }
+  return false;
 }
 
 /** Undefined for a role that has no password. The administrator's is not in the catalog. */
