@@ -11,7 +11,7 @@ services:
     depends_on: [kafka, s3]
 
   kafka:
-    image: apache/kafka:3.9.1
+    image: apache/kafka:4.4.0
     environment:
       KAFKA_NODE_ID: 1
       KAFKA_PROCESS_ROLES: broker,controller
@@ -29,14 +29,22 @@ services:
     volumes: ["kafka:/var/lib/kafka/data"]
 
   s3:
-    image: minio/minio:RELEASE.2025-04-22T22-12-26Z
-    # A folder under /data is a bucket, so this starts with one named lake.
-    entrypoint: ["sh", "-c", "mkdir -p /data/lake && exec minio server /data"]
+    image: chrislusf/seaweedfs:4.18
+    # Only its S3 port listens beyond the container. The loop makes the bucket lake once the server is up.
+    entrypoint: ["sh", "-c"]
+    command:
+      - |
+        until echo s3.bucket.list | weed shell -master=127.0.0.1:9333 | grep -qw lake; do
+          echo s3.bucket.create -name lake | weed shell -master=127.0.0.1:9333
+          sleep 1
+        done &
+        exec weed server -dir=/data -ip=127.0.0.1 -master.peers=none -master.telemetry=false \
+          -master.volumeSizeLimitMB=256 -volume.max=0 -s3 -s3.ip.bind=0.0.0.0 -s3.port=9000 -s3.port.iceberg=0
     environment:
-      MINIO_ROOT_USER: penstock
-      MINIO_ROOT_PASSWORD: penstock-secret
+      AWS_ACCESS_KEY_ID: penstock
+      AWS_SECRET_ACCESS_KEY: penstock-secret
     ports: ["127.0.0.1:9000:9000"]
-    volumes: ["s3:/data"]
+    volumes: ["seaweedfs:/data"]
 
   # Started by `docker compose --profile trino up`. It reads the Iceberg tables whose LOCATION is in the bucket.
   trino:
@@ -53,4 +61,4 @@ services:
 volumes:
   penstock:
   kafka:
-  s3:
+  seaweedfs:
