@@ -1,5 +1,6 @@
+import { CreateBucketCommand } from '@aws-sdk/client-s3';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { startIsolated, startMoto, startProxy } from './support/clouds.mjs';
+import { clientOf, startIsolated, startMoto, startProxy } from './support/clouds.mjs';
 import { startPyiceberg } from './support/iceberg.mjs';
 import { cleanUp, until } from './support/processes.mjs';
 import { available } from './support/programs.mjs';
@@ -50,6 +51,34 @@ describe.runIf(available('pyiceberg', 'minio'))('an Iceberg table on S3', () => 
     await s3.put('tables/orders/data/theirs.parquet', 'x');
     await db.query('DROP BRANCH b FORCE; DROP TABLE orders PURGE');
     await until(async () => (await s3.keys('tables/orders/')).join() === 'tables/orders/data/theirs.parquet');
+  });
+
+  test("the catalog tells a reader where the store is, and leaves the reader's own address alone", async () => {
+    await create('routed');
+    await db.query("INSERT INTO routed VALUES (1, 'a')");
+    const get = async (path) => (await fetch(`${server.http}/iceberg/v1/${path}`)).json();
+    expect([(await get('config')).defaults, (await get('namespaces/public/tables/routed')).config]).toEqual([
+      { 's3.endpoint': proxy.endpoint, 'client.region': 'us-east-1' },
+      { 's3.path-style-access': 'true', 's3.force-virtual-addressing': 'false' },
+    ]);
+    const own = await startProxy(s3.endpoint);
+    await agreesNow('routed', { catalog: { 's3.endpoint': own.endpoint } });
+    expect(own.requests.some(({ url }) => url.includes('.parquet'))).toBe(true);
+  });
+
+  test.for(['COS', 'OSS'])('a table on %s has paths that pyiceberg takes', async (type) => {
+    const name = type.toLowerCase();
+    const [suffix, appId] = type === 'COS' ? ['-125', "APP_ID = '125'"] : ['', ''];
+    await clientOf(s3).send(new CreateBucketCommand({ Bucket: name + suffix }));
+    await db.query(`CREATE STORAGE CONNECTION ${name} TYPE ${type} ENDPOINT = '${proxy.endpoint}' REGION = 'far-1' ${appId}
+        ACCESS_KEY_ID = '${s3.keyId}' SECRET_ACCESS_KEY = '${s3.secret}';
+      CREATE EXTERNAL VOLUME ${name} LOCATION '${name}://${name}/tables/' USING CONNECTION ${name};
+      CREATE TABLE ${name} USING ICEBERG LOCATION '@${name}/t' AS SELECT 1 AS id`);
+    await agreesNow(name);
+    expect((await status(name)).metadata_location).toContain(`s3://${name}${suffix}/tables/t/metadata/`);
+    const { config } = await (await fetch(`${server.http}/iceberg/v1/namespaces/public/tables/${name}`)).json();
+    expect(config['client.region']).toBe('far-1');
+    await db.query(`DROP TABLE ${name} PURGE`);
   });
 
   test('an outage stops no write, shows its cause, and leaves the old snapshot whole', async () => {

@@ -61,6 +61,16 @@ test('a token ends with its password, and nothing can be written', async () => {
   expect([await status('public/tables/native'), await status('%zz'), await status(table, 'GET', 'Bearer abc')]).toEqual(
     [404, 400, 401],
   );
+  const missing = async (path) =>
+    (
+      await (
+        await fetch(`${server.http}/iceberg/v1/namespaces/${path}`, { headers: { authorization: `Bearer ${token}` } })
+      ).json()
+    ).error.type;
+  expect([await missing('public%1Fgranted/tables/snapshots'), await missing('none/tables')]).toEqual([
+    'NoSuchTableException',
+    'NoSuchNamespaceException',
+  ]);
   await db.query("ALTER ROLE ann PASSWORD 'second'");
   expect(await status(table)).toBe(401);
 });

@@ -9,7 +9,7 @@ import type { Publication } from '../../storage/iceberg/shapes.ts';
 import { positionOf } from '../../storage/moment.ts';
 import type { Schema, Stored } from '../../storage/objects.ts';
 import type { Store } from '../../storage/store.ts';
-import { storageSettings } from '../iceberg/home.ts';
+import { catalogDefaults, tableConfig } from '../iceberg/reader-settings.ts';
 import { publishNow } from '../iceberg/upkeep.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import type { LentTables } from '../trino/lent-tables.ts';
@@ -65,7 +65,7 @@ export function icebergCatalog(store: Store, scheduler: Scheduler, lent: LentTab
     if (!published()) await publishNow(scheduler, table, signal);
     const publication = published();
     if (!publication) throw new SqlError('undefined_table', `table "${table.name}" was dropped`);
-    return loaded(publication, storageSettings(store.head.catalog, table));
+    return loaded(publication, tableConfig(store.head.catalog, table));
   };
 
   const read = async (request: Request, rights: Rights, catalog: Catalog): Promise<Reply | undefined> => {
@@ -75,8 +75,9 @@ export function icebergCatalog(store: Store, scheduler: Scheduler, lent: LentTab
     if (resource === 'config') {
       if (![DATABASE, ''].includes(request.query.get('warehouse') ?? ''))
         throw new SqlError('invalid_catalog_name', `the only warehouse is ${DATABASE}`);
+      const readable = catalog.all('table', 'dynamic table').filter((each) => rights.holds(each, 'SELECT'));
       return json({
-        defaults: {},
+        defaults: catalogDefaults(catalog, readable),
         overrides: {},
         endpoints: ENDPOINTS.map((each) => each.replace(' ', ' /v1/{prefix}/')),
       });
@@ -93,18 +94,19 @@ export function icebergCatalog(store: Store, scheduler: Scheduler, lent: LentTab
     const parent = request.query.get('parent');
     if (namespace === undefined)
       return json({ namespaces: parent && schemaNamed(parent) ? [] : schemas.map((each) => [each.name]) });
-    const schema = schemaNamed(namespace);
-    if (kind === undefined)
-      return exists(() =>
-        json({ namespace: [schema.name], properties: schema.comment ? { comment: schema.comment } : {} }),
-      );
+    if (kind === undefined) {
+      const { comment } = schemaNamed(namespace);
+      return exists(() => json({ namespace: [namespace], properties: comment ? { comment } : {} }));
+    }
+    // A table in no namespace is a missing table. Spark relies on that to find metadata tables, such as t.snapshots.
+    const schema = name === undefined ? schemaNamed(namespace) : schemas.find((each) => each.name === namespace);
     const tables = catalog
       .all('table', 'dynamic table')
-      .filter((each) => each.iceberg && each.schemaId === schema.id && rights.sees(each));
+      .filter((each) => each.iceberg && each.schemaId === schema?.id && rights.sees(each));
     if (name === undefined)
-      return json({ identifiers: tables.map((each) => ({ namespace: [schema.name], name: each.name })) });
+      return json({ identifiers: tables.map((each) => ({ namespace: [namespace], name: each.name })) });
     const table = tables.find((each) => each.name === name);
-    if (!table) throw new SqlError('undefined_table', `Iceberg table "${schema.name}.${name}" does not exist`);
+    if (!table) throw new SqlError('undefined_table', `Iceberg table "${namespace}.${name}" does not exist`);
     rights.require(table, 'SELECT');
     return exists(() => load(table, request));
   };

@@ -7,10 +7,11 @@ import { SqlError } from '../../parser/error.ts';
 import type { Catalog } from '../../storage/catalog.ts';
 import { deleteOrphans, forgetPublication } from '../../storage/iceberg/garbage.ts';
 import type { IcebergSettings } from '../../storage/iceberg/shapes.ts';
-import type { Stored } from '../../storage/objects.ts';
+import type { Volume } from '../../storage/objects.ts';
+import { splitUrl } from '../../storage/sources/addresses.ts';
 import type { FileSource } from '../../storage/sources/files.ts';
 import { Folder, volumesPath } from '../../storage/sources/folder.ts';
-import type { Outside } from '../../storage/sources/outside.ts';
+import { endpointOf, type Outside } from '../../storage/sources/outside.ts';
 import type { Store } from '../../storage/store.ts';
 
 type Placed = Pick<IcebergSettings, 'uuid' | 'home'>;
@@ -19,7 +20,17 @@ function ownFolder(outside: Outside, { uuid }: Placed): string {
   return join(volumesPath(outside.access.dataDir), '.iceberg', `${uuid}/`);
 }
 
-/** Iceberg's readers take a URL's path as it stands, so a folder's is not escaped. */
+/**
+ * A volume's URL as Iceberg's readers need it. They take a path as it stands, so a folder's is not escaped. They reach
+ * OSS and COS as they do S3, under the bucket's whole name.
+ */
+function locationOf(outside: Outside, catalog: Catalog, volume: Volume): string {
+  const url = outside.urlOf(volume);
+  if (volume.connectionId === undefined) return `file://${fileURLToPath(url)}`;
+  const { bucket, prefix } = splitUrl(url, endpointOf(catalog, volume.connectionId));
+  return `s3://${bucket}/${prefix}`;
+}
+
 export async function openHome(
   outside: Outside,
   catalog: Catalog,
@@ -36,8 +47,7 @@ export async function openHome(
     throw new SqlError('undefined_object', 'the volume of its LOCATION was dropped', {
       hint: "Set the table's property 'location'.",
     });
-  const url = outside.urlOf(volume);
-  const location = (url.startsWith('file:') ? `file://${fileURLToPath(url)}` : url) + home.folder;
+  const location = locationOf(outside, catalog, volume) + home.folder;
   return { files: await outside.files(catalog, volume, { folder: home.folder, recursive: true }), location };
 }
 
@@ -61,12 +71,4 @@ export async function deleteAbandoned(store: Store, outside: Outside, signal: Ab
     }
   }
   if (failures.length > 0) throw failures[0];
-}
-
-/** What a reader needs to reach a table's bucket, but for keys of its own. Undefined for a folder. */
-export function storageSettings(catalog: Catalog, { iceberg }: Stored): Record<string, string> | undefined {
-  const connection = catalog.find(catalog.find(iceberg?.home?.volumeId ?? -1)?.dependsOn[0] ?? -1);
-  if (connection?.kind !== 'connection') return undefined;
-  const { endpoint, region } = connection.endpoint.settings;
-  return { ...(endpoint && { 's3.endpoint': endpoint }), ...(region && { 's3.region': region }) };
 }

@@ -1,6 +1,7 @@
 /** The file by which Trino reads this server's Iceberg tables. It names the secrets, and holds none. */
 import type { Catalog } from '../../storage/catalog.ts';
-import { storageSettings } from '../iceberg/home.ts';
+import { DEFAULT_REGION } from '../../storage/sources/addresses.ts';
+import { bucketAccess } from '../iceberg/reader-settings.ts';
 
 export interface Door {
   /** Absent if the server has no HTTP port. */
@@ -13,7 +14,7 @@ const variable = (name: string): string => `\${ENV:${name}}`;
 export function catalogFile(catalog: Catalog, name: string, { url, hasPassword }: Door): string {
   const bucket = catalog
     .all('table', 'dynamic table')
-    .map((table) => storageSettings(catalog, table))
+    .map((table) => bucketAccess(catalog, table))
     .find(Boolean);
   const settings = {
     'connector.name': 'iceberg',
@@ -23,11 +24,12 @@ export function catalogFile(catalog: Catalog, name: string, { url, hasPassword }
       'iceberg.rest-catalog.security': 'OAUTH2',
       'iceberg.rest-catalog.oauth2.credential': `trino:${variable('PENSTOCK_TRINO_PASSWORD')}`,
     }),
+    // Tables in a folder need this. Trino 434 has it on by default, and current releases have it off.
+    'fs.hadoop.enabled': 'true',
     ...(bucket && {
       'fs.native-s3.enabled': 'true',
-      's3.region': 'us-east-1',
-      ...bucket,
-      ...(bucket['s3.endpoint'] && { 's3.path-style-access': 'true' }),
+      's3.region': bucket.region ?? process.env.AWS_REGION ?? DEFAULT_REGION,
+      ...(bucket.endpoint && { 's3.endpoint': bucket.endpoint, 's3.path-style-access': String(bucket.isPathStyle) }),
       's3.aws-access-key': variable('AWS_ACCESS_KEY_ID'),
       's3.aws-secret-key': variable('AWS_SECRET_ACCESS_KEY'),
     }),
