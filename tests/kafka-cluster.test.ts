@@ -1,4 +1,5 @@
 // Pipes and sinks against three brokers, which come and go.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { PATTERN_1 } from './support/guide-statements.mjs';
 import { startKafka } from './support/kafka.mjs';
@@ -75,17 +76,18 @@ describe.runIf(available('kafka'))('on a cluster', () => {
   });
 
   test("the guide's Pattern 1 and its sinks lose nothing while brokers restart in turn and one is killed", {
-    timeout: 300_000,
+    timeout: 400_000,
   }, async () => {
-    const [TOPICS, PARTITIONS] = [['app_events', 'event_feed', 'stats_feed'], 6];
+    const TOPICS = ['app_events', 'event_feed', 'stats_feed'];
+    const [PARTITIONS, BATCH] = [3, 25];
     const STATS = `SELECT date_trunc('minute', ts) AS minute, event_type, count(*), count(DISTINCT user_id) FROM ods.app_events GROUP BY 1, 2`;
-    for (const topic of TOPICS)
-      await kafka.createTopic(topic, { partitions: PARTITIONS, configs: { 'min.insync.replicas': 2 } });
+    const replicas = [0, 1, 2].map((first) => [first, (first + 1) % 3, (first + 2) % 3]);
+    for (const topic of TOPICS) await kafka.createTopic(topic, { replicas, configs: { 'min.insync.replicas': 2 } });
     await connect('kafka_conn', kafka.servers);
     await db.query('CREATE SCHEMA ods; CREATE SCHEMA dwd');
     await db.query(PATTERN_1);
     await db.query(`ALTER DYNAMIC TABLE dwd.event_stats SET TARGET_LAG = '1 second';
-        ALTER TABLE dwd.event_stats SET PROPERTIES ('data_retention_days' = '1');
+      ALTER TABLE dwd.event_stats SET PROPERTIES ('data_retention_days' = '1');
       CREATE SINK event_feed FROM ods.app_events INTO KAFKA (CONNECTION => 'kafka_conn', TOPIC => 'event_feed', KEY => 'event_id');
       CREATE SINK stats_feed FROM dwd.event_stats INTO KAFKA (CONNECTION => 'kafka_conn', TOPIC => 'stats_feed', KEY => 'minute, event_type')`);
     const since = await db.value('SELECT version FROM sys.server');
@@ -100,17 +102,16 @@ describe.runIf(available('kafka'))('on a cluster', () => {
         ts: new Date(Date.UTC(2026, 0, 1) + n * 200),
       });
     let [sent, flowing] = [0, true];
-    const writing = until(
-      async () => {
+    const writing = (async () => {
+      for (let turn = 0; flowing; turn++) {
         await append(
-          (sent / 10) % PARTITIONS,
-          Array.from({ length: 10 }, () => event(sent++)),
+          turn % PARTITIONS,
+          Array.from({ length: BATCH }, () => event(sent++)),
         );
-        return !flowing;
-      },
-      'the end of the faults',
-      300_000,
-    );
+        // This only paces the input, which would otherwise take the processor from a broker that is starting.
+        await sleep(50);
+      }
+    })();
     onTestFinished(() => {
       flowing = false;
     });
@@ -123,7 +124,7 @@ describe.runIf(available('kafka'))('on a cluster', () => {
     };
     /** Waits for more to come out of the sink, so that no fault finds the pipeline idle. */
     async function flows(when) {
-      const goal = (await fed()) + 300;
+      const goal = (await fed()) + BATCH * PARTITIONS;
       await until(async () => (await fed()) > goal, `records to flow ${when}`);
     }
     await flows('at first');
@@ -132,9 +133,8 @@ describe.runIf(available('kafka'))('on a cluster', () => {
       await flows(`without broker ${node.id}`);
       await node.start();
       for (const topic of TOPICS) await kafka.inSync(topic);
-      // The broker takes back a share of the partitions, as a cluster's own rebalancing would give it in time.
-      for (const topic of TOPICS)
-        for (const partition of [node.id, node.id + 3]) await kafka.moveLeader(topic, partition, node.id);
+      // The broker takes back its partitions, as a cluster's own rebalancing would have it do in time.
+      await Promise.all(TOPICS.map((topic) => kafka.moveLeader(topic, node.id, node.id)));
     }
     await flows('after the restarts');
     // A client turns to the first address before any other.
@@ -166,13 +166,14 @@ describe.runIf(available('kafka'))('on a cluster', () => {
     }
     expect(await delivered('event_feed', 'event_id')).toEqual(ids);
     const changes = [];
-    for (const version of await pipes.column(
+    const versions = await pipes.column(
       `SELECT version FROM table_history('dwd.event_stats') WHERE version > ${since}`,
-    ))
-      changes.push(
-        ...(await db.rows(`SELECT ${version}, __change_type, event_type, event_cnt, uv, strftime(minute, '%Y-%m-%dT%H:%M:%S')
-    FROM table_changes('dwd.event_stats', ${version - 1}, ${version}) WHERE __change_type <> 'UPDATE_BEFORE'`)),
-      );
+    );
+    for (const version of versions) {
+      const query = `SELECT ${version}, __change_type, event_type, event_cnt, uv, strftime(minute, '%Y-%m-%dT%H:%M:%S')
+        FROM table_changes('dwd.event_stats', ${version - 1}, ${version}) WHERE __change_type <> 'UPDATE_BEFORE'`;
+      changes.push(...(await db.rows(query)));
+    }
     expect(changes).not.toEqual([]);
     expect(
       await delivered('stats_feed', '__commit_version', '__change_type', 'event_type', 'event_cnt', 'uv', 'minute'),

@@ -4,6 +4,7 @@ import { existsSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { archiveKafkaClasses } from './kafka.mjs';
+import { cleanUp } from './processes.mjs';
 import { environmentOf, findProgram, PROGRAMS } from './programs.mjs';
 
 const run = (command, ...args) =>
@@ -49,4 +50,10 @@ for (const [program, { apt, conda, maven, use }] of Object.entries(PROGRAMS)) {
   if (process.env.CI === 'true') process.exitCode = 1;
 }
 
-if (['kafka', 'java'].every(findProgram)) await archiveKafkaClasses();
+if (['kafka', 'java'].every(findProgram))
+  await archiveKafkaClasses().catch((error) => {
+    console.error(
+      `The Kafka tests will fail: the broker, which needs Java 17 or later, does not start.\n${error.message}`,
+    );
+  });
+await cleanUp();

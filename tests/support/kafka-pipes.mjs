@@ -21,10 +21,10 @@ export function kafkaPipes(db) {
     /** The table's ids, once the pipe has caught up. */
     loaded: (name) => refresh(name).then(() => ids(name)),
     /** Waits for the pipe to get this many rows by itself. */
-    reaches: (name, count) => until(async () => (await ids(name)).length >= count, `${count} rows in ${name}`, 20_000),
+    reaches: (name, count) => until(async () => (await ids(name)).length >= count, `${count} rows in ${name}`),
     /** Waits for a status, and gives its message. */
     async becomes(name, wanted) {
-      await until(async () => (await status(name, 'pipe_status')) === wanted, `${name} to be ${wanted}`, 20_000);
+      await until(async () => (await status(name, 'pipe_status')) === wanted, `${name} to be ${wanted}`);
       return status(name, 'error_message');
     },
     rejects: (name, columns) =>

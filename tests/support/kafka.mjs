@@ -4,7 +4,7 @@ import { existsSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { kafkaClient } from './kafka-client.mjs';
 import { brokerSettings, controllerSettings, propertiesFile } from './kafka-settings.mjs';
-import { cleanUp, freePort, launch, tempFolder } from './processes.mjs';
+import { freePort, launch, tempFolder } from './processes.mjs';
 import { environmentOf, findProgram } from './programs.mjs';
 
 const JARS = environmentOf('kafka');
@@ -103,5 +103,4 @@ export async function archiveKafkaClasses() {
   await kafka.produce('first', ['record']);
   await kafka.stop('SIGTERM');
   if (existsSync(draft)) renameSync(draft, CLASS_ARCHIVE);
-  await cleanUp();
 }
