@@ -53,7 +53,7 @@ test('what pipes of format 1 had guessed and passed over is carried over', async
   putFile(inbox, 'named/later', '{"x":1,"b":2}');
   for (const action of ['codes LOAD DUPLICATES', 'codes REFRESH', 'named REFRESH'])
     await db.query(`ALTER PIPE ${action}`);
-  expect([await lines('FROM codes ORDER BY id'), await lines('FROM named')]).toEqual([['1 10001', '2 10002'], ['1']]);
+  expect([await lines('FROM codes ORDER BY id'), await lines('FROM named')]).toEqual([['1 10001', '22 10002'], ['1']]);
   expect(await db.value("SELECT last_warning FROM sys.pipes WHERE pipe_name = 'codes'")).toContain('only inferred');
 });
 

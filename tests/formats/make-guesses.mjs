@@ -25,7 +25,7 @@ try {
   put('codes/good', 'id,zip\n1,10001\n');
   put('codes/bad', 'id,zip\nx,1\n');
   await refresh();
-  put('codes/good', 'id,zip\n2,10002\n');
+  put('codes/good', 'id,zip\n22,10002\n');
   await refresh();
   await server.stop();
   for (const name of ['cache', 'staging']) rmSync(join(root, 'data', name), { recursive: true, force: true });
