@@ -97,6 +97,8 @@ export type Position =
       readonly offsets?: Readonly<Record<string, number>>;
       /** Likewise. They show a topic that was created again, and a log that was truncated. */
       readonly marks?: Readonly<Record<string, Mark>>;
+      /** The bootstrap servers of the last batch. Others may belong to a cluster with a copy of the topics. */
+      readonly servers?: string;
     }
   | {
       readonly kind: 'refresh';

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { startKafka } from './support/kafka.mjs';
 import { storedBatches } from './support/kafka-segments.mjs';
 import { sharedKafka } from './support/kafka-shared.mjs';
 import { startPenstock } from './support/penstock.mjs';
@@ -11,6 +12,7 @@ afterAll(cleanUp);
 
 describe.runIf(available('kafka'))('a Kafka pipe', () => {
   let kafka;
+  let other;
   let db;
   beforeAll(async () => {
     kafka = await sharedKafka();
@@ -18,7 +20,7 @@ describe.runIf(available('kafka'))('a Kafka pipe', () => {
       await kafka.createTopic(topic, { partitions: 4 });
     db = await (await startPenstock()).connect();
     await db.query(`CREATE STORAGE CONNECTION k TYPE KAFKA BOOTSTRAP_SERVERS = ['${kafka.address}']`);
-    return () => kafka.disconnect();
+    return () => Promise.all([kafka.disconnect(), other?.stop()]);
   });
 
   const pipe = (name, columns, { properties = '', options = '', connection = 'k' } = {}) =>
@@ -143,6 +145,23 @@ describe.runIf(available('kafka'))('a Kafka pipe', () => {
     await db.query('ALTER PIPE read_once DISMISS REJECTS');
     expect(await health()).toEqual(['ok', null]);
     expect((await db.failure('ALTER PIPE read_once LOAD DUPLICATES')).code).toBe('42809');
+  });
+
+  test.for([
+    ['mirrored', 1000, 'RUNNING', ['1', '2']],
+    ['stranger', 2000, 'STOPPED_OFFSET_OUT_OF_RANGE', ['1']],
+  ])('moved to another cluster, goes on only in a copy of its topic: %s', async ([name, timestamp, state, ids]) => {
+    other ??= await startKafka();
+    const record = (id, timestamp) => ({ value: JSON.stringify({ id }), partition: 0, timestamp });
+    for (const cluster of [kafka, other]) await cluster.createTopic(name, { partitions: 2 });
+    await kafka.send(name, [record(1, 1000)]);
+    await other.send(name, [record(1, timestamp), record(2, 3000)]);
+    await db.query(`CREATE STORAGE CONNECTION ${name} TYPE KAFKA BOOTSTRAP_SERVERS = ['${kafka.address}']`);
+    await pipe(name, 'id int', { connection: name });
+    await taken(name, 1);
+    await db.query(`ALTER CONNECTION ${name} SET BOOTSTRAP_SERVERS = ['${other.address}']`);
+    await until(async () => (await status(name, "pipe_status || ' ' || rows_loaded")) === `${state} ${ids.length}`);
+    expect((await db.rows(`SELECT id FROM ${name} ORDER BY 1`)).flat()).toEqual(ids);
   });
 
   test('rejects what breaks a key or NOT NULL', async () => {

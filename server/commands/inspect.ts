@@ -94,7 +94,8 @@ const LISTINGS: Readonly<Record<Show['subject'], Listing>> = {
     from: 'sys.sinks',
     name: 'name',
     show: 'schema_name, name, table_name, topic, state, backlog_rows, last_error',
-    facts: `name, ${PROVENANCE}, table_name, connection, topic, key, virtual_cluster, state, offset_version, backlog_rows, stale_after, last_error`,
+    facts: `name, ${PROVENANCE}, table_name, connection, topic, key, virtual_cluster, state, offset_version, backlog_rows, stale_after, last_error,
+      rows_rejected, warnings, last_warning`,
   },
   function: {
     from: 'sys.functions',

@@ -3,6 +3,7 @@ import type { RunJob } from '../../parser/statement.ts';
 import { positionOf } from '../../storage/moment.ts';
 import type { KafkaSource, Pipe } from '../../storage/objects.ts';
 import type { Brokers } from '../../storage/sources/kafka.ts';
+import { marksInCopies } from '../../storage/sources/kafka-copies.ts';
 import { type Outage, TopicReader } from '../../storage/sources/kafka-reader.ts';
 import { endpointOf, type Outside } from '../../storage/sources/outside.ts';
 import type { SchemaRegistry } from '../../storage/sources/registry.ts';
@@ -33,6 +34,7 @@ export class KafkaPipeJob implements Job {
   private provenReader?: TopicReader;
   private readonly backlog?: Backlog;
   private registry?: SchemaRegistry;
+  private servers?: string;
   /** Whether records have been taken from the reader that are not yet committed. */
   private hasUnstored = false;
   private loadedAt = 0;
@@ -70,6 +72,31 @@ export class KafkaPipeJob implements Job {
 
   private openBrokers(): Promise<Brokers> {
     return this.outside.brokers(endpointOf(this.store.head.catalog, this.source.via), this.source.topics);
+  }
+
+  private async openReader(): Promise<TopicReader> {
+    const { head } = this.store;
+    const endpoint = endpointOf(head.catalog, this.source.via);
+    const position = positionOf(head, this.pipe.id, 'pipe');
+    const [offsets, stored] = [
+      new Map(Object.entries(position?.offsets ?? {})),
+      new Map(Object.entries(position?.marks ?? {})),
+    ];
+    this.servers = endpoint.settings.bootstrap_servers;
+    this.registry = await this.outside.registry(endpoint);
+    const brokers = await this.openBrokers();
+    try {
+      const hasMoved = (position?.servers ?? this.servers) !== this.servers;
+      return new TopicReader(
+        brokers,
+        offsets,
+        hasMoved ? await marksInCopies(brokers, offsets, stored) : stored,
+        this.wake,
+      );
+    } catch (error) {
+      brokers.close();
+      throw error;
+    }
   }
 
   run(signal: AbortSignal): Promise<void> {
@@ -117,17 +144,7 @@ export class KafkaPipeJob implements Job {
   private async reading(signal: AbortSignal, work: (reader: TopicReader) => Promise<void>): Promise<void> {
     const { head } = this.store;
     try {
-      if (!this.reader) {
-        const endpoint = endpointOf(head.catalog, this.source.via);
-        const { offsets = {}, marks = {} } = positionOf(head, this.pipe.id, 'pipe') ?? {};
-        this.registry = await this.outside.registry(endpoint);
-        this.reader = new TopicReader(
-          await this.openBrokers(),
-          new Map(Object.entries(offsets)),
-          new Map(Object.entries(marks)),
-          this.wake,
-        );
-      }
+      this.reader ??= await this.openReader();
       const { reader } = this;
       await reader.until(() => reader.connected, signal);
       await work(reader);
@@ -166,6 +183,7 @@ export class KafkaPipeJob implements Job {
       const place = {
         offsets: Object.fromEntries(offsets),
         marks: { ...positionOf(transaction.moment, pipe.id, 'pipe')?.marks, ...Object.fromEntries(marks) },
+        servers: this.servers,
       };
       movePipe(
         transaction,

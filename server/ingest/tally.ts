@@ -67,7 +67,7 @@ export function movePipe(
   transaction: Transaction,
   pipeId: number,
   batch: Batch | undefined,
-  place: Pick<PipePosition, 'offsets' | 'marks'> = {},
+  place: Pick<PipePosition, 'offsets' | 'marks' | 'servers'> = {},
 ): void {
   const old = positionIn(transaction, pipeId);
   transaction.setPosition(pipeId, { ...old, ...place, tally: batch ? added(old.tally, batch) : old.tally });

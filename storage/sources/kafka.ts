@@ -7,6 +7,7 @@ import type { Cluster } from './kafka-cluster.ts';
 import { inContext, KafkaError } from './kafka-errors.ts';
 import { markAt } from './kafka-marks.ts';
 import {
+  fetch,
   findCoordinator,
   type Leader,
   listOffsets,
@@ -18,6 +19,7 @@ import {
   type Request,
   type TopicMetadata,
 } from './kafka-requests.ts';
+import { committedRecords } from './record-batch.ts';
 import { describePlace, type Marks, type Offsets, splitPlace } from './topic.ts';
 
 /** Asks one leader about its own partitions. */
@@ -128,6 +130,21 @@ export class Brokers {
     return new Map(
       [...found].map(([place, { leader, end }]) => [place, markAt(leader, end >= (offsets.get(place) ?? 0))]),
     );
+  }
+
+  /** The time of the record at each offset, where there is one. */
+  timesAt(offsets: Offsets): Promise<ReadonlyMap<string, { readonly time?: number }>> {
+    return this.askLeaders([...offsets.keys()], async (address, own) => {
+      const times = new Map<string, { time?: number; error?: KafkaError }>();
+      for (const [place, leader] of own) {
+        const offset = offsets.get(place) ?? 0;
+        const part = (await this.cluster.send(address, fetch(new Map([[place, { leader, offset }]]), 0))).get(place);
+        const [record] = part && !part.error ? (await committedRecords(part, offset)).records : [];
+        const error = KafkaError.is(part?.error, 'OFFSET_OUT_OF_RANGE') ? undefined : part?.error;
+        times.set(place, { time: record?.offset === offset ? record.time : undefined, error });
+      }
+      return times;
+    });
   }
 
   /** Where epochs end in a leader's logs. A negative epoch gets no answer, nor does any from a broker before Kafka 2.1. */
