@@ -1,8 +1,8 @@
 // Schemas and framings that Confluent's own reader takes, although the Avro specification is stricter.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { serve } from './support/clouds.mjs';
-import { startKafka } from './support/kafka.mjs';
 import { kafkaPipes } from './support/kafka-pipes.mjs';
+import { sharedKafka } from './support/kafka-shared.mjs';
 import { int8, int32, pack, sized, varint } from './support/kafka-wire.mjs';
 import { startPenstock } from './support/penstock.mjs';
 import { cleanUp } from './support/processes.mjs';
@@ -31,7 +31,7 @@ describe.runIf(available('kafka', 'java'))('Avro from a schema registry', () => 
       const isShown = found && (!found.deleted || searchParams.get('deleted') === 'true');
       response.writeHead(isShown ? 200 : 404).end(JSON.stringify(isShown ? found : { error_code: 40403 }));
     });
-    [kafka, db] = await Promise.all([startKafka(), startPenstock().then((server) => server.connect())]);
+    [kafka, db] = await Promise.all([sharedKafka(), startPenstock().then((server) => server.connect())]);
     pipes = kafkaPipes(db);
     await db.query(
       `CREATE STORAGE CONNECTION k TYPE KAFKA BOOTSTRAP_SERVERS = ['${kafka.address}'] SCHEMA_REGISTRY_URL = '${registry}'`,

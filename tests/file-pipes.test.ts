@@ -6,6 +6,7 @@ import { parquet } from './support/parquet.mjs';
 import { startPenstock } from './support/penstock.mjs';
 import { cleanUp, tempFolder, until } from './support/processes.mjs';
 import { available } from './support/programs.mjs';
+import { startS3 } from './support/services.mjs';
 
 let server;
 let db;
@@ -168,9 +169,12 @@ test('a volume cannot reach outside its roots', async () => {
   }
 });
 
-test.runIf(available('moto_server'))(
+test.runIf(available('minio'))(
   'keys are never shown or stored in the clear, and wrong ones show in the status',
   async () => {
+    // moto checks no signature.
+    const s3 = await startS3();
+    await db.query(`CREATE STORAGE CONNECTION checked ${s3.connection}`);
     await db.query(`CREATE STORAGE CONNECTION wrong ${s3.connection.replace(s3.secret, 'mistaken-secret')} VALIDATE = false;
     CREATE TABLE denied (id int); CREATE EXTERNAL VOLUME denied LOCATION 's3://lake/denied/' USING CONNECTION wrong`);
     await pipe('denied', 'LIST', 'CSV');
@@ -180,7 +184,7 @@ test.runIf(available('moto_server'))(
     const shown = [
       error,
       typo.message,
-      await db.rows('DESC CONNECTION lake'),
+      await db.rows('DESC CONNECTION checked'),
       await db.rows('SHOW CONNECTIONS'),
       await db.rows('SHOW VOLUMES'),
       await db.rows('DESCRIBE PIPE denied'),

@@ -79,8 +79,10 @@ export class IcebergJob implements Job {
     if (volume) new Rights(catalog, table.owner).require(volume, 'WRITE');
     const home = await openHome(this.outside, catalog, settings);
     try {
-      // Iceberg's paths are absolute, so a table whose folder has moved is published anew.
-      if ((positionOf(store.head, settings.id, 'iceberg') ?? home).location !== home.location)
+      // Iceberg's paths are absolute, so a table whose folder has moved is published anew. One that is published
+      // under its volume's own URL has not moved, and keeps its snapshots.
+      const { location } = positionOf(store.head, settings.id, 'iceberg') ?? home;
+      if (location !== home.location && location !== home.files.url)
         await forgetPublication(store, settings.id, signal);
       const publisher = new (await import('./publisher.ts')).Publisher(
         store,
