@@ -65,7 +65,7 @@ const toFormat2: Migration = async (engine) => {
     'ALTER TABLE meta.rejects ADD COLUMN file_time BIGINT',
     'CREATE TABLE meta.warnings (object_id BIGINT, time TIMESTAMPTZ, kind VARCHAR, subject VARCHAR, count BIGINT, cause VARCHAR)',
     `INSERT INTO meta.warnings SELECT pipe_id, max(time), 'file', path, 1,
-        path || CASE arg_max(status, time) WHEN 'DUPLICATE' THEN ' has new contents, which were passed over' ELSE ' was skipped' END
+        path || CASE arg_max(status, time) WHEN 'DUPLICATE' THEN ' was written again, and passed over' ELSE ' was skipped' END
       FROM meta.seen_files GROUP BY pipe_id, path HAVING arg_max(status, time) IN ('DUPLICATE', 'LOAD_FAILED')`,
     ...changed.map((object) => replacing('objects', object.id, object)),
     ...(await conventionsOfRejects(engine, pipes)),

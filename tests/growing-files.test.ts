@@ -1,5 +1,16 @@
 // Local files that are read while they are written, and files that grow after they have loaded.
-import { appendFileSync, closeSync, existsSync, openSync, readFileSync, utimesSync, writeSync } from 'node:fs';
+import {
+  appendFileSync,
+  closeSync,
+  existsSync,
+  ftruncateSync,
+  linkSync,
+  openSync,
+  readFileSync,
+  renameSync,
+  utimesSync,
+  writeSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
@@ -61,6 +72,36 @@ describe.runIf(process.platform === 'linux')('a file that a writer holds open', 
       ['1 1000', '2 25000', '3 3000', '4 4'],
       ['ok', null],
     ]);
+  });
+
+  test('warns when it is emptied and filled again, and then goes on from LOAD DUPLICATES', async () => {
+    const pipe = await piped('emptied');
+    const file = openSync(pipe.path, 'a');
+    const write = (text) => [writeSync(file, text), age(pipe.path)];
+    write('1,1\n');
+    await pipe.reaches(1);
+    ftruncateSync(file);
+    write('7,7\n8,');
+    await until(async () => (await pipe.health())[0] === 'warning');
+    write('8\n9,');
+    await db.query('ALTER PIPE emptied LOAD DUPLICATES');
+    write('9\n');
+    expect([await pipe.refreshed(), await pipe.health()]).toEqual([
+      ['1 1', '7 7', '8 8', '9 9'],
+      ['ok', null],
+    ]);
+    closeSync(file);
+  });
+
+  test('warns of a byte that does not decode', async () => {
+    const pipe = await piped('garbled');
+    const file = openSync(pipe.path, 'a');
+    pipe.append('1,1\n');
+    await pipe.reaches(1);
+    pipe.append(Buffer.from('\xe9,2\n3,3\n', 'latin1'));
+    await until(async () => (await pipe.health())[0] === 'warning');
+    expect((await pipe.health())[1]).toContain('not valid UTF-8');
+    closeSync(file);
   });
 
   test.for([
@@ -140,6 +181,84 @@ test('a longer copy that takes its place is an append, a touch is nothing, and o
   ]);
   pipe.put('f', '1,9\n2,2\n3,3\n');
   expect([await pipe.refreshed(), (await pipe.health())[0]]).toEqual([['1 1', '2 2'], 'warning']);
+});
+
+test.for([
+  ['blank', '\n', 'amount,id\n10,1\n'],
+  ['hint', 'sep=;\n', 'amount;id\n10;1\n'],
+])('a header that follows a first part of no records (%s) is a header', async ([name, start, rest]) => {
+  const pipe = await piped(`late_${name}`);
+  pipe.append(start);
+  await pipe.refreshed();
+  pipe.append(rest);
+  await pipe.refreshed();
+  pipe.append(`${rest.split('\n')[1].replaceAll('1', '2')}\n`);
+  expect([await pipe.refreshed(), await pipe.health()]).toEqual([
+    ['1 10', '2 20'],
+    ['ok', null],
+  ]);
+});
+
+test.for([0, 14])('logs that are rotated by renaming load once, with a lookback of %i', async (days) => {
+  const pipe = await piped(`rotated_${days}`, { settings: `DEDUPE_LOOKBACK_PERIOD = ${days}` });
+  pipe.append('amount,id\n10,1\n');
+  await pipe.refreshed();
+  age(pipe.path);
+  expect(await pipe.refreshed()).toEqual(['1 10']);
+  await db.query(`ALTER PIPE rotated_${days} SET PIPE_EXECUTION_PAUSED = true`);
+  for (const id of [2, 4]) {
+    pipe.append(`${id}0,${id}\n`);
+    if (id > 2) renameSync(`${pipe.path}.1`, `${pipe.path}.2`);
+    renameSync(pipe.path, `${pipe.path}.1`);
+    pipe.append(`amount,id\n${id + 1}0,${id + 1}\n`);
+    await pipe.refreshed();
+  }
+  await db.query(`ALTER PIPE rotated_${days} SET PIPE_EXECUTION_PAUSED = false`);
+  expect([await pipe.refreshed(), await pipe.health()]).toEqual([
+    ['1 10', '2 20', '3 30', '4 40', '5 50'],
+    ['ok', null],
+  ]);
+  linkSync(pipe.path, `${pipe.path}.link`);
+  expect((await pipe.refreshed()).slice(-2)).toEqual(['5 50', '5 50']);
+});
+
+test('a duplicate that fails to load is replayed, and the return of the loaded contents ends a warning', async () => {
+  const pipe = await piped('retaken');
+  for (const [text, health] of [
+    ['1,1\n', 'ok'],
+    ['5,5\n', 'warning'],
+    ['1,1\n', 'ok'],
+    ['2,3000000000\n', 'warning'],
+  ]) {
+    pipe.put('f', text);
+    expect([await pipe.refreshed(), (await pipe.health())[0]]).toEqual([['1 1'], health]);
+  }
+  await db.query('ALTER PIPE retaken LOAD DUPLICATES');
+  await db.query('ALTER TABLE retaken ALTER COLUMN amount TYPE bigint');
+  await db.query('ALTER PIPE retaken REPLAY REJECTS');
+  expect([await pipe.rows(), await pipe.health()]).toEqual([
+    ['1 1', '2 3000000000'],
+    ['ok', null],
+  ]);
+});
+
+test('a date order outlasts a new transform, and a file that contradicted it stays in doubt as it grows', async () => {
+  const pipe = await piped('doubted', { copy: 'CSV ON_ERROR = CONTINUE' });
+  await db.query('ALTER TABLE doubted ALTER COLUMN amount TYPE date USING NULL');
+  const dates = async () =>
+    [await pipe.refreshed(), (await db.rows('SELECT amount::text FROM doubted ORDER BY id')).flat()][1];
+  pipe.put('first', '1,25/04/2026\n');
+  await pipe.refreshed();
+  pipe.append('2,04/25/2026\n3,01/01/2026\n');
+  await pipe.refreshed();
+  pipe.append('4,05/01/2026\n');
+  expect(await dates()).toEqual(['2026-04-25', '2026-01-01']);
+  await db.query(`ALTER PIPE doubted AS COPY INTO doubted
+    FROM (SELECT id, amount FROM VOLUME doubted (id int, amount date) USING CSV) ON_ERROR = CONTINUE`);
+  pipe.put('later', '5,04/25/2026\n6,03/04/2026\n');
+  await pipe.refreshed();
+  pipe.put('last', '7,03/04/2026\n');
+  expect(await dates()).toEqual(['2026-04-25', '2026-01-01', '2026-04-03']);
 });
 
 test('a new file under a purged name is not taken for more of the old one', async () => {

@@ -16,6 +16,14 @@ export interface Settlement {
   /** What holds for all later input. */
   readonly conventions: Conventions;
   readonly rules: Readonly<Record<string, Rule>>;
+  /** By key, the parts of the input whose values contradict the convention, or each other. */
+  readonly contradictions: Readonly<Record<string, readonly number[]>>;
+}
+
+interface Finding {
+  readonly settled: Convention;
+  readonly rule: Rule;
+  readonly doubted: readonly number[];
 }
 
 interface Evidence {
@@ -64,14 +72,14 @@ function decide(
   return { answer, isContested: given.length > 0 && answer === undefined, doubted };
 }
 
-function aboutNumbers(evidence: Evidence): { settled: Convention; rule: Rule } {
+function aboutNumbers(evidence: Evidence): Finding {
   const { answer, isContested, doubted } = decide(decimalMarks, ({ decimalMark }) => decimalMark, evidence);
   const signs = pooled(evidence.own.values());
   const isGrouped = Object.keys(signs).some((sign) => sign !== 'point' && sign !== 'comma');
   if (answer === undefined) {
     // Numbers that need no convention still load. With only spaces between the digits, both marks give the same.
     const rule = { decimalMark: '.', groupsDigits: isGrouped, doubted: 'all' } as const;
-    return { settled: {}, rule: isContested || signs.spaced ? rule : {} };
+    return { settled: {}, rule: isContested || signs.spaced ? rule : {}, doubted };
   }
   const groupsDigits =
     answer === '.'
@@ -80,10 +88,11 @@ function aboutNumbers(evidence: Evidence): { settled: Convention; rule: Rule } {
   return {
     settled: { decimalMark: answer === '.' ? '.' : ',', groupsDigits: groupsDigits || undefined },
     rule: doubted.length > 0 ? { doubted } : {},
+    doubted,
   };
 }
 
-function aboutDates(evidence: Evidence): { settled: Convention; rule: Rule } {
+function aboutDates(evidence: Evidence): Finding {
   const signs = pooled(evidence.own.values());
   const patterns = new Set([
     ...(evidence.known.datePatterns ?? []),
@@ -106,6 +115,7 @@ function aboutDates(evidence: Evidence): { settled: Convention; rule: Rule } {
   }
   return {
     settled: patterns.size > 0 ? { datePatterns: [...patterns] } : {},
+    doubted,
     // While the order is open, a date such as 01/01/2026 still loads.
     rule:
       open.length > 0
@@ -131,13 +141,26 @@ function aboutEpochs({ own, known }: Evidence): Convention {
 
 export function settle(known: Conventions, found: Survey = new Map()): Settlement {
   const [conventions, rules]: [Record<string, Convention>, Record<string, Rule>] = [{ ...known }, { ...known }];
+  const contradictions: Record<string, readonly number[]> = {};
   const all = pooled([...found.values()].flatMap((parts) => [...parts.values()]));
   for (const [{ key, kind }, own] of found) {
     if (own.size === 0) continue;
     const evidence = { own, all, known: known[key] ?? {}, others: Object.values(known) };
-    const { settled, rule } = kind === 'integer' || kind === 'fraction' ? aboutNumbers(evidence) : aboutDates(evidence);
+    const { settled, rule, doubted } =
+      kind === 'integer' || kind === 'fraction' ? aboutNumbers(evidence) : aboutDates(evidence);
     conventions[key] = { ...known[key], ...settled, ...aboutEpochs(evidence) };
     rules[key] = { ...conventions[key], ...rule };
+    if (doubted.length > 0) contradictions[key] = doubted;
   }
-  return { conventions, rules };
+  return { conventions, rules, contradictions };
+}
+
+/** Gives the key `to`, and the keys of what is nested in it, the conventions of `from` where they have none. */
+export function inherited(known: Conventions, from: string, to: string): Conventions {
+  const own = Object.entries(known).filter(
+    ([key]) => key.startsWith(from) && /^($|[.[{])/.test(key.slice(from.length)),
+  );
+  return own.length > 0
+    ? { ...Object.fromEntries(own.map(([key, each]) => [to + key.slice(from.length), each])), ...known }
+    : known;
 }

@@ -37,6 +37,11 @@ export interface LoadTarget {
   readonly transform?: BoundTransform;
 }
 
+/** The key under which a pipe stores what it has learned of a field that its transform reads. */
+export function fieldKey(name: string): string {
+  return `field ${name}`;
+}
+
 /** The shape in which a query reads its input. */
 export function inputShape(typed: readonly InputColumn[], keepsRaw: boolean): Shape {
   const columns = typed.map((each, i) => ({ ...each, id: i + 1 }));
@@ -45,7 +50,7 @@ export function inputShape(typed: readonly InputColumn[], keepsRaw: boolean): Sh
     columns,
     filled: columns,
     names: columns.map(({ name }) => name),
-    keys: columns.map(({ name }) => `field ${name}`),
+    keys: columns.map(({ name }) => fieldKey(name)),
     expected: columns.length,
     defaults,
     keepsRaw,

@@ -43,12 +43,14 @@ export interface Target {
   readonly shape: Shape;
   /** What earlier input has settled. */
   readonly conventions: Conventions;
+  /** For the appended part of a file: the keys of the conventions that its earlier parts contradict. */
+  readonly doubts?: readonly string[];
   /** Whether to look at the first records before converting any. That saves a conversion where they settle something. */
   readonly samples: boolean;
   readonly tempName: () => string;
 }
 
-export interface Converted extends Pick<Summary, 'counts' | 'unknown'> {
+export interface Converted extends Pick<Summary, 'counts' | 'unknown'>, Partial<Pick<Settlement, 'contradictions'>> {
   /** A table, or a query in brackets, of the shape's columns, `part`, `column_name`, `reason` and `raw`. */
   readonly name: string;
   readonly skip: number;
@@ -169,14 +171,15 @@ function withDoubts({ rules }: Settlement, open: readonly Filled[], { separator 
 function* convertUnder(
   settlement: Settlement,
   { filled, texts, records, format }: { filled: readonly Filled[]; texts: string; records: Records; format: Format },
-  { shape, tempName }: Target,
+  { shape, doubts = [], tempName }: Target,
 ): Steps<Converted & Pick<Summary, 'mayBeLocal'>> {
   const { columns, defaults, keepsRaw, conditions = [] } = shape;
   const open = filled.filter(
     ({ key, slots: [slot] }) =>
       (slot?.kind === 'fraction' || slot?.kind === 'integer') && !settlement.conventions[key]?.decimalMark,
   );
-  const rules = withDoubts(settlement, open, records);
+  const rules = { ...withDoubts(settlement, open, records) };
+  for (const key of doubts) rules[key] = { ...rules[key], doubted: 'all' };
   const byColumn = new Map(filled.map((each) => [each.column, each]));
   const [casts, values]: [string[], string[]] = [[], []];
   const checks: Check[] = [
@@ -229,7 +232,8 @@ function* convertUnder(
     .filter(({ column }) => withFractions.includes(column))
     .map(({ key }) => [key, { decimalMark: '.' }]);
   const conventions = { ...settlement.conventions, ...Object.fromEntries(points) };
-  return { name, numbered: records.numbered, skip: records.skip ?? 0, conventions, ...summary };
+  const { contradictions } = settlement;
+  return { name, numbered: records.numbered, skip: records.skip ?? 0, conventions, contradictions, ...summary };
 }
 
 /** Input in the standard forms is converted once. Only values that fail lead to a survey of all, and a second conversion. */

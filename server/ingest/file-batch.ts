@@ -1,6 +1,6 @@
 /** One commit of a file pipe: what it takes of each file, and what it records of that together with the rows. */
 import { stagingPath } from '../../storage/engine.ts';
-import type { FileLayout, Preparation } from '../../storage/formats/staged-file.ts';
+import type { FileLayout } from '../../storage/formats/staged-file.ts';
 import {
   type Extent,
   type FileOutcome,
@@ -16,9 +16,10 @@ import { sameVersion } from '../../storage/sources/versions.ts';
 import type { Store } from '../../storage/store.ts';
 import { type Transaction, transact } from '../../storage/transaction.ts';
 import { clearWarnings, raiseWarnings, type Warning } from '../../storage/warnings.ts';
+import type { FilesRead, Part } from './file-inputs.ts';
 import { convertFiles, writeFiles } from './load-files.ts';
 import { type Counts, sumOf } from './load-messages.ts';
-import { Loader } from './loader.ts';
+import { Loader, type Rows } from './loader.ts';
 import { cutTo, newPartOf, type Writer } from './new-parts.ts';
 import type { SeenFiles } from './seen-files.ts';
 import { movePipe, rejectedOf } from './tally.ts';
@@ -45,6 +46,22 @@ interface Change {
   readonly stale: readonly SeenFile[];
 }
 
+/** The faults that more bytes may mend: a quote or a bracket that is open. */
+const MAY_BE_UNFINISHED = /never closed|Malformed JSON/;
+
+/** How each file was read, with the conventions that it has contradicted so far. */
+function layoutsOf({ groups }: FilesRead<Rows>): Map<FileEntry, FileLayout> {
+  return new Map(
+    groups.flatMap(({ files, layout, result: { converted } }) =>
+      files.map((file, part): [FileEntry, FileLayout] => {
+        const fresh = Object.entries(converted.contradictions ?? {}).filter(([, parts]) => parts.includes(part));
+        const doubts = [...new Set([...(layout.doubts ?? []), ...fresh.map(([key]) => key)])];
+        return [file, { ...layout, doubts: doubts.length > 0 ? doubts : undefined }];
+      }),
+    ),
+  );
+}
+
 class Batch {
   private readonly decisions = new Map<FileEntry, Decision>();
 
@@ -56,7 +73,9 @@ class Batch {
   ) {}
 
   private isDuplicate(file: FileEntry): boolean {
-    return !file.fault && !this.takesDuplicates && this.of.seen.isDuplicate(file);
+    const { seen } = this.of;
+    // A version that was skipped had been let through, so its replay is too.
+    return !file.fault && !this.takesDuplicates && seen.isDuplicate(file) && seen.find(file)?.status !== 'LOAD_FAILED';
   }
 
   private decide(file: FileEntry, decision: Decision): undefined {
@@ -72,18 +91,20 @@ class Batch {
     return !this.isDuplicate(file);
   }
 
-  private async narrow(file: FileEntry, path: string): Promise<Pick<Preparation, 'size' | 'continues'> | undefined> {
+  private async narrow(file: FileEntry, path: string): Promise<Part | undefined> {
     if (!file.local) return { size: file.size };
     const { pipe, source, seen } = this.of;
     const [{ identity }, { format }, writer] = [file.local, pipe.load, this.writers.get(file) ?? 'done'];
     const last = this.takesDuplicates ? undefined : seen.lastLoaded(file)?.extent;
     // A file that was purged is gone, so another under its name is no longer one with it, however alike they start.
-    const mayGoOn = last?.identity === identity || (!source.purge && this.isDuplicate(file));
+    const isSameFile = last?.identity === identity;
+    const mayGoOn = isSameFile || (!source.purge && source.lookbackDays > 0);
     const part = await newPartOf(path, file.size, writer, format, mayGoOn ? last : undefined);
     if (part.kind === 'unfinished') return this.decide(file, part);
     const extent = { ...part.extent, identity };
-    if (part.kind !== 'appended' && this.isDuplicate(file)) {
-      const kind = writer === 'active' ? 'unfinished' : extent.digest === last?.digest ? 'unchanged' : 'changed';
+    if ((part.kind === 'unchanged' && isSameFile) || (part.kind !== 'appended' && this.isDuplicate(file))) {
+      const isKnown = writer === 'active' && seen.versionsOf(file).at(-1)?.extent?.digest === extent.digest;
+      const kind = isKnown ? 'unfinished' : extent.digest === last?.digest ? 'unchanged' : 'changed';
       return this.decide(file, { kind, extent, goesOn: part.kind === 'unchanged' });
     }
     const goesOn = part.kind === 'appended';
@@ -92,10 +113,9 @@ class Batch {
   }
 
   private passedOver(name: string): FileOutcome[] {
-    const loaded = `a file of this name was loaded in the last ${this.of.source.lookbackDays} days`;
     const errors = {
-      changed: `${loaded}; ALTER PIPE ${name} LOAD DUPLICATES loads this one too`,
-      unchanged: `${loaded}, with the same contents`,
+      changed: `a file of this name was loaded in the last ${this.of.source.lookbackDays} days; ALTER PIPE ${name} LOAD DUPLICATES loads all of this one too`,
+      unchanged: 'a file of this name was loaded, with the same contents',
     };
     return [...this.decisions].flatMap(([file, { kind }]) =>
       kind === 'changed' || kind === 'unchanged'
@@ -104,17 +124,23 @@ class Batch {
     );
   }
 
-  private seenAs({ file, status }: FileOutcome, layout: FileLayout | undefined): Change {
+  private seenAs({ file, status, loaded, rejected }: FileOutcome, read: FileLayout | undefined): Change {
     const { seen } = this.of;
     const { kind, extent, goesOn } = this.decisions.get(file) ?? {};
     const [last, version] = [seen.lastLoaded(file), { path: seen.prefix + file.path, version: file.version }];
-    const stale = seen.versionsOf(file).filter((each) => sameVersion(each.version, file.version) && each !== last);
+    // The earlier versions of a local file cannot come back, so those that gave no rows need not be remembered.
+    const isStale = (each: SeenFile): boolean =>
+      sameVersion(each.version, file.version) || (file.local !== undefined && each.status === 'DUPLICATE');
+    const stale = seen.versionsOf(file).filter((each) => isStale(each) && each !== last);
+    // Until a file has given a record, its header may be yet to come. With no layout it is read from its start again.
+    const first = goesOn ? last?.extent?.layout : undefined;
+    const layout = first ? { ...first, doubts: (read ?? first).doubts } : loaded + rejected > 0 ? read : undefined;
     // It stays one file, which has loaded whole only if every part has.
     if (goesOn && last && status !== 'LOAD_FAILED') {
       const whole = status === 'PARTIALLY_LOADED' ? status : last.status;
       const time = kind === 'unchanged' ? last.time : Date.now();
       return {
-        fresh: { ...version, status: whole, time, extent: extent && { ...extent, layout: last.extent?.layout } },
+        fresh: { ...version, status: whole, time, extent: extent && { ...extent, layout } },
         stale: [...stale, last],
       };
     }
@@ -131,13 +157,14 @@ class Batch {
     const about = ({ file }: FileOutcome) => ({ kind: 'file', subject: seen.prefix + file.path }) as const;
     const isTrouble = ({ file, status }: FileOutcome): boolean =>
       status === 'LOAD_FAILED' || this.decisions.get(file)?.kind === 'changed';
-    const mended = outcomes.filter(
-      (each) => !isTrouble(each) && seen.versionsOf(each.file).length > 0 && each.status !== 'DUPLICATE',
-    );
+    const mended = outcomes.filter((each) => !isTrouble(each) && seen.versionsOf(each.file).length > 0);
     await clearWarnings(transaction, pipe.id, mended.map(about));
     await raiseWarnings(transaction, pipe.id, [
       ...outcomes.filter(isTrouble).map((each): Warning => {
-        const what = each.status === 'DUPLICATE' ? 'has new contents, which were passed over' : 'was skipped';
+        const passedOver = seen.lastLoaded(each.file)?.extent
+          ? 'has new contents, which were passed over'
+          : 'was written again, maybe with new contents, and passed over';
+        const what = each.status === 'DUPLICATE' ? passedOver : 'was skipped';
         return { ...about(each), cause: `${files.url}${each.file.path} ${what}: ${each.error}` };
       }),
       ...[...unreadFolders].map(([subject, cause]): Warning => ({ kind: 'folder', subject, cause })),
@@ -152,9 +179,9 @@ class Batch {
     const loader = await Loader.open(transaction, pipe.load, pipe.owner, pipe);
     const fetched = [...this.writers.keys()].filter((file) => this.isWorthFetching(file));
     const read = await convertFiles(loader, files, fetched, stagingDir, (file, path) => this.narrow(file, path));
-    // A quote or a bracket that is open may yet be closed.
-    for (const { file } of read.unreadable)
-      if (this.writers.get(file) === 'active') this.decide(file, { kind: 'unfinished' });
+    for (const { file, reason } of read.unreadable)
+      if (this.writers.get(file) === 'active' && MAY_BE_UNFINISHED.test(reason))
+        this.decide(file, { kind: 'unfinished' });
     const unfinished = [...this.decisions].flatMap(([file, { kind }]) => (kind === 'unfinished' ? file : []));
     const unreadable = read.unreadable.filter(({ file }) => !unfinished.includes(file));
     const others = this.passedOver(transaction.catalog.fullName(pipe));
@@ -172,7 +199,7 @@ class Batch {
         failedBefore.map(({ path }) => files.url + path),
       );
     const outcomes = await writeFiles(loader, files.url, { ...read, unreadable }, others);
-    const layouts = new Map(read.groups.flatMap((group) => group.files.map((file) => [file, group.layout])));
+    const layouts = layoutsOf(read);
     const changes = outcomes.map((outcome) => this.seenAs(outcome, layouts.get(outcome.file)));
     await forgetSeen(
       transaction,

@@ -35,6 +35,8 @@ export interface FilesRead<T> {
   readonly gone: readonly FileEntry[];
 }
 
+export type Part = Pick<Preparation, 'size' | 'continues'>;
+
 export interface ReadOptions {
   readonly format: Format;
   readonly wanted: Wanted;
@@ -42,7 +44,7 @@ export interface ReadOptions {
   /** Where damage would fail the load anyway, Parquet files stay until the transaction ends, and go straight into the table. */
   readonly mayLinger?: boolean;
   /** Cuts a fetched copy down to the part to read, or gives undefined to have none of it read. */
-  readonly narrow?: (file: FileEntry, path: string) => Promise<Pick<Preparation, 'size' | 'continues'> | undefined>;
+  readonly narrow?: (file: FileEntry, path: string) => Promise<Part | undefined>;
 }
 
 /** Splits files into batches that are staged, and that a pipe commits, together. */
@@ -106,7 +108,7 @@ async function inputOf(
             { ...format, type: 'json' },
             { keepsText: true, paths },
           );
-  return withFolderFields(input, paths, file.path);
+  return withFolderFields({ ...input, doubts: layout.doubts }, paths, file.path);
 }
 
 function inFileTerms(error: SqlError, group: readonly Staged[]): string {
@@ -143,10 +145,13 @@ export async function readFiles<T>(
       if (failures.length > 0) return [];
       signal?.throwIfAborted();
       if (file.fault) throw badFile(`the file cannot be read: ${file.fault}`);
-      const part =
+      const part: Part | false | undefined =
         (await source.fetch(file, path, signal)) && (narrow ? await narrow(file, path) : { size: file.size });
       const reading = { url: source.url + file.path, format, wanted, sifts: transaction.started };
-      if (part) return [{ file, path, layout: await prepareFile(path, { ...reading, ...part }, signal) }];
+      if (part) {
+        const layout = await prepareFile(path, { ...reading, ...part }, signal);
+        return [{ file, path, layout: { ...layout, doubts: part.continues?.doubts } }];
+      }
       read.gone.push(file);
     } catch (error) {
       if (failedWith(error, 'bad_copy_file_format')) read.unreadable.push({ file, reason: explain(error) });

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import { SqlError } from '../../parser/error.ts';
 import type { RunJob } from '../../parser/statement.ts';
-import { forgetSeen, readSeenFiles } from '../../storage/load-records.ts';
+import { forgetSeen, readSeenFiles, recordSeen, type SeenFile } from '../../storage/load-records.ts';
 import type { FileSourceSettings, Pipe, Volume } from '../../storage/objects.ts';
 import { pathsIn } from '../../storage/sources/events.ts';
 import { type FileEntry, type FileSource, holdsData, purgeAll } from '../../storage/sources/files.ts';
@@ -30,9 +30,12 @@ type Occasion = 'schedule' | RunJob['action'];
 
 /** Those that were passed over for their name. Unless they are named, those with the contents that loaded are left out. */
 function duplicatesIn(listing: readonly FileEntry[], seen: SeenFiles, names?: readonly string[]): FileEntry[] {
-  const duplicates = listing.filter((file) => seen.find(file)?.status === 'DUPLICATE');
+  // A local file may have grown since it was passed over.
+  const recordOf = (file: FileEntry): SeenFile | undefined =>
+    seen.find(file) ?? (file.local && seen.versionsOf(file).at(-1));
+  const duplicates = listing.filter((file) => recordOf(file)?.status === 'DUPLICATE');
   const isNew = (file: FileEntry): boolean => {
-    const digest = seen.find(file)?.extent?.digest;
+    const digest = recordOf(file)?.extent?.digest;
     return digest === undefined || digest !== seen.lastLoaded(file)?.extent?.digest;
   };
   if (!names) return duplicates.filter(isNew);
@@ -123,8 +126,33 @@ export class FilePipeJob implements Job {
     return (queue ? listingSeconds : (this.pipe.intervalSeconds ?? DEFAULT_LISTING_SECONDS.alone)) * 1000;
   }
 
-  private async list({ files }: PipeFiles, signal: AbortSignal): Promise<FileEntry[]> {
-    return (await files.list(signal)).filter(holdsData);
+  /** What was loaded of a local file follows it to a new name, as when a log is rotated. */
+  private async list({ files, seen }: PipeFiles, signal: AbortSignal): Promise<FileEntry[]> {
+    const listing = (await files.list(signal)).filter(holdsData);
+    const renamed = seen.renamed(listing);
+    await this.replaceSeen(
+      seen,
+      renamed.map(({ from }) => from),
+      renamed.map(({ to }) => to),
+      signal,
+    );
+    return listing;
+  }
+
+  private async replaceSeen(
+    seen: SeenFiles,
+    stale: readonly SeenFile[],
+    fresh: readonly SeenFile[],
+    signal: AbortSignal,
+  ): Promise<void> {
+    if (stale.length === 0) return;
+    await transact(this.store, signal, async (transaction) => {
+      await lockPipe(transaction, this.pipe);
+      await forgetSeen(transaction, this.pipe.id, stale);
+      await recordSeen(transaction, this.pipe.id, fresh);
+    });
+    seen.remove(stale);
+    seen.add(fresh);
   }
 
   private notePending({ seen }: PipeFiles, listing: readonly FileEntry[]): FileEntry[] {
@@ -208,13 +236,7 @@ export class FilePipeJob implements Job {
 
   private async loadListing(opened: PipeFiles, listing: readonly FileEntry[], signal: AbortSignal): Promise<void> {
     await this.loadAll(opened, listing, 'schedule', signal);
-    const gone = opened.seen.forgettable(listing, this.source.recursive);
-    if (gone.length === 0) return;
-    await transact(this.store, signal, async (transaction) => {
-      await lockPipe(transaction, this.pipe);
-      await forgetSeen(transaction, this.pipe.id, gone);
-    });
-    opened.seen.remove(gone);
+    await this.replaceSeen(opened.seen, opened.seen.forgettable(listing, this.source.recursive), [], signal);
   }
 
   /** Loads those that are new, or for a replay or a load of duplicates all of them. */

@@ -43,6 +43,7 @@ export interface Input {
   sight(): Steps<Sighting[]>;
   /** Those of its fields that come from the names of folders. */
   readonly folders?: readonly string[];
+  readonly doubts?: Target['doubts'];
   /** For raw Kafka records: the column that is NULL in a tombstone. */
   readonly valueColumn?: string;
 }

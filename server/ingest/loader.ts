@@ -2,7 +2,8 @@
 
 import { randomUUID } from 'node:crypto';
 import { SqlError } from '../../parser/error.ts';
-import { type LoadTarget, loadTarget } from '../../planner/loads/copy.ts';
+import { inherited } from '../../planner/loads/conventions.ts';
+import { fieldKey, type LoadTarget, loadTarget } from '../../planner/loads/copy.ts';
 import { inferredColumn, MAX_INFERRED_COLUMNS } from '../../planner/loads/infer.ts';
 import { judge, type Verdict } from '../../planner/loads/judge.ts';
 import { type Converted, convertRecords, type Shape } from '../../planner/loads/load.ts';
@@ -39,6 +40,14 @@ export async function lockPipe(transaction: Transaction, pipe: Pipe, table?: Loc
     throw new SqlError('query_canceled', 'the pipe was changed meanwhile');
 }
 
+/** When a pipe gains or loses a transform, a field and the column of its name go on with one convention. */
+function conventionsFor({ shape, transform }: LoadTarget, known: Conventions): Conventions {
+  return shape.keys.reduce((all, key, i) => {
+    const field = fieldKey(shape.names[i] ?? '');
+    return transform ? inherited(all, key, field) : inherited(all, field, key);
+  }, known);
+}
+
 export class Loader {
   readonly job: LoadJob;
   /** The fields that no column took, and how many records had each. */
@@ -57,7 +66,8 @@ export class Loader {
     private readonly pipe?: Pipe,
   ) {
     this.stored = target.table;
-    this.conventions = (pipe && positionOf(transaction.moment, pipe.id, 'pipe')?.conventions) ?? {};
+    const known = pipe && positionOf(transaction.moment, pipe.id, 'pipe')?.conventions;
+    this.conventions = known ? conventionsFor(target, known) : {};
     transaction.user = user;
     this.job = { id: randomUUID(), user, tableId: target.table.fork?.tableId ?? target.table.id, pipeId: pipe?.id };
   }
@@ -128,17 +138,18 @@ export class Loader {
   }
 
   async convert(input: Input): Promise<Rows> {
-    const { transaction } = this;
-    let converted = await runSteps(transaction, input.convert(this.reading));
+    const [{ transaction }, { doubts }] = [this, input];
+    let converted = await runSteps(transaction, input.convert({ ...this.reading, doubts }));
     if (this.evolves && (await this.evolve(input, converted)))
-      converted = await runSteps(transaction, input.convert(this.reading));
+      converted = await runSteps(transaction, input.convert({ ...this.reading, doubts }));
     for (const [field, count] of converted.unknown) this.unknown.set(field, (this.unknown.get(field) ?? 0) + count);
     const { table, shape, transform, load } = this.target;
     if (transform) {
       const records = await transformed(transaction, transform, converted, shape.filled, input.valueColumn);
-      const { conventions } = converted;
-      const target = { shape, conventions, samples: false, tempName: transaction.tempName };
+      const { conventions, contradictions } = converted;
+      const target = { shape, conventions, doubts, samples: false, tempName: transaction.tempName };
       converted = await runSteps(transaction, convertRecords(records, load.format, target));
+      converted = { ...converted, contradictions: { ...contradictions, ...converted.contradictions } };
     }
     this.conventions = converted.conventions;
     return { converted, table, shape };

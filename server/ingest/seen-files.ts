@@ -58,6 +58,23 @@ export class SeenFiles {
     return last !== undefined && this.isRecent(last);
   }
 
+  /** Loaded local files that now have another name in the listing, each with its record under that name. */
+  renamed(listing: readonly FileEntry[]): { from: SeenFile; to: SeenFile }[] {
+    const isLoadedAs = (file: FileEntry): boolean => this.lastLoaded(file)?.extent?.identity === file.local?.identity;
+    const strangers = listing.filter((file) => file.local?.isIdentityUnique && !isLoadedAs(file));
+    if (strangers.length === 0) return [];
+    const names = new Map(strangers.map(({ path, local }) => [local?.identity, this.prefix + path]));
+    // A file that keeps its name and gains another has been linked, and counts as two.
+    for (const file of listing) if (isLoadedAs(file)) names.delete(file.local?.identity);
+    return [...this.byPath.values()].flatMap((versions) => {
+      const last = versions.findLast(gaveRows);
+      const path = last?.extent?.identity && names.get(last.extent.identity);
+      return last && path && names.delete(last.extent?.identity)
+        ? { from: last, to: { ...last, path, time: Date.now() } }
+        : [];
+    });
+  }
+
   /** How many files that failed to load are no longer there under any version. */
   countLostFailures(listing: readonly FileEntry[]): number {
     const listed = new Set(listing.map(({ path }) => this.prefix + path));

@@ -20,6 +20,8 @@ export type FileLayout = (
   readonly folders?: readonly string[];
   /** For the appended part of a file: how many lines stand before it. */
   readonly linesBefore?: number;
+  /** For a file that may grow: the keys of the conventions that its values so far contradict. */
+  readonly doubts?: readonly string[];
 };
 
 /** A file, or the part that was appended to one, and how to read it. */

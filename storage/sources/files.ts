@@ -19,6 +19,8 @@ export interface FileEntry {
   readonly local?: {
     /** It stays the same as the file grows, and differs for another file under its name. */
     readonly identity: string;
+    /** False where the file system keeps no time of birth, so that a new file may have a deleted one's identity. */
+    readonly isIdentityUnique: boolean;
     /** False if it was moved or dated after its last write, which shows that it is complete. */
     readonly isWrittenInPlace: boolean;
   };
@@ -78,9 +80,10 @@ async function deleteEach<T>(
   files: readonly T[],
   one: (file: T) => Promise<void>,
   signal?: AbortSignal,
+  atOnce = 16,
 ): Promise<void> {
   const failures: unknown[] = [];
-  await pLimit(16).map(files, (file) =>
+  await pLimit(atOnce).map(files, (file) =>
     signal?.aborted ? undefined : one(file).catch((error: unknown) => void failures.push(error)),
   );
   signal?.throwIfAborted();
@@ -92,7 +95,8 @@ async function deleteEach<T>(
 }
 
 export function purgeAll(source: FileSource, files: readonly FileEntry[], signal?: AbortSignal): Promise<void> {
-  return deleteEach(files, (file) => source.purge(file), signal);
+  // Local files that are purged together share the search for their writers.
+  return deleteEach(files, (file) => source.purge(file), signal, source.beingWritten && 500);
 }
 
 export function removeAll(source: FileSource, paths: readonly string[], signal?: AbortSignal): Promise<void> {

@@ -133,7 +133,11 @@ export class Folder implements FileSource {
     await unlessMissing(checkAccess(path, constants.R_OK));
     const modifiedAt = Number(stats.mtimeMs);
     const settled = Math.abs(Date.now() - modifiedAt) >= SETTLE_MS;
-    const local = { identity: identityOf(stats), isWrittenInPlace: stats.ctimeNs <= stats.mtimeNs };
+    const local = {
+      identity: identityOf(stats),
+      isIdentityUnique: stats.birthtimeNs > 0n,
+      isWrittenInPlace: stats.ctimeNs <= stats.mtimeNs,
+    };
     return [
       { path: relativePath, size: Number(stats.size), modifiedAt, version: String(versionOf(stats)), settled, local },
     ];
