@@ -52,7 +52,7 @@ function listed(names: readonly string[]): string {
 /**
  * For each of a file's column names, the index of the wanted name that it spells. A file that has unknown columns and
  * also lacks some most likely has a misspelling, which would drop a column without a word. `supplied` are the indexes
- * of the names that it need not have.
+ * of the names that it need not have, as its path gives them.
  */
 export function matchByName(
   found: readonly string[],
@@ -69,10 +69,11 @@ export function matchByName(
     );
   const unknown = found.filter((name, i) => matches[i] === undefined && name.trim());
   const unfilled = names.filter((_, i) => i < expected && !matches.includes(i) && !supplied.includes(i));
-  if (matches.some((match) => match !== undefined) && (lenient || unknown.length === 0 || unfilled.length === 0))
+  const fillsAny = matches.some((match) => match !== undefined);
+  if (unfilled.length === 0 ? fillsAny || supplied.length > 0 : fillsAny && (lenient || unknown.length === 0))
     return matches;
   throw badFile(
-    `the file has ${listed(unknown) || 'no column names'} and lacks ${listed(unfilled)}`,
+    `the file has ${listed(unknown) || 'no column names'} and lacks ${listed(unfilled) || listed(names)}`,
     "List the columns to fill after the table's name, and the file's names for them after the volume's. If its first row is no header, give header = false.",
   );
 }
