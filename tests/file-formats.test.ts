@@ -136,6 +136,13 @@ test.for([
   ['text after padded gzip', Buffer.concat([gzipSync(CSV), Buffer.from('\0\x003,c,\n')]), 'CSV', 'damaged or cut off'],
   ['a gzip inside a gzip', gzipSync(gzipSync(CSV)), 'CSV', 'compressed twice'],
   ['a joined export of other columns', `${CSV}\ufeffid,at,full_name\n3,,c\n`, 'CSV', 'another file starts here'],
+  [
+    'a joined export of other columns under sep=',
+    `sep=,\n${CSV}\ufeffsep=,\nid,at,b\n3,,c\n`,
+    'CSV',
+    'with other columns',
+  ],
+  ['a joined export of another separator', `${CSV}\ufeffsep=;\nid;full_name;at\n`, 'CSV', 'with another separator'],
   ['a header that is half known', 'at,customer\n2024-01-01,Acme\n', 'CSV', 'the file has "customer" and lacks'],
   ['a field twice', '{"id":1,"id":2}', 'JSON', 'the record has the same field twice'],
   ['two spellings of a field', '{"full-name":"a","Full Name":"b"}', 'JSON', 'would fill the same column'],

@@ -16,6 +16,11 @@ export interface CsvRow {
   readonly malformed: boolean;
 }
 
+/** The separator that a text's first line declares, as `sep=;` does. */
+export function separatorDeclaredBy(text: string): string | undefined {
+  return /^"?sep=(.)"?[\r\n]/.exec(text)?.[1];
+}
+
 export function splitRows(text: string, { separator, quote, escape: escaper }: Marks, most = Infinity): CsvRow[] {
   const rows: CsvRow[] = [];
   let at = 0;

@@ -5,7 +5,7 @@
  */
 import { failedWith } from '../../parser/error.ts';
 import { quoteText } from '../../parser/quote.ts';
-import { type Marks, splitRows } from './csv-rows.ts';
+import { type Marks, separatorDeclaredBy, splitRows } from './csv-rows.ts';
 import { MAX_RECORD_BYTES, sizeText } from './limits.ts';
 import { badFile, type Chunks, CR, chunksOf, type Head, LF, rewrite } from './staging.ts';
 import { BYTE_ORDER_MARK } from './text.ts';
@@ -15,6 +15,8 @@ export interface Grid extends Marks {
   readonly skip: number;
   readonly width: number;
   readonly header?: readonly string[];
+  /** What its first line gives after `sep=`. Files that were joined end to end have that line again. */
+  readonly declaredSeparator?: string;
   /** Set for the appended part of a file, if its first line is the rest of one that was loaded. */
   readonly startsMidLine?: boolean;
 }
@@ -24,6 +26,7 @@ const MARK = '\ufdd1';
 const [REST_OF_LINE, BLANK, STRAY_QUOTE] = [-2, -1, 0];
 const SPACE = 32;
 const KEPT_BYTES = 2 ** 20;
+const MAX_SEP_LINE_BYTES = 10;
 
 /** SQL over a row's first cell: whether it is a stand-in, why (empty for a blank line), and the line itself. */
 export function standIn(cell: string, width: number): { test: string; reason: string; raw: string } {
@@ -48,6 +51,8 @@ class Sifter {
   /** Under backslash escapes: whether a backslash in quotes escapes another, and whether one escapes nothing. */
   readonly backslashes = { doubled: false, lone: false };
   private records = 0;
+  /** Set from the start of a joined file until its header. */
+  private awaitsHeader = false;
   private carried: Buffer = Buffer.alloc(0);
   private readonly separator: Buffer;
   private readonly quote: number;
@@ -124,11 +129,31 @@ class Sifter {
     return Buffer.from(cell + separator.repeat(width - 1));
   }
 
-  /** A byte-order mark starts another file. Its rows load only if its header is the first file's. */
+  /** A byte-order mark or a `sep=` line starts another file. Its rows load only if its header is the first file's. */
   private checkJoinedHeader(line: Buffer, header: readonly string[]): void {
     const cells = splitRows(line.toString(), this.grid, 1)[0]?.cells ?? [];
     if (cells.length !== header.length || cells.some((cell, i) => cell.trim() !== header[i]?.trim()))
       throw badFile(`record ${this.records}: another file starts here, with other columns`, 'Load the files apart.');
+  }
+
+  /** Whether a line stands above the records of a joined file: its `sep=` line, an empty line, or its header. */
+  private opensJoinedFile(bytes: Buffer, from: number, end: number, isMarked: boolean): boolean {
+    const { header, separator, declaredSeparator } = this.grid;
+    const declared =
+      end - from <= MAX_SEP_LINE_BYTES ? separatorDeclaredBy(bytes.toString('utf8', from, end + 1)) : undefined;
+    if (declared && declared !== (declaredSeparator ?? separator))
+      throw badFile(
+        `record ${this.records}: another file starts here, with another separator`,
+        'Load the files apart.',
+      );
+    if (declared || isMarked) this.awaitsHeader = header !== undefined;
+    if (declared) return true;
+    if (!header || !this.awaitsHeader) return false;
+    if (end > from) {
+      this.checkJoinedHeader(bytes.subarray(from, end), header);
+      this.awaitsHeader = false;
+    }
+    return true;
   }
 
   private fault(cause: string): Error {
@@ -141,7 +166,7 @@ class Sifter {
     const more = chunk ?? Buffer.of(LF);
     const bytes = this.carried.length > 0 ? Buffer.concat([this.carried, more]) : more;
     const pieces: Buffer[] = [];
-    const { header, skip, width, startsMidLine } = this.grid;
+    const { skip, width, startsMidLine, declaredSeparator } = this.grid;
     let [start, copied] = [0, 0];
     for (;;) {
       const isMarked = bytes[start] === BYTE_ORDER_MARK[0] && BYTE_ORDER_MARK.equals(bytes.subarray(start, start + 3));
@@ -152,12 +177,12 @@ class Sifter {
       if (isRest) this.fields = REST_OF_LINE;
       if (this.fields === STRAY_QUOTE) this.strayQuotes++;
       this.hasLongRecords ||= end - start > KEPT_BYTES / 2;
-      if (this.records++ >= skip && (isMarked || this.fields !== width)) {
+      const isBelowHeader = this.records++ >= skip;
+      const mayOpenFile = isMarked || this.awaitsHeader || declaredSeparator !== undefined;
+      if (isBelowHeader && mayOpenFile && !isRest && this.opensJoinedFile(bytes, from, end, isMarked))
+        this.fields = BLANK;
+      if (isBelowHeader && (isMarked || this.fields !== width)) {
         this.hasFaults = true;
-        if (isMarked && header && end > from) {
-          this.checkJoinedHeader(bytes.subarray(from, end), header);
-          this.fields = BLANK;
-        }
         pieces.push(
           bytes.subarray(copied, start),
           this.fields === width ? bytes.subarray(from, end) : this.replacement(bytes, from, end),

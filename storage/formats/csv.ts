@@ -2,7 +2,7 @@
 
 import { quoteText } from '../../parser/quote.ts';
 import type { Format } from '../objects.ts';
-import { type CsvRow, type Marks, splitRows } from './csv-rows.ts';
+import { type CsvRow, type Marks, separatorDeclaredBy, splitRows } from './csv-rows.ts';
 import type { Grid } from './csv-sifting.ts';
 import { matchByName, nameFinder, type Wanted } from './field-names.ts';
 import { MAX_RECORD_BYTES } from './limits.ts';
@@ -113,7 +113,7 @@ function reading(text: string, marks: Marks, start: number, format: Format, want
 export function detectCsv({ bytes }: Head, format: Format, wanted: Wanted, folders?: readonly string[]): CsvLayout {
   const text = bytes.toString();
   const quote = format.quote ?? '"';
-  const [, declared] = /^"?sep=(.)"?[\r\n]/.exec(text) ?? [];
+  const declared = separatorDeclaredBy(text);
   const start = Math.max(format.skipLines ?? 0, declared ? 1 : 0);
   const stated = format.separator ?? declared;
   const present = SEPARATORS.filter((separator) => separator === ',' || text.includes(separator));
@@ -135,7 +135,7 @@ export function detectCsv({ bytes }: Head, format: Format, wanted: Wanted, folde
   const header = hasHeader ? cells.map((cell, i) => (isSpaced && i > 0 ? cell.replace(/^ /, '') : cell)) : undefined;
   const { all, least } = inOrder(cells.length, folders, wanted);
   const width = header || all.length === 0 ? cells.length : Math.min(Math.max(cells.length, least), all.length);
-  return { ...marks, skip: skip + Number(hasHeader), header, width, folders };
+  return { ...marks, skip: skip + Number(hasHeader), header, width, folders, declaredSeparator: declared };
 }
 
 /** For each of the file's columns, the index of the wanted name that it fills, if any. */

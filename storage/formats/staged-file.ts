@@ -105,6 +105,7 @@ export async function prepareFile(path: string, file: Preparation, signal?: Abor
     text.hasQuotes ||
     text.longestLine > 2 ** 20 ||
     layout.startsMidLine ||
+    layout.declaredSeparator !== undefined ||
     (text.hasMarks && !format.postgres);
   const sifted = needsSifting ? await siftCsv(path, layout, text.head, signal) : undefined;
   return { type, ...layout, isSerial: sifted?.hasLongRecords ?? false, ...place };
