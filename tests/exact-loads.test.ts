@@ -116,7 +116,91 @@ describe('JSON', () => {
   });
 });
 
+test('an interval loads whole, or not at all', async () => {
+  const loaded = {
+    '1 year 2 mons -3 days +04:05:06.5': '1 year 2 mons -3 days +04:05:06.5',
+    '-1 years -2 mons +3 days -04:05:06': '-1 years -2 mons +3 days -04:05:06',
+    '@ 1 day ago': '-1 days',
+    '@ 1 mon -3 days 4 hours 6.5 secs ago': '-1 mons +3 days -04:00:06.5',
+    '1 day 01:00:00 ago': '-1 days -01:00:00',
+    '01:00:00.000001 2 days AGO': '-2 days -01:00:00.000001',
+    '-00:30:00 +2 days': '2 days -00:30:00',
+    '100:30': '100:30:00',
+  };
+  const rejected = [
+    '01:00:00 PM',
+    '01:00:00 junk',
+    '01:00:00Z',
+    '01:00:00-02:00:00',
+    '01:00:00 -02',
+    '01:00:00 2 days junk',
+    '1 day 01:00:00 02:00:00',
+    '1:02:03:04',
+    '01:00:00.5.5',
+    '5-01:00:00 2 days',
+  ];
+  await declared('interval');
+  expect(await outcomes(asCsv([...Object.keys(loaded), ...rejected]), 'CSV')).toEqual([
+    ...Object.values(loaded),
+    ...rejected.map((text) => reason(`invalid input for type interval: "${text}"`)),
+  ]);
+});
+
+describe('what only the engine takes for JSON', () => {
+  const lax = reason('JSON has no NaN, Infinity or trailing comma');
+
+  test.for(['json', 'jsonb'])('is rejected by %s', async (type) => {
+    await declared(type);
+    const bad = ['NaN', '[NaN]', '{"a":-Infinity}', '[1.50,"\\\\",inf]'];
+    const good = ['"NaN"', '["\\"Infinity,]"]', '[null]', 'false'];
+    expect(await outcomes(asJson([...bad, ...good]), 'JSON')).toEqual([...bad.map(() => lax), ...good]);
+    expect(await outcomes(asCsv(['nan', '"[1, ]"', '[1]']), 'CSV')).toEqual([lax, lax, '[1]']);
+    expect(await outcomes(parquet("SELECT 1 AS id, ['nan'::double] AS v"), 'PARQUET')).toEqual([lax]);
+    await declared(`${type}[]`);
+    expect(await outcomes(asJson(['[[NaN]]']), 'JSON')).toEqual([lax]);
+  });
+
+  test.for(['[NaN]', 'NaN'])('is inferred as text: %s', async (value) => {
+    folder.put('f', asJson(['[1]', value]));
+    await db.query(`DROP TABLE IF EXISTS t; CREATE TABLE t AS FROM ${scan('JSON')}`);
+    expect(await types()).toMatchObject({ v: 'text' });
+    expect(await db.rows('SELECT v FROM t ORDER BY id')).toEqual([['[1]'], [value]]);
+  });
+});
+
 describe('CSV', () => {
+  test('an inferred number that reads two ways names the option that settles it', async () => {
+    folder.put('f', 'a;b\nx;1.234\ny;2.500\n');
+    await db.query('DROP TABLE IF EXISTS t');
+    expect((await db.failure(`CREATE TABLE t AS FROM ${scan('CSV')}`)).message).toContain('decimalSeparator');
+    const under = (mark) => db.rows(`SELECT b FROM ${scan(`CSV OPTIONS (decimalSeparator = '${mark}')`)} ORDER BY a`);
+    expect(await under('.')).toEqual([['1.234'], ['2.5']]);
+    expect(await under(',')).toEqual([['1234'], ['2500']]);
+  });
+
+  test.for(['\ufeff', ''])('the sep= line of a joined export is no row %#', async (mark) => {
+    await db.query('DROP TABLE IF EXISTS t; CREATE TABLE t (id text, v text)');
+    const joined = [1, 2].map((id) => `${mark}sep=;\r\nid;v\r\n${id};a\r\n`).join('');
+    expect(await outcomes(joined, 'CSV')).toEqual(['a', 'a']);
+  });
+
+  test('a zone in a timestamp_ns is applied', async () => {
+    await declared('timestamp_ns');
+    const values = ['09:00:00.123456789', '11:00:00.123456789+02', '01:00:00.1234567 PST'];
+    expect(await outcomes(asCsv(values.map((time) => `2026-03-02 ${time}`)), 'CSV', 'epoch_ns(v)')).toEqual([
+      '1772442000123456789',
+      '1772442000123456789',
+      '1772442000123456700',
+    ]);
+    const inParis = "CSV OPTIONS (timeZone = 'Europe/Paris')";
+    expect(await outcomes(asCsv(['2026-03-02 10:00:00.123456789', '2500-01-01']), inParis, 'epoch_ns(v)')).toEqual([
+      '1772442000123456789',
+      reason('invalid input'),
+    ]);
+    const stated = "CSV OPTIONS (timestampFormat = 'DD.MM.YYYY HH24:MI')";
+    expect(await outcomes(asCsv(['02.03.2026 09:00']), stated, 'epoch_ns(v)')).toEqual(['1772442000000000000']);
+  });
+
   test.for(['timestamp', 'timestamptz'])('a zone in a %s means what it means to a cast', async (type) => {
     const hours = {
       BST: '08',
@@ -214,6 +298,38 @@ describe('Parquet', () => {
     ]);
     await db.query(`COPY INTO t (id) FROM ${scan('PARQUET')}; DROP TABLE t; CREATE TABLE t AS FROM ${scan('PARQUET')}`);
     expect(await types()).toMatchObject({ v: 'timestamp with time zone', shape: 'text' });
+  });
+
+  test.for(['timestamp', 'timestamptz'])('nanoseconds with a zone are cut for a declared %s', async (type) => {
+    await db.query(`DROP TABLE IF EXISTS t; CREATE TABLE t (id int, v ${type}, nested ${type}[])`);
+    for (const shown of ['v', 'nested[1]'])
+      expect(await outcomes(sample('nanoseconds'), 'PARQUET', `epoch_us(${shown})`)).toEqual([
+        '1772442000123456',
+        '-1',
+        null,
+      ]);
+  });
+
+  test('nanoseconds with a zone are kept by an inferred column, or rejected', async () => {
+    const inferFrom = (name) => {
+      folder.put('f', sample(name));
+      return db.query(`DROP TABLE IF EXISTS t; CREATE TABLE t AS SELECT * FROM ${scan('PARQUET')}`);
+    };
+    await inferFrom('nanoseconds');
+    expect(await db.rows('SELECT epoch_ns(v), epoch_ns(nested[1]) FROM t ORDER BY id')).toEqual(
+      ['1772442000123456789', '-1', null].map((count) => [count, count]),
+    );
+    await inferFrom('foreign-types');
+    await db.query('ALTER TABLE t DROP COLUMN nested; ALTER TABLE t DROP COLUMN shape');
+    const refused = reason('keeps microseconds');
+    expect(await outcomes(sample('nanoseconds'), 'PARQUET')).toEqual([refused, refused, null]);
+  });
+
+  test('a file loads if its folder gives the only column', async () => {
+    folder.put('id=1/f', await parquet("SELECT 'a' AS v"));
+    await db.query(`DROP TABLE IF EXISTS t; CREATE TABLE t (id int); ALTER TABLE t SET PROPERTIES ('schema_evolution' = 'true');
+      COPY INTO t FROM VOLUME v USING PARQUET FILES ('id=1/f')`);
+    expect(await db.rows('SELECT id, v FROM t')).toEqual([['1', 'a']]);
   });
 
   test('bytes and floats in a list keep their values in another type', async () => {

@@ -1,7 +1,7 @@
 /** What to tell the user about a value that did not convert. */
 import { quoteText } from '../../parser/quote.ts';
-import { isInteger } from '../../parser/types.ts';
-import { type Conversion, isBareCount } from './conversions.ts';
+import { isInteger, JSONB } from '../../parser/types.ts';
+import { type Conversion, isBareCount, isLaxJson } from './conversions.ts';
 import { hasAbbreviation, hasNanoseconds, startsWithYear } from './instants.ts';
 import { isCode, isNumeric } from './numbers.ts';
 import { isOneOf, looksLike } from './text-sql.ts';
@@ -85,6 +85,10 @@ export function adviceFor(text: string, type: string, conversion: Conversion): s
     [
       type === 'INTERVAL' && isBareCount(text),
       "'a number has no unit: give it one with a query, such as to_milliseconds(field)'",
+    ],
+    [
+      (type === 'JSON' || type === JSONB) && `json_valid(${text}) AND ${isLaxJson(text)}`,
+      "'JSON has no NaN, Infinity or trailing comma: write such a number as a string, or load the field as text'",
     ],
     [
       conversion.isInferred && 'true',

@@ -54,8 +54,37 @@ function timestamp(text: string, type: string, conversion: Conversion): string {
   return conversion.isInferred ? when(`NOT ${hasNanoseconds(text)}`, value) : value;
 }
 
+/** The cast would drop a zone. Zones apply to microseconds, so the digits after those are added back. */
+function timestampNs(text: string, { format, isInferred }: Conversion): string {
+  const moment = instant(text, { ...format, epochUnit: undefined }, {});
+  const rest = String.raw`CAST(rpad(regexp_extract(${text}, ':\d\d\.\d{6}(\d{1,3})', 1), 3, '0') AS BIGINT)`;
+  // A stated format may round them.
+  if (format.timestampFormat) return when(`NOT ${hasNanoseconds(text)}`, `TRY(make_timestamp_ns(epoch_ns(${moment})))`);
+  const value = `CASE WHEN ends_with(${text}, 'infinity') THEN TRY_CAST(${text} AS TIMESTAMP_NS)
+    ELSE TRY(make_timestamp_ns(epoch_ns(${moment}) + ${rest})) END`;
+  return isInferred ? when(String.raw`NOT regexp_matches(${text}, '\.\d{9}0*[1-9]')`, value) : value;
+}
+
 export function isBareCount(text: string): string {
   return looksLike(text, '[+-]?[\\d.]*[1-9][\\d.]*');
+}
+
+/** The cast ignores whatever follows a time of day, even "ago", and takes no plus sign. */
+function interval(text: string, { format, isInferred }: Conversion): string {
+  const clock = String.raw`\d+:\d\d?(?::\d\d?(?:\.\d${isInferred ? '{1,6}0*' : '+'})?)?`;
+  const unsigned = String.raw`regexp_replace(${text}, '(^|[\s@])\+(\d)', '\1\2', 'g')`;
+  const withoutAgo = String.raw`regexp_replace(${unsigned}, '(?i)\s+ago\s*$', '')`;
+  const clockLast = String.raw`TRY_CAST(regexp_replace(${withoutAgo}, '(-?\d+:[\d:.]+)\s+(\S.*)', ' \2 \1') AS INTERVAL)`;
+  // Only Postgres's COPY counts a bare number in seconds.
+  return String.raw`CASE WHEN ${looksLike(text, `[^:+]*${clock}`)} THEN TRY_CAST(${text} AS INTERVAL)
+    WHEN NOT contains(${text}, ':') THEN ${when(format.postgres ? 'true' : `NOT ${isBareCount(text)}`, `TRY_CAST(${unsigned} AS INTERVAL)`)}
+    WHEN ${looksLike(text, String.raw`(?i)[^:]*${clock}(?:\s+[+-]?\d[^:\n]*|\s+ago)?`)}
+    THEN TRY(${clockLast} * CASE WHEN regexp_matches(${text}, '(?i)\sago\s*$') THEN -1 ELSE 1 END) END`;
+}
+
+/** Whether a text has, outside its strings, what the engine takes for JSON though it is none: NaN, Infinity or a trailing comma. */
+export function isLaxJson(text: string): string {
+  return String.raw`regexp_matches(${text}, '^(?:"(?:[^"\\]|\\.)*"|[^"])*(?:[nN][aA][nN]|[iI][nN][fF]|,\s*[\]}])')`;
 }
 
 export function convertScalar(
@@ -84,13 +113,14 @@ export function convertScalar(
         ELSE CAST(try_strptime(trim(${text}), ['%I:%M %p', '%I:%M:%S %p']) AS TIME) END`;
     case 'DATE':
       return date(text, format, dateRule(text, conversion));
-    case 'INTERVAL': {
-      // The cast would ignore whatever follows a time of day, so that goes last. Only Postgres's COPY counts a bare number in seconds.
-      const ordered = String.raw`regexp_replace(${text}, '([+-]?\d+:[\d:.]+)\s+([+-]?\d.*?)(\s+ago)?\s*$', '\2 \1\3')`;
-      return when(format.postgres ? 'true' : `NOT ${isBareCount(text)}`, `TRY_CAST(${ordered} AS INTERVAL)`);
-    }
+    case 'TIMESTAMP_NS':
+      return timestampNs(text, conversion);
+    case 'INTERVAL':
+      return interval(text, conversion);
+    case 'JSON':
+      return when(`NOT ${isLaxJson(text)}`, plain);
     case JSONB:
-      return jsonbOfText(`TRY_CAST(${text} AS JSON)`);
+      return jsonbOfText(when(`NOT ${isLaxJson(text)}`, `TRY_CAST(${text} AS JSON)`));
     case 'BLOB':
       return `CASE WHEN regexp_full_match(${text}, '\\\\x(?:[0-9a-fA-F]{2})*') THEN unhex(substr(${text}, 3)) ELSE encode(${text}) END`;
     default:
@@ -112,8 +142,9 @@ export function confirmsCast(text: string, value: string, type: string, conversi
     return isInferred ? printsBack : `isfinite(${value}) AND (${value} <> 0 OR strlen(${text}) < 5)`;
   }
   if (type === 'DATE') return format.dateFormat ? undefined : printsBack;
-  if (type !== 'TIMESTAMP' || format.timeZone || format.timestampFormat) return undefined;
+  if ((type !== 'TIMESTAMP' && type !== 'TIMESTAMP_NS') || format.timeZone || format.timestampFormat) return undefined;
   // The cast would drop an offset, or any word after the time, and takes "epoch" for a time.
-  const unusual = ['%-%-%-%', '%+%', '%:% %', ...(isInferred ? ['%._______%'] : [])];
-  return `${value} >= '1000-01-01' AND ${text} LIKE '%-%-%' AND ${unusual.map((each) => `${text} NOT LIKE '${each}'`).join(' AND ')}`;
+  const tooFine = `%.${'_'.repeat(type === 'TIMESTAMP' ? 7 : 10)}%`;
+  const unusual = ['%-%-%-%', '%+%', '%:% %', ...(isInferred ? [tooFine] : [])];
+  return `${value} >= '${type === 'TIMESTAMP' ? 1000 : 1678}-01-01' AND ${text} LIKE '%-%-%' AND ${unusual.map((each) => `${text} NOT LIKE '${each}'`).join(' AND ')}`;
 }

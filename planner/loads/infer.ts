@@ -6,6 +6,7 @@ import type { Format, InputColumn } from '../../storage/objects.ts';
 import type { Steps } from '../steps.ts';
 import { dateSign, numberSign, pooled, type Signs } from './convention-signs.ts';
 import { DATE_PATTERNS, decimalMarks, hasEvidentDates, showsCommas } from './conventions.ts';
+import { isLaxJson } from './conversions.ts';
 import { hasNanoseconds, isoInstant, localDate, patterned } from './instants.ts';
 import { markedNumbers, unmarked } from './json-numbers.ts';
 import { decimals, isCode, keepsDigits, standardNumber, wholeDigits } from './numbers.ts';
@@ -41,7 +42,8 @@ export function listedValues(fields: ReadonlyMap<string, readonly (string | unde
 
 /**
  * The narrowest kind of each value. Digits with a leading zero are a code, and stay text. LONG is an integer, and
- * DECIMAL a fraction, that a double would round. A LOCAL kind needs its column's convention to be evident.
+ * DECIMAL a fraction, that a double would round. A LOCAL kind needs its column's convention to be evident. LAX JSON
+ * has a NaN or an Infinity, which a json column would reject.
  */
 function kindOfValue({ dateFormat, timestampFormat, decimalMark }: Format): string {
   const matches = (text: string, pattern: string): string => `regexp_full_match(${text}, '${pattern}')`;
@@ -56,11 +58,12 @@ function kindOfValue({ dateFormat, timestampFormat, decimalMark }: Format): stri
   const [date, timestamp] = [String(!dateFormat), String(!timestampFormat)];
   const day = '\\d{4}[-/]\\d\\d[-/]\\d\\d';
   return `CASE WHEN text IS NULL THEN NULL
-  WHEN kind IN ('OBJECT', 'ARRAY') THEN 'JSON'
+  WHEN kind IN ('OBJECT', 'ARRAY') THEN CASE WHEN ${isLaxJson('text')} THEN 'LAX JSON' ELSE 'JSON' END
   WHEN kind = 'BOOLEAN' OR kind = 'CSV' AND lower(text) IN ('true', 'false') THEN 'BOOLEAN'
   ${stated.join(' ')}
   WHEN ${isNumber('')} THEN CASE WHEN strlen(standard) <= 15 THEN 'BIGINT' WHEN TRY_CAST(standard AS BIGINT) IS NOT NULL THEN 'LONG' ELSE 'VARCHAR' END
   WHEN ${isNumber('(?:\\.\\d+)?(?:[eE][+-]?\\d\\d?)?')} THEN CASE WHEN ${keepsDigits('standard', 'DOUBLE')} THEN 'DOUBLE' ELSE 'DECIMAL' END
+  WHEN kind = 'DOUBLE' AND ${isLaxJson('text')} THEN 'LAX JSON'
   WHEN ${matches('text', day)} THEN CASE WHEN ${date} AND TRY_CAST(text AS DATE) IS NOT NULL THEN 'DATE' ELSE 'VARCHAR' END
   WHEN ${matches('text', `${day}[ T][\\d:.]+(?: ?(?:Z|[+-][\\d:]+)| [A-Z]{3,4})?`)} THEN
     CASE WHEN NOT ${timestamp} OR ${hasNanoseconds('text')} OR ${isoInstant('text')} IS NULL THEN 'VARCHAR'
@@ -139,6 +142,7 @@ function decimalType(seen: readonly Sighting[]): string {
 export function inferredColumn(name: string, seen: readonly Sighting[]): InputColumn {
   const signs = pooled(seen.map((each) => each.signs ?? {}));
   const kinds = [...new Set(seen.flatMap((each) => each.kinds.map((kind) => standardKind(kind, signs))))];
+  if (kinds.includes('LAX JSON')) return { name, type: 'VARCHAR', inferred: true };
   const [only = 'VARCHAR', other] = kinds;
   const shared =
     kinds.length > 0 ? HOLDS.find(([, held]) => kinds.every((kind) => held.includes(kind)))?.[0] : undefined;

@@ -1,10 +1,11 @@
 /** Staged Parquet files as an input, with the columns whose types the engine lacks or alters seen to. */
 import { printType, readType } from '../../parser/types.ts';
+import { hasNanoseconds } from '../../planner/loads/instants.ts';
 import type { FoundColumn } from '../../planner/loads/records.ts';
 import { pathList } from '../../storage/formats/csv.ts';
 import { nameFinder } from '../../storage/formats/field-names.ts';
 import { badFile } from '../../storage/formats/staging.ts';
-import type { Format } from '../../storage/objects.ts';
+import type { Column, Format } from '../../storage/objects.ts';
 import type { Transaction } from '../../storage/transaction.ts';
 import { type Input, type Paths, typedInput } from './inputs.ts';
 
@@ -23,11 +24,40 @@ export async function parquetSchemas(
   return new Map(rows.map((row) => [row.file_name, row.schema]));
 }
 
-function foundColumn(name: string, engineType: string): FoundColumn {
-  const type = engineType.replace(FOREIGN, (all, foreign?: string) =>
-    foreign ? (foreign === 'TIMESTAMPTZ_NS' ? 'TIMESTAMPTZ' : 'VARCHAR') : all,
-  );
-  return { name, type: printType(readType(type)), isForeign: type !== engineType };
+interface ParquetColumn extends FoundColumn {
+  /** If it has timestamps with a zone that count nanoseconds: the type that keeps those, in UTC. */
+  readonly finerType?: string;
+}
+
+function foundColumn(name: string, engineType: string): ParquetColumn {
+  const nearest = (moment: string): string =>
+    engineType.replace(FOREIGN, (all, foreign?: string) =>
+      foreign ? (foreign === 'TIMESTAMPTZ_NS' ? moment : 'VARCHAR') : all,
+    );
+  const [type, finer] = [nearest('TIMESTAMPTZ'), nearest('TIMESTAMP_NS')];
+  return {
+    name,
+    type: printType(readType(type)),
+    isForeign: type !== engineType,
+    finerType: finer === type ? undefined : printType(readType(finer)),
+  };
+}
+
+/**
+ * SQL for a column's value. The engine's cast would round nanoseconds, where every other format drops them, so they are
+ * dropped beforehand for a declared timestamp. Any other target reads the value's text.
+ */
+function valueFor(value: string, { type, finerType }: ParquetColumn, target: Column | undefined): string {
+  if (!finerType || type !== 'TIMESTAMPTZ' || !target || target.inferred || !/^TIMESTAMP(TZ)?$/.test(target.type))
+    return value;
+  const count = `epoch_ns(${value})`;
+  const microseconds = `${count} // 1000 - CAST(${count} % 1000 < 0 AS BIGINT)`;
+  return `CASE WHEN isfinite(CAST(${value} AS TIMESTAMP_NS)) THEN make_timestamptz(${microseconds}) ELSE CAST(${value} AS TIMESTAMPTZ) END`;
+}
+
+/** SQL for whether any value of a column needs its finer type. */
+function needsFinerType(value: string, { type }: ParquetColumn): string {
+  return `bool_or(${type === 'TIMESTAMPTZ' ? `epoch_ns(${value}) % 1000 <> 0` : hasNanoseconds(`CAST(${value} AS VARCHAR)`)})`;
 }
 
 /** The indexes of the columns that hold a decimal too wide for the engine, which would read it as a double. */
@@ -61,18 +91,23 @@ export async function parquetInput(
   const wide = found.some(({ type }) => type.includes('DOUBLE'))
     ? await tooWide(transaction, staged[0] ?? '')
     : new Set();
-  const input = typedInput(
-    `SELECT file_index AS part, ${lingers ? 'file_row_number AS place, ' : ''}* FROM ${scan} AS file(${found.map((_, i) => `f${i}`).join(', ')})`,
-    found,
-    { ...format, type: 'parquet' },
-    { place: lingers ? 'CAST(part AS BIGINT) << 40 | place' : undefined, paths },
-  );
+  const file = `${scan} AS file(${found.map((_, i) => `f${i}`).join(', ')})`;
   return {
-    ...input,
+    *sight() {
+      const tests = found.flatMap((column, i) =>
+        column.finerType ? `${needsFinerType(`f${i}`, column)} AS f${i}` : [],
+      );
+      const [needs] = tests.length > 0 ? yield `SELECT ${tests.join(', ')} FROM ${file}` : [];
+      return found.map(({ name, type, finerType = type }, i) => ({
+        name,
+        kinds: [needs?.[`f${i}`] ? finerType : type],
+      }));
+    },
     convert(reading) {
       const find = nameFinder(reading.shape);
+      const targetOf = (name: string): Column | undefined => reading.shape.filled[find(name) ?? -1];
       const altered = found.find(({ name, type }, i) => {
-        const column = wide.has(i) ? reading.shape.filled[find(name) ?? -1] : undefined;
+        const column = wide.has(i) ? targetOf(name) : undefined;
         return column && (column.inferred || column.type !== type);
       });
       if (altered)
@@ -80,7 +115,13 @@ export async function parquetInput(
           `column "${altered.name}" of the file has a decimal of more than ${MAX_DECIMAL_DIGITS} digits, which cannot be read exactly`,
           `Write it with at most ${MAX_DECIMAL_DIGITS} digits or as a string, or declare it double precision to have it rounded.`,
         );
-      return input.convert(reading);
+      const values = found.map((column, i) => `${valueFor(`f${i}`, column, targetOf(column.name))} AS f${i}`);
+      return typedInput(
+        `SELECT file_index AS part, ${lingers ? 'file_row_number AS place, ' : ''}${values.join(', ')} FROM ${file}`,
+        found,
+        { ...format, type: 'parquet' },
+        { place: lingers ? 'CAST(part AS BIGINT) << 40 | place' : undefined, paths },
+      ).convert(reading);
     },
   };
 }

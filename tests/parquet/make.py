@@ -26,3 +26,6 @@ write(
     nested=pa.array([{"at": nanoseconds}], pa.struct([("at", moment)])),
     shape=[bytes.fromhex("0101000000000000000000f03f0000000000000040")],
 )
+
+fine = [1_772_442_000_123_456_789, -1, None]
+write("nanoseconds", id=[1, 2, 3], v=pa.array(fine, moment), nested=pa.array([[each] for each in fine], pa.list_(moment)))
