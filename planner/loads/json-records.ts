@@ -24,8 +24,9 @@ function mayBeAltered(text: string, { type, inferred }: Column): string | undefi
     return `strlen(${text}) - instr(${text}, '.') > ${scale} AND contains(${text}, '.')`;
   if (isInteger(type)) return `contains(${text}, '.')`;
   const isRespelled = `NOT contains(${text}, ':') AND (contains(${text}, '.') OR contains(${text}, 'e') OR ${text} = '0')`;
-  return `CASE WHEN ${text} < ':' THEN ${when(isRespelled, `TRY_CAST(${text} AS DOUBLE) IS NOT NULL`)}
-    ELSE starts_with(${text}, '[') OR starts_with(${text}, '{') END`;
+  // A cast that fails is slow, so only a text that starts as a number does is tried.
+  return `CASE WHEN ${text} >= ':' THEN starts_with(${text}, '[') OR starts_with(${text}, '{')
+    WHEN ${text} >= '0' OR starts_with(${text}, '-') THEN ${when(isRespelled, `TRY_CAST(${text} AS DOUBLE) IS NOT NULL`)} END`;
 }
 
 /** The tests go from cheap to dear, and only a record with hundreds of brackets meets the last. */
