@@ -1,4 +1,10 @@
-/** Lists, maps and structs, which are given as JSON. One part that does not convert spoils the whole value. */
+/**
+ * Lists, maps and structs, which are given as JSON. One part that does not convert spoils the whole value.
+ *
+ * The engine's work to plan an expression doubles with each lambda around it, and cannot be interrupted. So only a list
+ * or a map puts a lambda around the conversion of its parts. Structs are taken apart beforehand, in a lambda's argument.
+ */
+import { present, SqlError } from '../../parser/error.ts';
 import { quoteName, quoteText } from '../../parser/quote.ts';
 import { displayType, JSONB, printType, type SqlType } from '../../parser/types.ts';
 import { given } from '../postgres/template.ts';
@@ -9,8 +15,25 @@ import { markedNumbers, unmarked } from './json-numbers.ts';
 import { shown, textList, when } from './text-sql.ts';
 
 type Nested = Exclude<SqlType, { kind: 'scalar' }>;
-/** Gives SQL about a text of some type. `depth` keeps the names of nested lambdas apart. */
-type Visit = (text: string, type: SqlType, conversion: Conversion, depth: number) => string;
+type Struct = Extract<SqlType, { fields: unknown }>;
+
+/** How many lists and maps may lie one inside another. Structs do not count. */
+const MAX_COLLECTION_DEPTH = 8;
+
+/** A value, or a part of one, whose text is at hand. */
+interface Item {
+  /** SQL that is cheap to repeat. */
+  readonly text: string;
+  readonly type: SqlType;
+  readonly conversion: Conversion;
+  /** It is 0 for the whole value, and keeps the names of nested lambdas apart. */
+  readonly depth: number;
+  /** A struct's fields, once `spread` has taken it apart. */
+  readonly fields?: readonly Item[];
+}
+
+/** Gives SQL about an item. */
+type Visit = (item: Item) => string;
 
 /** One sort of part of a nested value: a list's elements, a map's keys or values, or one field of a struct. */
 interface Part {
@@ -63,38 +86,98 @@ function hasShape(text: string, { kind }: Nested): string {
   return when(`json_valid(${text})`, `json_type(${text}) = '${kind === 'list' ? 'ARRAY' : 'OBJECT'}'`);
 }
 
-/** For a text of the right shape. `body` gets its JSON, and for each part a way to make a list from that part's texts. */
-function takenApart(
-  text: string,
-  type: Nested,
-  conversion: Conversion,
-  depth: number,
-  body: (json: string, parts: readonly ((visit: Visit) => string)[]) => string,
-): string {
-  const [json, item] = [`json${depth}`, `item${depth}`];
-  const format = { ...conversion.format, type: 'json', decimalMark: undefined } as const;
-  const parts = partsOf(json, type).map(({ type: of, path, texts }) => (visit: Visit): string => {
-    const own = visit(item, of, { ...conversion, format, key: conversion.key + path }, depth + 1);
-    return each(of.kind === 'scalar' ? each(texts, item, unmarked(item)) : texts, item, own);
-  });
-  return given(
-    json,
-    `coalesce(${markedNumbers(text, String(keepsSpelling(printType(type))))}, ${text})`,
-    body(json, parts),
-  );
+/** A text of the right shape, such that taking it apart alters no number. */
+function exactJson({ text, type }: Item): string {
+  return `coalesce(${markedNumbers(text, String(keepsSpelling(printType(type))))}, ${text})`;
 }
 
-/** The value of a text in which `faultIn` finds nothing. */
-const soundValue: Visit = (text, type, conversion, depth) => {
+function partItem({ conversion, depth }: Item, { type, path }: Part, text: string): Item {
+  const format = { ...conversion.format, type: 'json', decimalMark: undefined } as const;
+  return { text, type, conversion: { ...conversion, format, key: conversion.key + path }, depth: depth + 1 };
+}
+
+/** A list of the texts of a struct's fields. They are all NULL if its own text has the wrong shape. */
+function fieldTexts(item: Item, type: Struct): string {
+  const texts = type.fields.map(({ name, type: of }) => {
+    const text = jsonPart(`members[list_position(names, ${quoteText(name.toLowerCase())})]`, "'$'", of);
+    return of.kind === 'scalar' ? unmarked(text) : text;
+  });
+  return `CASE WHEN ${hasShape(item.text, type)}
+    THEN invoke(lambda members, names: [${texts.join(', ')}], json_extract(${exactJson(item)}, '$.*'), ${lowerKeys(item.text)})
+    ELSE ${textList(texts.map(() => undefined))} END`;
+}
+
+/**
+ * Takes apart a struct, and the structs that are its fields at any depth. `texts` is SQL for one list of all their texts
+ * and their fields' texts, and `item` reads that list as `texts` followed by its depth.
+ */
+function spread(whole: Item): { texts: string; item: Item } {
+  const name = `texts${whole.depth}`;
+  let count = 0;
+  const nextText = (): string => `${name}[${++count}]`;
+  const root = { ...whole, text: nextText() };
+  const fieldsOf = new Map<Item, Item[]>();
+  let texts = `[${whole.text}]`;
+  for (let level: Item[] = [root]; level.some(({ type }) => type.kind === 'struct'); ) {
+    const added: string[] = [];
+    level = level.flatMap((item) => {
+      if (item.type.kind !== 'struct') return [];
+      const fields = partsOf(item.text, item.type).map((part) => partItem(item, part, nextText()));
+      fieldsOf.set(item, fields);
+      added.push(fieldTexts(item, item.type));
+      return fields;
+    });
+    texts = given(name, texts, `list_concat(${name}, ${added.join(', ')})`);
+  }
+  const withFields = (item: Item): Item => ({ ...item, fields: fieldsOf.get(item)?.map(withFields) });
+  return { texts, item: withFields(root) };
+}
+
+/** For each sort of part of a list or map of the right shape, a list of what `visit` gives for its items. */
+function visitParts(whole: Item, type: Nested, visit: Visit): string[] {
+  const name = `item${whole.depth + 1}`;
+  return partsOf(exactJson(whole), type).map((part) => {
+    const own = partItem(whole, part, name);
+    if (own.type.kind !== 'struct')
+      return each(own.type.kind === 'scalar' ? each(part.texts, name, unmarked(name)) : part.texts, name, visit(own));
+    const { texts, item } = spread(own);
+    return each(each(part.texts, name, texts), `texts${own.depth}`, visit(item));
+  });
+}
+
+function collectionDepth(type: SqlType): number {
+  if (type.kind === 'scalar' || type.kind === 'union') return 0;
+  const below = Math.max(...partsOf('', type).map((part) => collectionDepth(part.type)));
+  return type.kind === 'struct' ? below : below + 1;
+}
+
+function visitWhole(text: string, type: SqlType, conversion: Conversion, visit: Visit): string {
+  const depth = collectionDepth(type);
+  // The advice is in the message, since a load keeps only that as the reason why a file failed.
+  if (depth > MAX_COLLECTION_DEPTH)
+    throw new SqlError(
+      'statement_too_complex',
+      `a column's type nests arrays and maps ${depth} levels deep; the limit is ${MAX_COLLECTION_DEPTH}: load the field as json, and pick it apart in a transform`,
+    );
+  const whole = { text, type, conversion, depth: 0 };
+  if (type.kind !== 'struct') return visit(whole);
+  const { texts, item } = spread(whole);
+  return given('texts0', texts, visit(item));
+}
+
+/** The value of an item in which `firstFault` finds nothing. */
+function soundValue(item: Item): string {
+  const { text, type, conversion, fields = [] } = item;
   if (type.kind === 'scalar') return convertScalar(text, type, conversion);
   if (type.kind === 'union') return `TRY_CAST(${text} AS ${printType(type)})`;
-  const value = takenApart(text, type, conversion, depth, (_, parts) => {
-    const lists = parts.map((part) => part(soundValue));
-    if (type.kind !== 'struct') return type.kind === 'map' ? `map(${lists.join(', ')})` : lists.join();
-    return `struct_pack(${type.fields.map(({ name }, i) => `${quoteName(name)} := ${lists[i]}[1]`).join(', ')})`;
-  });
-  return when(`${text} IS NOT NULL`, value);
-};
+  const isGiven = `${text} IS NOT NULL`;
+  if (type.kind === 'struct') {
+    const values = type.fields.map(({ name }, i) => `${quoteName(name)} := ${soundValue(present(fields[i]))}`);
+    return when(isGiven, `struct_pack(${values.join(', ')})`);
+  }
+  const lists = visitParts(item, type, soundValue).join(', ');
+  return when(isGiven, type.kind === 'map' ? `map(${lists})` : lists);
+}
 
 /** Why a struct would drop a value: it lacks that field, or the field is given twice. */
 function strayField(json: string, names: readonly string[]): string {
@@ -104,39 +187,49 @@ function strayField(json: string, names: readonly string[]): string {
     ${when(`list_unique(${lowerKeys(json)}) < len(json_keys(${json}))`, "'a field is given twice'")})`;
 }
 
-/** Why a text, or the first faulty part of it, does not convert. It is NULL if all of it does. */
-export function faultIn(text: string, type: SqlType, conversion: Conversion, depth = 0): string {
-  const name = printType(type);
+/** Why an item, or the first faulty part of it, does not convert, or NULL. `invalid` gives the reason for a single value. */
+function firstFault(item: Item, invalid: Visit): string {
+  const { text, type, depth, fields = [] } = item;
   if (type.kind === 'scalar' || type.kind === 'union')
-    return when(
-      `${text} IS NOT NULL AND ${soundValue(text, type, conversion, depth)} IS NULL`,
-      `${shown(text)} || ${quoteText(` is not valid for ${displayType(name)}`)} || ${adviceFor(text, name, conversion)}`,
-    );
-  const inner = takenApart(text, type, conversion, depth, (json, parts) => {
-    const faults = parts.map((part) => `list_any_value(${part(faultIn)})`);
-    if (type.kind === 'struct')
-      faults.push(
-        strayField(
-          json,
-          type.fields.map((field) => field.name),
-        ),
-      );
-    if (type.kind === 'map')
-      faults.push(when(`list_unique(${parts[0]?.(soundValue)}) < len(json_keys(${json}))`, "'a key is given twice'"));
-    if (type.kind === 'list' && type.size)
-      faults.push(when(`json_array_length(${json}) <> ${type.size}`, `'it must have ${type.size} elements'`));
-    return `coalesce(${faults.join(', ')})`;
-  });
+    return when(`${text} IS NOT NULL AND ${soundValue(item)} IS NULL`, invalid(item));
+  const visit: Visit = (part) => firstFault(part, invalid);
+  const faults =
+    type.kind === 'struct'
+      ? [
+          ...fields.map(visit),
+          strayField(
+            text,
+            type.fields.map((field) => field.name),
+          ),
+        ]
+      : visitParts(item, type, visit).map((list) => `list_any_value(${list})`);
+  if (type.kind === 'map') {
+    const [keys] = visitParts(item, type, soundValue);
+    faults.push(when(`list_unique(${keys}) < len(json_keys(${text}))`, "'a key is given twice'"));
+  }
+  if (type.kind === 'list' && type.size)
+    faults.push(when(`json_array_length(${text}) <> ${type.size}`, `'it must have ${type.size} elements'`));
   const wrongShape = `${depth > 0 ? shown(text) : "'it'"} || ' is not a JSON ${type.kind === 'list' ? 'array' : 'object'}'`;
-  return `CASE WHEN ${hasShape(text, type)} THEN ${inner} WHEN ${text} IS NOT NULL THEN ${wrongShape} END`;
+  return `CASE WHEN ${hasShape(text, type)} THEN coalesce(${faults.join(', ')}) WHEN ${text} IS NOT NULL THEN ${wrongShape} END`;
+}
+
+function whyInvalid({ text, type, conversion }: Item): string {
+  const name = printType(type);
+  return `${shown(text)} || ${quoteText(` is not valid for ${displayType(name)}`)} || ${adviceFor(text, name, conversion)}`;
+}
+
+/** Why a text, or the first faulty part of it, does not convert. It is NULL if all of it does. */
+export function faultIn(text: string, type: SqlType, conversion: Conversion): string {
+  return visitWhole(text, type, conversion, (item) => firstFault(item, whyInvalid));
 }
 
 /** The value of a text of any type, or NULL if it does not convert. */
 export function convert(text: string, type: SqlType, conversion: Conversion): string {
-  const value = soundValue(text, type, conversion, 0);
-  return type.kind === 'scalar'
-    ? value
-    : when(`${faultIn(text, type, conversion)} IS NULL`, `TRY_CAST(${value} AS ${printType(type)})`);
+  if (type.kind === 'scalar') return convertScalar(text, type, conversion);
+  // The advice is much of the SQL, and is left out where no one reads it.
+  return visitWhole(text, type, conversion, (item) =>
+    when(`${firstFault(item, () => "'invalid'")} IS NULL`, `TRY_CAST(${soundValue(item)} AS ${printType(type)})`),
+  );
 }
 
 /** The slots of a column, at any depth. `texts` is SQL for a list of its texts in one record. */
