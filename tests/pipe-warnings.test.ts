@@ -166,6 +166,13 @@ test.for([
   expect([await pipe.take('c', file('event_type', 3)), await pipe.rows()]).toEqual([OK, ['1 x', '2 x', '3 x']]);
 });
 
+test("a renamed column's present name wins over its old one", async () => {
+  const pipe = await piped('both_names', 'id int, type text', 'VOLUME % USING JSON');
+  await db.query('ALTER TABLE both_names RENAME COLUMN type TO event_type');
+  await pipe.take('a', '{"id":1,"type":"c","event_type":"d"}\n{"id":2,"type":"c"}\n');
+  expect(await pipe.rows()).toEqual(['1 d', '2 c']);
+});
+
 describe('folders and paths', () => {
   test.for([
     ['header', 'CSV', 'id\n1\n'],

@@ -159,7 +159,12 @@ export function jsonInput(
       // Fields are looked for under the spellings met so far. A new one costs a second reading.
       for (;;) {
         const spellings = shape.names.map((name) => [name]);
-        for (const key of [...respellings].sort()) spellings[owner(key) ?? -1]?.push(key);
+        for (const key of [...respellings].sort()) {
+          const index = owner(key) ?? -1;
+          // The first spelling wins over the others, and for a renamed column that is its present name.
+          if (shape.aliases?.get(index) === key) spellings[index]?.unshift(key);
+          else spellings[index]?.push(key);
+        }
         const fields = {
           columns: shape.filled,
           spellings,
