@@ -68,6 +68,8 @@ export type Mark = readonly [
 export interface SinkProgress {
   /** The number of partitions that the batch is spread over. */
   readonly partitions: number;
+  /** The shape of the messages' key. Under any other, rows go to other partitions, and `through` says nothing. */
+  readonly keyShape?: string;
   /** By partition, the sort key of the last change that was acknowledged or rejected. */
   readonly through: Readonly<Record<number, string>>;
 }

@@ -12,6 +12,7 @@ import { available, findProgram } from './support/programs.mjs';
 
 afterAll(cleanUp);
 
+const INIT_PRODUCER_ID = 22;
 const range = (count) => Array.from({ length: count }, (_, i) => i);
 
 describe.runIf(available('kafka'))('a sink', () => {
@@ -118,6 +119,44 @@ describe.runIf(available('kafka'))('a sink', () => {
     await db.query('REFRESH DYNAMIC TABLE derived');
     expect(await until(() => status('derived', 'last_error'))).toContain('{"id":5}');
     expect((await db.failure('ALTER SINK derived SET ON_ERROR = SKIP_FILE')).message).toContain('abort, continue');
+  });
+
+  test("holds the names of its key's columns, and no others", async () => {
+    await create('held', { partitions: 4, configs: { 'max.message.bytes': 5000 } });
+    await db.query(
+      "INSERT INTO held SELECT range, repeat('x', CASE range WHEN 1 THEN 9000 ELSE 1 END) FROM range(400)",
+    );
+    await until(() => status('held', 'last_error'));
+    const refused = async (statement) => expect((await db.failure(statement)).code).toBe('2BP01');
+    await refused('ALTER TABLE held RENAME COLUMN id TO order_id');
+    await db.query('ALTER TABLE held RENAME COLUMN v TO w; ALTER SINK held SET ON_ERROR = CONTINUE');
+    expect(await deliveredIds('held')).toEqual(range(400).filter((id) => id !== 1));
+
+    const define = (key, count = 'n') => `CREATE OR REPLACE DYNAMIC TABLE held_counts TARGET_LAG = '1 minute'
+      AS SELECT id AS ${key}, count(*) AS ${count} FROM held GROUP BY 1`;
+    const sink = (more) =>
+      db.query(`DROP SINK IF EXISTS counts;
+        CREATE SINK counts FROM held_counts INTO KAFKA (CONNECTION => 'k', TOPIC => 'held_counts'${more})`);
+    await db.query(define('a'));
+    await sink('');
+    await refused(define('b'));
+    await refused('ALTER DYNAMIC TABLE held_counts RENAME COLUMN a TO b');
+    await db.query(define('a', 'm'));
+    await sink(", KEY => 'm'");
+    await refused('ALTER DYNAMIC TABLE held_counts RENAME COLUMN m TO n');
+    await db.query(define('b', 'm'));
+  });
+
+  test('takes one producer id for all its batches and partitions', async () => {
+    await create('steady', { partitions: 3, connection: 'tampered' });
+    const earlier = tampering.connections.length;
+    for (const id of range(6)) {
+      await db.query(`INSERT INTO steady VALUES (${id})`);
+      await until(async () => (await status('steady', 'state')) === 'IDLE');
+    }
+    expect(await deliveredIds('steady')).toEqual(range(6));
+    const requests = tampering.connections.slice(earlier).flat();
+    expect(requests.filter((request) => request.readInt16BE(4) === INIT_PRODUCER_ID)).toHaveLength(1);
   });
 
   test('finds the one record of a batch that the broker calls invalid', async () => {

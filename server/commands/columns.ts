@@ -12,6 +12,7 @@ import { CHANGE_COLUMNS } from '../../planner/streams.ts';
 import { type Catalog, lastColumnId, uniqueKeys } from '../../storage/catalog.ts';
 import { addColumn, columnName, historyTable, rebuildLive, retypeColumn, setNotNull } from '../../storage/layout.ts';
 import type { CatalogObject, Column, Stored, Table } from '../../storage/objects.ts';
+import { sinkKeyShape } from '../outlets/sink-key.ts';
 import type { Call } from './call.ts';
 import { addConstraint, checkKeyUnused, dropConstraint, reshape, validate } from './constraints.ts';
 import { stillNeeded } from './create.ts';
@@ -39,6 +40,23 @@ export async function checkUnused(catalog: Catalog, table: Stored, column: Colum
       `${verb} column "${column.name}" of ${catalog.fullName(table)}`,
       users,
       'Replace or drop those first.',
+    );
+}
+
+/**
+ * A message's key holds the names and values of its columns, and decides its partition. Another key for the same row
+ * would break the order of its messages, and the topic's compaction.
+ */
+export function checkSinkKeys(catalog: Catalog, before: Stored, after: Stored): void {
+  const sinks = catalog
+    .dependents(before.id)
+    .filter((each) => each.kind === 'sink' && sinkKeyShape(each, before) !== sinkKeyShape(each, after));
+  if (sinks.length > 0)
+    throw stillNeeded(
+      catalog,
+      `rename or change the key columns of ${catalog.fullName(before)}`,
+      sinks,
+      "A message's key holds their names. Drop those sinks first.",
     );
 }
 
@@ -155,6 +173,7 @@ export async function alteredColumns(call: Call, table: Stored, change: ColumnCh
   const binder = definitionBinder(call, catalog);
   if (change.kind === 'rename column') {
     const changed = edited(table, { ...named(), name: change.name });
+    checkSinkKeys(catalog, table, changed);
     return changed.kind === 'table'
       ? { ...changed, checks: await checksAnew(binder, changed, [name, change.name]) }
       : changed;

@@ -24,7 +24,7 @@ import type { Refresher } from '../refresh/refresher.ts';
 import { isStale, lineage } from '../refresh/staleness.ts';
 import type { Call, Completion } from './call.ts';
 import { clusterName } from './clusters.ts';
-import { checkUnused, withColumns } from './columns.ts';
+import { checkSinkKeys, checkUnused, withColumns } from './columns.ts';
 import { create } from './create.ts';
 import { definitionBinder } from './definitions.ts';
 import { TABLE_PROPERTIES, tableProperties } from './tables.ts';
@@ -100,12 +100,14 @@ async function replacing(catalog: Catalog, old: DynamicTable, fresh: DynamicTabl
   const key = fresh.key.map((id) => present(columns[id - 1]).id);
   // Changes that a stream has yet to deliver need not obey a new key.
   const hasStream = catalog.dependents(old.id).some(({ kind }) => kind === 'stream' || kind === 'sink');
-  return {
+  const replacement = {
     ...fresh,
     ...withColumns(catalog, { ...fresh, lastColumnId: next }, columns),
     key: hasStream && String(key) !== String(old.key) ? [] : key,
     suspended: old.suspended,
   };
+  checkSinkKeys(catalog, old, replacement);
+  return replacement;
 }
 
 function hasSameQuery(old: DynamicTable, table: DynamicTable): boolean {

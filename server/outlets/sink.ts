@@ -12,7 +12,7 @@ import type { Query, TypedColumn } from '../../parser/query.ts';
 import { PRIVATE } from '../../parser/quote.ts';
 import type { Binder } from '../../planner/binder.ts';
 import { CHANGE_COLUMNS, CHANGE_TYPE } from '../../planner/streams.ts';
-import { columnById, visibleColumns } from '../../storage/catalog.ts';
+import { visibleColumns } from '../../storage/catalog.ts';
 import { BORN, columnName, ROW } from '../../storage/layout.ts';
 import { positionOf } from '../../storage/moment.ts';
 import type { Sink, Stored } from '../../storage/objects.ts';
@@ -26,6 +26,7 @@ import { binderFor } from '../binding.ts';
 import { hasData, nextBatch } from '../consumers.ts';
 import { printerFor } from '../scans.ts';
 import type { Job } from '../scheduler/scheduler.ts';
+import { sinkKeyColumns, sinkKeyShape } from './sink-key.ts';
 
 /** How much is queued before it is sent. Some services take no request over 1 MB. */
 const REQUEST_BYTES = 800_000;
@@ -49,7 +50,7 @@ function withSortKey(changes: string, columns: number, isInitial: boolean): stri
 }
 
 /** Each message's key and value, as JSON, and its sort key. The key of a table that has none is the row's identity. */
-function messagesOf(binder: Binder, { key: own }: Sink, table: Stored, changes: string): Promise<Query> {
+function messagesOf(binder: Binder, sink: Sink, table: Stored, changes: string): Promise<Query> {
   const shown = [...CHANGE_COLUMNS, ...visibleColumns(table)];
   const object = (pairs: readonly (readonly [string, string])[]) =>
     cast(
@@ -59,7 +60,7 @@ function messagesOf(binder: Binder, { key: own }: Sink, table: Stored, changes: 
       }),
       'VARCHAR',
     );
-  const names = (own ?? table.key).map((id) => columnById(table, id).name);
+  const names = sinkKeyColumns(sink, table).map(({ name }) => name);
   const key = object(names.length > 0 ? names.map((name) => [name, name]) : [['__row', IDENTITY.name]]);
   const rows = binder.relation({ kind: 'supplied', sql: () => changes }, 'changes', [...shown, IDENTITY, SORT_KEY]);
   return binder.query({
@@ -93,8 +94,8 @@ export class SinkJob implements Job {
   }
 
   private pass(partition: number, { sortKey }: Message): void {
-    const { partitions, through } = present(this.sent);
-    this.sent = { partitions, through: { ...through, [partition]: sortKey } };
+    const sent = present(this.sent);
+    this.sent = { ...sent, through: { ...sent.through, [partition]: sortKey } };
   }
 
   private refuse(partition: number, message: Message, { reason, isTooLarge }: Refusal): void {
@@ -127,28 +128,27 @@ export class SinkJob implements Job {
   }
 
   /** Sends what a failed run left queued. No snapshot is held meanwhile, as the brokers may be away for long. */
-  private async resume(producer: Producer<Message>): Promise<SinkProgress> {
+  private async resume(producer: Producer<Message>): Promise<void> {
     const partitions = await producer.partitionCount();
     // Fewer partitions mean a topic that was created again, and that has none of the batch.
-    if (!this.sent || partitions < this.sent.partitions) {
+    if (this.sent && partitions < this.sent.partitions) {
       producer.discard();
-      this.sent = { partitions, through: {} };
+      this.sent = undefined;
     }
+    this.sent ??= { partitions, through: {} };
     await producer.flush();
-    return this.sent;
   }
 
   /** Sends the batch's changes that lie past `sent`, and gives the position after the batch. */
-  private async sendBatch(
-    transaction: Transaction,
-    producer: Producer<Message>,
-    sent: SinkProgress,
-  ): Promise<StreamPosition> {
+  private async sendBatch(transaction: Transaction, producer: Producer<Message>): Promise<StreamPosition> {
     const { sink } = this;
     await transaction.start();
     const { catalog, moment, signal } = transaction;
     const binder = binderFor(catalog, sink.owner);
     const table = binder.context.rights.require(catalog.stored(sink.tableId), 'SELECT');
+    const [keyShape, earlier] = [sinkKeyShape(sink, table), present(this.sent)];
+    const sent: SinkProgress = earlier.keyShape === keyShape ? earlier : { ...earlier, keyShape, through: {} };
+    this.sent = sent;
     const from = present(positionOf(moment, sink.id, 'stream'));
     const columns = [...visibleColumns(table).map(columnName), `${BORN} || ':' || ${ROW}`];
     const { sql, position } = await nextBatch(transaction, {
@@ -209,9 +209,9 @@ export class SinkJob implements Job {
     signal.addEventListener('abort', stop);
     try {
       signal.throwIfAborted();
-      const sent = await this.resume(producer);
+      await this.resume(producer);
       const reading = Object.assign(new Transaction(this.store), { signal });
-      await this.commit(signal, await this.sendBatch(reading, producer, sent).finally(() => reading.end()));
+      await this.commit(signal, await this.sendBatch(reading, producer).finally(() => reading.end()));
     } catch (error) {
       const hasProgress = !isDeepStrictEqual(this.sent?.through ?? {}, this.position.sent?.through ?? {});
       if (hasProgress && !signal.aborted) await this.commit(signal);

@@ -63,6 +63,8 @@ export class Producer<Message extends KeyedMessage> {
   private leaders: ReadonlyMap<string, Leader | undefined> = new Map();
   private leadersAt = 0;
   private batchBytes?: number;
+  /** The latest id, which a new queue starts with. A broker remembers every id for a day, so few are taken. */
+  private producerId?: ProducerId;
 
   constructor(
     private readonly cluster: Cluster,
@@ -100,16 +102,17 @@ export class Producer<Message extends KeyedMessage> {
   }
 
   enqueue(partition: number, message: Message): void {
-    const { queues, topic } = this;
+    const { queues, topic, producerId } = this;
     for (let next = queues.length; next <= partition; next++) {
       const place = placeOf({ topic, partition: next });
-      queues.push({ partition: next, place, messages: [], mostMessages: Infinity, sequence: 0 });
+      queues.push({ partition: next, place, messages: [], mostMessages: Infinity, producerId, sequence: 0 });
     }
     queues[partition]?.messages.push(message);
   }
 
+  /** The id goes with the queues, as a broker would drop a batch whose sequence numbers it had seen under that id. */
   discard(): void {
-    this.queues = [];
+    [this.queues, this.producerId] = [[], undefined];
   }
 
   /** Returns once every queue is empty. After a failure the queues keep what was not acknowledged, for the next call. */
@@ -139,8 +142,8 @@ export class Producer<Message extends KeyedMessage> {
     await this.findLeaders();
     this.batchBytes ??= Math.min((await this.topicLimit()) ?? Infinity, MAX_BATCH_BYTES);
     const unnumbered = this.queues.filter(({ producerId }) => !producerId);
-    const producerId = unnumbered.length > 0 ? await this.newProducerId() : undefined;
-    for (const queue of unnumbered) [queue.producerId, queue.sequence] = [producerId, 0];
+    if (unnumbered.length > 0) this.producerId = await this.newProducerId();
+    for (const queue of unnumbered) [queue.producerId, queue.sequence] = [this.producerId, 0];
   }
 
   /** A message that is over the limit goes in a batch by itself, for the broker to judge. */
