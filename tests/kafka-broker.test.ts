@@ -206,6 +206,25 @@ describe.runIf(available('kafka'))('a pipe', () => {
     },
   );
 
+  test('is told to reset only the topic that was made again', async () => {
+    await kafka.fill('sound', withIds(1, 2));
+    await kafka.fill('reborn', withIds(3), withIds(4));
+    await pipes.create('twofold', { from: `${pipes.scan('sound,reborn')} USING JSON` });
+    await pipes.refresh('twofold');
+    await db.query('ALTER PIPE twofold SUSPEND');
+    await kafka.deleteTopic('reborn');
+    await kafka.fill('reborn', withIds(5, 6));
+    await db.query('ALTER PIPE twofold RESUME');
+    const reset = (place) => `ALTER PIPE public.twofold SET RESET_KAFKA_GROUP_OFFSETS = '${place}'`;
+    expect(await pipes.becomes('twofold', 'STOPPED_OFFSET_OUT_OF_RANGE')).toContain(reset('reborn:earliest'));
+    await db.query(reset('reborn:earliest'));
+    expect(await pipes.loaded('twofold')).toEqual([1, 2, 3, 4, 5, 6]);
+    await db.query(reset('sound:0:earliest'));
+    expect(await pipes.loaded('twofold')).toEqual([1, 1, 2, 2, 3, 4, 5, 6]);
+    expect((await db.failure(reset('sound:1:earliest'))).message).toContain('there is no partition sound:1');
+    expect((await db.failure(reset('other:earliest'))).message).toContain('does not read');
+  });
+
   test('skips only what has expired when reset to valid offsets', async () => {
     await kafka.fill('expiring', withIds(1), withIds(2));
     const proxy = await proxiedPipe('expiring');

@@ -71,6 +71,8 @@ describe.runIf(available('kafka'))('a sink', () => {
     );
     const error = await until(() => status('oversized', 'last_error'));
     expect(error).toMatch(/key \{"id":20\}.*takes 1100\d{3} bytes.*max.message.bytes is 1048588/);
+    await server.child.prints(/a row cannot be sent to topic ..oversized/);
+    expect(server.child.output).not.toContain('with key');
     server = await server.restart('SIGKILL');
     db = await server.connect();
     const [remedy] = /ALTER SINK .* CONTINUE/.exec(await until(() => status('oversized', 'last_error')));
@@ -157,6 +159,55 @@ describe.runIf(available('kafka'))('a sink', () => {
     expect(await deliveredIds('steady')).toEqual(range(6));
     const requests = tampering.connections.slice(earlier).flat();
     expect(requests.filter((request) => request.readInt16BE(4) === INIT_PRODUCER_ID)).toHaveLength(1);
+  });
+
+  async function proxied(name) {
+    const proxy = await startKafkaProxy(kafka.address);
+    onTestFinished(() => proxy.stop());
+    await connect(name, proxy);
+    return proxy;
+  }
+
+  test('and a pipe leave their place to others while the broker stalls', async () => {
+    const proxy = await proxied('stalling');
+    await db.query('CREATE VCLUSTER narrow MAX_CONCURRENCY = 1');
+    await create('stalled', { connection: 'stalling' });
+    await db.query('ALTER SINK stalled SET VCLUSTER = narrow');
+    await db.query(`CREATE DYNAMIC TABLE beside TARGET_LAG = '1 second' VCLUSTER = narrow AS SELECT id FROM stalled`);
+    const pipes = kafkaPipes(db);
+    await proxy.atOnce(async () => {
+      const from = `${pipes.scan('stalled', '', 'stalling')} USING JSON`;
+      await pipes.create('stalled_in', { from, properties: "VIRTUAL_CLUSTER = 'narrow'" });
+      await db.query('INSERT INTO stalled VALUES (1)');
+      await until(async () => (await db.value('SELECT count(*) FROM beside')) === '1', 'a refresh', 7000);
+    });
+    await pipes.reaches('stalled_in', 1);
+    expect(await deliveredIds('stalled')).toEqual([1]);
+    await db.query('DROP PIPE stalled_in');
+  });
+
+  test('dates a batch afresh after a stall, for a topic that takes no old times', async () => {
+    const proxy = await proxied('delaying');
+    await create('punctual', { connection: 'delaying', configs: { 'message.timestamp.before.max.ms': 1000 } });
+    await db.query('INSERT INTO punctual VALUES (0)');
+    await deliveredIds('punctual');
+    await proxy.atOnce(async () => {
+      await db.query('INSERT INTO punctual VALUES (1)');
+      const insertedAt = Date.now();
+      await until(() => Date.now() > insertedAt + 1500, 'the batch to age');
+    });
+    expect(await deliveredIds('punctual')).toEqual([0, 1]);
+    expect(server.child.output).not.toContain('clock');
+  });
+
+  test('repeats nothing when it is suspended in the middle of a batch', async () => {
+    await create('halted');
+    await db.query('INSERT INTO halted (id) FROM range(100000)');
+    await until(() => kafka.offset('halted', 0, 'end'));
+    await db.query('ALTER SINK halted SUSPEND');
+    await db.query('ALTER SINK halted RESUME');
+    await until(async () => (await status('halted', 'state')) === 'IDLE');
+    expect(await kafka.offset('halted', 0, 'end')).toBe(100_000);
   });
 
   test('finds the one record of a batch that the broker calls invalid', async () => {

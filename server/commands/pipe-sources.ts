@@ -17,7 +17,7 @@ import type { Mark } from '../../storage/positions.ts';
 import type { Brokers } from '../../storage/sources/kafka.ts';
 import { mnsEndpoint } from '../../storage/sources/mns.ts';
 import { endpointOf, type Outside } from '../../storage/sources/outside.ts';
-import type { Offsets } from '../../storage/sources/topic.ts';
+import { type Offsets, splitPlace } from '../../storage/sources/topic.ts';
 import { offsetsFor } from '../ingest/kafka-range.ts';
 import type { FilesPlan, KafkaPlan } from '../ingest/scan-plan.ts';
 
@@ -165,6 +165,21 @@ async function movedTo(brokers: Brokers, offsets: Offsets, kept: TopicPositions 
   };
 }
 
+/** Moves a topic, or one partition of it, to its start. A topic's partitions that no longer exist are forgotten. */
+async function restarted(
+  brokers: Brokers,
+  place: string | undefined,
+  { offsets = {}, marks = {} }: TopicPositions,
+): Promise<TopicPositions> {
+  const isMoved = (each: string): boolean => (place ? each === place : brokers.topics.includes(splitPlace(each).topic));
+  const places = (await brokers.places()).filter(isMoved);
+  if (places.length === 0) throw new SqlError('invalid_parameter_value', `there is no partition ${place}`);
+  const others = <T>(all: Readonly<Record<string, T>>): Record<string, T> =>
+    Object.fromEntries(Object.entries(all).filter(([each]) => !isMoved(each)));
+  const starts = await brokers.offsetsAt(places, 'earliest');
+  return movedTo(brokers, starts, { offsets: others(offsets), marks: others(marks) });
+}
+
 /** The position that RESET_KAFKA_GROUP_OFFSETS asks for, or undefined if it moves none. 'valid' moves only offsets that have expired. */
 export async function resetOffsets(
   outside: Outside,
@@ -173,6 +188,12 @@ export async function resetOffsets(
   options: Pick<Options<typeof RESET>, 'text' | 'invalid'>,
   stored: TopicPositions = {},
 ): Promise<TopicPositions | undefined> {
+  const [, topic, partition] = /^\s*([\w.-]+)(?::(\d+))?:earliest\s*$/i.exec(options.text(RESET) ?? '') ?? [];
+  if (topic) {
+    if (!topics.includes(topic)) throw options.invalid(RESET, `names topic "${topic}", which the pipe does not read`);
+    const own = await outside.brokers(endpoint, [topic]);
+    return restarted(own, partition && `${topic}:${Number(partition)}`, stored).finally(() => own.close());
+  }
   const whence = readWhence(options, RESET, topics, ['none', 'valid']);
   if (whence === undefined && options.text(RESET)?.toLowerCase() !== 'valid') return undefined;
   const brokers = await outside.brokers(endpoint, topics);

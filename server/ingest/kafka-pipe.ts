@@ -10,7 +10,7 @@ import type { SchemaRegistry } from '../../storage/sources/registry.ts';
 import { type Offsets, OutOfRange, splitPlace } from '../../storage/sources/topic.ts';
 import type { Store } from '../../storage/store.ts';
 import { transact } from '../../storage/transaction.ts';
-import type { Job } from '../scheduler/scheduler.ts';
+import type { Job, WaitAside } from '../scheduler/scheduler.ts';
 import { whenAborted } from '../when-aborted.ts';
 import { Backlog } from './kafka-backlog.ts';
 import { offsetsFor } from './kafka-range.ts';
@@ -50,6 +50,7 @@ export class KafkaPipeJob implements Job {
     private readonly source: KafkaSource,
     private readonly isHeld: boolean,
     private readonly wake: () => void,
+    private readonly waitAside: WaitAside,
   ) {
     if (isHeld) this.backlog = new Backlog(() => this.openBrokers());
   }
@@ -125,9 +126,9 @@ export class KafkaPipeJob implements Job {
         const outage = reader.outage();
         if (outage) throw outage.error;
         const asking = offsetsFor(reader.brokers, 'latest');
-        await whenAborted(signal, asking);
+        await this.waitAside(whenAborted(signal, asking));
         const ends = await asking;
-        while (await reader.awaitBatch(ends, signal)) {
+        while (await this.waitAside(reader.awaitBatch(ends, signal))) {
           const { loaded, rejected } = await this.load(reader, signal);
           total.loaded += loaded;
           total.rejected += rejected;
@@ -144,9 +145,9 @@ export class KafkaPipeJob implements Job {
   private async reading(signal: AbortSignal, work: (reader: TopicReader) => Promise<void>): Promise<void> {
     const { head } = this.store;
     try {
-      this.reader ??= await this.openReader();
+      this.reader ??= await this.waitAside(this.openReader());
       const { reader } = this;
-      await reader.until(() => reader.connected, signal);
+      await this.waitAside(reader.until(() => reader.connected, signal));
       await work(reader);
     } catch (error) {
       // A reader that is only waiting for a partition has lost nothing, and goes on with the others.
@@ -160,6 +161,8 @@ export class KafkaPipeJob implements Job {
 
   private resetText({ reset }: OutOfRange): string {
     if (typeof reset === 'string') return reset;
+    if ('earliestOf' in reset)
+      return String(this.source.topics) === reset.earliestOf ? 'earliest' : `${reset.earliestOf}:earliest`;
     const written = (place: string): string | number =>
       this.source.topics.length > 1 ? place : splitPlace(place).partition;
     return [...reset].map(([place, offset]) => `${written(place)}:${offset}`).join(', ');

@@ -25,12 +25,17 @@ import { Transaction, transact } from '../../storage/transaction.ts';
 import { binderFor } from '../binding.ts';
 import { hasData, nextBatch } from '../consumers.ts';
 import { printerFor } from '../scans.ts';
-import type { Job } from '../scheduler/scheduler.ts';
+import { ConfidentialError, type Job, type WaitAside } from '../scheduler/scheduler.ts';
+import { withDeadline } from '../when-aborted.ts';
 import { sinkKeyColumns, sinkKeyShape } from './sink-key.ts';
 
 /** How much is queued before it is sent. Some services take no request over 1 MB. */
 const REQUEST_BYTES = 800_000;
 const MESSAGE_OVERHEAD = 80;
+/** How often the progress within a batch is stored. A crash repeats what was sent since. */
+const PROGRESS_MS = 1000;
+/** A sink that is stopped waits so long for the answer to what it has sent, and then for its progress to be stored. */
+const STOPPING_MS = { answer: 1000, store: 5000 };
 const SHOWN_KEY_LENGTH = 200;
 const IDENTITY: TypedColumn = { name: `${PRIVATE}row`, type: 'VARCHAR' };
 const SORT_KEY: TypedColumn = { name: `${PRIVATE}order`, type: 'VARCHAR' };
@@ -83,6 +88,7 @@ export class SinkJob implements Job {
     private readonly store: Store,
     private readonly outside: Outside,
     private readonly sink: Sink,
+    private readonly waitAside: WaitAside,
   ) {}
 
   nextRun(): number | undefined {
@@ -102,11 +108,14 @@ export class SinkJob implements Job {
     const { sink } = this;
     const key = [...message.key.toString()];
     const shown = key.length > SHOWN_KEY_LENGTH ? `${key.slice(0, SHOWN_KEY_LENGTH).join('')}...` : key.join('');
-    const account = `the row with key ${shown} cannot be sent to topic "${sink.topic}": ${reason}`;
-    if (sink.onError !== 'continue')
-      throw new SqlError('data_exception', account, {
+    const fault = `cannot be sent to topic "${sink.topic}": ${reason}`;
+    const account = `the row with key ${shown} ${fault}`;
+    if (sink.onError !== 'continue') {
+      const error = new SqlError('data_exception', account, {
         hint: `${isTooLarge ? "Raise the topic's limit" : 'Make the topic accept it'}, or set such rows aside in sys.rejects with ALTER SINK ${this.store.head.catalog.fullName(sink)} SET ON_ERROR = CONTINUE.`,
       });
+      throw new ConfidentialError(error, `a row ${fault}. Its key is in sys.sinks.`);
+    }
     this.rejects.push({ key: message.key, value: message.value, partition, reason: account });
     this.pass(partition, message);
   }
@@ -129,14 +138,14 @@ export class SinkJob implements Job {
 
   /** Sends what a failed run left queued. No snapshot is held meanwhile, as the brokers may be away for long. */
   private async resume(producer: Producer<Message>): Promise<void> {
-    const partitions = await producer.partitionCount();
+    const partitions = await this.waitAside(producer.partitionCount());
     // Fewer partitions mean a topic that was created again, and that has none of the batch.
     if (this.sent && partitions < this.sent.partitions) {
       producer.discard();
       this.sent = undefined;
     }
     this.sent ??= { partitions, through: {} };
-    await producer.flush();
+    await this.waitAside(producer.flush());
   }
 
   /** Sends the batch's changes that lie past `sent`, and gives the position after the batch. */
@@ -165,7 +174,7 @@ export class SinkJob implements Job {
     const query = await messagesOf(binder, sink, table, withSortKey(sql, columns.length, from.initial === true));
     const rows = await transaction.stream((await printerFor(transaction, binder.sources))(query));
     const partitionOf = producer.partitioning(sent.partitions);
-    let bytes = 0;
+    let [bytes, storedAt] = [0, Date.now()];
     try {
       for (let chunk = await rows.next(); chunk; chunk = await rows.next())
         for (const [keyText, valueText, sortKey] of chunk.getRows() as [string, string, string][]) {
@@ -175,8 +184,12 @@ export class SinkJob implements Job {
           const value = Buffer.from(valueText);
           const size = key.length + value.length + MESSAGE_OVERHEAD;
           if (bytes + size > REQUEST_BYTES) {
-            await producer.flush();
-            if (this.rejects.length > 0) await this.commit(signal);
+            await this.waitAside(producer.flush());
+            signal?.throwIfAborted();
+            if (this.rejects.length > 0 || Date.now() - storedAt > PROGRESS_MS) {
+              await this.commit(signal);
+              storedAt = Date.now();
+            }
             bytes = 0;
           }
           producer.enqueue(partition, { key, value, sortKey });
@@ -185,17 +198,19 @@ export class SinkJob implements Job {
     } finally {
       rows.close();
     }
-    await producer.flush();
+    await this.waitAside(producer.flush());
     return position;
   }
 
-  /** Stores the rejects with the position `after` the batch, or else with the progress within it. */
+  /**
+   * Stores the rejects with the position `after` the batch, or else with the progress within it. That holds for a sink
+   * that was altered meanwhile too: no ALTER moves the position, and the next job starts only once this one has ended.
+   */
   private async commit(signal: AbortSignal | undefined, after?: StreamPosition): Promise<void> {
     const { sink, sent, rejects } = this;
     await transact(this.store, signal, async (transaction) => {
       await transaction.prepare(() => ({ locks: [{ id: sink.id, mode: 'exclusive' }] }));
-      if (transaction.catalog.find(sink.id) !== sink)
-        throw new SqlError('query_canceled', 'the sink was changed meanwhile');
+      if (!transaction.catalog.find(sink.id)) throw new SqlError('query_canceled', 'the sink was dropped meanwhile');
       await recordSinkRejects(transaction, sink, rejects);
       transaction.setPosition(sink.id, after ?? { ...this.position, sent });
     });
@@ -205,7 +220,10 @@ export class SinkJob implements Job {
 
   async run(signal: AbortSignal): Promise<void> {
     const producer = await this.openProducer();
-    const stop = (): void => producer.close();
+    let closing: NodeJS.Timeout | undefined;
+    const stop = (): void => {
+      closing = setTimeout(() => producer.close(), STOPPING_MS.answer);
+    };
     signal.addEventListener('abort', stop);
     try {
       signal.throwIfAborted();
@@ -214,10 +232,12 @@ export class SinkJob implements Job {
       await this.commit(signal, await this.sendBatch(reading, producer).finally(() => reading.end()));
     } catch (error) {
       const hasProgress = !isDeepStrictEqual(this.sent?.through ?? {}, this.position.sent?.through ?? {});
-      if (hasProgress && !signal.aborted) await this.commit(signal);
+      // Progress that cannot be stored now stays in memory for the next run, and must not hide why this one failed.
+      if (hasProgress) await Promise.allSettled([withDeadline(STOPPING_MS.store, (late) => this.commit(late))]);
       throw error;
     } finally {
       signal.removeEventListener('abort', stop);
+      clearTimeout(closing);
     }
   }
 

@@ -39,7 +39,7 @@ function workFor(
     case 'sink':
       return isSuspended
         ? undefined
-        : { reads: object.connectionId, create: () => new SinkJob(store, outside, object) };
+        : { reads: object.connectionId, create: (_, waitAside) => new SinkJob(store, outside, object, waitAside) };
     case 'task':
       return { create: () => new TaskJob(backend, object, isSuspended) };
     case 'volume':
@@ -51,9 +51,9 @@ function workFor(
       );
     case 'pipe': {
       const [{ source }, held] = [object, isHeld(catalog, object)];
-      const create: Work['create'] = (wake) =>
+      const create: Work['create'] = (wake, waitAside) =>
         source.kind === 'kafka'
-          ? new KafkaPipeJob(store, outside, object, source, held, wake)
+          ? new KafkaPipeJob(store, outside, object, source, held, wake, waitAside)
           : new FilePipeJob(store, outside, object, source, held, wake);
       return stoppage(catalog, object) ? undefined : { reads: sourceIdOf(object), create };
     }

@@ -4,7 +4,7 @@
  */
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Logger } from 'pino';
-import { explain, SqlError } from '../../parser/error.ts';
+import { explain, present, SqlError } from '../../parser/error.ts';
 import type { RunJob } from '../../parser/statement.ts';
 import { whenAborted } from '../when-aborted.ts';
 
@@ -32,6 +32,22 @@ export interface Job {
   perform?(action: RunJob['action'], signal: AbortSignal, files?: RunJob['files']): Promise<string>;
 }
 
+/**
+ * Waits for something outside the server. If that takes long, the job's place in its cluster goes to others meanwhile,
+ * and the job waits for one again. It must hold no lock. After a failure it has no place, and should end its run.
+ */
+export type WaitAside = <T>(work: Promise<T>) => Promise<T>;
+
+/** A failure whose message quotes a table's values. The status views show it, and the server's log gets `logged`. */
+export class ConfidentialError extends SqlError {
+  constructor(
+    error: SqlError,
+    readonly logged: string,
+  ) {
+    super(error.condition, error.message, error.fields);
+  }
+}
+
 export interface JobDefinition {
   readonly id: number;
   readonly name: string;
@@ -39,10 +55,11 @@ export interface JobDefinition {
   readonly versions: readonly (object | undefined)[];
   /** No more than `maxConcurrency` jobs of one cluster run at once. */
   readonly cluster: { readonly maxConcurrency: number };
-  create(wake: () => void): Job;
+  create(wake: () => void, waitAside: WaitAside): Job;
 }
 
 export interface JobStatus {
+  /** Whether it has a place in its cluster. */
   readonly running: boolean;
   readonly nextRun?: number;
   /** How long its last run took. */
@@ -60,6 +77,11 @@ interface Entry {
   readonly job: Job;
   readonly stop: AbortController;
   running?: Promise<void>;
+  hasPlace: boolean;
+  /** Set while a run that gave up its place waits for another. */
+  goOn?: () => void;
+  /** Set if a stop or a user's turn waits for the run. The user may be a task with the only place, so it needs no free one. */
+  isAwaited: boolean;
   tookMs?: number;
   failures: number;
   notBefore: number;
@@ -68,6 +90,8 @@ interface Entry {
 
 const FIRST_BACKOFF_MS = 250;
 const MAX_BACKOFF_MS = 15_000;
+/** A shorter wait keeps its place, so that a healthy job does not queue again after each request. */
+const BRIEF_WAIT_MS = 100;
 const MAX_TIMER_MS = 3_600_000;
 
 export class Scheduler {
@@ -105,7 +129,7 @@ export class Scheduler {
     const failure = entry?.failure ?? entry?.job.outage?.();
     return (
       entry && {
-        running: entry.running !== undefined,
+        running: entry.hasPlace,
         nextRun: this.dueAt(entry),
         tookMs: entry.tookMs,
         error: failure && explain(failure.error),
@@ -128,6 +152,7 @@ export class Scheduler {
       const entry = this.entries.get(id);
       if (!entry) throw new SqlError('query_canceled', 'the job was stopped');
       if (entry.running || entry.stop.signal.aborted) {
+        this.hurry(entry);
         await whenAborted(signal, entry.running ?? nextTurn());
         continue;
       }
@@ -139,16 +164,43 @@ export class Scheduler {
       });
       // The user hears of a failure. The job's own next run shows whether it lasts.
       this.occupy(entry, Promise.allSettled([result.then(() => entry.job.healsByRequest && this.recovered(entry))]));
+      this.hurry(entry);
       entry.notBefore = 0;
       return result;
     }
   }
 
+  private hurry(entry: Entry): void {
+    entry.isAwaited = entry.running !== undefined;
+    entry.goOn?.();
+  }
+
+  private async waitAside<T>(id: number, work: Promise<T>): Promise<T> {
+    const entry = present(this.entries.get(id));
+    const timer = setTimeout(() => {
+      entry.hasPlace = false;
+      this.wake();
+    }, BRIEF_WAIT_MS);
+    const result = await work.finally(() => clearTimeout(timer));
+    if (entry.hasPlace) return result;
+    await new Promise<void>((resolve) => {
+      entry.goOn = () => {
+        [entry.hasPlace, entry.goOn] = [true, undefined];
+        resolve();
+      };
+      if (entry.isAwaited) entry.goOn();
+      else this.wake();
+    });
+    return result;
+  }
+
   private occupy(entry: Entry, work: Promise<unknown>): void {
     const startedAt = performance.now();
+    entry.hasPlace = true;
     entry.running = work.then(() => {
       entry.tookMs = performance.now() - startedAt;
       entry.running = undefined;
+      entry.hasPlace = entry.isAwaited = false;
       // Going to the back of the line lets others in when every place is taken.
       entry.notBefore = Math.max(entry.notBefore, Date.now());
       this.wake();
@@ -164,8 +216,10 @@ export class Scheduler {
       if (!this.entries.has(id))
         this.entries.set(id, {
           definition,
-          job: definition.create(this.wake),
+          job: definition.create(this.wake, (work) => this.waitAside(id, work)),
           stop: new AbortController(),
+          hasPlace: false,
+          isAwaited: false,
           failures: 0,
           notBefore: 0,
         });
@@ -176,20 +230,18 @@ export class Scheduler {
     this.reconcile();
     const entries = [...this.entries.values()];
     const waiting = entries.map((entry) => ({ entry, at: this.dueAt(entry) ?? Infinity })).sort((a, b) => a.at - b.at);
+    const hasRoom = ({ definition: { cluster } }: Entry): boolean =>
+      entries.filter((other) => other.hasPlace && other.definition.cluster === cluster).length < cluster.maxConcurrency;
 
+    // A run that is under way may hold a snapshot, so it goes before any that has yet to start.
+    for (const entry of entries) if (entry.goOn && hasRoom(entry)) entry.goOn();
     clearTimeout(this.timer);
     for (const { entry, at } of waiting) {
       if (at > Date.now()) {
         this.timer = setTimeout(this.wake, Math.min(at - Date.now(), MAX_TIMER_MS));
         break;
       }
-      const { cluster } = entry.definition;
-      if (
-        entries.filter((other) => other.running && other.definition.cluster === cluster).length >=
-        cluster.maxConcurrency
-      )
-        continue;
-      this.occupy(entry, this.run(entry));
+      if (hasRoom(entry)) this.occupy(entry, this.run(entry));
     }
   }
 
@@ -206,11 +258,9 @@ export class Scheduler {
       this.recovered(entry);
     } catch (error) {
       if (entry.stop.signal.aborted) return;
+      const reason = error instanceof ConfidentialError ? error.logged : explain(error);
       if (!entry.failure || explain(entry.failure.error) !== explain(error))
-        this.log.warn(
-          { job, ...(error instanceof SqlError ? { reason: explain(error) } : { err: error }) },
-          'job failed',
-        );
+        this.log.warn({ job, ...(error instanceof SqlError ? { reason } : { err: error }) }, 'job failed');
       entry.failure = { error, since: entry.failure?.since ?? Date.now() };
       entry.notBefore = Date.now() + Math.min(FIRST_BACKOFF_MS * 2 ** entry.failures++, MAX_BACKOFF_MS);
     }
@@ -220,6 +270,7 @@ export class Scheduler {
   private async retire(entry: Entry): Promise<void> {
     if (entry.stop.signal.aborted) return entry.running;
     entry.stop.abort(new SqlError('query_canceled', 'the job was stopped'));
+    this.hurry(entry);
     await entry.running;
     this.entries.delete(entry.definition.id);
     this.wake();

@@ -1,7 +1,7 @@
 /**
  * Writes keyed messages to one topic. A message counts as sent only when its own partition has acknowledged it. Each
  * partition has a queue with one batch in flight, so a key's messages keep their order through retries. A batch is sent
- * again unchanged, under the same sequence number, so a broker that already has it does not store it twice.
+ * again with the same messages and sequence numbers, so a broker that already has it does not store it twice.
  */
 import kafkajs, { type PartitionMetadata } from 'kafkajs';
 import { failedWith, present } from '../../parser/error.ts';
@@ -37,12 +37,22 @@ export interface Receipts<Message> {
   refused(partition: number, message: Message, refusal: Refusal): void;
 }
 
+/** The first messages of a queue. */
+interface Batch {
+  readonly count: number;
+  /** Encoded afresh for each try, as a topic may refuse a time that lies long past. */
+  readonly bytes: Buffer;
+  /** Set once a try has failed, after which the broker may have the messages. */
+  isInDoubt?: boolean;
+  /** Whether the last try was refused for its time. */
+  wasMistimed?: boolean;
+}
+
 interface Queue<Message> {
   readonly partition: number;
   readonly place: string;
   readonly messages: Message[];
-  /** The first messages, encoded. `isInDoubt` is set once a try has failed, after which the broker may have them. */
-  batch?: { readonly count: number; readonly bytes: Buffer; isInDoubt?: boolean };
+  batch?: Batch;
   /** A limit on the next batch, while an invalid record is being searched for. */
   mostMessages: number;
   producerId?: ProducerId;
@@ -147,18 +157,21 @@ export class Producer<Message extends KeyedMessage> {
   }
 
   /** A message that is over the limit goes in a batch by itself, for the broker to judge. */
-  private nextBatch({ messages, mostMessages, producerId, sequence }: Queue<Message>): {
-    count: number;
-    bytes: Buffer;
-  } {
+  private nextCount({ messages, mostMessages }: Queue<Message>): number {
     let [count, size] = [0, BATCH_OVERHEAD];
     for (const { key, value } of messages) {
       size += RECORD_OVERHEAD + key.length + value.length;
       if (count > 0 && (size > present(this.batchBytes) || count >= mostMessages)) break;
       count++;
     }
+    return count;
+  }
+
+  private nextTry(queue: Queue<Message>): Batch {
+    const { batch, messages, producerId, sequence } = queue;
+    const count = batch?.count ?? this.nextCount(queue);
     const { id, epoch } = present(producerId);
-    return { count, bytes: writeBatch(messages.slice(0, count), id, epoch, id < 0 ? -1 : sequence) };
+    return { ...batch, count, bytes: writeBatch(messages.slice(0, count), id, epoch, id < 0 ? -1 : sequence) };
   }
 
   /** Sends one batch of each queue. It throws only if none got anywhere, so a failing partition holds up no other. */
@@ -166,7 +179,7 @@ export class Producer<Message extends KeyedMessage> {
     await this.aboutTopic(() => this.prepare());
     const byAddress = new Map<string, Map<string, Buffer>>();
     for (const queue of queues) {
-      queue.batch ??= this.nextBatch(queue);
+      queue.batch = this.nextTry(queue);
       const { address } = this.leaders.get(queue.place) ?? {};
       if (address && queue.batch.bytes.length <= MAX_REQUEST_BYTES)
         byAddress.set(address, (byAddress.get(address) ?? new Map()).set(queue.place, queue.batch.bytes));
@@ -191,6 +204,10 @@ export class Producer<Message extends KeyedMessage> {
     } catch (error) {
       if (KafkaError.is(error, 'MESSAGE_TOO_LARGE', 'RECORD_LIST_TOO_LARGE', 'INVALID_RECORD'))
         return this.split(queue, error);
+      // One try may have aged on its way to a broker that stalled, so the clock is blamed only for two in a row.
+      const { wasMistimed } = batch;
+      batch.wasMistimed = KafkaError.is(error, 'INVALID_TIMESTAMP');
+      if (batch.wasMistimed && !wasMistimed) return;
       batch.isInDoubt = true;
       if (
         KafkaError.is(

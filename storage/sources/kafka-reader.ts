@@ -227,7 +227,9 @@ export class TopicReader {
     checkTopicId(place, fetched.mark, topic?.id);
     // Under the same topic id, a partition can be missing only from the view of a broker that is behind.
     if (!error && !topic?.leaders.has(place) && !(topic?.id && fetched.mark?.[3]?.topicId))
-      throw new OutOfRange(`${describePlace(place)} is gone: the topic was created again`, 'earliest');
+      throw new OutOfRange(`${describePlace(place)} is gone: the topic was created again`, {
+        earliestOf: splitPlace(place).topic,
+      });
     if (!leader) this.suspend(state, error ?? new KafkaError('LEADER_NOT_AVAILABLE'));
     else if (!old || leader.epoch > old.epoch || (leader.epoch === old.epoch && leader.address !== old.address))
       state.leader = leader;

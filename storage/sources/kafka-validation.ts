@@ -37,14 +37,20 @@ export function checkTopicId(place: string, mark: Mark | undefined, topicId: str
   if (read !== undefined && topicId !== undefined && read !== topicId)
     throw new OutOfRange(
       `topic "${splitPlace(place).topic}" is not the one that was read: it was created again, or the connection names another cluster`,
-      'earliest',
+      { earliestOf: splitPlace(place).topic },
     );
 }
 
-function endsEarly({ place, offset }: PartitionPosition, end: number): OutOfRange {
+/** Unless its id shows the topic to be the same, it may be a new one, and then all its partitions are at fault. */
+function restartOf(position: PartitionPosition): OutOfRange['reset'] {
+  return { earliestOf: isSameTopic(position) ? position.place : splitPlace(position.place).topic };
+}
+
+function endsEarly(position: PartitionPosition, end: number): OutOfRange {
+  const { place, offset } = position;
   return new OutOfRange(
     `${describePlace(place)} ends at offset ${end}, before the stored offset ${offset}: the topic was truncated or created again`,
-    'earliest',
+    restartOf(position),
   );
 }
 
@@ -146,19 +152,19 @@ export class Validation {
     const doubtful = this.remaining.flatMap((position) => {
       const { place, leader, mark: [offset = -1, time, epoch = -1] = [] } = position;
       const isProven = epoch >= 0 && this.confirmed.has(place) && isSameTopic(position);
-      return offset < 0 || isProven ? [] : [[place, { leader, offset, time }] as const];
+      return offset < 0 || isProven ? [] : [[place, { position, leader, offset, time }] as const];
     });
     for (let first = 0; first < doubtful.length; first += RECORDS_PER_FETCH) {
       const some = new Map(doubtful.slice(first, first + RECORDS_PER_FETCH));
       const parts = await this.brokers.cluster.send(this.address, fetch(some, 0));
-      for (const [place, { offset, time }] of some) {
+      for (const [place, { position, offset, time }] of some) {
         const part = parts.get(place);
         if (part?.error && !KafkaError.is(part.error, 'OFFSET_OUT_OF_RANGE')) this.errors.set(place, part.error);
         const [record] = part && !part.error ? (await committedRecords(part, offset)).records : [];
         if (record?.offset === offset && record.time !== time)
           throw new OutOfRange(
             `offset ${offset} of ${describePlace(place)} is not the record that was loaded: the topic was truncated or created again`,
-            'earliest',
+            restartOf(position),
           );
       }
     }

@@ -27,11 +27,14 @@ export function describePlace(place: string): string {
   return `partition ${partition} of topic "${topic}"`;
 }
 
-/** Offsets that are no longer in the topic. `reset` is where RESET_KAFKA_GROUP_OFFSETS must go to get past it. */
+/**
+ * Offsets that are no longer in the topic. `reset` is where RESET_KAFKA_GROUP_OFFSETS must go to get past it, and moves
+ * nothing that is sound. `earliestOf` is a topic or a place.
+ */
 export class OutOfRange extends SqlError {
   constructor(
     message: string,
-    readonly reset: 'valid' | 'earliest' | Offsets,
+    readonly reset: 'valid' | { readonly earliestOf: string } | Offsets,
   ) {
     super('snapshot_too_old', message);
   }
