@@ -222,6 +222,19 @@ test.for([0, 14])('logs that are rotated by renaming load once, with a lookback 
   expect((await pipe.refreshed()).slice(-2)).toEqual(['5 50', '5 50']);
 });
 
+test('a log that one listing misses in the middle of a rotation is not loaded again', async () => {
+  const pipe = await piped('missed');
+  await db.query('ALTER PIPE missed SET PIPE_EXECUTION_PAUSED = true');
+  pipe.put('f.1', '1,1\n');
+  pipe.put('f', '2,2\n');
+  await pipe.refreshed();
+  renameSync(`${pipe.path}.1`, `${pipe.path}.tmp`);
+  renameSync(pipe.path, `${pipe.path}.1`);
+  await pipe.refreshed();
+  renameSync(`${pipe.path}.tmp`, `${pipe.path}.2`);
+  expect(await pipe.refreshed()).toEqual(['1 1', '2 2']);
+});
+
 test('a duplicate that fails to load is replayed, and the return of the loaded contents ends a warning', async () => {
   const pipe = await piped('retaken');
   for (const [text, health] of [

@@ -10,6 +10,8 @@ function gaveRows({ status }: SeenFile): boolean {
 /** The versions of files that a pipe has dealt with. `prefix` is the location that their paths start from. */
 export class SeenFiles {
   private readonly byPath = new Map<string, SeenFile[]>();
+  /** Those that the last listing gave no reason to remember. */
+  private missed = new Set<SeenFile>();
 
   constructor(
     readonly prefix: string,
@@ -64,15 +66,19 @@ export class SeenFiles {
     const strangers = listing.filter((file) => file.local?.isIdentityUnique && !isLoadedAs(file));
     if (strangers.length === 0) return [];
     const names = new Map(strangers.map(({ path, local }) => [local?.identity, this.prefix + path]));
-    // A file that keeps its name and gains another has been linked, and counts as two.
-    for (const file of listing) if (isLoadedAs(file)) names.delete(file.local?.identity);
-    return [...this.byPath.values()].flatMap((versions) => {
-      const last = versions.findLast(gaveRows);
-      const path = last?.extent?.identity && names.get(last.extent.identity);
-      return last && path && names.delete(last.extent?.identity)
-        ? { from: last, to: { ...last, path, time: Date.now() } }
-        : [];
-    });
+    // A link's record is its own.
+    for (const file of listing)
+      if (!file.local?.isIdentityUnique && isLoadedAs(file)) names.delete(file.local?.identity);
+    // A listing in the middle of a rotation may miss a file, whose record then lies under that of its successor.
+    return [...this.byPath.values()]
+      .flat()
+      .filter((each) => gaveRows(each) && each.extent?.identity && names.has(each.extent.identity))
+      .sort((a, b) => b.time - a.time)
+      .flatMap((from) => {
+        const path = names.get(from.extent?.identity);
+        names.delete(from.extent?.identity);
+        return path ? { from, to: { ...from, path, time: Date.now() } } : [];
+      });
   }
 
   /** How many files that failed to load are no longer there under any version. */
@@ -90,8 +96,11 @@ export class SeenFiles {
     const listed = new Set(listing.flatMap((file) => [this.find(file), file.local && this.lastLoaded(file)]));
     const wouldShow = ({ path }: SeenFile): boolean =>
       path.startsWith(this.prefix) && (recursive || !path.includes('/', this.prefix.length));
-    return [...this.byPath.values()]
-      .flat()
-      .filter((file) => !listed.has(file) && wouldShow(file) && !this.isRecent(file));
+    const before = this.missed;
+    this.missed = new Set(
+      [...this.byPath.values()].flat().filter((file) => !listed.has(file) && wouldShow(file) && !this.isRecent(file)),
+    );
+    // One listing may miss a local file that is being renamed.
+    return [...this.missed].filter((file) => !file.extent?.identity || before.has(file));
   }
 }

@@ -19,7 +19,7 @@ export interface FileEntry {
   readonly local?: {
     /** It stays the same as the file grows, and differs for another file under its name. */
     readonly identity: string;
-    /** False where the file system keeps no time of birth, so that a new file may have a deleted one's identity. */
+    /** False for a link, and where the file system keeps no time of birth, so that identities are used again. */
     readonly isIdentityUnique: boolean;
     /** False if it was moved or dated after its last write, which shows that it is complete. */
     readonly isWrittenInPlace: boolean;

@@ -135,7 +135,7 @@ export class Folder implements FileSource {
     const settled = Math.abs(Date.now() - modifiedAt) >= SETTLE_MS;
     const local = {
       identity: identityOf(stats),
-      isIdentityUnique: stats.birthtimeNs > 0n,
+      isIdentityUnique: stats.birthtimeNs > 0n && stats.nlink === 1n && !mayBeLink,
       isWrittenInPlace: stats.ctimeNs <= stats.mtimeNs,
     };
     return [
