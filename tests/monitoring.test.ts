@@ -65,6 +65,7 @@ test('a stalled object shows its cause in the views and in the metrics', async (
   await expect
     .poll(() => db.rows("SELECT name, health, cause FROM sys.pipeline WHERE health <> 'ok' ORDER BY 1"), POLL)
     .toEqual([
+      ['loader', 'warning', expect.stringContaining('invalid input for type integer: "three"')],
       ['mover', 'paused', null],
       ['shares', 'stalled', 'division by zero'],
       ['total', 'stalled', 'held back by dynamic table public.shares'],

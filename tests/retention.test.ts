@@ -56,10 +56,10 @@ test('the space of expired history and of dropped tables is used again', async (
     await db.query(`UPDATE churn SET v = md5(v); CREATE TABLE spare ${SECOND} AS FROM churn`);
     await db.query('DROP TABLE spare');
     await expired('churn');
+    await until(async () => (await db.rows('FROM sys.dropped_tables')).length === 0);
     sizes.push(size());
   }
   expect(sizes.at(-1)).toBeLessThan(1.6 * sizes[1]);
-  await until(async () => (await db.rows('FROM sys.dropped_tables')).length === 0);
   expect((await db.failure('UNDROP TABLE spare')).code).toBe('42P01');
 });
 

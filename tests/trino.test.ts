@@ -137,7 +137,7 @@ describe.runIf(available('trino', 'minio'))('a vcluster on Trino', { timeout: 40
       '49',
       '42501',
     ]);
-    await expect(trino.rows('SELECT * FROM lake.e')).rejects.toThrow('Failed to load table: lake.e');
+    await expect(trino.rows('SELECT * FROM lake.e')).rejects.toThrow("Schema 'lake' does not exist");
 
     const failure = big.failure(ENDLESS);
     const progress = () => local.value("SELECT wait_event FROM pg_stat_activity WHERE wait_event_type = 'Trino'");
