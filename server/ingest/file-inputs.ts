@@ -10,7 +10,7 @@ import type { Wanted } from '../../storage/formats/field-names.ts';
 import { jsonScan } from '../../storage/formats/json.ts';
 import { MAX_RECORD_BYTES, sizeText } from '../../storage/formats/limits.ts';
 import { type FileLayout, type Preparation, prepareFile } from '../../storage/formats/staged-file.ts';
-import { badFile } from '../../storage/formats/staging.ts';
+import { badFile, readHead } from '../../storage/formats/staging.ts';
 import type { Format } from '../../storage/objects.ts';
 import type { FileEntry, FileSource } from '../../storage/sources/files.ts';
 import type { Transaction } from '../../storage/transaction.ts';
@@ -84,6 +84,15 @@ async function bySchema(transaction: Transaction, group: readonly Staged[]): Pro
   return groupedBy(group, ({ path }) => schemas.get(path));
 }
 
+/** A date with its year last, a count since 1970, or a quoted number with a comma. */
+const LOCAL_VALUE = /(?:\d[./-]|[a-z]{3}[ -]|\d, )\d{4}\b|(?<![\d.])\d{10}|"[-\d. ]+,\d/i;
+
+/** A wrong answer costs only time: values that need a convention then lead to a second conversion. */
+async function looksStandard({ path, layout }: Staged): Promise<boolean> {
+  if (layout.type === 'parquet' || (layout.type === 'csv' && layout.separator !== ',')) return false;
+  return !LOCAL_VALUE.test((await readHead(path, 16_384)).bytes.toString('latin1'));
+}
+
 async function inputOf(
   transaction: Transaction,
   url: string,
@@ -97,6 +106,7 @@ async function inputOf(
     folders: layout.folders,
     file: 'part',
     linesBefore: layout.linesBefore,
+    looksStandard: await looksStandard(present(group[0])),
   };
   const input =
     layout.type === 'csv'

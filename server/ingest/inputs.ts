@@ -56,6 +56,8 @@ export interface Paths {
   /** SQL for the index of a record's file. */
   readonly file: string;
   readonly linesBefore?: number;
+  /** Set if a sample of the records is unlikely to settle a convention, and so not worth its time. */
+  readonly looksStandard?: boolean;
 }
 
 const MAX_RESPELLINGS = 1000;
@@ -84,7 +86,7 @@ export function wantedBy({ shape: { names, aliases, expected }, lenient }: Pick<
 /** Converts records, together with the fields that their files' paths give. */
 function converted(records: Records, format: Format, reading: Reading, paths?: Paths): Steps<Converted> {
   const { shape, learned } = reading;
-  const target = { ...reading, samples: !learned.wasSampled };
+  const target = { ...reading, samples: !learned.wasSampled && !paths?.looksStandard };
   learned.wasSampled = true;
   if (!paths) return convertRecords(records, format, target);
   const find = nameFinder(shape);
