@@ -96,8 +96,8 @@ class Batch {
     const { pipe, source, seen } = this.of;
     const [{ identity }, { format }, writer] = [file.local, pipe.load, this.writers.get(file) ?? 'done'];
     const last = this.takesDuplicates ? undefined : seen.lastLoaded(file)?.extent;
-    // A file that was purged is gone, so another under its name is no longer one with it, however alike they start.
     const isSameFile = last?.identity === identity;
+    // A file that was purged is gone, so another under its name is no longer one with it, however alike they start.
     const mayGoOn = isSameFile || (!source.purge && source.lookbackDays > 0);
     const part = await newPartOf(path, file.size, writer, format, mayGoOn ? last : undefined);
     if (part.kind === 'unfinished') return this.decide(file, part);

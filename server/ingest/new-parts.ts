@@ -6,10 +6,10 @@ import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { open, truncate } from 'node:fs/promises';
 import { compressionOf } from '../../storage/formats/compression.ts';
-import type { Preparation } from '../../storage/formats/staged-file.ts';
 import { CHUNK_BYTES, CR, LF, passingChunks, readHead, rewrite } from '../../storage/formats/staging.ts';
 import type { Extent } from '../../storage/load-records.ts';
 import type { Format } from '../../storage/objects.ts';
+import type { Part } from './file-inputs.ts';
 
 /** What is known of whoever writes a file: it is at work, it may only be resting, or it is done. */
 export type Writer = 'active' | 'resting' | 'done';
@@ -98,7 +98,7 @@ export async function cutTo(
   { extent, linesBefore }: Extract<NewPart, { extent: unknown }>,
   earlier: Extent | undefined,
   format: Format,
-): Promise<Pick<Preparation, 'size' | 'continues'>> {
+): Promise<Part> {
   await truncate(path, extent.bytes);
   if (!earlier?.layout || !earlier.bytes) return { size: extent.bytes };
   const { bytes: head } = await rewrite(
