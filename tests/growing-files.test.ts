@@ -13,6 +13,7 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
+import { DuckDBInstance } from '@duckdb/node-api';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { startPenstock } from './support/penstock.mjs';
 import { cleanUp, until } from './support/processes.mjs';
@@ -317,4 +318,23 @@ test('a pipe goes on in a file after a crash', async () => {
   db = await server.connect();
   pipe.append('20,2\n');
   expect(await pipe.refreshed()).toEqual(['1 10', '2 20']);
+});
+
+test('a file that was loaded long ago with no checksum, as in format 1, warns when it grows and repeats no row', async () => {
+  const pipe = await piped('unchecked');
+  pipe.append('1,1\n');
+  await pipe.refreshed();
+  await server.child.stop('SIGTERM');
+  const stored = await DuckDBInstance.create(join(server.dataDir, 'penstock.duckdb'));
+  const connection = await stored.connect();
+  await connection.run(`UPDATE meta.seen_files SET extent = NULL, time = '2020-01-01' WHERE path LIKE '%/unchecked/f'`);
+  connection.closeSync();
+  stored.closeSync();
+  pipe.append('2,2\n');
+  server = await startPenstock({ dataDir: server.dataDir });
+  db = await server.connect();
+  expect([await pipe.refreshed(), await pipe.health()]).toEqual([
+    ['1 1'],
+    ['warning', expect.stringContaining('was written again')],
+  ]);
 });

@@ -114,7 +114,7 @@ class Batch {
 
   private passedOver(name: string): FileOutcome[] {
     const errors = {
-      changed: `a file of this name was loaded in the last ${this.of.source.lookbackDays} days; ALTER PIPE ${name} LOAD DUPLICATES loads all of this one too`,
+      changed: `a file of this name was loaded before; ALTER PIPE ${name} LOAD DUPLICATES loads all of this one too`,
       unchanged: 'a file of this name was loaded, with the same contents',
     };
     return [...this.decisions].flatMap(([file, { kind }]) =>

@@ -57,7 +57,11 @@ export class SeenFiles {
   /** A name that failed to load may be tried again with new contents. One that gave rows may not. */
   isDuplicate(file: FileEntry): boolean {
     const last = this.lastLoaded(file);
-    return last !== undefined && this.isRecent(last);
+    if (!last) return false;
+    // Format 1 kept no checksum, so a local file that is longer now may start with rows that have loaded.
+    // Its version starts with its size.
+    const mayHaveGrown = file.local !== undefined && !last.extent && file.size > parseInt(last.version, 10);
+    return this.isRecent(last) || (mayHaveGrown && this.lookbackDays > 0);
   }
 
   /** Loaded local files that now have another name in the listing, each with its record under that name. */
