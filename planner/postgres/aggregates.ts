@@ -3,7 +3,7 @@ import { call, cast, operator } from '../../parser/build.ts';
 import type { Call } from '../../parser/query.ts';
 import { isExact } from '../../parser/types.ts';
 import { integerResult } from './numbers.ts';
-import { type Rule, type Rules, sql } from './template.ts';
+import { type Rule, type Rules, sql, unchanged } from './template.ts';
 import { intervalSum } from './times.ts';
 
 /** DuckDB sums every integer into a HUGEINT. Postgres's types decide how a sum divides. */
@@ -54,6 +54,10 @@ export function sortedIfDistinct(expr: Call): Call {
 }
 
 export const AGGREGATE_RULES: Rules = {
+  ...unchanged('any_value bit_and bit_or bit_xor bool_and bool_or count max min'),
+  ...unchanged('cume_dist dense_rank first_value lag last_value lead nth_value percent_rank rank row_number'),
+  ...unchanged('corr covar_pop covar_samp stddev stddev_pop stddev_samp var_pop var_samp variance'),
+  ...unchanged('regr_avgx regr_avgy regr_count regr_intercept regr_r2 regr_slope regr_sxx regr_sxy regr_syy'),
   sum,
   avg: average,
   mean: average,

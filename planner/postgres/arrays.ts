@@ -19,6 +19,7 @@ import {
   sql,
   stringOf,
   textOf,
+  unchanged,
   variable,
 } from './template.ts';
 import { asOutput, eachElement, joined } from './text-forms.ts';
@@ -136,6 +137,7 @@ const arrayToString: Rule = async ({ args: [list, separator, filler] }, typeOf) 
 };
 
 export const ARRAY_RULES: Rules = {
+  ...unchanged('array_prepend'),
   array_length: measuring((length) => length),
   array_upper: measuring((length) => length),
   array_lower: measuring((length) => `sign(${length})`),

@@ -9,7 +9,7 @@ import { sortedIfDistinct } from './aggregates.ts';
 import { typedAs } from './casts.ts';
 import { edited, followed, jsonIn, objectOf, withValueAt } from './json-operators.ts';
 import { toJsonb, unwrapped } from './jsonb.ts';
-import { isList, type Rule, type Rules, sql, textOf, unless } from './template.ts';
+import { isList, type Rule, type Rules, sql, textOf, unchanged, unless } from './template.ts';
 import { asJson, asText, eachElement, isRecord, joined, orJsonNull } from './text-forms.ts';
 
 const TYPE_NAME = `CASE json_type($1) WHEN 'VARCHAR' THEN 'string' WHEN 'UBIGINT' THEN 'number' WHEN 'BIGINT' THEN 'number'
@@ -128,6 +128,7 @@ const IN_BOTH_KINDS: Rules = {
 };
 
 export const JSON_RULES: Rules = {
+  ...unchanged('json_object json_strip_nulls'),
   ...Object.fromEntries(
     Object.entries(IN_BOTH_KINDS).flatMap(([name, rule]) => [
       [`json_${name}`, rule],

@@ -1,6 +1,6 @@
 /** Gives an expression Postgres's meaning where DuckDB would give another, or none. Its parts are already bound. */
 import { call, cast, form } from '../../parser/build.ts';
-import { SqlError } from '../../parser/error.ts';
+import { SqlError, unsupported } from '../../parser/error.ts';
 import type { Call, Expr } from '../../parser/query.ts';
 import { JSONB } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
@@ -16,6 +16,7 @@ import { NUMBER_RULES } from './numbers.ts';
 import { PATTERN_RULES, patternOperator } from './patterns.ts';
 import { fieldsOf, rowComparison, rowForm } from './rows.ts';
 import { SET_RULES } from './sets.ts';
+import { SHARED_FUNCTIONS } from './shared-names.ts';
 import { STRING_RULES } from './strings.ts';
 import { isBlank, isList, numberOf, type Rule, stringOf } from './template.ts';
 import { asText, printsDifferently } from './text-forms.ts';
@@ -146,7 +147,9 @@ async function formMeaning(expr: Form, typeOf: TypeOf): Promise<Expr> {
 }
 
 async function callMeaning(expr: Call, typeOf: TypeOf): Promise<Expr> {
-  const ours = await RULES.get(expr.name)?.(expr, typeOf);
+  const rule = RULES.get(expr.name);
+  if (!rule && SHARED_FUNCTIONS.has(expr.name)) throw unsupported(`the function ${expr.name}`, { at: expr.at });
+  const ours = await rule?.(expr, typeOf);
   if (ours) return ours;
   const plain = await withPlainJson(expr, typeOf);
   return (await singdataFunction(plain, typeOf)) ?? plain;

@@ -5,7 +5,7 @@ import type { Expr } from '../../parser/query.ts';
 import { FREE_DECIMAL, isExact, isInteger } from '../../parser/types.ts';
 import { contains } from '../../parser/walk.ts';
 import type { TypeOf } from '../scope.ts';
-import { byCount, isList, numberOf, type Rule, type Rules, sql, unless } from './template.ts';
+import { byCount, isList, numberOf, type Rule, type Rules, sql, unchanged, unless } from './template.ts';
 
 /** Digits beyond those asked for, by which a quotient's binary error is rounded away first. */
 const GUARD_DIGITS = 8;
@@ -78,6 +78,8 @@ function nullCount(test: 'IS NULL' | 'IS NOT NULL'): Rule {
 }
 
 export const NUMBER_RULES: Rules = {
+  ...unchanged('abs acos acosh asin asinh atan atan2 atanh cbrt ceil ceiling cos cosh cot degrees exp factorial'),
+  ...unchanged('floor mod pi pow power radians random sin sinh tan tanh'),
   round: rounding,
   trunc: rounding,
   sign: async (expr, typeOf) => {

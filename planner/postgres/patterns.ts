@@ -2,7 +2,7 @@
 import { call, cast, operator, text } from '../../parser/build.ts';
 import { present, SqlError, unsupported } from '../../parser/error.ts';
 import type { Call, Expr } from '../../parser/query.ts';
-import { constantText, isBlank, type Rule, type Rules, sql, stringOf, textOf } from './template.ts';
+import { constantText, isBlank, type Rule, type Rules, sql, stringOf, textOf, unchanged } from './template.ts';
 
 const LIKES: Readonly<Record<string, string>> = {
   '~~': 'like_escape',
@@ -112,6 +112,7 @@ function searching(template: string, takesFlags: boolean): Rule {
 }
 
 export const PATTERN_RULES: Rules = {
+  ...unchanged('like_escape regexp_matches'),
   similar_to: ({ args: [value, pattern, escaper], at }) =>
     value && pattern && call('regexp_matches', value, regexOf(similarPattern(pattern, escaper, at)).pattern),
   regexp_like: searching('regexp_matches($1, $2)', true),

@@ -18,6 +18,7 @@ import {
   sql,
   stringOf,
   textOf,
+  unchanged,
   unless,
 } from './template.ts';
 import { asOutput, asText, joined, printsDifferently } from './text-forms.ts';
@@ -154,6 +155,9 @@ async function typeName({ args: [value] }: Call, typeOf: TypeOf): Promise<Expr |
 }
 
 export const STRING_RULES: Rules = {
+  ...unchanged('ascii bit_count chr get_bit left lower ltrim md5 overlay repeat replace reverse right rtrim'),
+  ...unchanged('set_bit split_part starts_with translate upper pg_size_pretty'),
+  ...unchanged('gen_random_uuid uuid_extract_timestamp uuid_extract_version'),
   substring,
   substr: substring,
   format,

@@ -11,6 +11,11 @@ import type { TypeOf } from '../scope.ts';
 export type Rule = (call: Call, typeOf: TypeOf) => Promise<Expr | undefined> | Expr | undefined;
 export type Rules = Readonly<Record<string, Rule>>;
 
+/** Rules for functions that mean the same in DuckDB, as the differential test shows. `names` are parted by spaces. */
+export function unchanged(names: string): Rules {
+  return Object.fromEntries(names.split(/\s+/).map((name) => [name, () => undefined]));
+}
+
 /** Whether an expression costs nothing to repeat, and may stand inside a lambda. */
 function isSimple(expr: Expr): boolean {
   if (expr.kind === 'cast') return isSimple(expr.operand) && expr.operand.kind !== 'column';

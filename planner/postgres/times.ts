@@ -5,7 +5,7 @@ import { present, SqlError } from '../../parser/error.ts';
 import type { Call, Expr } from '../../parser/query.ts';
 import type { TypeOf } from '../scope.ts';
 import { typedAs } from './casts.ts';
-import { byCount, given, type Rule, type Rules, sql, stringOf, textOf, unless } from './template.ts';
+import { byCount, given, type Rule, type Rules, sql, stringOf, textOf, unchanged, unless } from './template.ts';
 import { fixedOffset } from './zones.ts';
 
 const DAY = 86_400_000_000;
@@ -155,6 +155,7 @@ export async function overlaps(periods: readonly (readonly Expr[])[], typeOf: Ty
 }
 
 export const TIME_RULES: Rules = {
+  ...unchanged('age date_add isfinite make_date make_time make_timestamp make_timestamptz now transaction_timestamp'),
   extract,
   timezone({ args: [zone, value], ...rest }) {
     const offset = fixedOffset(textOf(zone) ?? '');
