@@ -52,18 +52,3 @@ export function byteaLiteral(literal: string): Expr {
     .replace(/\\(\\|[0-7]{3})/g, escapes);
   return call('unhex', text(Buffer.from(bytes, 'latin1').toString('hex')));
 }
-
-const ISO_UNITS = ['years', 'months', 'weeks', 'days', 'hours', 'minutes', 'seconds'];
-const ISO_DURATION =
-  /^P(?=.)(?:(-?\d+)Y)?(?:(-?\d+)M)?(?:(-?\d+)W)?(?:(-?\d+)D)?(?:T(?:(-?\d+)H)?(?:(-?\d+)M)?(?:(-?[\d.]+)S)?)?$/;
-
-/** Respells the intervals that DuckDB does not read: `P1DT2H`, `1-2`, `3 04:05:06` and `1 month - 1 day`. */
-export function intervalLiteral(literal: string): string {
-  const counts = ISO_DURATION.exec(literal)?.slice(1);
-  if (counts) return counts.map((count, i) => `${count ?? 0} ${ISO_UNITS[i]}`).join(' ');
-  return literal
-    .replace(/(^| )([+-]) +(?=\d)/g, '$1$2')
-    .replace(/^(-?)(\d+)-(\d+)(?= |$)/, '$1$2 years $1$3 months')
-    .replace(/(^| )([+-]?\d+) (?=[+-]?\d+:)/, '$1$2 days ')
-    .replace(/(^| )\+(?=\d)/g, '$1');
-}

@@ -6,25 +6,17 @@ import type { Expr } from '../../parser/query.ts';
 import { quoteText } from '../../parser/quote.ts';
 import { displayType, isExact, isInteger, JSONB, maxLength } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
-import { arrayLiteral, byteaLiteral, intervalLiteral } from '../literals.ts';
+import { arrayLiteral, byteaLiteral } from '../literals.ts';
 import type { TypeOf } from '../scope.ts';
 import { checkJson, documentOf, jsonbLiteral, toJsonb, unwrapped } from './jsonb.ts';
 import { exactQuotient } from './numbers.ts';
 import { elementType, isList, isUntyped, sql, stringOf, textOf, unless } from './template.ts';
 import { asText, eachElement, printsDifferently } from './text-forms.ts';
-import { fixedOffset } from './zones.ts';
+import { isTemporal, timeCast, timeLiteral } from './time-casts.ts';
 
 type Cast = Extract<Expr, { kind: 'cast' }>;
 
-const TWELVE_HOUR = /^(.*?)(\d{1,2})(:\d\d[\d:.]*)\s*([ap])m\s*$/i;
-/** No time is written longer, and on longer text the pattern above takes quadratic time. */
-const MAX_TIME_LENGTH = 200;
 const NUMERAL = /^-?(\d+(?:\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
-const DAYS_AHEAD = new Map([
-  ['yesterday', -1],
-  ['today', 0],
-  ['tomorrow', 1],
-]);
 const SWITCHES = new Map([
   ['on', 't'],
   ['off', 'f'],
@@ -43,21 +35,6 @@ export function asNumber(expr: Expr): Expr {
   return value !== undefined && NUMERAL.test(value) ? { kind: 'literal', type: 'number', text: value } : expr;
 }
 
-function timeLiteral(expr: Cast, literal: string): Expr {
-  const word = literal.trim().toLowerCase();
-  if (word.length > MAX_TIME_LENGTH) return expr;
-  if (word === 'now') return { ...expr, operand: call('now') };
-  const ahead = DAYS_AHEAD.get(word);
-  if (ahead !== undefined) return { ...expr, operand: operator('+', call('today'), number(ahead)) };
-  const [, year, month, date] = /^(\d{4})(\d\d)(\d\d)$/.exec(word) ?? [];
-  if (year && expr.type !== 'TIME') return { ...expr, operand: text(`${year}-${month}-${date}`) };
-  const [, clock, zone = ''] = /^(.*:\d\d[\d.]*) +([a-z]+)$/.exec(word) ?? [];
-  if (fixedOffset(zone)) return { ...expr, operand: text(`${clock}${fixedOffset(zone)}`) };
-  const [, day, hour, rest, half] = TWELVE_HOUR.exec(literal) ?? [];
-  if (!half) return expr;
-  return { ...expr, operand: text(`${day}${(Number(hour) % 12) + (half.toLowerCase() === 'p' ? 12 : 0)}${rest}`) };
-}
-
 /** A cast of a string constant, where DuckDB reads the text differently. */
 export function literalCast(expr: Cast): Expr {
   const { type, at } = expr;
@@ -66,14 +43,14 @@ export function literalCast(expr: Cast): Expr {
   if (type === 'BLOB') return byteaLiteral(literal);
   if (type === JSONB) return jsonbLiteral(literal, at);
   if (type === 'JSON') checkJson(literal, at);
-  if (type === 'INTERVAL') return { ...expr, operand: text(intervalLiteral(literal)) };
+  if (isTemporal(type)) return timeLiteral(expr, literal);
   if (type === 'BOOLEAN')
     return { ...expr, operand: text(SWITCHES.get(literal.trim().toLowerCase()) ?? literal.trim()) };
   if (isInteger(type) && /^\s*-?\d*\.\d*[1-9]/.test(literal)) {
     const message = `invalid input syntax for type ${displayType(type)}: "${literal}"`;
     throw new SqlError('invalid_text_representation', message, { at });
   }
-  if (!isList(type)) return type.startsWith('TIME') || type === 'DATE' ? timeLiteral(expr, literal) : expr;
+  if (!isList(type)) return expr;
   if (!literal.trimStart().startsWith('{')) return expr;
   let element: string = type;
   while (isList(element)) element = elementType(element);
@@ -157,6 +134,7 @@ export async function castMeaning(expr: Cast, typeOf: TypeOf): Promise<Expr> {
       return operator('->>', from === JSONB ? unwrapped(operand) : operand, text('$'));
     return from === 'BLOB' ? call('decode', operand) : { ...expr, type: 'VARCHAR' };
   }
+  if (isTemporal(type) && !expr.orNull) return timeCast(expr, typeOf);
   if (isUntyped(operand)) return expr;
   if (expr.orNull) {
     if (type === JSONB) return toJsonb(await castMeaning({ ...expr, type: 'JSON' }, typeOf));
@@ -164,8 +142,7 @@ export async function castMeaning(expr: Cast, typeOf: TypeOf): Promise<Expr> {
   }
   const literal = textOf(operand);
   if (literal !== undefined) return literalCast({ ...expr, operand: text(literal) });
-  // No cast to a date or a time starts from a type that needs our help, so its operand's type is not asked for.
-  if (/^(DATE|TIME|INTERVAL|UUID)\w*$/.test(type)) return expr;
+  if (type === 'UUID') return expr;
   const quotient = isExact(type)
     ? await exactQuotient(operand, Number(/,(\d+)/.exec(type)?.[1] ?? 0), typeOf)
     : undefined;
