@@ -1,6 +1,7 @@
 // Feeds a real PostgreSQL and Penstock the same seeded queries, and fails on any different value. Penstock may refuse.
 //   DIFFERENTIAL_SEED    chooses the queries
 //   DIFFERENTIAL_ROUNDS  how many rounds each subject gets; without it, a sample of the catalog gets one
+//   DIFFERENTIAL_FAMILY  picks the subjects of one family: json, times, arrays, text, numbers or other
 //   DIFFERENTIAL_ONLY    a regular expression that picks subjects by name, such as "function lpad(text, int4)"
 //   DIFFERENTIAL_REPORT  a file for every fault, and for the refusals of ordinary values
 import { writeFileSync } from 'node:fs';
@@ -14,15 +15,17 @@ import { signaturesOf } from './differential/catalog.ts';
 import { type Clients, Runner, Score } from './differential/runner.ts';
 import { SCOPING, SCOPING_TABLES } from './differential/scoping.ts';
 import { SPELLINGS } from './differential/spellings.ts';
-import { randomFor } from './differential/subject.ts';
+import { familyOf, randomFor } from './differential/subject.ts';
 import { startPenstock } from './support/penstock.mjs';
 import { cleanUp } from './support/processes.mjs';
 import { startPostgres } from './support/services.mjs';
 
-const { DIFFERENTIAL_SEED, DIFFERENTIAL_ROUNDS, DIFFERENTIAL_ONLY, DIFFERENTIAL_REPORT } = process.env;
+const { DIFFERENTIAL_SEED, DIFFERENTIAL_ROUNDS, DIFFERENTIAL_FAMILY, DIFFERENTIAL_ONLY, DIFFERENTIAL_REPORT } =
+  process.env;
 const SEED = Number(DIFFERENTIAL_SEED ?? 1);
 const ROUNDS = Number(DIFFERENTIAL_ROUNDS ?? 1);
-const IS_QUICK = DIFFERENTIAL_ROUNDS === undefined && DIFFERENTIAL_ONLY === undefined;
+const IS_NARROWED = DIFFERENTIAL_FAMILY !== undefined || DIFFERENTIAL_ONLY !== undefined;
+const IS_QUICK = DIFFERENTIAL_ROUNDS === undefined && !IS_NARROWED;
 const QUICK_SHARE = 0.5;
 /** The floors keep a run from passing by refusing. */
 const LEAST_COMPARED = 5000;
@@ -52,7 +55,9 @@ test('Penstock gives the value that Postgres gives, or an error', { timeout: ROU
     .map(callsOf)
     .filter(({ name }) => !IS_QUICK || randomFor(SEED, name, -1).chance(QUICK_SHARE));
   const only = new RegExp(DIFFERENTIAL_ONLY ?? '');
-  const subjects = [...calls, ...SPELLINGS, ...ARITHMETIC, SCOPING].filter(({ name }) => only.test(name));
+  const subjects = [...calls, ...SPELLINGS, ...ARITHMETIC, SCOPING].filter(
+    ({ name }) => only.test(name) && (!DIFFERENTIAL_FAMILY || familyOf(name) === DIFFERENTIAL_FAMILY),
+  );
   const score = new Score();
   const runner = new Runner(clients, score);
   try {
@@ -75,12 +80,11 @@ test('Penstock gives the value that Postgres gives, or an error', { timeout: ROU
       );
   }
   if (score.faults.size > 0) expect.fail(faultsOf(score, 2).slice(0, 50).join('\n'));
-  expect(score.compared).toBeGreaterThan(DIFFERENTIAL_ONLY ? 0 : LEAST_COMPARED);
-  if (!DIFFERENTIAL_ONLY)
-    expect(score.compared / (score.compared + score.refused)).toBeGreaterThan(LEAST_COMPARED_SHARE);
+  expect(score.compared).toBeGreaterThan(IS_NARROWED ? 0 : LEAST_COMPARED);
+  if (!IS_NARROWED) expect(score.compared / (score.compared + score.refused)).toBeGreaterThan(LEAST_COMPARED_SHARE);
 });
 
-test.skipIf(DIFFERENTIAL_ONLY)('the shared names are those in both catalogs', async () => {
+test.skipIf(IS_NARROWED)('the shared names are those in both catalogs', async () => {
   const postgres = await PGlite.create();
   const { rows } = await postgres.query<{ proname: string }>('SELECT proname FROM pg_proc');
   await postgres.close();

@@ -48,6 +48,21 @@ export interface Subject {
   readonly round: (random: Random) => readonly Batch[];
 }
 
+/** The first pattern that a subject's name matches gives its family. */
+const FAMILIES: Readonly<Record<string, RegExp>> = {
+  json: /json/,
+  other: /^(window|scoping|rows|frames|enums|comparing)|^(aggregate|ordered) (?!sum|avg)/,
+  times: /date|time|interval/,
+  arrays: /\[\]|array/,
+  numbers: /^cast (int|numeric|float)|^cast.*\((int|numeric|float)|^(pattern|function) to_(number|char)/,
+  text: /text|char|bytea|bit\b|chr|to_hex/,
+};
+
+export function familyOf(name: string): string {
+  const found = Object.entries(FAMILIES).find(([, pattern]) => pattern.test(name));
+  return found?.[0] ?? (/numeric|int[248]/.test(name) ? 'numbers' : 'other');
+}
+
 /** Each subject draws from a sequence of its own, so that a narrowed run repeats what the whole run asked. */
 export function randomFor(seed: number, name: string, round: number): Random {
   return seeded(crc32(`${seed} ${round} ${name}`));
