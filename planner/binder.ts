@@ -37,10 +37,11 @@ import { ownRow } from './postgres/rows.ts';
 import { asSelectItem, columnMeaning, functionItem } from './postgres/sets.ts';
 import { withStarsOrdered } from './postgres/stars.ts';
 import { referencedRows } from './references.ts';
+import { streamRelation } from './retyped-changes.ts';
 import { Rights } from './rights.ts';
 import { hasAlias, outwards, type Scope, typesIn } from './scope.ts';
 import type { Callee, OutsideRows, Source, Supplied } from './sources.ts';
-import { HAS_DATA, streamColumns } from './streams.ts';
+import { HAS_DATA } from './streams.ts';
 
 export interface BindContext extends Names {
   readonly facts: SessionFacts;
@@ -52,6 +53,8 @@ export interface BindContext extends Names {
   readonly scan?: (scan: Scan) => Promise<OutsideRows>;
   /** Undefined for a call of any function but an outside one. */
   readonly callee?: (call: Call) => Callee | undefined;
+  /** The version up to which a stream has been consumed. */
+  readonly streamVersion?: (stream: Stream) => number;
   /** Set for a query that is to be kept, which can make no such call. */
   readonly isStored?: boolean;
 }
@@ -355,8 +358,7 @@ export class Binder {
     }
     if (object.kind !== 'stream')
       return { ...this.relation({ kind: 'table', table: object, columnIds }, alias, columns), columnAliases };
-    const source: Source = { kind: 'stream', stream: object, table: context.catalog.stored(object.tableId), columnIds };
-    return { ...this.relation(source, alias, streamColumns(columns)), columnAliases };
+    return { ...(await streamRelation(this, object, columns, alias)), columnAliases };
   }
 
   private columnsNow(object: Stored | View | Stream): readonly Column[] {

@@ -36,7 +36,8 @@ interface Columns {
 
 export type Source =
   | ({ readonly kind: 'table' } & Columns)
-  | ({ readonly kind: 'stream'; readonly stream: Stream } & Columns)
+  /** `values` has the SQL of each column, over an image as it is stored. */
+  | ({ readonly kind: 'stream'; readonly stream: Stream; readonly values: readonly string[] } & Columns)
   /** As a branch that has not written to it shows it, or as an Iceberg snapshot does. */
   | ({ readonly kind: 'fixed'; readonly at: { readonly version: number } | { readonly snapshot: string } } & Columns)
   | ({ readonly kind: 'past'; readonly at: Point } & Columns)

@@ -5,6 +5,7 @@
 
 import type { TypedColumn } from '../parser/query.ts';
 import { quoteValue } from '../parser/quote.ts';
+import { columnById } from '../storage/catalog.ts';
 import {
   type ChangeWindow,
   commitsOf,
@@ -15,8 +16,9 @@ import {
   rowsNow,
   rowsRemoved,
 } from '../storage/feed.ts';
-import { columnName, DELETED_BY, imageColumns, WRITE } from '../storage/layout.ts';
+import { DELETED_BY, WRITE } from '../storage/layout.ts';
 import type { Stored, Stream } from '../storage/objects.ts';
+import { storedForms } from '../storage/past-values.ts';
 import { sameRows } from './equality.ts';
 
 export const HAS_DATA = 'system$stream_has_data';
@@ -42,13 +44,21 @@ export interface Telling {
 
 /** The physical columns that tell one row from another. */
 export function keyColumns(table: Stored, key = table.key): readonly string[] {
-  return key.length > 0 ? key.map((id) => columnName({ id })) : IDENTITY;
+  return key.length > 0 ? key.flatMap((id) => storedForms(columnById(table, id)).map(({ name }) => name)) : IDENTITY;
+}
+
+function storedValues(table: Stored): TypedColumn[] {
+  return table.columns.flatMap((column) => storedForms(column));
+}
+
+function storedImage(table: Stored): string {
+  return [...storedValues(table).map(({ name }) => name), WRITE, ...IDENTITY].join(', ');
 }
 
 /** A query of `change`, `author` (the write whose commit the row carries) and the images. */
 function pairedChanges(window: ChangeWindow, { mode, key: ownKey }: Telling): string | undefined {
   const { table } = window;
-  const image = imageColumns(table);
+  const image = storedImage(table);
   const [added, removed] =
     mode === 'STANDARD'
       ? [rowsAdded(window, image), rowsRemoved(window, `${image}, ${DELETED_BY}`)]
@@ -60,7 +70,7 @@ function pairedChanges(window: ChangeWindow, { mode, key: ownKey }: Telling): st
   const ranked = (rows: string): string =>
     ownKey ? `SELECT *, row_number() OVER (PARTITION BY ${shared} ORDER BY ${IDENTITY}) AS nth FROM (${rows})` : rows;
   const key = ownKey ? [...shared, 'nth'] : shared;
-  const values = table.columns.map((column) => ({ name: columnName(column), type: column.type }));
+  const values = storedValues(table);
   const side = (mine: string, other: string, alone: string, paired: string, author: string): string =>
     `SELECT CASE WHEN other.${WRITE} IS NULL THEN '${alone}' ELSE '${paired}' END AS change,
        CASE WHEN other.${WRITE} IS NULL THEN mine.${author} ELSE mine.${WRITE} END AS author, mine.*
@@ -71,24 +81,26 @@ function pairedChanges(window: ChangeWindow, { mode, key: ownKey }: Telling): st
 }
 
 /**
- * The change columns, and then the physical `columns`. `horizon` is the commit to show for an old image whose own
- * commit has left the log. Steps come in order, with a key's old row before its new one. Undefined means no rows.
+ * The change columns, and then `columns`, which are SQL over the `storedForms` of an image. `horizon` is the commit to
+ * show for an old image whose own commit has left the log. Steps come in order, with a key's old row before its new one.
+ * Undefined means no rows.
  */
 export function changeRows(
   telling: Telling,
-  window: ChangeWindow,
+  writes: ChangeWindow,
   columns: readonly string[],
   horizon: { version: number; time: number },
 ): string | undefined {
   const { mode } = telling;
+  const window = { ...writes, asStored: true };
   const { table } = window;
   const inserts = (rows: string | undefined): string | undefined =>
     rows && `SELECT 'INSERT' AS change, ${WRITE} AS author, * FROM (${rows})`;
   const changes =
     mode === 'INITIAL'
-      ? inserts(rowsNow(window, imageColumns(table)))
+      ? inserts(rowsNow(window, storedImage(table)))
       : mode === 'APPEND_ONLY'
-        ? inserts(rowsInserted(window, imageColumns(table)))
+        ? inserts(rowsInserted(window, storedImage(table)))
         : pairedChanges(window, telling);
   if (!changes) return undefined;
   const order =

@@ -4,10 +4,9 @@ import type { Binder } from '../planner/binder.ts';
 import type { Source } from '../planner/sources.ts';
 import { changeRows, type Telling } from '../planner/streams.ts';
 import { isExpired, readWindow, stopAfter } from '../storage/commit-log.ts';
-import { columnName } from '../storage/layout.ts';
 import { horizonOf, type Moment, positionOf } from '../storage/moment.ts';
 import type { Sink, Stored, Stream } from '../storage/objects.ts';
-import type { StreamPosition } from '../storage/positions.ts';
+import type { FeedPosition, StreamPosition } from '../storage/positions.ts';
 import type { LockRequest, Transaction } from '../storage/transaction.ts';
 
 /** About how many changes a sink or a subscription takes at a time. */
@@ -17,7 +16,7 @@ export interface Reading {
   readonly table: Stored;
   readonly position: StreamPosition;
   readonly telling: Telling;
-  /** The physical columns to give after the change columns. */
+  /** What to give after the change columns, as SQL over an image as it is stored. */
   readonly columns: readonly string[];
   /** What to call the reader if it has gone stale, and how it recovers. */
   readonly reader: { readonly name: string; readonly remedy: string };
@@ -39,6 +38,12 @@ function positionAfter({ feed, initial }: StreamPosition, end: number): StreamPo
   return { kind: 'stream', feed: initial || end <= feed.version ? feed : { version: end } };
 }
 
+async function hasOverwrittenImages(transaction: Transaction, table: Stored, from: FeedPosition): Promise<boolean> {
+  const version = Math.max(0, ...table.columns.map(({ rewrittenUntil }) => rewrittenUntil?.version ?? 0));
+  if (version <= from.version) return false;
+  return Boolean((await readWindow(transaction, { table, from, to: { version } })).changed?.deleted);
+}
+
 /** A query of the changes up to a version. Undefined means no rows. */
 async function changesUpTo(
   transaction: Transaction,
@@ -49,6 +54,11 @@ async function changesUpTo(
   if (isExpired(transaction, table, feed))
     throw new SqlError('snapshot_too_old', `${reader.name} is stale`, {
       detail: `Changes that it had not consumed have passed the retention of ${transaction.catalog.fullName(table)}.`,
+      hint: reader.remedy,
+    });
+  if (!initial && (await hasOverwrittenImages(transaction, table, feed)))
+    throw new SqlError('snapshot_too_old', `${reader.name} is stale`, {
+      detail: `An earlier release of Penstock overwrote old rows that it had not consumed, when it retyped a column of ${transaction.catalog.fullName(table)}.`,
       hint: reader.remedy,
     });
   const window = await readWindow(
@@ -72,23 +82,27 @@ function startOf({ newStreams, moment }: Transaction, { id }: Stream): StreamPos
   return present(newStreams.get(id) ?? positionOf(moment, id, 'stream'), "a stream's offset");
 }
 
+/** The version that a stream stands at, for a transaction that may be yet to begin. */
+export function streamVersion(moment: Moment, transaction: Transaction | undefined, { id }: Stream): number {
+  return (transaction?.newStreams.get(id) ?? positionOf(moment, id, 'stream'))?.feed.version ?? Infinity;
+}
+
 function endOf({ streamsEnd, moment }: Transaction): number {
   return streamsEnd ?? moment.version;
 }
 
 export function readStream(
   transaction: Transaction,
-  { stream, table, columnIds }: Extract<Source, { kind: 'stream' }>,
+  { stream, table, values }: Extract<Source, { kind: 'stream' }>,
 ): Promise<string | undefined> {
   const reader = {
     name: `stream ${transaction.catalog.fullName(stream)}`,
     remedy:
       "Create it again with CREATE OR REPLACE TABLE STREAM and 'SHOW_INITIAL_ROWS' = 'TRUE', and empty its target, which it will then fill afresh.",
   };
-  const columns = columnIds.map((id) => columnName({ id }));
   return changesUpTo(
     transaction,
-    { table, position: startOf(transaction, stream), telling: stream, columns, reader },
+    { table, position: startOf(transaction, stream), telling: stream, columns: values, reader },
     endOf(transaction),
   );
 }

@@ -3,11 +3,12 @@ import { SqlError } from '../parser/error.ts';
 import type { Query } from '../parser/query.ts';
 import type { Point, Source } from '../planner/sources.ts';
 import { changeRows } from '../planner/streams.ts';
+import { columnById } from '../storage/catalog.ts';
 import { earliestOf, readWindow, versionAt } from '../storage/commit-log.ts';
-import { rowsNow } from '../storage/feed.ts';
-import { columnName } from '../storage/layout.ts';
+import { rowsAt } from '../storage/feed.ts';
 import { horizonOf } from '../storage/moment.ts';
 import type { Stored } from '../storage/objects.ts';
+import { columnChanges, presentValue, valueAt } from '../storage/past-values.ts';
 import { retentionMs } from '../storage/retention.ts';
 import type { Transaction } from '../storage/transaction.ts';
 
@@ -46,8 +47,11 @@ export async function versionOf(
   const earliest = await earliestOf(transaction, table, began / 1000 - retentionMs(table));
   if (!earliest)
     throw new SqlError('snapshot_too_old', `${catalog.fullName(table)} has no history until its creation commits`);
-  if (wanted >= (isVersion ? earliest.version : earliest.time * 1000))
-    return isVersion ? wanted : Math.max(earliest.version, await versionAt(transaction, table, wanted));
+  if (wanted >= (isVersion ? earliest.version : earliest.time * 1000)) {
+    if (isVersion) return wanted;
+    const altered = columnChanges(table).flatMap(({ version, time }) => (time * 1000 <= wanted ? version : []));
+    return Math.max(earliest.version, await versionAt(transaction, table, wanted), ...altered);
+  }
   throw new SqlError(
     'snapshot_too_old',
     `${catalog.fullName(table)} cannot be read as of ${what}: the earliest available is ${shown(earliest.time)}, version ${earliest.version}`,
@@ -66,15 +70,15 @@ export async function readPast(
   print: Print,
 ): Promise<string | undefined> {
   const { table } = source;
-  const columns = source.columnIds.map((id) => columnName({ id }));
-  if (source.kind === 'past')
-    return rowsNow(
-      await readWindow(transaction, { table, to: { version: await versionOf(transaction, table, source.at, print) } }),
-      columns.join(', '),
-    );
+  const columns = source.columnIds.map((id) => columnById(table, id));
+  if (source.kind === 'past') {
+    const version = await versionOf(transaction, table, source.at, print);
+    return rowsAt(await readWindow(transaction, { table, to: { version } }), columns, version);
+  }
   const from = await versionOf(transaction, table, source.from, print);
   const to = source.to ? await versionOf(transaction, table, source.to, print, true) : transaction.moment.version;
   if (to < from) throw new SqlError('invalid_parameter_value', 'the changes asked for end before they start');
   const window = await readWindow(transaction, { table, from: { version: from }, to: { version: to } });
-  return changeRows(source, window, columns, horizonOf(transaction.moment, table.id));
+  const values = columns.map((column) => valueAt(table, column, from, presentValue(column)));
+  return changeRows(source, window, values, horizonOf(transaction.moment, table.id));
 }

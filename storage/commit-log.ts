@@ -2,7 +2,7 @@
 import type { ChangeWindow, WriteSet } from './feed.ts';
 import { META } from './layout.ts';
 import { horizonOf } from './moment.ts';
-import type { Stored } from './objects.ts';
+import type { Stamp, Stored } from './objects.ts';
 import type { FeedPosition } from './positions.ts';
 import type { Transaction } from './transaction.ts';
 
@@ -86,12 +86,6 @@ export async function readWindow(transaction: Transaction, { table, from, to }: 
     );
   const later = withWrites(await committedWrites(transaction, table, to, transaction.moment.version), afterEnd);
   return { table, changed, later };
-}
-
-export interface Stamp {
-  readonly version: number;
-  /** Milliseconds since 1970. */
-  readonly time: number;
 }
 
 /** The newest commit to a table at or before a time, given in microseconds, among those that the log still has. */

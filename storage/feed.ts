@@ -2,8 +2,9 @@
  * The change feed: SQL for a table's rows between two versions. It reads only the live table and its history.
  * Between them, before = kept + removed and now = kept + added.
  */
-import { BORN, DELETED_BY, historyTable, liveTable, META, ROW, WRITE } from './layout.ts';
-import type { Stored } from './objects.ts';
+import { BORN, columnName, columnNames, DELETED_BY, historyTable, liveTable, META, ROW, WRITE } from './layout.ts';
+import type { Column, Stored } from './objects.ts';
+import { presentValue, storedForms, valueAt } from './past-values.ts';
 
 /** Some of one table's writes. Ids do not commit in order, so a range of ids alone never says which. */
 export interface WriteSet {
@@ -22,6 +23,8 @@ export interface ChangeWindow {
   readonly changed?: WriteSet;
   /** Writes after its end, which the reading transaction can see and must look past. */
   readonly later?: WriteSet;
+  /** Whether images come with all their `storedForms`. If not, an old value that its column cannot hold is an error. */
+  readonly asStored?: boolean;
 }
 
 /** The literal bounds let the scan skip all but the tail of the table. */
@@ -38,15 +41,36 @@ function scan(table: string, columns: string, conditions: readonly string[]): st
   return `SELECT ${columns} FROM ${table}${conditions.length > 0 ? ` WHERE ${conditions.join(' AND ')}` : ''}`;
 }
 
+function scanLive({ table, asStored }: ChangeWindow, columns: string, conditions: readonly string[]): string {
+  const formers = asStored ? table.columns.flatMap((column) => storedForms(column).slice(1)) : [];
+  if (formers.length === 0) return scan(liveTable(table), columns, conditions);
+  const padding = formers.map(({ name, type }) => `CAST(NULL AS ${type}) AS ${name}`);
+  return `SELECT ${columns} FROM (${scan(liveTable(table), `*, ${padding.join(', ')}`, conditions)})`;
+}
+
+function scanHistory({ table, asStored }: ChangeWindow, columns: string, conditions: readonly string[]): string {
+  const retyped = asStored ? [] : table.columns.filter((column) => column.formerTypes);
+  if (retyped.length === 0) return scan(historyTable(table), columns, conditions);
+  const values = retyped.map((column) => `${presentValue(column)} AS ${columnName(column)}`);
+  return `SELECT ${columns} FROM (${scan(historyTable(table), `* REPLACE (${values.join(', ')})`, conditions)})`;
+}
+
 /** Images that meet the conditions and were still there at the end of the window. */
-function atEnd({ table, later }: ChangeWindow, columns: string, conditions: readonly string[]): string {
-  const live = scan(liveTable(table), columns, conditions);
+function atEnd(window: ChangeWindow, columns: string, conditions: readonly string[]): string {
+  const { later } = window;
+  const live = scanLive(window, columns, conditions);
   if (!later?.deleted) return live;
-  return `${live} UNION ALL ${scan(historyTable(table), columns, [among(DELETED_BY, later), ...conditions])}`;
+  return `${live} UNION ALL ${scanHistory(window, columns, [among(DELETED_BY, later), ...conditions])}`;
 }
 
 export function rowsNow(window: ChangeWindow, columns: string): string {
   return atEnd(window, columns, notWrittenBy(window.later));
+}
+
+/** Some columns of the rows at the end of a window, which is at `version`. */
+export function rowsAt(window: ChangeWindow, columns: readonly Column[], version: number): string {
+  const values = columns.map((column) => valueAt(window.table, column, version));
+  return `SELECT ${values.join(', ')} FROM (${rowsNow(window, columnNames(columns))})`;
 }
 
 export function rowsKept(window: ChangeWindow, columns: string): string {
@@ -58,9 +82,10 @@ export function rowsAdded(window: ChangeWindow, columns: string): string | undef
 }
 
 /** An image both written and removed inside the window is neither added nor removed. */
-export function rowsRemoved({ table, changed }: ChangeWindow, columns: string): string | undefined {
+export function rowsRemoved(window: ChangeWindow, columns: string): string | undefined {
+  const { changed } = window;
   return changed?.deleted
-    ? scan(historyTable(table), columns, [among(DELETED_BY, changed), ...notWrittenBy(changed)])
+    ? scanHistory(window, columns, [among(DELETED_BY, changed), ...notWrittenBy(changed)])
     : undefined;
 }
 
@@ -73,11 +98,12 @@ export function commitsOf(table: Stored): string {
  * The rows inserted inside the window, as their transaction committed them, whatever became of them since. An image
  * that its own transaction replaced belongs to no version.
  */
-export function rowsInserted({ table, changed, later }: ChangeWindow, columns: string): string | undefined {
+export function rowsInserted(window: ChangeWindow, columns: string): string | undefined {
+  const { table, changed, later } = window;
   if (!changed?.inserted) return undefined;
   const born = [among(WRITE, changed), among(BORN, changed)];
-  if (!changed.deleted && !later?.deleted) return scan(liveTable(table), columns, born);
-  const images = `${scan(liveTable(table), `*, NULL AS ${DELETED_BY}`, born)} UNION ALL BY NAME ${scan(historyTable(table), '*', born)}`;
+  if (!changed.deleted && !later?.deleted) return scanLive(window, columns, born);
+  const images = `${scanLive(window, `*, NULL AS ${DELETED_BY}`, born)} UNION ALL BY NAME ${scanHistory(window, '*', born)}`;
   const log = (alias: string, id: string): string =>
     `LEFT JOIN (${commitsOf(table)} AND write_id >= ${changed.low}) AS ${alias} ON ${alias}.write_id = ${id}`;
   return `SELECT ${columns} FROM (${images}) ${log('birth', BORN)} ${log('writing', WRITE)} ${log('removal', DELETED_BY)}
@@ -88,14 +114,15 @@ export function rowsInserted({ table, changed, later }: ChangeWindow, columns: s
  * The images that each commit inside the window added, or with `removed` took away, and that commit's `step`. One that
  * its own commit replaced belongs to no version.
  */
-export function rowsByCommit({ table, changed }: ChangeWindow, columns: string, removed: boolean): string | undefined {
+export function rowsByCommit(window: ChangeWindow, columns: string, removed: boolean): string | undefined {
+  const { table, changed } = window;
   if (!changed) return undefined;
   const own = [among(removed ? DELETED_BY : WRITE, changed)];
-  const live = removed ? '' : `${scan(liveTable(table), `${columns}, NULL AS ${DELETED_BY}`, own)} UNION ALL `;
+  const live = removed ? '' : `${scanLive(window, `${columns}, NULL AS ${DELETED_BY}`, own)} UNION ALL `;
   const log = (alias: string, id: string): string =>
     `LEFT JOIN (${commitsOf(table)} AND write_id >= ${changed.low}) AS ${alias} ON ${alias}.write_id = ${id}`;
   return `SELECT ${columns}, ${DELETED_BY}, ${removed ? 'removal' : 'writing'}.version AS step
-    FROM (${live}${scan(historyTable(table), `${columns}, ${DELETED_BY}`, own)}) ${log('writing', WRITE)} ${log('removal', DELETED_BY)}
+    FROM (${live}${scanHistory(window, `${columns}, ${DELETED_BY}`, own)}) ${log('writing', WRITE)} ${log('removal', DELETED_BY)}
     WHERE writing.version IS DISTINCT FROM removal.version`;
 }
 

@@ -1,6 +1,6 @@
 /** The names and shapes of physical tables and hidden columns. No other module spells them. */
 import { uniqueKeys } from './catalog.ts';
-import type { Column, Stored, Table } from './objects.ts';
+import type { Column, FormerType, Stored, Table } from './objects.ts';
 
 export const FORMAT_VERSION = 2;
 
@@ -95,6 +95,11 @@ export function columnName(column: Pick<Column, 'id'>): string {
   return `c${column.id}`;
 }
 
+/** In history: where a column keeps the old values of a type that it had. */
+export function formerColumn(column: Pick<Column, 'id'>, { generation }: FormerType): string {
+  return `${columnName(column)}_${generation}`;
+}
+
 export function columnNames(columns: readonly Pick<Column, 'id'>[]): string {
   return columns.map(columnName).join(', ');
 }
@@ -128,21 +133,32 @@ function createLive(table: Stored, name: string): string {
 }
 
 export function createTables(table: Stored): string {
-  const plain = table.columns.map((column) => `${columnName(column)} ${column.type}`);
+  const plain = table.columns.flatMap((column) => [
+    `${columnName(column)} ${column.type}`,
+    ...(column.formerTypes ?? []).map((former) => `${formerColumn(column, former)} ${former.type}`),
+  ]);
   return `${createLive(table, liveTable(table))};
     CREATE TABLE ${historyTable(table)} (${plain.join(', ')}, ${HIDDEN}, ${DELETED_BY} BIGINT)`;
+}
+
+function draftTable(table: Stored): string {
+  return `${liveTable(table)}_new`;
+}
+
+function swapInDraft(table: Stored): string {
+  return `DROP TABLE ${liveTable(table)}; ALTER TABLE ${draftTable(table)} RENAME TO t${table.id}`;
 }
 
 /**
  * Copies the live rows into a table of this shape, as DuckDB cannot change the keys of one in place. `values` has the
  * SQL, by column id, of any that are not copied as they are.
  */
-export function rebuildLive(table: Table, values: ReadonlyMap<number, string> = new Map()): string {
-  const [live, draft] = [liveTable(table), `${liveTable(table)}_new`];
+export function rebuildLive(table: Stored, values: ReadonlyMap<number, string> = new Map()): string {
+  const [live, draft] = [liveTable(table), draftTable(table)];
   const columns = table.columns.map((column) => values.get(column.id) ?? columnName(column));
   return `${createLive(table, draft)};
     INSERT INTO ${draft} SELECT ${columns.join(', ')}, ${WRITE}, ${BORN}, ${ROW} FROM ${live};
-    DROP TABLE ${live}; ALTER TABLE ${draft} RENAME TO t${table.id}`;
+    ${swapInDraft(table)}`;
 }
 
 /** Existing rows, and their old images, take the value of `fill`. */
@@ -166,10 +182,27 @@ export function setNotNull(table: Stored, column: Column, notNull: boolean): str
   return `ALTER TABLE ${liveTable(table)} ALTER ${columnName(column)} ${notNull ? 'SET' : 'DROP'} NOT NULL`;
 }
 
-/** `table` has the column's new type. Old images take `oldValue`: one that does not convert cannot be mended. */
-export function retypeColumn(table: Table, column: Column, value: string, oldValue: string): string {
-  return `${rebuildLive(table, new Map([[column.id, value]]))};
-    ALTER TABLE ${historyTable(table)} ALTER ${columnName(column)} TYPE ${column.type} USING ${oldValue}`;
+/**
+ * Copies the live rows with a new `value` in one column, whose new type `table` has. A row is a new image unless
+ * `isSame`, given the name of its new value. `copy` counts the old images that it puts in history, and `swap` follows it.
+ */
+export function rewriteColumn(
+  table: Table,
+  column: Column,
+  value: string,
+  isSame: (fresh: string) => string,
+  writeId: number,
+): { copy: string; swap: string } {
+  const [live, draft] = [liveTable(table), draftTable(table)];
+  const columns = table.columns.map((each) => (each.id === column.id ? 'fresh' : columnName(each)));
+  const replaced = `${live} SEMI JOIN (FROM ${draft} WHERE ${WRITE} = ${writeId}) USING (${BORN}, ${ROW})`;
+  return {
+    copy: `${createLive(table, draft)};
+      INSERT INTO ${draft} SELECT ${columns.join(', ')}, CASE WHEN ${isSame('fresh')} THEN ${WRITE} ELSE ${writeId} END, ${BORN}, ${ROW}
+        FROM (SELECT *, CAST(${value} AS ${column.type}) AS fresh FROM ${live});
+      ${keepImages(table, writeId, replaced)}`,
+    swap: swapInDraft(table),
+  };
 }
 
 export function dropTables(table: Stored): string {

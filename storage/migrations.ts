@@ -46,12 +46,29 @@ async function conventionsOfRejects(engine: Engine, pipes: readonly Pipe[]): Pro
   });
 }
 
+/**
+ * Format 1 converted a retyped column's history in place, and did not note when. It was no later than the first commit
+ * after the table's last change of definition.
+ */
+async function withRewritten(engine: Engine, object: CatalogObject): Promise<CatalogObject> {
+  const table = object.kind === 'dropped table' ? object.table : object;
+  if (table.kind !== 'table' || !table.columns.some(({ retyped }) => retyped)) return object;
+  const [commit] = await engine.rows(`SELECT version, epoch_ms(time) AS time FROM meta.commits
+    WHERE epoch_ms(time) >= ${table.modifiedAt} OR version = (SELECT max(version) FROM meta.commits) ORDER BY version LIMIT 1`);
+  const rewrittenUntil = { version: Number(commit?.version), time: Number(commit?.time) };
+  const columns = table.columns.map((column) => (column.retyped ? { ...column, rewrittenUntil } : column));
+  return object.kind === 'dropped table' ? { ...object, table: { ...table, columns } } : { ...table, columns };
+}
+
 const toFormat2: Migration = async (engine) => {
-  const objects = (await engine.rows('SELECT definition FROM meta.objects')).map(
+  const stored = (await engine.rows('SELECT definition FROM meta.objects')).map(
     ({ definition }): CatalogObject => JSON.parse(String(definition)),
   );
+  const objects: CatalogObject[] = [];
+  for (const object of stored) objects.push(await withRewritten(engine, object));
   const pipes = objects.filter((object) => object.kind === 'pipe');
   const changed = [
+    ...objects.filter((object) => !stored.includes(object)),
     ...objects.flatMap((object) => (object.kind === 'table' && object.evolves ? withInferred(object, pipes) : [])),
     ...pipes.map((pipe) =>
       withDeclared(

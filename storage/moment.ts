@@ -7,6 +7,7 @@ import { Catalog, type CatalogChanges, isFork, isStored } from './catalog.ts';
 import type { Row } from './engine.ts';
 import { META } from './layout.ts';
 import type { CatalogObject, Stored } from './objects.ts';
+import { stamped } from './past-values.ts';
 import type { FeedPosition, Position } from './positions.ts';
 
 export interface Moment {
@@ -113,7 +114,10 @@ function settled(position: Position, head: Moment, changes: Changes, streamTable
 /** The moment after `head`, given changes made against `base`. */
 export function advance(head: Moment, base: Moment, changes: Changes): Moment {
   const [version, time] = [head.version + 1, Math.max(Date.now(), head.time)];
-  const catalog = head.catalog.rebase(changes.objects, base.catalog);
+  const objects = [...changes.objects].map(
+    ([id, object]) => [id, isStored(object) ? stamped(object, { version, time }) : object] as const,
+  );
+  const catalog = head.catalog.rebase(new Map(objects), base.catalog);
   const positions = new Map(head.positions);
   for (const [id, position] of changes.positions) {
     if (head.positions.get(id) !== base.positions.get(id)) {
@@ -159,8 +163,8 @@ function replaceRow(table: string, id: number, value: object | undefined, existe
 /** The statements that store the catalog's and the consumers' part of a transaction. */
 export function storeChanges(base: Moment, next: Moment, changes: Changes): string[] {
   return [
-    ...[...changes.objects].map(([id, object]) =>
-      replaceRow(META.objects, id, object, base.catalog.find(id) !== undefined),
+    ...[...changes.objects.keys()].map((id) =>
+      replaceRow(META.objects, id, next.catalog.find(id), base.catalog.find(id) !== undefined),
     ),
     ...[...changes.positions.keys()].map((id) =>
       replaceRow(META.positions, id, next.positions.get(id), base.positions.has(id)),

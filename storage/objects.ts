@@ -1,6 +1,24 @@
 /** What the catalog holds. These shapes are stored as JSON, so they are part of the data format. */
 import type { IcebergSettings } from './iceberg/shapes.ts';
 
+/** A commit. */
+export interface Stamp {
+  readonly version: number;
+  /** Milliseconds since 1970. */
+  readonly time: number;
+}
+
+/** A type that a column had. History keeps under it the old values that the present type cannot hold. */
+export interface FormerType {
+  /** How often the column had been retyped when it had this type. */
+  readonly generation: number;
+  readonly type: string;
+  /** The type as a client writes it. */
+  readonly declared: string;
+  /** The commit that ended it. Absent inside that commit's transaction. */
+  readonly until?: Stamp;
+}
+
 export interface Column {
   readonly id: number;
   readonly name: string;
@@ -14,8 +32,13 @@ export interface Column {
   readonly numbering?: Numbering;
   /** Set for a column that no query can name, though a change of it is a change of the row. */
   readonly hidden?: boolean;
-  /** How often it has been retyped, which changes its values and adds nothing to the change feed. */
+  /** How often it has been retyped. */
   readonly retyped?: number;
+  readonly formerTypes?: readonly FormerType[];
+  /** Set if it was added with a default that is not a constant, which old images lack. `until` is that commit. */
+  readonly absent?: { readonly until?: Stamp };
+  /** Format 1 overwrote a retyped column's history. It is true from this commit on. */
+  readonly rewrittenUntil?: Stamp;
   /** Set if its type was inferred from input and not declared. A load then rounds nothing and drops no leading zero. */
   readonly inferred?: boolean;
 }
@@ -126,6 +149,8 @@ interface StoredRows extends Identity {
   readonly columns: readonly Column[];
   /** The highest column id ever used, once the columns have changed. A dropped column's id is never used again. */
   readonly lastColumnId?: number;
+  /** The names of its dropped columns, each with the commit that dropped it. A new column of that name lacks its past. */
+  readonly droppedColumns?: readonly { readonly name: string; readonly until?: Stamp }[];
   readonly retentionDays?: number;
   readonly iceberg?: IcebergSettings;
 }

@@ -4,12 +4,13 @@ import type { Name } from '../../parser/query.ts';
 import type { Statement } from '../../parser/statement.ts';
 import { branchOf, lookUp, type Names } from '../../planner/names.ts';
 import type { Source } from '../../planner/sources.ts';
-import { type Catalog, forkOf, isStored, MAIN } from '../../storage/catalog.ts';
+import { type Catalog, columnById, forkOf, isStored, MAIN } from '../../storage/catalog.ts';
 import { isExpired, readWindow } from '../../storage/commit-log.ts';
-import { type ChangeWindow, rowsNow } from '../../storage/feed.ts';
-import { columnNames, createTables, imageColumns, liveTable } from '../../storage/layout.ts';
+import { type ChangeWindow, rowsAt, rowsNow } from '../../storage/feed.ts';
+import { createTables, imageColumns, liveTable } from '../../storage/layout.ts';
 import { positionOf } from '../../storage/moment.ts';
 import type { Privilege, Stored, Table } from '../../storage/objects.ts';
+import { requireWholeRows } from '../../storage/past-values.ts';
 import type { Transaction } from '../../storage/transaction.ts';
 import { inUserTerms } from '../constraint-errors.ts';
 
@@ -41,7 +42,8 @@ export async function readFixed(
     throw new SqlError('undefined_object', `${catalog.fullName(table)} has no such snapshot`, {
       hint: 'sys.iceberg_snapshots lists those that it has.',
     });
-  return rowsNow(await windowAt(transaction, read, place.version), columnNames(columnIds.map((id) => ({ id }))));
+  const columns = columnIds.map((id) => columnById(read, id));
+  return rowsAt(await windowAt(transaction, read, place.version), columns, place.version);
 }
 
 /** A fork that counted by itself would give out numbers that main has given out, or will. */
@@ -105,6 +107,7 @@ export async function makeForks(
   });
   for (const { table, branchId, base } of missing) {
     if (transaction.catalog.fork(branchId, table.id)) continue;
+    requireWholeRows(table, base);
     const fork = forkOf(table, branchId, await transaction.newObjectId());
     const rows = rowsNow(await windowAt(transaction, table, base), imageColumns(table));
     transaction.define(fork.id, fork);

@@ -1,18 +1,24 @@
-/** Adding, dropping, renaming and retyping columns. None of it changes a row as the change feed sees it. */
+/** Adding, dropping, renaming and retyping columns. */
 
-import { column as columnRef } from '../../parser/build.ts';
+import { column as columnRef, select } from '../../parser/build.ts';
 import { messageOf, present, SqlError, unsupported } from '../../parser/error.ts';
 import { printExpr } from '../../parser/printer.ts';
+import { functionTraits } from '../../parser/scratch-database.ts';
 import type { ColumnChange } from '../../parser/statement.ts';
 import { isInteger } from '../../parser/types.ts';
 import { usesColumn } from '../../planner/column-use.ts';
 import { assigned, checkDistinct, fitted, namedColumns } from '../../planner/columns.ts';
 import { fileLayout } from '../../planner/iceberg/schema.ts';
+import { findVolatile } from '../../planner/incremental/lowering/lower.ts';
 import { CHANGE_COLUMNS } from '../../planner/streams.ts';
+import { type Retype, retypeHistory, retypeRows } from '../../planner/writes/retype.ts';
 import { type Catalog, lastColumnId, uniqueKeys } from '../../storage/catalog.ts';
-import { addColumn, columnName, historyTable, rebuildLive, retypeColumn, setNotNull } from '../../storage/layout.ts';
+import { UTC } from '../../storage/engine.ts';
+import { addColumn, rebuildLive, setNotNull } from '../../storage/layout.ts';
 import type { CatalogObject, Column, Stored, Table } from '../../storage/objects.ts';
+import { inUserTerms } from '../constraint-errors.ts';
 import { sinkKeyShape } from '../outlets/sink-key.ts';
+import { runSteps } from '../run-steps.ts';
 import type { Call } from './call.ts';
 import { addConstraint, checkKeyUnused, dropConstraint, reshape, validate } from './constraints.ts';
 import { stillNeeded } from './create.ts';
@@ -66,7 +72,28 @@ export function withColumns<T extends Stored>(catalog: Catalog, table: T, column
   checkDistinct([...(hasStream ? CHANGE_COLUMNS : []), ...columns]);
   if (columns.length === 0) throw unsupported('a table with no columns');
   if (table.iceberg) fileLayout({ ...table, columns });
-  return { ...table, columns, lastColumnId: Math.max(lastColumnId(table), ...columns.map(({ id }) => id)) };
+  const gone = table.columns.flatMap(({ id, name }) => (columns.some((each) => each.id === id) ? [] : { name }));
+  const earlier = table.droppedColumns?.filter(({ name }) => !gone.some((each) => each.name === name));
+  return {
+    ...table,
+    columns,
+    lastColumnId: Math.max(lastColumnId(table), ...columns.map(({ id }) => id)),
+    droppedColumns: gone.length > 0 ? [...(earlier ?? []), ...gone] : earlier,
+  };
+}
+
+function replaced({ columns }: Stored, column: Column): Column[] {
+  return columns.map((each) => (each.id === column.id ? column : each));
+}
+
+/** Gives a column new values. The rows that this changes are a write like any other. */
+async function rewrite({ transaction }: Call, changed: Table, retype: Retype, value: string): Promise<void> {
+  transaction.requireCurrent(changed.id);
+  const write = await transaction.newWrite(changed.id, 'ALTER');
+  const rows = await runSteps(transaction, retypeRows(changed, retype, value, write.id)).catch((error: unknown) => {
+    throw inUserTerms(error, transaction.catalog.with(new Map([[changed.id, changed]])), changed);
+  });
+  Object.assign(write, { inserted: rows, deleted: rows });
 }
 
 /** Marks the NOT NULL columns of an altered table that were nullable, absent or of another type before. */
@@ -89,9 +116,14 @@ async function added(call: Call, table: Table, change: Extract<ColumnChange, { k
     });
   let changed = withColumns(transaction.catalog, table, [...table.columns, column]);
   const binder = definitionBinder(call, transaction.catalog);
-  const fill =
-    column.default === undefined ? undefined : fitted(column, printExpr(await binder.expr(await assigned(column))));
-  await reshape(call, changed, addColumn(table, column, fill));
+  const value = await binder.expr(await assigned(column));
+  const fill = column.default === undefined ? undefined : fitted(column, printExpr(value));
+  // A reader can repeat a constant default on its own copy of the rows. Any other value must be sent to it.
+  if (fill && findVolatile(select([value]), await functionTraits(), true)) {
+    await reshape(call, changed, addColumn(table, { ...column, notNull: false }));
+    await rewrite(call, changed, { old: column, fresh: column, isUtc: true }, fill);
+    changed = { ...changed, columns: replaced(changed, { ...column, absent: {} }) };
+  } else await reshape(call, changed, addColumn(table, column, fill));
   for (const constraint of change.constraints) changed = await addConstraint(call, changed, constraint);
   return changed;
 }
@@ -131,25 +163,14 @@ async function retyped(
   const binder = definitionBinder(call, catalog);
   const fresh = { ...column, type, inferred: undefined, retyped: (column.retyped ?? 0) + 1 };
   const value = await assigned({ ...fresh, numbering: undefined }, using ?? columnRef(column.name));
-  const { sql, canTry } = await rowExpression(binder, table, value, 'USING');
-  const shaped = withColumns(
-    catalog,
-    table,
-    table.columns.map((each) => (each === column ? fresh : each)),
-  );
+  const { sql } = await rowExpression(binder, table, value, 'USING');
+  const shaped = withColumns(catalog, table, replaced(table, fresh));
   await checkDefault(binder, fresh, at);
-  const changed = { ...shaped, checks: await checksAnew(binder, shaped) };
-  const [lost] = canTry
-    ? await call.transaction.rows(
-        `SELECT count(*) AS n FROM ${historyTable(table)} WHERE ${columnName(column)} IS NOT NULL AND TRY((${sql}) IS NULL) IS NULL`,
-      )
-    : [];
-  if (Number(lost?.n) > 0)
-    call.notice({
-      severity: 'WARNING',
-      message: `${lost?.n} past values of "${column.name}" do not convert, and will read as NULL in the table's history`,
-    });
-  await reshape(call, changed, retypeColumn(changed, fresh, fitted(fresh, sql), canTry ? `TRY(${sql})` : sql));
+  const checks = await checksAnew(binder, shaped);
+  const retype = { old: column, fresh, isUtc: call.transaction.timeZone === UTC };
+  await rewrite(call, shaped, retype, fitted(fresh, sql));
+  const kept = await runSteps(call.transaction, retypeHistory(shaped, retype));
+  const changed = { ...shaped, columns: replaced(table, kept), checks };
   for (const check of changed.checks) if (check.columnIds.includes(column.id)) await validate(call, changed, check);
   return changed;
 }
@@ -164,12 +185,7 @@ export async function alteredColumns(call: Call, table: Stored, change: ColumnCh
     return table;
   }
   const named = (): Column => present(namedColumns(table, [change.column])[0]);
-  const edited = <T extends Stored>(old: T, column: Column): T =>
-    withColumns(
-      catalog,
-      old,
-      old.columns.map((each) => (each.id === column.id ? column : each)),
-    );
+  const edited = <T extends Stored>(old: T, column: Column): T => withColumns(catalog, old, replaced(old, column));
   const binder = definitionBinder(call, catalog);
   if (change.kind === 'rename column') {
     const changed = edited(table, { ...named(), name: change.name });

@@ -31,6 +31,7 @@ export function definitionBinder(call: Call, catalog: Catalog): Binder {
     parameters: [],
     systemFunction: undefined,
     scan: undefined,
+    streamVersion: undefined,
   });
 }
 

@@ -12,16 +12,19 @@ import { columnsFromQuery } from '../../planner/columns.ts';
 import { planRefresh, type RefreshPlan } from '../../planner/incremental/refresh.ts';
 import { placeOf } from '../../planner/names.ts';
 import { Options, readDuration } from '../../planner/options.ts';
+import { retypeHistory, retypeResults } from '../../planner/writes/retype.ts';
 import { type Catalog, lastColumnId } from '../../storage/catalog.ts';
 import { currentPosition } from '../../storage/commit-log.ts';
 import { UTC } from '../../storage/engine.ts';
 import { addColumn, createTables } from '../../storage/layout.ts';
 import type { Column, DynamicTable, Schedule } from '../../storage/objects.ts';
 import { DAY_MS } from '../../storage/retention.ts';
+import type { Transaction } from '../../storage/transaction.ts';
 import { withFormat } from '../iceberg/properties.ts';
 import { refreshTable } from '../refresh/refresh-table.ts';
 import type { Refresher } from '../refresh/refresher.ts';
 import { isStale, lineage } from '../refresh/staleness.ts';
+import { runSteps } from '../run-steps.ts';
 import type { Call, Completion } from './call.ts';
 import { clusterName } from './clusters.ts';
 import { checkSinkKeys, checkUnused, withColumns } from './columns.ts';
@@ -86,13 +89,14 @@ function checkMode({ refreshMode }: Settings, { incremental }: RefreshPlan): voi
   });
 }
 
-/** A column of the same name and type stays the same column, so those who read it carry on. */
+/** A column of the same name stays the same column, so those who read it carry on. */
 async function replacing(catalog: Catalog, old: DynamicTable, fresh: DynamicTable): Promise<DynamicTable> {
   let next = lastColumnId(old);
-  const columns = fresh.columns.map(
-    (column): Column =>
-      old.columns.find(({ name, type }) => name === column.name && type === column.type) ?? { ...column, id: ++next },
-  );
+  const columns = fresh.columns.map((column): Column => {
+    const known = old.columns.find(({ name }) => name === column.name);
+    if (!known) return { ...column, id: ++next };
+    return known.type === column.type ? known : { ...known, type: column.type, retyped: (known.retyped ?? 0) + 1 };
+  });
   await mapInTurn(
     old.columns.filter((column) => !columns.includes(column)),
     (column) => checkUnused(catalog, old, column, 'drop or retype'),
@@ -101,13 +105,33 @@ async function replacing(catalog: Catalog, old: DynamicTable, fresh: DynamicTabl
   // Changes that a stream has yet to deliver need not obey a new key.
   const hasStream = catalog.dependents(old.id).some(({ kind }) => kind === 'stream' || kind === 'sink');
   const replacement = {
-    ...fresh,
-    ...withColumns(catalog, { ...fresh, lastColumnId: next }, columns),
+    ...withColumns(
+      catalog,
+      { ...fresh, columns: old.columns, droppedColumns: old.droppedColumns, lastColumnId: next },
+      columns,
+    ),
     key: hasStream && String(key) !== String(old.key) ? [] : key,
     suspended: old.suspended,
   };
   checkSinkKeys(catalog, old, replacement);
   return replacement;
+}
+
+/** Gives the stored rows and their history the replacement's columns, and gives the table as it then is. */
+async function reshaped(transaction: Transaction, old: DynamicTable, table: DynamicTable): Promise<DynamicTable> {
+  for (const column of table.columns)
+    if (column.id > lastColumnId(old)) await transaction.run(addColumn(table, column));
+  const retypes = old.columns.flatMap((column) => {
+    const fresh = table.columns.find(({ id, type }) => id === column.id && type !== column.type);
+    return fresh ? { old: column, fresh, isUtc: transaction.timeZone === UTC } : [];
+  });
+  if (retypes.length === 0) return table;
+  const write = await transaction.newWrite(table.id, 'REFRESH');
+  write.deleted = await runSteps(transaction, retypeResults(table, retypes, write.id));
+  const kept = await mapInTurn(retypes, (retype) => runSteps(transaction, retypeHistory(table, retype)));
+  const columns = table.columns.map((column) => kept.find(({ id }) => id === column.id) ?? column);
+  transaction.define(table.id, { ...table, columns });
+  return { ...table, columns };
 }
 
 function hasSameQuery(old: DynamicTable, table: DynamicTable): boolean {
@@ -116,7 +140,7 @@ function hasSameQuery(old: DynamicTable, table: DynamicTable): boolean {
       timeZone,
       tokenize(query.text).map(({ kind, value }) => [kind, value]),
       query.bindings.map(({ id }) => id),
-      columns.map(({ id }) => id),
+      columns.map(({ id, type }) => [id, type]),
     ]);
   // A name that now stands for another column makes it another query.
   const meansTheSame = old.query.bindings.every((binding, i) =>
@@ -188,8 +212,8 @@ export async function createDynamicTable(
       return { object: unchanged ? { ...object, query: old.query, key: old.key } : object, plan, old, unchanged };
     });
     if (!created || created.unchanged) return;
-    const { object: table, plan, old } = created;
-    if (typeof plan.incremental === 'string' && table.refreshMode === 'AUTO')
+    const { object, plan, old } = created;
+    if (typeof plan.incremental === 'string' && object.refreshMode === 'AUTO')
       call.notice(`every refresh will be FULL, because the query uses ${plan.incremental}`);
     const stale =
       pulled.length > 0
@@ -201,10 +225,8 @@ export async function createDynamicTable(
       const message = `${transaction.catalog.fullName(stale)} could not be refreshed first, so the new table shows it at an earlier moment than its other sources`;
       call.notice({ severity: 'WARNING', message, hint: 'The next refresh that includes it puts that right.' });
     }
-    const changes = old
-      ? table.columns.filter(({ id }) => id > lastColumnId(old)).map((column) => addColumn(table, column))
-      : [createTables(table)];
-    for (const change of changes) await transaction.run(change);
+    if (!old) await transaction.run(createTables(object));
+    const table = old ? await reshaped(transaction, old, object) : object;
     const target: typeof cut.target = pulled.length > 0 ? cut.target : (source) => currentPosition(transaction, source);
     await refreshTable(transaction, {
       table,

@@ -1,6 +1,9 @@
 /** RESTORE TABLE, and the dropped tables that UNDROP brings back. */
 import { SqlError } from '../../parser/error.ts';
+import { printExpr } from '../../parser/printer.ts';
 import type { Statement } from '../../parser/statement.ts';
+import { mapInTurn } from '../../parser/walk.ts';
+import { assigned } from '../../planner/columns.ts';
 import { bindPoint } from '../../planner/history.ts';
 import { placeOf, resolveTarget, schemasInPath, splitName } from '../../planner/names.ts';
 import { planRestore } from '../../planner/writes/restore.ts';
@@ -8,6 +11,7 @@ import { ADMINISTRATOR, type Catalog, isDirectory, isFork } from '../../storage/
 import { currentPosition, readWindow } from '../../storage/commit-log.ts';
 import { dropTables } from '../../storage/layout.ts';
 import type { Stored } from '../../storage/objects.ts';
+import { absentAt, requireWholeRows } from '../../storage/past-values.ts';
 import { retentionMs } from '../../storage/retention.ts';
 import { redefining, type Transaction } from '../../storage/transaction.ts';
 import { versionOf } from '../past.ts';
@@ -27,8 +31,13 @@ export async function restore(
   const binder = bind(transaction.catalog);
   const point = await bindPoint(binder, statement.asOf);
   const version = await versionOf(transaction, table, point, await printerFor(transaction, binder.sources));
+  requireWholeRows(table, version);
   const window = await readWindow(transaction, { table, from: { version }, to: currentPosition(transaction, table) });
-  await runWrite(transaction, planRestore(table, window), [], 'RESTORE');
+  const defaults = await mapInTurn(
+    absentAt(table, version),
+    async (column) => [column.id, printExpr(await binder.expr(await assigned(column)))] as const,
+  );
+  await runWrite(transaction, planRestore(table, window, new Map(defaults)), [], 'RESTORE');
   return { tag: 'RESTORE TABLE' };
 }
 

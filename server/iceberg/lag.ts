@@ -5,6 +5,7 @@ import { isExpired, readWindow } from '../../storage/commit-log.ts';
 import type { Line, Publication, Schema, Snapshot } from '../../storage/iceberg/shapes.ts';
 import { horizonOf, type Moment } from '../../storage/moment.ts';
 import type { Stored } from '../../storage/objects.ts';
+import { fitsPresentColumns } from '../../storage/past-values.ts';
 import type { Transaction } from '../../storage/transaction.ts';
 
 /** What a ref should show: a table or its fork, at `version` or else as it is now. */
@@ -15,9 +16,11 @@ export interface Goal {
   readonly version?: number;
 }
 
+/** Readers give a branch the table's present schema, so one whose values may not fit that can have no ref. */
 export function branchGoals({ catalog }: Moment, table: Stored): Goal[] {
-  return (table.kind === 'table' ? catalog.all('branch') : []).map(({ id, name, base }) => {
+  return (table.kind === 'table' ? catalog.all('branch') : []).flatMap(({ id, name, base }) => {
     const fork = catalog.fork(id, table.id);
+    if (!fork && !fitsPresentColumns(table, base)) return [];
     return { branchId: id, name, tableId: fork?.id ?? table.id, version: fork ? undefined : base };
   });
 }

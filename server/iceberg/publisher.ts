@@ -12,6 +12,7 @@ import type { FileLayout, IcebergSettings, Line, Publication } from '../../stora
 import { BORN, columnName, imageColumns, ROW, WRITE } from '../../storage/layout.ts';
 import { positionOf } from '../../storage/moment.ts';
 import type { Stored } from '../../storage/objects.ts';
+import { fitsPresentColumns } from '../../storage/past-values.ts';
 import type { FileSource } from '../../storage/sources/files.ts';
 import type { Store } from '../../storage/store.ts';
 import { Transaction } from '../../storage/transaction.ts';
@@ -141,7 +142,7 @@ export class Publisher {
       goal.version === undefined ? undefined : await snapshotShowing(transaction, step.table, publication, version);
     if (shared) return withRef(publication, goal, shared.id);
     // A branch that was started at a commit whose history is gone cannot be read, here or there.
-    if (isExpired(transaction, table, { version })) return undefined;
+    if (isExpired(transaction, table, { version }) || !fitsPresentColumns(table, version)) return undefined;
     const from = line && !isExpired(transaction, table, line) ? { version: line.version } : undefined;
     const window = await readWindow(transaction, { table, from, to: { version } });
     if (from && !window.changed && line?.schemaId === publication.schemas.at(-1)?.['schema-id']) return undefined;
@@ -179,12 +180,14 @@ export class Publisher {
         if (!goal || isReached(step.transaction.moment, step.table, step.publication, goal)) return undefined;
         return this.advance(step, goal, goal.version ?? step.transaction.moment.version);
       });
-    if (this.stored?.refs.every(({ branchId }) => this.store.head.catalog.find(branchId))) return;
-    await this.step(async ({ publication, transaction }) =>
-      publication.refs
-        .filter(({ branchId }) => !transaction.catalog.find(branchId))
-        .reduce((all, ref) => withRef(all, { ...ref, tableId: 0 }, undefined), publication),
-    );
+    if (this.stored?.refs.length === 0) return;
+    await this.step(async (step) => {
+      const goals = goalsNow(step);
+      const stale = step.publication.refs.filter((ref) => !goals.some(({ branchId }) => branchId === ref.branchId));
+      return stale.length === 0
+        ? undefined
+        : stale.reduce((all, ref) => withRef(all, { ...ref, tableId: 0 }, undefined), step.publication);
+    });
   }
 
   /** Writes the chosen files' live rows again, from the table's own. With a `condition`, only in partitions that have such a row. */

@@ -6,16 +6,17 @@
  * far in that order each partition has come.
  */
 import { isDeepStrictEqual } from 'node:util';
-import { call, cast, column, operator, select, text } from '../../parser/build.ts';
+import { call, cast, column, form, NULL, operator, select, text } from '../../parser/build.ts';
 import { present, SqlError } from '../../parser/error.ts';
-import type { Query, TypedColumn } from '../../parser/query.ts';
+import type { Expr, Query, TypedColumn } from '../../parser/query.ts';
 import { PRIVATE } from '../../parser/quote.ts';
 import type { Binder } from '../../planner/binder.ts';
 import { CHANGE_COLUMNS, CHANGE_TYPE } from '../../planner/streams.ts';
 import { visibleColumns } from '../../storage/catalog.ts';
-import { BORN, columnName, ROW } from '../../storage/layout.ts';
+import { BORN, ROW } from '../../storage/layout.ts';
 import { positionOf } from '../../storage/moment.ts';
-import type { Sink, Stored } from '../../storage/objects.ts';
+import type { Column, Sink, Stored } from '../../storage/objects.ts';
+import { storedForms } from '../../storage/past-values.ts';
 import type { SinkProgress, StreamPosition } from '../../storage/positions.ts';
 import { recordSinkRejects, type SinkReject } from '../../storage/sink-rejects.ts';
 import type { KeyedMessage, Producer, Refusal } from '../../storage/sources/kafka-producer.ts';
@@ -40,6 +41,8 @@ const SHOWN_KEY_LENGTH = 200;
 const IDENTITY: TypedColumn = { name: `${PRIVATE}row`, type: 'VARCHAR' };
 const SORT_KEY: TypedColumn = { name: `${PRIVATE}order`, type: 'VARCHAR' };
 
+type Field = readonly [name: string, value: Expr];
+
 interface Message extends KeyedMessage {
   readonly sortKey: string;
 }
@@ -54,23 +57,44 @@ function withSortKey(changes: string, columns: number, isInitial: boolean): stri
   return `SELECT *, printf('%012x%012x%012x', ${step}, ${part(1)}, ${part(2)}) FROM (${changes})`;
 }
 
-/** Each message's key and value, as JSON, and its sort key. The key of a table that has none is the row's identity. */
-function messagesOf(binder: Binder, sink: Sink, table: Stored, changes: string): Promise<Query> {
-  const shown = [...CHANGE_COLUMNS, ...visibleColumns(table)];
-  const object = (pairs: readonly (readonly [string, string])[]) =>
+/** The physical columns that hold the table's values, in the changes since a version. */
+function sentForms(table: Stored, version: number): TypedColumn[] {
+  return visibleColumns(table).flatMap((each) => storedForms(each, version));
+}
+
+/**
+ * Each message's key and value, as JSON, and its sort key. The key of a table that has none is the row's identity. A value
+ * from before a retype goes out under the type that it had, if the new one cannot hold it.
+ */
+function messagesOf(binder: Binder, sink: Sink, table: Stored, changes: string, version: number): Promise<Query> {
+  const object = (fields: readonly Field[]): Expr =>
     cast(
       call('to_json', {
-        ...call('struct_pack', ...pairs.map(([, from]) => column(from))),
-        argNames: pairs.map(([name]) => name),
+        ...call('struct_pack', ...fields.map(([, value]) => value)),
+        argNames: fields.map(([name]) => name),
       }),
       'VARCHAR',
     );
-  const names = sinkKeyColumns(sink, table).map(({ name }) => name);
-  const key = object(names.length > 0 ? names.map((name) => [name, name]) : [['__row', IDENTITY.name]]);
-  const rows = binder.relation({ kind: 'supplied', sql: () => changes }, 'changes', [...shown, IDENTITY, SORT_KEY]);
+  const field = (each: Column): Field => {
+    const forms = storedForms(each, version).map(({ name }) => column(name));
+    const cases = forms.flatMap((value) => [form('IS NOT NULL', value), call('to_json', value)]);
+    return [each.name, forms.length > 1 ? form('CASE', ...cases, NULL) : present(forms[0])];
+  };
+  const keyFields = sinkKeyColumns(sink, table).map(field);
+  const key = object(keyFields.length > 0 ? keyFields : [['__row', column(IDENTITY.name)]]);
+  const fields = [
+    ...CHANGE_COLUMNS.map(({ name }): Field => [name, column(name)]),
+    ...visibleColumns(table).map(field),
+  ];
+  const rows = binder.relation({ kind: 'supplied', sql: () => changes }, 'changes', [
+    ...CHANGE_COLUMNS,
+    ...sentForms(table, version),
+    IDENTITY,
+    SORT_KEY,
+  ]);
   return binder.query({
     ...select(
-      [key, object(shown.map(({ name }) => [name, name])), column(SORT_KEY.name)],
+      [key, object(fields), column(SORT_KEY.name)],
       rows,
       operator('<>', column(CHANGE_TYPE), text('UPDATE_BEFORE')),
     ),
@@ -159,7 +183,8 @@ export class SinkJob implements Job {
     const sent: SinkProgress = earlier.keyShape === keyShape ? earlier : { ...earlier, keyShape, through: {} };
     this.sent = sent;
     const from = present(positionOf(moment, sink.id, 'stream'));
-    const columns = [...visibleColumns(table).map(columnName), `${BORN} || ':' || ${ROW}`];
+    const { version } = from.feed;
+    const columns = [...sentForms(table, version).map(({ name }) => name), `${BORN} || ':' || ${ROW}`];
     const { sql, position } = await nextBatch(transaction, {
       table,
       position: from,
@@ -171,7 +196,8 @@ export class SinkJob implements Job {
       },
     });
     if (!sql) return position;
-    const query = await messagesOf(binder, sink, table, withSortKey(sql, columns.length, from.initial === true));
+    const changes = withSortKey(sql, columns.length, from.initial === true);
+    const query = await messagesOf(binder, sink, table, changes, version);
     const rows = await transaction.stream((await printerFor(transaction, binder.sources))(query));
     const partitionOf = producer.partitioning(sent.partitions);
     let [bytes, storedAt] = [0, Date.now()];

@@ -5,11 +5,11 @@ import { emptyRows } from '../../parser/printer.ts';
 import { quoteName } from '../../parser/quote.ts';
 import type { Names } from '../../planner/names.ts';
 import { Options, readDuration } from '../../planner/options.ts';
+import { subscribedValue } from '../../planner/retyped-changes.ts';
 import { Rights } from '../../planner/rights.ts';
 import { streamColumns } from '../../planner/streams.ts';
-import { isStored, visibleColumns } from '../../storage/catalog.ts';
+import { columnById, isStored, visibleColumns } from '../../storage/catalog.ts';
 import type { ResultStream } from '../../storage/engine.ts';
-import { columnName } from '../../storage/layout.ts';
 import type { Column, Stored } from '../../storage/objects.ts';
 import type { StreamPosition } from '../../storage/positions.ts';
 import type { Store } from '../../storage/store.ts';
@@ -73,13 +73,11 @@ export class Subscription {
   /** The table as it is now, if it can still be followed. */
   private current(catalog: Names['catalog']): Stored {
     const table = catalog.find(this.table.id);
-    const isWhole =
-      isStored(table) &&
-      this.columns.every(({ id, type }) => table.columns.some((each) => each.id === id && each.type === type));
+    const isWhole = isStored(table) && this.columns.every(({ id }) => table.columns.some((each) => each.id === id));
     if (!isWhole)
       throw new SqlError(
         'object_not_in_prerequisite_state',
-        `"${this.table.name}", or a column of it, was dropped or retyped, or is yet to commit`,
+        `"${this.table.name}", or a column of it, was dropped, or is yet to commit`,
         { hint: 'Subscribe again.' },
       );
     return new Rights(catalog, this.user).require(table, 'SELECT');
@@ -145,11 +143,12 @@ export class Subscription {
     const transaction = Object.assign(new Transaction(this.store), { signal });
     try {
       await transaction.start();
+      const table = this.current(transaction.catalog);
       const { sql, position } = await nextBatch(transaction, {
-        table: this.current(transaction.catalog),
+        table,
         position: this.position,
         telling: { mode: 'STEPS' },
-        columns: this.columns.map(columnName),
+        columns: this.columns.map((column) => subscribedValue(columnById(table, column.id), column)),
         reader: { name: 'the subscription', remedy: 'Subscribe again.' },
       });
       const typed = streamColumns(this.columns);

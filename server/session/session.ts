@@ -23,6 +23,7 @@ import type { Call, Notice } from '../commands/call.ts';
 import type { Reading, RunWriting, Writing } from '../commands/dispatch.ts';
 import { explainSql } from '../commands/explain.ts';
 import { dropTemporary } from '../commands/temporary.ts';
+import { streamVersion } from '../consumers.ts';
 import type { ScanReader } from '../ingest/scan-reader.ts';
 import { Subscription } from '../outlets/subscription.ts';
 import { measureTables } from '../pg-catalog/facts.ts';
@@ -150,6 +151,7 @@ export class Session {
         ...names,
         ...systemSchema(names, observe),
         scan: backend.reader.scans(names, transaction, this.notice),
+        streamVersion: (stream) => streamVersion(transaction?.moment ?? backend.store.head, transaction, stream),
         callee: (call) => callees.find(names, call),
         parameters,
         describe: (sql) => describe(sql, transaction?.signal),

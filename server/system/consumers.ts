@@ -101,7 +101,7 @@ function consumerView<T extends Consumer>(
       return `(${rowsOf(all, { ...before, ...after, ...JOINED }, observed)})
         LEFT JOIN (SELECT 0 AS own_table, 0 AS total${totals.join('')}) USING (own_table)
         ${extension?.join(all, observed) ?? ''},
-        LATERAL (SELECT sum(inserted + deleted) AS changed, sum(inserted - deleted) AS growth, sum(inserted) FILTER (WHERE operation <> 'UPDATE') AS appended, min(time) AS oldest
+        LATERAL (SELECT sum(inserted + deleted) AS changed, sum(inserted - deleted) AS growth, sum(inserted) FILTER (WHERE operation NOT IN ('UPDATE', 'ALTER')) AS appended, min(time) AS oldest
           FROM ${META.commits} WHERE table_id = own_table AND version > offset_version AND write_id IS NOT NULL)`;
     },
   );

@@ -120,11 +120,6 @@ MERGE INTO numbered n USING twin a JOIN twin b ON a.id = b.id ON n.id = a.id WHE
 --| ERROR 0A000 at "JOIN": a join as the source of MERGE is not supported
 --| HINT: Write it as a subquery with an alias.
 
--- Retyping says how many past values it cannot keep.
-DELETE FROM twin;
---| DELETE 4
-ALTER TABLE twin ALTER v TYPE int USING v::int;
---| WARNING: 7 past values of "v" do not convert, and will read as NULL in the table's history
 CREATE TASK broken AS SELECT * FROM nowhere;
 --| ERROR 42P01 at "nowhere;": relation "nowhere" does not exist
 CREATE TASK broken AS TRUNCATE nowhere;

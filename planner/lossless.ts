@@ -1,0 +1,65 @@
+/** Conversions between types that keep a value as it is. They use the engine's own casts, which never fail under TRY_CAST. */
+import type { TypedColumn } from '../parser/query.ts';
+import { quoteName } from '../parser/quote.ts';
+import { isExact, JSONB, JSONB_FIELD } from '../parser/types.ts';
+import { sameValue } from './equality.ts';
+
+/** Types whose text is the same in the engine as in Postgres, but for a float's last `.0`. */
+const PLAIN = /^(VARCHAR|JSON|BOOLEAN|UUID|DATE|TIME\w*|ENUM\(.*\))$/;
+
+function isFloat(type: string): boolean {
+  return type === 'FLOAT' || type === 'DOUBLE';
+}
+
+function withoutLength(type: string): string {
+  return type.replace(/^VARCHAR\(\d+\)/, 'VARCHAR');
+}
+
+/** The type of an array's elements, and its pairs of brackets. */
+function split(type: string): [element: string, depth: number] {
+  const element = type.replace(/(\[\d*\])+$/, '');
+  return [element, type.slice(element.length).split('[').length - 1];
+}
+
+/** Types of one family can hold the same value under different texts. Only in UTC is a local time also a moment. */
+function familyOf(type: string, isUtc: boolean): string {
+  if (isExact(type) || isFloat(type)) return 'number';
+  if (type === 'TIMESTAMPTZ' ? isUtc : /^(DATE|TIMESTAMP\w*)$/.test(type)) return 'timestamp';
+  return type === JSONB ? type : type.replace(/\(.*/s, '');
+}
+
+function textOf(sql: string, type: string): string | undefined {
+  if (type === JSONB) return `CAST(${sql}.${quoteName(JSONB_FIELD)} AS VARCHAR)`;
+  if (isFloat(type)) return `regexp_replace(CAST(${sql} AS VARCHAR), '\\.0$', '')`;
+  const [element] = split(type);
+  return PLAIN.test(element) || isExact(element) ? `CAST(${sql} AS VARCHAR)` : undefined;
+}
+
+/** SQL for the same value under another type. It is NULL if that type cannot hold the value. */
+export function losslessly({ name, type }: TypedColumn, target: string, isUtc: boolean): string {
+  const [from, to] = [withoutLength(type), withoutLength(target)];
+  if (from === to) return name;
+  const [[source, depth], [element, targetDepth]] = [split(from), split(to)];
+  const none = `CAST(NULL AS ${to})`;
+  // A cast would not put a jsonb value in order.
+  if (depth !== targetDepth || element === JSONB) return none;
+  if (familyOf(source, isUtc) === familyOf(element, isUtc)) {
+    // Beside an exact number, a float stands for its shortest digits.
+    const cast = (sql: string, into: string): string =>
+      `TRY_CAST(${isFloat(source) === isFloat(element) ? sql : `CAST(${sql} AS VARCHAR)`} AS ${into})`;
+    return `CASE WHEN ${sameValue(from, cast(cast(name, to), from), name)} THEN ${cast(name, to)} END`;
+  }
+  const text = textOf(name, from);
+  const converted = `TRY_CAST(${text} AS ${to})`;
+  const back = text && textOf(converted, to);
+  return back ? `CASE WHEN ${back} = ${text} THEN ${converted} END` : none;
+}
+
+/** SQL for whether two columns of different types hold the same value. */
+export function isUnchanged(old: TypedColumn, fresh: TypedColumn, isUtc: boolean): string {
+  const text = fresh.type === JSONB && old.type !== JSONB && textOf(old.name, withoutLength(old.type));
+  const same = text
+    ? `${text} = ${textOf(fresh.name, JSONB)}`
+    : sameValue(fresh.type, losslessly(old, fresh.type, isUtc), fresh.name);
+  return `CASE WHEN ${old.name} IS NULL OR ${fresh.name} IS NULL THEN ${old.name} IS NULL AND ${fresh.name} IS NULL ELSE ${same} END`;
+}

@@ -1,0 +1,82 @@
+/**
+ * Changing a column's type. A row whose value changes gets a new image, as in an UPDATE. History keeps every old value
+ * as it was: under the new type if that holds it, and otherwise under its own.
+ */
+
+import { present } from '../../parser/error.ts';
+import { displayType } from '../../parser/types.ts';
+import {
+  columnName,
+  formerColumn,
+  historyTable,
+  rebuildLive,
+  retireRows,
+  rewriteColumn,
+} from '../../storage/layout.ts';
+import type { Column, DynamicTable, FormerType, Table } from '../../storage/objects.ts';
+import { formersSince, storedForms } from '../../storage/past-values.ts';
+import { isUnchanged, losslessly } from '../lossless.ts';
+import { type Steps, written } from '../steps.ts';
+
+export interface Retype {
+  /** The column as it is stored, and as it is to be. */
+  readonly old: Column;
+  readonly fresh: Column;
+  readonly isUtc: boolean;
+}
+
+/** Gives the former types that history still needs. A value that an earlier retype set aside comes back if it now fits. */
+export function* retypeHistory(table: Table | DynamicTable, { old, fresh, isUtc }: Retype): Steps<Column> {
+  const [history, own] = [historyTable(table), columnName(old)];
+  const forms = storedForms(old).map((form) => ({ ...form, converted: losslessly(form, fresh.type, isUtc) }));
+  const latest: FormerType = { generation: old.retyped ?? 0, type: old.type, declared: displayType(old.type) };
+  const [unfit] = yield `SELECT ${forms.map(
+    ({ name, converted }) => `count(*) FILTER (WHERE ${name} IS NOT NULL AND ${converted} IS NULL) AS ${name}`,
+  )} FROM ${history}`;
+  const formers = [latest, ...formersSince(old)].map((former, i) => {
+    const form = present(forms[i]);
+    return { former, ...form, aside: formerColumn(old, former), isNeeded: Number(unfit?.[form.name]) > 0 };
+  });
+  const set = (name: string, type: string, value: string): string =>
+    `ALTER TABLE ${history} ALTER ${name} TYPE ${type} USING ${value}`;
+  for (const { name, type, aside, converted, isNeeded } of formers.slice(0, 1))
+    if (isNeeded)
+      yield `ALTER TABLE ${history} ADD COLUMN ${aside} ${type}; ${set(aside, type, `CASE WHEN ${converted} IS NULL THEN ${name} END`)}`;
+  yield set(own, fresh.type, `coalesce(${forms.map(({ converted }) => converted).join(', ')})`);
+  for (const { type, aside, isNeeded } of formers.slice(1))
+    yield isNeeded
+      ? set(aside, type, `CASE WHEN ${own} IS NULL THEN ${aside} END`)
+      : `ALTER TABLE ${history} DROP COLUMN ${aside}`;
+  const formerTypes = formers.flatMap(({ former, isNeeded }) => (isNeeded ? former : []));
+  return { ...fresh, formerTypes: formerTypes.length > 0 ? formerTypes : undefined };
+}
+
+/** Gives each live row the `value` that is computed from it, and counts those that changed. `table` has the fresh column. */
+export function* retypeRows(
+  table: Table,
+  { old, fresh, isUtc }: Retype,
+  value: string,
+  writeId: number,
+): Steps<number> {
+  const isSame = (name: string): string =>
+    isUnchanged({ name: columnName(old), type: old.type }, { name, type: fresh.type }, isUtc);
+  const { copy, swap } = rewriteColumn(table, fresh, value, isSame, writeId);
+  const changed = yield* written(copy);
+  yield swap;
+  return changed;
+}
+
+/**
+ * For a dynamic table that is about to be refreshed under a new query. It deletes and counts the rows that the new types
+ * cannot hold, and converts the others.
+ */
+export function* retypeResults(table: DynamicTable, retypes: readonly Retype[], writeId: number): Steps<number> {
+  const values = retypes.map(({ old, fresh, isUtc }) => ({
+    id: old.id,
+    sql: losslessly({ name: columnName(old), type: old.type }, fresh.type, isUtc),
+  }));
+  const unfit = values.map((each) => `(${columnName(each)} IS NOT NULL AND ${each.sql} IS NULL)`).join(' OR ');
+  const deleted = yield* written(retireRows(table, writeId, `WHERE ${unfit}`));
+  yield rebuildLive(table, new Map(values.map(({ id, sql }) => [id, sql])));
+  return deleted;
+}
