@@ -5,6 +5,7 @@
  */
 import { present } from '../../../parser/error.ts';
 import { printExpr } from '../../../parser/printer.ts';
+import { hasLookalikes } from '../../equality.ts';
 import { type Steps, stage } from '../../steps.ts';
 import type { RelOf } from '../algebra.ts';
 import { gather, measuredKeys } from '../keys.ts';
@@ -75,10 +76,17 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, planning: Plann
   // With no GROUP BY there is one row even for no input.
   const surviving = rel.keys.length > 0 ? ' HAVING sum(cell0) > 0' : '';
 
+  // A group shows the key of one of its rows. Where equal keys can differ, a change may call for another row's.
+  const looseKeys = state.keys.flatMap((key) => {
+    const test = hasLookalikes(key);
+    return test ? { test, isMixed: `count(DISTINCT CAST(${key.name} AS VARCHAR)) > 1` } : [];
+  });
+
   function* merge(rows: Delta, held: Held, run: RefreshRun): Steps<Replacement | undefined> {
     const { added, removed } = rows;
     // What removed rows gave to a cell that cannot be subtracted goes into a column of its own.
     const risky = removed ? cells.flatMap((cell, i) => (cell.onRemoval === 'subtract' ? [] : [{ ...cell, i }])) : [];
+    const isSure = risky.length + looseKeys.length === 0;
     const shares = cells.map(({ compute, onRemoval }, i) =>
       onRemoval === 'subtract'
         ? `${compute} * ${SIGN} AS cell${i}`
@@ -87,18 +95,21 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, planning: Plann
     const change = yield* gather(
       removed ? grouped([...rel.keys, SIGN], shares, present(signedRows(rows))) : computed(present(added)),
       state.keys,
-      { inline: risky.length === 0 && held.isSmall, distinct: !(added && removed) },
+      { inline: isSure && held.isSmall, distinct: !(added && removed) },
       run,
     );
     if (!change) return undefined;
     const combined = (old: string, more: readonly string[] = []): string =>
       grouped(rel.keys, [...merged, ...more], `FROM ${change.name} UNION ALL BY NAME FROM ${old}`) + surviving;
-    if (risky.length === 0) return { change, fresh: combined };
+    if (isSure) return { change, fresh: combined };
 
     const old = `(${change.keys.restrict({ now: `FROM ${held.rows}` })})`;
-    const doubts = risky.map(({ i, merge: pick, onRemoval }) =>
-      onRemoval === 'winner' ? `${pick}(lost${i}) = ${pick}(cell${i})` : `count(lost${i}) > 0`,
-    );
+    const doubts = [
+      ...risky.map(({ i, merge: pick, onRemoval }) =>
+        onRemoval === 'winner' ? `${pick}(lost${i}) = ${pick}(cell${i})` : `count(lost${i}) > 0`,
+      ),
+      ...looseKeys.map(({ test, isMixed }) => `(${test} AND (${isMixed}${removed ? ` OR min(${SIGN}) < 0` : ''}))`),
+    ];
     const groups = yield* stage(run.tempName, combined(old, [`coalesce(${doubts.join(' OR ')}, false) AS doubtful`]));
     const doubtful = yield* measuredKeys(`(FROM ${groups.name} WHERE doubtful)`, state.keys);
     const sure = `SELECT * EXCLUDE (doubtful) FROM ${groups.name} WHERE NOT doubtful`;
