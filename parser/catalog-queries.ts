@@ -23,12 +23,22 @@ const RELATIONS = new Set(
 );
 const STATISTICS = /^pg_stat(io)?_/;
 const FUNCTIONS =
-  /^(pg_get_\w+|has_\w+_privilege|pg_\w+_is_visible|pg_(relation|table|indexes|total_relation|database)_size|pg_size_(pretty|bytes)|to_reg\w+|(obj|col|shobj)_description|format_type|current_schemas|parse_ident|pg_(cancel|terminate)_backend|pg_(backend_pid|has_role|is_in_recovery|my_temp_schema|client_encoding|encoding_to_char|char_to_encoding|postmaster_start_time)|getdatabaseencoding)$/;
+  /^(pg_get_\w+|has_(foreign_data_wrapper|language|parameter|sequence|server|tablespace|type)_privilege|pg_\w+_is_visible|pg_(relation|table|indexes|total_relation|database)_size|pg_size_(pretty|bytes)|to_reg\w+|(obj|col|shobj)_description|format_type|current_schemas|parse_ident|pg_(cancel|terminate)_backend|pg_(backend_pid|is_in_recovery|my_temp_schema|client_encoding|encoding_to_char|char_to_encoding|postmaster_start_time)|getdatabaseencoding)$/;
+/** The planner answers these too, so that they can stand beside a table. It knows no OIDs and none of Postgres's own objects. */
+const PRIVILEGES = /^(has_\w+_privilege|pg_has_role)$/;
 const TYPES = /^(oid|reg(class|type|proc|procedure|namespace|role|oper|operator|collation|config))$/;
 const CLAUSES = new Set(['select', 'from', 'join', 'table', 'where', 'group', 'order', 'having']);
 
 function isName(token: Token | undefined): token is Token {
   return token?.kind === 'word' || token?.kind === 'quoted';
+}
+
+/** Whether the arguments that follow hold an OID, or name something of Postgres's own. */
+function asksOfPostgres(rest: readonly Token[]): boolean {
+  const end = rest.findIndex(({ kind, value }) => kind === 'symbol' && '()'.includes(value));
+  return rest
+    .slice(0, end < 0 ? undefined : end)
+    .some(({ kind, value }) => kind === 'number' || (kind === 'string' && /^(pg_|information_schema\.)/i.test(value)));
 }
 
 function namesCatalog(tokens: readonly Token[]): boolean {
@@ -44,7 +54,8 @@ function namesCatalog(tokens: readonly Token[]): boolean {
     const isQualified = tokens[i - 1]?.value === '.';
     if (isQualified && tokens[i - 2]?.value !== 'pg_catalog') return false;
     const before = tokens[i - (isQualified ? 3 : 1)]?.value ?? '';
-    if (after === '(') return FUNCTIONS.test(name);
+    if (after === '(')
+      return FUNCTIONS.test(name) || (PRIVILEGES.test(name) && asksOfPostgres(tokens.slice(i + 2, i + 10)));
     if (TYPES.test(name)) return before === '::' || (before === 'as' && after === ')' && name !== 'oid');
     const inFrom = ['from', 'join', 'table'].includes(clauses.at(-1) ?? '');
     const startsItem = isQualified || (inFrom && ['from', 'join', 'table', ',', '('].includes(before));

@@ -95,7 +95,10 @@ function sample(node: JsonSample | null): Sample | undefined {
 
 export class TreeReader {
   /** `originOf` gives the place in the user's text of a byte that DuckDB parsed. */
-  constructor(private readonly originOf: (byte: number) => number | undefined) {}
+  constructor(
+    private readonly originOf: (byte: number) => number | undefined,
+    private readonly parsed: Buffer,
+  ) {}
 
   private at(node: { query_location?: number }): number | undefined {
     const byte = node.query_location;
@@ -129,6 +132,8 @@ export class TreeReader {
       case 'COLUMN_REF':
         if (node.column_names.length > MAX_NAME_PARTS)
           throw new SqlError('statement_too_complex', `a name has more than ${MAX_NAME_PARTS} parts`, { at });
+        if (String(node.column_names) === 'user' && this.parsed[node.query_location ?? -1] === 'u'.charCodeAt(0))
+          return { kind: 'column', path: node.column_names, at, isKeyword: true };
         return { kind: 'column', path: node.column_names, at };
       case 'CONSTANT': {
         const type = known(LITERALS, node.literal.kind);

@@ -16,7 +16,10 @@ export async function parseQuery(cursor: Cursor, prefix = '', suffix = '', posit
   const translation = translate(cursor, prefix, suffix);
   const result = JSON.parse(await serializeSql(translation.sql)) as JsonResult;
   if (!result.error) {
-    const reader = new TreeReader((byte) => (positions ? translation.originOf(byte) : undefined));
+    const reader = new TreeReader(
+      (byte) => (positions ? translation.originOf(byte) : undefined),
+      Buffer.from(translation.sql),
+    );
     return reader.query(present(result.statements[0]).node);
   }
   if (result.error_type === 'not implemented') {

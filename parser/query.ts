@@ -91,7 +91,8 @@ export interface Subquery {
 }
 
 export type Expr =
-  | ({ readonly kind: 'column' } & Name)
+  /** `isKeyword` is set for USER without quotes. */
+  | ({ readonly kind: 'column'; readonly isKeyword?: boolean } & Name)
   | {
       readonly kind: 'literal';
       readonly type: 'string' | 'number' | 'boolean' | 'null' | 'hex' | 'bit';
@@ -216,6 +217,8 @@ export interface Select extends Modifiers {
   readonly groupBy?: 'all' | { readonly keys: readonly Expr[]; readonly sets: readonly (readonly number[])[] };
   readonly having?: Expr;
   readonly qualify?: Expr;
+  /** Set where no condition from outside may be tested on the rows below it. */
+  readonly isBarrier?: boolean;
   readonly sample?: Sample;
 }
 

@@ -1,6 +1,6 @@
 /** Resolves every table name in a query, inlines views, and applies Postgres's meaning. DuckDB binds the rest. */
 
-import { crossJoin, select, text } from '../parser/build.ts';
+import { crossJoin, select } from '../parser/build.ts';
 import { present, SqlError, unsupported } from '../parser/error.ts';
 import { printQuery } from '../parser/printer.ts';
 import { parseStoredQuery } from '../parser/queries.ts';
@@ -28,7 +28,7 @@ import { visibleColumns } from '../storage/catalog.ts';
 import type { Binding, Column, Identity, Stored, StoredQuery, Stream, View } from '../storage/objects.ts';
 import { CallSplitter, misplacedCall } from './calls.ts';
 import { columnNameOf } from './column-names.ts';
-import { checkTableFunction, type SessionFacts, serverFunction } from './functions.ts';
+import { checkTableFunction, serverFunction } from './functions.ts';
 import { bindPoint, tableChanges } from './history.ts';
 import { type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
 import { typeParameters } from './open-parameters.ts';
@@ -36,12 +36,15 @@ import { postgresMeaning } from './postgres/meaning.ts';
 import { ownRow } from './postgres/rows.ts';
 import { asSelectItem, columnMeaning, functionItem } from './postgres/sets.ts';
 import { withStarsOrdered } from './postgres/stars.ts';
+import { isPrivilegeFunction, privilegeFunction } from './privilege-functions.ts';
 import { referencedRows } from './references.ts';
 import { streamRelation } from './retyped-changes.ts';
 import { Rights } from './rights.ts';
 import { hasAlias, outwards, type Scope, typesIn } from './scope.ts';
+import { bareUser, type SessionFacts } from './session-functions.ts';
 import type { Callee, OutsideRows, Source, Supplied } from './sources.ts';
 import { HAS_DATA } from './streams.ts';
+import { withBarrier, withoutNeedlessBarriers } from './view-barriers.ts';
 
 export interface BindContext extends Names {
   readonly facts: SessionFacts;
@@ -80,8 +83,8 @@ export class Binder {
   }
 
   /** The query of a view or a dynamic table, which reads with its owner's rights. */
-  async stored({ query: { text, bindings }, owner }: Pick<View, 'query' | 'owner'>): Promise<Query> {
-    return this.query(await parseStoredQuery(text), { bindings, owner });
+  async stored({ query: { text, bindings }, owner }: Pick<View, 'query' | 'owner'>, isInlined = false): Promise<Query> {
+    return this.query(await parseStoredQuery(text), { bindings, owner, isInlined });
   }
 
   async query(query: Query, outer: Scope = {}): Promise<Query> {
@@ -93,7 +96,7 @@ export class Binder {
       query.kind === 'select'
         ? await this.select(query, scope)
         : [{ ...query, inputs: await mapInTurn(query.inputs, (input) => this.query(input, scope)) }, scope];
-    return {
+    const bound: Query = {
       ...body,
       with: scope.with,
       orderBy: await mapInTurn(
@@ -103,6 +106,8 @@ export class Binder {
       limit: await this.optional(query.limit, scope),
       offset: await this.optional(query.offset, scope),
     };
+    const isOutermost = bound.kind === 'select' && !outer.parent && !outer.isInlined;
+    return isOutermost ? withoutNeedlessBarriers(bound, typesIn(inner, this.context.describe)) : bound;
   }
 
   /** CTEs take names of ours, so that none can be mistaken for a table, here or in a view that is inlined. */
@@ -133,7 +138,7 @@ export class Binder {
 
   private async select(query: Select, parent: Scope): Promise<[Select, Scope]> {
     const from = query.from && (await this.from(query.from, parent));
-    const scope: Scope = { parent, from };
+    const scope: Scope = { parent, from, outputs: query.items.map(({ alias }) => alias) };
     const exprs = (list: readonly Expr[]): Promise<Expr[]> => mapInTurn(list, (expr) => this.expr(expr, scope));
     const { groupBy } = query;
     const items = await mapInTurn(query.items, (item) => this.item(item, scope));
@@ -162,17 +167,18 @@ export class Binder {
   }
 
   async expr(expr: Expr, scope: Scope = {}): Promise<Expr> {
-    const { facts, parameters, describe } = this.context;
+    const { parameters, describe } = this.context;
     if (expr.kind === 'literal') return expr;
     if (expr.kind === 'parameter') {
       const value = parameters === 'open' ? expr : parameters[expr.index - 1];
       if (!value) throw new SqlError('undefined_parameter', `there is no parameter $${expr.index}`, { at: expr.at });
       return value;
     }
+    if (expr.kind === 'column' && expr.isKeyword) return bareUser(expr, scope, this.context);
     const row = await ownRow(expr, scope, typesIn(scope, describe));
     if (row) return row;
     if (expr.kind === 'column') return columnMeaning(this.column(expr, scope), scope, typesIn(scope, describe));
-    const answer = expr.kind === 'call' ? serverFunction(expr, facts, parameters) : undefined;
+    const answer = expr.kind === 'call' ? await serverFunction(expr, this.context) : undefined;
     if (answer) return answer;
     if (expr.kind === 'call' && this.context.callee?.(expr)) throw misplacedCall(expr);
     if (expr.kind === 'call' && expr.name === HAS_DATA) return this.hasData(expr, scope);
@@ -180,6 +186,7 @@ export class Binder {
     let bound = await mapChildrenAsync(expr, (child) => this.expr(child, inner));
     if (bound.kind === 'subquery') bound = { ...bound, query: await this.query(bound.query, scope) };
     const typeOf = typesIn(scope, describe);
+    if (bound.kind === 'call' && isPrivilegeFunction(bound.name)) return privilegeFunction(bound, this.context, typeOf);
     return postgresMeaning(parameters === 'open' ? await typeParameters(bound, typeOf) : bound, typeOf);
   }
 
@@ -193,11 +200,7 @@ export class Binder {
   }
 
   private column(column: Extract<Expr, { kind: 'column' }>, scope: Scope): Expr {
-    const [first = '', second] = column.path;
-    if (second === undefined) {
-      const isUser = first === 'user' && ![...outwards(scope)].some((level) => level.from);
-      return isUser ? text(this.context.facts.user) : column;
-    }
+    if (column.path.length === 1) return column;
     // A relation reaches DuckDB under its alias alone, so schema.table.column loses its schema.
     const isAlias = (name: string | undefined): boolean =>
       [...outwards(scope)].some((level) => hasAlias(level.from, name));
@@ -343,7 +346,8 @@ export class Binder {
     }
     if (object.kind === 'view') {
       const names = columns.map((column, i) => columnAliases?.[i] ?? column.name);
-      const query = await this.stored(object);
+      const before = this.sources.length;
+      const query = await this.stored(object, true);
       // A view may have gained columns since a stored query named it.
       const first = select(
         columnIds.map((_, i) => ({ kind: 'position', index: i + 1 })),
@@ -351,7 +355,11 @@ export class Binder {
       );
       return {
         kind: 'derived',
-        query: object.columns.length > names.length ? first : query,
+        query: withBarrier(
+          object.columns.length > names.length ? first : query,
+          this.sources.slice(before),
+          context.rights,
+        ),
         alias,
         columnAliases: names,
       };

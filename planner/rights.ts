@@ -26,7 +26,7 @@ export class Rights {
     readonly user: string,
   ) {
     this.isSuperuser = catalog.role(user)?.superuser ?? false;
-    if (catalog.role(user)) this.roles.add(user).add(EVERYONE);
+    if (catalog.role(user) || user === EVERYONE) this.roles.add(user).add(EVERYONE);
     for (const name of this.roles) for (const group of catalog.role(name)?.memberOf ?? []) this.roles.add(group);
   }
 

@@ -15,12 +15,16 @@ export interface Scope {
   /** From the user's name for each of those CTEs to ours. */
   readonly cteNames?: ReadonlyMap<string, string>;
   readonly from?: From;
+  /** The aliases in its select list. */
+  readonly outputs?: readonly (string | undefined)[];
   /** Inside a lambda: its parameters. */
   readonly variables?: readonly string[];
   /** Inside a stored query: what its table names meant when it was stored. */
   readonly bindings?: readonly Binding[];
   /** Inside a view or a dynamic table: whose rights it reads with. */
   readonly owner?: string;
+  /** Set at the top of a view's query, which is a part of another. */
+  readonly isInlined?: boolean;
 }
 
 export function* outwards(scope: Scope | undefined): Iterable<Scope> {

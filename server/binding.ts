@@ -1,8 +1,8 @@
 import { describe } from '../parser/scratch-database.ts';
 import { type BindContext, Binder } from '../planner/binder.ts';
-import type { SessionFacts } from '../planner/functions.ts';
 import { schemasInPath } from '../planner/names.ts';
 import { Rights } from '../planner/rights.ts';
+import type { SessionFacts } from '../planner/session-functions.ts';
 import type { Catalog } from '../storage/catalog.ts';
 import { VERSION_TEXT } from './version.ts';
 

@@ -27,7 +27,7 @@ function refusal(table: string, { record, column, reason }: Fault): SqlError {
   });
 }
 
-export async function copyIn({ transaction, names, user }: Call, statement: CopyIn): Promise<Completion> {
+export async function copyIn({ transaction, names, user, binder }: Call, statement: CopyIn): Promise<Completion> {
   const { path, size } = present(statement.data);
   const table = resolveTarget(names(transaction.catalog), statement.table, 'INSERT');
   const format: Format = {
@@ -40,7 +40,7 @@ export async function copyIn({ transaction, names, user }: Call, statement: Copy
     nullTexts: ['\\N'],
   };
   const fills = namedColumns(table, statement.columns).map(({ id, name }) => ({ id, field: name }));
-  const loader = await Loader.open(transaction, { tableId: table.id, fills, format, onError: 'abort' }, user);
+  const loader = await Loader.open(transaction, { tableId: table.id, fills, format, onError: 'abort' }, user, binder);
   // Staging replaces a file rather than change it, so a link leaves the data whole for another attempt.
   const source = { url: '', fetch: (_: unknown, destination: string) => link(path, destination).then(() => true) };
   const files = size > 0 ? [{ path: 'STDIN', size, modifiedAt: 0, version: '', settled: true }] : [];

@@ -168,7 +168,7 @@ async function copyTopics(run: Run, { endpoint, input, format, start, end }: Kaf
 export async function copyInto(call: Call, statement: CopyInto, reader: ScanReader): Promise<Completion> {
   const { transaction } = call;
   const { scan, load, purge } = await planLoad(call, transaction.catalog, statement, reader, 'abort');
-  const loader = await Loader.open(transaction, load, call.user);
+  const loader = await Loader.open(transaction, load, call.user, call.binder);
   const begin = async (): Promise<void> => {
     await loader.begin(statement.overwrite);
     if (statement.overwrite)

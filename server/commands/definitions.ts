@@ -14,6 +14,7 @@ import { contains, mapInTurn } from '../../parser/walk.ts';
 import { Binder } from '../../planner/binder.ts';
 import { assigned, namedColumns, overOwnColumns } from '../../planner/columns.ts';
 import { oneValue } from '../../planner/functions.ts';
+import { detached } from '../../planner/session-functions.ts';
 import { type Catalog, columnById, uniqueKeys } from '../../storage/catalog.ts';
 import type { Check, Column, Table } from '../../storage/objects.ts';
 import type { Transaction } from '../../storage/transaction.ts';
@@ -21,12 +22,15 @@ import type { Call } from './call.ts';
 
 const MAX_KEYS = 100;
 
-/** A stored query outlives the statement, so it can hold no parameters, no settings, and no table name inside a string. */
-export function definitionBinder(call: Call, catalog: Catalog): Binder {
+/**
+ * A stored query outlives the statement, so it can hold no parameters and no table name inside a string. `detachedAs`
+ * names what is being defined, if that will run in no session.
+ */
+export function definitionBinder(call: Call, catalog: Catalog, detachedAs?: string): Binder {
   const { context } = call.binder(catalog);
   return new Binder({
     ...context,
-    facts: { ...context.facts, setting: undefined },
+    facts: { ...context.facts, configure: undefined, detached: detachedAs },
     isStored: true,
     parameters: [],
     systemFunction: undefined,
@@ -97,15 +101,9 @@ export async function rowExpression(
 }
 
 function compiled(binder: Binder, table: Table, condition: Expr): Promise<Omit<Check, 'name' | 'text'>> {
-  // It is compiled once, so these would keep the values that they have now.
-  if (
-    contains(
-      condition,
-      (part) => part.kind === 'call' && /^(current_(user|role|schema|vcluster)|session_user)$/.test(part.name),
-    )
-  )
-    throw unsupported('a fact of the session in a check constraint');
-  return rowExpression(binder, table, cast(condition, 'BOOLEAN'), 'a check constraint');
+  // It is compiled once, for all sessions.
+  const own = new Binder(detached(binder.context, 'a check constraint'));
+  return rowExpression(own, table, cast(condition, 'BOOLEAN'), 'a check constraint');
 }
 
 /** Whether a word is a function's name, a type or a field of EXTRACT, and so not a column. */

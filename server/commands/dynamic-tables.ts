@@ -184,7 +184,7 @@ export async function createDynamicTable(
   transaction.isStop ||= isRemote;
   await refresher.atOneMoment(pulled, { trigger: run.trigger, signal: transaction.signal, isRemote }, async (cut) => {
     const created = await create(call, statement, 'dynamic table', async (catalog, place, old) => {
-      const binder = definitionBinder(call, catalog);
+      const binder = definitionBinder(call, catalog, 'a dynamic table');
       const plan = await planRefresh(binder, await binder.query(statement.query), place.id);
       checkMode(settings, plan);
       const columns = columnsFromQuery(plan.columns, statement.columns);

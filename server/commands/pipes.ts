@@ -6,8 +6,10 @@ import { SqlError, unsupported } from '../../parser/error.ts';
 import { tokenize } from '../../parser/lexer.ts';
 import { HIDDEN, PASSWORD_KEY } from '../../parser/scans.ts';
 import type { CopyInto, CreatePipe, Option } from '../../parser/statement.ts';
+import { Binder } from '../../planner/binder.ts';
 import type { Names } from '../../planner/names.ts';
 import { Options } from '../../planner/options.ts';
+import { detached } from '../../planner/session-functions.ts';
 import type { Catalog } from '../../storage/catalog.ts';
 import { liveTable } from '../../storage/layout.ts';
 import { readLoadedFiles } from '../../storage/load-records.ts';
@@ -92,7 +94,7 @@ async function planPipe(
 ): Promise<Planned> {
   if (copy.overwrite) throw unsupported('COPY OVERWRITE in a pipe');
   const { scan, load, purge, dependsOn } = await planLoad(
-    call,
+    { ...call, binder: (each) => new Binder(detached(call.binder(each).context, 'a pipe')) },
     catalog,
     copy,
     reader,

@@ -2,12 +2,14 @@
 
 import { randomUUID } from 'node:crypto';
 import { SqlError } from '../../parser/error.ts';
+import type { Binder } from '../../planner/binder.ts';
 import { inherited } from '../../planner/loads/conventions.ts';
 import { fieldKey, type LoadTarget, loadTarget } from '../../planner/loads/copy.ts';
 import { inferredColumn, MAX_INFERRED_COLUMNS } from '../../planner/loads/infer.ts';
 import { judge, type Verdict } from '../../planner/loads/judge.ts';
 import { type Converted, convertRecords, type Shape } from '../../planner/loads/load.ts';
 import { CHANGE_COLUMNS } from '../../planner/streams.ts';
+import type { Catalog } from '../../storage/catalog.ts';
 import { lastColumnId } from '../../storage/catalog.ts';
 import { nameFinder, spelling, type Wanted } from '../../storage/formats/field-names.ts';
 import { addColumn } from '../../storage/layout.ts';
@@ -17,6 +19,7 @@ import type { Conventions, Load, Pipe, Table } from '../../storage/objects.ts';
 import { type LockRequest, redefining, type Transaction } from '../../storage/transaction.ts';
 import { binderFor } from '../binding.ts';
 import { checkSameShape } from '../branches/forks.ts';
+import type { Call } from '../commands/call.ts';
 import { runSteps } from '../run-steps.ts';
 import { type Input, type Learned, type Reading, wantedBy } from './inputs.ts';
 import { transformed } from './run-transform.ts';
@@ -63,6 +66,7 @@ export class Loader {
     readonly transaction: Transaction,
     private target: LoadTarget,
     user: string,
+    private readonly bind: (catalog: Catalog) => Binder,
     private readonly pipe?: Pipe,
   ) {
     this.stored = target.table;
@@ -72,12 +76,14 @@ export class Loader {
     this.job = { id: randomUUID(), user, tableId: target.table.fork?.tableId ?? target.table.id, pipeId: pipe?.id };
   }
 
-  static async open(transaction: Transaction, load: Load, user: string, pipe?: Pipe): Promise<Loader> {
+  /** `by` is the pipe that loads, or the session's statement, whose role and settings then apply to its expressions. */
+  static async open(transaction: Transaction, load: Load, user: string, by: Pipe | Call['binder']): Promise<Loader> {
     const { catalog } = transaction;
+    const [pipe, bind] = typeof by === 'function' ? [undefined, by] : [by, (each: Catalog) => binderFor(each, user)];
     const table = catalog.find(load.tableId);
     if (table?.kind !== 'table' || (pipe && catalog.find(pipe.id) !== pipe))
       throw new SqlError('query_canceled', 'the pipe or its table was changed meanwhile');
-    return new Loader(transaction, await loadTarget(binderFor(catalog, user), load, table), user, pipe);
+    return new Loader(transaction, await loadTarget(bind(catalog), load, table), user, bind, pipe);
   }
 
   get load(): Load {
@@ -133,7 +139,7 @@ export class Loader {
       modifiedAt: Date.now(),
     };
     checkSameShape(transaction.catalog, table, grown);
-    this.target = await loadTarget(binderFor(transaction.catalog, this.job.user), target.load, grown);
+    this.target = await loadTarget(this.bind(transaction.catalog), target.load, grown);
     return true;
   }
 

@@ -36,6 +36,8 @@ export function resolveOrder(query: Query, outputs: readonly Visible[], resolve:
 }
 
 export function limited(input: Rel, query: Query, orderBy: readonly Order[], fresh: () => string): Rel {
+  if (query.kind === 'select' && query.isBarrier)
+    throw new NotIncremental('more than plain comparisons on a view that hides rows from its reader');
   if (query.limitIsPercent) throw new NotIncremental('a LIMIT in percent');
   if (!isLimited(query)) return input;
   const [limit, offset, name] = [countOf(query.limit), countOf(query.offset) ?? 0, fresh()];
