@@ -22,6 +22,8 @@ const SQLSTATE = {
   invalid_row_count_in_limit_clause: '2201W',
   character_not_in_repertoire: '22021',
   invalid_parameter_value: '22023',
+  invalid_escape_sequence: '22025',
+  invalid_use_of_escape_character: '2200C',
   invalid_text_representation: '22P02',
   invalid_binary_representation: '22P03',
   bad_copy_file_format: '22P04',

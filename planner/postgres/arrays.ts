@@ -6,7 +6,7 @@ import { isExact } from '../../parser/types.ts';
 import { arrayLiteral } from '../literals.ts';
 import type { TypeOf } from '../scope.ts';
 import { alike, asNumber, literalCast, typedAs } from './casts.ts';
-import { patternOperator } from './patterns.ts';
+import { isPatternOperator, patternOperator } from './patterns.ts';
 import {
   byCount,
   elementType,
@@ -91,8 +91,8 @@ export async function anyMeaning(expr: Subquery, typeOf: TypeOf): Promise<Expr> 
 /** `x LIKE ANY (patterns)`, which arrives with a call of `any` or `all` on its right. Undefined for anything else. */
 export async function quantifiedPattern(name: string, value: Expr, right: Expr): Promise<Expr | undefined> {
   const [patterns] = right.kind === 'call' && ['any', 'all'].includes(right.name) ? right.args : [];
-  if (right.kind !== 'call' || !patterns || !patternOperator(name, value, NULL)) return undefined;
-  const test = lambda(['pattern'], present(patternOperator(name, variable('subject'), variable('pattern'))));
+  if (right.kind !== 'call' || !patterns || !isPatternOperator(name)) return undefined;
+  const test = lambda(['pattern'], present(await patternOperator(name, variable('subject'), variable('pattern'))));
   const each = lambda(['subject', 'patterns'], call('list_transform', variable('patterns'), test));
   const decisive = right.name === 'any';
   return sql(

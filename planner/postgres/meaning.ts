@@ -109,7 +109,7 @@ async function operatorMeaning(expr: Operator, typeOf: TypeOf): Promise<Expr> {
   if (name === '->' || name === '->>') return member(left, await typeOf(left), right, name === '->>', typeOf);
   if (name === '#>' || name === '#>>') return followed(left, await typeOf(left), right, name === '#>>');
   if (name === '#') return call('xor', left, right);
-  return (await quantifiedPattern(name, left, right)) ?? patternOperator(name, left, right) ?? expr;
+  return (await quantifiedPattern(name, left, right)) ?? (await patternOperator(name, left, right)) ?? expr;
 }
 
 async function formMeaning(expr: Form, typeOf: TypeOf): Promise<Expr> {

@@ -10,7 +10,7 @@ import { typedAs } from './casts.ts';
 import { documentArgument } from './json-functions.ts';
 import { elementsOf, jsonIn, membersOf, partText } from './json-operators.ts';
 import { spaced, wrapped } from './jsonb.ts';
-import { allMatches, PATTERN_RULES } from './patterns.ts';
+import { allMatches, regexSplit } from './regex-functions.ts';
 import { type Rule, type Rules, sql, stringOf, unless } from './template.ts';
 
 type FunctionItem = Extract<From, { kind: 'function' }>;
@@ -80,8 +80,8 @@ const SETS = new Map<string, Columns>([
       ],
     ],
   ]),
-  ['regexp_matches', [{ list: async (expr) => (await allMatches(expr))?.matches }]],
-  ['regexp_split_to_table', [{ list: present(PATTERN_RULES.regexp_split_to_array) }]],
+  ['regexp_matches', [{ list: (expr) => allMatches(expr) }]],
+  ['regexp_split_to_table', [{ list: regexSplit }]],
   ['string_to_table', [{ list: present(ARRAY_RULES.string_to_array) }]],
   [
     'generate_subscripts',

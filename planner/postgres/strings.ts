@@ -1,17 +1,20 @@
-/** Functions of text and bytes. */
-import { call, cast, form, NULL, text } from '../../parser/build.ts';
-import { present, SqlError, unsupported } from '../../parser/error.ts';
+/** Functions of text. Some of them take bytea and bit strings too. */
+import { call, cast, form, text } from '../../parser/build.ts';
+import { present } from '../../parser/error.ts';
 import type { Call, Expr } from '../../parser/query.ts';
-import { displayType, isInteger } from '../../parser/types.ts';
+import { displayType, isExact, isInteger } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
-import { byteaLiteral } from '../literals.ts';
 import type { TypeOf } from '../scope.ts';
+import { bitsOf } from './bits.ts';
+import { asBytes, BYTE_RULES, GET_BIT, ofBytes, SET_BIT, spacedHex, trimmedBytes, within } from './bytes.ts';
 import { integerResult } from './numbers.ts';
 import { patternSubstring } from './patterns.ts';
+import { QUOTING_RULES } from './quoting.ts';
+import { REGEX_RULES } from './regex-functions.ts';
 import {
   byCount,
-  constantText,
   isBlank,
+  isUntyped,
   numberOf,
   type Rule,
   type Rules,
@@ -23,65 +26,118 @@ import {
 } from './template.ts';
 import { asOutput, asText, joined, printsDifferently } from './text-forms.ts';
 
-/** The keywords that Postgres does not take for a name everywhere. */
-const KEYWORDS =
-  `all analyse analyze and any array as asc asymmetric authorization between bigint binary bit boolean both
-  case cast char character check coalesce collate collation column concurrently constraint create cross current_catalog
-  current_date current_role current_schema current_time current_timestamp current_user dec decimal default deferrable desc
-  distinct do else end except exists extract false fetch float for foreign freeze from full grant greatest group grouping
-  having ilike in initially inner inout int integer intersect interval into is isnull join lateral leading least left like
-  limit localtime localtimestamp national natural nchar none normalize not notnull null nullif numeric offset on only or
-  order out outer overlaps overlay placing position precision primary real references returning right row select
-  session_user setof similar smallint some substring symmetric table tablesample then time timestamp to trailing treat trim
-  true union unique user using values varchar variadic verbose when where window with`.split(/\s+/);
-const QUOTED_NAME = `CASE WHEN regexp_full_match($1, '[a-z_][a-z0-9_]*') AND NOT regexp_full_match($1, '${KEYWORDS.join('|')}')
-  THEN $1 ELSE '"' || replace($1, '"', '""') || '"' END`;
-const QUOTED_TEXT = String.raw`CASE WHEN contains($1, '\') THEN 'E' ELSE '' END || '''' || replace(replace($1, '\', '\\'), '''', '''''') || ''''`;
-const QUOTED_OR_NULL = `coalesce(${QUOTED_TEXT}, 'NULL')`;
-const CONVERSIONS: Readonly<Record<string, string>> = {
-  s: "coalesce($1, '')",
-  I: unless(
-    '$1 IS NULL',
-    'null_value_not_allowed',
-    "'null values cannot be formatted as an SQL identifier'",
-    QUOTED_NAME,
-  ),
-  L: QUOTED_OR_NULL,
-};
-const ENCODERS: Readonly<Record<string, string>> = {
-  hex: 'lower(hex($1))',
-  base64: String.raw`rtrim(regexp_replace(to_base64($1), '.{76}', '\0' || chr(10), 'g'), chr(10))`,
-  escape: joined(
-    String.raw`list_transform(regexp_extract_all(hex($1), '..'), lambda pair: CASE WHEN pair = '5C' THEN '\\'
-      WHEN pair = '00' OR pair >= '80' THEN printf('\%03o', CAST('0x' || pair AS INTEGER)) ELSE decode(unhex(pair)) END)`,
-    "''",
-  ),
-};
-const DECODERS: Readonly<Record<string, string>> = {
-  hex: 'unhex($1)',
-  base64: String.raw`from_base64(regexp_replace($1, '\s', '', 'g'))`,
-  escape: 'encode($1)',
-};
-const FROM_START = 'CASE WHEN $2 < 1 THEN 1 ELSE $2 END';
-const SUBSTRING = unless(
-  '$3 < 0',
-  'substring_error',
-  "'negative substring length not allowed'",
-  `substring($1, ${FROM_START}, CASE WHEN $2 >= 1 THEN $3 WHEN $2 + $3 < 1 THEN 0 ELSE $2 + $3 - 1 END)`,
-);
+/** A type of string as text with `width` characters for each of its units, in template text. */
+interface Spelling {
+  readonly width: number;
+  readonly typed: (value: Expr) => Expr;
+  readonly spell: (value: string) => string;
+  readonly read: (spelled: string) => string;
+}
 
-/** Positions before the first count towards the length, where DuckDB would count from the end. */
-const substring: Rule = async (expr, typeOf) => {
-  const [, start, length] = expr.args;
-  if (!start) return undefined;
-  if ((numberOf(start) ?? 0) >= 1 && (!length || (numberOf(length) ?? -1) >= 0) && stringOf(start) === undefined)
-    return undefined;
-  const isPattern = expr.name === 'substring' && !isBlank(start) && (await typeOf(start)) === 'VARCHAR';
-  if (isPattern && (!length || (stringOf(start) !== undefined && numberOf(start) === undefined)))
-    return patternSubstring(expr);
-  const args = expr.args.map((arg, i) => (i > 0 ? cast(arg, 'INTEGER') : arg));
-  return sql(length ? SUBSTRING : `substring($1, ${FROM_START})`, ...args);
+const TEXT: Spelling = { width: 1, typed: (value) => value, spell: (value) => value, read: (spelled) => spelled };
+const BYTES: Spelling = { width: 2, typed: asBytes, spell: (value) => `hex(${value})`, read: (hex) => `unhex(${hex})` };
+const BITS: Spelling = {
+  width: 1,
+  typed: (value) => cast(value, 'BIT'),
+  spell: (value) => `CAST(${value} AS VARCHAR)`,
+  read: bitsOf,
 };
+const NEGATIVE_LENGTH = "'negative substring length not allowed'";
+/** DuckDB counts a start or a length in 32 bits. */
+const LONGEST = 2 ** 31 - 1;
+const SPLIT_PART = unless(
+  '$3 = 0',
+  'invalid_parameter_value',
+  "'field position must not be zero'",
+  "CASE WHEN $2 <> '' THEN split_part($1, $2, $3) WHEN $2 = '' THEN left($1, CASE WHEN $3 IN (1, -1) THEN length($1) ELSE 0 * $3 END) END",
+);
+const SIZE_UNITS = ['kB', 'MB', 'GB', 'TB', 'PB'];
+
+/** Template text. DuckDB has a capital for ß, which Postgres leaves as it is, so a noncharacter stands in for it. */
+function upperCase(value: string): string {
+  const kept = `replace(upper(replace(${value}, 'ß', '\ufdd0')), '\ufdd0', 'ß')`;
+  return `CASE WHEN contains(${value}, 'ß') THEN ${kept} ELSE upper(${value}) END`;
+}
+
+/** Of the first of `values` that has a type. */
+async function spellingOf(values: readonly Expr[], typeOf: TypeOf): Promise<Spelling> {
+  const value = values.find((each) => stringOf(each) === undefined && !isUntyped(each));
+  const type = value && (await typeOf(value));
+  return type === 'BLOB' ? BYTES : type === 'BIT' ? BITS : TEXT;
+}
+
+/** Template text for a part of a spelled string. Positions before the first count towards the length. */
+function part(spelled: string, width: number, start: string, length?: string): string {
+  const scaled = (count: string): string => (width === 1 ? count : `${width} * (${count})`);
+  const bounded = (count: string): string => `CASE WHEN ${count} > ${LONGEST} THEN ${LONGEST} ELSE ${count} END`;
+  const from = `CASE WHEN ${start} < 1 THEN 1 ELSE ${bounded(`${scaled(`${start} - 1`)} + 1`)} END`;
+  if (!length) return `substring(${spelled}, ${from})`;
+  const count = `CASE WHEN ${start} >= 1 THEN ${length} WHEN ${start} + ${length} < 1 THEN 0 ELSE ${start} + ${length} - 1 END`;
+  return `substring(${spelled}, ${from}, ${width === 1 ? count : bounded(scaled(count))})`;
+}
+
+const substring: Rule = async (expr, typeOf) => {
+  const [value, start, length] = expr.args;
+  if (!value || !start) return undefined;
+  const spelling = await spellingOf([value], typeOf);
+  if (spelling === TEXT) {
+    const isPlain = (numberOf(start) ?? 0) >= 1 && (!length || (numberOf(length) ?? -1) >= 0);
+    if (isPlain && stringOf(start) === undefined) return undefined;
+    const isText = async (arg: Expr): Promise<boolean> => !isBlank(arg) && (await typeOf(arg)) === 'VARCHAR';
+    // A client's parameters are strings too, so two that are numerals are taken for numbers.
+    const hasEscape = length && numberOf(length) === undefined && (isBlank(length) || (await isText(length)));
+    if (expr.name === 'substring' && (await isText(start)) && (!length || (hasEscape && numberOf(start) === undefined)))
+      return patternSubstring(expr);
+  }
+  const found = spelling.read(part(spelling.spell('$1'), spelling.width, '$2', length && '$3'));
+  const counts = expr.args.slice(1).map((arg) => cast(arg, 'BIGINT'));
+  return sql(length ? unless('$3 < 0', 'substring_error', NEGATIVE_LENGTH, found) : found, value, ...counts);
+};
+
+const overlay: Rule = async ({ args }, typeOf) => {
+  if (args.length !== 3 && args.length !== 4) return undefined;
+  const { width, typed, spell, read } = await spellingOf(args.slice(0, 2), typeOf);
+  const length = args.length === 4 ? '$4' : `length(${spell('$2')}) // ${width}`;
+  const parts = [part(spell('$1'), width, '1', '($3 - 1)'), spell('$2'), part(spell('$1'), width, `($3 + ${length})`)];
+  return sql(
+    unless('$3 < 1', 'substring_error', NEGATIVE_LENGTH, read(parts.join(' || '))),
+    ...args.map((arg, i) => (i < 2 ? typed(arg) : cast(arg, 'BIGINT'))),
+  );
+};
+
+const position: Rule = async (expr, typeOf) => {
+  const spelling = await spellingOf(expr.args, typeOf);
+  if (spelling === TEXT || expr.args.length !== 2) return integerResult(expr, typeOf);
+  const found =
+    spelling === BYTES
+      ? `(strpos(${spacedHex('$1')}, ${spacedHex('$2')}) + 2) // 3`
+      : `strpos(${BITS.spell('$1')}, ${BITS.spell('$2')})`;
+  return sql(`CAST(${found} AS INTEGER)`, ...expr.args.map(spelling.typed));
+};
+
+/** With no list of characters, DuckDB's would take off every kind of space. */
+function trimming(name: 'trim' | 'ltrim' | 'rtrim'): Rule {
+  return async ({ args }, typeOf) => {
+    if (args.length === 2 && (await spellingOf(args, typeOf)) === BYTES)
+      return sql(trimmedBytes(name !== 'rtrim', name !== 'ltrim'), ...args.map(asBytes));
+    return call(name, ...args, ...(args.length === 1 ? [text(' ')] : []));
+  };
+}
+
+/** With nothing to fill with, the text is only cut. */
+function padding(name: 'lpad' | 'rpad'): Rule {
+  return ({ args: [value, length, fill = text(' '), extra] }) => {
+    if (!value || !length || extra) return undefined;
+    const size = textOf(fill) ? '$2' : "CASE WHEN $3 = '' AND $2 > length($1) THEN length($1) ELSE $2 END";
+    return sql(`${name}($1, CAST(${size} AS INTEGER), $3)`, value, cast(length, 'INTEGER'), fill);
+  };
+}
+
+/** A rule for a function whose string is bytea, unless it is a bit string. */
+function ofBytesOrBits(ofByteString: Rule, ofBitString: Rule): Rule {
+  return async (expr, typeOf) =>
+    ((await spellingOf(expr.args.slice(0, 1), typeOf)) === BITS ? ofBitString : ofByteString)(expr, typeOf);
+}
 
 async function outputs(args: readonly Expr[], typeOf: TypeOf): Promise<Expr[]> {
   return mapInTurn(args, async (arg) => {
@@ -90,115 +146,109 @@ async function outputs(args: readonly Expr[], typeOf: TypeOf): Promise<Expr[]> {
   });
 }
 
-/** A pattern with braces and no percent sign is left to DuckDB's function of the same name. */
-const format: Rule = async ({ args: [first, ...values], at }, typeOf) => {
-  const pattern = first && constantText(first, 'a pattern for format', at);
-  if (pattern === undefined) return first && cast(first, 'VARCHAR');
-  if (pattern.includes('{') && !pattern.includes('%') && values.length > 0) return undefined;
-  let next = 0;
-  const pieces = [...pattern.matchAll(/%(?:(\d+)\$)?(-?)(\d*)(.?)|[^%]+/gs)];
-  const parts = await mapInTurn(pieces, async ([all, position, left, width, letter]) => {
-    if (letter === undefined || all === '%%') return text(letter ?? all);
-    const conversion = CONVERSIONS[letter];
-    if (!conversion)
-      throw new SqlError('invalid_parameter_value', `unrecognized format() type specifier "${letter}"`, { at });
-    next = position ? Number(position) : next + 1;
-    const value = values[next - 1];
-    if (!value) throw new SqlError('invalid_parameter_value', 'too few arguments for format()', { at });
-    const shown = await sql(conversion, cast(await asOutput(value, await typeOf(value)), 'VARCHAR'));
-    return width
-      ? sql(`${left ? 'rpad' : 'lpad'}($1, CAST(greatest(length($1), ${width}) AS INTEGER), ' ')`, shown)
-      : shown;
-  });
-  return call('concat', text(''), ...parts);
-};
-
-function coding(templates: Readonly<Record<string, string>>, type: string): Rule {
-  return ({ args: [value, name], at }) => {
-    if (!value || !name) return undefined;
-    const encoding = constantText(name, 'an encoding', at)?.toLowerCase() ?? 'hex';
-    if (!Object.hasOwn(templates, encoding))
-      throw new SqlError('invalid_parameter_value', `unrecognized encoding: "${encoding}"`, { at });
-    return sql(present(templates[encoding]), isBlank(name) ? cast(NULL, type) : value);
-  };
-}
-
-function utf8(name: string): Rule {
-  return ({ args: [value, encoding], at }) => {
-    if (!/^utf-?8$/i.test(textOf(encoding) ?? '')) throw unsupported('an encoding other than UTF8', { at });
-    return value && call(name, value);
-  };
-}
-
-function quoting(template: string): Rule {
-  return async ({ args: [value, extra] }, typeOf) =>
-    value && !extra ? sql(template, cast(await asText(value, await typeOf(value)), 'VARCHAR')) : undefined;
-}
-
-function byteLength(ofBytes: string, ofText: string): Rule {
+/** Templates for the length of bytea and of text. */
+function measuring(ofByteString: string, ofText: string): Rule {
   return async (expr, typeOf) => {
     const type = expr.args[0] && (await typeOf(expr.args[0]));
-    return cast({ ...expr, name: type === 'BLOB' ? ofBytes : type === 'VARCHAR' ? ofText : expr.name }, 'INTEGER');
+    const template = type === 'BLOB' ? ofByteString : type === 'VARCHAR' ? ofText : undefined;
+    return cast(template && expr.args.length === 1 ? await sql(template, ...expr.args) : expr, 'INTEGER');
   };
+}
+
+/** A size takes the first unit in which it is below 10,240, and is rounded half away from zero. */
+const prettySize: Rule = async ({ args: [value, extra] }, typeOf) => {
+  if (!value || extra) return undefined;
+  const type = await typeOf(value);
+  const size = isExact(type) ? value : cast(value, 'BIGINT');
+  const cases = SIZE_UNITS.map((unit, i) => {
+    const halves = `$1 // ${2 ** (10 * i + 9)}`;
+    const fits = unit === SIZE_UNITS.at(-1) ? 'true' : `abs(${halves}) < 20479`;
+    return `WHEN ${fits} THEN CAST((${halves} + sign($1)) // 2 AS VARCHAR) || ' ${unit}'`;
+  });
+  const whole = await sql('CAST(trunc($1) AS HUGEINT)', size);
+  return sql(
+    `CASE WHEN abs($1) < 10240 THEN $2 || ' bytes' ${cases.join(' ')} END`,
+    whole,
+    await asText(size, isExact(type) ? type : 'BIGINT'),
+  );
+};
+
+/** The value stays in the expression, since an aggregate in it decides how many rows there are. */
+export function typeNamed(value: Expr, type: string): Expr {
+  const name = text(type.replace(/\([\d,]+\)/, '').replace(/(\[\])+$/, '[]'));
+  return form('CASE', form('IS NULL', value), name, name);
 }
 
 async function typeName({ args: [value] }: Call, typeOf: TypeOf): Promise<Expr | undefined> {
   const type = value && (await typeOf(value));
   if (!value || !type) return undefined;
-  const name = text(
-    value.kind === 'literal' && /string|null/.test(value.type)
-      ? 'unknown'
-      : displayType(type).replace(/\([\d,]+\)/, ''),
-  );
-  // The value stays in the expression, since an aggregate in it decides how many rows there are.
-  return form('CASE', form('IS NULL', value), name, name);
+  return typeNamed(value, value.kind === 'literal' && /string|null/.test(value.type) ? 'unknown' : displayType(type));
 }
 
 export const STRING_RULES: Rules = {
-  ...unchanged('ascii bit_count chr get_bit left lower ltrim md5 overlay repeat replace reverse right rtrim'),
-  ...unchanged('set_bit split_part starts_with translate upper pg_size_pretty'),
+  ...unchanged('ascii left lower md5 repeat replace right starts_with translate'),
   ...unchanged('gen_random_uuid uuid_extract_timestamp uuid_extract_version'),
+  ...BYTE_RULES,
+  ...QUOTING_RULES,
+  ...REGEX_RULES,
   substring,
   substr: substring,
-  format,
+  overlay,
+  position,
+  strpos: integerResult,
   concat: async (expr, typeOf) => ({ ...expr, args: await outputs(expr.args, typeOf) }),
   concat_ws: async (expr, typeOf) => ({ ...expr, args: await outputs(expr.args, typeOf) }),
-  length: byteLength('octet_length', 'length'),
-  octet_length: byteLength('octet_length', 'strlen'),
+  length: measuring('octet_length($1)', 'length($1)'),
+  octet_length: measuring('octet_length($1)', 'strlen($1)'),
+  bit_length: measuring('8 * octet_length($1)', '8 * strlen($1)'),
   char_length: integerResult,
   character_length: integerResult,
-  bit_length: integerResult,
-  position: integerResult,
-  strpos: integerResult,
-  btrim: (expr) => ({ ...expr, name: 'trim' }),
-  lpad: byCount({ 2: "lpad($1, CAST($2 AS INTEGER), ' ')" }),
-  rpad: byCount({ 2: "rpad($1, CAST($2 AS INTEGER), ' ')" }),
+  trim: trimming('trim'),
+  btrim: trimming('trim'),
+  ltrim: trimming('ltrim'),
+  rtrim: trimming('rtrim'),
+  lpad: padding('lpad'),
+  rpad: padding('rpad'),
+  upper: byCount({ 1: upperCase('$1') }),
   initcap: byCount({
     1: joined(
-      String.raw`list_transform(regexp_extract_all($1, '[\pL\pN]+|[^\pL\pN]+'), lambda word: upper(left(word, 1)) || lower(substr(word, 2)))`,
+      String.raw`list_transform(regexp_extract_all($1, '[\pL\p{Nd}]+|[^\pL\p{Nd}]+'),
+        lambda word: ${upperCase('left(word, 1)')} || lower(substr(word, 2)))`,
       "''",
     ),
   }),
+  // DuckDB's keeps an accent after its letter.
+  reverse: byCount({
+    1: `CASE WHEN strlen($1) = length($1) THEN reverse($1) ELSE ${joined("list_reverse(string_split($1, ''))", "''")} END`,
+  }),
+  chr: ({ args }) =>
+    args.length === 1
+      ? sql(
+          unless('$1 = 0', 'program_limit_exceeded', "'null character not permitted'", 'chr($1)'),
+          cast(present(args[0]), 'INTEGER'),
+        )
+      : undefined,
+  split_part: ({ args: [value, separator, place, extra] }) => {
+    if (!value || !separator || !place || extra) return undefined;
+    const template = textOf(separator) && numberOf(place) ? 'split_part($1, $2, $3)' : SPLIT_PART;
+    return sql(template, value, separator, cast(place, 'INTEGER'));
+  },
   to_hex: async ({ args: [value] }, typeOf) => {
     const type = value && (await typeOf(value));
-    if (!value || !type || !isInteger(type)) return undefined;
-    return sql(`right(lower(hex(CAST($1 AS BIGINT))), ${type === 'BIGINT' ? 16 : 8})`, value);
+    if (!value || !type || !(isInteger(type) || stringOf(value) !== undefined)) return undefined;
+    const digits = ['TINYINT', 'SMALLINT', 'INTEGER'].includes(type) ? 8 : 16;
+    return sql(`right(lower(hex(CAST($1 AS BIGINT))), ${digits})`, value);
   },
-  sha256: async (expr, typeOf) =>
-    expr.args[0] && (await typeOf(expr.args[0])) === 'BLOB' ? call('unhex', expr) : undefined,
-  encode: (expr, typeOf) => {
-    const [value, ...rest] = expr.args;
-    const literal = rest.length > 0 ? stringOf(value) : undefined;
-    return coding(ENCODERS, 'BLOB')(
-      literal === undefined ? expr : { ...expr, args: [byteaLiteral(literal), ...rest] },
-      typeOf,
+  get_bit: ofBytesOrBits(ofBytes(GET_BIT, 1), byCount({ 2: within('length($1)', 'get_bit($1, $2)') })),
+  set_bit: ofBytesOrBits(ofBytes(SET_BIT, 2), byCount({ 3: within('length($1)', 'set_bit($1, $2, $3)') })),
+  bit_count: async (expr, typeOf) => {
+    const spelling = await spellingOf(expr.args, typeOf);
+    if (spelling !== BYTES) return spelling === BITS ? cast(expr, 'BIGINT') : undefined;
+    return sql(
+      'CASE WHEN octet_length($1) = 0 THEN 0 ELSE CAST(bit_count(CAST($1 AS BIT)) AS BIGINT) END',
+      ...expr.args,
     );
   },
-  decode: coding(DECODERS, 'VARCHAR'),
-  convert_to: utf8('encode'),
-  convert_from: utf8('decode'),
-  quote_ident: quoting(QUOTED_NAME),
-  quote_literal: quoting(QUOTED_TEXT),
-  quote_nullable: quoting(QUOTED_OR_NULL),
+  pg_size_pretty: prettySize,
   pg_typeof: typeName,
 };

@@ -47,6 +47,7 @@ function respelled(pattern: string): string {
   };
   const escaped = (piece: string, isInClass: boolean): string => {
     const members = CLASSES[piece.slice(1)];
+    if (piece === '\\v') return '\\x0B';
     return members ? (isInClass ? members : `[${members}]`) : /^\\[!-/:-@[-`{-~]$/.test(piece) ? piece : unknown();
   };
   const pieces = (pattern.slice(isDotAll ? 4 : 0).match(PIECE) ?? []).map((piece) => {

@@ -122,10 +122,13 @@ SELECT count(*) FILTER (WHERE substring('ab', CASE WHEN random() < 0.5 THEN 0 EL
 
 -- Singdata's forms and DuckDB's functions take jsonb as they take json.
 SELECT j['a']::string AS a, j['n'][0]::int AS n, get_json_object(j, '$.a') AS got, json_keys(j) AS keys, j ->> '$.n[1]' AS path,
-  coalesce(NULL::jsonb, parse_json('{"b":1,"a":2}')) AS mixed, format('{}!', 1) AS braces, regexp_full_match('ab', 'a.') AS whole
+  coalesce(NULL::jsonb, parse_json('{"b":1,"a":2}')) AS mixed, regexp_full_match('ab', 'a.') AS whole
   FROM (SELECT '{"a":"x","n":[1,2]}'::jsonb AS j);
---| a | n | got | keys | path | mixed | braces | whole
---| x | 1 | x | {a,n} | 2 | {"a": 2, "b": 1} | 1! | t
+--| a | n | got | keys | path | mixed | whole
+--| x | 1 | x | {a,n} | 2 | {"a": 2, "b": 1} | t
+SELECT format('{}!', 1);
+--| ERROR 0A000 at "format('{}!',": format with braces for its values is not supported
+--| HINT: Write %s for each value, or use printf.
 SELECT '{"a":"x"}'::jsonb AS j, j ->> 'a' AS earlier, list_transform([j], lambda e: e ->> 'a') AS each;
 --| j | earlier | each
 --| {"a": "x"} | x | {x}
