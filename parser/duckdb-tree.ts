@@ -22,7 +22,7 @@ import type {
 import { ANY_ARRAY } from './query.ts';
 import { quoteName } from './quote.ts';
 import { referenced } from './time-travel.ts';
-import { functionWritten, operatorWritten } from './translate.ts';
+import { functionWritten, LATERAL, operatorWritten } from './translate.ts';
 import { printType, readType } from './types.ts';
 
 const OPERATORS: Readonly<Record<string, string>> = {
@@ -298,8 +298,13 @@ export class TreeReader {
           ...aliased,
         };
       }
-      case 'SUBQUERY':
-        return { kind: 'derived', query: this.query(node.subquery.node), ...aliased };
+      case 'SUBQUERY': {
+        const query = this.query(node.subquery.node);
+        const inner = query.kind === 'select' ? query.from : undefined;
+        return inner?.kind === 'derived' && inner.alias === LATERAL
+          ? { ...inner, isLateral: true, ...aliased }
+          : { kind: 'derived', query, ...aliased };
+      }
       case 'EXPRESSION_LIST':
         return { kind: 'values', rows: node.values.map((row) => this.exprs(row)), ...aliased };
       case 'TABLE_FUNCTION': {

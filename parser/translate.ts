@@ -104,6 +104,18 @@ function keyword(token: Token | undefined): string {
   return token?.kind === 'word' || token?.kind === 'symbol' ? token.value : '';
 }
 
+/** DuckDB's tree would drop the word LATERAL, so the subquery is put inside another, under this alias. */
+export const LATERAL = `${PRIVATE}lateral`;
+
+function copyLateral(cursor: Cursor, out: Translation): boolean {
+  const { at } = cursor;
+  if (!cursor.accept('lateral (')) return false;
+  out.append(' (FROM (', at);
+  cursor.nested(() => copyLevel(cursor, out, false));
+  out.append(` AS ${quoteName(LATERAL)}) `, at);
+  return true;
+}
+
 /** Translates the FROM items that DuckDB's grammar lacks. False if this is not one. */
 function copyFromItem(cursor: Cursor, out: Translation): boolean {
   const { at } = cursor;
@@ -161,7 +173,7 @@ function copyLevel(cursor: Cursor, out: Translation, inCast: boolean, inFrom = f
     const startsItem =
       !previous || word === 'join' || word === ',' || (word === 'from' && keyword(cursor.peek(-2)) !== 'distinct');
     if (inFrom && startsItem && copyFromItem(cursor, out)) continue;
-    if ((inFrom && copyPoint(cursor, out)) || copyCall(cursor, out)) continue;
+    if ((inFrom && copyPoint(cursor, out)) || copyCall(cursor, out) || copyLateral(cursor, out)) continue;
     const { at: start } = cursor;
     const standIn = acceptOperator(cursor);
     if (standIn) {

@@ -28,11 +28,13 @@ import { visibleColumns } from '../storage/catalog.ts';
 import type { Binding, Column, Identity, Stored, StoredQuery, Stream, View } from '../storage/objects.ts';
 import { CallSplitter, misplacedCall } from './calls.ts';
 import { columnNameOf } from './column-names.ts';
+import { findColumn, keyReference, withoutSiblings } from './column-references.ts';
 import { checkTableFunction, serverFunction } from './functions.ts';
 import { bindPoint, tableChanges } from './history.ts';
 import { type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
 import { typeParameters } from './open-parameters.ts';
 import { postgresMeaning } from './postgres/meaning.ts';
+import { bindArguments } from './postgres/outer-aggregates.ts';
 import { ownRow } from './postgres/rows.ts';
 import { asSelectItem, columnMeaning, functionItem } from './postgres/sets.ts';
 import { withStarsOrdered } from './postgres/stars.ts';
@@ -96,13 +98,14 @@ export class Binder {
       query.kind === 'select'
         ? await this.select(query, scope)
         : [{ ...query, inputs: await mapInTurn(query.inputs, (input) => this.query(input, scope)) }, scope];
+    const orderBy = await mapInTurn(
+      query.orderBy ?? [],
+      async (order): Promise<Order> => ({ ...order, expr: await this.key(order.expr, body, inner) }),
+    );
     const bound: Query = {
-      ...body,
+      ...(body.kind === 'select' ? { ...body, from: inner.from } : body),
       with: scope.with,
-      orderBy: await mapInTurn(
-        query.orderBy ?? [],
-        async (order): Promise<Order> => ({ ...order, expr: await this.expr(order.expr, inner) }),
-      ),
+      orderBy,
       limit: await this.optional(query.limit, scope),
       offset: await this.optional(query.offset, scope),
     };
@@ -138,17 +141,20 @@ export class Binder {
 
   private async select(query: Select, parent: Scope): Promise<[Select, Scope]> {
     const from = query.from && (await this.from(query.from, parent));
-    const scope: Scope = { parent, from, outputs: query.items.map(({ alias }) => alias) };
-    const exprs = (list: readonly Expr[]): Promise<Expr[]> => mapInTurn(list, (expr) => this.expr(expr, scope));
+    const outputs = query.items.map(
+      ({ expr, alias }) => alias ?? (expr.kind === 'column' ? undefined : columnNameOf(expr)),
+    );
+    const scope: Scope = { parent, from, outputs };
     const { groupBy } = query;
     const items = await mapInTurn(query.items, (item) => this.item(item, scope));
+    const head: Select = { ...query, from, items: await withStarsOrdered(items, scope, this.context.describe) };
+    const keys = (list: readonly Expr[], isGroupKey: boolean): Promise<Expr[]> =>
+      mapInTurn(list, (expr) => this.key(expr, head, scope, isGroupKey));
     const bound: Select = {
-      ...query,
-      from,
-      items: await withStarsOrdered(items, from, typesIn(scope, this.context.describe)),
-      distinctOn: query.distinctOn && (await exprs(query.distinctOn)),
+      ...head,
+      distinctOn: query.distinctOn && (await keys(query.distinctOn, false)),
       where: await this.optional(query.where, scope),
-      groupBy: typeof groupBy === 'object' ? { ...groupBy, keys: await exprs(groupBy.keys) } : groupBy,
+      groupBy: typeof groupBy === 'object' ? { ...groupBy, keys: await keys(groupBy.keys, true) } : groupBy,
       having: await this.optional(query.having, scope),
       qualify: await this.optional(query.qualify, scope),
     };
@@ -160,6 +166,12 @@ export class Binder {
     const expands =
       expr.kind === 'star' || contains(expr, (part) => part.kind === 'star' && part.columns !== undefined);
     return { expr: bound, alias: alias ?? (expands || bound.kind === 'column' ? undefined : columnNameOf(expr)) };
+  }
+
+  /** A key of ORDER BY, DISTINCT ON or GROUP BY. */
+  private async key(expr: Expr, bound: Query, scope: Scope, isGroupKey = false): Promise<Expr> {
+    if (bound.kind === 'set') return expr.kind === 'column' ? expr : this.expr(expr, scope);
+    return (await keyReference(expr, bound.items, isGroupKey, scope, this.context.describe)) ?? this.expr(expr, scope);
   }
 
   private async optional(expr: Expr | undefined, scope: Scope): Promise<Expr | undefined> {
@@ -175,6 +187,8 @@ export class Binder {
       return value;
     }
     if (expr.kind === 'column' && expr.isKeyword) return bareUser(expr, scope, this.context);
+    const found = expr.kind === 'column' && (await findColumn(this.column(expr, scope), scope, describe));
+    if (found) return found.expr;
     const row = await ownRow(expr, scope, typesIn(scope, describe));
     if (row) return row;
     if (expr.kind === 'column') return columnMeaning(this.column(expr, scope), scope, typesIn(scope, describe));
@@ -183,7 +197,10 @@ export class Binder {
     if (expr.kind === 'call' && this.context.callee?.(expr)) throw misplacedCall(expr);
     if (expr.kind === 'call' && expr.name === HAS_DATA) return this.hasData(expr, scope);
     const inner = expr.kind === 'lambda' ? { parent: scope, variables: expr.parameters } : scope;
-    let bound = await mapChildrenAsync(expr, (child) => this.expr(child, inner));
+    let bound =
+      expr.kind === 'call'
+        ? await bindArguments(expr, scope, (child, within) => this.expr(child, within))
+        : await mapChildrenAsync(expr, (child) => this.expr(child, inner));
     if (bound.kind === 'subquery') bound = { ...bound, query: await this.query(bound.query, scope) };
     const typeOf = typesIn(scope, describe);
     if (bound.kind === 'call' && isPrivilegeFunction(bound.name)) return privilegeFunction(bound, this.context, typeOf);
@@ -199,7 +216,7 @@ export class Binder {
     return { kind: 'subquery', test: 'scalar', query: select([{ kind: 'star' }], this.supplied(supplied, 'state')) };
   }
 
-  private column(column: Extract<Expr, { kind: 'column' }>, scope: Scope): Expr {
+  private column(column: Extract<Expr, { kind: 'column' }>, scope: Scope): Extract<Expr, { kind: 'column' }> {
     if (column.path.length === 1) return column;
     // A relation reaches DuckDB under its alias alone, so schema.table.column loses its schema.
     const isAlias = (name: string | undefined): boolean =>
@@ -216,6 +233,7 @@ export class Binder {
       case 'relation':
         return from;
       case 'derived':
+        return { ...from, query: await this.query(from.query, from.isLateral ? parent : withoutSiblings(parent)) };
       case 'summary':
         return { ...from, query: await this.query(from.query, parent) };
       case 'values':
@@ -224,8 +242,9 @@ export class Binder {
         return this.tableFunction(from, parent);
       case 'join': {
         const left = await this.from(from.left, parent);
-        const right = await this.from(from.right, { parent, from: left });
-        return { ...from, left, right, on: await this.optional(from.on, { parent, from: crossJoin(left, right) }) };
+        const right = await this.from(from.right, { parent, from: left, siblings: 'visible' });
+        const joined: Scope = { parent: withoutSiblings(parent), from: crossJoin(left, right) };
+        return { ...from, left, right, on: await this.optional(from.on, joined) };
       }
       case 'pivot':
         return this.pivot(from, parent);

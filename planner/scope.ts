@@ -14,8 +14,13 @@ export interface Scope {
   readonly with?: readonly Cte[];
   /** From the user's name for each of those CTEs to ours. */
   readonly cteNames?: ReadonlyMap<string, string>;
-  readonly from?: From;
-  /** The aliases in its select list. */
+  /** It grows when an aggregate in a subquery turns out to belong to this level. */
+  from?: From;
+  /** Set where `from` is what stands to the left of a FROM item. DuckDB sees it even where it is hidden. */
+  readonly siblings?: 'visible' | 'hidden';
+  /** Inside an aggregate's arguments: collects the outer levels whose columns they read. */
+  readonly levelsRead?: Set<Scope>;
+  /** The names of the computed columns in its select list. */
   readonly outputs?: readonly (string | undefined)[];
   /** Inside a lambda: its parameters. */
   readonly variables?: readonly string[];
@@ -29,6 +34,11 @@ export interface Scope {
 
 export function* outwards(scope: Scope | undefined): Iterable<Scope> {
   for (let level = scope; level; level = level.parent) yield level;
+}
+
+/** A stored query was accepted when it was made, so what is only doubtful is not refused in it again. */
+export function isStoredQuery(scope: Scope): boolean {
+  return [...outwards(scope)].some(({ bindings }) => bindings);
 }
 
 export function leavesOf(from: From | undefined): Exclude<From, { kind: 'join' }>[] {

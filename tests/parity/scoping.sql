@@ -1,0 +1,42 @@
+-- What a name means where several things have it.
+CREATE TABLE p (a int, b int);
+INSERT INTO p VALUES (1, 2), (3, 4);
+CREATE TABLE q (b int, c int);
+INSERT INTO q VALUES (2, 30), (4, 10), (5, 20), (NULL, 5);
+SELECT (SELECT z FROM (SELECT a AS b) x, (SELECT b AS z) y) FROM p;
+SELECT (SELECT z FROM (SELECT a AS b) x, LATERAL (SELECT b AS z) y) FROM p;
+SELECT (SELECT z FROM (SELECT a AS b) x, LATERAL (VALUES (b)) y(z)) FROM p;
+SELECT (SELECT z FROM (SELECT 9 AS b) x, (VALUES (b)) y(z)) FROM p;
+SELECT (SELECT z FROM (SELECT 9 AS b) x JOIN (SELECT b AS z UNION SELECT b) y ON true) FROM p;
+SELECT (SELECT z FROM (SELECT 9 AS b) x, unnest(ARRAY[b]) z) FROM p;
+SELECT (SELECT count(*) FROM p x, (SELECT 1) y JOIN (SELECT 2) z ON a = 1) FROM p;
+SELECT (SELECT z FROM (SELECT 9 AS b) x, (SELECT b AS z) y) FROM p FULL JOIN q USING (b) ORDER BY 1;
+-- differs in error: a hidden sibling has the same alias and column
+SELECT (SELECT z FROM (SELECT 9 AS b) p, (SELECT p.b) y(z)) FROM p;
+SELECT (SELECT max((SELECT q.b FROM p q WHERE q.a = p.a))) FROM p;
+SELECT (SELECT sum(a + (SELECT max(c) FROM q WHERE q.b = p.b)) FROM q LIMIT 1) FROM p;
+SELECT (SELECT max((SELECT q.b)) FROM q) FROM p;
+SELECT (SELECT max((SELECT 1)) FROM q) FROM p;
+SELECT (SELECT count(*) FILTER (WHERE EXISTS (SELECT 1 FROM q WHERE q.b > p.b + 1))) FROM p;
+SELECT a, (SELECT avg((SELECT p.b)) = 2) FROM p GROUP BY a ORDER BY (SELECT min((SELECT -p.b)));
+SELECT (SELECT json_agg((SELECT p.b))) FROM p;
+SELECT (SELECT b * -1 AS a WHERE a * -1 < p.a) FROM p;
+SELECT (SELECT c AS a FROM q WHERE a = 1 ORDER BY a LIMIT 1) FROM p;
+SELECT (SELECT x FROM (SELECT 10 AS a, a + 1 AS x) s) FROM p;
+SELECT (SELECT c / 100 AS a FROM q GROUP BY a) FROM p;
+SELECT (SELECT 7 AS a UNION SELECT 6 ORDER BY a LIMIT 1) FROM p;
+SELECT (SELECT q FROM q LIMIT 1) FROM (SELECT 7 AS q) s;
+SELECT (SELECT a FROM (SELECT 9 AS "A") s) FROM p;
+SELECT "A", a FROM (SELECT 9 AS "A") s, p;
+-- differs in error: two columns of one subquery differ only in case
+SELECT "A" FROM (SELECT 1 AS a, 2 AS "A") s;
+SELECT a FROM (SELECT 1 AS a, 2 AS a) s;
+SELECT a AS x, b AS x FROM p ORDER BY x;
+SELECT a, p.a FROM p ORDER BY a;
+SELECT a AS "X", -b AS x FROM p ORDER BY "X";
+SELECT -a AS "A" FROM p ORDER BY a;
+SELECT p.b, q.c FROM p JOIN q ON p.b = q.b ORDER BY b;
+SELECT p.* FROM p JOIN q ON p.b = q.b ORDER BY b;
+SELECT * FROM q JOIN p USING (b) ORDER BY b;
+WITH w(b) AS (SELECT 9) SELECT (SELECT z FROM w, (SELECT b AS z) y) FROM p;
+UPDATE p SET a = (SELECT z FROM (SELECT 9 AS b) x, (SELECT b - 1 AS z) y) RETURNING a;
