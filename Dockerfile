@@ -12,7 +12,8 @@ COPY --from=build /app/examples examples
 COPY --from=build /app/server/penstock.cjs server/
 RUN mkdir /data && chown node /data
 USER node
-ENV PENSTOCK_DATA_DIR=/data PENSTOCK_HOST=0.0.0.0
+# A published port cannot reach the container's loopback.
+ENV PENSTOCK_DATA_DIR=/data PENSTOCK_HOST=0.0.0.0 PENSTOCK_HTTP_HOST=0.0.0.0
 VOLUME /data
 EXPOSE 5454 5455
 ENTRYPOINT ["node", "server/penstock.cjs"]

@@ -1,13 +1,14 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { destination, pino } from 'pino';
 import { explain } from '../parser/error.ts';
 import { ADMINISTRATOR, DATABASE } from '../storage/catalog.ts';
+import { openLog } from './log.ts';
 import { VERSION } from './version.ts';
 
 interface ServeFlags {
   readonly dataDir: string;
   readonly host: string;
   readonly port: number;
+  readonly httpHost?: string;
   readonly httpPort?: number;
   readonly volumeRoot?: readonly string[];
   readonly tlsCert?: string;
@@ -41,11 +42,7 @@ function flag(flags: string, description: string): Option {
 }
 
 async function serve(flags: ServeFlags, command: Command): Promise<void> {
-  // A log on a full disk must not take the server with it.
-  const log = pino(
-    { level: flags.logLevel, base: undefined },
-    destination({ dest: 2, sync: true }).on('error', () => {}),
-  );
+  const log = openLog(flags.logLevel);
   // The engine is loaded only now, so that --help answers at once.
   const [{ startServer }, { DEMO_QUERIES, startDemo }] = await Promise.all([
     import('./server.ts'),
@@ -104,6 +101,9 @@ program
       .argParser(numberIn(0, 65_535, /^\d+$/)),
   )
   .addOption(
+    flag('--http-host <host>', 'address for the HTTP port (default: --host with a certificate, and else loopback)'),
+  )
+  .addOption(
     flag(
       '--http-port <port>',
       'port for the console, metrics and the Iceberg catalog; 0 picks a free one (default: 5455, or 0 with --port 0)',
@@ -148,7 +148,10 @@ program
       .default('info'),
   )
   .addOption(flag('--demo', 'keep a sample pipeline moving, in the schema demo'))
-  .addHelpText('after', '\nPENSTOCK_PASSWORD sets the password. Without one, the server listens on loopback only.')
+  .addHelpText(
+    'after',
+    '\nPENSTOCK_PASSWORD sets the password. Without one, the server listens on loopback only,\nand on Linux admits only its own system user and root.',
+  )
   .action(serve);
 program
   .command('restore')

@@ -29,12 +29,15 @@ import { LentTables } from './trino/lent-tables.ts';
 import { Remote } from './trino/remote.ts';
 import { isLoopback, reachedAt } from './wire/addresses.ts';
 import { listen } from './wire/listener.ts';
+import { Peers } from './wire/peers.ts';
 import { verifierFor } from './wire/scram.ts';
 
 export interface ServerOptions {
   readonly dataDir: string;
   readonly host: string;
   readonly port: number;
+  /** If absent, it is `host` where passwords would not cross the network unencrypted, and else loopback. */
+  readonly httpHost?: string;
   /** If absent, the usual one is tried, and the server does without if that is taken. */
   readonly httpPort?: number;
   readonly volumeRoots: readonly string[];
@@ -75,14 +78,13 @@ async function certificateOf({ tlsCert, tlsKey }: ServerOptions): Promise<HttpOp
 }
 
 export async function startServer(options: ServerOptions, log: Logger): Promise<Server> {
-  if (!options.password && !isLoopback(options.host)) {
-    throw new SqlError(
-      'invalid_authorization_specification',
-      `refusing to listen on ${options.host} without a password`,
-      { hint: 'Set PENSTOCK_PASSWORD.' },
-    );
-  }
   const tls = await certificateOf(options);
+  const httpHost = options.httpHost || (tls || isLoopback(options.host) ? options.host : '127.0.0.1');
+  const exposed = [options.host, httpHost].find((host) => !isLoopback(host));
+  if (!options.password && exposed !== undefined)
+    throw new SqlError('invalid_authorization_specification', `refusing to listen on ${exposed} without a password`, {
+      hint: 'Set PENSTOCK_PASSWORD.',
+    });
   await mkdir(options.dataDir, { recursive: true, mode: 0o700 });
   const dataDir = await realpath(options.dataDir);
   const store = await Store.open({ dataDir, memoryLimit: options.memoryLimit });
@@ -112,17 +114,19 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
       runWriting: writingCommands(reader, refresher),
     };
     const verifier = options.password ? verifierFor(options.password) : undefined;
+    const peers = new Peers();
     const listener = await listen(options.host, options.port, {
       maxConnections: options.maxConnections,
       loginMs: options.loginTimeout * 1000,
       backend,
       verifier,
+      peers,
       tls: tls && createSecureContext(tls),
       spoolDir: stagingPath(dataDir),
       log,
     });
-    const { host, password, httpPort } = options;
-    const logins = new Logins(store, secrets, password && verifier ? { password, verifier } : undefined);
+    const { password, httpPort } = options;
+    const logins = new Logins(store, secrets, peers, password && verifier ? { password, verifier } : undefined);
     const routes = [
       icebergCatalog(store, scheduler, remote.lent, logins),
       monitoring(store, listener.attach, logins),
@@ -130,7 +134,7 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
       consolePages(),
     ];
     const http = await listenHttp({
-      host,
+      host: httpHost,
       port: httpPort ?? (options.port && USUAL_HTTP_PORT),
       tls,
       isOpen: !password,
@@ -141,12 +145,13 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
       await listener.close();
       throw error;
     });
-    const httpUrl = http && `${tls ? 'https' : 'http'}://${reachedAt(host)}:${http.port}`;
-    const named = reachedAt(host) === host || isLoopback(host) ? httpUrl : httpUrl?.replace('127.0.0.1', hostname());
+    const httpUrl = http && `${tls ? 'https' : 'http'}://${reachedAt(httpHost)}:${http.port}`;
+    const named =
+      reachedAt(httpHost) === httpHost || isLoopback(httpHost) ? httpUrl : httpUrl?.replace('127.0.0.1', hostname());
     remote.door = { url: named, hasPassword: Boolean(password) };
     store
       .on('commit', scheduler.wake)
-      .on('failure', (error) => log.error({ reason: explain(error) }, 'storage failed; opening the database again'));
+      .on('failure', (error) => log.error({ err: error }, 'storage failed; opening the database again'));
     scheduler.wake();
     const stop = async (): Promise<void> => {
       await Promise.all([listener.close(), http?.close(), scheduler.stop(), pgCatalog.close()]);

@@ -247,8 +247,13 @@ describe.runIf(available('chromium'))('the console', () => {
     await page.reload();
     await cardOf(page, 'secrets').waitFor();
 
+    const tokens = [first, await stored()].map((text) => JSON.parse(JSON.parse(text)['penstock.login']).token);
     await press(page, 'Log out');
-    expect(await stored()).toBe('{}');
+    await soon(stored).toBe('{}');
+    for (const token of tokens) {
+      const headers = { authorization: `Bearer ${token}` };
+      expect((await fetch(new URL('/metrics', page.url()), { headers })).status).toBe(401);
+    }
     await logIn(page, 'ann', 'a');
     await soon(() => page.locator('.chip .name').allTextContents()).toEqual(['public.inbound', 'public.counts']);
     await page.getByRole('link', { name: 'public.counts' }).click();

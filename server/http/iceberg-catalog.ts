@@ -37,14 +37,14 @@ async function issueToken(request: Request, logins: Logins): Promise<Reply> {
   const form = new URLSearchParams(await bodyOf(request));
   const [id, subject] = [form.get('client_id'), form.get('subject_token')];
   try {
-    const user = subject
+    const login = subject
       ? logins.byToken(subject)
       : id
-        ? await logins.byPassword(id, form.get('client_secret') ?? '')
+        ? await logins.byPassword(request.message, id, form.get('client_secret') ?? '')
         : await logins.of(request.message);
     const type = 'urn:ietf:params:oauth:token-type:access_token';
     return json({
-      access_token: logins.tokenFor(user),
+      access_token: logins.tokenFor(login),
       token_type: 'bearer',
       expires_in: TOKEN_SECONDS,
       issued_token_type: type,
@@ -116,7 +116,7 @@ export function icebergCatalog(store: Store, scheduler: Scheduler, lent: LentTab
     if (path[0] !== 'iceberg' || path[1] !== 'v1') return undefined;
     if (method === 'POST' && path.slice(2).join('/') === 'oauth/tokens') return issueToken(request, logins);
     try {
-      const user = await logins.of(request.message);
+      const { user } = await logins.of(request.message);
       // Readers report on their scans, and log an error unless that is taken.
       if (method === 'POST' && path.length === 7 && path[6] === 'metrics') return { status: 204 };
       if (method !== 'GET' && method !== 'HEAD')

@@ -90,7 +90,7 @@ export async function listenHttp(options: HttpOptions): Promise<Listener> {
   server.maxConnections = MAX_SOCKETS;
   await once(server.listen(port, host), 'listening').catch((error: unknown) => {
     throw new SqlError('io_error', `could not listen on ${host}:${port}: ${messageOf(error)}`, {
-      hint: 'Choose another --http-port.',
+      hint: 'Choose another --http-port or --http-host.',
     });
   });
   return {

@@ -1,42 +1,55 @@
 /** Who an HTTP request is from. The roles and passwords are those of SQL. */
-import { createHash } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { SqlError } from '../../parser/error.ts';
 import { Rights } from '../../planner/rights.ts';
 import { ADMINISTRATOR, DATABASE_ID } from '../../storage/catalog.ts';
 import type { Secrets } from '../../storage/secrets.ts';
 import type { Store } from '../../storage/store.ts';
+import type { Peers } from '../wire/peers.ts';
 import { decoyFor, isPasswordOf, ownVerifier, type Verifier } from '../wire/scram.ts';
 import { loginRole } from '../wire/startup.ts';
+import { EndedLogins } from './ended-logins.ts';
 
 export const TOKEN_SECONDS = 3600;
 
-interface Token {
-  readonly login: string;
+export interface Login {
+  readonly user: string;
+  /** A renewed token keeps it, so that logging out ends the earlier tokens too. */
+  readonly id: string;
+}
+
+interface Token extends Login {
   readonly stamp: string;
   readonly expiresAt: number;
 }
 
 export class Logins {
-  /** `password` is the administrator's. Without it, a role that has no password needs none. */
+  private readonly ended: EndedLogins;
+
+  /** `password` is the administrator's. Without it, a role that has no password is open to those whom `peers` admits. */
   constructor(
     private readonly store: Store,
     private readonly secrets: Secrets,
+    private readonly peers: Peers,
     private readonly administrator?: { readonly password: string; readonly verifier: Verifier },
-  ) {}
+  ) {
+    this.ended = new EndedLogins(store.options.dataDir);
+  }
 
-  private admitted(user: string): string {
+  private admitted(user: string, id: string = randomUUID()): Login {
     const { catalog } = this.store.head;
     loginRole(catalog, user);
     new Rights(catalog, user).require(catalog.get(DATABASE_ID, 'database'), 'CONNECT');
-    return user;
+    return { user, id };
   }
 
-  async byPassword(user: string, password: string): Promise<string> {
+  async byPassword({ socket }: IncomingMessage, user: string, password: string): Promise<Login> {
     const { administrator } = this;
     const verifier =
       ownVerifier(this.store.head.catalog, user, administrator?.verifier) ?? (administrator && decoyFor(user));
-    if (verifier && !(await isPasswordOf(verifier, password)))
+    if (!verifier) await this.peers.check(socket, user);
+    else if (!(await isPasswordOf(verifier, password)))
       throw new SqlError('invalid_password', `password authentication failed for user "${user}"`);
     return this.admitted(user);
   }
@@ -50,33 +63,38 @@ export class Logins {
       .digest('base64');
   }
 
-  tokenFor(login: string): string {
-    const token: Token = { login, stamp: this.stampOf(login), expiresAt: Date.now() + TOKEN_SECONDS * 1000 };
+  tokenFor({ user, id }: Login): string {
+    const token: Token = { user, id, stamp: this.stampOf(user), expiresAt: Date.now() + TOKEN_SECONDS * 1000 };
     return this.secrets.seal(token);
   }
 
-  byToken(text: string): string {
+  end({ id }: Login): void {
+    this.ended.add(id, Date.now() + TOKEN_SECONDS * 1000);
+  }
+
+  byToken(text: string): Login {
     let token: Partial<Token> = {};
     try {
       token = this.secrets.unseal<Token>(text);
     } catch {
       // It is refused below, like one that has expired.
     }
-    const { login, stamp, expiresAt = 0 } = token;
-    if (login !== undefined && expiresAt > Date.now() && stamp === this.stampOf(login)) return this.admitted(login);
+    const { user, id, stamp, expiresAt = 0 } = token;
+    if (user && id && expiresAt > Date.now() && stamp === this.stampOf(user) && !this.ended.has(id))
+      return this.admitted(user, id);
     throw new SqlError('invalid_authorization_specification', 'the token is not valid, or has expired');
   }
 
-  /** On a server with no password, a request that names nobody is the administrator's, as any client could claim to be. */
-  async of({ headers }: IncomingMessage): Promise<string> {
-    const [, scheme = '', value = ''] = /^(\w+) +(\S+)$/.exec(headers.authorization ?? '') ?? [];
+  /** On a server with no password, a request that names nobody is the administrator's, as its sender could claim to be. */
+  async of(message: IncomingMessage): Promise<Login> {
+    const [, scheme = '', value = ''] = /^(\w+) +(\S+)$/.exec(message.headers.authorization ?? '') ?? [];
     // This is what pyiceberg sends when it has no token.
     if (/^bearer$/i.test(scheme) && value !== 'None') return this.byToken(value);
     if (/^basic$/i.test(scheme)) {
       const [user = '', ...rest] = Buffer.from(value, 'base64').toString().split(':');
-      return this.byPassword(user, rest.join(':'));
+      return this.byPassword(message, user, rest.join(':'));
     }
-    if (!this.administrator) return this.admitted(ADMINISTRATOR);
+    if (!this.administrator) return this.byPassword(message, ADMINISTRATOR, '');
     throw new SqlError('invalid_authorization_specification', 'a role and its password are needed');
   }
 }

@@ -126,6 +126,6 @@ export function monitoring(store: Store, attach: Attach, logins: Logins): Route 
     const path = ['GET', 'HEAD'].includes(request.method) && request.path.join('/');
     if (path === 'healthz') return plain('ok');
     if (path === 'readyz') return readiness(store, request);
-    return path === 'metrics' ? metrics(attach, await logins.of(request.message), request) : undefined;
+    return path === 'metrics' ? metrics(attach, (await logins.of(request.message)).user, request) : undefined;
   };
 }

@@ -128,15 +128,15 @@ async function askedIn(request: Request): Promise<Asked> {
 export function sqlRoute(attach: Attach, logins: Logins): Route {
   return async (request) => {
     const [path, { method, message }] = [request.path.join('/'), request];
-    if (method !== 'POST' || (path !== 'api/sql' && path !== 'api/token')) return undefined;
+    if (method !== 'POST' || !['api/sql', 'api/token', 'api/logout'].includes(path)) return undefined;
     // No form on another site can send this type.
     if (!message.headers['content-type']?.startsWith('application/json'))
       throw new SqlError('invalid_parameter_value', 'the Content-Type must be application/json');
-    const user = await logins.of(message);
-    return json(
-      path === 'api/token'
-        ? { user, token: logins.tokenFor(user) }
-        : await runScript(attach, user, await askedIn(request), request),
-    );
+    const login = await logins.of(message);
+    const { user } = login;
+    if (path === 'api/sql') return json(await runScript(attach, user, await askedIn(request), request));
+    if (path === 'api/token') return json({ user, token: logins.tokenFor(login) });
+    logins.end(login);
+    return json({ user });
   };
 }

@@ -38,7 +38,7 @@ export interface Job {
  */
 export type WaitAside = <T>(work: Promise<T>) => Promise<T>;
 
-/** A failure whose message quotes a table's values. The status views show it, and the server's log gets `logged`. */
+/** The server's log gets no failure's message, which may quote a row. This one has an account without values, `logged`. */
 export class ConfidentialError extends SqlError {
   constructor(
     error: SqlError,
@@ -258,9 +258,9 @@ export class Scheduler {
       this.recovered(entry);
     } catch (error) {
       if (entry.stop.signal.aborted) return;
-      const reason = error instanceof ConfidentialError ? error.logged : explain(error);
+      const reason = error instanceof ConfidentialError ? error.logged : undefined;
       if (!entry.failure || explain(entry.failure.error) !== explain(error))
-        this.log.warn({ job, ...(error instanceof SqlError ? { reason } : { err: error }) }, 'job failed');
+        this.log.warn({ job, err: error, reason }, 'job failed');
       entry.failure = { error, since: entry.failure?.since ?? Date.now() };
       entry.notBefore = Date.now() + Math.min(FIRST_BACKOFF_MS * 2 ** entry.failures++, MAX_BACKOFF_MS);
     }

@@ -1,7 +1,6 @@
 /** One client's connection, from its first byte to its last. Nothing that it sends can affect another. */
 
 import { randomInt } from 'node:crypto';
-import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { type SecureContext, TLSSocket } from 'node:tls';
 import type { Logger } from 'pino';
@@ -13,6 +12,7 @@ import { type Backend, Session } from '../session/session.ts';
 import { isLoopback } from './addresses.ts';
 import { Fields, Inbox, type Message, violation } from './inbox.ts';
 import { Outbox } from './outbox.ts';
+import type { Ends, Peers } from './peers.ts';
 import { BindMismatch, Queries } from './queries.ts';
 import type { Verifier } from './scram.ts';
 import { type Greeting, greet } from './startup.ts';
@@ -33,6 +33,7 @@ const OTHER_TYPES = 'HFdcf';
 export interface ConnectionOptions {
   readonly backend: Backend;
   readonly verifier?: Verifier;
+  readonly peers: Peers;
   readonly tls?: SecureContext;
   readonly spoolDir: string;
   readonly log: Logger;
@@ -53,7 +54,7 @@ export class Connection {
   private isDirectTls = false;
 
   constructor(
-    private socket: Duplex & Partial<Pick<Socket, 'remoteAddress' | 'remotePort'>>,
+    private socket: Duplex & Ends,
     private readonly processId: number,
     private readonly options: ConnectionOptions,
     /** For a client in this process, the role that it has logged in as already. */
@@ -172,6 +173,7 @@ export class Connection {
       startTls: () => this.startTls(),
       catalog: () => options.backend.store.head.catalog,
       checkTransport: () => this.checkTransport(),
+      checkPeer: (user) => options.peers.check(this.socket, user),
       admit: (role) => this.admit(role),
     });
   }

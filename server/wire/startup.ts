@@ -15,7 +15,7 @@ const AUTH = { ok: 0, sasl: 10, saslContinue: 11, saslFinal: 12 };
 
 /** What the server demands of a new connection. */
 export interface Door {
-  /** The administrator's. Without it, a role that has no password needs none. */
+  /** The administrator's. Without it, a role that has no password is open to those who pass `checkPeer`. */
   readonly verifier?: Verifier;
   /** A role that has proved itself some other way. */
   readonly vouchedFor?: string;
@@ -24,6 +24,8 @@ export interface Door {
   startTls(): boolean;
   /** Refuses a connection that should have asked for TLS. */
   checkTransport(): void;
+  /** Refuses a client that may not do without a password. */
+  checkPeer(user: string): Promise<void>;
   /** Refuses a session that the server has no room for. */
   admit(role: Role): void;
 }
@@ -49,8 +51,10 @@ async function checkPassword(inbox: Inbox, outbox: Outbox, verifier: Verifier): 
 }
 
 async function authenticate(inbox: Inbox, outbox: Outbox, door: Door, user: string): Promise<Role> {
+  if (user === door.vouchedFor) return loginRole(door.catalog(), user);
   const verifier = ownVerifier(door.catalog(), user, door.verifier) ?? (door.verifier && decoyFor(user));
-  if (verifier && user !== door.vouchedFor && !(await checkPassword(inbox, outbox, verifier)))
+  if (!verifier) await door.checkPeer(user);
+  else if (!(await checkPassword(inbox, outbox, verifier)))
     throw new SqlError('invalid_password', `password authentication failed for user "${user}"`);
   return loginRole(door.catalog(), user);
 }

@@ -57,21 +57,35 @@ export async function logIn(user: string, password: string): Promise<string> {
   return keep(await issue(basic(user, password), password !== ''));
 }
 
-/** The role of the tab's login, or else the one that a server with no password gives to anyone. */
+/** The role of the tab's login, or else the one that a server with no password gives to its own system user. */
 export async function resume(): Promise<string> {
   return stored()?.user ?? keep(await issue(undefined, false));
 }
 
-export function logOut(reason = ''): void {
+function forget(reason: string): void {
   sessionStorage.clear();
   logins.dispatchEvent(new CustomEvent('end', { detail: reason }));
+}
+
+/** The tab forgets its token even if the server cannot be told to end it. */
+export async function logOut(): Promise<void> {
+  const login = stored();
+  try {
+    if (login) await post('api/logout', `Bearer ${login.token}`, {}, AbortSignal.timeout(5000));
+    forget('');
+  } catch (error) {
+    forget(error instanceof Refused ? '' : 'The server could not end the login, which expires within an hour.');
+  }
 }
 
 /** One with no password can be had again even after its token has expired, as it does while a laptop sleeps. */
 export async function renewIfDue(): Promise<void> {
   const login = stored();
   if (!login || Date.now() - login.issuedAt < RENEW_AFTER_MS) return;
-  const renewed = await issue(login.hasPassword ? `Bearer ${login.token}` : basic(login.user, ''), login.hasPassword);
+  const renewed = await issue(`Bearer ${login.token}`, login.hasPassword).catch((error: unknown) => {
+    if (login.hasPassword || !(error instanceof Refused)) throw error;
+    return issue(basic(login.user, ''), false);
+  });
   if (stored()?.token === login.token) keep(renewed);
 }
 
@@ -84,7 +98,7 @@ export async function postAsUser<T>(path: string, body: unknown, signal?: AbortS
     if (!login || login.user !== user) throw new Error('The login has ended.');
     return await post<T>(path, `Bearer ${login.token}`, body, signal);
   } catch (error) {
-    if (error instanceof Refused && stored()?.user === user) logOut('The login has ended. Log in again.');
+    if (error instanceof Refused && stored()?.user === user) forget('The login has ended. Log in again.');
     throw error;
   }
 }
