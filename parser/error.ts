@@ -46,6 +46,7 @@ const SQLSTATE = {
   invalid_catalog_name: '3D000',
   invalid_schema_name: '3F000',
   serialization_failure: '40001',
+  indeterminate_datatype: '42P18',
   insufficient_privilege: '42501',
   syntax_error: '42601',
   duplicate_column: '42701',

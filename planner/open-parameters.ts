@@ -4,29 +4,34 @@ import type { Expr } from '../parser/query.ts';
 import { isExact, isInteger } from '../parser/types.ts';
 import type { TypeOf } from './scope.ts';
 
-const ARITHMETIC = ['+', '-', '*', '/', '%'];
-/** By function, the place of an argument that can only be an integer. */
-const INTEGER_ARGUMENTS = new Map(Object.entries({ left: 1, right: 1, repeat: 1, lpad: 1, rpad: 1, split_part: 2 }));
+const OPERATORS = ['+', '-', '*', '/', '%', '||'];
+/** By function, the place of an argument that can have only one type, and that type. */
+const FIXED_ARGUMENTS = new Map<string, readonly [place: number, type: string]>([
+  ...['left', 'right', 'repeat', 'lpad', 'rpad'].map((name) => [name, [1, 'INTEGER']] as const),
+  ['split_part', [2, 'INTEGER']],
+  ...['encode', 'convert_from', 'get_byte', 'set_byte', 'sha256'].map((name) => [name, [0, 'BLOB']] as const),
+]);
 
 function operandType(operator: string, other: string): string | undefined {
+  if (operator === '||') return other === 'BLOB' || other === 'VARCHAR' ? other : undefined;
   if (isInteger(other) || isExact(other) || other === 'FLOAT' || other === 'DOUBLE') return other;
   if (other === 'INTERVAL') return operator === '+' || operator === '-' ? other : 'DOUBLE';
   if (other.startsWith('TIMESTAMP')) return operator === '+' ? 'INTERVAL' : other;
   return other === 'DATE' && operator === '-' ? other : undefined;
 }
 
-/** Casts a parameter that is an operand of arithmetic, a length or the like, or the array of an ANY. */
+/** Casts a parameter that is an operand of arithmetic or `||`, a length or the like, or the array of an ANY. */
 export async function typeParameters(expr: Expr, typeOf: TypeOf): Promise<Expr> {
   if (expr.kind === 'call') {
-    const place = INTEGER_ARGUMENTS.get(expr.name);
+    const [place, type = ''] = FIXED_ARGUMENTS.get(expr.name) ?? [];
     return {
       ...expr,
-      args: expr.args.map((arg, i) => (i === place && arg.kind === 'parameter' ? cast(arg, 'INTEGER') : arg)),
+      args: expr.args.map((arg, i) => (i === place && arg.kind === 'parameter' ? cast(arg, type) : arg)),
     };
   }
   if (
     expr.kind === 'operator' &&
-    ARITHMETIC.includes(expr.operator) &&
+    OPERATORS.includes(expr.operator) &&
     expr.args.some(({ kind }) => kind === 'parameter')
   ) {
     const [other, second] = expr.args.filter(({ kind }) => kind !== 'parameter');

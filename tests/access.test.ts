@@ -73,7 +73,7 @@ describe('logging in', () => {
       "SELECT set_config('role', 'penstock', true) FROM pg_class",
     ])
       expect(await codeOf(bi, sql)).toBe('42501');
-    expect(await codeOf(await as('bi', { options: '-c role=penstock' }), 'SELECT * FROM hr.pay')).toBe('42501');
+    await expect(as('bi', { options: '-c role=penstock' })).rejects.toMatchObject({ code: '42501' });
   });
 });
 

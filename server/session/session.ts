@@ -19,7 +19,7 @@ import { binderFor } from '../binding.ts';
 import { makeForks, missingForks, targetsOf } from '../branches/forks.ts';
 import { callAhead } from '../calls/ahead.ts';
 import { Callees } from '../calls/callees.ts';
-import type { Call, Notice } from '../commands/call.ts';
+import type { Call, Completion, Notice } from '../commands/call.ts';
 import type { Reading, RunWriting, Writing } from '../commands/dispatch.ts';
 import { explainSql } from '../commands/explain.ts';
 import { dropTemporary } from '../commands/temporary.ts';
@@ -65,8 +65,8 @@ const UNDOABLE = ['insert', 'modify', 'merge', 'truncate', 'copy in', 'restore']
 
 export class Session {
   readonly control: Control;
-  /** Adds to the transaction of each statement that has written. */
-  beforeCommit?: (transaction: Transaction, tag: string) => Promise<void>;
+  /** Adds to the transaction of each statement that has written, or stops it by failing. */
+  beforeCommit?: (transaction: Transaction, completion: Completion) => Promise<void>;
 
   /** The server's own sessions have the process id 0. */
   constructor(
@@ -361,7 +361,7 @@ export class Session {
       const completion = await backend.runWriting(call, statement);
       returned?.close();
       returned = completion.returned;
-      await this.beforeCommit?.(transaction, completion.tag);
+      await this.beforeCommit?.(transaction, completion);
       return completion;
     };
     try {

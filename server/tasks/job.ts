@@ -117,7 +117,7 @@ export class TaskJob implements Job {
       ({ severity, message }) => severity === 'WARNING' && warnings.push(message),
     );
     let isRecorded = false;
-    session.beforeCommit = async (transaction, tag) => {
+    session.beforeCommit = async (transaction, { tag }) => {
       await record(transaction, { mode: tag });
       isRecorded = true;
     };

@@ -192,6 +192,7 @@ export class Connection {
         outbox.notice(notice);
         outbox.flush();
       });
+      for (const name of greeting.asked) session.control.change(name, (settings) => settings);
       const queries = new Queries(session, this.activity, inbox, outbox, options.spoolDir);
       this.queries = queries;
       outbox.backendKey(this.processId, this.secret);

@@ -13,13 +13,17 @@ import { parameterType } from './types.ts';
 const [BYTEA_OID, JSONB_OID] = [17, 3802];
 /** The types whose binary form is their text: unknown, name, "char", text, bpchar and varchar. */
 const TEXT_OIDS = [705, 19, 18, 25, 1042, 1043];
+const JSONB_VERSION = 1;
 const MAX_DIMENSIONS = 6;
 /** pgjdbc spells a date with the client's offset and no time, which DuckDB does not read. */
 const ZONED_DATE = /^(\d{4,}-\d\d-\d\d) ([+-]\d\d(?::\d\d){0,2})$/;
 
+function isText(bytes: Buffer): boolean {
+  return isUtf8(bytes) && !bytes.includes(0);
+}
+
 export function decodeText(bytes: Buffer): string {
-  if (!isUtf8(bytes) || bytes.includes(0))
-    throw new SqlError('character_not_in_repertoire', 'invalid byte sequence for encoding "UTF8"');
+  if (!isText(bytes)) throw new SqlError('character_not_in_repertoire', 'invalid byte sequence for encoding "UTF8"');
   return bytes.toString();
 }
 
@@ -67,6 +71,7 @@ export function textOfBinary(bytes: Buffer, oid: number): string {
   const type = parameterType(oid);
   if (!type && !TEXT_OIDS.includes(oid))
     throw unsupported(`a binary parameter of type OID ${oid}`, { hint: 'Send it as text.' });
+  if (oid === JSONB_OID && bytes[0] !== JSONB_VERSION) throw badBinary();
   try {
     if (type?.endsWith('[]')) return arrayText(bytes);
     const value = binaryText(bytes, type ?? '') ?? decodeText(oid === JSONB_OID ? bytes.subarray(1) : bytes);
@@ -77,15 +82,23 @@ export function textOfBinary(bytes: Buffer, oid: number): string {
   }
 }
 
-/** Whether text that came with no type can be read only once its type has been inferred. */
-export function needsType(bytes: Buffer | undefined): boolean {
-  return bytes !== undefined && bytes.length < 32 && ZONED_DATE.test(bytes.toString('latin1'));
+/** Whether a value that came with no type can be read only once its type has been inferred. */
+export function needsType(bytes: Buffer | undefined, binary: boolean): boolean {
+  return bytes !== undefined && (binary || (bytes.length < 32 && ZONED_DATE.test(bytes.toString('latin1'))));
+}
+
+/** Binary bytes whose type the statement does not imply. Most that are text read the same as text and as a bytea. */
+function fromUntyped(bytes: Buffer): Expr {
+  if (!isText(bytes)) return parameterValue(bytes, BYTEA_OID, true);
+  if (!bytes.includes('\\')) return text(bytes.toString());
+  throw new SqlError('indeterminate_datatype', 'could not determine the type of a binary parameter', {
+    hint: 'Cast it to text or to bytea.',
+  });
 }
 
 export function parameterValue(bytes: Buffer | undefined, oid: number, binary: boolean): Expr {
   const type = parameterType(oid);
   if (!bytes) return type ? cast(NULL, type) : NULL;
-  // node-postgres sends a Buffer in binary, with no type.
-  if (binary && oid === 0) return parameterValue(bytes, BYTEA_OID, true);
+  if (binary && oid === 0) return fromUntyped(bytes);
   return fromText(binary ? textOfBinary(bytes, oid) : decodeText(bytes), type);
 }

@@ -17,7 +17,15 @@ export interface Prepared {
   /** The types that a PREPARE declared. */
   readonly types?: readonly string[];
   /** Its result, as the client was last told. */
-  described?: readonly ResultColumn[];
+  described?: Description;
+}
+
+export interface Description {
+  readonly columns: readonly ResultColumn[];
+  /** The parameters that it was made with. Other values can give other types, though no table has changed. */
+  readonly given: Pick<Portal, 'parameters' | 'args'>;
+  /** The last result that differed from it for that reason alone. */
+  excused?: readonly ResultColumn[];
 }
 
 /** What running a statement has left to send. */

@@ -1,5 +1,6 @@
 /** The simple and the extended query protocol, over one session. */
 
+import { isDeepStrictEqual } from 'node:util';
 import { SqlError } from '../../parser/error.ts';
 import { parseScript } from '../../parser/parse.ts';
 import type { Expr } from '../../parser/query.ts';
@@ -14,7 +15,7 @@ import { LiveResults } from './live-results.ts';
 import { type Outbox, StalePlan } from './outbox.ts';
 import { decodeText, needsType, parameterValue } from './parameters.ts';
 import { innerOf, type Portal, Portals, type Prepared, releaseResults, type Started } from './portals.ts';
-import type { ResultColumn } from './results.ts';
+import { type ResultColumn, resultColumn } from './results.ts';
 import { isBinary } from './rows.ts';
 import { Runner } from './runner.ts';
 import { parameterType, postgresType, TEXT_OID } from './types.ts';
@@ -154,17 +155,14 @@ export class Queries {
     this.outbox.signal('bindComplete');
   }
 
-  private async parametersOf(source: Prepared, sent: NonNullable<Arguments['values']>): Promise<Expr[]> {
-    const { statement, oids } = source;
-    const open = sent.map(({ bytes }, i) => !oids[i] && needsType(bytes));
-    if (statement && open.includes(true)) {
-      const inferred = await inferParameters(this.session, innerOf(statement));
-      source.oids = oids.map((oid, i) => {
-        const type = open[i] && inferred.get(i + 1);
-        return type ? postgresType(type).oid : oid;
-      });
-    }
-    return sent.map(({ bytes, binary }, i) => parameterValue(bytes, source.oids[i] ?? 0, binary));
+  private async parametersOf({ statement, oids }: Prepared, sent: NonNullable<Arguments['values']>): Promise<Expr[]> {
+    const open = sent.map(({ bytes, binary }, i) => !oids[i] && needsType(bytes, binary));
+    const inferred =
+      statement && open.includes(true) ? await inferParameters(this.session, innerOf(statement)) : undefined;
+    return sent.map(({ bytes, binary }, i) => {
+      const type = open[i] && inferred?.get(i + 1);
+      return parameterValue(bytes, type ? postgresType(type).oid : (oids[i] ?? 0), binary);
+    });
   }
 
   /** Whether the client means more work to share this statement's transaction. Postgres commits only at Sync. */
@@ -188,7 +186,8 @@ export class Queries {
       const columns = starts
         ? (portal.started ?? (await this.runner.start(portal, await this.moreFollows(portal, 1)))).results?.columns
         : await this.runner.columns(portal);
-      if (source) source.described = columns;
+      if (source)
+        source.described = columns && { columns, given: { parameters: portal.parameters, args: portal.args } };
       this.outbox.rowDescription(columns, portal.formats);
     });
   }
@@ -211,35 +210,48 @@ export class Queries {
     const prepared = this.portals.statement(name);
     const { statement, text } = prepared;
     const stop = new AbortController();
-    const columns = await this.working({ text, stop }, async () => {
+    await this.working({ text, stop }, async () => {
       this.session.control.checkUsable(statement);
       if (statement && prepared.oids.includes(0))
         prepared.oids = await this.parameterOids(innerOf(statement), prepared.oids, stop.signal);
       const { oids } = prepared;
-      return this.runner.columns({
-        statement,
-        parameters: oids.map((oid) => placeholder(parameterType(oid))),
-        args: { oids },
-        stop,
-      });
+      const given = { parameters: oids.map((oid) => placeholder(parameterType(oid))), args: { oids } };
+      const columns = await this.runner.columns({ statement, ...given, stop });
+      prepared.described = columns && { columns, given };
     });
-    prepared.described = columns;
     this.outbox.parameterDescription(prepared.oids);
-    this.outbox.rowDescription(columns);
+    this.outbox.rowDescription(prepared.described?.columns);
   }
 
-  /** A client reads rows by the description that it has, and would misread other columns, or binary ones of other types. */
-  private checkResult({ formats, source }: Portal, { results, verb }: Started): void {
-    if (!results || verb) return;
-    if (formats.length > 1 && formats.length !== results.columns.length)
+  /** A client reads rows by the description that it has, and would misread other columns or other types. */
+  private async checkResult(portal: Portal, columns: readonly ResultColumn[]): Promise<void> {
+    const { formats, source } = portal;
+    if (formats.length > 1 && formats.length !== columns.length)
       throw new BindMismatch(
         'protocol_violation',
-        `bind message has ${formats.length} result formats but query has ${results.columns.length} columns`,
+        `bind message has ${formats.length} result formats but query has ${columns.length} columns`,
       );
     const described = source?.described;
-    const differs = ({ oid }: ResultColumn, i: number): boolean => isBinary(formats, i) && oid !== described?.[i]?.oid;
-    if (described && (described.length !== results.columns.length || results.columns.some(differs)))
+    if (!described || isDeepStrictEqual(columns, described.columns)) return;
+    const isUnreadable = ({ oid }: ResultColumn, i: number): boolean =>
+      isBinary(formats, i) && oid !== described.columns[i]?.oid;
+    if (columns.length !== described.columns.length || columns.some(isUnreadable)) throw new StalePlan();
+    if (isDeepStrictEqual(columns, described.excused)) return;
+    if (!isDeepStrictEqual(await this.runner.columns({ ...portal, ...described.given }), described.columns))
       throw new StalePlan();
+    described.excused = columns;
+  }
+
+  /** A write is checked before it commits, as a driver runs a stale statement again. */
+  private async startChecked(portal: Portal, more: boolean): Promise<Started> {
+    this.session.beforeCommit = async (_, { returned }) => {
+      if (returned) await this.checkResult(portal, returned.columns.map(resultColumn));
+    };
+    const started = await this.runner.start(portal, more).finally(() => {
+      this.session.beforeCommit = undefined;
+    });
+    if (started.results && !started.verb) await this.checkResult(portal, started.results.columns);
+    return started;
   }
 
   async execute(fields: Fields): Promise<void> {
@@ -250,8 +262,7 @@ export class Queries {
     this.session.control.checkUsable(portal.statement);
     const more = await this.moreFollows(portal, 0);
     await this.working(portal, async () => {
-      const started = await this.runner.start(portal, more);
-      this.checkResult(portal, started);
+      const started = await this.startChecked(portal, more);
       const tag = await this.deliver(started, most > 0 ? most : Infinity, portal.stop.signal);
       if (tag === undefined) this.outbox.signal('portalSuspended');
       else this.outbox.commandComplete(tag);

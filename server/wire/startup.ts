@@ -1,13 +1,14 @@
 /** From a new socket to a known user, or to a request to cancel another connection's statement. */
 
-import { explain, SqlError, unsupported } from '../../parser/error.ts';
+import { SqlError, unsupported } from '../../parser/error.ts';
 import { Rights } from '../../planner/rights.ts';
 import { ADMINISTRATOR, type Catalog, DATABASE, DATABASE_ID } from '../../storage/catalog.ts';
 import type { Role } from '../../storage/objects.ts';
-import { Settings } from '../session/settings.ts';
+import type { Settings } from '../session/settings.ts';
 import { Fields, type Inbox, MAX_STARTUP_BYTES, violation } from './inbox.ts';
 import type { Outbox } from './outbox.ts';
 import { challenge, decoyFor, MECHANISM, ownVerifier, type Verifier } from './scram.ts';
+import { startingSettings } from './startup-settings.ts';
 
 const CANCEL_REQUEST = 80877102;
 const [TLS_REQUEST, GSS_REQUEST] = [80877103, 80877104];
@@ -32,7 +33,7 @@ export interface Door {
 
 export type Greeting =
   | { readonly kind: 'cancel'; readonly processId: number; readonly secret: number }
-  | { readonly kind: 'session'; readonly user: string; readonly settings: Settings };
+  | { readonly kind: 'session'; readonly user: string; readonly settings: Settings; readonly asked: readonly string[] };
 
 async function checkPassword(inbox: Inbox, outbox: Outbox, verifier: Verifier): Promise<boolean> {
   const reply = async (code: number, data: string): Promise<Buffer> => {
@@ -70,30 +71,6 @@ export function loginRole(catalog: Catalog, user: string): Role {
   return role;
 }
 
-/** Drivers send their machine's preferences unasked, so one that cannot be honoured draws a warning, not a refusal. */
-function startingSettings(
-  role: Role,
-  parameters: ReadonlyMap<string, string>,
-  outbox: Pick<Outbox, 'notice'>,
-): Settings {
-  const options = [...(parameters.get('options') ?? '').matchAll(/(?:-c\s*|--)([\w.-]+)=((?:\\.|\S)*)/g)];
-  const wanted = [
-    ...Object.entries(role.settings ?? {}),
-    ...parameters,
-    ...options.map(([, name = '', value = '']) => [name.replaceAll('-', '_'), value.replace(/\\(.)/g, '$1')] as const),
-  ];
-  let settings = new Settings().stating('is_superuser', role.superuser ? 'on' : 'off');
-  for (const [name, value] of wanted) {
-    if (['user', 'database', 'options'].includes(name) || name.startsWith('_pq_.')) continue;
-    try {
-      settings = settings.with(name, value);
-    } catch (error) {
-      outbox.notice({ severity: 'WARNING', message: explain(error) });
-    }
-  }
-  return settings;
-}
-
 /** Undefined if the client went away. */
 export async function greet(inbox: Inbox, outbox: Outbox, door: Door): Promise<Greeting | undefined> {
   const body = await inbox.untyped(MAX_STARTUP_BYTES);
@@ -123,5 +100,5 @@ export async function greet(inbox: Inbox, outbox: Outbox, door: Door): Promise<G
   new Rights(door.catalog(), user).require(door.catalog().get(DATABASE_ID, 'database'), 'CONNECT');
   door.admit(role);
   outbox.authentication(AUTH.ok);
-  return { kind: 'session', user, settings: startingSettings(role, parameters, outbox) };
+  return { kind: 'session', user, ...startingSettings(role, parameters, outbox) };
 }
