@@ -39,6 +39,7 @@ export interface Subscribe {
 
 /** What may follow a task's condition. It reads no table outside brackets, so these words cannot be its columns. */
 const TASK_CLAUSES = [
+  'time_zone =',
   'schedule',
   'after',
   'vcluster',

@@ -27,7 +27,7 @@ function interval(cursor: Cursor): string {
 /** The expression may end in an interval of its own, which follows a plus or a minus. */
 function startTime(cursor: Cursor): string {
   const start = cursor.at;
-  do cursor.until('interval', 'vcluster', 'as', 'refresh_mode', 'comment', 'properties');
+  do cursor.until('interval', 'vcluster', 'as', 'refresh_mode', 'time_zone', 'comment', 'properties');
   while (['+', '-'].includes(cursor.peek(-1)?.value ?? '') && cursor.accept('interval'));
   return cursor.text.slice(start, cursor.peek(-1)?.end);
 }

@@ -1,7 +1,7 @@
 /** Creating, replacing and altering dynamic tables. */
 
 import { call as callOf, cast, select } from '../../parser/build.ts';
-import { present, SqlError } from '../../parser/error.ts';
+import { present, SqlError, unsupported } from '../../parser/error.ts';
 import { tokenize } from '../../parser/lexer.ts';
 import { printQuery } from '../../parser/printer.ts';
 import { parseStoredExpr } from '../../parser/queries.ts';
@@ -25,17 +25,27 @@ import { refreshTable } from '../refresh/refresh-table.ts';
 import type { Refresher } from '../refresh/refresher.ts';
 import { isStale, lineage } from '../refresh/staleness.ts';
 import { runSteps } from '../run-steps.ts';
+import { engineZone } from '../session/time-zone.ts';
 import type { Call, Completion } from './call.ts';
 import { clusterName } from './clusters.ts';
 import { checkSinkKeys, checkUnused, withColumns } from './columns.ts';
 import { create } from './create.ts';
 import { definitionBinder } from './definitions.ts';
 import { TABLE_PROPERTIES, tableProperties } from './tables.ts';
+import { impliedZone, zoneOption } from './zone-option.ts';
 
 const SHORTEST_PERIOD_MS = 100;
 const RULES = {
   ...TABLE_PROPERTIES,
-  known: [...TABLE_PROPERTIES.known, 'target_lag', 'refresh_interval', 'refresh_start', 'refresh_mode', 'vcluster'],
+  known: [
+    ...TABLE_PROPERTIES.known,
+    'target_lag',
+    'refresh_interval',
+    'refresh_start',
+    'refresh_mode',
+    'vcluster',
+    'time_zone',
+  ],
 } as const;
 type TableOptions = Options<(typeof RULES.known)[number]>;
 type Settings = Pick<DynamicTable, 'schedule' | 'refreshMode' | 'cluster' | 'comment' | 'retentionDays'>;
@@ -72,8 +82,7 @@ async function scheduleOf(call: Call, options: TableOptions): Promise<Schedule |
   return lag === undefined ? { kind: 'interval', milliseconds, text, startAt } : { kind: 'lag', milliseconds, text };
 }
 
-async function settingsOf(call: Call, given: readonly Option[], old: Settings): Promise<Settings> {
-  const options: TableOptions = new Options(given, RULES, call.notice);
+async function settingsOf(call: Call, options: TableOptions, old: Settings): Promise<Settings> {
   return {
     ...tableProperties(options, old),
     schedule: (await scheduleOf(call, options)) ?? old.schedule,
@@ -159,14 +168,15 @@ export async function createDynamicTable(
 ): Promise<Completion> {
   const { transaction } = call;
   const run = { startedAt: Date.now(), trigger: 'MANUAL' as const, remoteIds: [] };
-  const settings = await settingsOf(call, statement.options, {
+  const options: TableOptions = new Options(statement.options, RULES, call.notice);
+  const zone = zoneOption(options);
+  const settings = await settingsOf(call, options, {
     schedule: { kind: 'manual' },
     refreshMode: 'AUTO',
     cluster: call.cluster,
   });
   // Refused now, before any table above is refreshed for its sake.
   placeOf(call.names(transaction.catalog), statement, 'dynamic table');
-  const timeZone = transaction.timeZone === UTC ? undefined : transaction.timeZone;
   let upstream: DynamicTable[] = [];
   if (!transaction.started) {
     const binder = definitionBinder(call, transaction.catalog);
@@ -190,12 +200,13 @@ export async function createDynamicTable(
       const columns = columnsFromQuery(plan.columns, statement.columns);
       const key =
         typeof plan.incremental === 'string' ? [] : plan.incremental.key.map((index) => present(columns[index]).id);
+      const { engine } = zone ?? impliedZone(call, old && engineZone(old.timeZone));
       const fresh: DynamicTable = {
         kind: 'dynamic table',
         ...place,
         ...settings,
         suspended: false,
-        timeZone,
+        timeZone: engine === UTC ? undefined : engine,
         materialized: statement.materialized || undefined,
         columns,
         key,
@@ -244,10 +255,16 @@ export async function createDynamicTable(
 export async function withTableOptions(
   call: Call,
   table: DynamicTable,
-  options: readonly Option[],
+  given: readonly Option[],
   refresher: Refresher,
 ): Promise<DynamicTable> {
+  const options: TableOptions = new Options(given, RULES, call.notice);
+  const zone = zoneOption(options);
+  if (zone && zone.engine !== (table.timeZone ?? UTC))
+    throw unsupported("changing a dynamic table's time zone with ALTER", {
+      hint: 'Use CREATE OR REPLACE with TIME_ZONE, which computes its rows again.',
+    });
   const settings = await settingsOf(call, options, table);
   checkMode(settings, await refresher.plan(call.transaction.catalog, table));
-  return withFormat(call, call.transaction.catalog, { ...table, ...settings }, options, table);
+  return withFormat(call, call.transaction.catalog, { ...table, ...settings }, given, table);
 }

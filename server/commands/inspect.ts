@@ -48,7 +48,7 @@ const LISTINGS: Readonly<Record<Show['subject'], Listing>> = {
     from: 'sys.dynamic_tables',
     name: 'name',
     show: 'schema_name, name, target_lag, refresh_interval, refresh_mode, state, lag, last_error',
-    facts: `name, ${PROVENANCE}, target_lag, refresh_interval, refresh_mode, virtual_cluster, state, data_as_of, lag, next_run, held_back_by, last_error, query`,
+    facts: `name, ${PROVENANCE}, target_lag, refresh_interval, refresh_mode, virtual_cluster, time_zone, state, data_as_of, lag, next_run, held_back_by, last_error, query`,
   },
   stream: {
     from: 'sys.streams',
@@ -88,7 +88,7 @@ const LISTINGS: Readonly<Record<Show['subject'], Listing>> = {
     from: 'sys.tasks',
     name: 'name',
     show: 'schema_name, name, schedule, predecessor, condition, state, next_run, last_error',
-    facts: `name, ${PROVENANCE}, schedule, predecessor, condition, virtual_cluster, state, next_run, last_error, definition`,
+    facts: `name, ${PROVENANCE}, schedule, predecessor, condition, virtual_cluster, time_zone, state, next_run, last_error, definition`,
   },
   sink: {
     from: 'sys.sinks',

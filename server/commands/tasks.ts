@@ -9,27 +9,36 @@ import { type Names, nameInText, resolve } from '../../planner/names.ts';
 import { Options } from '../../planner/options.ts';
 import { HAS_DATA } from '../../planner/streams.ts';
 import type { Catalog } from '../../storage/catalog.ts';
+import { UTC } from '../../storage/engine.ts';
 import { positionOf } from '../../storage/moment.ts';
 import type { CatalogObject, Task } from '../../storage/objects.ts';
 import { streamLocks } from '../consumers.ts';
+import { type Zone, zoneNamed } from '../session/time-zone.ts';
 import { readSchedule } from '../tasks/schedule.ts';
 import { taskStatement } from '../tasks/statement.ts';
 import type { Call, Completion } from './call.ts';
 import { clusterName } from './clusters.ts';
 import { create } from './create.ts';
 import { planDml } from './write.ts';
+import { impliedZone, zoneOption } from './zone-option.ts';
 
-function withSettings(call: Call, names: Names, task: Task, given: readonly Option[]): Task {
+function withSettings(call: Call, names: Names, task: Task, given: readonly Option[], implied?: () => Zone): Task {
   const options = new Options(
     given,
-    { known: ['schedule', 'vcluster', 'comment'], aliases: { virtual_cluster: 'vcluster' }, hints: ['warehouse'] },
+    {
+      known: ['schedule', 'vcluster', 'comment', 'time_zone'],
+      aliases: { virtual_cluster: 'vcluster' },
+      hints: ['warehouse'],
+    },
     call.notice,
   );
   const text = options.text('schedule');
   if (text !== undefined && task.parentId !== undefined)
     throw options.invalid('schedule', 'and AFTER exclude each other');
+  const zone = zoneOption(options) ?? implied?.();
   return {
     ...task,
+    settings: zone ? { ...task.settings, TimeZone: zone.postgres } : task.settings,
     schedule: text === undefined ? task.schedule : readSchedule(text, (rule) => options.invalid('schedule', rule)),
     cluster: clusterName(names, options.text('vcluster'), task.cluster),
     comment: options.text('comment') ?? task.comment,
@@ -80,7 +89,7 @@ async function watchedBy(call: Call, catalog: Catalog, { condition }: CreateTask
 
 export async function createTask(call: Call, statement: CreateTask): Promise<Completion> {
   const { transaction } = call;
-  const created = await create(call, statement, 'task', async (catalog, place) => {
+  const created = await create(call, statement, 'task', async (catalog, place, old) => {
     const names = call.names(catalog);
     const named = await checkBody(call, catalog, statement.body);
     const parentId = statement.after && names.rights.requireOwner(resolve(names, statement.after, 'task')).id;
@@ -92,12 +101,14 @@ export async function createTask(call: Call, statement: CreateTask): Promise<Com
       statement: statement.body.text,
       condition: statement.condition?.text,
       parentId,
-      settings: Object.fromEntries(['search_path', 'TimeZone'].map((name) => [name, call.setting(name)])),
+      settings: { search_path: call.setting('search_path') },
       cluster: call.cluster,
       suspended: false,
       dependsOn: [...new Set([parentId ?? [], streams].flat())],
     };
-    const object = withSettings(call, names, task, statement.options);
+    const object = withSettings(call, names, task, statement.options, () =>
+      impliedZone(call, old && zoneNamed(old.settings.TimeZone ?? UTC)),
+    );
     if (object.schedule || object.dependsOn.length > 0) return { object };
     if (object.condition)
       throw new SqlError('invalid_object_definition', 'nothing would make this task check its condition', {

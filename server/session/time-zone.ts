@@ -1,5 +1,6 @@
 /** A session's time zone, under each name that it needs. */
 import { LRUCache } from 'lru-cache';
+import { present } from '../../parser/error.ts';
 import { UTC } from '../../storage/engine.ts';
 
 const DAY_MS = 86_400_000;
@@ -78,4 +79,9 @@ export function zoneNamed(text: string): Zone | undefined {
   const zone = known.get(text) ?? read(text);
   known.set(text, zone);
   return zone;
+}
+
+/** The zone that the engine knows by this name. Its `GMT+05:30` is east of Greenwich, where Postgres's is west. */
+export function engineZone(name = UTC): Zone {
+  return present(zoneNamed(name.replace(/^GMT(?=[+-])/, 'interval ')), `the time zone ${name}`);
 }

@@ -5,8 +5,10 @@ import { tokenize } from '../../parser/lexer.ts';
 import { displayName, quoteName, quoteText } from '../../parser/quote.ts';
 import { displayType } from '../../parser/types.ts';
 import { type Catalog, columnById, isDirectory, isStored, uniqueKeys } from '../../storage/catalog.ts';
+import { UTC } from '../../storage/engine.ts';
 import type { Binding, Column, DynamicTable, ObjectOf, Schedule, StoredQuery, Table } from '../../storage/objects.ts';
 import { formatProperties } from '../iceberg/properties.ts';
+import { engineZone } from '../session/time-zone.ts';
 import { keyText } from './consumers.ts';
 import { pipeProperties } from './ingestion.ts';
 import { listView, NAME, SCHEMA_NAME, visible } from './view.ts';
@@ -93,7 +95,7 @@ function statementFor(object: Definable, catalog: Catalog): string {
     case 'view':
       return `CREATE VIEW ${name} ${titles(object)}${rest} AS ${queryText(catalog, object.query)}`;
     case 'dynamic table':
-      return `CREATE DYNAMIC TABLE ${name} ${titles(object)}${scheduleText(object.schedule)} REFRESH_MODE = ${object.refreshMode} VCLUSTER = ${quoteText(object.cluster)}${rest} AS ${queryText(catalog, object.query)}`;
+      return `CREATE DYNAMIC TABLE ${name} ${titles(object)}${scheduleText(object.schedule)} REFRESH_MODE = ${object.refreshMode} VCLUSTER = ${quoteText(object.cluster)} TIME_ZONE = ${quoteText(engineZone(object.timeZone).postgres)}${rest} AS ${queryText(catalog, object.query)}`;
     case 'stream': {
       const [table, key] = [catalog.stored(object.tableId), keyText(object, { catalog })];
       const on = isDirectory(table)
@@ -121,7 +123,7 @@ function statementFor(object: Definable, catalog: Catalog): string {
         : parentId
           ? ` AFTER ${catalog.fullName(catalog.get(parentId, 'task'))}`
           : '';
-      return `CREATE TASK ${name}${start} VCLUSTER = ${quoteText(object.cluster)}${rest}${condition ? ` WHEN ${condition}` : ''} AS ${object.statement}`;
+      return `CREATE TASK ${name}${start} VCLUSTER = ${quoteText(object.cluster)} TIME_ZONE = ${quoteText(object.settings.TimeZone ?? UTC)}${rest}${condition ? ` WHEN ${condition}` : ''} AS ${object.statement}`;
     }
     case 'pipe':
       return `CREATE PIPE ${name} ${pipeProperties(object)

@@ -5,6 +5,7 @@ import { DATABASE } from '../../storage/catalog.ts';
 import { META } from '../../storage/layout.ts';
 import type { DynamicTable } from '../../storage/objects.ts';
 import { currentUntil, heldBackBy, isStale, upstreamOf } from '../refresh/staleness.ts';
+import { engineZone } from '../session/time-zone.ts';
 import {
   listView,
   NAME,
@@ -103,6 +104,7 @@ export const dynamicTables = listView((observed) => visible(observed, 'dynamic t
   last_error: ['VARCHAR', errorOf],
   target_lag_seconds: ['DOUBLE', ({ schedule }) => (schedule.kind === 'lag' ? schedule.milliseconds / 1000 : null)],
   query: ['VARCHAR', (table) => table.query.text],
+  time_zone: ['VARCHAR', (table) => engineZone(table.timeZone).postgres],
   ...PROVENANCE,
 });
 

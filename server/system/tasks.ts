@@ -38,6 +38,7 @@ export const tasks = listView((observed) => visible(observed, 'task'), {
   next_run: ['TIMESTAMPTZ', ({ id }, { job }) => timeOf(job(id)?.nextRun)],
   last_error: ['VARCHAR', ({ id }, { job }) => job(id)?.error],
   definition: ['VARCHAR', ({ statement }) => statement],
+  time_zone: ['VARCHAR', ({ settings }) => settings.TimeZone],
   ...PROVENANCE,
 });
 

@@ -92,10 +92,10 @@ SHOW CREATE TABLE source;
 --| CREATE TABLE public.source (id integer NOT NULL, g text, amount integer, total integer NOT NULL DEFAULT 7, CONSTRAINT src_pkey PRIMARY KEY (id))
 SHOW CREATE DYNAMIC TABLE tip;
 --| sql
---| CREATE DYNAMIC TABLE public.tip (grand COMMENT 'of all') TARGET_LAG = '2 days' REFRESH_MODE = AUTO VCLUSTER = 'default' AS SELECT sum(total) AS everything FROM public.middle AS "mid"
+--| CREATE DYNAMIC TABLE public.tip (grand COMMENT 'of all') TARGET_LAG = '2 days' REFRESH_MODE = AUTO VCLUSTER = 'default' TIME_ZONE = 'UTC' AS SELECT sum(total) AS everything FROM public.middle AS "mid"
 SHOW CREATE DYNAMIC TABLE middle;
 --| sql
---| CREATE DYNAMIC TABLE public.middle (top, g, total) REFRESH_MODE = AUTO VCLUSTER = 'default' AS SELECT max(n) AS top, g, sum(n * n) AS total FROM (SELECT "id" AS "id", "g" AS "g", "amount" AS "n" FROM public.source) AS "src" GROUP BY g
+--| CREATE DYNAMIC TABLE public.middle (top, g, total) REFRESH_MODE = AUTO VCLUSTER = 'default' TIME_ZONE = 'UTC' AS SELECT max(n) AS top, g, sum(n * n) AS total FROM (SELECT "id" AS "id", "g" AS "g", "amount" AS "n" FROM public.source) AS "src" GROUP BY g
 SHOW CREATE TABLE STREAM changes;
 --| sql
 --| CREATE TABLE STREAM public.changes ON TABLE public.middle WITH PROPERTIES ('TABLE_STREAM_MODE' = 'STANDARD')
@@ -124,7 +124,7 @@ USE VCLUSTER etl;
 CREATE DYNAMIC TABLE timed REFRESH START WITH timestamp '2999-01-01' + INTERVAL 1 HOUR INTERVAL '1 6' DAY TO HOUR AS SELECT id FROM source;
 SHOW CREATE DYNAMIC TABLE timed;
 --| sql
---| CREATE DYNAMIC TABLE public.timed (id) REFRESH START WITH '2999-01-01T01:00:00.000Z' INTERVAL '1 day 6 hour' REFRESH_MODE = AUTO VCLUSTER = 'etl' AS SELECT id FROM source
+--| CREATE DYNAMIC TABLE public.timed (id) REFRESH START WITH '2999-01-01T01:00:00.000Z' INTERVAL '1 day 6 hour' REFRESH_MODE = AUTO VCLUSTER = 'etl' TIME_ZONE = 'UTC' AS SELECT id FROM source
 INSERT INTO source VALUES (6);
 --| INSERT 1
 SELECT current_vcluster(), state, next_run FROM sys.dynamic_tables WHERE name = 'timed';
