@@ -85,8 +85,11 @@ export class Binder {
   }
 
   /** The query of a view or a dynamic table, which reads with its owner's rights. */
-  async stored({ query: { text, bindings }, owner }: Pick<View, 'query' | 'owner'>, isInlined = false): Promise<Query> {
-    return this.query(await parseStoredQuery(text), { bindings, owner, isInlined });
+  async stored(
+    { query: { text, bindings }, owner }: Pick<View, 'query' | 'owner'>,
+    inlined?: Pick<Scope, 'since'>,
+  ): Promise<Query> {
+    return this.query(await parseStoredQuery(text), { bindings, owner, ...inlined, isInlined: inlined !== undefined });
   }
 
   async query(query: Query, outer: Scope = {}): Promise<Query> {
@@ -347,9 +350,8 @@ export class Binder {
       : this.newBinding(from);
     const object = context.catalog.get(binding.id, 'table', 'dynamic table', 'view', 'stream');
     const owner = levels.find((level) => level.owner)?.owner;
-    (owner === undefined ? context.rights : new Rights(context.catalog, owner)).require(object, 'SELECT', from.name.at);
-    if (object.kind === 'stream')
-      new Rights(context.catalog, object.owner).require(context.catalog.stored(object.tableId), 'SELECT');
+    const outerSince = levels.find((level) => level.since)?.since;
+    const since = this.authorize(object, owner, outerSince, from.name.at);
     // A column that the query does not use may have been dropped or retyped since.
     const now = this.columnsNow(object);
     const columns = binding.columns.flatMap(({ id, name }) =>
@@ -357,16 +359,18 @@ export class Binder {
     );
     const columnIds = columns.map((column) => column.id);
     const referenced = referencedRows(context, from, object, columnIds);
-    if (referenced) return { ...this.relation(referenced, alias, columns), columnAliases };
+    if (referenced) return { ...this.relation({ ...referenced, since }, alias, columns), columnAliases };
     if (from.asOf) {
       if (object.kind === 'view' || object.kind === 'stream') throw timeless(`${object.kind} ${name}`);
-      const at = await bindPoint(this, from.asOf, (query) => this.query(query, { bindings: stored, owner }));
+      const at = await bindPoint(this, from.asOf, since, (query) =>
+        this.query(query, { bindings: stored, owner, since: outerSince }),
+      );
       return { ...this.relation({ kind: 'past', table: object, columnIds, at }, alias, columns), columnAliases };
     }
     if (object.kind === 'view') {
       const names = columns.map((column, i) => columnAliases?.[i] ?? column.name);
       const before = this.sources.length;
-      const query = await this.stored(object, true);
+      const query = await this.stored(object, { since });
       // A view may have gained columns since a stored query named it.
       const first = select(
         columnIds.map((_, i) => ({ kind: 'position', index: i + 1 })),
@@ -385,7 +389,21 @@ export class Binder {
     }
     if (object.kind !== 'stream')
       return { ...this.relation({ kind: 'table', table: object, columnIds }, alias, columns), columnAliases };
-    return { ...(await streamRelation(this, object, columns, alias)), columnAliases };
+    return { ...(await streamRelation(this, object, columns, alias, since)), columnAliases };
+  }
+
+  /**
+   * Requires SELECT, of `owner` inside a stored query, and gives the version from which the object's past may be read.
+   * That is the latest grant on the way to it, unless the statement's own role was granted its rows earlier.
+   */
+  private authorize(object: Stored | View | Stream, owner: string | undefined, outerSince = 0, at?: number): number {
+    const { catalog, rights } = this.context;
+    const reader = owner === undefined ? rights : new Rights(catalog, owner);
+    const since = Math.max(outerSince, reader.readsSince(reader.require(object, 'SELECT', at)));
+    if (object.kind !== 'stream') return Math.min(since, rights.readsSince(object));
+    const follower = new Rights(catalog, object.owner);
+    const table = follower.require(catalog.stored(object.tableId), 'SELECT');
+    return Math.min(Math.max(since, follower.readsSince(table)), rights.readsSince(table));
   }
 
   private columnsNow(object: Stored | View | Stream): readonly Column[] {

@@ -13,10 +13,12 @@ import { streamColumns } from './streams.ts';
 export async function bindPoint(
   binder: Binder,
   { unit, expr }: PointInTime,
+  since: number,
   bind = (query: Parameters<Binder['query']>[0]) => binder.query(query),
 ): Promise<Point> {
   return {
     unit,
+    since,
     query: await bind(
       select([unit === 'VERSION' ? cast(expr, 'BIGINT') : call('epoch_us', cast(expr, 'TIMESTAMPTZ'))]),
     ),
@@ -57,7 +59,7 @@ export async function tableChanges(binder: Binder, { args, at }: Call, alias: st
     const [{ type = '' } = {}] = context.parameters === 'open' ? [] : await binder.columnsOf(bound);
     const isVersion =
       isInteger(type) || /^\d+$/.test(constantOf(bound.kind === 'select' ? bound.items[0]?.expr : undefined) ?? '');
-    return bindPoint(binder, { unit: isVersion ? 'VERSION' : 'TIMESTAMP', expr });
+    return bindPoint(binder, { unit: isVersion ? 'VERSION' : 'TIMESTAMP', expr }, context.rights.readsSince(table));
   };
   const columns = visibleColumns(table);
   return binder.relation(

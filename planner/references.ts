@@ -12,7 +12,7 @@ export function referencedRows(
   { name, snapshot, asOf }: TableName,
   object: CatalogObject,
   columnIds: readonly number[],
-): Source | undefined {
+): Extract<Source, { kind: 'table' | 'fixed' }> | undefined {
   if (names.isStored && (name.branch ?? snapshot) !== undefined)
     throw unsupported('AT BRANCH or AT SNAPSHOT in a stored query', { at: name.at });
   if (snapshot !== undefined) {

@@ -49,6 +49,7 @@ export async function streamRelation(
   stream: Stream,
   columns: readonly Pick<Column, 'id' | 'name'>[],
   alias: string,
+  since: number,
 ): Promise<Relation> {
   const { catalog, streamVersion } = binder.context;
   const [table, version] = [catalog.stored(stream.tableId), streamVersion?.(stream) ?? Infinity];
@@ -57,7 +58,7 @@ export async function streamRelation(
     ...(await streamValue(binder, columnById(table, id), version)),
   }));
   const [columnIds, values] = [columns.map(({ id }) => id), shown.map(({ sql }) => sql)];
-  return binder.relation({ kind: 'stream', stream, table, columnIds, values }, alias, streamColumns(shown));
+  return binder.relation({ kind: 'stream', stream, table, columnIds, values, since }, alias, streamColumns(shown));
 }
 
 /** SQL for a column of a subscription, whose client was told its type at the start. It fails for a value that does not fit. */

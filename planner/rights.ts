@@ -24,6 +24,8 @@ export class Rights {
   constructor(
     private readonly catalog: Catalog,
     readonly user: string,
+    /** The role that logged in, which SET ROLE has made `user`. */
+    private readonly login = user,
   ) {
     this.isSuperuser = catalog.role(user)?.superuser ?? false;
     if (catalog.role(user) || user === EVERYONE) this.roles.add(user).add(EVERYONE);
@@ -53,6 +55,36 @@ export class Rights {
         (grant) => grant.privilege === (privilege ?? grant.privilege) && this.roles.has(grant.role),
       )
     );
+  }
+
+  /** By each role that `member` acts as, the version since which it has done so without a break. */
+  private membershipDates(member: string): Map<string, number> {
+    const dates = new Map<string, number>();
+    const reach = (name: string, since: number): void => {
+      if (dates.has(name) && since >= (dates.get(name) ?? 0)) return;
+      dates.set(name, since);
+      const { memberOf = [], joined = [] } = this.catalog.role(name) ?? {};
+      for (const group of memberOf)
+        reach(group, Math.max(since, joined.find(({ role }) => role === group)?.since ?? Infinity));
+    };
+    for (const name of [member, EVERYONE]) reach(name, 0);
+    return dates;
+  }
+
+  /**
+   * The version from which the role may read an object's past: 0 for its owner, and Infinity without a SELECT that has
+   * committed. SET ROLE leads no further back than the membership does.
+   */
+  readsSince(object: CatalogObject): number {
+    if (object.kind === 'table' && object.fork) return this.readsSince(this.catalog.stored(object.fork.tableId));
+    const isOwnRole = this.login === this.user || this.catalog.role(this.login)?.superuser;
+    const actsSince = isOwnRole ? 0 : (this.membershipDates(this.login).get(this.user) ?? Infinity);
+    if (this.isSuperuser || object.owner === this.user) return actsSince;
+    const dates = this.membershipDates(this.user);
+    const granted = (object.grants ?? [])
+      .filter(({ privilege }) => privilege === 'SELECT')
+      .map(({ role, since = Infinity }) => Math.max(since, dates.get(role) ?? Infinity));
+    return Math.max(actsSince, Math.min(dates.get(object.owner) ?? Infinity, ...granted));
   }
 
   /** Whether the `sys` views show it. They show a pipe, whose errors quote its input, to those who read its table. */

@@ -28,6 +28,8 @@ export interface Scope {
   readonly bindings?: readonly Binding[];
   /** Inside a view or a dynamic table: whose rights it reads with. */
   readonly owner?: string;
+  /** Inside a view: the version since which its reader has had every right that leads here. */
+  readonly since?: number;
   /** Set at the top of a view's query, which is a part of another. */
   readonly isInlined?: boolean;
 }

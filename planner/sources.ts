@@ -18,6 +18,8 @@ export interface OutsideRows {
 export interface Point {
   readonly unit: PointInTime['unit'];
   readonly query: Query;
+  /** The version from which its reader may know the table's past. */
+  readonly since: number;
 }
 
 /** A function that is answered outside the database. Arguments and results travel as JSON texts. */
@@ -32,6 +34,8 @@ export interface Callee {
 interface Columns {
   readonly table: Stored;
   readonly columnIds: readonly number[];
+  /** For a stream, a branch or a snapshot, the version from which its reader may know the table's past. */
+  readonly since?: number;
 }
 
 export type Source =

@@ -8,6 +8,7 @@ import { horizonOf, type Moment, positionOf } from '../storage/moment.ts';
 import type { Sink, Stored, Stream } from '../storage/objects.ts';
 import type { FeedPosition, StreamPosition } from '../storage/positions.ts';
 import type { LockRequest, Transaction } from '../storage/transaction.ts';
+import { requireGranted } from './granted-past.ts';
 
 /** About how many changes a sink or a subscription takes at a time. */
 const BATCH_ROWS = 100_000;
@@ -18,6 +19,8 @@ export interface Reading {
   readonly telling: Telling;
   /** What to give after the change columns, as SQL over an image as it is stored. */
   readonly columns: readonly string[];
+  /** The version from which the reader may know the table's past. */
+  readonly since: number;
   /** What to call the reader if it has gone stale, and how it recovers. */
   readonly reader: { readonly name: string; readonly remedy: string };
 }
@@ -47,7 +50,7 @@ async function hasOverwrittenImages(transaction: Transaction, table: Stored, fro
 /** A query of the changes up to a version. Undefined means no rows. */
 async function changesUpTo(
   transaction: Transaction,
-  { table, position, telling, columns, reader }: Reading,
+  { table, position, telling, columns, since, reader }: Reading,
   end: number,
 ): Promise<string | undefined> {
   const { feed, initial } = position;
@@ -61,6 +64,7 @@ async function changesUpTo(
       detail: `An earlier release of Penstock overwrote old rows that it had not consumed, when it retyped a column of ${transaction.catalog.fullName(table)}.`,
       hint: reader.remedy,
     });
+  await requireGranted(transaction, { table, from: feed, since }, reader.name, reader.remedy);
   const window = await readWindow(
     transaction,
     initial ? { table, to: feed } : { table, from: feed, to: { version: Math.max(end, feed.version) } },
@@ -93,7 +97,7 @@ function endOf({ streamsEnd, moment }: Transaction): number {
 
 export function readStream(
   transaction: Transaction,
-  { stream, table, values }: Extract<Source, { kind: 'stream' }>,
+  { stream, table, values, since = 0 }: Extract<Source, { kind: 'stream' }>,
 ): Promise<string | undefined> {
   const reader = {
     name: `stream ${transaction.catalog.fullName(stream)}`,
@@ -102,7 +106,7 @@ export function readStream(
   };
   return changesUpTo(
     transaction,
-    { table, position: startOf(transaction, stream), telling: stream, columns: values, reader },
+    { table, position: startOf(transaction, stream), telling: stream, columns: values, since, reader },
     endOf(transaction),
   );
 }

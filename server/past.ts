@@ -11,6 +11,7 @@ import type { Stored } from '../storage/objects.ts';
 import { columnChanges, presentValue, valueAt } from '../storage/past-values.ts';
 import { retentionMs } from '../storage/retention.ts';
 import type { Transaction } from '../storage/transaction.ts';
+import { pastDenied, predatesGrant } from './granted-past.ts';
 
 type Print = (query: Query) => string;
 
@@ -18,13 +19,12 @@ function shown(time: number): string {
   return new Date(time).toISOString().replace('T', ' ').replace('Z', '+00');
 }
 
-/** With `isEnd`, a moment yet to come stands for now. */
-export async function versionOf(
+async function keptVersion(
   transaction: Transaction,
   table: Stored,
   { unit, query }: Point,
   print: Print,
-  isEnd = false,
+  isEnd: boolean,
 ): Promise<number> {
   const { moment, catalog } = transaction;
   const [row] = await transaction.rows(`SELECT (${print(query)}) AS wanted, epoch_us(now()) AS began`);
@@ -61,6 +61,20 @@ export async function versionOf(
         : "Raise its 'data_retention_days' to keep more history.",
     },
   );
+}
+
+/** With `isEnd`, a moment yet to come stands for now. */
+export async function versionOf(
+  transaction: Transaction,
+  table: Stored,
+  point: Point,
+  print: Print,
+  isEnd = false,
+): Promise<number> {
+  const [version, { since }] = [await keptVersion(transaction, table, point, print, isEnd), point];
+  if (!(await predatesGrant(transaction, { table, from: { version }, since }))) return version;
+  const message = `${transaction.catalog.fullName(table)} cannot be read as of version ${version}`;
+  throw pastDenied(message, since, `Its owner, ${table.owner}, can read that version and copy from it.`);
 }
 
 /** Undefined means no rows. */

@@ -13,6 +13,7 @@ import type { Transaction } from '../storage/transaction.ts';
 import { readFixed } from './branches/forks.ts';
 import { answeredRows } from './calls/spool.ts';
 import { readStream } from './consumers.ts';
+import { requireForksGranted } from './granted-past.ts';
 import { readPast } from './past.ts';
 
 /**
@@ -24,6 +25,7 @@ export async function printerFor(
   sources: readonly Source[],
   queries: readonly Query[] = [],
 ): Promise<(query: Query) => string> {
+  await requireForksGranted(transaction, sources);
   const fetched: (string | undefined)[] = [];
   const scan = ({ slot, columns }: Relation): string => {
     const source = present(sources[slot]);

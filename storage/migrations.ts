@@ -60,12 +60,42 @@ async function withRewritten(engine: Engine, object: CatalogObject): Promise<Cat
   return object.kind === 'dropped table' ? { ...object, table: { ...table, columns } } : { ...table, columns };
 }
 
+/**
+ * Format 1 did not date privileges. One on a table counts from now, or from as far back as a stream or a sink of the
+ * table, or a branch, stands, so that those go on. Any other, and a membership, counts from the start.
+ */
+async function withDatedGrants(
+  engine: Engine,
+  object: CatalogObject,
+  all: readonly CatalogObject[],
+): Promise<CatalogObject> {
+  if (object.kind === 'role') return { ...object, joined: object.memberOf.map((role) => ({ role, since: 0 })) };
+  if (object.kind === 'dropped table')
+    return { ...object, table: (await withDatedGrants(engine, object.table, all)) as Table };
+  if (!object.grants?.some(({ privilege }) => privilege === 'SELECT')) return object;
+  const readers = all.filter((each) => (each.kind === 'stream' || each.kind === 'sink') && each.tableId === object.id);
+  const positions = await engine.rows(
+    `SELECT position FROM meta.positions WHERE id IN (${[-1, ...readers.map(({ id }) => id)]})`,
+  );
+  const [latest] = await engine.rows('SELECT max(version) AS version FROM meta.commits');
+  const earliest = Math.min(
+    Number(latest?.version),
+    ...positions.map(({ position }) => JSON.parse(String(position)).feed.version),
+    ...all.flatMap((each) => (each.kind === 'branch' ? each.base : [])),
+  );
+  const since = object.kind === 'table' || object.kind === 'dynamic table' ? earliest : 0;
+  return {
+    ...object,
+    grants: object.grants.map((grant) => (grant.privilege === 'SELECT' ? { ...grant, since } : grant)),
+  };
+}
+
 const toFormat2: Migration = async (engine) => {
   const stored = (await engine.rows('SELECT definition FROM meta.objects')).map(
     ({ definition }): CatalogObject => JSON.parse(String(definition)),
   );
   const objects: CatalogObject[] = [];
-  for (const object of stored) objects.push(await withRewritten(engine, object));
+  for (const object of stored) objects.push(await withDatedGrants(engine, await withRewritten(engine, object), stored));
   const pipes = objects.filter((object) => object.kind === 'pipe');
   const changed = [
     ...objects.filter((object) => !stored.includes(object)),

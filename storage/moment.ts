@@ -5,6 +5,7 @@ import type { Literal } from '../parser/quote.ts';
 import { quoteRow, quoteText, raise } from '../parser/quote.ts';
 import { Catalog, type CatalogChanges, isFork, isStored } from './catalog.ts';
 import type { Row } from './engine.ts';
+import { withGrantsDated } from './grant-dates.ts';
 import { META } from './layout.ts';
 import type { CatalogObject, Stored } from './objects.ts';
 import { stamped } from './past-values.ts';
@@ -114,9 +115,10 @@ function settled(position: Position, head: Moment, changes: Changes, streamTable
 /** The moment after `head`, given changes made against `base`. */
 export function advance(head: Moment, base: Moment, changes: Changes): Moment {
   const [version, time] = [head.version + 1, Math.max(Date.now(), head.time)];
-  const objects = [...changes.objects].map(
-    ([id, object]) => [id, isStored(object) ? stamped(object, { version, time }) : object] as const,
-  );
+  const objects = [...changes.objects].map(([id, changed]) => {
+    const object = changed && withGrantsDated(changed, head.catalog, changes.objects, version);
+    return [id, isStored(object) ? stamped(object, { version, time }) : object] as const;
+  });
   const catalog = head.catalog.rebase(new Map(objects), base.catalog);
   const positions = new Map(head.positions);
   for (const [id, position] of changes.positions) {

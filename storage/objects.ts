@@ -84,6 +84,8 @@ export type Privilege =
 export interface Grant {
   readonly role: string;
   readonly privilege: Privilege;
+  /** For SELECT, the version that granted it. Absent until that commits. */
+  readonly since?: number;
 }
 
 /** What a new table, view or stream is given. With a `creator`, only if that role makes it. */
@@ -141,6 +143,8 @@ export interface Role extends Identity {
   /** What checks its password, in Postgres's SCRAM-SHA-256 notation. */
   readonly verifier?: string;
   readonly memberOf: readonly string[];
+  /** The version at which each committed membership began. */
+  readonly joined?: readonly { readonly role: string; readonly since: number }[];
   /** What its sessions start with. */
   readonly settings?: Readonly<Record<string, string>>;
 }

@@ -16,6 +16,7 @@ import { alreadyExists, create, stillNeeded } from '../commands/create.ts';
 import { commentOf } from '../commands/tables.ts';
 import { runWrite } from '../commands/write.ts';
 import { isWaiting } from '../consumers.ts';
+import { requireForkGranted } from '../granted-past.ts';
 
 type Of<K extends BranchStatement['kind']> = Extract<BranchStatement, { kind: K }>;
 
@@ -97,6 +98,7 @@ export async function mergeBranch(
       ? (['SELECT', 'INSERT', 'UPDATE', 'DELETE'] as const)
       : (['SELECT', 'INSERT'] as const))
       rights.require(table, privilege);
+    if (window.changed.deleted) await requireForkGranted(transaction, fork, rights.readsSince(table));
     const [intoTable, intoFork] = planBranchMerge(table, fork, window, catalog.fullName(fork));
     rows += (await runWrite(transaction, intoTable, [], 'MERGE_BRANCH')).rows;
     await runWrite(transaction, intoFork, [], 'MERGE_BRANCH');

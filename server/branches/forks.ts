@@ -13,6 +13,7 @@ import type { Privilege, Stored, Table } from '../../storage/objects.ts';
 import { requireWholeRows } from '../../storage/past-values.ts';
 import type { Transaction } from '../../storage/transaction.ts';
 import { inUserTerms } from '../constraint-errors.ts';
+import { requireForkGranted, requireGranted } from '../granted-past.ts';
 
 const WRITING: readonly Privilege[] = ['INSERT', 'UPDATE', 'DELETE', 'TRUNCATE'];
 /** What a session on a branch can run that writes no table. All else would change main's definitions. */
@@ -31,7 +32,7 @@ function windowAt(transaction: Transaction, table: Stored, version: number): Pro
 
 export async function readFixed(
   transaction: Transaction,
-  { table, at, columnIds }: Extract<Source, { kind: 'fixed' }>,
+  { table, at, columnIds, since = 0 }: Extract<Source, { kind: 'fixed' }>,
 ): Promise<string> {
   const { moment, catalog } = transaction;
   const snapshots = positionOf(moment, table.iceberg?.id ?? -1, 'iceberg')?.snapshots;
@@ -43,7 +44,12 @@ export async function readFixed(
       hint: 'sys.iceberg_snapshots lists those that it has.',
     });
   const columns = columnIds.map((id) => columnById(read, id));
-  return rowsAt(await windowAt(transaction, read, place.version), columns, place.version);
+  const window = await windowAt(transaction, read, place.version);
+  const [reader, remedy] =
+    'version' in at ? ['the branch', 'Start a new branch.'] : ['the snapshot', 'Read a later one.'];
+  await requireGranted(transaction, { table: read, from: { version: place.version }, since }, reader, remedy);
+  await requireForkGranted(transaction, read, since);
+  return rowsAt(window, columns, place.version);
 }
 
 /** A fork that counted by itself would give out numbers that main has given out, or will. */

@@ -29,7 +29,7 @@ export async function restore(
     return { table, locks: [{ id: table.id, mode: 'exclusive' }] };
   });
   const binder = bind(transaction.catalog);
-  const point = await bindPoint(binder, statement.asOf);
+  const point = await bindPoint(binder, statement.asOf, binder.context.rights.readsSince(table));
   const version = await versionOf(transaction, table, point, await printerFor(transaction, binder.sources));
   requireWholeRows(table, version);
   const window = await readWindow(transaction, { table, from: { version }, to: currentPosition(transaction, table) });

@@ -90,7 +90,8 @@ export async function createStream(call: Call, statement: CreateStream): Promise
   });
   if (!created) return { tag: 'CREATE TABLE STREAM' };
   const binder = call.binder(transaction.catalog);
-  const point = statement.asOf && (await bindPoint(binder, statement.asOf));
+  const point =
+    statement.asOf && (await bindPoint(binder, statement.asOf, binder.context.rights.readsSince(created.table)));
   const version =
     point && (await versionOf(transaction, created.table, point, await printerFor(transaction, binder.sources)));
   const position: StreamPosition =

@@ -9,6 +9,7 @@ import type { Publication } from '../../storage/iceberg/shapes.ts';
 import { positionOf } from '../../storage/moment.ts';
 import type { Schema, Stored } from '../../storage/objects.ts';
 import type { Store } from '../../storage/store.ts';
+import { grantedSnapshots } from '../iceberg/granted-snapshots.ts';
 import { catalogDefaults, tableConfig } from '../iceberg/reader-settings.ts';
 import { publishNow } from '../iceberg/upkeep.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
@@ -60,8 +61,11 @@ function loaded(publication: Publication, config = {}): Reply {
 }
 
 export function icebergCatalog(store: Store, scheduler: Scheduler, lent: LentTables, logins: Logins): Route {
-  const load = async (table: Stored, { signal }: Request): Promise<Reply> => {
-    const published = () => positionOf(store.head, table.iceberg?.id ?? -1, 'iceberg');
+  const load = async (table: Stored, since: number, { signal }: Request): Promise<Reply> => {
+    const published = (): Publication | undefined => {
+      const whole = positionOf(store.head, table.iceberg?.id ?? -1, 'iceberg');
+      return whole && grantedSnapshots(store.head, whole, since);
+    };
     if (!published()) await publishNow(scheduler, table, signal);
     const publication = published();
     if (!publication) throw new SqlError('undefined_table', `table "${table.name}" was dropped`);
@@ -108,7 +112,7 @@ export function icebergCatalog(store: Store, scheduler: Scheduler, lent: LentTab
     const table = tables.find((each) => each.name === name);
     if (!table) throw new SqlError('undefined_table', `Iceberg table "${namespace}.${name}" does not exist`);
     rights.require(table, 'SELECT');
-    return exists(() => load(table, request));
+    return exists(() => load(table, rights.readsSince(table), request));
   };
 
   return async (request) => {

@@ -190,6 +190,7 @@ export class SinkJob implements Job {
       position: from,
       telling: { mode: 'STEPS', key: sink.key },
       columns,
+      since: binder.context.rights.readsSince(table),
       reader: {
         name: `sink ${catalog.fullName(sink)}`,
         remedy: 'Drop it, and create it again with SHOW_INITIAL_ROWS => true.',

@@ -149,6 +149,7 @@ export class Subscription {
         position: this.position,
         telling: { mode: 'STEPS' },
         columns: this.columns.map((column) => subscribedValue(columnById(table, column.id), column)),
+        since: new Rights(transaction.catalog, this.user).readsSince(table),
         reader: { name: 'the subscription', remedy: 'Subscribe again.' },
       });
       const typed = streamColumns(this.columns);

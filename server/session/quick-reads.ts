@@ -44,7 +44,7 @@ export async function quickRead(
   const binder = bind();
   const query = await binder.query(written);
   const { sources, context } = binder;
-  if (sources.some(({ kind }) => kind !== 'table')) return undefined;
+  if (sources.some((source) => source.kind !== 'table' || source.since)) return undefined;
   // The limit keeps a result that has grown out of memory.
   const rows = await transaction
     .hold((await printerFor(transaction, sources))({ ...query, limit: query.limit ?? number(FEW_ROWS) }))

@@ -108,7 +108,7 @@ export class Session {
     return {
       catalog,
       searchPath: settings.searchPath,
-      rights: new Rights(catalog, this.roleUnder(settings, catalog)),
+      rights: new Rights(catalog, this.roleUnder(settings, catalog), this.login),
       temporary: this.temporary,
       branch: settings.show('branch').value,
     };

@@ -16,12 +16,14 @@ import type { Cluster } from '../../storage/objects.ts';
 import type { Store } from '../../storage/store.ts';
 import { Transaction } from '../../storage/transaction.ts';
 import { planRows } from '../commands/explain.ts';
+import { requireForksGranted } from '../granted-past.ts';
 import type { Activity } from '../session/activity.ts';
 import type { Remote } from './remote.ts';
 
 async function planned(remote: Remote, transaction: Transaction, binder: Binder, query: Query): Promise<TrinoQuery> {
   // A faulty query fails as it would here.
   const columns = await binder.columnsOf(query);
+  await requireForksGranted(transaction, binder.sources);
   const [row] = await transaction.rows("SELECT CAST(timezone('UTC', now()) AS VARCHAR) || '+00' AS now");
   const setting = remote.setting(transaction, String(row?.now));
   const plan = await remote.translate(
