@@ -1,5 +1,6 @@
 /** DuckDB's parse tree into ours. Whatever is not listed here is refused, so it never reaches the engine. */
 
+import { binaryDigits } from './bit-strings.ts';
 import { call, column, form, operator } from './build.ts';
 import type { JsonExpr, JsonFrom, JsonOrder, JsonQuery, JsonSample } from './duckdb-json.ts';
 import { present, SqlError, unsupported } from './error.ts';
@@ -57,7 +58,7 @@ const LITERALS = {
   NUMERIC: 'number',
   BOOLEAN: 'boolean',
   NULL_LITERAL: 'null',
-  HEX: 'hex',
+  HEX: 'bit',
   BIT: 'bit',
 } as const;
 const SUBQUERIES = { SCALAR: 'scalar', EXISTS: 'exists', ANY: 'any' } as const;
@@ -139,6 +140,14 @@ export class TreeReader {
         const type = known(LITERALS, node.literal.kind);
         if (type === 'number' && (node.literal.text?.length ?? 0) > MAX_DIGITS)
           throw new SqlError('numeric_value_out_of_range', 'value overflows numeric format', { at });
+        if (type === 'bit') {
+          if (!node.literal.text) throw unsupported('an empty bit string', { at });
+          return {
+            kind: 'literal',
+            type,
+            text: binaryDigits((node.literal.kind === 'HEX' ? 'x' : 'b') + node.literal.text, at),
+          };
+        }
         return { kind: 'literal', type, text: type === 'null' ? 'NULL' : (node.literal.text ?? '') };
       }
       case 'PARAMETER':

@@ -84,7 +84,7 @@ export class Printer {
         return this.mark(expr.at) + path(expr.path);
       case 'literal':
         if (expr.type === 'string') return quoteText(expr.text);
-        if (expr.type === 'hex' || expr.type === 'bit') return (expr.type === 'hex' ? 'X' : 'B') + quoteText(expr.text);
+        if (expr.type === 'bit') return `B${quoteText(expr.text)}`;
         return expr.text.startsWith('-') ? `(${expr.text})` : expr.text;
       case 'parameter':
         return this.options.parameter?.(expr.index) ?? `$${expr.index}`;

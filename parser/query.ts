@@ -95,7 +95,7 @@ export type Expr =
   | ({ readonly kind: 'column'; readonly isKeyword?: boolean } & Name)
   | {
       readonly kind: 'literal';
-      readonly type: 'string' | 'number' | 'boolean' | 'null' | 'hex' | 'bit';
+      readonly type: 'string' | 'number' | 'boolean' | 'null' | 'bit';
       readonly text: string;
     }
   | { readonly kind: 'parameter'; readonly index: number; readonly at?: number }

@@ -54,6 +54,7 @@ export const RAISABLE = [
   'datetime_field_overflow',
   'null_value_not_allowed',
   'substring_error',
+  'numeric_value_out_of_range',
   'character_not_in_repertoire',
   'string_data_length_mismatch',
   'array_subscript_error',

@@ -199,7 +199,8 @@ function copyLevel(cursor: Cursor, out: Translation, inCast: boolean, inFrom = f
       const at = cursor.at;
       // A cast to STRING is more than a cast to text, so that spelling is kept.
       const isString = cursor.sees('string');
-      const type = printType(parseType(cursor));
+      // DuckDB's grammar drops the length of BIT, and keeps that of its synonym.
+      const type = printType(parseType(cursor)).replace(/^BIT\(/, 'BITSTRING(');
       out.append(` ${isString && type === 'VARCHAR' ? 'STRING' : type} `, at);
     } else if (symbol === '(' || symbol === '[' || symbol === '{') {
       const isCast = previous?.kind === 'word' && (previous.value === 'cast' || previous.value === 'try_cast');

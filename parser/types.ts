@@ -22,6 +22,7 @@ export const FREE_DECIMAL = `DECIMAL(${FREE_NUMERIC.width},${FREE_NUMERIC.scale}
 export const JSONB_FIELD = `${PRIVATE}jsonb`;
 export const JSONB = `STRUCT(${quoteName(JSONB_FIELD)} JSON)`;
 
+const MAX_BITS = 83_886_080;
 const SPELLINGS: Readonly<Record<string, readonly string[]>> = {
   BOOLEAN: ['boolean', 'bool'],
   TINYINT: ['tinyint', 'int1'],
@@ -65,7 +66,7 @@ function parseScalar(cursor: Cursor, fromEngine: boolean): SqlType {
   }
   if (spelling === 'float') return scalar(fromEngine || (first ?? 53) <= 24 ? 'FLOAT' : 'DOUBLE');
   if (first === undefined) {
-    if (spelling === 'char' || spelling === 'character') return scalar(name, 1);
+    if (spelling === 'char' || spelling === 'character' || (spelling === 'bit' && !fromEngine)) return scalar(name, 1);
     return name === 'DECIMAL' ? scalar(name, FREE_NUMERIC.width, FREE_NUMERIC.scale) : scalar(name);
   }
   if (name === 'DECIMAL') {
@@ -75,6 +76,7 @@ function parseScalar(cursor: Cursor, fromEngine: boolean): SqlType {
     return scalar(name, first, second ?? 0);
   }
   if (name === 'VARCHAR' && first > 0 && second === undefined) return scalar(name, first);
+  if (/^bit(string)?$/.test(spelling) && first > 0 && first <= MAX_BITS && second === undefined) return scalar(name, first);
   if (name.startsWith('TIME') && first === 6) return scalar(name);
   if (name === 'TIMESTAMP' && (first === 0 || first === 3)) return scalar(first ? 'TIMESTAMP_MS' : 'TIMESTAMP_S');
   if (name.startsWith('TIME')) throw unsupported(`precision ${first} for type ${spelling}`, { at });
@@ -151,6 +153,11 @@ export function isExact(type: string | undefined): boolean {
 export function maxLength(type: string): number | undefined {
   const length = /^VARCHAR\((\d+)\)$/.exec(type)?.[1];
   return length === undefined ? undefined : Number(length);
+}
+
+/** A type without the length of its strings, which DuckDB does not keep. */
+export function engineType(type: string): string {
+  return type.replace(/^(VARCHAR|BIT)\(\d+\)/, '$1');
 }
 
 const POSTGRES_NAMES: Readonly<Record<string, string>> = {

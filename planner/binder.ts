@@ -38,6 +38,7 @@ import { bindArguments } from './postgres/outer-aggregates.ts';
 import { ownRow } from './postgres/rows.ts';
 import { asSelectItem, columnMeaning, functionItem } from './postgres/sets.ts';
 import { withStarsOrdered } from './postgres/stars.ts';
+import { isSubscripted, subscriptsMeaning } from './postgres/subscripts.ts';
 import { isPrivilegeFunction, privilegeFunction } from './privilege-functions.ts';
 import { referencedRows } from './references.ts';
 import { streamRelation } from './retyped-changes.ts';
@@ -192,6 +193,7 @@ export class Binder {
     if (expr.kind === 'column' && expr.isKeyword) return bareUser(expr, scope, this.context);
     const found = expr.kind === 'column' && (await findColumn(this.column(expr, scope), scope, describe));
     if (found) return found.expr;
+    if (isSubscripted(expr)) return subscriptsMeaning(expr, (part) => this.expr(part, scope), typesIn(scope, describe));
     const row = await ownRow(expr, scope, typesIn(scope, describe));
     if (row) return row;
     if (expr.kind === 'column') return columnMeaning(this.column(expr, scope), scope, typesIn(scope, describe));

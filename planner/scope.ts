@@ -4,7 +4,7 @@ import { failedWith, SqlError } from '../parser/error.ts';
 import { printQuery } from '../parser/printer.ts';
 import type { Cte, Expr, From, Query } from '../parser/query.ts';
 import { type Describe, functionTraits } from '../parser/scratch-database.ts';
-import { maxLength } from '../parser/types.ts';
+import { engineType } from '../parser/types.ts';
 import { mapChildrenAsync } from '../parser/walk.ts';
 import type { Binding } from '../storage/objects.ts';
 
@@ -61,12 +61,12 @@ function storedType({ from }: Scope, path: readonly string[]): string | undefine
       : [undefined],
   );
   const [type] = types.length === 1 ? types : [];
-  return type && maxLength(type) !== undefined ? 'VARCHAR' : type;
+  return type && engineType(type);
 }
 
 /** The types that can be told without the cost of asking DuckDB. */
 function evidentType(scope: Scope, expr: Expr): string | undefined {
-  if (expr.kind === 'cast') return expr.type;
+  if (expr.kind === 'cast') return engineType(expr.type);
   if (expr.kind === 'column') return storedType(scope, expr.path);
   if (expr.kind === 'operator') {
     const [type, ...others] = expr.args.map((arg) => evidentType(scope, arg));

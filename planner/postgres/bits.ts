@@ -1,8 +1,13 @@
 /** Bit strings. DuckDB's have any length but zero, so `bit(n)` is made by cutting or filling the digits. */
-import { cast } from '../../parser/build.ts';
+
+import { binaryDigits } from '../../parser/bit-strings.ts';
+import { cast, text } from '../../parser/build.ts';
+import { SqlError, unsupported } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
 import { isInteger } from '../../parser/types.ts';
 import { given, sql, unless } from './template.ts';
+
+type Cast = Extract<Expr, { kind: 'cast' }>;
 
 /** Template text for the bit string with these digits. DuckDB would read none as one zero. */
 export function bitsOf(digits: string): string {
@@ -14,12 +19,53 @@ export function bitsOf(digits: string): string {
 const DIGITS_OF_TEXT = `CASE WHEN regexp_full_match($1, '(?i)b?[01]*|x') THEN ltrim($1, 'bBxX')
   ELSE CAST(CAST(regexp_replace($1, '^X', 'x') AS BIT) AS VARCHAR) END`;
 
-/** A cast to `bit(length)`, or to `bit varying`. A number keeps its last bits, and a string its first. */
-export function toBits(value: Expr, from: string | undefined, length?: number): Promise<Expr> | Expr {
-  const isText = from === 'VARCHAR';
-  if (length === undefined) return isText ? sql(bitsOf(DIGITS_OF_TEXT), value) : cast(value, 'BIT');
-  const digits = isInteger(from ?? '')
-    ? `right(repeat(CASE WHEN $1 < 0 THEN '1' ELSE '0' END, ${length}) || CAST(CAST($1 AS BIT) AS VARCHAR), ${length})`
-    : `rpad(${isText ? DIGITS_OF_TEXT : 'CAST(CAST($1 AS BIT) AS VARCHAR)'}, ${length}, '0')`;
-  return sql(`CAST(${digits} AS BIT)`, value);
+export function isBitString(type: string | undefined): boolean {
+  return /^BIT(\(\d+\))?$/.test(type ?? '');
+}
+
+/** The n of `bit(n)`. */
+function lengthOf(type: string): number | undefined {
+  return type === 'BIT' ? undefined : Number(type.slice('BIT('.length, -1));
+}
+
+/** A cast that the user wrote cuts or fills the digits. An assignment does neither. */
+export function bitLiteral({ type, at }: Cast, literal: string): Expr {
+  const digits = binaryDigits(literal, at);
+  const length = lengthOf(type) ?? digits.length;
+  if (length === 0) throw unsupported('an empty bit string', { at });
+  if (length !== digits.length && at === undefined)
+    throw new SqlError(
+      'string_data_length_mismatch',
+      `bit string length ${digits.length} does not match type bit(${length})`,
+    );
+  return cast(text(digits.padEnd(length, '0').slice(0, length)), 'BIT');
+}
+
+/** A number keeps its last bits, and a string its first. */
+export async function toBits({ operand, type, at }: Cast, from: string | undefined): Promise<Expr> {
+  const length = lengthOf(type);
+  const digits = from === 'VARCHAR' ? DIGITS_OF_TEXT : 'CAST(CAST($1 AS BIT) AS VARCHAR)';
+  if (length === undefined) return from === 'VARCHAR' ? sql(bitsOf(digits), operand) : cast(operand, type);
+  if (isInteger(from ?? ''))
+    return sql(
+      `CAST(right(repeat(CASE WHEN $1 < 0 THEN '1' ELSE '0' END, ${length}) || ${digits}, ${length}) AS BIT)`,
+      operand,
+    );
+  const fitted = `CAST(rpad(${digits}, ${length}, '0') AS BIT)`;
+  const message = `'bit string length ' || length(${digits}) || ' does not match type bit(${length})'`;
+  return sql(
+    at === undefined
+      ? unless(`length(${digits}) <> ${length}`, 'string_data_length_mismatch', message, fitted)
+      : fitted,
+    operand,
+  );
+}
+
+/** The digits are the number's last bits, so only a string as wide as the type can be negative. */
+export function bitsAsInteger(bits: Expr, type: 'INTEGER' | 'BIGINT'): Promise<Expr> {
+  const width = type === 'INTEGER' ? 32 : 64;
+  const unsigned = "CAST(CAST('0b' || digits AS UBIGINT) AS HUGEINT)";
+  const signed = `${unsigned} - CASE WHEN ${unsigned} >= ${2n ** BigInt(width - 1)} THEN ${2n ** BigInt(width)} ELSE 0 END`;
+  const fitting = unless(`length(digits) > ${width}`, 'numeric_value_out_of_range', "'integer out of range'", signed);
+  return sql(`CAST(${given('digits', 'CAST($1 AS VARCHAR)', fitting)} AS ${type})`, bits);
 }

@@ -6,12 +6,16 @@ import type { Expr } from '../../parser/query.ts';
 import { quoteText } from '../../parser/quote.ts';
 import { displayType, isExact, isInteger, JSONB, maxLength } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
-import { arrayLiteral, byteaLiteral } from '../literals.ts';
+import { arrayLiteral, byteaLiteral, literalDimensions } from '../literals.ts';
 import type { TypeOf } from '../scope.ts';
+import { arrayCast } from './array-casts.ts';
+import { bitLiteral, bitsAsInteger, isBitString, toBits } from './bits.ts';
+import { BYTES_OF_TEXT } from './bytes.ts';
+import { dimensions, leafType } from './dimensions.ts';
 import { checkJson, documentOf, jsonbLiteral, toJsonb, unwrapped } from './jsonb.ts';
 import { exactQuotient } from './numbers.ts';
-import { elementType, isList, isUntyped, sql, stringOf, textOf, unless } from './template.ts';
-import { asText, eachElement, printsDifferently } from './text-forms.ts';
+import { isList, isUntyped, sql, stringOf, textOf, unless } from './template.ts';
+import { asText, printsDifferently } from './text-forms.ts';
 import { isTemporal, timeCast, timeLiteral } from './time-casts.ts';
 
 type Cast = Extract<Expr, { kind: 'cast' }>;
@@ -22,12 +26,6 @@ const SWITCHES = new Map([
   ['off', 'f'],
 ]);
 const BOOLEAN = `CAST(CASE lower(trim($1)) WHEN 'on' THEN 't' WHEN 'off' THEN 'f' ELSE trim($1) END AS BOOLEAN)`;
-const BYTES = String.raw`CASE WHEN starts_with($1, '\x') THEN unhex(substr($1, 3)) ELSE encode($1) END`;
-/** The elements of an array of one dimension, from text that is not a constant. DuckDB's own form passes too. */
-const ELEMENTS = String.raw`CASE WHEN regexp_full_match($1, '\s*\{(?:"(?:[^"\\]|\\.)*"|[^"{}])*\}\s*')
-  THEN list_transform(regexp_extract_all($1, '"(?:[^"\\]|\\.)*"|[^\s,{}"](?:[^,{}"]*[^\s,{}"])?'), lambda item:
-    CASE WHEN upper(item) <> 'NULL' THEN regexp_replace(item, '^"|"$|\\(.)', '\1', 'g') END)
-  ELSE CAST($1 AS VARCHAR[]) END`;
 
 /** An untyped parameter arrives as a string, and in arithmetic DuckDB will not guess that it is a number. */
 export function asNumber(expr: Expr): Expr {
@@ -50,13 +48,13 @@ export function literalCast(expr: Cast): Expr {
     const message = `invalid input syntax for type ${displayType(type)}: "${literal}"`;
     throw new SqlError('invalid_text_representation', message, { at });
   }
-  if (!isList(type)) return expr;
-  if (!literal.trimStart().startsWith('{')) return expr;
-  let element: string = type;
-  while (isList(element)) element = elementType(element);
-  const operand = arrayLiteral(literal, (item) => literalCast({ kind: 'cast', operand: item, type: element }));
+  if (isBitString(type)) return bitLiteral(expr, literal);
+  if (!isList(type) || !/^\s*(\{|\[[^{]*=)/.test(literal)) return expr;
+  const element = leafType(type);
+  const operand = arrayLiteral(literal, (item) => literalCast({ ...expr, operand: item, type: element }));
   // Postgres's array types do not say how many dimensions there are.
-  return /^\s*\{\s*\{/.test(literal) && elementType(type) === element ? operand : { ...expr, operand };
+  const count = literalDimensions(literal);
+  return { ...expr, operand, type: count === 0 || count === dimensions(type) ? type : element + '[]'.repeat(count) };
 }
 
 /** Gives a string the type of its neighbour. Anything else has a type of its own. */
@@ -89,9 +87,9 @@ export async function alternatives(args: readonly Expr[], typeOf: TypeOf): Promi
   return alike(await mapInTurn(args, async (arg, i) => (isMixed && types[i] === 'JSON' ? toJsonb(arg) : arg)), typeOf);
 }
 
-async function fromText(expr: Cast, depth: number): Promise<Expr> {
+async function fromText(expr: Cast): Promise<Expr> {
   const { operand, type } = expr;
-  if (type === 'BLOB') return sql(BYTES, operand);
+  if (type === 'BLOB') return sql(BYTES_OF_TEXT, operand);
   if (type === 'BOOLEAN') return sql(BOOLEAN, operand);
   if (isInteger(type)) {
     // DuckDB would round. As for a constant, a fraction of zero passes.
@@ -99,13 +97,14 @@ async function fromText(expr: Cast, depth: number): Promise<Expr> {
     const fault = String.raw`contains($1, '.') AND regexp_matches($1, '\.\d*[1-9]')`;
     return { ...expr, operand: await sql(unless(fault, 'invalid_text_representation', message, '$1'), operand) };
   }
-  if (!isList(type) || isList(elementType(type)) || elementType(type).endsWith(')')) return expr;
-  return converted({ ...expr, operand: await sql(ELEMENTS, operand) }, 'VARCHAR[]', depth);
+  return expr;
 }
 
-async function converted(expr: Cast, from: string | undefined, depth = 0): Promise<Expr> {
+async function converted(expr: Cast, from: string | undefined): Promise<Expr> {
   const { operand, type } = expr;
   if (from === type) return expr;
+  if (isBitString(type)) return toBits(expr, from);
+  if (from === 'BIT' && (type === 'INTEGER' || type === 'BIGINT')) return bitsAsInteger(operand, type);
   if (type === JSONB) {
     if (from === undefined || from === 'VARCHAR' || from === 'JSON' || !(isExact(from) || from === 'BOOLEAN'))
       return toJsonb(operand);
@@ -116,11 +115,7 @@ async function converted(expr: Cast, from: string | undefined, depth = 0): Promi
   }
   if (type === 'VARCHAR') return printsDifferently(from) ? cast(await asText(operand, from), type) : expr;
   if (from === JSONB) return { ...expr, operand: type === 'JSON' ? unwrapped(operand) : documentOf(operand) };
-  if (from === 'VARCHAR') return fromText(expr, depth);
-  if (!isList(from) || !isList(type) || !(from + type).includes(JSONB)) return expr;
-  const element = (each: Expr): Promise<Expr> =>
-    converted({ kind: 'cast', operand: each, type: elementType(type) }, elementType(from), depth + 1);
-  return { ...expr, operand: await eachElement(operand, depth, element) };
+  return from === 'VARCHAR' ? fromText(expr) : expr;
 }
 
 export async function castMeaning(expr: Cast, typeOf: TypeOf): Promise<Expr> {
@@ -140,6 +135,8 @@ export async function castMeaning(expr: Cast, typeOf: TypeOf): Promise<Expr> {
     if (type === JSONB) return toJsonb(await castMeaning({ ...expr, type: 'JSON' }, typeOf));
     return (await typeOf(operand)) === JSONB ? { ...expr, operand: unwrapped(operand) } : expr;
   }
+  const array = isList(type) && (await arrayCast(expr, typeOf, castMeaning));
+  if (array) return array;
   const literal = textOf(operand);
   if (literal !== undefined) return literalCast({ ...expr, operand: text(literal) });
   if (type === 'UUID') return expr;

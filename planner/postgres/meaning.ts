@@ -7,7 +7,15 @@ import { mapInTurn } from '../../parser/walk.ts';
 import type { TypeOf } from '../scope.ts';
 import { singdataFunction } from '../singdata-functions.ts';
 import { AGGREGATE_RULES } from './aggregates.ts';
-import { ARRAY_RULES, anyMeaning, arrayOperator, element, quantifiedPattern, sliceMeaning } from './arrays.ts';
+import {
+  ARRAY_RULES,
+  anyMeaning,
+  arrayOperator,
+  constructed,
+  element,
+  quantifiedPattern,
+  sliceMeaning,
+} from './arrays.ts';
 import { alike, alternatives, asNumber, castMeaning } from './casts.ts';
 import { FORMAT_RULES } from './formats.ts';
 import { JSON_RULES, withPlainJson } from './json-functions.ts';
@@ -17,9 +25,8 @@ import { PATTERN_RULES, patternOperator } from './patterns.ts';
 import { fieldsOf, rowComparison, rowForm } from './rows.ts';
 import { SET_RULES } from './sets.ts';
 import { SHARED_FUNCTIONS } from './shared-names.ts';
-import { STRING_RULES } from './strings.ts';
+import { concatenation, STRING_RULES } from './strings.ts';
 import { isBlank, isList, numberOf, type Rule, stringOf } from './template.ts';
-import { asText, printsDifferently } from './text-forms.ts';
 import { overlaps, TIME_RULES, timeArithmetic } from './times.ts';
 
 type Operator = Extract<Expr, { kind: 'operator' }>;
@@ -84,12 +91,7 @@ async function overloaded(expr: Operator, typeOf: TypeOf): Promise<Expr> {
       at,
       hint: 'Cast its left side with ::jsonb.',
     });
-  if (name !== '||') return expr;
-  if (types.includes('BLOB')) return { ...expr, args: await alike(args, typeOf) };
-  return {
-    ...expr,
-    args: await mapInTurn(args, async (arg, i) => (printsDifferently(types[i]) ? asText(arg, types[i]) : arg)),
-  };
+  return name === '||' ? concatenation(args, types) : expr;
 }
 
 async function operatorMeaning(expr: Operator, typeOf: TypeOf): Promise<Expr> {
@@ -122,6 +124,8 @@ async function formMeaning(expr: Form, typeOf: TypeOf): Promise<Expr> {
       return { ...expr, args: await alike(expr.args, typeOf) };
     case 'COALESCE':
       return { ...expr, args: await alternatives(expr.args, typeOf) };
+    case 'ARRAY':
+      return constructed(await alternatives(expr.args, typeOf), typeOf);
     case 'GROUPING':
       return cast(expr, 'INTEGER');
     case 'CASE': {

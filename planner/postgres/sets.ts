@@ -7,6 +7,7 @@ import { mapInTurn } from '../../parser/walk.ts';
 import { leavesOf, outwards, type Scope, type TypeOf } from '../scope.ts';
 import { ARRAY_RULES } from './arrays.ts';
 import { typedAs } from './casts.ts';
+import { flattened } from './dimensions.ts';
 import { documentArgument } from './json-functions.ts';
 import { elementsOf, jsonIn, membersOf, partText } from './json-operators.ts';
 import { spaced, wrapped } from './jsonb.ts';
@@ -101,7 +102,17 @@ function rowsOf([only, other]: Columns): Rule {
 export function asSelectItem(expr: Expr): Expr {
   // A row's fields get Postgres's names, without which it could be neither stored nor sent.
   if (expr.kind === 'call' && expr.name === 'row' && expr.args.length > 0)
-    return { ...expr, name: 'struct_pack', argNames: expr.args.map((_, i) => `f${i + 1}`) };
+    return {
+      ...expr,
+      name: 'struct_pack',
+      args: expr.args.map(asSelectItem),
+      argNames: expr.args.map((_, i) => `f${i + 1}`),
+    };
+  if (
+    (expr.kind === 'form' && expr.form === 'ARRAY') ||
+    (expr.kind === 'call' && expr.name === 'array_agg' && !expr.distinct)
+  )
+    return { ...expr, args: expr.args.map(asSelectItem) };
   if (expr.kind === 'form' && expr.form === 'SUBSCRIPT')
     return { ...expr, args: expr.args.with(0, asSelectItem(present(expr.args[0]))) };
   return expr.kind === 'call' && expr.name === 'regexp_matches' ? { ...expr, name: 'regexp_matches rows' } : expr;
@@ -135,7 +146,10 @@ export async function functionItem(from: FunctionItem, typeOf: TypeOf): Promise<
   if (called.name === 'generate_series') return seriesItem(from, alias, typeOf);
   const columns: Columns | undefined =
     called.name === 'unnest' && !called.argNames
-      ? called.args.map((arg) => ({ name: called.args.length > 1 ? 'unnest' : undefined, list: () => arg }))
+      ? called.args.map((arg) => ({
+          name: called.args.length > 1 ? 'unnest' : undefined,
+          list: async () => flattened(arg, await typeOf(arg)),
+        }))
       : SETS.get(called.name);
   const lists = (await mapInTurn(columns ?? [], async ({ list }) => list(called, typeOf))).flatMap(
     (list) => list ?? [],

@@ -1,11 +1,11 @@
 /** Functions of text. Some of them take bytea and bit strings too. */
-import { call, cast, form, text } from '../../parser/build.ts';
+import { call, cast, form, operator, text } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
 import type { Call, Expr } from '../../parser/query.ts';
 import { displayType, isExact, isInteger } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import type { TypeOf } from '../scope.ts';
-import { bitsOf } from './bits.ts';
+import { bitsOf, toBits } from './bits.ts';
 import { asBytes, BYTE_RULES, GET_BIT, ofBytes, SET_BIT, spacedHex, trimmedBytes, within } from './bytes.ts';
 import { integerResult } from './numbers.ts';
 import { patternSubstring } from './patterns.ts';
@@ -144,6 +144,18 @@ async function outputs(args: readonly Expr[], typeOf: TypeOf): Promise<Expr[]> {
     const type = await typeOf(arg);
     return type === 'BOOLEAN' || printsDifferently(type) ? asOutput(arg, type) : arg;
   });
+}
+
+/** `||`. It joins bytea or bit strings if both sides are such or have no type, and otherwise the texts of its sides. */
+export async function concatenation(args: readonly Expr[], types: readonly (string | undefined)[]): Promise<Expr> {
+  const typed = types.filter((_, i) => stringOf(args[i]) === undefined && !isUntyped(present(args[i])));
+  if (typed.length > 0 && typed.every((type) => type === 'BLOB')) return operator('||', ...args.map(asBytes));
+  if (typed.length > 0 && typed.every((type) => type === 'BIT')) {
+    const sides = await mapInTurn(args, (arg, i) => toBits({ kind: 'cast', operand: arg, type: 'BIT' }, types[i]));
+    return sql(`CAST(${BITS.spell('$1')} || ${BITS.spell('$2')} AS BIT)`, ...sides);
+  }
+  const texts = await mapInTurn(args, async (arg, i) => (printsDifferently(types[i]) ? asText(arg, types[i]) : arg));
+  return operator('||', ...texts);
 }
 
 /** Templates for the length of bytea and of text. */

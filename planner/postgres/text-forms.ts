@@ -7,24 +7,33 @@ import { unwrapped } from './jsonb.ts';
 import { elementType, given, isList, lambda, shared, sql, variable } from './template.ts';
 
 const PLAIN = 'CAST($1 AS VARCHAR)';
-const FLOAT = `CASE WHEN isfinite($1) THEN regexp_replace(${PLAIN}, '\\.0$', '')
-  WHEN isnan($1) THEN 'NaN' WHEN $1 > 0 THEN 'Infinity' WHEN $1 < 0 THEN '-Infinity' END`;
+/** DuckDB writes an exponent from 1e16 on, and Postgres from `limit`, which is given as its number of zeros. */
+function floatText(limit: number): string {
+  const digits = `rtrim(replace(CAST(abs($1) AS VARCHAR), '.', ''), '0')`;
+  const exponent = `printf('e+%02d', strpos(CAST(abs($1) AS VARCHAR), '.') - 2)`;
+  return String.raw`CASE WHEN isnan($1) THEN 'NaN' WHEN isinf($1) THEN CASE WHEN $1 > 0 THEN 'Infinity' ELSE '-Infinity' END
+    WHEN abs($1) < 1e${limit} OR contains(${PLAIN}, 'e') THEN regexp_replace(${PLAIN}, '\.0$', '')
+    ELSE CASE WHEN $1 < 0 THEN '-' ELSE '' END || regexp_replace(${digits}, '^(\d)(\d)', '\1.\2') || ${exponent} END`;
+}
+
 /** Postgres abbreviates months, takes -1 for a plural, and signs a part that follows a negative one. */
 const INTERVAL = String.raw`regexp_replace(regexp_replace(replace(${PLAIN}, 'month', 'mon'),
   '(-1 (?:year|mon|day))\b', '\1s', 'g'), '(-\d+ [a-z]+ )(\d)', '\1+\2', 'g')`;
 const TEXTS: Readonly<Record<string, string>> = {
-  DOUBLE: FLOAT,
-  FLOAT,
+  DOUBLE: floatText(15),
+  FLOAT: floatText(6),
   INTERVAL,
   BLOB: String.raw`'\x' || lower(hex($1))`,
   [FREE_DECIMAL]: `rtrim(rtrim(${PLAIN}, '0'), '.')`,
 };
-const ARRAY_ELEMENT = String.raw`CASE WHEN $1 IS NULL THEN 'NULL' WHEN regexp_matches($1, '(?i)^$|^null$|[\s,{}"\\]')
+const ARRAY_ELEMENT = String.raw`CASE WHEN $1 IS NULL THEN 'NULL' WHEN regexp_matches($1, '(?i)^$|^null$|[\s\v,{}"\\]')
   THEN '"' || regexp_replace($1, '["\\]', '\\\0', 'g') || '"' ELSE $1 END`;
+const RECORD_FIELD = String.raw`CASE WHEN regexp_matches($1, '^$|[\s\v,()"\\]')
+  THEN '"' || regexp_replace($1, '["\\]', '\0\0', 'g') || '"' ELSE $1 END`;
 
 /** Whether DuckDB's own cast to text gives something else. */
 export function printsDifferently(type: string | undefined): boolean {
-  return type !== undefined && (type in TEXTS || type === JSONB || isList(type));
+  return type !== undefined && (type in TEXTS || type === JSONB || isList(type) || isRecord(type));
 }
 
 export async function eachElement(list: Expr, depth: number, change: (element: Expr) => Promise<Expr>): Promise<Expr> {
@@ -41,11 +50,20 @@ export function joined(list: string, separator: string): string {
 export async function asText(value: Expr, type: string | undefined, depth = 0): Promise<Expr> {
   if (type === 'VARCHAR') return value;
   if (type === JSONB) return cast(unwrapped(value), 'VARCHAR');
+  const fields = type === undefined ? undefined : fieldsOf(type);
+  if (fields)
+    return shared(value, `record${depth}`, async (record) => {
+      const members = await mapInTurn(fields, async (field, i) => [
+        text(i > 0 ? ',' : '('),
+        await sql(RECORD_FIELD, await asOutput(call('struct_extract', record, field.key), field.type, depth + 1)),
+      ]);
+      return form('CASE', form('IS NOT NULL', record), call('concat', ...members.flat(), text(')')), NULL);
+    });
   if (!isList(type)) return sql(TEXTS[type ?? ''] ?? PLAIN, value);
   const inner = elementType(type);
   const elements = await eachElement(value, depth, async (element) => {
     const shown = await asOutput(element, inner, depth + 1);
-    return isList(inner) ? shown : sql(ARRAY_ELEMENT, shown);
+    return isList(inner) ? form('COALESCE', shown, text('NULL')) : sql(ARRAY_ELEMENT, shown);
   });
   return sql(`'{' || ${joined('$1', "','")} || '}'`, elements);
 }
@@ -60,6 +78,7 @@ export function orJsonNull(json: Expr): Expr {
 }
 
 function fieldsOf(type: string): { name: string; type: string; key: Expr }[] | undefined {
+  if (!/^(STRUCT|TUPLE)\(/.test(type)) return undefined;
   const read = readType(type);
   if (read.kind === 'struct')
     return read.fields.map((field) => ({ name: field.name, type: printType(field.type), key: text(field.name) }));

@@ -1,7 +1,8 @@
 /** The catalog as Postgres objects with no rows, and the scripts that lead from one such mirror to the next. */
 
 import { displayName, quoteName, quoteText } from '../../parser/quote.ts';
-import { displayType, printType, readType } from '../../parser/types.ts';
+import { displayType, readType } from '../../parser/types.ts';
+import { leafType } from '../../planner/postgres/dimensions.ts';
 import { streamColumns } from '../../planner/streams.ts';
 import {
   ADMINISTRATOR,
@@ -59,8 +60,9 @@ export function roleOid(role: Role): number {
 function postgresType(text: string): string {
   const type = readType(text);
   if (type.kind === 'list')
-    return type.element.kind === 'scalar' ? `${postgresType(printType(type.element))}[]` : 'json';
+    return readType(leafType(text)).kind === 'scalar' ? `${postgresType(leafType(text))}[]` : 'json';
   if (type.kind !== 'scalar') return type.kind === 'union' ? 'text' : 'json';
+  if (type.name === 'BIT' && type.modifiers.length > 0) return displayType(text);
   return STAND_INS.find(([names]) => names.test(type.name))?.[1] ?? displayType(text);
 }
 

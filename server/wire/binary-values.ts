@@ -4,6 +4,8 @@ import {
   DuckDBDateValue,
   type DuckDBIntervalValue,
   type DuckDBListValue,
+  type DuckDBStructType,
+  type DuckDBStructValue,
   DuckDBTimestampValue,
   type DuckDBTimeTZValue,
   DuckDBTimeValue,
@@ -12,7 +14,7 @@ import {
 } from '@duckdb/node-api';
 import { SqlError } from '../../parser/error.ts';
 import { floatText, valueText } from './text-values.ts';
-import { elementOf, isSentAsJson, postgresType } from './types.ts';
+import { elementOf, isRecord, isSentAsJson, postgresType } from './types.ts';
 
 /** Postgres counts from the year 2000. */
 const EPOCH_DAYS = 10_957;
@@ -53,23 +55,39 @@ function microsOf(value: DuckDBValue): bigint {
   return micros ?? (nanos === undefined ? (millis ?? (seconds ?? 0n) * 1000n) * 1000n : nanos / 1000n);
 }
 
-function array(items: readonly DuckDBValue[], element: DuckDBType): Buffer {
-  const cells = items.flatMap((item) => {
-    const bytes = item === null ? undefined : binaryValue(item, element);
-    return bytes ? [int32(bytes.length), bytes] : [int32(-1)];
-  });
-  const head = [
-    Number(items.length > 0),
-    Number(items.includes(null)),
-    postgresType(element).oid,
-    ...(items.length > 0 ? [items.length, 1] : []),
-  ];
-  return Buffer.concat([...head.map(int32), ...cells]);
+/** A value's length, and then its bytes. */
+function cell(value: DuckDBValue, type: DuckDBType): Buffer[] {
+  const bytes = value === null ? undefined : binaryValue(value, type);
+  return bytes ? [int32(bytes.length), bytes] : [int32(-1)];
+}
+
+function array(value: DuckDBValue, type: DuckDBType): Buffer {
+  const lengths: number[] = [];
+  let [items, leaf] = [[value], type];
+  for (let inner = elementOf(leaf); inner; leaf = inner, inner = elementOf(inner)) {
+    const lists = items.map((item) => (item as DuckDBListValue | null)?.items ?? []);
+    const length = lists[0]?.length ?? 0;
+    if (lists.some((list) => list.length !== length))
+      throw new SqlError('array_subscript_error', 'an array whose sub-arrays differ in length has no binary format', {
+        hint: 'Ask for it in text format, or select to_json of it.',
+      });
+    lengths.push(length);
+    items = lists.flat();
+  }
+  const bounds = items.length > 0 ? lengths.flatMap((length) => [length, 1]) : [];
+  const head = [bounds.length / 2, Number(items.includes(null)), postgresType(leaf).oid, ...bounds];
+  return Buffer.concat([...head.map(int32), ...items.flatMap((item) => cell(item, leaf))]);
+}
+
+function record({ entries }: DuckDBStructValue, { entryTypes }: DuckDBStructType): Buffer {
+  const values = Object.values(entries);
+  const fields = entryTypes.flatMap((type, i) => [int32(postgresType(type).oid), ...cell(values[i] ?? null, type)]);
+  return Buffer.concat([int32(entryTypes.length), ...fields]);
 }
 
 export function binaryValue(value: DuckDBValue, type: DuckDBType): Buffer {
-  const element = isSentAsJson(type) ? undefined : elementOf(type);
-  if (element) return array((value as DuckDBListValue).items, element);
+  if (elementOf(type) && !isSentAsJson(type)) return array(value, type);
+  if (isRecord(type)) return record(value as DuckDBStructValue, type);
   switch (postgresType(type).oid) {
     case 16:
       return Buffer.of(Number(value));

@@ -1,13 +1,10 @@
 /** Encodes a chunk of results as DataRow messages, reading common types straight from DuckDB's column vectors. */
 
-import { type DuckDBDataChunk, DuckDBTimestampTZValue, type DuckDBType, DuckDBTypeId as Id } from '@duckdb/node-api';
+import { type DuckDBDataChunk, type DuckDBType, DuckDBTypeId as Id } from '@duckdb/node-api';
 import bindings from '@duckdb/node-bindings';
 import type { Zone } from '../session/time-zone.ts';
 import { binaryValue } from './binary-values.ts';
 import { decimalText, floatText, valueText } from './text-values.ts';
-
-// The binding prints a timestamp in the machine's zone unless told otherwise. Its own are sent in UTC.
-DuckDBTimestampTZValue.timezoneOffsetInMinutes = 0;
 
 const DATA_ROW = 0x44;
 const ZERO = 0x30;
@@ -114,7 +111,7 @@ function cellWriter(chunk: DuckDBDataChunk, column: number, type: DuckDBType, ou
     const data = bindings.vector_get_data(vector, chunk.rowCount * width);
     return new DataView(data.buffer, data.byteOffset, data.byteLength);
   };
-  const general: CellWriter = (row) => out.text(valueText(chunk.getColumnVector(column).getItem(row), type));
+  const general: CellWriter = (row) => out.text(valueText(chunk.getColumnVector(column).getItem(row), type, zone));
   /** For 64-bit values that a JavaScript number holds exactly. The rest take the general path. */
   const wide = (write: (value: number) => void): CellWriter => {
     const data = raw(8);

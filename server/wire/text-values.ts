@@ -6,12 +6,15 @@ import {
   type DuckDBListValue,
   type DuckDBMapValue,
   type DuckDBStructValue,
+  type DuckDBTimestampTZValue,
+  DuckDBTimestampValue,
   type DuckDBType,
   type DuckDBUnionValue,
   type DuckDBValue,
   DuckDBTypeId as Id,
 } from '@duckdb/node-api';
 import { JSONB_FIELD } from '../../parser/types.ts';
+import { UTC_ZONE, type Zone } from '../session/time-zone.ts';
 import { elementOf, isFreeNumeric, isJsonb, isSentAsJson } from './types.ts';
 
 const NUMBERS = new Set([
@@ -29,7 +32,8 @@ const NUMBERS = new Set([
   Id.DOUBLE,
   Id.DECIMAL,
 ]);
-const TIMESTAMPS = new Set([Id.TIMESTAMP, Id.TIMESTAMP_S, Id.TIMESTAMP_MS, Id.TIMESTAMP_NS, Id.TIMESTAMP_TZ]);
+const LAST_TIME = 8e15;
+const TIMESTAMPS = new Set([Id.TIMESTAMP, Id.TIMESTAMP_S, Id.TIMESTAMP_MS, Id.TIMESTAMP_NS]);
 
 /** The shortest text that reads back as the same number, with an exponent where Postgres uses one. */
 export function floatText(value: number, single: boolean): string {
@@ -95,16 +99,35 @@ function withEra(value: DuckDBValue): string {
   return String(value).replace(/ \(BC\)(.*)/, '$1 BC');
 }
 
-function arrayElement(text: string): string {
-  return /^$|^null$|[\s,{}"\\]/i.test(text) ? `"${text.replace(/["\\]/g, '\\$&')}"` : text;
+function zonedText({ micros, isFinite: finite }: DuckDBTimestampTZValue, zone: Zone): string {
+  if (!finite) return micros < 0n ? '-infinity' : 'infinity';
+  // A JavaScript date holds no moment beyond the limit.
+  const offset = zone.offsetAt(Math.max(-LAST_TIME, Math.min(Number(micros / 1000n), LAST_TIME)));
+  const clock = new Date(Math.abs(offset) * 1000).toISOString().slice(11, 19);
+  const local = new DuckDBTimestampValue(micros + BigInt(offset) * 1_000_000n);
+  return withEra(`${local}${offset < 0 ? '-' : '+'}${clock.replace(/(:00)+$/, '')}`);
 }
 
-export function valueText(value: DuckDBValue, type: DuckDBType): string {
+function arrayElement(text: string): string {
+  return /^$|^null$|[ \t-\r,{}"\\]/i.test(text) ? `"${text.replace(/["\\]/g, '\\$&')}"` : text;
+}
+
+function recordField(text: string): string {
+  return /^$|[ \t-\r,()"\\]/.test(text) ? `"${text.replace(/["\\]/g, '$&$&')}"` : text;
+}
+
+export function valueText(value: DuckDBValue, type: DuckDBType, zone: Zone = UTC_ZONE): string {
   if (isJsonb(type)) return String((value as DuckDBStructValue).entries[JSONB_FIELD]);
   if (isSentAsJson(type)) return jsonText(value, type);
   const element = elementOf(type);
-  if (element)
-    return `{${(value as DuckDBListValue).items.map((item) => (item === null ? 'NULL' : arrayElement(valueText(item, element)))).join(',')}}`;
+  if (element) {
+    const quoted = elementOf(element) ? String : arrayElement;
+    return `{${(value as DuckDBListValue).items.map((item) => (item === null ? 'NULL' : quoted(valueText(item, element, zone)))).join(',')}}`;
+  }
+  if (type.typeId === Id.STRUCT) {
+    const fields = Object.values((value as DuckDBStructValue).entries);
+    return `(${type.entryTypes.map((of, i) => (fields[i] === null ? '' : recordField(valueText(fields[i] ?? null, of, zone)))).join(',')})`;
+  }
   switch (type.typeId) {
     case Id.BOOLEAN:
       return value ? 't' : 'f';
@@ -119,6 +142,8 @@ export function valueText(value: DuckDBValue, type: DuckDBType): string {
       const { days, isFinite: finite } = value as DuckDBDateValue;
       return finite ? withEra(value) : days < 0 ? '-infinity' : 'infinity';
     }
+    case Id.TIMESTAMP_TZ:
+      return zonedText(value as DuckDBTimestampTZValue, zone);
     case Id.INTERVAL:
       return intervalText(value as DuckDBIntervalValue);
     case Id.UNION: {

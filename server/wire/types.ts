@@ -1,5 +1,5 @@
 /** DuckDB's types as the Postgres types that clients know. */
-import { type DuckDBType, DuckDBTypeId as Id } from '@duckdb/node-api';
+import { type DuckDBStructType, type DuckDBType, DuckDBTypeId as Id } from '@duckdb/node-api';
 import { FREE_NUMERIC, JSONB, JSONB_FIELD } from '../../parser/types.ts';
 
 interface PostgresType {
@@ -14,6 +14,7 @@ interface PostgresType {
 const TEXT: PostgresType = { oid: 25, arrayOid: 1009, size: -1, from: [] };
 const JSON_TYPE: PostgresType = { oid: 114, arrayOid: 199, size: -1, parameter: 'JSON', from: [Id.STRUCT, Id.MAP] };
 const JSONB_TYPE: PostgresType = { oid: 3802, arrayOid: 3807, size: -1, parameter: JSONB, from: [] };
+const RECORD: PostgresType = { oid: 2249, arrayOid: 2287, size: -1, from: [] };
 const TYPES: readonly PostgresType[] = [
   TEXT,
   JSON_TYPE,
@@ -62,12 +63,21 @@ export function isJsonb(type: DuckDBType): boolean {
   return type.typeId === Id.STRUCT && type.entryNames[0] === JSONB_FIELD;
 }
 
-/** Structs and maps are sent as JSON. So are lists of those, and lists of lists, which Postgres's arrays cannot hold. */
-export function isSentAsJson(type: DuckDBType): boolean {
+/** The type of the elements in an array's last dimension, or the type itself if it is no array. */
+export function leafOf(type: DuckDBType): DuckDBType {
   const element = elementOf(type);
-  return element
-    ? elementOf(element) !== undefined || isSentAsJson(element)
-    : JSON_TYPE.from.includes(type.typeId) && !isJsonb(type);
+  return element ? leafOf(element) : type;
+}
+
+/** The value of a row constructor, whose fields are named f1, f2 and so on. */
+export function isRecord(type: DuckDBType): type is DuckDBStructType {
+  return type.typeId === Id.STRUCT && type.entryNames.every((name, i) => name === `f${i + 1}`);
+}
+
+/** Other structs and maps, which Postgres lacks, are sent as JSON. So are lists of those. */
+export function isSentAsJson(type: DuckDBType): boolean {
+  const leaf = leafOf(type);
+  return JSON_TYPE.from.includes(leaf.typeId) && !isJsonb(leaf) && !isRecord(leaf);
 }
 
 export function isFreeNumeric(type: DuckDBType): boolean {
@@ -76,12 +86,14 @@ export function isFreeNumeric(type: DuckDBType): boolean {
 
 export function postgresType(type: DuckDBType): { oid: number; size: number; modifier: number } {
   const element = isSentAsJson(type) ? undefined : elementOf(type);
-  const base = element ?? type;
+  const base = element ? leafOf(element) : type;
   const { oid, arrayOid, size } = isJsonb(base)
     ? JSONB_TYPE
     : base.alias === 'JSON' || isSentAsJson(base)
       ? JSON_TYPE
-      : (TYPES.find((each) => each.from.includes(base.typeId)) ?? TEXT);
+      : isRecord(base)
+        ? RECORD
+        : (TYPES.find((each) => each.from.includes(base.typeId)) ?? TEXT);
   const modifier = type.typeId === Id.DECIMAL && !isFreeNumeric(type) ? (type.width << 16) + type.scale + 4 : -1;
   return element ? { oid: arrayOid, size: -1, modifier } : { oid, size, modifier };
 }

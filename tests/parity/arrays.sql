@@ -6,7 +6,6 @@ SELECT '{"a,b",c}'::text[];
 SELECT '{}'::text[];
 SELECT '{1,2'::int[];
 SELECT '{a}'::int[];
--- differs in types, rows: nested arrays are sent as JSON
 SELECT ARRAY[[1, 2], [3, 4]];
 SELECT ARRAY[date '2024-03-05'];
 SELECT ARRAY[true, false];
@@ -132,5 +131,4 @@ SELECT (NULL, NULL) IS NULL;
 SELECT (1, NULL) IS NOT NULL;
 SELECT (1, NULL) IS DISTINCT FROM (1, NULL);
 SELECT (1, 2) = (1, 2, 3);
--- differs in types, rows: a row is sent as JSON
 SELECT ROW(1, 'a');

@@ -1,0 +1,39 @@
+/** An array of several dimensions is a list of lists, so its type says how many it has. */
+import { call } from '../../parser/build.ts';
+import type { Expr } from '../../parser/query.ts';
+import { elementType, isList, sql, unless } from './template.ts';
+
+/** It is 0 for what is no array. */
+export function dimensions(type: string | undefined): number {
+  return isList(type) ? 1 + dimensions(elementType(type)) : 0;
+}
+
+/** The type of the elements in the last dimension. */
+export function leafType(type: string): string {
+  return isList(type) ? leafType(elementType(type)) : type;
+}
+
+/** All elements in one dimension, in the order in which Postgres stores them. */
+export function flattened(array: Expr, type: string | undefined): Expr {
+  return isList(type) && isList(elementType(type)) ? flattened(call('flatten', array), elementType(type)) : array;
+}
+
+/** Template text for the parts of $1 that lie `depth` dimensions down. */
+function partsAt(depth: number): string {
+  return `${'flatten('.repeat(depth - 1)}$1${')'.repeat(depth - 1)}`;
+}
+
+/** Template text for $1. Postgres has only one array without elements, and it has no dimensions. */
+export function collapsed(count: number): string {
+  return `CASE WHEN len(${partsAt(count)}) = 0 THEN [] ELSE $1 END`;
+}
+
+/** Fails unless the lists of each dimension have one length. */
+export function rectangular(array: Expr, count: number): Promise<Expr> {
+  const faults = Array.from(
+    { length: count - 1 },
+    (_, i) => `list_unique(list_transform(${partsAt(i + 1)}, lambda part: coalesce(len(part), 0))) > 1`,
+  );
+  const message = "'multidimensional arrays must have sub-arrays with matching dimensions'";
+  return sql(unless(faults.join(' OR '), 'array_subscript_error', message, collapsed(count)), array);
+}
