@@ -18,7 +18,7 @@ const RULES: readonly (readonly [RegExp, Condition])[] = [
   [/^Constraint: NOT NULL/, 'not_null_violation'],
   [/^(Constraint|Transaction).*duplicate key/is, 'unique_violation'],
   [/^Transaction.*(conflict|altered|dropped|another transaction has|Cannot CHECKPOINT)/is, 'serialization_failure'],
-  [/^Invalid Input: (Division|Modulo) by zero/, 'division_by_zero'],
+  [/^Invalid Input: (Division|Modulo|decimal_division: division) by zero/, 'division_by_zero'],
   [/^Invalid Input: More than one row returned/, 'cardinality_violation'],
   [/^Conversion: ((Date|Time) out of range|\w+ field value out of range)/, 'datetime_field_overflow'],
   [/^Conversion: Could not convert string .* to INTERVAL/s, 'invalid_datetime_format'],

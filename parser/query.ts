@@ -90,6 +90,33 @@ export interface Subquery {
   readonly comparison?: string;
 }
 
+/** Prefix with one argument, otherwise infix. */
+export interface Operator {
+  readonly kind: 'operator';
+  readonly operator: string;
+  readonly args: readonly Expr[];
+  readonly at?: number;
+}
+
+export interface Cast {
+  readonly kind: 'cast';
+  readonly operand: Expr;
+  readonly type: string;
+  readonly orNull?: boolean;
+  /** For an assignment: the column that the value goes into. */
+  readonly column?: { readonly name: string; readonly mayRound: boolean };
+  /** What the planner wrote the operand to compute. But for an approximation, it invokes a lambda with the inputs. */
+  readonly standsFor?:
+    | 'product'
+    | 'quotient'
+    | 'power'
+    | 'rounding'
+    | 'float digits'
+    | 'checked cast'
+    | 'approximation';
+  readonly at?: number;
+}
+
 export type Expr =
   /** `isKeyword` is set for USER without quotes. */
   | ({ readonly kind: 'column'; readonly isKeyword?: boolean } & Name)
@@ -100,16 +127,9 @@ export type Expr =
     }
   | { readonly kind: 'parameter'; readonly index: number; readonly at?: number }
   | { readonly kind: 'position'; readonly index: number }
-  /** Prefix with one argument, otherwise infix. */
-  | { readonly kind: 'operator'; readonly operator: string; readonly args: readonly Expr[]; readonly at?: number }
+  | Operator
   | { readonly kind: 'form'; readonly form: Form; readonly args: readonly Expr[] }
-  | {
-      readonly kind: 'cast';
-      readonly operand: Expr;
-      readonly type: string;
-      readonly orNull?: boolean;
-      readonly at?: number;
-    }
+  | Cast
   | { readonly kind: 'collate'; readonly operand: Expr; readonly collation: string }
   | { readonly kind: 'lambda'; readonly parameters: readonly string[]; readonly body: Expr }
   | Call

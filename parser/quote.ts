@@ -53,6 +53,7 @@ export const RAISABLE = [
   'invalid_datetime_format',
   'datetime_field_overflow',
   'null_value_not_allowed',
+  'numeric_value_out_of_range',
   'substring_error',
   'numeric_value_out_of_range',
   'character_not_in_repertoire',

@@ -13,10 +13,19 @@ export type SqlType =
       readonly fields: readonly { readonly name: string; readonly type: SqlType }[];
     };
 
-/** What NUMERIC without a precision means: 29 digits before the point and 9 after. */
-export const FREE_NUMERIC = { width: 38, scale: 9 } as const;
+/** How many digits an exact type has before and after the point. */
+export interface Digits {
+  readonly whole: number;
+  readonly scale: number;
+}
 
-export const FREE_DECIMAL = `DECIMAL(${FREE_NUMERIC.width},${FREE_NUMERIC.scale})`;
+/** DuckDB keeps a decimal of up to 18 digits in 64 bits, and one of up to 38 in 128. */
+export const NARROW_PRECISION = 18;
+export const MAX_PRECISION = 38;
+
+/** What NUMERIC without a precision means. */
+export const FREE_NUMERIC: Digits = { whole: 20, scale: 18 };
+export const FREE_DECIMAL = decimalType(FREE_NUMERIC);
 
 /** DuckDB has no jsonb and forgets the aliases of types, so a struct with this one field stands for it. */
 export const JSONB_FIELD = `${PRIVATE}jsonb`;
@@ -67,7 +76,7 @@ function parseScalar(cursor: Cursor, fromEngine: boolean): SqlType {
   if (spelling === 'float') return scalar(fromEngine || (first ?? 53) <= 24 ? 'FLOAT' : 'DOUBLE');
   if (first === undefined) {
     if (spelling === 'char' || spelling === 'character' || (spelling === 'bit' && !fromEngine)) return scalar(name, 1);
-    return name === 'DECIMAL' ? scalar(name, FREE_NUMERIC.width, FREE_NUMERIC.scale) : scalar(name);
+    return name === 'DECIMAL' ? scalar(name, MAX_PRECISION, FREE_NUMERIC.scale) : scalar(name);
   }
   if (name === 'DECIMAL') {
     if (first < 1 || first > 38 || (second ?? 0) > first) {
@@ -76,7 +85,8 @@ function parseScalar(cursor: Cursor, fromEngine: boolean): SqlType {
     return scalar(name, first, second ?? 0);
   }
   if (name === 'VARCHAR' && first > 0 && second === undefined) return scalar(name, first);
-  if (/^bit(string)?$/.test(spelling) && first > 0 && first <= MAX_BITS && second === undefined) return scalar(name, first);
+  if (/^bit(string)?$/.test(spelling) && first > 0 && first <= MAX_BITS && second === undefined)
+    return scalar(name, first);
   if (name.startsWith('TIME') && first === 6) return scalar(name);
   if (name === 'TIMESTAMP' && (first === 0 || first === 3)) return scalar(first ? 'TIMESTAMP_MS' : 'TIMESTAMP_S');
   if (name.startsWith('TIME')) throw unsupported(`precision ${first} for type ${spelling}`, { at });
@@ -145,8 +155,46 @@ export function isInteger(type: string): boolean {
   return /^U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)$/.test(type);
 }
 
+export function isDecimal(type: string | undefined): boolean {
+  return /^DECIMAL\(\d+,\d+\)$/.test(type ?? '');
+}
+
 export function isExact(type: string | undefined): boolean {
-  return type !== undefined && (isInteger(type) || /^DECIMAL\(.*\)$/.test(type));
+  return type !== undefined && (isInteger(type) || isDecimal(type));
+}
+
+export function isFloat(type: string | undefined): boolean {
+  return type === 'DOUBLE' || type === 'FLOAT';
+}
+
+const INTEGER_DIGITS = new Map(
+  Object.entries({
+    TINYINT: 3,
+    SMALLINT: 5,
+    INTEGER: 10,
+    BIGINT: 19,
+    UTINYINT: 3,
+    USMALLINT: 5,
+    UINTEGER: 10,
+    UBIGINT: 20,
+  }),
+);
+
+/** Undefined unless the type is exact. */
+export function digitsOf(type: string | undefined): Digits | undefined {
+  if (type === undefined || !isExact(type)) return undefined;
+  const [precision = INTEGER_DIGITS.get(type) ?? MAX_PRECISION, scale = 0] = type.match(/\d+/g)?.map(Number) ?? [];
+  return { whole: precision - scale, scale };
+}
+
+/** The decimal type with these digits. It has fewer whole digits if there is no room for all. */
+export function decimalType({ whole, scale }: Digits): string {
+  return `DECIMAL(${Math.max(1, Math.min(whole + scale, MAX_PRECISION))},${scale})`;
+}
+
+/** The decimal type with this scale and as many whole digits as there can be. */
+export function wideDecimal(scale: number): string {
+  return decimalType({ whole: MAX_PRECISION, scale });
 }
 
 /** The n of VARCHAR(n). */
@@ -178,6 +226,6 @@ export function displayType(text: string): string {
   if (type.kind !== 'scalar' || type.name === 'ENUM') return text;
   const modifiers = type.modifiers.join(',');
   const name = POSTGRES_NAMES[type.name] ?? type.name.toLowerCase();
-  if (!modifiers || modifiers === `${FREE_NUMERIC.width},${FREE_NUMERIC.scale}`) return name;
+  if (!modifiers || text === FREE_DECIMAL) return name;
   return `${type.name === 'VARCHAR' ? 'character varying' : name}(${modifiers})`;
 }

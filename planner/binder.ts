@@ -15,6 +15,7 @@ import type {
   Relation,
   Select,
   SelectItem,
+  SetOperation,
   TableName,
   TypedColumn,
 } from '../parser/query.ts';
@@ -32,7 +33,9 @@ import { findColumn, keyReference, withoutSiblings } from './column-references.t
 import { checkTableFunction, serverFunction } from './functions.ts';
 import { bindPoint, tableChanges } from './history.ts';
 import { type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
+import { numberLiteral } from './numerals.ts';
 import { typeParameters } from './open-parameters.ts';
+import { widenedAnchor, withCommonCells, withCommonColumns } from './postgres/common-types.ts';
 import { postgresMeaning } from './postgres/meaning.ts';
 import { bindArguments } from './postgres/outer-aggregates.ts';
 import { ownRow } from './postgres/rows.ts';
@@ -99,9 +102,7 @@ export class Binder {
     const split = mayCall && (await new CallSplitter(this, scope, (await functionTraits()).aggregates).split(query));
     if (split) return { ...(await this.query(split, scope)), with: scope.with };
     const [body, inner] =
-      query.kind === 'select'
-        ? await this.select(query, scope)
-        : [{ ...query, inputs: await mapInTurn(query.inputs, (input) => this.query(input, scope)) }, scope];
+      query.kind === 'select' ? await this.select(query, scope) : [await this.setOperation(query, scope), scope];
     const orderBy = await mapInTurn(
       query.orderBy ?? [],
       async (order): Promise<Order> => ({ ...order, expr: await this.key(order.expr, body, inner) }),
@@ -117,30 +118,52 @@ export class Binder {
     return isOutermost ? withoutNeedlessBarriers(bound, typesIn(inner, this.context.describe)) : bound;
   }
 
+  private async setOperation(query: SetOperation, scope: Scope): Promise<SetOperation> {
+    const inputs = await mapInTurn(query.inputs, (input) => this.query(input, scope));
+    const bare: SetOperation = { kind: 'set', operator: query.operator, all: query.all, byName: query.byName, inputs };
+    return { ...query, inputs: (await withCommonColumns(bare, typesIn(scope, this.context.describe))).inputs };
+  }
+
   /** CTEs take names of ours, so that none can be mistaken for a table, here or in a view that is inlined. */
   private async ctes(ctes: readonly Cte[], parent: Scope): Promise<Scope> {
     const bound: Cte[] = [];
     const cteNames = new Map<string, string>();
     for (const cte of ctes) {
       const name = `__cte${++this.cteCount}`;
-      let scope: Scope = { parent, with: [...bound], cteNames: new Map(cteNames) };
-      const anchor = cte.recursive && cte.query.kind === 'set' ? cte.query.inputs[0] : undefined;
-      if (anchor) {
-        const seed = {
-          name,
-          columns: cte.columns,
-          query: await this.query({ ...anchor, with: [...(cte.query.with ?? []), ...(anchor.with ?? [])] }, scope),
-        };
-        scope = { parent: scope, with: [seed], cteNames: new Map([[cte.name, name]]) };
-      }
-      const key = cte.recursive && { key: await mapInTurn(cte.recursive.key, (expr) => this.expr(expr, scope)) };
-      const before = this.sources.length;
-      bound.push({ ...cte, name, recursive: key, query: await this.query(cte.query, scope) });
-      if (anchor && this.sources.slice(before).some(({ kind }) => kind === 'called'))
-        throw unsupported('calling an outside function in a recursive query');
+      const scope: Scope = { parent, with: [...bound], cteNames: new Map(cteNames) };
+      bound.push({ ...cte, name, ...(await this.cteBody(cte, name, scope)) });
       cteNames.set(cte.name, name);
     }
     return { parent, with: bound, cteNames };
+  }
+
+  private async cteBody(cte: Cte, name: string, outer: Scope): Promise<Pick<Cte, 'query' | 'recursive'>> {
+    const bind = async (scope: Scope): Promise<Pick<Cte, 'query' | 'recursive'>> => ({
+      recursive: cte.recursive && { key: await mapInTurn(cte.recursive.key, (expr) => this.expr(expr, scope)) },
+      query: await this.query(cte.query, scope),
+    });
+    const anchor = cte.recursive && cte.query.kind === 'set' ? cte.query.inputs[0] : undefined;
+    if (!anchor) return bind(outer);
+    const first = await this.query({ ...anchor, with: [...(cte.query.with ?? []), ...(anchor.with ?? [])] }, outer);
+    const before = this.sources.length;
+    // The step's types follow from the anchor's, so it is bound again until the anchor has room for them.
+    for (let seed = first; ; ) {
+      const scope: Scope = {
+        parent: outer,
+        with: [{ name, columns: cte.columns, query: seed }],
+        cteNames: new Map([[cte.name, name]]),
+      };
+      const { query, recursive } = await bind(scope);
+      if (this.sources.slice(before).some(({ kind }) => kind === 'called'))
+        throw unsupported('calling an outside function in a recursive query');
+      const wider = await widenedAnchor(seed, query, typesIn(scope, this.context.describe));
+      if (wider === seed)
+        return {
+          recursive,
+          query: seed !== first && query.kind === 'set' ? { ...query, inputs: query.inputs.with(0, seed) } : query,
+        };
+      seed = wider;
+    }
   }
 
   private async select(query: Select, parent: Scope): Promise<[Select, Scope]> {
@@ -184,7 +207,7 @@ export class Binder {
 
   async expr(expr: Expr, scope: Scope = {}): Promise<Expr> {
     const { parameters, describe } = this.context;
-    if (expr.kind === 'literal') return expr;
+    if (expr.kind === 'literal') return expr.type === 'number' ? numberLiteral(expr) : expr;
     if (expr.kind === 'parameter') {
       const value = parameters === 'open' ? expr : parameters[expr.index - 1];
       if (!value) throw new SqlError('undefined_parameter', `there is no parameter $${expr.index}`, { at: expr.at });
@@ -270,7 +293,7 @@ export class Binder {
       return this.from({ kind: 'derived', query, alias, columnAliases }, parent);
     }
     const rows = await mapInTurn(from.rows, (row) => mapInTurn(row, (cell) => this.expr(cell, parent)));
-    return { ...from, rows, alias, columnAliases };
+    return { ...from, rows: await withCommonCells(rows, typesIn(parent, this.context.describe)), alias, columnAliases };
   }
 
   private async tableFunction(from: Extract<From, { kind: 'function' }>, parent: Scope): Promise<From> {

@@ -1,12 +1,12 @@
 /** The rules for a table's columns: which a statement names, their defaults, and what may be stored in them. */
 
-import { call, cast, column as columnRef, form, NULL, text } from '../parser/build.ts';
+import { call, column as columnRef, form, NULL, text } from '../parser/build.ts';
 import { SqlError } from '../parser/error.ts';
 import { parseStoredExpr } from '../parser/queries.ts';
 import type { Expr, TypedColumn } from '../parser/query.ts';
 import { PRIVATE, quoteText, raise } from '../parser/quote.ts';
 import type { ColumnName } from '../parser/statement.ts';
-import { maxLength } from '../parser/types.ts';
+import { FREE_DECIMAL, maxLength } from '../parser/types.ts';
 import { mapChildren } from '../parser/walk.ts';
 import { columnName } from '../storage/layout.ts';
 import type { Column, Table } from '../storage/objects.ts';
@@ -60,12 +60,25 @@ export function isDefault(value: Expr | undefined): boolean {
   return !value || (value.kind === 'form' && value.form === 'DEFAULT');
 }
 
+/** Whether a number with too many decimals is rounded to fit the column. Only a scale that the user declared asks for that. */
+export function mayRound({ type, inferred, unrounded }: Pick<Column, 'type' | 'inferred' | 'unrounded'>): boolean {
+  return !type.startsWith(FREE_DECIMAL) && !(type.startsWith('DECIMAL') && (inferred || unrounded));
+}
+
 /** The value that a column takes from `value`, or from its default. Not yet bound. A serial's default is NULL until `numbered`. */
 export async function assigned(column: Column, value?: Expr): Promise<Expr> {
   const given =
     value && !isDefault(value) ? value : column.default === undefined ? NULL : await parseStoredExpr(column.default);
   // A cast to VARCHAR(n) would cut the text short. An assignment must fail instead, which `fitted` sees to.
-  const typed = cast(oneValue(given), maxLength(column.type) === undefined ? column.type : 'VARCHAR');
+  const type = maxLength(column.type) === undefined ? column.type : 'VARCHAR';
+  // A cast to plain numeric would round a float before the column could refuse it.
+  const isRepeated = given.kind === 'cast' && given.type === type && type === FREE_DECIMAL && !given.orNull;
+  const typed: Expr = {
+    kind: 'cast',
+    operand: oneValue(isRepeated ? given.operand : given),
+    type,
+    column: { name: column.name, mayRound: mayRound(column) },
+  };
   if (!column.numbering || isDefault(value)) return typed;
   const message = `null value in column "${column.name}" violates not-null constraint`;
   return form('COALESCE', typed, call('error', text(`${PRIVATE}not_null_violation:${message}`)));

@@ -1,15 +1,11 @@
 /** Conversions between types that keep a value as it is. They use the engine's own casts, which never fail under TRY_CAST. */
 import type { TypedColumn } from '../parser/query.ts';
 import { quoteName } from '../parser/quote.ts';
-import { isExact, JSONB, JSONB_FIELD } from '../parser/types.ts';
+import { isExact, isFloat, JSONB, JSONB_FIELD } from '../parser/types.ts';
 import { sameValue } from './equality.ts';
 
 /** Types whose text is the same in the engine as in Postgres, but for a float's last `.0`. */
 const PLAIN = /^(VARCHAR|JSON|BOOLEAN|UUID|DATE|TIME\w*|ENUM\(.*\))$/;
-
-function isFloat(type: string): boolean {
-  return type === 'FLOAT' || type === 'DOUBLE';
-}
 
 function withoutLength(type: string): string {
   return type.replace(/^VARCHAR\(\d+\)/, 'VARCHAR');

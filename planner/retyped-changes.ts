@@ -3,7 +3,7 @@ import { cast, column as columnRef } from '../parser/build.ts';
 import { printExpr } from '../parser/printer.ts';
 import type { Relation, TypedColumn } from '../parser/query.ts';
 import { quoteText, raise } from '../parser/quote.ts';
-import { displayType, FREE_DECIMAL, FREE_NUMERIC, readType } from '../parser/types.ts';
+import { decimalType, digitsOf, displayType, FREE_DECIMAL, FREE_NUMERIC, MAX_PRECISION } from '../parser/types.ts';
 import { mapInTurn } from '../parser/walk.ts';
 import { columnById } from '../storage/catalog.ts';
 import type { Column, Stream } from '../storage/objects.ts';
@@ -12,20 +12,11 @@ import type { Binder } from './binder.ts';
 import { losslessly } from './lossless.ts';
 import { streamColumns } from './streams.ts';
 
-const INTEGER_DIGITS: Readonly<Record<string, number>> = { TINYINT: 3, SMALLINT: 5, INTEGER: 10, BIGINT: 19 };
-
-/** The digits that an exact type has before its point and after it. Any other type has infinitely many. */
-function digitsOf(text: string): { whole: number; scale: number } {
-  const type = readType(text);
-  const [width, scale = 0] = type.kind === 'scalar' && type.name === 'DECIMAL' ? type.modifiers.map(Number) : [];
-  return { whole: (width ?? INTEGER_DIGITS[text] ?? Infinity) - scale, scale };
-}
-
 function commonType(types: readonly string[]): string {
-  const digits = types.map(digitsOf);
+  const digits = types.map((type) => digitsOf(type) ?? { whole: Infinity, scale: 0 });
   const [whole, scale] = [Math.max(...digits.map((each) => each.whole)), Math.max(...digits.map((each) => each.scale))];
-  if (scale <= FREE_NUMERIC.scale && whole <= FREE_NUMERIC.width - FREE_NUMERIC.scale) return FREE_DECIMAL;
-  return whole + scale <= FREE_NUMERIC.width ? `DECIMAL(${whole + scale},${scale})` : 'VARCHAR';
+  if (scale <= FREE_NUMERIC.scale && whole <= FREE_NUMERIC.whole) return FREE_DECIMAL;
+  return whole + scale <= MAX_PRECISION ? decimalType({ whole, scale }) : 'VARCHAR';
 }
 
 /**

@@ -4,7 +4,7 @@ import { failedWith, SqlError } from '../parser/error.ts';
 import { printQuery } from '../parser/printer.ts';
 import type { Cte, Expr, From, Query } from '../parser/query.ts';
 import { type Describe, functionTraits } from '../parser/scratch-database.ts';
-import { engineType } from '../parser/types.ts';
+import { decimalType, engineType } from '../parser/types.ts';
 import { mapChildrenAsync } from '../parser/walk.ts';
 import type { Binding } from '../storage/objects.ts';
 
@@ -77,7 +77,10 @@ function evidentType(scope: Scope, expr: Expr): string | undefined {
     return isClosed && others.every((other) => other === type) ? type : undefined;
   }
   if (expr.kind !== 'literal') return undefined;
-  if (expr.type === 'number') return /^-?\d{1,9}$/.test(expr.text) ? 'INTEGER' : undefined;
+  if (expr.type === 'number') {
+    const [, whole, fraction] = /^-?(\d{1,9})(?:\.(\d{1,9}))?$/.exec(expr.text) ?? [];
+    return whole && (fraction ? decimalType({ whole: whole.length, scale: fraction.length }) : 'INTEGER');
+  }
   return expr.type === 'string' ? 'VARCHAR' : expr.type === 'boolean' ? 'BOOLEAN' : undefined;
 }
 
@@ -102,6 +105,7 @@ async function typeIn(scope: Scope, expr: Expr, describe: Describe): Promise<str
   const ask = async (part: Expr): Promise<string> =>
     (await describe(printQuery(probe(part, scope))))[0]?.type ?? 'VARCHAR';
   const flatten = async (part: Expr): Promise<Expr> => {
+    if (part.kind === 'cast' && part.standsFor) return cast(NULL, part.type);
     const flat = await mapChildrenAsync(part, flatten);
     return flat.kind === 'call' && (flat.over || aggregates.has(flat.name)) ? cast(NULL, await ask(flat)) : flat;
   };

@@ -2,7 +2,7 @@
 import { quoteRow } from '../parser/quote.ts';
 import type { Engine } from './engine.ts';
 import { FORMAT_VERSION } from './layout.ts';
-import type { CatalogObject, Convention, Pipe, Table } from './objects.ts';
+import type { CatalogObject, Column, Convention, Pipe, Table } from './objects.ts';
 
 /** Gives the statements that make the next format. */
 type Migration = (engine: Engine) => Promise<string[]>;
@@ -90,12 +90,22 @@ async function withDatedGrants(
   };
 }
 
+/** Plain `numeric` was `DECIMAL(38,9)` in format 1. Such a column keeps its type, and nobody asked for it to round. */
+function withUnrounded(object: CatalogObject): CatalogObject {
+  if (object.kind === 'dropped table') return { ...object, table: withUnrounded(object.table) as typeof object.table };
+  if (object.kind !== 'table') return object;
+  const marked = (column: Column): Column =>
+    column.type.startsWith('DECIMAL(38,9)') ? { ...column, unrounded: true } : column;
+  return { ...object, columns: object.columns.map(marked) };
+}
+
 const toFormat2: Migration = async (engine) => {
   const stored = (await engine.rows('SELECT definition FROM meta.objects')).map(
     ({ definition }): CatalogObject => JSON.parse(String(definition)),
   );
   const objects: CatalogObject[] = [];
-  for (const object of stored) objects.push(await withDatedGrants(engine, await withRewritten(engine, object), stored));
+  for (const object of stored)
+    objects.push(await withDatedGrants(engine, withUnrounded(await withRewritten(engine, object)), stored));
   const pipes = objects.filter((object) => object.kind === 'pipe');
   const changed = [
     ...objects.filter((object) => !stored.includes(object)),

@@ -9,6 +9,7 @@ import { rowsNow } from '../../storage/feed.ts';
 import { columnNames, findStateTables, liveTable, stateTable } from '../../storage/layout.ts';
 import type { DynamicTable } from '../../storage/objects.ts';
 import type { Binder } from '../binder.ts';
+import { retyped } from '../postgres/common-types.ts';
 import type { Source } from '../sources.ts';
 import type { Steps } from '../steps.ts';
 import { columnsOf, NotIncremental, type Rel } from './algebra.ts';
@@ -98,8 +99,13 @@ async function planIncremental(
   }
 }
 
-/** `query` is bound by `binder`. */
-export async function planRefresh(binder: Binder, query: Query, tableId: number): Promise<RefreshPlan> {
+/** `bound` is bound by `binder`. A table that is `stored` keeps its columns' types, though a later release may give its query others. */
+export async function planRefresh(
+  binder: Binder,
+  bound: Query,
+  tableId: number,
+  stored: readonly TypedColumn[] = [],
+): Promise<RefreshPlan> {
   const tables = binder.sources.map((source) => {
     if (source.kind === 'table') return source;
     const what =
@@ -108,6 +114,11 @@ export async function planRefresh(binder: Binder, query: Query, tableId: number)
       hint: 'It reads tables, views and other dynamic tables.',
     });
   });
+  const query = retyped(
+    bound,
+    await binder.columnsOf(bound),
+    stored.map(({ type }) => type),
+  );
   const columns = await binder.columnsOf(query);
   return {
     columns,

@@ -1,9 +1,10 @@
 /** What to tell the user about a value that did not convert. */
 import { quoteText } from '../../parser/quote.ts';
-import { isInteger, JSONB } from '../../parser/types.ts';
+import { isDecimal, isInteger, JSONB } from '../../parser/types.ts';
+import { declarationFor } from '../numeral-sql.ts';
 import { type Conversion, isBareCount, isLaxJson } from './conversions.ts';
 import { hasAbbreviation, hasNanoseconds, startsWithYear } from './instants.ts';
-import { isCode, isNumeric } from './numbers.ts';
+import { isCode, isNumeric, scaleOf } from './numbers.ts';
 import { isOneOf, looksLike } from './text-sql.ts';
 
 /** Each condition, if it applies to the column at all, with the SQL of its advice. The first that holds is given. */
@@ -43,6 +44,10 @@ function aboutNumbers(text: string, type: string, conversion: Conversion): Cases
       ),
     ],
     [format.type !== 'csv' && looksLike(text, hasMarks), `'it has a mark that is not standard: ' || ${removal}`],
+    [
+      isDecimal(type) && looksLike(text, String.raw`[+-]?\d*\.?\d+(?:[eE][+-]?\d+)?`),
+      `'the column cannot keep it: declare it ' || ${declarationFor(text, scaleOf(type), conversion.mayRound)}`,
+    ],
   ];
 }
 

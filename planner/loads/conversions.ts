@@ -16,6 +16,8 @@ export interface Conversion {
   /** The slot of the value at hand. */
   readonly key: string;
   readonly isInferred: boolean;
+  /** Whether a decimal with too many places is rounded, and not rejected. */
+  readonly mayRound: boolean;
 }
 
 const TIMESTAMPS = ['TIMESTAMP', 'TIMESTAMP_S', 'TIMESTAMP_MS', 'TIMESTAMPTZ'];
@@ -94,7 +96,7 @@ export function convertScalar(
 ): string {
   const [name, { format, isInferred }] = [printType(type), conversion];
   const plain = `TRY_CAST(${text} AS ${name})`;
-  if (isNumeric(name)) return number(standardNumber(text, numberRule(text, conversion)), name, isInferred);
+  if (isNumeric(name)) return number(standardNumber(text, numberRule(text, conversion)), name, conversion);
   if (TIMESTAMPS.includes(name)) return timestamp(text, name, conversion);
   switch (type.name) {
     case 'VARCHAR':

@@ -1,15 +1,16 @@
 /** Infers columns from input. A type is chosen only if it keeps every value in the sample. */
 
 import { quoteText } from '../../parser/quote.ts';
-import { FREE_NUMERIC } from '../../parser/types.ts';
+import { FREE_NUMERIC, MAX_PRECISION, wideDecimal } from '../../parser/types.ts';
 import type { Format, InputColumn } from '../../storage/objects.ts';
+import { decimals, wholeDigits } from '../numeral-sql.ts';
 import type { Steps } from '../steps.ts';
 import { dateSign, numberSign, pooled, type Signs } from './convention-signs.ts';
 import { DATE_PATTERNS, decimalMarks, hasEvidentDates, showsCommas } from './conventions.ts';
 import { isLaxJson } from './conversions.ts';
 import { hasNanoseconds, isoInstant, localDate, patterned } from './instants.ts';
 import { markedNumbers, unmarked } from './json-numbers.ts';
-import { decimals, isCode, keepsDigits, standardNumber, wholeDigits } from './numbers.ts';
+import { isCode, keepsDigits, standardNumber } from './numbers.ts';
 import { textList, when } from './text-sql.ts';
 
 const SAMPLE_RECORDS = 1_000_000;
@@ -130,12 +131,11 @@ function standardKind(kind: string, signs: Signs): string {
   return mark && !other && (mark === '.' || !signs.unclear || showsCommas(signs)) ? 'DOUBLE' : 'VARCHAR';
 }
 
-/** Plain `numeric` if that holds the digits, or else a type that does, with room to spare on both sides if it can. */
+/** Plain `numeric` if that holds the digits, or else the nearest type that does. */
 function decimalType(seen: readonly Sighting[]): string {
-  const { width, scale: usual } = FREE_NUMERIC;
   const [whole = 0, scale = 0] = [0, 1].map((i) => Math.max(0, ...seen.map(({ digits }) => digits?.[i] ?? 0)));
-  if (whole + scale > width) return 'VARCHAR';
-  return `DECIMAL(${width},${Math.min(width - whole, scale <= usual ? usual : Math.max(scale, 2 * usual))})`;
+  if (whole + scale > MAX_PRECISION) return 'VARCHAR';
+  return wideDecimal(Math.min(MAX_PRECISION - whole, Math.max(scale, FREE_NUMERIC.scale)));
 }
 
 /** The column for the fields that have one name. */

@@ -1,7 +1,9 @@
 /** JSON records. Each is parsed once for all of its fields, and again only if it has a number that a double would round. */
+
 import { quoteText } from '../../parser/quote.ts';
 import { isInteger, JSONB, readType } from '../../parser/types.ts';
 import type { Column } from '../../storage/objects.ts';
+import { mayRound } from '../columns.ts';
 import { markedNumbers, unmarked } from './json-numbers.ts';
 import { jsonPart, keepsSpelling } from './nested.ts';
 import type { Records } from './records.ts';
@@ -16,11 +18,12 @@ function jsonPointer(key: string): string {
 }
 
 /** Whether a field's text, which has been through a double if it is a number, may differ in a way that its column keeps. */
-function mayBeAltered(text: string, { type, inferred }: Column): string | undefined {
+function mayBeAltered(text: string, column: Column): string | undefined {
+  const { type, inferred } = column;
   if (['BOOLEAN', 'DATE', 'TIME', 'UUID'].includes(type) || (['DOUBLE', 'FLOAT'].includes(type) && !inferred))
     return undefined;
   const [, width, scale] = /^DECIMAL\((\d+),(\d+)\)$/.exec(type) ?? [];
-  if (Number(width) <= 15 && !inferred)
+  if (Number(width) <= 15 && mayRound(column))
     return `strlen(${text}) - instr(${text}, '.') > ${scale} AND contains(${text}, '.')`;
   if (isInteger(type)) return `contains(${text}, '.')`;
   const isRespelled = `NOT contains(${text}, ':') AND (contains(${text}, '.') OR contains(${text}, 'e') OR ${text} = '0')`;

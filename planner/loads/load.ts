@@ -2,11 +2,13 @@
  * The one loader's first half. Records are converted into a temporary table, where each row is either good or carries
  * its fault. That needs no transaction.
  */
+
 import { present } from '../../parser/error.ts';
 import { quoteText } from '../../parser/quote.ts';
 import { displayType, readType } from '../../parser/types.ts';
 import { columnName, columnNames } from '../../storage/layout.ts';
 import type { Column, Conventions, Format } from '../../storage/objects.ts';
+import { mayRound } from '../columns.ts';
 import { type Steps, stage } from '../steps.ts';
 import { adviceFor } from './advice.ts';
 import { mayNeedConvention, type Slot, survey } from './convention-signs.ts';
@@ -136,7 +138,13 @@ function converting(
     mayBeLocal: slots.length > 0 ? mayNeedConvention(input) : undefined,
   });
   if (!format) return field.form === 'exact' ? { value: input } : { value: cast, check: check("''") };
-  const conversion: Conversion = { format, rules, key, isInferred: column.inferred === true };
+  const conversion: Conversion = {
+    format,
+    rules,
+    key,
+    isInferred: column.inferred === true,
+    mayRound: mayRound(column),
+  };
   const strict = convert(input, type, conversion);
   if (strict === input) return { value: input };
   const advice =

@@ -1,7 +1,8 @@
 /** Numbers from input text. */
 import { quoteText } from '../../parser/quote.ts';
-import { FREE_DECIMAL, isExact, isInteger } from '../../parser/types.ts';
+import { digitsOf, FREE_DECIMAL, isExact, isFloat, isInteger } from '../../parser/types.ts';
 import type { Convention } from '../../storage/objects.ts';
+import { hasDecimalsPast } from '../numeral-sql.ts';
 import { groupedDigits, SPACES } from './convention-signs.ts';
 import { looksLike, when } from './text-sql.ts';
 
@@ -12,11 +13,11 @@ export interface NumberRule extends Pick<Convention, 'decimalMark' | 'groupsDigi
 }
 
 export function isNumeric(type: string): boolean {
-  return isExact(type) || type === 'DOUBLE' || type === 'FLOAT';
+  return isExact(type) || isFloat(type);
 }
 
 export function scaleOf(type: string): number {
-  return isExact(type) ? Number(/,(\d+)\)$/.exec(type)?.[1] ?? 0) : Infinity;
+  return digitsOf(type)?.scale ?? Infinity;
 }
 
 /** A number respelled in the standard way. One that the rule excludes becomes NULL. */
@@ -32,19 +33,6 @@ export function standardNumber(text: string, { decimalMark: mark = '.', groupsDi
   return cases.length > 0 ? `CASE ${cases.join(' ')} ELSE ${rest} END` : rest;
 }
 
-function exponent(text: string): string {
-  return `coalesce(TRY_CAST(regexp_extract(${text}, '[eE]([+-]?\\d{1,9})', 1) AS BIGINT), 0)`;
-}
-
-/** How many decimals a number needs. */
-export function decimals(text: string): string {
-  return `strlen(rtrim(regexp_extract(${text}, '\\.(\\d*)', 1), '0')) - ${exponent(text)}`;
-}
-
-export function wholeDigits(text: string): string {
-  return `strlen(regexp_extract(${text}, '^-?0*(\\d*)', 1)) + ${exponent(text)}`;
-}
-
 /** Whether a float prints with the digits that it was read from. Any short number does, short of the tiniest. */
 export function keepsDigits(text: string, type: 'DOUBLE' | 'FLOAT'): string {
   const digits = (number: string): string => `trim(regexp_replace(${number}, '[eE].*|\\D', '', 'g'), '0')`;
@@ -58,7 +46,11 @@ export function isCode(text: string): string {
 }
 
 /** `text` is in the standard form. */
-export function number(text: string, type: string, isInferred: boolean): string {
+export function number(
+  text: string,
+  type: string,
+  { isInferred, mayRound }: { isInferred: boolean; mayRound: boolean },
+): string {
   const plain = `TRY_CAST(${text} AS ${type})`;
   const tests = isInferred ? [`NOT ${isCode(text)}`] : [];
   // A long number that ends in .0 has been through a double, and may have lost digits.
@@ -69,12 +61,8 @@ export function number(text: string, type: string, isInferred: boolean): string 
       `CASE WHEN ${plain} = 0 THEN ${isZero} ELSE isfinite(${plain}) OR ${looksLike(text, '(?i)[+-]?(?:inf|infinity|nan)')} END`,
     );
     if (isInferred) tests.push(keepsDigits(text, type));
-  } else if (isInferred || type === FREE_DECIMAL) {
-    // Only a scale that the user declared asks for rounding.
-    const scale = scaleOf(type);
-    tests.push(
-      `CASE WHEN regexp_matches(${text}, '\\.\\d{${scale + 1}}|[eE]-') THEN ${decimals(text)} <= ${scale} ELSE true END`,
-    );
+  } else if (isInferred || !mayRound || type === FREE_DECIMAL) {
+    tests.push(`NOT ${hasDecimalsPast(text, scaleOf(type))}`);
   }
   return tests.length > 0 ? when(tests.join(' AND '), plain) : plain;
 }

@@ -1,5 +1,5 @@
 /** Aggregates and window functions. */
-import { call, cast, operator } from '../../parser/build.ts';
+import { call, cast } from '../../parser/build.ts';
 import type { Call } from '../../parser/query.ts';
 import { isExact } from '../../parser/types.ts';
 import { integerResult } from './numbers.ts';
@@ -20,13 +20,6 @@ const sum: Rule = async (expr, typeOf) => {
   if (from === 'INTERVAL') return intervalSum(expr);
   const type = SUM_TYPES[from ?? ''];
   return type ? cast(expr, type) : undefined;
-};
-
-/** As a sum over a count, an average comes out the same to the last digit whether or not it is kept incrementally. */
-const average: Rule = async (expr, typeOf) => {
-  const [value] = expr.args;
-  if (!value || expr.over || expr.exportState || !isExact(await typeOf(value))) return undefined;
-  return operator('/', cast({ ...expr, name: 'sum' }, 'DOUBLE'), { ...expr, name: 'count' });
 };
 
 /** DuckDB would interpolate between decimals at their own scale. */
@@ -59,8 +52,6 @@ export const AGGREGATE_RULES: Rules = {
   ...unchanged('corr covar_pop covar_samp stddev stddev_pop stddev_samp var_pop var_samp variance'),
   ...unchanged('regr_avgx regr_avgy regr_count regr_intercept regr_r2 regr_slope regr_sxx regr_sxy regr_syy'),
   sum,
-  avg: average,
-  mean: average,
   quantile_cont: percentile,
   mode,
   every: (expr) => ({ ...expr, name: 'bool_and' }),

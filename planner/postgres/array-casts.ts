@@ -1,7 +1,7 @@
 /** Casts to arrays. Each element is cast as it would be alone, and the array keeps its dimensions. */
 import { cast, NULL } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
-import type { Expr } from '../../parser/query.ts';
+import type { Cast, Expr } from '../../parser/query.ts';
 import { displayType, JSONB, maxLength, readType } from '../../parser/types.ts';
 import { mapInTurn, substitute } from '../../parser/walk.ts';
 import { arrayLiteral, literalDimensions } from '../literals.ts';
@@ -10,7 +10,6 @@ import { dimensions, leafType } from './dimensions.ts';
 import { isList, sql, textOf, unless } from './template.ts';
 import { eachElement, joined } from './text-forms.ts';
 
-type Cast = Extract<Expr, { kind: 'cast' }>;
 type CastMeaning = (expr: Cast, typeOf: TypeOf) => Promise<Expr>;
 
 const ELEMENT = String.raw`"(?:[^"\\]|\\.)*"|(?:[^\s,{}"\\]|\\.)(?:\s*(?:[^\s,{}"\\]|\\.))*`;

@@ -122,9 +122,10 @@ export async function anyMeaning(expr: Subquery, typeOf: TypeOf): Promise<Expr> 
     return isGiven ? expr : { ...expr, query: select([call('unnest', form('COALESCE', array, form('ARRAY', NULL)))]) };
   const type = (await typeOf(expr.operand)) ?? 'VARCHAR';
   const typed = isExact(type)
-    ? cast(arrayLiteral(list, asNumber), 'DECIMAL(38,9)[]')
+    ? arrayLiteral(list, asNumber)
     : literalCast({ kind: 'cast', operand: text(list), type: `${type}[]` });
-  const elements = typed.kind === 'cast' && typed.operand.kind === 'form' ? typed.operand.args : [];
+  const bare = typed.kind === 'cast' ? typed.operand : typed;
+  const elements = bare.kind === 'form' ? bare.args : [];
   if (expr.comparison === '=' && elements.length > 0) return form('IN', expr.operand, ...elements);
   return { ...expr, query: select([call('unnest', typed)]) };
 }

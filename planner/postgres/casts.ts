@@ -2,25 +2,24 @@
 
 import { call, cast, number, operator, text } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
-import type { Expr } from '../../parser/query.ts';
+import type { Cast, Expr } from '../../parser/query.ts';
 import { quoteText } from '../../parser/quote.ts';
-import { displayType, isExact, isInteger, JSONB, maxLength } from '../../parser/types.ts';
+import { displayType, isDecimal, isExact, isInteger, JSONB, maxLength } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import { arrayLiteral, byteaLiteral, literalDimensions } from '../literals.ts';
+import { numberLiteral, numeralOf, readNumeral } from '../numerals.ts';
 import type { TypeOf } from '../scope.ts';
 import { arrayCast } from './array-casts.ts';
 import { bitLiteral, bitsAsInteger, isBitString, toBits } from './bits.ts';
 import { BYTES_OF_TEXT } from './bytes.ts';
+import { withCommonScale } from './common-types.ts';
 import { dimensions, leafType } from './dimensions.ts';
 import { checkJson, documentOf, jsonbLiteral, toJsonb, unwrapped } from './jsonb.ts';
-import { exactQuotient } from './numbers.ts';
+import { constantCast, numberCast } from './number-casts.ts';
 import { isList, isUntyped, sql, stringOf, textOf, unless } from './template.ts';
 import { asText, printsDifferently } from './text-forms.ts';
 import { isTemporal, timeCast, timeLiteral } from './time-casts.ts';
 
-type Cast = Extract<Expr, { kind: 'cast' }>;
-
-const NUMERAL = /^-?(\d+(?:\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 const SWITCHES = new Map([
   ['on', 't'],
   ['off', 'f'],
@@ -29,8 +28,8 @@ const BOOLEAN = `CAST(CASE lower(trim($1)) WHEN 'on' THEN 't' WHEN 'off' THEN 'f
 
 /** An untyped parameter arrives as a string, and in arithmetic DuckDB will not guess that it is a number. */
 export function asNumber(expr: Expr): Expr {
-  const value = stringOf(expr)?.trim();
-  return value !== undefined && NUMERAL.test(value) ? { kind: 'literal', type: 'number', text: value } : expr;
+  const value = stringOf(expr)?.trim().replace(/^\+/, '');
+  return value && readNumeral(value) ? numberLiteral({ kind: 'literal', type: 'number', text: value }) : expr;
 }
 
 /** A cast of a string constant, where DuckDB reads the text differently. */
@@ -38,6 +37,8 @@ export function literalCast(expr: Cast): Expr {
   const { type, at } = expr;
   const literal = stringOf(expr.operand);
   if (literal === undefined || expr.orNull) return expr;
+  const numeral = isDecimal(type) ? readNumeral(literal) : undefined;
+  if (numeral) return constantCast(expr, numeral);
   if (type === 'BLOB') return byteaLiteral(literal);
   if (type === JSONB) return jsonbLiteral(literal, at);
   if (type === 'JSON') checkJson(literal, at);
@@ -84,7 +85,8 @@ export async function alternatives(args: readonly Expr[], typeOf: TypeOf): Promi
       typed.some((arg) => arg.kind === 'cast' && ['JSON', JSONB].includes(arg.type)));
   const types = mayMix ? await mapInTurn(args, (arg) => typeOf(arg)) : [];
   const isMixed = types.includes(JSONB);
-  return alike(await mapInTurn(args, async (arg, i) => (isMixed && types[i] === 'JSON' ? toJsonb(arg) : arg)), typeOf);
+  const values = await mapInTurn(args, async (arg, i) => (isMixed && types[i] === 'JSON' ? toJsonb(arg) : arg));
+  return withCommonScale(await alike(values, typeOf), typeOf);
 }
 
 async function fromText(expr: Cast): Promise<Expr> {
@@ -105,6 +107,8 @@ async function converted(expr: Cast, from: string | undefined): Promise<Expr> {
   if (from === type) return expr;
   if (isBitString(type)) return toBits(expr, from);
   if (from === 'BIT' && (type === 'INTEGER' || type === 'BIGINT')) return bitsAsInteger(operand, type);
+  const exact = from && (await numberCast(expr, from));
+  if (exact) return exact;
   if (type === JSONB) {
     if (from === undefined || from === 'VARCHAR' || from === 'JSON' || !(isExact(from) || from === 'BOOLEAN'))
       return toJsonb(operand);
@@ -140,8 +144,6 @@ export async function castMeaning(expr: Cast, typeOf: TypeOf): Promise<Expr> {
   const literal = textOf(operand);
   if (literal !== undefined) return literalCast({ ...expr, operand: text(literal) });
   if (type === 'UUID') return expr;
-  const quotient = isExact(type)
-    ? await exactQuotient(operand, Number(/,(\d+)/.exec(type)?.[1] ?? 0), typeOf)
-    : undefined;
-  return quotient ? { ...expr, operand: quotient } : converted(expr, await typeOf(operand));
+  const numeral = isDecimal(type) ? numeralOf(operand) : undefined;
+  return numeral ? constantCast(expr, numeral) : converted(expr, await typeOf(operand));
 }

@@ -3,7 +3,6 @@ import { cast, NULL, text } from '../../parser/build.ts';
 import { unsupported } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
 import { FREE_DECIMAL } from '../../parser/types.ts';
-import { exactQuotient } from './numbers.ts';
 import { constantText, given, isBlank, type Rule, type Rules, sql } from './template.ts';
 import { formattedTime, parsedTime } from './time-formats.ts';
 import { isMoment } from './times.ts';
@@ -100,8 +99,7 @@ const toChar: Rule = async ({ args: [value, written, extra], at }, typeOf) => {
     return formattedTime(type === moment ? value : cast(value, moment), moment, pattern);
   }
   const read = numberPattern(pattern);
-  const scale = read.body.includes('.') ? read.body.length - read.body.indexOf('.') - 1 : 0;
-  return formattedNumber((await exactQuotient(value, scale, typeOf)) ?? value, read);
+  return formattedNumber(value, read);
 };
 
 function reading(type: 'DATE' | 'TIMESTAMPTZ'): Rule {

@@ -1,12 +1,13 @@
 /** Gives an expression Postgres's meaning where DuckDB would give another, or none. Its parts are already bound. */
 import { call, cast, form } from '../../parser/build.ts';
 import { SqlError, unsupported } from '../../parser/error.ts';
-import type { Call, Expr } from '../../parser/query.ts';
+import type { Call, Expr, Operator } from '../../parser/query.ts';
 import { JSONB } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import type { TypeOf } from '../scope.ts';
 import { singdataFunction } from '../singdata-functions.ts';
 import { AGGREGATE_RULES } from './aggregates.ts';
+import { comparable, numberArithmetic } from './arithmetic.ts';
 import {
   ARRAY_RULES,
   anyMeaning,
@@ -17,19 +18,19 @@ import {
   sliceMeaning,
 } from './arrays.ts';
 import { alike, alternatives, asNumber, castMeaning } from './casts.ts';
+import { withCommonArguments, withCommonOperand, withCommonScale } from './common-types.ts';
 import { FORMAT_RULES } from './formats.ts';
 import { JSON_RULES, withPlainJson } from './json-functions.ts';
 import { followed, jsonbOperator, member } from './json-operators.ts';
-import { NUMBER_RULES } from './numbers.ts';
+import { markedIfApproximate, NUMBER_RULES } from './numbers.ts';
 import { PATTERN_RULES, patternOperator } from './patterns.ts';
 import { fieldsOf, rowComparison, rowForm } from './rows.ts';
 import { SET_RULES } from './sets.ts';
 import { SHARED_FUNCTIONS } from './shared-names.ts';
 import { concatenation, STRING_RULES } from './strings.ts';
-import { isBlank, isList, numberOf, type Rule, stringOf } from './template.ts';
+import { isBlank, isList, type Rule, stringOf } from './template.ts';
 import { overlaps, TIME_RULES, timeArithmetic } from './times.ts';
 
-type Operator = Extract<Expr, { kind: 'operator' }>;
 type Form = Extract<Expr, { kind: 'form' }>;
 
 const COMPARISON = /^([<>]=?|=|<>|IS .*)$/;
@@ -38,7 +39,7 @@ const PREFIXES = new Map([
   ['||/', 'cbrt'],
 ]);
 
-const choosing: Rule = async (expr, typeOf) => ({ ...expr, args: await alike(expr.args, typeOf) });
+const choosing: Rule = async (expr, typeOf) => ({ ...expr, args: await alternatives(expr.args, typeOf) });
 
 const RULES = new Map<string, Rule>(
   Object.entries({
@@ -51,35 +52,30 @@ const RULES = new Map<string, Rule>(
     ...FORMAT_RULES,
     ...JSON_RULES,
     ...SET_RULES,
-    nullif: choosing,
+    nullif: async (expr, typeOf) => ({ ...expr, args: await alike(expr.args, typeOf) }),
     greatest: choosing,
     least: choosing,
   }),
 );
 
-/** DuckDB narrows a constant to the smallint beside it, and so overflows where Postgres counts in integers. */
-async function widened(args: readonly Expr[], typeOf: TypeOf): Promise<readonly Expr[]> {
-  const value = args.find((arg) => arg.kind === 'column' || arg.kind === 'cast');
-  const isConstant = (arg: Expr): boolean => arg.kind === 'literal' && Math.abs(numberOf(arg) ?? Infinity) < 2 ** 15;
-  if (!value || !args.some(isConstant) || (await typeOf(value)) !== 'SMALLINT') return args;
-  return args.map((arg) => (isConstant(arg) ? cast(arg, 'INTEGER') : arg));
-}
-
 async function arithmetic(expr: Operator, left: Expr, right: Expr, typeOf: TypeOf): Promise<Expr> {
   const name = expr.operator;
+  const plain = { ...expr, args: expr.args.map(asNumber) };
+  const ofNumbers = await numberArithmetic(plain, typeOf);
+  if (ofNumbers) return ofNumbers;
   const type = name === '+' || name === '-' || name === '/' ? await typeOf(left) : undefined;
-  // DuckDB's // truncates integers, divides other numbers exactly and fails on zero, but takes no interval.
-  if (name === '/') return { ...expr, args: expr.args.map(asNumber), operator: type === 'INTERVAL' ? name : '//' };
+  if (name === '/') return type === 'INTERVAL' ? plain : { ...plain, operator: '//' };
   const special =
     type === JSONB
       ? await jsonbOperator(name, expr.args, typeOf)
       : await timeArithmetic(name, left, asNumber(right), type, typeOf);
-  return special ?? { ...expr, args: await widened(expr.args.map(asNumber), typeOf) };
+  return special ?? plain;
 }
 
 /** The operators whose meaning depends on whether they are given text, arrays or jsonb. */
 async function overloaded(expr: Operator, typeOf: TypeOf): Promise<Expr> {
-  const { operator: name, args, at } = expr;
+  const { operator: name, at } = expr;
+  const args = await withCommonScale(expr.args, typeOf);
   const types = await mapInTurn(args, (arg) => typeOf(arg));
   const isText = (i: number): boolean =>
     types[i] === 'VARCHAR' && args.slice(i, i + 1).some((arg) => stringOf(arg) === undefined && !isBlank(arg));
@@ -105,7 +101,7 @@ async function operatorMeaning(expr: Operator, typeOf: TypeOf): Promise<Expr> {
   if (COMPARISON.test(name))
     return leftFields && rightFields
       ? rowComparison(name, leftFields, rightFields, typeOf)
-      : { ...expr, args: await alike(args, typeOf) };
+      : { ...expr, args: await comparable(await alike(args, typeOf), typeOf) };
   if (['+', '-', '*', '/', '%', '^'].includes(name)) return arithmetic(expr, left, right, typeOf);
   if (['||', '@>', '<@', '&&', '?', '?|', '?&', '#-'].includes(name)) return overloaded(expr, typeOf);
   if (name === '->' || name === '->>') return member(left, await typeOf(left), right, name === '->>', typeOf);
@@ -120,8 +116,11 @@ async function formMeaning(expr: Form, typeOf: TypeOf): Promise<Expr> {
   const [first, second] = expr.args;
   switch (expr.form) {
     case 'IN':
-    case 'BETWEEN':
-      return { ...expr, args: await alike(expr.args, typeOf) };
+    case 'BETWEEN': {
+      const args = await alike(expr.args, typeOf);
+      // Postgres brings a list of several values to its operand's type.
+      return { ...expr, args: expr.form === 'IN' && args.length > 2 ? args : await comparable(args, typeOf) };
+    }
     case 'COALESCE':
       return { ...expr, args: await alternatives(expr.args, typeOf) };
     case 'ARRAY':
@@ -166,11 +165,13 @@ export async function postgresMeaning(expr: Expr, typeOf: TypeOf): Promise<Expr>
     case 'cast':
       return castMeaning(expr, typeOf);
     case 'call':
-      return callMeaning(expr, typeOf);
+      return markedIfApproximate(expr, await callMeaning(await withCommonArguments(expr, typeOf), typeOf), typeOf);
     case 'form':
       return formMeaning(expr, typeOf);
-    case 'subquery':
-      return anyMeaning(expr, typeOf);
+    case 'subquery': {
+      const any = await anyMeaning(expr, typeOf);
+      return any.kind === 'subquery' ? withCommonOperand(any, typeOf) : any;
+    }
     default:
       return expr;
   }

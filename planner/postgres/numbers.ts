@@ -1,60 +1,127 @@
 /** Arithmetic functions. */
+
 import { cast, form, number, operator } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
-import type { Expr } from '../../parser/query.ts';
-import { FREE_DECIMAL, isExact, isInteger } from '../../parser/types.ts';
-import { contains } from '../../parser/walk.ts';
+import type { Call, Expr } from '../../parser/query.ts';
+import { functionTraits } from '../../parser/scratch-database.ts';
+import {
+  decimalType,
+  digitsOf,
+  FREE_DECIMAL,
+  FREE_NUMERIC,
+  isDecimal,
+  isExact,
+  isInteger,
+  wideDecimal,
+} from '../../parser/types.ts';
+import { contains, mapInTurn } from '../../parser/walk.ts';
+import { isClock } from '../incremental/clock.ts';
+import { numeralOf } from '../numerals.ts';
 import type { TypeOf } from '../scope.ts';
-import { byCount, isList, numberOf, type Rule, type Rules, sql, unchanged, unless } from './template.ts';
+import { numberArithmetic } from './arithmetic.ts';
+import { asNumber } from './casts.ts';
+import {
+  type Decimal,
+  decimalOf,
+  exprOf,
+  product,
+  quotient,
+  rounded,
+  roundedByRow,
+  sum,
+  wholeQuotient,
+  withDecimals,
+} from './decimals.ts';
+import { approximation, floatToDecimal, isApproximation } from './number-casts.ts';
+import { byCount, given, isList, type Rule, type Rules, sql, unchanged, unless } from './template.ts';
 
-/** Digits beyond those asked for, by which a quotient's binary error is rounded away first. */
-const GUARD_DIGITS = 8;
-const MAX_EXACT_SCALE = 10;
-const BUCKET = `CASE WHEN $2 < $3 AND $1 < $2 OR $2 > $3 AND $1 > $2 THEN 0
-  WHEN $2 < $3 AND $1 >= $3 OR $2 > $3 AND $1 <= $3 THEN $4 + 1 ELSE floor($4 * (CAST($1 AS DOUBLE) - $2) / ($3 - $2)) + 1 END`;
+/** An approximation is rounded as a decimal to at most this many places, as it has only 15 digits. */
+const MAX_APPROXIMATE_PLACES = 12;
+/** Up to this many whole digits, ten million values add up to a sum that can be divided natively. */
+const MAX_SUMMAND_DIGITS = 13;
+const ROOTS_AND_LOGARITHMS = new Set(['sqrt', 'exp', 'ln', 'log', 'log10']);
+const SPREADS = new Set(['stddev', 'stddev_pop', 'stddev_samp', 'variance', 'var_pop', 'var_samp']);
 
-function divides(expr: Expr): boolean {
-  return expr.kind === 'operator'
-    ? expr.operator === '//' || expr.operator === '/'
-    : expr.kind === 'call' && expr.name === 'avg';
+/** `result` is a call's meaning. Marks it if it is a double where Postgres computes a numeric. */
+export async function markedIfApproximate({ name, args }: Call, result: Expr, typeOf: TypeOf): Promise<Expr> {
+  if (!ROOTS_AND_LOGARITHMS.has(name) && !SPREADS.has(name)) return result;
+  const types = await mapInTurn(args, async (arg) => (isApproximation(arg) ? FREE_DECIMAL : await typeOf(arg)));
+  const isNumeric = types.every(isExact) && (SPREADS.has(name) || args.length > 1 || types.some(isDecimal));
+  return isNumeric ? approximation(result) : result;
 }
 
-/** Whether Postgres would have computed this as a numeric. */
-async function isNumeric(expr: Expr, typeOf: TypeOf): Promise<boolean> {
-  if (!contains(expr, divides)) return isExact(await typeOf(expr));
-  if (expr.kind === 'call' && expr.name === 'avg' && expr.args[0]) return isNumeric(expr.args[0], typeOf);
-  // Only an average of exact numbers, and an interval, are divided with this operator.
-  if (expr.kind === 'operator' && expr.operator === '/')
-    return expr.args[0]?.kind === 'cast' && expr.args[0].type === 'DOUBLE';
-  const isArithmetic = expr.kind === 'operator' && ['+', '-', '*', '//'].includes(expr.operator);
-  if (!isArithmetic && !(expr.kind === 'form' && expr.form === 'COALESCE')) return isExact(await typeOf(expr));
-  for (const arg of expr.args) if (!(await isNumeric(arg, typeOf))) return false;
-  return true;
+/** Undefined unless all are exact. */
+async function decimalsOf(args: readonly Expr[], typeOf: TypeOf): Promise<Decimal[] | undefined> {
+  const found = await mapInTurn(args, (arg) => decimalOf(asNumber(arg), typeOf));
+  return found.every((each) => each !== undefined) ? found : undefined;
 }
 
-/**
- * A quotient of decimals is a double here. Where it is about to be rounded to `scale`, this makes it a decimal again,
- * so that 2.01 / 2 rounds to 1.01. Undefined for anything else.
- */
-export async function exactQuotient(expr: Expr, scale: number, typeOf: TypeOf): Promise<Expr | undefined> {
-  if (scale < 0 || scale > MAX_EXACT_SCALE || !contains(expr, divides)) return undefined;
-  if ((await typeOf(expr)) !== 'DOUBLE' || !(await isNumeric(expr, typeOf))) return undefined;
-  return cast(expr, `DECIMAL(38,${Math.min(scale + GUARD_DIGITS, MAX_EXACT_SCALE + 2)})`);
-}
-
-/** Postgres has these for fractions only, so what they give never divides as an integer does. */
+/** Postgres has round, trunc, floor and ceil for fractions only, so what they give never divides as an integer does. */
 const rounding: Rule = async (expr, typeOf) => {
-  const [value, digits] = expr.args;
-  if (!value) return undefined;
-  const scale = digits ? numberOf(digits) : 0;
-  const quotient = scale === undefined ? undefined : await exactQuotient(value, scale, typeOf);
-  if (quotient) return { ...expr, args: expr.args.with(0, quotient) };
-  const type = (await typeOf(value)) ?? '';
-  if (type === 'DOUBLE' && expr.name === 'round' && !digits) return sql('round_even($1, 0)', value);
-  if (!isInteger(type) && !type.startsWith('DECIMAL')) return undefined;
-  if (!digits) return isInteger(type) ? cast(expr, 'DOUBLE') : undefined;
-  const shown = Math.max(scale ?? 0, 0);
-  return (scale !== undefined || isInteger(type)) && shown < 20 ? cast(expr, `DECIMAL(38,${shown})`) : undefined;
+  const [written, digits] = expr.args.map(asNumber);
+  if (!written || expr.args.length > (expr.name === 'round' || expr.name === 'trunc' ? 2 : 1)) return undefined;
+  const constant = digits && numeralOf(digits);
+  const places = !digits ? 0 : constant?.scale === 0 ? Number(constant.units) : undefined;
+  const isConverted = isApproximation(written) && (places ?? 0) <= MAX_APPROXIMATE_PLACES;
+  const operand = isConverted ? await floatToDecimal(written, 'DOUBLE', FREE_DECIMAL) : written;
+  const type = (await typeOf(operand)) ?? '';
+  if (isInteger(type) && !digits) return cast(operand, 'DOUBLE');
+  const value = await decimalOf(operand, typeOf);
+  if (!value)
+    return type === 'DOUBLE' && expr.name === 'round' && !digits ? sql('round_even($1, 0)', operand) : undefined;
+  if (!digits && expr.name !== 'round') return { ...expr, args: [value.expr] };
+  return places === undefined ? roundedByRow(expr.name, value, present(digits)) : rounded(expr.name, value, places);
+};
+
+function asOperator(name: string): Rule {
+  return ({ args, at }, typeOf) =>
+    args.length === 2
+      ? numberArithmetic({ kind: 'operator', operator: name, args: args.map(asNumber), at }, typeOf)
+      : undefined;
+}
+
+/** As a sum over a count, an average comes out the same to the last digit whether or not it is kept incrementally. */
+const average: Rule = async (expr, typeOf) => {
+  const [value] = expr.args;
+  const digits = value && !expr.exportState ? digitsOf(await typeOf(value)) : undefined;
+  if (!value || !digits) return undefined;
+  const { unstable } = await functionTraits();
+  if (contains(value, (part) => part.kind === 'call' && unstable.has(part.name) && !isClock(part.name)))
+    return {
+      ...expr,
+      name: 'decimal_average',
+      args: [cast(value, wideDecimal(Math.max(digits.scale, FREE_NUMERIC.scale)))],
+    };
+  const type =
+    digits.whole <= MAX_SUMMAND_DIGITS
+      ? decimalType({ ...digits, whole: FREE_NUMERIC.whole })
+      : wideDecimal(digits.scale);
+  const parts = [cast({ ...expr, name: 'sum' }, type), cast({ ...expr, name: 'count' }, 'BIGINT')];
+  const [total, count] = present(await decimalsOf(parts, typeOf));
+  return exprOf(await quotient(present(total), present(count)));
+};
+
+function bucket(inside: string): string {
+  const message = "'width_bucket takes two different bounds and a count above zero'";
+  const place = `CASE WHEN $2 < $3 AND $1 < $2 OR $2 > $3 AND $1 > $2 THEN 0
+    WHEN $2 < $3 AND $1 >= $3 OR $2 > $3 AND $1 <= $3 THEN $4 + 1 ELSE ${inside} + 1 END`;
+  return `CAST(${unless('$4 <= 0 OR $2 = $3', 'invalid_argument_for_width_bucket_function', message, place)} AS INTEGER)`;
+}
+
+const widthBucket: Rule = async ({ args }, typeOf) => {
+  if (args.length === 2 && isList(await typeOf(present(args[1]))))
+    return sql(
+      'CASE WHEN $1 IS NOT NULL THEN CAST(len(list_filter($2, lambda bound: bound <= $1)) AS INTEGER) END',
+      ...args,
+    );
+  if (args.length !== 4) return undefined;
+  const exact = await decimalsOf(args, typeOf);
+  if (!exact) return sql(bucket('floor($4 * ((CAST($1 AS DOUBLE) - $2) / (CAST($3 AS DOUBLE) - $2)))'), ...args);
+  return withDecimals(exact as [Decimal, Decimal, Decimal, Decimal], async (all) => {
+    const [value, low, high, count] = all;
+    const inside = await wholeQuotient(await product(sum('-', value, low), count), sum('-', high, low));
+    return sql(bucket('$5'), ...all.map(({ expr }) => expr), inside);
+  });
 };
 
 export const integerResult: Rule = (expr) => cast(expr, 'INTEGER');
@@ -62,11 +129,18 @@ export const integerResult: Rule = (expr) => cast(expr, 'INTEGER');
 const likeArguments: Rule = async (expr, typeOf) =>
   (await typeOf(operator('+', ...expr.args))) === 'INTEGER' ? cast(expr, 'INTEGER') : undefined;
 
-/** DuckDB would give NaN or an infinity. */
-function logarithm(name: string): Rule {
-  const message = "'cannot take logarithm of ' || CASE WHEN $1 = 0 THEN 'zero' ELSE 'a negative number' END";
-  return byCount({ 1: unless('$1 <= 0', 'invalid_argument_for_logarithm', message, `${name}($1)`) });
+/** Template text for `value`, if `argument` has a logarithm. DuckDB would give NaN or an infinity. */
+function ifPositive(argument: string, value: string): string {
+  const message = `'cannot take logarithm of ' || CASE WHEN ${argument} = 0 THEN 'zero' ELSE 'a negative number' END`;
+  return unless(`${argument} <= 0`, 'invalid_argument_for_logarithm', message, value);
 }
+
+/** A quotient of two logarithms can miss a whole number by its last bit, as log(10, 1000) does. */
+const TO_BASE = given(
+  'ratio',
+  'ln($2) // ln($1)',
+  'CASE WHEN abs(ratio - round(ratio)) < 0.000000000000001 * abs(ratio) THEN round(ratio) ELSE ratio END',
+);
 
 function inDegrees(name: string): Rule {
   return byCount({ 1: `round(${name}(radians($1)), 15)` });
@@ -78,28 +152,34 @@ function nullCount(test: 'IS NULL' | 'IS NOT NULL'): Rule {
 }
 
 export const NUMBER_RULES: Rules = {
-  ...unchanged('abs acos acosh asin asinh atan atan2 atanh cbrt ceil ceiling cos cosh cot degrees exp factorial'),
-  ...unchanged('floor mod pi pow power radians random sin sinh tan tanh'),
+  ...unchanged('abs acos acosh asin asinh atan atan2 atanh cbrt cos cosh cot degrees exp'),
+  ...unchanged('pi radians random sin sinh tan tanh'),
   round: rounding,
   trunc: rounding,
+  floor: rounding,
+  ceil: rounding,
+  ceiling: rounding,
+  mod: asOperator('%'),
+  pow: asOperator('^'),
+  power: asOperator('^'),
+  avg: average,
+  mean: average,
+  factorial: (expr) => cast(expr, wideDecimal(0)),
   sign: async (expr, typeOf) => {
     const type = expr.args[0] && (await typeOf(expr.args[0]));
-    return cast(expr, type?.startsWith('DECIMAL') ? 'DECIMAL(18,0)' : 'DOUBLE');
+    return cast(expr, isDecimal(type) ? 'DECIMAL(18,0)' : 'DOUBLE');
   },
-  div: byCount({ 2: 'CAST(($1 - $1 % $2) // $2 AS DECIMAL(38,0))' }),
+  div: async ({ args }, typeOf) => {
+    const [a, b, more] = (await decimalsOf(args, typeOf)) ?? [];
+    return a && b && !more ? wholeQuotient(a, b) : undefined;
+  },
   gcd: likeArguments,
   lcm: likeArguments,
-  trim_scale: byCount({ 1: `CAST($1 AS ${FREE_DECIMAL})` }),
-  width_bucket: async ({ args }, typeOf) => {
-    if (args.length === 2 && isList(await typeOf(present(args[1]))))
-      return sql(
-        'CASE WHEN $1 IS NOT NULL THEN CAST(len(list_filter($2, lambda bound: bound <= $1)) AS INTEGER) END',
-        ...args,
-      );
-    const message = "'width_bucket takes two different bounds and a count above zero'";
-    const checked = unless('$4 <= 0 OR $2 = $3', 'invalid_argument_for_width_bucket_function', message, BUCKET);
-    return args.length === 4 ? sql(`CAST(${checked} AS INTEGER)`, ...args) : undefined;
+  trim_scale: async ({ args }, typeOf) => {
+    const [value, more] = (await decimalsOf(args, typeOf)) ?? [];
+    return value && !more ? exprOf({ ...value, isPlain: true }) : undefined;
   },
+  width_bucket: widthBucket,
   sqrt: byCount({
     1: unless(
       '$1 < 0',
@@ -108,9 +188,9 @@ export const NUMBER_RULES: Rules = {
       'sqrt($1)',
     ),
   }),
-  ln: logarithm('ln'),
-  log: logarithm('log'),
-  log10: logarithm('log10'),
+  ln: byCount({ 1: ifPositive('$1', 'ln($1)') }),
+  log: byCount({ 1: ifPositive('$1', 'log($1)'), 2: ifPositive('$1', ifPositive('$2', TO_BASE)) }),
+  log10: byCount({ 1: ifPositive('$1', 'log10($1)') }),
   sind: inDegrees('sin'),
   cosd: inDegrees('cos'),
   tand: inDegrees('tan'),

@@ -73,12 +73,16 @@ export function given(name: string, value: string, body: string): string {
 }
 
 /**
- * Template text for `value`, unless `fault` holds. It fails through a cast, since `error()` counts as volatile: that
- * would hold back the optimizer, and keep a load from finding out with TRY which record is at fault.
+ * Template text for a condition that fails its statement. It fails through a cast, since `error()` counts as volatile:
+ * that would hold back the optimizer, and keep a load from finding out with TRY which record is at fault.
  */
+export function failure(condition: (typeof RAISABLE)[number], message: string): string {
+  return `CAST(${quoteText(`${PRIVATE}${condition}:`)} || ${message} AS BOOLEAN)`;
+}
+
+/** Template text for `value`, unless `fault` holds. */
 export function unless(fault: string, condition: (typeof RAISABLE)[number], message: string, value: string): string {
-  const failure = `CAST(${quoteText(`${PRIVATE}${condition}:`)} || ${message} AS BOOLEAN)`;
-  return `CASE WHEN CASE WHEN ${fault} THEN ${failure} ELSE true END THEN ${value} END`;
+  return `CASE WHEN CASE WHEN ${fault} THEN ${failure(condition, message)} ELSE true END THEN ${value} END`;
 }
 
 /** The text of a string that has no type yet. */

@@ -1,11 +1,9 @@
 /** Casts to dates, times and intervals. */
 import { call, number, operator, text } from '../../parser/build.ts';
-import type { Expr } from '../../parser/query.ts';
+import type { Cast, Expr } from '../../parser/query.ts';
 import type { TypeOf } from '../scope.ts';
 import { textOf } from './template.ts';
 import { fixedOffset } from './zones.ts';
-
-type Cast = Extract<Expr, { kind: 'cast' }>;
 
 const TWELVE_HOUR = /^(.*?)(\d{1,2})(:\d\d[\d:.]*)\s*([ap])m\s*$/i;
 /** No time is written longer, and on longer text the pattern above takes quadratic time. */

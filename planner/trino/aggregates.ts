@@ -2,9 +2,9 @@
 import { call, cast, form, NULL, number, text } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
 import type { Call, Expr, FrameBound, Order, Window } from '../../parser/query.ts';
-import { isExact } from '../../parser/types.ts';
+import { isExact, isFloat } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
-import { filled, isFloat, isNarrowInteger, type Operands, refused } from './typed.ts';
+import { filled, isNarrowInteger, type Operands, refused } from './typed.ts';
 
 const RANKINGS = ['row_number', 'rank', 'dense_rank', 'percent_rank', 'cume_dist'];
 const SPREADS = ['stddev', 'stddev_samp', 'stddev_pop', 'variance', 'var_samp', 'var_pop'];
@@ -97,12 +97,6 @@ export async function aggregateFor(original: Call, type: string, operands: Opera
       type,
     );
   if (!['sum', 'avg', 'mean', ...SPREADS].includes(name) || type !== 'DOUBLE') return undefined;
-  if (isExact(own) && !SPREADS.includes(name))
-    return filled(
-      'CAST($1 AS DOUBLE) / $2',
-      of('sum', await operands.as(value, isNarrowInteger(own) ? 'HUGEINT' : own)),
-      of('count', await operands.as(value)),
-    );
   return of(
     name === 'mean' ? 'avg' : name,
     await operands.as(value, 'DOUBLE'),

@@ -1,17 +1,19 @@
 /** Constants and casts. */
+
 import { call, cast, text } from '../../parser/build.ts';
 import type { Expr } from '../../parser/query.ts';
-import { displayType, isExact } from '../../parser/types.ts';
+import { displayType, isExact, isFloat } from '../../parser/types.ts';
+import { printNumeral } from '../numerals.ts';
 import {
   checkUtc,
-  digitsOf,
   filled,
   inCommonYears,
-  isFloat,
   isNarrowInteger,
   isStamp,
   type Operands,
+  precisionOf,
   refused,
+  scaleOf,
   unless,
 } from './typed.ts';
 
@@ -30,20 +32,14 @@ export async function literal(value: string, type: string): Promise<Expr> {
   return cast(text(type === 'TIMESTAMPTZ' ? `${value} UTC` : spelled), type);
 }
 
-/** The digits of `count`, the last `scale` of them after a point. */
-function pointed(count: bigint, scale: number): string {
-  const digits = String(count).padStart(scale + 1, '0');
-  return scale > 0 ? `${digits.slice(0, -scale)}.${digits.slice(-scale)}` : digits;
-}
-
 /** The engine gives the nearest double. Trino divides two doubles, which is the same only while both are exact. */
 function decimalToDouble(value: Expr, from: string): Promise<Expr> | Expr {
-  const [precision, scale] = digitsOf(from);
+  const [precision, scale] = [precisionOf(from), scaleOf(from)];
   if (scale === 0 && precision > 18) return wideToDouble(value);
   if (precision <= EXACT_DIGITS || scale === 0) return cast(value, 'DOUBLE');
   const nearest = cast(cast(value, 'VARCHAR'), 'DOUBLE');
   if (scale > EXACT_POWER) return nearest;
-  const limit = cast(text(pointed(2n ** 53n, scale)), `DECIMAL(${Math.max(16, scale)},${scale})`);
+  const limit = cast(text(printNumeral({ units: 2n ** 53n, scale })), `DECIMAL(${Math.max(16, scale)},${scale})`);
   return filled('CASE WHEN abs($1) <= $2 THEN CAST($1 AS DOUBLE) ELSE $3 END', value, limit, nearest);
 }
 
@@ -59,34 +55,10 @@ async function wideToDouble(value: Expr): Promise<Expr> {
   );
 }
 
-/** Trino would go by the double's shortest text, and the engine goes by its product with a power of ten. */
-async function doubleToDecimal(value: Expr, type: string): Promise<Expr> {
-  const [, scale] = digitsOf(type);
-  const unit = cast(text(pointed(1n, scale)), `DECIMAL(${Math.max(scale, 1)},${scale})`);
-  const whole = await filled('round($1 * $2)', value, cast(text(`1e${scale}`), 'DOUBLE'));
-  // Only a cast to BIGINT is exact there, so the product goes in two parts.
-  const [base, step] = [2n ** 63n, `DECIMAL(19,${scale})`];
-  const high = await filled('truncate($1 / $2)', whole, cast(text(String(base)), 'DOUBLE'));
-  const low = await filled(
-    'CAST(CAST($1 % $2 AS BIGINT) AS DECIMAL(19,0)) * $3',
-    whole,
-    cast(text(String(base)), 'DOUBLE'),
-    unit,
-  );
-  const sum = await filled(
-    'CAST(CAST($1 AS BIGINT) AS DECIMAL(17,0)) * $2 + $3',
-    high,
-    cast(text(pointed(base, scale)), step),
-    cast(low, step),
-  );
-  return cast(sum, type);
-}
-
 export async function converted(value: Expr, from: string, to: string, zone: Pick<Operands, 'isUtc'>): Promise<Expr> {
   if (from === to) return value;
   const what = `a cast from ${displayType(from)} to ${displayType(to)}`;
   if ((from.startsWith('DECIMAL') || from === 'HUGEINT') && to === 'DOUBLE') return decimalToDouble(value, from);
-  if (from === 'DOUBLE' && to.startsWith('DECIMAL') && digitsOf(to)[1] <= 18) return doubleToDecimal(value, to);
   if (isStamp(from) && to === 'TIME') {
     checkUtc(zone, from, what);
     // Trino's own cast is a second short before 1970.
@@ -121,6 +93,6 @@ export async function converted(value: Expr, from: string, to: string, zone: Pic
     (isTime(from) && isTime(to));
   if (!isAlike) throw refused(what);
   // The engine prints no digit before the point of a decimal that has no room for one.
-  if (to === 'VARCHAR' && from.startsWith('DECIMAL') && digitsOf(from)[0] === digitsOf(from)[1]) throw refused(what);
+  if (to === 'VARCHAR' && from.startsWith('DECIMAL') && precisionOf(from) === scaleOf(from)) throw refused(what);
   return cast(value, to);
 }

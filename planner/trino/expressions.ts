@@ -1,4 +1,5 @@
 /** An expression of the algebra, for Trino. A part that reads no column is computed here, and sent as its value. */
+
 import { call, cast, form, NULL, operator, text } from '../../parser/build.ts';
 import { failedWith, present, SqlError } from '../../parser/error.ts';
 import { printExpr } from '../../parser/printer.ts';
@@ -12,6 +13,7 @@ import { namesIn } from '../incremental/algebra.ts';
 import { atTime } from '../incremental/clock.ts';
 import { aggregateFor } from './aggregates.ts';
 import { converted, literal } from './casts.ts';
+import { routineFor } from './decimals.ts';
 import { NUMBER_RULES } from './numbers.ts';
 import { TEXT_RULES } from './texts.ts';
 import { TIME_RULES } from './times.ts';
@@ -57,8 +59,18 @@ const RULES = new Map<string, Rule>(
   } satisfies Record<string, Rule>),
 );
 
+/** The inputs of a routine, which is computed there in another way. Undefined for any other expression. */
+function inputsOf(expr: Expr): readonly Expr[] | undefined {
+  const isRoutine = expr.kind === 'cast' && expr.standsFor !== undefined && expr.standsFor !== 'approximation';
+  return isRoutine && expr.operand.kind === 'call' ? expr.operand.args.slice(1) : undefined;
+}
+
 /** Postgres's meaning names a value by calling a lambda with it. */
 function withoutLambdas(original: Expr): Expr {
+  if (inputsOf(original))
+    return mapChildren(original, (routine) =>
+      mapChildren(routine, (arg) => (arg.kind === 'lambda' ? arg : withoutLambdas(arg))),
+    );
   const expr = mapChildren(original, withoutLambdas);
   const [lambda, ...values] = expr.kind === 'call' && expr.name === 'invoke' ? expr.args : [];
   if (lambda?.kind !== 'lambda') return expr;
@@ -138,6 +150,12 @@ export class Expressions implements Operands {
 
   private async computed(expr: Expr, type: string): Promise<Expr> {
     if (expr.kind === 'column' && expr.path.length === 1) return expr;
+    const inputs = inputsOf(expr);
+    if (inputs && expr.kind === 'cast')
+      return (
+        (await routineFor(expr, inputs, this)) ??
+        this.refuse('call', expr.standsFor === 'power' ? 'power' : displayType(type), inputs)
+      );
     if (expr.kind === 'cast' && !expr.orNull) return this.as(expr.operand, checkType(type));
     if (expr.kind !== 'call' && expr.kind !== 'operator' && expr.kind !== 'form')
       throw refused(expr.kind === 'cast' ? 'TRY_CAST' : expr.kind === 'collate' ? 'COLLATE' : `such a ${expr.kind}`);

@@ -1,11 +1,13 @@
 /** Comparisons and arithmetic. */
-import { cast, form, operator, text } from '../../parser/build.ts';
+
+import { cast, form, operator } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
-import { isExact } from '../../parser/types.ts';
+import { isExact, isFloat } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
+import { keepingScale, quotient } from './decimals.ts';
 import { timeArithmetic } from './times.ts';
-import { digitsOf, filled, isFloat, isNarrowInteger, type Operands, type Rule } from './typed.ts';
+import { filled, isNarrowInteger, type Operands, precisionOf, type Rule, scaleOf } from './typed.ts';
 
 /** Here NaN equals itself and is above every number. There every comparison with it is false. */
 const WITH_NAN: Readonly<Record<string, string>> = {
@@ -57,16 +59,6 @@ const between: Rule = async (args, _, operands) => {
   );
 };
 
-/** Later releases of Trino give up decimal places where a result could pass 38 digits. The test costs nothing, as it is constant. */
-function keepingScale(name: string, values: readonly Expr[], types: readonly string[], type: string): Promise<Expr> {
-  const sample = operator(name, ...types.map((each) => cast(text('0'), each)));
-  return filled(
-    `CASE WHEN strpos(typeof($1), ',${digitsOf(type)[1]})') > 0 THEN $2 ELSE fail('penstock:feature_not_supported:this release of Trino would round a long decimal') END`,
-    sample,
-    operator(name, ...values),
-  );
-}
-
 function arithmetic(name: string): Rule {
   return async (args, type, operands) => {
     if (!isExact(type) && !isFloat(type)) return timeArithmetic(name, args, type, operands);
@@ -84,9 +76,9 @@ function arithmetic(name: string): Rule {
         : cast(result, type);
     }
     if (!isDecimal || args.length === 1) return cast(operator(name, ...values), type);
-    const widths = types.map((each) => (isNarrowInteger(each) ? 19 : digitsOf(each)[0]));
-    const mayPass = widths.reduce((a, b) => a + b) > 38 && digitsOf(type)[1] > 0;
-    return cast(mayPass ? await keepingScale(name, values, types, type) : operator(name, ...values), type);
+    const result = operator(name, ...values);
+    const mayPass = types.reduce((sum, each) => sum + precisionOf(each), 0) > 38 && scaleOf(type) > 0;
+    return cast(mayPass ? await keepingScale(name, types, scaleOf(type), result) : result, type);
   };
 }
 
@@ -104,7 +96,7 @@ function rounding(name: string): Rule {
   return async ([value, digits], type, operands) => {
     const places = digits ? Number((await operands.constant(digits)) ?? NaN) : 0;
     if (!value || !isExact(await operands.typeOf(value)) || !(places >= 0 && places <= 38)) return undefined;
-    const isWhole = digitsOf(await operands.typeOf(value))[1] <= places;
+    const isWhole = scaleOf(await operands.typeOf(value)) <= places;
     return cast(await filled(isWhole ? '$1' : `${name}($1, ${places})`, await operands.as(value)), type);
   };
 }
@@ -129,7 +121,7 @@ export const NUMBER_RULES: Readonly<Record<string, Rule>> = {
   ...Object.fromEntries(['+', '-', '*', '/', '//', '%'].map((name) => [name, arithmetic(name)])),
   IN: within,
   BETWEEN: between,
-  mod: arithmetic('%'),
+  decimal_division: quotient,
   abs: ofNumber('abs($1)', isNumber),
   floor: ofNumber('floor($1)', isNumber),
   ceil: ofNumber('ceil($1)', isNumber),

@@ -5,12 +5,12 @@
 import { allOf, call, cast, column, crossJoin, number, operator, select, TRUE } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
 import type { Expr, From, Order, Query, Select, SelectItem } from '../../parser/query.ts';
-import { maxLength } from '../../parser/types.ts';
+import { isFloat, maxLength } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import { columnsOf, isCorrelated, type Rel, type RelOf, readsOnly, valueColumns } from '../incremental/algebra.ts';
 import { ordersFor } from './aggregates.ts';
 import { Expressions, type Setting } from './expressions.ts';
-import { checkType, isFloat, refused, UNTYPED } from './typed.ts';
+import { checkType, refused, UNTYPED } from './typed.ts';
 
 type Types = ReadonlyMap<string, string>;
 

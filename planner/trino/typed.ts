@@ -8,7 +8,7 @@ import { parseStoredExpr } from '../../parser/queries.ts';
 import type { Expr } from '../../parser/query.ts';
 import { PRIVATE } from '../../parser/quote.ts';
 import { trinoType } from '../../parser/trino-printer.ts';
-import { displayType } from '../../parser/types.ts';
+import { digitsOf, displayType, MAX_PRECISION } from '../../parser/types.ts';
 import { substitute } from '../../parser/walk.ts';
 
 /** The type of a bare NULL. */
@@ -42,14 +42,15 @@ export function checkUtc({ isUtc }: Pick<Operands, 'isUtc'>, type: string, what:
   if (type === 'TIMESTAMPTZ' && !isUtc) throw refused(`${what} in a time zone other than UTC`, "SET TIME ZONE 'UTC'.");
 }
 
-export const isFloat = (type: string): boolean => type === 'DOUBLE' || type === 'FLOAT';
 export const isNarrowInteger = (type: string): boolean => /^(TINYINT|SMALLINT|INTEGER|BIGINT)$/.test(type);
 export const isStamp = (type: string): boolean => type === 'TIMESTAMP' || type === 'TIMESTAMPTZ';
 
-/** Precision and scale. */
-export function digitsOf(type: string): [number, number] {
-  const [precision = 38, scale = 0] = type.match(/\d+/g)?.map(Number) ?? [];
-  return [precision, scale];
+export function scaleOf(type: string): number {
+  return digitsOf(type)?.scale ?? 0;
+}
+
+export function precisionOf(type: string): number {
+  return (digitsOf(type)?.whole ?? MAX_PRECISION) + scaleOf(type);
 }
 
 /** A template of Trino's functions, with `$1`, `$2`, ... for expressions that are ready for Trino. */

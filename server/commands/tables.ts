@@ -1,10 +1,11 @@
 /** CREATE SCHEMA, TABLE, TABLE AS and VIEW. */
 
 import { SqlError, unsupported } from '../../parser/error.ts';
+import type { Query } from '../../parser/query.ts';
 import type { CreateSchema, CreateTable, CreateTableAs, CreateView, Creating, Option } from '../../parser/statement.ts';
-import { mapInTurn } from '../../parser/walk.ts';
+import { allParts, mapInTurn } from '../../parser/walk.ts';
 import { storedQuery } from '../../planner/binder.ts';
-import { checkDistinct, columnsFromQuery } from '../../planner/columns.ts';
+import { checkDistinct, columnsFromQuery, mayRound } from '../../planner/columns.ts';
 import { resolve } from '../../planner/names.ts';
 import { Options } from '../../planner/options.ts';
 import type { Source } from '../../planner/sources.ts';
@@ -112,12 +113,23 @@ function withInferred(columns: readonly Column[], sources: readonly Source[]): C
   return columns.map((column) => (types.has(column.type) ? { ...column, inferred: true } : column));
 }
 
+/** A decimal's scale counts as declared if a cast in the query, or a column that it reads, was declared with its type. */
+function withUnrounded(columns: readonly Column[], written: Query, sources: readonly Source[]): Column[] {
+  const read = sources.flatMap((source) => ('table' in source ? source.table.columns.filter(mayRound) : []));
+  const casts = allParts(written).filter((part) => part.kind === 'cast');
+  const declared = new Set([...read, ...casts].map(({ type }) => type));
+  return columns.map((column) =>
+    column.type.startsWith('DECIMAL') && !declared.has(column.type) ? { ...column, unrounded: true } : column,
+  );
+}
+
 export async function createTableAs(call: Call, statement: CreateTableAs): Promise<Completion> {
   const properties = firstProperties(statement, call);
   const created = await create(call, statement, 'table', async (catalog, place) => {
     const binder = call.binder(catalog);
     const query = await binder.query(statement.query);
-    const columns = withInferred(columnsFromQuery(await binder.columnsOf(query), statement.columns), binder.sources);
+    const found = withInferred(columnsFromQuery(await binder.columnsOf(query), statement.columns), binder.sources);
+    const columns = withUnrounded(found, statement.query, binder.sources);
     const locks = streamLocks(binder);
     if (statement.withData) await call.callAhead(binder, [query]);
     const plain: Table = { kind: 'table', ...place, ...properties, columns, key: [], dependsOn: [] };

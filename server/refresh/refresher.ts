@@ -58,7 +58,7 @@ export class Refresher {
     if (known?.catalog === catalog) return known.plan;
     const binder = binderFor(catalog, table.owner);
     const query = await binder.stored(table);
-    const plan = known?.plan ?? (await planRefresh(binder, query, table.id));
+    const plan = known?.plan ?? (await planRefresh(binder, query, table.id, table.columns));
     this.plans.set(table, { plan, catalog });
     return plan;
   }

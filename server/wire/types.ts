@@ -1,6 +1,6 @@
 /** DuckDB's types as the Postgres types that clients know. */
 import { type DuckDBStructType, type DuckDBType, DuckDBTypeId as Id } from '@duckdb/node-api';
-import { FREE_NUMERIC, JSONB, JSONB_FIELD } from '../../parser/types.ts';
+import { FREE_DECIMAL, FREE_NUMERIC, JSONB, JSONB_FIELD, MAX_PRECISION } from '../../parser/types.ts';
 
 interface PostgresType {
   readonly oid: number;
@@ -30,7 +30,7 @@ const TYPES: readonly PostgresType[] = [
     oid: 1700,
     arrayOid: 1231,
     size: -1,
-    parameter: 'DECIMAL(38,9)',
+    parameter: FREE_DECIMAL,
     from: [Id.DECIMAL, Id.UBIGINT, Id.HUGEINT, Id.UHUGEINT, Id.BIGNUM],
   },
   { oid: 1082, arrayOid: 1182, size: 4, parameter: 'DATE', from: [Id.DATE] },
@@ -81,7 +81,7 @@ export function isSentAsJson(type: DuckDBType): boolean {
 }
 
 export function isFreeNumeric(type: DuckDBType): boolean {
-  return type.typeId === Id.DECIMAL && type.width === FREE_NUMERIC.width && type.scale === FREE_NUMERIC.scale;
+  return type.typeId === Id.DECIMAL && type.width === MAX_PRECISION && type.scale === FREE_NUMERIC.scale;
 }
 
 export function postgresType(type: DuckDBType): { oid: number; size: number; modifier: number } {

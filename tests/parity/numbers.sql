@@ -7,7 +7,7 @@ SELECT 1.0 / 0;
 SELECT 1 % 0;
 SELECT 1::float8 / 0;
 SELECT 7::float8 / 2;
--- differs in types, rows: a quotient of decimals is a double
+-- differs in rows: a quotient has 18 decimals
 SELECT 1.0 / 3;
 SELECT 2 ^ 10;
 SELECT 5.5 % 2;
@@ -25,7 +25,6 @@ SELECT 100000 * 100000;
 SELECT -2147483648;
 SELECT 2147483648;
 SELECT abs(-2147483647 - 1);
--- differs in types: a constant with an exponent is a double
 SELECT 1e3;
 
 SELECT 2.5::int;
@@ -49,9 +48,8 @@ SELECT 1.005::numeric(10,2);
 SELECT 12345.6::numeric(5,2);
 SELECT '1.50'::numeric(6,2);
 SELECT 1.23456::numeric;
--- differs in rows: plain numeric keeps nine decimals, and shows no trailing zeros
 SELECT 0.1234567891::numeric;
--- differs in rows: plain numeric keeps nine decimals, and shows no trailing zeros
+-- differs in rows: plain numeric shows no trailing zeros
 SELECT 1.50::numeric;
 -- differs in error: numeric has no NaN
 SELECT 'NaN'::numeric;
@@ -99,7 +97,7 @@ SELECT div(-9.5, 2);
 SELECT power(2, 3);
 SELECT power(2::float8, 0.5);
 SELECT sqrt(16);
--- differs in types, rows: roots, powers and statistics are doubles
+-- differs in types, rows: roots, logarithms and statistics are doubles
 SELECT sqrt(2.0);
 SELECT sqrt(-1);
 SELECT cbrt(27);

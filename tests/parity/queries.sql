@@ -16,7 +16,7 @@ SELECT id AS Foo, id AS "Bar", id + 1, -id, id::text, CASE WHEN id > 1 THEN 1 EN
 
 SELECT count(*), count(total), sum(id), sum(total), min(placed), max(note) FROM orders;
 SELECT sum(id::bigint), sum(id::float8), sum(id::real) FROM orders;
--- differs in types, rows: a quotient of decimals is a double
+-- differs in rows: a quotient has 18 decimals
 SELECT avg(total) FROM orders;
 SELECT avg(id::float8) FROM orders;
 SELECT round(avg(total), 2), round(avg(id), 1) FROM orders;

@@ -84,7 +84,6 @@ SELECT 10::numeric % 3;
 SELECT power(2, 0.5);
 -- differs in types, rows: roots, powers and statistics are doubles
 SELECT log(2, 8);
--- differs in error: a double overflows to infinity
 SELECT 0::float8 ^ -1;
 -- differs in error: a double overflows to infinity
 SELECT exp(1000);

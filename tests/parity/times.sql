@@ -68,7 +68,6 @@ SELECT extract(epoch FROM timestamp '2024-03-05 14:07:09.123456') * 1000;
 SELECT extract(year FROM timestamp '2024-03-05 14:07:09.123456')::int;
 SELECT extract(year FROM date '2024-03-05') * 100 + extract(month FROM date '2024-03-05');
 SELECT extract(timezone FROM timestamptz '2024-03-05 14:07:09+02');
--- differs in types: a quotient of decimals is a double
 SELECT floor(extract(epoch FROM timestamptz '2024-03-05 14:07:09+02') / 300) * 300;
 SELECT date_part('year', timestamp '2024-03-05 14:07:09.123456');
 SELECT date_part('second', timestamp '2024-03-05 14:07:09.123456');

@@ -1,0 +1,107 @@
+/** The operators + - * / % and ^ on numbers, with the result types that Postgres gives them. */
+import { call, cast, form, operator } from '../../parser/build.ts';
+import { SqlError } from '../../parser/error.ts';
+import type { Expr, Operator } from '../../parser/query.ts';
+import { FREE_DECIMAL, isDecimal, isExact, isFloat, MAX_PRECISION } from '../../parser/types.ts';
+import { mapInTurn } from '../../parser/walk.ts';
+import { isOutsized, numeralOf, trimmed } from '../numerals.ts';
+import type { TypeOf } from '../scope.ts';
+import {
+  type Decimal,
+  decimalOf,
+  exprOf,
+  product,
+  quotient,
+  remainder,
+  sum,
+  wholePower,
+  withDecimals,
+} from './decimals.ts';
+import { approximation, floatToDecimal, isApproximation } from './number-casts.ts';
+import { isUntyped, numberOf, sql, unless } from './template.ts';
+
+const FLOAT_POWER = unless(
+  '$1 = 0 AND $2 < 0 OR $1 < 0 AND $2 <> trunc($2)',
+  'invalid_argument_for_power_function',
+  `CASE WHEN $1 = 0 THEN 'zero raised to a negative power is undefined'
+    ELSE 'a negative number raised to a non-integer power yields a complex result' END`,
+  'power($1, $2)',
+);
+
+function floatPower(args: readonly Expr[]): Promise<Expr> {
+  return sql(FLOAT_POWER, ...args.map((arg) => cast(arg, 'DOUBLE')));
+}
+
+/** A whole power is exact. Any other is as close as a double can come. */
+async function decimalPower(base: Decimal, exponent: Decimal): Promise<Expr> {
+  const scale = exponent.constant ? trimmed(exponent.constant).scale : exponent.scale;
+  if (scale === 0) return wholePower(base, cast(exponent.expr, 'BIGINT'));
+  if (exponent.constant) return approximation(await floatPower([base.expr, exponent.expr]));
+  const either = await withDecimals([base, exponent] as const, async ([a, { expr: b }]) =>
+    form(
+      'CASE',
+      operator('=', b, call('trunc', b)),
+      await wholePower(a, cast(b, 'BIGINT')),
+      await floatToDecimal(await floatPower([a.expr, b]), 'DOUBLE', FREE_DECIMAL),
+    ),
+  );
+  return cast(either, FREE_DECIMAL);
+}
+
+/** DuckDB narrows a constant to the smallint beside it, and so overflows where Postgres counts in integers. */
+function besideSmallint(arg: Expr): Expr {
+  return arg.kind === 'literal' && Math.abs(numberOf(arg) ?? Infinity) < 2 ** 15 ? cast(arg, 'INTEGER') : arg;
+}
+
+async function decimalArithmetic(name: string, a: Decimal, b: Decimal): Promise<Expr | undefined> {
+  if (name === '^') return decimalPower(a, b);
+  if (name === '*') return exprOf(await product(a, b));
+  if (name === '/') return exprOf(await quotient(a, b));
+  if (name === '%') return exprOf(remainder(a, b));
+  // Only an operand that was plain gains by this. Declared ones are added as they are.
+  return (name === '+' || name === '-') && (a.isPlain || b.isPlain) ? exprOf(sum(name, a, b)) : undefined;
+}
+
+/** Undefined unless both operands are numbers. */
+export async function numberArithmetic(expr: Operator, typeOf: TypeOf): Promise<Expr | undefined> {
+  const { operator: name, args, at } = expr;
+  const found = await mapInTurn(args, async (arg) => (isUntyped(arg) ? 'INTEGER' : await typeOf(arg)));
+  const types = found.map((type) => type ?? '');
+  if (!types.every((type) => isExact(type) || isFloat(type))) return undefined;
+  if (args.some(isOutsized) && args.every((arg, i) => isExact(types[i]) || numeralOf(arg)))
+    throw new SqlError('numeric_value_out_of_range', `a constant has more than ${MAX_PRECISION} digits`, {
+      at,
+      hint: 'Cast it to double precision for an approximate result.',
+    });
+  // DuckDB's // truncates integers, divides floats as / does, and fails on zero.
+  const native = (operands: readonly Expr[]): Expr => ({
+    ...expr,
+    operator: name === '/' ? '//' : name,
+    args: operands,
+  });
+  if (types.some(isFloat) || !types.some(isDecimal)) {
+    if (args.some(isApproximation) && args.every((arg, i) => isApproximation(arg) || isExact(types[i])))
+      return approximation(name === '^' ? await floatPower(args) : native(args));
+    if (name === '^') return floatPower(args);
+    // DuckDB would compute in single precision.
+    if (types.includes('FLOAT') && types.some(isExact)) return native(args.map((arg) => cast(arg, 'DOUBLE')));
+    return native(types.includes('SMALLINT') ? args.map(besideSmallint) : args);
+  }
+  const [a, b] = await mapInTurn(args, (arg) => decimalOf(isUntyped(arg) ? cast(arg, 'INTEGER') : arg, typeOf));
+  return (a && b && (await decimalArithmetic(name, a, b))) ?? expr;
+}
+
+/** Numbers that are compared. Postgres compares a real with an exact number as doubles, and DuckDB as reals. */
+export async function comparable(args: readonly Expr[], typeOf: TypeOf): Promise<readonly Expr[]> {
+  const mayDiffer = (arg: Expr): boolean =>
+    arg.kind !== 'literal' || (arg.type === 'number' && !(Math.abs(numberOf(arg) ?? Infinity) < 2 ** 24));
+  const candidates = args.filter(mayDiffer);
+  if (candidates.length < 2) return args;
+  const types: (string | undefined)[] = [];
+  for (const arg of candidates) {
+    types.push(await typeOf(arg));
+    if (!isExact(types.at(-1)) && !isFloat(types.at(-1))) return args;
+  }
+  if (!types.includes('FLOAT') || !types.some(isExact)) return args;
+  return args.map((arg) => (mayDiffer(arg) ? cast(arg, 'DOUBLE') : arg));
+}

@@ -1,0 +1,155 @@
+/**
+ * The type of decimals that stand in for one another. Where their whole digits and decimals add up to more than 38,
+ * DuckDB's common type gives up decimals, and so rounds without a word. Here it gives up whole digits, and so may overflow.
+ */
+import { call, cast, form, NULL, select } from '../../parser/build.ts';
+import type { Call, Expr, Query, SetOperation, Subquery, TypedColumn } from '../../parser/query.ts';
+import {
+  type Digits,
+  digitsOf,
+  FREE_NUMERIC,
+  isDecimal,
+  isExact,
+  isFloat,
+  MAX_PRECISION,
+  printType,
+  readType,
+  wideDecimal,
+} from '../../parser/types.ts';
+import { mapInTurn } from '../../parser/walk.ts';
+import type { TypeOf } from '../scope.ts';
+import { isUntyped, stringOf } from './template.ts';
+
+type Types = readonly (string | undefined)[];
+
+const DIMENSIONS = /(\[\])*$/;
+
+function elementDigits(type: string | undefined): Digits | undefined {
+  return digitsOf(type?.replace(DIMENSIONS, ''));
+}
+
+/** Undefined where DuckDB's own choice keeps every decimal. It is an array if the first type is. */
+function commonDecimal(types: Types): string | undefined {
+  const digits = types.flatMap((type) => elementDigits(type) ?? []);
+  const whole = digits.reduce((most, each) => Math.max(most, each.whole), 0);
+  const scale = digits.reduce((most, each) => Math.max(most, each.scale), 0);
+  if (digits.length < types.length || whole + scale <= MAX_PRECISION) return undefined;
+  return wideDecimal(scale) + DIMENSIONS.exec(types[0] ?? '')?.[0];
+}
+
+/** Values that DuckDB will bring to one type, such as the branches of a CASE, or an array and a new element. */
+export async function withCommonScale(values: readonly Expr[], typeOf: TypeOf): Promise<readonly Expr[]> {
+  const typed = values.filter((value) => !isUntyped(value) && stringOf(value) === undefined);
+  if (typed.length < 2) return values;
+  const types = new Map<Expr, string>();
+  for (const value of typed) {
+    const type = await typeOf(value);
+    if (!type || !elementDigits(type)) return values;
+    types.set(value, type);
+  }
+  const common = commonDecimal([...types.values()]);
+  if (!common) return values;
+  return values.map((value) => {
+    const type = types.get(value);
+    return type ? cast(value, common.replace(DIMENSIONS, DIMENSIONS.exec(type)?.[0] ?? '')) : value;
+  });
+}
+
+/** By function, the places of the arguments that DuckDB brings to one type. */
+const COMMON_ARGUMENTS = new Map(
+  Object.entries({
+    lag: [0, 2],
+    lead: [0, 2],
+    if: [1, 2],
+    ifnull: [0, 1],
+    array_append: [0, 1],
+    array_prepend: [0, 1],
+    array_cat: [0, 1],
+    array_position: [0, 1],
+    array_positions: [0, 1],
+    array_remove: [0, 1],
+    array_replace: [0, 1, 2],
+  }),
+);
+
+export async function withCommonArguments(expr: Call, typeOf: TypeOf): Promise<Call> {
+  const places = COMMON_ARGUMENTS.get(expr.name);
+  if (!places) return expr;
+  const given = expr.args.filter((_, i) => places.includes(i));
+  const values = await withCommonScale(given, typeOf);
+  // These two cast their default to the type of their value.
+  const isShift =
+    (expr.name === 'lag' || expr.name === 'lead') &&
+    given.length > 1 &&
+    given.every((arg) => stringOf(arg) === undefined);
+  const type = isShift ? await typeOf(form('COALESCE', ...values)) : undefined;
+  const common = type && (isExact(type) || isFloat(type)) ? values.map((value) => cast(value, type)) : values;
+  return { ...expr, args: expr.args.map((arg, i) => common[places.indexOf(i)] ?? arg) };
+}
+
+/** The columns of a query, which may read the enclosing queries. Empty if they cannot be told. */
+async function columnsOf(query: Query, typeOf: TypeOf): Promise<readonly TypedColumn[]> {
+  const row = select([call('struct_pack', form('UNPACK', { kind: 'star', columns: {} }))], { kind: 'derived', query });
+  const type = readType((await typeOf({ kind: 'subquery', test: 'scalar', query: row })) ?? 'VARCHAR');
+  return type.kind === 'struct' ? type.fields.map(({ name, type }) => ({ name, type: printType(type) })) : [];
+}
+
+/** The query with each column cast to the type in its place, if there is one. */
+export function retyped(query: Query, columns: readonly TypedColumn[], types: Types): Query {
+  if (columns.every(({ type }, i) => (types[i] ?? type) === type)) return query;
+  const items = columns.map(({ name, type }, i) => {
+    const [value, wanted = type] = [{ kind: 'position', index: i + 1 } as const, types[i]];
+    return { expr: wanted === type ? value : cast(value, wanted), alias: name };
+  });
+  return { kind: 'select', items, from: { kind: 'derived', query } };
+}
+
+/** A UNION, INTERSECT or EXCEPT. */
+export async function withCommonColumns(query: SetOperation, typeOf: TypeOf): Promise<SetOperation> {
+  const whole = await columnsOf(query, typeOf);
+  if (!whole.some(({ type }) => type.startsWith(`DECIMAL(${MAX_PRECISION},`))) return query;
+  const inputs = await mapInTurn(query.inputs, async (input) => ({ input, columns: await columnsOf(input, typeOf) }));
+  const common = ({ name }: TypedColumn, i: number): string | undefined =>
+    commonDecimal(
+      inputs.flatMap(({ columns }) => {
+        const type = (query.byName ? columns.find((each) => each.name === name) : columns[i])?.type;
+        // A column of NULLs or of strings is described as text.
+        return type === undefined || type === 'VARCHAR' ? [] : [type];
+      }),
+    );
+  return { ...query, inputs: inputs.map(({ input, columns }) => retyped(input, columns, columns.map(common))) };
+}
+
+export async function withCommonCells(rows: readonly (readonly Expr[])[], typeOf: TypeOf): Promise<Expr[][]> {
+  const columns = await mapInTurn(rows[0] ?? [], (_, i) =>
+    withCommonScale(
+      rows.map((row) => row[i] ?? NULL),
+      typeOf,
+    ),
+  );
+  return rows.map((row, place) => row.map((cell, i) => columns[i]?.[place] ?? cell));
+}
+
+/** `x IN (SELECT ...)`, and the same with ANY. */
+export async function withCommonOperand(expr: Subquery, typeOf: TypeOf): Promise<Subquery> {
+  const own = expr.operand && (await typeOf(expr.operand));
+  if (!expr.operand || !isExact(own)) return expr;
+  const columns = await columnsOf(expr.query, typeOf);
+  const type = commonDecimal([own, columns[0]?.type]);
+  return type ? { ...expr, operand: cast(expr.operand, type), query: retyped(expr.query, columns, [type]) } : expr;
+}
+
+/**
+ * DuckDB casts each step of a recursive query to the types of its first, and so would round a balance that earns
+ * interest to the opening amount's decimals. This gives the first query, with room for what the step computes.
+ */
+export async function widenedAnchor(anchor: Query, step: Query, typeOf: TypeOf): Promise<Query> {
+  const columns = await columnsOf(anchor, typeOf);
+  const computed = columns.some(({ type }) => isExact(type)) ? await columnsOf(step, typeOf) : [];
+  const types = columns.map(({ type }, i) => {
+    const [own, next] = [digitsOf(type), isDecimal(computed[i]?.type) ? digitsOf(computed[i]?.type) : undefined];
+    if (!own || !next || (next.scale <= own.scale && next.whole <= own.whole)) return undefined;
+    return wideDecimal(next.scale > own.scale ? Math.max(next.scale, FREE_NUMERIC.scale) : own.scale);
+  });
+  return retyped(anchor, columns, types);
+}

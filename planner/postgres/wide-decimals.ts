@@ -1,0 +1,149 @@
+/**
+ * Exact arithmetic whose intermediate values would pass DuckDB's 38 digits. Each routine is the text of a template over
+ * decimals of the given digits. Dividing or rescaling a 128-bit decimal costs 300 to 1,000 ns, while adding and
+ * multiplying cost 10. So the routines estimate with doubles, and then check or correct the estimate in decimals.
+ */
+import {
+  type Digits,
+  decimalType,
+  FREE_DECIMAL,
+  FREE_NUMERIC,
+  MAX_PRECISION,
+  NARROW_PRECISION,
+  wideDecimal,
+} from '../../parser/types.ts';
+import { given } from './template.ts';
+
+/** Template text for a decimal. */
+export interface Term extends Digits {
+  readonly text: string;
+}
+
+const WHOLE = wideDecimal(0);
+/** Most amounts and rates have no more digits than these, which a double tells apart. */
+const SHORT: Digits = { whole: 10, scale: 8 };
+/** An estimate is scaled by this, so that the errors of doubles never take it past the true value. */
+const SHADE = 'CAST(0.999999999999999 AS DOUBLE)';
+
+/** 10^`exponent` as a decimal constant. */
+function tenTo(exponent: number): string {
+  return exponent < 0
+    ? `.${'1'.padStart(-exponent, '0')}`
+    : `CAST(1${'0'.repeat(exponent)} AS DECIMAL(${exponent + 1},0))`;
+}
+
+function plain(text: string): Term {
+  return { text, ...FREE_NUMERIC };
+}
+
+/** A double within two bits of the value. An average gives one in a tenth of the time that a cast takes. */
+function estimate({ text, whole, scale }: Term): string {
+  return whole + scale > NARROW_PRECISION ? `list_aggregate([${text}], 'avg')` : `CAST(${text} AS DOUBLE)`;
+}
+
+function widened({ text, scale }: Term): string {
+  return `CAST(${text} AS ${wideDecimal(scale)})`;
+}
+
+/** The product of two fractions, which needs no whole digit. */
+function fractionsMultiplied(a: Term, b: Term): string {
+  const scale = a.scale + b.scale > MAX_PRECISION ? MAX_PRECISION / 2 : MAX_PRECISION;
+  const [x, y] = [a, b].map((term) => widened({ ...term, scale: Math.min(term.scale, scale) }));
+  return `${x} * ${y}`;
+}
+
+function fractionOf(term: Term, whole: string): Term {
+  return { ...term, text: `(${widened(term)} - ${whole})` };
+}
+
+/** a × b, rounded half away from zero. All of its parts have one sign, so only the product of the fractions is rounded. */
+function splitProduct(a: Term, b: Term, scale: number): string {
+  const [x, y] = [fractionOf(a, 'whole_a'), fractionOf(b, 'whole_b')];
+  const last = `CAST(${fractionsMultiplied(x, y)} AS ${wideDecimal(Math.max(a.scale, b.scale, scale))})`;
+  const sum = `CAST(whole_a * ${b.text} + ${x.text} * whole_b + ${last} AS ${wideDecimal(scale)})`;
+  return `invoke(lambda whole_a, whole_b: ${sum}, trunc(${widened(a)}), trunc(${widened(b)}))`;
+}
+
+/** a × b at a scale below the sum of theirs. Where the values have few decimals, whatever their types, it is native. */
+export function wideProduct(a: Term, b: Term, scale: number): string {
+  const short = (term: Term): string => `TRY_CAST(${estimate(term)} AS ${decimalType(SHORT)})`;
+  const isLong = (term: Term): boolean => term.scale > FREE_NUMERIC.scale / 2;
+  const long = [a, b].filter(isLong);
+  const [x, y] = [a, b].map((term) => (isLong(term) ? { ...SHORT, text: short(term) } : term)) as [Term, Term];
+  const areShort = long.map((term) => `TRY_CAST(${short(term)} AS ${wideDecimal(term.scale)}) = ${widened(term)}`);
+  return `CASE WHEN ${areShort.join(' AND ')} THEN CAST(${widened(x)} * ${y.text} AS ${wideDecimal(scale)})
+    ELSE ${splitProduct(a, b, scale)} END`;
+}
+
+/**
+ * a / b to 18 decimals, rounded half to even, by long division in three steps: the whole part, 12 decimals, and 6 more.
+ * The remainders are exact, so each step makes up for what the one before it fell short by.
+ */
+export function longDivision(a: Term, b: Term): string {
+  const step = 12;
+  const scale = Math.max(a.scale, b.scale);
+  const remainder = (text: string): Term => ({ text, whole: MAX_PRECISION - scale, scale });
+  const under = (value: string): string => `CAST(trunc(${value} * ${SHADE}) AS ${WHOLE})`;
+  const first = remainder(`(${widened(a)} - units * ${b.text})`);
+  const shift = (r: string, divisor: string): string => `(${r} * ${tenTo(step)} - decimals * ${divisor})`;
+  // Where the shifted remainder could overflow, its whole digits are shifted apart from the others.
+  const mayOverflow = b.whole + scale + step >= MAX_PRECISION && scale > 0;
+  const [wholeR, wholeB] = ['rest', 'divisor'].map((value) => `CAST(trunc(${value}) AS ${WHOLE})`) as [string, string];
+  const second = remainder(
+    mayOverflow
+      ? `(${shift(wholeR, wholeB)} + ${shift(`(${first.text} - ${wholeR})`, `(${widened(b)} - ${wholeB})`)})`
+      : shift(first.text, b.text),
+  );
+  const last = `CAST(round(${estimate(second)} // divisor * 1000000, 7) AS BIGINT)`;
+  const sum = `CAST(units AS ${FREE_DECIMAL}) + (decimals * 1000000 + ${last}) * ${tenTo(-FREE_NUMERIC.scale)}`;
+  const next = `invoke(lambda decimals: ${sum}, ${under(`rest // divisor * ${10 ** step}`)})`;
+  return `invoke(lambda units, divisor: ${given('rest', estimate(first), next)},
+    ${under(`${estimate(a)} // ${estimate(b)}`)}, ${estimate(b)})`;
+}
+
+/** round(value, `places`), for a value with many decimals. An estimate stands if the value is nearer to it than half a unit. */
+export function wideRounding(value: Term, places: number): string {
+  const guess = `TRY_CAST(${estimate(value)} AS DECIMAL(${NARROW_PRECISION},${places}))`;
+  const isNearest = `abs(${value.text} - TRY_CAST(${guess} AS ${wideDecimal(value.scale)})) < 5 * ${tenTo(-places - 1)}`;
+  return `CASE WHEN ${isNearest} THEN CAST(${guess} AS ${wideDecimal(places)}) ELSE round(${value.text}, ${places}) END`;
+}
+
+/**
+ * The product of two structs that each stand for `high` + `low`: a decimal, and a double with what lies past its 18th
+ * decimal. Such a pair has about 34 decimals.
+ */
+function pairProduct(a: string, b: string): string {
+  const field = (pair: string, name: string): string => `struct_extract(${pair}, '${name}')`;
+  const [highA, highB, lowA, lowB] = [field(a, 'high'), field(b, 'high'), field(a, 'low'), field(b, 'low')];
+  const [x, y] = [fractionOf(plain(highA), 'whole_a'), fractionOf(plain(highB), 'whole_b')];
+  const fractions = fractionsMultiplied(x, y);
+  const lost = estimate(plain(`${fractions} - kept`));
+  const pair = `struct_pack(high := whole_a * ${highB} + ${x.text} * whole_b + kept,
+    low := ${lost} + ${estimate(plain(highA))} * ${lowB} + ${lowA} * (${estimate(plain(highB))} + ${lowB}))`;
+  return `invoke(lambda whole_a, whole_b: ${given('kept', `CAST(${fractions} AS ${FREE_DECIMAL})`, pair)}, trunc(${highA}), trunc(${highB}))`;
+}
+
+/** Template text for the pair that stands for a decimal. */
+export function asPair(value: Term): string {
+  const high = `CAST(${value.text} AS ${FREE_DECIMAL})`;
+  const low = value.scale > FREE_NUMERIC.scale ? estimate({ ...value, text: `${widened(value)} - ${high}` }) : '0';
+  return `struct_pack(high := ${high}, low := CAST(${low} AS DOUBLE))`;
+}
+
+/** The pair for 1 / `pair`, given that quotient to 18 decimals. */
+export function reciprocalPair(pair: string, quotient: string): string {
+  const [high, low] = ["struct_extract(unit, 'high')", "struct_extract(unit, 'low')"];
+  const corrected = `struct_pack(high := ${quotient},
+    low := (${estimate(plain(`1 - ${high}`))} - ${low}) // ${estimate(plain(`struct_extract(${pair}, 'high')`))})`;
+  return given('unit', pairProduct(pair, asPair(plain(quotient))), corrected);
+}
+
+/** A pair to the power of a natural number, as a decimal. Each binary digit of the exponent squares, and a 1 multiplies too. */
+export function pairPower(pair: string, exponent: string): string {
+  const steps = `string_split(substr(replace(replace(bin(${exponent}), '1', 'sm'), '0', 's'), 3), '')`;
+  const factors = `list_transform(list_filter(${steps}, lambda step: step <> ''), lambda step: CASE WHEN step = 'm' THEN ${pair} END)`;
+  const power = `list_reduce(list_prepend(${pair}, ${factors}), lambda power, factor: ${pairProduct('power', 'coalesce(factor, power)')})`;
+  const sum = `struct_extract(result, 'high') + CAST(struct_extract(result, 'low') AS ${FREE_DECIMAL})`;
+  return `CASE WHEN ${exponent} = 0 AND struct_extract(${pair}, 'high') IS NOT NULL THEN 1
+    WHEN ${exponent} > 0 THEN ${given('result', power, sum)} END`;
+}

@@ -1,0 +1,85 @@
+/** The products, quotients and casts that DuckDB needs routines for. Trino computes with wider intermediate values. */
+import { cast, operator, text } from '../../parser/build.ts';
+import { present } from '../../parser/error.ts';
+import type { Cast, Expr } from '../../parser/query.ts';
+import { decimalType, digitsOf, FREE_NUMERIC, isFloat, MAX_PRECISION, wideDecimal } from '../../parser/types.ts';
+import { mapInTurn } from '../../parser/walk.ts';
+import { printNumeral } from '../numerals.ts';
+import { FLOAT_DIGITS } from '../postgres/number-casts.ts';
+import { filled, type Operands, type Rule, scaleOf, unless } from './typed.ts';
+
+/** Later releases of Trino give up decimal places where a result could pass 38 digits. The test costs nothing, as it is constant. */
+export function keepingScale(name: string, types: readonly string[], scale: number, result: Expr): Promise<Expr> {
+  const sample = operator(name, ...types.map((each) => cast(text('0'), each)));
+  return filled(
+    `CASE WHEN strpos(typeof($1), ',${scale})') > 0 THEN $2 ELSE fail('penstock:feature_not_supported:this release of Trino would round a long decimal') END`,
+    sample,
+    result,
+  );
+}
+
+function constant(units: bigint, scale: number): Expr {
+  return cast(text(printNumeral({ units, scale })), decimalType({ whole: 0, scale }));
+}
+
+/** Trino rounds a quotient's last place half up, and DuckDB half to even. */
+export const quotient: Rule = async ([a, b], type, operands) => {
+  const [places, divisorType] = [scaleOf(type), await operands.typeOf(present(b))];
+  const scale = Math.max(places, scaleOf(await operands.typeOf(present(a))), scaleOf(divisorType));
+  if (scale > FREE_NUMERIC.scale) return undefined;
+  const [x, y] = [await operands.as(present(a), wideDecimal(scale)), await operands.as(present(b))];
+  // A whole quotient is asked for only where there is no remainder.
+  const template =
+    places === 0
+      ? '$1 / $2'
+      : '$1 / $2 - CASE WHEN abs($1) % (abs($2) * $3) = abs($2) * $4 THEN sign($1) * sign($2) * $5 ELSE 0 END';
+  const units = places === 0 ? [] : [constant(2n, places), constant(5n, places + 1), constant(1n, places)];
+  return cast(
+    await keepingScale('/', [wideDecimal(scale), divisorType], scale, await filled(template, x, y, ...units)),
+    type,
+  );
+};
+
+const product: Rule = async (args, type, operands) => {
+  const types = await mapInTurn(args, operands.typeOf);
+  const scales = types.map(scaleOf);
+  const exact = scales.reduce((a, b) => a + b);
+  if (exact > MAX_PRECISION) return undefined;
+  const values = await mapInTurn(args, (arg) => operands.as(arg));
+  const fractions = await mapInTurn(values, async (value, i) =>
+    cast(await filled('$1 - truncate($1)', value), decimalType({ whole: 0, scale: present(scales[i]) })),
+  );
+  const last = cast(operator('*', ...fractions), wideDecimal(Math.max(...scales, scaleOf(type))));
+  const sum = await filled('truncate($1) * $2 + $3 * truncate($2) + $5', ...values, ...fractions, last);
+  return cast(await keepingScale('*', scales.map(wideDecimal), exact, sum), type);
+};
+
+/** Trino rounds a float's shortest digits, and not its value. That can differ where those end on half a unit. */
+async function floatDigits(value: Expr, from: string, type: string): Promise<Expr> {
+  const digits = present(FLOAT_DIGITS[from]);
+  const spelled = (places: number): Promise<Expr> => filled(`"format"('%.${places}e', $1)`, cast(value, 'DOUBLE'));
+  const result = cast(await spelled(digits - 1), type);
+  const down = cast(await filled("replace($1, '5e', 'e')", await spelled(digits)), type);
+  const isDoubted = await filled("strpos($1, '5e') > 0 AND $2 <> $3", await spelled(digits), down, result);
+  return unless('$1', 'a cast of such a float to numeric', result, isDoubted);
+}
+
+/** Undefined refuses it. `args` are the routine's inputs. */
+export async function routineFor(expr: Cast, args: readonly Expr[], operands: Operands): Promise<Expr | undefined> {
+  const { standsFor, type, column } = expr;
+  if (standsFor === 'quotient') return quotient(args, type, operands);
+  if (standsFor === 'product') return product(args, type, operands);
+  if (standsFor === 'power') return undefined;
+  const from = await operands.typeOf(present(args[0]));
+  const value = await operands.as(present(args[0]));
+  if (standsFor === 'rounding') return cast(value, type);
+  if (isFloat(from)) return column?.mayRound === false ? undefined : floatDigits(value, from, type);
+  if (!digitsOf(from)) return undefined;
+  if (column?.mayRound) return cast(value, type);
+  return unless(
+    '$1',
+    `rounding a value for column "${column?.name}"`,
+    cast(value, type),
+    operator('<>', cast(value, type), value),
+  );
+}
