@@ -17,6 +17,7 @@ const SQLSTATE = {
   division_by_zero: '22012',
   invalid_regular_expression: '2201B',
   invalid_argument_for_logarithm: '2201E',
+  invalid_argument_for_nth_value_function: '22016',
   invalid_argument_for_power_function: '2201F',
   invalid_argument_for_width_bucket_function: '2201G',
   invalid_row_count_in_limit_clause: '2201W',

@@ -61,6 +61,7 @@ export const RAISABLE = [
   'array_subscript_error',
   'program_limit_exceeded',
   'invalid_argument_for_logarithm',
+  'invalid_argument_for_nth_value_function',
   'invalid_argument_for_power_function',
   'invalid_argument_for_width_bucket_function',
 ] as const;

@@ -38,10 +38,16 @@ import { typeParameters } from './open-parameters.ts';
 import { widenedAnchor, withCommonCells, withCommonColumns } from './postgres/common-types.ts';
 import { postgresMeaning } from './postgres/meaning.ts';
 import { bindArguments } from './postgres/outer-aggregates.ts';
-import { ownRow } from './postgres/rows.ts';
 import { asSelectItem, columnMeaning, functionItem } from './postgres/sets.ts';
 import { withStarsOrdered } from './postgres/stars.ts';
 import { isSubscripted, subscriptsMeaning } from './postgres/subscripts.ts';
+import {
+  wholeRow,
+  withoutPresenceColumns,
+  withPresenceColumns,
+  withRecords,
+  withStarsAsFields,
+} from './postgres/whole-rows.ts';
 import { isPrivilegeFunction, privilegeFunction } from './privilege-functions.ts';
 import { referencedRows } from './references.ts';
 import { streamRelation } from './retyped-changes.ts';
@@ -74,6 +80,8 @@ export class Binder {
   readonly sources: Source[] = [];
   /** The objects that the statement's own text names. */
   readonly bindings: Binding[] = [];
+  /** The types of the whole rows that the statement takes as values. */
+  private readonly rowTypes = new Set<string>();
   private cteCount = 0;
 
   constructor(readonly context: BindContext) {}
@@ -94,6 +102,12 @@ export class Binder {
     inlined?: Pick<Scope, 'since'>,
   ): Promise<Query> {
     return this.query(await parseStoredQuery(text), { bindings, owner, ...inlined, isInlined: inlined !== undefined });
+  }
+
+  /** A query whose rows go to the client. */
+  async result(query: Query): Promise<Query> {
+    const bound = await this.query(query);
+    return this.rowTypes.size > 0 ? withRecords(bound, await this.columnsOf(bound), this.rowTypes) : bound;
   }
 
   async query(query: Query, outer: Scope = {}): Promise<Query> {
@@ -167,14 +181,16 @@ export class Binder {
   }
 
   private async select(query: Select, parent: Scope): Promise<[Select, Scope]> {
-    const from = query.from && (await this.from(query.from, parent));
+    const written = withPresenceColumns(query);
+    const from = written && (await this.from(written, parent));
     const outputs = query.items.map(
       ({ expr, alias }) => alias ?? (expr.kind === 'column' ? undefined : columnNameOf(expr)),
     );
     const scope: Scope = { parent, from, outputs };
     const { groupBy } = query;
     const items = await mapInTurn(query.items, (item) => this.item(item, scope));
-    const head: Select = { ...query, from, items: await withStarsOrdered(items, scope, this.context.describe) };
+    const ordered = await withStarsOrdered(items, scope, this.context.describe);
+    const head: Select = { ...query, from, items: withoutPresenceColumns(ordered, from) };
     const keys = (list: readonly Expr[], isGroupKey: boolean): Promise<Expr[]> =>
       mapInTurn(list, (expr) => this.key(expr, head, scope, isGroupKey));
     const bound: Select = {
@@ -189,10 +205,15 @@ export class Binder {
   }
 
   private async item({ expr, alias }: SelectItem, scope: Scope): Promise<SelectItem> {
-    const bound = await this.expr(asSelectItem(expr), scope);
-    const expands =
-      expr.kind === 'star' || contains(expr, (part) => part.kind === 'star' && part.columns !== undefined);
+    if (expr.kind === 'star') return { expr: await mapChildrenAsync(expr, (part) => this.expr(part, scope)), alias };
+    const bound = await this.expr(asSelectItem(await this.spread(expr, scope)), scope);
+    const expands = contains(expr, (part) => part.kind === 'star' && part.columns !== undefined);
     return { expr: bound, alias: alias ?? (expands || bound.kind === 'column' ? undefined : columnNameOf(expr)) };
+  }
+
+  private async spread(expr: Expr, scope: Scope): Promise<Expr> {
+    const isRow = expr.kind === 'call' && expr.name === 'row';
+    return isRow ? { ...expr, args: await withStarsAsFields(expr.args, scope, this.context.describe) } : expr;
   }
 
   /** A key of ORDER BY, DISTINCT ON or GROUP BY. */
@@ -217,8 +238,11 @@ export class Binder {
     const found = expr.kind === 'column' && (await findColumn(this.column(expr, scope), scope, describe));
     if (found) return found.expr;
     if (isSubscripted(expr)) return subscriptsMeaning(expr, (part) => this.expr(part, scope), typesIn(scope, describe));
-    const row = await ownRow(expr, scope, typesIn(scope, describe));
-    if (row) return row;
+    const row = await wholeRow(expr, scope, describe);
+    if (row) {
+      this.rowTypes.add((await typesIn(scope, describe)(row)) ?? '');
+      return row;
+    }
     if (expr.kind === 'column') return columnMeaning(this.column(expr, scope), scope, typesIn(scope, describe));
     const answer = expr.kind === 'call' ? await serverFunction(expr, this.context) : undefined;
     if (answer) return answer;
@@ -227,7 +251,9 @@ export class Binder {
     const inner = expr.kind === 'lambda' ? { parent: scope, variables: expr.parameters } : scope;
     let bound =
       expr.kind === 'call'
-        ? await bindArguments(expr, scope, (child, within) => this.expr(child, within))
+        ? await bindArguments((await this.spread(expr, scope)) as Call, scope, (child, within) =>
+            this.expr(child, within),
+          )
         : await mapChildrenAsync(expr, (child) => this.expr(child, inner));
     if (bound.kind === 'subquery') bound = { ...bound, query: await this.query(bound.query, scope) };
     const typeOf = typesIn(scope, describe);

@@ -1,10 +1,13 @@
-/** Aggregates and window functions. */
-import { call, cast } from '../../parser/build.ts';
-import type { Call } from '../../parser/query.ts';
+/** Aggregates. */
+import { allOf, call, cast, conjuncts, form, NULL, text } from '../../parser/build.ts';
+import { printExpr } from '../../parser/printer.ts';
+import type { Call, Expr } from '../../parser/query.ts';
 import { isExact } from '../../parser/types.ts';
-import { integerResult } from './numbers.ts';
-import { type Rule, type Rules, sql, unchanged } from './template.ts';
+import { typedAs } from './casts.ts';
+import { STATISTIC_RULES } from './statistics.ts';
+import { isBlank, isList, type Rule, type Rules, sql, stringOf, unchanged, unless } from './template.ts';
 import { intervalSum } from './times.ts';
+import { readsRow, WINDOW_RULES } from './windows.ts';
 
 /** DuckDB sums every integer into a HUGEINT. Postgres's types decide how a sum divides. */
 const SUM_TYPES: Readonly<Record<string, string>> = {
@@ -22,11 +25,47 @@ const sum: Rule = async (expr, typeOf) => {
   return type ? cast(expr, type) : undefined;
 };
 
-/** DuckDB would interpolate between decimals at their own scale. */
+/** Template text for the value at `fraction` of the sorted list `$1`. */
+type Percentile = (fraction: string) => string;
+
+const DISCRETE: Percentile = (fraction) => `$1[greatest(1, CAST(ceil(${fraction} * len($1)) AS BIGINT))]`;
+const BETWEEN_INTERVALS: Percentile = (fraction) => {
+  const place = `${fraction} * (len($1) - 1)`;
+  const [low, high] = ['floor', 'ceil'].map((name) => `$1[CAST(${name}(${place}) AS BIGINT) + 1]`);
+  return `${low} + (${high} - ${low}) * (${place} - floor(${place}))`;
+};
+
+function ifFraction(fraction: string, value: string): string {
+  const message = `'percentile value ' || ${fraction} || ' is not between 0 and 1'`;
+  const checked = unless(`${fraction} NOT BETWEEN 0 AND 1`, 'numeric_value_out_of_range', message, value);
+  return `CASE WHEN ${fraction} IS NOT NULL THEN ${checked} END`;
+}
+
+/**
+ * percentile_cont and percentile_disc, which DuckDB's grammar gives these names. Its own take a negative fraction, round
+ * the place of a discrete value otherwise, and interpolate between decimals at their own scale and not between intervals.
+ */
 const percentile: Rule = async (expr, typeOf) => {
-  const [order] = expr.orderBy ?? [];
-  if (!order || expr.args.length !== 1 || !isExact(await typeOf(order.expr))) return undefined;
-  return { ...expr, orderBy: [{ ...order, expr: cast(order.expr, 'DOUBLE') }] };
+  const [[order], [written, more]] = [expr.orderBy ?? [], expr.args];
+  if (!order || !written || more) return undefined;
+  const isMany = isList(await typeOf(written)) || /^\s*\{/.test(stringOf(written) ?? '');
+  const shape = isMany ? 'DOUBLE[]' : 'DOUBLE';
+  const fraction = cast(typedAs(written, shape), shape);
+  const type = await typeOf(order.expr);
+  const each = (value: Percentile, given: string): string =>
+    isMany
+      ? `list_transform(${given}, lambda fraction: ${ifFraction('fraction', value('fraction'))})`
+      : ifFraction(given, value(given));
+  if (expr.name === 'quantile_cont' && type !== 'INTERVAL') {
+    const values = isExact(type) || type === 'FLOAT' ? cast(order.expr, 'DOUBLE') : order.expr;
+    if (isBlank(written)) return { ...expr, name: 'first', args: [cast(NULL, shape)], orderBy: undefined };
+    return { ...expr, args: [await sql(each(String, '$1'), fraction)], orderBy: [{ ...order, expr: values }] };
+  }
+  const filter = allOf([...conjuncts(expr.filter), form('IS NOT NULL', order.expr)]);
+  const values = { ...expr, name: 'list', args: [order.expr], orderBy: undefined, filter };
+  const picked = each(expr.name === 'quantile_disc' ? DISCRETE : BETWEEN_INTERVALS, '$2');
+  const sorted = call('list_sort', values, text(order.descending ? 'DESC' : 'ASC'));
+  return sql(`CASE WHEN $1 IS NOT NULL THEN ${picked} END`, sorted, fraction);
 };
 
 /** Of values that are equally frequent, Postgres gives the first in the order. */
@@ -46,16 +85,42 @@ export function sortedIfDistinct(expr: Call): Call {
   return isUnordered ? { ...expr, orderBy: [{ expr: value, descending: false, nullsFirst: false }] } : expr;
 }
 
+const SEPARATED = `list_aggr(list_transform($1, lambda part, place:
+  CASE WHEN place > 1 THEN struct_extract(part, 'separator') ELSE '' END || struct_extract(part, 'value')), 'string_agg', '')`;
+
+/** In Postgres a separator may be NULL, and may differ from row to row. */
+async function joinedText(expr: Call, value: Expr, written: Expr): Promise<Expr> {
+  const separator = stringOf(written) === undefined ? form('COALESCE', cast(written, 'VARCHAR'), text('')) : written;
+  if (!readsRow(written) || expr.distinct) return sortedIfDistinct({ ...expr, args: [value, separator] });
+  const part = { ...call('struct_pack', value, separator), argNames: ['value', 'separator'] };
+  const filter = allOf([...conjuncts(expr.filter), form('IS NOT NULL', value)]);
+  return sql(SEPARATED, { ...expr, name: 'list', args: [part], filter });
+}
+
+/** DuckDB joins only text, so bytes go through their hexadecimal digits, which sort as they do. */
+const stringAgg: Rule = async (expr, typeOf) => {
+  const [value, separator] = expr.args;
+  if (!value || !separator) return sortedIfDistinct(expr);
+  if ((await typeOf(value)) !== 'BLOB') return joinedText(expr, value, separator);
+  const digits = call('hex', value);
+  const orderBy = expr.orderBy?.map((order) =>
+    printExpr(order.expr) === printExpr(value) ? { ...order, expr: digits } : order,
+  );
+  return call(
+    'unhex',
+    await joinedText({ ...expr, orderBy }, digits, call('hex', cast(typedAs(separator, 'BLOB'), 'BLOB'))),
+  );
+};
+
 export const AGGREGATE_RULES: Rules = {
   ...unchanged('any_value bit_and bit_or bit_xor bool_and bool_or count max min'),
-  ...unchanged('cume_dist dense_rank first_value lag last_value lead nth_value percent_rank rank row_number'),
-  ...unchanged('corr covar_pop covar_samp stddev stddev_pop stddev_samp var_pop var_samp variance'),
-  ...unchanged('regr_avgx regr_avgy regr_count regr_intercept regr_r2 regr_slope regr_sxx regr_sxy regr_syy'),
+  ...STATISTIC_RULES,
+  ...WINDOW_RULES,
   sum,
   quantile_cont: percentile,
+  quantile_disc: percentile,
   mode,
   every: (expr) => ({ ...expr, name: 'bool_and' }),
   array_agg: sortedIfDistinct,
-  string_agg: sortedIfDistinct,
-  ntile: integerResult,
+  string_agg: stringAgg,
 };

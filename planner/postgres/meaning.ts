@@ -24,7 +24,7 @@ import { JSON_RULES, withPlainJson } from './json-functions.ts';
 import { followed, jsonbOperator, member } from './json-operators.ts';
 import { markedIfApproximate, NUMBER_RULES } from './numbers.ts';
 import { PATTERN_RULES, patternOperator } from './patterns.ts';
-import { fieldsOf, rowComparison, rowForm } from './rows.ts';
+import { COMPARISON, fieldsOf, rowMeaning } from './rows.ts';
 import { SET_RULES } from './sets.ts';
 import { SHARED_FUNCTIONS } from './shared-names.ts';
 import { concatenation, STRING_RULES } from './strings.ts';
@@ -33,7 +33,6 @@ import { overlaps, TIME_RULES, timeArithmetic } from './times.ts';
 
 type Form = Extract<Expr, { kind: 'form' }>;
 
-const COMPARISON = /^([<>]=?|=|<>|IS .*)$/;
 const PREFIXES = new Map([
   ['|/', 'sqrt'],
   ['||/', 'cbrt'],
@@ -98,10 +97,7 @@ async function operatorMeaning(expr: Operator, typeOf: TypeOf): Promise<Expr> {
   if (!left || !right) return name === '-' ? { ...expr, args: args.map(asNumber) } : expr;
   const [leftFields, rightFields] = args.map(fieldsOf);
   if (leftFields && rightFields && name === 'OVERLAPS') return overlaps([leftFields, rightFields], typeOf);
-  if (COMPARISON.test(name))
-    return leftFields && rightFields
-      ? rowComparison(name, leftFields, rightFields, typeOf)
-      : { ...expr, args: await comparable(await alike(args, typeOf), typeOf) };
+  if (COMPARISON.test(name)) return { ...expr, args: await comparable(await alike(args, typeOf), typeOf) };
   if (['+', '-', '*', '/', '%', '^'].includes(name)) return arithmetic(expr, left, right, typeOf);
   if (['||', '@>', '<@', '&&', '?', '?|', '?&', '#-'].includes(name)) return overloaded(expr, typeOf);
   if (name === '->' || name === '->>') return member(left, await typeOf(left), right, name === '->>', typeOf);
@@ -111,8 +107,6 @@ async function operatorMeaning(expr: Operator, typeOf: TypeOf): Promise<Expr> {
 }
 
 async function formMeaning(expr: Form, typeOf: TypeOf): Promise<Expr> {
-  const ofRows = await rowForm(expr, typeOf);
-  if (ofRows) return ofRows;
   const [first, second] = expr.args;
   switch (expr.form) {
     case 'IN':
@@ -159,6 +153,8 @@ async function callMeaning(expr: Call, typeOf: TypeOf): Promise<Expr> {
 }
 
 export async function postgresMeaning(expr: Expr, typeOf: TypeOf): Promise<Expr> {
+  const ofRows = await rowMeaning(expr, typeOf);
+  if (ofRows) return ofRows;
   switch (expr.kind) {
     case 'operator':
       return operatorMeaning(expr, typeOf);

@@ -1,12 +1,14 @@
-/** Rows as values. Postgres compares them field by field, so a NULL makes the answer unknown. */
-import { allOf, call, column, form, operator } from '../../parser/build.ts';
-import { present, SqlError } from '../../parser/error.ts';
-import type { Expr } from '../../parser/query.ts';
-import { PRIVATE } from '../../parser/quote.ts';
+/** Rows as values. Postgres compares row constructors field by field, so a NULL makes the answer unknown. */
+import { allOf, call, form, operator, select } from '../../parser/build.ts';
+import { present, SqlError, unsupported } from '../../parser/error.ts';
+import type { Expr, Subquery } from '../../parser/query.ts';
 import { mapInTurn } from '../../parser/walk.ts';
-import { leavesOf, outwards, type Scope, type TypeOf } from '../scope.ts';
+import type { TypeOf } from '../scope.ts';
 import { alike } from './casts.ts';
 import { sql } from './template.ts';
+import { wholeRowFields } from './whole-rows.ts';
+
+export const COMPARISON = /^([<>]=?|=|<>|IS .*)$/;
 
 export function fieldsOf(expr: Expr | undefined): readonly Expr[] | undefined {
   return expr?.kind === 'call' && expr.name === 'row' && expr.args.length > 0 ? expr.args : undefined;
@@ -16,7 +18,16 @@ function anyOf(conditions: readonly Expr[]): Expr {
   return conditions.length > 1 ? operator('OR', ...conditions) : present(conditions[0]);
 }
 
-export async function rowComparison(
+/** Template text that compares rows, given the texts of their fields in pairs. */
+function compared(name: string, [pair, ...rest]: readonly (readonly [string, string])[]): string {
+  const [a, b] = present(pair);
+  if (rest.length === 0) return `(${a} ${name} ${b})`;
+  if (name === '=' || name === '<>')
+    return `(${a} ${name} ${b} ${name === '=' ? 'AND' : 'OR'} ${compared(name, rest)})`;
+  return `CASE WHEN ${a} = ${b} THEN ${compared(name, rest)} ELSE ${a} ${name[0]} ${b} END`;
+}
+
+async function rowComparison(
   name: string,
   left: readonly Expr[],
   right: readonly Expr[],
@@ -27,40 +38,61 @@ export async function rowComparison(
   const each = pairs.map((pair) => operator(name, ...pair));
   if (name === '=' || name === 'IS NOT DISTINCT FROM') return allOf(each);
   if (name === '<>' || name === 'IS DISTINCT FROM') return anyOf(each);
-  const from = (i: number): string => {
-    const [a, b] = [`$${2 * i + 1}`, `$${2 * i + 2}`];
-    return i === pairs.length - 1
-      ? `${a} ${name} ${b}`
-      : `CASE WHEN ${a} = ${b} THEN ${from(i + 1)} ELSE ${a} ${name[0]} ${b} END`;
+  return sql(
+    compared(
+      name,
+      pairs.map((_, i) => [`$${2 * i + 1}`, `$${2 * i + 2}`]),
+    ),
+    ...pairs.flat(),
+  );
+}
+
+/** `(a, b) > (SELECT x, y ...)`. */
+function subqueryComparison(name: string, fields: readonly Expr[], subquery: Subquery): Promise<Expr> {
+  const row = call('row', form('UNPACK', { kind: 'star', columns: {} }));
+  const query = select([row], { kind: 'derived', query: subquery.query });
+  const pairs = fields.map((_, i) => [`$${i + 2}`, `struct_extract($1, ${i + 1})`] as const);
+  return sql(compared(name, pairs), { ...subquery, query }, ...fields);
+}
+
+async function rowOperator(expr: Extract<Expr, { kind: 'operator' }>, typeOf: TypeOf): Promise<Expr | undefined> {
+  const { operator: name, args } = expr;
+  if (!COMPARISON.test(name)) return undefined;
+  const [left, right] = args.map(fieldsOf);
+  if (left && right) return rowComparison(name, left, right, typeOf);
+  const [, other] = args;
+  if (left && left.length > 1 && other?.kind === 'subquery' && other.test === 'scalar' && !name.startsWith('IS'))
+    return (await typeOf(other)) ? undefined : subqueryComparison(name, left, other);
+  if (!args.some(wholeRowFields)) return undefined;
+  // DuckDB would pair the fields of two structs by name.
+  const unnamed = (arg: Expr): Expr => {
+    const row = wholeRowFields(arg);
+    if (!row) return arg;
+    return arg.kind === 'form' ? { ...arg, args: arg.args.with(1, call('row', ...row)) } : call('row', ...row);
   };
-  return sql(from(0), ...pairs.flat());
+  return { ...expr, args: args.map(unnamed) };
 }
 
-/** Undefined unless the form tests a row constructor. */
-export async function rowForm(expr: Extract<Expr, { kind: 'form' }>, typeOf: TypeOf): Promise<Expr | undefined> {
+async function rowForm(expr: Extract<Expr, { kind: 'form' }>, typeOf: TypeOf): Promise<Expr | undefined> {
   const [fields, ...others] = expr.args.map(fieldsOf);
-  if (!fields) return undefined;
-  if (expr.form === 'IS NULL' || expr.form === 'IS NOT NULL')
-    return allOf(fields.map((field) => form(expr.form, field)));
-  if (expr.form !== 'IN' || others.includes(undefined)) return undefined;
-  return anyOf(await mapInTurn(others, (other) => rowComparison('=', fields, present(other), typeOf)));
+  if (expr.form === 'IS NULL' || expr.form === 'IS NOT NULL') {
+    const tested = fields ?? wholeRowFields(expr.args[0]);
+    return tested && allOf(tested.map((field) => form(expr.form, field)));
+  }
+  if (!fields || others.includes(undefined)) return undefined;
+  const against = (name: (i: number) => string): Promise<Expr[]> =>
+    mapInTurn(others, (other, i) => rowComparison(name(i), fields, present(other), typeOf));
+  if (expr.form === 'BETWEEN') return allOf(await against((i) => (i === 0 ? '>=' : '<=')));
+  return expr.form === 'IN' ? anyOf(await against(() => '=')) : undefined;
 }
 
-/** A whole row, `t` or `t.*`, without the private columns that a write's relations carry. Undefined for all else. */
-export async function ownRow(expr: Expr, scope: Scope, typeOf: TypeOf): Promise<Expr | undefined> {
-  const [alias, more] =
-    expr.kind === 'column'
-      ? expr.path
-      : expr.kind === 'star' && !expr.exclude?.length && !expr.columns
-        ? [expr.relation]
-        : [];
-  if (alias === undefined || more !== undefined) return undefined;
-  const levels = [...outwards(scope)];
-  const leaf = levels.flatMap(({ from }) => leavesOf(from)).find((each) => each.alias === alias);
-  if (leaf?.kind !== 'relation' || levels.some(({ variables }) => variables?.includes(alias))) return undefined;
-  const names = leaf.columns.map(({ name }) => name).filter((name) => !name.startsWith(PRIVATE));
-  // A column of that name comes before the row.
-  if (names.length === leaf.columns.length || (expr.kind === 'column' && !(await typeOf(expr))?.includes(PRIVATE)))
-    return undefined;
-  return { ...call('struct_pack', ...names.map((name) => column(alias, name))), argNames: names };
+/** Undefined unless the expression compares or tests rows. */
+export async function rowMeaning(expr: Expr, typeOf: TypeOf): Promise<Expr | undefined> {
+  if (expr.kind === 'operator') return rowOperator(expr, typeOf);
+  if (expr.kind === 'form') return rowForm(expr, typeOf);
+  if (expr.kind === 'subquery' && fieldsOf(expr.operand) && expr.comparison !== '=')
+    throw unsupported('comparing a row with ANY or ALL of a subquery, other than as IN and NOT IN do,', {
+      hint: 'Compare the rows inside EXISTS.',
+    });
+  return undefined;
 }

@@ -42,7 +42,7 @@ export async function quickRead(
     written.limit?.kind === 'literal' && Number(written.limit.text) < FEW_ROWS && !written.limitIsPercent;
   if (!small.has(written) || (written.limit && (!isBounded || written.orderBy?.length))) return undefined;
   const binder = bind();
-  const query = await binder.query(written);
+  const query = await binder.result(written);
   const { sources, context } = binder;
   if (sources.some((source) => source.kind !== 'table' || source.since)) return undefined;
   // The limit keeps a result that has grown out of memory.

@@ -41,7 +41,7 @@ export async function bindReading(
   const { context } = binder;
   switch (statement.kind) {
     case 'query':
-      return binder.query(statement.query);
+      return binder.result(statement.query);
     case 'explain':
       return planRows(['']);
     case 'show':

@@ -1,0 +1,69 @@
+/**
+ * Variances, covariances and regressions. DuckDB raises an error for an infinity or NaN, or overlooks it in a single row,
+ * so those are kept from it and added afterwards: `x - x` is zero for any other value, and NaN for them.
+ */
+import { call, cast, form, NULL, number, operator } from '../../parser/build.ts';
+import type { Call, Expr } from '../../parser/query.ts';
+import { mapInTurn } from '../../parser/walk.ts';
+import type { TypeOf } from '../scope.ts';
+import { type Rule, type Rules, sql, unchanged } from './template.ts';
+
+async function mayBeInfinite(value: Expr, typeOf: TypeOf): Promise<boolean> {
+  return ['DOUBLE', 'FLOAT'].includes((await typeOf(value)) ?? '');
+}
+
+function finite(value: Expr): Expr {
+  const isKept = operator('=', operator('-', value, value), number(0));
+  return form('CASE', isKept, value, operator('NOT', isKept), number(0), NULL);
+}
+
+/** The aggregate `name` of a call's arguments. It is NaN if, in a row that counts, one of `used` is not finite. */
+async function moment(name: string, expr: Call, used: readonly number[], typeOf: TypeOf): Promise<Expr> {
+  const isFloat = await mapInTurn(expr.args, (arg) => mayBeInfinite(arg, typeOf));
+  const args = expr.args.map((arg, i) => (isFloat[i] && !expr.distinct ? finite(arg) : arg));
+  if (!used.some((i) => isFloat[i])) return { ...expr, name, args };
+  const zero = expr.args
+    .map((arg, i) =>
+      used.includes(i) && isFloat[i] ? operator('-', arg, arg) : form('CASE', form('IS NULL', arg), NULL, number(0)),
+    )
+    .reduce((a, b) => operator('+', a, b));
+  const poison: Call = { ...call('max', zero), filter: expr.filter, over: expr.over };
+  return operator('+', { ...expr, name, args }, poison);
+}
+
+function direct(count: number, used: readonly number[]): Rule {
+  return (expr, typeOf) =>
+    expr.args.length === count && !expr.exportState ? moment(expr.name, expr, used, typeOf) : undefined;
+}
+
+/** A template over the sums of squares of x and of y, their sum of products, and their means. DuckDB would give NaN for NULL. */
+function regression(template: string): Rule {
+  return async (expr, typeOf) =>
+    expr.args.length === 2 && !expr.exportState
+      ? sql(
+          `CASE WHEN $1 <> 0 THEN ${template} END`,
+          await moment('regr_sxx', expr, [1], typeOf),
+          await moment('regr_syy', expr, [0], typeOf),
+          await moment('regr_sxy', expr, [0, 1], typeOf),
+          { ...expr, name: 'regr_avgx' },
+          { ...expr, name: 'regr_avgy' },
+        )
+      : undefined;
+}
+
+export const STATISTIC_RULES: Rules = {
+  ...unchanged('regr_avgx regr_avgy'),
+  ...Object.fromEntries(
+    ['stddev', 'stddev_pop', 'stddev_samp', 'variance', 'var_pop', 'var_samp'].map((name) => [name, direct(1, [0])]),
+  ),
+  covar_pop: direct(2, [0, 1]),
+  covar_samp: direct(2, [0, 1]),
+  regr_sxy: direct(2, [0, 1]),
+  regr_syy: direct(2, [0]),
+  regr_sxx: direct(2, [1]),
+  regr_count: (expr) => cast(expr, 'BIGINT'),
+  corr: regression('CASE WHEN $2 <> 0 THEN $3 / sqrt($1 * $2) END'),
+  regr_slope: regression('$3 / $1'),
+  regr_intercept: regression('$5 - $4 * $3 / $1'),
+  regr_r2: regression('CASE WHEN $2 = 0 THEN 1 ELSE $3 * $3 / ($1 * $2) END'),
+};
