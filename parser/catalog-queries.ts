@@ -23,7 +23,7 @@ const RELATIONS = new Set(
 );
 const STATISTICS = /^pg_stat(io)?_/;
 const FUNCTIONS =
-  /^(pg_get_\w+|has_(foreign_data_wrapper|language|parameter|sequence|server|tablespace|type)_privilege|pg_\w+_is_visible|pg_(relation|table|indexes|total_relation|database)_size|pg_size_(pretty|bytes)|to_reg\w+|(obj|col|shobj)_description|format_type|current_schemas|parse_ident|pg_(cancel|terminate)_backend|pg_(backend_pid|is_in_recovery|my_temp_schema|client_encoding|encoding_to_char|char_to_encoding|postmaster_start_time)|getdatabaseencoding)$/;
+  /^(pg_get_\w+|has_(foreign_data_wrapper|language|parameter|sequence|server|tablespace|type)_privilege|pg_\w+_is_visible|pg_(relation|table|indexes|total_relation|database)_size|pg_size_(pretty|bytes)|to_reg\w+|(obj|col|shobj)_description|format_type|current_schemas|parse_ident|pg_(cancel|terminate)_backend|pg_(backend_pid|is_in_recovery|my_temp_schema|client_encoding|encoding_to_char|char_to_encoding|postmaster_start_time)|inet_(client|server)_(addr|port)|getdatabaseencoding)$/;
 /** The planner answers these too, so that they can stand beside a table. It knows no OIDs and none of Postgres's own objects. */
 const PRIVILEGES = /^(has_\w+_privilege|pg_has_role)$/;
 const TYPES = /^(oid|reg(class|type|proc|procedure|namespace|role|oper|operator|collation|config))$/;

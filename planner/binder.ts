@@ -53,7 +53,7 @@ import { referencedRows } from './references.ts';
 import { streamRelation } from './retyped-changes.ts';
 import { Rights } from './rights.ts';
 import { hasAlias, outwards, type Scope, typesIn } from './scope.ts';
-import { bareUser, type SessionFacts } from './session-functions.ts';
+import { bareUser, checkNotStandIn, checkSettersAlwaysRun, type SessionFacts } from './session-functions.ts';
 import type { Callee, OutsideRows, Source, Supplied } from './sources.ts';
 import { HAS_DATA } from './streams.ts';
 import { withBarrier, withoutNeedlessBarriers } from './view-barriers.ts';
@@ -181,6 +181,7 @@ export class Binder {
   }
 
   private async select(query: Select, parent: Scope): Promise<[Select, Scope]> {
+    checkSettersAlwaysRun(query);
     const written = withPresenceColumns(query);
     const from = written && (await this.from(written, parent));
     const outputs = query.items.map(
@@ -237,6 +238,7 @@ export class Binder {
     if (expr.kind === 'column' && expr.isKeyword) return bareUser(expr, scope, this.context);
     const found = expr.kind === 'column' && (await findColumn(this.column(expr, scope), scope, describe));
     if (found) return found.expr;
+    if (expr.kind === 'column') await checkNotStandIn(expr, scope, this.context);
     if (isSubscripted(expr)) return subscriptsMeaning(expr, (part) => this.expr(part, scope), typesIn(scope, describe));
     const row = await wholeRow(expr, scope, describe);
     if (row) {

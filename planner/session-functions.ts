@@ -4,9 +4,11 @@
  */
 import { cast, NULL, text } from '../parser/build.ts';
 import { failedWith, SqlError, unsupported } from '../parser/error.ts';
-import type { Call, Expr } from '../parser/query.ts';
+import type { Call, Expr, Select } from '../parser/query.ts';
 import { RAISABLE } from '../parser/quote.ts';
+import { contains } from '../parser/walk.ts';
 import type { BindContext } from './binder.ts';
+import { fromColumns, isSameName } from './from-columns.ts';
 import { sql, unless } from './postgres/template.ts';
 import { leavesOf, outwards, type Scope, typesIn } from './scope.ts';
 
@@ -99,6 +101,17 @@ function setConfig(asked: Call, { facts: { configure }, parameters }: BindContex
   return textValue(name === undefined ? undefined : configure(name, value, isOn(isLocal)));
 }
 
+/** `set_config` takes effect while its statement is bound, so it cannot depend on a row or a condition. */
+export function checkSettersAlwaysRun({ items, from, where, having }: Select): void {
+  const sets = (expr: Expr): boolean => contains(expr, (part) => part.kind === 'call' && part.name === 'set_config');
+  const chooses = (part: Expr): boolean =>
+    part.kind === 'form' && ['CASE', 'COALESCE'].includes(part.form) && sets(part);
+  const isConditional = ({ expr }: Select['items'][number]): boolean =>
+    sets(expr) && ((from ?? where ?? having) !== undefined || contains(expr, chooses));
+  if (items.some(isConditional) || (where && sets(where)))
+    throw unsupported('set_config that depends on a row or a condition', { hint: 'Call it in a SELECT of its own.' });
+}
+
 export function noSuchForm({ name, args, at }: Call): SqlError {
   return new SqlError('undefined_function', `function ${name} does not take ${args.length} arguments`, { at });
 }
@@ -118,6 +131,28 @@ export function sessionFunction(asked: Call, context: BindContext): Expr | Promi
   if (!value) return undefined;
   requireSession(context.facts, asked);
   return textValue(value(context.facts));
+}
+
+/** DuckDB takes "current_user" in quotes, where no column has that name, for its own stand-in of the function. */
+export async function checkNotStandIn(
+  column: Extract<Expr, { kind: 'column' }>,
+  scope: Scope,
+  { describe }: BindContext,
+): Promise<void> {
+  const [name = '', second] = column.path;
+  if (second !== undefined || !(VALUES.has(name.toLowerCase()) || isSameName(name, 'current_catalog'))) return;
+  // The ORDER BY of a set operation has neither, and names result columns.
+  if (!scope.from && !scope.outputs) return;
+  for (const level of outwards(scope)) {
+    const columns = level.from ? await fromColumns(level.from, level, describe) : [];
+    const others = [
+      ...(level.variables ?? []),
+      ...(level.outputs ?? []),
+      ...leavesOf(level.from).map(({ alias }) => alias),
+    ];
+    if (!columns || [...columns.map((each) => each.name), ...others].some((each) => isSameName(each, name))) return;
+  }
+  throw new SqlError('undefined_column', `column "${name}" does not exist`, { at: column.at });
 }
 
 async function hasUserColumn(scope: Scope, { describe }: BindContext): Promise<boolean> {

@@ -6,6 +6,7 @@ import { number, select } from '../parser/build.ts';
 import type { Expr, From, Query, Select } from '../parser/query.ts';
 import { isInteger } from '../parser/types.ts';
 import { allParts, contains, mapInTurn, type Part } from '../parser/walk.ts';
+import { multipliesRows } from './functions.ts';
 import type { Rights } from './rights.ts';
 import { leavesOf, type TypeOf } from './scope.ts';
 import type { Source } from './sources.ts';
@@ -13,13 +14,19 @@ import type { Source } from './sources.ts';
 const COMPARISONS = /^([<>]=?|=|<>|!=|IS (NOT )?DISTINCT FROM)$/;
 
 function dropsRows(part: Part): boolean {
-  if (part.kind === 'select') return Boolean(part.where ?? part.having ?? part.qualify ?? part.distinctOn?.length);
+  if (part.kind === 'select')
+    return (
+      Boolean(part.where ?? part.having ?? part.qualify ?? part.distinctOn?.length) ||
+      part.items.some(({ expr }) => multipliesRows(expr))
+    );
   return part.kind === 'join' || part.kind === 'pivot' || (part.kind === 'set' && part.operator !== 'UNION');
 }
 
 /** A view's bound query, behind a barrier if it may drop rows of `sources` that the reader has no right to. */
 export function withBarrier(query: Query, sources: readonly Source[], reader: Rights): Query {
-  const isHidden = sources.some((source) => 'table' in source && !reader.holds(source.table, 'SELECT'));
+  const isHidden = sources.some(
+    (source) => 'table' in source && !(reader.holds(source.table, 'SELECT') && reader.sees(source.table)),
+  );
   if (!isHidden || !allParts(query).some(dropsRows)) return query;
   // DuckDB moves no condition past an OFFSET.
   return { ...select([{ kind: 'star' }], { kind: 'derived', query }), offset: number(0), isBarrier: true };

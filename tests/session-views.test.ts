@@ -94,6 +94,41 @@ describe('a view answers for the querying session', () => {
   });
 });
 
+test('a function of the session gives the true answer or none', async () => {
+  expect(
+    await bob.rows('SELECT inet_client_addr(), inet_client_port(), inet_server_addr(), inet_server_port()'),
+  ).toEqual([['127.0.0.1', String(bob.connection.stream.localPort), '127.0.0.1', String(server.port)]]);
+  for (const call of [
+    'inet_client_addr()',
+    'txid_current()',
+    'pg_table_is_visible(1)',
+    'obj_description(1)',
+    "has_sequence_privilege('s', 'usage')",
+  ])
+    expect(await codeOf(admin, `CREATE VIEW standing_in AS SELECT ${call} AS answer FROM people`)).toBe('0A000');
+  for (const sql of [
+    'SELECT "user"',
+    'SELECT "current_user" FROM teams',
+    'SELECT 1 FROM teams WHERE "current_schema" = name',
+  ])
+    expect(await codeOf(bob, sql)).toBe('42703');
+  expect(await bob.rows('SELECT "user" FROM (SELECT 1 AS "user") s UNION SELECT 2 ORDER BY "user"')).toEqual([
+    ['1'],
+    ['2'],
+  ]);
+});
+
+test('set_config changes nothing from a place that may not be evaluated', async () => {
+  const call = "set_config('app.unset', 'x', false)";
+  for (const sql of [
+    `SELECT ${call} FROM teams WHERE false`,
+    `SELECT CASE WHEN false THEN ${call} END`,
+    `SELECT coalesce('a', ${call})`,
+  ])
+    expect(await codeOf(bob, sql)).toBe('0A000');
+  expect(await bob.value("SELECT current_setting('app.unset', true)")).toBeNull();
+});
+
 test.for([
   'SELECT * FROM outer_masked',
   'SELECT * FROM outer_mine',

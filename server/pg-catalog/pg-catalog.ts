@@ -132,7 +132,9 @@ export class PgCatalog {
     query: CatalogQuery,
     { names: { catalog, rights }, settings, pid, login, tables }: Asker,
   ): Promise<string> {
+    const { address, port, serverAddress, serverPort } = this.sessions.get(pid) ?? {};
     const facts = {
+      ends: { address, port, serverAddress, serverPort },
       version: VERSION_TEXT,
       pid,
       started: this.started,

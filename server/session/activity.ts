@@ -10,6 +10,9 @@ export interface Activity {
   readonly user: string;
   readonly address?: string;
   readonly port?: number;
+  /** The server's end of the connection. */
+  readonly serverAddress?: string;
+  readonly serverPort?: number;
   readonly startedAt: number;
   application: string;
   state: 'active' | 'idle' | 'idle in transaction' | 'idle in transaction (aborted)';

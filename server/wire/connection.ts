@@ -118,6 +118,8 @@ export class Connection {
       user,
       address: socket.remoteAddress?.replace(/%.*/, ''),
       port: socket.remotePort,
+      serverAddress: socket.localAddress?.replace(/%.*/, ''),
+      serverPort: socket.localPort,
       startedAt: now,
       changedAt: now,
       application: '',
