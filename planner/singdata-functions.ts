@@ -2,6 +2,7 @@
 import { call, cast, form, number, operator, text } from '../parser/build.ts';
 import { SqlError } from '../parser/error.ts';
 import type { Call, Expr } from '../parser/query.ts';
+import { textAtPath } from './postgres/json-paths.ts';
 import type { TypeOf } from './scope.ts';
 import { javaPattern } from './time-patterns.ts';
 
@@ -42,7 +43,7 @@ export async function singdataFunction(expr: Call, typeOf: TypeOf): Promise<Expr
     case 'parse_json':
       return second ? undefined : parsed(first, typeOf);
     case 'get_json_object':
-      return second && call('json_extract_string', await parsed(first, typeOf), second);
+      return second && textAtPath(await parsed(first, typeOf), second);
     case 'timestamp_seconds':
     case 'timestamp_millis':
     case 'timestamp_micros':

@@ -1,8 +1,11 @@
 /** What to tell the user about a value that did not convert. */
 import { quoteText } from '../../parser/quote.ts';
 import { isDecimal, isInteger, JSONB } from '../../parser/types.ts';
+import { exceedsJsonb } from '../../storage/jsonb-layout.ts';
 import { declarationFor } from '../numeral-sql.ts';
-import { type Conversion, isBareCount, isLaxJson } from './conversions.ts';
+import { isLaxJson } from '../postgres/json-text.ts';
+import { EXCESS } from '../postgres/jsonb.ts';
+import { type Conversion, isBareCount } from './conversions.ts';
 import { hasAbbreviation, hasNanoseconds, startsWithYear } from './instants.ts';
 import { isCode, isNumeric, scaleOf } from './numbers.ts';
 import { isOneOf, looksLike } from './text-sql.ts';
@@ -95,6 +98,7 @@ export function adviceFor(text: string, type: string, conversion: Conversion): s
       (type === 'JSON' || type === JSONB) && `json_valid(${text}) AND ${isLaxJson(text)}`,
       "'JSON has no NaN, Infinity or trailing comma: write such a number as a string, or load the field as text'",
     ],
+    [type === JSONB && exceedsJsonb(text), `'${EXCESS}: load the field as json'`],
     [
       conversion.isInferred && 'true',
       "'the type was only inferred, and cannot keep this value: declare one that does'",

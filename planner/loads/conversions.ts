@@ -1,6 +1,7 @@
 /** Strict conversions of single values from input text. Each gives NULL for text that it would alter, and never fails. */
 import { isInteger, JSONB, printType, type SqlType } from '../../parser/types.ts';
 import type { Format } from '../../storage/objects.ts';
+import { isLaxJson } from '../postgres/json-text.ts';
 import { jsonbOfText } from '../postgres/jsonb.ts';
 import { isUnclearDate, type Slot, UNCLEAR_NUMBER } from './convention-signs.ts';
 import type { Rule } from './conventions.ts';
@@ -82,11 +83,6 @@ function interval(text: string, { format, isInferred }: Conversion): string {
     WHEN NOT contains(${text}, ':') THEN ${when(format.postgres ? 'true' : `NOT ${isBareCount(text)}`, `TRY_CAST(${unsigned} AS INTERVAL)`)}
     WHEN ${looksLike(text, String.raw`(?i)[^:]*${clock}(?:\s+[+-]?\d[^:\n]*|\s+ago)?`)}
     THEN TRY(${clockLast} * CASE WHEN regexp_matches(${text}, '(?i)\sago\s*$') THEN -1 ELSE 1 END) END`;
-}
-
-/** Whether a text has, outside its strings, what the engine takes for JSON though it is none: NaN, Infinity or a trailing comma. */
-export function isLaxJson(text: string): string {
-  return String.raw`regexp_matches(${text}, '^(?:"(?:[^"\\]|\\.)*"|[^"])*(?:[nN][aA][nN]|[iI][nN][fF]|,\s*[\]}])')`;
 }
 
 export function convertScalar(

@@ -2,14 +2,15 @@
 
 import { quoteText } from '../../parser/quote.ts';
 import { FREE_NUMERIC, MAX_PRECISION, wideDecimal } from '../../parser/types.ts';
+import { unmarked } from '../../storage/jsonb-layout.ts';
 import type { Format, InputColumn } from '../../storage/objects.ts';
 import { decimals, wholeDigits } from '../numeral-sql.ts';
+import { isLaxJson } from '../postgres/json-text.ts';
 import type { Steps } from '../steps.ts';
 import { dateSign, numberSign, pooled, type Signs } from './convention-signs.ts';
 import { DATE_PATTERNS, decimalMarks, hasEvidentDates, showsCommas } from './conventions.ts';
-import { isLaxJson } from './conversions.ts';
 import { hasNanoseconds, isoInstant, localDate, patterned } from './instants.ts';
-import { markedNumbers, unmarked } from './json-numbers.ts';
+import { markedNumbers } from './json-numbers.ts';
 import { isCode, keepsDigits, standardNumber } from './numbers.ts';
 import { textList, when } from './text-sql.ts';
 

@@ -2,9 +2,10 @@
 
 import { quoteText } from '../../parser/quote.ts';
 import { isInteger, JSONB, readType } from '../../parser/types.ts';
+import { unmarked } from '../../storage/jsonb-layout.ts';
 import type { Column } from '../../storage/objects.ts';
 import { mayRound } from '../columns.ts';
-import { markedNumbers, unmarked } from './json-numbers.ts';
+import { markedNumbers } from './json-numbers.ts';
 import { jsonPart, keepsSpelling } from './nested.ts';
 import type { Records } from './records.ts';
 import { shown, textList, when } from './text-sql.ts';

@@ -7,11 +7,12 @@
 import { present, SqlError } from '../../parser/error.ts';
 import { quoteName, quoteText } from '../../parser/quote.ts';
 import { displayType, JSONB, printType, type SqlType } from '../../parser/types.ts';
+import { unmarked } from '../../storage/jsonb-layout.ts';
 import { given } from '../postgres/template.ts';
 import { adviceFor } from './advice.ts';
 import type { Slot } from './convention-signs.ts';
 import { type Conversion, convertScalar, slotKind } from './conversions.ts';
-import { markedNumbers, unmarked } from './json-numbers.ts';
+import { markedNumbers } from './json-numbers.ts';
 import { shown, textList, when } from './text-sql.ts';
 
 type Nested = Exclude<SqlType, { kind: 'scalar' }>;

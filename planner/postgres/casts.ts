@@ -1,6 +1,6 @@
 /** Casts, and the strings that take their type from what stands beside them. */
 
-import { call, cast, number, operator, text } from '../../parser/build.ts';
+import { call, cast, number, text } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
 import type { Cast, Expr } from '../../parser/query.ts';
 import { quoteText } from '../../parser/quote.ts';
@@ -14,7 +14,9 @@ import { bitLiteral, bitsAsInteger, isBitString, toBits } from './bits.ts';
 import { BYTES_OF_TEXT } from './bytes.ts';
 import { withCommonScale } from './common-types.ts';
 import { dimensions, leafType } from './dimensions.ts';
-import { checkJson, documentOf, jsonbLiteral, toJsonb, unwrapped } from './jsonb.ts';
+import { scalarText } from './json-casts.ts';
+import { unquoted } from './json-paths.ts';
+import { checkJson, jsonbLiteral, textAsJson, toJsonb, unwrapped } from './jsonb.ts';
 import { constantCast, numberCast } from './number-casts.ts';
 import { isList, isUntyped, sql, stringOf, textOf, unless } from './template.ts';
 import { asText, printsDifferently } from './text-forms.ts';
@@ -93,6 +95,7 @@ async function fromText(expr: Cast): Promise<Expr> {
   const { operand, type } = expr;
   if (type === 'BLOB') return sql(BYTES_OF_TEXT, operand);
   if (type === 'BOOLEAN') return sql(BOOLEAN, operand);
+  if (type === 'JSON') return textAsJson(operand);
   if (isInteger(type)) {
     // DuckDB would round. As for a constant, a fraction of zero passes.
     const message = `${quoteText(`invalid input syntax for type ${displayType(type)}: "`)} || $1 || '"'`;
@@ -107,18 +110,22 @@ async function converted(expr: Cast, from: string | undefined): Promise<Expr> {
   if (from === type) return expr;
   if (isBitString(type)) return toBits(expr, from);
   if (from === 'BIT' && (type === 'INTEGER' || type === 'BIGINT')) return bitsAsInteger(operand, type);
+  const scalar = await scalarText(operand, from, type);
+  // A jsonb number is rounded to an integer, where text with a fraction is refused.
+  if (scalar)
+    return isInteger(type) ? { ...expr, operand: scalar } : converted({ ...expr, operand: scalar }, 'VARCHAR');
   const exact = from && (await numberCast(expr, from));
   if (exact) return exact;
   if (type === JSONB) {
     if (from === undefined || from === 'VARCHAR' || from === 'JSON' || !(isExact(from) || from === 'BOOLEAN'))
-      return toJsonb(operand);
+      return toJsonb(from === 'VARCHAR' ? await textAsJson(operand) : operand);
     throw new SqlError('cannot_coerce', `cannot cast type ${displayType(from)} to jsonb`, {
       at: expr.at,
       hint: 'Use to_jsonb.',
     });
   }
   if (type === 'VARCHAR') return printsDifferently(from) ? cast(await asText(operand, from), type) : expr;
-  if (from === JSONB) return { ...expr, operand: type === 'JSON' ? unwrapped(operand) : documentOf(operand) };
+  if (from === JSONB) return { ...expr, operand: unwrapped(operand) };
   return from === 'VARCHAR' ? fromText(expr) : expr;
 }
 
@@ -129,8 +136,7 @@ export async function castMeaning(expr: Cast, typeOf: TypeOf): Promise<Expr> {
     return call('left', await castMeaning({ ...expr, type: 'VARCHAR' }, typeOf), number(length));
   if (type === 'STRING') {
     const from = await typeOf(operand);
-    if (from === 'JSON' || from === JSONB)
-      return operator('->>', from === JSONB ? unwrapped(operand) : operand, text('$'));
+    if (from === 'JSON' || from === JSONB) return unquoted(operand, from);
     return from === 'BLOB' ? call('decode', operand) : { ...expr, type: 'VARCHAR' };
   }
   if (isTemporal(type) && !expr.orNull) return timeCast(expr, typeOf);

@@ -4,23 +4,29 @@ import { SqlError } from '../../parser/error.ts';
 import type { Call, Expr } from '../../parser/query.ts';
 import { JSONB } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
+import { unmarked, withLowerEscapes, withNumbersMarked } from '../../storage/jsonb-layout.ts';
 import type { TypeOf } from '../scope.ts';
 import { sortedIfDistinct } from './aggregates.ts';
 import { typedAs } from './casts.ts';
-import { edited, followed, jsonIn, objectOf, withValueAt } from './json-operators.ts';
-import { toJsonb, unwrapped } from './jsonb.ts';
-import { isList, type Rule, type Rules, sql, textOf, unchanged, unless } from './template.ts';
+import { edited, operandText, withValueAt, withValueInserted } from './json-operators.ts';
+import { asPath, followed, jsonIn } from './json-paths.ts';
+import { opensWith, partsOf, partText, typeName } from './json-text.ts';
+import { toJsonb, unwrapped, wrapped } from './jsonb.ts';
+import { isList, type Rule, type Rules, sql, stringOf, textOf, unless } from './template.ts';
 import { asJson, asText, eachElement, isRecord, joined, orJsonNull } from './text-forms.ts';
 
-const TYPE_NAME = `CASE json_type($1) WHEN 'VARCHAR' THEN 'string' WHEN 'UBIGINT' THEN 'number' WHEN 'BIGINT' THEN 'number'
-  WHEN 'DOUBLE' THEN 'number' ELSE lower(json_type($1)) END`;
 const ARRAY_LENGTH = unless(
   "json_type($1) <> 'ARRAY'",
   'invalid_parameter_value',
   "'cannot get array length of a non-array'",
   'CAST(json_array_length($1) AS INTEGER)',
 );
+const PAIRS = unless('len($1[1]) <> 2', 'array_subscript_error', "'array must have two columns'", 'flatten($1)');
 const KEY = unless('$1 IS NULL', 'invalid_parameter_value', "'a key of a JSON object must not be null'", '$1');
+/** Postgres gives the closing bracket of an empty array or object a line of its own. */
+const PRETTY = String.raw`regexp_replace(${unmarked(withLowerEscapes(`CAST(json_pretty(${withNumbersMarked('$1')}) AS VARCHAR)`))},
+  '(?m)^( *)(.*[[{])([\]}],?)$', '\1\2' || chr(10) || '\1\3', 'g')`;
+const FALSE: Expr = { kind: 'literal', type: 'boolean', text: 'false' };
 
 function isBinary({ name }: Call): boolean {
   return name.includes('jsonb');
@@ -31,7 +37,7 @@ async function finished(expr: Call, json: Expr): Promise<Expr> {
 }
 
 /** A function's first argument, with its type. A string takes the kind that the function's name gives. */
-export async function documentArgument(expr: Call, typeOf: TypeOf): Promise<[Expr, string | undefined] | undefined> {
+async function documentArgument(expr: Call, typeOf: TypeOf): Promise<[Expr, string | undefined] | undefined> {
   const value = expr.args[0] && typedAs(expr.args[0], isBinary(expr) ? JSONB : 'JSON');
   return value && [value, await typeOf(value)];
 }
@@ -39,7 +45,7 @@ export async function documentArgument(expr: Call, typeOf: TypeOf): Promise<[Exp
 function reading(template: string): Rule {
   return async (expr, typeOf) => {
     const found = expr.args.length === 1 ? await documentArgument(expr, typeOf) : undefined;
-    return found && sql(template, jsonIn(...found));
+    return found && sql(template, await jsonIn(...found));
   };
 }
 
@@ -62,6 +68,17 @@ async function onlyArgument({ args: [value, extra] }: Call, typeOf: TypeOf): Pro
   return row && isRecord((await typeOf(row)) ?? 'VARCHAR') ? row : value;
 }
 
+/** With `true` after it, an array or a row has a line for each of its parts. */
+const toLines: Rule = async (expr, typeOf) => {
+  const [, isPretty, extra] = expr.args;
+  if (!isPretty || extra) return toJson(expr, typeOf);
+  const json = await toJson({ ...expr, args: expr.args.slice(0, 1) }, typeOf);
+  const separator = `CASE WHEN place = 1 THEN '' WHEN place % 2 = 0 AND starts_with($1, '{') THEN ':' ELSE ',\n ' END`;
+  const lines = joined(`list_transform(${partsOf('$1')}, lambda part, place: ${separator} || part)`, "''");
+  const template = `CASE WHEN $2 THEN left($1, 1) || ${lines} || right($1, 1) WHEN NOT $2 THEN $1 END`;
+  return json && cast(await sql(template, cast(json, 'VARCHAR'), cast(isPretty, 'BOOLEAN')), 'JSON');
+};
+
 const toJson: Rule = async (expr, typeOf) => {
   const value = await onlyArgument(expr, typeOf);
   return value ? finished(expr, await asJson(value, await typeOf(value))) : undefined;
@@ -75,9 +92,6 @@ const buildObject: Rule = async (expr, typeOf) => {
     throw new SqlError('invalid_parameter_value', 'argument list must have even number of elements', { at: expr.at });
   const parts = await mapInTurn(expr.args, (arg, i) => (i % 2 ? memberValue(arg, typeOf) : keyOf(arg, typeOf)));
   const [keys, values] = [parts.filter((_, i) => i % 2 === 0), parts.filter((_, i) => i % 2)];
-  const mayRepeat = new Set(keys.map(textOf).filter((key) => key !== undefined)).size < keys.length;
-  if (isBinary(expr) && mayRepeat)
-    return toJsonb(await sql(objectOf('$1', '$2'), form('ARRAY', ...keys), form('ARRAY', ...values)));
   const members = keys.map((key, i) => call('concat', call('to_json', key), text(' : '), ...values.slice(i, i + 1)));
   return finished(expr, listed('{', members, '}'));
 };
@@ -101,23 +115,59 @@ const objectAggregate: Rule = async (expr, typeOf) => {
     name: 'array_agg',
     args: [form('ARRAY', await keyOf(key, typeOf), await memberValue(value, typeOf))],
   };
-  const each = (shown: string): string => `list_transform($1, lambda pair: ${shown})`;
-  const template = isBinary(expr)
-    ? objectOf(each('pair[1]'), each('pair[2]'))
-    : `'{ ' || ${joined(each("to_json(pair[1]) || ' : ' || pair[2]"), "', '")} || ' }'`;
-  return finished(expr, await sql(template, pairs));
+  const members = joined("list_transform($1, lambda pair: to_json(pair[1]) || ' : ' || pair[2])", "', '");
+  return finished(expr, await sql(`'{ ' || ${members} || ' }'`, pairs));
 };
 
 const extractPath: Rule = async (expr, typeOf) => {
   const [, ...steps] = expr.args;
   const found = await documentArgument(expr, typeOf);
-  // DuckDB's function of this name takes one path in its own notation.
-  if (!found || (steps.length === 1 && /^(\$[.[]|\/)/.test(textOf(steps[0]) ?? ''))) return undefined;
-  return followed(...found, form('ARRAY', ...steps), expr.name.endsWith('_text'));
+  return found && followed(...found, form('ARRAY', ...steps), expr.name.endsWith('_text'));
 };
 
+/** From an array of keys and one of values, or from one array that has them by turns. Other arguments are DuckDB's. */
+const objectOfTexts: Rule = async (expr, typeOf) => {
+  const [first, second, extra] = expr.args;
+  const type = first && (await typeOf(first));
+  if (!first || extra || (second && !isList(type) && !stringOf(first)?.startsWith('{'))) return undefined;
+  const flat = type?.endsWith('][]') || /^\s*\{\s*\{/.test(stringOf(first) ?? '');
+  const everyOther = (start: number): string => `list_filter($1, lambda item, place: place % 2 = ${start})`;
+  const [keys, values] = second ? ['$1', '$2'] : [everyOther(1), everyOther(0)];
+  const key = unless(
+    'name IS NULL',
+    'null_value_not_allowed',
+    "'null value not allowed for object key'",
+    'to_json(name)',
+  );
+  const members = `list_transform(names, lambda name, place: ${key} || ' : ' || coalesce(CAST(to_json(texts[place]) AS VARCHAR), 'null'))`;
+  const object = `CASE WHEN texts IS NOT NULL THEN '{' || ${joined(members, "', '")} || '}' END`;
+  const checked = unless('len(names) <> len(texts)', 'array_subscript_error', "'each key must have one value'", object);
+  const lists =
+    flat && !second ? [await sql(PAIRS, cast(typedAs(first, 'VARCHAR[][]'), 'VARCHAR[][]'))] : expr.args.map(asPath);
+  return finished(expr, await sql(`invoke(lambda names, texts: ${checked}, ${keys}, ${values})`, ...lists));
+};
+
+/** For the functions that give rows: a list of a document's elements, keys or values. */
+export function documentParts(which: 'elements' | 'keys' | 'values', asText: boolean): Rule {
+  return async (expr, typeOf) => {
+    const found = expr.args.length === 1 ? await documentArgument(expr, typeOf) : undefined;
+    if (!found) return undefined;
+    const [bracket, shape] = which === 'elements' ? (['[', 'array'] as const) : (['{', 'object'] as const);
+    const parts =
+      which === 'values' ? `list_filter(${partsOf('$1')}, lambda part, place: place % 2 = 0)` : partsOf('$1');
+    const each = asText ? partText('part') : found[1] === JSONB ? wrapped('part') : 'CAST(part AS JSON)';
+    const list = which === 'keys' ? 'json_keys($1)' : `list_transform(${parts}, lambda part: ${each})`;
+    const message = `'cannot call ${expr.name} on a non-${shape}'`;
+    return sql(
+      unless(`NOT ${opensWith('$1', bracket)}`, 'invalid_parameter_value', message, list),
+      await jsonIn(...found),
+    );
+  };
+}
+
 const IN_BOTH_KINDS: Rules = {
-  typeof: reading(TYPE_NAME),
+  object: objectOfTexts,
+  typeof: reading(typeName('$1')),
   array_length: reading(ARRAY_LENGTH),
   build_array: buildArray,
   build_object: buildObject,
@@ -128,7 +178,6 @@ const IN_BOTH_KINDS: Rules = {
 };
 
 export const JSON_RULES: Rules = {
-  ...unchanged('json_object json_strip_nulls'),
   ...Object.fromEntries(
     Object.entries(IN_BOTH_KINDS).flatMap(([name, rule]) => [
       [`json_${name}`, rule],
@@ -137,12 +186,17 @@ export const JSON_RULES: Rules = {
   ),
   to_json: toJson,
   to_jsonb: toJson,
-  row_to_json: toJson,
-  array_to_json: toJson,
+  row_to_json: toLines,
+  array_to_json: toLines,
   jsonb_set: ({ args: [value, path, replacement, creates = TRUE] }) =>
     value && path && replacement && withValueAt(value, path, replacement, creates),
   jsonb_strip_nulls: ({ args }) => (args.length === 1 ? edited('json_strip_nulls($1)', args) : undefined),
-  jsonb_pretty: ({ args: [value] }) => value && cast(call('json_pretty', unwrapped(typedAs(value, JSONB))), 'VARCHAR'),
+  jsonb_insert: ({ args: [value, path, addition, isAfter = FALSE] }) =>
+    value && path && addition && withValueInserted(value, path, addition, isAfter),
+  json_strip_nulls: reading(
+    `CAST(${unmarked(withLowerEscapes(`CAST(json_strip_nulls(${withNumbersMarked('$1')}) AS VARCHAR)`))} AS JSON)`,
+  ),
+  jsonb_pretty: ({ args: [value] }) => value && sql(PRETTY, operandText(value)),
 };
 
 /** DuckDB's own JSON functions would take a jsonb value's struct for an object. */

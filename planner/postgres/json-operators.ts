@@ -1,195 +1,191 @@
-/** Reading, testing and changing JSON. Templates here take JSON, so a jsonb value is unwrapped first. */
-import { call, cast, form, operator, text } from '../../parser/build.ts';
+/** Testing and changing jsonb. Templates here take a document's text. */
+import { call, cast } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
-import { isInteger, JSONB, JSONB_FIELD } from '../../parser/types.ts';
+import { isInteger, JSONB } from '../../parser/types.ts';
+import { unmarked, withNumbersMarked } from '../../storage/jsonb-layout.ts';
 import type { TypeOf } from '../scope.ts';
 import { typedAs } from './casts.ts';
-import { documentOf, partAsJsonb, spaced, toJsonb, unwrapped, withNumbersKept } from './jsonb.ts';
-import { given, isList, isUntyped, sql, stringOf, textOf, unless } from './template.ts';
+import { asPath } from './json-paths.ts';
+import { indexIn, LONG_NUMBER } from './json-text.ts';
+import { documentOf, toJsonb } from './jsonb.ts';
+import { withoutTrailingZeros } from './jsonb-keys.ts';
+import { given, isList, isUntyped, sql, textOf, unless } from './template.ts';
 import { joined } from './text-forms.ts';
 
-/** How deep containment looks into a document that is not a constant. SQL has no recursion within an expression. */
-const CONTAINMENT_DEPTH = 4;
-
-export const elementsOf = (json: string): string => `json_extract(${json}, '$[*]')`;
-export const membersOf = (json: string): string => `json_extract(${json}, '$.*')`;
+const elementsOf = (json: string): string => `json_extract(${json}, '$[*]')`;
+const arrayOf = (elements: string): string => `'[' || ${joined(elements, "','")} || ']'`;
 const pointerTo = (key: string): string => `'/' || replace(replace(${key}, '~', '~0'), '/', '~1')`;
-/** One step of a path in DuckDB's notation, which unlike a pointer can count from an array's end. */
-const stepTo = (json: string, key: string): string =>
-  String.raw`CASE WHEN json_type(${json}) = 'ARRAY' AND regexp_full_match(${key}, '-?\d+') THEN '$[' || ${key} || ']' ELSE ${pointerTo(key)} END`;
-const FOLLOWED = `CAST(list_reduce($2, lambda node, step: CAST(json_extract(node, ${stepTo('node', 'step')}) AS VARCHAR), CAST($1 AS VARCHAR)) AS JSON)`;
-/** The pointer to where a path leads, with indexes from the end resolved. */
-const pointerAlong = (json: string, path: string): string =>
-  String.raw`list_reduce(${path}, lambda above, step: above || CASE WHEN regexp_full_match(step, '-\d+') AND json_type(${json}, above) = 'ARRAY'
-    THEN '/' || (CAST(json_array_length(${json}, above) AS BIGINT) + CAST(step AS BIGINT)) ELSE ${pointerTo('step')} END, '')`;
-const KEYS = `CASE json_type($1) WHEN 'OBJECT' THEN json_keys($1) ELSE list_transform(list_filter(
-  CASE WHEN json_type($1) = 'ARRAY' THEN ${elementsOf('$1')} WHEN $1 IS NOT NULL THEN [$1] END,
+const isScalar = (json: string): string => `left(${json}, 1) NOT IN ('{', '[')`;
+const KEYS = `CASE WHEN starts_with($1, '{') THEN json_keys($1) ELSE list_transform(list_filter(
+  CASE WHEN starts_with($1, '[') THEN ${elementsOf('$1')} WHEN $1 IS NOT NULL THEN [CAST($1 AS JSON)] END,
   lambda item: json_type(item) = 'VARCHAR'), lambda item: json_extract_string(item, '$')) END`;
 
-/** Template text for a part of a jsonb document as text: a string bare, and anything else as Postgres prints it. */
-export function partText(part: string): string {
-  return `CASE WHEN left(${part}, 1) IN ('{', '[') THEN ${spaced(part)} ELSE json_extract_string(${part}, '$') END`;
+/** The text of a jsonb operand. A string or a parameter becomes jsonb first. */
+export function operandText(value: Expr): Expr {
+  return documentOf(isUntyped(value) ? cast(value, JSONB) : typedAs(value, JSONB));
 }
 
-/** Template text for an object from lists of keys and of JSON texts. Of keys that repeat, the last stays. */
-export function objectOf(keys: string, values: string): string {
-  const member = `CASE WHEN is_unique OR NOT list_contains(names[place + 1:], name) THEN to_json(name) || ':' || texts[place] END`;
-  const members = joined(`list_transform(names, lambda name, place: ${member})`, "','");
-  const body = given('is_unique', 'list_unique(names) = len(names)', `'{' || ${members} || '}'`);
-  return `invoke(lambda names, texts: ${body}, ${keys}, ${values})`;
+/** DuckDB looks for the inner document at every level of the outer one, so both are put under a key that neither can have. */
+function containment(outer: string, inner: string): string {
+  const rooted = (json: string): string => String.raw`'{"\u0000":' || ${json} || '}'`;
+  return `json_contains(${rooted(outer)}, ${rooted(inner)})`;
 }
 
-function arrayOf(elements: string): string {
-  return `'[' || ${joined(elements, "','")} || ']'`;
-}
-
-/** The document in a json or jsonb value, or in a string that stands for one. */
-export function jsonIn(value: Expr, type: string | undefined): Expr {
-  if (type !== undefined || value.kind !== 'column') return type === JSONB ? documentOf(value) : value;
-  // The type of a lambda's parameter or of an earlier select item cannot be asked for, so the value has to tell.
-  const json = cast(value, 'JSON');
-  return form('COALESCE', call('json_extract', json, text(`/${JSONB_FIELD}`)), json);
-}
-
-function asJsonb(value: Expr): Expr {
-  return isUntyped(value) ? cast(value, JSONB) : typedAs(value, JSONB);
-}
-
-function asPath(path: Expr): Expr {
-  return cast(typedAs(path, 'VARCHAR[]'), 'VARCHAR[]');
-}
-
-async function extracted(part: Expr, isBinary: boolean, asText: boolean): Promise<Expr> {
-  if (!isBinary) return asText ? call('json_extract_string', part, text('$')) : part;
-  return asText ? cast(await sql(partText('$1'), part), 'VARCHAR') : partAsJsonb(part);
-}
-
-/** `->` and `->>`. A constant that starts as one of DuckDB's paths does, `$.a` or `$[0]`, is still taken for one. */
-export async function member(
-  value: Expr,
-  type: string | undefined,
-  key: Expr,
-  asText: boolean,
-  typeOf: TypeOf,
-): Promise<Expr> {
-  const [json, name] = [jsonIn(value, type), textOf(key)];
-  const isPath = name !== undefined && /^\$($|[.[])/.test(name);
-  if (isPath && (type !== JSONB || name.includes('*'))) return operator(asText ? '->>' : '->', json, key);
-  let path = key;
-  if (name !== undefined)
-    path = isPath || /^\w+$/.test(name) ? key : text(`/${name.replaceAll('~', '~0').replaceAll('/', '~1')}`);
-  else if (!isInteger((await typeOf(key)) ?? '')) path = await sql(pointerTo('CAST($1 AS VARCHAR)'), key);
-  if (type !== JSONB) return operator(asText ? '->>' : '->', json, path);
-  return extracted(call('json_extract', json, path), true, asText);
-}
-
-/** `#>` and `#>>`. */
-export async function followed(value: Expr, type: string | undefined, path: Expr, asText: boolean): Promise<Expr> {
-  // An empty path gives the document itself, which must be as compact as a part of it would be.
-  const template = `CASE WHEN len($2) = 0 THEN json($1) ELSE ${FOLLOWED} END`;
-  return extracted(await sql(template, jsonIn(value, type), asPath(path)), type === JSONB, asText);
-}
-
-/** Every member or element of `b` must be contained in the same member, or in any element, of `a`. */
-function containment(a: string, b: string, depth: number): string {
-  const [x, y, place] = ['x', 'y', 'place'].map((name) => name + depth) as [string, string, string];
-  const equal = `CASE WHEN regexp_matches(${a}, '^[-0-9]') AND regexp_matches(${b}, '^[-0-9]') AND contains(${a} || ${b}, '.')
-    THEN CAST(${a} AS DOUBLE) = CAST(${b} AS DOUBLE) ELSE CAST(${a} AS VARCHAR) = CAST(${b} AS VARCHAR) END`;
-  const isObject = `starts_with(${b}, '{')`;
-  const wanted = `CASE WHEN ${isObject} THEN ${membersOf(b)} ELSE ${elementsOf(b)} END`;
-  const offered = `CASE WHEN ${isObject} THEN [json_extract(${a}, ${pointerTo(`json_keys(${b})[${place}]`)})] ELSE ${elementsOf(a)} END`;
-  const message = `'containment of a value that is not a constant and nests over ${CONTAINMENT_DEPTH} levels is not supported'`;
-  const inside =
-    depth === 0
-      ? unless('true', 'feature_not_supported', message, 'false')
-      : `len(list_filter(${wanted}, lambda ${y}, ${place}: len(list_filter(${offered}, lambda ${x}: ${containment(x, y, depth - 1)})) = 0)) = 0`;
-  return `CASE WHEN left(${b}, 1) NOT IN ('{', '[') THEN ${equal} WHEN left(${a}, 1) = left(${b}, 1) THEN ${inside} ELSE ${a} IS NULL AND NULL END`;
-}
-
-function depthOf(value: unknown): number {
-  return typeof value === 'object' && value ? 1 + Math.max(0, ...Object.values(value).map(depthOf)) : 0;
-}
-
-function contains(outer: Expr, inner: Expr): Promise<Expr> {
-  const document = documentOf(inner);
-  const constant = document.kind === 'cast' ? stringOf(document.operand) : undefined;
-  const depth = constant === undefined ? CONTAINMENT_DEPTH : Math.max(depthOf(JSON.parse(constant)), 1);
+async function contains(outer: Expr, inner: Expr): Promise<Expr> {
   // At the top, and only there, an array contains a bare element.
-  const wanted = `CASE WHEN starts_with($1, '[') AND left($2, 1) NOT IN ('{', '[') THEN json_array($2) ELSE json($2) END`;
-  const test = given('wanted', wanted, containment('$1', 'wanted', depth));
-  return sql(`CASE WHEN $2 IS NOT NULL THEN ${test} END`, documentOf(outer), document);
+  const wanted = `CASE WHEN starts_with($1, '[') AND ${isScalar('$2')} THEN '[' || $2 || ']' ELSE $2 END`;
+  if (!/\d/.test(textOf(inner) ?? '0')) return sql(containment('$1', wanted), outer, inner);
+  // DuckDB tells 1.0 from 1, and takes two fractions for equal if their doubles are.
+  const exact = containment(withNumbersMarked('whole'), withNumbersMarked('part'));
+  const test = `CASE WHEN NOT ${containment('whole', 'part')} THEN false
+    WHEN contains(part, '.') AND regexp_matches(whole || part, '${LONG_NUMBER}') THEN ${exact} ELSE (whole || part) IS NOT NULL OR NULL END`;
+  return sql(
+    `invoke(lambda whole, part: ${test}, ${withoutTrailingZeros('$1')}, ${withoutTrailingZeros(wanted)})`,
+    outer,
+    inner,
+  );
 }
 
-/** Applies a template to documents whose numbers are kept as written, and makes jsonb of the result. */
+/** Applies a template to documents whose numbers are marked, and makes jsonb of the result. */
 export async function edited(template: string, documents: readonly Expr[], ...others: Expr[]): Promise<Expr> {
-  const kept = documents.map((each) => sql(`CAST(${withNumbersKept('$1')} AS JSON)`, unwrapped(asJsonb(each))));
-  return toJsonb(await sql(template, ...(await Promise.all(kept)), ...others));
+  const marked = documents.map((each) => sql(withNumbersMarked('$1'), operandText(each)));
+  const changed = await sql(`CAST(${template} AS VARCHAR)`, ...(await Promise.all(marked)), ...others);
+  return toJsonb(await sql(unmarked('$1'), changed));
 }
 
-function concatenated(left: Expr, right: Expr): Promise<Expr> {
-  const items = (json: string): string =>
-    `CASE WHEN json_type(${json}) = 'ARRAY' THEN ${elementsOf(json)} ELSE [${json}] END`;
-  const object = objectOf(
-    'list_concat(json_keys($1), json_keys($2))',
-    `list_concat(${membersOf('$1')}, ${membersOf('$2')})`,
+/** Of two members with one key, jsonb keeps the later. */
+async function concatenated(left: Expr, right: Expr): Promise<Expr> {
+  const inside = (json: string): string => `nullif(${json}[2:-2], '')`;
+  const items = (json: string): string => `CASE WHEN starts_with(${json}, '[') THEN ${inside(json)} ELSE ${json} END`;
+  const template = `CASE WHEN starts_with($1, '{') AND starts_with($2, '{') THEN '{' || concat_ws(',', ${inside('$1')}, ${inside('$2')}) || '}'
+    WHEN $1 IS NOT NULL AND $2 IS NOT NULL THEN '[' || concat_ws(',', ${items('$1')}, ${items('$2')}) || ']' END`;
+  return toJsonb(await sql(template, operandText(left), operandText(right)));
+}
+
+/** Template text that changes the document `$1`, which must be no scalar, unless `operands` has a NULL. */
+function ofContainer(operands: readonly string[], action: string, changed: string): string {
+  const checked = unless(
+    "json_type($1) NOT IN ('ARRAY', 'OBJECT')",
+    'invalid_parameter_value',
+    `'cannot ${action} scalar'`,
+    changed,
   );
-  return edited(
-    `CASE WHEN json_type($1) = 'OBJECT' AND json_type($2) = 'OBJECT' THEN ${object}
-      WHEN $1 IS NOT NULL AND $2 IS NOT NULL THEN ${arrayOf(`list_concat(${items('$1')}, ${items('$2')})`)} END`,
-    [left, right],
-  );
+  return `CASE WHEN ${['$1', ...operands].map((each) => `${each} IS NOT NULL`).join(' AND ')} THEN ${checked} END`;
 }
 
 async function without(value: Expr, key: Expr, typeOf: TypeOf): Promise<Expr> {
   const type = await typeOf(key);
-  if (isInteger(type ?? '')) return edited("json_remove($1, '$[' || $2 || ']')", [value], key);
+  if (isInteger(type ?? '')) {
+    const message = "'cannot delete from object using integer index'";
+    const rest = unless(
+      "starts_with($1, '{')",
+      'invalid_parameter_value',
+      message,
+      "json_remove($1, '$[' || $2 || ']')",
+    );
+    return edited(ofContainer(['$2'], 'delete from', rest), [value], key);
+  }
   const stays = "json_type(item) <> 'VARCHAR' OR NOT list_contains($2, json_extract_string(item, '$'))";
-  const object = `list_reduce($2, lambda node, name: CAST(json_remove(node, ${pointerTo('name')}) AS VARCHAR), CAST($1 AS VARCHAR))`;
-  const rest = `CASE WHEN json_type($1) = 'ARRAY' THEN ${arrayOf(`list_filter(${elementsOf('$1')}, lambda item: ${stays})`)} ELSE ${object} END`;
-  const checked = unless(
-    "json_type($1) NOT IN ('ARRAY', 'OBJECT')",
-    'invalid_parameter_value',
-    "'cannot delete from scalar'",
-    rest,
-  );
-  return edited(checked, [value], isList(type) ? key : call('list_value', cast(key, 'VARCHAR')));
+  const object = `list_reduce($2, lambda node, name: coalesce(CAST(json_remove(node, ${pointerTo('name')}) AS VARCHAR), node), $1)`;
+  const rest = `CASE WHEN starts_with($1, '[') THEN ${arrayOf(`list_filter(${elementsOf('$1')}, lambda item: ${stays})`)} ELSE ${object} END`;
+  return isList(type)
+    ? edited(ofContainer(['$2'], 'delete from', rest), [value], asPath(key))
+    : edited(ofContainer(['$2[1]'], 'delete from', rest), [value], call('list_value', cast(key, 'VARCHAR')));
 }
 
-/** jsonb_set. Only the path's last step may be missing, and an index beyond an array's end appends. */
+/** The pointer to where `path` leads in `$1`. An index is counted from the start, and is negative if it lies before it. */
+function pointerAlong(path: string): string {
+  const index = `${indexIn('step')} + CASE WHEN ${indexIn('step')} < 0 THEN CAST(json_array_length($1, above) AS BIGINT) ELSE 0 END`;
+  const position = "'path element at position ' || (strlen(above) - strlen(replace(above, '/', '')) + 1)";
+  const inArray = unless(
+    `${indexIn('step')} IS NULL`,
+    'invalid_text_representation',
+    `${position} || ' is not an integer: "' || step || '"'`,
+    `'/' || (${index})`,
+  );
+  const next = `CASE WHEN json_type($1, above) = 'ARRAY' THEN ${inArray} ELSE ${pointerTo("coalesce(step, '')")} END`;
+  const checked = unless(
+    'step IS NULL AND json_exists($1, above)',
+    'null_value_not_allowed',
+    `${position} || ' is null'`,
+    next,
+  );
+  return `list_reduce(${path}, lambda above, step: above || ${checked}, '')`;
+}
+
+/** The pointers `target` and `parent` are named for `changed`. An empty path changes nothing. */
+function atPath(path: string, changed: string): string {
+  const named = given('target', pointerAlong(path), given('parent', "regexp_replace(target, '/[^/]*$', '')", changed));
+  return `CASE WHEN len(${path}) = 0 THEN $1 ELSE CAST(${named} AS VARCHAR) END`;
+}
+
+/** `$1` with `$2` added where `target` points. In an array it goes `shift` places later, or else to the nearer end. */
+function added(shift: string): string {
+  const place = `greatest(CAST(split_part(target, '/', -1) AS BIGINT) + ${shift}, 0)`;
+  const elements = `CAST(${elementsOf('json_extract($1, parent)')} AS VARCHAR[])`;
+  const array = arrayOf(
+    `list_concat(list_slice(${elements}, 1, ${place}), [$2], list_slice(${elements}, ${place} + 1, -1))`,
+  );
+  return `CASE json_type($1, parent) WHEN 'OBJECT' THEN json_set($1, target, CAST($2 AS JSON))
+    WHEN 'ARRAY' THEN CASE WHEN parent = '' THEN ${array} ELSE json_set($1, parent, CAST(${array} AS JSON)) END ELSE $1 END`;
+}
+
+/** jsonb_set. Only the path's last step may be missing. */
 export function withValueAt(value: Expr, path: Expr, replacement: Expr, creates: Expr): Promise<Expr> {
-  const parent = pointerAlong('$1', '$3[:-2]');
-  const changed = `CASE WHEN $2 IS NULL OR target IS NULL THEN NULL WHEN json_exists($1, target) THEN json_set($1, target, $2) WHEN NOT $4 THEN $1
-    WHEN json_type($1, parent) = 'OBJECT' THEN json_set($1, target, $2)
-    WHEN json_type($1, parent) = 'ARRAY' THEN json_set($1, parent || '/-', $2) ELSE $1 END`;
+  const changed = `CASE WHEN json_exists($1, target) THEN json_set($1, target, CAST($2 AS JSON)) WHEN $4 THEN ${added('0')} ELSE $1 END`;
+  const template = `CASE WHEN $1 = '[]' AND $2 IS NOT NULL AND NOT $4 THEN $1 ELSE ${atPath('$3', changed)} END`;
   return edited(
-    given('parent', parent, given('target', pointerAlong('$1', '$3'), changed)),
+    ofContainer(['$2', '$3', '$4'], 'set path in', template),
     [value, replacement],
     asPath(path),
-    creates,
+    cast(creates, 'BOOLEAN'),
   );
+}
+
+/** jsonb_insert. */
+export function withValueInserted(value: Expr, path: Expr, addition: Expr, isAfter: Expr): Promise<Expr> {
+  const isTaken = "json_type($1, parent) = 'OBJECT' AND json_exists($1, target)";
+  const changed = unless(
+    isTaken,
+    'invalid_parameter_value',
+    "'cannot replace existing key'",
+    added('CAST($4 AS INTEGER)'),
+  );
+  return edited(
+    ofContainer(['$2', '$3', '$4'], 'set path in', atPath('$3', changed)),
+    [value, addition],
+    asPath(path),
+    cast(isAfter, 'BOOLEAN'),
+  );
+}
+
+/** `#-`. */
+export function withoutPath(value: Expr, path: Expr): Promise<Expr> {
+  const rest = `CASE WHEN $1 IN ('[]', '{}') THEN $1 ELSE ${atPath('$2', 'json_remove($1, target)')} END`;
+  return edited(ofContainer(['$2'], 'delete path in', rest), [value], asPath(path));
 }
 
 /** Undefined if the operator is not one of jsonb's. One of its operands is jsonb. */
 export async function jsonbOperator(name: string, args: readonly Expr[], typeOf: TypeOf): Promise<Expr | undefined> {
-  const [left, right] = [asJsonb(present(args[0])), present(args[1])];
+  const [left, right] = [present(args[0]), present(args[1])];
   switch (name) {
     case '@>':
-      return contains(left, asJsonb(right));
+      return contains(operandText(left), operandText(right));
     case '<@':
-      return contains(asJsonb(right), left);
+      return contains(operandText(right), operandText(left));
     case '?':
-      return sql(`list_contains(${KEYS}, CAST($2 AS VARCHAR))`, documentOf(left), right);
+      return sql(`list_contains(${KEYS}, CAST($2 AS VARCHAR))`, operandText(left), right);
     case '?|':
-      return sql(`list_has_any(${KEYS}, $2)`, documentOf(left), asPath(right));
+      return sql(`list_has_any(${KEYS}, $2)`, operandText(left), asPath(right));
     case '?&':
-      return sql(`list_has_all(${KEYS}, $2)`, documentOf(left), asPath(right));
+      return sql(`list_has_all(${KEYS}, $2)`, operandText(left), asPath(right));
     case '||':
       return concatenated(left, right);
     case '-':
       return without(left, right, typeOf);
     case '#-':
-      return edited(`json_remove($1, ${pointerAlong('$1', '$2')})`, [left], asPath(right));
+      return withoutPath(left, right);
     default:
       return undefined;
   }

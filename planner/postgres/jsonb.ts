@@ -1,45 +1,22 @@
 /**
  * A jsonb value is its text as Postgres prints it, inside a struct of one field. DuckDB forgets a type's alias, but a
- * struct survives DESCRIBE and storage, and equal documents have equal text, so they compare, group and join as equal.
+ * struct survives DESCRIBE and storage.
  */
 import { call, cast, form, text } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
 import { quoteName } from '../../parser/quote.ts';
 import { JSONB, JSONB_FIELD } from '../../parser/types.ts';
-import { given, sql } from './template.ts';
+import { EXPONENT_DIGITS, exceedsJsonb, JSON_STRING, laidOut } from '../../storage/jsonb-layout.ts';
+import { isLaxJson } from './json-text.ts';
+import { given, sql, unless } from './template.ts';
 
-const STRING = String.raw`"(?:[^"\\]|\\.)*"`;
-/** Starts a string that stands for something else while DuckDB handles the document. jsonb cannot hold this character. */
-const MARK = String.raw`\u0000`;
-const ESCAPED_MARK = `\\${MARK}`;
-const TOKEN = new RegExp(String.raw`${STRING}|[^\s"[\]{},:]+|\S`, 'g');
+const TOKEN = new RegExp(String.raw`${JSON_STRING}|[^\s"[\]{},:]+|\S`, 'g');
 const MAX_DEPTH = 500;
-const MAX_EXPONENT = 1000;
+export const EXCESS = String.raw`jsonb cannot hold \u0000, or a number whose exponent has over ${EXPONENT_DIGITS} digits`;
 
-/** The text of the document that each jsonb expression made here was made from, in any layout. */
+/** The text in each jsonb expression that was made here, so that a reader need not wrap and unwrap it. */
 const origins = new WeakMap<Expr, Expr>();
-
-/** SQL that puts a space after each comma and colon of compact JSON. The added comma keeps matches outside strings. */
-export function spaced(json: string): string {
-  return String.raw`left(regexp_replace(${json} || ',', '(?:${STRING}|[^",:])*[,:]', '\0 ', 'g'), -2)`;
-}
-
-/** SQL that turns a document's numbers into marked strings, because DuckDB would take them through a double. */
-export function withNumbersKept(json: string): string {
-  const next = String.raw`((?:${STRING}|[^"\d-])*)(-?\d[\d.eE+-]*)`;
-  return String.raw`left(regexp_replace(${json} || ' 0', '${next}', '\1"${ESCAPED_MARK}#\2"', 'g'), -${MARK.length + 5})`;
-}
-
-/** SQL for the text that Postgres prints. DuckDB sorts keys by their bytes, so each has its length put before it. */
-function normalized(kept: string): string {
-  const tokens = `regexp_extract_all(CAST(json(${kept}) AS VARCHAR), '${STRING}:?|[^"]+')`;
-  const length = String.raw`CASE WHEN contains(token, '\') THEN strlen(json_extract_string(left(token, -1), '$')) ELSE strlen(token) - 3 END`;
-  const key = `'"${MARK}' || (${length} + 100000000) || substr(token, 2)`;
-  const marked = `list_transform(${tokens}, lambda token: CASE WHEN ends_with(token, '":') THEN ${key} ELSE token END)`;
-  const sorted = String.raw`regexp_replace(json_normalize(list_aggr(${marked}, 'string_agg', '')), '"${ESCAPED_MARK}\d{9}', '"', 'g')`;
-  return spaced(String.raw`regexp_replace(${sorted}, '"${ESCAPED_MARK}#([^"]*)"', '\1', 'g')`);
-}
 
 /** SQL for the jsonb value of text that is laid out already. */
 export function wrapped(normal: string): string {
@@ -47,41 +24,53 @@ export function wrapped(normal: string): string {
   return given('document', normal, `CASE WHEN document IS NOT NULL THEN ${value} END`);
 }
 
-/** SQL for the jsonb value of any JSON text. */
+/** SQL for the jsonb value of valid JSON, or NULL if jsonb cannot hold it. */
 export function jsonbOfText(json: string): string {
-  const kept = String.raw`CASE WHEN regexp_matches(written, '\d[.eE]|\d{19}') THEN ${withNumbersKept('written')} ELSE written END`;
-  return wrapped(normalized(given('written', `CAST(CAST(${json} AS JSON) AS VARCHAR)`, kept)));
+  const fitting = `CASE WHEN NOT ${exceedsJsonb('written')} THEN ${laidOut('written')} END`;
+  return wrapped(given('written', `CAST(${json} AS VARCHAR)`, fitting));
+}
+
+/** The jsonb value of text that is laid out already, as a part of another jsonb value is. */
+export async function laidOutAsJsonb(document: Expr): Promise<Expr> {
+  const value = cast(await sql(wrapped('$1'), document), JSONB);
+  origins.set(value, document);
+  return value;
 }
 
 export async function toJsonb(json: Expr): Promise<Expr> {
-  return cast(await sql(jsonbOfText('$1'), json), JSONB);
+  const fitting = unless(exceedsJsonb('written'), 'program_limit_exceeded', `'${EXCESS}'`, laidOut('written'));
+  return laidOutAsJsonb(await sql(given('written', 'CAST(CAST($1 AS JSON) AS VARCHAR)', fitting), json));
 }
 
-/** A part taken out of a jsonb value has its keys in order, and lacks only the spaces. */
-export async function partAsJsonb(part: Expr): Promise<Expr> {
-  const value = cast(await sql(wrapped(spaced('$1')), part), JSONB);
-  origins.set(value, part);
-  return value;
+/** A cast of text to json, which refuses what only DuckDB takes for JSON. */
+export async function textAsJson(value: Expr): Promise<Expr> {
+  const message = "'invalid input syntax for type json'";
+  return cast(await sql(unless(isLaxJson('$1'), 'invalid_text_representation', message, '$1'), value), 'JSON');
+}
+
+/** The text in a jsonb value. */
+export function documentOf(value: Expr): Expr {
+  return origins.get(value) ?? cast(form('FIELD', value, text(JSONB_FIELD)), 'VARCHAR');
 }
 
 /** The JSON in a jsonb value. */
 export function unwrapped(value: Expr): Expr {
-  return cast(form('FIELD', value, text(JSONB_FIELD)), 'JSON');
-}
-
-/** As `unwrapped`, for a reader that does not mind the layout: in `j -> 'a' ->> 'b'` nothing is laid out. */
-export function documentOf(value: Expr): Expr {
-  return origins.get(value) ?? unwrapped(value);
+  return cast(origins.get(value) ?? form('FIELD', value, text(JSONB_FIELD)), 'JSON');
 }
 
 function plainNumber(token: string): string {
   const [, sign, whole = '', fraction = '', exponent = '0'] = /^(-?)(\d+)(?:\.(\d+))?(?:e(.+))?$/i.exec(token) ?? [];
-  if (Math.abs(Number(exponent)) > MAX_EXPONENT)
-    throw new SqlError('numeric_value_out_of_range', 'value overflows numeric format');
+  if (Math.abs(Number(exponent)) >= 10 ** EXPONENT_DIGITS) throw new SqlError('program_limit_exceeded', EXCESS);
   const scale = fraction.length - Number(exponent);
   const value = BigInt(whole + fraction) * 10n ** BigInt(Math.max(-scale, 0));
   const digits = String(value).padStart(scale + 1, '0');
   return (value === 0n ? '' : sign) + (scale > 0 ? `${digits.slice(0, -scale)}.${digits.slice(-scale)}` : digits);
+}
+
+function plainString(token: string): string {
+  const value: string = JSON.parse(token);
+  if (value.includes('\0')) throw new SqlError('program_limit_exceeded', EXCESS);
+  return JSON.stringify(value);
 }
 
 function byLengthThenBytes(a: string, b: string): number {
@@ -104,7 +93,7 @@ export function jsonbLiteral(literal: string, at?: number): Expr {
   const value = (depth: number): string => {
     if (depth > MAX_DEPTH) throw new SqlError('statement_too_complex', 'the JSON value nests too deeply', { at });
     const token = tokens[index++] ?? '';
-    if (token.startsWith('"')) return JSON.stringify(JSON.parse(token));
+    if (token.startsWith('"')) return plainString(token);
     if (token !== '[' && token !== '{') return /^[-\d]/.test(token) ? plainNumber(token) : token;
     const items: string[] = [];
     while (tokens[index] !== ']' && tokens[index] !== '}') items.push(value(depth + 1));
@@ -114,8 +103,8 @@ export function jsonbLiteral(literal: string, at?: number): Expr {
     const keys = [...entries.keys()].sort(byLengthThenBytes);
     return `{${keys.map((key) => `${JSON.stringify(key)}: ${entries.get(key)}`).join(', ')}}`;
   };
-  const document = cast(text(value(0)), 'JSON');
-  const jsonb = cast({ ...call('struct_pack', document), argNames: [JSONB_FIELD] }, JSONB);
-  origins.set(jsonb, document);
+  const document = text(value(0));
+  const jsonb = cast({ ...call('struct_pack', cast(document, 'JSON')), argNames: [JSONB_FIELD] }, JSONB);
+  origins.set(jsonb, cast(document, 'VARCHAR'));
   return jsonb;
 }

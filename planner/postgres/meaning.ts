@@ -21,7 +21,8 @@ import { alike, alternatives, asNumber, castMeaning } from './casts.ts';
 import { withCommonArguments, withCommonOperand, withCommonScale } from './common-types.ts';
 import { FORMAT_RULES } from './formats.ts';
 import { JSON_RULES, withPlainJson } from './json-functions.ts';
-import { followed, jsonbOperator, member } from './json-operators.ts';
+import { jsonbOperator } from './json-operators.ts';
+import { followed, member, subscripted } from './json-paths.ts';
 import { markedIfApproximate, NUMBER_RULES } from './numbers.ts';
 import { PATTERN_RULES, patternOperator } from './patterns.ts';
 import { COMPARISON, fieldsOf, rowMeaning } from './rows.ts';
@@ -134,7 +135,8 @@ async function formMeaning(expr: Form, typeOf: TypeOf): Promise<Expr> {
     case 'SUBSCRIPT': {
       const type = first && (await typeOf(first));
       if (!first || !second) return expr;
-      return type === JSONB ? member(first, type, second, false, typeOf) : isList(type) ? element(first, second) : expr;
+      if (type === JSONB || type === 'JSON') return subscripted(first, type, second, typeOf);
+      return isList(type) ? element(first, second) : expr;
     }
     case 'SLICE':
       return sliceMeaning(expr, typeOf);

@@ -2,17 +2,14 @@
 import { call, cast, column, form, select, text } from '../../parser/build.ts';
 import { present, unsupported } from '../../parser/error.ts';
 import type { Call, Expr, From } from '../../parser/query.ts';
-import { JSONB } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import { leavesOf, outwards, type Scope, type TypeOf } from '../scope.ts';
 import { ARRAY_RULES } from './arrays.ts';
 import { typedAs } from './casts.ts';
 import { flattened } from './dimensions.ts';
-import { documentArgument } from './json-functions.ts';
-import { elementsOf, jsonIn, membersOf, partText } from './json-operators.ts';
-import { spaced, wrapped } from './jsonb.ts';
+import { documentParts } from './json-functions.ts';
 import { allMatches, regexSplit } from './regex-functions.ts';
-import { type Rule, type Rules, sql, stringOf, unless } from './template.ts';
+import { type Rule, type Rules, sql, stringOf } from './template.ts';
 
 type FunctionItem = Extract<From, { kind: 'function' }>;
 
@@ -20,30 +17,6 @@ type FunctionItem = Extract<From, { kind: 'function' }>;
 type Columns = readonly { readonly name?: string; readonly list: Rule }[];
 
 const VALUE = 'value';
-
-function ofDocument(shape: 'ARRAY' | 'OBJECT', list: (isBinary: boolean) => string): Rule {
-  return async (expr, typeOf) => {
-    const found = await documentArgument(expr, typeOf);
-    const message = `'cannot call ${expr.name} on a non-${shape.toLowerCase()}'`;
-    return (
-      found &&
-      sql(
-        unless(`json_type($1) <> '${shape}'`, 'invalid_parameter_value', message, list(found[1] === JSONB)),
-        jsonIn(...found),
-      )
-    );
-  };
-}
-
-function parts(shape: 'ARRAY' | 'OBJECT', asText: boolean): Rule {
-  const list = shape === 'ARRAY' ? elementsOf('$1') : membersOf('$1');
-  return ofDocument(shape, (isBinary) => {
-    const binary = asText ? partText('part') : wrapped(spaced('part'));
-    return isBinary || asText
-      ? `list_transform(${list}, lambda part: ${isBinary ? binary : "json_extract_string(part, '$')"})`
-      : list;
-  });
-}
 
 /** DuckDB counts in bigints, and gives timestamps for dates. */
 async function seriesOf(expr: Call, typeOf: TypeOf): Promise<{ series: Call; type?: string }> {
@@ -60,24 +33,24 @@ async function seriesOf(expr: Call, typeOf: TypeOf): Promise<{ series: Call; typ
   };
 }
 
-const KEYS = ofDocument('OBJECT', () => 'json_keys($1)');
+const KEYS = documentParts('keys', true);
 const SETS = new Map<string, Columns>([
   ...['json', 'jsonb'].flatMap((kind): [string, Columns][] => [
-    [`${kind}_array_elements`, [{ name: VALUE, list: parts('ARRAY', false) }]],
-    [`${kind}_array_elements_text`, [{ name: VALUE, list: parts('ARRAY', true) }]],
+    [`${kind}_array_elements`, [{ name: VALUE, list: documentParts('elements', false) }]],
+    [`${kind}_array_elements_text`, [{ name: VALUE, list: documentParts('elements', true) }]],
     [`${kind}_object_keys`, [{ list: KEYS }]],
     [
       `${kind}_each`,
       [
         { name: 'key', list: KEYS },
-        { name: VALUE, list: parts('OBJECT', false) },
+        { name: VALUE, list: documentParts('values', false) },
       ],
     ],
     [
       `${kind}_each_text`,
       [
         { name: 'key', list: KEYS },
-        { name: VALUE, list: parts('OBJECT', true) },
+        { name: VALUE, list: documentParts('values', true) },
       ],
     ],
   ]),

@@ -11,7 +11,6 @@ SELECT lower('{"bb":1.50,"c":[ {"y":"a,b:c","x":-2}, [] ],"a\"":{}}')::jsonb;
 SELECT lower('12345678901234567890.123')::jsonb;
 SELECT lower('{oops')::jsonb;
 SELECT lower(NULL)::jsonb IS NULL;
--- differs in rows: a repeated key is dropped only from a constant
 SELECT lower('{"a":1,"a":2}')::jsonb;
 SELECT '{"b":1,"a":2}'::json::jsonb;
 SELECT '{"a":1,"s":"x","n":null,"l":[1,2],"o":{"k":"v"}}'::jsonb::json;
@@ -51,10 +50,8 @@ SELECT '{"a":1,"s":"x","n":null,"l":[1,2],"o":{"k":"v"}}'::jsonb -> 'l' -> (0 + 
 SELECT ('{"a":1,"s":"x","n":null,"l":[1,2],"o":{"k":"v"}}'::jsonb)['o']['k'];
 SELECT '{"a.b":1,"$ref":2,"x/y":3}'::jsonb ->> '$ref';
 SELECT '{"a.b":1}'::jsonb -> 'a.b';
--- differs in rows: a fraction taken out of a document passes through a double
 SELECT '{"p":1.50}'::jsonb ->> 'p';
 SELECT '{"a":{"b":1}}'::json -> 'a' ->> 'b';
--- differs in rows: a part of a json value loses its spaces
 SELECT '{"a":{"b": 1}}'::json -> 'a';
 SELECT '{"a":1,"s":"x","n":null,"l":[1,2],"o":{"k":"v"}}'::jsonb #> '{o,k}';
 SELECT '{"a":1,"s":"x","n":null,"l":[1,2],"o":{"k":"v"}}'::jsonb #>> '{l,1}';

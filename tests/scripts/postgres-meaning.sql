@@ -121,7 +121,7 @@ SELECT count(*) FILTER (WHERE substring('ab', CASE WHEN random() < 0.5 THEN 0 EL
 --| 0 | 0
 
 -- Singdata's forms and DuckDB's functions take jsonb as they take json.
-SELECT j['a']::string AS a, j['n'][0]::int AS n, get_json_object(j, '$.a') AS got, json_keys(j) AS keys, j ->> '$.n[1]' AS path,
+SELECT j['a']::string AS a, j['n'][0]::int AS n, get_json_object(j, '$.a') AS got, json_keys(j) AS keys, get_json_object(j, '$.n[1]') AS path,
   coalesce(NULL::jsonb, parse_json('{"b":1,"a":2}')) AS mixed, regexp_full_match('ab', 'a.') AS whole
   FROM (SELECT '{"a":"x","n":[1,2]}'::jsonb AS j);
 --| a | n | got | keys | path | mixed | whole
