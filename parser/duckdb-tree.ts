@@ -23,6 +23,7 @@ import type {
 import { ANY_ARRAY } from './query.ts';
 import { quoteName } from './quote.ts';
 import { referenced } from './time-travel.ts';
+import { modifiedType } from './time-types.ts';
 import { functionWritten, LATERAL, operatorWritten } from './translate.ts';
 import { printType, readType } from './types.ts';
 
@@ -184,8 +185,19 @@ export class TreeReader {
         );
       case 'CAST': {
         const written = this.type(node.type_expr);
-        const type = written === 'string' ? 'STRING' : printType(readType(written));
-        return { kind: 'cast', operand: this.expr(node.child), type, orNull: node.try_cast, at };
+        const { type, modifier } = modifiedType(written) ?? {
+          type: written === 'string' ? 'STRING' : printType(readType(written)),
+        };
+        const read: Expr = { kind: 'cast', operand: this.expr(node.child), type, orNull: node.try_cast, at };
+        if (!modifier) return read;
+        // The fields of an interval say how a constant is read, but only cut any other value.
+        return {
+          kind: 'cast',
+          operand: read.operand.kind === 'literal' && !read.orNull ? read.operand : read,
+          type,
+          modifier,
+          at,
+        };
       }
       case 'COLLATE':
         return { kind: 'collate', operand: this.expr(node.child), collation: node.collation };

@@ -1,5 +1,13 @@
 /** The query tree. `at` is an index into the user's text. A type is text that `printType` wrote. */
 
+/** What `timestamptz(3)` or `interval day to second` says besides the name of the type. */
+export interface TimeModifier {
+  /** Such as `year` or `day to minute`. */
+  readonly fields?: string;
+  /** How many decimals the seconds keep. */
+  readonly precision?: number;
+}
+
 export interface Name {
   readonly path: readonly string[];
   /** For a table: the branch written after it. */
@@ -103,6 +111,8 @@ export interface Cast {
   readonly operand: Expr;
   readonly type: string;
   readonly orNull?: boolean;
+  /** Binding applies it, and leaves it out. */
+  readonly modifier?: TimeModifier;
   /** For an assignment: the column that the value goes into. */
   readonly column?: { readonly name: string; readonly mayRound: boolean };
   /** What the planner wrote the operand to compute. But for an approximation, it invokes a lambda with the inputs. */

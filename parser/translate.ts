@@ -4,6 +4,7 @@ import { DIRECTORY } from './query.ts';
 import { PRIVATE, quoteName, quoteText } from './quote.ts';
 import { parseScan, SCAN_FUNCTION, startsScan } from './scans.ts';
 import { AT_BRANCH, acceptUnit, endsItem, pointTokens } from './time-travel.ts';
+import { acceptModifiedTime } from './time-types.ts';
 import { parseType, printType } from './types.ts';
 
 /** Text for DuckDB's parser, and the way back from its byte offsets to the user's text. */
@@ -175,7 +176,7 @@ function copyLevel(cursor: Cursor, out: Translation, inCast: boolean, inFrom = f
     if (inFrom && startsItem && copyFromItem(cursor, out)) continue;
     if ((inFrom && copyPoint(cursor, out)) || copyCall(cursor, out) || copyLateral(cursor, out)) continue;
     const { at: start } = cursor;
-    const standIn = acceptOperator(cursor);
+    const standIn = acceptOperator(cursor) ?? acceptModifiedTime(cursor, true);
     if (standIn) {
       out.append(` ${standIn} `, start);
       continue;
@@ -200,7 +201,7 @@ function copyLevel(cursor: Cursor, out: Translation, inCast: boolean, inFrom = f
       // A cast to STRING is more than a cast to text, so that spelling is kept.
       const isString = cursor.sees('string');
       // DuckDB's grammar drops the length of BIT, and keeps that of its synonym.
-      const type = printType(parseType(cursor)).replace(/^BIT\(/, 'BITSTRING(');
+      const type = acceptModifiedTime(cursor, false) ?? printType(parseType(cursor)).replace(/^BIT\(/, 'BITSTRING(');
       out.append(` ${isString && type === 'VARCHAR' ? 'STRING' : type} `, at);
     } else if (symbol === '(' || symbol === '[' || symbol === '{') {
       const isCast = previous?.kind === 'word' && (previous.value === 'cast' || previous.value === 'try_cast');

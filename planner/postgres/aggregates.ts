@@ -4,9 +4,9 @@ import { printExpr } from '../../parser/printer.ts';
 import type { Call, Expr } from '../../parser/query.ts';
 import { isExact } from '../../parser/types.ts';
 import { typedAs } from './casts.ts';
+import { intervalSum } from './intervals.ts';
 import { STATISTIC_RULES } from './statistics.ts';
 import { isBlank, isList, type Rule, type Rules, sql, stringOf, unchanged, unless } from './template.ts';
-import { intervalSum } from './times.ts';
 import { readsRow, WINDOW_RULES } from './windows.ts';
 
 /** DuckDB sums every integer into a HUGEINT. Postgres's types decide how a sum divides. */

@@ -4,8 +4,9 @@ import { unsupported } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
 import { FREE_DECIMAL } from '../../parser/types.ts';
 import { constantText, given, isBlank, type Rule, type Rules, sql } from './template.ts';
+import { isMoment } from './time-arithmetic.ts';
 import { formattedTime, parsedTime } from './time-formats.ts';
-import { isMoment } from './times.ts';
+import { fromEpoch } from './times.ts';
 
 const PIECE = /FM|MI|PR|PL|SG|RN|TH|EEEE|"[^"]*"?|./gis;
 const SYMBOLS: Readonly<Record<string, string>> = { G: ',', D: '.', L: ' ' };
@@ -104,6 +105,7 @@ const toChar: Rule = async ({ args: [value, written, extra], at }, typeOf) => {
 
 function reading(type: 'DATE' | 'TIMESTAMPTZ'): Rule {
   return ({ name, args: [value, written, extra], at }) => {
+    if (value && !written && type === 'TIMESTAMPTZ') return fromEpoch(value);
     if (!value || !written || extra) return undefined;
     const pattern = constantText(written, `a pattern for ${name}`, at);
     return pattern === undefined ? cast(NULL, type) : parsedTime(value, pattern, type);

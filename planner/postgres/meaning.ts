@@ -30,7 +30,8 @@ import { SET_RULES } from './sets.ts';
 import { SHARED_FUNCTIONS } from './shared-names.ts';
 import { concatenation, STRING_RULES } from './strings.ts';
 import { isBlank, isList, type Rule, stringOf } from './template.ts';
-import { overlaps, TIME_RULES, timeArithmetic } from './times.ts';
+import { overlaps, timeArithmetic } from './time-arithmetic.ts';
+import { TIME_RULES } from './times.ts';
 
 type Form = Extract<Expr, { kind: 'form' }>;
 

@@ -9,7 +9,8 @@ import { typedAs } from './casts.ts';
 import { flattened } from './dimensions.ts';
 import { documentParts } from './json-functions.ts';
 import { allMatches, regexSplit } from './regex-functions.ts';
-import { type Rule, type Rules, sql, stringOf } from './template.ts';
+import { type Rule, type Rules, sql, stringOf, unless } from './template.ts';
+import { asType } from './time-arithmetic.ts';
 
 type FunctionItem = Extract<From, { kind: 'function' }>;
 
@@ -28,9 +29,10 @@ async function seriesOf(expr: Call, typeOf: TypeOf): Promise<{ series: Call; typ
   const isTimed = expr.args.length === 3 && known.some((type) => /^(DATE|TIMESTAMP|INTERVAL)/.test(type ?? ''));
   if (!isTimed) return { series: expr };
   const moment = known.includes('TIMESTAMP') && !known.includes('TIMESTAMPTZ') ? 'TIMESTAMP' : 'TIMESTAMPTZ';
-  return {
-    series: { ...expr, args: expr.args.map((arg, i) => (i < 2 ? cast(arg, moment) : typedAs(arg, 'INTERVAL'))) },
-  };
+  const step = unless("$1 = INTERVAL '0'", 'invalid_parameter_value', "'step size cannot equal zero'", '$1');
+  const typed = async (arg: Expr, i: number): Promise<Expr> =>
+    i < 2 ? asType(arg, moment) : sql(step, asType(arg, 'INTERVAL'));
+  return { series: { ...expr, args: await mapInTurn(expr.args, typed) } };
 }
 
 const KEYS = documentParts('keys', true);

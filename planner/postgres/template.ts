@@ -80,6 +80,14 @@ export function failure(condition: (typeof RAISABLE)[number], message: string): 
   return `CAST(${quoteText(`${PRIVATE}${condition}:`)} || ${message} AS BOOLEAN)`;
 }
 
+/**
+ * The same as a value of `type`, for one branch of a CASE. A failing condition cannot stand there if it may be constant:
+ * the optimizer would raise it whether or not a row takes the branch.
+ */
+export function failureOfType(condition: (typeof RAISABLE)[number], message: string, type: string): string {
+  return `CAST(CAST(${failure(condition, message)} AS VARCHAR) AS ${type})`;
+}
+
 /** Template text for `value`, unless `fault` holds. */
 export function unless(fault: string, condition: (typeof RAISABLE)[number], message: string, value: string): string {
   return `CASE WHEN CASE WHEN ${fault} THEN ${failure(condition, message)} ELSE true END THEN ${value} END`;

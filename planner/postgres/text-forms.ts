@@ -5,6 +5,7 @@ import { FREE_DECIMAL, isExact, JSONB, printType, readType } from '../../parser/
 import { mapInTurn } from '../../parser/walk.ts';
 import { unwrapped } from './jsonb.ts';
 import { elementType, given, isList, lambda, shared, sql, variable } from './template.ts';
+import { TIME_TEXTS } from './time-texts.ts';
 
 const PLAIN = 'CAST($1 AS VARCHAR)';
 /** DuckDB writes an exponent from 1e16 on, and Postgres from `limit`, which is given as its number of zeros. */
@@ -20,6 +21,7 @@ function floatText(limit: number): string {
 const INTERVAL = String.raw`regexp_replace(regexp_replace(replace(${PLAIN}, 'month', 'mon'),
   '(-1 (?:year|mon|day))\b', '\1s', 'g'), '(-\d+ [a-z]+ )(\d)', '\1+\2', 'g')`;
 const TEXTS: Readonly<Record<string, string>> = {
+  ...TIME_TEXTS,
   DOUBLE: floatText(15),
   FLOAT: floatText(6),
   INTERVAL,
@@ -105,7 +107,10 @@ export async function asJson(value: Expr, type: string | undefined, depth = 0): 
     return sql(`'[' || ${joined('$1', "','")} || ']'`, await eachElement(value, depth, element));
   }
   if (type.startsWith('TIMESTAMP'))
-    return sql(quoted(String.raw`regexp_replace(replace(${PLAIN}, ' ', 'T'), '(T.*[+-]\d\d)$', '\1:00')`), value);
+    return sql(
+      quoted(String.raw`regexp_replace(regexp_replace($1, ' ', 'T'), '(T.*[+-]\d\d)( BC)?$', '\1:00\2')`),
+      await asText(value, type),
+    );
   const fields = fieldsOf(type);
   if (!fields) return sql(quoted('$1'), printsDifferently(type) ? await asText(value, type) : value);
   return shared(value, `record${depth}`, async (record) => {

@@ -1,55 +1,87 @@
 /** Casts to dates, times and intervals. */
-import { call, number, operator, text } from '../../parser/build.ts';
-import type { Cast, Expr } from '../../parser/query.ts';
+import { call, cast, text } from '../../parser/build.ts';
+import type { Cast, Expr, TimeModifier } from '../../parser/query.ts';
 import type { TypeOf } from '../scope.ts';
-import { textOf } from './template.ts';
-import { fixedOffset } from './zones.ts';
+import { UNITS, unitNamed } from './interval-input.ts';
+import { CLOCK, DAYS, intervalOf, MONTHS } from './intervals.ts';
+import { isUntyped, sql, textOf } from './template.ts';
+import { timeFromText } from './time-columns.ts';
+import { DAY, MICROS_TO_2000 } from './time-fields.ts';
+import { respelledCast } from './time-literals.ts';
 
-const TWELVE_HOUR = /^(.*?)(\d{1,2})(:\d\d[\d:.]*)\s*([ap])m\s*$/i;
-/** No time is written longer, and on longer text the pattern above takes quadratic time. */
-const MAX_TIME_LENGTH = 200;
-const DAYS_AHEAD = new Map([
-  ['yesterday', -1],
-  ['today', 0],
-  ['tomorrow', 1],
+/** The types that stand for timestamp(0) and timestamp(3). */
+const PRECISIONS = new Map([
+  ['TIMESTAMP_S', 0],
+  ['TIMESTAMP_MS', 3],
 ]);
-
-const ISO_UNITS = ['years', 'months', 'weeks', 'days', 'hours', 'minutes', 'seconds'];
-const ISO_DURATION =
-  /^P(?=.)(?:(-?\d+)Y)?(?:(-?\d+)M)?(?:(-?\d+)W)?(?:(-?\d+)D)?(?:T(?:(-?\d+)H)?(?:(-?\d+)M)?(?:(-?[\d.]+)S)?)?$/;
-
-/** Respells the intervals that DuckDB does not read: `P1DT2H`, `1-2`, `3 04:05:06` and `1 month - 1 day`. */
-export function intervalLiteral(literal: string): string {
-  const counts = ISO_DURATION.exec(literal)?.slice(1);
-  if (counts) return counts.map((count, i) => `${count ?? 0} ${ISO_UNITS[i]}`).join(' ');
-  return literal
-    .replace(/(^| )([+-]) +(?=\d)/g, '$1$2')
-    .replace(/^(-?)(\d+)-(\d+)(?= |$)/, '$1$2 years $1$3 months')
-    .replace(/(^| )([+-]?\d+) (?=[+-]?\d+:)/, '$1$2 days ')
-    .replace(/(^| )\+(?=\d)/g, '$1');
-}
+const CONVERSIONS: Readonly<Record<string, string>> = {
+  'TIMESTAMP TIME': 'CASE WHEN isfinite($1) THEN CAST($1 AS TIME) END',
+  'TIMESTAMPTZ TIME': 'CASE WHEN isfinite($1) THEN CAST(CAST($1 AS TIMESTAMP) AS TIME) END',
+  'TIMESTAMPTZ TIMETZ': 'CASE WHEN isfinite($1) THEN CAST($1 AS TIMETZ) END',
+  'TIME INTERVAL': 'to_microseconds(epoch_us($1))',
+  'INTERVAL TIME': `CAST('00:00:00' AS TIME) + to_microseconds(${CLOCK} % ${DAY})`,
+};
 
 export function isTemporal(type: string | undefined): boolean {
   return /^(DATE|TIME|INTERVAL)[^[]*$/.test(type ?? '');
 }
 
-export function timeLiteral(expr: Cast, literal: string): Expr {
-  if (expr.type === 'INTERVAL') return { ...expr, operand: text(intervalLiteral(literal)) };
-  const word = literal.trim().toLowerCase();
-  if (word.length > MAX_TIME_LENGTH) return expr;
-  if (word === 'now') return { ...expr, operand: call('now') };
-  const ahead = DAYS_AHEAD.get(word);
-  if (ahead !== undefined) return { ...expr, operand: operator('+', call('today'), number(ahead)) };
-  const [, year, month, date] = /^(\d{4})(\d\d)(\d\d)$/.exec(word) ?? [];
-  if (year && expr.type !== 'TIME') return { ...expr, operand: text(`${year}-${month}-${date}`) };
-  const [, clock, zone = ''] = /^(.*:\d\d[\d.]*) +([a-z]+)$/.exec(word) ?? [];
-  if (fixedOffset(zone)) return { ...expr, operand: text(`${clock}${fixedOffset(zone)}`) };
-  const [, day, hour, rest, half] = TWELVE_HOUR.exec(literal) ?? [];
-  if (!half) return expr;
-  return { ...expr, operand: text(`${day}${(Number(hour) % 12) + (half.toLowerCase() === 'p' ? 12 : 0)}${rest}`) };
+/** Template text for a time of day with its zone, from microseconds since midnight and the zone of another. */
+function withZoneOf(micros: string, other: string): string {
+  return `CAST(CAST(to_microseconds(${micros}) AS VARCHAR) || regexp_extract(CAST(${other} AS VARCHAR), '[+-].*') AS TIMETZ)`;
 }
 
-export async function timeCast(expr: Cast, _typeOf: TypeOf): Promise<Expr> {
+/** Drops the fields of an interval that are smaller than its last, and rounds seconds. */
+export function restricted(value: Expr, type: string, { fields, precision = 6 }: TimeModifier): Promise<Expr> | Expr {
+  const rounded = (micros: string): string => `round(${micros}, ${precision - 6})`;
+  const { part, size } = UNITS[unitNamed(fields?.split(' ').at(-1) ?? '') ?? 'second'];
+  if (type === 'INTERVAL' && fields && !fields.endsWith('second')) {
+    const months = part === 'months' ? `${MONTHS} // ${size} * ${size}` : MONTHS;
+    const clock = part === 'micros' ? `${CLOCK} // ${size} * ${size}` : '0';
+    return sql(intervalOf(months, part === 'months' ? '0' : DAYS, clock), value);
+  }
+  if (precision >= 6) return value;
+  if (type === 'INTERVAL') return sql(intervalOf(MONTHS, DAYS, rounded(CLOCK)), value);
+  if (type === 'TIME') return sql(`CAST(CAST(to_microseconds(${rounded('epoch_us($1)')}) AS VARCHAR) AS TIME)`, value);
+  if (type === 'TIMETZ') return sql(withZoneOf(rounded('epoch_us(CAST($1 AS TIME))'), '$1'), value);
+  const micros = `${rounded(`epoch_us($1) - ${MICROS_TO_2000}`)} + ${MICROS_TO_2000}`;
+  return sql(`CASE WHEN isfinite($1) THEN make_${type.toLowerCase()}(${micros}) ELSE $1 END`, value);
+}
+
+/** A cast of a string constant. Nanoseconds are DuckDB's own, and so is how they are written. */
+export function timeLiteral(expr: Cast, literal: string): Expr {
+  if (expr.type.endsWith('_NS') && /^\d{4}-|^\d\d:/.test(literal)) return expr;
+  const type = expr.type.replace(/_\w+$/, '');
+  const read = respelledCast({ ...expr, type }, literal);
+  return { ...expr, operand: type === expr.type || read.operand.kind === 'literal' ? read.operand : read };
+}
+
+async function converted(expr: Cast, typeOf: TypeOf): Promise<Expr> {
+  const { operand, type } = expr;
+  const literal = textOf(operand);
+  if (literal !== undefined) return timeLiteral({ ...expr, operand: text(literal) }, literal);
+  if (isUntyped(operand)) return expr;
+  const from = await typeOf(operand);
+  if (from === 'JSON') return (await timeFromText(call('json_extract_string', operand, text('$')), type)) ?? expr;
+  const conversion = CONVERSIONS[`${from} ${type}`];
+  const value = await (from === 'VARCHAR' ? timeFromText(operand, type) : conversion && sql(conversion, operand));
+  return value ? { ...expr, operand: value } : expr;
+}
+
+export async function timeCast(expr: Cast, typeOf: TypeOf): Promise<Expr> {
+  const { modifier, ...plain } = expr;
+  const precision = PRECISIONS.get(expr.type);
+  if (precision === undefined) {
+    const value = await converted(expr, typeOf);
+    if (!modifier || value.kind !== 'cast') return value;
+    return { ...plain, operand: await restricted(cast(value.operand, expr.type), expr.type, modifier) };
+  }
   const literal = textOf(expr.operand);
-  return literal === undefined ? expr : timeLiteral({ ...expr, operand: text(literal) }, literal);
+  const isRound =
+    literal === undefined
+      ? isUntyped(expr.operand) || (await typeOf(expr.operand)) === expr.type
+      : /^2/.test(literal) && !/\.\d{7}/.test(literal);
+  if (isRound) return converted(expr, typeOf);
+  const exact = await converted({ ...expr, type: 'TIMESTAMP' }, typeOf);
+  return { ...expr, operand: await restricted(exact, 'TIMESTAMP', { precision }) };
 }

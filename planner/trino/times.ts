@@ -11,12 +11,14 @@ import {
   type Operands,
   type Rule,
   refused,
+  unless,
 } from './typed.ts';
 
 const PARTS: Readonly<Record<string, string>> = {
   ...Object.fromEntries(
     ['year', 'quarter', 'month', 'week', 'day', 'hour', 'minute'].map((unit) => [unit, `"${unit}"($1)`]),
   ),
+  timezone: '"hour"($1) * 0',
   dow: 'day_of_week($1) % 7',
   isodow: 'day_of_week($1)',
   doy: 'day_of_year($1)',
@@ -105,6 +107,15 @@ const micros: Rule = async ([value], _, operands) => {
   return filled(`${seconds} * 1000000 + ${PARTS.microsecond}`, cast(await operands.as(value), 'TIMESTAMP'));
 };
 
+/** Trino adds nothing finer than a millisecond. */
+const fromMicros: Rule = async ([count, extra], type, operands) => {
+  if (!count || extra) return undefined;
+  checkUtc(operands, type, 'making a time');
+  const value = await operands.as(count, 'BIGINT');
+  const time = await filled("date_add('millisecond', $1 / 1000, CAST('1970-01-01' AS TIMESTAMP))", value);
+  return unless('$1 % 1000 <> 0', 'making a time with microseconds', cast(time, type), value);
+};
+
 /** strftime's codes, as date_format has them. */
 const FORMAT_CODES: Readonly<Record<string, string>> = {
   ...Object.fromEntries([...'YymdHIpjba%'].map((code) => [code, code])),
@@ -136,6 +147,9 @@ export const TIME_RULES: Readonly<Record<string, Rule>> = {
   ),
   date_part: async ([field, value], type, operands) => partOf(await unitOf(field, operands), value, type, operands),
   date_trunc: truncated,
+  // No infinite time reaches Trino.
+  isinf: async ([value], _, operands) => value && filled('$1 <> $1', await operands.as(value)),
   epoch_us: micros,
+  make_timestamptz: fromMicros,
   strftime: formatted,
 };

@@ -7,6 +7,7 @@ import type { Expr } from '../../parser/query.ts';
 import { JSONB } from '../../parser/types.ts';
 import { arrayLiteral } from '../../planner/literals.ts';
 import { typedAs } from '../../planner/postgres/casts.ts';
+import { isTemporal } from '../../planner/postgres/time-casts.ts';
 import { badBinary, binaryText } from './binary-values.ts';
 import { parameterType } from './types.ts';
 
@@ -29,15 +30,13 @@ export function decodeText(bytes: Buffer): string {
 
 function fromText(value: string, type: string | undefined): Expr {
   if (type === undefined) return text(value);
-  if (type.startsWith(JSONB) || type === 'INTERVAL') return typedAs(text(value), type);
+  if (type.startsWith(JSONB) || isTemporal(type)) return typedAs(text(value), type);
   if (type.endsWith('[]')) {
     const element = type.slice(0, -2);
     const depth = /^[\s{]*/.exec(value)?.[0].replace(/\s/g, '').length;
     const array = arrayLiteral(value, (item) => (item.kind === 'literal' ? fromText(item.text, element) : item));
     return cast(array, element + '[]'.repeat(depth || 1));
   }
-  if (type === 'DATE' || type.startsWith('TIMESTAMP'))
-    return cast(text(value.replace(ZONED_DATE, '$1 00:00:00$2')), type);
   if (type === 'BLOB' && value.startsWith('\\x')) return call('unhex', text(value.slice(2)));
   // A numeric keeps the digits that it came with.
   const digits = type.startsWith('DECIMAL') ? /^[+-]?\d*(?:\.|$)(\d*)$/.exec(value)?.[1] : undefined;

@@ -131,7 +131,6 @@ SELECT '2024-03-05 14:07:09+02'::timestamp;
 SELECT '20240305'::date;
 SELECT '2024-02-30'::date;
 SELECT 'someday'::date;
--- differs in error: a date is written year first
 SELECT 'March 5, 2024'::date;
 SELECT 'epoch'::timestamp;
 SELECT 'infinity'::date > date '2024-03-05';
@@ -147,3 +146,24 @@ SELECT date '2024-03-05' < timestamp '2024-03-05 14:07:09.123456';
 SELECT (date '2024-03-05', date '2024-03-05' + 5) OVERLAPS (date '2024-03-05' + 4, date '2024-03-05' + 9);
 SELECT (date '2024-03-05', date '2024-03-05' + 5) OVERLAPS (date '2024-03-05' + 5, date '2024-03-05' + 9);
 SELECT (timestamp '2024-03-05 14:07:09.123456', interval '2 days') OVERLAPS (timestamp '2024-03-05 14:07:09.123456' + interval '1 day', interval '1 hour');
+SELECT (NULL::date, date '2024-03-05') OVERLAPS (date '2024-03-01', '2024-03-09'), (date '2024-03-05', NULL::date) OVERLAPS (date '2024-03-05', date '2024-03-09');
+
+SELECT make_date(-10, 1, 1), make_timestamp(-1, 12, 31, 23, 59, 60), make_timestamptz(2024, 1, 2, 3, 4, 5, '+2');
+SELECT make_date(0, 1, 1);
+SELECT extract(year FROM date '0044-03-15 BC'), extract(isoyear FROM timestamptz '0044-03-15 BC'), extract(decade FROM date '0044-03-15 BC');
+SELECT date_trunc('century', timestamp '0044-03-15 BC'), date_trunc('decade', interval '25 years 3 days');
+-- differs in types: a numeric cannot be infinite, so this is a double
+SELECT extract(epoch FROM timestamp 'infinity');
+SELECT date_part('year', d), date_part('month', d) FROM (VALUES (date '-infinity'), (date '2024-03-05')) AS t(d);
+SELECT extract(epoch FROM interval '1000 years 0.000001 s'), extract(epoch FROM timetz '23:15:45.5+05:30');
+SELECT date_part(unit, timestamp '2024-03-05 14:07:09.5'), date_trunc(unit, timestamp '2024-03-05 14:07:09.5')
+  FROM (VALUES ('second'), ('Century'), ('mon')) AS t(unit);
+SELECT date_trunc('isodow', now());
+SELECT date 'infinity' - date '2024-03-05';
+SELECT timestamp '2024-07-01' AT TIME ZONE zone FROM (VALUES ('BST'), ('UTC+3'), ('-05:30'), ('Europe/Paris'), ('Japan'), (NULL)) AS t(zone);
+SELECT timestamp '2024-07-01' AT TIME ZONE interval '-08:00', date '2024-07-01' AT TIME ZONE 'Asia/Tokyo';
+SELECT interval '36:30'::time, time '10:30'::interval, timestamptz '2024-03-05 14:07:09+02'::time, to_timestamp('infinity');
+
+SET TIME ZONE 'America/New_York';
+SELECT timestamptz '2024-11-03 06:30+00' - interval '1 mon 3 days 04:05:06', timestamptz '1800-01-01 00:00+00'::text;
+SELECT date_trunc('hour', timestamptz '2024-11-03 05:30+00', 'America/New_York'), date_trunc('hour', timestamptz '2024-11-03 05:30+00');
