@@ -20,7 +20,6 @@ SELECT clock_timestamp() >= now();
 -- differs in error: the only clock is the transaction's
 SELECT statement_timestamp() >= now();
 SELECT current_timestamp(3) IS NULL;
--- differs in error: timestamptz always has six decimals
 SELECT at::timestamp(3), at::timestamptz(3) FROM visits ORDER BY id;
 SELECT d::date, count(id) FROM generate_series((SELECT min(day) FROM visits), '2024-03-05', '1 day') AS d LEFT JOIN visits ON day = d::date GROUP BY 1 ORDER BY 1;
 SELECT avg(at - day::timestamptz), sum(at - day::timestamptz) FROM visits;

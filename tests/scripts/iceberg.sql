@@ -78,7 +78,7 @@ OPTIMIZE TABLE t REWRITE DATA FOR PARTITIONS nope = 1;
 VACUUM TABLE t EXPIRE SNAPSHOTS retain_last = 0;
 --| ERROR 22023 at "retain_last": RETAIN_LAST must be a number from 1 to 1000000
 VACUUM TABLE t EXPIRE SNAPSHOTS older_than = 'never';
---| ERROR 22007: invalid timestamp field format: "never", expected format is (YYYY-MM-DD HH:MM[:SS[.US]][±HH[:MM[:SS]]| ZONE])
+--| ERROR 22007: invalid input syntax for type timestamp with time zone: "never"
 CREATE TASK nightly SCHEDULE = '1 DAY' AS OPTIMIZE TABLE t;
 EXECUTE TASK nightly;
 --| NOTICE: the task ran: OPTIMIZE TABLE
