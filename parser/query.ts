@@ -113,6 +113,8 @@ export interface Cast {
   readonly orNull?: boolean;
   /** Binding applies it, and leaves it out. */
   readonly modifier?: TimeModifier;
+  /** Set if the value is a `char(n)`, or an array of them. */
+  readonly padding?: Padding;
   /** For an assignment: the column that the value goes into. */
   readonly column?: { readonly name: string; readonly mayRound: boolean };
   /** What the planner wrote the operand to compute. But for an approximation, it invokes a lambda with the inputs. */
@@ -145,6 +147,14 @@ export type Expr =
   | Call
   | Star
   | Subquery;
+
+/** The blanks that Postgres would show after a `char(n)`, which is held without them. */
+export interface Padding {
+  /** Absent if values of several lengths meet. */
+  readonly length?: number;
+  /** Strings that stand in for such a value, as in `coalesce(code, '-')`, and are shown as they were written. */
+  readonly constants: readonly string[];
+}
 
 export interface SelectItem {
   readonly expr: Expr;

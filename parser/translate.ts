@@ -73,6 +73,17 @@ function acceptOperator(cursor: Cursor): string | undefined {
   return STAND_INS[OPERATORS.indexOf(run)];
 }
 
+/** DuckDB's grammar drops the length of BIT, and keeps that of its synonym. */
+function typeSpelled(cursor: Cursor): string {
+  return printType(parseType(cursor)).replace(/^BIT\(/, 'BITSTRING(');
+}
+
+/** `char(3) 'a'` or `bit(4) '1'`, whose types DuckDB's tree would blur. */
+function seesSizedConstant(cursor: Cursor): boolean {
+  const isSized = cursor.peek(1)?.value === '(' && cursor.peek(3)?.value === ')';
+  return isSized && ['char', 'character', 'bit'].includes(keyword(cursor.peek())) && cursor.peek(4)?.kind === 'string';
+}
+
 /** Translates the starts of calls that DuckDB's tree would blur. False if this is not one. */
 function copyCall(cursor: Cursor, out: Translation): boolean {
   const { at } = cursor;
@@ -82,6 +93,10 @@ function copyCall(cursor: Cursor, out: Translation): boolean {
     cursor.expect('extract (');
     out.append(` "extract"(${quoteText(cursor.next().value)},`, at);
     cursor.expect('from');
+  } else if (seesSizedConstant(cursor)) {
+    const type = typeSpelled(cursor);
+    out.append(` CAST(${quoteText(cursor.string())} AS ${type}) `, at);
+    return true;
   } else if (cursor.accept('get_presigned_url ( volume')) {
     out.append(` get_presigned_url(${quoteText(cursor.name().path.map(quoteName).join('.'))}`, at);
   } else if (cursor.accept(`${SIMILAR} (`)) out.append(` ${quoteName(PRIVATE + SIMILAR)}(`, at);
@@ -200,8 +215,7 @@ function copyLevel(cursor: Cursor, out: Translation, inCast: boolean, inFrom = f
       const at = cursor.at;
       // A cast to STRING is more than a cast to text, so that spelling is kept.
       const isString = cursor.sees('string');
-      // DuckDB's grammar drops the length of BIT, and keeps that of its synonym.
-      const type = acceptModifiedTime(cursor, false) ?? printType(parseType(cursor)).replace(/^BIT\(/, 'BITSTRING(');
+      const type = acceptModifiedTime(cursor, false) ?? typeSpelled(cursor);
       out.append(` ${isString && type === 'VARCHAR' ? 'STRING' : type} `, at);
     } else if (symbol === '(' || symbol === '[' || symbol === '{') {
       const isCast = previous?.kind === 'word' && (previous.value === 'cast' || previous.value === 'try_cast');

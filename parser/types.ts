@@ -5,7 +5,12 @@ import { PRIVATE, quoteName, quoteText } from './quote.ts';
 
 /** A type under DuckDB's name for it. Only VARCHAR's length is ours to enforce. */
 export type SqlType =
-  | { readonly kind: 'scalar'; readonly name: string; readonly modifiers: readonly string[] }
+  | {
+      readonly kind: 'scalar';
+      readonly name: string;
+      readonly modifiers: readonly string[] /** Set for `char(n)`, which is a VARCHAR whose trailing blanks do not count. */;
+      readonly isPadded?: boolean;
+    }
   | { readonly kind: 'list'; readonly element: SqlType; readonly size?: number }
   | { readonly kind: 'map'; readonly key: SqlType; readonly value: SqlType }
   | {
@@ -74,8 +79,12 @@ function parseScalar(cursor: Cursor, fromEngine: boolean): SqlType {
     else cursor.accept('without time zone');
   }
   if (spelling === 'float') return scalar(fromEngine || (first ?? 53) <= 24 ? 'FLOAT' : 'DOUBLE');
+  if (['char', 'character', 'bpchar'].includes(spelling) && first !== 0 && second === undefined) {
+    const length = first ?? (spelling === 'bpchar' ? undefined : 1);
+    return { kind: 'scalar', name, modifiers: length ? [String(length)] : [], isPadded: true };
+  }
   if (first === undefined) {
-    if (spelling === 'char' || spelling === 'character' || (spelling === 'bit' && !fromEngine)) return scalar(name, 1);
+    if (spelling === 'bit' && !fromEngine) return scalar(name, 1);
     return name === 'DECIMAL' ? scalar(name, MAX_PRECISION, FREE_NUMERIC.scale) : scalar(name);
   }
   if (name === 'DECIMAL') {
@@ -139,8 +148,10 @@ export function readType(text: string): SqlType {
 
 export function printType(type: SqlType): string {
   switch (type.kind) {
-    case 'scalar':
-      return type.modifiers.length > 0 ? `${type.name}(${type.modifiers.join(',')})` : type.name;
+    case 'scalar': {
+      const name = type.isPadded ? 'BPCHAR' : type.name;
+      return type.modifiers.length > 0 ? `${name}(${type.modifiers.join(',')})` : name;
+    }
     case 'list':
       return `${printType(type.element)}[${type.size ?? ''}]`;
     case 'map':
@@ -197,15 +208,19 @@ export function wideDecimal(scale: number): string {
   return decimalType({ whole: MAX_PRECISION, scale });
 }
 
-/** The n of VARCHAR(n). */
+export function isPadded(type: string): boolean {
+  return /^BPCHAR(\(\d+\))?$/.test(type);
+}
+
+/** The n of `varchar(n)` or `char(n)`. */
 export function maxLength(type: string): number | undefined {
-  const length = /^VARCHAR\((\d+)\)$/.exec(type)?.[1];
+  const length = /^(?:VAR|BP)CHAR\((\d+)\)$/.exec(type)?.[1];
   return length === undefined ? undefined : Number(length);
 }
 
 /** A type without the length of its strings, which DuckDB does not keep. */
 export function engineType(type: string): string {
-  return type.replace(/^(VARCHAR|BIT)\(\d+\)/, '$1');
+  return type.replace(/^BPCHAR/, 'VARCHAR').replace(/^(VARCHAR|BIT)\(\d+\)/, '$1');
 }
 
 const POSTGRES_NAMES: Readonly<Record<string, string>> = {
@@ -225,6 +240,7 @@ export function displayType(text: string): string {
   if (type.kind === 'list') return `${displayType(printType(type.element))}[]`;
   if (type.kind !== 'scalar' || type.name === 'ENUM') return text;
   const modifiers = type.modifiers.join(',');
+  if (type.isPadded) return modifiers ? `character(${modifiers})` : 'bpchar';
   const name = POSTGRES_NAMES[type.name] ?? type.name.toLowerCase();
   if (!modifiers || text === FREE_DECIMAL) return name;
   return `${type.name === 'VARCHAR' ? 'character varying' : name}(${modifiers})`;

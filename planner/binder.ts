@@ -24,6 +24,7 @@ import { scanOf } from '../parser/scans.ts';
 import type { Describe } from '../parser/scratch-database.ts';
 import { functionTraits } from '../parser/scratch-database.ts';
 import type { QueryText, Scan } from '../parser/statement.ts';
+import { isPadded } from '../parser/types.ts';
 import { contains, mapChildrenAsync, mapInTurn } from '../parser/walk.ts';
 import { visibleColumns } from '../storage/catalog.ts';
 import type { Binding, Column, Identity, Stored, StoredQuery, Stream, View } from '../storage/objects.ts';
@@ -35,9 +36,13 @@ import { bindPoint, tableChanges } from './history.ts';
 import { type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
 import { numberLiteral } from './numerals.ts';
 import { typeParameters } from './open-parameters.ts';
+import { Characters } from './postgres/characters.ts';
 import { widenedAnchor, withCommonCells, withCommonColumns } from './postgres/common-types.ts';
+import { leafType } from './postgres/dimensions.ts';
 import { postgresMeaning } from './postgres/meaning.ts';
 import { bindArguments } from './postgres/outer-aggregates.ts';
+import { withBlanks } from './postgres/padded-results.ts';
+import { declaredType, resultKinds } from './postgres/paddings.ts';
 import { asSelectItem, columnMeaning, functionItem } from './postgres/sets.ts';
 import { withStarsOrdered } from './postgres/stars.ts';
 import { isSubscripted, subscriptsMeaning } from './postgres/subscripts.ts';
@@ -83,10 +88,13 @@ export class Binder {
   /** The types of the whole rows that the statement takes as values. */
   private readonly rowTypes = new Set<string>();
   private cteCount = 0;
+  /** Whether a `char(n)` has been met. Until then no expression need be searched for one. */
+  private hasCharacters = false;
 
   constructor(readonly context: BindContext) {}
 
   relation(source: Source, alias: string, columns: readonly TypedColumn[]): Relation {
+    this.hasCharacters ||= columns.some(({ type }) => isPadded(leafType(type)));
     return { kind: 'relation', slot: this.sources.push(source) - 1, alias, columns };
   }
 
@@ -94,6 +102,13 @@ export class Binder {
   columnsOf(query: Query): Promise<readonly TypedColumn[]> {
     // DuckDB describes no query that has an open parameter.
     return this.context.describe(printQuery(query, { positions: true, parameter: () => 'NULL' }));
+  }
+
+  /** The columns of a table that is made from a bound query. A `char(n)` stays one. */
+  async declaredColumnsOf(query: Query): Promise<readonly TypedColumn[]> {
+    const columns = await this.columnsOf(query);
+    const kinds = this.hasCharacters ? await resultKinds(query, {}, this.context.describe) : [];
+    return columns.map((each, i) => ({ ...each, type: declaredType(each.type, kinds[i]) }));
   }
 
   /** The query of a view or a dynamic table, which reads with its owner's rights. */
@@ -106,7 +121,8 @@ export class Binder {
 
   /** A query whose rows go to the client. */
   async result(query: Query): Promise<Query> {
-    const bound = await this.query(query);
+    const plain = await this.query(query);
+    const bound = this.hasCharacters ? await withBlanks(plain, {}, this.context.describe) : plain;
     return this.rowTypes.size > 0 ? withRecords(bound, await this.columnsOf(bound), this.rowTypes) : bound;
   }
 
@@ -133,7 +149,8 @@ export class Binder {
   }
 
   private async setOperation(query: SetOperation, scope: Scope): Promise<SetOperation> {
-    const inputs = await mapInTurn(query.inputs, (input) => this.query(input, scope));
+    const bound = await mapInTurn(query.inputs, (input) => this.query(input, scope));
+    const inputs = (await this.characters(scope)?.alignedInputs(bound)) ?? bound;
     const bare: SetOperation = { kind: 'set', operator: query.operator, all: query.all, byName: query.byName, inputs };
     return { ...query, inputs: (await withCommonColumns(bare, typesIn(scope, this.context.describe))).inputs };
   }
@@ -239,8 +256,16 @@ export class Binder {
     const found = expr.kind === 'column' && (await findColumn(this.column(expr, scope), scope, describe));
     if (found) return found.expr;
     if (expr.kind === 'column') await checkNotStandIn(expr, scope, this.context);
-    if (isSubscripted(expr)) return subscriptsMeaning(expr, (part) => this.expr(part, scope), typesIn(scope, describe));
-    const row = await wholeRow(expr, scope, describe);
+    if (isSubscripted(expr)) {
+      const { whole, part } = await subscriptsMeaning(expr, (each) => this.expr(each, scope), typesIn(scope, describe));
+      return this.characters(scope)?.partOf(whole, part) ?? part;
+    }
+    const row = await wholeRow(
+      expr,
+      scope,
+      describe,
+      async (field) => (await this.characters(scope)?.padded(field)) ?? field,
+    );
     if (row) {
       this.rowTypes.add((await typesIn(scope, describe)(row)) ?? '');
       return row;
@@ -260,7 +285,14 @@ export class Binder {
     if (bound.kind === 'subquery') bound = { ...bound, query: await this.query(bound.query, scope) };
     const typeOf = typesIn(scope, describe);
     if (bound.kind === 'call' && isPrivilegeFunction(bound.name)) return privilegeFunction(bound, this.context, typeOf);
-    return postgresMeaning(parameters === 'open' ? await typeParameters(bound, typeOf) : bound, typeOf);
+    const typed = parameters === 'open' ? await typeParameters(bound, typeOf) : bound;
+    const meaning = (part: Expr): Promise<Expr> => postgresMeaning(part, typeOf);
+    this.hasCharacters ||= typed.kind === 'cast' && isPadded(leafType(typed.type));
+    return this.characters(scope)?.meaning(typed, meaning) ?? meaning(typed);
+  }
+
+  private characters(scope: Scope): Characters | undefined {
+    return this.hasCharacters ? new Characters(scope, this.context.describe) : undefined;
   }
 
   private async hasData(asked: Call, scope: Scope): Promise<Expr> {
@@ -320,7 +352,8 @@ export class Binder {
           : present(first);
       return this.from({ kind: 'derived', query, alias, columnAliases }, parent);
     }
-    const rows = await mapInTurn(from.rows, (row) => mapInTurn(row, (cell) => this.expr(cell, parent)));
+    const bound = await mapInTurn(from.rows, (row) => mapInTurn(row, (cell) => this.expr(cell, parent)));
+    const rows = (await this.characters(parent)?.alignedRows(bound)) ?? bound;
     return { ...from, rows: await withCommonCells(rows, typesIn(parent, this.context.describe)), alias, columnAliases };
   }
 

@@ -35,6 +35,7 @@ function typeName(text: string): string {
   let type = readType(text);
   while (type.kind === 'list') type = type.element;
   if (type.kind !== 'scalar') return type.kind;
+  if (type.isPadded) return 'bpchar';
   return type.name === 'VARCHAR' && type.modifiers.length > 0
     ? 'varchar'
     : (TYPES[type.name] ?? type.name.toLowerCase());

@@ -6,7 +6,7 @@ import { parseStoredExpr } from '../parser/queries.ts';
 import type { Expr, TypedColumn } from '../parser/query.ts';
 import { PRIVATE, quoteText, raise } from '../parser/quote.ts';
 import type { ColumnName } from '../parser/statement.ts';
-import { FREE_DECIMAL, maxLength } from '../parser/types.ts';
+import { displayType, FREE_DECIMAL, isPadded, maxLength } from '../parser/types.ts';
 import { mapChildren } from '../parser/walk.ts';
 import { columnName } from '../storage/layout.ts';
 import type { Column, Table } from '../storage/objects.ts';
@@ -116,6 +116,10 @@ export function overOwnColumns(
 export function fitted(column: Column, sql: string): string {
   const length = maxLength(column.type);
   if (length === undefined) return sql;
-  const message = quoteText(`value too long for type character varying(${length})`);
-  return `CASE WHEN length(rtrim(${sql})) > ${length} THEN ${raise('string_data_right_truncation', message)} ELSE left(${sql}, ${length}) END`;
+  const failure = raise(
+    'string_data_right_truncation',
+    quoteText(`value too long for type ${displayType(column.type)}`),
+  );
+  const trimmed = `rtrim(${sql}, ' ')`;
+  return `CASE WHEN length(${trimmed}) > ${length} THEN ${failure} ELSE ${isPadded(column.type) ? trimmed : `left(${sql}, ${length})`} END`;
 }

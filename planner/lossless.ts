@@ -1,15 +1,11 @@
 /** Conversions between types that keep a value as it is. They use the engine's own casts, which never fail under TRY_CAST. */
 import type { TypedColumn } from '../parser/query.ts';
 import { quoteName } from '../parser/quote.ts';
-import { isExact, isFloat, JSONB, JSONB_FIELD } from '../parser/types.ts';
+import { engineType, isExact, isFloat, JSONB, JSONB_FIELD } from '../parser/types.ts';
 import { sameValue } from './equality.ts';
 
 /** Types whose text is the same in the engine as in Postgres, but for a float's last `.0`. */
 const PLAIN = /^(VARCHAR|JSON|BOOLEAN|UUID|DATE|TIME\w*|ENUM\(.*\))$/;
-
-function withoutLength(type: string): string {
-  return type.replace(/^VARCHAR\(\d+\)/, 'VARCHAR');
-}
 
 /** The type of an array's elements, and its pairs of brackets. */
 function split(type: string): [element: string, depth: number] {
@@ -33,7 +29,7 @@ function textOf(sql: string, type: string): string | undefined {
 
 /** SQL for the same value under another type. It is NULL if that type cannot hold the value. */
 export function losslessly({ name, type }: TypedColumn, target: string, isUtc: boolean): string {
-  const [from, to] = [withoutLength(type), withoutLength(target)];
+  const [from, to] = [engineType(type), engineType(target)];
   if (from === to) return name;
   const [[source, depth], [element, targetDepth]] = [split(from), split(to)];
   const none = `CAST(NULL AS ${to})`;
@@ -53,7 +49,7 @@ export function losslessly({ name, type }: TypedColumn, target: string, isUtc: b
 
 /** SQL for whether two columns of different types hold the same value. */
 export function isUnchanged(old: TypedColumn, fresh: TypedColumn, isUtc: boolean): string {
-  const text = fresh.type === JSONB && old.type !== JSONB && textOf(old.name, withoutLength(old.type));
+  const text = fresh.type === JSONB && old.type !== JSONB && textOf(old.name, engineType(old.type));
   const same = text
     ? `${text} = ${textOf(fresh.name, JSONB)}`
     : sameValue(fresh.type, losslessly(old, fresh.type, isUtc), fresh.name);

@@ -5,7 +5,8 @@ import { type Steps, stage } from '../steps.ts';
 import type { Delta, RefreshRun } from './operator.ts';
 
 /** Types whose text reads back as the same value, so that a range of them can be written as literals. */
-const RANGED = /^(U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|DECIMAL\(.*\)|DATE|TIMESTAMP\w*|VARCHAR(\(\d+\))?|UUID)$/;
+const RANGED =
+  /^(U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|DECIMAL\(.*\)|DATE|TIMESTAMP\w*|(VAR|BP)CHAR(\(\d+\))?|UUID)$/;
 
 export interface KeySet {
   /** For a DELETE from the alias `target`: its USING and WHERE. `stored` gives the name that a key has there. */

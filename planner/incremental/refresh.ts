@@ -5,6 +5,7 @@ import { failedWith, present, SqlError } from '../../parser/error.ts';
 import { printQuery } from '../../parser/printer.ts';
 import type { Query, TypedColumn } from '../../parser/query.ts';
 import { functionTraits } from '../../parser/scratch-database.ts';
+import { engineType } from '../../parser/types.ts';
 import { rowsNow } from '../../storage/feed.ts';
 import { columnNames, findStateTables, liveTable, stateTable } from '../../storage/layout.ts';
 import type { DynamicTable } from '../../storage/objects.ts';
@@ -117,7 +118,7 @@ export async function planRefresh(
   const query = retyped(
     bound,
     await binder.columnsOf(bound),
-    stored.map(({ type }) => type),
+    stored.map(({ type }) => engineType(type)),
   );
   const columns = await binder.columnsOf(query);
   return {

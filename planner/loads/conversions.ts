@@ -95,10 +95,12 @@ export function convertScalar(
   if (isNumeric(name)) return number(standardNumber(text, numberRule(text, conversion)), name, conversion);
   if (TIMESTAMPS.includes(name)) return timestamp(text, name, conversion);
   switch (type.name) {
-    case 'VARCHAR':
-      return type.modifiers[0]
-        ? when(`length(rtrim(${text})) <= ${type.modifiers[0]}`, `left(${text}, ${type.modifiers[0]})`)
-        : text;
+    case 'VARCHAR': {
+      const [length] = type.modifiers;
+      if (!length) return type.isPadded ? when(`NOT ends_with(${text}, ' ')`, text) : text;
+      const trimmed = `rtrim(${text}, ' ')`;
+      return when(`length(${trimmed}) <= ${length}`, type.isPadded ? trimmed : `left(${text}, ${length})`);
+    }
     case 'BOOLEAN': {
       const is = (...words: string[]): string =>
         isOneOf(`lower(trim(${text}))`, isInferred ? words.slice(0, 1) : words);

@@ -1,7 +1,9 @@
 /** The rows of a COPY FROM STDIN, which spells escapes and arrays as Postgres does. */
-import { quoteText } from '../../parser/quote.ts';
-import { readType } from '../../parser/types.ts';
+
+import { JSONB, readType } from '../../parser/types.ts';
 import type { Column } from '../../storage/objects.ts';
+import { arrayTextAsJson, isArrayText } from '../postgres/array-casts.ts';
+import { dimensions, leafType } from '../postgres/dimensions.ts';
 import type { Records } from './records.ts';
 
 /** An escape of our own that stands for no text, so that no line is blank. */
@@ -23,11 +25,9 @@ function unescaped(text: string): string {
 }
 
 /** `{a,"b c",NULL}` as the JSON that the loader takes for a list. Other text is left to fail there. */
-function arrayAsJson(text: string): string {
-  const item = '"(?:[^"\\\\]|\\\\.)*"|[^,{}"\\\\\\s](?:[^,{}"\\\\]*[^,{}"\\\\\\s])?';
-  const value = `CASE WHEN starts_with(item, '"') THEN regexp_replace(item[2:-2], '(?s)\\\\(.)', '\\1', 'g') WHEN upper(item) <> 'NULL' THEN item END`;
-  return `CASE WHEN regexp_full_match(${text}, ${quoteText(`(?s)\\{\\s*(?:(?:${item})\\s*(?:,\\s*(?:${item})\\s*)*)?\\}`)})
-    THEN CAST(to_json(list_transform(regexp_extract_all(${text}, ${quoteText(`(?s)${item}`)}), lambda item: ${value})) AS VARCHAR) ELSE ${text} END`;
+function arrayAsJson(text: string, type: string): string {
+  const json = arrayTextAsJson(text, ['JSON', JSONB].includes(leafType(type)));
+  return `CASE WHEN ${isArrayText(text, dimensions(type))} THEN ${json} ELSE ${text} END`;
 }
 
 /** `scan` gives a text column `f0`, `f1`, ... for each of `columns`. */
@@ -36,7 +36,7 @@ export function postgresRecords(scan: string, columns: readonly Column[]): Recor
   return {
     query: `SELECT file_index AS part, f0, ${texts.join(', ')} FROM ${scan}`,
     fields: columns.map(({ type }, i) => ({
-      sql: readType(type).kind === 'list' ? arrayAsJson(`t${i}`) : `t${i}`,
+      sql: readType(type).kind === 'list' ? arrayAsJson(`t${i}`, type) : `t${i}`,
       form: 'standard text',
     })),
     raw: 'NULL',

@@ -53,7 +53,7 @@ export interface Records {
 export type Positions = readonly (number | undefined)[];
 
 export function isText(type: string): boolean {
-  return /^VARCHAR(\(\d+\))?$/.test(type);
+  return /^(VAR|BP)CHAR(\(\d+\))?$/.test(type);
 }
 
 function unfilled(names: readonly string[], positions: Positions): string | undefined {

@@ -2,7 +2,7 @@
 import { cast, NULL } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
 import type { Cast, Expr } from '../../parser/query.ts';
-import { displayType, JSONB, maxLength, readType } from '../../parser/types.ts';
+import { displayType, engineType, JSONB, readType } from '../../parser/types.ts';
 import { mapInTurn, substitute } from '../../parser/walk.ts';
 import { arrayLiteral, literalDimensions } from '../literals.ts';
 import type { TypeOf } from '../scope.ts';
@@ -21,12 +21,15 @@ export function isArrayText(text: string, count: number): string {
     AND regexp_matches(${text}, '^\s*\{\s*\}|^(?:\s*\{){${count}}\s*[^\s{]'))`;
 }
 
-/** SQL that respells the text of an array as JSON, with a string for each element. */
-export function arrayTextAsJson(text: string): string {
+/** SQL that respells the text of an array as JSON. Each element becomes a string, unless the elements are JSON themselves. */
+export function arrayTextAsJson(text: string, areJson = false): string {
+  const element = String.raw`regexp_replace(token, '(?s)^"|"$|\\(.)', '\1', 'g')`;
+  const json = areJson
+    ? `CASE WHEN json_valid(${element}) THEN ${element} ELSE '?' END`
+    : `CAST(to_json(${element}) AS VARCHAR)`;
   return joined(
-    String.raw`list_transform(regexp_extract_all(${text}, '(?s)[{},]|${ELEMENT}'), lambda token: CASE WHEN token IN ('{', '}', ',')
-      THEN translate(token, '{}', '[]') WHEN upper(token) = 'NULL' THEN 'null'
-      ELSE CAST(to_json(regexp_replace(token, '(?s)^"|"$|\\(.)', '\1', 'g')) AS VARCHAR) END)`,
+    `list_transform(regexp_extract_all(${text}, '(?s)[{},]|${ELEMENT}'), lambda token: CASE WHEN token IN ('{', '}', ',')
+      THEN translate(token, '{}', '[]') WHEN upper(token) = 'NULL' THEN 'null' ELSE ${json} END)`,
     "''",
   );
 }
@@ -38,13 +41,17 @@ function elementsOfText(value: Expr, count: number): Promise<Expr> {
 }
 
 /** A column holds arrays of one number of dimensions. A cast that the user wrote takes any, as in Postgres. */
-function typeWith(count: number, { type, at }: Cast): string {
+function typeWith(count: number, { type, column }: Cast): string {
   if (count === 0 || count === dimensions(type)) return type;
   const own = leafType(type) + '[]'.repeat(count);
-  if (at !== undefined) return own;
-  throw new SqlError('datatype_mismatch', `an array of type ${displayType(own)} does not fit ${displayType(type)}`, {
-    hint: 'Declare the column with a pair of brackets for each dimension.',
-  });
+  if (!column) return own;
+  throw new SqlError(
+    'datatype_mismatch',
+    `an array of type ${displayType(own)} does not fit column "${column.name}" of type ${displayType(type)}`,
+    {
+      hint: 'Declare the column with a pair of brackets for each dimension.',
+    },
+  );
 }
 
 async function eachCast(expr: Cast, from: string, typeOf: TypeOf, meaning: CastMeaning): Promise<Expr> {
@@ -78,7 +85,7 @@ export async function arrayCast(expr: Cast, typeOf: TypeOf, meaning: CastMeaning
   if (literal !== undefined) {
     const count = literalDimensions(literal);
     typeWith(count, expr);
-    if (maxLength(leaf) === undefined || count === 0) return undefined;
+    if (engineType(leaf) === leaf || count === 0) return undefined;
     const texts = cast(
       arrayLiteral(literal, (element) => element),
       `VARCHAR${'[]'.repeat(count)}`,

@@ -1,5 +1,5 @@
 /** Arrays, which are DuckDB's lists. Their lower bound is always 1. */
-import { call, cast, form, NULL, select, text } from '../../parser/build.ts';
+import { call, cast, form, NULL, operator, select, text } from '../../parser/build.ts';
 import { present, unsupported } from '../../parser/error.ts';
 import { ANY_ARRAY, type Expr, type Subquery } from '../../parser/query.ts';
 import { isExact } from '../../parser/types.ts';
@@ -8,7 +8,7 @@ import { arrayLiteral, inOneDimension, literalDimensions, shapeOf } from '../lit
 import type { TypeOf } from '../scope.ts';
 import { sortedIfDistinct } from './aggregates.ts';
 import { asNumber, literalCast, typedAs } from './casts.ts';
-import { dimensions, flattened, leafType, rectangular } from './dimensions.ts';
+import { dimensions, flattened, leafType, partsAt, rectangular } from './dimensions.ts';
 import { isPatternOperator, patternOperator } from './patterns.ts';
 import {
   byCount,
@@ -80,6 +80,25 @@ export async function arrayOperator(
   if (name === '&&') return sql('list_has_any($1, $2)', left, right);
   if (name === '@>') return sql(CONTAINS, left, right);
   return name === '<@' ? sql(CONTAINS, right, left) : undefined;
+}
+
+/** Postgres compares the elements of two arrays in storage order, and then their dimensions. Undefined if DuckDB does the same. */
+export async function arrayComparison(name: string, args: readonly Expr[], typeOf: TypeOf): Promise<Expr | undefined> {
+  if (args.some(({ kind }) => kind === 'literal')) return undefined;
+  const types: string[] = [];
+  for (const arg of args) {
+    const type = await typeOf(arg);
+    if (!isList(type)) return undefined;
+    types.push(type);
+  }
+  const counts = new Set(types.map(dimensions));
+  if (counts.size === 1 && (counts.has(1) || !/^[<>]=?$/.test(name))) return undefined;
+  const keys = await mapInTurn(args, (arg, i) => {
+    const [count, lengths] = [dimensions(types[i]), lengthsOf(types[i]).join(', ')];
+    const shape = `CASE WHEN len($1) > 0 THEN [${count}, ${lengths}] ELSE [] END`;
+    return sql(`CASE WHEN $1 IS NOT NULL THEN row(${partsAt(count)}, ${shape}) END`, arg);
+  });
+  return operator(name, ...keys);
 }
 
 /** `ARRAY[...]`, whose elements already have one type. */
@@ -159,11 +178,13 @@ function measuring(shape: (length: string) => string): Rule {
 
 /** A rule for a function of an array and of elements of it. A string among them takes its type from the others. */
 function withElements(template: string, count = 1): Rule {
-  return async ({ args: [list, ...rest] }, typeOf) => {
+  return async ({ name, args: [list, ...rest], at }, typeOf) => {
     if (!list || rest.length < count) return undefined;
     const isOpen = stringOf(list) !== undefined || isUntyped(list);
     const own = isOpen ? `${(await typeOf(present(rest[0]))) ?? 'VARCHAR'}[]` : await typeOf(list);
     if (!isList(own)) return sql(template, list, ...rest);
+    if (dimensions(own) > 1 && !isList(await typeOf(present(rest[0]))))
+      throw unsupported(`${name} of an array of several dimensions`, { at });
     const values = rest.map((arg, i) => (i < count ? typedAs(arg, elementType(own)) : cast(arg, 'INTEGER')));
     return sql(template, isUntyped(list) ? cast(list, own) : typedAs(list, own), ...values);
   };

@@ -29,11 +29,11 @@ function lengthOf(type: string): number | undefined {
 }
 
 /** A cast that the user wrote cuts or fills the digits. An assignment does neither. */
-export function bitLiteral({ type, at }: Cast, literal: string): Expr {
+export function bitLiteral({ type, column, at }: Cast, literal: string): Expr {
   const digits = binaryDigits(literal, at);
   const length = lengthOf(type) ?? digits.length;
   if (length === 0) throw unsupported('an empty bit string', { at });
-  if (length !== digits.length && at === undefined)
+  if (length !== digits.length && column)
     throw new SqlError(
       'string_data_length_mismatch',
       `bit string length ${digits.length} does not match type bit(${length})`,
@@ -42,7 +42,7 @@ export function bitLiteral({ type, at }: Cast, literal: string): Expr {
 }
 
 /** A number keeps its last bits, and a string its first. */
-export async function toBits({ operand, type, at }: Cast, from: string | undefined): Promise<Expr> {
+export async function toBits({ operand, type, column }: Cast, from: string | undefined): Promise<Expr> {
   const length = lengthOf(type);
   const digits = from === 'VARCHAR' ? DIGITS_OF_TEXT : 'CAST(CAST($1 AS BIT) AS VARCHAR)';
   if (length === undefined) return from === 'VARCHAR' ? sql(bitsOf(digits), operand) : cast(operand, type);
@@ -54,9 +54,7 @@ export async function toBits({ operand, type, at }: Cast, from: string | undefin
   const fitted = `CAST(rpad(${digits}, ${length}, '0') AS BIT)`;
   const message = `'bit string length ' || length(${digits}) || ' does not match type bit(${length})'`;
   return sql(
-    at === undefined
-      ? unless(`length(${digits}) <> ${length}`, 'string_data_length_mismatch', message, fitted)
-      : fitted,
+    column ? unless(`length(${digits}) <> ${length}`, 'string_data_length_mismatch', message, fitted) : fitted,
     operand,
   );
 }

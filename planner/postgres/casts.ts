@@ -1,10 +1,10 @@
 /** Casts, and the strings that take their type from what stands beside them. */
 
-import { call, cast, number, text } from '../../parser/build.ts';
+import { call, cast, text } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
 import type { Cast, Expr } from '../../parser/query.ts';
 import { quoteText } from '../../parser/quote.ts';
-import { displayType, isDecimal, isExact, isInteger, JSONB, maxLength } from '../../parser/types.ts';
+import { displayType, isDecimal, isExact, isInteger, isPadded, JSONB, maxLength } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import { arrayLiteral, byteaLiteral, literalDimensions } from '../literals.ts';
 import { numberLiteral, numeralOf, readNumeral } from '../numerals.ts';
@@ -18,6 +18,7 @@ import { scalarText } from './json-casts.ts';
 import { unquoted } from './json-paths.ts';
 import { checkJson, jsonbLiteral, textAsJson, toJsonb, unwrapped } from './jsonb.ts';
 import { constantCast, numberCast } from './number-casts.ts';
+import { sizedText } from './sized-text.ts';
 import { isList, isUntyped, sql, stringOf, textOf, unless } from './template.ts';
 import { asText, printsDifferently } from './text-forms.ts';
 import { isTemporal, timeCast, timeLiteral } from './time-casts.ts';
@@ -133,9 +134,8 @@ async function converted(expr: Cast, from: string | undefined): Promise<Expr> {
 
 export async function castMeaning(expr: Cast, typeOf: TypeOf): Promise<Expr> {
   const { operand, type } = expr;
-  const length = maxLength(type);
-  if (length !== undefined)
-    return call('left', await castMeaning({ ...expr, type: 'VARCHAR' }, typeOf), number(length));
+  if (isPadded(type) || maxLength(type) !== undefined)
+    return sizedText(await castMeaning({ ...expr, type: 'VARCHAR' }, typeOf), expr);
   if (type === 'STRING') {
     const from = await typeOf(operand);
     if (from === 'JSON' || from === JSONB) return unquoted(operand, from);

@@ -19,7 +19,7 @@ export function flattened(array: Expr, type: string | undefined): Expr {
 }
 
 /** Template text for the parts of $1 that lie `depth` dimensions down. */
-function partsAt(depth: number): string {
+export function partsAt(depth: number): string {
   return `${'flatten('.repeat(depth - 1)}$1${')'.repeat(depth - 1)}`;
 }
 

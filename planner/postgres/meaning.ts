@@ -11,6 +11,7 @@ import { comparable, numberArithmetic } from './arithmetic.ts';
 import {
   ARRAY_RULES,
   anyMeaning,
+  arrayComparison,
   arrayOperator,
   constructed,
   element,
@@ -99,7 +100,10 @@ async function operatorMeaning(expr: Operator, typeOf: TypeOf): Promise<Expr> {
   if (!left || !right) return name === '-' ? { ...expr, args: args.map(asNumber) } : expr;
   const [leftFields, rightFields] = args.map(fieldsOf);
   if (leftFields && rightFields && name === 'OVERLAPS') return overlaps([leftFields, rightFields], typeOf);
-  if (COMPARISON.test(name)) return { ...expr, args: await comparable(await alike(args, typeOf), typeOf) };
+  if (COMPARISON.test(name)) {
+    const sides = await alike(args, typeOf);
+    return (await arrayComparison(name, sides, typeOf)) ?? { ...expr, args: await comparable(sides, typeOf) };
+  }
   if (['+', '-', '*', '/', '%', '^'].includes(name)) return arithmetic(expr, left, right, typeOf);
   if (['||', '@>', '<@', '&&', '?', '?|', '?&', '#-'].includes(name)) return overloaded(expr, typeOf);
   if (name === '->' || name === '->>') return member(left, await typeOf(left), right, name === '->>', typeOf);

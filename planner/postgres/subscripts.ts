@@ -50,16 +50,17 @@ async function partOf(array: Expr, count: number, steps: readonly Step[]): Promi
   return part;
 }
 
-/** `expr` is not yet bound. */
+/** Binds what is subscripted, and gives that and its part. */
 export async function subscriptsMeaning(
   expr: Subscripted,
   bind: (part: Expr) => Promise<Expr>,
   typeOf: TypeOf,
-): Promise<Expr> {
+): Promise<{ whole: Expr; part: Expr }> {
   const chain: Subscripted[] = [];
   let base: Expr = expr;
   for (; isSubscripted(base); base = present(base.args[0])) chain.unshift(base);
-  let value = await bind(base);
+  const whole = await bind(base);
+  let value = whole;
   const steps = await mapInTurn(
     chain,
     async (each): Promise<Step> => ({
@@ -74,5 +75,5 @@ export async function subscriptsMeaning(
         ? await partOf(value, count, [step, ...steps.splice(0, count - 1)])
         : await postgresMeaning(form(step.isSlice ? 'SLICE' : 'SUBSCRIPT', value, ...step.bounds), typeOf);
   }
-  return value;
+  return { whole, part: value };
 }

@@ -78,8 +78,13 @@ export function withoutPresenceColumns(items: readonly SelectItem[], from: From 
   });
 }
 
-/** Undefined unless `expr`, which is not a column, names a FROM item with columns. */
-export async function wholeRow(expr: Expr, scope: Scope, describe: Describe): Promise<Expr | undefined> {
+/** Undefined unless `expr`, which is not a column, names a FROM item with columns. `shown` gives a column as the row holds it. */
+export async function wholeRow(
+  expr: Expr,
+  scope: Scope,
+  describe: Describe,
+  shown = async (field: Expr): Promise<Expr> => field,
+): Promise<Expr | undefined> {
   const name = rowName(expr);
   for (const level of name === undefined ? [] : outwards(scope)) {
     if (level.variables?.some((each) => each === name)) return undefined;
@@ -96,7 +101,10 @@ export async function wholeRow(expr: Expr, scope: Scope, describe: Describe): Pr
         hint: 'Give each column a name of its own.',
       });
     }
-    const struct = { ...call('struct_pack', ...values), argNames: columns.map((each) => each.name) };
+    const struct = {
+      ...call('struct_pack', ...(await mapInTurn(values, shown))),
+      argNames: columns.map((each) => each.name),
+    };
     const present = presenceColumn(leaf);
     const row = present ? form('CASE', column(String(name), present), struct, NULL) : struct;
     fields.set(row, values);

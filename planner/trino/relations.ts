@@ -5,7 +5,7 @@
 import { allOf, call, cast, column, crossJoin, number, operator, select, TRUE } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
 import type { Expr, From, Order, Query, Select, SelectItem } from '../../parser/query.ts';
-import { isFloat, maxLength } from '../../parser/types.ts';
+import { engineType, isFloat } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import { columnsOf, isCorrelated, type Rel, type RelOf, readsOnly, valueColumns } from '../incremental/algebra.ts';
 import { ordersFor } from './aggregates.ts';
@@ -130,7 +130,7 @@ class Translation {
   private scan(rel: RelOf<'scan'>): Rows {
     const columns = rel.columns.map(({ id, name, type }) => ({
       name,
-      type: checkType(maxLength(type) === undefined ? type : 'VARCHAR', `column ${this.columnName(rel.tableId, id)}`),
+      type: checkType(engineType(type), `column ${this.columnName(rel.tableId, id)}`),
     }));
     const from: From = { kind: 'relation', slot: this.scans.push(rel) - 1, alias: 'stored', columns };
     return withColumns(

@@ -95,7 +95,7 @@ export async function planReturning(
     alias,
     [...table.columns, ...types.map(({ type }, i) => ({ name: beside(i), type }))],
   );
-  const query = await binder.query({ kind: 'select', items, from: relation, with: ctes });
+  const query = await binder.result({ kind: 'select', items, from: relation, with: ctes });
   // It runs after the write, and Postgres would show the table as it was before.
   if (sourcesRead([query], binder.sources).some((source) => source.kind === 'table' && source.table.id === table.id))
     throw unsupported('reading the table being written in a subquery of RETURNING');

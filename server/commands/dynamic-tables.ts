@@ -197,7 +197,7 @@ export async function createDynamicTable(
       const binder = definitionBinder(call, catalog, 'a dynamic table');
       const plan = await planRefresh(binder, await binder.query(statement.query), place.id);
       checkMode(settings, plan);
-      const columns = columnsFromQuery(plan.columns, statement.columns);
+      const columns = columnsFromQuery(await binder.declaredColumnsOf(plan.bound.query), statement.columns);
       const key =
         typeof plan.incremental === 'string' ? [] : plan.incremental.key.map((index) => present(columns[index]).id);
       const { engine } = zone ?? impliedZone(call, old && engineZone(old.timeZone));

@@ -128,7 +128,10 @@ export async function createTableAs(call: Call, statement: CreateTableAs): Promi
   const created = await create(call, statement, 'table', async (catalog, place) => {
     const binder = call.binder(catalog);
     const query = await binder.query(statement.query);
-    const found = withInferred(columnsFromQuery(await binder.columnsOf(query), statement.columns), binder.sources);
+    const found = withInferred(
+      columnsFromQuery(await binder.declaredColumnsOf(query), statement.columns),
+      binder.sources,
+    );
     const columns = withUnrounded(found, statement.query, binder.sources);
     const locks = streamLocks(binder);
     if (statement.withData) await call.callAhead(binder, [query]);

@@ -65,7 +65,7 @@ SELECT rpad('a', 4, 'xy');
 SELECT 'abcd'::varchar(2);
 -- differs in names, types: varchar is sent as text
 SELECT 'abcd'::varchar;
--- differs in names, types, rows: char(n) is varchar(n)
+-- differs in types: char(n) is sent as text
 SELECT 'a'::char(3);
 SELECT 'a'::text;
 SELECT 'a';
