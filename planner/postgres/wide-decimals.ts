@@ -64,41 +64,73 @@ function splitProduct(a: Term, b: Term, scale: number): string {
   return `invoke(lambda whole_a, whole_b: ${sum}, trunc(${widened(a)}), trunc(${widened(b)}))`;
 }
 
+/**
+ * a × b for a `b` with few digits, as a product with a whole number that is then divided by a power of ten. That division
+ * rounds half to even, so the product is first moved off a tie by one unit of a further digit.
+ */
+function shiftedProduct(a: Term, b: Term): string {
+  const shift = tenTo(b.scale + 1);
+  const product = `${widened(a)} * CAST(${b.text} * ${shift} AS BIGINT) + sign(${a.text}) * sign(${b.text}) * ${tenTo(-a.scale)}`;
+  const mayFit = `abs(${estimate(a)} * ${estimate(b)}) < 1e${FREE_NUMERIC.whole - b.scale - 2}`;
+  return `WHEN ${mayFit} THEN decimal_division(${product}, ${shift}, ${a.scale})`;
+}
+
 /** a × b at a scale below the sum of theirs. Where the values have few decimals, whatever their types, it is native. */
 export function wideProduct(a: Term, b: Term, scale: number): string {
-  const short = (term: Term): string => `TRY_CAST(${estimate(term)} AS ${decimalType(SHORT)})`;
-  const isLong = (term: Term): boolean => term.scale > FREE_NUMERIC.scale / 2;
-  const long = [a, b].filter(isLong);
-  const [x, y] = [a, b].map((term) => (isLong(term) ? { ...SHORT, text: short(term) } : term)) as [Term, Term];
-  const areShort = long.map((term) => `TRY_CAST(${short(term)} AS ${wideDecimal(term.scale)}) = ${widened(term)}`);
-  return `CASE WHEN ${areShort.join(' AND ')} THEN CAST(${widened(x)} * ${y.text} AS ${wideDecimal(scale)})
-    ELSE ${splitProduct(a, b, scale)} END`;
+  const [long, other] = a.scale >= b.scale ? [a, b] : [b, a];
+  const shortened = other.scale > FREE_NUMERIC.scale / 2 ? [long, other] : [long];
+  const names = shortened.map((_, i) => `short${i}`);
+  const areShort = shortened.map((term, i) => `TRY_CAST(${names[i]} AS ${wideDecimal(term.scale)}) = ${widened(term)}`);
+  const mayShift = long.scale === FREE_NUMERIC.scale && scale === long.scale && other.whole + 2 * other.scale + 2 <= NARROW_PRECISION;
+  const cases = `CASE WHEN ${areShort.join(' AND ')}
+    THEN CAST(${widened({ ...SHORT, text: 'short0' })} * ${names[1] ?? other.text} AS ${wideDecimal(scale)})
+    ${mayShift ? shiftedProduct(long, other) : ''} ELSE ${splitProduct(a, b, scale)} END`;
+  return `invoke(lambda ${names}: ${cases}, ${shortened.map((term) => `TRY_CAST(${estimate(term)} AS ${decimalType(SHORT)})`)})`;
+}
+
+/** What is left of a dividend, at the scale of both operands. */
+function remainderOf(a: Term, b: Term, text: string): Term {
+  const scale = Math.max(a.scale, b.scale);
+  return { text: `(${text})`, whole: MAX_PRECISION - scale, scale };
+}
+
+/** The quotient's last `count` decimals as a BIGINT, given the remainder. Its estimate is snapped to a tie that it is near. */
+function lastDecimals(remainder: Term, count: number): string {
+  return `CAST(round(${estimate(remainder)} // divisor * ${10 ** count}, 6) AS BIGINT)`;
+}
+
+/** Two steps of nine decimals each, for a quotient under a million whose dividend has room to be shifted. */
+function shortDivision(a: Term, b: Term): string {
+  const step = FREE_NUMERIC.scale / 2;
+  const remainder = remainderOf(a, b, `${widened(a)} * ${tenTo(step)} - upper_digits * ${b.text}`);
+  const sum = `(upper_digits * ${tenTo(step)} + ${lastDecimals(remainder, step)}) * ${tenTo(-FREE_NUMERIC.scale)}`;
+  return `WHEN abs(dividend) < least(1e${remainder.whole - step - 1}, 1e6 * abs(divisor))
+    THEN ${given('upper_digits', `CAST(CAST(dividend // divisor * ${10 ** step} AS BIGINT) AS ${WHOLE})`, sum)}`;
+}
+
+/** Three steps: the whole part, 12 decimals, and 6 more. */
+function anyDivision(a: Term, b: Term): string {
+  const [step, last] = [12, 6];
+  const under = (value: string): string => `CAST(trunc(${value} * ${SHADE}) AS ${WHOLE})`;
+  const first = remainderOf(a, b, `${widened(a)} - units * ${b.text}`);
+  const shift = (r: string, divisor: string): string => `(${r} * ${tenTo(step)} - decimals * ${divisor})`;
+  // Where the shifted remainder could overflow, its whole digits are shifted apart from the others.
+  const mayOverflow = b.whole + step >= first.whole && first.scale > 0;
+  const [wholeR, wholeB] = [`CAST(trunc(${estimate(first)}) AS ${WHOLE})`, `CAST(trunc(divisor) AS ${WHOLE})`];
+  const second = mayOverflow
+    ? `${shift(wholeR, wholeB)} + ${shift(`(${first.text} - ${wholeR})`, `(${widened(b)} - ${wholeB})`)}`
+    : shift(first.text, b.text);
+  const fraction = `decimals * ${tenTo(last)} + ${lastDecimals(remainderOf(a, b, second), last)}`;
+  const sum = `CAST(units AS ${FREE_DECIMAL}) + (${fraction}) * ${tenTo(-FREE_NUMERIC.scale)}`;
+  return given('units', under('dividend // divisor'), given('decimals', under(`${estimate(first)} // divisor * ${10 ** step}`), sum));
 }
 
 /**
- * a / b to 18 decimals, rounded half to even, by long division in three steps: the whole part, 12 decimals, and 6 more.
- * The remainders are exact, so each step makes up for what the one before it fell short by.
+ * a / b to 18 decimals, rounded half to even, by long division. Doubles estimate each step's digits. The remainders are
+ * exact, so each step makes up for what the one before it missed by.
  */
 export function longDivision(a: Term, b: Term): string {
-  const step = 12;
-  const scale = Math.max(a.scale, b.scale);
-  const remainder = (text: string): Term => ({ text, whole: MAX_PRECISION - scale, scale });
-  const under = (value: string): string => `CAST(trunc(${value} * ${SHADE}) AS ${WHOLE})`;
-  const first = remainder(`(${widened(a)} - units * ${b.text})`);
-  const shift = (r: string, divisor: string): string => `(${r} * ${tenTo(step)} - decimals * ${divisor})`;
-  // Where the shifted remainder could overflow, its whole digits are shifted apart from the others.
-  const mayOverflow = b.whole + scale + step >= MAX_PRECISION && scale > 0;
-  const [wholeR, wholeB] = ['rest', 'divisor'].map((value) => `CAST(trunc(${value}) AS ${WHOLE})`) as [string, string];
-  const second = remainder(
-    mayOverflow
-      ? `(${shift(wholeR, wholeB)} + ${shift(`(${first.text} - ${wholeR})`, `(${widened(b)} - ${wholeB})`)})`
-      : shift(first.text, b.text),
-  );
-  const last = `CAST(round(${estimate(second)} // divisor * 1000000, 7) AS BIGINT)`;
-  const sum = `CAST(units AS ${FREE_DECIMAL}) + (decimals * 1000000 + ${last}) * ${tenTo(-FREE_NUMERIC.scale)}`;
-  const next = `invoke(lambda decimals: ${sum}, ${under(`rest // divisor * ${10 ** step}`)})`;
-  return `invoke(lambda units, divisor: ${given('rest', estimate(first), next)},
-    ${under(`${estimate(a)} // ${estimate(b)}`)}, ${estimate(b)})`;
+  return `invoke(lambda dividend, divisor: CASE ${shortDivision(a, b)} ELSE ${anyDivision(a, b)} END, ${estimate(a)}, ${estimate(b)})`;
 }
 
 /** round(value, `places`), for a value with many decimals. An estimate stands if the value is nearer to it than half a unit. */

@@ -32,7 +32,7 @@ SELECT 0.1234567890123456789012::numeric, '123456789012345678901234'::numeric;
 SELECT 123.456::real::numeric, (0.1::float8 + 0.2::float8)::numeric, 1.005::float8::numeric(5,2), round(2.675::float8::numeric, 2);
 SELECT 0.1::real = 0.1, 0.1::real * 3, 16777216::real = 16777217, 0.1::real IN (0.1, 0.2);
 SELECT round(x, places) = wanted FROM (VALUES (1.005, 2, 1.01), (-15.5, -1, -20), (1.5, 9, 1.5)) t (x, places, wanted);
-SELECT round(99.5::numeric(3,1), -2), 0.0000000001 = ANY ('{0.0000000001}'), 0 = ANY ('{0.0000000001}');
+SELECT round(99.5::numeric(3,1), -2), 0.0000000001 = ANY ('{0.0000000001}'), 0.0 = ANY ('{0.0000000001}');
 -- differs in error: a numeric has 38 digits
 SELECT 1e40 + 1;
 -- differs in error: a numeric has 38 digits
