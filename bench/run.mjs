@@ -9,6 +9,7 @@ import { files, large } from './files.mjs';
 import { iceberg } from './iceberg.mjs';
 import { kafka } from './kafka.mjs';
 import { idle, lag } from './lag.mjs';
+import { numbers } from './numbers.mjs';
 import { auto, postgres, refresh, scale, tpch } from './refresh.mjs';
 import { trino } from './trino.mjs';
 
@@ -25,6 +26,7 @@ const BENCHMARKS = {
   large,
   transfer,
   queries,
+  numbers,
   crowd,
   streams,
   writes,

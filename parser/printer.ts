@@ -1,4 +1,5 @@
 /** The query tree back to DuckDB's SQL. Every name and string goes through `quote.ts`. */
+
 import { present } from './error.ts';
 import type {
   Call,
@@ -20,6 +21,7 @@ import type {
   Window,
 } from './query.ts';
 import { positionMark, quoteName, quoteText } from './quote.ts';
+import { mapChildren } from './walk.ts';
 
 export interface PrintOptions {
   /** A query for a relation's rows, its columns in order. Without it, a relation has its types and no data. */
@@ -27,6 +29,14 @@ export interface PrintOptions {
   /** Whether to mark where each expression stood in the user's text. */
   readonly positions?: boolean;
   readonly parameter?: (index: number) => string;
+  /** Whether a sum's argument is left without the casts that only make room. It is then quicker, but may overflow. */
+  readonly narrowSums?: boolean;
+}
+
+function withoutRoom(expr: Expr): Expr {
+  // TRY would turn the overflow into a NULL.
+  if (expr.kind === 'form' && expr.form === 'TRY') return expr;
+  return expr.kind === 'cast' && expr.isRoom ? withoutRoom(expr.operand) : mapChildren(expr, withoutRoom);
 }
 
 /** A query with the given columns and no rows. */
@@ -156,7 +166,8 @@ export class Printer {
   }
 
   private call(call: Call): string {
-    const args = call.args.map((arg, i) => {
+    const isNarrow = this.options.narrowSums && call.name === 'sum' && !call.over;
+    const args = (isNarrow ? call.args.map(withoutRoom) : call.args).map((arg, i) => {
       const name = call.argNames?.[i];
       return (name ? `${quoteName(name)} := ` : '') + this.expr(arg);
     });

@@ -115,6 +115,8 @@ export interface Cast {
   readonly modifier?: TimeModifier;
   /** Set if the value is a `char(n)`, or an array of them. */
   readonly padding?: Padding;
+  /** Set if the cast only gives a decimal more digits, so that arithmetic on it cannot overflow. */
+  readonly isRoom?: boolean;
   /** For an assignment: the column that the value goes into. */
   readonly column?: { readonly name: string; readonly mayRound: boolean };
   /** What the planner wrote the operand to compute. But for an approximation, it invokes a lambda with the inputs. */

@@ -36,6 +36,7 @@ import { bindPoint, tableChanges } from './history.ts';
 import { type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
 import { numberLiteral } from './numerals.ts';
 import { typeParameters } from './open-parameters.ts';
+import { type Computation, isComputation } from './overflow.ts';
 import { Characters } from './postgres/characters.ts';
 import { widenedAnchor, withCommonCells, withCommonColumns } from './postgres/common-types.ts';
 import { leafType } from './postgres/dimensions.ts';
@@ -77,6 +78,8 @@ export interface BindContext extends Names {
   readonly streamVersion?: (stream: Stream) => number;
   /** Set for a query that is to be kept, which can make no such call. */
   readonly isStored?: boolean;
+  /** Collects the statement's arithmetic, so that an overflow can be named. */
+  readonly computations?: Computation[];
 }
 
 /** Binds the queries of one statement, and collects what they read. */
@@ -288,7 +291,9 @@ export class Binder {
     const typed = parameters === 'open' ? await typeParameters(bound, typeOf) : bound;
     const meaning = (part: Expr): Promise<Expr> => postgresMeaning(part, typeOf);
     this.hasCharacters ||= typed.kind === 'cast' && isPadded(leafType(typed.type));
-    return this.characters(scope)?.meaning(typed, meaning) ?? meaning(typed);
+    const meant = await (this.characters(scope)?.meaning(typed, meaning) ?? meaning(typed));
+    if (isComputation(expr)) this.context.computations?.push({ written: expr, type: () => typeOf(meant) });
+    return meant;
   }
 
   private characters(scope: Scope): Characters | undefined {

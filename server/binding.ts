@@ -15,6 +15,7 @@ export function binderFor(
 ): Binder {
   const context = { catalog, rights: new Rights(catalog, user), describe, searchPath: [], parameters: [], ...session };
   return new Binder({
+    computations: [],
     ...context,
     facts: { user, schema: schemasInPath(context)[0]?.name, version: VERSION_TEXT, ...facts },
   });

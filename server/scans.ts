@@ -24,7 +24,7 @@ export async function printerFor(
   transaction: Transaction,
   sources: readonly Source[],
   queries: readonly Query[] = [],
-): Promise<(query: Query) => string> {
+): Promise<(query: Query, narrowSums?: boolean) => string> {
   await requireForksGranted(transaction, sources);
   const fetched: (string | undefined)[] = [];
   const scan = ({ slot, columns }: Relation): string => {
@@ -33,7 +33,7 @@ export async function printerFor(
       return `SELECT ${columnNames(source.columnIds.map((id) => ({ id })))} FROM ${liveTable(source.table)}`;
     return source.kind === 'supplied' ? source.sql() : (fetched[slot] ?? emptyRows(columns));
   };
-  const print = (query: Query): string => printQuery(query, { scan, positions: true });
+  const print = (query: Query, narrowSums = false): string => printQuery(query, { scan, positions: true, narrowSums });
   const needed = sources.some(({ kind }) => kind === 'called') ? sourcesRead(queries, sources) : [];
   // A source that has queries of its own reads only those before it.
   for (const [slot, source] of sources.entries()) {

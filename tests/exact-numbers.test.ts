@@ -164,3 +164,35 @@ describe('a value that a column cannot keep', () => {
     expect(await client.value('INSERT INTO computed (price_a) VALUES (1.005) RETURNING price_a')).toBe('1.01');
   });
 });
+
+describe('an overflow', () => {
+  beforeAll(() =>
+    client.query(`CREATE TABLE orders (n int, price numeric(12,2), rate numeric);
+      INSERT INTO orders VALUES (2000000000, 9999999999.99, 1e19), (2000000000, 1, 9e19), (1, 1, 9e19);
+      CREATE VIEW cubes AS SELECT rate * rate * rate AS cube FROM orders`),
+  );
+
+  test.for([
+    ['SELECT n - 1, n * 2, price * 2 FROM orders', 'integer out of range in n * 2'],
+    ['SELECT price + 1, rate * price FROM orders', 'numeric out of range in rate * price'],
+    ['SELECT rate / 0.003 FROM orders', 'numeric out of range in rate / 0.003'],
+    ['SELECT power(price, 30) FROM orders', 'numeric out of range in power(price, 30)'],
+    ['SELECT sum(rate) FROM orders', 'numeric out of range in sum(rate)'],
+    ['SELECT * FROM cubes', 'numeric out of range in (rate * rate) * rate'],
+    ['UPDATE orders SET n = n + n', 'integer out of range in n + n'],
+    [
+      'CREATE DYNAMIC TABLE worth TARGET_LAG = DOWNSTREAM AS SELECT sum(rate * n) AS total FROM orders',
+      'numeric out of range in rate * n',
+    ],
+  ])('names its expression: %s', async ([sql, message]) => {
+    expect(await client.failure(sql)).toMatchObject({ code: '22003', message });
+  });
+
+  test('of 64 bits is no failure, though a sum of products was small before', async () => {
+    const total = 'SELECT sum(price * price) FROM squares';
+    await client.query('CREATE TABLE squares (price numeric(12,2)); INSERT INTO squares VALUES (2)');
+    for (let i = 0; i < 3; i++) expect(await client.value(total)).toBe('4.0000');
+    await client.query('INSERT INTO squares VALUES (9999999999.99)');
+    for (let i = 0; i < 3; i++) expect(await client.value(total)).toBe('99999999999800000004.0001');
+  });
+});

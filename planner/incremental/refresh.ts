@@ -10,6 +10,7 @@ import { rowsNow } from '../../storage/feed.ts';
 import { columnNames, findStateTables, liveTable, stateTable } from '../../storage/layout.ts';
 import type { DynamicTable } from '../../storage/objects.ts';
 import type { Binder } from '../binder.ts';
+import type { Computation } from '../overflow.ts';
 import { retyped } from '../postgres/common-types.ts';
 import type { Source } from '../sources.ts';
 import type { Steps } from '../steps.ts';
@@ -49,7 +50,11 @@ export interface RefreshPlan {
   readonly incremental: Incremental | string;
   /** The query as written, over the ends of the windows. */
   readonly query: (run: RefreshRun) => string;
-  readonly bound: { readonly query: Query; readonly sources: readonly Source[] };
+  readonly bound: {
+    readonly query: Query;
+    readonly sources: readonly Source[];
+    readonly computations: readonly Computation[];
+  };
 }
 
 function statesOf(root: Operator): State[] {
@@ -123,7 +128,7 @@ export async function planRefresh(
   const columns = await binder.columnsOf(query);
   return {
     columns,
-    bound: { query, sources: binder.sources },
+    bound: { query, sources: binder.sources, computations: binder.context.computations ?? [] },
     sourceIds: [...new Set(tables.map((source) => source.table.id))],
     volatile: findVolatile(query, await functionTraits(), true) !== undefined,
     incremental: await planIncremental(binder, query, columns, tableId),

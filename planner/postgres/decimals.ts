@@ -68,7 +68,7 @@ export async function decimalOf(expr: Expr, typeOf: TypeOf): Promise<Decimal | u
 }
 
 export function exprOf({ expr, isPlain, scale }: Decimal): Expr {
-  const isTyped = expr.kind === 'cast' && expr.type === FREE_DECIMAL;
+  const isTyped = expr.kind === 'cast' && expr.type === FREE_DECIMAL && !expr.isRoom;
   return isPlain && !isTyped && scale <= FREE_NUMERIC.scale ? cast(expr, FREE_DECIMAL) : expr;
 }
 
@@ -107,9 +107,15 @@ function native(name: string, a: Decimal, b: Decimal, result: Digits): Decimal {
   const type = decimalType(result);
   const isCapped =
     precisionOf(result) > NARROW_PRECISION && [a, b].every((each) => precisionOf(each) <= NARROW_PRECISION);
-  const widen = (each: Decimal): Expr => cast(each.expr, `DECIMAL(${NARROW_PRECISION + 1},${each.scale})`);
+  const room = (operand: Expr, type: string): Expr => ({ kind: 'cast', operand, type, isRoom: true });
+  const widen = (each: Decimal): Expr => room(each.expr, `DECIMAL(${NARROW_PRECISION + 1},${each.scale})`);
   const args = !isCapped ? [a.expr, b.expr] : b.constant ? [a.expr, widen(b)] : [widen(a), b.expr];
-  return ofType(cast(operator(name, ...args), type), type, a.isPlain || b.isPlain);
+  const value = operator(name, ...args);
+  return ofType(
+    precisionOf(result) > NARROW_PRECISION ? room(value, type) : cast(value, type),
+    type,
+    a.isPlain || b.isPlain,
+  );
 }
 
 export function sum(name: '+' | '-', a: Decimal, b: Decimal): Decimal {

@@ -70,7 +70,7 @@ function splitProduct(a: Term, b: Term, scale: number): string {
  */
 function shiftedProduct(a: Term, b: Term): string {
   const shift = tenTo(b.scale + 1);
-  const product = `${widened(a)} * CAST(${b.text} * ${shift} AS BIGINT) + sign(${a.text}) * sign(${b.text}) * ${tenTo(-a.scale)}`;
+  const product = `${widened(a)} * CAST(${b.text} * ${shift} AS BIGINT) + sign(${estimate(a)} * ${estimate(b)}) * ${tenTo(-a.scale)}`;
   const mayFit = `abs(${estimate(a)} * ${estimate(b)}) < 1e${FREE_NUMERIC.whole - b.scale - 2}`;
   return `WHEN ${mayFit} THEN decimal_division(${product}, ${shift}, ${a.scale})`;
 }
@@ -81,7 +81,8 @@ export function wideProduct(a: Term, b: Term, scale: number): string {
   const shortened = other.scale > FREE_NUMERIC.scale / 2 ? [long, other] : [long];
   const names = shortened.map((_, i) => `short${i}`);
   const areShort = shortened.map((term, i) => `TRY_CAST(${names[i]} AS ${wideDecimal(term.scale)}) = ${widened(term)}`);
-  const mayShift = long.scale === FREE_NUMERIC.scale && scale === long.scale && other.whole + 2 * other.scale + 2 <= NARROW_PRECISION;
+  const mayShift =
+    long.scale === FREE_NUMERIC.scale && scale === long.scale && other.whole + 2 * other.scale + 2 <= NARROW_PRECISION;
   const cases = `CASE WHEN ${areShort.join(' AND ')}
     THEN CAST(${widened({ ...SHORT, text: 'short0' })} * ${names[1] ?? other.text} AS ${wideDecimal(scale)})
     ${mayShift ? shiftedProduct(long, other) : ''} ELSE ${splitProduct(a, b, scale)} END`;
@@ -96,7 +97,7 @@ function remainderOf(a: Term, b: Term, text: string): Term {
 
 /** The quotient's last `count` decimals as a BIGINT, given the remainder. Its estimate is snapped to a tie that it is near. */
 function lastDecimals(remainder: Term, count: number): string {
-  return `CAST(round(${estimate(remainder)} // divisor * ${10 ** count}, 6) AS BIGINT)`;
+  return `CAST(CAST(${estimate(remainder)} // divisor * ${10 ** (count + 6)} AS BIGINT) // 1e6 AS BIGINT)`;
 }
 
 /** Two steps of nine decimals each, for a quotient under a million whose dividend has room to be shifted. */
@@ -122,7 +123,11 @@ function anyDivision(a: Term, b: Term): string {
     : shift(first.text, b.text);
   const fraction = `decimals * ${tenTo(last)} + ${lastDecimals(remainderOf(a, b, second), last)}`;
   const sum = `CAST(units AS ${FREE_DECIMAL}) + (${fraction}) * ${tenTo(-FREE_NUMERIC.scale)}`;
-  return given('units', under('dividend // divisor'), given('decimals', under(`${estimate(first)} // divisor * ${10 ** step}`), sum));
+  return given(
+    'units',
+    under('dividend // divisor'),
+    given('decimals', under(`${estimate(first)} // divisor * ${10 ** step}`), sum),
+  );
 }
 
 /**

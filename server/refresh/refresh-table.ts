@@ -9,6 +9,7 @@ import {
   incrementalRefresh,
   type RefreshPlan,
 } from '../../planner/incremental/refresh.ts';
+import { namingOverflow } from '../../planner/overflow.ts';
 import { isExpired, readWindow } from '../../storage/commit-log.ts';
 import { UTC } from '../../storage/engine.ts';
 import type { ChangeWindow } from '../../storage/feed.ts';
@@ -151,7 +152,7 @@ export async function refreshTable(
   const applied = await runSteps(
     transaction,
     reason ? fullRefresh(table, plan, incremental, !force, run) : incrementalRefresh(table, present(incremental), run),
-  );
+  ).catch(namingOverflow(plan.bound.computations));
   const took = performance.now() - start;
   Object.assign(write, applied);
   if (possible && (reason || changedRows >= FEW_ROWS)) knownSizes.delete(possible);

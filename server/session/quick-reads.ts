@@ -2,7 +2,9 @@
  * A small query spends most of its time passing between threads: to begin, prepare, start, fetch twice and end. One
  * that gave few rows last time is instead run in a single call, as a transaction of the engine's own.
  */
+
 import { number } from '../../parser/build.ts';
+import { failedWith } from '../../parser/error.ts';
 import type { Query } from '../../parser/query.ts';
 import type { Binder } from '../../planner/binder.ts';
 import type { ResultStream } from '../../storage/engine.ts';
@@ -47,9 +49,10 @@ export async function quickRead(
   if (sources.some((source) => source.kind !== 'table' || source.since)) return undefined;
   // The limit keeps a result that has grown out of memory.
   const rows = await transaction
-    .hold((await printerFor(transaction, sources))({ ...query, limit: query.limit ?? number(FEW_ROWS) }))
+    .hold((await printerFor(transaction, sources))({ ...query, limit: query.limit ?? number(FEW_ROWS) }, true))
     .catch((error: unknown) => {
-      if (store.isLatest(context.catalog)) throw error;
+      // The long way tries again with room for the products in a sum.
+      if (store.isLatest(context.catalog) && !failedWith(error, 'numeric_value_out_of_range')) throw error;
     });
   if (rows && rows.rowCount < FEW_ROWS && store.isLatest(context.catalog)) return rows;
   rows?.close();

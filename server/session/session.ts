@@ -8,6 +8,7 @@ import { describe } from '../../parser/scratch-database.ts';
 import type { CatalogQuery, Statement } from '../../parser/statement.ts';
 import type { BindContext, Binder } from '../../planner/binder.ts';
 import { type Names, resolve } from '../../planner/names.ts';
+import { type Computation, namingOverflow } from '../../planner/overflow.ts';
 import { Rights } from '../../planner/rights.ts';
 import { readsData } from '../../planner/trino/statements.ts';
 import { type Catalog, MAIN, TEMPORARY_PREFIX } from '../../storage/catalog.ts';
@@ -37,6 +38,7 @@ import { explainRemote, readRemote } from '../trino/reading.ts';
 import type { Remote } from '../trino/remote.ts';
 import type { Activity } from './activity.ts';
 import { Control } from './control.ts';
+import { type NarrowTest, narrowFirst } from './narrow-sums.ts';
 import { quickRead, watched } from './quick-reads.ts';
 import { bindReading, isReading } from './reading.ts';
 import { Settings } from './settings.ts';
@@ -68,7 +70,9 @@ export class Session {
   /** Adds to the transaction of each statement that has written, or stops it by failing. */
   beforeCommit?: (transaction: Transaction, completion: Completion) => Promise<void>;
 
-  /** The server's own sessions have the process id 0. */
+  /** The server's own sessions have the process id 0. */ /** The arithmetic of the statement that is running. */
+  private computations: Computation[] = [];
+
   constructor(
     private readonly backend: Backend,
     private readonly login: string,
@@ -154,6 +158,7 @@ export class Session {
         streamVersion: (stream) => streamVersion(transaction?.moment ?? backend.store.head, transaction, stream),
         callee: (call) => callees.find(names, call),
         parameters,
+        computations: running && this.computations,
         describe: (sql) => describe(sql, transaction?.signal),
       },
       { login: this.login, setting: (name) => control.settings.show(name).value, configure },
@@ -170,6 +175,19 @@ export class Session {
     parameters: readonly Expr[],
     signal: AbortSignal,
     more = false,
+  ): Promise<Outcome> {
+    const computations: Computation[] = [];
+    this.computations = computations;
+    const named = namingOverflow(computations);
+    const { rows, ...outcome } = await this.dispatch(statement, parameters, signal, more).catch(named);
+    return { ...outcome, rows: rows && { ...rows, next: () => rows.next().catch(named) } };
+  }
+
+  private async dispatch(
+    statement: Statement,
+    parameters: readonly Expr[],
+    signal: AbortSignal,
+    more: boolean,
   ): Promise<Outcome> {
     const { backend, control } = this;
     control.checkUsable(statement);
@@ -216,6 +234,7 @@ export class Session {
     statement: Reading,
     parameters: readonly Expr[],
     transaction: Transaction,
+    isNarrow?: NarrowTest,
   ): Promise<string | ResultStream> {
     await transaction.start();
     const { backend, cluster } = this;
@@ -228,6 +247,7 @@ export class Session {
         : readRemote(backend, transaction, cluster, binder, query, backend.sessions.get(this.pid));
     const sql = (await printerFor(transaction, binder.sources, isExplain ? [] : [query]))(
       await narrowed(transaction, query, binder.sources),
+      isNarrow?.(query, binder.sources),
     );
     return isExplain ? printQuery(await explainSql(transaction, sql)) : sql;
   }
@@ -278,7 +298,9 @@ export class Session {
       rows ??
       watched(
         statement.query,
-        await this.read(signal, (transaction) => this.answer(statement, parameters, transaction)),
+        await narrowFirst((isNarrow) =>
+          this.read(signal, (transaction) => this.answer(statement, parameters, transaction, isNarrow)),
+        ),
         startedAt,
       )
     );

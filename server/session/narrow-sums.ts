@@ -1,0 +1,39 @@
+/**
+ * A product of two 64-bit decimals is computed in 128 bits, so that it cannot overflow, and that takes three times as
+ * long. Few products need it. So a query that only sums them is tried in 64 bits first, and again if that overflows.
+ */
+import { failedWith } from '../../parser/error.ts';
+import type { Query } from '../../parser/query.ts';
+import { allParts } from '../../parser/walk.ts';
+import type { Source } from '../../planner/sources.ts';
+import type { ResultStream } from '../../storage/engine.ts';
+
+/** Tells whether to run a bound query with narrow sums. */
+export type NarrowTest = (query: Query, sources: readonly Source[]) => boolean;
+
+/** A sum ends before the first row that depends on it is given, but one side of a UNION does not wait for the other's. */
+const mayNarrow: NarrowTest = (query, sources) => {
+  const parts = allParts(query);
+  const hasRoom = parts.some((part) => part.kind === 'cast' && part.isRoom);
+  return hasRoom && !parts.some(({ kind }) => kind === 'set') && sources.every(({ kind }) => kind === 'table');
+};
+
+/** `read` runs the query in a transaction of its own, as an overflow ends that. */
+export async function narrowFirst(read: (isNarrow: NarrowTest) => Promise<ResultStream>): Promise<ResultStream> {
+  let wasNarrow = false;
+  let rows: ResultStream | undefined;
+  try {
+    const stream = await read((query, sources) => {
+      wasNarrow = mayNarrow(query, sources);
+      return wasNarrow;
+    });
+    if (!wasNarrow) return stream;
+    rows = stream;
+    const ahead = [await stream.next()];
+    return { ...stream, next: async () => (ahead.length > 0 ? ahead.pop() : stream.next()) };
+  } catch (error) {
+    rows?.close();
+    if (!wasNarrow || !failedWith(error, 'numeric_value_out_of_range')) throw error;
+    return read(() => false);
+  }
+}
