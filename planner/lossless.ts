@@ -1,10 +1,10 @@
 /** Conversions between types that keep a value as it is. They use the engine's own casts, which never fail under TRY_CAST. */
 import type { TypedColumn } from '../parser/query.ts';
 import { quoteName } from '../parser/quote.ts';
-import { engineType, isExact, isFloat, JSONB, JSONB_FIELD } from '../parser/types.ts';
+import { FREE_DECIMAL, engineType, isExact, isFloat, JSONB, JSONB_FIELD } from '../parser/types.ts';
 import { sameValue } from './equality.ts';
 
-/** Types whose text is the same in the engine as in Postgres, but for a float's last `.0`. */
+/** Types whose text is the same in the engine as in Postgres. */
 const PLAIN = /^(VARCHAR|JSON|BOOLEAN|UUID|DATE|TIME\w*|ENUM\(.*\))$/;
 
 /** The type of an array's elements, and its pairs of brackets. */
@@ -22,7 +22,8 @@ function familyOf(type: string, isUtc: boolean): string {
 
 function textOf(sql: string, type: string): string | undefined {
   if (type === JSONB) return `CAST(${sql}.${quoteName(JSONB_FIELD)} AS VARCHAR)`;
-  if (isFloat(type)) return `regexp_replace(CAST(${sql} AS VARCHAR), '\\.0$', '')`;
+  if (isFloat(type)) return `CASE WHEN isfinite(${sql}) THEN regexp_replace(CAST(${sql} AS VARCHAR), '\\.0$', '') END`;
+  if (type === FREE_DECIMAL) return `rtrim(rtrim(CAST(${sql} AS VARCHAR), '0'), '.')`;
   const [element] = split(type);
   return PLAIN.test(element) || isExact(element) ? `CAST(${sql} AS VARCHAR)` : undefined;
 }

@@ -57,6 +57,25 @@ test('what pipes of format 1 had guessed and passed over is carried over', async
   expect(await db.value("SELECT last_warning FROM sys.pipes WHERE pipe_name = 'codes'")).toContain('only inferred');
 });
 
+test('history that a retype of format 1 overwrote is refused, and a time zone is kept', async () => {
+  const root = unpack('1-retyped');
+  const db = await (await startPenstock({ dataDir: join(root, 'data'), env: clockOf(root) })).connect();
+  for (const sql of [
+    'SELECT price FROM t AT BRANCH before',
+    'SELECT code FROM t AT BRANCH before',
+    'DELETE FROM t AT BRANCH before',
+  ])
+    expect((await db.failure(sql)).message).toContain('overwrote its history');
+  expect(await db.rows('SELECT id FROM t AT BRANCH before')).toEqual([['1']]);
+  expect(await db.rows('FROM t AT BRANCH after')).toEqual([['1', '3', '7']]);
+  expect((await db.failure('FROM behind')).code).toBe('72000');
+  expect(await db.rows('SELECT price FROM level ORDER BY 1')).toEqual([['3'], ['4']]);
+  await db.query('CREATE OR REPLACE DYNAMIC TABLE days AS SELECT ts::date AS day, 1 AS n FROM moments');
+  expect(await db.rows('SELECT day, time_zone FROM days, sys.dynamic_tables')).toEqual([
+    ['2026-03-02', '<+05:30>-05:30'],
+  ]);
+});
+
 test('the newest archive has every kind of object and of position', async () => {
   const kindsIn = (pattern, ...files) =>
     new Set(

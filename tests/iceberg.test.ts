@@ -107,6 +107,36 @@ describe.runIf(available('pyiceberg'))('pyiceberg, reading from a folder', () =>
     await after('forms', "DELETE FROM forms WHERE id = '4'");
   });
 
+  test('a retype that changes values, while old snapshots and a branch keep theirs', async () => {
+    await after(
+      'cents',
+      `CREATE TABLE cents (id int PRIMARY KEY, price numeric(10,2)) USING ICEBERG ${SLOW};
+      INSERT INTO cents VALUES (1, 1.49), (2, 0)`,
+    );
+    const snapshot = await status('cents', 'snapshot_id');
+    await db.query('CREATE BRANCH dollars');
+    const refs = async () =>
+      Object.keys(
+        JSON.parse(readFileSync(fileURLToPath(await status('cents', 'metadata_location')), 'utf8')).refs,
+      ).sort();
+    await after('cents', 'INSERT INTO cents VALUES (3, 0.05)');
+    expect(await refs()).toEqual(['dollars', 'main']);
+    const prices = ({ rows }) => rows.map(([, price]) => Number(price)).sort((a, b) => a - b);
+    expect(prices(await after('cents', 'ALTER TABLE cents ALTER price TYPE bigint USING price * 100'))).toEqual([
+      0, 5, 149,
+    ]);
+    expect(prices(await after('cents', 'ALTER TABLE cents ALTER price TYPE bigint USING price + 1'))).toEqual([
+      1, 6, 150,
+    ]);
+    expect(prices(await reader.read(server, db, 'cents', { snapshot }))).toEqual([0, 1.49]);
+    expect((await db.failure(`FROM cents AT SNAPSHOT '${snapshot}'`)).code).toBe('0A000');
+    expect(await refs()).toEqual(['main']);
+    await after('cents', 'ALTER TABLE cents ALTER price TYPE numeric(12,2)');
+    expect(await refs()).toEqual(['dollars', 'main']);
+    expect(prices(await reader.read(server, db, 'cents', { branch: 'dollars' }))).toEqual([0, 1.49]);
+    await db.query('DROP BRANCH dollars');
+  });
+
   test.for([
     'n, s',
     'bucket(7, n), bucket(7, big), bucket(16, s)',

@@ -19,7 +19,7 @@ describe.runIf(available('kafka'))('a sink', () => {
   let kafka;
   beforeAll(async () => {
     kafka = await sharedKafka();
-    for (const topic of ['items', 'counts', 'sums']) await kafka.createTopic(topic, { partitions: 4 });
+    for (const topic of ['items', 'counts', 'sums', 'prices']) await kafka.createTopic(topic, { partitions: 4 });
     await db.query(`CREATE STORAGE CONNECTION k TYPE KAFKA BOOTSTRAP_SERVERS = ['${kafka.address}']`);
   });
 
@@ -48,6 +48,25 @@ describe.runIf(available('kafka'))('a sink', () => {
     expect(sent[0][1]).toMatch(
       /^\{"__change_type":"INSERT","__commit_version":\d+,"__commit_timestamp":"20.*T.*","id":9007199254740993,"price":12345678901234567890.12,"doc":\{"a": ?1\},"tags":\["x"\]\}$/,
     );
+  });
+
+  test('sends what a retype changes, and earlier changes with the values that they had', async () => {
+    for (const sql of [
+      `CREATE TABLE prices (id int PRIMARY KEY, price numeric(10,2), code text);
+        CREATE SINK prices FROM prices INTO KAFKA (CONNECTION => 'k', TOPIC => 'prices'); ALTER SINK prices SUSPEND`,
+      "INSERT INTO prices VALUES (1, 1.49, 'n/a'), (2, 0, '5')",
+      'ALTER TABLE prices ALTER price TYPE bigint USING price * 100',
+      "ALTER TABLE prices ALTER code TYPE int USING nullif(code, 'n/a')::int",
+      'ALTER SINK prices RESUME',
+    ])
+      await db.query(sql);
+    const sent = (await messages('prices')).map(([, value]) => JSON.parse(value)).sort((a, b) => a.id - b.id);
+    expect(sent.map(({ __change_type, id, price, code }) => [__change_type, id, price, code])).toEqual([
+      ['INSERT', 1, 1.49, 'n/a'],
+      ['UPDATE_AFTER', 1, 149, 'n/a'],
+      ['UPDATE_AFTER', 1, 149, null],
+      ['INSERT', 2, 0, 5],
+    ]);
   });
 
   test('a reader that keeps the highest version of each key converges, through crashes and an outage', async () => {
@@ -141,6 +160,20 @@ describe('a subscription', () => {
       brief(await reader.rows('FETCH ALL d')),
     ]).toEqual(['INSERT,2 INSERT,3', 'INSERT,4', 'INSERT,t,3']);
     await reader.query('COMMIT');
+  });
+
+  test('gets a retype in the type that it started with, and ends at a value which that cannot hold', async () => {
+    await db.query(
+      'CREATE TABLE retyped (id int PRIMARY KEY, price numeric(10,2)); INSERT INTO retyped VALUES (1, 1.49)',
+    );
+    const reader = await server.connect();
+    await reader.query('BEGIN; DECLARE c CURSOR FOR SUBSCRIBE retyped WITH (SHOW_INITIAL_ROWS = true)');
+    expect(brief(await reader.rows('FETCH 10 c'))).toBe('INSERT,1,1.49');
+    await db.query('ALTER TABLE retyped ALTER price TYPE bigint USING price * 100');
+    expect(brief(await reader.rows('FETCH 10 c'))).toBe('UPDATE_BEFORE,1,1.49 UPDATE_AFTER,1,149.00');
+    await db.query('ALTER TABLE retyped ALTER price TYPE float8 USING price / 1000.0');
+    expect((await reader.failure('FETCH 10 c')).message).toContain('subscribe again');
+    await reader.end();
   });
 
   test('pg-cursor reads it', async () => {

@@ -237,3 +237,17 @@ SELECT * FROM totals ORDER BY g;
 --| g | total
 --| a | 2
 --| b | 2
+
+-- A number becomes the text that a client saw, or keeps its type.
+CREATE TABLE spelled (n numeric, x float8);
+INSERT INTO spelled VALUES (30, 'Infinity');
+--| INSERT 1
+CREATE BRANCH numbers;
+DELETE FROM spelled;
+--| DELETE 1
+ALTER TABLE spelled ALTER n TYPE text, ALTER x TYPE text;
+SELECT n FROM spelled AT BRANCH numbers;
+--| n
+--| 30
+SELECT x FROM spelled AT BRANCH numbers;
+--| ERROR 0A000: column "x" had a value that its present type cannot hold: change it back to double precision to read or restore it
