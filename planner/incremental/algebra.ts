@@ -67,6 +67,8 @@ export type Rel =
       readonly input: Rel;
       readonly keys: readonly string[];
       readonly calls: readonly NamedCall[];
+      /** A column that one of the calls reads. Where equal keys differ, a group shows those of a row in which it is true. */
+      readonly preferred?: string;
     }
   /** Every call is partitioned by `keys`. */
   | {

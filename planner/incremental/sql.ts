@@ -9,8 +9,8 @@ export function outputList(outputs: readonly Output[]): string {
     .join(', ');
 }
 
-export function grouped(keys: readonly string[], values: readonly string[], rows: string): string {
-  return `SELECT ${[...keys, ...values].join(', ')} FROM (${rows})${keys.length > 0 ? ` GROUP BY ${keys.join(', ')}` : ''}`;
+export function grouped(keys: readonly string[], values: readonly string[], rows: string, shown = keys): string {
+  return `SELECT ${[...shown, ...values].join(', ')} FROM (${rows})${keys.length > 0 ? ` GROUP BY ${keys.join(', ')}` : ''}`;
 }
 
 function dependent(rel: RelOf<'dependent'>, left: string, other: string): string {

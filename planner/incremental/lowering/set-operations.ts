@@ -24,6 +24,8 @@ function compared(
     kind: 'aggregate',
     input: { kind: 'union', inputs: [marked(left, onLeft), marked(right, onRight)] },
     keys: columns,
+    // Without ALL, EXCEPT keeps only groups that have no row on the right.
+    preferred: kind === 'INTERSECT' || all ? onLeft : undefined,
     calls: [
       { name: lefts, call: call('count', column(onLeft)) },
       { name: rights, call: call('count', column(onRight)) },

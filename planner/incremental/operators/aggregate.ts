@@ -50,15 +50,22 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, planning: Plann
     const accumulator = accumulatorFor(call, present(argumentTypes[i]).type);
     return { name, sql: accumulator.finish(accumulator.cells.map(cellName)) };
   });
+  const keys = await planning.typesOf(rel.input, rel.keys);
+  const shown = keys.map((key) =>
+    rel.preferred && hasLookalikes(key)
+      ? `coalesce(any_value(${key.name}) FILTER (WHERE ${rel.preferred}), ${key.name}) AS ${key.name}`
+      : key.name,
+  );
   const computed = (rows: string): string =>
     grouped(
       rel.keys,
       cells.map((cell, i) => `${cell.compute} AS cell${i}`),
       rows,
+      shown,
     );
   const state: State = {
     table: planning.newStateTable(),
-    keys: await planning.typesOf(rel.input, rel.keys),
+    keys,
     definition: { ...rel, calls: cells.map(({ call }, i) => ({ name: `cell${i}`, call })) },
     fill: computed,
     results: [...rel.keys.map((name) => ({ name, sql: name })), ...results],
@@ -93,7 +100,9 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, planning: Plann
         : `CASE ${SIGN} WHEN 1 THEN ${compute} END AS cell${i}, CASE ${SIGN} WHEN -1 THEN ${compute} END AS lost${i}`,
     );
     const change = yield* gather(
-      removed ? grouped([...rel.keys, SIGN], shares, present(signedRows(rows))) : computed(present(added)),
+      removed
+        ? grouped([...rel.keys, SIGN], shares, present(signedRows(rows)), [...shown, SIGN])
+        : computed(present(added)),
       state.keys,
       { inline: isSure && held.isSmall, distinct: !(added && removed) },
       run,
