@@ -135,6 +135,9 @@ test.for([
   await admin.query(grant);
   for (const from of [`${t} VERSION AS OF ${version}`, `${role}.s`])
     expect(await db.failure(`SELECT card FROM ${from}`)).toMatchObject(DENIED);
+  await admin.query(`CREATE TABLE consumed_${t} AS SELECT id FROM ${role}.s`);
+  await admin.query(`INSERT INTO ${t} VALUES (3, 'open')`);
+  expect(await db.rows(`SELECT card FROM ${role}.s`)).toEqual([['open']]);
 });
 
 test('a stream and a branch from before the grant are open if the table has only gained rows', async () => {

@@ -52,6 +52,23 @@ describe.runIf(available('kafka'))('a sink', () => {
     expect(await deliveredIds('small_batches')).toEqual(range(4000));
   });
 
+  test('sends no row that came and went while its owner lacked the table, until it changes hands', async () => {
+    await create('regranted');
+    await db.query(`CREATE USER sender; GRANT SELECT ON regranted TO sender; GRANT USAGE ON CONNECTION k TO sender;
+      ALTER SINK regranted OWNER TO sender`);
+    for (const sql of [
+      'REVOKE SELECT ON regranted FROM sender',
+      "INSERT INTO regranted VALUES (1, 'meanwhile')",
+      'DELETE FROM regranted',
+      'GRANT SELECT ON regranted TO sender',
+    ])
+      await db.query(sql);
+    await until(async () => (await status('regranted', 'last_error'))?.includes('before it was granted'));
+    expect(await kafka.read('regranted')).toEqual([]);
+    await db.query('ALTER SINK regranted OWNER TO penstock');
+    expect(await deliveredIds('regranted')).toEqual([1, 1]);
+  });
+
   test("chooses the partition that Java's client would", async () => {
     await create('hashed', { partitions: 7, more: ", KEY => 'v'" });
     await kafka.createTopic('hashed_by_kcat', { partitions: 7 });
