@@ -55,7 +55,6 @@ export const RAISABLE = [
   'null_value_not_allowed',
   'numeric_value_out_of_range',
   'substring_error',
-  'numeric_value_out_of_range',
   'character_not_in_repertoire',
   'string_data_length_mismatch',
   'array_subscript_error',

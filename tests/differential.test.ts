@@ -12,6 +12,8 @@ import { SHARED_FUNCTIONS } from '../planner/postgres/shared-names.ts';
 import { ARITHMETIC } from './differential/arithmetic.ts';
 import { callsOf } from './differential/calls.ts';
 import { signaturesOf } from './differential/catalog.ts';
+import { CLAUSES } from './differential/clauses.ts';
+import { nestingOf } from './differential/nesting.ts';
 import { type Clients, Runner, Score } from './differential/runner.ts';
 import { SCOPING, SCOPING_TABLES } from './differential/scoping.ts';
 import { SPELLINGS } from './differential/spellings.ts';
@@ -28,8 +30,8 @@ const IS_NARROWED = DIFFERENTIAL_FAMILY !== undefined || DIFFERENTIAL_ONLY !== u
 const IS_QUICK = DIFFERENTIAL_ROUNDS === undefined && !IS_NARROWED;
 const QUICK_SHARE = 0.5;
 /** The floors keep a run from passing by refusing. */
-const LEAST_COMPARED = 5000;
-const LEAST_COMPARED_SHARE = 0.8;
+const LEAST_SAME = 5000;
+const LEAST_SAME_SHARE = 0.8;
 
 afterAll(cleanUp);
 
@@ -51,11 +53,12 @@ function faultsOf({ faults }: Score, most: number): string[] {
 
 test('Penstock gives the value that Postgres gives, or an error', { timeout: ROUNDS * 900_000 }, async () => {
   const clients = await startServers();
-  const calls = (await signaturesOf(clients.postgres))
+  const signatures = await signaturesOf(clients.postgres);
+  const calls = signatures
     .map(callsOf)
     .filter(({ name }) => !IS_QUICK || randomFor(SEED, name, -1).chance(QUICK_SHARE));
   const only = new RegExp(DIFFERENTIAL_ONLY ?? '');
-  const subjects = [...calls, ...SPELLINGS, ...ARITHMETIC, SCOPING].filter(
+  const subjects = [...calls, ...SPELLINGS, ...ARITHMETIC, ...CLAUSES, SCOPING, nestingOf(signatures)].filter(
     ({ name }) => only.test(name) && (!DIFFERENTIAL_FAMILY || familyOf(name) === DIFFERENTIAL_FAMILY),
   );
   const score = new Score();
@@ -70,7 +73,7 @@ test('Penstock gives the value that Postgres gives, or an error', { timeout: ROU
         for (const batch of round(random)) await runner.run(name, batch);
       }
   } finally {
-    const summary = `Seed ${SEED}: ${subjects.length} subjects, ${score.compared} answers compared, ${score.refused} refused, ${score.faults.size} subjects at fault, ${score.refusals.size} refuse ordinary values`;
+    const summary = `Seed ${SEED}: ${subjects.length} subjects; ${score.same} same, ${score.bothFailed} refused by both, ${score.refused} only by Penstock, ${score.accepted} only by Postgres, ${score.different} different`;
     const refusals = [...score.refusals].map(([name, text]) => `${name}\n  ${text}`);
     console.log(summary);
     if (DIFFERENTIAL_REPORT)
@@ -80,8 +83,8 @@ test('Penstock gives the value that Postgres gives, or an error', { timeout: ROU
       );
   }
   if (score.faults.size > 0) expect.fail(faultsOf(score, 2).slice(0, 50).join('\n'));
-  expect(score.compared).toBeGreaterThan(IS_NARROWED ? 0 : LEAST_COMPARED);
-  if (!IS_NARROWED) expect(score.compared / (score.compared + score.refused)).toBeGreaterThan(LEAST_COMPARED_SHARE);
+  expect(score.same).toBeGreaterThan(IS_NARROWED ? 0 : LEAST_SAME);
+  if (!IS_NARROWED) expect(score.same / (score.same + score.refused)).toBeGreaterThan(LEAST_SAME_SHARE);
 });
 
 test.skipIf(IS_NARROWED)('the shared names are those in both catalogs', async () => {

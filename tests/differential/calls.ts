@@ -6,6 +6,7 @@ import {
   constant,
   draw,
   isOrdinary,
+  isTwin,
   type Pool,
   type Probe,
   quoted,
@@ -21,7 +22,7 @@ const LIKE: Readonly<Record<string, string>> = { '~~': 'LIKE', '!~~': 'NOT LIKE'
 const LOOSE_TEXT = '¦ 1 ¦1.5¦1e3¦+7¦-0¦1,000¦abc¦t¦YES¦of¦on¦2¦.5¦5.¦inf¦nan¦{1, 2}¦[1,2]¦{a b, "c"}¦{{1},{2}}';
 
 /** The call as a query would write it. */
-function written({ kind, name }: Signature, args: readonly string[]): string {
+export function written({ kind, name }: Signature, args: readonly string[]): string {
   const [a, b, c, d] = args;
   if (kind === 'cast') return `CAST(${a} AS ${name})`;
   if (kind === 'operator') return b === undefined ? `${name} (${a})` : `(${a}) ${LIKE[name] ?? name} (${b})`;
@@ -81,11 +82,6 @@ function withColumns(signature: Signature, pools: readonly Pool[], random: Rando
   const probes = tuples.map((tuple) => probe(query([tuple]), tuple));
   if (signature.kind === 'set') return { probes };
   return { probes, combined: (indexes) => `${query(tuples.filter((_, n) => indexes.includes(n)))} ORDER BY k.n` };
-}
-
-/** Values that equal another of their pool. Which of the two an aggregate keeps is a tie. */
-function isTwin(value: Value): boolean {
-  return /^(-0|30 days|24:00:00|a )$/.test(textOf(value) ?? '');
 }
 
 const FRAMES = [

@@ -7,6 +7,8 @@ export interface Signature {
   readonly kind: 'function' | 'set' | 'operator' | 'cast' | 'aggregate' | 'ordered' | 'window';
   readonly name: string;
   readonly types: readonly string[];
+  /** Undefined where it depends on the arguments. */
+  readonly result?: string;
 }
 
 /** Functions whose answer depends on the server or the moment. */
@@ -79,7 +81,14 @@ async function routines(postgres: Client): Promise<Signature[]> {
             [...declared.slice(0, -1), kind === 'ordered' ? last : 'text', last],
           ]
         : [declared, ...(Number(defaults) > 0 ? [declared.slice(0, -1)] : [])];
-    return lists.flatMap(instances).map((types) => ({ kind: kind as Signature['kind'], name, types }));
+    return lists
+      .flatMap(instances)
+      .map((types) => ({
+        kind: kind as Signature['kind'],
+        name,
+        types,
+        result: TYPES.has(spelled(result)) ? spelled(result) : undefined,
+      }));
   });
 }
 
@@ -97,7 +106,7 @@ async function casts(postgres: Client): Promise<Signature[]> {
     ),
     ...ELEMENTS.flatMap((from) => ['int4[]', 'text[]'].map((target) => [`${from}[]`, target])),
   ];
-  return pairs.map(([from = '', name = '']) => ({ kind: 'cast', name, types: [from] }));
+  return pairs.map(([from = '', name = '']) => ({ kind: 'cast', name, types: [from], result: name }));
 }
 
 export function nameOf({ kind, name, types }: Signature): string {

@@ -1,6 +1,6 @@
 /** Asks both servers each probe, and keeps the score. */
 import { type Batch, constant, type Pool, type Probe, quoted, textOf, type Value } from './subject.ts';
-import { type Answer, type Failure, isSameAnswer, mayAnswer } from './tolerance.ts';
+import { type Answer, type Failure, isSameAnswer, mayAnswer, withFloatTypes } from './tolerance.ts';
 
 export interface Client {
   text(
@@ -48,15 +48,20 @@ function described({ sql, parameters, values = [] }: Probe): string {
 }
 
 export class Score {
-  /** How many answers both servers gave. */
-  compared = 0;
+  /** Probes to which both servers gave the same answer, or both an error. */
+  same = 0;
+  bothFailed = 0;
+  /** Probes that only Postgres answered, and that only Penstock did, as it may. */
   refused = 0;
+  accepted = 0;
+  different = 0;
   /** By subject. */
   readonly faults = new Map<string, string[]>();
-  /** By subject, a refusal of ordinary values that Postgres answers. */
+  /** By subject and SQLSTATE, a refusal of ordinary values that Postgres answers. */
   readonly refusals = new Map<string, string>();
 
   fault(subject: string, text: string): void {
+    this.different++;
     this.faults.set(subject, [...(this.faults.get(subject) ?? []), text]);
   }
 }
@@ -94,8 +99,8 @@ export class Runner {
       if (isFailure(ours)) {
         // What cannot be planned is refused whatever the rows hold.
         if (/^(42|0A)/.test(ours.code)) singles = [first];
-      } else if (isSameAnswer(ours.rows, theirs)) {
-        this.score.compared += answered.length;
+      } else if (isSameAnswer(ours.rows, withFloatTypes(subject, ours, theirs))) {
+        this.score.same += answered.length;
         singles = [];
       } else together = () => this.judge(subject, probe, ours, theirs);
     }
@@ -113,15 +118,16 @@ export class Runner {
       score.fault(subject, `${described(probe)}${zone}\n    Penstock: ${shown(ours)}\n    Postgres: ${shown(theirs)}`);
     if (isFailure(ours)) {
       if (ours.code.startsWith('XX') || ours.code === TIMED_OUT) fault();
-      if (isFailure(theirs)) return;
-      score.refused++;
-      if (probe.isOrdinary) score.refusals.set(subject, `${described(probe)}\n    ${shown(ours)}`);
+      else if (isFailure(theirs)) score.bothFailed++;
+      else {
+        score.refused++;
+        if (probe.isOrdinary) score.refusals.set(`${subject}: ${ours.code}`, `${described(probe)}\n    ${shown(ours)}`);
+      }
     } else if (isFailure(theirs)) {
-      if (!mayAnswer(ours, theirs)) fault();
-    } else {
-      score.compared++;
-      if (!isSameAnswer(ours.rows, theirs)) fault();
-    }
+      if (!probe.isAmbiguous && mayAnswer(ours, theirs)) score.accepted++;
+      else fault();
+    } else if (isSameAnswer(ours.rows, withFloatTypes(subject, ours, theirs))) score.same++;
+    else fault();
   }
 
   private async holds(values: readonly Value[]): Promise<boolean> {

@@ -107,7 +107,7 @@ function select(context: Context): Rows {
     };
   }
   const list = names.map((name) => `${value(inner)} AS ${name}`).join(', ');
-  const order = random.chance(0.3) ? ` ORDER BY ${plain()}, 1, 2 LIMIT 2` : '';
+  const order = random.chance(0.3) ? ` ORDER BY ${plain().replace(/^\d$/, '$& + 0')}, 1, 2 LIMIT 2` : '';
   return { names, sql: `SELECT ${list}${source}${where(inner)}${order}` };
 }
 

@@ -31,6 +31,8 @@ export interface Probe {
   readonly values?: readonly Value[];
   /** Whether a refusal is worth reporting. */
   readonly isOrdinary: boolean;
+  /** Set if Postgres refuses the query, and it has several readings. */
+  readonly isAmbiguous?: boolean;
   /** Set if the query does not order its rows. */
   readonly isUnordered?: boolean;
 }
@@ -51,7 +53,7 @@ export interface Subject {
 /** The first pattern that a subject's name matches gives its family. */
 const FAMILIES: Readonly<Record<string, RegExp>> = {
   json: /json/,
-  other: /^(window|scoping|rows|frames|enums|comparing)|^(aggregate|ordered) (?!sum|avg)/,
+  other: /^(window|scoping|rows|frames|combining|comparing|nesting)|^(aggregate|ordered) (?!sum|avg)/,
   times: /date|time|interval/,
   arrays: /\[\]|array/,
   numbers: /^cast (int|numeric|float)|^cast.*\((int|numeric|float)|^(pattern|function) to_(number|char)/,
@@ -86,6 +88,11 @@ export function constant(value: Value): string {
 
 export function isOrdinary({ pool, id }: Value): boolean {
   return id < pool.ordinaryCount;
+}
+
+/** Values that equal another of their pool. Which of the two a query keeps is a tie. */
+export function isTwin(value: Value): boolean {
+  return /^(-0|30 days|24:00:00|a )$/.test(textOf(value) ?? '');
 }
 
 export function draw(random: Random, pool: Pool, edgeShare: number): Value {

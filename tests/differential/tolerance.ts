@@ -14,6 +14,7 @@ export interface Failure {
 
 const FLOAT_ERROR: Readonly<Record<number, number>> = { 700: 1e-5, 1021: 1e-5, 701: 1e-11, 1022: 1e-11 };
 const NUMERIC = [1700, 1231];
+const FLOAT8 = 701;
 const JSONB = 3802;
 const NUMBER = /(-?\d+(?:\.\d+)?(?:e[+-]?\d+)?)/;
 const SCALE = 60;
@@ -54,6 +55,13 @@ function isSameValue(ours: string | null, theirs: string | null, type: number): 
   return a.length === b.length && a.every((part, i) => part === b[i] || (i % 2 === 1 && isSame(part, b[i] ?? '')));
 }
 
+/** Roots, logarithms and spreads of exact numbers are floats here, so their last digits may differ. */
+export function withFloatTypes(subject: string, ours: Answer, theirs: Answer): Answer {
+  if (!/^(function (sqrt|exp|ln|log|log10|pow|power)|operator \^|aggregate (stddev|var)\w*)\(/.test(subject))
+    return theirs;
+  return { ...theirs, types: theirs.types.map((type, i) => (ours.types[i] === FLOAT8 ? FLOAT8 : type)) };
+}
+
 export function isSameAnswer(ours: Rows, { rows, types }: Answer): boolean {
   return (
     ours.length === rows.length &&
@@ -72,7 +80,8 @@ export function mayAnswer(ours: Answer, { code, message }: Failure): boolean {
     return true;
   if (/value out of range: (underflow|overflow)/.test(message)) return isFloat;
   // Postgres has no such function or comparison for these types, or cannot choose one.
-  if (['42883', '42725', '42P18'].includes(code) || /could not determine polymorphic/.test(message)) return true;
+  if (['42883', '42725', '42P18'].includes(code) || /could not (determine polymorphic|find array type)/.test(message))
+    return true;
   // The value lies beyond Postgres's calendar and within DuckDB's.
   return (
     /^(date|timestamp) out of range/.test(message) &&
