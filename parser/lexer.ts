@@ -11,6 +11,8 @@ export interface Token {
 const SPACE = /[ \t\r\n\f\v\ufeff]+|--[^\r\n]*/y;
 const WORD = /[A-Za-z_\u0080-\uffff][\w$\u0080-\uffff]*/y;
 const NUMBER = /(?:\d+(?:_\d+)*(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?/y;
+/** Without this, `0x10` would be zero under the alias `x10`. */
+const RADIX_NUMBER = /0(?:x(?:_?[\da-f]){1,32}|o(?:_?[0-7]){1,43}|b(?:_?[01]){1,128})(?!\w)/iy;
 const PARAMETER = /\$\d+/y;
 const DOLLAR_QUOTE = /\$(?:[A-Za-z_]\w*)?\$/y;
 const PAIR = /::|=>/y;
@@ -86,6 +88,8 @@ function tokenAt(text: string, start: number): Token {
       'word',
       word.replace(/[A-Z]+/g, (letters) => letters.toLowerCase()),
     );
+  const radix = matchAt(RADIX_NUMBER, text, start);
+  if (radix) return { ...token('number', radix), value: String(BigInt(radix.replaceAll('_', ''))) };
   const number = matchAt(NUMBER, text, start);
   if (number) return token('number', number);
   const parameter = matchAt(PARAMETER, text, start);

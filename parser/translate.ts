@@ -99,6 +99,14 @@ function copyCall(cursor: Cursor, out: Translation): boolean {
     return true;
   } else if (cursor.accept('get_presigned_url ( volume')) {
     out.append(` get_presigned_url(${quoteText(cursor.name().path.map(quoteName).join('.'))}`, at);
+  } else if (
+    before === 'tablesample' &&
+    cursor.peek(2)?.kind === 'number' &&
+    cursor.peek(3)?.value === ')' &&
+    cursor.acceptAny(['system (', 'bernoulli ('])
+  ) {
+    // DuckDB would count rows.
+    out.append(` ${cursor.peek(-2)?.value}(${cursor.next().value} PERCENT`, at);
   } else if (cursor.accept(`${SIMILAR} (`)) out.append(` ${quoteName(PRIVATE + SIMILAR)}(`, at);
   else if (matches && cursor.acceptAny(['any (', 'some ('])) out.append(' "any"(', at);
   else if (matches && cursor.accept('all (')) out.append(' "all"(', at);

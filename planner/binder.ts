@@ -38,12 +38,14 @@ import { numberLiteral } from './numerals.ts';
 import { typeParameters } from './open-parameters.ts';
 import { type Computation, isComputation } from './overflow.ts';
 import { Characters } from './postgres/characters.ts';
-import { widenedAnchor, withCommonCells, withCommonColumns } from './postgres/common-types.ts';
+import { widenedAnchor, withCommonColumns } from './postgres/common-types.ts';
 import { leafType } from './postgres/dimensions.ts';
 import { postgresMeaning } from './postgres/meaning.ts';
+import { checkJoin, checkOperands } from './postgres/operand-types.ts';
 import { bindArguments } from './postgres/outer-aggregates.ts';
 import { withBlanks } from './postgres/padded-results.ts';
 import { declaredType, resultKinds } from './postgres/paddings.ts';
+import { withCommonCells, withStringsTyped } from './postgres/set-strings.ts';
 import { asSelectItem, columnMeaning, functionItem } from './postgres/sets.ts';
 import { withStarsOrdered } from './postgres/stars.ts';
 import { isSubscripted, subscriptsMeaning } from './postgres/subscripts.ts';
@@ -58,7 +60,7 @@ import { isPrivilegeFunction, privilegeFunction } from './privilege-functions.ts
 import { referencedRows } from './references.ts';
 import { streamRelation } from './retyped-changes.ts';
 import { Rights } from './rights.ts';
-import { hasAlias, outwards, type Scope, typesIn } from './scope.ts';
+import { hasAlias, isStoredQuery, outwards, type Scope, typesIn } from './scope.ts';
 import { bareUser, checkNotStandIn, checkSettersAlwaysRun, type SessionFacts } from './session-functions.ts';
 import type { Callee, OutsideRows, Source, Supplied } from './sources.ts';
 import { HAS_DATA } from './streams.ts';
@@ -153,7 +155,8 @@ export class Binder {
 
   private async setOperation(query: SetOperation, scope: Scope): Promise<SetOperation> {
     const bound = await mapInTurn(query.inputs, (input) => this.query(input, scope));
-    const inputs = (await this.characters(scope)?.alignedInputs(bound)) ?? bound;
+    const aligned = (await this.characters(scope)?.alignedInputs(bound)) ?? bound;
+    const inputs = query.byName ? aligned : await withStringsTyped(aligned, typesIn(scope, this.context.describe));
     const bare: SetOperation = { kind: 'set', operator: query.operator, all: query.all, byName: query.byName, inputs };
     return { ...query, inputs: (await withCommonColumns(bare, typesIn(scope, this.context.describe))).inputs };
   }
@@ -288,6 +291,7 @@ export class Binder {
     if (bound.kind === 'subquery') bound = { ...bound, query: await this.query(bound.query, scope) };
     const typeOf = typesIn(scope, describe);
     if (bound.kind === 'call' && isPrivilegeFunction(bound.name)) return privilegeFunction(bound, this.context, typeOf);
+    if (!isStoredQuery(scope)) await checkOperands(bound, typeOf);
     const typed = parameters === 'open' ? await typeParameters(bound, typeOf) : bound;
     const meaning = (part: Expr): Promise<Expr> => postgresMeaning(part, typeOf);
     this.hasCharacters ||= typed.kind === 'cast' && isPadded(leafType(typed.type));
@@ -337,6 +341,7 @@ export class Binder {
         const left = await this.from(from.left, parent);
         const right = await this.from(from.right, { parent, from: left, siblings: 'visible' });
         const joined: Scope = { parent: withoutSiblings(parent), from: crossJoin(left, right) };
+        if (!isStoredQuery(parent)) await checkJoin({ ...from, left, right }, joined, this.context.describe);
         return { ...from, left, right, on: await this.optional(from.on, joined) };
       }
       case 'pivot':

@@ -54,6 +54,8 @@ function strongName(expr: Expr | undefined): string | undefined {
   switch (expr?.kind) {
     case 'column':
       return expr.path.at(-1);
+    case 'star':
+      return expr.relation;
     case 'call':
       return Object.hasOwn(FUNCTIONS, expr.name) ? FUNCTIONS[expr.name] : expr.name;
     case 'operator':

@@ -76,7 +76,7 @@ export async function findColumn(
       if (other && !isStoredQuery(scope))
         throw new SqlError('ambiguous_column', `column reference "${path.join('.')}" is ambiguous`, { at: written.at });
       for (const { levelsRead } of passed) levelsRead?.add(level);
-      if (!isCaptured && (alike.length === 1 || other || (found === alike[0] && !alike[1]?.expr)))
+      if (!isCaptured && !found.isConverted && (alike.length === 1 || other || (found === alike[0] && !alike[1]?.expr)))
         return { level, expr: written };
       if (!found.expr || (await isShadowed(found.expr, passed, describe))) throw hidden(written);
       return { level, expr: second === undefined ? found.expr : written };

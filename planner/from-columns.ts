@@ -1,15 +1,22 @@
 /** The columns that a bound FROM offers, in the order that Postgres gives them to a star. */
-import { call, column, form } from '../parser/build.ts';
+import { call, cast, column, form } from '../parser/build.ts';
 import type { Expr, From, Join, Query, SelectItem } from '../parser/query.ts';
 import type { Describe } from '../parser/scratch-database.ts';
-import { readType } from '../parser/types.ts';
+import { isDecimal, isInteger, readType } from '../parser/types.ts';
 import { mapInTurn } from '../parser/walk.ts';
-import { leavesOf, outwards, type Scope, typesIn } from './scope.ts';
+import { leavesOf, outwards, type Scope, type TypeOf, typesIn } from './scope.ts';
 
 export interface FromColumn {
   readonly name: string;
   /** A qualified reference. Undefined if its FROM item has no alias, or an earlier column that DuckDB would take for it. */
   readonly expr?: Expr;
+  /** Set if its name alone would give DuckDB a value of another type. */
+  readonly isConverted?: boolean;
+}
+
+export interface SharedColumn {
+  readonly pair: readonly [FromColumn, FromColumn];
+  readonly types: readonly (string | undefined)[];
 }
 
 /** Undefined where the columns cannot be told. */
@@ -91,20 +98,44 @@ async function leafColumns(leaf: Exclude<From, Join>, scope: Scope, describe: De
   });
 }
 
+function named(columns: readonly FromColumn[], name: string): FromColumn | undefined {
+  return columns.find((each) => isSameName(each.name, name));
+}
+
+/** The pairs of columns that USING or NATURAL compares, with their types. */
+export async function sharedColumns(join: Join, scope: Scope, describe: Describe): Promise<SharedColumn[]> {
+  if (join.method !== 'NATURAL' && !join.using?.length) return [];
+  const [left = [], right = []] = await mapInTurn([join.left, join.right], (side) =>
+    fromColumns(side, scope, describe),
+  );
+  const names = join.method === 'NATURAL' ? left.map(({ name }) => name) : (join.using ?? []);
+  const pairs = names.flatMap((name) => {
+    const [a, b] = [named(left, name), named(right, name)];
+    return a && b ? [[a, b] as const] : [];
+  });
+  return mapInTurn(pairs, async (pair) => ({
+    pair,
+    types: await mapInTurn(pair, async ({ expr }) => expr && typesIn(scope, describe)(expr)),
+  }));
+}
+
+/** Postgres gives a shared column the common type of its two sides, and DuckDB the type of one. */
+async function merged({ pair: [a, b], types }: SharedColumn, join: Join, typeOf: TypeOf): Promise<FromColumn> {
+  const either = a.expr && b.expr && form('COALESCE', a.expr, b.expr);
+  if (join.type === 'FULL') return { ...a, expr: either };
+  const [kept, own] = join.type === 'RIGHT' ? [b, types[1]] : [a, types[0]];
+  const isAlike = types[0] === types[1] || types.every((type) => isInteger(type ?? '')) || types.every(isDecimal);
+  const common = either && !isAlike ? await typeOf(either) : undefined;
+  return kept.expr && common && common !== own ? { ...kept, expr: cast(kept.expr, common), isConverted: true } : kept;
+}
+
 async function joinColumns(join: Join, scope: Scope, describe: Describe): Promise<Columns> {
   const left = await fromColumns(join.left, scope, describe);
   if (join.type === 'SEMI' || join.type === 'ANTI') return left;
   const right = await fromColumns(join.right, scope, describe);
   if (!left || !right) return undefined;
-  const named = (columns: readonly FromColumn[], name: string): FromColumn | undefined =>
-    columns.find((each) => isSameName(each.name, name));
-  const names = join.method === 'NATURAL' ? left.map(({ name }) => name) : (join.using ?? []);
-  const shared = names.flatMap((name): FromColumn[] => {
-    const [a, b] = [named(left, name), named(right, name)];
-    if (!a || !b) return [];
-    if (join.type === 'FULL') return [{ ...a, expr: a.expr && b.expr && form('COALESCE', a.expr, b.expr) }];
-    return [join.type === 'RIGHT' ? b : a];
-  });
+  const pairs = await sharedColumns(join, scope, describe);
+  const shared = await mapInTurn(pairs, (each) => merged(each, join, typesIn(scope, describe)));
   return [...shared, ...[...left, ...right].filter(({ name }) => !named(shared, name))];
 }
 

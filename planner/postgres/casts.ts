@@ -23,11 +23,12 @@ import { isList, isUntyped, sql, stringOf, textOf, unless } from './template.ts'
 import { asText, printsDifferently } from './text-forms.ts';
 import { isTemporal, timeCast, timeLiteral } from './time-casts.ts';
 
-const SWITCHES = new Map([
-  ['on', 't'],
-  ['off', 'f'],
-]);
-const BOOLEAN = `CAST(CASE lower(trim($1)) WHEN 'on' THEN 't' WHEN 'off' THEN 'f' ELSE trim($1) END AS BOOLEAN)`;
+/** The spellings of a boolean that DuckDB lacks. */
+const SWITCHES = new Map(
+  Object.entries({ on: 't', ye: 't', tr: 't', tru: 't', of: 'f', off: 'f', fa: 'f', fal: 'f', fals: 'f' }),
+);
+const SWITCH_CASES = [...SWITCHES].map(([word, value]) => `WHEN '${word}' THEN '${value}'`).join(' ');
+const BOOLEAN = `CAST(CASE lower(trim($1)) ${SWITCH_CASES} ELSE trim($1) END AS BOOLEAN)`;
 
 /** An untyped parameter arrives as a string, and in arithmetic DuckDB will not guess that it is a number. */
 export function asNumber(expr: Expr): Expr {

@@ -2,7 +2,7 @@
  * The type of decimals that stand in for one another. Where their whole digits and decimals add up to more than 38,
  * DuckDB's common type gives up decimals, and so rounds without a word. Here it gives up whole digits, and so may overflow.
  */
-import { call, cast, form, NULL, select } from '../../parser/build.ts';
+import { call, cast, form, select } from '../../parser/build.ts';
 import type { Call, Expr, Query, SetOperation, Subquery, TypedColumn } from '../../parser/query.ts';
 import {
   type Digits,
@@ -88,7 +88,7 @@ export async function withCommonArguments(expr: Call, typeOf: TypeOf): Promise<C
 }
 
 /** The columns of a query, which may read the enclosing queries. Empty if they cannot be told. */
-async function columnsOf(query: Query, typeOf: TypeOf): Promise<readonly TypedColumn[]> {
+export async function columnsOf(query: Query, typeOf: TypeOf): Promise<readonly TypedColumn[]> {
   const row = select([call('struct_pack', form('UNPACK', { kind: 'star', columns: {} }))], { kind: 'derived', query });
   const type = readType((await typeOf({ kind: 'subquery', test: 'scalar', query: row })) ?? 'VARCHAR');
   return type.kind === 'struct' ? type.fields.map(({ name, type }) => ({ name, type: printType(type) })) : [];
@@ -118,16 +118,6 @@ export async function withCommonColumns(query: SetOperation, typeOf: TypeOf): Pr
       }),
     );
   return { ...query, inputs: inputs.map(({ input, columns }) => retyped(input, columns, columns.map(common))) };
-}
-
-export async function withCommonCells(rows: readonly (readonly Expr[])[], typeOf: TypeOf): Promise<Expr[][]> {
-  const columns = await mapInTurn(rows[0] ?? [], (_, i) =>
-    withCommonScale(
-      rows.map((row) => row[i] ?? NULL),
-      typeOf,
-    ),
-  );
-  return rows.map((row, place) => row.map((cell, i) => columns[i]?.[place] ?? cell));
 }
 
 /** `x IN (SELECT ...)`, and the same with ANY. */

@@ -20,11 +20,14 @@ import {
 } from './arrays.ts';
 import { alike, alternatives, asNumber, castMeaning } from './casts.ts';
 import { withCommonArguments, withCommonOperand, withCommonScale } from './common-types.ts';
+import { DEGREE_RULES } from './degrees.ts';
+import { ENUM_RULES, inEnumOrder } from './enums.ts';
 import { FORMAT_RULES } from './formats.ts';
 import { JSON_RULES, withPlainJson } from './json-functions.ts';
 import { jsonbOperator } from './json-operators.ts';
 import { followed, member, subscripted } from './json-paths.ts';
 import { markedIfApproximate, NUMBER_RULES } from './numbers.ts';
+import { otherOperator } from './operators.ts';
 import { PATTERN_RULES, patternOperator } from './patterns.ts';
 import { COMPARISON, fieldsOf, rowMeaning } from './rows.ts';
 import { SET_RULES } from './sets.ts';
@@ -47,6 +50,8 @@ const RULES = new Map<string, Rule>(
   Object.entries({
     ...AGGREGATE_RULES,
     ...NUMBER_RULES,
+    ...DEGREE_RULES,
+    ...ENUM_RULES,
     ...STRING_RULES,
     ...PATTERN_RULES,
     ...ARRAY_RULES,
@@ -97,11 +102,11 @@ async function operatorMeaning(expr: Operator, typeOf: TypeOf): Promise<Expr> {
   const [left, right] = args;
   const prefix = PREFIXES.get(name);
   if (prefix) return call(prefix, ...args);
-  if (!left || !right) return name === '-' ? { ...expr, args: args.map(asNumber) } : expr;
+  if (!left || !right) return name === '-' ? { ...expr, args: args.map(asNumber) } : otherOperator(expr, typeOf);
   const [leftFields, rightFields] = args.map(fieldsOf);
   if (leftFields && rightFields && name === 'OVERLAPS') return overlaps([leftFields, rightFields], typeOf);
   if (COMPARISON.test(name)) {
-    const sides = await alike(args, typeOf);
+    const sides = await alike(/^[<>]=?$/.test(name) ? await inEnumOrder(args, typeOf) : args, typeOf);
     return (await arrayComparison(name, sides, typeOf)) ?? { ...expr, args: await comparable(sides, typeOf) };
   }
   if (['+', '-', '*', '/', '%', '^'].includes(name)) return arithmetic(expr, left, right, typeOf);
@@ -109,7 +114,11 @@ async function operatorMeaning(expr: Operator, typeOf: TypeOf): Promise<Expr> {
   if (name === '->' || name === '->>') return member(left, await typeOf(left), right, name === '->>', typeOf);
   if (name === '#>' || name === '#>>') return followed(left, await typeOf(left), right, name === '#>>');
   if (name === '#') return call('xor', left, right);
-  return (await quantifiedPattern(name, left, right)) ?? (await patternOperator(name, left, right)) ?? expr;
+  return (
+    (await quantifiedPattern(name, left, right)) ??
+    (await patternOperator(name, left, right)) ??
+    otherOperator(expr, typeOf)
+  );
 }
 
 async function formMeaning(expr: Form, typeOf: TypeOf): Promise<Expr> {
@@ -117,7 +126,7 @@ async function formMeaning(expr: Form, typeOf: TypeOf): Promise<Expr> {
   switch (expr.form) {
     case 'IN':
     case 'BETWEEN': {
-      const args = await alike(expr.args, typeOf);
+      const args = await alike(expr.form === 'IN' ? expr.args : await inEnumOrder(expr.args, typeOf), typeOf);
       // Postgres brings a list of several values to its operand's type.
       return { ...expr, args: expr.form === 'IN' && args.length > 2 ? args : await comparable(args, typeOf) };
     }

@@ -142,10 +142,6 @@ const TO_BASE = given(
   'CASE WHEN abs(ratio - round(ratio)) < 0.000000000000001 * abs(ratio) THEN round(ratio) ELSE ratio END',
 );
 
-function inDegrees(name: string): Rule {
-  return byCount({ 1: `round(${name}(radians($1)), 15)` });
-}
-
 function nullCount(test: 'IS NULL' | 'IS NOT NULL'): Rule {
   return ({ args }) =>
     args.map((arg) => cast(form(test, arg), 'INTEGER')).reduce((a, b) => operator('+', a, b), number(0));
@@ -191,9 +187,6 @@ export const NUMBER_RULES: Rules = {
   ln: byCount({ 1: ifPositive('$1', 'ln($1)') }),
   log: byCount({ 1: ifPositive('$1', 'log($1)'), 2: ifPositive('$1', ifPositive('$2', TO_BASE)) }),
   log10: byCount({ 1: ifPositive('$1', 'log10($1)') }),
-  sind: inDegrees('sin'),
-  cosd: inDegrees('cos'),
-  tand: inDegrees('tan'),
   num_nulls: nullCount('IS NULL'),
   num_nonnulls: nullCount('IS NOT NULL'),
 };

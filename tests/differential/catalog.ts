@@ -81,14 +81,12 @@ async function routines(postgres: Client): Promise<Signature[]> {
             [...declared.slice(0, -1), kind === 'ordered' ? last : 'text', last],
           ]
         : [declared, ...(Number(defaults) > 0 ? [declared.slice(0, -1)] : [])];
-    return lists
-      .flatMap(instances)
-      .map((types) => ({
-        kind: kind as Signature['kind'],
-        name,
-        types,
-        result: TYPES.has(spelled(result)) ? spelled(result) : undefined,
-      }));
+    return lists.flatMap(instances).map((types) => ({
+      kind: kind as Signature['kind'],
+      name,
+      types,
+      result: TYPES.has(spelled(result)) ? spelled(result) : undefined,
+    }));
   });
 }
 

@@ -99,7 +99,7 @@ export class Runner {
       if (isFailure(ours)) {
         // What cannot be planned is refused whatever the rows hold.
         if (/^(42|0A)/.test(ours.code)) singles = [first];
-      } else if (isSameAnswer(ours.rows, withFloatTypes(subject, ours, theirs))) {
+      } else if (isSameAnswer(ours.rows, withFloatTypes(probe.sql, ours, theirs))) {
         this.score.same += answered.length;
         singles = [];
       } else together = () => this.judge(subject, probe, ours, theirs);
@@ -126,7 +126,7 @@ export class Runner {
     } else if (isFailure(theirs)) {
       if (!probe.isAmbiguous && mayAnswer(ours, theirs)) score.accepted++;
       else fault();
-    } else if (isSameAnswer(ours.rows, withFloatTypes(subject, ours, theirs))) score.same++;
+    } else if (isSameAnswer(ours.rows, withFloatTypes(probe.sql, ours, theirs))) score.same++;
     else fault();
   }
 

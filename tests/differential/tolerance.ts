@@ -56,9 +56,8 @@ function isSameValue(ours: string | null, theirs: string | null, type: number): 
 }
 
 /** Roots, logarithms and spreads of exact numbers are floats here, so their last digits may differ. */
-export function withFloatTypes(subject: string, ours: Answer, theirs: Answer): Answer {
-  if (!/^(function (sqrt|exp|ln|log|log10|pow|power)|operator \^|aggregate (stddev|var)\w*)\(/.test(subject))
-    return theirs;
+export function withFloatTypes(sql: string, ours: Answer, theirs: Answer): Answer {
+  if (!/\b(sqrt|exp|ln|log|log10|pow|power|stddev\w*|var\w+)\(|\^/.test(sql)) return theirs;
   return { ...theirs, types: theirs.types.map((type, i) => (ours.types[i] === FLOAT8 ? FLOAT8 : type)) };
 }
 

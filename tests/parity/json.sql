@@ -188,7 +188,6 @@ SELECT jsonb_agg(DISTINCT body ->> 'kind') FROM docs;
 SELECT coalesce(jsonb_agg(id) FILTER (WHERE id > 9), '[]') FROM docs;
 SELECT jsonb_object_agg(body ->> 'kind', id ORDER BY id), json_object_agg(id, body -> 'n' ORDER BY id) FROM docs WHERE id < 4;
 SELECT jsonb_build_object('n', count(*), 'top', (SELECT max(id) FROM docs)) FROM docs;
--- differs in error: a string in a UNION needs a cast to be jsonb
 SELECT body FROM docs WHERE id = 3 UNION ALL SELECT '{"b":1,"a":2}';
 -- differs in rows: jsonb compares as its text
 SELECT v FROM (VALUES ('10'::jsonb), ('9'::jsonb)) AS t(v) ORDER BY v;

@@ -87,8 +87,6 @@ SELECT upper(1);
 SELECT 1::missing;
 SELECT 1 +;
 SELECT note + 1 FROM orders;
--- differs in error: text that is compared with a number is cast to it
 SELECT id FROM orders WHERE note = 1;
 SELECT 1 UNION SELECT 1, 2;
--- differs in error: an impossible cast has the code of an impossible assignment
 SELECT date '2024-03-05'::int;

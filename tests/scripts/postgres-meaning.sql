@@ -170,3 +170,9 @@ SELECT * FROM tagged ORDER BY id, tag;
 --| 2 | 2024-02-01 10:15:00 | a | 1 | kind | {"kind": "buy"}
 --| 3 | 2024-01-09 23:45:00 | a | 1 | kind | {"kind": "buy", "price": 2.01}
 --| 3 | 2024-01-09 23:45:00 | b | 1 | kind | {"kind": "buy", "price": 2.01}
+
+-- An ENUM sorts in its declared order, and a whole number may be written in another base.
+SELECT m < 'happy', m BETWEEN 'sad' AND 'happy', enum_first(m), enum_last(m), enum_range(m), 0x10, 0b11, 0o17
+FROM (SELECT 'ok'::ENUM('sad', 'ok', 'happy') AS m);
+--| ?column? | ?column? | enum_first | enum_last | enum_range | ?column? | ?column? | ?column?
+--| t | t | sad | happy | {sad,ok,happy} | 16 | 3 | 15

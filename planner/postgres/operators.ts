@@ -1,0 +1,37 @@
+/** The operators that no family of types gives a meaning. One that is not named here is refused. */
+import { cast } from '../../parser/build.ts';
+import { unsupported } from '../../parser/error.ts';
+import type { Expr, Operator } from '../../parser/query.ts';
+import type { TypeOf } from '../scope.ts';
+import { asNumber } from './casts.ts';
+import { numberOf, sql } from './template.ts';
+
+/** These mean the same in DuckDB, as the differential test shows. */
+const UNCHANGED = 'AND OR NOT + & | ~ @ ^@ << >> ~~ !~~ ~~* !~~*';
+/** Postgres has these for no type that Penstock has. */
+const ONLY_DUCKDB = '// ** <-> <=> ~~~ !__postfix';
+const PASSED = new Set(`${UNCHANGED} ${ONLY_DUCKDB}`.split(' '));
+
+const WIDTHS: Readonly<Record<string, number>> = { SMALLINT: 16, INTEGER: 32, BIGINT: 64 };
+
+/** Postgres takes the count modulo the width, and drops the bits that are shifted out. DuckDB would fail, or give zero. */
+async function shifted(name: string, value: Expr, count: Expr, typeOf: TypeOf): Promise<Expr | undefined> {
+  const type = (await typeOf(value)) ?? '';
+  const width = WIDTHS[type];
+  if (!width) return undefined;
+  const places = `(CAST($2 AS INTEGER) & ${Math.max(width, 32) - 1})`;
+  if (name === '>>') {
+    const isPlain = (numberOf(count) ?? -1) >= 0 && (numberOf(count) ?? width) < width;
+    return isPlain ? undefined : cast(await sql(`CAST($1 AS BIGINT) >> ${places}`, value, count), type);
+  }
+  const half = 2n ** BigInt(width - 1);
+  const product = `CAST($1 AS HUGEINT) * (CAST(1 AS HUGEINT) << ${places})`;
+  return cast(await sql(`((${product} + ${half}) & ${2n * half - 1n}) - ${half}`, value, count), type);
+}
+
+export async function otherOperator(expr: Operator, typeOf: TypeOf): Promise<Expr> {
+  const { operator: name, at } = expr;
+  if (!PASSED.has(name)) throw unsupported(`the operator ${name}`, { at });
+  const [value, count] = name === '<<' || name === '>>' ? expr.args.map(asNumber) : [];
+  return (value && count && (await shifted(name, value, count, typeOf))) ?? expr;
+}
