@@ -98,7 +98,7 @@ const overlay: Rule = async ({ args }, typeOf) => {
   if (args.length !== 3 && args.length !== 4) return undefined;
   const { width, typed, spell, read } = await spellingOf(args.slice(0, 2), typeOf);
   const length = args.length === 4 ? '$4' : `length(${spell('$2')}) // ${width}`;
-  const parts = [part(spell('$1'), width, '1', '($3 - 1)'), spell('$2'), part(spell('$1'), width, `($3 + ${length})`)];
+  const parts = [part(spell('$1'), width, '1', '($3 - 1)'), spell('$2'), part(spell('$1'), width, `CAST(CAST($3 + ${length} AS INTEGER) AS BIGINT)`)];
   return sql(
     unless('$3 < 1', 'substring_error', NEGATIVE_LENGTH, read(parts.join(' || '))),
     ...args.map((arg, i) => (i < 2 ? typed(arg) : cast(arg, 'BIGINT'))),
