@@ -24,7 +24,7 @@ import { ANY_ARRAY } from './query.ts';
 import { quoteName } from './quote.ts';
 import { referenced } from './time-travel.ts';
 import { modifiedType } from './time-types.ts';
-import { functionWritten, LATERAL, operatorWritten } from './translate.ts';
+import { functionWritten, LATERAL, operatorWritten, PARENTHESIZED } from './translate.ts';
 import { printType, readType } from './types.ts';
 
 const OPERATORS: Readonly<Record<string, string>> = {
@@ -170,6 +170,9 @@ export class TreeReader {
       case 'CONJUNCTION':
       case 'OPERATOR': {
         const args = this.exprs(node.children);
+        const [inner, field] = node.type === 'STRUCT_EXTRACT' ? args : [];
+        if (inner && field?.kind === 'literal' && field.text === PARENTHESIZED)
+          return inner.kind === 'form' ? { ...inner, isParenthesized: true } : inner;
         if (node.type === 'COMPARE_NOT_IN') return operator('NOT', { kind: 'form', form: 'IN', args });
         const name = OPERATORS[node.type];
         return name

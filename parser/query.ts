@@ -142,7 +142,13 @@ export type Expr =
   | { readonly kind: 'parameter'; readonly index: number; readonly at?: number }
   | { readonly kind: 'position'; readonly index: number }
   | Operator
-  | { readonly kind: 'form'; readonly form: Form; readonly args: readonly Expr[] }
+  | {
+      readonly kind: 'form';
+      readonly form: Form;
+      readonly args: readonly Expr[];
+      /** Set on a subscript in parentheses that another follows: `(a[1:2])[1]` is not `a[1:2][1]`. */
+      readonly isParenthesized?: boolean;
+    }
   | Cast
   | { readonly kind: 'collate'; readonly operand: Expr; readonly collation: string }
   | { readonly kind: 'lambda'; readonly parameters: readonly string[]; readonly body: Expr }

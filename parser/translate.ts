@@ -48,6 +48,9 @@ const STAND_INS = OPERATORS.map((_, i) => `@!${'&'.repeat(i)}@`);
 /** The grammar turns SIMILAR TO into a call of this function, so a call that the user wrote goes under another name. */
 const SIMILAR = 'regexp_full_match';
 
+/** DuckDB's tree has no parentheses, so those that end a chain of subscripts become a field of this name. */
+export const PARENTHESIZED = `${PRIVATE}parenthesized`;
+
 export function operatorWritten(name: string): string {
   return OPERATORS[STAND_INS.indexOf(name)] ?? name;
 }
@@ -78,10 +81,19 @@ function typeSpelled(cursor: Cursor): string {
   return printType(parseType(cursor)).replace(/^BIT\(/, 'BITSTRING(');
 }
 
-/** `char(3) 'a'` or `bit(4) '1'`, whose types DuckDB's tree would blur. */
-function seesSizedConstant(cursor: Cursor): boolean {
-  const isSized = cursor.peek(1)?.value === '(' && cursor.peek(3)?.value === ')';
-  return isSized && ['char', 'character', 'bit'].includes(keyword(cursor.peek())) && cursor.peek(4)?.kind === 'string';
+/** `char(3) 'a'`, `bit(4) '1'` or `N'a'`, whose types DuckDB's tree would blur. Gives the type. */
+function acceptConstantType(cursor: Cursor): string | undefined {
+  const word = keyword(cursor.peek());
+  if (cursor.peek(1)?.kind === 'string' && cursor.acceptAny(['n', 'nchar', 'char', 'character'])) return 'BPCHAR';
+  const isSized = cursor.peek(1)?.value === '(' && cursor.peek(3)?.value === ')' && cursor.peek(4)?.kind === 'string';
+  return isSized && ['char', 'character', 'bit'].includes(word) ? typeSpelled(cursor) : undefined;
+}
+
+/** Whether `]` and then closing parentheses precede the cursor. */
+function endsParenthesizedSubscript(cursor: Cursor): boolean {
+  let back = -1;
+  while (keyword(cursor.peek(back)) === ')') back--;
+  return back < -1 && keyword(cursor.peek(back)) === ']';
 }
 
 /** Translates the starts of calls that DuckDB's tree would blur. False if this is not one. */
@@ -93,10 +105,6 @@ function copyCall(cursor: Cursor, out: Translation): boolean {
     cursor.expect('extract (');
     out.append(` "extract"(${quoteText(cursor.next().value)},`, at);
     cursor.expect('from');
-  } else if (seesSizedConstant(cursor)) {
-    const type = typeSpelled(cursor);
-    out.append(` CAST(${quoteText(cursor.string())} AS ${type}) `, at);
-    return true;
   } else if (cursor.accept('get_presigned_url ( volume')) {
     out.append(` get_presigned_url(${quoteText(cursor.name().path.map(quoteName).join('.'))}`, at);
   } else if (
@@ -199,11 +207,17 @@ function copyLevel(cursor: Cursor, out: Translation, inCast: boolean, inFrom = f
     if (inFrom && startsItem && copyFromItem(cursor, out)) continue;
     if ((inFrom && copyPoint(cursor, out)) || copyCall(cursor, out) || copyLateral(cursor, out)) continue;
     const { at: start } = cursor;
+    const constantType = acceptConstantType(cursor);
+    if (constantType) {
+      out.append(` CAST(${quoteText(cursor.string())} AS ${constantType}) `, start);
+      continue;
+    }
     const standIn = acceptOperator(cursor) ?? acceptModifiedTime(cursor, true);
     if (standIn) {
       out.append(` ${standIn} `, start);
       continue;
     }
+    if (cursor.sees('[') && endsParenthesizedSubscript(cursor)) out.append(`.${quoteName(PARENTHESIZED)}`, start);
     const token = cursor.next();
     const gap = cursor.text.slice(previous?.end ?? token.start, token.start);
     // Two strings parted by a line break are one string, so the break is kept.

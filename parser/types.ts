@@ -36,6 +36,7 @@ export const FREE_DECIMAL = decimalType(FREE_NUMERIC);
 export const JSONB_FIELD = `${PRIVATE}jsonb`;
 export const JSONB = `STRUCT(${quoteName(JSONB_FIELD)} JSON)`;
 
+const NAME_LENGTH = 63;
 const MAX_BITS = 83_886_080;
 const SPELLINGS: Readonly<Record<string, readonly string[]>> = {
   BOOLEAN: ['boolean', 'bool'],
@@ -68,6 +69,8 @@ function scalar(name: string, ...modifiers: readonly (number | string)[]): SqlTy
 function parseScalar(cursor: Cursor, fromEngine: boolean): SqlType {
   const at = cursor.at;
   cursor.refuse(['serial', 'bigserial', 'smallserial'], 'type ');
+  if (cursor.peek()?.kind === 'quoted' && cursor.peek()?.value === 'char')
+    throw unsupported('the one-byte type "char"', { at, hint: 'Use char(1), without quotes.' });
   const spelling = cursor.acceptAny([...NAMES.keys()]) ?? cursor.identifier();
   // An expression that is only ever NULL has a type of its own in DuckDB, and is text in Postgres.
   let name = fromEngine && spelling === 'NULL' ? 'VARCHAR' : NAMES.get(spelling);
@@ -84,6 +87,7 @@ function parseScalar(cursor: Cursor, fromEngine: boolean): SqlType {
     return { kind: 'scalar', name, modifiers: length ? [String(length)] : [], isPadded: true };
   }
   if (first === undefined) {
+    if (spelling === 'name') return scalar(name, NAME_LENGTH);
     if (spelling === 'bit' && !fromEngine) return scalar(name, 1);
     return name === 'DECIMAL' ? scalar(name, MAX_PRECISION, FREE_NUMERIC.scale) : scalar(name);
   }

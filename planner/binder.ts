@@ -263,7 +263,8 @@ export class Binder {
     if (found) return found.expr;
     if (expr.kind === 'column') await checkNotStandIn(expr, scope, this.context);
     if (isSubscripted(expr)) {
-      const { whole, part } = await subscriptsMeaning(expr, (each) => this.expr(each, scope), typesIn(scope, describe));
+      const bind = (each: Expr): Promise<Expr> => this.expr(each, scope);
+      const { whole, part } = await subscriptsMeaning(expr, bind, typesIn(scope, describe), isStoredQuery(scope));
       return this.characters(scope)?.partOf(whole, part) ?? part;
     }
     const row = await wholeRow(

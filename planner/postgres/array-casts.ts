@@ -27,11 +27,15 @@ export function arrayTextAsJson(text: string, areJson = false): string {
   const json = areJson
     ? `CASE WHEN json_valid(${element}) THEN ${element} ELSE '?' END`
     : `CAST(to_json(${element}) AS VARCHAR)`;
-  return joined(
+  const general = joined(
     `list_transform(regexp_extract_all(${text}, '(?s)[{},]|${ELEMENT}'), lambda token: CASE WHEN token IN ('{', '}', ',')
       THEN translate(token, '{}', '[]') WHEN upper(token) = 'NULL' THEN 'null' ELSE ${json} END)`,
     "''",
   );
+  if (areJson) return general;
+  // Numbers and words, the usual elements, need no taking apart.
+  const isPlain = String.raw`regexp_full_match(${text}, '\{[\w.+:,-]+\}') AND NOT contains(upper(${text}), 'NULL')`;
+  return `CASE WHEN ${isPlain} THEN '["' || replace(trim(${text}, '{}'), ',', '","') || '"]' ELSE ${general} END`;
 }
 
 function elementsOfText(value: Expr, count: number): Promise<Expr> {

@@ -111,7 +111,8 @@ export async function constructed(elements: readonly Expr[], typeOf: TypeOf): Pr
 
 /** An index below 1 is outside the array, where DuckDB would count from the end. */
 export function element(list: Expr, index: Expr): Promise<Expr> {
-  return sql((numberOf(index) ?? -1) >= 0 ? '$1[$2]' : '$1[CASE WHEN $2 > 0 THEN $2 END]', list, index);
+  if ((numberOf(index) ?? -1) >= 0 && stringOf(index) === undefined) return sql('$1[$2]', list, index);
+  return sql('$1[CASE WHEN $2 > 0 THEN $2 END]', list, cast(index, 'BIGINT'));
 }
 
 /** A bound of a slice. DuckDB would count a negative one from the end. */
@@ -244,6 +245,19 @@ const arrayAggregate: Rule = async (expr, typeOf) => {
   return rectangular(await sql(checked, sortedIfDistinct(expr)), count + 1);
 };
 
+/** The list that `generate_subscripts` gives as rows. */
+export const subscriptsOf: Rule = async (expr, typeOf) => {
+  const length = await measuring((each) => each)(expr, typeOf);
+  const places = 'CASE WHEN $2 THEN range($1, 0, -1) WHEN NOT $2 THEN range(1, $1 + 1) END';
+  return length && sql(`CAST(${places} AS INTEGER[])`, length, cast(expr.args[2] ?? text('false'), 'BOOLEAN'));
+};
+
+/** The rows of a function that gives arrays are gathered into one list, since DuckDB's `unnest` does not nest. */
+function unnested(array: Expr, type: string): Expr {
+  const [rows] = array.kind === 'call' && array.name === 'unnest' ? array.args : [];
+  return rows ? unnested(rows, `${type}[]`) : call('unnest', flattened(array, type));
+}
+
 /** A rule for a function of one array. */
 function ofArray(meaning: (array: Expr, type: string) => Promise<Expr> | Expr): Rule {
   return async ({ args: [array, extra] }, typeOf) => {
@@ -267,7 +281,7 @@ export const ARRAY_RULES: Rules = {
     ),
   ),
   cardinality: ofArray((array, type) => cast(call('len', flattened(array, type)), 'INTEGER')),
-  unnest: ofArray((array, type) => call('unnest', flattened(array, type))),
+  unnest: ofArray(unnested),
   array_position: (expr, typeOf) =>
     withElements(expr.args.length === 3 ? POSITION_FROM : 'list_position($1, $2)')(expr, typeOf),
   array_positions: withElements(

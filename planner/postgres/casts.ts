@@ -4,7 +4,16 @@ import { call, cast, text } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
 import type { Cast, Expr } from '../../parser/query.ts';
 import { quoteText } from '../../parser/quote.ts';
-import { displayType, isDecimal, isExact, isInteger, isPadded, JSONB, maxLength } from '../../parser/types.ts';
+import {
+  displayType,
+  FREE_DECIMAL,
+  isDecimal,
+  isExact,
+  isInteger,
+  isPadded,
+  JSONB,
+  maxLength,
+} from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import { arrayLiteral, byteaLiteral, literalDimensions } from '../literals.ts';
 import { numberLiteral, numeralOf, readNumeral } from '../numerals.ts';
@@ -64,7 +73,9 @@ export function literalCast(expr: Cast): Expr {
 
 /** Gives a string the type of its neighbour. Anything else has a type of its own. */
 export function typedAs(operand: Expr, type: string): Expr {
-  return stringOf(operand) === undefined ? operand : literalCast({ kind: 'cast', operand, type });
+  if (stringOf(operand) === undefined) return operand;
+  // A number keeps its own digits, whatever its neighbour's scale.
+  return literalCast({ kind: 'cast', operand, type: type.replace(/^DECIMAL\(\d+,\d+\)/, FREE_DECIMAL) });
 }
 
 /**
@@ -74,7 +85,7 @@ export function typedAs(operand: Expr, type: string): Expr {
 export async function alike(args: readonly Expr[], typeOf: TypeOf): Promise<readonly Expr[]> {
   const value = args.find((arg) => stringOf(arg) === undefined && !isUntyped(arg));
   const mayDiffer = args.some((arg) =>
-    /^\s*([-.{\\["]|(true|false|null|now|today|tomorrow|yesterday)$)|\d/i.test(stringOf(arg) ?? ''),
+    /^\s*([-.{\\["]|(true|false|null|now|today|tomorrow|yesterday)$)|[\d\\]/i.test(stringOf(arg) ?? ''),
   );
   const type = value && mayDiffer ? await typeOf(value) : undefined;
   if (isExact(type)) return args.map(asNumber);

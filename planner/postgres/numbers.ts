@@ -33,7 +33,8 @@ import {
   withDecimals,
 } from './decimals.ts';
 import { approximation, floatToDecimal, isApproximation } from './number-casts.ts';
-import { byCount, given, isList, type Rule, type Rules, sql, unchanged, unless } from './template.ts';
+import { byCount, given, type Rule, type Rules, sql, unchanged, unless } from './template.ts';
+import { bucketAmong } from './thresholds.ts';
 
 /** An approximation is rounded as a decimal to at most this many places, as it has only 15 digits. */
 const MAX_APPROXIMATE_PLACES = 12;
@@ -109,11 +110,7 @@ function bucket(inside: string): string {
 }
 
 const widthBucket: Rule = async ({ args }, typeOf) => {
-  if (args.length === 2 && isList(await typeOf(present(args[1]))))
-    return sql(
-      'CASE WHEN $1 IS NOT NULL THEN CAST(len(list_filter($2, lambda bound: bound <= $1)) AS INTEGER) END',
-      ...args,
-    );
+  if (args.length === 2) return bucketAmong(present(args[0]), present(args[1]), typeOf);
   if (args.length !== 4) return undefined;
   const exact = await decimalsOf(args, typeOf);
   if (!exact) return sql(bucket('floor($4 * ((CAST($1 AS DOUBLE) - $2) / (CAST($3 AS DOUBLE) - $2)))'), ...args);

@@ -2,14 +2,14 @@
 import { call, cast, column, form, select, text } from '../../parser/build.ts';
 import { present, unsupported } from '../../parser/error.ts';
 import type { Call, Expr, From } from '../../parser/query.ts';
-import { mapInTurn } from '../../parser/walk.ts';
+import { mapChildren, mapInTurn } from '../../parser/walk.ts';
 import { leavesOf, outwards, type Scope, type TypeOf } from '../scope.ts';
-import { ARRAY_RULES } from './arrays.ts';
+import { ARRAY_RULES, subscriptsOf } from './arrays.ts';
 import { typedAs } from './casts.ts';
 import { flattened } from './dimensions.ts';
 import { documentParts } from './json-functions.ts';
 import { allMatches, regexSplit } from './regex-functions.ts';
-import { type Rule, type Rules, sql, stringOf, unless } from './template.ts';
+import { isList, type Rule, type Rules, sql, stringOf, unless } from './template.ts';
 import { asType } from './time-arithmetic.ts';
 
 type FunctionItem = Extract<From, { kind: 'function' }>;
@@ -17,6 +17,7 @@ type FunctionItem = Extract<From, { kind: 'function' }>;
 /** A column without a name takes its FROM item's. */
 type Columns = readonly { readonly name?: string; readonly list: Rule }[];
 
+const TAKES_ARRAY = /^(array_(?!agg)\w+|cardinality|unnest|concat|concat_ws|format|to_jsonb?)$/;
 const VALUE = 'value';
 
 /** DuckDB counts in bigints, and gives timestamps for dates. */
@@ -59,10 +60,7 @@ const SETS = new Map<string, Columns>([
   ['regexp_matches', [{ list: (expr) => allMatches(expr) }]],
   ['regexp_split_to_table', [{ list: regexSplit }]],
   ['string_to_table', [{ list: present(ARRAY_RULES.string_to_array) }]],
-  [
-    'generate_subscripts',
-    [{ list: ({ args: [list] }) => list && sql('CAST(range(1, len($1) + 1) AS INTEGER[])', list) }],
-  ],
+  ['generate_subscripts', [{ list: subscriptsOf }]],
 ]);
 
 function rowsOf([only, other]: Columns): Rule {
@@ -73,7 +71,18 @@ function rowsOf([only, other]: Columns): Rule {
   };
 }
 
-/** As a select item `regexp_matches` has Postgres's meaning. In a condition, where Postgres refuses it, it has DuckDB's. */
+/** Where an array is wanted, `regexp_matches` has Postgres's meaning. As a condition, which Postgres refuses, it has DuckDB's. */
+function withMatchesAsRows(expr: Expr, wantsArray: boolean): Expr {
+  if (expr.kind === 'call' && expr.name === 'regexp_matches' && wantsArray)
+    return { ...expr, name: 'regexp_matches rows' };
+  const takesArray =
+    (expr.kind === 'form' && (expr.form === 'SUBSCRIPT' || expr.form === 'SLICE')) ||
+    (expr.kind === 'cast' && (isList(expr.type) || expr.type.startsWith('VARCHAR'))) ||
+    (expr.kind === 'operator' && expr.operator === '||') ||
+    (expr.kind === 'call' && TAKES_ARRAY.test(expr.name));
+  return mapChildren(expr, (child) => withMatchesAsRows(child, takesArray));
+}
+
 export function asSelectItem(expr: Expr): Expr {
   // A row's fields get Postgres's names, without which it could be neither stored nor sent.
   if (expr.kind === 'call' && expr.name === 'row' && expr.args.length > 0)
@@ -88,9 +97,7 @@ export function asSelectItem(expr: Expr): Expr {
     (expr.kind === 'call' && expr.name === 'array_agg' && !expr.distinct)
   )
     return { ...expr, args: expr.args.map(asSelectItem) };
-  if (expr.kind === 'form' && expr.form === 'SUBSCRIPT')
-    return { ...expr, args: expr.args.with(0, asSelectItem(present(expr.args[0]))) };
-  return expr.kind === 'call' && expr.name === 'regexp_matches' ? { ...expr, name: 'regexp_matches rows' } : expr;
+  return withMatchesAsRows(expr, true);
 }
 
 export const SET_RULES: Rules = {

@@ -1,5 +1,5 @@
 /** Casts to `char(n)` and `varchar(n)`. */
-import { call, cast, number, text } from '../../parser/build.ts';
+import { cast, text } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
 import type { Cast, Expr } from '../../parser/query.ts';
 import { displayType, isPadded, maxLength } from '../../parser/types.ts';
@@ -19,7 +19,7 @@ export async function sizedText(value: Expr, { type, column }: Cast): Promise<Ex
       : cast(operand, type);
   if (characters && !column) {
     const kept = characters.slice(0, length).join('');
-    return marked(isPadded(type) ? text(trimmed(kept)) : call('left', text(kept), number(present(length))));
+    return marked(text(isPadded(type) ? trimmed(kept) : kept));
   }
   if (length === undefined) {
     const message = "'bpchar without a length cannot hold trailing blanks: use char(n) or text'";

@@ -98,7 +98,11 @@ const overlay: Rule = async ({ args }, typeOf) => {
   if (args.length !== 3 && args.length !== 4) return undefined;
   const { width, typed, spell, read } = await spellingOf(args.slice(0, 2), typeOf);
   const length = args.length === 4 ? '$4' : `length(${spell('$2')}) // ${width}`;
-  const parts = [part(spell('$1'), width, '1', '($3 - 1)'), spell('$2'), part(spell('$1'), width, `CAST(CAST($3 + ${length} AS INTEGER) AS BIGINT)`)];
+  const parts = [
+    part(spell('$1'), width, '1', '($3 - 1)'),
+    spell('$2'),
+    part(spell('$1'), width, `CAST(CAST($3 + ${length} AS INTEGER) AS BIGINT)`),
+  ];
   return sql(
     unless('$3 < 1', 'substring_error', NEGATIVE_LENGTH, read(parts.join(' || '))),
     ...args.map((arg, i) => (i < 2 ? typed(arg) : cast(arg, 'BIGINT'))),
@@ -120,7 +124,9 @@ function trimming(name: 'trim' | 'ltrim' | 'rtrim'): Rule {
   return async ({ args }, typeOf) => {
     if (args.length === 2 && (await spellingOf(args, typeOf)) === BYTES)
       return sql(trimmedBytes(name !== 'rtrim', name !== 'ltrim'), ...args.map(asBytes));
-    return call(name, ...args, ...(args.length === 1 ? [text(' ')] : []));
+    // Most text has nothing to take off, and finding that out is several times faster.
+    const quick = `CASE WHEN starts_with($1, ' ') OR ends_with($1, ' ') THEN ${name}($1, ' ') ELSE $1 END`;
+    return args.length === 1 ? sql(quick, ...args) : call(name, ...args);
   };
 }
 
@@ -261,6 +267,7 @@ export const STRING_RULES: Rules = {
       ...expr.args,
     );
   },
+  normalize: byCount({ 1: 'nfc_normalize($1)' }),
   pg_size_pretty: prettySize,
   pg_typeof: typeName,
 };

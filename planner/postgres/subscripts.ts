@@ -4,7 +4,7 @@ import { present, unsupported } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import type { TypeOf } from '../scope.ts';
-import { element, withinBounds } from './arrays.ts';
+import { withinBounds } from './arrays.ts';
 import { collapsed, dimensions } from './dimensions.ts';
 import { postgresMeaning } from './meaning.ts';
 import { sql } from './template.ts';
@@ -41,24 +41,17 @@ async function sliced(array: Expr, count: number, steps: readonly Step[]): Promi
   return sql(collapsed(count), await sql(`CASE WHEN ${areGiven} THEN ${from('$1', 0)} END`, ...args));
 }
 
-async function partOf(array: Expr, count: number, steps: readonly Step[]): Promise<Expr> {
-  if (steps.some(({ isSlice }) => isSlice)) return sliced(array, count, steps);
-  // Postgres gives NULL, where a list of lists would be expected to give a list.
-  if (steps.length < count) throw unsupported('fewer subscripts than an array has dimensions', { hint: HINT });
-  let part = array;
-  for (const { bounds } of steps) part = await element(part, present(bounds[0]));
-  return part;
-}
-
-/** Binds what is subscripted, and gives that and its part. */
+/** Binds what is subscripted, and gives that and its part. A stored query keeps DuckDB's meaning where a new one is refused. */
 export async function subscriptsMeaning(
   expr: Subscripted,
   bind: (part: Expr) => Promise<Expr>,
   typeOf: TypeOf,
+  isStored: boolean,
 ): Promise<{ whole: Expr; part: Expr }> {
   const chain: Subscripted[] = [];
   let base: Expr = expr;
-  for (; isSubscripted(base); base = present(base.args[0])) chain.unshift(base);
+  for (; isSubscripted(base) && (base === expr || !base.isParenthesized); base = present(base.args[0]))
+    chain.unshift(base);
   const whole = await bind(base);
   let value = whole;
   const steps = await mapInTurn(
@@ -69,11 +62,23 @@ export async function subscriptsMeaning(
     }),
   );
   for (let step = steps.shift(); step; step = steps.shift()) {
-    const count = dimensions(await typeOf(value));
-    value =
-      count > 1
-        ? await partOf(value, count, [step, ...steps.splice(0, count - 1)])
-        : await postgresMeaning(form(step.isSlice ? 'SLICE' : 'SUBSCRIPT', value, ...step.bounds), typeOf);
+    const type = await typeOf(value);
+    const count = dimensions(type);
+    const own = [step, ...steps].slice(0, count);
+    const hasSlice = own.some(({ isSlice }) => isSlice);
+    // Postgres finds nothing in a dimension that is not there. DuckDB would go on into a string, or into the slice.
+    const isBeyond = type?.startsWith('VARCHAR') || hasSlice;
+    if (count > 0 && steps.length >= count && isBeyond && !isStored)
+      throw unsupported('more subscripts than an array has dimensions', { hint: 'Put the first part in parentheses.' });
+    if (count > 1 && hasSlice) {
+      value = await sliced(value, count, own);
+      steps.splice(0, count - 1);
+      continue;
+    }
+    // Postgres gives NULL, where a list of lists would be expected to give a list.
+    if (own.length < count && !isStored)
+      throw unsupported('fewer subscripts than an array has dimensions', { hint: HINT });
+    value = await postgresMeaning(form(step.isSlice ? 'SLICE' : 'SUBSCRIPT', value, ...step.bounds), typeOf);
   }
   return { whole, part: value };
 }

@@ -4,6 +4,7 @@ import { present, unsupported } from '../../parser/error.ts';
 import { parseStoredExpr } from '../../parser/queries.ts';
 import type { Call, Expr } from '../../parser/query.ts';
 import { PRIVATE, quoteText, type RAISABLE } from '../../parser/quote.ts';
+import { engineType } from '../../parser/types.ts';
 import { childrenOf, mapChildren } from '../../parser/walk.ts';
 import type { TypeOf } from '../scope.ts';
 
@@ -100,7 +101,7 @@ export function stringOf(expr: Expr | undefined): string | undefined {
 
 /** The text of a string, with or without a cast to text. */
 export function textOf(expr: Expr | undefined): string | undefined {
-  return expr?.kind === 'cast' && expr.type === 'VARCHAR' ? textOf(expr.operand) : stringOf(expr);
+  return expr?.kind === 'cast' && engineType(expr.type) === 'VARCHAR' ? textOf(expr.operand) : stringOf(expr);
 }
 
 export function numberOf(expr: Expr | undefined): number | undefined {

@@ -97,7 +97,7 @@ SELECT interval '14 months 3 days 4 hours 0.5 seconds', interval '-1 day' + inte
 --| 1 year 2 mons 3 days 04:00:00.5 | -1 days +01:00:00 | 00:00:00 | -01:30:00
 SELECT ARRAY['a b', 'NULL', NULL, '', 'q"'], {'n': 1, 's': 'x', 'l': [1.5]}, MAP {'k': true}, [[1], [2, 3]], '\x00ff'::bytea, 'ünïcödé beyond twelve bytes';
 --| array | struct_pack | map | array | bytea | ?column?
---| {"a b","NULL",NULL,"","q\""} | {"n":1,"s":"x","l":[1.5]} | {"k":true} | [[1],[2,3]] | \x00ff | ünïcödé beyond twelve bytes
+--| {"a b","NULL",NULL,"","q\""} | {"n":1,"s":"x","l":[1.5]} | {"k":true} | {{1},{2,3}} | \x00ff | ünïcödé beyond twelve bytes
 
 -- A string takes its meaning from where it stands, and is not rounded to fit.
 CREATE TABLE priced (id int, price numeric(10,2), b bytea, l int[], "current_date" int);
