@@ -1,7 +1,7 @@
 /** Conversions between types that keep a value as it is. They use the engine's own casts, which never fail under TRY_CAST. */
 import type { TypedColumn } from '../parser/query.ts';
 import { quoteName } from '../parser/quote.ts';
-import { FREE_DECIMAL, engineType, isExact, isFloat, JSONB, JSONB_FIELD } from '../parser/types.ts';
+import { engineType, FREE_DECIMAL, isExact, isFloat, JSONB, JSONB_FIELD } from '../parser/types.ts';
 import { sameValue } from './equality.ts';
 
 /** Types whose text is the same in the engine as in Postgres. */

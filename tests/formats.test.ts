@@ -70,6 +70,7 @@ test('history that a retype of format 1 overwrote is refused, and a time zone is
   expect(await db.rows('FROM t AT BRANCH after')).toEqual([['1', '3', '7']]);
   expect((await db.failure('FROM behind')).code).toBe('72000');
   expect(await db.rows('SELECT price FROM level ORDER BY 1')).toEqual([['3'], ['4']]);
+  expect(await db.rows('DESC EXTENDED days')).toContainEqual(expect.arrayContaining(['time_zone', '<+05:30>-05:30']));
   await db.query('CREATE OR REPLACE DYNAMIC TABLE days AS SELECT ts::date AS day, 1 AS n FROM moments');
   expect(await db.rows('SELECT day, time_zone FROM days, sys.dynamic_tables')).toEqual([
     ['2026-03-02', '<+05:30>-05:30'],

@@ -52,6 +52,18 @@ describe('a setting at start-up', () => {
     },
   );
 
+  test("another encoding, which libpq sends unasked, draws a warning and the server's own", async () => {
+    // pg-protocol always names UTF8.
+    const packet = serialize.startup({ user: 'penstock', database: 'penstock' });
+    packet.write('SJIS', packet.indexOf('UTF8'));
+    const greeting = await (await connectRaw(server.port)).exchange([packet]);
+    expect(greeting).toContainEqual(expect.objectContaining({ severity: 'WARNING' }));
+    expect(greeting).toContainEqual(
+      expect.objectContaining({ parameterName: 'client_encoding', parameterValue: 'UTF8' }),
+    );
+    expect(greeting.at(-1).name).toBe('readyForQuery');
+  });
+
   test('holds once accepted, and is what RESET returns to', async () => {
     const client = await server.connect({
       options:

@@ -70,3 +70,7 @@ SELECT day, time_zone FROM log, sys.tasks ORDER BY day;
 --| day | time_zone
 --| 2026-03-01 | America/Lima
 --| 2026-03-02 | America/Lima
+CREATE TASK guarded SCHEDULE = '1 day' WHEN 1 = 1 TIME_ZONE = 'Europe/Oslo' AS SELECT 1;
+SELECT condition, time_zone FROM sys.tasks WHERE name = 'guarded';
+--| condition | time_zone
+--| 1 = 1 | Europe/Oslo
