@@ -1,182 +1,166 @@
-/** The patterns of to_char, to_date and to_timestamp for dates and times. */
-import { cast, text } from '../../parser/build.ts';
-import { unsupported } from '../../parser/error.ts';
+/** to_char of a timestamp or an interval. */
+import { text } from '../../parser/build.ts';
+import { SqlError, unsupported } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
-import { quoteText } from '../../parser/quote.ts';
-import { given, sql, unless } from './template.ts';
+import { sql } from './template.ts';
+import { ordinalSuffix, type Piece, piecesOf, ROMAN_MONTHS } from './time-pieces.ts';
+import { ABBREVIATION } from './zone-abbreviations.ts';
 
-interface Piece {
-  /** A field in upper case, or undefined for text that is copied. */
-  readonly field?: string;
-  readonly written: string;
-  readonly unpadded?: boolean;
-  readonly ordinal?: string;
-}
+/** A number's least width, template text for its value, and strftime's code for it if there is one. */
+type Numeric = readonly [width: number, value: string, code?: string];
 
-function part(name: string): string {
-  return `date_part('${name}', $1)`;
-}
+/** These are as wide with FM as without. */
+const FIXED_WIDTH = /^(MS|US|FF\d)$/;
+/** These make no room for a minus. */
+const UNSIGNED = /^(DDD?|WW|MS|US|FF\d)$/;
+const NOT_OF_INTERVALS = /^(TZ[HM]?|OF|A\.?D\.?|B\.?C\.?|MONTH|MON|DAY|DY|I?D)$/;
 
-/** Each number's width, its value, and strftime's code for it if there is one. */
-const NUMBERS: Readonly<Record<string, readonly [number, string, string?]>> = {
-  YYYY: [4, part('year'), '%Y'],
-  YYY: [3, `${part('year')} % 1000`],
-  YY: [2, `${part('year')} % 100`, '%y'],
-  Y: [1, `${part('year')} % 10`],
-  IYYY: [4, part('isoyear')],
-  IY: [2, `${part('isoyear')} % 100`],
-  CC: [2, part('century')],
-  Q: [1, part('quarter')],
-  MM: [2, part('month'), '%m'],
-  WW: [2, `(${part('doy')} + 6) // 7`],
-  IW: [2, part('week')],
-  W: [1, `(${part('day')} + 6) // 7`],
-  DDD: [3, part('doy'), '%j'],
-  DD: [2, part('day'), '%d'],
-  D: [1, `${part('dow')} + 1`],
-  ID: [1, part('isodow')],
-  J: [1, `CAST(floor(${part('julian')}) AS BIGINT)`],
-  HH24: [2, part('hour'), '%H'],
-  HH12: [2, `(${part('hour')} + 11) % 12 + 1`, '%I'],
-  HH: [2, `(${part('hour')} + 11) % 12 + 1`, '%I'],
-  MI: [2, part('minute'), '%M'],
-  SSSS: [1, `${part('hour')} * 3600 + ${part('minute')} * 60 + ${part('second')}`],
-  SS: [2, part('second'), '%S'],
-  MS: [3, `${part('microseconds')} // 1000 % 1000`, '%g'],
-  US: [6, `${part('microseconds')} % 1000000`, '%f'],
-  ...Object.fromEntries(
-    [1, 2, 3, 4, 5, 6].map((n) => [`FF${n}`, [n, `${part('microseconds')} % 1000000 // ${10 ** (6 - n)}`]]),
-  ),
-};
-const OFFSET = `CAST(${part('timezone')} AS INTEGER)`;
-const OFFSET_HOURS = `printf('%s%02d', CASE WHEN ${OFFSET} < 0 THEN '-' ELSE '+' END, abs(${OFFSET}) // 3600)`;
-const OFFSET_MINUTES = `printf('%02d', abs(${OFFSET}) // 60 % 60)`;
-const MERIDIEM = `CASE WHEN ${part('hour')} % 24 < 12 THEN 'AM' WHEN $1 IS NOT NULL THEN 'PM' END`;
-const ERA = `CASE WHEN ${part('year')} > 0 THEN 'AD' WHEN $1 IS NOT NULL THEN 'BC' END`;
-/** Each word's width, and its text. */
-const WORDS: Readonly<Record<string, readonly [number, string]>> = {
-  MONTH: [9, "strftime($1, '%B')"],
-  MON: [0, "strftime($1, '%b')"],
-  DAY: [9, "strftime($1, '%A')"],
-  DY: [0, "strftime($1, '%a')"],
-  AM: [0, MERIDIEM],
-  PM: [0, MERIDIEM],
-  'A.M.': [0, `left(${MERIDIEM}, 1) || '.M.'`],
-  'P.M.': [0, `left(${MERIDIEM}, 1) || '.M.'`],
-  AD: [0, ERA],
-  BC: [0, ERA],
-  RM: [4, `['I', 'II', 'III', 'IV', 'V', 'VI', 'VII', 'VIII', 'IX', 'X', 'XI', 'XII'][${part('month')}]`],
-  TZH: [0, OFFSET_HOURS],
-  TZM: [0, OFFSET_MINUTES],
-  TZ: [0, `CASE WHEN ${OFFSET} = 0 THEN 'UTC' ELSE ${OFFSET_HOURS} || replace(${OFFSET_MINUTES}, '00', '') END`],
-  OF: [0, `${OFFSET_HOURS} || replace(':' || ${OFFSET_MINUTES}, ':00', '')`],
-};
-const FIELDS = [...Object.keys(NUMBERS), ...Object.keys(WORDS)]
-  .sort((a, b) => b.length - a.length)
-  .flatMap((name) => [
-    name,
-    name.toLowerCase(),
-    ...(/^(MON|DAY|DY)/.test(name) ? [name[0] + name.slice(1).toLowerCase()] : []),
-  ])
-  .map((name) => name.replaceAll('.', '\\.'));
-const PIECE = new RegExp(
-  String.raw`(FM|fm|TM|tm)?(${FIELDS.join('|')})(TH|th)?|"((?:[^"\\]|\\.)*)"?|FX|fx|\\?(")|([^])`,
-  'g',
-);
-const MONTH_NAMES = "['jan', 'feb', 'mar', 'apr', 'may', 'jun', 'jul', 'aug', 'sep', 'oct', 'nov', 'dec']";
-const READABLE = /^(YYYY|YY|MM|DDD|DD|HH(24|12)?|MI|SS|MS|US|FF\d|MONTH|MON|DAY|DY|[AP]\.?M\.?|TZH|TZM|Q)$/;
+/** Template text for the fields of one type. `local` is the value as the clocks show it. */
+class Fields {
+  constructor(
+    private readonly type: string,
+    private readonly local: string,
+  ) {}
 
-function piecesOf(pattern: string): Piece[] {
-  return [...pattern.matchAll(PIECE)].map(([, prefix, field, ordinal, quoted, quote, other]) =>
-    field
-      ? { field: field.toUpperCase(), written: field, unpadded: prefix !== undefined, ordinal }
-      : { written: quoted?.replace(/\\(.)/gs, '$1') ?? quote ?? other ?? '' },
-  );
-}
-
-function shownField({ field = '', written, unpadded, ordinal }: Piece, type: string): string {
-  const [width = 0, value] = NUMBERS[field] ?? WORDS[field] ?? [];
-  if (field in NUMBERS) {
-    const digits = `printf('%0${unpadded ? 1 : width}d', ${value})`;
-    const suffix = `CASE WHEN (${value}) % 100 // 10 = 1 THEN 'th' ELSE coalesce(['st', 'nd', 'rd'][(${value}) % 10], 'th') END`;
-    return ordinal ? `${digits} || ${ordinal === 'TH' ? 'upper' : 'lower'}(${suffix})` : digits;
+  private part(name: string): string {
+    return `date_part('${name}', ${this.local})`;
   }
-  if (field === 'TZ' && type === 'TIMESTAMP') return 'left(CAST($1 AS VARCHAR), 0)';
-  const cased =
-    written === field ? `upper(${value})` : written === field.toLowerCase() ? `lower(${value})` : `${value}`;
-  return width > 0 && !unpadded ? `rpad(${cased}, ${width}, ' ')` : cased;
+
+  /** Before the year 1, years count back from 1 BC. */
+  private year(name: string): string {
+    const year = this.part(name);
+    return this.type === 'INTERVAL' ? year : `greatest(${year}, 1 - ${year})`;
+  }
+
+  number(field: string): Numeric | undefined {
+    const [hour, micros] = [this.part('hour'), `${this.part('microseconds')} % 1000000`];
+    const seconds = `${hour} * 3600 + ${this.part('minute')} * 60 + ${this.part('second')}`;
+    const dayOfYear =
+      this.type === 'INTERVAL'
+        ? `(${this.part('year')} * 360 + ${this.part('month')} * 30 + ${this.part('day')})`
+        : this.part('doy');
+    if (/^(I?Y{1,3}|YYYY|I)$/.test(field)) {
+      const year = this.year(field.startsWith('I') ? 'isoyear' : 'year');
+      const code = { YYYY: '%Y', YY: '%y' }[field];
+      return [field.length, field.length === 4 ? year : `${year} % ${10 ** field.length}`, code];
+    }
+    if (/^FF/.test(field)) return [Number(field[2]), `${micros} // ${10 ** (6 - Number(field[2]))}`];
+    const twelve: Numeric = [2, `coalesce(nullif(${hour} % 12, 0), 12)`, '%I'];
+    const numbers: Readonly<Record<string, Numeric>> = {
+      CC: [2, this.part('century')],
+      Q: [1, `(${this.part('month')} - 1) // 3 + 1`],
+      MM: [2, this.part('month'), '%m'],
+      WW: [2, `(${dayOfYear} - 1) // 7 + 1`],
+      IW: [2, this.part('week')],
+      W: [1, `(${this.part('day')} - 1) // 7 + 1`],
+      DDD: [3, dayOfYear, '%j'],
+      IDDD: [3, `(${this.part('week')} - 1) * 7 + ${this.part('isodow')}`],
+      DD: [2, this.part('day'), '%d'],
+      D: [1, `${this.part('dow')} + 1`],
+      ID: [1, this.part('isodow')],
+      J: [1, `CAST(date_part('julian', CAST(${this.local} AS DATE)) AS BIGINT)`],
+      HH24: [2, hour, '%H'],
+      HH12: twelve,
+      HH: twelve,
+      MI: [2, this.part('minute'), '%M'],
+      SSSSS: [1, seconds],
+      SSSS: [1, seconds],
+      SS: [2, this.part('second'), '%S'],
+      MS: [3, `${micros} // 1000`, '%g'],
+      US: [6, micros, '%f'],
+    };
+    return numbers[field];
+  }
+
+  private digits({ field = '', prefix }: Piece): string | undefined {
+    if (field === 'Y,YYY') return `printf('%d,%03d', ${this.year('year')} // 1000, ${this.year('year')} % 1000)`;
+    const [width, value] = this.number(field) ?? [];
+    if (!width) return undefined;
+    if (width === 1 || (prefix === 'FM' && !FIXED_WIDTH.test(field))) return `CAST(${value} AS VARCHAR)`;
+    const signed = /^HH(12)?$/.test(field) ? this.part('hour') : /^YY/.test(field) ? this.year('year') : value;
+    const mayBeNegative = field === 'CC' || (this.type === 'INTERVAL' && !UNSIGNED.test(field));
+    const padded = (least: number): string => `printf('%0${least}d', ${value})`;
+    return mayBeNegative
+      ? `CASE WHEN ${signed} < 0 THEN ${padded(width + 1)} ELSE ${padded(width)} END`
+      : padded(width);
+  }
+
+  private offset({ field, prefix }: Piece): string {
+    const seconds = this.type === 'TIMESTAMPTZ' ? "date_part('timezone', $1)" : '0';
+    const width = field === 'OF' && prefix === 'FM' ? 1 : 2;
+    const hours = `printf('%s%0${width}d', CASE WHEN ${seconds} < 0 THEN '-' ELSE '+' END, abs(${seconds}) // 3600)`;
+    const minutes = `printf('%02d', abs(${seconds}) // 60 % 60)`;
+    if (field === 'OF') return `${hours} || CASE WHEN ${seconds} % 3600 = 0 THEN '' ELSE ':' || ${minutes} END`;
+    return field === 'TZH' ? hours : minutes;
+  }
+
+  /** Its least width, and its text. */
+  private word(field: string): readonly [number, string] {
+    const either = (test: string, ...words: string[]): readonly [number, string] => {
+      const [yes, no] = words.map((word) => (field.includes('.') ? word.replace(/./g, '$&.') : word));
+      return [0, `CASE WHEN ${test} THEN '${yes}' ELSE '${no}' END`];
+    };
+    if (/^[AP]\.?M/.test(field)) return either(`${this.part('hour')} % 24 < 12`, 'AM', 'PM');
+    if (/^[AB]/.test(field)) return either(`${this.part('year')} > 0`, 'AD', 'BC');
+    if (field === 'RM') return [4, `['${ROMAN_MONTHS.join("', '")}'][${this.part('month')}]`];
+    if (field === 'TZ') return [0, this.type === 'TIMESTAMPTZ' ? ABBREVIATION : "''"];
+    const code = { MONTH: 'B', MON: 'b', DAY: 'A', DY: 'a' }[field];
+    return [field === 'MONTH' || field === 'DAY' ? 9 : 0, `strftime(${this.local}, '%${code}')`];
+  }
+
+  shown(piece: Piece): string {
+    const { field = '', written, prefix, ordinal } = piece;
+    if (this.type === 'INTERVAL' && NOT_OF_INTERVALS.test(field))
+      throw new SqlError('invalid_datetime_format', 'invalid format specification for an interval value', {
+        hint: 'Intervals are not tied to specific calendar dates.',
+      });
+    if (this.type === 'INTERVAL' && /^(I|J|RM)/.test(field)) throw unsupported(`the pattern ${field} for an interval`);
+    if (/^(TZ[HM]|OF)$/.test(field)) return this.offset(piece);
+    const digits = this.digits(piece);
+    if (digits) {
+      const whole = ordinal ? `${digits} || ${ordinalSuffix(digits, ordinal)}` : digits;
+      return field === 'Q' && this.type === 'INTERVAL'
+        ? `CASE WHEN ${this.part('month')} = 0 THEN '' ELSE ${whole} END`
+        : whole;
+    }
+    const [width, word] = this.word(field);
+    const cased = written === field ? `upper(${word})` : written === field.toLowerCase() ? `lower(${word})` : word;
+    const isPadded = width > 0 && prefix !== 'FM' && (prefix !== 'TM' || field === 'RM');
+    return isPadded ? `rpad(${cased}, ${width}, ' ')` : cased;
+  }
 }
 
 /** `type` is TIMESTAMP, TIMESTAMPTZ or INTERVAL. Neighbouring pieces that strftime knows share one call of it. */
 export function formattedTime(value: Expr, type: string, pattern: string): Promise<Expr> {
-  const parts: string[] = [];
-  const args = [value];
-  let run = '';
-  const endRun = (): void => {
-    if (run) parts.push(type === 'INTERVAL' ? `$${args.push(text(run))}` : `strftime($1, $${args.push(text(run))})`);
-    run = '';
-  };
-  for (const piece of piecesOf(pattern)) {
-    const code = type === 'INTERVAL' || piece.unpadded || piece.ordinal ? undefined : NUMBERS[piece.field ?? '']?.[2];
-    if (!piece.field) run += type === 'INTERVAL' ? piece.written : piece.written.replaceAll('%', '%%');
-    else if (code) run += code;
-    else {
-      endRun();
-      parts.push(`(${shownField(piece, type)})`);
+  const local = type === 'TIMESTAMPTZ' ? 'CAST($1 AS TIMESTAMP)' : '$1';
+  const [fields, args] = [new Fields(type, local), [value]];
+  const pieces = piecesOf(pattern).filter(({ field }) => field !== 'FX');
+  const joined = (isBc: boolean): string => {
+    const parts: string[] = [];
+    let run = '';
+    const endRun = (): void => {
+      const place = run && `$${args.push(text(run))}`;
+      if (place) parts.push(type === 'INTERVAL' ? place : `strftime(${local}, ${place})`);
+      run = '';
+    };
+    for (const piece of pieces) {
+      const { field, written, prefix, ordinal } = piece;
+      const code = type === 'INTERVAL' || prefix || ordinal ? undefined : fields.number(field ?? '')?.[2];
+      const isOldYear = isBc && /y/i.test(code ?? '');
+      if (!field) run += type === 'INTERVAL' ? written : written.replaceAll('%', '%%');
+      else if (code && !isOldYear) run += code;
+      else {
+        endRun();
+        const oldYear = `right('000' || CAST(1 - date_part('year', ${local}) AS VARCHAR), ${field.length})`;
+        parts.push(isOldYear ? oldYear : `(${fields.shown(piece)})`);
+      }
     }
-  }
-  endRun();
-  return sql(parts.join(' || ') || 'CAST(NULL AS VARCHAR)', ...args);
-}
-
-/**
- * A regular expression with a group for each field. As in Postgres, any separator stands for any other, the text may
- * end before the pattern does, and what follows the last field is ignored.
- */
-function readerOf(pieces: readonly Piece[]): string {
-  return pieces.reduceRight((rest, { field, written, ordinal }, i) => {
-    if (!field) return (/[\p{L}\d]/u.test(written) ? `\\D{0,${written.length}}` : '') + rest;
-    const width = NUMBERS[field]?.[0];
-    const isPacked = (pieces[i + 1]?.field ?? '') in NUMBERS;
-    const word = field === 'MON' || field === 'DY' ? '[a-z]{3}' : /^[AP]/.test(field) ? '[ap]\\.?m\\.?' : '[a-z]+';
-    const digits = width
-      ? isPacked
-        ? `\\d{1,${width}}`
-        : '\\d+'
-      : field === 'TZH'
-        ? '[+-]?\\d\\d?'
-        : field === 'TZM'
-          ? '\\d\\d'
-          : word;
-    return `[^[:alnum:]]*?(?:$|(${digits})${ordinal ? '[a-z]{2}' : ''}${rest})`;
-  }, '');
-}
-
-export async function parsedTime(value: Expr, pattern: string, type: 'DATE' | 'TIMESTAMPTZ'): Promise<Expr> {
-  const pieces = piecesOf(pattern);
-  const fields = pieces.flatMap(({ field }) => field ?? []);
-  const unreadable = fields.find((field) => !READABLE.test(field));
-  if (unreadable || fields.length === 0)
-    throw unsupported(`reading a time with the pattern "${unreadable ?? pattern}"`);
-  const found = (names: RegExp): string => {
-    const index = fields.findIndex((field) => names.test(field));
-    return index < 0 ? 'CAST(NULL AS VARCHAR)' : `nullif(struct_extract(found, 'f${index}'), '')`;
+    endRun();
+    return parts.join(' || ') || (pattern ? "''" : 'CAST(NULL AS VARCHAR)');
   };
-  const count = (names: RegExp): string => `CAST(${found(names)} AS INTEGER)`;
-  const shortYear = count(/^YY$/);
-  const year = `coalesce(${count(/^YYYY$/)}, ${shortYear} + CASE WHEN ${shortYear} < 70 THEN 2000 WHEN ${shortYear} < 100 THEN 1900 ELSE 0 END, 1)`;
-  const named = `list_position(${MONTH_NAMES}, lower(left(${found(/^MON/)}, 3)))`;
-  const date = `make_date(${year}, coalesce(${count(/^MM$/)}, ${named}, 1), coalesce(${count(/^DD$/)}, 1)) + (coalesce(${count(/^DDD$/)}, 1) - 1)`;
-  const hours = `coalesce(${count(/^HH/)}, 0)`;
-  const hour = `CASE lower(left(${found(/^[AP]/)}, 1)) WHEN 'a' THEN ${hours} % 12 WHEN 'p' THEN ${hours} % 12 + 12 ELSE ${hours} END`;
-  const second = `coalesce(${count(/^SS$/)}, 0) + coalesce(CAST('0.' || ${found(/^(MS|US|FF)/)} AS DOUBLE), 0)`;
-  const local = `${date} + make_time(${hour}, coalesce(${count(/^MI$/)}, 0), ${second})`;
-  const minutes = `(abs(${count(/^TZH$/)}) * 60 + coalesce(${count(/^TZM$/)}, 0)) * CASE WHEN starts_with(${found(/^TZH$/)}, '-') THEN -1 ELSE 1 END`;
-  const zoned = fields.includes('TZH') ? `timezone('UTC', ${local} - to_minutes(coalesce(${minutes}, 0)))` : local;
-  const fault = `NOT regexp_matches($1, $2) OR ${found(/^MON/)} IS NOT NULL AND ${named} IS NULL`;
-  const message = `'invalid value "' || $1 || '" for the pattern "' || $3 || '"'`;
-  const checked = unless(fault, 'invalid_datetime_format', message, type === 'DATE' ? date : zoned);
-  const groups = `regexp_extract($1, $2, [${fields.map((_, i) => quoteText(`f${i}`)).join(', ')}])`;
-  const template = given('found', groups, `CASE WHEN $1 IS NOT NULL THEN ${checked} END`);
-  return cast(await sql(template, value, text(`(?i)^${readerOf(pieces)}`), text(pattern)), type);
+  if (type === 'INTERVAL') return sql(`CASE WHEN $1 IS NOT NULL THEN ${joined(false)} END`, ...args);
+  const bc = pieces.some(({ field }) => field === 'YYYY' || field === 'YY')
+    ? `WHEN $1 < '0001-01-01' THEN ${joined(true)}`
+    : '';
+  return sql(`CASE WHEN isinf($1) THEN NULL ${bc} WHEN $1 IS NOT NULL THEN ${joined(false)} END`, ...args);
 }

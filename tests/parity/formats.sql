@@ -28,7 +28,6 @@ SELECT to_char(1234, 'FM999,999,999');
 SELECT to_char(1.5::float8, '9.99');
 SELECT to_char(2.0 / 3, '0.999');
 SELECT to_char(NULL::int, '999');
--- differs in error: there are no Roman numerals for numbers
 SELECT to_char(485, 'RN');
 SELECT to_char(99.999, '999.99');
 
@@ -97,3 +96,26 @@ SELECT to_timestamp('2024-03-05 25:00', 'YYYY-MM-DD HH24:MI');
 SELECT to_timestamp(1700000000);
 SELECT to_timestamp(1700000000.5);
 SELECT to_timestamp(1700000000123 / 1000.0);
+
+SELECT to_char(date '2024-03-05', 'IYY I IDDD A.D. Y,YYY'), to_char(date '0044-03-15 BC', 'YYYY YY FMYYYY b.c. CC J');
+SELECT to_char(timestamp 'infinity', 'YYYY'), to_char(timestamp '2024-03-05 00:00:00.012', 'FMMS FMHH12 SSSSS TMMonth DDTH FMOF "a\"b"');
+SELECT to_char(interval '-1 year -2 mons -3 days -04:05:06', 'YYYY MM DD HH24 MI SS DDD'), to_char(time '00:05', 'HH12 a.m.');
+SELECT to_char(interval '1 day', 'Mon');
+SELECT to_date('2020-53-5', 'IYYY-IW-ID'), to_date('2454000', 'J'), to_date('44 BC 3', 'YYYY BC MM'), to_date('24 XII', 'YY RM');
+SELECT to_date('2,024 10', 'Y,YYY WW'), to_date('5th of March 2024', 'DDth "of" Month YYYY'), to_date('2024y3m5d', 'YYYYxMMxDDx');
+SELECT to_timestamp('22:01', 'HH24:MI'), to_timestamp('2024 3661', 'YYYY SSSS'), to_timestamp('2024 12.345', 'YYYY SS.FF2');
+SELECT to_timestamp('2024 -10', 'YYYY TZH'), to_timestamp('2024 -10', 'YYYY  TZH'), to_timestamp('2024/JUN', 'FXYYYY MON');
+SELECT to_timestamp('2024-03-05 13:00', 'YYYY-MM-DD HH:MI');
+SELECT to_date('2023 366', 'YYYY DDD');
+SELECT to_date('2024 10 3', 'YYYY IW DD');
+SELECT to_date(v, 'DD.MM.YYYY') FROM (VALUES ('5.3.2024'), (' 05 / 03 / 2024 '), (NULL)) AS t(v);
+
+SELECT to_char(n, 'FM9,990.09'), to_char(n, 'SG9999'), to_char(n, 'PL9999.9'), to_char(n, '9999th'), to_char(n, '9999V99'), to_char(n, '9.99EEEE')
+  FROM (VALUES (0), (1), (-0.04), (12.5), (113), (-1234.567), (99999), (NULL)) AS t(n);
+SELECT to_char(1994, 'FMRN'), to_char(14, 'rn'), to_char(4000, 'RN'), to_char(0.1::float8, '0.99999999999999999'), to_char(1234.5::float8, '9.9EEEE');
+SELECT to_char(1, '9.9.9');
+SELECT to_number('<12>', '999PR'), to_number('12-', '99MI'), to_number('1234', '99'), to_number('1.239', '9.99'), to_number('5 01', '9 99');
+SELECT to_number('abc', '999');
+
+SET TIME ZONE 'America/New_York';
+SELECT to_char(t, 'HH24 TZ tz OF') FROM (VALUES (timestamptz '2024-11-03 05:30+00'), ('2024-11-03 06:30+00'::timestamptz)) AS v(t);
