@@ -153,7 +153,7 @@ export async function castMeaning(expr: Cast, typeOf: TypeOf): Promise<Expr> {
     if (from === 'JSON' || from === JSONB) return unquoted(operand, from);
     return from === 'BLOB' ? call('decode', operand) : { ...expr, type: 'VARCHAR' };
   }
-  if (isTemporal(type) && !expr.orNull) return timeCast(expr, typeOf);
+  if (isTemporal(type)) return timeCast(expr, typeOf);
   if (isUntyped(operand)) return expr;
   if (expr.orNull) {
     if (type === JSONB) return toJsonb(await castMeaning({ ...expr, type: 'JSON' }, typeOf));

@@ -5,6 +5,7 @@
 import { form, text } from '../../parser/build.ts';
 import { unsupported } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
+import { wideDecimal } from '../../parser/types.ts';
 import { FLOAT_DIGITS } from './number-casts.ts';
 import { isDigit, type NumberPattern, type NumberPiece } from './number-patterns.ts';
 import { given, sql, unless } from './template.ts';
@@ -74,9 +75,12 @@ function layout(pattern: NumberPattern, whole: string, fraction: string, isNegat
 /** Template text for the value's digits, rounded. Postgres shows no more digits of a float than it can trust. */
 function numeralOf(type: string, { decimals, shift }: NumberPattern): string {
   const trusted = FLOAT_DIGITS[type];
-  if (!trusted)
-    return `CAST(round(${shift > 0 ? `CAST($1 AS DECIMAL(38,${Math.min(shift + 9, 18)})) * 1${'0'.repeat(shift)}` : '$1'}, ${decimals}) AS VARCHAR)`;
-  const value = shift > 0 ? `$1 * CAST(1e${shift} AS ${type})` : '$1';
+  const isNative = trusted || type === 'INTEGER' || type === 'BIGINT';
+  const shifted = isNative
+    ? `$1 * CAST(1e${shift} AS ${type})`
+    : `CAST($1 AS ${wideDecimal(shift)}) * 1${'0'.repeat(shift)}`;
+  const value = shift > 0 ? shifted : '$1';
+  if (!trusted) return `CAST(round(${value}, ${decimals}) AS VARCHAR)`;
   const kept = `greatest(least(${decimals}, ${trusted} - length(printf('%.0f', abs(${value})))), 0)`;
   const message = "'to_char of an infinite number or of NaN is not supported'";
   return unless('NOT isfinite($1)', 'feature_not_supported', message, `printf('%.' || ${kept} || 'f', ${value})`);
@@ -85,7 +89,6 @@ function numeralOf(type: string, { decimals, shift }: NumberPattern): string {
 function positional(value: Expr, type: string, pattern: NumberPattern): Promise<Expr> {
   const { pieces, whole, decimals, has } = pattern;
   const afterPoint = has('.') ? pieces.slice(pieces.findIndex(({ symbol }) => symbol === '.')) : [];
-  const isCutShort = type in FLOAT_DIGITS && decimals > 0 && has('S', 'PR');
   if (has('FM') && afterPoint.some(({ symbol }) => symbol === ','))
     throw unsupported('FM with a comma after the point');
   if (pieces.some(({ written }) => PLACEHOLDERS.includes(written)))
@@ -110,9 +113,10 @@ function positional(value: Expr, type: string, pattern: NumberPattern): Promise<
   // translate drops the placeholders that are left over, as FM drops trailing zeros.
   const filling = `${suffix} || ${digits} || rpad(${fraction}, CAST(greatest(length(${fraction}), ${least}) AS INTEGER), '0')`;
   const filled = `translate($2[${index} * 2 + CAST(starts_with(numeral, '-') AS INTEGER) + 1], $3, ${filling})`;
-  const message = "'to_char of a float with a sign after more digits than the float has is not supported'";
-  const isTooLong = `length(${digits}) + ${decimals} > ${FLOAT_DIGITS[type]}`;
-  const checked = isCutShort ? unless(isTooLong, 'feature_not_supported', message, filled) : filled;
+  const message = "'to_char of a float with more digits than it can hold, in this pattern, is not supported'";
+  const isTooLong = `length(${digits}) + ${decimals} > ${FLOAT_DIGITS[type]} AND (${has('S', 'PR')} OR length(${digits}) > ${whole})`;
+  const checked =
+    type in FLOAT_DIGITS && decimals > 0 ? unless(isTooLong, 'feature_not_supported', message, filled) : filled;
   const template = given('numeral', numeralOf(type, pattern), checked);
   return sql(template, value, form('ARRAY', ...layouts), text(PLACEHOLDERS.slice(0, 2 + whole + decimals).join('')));
 }

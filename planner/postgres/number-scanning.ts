@@ -34,7 +34,10 @@ export function scannedNumber(value: Expr, pattern: NumberPattern): Promise<Expr
   const taken = given('found', groups, names.map((name) => `struct_extract(found, '${name}')`).join(' || '));
   const kept = `regexp_replace(taken, '[^0-9${has('.') ? '.' : ''}]', '', 'g')`;
   const digits = String.raw`regexp_extract(${kept}, '^\d*(?:\.\d{0,${decimals}})?')`;
-  const minus = has('S', 'MI', 'PL', 'SG') ? '^[^+]*-' : `^[^\\d+]*[-${has('PR') ? '<' : ''}]`;
+  // S counts only before the number, or straight after a digit that was kept.
+  const afterDigit = has('.') ? String.raw`|^[^+.]*(?:\d|\.\d{0,${decimals}})-` : String.raw`|^[^+]*\d-`;
+  const leading = String.raw`^[^\d+]*[-${has('PR') ? '<' : ''}]`;
+  const minus = has('MI', 'PL', 'SG') ? '^[^+]*-' : leading + (has('S') ? afterDigit : '');
   const number = `CASE WHEN regexp_matches(taken, '${minus}') THEN '-' ELSE '' END || ${digits}${shift > 0 ? ` || 'e-${shift}'` : ''}`;
   const fits = unless(
     `length(ltrim(split_part(${digits}, '.', 1), '0')) > ${whole}`,

@@ -1,9 +1,11 @@
 /** Casts to dates, times and intervals. */
 import { call, cast, text } from '../../parser/build.ts';
 import type { Cast, Expr, TimeModifier } from '../../parser/query.ts';
+import { JSONB } from '../../parser/types.ts';
 import type { TypeOf } from '../scope.ts';
 import { UNITS, unitNamed } from './interval-input.ts';
 import { CLOCK, DAYS, intervalOf, MONTHS } from './intervals.ts';
+import { unwrapped } from './jsonb.ts';
 import { isUntyped, sql, textOf } from './template.ts';
 import { timeFromText } from './time-columns.ts';
 import { DAY, MICROS_TO_2000 } from './time-fields.ts';
@@ -59,18 +61,19 @@ export function timeLiteral(expr: Cast, literal: string): Expr {
 async function converted(expr: Cast, typeOf: TypeOf): Promise<Expr> {
   const { operand, type } = expr;
   const literal = textOf(operand);
-  if (literal !== undefined) return timeLiteral({ ...expr, operand: text(literal) }, literal);
+  if (literal !== undefined && !expr.orNull) return timeLiteral({ ...expr, operand: text(literal) }, literal);
   if (isUntyped(operand)) return expr;
   const from = await typeOf(operand);
-  if (from === 'JSON') return (await timeFromText(call('json_extract_string', operand, text('$')), type)) ?? expr;
+  if (from === JSONB) return converted({ ...expr, operand: unwrapped(operand) }, typeOf);
+  if (from === 'JSON') return (await timeFromText(call('json_extract_string', operand, text('$')), expr)) ?? expr;
   const conversion = CONVERSIONS[`${from} ${type}`];
-  const value = await (from === 'VARCHAR' ? timeFromText(operand, type) : conversion && sql(conversion, operand));
+  const value = await (from === 'VARCHAR' ? timeFromText(operand, expr) : conversion && sql(conversion, operand));
   return value ? { ...expr, operand: value } : expr;
 }
 
 export async function timeCast(expr: Cast, typeOf: TypeOf): Promise<Expr> {
   const { modifier, ...plain } = expr;
-  const precision = PRECISIONS.get(expr.type);
+  const precision = expr.orNull ? undefined : PRECISIONS.get(expr.type);
   if (precision === undefined) {
     const value = await converted(expr, typeOf);
     if (!modifier || value.kind !== 'cast') return value;

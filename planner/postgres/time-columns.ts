@@ -2,7 +2,7 @@
  * Text that is not a constant, as a date, a time or an interval. DuckDB's own cast takes the rows that it reads as
  * Postgres does. A regular expression reads the other usual spellings, and the rest are refused.
  */
-import type { Expr } from '../../parser/query.ts';
+import type { Cast, Expr } from '../../parser/query.ts';
 import { displayType } from '../../parser/types.ts';
 import { UNITS, type UnitName } from './interval-input.ts';
 import { failureOfType, given, sql } from './template.ts';
@@ -25,6 +25,8 @@ const DATES = [
 const CLOCK = String.raw`(?:(<hour>\d\d?):(<minute>[0-5]?\d)(?::(<second>[0-5]?\d|60)(<fraction>\.\d+)?)?|(<packed>\d\d[0-5]\d[0-5]\d))(?: *(<half>[ap])m\b)?`;
 const OFFSET = String.raw`(<sign>[+-])(<east>0?\d|1[0-5])(?::?(<east1>[0-5]\d)(?::(<east2>[0-5]\d))?)?`;
 const ZONE = String.raw`(?: *(?:${OFFSET}|(<zone>[a-z][-+\w/:]*)))??`;
+/** No match at all, and the two that Postgres would part elsewhere: `5-mar-2024t10:00` and `100000-03:30`. */
+const UNREAD = String.raw`^\D*$|[a-z]{3}[-/.][-/.\d]+t\d|(^|[ t])\d{6}-\d+:`;
 
 function found(name: string): string {
   return `struct_extract(found, '${name}')`;
@@ -62,9 +64,7 @@ function instantReader(type: string): Reader {
           ELSE make_timestamptz(epoch_us(moment) - ${EAST} * ${SECOND}) END`
       : `CASE WHEN ${found('zone')} = '' OR ${zone} IS NOT NULL THEN moment END`;
   const local = type === 'DATE' ? `CASE WHEN ${TIME} >= 0 THEN ${DATE} END` : `${DATE} + to_microseconds(${TIME})`;
-  // To Postgres, a T after a date such as 5-mar-2024 is part of that date.
-  const isParted = `NOT regexp_matches(${found('all')}, '[a-z]{3}[-/.][-/.\\d]+t\\d')`;
-  return [shape, given('moment', `CASE WHEN ${isParted} THEN ${local} END`, value)];
+  return [shape, given('moment', local, value)];
 }
 
 function clockReader(type: string): Reader {
@@ -112,7 +112,20 @@ const INTERVAL_RESPELLINGS = [
   [String.raw`(^| )([+-]?\d+) ([+-]?\d+:)`, String.raw`\1\2 d \3`],
 ];
 
-function template(type: string): string {
+/** The branches for timestamps that need little or no help. DuckDB cuts nanoseconds, and takes no space before an offset. */
+function quickInstants(type: string, common: string, cast: (text: string) => string): string {
+  const start = String.raw`[1-9]\d{3}-\d\d-\d\d[ T](?:[01]\d|2[0-3]):\d\d:[0-5]\d`;
+  const zone = String.raw`(?:Z| UTC| ?[+-](?:0\d|1[0-5])(?::?[0-5]\d)?)?`;
+  const closed = cast("replace(replace(replace($1, ' UTC', 'Z'), ' +', '+'), ' -', '-')");
+  const roundedUp = type === 'DATE' ? closed : `${closed} + to_microseconds(1)`;
+  // LIKE takes a third of the time of a regular expression.
+  return String.raw`WHEN $1 >= '1' AND ($1 LIKE '____-__-__' OR $1 LIKE '____-__-_____:__:__') THEN ${cast('$1')} ${common}
+    WHEN regexp_full_match($1, '${start}(?:\.\d{1,6}|\.\d{6}[0-4]\d*)?${zone}') THEN ${closed}
+    WHEN regexp_full_match($1, '${start}\.\d{6}(?:[6-9]|5\d?\d?[1-9])\d*${zone}') THEN ${roundedUp}
+    WHEN regexp_full_match($1, '(?i) *(-?infinity|epoch) *') THEN ${cast('trim($1)')}`;
+}
+
+function template(type: string, orNull: boolean): string {
   const [shape, value] =
     type === 'INTERVAL'
       ? intervalReader()
@@ -125,23 +138,26 @@ function template(type: string): string {
     "trim($1, E' \\t\\r\\n')",
   );
   const groups = `regexp_extract(lower(${spelled}), '^(${shape.replace(/\(<\w+>/g, '(')})$', ['${names.join("', '")}'])`;
-  const read = given('found', groups, `CASE WHEN regexp_matches(${found('all')}, '\\d') THEN ${value} END`);
+  const read = given('found', groups, `CASE WHEN NOT regexp_matches(${found('all')}, '${UNREAD}') THEN ${value} END`);
   const message = `'invalid input syntax for type ${displayType(type)}: "' || $1 || '"'`;
-  const isInstant = type === 'DATE' || type.startsWith('TIMESTAMP');
-  // LIKE takes a third of the time of a regular expression.
-  const plain = "($1 LIKE '____-__-__' OR $1 LIKE '____-__-_____:__:__')";
-  return `CASE ${isInstant ? `WHEN $1 >= '1' AND ${plain} THEN CAST($1 AS ${type})` : ''}
-    WHEN regexp_full_match($1, '${commonSpellings(type)}') THEN CAST($1 AS ${type})
-    ${isInstant ? `WHEN regexp_full_match($1, '(?i) *(-?infinity|epoch) *') THEN CAST(trim($1) AS ${type})` : ''}
-    WHEN $1 IS NOT NULL THEN coalesce(${read}, ${failureOfType('invalid_datetime_format', message, type)}) END`;
+  const cast = (text: string): string => `${orNull ? 'TRY_CAST' : 'CAST'}(${text} AS ${type})`;
+  const common = `WHEN regexp_full_match($1, '${commonSpellings(type)}') THEN ${cast('$1')}`;
+  const quick = type === 'DATE' || type.startsWith('TIMESTAMP') ? quickInstants(type, common, cast) : common;
+  const rest = orNull
+    ? `TRY(${read})`
+    : `coalesce(${read}, ${failureOfType('invalid_datetime_format', message, type)})`;
+  return `CASE ${quick} WHEN $1 IS NOT NULL THEN ${rest} END`;
 }
 
 const TEMPLATES = new Map(
-  ['DATE', 'TIME', 'TIMETZ', 'TIMESTAMP', 'TIMESTAMPTZ', 'INTERVAL'].map((type) => [type, template(type)]),
+  ['DATE', 'TIME', 'TIMETZ', 'TIMESTAMP', 'TIMESTAMPTZ', 'INTERVAL'].map((type) => [
+    type,
+    [template(type, false), template(type, true)],
+  ]),
 );
 
 /** Undefined for a type that Postgres lacks. */
-export function timeFromText(value: Expr, type: string): Promise<Expr> | undefined {
-  const reader = TEMPLATES.get(type);
+export function timeFromText(value: Expr, { type, orNull = false }: Cast): Promise<Expr> | undefined {
+  const reader = TEMPLATES.get(type)?.[Number(orNull)];
   return reader === undefined ? undefined : sql(reader, value);
 }

@@ -9,9 +9,10 @@ import { type CalendarDate, readTime, type WrittenTime } from './time-input.ts';
 import { engineZone } from './zones.ts';
 
 const ISO_DATE = String.raw`[1-9]\d{3}-\d\d-\d\d`;
-const ISO_CLOCK = String.raw`(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,6})?`;
+const ISO_MINUTE = String.raw`(?:[01]\d|2[0-3]):[0-5]\d`;
+const ISO_CLOCK = String.raw`${ISO_MINUTE}:[0-5]\d(?:\.\d{1,6})?`;
 const ISO_OFFSET = String.raw`[+-](?:0\d|1[0-5])(?::[0-5]\d)?`;
-const ISO_TIMESTAMP = `${ISO_DATE}(?:[ T]${ISO_CLOCK}(?:Z|${ISO_OFFSET})?)?|-?infinity|epoch`;
+const ISO_TIMESTAMP = `${ISO_DATE}(?:[ T](?:${ISO_MINUTE}|${ISO_CLOCK}(?:Z|${ISO_OFFSET})?))?|-?infinity|epoch`;
 const COUNTS = ['year', 'mon(?:th)?', 'week', 'day'].map((unit) => String.raw`(?:-?\d+ ${unit}s? )?`).join('');
 
 /** By type, the spellings that DuckDB reads as Postgres does. JavaScript and RE2 both take these expressions. */

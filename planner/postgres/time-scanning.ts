@@ -142,6 +142,10 @@ class Scan {
     return this.has(names) ? `${this.count(names)} * ${scale}` : '0';
   }
 
+  get isTwelveHour(): string {
+    return `(${this.text(/^HH(12)?$/)} IS NOT NULL OR ${this.count(PARTS.half)} > 0)`;
+  }
+
   /** A minus that was taken for a separator is still a sign, if there were more separators than the pattern has. */
   get isWest(): string {
     const skipped = this.text(/^gap$/);
@@ -191,8 +195,7 @@ function dateOf(scan: Scan): [date: string, ...faults: string[]] {
 /** The same for the microseconds since midnight. */
 function clockOf(scan: Scan): [micros: string, ...faults: string[]] {
   const [hours, half] = [scan.count(/^HH/), scan.count(PARTS.half)];
-  const isTwelve = `(${scan.text(/^HH(12)?$/)} IS NOT NULL OR ${half} > 0)`;
-  const hour = `CASE WHEN ${isTwelve} THEN ${hours} % 12 + ${half} // 2 * 12 ELSE ${hours} END`;
+  const hour = `CASE WHEN ${scan.isTwelveHour} THEN ${hours} % 12 + ${half} // 2 * 12 ELSE ${hours} END`;
   const fraction = `${scan.fraction(PARTS.millisecond, 3)} * 1000 + ${scan.fraction(PARTS.microsecond, 6)}`;
   const counts: (readonly [count: string, limit: number, micros: number])[] = [
     [hour, 24, HOUR],
@@ -207,7 +210,6 @@ function clockOf(scan: Scan): [micros: string, ...faults: string[]] {
   const micros = counts.map(([count, , size]) => `CAST(${count} AS BIGINT) * ${size}`).join(' + ');
   return [
     `round(${micros}, ${precision - 6})`,
-    `${isTwelve} AND ${hours} NOT BETWEEN 1 AND 12`,
     ...counts.map(([count, limit]) => `${count} NOT BETWEEN 0 AND ${limit - 1}`),
   ];
 }
@@ -241,7 +243,14 @@ export async function parsedTime(value: Expr, pattern: string, type: 'DATE' | 'T
     result,
   );
   const message = `'invalid value "' || $1 || '" for the pattern "' || $3 || '"'`;
-  const checked = unless(`${scan.text(/^rest$/)} IS NULL`, 'invalid_datetime_format', message, inRange);
+  const hours = scan.count(/^HH/);
+  const onClock = unless(
+    `${scan.isTwelveHour} AND ${hours} NOT BETWEEN 1 AND 12`,
+    'invalid_datetime_format',
+    `'hour "' || ${hours} || '" is invalid for the 12-hour clock. HH24 reads the 24-hour clock'`,
+    inRange,
+  );
+  const checked = unless(`${scan.text(/^rest$/)} IS NULL`, 'invalid_datetime_format', message, onClock);
   const groups = `regexp_extract(lower($1) || chr(1), $2, [${scan.names.map((_, i) => `'f${i}'`).join(', ')}])`;
   const template = given('found', groups, `CASE WHEN $1 IS NOT NULL THEN ${checked} END`);
   return cast(await sql(template, value, text(scan.shape), text(pattern)), type);

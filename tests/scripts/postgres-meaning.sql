@@ -176,3 +176,15 @@ SELECT m < 'happy', m BETWEEN 'sad' AND 'happy', enum_first(m), enum_last(m), en
 FROM (SELECT 'ok'::ENUM('sad', 'ok', 'happy') AS m);
 --| ?column? | ?column? | enum_first | enum_last | enum_range | ?column? | ?column? | ?column?
 --| t | t | sad | happy | {sad,ok,happy} | 16 | 3 | 15
+
+-- date_add is Singdata's with a number of days, and PostgreSQL 16's with an interval.
+SELECT date_add('2024-01-31', -1) AS before, date_add(timestamp '2024-01-31 10:00', 1) AS after, date_add(date '2024-01-31', interval '1 mon') AS later;
+--| before | after | later
+--| 2024-01-30 | 2024-02-01 | 2024-02-29 00:00:00+00
+SELECT date_add('2024-10-27 00:00+02', '1 day', 'Europe/Paris') AS added, date_subtract('2024-10-28 00:00+01', '1 day', 'Europe/Paris') AS taken;
+--| added | taken
+--| 2024-10-27 23:00:00+00 | 2024-10-26 22:00:00+00
+-- TRY_CAST reads a date as CAST does.
+SELECT try_cast(v AS date) AS day FROM (VALUES ('12/11/10'), ('2/30/24'), ('2024-02-30'), ('soon')) AS t(v) WHERE try_cast(v AS date) IS NOT NULL;
+--| day
+--| 2010-12-11
