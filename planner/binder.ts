@@ -40,6 +40,7 @@ import { type Computation, isComputation } from './overflow.ts';
 import { Characters } from './postgres/characters.ts';
 import { widenedAnchor, withCommonColumns } from './postgres/common-types.ts';
 import { leafType } from './postgres/dimensions.ts';
+import { joinByValue, queryByValue } from './postgres/jsonb-queries.ts';
 import { postgresMeaning } from './postgres/meaning.ts';
 import { checkJoin, checkOperands } from './postgres/operand-types.ts';
 import { bindArguments } from './postgres/outer-aggregates.ts';
@@ -150,7 +151,9 @@ export class Binder {
       offset: await this.optional(query.offset, scope),
     };
     const isOutermost = bound.kind === 'select' && !outer.parent && !outer.isInlined;
-    return isOutermost ? withoutNeedlessBarriers(bound, typesIn(inner, this.context.describe)) : bound;
+    const { describe } = this.context;
+    const open = isOutermost ? await withoutNeedlessBarriers(bound, typesIn(inner, describe)) : bound;
+    return queryByValue(open, scope, outer.isRecursive === true, describe);
   }
 
   private async setOperation(query: SetOperation, scope: Scope): Promise<SetOperation> {
@@ -189,6 +192,7 @@ export class Binder {
         parent: outer,
         with: [{ name, columns: cte.columns, query: seed }],
         cteNames: new Map([[cte.name, name]]),
+        isRecursive: true,
       };
       const { query, recursive } = await bind(scope);
       if (this.sources.slice(before).some(({ kind }) => kind === 'called'))
@@ -343,7 +347,8 @@ export class Binder {
         const right = await this.from(from.right, { parent, from: left, siblings: 'visible' });
         const joined: Scope = { parent: withoutSiblings(parent), from: crossJoin(left, right) };
         if (!isStoredQuery(parent)) await checkJoin({ ...from, left, right }, joined, this.context.describe);
-        return { ...from, left, right, on: await this.optional(from.on, joined) };
+        const on = await this.optional(from.on, joined);
+        return joinByValue({ ...from, left, right, on }, parent, this.context.describe);
       }
       case 'pivot':
         return this.pivot(from, parent);

@@ -60,7 +60,7 @@ export async function expandStars(
   return lists.includes(undefined) ? undefined : lists.flatMap((each) => each ?? []);
 }
 
-async function resultNames(query: Query, parent: Scope, describe: Describe): Promise<Names> {
+export async function resultNames(query: Query, parent: Scope, describe: Describe): Promise<Names> {
   const scope: Scope = { parent, with: query.with };
   if (query.kind === 'set')
     return query.byName || !query.inputs[0] ? undefined : resultNames(query.inputs[0], scope, describe);

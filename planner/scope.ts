@@ -22,6 +22,8 @@ export interface Scope {
   readonly levelsRead?: Set<Scope>;
   /** The names of the computed columns in its select list. */
   readonly outputs?: readonly (string | undefined)[];
+  /** Set around the query of a recursive CTE. */
+  readonly isRecursive?: boolean;
   /** Inside a lambda: its parameters. */
   readonly variables?: readonly string[];
   /** Inside a stored query: what its table names meant when it was stored. */

@@ -1,6 +1,7 @@
 /** Brings a data directory of an earlier format up to date. Each step spells the formats that it joins, which never change. */
-import { quoteRow } from '../parser/quote.ts';
+import { quoteName, quoteRow } from '../parser/quote.ts';
 import type { Engine } from './engine.ts';
+import { exceedsJsonb, laidOut } from './jsonb-layout.ts';
 import { FORMAT_VERSION } from './layout.ts';
 import type { CatalogObject, Column, Convention, Pipe, Table } from './objects.ts';
 
@@ -99,6 +100,30 @@ function withUnrounded(object: CatalogObject): CatalogObject {
   return { ...object, columns: object.columns.map(marked) };
 }
 
+/**
+ * Format 1 left repeated keys, exponents, a negative zero and escapes in upper case in jsonb that it made from text. Those
+ * documents get the layout of all others. Their values are the same, so this is no write.
+ */
+async function jsonbLayouts(engine: Engine): Promise<string[]> {
+  const columns =
+    await engine.rows(`SELECT table_name, column_name, data_type FROM duckdb_columns() WHERE database_name = current_database()
+    AND schema_name = 'data' AND regexp_full_match(data_type, 'STRUCT\\("penstock:jsonb" \\w+\\)(\\[\\])?')`);
+  const textOf = (value: string): string => `CAST(struct_extract(${value}, 'penstock:jsonb') AS VARCHAR)`;
+  const mayDiffer = (
+    json: string,
+  ): string => String.raw`(regexp_matches(${json}, '\d[eE][-+]?\d+(?:[,\]}]|$)|-0(?:\.0+)?(?:[,\]}]|$)|\\u00')
+    OR strlen(json(${json})) <> strlen(CAST(CAST(CAST(${json} AS JSON) AS VARIANT) AS JSON))) AND NOT ${exceedsJsonb(json)}`;
+  const mended = (value: string): string =>
+    `CASE WHEN ${mayDiffer(textOf(value))} THEN {'penstock:jsonb': CAST(${laidOut(textOf(value))} AS JSON)} ELSE ${value} END`;
+  return columns.map(({ table_name, column_name, data_type }) => {
+    const name = quoteName(String(column_name));
+    const change = String(data_type).endsWith(']')
+      ? `list_transform(${name}, lambda item: ${mended('item')}) WHERE list_bool_or(list_transform(${name}, lambda item: ${mayDiffer(textOf('item'))}))`
+      : `${mended(name)} WHERE ${mayDiffer(textOf(name))}`;
+    return `UPDATE data.${quoteName(String(table_name))} SET ${name} = ${change}`;
+  });
+}
+
 const toFormat2: Migration = async (engine) => {
   const stored = (await engine.rows('SELECT definition FROM meta.objects')).map(
     ({ definition }): CatalogObject => JSON.parse(String(definition)),
@@ -126,6 +151,7 @@ const toFormat2: Migration = async (engine) => {
       FROM meta.seen_files GROUP BY pipe_id, path HAVING arg_max(status, time) IN ('DUPLICATE', 'LOAD_FAILED')`,
     ...changed.map((object) => replacing('objects', object.id, object)),
     ...(await conventionsOfRejects(engine, pipes)),
+    ...(await jsonbLayouts(engine)),
   ];
 };
 

@@ -77,6 +77,26 @@ test('history that a retype of format 1 overwrote is refused, and a time zone is
   ]);
 });
 
+test('jsonb that format 1 stored is read and compared by its value', async () => {
+  const root = unpack('1-documents');
+  const db = await (await startPenstock({ dataDir: join(root, 'data'), env: clockOf(root) })).connect();
+  const lines = async (query) => (await db.rows(query)).map((row) => row.join(' ').trim());
+  expect(await lines('SELECT id, body, list[1] = body FROM documents ORDER BY body, id')).toEqual([
+    '8 null t',
+    String.raw`5 "\u001f" t`,
+    '3 {"a": 0.0} t',
+    '4 {"a": 0} t',
+    '1 {"a": 1.50} t',
+    '2 {"a": 1.5} t',
+    '7',
+  ]);
+  expect(await lines('SELECT id, body FROM changes')).toEqual(['6 [1000]']);
+  await db.query('DELETE FROM documents WHERE id IN (2, 5, 7, 8)');
+  for (const table of ['counted', 'taken']) await db.query(`REFRESH DYNAMIC TABLE ${table}`);
+  expect(await lines('FROM counted ORDER BY body')).toEqual(['{"a": 0.0} 2', '{"a": 1.50} 1']);
+  expect(await lines('FROM taken ORDER BY id')).toEqual(['1 1.50', '3 0.0', '4 0']);
+});
+
 test('the newest archive has every kind of object and of position', async () => {
   const kindsIn = (pattern, ...files) =>
     new Set(

@@ -1,4 +1,4 @@
-// jsonb where it enters and leaves the server. Its operators and functions are in parity/json.sql.
+// jsonb where it enters and leaves the server. Its operators and functions are in parity/json*.sql.
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { startPenstock } from './support/penstock.mjs';
 import { cleanUp } from './support/processes.mjs';
@@ -53,4 +53,75 @@ test.for(['CSV', 'JSON', 'PARQUET'])('it comes back from a %s file as it went in
   );
   await client.query(`COPY INTO back_${format} FROM VOLUME out_${format} USING ${format}`);
   expect(await client.rows(`SELECT body FROM back_${format}`)).toEqual([[PRINTED]]);
+});
+
+test('parameters are compared by value, and a key in one is never a path', async () => {
+  await client.query(`CREATE TABLE asked AS SELECT '{"$.a": 1.50, "a": [2.0]}'::jsonb AS body`);
+  const { rows } = await client.text(
+    `SELECT body ->> $1, body #>> $2, body -> 'a' ->> $3::int, jsonb_set(body, $2, $4) FROM asked
+      WHERE body = $5 AND body -> 'a' IN ($6, $4) AND body > $4 AND body -> 'a' = ANY ($7)`,
+    ['$.a', ['a', '0'], 0, '1e2', '{"a":[2],"$.a":1.5}', '[2.00]', ['[2]']],
+  );
+  expect(rows).toEqual([['1.50', '2.0', '2.0', '{"a": [100], "$.a": 1.50}']]);
+});
+
+test('a load keeps the digits of documents, and rejects what jsonb cannot hold', async () => {
+  const folder = server.folder('digits');
+  const document = '{"n":99999999999999.99,"z":1.50,"e":1e3,"z":2.50}';
+  folder.put('a.json', `{"raw":${document},"body":${document}}\n{"body":[1e5000]}\n{"body":["\\u0000"]}\n`);
+  await client.query(
+    `CREATE EXTERNAL VOLUME digits LOCATION '${folder.url}'; CREATE TABLE digits (raw json, body jsonb)`,
+  );
+  await client.query('COPY INTO digits FROM VOLUME digits USING JSON ON_ERROR = CONTINUE');
+  expect(await client.rows("SELECT raw ->> 'n', raw ->> 'z', raw ->> 'e', body FROM digits")).toEqual([
+    ['99999999999999.99', '2.50', '1e3', '{"e": 1000, "n": 99999999999999.99, "z": 2.50}'],
+  ]);
+  expect(await client.value("SELECT count(*) FROM sys.rejects WHERE reason LIKE '%jsonb cannot hold%'")).toBe('2');
+});
+
+test("Singdata's forms, and values whose type cannot be asked for, keep their digits", async () => {
+  const rows =
+    await client.rows(`SELECT j['a'][0]::string, j['a'][1]::decimal(20,2), get_json_object(j::text, '$.a[0]'),
+      list_transform([j], lambda e: e -> 'a' ->> 0), list_transform([j::jsonb], lambda e: e -> 'a' ->> 0)
+    FROM (SELECT parse_json('{"a":[1.50,99999999999999.99]}') AS j)`);
+  expect(rows).toEqual([['1.50', '99999999999999.99', '1.50', '{1.50}', '{1.50}']]);
+});
+
+test('a document that nests too deeply to be searched as text is refused, and never misread', async () => {
+  const nested = (levels: number): string => '['.repeat(levels) + ']'.repeat(levels);
+  const document = (levels: number): string => `'{"a":${nested(levels)},"b":1.50,"c":"x"}'::json`;
+  expect(await client.rows(`SELECT ${document(32)} ->> 'b', ${document(32)} -> 'a', ${document(33)} ->> 'c'`)).toEqual([
+    ['1.50', nested(32), 'x'],
+  ]);
+  for (const query of [`${document(33)} ->> 'b'`, `${document(33)} -> lower('B')`, `* FROM json_each(${document(33)})`])
+    await expect(client.query(`SELECT ${query}`), query).rejects.toMatchObject({ code: '54000' });
+});
+
+test('a dynamic table that groups, joins and ranks jsonb refreshes incrementally', async () => {
+  const queries = [
+    "SELECT body -> 'a' AS a, count(*) AS n FROM fed GROUP BY 1",
+    'SELECT DISTINCT body FROM fed',
+    'SELECT count(DISTINCT body) AS n FROM fed',
+    'SELECT body FROM fed WHERE id < 3 UNION SELECT body FROM fed WHERE id > 3',
+    'SELECT body FROM fed WHERE id < 3 EXCEPT SELECT body FROM fed WHERE id > 3',
+    'SELECT a.id, b.id AS other FROM fed AS a JOIN fed AS b ON a.body = b.body',
+    'SELECT id, rank() OVER (PARTITION BY id % 2 ORDER BY body) AS place FROM fed',
+    'SELECT DISTINCT ON (body) id FROM fed ORDER BY body, id',
+    'SELECT id FROM fed ORDER BY body DESC, id LIMIT 2',
+  ];
+  await client.query(`CREATE TABLE fed (id int, body jsonb); INSERT INTO fed VALUES (1, '{"a":1.0}'), (2, '{"a":9}')`);
+  for (const [i, query] of queries.entries())
+    await client.query(`CREATE DYNAMIC TABLE fed${i} REFRESH_MODE = INCREMENTAL AS ${query}`);
+  for (const change of [`INSERT INTO fed VALUES (3, '{"a":10}'), (4, '{"a":1.00}')`, 'DELETE FROM fed WHERE id = 1']) {
+    await client.query(change);
+    for (const [i, query] of queries.entries()) {
+      await client.query(`REFRESH DYNAMIC TABLE fed${i}`);
+      expect((await client.rows(`FROM fed${i}`)).sort(), query).toEqual((await client.rows(query)).sort());
+    }
+  }
+  expect(await client.rows('FROM fed0 ORDER BY a')).toEqual([
+    ['1.00', '1'],
+    ['9', '1'],
+    ['10', '1'],
+  ]);
 });

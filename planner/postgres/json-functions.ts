@@ -12,6 +12,8 @@ import { edited, operandText, withValueAt, withValueInserted } from './json-oper
 import { asPath, followed, jsonIn } from './json-paths.ts';
 import { opensWith, partsOf, partText, typeName } from './json-text.ts';
 import { toJsonb, unwrapped, wrapped } from './jsonb.ts';
+import { comparedByValue } from './jsonb-comparisons.ts';
+import { holdsJsonb } from './jsonb-keys.ts';
 import { isList, type Rule, type Rules, sql, stringOf, textOf, unless } from './template.ts';
 import { asJson, asText, eachElement, isRecord, joined, orJsonNull } from './text-forms.ts';
 
@@ -101,7 +103,8 @@ const aggregate: Rule = async (expr, typeOf) => {
   const value = await onlyArgument(expr, typeOf);
   if (!value) return undefined;
   const type = await typeOf(value);
-  const list = sortedIfDistinct({ ...expr, name: 'array_agg', args: [value] });
+  const gathered: Call = { ...expr, name: 'array_agg', args: [value] };
+  const list = expr.distinct && holdsJsonb(type) ? await comparedByValue(gathered, typeOf) : sortedIfDistinct(gathered);
   const texts = await eachElement(list, 0, async (each) => orJsonNull(await asJson(each, type, 1)));
   const separator = type && (isList(type) || isRecord(type)) ? ', \n ' : ', ';
   return finished(expr, await sql(`'[' || ${joined('$1', '$2')} || ']'`, texts, text(separator)));

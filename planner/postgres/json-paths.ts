@@ -34,6 +34,9 @@ interface Route {
 /** The constant steps that led to each part, so that `j -> 'a' ->> 'b'` parses its document once. */
 const routes = new WeakMap<Expr, Route>();
 
+/** The value that each part, or the text of each part, was taken from. */
+const wholes = new WeakMap<Expr, Expr>();
+
 const INDEX = /^\s*[-+]?\d+$/;
 /** A key that has no other spelling than with `\u00`, and needs no escape in one of DuckDB's paths. */
 const PLAIN_KEY = /^[\w $@:.#-]+$/;
@@ -128,6 +131,12 @@ function partAlong(route: Route, asText: boolean): string {
   );
 }
 
+/** The values that an expression is a part of, from the nearest outwards. It does not contain them, since its steps were joined. */
+export function wholesOf(part: Expr): Expr[] {
+  const whole = wholes.get(part);
+  return whole ? [whole, ...wholesOf(whole)] : [];
+}
+
 function typed(part: Expr, isBinary: boolean): Promise<Expr> | Expr {
   return isBinary ? laidOutAsJsonb(part) : cast(part, 'JSON');
 }
@@ -136,8 +145,10 @@ async function along(value: Expr, type: string | undefined, steps: readonly Step
   const start = routes.get(value) ?? { document: await jsonIn(value, type), isBinary: type === JSONB, steps: [] };
   const route = { ...start, steps: [...start.steps, ...steps] };
   const part = await sql(partAlong(route, asText), route.document);
+  wholes.set(part, value);
   if (asText) return cast(part, 'VARCHAR');
   const result = await typed(part, route.isBinary);
+  wholes.set(result, value);
   routes.set(result, route);
   return result;
 }

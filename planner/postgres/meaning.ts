@@ -26,6 +26,7 @@ import { FORMAT_RULES } from './formats.ts';
 import { JSON_RULES, withPlainJson } from './json-functions.ts';
 import { jsonbOperator } from './json-operators.ts';
 import { followed, member, subscripted } from './json-paths.ts';
+import { comparedByValue } from './jsonb-comparisons.ts';
 import { markedIfApproximate, NUMBER_RULES } from './numbers.ts';
 import { otherOperator } from './operators.ts';
 import { PATTERN_RULES, patternOperator } from './patterns.ts';
@@ -168,7 +169,8 @@ async function callMeaning(expr: Call, typeOf: TypeOf): Promise<Expr> {
   return (await singdataFunction(plain, typeOf)) ?? plain;
 }
 
-export async function postgresMeaning(expr: Expr, typeOf: TypeOf): Promise<Expr> {
+export async function postgresMeaning(bound: Expr, typeOf: TypeOf): Promise<Expr> {
+  const expr = bound.kind === 'subquery' ? bound : await comparedByValue(bound, typeOf);
   const ofRows = await rowMeaning(expr, typeOf);
   if (ofRows) return ofRows;
   switch (expr.kind) {
@@ -181,7 +183,7 @@ export async function postgresMeaning(expr: Expr, typeOf: TypeOf): Promise<Expr>
     case 'form':
       return formMeaning(expr, typeOf);
     case 'subquery': {
-      const any = await anyMeaning(expr, typeOf);
+      const any = await comparedByValue(await anyMeaning(expr, typeOf), typeOf);
       return any.kind === 'subquery' ? withCommonOperand(any, typeOf) : any;
     }
     default:

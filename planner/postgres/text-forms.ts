@@ -79,7 +79,7 @@ export function orJsonNull(json: Expr): Expr {
   return form('COALESCE', json, text('null'));
 }
 
-function fieldsOf(type: string): { name: string; type: string; key: Expr }[] | undefined {
+export function fieldsOf(type: string): { name: string; type: string; key: Expr }[] | undefined {
   if (!/^(STRUCT|TUPLE)\(/.test(type)) return undefined;
   const read = readType(type);
   if (read.kind === 'struct')

@@ -19,7 +19,6 @@ SELECT ARRAY['{"a":1}'::jsonb];
 SELECT '{"a":1,"b":2}'::jsonb = '{"b":2, "a":1}';
 SELECT '{"b":2,"a":1}'::json::jsonb = '{"a":1,"b":2}'::jsonb;
 SELECT '[1,2]'::jsonb <> '[2,1]';
--- differs in rows: jsonb compares as its text
 SELECT '1.0'::jsonb = '1';
 SELECT coalesce(NULL::jsonb, '{}');
 SELECT nullif('null'::jsonb, 'null');
@@ -189,7 +188,6 @@ SELECT coalesce(jsonb_agg(id) FILTER (WHERE id > 9), '[]') FROM docs;
 SELECT jsonb_object_agg(body ->> 'kind', id ORDER BY id), json_object_agg(id, body -> 'n' ORDER BY id) FROM docs WHERE id < 4;
 SELECT jsonb_build_object('n', count(*), 'top', (SELECT max(id) FROM docs)) FROM docs;
 SELECT body FROM docs WHERE id = 3 UNION ALL SELECT '{"b":1,"a":2}';
--- differs in rows: jsonb compares as its text
 SELECT v FROM (VALUES ('10'::jsonb), ('9'::jsonb)) AS t(v) ORDER BY v;
 
 UPDATE docs SET body = jsonb_set(body, '{n}', '2') || '{"seen":true}' WHERE id = 1;
