@@ -19,6 +19,7 @@ import { monitoring } from './http/monitoring.ts';
 import { consolePages } from './http/pages.ts';
 import { sqlRoute } from './http/sql.ts';
 import { ScanReader } from './ingest/scan-reader.ts';
+import { updateViews } from './outdated-views.ts';
 import { PgCatalog } from './pg-catalog/pg-catalog.ts';
 import { Refresher } from './refresh/refresher.ts';
 import { jobDefinitions } from './scheduler/jobs.ts';
@@ -101,6 +102,7 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
     // Sessions that a crash ended have left these behind.
     for (const schema of store.head.catalog.all('schema'))
       if (store.head.catalog.temporaryHome(schema)) await dropTemporary(store, schema.name);
+    await updateViews(store, log);
     const sessions = new Map<number, Activity>();
     const pgCatalog = new PgCatalog(dataDir, options.catalogIdle * 1000, sessions, log);
     const backend: Backend = {

@@ -124,6 +124,14 @@ async function jsonbLayouts(engine: Engine): Promise<string[]> {
   });
 }
 
+/** A query may give other values than it did, so each dynamic table is due. One whose plan is unchanged keeps its state. */
+async function refreshesDue(engine: Engine): Promise<string[]> {
+  const rows = await engine.rows("SELECT id, position FROM meta.positions WHERE position ->> 'kind' = 'refresh'");
+  return rows.map(({ id, position }) =>
+    replacing('positions', Number(id), { ...JSON.parse(String(position)), volatile: true }),
+  );
+}
+
 const toFormat2: Migration = async (engine) => {
   const stored = (await engine.rows('SELECT definition FROM meta.objects')).map(
     ({ definition }): CatalogObject => JSON.parse(String(definition)),
@@ -135,6 +143,7 @@ const toFormat2: Migration = async (engine) => {
   const changed = [
     ...objects.filter((object) => !stored.includes(object)),
     ...objects.flatMap((object) => (object.kind === 'table' && object.evolves ? withInferred(object, pipes) : [])),
+    ...objects.flatMap((object) => (object.kind === 'view' ? { ...object, outdated: true } : [])),
     ...pipes.map((pipe) =>
       withDeclared(
         pipe,
@@ -152,6 +161,7 @@ const toFormat2: Migration = async (engine) => {
     ...changed.map((object) => replacing('objects', object.id, object)),
     ...(await conventionsOfRejects(engine, pipes)),
     ...(await jsonbLayouts(engine)),
+    ...(await refreshesDue(engine)),
   ];
 };
 

@@ -183,6 +183,8 @@ export interface View extends Identity {
   readonly kind: 'view';
   readonly columns: readonly Column[];
   readonly query: StoredQuery;
+  /** Set by a migration, until the types of its columns have been found again. */
+  readonly outdated?: boolean;
 }
 
 export type Schedule =

@@ -109,7 +109,7 @@ export type Position =
       readonly asOf: number;
       /** Names the plan that built the hidden state. Under any other plan the state is built again. */
       readonly state?: string;
-      /** Set when the query's result can change while its sources do not. */
+      /** Set when the query's result can change while its sources do not, as it can with time or with a new release. */
       readonly volatile?: boolean;
       readonly costs?: Costs;
     }

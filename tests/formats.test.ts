@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { FORMAT_VERSION } from '../storage/layout.ts';
 import { Store } from '../storage/store.ts';
-import { DYNAMIC_TABLES, LOADED_RECORDS, PASSWORD, produce, putFile } from './formats/contents.mjs';
+import { DYNAMIC_TABLES, LOADED_RECORDS, NUMBER_QUERIES, PASSWORD, produce, putFile } from './formats/contents.mjs';
 import { API_KEY, startApi } from './support/apis.mjs';
 import { startPyiceberg } from './support/iceberg.mjs';
 import { startKafka } from './support/kafka.mjs';
@@ -95,6 +95,36 @@ test('jsonb that format 1 stored is read and compared by its value', async () =>
   for (const table of ['counted', 'taken']) await db.query(`REFRESH DYNAMIC TABLE ${table}`);
   expect(await lines('FROM counted ORDER BY body')).toEqual(['{"a": 0.0} 2', '{"a": 1.50} 1']);
   expect(await lines('FROM taken ORDER BY id')).toEqual(['1 1.50', '3 0.0', '4 0']);
+});
+
+test('what format 1 stored keeps its types of numbers, and goes on refreshing', async () => {
+  const root = unpack('1-numbers');
+  const db = await (await startPenstock({ dataDir: join(root, 'data'), env: clockOf(root) })).connect();
+  const types = async (name) => (await db.rows(`DESCRIBE ${name}`)).map(([, type]) => type);
+  expect(await types('shops')).toEqual(['integer', 'double precision', 'numeric(38,2)', 'double precision']);
+  expect(await types('means')).toEqual(['integer', 'numeric']);
+  // Format 1 stored 28, and no source has changed.
+  await until(async () => (await db.value('SELECT cents FROM steps WHERE id = 1')) === '29');
+  for (const change of ['INSERT INTO lines VALUES (4, 2, 0.07, 2, 0.5)', 'DELETE FROM lines WHERE id = 2']) {
+    await db.query(change);
+    for (const [name, query] of Object.entries(NUMBER_QUERIES)) {
+      await db.query(`REFRESH DYNAMIC TABLE ${name}`);
+      const values = (await db.rows(`DESCRIBE ${name}`)).map(([column, type]) => `${column}::${type}`);
+      expect(await db.rows(`FROM ${name} ORDER BY 1`)).toEqual(
+        await db.rows(`SELECT ${values} FROM (${query}) ORDER BY 1`),
+      );
+    }
+  }
+  const modes =
+    "SELECT arg_max(refresh_mode, start_time) FROM sys.refresh_history WHERE refresh_mode <> 'NO_DATA' AND name = 'shops'";
+  expect(await db.value(modes)).toBe('INCREMENTAL');
+
+  const small = 'INSERT INTO lines (rate) VALUES (0.000000000123)';
+  expect((await db.failure(small)).message).toContain('column "rate" of type numeric(38,9) cannot keep');
+  await db.query(`CREATE OR REPLACE DYNAMIC TABLE halves TARGET_LAG = '1 second' AS ${NUMBER_QUERIES.halves}`);
+  expect(await types('halves')).toEqual(['numeric', 'bigint']);
+  await db.query(`DROP DYNAMIC TABLE steps; ALTER TABLE lines ALTER rate TYPE numeric; ${small}`);
+  expect(await db.value('SELECT min(rate) FROM lines')).toBe('0.000000000123');
 });
 
 test('the newest archive has every kind of object and of position', async () => {
@@ -216,7 +246,9 @@ describe.runIf(available('kafka', 'minio')).each(FORMATS)('a data directory of f
       const [first, ...later] = await column(
         `SELECT refresh_mode FROM sys.refresh_history WHERE name = '${name}' AND refresh_mode <> 'NO_DATA' ORDER BY start_time`,
       );
-      expect([name, first, ...new Set(later)]).toEqual([name, 'FULL', 'INCREMENTAL']);
+      // Format 1 averaged in doubles, so that table is computed afresh, once.
+      const rebuilt = format === 1 && name === 'by_kind' ? later.splice(0, 1) : ['FULL'];
+      expect([name, first, ...rebuilt, ...new Set(later)]).toEqual([name, 'FULL', 'FULL', 'INCREMENTAL']);
     }
   });
 

@@ -1,5 +1,5 @@
 /** The products, quotients and casts that DuckDB needs routines for. Trino computes with wider intermediate values. */
-import { cast, operator, text } from '../../parser/build.ts';
+import { cast, NULL, operator, text } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
 import type { Cast, Expr } from '../../parser/query.ts';
 import { decimalType, digitsOf, FREE_NUMERIC, isFloat, MAX_PRECISION, wideDecimal } from '../../parser/types.ts';
@@ -10,7 +10,7 @@ import { filled, type Operands, type Rule, scaleOf, unless } from './typed.ts';
 
 /** Later releases of Trino give up decimal places where a result could pass 38 digits. The test costs nothing, as it is constant. */
 export function keepingScale(name: string, types: readonly string[], scale: number, result: Expr): Promise<Expr> {
-  const sample = operator(name, ...types.map((each) => cast(text('0'), each)));
+  const sample = operator(name, ...types.map((each) => cast(NULL, each)));
   return filled(
     `CASE WHEN strpos(typeof($1), ',${scale})') > 0 THEN $2 ELSE fail('penstock:feature_not_supported:this release of Trino would round a long decimal') END`,
     sample,
@@ -58,8 +58,9 @@ const product: Rule = async (args, type, operands) => {
 async function floatDigits(value: Expr, from: string, type: string): Promise<Expr> {
   const digits = present(FLOAT_DIGITS[from]);
   const spelled = (places: number): Promise<Expr> => filled(`"format"('%.${places}e', $1)`, cast(value, 'DOUBLE'));
-  const result = cast(await spelled(digits - 1), type);
-  const down = cast(await filled("replace($1, '5e', 'e')", await spelled(digits)), type);
+  const read = (numeral: Expr): Expr => cast(cast(numeral, 'DOUBLE'), type);
+  const result = read(await spelled(digits - 1));
+  const down = read(await filled("replace($1, '5e', 'e')", await spelled(digits)));
   const isDoubted = await filled("strpos($1, '5e') > 0 AND $2 <> $3", await spelled(digits), down, result);
   return unless('$1', 'a cast of such a float to numeric', result, isDoubted);
 }

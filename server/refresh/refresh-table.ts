@@ -103,7 +103,7 @@ export async function refreshTable(
   const { table, plan, asOf, force } = request;
   transaction.timeZone = table.timeZone ?? UTC;
   const { position, sources, windows, expired, changedRows } = await readSources(transaction, request);
-  if (position && changedRows === 0 && !expired && !plan.volatile && !force) return 'NO_DATA';
+  if (position && changedRows === 0 && !expired && !plan.volatile && !position.volatile && !force) return 'NO_DATA';
 
   const possible = planInUse(table, plan, force ? undefined : position?.costs);
   const countSources = async (): Promise<number> =>

@@ -36,3 +36,13 @@ export const DYNAMIC_TABLES = {
   joined: `SELECT o.status, sum(e.amount) AS total, max(k.n) AS most
     FROM orders o LEFT JOIN events e USING (id) LEFT JOIN by_kind k USING (kind) GROUP BY 1`,
 };
+
+export const NUMBER_QUERIES = {
+  shops:
+    'SELECT shop, avg(price) AS mean, sum(price * qty) AS revenue, sum(price / qty) AS unit FROM lines GROUP BY shop',
+  steps:
+    'SELECT id, floor(price / 0.01) AS cents, price * rate AS fee, qty::numeric AS amount, 1e3 AS thousand FROM lines',
+  halves: 'SELECT price / 2 AS half, count(*) AS n FROM lines GROUP BY 1',
+  over_view: 'SELECT max(mean) AS most FROM means',
+  over_table: 'SELECT sum(revenue) AS revenue, min(mean) AS least FROM shops',
+};
