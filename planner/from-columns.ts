@@ -3,7 +3,8 @@ import { call, cast, column, form } from '../parser/build.ts';
 import type { Expr, From, Join, Query, SelectItem } from '../parser/query.ts';
 import type { Describe } from '../parser/scratch-database.ts';
 import { isDecimal, isInteger, readType } from '../parser/types.ts';
-import { mapInTurn } from '../parser/walk.ts';
+import { mapChildren, mapInTurn } from '../parser/walk.ts';
+import { commonDecimal } from './postgres/common-types.ts';
 import { leavesOf, outwards, type Scope, type TypeOf, typesIn } from './scope.ts';
 
 export interface FromColumn {
@@ -122,6 +123,9 @@ export async function sharedColumns(join: Join, scope: Scope, describe: Describe
 /** Postgres gives a shared column the common type of its two sides, and DuckDB the type of one. */
 async function merged({ pair: [a, b], types }: SharedColumn, join: Join, typeOf: TypeOf): Promise<FromColumn> {
   const either = a.expr && b.expr && form('COALESCE', a.expr, b.expr);
+  const exact = either && commonDecimal(types);
+  if (join.type === 'FULL' && exact)
+    return { ...a, expr: mapChildren(either, (side) => cast(side, exact)), isConverted: true };
   if (join.type === 'FULL') return { ...a, expr: either };
   const [kept, own] = join.type === 'RIGHT' ? [b, types[1]] : [a, types[0]];
   const isAlike = types[0] === types[1] || types.every((type) => isInteger(type ?? '')) || types.every(isDecimal);

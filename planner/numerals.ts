@@ -103,7 +103,7 @@ export function numeralOf(expr: Expr): Numeral | undefined {
   return expr.type === FREE_DECIMAL || !isDecimal(expr.type) ? trimmed(inner) : rescaled(inner, room.scale);
 }
 
-/** Whether this is a constant that only a double has the range for, such as 1e300. */
+/** Whether this is a constant that no decimal type has the digits for, such as 1e300. */
 export function isOutsized(expr: Expr): boolean {
   const numeral = numeralOf(expr);
   return numeral !== undefined && decimalConstant(numeral) === undefined;
@@ -113,11 +113,12 @@ export function isOutsized(expr: Expr): boolean {
 export function numberLiteral(literal: Extract<Expr, { kind: 'literal' }>): Expr {
   const isUsual = literal.text.length <= NARROW_PRECISION && !/e/i.test(literal.text);
   const numeral = isUsual ? undefined : readNumeral(literal.text);
-  if (!numeral || (/^-?[\d_]+$/.test(literal.text) && BigInt.asIntN(64, numeral.units) === numeral.units))
-    return literal;
+  const isWhole = /^-?[\d_]+$/.test(literal.text);
+  if (!numeral || (isWhole && BigInt.asIntN(64, numeral.units) === numeral.units)) return literal;
   const exact = decimalConstant(numeral);
   if (exact) return exact;
-  if (String(magnitude(numeral)).replace(/0+$/, '').length <= DOUBLE_DIGITS) return literal;
+  // DuckDB has a type for a whole number of any length.
+  if (isWhole || String(magnitude(numeral)).replace(/0+$/, '').length <= DOUBLE_DIGITS) return literal;
   const scale = MAX_PRECISION - digitsIn(numeral).whole;
   const rounded = scale < FREE_NUMERIC.scale ? undefined : rescaled(numeral, scale);
   const constant = rounded && rounded.units !== 0n && decimalConstant(rounded);

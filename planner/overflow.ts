@@ -16,6 +16,7 @@ const OVERFLOW =
 /** By DuckDB's word for an operation, what a user writes that leads to it. */
 const CAUSES: Readonly<Record<string, readonly string[]>> = {
   addition: ['+', 'sum', 'avg'],
+  SUM: ['sum', 'avg'],
   subtraction: ['-'],
   subtract: ['-'],
   negation: ['-'],
@@ -41,7 +42,9 @@ export function isComputation(expr: Expr): boolean {
 }
 
 function label(expr: Expr): string {
-  const printed = printExpr(expr).replace(/"([a-z_][a-z\d_]*)"/g, '$1');
+  const printed = printExpr(expr)
+    .replace(/"([a-z_][a-z\d_]*)"/g, '$1')
+    .replace(/DECIMAL\(\d+,\d+\)/g, displayType);
   const text = expr.kind === 'operator' ? printed.slice(1, -1) : printed;
   return text.length > MAX_LENGTH ? `${text.slice(0, MAX_LENGTH)}...` : text;
 }
@@ -56,6 +59,7 @@ async function namedOverflow(error: unknown, computations: readonly Computation[
     const isDirect = operation ? CAUSES[operation]?.includes(nameOf(written)) : true;
     if (integer) return isDirect === true && type === integer;
     if (written.kind === 'cast') return !operation;
+    if (operation === 'SUM') return isDirect === true;
     return (isDirect || ROUTINES.includes(nameOf(written))) && type.startsWith(`DECIMAL(${precision},`);
   };
   const typed = await mapInTurn(computations, async ({ written, type }) => ({ written, type: await type() }));

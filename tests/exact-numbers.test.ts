@@ -1,4 +1,7 @@
 // Arithmetic on decimals of every width, against PostgreSQL's with decimals to spare. Single cases are in parity/numbers.sql.
+import { Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import copyStreams from 'pg-copy-streams';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { startPenstock } from './support/penstock.mjs';
 import { cleanUp } from './support/processes.mjs';
@@ -159,6 +162,15 @@ describe('a value that a column cannot keep', () => {
     expect(message).toContain(`needs ${declaration}`);
   });
 
+  test('is refused by COPY', async () => {
+    const copying = client.query(copyStreams.from('COPY narrow (rate) FROM STDIN'));
+    await expect(pipeline(Readable.from(['0.1234567890123456789\n']), copying)).rejects.toMatchObject({
+      code: '22003',
+      detail: expect.stringContaining('column rate'),
+      hint: expect.stringContaining('numeric(38,19)'),
+    });
+  });
+
   test('is rounded only to a scale that was declared', async () => {
     expect(await client.value('INSERT INTO narrow (price) VALUES (1.005) RETURNING price')).toBe('1.01');
     expect(await client.value('INSERT INTO computed (price_a) VALUES (1.005) RETURNING price_a')).toBe('1.01');
@@ -178,6 +190,7 @@ describe('an overflow', () => {
     ['SELECT rate / 0.003 FROM orders', 'numeric out of range in rate / 0.003'],
     ['SELECT power(price, 30) FROM orders', 'numeric out of range in power(price, 30)'],
     ['SELECT sum(rate) FROM orders', 'numeric out of range in sum(rate)'],
+    ['SELECT sum(rate) FROM (VALUES (9e19::numeric), (1e19)) t (rate)', 'numeric out of range in sum(rate)'],
     ['SELECT * FROM cubes', 'numeric out of range in (rate * rate) * rate'],
     ['UPDATE orders SET n = n + n', 'integer out of range in n + n'],
     [

@@ -1,4 +1,5 @@
 /** The operators + - * / % and ^ on numbers, with the result types that Postgres gives them. */
+
 import { call, cast, form, operator } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
 import type { Expr, Operator } from '../../parser/query.ts';
@@ -6,6 +7,7 @@ import { FREE_DECIMAL, isDecimal, isExact, isFloat, MAX_PRECISION } from '../../
 import { mapInTurn } from '../../parser/walk.ts';
 import { isOutsized, numeralOf, trimmed } from '../numerals.ts';
 import type { TypeOf } from '../scope.ts';
+import { withCommonScale } from './common-types.ts';
 import {
   type Decimal,
   decimalOf,
@@ -18,7 +20,7 @@ import {
   withDecimals,
 } from './decimals.ts';
 import { approximation, floatToDecimal, isApproximation } from './number-casts.ts';
-import { isUntyped, numberOf, sql, unless } from './template.ts';
+import { isList, isUntyped, numberOf, sql, unless } from './template.ts';
 
 const FLOAT_POWER = unless(
   '$1 = 0 AND $2 < 0 OR $1 < 0 AND $2 <> trunc($2)',
@@ -67,12 +69,12 @@ export async function numberArithmetic(expr: Operator, typeOf: TypeOf): Promise<
   const { operator: name, args, at } = expr;
   const found = await mapInTurn(args, async (arg) => (isUntyped(arg) ? 'INTEGER' : await typeOf(arg)));
   const types = found.map((type) => type ?? '');
-  if (!types.every((type) => isExact(type) || isFloat(type))) return undefined;
   if (args.some(isOutsized) && args.every((arg, i) => isExact(types[i]) || numeralOf(arg)))
     throw new SqlError('numeric_value_out_of_range', `a constant has more than ${MAX_PRECISION} digits`, {
       at,
       hint: 'Cast it to double precision for an approximate result.',
     });
+  if (!types.every((type) => isExact(type) || isFloat(type))) return undefined;
   // DuckDB's // truncates integers, divides floats as / does, and fails on zero.
   const native = (operands: readonly Expr[]): Expr => ({
     ...expr,
@@ -100,6 +102,8 @@ export async function comparable(args: readonly Expr[], typeOf: TypeOf): Promise
   const types: (string | undefined)[] = [];
   for (const arg of candidates) {
     types.push(await typeOf(arg));
+    // Two arrays are compared in their common type.
+    if (isList(types[0])) return withCommonScale(args, typeOf);
     if (!isExact(types.at(-1)) && !isFloat(types.at(-1))) return args;
   }
   if (!types.includes('FLOAT') || !types.some(isExact)) return args;

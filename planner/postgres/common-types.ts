@@ -29,7 +29,7 @@ function elementDigits(type: string | undefined): Digits | undefined {
 }
 
 /** Undefined where DuckDB's own choice keeps every decimal. It is an array if the first type is. */
-function commonDecimal(types: Types): string | undefined {
+export function commonDecimal(types: Types): string | undefined {
   const digits = types.flatMap((type) => elementDigits(type) ?? []);
   const whole = digits.reduce((most, each) => Math.max(most, each.whole), 0);
   const scale = digits.reduce((most, each) => Math.max(most, each.scale), 0);
@@ -120,13 +120,17 @@ export async function withCommonColumns(query: SetOperation, typeOf: TypeOf): Pr
   return { ...query, inputs: inputs.map(({ input, columns }) => retyped(input, columns, columns.map(common))) };
 }
 
-/** `x IN (SELECT ...)`, and the same with ANY. */
+/** `x IN (SELECT ...)`, the same with ANY, and the same with a row. */
 export async function withCommonOperand(expr: Subquery, typeOf: TypeOf): Promise<Subquery> {
-  const own = expr.operand && (await typeOf(expr.operand));
-  if (!expr.operand || !isExact(own)) return expr;
-  const columns = await columnsOf(expr.query, typeOf);
-  const type = commonDecimal([own, columns[0]?.type]);
-  return type ? { ...expr, operand: cast(expr.operand, type), query: retyped(expr.query, columns, [type]) } : expr;
+  const { operand, query } = expr;
+  const row = operand?.kind === 'call' && operand.name === 'row' ? operand : undefined;
+  const values = row?.args ?? (operand ? [operand] : []);
+  const own = await mapInTurn(values, (value) => typeOf(value));
+  if (!own.some(elementDigits)) return expr;
+  const columns = await columnsOf(query, typeOf);
+  const types = own.map((type, i) => commonDecimal([type, columns[i]?.type]));
+  const args = values.map((value, i) => (types[i] ? cast(value, types[i]) : value));
+  return { ...expr, operand: row ? { ...row, args } : args[0], query: retyped(query, columns, types) };
 }
 
 /**

@@ -1,13 +1,16 @@
 /** Functions that give rows. Each is worked out as a list for each of its columns, and the lists are unnested. */
+
 import { call, cast, column, form, select, text } from '../../parser/build.ts';
 import { present, unsupported } from '../../parser/error.ts';
 import type { Call, Expr, From } from '../../parser/query.ts';
+import { isDecimal } from '../../parser/types.ts';
 import { mapChildren, mapInTurn } from '../../parser/walk.ts';
 import { leavesOf, outwards, type Scope, type TypeOf } from '../scope.ts';
 import { ARRAY_RULES, subscriptsOf } from './arrays.ts';
 import { typedAs } from './casts.ts';
 import { flattened } from './dimensions.ts';
 import { documentParts } from './json-functions.ts';
+import { decimalSeries } from './numbers.ts';
 import { allMatches, regexSplit } from './regex-functions.ts';
 import { isList, type Rule, type Rules, sql, stringOf, unless } from './template.ts';
 import { asType } from './time-arithmetic.ts';
@@ -27,6 +30,8 @@ async function seriesOf(expr: Call, typeOf: TypeOf): Promise<{ series: Call; typ
   const known = types.filter((_, i) => isTyped(i));
   if (known.length > 0 && known.every((type) => type === 'INTEGER' || type === 'SMALLINT'))
     return { series: { ...expr, args: expr.args.map((arg) => typedAs(arg, 'INTEGER')) }, type: 'INTEGER' };
+  const numerics = known.some(isDecimal) && (await decimalSeries(expr, typeOf));
+  if (numerics) return numerics;
   const isTimed = expr.args.length === 3 && known.some((type) => /^(DATE|TIMESTAMP|INTERVAL)/.test(type ?? ''));
   if (!isTimed) return { series: expr };
   const moment = known.includes('TIMESTAMP') && !known.includes('TIMESTAMPTZ') ? 'TIMESTAMP' : 'TIMESTAMPTZ';
@@ -113,7 +118,8 @@ export const SET_RULES: Rules = {
 async function seriesItem(from: FunctionItem, alias: string, typeOf: TypeOf): Promise<From> {
   const { series, type } = await seriesOf(from.call, typeOf);
   const columnAliases = from.columnAliases?.length ? from.columnAliases : [alias];
-  if (!type) return { ...from, call: series, alias, columnAliases };
+  if (!type)
+    return { ...from, call: series.name === from.call.name ? series : call('unnest', series), alias, columnAliases };
   const inner: From = { ...from, call: series, alias: 'series', columnAliases: [VALUE], sample: undefined };
   const query = select(
     [cast(column('series', VALUE), type), ...(from.ordinality ? [column('series', 'ordinality')] : [])],

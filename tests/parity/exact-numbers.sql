@@ -45,6 +45,8 @@ SELECT trim_scale((ARRAY[rate, total])[1]), trim_scale((ARRAY[total] || rate)[2]
 SELECT trim_scale(x) FROM (SELECT total AS x FROM mixed UNION ALL SELECT NULL UNION ALL SELECT rate FROM mixed) t ORDER BY 1;
 SELECT trim_scale(x) FROM mixed, LATERAL (VALUES (total), (rate)) t (x) ORDER BY 1;
 SELECT 1.501::numeric IN (SELECT total FROM mixed), total IN (SELECT 1.501::numeric) FROM mixed;
+SELECT ARRAY[1.501::numeric] = ARRAY[total], (1.501::numeric, 1) IN (SELECT total, 1 FROM mixed) FROM mixed;
+SELECT trim_scale(x) FROM (SELECT rate AS x FROM mixed) a FULL JOIN (SELECT total AS x FROM mixed) b USING (x) ORDER BY 1;
 SELECT trim_scale(lag(total, 1, rate) OVER ()) FROM mixed;
 SELECT trim_scale(lag(a, 1, 0.5) OVER (ORDER BY a)) FROM (VALUES (1), (3)) t (a);
 WITH RECURSIVE loan (month, balance) AS (SELECT 0, 1000.00 UNION ALL SELECT month + 1, balance * 1.005 FROM loan WHERE month < 4)
@@ -54,3 +56,10 @@ SELECT month, trim_scale(balance) FROM loan;
 CREATE TABLE rates (rate numeric, rates numeric[]);
 INSERT INTO rates VALUES (0.000000000123, '{0.000000000123}'), ('0.930066191781', ARRAY[1e-18]), (99999999999999999999.999999999999999999, NULL);
 SELECT * FROM rates;
+
+-- Series.
+SELECT count(*), sum(i), min(i / 2) = 0.5 FROM generate_series(1, 1e3) i;
+SELECT * FROM generate_series(0, 1, 0.25) WITH ORDINALITY t (x, n) WHERE x > 0;
+SELECT trim_scale(generate_series(1::numeric, 0, -0.4));
+SELECT count(*) FROM generate_series(0.5, 0.4);
+SELECT generate_series(0.5, 1, 0);
