@@ -2,9 +2,10 @@
  * A view that hides rows from its reader is a security barrier. DuckDB would otherwise test the reader's conditions
  * before the view's own, and one that failed would quote a hidden value, or tell of it by failing.
  */
+
 import { number, select } from '../parser/build.ts';
 import type { Expr, From, Query, Select } from '../parser/query.ts';
-import { isInteger } from '../parser/types.ts';
+import { digitsOf, isDecimal, isInteger } from '../parser/types.ts';
 import { allParts, contains, mapInTurn, type Part } from '../parser/walk.ts';
 import { multipliesRows } from './functions.ts';
 import type { Rights } from './rights.ts';
@@ -55,7 +56,7 @@ function computedColumns(from: From): readonly string[] | undefined {
 async function isComparable(type: string | undefined, other: Expr, typeOf: TypeOf): Promise<boolean> {
   if (type === undefined) return false;
   if (other.kind === 'literal' && (other.type === 'string' || other.type === 'null')) return true;
-  const [, scale] = /^DECIMAL\(\d+,(\d+)\)$/.exec(type) ?? [];
+  const scale = isDecimal(type) ? digitsOf(type)?.scale : undefined;
   const [whole, decimals = ''] = (other.kind === 'literal' && /^-?\d{1,9}(?:\.(\d+))?$/.exec(other.text)) || [];
   if (whole && (type === 'DOUBLE' || (decimals.length <= Number(scale) && Number(scale) < 29))) return true;
   const theirs = (await typeOf(other)) ?? '';

@@ -58,7 +58,13 @@ describe('JSON', () => {
         '[1,"x"]': reason('"x" is not valid for numeric'),
       },
     ],
-    ['numeric[]', { '[0.1234567891]': reason('"0.1234567891" is not valid') }],
+    [
+      'numeric[]',
+      {
+        '[0.1234567891]': '{0.1234567891}',
+        '[1e-19]': reason('"1e-19" is not valid for numeric; the column cannot keep it: declare it numeric(38,19)'),
+      },
+    ],
     ['text[]', { '[1.10, "a", {"b":2.50}]': '{1.10,a,"{\\"b\\":2.50}"}', '"a"': reason('it is not a JSON array') }],
     ['int[]', { '[1.00000000000000000001]': reason('is not valid for integer'), '[1.0]': '{1}' }],
     [

@@ -133,6 +133,14 @@ test('a dynamic table keeps quotients and averages exact', async () => {
   expect(rows).toEqual(await client.rows(`${query} ORDER BY g`));
 });
 
+test('a parameter of type numeric keeps its digits', async () => {
+  const values = ['1.50', '1e-20', '{1e-20,1}'];
+  const { rows } = await client.text('SELECT $1, $2, $3[1]', values, {
+    types: Object.assign([1700, 1700, 1231], { getTypeParser: () => String }),
+  });
+  expect(rows).toEqual([['1.50', '0.00000000000000000001', '0.00000000000000000001']]);
+});
+
 describe('a value that a column cannot keep', () => {
   beforeAll(() =>
     client.query(`CREATE TABLE narrow (rate numeric, rates numeric[], price numeric(5,2), count int);

@@ -49,7 +49,7 @@ function aboutNumbers(text: string, type: string, conversion: Conversion): Cases
     [format.type !== 'csv' && looksLike(text, hasMarks), `'it has a mark that is not standard: ' || ${removal}`],
     [
       isDecimal(type) && looksLike(text, String.raw`[+-]?\d*\.?\d+(?:[eE][+-]?\d+)?`),
-      `'the column cannot keep it: declare it ' || ${declarationFor(text, scaleOf(type), conversion.mayRound)}`,
+      `'${isInferred ? 'the type was only inferred, and' : 'the column'} cannot keep it: declare it ' || ${declarationFor(text, scaleOf(type), conversion.mayRound)}`,
     ],
   ];
 }

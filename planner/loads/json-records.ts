@@ -1,7 +1,7 @@
 /** JSON records. Each is parsed once for all of its fields, and again only if it has a number that a double would round. */
 
 import { quoteText } from '../../parser/quote.ts';
-import { isInteger, JSONB, readType } from '../../parser/types.ts';
+import { digitsOf, isDecimal, isInteger, JSONB, readType } from '../../parser/types.ts';
 import { unmarked } from '../../storage/jsonb-layout.ts';
 import type { Column } from '../../storage/objects.ts';
 import { mayRound } from '../columns.ts';
@@ -23,8 +23,8 @@ function mayBeAltered(text: string, column: Column): string | undefined {
   const { type, inferred } = column;
   if (['BOOLEAN', 'DATE', 'TIME', 'UUID'].includes(type) || (['DOUBLE', 'FLOAT'].includes(type) && !inferred))
     return undefined;
-  const [, width, scale] = /^DECIMAL\((\d+),(\d+)\)$/.exec(type) ?? [];
-  if (Number(width) <= 15 && mayRound(column))
+  const { whole = Infinity, scale = 0 } = (isDecimal(type) && digitsOf(type)) || {};
+  if (whole + scale <= 15 && mayRound(column))
     return `strlen(${text}) - instr(${text}, '.') > ${scale} AND contains(${text}, '.')`;
   if (isInteger(type)) return `contains(${text}, '.')`;
   const isRespelled = `NOT contains(${text}, ':') AND (contains(${text}, '.') OR contains(${text}, 'e') OR ${text} = '0')`;

@@ -22,7 +22,7 @@ const CONDITIONS: readonly (readonly [start: string, Condition])[] = [
 function refusal(table: string, { record, column, reason }: Fault): SqlError {
   const condition = CONDITIONS.find(([start]) => reason.startsWith(start))?.[1] ?? 'invalid_text_representation';
   // The loader's advice follows the value. Most of it names options that this COPY lacks.
-  const declaration = /; the column cannot keep it: declare it ([^;]*)$/.exec(reason)?.[1];
+  const declaration = / cannot keep it: declare it ([^;]*)$/.exec(reason)?.[1];
   return new SqlError(
     declaration ? 'numeric_value_out_of_range' : condition,
     reason.replace(/^(invalid input for type .*?: ".*?"); .*$/s, '$1'),

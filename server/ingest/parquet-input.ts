@@ -1,5 +1,5 @@
 /** Staged Parquet files as an input, with the columns whose types the engine lacks or alters seen to. */
-import { printType, readType } from '../../parser/types.ts';
+import { MAX_PRECISION, printType, readType } from '../../parser/types.ts';
 import { hasNanoseconds } from '../../planner/loads/instants.ts';
 import type { FoundColumn } from '../../planner/loads/records.ts';
 import { pathList } from '../../storage/formats/csv.ts';
@@ -9,7 +9,6 @@ import type { Column, Format } from '../../storage/objects.ts';
 import type { Transaction } from '../../storage/transaction.ts';
 import { type Input, type Paths, typedInput } from './inputs.ts';
 
-const MAX_DECIMAL_DIGITS = 38;
 /** A quoted name, or a type of the engine's that we lack, where a type ends. A geometry is read as its well-known text. */
 const FOREIGN = /"(?:[^"]|"")*"|\b(TIMESTAMPTZ_NS|GEOMETRY(?:\('(?:[^']|'')*'\))?)(?=$|[,)[])/g;
 
@@ -71,7 +70,7 @@ async function tooWide(transaction: Transaction, staged: string): Promise<Set<nu
   for (const { children, digits } of nodes) {
     if (pending === 0) [column, pending] = [column + 1, 1];
     pending += Number(children) - 1;
-    if (Number(digits) > MAX_DECIMAL_DIGITS) wide.add(column);
+    if (Number(digits) > MAX_PRECISION) wide.add(column);
   }
   return wide;
 }
@@ -112,8 +111,8 @@ export async function parquetInput(
       });
       if (altered)
         throw badFile(
-          `column "${altered.name}" of the file has a decimal of more than ${MAX_DECIMAL_DIGITS} digits, which cannot be read exactly`,
-          `Write it with at most ${MAX_DECIMAL_DIGITS} digits or as a string, or declare it double precision to have it rounded.`,
+          `column "${altered.name}" of the file has a decimal of more than ${MAX_PRECISION} digits, which cannot be read exactly`,
+          `Write it with at most ${MAX_PRECISION} digits or as a string, or declare it double precision to have it rounded.`,
         );
       const values = found.map((column, i) => `${valueFor(`f${i}`, column, targetOf(column.name))} AS f${i}`);
       return typedInput(

@@ -4,8 +4,10 @@ import { isUtf8 } from 'node:buffer';
 import { call, cast, NULL, text } from '../../parser/build.ts';
 import { SqlError, unsupported } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
-import { JSONB } from '../../parser/types.ts';
+import { digitsOf, FREE_DECIMAL, FREE_NUMERIC, JSONB, wideDecimal } from '../../parser/types.ts';
+import { allParts } from '../../parser/walk.ts';
 import { arrayLiteral } from '../../planner/literals.ts';
+import { decimalConstant, readNumeral } from '../../planner/numerals.ts';
 import { typedAs } from '../../planner/postgres/casts.ts';
 import { isTemporal } from '../../planner/postgres/time-casts.ts';
 import { badBinary, binaryText } from './binary-values.ts';
@@ -35,15 +37,15 @@ function fromText(value: string, type: string | undefined): Expr {
     const element = type.slice(0, -2);
     const depth = /^[\s{]*/.exec(value)?.[0].replace(/\s/g, '').length;
     const array = arrayLiteral(value, (item) => (item.kind === 'literal' ? fromText(item.text, element) : item));
-    return cast(array, element + '[]'.repeat(depth || 1));
+    const scales = allParts(array).map((part) => (part.kind === 'cast' && digitsOf(part.type)?.scale) || 0);
+    const scale = scales.reduce((most, each) => Math.max(most, each), FREE_NUMERIC.scale);
+    return cast(array, (element === FREE_DECIMAL ? wideDecimal(scale) : element) + '[]'.repeat(depth || 1));
   }
   if (type === 'BLOB' && value.startsWith('\\x')) return call('unhex', text(value.slice(2)));
+  if (type !== FREE_DECIMAL) return cast(text(value), type);
   // A numeric keeps the digits that it came with.
-  const digits = type.startsWith('DECIMAL') ? /^[+-]?\d*(?:\.|$)(\d*)$/.exec(value)?.[1] : undefined;
-  return cast(
-    text(value),
-    digits === undefined ? type : `DECIMAL(${Math.min(38, Math.max(1, value.length))},${Math.min(38, digits.length)})`,
-  );
+  const numeral = readNumeral(value);
+  return (numeral && decimalConstant(numeral)) ?? typedAs(text(value), type);
 }
 
 function arrayText(bytes: Buffer): string {
