@@ -82,20 +82,27 @@ function constantZone(written: string, time: string): string {
   return region ? `CASE WHEN year(${time}) BETWEEN ${from} AND ${to} THEN '${region}' ELSE ${zone} END` : zone;
 }
 
+/** The abbreviations whose meaning needs no year. */
+export const ABBREVIATIONS = ['z', 'utc', 'gmt', ...OFFSETS.keys()].filter((name) => !FORMER.has(name));
+
+/** Template text for the engine's name of one of those, given in lower case. NULL for any other name. */
+export function abbreviatedZone(name: string): string {
+  const table = ABBREVIATIONS.map((each) => ` ${each}=GMT${OFFSETS.get(each) ?? '+00:00'}`).join('');
+  return `nullif(left(split_part('${table}', ' ' || ${name} || '=', 2), 9), '')`;
+}
+
 /** Template text for the engine's name of a zone that is computed. */
-export function computedZone(written: string, time: string): string {
+function computedZone(written: string, time: string): string {
   const name = `lower(${written})`;
-  const table = [['z', '+00:00'], ...OFFSETS].map(([abbreviation, offset]) => ` ${abbreviation}=GMT${offset}`).join('');
-  const former = [...FORMER].map(
-    ([each, [region, from, to]]) =>
-      `WHEN ${name} = '${each}' AND year(${time}) BETWEEN ${from} AND ${to} THEN '${region}'`,
-  );
+  const former = [...FORMER.keys()].map((each) => `WHEN ${name} = '${each}' THEN ${constantZone(each, time)}`);
   const posix = `'GMT' || CASE WHEN contains(${written}, '-') THEN '+' ELSE '-' END || regexp_replace(regexp_extract(${written}, '[\\d:]+'), '^(\\d)\\b', '0\\1')`;
-  const message = `'time zone "' || ${written} || '" not recognized'`;
-  return `CASE WHEN contains(${written}, '/') THEN ${written} ${former.join(' ')}
-    WHEN contains('${table}', ' ' || ${name} || '=') THEN left(split_part('${table}', ' ' || ${name} || '=', 2), 9)
-    WHEN regexp_full_match(${name}, '${POSIX}') THEN ${posix}
-    WHEN regexp_full_match(${name}, '${REGION}') THEN ${written} ELSE ${failureOfType('invalid_parameter_value', message, 'VARCHAR')} END`;
+  const unknown = failureOfType(
+    'invalid_parameter_value',
+    `'time zone "' || ${written} || '" not recognized'`,
+    'VARCHAR',
+  );
+  return `CASE WHEN contains(${written}, '/') THEN ${written} ${former.join(' ')} WHEN regexp_full_match(${name}, '${POSIX}') THEN ${posix}
+    ELSE coalesce(${abbreviatedZone(name)}, CASE WHEN regexp_full_match(${name}, '${REGION}') THEN ${written} ELSE ${unknown} END) END`;
 }
 
 /** Either of those, for the argument `zone`, which the template names `place`. */

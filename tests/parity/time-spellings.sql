@@ -38,6 +38,7 @@ INSERT INTO written VALUES (1, '2024-03-05'), (2, '12/11/10'), (3, 'March 5, 202
 SELECT v::date, v::timestamp, v::timestamptz, v::timestamptz(2) FROM written ORDER BY id;
 SELECT v::date AS day, count(*) FROM written GROUP BY v::date ORDER BY 1;
 SELECT (v || 'x')::date FROM written WHERE id = 2;
+-- differs in error: text that is not a constant is refused as a whole, and not for one field
 SELECT replace(v, '2024', '99')::date FROM written WHERE id = 1;
 SELECT v::interval FROM (VALUES ('3 days'), ('1.5 hours'), ('1 year 2 mons -3 days +04:05:06.5'), ('P1Y2M3DT4H5M6.5S'), ('PT90M'),
   ('90'), ('1-2'), ('3 04:05'), ('1h30m'), ('@ 2 weeks ago'), ('1.2 months'), ('01:00:00 2 days'), (NULL)) AS t(v);
