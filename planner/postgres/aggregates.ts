@@ -63,9 +63,10 @@ const percentile: Rule = async (expr, typeOf) => {
   }
   const filter = allOf([...conjuncts(expr.filter), form('IS NOT NULL', order.expr)]);
   const values = { ...expr, name: 'list', args: [order.expr], orderBy: undefined, filter };
-  const picked = each(expr.name === 'quantile_disc' ? DISCRETE : BETWEEN_INTERVALS, '$2');
+  const pick = expr.name === 'quantile_disc' ? DISCRETE : BETWEEN_INTERVALS;
+  const picked = each(pick, '$2');
   const sorted = call('list_sort', values, text(order.descending ? 'DESC' : 'ASC'));
-  return sql(`CASE WHEN $1 IS NOT NULL THEN ${picked} END`, sorted, fraction);
+  return sql(isMany ? `CASE WHEN $1 IS NOT NULL THEN ${picked} END` : picked, sorted, fraction);
 };
 
 /** Of values that are equally frequent, Postgres gives the first in the order. */

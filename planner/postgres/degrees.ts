@@ -8,7 +8,7 @@ function sine(angle: string): string {
 }
 
 /** `turn` is the size of the angle within one turn. */
-const SINE = `(CASE WHEN $1 < 0 THEN -1 ELSE 1 END * ${sine('CASE WHEN turn <= 90 THEN turn WHEN turn <= 270 THEN 180 - turn ELSE turn - 360 END')})`;
+const SINE = `(CASE WHEN signbit($1) THEN -1 ELSE 1 END * ${sine('CASE WHEN turn <= 90 THEN turn WHEN turn <= 270 THEN 180 - turn ELSE turn - 360 END')})`;
 const COSINE = `(${sine('CASE WHEN turn <= 180 THEN 90 - turn ELSE turn - 270 END')})`;
 
 function ratio(above: string, below: string): string {

@@ -38,7 +38,7 @@ export function written({ kind, name }: Signature, args: readonly string[]): str
 function bare(value: Value): string {
   const [text, { type }] = [textOf(value), value.pool];
   if (text === null) return constant(value);
-  if (/^(int4|numeric.*|bool)$/.test(type) && text !== 'NaN') return text;
+  if (/^(int4|numeric|numeric\(.*|bool)$/.test(type) && text !== 'NaN') return text;
   return type === 'text' ? quoted(text) : constant(value);
 }
 
@@ -140,14 +140,24 @@ function spellingsOf(type: string): Pool {
   return pool(`spelled_${table}`, 'text', ordinary.join('¦'), edges.join('¦'));
 }
 
+/** A power is exact if its exponent is whole. Without `values`, whether any call is approximate. */
+export function isApproximate(name: string, values?: readonly Value[]): boolean {
+  if (/^(pow|power|\^)$/.test(name)) return !values?.[1] || /\./.test(textOf(values[1]) ?? '');
+  return /^(sqrt|exp|ln|log|log10|stddev\w*|var\w+)$/.test(name);
+}
+
 export function callsOf(signature: Signature): Subject {
   const { kind, name, types } = signature;
   const pools = kind === 'cast' && types[0] === 'text' ? [spellingsOf(name)] : poolsFor(name, types);
-  const round = (random: Random): Batch[] => {
+  const batches = (random: Random): Batch[] => {
     if (kind === 'aggregate' || kind === 'ordered' || kind === 'window')
       return [{ probes: times(2, () => overRows(signature, pools, random)) }];
     const alone = { probes: [withoutColumns(signature, pools, random)] };
     return pools.length > 0 ? [withColumns(signature, pools, random), alone] : [alone];
   };
-  return { name: nameOf(signature), round };
+  const marked = (each: Probe): Probe => ({ ...each, isApproximate: isApproximate(name, each.values) });
+  return {
+    name: nameOf(signature),
+    round: (random) => batches(random).map((batch) => ({ ...batch, probes: batch.probes.map(marked) })),
+  };
 }

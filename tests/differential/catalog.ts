@@ -25,7 +25,8 @@ const ROUTINES = `
   WHERE pronamespace = 'pg_catalog'::regnamespace AND provolatile <> 'v'
     AND coalesce(obj_description(p.oid, 'pg_proc'), '') !~ '^(implementation of|I/O|aggregate |less-equal-greater|hash|window RANGE|deprecated)'
     AND (proname = 'date' OR p.oid NOT IN (SELECT castfunc FROM pg_cast))
-    AND p.oid NOT IN (SELECT amproc FROM pg_amproc)
+    AND p.oid NOT IN (SELECT amproc FROM pg_amproc UNION SELECT rngsubdiff FROM pg_range)
+    AND p.oid NOT IN (SELECT unnest(ARRAY[aggtransfn, aggminvtransfn]) FROM pg_aggregate)
   ORDER BY 2, 3`;
 
 const OPERATORS = `

@@ -1,5 +1,5 @@
 /** Calls whose arguments are calls, so that rewrites meet one another. */
-import { rowsOf, written } from './calls.ts';
+import { isApproximate, rowsOf, written } from './calls.ts';
 import type { Signature } from './catalog.ts';
 import { poolOf, poolsFor } from './pools.ts';
 import { constant, draw, generated, type Probe, type Random, type Subject, type Value } from './subject.ts';
@@ -24,7 +24,7 @@ export function nestingOf(signatures: readonly Signature[]): Subject {
       });
       return written(signature, args);
     };
-    const value = call(random.pick(scalars.filter(({ name }) => name !== 'array_fill')), 2);
+    const value = call(random.pick(scalars.filter(({ name }) => name !== 'array_fill' && !isApproximate(name))), 2);
     return { sql: `SELECT ${value} FROM ${rowsOf([columns])}`, values: [...columns, ...constants], isOrdinary: false };
   };
   return generated('nesting', 60, query);

@@ -1,6 +1,6 @@
 /** Asks both servers each probe, and keeps the score. */
 import { type Batch, constant, type Pool, type Probe, quoted, textOf, type Value } from './subject.ts';
-import { type Answer, type Failure, isSameAnswer, mayAnswer, withFloatTypes } from './tolerance.ts';
+import { type Answer, type Failure, isSameAnswer, mayAnswer } from './tolerance.ts';
 
 export interface Client {
   text(
@@ -93,16 +93,17 @@ export class Runner {
     let singles = answered;
     let together: (() => void) | undefined;
     if (combined && first) {
-      const probe = { sql: combined(answered.map(({ index }) => index)), isOrdinary: false };
+      const isApproximate = answered.some(({ probe }) => probe.isApproximate);
+      const probe = { sql: combined(answered.map(({ index }) => index)), isOrdinary: false, isApproximate };
       const theirs = { types: first.theirs.types, rows: answered.flatMap((each) => each.theirs.rows) };
       const ours = await ask(this.clients.penstock, probe);
       if (isFailure(ours)) {
         // What cannot be planned is refused whatever the rows hold.
         if (/^(42|0A)/.test(ours.code)) singles = [first];
-      } else if (isSameAnswer(ours.rows, withFloatTypes(probe.sql, ours, theirs))) {
+      } else if (isSameAnswer(ours.rows, theirs)) {
         this.score.same += answered.length;
         singles = [];
-      } else together = () => this.judge(subject, probe, ours, theirs);
+      } else if (!isSameAnswer(ours.rows, theirs, isApproximate)) together = () => this.judge(subject, probe, ours, theirs);
     }
     const failed = asked.filter(({ theirs }) => isFailure(theirs) && theirs.code !== TIMED_OUT);
     const before = this.score.faults.get(subject)?.length;
@@ -126,7 +127,7 @@ export class Runner {
     } else if (isFailure(theirs)) {
       if (!probe.isAmbiguous && mayAnswer(ours, theirs)) score.accepted++;
       else fault();
-    } else if (isSameAnswer(ours.rows, withFloatTypes(probe.sql, ours, theirs))) score.same++;
+    } else if (isSameAnswer(ours.rows, theirs, probe.isApproximate)) score.same++;
     else fault();
   }
 

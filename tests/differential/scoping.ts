@@ -91,7 +91,9 @@ function select(context: Context): Rows {
   if (depth > 0 && random.chance(0.15)) {
     const [name, body] = [random.pick(Object.keys(TABLES)), select({ ...context, depth: depth - 1 })];
     const rest = select({ ...context, depth: depth - 1, tables: { ...context.tables, [name]: body.names } });
-    return { ...rest, sql: `WITH ${name} AS (${body.sql}) SELECT * FROM (${rest.sql}) w` };
+    // DuckDB does not check a WITH that nothing reads.
+    const read = `(SELECT count(*) FROM ${name}) >= 0`;
+    return { ...rest, sql: `WITH ${name} AS (${body.sql}) SELECT * FROM (${rest.sql}) w WHERE ${read}` };
   }
   const [source, inner] = from(context);
   const first = random.between(0, 3);

@@ -31,6 +31,8 @@ export interface Probe {
   readonly values?: readonly Value[];
   /** Whether a refusal is worth reporting. */
   readonly isOrdinary: boolean;
+  /** Set for a root, a logarithm or the like, which is computed as a float even of exact numbers. */
+  readonly isApproximate?: boolean;
   /** Set if Postgres refuses the query, and it has several readings. */
   readonly isAmbiguous?: boolean;
   /** Set if the query does not order its rows. */

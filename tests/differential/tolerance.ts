@@ -14,7 +14,6 @@ export interface Failure {
 
 const FLOAT_ERROR: Readonly<Record<number, number>> = { 700: 1e-5, 1021: 1e-5, 701: 1e-11, 1022: 1e-11 };
 const NUMERIC = [1700, 1231];
-const FLOAT8 = 701;
 const JSONB = 3802;
 const NUMBER = /(-?\d+(?:\.\d+)?(?:e[+-]?\d+)?)/;
 const SCALE = 60;
@@ -24,12 +23,12 @@ function scaled(text: string): bigint {
   return BigInt(whole + fraction.padEnd(SCALE, '0').slice(0, SCALE));
 }
 
-/** Digits past the 18th decimal may differ. So may those that Postgres rounded away, once it had 16 significant ones. */
+/** Digits past the 18th decimal may differ. So may those that Postgres rounded away, at 16 decimals or significant digits. */
 function isSameDecimal(ours: string, theirs: string): boolean {
   if (ours.includes('e')) return false;
   const unit = (decimals: number): bigint => 10n ** BigInt(Math.max(0, SCALE - decimals));
   const decimals = theirs.split('.')[1]?.length ?? 0;
-  const isRounded = theirs.replace(/\D/g, '').replace(/^0+/, '').length >= 16;
+  const isRounded = decimals === 16 || theirs.replace(/\D/g, '').replace(/^0+/, '').length >= 16;
   const allowed = unit(18) + (isRounded ? unit(decimals) / 2n : 0n);
   const difference = scaled(ours) - scaled(theirs);
   return -allowed <= difference && difference <= allowed;
@@ -41,8 +40,16 @@ function isSameFloat(ours: string, theirs: string, error: number): boolean {
   return Math.abs(a - b) <= error * Math.abs(b) || (a * b === 0 && Math.abs(a - b) < 1e-15 && Math.abs(a - b) > 1e-20);
 }
 
-function isSameValue(ours: string | null, theirs: string | null, type: number): boolean {
+/** Our float, and a numeric that Postgres has rounded to the decimals that it shows. */
+function isSameApproximation(ours: string, theirs: string): boolean {
+  const rounding = 10 ** -(theirs.split('.')[1]?.length ?? 0) / 2;
+  const isRounded = theirs.replace(/\D/g, '').replace(/^0+/, '').length >= 9 || rounding < 1e-15;
+  return isSameFloat(ours, theirs, 1e-11) || (isRounded && Math.abs(Number(ours) - Number(theirs)) <= rounding);
+}
+
+function isSameValue(ours: string | null, theirs: string | null, type: number, isApproximate: boolean): boolean {
   if (ours === theirs || ours === null || theirs === null) return ours === theirs;
+  if (isApproximate && NUMERIC.includes(type)) return isSameApproximation(ours, theirs);
   const error = FLOAT_ERROR[type];
   if (error === undefined && !NUMERIC.includes(type) && type !== JSONB) return false;
   const [a, b] = [ours.split(NUMBER), theirs.split(NUMBER)];
@@ -55,18 +62,12 @@ function isSameValue(ours: string | null, theirs: string | null, type: number): 
   return a.length === b.length && a.every((part, i) => part === b[i] || (i % 2 === 1 && isSame(part, b[i] ?? '')));
 }
 
-/** Roots, logarithms and spreads of exact numbers are floats here, so their last digits may differ. */
-export function withFloatTypes(sql: string, ours: Answer, theirs: Answer): Answer {
-  if (!/\b(sqrt|exp|ln|log|log10|pow|power|stddev\w*|var\w+)\(|\^/.test(sql)) return theirs;
-  return { ...theirs, types: theirs.types.map((type, i) => (ours.types[i] === FLOAT8 ? FLOAT8 : type)) };
-}
-
-export function isSameAnswer(ours: Rows, { rows, types }: Answer): boolean {
+export function isSameAnswer(ours: Rows, { rows, types }: Answer, isApproximate = false): boolean {
   return (
     ours.length === rows.length &&
     ours.every(
       (row, n) =>
-        row.length === types.length && row.every((value, i) => isSameValue(value, rows[n]?.[i] ?? null, types[i] ?? 0)),
+        row.length === types.length && row.every((value, i) => isSameValue(value, rows[n]?.[i] ?? null, types[i] ?? 0, isApproximate)),
     )
   );
 }
@@ -81,6 +82,9 @@ export function mayAnswer(ours: Answer, { code, message }: Failure): boolean {
   // Postgres has no such function or comparison for these types, or cannot choose one.
   if (['42883', '42725', '42P18'].includes(code) || /could not (determine polymorphic|find array type)/.test(message))
     return true;
+  // A whole number is written with an exponent or a fraction of zero.
+  const [, numeral] = /^invalid input syntax for type (?:smallint|integer|bigint): "(.+)"$/.exec(message) ?? [];
+  if (numeral) return ours.rows.flat().some((value) => value === String(Number(numeral)));
   // The value lies beyond Postgres's calendar and within DuckDB's.
   return (
     /^(date|timestamp) out of range/.test(message) &&
