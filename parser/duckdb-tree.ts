@@ -1,5 +1,6 @@
 /** DuckDB's parse tree into ours. Whatever is not listed here is refused, so it never reaches the engine. */
 
+import { isDeepStrictEqual } from 'node:util';
 import { binaryDigits } from './bit-strings.ts';
 import { call, column, form, operator } from './build.ts';
 import type { JsonExpr, JsonFrom, JsonOrder, JsonQuery, JsonSample } from './duckdb-json.ts';
@@ -81,6 +82,19 @@ function known<T>(table: Readonly<Record<string, T>>, key: string): T {
   const value = table[key];
   if (value === undefined) throw unsupported(key.replaceAll('_', ' '));
   return value;
+}
+
+/**
+ * For ARRAY(query), the grammar copies each key of ORDER BY into the select list. A key that is the result's alias would
+ * mean something else there.
+ */
+function withArrayKeys(items: readonly SelectItem[]): SelectItem[] {
+  const [first] = items;
+  return items.map((item) => {
+    const { expr, alias } = item;
+    const isResult = expr.kind === 'column' && expr.path.length === 1 && expr.path[0] === first?.alias;
+    return first && isResult && alias?.startsWith('__array_internal_idx') ? { ...first, alias } : item;
+  });
 }
 
 function frameBound(name: string, offset: Expr | undefined): FrameBound {
@@ -181,11 +195,16 @@ export class TreeReader {
       }
       case 'BETWEEN':
         return form('BETWEEN', ...this.exprs([node.input, node.lower, node.upper]));
-      case 'CASE':
-        return form(
-          'CASE',
-          ...this.exprs([...node.case_checks.flatMap((c) => [c.when_expr, c.then_expr]), node.else_expr]),
+      case 'CASE': {
+        const args = this.exprs([...node.case_checks.flatMap((c) => [c.when_expr, c.then_expr]), node.else_expr]);
+        // The grammar copies the x of `CASE x WHEN` into each test, with its place in the text.
+        const [first, ...others] = node.case_checks.map(
+          ({ when_expr: test }) => test.type === 'COMPARE_EQUAL' && test.left,
         );
+        const hasOperand =
+          first !== false && others.length > 0 && others.every((each) => isDeepStrictEqual(each, first));
+        return { kind: 'form', form: 'CASE', args, hasOperand };
+      }
       case 'CAST': {
         const written = this.type(node.type_expr);
         const { type, modifier } = modifiedType(written) ?? {
@@ -431,7 +450,7 @@ export class TreeReader {
       node.group_sets.length > 0 ? { keys: this.exprs(node.group_expressions), sets: node.group_sets } : undefined;
     return {
       kind: 'select',
-      items: node.select_list.map((item) => this.item(item)),
+      items: withArrayKeys(node.select_list.map((item) => this.item(item))),
       distinctOn: distinct && this.exprs(distinct.distinct_on_targets),
       from: from.type === 'EMPTY' ? undefined : this.from(from),
       where: this.optional(node.where_clause),

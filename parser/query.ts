@@ -148,6 +148,8 @@ export type Expr =
       readonly args: readonly Expr[];
       /** Set on a subscript in parentheses that another follows: `(a[1:2])[1]` is not `a[1:2][1]`. */
       readonly isParenthesized?: boolean;
+      /** Set for `CASE x WHEN ...`, each of whose tests compares a copy of x. */
+      readonly hasOperand?: boolean;
     }
   | Cast
   | { readonly kind: 'collate'; readonly operand: Expr; readonly collation: string }
@@ -229,8 +231,13 @@ export interface TableName extends Aliased {
 export type From =
   | TableName
   | Relation
-  /** DuckDB need not be told that one `isLateral`. */
-  | ({ readonly kind: 'derived'; readonly query: Query; readonly isLateral?: boolean } & Aliased)
+  /** DuckDB need not be told that one `isLateral`. One that `isFunction` stands for a function in FROM. */
+  | ({
+      readonly kind: 'derived';
+      readonly query: Query;
+      readonly isLateral?: boolean;
+      readonly isFunction?: boolean;
+    } & Aliased)
   | ({ readonly kind: 'values'; readonly rows: readonly (readonly Expr[])[] } & Aliased)
   | ({ readonly kind: 'function'; readonly call: Call; readonly ordinality: boolean } & Aliased)
   | ({ readonly kind: 'summary'; readonly verb: 'DESCRIBE' | 'SUMMARIZE'; readonly query: Query } & Aliased)

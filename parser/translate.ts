@@ -59,6 +59,16 @@ export function functionWritten(name: string): string {
   return name === SIMILAR ? 'similar_to' : name === PRIVATE + SIMILAR ? SIMILAR : name;
 }
 
+const BEFORE_OPERAND = new Set(
+  'select distinct where and or not when then else case by on having between returning limit'.split(' '),
+);
+
+/** Whether an operand, and not an infix operator, comes after this token. */
+function startsOperand(token: Token | undefined): boolean {
+  if (token?.kind === 'symbol') return !')]}'.includes(token.value);
+  return !token || (token.kind === 'word' && BEFORE_OPERAND.has(token.value));
+}
+
 /** Takes the next operator if it needs a stand-in, and gives that. The lexer gives a symbol for each character. */
 function acceptOperator(cursor: Cursor): string | undefined {
   const isPart = (token: Token | undefined): boolean =>
@@ -68,6 +78,8 @@ function acceptOperator(cursor: Cursor): string | undefined {
   if (isPart(cursor.peek(-1)) && touches(0)) return undefined;
   let run = '';
   while (isPart(cursor.peek(run.length)) && (!run || touches(run.length))) run += cursor.peek(run.length)?.value;
+  // As a prefix, DuckDB's own ~ binds as Postgres's does.
+  if (run === '~' && startsOperand(cursor.peek(-1))) return undefined;
   if (run === '->-') run = '->';
   // #1 is DuckDB's name for the first column.
   if (!OPERATORS.includes(run) || (run === '#' && touches(1) && !touches(0) && cursor.peek(1)?.kind === 'number'))
@@ -115,7 +127,9 @@ function copyCall(cursor: Cursor, out: Translation): boolean {
   ) {
     // DuckDB would count rows.
     out.append(` ${cursor.peek(-2)?.value}(${cursor.next().value} PERCENT`, at);
-  } else if (cursor.accept(`${SIMILAR} (`)) out.append(` ${quoteName(PRIVATE + SIMILAR)}(`, at);
+  } else if (cursor.sees('exists ( select from') && cursor.accept('exists ( select'))
+    out.append(' EXISTS (SELECT 1 ', at);
+  else if (cursor.accept(`${SIMILAR} (`)) out.append(` ${quoteName(PRIVATE + SIMILAR)}(`, at);
   else if (matches && cursor.acceptAny(['any (', 'some ('])) out.append(' "any"(', at);
   else if (matches && cursor.accept('all (')) out.append(' "all"(', at);
   else return false;

@@ -31,7 +31,7 @@ import type { Binding, Column, Identity, Stored, StoredQuery, Stream, View } fro
 import { CallSplitter, misplacedCall } from './calls.ts';
 import { columnNameOf } from './column-names.ts';
 import { findColumn, keyReference, withoutSiblings } from './column-references.ts';
-import { checkTableFunction, serverFunction } from './functions.ts';
+import { checkDistinctOn, checkTableFunction, serverFunction } from './functions.ts';
 import { bindPoint, tableChanges } from './history.ts';
 import { type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
 import { numberLiteral } from './numerals.ts';
@@ -39,6 +39,7 @@ import { typeParameters } from './open-parameters.ts';
 import { type Computation, isComputation } from './overflow.ts';
 import { Characters } from './postgres/characters.ts';
 import { widenedAnchor, withCommonColumns } from './postgres/common-types.ts';
+import { withDependentColumns } from './postgres/dependent-columns.ts';
 import { leafType } from './postgres/dimensions.ts';
 import { joinByValue, queryByValue } from './postgres/jsonb-queries.ts';
 import { postgresMeaning } from './postgres/meaning.ts';
@@ -47,11 +48,13 @@ import { bindArguments } from './postgres/outer-aggregates.ts';
 import { withBlanks } from './postgres/padded-results.ts';
 import { declaredType, resultKinds } from './postgres/paddings.ts';
 import { withCommonCells, withStringsTyped } from './postgres/set-strings.ts';
-import { asSelectItem, columnMeaning, functionItem } from './postgres/sets.ts';
+import { asSelectItem, functionItem } from './postgres/sets.ts';
 import { withStarsOrdered } from './postgres/stars.ts';
 import { isSubscripted, subscriptsMeaning } from './postgres/subscripts.ts';
+import { withOperandOnce } from './postgres/volatile-operands.ts';
 import {
   wholeRow,
+  wholeRowFields,
   withoutPresenceColumns,
   withPresenceColumns,
   withRecords,
@@ -143,13 +146,14 @@ export class Binder {
       query.orderBy ?? [],
       async (order): Promise<Order> => ({ ...order, expr: await this.key(order.expr, body, inner) }),
     );
-    const bound: Query = {
+    const whole: Query = {
       ...(body.kind === 'select' ? { ...body, from: inner.from } : body),
       with: scope.with,
       orderBy,
       limit: await this.optional(query.limit, scope),
       offset: await this.optional(query.offset, scope),
     };
+    const bound = whole.kind === 'select' ? await withDependentColumns(whole, this.sources) : whole;
     const isOutermost = bound.kind === 'select' && !outer.parent && !outer.isInlined;
     const { describe } = this.context;
     const open = isOutermost ? await withoutNeedlessBarriers(bound, typesIn(inner, describe)) : bound;
@@ -229,6 +233,7 @@ export class Binder {
       having: await this.optional(query.having, scope),
       qualify: await this.optional(query.qualify, scope),
     };
+    checkDistinctOn(bound);
     return [bound, scope];
   }
 
@@ -236,7 +241,9 @@ export class Binder {
     if (expr.kind === 'star') return { expr: await mapChildrenAsync(expr, (part) => this.expr(part, scope)), alias };
     const bound = await this.expr(asSelectItem(await this.spread(expr, scope)), scope);
     const expands = contains(expr, (part) => part.kind === 'star' && part.columns !== undefined);
-    return { expr: bound, alias: alias ?? (expands || bound.kind === 'column' ? undefined : columnNameOf(expr)) };
+    const name = columnNameOf(expr);
+    const isNamed = expands || (bound.kind === 'column' && bound.path.at(-1) === name);
+    return { expr: bound, alias: alias ?? (isNamed ? undefined : name) };
   }
 
   private async spread(expr: Expr, scope: Scope): Promise<Expr> {
@@ -278,10 +285,12 @@ export class Binder {
       async (field) => (await this.characters(scope)?.padded(field)) ?? field,
     );
     if (row) {
-      this.rowTypes.add((await typesIn(scope, describe)(row)) ?? '');
+      if (wholeRowFields(row)) this.rowTypes.add((await typesIn(scope, describe)(row)) ?? '');
       return row;
     }
-    if (expr.kind === 'column') return columnMeaning(this.column(expr, scope), scope, typesIn(scope, describe));
+    if (expr.kind === 'column') return this.column(expr, scope);
+    const once = await withOperandOnce(expr, (part) => this.expr(part, scope), typesIn(scope, describe));
+    if (once) return once;
     const answer = expr.kind === 'call' ? await serverFunction(expr, this.context) : undefined;
     if (answer) return answer;
     if (expr.kind === 'call' && this.context.callee?.(expr)) throw misplacedCall(expr);

@@ -2,7 +2,9 @@
 
 import { call, cast, text } from '../parser/build.ts';
 import { SqlError, unsupported } from '../parser/error.ts';
-import type { Call, Expr } from '../parser/query.ts';
+import { printExpr } from '../parser/printer.ts';
+import type { Call, Expr, Select, SelectItem } from '../parser/query.ts';
+import { quoteName } from '../parser/quote.ts';
 import { contains } from '../parser/walk.ts';
 import { DATABASE } from '../storage/catalog.ts';
 import type { BindContext } from './binder.ts';
@@ -62,6 +64,16 @@ export async function serverFunction(asked: Call, context: BindContext): Promise
 /** Whether an expression in a select list gives any number of rows for each one that it reads. */
 export function multipliesRows(expr: Expr): boolean {
   return contains(expr, (part) => part.kind === 'call' && ROW_MULTIPLIERS.includes(part.name));
+}
+
+/** Postgres expands a set that DISTINCT ON does not compare after it has chosen the rows, and DuckDB before. */
+export function checkDistinctOn({ items, distinctOn = [] }: Select): void {
+  const isKey = ({ expr, alias }: SelectItem, place: number): boolean =>
+    distinctOn.some((key) => [printExpr(expr), String(place + 1), alias && quoteName(alias)].includes(printExpr(key)));
+  if (distinctOn.length > 0 && items.some((item, i) => multipliesRows(item.expr) && !isKey(item, i)))
+    throw unsupported('a set-returning function in the select list of DISTINCT ON', {
+      hint: 'Choose the rows in a subquery, and call the function on its result.',
+    });
 }
 
 /** Refuses such an expression where it would drop or copy a table's row. */

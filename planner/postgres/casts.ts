@@ -85,11 +85,11 @@ export function typedAs(operand: Expr, type: string): Expr {
 export async function alike(args: readonly Expr[], typeOf: TypeOf): Promise<readonly Expr[]> {
   const value = args.find((arg) => stringOf(arg) === undefined && !isUntyped(arg));
   const mayDiffer = args.some((arg) =>
-    /^\s*([-.{\\["]|(true|false|null|now|today|tomorrow|yesterday)$)|[\d\\]/i.test(stringOf(arg) ?? ''),
+    /^\s*([-.{\\["]|(true|false|on|off|null|now|today|tomorrow|yesterday)$)|[\d\\]/i.test(stringOf(arg) ?? ''),
   );
   const type = value && mayDiffer ? await typeOf(value) : undefined;
   if (isExact(type)) return args.map(asNumber);
-  const isOurs = type === 'BLOB' || type === JSONB || isTemporal(type) || isList(type);
+  const isOurs = type === 'BLOB' || type === 'BOOLEAN' || type === JSONB || isTemporal(type) || isList(type);
   return type && isOurs ? args.map((arg) => typedAs(arg, type)) : args;
 }
 

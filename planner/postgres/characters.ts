@@ -169,6 +169,8 @@ export class Characters {
     if (expr.kind !== 'call' && expr.kind !== 'operator' && expr.kind !== 'form') return meaning(expr);
     const name = expr.kind === 'call' ? expr.name : expr.kind === 'operator' ? expr.operator : expr.form;
     const [first, second] = expr.args;
+    const [sorted] = expr.kind === 'call' && /^(mode|quantile_disc)$/.test(name) ? (expr.orderBy ?? []) : [];
+    if (sorted) return this.marked(await meaning(expr), commonKind([await this.kind(sorted.expr)]));
     if (!first) return meaning(expr);
     if (name === 'pg_typeof' && isPadding(await this.kind(first)))
       return typeNamed(first, dimensions(await this.typeOf(first)) > 0 ? 'character[]' : 'character');

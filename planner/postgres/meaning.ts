@@ -2,7 +2,7 @@
 import { call, cast, form } from '../../parser/build.ts';
 import { SqlError, unsupported } from '../../parser/error.ts';
 import type { Call, Expr, Operator } from '../../parser/query.ts';
-import { JSONB } from '../../parser/types.ts';
+import { decimalType, digitsOf, isDecimal, isExact, isFloat, JSONB } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import type { TypeOf } from '../scope.ts';
 import { singdataFunction } from '../singdata-functions.ts';
@@ -47,6 +47,17 @@ const PREFIXES = new Map([
 
 const choosing: Rule = async (expr, typeOf) => ({ ...expr, args: await alternatives(expr.args, typeOf) });
 
+/** The result has the type as which the value was compared, so `nullif(n, 0.0)` does not divide as an integer. */
+const nullIf: Rule = async (expr, typeOf) => {
+  const args = await alike(expr.args, typeOf);
+  const [value, other] = expr.args;
+  const own = value && other && stringOf(other) === undefined ? await typeOf(value) : undefined;
+  const theirs = other && isExact(own) ? await typeOf(other) : undefined;
+  const digits = isDecimal(theirs) && !isDecimal(own) ? digitsOf(own) : undefined;
+  const type = isFloat(theirs) ? 'DOUBLE' : digits && decimalType(digits);
+  return { ...expr, args: value && type ? args.with(0, cast(value, type)) : args };
+};
+
 const RULES = new Map<string, Rule>(
   Object.entries({
     ...AGGREGATE_RULES,
@@ -60,7 +71,7 @@ const RULES = new Map<string, Rule>(
     ...FORMAT_RULES,
     ...JSON_RULES,
     ...SET_RULES,
-    nullif: async (expr, typeOf) => ({ ...expr, args: await alike(expr.args, typeOf) }),
+    nullif: nullIf,
     greatest: choosing,
     least: choosing,
   }),

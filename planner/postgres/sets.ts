@@ -1,19 +1,16 @@
 /** Functions that give rows. Each is worked out as a list for each of its columns, and the lists are unnested. */
 
-import { call, cast, column, form, select, text } from '../../parser/build.ts';
+import { call, select } from '../../parser/build.ts';
 import { present, unsupported } from '../../parser/error.ts';
-import type { Call, Expr, From } from '../../parser/query.ts';
-import { isDecimal } from '../../parser/types.ts';
+import type { Expr, From } from '../../parser/query.ts';
 import { mapChildren, mapInTurn } from '../../parser/walk.ts';
-import { leavesOf, outwards, type Scope, type TypeOf } from '../scope.ts';
+import type { TypeOf } from '../scope.ts';
 import { ARRAY_RULES, subscriptsOf } from './arrays.ts';
-import { typedAs } from './casts.ts';
 import { flattened } from './dimensions.ts';
 import { documentParts } from './json-functions.ts';
-import { decimalSeries } from './numbers.ts';
 import { allMatches, regexSplit } from './regex-functions.ts';
-import { isList, type Rule, type Rules, sql, stringOf, unless } from './template.ts';
-import { asType } from './time-arithmetic.ts';
+import { seriesItem, seriesRows } from './series.ts';
+import { isList, type Rule, type Rules, sql } from './template.ts';
 
 type FunctionItem = Extract<From, { kind: 'function' }>;
 
@@ -22,24 +19,6 @@ type Columns = readonly { readonly name?: string; readonly list: Rule }[];
 
 const TAKES_ARRAY = /^(array_(?!agg)\w+|cardinality|unnest|concat|concat_ws|format|to_jsonb?)$/;
 const VALUE = 'value';
-
-/** DuckDB counts in bigints, and gives timestamps for dates. */
-async function seriesOf(expr: Call, typeOf: TypeOf): Promise<{ series: Call; type?: string }> {
-  const types = await mapInTurn(expr.args, (arg) => typeOf(arg));
-  const isTyped = (i: number): boolean => stringOf(expr.args[i]) === undefined;
-  const known = types.filter((_, i) => isTyped(i));
-  if (known.length > 0 && known.every((type) => type === 'INTEGER' || type === 'SMALLINT'))
-    return { series: { ...expr, args: expr.args.map((arg) => typedAs(arg, 'INTEGER')) }, type: 'INTEGER' };
-  const numerics = known.some(isDecimal) && (await decimalSeries(expr, typeOf));
-  if (numerics) return numerics;
-  const isTimed = expr.args.length === 3 && known.some((type) => /^(DATE|TIMESTAMP|INTERVAL)/.test(type ?? ''));
-  if (!isTimed) return { series: expr };
-  const moment = known.includes('TIMESTAMP') && !known.includes('TIMESTAMPTZ') ? 'TIMESTAMP' : 'TIMESTAMPTZ';
-  const step = unless("$1 = INTERVAL '0'", 'invalid_parameter_value', "'step size cannot equal zero'", '$1');
-  const typed = async (arg: Expr, i: number): Promise<Expr> =>
-    i < 2 ? asType(arg, moment) : sql(step, asType(arg, 'INTERVAL'));
-  return { series: { ...expr, args: await mapInTurn(expr.args, typed) } };
-}
 
 const KEYS = documentParts('keys', true);
 const SETS = new Map<string, Columns>([
@@ -109,24 +88,8 @@ export const SET_RULES: Rules = {
   ...Object.fromEntries(
     [...SETS].map(([name, columns]) => [name === 'regexp_matches' ? `${name} rows` : name, rowsOf(columns)]),
   ),
-  generate_series: async (expr, typeOf) => {
-    const { series, type } = await seriesOf(expr, typeOf);
-    return call('unnest', type ? cast(series, `${type}[]`) : series);
-  },
+  generate_series: seriesRows,
 };
-
-async function seriesItem(from: FunctionItem, alias: string, typeOf: TypeOf): Promise<From> {
-  const { series, type } = await seriesOf(from.call, typeOf);
-  const columnAliases = from.columnAliases?.length ? from.columnAliases : [alias];
-  if (!type)
-    return { ...from, call: series.name === from.call.name ? series : call('unnest', series), alias, columnAliases };
-  const inner: From = { ...from, call: series, alias: 'series', columnAliases: [VALUE], sample: undefined };
-  const query = select(
-    [cast(column('series', VALUE), type), ...(from.ordinality ? [column('series', 'ordinality')] : [])],
-    inner,
-  );
-  return { kind: 'derived', query, alias, columnAliases, sample: from.sample };
-}
 
 /** A function in FROM, with its arguments bound. Undefined if it is left to DuckDB. */
 export async function functionItem(from: FunctionItem, typeOf: TypeOf): Promise<From | undefined> {
@@ -151,14 +114,4 @@ export async function functionItem(from: FunctionItem, typeOf: TypeOf): Promise<
     : [];
   const query = select([...lists, ...places].map((list) => call('unnest', list)));
   return { kind: 'derived', query, alias, columnAliases, sample: from.sample };
-}
-
-/** In `FROM jsonb_array_elements(j) AS e`, the name `e` stands for the value, where DuckDB would make a row of it. */
-export async function columnMeaning(expr: Expr, scope: Scope, typeOf: TypeOf): Promise<Expr> {
-  if (expr.kind !== 'column') return expr;
-  const [name, other] = expr.path;
-  const names = (item: From): boolean =>
-    item.kind === 'function' && item.alias === name && item.columnAliases?.[0] === VALUE;
-  if (other !== undefined || ![...outwards(scope)].some((level) => leavesOf(level.from).some(names))) return expr;
-  return (await typeOf(expr))?.startsWith(`STRUCT("${VALUE}" `) ? form('FIELD', expr, text(VALUE)) : expr;
 }

@@ -90,11 +90,14 @@ export async function wholeRow(
     if (level.variables?.some((each) => each === name)) return undefined;
     const leaf = level.siblings === 'hidden' ? undefined : leavesOf(level.from).find(({ alias }) => alias === name);
     if (!leaf) continue;
-    const isUnsure = leaf.kind === 'function' || (level.from && !(await fromColumns(level.from, level, describe)));
+    const isUnsure = level.from && !(await fromColumns(level.from, level, describe));
     const all = isUnsure ? undefined : await fromColumns(leaf, level, describe);
     const columns = all?.filter((each) => !each.name.startsWith(PRIVATE));
     const values = columns?.flatMap((each) => each.expr ?? []);
     if (!columns || !values) return undefined;
+    // In `FROM jsonb_array_elements(j) AS e`, the name stands for the function's one value.
+    const isFunction = leaf.kind === 'function' || (leaf.kind === 'derived' && leaf.isFunction);
+    if (isFunction && values.length === 1) return values[0];
     if (values.length < columns.length) {
       if (isStoredQuery(scope)) return undefined;
       throw unsupported(`the whole row of "${name}", which has two columns of one name,`, {

@@ -103,7 +103,8 @@ export class Runner {
       } else if (isSameAnswer(ours.rows, theirs)) {
         this.score.same += answered.length;
         singles = [];
-      } else if (!isSameAnswer(ours.rows, theirs, isApproximate)) together = () => this.judge(subject, probe, ours, theirs);
+      } else if (!isSameAnswer(ours.rows, theirs, isApproximate))
+        together = () => this.judge(subject, probe, ours, theirs);
     }
     const failed = asked.filter(({ theirs }) => isFailure(theirs) && theirs.code !== TIMED_OUT);
     const before = this.score.faults.get(subject)?.length;

@@ -67,7 +67,8 @@ export function isSameAnswer(ours: Rows, { rows, types }: Answer, isApproximate 
     ours.length === rows.length &&
     ours.every(
       (row, n) =>
-        row.length === types.length && row.every((value, i) => isSameValue(value, rows[n]?.[i] ?? null, types[i] ?? 0, isApproximate)),
+        row.length === types.length &&
+        row.every((value, i) => isSameValue(value, rows[n]?.[i] ?? null, types[i] ?? 0, isApproximate)),
     )
   );
 }

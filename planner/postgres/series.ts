@@ -1,0 +1,62 @@
+/** generate_series. */
+import { call, cast, column, select } from '../../parser/build.ts';
+import type { Call, Expr, From } from '../../parser/query.ts';
+import { isDecimal } from '../../parser/types.ts';
+import { mapInTurn } from '../../parser/walk.ts';
+import type { TypeOf } from '../scope.ts';
+import { typedAs } from './casts.ts';
+import { decimalSeries } from './numbers.ts';
+import { numberOf, type Rule, sql, stringOf, unless } from './template.ts';
+import { asType } from './time-arithmetic.ts';
+
+/** DuckDB would give no rows. */
+function checkedStep(step: Expr, zero: string): Promise<Expr> {
+  return sql(unless(`$1 = ${zero}`, 'invalid_parameter_value', "'step size cannot equal zero'", '$1'), step);
+}
+
+/** DuckDB counts in bigints, and gives timestamps for dates. */
+async function seriesOf(expr: Call, typeOf: TypeOf): Promise<{ series: Call; type?: string }> {
+  const types = await mapInTurn(expr.args, (arg) => typeOf(arg));
+  const isTyped = (i: number): boolean => stringOf(expr.args[i]) === undefined;
+  const known = types.filter((_, i) => isTyped(i));
+  const counted = async (args: readonly Expr[]): Promise<Call> => ({
+    ...expr,
+    args: await mapInTurn(args, async (arg, i) =>
+      i === 2 && !numberOf(arg) ? checkedStep(cast(arg, 'BIGINT'), '0') : arg,
+    ),
+  });
+  if (known.length > 0 && known.every((type) => type === 'INTEGER' || type === 'SMALLINT'))
+    return { series: await counted(expr.args.map((arg) => typedAs(arg, 'INTEGER'))), type: 'INTEGER' };
+  const numerics = known.some(isDecimal) && (await decimalSeries(expr, typeOf));
+  if (numerics) return numerics;
+  const isTimed = expr.args.length === 3 && known.some((type) => /^(DATE|TIMESTAMP|INTERVAL)/.test(type ?? ''));
+  if (!isTimed) return { series: await counted(expr.args) };
+  const moment = known.includes('TIMESTAMP') && !known.includes('TIMESTAMPTZ') ? 'TIMESTAMP' : 'TIMESTAMPTZ';
+  const typed = async (arg: Expr, i: number): Promise<Expr> =>
+    i < 2 ? asType(arg, moment) : checkedStep(asType(arg, 'INTERVAL'), "INTERVAL '0'");
+  return { series: { ...expr, args: await mapInTurn(expr.args, typed) } };
+}
+
+/** In a select list. */
+export const seriesRows: Rule = async (expr, typeOf) => {
+  const { series, type } = await seriesOf(expr, typeOf);
+  return call('unnest', type ? cast(series, `${type}[]`) : series);
+};
+
+/** In FROM. */
+export async function seriesItem(
+  from: Extract<From, { kind: 'function' }>,
+  alias: string,
+  typeOf: TypeOf,
+): Promise<From> {
+  const { series, type } = await seriesOf(from.call, typeOf);
+  const columnAliases = from.columnAliases?.length ? from.columnAliases : [alias];
+  if (!type)
+    return { ...from, call: series.name === from.call.name ? series : call('unnest', series), alias, columnAliases };
+  const inner: From = { ...from, call: series, alias: 'series', columnAliases: ['value'], sample: undefined };
+  const query = select(
+    [cast(column('series', 'value'), type), ...(from.ordinality ? [column('series', 'ordinality')] : [])],
+    inner,
+  );
+  return { kind: 'derived', query, alias, columnAliases, sample: from.sample, isFunction: true };
+}
