@@ -8,9 +8,9 @@ import { unmarked, withLowerEscapes, withNumbersMarked } from '../../storage/jso
 import type { TypeOf } from '../scope.ts';
 import { sortedIfDistinct } from './aggregates.ts';
 import { typedAs } from './casts.ts';
-import { edited, operandText, withValueAt, withValueInserted } from './json-operators.ts';
+import { edited, jsonbOperator, operandText, withValueAt, withValueInserted } from './json-operators.ts';
 import { asPath, followed, jsonIn } from './json-paths.ts';
-import { opensWith, partsOf, partText, typeName } from './json-text.ts';
+import { opensWith, partsOf, partText, quotedString, typeName } from './json-text.ts';
 import { toJsonb, unwrapped, wrapped } from './jsonb.ts';
 import { comparedByValue } from './jsonb-comparisons.ts';
 import { holdsJsonb } from './jsonb-keys.ts';
@@ -24,7 +24,12 @@ const ARRAY_LENGTH = unless(
   'CAST(json_array_length($1) AS INTEGER)',
 );
 const PAIRS = unless('len($1[1]) <> 2', 'array_subscript_error', "'array must have two columns'", 'flatten($1)');
-const KEY = unless('$1 IS NULL', 'invalid_parameter_value', "'a key of a JSON object must not be null'", '$1');
+const KEY = unless(
+  '$1 IS NULL',
+  'invalid_parameter_value',
+  "'a key of a JSON object must not be null'",
+  quotedString('$1'),
+);
 /** Postgres gives the closing bracket of an empty array or object a line of its own. */
 const PRETTY = String.raw`regexp_replace(${unmarked(withLowerEscapes(`CAST(json_pretty(${withNumbersMarked('$1')}) AS VARCHAR)`))},
   '(?m)^( *)(.*[[{])([\]}],?)$', '\1\2' || chr(10) || '\1\3', 'g')`;
@@ -55,8 +60,11 @@ async function memberValue(value: Expr, typeOf: TypeOf): Promise<Expr> {
   return orJsonNull(await asJson(value, await typeOf(value)));
 }
 
+/** A key as a JSON string. */
 async function keyOf(key: Expr, typeOf: TypeOf): Promise<Expr> {
-  return textOf(key) === undefined ? sql(KEY, cast(await asText(key, await typeOf(key)), 'VARCHAR')) : key;
+  const name = textOf(key);
+  if (name !== undefined) return text(JSON.stringify(name));
+  return sql(KEY, cast(await asText(key, await typeOf(key)), 'VARCHAR'));
 }
 
 function listed(open: string, items: readonly Expr[], close: string): Expr {
@@ -94,7 +102,7 @@ const buildObject: Rule = async (expr, typeOf) => {
     throw new SqlError('invalid_parameter_value', 'argument list must have even number of elements', { at: expr.at });
   const parts = await mapInTurn(expr.args, (arg, i) => (i % 2 ? memberValue(arg, typeOf) : keyOf(arg, typeOf)));
   const [keys, values] = [parts.filter((_, i) => i % 2 === 0), parts.filter((_, i) => i % 2)];
-  const members = keys.map((key, i) => call('concat', call('to_json', key), text(' : '), ...values.slice(i, i + 1)));
+  const members = keys.map((key, i) => call('concat', key, text(' : '), ...values.slice(i, i + 1)));
   return finished(expr, listed('{', members, '}'));
 };
 
@@ -118,7 +126,7 @@ const objectAggregate: Rule = async (expr, typeOf) => {
     name: 'array_agg',
     args: [form('ARRAY', await keyOf(key, typeOf), await memberValue(value, typeOf))],
   };
-  const members = joined("list_transform($1, lambda pair: to_json(pair[1]) || ' : ' || pair[2])", "', '");
+  const members = joined("list_transform($1, lambda pair: pair[1] || ' : ' || pair[2])", "', '");
   return finished(expr, await sql(`'{ ' || ${members} || ' }'`, pairs));
 };
 
@@ -140,9 +148,9 @@ const objectOfTexts: Rule = async (expr, typeOf) => {
     'name IS NULL',
     'null_value_not_allowed',
     "'null value not allowed for object key'",
-    'to_json(name)',
+    quotedString('name'),
   );
-  const members = `list_transform(names, lambda name, place: ${key} || ' : ' || coalesce(CAST(to_json(texts[place]) AS VARCHAR), 'null'))`;
+  const members = `list_transform(names, lambda name, place: ${key} || ' : ' || coalesce(${quotedString('texts[place]')}, 'null'))`;
   const object = `CASE WHEN texts IS NOT NULL THEN '{' || ${joined(members, "', '")} || '}' END`;
   const checked = unless('len(names) <> len(texts)', 'array_subscript_error', "'each key must have one value'", object);
   const lists =
@@ -166,6 +174,11 @@ export function documentParts(which: 'elements' | 'keys' | 'values', asText: boo
       await jsonIn(...found),
     );
   };
+}
+
+/** A driver that takes `?` for a parameter cannot send these operators, so its users call their functions. */
+function asOperator(name: string): Rule {
+  return ({ args }, typeOf) => (args.length === 2 ? jsonbOperator(name, args, typeOf) : undefined);
 }
 
 const IN_BOTH_KINDS: Rules = {
@@ -194,6 +207,9 @@ export const JSON_RULES: Rules = {
   jsonb_set: ({ args: [value, path, replacement, creates = TRUE] }) =>
     value && path && replacement && withValueAt(value, path, replacement, creates),
   jsonb_strip_nulls: ({ args }) => (args.length === 1 ? edited('json_strip_nulls($1)', args) : undefined),
+  jsonb_exists: asOperator('?'),
+  jsonb_exists_any: asOperator('?|'),
+  jsonb_exists_all: asOperator('?&'),
   jsonb_insert: ({ args: [value, path, addition, isAfter = FALSE] }) =>
     value && path && addition && withValueInserted(value, path, addition, isAfter),
   json_strip_nulls: reading(

@@ -1,12 +1,13 @@
 /**
  * Takes a part out of a document: `->`, `->>`, `#>`, `#>>` and subscripts. DuckDB's parser is four times as fast as a
- * search of the text, so it is asked first, and the text is searched only if its answer may not be Postgres's.
+ * search of the text, so the text is searched only if the parser's answer may not be Postgres's.
  */
 import { call, cast, form, text } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
 import { quoteText } from '../../parser/quote.ts';
 import { isInteger, JSONB, JSONB_FIELD } from '../../parser/types.ts';
+import { substitute } from '../../parser/walk.ts';
 import { arrayLiteral } from '../literals.ts';
 import type { TypeOf } from '../scope.ts';
 import {
@@ -20,7 +21,7 @@ import {
   wholeOf,
 } from './json-text.ts';
 import { documentOf, laidOutAsJsonb } from './jsonb.ts';
-import { given, numberOf, sql, stringOf, textOf } from './template.ts';
+import { given, numberOf, sql, stringOf, textOf, variable } from './template.ts';
 
 /** A key of an object, an index of an array, or digits in a path, which can be either. */
 type Step = { readonly kind: 'key' | 'index' | 'either'; readonly name: string };
@@ -90,28 +91,23 @@ function isRepeated(key: string, path: string): string {
 }
 
 /** Conditions under which `parsed`, which is DuckDB's answer, may differ from the part of `$1` that the steps lead to. */
-function doubtsAbout({ isBinary, steps }: Route, asText: boolean): string[] {
+function doubtsAbout({ isBinary, steps }: Route, asText: boolean, parsed: string): string[] {
   const last = present(steps.at(-1));
-  const before = last.kind === 'key' ? String.raw`${last.name.replace(/[$.]/g, '[$&]')}"\s*:` : '[:,[]';
-  const mayBeDouble = "parsed < ':' AND (contains(parsed, '.') OR contains(parsed, 'e') OR parsed = '0')";
-  const common = [
-    "starts_with(parsed, '{') OR starts_with(parsed, '[')",
-    String.raw`CASE WHEN ${mayBeDouble} THEN regexp_matches($1, '${before}\s*(?:${RESPELLED_NUMBER})') END`,
-  ];
-  if (isBinary)
-    return [
-      ...common,
-      ...(steps.some(({ kind }) => kind === 'index') ? ['parsed IS NULL'] : []),
-      ...(asText ? [] : [String.raw`contains(parsed, '\u00')`]),
-    ];
-  // A key could be spelled with escapes, and DuckDB respells those of a string.
-  const escapes = asText
-    ? String.raw`CASE WHEN contains($1, '\u00') THEN regexp_matches($1, '\\u00[2-7]') END`
-    : String.raw`contains($1, '\')`;
+  const altered =
+    last.kind === 'key'
+      ? String.raw`regexp_matches($1, '${last.name.replace(/[$.]/g, '[$&]')}"\s*:\s*(?:[[{]|${RESPELLED_NUMBER})')`
+      : String.raw`regexp_matches(${parsed}, '^(?:[[{]|-?\d+[.e]|0$)')`;
+  // DuckDB respells the escapes of a string.
+  const escapes = asText ? [] : [String.raw`contains($1, '${isBinary ? '\\u00' : '\\'}')`];
+  if (isBinary) {
+    const mayBeScalar = steps.some(({ kind, name }) => kind === 'index' && (name === '0' || name === '-1'));
+    return [altered, ...escapes, ...(mayBeScalar ? [`${parsed} IS NULL`] : [])];
+  }
   const repeats = steps.flatMap(({ kind, name }, i) =>
     kind === 'index' ? [] : isRepeated(name, nativePath(steps.slice(0, i)) ?? '$'),
   );
-  return [...common, escapes, ...repeats];
+  const escapedKey = String.raw`regexp_matches($1, '\\u00[2-7]')`;
+  return [altered, ...(asText ? [escapedKey] : escapes), ...repeats];
 }
 
 /** Template text for the part that the steps lead to from `$1`: as `->>` gives it, or else as it is written. */
@@ -124,11 +120,8 @@ function partAlong(route: Route, asText: boolean): string {
   const exact = asText ? given('part', part, partText('part')) : part;
   const path = nativePath(steps);
   if (path === undefined) return exact;
-  return given(
-    'parsed',
-    asText ? `json_extract_string($1, '${path}')` : `CAST(json_extract($1, '${path}') AS VARCHAR)`,
-    `CASE WHEN ${doubtsAbout(route, asText).join(' OR ')} THEN ${exact} ELSE parsed END`,
-  );
+  const parsed = asText ? `json_extract_string($1, '${path}')` : `CAST(json_extract($1, '${path}') AS VARCHAR)`;
+  return `CASE WHEN ${doubtsAbout(route, asText, parsed).join(' OR ')} THEN ${exact} ELSE ${parsed} END`;
 }
 
 /** The values that an expression is a part of, from the nearest outwards. It does not contain them, since its steps were joined. */
@@ -141,10 +134,24 @@ function typed(part: Expr, isBinary: boolean): Promise<Expr> | Expr {
   return isBinary ? laidOutAsJsonb(part) : cast(part, 'JSON');
 }
 
+function isStored(document: Expr): boolean {
+  if (document.kind === 'form' && document.form === 'FIELD') return isStored(present(document.args[0]));
+  return document.kind === 'cast' && document.type === 'VARCHAR'
+    ? isStored(document.operand)
+    : document.kind === 'column';
+}
+
+/** A column's text costs nothing to name again, and a lambda around the template would double the time to plan it. */
+async function filled(template: string, document: Expr): Promise<Expr> {
+  if (!isStored(document)) return sql(template, document);
+  const name = variable('document');
+  return substitute(await sql(template, name), (part) => (part === name ? document : undefined));
+}
+
 async function along(value: Expr, type: string | undefined, steps: readonly Step[], asText: boolean): Promise<Expr> {
   const start = routes.get(value) ?? { document: await jsonIn(value, type), isBinary: type === JSONB, steps: [] };
   const route = { ...start, steps: [...start.steps, ...steps] };
-  const part = await sql(partAlong(route, asText), route.document);
+  const part = await filled(partAlong(route, asText), route.document);
   wholes.set(part, value);
   if (asText) return cast(part, 'VARCHAR');
   const result = await typed(part, route.isBinary);

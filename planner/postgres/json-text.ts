@@ -3,7 +3,7 @@
  * part, and take the first of two equal keys. Postgres keeps the digits and the spaces, and takes the last.
  */
 import { quoteText } from '../../parser/quote.ts';
-import { JSON_STRING } from '../../storage/jsonb-layout.ts';
+import { JSON_STRING, withLowerEscapes } from '../../storage/jsonb-layout.ts';
 import { given, unless } from './template.ts';
 
 /** A regular expression cannot count brackets, so it spells out this many levels of them. */
@@ -34,6 +34,11 @@ function unlessTooDeep(fault: string, value: string): string {
 /** Whether a document is an array, for `[`, or an object, for `{`. */
 export function opensWith(json: string, bracket: '[' | '{'): string {
   return String.raw`regexp_matches(${json}, '^\s*[${bracket}]')`;
+}
+
+/** Text as a JSON string. */
+export function quotedString(text: string): string {
+  return withLowerEscapes(`CAST(to_json(${text}) AS VARCHAR)`);
 }
 
 /** What json_typeof calls a document. */
@@ -75,7 +80,7 @@ export function valueUnderConstant(json: string, key: string): string {
   const rest = `regexp_replace(${json} || ' ', ${quoteText(upToValue)}, ':')`;
   // regexp_extract would compile the pattern each time that the statement is bound.
   const value = `substr(rest, 2, length(rest) - length(regexp_replace(rest, '^:(?:${VALUE})', ':')))`;
-  return given('rest', rest, unlessTooDeep("rest = ':'", `nullif(${value}, '')`));
+  return given('rest', rest, unlessTooDeep("rest = ':'", `CASE WHEN starts_with(rest, ':') THEN ${value} END`));
 }
 
 /** The value under a key, or NULL if the document is no object or lacks the key. */

@@ -14,7 +14,7 @@ import { type Scope, typesIn } from '../scope.ts';
 import { columnsOf } from './common-types.ts';
 import { wholesOf } from './json-paths.ts';
 import { documentOf } from './jsonb.ts';
-import { equalityKey, holdsJsonb } from './jsonb-keys.ts';
+import { canonical, equalityKey, holdsJsonb } from './jsonb-keys.ts';
 import { numberOf } from './template.ts';
 
 /** The place of the result column that a key of ORDER BY, DISTINCT ON or GROUP BY names, or -1. */
@@ -95,7 +95,8 @@ export async function groupedByValue(
   // The aggregates below would let it read any column, so it is left to fail as it is.
   if (!(await isSound(query, documents, scope, describe))) return written;
   const { aggregates } = await functionTraits();
-  const keyed = await mapInTurn(keys, (key, i) => equalityKey(key, types[i]));
+  // An aggregate cannot hold a function that gives rows, so such a key is shown in its canonical form.
+  const keyed = await mapInTurn(keys, (key, i) => (multipliesRows(key) ? canonical : equalityKey)(key, types[i]));
   const keyOf = (expr: Expr): Expr | undefined => {
     const forms = [expr, ...wholesOf(expr)].map((each) => printExpr(each));
     return keyed[keys.findIndex((key) => [key, documentOf(key)].some((each) => forms.includes(printExpr(each))))];
@@ -104,6 +105,10 @@ export async function groupedByValue(
   const shown = async (expr: Expr): Promise<Expr> => {
     if (expr.kind === 'form' && expr.form === 'GROUPING')
       return { ...expr, args: expr.args.map((arg) => keyOf(arg) ?? arg) };
+    const ofRows = multipliesRows(expr)
+      ? keyed[keys.findIndex((key) => printExpr(key) === printExpr(expr))]
+      : undefined;
+    if (ofRows) return ofRows;
     const isAggregate = expr.kind === 'call' && !expr.over && aggregates.has(expr.name);
     if (isAggregate || expr.kind === 'lambda' || !columnsIn(expr).some((name) => read.has(name))) return expr;
     // With grouping sets, only what is NULL when its key is can be taken whole.

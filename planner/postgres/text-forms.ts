@@ -3,6 +3,7 @@ import { call, cast, form, NULL, number, text } from '../../parser/build.ts';
 import type { Expr } from '../../parser/query.ts';
 import { FREE_DECIMAL, isExact, JSONB, printType, readType } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
+import { quotedString } from './json-text.ts';
 import { unwrapped } from './jsonb.ts';
 import { elementType, given, isList, lambda, shared, sql, variable } from './template.ts';
 import { TIME_TEXTS } from './time-texts.ts';
@@ -111,6 +112,7 @@ export async function asJson(value: Expr, type: string | undefined, depth = 0): 
       quoted(String.raw`regexp_replace(regexp_replace($1, ' ', 'T'), '(T.*[+-]\d\d)( BC)?$', '\1:00\2')`),
       await asText(value, type),
     );
+  if (type === 'VARCHAR') return sql(quotedString('$1'), value);
   const fields = fieldsOf(type);
   if (!fields) return sql(quoted('$1'), printsDifferently(type) ? await asText(value, type) : value);
   return shared(value, `record${depth}`, async (record) => {

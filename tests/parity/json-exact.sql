@@ -73,3 +73,5 @@ SELECT '{"a":1}'::jsonb - NULL::text, '{"a":1}'::jsonb ?& ARRAY['a', NULL], '{"a
 SELECT json_object('{a,1,b,NULL}'), jsonb_object('{{b,1},{a,2}}'), json_object('{a,b}', '{1,2}'), jsonb_object(ARRAY['a', 'a'], ARRAY['1', '2']), json_object('{}');
 SELECT json_object('{a,1,b}');
 SELECT array_to_json(ARRAY[1.50, 2.25], true), array_to_json(ARRAY[1], false), row_to_json(ROW(1, 'a', ARRAY[1, 2]), true);
+SELECT to_json(E'\x1f\\u001F'::text), to_json(ARRAY[E'\x0b']), json_build_object(E'\x1b', 1, lower(E'\x1b'), 2), json_object_agg(E'\x1f', 1);
+SELECT jsonb_exists('{"$.a":1}', '$.a'), jsonb_exists_any('["a"]', '{a,b}'), jsonb_exists_all('["a"]', '{a,b}');

@@ -38,6 +38,8 @@ SELECT body -> 'a' ->> 'z', count(*) FROM ranked GROUP BY body -> 'a' ORDER BY 1
 SELECT *, count(*) FROM others GROUP BY body, tag ORDER BY body;
 SELECT jsonb_build_object('b', body, 'n', count(*)), (SELECT count(*) FROM ranked WHERE ranked.body = others.body) FROM others GROUP BY body ORDER BY body;
 SELECT body, tag, grouping(body), count(*) FROM others GROUP BY ROLLUP (tag, body) ORDER BY 1, 2;
+SELECT jsonb_array_elements('[10, 9, 10.0]') AS e, count(*) FROM others GROUP BY 1 ORDER BY 1;
+SELECT body -> 'a', body -> 'a' ->> 0, count(*) FROM others GROUP BY CUBE (body -> 'a') ORDER BY 1, 3;
 SELECT id + length(body::text) FROM ranked GROUP BY body;
 SELECT count(*) FROM (SELECT DISTINCT body FROM ranked) AS t;
 SELECT DISTINCT * FROM others ORDER BY body DESC LIMIT 3;
