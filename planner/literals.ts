@@ -24,7 +24,9 @@ export function inOneDimension(literal: string): string {
 /** The length of each dimension of an array that is written out. Undefined if it is not, is empty, or is ragged. */
 export function shapeOf(array: Expr): readonly number[] | undefined {
   if (array.kind === 'cast') return shapeOf(array.operand);
-  if (array.kind !== 'form' || array.form !== 'ARRAY' || array.args.length === 0) return undefined;
+  const isWritten =
+    (array.kind === 'form' && array.form === 'ARRAY') || (array.kind === 'call' && array.name === 'list_value');
+  if (!isWritten || array.args.length === 0) return undefined;
   const [first = [], ...others] = array.args.map((part) => shapeOf(part) ?? []);
   return others.every((shape) => String(shape) === String(first)) ? [array.args.length, ...first] : undefined;
 }

@@ -8,7 +8,7 @@ import { arrayLiteral, inOneDimension, literalDimensions, shapeOf } from '../lit
 import type { TypeOf } from '../scope.ts';
 import { sortedIfDistinct } from './aggregates.ts';
 import { asNumber, literalCast, typedAs } from './casts.ts';
-import { dimensions, flattened, leafType, partsAt, rectangular } from './dimensions.ts';
+import { dimensions, flattened, leafType, lengthsOf, rectangular, storageOrder } from './dimensions.ts';
 import { isPatternOperator, patternOperator } from './patterns.ts';
 import {
   byCount,
@@ -82,7 +82,7 @@ export async function arrayOperator(
   return name === '<@' ? sql(CONTAINS, right, left) : undefined;
 }
 
-/** Postgres compares the elements of two arrays in storage order, and then their dimensions. Undefined if DuckDB does the same. */
+/** Undefined unless arrays of several dimensions are compared in a way in which DuckDB's lists would differ. */
 export async function arrayComparison(name: string, args: readonly Expr[], typeOf: TypeOf): Promise<Expr | undefined> {
   if (args.some(({ kind }) => kind === 'literal')) return undefined;
   const types: string[] = [];
@@ -93,12 +93,7 @@ export async function arrayComparison(name: string, args: readonly Expr[], typeO
   }
   const counts = new Set(types.map(dimensions));
   if (counts.size === 1 && (counts.has(1) || !/^[<>]=?$/.test(name))) return undefined;
-  const keys = await mapInTurn(args, (arg, i) => {
-    const [count, lengths] = [dimensions(types[i]), lengthsOf(types[i]).join(', ')];
-    const shape = `CASE WHEN len($1) > 0 THEN [${count}, ${lengths}] ELSE [] END`;
-    return sql(`CASE WHEN $1 IS NOT NULL THEN row(${partsAt(count)}, ${shape}) END`, arg);
-  });
-  return operator(name, ...keys);
+  return operator(name, ...(await mapInTurn(args, (arg, i) => storageOrder(arg, types[i]))));
 }
 
 /** `ARRAY[...]`, whose elements already have one type. */
@@ -161,11 +156,6 @@ export async function quantifiedPattern(name: string, value: Expr, right: Expr):
     `CASE WHEN list_contains($1, ${decisive}) THEN ${decisive} WHEN list_count($1) = len($1) THEN ${!decisive} END`,
     call('invoke', each, cast(value, 'VARCHAR'), typedAs(patterns, 'VARCHAR[]')),
   );
-}
-
-/** Template text for the length of each dimension of $1. */
-function lengthsOf(type: string | undefined): string[] {
-  return Array.from({ length: dimensions(type) || 1 }, (_, i) => `len($1${'[1]'.repeat(i)})`);
 }
 
 /** `shape` is template text for the answer, from the length of the dimension. An empty array has no dimensions. */

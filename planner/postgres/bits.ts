@@ -67,3 +67,10 @@ export function bitsAsInteger(bits: Expr, type: 'INTEGER' | 'BIGINT'): Promise<E
   const fitting = unless(`length(digits) > ${width}`, 'numeric_value_out_of_range', "'integer out of range'", signed);
   return sql(`CAST(${given('digits', 'CAST($1 AS VARCHAR)', fitting)} AS ${type})`, bits);
 }
+
+/** A negative count shifts the other way. */
+export function shiftedBits(name: string, bits: Expr, count: Expr): Promise<Expr> {
+  const opposite = name === '<<' ? '>>' : '<<';
+  const back = 'CAST(least(-CAST($2 AS BIGINT), length($1)) AS INTEGER)';
+  return sql(`CASE WHEN $2 < 0 THEN $1 ${opposite} ${back} ELSE $1 ${name} $2 END`, bits, cast(count, 'INTEGER'));
+}

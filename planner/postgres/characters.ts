@@ -66,15 +66,17 @@ export class Characters {
     );
   }
 
-  /** A value with the blanks that Postgres holds. */
-  async padded(expr: Expr): Promise<Expr> {
+  /** A value with the blanks that Postgres holds. A group's key must stay whole, and any other choice `maySplit` into its values. */
+  async padded(expr: Expr, maySplit = false): Promise<Expr> {
     const kind = await this.kind(expr);
     if (!isPadding(kind)) return expr;
     const choice = expr.kind === 'cast' ? expr.operand : expr;
-    if (kind.length !== undefined || choice.kind !== 'form' || !CHOOSING.test(choice.form))
-      return this.filled(expr, kind);
+    const splits =
+      kind.length === undefined ||
+      (maySplit && kind.constants.length > 0 && kind.constants.every((each) => each === trimmed(each)));
+    if (!splits || choice.kind !== 'form' || !CHOOSING.test(choice.form)) return this.filled(expr, kind);
     const args = await mapInTurn(choice.args, async (arg, i) =>
-      choice.form !== 'CASE' || isResult(i, choice.args) ? this.padded(arg) : arg,
+      choice.form !== 'CASE' || isResult(i, choice.args) ? this.padded(arg, maySplit) : arg,
     );
     return { ...choice, args };
   }
@@ -163,7 +165,7 @@ export class Characters {
       const own = await this.kind(expr.operand);
       if (expr.type === 'BPCHAR' && isPadding(own)) return expr.operand;
       const isPrinted = expr.type === 'VARCHAR' && (await this.typeOf(expr.operand)) !== 'VARCHAR';
-      const value = await meaning(isPrinted ? { ...expr, operand: await this.padded(expr.operand) } : expr);
+      const value = await meaning(isPrinted ? { ...expr, operand: await this.padded(expr.operand, true) } : expr);
       return dimensions(expr.type) > 0 ? this.marked(value, await this.kind(expr)) : value;
     }
     if (expr.kind !== 'call' && expr.kind !== 'operator' && expr.kind !== 'form') return meaning(expr);

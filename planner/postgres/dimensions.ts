@@ -19,7 +19,7 @@ export function flattened(array: Expr, type: string | undefined): Expr {
 }
 
 /** Template text for the parts of $1 that lie `depth` dimensions down. */
-export function partsAt(depth: number): string {
+function partsAt(depth: number): string {
   return `${'flatten('.repeat(depth - 1)}$1${')'.repeat(depth - 1)}`;
 }
 
@@ -36,4 +36,15 @@ export function rectangular(array: Expr, count: number): Promise<Expr> {
   );
   const message = "'multidimensional arrays must have sub-arrays with matching dimensions'";
   return sql(unless(faults.join(' OR '), 'array_subscript_error', message, collapsed(count)), array);
+}
+
+/** Template text for the length of each dimension of $1. */
+export function lengthsOf(type: string | undefined): string[] {
+  return Array.from({ length: dimensions(type) || 1 }, (_, i) => `len($1${'[1]'.repeat(i)})`);
+}
+
+/** A key that compares as Postgres compares arrays: by their elements in storage order, and then by their dimensions. */
+export function storageOrder(array: Expr, type: string | undefined): Promise<Expr> {
+  const shape = `CASE WHEN len($1) > 0 THEN [${dimensions(type)}, ${lengthsOf(type).join(', ')}] ELSE [] END`;
+  return sql(`CASE WHEN $1 IS NOT NULL THEN row(${partsAt(dimensions(type))}, ${shape}) END`, array);
 }

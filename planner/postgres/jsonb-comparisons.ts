@@ -8,7 +8,7 @@ import type { TypeOf } from '../scope.ts';
 import { typedAs } from './casts.ts';
 import { columnsOf } from './common-types.ts';
 import { toJsonb } from './jsonb.ts';
-import { equalityKey, holdsJsonb, type Keying, sortKey } from './jsonb-keys.ts';
+import { equalityKey, hasSortKey, holdsJsonb, type Keying, sortKey } from './jsonb-keys.ts';
 import { COMPARISON, fieldsOf } from './rows.ts';
 import { elementType, isList, isUntyped, sql, stringOf } from './template.ts';
 
@@ -116,11 +116,11 @@ async function aggregateByValue(expr: Call, typeOf: TypeOf): Promise<Expr> {
       orderBy: await ordersByValue(over.orderBy, typeOf),
     },
   };
+  if (value && hasSortKey(type) && /^m(in|ax)$/.test(name) && args.length === 1)
+    return { ...keyed, name: `arg_${name}`, args: [value, await sortKey(value, type)] };
   if (value && holdsJsonb(type)) {
     if (name === 'count') return { ...keyed, args: [await equalityKey(value, type)] };
     if (GATHERS.includes(name)) return distinctList(keyed, value, type, typeOf);
-    if (/^m(in|ax)$/.test(name) && args.length === 1)
-      return { ...keyed, name: `arg_${name}`, args: [value, await sortKey(value, type)] };
     // These gather with array_agg, and come here again.
     if (/^jsonb?_agg$/.test(name)) return expr;
     throw unsupported(`${name} of distinct jsonb values`, { at: expr.at, hint: 'Put SELECT DISTINCT in a subquery.' });

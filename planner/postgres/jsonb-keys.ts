@@ -4,6 +4,7 @@ import type { Expr } from '../../parser/query.ts';
 import { JSONB } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import { JSON_STRING } from '../../storage/jsonb-layout.ts';
+import { dimensions, storageOrder } from './dimensions.ts';
 import { documentOf, laidOutAsJsonb } from './jsonb.ts';
 import { elementType, given, isList, shared, sql } from './template.ts';
 import { eachElement, fieldsOf } from './text-forms.ts';
@@ -94,7 +95,15 @@ const stripped = (document: Expr): Promise<Expr> => sql(withoutTrailingZeros('$1
 export const equalityKey: Keying = everyJsonb(stripped);
 
 /** Keys are also in the order of their values. They cost more than `equalityKey`'s. */
-export const sortKey: Keying = everyJsonb((document) => sql(documentKey(), document));
+export const sortKey: Keying = async (value, type) => {
+  const key = await everyJsonb((document) => sql(documentKey(), document))(value, type);
+  return dimensions(type) > 1 && !holdsJsonb(type) ? storageOrder(key, type) : key;
+};
+
+/** Whether values of a type are sorted by their keys. Arrays of several dimensions are too. */
+export function hasSortKey(type: string | undefined): type is string {
+  return holdsJsonb(type) || dimensions(type) > 1;
+}
 
 /** The same value of the same type, in the one form that all values equal to it have. */
 export const canonical: Keying = everyJsonb(async (document) => laidOutAsJsonb(await stripped(document)));

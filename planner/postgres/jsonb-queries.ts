@@ -11,14 +11,15 @@ import type { Describe } from '../../parser/scratch-database.ts';
 import { JSONB_FIELD } from '../../parser/types.ts';
 import { allParts, mapInTurn, type Part } from '../../parser/walk.ts';
 import { expandStars, fromColumns, isSameName, nameOf, resultNames } from '../from-columns.ts';
+import { shapeOf } from '../literals.ts';
 import { outwards, type Scope, typesIn } from '../scope.ts';
 import { columnsOf } from './common-types.ts';
 import { groupedByValue, placeOf } from './jsonb-groups.ts';
-import { canonical, equalityKey, holdsJsonb, type Keying, sortKey } from './jsonb-keys.ts';
+import { canonical, equalityKey, hasSortKey, holdsJsonb, type Keying, sortKey } from './jsonb-keys.ts';
 
 const ROWS = `${PRIVATE}rows`;
 
-/** Whether a query may see jsonb at all. Most do not, and are spared the questions about their types. */
+/** Whether a query may see jsonb, or an array of several dimensions, at all. Most do not, and are spared the questions about their types. */
 function seesJsonb(part: Part, scope: Scope): boolean {
   const around = [...outwards(scope)].flatMap((level) =>
     [level.from ?? [], level.with?.map(({ query }) => query) ?? []].flat(),
@@ -27,8 +28,9 @@ function seesJsonb(part: Part, scope: Scope): boolean {
     .flatMap((each) => allParts(each))
     .some(
       (each) =>
-        (each.kind === 'relation' && each.columns.some(({ type }) => holdsJsonb(type))) ||
-        (each.kind === 'cast' && holdsJsonb(each.type)) ||
+        (each.kind === 'relation' && each.columns.some(({ type }) => hasSortKey(type))) ||
+        (each.kind === 'cast' && hasSortKey(each.type)) ||
+        (each.kind === 'form' && each.form === 'ARRAY' && (shapeOf(each)?.length ?? 0) > 1) ||
         (each.kind === 'call' && each.argNames?.[0] === JSONB_FIELD),
     );
 }
@@ -138,11 +140,11 @@ async function selectByValue(query: Select, parent: Scope, describe: Describe): 
   const computed = (query.orderBy ?? [])
     .map(({ expr }) => meaning(expr))
     .filter((expr) => expr.kind !== 'column' && items.some((item) => item.expr === expr));
-  if (expanded && !query.distinctOn && (await mapInTurn(computed, (expr) => typeOf(expr))).some(holdsJsonb))
+  if (expanded && !query.distinctOn && (await mapInTurn(computed, (expr) => typeOf(expr))).some(hasSortKey))
     return selectByValue(await sortedOutside(query, expanded, parent, describe), parent, describe);
   const keyed = async (written: Expr, key: Keying): Promise<Expr> => {
     const type = await typeOf(meaning(written));
-    return holdsJsonb(type) ? key(meaning(written), type) : written;
+    return (key === sortKey ? hasSortKey : holdsJsonb)(type) ? key(meaning(written), type) : written;
   };
   const sorted: Select = {
     ...query,
@@ -167,7 +169,7 @@ export async function queryByValue(
   if (!(isOrdered || groups) || !seesJsonb(query, scope)) return query;
   if (query.kind === 'select') return selectByValue(query, scope, describe);
   const described = await columnsOf(bare(query), typesIn(scope, describe));
-  if (!described.some(({ type }) => holdsJsonb(type))) return query;
+  if (!described.some(({ type }) => (isOrdered ? hasSortKey : holdsJsonb)(type))) return query;
   const names = await resultNames(query, scope, describe);
   const columns = described.map(({ name, type }, i) => ({ name: names?.[i] ?? name, type }));
   if (!isRecursive) return selectByValue(withModifiers(await setAsGroups(query, columns), query), scope, describe);

@@ -3,6 +3,7 @@ import { cast } from '../../parser/build.ts';
 import { unsupported } from '../../parser/error.ts';
 import type { Expr, Operator } from '../../parser/query.ts';
 import type { TypeOf } from '../scope.ts';
+import { shiftedBits } from './bits.ts';
 import { asNumber } from './casts.ts';
 import { numberOf, sql } from './template.ts';
 
@@ -17,6 +18,7 @@ const WIDTHS: Readonly<Record<string, number>> = { SMALLINT: 16, INTEGER: 32, BI
 /** Postgres takes the count modulo the width, and drops the bits that are shifted out. DuckDB would fail, or give zero. */
 async function shifted(name: string, value: Expr, count: Expr, typeOf: TypeOf): Promise<Expr | undefined> {
   const type = (await typeOf(value)) ?? '';
+  if (type === 'BIT') return shiftedBits(name, value, count);
   const width = WIDTHS[type];
   if (!width) return undefined;
   const places = `(CAST($2 AS INTEGER) & ${Math.max(width, 32) - 1})`;

@@ -9,20 +9,23 @@ import { Characters } from './characters.ts';
 import { isPadding, kindOf, resultKinds, type StringKind } from './paddings.ts';
 import { numberOf } from './template.ts';
 
-async function shownSelect(
-  query: Select,
-  parent: Scope,
-  describe: Describe,
-  common?: readonly StringKind[],
-): Promise<Select> {
+/** The columns of a set operation. Where it compares rows, all of its inputs must be filled alike. */
+interface Columns {
+  readonly kinds: readonly StringKind[];
+  readonly areCompared: boolean;
+}
+
+async function shownSelect(query: Select, parent: Scope, describe: Describe, columns?: Columns): Promise<Select> {
   const scope: Scope = { parent, from: query.from };
   const characters = new Characters(scope, describe);
   const written = await expandStars(query.items, scope, describe);
   if (!written) return query;
   const items = await mapInTurn(written, async (item, i) => {
+    if (columns && !isPadding(columns.kinds[i])) return item;
     // A grouped value cannot be taken apart into the values that it chose from.
-    const kind = common?.[i] ?? (query.groupBy ? await kindOf(item.expr, scope, describe) : undefined);
-    const expr = await (isPadding(kind) ? characters.filled(item.expr, kind) : characters.padded(item.expr));
+    const own = query.groupBy ? await kindOf(item.expr, scope, describe) : undefined;
+    const kind = columns?.areCompared ? columns.kinds[i] : own;
+    const expr = await (isPadding(kind) ? characters.filled(item.expr, kind) : characters.padded(item.expr, true));
     return expr === item.expr ? item : { expr, alias: nameOf(item) };
   });
   if (items.every((item, i) => item === written[i])) return query;
@@ -37,16 +40,13 @@ async function shownSelect(
   return { ...query, items, groupBy: { ...groupBy, keys } };
 }
 
-/** `query` is bound. `common` is set below an operation that compares rows, whose inputs must all be filled alike. */
-export async function withBlanks(
-  query: Query,
-  parent: Scope,
-  describe: Describe,
-  common?: readonly StringKind[],
-): Promise<Query> {
+/** `query` is bound. `columns` is set for an input of a set operation. */
+export async function withBlanks(query: Query, parent: Scope, describe: Describe, columns?: Columns): Promise<Query> {
   const scope: Scope = { parent, with: query.with };
-  if (query.kind === 'select') return shownSelect(query, scope, describe, common);
-  const isAppend = query.operator === 'UNION' && query.all;
-  const kinds = common ?? (isAppend ? undefined : await resultKinds(query, parent, describe));
-  return { ...query, inputs: await mapInTurn(query.inputs, (input) => withBlanks(input, scope, describe, kinds)) };
+  if (query.kind === 'select') return shownSelect(query, scope, describe, columns);
+  const own: Columns = {
+    kinds: columns?.kinds ?? (await resultKinds(query, parent, describe)),
+    areCompared: columns?.areCompared || query.operator !== 'UNION' || !query.all,
+  };
+  return { ...query, inputs: await mapInTurn(query.inputs, (input) => withBlanks(input, scope, describe, own)) };
 }

@@ -204,7 +204,7 @@ async function typeName({ args: [value] }: Call, typeOf: TypeOf): Promise<Expr |
 }
 
 export const STRING_RULES: Rules = {
-  ...unchanged('ascii left lower md5 repeat replace right starts_with translate'),
+  ...unchanged('ascii left lower md5 repeat replace starts_with translate'),
   ...unchanged('gen_random_uuid uuid_extract_timestamp uuid_extract_version'),
   ...BYTE_RULES,
   ...QUOTING_RULES,
@@ -212,6 +212,11 @@ export const STRING_RULES: Rules = {
   substring,
   substr: substring,
   overlay,
+  // Postgres negates the count in 32 bits, which leaves the least one as it is and the text whole.
+  right: ({ args: [value, count, extra] }) =>
+    value && count && !extra && !(Math.abs(numberOf(count) ?? Infinity) <= LONGEST)
+      ? sql(`right($1, CASE WHEN $2 = ${-LONGEST - 1} THEN ${LONGEST} ELSE $2 END)`, value, cast(count, 'BIGINT'))
+      : undefined,
   position,
   strpos: integerResult,
   concat: async (expr, typeOf) => ({ ...expr, args: await outputs(expr.args, typeOf) }),

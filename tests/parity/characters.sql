@@ -96,3 +96,5 @@ SELECT t, t = 'a', d FROM c ORDER BY id;
 SELECT count(*) FROM (SELECT c FROM c UNION SELECT 'a ' UNION SELECT v FROM c) q WHERE c <> 'z';
 -- differs in types: char(n) is sent as text
 SELECT c, 1.5 FROM c WHERE id < 20 UNION SELECT c, 1/3.0 FROM c WHERE false ORDER BY 1;
+SELECT ','::text AS x UNION ALL SELECT ''::char(3);
+SELECT ARRAY['a'::char(3), 'a']::text AS x;

@@ -80,3 +80,9 @@ INSERT INTO b VALUES ('1', '1', '1');
 INSERT INTO b (x) SELECT y FROM b;
 -- differs in types: bit is sent as bit varying
 SELECT *, x::int, length(x), x || y, x = '101', x & '110' FROM b ORDER BY y;
+SELECT x FROM (VALUES (ARRAY[[1,9],[1,1]]), (ARRAY[[1],[10]]), (NULL)) v(x) ORDER BY x;
+SELECT min(x), max(x), array_agg(x[1][2] ORDER BY x DESC) FROM (VALUES (ARRAY[[1,9],[1,1]]), (ARRAY[[1],[10]]), (NULL)) v(x);
+SELECT DISTINCT x FROM (VALUES (ARRAY[[1,9],[1,1]]), (ARRAY[[1],[10]]), (ARRAY[[1],[10]])) v(x) ORDER BY 1;
+SELECT x, count(*) FROM (VALUES (ARRAY[[1,9],[1,1]]), (ARRAY[[1],[10]])) v(x) GROUP BY x ORDER BY x;
+SELECT ARRAY[[1,9],[1,1]] AS x UNION SELECT ARRAY[[1],[10]] ORDER BY 1;
+SELECT (B'1010' >> n)::text, (B'1010' << n)::text, right('abc', n) FROM (VALUES (-1), (2), (9), (-2147483648), (NULL)) v(n);
