@@ -53,10 +53,13 @@ export async function expandStars(
   const lists = await mapInTurn(items, async (item): Promise<SelectItem[] | undefined> => {
     const { expr } = item;
     if (nameOf(item) !== undefined) return [item];
-    if (!isPlainStar(expr)) return undefined;
+    if (expr.kind !== 'star' || !isPlainStar({ ...expr, exclude: expr.exclude?.filter((path) => path.length > 1) }))
+      return undefined;
     const source = expr.relation ? leavesOf(from).find(({ alias }) => alias === expr.relation) : from;
     const columns = source && (await fromColumns(source, { ...scope, from }, describe));
-    return columns?.map(({ name, expr: qualified }) => ({ expr: qualified ?? column(name), alias: name }));
+    return columns
+      ?.filter(({ name }) => !expr.exclude?.some(([other]) => isSameName(other, name)))
+      .map(({ name, expr: qualified }) => ({ expr: qualified ?? column(name), alias: name }));
   });
   return lists.includes(undefined) ? undefined : lists.flatMap((each) => each ?? []);
 }

@@ -1,6 +1,8 @@
 /** An array of several dimensions is a list of lists, so its type says how many it has. */
 import { call } from '../../parser/build.ts';
+import { unsupported } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
+import type { TypeOf } from '../scope.ts';
 import { elementType, isList, sql, unless } from './template.ts';
 
 /** It is 0 for what is no array. */
@@ -47,4 +49,13 @@ export function lengthsOf(type: string | undefined): string[] {
 export function storageOrder(array: Expr, type: string | undefined): Promise<Expr> {
   const shape = `CASE WHEN len($1) > 0 THEN [${dimensions(type)}, ${lengthsOf(type).join(', ')}] ELSE [] END`;
   return sql(`CASE WHEN $1 IS NOT NULL THEN row(${partsAt(dimensions(type))}, ${shape}) END`, array);
+}
+
+/** Refuses the comparisons of arrays of several dimensions that are not given `storageOrder`. */
+export async function checkRankable(expr: Expr, typeOf: TypeOf): Promise<void> {
+  if (expr.kind !== 'form' && expr.kind !== 'call') return;
+  const name = expr.kind === 'form' ? expr.form : expr.name;
+  const value = ['BETWEEN', 'greatest', 'least'].includes(name) && expr.args.find(({ kind }) => kind !== 'literal');
+  if (value && dimensions(await typeOf(value)) > 1)
+    throw unsupported(`${name} of arrays of several dimensions`, { hint: 'Compare them with < and >.' });
 }

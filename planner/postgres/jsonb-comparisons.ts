@@ -7,6 +7,7 @@ import { mapInTurn } from '../../parser/walk.ts';
 import type { TypeOf } from '../scope.ts';
 import { typedAs } from './casts.ts';
 import { columnsOf } from './common-types.ts';
+import { checkRankable } from './dimensions.ts';
 import { toJsonb } from './jsonb.ts';
 import { equalityKey, hasSortKey, holdsJsonb, type Keying, sortKey } from './jsonb-keys.ts';
 import { COMPARISON, fieldsOf } from './rows.ts';
@@ -157,6 +158,7 @@ async function searchByValue(expr: Call, typeOf: TypeOf): Promise<Expr> {
 
 /** The same expression, if it compares no jsonb. Its parts are bound, and it has not been given its meaning yet. */
 export async function comparedByValue(expr: Expr, typeOf: TypeOf): Promise<Expr> {
+  await checkRankable(expr, typeOf);
   if (expr.kind === 'operator') return operatorByValue(expr, typeOf);
   if (expr.kind === 'form' && (expr.form === 'IN' || expr.form === 'BETWEEN'))
     return { ...expr, args: await keysOf(expr.args, expr.form === 'IN' ? equalityKey : sortKey, typeOf) };

@@ -1,9 +1,10 @@
 /** A query's result as a client sees it: each `char(n)` is filled with its blanks. */
+import { unsupported } from '../../parser/error.ts';
 import type { Query, Select } from '../../parser/query.ts';
 import type { Describe } from '../../parser/scratch-database.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import { findColumn } from '../column-references.ts';
-import { expandStars, nameOf } from '../from-columns.ts';
+import { expandStars, isSameName, nameOf } from '../from-columns.ts';
 import type { Scope } from '../scope.ts';
 import { Characters } from './characters.ts';
 import { isPadding, kindOf, resultKinds, type StringKind } from './paddings.ts';
@@ -29,6 +30,17 @@ async function shownSelect(query: Select, parent: Scope, describe: Describe, col
     return expr === item.expr ? item : { expr, alias: nameOf(item) };
   });
   if (items.every((item, i) => item === written[i])) return query;
+  const hidden = written.find(
+    (item) =>
+      !query.items.includes(item) &&
+      item.expr.kind === 'column' &&
+      !item.expr.path[1] &&
+      written.some((other) => other !== item && isSameName(other.alias, item.alias)),
+  );
+  if (hidden)
+    throw unsupported(`* over a char(n) and two columns named "${hidden.alias}"`, {
+      hint: 'Give each column a name of its own.',
+    });
   const { groupBy } = query;
   if (typeof groupBy !== 'object') return { ...query, items };
   // A key that points to a result column keeps its meaning.

@@ -93,12 +93,13 @@ async function kindsIn(leaf: Leaf, level: Scope, describe: Describe): Promise<Re
   const columns = (await fromColumns(leaf, level, describe)) ?? [];
   known.set(leaf, new Map(columns.map(({ name }) => [name, 'null'])));
   const kinds = await columnKinds(leaf, level, describe);
-  const found = new Map(
-    columns.map(({ name }, i): [string, StringKind] => [
-      name,
-      isPadding(kinds[i]) || kinds[i] === 'varchar' ? kinds[i] : undefined,
-    ]),
-  );
+  const found = new Map<string, StringKind>();
+  for (const [i, { name }] of columns.entries()) {
+    const kind = isPadding(kinds[i]) || kinds[i] === 'varchar' ? kinds[i] : undefined;
+    // Columns of one name cannot be told apart.
+    const isDoubtful = found.has(name) && (isPadding(kind) || isPadding(found.get(name)));
+    found.set(name, isDoubtful ? { constants: [] } : kind);
+  }
   known.set(leaf, found);
   return found;
 }
@@ -107,7 +108,7 @@ async function kindsIn(leaf: Leaf, level: Scope, describe: Describe): Promise<Re
 export async function kindOf(expr: Expr, scope: Scope, describe: Describe): Promise<StringKind> {
   const constant = stringOf(expr);
   if (constant !== undefined) return { constant };
-  if (isUntyped(expr)) return 'null';
+  if (isUntyped(expr) || (expr.kind === 'call' && expr.name === 'list_value' && expr.args.length === 0)) return 'null';
   if (expr.kind === 'cast') return expr.padding ?? kindOfType(expr.type);
   if (expr.kind === 'collate') return kindOf(expr.operand, scope, describe);
   if (expr.kind === 'call' && expr.name === 'unnest' && expr.args[0]) return kindOf(expr.args[0], scope, describe);

@@ -98,3 +98,6 @@ SELECT count(*) FROM (SELECT c FROM c UNION SELECT 'a ' UNION SELECT v FROM c) q
 SELECT c, 1.5 FROM c WHERE id < 20 UNION SELECT c, 1/3.0 FROM c WHERE false ORDER BY 1;
 SELECT ','::text AS x UNION ALL SELECT ''::char(3);
 SELECT ARRAY['a'::char(3), 'a']::text AS x;
+SELECT ARRAY(SELECT c FROM c ORDER BY 1)::text AS x;
+-- differs in error: a star cannot be spelled out over two columns of one name
+SELECT * FROM (SELECT c, 1 AS x, 2 AS x FROM c) q;

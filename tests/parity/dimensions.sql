@@ -86,3 +86,5 @@ SELECT DISTINCT x FROM (VALUES (ARRAY[[1,9],[1,1]]), (ARRAY[[1],[10]]), (ARRAY[[
 SELECT x, count(*) FROM (VALUES (ARRAY[[1,9],[1,1]]), (ARRAY[[1],[10]])) v(x) GROUP BY x ORDER BY x;
 SELECT ARRAY[[1,9],[1,1]] AS x UNION SELECT ARRAY[[1],[10]] ORDER BY 1;
 SELECT (B'1010' >> n)::text, (B'1010' << n)::text, right('abc', n) FROM (VALUES (-1), (2), (9), (-2147483648), (NULL)) v(n);
+-- differs in error: only the comparison operators rank arrays of several dimensions
+SELECT greatest(ARRAY[[1,9],[1,1]], '{{1},{10}}');
