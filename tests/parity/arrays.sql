@@ -113,7 +113,7 @@ SELECT * FROM generate_series(3, 4) WITH ORDINALITY AS t(g, n);
 SELECT * FROM generate_series(date '2024-03-05', date '2024-03-05' + 1, interval '1 day');
 SELECT d::date FROM generate_series(timestamp '2024-01-01', '2024-03-01', '1 month') AS d;
 SELECT date '2024-03-05' + g FROM generate_series(0, 1) AS g;
--- differs in error: a series counts in whole numbers
+-- differs in rows: all values of a column have the same number of decimals
 SELECT * FROM generate_series(0, 1, 0.5);
 
 SELECT (1, 2) = (1, 2);
