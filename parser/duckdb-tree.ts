@@ -14,6 +14,7 @@ import type {
   FrameBound,
   From,
   Join,
+  Operator,
   Order,
   Pivot,
   Query,
@@ -95,6 +96,18 @@ function withArrayKeys(items: readonly SelectItem[]): SelectItem[] {
     const isResult = expr.kind === 'column' && expr.path.length === 1 && expr.path[0] === first?.alias;
     return first && isResult && alias?.startsWith('__array_internal_idx') ? { ...first, alias } : item;
   });
+}
+
+/** Postgres applies a prefix such as `@` before an infix operator such as `|`, and the grammar after it. */
+function checkedPrefix(expr: Operator): Operator {
+  const [operand, other] = expr.args;
+  const infix = operand?.kind === 'operator' && operand.args.length === 2 && !other ? operand.operator : '';
+  if (/^(@|\|\|?\/)$/.test(expr.operator) && /^(&|\|\|?|#|<<|>>)$/.test(infix))
+    throw unsupported(`the prefix ${expr.operator} over the operator ${infix}`, {
+      at: expr.at,
+      hint: 'Call abs, sqrt or cbrt.',
+    });
+  return expr;
 }
 
 function frameBound(name: string, offset: Expr | undefined): FrameBound {
@@ -236,12 +249,8 @@ export class TreeReader {
       case 'FUNCTION':
       case 'WINDOW':
         if (node.is_operator && !/^\w/.test(node.function_name)) {
-          return {
-            kind: 'operator',
-            operator: operatorWritten(node.function_name),
-            args: node.arguments.map((a) => this.expr(a.expression)),
-            at,
-          };
+          const args = node.arguments.map((a) => this.expr(a.expression));
+          return checkedPrefix({ kind: 'operator', operator: operatorWritten(node.function_name), args, at });
         }
         return this.call(node);
       case 'STAR':

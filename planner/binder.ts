@@ -29,8 +29,9 @@ import { contains, mapChildrenAsync, mapInTurn } from '../parser/walk.ts';
 import { visibleColumns } from '../storage/catalog.ts';
 import type { Binding, Column, Identity, Stored, StoredQuery, Stream, View } from '../storage/objects.ts';
 import { CallSplitter, misplacedCall } from './calls.ts';
+import { withoutCarriedColumns } from './carried-columns.ts';
 import { columnNameOf } from './column-names.ts';
-import { findColumn, keyReference, withoutSiblings } from './column-references.ts';
+import { findColumn, keyReference, setKeyReference, withoutSiblings } from './column-references.ts';
 import { checkDistinctOn, checkTableFunction, serverFunction } from './functions.ts';
 import { bindPoint, tableChanges } from './history.ts';
 import { type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
@@ -38,7 +39,8 @@ import { numberLiteral } from './numerals.ts';
 import { typeParameters } from './open-parameters.ts';
 import { type Computation, isComputation } from './overflow.ts';
 import { Characters } from './postgres/characters.ts';
-import { widenedAnchor, withCommonColumns } from './postgres/common-types.ts';
+import { columnsOf, widenedAnchor, withCommonColumns } from './postgres/common-types.ts';
+import { correlatedNames, withIntervalTexts } from './postgres/correlated-intervals.ts';
 import { withDependentColumns } from './postgres/dependent-columns.ts';
 import { leafType } from './postgres/dimensions.ts';
 import { joinByValue, queryByValue } from './postgres/jsonb-queries.ts';
@@ -47,15 +49,17 @@ import { checkJoin, checkOperands } from './postgres/operand-types.ts';
 import { bindArguments } from './postgres/outer-aggregates.ts';
 import { withBlanks } from './postgres/padded-results.ts';
 import { declaredType, resultKinds } from './postgres/paddings.ts';
+import { fieldsOf } from './postgres/rows.ts';
 import { withCommonCells, withStringsTyped } from './postgres/set-strings.ts';
 import { asSelectItem, functionItem } from './postgres/sets.ts';
 import { withStarsOrdered } from './postgres/stars.ts';
 import { isSubscripted, subscriptsMeaning } from './postgres/subscripts.ts';
 import { withOperandOnce } from './postgres/volatile-operands.ts';
 import {
+  checkRowsAlike,
+  fieldsTested,
   wholeRow,
   wholeRowFields,
-  withoutPresenceColumns,
   withPresenceColumns,
   withRecords,
   withStarsAsFields,
@@ -164,8 +168,11 @@ export class Binder {
     const bound = await mapInTurn(query.inputs, (input) => this.query(input, scope));
     const aligned = (await this.characters(scope)?.alignedInputs(bound)) ?? bound;
     const inputs = query.byName ? aligned : await withStringsTyped(aligned, typesIn(scope, this.context.describe));
+    const typeOf = typesIn(scope, this.context.describe);
+    if (this.rowTypes.size > 1)
+      checkRowsAlike(await mapInTurn(inputs, (input) => columnsOf(input, typeOf)), this.rowTypes);
     const bare: SetOperation = { kind: 'set', operator: query.operator, all: query.all, byName: query.byName, inputs };
-    return { ...query, inputs: (await withCommonColumns(bare, typesIn(scope, this.context.describe))).inputs };
+    return { ...query, inputs: (await withCommonColumns(bare, typeOf)).inputs };
   }
 
   /** CTEs take names of ours, so that none can be mistaken for a table, here or in a view that is inlined. */
@@ -214,7 +221,7 @@ export class Binder {
   private async select(query: Select, parent: Scope): Promise<[Select, Scope]> {
     checkSettersAlwaysRun(query);
     const written = withPresenceColumns(query);
-    const from = written && (await this.from(written, parent));
+    const from = written && (await this.from(written, { parent, correlatedNames: correlatedNames(query) }));
     const outputs = query.items.map(
       ({ expr, alias }) => alias ?? (expr.kind === 'column' ? undefined : columnNameOf(expr)),
     );
@@ -222,7 +229,7 @@ export class Binder {
     const { groupBy } = query;
     const items = await mapInTurn(query.items, (item) => this.item(item, scope));
     const ordered = await withStarsOrdered(items, scope, this.context.describe);
-    const head: Select = { ...query, from, items: withoutPresenceColumns(ordered, from) };
+    const head: Select = { ...query, from, items: withoutCarriedColumns(ordered, from) };
     const keys = (list: readonly Expr[], isGroupKey: boolean): Promise<Expr[]> =>
       mapInTurn(list, (expr) => this.key(expr, head, scope, isGroupKey));
     const bound: Select = {
@@ -240,6 +247,7 @@ export class Binder {
   private async item({ expr, alias }: SelectItem, scope: Scope): Promise<SelectItem> {
     if (expr.kind === 'star') return { expr: await mapChildrenAsync(expr, (part) => this.expr(part, scope)), alias };
     const bound = await this.expr(asSelectItem(await this.spread(expr, scope)), scope);
+    if (fieldsOf(expr)) this.rowTypes.add((await typesIn(scope, this.context.describe)(bound)) ?? '');
     const expands = contains(expr, (part) => part.kind === 'star' && part.columns !== undefined);
     const name = columnNameOf(expr);
     const isNamed = expands || (bound.kind === 'column' && bound.path.at(-1) === name);
@@ -253,8 +261,10 @@ export class Binder {
 
   /** A key of ORDER BY, DISTINCT ON or GROUP BY. */
   private async key(expr: Expr, bound: Query, scope: Scope, isGroupKey = false): Promise<Expr> {
-    if (bound.kind === 'set') return expr.kind === 'column' ? expr : this.expr(expr, scope);
-    return (await keyReference(expr, bound.items, isGroupKey, scope, this.context.describe)) ?? this.expr(expr, scope);
+    const { describe } = this.context;
+    if (bound.kind === 'set')
+      return expr.kind === 'column' ? setKeyReference(expr, bound, scope, describe) : this.expr(expr, scope);
+    return (await keyReference(expr, bound.items, isGroupKey, scope, describe)) ?? this.expr(expr, scope);
   }
 
   private async optional(expr: Expr | undefined, scope: Scope): Promise<Expr | undefined> {
@@ -305,6 +315,8 @@ export class Binder {
     if (bound.kind === 'subquery') bound = { ...bound, query: await this.query(bound.query, scope) };
     const typeOf = typesIn(scope, describe);
     if (bound.kind === 'call' && isPrivilegeFunction(bound.name)) return privilegeFunction(bound, this.context, typeOf);
+    const ofFields = await fieldsTested(bound, this.rowTypes, typeOf);
+    if (ofFields) return ofFields;
     if (!isStoredQuery(scope)) await checkOperands(bound, typeOf);
     const typed = parameters === 'open' ? await typeParameters(bound, typeOf) : bound;
     const meaning = (part: Expr): Promise<Expr> => postgresMeaning(part, typeOf);
@@ -338,6 +350,11 @@ export class Binder {
 
   /** `parent` includes whatever stands to the left, which a lateral item may read. */
   async from(from: From, parent: Scope): Promise<From> {
+    const bound = await this.fromItem(from, parent);
+    return bound.kind === 'join' ? bound : withIntervalTexts(bound, parent, this.context.describe);
+  }
+
+  private async fromItem(from: From, parent: Scope): Promise<From> {
     switch (from.kind) {
       case 'table':
         return { ...(await this.table(from, parent)), sample: from.sample };

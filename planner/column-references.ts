@@ -6,10 +6,11 @@
 import { number } from '../parser/build.ts';
 import { present, SqlError, unsupported } from '../parser/error.ts';
 import { printExpr } from '../parser/printer.ts';
-import type { Expr, SelectItem } from '../parser/query.ts';
+import type { Expr, SelectItem, SetOperation } from '../parser/query.ts';
 import type { Describe } from '../parser/scratch-database.ts';
 import { childrenOf } from '../parser/walk.ts';
-import { expandStars, type FromColumn, fromColumns, isSameName, nameOf } from './from-columns.ts';
+import { expandStars, type FromColumn, fromColumns, isSameName, nameOf, resultNames } from './from-columns.ts';
+import { withItsText } from './postgres/correlated-intervals.ts';
 import { isStoredQuery, leavesOf, outwards, type Scope } from './scope.ts';
 
 type Column = Extract<Expr, { kind: 'column' }>;
@@ -76,6 +77,9 @@ export async function findColumn(
       if (other && !isStoredQuery(scope))
         throw new SqlError('ambiguous_column', `column reference "${path.join('.')}" is ambiguous`, { at: written.at });
       for (const { levelsRead } of passed) levelsRead?.add(level);
+      const isCorrelated = written.path.length < 3 && (level.siblings || passed.some(({ outputs }) => outputs));
+      const told = isCorrelated ? withItsText(found.expr, level) : undefined;
+      if (told && !(await isShadowed(told, passed, describe))) return { level, expr: told };
       if (!isCaptured && !found.isConverted && (alike.length === 1 || other || (found === alike[0] && !alike[1]?.expr)))
         return { level, expr: written };
       if (!found.expr || (await isShadowed(found.expr, passed, describe))) throw hidden(written);
@@ -99,6 +103,15 @@ export async function keyReference(
   scope: Scope,
   describe: Describe,
 ): Promise<Expr | undefined> {
+  if (
+    key.kind === 'collate' &&
+    key.operand.kind === 'column' &&
+    list.map(({ alias }) => alias).includes(key.operand.path[0])
+  ) {
+    // In Postgres this is an expression, and so reads the FROM.
+    const operand = (await findColumn(key.operand, scope, describe, true))?.expr;
+    return operand && { ...key, operand };
+  }
   if (key.kind !== 'column' || key.path.length > 1) return undefined;
   const [name] = key.path;
   const items = await expandStars(list, scope, describe);
@@ -119,4 +132,17 @@ export async function keyReference(
     });
   if (alike.length === exact.length) return key;
   return number(items.indexOf(present(exact[0])) + 1);
+}
+
+/** A name in the ORDER BY of a UNION, where it can only mean a result column. */
+export async function setKeyReference(
+  key: Column,
+  query: SetOperation,
+  scope: Scope,
+  describe: Describe,
+): Promise<Expr> {
+  const [name] = key.path;
+  const names = (await resultNames(query, scope, describe)) ?? [];
+  const place = key.path.length === 1 && name !== undefined ? names.indexOf(name) : -1;
+  return place >= 0 && names.some((each) => each !== name && isSameName(each, name)) ? number(place + 1) : key;
 }

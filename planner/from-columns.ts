@@ -11,7 +11,7 @@ export interface FromColumn {
   readonly name: string;
   /** A qualified reference. Undefined if its FROM item has no alias, or an earlier column that DuckDB would take for it. */
   readonly expr?: Expr;
-  /** Set if its name alone would give DuckDB a value of another type. */
+  /** Set if its name alone would give DuckDB another value. */
   readonly isConverted?: boolean;
 }
 
@@ -95,10 +95,14 @@ async function leafColumns(leaf: Exclude<From, Join>, scope: Scope, describe: De
     names = type?.kind === 'struct' ? type.fields.map(({ name }) => name) : undefined;
   }
   const seen = new Set<string>();
-  return names?.map((name) => {
+  return names?.map((name, place, names) => {
     const isFirst = !seen.has(name.toLowerCase());
-    seen.add(name.toLowerCase());
-    return { name, expr: alias && isFirst ? column(alias, name) : undefined };
+    // DuckDB renames a second `a` to `a_1`, and then a column that has that name.
+    let taken = name;
+    for (let n = 1; seen.has(taken.toLowerCase()); n++) taken = `${name}_${n}`;
+    seen.add(taken.toLowerCase());
+    const isRenamed = !isFirst && !names.some((each, i) => i < place && isSameName(each, name));
+    return { name, expr: alias && isFirst ? column(alias, name) : undefined, isConverted: isRenamed };
   });
 }
 

@@ -18,6 +18,8 @@ export interface Scope {
   from?: From;
   /** Set where `from` is what stands to the left of a FROM item. DuckDB sees it even where it is hidden. */
   readonly siblings?: 'visible' | 'hidden';
+  /** Around a FROM: the names that its query's subqueries use. */
+  readonly correlatedNames?: ReadonlySet<string>;
   /** Inside an aggregate's arguments: collects the outer levels whose columns they read. */
   readonly levelsRead?: Set<Scope>;
   /** The names of the computed columns in its select list. */

@@ -3,7 +3,6 @@
 import { call, cast, form, number, operator } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
 import type { Call, Expr } from '../../parser/query.ts';
-import { functionTraits } from '../../parser/scratch-database.ts';
 import {
   decimalType,
   digitsOf,
@@ -14,8 +13,7 @@ import {
   isInteger,
   wideDecimal,
 } from '../../parser/types.ts';
-import { contains, mapInTurn } from '../../parser/walk.ts';
-import { isClock } from '../incremental/clock.ts';
+import { mapInTurn } from '../../parser/walk.ts';
 import { numeralOf } from '../numerals.ts';
 import type { TypeOf } from '../scope.ts';
 import { numberArithmetic } from './arithmetic.ts';
@@ -35,6 +33,7 @@ import {
 import { approximation, floatToDecimal, isApproximation } from './number-casts.ts';
 import { byCount, given, lambda, type Rule, type Rules, sql, unchanged, unless, variable } from './template.ts';
 import { bucketAmong } from './thresholds.ts';
+import { isVolatile } from './volatile-operands.ts';
 
 /** An approximation is rounded as a decimal to at most this many places, as it has only 15 digits. */
 const MAX_APPROXIMATE_PLACES = 12;
@@ -48,7 +47,7 @@ export async function markedIfApproximate({ name, args }: Call, result: Expr, ty
   if (!ROOTS_AND_LOGARITHMS.has(name) && !SPREADS.has(name)) return result;
   const types = await mapInTurn(args, async (arg) => (isApproximation(arg) ? FREE_DECIMAL : await typeOf(arg)));
   const isNumeric = types.every(isExact) && (SPREADS.has(name) || args.length > 1 || types.some(isDecimal));
-  return isNumeric ? approximation(result) : result;
+  return isNumeric && !(result.kind === 'cast' && isDecimal(result.type)) ? approximation(result) : result;
 }
 
 /** Undefined unless all are exact. */
@@ -86,8 +85,7 @@ const average: Rule = async (expr, typeOf) => {
   const [value] = expr.args;
   const digits = value && !expr.exportState ? digitsOf(await typeOf(value)) : undefined;
   if (!value || !digits) return undefined;
-  const { unstable } = await functionTraits();
-  if (contains(value, (part) => part.kind === 'call' && unstable.has(part.name) && !isClock(part.name)))
+  if (await isVolatile(value))
     return {
       ...expr,
       name: 'decimal_average',

@@ -1,5 +1,5 @@
 /** Refuses casts and comparisons that Postgres lacks, where DuckDB would choose one of several readings. */
-import { type Condition, SqlError } from '../../parser/error.ts';
+import { type Condition, SqlError, unsupported } from '../../parser/error.ts';
 import type { Cast, Expr, Join } from '../../parser/query.ts';
 import type { Describe } from '../../parser/scratch-database.ts';
 import { displayType, JSONB } from '../../parser/types.ts';
@@ -110,8 +110,14 @@ async function checkValues(values: readonly Expr[], name: string, typeOf: TypeOf
 
 /** `scope` is that of the join's condition. */
 export async function checkJoin(join: Join, scope: Scope, describe: Describe): Promise<void> {
-  for (const { types } of await sharedColumns(join, scope, describe))
+  for (const { pair, types } of await sharedColumns(join, scope, describe)) {
+    const [left, right] = pair.map(({ name }) => name);
+    if (join.method === 'NATURAL' && left !== right)
+      throw unsupported(`a NATURAL join of "${left}" with "${right}", which differ only in case,`, {
+        hint: 'Join with ON.',
+      });
     checkComparable(types, '=', undefined, 'datatype_mismatch');
+  }
 }
 
 /** `expr` has its parts bound, and not yet its own meaning. */

@@ -3,10 +3,16 @@
  * so those are kept from it and added afterwards: `x - x` is zero for any other value, and NaN for them.
  */
 import { call, cast, form, NULL, number, operator } from '../../parser/build.ts';
+import { present } from '../../parser/error.ts';
 import type { Call, Expr } from '../../parser/query.ts';
+import { decimalType } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import type { TypeOf } from '../scope.ts';
+import { type Decimal, decimalOf, exprOf, product, quotient, sum } from './decimals.ts';
 import { type Rule, type Rules, sql, unchanged } from './template.ts';
+import { isVolatile } from './volatile-operands.ts';
+
+const [MAX_WHOLE_DIGITS, MAX_DIGITS, MAX_SCALE, COUNT_DIGITS] = [10, 12, 9, 12];
 
 async function mayBeInfinite(value: Expr, typeOf: TypeOf): Promise<boolean> {
   return ['DOUBLE', 'FLOAT'].includes((await typeOf(value)) ?? '');
@@ -36,6 +42,29 @@ function direct(count: number, used: readonly number[]): Rule {
     expr.args.length === count && !expr.exportState ? moment(expr.name, expr, used, typeOf) : undefined;
 }
 
+/**
+ * The variance of integers and of short decimals, from sums: (n Σx² - (Σx)²) / (n (n - 1)), or over n² for a population.
+ * Undefined for longer numbers, whose squares would not fit.
+ */
+async function exactVariance(expr: Call, typeOf: TypeOf): Promise<Expr | undefined> {
+  const [argument, other] = expr.args;
+  const value = argument && !other && !expr.distinct && !expr.exportState && (await decimalOf(argument, typeOf));
+  if (!value || value.whole > MAX_WHOLE_DIGITS || value.whole + value.scale > MAX_DIGITS || value.scale > MAX_SCALE)
+    return undefined;
+  if (await isVolatile(argument)) return undefined;
+  const total = async (name: string, { expr: summand, scale }: Decimal, whole: number): Promise<Decimal> =>
+    present(await decimalOf(cast({ ...expr, name, args: [summand] }, decimalType({ whole, scale })), typeOf));
+  const count = await total('count', { ...value, scale: 0 }, COUNT_DIGITS);
+  const plain = await total('sum', value, value.whole + COUNT_DIGITS);
+  const squares = await total('sum', await product(value, value), 2 * value.whole + COUNT_DIGITS);
+  const spread = sum('-', await product(count, squares), await product(plain, plain));
+  const degrees = expr.name === 'var_pop' ? count : sum('-', count, present(await decimalOf(number(1), typeOf)));
+  const divisor = await product(count, degrees);
+  return exprOf(await quotient(spread, { ...divisor, expr: call('nullif', divisor.expr, number(0)) }));
+}
+
+const variance: Rule = async (expr, typeOf) => (await exactVariance(expr, typeOf)) ?? direct(1, [0])(expr, typeOf);
+
 /** A template over the sums of squares of x and of y, their sum of products, and their means. DuckDB would give NaN for NULL. */
 function regression(template: string): Rule {
   return async (expr, typeOf) =>
@@ -53,9 +82,12 @@ function regression(template: string): Rule {
 
 export const STATISTIC_RULES: Rules = {
   ...unchanged('regr_avgx regr_avgy'),
-  ...Object.fromEntries(
-    ['stddev', 'stddev_pop', 'stddev_samp', 'variance', 'var_pop', 'var_samp'].map((name) => [name, direct(1, [0])]),
-  ),
+  stddev: direct(1, [0]),
+  stddev_pop: direct(1, [0]),
+  stddev_samp: direct(1, [0]),
+  variance,
+  var_pop: variance,
+  var_samp: variance,
   covar_pop: direct(2, [0, 1]),
   covar_samp: direct(2, [0, 1]),
   regr_sxy: direct(2, [0, 1]),

@@ -7,6 +7,16 @@ import { isClock } from '../incremental/clock.ts';
 import type { TypeOf } from '../scope.ts';
 import { lambda, variable } from './template.ts';
 
+/** Whether an expression can give another value each time that it is evaluated within a statement. */
+export async function isVolatile(expr: Expr): Promise<boolean> {
+  const { unstable } = await functionTraits();
+  return contains(
+    expr,
+    (part) =>
+      part.kind === 'call' && unstable.has(part.name) && !isClock(part.name) && !/^(current|session)_/.test(part.name),
+  );
+}
+
 function operandOf(expr: Expr): Expr | undefined {
   if (expr.kind === 'call') return expr.name === 'nullif' ? expr.args[0] : undefined;
   if (expr.kind !== 'form') return undefined;
@@ -33,10 +43,7 @@ export async function withOperandOnce(
 ): Promise<Expr | undefined> {
   const operand = operandOf(written);
   if (!operand || (operand.kind === 'call' && operand.name === 'row')) return undefined;
-  const { unstable } = await functionTraits();
-  const isVolatile = (part: Expr): boolean =>
-    part.kind === 'call' && unstable.has(part.name) && !isClock(part.name) && !/^(current|session)_/.test(part.name);
-  if (!contains(operand, isVolatile)) return undefined;
+  if (!(await isVolatile(operand))) return undefined;
   const value = await bind(operand);
   const type = await typeOf(value);
   const name = variable('operand');

@@ -1,18 +1,20 @@
 /** A FROM item's name as a value, `t` or `t.*`. It is a struct of the item's columns, or NULL where an outer join found no row. */
-import { call, column, form, NULL, TRUE, text } from '../../parser/build.ts';
+import { allOf, call, form, NULL, TRUE, text } from '../../parser/build.ts';
 import { unsupported } from '../../parser/error.ts';
-import type { Expr, From, Query, Select, SelectItem, TypedColumn } from '../../parser/query.ts';
+import type { Expr, From, Query, Select, TypedColumn } from '../../parser/query.ts';
 import { PRIVATE } from '../../parser/quote.ts';
 import type { Describe } from '../../parser/scratch-database.ts';
 import { readType } from '../../parser/types.ts';
 import { allParts, childrenOf, mapInTurn } from '../../parser/walk.ts';
+import { carriedColumn, carrying } from '../carried-columns.ts';
 import { fromColumns, isPlainStar } from '../from-columns.ts';
-import { isStoredQuery, leavesOf, outwards, type Scope } from '../scope.ts';
+import { isStoredQuery, leavesOf, outwards, type Scope, type TypeOf } from '../scope.ts';
+import { leafType } from './dimensions.ts';
 import { elementType, isList } from './template.ts';
 import { eachElement } from './text-forms.ts';
 
-/** Starts the name of a column that is true in each of a FROM item's own rows. */
-const PRESENT = `${PRIVATE}present `;
+/** The purpose of a carried column that is true in each of a FROM item's own rows. */
+const PRESENCE = 'presence';
 
 const fields = new WeakMap<Expr, readonly Expr[]>();
 
@@ -49,33 +51,10 @@ export function withPresenceColumns(query: Select): From | undefined {
     if (!isOptional || (from.kind !== 'table' && from.kind !== 'derived')) return from;
     const alias = from.alias ?? (from.kind === 'table' ? from.name.path.at(-1) : undefined);
     names ??= rowNames(query);
-    if (!names.has(alias)) return from;
-    const items = [{ expr: { kind: 'star' } as const }, { expr: TRUE, alias: PRESENT + alias }];
-    return {
-      kind: 'derived',
-      query: { kind: 'select', items, from },
-      alias,
-      isLateral: from.kind === 'derived' && from.isLateral,
-    };
+    if (!alias || !names.has(alias)) return from;
+    return carrying(from, alias, new Map([[PRESENCE, TRUE]]));
   };
   return query.from && marked(query.from, false);
-}
-
-function presenceColumn(leaf: From): string | undefined {
-  const alias = leaf.kind === 'derived' && leaf.query.kind === 'select' ? leaf.query.items.at(-1)?.alias : undefined;
-  return alias?.startsWith(PRESENT) ? alias : undefined;
-}
-
-/** A bound select list whose stars leave those columns out. */
-export function withoutPresenceColumns(items: readonly SelectItem[], from: From | undefined): SelectItem[] {
-  const marked = leavesOf(from).filter(presenceColumn);
-  return items.flatMap((item) => {
-    const { expr } = item;
-    if (expr.kind === 'column' && expr.path.at(-1)?.startsWith(PRESENT)) return [];
-    if (expr.kind !== 'star') return [item];
-    const own = marked.filter(({ alias }) => (expr.relation ?? alias) === alias).map(({ alias }) => [PRESENT + alias]);
-    return [own.length > 0 ? { ...item, expr: { ...expr, exclude: [...(expr.exclude ?? []), ...own] } } : item];
-  });
 }
 
 /** Undefined unless `expr`, which is not a column, names a FROM item with columns. `shown` gives a column as the row holds it. */
@@ -108,8 +87,8 @@ export async function wholeRow(
       ...call('struct_pack', ...(await mapInTurn(values, shown))),
       argNames: columns.map((each) => each.name),
     };
-    const present = presenceColumn(leaf);
-    const row = present ? form('CASE', column(String(name), present), struct, NULL) : struct;
+    const present = carriedColumn(leaf, PRESENCE);
+    const row = present ? form('CASE', present, struct, NULL) : struct;
     fields.set(row, values);
     return row;
   }
@@ -125,6 +104,30 @@ export async function withStarsAsFields(args: readonly Expr[], scope: Scope, des
   return lists.flat();
 }
 
+/** A test for NULL of a column that holds rows, as a test of its fields. Undefined for any other expression. */
+export async function fieldsTested(
+  expr: Expr,
+  rowTypes: ReadonlySet<string>,
+  typeOf: TypeOf,
+): Promise<Expr | undefined> {
+  const [value] = expr.kind === 'form' && expr.form.endsWith(' NULL') && rowTypes.size > 0 ? expr.args : [];
+  const type = value?.kind === 'column' ? await typeOf(value) : undefined;
+  const read = type && rowTypes.has(type) ? readType(type) : undefined;
+  if (expr.kind !== 'form' || !value || read?.kind !== 'struct') return undefined;
+  return allOf(read.fields.map(({ name }) => form(expr.form, form('FIELD', value, text(name)))));
+}
+
+/** Refuses a UNION of rows whose fields have other names. DuckDB would pair the fields by name, and Postgres by place. */
+export function checkRowsAlike(inputs: readonly (readonly TypedColumn[])[], rowTypes: ReadonlySet<string>): void {
+  const names = (type: string | undefined): string[] => {
+    const read = type && rowTypes.has(type) ? readType(type) : undefined;
+    return read?.kind === 'struct' ? [read.fields.map(({ name }) => name).join()] : [];
+  };
+  for (const place of inputs[0]?.keys() ?? [])
+    if (new Set(inputs.flatMap((columns) => names(columns[place]?.type))).size > 1)
+      throw unsupported('combining whole rows whose columns have different names', { hint: 'Write each as ROW(t.*).' });
+}
+
 /** Undefined unless `type` is one of `rowTypes`, or an array of one. */
 async function asRecord(
   value: Expr,
@@ -132,7 +135,7 @@ async function asRecord(
   rowTypes: ReadonlySet<string>,
   depth = 0,
 ): Promise<Expr | undefined> {
-  if (!rowTypes.has(type.replace(/(\[\])*$/, ''))) return undefined;
+  if (!rowTypes.has(leafType(type)) || type.startsWith('STRUCT("f1" ')) return undefined;
   if (isList(type))
     return eachElement(
       value,

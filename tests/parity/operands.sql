@@ -29,3 +29,6 @@ SELECT 'a' ~<~ 'b';
 SELECT 1 UNION SELECT 'total' ORDER BY 1;
 -- differs in error: a string that is no value of the column's type makes the column text
 SELECT date '2024-03-05' UNION SELECT 'total' ORDER BY 1;
+
+-- differs in error: the grammar would apply the prefix last
+SELECT @ -1 | 4;

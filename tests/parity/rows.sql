@@ -45,3 +45,11 @@ SELECT percentile_disc(0.07) WITHIN GROUP (ORDER BY n), percentile_disc(ARRAY[0,
 SELECT percentile_cont(0.25) WITHIN GROUP (ORDER BY n * interval '1 hour'), percentile_cont(ARRAY[0.5, 1]) WITHIN GROUP (ORDER BY n) FROM generate_series(1, 4) n;
 SELECT percentile_cont(-0.5) WITHIN GROUP (ORDER BY c) FROM q;
 SELECT percentile_cont(NULL::float8[]) WITHIN GROUP (ORDER BY c), percentile_disc(NULL::float8[]) WITHIN GROUP (ORDER BY c) FROM q;
+
+SELECT r IS NULL, r IS NOT NULL FROM (SELECT ROW(NULL::int, NULL::int) AS r UNION ALL SELECT ROW(1, NULL::int)) s ORDER BY 1;
+SELECT r IS NULL FROM (SELECT s AS r FROM (SELECT NULL::int a) s) t;
+-- differs in error: DuckDB would pair the fields by name
+SELECT x FROM (SELECT 1 a, 2 b) x UNION ALL SELECT y FROM (SELECT 3 b, 4 a) y;
+SELECT variance(x) = 0.0001, round(var_pop(x), 18) FROM (VALUES (100000000.01), (100000000.02), (100000000.03)) v(x);
+SELECT round(variance(c) OVER (ORDER BY c), 12), round(var_pop(b) FILTER (WHERE c > 5) OVER (ORDER BY c), 12) FROM q ORDER BY c;
+SELECT variance(a), var_pop(a) FROM p WHERE false;

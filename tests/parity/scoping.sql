@@ -40,3 +40,21 @@ SELECT p.* FROM p JOIN q ON p.b = q.b ORDER BY b;
 SELECT * FROM q JOIN p USING (b) ORDER BY b;
 WITH w(b) AS (SELECT 9) SELECT (SELECT z FROM w, (SELECT b AS z) y) FROM p;
 UPDATE p SET a = (SELECT z FROM (SELECT 9 AS b) x, (SELECT b - 1 AS z) y) RETURNING a;
+
+-- Outer intervals that compare equal are still different values.
+CREATE TABLE spans (id int, span interval);
+INSERT INTO spans VALUES (1, '1 mon'), (2, '30 days'), (3, '720 hours'), (4, NULL);
+SELECT *, (SELECT date '2024-01-31' + span FROM p WHERE a = 1), (SELECT s.span::text) FROM spans s ORDER BY id;
+-- differs in types: a table's row has the type record
+SELECT s, s.*, d FROM spans s, LATERAL (SELECT date '2024-01-31' + s.span AS d FROM p WHERE a = 1) x ORDER BY id;
+SELECT id, max(d) FROM spans, generate_series(timestamp '2024-01-31', '2024-03-15', span) d GROUP BY id ORDER BY id;
+SELECT count(*) FROM (SELECT * FROM spans) s WHERE EXISTS (SELECT 1 FROM p WHERE date '2024-01-31' + span < date '2024-03-01');
+SELECT (SELECT span = '30 days'), count(*) FROM spans GROUP BY span ORDER BY 2;
+SELECT to_json(s), (SELECT span::text) FROM p LEFT JOIN spans s ON id = a * 2 ORDER BY a;
+UPDATE spans SET id = (SELECT extract(day FROM date '2024-01-31' + span) FROM p WHERE a = 1) WHERE id < 3 RETURNING *;
+-- differs in error: names that differ only in case are one name in a join
+SELECT * FROM (SELECT 1 AS "B") s NATURAL JOIN p ORDER BY 2;
+SELECT a AS "A", -b AS a FROM p UNION SELECT 0, 100 ORDER BY a;
+-- differs in error: DuckDB gives that name to the second a
+SELECT a_1 FROM (SELECT 1 AS a, 2 AS a, 3 AS a_1) s;
+SELECT upper(d) AS d FROM (VALUES ('a'), ('B')) s(d) ORDER BY d COLLATE "C";

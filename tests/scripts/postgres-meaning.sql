@@ -188,3 +188,14 @@ SELECT date_add('2024-10-27 00:00+02', '1 day', 'Europe/Paris') AS added, date_s
 SELECT try_cast(v AS date) AS day FROM (VALUES ('12/11/10'), ('2/30/24'), ('2024-02-30'), ('soon')) AS t(v) WHERE try_cast(v AS date) IS NOT NULL;
 --| day
 --| 2010-12-11
+
+-- A refresh tells apart the outer intervals that compare equal.
+CREATE TABLE spans (id int, span interval);
+CREATE DYNAMIC TABLE due AS SELECT id, (SELECT date '2024-01-31' + a.span FROM spans b WHERE b.id = 1) AS day FROM spans a;
+INSERT INTO spans VALUES (1, '1 mon'), (2, '30 days');
+--| INSERT 2
+REFRESH DYNAMIC TABLE due;
+SELECT * FROM due ORDER BY id;
+--| id | day
+--| 1 | 2024-02-29 00:00:00
+--| 2 | 2024-03-01 00:00:00
