@@ -107,12 +107,13 @@ const micros: Rule = async ([value], _, operands) => {
   return filled(`${seconds} * 1000000 + ${PARTS.microsecond}`, cast(await operands.as(value), 'TIMESTAMP'));
 };
 
-/** Trino adds nothing finer than a millisecond. */
+/** Trino adds nothing finer than a millisecond, and no more of them than 32 bits hold. */
 const fromMicros: Rule = async ([count, extra], type, operands) => {
   if (!count || extra) return undefined;
   checkUtc(operands, type, 'making a time');
   const value = await operands.as(count, 'BIGINT');
-  const time = await filled("date_add('millisecond', $1 / 1000, CAST('1970-01-01' AS TIMESTAMP))", value);
+  const day = "date_add('day', $1 / 86400000000, CAST('1970-01-01' AS TIMESTAMP))";
+  const time = await filled(`date_add('millisecond', $1 % 86400000000 / 1000, ${day})`, value);
   return unless('$1 % 1000 <> 0', 'making a time with microseconds', cast(time, type), value);
 };
 

@@ -24,6 +24,7 @@ t ~ 'x$', t ~ 'x.$', t ~ '^\w+$', t !~ '\d{2}', t ~ '^[^a-c\d]+\s', t ~ '(ab|St)
 extract(year FROM d), extract(month FROM ts), extract(dow FROM d), extract(isodow FROM ts), extract(doy FROM d), extract(week FROM d), extract(isoyear FROM d), extract(quarter FROM tz)
 extract(hour FROM tz), extract(minute FROM ts), extract(second FROM ts), extract(epoch FROM ts), extract(epoch FROM tz), date_part('day', d), date_part('second', ts), year(d)
 date_trunc('month', ts), date_trunc('week', ts), date_trunc('day', tz), date_trunc('minute', ts), date_trunc('second', ts), date_trunc('quarter', d), date_trunc('year', tz)
+date_trunc('hour', tz), date_trunc('minute', tz), date_trunc('second', tz), date_part('year', tz), extract(year FROM tz), to_char(tz, 'YYYY-MM-DD HH24'), d::text, tz::time, tz - interval '1 mon 2 days 3 hours'
 d + 1, 1 + d, d + interval '1 year', d - date '2000-01-01', ts + interval '1 month 1 day 1.5 seconds', ts - interval '1 year', tz + interval '36 hours', ts + '1 day'
 ts::date, tz::date, d::timestamp, ts::timestamptz, tz::timestamp, ts::time, d < ts, ts < tz, d = '2024-01-31', tz >= '2024-03-31 02:30+02', ts < now(), d < current_date
 SELECT count(*) FILTER (WHERE f > 0), min(r), max(f) FILTER (WHERE id <> 2), max(d), min(ts) FROM v WHERE ts < '1970-01-01' OR f > 1 OR d >= '2024-01-31'

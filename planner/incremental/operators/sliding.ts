@@ -5,11 +5,18 @@
  */
 import { present } from '../../../parser/error.ts';
 import { printExpr } from '../../../parser/printer.ts';
-import type { Expr } from '../../../parser/query.ts';
+import type { Call, Expr } from '../../../parser/query.ts';
 import { contains } from '../../../parser/walk.ts';
 import type { RelOf } from '../algebra.ts';
 import { atTime, readsClock } from '../clock.ts';
 import { type Operator, unionAll } from '../operator.ts';
+
+/** A lambda that gives its argument where it would give NULL, as a time that is cut to its hour does. */
+function fallsBackOnArgument({ name, args: [lambda] }: Call): boolean {
+  if (name !== 'invoke' || lambda?.kind !== 'lambda') return false;
+  const last = lambda.body.kind === 'form' && lambda.body.form === 'COALESCE' ? lambda.body.args.at(-1) : undefined;
+  return last?.kind === 'column' && lambda.parameters.includes(last.path[0] ?? '');
+}
 
 /** Whether the time alone could make it NULL. Where it cannot, a plain NOT lets the scan skip to the rows that cross. */
 function mayTurnNull(condition: Expr): boolean {
@@ -17,7 +24,7 @@ function mayTurnNull(condition: Expr): boolean {
     part.kind === 'cast'
       ? !part.orNull
       : part.kind === 'call'
-        ? part.args.length === 0 || part.name === 'date_trunc'
+        ? part.args.length === 0 || part.name === 'date_trunc' || fallsBackOnArgument(part)
         : part.kind === 'operator' && /^[-+<>=]+$/.test(part.operator);
   return contains(condition, (part) => readsClock(part) && !isPlain(part));
 }
