@@ -21,10 +21,16 @@ export function unmarked(text: string): string {
   return String.raw`regexp_replace(${text}, '"${ESCAPED_MARK}#([\d.eE+-]+)"|^\x00#([\d.eE+-]+)$', '\1\2', 'g')`;
 }
 
-/** Whether valid JSON has the character NUL, or a number with too large an exponent. */
+/**
+ * Whether valid JSON has the character NUL, a number with too large an exponent, or too many levels. Some of DuckDB's
+ * functions recurse, and a deep enough document would end the process. So at most 2,000 of a document's arrays and
+ * objects may have 16 or more levels below them.
+ */
 export function exceedsJsonb(json: string): string {
   const faults = String.raw`"(?:[^"\\]|\\.)*${ESCAPED_MARK}|\d[eE][-+]?0*[1-9]\d{${EXPONENT_DIGITS}}`;
-  return `regexp_matches(${json}, '^(?:${JSON_STRING}|[^"])*(?:${faults})')`;
+  const shallow = '[[{](?:'.repeat(16) + String.raw`)*[\]}]`.repeat(16);
+  const isDeep = `CASE WHEN strlen(${json}) > 4000 THEN strlen(regexp_replace(${bracketsOf(json)}, '${shallow}', '', 'g')) > 4000 ELSE false END`;
+  return `(regexp_matches(${json}, '^(?:${JSON_STRING}|[^"])*(?:${faults})') OR ${isDeep})`;
 }
 
 /** DuckDB writes the escape of a control character in upper case, and Postgres in lower case. */
@@ -50,19 +56,31 @@ function writtenOut(token: string): string {
   return String.raw`invoke(lambda digits, decimals: '"${MARK}#' || ${sign} || regexp_replace(${unsigned}, '^0+(\d)', '\1') || '"', ${digits}, ${decimals})`;
 }
 
+/** Whether any object in a document has a key twice. */
+export function repeatsKeys(json: string): string {
+  const keys = `list_concat([json_keys(${json})], json_keys(${json}, '$.**'))`;
+  return `len(list_filter(${keys}, lambda names: len(names) > 1 AND list_unique(names) < len(names))) > 0`;
+}
+
+/** A document's brackets, without all else. */
+export function bracketsOf(json: string): string {
+  return String.raw`regexp_replace(${json}, '(?:${JSON_STRING}|[^"[\]{}])+', '', 'g')`;
+}
+
 /**
- * The stored text of valid JSON that does not exceed jsonb. `json` is named several times. A cast through VARIANT keeps
- * the last of equal keys, and sorts keys by their bytes, so each has its length put before it.
+ * The stored text of valid JSON, or NULL if jsonb cannot hold it. `json` is named several times. DuckDB sorts keys by
+ * their bytes, so each has its length put before it.
  */
 export function laidOut(json: string): string {
-  const marked = String.raw`CASE WHEN regexp_matches(${json}, '\d[.eE]|\d{19}') THEN ${withNumbersMarked(json)} ELSE ${json} END`;
+  const marked = String.raw`CASE WHEN ${exceedsJsonb(json)} THEN NULL
+    WHEN regexp_matches(${json}, '\d[.eE]|\d{19}') THEN ${withNumbersMarked(json)} ELSE ${json} END`;
   const tokens = `regexp_extract_all(CAST(json(${marked}) AS VARCHAR), '${JSON_STRING}:?|[^"]+')`;
   const length = String.raw`CASE WHEN contains(token, '\') THEN strlen(json_extract_string(left(token, -1), '$')) ELSE strlen(token) - 3 END`;
   const changed = `CASE WHEN ends_with(token, '":') THEN '"${MARK}' || (${length} + 100000000) || substr(token, 2)
     WHEN starts_with(token, '"${MARK}#') AND regexp_matches(token, '[eE]|#-0') THEN ${writtenOut('token')} ELSE token END`;
   const document = `CAST(list_aggr(list_transform(${tokens}, lambda token: ${changed}), 'string_agg', '') AS JSON)`;
-  const sorted = `CAST(CAST(CAST(${document} AS VARIANT) AS JSON) AS VARCHAR)`;
-  // JSON's null is NULL as a VARIANT.
-  const plain = String.raw`regexp_replace(coalesce(${sorted}, CASE WHEN ${json} IS NOT NULL THEN 'null' END), '"${ESCAPED_MARK}\d{9}', '"', 'g')`;
-  return withLowerEscapes(spaced(unmarked(plain)));
+  // A cast through VARIANT keeps the last of equal keys, but takes the square of an object's size.
+  const unique = `invoke(lambda keyed: CASE WHEN ${repeatsKeys('keyed')} THEN CAST(CAST(keyed AS VARIANT) AS JSON) ELSE keyed END, ${document})`;
+  const sorted = String.raw`regexp_replace(json_normalize(${unique}), '"${ESCAPED_MARK}\d{9}', '"', 'g')`;
+  return withLowerEscapes(spaced(unmarked(sorted)));
 }

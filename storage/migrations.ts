@@ -1,7 +1,7 @@
 /** Brings a data directory of an earlier format up to date. Each step spells the formats that it joins, which never change. */
 import { quoteName, quoteRow } from '../parser/quote.ts';
 import type { Engine } from './engine.ts';
-import { exceedsJsonb, laidOut } from './jsonb-layout.ts';
+import { laidOut, repeatsKeys } from './jsonb-layout.ts';
 import { FORMAT_VERSION } from './layout.ts';
 import type { CatalogObject, Column, Convention, Pipe, Table } from './objects.ts';
 
@@ -112,9 +112,9 @@ async function jsonbLayouts(engine: Engine): Promise<string[]> {
   const mayDiffer = (
     json: string,
   ): string => String.raw`(regexp_matches(${json}, '\d[eE][-+]?\d+(?:[,\]}]|$)|-0(?:\.0+)?(?:[,\]}]|$)|\\u00')
-    OR strlen(json(${json})) <> strlen(CAST(CAST(CAST(${json} AS JSON) AS VARIANT) AS JSON))) AND NOT ${exceedsJsonb(json)}`;
+    OR ${repeatsKeys(json)})`;
   const mended = (value: string): string =>
-    `CASE WHEN ${mayDiffer(textOf(value))} THEN {'penstock:jsonb': CAST(${laidOut(textOf(value))} AS JSON)} ELSE ${value} END`;
+    `CASE WHEN ${mayDiffer(textOf(value))} THEN {'penstock:jsonb': CAST(coalesce(${laidOut(textOf(value))}, ${textOf(value)}) AS JSON)} ELSE ${value} END`;
   return columns.map(({ table_name, column_name, data_type }) => {
     const name = quoteName(String(column_name));
     const change = String(data_type).endsWith(']')

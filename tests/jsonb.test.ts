@@ -97,6 +97,13 @@ test('a document that nests too deeply to be searched as text is refused, and ne
     await expect(client.query(`SELECT ${query}`), query).rejects.toMatchObject({ code: '54000' });
 });
 
+test('jsonb refuses a document so deep that DuckDB would run out of stack', async () => {
+  const query = (levels: number): string =>
+    `SELECT body @> body FROM (SELECT (repeat('[', ${levels}) || '{"a":1,"a":2}' || repeat(']', ${levels}))::jsonb AS body)`;
+  await expect(client.query(query(200_000))).rejects.toMatchObject({ code: '54000' });
+  expect(await client.value(query(2000))).toBe('t');
+});
+
 test('a dynamic table that groups, joins and ranks jsonb refreshes incrementally', async () => {
   const queries = [
     "SELECT body -> 'a' AS a, count(*) AS n FROM fed GROUP BY 1",

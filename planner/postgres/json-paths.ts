@@ -98,7 +98,7 @@ function doubtsAbout({ isBinary, steps }: Route, asText: boolean, parsed: string
       ? String.raw`regexp_matches($1, '${last.name.replace(/[$.]/g, '[$&]')}"\s*:\s*(?:[[{]|${RESPELLED_NUMBER})')`
       : String.raw`regexp_matches(${parsed}, '^(?:[[{]|-?\d+[.e]|0$)')`;
   // DuckDB respells the escapes of a string.
-  const escapes = asText ? [] : [String.raw`contains($1, '${isBinary ? '\\u00' : '\\'}')`];
+  const escapes = asText ? [] : [`contains($1, '${isBinary ? '\\u00' : '\\'}')`];
   if (isBinary) {
     const mayBeScalar = steps.some(({ kind, name }) => kind === 'index' && (name === '0' || name === '-1'));
     return [altered, ...escapes, ...(mayBeScalar ? [`${parsed} IS NULL`] : [])];

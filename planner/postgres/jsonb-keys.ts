@@ -3,7 +3,7 @@ import { call, form, NULL } from '../../parser/build.ts';
 import type { Expr } from '../../parser/query.ts';
 import { JSONB } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
-import { JSON_STRING } from '../../storage/jsonb-layout.ts';
+import { bracketsOf, JSON_STRING } from '../../storage/jsonb-layout.ts';
 import { dimensions, storageOrder } from './dimensions.ts';
 import { documentOf, laidOutAsJsonb } from './jsonb.ts';
 import { elementType, given, isList, shared, sql } from './template.ts';
@@ -49,7 +49,7 @@ function containerKeys(): string {
   const key = `CASE struct_extract(part, 1) WHEN 'ARRAY' THEN '7' || (100000000 + struct_extract(part, 2))
     WHEN 'OBJECT' THEN '8' || (100000000 + len(struct_extract(part, 3))) END`;
   const byLevel = `list_filter(list_transform(${described}, lambda part: ${key}), lambda part: part IS NOT NULL)`;
-  const brackets = String.raw`string_split(regexp_replace($1, '(?:${JSON_STRING}|[^"[\]{}])+', '', 'g'), '')`;
+  const brackets = `string_split(${bracketsOf('$1')}, '')`;
   const openings = `list_filter(list_transform(${brackets}, lambda bracket, p: CASE WHEN contains('[{', bracket) THEN p END), lambda p: p IS NOT NULL)`;
   const levels = `list_transform(${openings}, lambda p, n: (2 * n - p) * 4294967296 + n)`;
   return `list_select(${byLevel}, list_grade_up(list_grade_up(${levels})))`;

@@ -7,13 +7,13 @@ import { SqlError } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
 import { quoteName } from '../../parser/quote.ts';
 import { JSONB, JSONB_FIELD } from '../../parser/types.ts';
-import { EXPONENT_DIGITS, exceedsJsonb, JSON_STRING, laidOut } from '../../storage/jsonb-layout.ts';
+import { EXPONENT_DIGITS, JSON_STRING, laidOut } from '../../storage/jsonb-layout.ts';
 import { isLaxJson } from './json-text.ts';
 import { given, sql, unless } from './template.ts';
 
 const TOKEN = new RegExp(String.raw`${JSON_STRING}|[^\s"[\]{},:]+|\S`, 'g');
 const MAX_DEPTH = 500;
-export const EXCESS = String.raw`jsonb cannot hold \u0000, or a number whose exponent has over ${EXPONENT_DIGITS} digits`;
+export const EXCESS = String.raw`jsonb cannot hold \u0000, an exponent of over ${EXPONENT_DIGITS} digits, or thousands of levels`;
 
 /** The text in each jsonb expression that was made here, so that a reader need not wrap and unwrap it. */
 const origins = new WeakMap<Expr, Expr>();
@@ -26,8 +26,7 @@ export function wrapped(normal: string): string {
 
 /** SQL for the jsonb value of valid JSON, or NULL if jsonb cannot hold it. */
 export function jsonbOfText(json: string): string {
-  const fitting = `CASE WHEN NOT ${exceedsJsonb('written')} THEN ${laidOut('written')} END`;
-  return wrapped(given('written', `CAST(${json} AS VARCHAR)`, fitting));
+  return wrapped(given('written', `CAST(${json} AS VARCHAR)`, laidOut('written')));
 }
 
 /** The jsonb value of text that is laid out already, as a part of another jsonb value is. */
@@ -38,7 +37,7 @@ export async function laidOutAsJsonb(document: Expr): Promise<Expr> {
 }
 
 export async function toJsonb(json: Expr): Promise<Expr> {
-  const fitting = unless(exceedsJsonb('written'), 'program_limit_exceeded', `'${EXCESS}'`, laidOut('written'));
+  const fitting = `coalesce(${laidOut('written')}, ${unless('written IS NOT NULL', 'program_limit_exceeded', `'${EXCESS}'`, 'written')})`;
   return laidOutAsJsonb(await sql(given('written', 'CAST(CAST($1 AS JSON) AS VARCHAR)', fitting), json));
 }
 
