@@ -90,7 +90,7 @@ describe.runIf(available('trino', 'minio'))('a vcluster on Trino', { timeout: 40
       ['SELECT ts - ts FROM v', 'operator -(timestamp'],
       ['SELECT jb FROM v', 'column lake.v.jb of type jsonb'],
       ['SELECT random() FROM v', 'random()'],
-      ["SELECT t ~ '\\ya' FROM v", 'regular expression'],
+      ["SELECT t ~ 'a\\Yb' FROM v", 'regular expression'],
       ['SELECT upper(t) FROM georgian', 'upper() of such a letter'],
       ['FROM forever', 'column lake.forever.until'],
       ['FROM e JOIN native USING (id)', 'lake.native is not an Iceberg table'],

@@ -18,6 +18,7 @@ import {
   quantifiedPattern,
   sliceMeaning,
 } from './arrays.ts';
+import { chosenBits } from './bits.ts';
 import { alike, alternatives, asNumber, castMeaning } from './casts.ts';
 import { withCommonArguments, withCommonOperand, withCommonScale } from './common-types.ts';
 import { DEGREE_RULES } from './degrees.ts';
@@ -45,7 +46,8 @@ const PREFIXES = new Map([
   ['||/', 'cbrt'],
 ]);
 
-const choosing: Rule = async (expr, typeOf) => ({ ...expr, args: await alternatives(expr.args, typeOf) });
+const choosing: Rule = async (expr, typeOf) =>
+  (await chosenBits(expr, typeOf)) ?? { ...expr, args: await alternatives(expr.args, typeOf) };
 
 /** The result has the type as which the value was compared, so `nullif(n, 0.0)` does not divide as an integer. */
 const nullIf: Rule = async (expr, typeOf) => {

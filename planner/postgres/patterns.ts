@@ -1,9 +1,11 @@
 /** LIKE, SIMILAR TO and the operators of regular expressions. */
-import { call, cast, operator, text } from '../../parser/build.ts';
+import { call, cast, NULL, operator, text } from '../../parser/build.ts';
 import { present, SqlError, unsupported } from '../../parser/error.ts';
 import type { Call, Expr } from '../../parser/query.ts';
-import { DEFAULT_OPTIONS, optionsPrefix, translateRegex, withFlags } from './regex-syntax.ts';
+import { classMembers, forAscii } from './regex-classes.ts';
+import { DEFAULT_OPTIONS, optionsPrefix, SHORTHANDS, translateRegex, withFlags } from './regex-syntax.ts';
 import { constantText, given, isBlank, type Rules, sql, stringOf, textOf, unchanged, unless } from './template.ts';
+import { joined } from './text-forms.ts';
 
 const LIKES: Readonly<Record<string, string>> = {
   '~~': 'like_escape',
@@ -24,6 +26,34 @@ const COMPUTED = given(
   ),
 );
 
+const BRACKETS = String.raw`\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]`;
+const NAMED_CLASSES = ['alpha', 'alnum', 'word', 'upper', 'lower', 'space', 'punct', 'graph', 'print'];
+
+/** Spells out the classes of a computed pattern. It is compiled for each row, so one that searches an ASCII column is spared that. */
+function withClasses(pattern: Expr, subject: Expr): Promise<Expr> {
+  const classes = [
+    ...Object.entries(SHORTHANDS).flatMap(([letter, name]) => [
+      [`\\${letter}`, classMembers(name)],
+      [`\\${letter.toUpperCase()}`, classMembers(name, true)],
+    ]),
+    ...NAMED_CLASSES.map((name) => [`[:${name}:]`, classMembers(name)]),
+  ];
+  const members = `CASE member ${classes.map(([token], i) => `WHEN '${token}' THEN $${i + 3}`).join(' ')} ELSE member END`;
+  const inside = joined(
+    String.raw`list_transform(regexp_extract_all(token, '(?s)\[:\w+:\]|\\.|.'), lambda member: ${members})`,
+    "''",
+  );
+  const tokens = String.raw`list_transform(regexp_extract_all($1, '(?s)${BRACKETS}|\\.|.'),
+    lambda token: CASE WHEN lower(token) IN ('\s', '\w') THEN '[' || token || ']' ELSE token END)`;
+  return sql(
+    String.raw`CASE WHEN strlen($2) = length($2) OR NOT regexp_matches($1, '\\[sSwW]|\[:') THEN $1
+      ELSE ${joined(`list_transform(${tokens}, lambda token: ${inside})`, "''")} END`,
+    pattern,
+    subject.kind === 'column' || subject.kind === 'literal' ? subject : NULL,
+    ...classes.map(([, spelled]) => text(present(spelled))),
+  );
+}
+
 export interface Regex {
   /** In RE2's syntax, with its flags inside it. */
   readonly pattern: Expr;
@@ -41,7 +71,14 @@ function patternText(expr: Expr): string | undefined {
   return parts.includes(undefined) ? undefined : parts.join('');
 }
 
-export async function regexOf(pattern: Expr, flagsGiven?: Expr, at?: number): Promise<Regex> {
+/** `subject` is the text that is searched. `isTest` is set if the caller asks only whether there is a match. */
+export async function regexOf(
+  subject: Expr,
+  pattern: Expr,
+  flagsGiven?: Expr,
+  at?: number,
+  isTest = false,
+): Promise<Regex> {
   const flags = flagsGiven ? constantText(flagsGiven, 'a string of flags', at) : '';
   const options = withFlags(DEFAULT_OPTIONS, flags?.replaceAll('g', '') ?? '');
   const isGlobal = flags?.includes('g') === true;
@@ -52,18 +89,31 @@ export async function regexOf(pattern: Expr, flagsGiven?: Expr, at?: number): Pr
   }
   const written = patternText(pattern);
   if (written !== undefined) {
-    const { source, ...traits } = translateRegex(written, options);
+    const { source, ...traits } = translateRegex(written, options, isTest);
     return { ...traits, pattern: text(source), isGlobal };
   }
   if (options.isExpanded || options.stopsAtLines || options.isLiteral)
     throw unsupported(`the flags "${flags}" with a pattern that is not a constant`, { at });
-  const computed = operator('||', text(optionsPrefix(options)), await sql(COMPUTED, pattern));
+  const computed = operator(
+    '||',
+    text(optionsPrefix(options)),
+    await withClasses(await sql(COMPUTED, pattern), subject),
+  );
   return { pattern: computed, mayMatchEmpty: true, hasConstraints: true, isGlobal };
 }
 
 export function groupsOf({ groups }: Regex, { name, at }: Call): number {
   if (groups === undefined) throw unsupported(`a pattern for ${name} that is not a constant`, { at });
   return groups;
+}
+
+/** Whether a text has a match. A class that is repeated a counted number of times is too large for RE2's fast matcher. */
+export async function hasMatch(value: Expr, { pattern }: Regex): Promise<Expr> {
+  const source = textOf(pattern) ?? '';
+  const narrow = /[\])]\{\d/.test(source) ? forAscii(source) : source;
+  if (narrow === source) return call('regexp_matches', value, pattern);
+  const either = 'CASE WHEN strlen($1) = length($1) THEN regexp_matches($1, $2) ELSE regexp_matches($1, $3) END';
+  return sql(either, value, text(narrow), pattern);
 }
 
 export function isPatternOperator(name: string): boolean {
@@ -78,8 +128,8 @@ export async function patternOperator(name: string, value: Expr, pattern: Expr):
     return stringOf(pattern)?.includes('\\') === false
       ? operator(name, value, pattern)
       : call(like, value, pattern, text('\\'));
-  const regex = await regexOf(pattern, text(name.endsWith('*') ? 'i' : ''));
-  const found = call('regexp_matches', value, regex.pattern);
+  const regex = await regexOf(value, pattern, text(name.endsWith('*') ? 'i' : ''), undefined, true);
+  const found = await hasMatch(value, regex);
   return name.startsWith('!') ? operator('NOT', found) : found;
 }
 
@@ -133,12 +183,17 @@ function similarPattern(pattern: Expr, escaper: Expr | undefined, at?: number): 
 /** `substring(text FROM regex)`, and `substring(text FROM pattern FOR escape)`. */
 export async function patternSubstring(expr: Call): Promise<Expr> {
   const [value, written, escaper] = expr.args;
-  const regex = await regexOf(escaper ? similarPattern(present(written), escaper, expr.at) : present(written));
+  const regex = await regexOf(
+    present(value),
+    escaper ? similarPattern(present(written), escaper, expr.at) : present(written),
+  );
   return sql(`regexp_extract_all($1, $2, ${Math.min(groupsOf(regex, expr), 1)})[1]`, present(value), regex.pattern);
 }
 
 export const PATTERN_RULES: Rules = {
   ...unchanged('like_escape regexp_matches'),
   similar_to: async ({ args: [value, pattern, escaper], at }) =>
-    value && pattern && call('regexp_matches', value, (await regexOf(similarPattern(pattern, escaper, at))).pattern),
+    value &&
+    pattern &&
+    call('regexp_matches', value, (await regexOf(value, similarPattern(pattern, escaper, at))).pattern),
 };

@@ -1,9 +1,9 @@
 /** The `regexp_` functions. */
 import { call, cast, NULL, number, text } from '../../parser/build.ts';
-import { SqlError, unsupported } from '../../parser/error.ts';
+import { present, SqlError, unsupported } from '../../parser/error.ts';
 import type { Call, Expr } from '../../parser/query.ts';
 import { isInteger } from '../../parser/types.ts';
-import { groupsOf, type Regex, regexOf } from './patterns.ts';
+import { groupsOf, hasMatch, type Regex, regexOf } from './patterns.ts';
 import { given, isBlank, numberOf, type Rule, type Rules, sql, textOf, unless } from './template.ts';
 import { joined } from './text-forms.ts';
 
@@ -47,8 +47,8 @@ const REPLACE_NTH = joined(
 const REWRITE = String.raw`replace(replace(regexp_replace(replace($1, '\\', chr(0)), '\\([^1-9&]|$)', '\\\\\1', 'g'), '\&', '\0'), chr(0), '\\')`;
 const REWRITE_OF_NOTHING = String.raw`regexp_replace($1, '\\\d|\\(\\)', '\1', 'g')`;
 
-async function single({ name, at }: Call, pattern: Expr, flags: Expr | undefined): Promise<Regex> {
-  const regex = await regexOf(pattern, flags, at);
+async function single({ name, args, at }: Call, pattern: Expr, flags: Expr | undefined): Promise<Regex> {
+  const regex = await regexOf(present(args[0]), pattern, flags, at, name === 'regexp_like');
   if (!regex.isGlobal) return regex;
   throw new SqlError('invalid_parameter_value', `${name}() does not support the "global" option`, { at });
 }
@@ -86,7 +86,7 @@ function checkCounted({ name, at }: Call, regex: Regex, occurrence: Expr): void 
 export async function allMatches(expr: Call, isSingle = false): Promise<Expr | undefined> {
   const [value, written, flags] = expr.args;
   if (!value || !written) return undefined;
-  const regex = await (isSingle ? single(expr, written, flags) : regexOf(written, flags, expr.at));
+  const regex = await (isSingle ? single(expr, written, flags) : regexOf(value, written, flags, expr.at));
   const count = groupsOf(regex, expr);
   const groups = count === 0 ? [0] : Array.from({ length: count }, (_, i) => i + 1);
   const zipped = `list_zip(${groups.map((group) => `regexp_extract_all($1, $2, ${group})`).join(', ')})`;
@@ -118,7 +118,7 @@ const replace: Rule = async (expr, typeOf) => {
   if (!whole || !pattern || !replacement) return undefined;
   const hasStart = fourth && (more.length > 0 || isInteger((await typeOf(fourth)) ?? ''));
   const [start = number(1), asked, flags] = hasStart ? [fourth, ...more] : [undefined, undefined, fourth];
-  const regex = await regexOf(pattern, flags, expr.at);
+  const regex = await regexOf(whole, pattern, flags, expr.at);
   const occurrence = asked ?? number(regex.isGlobal ? 0 : 1);
   const [value, before] = await fromStart(expr, whole, regex, start);
   const [rewrite, ofNothing] = await rewriteOf(replacement, regex);
@@ -179,7 +179,7 @@ const position: Rule = async (expr) => {
 export const REGEX_RULES: Rules = {
   regexp_like: async (expr) => {
     const [value, pattern, flags] = expr.args;
-    return value && pattern && call('regexp_matches', value, (await single(expr, pattern, flags)).pattern);
+    return value && pattern && hasMatch(value, await single(expr, pattern, flags));
   },
   regexp_count: async (expr) => {
     const [whole, pattern, start = number(1), flags] = expr.args;

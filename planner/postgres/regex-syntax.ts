@@ -1,5 +1,6 @@
 /** Reads a regular expression in Postgres's syntax, and writes it in RE2's. What RE2 cannot express is refused. */
 import { SqlError, unsupported } from '../../parser/error.ts';
+import { classMembers } from './regex-classes.ts';
 
 export interface RegexOptions {
   readonly ignoresCase: boolean;
@@ -67,15 +68,7 @@ const CONSTRAINTS: Readonly<Record<string, Item>> = {
 };
 /** `\b` is a backspace, and `\B` a backslash. */
 const CONTROLS: Readonly<Record<string, number>> = { a: 7, b: 8, B: 92, e: 27, f: 12, n: 10, r: 13, t: 9, v: 11 };
-/** As they stand inside brackets. RE2's `\s` lacks the vertical tab. */
-const CLASSES: Readonly<Record<string, string>> = {
-  '\\d': '\\d',
-  '\\D': '\\D',
-  '\\s': '\\s\\v',
-  '\\S': '[:^space:]',
-  '\\w': '\\w',
-  '\\W': '\\W',
-};
+export const SHORTHANDS: Readonly<Record<string, string>> = { s: 'space', w: 'word' };
 const ESCAPE = String.raw`\\(?:x[\da-fA-F]+|u[\da-fA-F]{4}|U[\da-fA-F]{8}|c.|0[0-7]{0,2}|[pP]\{[^}]*\}|[pP].|.)`;
 const MEMBER = String.raw`\[:\w+:\]|\[[.=]|${ESCAPE}`;
 const TOKEN = new RegExp(String.raw`\[\[:[<>]:\]\]|\[\^?|\(\?(?:#[^)]*\)|.)|${ESCAPE}|.`, 'suy');
@@ -111,14 +104,21 @@ function quoted(character: string): string {
 }
 
 function characterAtom(character: string): Item {
-  return { kind: 'atom', source: quoted(character), isWord: /\w/.test(character) };
+  return { kind: 'atom', source: quoted(character), isWord: /[\p{L}\d_]/u.test(character) };
+}
+
+/** What stands between brackets for `\w`, `[:alpha:]` and their kin. Undefined for any other token. */
+function membersOf(token: string, { ignoresCase }: RegexOptions): string | undefined {
+  const name = /^\[:(\w+):\]$/.exec(token)?.[1];
+  if (name) return classMembers(ignoresCase && /^(upper|lower)$/.test(name) ? 'alpha' : name);
+  const shorthand = token.startsWith('\\') ? SHORTHANDS[token.slice(1).toLowerCase()] : undefined;
+  return shorthand && classMembers(shorthand, token !== token.toLowerCase());
 }
 
 /** An escape for one character or for a class. RE2's Unicode classes, which Postgres refuses, pass. */
 function escaped(token: string): string {
   const letter = token.slice(1, 2);
-  if (CLASSES[token]) return CLASSES[token];
-  if (/[pP]/.test(letter)) return token;
+  if (/[dDpP]/.test(letter)) return token;
   if (/[1-9]/.test(letter)) throw unsupported('a back reference in a regular expression');
   if (letter && !/[a-z\d]/i.test(letter)) return quoted(token.slice(1));
   const code =
@@ -164,7 +164,11 @@ class Reader {
       if (token === '[.' || token === '[=') throw unsupported('a collating element in a regular expression');
       const [range] = this.take(WORD_RANGE) ?? [];
       areWord &&= range ? /^([a-z]-[a-z]|[A-Z]-[A-Z]|\d-\d)$/.test(token + range) : WORD_MEMBER.test(token);
-      members += token.startsWith('\\') ? escaped(token) : token === '[' || token === ']' ? quoted(token) : token;
+      const own = membersOf(token, this.options);
+      members +=
+        own ?? (token.startsWith('\\') ? escaped(token) : token === '[' || token === ']' ? quoted(token) : token);
+      // A hyphen after a class starts no range.
+      if (own && (range || this.pattern[this.index] === '-')) members += '\\';
       members += range ?? '';
     }
     const lineBreak = this.options.stopsAtLines ? `\\n${members.startsWith('-') ? '\\' : ''}` : '';
@@ -186,7 +190,8 @@ class Reader {
     if (token.startsWith('[')) return this.brackets(token === '[^');
     if (token === '.') return { kind: 'atom', source: token, isWord: false };
     if (!token.startsWith('\\')) return characterAtom(token);
-    const source = { '\\s': '[\\s\\v]', '\\S': '[^\\s\\v]' }[token] ?? escaped(token);
+    const members = membersOf(token, this.options);
+    const source = members ? `[${members}]` : escaped(token);
     return { kind: 'atom', source, isWord: /^\\[dw_]$/.test(token) };
   }
 
@@ -270,7 +275,21 @@ function printed(branches: readonly Branch[]): string {
   return branches.map((branch) => branch.map(one).join('')).join('|');
 }
 
-export function translateRegex(written: string, given: RegexOptions): Translated {
+/**
+ * RE2's edge of a word knows only ASCII letters. Where only the fact of a match counts, an edge at an end of the pattern
+ * can match the character beyond the word instead.
+ */
+function withOuterEdges(branch: Branch): Branch {
+  return branch.map((item, i): Item => {
+    const edge = i === 0 ? 'start' : i === branch.length - 1 ? 'end' : undefined;
+    if (!edge || item.kind !== 'constraint' || item.source !== '\\b' || (item.edge ?? edge) !== edge) return item;
+    if (!hasWordAt(edge, edge === 'start' ? branch.slice(1) : branch.slice(0, -1), false)) return item;
+    return { kind: 'constraint', source: `(?:${edge === 'start' ? '\\A' : '\\z'}|[^${classMembers('word')}])` };
+  });
+}
+
+/** `isTest` is set if the caller asks only whether there is a match. */
+export function translateRegex(written: string, given: RegexOptions, isTest = false): Translated {
   const [head = '', literal, embedded = ''] =
     (!given.isLiteral && /^(?:(\*\*\*=)|(?:\*\*\*:)?(?:\(\?([a-z]+)\))?)/.exec(written)) || [];
   const options = withFlags(given, literal ? 'q' : embedded);
@@ -278,7 +297,9 @@ export function translateRegex(written: string, given: RegexOptions): Translated
   const reader = new Reader(pattern, options);
   const branches = options.isLiteral ? [[...pattern].map(characterAtom)] : reader.branches(0);
   return {
-    source: optionsPrefix(options) + printed(withPreferredEnd(branches, prefersShortest(branches) ?? false)),
+    source:
+      optionsPrefix(options) +
+      printed(isTest ? branches.map(withOuterEdges) : withPreferredEnd(branches, prefersShortest(branches) ?? false)),
     groups: reader.groups,
     mayMatchEmpty: branches.some((branch) => branch.every(mayBeEmpty)),
     hasConstraints: reader.hasConstraints,

@@ -43,16 +43,17 @@ function like(isNegated: boolean, ignoresCase: boolean): Rule {
 function respelled(pattern: string): string {
   const isDotAll = pattern.startsWith('(?s)');
   const unknown = (): never => {
-    throw refused(`the regular expression ${pattern.slice(isDotAll ? 4 : 0)}`);
+    throw refused(`the regular expression ${pattern.slice(isDotAll ? 4 : 0).replace(/\[[^\]]{80,}\]/gu, '[...]')}`);
   };
   const escaped = (piece: string, isInClass: boolean): string => {
     const members = CLASSES[piece.slice(1)];
-    if (piece === '\\v') return '\\x0B';
+    if (piece.startsWith('\\x{')) return piece;
     return members ? (isInClass ? members : `[${members}]`) : /^\\[!-/:-@[-`{-~]$/.test(piece) ? piece : unknown();
   };
   const pieces = (pattern.slice(isDotAll ? 4 : 0).match(PIECE) ?? []).map((piece) => {
     if (piece.startsWith('\\')) return escaped(piece, false);
-    if (piece.startsWith('[') && piece.length > 1) return piece.replace(/\\./gsu, (inner) => escaped(inner, true));
+    if (piece.startsWith('[') && piece.length > 1)
+      return piece.replace(/\\x\{\w+\}|\\./gsu, (inner) => escaped(inner, true));
     if (['[', '{', '(?'].includes(piece)) return unknown();
     return { '^': '\\A', $: '\\z', '.': isDotAll ? '[\\s\\S]' : '[^\\n]' }[piece] ?? piece;
   });

@@ -88,3 +88,4 @@ SELECT ARRAY[[1,9],[1,1]] AS x UNION SELECT ARRAY[[1],[10]] ORDER BY 1;
 SELECT (B'1010' >> n)::text, (B'1010' << n)::text, right('abc', n) FROM (VALUES (-1), (2), (9), (-2147483648), (NULL)) v(n);
 -- differs in error: only the comparison operators rank arrays of several dimensions
 SELECT greatest(ARRAY[[1,9],[1,1]], '{{1},{10}}');
+SELECT greatest('01'::varbit, '1010')::text AS a, least(B'1', B'011', NULL)::text AS b;
