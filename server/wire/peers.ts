@@ -4,7 +4,6 @@ import { isIPv4, type Socket, SocketAddress } from 'node:net';
 import { endianness } from 'node:os';
 import { SqlError } from '../../parser/error.ts';
 
-const TABLES = ['/proc/net/tcp', '/proc/net/tcp6'];
 /** A table is not read at one instant, so a reading can miss a socket while others come and go. */
 const READINGS = 3;
 const ROOT = 0;
@@ -26,12 +25,32 @@ function listedEndpoint(text: string): string {
   return endpoint(address, Number.parseInt(port, 16));
 }
 
-async function linesOf(table: string): Promise<string[]> {
-  const text = await readFile(table, 'latin1').catch((error: NodeJS.ErrnoException) => {
-    if (['ENOENT', 'EACCES', 'EPERM'].includes(error.code ?? '')) return '';
-    throw error;
-  });
-  return text.split('\n').slice(1, -1);
+/** Reading a table takes milliseconds, and more with each socket, so the connections that wait for one share it. */
+class SocketTable {
+  private current: Promise<unknown> = Promise.resolve();
+  private next?: Promise<string>;
+
+  constructor(private readonly path: string) {}
+
+  /** The reading starts after this call, so it cannot show an earlier connection between the same ports. */
+  read(): Promise<string> {
+    this.next ??= this.current.then(() => {
+      this.next = undefined;
+      return readFile(this.path, 'latin1').catch((error: NodeJS.ErrnoException) => {
+        if (['ENOENT', 'EACCES', 'EPERM'].includes(error.code ?? '')) return '';
+        throw error;
+      });
+    });
+    this.current = Promise.allSettled([this.next]).then(() => {});
+    return this.next;
+  }
+}
+
+const TABLES = ['/proc/net/tcp', '/proc/net/tcp6'].map((path) => new SocketTable(path));
+
+function* linesWith(text: string, part: string): Generator<string> {
+  for (let at = text.indexOf(part); at >= 0; at = text.indexOf(part, at + 1))
+    yield text.slice(text.lastIndexOf('\n', at) + 1, text.indexOf('\n', at));
 }
 
 /** Undefined if no process of this machine holds the other end. */
@@ -40,7 +59,7 @@ async function peerOf({ localAddress, localPort, remoteAddress, remotePort = 0 }
   const port = `:${remotePort.toString(16).toUpperCase().padStart(4, '0')} `;
   for (let reading = 0; reading < READINGS; reading++)
     for (const table of TABLES)
-      for (const line of (await linesOf(table)).filter((each) => each.includes(port))) {
+      for (const line of linesWith(await table.read(), port)) {
         const [, local = '', remote = '', , , , , uid, , inode] = line.trim().split(/\s+/);
         // A socket that its process has closed has no inode, and is listed as root's.
         if (inode !== '0' && listedEndpoint(local) === theirs && listedEndpoint(remote) === ours) return Number(uid);
@@ -55,8 +74,8 @@ export class Peers {
 
   /** The server is listening by now, so tables with no socket mean a system that does not list them. */
   private canTell(): Promise<boolean> {
-    this.listsSockets ??= Promise.all(TABLES.map(linesOf)).then(
-      (tables) => tables.some((lines) => lines.length > 0),
+    this.listsSockets ??= Promise.all(TABLES.map((table) => table.read())).then(
+      (tables) => tables.some((text) => text.trim().includes('\n')),
       (error: unknown) => {
         this.listsSockets = undefined;
         throw error;
