@@ -2,12 +2,32 @@
 import { destination, type Logger, pino } from 'pino';
 import { type Condition, SqlError } from '../parser/error.ts';
 
-/** Messages of these conditions tell of the machine. Any other may quote a row, and is kept for the `sys` views. */
-const ROWLESS: readonly Condition[] = ['disk_full', 'out_of_memory', 'crash_shutdown'];
+/** Messages of these conditions tell of the machine, the network or a privilege. Any other may quote a row. */
+const ROWLESS: readonly Condition[] = [
+  'disk_full',
+  'out_of_memory',
+  'crash_shutdown',
+  'connection_failure',
+  'insufficient_privilege',
+  'undefined_file',
+];
 
-/** The engine quotes what it was working on, and may go on for lines. */
-function unquoted(message: string): string {
-  return message.replace(/["'].*["']/s, '"..."').replace(/\n.*/s, '');
+/** An error whose message quotes a row, with an account of it that does not. The log gets that account, `logged`. */
+export class ConfidentialError extends SqlError {
+  constructor(
+    error: SqlError,
+    readonly logged: string,
+  ) {
+    super(error.condition, error.message, error.fields);
+  }
+}
+
+/** The first line, without what it quotes and without the path of a URL, as either may come from a row. */
+function redacted(message: string): string {
+  return message
+    .replace(/(?<!\w)["'].*["']/s, '"..."')
+    .replace(/(:\/\/[^/\s]*\/)(.*(?=: )|.*)/s, '$1...')
+    .replace(/\n.*/s, '');
 }
 
 function framesOf({ stack = '', message }: Error): string[] {
@@ -21,8 +41,9 @@ function loggable(error: unknown): object {
   if (error instanceof SqlError) {
     const { code, condition, message, fields } = error;
     if (condition === 'internal_error') return { code, condition, stack: framesOf(error) };
+    if (error instanceof ConfidentialError) return { code, condition, message: error.logged };
     if (!ROWLESS.includes(condition)) return { code, condition };
-    return { code, condition, message: [unquoted(message), fields.hint].filter(Boolean).join('. ') };
+    return { code, condition, message: [redacted(message), fields.hint].filter(Boolean).join('. ') };
   }
   if (!(error instanceof Error)) return { type: typeof error };
   const { name, code, syscall } = error as NodeJS.ErrnoException;

@@ -150,3 +150,17 @@ test("a failed job's log line names the job and the condition, and no value", as
   }
   expect(server.child.output).not.toContain('classified');
 });
+
+test('a job that lacks a privilege or a folder says so in the log, without the path', async () => {
+  const server = await startPenstock({ args: ['--log-level', 'info'] });
+  const db = await server.connect();
+  const inbox = server.folder('classified');
+  await db.query(`CREATE USER etl; CREATE TABLE raw (v text); CREATE EXTERNAL VOLUME inbox LOCATION '${inbox.url}';
+    CREATE TASK counter SCHEDULE = '1 second' AS SELECT count(*) FROM raw; ALTER TASK counter OWNER TO etl`);
+  await server.child.prints(/"message":"permission denied for table raw. Role etl needs SELECT/);
+  await db.query(
+    "CREATE TASK loader SCHEDULE = '1 second' AS COPY INTO raw FROM VOLUME inbox USING CSV FILES ('gone.csv')",
+  );
+  await server.child.prints(/"message":"there is no file file:\/\/\/\.\.\."/);
+  expect(server.child.output).not.toContain('classified');
+});

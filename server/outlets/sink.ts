@@ -25,8 +25,9 @@ import type { Store } from '../../storage/store.ts';
 import { Transaction, transact } from '../../storage/transaction.ts';
 import { binderFor } from '../binding.ts';
 import { hasData, nextBatch } from '../consumers.ts';
+import { ConfidentialError } from '../log.ts';
 import { printerFor } from '../scans.ts';
-import { ConfidentialError, type Job, type WaitAside } from '../scheduler/scheduler.ts';
+import type { Job, WaitAside } from '../scheduler/scheduler.ts';
 import { withDeadline } from '../when-aborted.ts';
 import { sinkKeyColumns, sinkKeyShape } from './sink-key.ts';
 

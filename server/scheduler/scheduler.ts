@@ -38,16 +38,6 @@ export interface Job {
  */
 export type WaitAside = <T>(work: Promise<T>) => Promise<T>;
 
-/** The server's log gets no failure's message, which may quote a row. This one has an account without values, `logged`. */
-export class ConfidentialError extends SqlError {
-  constructor(
-    error: SqlError,
-    readonly logged: string,
-  ) {
-    super(error.condition, error.message, error.fields);
-  }
-}
-
 export interface JobDefinition {
   readonly id: number;
   readonly name: string;
@@ -258,9 +248,8 @@ export class Scheduler {
       this.recovered(entry);
     } catch (error) {
       if (entry.stop.signal.aborted) return;
-      const reason = error instanceof ConfidentialError ? error.logged : undefined;
       if (!entry.failure || explain(entry.failure.error) !== explain(error))
-        this.log.warn({ job, err: error, reason }, 'job failed');
+        this.log.warn({ job, err: error }, 'job failed');
       entry.failure = { error, since: entry.failure?.since ?? Date.now() };
       entry.notBefore = Date.now() + Math.min(FIRST_BACKOFF_MS * 2 ** entry.failures++, MAX_BACKOFF_MS);
     }
