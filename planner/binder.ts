@@ -498,7 +498,7 @@ export class Binder {
     if (object.kind === 'view') {
       const names = columns.map((column, i) => columnAliases?.[i] ?? column.name);
       const before = this.sources.length;
-      const query = await this.stored(object, { since });
+      const query = await this.stored(object, { since: Math.max(since, object.pastSince ?? 0) });
       // A view may have gained columns since a stored query named it.
       const first = select(
         columnIds.map((_, i) => ({ kind: 'position', index: i + 1 })),

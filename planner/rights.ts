@@ -24,8 +24,8 @@ export class Rights {
   constructor(
     private readonly catalog: Catalog,
     readonly user: string,
-    /** The role that logged in, which SET ROLE has made `user`. */
-    private readonly login = user,
+    /** For someone who acts as `user`, the version since which they have been able to. They read no earlier past. */
+    private readonly since = 0,
   ) {
     this.isSuperuser = catalog.role(user)?.superuser ?? false;
     if (catalog.role(user) || user === EVERYONE) this.roles.add(user).add(EVERYONE);
@@ -71,20 +71,23 @@ export class Rights {
     return dates;
   }
 
-  /**
-   * The version from which the role may read an object's past: 0 for its owner, and Infinity without a SELECT that has
-   * committed. SET ROLE leads no further back than the membership does.
-   */
+  /** The version since which the role has been able to act as another. */
+  actsAsSince(role: string): number {
+    if (this.isSuperuser || role === this.user) return this.since;
+    return Math.max(this.since, this.membershipDates(this.user).get(role) ?? Infinity);
+  }
+
+  /** The version from which the role may read an object's past. It is Infinity without a SELECT that has committed. */
   readsSince(object: CatalogObject): number {
     if (object.kind === 'table' && object.fork) return this.readsSince(this.catalog.stored(object.fork.tableId));
-    const isOwnRole = this.login === this.user || this.catalog.role(this.login)?.superuser;
-    const actsSince = isOwnRole ? 0 : (this.membershipDates(this.login).get(this.user) ?? Infinity);
-    if (this.isSuperuser || object.owner === this.user) return actsSince;
+    if (this.isSuperuser) return this.since;
     const dates = this.membershipDates(this.user);
-    const granted = (object.grants ?? [])
-      .filter(({ privilege }) => privilege === 'SELECT')
-      .map(({ role, since = Infinity }) => Math.max(since, dates.get(role) ?? Infinity));
-    return Math.max(actsSince, Math.min(dates.get(object.owner) ?? Infinity, ...granted));
+    const ways = [
+      { role: object.owner, since: object.pastSince ?? 0 },
+      ...(object.grants ?? []).filter(({ privilege }) => privilege === 'SELECT'),
+    ];
+    const starts = ways.map(({ role, since = Infinity }) => Math.max(since, dates.get(role) ?? Infinity));
+    return Math.max(this.since, Math.min(...starts));
   }
 
   /** Whether the `sys` views show it. They show a pipe, whose errors quote its input, to those who read its table. */

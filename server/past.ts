@@ -74,7 +74,8 @@ export async function versionOf(
   const [version, { since }] = [await keptVersion(transaction, table, point, print, isEnd), point];
   if (!(await predatesGrant(transaction, { table, from: { version }, since }))) return version;
   const message = `${transaction.catalog.fullName(table)} cannot be read as of version ${version}`;
-  throw pastDenied(message, since, `Its owner, ${table.owner}, can read that version and copy from it.`);
+  const reader = version < (table.pastSince ?? 0) ? 'A superuser' : `Its owner, ${table.owner},`;
+  throw pastDenied(message, since, `${reader} can read that version and copy from it.`);
 }
 
 /** Undefined means no rows. */

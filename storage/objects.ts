@@ -106,6 +106,11 @@ export interface Identity {
   readonly modifiedAt: number;
   readonly comment?: string;
   readonly grants?: readonly Grant[];
+  /**
+   * The earliest version that its owner's rights reach: in a table's own past, or in what a view or a task reads.
+   * It is absent unless the object was defined or handed over by someone who could not read all of that past.
+   */
+  readonly pastSince?: number;
   /** The objects that cannot be dropped while this one stands, its schema aside. */
   readonly dependsOn: readonly number[];
 }

@@ -140,6 +140,52 @@ test.for([
   expect(await db.rows(`SELECT card FROM ${role}.s`)).toEqual([['open']]);
 });
 
+describe("a member does not reach its role's earlier past", () => {
+  /** The role's group has read the table from the start, and owns the schema `{g}` and its table `loot`. */
+  async function lateMember(before = '') {
+    const given = await secret();
+    const filled = (sql) => sql.replace(/\{(\w+)\}/g, (_, name) => ({ ...given, g: `g${given.t}` })[name]);
+    await admin.query(
+      filled(`CREATE ROLE {g}; GRANT SELECT ON {t} TO {g}; CREATE SCHEMA {g} AUTHORIZATION {g};
+      CREATE TABLE {g}.loot (card text); ALTER TABLE {g}.loot OWNER TO {g}; ${before}`),
+    );
+    await given.mask();
+    await admin.query(filled('GRANT {g} TO {role}'));
+    return { db: given.db, filled };
+  }
+  const EARLY = 'SELECT card FROM {t} VERSION AS OF {version}';
+  const TASK = `TASK {g}.job AS INSERT INTO {g}.loot ${EARLY}`;
+
+  test.for([
+    ['', `SET ROLE {g}; CREATE ${TASK}`],
+    ['', `CREATE ${TASK}; ALTER TASK {g}.job OWNER TO {g}`],
+    ['CREATE TASK {g}.job AS SELECT 1; ALTER TASK {g}.job OWNER TO {g}', `CREATE OR REPLACE ${TASK}`],
+  ])('through a task: %s %s', async ([before, define]) => {
+    const { db, filled } = await lateMember(before);
+    await db.query(filled(define));
+    expect(await db.failure(filled('EXECUTE TASK {g}.job'))).toMatchObject(DENIED);
+    await admin.query(filled(`CREATE OR REPLACE ${TASK}`));
+    await admin.query(filled('EXECUTE TASK {g}.job'));
+    expect(await admin.rows(filled('SELECT card FROM {g}.loot'))).toEqual([['secret']]);
+  });
+
+  test('through a view that it was granted earlier', async () => {
+    const { db, filled } = await lateMember(
+      "CREATE VIEW {g}.v AS SELECT text '' AS card; ALTER VIEW {g}.v OWNER TO {g}; GRANT SELECT ON {g}.v TO {role}",
+    );
+    await db.query(filled(`CREATE OR REPLACE VIEW {g}.v AS ${EARLY}`));
+    expect(await db.failure(filled('SELECT card FROM {g}.v'))).toMatchObject(DENIED);
+  });
+
+  test('by taking over its table, until a superuser hands that over', async () => {
+    const { db, filled } = await lateMember('ALTER TABLE {t} OWNER TO {g}');
+    await db.query(filled('ALTER TABLE {t} OWNER TO {role}'));
+    expect(await db.failure(filled(EARLY))).toMatchObject({ ...DENIED, hint: expect.stringContaining('A superuser') });
+    await admin.query(filled('ALTER TABLE {t} OWNER TO {role}'));
+    expect(await db.value(filled(EARLY))).toBe('secret');
+  });
+});
+
 test('a stream and a branch from before the grant are open if the table has only gained rows', async () => {
   const { t, role, db } = await secret();
   await admin.query('CREATE BRANCH harmless');

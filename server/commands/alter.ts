@@ -26,6 +26,7 @@ import { addConstraint, dropConstraint } from './constraints.ts';
 import { alreadyExists, stillNeeded } from './create.ts';
 import { withTableOptions } from './dynamic-tables.ts';
 import { discardRows } from './history.ts';
+import { handedOver } from './ownership.ts';
 import { resumed, withCopy, withPipeOptions } from './pipes.ts';
 import { withSinkOptions } from './streams.ts';
 import { commentOf, ownProperties } from './tables.ts';
@@ -155,11 +156,8 @@ async function altered(
     case 'move':
       if (object.schemaId === undefined) throw unsupported(`moving a ${object.kind}`);
       return placed(names, object, { path: [object.name] }, resolve(names, alteration.schema, 'schema').name);
-    case 'owner': {
-      const owner = resolve(names, alteration.role, 'role').name;
-      names.rights.requireRole(owner);
-      return { ...object, owner };
-    }
+    case 'owner':
+      return handedOver(call.transaction, names.rights, object, resolve(names, alteration.role, 'role').name);
     case 'comment':
       return commented(object, alteration);
     case 'add constraint':

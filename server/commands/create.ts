@@ -7,9 +7,10 @@ import { ADMINISTRATOR, type Catalog, DATABASE_ID, namespaceOf } from '../../sto
 import type { CatalogObject, Grant, Identity, Kind, ObjectOf } from '../../storage/objects.ts';
 import { type LockRequest, redefining } from '../../storage/transaction.ts';
 import type { Call } from './call.ts';
+import { authorsPast, runsAsOwner } from './ownership.ts';
 import { checkLasting } from './temporary.ts';
 
-export type Place = Pick<Identity, 'id' | 'schemaId' | 'name' | 'owner' | 'createdAt' | 'modifiedAt' | 'grants'>;
+export type Place = Omit<Identity, 'comment' | 'dependsOn'>;
 
 export interface Draft<K extends Kind> {
   readonly object: ObjectOf<K>;
@@ -52,11 +53,13 @@ export async function create<K extends Kind, D extends Draft<K>>(
     if (taken && taken.kind !== kind) throw wrongKind(names(catalog), taken, kind, at);
     if (taken) names(catalog).rights.requireOwner(taken);
     const now = Date.now();
+    const owner = taken?.owner ?? user;
     const place = {
       id: taken?.id ?? id,
       schemaId,
       name,
-      owner: taken?.owner ?? user,
+      owner,
+      pastSince: runsAsOwner(kind) ? authorsPast(transaction, names(catalog).rights, owner) : taken?.pastSince,
       createdAt: Math.max(now, (taken?.createdAt ?? 0) + 1),
       modifiedAt: now,
       grants: taken ? taken.grants : isTemporary ? undefined : firstGrants(catalog, kind, schemaId, user),

@@ -70,15 +70,18 @@ export class Session {
   /** Adds to the transaction of each statement that has written, or stops it by failing. */
   beforeCommit?: (transaction: Transaction, completion: Completion) => Promise<void>;
 
-  /** The server's own sessions have the process id 0. */ /** The arithmetic of the statement that is running. */
+  /** The arithmetic of the statement that is running. */
   private computations: Computation[] = [];
 
+  /** The server's own sessions have the process id 0. */
   constructor(
     private readonly backend: Backend,
     private readonly login: string,
     private readonly pid = 0,
     initial: Settings = new Settings(),
     private readonly send: (notice: Notice) => void = () => {},
+    /** The earliest version that it may read. A task's session has the task's. */
+    private readonly pastSince = 0,
   ) {
     this.control = new Control(backend.store, initial, this.notice, (settings, name) => {
       const catalog = this.control.block?.transaction.catalog ?? backend.store.head.catalog;
@@ -109,10 +112,11 @@ export class Session {
 
   private readonly names = (catalog: Catalog): Names => {
     const { settings } = this.control;
+    const role = this.roleUnder(settings, catalog);
     return {
       catalog,
       searchPath: settings.searchPath,
-      rights: new Rights(catalog, this.roleUnder(settings, catalog), this.login),
+      rights: new Rights(catalog, role, new Rights(catalog, this.login, this.pastSince).actsAsSince(role)),
       temporary: this.temporary,
       branch: settings.show('branch').value,
     };
@@ -144,10 +148,15 @@ export class Session {
       catalogFile: backend.remote.catalogFile,
       server: () => serverFacts(backend.store, backend.sessions.size),
     });
-    const configure = (name: string, value: string, local: boolean): string =>
-      running
-        ? control.change(name.toLowerCase(), (settings) => settings.with(name, value), local).show(name).value
-        : value;
+    // Outside a block the session does not keep a local change, which must still hold for the rest of this statement.
+    const changed = new Map<string, string>();
+    const setting = (name: string): string => changed.get(name.toLowerCase()) ?? control.settings.show(name).value;
+    const configure = (name: string, value: string, local: boolean): string => {
+      if (!running) return value;
+      const key = name.toLowerCase();
+      changed.set(key, control.change(key, (settings) => settings.with(name, value), local).show(name).value);
+      return setting(key);
+    };
     return binderFor(
       catalog,
       names.rights.user,
@@ -161,7 +170,7 @@ export class Session {
         computations: running && this.computations,
         describe: (sql) => describe(sql, transaction?.signal),
       },
-      { login: this.login, setting: (name) => control.settings.show(name).value, configure },
+      { login: this.login, setting, configure },
     );
   }
 

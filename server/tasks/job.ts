@@ -115,6 +115,7 @@ export class TaskJob implements Job {
       0,
       settings,
       ({ severity, message }) => severity === 'WARNING' && warnings.push(message),
+      task.pastSince,
     );
     let isRecorded = false;
     session.beforeCommit = async (transaction, { tag }) => {
