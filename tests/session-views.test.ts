@@ -59,6 +59,20 @@ describe('a view answers for the querying session', () => {
     expect(await db.rows('COMMIT; SELECT id FROM of_tenant')).toEqual([['2']]);
   });
 
+  test('a message that fails takes back its role and its settings', async () => {
+    const db = await server.connect();
+    await db.query("SET app.tenant = 'ann'");
+    expect(await codeOf(db, "SET ROLE bob; SET app.tenant = 'bob'; SELECT 1 / 0; RESET ROLE")).toBe('22012');
+    expect(await db.rows('SELECT current_user, id FROM of_tenant')).toEqual([['penstock', '1']]);
+  });
+
+  test('a local setting holds for the rest of its own statement', async () => {
+    const db = await server.connect();
+    await db.query("SET app.tenant = 'ann'");
+    const sql = "WITH s AS (SELECT set_config('app.tenant', 'bob', true)) SELECT id FROM s, of_tenant";
+    expect([await db.value(sql), await db.value('SELECT id FROM of_tenant')]).toEqual(['2', '1']);
+  });
+
   test('a setting that was never set is an error, or NULL if that is asked for', async () => {
     expect(await codeOf(ann, 'SELECT * FROM of_tenant')).toBe('42704');
     expect(await ann.value("SELECT current_setting('app.tenant', true)")).toBeNull();

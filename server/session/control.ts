@@ -106,7 +106,7 @@ export class Control {
 
   /** Gives the command tag. */
   async run(statement: SessionStatement, signal: AbortSignal, more: boolean): Promise<string> {
-    if (more && (statement.kind === 'begin' || (statement.kind === 'set' && statement.local))) this.open();
+    if (more && (statement.kind === 'begin' || statement.kind === 'set')) this.open();
     if (statement.kind === 'set') this.set(statement);
     else if (statement.kind === 'savepoint') await this.savepoint(statement, signal);
     else if (statement.kind === 'begin') this.begin(statement);
