@@ -7,6 +7,8 @@ INSERT INTO notes VALUES ('twice'), ('twice');
 CREATE TABLE STREAM changes ON TABLE orders;
 --| NOTICE: the stream will not give the rows that public.orders has now
 CREATE DYNAMIC TABLE totals AS SELECT status, count(*) AS n FROM orders GROUP BY 1;
+CREATE ROLE reader;
+GRANT SELECT ON orders TO reader;
 CREATE BRANCH audit;
 CREATE BRANCH audit;
 --| ERROR 42710 at "audit;": branch "audit" already exists
@@ -149,9 +151,7 @@ SELECT * FROM notes;
 --| body
 --| held back
 
--- A role needs on a branch what it needs on main.
-CREATE ROLE reader;
-GRANT SELECT ON orders TO reader;
+-- A role needs on a branch what it needs on main. This one had its grant before the branch began.
 SET ROLE reader;
 SELECT count(*) FROM orders AT BRANCH audit;
 --| count
