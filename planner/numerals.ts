@@ -22,7 +22,8 @@ export interface Numeral {
 const NUMERAL = /^\s*([+-]?)(?=\.?\d)(\d*)(?:\.(\d*))?(?:e([+-]?\d+))?\s*$/i;
 /** Bounds both a numeral's length and its exponent. */
 const MAX_LENGTH = 1000;
-const DOUBLE_DIGITS = 17;
+/** A double is told from all others by this many digits. */
+export const DOUBLE_DIGITS = 17;
 
 function overflow(): SqlError {
   return new SqlError('numeric_value_out_of_range', 'value overflows numeric format', {

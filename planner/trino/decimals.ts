@@ -1,10 +1,19 @@
 /** The products, quotients and casts that DuckDB needs routines for. Trino computes with wider intermediate values. */
+
 import { cast, NULL, operator, text } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
 import type { Cast, Expr } from '../../parser/query.ts';
-import { decimalType, digitsOf, FREE_NUMERIC, isFloat, MAX_PRECISION, wideDecimal } from '../../parser/types.ts';
+import {
+  decimalType,
+  digitsOf,
+  FREE_DECIMAL,
+  FREE_NUMERIC,
+  isFloat,
+  MAX_PRECISION,
+  wideDecimal,
+} from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
-import { printNumeral } from '../numerals.ts';
+import { DOUBLE_DIGITS, printNumeral } from '../numerals.ts';
 import { FLOAT_DIGITS } from '../postgres/number-casts.ts';
 import { filled, type Operands, type Rule, scaleOf, unless } from './typed.ts';
 
@@ -54,15 +63,40 @@ const product: Rule = async (args, type, operands) => {
   return cast(await keepingScale('*', scales.map(wideDecimal), exact, sum), type);
 };
 
-/** Trino rounds a float's shortest digits, and not its value. That can differ where those end on half a unit. */
-async function floatDigits(value: Expr, from: string, type: string): Promise<Expr> {
-  const digits = present(FLOAT_DIGITS[from]);
-  const spelled = (places: number): Promise<Expr> => filled(`"format"('%.${places}e', $1)`, cast(value, 'DOUBLE'));
+/** The sign of a double's excess over its shortest digits. From 0.001 to 9e18 it is a whole number of units of 2^-62. */
+async function excessOf(value: Expr): Promise<Expr> {
+  const [size, units] = [await filled('abs($1)', value), cast(text(String(2n ** 62n)), 'DECIMAL(19,0)')];
+  const fraction = await filled('CAST(($1 - floor($1)) * CAST($2 AS DOUBLE) AS BIGINT)', size, units);
+  const shortest = await filled(
+    'least(greatest($1 - CAST(floor($2) AS BIGINT), -1), 2)',
+    cast(size, FREE_DECIMAL),
+    size,
+  );
+  const sign = await filled('sign($1 - $2 * $3)', fraction, shortest, units);
+  return keepingScale('*', [FREE_DECIMAL, FREE_DECIMAL], 2 * FREE_NUMERIC.scale, sign);
+}
+
+/** Trino rounds a float's shortest digits half up. Where those end on half a unit, the float's own value decides. */
+async function floatDigits(float: Expr, from: string, type: string): Promise<Expr> {
+  const [value, digits] = [cast(float, 'DOUBLE'), present(FLOAT_DIGITS[from])];
+  const spelled = (count: number): Promise<Expr> => filled(`nullif("format"('%.${count - 1}e', $1), 'null')`, value);
   const read = (numeral: Expr): Expr => cast(cast(numeral, 'DOUBLE'), type);
-  const result = read(await spelled(digits - 1));
-  const down = read(await filled("replace($1, '5e', 'e')", await spelled(digits)));
-  const isDoubted = await filled("strpos($1, '5e') > 0 AND $2 <> $3", await spelled(digits), down, result);
-  return unless('$1', 'a cast of such a float to numeric', result, isDoubted);
+  const [all, half] = [await spelled(DOUBLE_DIGITS), `5${'0'.repeat(DOUBLE_DIGITS - digits - 1)}e`];
+  const [up, down] = [read(await spelled(digits)), read(await filled(`replace($1, '${half}', 'e')`, all))];
+  const decided = await filled(
+    `CASE WHEN $1 + CASE WHEN regexp_like($2, '[02468]${half}') THEN -0.5 ELSE 0.5 END > 0 THEN $3 ELSE $4 END`,
+    await excessOf(value),
+    all,
+    up,
+    down,
+  );
+  const inRange = await unless(
+    'abs($1) NOT BETWEEN 0.001 AND 9e18',
+    'a cast of such a float to numeric',
+    decided,
+    value,
+  );
+  return filled(`CASE WHEN strpos($1, '${half}') > 0 AND $2 <> $3 THEN $4 ELSE $2 END`, all, up, down, inRange);
 }
 
 /** Undefined refuses it. `args` are the routine's inputs. */
