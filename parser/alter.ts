@@ -1,4 +1,5 @@
 /** What follows the name in ALTER. */
+
 import { roleName } from './access.ts';
 import { columnName, option, optionList, trailingOptions } from './clauses.ts';
 import { columnDefinition, exprText, parseConstraint, startsConstraint, wholeNumber } from './constraints.ts';
@@ -7,7 +8,7 @@ import { unsupported } from './error.ts';
 import { pipeDefinition } from './ingestion.ts';
 import { parseExpr } from './queries.ts';
 import type { Alteration, ColumnName, Constraint, ObjectKind } from './statement.ts';
-import { parseType, printType } from './types.ts';
+import { parseColumnType } from './types.ts';
 
 async function alteredColumn(cursor: Cursor, column: ColumnName): Promise<Alteration> {
   if (cursor.accept('comment')) return { kind: 'comment', column, comment: cursor.string() };
@@ -18,11 +19,10 @@ async function alteredColumn(cursor: Cursor, column: ColumnName): Promise<Altera
   if (cursor.acceptAny(['restart with', 'restart']))
     return { kind: 'restart', column, start: cursor.done || cursor.sees(',') ? undefined : wholeNumber(cursor) };
   if (!cursor.acceptAny(['type', 'set data type'])) throw unsupported('this form of ALTER COLUMN', { at: cursor.at });
-  const type = printType(parseType(cursor));
   return {
     kind: 'retype column',
     column,
-    type,
+    ...parseColumnType(cursor),
     using: cursor.accept('using') ? await parseExpr(cursor.until(',')) : undefined,
   };
 }

@@ -1,10 +1,11 @@
 /** Column definitions and constraints, for CREATE TABLE and ALTER TABLE. */
+
 import { columnList, columnName, scalarValue } from './clauses.ts';
 import type { Cursor } from './cursor.ts';
 import { SqlError, unsupported } from './error.ts';
 import { parseExpr } from './queries.ts';
 import type { ColumnDefinition, ColumnName, Constraint, ExprText, Numbering } from './statement.ts';
-import { parseType, printType } from './types.ts';
+import { parseColumnType } from './types.ts';
 
 const MISSING = [
   'references',
@@ -85,7 +86,7 @@ export async function columnDefinition(cursor: Cursor, constraints: Constraint[]
   const serial = SERIALS[cursor.acceptAny(Object.keys(SERIALS)) ?? ''];
   let column: ColumnDefinition = serial
     ? { ...name, type: serial, notNull: true, numbering: { form: 'serial', start: 1, step: 1 } }
-    : { ...name, type: printType(parseType(cursor)), notNull: false };
+    : { ...name, ...parseColumnType(cursor), notNull: false };
   while (!cursor.done && !cursor.sees(',') && !cursor.sees(')')) {
     const constraint = await parseConstraint(cursor, name);
     if ((column.default ?? column.numbering) && (cursor.sees('default') || cursor.sees('generated')))

@@ -8,6 +8,7 @@ import { present, SqlError, unsupported } from './error.ts';
 import { printExpr } from './printer.ts';
 import type {
   Call,
+  Cast,
   Cte,
   Expr,
   Form,
@@ -27,7 +28,7 @@ import { quoteName } from './quote.ts';
 import { referenced } from './time-travel.ts';
 import { modifiedType } from './time-types.ts';
 import { functionWritten, LATERAL, operatorWritten, PARENTHESIZED } from './translate.ts';
-import { printType, readType } from './types.ts';
+import { declaredRounding, printType, readType } from './types.ts';
 
 const OPERATORS: Readonly<Record<string, string>> = {
   COMPARE_EQUAL: '=',
@@ -223,8 +224,8 @@ export class TreeReader {
         const { type, modifier } = modifiedType(written) ?? {
           type: written === 'string' ? 'STRING' : printType(readType(written)),
         };
-        const read: Expr = { kind: 'cast', operand: this.expr(node.child), type, orNull: node.try_cast, at };
-        if (!modifier) return read;
+        const read: Cast = { kind: 'cast', operand: this.expr(node.child), type, orNull: node.try_cast, at };
+        if (!modifier) return { ...read, rounds: declaredRounding(type, written) };
         // The fields of an interval say how a constant is read, but only cut any other value.
         return {
           kind: 'cast',

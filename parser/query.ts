@@ -1,4 +1,5 @@
 /** The query tree. `at` is an index into the user's text. A type is text that `printType` wrote. */
+import type { Rounding } from './types.ts';
 
 /** What `timestamptz(3)` or `interval day to second` says besides the name of the type. */
 export interface TimeModifier {
@@ -118,7 +119,11 @@ export interface Cast {
   /** Set if the cast only gives a decimal more digits, so that arithmetic on it cannot overflow. */
   readonly isRoom?: boolean;
   /** For an assignment: the column that the value goes into. */
-  readonly column?: { readonly name: string; readonly mayRound: boolean };
+  readonly column?: string;
+  /** Without it, plain `numeric` rounds nothing and any other decimal type rounds all. */
+  readonly rounds?: Rounding;
+  /** Set if it may be a key of GROUP BY, which DuckDB recognizes only while it is whole. */
+  readonly mayBeKey?: boolean;
   /** What the planner wrote the operand to compute. But for an approximation, it invokes a lambda with the inputs. */
   readonly standsFor?:
     | 'product'

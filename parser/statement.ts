@@ -1,9 +1,11 @@
 /** The statements that the parser gives. Some families are declared beside their parsers, and gathered here. */
+
 import type { AccessStatement } from './access.ts';
 import type { CreateFunction, CreateSink, CreateTask, Subscribe } from './automation.ts';
 import type { BranchStatement, Upkeep } from './lakehouse.ts';
 import type { PortalStatement } from './portals.ts';
 import type { Cte, Expr, From, Name, PointInTime, Query, SelectItem } from './query.ts';
+import type { Rounding } from './types.ts';
 
 export type ObjectKind =
   | 'schema'
@@ -35,6 +37,7 @@ export interface ColumnName {
 
 export interface ColumnDefinition extends ColumnName {
   readonly type: string;
+  readonly rounds?: Rounding;
   readonly notNull: boolean;
   readonly default?: ExprText;
   readonly numbering?: Numbering;
@@ -284,7 +287,13 @@ export type ColumnChange =
     }
   | { readonly kind: 'drop column'; readonly column: ColumnName; readonly lenient: boolean; readonly cascade: boolean }
   | { readonly kind: 'rename column'; readonly column: ColumnName; readonly name: string }
-  | { readonly kind: 'retype column'; readonly column: ColumnName; readonly type: string; readonly using?: Expr }
+  | {
+      readonly kind: 'retype column';
+      readonly column: ColumnName;
+      readonly type: string;
+      readonly rounds?: Rounding;
+      readonly using?: Expr;
+    }
   | { readonly kind: 'set default'; readonly column: ColumnName; readonly value?: ExprText }
   | { readonly kind: 'set not null'; readonly column: ColumnName; readonly notNull: boolean }
   | { readonly kind: 'restart'; readonly column: ColumnName; readonly start?: number };

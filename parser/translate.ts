@@ -5,7 +5,7 @@ import { PRIVATE, quoteName, quoteText } from './quote.ts';
 import { parseScan, SCAN_FUNCTION, startsScan } from './scans.ts';
 import { AT_BRANCH, acceptUnit, endsItem, pointTokens } from './time-travel.ts';
 import { acceptModifiedTime } from './time-types.ts';
-import { parseType, printType } from './types.ts';
+import { FREE_DECIMAL, parseColumnType } from './types.ts';
 
 /** Text for DuckDB's parser, and the way back from its byte offsets to the user's text. */
 export class Translation {
@@ -88,9 +88,13 @@ function acceptOperator(cursor: Cursor): string | undefined {
   return STAND_INS[OPERATORS.indexOf(run)];
 }
 
-/** DuckDB's grammar drops the length of BIT, and keeps that of its synonym. */
+/** DuckDB's grammar drops the length of BIT, and keeps that of its synonym. Plain `numeric` stays without a scale. */
 function typeSpelled(cursor: Cursor): string {
-  return printType(parseType(cursor)).replace(/^BIT\(/, 'BITSTRING(');
+  const { type, rounds } = parseColumnType(cursor);
+  return (type.startsWith(FREE_DECIMAL) && !rounds ? type.replace(FREE_DECIMAL, 'DECIMAL') : type).replace(
+    /^BIT\(/,
+    'BITSTRING(',
+  );
 }
 
 /** `char(3) 'a'`, `bit(4) '1'` or `N'a'`, whose types DuckDB's tree would blur. Gives the type. */

@@ -32,6 +32,9 @@ export const MAX_PRECISION = 38;
 export const FREE_NUMERIC: Digits = { whole: 20, scale: 18 };
 export const FREE_DECIMAL = decimalType(FREE_NUMERIC);
 
+/** Which numbers a decimal type rounds if they have too many decimals. It refuses the others. Constants and text are not computed. */
+export type Rounding = 'all' | 'computed' | 'none';
+
 /** DuckDB has no jsonb and forgets the aliases of types, so a struct with this one field stands for it. */
 export const JSONB_FIELD = `${PRIVATE}jsonb`;
 export const JSONB = `STRUCT(${quoteName(JSONB_FIELD)} JSON)`;
@@ -143,6 +146,17 @@ export function parseType(cursor: Cursor, fromEngine = false): SqlType {
     cursor.expect(']');
   }
   return type;
+}
+
+/** `numeric(38,18)` is stored as plain `numeric` is, but rounds as any declared scale does. `written` is the type's text. */
+export function declaredRounding(type: string, written: string): Rounding | undefined {
+  return type.startsWith(FREE_DECIMAL) && written.includes('(') ? 'all' : undefined;
+}
+
+export function parseColumnType(cursor: Cursor): { type: string; rounds?: Rounding } {
+  const start = cursor.at;
+  const type = printType(parseType(cursor));
+  return { type, rounds: declaredRounding(type, cursor.text.slice(start, cursor.at)) };
 }
 
 /** Reads a type that `printType` or the engine wrote. */

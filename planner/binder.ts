@@ -38,6 +38,7 @@ import { type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names
 import { numberLiteral } from './numerals.ts';
 import { typeParameters } from './open-parameters.ts';
 import { type Computation, isComputation } from './overflow.ts';
+import { hasComputedKey } from './postgres/arithmetic.ts';
 import { Characters } from './postgres/characters.ts';
 import { columnsOf, widenedAnchor, withCommonColumns } from './postgres/common-types.ts';
 import { correlatedNames, withIntervalTexts } from './postgres/correlated-intervals.ts';
@@ -225,7 +226,7 @@ export class Binder {
     const outputs = query.items.map(
       ({ expr, alias }) => alias ?? (expr.kind === 'column' ? undefined : columnNameOf(expr)),
     );
-    const scope: Scope = { parent, from, outputs };
+    const scope: Scope = { parent, from, outputs, hasComputedKey: hasComputedKey(query) };
     const { groupBy } = query;
     const items = await mapInTurn(query.items, (item) => this.item(item, scope));
     const ordered = await withStarsOrdered(items, scope, this.context.describe);
@@ -323,7 +324,7 @@ export class Binder {
     this.hasCharacters ||= typed.kind === 'cast' && isPadded(leafType(typed.type));
     const meant = await (this.characters(scope)?.meaning(typed, meaning) ?? meaning(typed));
     if (isComputation(expr)) this.context.computations?.push({ written: expr, type: () => typeOf(meant) });
-    return meant;
+    return scope.hasComputedKey && meant.kind === 'cast' ? { ...meant, mayBeKey: true } : meant;
   }
 
   private characters(scope: Scope): Characters | undefined {

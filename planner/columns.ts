@@ -3,10 +3,10 @@
 import { call, column as columnRef, form, NULL, text } from '../parser/build.ts';
 import { SqlError } from '../parser/error.ts';
 import { parseStoredExpr } from '../parser/queries.ts';
-import type { Expr, TypedColumn } from '../parser/query.ts';
+import type { Cast, Expr, TypedColumn } from '../parser/query.ts';
 import { PRIVATE, quoteText, raise } from '../parser/quote.ts';
 import type { ColumnName } from '../parser/statement.ts';
-import { displayType, FREE_DECIMAL, isPadded, maxLength } from '../parser/types.ts';
+import { displayType, FREE_DECIMAL, isDecimal, isPadded, maxLength, type Rounding } from '../parser/types.ts';
 import { mapChildren } from '../parser/walk.ts';
 import { columnName } from '../storage/layout.ts';
 import type { Column, Table } from '../storage/objects.ts';
@@ -60,9 +60,16 @@ export function isDefault(value: Expr | undefined): boolean {
   return !value || (value.kind === 'form' && value.form === 'DEFAULT');
 }
 
-/** Whether a number with too many decimals is rounded to fit the column. Only a scale that the user declared asks for that. */
-export function mayRound({ type, inferred, unrounded }: Pick<Column, 'type' | 'inferred' | 'unrounded'>): boolean {
-  return !type.startsWith(FREE_DECIMAL) && !(type.startsWith('DECIMAL') && (inferred || unrounded));
+/** Only a scale that the user declared asks for rounding. */
+export function roundingOf({ type, inferred, rounds }: Pick<Column, 'type' | 'inferred' | 'rounds'>): Rounding {
+  if (inferred && type.startsWith('DECIMAL'))
+    return rounds === undefined && type.startsWith(FREE_DECIMAL) ? 'none' : 'computed';
+  return rounds ?? (type.startsWith(FREE_DECIMAL) ? 'none' : 'all');
+}
+
+/** Whether this is a cast to plain `numeric`, which would round a float before a column could refuse it. */
+export function isPlainCast(value: Expr): value is Cast {
+  return value.kind === 'cast' && value.type === FREE_DECIMAL && !value.orNull && !value.rounds;
 }
 
 /** The value that a column takes from `value`, or from its default. Not yet bound. A serial's default is NULL until `numbered`. */
@@ -71,14 +78,8 @@ export async function assigned(column: Column, value?: Expr): Promise<Expr> {
     value && !isDefault(value) ? value : column.default === undefined ? NULL : await parseStoredExpr(column.default);
   // A cast to VARCHAR(n) would cut the text short. An assignment must fail instead, which `fitted` sees to.
   const type = maxLength(column.type) === undefined ? column.type : 'VARCHAR';
-  // A cast to plain numeric would round a float before the column could refuse it.
-  const isRepeated = given.kind === 'cast' && given.type === type && type === FREE_DECIMAL && !given.orNull;
-  const typed: Expr = {
-    kind: 'cast',
-    operand: oneValue(isRepeated ? given.operand : given),
-    type,
-    column: { name: column.name, mayRound: mayRound(column) },
-  };
+  const operand = oneValue(isDecimal(type) && isPlainCast(given) ? given.operand : given);
+  const typed: Expr = { kind: 'cast', operand, type, column: column.name, rounds: roundingOf(column) };
   if (!column.numbering || isDefault(value)) return typed;
   const message = `null value in column "${column.name}" violates not-null constraint`;
   return form('COALESCE', typed, call('error', text(`${PRIVATE}not_null_violation:${message}`)));

@@ -7,7 +7,8 @@ function exponent(text: string): string {
 
 /** How many decimals a number needs. */
 export function decimals(text: string): string {
-  return `strlen(rtrim(regexp_extract(${text}, '\\.(\\d*)', 1), '0')) - ${exponent(text)}`;
+  const digits = `rtrim(replace(regexp_extract(${text}, '[\\d.]+'), '.', ''), '0')`;
+  return `coalesce(nullif(strlen(${digits}), 0) - strlen(regexp_extract(${text}, '^[^\\d.]*(\\d*)', 1)) - ${exponent(text)}, 0)`;
 }
 
 export function wholeDigits(text: string): string {

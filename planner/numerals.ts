@@ -126,3 +126,9 @@ export function numberLiteral(literal: Extract<Expr, { kind: 'literal' }>): Expr
   if (!constant) throw overflow();
   return constant;
 }
+
+/** An untyped parameter arrives as a string, and in arithmetic DuckDB will not guess that it is a number. */
+export function asNumber(expr: Expr): Expr {
+  const value = (expr.kind === 'literal' && expr.type === 'string' ? expr.text : '').trim().replace(/^\+/, '');
+  return value && readNumeral(value) ? numberLiteral({ kind: 'literal', type: 'number', text: value }) : expr;
+}

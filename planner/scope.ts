@@ -24,6 +24,8 @@ export interface Scope {
   readonly levelsRead?: Set<Scope>;
   /** The names of the computed columns in its select list. */
   readonly outputs?: readonly (string | undefined)[];
+  /** Set if a key of its GROUP BY may be arithmetic or a cast. */
+  readonly hasComputedKey?: boolean;
   /** Set around the query of a recursive CTE. */
   readonly isRecursive?: boolean;
   /** Inside a lambda: its parameters. */

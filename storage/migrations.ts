@@ -91,12 +91,17 @@ async function withDatedGrants(
   };
 }
 
-/** Plain `numeric` was `DECIMAL(38,9)` in format 1. Such a column keeps its type, and nobody asked for it to round. */
-function withUnrounded(object: CatalogObject): CatalogObject {
-  if (object.kind === 'dropped table') return { ...object, table: withUnrounded(object.table) as typeof object.table };
+/**
+ * Plain `numeric` was `DECIMAL(38,9)` in format 1. Such a column keeps its type and goes on rounding what is computed,
+ * but alters no input. `DECIMAL(38,18)` was a declared scale.
+ */
+function withRounding(object: CatalogObject): CatalogObject {
+  if (object.kind === 'dropped table') return { ...object, table: withRounding(object.table) as typeof object.table };
   if (object.kind !== 'table') return object;
-  const marked = (column: Column): Column =>
-    column.type.startsWith('DECIMAL(38,9)') ? { ...column, unrounded: true } : column;
+  const marked = (column: Column): Column => {
+    const scale = /^DECIMAL\(38,(9|18)\)/.exec(column.type)?.[1];
+    return scale ? { ...column, rounds: scale === '9' ? 'computed' : 'all' } : column;
+  };
   return { ...object, columns: object.columns.map(marked) };
 }
 
@@ -138,7 +143,7 @@ const toFormat2: Migration = async (engine) => {
   );
   const objects: CatalogObject[] = [];
   for (const object of stored)
-    objects.push(await withDatedGrants(engine, withUnrounded(await withRewritten(engine, object)), stored));
+    objects.push(await withDatedGrants(engine, withRounding(await withRewritten(engine, object)), stored));
   const pipes = objects.filter((object) => object.kind === 'pipe');
   const changed = [
     ...objects.filter((object) => !stored.includes(object)),

@@ -41,8 +41,8 @@ export interface Column {
   readonly rewrittenUntil?: Stamp;
   /** Set if its type was inferred from input and not declared. A load then rounds nothing and drops no leading zero. */
   readonly inferred?: boolean;
-  /** Set for a decimal whose scale nobody declared. Like plain `numeric`, it refuses a value that it would have to round. */
-  readonly unrounded?: boolean;
+  /** Which numbers with too many decimals it rounds, where that does not follow from its type. It refuses the others. */
+  readonly rounds?: 'all' | 'computed' | 'none';
 }
 
 /** A serial or identity column. Its nth value is `start + n * step`, and the counter holds n. */

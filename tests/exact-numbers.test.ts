@@ -90,6 +90,10 @@ describe.for(NAMES)('a %s', (left) => {
       await expectSame(`${a} % ${b}`, `${a} % ${b}`, { where, margin: '0' });
       await expectSame(`div(${a}, ${b})`, `div(${a}, ${b})`, { where, margin: '0' });
     }
+    for (const b of ['1.0834567812345678901234567891', 'plain_b']) {
+      const where = `coalesce(abs(${b}) BETWEEN 1 AND 1e19 AND abs(${a} / ${b}) < 1e12, true)`;
+      await expectSame(`${a} / ${b}`, `${a}::numeric(99,60) / ${b}`, { where, margin: '6e-19' });
+    }
   });
 
   test('is rounded', async () => {
@@ -144,7 +148,7 @@ test('a parameter of type numeric keeps its digits', async () => {
 describe('a value that a column cannot keep', () => {
   beforeAll(() =>
     client.query(`CREATE TABLE narrow (rate numeric, rates numeric[], price numeric(5,2), count int);
-      CREATE TABLE computed AS SELECT price_a, price_a * 2 AS twice FROM n LIMIT 0;
+      CREATE TABLE computed AS SELECT price_a, price_a * 2 AS twice, coalesce(price_a, price_b) AS filled FROM n LIMIT 0;
       CREATE TABLE given AS SELECT 0.1234567890123456789::numeric(20,19) AS fine, 1e-25::float8 AS tiny,
         '123456789012345678901.5' AS long, 1000.00 AS large`),
   );
@@ -158,6 +162,8 @@ describe('a value that a column cannot keep', () => {
     ['narrow (rate) SELECT fine FROM given', 'rate', 'numeric(38,19)'],
     ['narrow (rates) SELECT ARRAY[fine] FROM given', 'rates', 'numeric(38,19)'],
     ['narrow (rate) SELECT tiny FROM given', 'rate', 'numeric(38,25)'],
+    ['narrow (rate) SELECT tiny::numeric FROM given', 'rate', 'numeric(38,25)'],
+    ['computed (filled) VALUES (1.005)', 'filled', 'numeric(38,3)'],
     ['narrow (rate) SELECT long FROM given', 'rate', 'numeric(38,17)'],
     ['narrow (price) VALUES (999.999)', 'price', 'numeric(38,2)'],
     ['narrow (price) SELECT large FROM given', 'price', 'numeric(38,2)'],
@@ -177,6 +183,12 @@ describe('a value that a column cannot keep', () => {
       detail: expect.stringContaining('column rate'),
       hint: expect.stringContaining('numeric(38,19)'),
     });
+  });
+
+  test('is NULL in TRY_CAST, which otherwise casts alike', async () => {
+    const casts =
+      "TRY_CAST('1e-20' AS numeric), TRY_CAST(1.005::float8 AS numeric(10,2)), TRY_CAST(123.456::real AS numeric), TRY_CAST(1e30::float8 AS numeric)";
+    expect(await client.rows(`SELECT ${casts}`)).toEqual([[null, '1.01', '123.456', null]]);
   });
 
   test('is rounded only to a scale that was declared', async () => {

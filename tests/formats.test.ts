@@ -119,6 +119,7 @@ test('what format 1 stored keeps its types of numbers, and goes on refreshing', 
     "SELECT arg_max(refresh_mode, start_time) FROM sys.refresh_history WHERE refresh_mode <> 'NO_DATA' AND name = 'shops'";
   expect(await db.value(modes)).toBe('INCREMENTAL');
 
+  expect(await db.value('UPDATE lines SET rate = rate / 3 WHERE id = 1 RETURNING rate')).toBe('0.003333333');
   const small = 'INSERT INTO lines (rate) VALUES (0.000000000123)';
   expect((await db.failure(small)).message).toContain('column "rate" of type numeric(38,9) cannot keep');
   await db.query(`CREATE OR REPLACE DYNAMIC TABLE halves TARGET_LAG = '1 second' AS ${NUMBER_QUERIES.halves}`);

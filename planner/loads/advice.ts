@@ -7,7 +7,7 @@ import { isLaxJson } from '../postgres/json-text.ts';
 import { EXCESS } from '../postgres/jsonb.ts';
 import { type Conversion, isBareCount } from './conversions.ts';
 import { hasAbbreviation, hasNanoseconds, startsWithYear } from './instants.ts';
-import { isCode, isNumeric, scaleOf } from './numbers.ts';
+import { isCode, isNumeric, roundsInput, scaleOf } from './numbers.ts';
 import { isOneOf, looksLike } from './text-sql.ts';
 
 /** Each condition, if it applies to the column at all, with the SQL of its advice. The first that holds is given. */
@@ -49,7 +49,7 @@ function aboutNumbers(text: string, type: string, conversion: Conversion): Cases
     [format.type !== 'csv' && looksLike(text, hasMarks), `'it has a mark that is not standard: ' || ${removal}`],
     [
       isDecimal(type) && looksLike(text, String.raw`[+-]?\d*\.?\d+(?:[eE][+-]?\d+)?`),
-      `'${isInferred ? 'the type was only inferred, and' : 'the column'} cannot keep it: declare it ' || ${declarationFor(text, scaleOf(type), conversion.mayRound)}`,
+      `'${isInferred ? 'the type was only inferred, and' : 'the column'} cannot keep it: declare it ' || ${declarationFor(text, scaleOf(type), roundsInput(type, conversion))}`,
     ],
   ];
 }

@@ -1,4 +1,5 @@
 /** Strict conversions of single values from input text. Each gives NULL for text that it would alter, and never fails. */
+import type { Rounding } from '../../parser/types.ts';
 import { isInteger, JSONB, printType, type SqlType } from '../../parser/types.ts';
 import type { Format } from '../../storage/objects.ts';
 import { isLaxJson } from '../postgres/json-text.ts';
@@ -17,8 +18,8 @@ export interface Conversion {
   /** The slot of the value at hand. */
   readonly key: string;
   readonly isInferred: boolean;
-  /** Whether a decimal with too many places is rounded, and not rejected. */
-  readonly mayRound: boolean;
+  /** The column's own rule for rounding decimals, if it has one. */
+  readonly rounds?: Rounding;
 }
 
 const TIMESTAMPS = ['TIMESTAMP', 'TIMESTAMP_S', 'TIMESTAMP_MS', 'TIMESTAMPTZ'];

@@ -4,7 +4,7 @@ import { quoteText } from '../../parser/quote.ts';
 import { digitsOf, isDecimal, isInteger, JSONB, readType } from '../../parser/types.ts';
 import { unmarked } from '../../storage/jsonb-layout.ts';
 import type { Column } from '../../storage/objects.ts';
-import { mayRound } from '../columns.ts';
+import { roundingOf } from '../columns.ts';
 import { markedNumbers } from './json-numbers.ts';
 import { jsonPart, keepsSpelling } from './nested.ts';
 import type { Records } from './records.ts';
@@ -24,7 +24,7 @@ function mayBeAltered(text: string, column: Column): string | undefined {
   if (['BOOLEAN', 'DATE', 'TIME', 'UUID'].includes(type) || (['DOUBLE', 'FLOAT'].includes(type) && !inferred))
     return undefined;
   const { whole = Infinity, scale = 0 } = (isDecimal(type) && digitsOf(type)) || {};
-  if (whole + scale <= 15 && mayRound(column))
+  if (whole + scale <= 15 && roundingOf(column) === 'all')
     return `strlen(${text}) - instr(${text}, '.') > ${scale} AND contains(${text}, '.')`;
   if (isInteger(type)) return `contains(${text}, '.')`;
   const isRespelled = `NOT contains(${text}, ':') AND (contains(${text}, '.') OR contains(${text}, 'e') OR ${text} = '0')`;

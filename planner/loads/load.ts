@@ -8,7 +8,6 @@ import { quoteText } from '../../parser/quote.ts';
 import { displayType, readType } from '../../parser/types.ts';
 import { columnName, columnNames } from '../../storage/layout.ts';
 import type { Column, Conventions, Format } from '../../storage/objects.ts';
-import { mayRound } from '../columns.ts';
 import { type Steps, stage } from '../steps.ts';
 import { adviceFor } from './advice.ts';
 import { mayNeedConvention, type Slot, survey } from './convention-signs.ts';
@@ -143,7 +142,7 @@ function converting(
     rules,
     key,
     isInferred: column.inferred === true,
-    mayRound: mayRound(column),
+    rounds: column.rounds,
   };
   const strict = convert(input, type, conversion);
   if (strict === input) return { value: input };

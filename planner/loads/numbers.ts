@@ -1,7 +1,10 @@
 /** Numbers from input text. */
+
 import { quoteText } from '../../parser/quote.ts';
-import { digitsOf, FREE_DECIMAL, isExact, isFloat, isInteger } from '../../parser/types.ts';
+import type { Rounding } from '../../parser/types.ts';
+import { digitsOf, isExact, isFloat, isInteger } from '../../parser/types.ts';
 import type { Convention } from '../../storage/objects.ts';
+import { roundingOf } from '../columns.ts';
 import { hasDecimalsPast } from '../numeral-sql.ts';
 import { groupedDigits, SPACES } from './convention-signs.ts';
 import { looksLike, when } from './text-sql.ts';
@@ -10,6 +13,17 @@ import { looksLike, when } from './text-sql.ts';
 export interface NumberRule extends Pick<Convention, 'decimalMark' | 'groupsDigits'> {
   /** SQL: whether a number must be rejected, as it could be read two ways. */
   readonly isDoubted?: string;
+}
+
+/** What a number's column says about it, beyond its type. */
+interface Target {
+  readonly isInferred: boolean;
+  readonly rounds?: Rounding;
+}
+
+/** `type` is that of the column, or of a part of it. */
+export function roundsInput(type: string, { isInferred, rounds }: Target): boolean {
+  return roundingOf({ type, inferred: isInferred, rounds }) === 'all';
 }
 
 export function isNumeric(type: string): boolean {
@@ -46,11 +60,8 @@ export function isCode(text: string): string {
 }
 
 /** `text` is in the standard form. */
-export function number(
-  text: string,
-  type: string,
-  { isInferred, mayRound }: { isInferred: boolean; mayRound: boolean },
-): string {
+export function number(text: string, type: string, column: Target): string {
+  const { isInferred } = column;
   const plain = `TRY_CAST(${text} AS ${type})`;
   const tests = isInferred ? [`NOT ${isCode(text)}`] : [];
   // A long number that ends in .0 has been through a double, and may have lost digits.
@@ -61,7 +72,7 @@ export function number(
       `CASE WHEN ${plain} = 0 THEN ${isZero} ELSE isfinite(${plain}) OR ${looksLike(text, '(?i)[+-]?(?:inf|infinity|nan)')} END`,
     );
     if (isInferred) tests.push(keepsDigits(text, type));
-  } else if (isInferred || !mayRound || type === FREE_DECIMAL) {
+  } else if (!roundsInput(type, column)) {
     tests.push(`NOT ${hasDecimalsPast(text, scaleOf(type))}`);
   }
   return tests.length > 0 ? when(tests.join(' AND '), plain) : plain;

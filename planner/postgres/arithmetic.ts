@@ -2,12 +2,21 @@
 
 import { call, cast, form, operator } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
-import type { Expr, Operator } from '../../parser/query.ts';
-import { FREE_DECIMAL, isDecimal, isExact, isFloat, MAX_PRECISION } from '../../parser/types.ts';
+import type { Expr, Operator, Select } from '../../parser/query.ts';
+import {
+  type Digits,
+  digitsOf,
+  FREE_DECIMAL,
+  isDecimal,
+  isExact,
+  isFloat,
+  MAX_PRECISION,
+  wideDecimal,
+} from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
-import { isOutsized, numeralOf, trimmed } from '../numerals.ts';
+import { decimalConstant, digitsIn, isOutsized, type Numeral, numeralOf, trimmed } from '../numerals.ts';
 import type { TypeOf } from '../scope.ts';
-import { withCommonScale } from './common-types.ts';
+import { commonDecimal, withCommonScale } from './common-types.ts';
 import {
   type Decimal,
   decimalOf,
@@ -19,9 +28,10 @@ import {
   wholePower,
   withDecimals,
 } from './decimals.ts';
-import { approximation, floatToDecimal, isApproximation } from './number-casts.ts';
+import { approximation, approximationAsDecimal, isApproximation } from './number-casts.ts';
 import { isList, isUntyped, numberOf, sql, unless } from './template.ts';
 
+const NUMERIC_CALLS = /^(mod|pow|power|trim_scale|round|trunc|to_number)$/;
 const FLOAT_POWER = unless(
   '$1 = 0 AND $2 < 0 OR $1 < 0 AND $2 <> trunc($2)',
   'invalid_argument_for_power_function',
@@ -44,7 +54,7 @@ async function decimalPower(base: Decimal, exponent: Decimal): Promise<Expr> {
       'CASE',
       operator('=', b, call('trunc', b)),
       await wholePower(a, cast(b, 'BIGINT')),
-      await floatToDecimal(await floatPower([a.expr, b]), 'DOUBLE', FREE_DECIMAL),
+      await approximationAsDecimal(await floatPower([a.expr, b]), FREE_DECIMAL),
     ),
   );
   return cast(either, FREE_DECIMAL);
@@ -93,6 +103,33 @@ export async function numberArithmetic(expr: Operator, typeOf: TypeOf): Promise<
   return (a && b && (await decimalArithmetic(name, a, b))) ?? expr;
 }
 
+/**
+ * Operands that compare as `value` and `constant` do, where no type holds both. A constant beyond the value's range is
+ * beyond its whole part too. Of one with more decimals than the value, only whether it has any counts.
+ */
+function besideConstant(value: Expr, digits: Digits, constant: Numeral): [value: Expr, constant: Expr | undefined] {
+  const isBeyond = digitsIn(constant).whole > digits.whole;
+  const scale = isBeyond ? 0 : Math.min(digits.scale, constant.scale);
+  const unit = 10n ** BigInt(constant.scale - scale);
+  const cut = { units: constant.units / unit, scale };
+  if (isBeyond) return [cast(call('trunc', value), wideDecimal(0)), decimalConstant(cut)];
+  const half = constant.units % unit === 0n ? 0n : constant.units < 0n ? -5n : 5n;
+  return [value, decimalConstant(half ? { units: cut.units * 10n + half, scale: scale + 1 } : cut)];
+}
+
+/** Two exact numbers that are compared. DuckDB would overflow in bringing a long constant and a long type together. */
+function withConstantFitted(args: readonly Expr[], types: readonly (string | undefined)[]): readonly Expr[] {
+  const place = args.findLastIndex((arg) => numeralOf(arg));
+  const [constant, value, digits] = [
+    args[place] && numeralOf(args[place]),
+    args[1 - place],
+    digitsOf(types[1 - place]),
+  ];
+  if (!constant || !value || !digits || !commonDecimal(types)) return args;
+  const [own, other] = besideConstant(value, digits, constant);
+  return !other ? args : place === 0 ? [other, own] : [own, other];
+}
+
 /** Numbers that are compared. Postgres compares a real with an exact number as doubles, and DuckDB as reals. */
 export async function comparable(args: readonly Expr[], typeOf: TypeOf): Promise<readonly Expr[]> {
   const mayDiffer = (arg: Expr): boolean =>
@@ -106,6 +143,21 @@ export async function comparable(args: readonly Expr[], typeOf: TypeOf): Promise
     if (isList(types[0])) return withCommonScale(args, typeOf);
     if (!isExact(types.at(-1)) && !isFloat(types.at(-1))) return args;
   }
+  if (args.length === 2 && types.every(isExact)) return withConstantFitted(args, types);
   if (!types.includes('FLOAT') || !types.some(isExact)) return args;
   return args.map((arg) => (mayDiffer(arg) ? cast(arg, 'DOUBLE') : arg));
+}
+
+/** Whether a key of a query's GROUP BY, written out or named by its place or alias, may give a number through a cast. */
+export function hasComputedKey({ groupBy, items }: Select): boolean {
+  const itemOf = (key: Expr): Expr | undefined =>
+    items.find(({ alias }, i) => (key.kind === 'column' ? alias === key.path.join('.') : numberOf(key) === i + 1))
+      ?.expr;
+  const keys =
+    groupBy === 'all' ? items.map(({ expr }) => expr) : (groupBy?.keys.map((key) => itemOf(key) ?? key) ?? []);
+  return keys.some((key) =>
+    key.kind === 'cast'
+      ? key.type === FREE_DECIMAL
+      : key.kind === 'operator' || (key.kind === 'call' && NUMERIC_CALLS.test(key.name)),
+  );
 }

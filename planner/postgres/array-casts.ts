@@ -51,7 +51,7 @@ function typeWith(count: number, { type, column }: Cast): string {
   if (!column) return own;
   throw new SqlError(
     'datatype_mismatch',
-    `an array of type ${displayType(own)} does not fit column "${column.name}" of type ${displayType(type)}`,
+    `an array of type ${displayType(own)} does not fit column "${column}" of type ${displayType(type)}`,
     {
       hint: 'Declare the column with a pair of brackets for each dimension.',
     },

@@ -5,9 +5,10 @@ import { ANY_ARRAY, type Expr, type Subquery } from '../../parser/query.ts';
 import { isExact } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import { arrayLiteral, inOneDimension, literalDimensions, shapeOf } from '../literals.ts';
+import { asNumber } from '../numerals.ts';
 import type { TypeOf } from '../scope.ts';
 import { sortedIfDistinct } from './aggregates.ts';
-import { asNumber, literalCast, typedAs } from './casts.ts';
+import { literalCast, typedAs } from './casts.ts';
 import { dimensions, flattened, leafType, lengthsOf, rectangular, storageOrder } from './dimensions.ts';
 import { isPatternOperator, patternOperator } from './patterns.ts';
 import {

@@ -16,7 +16,7 @@ import {
 } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import { arrayLiteral, byteaLiteral, literalDimensions } from '../literals.ts';
-import { numberLiteral, numeralOf, readNumeral } from '../numerals.ts';
+import { asNumber, numeralOf, readNumeral } from '../numerals.ts';
 import type { TypeOf } from '../scope.ts';
 import { arrayCast } from './array-casts.ts';
 import { bitLiteral, bitsAsInteger, isBitString, toBits } from './bits.ts';
@@ -38,12 +38,6 @@ const SWITCHES = new Map(
 );
 const SWITCH_CASES = [...SWITCHES].map(([word, value]) => `WHEN '${word}' THEN '${value}'`).join(' ');
 const BOOLEAN = `CAST(CASE lower(trim($1)) ${SWITCH_CASES} ELSE trim($1) END AS BOOLEAN)`;
-
-/** An untyped parameter arrives as a string, and in arithmetic DuckDB will not guess that it is a number. */
-export function asNumber(expr: Expr): Expr {
-  const value = stringOf(expr)?.trim().replace(/^\+/, '');
-  return value && readNumeral(value) ? numberLiteral({ kind: 'literal', type: 'number', text: value }) : expr;
-}
 
 /** A cast of a string constant, where DuckDB reads the text differently. */
 export function literalCast(expr: Cast): Expr {
@@ -120,7 +114,7 @@ async function fromText(expr: Cast): Promise<Expr> {
   return expr;
 }
 
-async function converted(expr: Cast, from: string | undefined): Promise<Expr> {
+async function converted(expr: Cast, from: string | undefined, typeOf: TypeOf): Promise<Expr> {
   const { operand, type } = expr;
   if (from === type) return expr;
   if (isBitString(type)) return toBits(expr, from);
@@ -128,8 +122,8 @@ async function converted(expr: Cast, from: string | undefined): Promise<Expr> {
   const scalar = await scalarText(operand, from, type);
   // A jsonb number is rounded to an integer, where text with a fraction is refused.
   if (scalar)
-    return isInteger(type) ? { ...expr, operand: scalar } : converted({ ...expr, operand: scalar }, 'VARCHAR');
-  const exact = from && (await numberCast(expr, from));
+    return isInteger(type) ? { ...expr, operand: scalar } : converted({ ...expr, operand: scalar }, 'VARCHAR', typeOf);
+  const exact = from && (await numberCast(expr, from, typeOf));
   if (exact) return exact;
   if (type === JSONB) {
     if (from === undefined || from === 'VARCHAR' || from === 'JSON' || !(isExact(from) || from === 'BOOLEAN'))
@@ -157,7 +151,8 @@ export async function castMeaning(expr: Cast, typeOf: TypeOf): Promise<Expr> {
   if (isUntyped(operand)) return expr;
   if (expr.orNull) {
     if (type === JSONB) return toJsonb(await castMeaning({ ...expr, type: 'JSON' }, typeOf));
-    return (await typeOf(operand)) === JSONB ? { ...expr, operand: unwrapped(operand) } : expr;
+    const from = (await typeOf(operand)) ?? '';
+    return from === JSONB ? { ...expr, operand: unwrapped(operand) } : ((await numberCast(expr, from, typeOf)) ?? expr);
   }
   const array = isList(type) && (await arrayCast(expr, typeOf, castMeaning));
   if (array) return array;
@@ -165,5 +160,5 @@ export async function castMeaning(expr: Cast, typeOf: TypeOf): Promise<Expr> {
   if (literal !== undefined) return literalCast({ ...expr, operand: text(literal) });
   if (type === 'UUID') return expr;
   const numeral = isDecimal(type) ? numeralOf(operand) : undefined;
-  return numeral ? constantCast(expr, numeral) : converted(expr, await typeOf(operand));
+  return numeral ? constantCast(expr, numeral) : converted(expr, await typeOf(operand), typeOf);
 }

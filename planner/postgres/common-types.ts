@@ -2,7 +2,7 @@
  * The type of decimals that stand in for one another. Where their whole digits and decimals add up to more than 38,
  * DuckDB's common type gives up decimals, and so rounds without a word. Here it gives up whole digits, and so may overflow.
  */
-import { call, cast, form, select } from '../../parser/build.ts';
+import { call, cast, form, NULL, select } from '../../parser/build.ts';
 import type { Call, Expr, Query, SetOperation, Subquery, TypedColumn } from '../../parser/query.ts';
 import {
   type Digits,
@@ -17,6 +17,7 @@ import {
   wideDecimal,
 } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
+import { asNumber } from '../numerals.ts';
 import type { TypeOf } from '../scope.ts';
 import { isUntyped, stringOf } from './template.ts';
 
@@ -75,7 +76,10 @@ const COMMON_ARGUMENTS = new Map(
 export async function withCommonArguments(expr: Call, typeOf: TypeOf): Promise<Call> {
   const places = COMMON_ARGUMENTS.get(expr.name);
   if (!places) return expr;
-  const given = expr.args.filter((_, i) => places.includes(i));
+  const written = expr.args.filter((_, i) => places.includes(i));
+  const [first = NULL] = written;
+  const isNumeral = written.some((arg) => stringOf(arg) !== undefined) && isDecimal(await typeOf(first));
+  const given = isNumeral ? written.map(asNumber) : written;
   const values = await withCommonScale(given, typeOf);
   // These two cast their default to the type of their value.
   const isShift =

@@ -59,7 +59,8 @@ export async function decimalOf(expr: Expr, typeOf: TypeOf): Promise<Decimal | u
   const isCast = expr.kind === 'cast' && expr.type === FREE_DECIMAL;
   const constant = numeralOf(expr);
   if (constant) return ofConstant(constant, isCast);
-  const inner = isCast && !expr.standsFor && !expr.orNull ? await decimalOf(expr.operand, typeOf) : undefined;
+  const inner =
+    isCast && !expr.standsFor && !expr.orNull && !expr.mayBeKey ? await decimalOf(expr.operand, typeOf) : undefined;
   if (inner && inner.scale <= FREE_NUMERIC.scale) return { ...inner, isPlain: true };
   const type = await typeOf(expr);
   const digits = digitsOf(type);
@@ -82,6 +83,12 @@ export async function routine(
   const names = operands.map((_, i) => `operand${i}`);
   const body = await sql(template, ...names.map(variable));
   return { kind: 'cast', type, standsFor, operand: call('invoke', lambda(names, body), ...operands) };
+}
+
+/** The operands that `routine` was given. Undefined for any other expression. */
+export function inputsOf(expr: Expr): readonly Expr[] | undefined {
+  const isRoutine = expr.kind === 'cast' && expr.standsFor !== undefined && expr.standsFor !== 'approximation';
+  return isRoutine && expr.operand.kind === 'call' ? expr.operand.args.slice(1) : undefined;
 }
 
 /** Evaluates each value once, however often `body` uses it. */
@@ -156,15 +163,19 @@ export async function quotient(a: Decimal, b: Decimal): Promise<Decimal> {
   return { ...digits, expr, isPlain: true };
 }
 
+function commonType(a: Digits, b: Digits): string {
+  return decimalType({ whole: Math.max(a.whole, b.whole), scale: Math.max(a.scale, b.scale) });
+}
+
 /** DuckDB would take the remainder in doubles if the operands' common type had more than 38 digits. */
 export function remainder(a: Decimal, b: Decimal): Decimal {
-  const type = decimalType({ whole: Math.max(a.whole, b.whole), scale: Math.max(a.scale, b.scale) });
+  const type = commonType(a, b);
   return ofType(cast(operator('%', cast(a.expr, type), cast(b.expr, type)), type), type, a.isPlain || b.isPlain);
 }
 
 /** The quotient, cut to a whole number. */
 export function wholeQuotient(a: Decimal, b: Decimal): Promise<Expr> {
-  const type = decimalType({ whole: Math.max(a.whole, b.whole), scale: Math.max(a.scale, b.scale) });
+  const type = commonType(a, b);
   const template = `CAST(decimal_division($1 - $1 % $2, $2, 0) AS ${wideDecimal(0)})`;
   return sql(template, cast(a.expr, type), cast(b.expr, type));
 }
@@ -173,10 +184,6 @@ export function wholeQuotient(a: Decimal, b: Decimal): Promise<Expr> {
 export async function rounded(name: string, value: Decimal, places: number): Promise<Expr> {
   const shown = Math.min(Math.max(places, 0), Math.max(value.scale, MAX_PRECISION - value.whole, FREE_NUMERIC.scale));
   const type = wideDecimal(shown);
-  const { expr } = value;
-  // A float's digits are rounded in one step, which leaves room for large ones.
-  if (name === 'round' && places >= 0 && expr.kind === 'cast' && expr.standsFor === 'float digits' && value.isPlain)
-    return { ...expr, type };
   const isSlow =
     name === 'round' && value.scale >= FREE_NUMERIC.scale && places >= 0 && places <= FREE_NUMERIC.scale / 2;
   if (isSlow && !value.constant) return routine('rounding', type, wideRounding(term(value, 1), places), value.expr);

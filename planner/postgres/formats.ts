@@ -1,7 +1,8 @@
 /** to_char and its inverses. A pattern decides what the call is rewritten to, so it must be a constant. */
 import { cast, NULL } from '../../parser/build.ts';
 import { FREE_DECIMAL } from '../../parser/types.ts';
-import { asNumber, castMeaning } from './casts.ts';
+import { asNumber } from '../numerals.ts';
+import { castMeaning } from './casts.ts';
 import { isApproximation } from './number-casts.ts';
 import { formattedNumber } from './number-formats.ts';
 import { numberPattern } from './number-patterns.ts';

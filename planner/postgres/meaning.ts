@@ -4,6 +4,7 @@ import { SqlError, unsupported } from '../../parser/error.ts';
 import type { Call, Expr, Operator } from '../../parser/query.ts';
 import { decimalType, digitsOf, isDecimal, isExact, isFloat, JSONB } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
+import { asNumber } from '../numerals.ts';
 import type { TypeOf } from '../scope.ts';
 import { singdataFunction } from '../singdata-functions.ts';
 import { AGGREGATE_RULES } from './aggregates.ts';
@@ -19,7 +20,7 @@ import {
   sliceMeaning,
 } from './arrays.ts';
 import { chosenBits } from './bits.ts';
-import { alike, alternatives, asNumber, castMeaning } from './casts.ts';
+import { alike, alternatives, castMeaning } from './casts.ts';
 import { withCommonArguments, withCommonOperand, withCommonScale } from './common-types.ts';
 import { DEGREE_RULES } from './degrees.ts';
 import { ENUM_RULES, inEnumOrder } from './enums.ts';

@@ -14,10 +14,10 @@ import {
   wideDecimal,
 } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
-import { numeralOf } from '../numerals.ts';
+import { asNumber, numeralOf } from '../numerals.ts';
 import type { TypeOf } from '../scope.ts';
 import { numberArithmetic } from './arithmetic.ts';
-import { asNumber } from './casts.ts';
+import { castMeaning } from './casts.ts';
 import {
   type Decimal,
   decimalOf,
@@ -30,7 +30,7 @@ import {
   wholeQuotient,
   withDecimals,
 } from './decimals.ts';
-import { approximation, floatToDecimal, isApproximation } from './number-casts.ts';
+import { approximation, approximationAsDecimal, convertedValue, isApproximation } from './number-casts.ts';
 import { byCount, given, lambda, type Rule, type Rules, sql, unchanged, unless, variable } from './template.ts';
 import { bucketAmong } from './thresholds.ts';
 import { isVolatile } from './volatile-operands.ts';
@@ -39,6 +39,11 @@ import { isVolatile } from './volatile-operands.ts';
 const MAX_APPROXIMATE_PLACES = 12;
 /** Up to this many whole digits, ten million values add up to a sum that can be divided natively. */
 const MAX_SUMMAND_DIGITS = 13;
+/**
+ * Postgres rounds no double to places, so one that is rounded here may have been a numeric there. If it lies within its
+ * last bits of half a unit, it counts as that.
+ */
+const NEAR_HALF = 'round(CASE WHEN abs($1) * power(10, $2) < 1e12 THEN $1 * (1 + 1e-15) ELSE $1 END, $2)';
 const ROOTS_AND_LOGARITHMS = new Set(['sqrt', 'exp', 'ln', 'log', 'log10']);
 const SPREADS = new Set(['stddev', 'stddev_pop', 'stddev_samp', 'variance', 'var_pop', 'var_samp']);
 
@@ -62,13 +67,17 @@ const rounding: Rule = async (expr, typeOf) => {
   if (!written || expr.args.length > (expr.name === 'round' || expr.name === 'trunc' ? 2 : 1)) return undefined;
   const constant = digits && numeralOf(digits);
   const places = !digits ? 0 : constant?.scale === 0 ? Number(constant.units) : undefined;
-  const isConverted = isApproximation(written) && (places ?? 0) <= MAX_APPROXIMATE_PLACES;
-  const operand = isConverted ? await floatToDecimal(written, 'DOUBLE', FREE_DECIMAL) : written;
+  const isRound = expr.name === 'round' && places !== undefined && places >= 0 && places <= FREE_NUMERIC.scale;
+  const isFew = (places ?? 0) <= MAX_APPROXIMATE_PLACES;
+  const original = isApproximation(written) && isFew ? written : convertedValue(written);
+  if (isRound && original)
+    return castMeaning({ kind: 'cast', operand: original, type: wideDecimal(places), rounds: 'all' }, typeOf);
+  const operand = original === written ? await approximationAsDecimal(written, FREE_DECIMAL) : written;
   const type = (await typeOf(operand)) ?? '';
   if (isInteger(type) && !digits) return cast(operand, 'DOUBLE');
   const value = await decimalOf(operand, typeOf);
-  if (!value)
-    return type === 'DOUBLE' && expr.name === 'round' && !digits ? sql('round_even($1, 0)', operand) : undefined;
+  if (!value && (type !== 'DOUBLE' || !isRound || !isFew)) return undefined;
+  if (!value) return digits ? sql(NEAR_HALF, operand, number(Number(places))) : sql('round_even($1, 0)', operand);
   if (!digits && expr.name !== 'round') return { ...expr, args: [value.expr] };
   return places === undefined ? roundedByRow(expr.name, value, present(digits)) : rounded(expr.name, value, places);
 };

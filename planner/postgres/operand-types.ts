@@ -64,11 +64,9 @@ async function checkCast({ operand, type, column, orNull, at }: Cast, typeOf: Ty
   if (isList(from) !== isList(type) && [source, target].includes('json')) return;
   const [own, wanted] = [displayType(from), displayType(type)];
   throw column
-    ? new SqlError(
-        'datatype_mismatch',
-        `column "${column.name}" is of type ${wanted} but expression is of type ${own}`,
-        { at },
-      )
+    ? new SqlError('datatype_mismatch', `column "${column}" is of type ${wanted} but expression is of type ${own}`, {
+        at,
+      })
     : new SqlError('cannot_coerce', `cannot cast type ${own} to ${wanted}`, { at });
 }
 

@@ -2,9 +2,9 @@
 import { cast } from '../../parser/build.ts';
 import { unsupported } from '../../parser/error.ts';
 import type { Expr, Operator } from '../../parser/query.ts';
+import { asNumber } from '../numerals.ts';
 import type { TypeOf } from '../scope.ts';
 import { shiftedBits } from './bits.ts';
-import { asNumber } from './casts.ts';
 import { numberOf, sql } from './template.ts';
 
 /** These mean the same in DuckDB, as the differential test shows. */

@@ -4,8 +4,9 @@ import { SqlError } from '../../parser/error.ts';
 import type { Expr, Query } from '../../parser/query.ts';
 import { isExact, isFloat } from '../../parser/types.ts';
 import { contains, mapInTurn } from '../../parser/walk.ts';
+import { asNumber } from '../numerals.ts';
 import type { TypeOf } from '../scope.ts';
-import { alternatives, asNumber, typedAs } from './casts.ts';
+import { alternatives, typedAs } from './casts.ts';
 import { columnsOf } from './common-types.ts';
 import { stringOf } from './template.ts';
 

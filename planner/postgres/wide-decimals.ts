@@ -22,6 +22,7 @@ export interface Term extends Digits {
 const WHOLE = wideDecimal(0);
 /** Most amounts and rates have no more digits than these, which a double tells apart. */
 const SHORT: Digits = { whole: 10, scale: 8 };
+const MAX_REMAINDER_SCALE = 20;
 /** An estimate is scaled by this, so that the errors of doubles never take it past the true value. */
 const SHADE = 'CAST(0.999999999999999 AS DOUBLE)';
 
@@ -96,32 +97,36 @@ function remainderOf(a: Term, b: Term, text: string): Term {
 }
 
 /** The quotient's last `count` decimals as a BIGINT, given the remainder. Its estimate is snapped to a tie that it is near. */
-function lastDecimals(remainder: Term, count: number): string {
-  return `CAST(CAST(${estimate(remainder)} // divisor * ${10 ** (count + 6)} AS BIGINT) // 1e6 AS BIGINT)`;
+function lastDecimals(remainder: Term, count: number, correction: string): string {
+  const millionths = `${estimate(remainder)} // divisor * ${10 ** (count + 6)}${correction && ` + ${correction} * 1e${FREE_NUMERIC.scale + 6}`}`;
+  return `CAST(CAST(${millionths} AS BIGINT) // 1e6 AS BIGINT)`;
 }
 
 /** Two steps of nine decimals each, for a quotient under a million whose dividend has room to be shifted. */
-function shortDivision(a: Term, b: Term): string {
+function shortDivision(a: Term, b: Term, correction: string): string {
   const step = FREE_NUMERIC.scale / 2;
   const remainder = remainderOf(a, b, `${widened(a)} * ${tenTo(step)} - upper_digits * ${b.text}`);
-  const sum = `(upper_digits * ${tenTo(step)} + ${lastDecimals(remainder, step)}) * ${tenTo(-FREE_NUMERIC.scale)}`;
+  const sum = `(upper_digits * ${tenTo(step)} + ${lastDecimals(remainder, step, correction)}) * ${tenTo(-FREE_NUMERIC.scale)}`;
   return `WHEN abs(dividend) < least(1e${remainder.whole - step - 1}, 1e6 * abs(divisor))
     THEN ${given('upper_digits', `CAST(CAST(dividend // divisor * ${10 ** step} AS BIGINT) AS ${WHOLE})`, sum)}`;
 }
 
 /** Three steps: the whole part, 12 decimals, and 6 more. */
-function anyDivision(a: Term, b: Term): string {
+function anyDivision(a: Term, b: Term, correction: string): string {
   const [step, last] = [12, 6];
   const under = (value: string): string => `CAST(trunc(${value} * ${SHADE}) AS ${WHOLE})`;
-  const first = remainderOf(a, b, `${widened(a)} - units * ${b.text}`);
+  const wholeB = `CAST(trunc(divisor) AS ${WHOLE})`;
+  // A dividend that has no room for the divisor's decimals first loses what the divisor's whole part takes.
+  const taken = a.whole + b.scale > MAX_PRECISION ? `${wholeB} - units * (${widened(b)} - ${wholeB})` : b.text;
+  const first = remainderOf(a, b, `${widened(a)} - units * ${taken}`);
   const shift = (r: string, divisor: string): string => `(${r} * ${tenTo(step)} - decimals * ${divisor})`;
   // Where the shifted remainder could overflow, its whole digits are shifted apart from the others.
   const mayOverflow = b.whole + step >= first.whole && first.scale > 0;
-  const [wholeR, wholeB] = [`CAST(trunc(${estimate(first)}) AS ${WHOLE})`, `CAST(trunc(divisor) AS ${WHOLE})`];
+  const wholeR = `CAST(trunc(${estimate(first)}) AS ${WHOLE})`;
   const second = mayOverflow
     ? `${shift(wholeR, wholeB)} + ${shift(`(${first.text} - ${wholeR})`, `(${widened(b)} - ${wholeB})`)}`
     : shift(first.text, b.text);
-  const fraction = `decimals * ${tenTo(last)} + ${lastDecimals(remainderOf(a, b, second), last)}`;
+  const fraction = `decimals * ${tenTo(last)} + ${lastDecimals(remainderOf(a, b, second), last, correction)}`;
   const sum = `CAST(units AS ${FREE_DECIMAL}) + (${fraction}) * ${tenTo(-FREE_NUMERIC.scale)}`;
   return given(
     'units',
@@ -135,7 +140,16 @@ function anyDivision(a: Term, b: Term): string {
  * exact, so each step makes up for what the one before it missed by.
  */
 export function longDivision(a: Term, b: Term): string {
-  return `invoke(lambda dividend, divisor: CASE ${shortDivision(a, b)} ELSE ${anyDivision(a, b)} END, ${estimate(a)}, ${estimate(b)})`;
+  // Remainders with very many decimals cannot be shifted. What lies past the 18th then only corrects the last step.
+  const isCut = Math.max(a.scale, b.scale) > MAX_REMAINDER_SCALE;
+  const cut = (term: Term): Term =>
+    isCut && term.scale > FREE_NUMERIC.scale ? plain(`CAST(${term.text} AS ${FREE_DECIMAL})`) : term;
+  const [x, y] = [cut(a), cut(b)];
+  const rest = (term: Term, kept: Term): string =>
+    term === kept ? '0' : estimate(plain(`${widened(term)} - ${kept.text}`));
+  const correction = isCut ? `(${rest(a, x)} - dividend // divisor * ${rest(b, y)}) // ${estimate(b)}` : '';
+  const cases = `CASE ${shortDivision(x, y, correction)} ELSE ${anyDivision(x, y, correction)} END`;
+  return `invoke(lambda dividend, divisor: ${cases}, ${estimate(x)}, ${estimate(y)})`;
 }
 
 /** round(value, `places`), for a value with many decimals. An estimate stands if the value is nearer to it than half a unit. */
@@ -154,10 +168,15 @@ function pairProduct(a: string, b: string): string {
   const [highA, highB, lowA, lowB] = [field(a, 'high'), field(b, 'high'), field(a, 'low'), field(b, 'low')];
   const [x, y] = [fractionOf(plain(highA), 'whole_a'), fractionOf(plain(highB), 'whole_b')];
   const fractions = fractionsMultiplied(x, y);
-  const lost = estimate(plain(`${fractions} - kept`));
+  const inUnits = (value: string): string =>
+    `CAST(CAST(${estimate(plain(value))} * 1e${FREE_NUMERIC.scale} AS BIGINT) AS ${WHOLE}) * ${tenTo(-FREE_NUMERIC.scale)}`;
+  // A double has too few digits to take 18 decimals at once.
+  const kept = `${inUnits(fractions)} + ${inUnits(`${fractions} - ${inUnits(fractions)}`)}`;
   const pair = `struct_pack(high := whole_a * ${highB} + ${x.text} * whole_b + kept,
-    low := ${lost} + ${estimate(plain(highA))} * ${lowB} + ${lowA} * (${estimate(plain(highB))} + ${lowB}))`;
-  return `invoke(lambda whole_a, whole_b: ${given('kept', `CAST(${fractions} AS ${FREE_DECIMAL})`, pair)}, trunc(${highA}), trunc(${highB}))`;
+    low := ${estimate(plain(`${fractions} - kept`))} + ${estimate(plain(highA))} * ${lowB} + ${lowA} * (${estimate(plain(highB))} + ${lowB}))`;
+  const whole = (high: string): string =>
+    `CASE WHEN abs(${high}) < ${tenTo(14)} THEN CAST(trunc(${estimate(plain(high))}) AS ${WHOLE}) ELSE trunc(${high}) END`;
+  return `invoke(lambda whole_a, whole_b: ${given('kept', kept, pair)}, ${whole(highA)}, ${whole(highB)})`;
 }
 
 /** Template text for the pair that stands for a decimal. */

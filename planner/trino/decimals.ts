@@ -14,7 +14,7 @@ import {
 } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import { DOUBLE_DIGITS, printNumeral } from '../numerals.ts';
-import { FLOAT_DIGITS } from '../postgres/number-casts.ts';
+import { FLOAT_DIGITS, isApproximation, LARGE_APPROXIMATION } from '../postgres/number-casts.ts';
 import { filled, type Operands, type Rule, scaleOf, unless } from './typed.ts';
 
 /** Later releases of Trino give up decimal places where a result could pass 38 digits. The test costs nothing, as it is constant. */
@@ -64,12 +64,12 @@ const product: Rule = async (args, type, operands) => {
 };
 
 /** The sign of a double's excess over its shortest digits. From 0.001 to 9e18 it is a whole number of units of 2^-62. */
-async function excessOf(value: Expr): Promise<Expr> {
+async function excessOf(value: Expr, digits: Expr): Promise<Expr> {
   const [size, units] = [await filled('abs($1)', value), cast(text(String(2n ** 62n)), 'DECIMAL(19,0)')];
   const fraction = await filled('CAST(($1 - floor($1)) * CAST($2 AS DOUBLE) AS BIGINT)', size, units);
   const shortest = await filled(
-    'least(greatest($1 - CAST(floor($2) AS BIGINT), -1), 2)',
-    cast(size, FREE_DECIMAL),
+    'least(greatest(abs($1) - CAST(floor($2) AS BIGINT), -1), 2)',
+    cast(digits, FREE_DECIMAL),
     size,
   );
   const sign = await filled('sign($1 - $2 * $3)', fraction, shortest, units);
@@ -80,12 +80,12 @@ async function excessOf(value: Expr): Promise<Expr> {
 async function floatDigits(float: Expr, from: string, type: string): Promise<Expr> {
   const [value, digits] = [cast(float, 'DOUBLE'), present(FLOAT_DIGITS[from])];
   const spelled = (count: number): Promise<Expr> => filled(`nullif("format"('%.${count - 1}e', $1), 'null')`, value);
-  const read = (numeral: Expr): Expr => cast(cast(numeral, 'DOUBLE'), type);
+  const read = (numeral: Expr): Expr => cast(numeral, type);
   const [all, half] = [await spelled(DOUBLE_DIGITS), `5${'0'.repeat(DOUBLE_DIGITS - digits - 1)}e`];
   const [up, down] = [read(await spelled(digits)), read(await filled(`replace($1, '${half}', 'e')`, all))];
   const decided = await filled(
     `CASE WHEN $1 + CASE WHEN regexp_like($2, '[02468]${half}') THEN -0.5 ELSE 0.5 END > 0 THEN $3 ELSE $4 END`,
-    await excessOf(value),
+    await excessOf(value, all),
     all,
     up,
     down,
@@ -101,19 +101,26 @@ async function floatDigits(float: Expr, from: string, type: string): Promise<Exp
 
 /** Undefined refuses it. `args` are the routine's inputs. */
 export async function routineFor(expr: Cast, args: readonly Expr[], operands: Operands): Promise<Expr | undefined> {
-  const { standsFor, type, column } = expr;
+  const { standsFor, type, column, rounds } = expr;
   if (standsFor === 'quotient') return quotient(args, type, operands);
   if (standsFor === 'product') return product(args, type, operands);
-  if (standsFor === 'power') return undefined;
+  if (standsFor === 'power' || expr.orNull) return undefined;
   const from = await operands.typeOf(present(args[0]));
   const value = await operands.as(present(args[0]));
   if (standsFor === 'rounding') return cast(value, type);
-  if (isFloat(from)) return column?.mayRound === false ? undefined : floatDigits(value, from, type);
+  if (isApproximation(present(args[0])))
+    return unless(
+      `abs($1) >= ${LARGE_APPROXIMATION}`,
+      'rounding so large a root',
+      await floatDigits(value, from, type),
+      value,
+    );
+  if (isFloat(from)) return rounds === 'none' ? undefined : floatDigits(value, from, type);
   if (!digitsOf(from)) return undefined;
-  if (column?.mayRound) return cast(value, type);
+  if (rounds !== 'none') return cast(value, type);
   return unless(
     '$1',
-    `rounding a value for column "${column?.name}"`,
+    `rounding a value for column "${column}"`,
     cast(value, type),
     operator('<>', cast(value, type), value),
   );

@@ -11,6 +11,7 @@ import { displayType } from '../../parser/types.ts';
 import { contains, mapChildren, mapInTurn, substitute } from '../../parser/walk.ts';
 import { namesIn } from '../incremental/algebra.ts';
 import { atTime } from '../incremental/clock.ts';
+import { inputsOf } from '../postgres/decimals.ts';
 import { aggregateFor } from './aggregates.ts';
 import { converted, literal } from './casts.ts';
 import { routineFor } from './decimals.ts';
@@ -58,12 +59,6 @@ const RULES = new Map<string, Rule>(
       operands.as(form('CASE', operator('=', value, other), NULL, value), type),
   } satisfies Record<string, Rule>),
 );
-
-/** The inputs of a routine, which is computed there in another way. Undefined for any other expression. */
-function inputsOf(expr: Expr): readonly Expr[] | undefined {
-  const isRoutine = expr.kind === 'cast' && expr.standsFor !== undefined && expr.standsFor !== 'approximation';
-  return isRoutine && expr.operand.kind === 'call' ? expr.operand.args.slice(1) : undefined;
-}
 
 /** Postgres's meaning names a value by calling a lambda with it. */
 function withoutLambdas(original: Expr): Expr {

@@ -7,7 +7,7 @@ import { mapInTurn } from '../../parser/walk.ts';
 import { insertRows, rowsOfWrite } from '../../storage/layout.ts';
 import type { Column, Privilege, Table } from '../../storage/objects.ts';
 import type { Binder } from '../binder.ts';
-import { assigned, isDefault, namedColumns } from '../columns.ts';
+import { assigned, isDefault, isPlainCast, namedColumns } from '../columns.ts';
 import { resolveTarget } from '../names.ts';
 import { written } from '../steps.ts';
 import { newRows } from './new-rows.ts';
@@ -90,10 +90,12 @@ async function proposedRows(binder: Binder, statement: Insert, table: Table): Pr
     );
   }
   if (source.kind === 'select' && source.items.length === count) {
+    const isBare = !source.groupBy && !source.distinctOn && !source.orderBy?.length;
     // A constant in the select list has no type yet, and takes its column's.
     const items = await mapInTurn(source.items, async (item, i) => {
       const isUntyped = item.expr.kind === 'parameter' || (item.expr.kind === 'literal' && item.expr.type === 'string');
-      return isUntyped ? { ...item, expr: await assigned(present(filled[i]), item.expr) } : item;
+      const isDirect = isUntyped || (isBare && isPlainCast(item.expr));
+      return isDirect ? { ...item, expr: await assigned(present(filled[i]), item.expr) } : item;
     });
     source = { ...source, items };
   }

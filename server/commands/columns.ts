@@ -151,7 +151,7 @@ async function retyped(
   call: Call,
   table: Table,
   column: Column,
-  { type, using, column: { at } }: Extract<ColumnChange, { kind: 'retype column' }>,
+  { type, rounds, using, column: { at } }: Extract<ColumnChange, { kind: 'retype column' }>,
 ): Promise<Table> {
   const { catalog } = call.transaction;
   if (table.key.includes(column.id)) checkKeyUnused(catalog, table);
@@ -161,7 +161,7 @@ async function retyped(
     throw new SqlError('invalid_parameter_value', 'a serial or identity column must keep an integer type', { at });
   await checkUnused(catalog, table, column, 'retype');
   const binder = definitionBinder(call, catalog);
-  const fresh = { ...column, type, inferred: undefined, unrounded: undefined, retyped: (column.retyped ?? 0) + 1 };
+  const fresh = { ...column, type, inferred: undefined, rounds, retyped: (column.retyped ?? 0) + 1 };
   const value = await assigned({ ...fresh, numbering: undefined }, using ?? columnRef(column.name));
   const { sql } = await rowExpression(binder, table, value, 'USING');
   const shaped = withColumns(catalog, table, replaced(table, fresh));

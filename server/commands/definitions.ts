@@ -53,7 +53,7 @@ export async function definedColumn(
   definition: ColumnDefinition,
   id: number,
 ): Promise<Column> {
-  const { name, type, notNull, comment, at } = definition;
+  const { name, type, rounds, notNull, comment, at } = definition;
   if (definition.numbering && !['SMALLINT', 'INTEGER', 'BIGINT'].includes(type))
     throw new SqlError('invalid_parameter_value', 'identity column type must be smallint, integer, or bigint', { at });
   const numbering = definition.numbering && {
@@ -63,7 +63,7 @@ export async function definedColumn(
   };
   return checkDefault(
     definitionBinder(call, catalog),
-    { id, name, type, notNull, default: definition.default?.text, comment, numbering },
+    { id, name, type, rounds, notNull, default: definition.default?.text, comment, numbering },
     at,
   );
 }

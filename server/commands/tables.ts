@@ -3,9 +3,10 @@
 import { SqlError, unsupported } from '../../parser/error.ts';
 import type { Query } from '../../parser/query.ts';
 import type { CreateSchema, CreateTable, CreateTableAs, CreateView, Creating, Option } from '../../parser/statement.ts';
+import { decimalType, digitsOf, FREE_DECIMAL, NARROW_PRECISION } from '../../parser/types.ts';
 import { allParts, mapInTurn } from '../../parser/walk.ts';
 import { storedQuery } from '../../planner/binder.ts';
-import { checkDistinct, columnsFromQuery, mayRound } from '../../planner/columns.ts';
+import { checkDistinct, columnsFromQuery, roundingOf } from '../../planner/columns.ts';
 import { resolve } from '../../planner/names.ts';
 import { Options } from '../../planner/options.ts';
 import type { Source } from '../../planner/sources.ts';
@@ -113,14 +114,30 @@ function withInferred(columns: readonly Column[], sources: readonly Source[]): C
   return columns.map((column) => (types.has(column.type) ? { ...column, inferred: true } : column));
 }
 
-/** A decimal's scale counts as declared if a cast in the query, or a column that it reads, was declared with its type. */
-function withUnrounded(columns: readonly Column[], written: Query, sources: readonly Source[]): Column[] {
-  const read = sources.flatMap((source) => ('table' in source ? source.table.columns.filter(mayRound) : []));
+/** Whether a query's column is computed, and not simply a column or a cast. */
+function isComputed(query: Query, place: number): boolean {
+  if (query.kind === 'set') return query.inputs.some((input) => isComputed(input, place));
+  const kinds = query.items.map(({ expr }) => expr.kind);
+  return !kinds.includes('star') && kinds[place] !== 'column' && kinds[place] !== 'cast';
+}
+
+/**
+ * Postgres gives a computed decimal no precision and no scale. Here it keeps its scale, rounds nothing, and has at least
+ * 18 digits. A scale counts as declared if a cast in the query, or a column that it reads, was declared with that type.
+ */
+function withRounding(columns: readonly Column[], written: Query, sources: readonly Source[]): Column[] {
+  const read = sources.flatMap((source) => ('table' in source ? source.table.columns : []));
   const casts = allParts(written).filter((part) => part.kind === 'cast');
-  const declared = new Set([...read, ...casts].map(({ type }) => type));
-  return columns.map((column) =>
-    column.type.startsWith('DECIMAL') && !declared.has(column.type) ? { ...column, unrounded: true } : column,
-  );
+  const declared = new Set([...read, ...casts].filter((each) => roundingOf(each) === 'all').map(({ type }) => type));
+  return columns.map((column, place) => {
+    const { type, inferred } = column;
+    if (!type.startsWith('DECIMAL') || inferred) return column;
+    if (declared.has(type) && !isComputed(written, place))
+      return { ...column, rounds: type.startsWith(FREE_DECIMAL) ? 'all' : undefined };
+    const digits = digitsOf(type);
+    const roomy = digits && decimalType({ ...digits, whole: Math.max(digits.whole, NARROW_PRECISION - digits.scale) });
+    return { ...column, type: roomy ?? type, rounds: 'none' };
+  });
 }
 
 export async function createTableAs(call: Call, statement: CreateTableAs): Promise<Completion> {
@@ -132,7 +149,7 @@ export async function createTableAs(call: Call, statement: CreateTableAs): Promi
       columnsFromQuery(await binder.declaredColumnsOf(query), statement.columns),
       binder.sources,
     );
-    const columns = withUnrounded(found, statement.query, binder.sources);
+    const columns = withRounding(found, statement.query, binder.sources);
     const locks = streamLocks(binder);
     if (statement.withData) await call.callAhead(binder, [query]);
     const plain: Table = { kind: 'table', ...place, ...properties, columns, key: [], dependsOn: [] };

@@ -63,3 +63,29 @@ SELECT * FROM generate_series(0, 1, 0.25) WITH ORDINALITY t (x, n) WHERE x > 0;
 SELECT trim_scale(generate_series(1::numeric, 0, -0.4));
 SELECT count(*) FROM generate_series(0.5, 0.4);
 SELECT generate_series(0.5, 1, 0);
+
+-- Expressions over a key of GROUP BY.
+CREATE TABLE lines (price numeric(12,2), qty int, weight float8, note text);
+INSERT INTO lines VALUES (10, 3, 1.005, '0.0012345678901234567'), (10, 3, 2.675, '100e-20'), (1.15, 1, 1e15, '0e-30');
+SELECT round(price / qty, 2), count(*) FROM lines GROUP BY price / qty HAVING price / qty * 2 > 0 ORDER BY 1;
+SELECT trim_scale(price / 100), trim_scale(price / 100 * 2) FROM lines GROUP BY price / 100 ORDER BY 1;
+SELECT qty::numeric AS amount, trim_scale(qty::numeric / 2) FROM lines GROUP BY 1 ORDER BY 1;
+SELECT round(weight::numeric, 2) FROM lines GROUP BY weight::numeric ORDER BY 1;
+
+-- Rounding that was asked for.
+SELECT round(note::numeric, 4), note::numeric::numeric(10,4), trim_scale(note::numeric(38,18)) FROM lines ORDER BY 3;
+SELECT trim_scale(note::numeric) FROM lines WHERE note LIKE '%e%' ORDER BY 1;
+SELECT weight::numeric(20,2), (weight / 7)::numeric(20,2), (weight / 7)::real::numeric(20,2) FROM lines ORDER BY 1;
+SELECT round(coalesce(price * power(1.21, 0.5), 0), 2)::text, round(12345678901234.56 * power(1.0, 0.5), 2) FROM lines WHERE qty = 1;
+CREATE TABLE declared (x numeric(38,18));
+INSERT INTO declared VALUES (0.01::float8 / 700), ('0.1234567890123456789');
+SELECT trim_scale(x) FROM declared;
+CREATE TABLE opened AS SELECT 0.00 AS amount;
+UPDATE opened SET amount = 125.50 RETURNING amount;
+SELECT trim_scale(lag(price, 1, '0.005') OVER ()) FROM lines WHERE qty = 1;
+
+-- Operands that no one type holds.
+SELECT round(100.00 / 1.0834567812345678901234567891, 14), trim_scale(a / b) FROM (VALUES (1.5::numeric(38,30), 3::numeric(38,30))) t (a, b);
+SELECT trim_scale(a / b) FROM (VALUES (5000000000000000000000::numeric(38,0), 1e18::numeric)) t (a, b);
+SELECT n < 1e20, -1e25 < n, n = 1e20 FROM (VALUES (99999999999999999999.9::numeric)) t (n);
+SELECT price * 1e6 > 1150000.00000000000000000000000000001, price >= 1.1499999999999999999999999999999999, price = 1.1500000000000000000000000000000000 FROM lines ORDER BY price;

@@ -64,4 +64,4 @@ SELECT name, count(*) FROM e JOIN (VALUES (1, 'one'), (2, 'it''s'), (3, NULL)) n
 SELECT sum(x) FROM (SELECT x FROM e ORDER BY id DESC LIMIT 7) last
 WITH ranked AS (SELECT id FROM e ORDER BY x DESC, id) SELECT * FROM (FROM ranked) q LIMIT 20
 SELECT id, n::numeric * w, (n / 7) * (id / 3.0), n / 524288, id / 1048576.0, n / 7 / 11, round(w / 7, 2), div(n, 0.3), power(n, 2), round(n::float8::numeric, 1) FROM v WHERE abs(w) < 1e9 ORDER BY id
-(id::float8 / 13)::numeric, (id::float8 * 1000003 / 17)::numeric, (id + 1000.125)::real::numeric
+(id::float8 / 13)::numeric, (id::float8 * 1000003 / 17)::numeric, (id::real + 1000.125::real)::numeric, (id::float8 / 7)::numeric(9, 2), round(sqrt(id * 1.0), 3)
