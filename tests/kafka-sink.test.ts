@@ -119,7 +119,7 @@ describe.runIf(available('kafka'))('a sink', () => {
     expect(await status('raised', 'rows_rejected')).toBe('0');
   });
 
-  test("keeps the rejects of a dynamic table's initial rows, for those who may read it", async () => {
+  test("keeps the rejects of a dynamic table's initial rows, for those who may read its past", async () => {
     await kafka.createTopic('derived', { configs: { 'max.message.bytes': 1000 } });
     await db.query(`CREATE TABLE sizes AS SELECT range::int AS id FROM range(4); CREATE ROLE outsider LOGIN;
       CREATE DYNAMIC TABLE derived TARGET_LAG = '1 minute' AS SELECT id, repeat('x', id % 2 * 2000) AS v FROM sizes`);
@@ -133,6 +133,9 @@ describe.runIf(available('kafka'))('a sink', () => {
     const outsider = await server.connect({ user: 'outsider' });
     expect(await outsider.rows(keys)).toEqual([]);
     await db.query('GRANT SELECT ON derived TO outsider');
+    // They are rows from before the grant.
+    expect(await outsider.rows(keys)).toEqual([]);
+    await db.query('GRANT USAGE ON CONNECTION k TO outsider; ALTER SINK derived OWNER TO outsider');
     expect(await outsider.rows(keys)).toEqual([['{"id":1}'], ['{"id":3}']]);
     await db.query('ALTER SINK derived SET ON_ERROR = ABORT; INSERT INTO sizes VALUES (5)');
     await db.query('REFRESH DYNAMIC TABLE derived');

@@ -1,5 +1,6 @@
 /** The `sys` views of streams and sinks. */
 import { displayName } from '../../parser/quote.ts';
+import { Rights } from '../../planner/rights.ts';
 import { columnById } from '../../storage/catalog.ts';
 import { liveTable, META } from '../../storage/layout.ts';
 import { horizonOf, positionOf } from '../../storage/moment.ts';
@@ -60,15 +61,21 @@ interface Extension<T> {
   join(items: readonly T[], observed: Observed): string;
 }
 
-/** The reason of a reject quotes the row's key, so it shows only to those who may read the table. */
+/** A sink's rejects are rows of its table's past, so a role needs as much of that past as the sink's owner has. */
+export function seesRejects(sink: Sink, { catalog, rights }: Observed): boolean {
+  const table = catalog.stored(sink.tableId);
+  return rights.holds(table, 'SELECT') && rights.readsSince(table) <= new Rights(catalog, sink.owner).readsSince(table);
+}
+
+/** The reason of a reject quotes the row's key, so it shows only to those who see the reject. */
 const SINK_REJECTS: Extension<Sink> = {
   columns: {
     rows_rejected: ['BIGINT', 'coalesce(rejected, 0)'],
     warnings: ['BIGINT', 'coalesce(warnings, 0)'],
     last_warning: ['VARCHAR', 'last_warning'],
   },
-  join(all, { catalog, rights }) {
-    const readable = all.filter(({ tableId }) => rights.holds(catalog.stored(tableId), 'SELECT'));
+  join(all, observed) {
+    const readable = all.filter((sink) => seesRejects(sink, observed));
     return `LEFT JOIN (SELECT pipe_id AS own_id, count(*) AS rejected FROM ${rowsOfOwners(META.rejects, 'pipe_id', all)} GROUP BY 1) USING (own_id)
       LEFT JOIN (SELECT object_id AS own_id, warnings FROM (${openWarnings(all)})) USING (own_id)
       LEFT JOIN (SELECT object_id AS own_id, last_warning FROM (${openWarnings(readable)})) USING (own_id)`;

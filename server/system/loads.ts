@@ -3,7 +3,8 @@
 import { quoteText } from '../../parser/quote.ts';
 import { META } from '../../storage/layout.ts';
 import type { CatalogObject } from '../../storage/objects.ts';
-import { nameOf, type Observed, rowsOf, rowsOfOwners, type SystemView, storedView, visible } from './view.ts';
+import { seesRejects } from './consumers.ts';
+import { among, nameOf, type Observed, rowsOf, rowsOfOwners, type SystemView, storedView, visible } from './view.ts';
 
 /** Joins a table of load records to the names of their tables, pipes and sinks. A sink's id is stored as `pipe_id`. */
 function withNames(table: string, observed: Observed): string {
@@ -44,6 +45,14 @@ export const loadHistory = storedView(
   (observed) => withNames(META.loads, observed),
 );
 
+/** A sink's rejects have no user. Those of a sink that was dropped are left to the roles that read all of the table's past. */
+function shownRejects(observed: Observed): string {
+  const { catalog, rights } = observed;
+  const sinks = catalog.all('sink').filter((sink) => seesRejects(sink, observed));
+  const tables = visible(observed, 'table', 'dynamic table').filter((table) => rights.readsSince(table) === 0);
+  return `(FROM ${META.rejects} WHERE user_name IS NOT NULL OR ${among('pipe_id', sinks)} OR ${among('table_id', tables)})`;
+}
+
 export const rejects = storedView(
   {
     rejected_at: ['TIMESTAMPTZ', 'time'],
@@ -60,7 +69,7 @@ export const rejects = storedView(
     job_id: ['VARCHAR', 'job_id'],
     sink_name: ['VARCHAR', 'sink_name'],
   },
-  (observed) => withNames(META.rejects, observed),
+  (observed) => withNames(shownRejects(observed), observed),
 );
 
 const FILE_STATE = {

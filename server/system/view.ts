@@ -84,7 +84,11 @@ export function asStored<Item>(columns: Columns<Item>): Record<string, readonly 
 
 /** The rows that belong to some objects. Filtered by themselves, or a user's condition could be tried on the others' rows, and quote one in its error. */
 export function rowsOfOwners(table: string, column: string, owners: readonly { readonly id: number }[]): string {
-  return `(FROM ${table} WHERE ${column} IN (${owners.map(({ id }) => id).join(', ') || 'NULL'}) OFFSET 0)`;
+  return `(FROM ${table} WHERE ${among(column, owners)} OFFSET 0)`;
+}
+
+export function among(column: string, objects: readonly { readonly id: number }[]): string {
+  return `${column} IN (${objects.map(({ id }) => id).join(', ') || 'NULL'})`;
 }
 
 export function timeOf(milliseconds: number | undefined): Date | undefined {
