@@ -8,7 +8,7 @@ import { DAY, HOUR, MINUTE } from './time-fields.ts';
 /** Template text for the three parts of the interval `$1`. */
 export const MONTHS = "(date_part('year', $1) * 12 + date_part('month', $1))";
 export const DAYS = "date_part('day', $1)";
-export const CLOCK = `(date_part('hour', $1) * ${HOUR} + date_part('minute', $1) * ${MINUTE} + date_part('microseconds', $1))`;
+export const CLOCK = `CAST(date_part('hour', $1) * ${HOUR} + date_part('minute', $1) * ${MINUTE} + date_part('microseconds', $1) AS BIGINT)`;
 
 const PARTS: Readonly<Record<string, string>> = {
   years: 'to_years(CAST($1 AS INTEGER))',

@@ -7,7 +7,11 @@ import type { TypeOf } from '../scope.ts';
 import { typedAs } from './casts.ts';
 import { decimalSeries } from './numbers.ts';
 import { numberOf, type Rule, sql, stringOf, unless } from './template.ts';
-import { asType } from './time-arithmetic.ts';
+import { asType, constantInterval } from './time-arithmetic.ts';
+
+/** A step of days that ends in a repeated hour ends in the later one, which may then lie past the end. */
+const DAILY = `list_filter(list_transform(generate_series($1, $2, $3), lambda day, place:
+  CASE WHEN place = 1 THEN day ELSE CAST(CAST(day AS TIMESTAMP) AS TIMESTAMPTZ) END), lambda day: day <= greatest($1, $2))`;
 
 /** DuckDB would give no rows. */
 function checkedStep(step: Expr, zero: string): Promise<Expr> {
@@ -34,7 +38,10 @@ async function seriesOf(expr: Call, typeOf: TypeOf): Promise<{ series: Call; typ
   const moment = known.includes('TIMESTAMP') && !known.includes('TIMESTAMPTZ') ? 'TIMESTAMP' : 'TIMESTAMPTZ';
   const typed = async (arg: Expr, i: number): Promise<Expr> =>
     i < 2 ? asType(arg, moment) : checkedStep(asType(arg, 'INTERVAL'), "INTERVAL '0'");
-  return { series: { ...expr, args: await mapInTurn(expr.args, typed) } };
+  const args = await mapInTurn(expr.args, typed);
+  const step = expr.args[2] && constantInterval(asType(expr.args[2], 'INTERVAL'));
+  const daily = moment === 'TIMESTAMPTZ' && step?.days && !step.micros ? await sql(DAILY, ...args) : undefined;
+  return { series: daily?.kind === 'call' ? daily : { ...expr, args } };
 }
 
 /** In a select list. */

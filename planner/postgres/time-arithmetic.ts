@@ -1,5 +1,5 @@
 /** Adding, subtracting and comparing dates, times and intervals. */
-import { call, cast, operator } from '../../parser/build.ts';
+import { call, cast, operator, text } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
 import { quoteText } from '../../parser/quote.ts';
@@ -8,7 +8,7 @@ import { mapInTurn } from '../../parser/walk.ts';
 import { asNumber } from '../numerals.ts';
 import type { TypeOf } from '../scope.ts';
 import { typedAs } from './casts.ts';
-import { readInterval } from './interval-input.ts';
+import { type Interval, readInterval } from './interval-input.ts';
 import { CLOCK, DAYS, inDays, MONTHS } from './intervals.ts';
 import { isUntyped, type Rule, type Rules, sql, stringOf, textOf, unless } from './template.ts';
 import { isTemporal, timeCast } from './time-casts.ts';
@@ -43,22 +43,32 @@ function beside(name: string, value: Expr, type: string): Expr {
   }
 }
 
-/** Whether an interval surely has only months, only days or only a time. */
-function hasOnePart(span: Expr): boolean {
-  if (span.kind === 'call') return /^to_[a-z]+s$/.test(span.name);
+export function constantInterval(span: Expr): Interval | undefined {
   const written = span.kind === 'cast' ? stringOf(span.operand) : undefined;
-  return written !== undefined && Object.values(readInterval(written)).filter(Boolean).length < 2;
+  return written === undefined ? undefined : readInterval(written);
 }
 
-/** Postgres takes months, then days, then the time. Going back, DuckDB starts with the time, and may end an hour off. */
+/**
+ * Postgres takes months, then days, then the time, and a day that ends in a repeated hour ends in the later one. DuckDB
+ * may start with the time, and may choose the earlier hour. So days are counted on the clocks.
+ */
 function moved(sign: string, moment: Expr, span: Expr): Promise<Expr> | Expr {
-  if (hasOnePart(span)) return operator(sign, moment, span);
-  const steps = [
-    `to_months(CAST(${MONTHS} AS INTEGER))`,
-    `to_days(CAST(${DAYS} AS INTEGER))`,
-    `to_microseconds(${CLOCK})`,
-  ];
-  return sql(['$2', ...steps].join(` ${sign} `), span, moment);
+  const known = constantInterval(span);
+  if (!known) {
+    const afterMonths = `$2 ${sign} to_months(CAST(${MONTHS} AS INTEGER))`;
+    const afterDays = `CAST(CAST(${afterMonths} AS TIMESTAMP) ${sign} to_days(CAST(${DAYS} AS INTEGER)) AS TIMESTAMPTZ)`;
+    return sql(
+      `CASE WHEN ${DAYS} = 0 THEN ${afterMonths} ELSE ${afterDays} END ${sign} to_microseconds(${CLOCK})`,
+      span,
+      moment,
+    );
+  }
+  const step = (from: Expr, count: bigint, unit: string): Expr =>
+    count === 0n ? from : operator(sign, from, cast(text(`${count} ${unit}`), 'INTERVAL'));
+  const afterMonths = step(moment, known.months, 'months');
+  const afterDays =
+    known.days === 0n ? afterMonths : cast(step(cast(afterMonths, 'TIMESTAMP'), known.days, 'days'), 'TIMESTAMPTZ');
+  return step(afterDays, known.micros, 'microseconds');
 }
 
 /** Addition and subtraction where DuckDB lacks the operator or gives another answer. `type` is that of `left`. */

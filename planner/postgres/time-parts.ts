@@ -163,7 +163,7 @@ function truncated(unit: string, local: string): string {
   if (!years) return `date_trunc('${unit}', ${local})`;
   const first = unit === 'decade' ? 0 : 1;
   const year = `${floored(`${part('year', local)} - ${first}`, years)} * ${years} + ${first}`;
-  return `CASE WHEN isinf(${local}) THEN ${local} ELSE make_timestamp(${year}, 1, 1, 0, 0, 0) END`;
+  return `CASE WHEN isinf(${local}) THEN ${local} ELSE make_timestamp(CAST(${year} AS BIGINT), 1, 1, 0, 0, 0) END`;
 }
 
 /** Within a day the offset stays, which matters in the hour that the clocks repeat. */
@@ -176,7 +176,7 @@ function truncatedIn(zone: string, unit: string): string {
 /** In the session's zone. DuckDB's own would move the first of two repeated hours to the second. */
 function truncatedClock(unit: string, size: number): string {
   const local = size > SECOND ? `(epoch_us($1) + ${part('timezone')} * ${SECOND})` : 'epoch_us($1)';
-  const start = `make_timestamptz(epoch_us($1) - (${local} % ${size} + ${size}) % ${size})`;
+  const start = `make_timestamptz(CAST(epoch_us($1) - (${local} % ${size} + ${size}) % ${size} AS BIGINT))`;
   return unit === 'microsecond' ? '$1' : `coalesce(${start}, $1)`;
 }
 

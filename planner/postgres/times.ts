@@ -110,7 +110,7 @@ export const TIME_RULES: Rules = {
   ...Object.fromEntries(
     Object.entries(JUSTIFICATIONS).map(([name, template]): [string, Rule] => [
       name,
-      ({ args: [value] }) => value && sql(template, typedAs(value, 'INTERVAL')),
+      ({ args: [value] }) => value && sql(template, asType(value, 'INTERVAL')),
     ]),
   ),
   timezone,

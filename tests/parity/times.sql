@@ -167,3 +167,8 @@ SELECT interval '36:30'::time, time '10:30'::interval, timestamptz '2024-03-05 1
 SET TIME ZONE 'America/New_York';
 SELECT timestamptz '2024-11-03 06:30+00' - interval '1 mon 3 days 04:05:06', timestamptz '1800-01-01 00:00+00'::text;
 SELECT date_trunc('hour', timestamptz '2024-11-03 05:30+00', 'America/New_York'), date_trunc('hour', timestamptz '2024-11-03 05:30+00');
+SELECT t + interval '1 day', t + span, t - interval '1 mon 1 day 1 hour' FROM (VALUES (timestamptz '2024-11-02 01:30', interval '1 day')) AS v(t, span);
+SELECT * FROM generate_series(timestamptz '2024-11-02 01:30', '2024-11-05', '1 day') WITH ORDINALITY;
+SELECT generate_series(date '2024-11-04', date '2024-11-02', '-1 day')::date;
+SELECT day FROM (VALUES (date '2024-03-09')) AS v(d), generate_series(d, d + 2, interval '1 day') AS day ORDER BY day;
+SELECT now() + NULL::interval, date_trunc('hour', NULL::timestamptz), date_trunc('century', NULL::timestamp), justify_hours(NULL);
