@@ -64,6 +64,9 @@ describe('a view answers for the querying session', () => {
     await db.query("SET app.tenant = 'ann'");
     expect(await codeOf(db, "SET ROLE bob; SET app.tenant = 'bob'; SELECT 1 / 0; RESET ROLE")).toBe('22012');
     expect(await db.rows('SELECT current_user, id FROM of_tenant')).toEqual([['penstock', '1']]);
+    await db.query("SET app.tenant = 'bob'; SELECT 1");
+    expect(await codeOf(db, 'SELECT 1 / 0')).toBe('22012');
+    expect(await db.value('SELECT id FROM of_tenant')).toBe('2');
   });
 
   test('a local setting holds for the rest of its own statement', async () => {

@@ -12,6 +12,8 @@ type Of<K extends SessionStatement['kind']> = Extract<SessionStatement, { kind: 
 export class Control {
   block?: Block;
   private preferences: Preferences;
+  /** What a failure restores after a SET that begins a message. It opens no block, so a lone write after it is still retried. */
+  private beforeSet?: Preferences;
 
   /** `check` refuses settings that name something which is missing or closed to the session. */
   constructor(
@@ -106,7 +108,8 @@ export class Control {
 
   /** Gives the command tag. */
   async run(statement: SessionStatement, signal: AbortSignal, more: boolean): Promise<string> {
-    if (more && (statement.kind === 'begin' || statement.kind === 'set')) this.open();
+    if (more && (statement.kind === 'begin' || (statement.kind === 'set' && statement.local))) this.open();
+    if (more && statement.kind === 'set' && !this.block) this.beforeSet ??= this.preferences;
     if (statement.kind === 'set') this.set(statement);
     else if (statement.kind === 'savepoint') await this.savepoint(statement, signal);
     else if (statement.kind === 'begin') this.begin(statement);
@@ -118,11 +121,12 @@ export class Control {
   }
 
   private async commit(): Promise<void> {
-    const { block, preferences } = this;
+    const { block, preferences, beforeSet } = this;
     this.block = undefined;
+    this.beforeSet = undefined;
     this.preferences = { now: preferences.lasting, lasting: preferences.lasting };
     await block?.transaction.commit().catch((error: unknown) => {
-      this.preferences = block.before;
+      this.preferences = beforeSet ?? block.before;
       if (block.hasUpsert && failedWith(error, 'unique_violation')) throw concurrentUpdate();
       throw inUserTerms(error, block.transaction.catalog);
     });
@@ -140,7 +144,8 @@ export class Control {
   async rollBack(): Promise<void> {
     const { block } = this;
     this.block = undefined;
-    this.preferences = block?.before ?? this.preferences;
+    this.preferences = this.beforeSet ?? block?.before ?? this.preferences;
+    this.beforeSet = undefined;
     await block?.transaction.end();
   }
 }
