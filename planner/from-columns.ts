@@ -136,7 +136,9 @@ async function merged({ pair: [a, b], types }: SharedColumn, join: Join, typeOf:
   if (join.type === 'FULL') return { ...a, expr: either };
   const [kept, own] = join.type === 'RIGHT' ? [b, types[1]] : [a, types[0]];
   const isAlike = types[0] === types[1] || types.every((type) => isInteger(type ?? '')) || types.every(isDecimal);
-  const common = either && !isAlike ? await typeOf(either) : undefined;
+  // DuckDB compares these two, but has no common type for them.
+  const isZoned = types.includes('TIME') && types.includes('TIMETZ');
+  const common = isZoned ? 'TIMETZ' : either && !isAlike ? await typeOf(either) : undefined;
   return kept.expr && common && common !== own ? { ...kept, expr: cast(kept.expr, common), isConverted: true } : kept;
 }
 
