@@ -5,11 +5,11 @@
 import { call, cast, form, NULL, number, operator } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
 import type { Call, Expr } from '../../parser/query.ts';
-import { decimalType } from '../../parser/types.ts';
+import { decimalType, digitsOf } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import type { TypeOf } from '../scope.ts';
 import { type Decimal, decimalOf, exprOf, product, quotient, sum } from './decimals.ts';
-import { type Rule, type Rules, sql, unchanged } from './template.ts';
+import { type Rule, type Rules, sql, unchanged, unless } from './template.ts';
 import { isVolatile } from './volatile-operands.ts';
 
 const [MAX_WHOLE_DIGITS, MAX_DIGITS, MAX_SCALE, COUNT_DIGITS] = [10, 12, 9, 12];
@@ -57,13 +57,28 @@ async function exactVariance(expr: Call, typeOf: TypeOf): Promise<Expr | undefin
   const count = await total('count', { ...value, scale: 0 }, COUNT_DIGITS);
   const plain = await total('sum', value, value.whole + COUNT_DIGITS);
   const squares = await total('sum', await product(value, value), 2 * value.whole + COUNT_DIGITS);
-  const spread = sum('-', await product(count, squares), await product(plain, plain));
+  const scatter = sum('-', await product(count, squares), await product(plain, plain));
   const degrees = expr.name === 'var_pop' ? count : sum('-', count, present(await decimalOf(number(1), typeOf)));
   const divisor = await product(count, degrees);
-  return exprOf(await quotient(spread, { ...divisor, expr: call('nullif', divisor.expr, number(0)) }));
+  return exprOf(await quotient(scatter, { ...divisor, expr: call('nullif', divisor.expr, number(0)) }));
 }
 
-const variance: Rule = async (expr, typeOf) => (await exactVariance(expr, typeOf)) ?? direct(1, [0])(expr, typeOf);
+const TOO_CLOSE = unless(
+  '$2 < $3 AND (CAST($3 AS DOUBLE) - CAST($2 AS DOUBLE)) * 1e10 < abs(CAST($3 AS DOUBLE))',
+  'feature_not_supported',
+  "'cannot compute the spread of values that agree in their first 10 digits: subtract a constant from them first'",
+  '$1',
+);
+
+/** A spread in doubles. Long exact numbers lose their last digits there, so it is refused if they differ only in those. */
+const spread: Rule = async (expr, typeOf) => {
+  const result = await direct(1, [0])(expr, typeOf);
+  const digits = result && digitsOf(await typeOf(present(expr.args[0])));
+  if (!result || !digits || digits.whole + digits.scale <= MAX_DIGITS) return result;
+  return sql(TOO_CLOSE, result, ...['min', 'max'].map((name): Call => ({ ...expr, name, distinct: false })));
+};
+
+const variance: Rule = async (expr, typeOf) => (await exactVariance(expr, typeOf)) ?? spread(expr, typeOf);
 
 /** A template over the sums of squares of x and of y, their sum of products, and their means. DuckDB would give NaN for NULL. */
 function regression(template: string): Rule {
@@ -82,9 +97,9 @@ function regression(template: string): Rule {
 
 export const STATISTIC_RULES: Rules = {
   ...unchanged('regr_avgx regr_avgy'),
-  stddev: direct(1, [0]),
-  stddev_pop: direct(1, [0]),
-  stddev_samp: direct(1, [0]),
+  stddev: spread,
+  stddev_pop: spread,
+  stddev_samp: spread,
   variance,
   var_pop: variance,
   var_samp: variance,

@@ -26,6 +26,10 @@ SELECT power(0.0, -1);
 SELECT power(-8.0, 0.5);
 SELECT floor(log(10, 1000)), round(sqrt(6.25)), sqrt(6.25)::int, round(stddev_pop(x)) FROM (VALUES (1), (2)) t (x);
 
+SELECT round(stddev(x), 6) FROM (VALUES (1700000000000), (1700000001000), (1700000005000)) t (x);
+-- differs in error: a double cannot tell these apart
+SELECT stddev(x) FROM (VALUES (9007199254740991), (9007199254740992), (9007199254740993)) t (x);
+
 -- Constants and casts.
 SELECT 1.5e3, 1.5e-3, 1e20 + 1, 1e-20 * 2, -12345678901234567890123, 1e300::float8, 1e-300 < 1;
 SELECT 0.1234567890123456789012::numeric, '123456789012345678901234'::numeric;
