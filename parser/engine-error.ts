@@ -1,4 +1,4 @@
-import { type Condition, messageOf, SqlError } from './error.ts';
+import { type Condition, messageOf, SqlError, unsupported } from './error.ts';
 import { PRIVATE, RAISABLE } from './quote.ts';
 
 /** What DuckDB reports under `errors_as_json`. */
@@ -50,6 +50,9 @@ const RULES: readonly (readonly [RegExp, Condition])[] = [
   [/^IO/, 'io_error'],
   [/^Invalid/, 'data_exception'],
 ];
+
+/** How DuckDB fails to plan some correlated subqueries. */
+const UNFLATTENED = /^(Failed to bind column reference|LogicalAggregate::GetExpression)/;
 
 const NO_ROOM = /No space left on device|File too large|Disk quota exceeded/i;
 const FREE_SPACE = "Free space on the data directory's disk. No restart is needed.";
@@ -103,6 +106,10 @@ export function engineError(error: unknown, sql: string): SqlError {
     const raised = RAISABLE.find((each) => each === condition);
     if (raised) return new SqlError(raised, message.join(':'));
   }
+  if (report.exception_type === 'INTERNAL' && UNFLATTENED.test(text))
+    return unsupported("this use of an outer query's columns in a subquery", {
+      hint: 'Write the subquery as a join, or move its WITH or its aggregate to the outer query.',
+    });
   const condition = RULES.find(([rule]) => rule.test(`${report.exception_type}: ${text}`))?.[1] ?? 'internal_error';
   const at = report.position === undefined ? undefined : markedPosition(sql, Number(report.position));
   const [first = text, ...rest] = text.split('\n');

@@ -31,7 +31,7 @@ import type { Binding, Column, Identity, Stored, StoredQuery, Stream, View } fro
 import { CallSplitter, misplacedCall } from './calls.ts';
 import { withoutCarriedColumns } from './carried-columns.ts';
 import { columnNameOf } from './column-names.ts';
-import { findColumn, keyReference, setKeyReference, withoutSiblings } from './column-references.ts';
+import { findColumn, keyReference, setKeyReference, withKeysQualified, withoutSiblings } from './column-references.ts';
 import { checkDistinctOn, checkTableFunction, serverFunction } from './functions.ts';
 import { bindPoint, tableChanges } from './history.ts';
 import { type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
@@ -158,7 +158,10 @@ export class Binder {
       limit: await this.optional(query.limit, scope),
       offset: await this.optional(query.offset, scope),
     };
-    const bound = whole.kind === 'select' ? await withDependentColumns(whole, this.sources) : whole;
+    const bound =
+      whole.kind === 'select'
+        ? await withKeysQualified(await withDependentColumns(whole, this.sources), inner, this.context.describe)
+        : whole;
     const isOutermost = bound.kind === 'select' && !outer.parent && !outer.isInlined;
     const { describe } = this.context;
     const open = isOutermost ? await withoutNeedlessBarriers(bound, typesIn(inner, describe)) : bound;

@@ -6,9 +6,9 @@
 import { number } from '../parser/build.ts';
 import { present, SqlError, unsupported } from '../parser/error.ts';
 import { printExpr } from '../parser/printer.ts';
-import type { Expr, SelectItem, SetOperation } from '../parser/query.ts';
+import type { Expr, Select, SelectItem, SetOperation } from '../parser/query.ts';
 import type { Describe } from '../parser/scratch-database.ts';
-import { childrenOf } from '../parser/walk.ts';
+import { childrenOf, contains, mapChildrenAsync, mapInTurn } from '../parser/walk.ts';
 import { expandStars, type FromColumn, fromColumns, isSameName, nameOf, resultNames } from './from-columns.ts';
 import { withItsText } from './postgres/correlated-intervals.ts';
 import { isStoredQuery, leavesOf, outwards, type Scope } from './scope.ts';
@@ -145,4 +145,35 @@ export async function setKeyReference(
   const names = (await resultNames(query, scope, describe)) ?? [];
   const place = key.path.length === 1 && name !== undefined ? names.indexOf(name) : -1;
   return place >= 0 && names.some((each) => each !== name && isSameName(each, name)) ? number(place + 1) : key;
+}
+
+/**
+ * A bound query in whose HAVING and ORDER BY each copy of a group key reads the FROM. DuckDB would take a name in it for
+ * the result column of that name, as the column itself is not a key.
+ */
+export async function withKeysQualified(query: Select, scope: Scope, describe: Describe): Promise<Select> {
+  const { groupBy, items, having, orderBy } = query;
+  if (typeof groupBy !== 'object') return query;
+  const isOutput = (expr: Expr): expr is Column =>
+    expr.kind === 'column' && expr.path.length === 1 && items.some(({ alias }) => isSameName(alias, expr.path[0]));
+  const meant = (key: Expr): Expr | undefined => {
+    if (key.kind === 'literal') return items[Number(key.text) - 1]?.expr;
+    return isOutput(key) ? items.find(({ alias }) => alias === key.path[0])?.expr : key;
+  };
+  const keys = groupBy.keys
+    .flatMap((key) => meant(key) ?? [])
+    .filter((key) => key.kind !== 'column' && contains(key, isOutput));
+  if (keys.length === 0) return query;
+  const texts = new Set(keys.map((key) => printExpr(key)));
+  const qualified = async (expr: Expr): Promise<Expr> =>
+    isOutput(expr) && (await candidates(expr.path, scope, describe))?.some((each) => each.expr)
+      ? ((await findColumn(expr, scope, describe, true))?.expr ?? expr)
+      : mapChildrenAsync(expr, qualified);
+  const visit = (expr: Expr): Promise<Expr> =>
+    texts.has(printExpr(expr)) ? qualified(expr) : mapChildrenAsync(expr, visit);
+  return {
+    ...query,
+    having: having && (await visit(having)),
+    orderBy: orderBy && (await mapInTurn(orderBy, async (order) => ({ ...order, expr: await visit(order.expr) }))),
+  };
 }

@@ -12,7 +12,7 @@ const SINE = `(CASE WHEN signbit($1) THEN -1 ELSE 1 END * ${sine('CASE WHEN turn
 const COSINE = `(${sine('CASE WHEN turn <= 180 THEN 90 - turn ELSE turn - 270 END')})`;
 
 function ratio(above: string, below: string): string {
-  return `CASE WHEN ${below} = 0 THEN ${above} * CAST('Infinity' AS DOUBLE) WHEN ${above} = 0 THEN 0 ELSE ${above} / ${below} END`;
+  return `CASE WHEN ${below} = 0 THEN ${above} * CAST(CASE WHEN signbit(${below}) THEN '-Infinity' ELSE 'Infinity' END AS DOUBLE) WHEN ${above} = 0 THEN 0 ELSE ${above} / ${below} END`;
 }
 
 function ofFloats(count: number, template: string): Rule {

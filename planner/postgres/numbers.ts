@@ -109,18 +109,21 @@ const average: Rule = async (expr, typeOf) => {
   return exprOf(await quotient(present(total), present(count)));
 };
 
-function bucket(inside: string): string {
-  const message = "'width_bucket takes two different bounds and a count above zero'";
+const FLOAT_FAULT = 'isnan(CAST($1 AS DOUBLE)) OR NOT isfinite(CAST($2 AS DOUBLE)) OR NOT isfinite(CAST($3 AS DOUBLE))';
+
+function bucket(inside: string, fault = 'false'): string {
+  const message = "'width_bucket takes a number, two different finite bounds and a count above zero'";
   const place = `CASE WHEN $2 < $3 AND $1 < $2 OR $2 > $3 AND $1 > $2 THEN 0
     WHEN $2 < $3 AND $1 >= $3 OR $2 > $3 AND $1 <= $3 THEN $4 + 1 ELSE ${inside} + 1 END`;
-  return `CAST(${unless('$4 <= 0 OR $2 = $3', 'invalid_argument_for_width_bucket_function', message, place)} AS INTEGER)`;
+  return `CAST(${unless(`$4 <= 0 OR $2 = $3 OR ${fault}`, 'invalid_argument_for_width_bucket_function', message, place)} AS INTEGER)`;
 }
 
 const widthBucket: Rule = async ({ args }, typeOf) => {
   if (args.length === 2) return bucketAmong(present(args[0]), present(args[1]), typeOf);
   if (args.length !== 4) return undefined;
   const exact = await decimalsOf(args, typeOf);
-  if (!exact) return sql(bucket('floor($4 * ((CAST($1 AS DOUBLE) - $2) / (CAST($3 AS DOUBLE) - $2)))'), ...args);
+  if (!exact)
+    return sql(bucket('floor($4 * ((CAST($1 AS DOUBLE) - $2) / (CAST($3 AS DOUBLE) - $2)))', FLOAT_FAULT), ...args);
   return withDecimals(exact as [Decimal, Decimal, Decimal, Decimal], async (all) => {
     const [value, low, high, count] = all;
     const inside = await wholeQuotient(await product(sum('-', value, low), count), sum('-', high, low));

@@ -114,6 +114,8 @@ export async function checkJoin(join: Join, scope: Scope, describe: Describe): P
       throw unsupported(`a NATURAL join of "${left}" with "${right}", which differ only in case,`, {
         hint: 'Join with ON.',
       });
+    if (types.includes('TIME') && types.includes('TIMETZ'))
+      throw unsupported('joining a time with a timetz by name', { hint: 'Join with ON, and cast one side.' });
     checkComparable(types, '=', undefined, 'datatype_mismatch');
   }
 }

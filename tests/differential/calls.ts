@@ -56,10 +56,12 @@ function probe(sql: string, values: readonly Value[]): Probe {
 
 function withoutColumns(signature: Signature, pools: readonly Pool[], random: Random): Probe {
   const values = pools.map((each) => draw(random, each, 0.4));
+  // Beside an array or a bit string, a string with no cast would be read as one.
+  const takesOtherType = signature.name === '||' && signature.types[0] !== signature.types[1];
   const select = (args: readonly string[]): string =>
     `SELECT ${signature.kind === 'set' && random.chance(0.5) ? '* FROM ' : ''}${written(signature, args)}`;
   if (random.chance(0.65) || signature.name === 'extract')
-    return probe(select(values.map(random.chance(0.5) ? bare : constant)), values);
+    return probe(select(values.map(random.chance(0.5) && !takesOtherType ? bare : constant)), values);
   return { ...probe(select(pools.map(({ type }, i) => `$${i + 1}::${type}`)), values), parameters: values.map(textOf) };
 }
 

@@ -75,7 +75,9 @@ function mixed(random: Random, type: string): Probe {
     () => `SELECT ${a} ${name} ${random.pick(['ANY', 'ALL'])} (SELECT ${constant(second)})`,
     () => `SELECT v FROM (SELECT ${a} AS v) x LEFT JOIN (SELECT ${constant(second)} AS v) y USING (v)`,
   ])();
-  return { ...probe(sql, [first, second]), parameters: sql.includes('$1') ? [textOf(second)] : undefined };
+  // Values of char(n) that differ in their trailing blanks are ties.
+  const isUnordered = [type, kindred].includes('char(3)');
+  return { ...probe(sql, [first, second]), isUnordered, parameters: sql.includes('$1') ? [textOf(second)] : undefined };
 }
 
 /** Text that is compared with a number or a date could be read as either, so it must be refused. */

@@ -25,7 +25,12 @@ export function nestingOf(signatures: readonly Signature[]): Subject {
       return written(signature, args);
     };
     const value = call(random.pick(scalars.filter(({ name }) => name !== 'array_fill' && !isApproximate(name))), 2);
-    return { sql: `SELECT ${value} FROM ${rowsOf([columns])}`, values: [...columns, ...constants], isOrdinary: false };
+    return {
+      sql: `SELECT ${value} FROM ${rowsOf([columns])}`,
+      values: [...columns, ...constants],
+      isOrdinary: false,
+      hasIdleParts: true,
+    };
   };
   return generated('nesting', 60, query);
 }

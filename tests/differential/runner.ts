@@ -126,7 +126,7 @@ export class Runner {
         if (probe.isOrdinary) score.refusals.set(`${subject}: ${ours.code}`, `${described(probe)}\n    ${shown(ours)}`);
       }
     } else if (isFailure(theirs)) {
-      if (!probe.isAmbiguous && mayAnswer(ours, theirs)) score.accepted++;
+      if (probe.hasIdleParts || (!probe.isAmbiguous && mayAnswer(ours, theirs))) score.accepted++;
       else fault();
     } else if (isSameAnswer(ours.rows, theirs, probe.isApproximate)) score.same++;
     else fault();

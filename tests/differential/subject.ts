@@ -33,6 +33,8 @@ export interface Probe {
   readonly isOrdinary: boolean;
   /** Set for a root, a logarithm or the like, which is computed as a float even of exact numbers. */
   readonly isApproximate?: boolean;
+  /** Set if a part whose value is not needed could fail, which only Postgres would notice. */
+  readonly hasIdleParts?: boolean;
   /** Set if Postgres refuses the query, and it has several readings. */
   readonly isAmbiguous?: boolean;
   /** Set if the query does not order its rows. */

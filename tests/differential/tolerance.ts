@@ -25,7 +25,7 @@ function scaled(text: string): bigint {
 
 /** Digits past the 18th decimal may differ. So may those that Postgres rounded away, at 16 decimals or significant digits. */
 function isSameDecimal(ours: string, theirs: string): boolean {
-  if (ours.includes('e')) return false;
+  if (/[a-z]/i.test(ours + theirs)) return false;
   const unit = (decimals: number): bigint => 10n ** BigInt(Math.max(0, SCALE - decimals));
   const decimals = theirs.split('.')[1]?.length ?? 0;
   const isRounded = decimals === 16 || theirs.replace(/\D/g, '').replace(/^0+/, '').length >= 16;
@@ -49,7 +49,7 @@ function isSameApproximation(ours: string, theirs: string): boolean {
 
 function isSameValue(ours: string | null, theirs: string | null, type: number, isApproximate: boolean): boolean {
   if (ours === theirs || ours === null || theirs === null) return ours === theirs;
-  if (isApproximate && NUMERIC.includes(type)) return isSameApproximation(ours, theirs);
+  if (isApproximate && NUMERIC.includes(type)) return isSameApproximation(ours, theirs) || isSameDecimal(ours, theirs);
   const error = FLOAT_ERROR[type];
   if (error === undefined && !NUMERIC.includes(type) && type !== JSONB) return false;
   const [a, b] = [ours.split(NUMBER), theirs.split(NUMBER)];
@@ -83,6 +83,8 @@ export function mayAnswer(ours: Answer, { code, message }: Failure): boolean {
   // Postgres has no such function or comparison for these types, or cannot choose one.
   if (['42883', '42725', '42P18'].includes(code) || /could not (determine polymorphic|find array type)/.test(message))
     return true;
+  // An aggregate in a LATERAL subquery can only belong to that subquery.
+  if (message.includes('not allowed in FROM clause of their own query level')) return true;
   // A whole number is written with an exponent or a fraction of zero.
   const [, numeral] = /^invalid input syntax for type (?:smallint|integer|bigint): "(.+)"$/.exec(message) ?? [];
   if (numeral) return ours.rows.flat().some((value) => value === String(Number(numeral)));

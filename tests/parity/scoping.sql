@@ -58,3 +58,11 @@ SELECT a AS "A", -b AS a FROM p UNION SELECT 0, 100 ORDER BY a;
 -- differs in error: DuckDB gives that name to the second a
 SELECT a_1 FROM (SELECT 1 AS a, 2 AS a, 3 AS a_1) s;
 SELECT upper(d) AS d FROM (VALUES ('a'), ('B')) s(d) ORDER BY d COLLATE "C";
+
+-- A copy of a group key reads the FROM, though a result column has the same name.
+SELECT -b AS x, max(c) AS b FROM q GROUP BY -b HAVING -b < -2 ORDER BY -b;
+SELECT b / 2, -max(b) AS b FROM q GROUP BY 1 HAVING b / 2 > 0 ORDER BY b / 2;
+SELECT b / 2 AS b, count(*) FROM q GROUP BY b / 2 HAVING b / 2 > 1;
+-- differs in error: DuckDB cannot plan a WITH that reads an outer column here
+SELECT * FROM p, LATERAL (WITH w AS (SELECT x.a AS c, p.a AS d FROM p x WHERE b < a)
+  SELECT * FROM (SELECT p.a AS a, x.c AS b FROM q x CROSS JOIN q y) v WHERE (SELECT count(*) FROM w) >= 0) s;
