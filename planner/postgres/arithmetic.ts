@@ -28,7 +28,7 @@ import {
   wholePower,
   withDecimals,
 } from './decimals.ts';
-import { approximation, approximationAsDecimal, isApproximation } from './number-casts.ts';
+import { approximation, approximationAsDecimal, isApproximation, withinRange } from './number-casts.ts';
 import { isList, isUntyped, numberOf, sql, unless } from './template.ts';
 
 const NUMERIC_CALLS = /^(mod|pow|power|trim_scale|round|trunc|to_number)$/;
@@ -48,7 +48,7 @@ function floatPower(args: readonly Expr[]): Promise<Expr> {
 async function decimalPower(base: Decimal, exponent: Decimal): Promise<Expr> {
   const scale = exponent.constant ? trimmed(exponent.constant).scale : exponent.scale;
   if (scale === 0) return wholePower(base, cast(exponent.expr, 'BIGINT'));
-  if (exponent.constant) return approximation(await floatPower([base.expr, exponent.expr]));
+  if (exponent.constant) return approximation(await withinRange(await floatPower([base.expr, exponent.expr])));
   const either = await withDecimals([base, exponent] as const, async ([a, { expr: b }]) =>
     form(
       'CASE',

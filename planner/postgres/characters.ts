@@ -100,7 +100,14 @@ export class Characters {
   async alignedRows(rows: readonly (readonly Expr[])[]): Promise<Expr[][]> {
     const kinds = await mapInTurn(rows, (row) => mapInTurn(row, (cell) => this.kind(cell)));
     const common = commonKinds(kinds);
-    return mapInTurn(rows, (row, n) => mapInTurn(row, (cell, i) => this.aligned(cell, kinds[n]?.[i], common[i])));
+    const aligned = async (cell: Expr, own: StringKind, kind: StringKind): Promise<Expr> => {
+      const constant = stringOf(cell);
+      // A string of another length could not be told from a char(n) that equals it, and so the column cannot be shown.
+      if (isPadding(kind) && constant !== undefined && [...constant].length !== kind.length)
+        return this.marked(await this.unpadded(cell, own), { length: undefined, constants: [] });
+      return this.aligned(cell, own, kind);
+    };
+    return mapInTurn(rows, (row, n) => mapInTurn(row, (cell, i) => aligned(cell, kinds[n]?.[i], common[i])));
   }
 
   /** The inputs of a set operation. */

@@ -19,7 +19,7 @@ import { declarationFor, hasDecimalsPast } from '../numeral-sql.ts';
 import { decimalConstant, digitsIn, fits, type Numeral, printNumeral, rescaled, trimmed } from '../numerals.ts';
 import type { TypeOf } from '../scope.ts';
 import { inputsOf, routine } from './decimals.ts';
-import { failure } from './template.ts';
+import { failure, sql, unless } from './template.ts';
 
 /** Postgres turns a float into a numeric through this many significant digits. */
 export const FLOAT_DIGITS: Readonly<Record<string, number>> = { DOUBLE: 15, FLOAT: 6 };
@@ -49,6 +49,11 @@ export function approximationAsDecimal(value: Expr, type: string): Promise<Expr>
 /** Marks a double that Postgres would have computed as a numeric, and so would round half away from zero. */
 export function approximation(value: Expr): Expr {
   return { kind: 'cast', operand: value, type: 'DOUBLE', standsFor: 'approximation' };
+}
+
+/** For a result that can outgrow a double, where Postgres would still give every digit. */
+export function withinRange(value: Expr): Promise<Expr> {
+  return sql(unless('abs($1) > 1e308', 'numeric_value_out_of_range', "'value overflows numeric format'", '$1'), value);
 }
 
 export function isApproximation(expr: Expr): boolean {

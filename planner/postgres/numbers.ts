@@ -30,7 +30,7 @@ import {
   wholeQuotient,
   withDecimals,
 } from './decimals.ts';
-import { approximation, approximationAsDecimal, convertedValue, isApproximation } from './number-casts.ts';
+import { approximation, approximationAsDecimal, convertedValue, isApproximation, withinRange } from './number-casts.ts';
 import { byCount, given, lambda, type Rule, type Rules, sql, unchanged, unless, variable } from './template.ts';
 import { bucketAmong } from './thresholds.ts';
 import { isVolatile } from './volatile-operands.ts';
@@ -181,7 +181,8 @@ function nullCount(test: 'IS NULL' | 'IS NOT NULL'): Rule {
 }
 
 export const NUMBER_RULES: Rules = {
-  ...unchanged('abs acos acosh asin asinh atan atan2 atanh cbrt cos cosh cot degrees exp'),
+  ...unchanged('abs acos acosh asin asinh atan atan2 atanh cbrt cos cosh cot degrees'),
+  exp: async (expr, typeOf) => (expr.args[0] && isDecimal(await typeOf(expr.args[0])) ? withinRange(expr) : undefined),
   ...unchanged('pi radians random sin sinh tan tanh'),
   round: rounding,
   trunc: rounding,
