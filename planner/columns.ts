@@ -79,7 +79,8 @@ export async function assigned(column: Column, value?: Expr): Promise<Expr> {
   // A cast to VARCHAR(n) would cut the text short. An assignment must fail instead, which `fitted` sees to.
   const type = maxLength(column.type) === undefined ? column.type : 'VARCHAR';
   const operand = oneValue(isDecimal(type) && isPlainCast(given) ? given.operand : given);
-  const typed: Expr = { kind: 'cast', operand, type, column: column.name, rounds: roundingOf(column) };
+  const isLegacy = given === value || column.default === undefined ? undefined : column.hasLegacyDefault === true;
+  const typed: Expr = { kind: 'cast', operand, type, column: column.name, rounds: roundingOf(column), isLegacy };
   if (!column.numbering || isDefault(value)) return typed;
   const message = `null value in column "${column.name}" violates not-null constraint`;
   return form('COALESCE', typed, call('error', text(`${PRIVATE}not_null_violation:${message}`)));

@@ -105,6 +105,35 @@ function withRounding(object: CatalogObject): CatalogObject {
   return { ...object, columns: object.columns.map(marked) };
 }
 
+/** Some SQL means something else to format 2, so what is already stored is marked. */
+function withLegacySql(object: CatalogObject): CatalogObject {
+  const marked = <T extends object>(sql: T): T => ({ ...sql, isLegacy: true });
+  switch (object.kind) {
+    case 'view':
+    case 'dynamic table':
+      return { ...object, query: marked(object.query) };
+    case 'task':
+      return marked(object);
+    case 'pipe': {
+      const { transform } = object.load;
+      if (!transform) return object;
+      return { ...object, load: { ...object.load, transform: { ...transform, query: marked(transform.query) } } };
+    }
+    case 'table':
+      return {
+        ...object,
+        checks: object.checks?.map(marked),
+        columns: object.columns.map((each) =>
+          each.default === undefined ? each : { ...each, hasLegacyDefault: true },
+        ),
+      };
+    case 'dropped table':
+      return { ...object, table: withLegacySql(object.table) as Table };
+    default:
+      return object;
+  }
+}
+
 /**
  * Format 1 left repeated keys, exponents, a negative zero and escapes in upper case in jsonb that it made from text. Those
  * documents get the layout of all others. Their values are the same, so this is no write.
@@ -143,7 +172,9 @@ const toFormat2: Migration = async (engine) => {
   );
   const objects: CatalogObject[] = [];
   for (const object of stored)
-    objects.push(await withDatedGrants(engine, withRounding(await withRewritten(engine, object)), stored));
+    objects.push(
+      await withDatedGrants(engine, withLegacySql(withRounding(await withRewritten(engine, object))), stored),
+    );
   const pipes = objects.filter((object) => object.kind === 'pipe');
   const changed = [
     ...objects.filter((object) => !stored.includes(object)),

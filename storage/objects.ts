@@ -28,6 +28,7 @@ export interface Column {
   readonly hasPastNulls?: boolean;
   /** The user's text of the expression. */
   readonly default?: string;
+  readonly hasLegacyDefault?: boolean;
   readonly comment?: string;
   readonly numbering?: Numbering;
   /** Set for a column that no query can name, though a change of it is a change of the row. */
@@ -66,6 +67,7 @@ export interface Check extends UniqueKey {
   readonly sql: string;
   /** Whether it can stand inside TRY, which takes nothing volatile. */
   readonly canTry: boolean;
+  readonly isLegacy?: boolean;
 }
 
 export type Privilege =
@@ -128,6 +130,8 @@ export interface Binding {
 export interface StoredQuery {
   readonly text: string;
   readonly bindings: readonly Binding[];
+  /** Set, here and on tasks, checks and defaults, for SQL that was stored under format 1. See planner/legacy.ts. */
+  readonly isLegacy?: boolean;
 }
 
 export interface Schema extends Identity {
@@ -390,6 +394,7 @@ export interface Task extends Identity {
   readonly kind: 'task';
   readonly statement: string;
   readonly condition?: string;
+  readonly isLegacy?: boolean;
   readonly schedule?: TaskSchedule;
   readonly parentId?: number;
   /** What its statement named when it was created, to show its place in the pipeline. */

@@ -5,7 +5,16 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { FORMAT_VERSION } from '../storage/layout.ts';
 import { Store } from '../storage/store.ts';
-import { DYNAMIC_TABLES, LOADED_RECORDS, NUMBER_QUERIES, PASSWORD, produce, putFile } from './formats/contents.mjs';
+import {
+  DYNAMIC_TABLES,
+  LEGACY_QUERIES,
+  LEGACY_WRITES,
+  LOADED_RECORDS,
+  NUMBER_QUERIES,
+  PASSWORD,
+  produce,
+  putFile,
+} from './formats/contents.mjs';
 import { API_KEY, startApi } from './support/apis.mjs';
 import { startPyiceberg } from './support/iceberg.mjs';
 import { startKafka } from './support/kafka.mjs';
@@ -126,6 +135,50 @@ test('what format 1 stored keeps its types of numbers, and goes on refreshing', 
   expect(await types('halves')).toEqual(['numeric', 'bigint']);
   await db.query(`DROP DYNAMIC TABLE steps; ALTER TABLE lines ALTER rate TYPE numeric; ${small}`);
   expect(await db.value('SELECT min(rate) FROM lines')).toBe('0.000000000123');
+});
+
+describe('SQL that format 1 stored', () => {
+  let [root, db] = [];
+  beforeAll(async () => {
+    root = unpack('1-legacy');
+    db = await (await startPenstock({ dataDir: join(root, 'data'), env: clockOf(root) })).connect();
+  });
+
+  test('gives what that release gave, in views and in incremental refreshes', async () => {
+    const answers = JSON.parse(readFileSync(join(root, 'data', 'answers.json'), 'utf8'));
+    const names = Object.keys(LEGACY_QUERIES);
+    for (const write of LEGACY_WRITES) {
+      await db.query(write);
+      for (const name of names) await db.query(`REFRESH DYNAMIC TABLE ${name}`);
+    }
+    for (const name of names)
+      for (const each of [name, `${name}_view`])
+        expect(await db.rows(`FROM ${each} ORDER BY ALL`), each).toEqual(answers[name]);
+    const modes = 'SELECT DISTINCT arg_max(refresh_mode, start_time) FROM sys.refresh_history GROUP BY name';
+    expect(await db.rows(modes)).toEqual([['INCREMENTAL']]);
+  });
+
+  test('runs in a task, a pipe, a check and a default', async () => {
+    const managed = join(root, 'data', 'volumes', '.managed');
+    const records = ['01', '02'].map((code) => JSON.stringify({ id: 11, code, j: { a: { b: 'y' } } }));
+    putFile(join(managed, readdirSync(managed)[0]), 'second.json', records.join('\n'));
+    for (const sql of ['EXECUTE TASK copier', 'ALTER PIPE loader REFRESH', 'ALTER TABLE copies RENAME code TO kind'])
+      await db.query(sql);
+    expect(await db.rows('SELECT id, b, label FROM copies WHERE id > 0 ORDER BY id')).toEqual([
+      ['1', '1', 'no. 7'],
+      ['10', 'x', 'no. 7'],
+      ['11', 'y', 'no. 7'],
+    ]);
+    expect((await db.failure("INSERT INTO copies (kind) VALUES ('03')")).code).toBe('23514');
+  });
+
+  test('lends its meaning to nothing that is written now', async () => {
+    const beside = "SELECT b, j ->> '$.a.b' FROM paths_view JOIN docs USING (id) WHERE id = 1";
+    expect(await db.rows(beside)).toEqual([['1', null]]);
+    await db.query(`CREATE OR REPLACE VIEW by_path_view AS ${LEGACY_QUERIES.by_path}`);
+    expect(await db.rows('SELECT b FROM by_path_view')).toEqual([[null]]);
+    expect((await db.failure("ALTER TABLE copies ALTER label SET DEFAULT format('{}', 1)")).code).toBe('0A000');
+  });
 });
 
 test('the newest archive has every kind of object and of position', async () => {
