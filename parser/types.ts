@@ -31,6 +31,8 @@ export const MAX_PRECISION = 38;
 /** What NUMERIC without a precision means. */
 export const FREE_NUMERIC: Digits = { whole: 20, scale: 18 };
 export const FREE_DECIMAL = decimalType(FREE_NUMERIC);
+/** What it meant in format 1, whose columns keep their type. Neither is shown with trailing zeros. */
+export const FORMER_FREE_NUMERIC: Digits = { whole: 29, scale: 9 };
 
 /** Which numbers a decimal type rounds if they have too many decimals. It refuses the others. Constants and text are not computed. */
 export type Rounding = 'all' | 'computed' | 'none';

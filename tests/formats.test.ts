@@ -172,6 +172,12 @@ describe('SQL that format 1 stored', () => {
     expect((await db.failure("INSERT INTO copies (kind) VALUES ('03')")).code).toBe('23514');
   });
 
+  test('shows a plain numeric column without trailing zeros, as that release did', async () => {
+    const shown =
+      'SELECT price, price::text, to_json(price), ARRAY[price], sum(price) OVER () FROM copies WHERE id = 0';
+    expect(await db.rows(shown)).toEqual([['1.25', '1.25', '1.25', '{1.25}', '1.25']]);
+  });
+
   test('lends its meaning to nothing that is written now', async () => {
     const beside = "SELECT b, j ->> '$.a.b' FROM paths_view JOIN docs USING (id) WHERE id = 1";
     expect(await db.rows(beside)).toEqual([['1', null]]);

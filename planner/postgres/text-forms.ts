@@ -1,7 +1,15 @@
 /** A value as the text, or the JSON, that Postgres would make of it. NULL stays NULL. */
 import { call, cast, form, NULL, number, text } from '../../parser/build.ts';
 import type { Expr } from '../../parser/query.ts';
-import { FREE_DECIMAL, isExact, JSONB, printType, readType } from '../../parser/types.ts';
+import {
+  decimalType,
+  FORMER_FREE_NUMERIC,
+  FREE_DECIMAL,
+  isExact,
+  JSONB,
+  printType,
+  readType,
+} from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import { quotedString } from './json-text.ts';
 import { unwrapped } from './jsonb.ts';
@@ -21,13 +29,15 @@ function floatText(limit: number): string {
 /** Postgres abbreviates months, takes -1 for a plural, and signs a part that follows a negative one. */
 const INTERVAL = String.raw`regexp_replace(regexp_replace(replace(${PLAIN}, 'month', 'mon'),
   '(-1 (?:year|mon|day))\b', '\1s', 'g'), '(-\d+ [a-z]+ )(\d)', '\1+\2', 'g')`;
+const TRIMMED = `rtrim(rtrim(${PLAIN}, '0'), '.')`;
 const TEXTS: Readonly<Record<string, string>> = {
   ...TIME_TEXTS,
   DOUBLE: floatText(15),
   FLOAT: floatText(6),
   INTERVAL,
   BLOB: String.raw`'\x' || lower(hex($1))`,
-  [FREE_DECIMAL]: `rtrim(rtrim(${PLAIN}, '0'), '.')`,
+  [FREE_DECIMAL]: TRIMMED,
+  [decimalType(FORMER_FREE_NUMERIC)]: TRIMMED,
 };
 const ARRAY_ELEMENT = String.raw`CASE WHEN $1 IS NULL THEN 'NULL' WHEN regexp_matches($1, '(?i)^$|^null$|[\s\v,{}"\\]')
   THEN '"' || regexp_replace($1, '["\\]', '\\\0', 'g') || '"' ELSE $1 END`;

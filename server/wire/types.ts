@@ -1,6 +1,13 @@
 /** DuckDB's types as the Postgres types that clients know. */
 import { type DuckDBStructType, type DuckDBType, DuckDBTypeId as Id } from '@duckdb/node-api';
-import { FREE_DECIMAL, FREE_NUMERIC, JSONB, JSONB_FIELD, MAX_PRECISION } from '../../parser/types.ts';
+import {
+  FORMER_FREE_NUMERIC,
+  FREE_DECIMAL,
+  FREE_NUMERIC,
+  JSONB,
+  JSONB_FIELD,
+  MAX_PRECISION,
+} from '../../parser/types.ts';
 
 interface PostgresType {
   readonly oid: number;
@@ -81,7 +88,11 @@ export function isSentAsJson(type: DuckDBType): boolean {
 }
 
 export function isFreeNumeric(type: DuckDBType): boolean {
-  return type.typeId === Id.DECIMAL && type.width === MAX_PRECISION && type.scale === FREE_NUMERIC.scale;
+  return (
+    type.typeId === Id.DECIMAL &&
+    type.width === MAX_PRECISION &&
+    [FREE_NUMERIC.scale, FORMER_FREE_NUMERIC.scale].includes(type.scale)
+  );
 }
 
 export function postgresType(type: DuckDBType): { oid: number; size: number; modifier: number } {
