@@ -34,7 +34,7 @@ import { columnNameOf } from './column-names.ts';
 import { findColumn, keyReference, setKeyReference, withKeysQualified, withoutSiblings } from './column-references.ts';
 import { checkDistinctOn, checkTableFunction, serverFunction } from './functions.ts';
 import { bindPoint, tableChanges } from './history.ts';
-import { legacyMeaning, legacyTableFunction } from './legacy.ts';
+import { isLegacyFloat, legacyMeaning, legacyTableFunction } from './legacy.ts';
 import { type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
 import { numberLiteral } from './numerals.ts';
 import { typeParameters } from './open-parameters.ts';
@@ -286,7 +286,8 @@ export class Binder {
 
   async expr(expr: Expr, scope: Scope = {}): Promise<Expr> {
     const { parameters, describe } = this.context;
-    if (expr.kind === 'literal') return expr.type === 'number' ? numberLiteral(expr) : expr;
+    if (expr.kind === 'literal')
+      return expr.type !== 'number' || (isLegacyFloat(expr.text) && this.isLegacy(scope)) ? expr : numberLiteral(expr);
     if (expr.kind === 'cast' && expr.isLegacy !== undefined)
       return this.expr({ ...expr, isLegacy: undefined }, { parent: scope, isLegacy: expr.isLegacy });
     const isLegacy = this.isLegacy(scope);

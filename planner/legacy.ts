@@ -4,14 +4,15 @@
  */
 import { call, cast, form, operator, text } from '../parser/build.ts';
 import type { Call, Cast, Expr, Operator } from '../parser/query.ts';
-import { isExact, isFloat, JSONB } from '../parser/types.ts';
+import { displayType, FREE_DECIMAL, FREE_NUMERIC, isExact, isFloat, JSONB } from '../parser/types.ts';
 import { mapInTurn } from '../parser/walk.ts';
+import { fits, readNumeral, trimmed } from './numerals.ts';
 import { alternatives, castMeaning } from './postgres/casts.ts';
 import { dimensions } from './postgres/dimensions.ts';
 import { jsonIn, textAtPath } from './postgres/json-paths.ts';
 import { toJsonb, unwrapped } from './postgres/jsonb.ts';
 import { postgresMeaning } from './postgres/meaning.ts';
-import { isList, type Rule, type Rules, sql, stringOf, textOf } from './postgres/template.ts';
+import { failureOfType, isList, type Rule, type Rules, shared, sql, stringOf, textOf } from './postgres/template.ts';
 import { isRecord } from './postgres/text-forms.ts';
 import type { TypeOf } from './scope.ts';
 
@@ -19,6 +20,9 @@ const JSON_PATH = /^\$($|[.[])/;
 const TAKES_REGEX = /^(!?~\*?|substring|regexp_(count|like|match|matches rows|replace|split_to_\w+|substr))$/;
 const REGEX_PIECE = /\\Q(.*?)(?:\\E|$)|\\x\{([\da-fA-F]{1,6})\}|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|\(\?P?<\w+>|\\./gs;
 const REGEX_ESCAPES: Readonly<Record<string, string>> = { '\\b': '\\y', '\\B': '\\Y', '\\z': '\\Z' };
+const TIME_TYPE = /^(DATE|TIME|TIMESTAMP|TIMESTAMPTZ|INTERVAL)$/;
+/** What DuckDB reads wrongly: a short year, an offset after a zone's name, and `ago` after a clock. */
+const MISREAD_TIME = String.raw`(?i)^\s*(\d{1,3}|0000)[-/ ]\d+[-/ ]\d|(gmt|utc)[-+]|:.*ago`;
 const DUCKDB_FIELDS = /^(era|yearweek)$/i;
 const DUCKDB_PERIODS = /^(isoyear|yearweek|(iso)?dow|doy)$/i;
 const CLOCK_FIELDS = /^(hour|minute|(milli|micro)?second)s?$/i;
@@ -94,17 +98,47 @@ const RULES: Rules = {
   date_trunc: truncated,
 };
 
-async function legacyCast(expr: Cast, typeOf: TypeOf): Promise<Expr | undefined> {
-  const { operand, type } = expr;
-  if (operand.kind === 'literal' || expr.orNull) return undefined;
+/** DuckDB reads some spellings that are now refused in a column, such as `2 hours 1 day`. */
+async function timeFromAnyText(value: Expr, { type, orNull }: Cast): Promise<Expr> {
+  const read = await castMeaning({ kind: 'cast', operand: value, type, orNull: true }, () =>
+    Promise.resolve('VARCHAR'),
+  );
+  const message = `'invalid input syntax for type ${displayType(type)}: "' || $1 || '"'`;
+  const other = `CASE WHEN NOT regexp_matches($1, '${MISREAD_TIME}') THEN TRY_CAST($1 AS ${type}) END`;
+  const refusal = `CASE WHEN $1 IS NOT NULL THEN ${failureOfType('invalid_datetime_format', message, type)} END`;
+  return form('COALESCE', read, await sql(orNull ? other : `coalesce(${other}, ${refusal})`, value));
+}
+
+/** An array's text could be in brackets too. */
+async function listFromAnyText(value: Expr, expr: Cast, typeOf: TypeOf): Promise<Expr> {
+  const isBracketed = await sql("starts_with(ltrim($1), '[')", value);
+  const braced = await castMeaning({ ...expr, operand: cast(value, 'VARCHAR') }, typeOf);
+  return form('CASE', isBracketed, cast(value, expr.type), braced);
+}
+
+async function legacyCast(written: Cast, typeOf: TypeOf): Promise<Expr | undefined> {
+  const { operand, type, orNull } = written;
+  if (operand.kind === 'literal') return undefined;
   const from = await typeOf(operand);
+  // Plain numeric rounded a text that had too many decimals.
+  const isRounded = type === FREE_DECIMAL && !written.column && ['VARCHAR', 'JSON', JSONB].includes(from ?? '');
+  const expr: Cast = isRounded ? { ...written, rounds: 'all' } : written;
   // A jsonb string or null is cast as a json one is.
   if (from === JSONB && (isExact(type) || isFloat(type) || type === 'BOOLEAN'))
     return castMeaning({ ...expr, operand: cast(unwrapped(operand), 'JSON') }, typeOf);
+  if (isRounded) return castMeaning(expr, typeOf);
   if (type === 'VARCHAR' && from !== undefined && isRecord(from)) return expr;
-  if (from !== 'VARCHAR' || !isList(type)) return undefined;
-  const braced = await castMeaning(expr, typeOf);
-  return sql(`CASE WHEN starts_with(ltrim($1), '[') THEN $2 ELSE $3 END`, operand, cast(operand, type), braced);
+  if (from !== 'VARCHAR') return undefined;
+  if (TIME_TYPE.test(type) && !expr.modifier)
+    return cast(await shared(operand, 'spelling', (value) => timeFromAnyText(value, expr)), type);
+  if (!isList(type) || orNull) return undefined;
+  return cast(await shared(operand, 'spelling', (value) => listFromAnyText(value, expr, typeOf)), type);
+}
+
+/** A constant with an exponent was a double. It stays one if plain `numeric` cannot hold it. */
+export function isLegacyFloat(literal: string): boolean {
+  const numeral = /e/i.test(literal) ? readNumeral(literal) : undefined;
+  return numeral !== undefined && !fits(trimmed(numeral), FREE_NUMERIC);
 }
 
 /** A function in FROM, with its arguments bound. */

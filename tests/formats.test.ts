@@ -178,6 +178,12 @@ describe('SQL that format 1 stored', () => {
     expect(await db.rows(shown)).toEqual([['1.25', '1.25', '1.25', '{1.25}', '1.25']]);
   });
 
+  test('does not go on misreading a year of two digits', async () => {
+    await db.query("BEGIN; UPDATE docs SET title = '24-03-05'");
+    expect(await db.rows('SELECT DISTINCT never FROM spellings_view')).toEqual([[null]]);
+    await db.query('ROLLBACK');
+  });
+
   test('lends its meaning to nothing that is written now', async () => {
     const beside = "SELECT b, j ->> '$.a.b' FROM paths_view JOIN docs USING (id) WHERE id = 1";
     expect(await db.rows(beside)).toEqual([['1', null]]);

@@ -59,6 +59,10 @@ export const LEGACY_QUERIES = {
   texts: String.raw`SELECT id, title ~ '\bpump\b' AS is_pump, regexp_replace(title, '(?P<w>\w+)\z', '<\1>') AS marked,
     regexp_replace(title, '\Q.\E|\x{61}', '_', 'g') AS blanked, format('{}:{}', id, code) AS label FROM docs`,
   words: String.raw`SELECT id, word FROM docs, regexp_split_to_table(title, ' \b') AS word`,
+  spellings: `SELECT id, (id || ' hours 2 days')::interval AS span, try_cast(id || ' decades' AS interval) AS ages,
+    try_cast(title AS date) AS never, (day || ' 14:07:08 Japan')::timestamptz AS moment, (day || 'T14:07:08')::time AS clock FROM docs`,
+  by_day: `SELECT (day || ' 14:07:08 MSK')::date AS d, count(*) AS n FROM docs GROUP BY (day || ' 14:07:08 MSK')::date`,
+  digits: `SELECT id, round(('0.00123456789012345678' || id)::numeric, 5) AS rate, 6.626e-34 * id AS tiny FROM docs`,
   times: `SELECT id, extract(yearweek FROM day) AS week, extract(hour FROM day) AS h, date_trunc('isoyear', day) AS y,
     date_add(day, interval '1 hour')::text AS later FROM docs`,
 };
