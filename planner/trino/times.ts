@@ -149,7 +149,10 @@ export const TIME_RULES: Readonly<Record<string, Rule>> = {
   date_part: async ([field, value], type, operands) => partOf(await unitOf(field, operands), value, type, operands),
   date_trunc: truncated,
   // No infinite time reaches Trino.
-  isinf: async ([value], _, operands) => value && filled('$1 <> $1', await operands.as(value)),
+  isinf: async ([value], _, operands) =>
+    value && /^(DATE|TIMESTAMP)/.test(await operands.typeOf(value))
+      ? filled('$1 <> $1', await operands.as(value))
+      : undefined,
   epoch_us: micros,
   make_timestamptz: fromMicros,
   strftime: formatted,
