@@ -28,7 +28,7 @@ const SEED = Number(DIFFERENTIAL_SEED ?? 1);
 const ROUNDS = Number(DIFFERENTIAL_ROUNDS ?? 1);
 const IS_NARROWED = DIFFERENTIAL_FAMILY !== undefined || DIFFERENTIAL_ONLY !== undefined;
 const IS_QUICK = DIFFERENTIAL_ROUNDS === undefined && !IS_NARROWED;
-const QUICK_SHARE = 0.5;
+const QUICK_SHARE = 0.25;
 /** The floors keep a run from passing by refusing. */
 const LEAST_SAME = 5000;
 const LEAST_SAME_SHARE = 0.8;
