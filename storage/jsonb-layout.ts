@@ -22,15 +22,18 @@ export function unmarked(text: string): string {
 }
 
 /**
- * Whether valid JSON has the character NUL, a number with too large an exponent, or too many levels. Some of DuckDB's
- * functions recurse, and a deep enough document would end the process. So at most 2,000 of a document's arrays and
- * objects may have 16 or more levels below them.
+ * Some of DuckDB's functions recurse, and a deep enough document would end the process. So at most 2,000 of a
+ * document's arrays and objects may have 16 or more levels below them.
  */
+export function isTooDeep(json: string): string {
+  const shallow = '[[{](?:'.repeat(16) + String.raw`)*[\]}]`.repeat(16);
+  return `CASE WHEN strlen(${json}) > 4000 THEN strlen(regexp_replace(${bracketsOf(json)}, '${shallow}', '', 'g')) > 4000 ELSE false END`;
+}
+
+/** Whether valid JSON has the character NUL, a number with too large an exponent, or too many levels. */
 export function exceedsJsonb(json: string): string {
   const faults = String.raw`"(?:[^"\\]|\\.)*${ESCAPED_MARK}|\d[eE][-+]?0*[1-9]\d{${EXPONENT_DIGITS}}`;
-  const shallow = '[[{](?:'.repeat(16) + String.raw`)*[\]}]`.repeat(16);
-  const isDeep = `CASE WHEN strlen(${json}) > 4000 THEN strlen(regexp_replace(${bracketsOf(json)}, '${shallow}', '', 'g')) > 4000 ELSE false END`;
-  return `(regexp_matches(${json}, '^(?:${JSON_STRING}|[^"])*(?:${faults})') OR ${isDeep})`;
+  return `(regexp_matches(${json}, '^(?:${JSON_STRING}|[^"])*(?:${faults})') OR ${isTooDeep(json)})`;
 }
 
 /** DuckDB writes the escape of a control character in upper case, and Postgres in lower case. */

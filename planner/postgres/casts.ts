@@ -31,6 +31,7 @@ import { sizedText } from './sized-text.ts';
 import { isList, isUntyped, sql, stringOf, textOf, unless } from './template.ts';
 import { asText, printsDifferently } from './text-forms.ts';
 import { isTemporal, timeCast, timeLiteral } from './time-casts.ts';
+import { fitForVariant } from './variants.ts';
 
 /** The spellings of a boolean that DuckDB lacks. */
 const SWITCHES = new Map(
@@ -149,6 +150,11 @@ export async function castMeaning(expr: Cast, typeOf: TypeOf): Promise<Expr> {
   }
   if (isTemporal(type)) return timeCast(expr, typeOf);
   if (isUntyped(operand)) return expr;
+  if (/\bVARIANT\b/.test(type)) {
+    const from = await typeOf(operand);
+    const fit = from === JSONB ? unwrapped(operand) : await fitForVariant(operand, from);
+    if (fit !== operand) return { ...expr, operand: fit };
+  }
   if (expr.orNull) {
     if (type === JSONB) return toJsonb(await castMeaning({ ...expr, type: 'JSON' }, typeOf));
     const from = (await typeOf(operand)) ?? '';

@@ -16,6 +16,7 @@ import { comparedByValue } from './jsonb-comparisons.ts';
 import { holdsJsonb } from './jsonb-keys.ts';
 import { isList, type Rule, type Rules, sql, stringOf, textOf, unless } from './template.ts';
 import { asJson, asText, eachElement, isRecord, joined, orJsonNull } from './text-forms.ts';
+import { withFitArgument } from './variants.ts';
 
 const ARRAY_LENGTH = unless(
   "json_type($1) <> 'ARRAY'",
@@ -220,9 +221,7 @@ export const JSON_RULES: Rules = {
 
 /** DuckDB's own JSON functions would take a jsonb value's struct for an object. */
 export async function withPlainJson(expr: Call, typeOf: TypeOf): Promise<Call> {
-  if (!/(^|_)json(_|$)/.test(expr.name)) return expr;
-  return {
-    ...expr,
-    args: await mapInTurn(expr.args, async (arg) => ((await typeOf(arg)) === JSONB ? unwrapped(arg) : arg)),
-  };
+  if (!/(^|_)json(_|$)/.test(expr.name)) return withFitArgument(expr, typeOf);
+  const args = await mapInTurn(expr.args, async (arg) => ((await typeOf(arg)) === JSONB ? unwrapped(arg) : arg));
+  return withFitArgument({ ...expr, args }, typeOf);
 }
