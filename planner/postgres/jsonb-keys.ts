@@ -52,16 +52,21 @@ function containerKeys(): string {
   const brackets = `string_split(${bracketsOf('$1')}, '')`;
   const openings = `list_filter(list_transform(${brackets}, lambda bracket, p: CASE WHEN contains('[{', bracket) THEN p END), lambda p: p IS NOT NULL)`;
   const levels = `list_transform(${openings}, lambda p, n: (2 * n - p) * 4294967296 + n)`;
-  return `list_select(${byLevel}, list_grade_up(list_grade_up(${levels})))`;
+  const only = `CASE WHEN starts_with($1, '[') THEN '7' || (100000000 + json_array_length($1)) ELSE '8' || (100000000 + len(json_keys($1))) END`;
+  return `CASE WHEN regexp_matches($1, '.[[{]') THEN list_select(${byLevel}, list_grade_up(list_grade_up(${levels}))) ELSE [${only}] END`;
 }
 
 /**
  * Postgres compares two documents token by token. Arrays come after scalars and objects after arrays, each by its size
- * first. An empty array that is a whole document comes before all else.
+ * first. An empty array that is a whole document comes before all else. Up to their first difference two documents have
+ * the same punctuation, so a run of punctuation and plain strings is its own key once its quotes sort first.
  */
 function documentKey(): string {
-  const tokens = String.raw`regexp_extract_all($1, '${JSON_STRING}|[-.\w]+|[[{]')`;
-  const keys = `list_transform(${tokens}, lambda token: chr(0) || CASE WHEN token IN ('[', '{') THEN '*' ELSE ${scalarKey('token')} END)`;
+  const tokens = String.raw`regexp_extract_all($1, '(?:"[^"\\]*"|[ ,:\]}])+|${JSON_STRING}|[-.\w]+|[[{]')`;
+  const key = String.raw`CASE WHEN token IN ('[', '{') THEN chr(0) || '*'
+    WHEN contains(token, '\') THEN chr(0) || '2' || json_extract_string(token, '$') || chr(0) || '2'
+    WHEN contains('" ,:]}', token[1]) THEN replace(token, '"', chr(0) || '2') ELSE chr(0) || ${scalarKey('token')} || ' ' END`;
+  const keys = `list_transform(${tokens}, lambda token: ${key})`;
   const stretches = `string_split(list_aggr(${keys}, 'string_agg', ''), chr(0) || '*')[2:]`;
   const joined = `list_aggr(list_transform(list_zip(${containerKeys()}, ${stretches}),
     lambda pair: struct_extract(pair, 1) || struct_extract(pair, 2)), 'string_agg', chr(0))`;
