@@ -21,6 +21,7 @@ import type {
   Window,
 } from './query.ts';
 import { positionMark, quoteName, quoteText } from './quote.ts';
+import { markedAsRare } from './rare-branches.ts';
 import { mapChildren } from './walk.ts';
 
 export interface PrintOptions {
@@ -108,8 +109,10 @@ export class Printer {
       }
       case 'form':
         return this.form(expr.form, expr.args);
-      case 'cast':
-        return `${this.mark(expr.at)}${expr.orNull ? 'TRY_CAST' : 'CAST'}(${this.expr(expr.operand)} AS ${this.type(expr.type)})`;
+      case 'cast': {
+        const operand = expr.isRare ? markedAsRare(this.expr(expr.operand)) : this.expr(expr.operand);
+        return `${this.mark(expr.at)}${expr.orNull ? 'TRY_CAST' : 'CAST'}(${operand} AS ${this.type(expr.type)})`;
+      }
       case 'collate':
         return `(${this.expr(expr.operand)} COLLATE ${path(expr.collation.split('.'))})`;
       case 'lambda':

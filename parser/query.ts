@@ -118,6 +118,8 @@ export interface Cast {
   readonly padding?: Padding;
   /** Set if the cast only gives a decimal more digits, so that arithmetic on it cannot overflow. */
   readonly isRoom?: boolean;
+  /** Set if the operand is a branch that few rows take, and that a first attempt may leave out. */
+  readonly isRare?: boolean;
   /** For an assignment: the column that the value goes into. */
   readonly column?: string;
   /** Without it, plain `numeric` rounds nothing and any other decimal type rounds all. */

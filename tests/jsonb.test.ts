@@ -132,3 +132,30 @@ test('a dynamic table that groups, joins and ranks jsonb refreshes incrementally
     ['10', '1'],
   ]);
 });
+
+test('a long route is followed to a part that keeps its digits', async () => {
+  for (const type of ['json', 'jsonb'])
+    for (const levels of [4, 15]) {
+      const document = `'${'{"a": [0, '.repeat(levels)}1.50${']}'.repeat(levels)}'::${type}`;
+      const path = (index: string): string => `'{${Array(levels).fill(`a,${index}`)}}'`;
+      const parts = [" -> 'a' -> -1".repeat(levels), `#>> ${path('1')}`, `#>> ${path('-1')}`, `#>> ${path('2')}`];
+      expect(await client.rows(`SELECT ${parts.map((part) => `${document} ${part}`)}`)).toEqual([
+        ['1.50', '1.50', '1.50', null],
+      ]);
+    }
+});
+
+test('a variant refuses json so deep that DuckDB would run out of stack', async () => {
+  await client.query("CREATE TABLE abyss AS SELECT (repeat('[', 200000) || repeat(']', 200000))::json AS body");
+  await client.query('CREATE TABLE varied (value variant)');
+  for (const [query, code] of [
+    ['SELECT body::variant IS NULL FROM abyss', '54000'],
+    ['SELECT TRY_CAST(body AS variant) IS NULL FROM abyss', '54000'],
+    ['INSERT INTO varied SELECT body FROM abyss', '54000'],
+    ['SELECT cast_to_type(body, NULL::variant) IS NULL FROM abyss', '54000'],
+    [`SELECT from_json(body, '"VARIANT"') IS NULL FROM abyss`, '54000'],
+    ['SELECT ARRAY[body]::variant IS NULL FROM abyss', '0A000'],
+  ])
+    await expect(client.query(query), query).rejects.toMatchObject({ code });
+  expect(await client.value(`SELECT variant_typeof('[[1]]'::json::variant)`)).toBe('ARRAY(1)');
+});

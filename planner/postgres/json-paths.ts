@@ -21,7 +21,7 @@ import {
   wholeOf,
 } from './json-text.ts';
 import { documentOf, laidOutAsJsonb } from './jsonb.ts';
-import { given, numberOf, sql, stringOf, textOf, variable } from './template.ts';
+import { given, numberOf, rarely, sql, stringOf, textOf, variable } from './template.ts';
 
 /** A key of an object, an index of an array, or digits in a path, which can be either. */
 type Step = { readonly kind: 'key' | 'index' | 'either'; readonly name: string };
@@ -38,6 +38,10 @@ const routes = new WeakMap<Expr, Route>();
 /** The value that each part, or the text of each part, was taken from. */
 const wholes = new WeakMap<Expr, Expr>();
 
+/** Each step that is spelled out takes milliseconds to plan, so a longer route is followed in a loop. */
+const SPELLED_STEPS = 6;
+/** The doubts about DuckDB's answer grow with the square of a route, so a longer one is only searched for. */
+const PARSED_STEPS = 64;
 const INDEX = /^\s*[-+]?\d+$/;
 /** A key that has no other spelling than with `\u00`, and needs no escape in one of DuckDB's paths. */
 const PLAIN_KEY = /^[\w $@:.#-]+$/;
@@ -70,6 +74,14 @@ function searched(json: string, { kind, name }: Step, isBinary: boolean): string
   return given('node', json, `CASE WHEN ${opensWith('node', '[')} THEN ${element} ELSE ${value} END`);
 }
 
+/** The part of `$1` at the end of a long route. Each step is its name after the first letter of its kind. */
+function looped({ isBinary, steps }: Route): string {
+  const list = steps.map(({ kind, name }) => quoteText(kind.charAt(0) + name));
+  const [index, value] = [indexIn('step[2:]'), valueUnder('node', 'step[2:]')];
+  const next = `CASE WHEN step[1] = 'i' OR step[1] = 'e' AND ${opensWith('node', '[')} THEN ${elementOf('node', index, isBinary)} ELSE ${value} END`;
+  return `list_reduce([${list.join(', ')}], lambda node, step: ${next}, $1)`;
+}
+
 /** The steps in one of DuckDB's two notations, if one has their meaning. */
 function nativePath(steps: readonly Step[]): string | undefined {
   if (steps.length === 0 || steps.some(({ kind, name }) => kind === 'key' && !PLAIN_KEY.test(name))) return undefined;
@@ -83,11 +95,10 @@ function nativePath(steps: readonly Step[]): string | undefined {
 
 /** Whether a key stands twice in the object at `path`. Most documents lack it twice anywhere, which is quicker to see. */
 function isRepeated(key: string, path: string): string {
-  // LIKE is the faster, unless its pattern has `_`.
-  const anywhere = key.includes('_')
-    ? `strlen($1) - strlen(replace($1, '${key}"', '')) > ${key.length + 1}`
-    : `$1 LIKE '%${key}"%${key}"%'`;
-  return `CASE WHEN ${anywhere} THEN len(list_filter(json_keys($1, '${path}'), lambda name: name = '${key}')) > 1 END`;
+  // LIKE is slow if its pattern has `_`. A wider pattern only sends more documents to the next test.
+  const loose = key.replaceAll('_', '%');
+  const listed = `CAST(to_json(json_keys($1, '${path}')) AS VARCHAR)`;
+  return `CASE WHEN $1 LIKE '%${loose}"%${loose}"%' THEN ${listed} LIKE '%"${key}"%"${key}"%' END`;
 }
 
 /** Conditions under which `parsed`, which is DuckDB's answer, may differ from the part of `$1` that the steps lead to. */
@@ -113,15 +124,14 @@ function doubtsAbout({ isBinary, steps }: Route, asText: boolean, parsed: string
 /** Template text for the part that the steps lead to from `$1`: as `->>` gives it, or else as it is written. */
 function partAlong(route: Route, asText: boolean): string {
   const { isBinary, steps } = route;
-  const part = steps.reduce(
-    (json, step) => searched(json, step, isBinary),
-    steps.length ? '$1' : wholeOf('$1', asText),
-  );
+  const start = steps.length ? '$1' : wholeOf('$1', asText);
+  const part =
+    steps.length > SPELLED_STEPS ? looped(route) : steps.reduce((json, step) => searched(json, step, isBinary), start);
   const exact = asText ? given('part', part, partText('part')) : part;
-  const path = nativePath(steps);
+  const path = steps.length > PARSED_STEPS ? undefined : nativePath(steps);
   if (path === undefined) return exact;
   const parsed = asText ? `json_extract_string($1, '${path}')` : `CAST(json_extract($1, '${path}') AS VARCHAR)`;
-  return `CASE WHEN ${doubtsAbout(route, asText, parsed).join(' OR ')} THEN ${exact} ELSE ${parsed} END`;
+  return `CASE WHEN ${doubtsAbout(route, asText, parsed).join(' OR ')} THEN ${rarely(exact, 'VARCHAR')} ELSE ${parsed} END`;
 }
 
 /** The values that an expression is a part of, from the nearest outwards. It does not contain them, since its steps were joined. */

@@ -19,7 +19,8 @@ import { declarationFor, hasDecimalsPast } from '../numeral-sql.ts';
 import { decimalConstant, digitsIn, fits, type Numeral, printNumeral, rescaled, trimmed } from '../numerals.ts';
 import type { TypeOf } from '../scope.ts';
 import { inputsOf, routine } from './decimals.ts';
-import { failure, sql, unless } from './template.ts';
+
+import { failure, rarely, sql, unless } from './template.ts';
 
 /** Postgres turns a float into a numeric through this many significant digits. */
 export const FLOAT_DIGITS: Readonly<Record<string, number>> = { DOUBLE: 15, FLOAT: 6 };
@@ -102,7 +103,12 @@ async function checked(expr: Cast, numeral: string, kept: string, isRounded: boo
   const refused = `CASE WHEN CASE WHEN isfinite(TRY_CAST(${numeral} AS DOUBLE)) THEN ${refusal} ELSE true END
     THEN CAST(${numeral} AS ${type}) END`;
   return {
-    ...(await routine('checked cast', type, orNull ? kept : `coalesce(${kept}, ${refused})`, operand)),
+    ...(await routine(
+      'checked cast',
+      type,
+      orNull ? kept : `coalesce(${kept}, CASE WHEN $1 IS NOT NULL THEN ${rarely(refused, type)} END)`,
+      operand,
+    )),
     column,
     rounds,
     orNull,

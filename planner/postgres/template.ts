@@ -12,6 +12,8 @@ import type { TypeOf } from '../scope.ts';
 export type Rule = (call: Call, typeOf: TypeOf) => Promise<Expr | undefined> | Expr | undefined;
 export type Rules = Readonly<Record<string, Rule>>;
 
+const RARELY = 'rarely';
+
 /** Rules for functions that mean the same in DuckDB, as the differential test shows. `names` are parted by spaces. */
 export function unchanged(names: string): Rules {
   return Object.fromEntries(names.split(/\s+/).map((name) => [name, () => undefined]));
@@ -54,6 +56,8 @@ export async function sql(template: string, ...args: readonly Expr[]): Promise<E
     if (part.kind === 'parameter')
       return passed.includes(part.index - 1) ? variable(String(part.index - 1)) : present(args[part.index - 1]);
     if (part.kind === 'column') return variable(present(part.path[0]));
+    const [branch] = part.kind === 'call' && part.name === RARELY ? part.args.map(fill) : [];
+    if (branch?.kind === 'cast') return { ...branch, isRare: true };
     return part.kind === 'lambda' ? lambda(part.parameters, fill(part.body)) : mapChildren(part, fill);
   };
   if (!repeats) return fill(tree);
@@ -71,6 +75,11 @@ export function byCount(templates: Readonly<Record<number, string>>): Rule {
 /** Template text that names a value, so that it is computed once. */
 export function given(name: string, value: string, body: string): string {
   return `invoke(lambda ${name}: ${body}, ${value})`;
+}
+
+/** Template text for a branch of CASE or COALESCE that few rows take, and that is slow to plan. */
+export function rarely(value: string, type: string): string {
+  return `${RARELY}(CAST(${value} AS ${type}))`;
 }
 
 /**

@@ -6,7 +6,7 @@
 import type { Cast, Expr } from '../../parser/query.ts';
 import { displayType } from '../../parser/types.ts';
 import { UNITS, type UnitName } from './interval-input.ts';
-import { failureOfType, given, sql } from './template.ts';
+import { failureOfType, given, rarely, sql } from './template.ts';
 import { MONTHS, SECOND, WEEKDAYS } from './time-fields.ts';
 import { commonSpellings } from './time-literals.ts';
 import { ABBREVIATIONS, abbreviatedZone } from './zones.ts';
@@ -113,31 +113,29 @@ function interval(): string {
     ELSE TRY_CAST(nullif(regexp_extract(lower(${replaced('$1', INTERVAL_RESPELLINGS)}), '${shape}'), '') AS INTERVAL) END`;
 }
 
-/** The branches for timestamps that need little or no help. DuckDB cuts nanoseconds, and takes no space before an offset. */
+/** The branches for timestamps that need little help. DuckDB cuts nanoseconds, and takes no space before an offset. */
 function quickInstants(type: string, cast: (text: string) => string): string {
   const start = String.raw`[1-9]\d{3}-\d\d-\d\d[ T](?:[01]\d|2[0-3]):\d\d:[0-5]\d`;
   const zone = String.raw`(?:Z| UTC| ?[+-](?:0\d|1[0-5])(?::?[0-5]\d)?)?`;
   const closed = cast(String.raw`regexp_replace(trim($1), ' ([+-])', '\1')`);
   const rounded = String.raw`WHEN regexp_full_match($1, '${start}\.\d{6}(?:[6-9]|5\d?\d?[1-9])\d*${zone}') THEN ${closed} + to_microseconds(1)`;
-  // LIKE takes a third of the time of a regular expression.
-  return String.raw`WHEN $1 >= '1' AND ($1 LIKE '____-__-__' OR $1 LIKE '____-__-_____:__:__') OR regexp_full_match($1, '${commonSpellings(type)}')
-    THEN ${cast('$1')} WHEN regexp_full_match($1, '${start}(?:\.\d{1,6}|\.\d{6}[0-4]\d*)?${zone}|(?i: *(?:-?infinity|epoch) *)') THEN ${closed}
+  return String.raw`WHEN regexp_full_match($1, '${start}(?:\.\d{1,6}|\.\d{6}[0-4]\d*)?${zone}|(?i: *(?:-?infinity|epoch) *)') THEN ${closed}
     ${type === 'DATE' ? '' : rounded}`;
 }
 
 function template(type: string, orNull: boolean): string {
   const cast = (text: string): string => `${orNull ? 'TRY_CAST' : 'CAST'}(${text} AS ${type})`;
-  const [quick, slow] = /^(DATE|TIMESTAMP)/.test(type)
-    ? [quickInstants(type, cast), instant(type)]
-    : [
-        `WHEN regexp_full_match($1, '${commonSpellings(type)}') THEN ${cast('$1')}`,
-        type === 'INTERVAL' ? interval() : timeOfDay(type),
-      ];
+  const isInstant = /^(DATE|TIMESTAMP)/.test(type);
+  // LIKE takes a third of the time of a regular expression.
+  const isPlain = isInstant ? "$1 >= '1' AND ($1 LIKE '____-__-__' OR $1 LIKE '____-__-_____:__:__') OR" : '';
+  const slow = isInstant ? instant(type) : type === 'INTERVAL' ? interval() : timeOfDay(type);
   const message = `'invalid input syntax for type ${displayType(type)}: "' || $1 || '"'`;
   const rest = orNull
     ? `TRY(${slow})`
     : `coalesce(${slow}, ${failureOfType('invalid_datetime_format', message, type)})`;
-  return `CASE ${quick} WHEN $1 IS NOT NULL THEN ${rest} END`;
+  const other = isInstant ? `CASE ${quickInstants(type, cast)} ELSE ${rest} END` : rest;
+  return `CASE WHEN ${isPlain} regexp_full_match($1, '${commonSpellings(type)}') THEN ${cast('$1')}
+    WHEN $1 IS NOT NULL THEN ${rarely(other, type)} END`;
 }
 
 const TEMPLATES = new Map(

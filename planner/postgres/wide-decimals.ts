@@ -12,7 +12,7 @@ import {
   NARROW_PRECISION,
   wideDecimal,
 } from '../../parser/types.ts';
-import { given } from './template.ts';
+import { given, rarely } from './template.ts';
 
 /** Template text for a decimal. */
 export interface Term extends Digits {
@@ -148,7 +148,7 @@ export function longDivision(a: Term, b: Term): string {
   const rest = (term: Term, kept: Term): string =>
     term === kept ? '0' : estimate(plain(`${widened(term)} - ${kept.text}`));
   const correction = isCut ? `(${rest(a, x)} - dividend // divisor * ${rest(b, y)}) // ${estimate(b)}` : '';
-  const cases = `CASE ${shortDivision(x, y, correction)} ELSE ${anyDivision(x, y, correction)} END`;
+  const cases = `CASE ${shortDivision(x, y, correction)} WHEN dividend + divisor IS NOT NULL THEN ${rarely(anyDivision(x, y, correction), FREE_DECIMAL)} END`;
   return `invoke(lambda dividend, divisor: ${cases}, ${estimate(x)}, ${estimate(y)})`;
 }
 

@@ -1,6 +1,7 @@
 import { emptyRows } from '../../parser/printer.ts';
 import type { Query } from '../../parser/query.ts';
 import { type Literal, quoteText } from '../../parser/quote.ts';
+import type { Pruning } from '../../parser/rare-branches.ts';
 import type { Binder } from '../../planner/binder.ts';
 import type { Names } from '../../planner/names.ts';
 import type { Catalog } from '../../storage/catalog.ts';
@@ -23,6 +24,8 @@ export interface Call {
   readonly login: string;
   /** Whether the statement is a transaction by itself, and so can be tried again. */
   readonly isAlone: boolean;
+  /** Set if the statement is tried again when it needs a rare branch. */
+  readonly prune?: Pruning;
   /** The session's cluster, which new pipes and dynamic tables run on unless they name another. */
   readonly cluster: string;
   setting(name: string): string;

@@ -1,6 +1,7 @@
 /** Runs INSERT, UPDATE, DELETE, MERGE and TRUNCATE. */
 
 import { concurrentUpdate, failedWith, SqlError } from '../../parser/error.ts';
+import type { Pruning } from '../../parser/rare-branches.ts';
 import type { Dml, Statement } from '../../parser/statement.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import type { Binder } from '../../planner/binder.ts';
@@ -29,13 +30,19 @@ export async function runWrite(
   plan: WritePlan,
   sources: readonly Source[],
   operation: string,
+  prune?: Pruning,
 ): Promise<WriteOutcome & Pick<Completion, 'returned'>> {
   if (operation === 'TRUNCATE' || operation === 'RESTORE') transaction.requireCurrent(plan.table.id);
   const print = await printerFor(transaction, sources, plan.queries);
   const write = await transaction.newWrite(plan.table.id, operation);
+  // A second attempt would leave a gap in a numbered column, and read outside rows again.
+  const mayRepeat =
+    !plan.table.columns.some(({ numbering }) => numbering) &&
+    sources.every(({ kind }) => kind !== 'outside' && kind !== 'called');
   const outcome = await runSteps(
     transaction,
     plan.steps({ writeId: write.id, tempName: transaction.tempName, print }),
+    mayRepeat ? prune : undefined,
   ).catch((error: unknown) => {
     throw inUserTerms(error, transaction.catalog, plan.table);
   });
@@ -46,7 +53,7 @@ export async function runWrite(
 }
 
 export async function write(
-  { transaction, binder: bind, notice, names, isAlone, callAhead }: Call,
+  { transaction, binder: bind, notice, names, isAlone, callAhead, prune }: Call,
   statement: Dml,
 ): Promise<Completion> {
   const isUpsert = statement.kind === 'insert' && statement.conflict !== undefined;
@@ -61,13 +68,15 @@ export async function write(
     return { plan, sources: binder.sources, locks };
   });
   const verb = statement.kind !== 'modify' ? statement.kind.toUpperCase() : statement.assignments ? 'UPDATE' : 'DELETE';
-  const { rows, unhandled, returned } = await runWrite(transaction, plan, sources, verb).catch((error: unknown) => {
-    // The other columns of a key are stored values.
-    if (failedWith(error, 'unique_violation') && !names(transaction.catalog).rights.holds(plan.table, 'SELECT'))
-      throw new SqlError(error.condition, error.message);
-    if (!isUpsert || !failedWith(error, 'unique_violation') || !transaction.isBehindOn(plan.table.id)) throw error;
-    throw concurrentUpdate();
-  });
+  const { rows, unhandled, returned } = await runWrite(transaction, plan, sources, verb, prune).catch(
+    (error: unknown) => {
+      // The other columns of a key are stored values.
+      if (failedWith(error, 'unique_violation') && !names(transaction.catalog).rights.holds(plan.table, 'SELECT'))
+        throw new SqlError(error.condition, error.message);
+      if (!isUpsert || !failedWith(error, 'unique_violation') || !transaction.isBehindOn(plan.table.id)) throw error;
+      throw concurrentUpdate();
+    },
+  );
   if (unhandled) {
     const message = `MERGE consumed ${unhandled} stream ${unhandled === 1 ? 'row' : 'rows'} on which no clause acted`;
     notice({

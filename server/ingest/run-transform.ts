@@ -5,6 +5,7 @@
 import { emptyRows } from '../../parser/printer.ts';
 import type { Query } from '../../parser/query.ts';
 import { quoteText } from '../../parser/quote.ts';
+import { prunedFirst } from '../../parser/rare-branches.ts';
 import type { BoundTransform } from '../../planner/loads/copy.ts';
 import { rejectedRecords } from '../../planner/loads/judge.ts';
 import { type Converted, numberedRows } from '../../planner/loads/load.ts';
@@ -54,7 +55,9 @@ class Run {
       transform.sources.with(transform.slot, { kind: 'supplied', sql: () => this.rows }),
     );
     try {
-      return void (await transaction.run(`INSERT INTO ${into} FROM (${print(query)}) WHERE ${condition}`));
+      const sql = `INSERT INTO ${into} FROM (${print(query)}) WHERE ${condition}`;
+      await (transaction.started ? transaction.run(sql) : prunedFirst((prune) => transaction.run(prune(sql))));
+      return undefined;
     } catch (error) {
       if (!isInputFault(error) || transaction.failed) throw error;
       return error.message.replaceAll('\0', '\\0').slice(0, 500);

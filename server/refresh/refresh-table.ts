@@ -1,6 +1,7 @@
 /** One refresh of one dynamic table, inside a transaction that holds its lock. */
 
 import { present } from '../../parser/error.ts';
+import type { Pruning } from '../../parser/rare-branches.ts';
 import type { RefreshRun } from '../../planner/incremental/operator.ts';
 import {
   dropState,
@@ -35,6 +36,8 @@ export interface RefreshRequest {
   readonly remote: Remote;
   /** A reason to refresh in full and to trust nothing of what the table holds. */
   readonly force?: string;
+  /** For an incremental refresh, whose time goes largely into planning. */
+  readonly prune?: Pruning;
 }
 
 const SMALL_TABLE = 250_000;
@@ -152,6 +155,7 @@ export async function refreshTable(
   const applied = await runSteps(
     transaction,
     reason ? fullRefresh(table, plan, incremental, !force, run) : incrementalRefresh(table, present(incremental), run),
+    reason ? undefined : request.prune,
   ).catch(namingOverflow(plan.bound.computations));
   const took = performance.now() - start;
   Object.assign(write, applied);

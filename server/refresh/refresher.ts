@@ -5,6 +5,7 @@
  */
 
 import { explain, failedWith, SqlError } from '../../parser/error.ts';
+import { type Pruning, prunedFirst, unpruned } from '../../parser/rare-branches.ts';
 import { Diverged } from '../../planner/incremental/apply.ts';
 import { planRefresh, type RefreshPlan } from '../../planner/incremental/refresh.ts';
 import type { Catalog } from '../../storage/catalog.ts';
@@ -126,7 +127,7 @@ export class Refresher {
     const signal = givingWay?.signal ?? cancel;
     const objectId = pinned.id;
     const run = { startedAt: Date.now(), trigger, remoteIds: [], cluster: pinned.cluster };
-    const attempt = (force?: string) =>
+    const attempt = (prune: Pruning, force?: string) =>
       transact(store, signal, async (transaction) => {
         await transaction.prepare(() => ({ locks: [{ id: objectId, mode: 'exclusive' }] }));
         const table = transaction.catalog.find(objectId);
@@ -142,6 +143,7 @@ export class Refresher {
           asOf: cut.time,
           run,
           force,
+          prune,
           remote: this.remote,
         });
         if (mode === 'NO_DATA' && recordIdle)
@@ -152,9 +154,9 @@ export class Refresher {
       cancel?.throwIfAborted();
       cancel?.addEventListener('abort', stop);
       this.running.set(objectId, givingWay);
-      const { version } = await attempt().catch((error: unknown) => {
+      const { version } = await prunedFirst(attempt).catch((error: unknown) => {
         if (!(error instanceof Diverged)) throw error;
-        return attempt('the table no longer matched its sources');
+        return attempt(unpruned, 'the table no longer matched its sources');
       });
       this.errors.delete(objectId);
       return version;

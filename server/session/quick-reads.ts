@@ -6,6 +6,7 @@
 import { number } from '../../parser/build.ts';
 import { failedWith } from '../../parser/error.ts';
 import type { Query } from '../../parser/query.ts';
+import { prunedFirst } from '../../parser/rare-branches.ts';
 import type { Binder } from '../../planner/binder.ts';
 import type { ResultStream } from '../../storage/engine.ts';
 import type { Store } from '../../storage/store.ts';
@@ -48,12 +49,11 @@ export async function quickRead(
   const { sources, context } = binder;
   if (sources.some((source) => source.kind !== 'table' || source.since)) return undefined;
   // The limit keeps a result that has grown out of memory.
-  const rows = await transaction
-    .hold((await printerFor(transaction, sources))({ ...query, limit: query.limit ?? number(FEW_ROWS) }, true))
-    .catch((error: unknown) => {
-      // The long way tries again with room for the products in a sum.
-      if (store.isLatest(context.catalog) && !failedWith(error, 'numeric_value_out_of_range')) throw error;
-    });
+  const sql = (await printerFor(transaction, sources))({ ...query, limit: query.limit ?? number(FEW_ROWS) }, true);
+  const rows = await prunedFirst((prune) => transaction.hold(prune(sql))).catch((error: unknown) => {
+    // The long way tries again with room for the products in a sum.
+    if (store.isLatest(context.catalog) && !failedWith(error, 'numeric_value_out_of_range')) throw error;
+  });
   if (rows && rows.rowCount < FEW_ROWS && store.isLatest(context.catalog)) return rows;
   rows?.close();
   small.delete(written);

@@ -4,6 +4,7 @@ import type { Subscribe } from '../../parser/automation.ts';
 import { SqlError } from '../../parser/error.ts';
 import { printQuery } from '../../parser/printer.ts';
 import type { Expr, Query } from '../../parser/query.ts';
+import { type Pruning, prunedFirst } from '../../parser/rare-branches.ts';
 import { describe } from '../../parser/scratch-database.ts';
 import type { CatalogQuery, Statement } from '../../parser/statement.ts';
 import type { BindContext, Binder } from '../../planner/binder.ts';
@@ -39,6 +40,7 @@ import type { Remote } from '../trino/remote.ts';
 import type { Activity } from './activity.ts';
 import { Control } from './control.ts';
 import { type NarrowTest, narrowFirst } from './narrow-sums.ts';
+import { prunedRead } from './pruned-reads.ts';
 import { quickRead, watched } from './quick-reads.ts';
 import { bindReading, isReading } from './reading.ts';
 import { Settings } from './settings.ts';
@@ -248,6 +250,7 @@ export class Session {
     parameters: readonly Expr[],
     transaction: Transaction,
     isNarrow?: NarrowTest,
+    prune?: Pruning,
   ): Promise<string | ResultStream> {
     await transaction.start();
     const { backend, cluster } = this;
@@ -258,10 +261,11 @@ export class Session {
       return isExplain
         ? printQuery(await explainRemote(backend.remote, transaction, cluster, binder, query))
         : readRemote(backend, transaction, cluster, binder, query, backend.sessions.get(this.pid));
-    const sql = (await printerFor(transaction, binder.sources, isExplain ? [] : [query]))(
-      await narrowed(transaction, query, binder.sources),
-      isNarrow?.(query, binder.sources),
-    );
+    const printer = await printerFor(transaction, binder.sources, isExplain ? [] : [query]);
+    const print = (each: Query): string => printer(each, isNarrow?.(query, binder.sources));
+    const rows = prune && (await prunedRead(transaction, query, binder.sources, print, prune));
+    if (rows) return rows;
+    const sql = print(await narrowed(transaction, query, binder.sources));
     return isExplain ? printQuery(await explainSql(transaction, sql)) : sql;
   }
 
@@ -312,7 +316,9 @@ export class Session {
       watched(
         statement.query,
         await narrowFirst((isNarrow) =>
-          this.read(signal, (transaction) => this.answer(statement, parameters, transaction, isNarrow)),
+          prunedFirst((prune) =>
+            this.read(signal, (transaction) => this.answer(statement, parameters, transaction, isNarrow, prune)),
+          ),
         ),
         startedAt,
       )
@@ -369,7 +375,7 @@ export class Session {
         : transact(backend.store, signal, (transaction) => makeForks(transaction, names, targets)));
     const [said, callees] = [new Set<string>(), this.callees()];
     let returned: ResultStream | undefined;
-    const attempt = async (transaction: Transaction) => {
+    const attempt = async (transaction: Transaction, prune?: Pruning) => {
       // A statement may be planned or tried more than once, and should still say each thing once.
       const notice: Call['notice'] = (each) => {
         if (!said.has(JSON.stringify(each))) this.notice(each);
@@ -388,6 +394,7 @@ export class Session {
         user,
         login: this.login,
         isAlone: !block,
+        prune,
         cluster: settings.show('vcluster').value,
         names,
         notice,
@@ -402,7 +409,7 @@ export class Session {
     try {
       const { tag, rows } = block
         ? await attempt(block.transaction)
-        : (await transact(backend.store, signal, attempt)).result;
+        : (await prunedFirst((prune) => transact(backend.store, signal, (each) => attempt(each, prune)))).result;
       await block?.transaction.dropTemps();
       return { tag, rows: (await this.report(rows)) ?? returned };
     } catch (error) {
