@@ -51,8 +51,8 @@ const RULES: readonly (readonly [RegExp, Condition])[] = [
   [/^Invalid/, 'data_exception'],
 ];
 
-/** How DuckDB fails to plan some correlated subqueries. */
-const UNFLATTENED = /^(Failed to bind column reference|LogicalAggregate::GetExpression)/;
+/** How DuckDB fails to plan some correlated subqueries. The report arrives inside another. */
+const UNFLATTENED = /"INTERNAL","exception_message":"(Failed to bind column reference|LogicalAggregate::GetExpression)/;
 
 const NO_ROOM = /No space left on device|File too large|Disk quota exceeded/i;
 const FREE_SPACE = "Free space on the data directory's disk. No restart is needed.";
@@ -106,7 +106,7 @@ export function engineError(error: unknown, sql: string): SqlError {
     const raised = RAISABLE.find((each) => each === condition);
     if (raised) return new SqlError(raised, message.join(':'));
   }
-  if (report.exception_type === 'INTERNAL' && UNFLATTENED.test(text))
+  if (UNFLATTENED.test(text))
     return unsupported("this use of an outer query's columns in a subquery", {
       hint: 'Write the subquery as a join, or move its WITH or its aggregate to the outer query.',
     });

@@ -1,6 +1,6 @@
 /** Refuses casts and comparisons that Postgres lacks, where DuckDB would choose one of several readings. */
 import { type Condition, SqlError, unsupported } from '../../parser/error.ts';
-import type { Cast, Expr, Join } from '../../parser/query.ts';
+import type { Call, Cast, Expr, Join } from '../../parser/query.ts';
 import type { Describe } from '../../parser/scratch-database.ts';
 import { displayType, JSONB } from '../../parser/types.ts';
 import { sharedColumns } from '../from-columns.ts';
@@ -120,8 +120,17 @@ export async function checkJoin(join: Join, scope: Scope, describe: Describe): P
   }
 }
 
+/** DuckDB finds no rows in a frame whose bound is the sum of opposite infinities. */
+function checkFrame({ over, at }: Call): void {
+  const isInfinite = (offset: Expr | undefined): boolean =>
+    offset?.kind === 'cast' ? isInfinite(offset.operand) : /inf/i.test(stringOf(offset) ?? '');
+  if ([over?.frame?.start.offset, over?.frame?.end.offset].some(isInfinite))
+    throw unsupported("an infinite offset in a window's frame", { at, hint: 'Write UNBOUNDED.' });
+}
+
 /** `expr` has its parts bound, and not yet its own meaning. */
 export async function checkOperands(expr: Expr, typeOf: TypeOf): Promise<void> {
+  if (expr.kind === 'call') checkFrame(expr);
   if (expr.kind === 'cast') await checkCast(expr, typeOf);
   else if (expr.kind === 'operator' && COMPARISON.test(expr.operator))
     await checkValues(expr.args, expr.operator, typeOf, expr.at);
