@@ -3,11 +3,9 @@
 import { binaryDigits } from '../../parser/bit-strings.ts';
 import { cast, text } from '../../parser/build.ts';
 import { SqlError, unsupported } from '../../parser/error.ts';
-import type { Expr } from '../../parser/query.ts';
+import type { Cast, Expr } from '../../parser/query.ts';
 import { isInteger } from '../../parser/types.ts';
 import { given, isUntyped, type Rule, sql, stringOf, unless } from './template.ts';
-
-type Cast = Extract<Expr, { kind: 'cast' }>;
 
 /** Template text for the bit string with these digits. DuckDB would read none as one zero. */
 export function bitsOf(digits: string): string {

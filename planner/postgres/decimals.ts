@@ -2,6 +2,7 @@
  * Arithmetic on decimals. DuckDB's own operators serve wherever the operands' types show that they are exact. A product
  * keeps at most 18 decimals, or as many as a factor's type has, and a quotient keeps 18.
  */
+
 import { call, cast, number, operator } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
 import type { Cast, Expr } from '../../parser/query.ts';
@@ -16,7 +17,8 @@ import {
   NARROW_PRECISION,
   wideDecimal,
 } from '../../parser/types.ts';
-import { decimalConstant, digitsIn, type Numeral, numeralOf, reciprocal, trimmed } from '../numerals.ts';
+import { mapInTurn } from '../../parser/walk.ts';
+import { asNumber, decimalConstant, digitsIn, type Numeral, numeralOf, reciprocal, trimmed } from '../numerals.ts';
 import type { TypeOf } from '../scope.ts';
 import { lambda, sql, unless, variable } from './template.ts';
 import {
@@ -66,6 +68,12 @@ export async function decimalOf(expr: Expr, typeOf: TypeOf): Promise<Decimal | u
   const digits = digitsOf(type);
   if (!digits) return undefined;
   return { ...digits, expr: isDecimal(type) ? expr : cast(expr, decimalType(digits)), isPlain: type === FREE_DECIMAL };
+}
+
+/** Undefined unless all are exact. */
+export async function decimalsOf(args: readonly Expr[], typeOf: TypeOf): Promise<Decimal[] | undefined> {
+  const found = await mapInTurn(args, (arg) => decimalOf(asNumber(arg), typeOf));
+  return found.every((each) => each !== undefined) ? found : undefined;
 }
 
 export function exprOf({ expr, isPlain, scale }: Decimal): Expr {

@@ -1,7 +1,8 @@
 /** Casts from json and jsonb to numbers and booleans. They go through text, since DuckDB's would go through a double. */
+
 import type { Expr } from '../../parser/query.ts';
 import { quoteText } from '../../parser/quote.ts';
-import { displayType, isExact, isInteger, JSONB } from '../../parser/types.ts';
+import { displayType, isExact, isFloat, isInteger, JSONB } from '../../parser/types.ts';
 import { unquoted } from './json-paths.ts';
 import { typeName } from './json-text.ts';
 import { documentOf } from './jsonb.ts';
@@ -10,7 +11,7 @@ import { sql, unless } from './template.ts';
 /** The text that a cast to `type` is to read, or undefined if DuckDB may cast the JSON. jsonb must hold a value of that kind. */
 export async function scalarText(value: Expr, from: string | undefined, type: string): Promise<Expr | undefined> {
   if (from === 'JSON') return isExact(type) && !isInteger(type) ? unquoted(value, from) : undefined;
-  const isNumber = isExact(type) || type === 'DOUBLE' || type === 'FLOAT';
+  const isNumber = isExact(type) || isFloat(type);
   if (from !== JSONB || !(isNumber || type === 'BOOLEAN')) return undefined;
   const fault = isNumber ? "$1 < '-' OR $1 >= ':'" : "$1 NOT IN ('true', 'false')";
   const message = `'cannot cast jsonb ' || ${typeName('$1')} || ${quoteText(` to type ${displayType(type)}`)}`;

@@ -161,7 +161,7 @@ export function withValueInserted(value: Expr, path: Expr, addition: Expr, isAft
 }
 
 /** `#-`. */
-export function withoutPath(value: Expr, path: Expr): Promise<Expr> {
+function withoutPath(value: Expr, path: Expr): Promise<Expr> {
   const rest = `CASE WHEN $1 IN ('[]', '{}') THEN $1 ELSE ${atPath('$2', 'json_remove($1, target)')} END`;
   return edited(ofContainer(['$2'], 'delete path in', rest), [value], asPath(path));
 }

@@ -8,7 +8,7 @@ import { asNumber } from '../numerals.ts';
 import type { TypeOf } from '../scope.ts';
 import { singdataFunction } from '../singdata-functions.ts';
 import { AGGREGATE_RULES } from './aggregates.ts';
-import { comparable, numberArithmetic } from './arithmetic.ts';
+import { numberArithmetic } from './arithmetic.ts';
 import {
   ARRAY_RULES,
   anyMeaning,
@@ -29,6 +29,7 @@ import { JSON_RULES, withPlainJson } from './json-functions.ts';
 import { jsonbOperator } from './json-operators.ts';
 import { followed, member, subscripted } from './json-paths.ts';
 import { comparedByValue } from './jsonb-comparisons.ts';
+import { comparable } from './number-comparisons.ts';
 import { markedIfApproximate, NUMBER_RULES } from './numbers.ts';
 import { otherOperator } from './operators.ts';
 import { PATTERN_RULES, patternOperator } from './patterns.ts';

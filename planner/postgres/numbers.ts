@@ -1,6 +1,6 @@
 /** Arithmetic functions. */
 
-import { call, cast, form, number, operator } from '../../parser/build.ts';
+import { cast, form, number, operator } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
 import type { Call, Expr } from '../../parser/query.ts';
 import {
@@ -21,6 +21,7 @@ import { castMeaning } from './casts.ts';
 import {
   type Decimal,
   decimalOf,
+  decimalsOf,
   exprOf,
   product,
   quotient,
@@ -31,7 +32,7 @@ import {
   withDecimals,
 } from './decimals.ts';
 import { approximation, approximationAsDecimal, convertedValue, isApproximation, withinRange } from './number-casts.ts';
-import { byCount, given, lambda, type Rule, type Rules, sql, unchanged, unless, variable } from './template.ts';
+import { byCount, given, type Rule, type Rules, sql, unchanged, unless } from './template.ts';
 import { bucketAmong } from './thresholds.ts';
 import { isVolatile } from './volatile-operands.ts';
 
@@ -53,12 +54,6 @@ export async function markedIfApproximate({ name, args }: Call, result: Expr, ty
   const types = await mapInTurn(args, async (arg) => (isApproximation(arg) ? FREE_DECIMAL : await typeOf(arg)));
   const isNumeric = types.every(isExact) && (SPREADS.has(name) || args.length > 1 || types.some(isDecimal));
   return isNumeric && !(result.kind === 'cast' && isDecimal(result.type)) ? approximation(result) : result;
-}
-
-/** Undefined unless all are exact. */
-async function decimalsOf(args: readonly Expr[], typeOf: TypeOf): Promise<Decimal[] | undefined> {
-  const found = await mapInTurn(args, (arg) => decimalOf(asNumber(arg), typeOf));
-  return found.every((each) => each !== undefined) ? found : undefined;
 }
 
 /** Postgres has round, trunc, floor and ceil for fractions only, so what they give never divides as an integer does. */
@@ -130,32 +125,6 @@ const widthBucket: Rule = async ({ args }, typeOf) => {
     return sql(bucket('$5'), ...all.map(({ expr }) => expr), inside);
   });
 };
-
-/** generate_series over numerics. Whole numbers are counted as bigints, and then have `type`. Fractions give a list. */
-export async function decimalSeries(expr: Call, typeOf: TypeOf): Promise<{ series: Call; type?: string } | undefined> {
-  const bounds = await decimalsOf(expr.args.length === 2 ? [...expr.args, number(1)] : expr.args, typeOf);
-  if (bounds?.length !== 3) return undefined;
-  if (bounds.every(({ scale }) => scale === 0))
-    return { series: { ...expr, args: bounds.map((each) => cast(each.expr, 'BIGINT')) }, type: wideDecimal(0) };
-  const list = await withDecimals(bounds as [Decimal, Decimal, Decimal], async ([start, stop, step]) => {
-    const span = sum('-', stop, start);
-    const place = { expr: cast(variable('place'), 'DECIMAL(18,0)'), whole: 18, scale: 0, isPlain: false };
-    const last = unless(
-      '$2 = 0',
-      'invalid_parameter_value',
-      "'step size cannot equal zero'",
-      'CASE WHEN sign($1) = -sign($2) THEN -1 ELSE $3 END',
-    );
-    const places = await sql(
-      `generate_series(0, CAST(${last} AS BIGINT))`,
-      span.expr,
-      step.expr,
-      await wholeQuotient(span, step),
-    );
-    return call('list_transform', places, lambda(['place'], exprOf(sum('+', start, await product(place, step)))));
-  });
-  return list.kind === 'call' ? { series: list } : undefined;
-}
 
 export const integerResult: Rule = (expr) => cast(expr, 'INTEGER');
 

@@ -1,7 +1,8 @@
 /** Rows as values. Postgres compares row constructors field by field, so a NULL makes the answer unknown. */
+
 import { allOf, call, form, operator, select } from '../../parser/build.ts';
 import { present, SqlError, unsupported } from '../../parser/error.ts';
-import type { Expr, Subquery } from '../../parser/query.ts';
+import type { Expr, Operator, Subquery } from '../../parser/query.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import type { TypeOf } from '../scope.ts';
 import { alike } from './casts.ts';
@@ -55,7 +56,7 @@ function subqueryComparison(name: string, fields: readonly Expr[], subquery: Sub
   return sql(compared(name, pairs), { ...subquery, query }, ...fields);
 }
 
-async function rowOperator(expr: Extract<Expr, { kind: 'operator' }>, typeOf: TypeOf): Promise<Expr | undefined> {
+async function rowOperator(expr: Operator, typeOf: TypeOf): Promise<Expr | undefined> {
   const { operator: name, args } = expr;
   if (!COMPARISON.test(name)) return undefined;
   const [left, right] = args.map(fieldsOf);

@@ -1,12 +1,12 @@
 /** generate_series. */
-import { call, cast, column, select } from '../../parser/build.ts';
+import { call, cast, column, number, select } from '../../parser/build.ts';
 import type { Call, Expr, From } from '../../parser/query.ts';
-import { isDecimal } from '../../parser/types.ts';
+import { isDecimal, wideDecimal } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import type { TypeOf } from '../scope.ts';
 import { typedAs } from './casts.ts';
-import { decimalSeries } from './numbers.ts';
-import { numberOf, type Rule, sql, stringOf, unless } from './template.ts';
+import { type Decimal, decimalsOf, exprOf, product, sum, wholeQuotient, withDecimals } from './decimals.ts';
+import { lambda, numberOf, type Rule, sql, stringOf, unless, variable } from './template.ts';
 import { asType, constantInterval } from './time-arithmetic.ts';
 
 /** A step of days that ends in a repeated hour ends in the later one, which may then lie past the end. */
@@ -16,6 +16,32 @@ const DAILY = `list_filter(list_transform(generate_series($1, $2, $3), lambda da
 /** DuckDB would give no rows. */
 function checkedStep(step: Expr, zero: string): Promise<Expr> {
   return sql(unless(`$1 = ${zero}`, 'invalid_parameter_value', "'step size cannot equal zero'", '$1'), step);
+}
+
+/** generate_series over numerics. Whole numbers are counted as bigints, and then have `type`. Fractions give a list. */
+async function decimalSeries(expr: Call, typeOf: TypeOf): Promise<{ series: Call; type?: string } | undefined> {
+  const bounds = await decimalsOf(expr.args.length === 2 ? [...expr.args, number(1)] : expr.args, typeOf);
+  if (bounds?.length !== 3) return undefined;
+  if (bounds.every(({ scale }) => scale === 0))
+    return { series: { ...expr, args: bounds.map((each) => cast(each.expr, 'BIGINT')) }, type: wideDecimal(0) };
+  const list = await withDecimals(bounds as [Decimal, Decimal, Decimal], async ([start, stop, step]) => {
+    const span = sum('-', stop, start);
+    const place = { expr: cast(variable('place'), 'DECIMAL(18,0)'), whole: 18, scale: 0, isPlain: false };
+    const last = unless(
+      '$2 = 0',
+      'invalid_parameter_value',
+      "'step size cannot equal zero'",
+      'CASE WHEN sign($1) = -sign($2) THEN -1 ELSE $3 END',
+    );
+    const places = await sql(
+      `generate_series(0, CAST(${last} AS BIGINT))`,
+      span.expr,
+      step.expr,
+      await wholeQuotient(span, step),
+    );
+    return call('list_transform', places, lambda(['place'], exprOf(sum('+', start, await product(place, step)))));
+  });
+  return list.kind === 'call' ? { series: list } : undefined;
 }
 
 /** DuckDB counts in bigints, and gives timestamps for dates. */

@@ -2,10 +2,11 @@
  * Variances, covariances and regressions. DuckDB raises an error for an infinity or NaN, or overlooks it in a single row,
  * so those are kept from it and added afterwards: `x - x` is zero for any other value, and NaN for them.
  */
+
 import { call, cast, form, NULL, number, operator } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
 import type { Call, Expr } from '../../parser/query.ts';
-import { decimalType, digitsOf } from '../../parser/types.ts';
+import { decimalType, digitsOf, isFloat } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
 import type { TypeOf } from '../scope.ts';
 import { type Decimal, decimalOf, exprOf, product, quotient, sum } from './decimals.ts';
@@ -15,7 +16,7 @@ import { isVolatile } from './volatile-operands.ts';
 const [MAX_WHOLE_DIGITS, MAX_DIGITS, MAX_SCALE, COUNT_DIGITS] = [10, 12, 9, 12];
 
 async function mayBeInfinite(value: Expr, typeOf: TypeOf): Promise<boolean> {
-  return ['DOUBLE', 'FLOAT'].includes((await typeOf(value)) ?? '');
+  return isFloat(await typeOf(value));
 }
 
 function finite(value: Expr): Expr {
@@ -25,12 +26,12 @@ function finite(value: Expr): Expr {
 
 /** The aggregate `name` of a call's arguments. It is NaN if, in a row that counts, one of `used` is not finite. */
 async function moment(name: string, expr: Call, used: readonly number[], typeOf: TypeOf): Promise<Expr> {
-  const isFloat = await mapInTurn(expr.args, (arg) => mayBeInfinite(arg, typeOf));
-  const args = expr.args.map((arg, i) => (isFloat[i] && !expr.distinct ? finite(arg) : arg));
-  if (!used.some((i) => isFloat[i])) return { ...expr, name, args };
+  const areFloats = await mapInTurn(expr.args, (arg) => mayBeInfinite(arg, typeOf));
+  const args = expr.args.map((arg, i) => (areFloats[i] && !expr.distinct ? finite(arg) : arg));
+  if (!used.some((i) => areFloats[i])) return { ...expr, name, args };
   const zero = expr.args
     .map((arg, i) =>
-      used.includes(i) && isFloat[i] ? operator('-', arg, arg) : form('CASE', form('IS NULL', arg), NULL, number(0)),
+      used.includes(i) && areFloats[i] ? operator('-', arg, arg) : form('CASE', form('IS NULL', arg), NULL, number(0)),
     )
     .reduce((a, b) => operator('+', a, b));
   const poison: Call = { ...call('max', zero), filter: expr.filter, over: expr.over };

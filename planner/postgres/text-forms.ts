@@ -1,4 +1,5 @@
 /** A value as the text, or the JSON, that Postgres would make of it. NULL stays NULL. */
+
 import { call, cast, form, NULL, number, text } from '../../parser/build.ts';
 import type { Expr } from '../../parser/query.ts';
 import {
@@ -6,6 +7,7 @@ import {
   FORMER_FREE_NUMERIC,
   FREE_DECIMAL,
   isExact,
+  isFloat,
   JSONB,
   printType,
   readType,
@@ -108,7 +110,7 @@ export async function asJson(value: Expr, type: string | undefined, depth = 0): 
   const quoted = (string: string): string => `CAST(to_json(${string}) AS VARCHAR)`;
   if (type === undefined) return sql(quoted('$1'), value);
   if (type === 'JSON' || type === JSONB || type === 'BOOLEAN' || isExact(type)) return asText(value, type);
-  if (type === 'DOUBLE' || type === 'FLOAT')
+  if (isFloat(type))
     return sql(
       `CASE WHEN $1 IN ('NaN', 'Infinity', '-Infinity') THEN ${quoted('$1')} ELSE $1 END`,
       await asText(value, type),

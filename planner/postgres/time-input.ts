@@ -57,7 +57,7 @@ function daysAfter(year: number, days: number): CalendarDate {
 }
 
 /** Seconds east of Greenwich, from `+2`, `-0530` or `+05:30:15`. */
-export function readOffset(text: string): number {
+function readOffset(text: string): number {
   const [, sign, first = '', second, third = 0] = /^([+-])(\d+)(?::(\d*)(?::(\d*))?)?$/.exec(text) ?? [];
   if (!sign) throw new Misspelling();
   const isPacked = second === undefined && first.length > 2;

@@ -44,7 +44,7 @@ function clockText(micros: number): string {
 }
 
 /** For seconds east of Greenwich. */
-export function offsetText(seconds: number): string {
+function offsetText(seconds: number): string {
   return (seconds < 0 ? '-' : '+') + clockText(Math.abs(seconds) * SECOND).replace(/:00$/, '');
 }
 

@@ -71,7 +71,7 @@ export function isJsonb(type: DuckDBType): boolean {
 }
 
 /** The type of the elements in an array's last dimension, or the type itself if it is no array. */
-export function leafOf(type: DuckDBType): DuckDBType {
+function leafOf(type: DuckDBType): DuckDBType {
   const element = elementOf(type);
   return element ? leafOf(element) : type;
 }
