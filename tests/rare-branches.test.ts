@@ -4,10 +4,12 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { startPenstock } from './support/penstock.mjs';
 import { cleanUp } from './support/processes.mjs';
 
-let client: Awaited<ReturnType<Awaited<ReturnType<typeof startPenstock>>['connect']>>;
+let server: Awaited<ReturnType<typeof startPenstock>>;
+let client: Awaited<ReturnType<typeof server.connect>>;
 
 beforeAll(async () => {
-  client = await (await startPenstock()).connect();
+  server = await startPenstock();
+  client = await server.connect();
 });
 afterAll(cleanUp);
 
@@ -46,6 +48,19 @@ test('TRY, a transaction block and text that looks like a mark change no answer'
   expect(await client.rows(`SELECT '''/*rare*/x/*end*/' AS "/*rare*/", body ->> 'absent' FROM guarded`)).toEqual([
     ["'/*rare*/x/*end*/", null],
   ]);
+});
+
+test('a block keeps its snapshot and its clock, and sees its own writes', async () => {
+  await create('blocked', 'block', 2);
+  const read = (also = 'id') => client.rows(`SELECT body ->> 'block', ${also} FROM blocked WHERE id = 1`);
+  await client.query('BEGIN');
+  const began = await client.value('SELECT now()');
+  expect([await read(), await read('now()')]).toEqual([[['2', '1']], [['2', began]]]);
+  await (await server.connect()).query(`UPDATE blocked SET body = '{"block":3}'`);
+  expect(await read()).toEqual([['2', '1']]);
+  await client.query(`COMMIT; BEGIN; UPDATE blocked SET body = '{"block":4}'`);
+  expect(await read()).toEqual([['4', '1']]);
+  await client.query('ROLLBACK');
 });
 
 test('a write happens once, and leaves no gap in a numbered column', async () => {

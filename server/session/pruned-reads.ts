@@ -4,15 +4,21 @@
  */
 import { number } from '../../parser/build.ts';
 import type { Query } from '../../parser/query.ts';
-import type { Pruning } from '../../parser/rare-branches.ts';
+import { prunedFirst } from '../../parser/rare-branches.ts';
+import { functionTraits } from '../../parser/scratch-database.ts';
 import { allParts } from '../../parser/walk.ts';
 import { multipliesRows } from '../../planner/functions.ts';
+import { findVolatile } from '../../planner/incremental/lowering/lower.ts';
 import { numberOf } from '../../planner/postgres/template.ts';
 import type { Source } from '../../planner/sources.ts';
-import type { ResultStream } from '../../storage/engine.ts';
+import type { HeldResult, ResultStream } from '../../storage/engine.ts';
 import { storedRows } from '../../storage/layout.ts';
 import type { Stored } from '../../storage/objects.ts';
-import type { Transaction } from '../../storage/transaction.ts';
+import type { Store } from '../../storage/store.ts';
+import { Transaction } from '../../storage/transaction.ts';
+
+/** Runs a query's SQL without its rare branches. Undefined if it cannot. */
+export type Trial = (sql: string, query: Query) => Promise<HeldResult | undefined>;
 
 /** The most rows that a small table has, and that a held result may have. */
 const MAX_ROWS = 8192;
@@ -35,20 +41,44 @@ async function readsLittle(query: Query, sources: readonly Source[], transaction
   return true;
 }
 
-/** Undefined if the query must be run whole. A failure ends the transaction. */
+/**
+ * For a block that has written nothing. A failure would end its transaction, so the query runs in another that has the
+ * same snapshot. That one began later, so the query must not read the clock.
+ */
+export function trialBeside(store: Store, block: Transaction): Trial {
+  return async (sql, query) => {
+    const { version } = block.moment;
+    if (store.head.version !== version || findVolatile(query, await functionTraits(), true)) return undefined;
+    return prunedFirst(async (prune) => {
+      const shorter = prune(sql);
+      if (shorter === sql) return undefined;
+      const beside = new Transaction(store);
+      beside.signal = block.signal;
+      beside.timeZone = block.timeZone;
+      try {
+        await beside.start();
+        return beside.moment.version === version ? await beside.hold(shorter) : undefined;
+      } finally {
+        await beside.end();
+      }
+    });
+  };
+}
+
+/** Undefined if the query must be run whole. */
 export async function prunedRead(
   transaction: Transaction,
   query: Query,
   sources: readonly Source[],
   print: (query: Query) => string,
-  prune: Pruning,
+  trial: Trial,
 ): Promise<ResultStream | undefined> {
   if (!allParts(query).some((part) => part.kind === 'cast' && part.isRare)) return undefined;
   const limit = query.limit ?? number(MAX_ROWS + 1);
   if (query.limitIsPercent || !((numberOf(limit) ?? Number.NaN) <= MAX_ROWS + 1)) return undefined;
   if (!(await readsLittle(query, sources, transaction))) return undefined;
-  const rows = await transaction.hold(prune(print({ ...query, limit })));
-  if (rows.rowCount <= MAX_ROWS) return rows;
+  const rows = await trial(print({ ...query, limit }), query);
+  if (!rows || rows.rowCount <= MAX_ROWS) return rows;
   rows.close();
   return undefined;
 }

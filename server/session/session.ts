@@ -40,7 +40,7 @@ import type { Remote } from '../trino/remote.ts';
 import type { Activity } from './activity.ts';
 import { Control } from './control.ts';
 import { type NarrowTest, narrowFirst } from './narrow-sums.ts';
-import { prunedRead } from './pruned-reads.ts';
+import { prunedRead, type Trial, trialBeside } from './pruned-reads.ts';
 import { quickRead, watched } from './quick-reads.ts';
 import { bindReading, isReading } from './reading.ts';
 import { Settings } from './settings.ts';
@@ -232,7 +232,15 @@ export class Session {
           return { rows: await this.readAlone(statement, parameters, signal) };
         return {
           tag: statement.kind === 'show setting' ? 'SHOW' : statement.kind === 'explain' ? 'EXPLAIN' : undefined,
-          rows: await this.read(signal, (transaction) => this.answer(statement, parameters, transaction)),
+          rows: await this.read(signal, (transaction) => {
+            const mayTry = statement.kind === 'query' && control.block?.changes.all === 0;
+            return this.answer(
+              statement,
+              parameters,
+              transaction,
+              mayTry ? trialBeside(backend.store, transaction) : undefined,
+            );
+          }),
         };
     }
   }
@@ -249,8 +257,8 @@ export class Session {
     statement: Reading,
     parameters: readonly Expr[],
     transaction: Transaction,
+    trial?: Trial,
     isNarrow?: NarrowTest,
-    prune?: Pruning,
   ): Promise<string | ResultStream> {
     await transaction.start();
     const { backend, cluster } = this;
@@ -263,7 +271,7 @@ export class Session {
         : readRemote(backend, transaction, cluster, binder, query, backend.sessions.get(this.pid));
     const printer = await printerFor(transaction, binder.sources, isExplain ? [] : [query]);
     const print = (each: Query): string => printer(each, isNarrow?.(query, binder.sources));
-    const rows = prune && (await prunedRead(transaction, query, binder.sources, print, prune));
+    const rows = trial && (await prunedRead(transaction, query, binder.sources, print, trial));
     if (rows) return rows;
     const sql = print(await narrowed(transaction, query, binder.sources));
     return isExplain ? printQuery(await explainSql(transaction, sql)) : sql;
@@ -317,7 +325,9 @@ export class Session {
         statement.query,
         await narrowFirst((isNarrow) =>
           prunedFirst((prune) =>
-            this.read(signal, (transaction) => this.answer(statement, parameters, transaction, isNarrow, prune)),
+            this.read(signal, (transaction) =>
+              this.answer(statement, parameters, transaction, (sql) => transaction.hold(prune(sql)), isNarrow),
+            ),
           ),
         ),
         startedAt,
