@@ -170,6 +170,7 @@ describe('SQL that format 1 stored', () => {
       ['11', 'y', 'no. 7'],
     ]);
     expect((await db.failure("INSERT INTO copies (kind) VALUES ('03')")).code).toBe('23514');
+    expect(await db.value('EXECUTE TASK marker').then(() => db.value('SELECT seen FROM visits'))).toBe('ann 1');
   });
 
   test('shows a plain numeric column without trailing zeros, as that release did', async () => {
@@ -190,6 +191,15 @@ describe('SQL that format 1 stored', () => {
     await db.query(`CREATE OR REPLACE VIEW by_path_view AS ${LEGACY_QUERIES.by_path}`);
     expect(await db.rows('SELECT b FROM by_path_view')).toEqual([[null]]);
     expect((await db.failure("ALTER TABLE copies ALTER label SET DEFAULT format('{}', 1)")).code).toBe('0A000');
+  });
+
+  test('keeps its meaning in a pipe that looks up its table again', async () => {
+    for (const sql of ['DROP TABLE copies FORCE', 'CREATE TABLE copies (id int, b text)', 'ALTER PIPE loader RESUME'])
+      await db.query(sql);
+    const managed = join(root, 'data', 'volumes', '.managed');
+    putFile(join(managed, readdirSync(managed)[0]), 'third.json', '{"id": 12, "code": "01", "j": {"a": {"b": "z"}}}');
+    await db.query('ALTER PIPE loader REFRESH');
+    expect(await db.rows('FROM copies WHERE id = 12')).toEqual([['12', 'z']]);
   });
 });
 

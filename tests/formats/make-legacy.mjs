@@ -14,6 +14,9 @@ await archiveFrom(process.argv[2], '1-legacy', async (db, root) => {
     CREATE TASK copier SCHEDULE = 'USING CRON 0 0 1 1 * UTC' WHEN (SELECT min(code) FROM docs) = 1 AS
       INSERT INTO copies (id, b, code) SELECT id, j ->> '$.a.b', code FROM docs JOIN (SELECT 1 AS code) USING (code) WHERE code IN (1, 2);
     ALTER TASK copier SUSPEND;
+    CREATE TABLE visits (id int, "user" text, seen text); INSERT INTO visits VALUES (1, 'ann', NULL);
+    CREATE TASK marker AS MERGE INTO visits USING docs ON docs.code = visits.id
+      WHEN MATCHED THEN UPDATE SET seen = format('{} {}', user, j ->> '$.a.b');
     CREATE VOLUME inbox; COPY INTO VOLUME inbox FROM copies FILE_FORMAT = (TYPE = CSV); REMOVE VOLUME inbox REGEXP '.*'`);
   const managed = join(root, 'data', 'volumes', '.managed');
   putFile(join(managed, readdirSync(managed)[0]), 'first.json', '{"id": 10, "code": "01", "j": {"a": {"b": "x"}}}');
