@@ -124,8 +124,6 @@ export interface Cast {
   readonly column?: string;
   /** Without it, plain `numeric` rounds nothing and any other decimal type rounds all. */
   readonly rounds?: Rounding;
-  /** For a column's default: whether it was stored under format 1. Binding applies it, and leaves it out. */
-  readonly isLegacy?: boolean;
   /** Set if it may be a key of GROUP BY, which DuckDB recognizes only while it is whole. */
   readonly mayBeKey?: boolean;
   /** What the planner wrote the operand to compute. But for an approximation, it invokes a lambda with the inputs. */

@@ -34,7 +34,6 @@ import { columnNameOf } from './column-names.ts';
 import { findColumn, keyReference, setKeyReference, withKeysQualified, withoutSiblings } from './column-references.ts';
 import { checkDistinctOn, checkTableFunction, serverFunction } from './functions.ts';
 import { bindPoint, tableChanges } from './history.ts';
-import { isLegacyFloat, legacyMeaning, legacyTableFunction } from './legacy.ts';
 import { type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
 import { numberLiteral } from './numerals.ts';
 import { typeParameters } from './open-parameters.ts';
@@ -90,8 +89,6 @@ export interface BindContext extends Names {
   readonly streamVersion?: (stream: Stream) => number;
   /** Set for a query that is to be kept, which can make no such call. */
   readonly isStored?: boolean;
-  /** Set if the statement was stored under format 1. */
-  readonly isLegacy?: boolean;
   /** Collects the statement's arithmetic, so that an overflow can be named. */
   readonly computations?: Computation[];
 }
@@ -130,16 +127,10 @@ export class Binder {
 
   /** The query of a view or a dynamic table, which reads with its owner's rights. */
   async stored(
-    { query: { text, bindings, isLegacy }, owner }: Pick<View, 'query' | 'owner'>,
+    { query: { text, bindings }, owner }: Pick<View, 'query' | 'owner'>,
     inlined?: Pick<Scope, 'since'>,
   ): Promise<Query> {
-    return this.query(await parseStoredQuery(text), {
-      bindings,
-      isLegacy,
-      owner,
-      ...inlined,
-      isInlined: inlined !== undefined,
-    });
+    return this.query(await parseStoredQuery(text), { bindings, owner, ...inlined, isInlined: inlined !== undefined });
   }
 
   /** A query whose rows go to the client. */
@@ -198,7 +189,7 @@ export class Binder {
       bound.push({ ...cte, name, ...(await this.cteBody(cte, name, scope)) });
       cteNames.set(cte.name, name);
     }
-    return { parent, with: bound, cteNames, isLegacy: this.isLegacy(parent) };
+    return { parent, with: bound, cteNames };
   }
 
   private async cteBody(cte: Cte, name: string, outer: Scope): Promise<Pick<Cte, 'query' | 'recursive'>> {
@@ -286,12 +277,7 @@ export class Binder {
 
   async expr(expr: Expr, scope: Scope = {}): Promise<Expr> {
     const { parameters, describe } = this.context;
-    if (expr.kind === 'literal')
-      return expr.type !== 'number' || (isLegacyFloat(expr.text) && this.isLegacy(scope)) ? expr : numberLiteral(expr);
-    if (expr.kind === 'cast' && expr.isLegacy !== undefined)
-      return this.expr({ ...expr, isLegacy: undefined }, { parent: scope, isLegacy: expr.isLegacy });
-    const isLegacy = this.isLegacy(scope);
-    const wasAccepted = isLegacy || isStoredQuery(scope);
+    if (expr.kind === 'literal') return expr.type === 'number' ? numberLiteral(expr) : expr;
     if (expr.kind === 'parameter') {
       const value = parameters === 'open' ? expr : parameters[expr.index - 1];
       if (!value) throw new SqlError('undefined_parameter', `there is no parameter $${expr.index}`, { at: expr.at });
@@ -303,7 +289,7 @@ export class Binder {
     if (expr.kind === 'column') await checkNotStandIn(expr, scope, this.context);
     if (isSubscripted(expr)) {
       const bind = (each: Expr): Promise<Expr> => this.expr(each, scope);
-      const { whole, part } = await subscriptsMeaning(expr, bind, typesIn(scope, describe), wasAccepted);
+      const { whole, part } = await subscriptsMeaning(expr, bind, typesIn(scope, describe), isStoredQuery(scope));
       return this.characters(scope)?.partOf(whole, part) ?? part;
     }
     const row = await wholeRow(
@@ -335,20 +321,13 @@ export class Binder {
     if (bound.kind === 'call' && isPrivilegeFunction(bound.name)) return privilegeFunction(bound, this.context, typeOf);
     const ofFields = await fieldsTested(bound, this.rowTypes, typeOf);
     if (ofFields) return ofFields;
-    if (!wasAccepted) await checkOperands(bound, typeOf);
+    if (!isStoredQuery(scope)) await checkOperands(bound, typeOf);
     const typed = parameters === 'open' ? await typeParameters(bound, typeOf) : bound;
-    const meaning = async (part: Expr): Promise<Expr> =>
-      (isLegacy && (await legacyMeaning(part, typeOf))) || postgresMeaning(part, typeOf);
+    const meaning = (part: Expr): Promise<Expr> => postgresMeaning(part, typeOf);
     this.hasCharacters ||= typed.kind === 'cast' && isPadded(leafType(typed.type));
     const meant = await (this.characters(scope)?.meaning(typed, meaning) ?? meaning(typed));
     if (isComputation(expr)) this.context.computations?.push({ written: expr, type: () => typeOf(meant) });
     return scope.hasComputedKey && meant.kind === 'cast' ? { ...meant, mayBeKey: true } : meant;
-  }
-
-  /** A view or a default has its own age, whatever statement it is a part of. */
-  private isLegacy(scope: Scope): boolean {
-    const level = [...outwards(scope)].find(({ isLegacy, bindings }) => isLegacy !== undefined || bindings);
-    return (level ?? this.context).isLegacy === true;
   }
 
   private characters(scope: Scope): Characters | undefined {
@@ -397,8 +376,7 @@ export class Binder {
         const left = await this.from(from.left, parent);
         const right = await this.from(from.right, { parent, from: left, siblings: 'visible' });
         const joined: Scope = { parent: withoutSiblings(parent), from: crossJoin(left, right) };
-        if (!isStoredQuery(parent) && !this.isLegacy(parent))
-          await checkJoin({ ...from, left, right }, joined, this.context.describe);
+        if (!isStoredQuery(parent)) await checkJoin({ ...from, left, right }, joined, this.context.describe);
         const on = await this.optional(from.on, joined);
         return joinByValue({ ...from, left, right, on }, parent, this.context.describe);
       }
@@ -439,9 +417,7 @@ export class Binder {
     const call: Call = { kind: 'call', name, args, argNames, at };
     const supplied = this.context.systemFunction?.(call);
     if (supplied) return { ...this.supplied(supplied, alias), columnAliases };
-    const isLegacy = this.isLegacy(parent);
-    const item = { ...from, call: isLegacy ? legacyTableFunction(call) : call };
-    const rewritten = await functionItem(item, typesIn(parent, this.context.describe), isLegacy);
+    const rewritten = await functionItem({ ...from, call }, typesIn(parent, this.context.describe));
     if (rewritten) return rewritten;
     checkTableFunction(call);
     return { ...from, call, alias };
@@ -519,7 +495,7 @@ export class Binder {
     if (from.asOf) {
       if (object.kind === 'view' || object.kind === 'stream') throw timeless(`${object.kind} ${name}`);
       const at = await bindPoint(this, from.asOf, since, (query) =>
-        this.query(query, { bindings: stored, isLegacy: this.isLegacy(scope), owner, since: outerSince }),
+        this.query(query, { bindings: stored, owner, since: outerSince }),
       );
       return { ...this.relation({ kind: 'past', table: object, columnIds, at }, alias, columns), columnAliases };
     }
@@ -578,10 +554,10 @@ export class Binder {
 /** A query to keep, with what its names meant and so what it depends on. */
 export function storedQuery(
   { text, textAt }: QueryText,
-  { bindings, context: { isLegacy } }: Binder,
+  { bindings }: Binder,
 ): { query: StoredQuery } & Pick<Identity, 'dependsOn'> {
   return {
-    query: { text, isLegacy, bindings: bindings.map((binding) => ({ ...binding, at: binding.at - textAt })) },
+    query: { text, bindings: bindings.map((binding) => ({ ...binding, at: binding.at - textAt })) },
     dependsOn: [...new Set(bindings.map((binding) => binding.id))],
   };
 }

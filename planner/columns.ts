@@ -79,8 +79,7 @@ export async function assigned(column: Column, value?: Expr): Promise<Expr> {
   // A cast to VARCHAR(n) would cut the text short. An assignment must fail instead, which `fitted` sees to.
   const type = maxLength(column.type) === undefined ? column.type : 'VARCHAR';
   const operand = oneValue(isDecimal(type) && isPlainCast(given) ? given.operand : given);
-  const isLegacy = given === value || column.default === undefined ? undefined : column.hasLegacyDefault === true;
-  const typed: Expr = { kind: 'cast', operand, type, column: column.name, rounds: roundingOf(column), isLegacy };
+  const typed: Expr = { kind: 'cast', operand, type, column: column.name, rounds: roundingOf(column) };
   if (!column.numbering || isDefault(value)) return typed;
   const message = `null value in column "${column.name}" violates not-null constraint`;
   return form('COALESCE', typed, call('error', text(`${PRIVATE}not_null_violation:${message}`)));

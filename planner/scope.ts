@@ -32,8 +32,6 @@ export interface Scope {
   readonly variables?: readonly string[];
   /** Inside a stored query: what its table names meant when it was stored. */
   readonly bindings?: readonly Binding[];
-  /** Whether what is inside was stored under format 1. */
-  readonly isLegacy?: boolean;
   /** Inside a view or a dynamic table: whose rights it reads with. */
   readonly owner?: string;
   /** Inside a view: the version since which its reader has had every right that leads here. */
@@ -48,7 +46,7 @@ export function* outwards(scope: Scope | undefined): Iterable<Scope> {
 
 /** A stored query was accepted when it was made, so what is only doubtful is not refused in it again. */
 export function isStoredQuery(scope: Scope): boolean {
-  return [...outwards(scope)].some(({ bindings, isLegacy }) => bindings || isLegacy);
+  return [...outwards(scope)].some(({ bindings }) => bindings);
 }
 
 export function leavesOf(from: From | undefined): Exclude<From, { kind: 'join' }>[] {

@@ -10,7 +10,7 @@ import { contains } from '../parser/walk.ts';
 import type { BindContext } from './binder.ts';
 import { fromColumns, isSameName } from './from-columns.ts';
 import { sql, unless } from './postgres/template.ts';
-import { isStoredQuery, leavesOf, outwards, type Scope, typesIn } from './scope.ts';
+import { leavesOf, outwards, type Scope, typesIn } from './scope.ts';
 
 export interface SessionFacts {
   readonly user: string;
@@ -174,7 +174,7 @@ export async function bareUser(word: Expr & Pick<Call, 'at'>, scope: Scope, cont
     requireSession(context.facts, { name: 'user', at });
     return textValue(context.facts.user);
   }
-  if (context.isLegacy || isStoredQuery(scope)) return word;
+  if ([...outwards(scope)].some((level) => level.bindings)) return word;
   throw new SqlError('ambiguous_column', 'USER could mean the current role or the column "user"', {
     at,
     hint: 'Write current_user for the role, or "user" in double quotes for the column.',

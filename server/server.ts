@@ -19,7 +19,6 @@ import { monitoring } from './http/monitoring.ts';
 import { consolePages } from './http/pages.ts';
 import { sqlRoute } from './http/sql.ts';
 import { ScanReader } from './ingest/scan-reader.ts';
-import { updateViews } from './outdated-views.ts';
 import { PgCatalog } from './pg-catalog/pg-catalog.ts';
 import { Refresher } from './refresh/refresher.ts';
 import { jobDefinitions } from './scheduler/jobs.ts';
@@ -28,6 +27,7 @@ import type { Activity } from './session/activity.ts';
 import type { Backend } from './session/session.ts';
 import { LentTables } from './trino/lent-tables.ts';
 import { Remote } from './trino/remote.ts';
+import { finishUpgrade } from './upgrade.ts';
 import { isLoopback, reachedAt } from './wire/addresses.ts';
 import { listen } from './wire/listener.ts';
 import { Peers } from './wire/peers.ts';
@@ -102,7 +102,7 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
     // Sessions that a crash ended have left these behind.
     for (const schema of store.head.catalog.all('schema'))
       if (store.head.catalog.temporaryHome(schema)) await dropTemporary(store, schema.name);
-    await updateViews(store, log);
+    await finishUpgrade(store, log);
     const sessions = new Map<number, Activity>();
     const pgCatalog = new PgCatalog(dataDir, options.catalogIdle * 1000, sessions, log);
     const backend: Backend = {

@@ -105,35 +105,6 @@ function withRounding(object: CatalogObject): CatalogObject {
   return { ...object, columns: object.columns.map(marked) };
 }
 
-/** Some SQL means something else to format 2, so what is already stored is marked. */
-function withLegacySql(object: CatalogObject): CatalogObject {
-  const marked = <T extends object>(sql: T): T => ({ ...sql, isLegacy: true });
-  switch (object.kind) {
-    case 'view':
-    case 'dynamic table':
-      return { ...object, query: marked(object.query) };
-    case 'task':
-      return marked(object);
-    case 'pipe': {
-      const { transform } = object.load;
-      if (!transform) return object;
-      return { ...object, load: { ...object.load, transform: { ...transform, query: marked(transform.query) } } };
-    }
-    case 'table':
-      return {
-        ...object,
-        checks: object.checks?.map(marked),
-        columns: object.columns.map((each) =>
-          each.default === undefined ? each : { ...each, hasLegacyDefault: true },
-        ),
-      };
-    case 'dropped table':
-      return { ...object, table: withLegacySql(object.table) as Table };
-    default:
-      return object;
-  }
-}
-
 /**
  * Format 1 left repeated keys, exponents, a negative zero and escapes in upper case in jsonb that it made from text. Those
  * documents get the layout of all others. Their values are the same, so this is no write.
@@ -166,20 +137,22 @@ async function refreshesDue(engine: Engine): Promise<string[]> {
   );
 }
 
+/** Marks the objects that hold SQL. `server/upgrade.ts` takes them from here. */
+function outdated(object: CatalogObject): CatalogObject {
+  return /table|view|pipe|task/.test(object.kind) ? { ...object, outdated: true } : object;
+}
+
 const toFormat2: Migration = async (engine) => {
   const stored = (await engine.rows('SELECT definition FROM meta.objects')).map(
     ({ definition }): CatalogObject => JSON.parse(String(definition)),
   );
   const objects: CatalogObject[] = [];
   for (const object of stored)
-    objects.push(
-      await withDatedGrants(engine, withLegacySql(withRounding(await withRewritten(engine, object))), stored),
-    );
+    objects.push(outdated(await withDatedGrants(engine, withRounding(await withRewritten(engine, object)), stored)));
   const pipes = objects.filter((object) => object.kind === 'pipe');
   const changed = [
     ...objects.filter((object) => !stored.includes(object)),
     ...objects.flatMap((object) => (object.kind === 'table' && object.evolves ? withInferred(object, pipes) : [])),
-    ...objects.flatMap((object) => (object.kind === 'view' ? { ...object, outdated: true } : [])),
     ...pipes.map((pipe) =>
       withDeclared(
         pipe,

@@ -28,7 +28,6 @@ export interface Column {
   readonly hasPastNulls?: boolean;
   /** The user's text of the expression. */
   readonly default?: string;
-  readonly hasLegacyDefault?: boolean;
   readonly comment?: string;
   readonly numbering?: Numbering;
   /** Set for a column that no query can name, though a change of it is a change of the row. */
@@ -67,7 +66,6 @@ export interface Check extends UniqueKey {
   readonly sql: string;
   /** Whether it can stand inside TRY, which takes nothing volatile. */
   readonly canTry: boolean;
-  readonly isLegacy?: boolean;
 }
 
 export type Privilege =
@@ -98,6 +96,8 @@ export interface FutureGrant extends Grant {
 }
 
 export interface Identity {
+  /** Set by a migration, until the server has brought its SQL up to date. */
+  readonly outdated?: boolean;
   readonly id: number;
   /** Absent for schemas, connections, clusters and roles, which belong to the database. */
   readonly schemaId?: number;
@@ -130,8 +130,6 @@ export interface Binding {
 export interface StoredQuery {
   readonly text: string;
   readonly bindings: readonly Binding[];
-  /** Set, here and on tasks, checks and defaults, for SQL that was stored under format 1. See planner/legacy.ts. */
-  readonly isLegacy?: boolean;
 }
 
 export interface Schema extends Identity {
@@ -192,8 +190,6 @@ export interface View extends Identity {
   readonly kind: 'view';
   readonly columns: readonly Column[];
   readonly query: StoredQuery;
-  /** Set by a migration, until the types of its columns have been found again. */
-  readonly outdated?: boolean;
 }
 
 export type Schedule =
@@ -394,7 +390,6 @@ export interface Task extends Identity {
   readonly kind: 'task';
   readonly statement: string;
   readonly condition?: string;
-  readonly isLegacy?: boolean;
   readonly schedule?: TaskSchedule;
   readonly parentId?: number;
   /** What its statement named when it was created, to show its place in the pipeline. */

@@ -5,16 +5,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { FORMAT_VERSION } from '../storage/layout.ts';
 import { Store } from '../storage/store.ts';
-import {
-  DYNAMIC_TABLES,
-  LEGACY_QUERIES,
-  LEGACY_WRITES,
-  LOADED_RECORDS,
-  NUMBER_QUERIES,
-  PASSWORD,
-  produce,
-  putFile,
-} from './formats/contents.mjs';
+import { DYNAMIC_TABLES, LOADED_RECORDS, NUMBER_QUERIES, PASSWORD, produce, putFile } from './formats/contents.mjs';
 import { API_KEY, startApi } from './support/apis.mjs';
 import { startPyiceberg } from './support/iceberg.mjs';
 import { startKafka } from './support/kafka.mjs';
@@ -129,6 +120,7 @@ test('what format 1 stored keeps its types of numbers, and goes on refreshing', 
   expect(await db.value(modes)).toBe('INCREMENTAL');
 
   expect(await db.value('UPDATE lines SET rate = rate / 3 WHERE id = 1 RETURNING rate')).toBe('0.003333333');
+  expect(await db.rows('SELECT rate, rate::text FROM lines WHERE id = 4')).toEqual([['0.5', '0.5']]);
   const small = 'INSERT INTO lines (rate) VALUES (0.000000000123)';
   expect((await db.failure(small)).message).toContain('column "rate" of type numeric(38,9) cannot keep');
   await db.query(`CREATE OR REPLACE DYNAMIC TABLE halves TARGET_LAG = '1 second' AS ${NUMBER_QUERIES.halves}`);
@@ -137,70 +129,27 @@ test('what format 1 stored keeps its types of numbers, and goes on refreshing', 
   expect(await db.value('SELECT min(rate) FROM lines')).toBe('0.000000000123');
 });
 
-describe('SQL that format 1 stored', () => {
-  let [root, db] = [];
-  beforeAll(async () => {
-    root = unpack('1-legacy');
-    db = await (await startPenstock({ dataDir: join(root, 'data'), env: clockOf(root) })).connect();
-  });
-
-  test('gives what that release gave, in views and in incremental refreshes', async () => {
-    const answers = JSON.parse(readFileSync(join(root, 'data', 'answers.json'), 'utf8'));
-    const names = Object.keys(LEGACY_QUERIES);
-    for (const write of LEGACY_WRITES) {
-      await db.query(write);
-      for (const name of names) await db.query(`REFRESH DYNAMIC TABLE ${name}`);
-    }
-    for (const name of names)
-      for (const each of [name, `${name}_view`])
-        expect(await db.rows(`FROM ${each} ORDER BY ALL`), each).toEqual(answers[name]);
-    const modes = 'SELECT DISTINCT arg_max(refresh_mode, start_time) FROM sys.refresh_history GROUP BY name';
-    expect(await db.rows(modes)).toEqual([['INCREMENTAL']]);
-  });
-
-  test('runs in a task, a pipe, a check and a default', async () => {
-    const managed = join(root, 'data', 'volumes', '.managed');
-    const records = ['01', '02'].map((code) => JSON.stringify({ id: 11, code, j: { a: { b: 'y' } } }));
-    putFile(join(managed, readdirSync(managed)[0]), 'second.json', records.join('\n'));
-    for (const sql of ['EXECUTE TASK copier', 'ALTER PIPE loader REFRESH', 'ALTER TABLE copies RENAME code TO kind'])
-      await db.query(sql);
-    expect(await db.rows('SELECT id, b, label FROM copies WHERE id > 0 ORDER BY id')).toEqual([
-      ['1', '1', 'no. 7'],
-      ['10', 'x', 'no. 7'],
-      ['11', 'y', 'no. 7'],
-    ]);
-    expect((await db.failure("INSERT INTO copies (kind) VALUES ('03')")).code).toBe('23514');
-    expect(await db.value('EXECUTE TASK marker').then(() => db.value('SELECT seen FROM visits'))).toBe('ann 1');
-  });
-
-  test('shows a plain numeric column without trailing zeros, as that release did', async () => {
-    const shown =
-      'SELECT price, price::text, to_json(price), ARRAY[price], sum(price) OVER () FROM copies WHERE id = 0';
-    expect(await db.rows(shown)).toEqual([['1.25', '1.25', '1.25', '{1.25}', '1.25']]);
-  });
-
-  test('does not go on misreading a year of two digits', async () => {
-    await db.query("BEGIN; UPDATE docs SET title = '24-03-05'");
-    expect(await db.rows('SELECT DISTINCT never FROM spellings_view')).toEqual([[null]]);
-    await db.query('ROLLBACK');
-  });
-
-  test('lends its meaning to nothing that is written now', async () => {
-    const beside = "SELECT b, j ->> '$.a.b' FROM paths_view JOIN docs USING (id) WHERE id = 1";
-    expect(await db.rows(beside)).toEqual([['1', null]]);
-    await db.query(`CREATE OR REPLACE VIEW by_path_view AS ${LEGACY_QUERIES.by_path}`);
-    expect(await db.rows('SELECT b FROM by_path_view')).toEqual([[null]]);
-    expect((await db.failure("ALTER TABLE copies ALTER label SET DEFAULT format('{}', 1)")).code).toBe('0A000');
-  });
-
-  test('keeps its meaning in a pipe that looks up its table again', async () => {
-    for (const sql of ['DROP TABLE copies FORCE', 'CREATE TABLE copies (id int, b text)', 'ALTER PIPE loader RESUME'])
-      await db.query(sql);
-    const managed = join(root, 'data', 'volumes', '.managed');
-    putFile(join(managed, readdirSync(managed)[0]), 'third.json', '{"id": 12, "code": "01", "j": {"a": {"b": "z"}}}');
-    await db.query('ALTER PIPE loader REFRESH');
-    expect(await db.rows('FROM copies WHERE id = 12')).toEqual([['12', 'z']]);
-  });
+test('SQL that format 1 stored is respelled where it would have changed its meaning', async () => {
+  const root = unpack('1-spellings');
+  const server = await startPenstock({ dataDir: join(root, 'data'), env: clockOf(root) });
+  const db = await (await server.restart('SIGKILL')).connect();
+  expect(await db.rows('FROM parts')).toEqual([['1', 'x', '2', '3', '1', 't', String.raw`$.\b pump`]]);
+  const managed = join(root, 'data', 'volumes', '.managed');
+  putFile(join(managed, readdirSync(managed)[0]), 'second.json', '{"id": 11, "j": {"a": {"b": "z"}}}');
+  for (const sql of [
+    `INSERT INTO docs VALUES (2, '', '{"a": {"b": "x"}}')`,
+    'REFRESH DYNAMIC TABLE counts',
+    'EXECUTE TASK copier',
+    'ALTER PIPE loader REFRESH',
+  ])
+    await db.query(sql);
+  expect(await db.rows('FROM counts')).toEqual([['x', '2']]);
+  expect((await db.rows('SELECT b FROM copies ORDER BY id')).flat()).toEqual(['x', 'x', 'y', 'z']);
+  expect((await db.failure(`INSERT INTO docs (j) VALUES ('{"a": {"b": "banned"}}')`)).code).toBe('23514');
+  await db.query('ALTER TABLE docs RENAME TO papers');
+  expect(await db.value('SHOW CREATE DYNAMIC TABLE counts')).toMatch(
+    /j #>> '\{a,b\}' AS b, count\(\*\) AS n FROM \S*papers/,
+  );
 });
 
 test('the newest archive has every kind of object and of position', async () => {

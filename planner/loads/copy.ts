@@ -75,7 +75,7 @@ async function bindTransform(
       read: async () => emptyRows(columns),
     }),
   });
-  const bound = await binder.query(query, { bindings, isLegacy: context.isLegacy });
+  const bound = await binder.query(query, { bindings });
   await binder.columnsOf(bound);
   const { sources } = binder;
   if (sources.some(({ kind }) => kind === 'stream' || kind === 'past'))
@@ -207,7 +207,7 @@ export async function loadTarget(binder: Binder, load: Load, table: Table): Prom
   if (!load.transform) return { table, load, shape };
   const { query, columns } = load.transform;
   const { transform } = await bindTransform(
-    { ...binder.context, isLegacy: query.isLegacy },
+    binder.context,
     await parseStoredQuery(query.text),
     columns,
     query.bindings,

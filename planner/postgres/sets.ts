@@ -91,15 +91,15 @@ export const SET_RULES: Rules = {
   generate_series: seriesRows,
 };
 
-/** A function in FROM, with its arguments bound. Undefined if it is left to DuckDB. `keepsLists` has `unnest` take off one dimension. */
-export async function functionItem(from: FunctionItem, typeOf: TypeOf, keepsLists: boolean): Promise<From | undefined> {
+/** A function in FROM, with its arguments bound. Undefined if it is left to DuckDB. */
+export async function functionItem(from: FunctionItem, typeOf: TypeOf): Promise<From | undefined> {
   const { call: called, alias = called.name, ordinality } = from;
   if (called.name === 'generate_series') return seriesItem(from, alias, typeOf);
   const columns: Columns | undefined =
     called.name === 'unnest' && !called.argNames
       ? called.args.map((arg) => ({
           name: called.args.length > 1 ? 'unnest' : undefined,
-          list: async () => (keepsLists ? arg : flattened(arg, await typeOf(arg))),
+          list: async () => flattened(arg, await typeOf(arg)),
         }))
       : SETS.get(called.name);
   const lists = (await mapInTurn(columns ?? [], async ({ list }) => list(called, typeOf))).flatMap(

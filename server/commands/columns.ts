@@ -210,11 +210,7 @@ export async function alteredColumns(call: Call, table: Stored, change: ColumnCh
         throw new SqlError('syntax_error', `column "${name}" is an identity column`, { at });
       return edited(
         table,
-        await checkDefault(
-          binder,
-          { ...column, default: change.value?.text, hasLegacyDefault: undefined, numbering: undefined },
-          at,
-        ),
+        await checkDefault(binder, { ...column, default: change.value?.text, numbering: undefined }, at),
       );
     case 'set not null': {
       if (!change.notNull && (table.key.includes(column.id) || column.numbering))

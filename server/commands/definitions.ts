@@ -100,14 +100,9 @@ export async function rowExpression(
   return { sql: printExpr(own.expr), columnIds: own.columnIds, canTry };
 }
 
-function compiled(
-  binder: Binder,
-  table: Table,
-  condition: Expr,
-  isLegacy?: boolean,
-): Promise<Omit<Check, 'name' | 'text'>> {
+function compiled(binder: Binder, table: Table, condition: Expr): Promise<Omit<Check, 'name' | 'text'>> {
   // It is compiled once, for all sessions.
-  const own = new Binder({ ...detached(binder.context, 'a check constraint'), isLegacy });
+  const own = new Binder(detached(binder.context, 'a check constraint'));
   return rowExpression(own, table, cast(condition, 'BOOLEAN'), 'a check constraint');
 }
 
@@ -125,7 +120,7 @@ function isOtherWord(tokens: readonly Token[], i: number): boolean {
 
 /** The table's checks for its columns as they are now. `renamed` has the old and the new name of one. */
 export function checksAnew(binder: Binder, table: Table, renamed?: readonly [string, string]): Promise<Check[]> {
-  return mapInTurn(table.checks ?? [], async ({ name, text: old, isLegacy }) => {
+  return mapInTurn(table.checks ?? [], async ({ name, text: old }) => {
     const tokens = tokenize(old);
     const text = tokens
       .filter(
@@ -136,7 +131,7 @@ export function checksAnew(binder: Binder, table: Table, renamed?: readonly [str
         (all, { start, end }) => all.slice(0, start) + displayName(renamed?.[1] ?? '') + all.slice(end),
         old,
       );
-    return { name, text, isLegacy, ...(await compiled(binder, table, await parseStoredExpr(text), isLegacy)) };
+    return { name, text, ...(await compiled(binder, table, await parseStoredExpr(text))) };
   });
 }
 

@@ -210,9 +210,7 @@ export async function withCopy(
 export async function resumed(call: Call, pipe: Pipe, reader: ScanReader): Promise<Pipe> {
   if (!stoppage(call.transaction.catalog, pipe)) return { ...pipe, paused: false };
   const copy = await parseCopyInto(new Cursor(pipe.statement, tokenize(pipe.statement)));
-  const isLegacy = pipe.load.transform?.query.isLegacy;
-  const binder: Call['binder'] = (catalog) => new Binder({ ...call.binder(catalog).context, isLegacy });
-  return withCopy({ ...call, binder }, { ...pipe, paused: false }, copy, [], reader).catch((error: unknown) => {
+  return withCopy(call, { ...pipe, paused: false }, copy, [], reader).catch((error: unknown) => {
     // Its positions are in the stored text, which the client did not send.
     throw error instanceof SqlError
       ? new SqlError(error.condition, error.message, { ...error.fields, at: undefined })

@@ -72,9 +72,6 @@ export class Session {
   /** Adds to the transaction of each statement that has written, or stops it by failing. */
   beforeCommit?: (transaction: Transaction, completion: Completion) => Promise<void>;
 
-  /** Set for a task that was stored under format 1. */
-  isLegacy?: boolean;
-
   /** The arithmetic of the statement that is running. */
   private computations: Computation[] = [];
 
@@ -172,7 +169,6 @@ export class Session {
         streamVersion: (stream) => streamVersion(transaction?.moment ?? backend.store.head, transaction, stream),
         callee: (call) => callees.find(names, call),
         parameters,
-        isLegacy: this.isLegacy,
         computations: running && this.computations,
         describe: (sql) => describe(sql, transaction?.signal),
       },

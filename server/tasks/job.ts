@@ -117,7 +117,6 @@ export class TaskJob implements Job {
       ({ severity, message }) => severity === 'WARNING' && warnings.push(message),
       task.pastSince,
     );
-    session.isLegacy = task.isLegacy;
     let isRecorded = false;
     session.beforeCommit = async (transaction, { tag }) => {
       await record(transaction, { mode: tag });

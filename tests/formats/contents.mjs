@@ -46,30 +46,3 @@ export const NUMBER_QUERIES = {
   over_view: 'SELECT max(mean) AS most FROM means',
   over_table: 'SELECT sum(revenue) AS revenue, min(mean) AS least FROM shops',
 };
-
-/** Queries of the table `docs` that mean something else, or are refused, in a new statement. */
-export const LEGACY_QUERIES = {
-  paths: `SELECT id, j ->> '$.a.b' AS b, jb -> '$.l[1]' AS l, json_extract_path_text(j, '$.a.b') AS e FROM docs`,
-  by_path: `SELECT jb ->> '$.a.b' AS b, count(*) AS n FROM docs GROUP BY 1`,
-  casts: `SELECT id, (jb -> 'q')::int AS q, (jb -> 'z')::int AS z, (j ->> 'l')::int[] AS l, place::text AS p FROM docs`,
-  inner_lists: 'SELECT id, part[1] AS head, len(part) AS n FROM docs, unnest(lists) AS u(part)',
-  unnested: 'SELECT id, unnest(lists) AS part FROM docs',
-  ragged: 'SELECT id % 1 AS k, to_json(array_agg(tags ORDER BY id))::text AS all_tags FROM docs GROUP BY 1',
-  joined: `SELECT id, tags || 'z' AS tags, len(lists || [[7, 8, 9]]) AS n, len(ARRAY[tags, ['x']]) AS m FROM docs`,
-  texts: String.raw`SELECT id, title ~ '\bpump\b' AS is_pump, regexp_replace(title, '(?P<w>\w+)\z', '<\1>') AS marked,
-    regexp_replace(title, '\Q.\E|\x{61}', '_', 'g') AS blanked, format('{}:{}', id, code) AS label FROM docs`,
-  words: String.raw`SELECT id, word FROM docs, regexp_split_to_table(title, ' \b') AS word`,
-  spellings: `SELECT id, (id || ' hours 2 days')::interval AS span, try_cast(id || ' decades' AS interval) AS ages,
-    try_cast(title AS date) AS never, (day || ' 14:07:08 Japan')::timestamptz AS moment, (day || 'T14:07:08')::time AS clock FROM docs`,
-  by_day: `SELECT (day || ' 14:07:08 MSK')::date AS d, count(*) AS n FROM docs GROUP BY (day || ' 14:07:08 MSK')::date`,
-  digits: `SELECT id, round(('0.00123456789012345678' || id)::numeric, 5) AS rate, 6.626e-34 * id AS tiny FROM docs`,
-  times: `SELECT id, extract(yearweek FROM day) AS week, extract(hour FROM day) AS h, date_trunc('isoyear', day) AS y,
-    date_add(day, interval '1 hour')::text AS later FROM docs`,
-};
-
-export function legacyDocument(id, title, tags) {
-  const json = `'{"a": {"b": ${id}}, "l": [1, 2], "q": "7", "z": null}'`;
-  return `INSERT INTO docs VALUES (${id}, '0${id}', '${title}', ${json}, ${json}, '${tags}', [[1], [2, 3]], {'x': ${id}}, '2024-03-05')`;
-}
-
-export const LEGACY_WRITES = [legacyDocument(3, 'the pump', '{c,d,e}'), 'DELETE FROM docs WHERE id = 2'];

@@ -1,0 +1,72 @@
+/**
+ * Format 1 read a JSON key such as `$.a.b` as a path, and `\b` in a regular expression as the edge of a word. Both would
+ * now match nothing, without an error. These edits make SQL of that format say what it meant.
+ */
+import { type Token, tokenize } from './lexer.ts';
+import { quoteText } from './quote.ts';
+
+export interface Edit {
+  readonly start: number;
+  readonly end: number;
+  readonly text: string;
+}
+
+const PATH_OPERATORS = new Map(Object.entries({ '->': '#>', '->>': '#>>' }));
+const PATH_FUNCTIONS = new Map(
+  Object.entries({ json_extract_path: 'json_extract', json_extract_path_text: 'json_extract_string' }),
+);
+const STEP = /\.([^."[*]+)|\."([^"\\]+)"|\[#?(-?\d+)\]/gy;
+const MATCHES = /^!?~\*?$/;
+const TAKES_REGEX = /^(substring|regexp_(count|like|match|matches|replace|split_to_\w+|substr))$/;
+const ESCAPES = new Map(Object.entries({ '\\b': '\\y', '\\B': '\\Y', '\\z': '\\Z' }));
+
+/** A path that no array spells, such as one with a wildcard, stays as it is. `#>` then refuses it. */
+function asArray(path: string): string {
+  const steps = [...path.slice(1).matchAll(STEP)];
+  if (steps.map(([step]) => step).join('') !== path.slice(1)) return path;
+  const names = steps.map(([, bare, quoted, index]) => bare ?? quoted ?? index ?? '');
+  return `{${names.map((name) => (/^(?!null$)[\w-]+$/i.test(name) ? name : JSON.stringify(name)))}}`;
+}
+
+/** The operator that ends just before a token. Its characters may be tokens of their own. */
+function operatorBefore(sql: string, tokens: readonly Token[], place: number): Edit {
+  const end = tokens[place - 1]?.end ?? 0;
+  const text =
+    tokens[place - 1]?.kind === 'symbol' ? (/[-!~*>#]*$/.exec(sql.slice(Math.max(0, end - 4), end))?.[0] ?? '') : '';
+  return { start: end - text.length, end, text };
+}
+
+export function formatOneEdits(sql: string): Edit[] {
+  const tokens = tokenize(sql);
+  const calls: { readonly name?: Token; argument: number }[] = [];
+  const edits: Edit[] = [];
+  for (const [place, token] of tokens.entries()) {
+    const { kind, value } = token;
+    const inner = calls.at(-1);
+    if (kind === 'symbol' && (value === '(' || value === '[')) calls.push({ name: tokens[place - 1], argument: 0 });
+    else if (kind === 'symbol' && (value === ')' || value === ']')) calls.pop();
+    else if (inner && (kind === 'symbol' ? value === ',' : kind === 'word' && value === 'from')) inner.argument++;
+    if (kind !== 'string') continue;
+    const operator = operatorBefore(sql, tokens, place);
+    const callee = inner?.argument === 1 && inner.name?.kind === 'word' ? inner.name : undefined;
+    const isPath = /^\$($|[.[])/.test(value);
+    const [pathOperator, pathFunction] = [PATH_OPERATORS.get(operator.text), PATH_FUNCTIONS.get(callee?.value ?? '')];
+    if (isPath && pathOperator)
+      edits.push({ ...operator, text: pathOperator }, { ...token, text: quoteText(asArray(value)) });
+    else if (isPath && callee && pathFunction) edits.push({ ...callee, text: pathFunction });
+    else if (MATCHES.test(operator.text) || TAKES_REGEX.test(callee?.value ?? '')) {
+      const pattern = value.replace(/\\./gs, (pair) => ESCAPES.get(pair) ?? pair);
+      if (pattern !== value) edits.push({ ...token, text: quoteText(pattern) });
+    }
+  }
+  return edits.sort((a, b) => a.start - b.start);
+}
+
+export function edited(sql: string, edits: readonly Edit[]): string {
+  return edits.reduceRight((result, { start, end, text }) => result.slice(0, start) + text + result.slice(end), sql);
+}
+
+/** Where a place in the text lies after the edits. */
+export function movedPlace(at: number, edits: readonly Edit[]): number {
+  return edits.reduce((place, { start, end, text }) => (end <= at ? place + text.length - (end - start) : place), at);
+}
