@@ -4,7 +4,7 @@
  */
 
 import { call, cast, number, operator } from '../../parser/build.ts';
-import { present } from '../../parser/error.ts';
+import { present, SqlError } from '../../parser/error.ts';
 import type { Cast, Expr } from '../../parser/query.ts';
 import {
   type Digits,
@@ -18,7 +18,16 @@ import {
   wideDecimal,
 } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
-import { asNumber, decimalConstant, digitsIn, type Numeral, numeralOf, reciprocal, trimmed } from '../numerals.ts';
+import {
+  asNumber,
+  decimalConstant,
+  digitsIn,
+  type Numeral,
+  numeralOf,
+  reciprocal,
+  rescaled,
+  trimmed,
+} from '../numerals.ts';
 import type { TypeOf } from '../scope.ts';
 import { lambda, sql, unless, variable } from './template.ts';
 import {
@@ -137,12 +146,33 @@ export function sum(name: '+' | '-', a: Decimal, b: Decimal): Decimal {
   return native(name, a, b, { whole: Math.max(a.whole, b.whole) + 1, scale: Math.max(a.scale, b.scale) });
 }
 
+/** Whether this is a constant, such as 6.626e-34, all of whose digits lie past the 18th decimal. */
+function vanishes({ constant }: Decimal): boolean {
+  return constant !== undefined && constant.units !== 0n && rescaled(constant, FREE_NUMERIC.scale).units === 0n;
+}
+
+function tooSmall(): SqlError {
+  return new SqlError(
+    'numeric_value_out_of_range',
+    'a constant is too small for the decimals that the result would keep',
+    {
+      hint: 'Cast it to double precision.',
+    },
+  );
+}
+
 export async function product(a: Decimal, b: Decimal): Promise<Decimal> {
   const isPlain = a.isPlain || b.isPlain;
   const folded = a.constant && b.constant && { units: a.constant.units * b.constant.units, scale: a.scale + b.scale };
   const constant = folded && ofConstant(folded, isPlain);
   if (constant) return constant;
-  const scale = Math.max(FREE_NUMERIC.scale, ...[a, b].map((each) => (each.constant ? 0 : each.scale)));
+  const isTiny = [a, b].some(vanishes);
+  if (isTiny && a.scale + b.scale > MAX_PRECISION) throw tooSmall();
+  const scale = Math.max(
+    FREE_NUMERIC.scale,
+    isTiny ? a.scale + b.scale : 0,
+    ...[a, b].map((each) => (each.constant ? 0 : each.scale)),
+  );
   const shortened = (each: Decimal): Decimal =>
     (a.scale + b.scale > scale && each.constant && ofConstant(trimmed(each.constant), each.isPlain)) || each;
   const [x, y] = [shortened(a), shortened(b)];
@@ -157,6 +187,7 @@ export async function product(a: Decimal, b: Decimal): Promise<Decimal> {
 }
 
 export async function quotient(a: Decimal, b: Decimal): Promise<Decimal> {
+  if (vanishes(a)) throw tooSmall();
   const inverse = b.constant && reciprocal(b.constant);
   const factor = inverse && a.scale + inverse.scale <= FREE_NUMERIC.scale && ofConstant(inverse, true);
   if (factor) return product(a, factor);

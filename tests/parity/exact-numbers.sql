@@ -37,6 +37,9 @@ SELECT 123.456::real::numeric, (0.1::float8 + 0.2::float8)::numeric, 1.005::floa
 SELECT 0.1::real = 0.1, 0.1::real * 3, 16777216::real = 16777217, 0.1::real IN (0.1, 0.2);
 SELECT round(x, places) = wanted FROM (VALUES (1.005, 2, 1.01), (-15.5, -1, -20), (1.5, 9, 1.5)) t (x, places, wanted);
 SELECT round(99.5::numeric(3,1), -2), 0.0000000001 = ANY ('{0.0000000001}'), 0.0 = ANY ('{0.0000000001}');
+SELECT 6.626e-34 * n FROM (VALUES (3)) t (n);
+-- differs in error: a numeric has 38 digits
+SELECT 6.626e-34 / n FROM (VALUES (3)) t (n);
 -- differs in error: a numeric has 38 digits
 SELECT 1e40 + 1;
 -- differs in error: a numeric has 38 digits
