@@ -299,7 +299,7 @@ describe.runIf(available('pyiceberg'))('pyiceberg, reading from a folder', () =>
 
   test('so does one that had NULLs before its table was converted, while one that never had is required', async () => {
     await db.query(`CREATE TABLE late (tightened int, keyed int, retyped text NOT NULL, always int NOT NULL);
-      INSERT INTO late VALUES (NULL, NULL, 'x', 1)`);
+      INSERT INTO late VALUES (NULL, NULL, '7', 1)`);
     const [[version]] = await db.rows('DESC HISTORY late');
     await after(
       'late',
@@ -311,7 +311,7 @@ describe.runIf(available('pyiceberg'))('pyiceberg, reading from a folder', () =>
     expect(schemas[0].fields.filter(({ required }) => required).map(({ name }) => name)).toEqual(['always']);
     await db.query(`CREATE BRANCH past AT COMMIT ${version}`);
     await db.query('ALTER TABLE late PUBLISH');
-    const where = 'tightened IS NULL AND keyed IS NULL AND retyped IS NULL AND added IS NULL';
+    const where = 'tightened IS NULL AND keyed IS NULL AND retyped = 7 AND added IS NULL';
     const request = { branch: 'past', where, query: `FROM late AT BRANCH past WHERE ${where}` };
     expect((await agrees('late', request)).rows).toHaveLength(1);
     await db.query('DROP BRANCH past');
