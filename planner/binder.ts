@@ -16,25 +16,22 @@ import type {
   Select,
   SelectItem,
   SetOperation,
-  TableName,
   TypedColumn,
 } from '../parser/query.ts';
-import { DIRECTORY } from '../parser/query.ts';
 import { scanOf } from '../parser/scans.ts';
 import type { Describe } from '../parser/scratch-database.ts';
 import { functionTraits } from '../parser/scratch-database.ts';
 import type { QueryText, Scan } from '../parser/statement.ts';
 import { isPadded } from '../parser/types.ts';
 import { contains, mapChildrenAsync, mapInTurn } from '../parser/walk.ts';
-import { visibleColumns } from '../storage/catalog.ts';
-import type { Binding, Column, Identity, Stored, StoredQuery, Stream, View } from '../storage/objects.ts';
+import type { Binding, Identity, StoredQuery, Stream, View } from '../storage/objects.ts';
 import { CallSplitter, misplacedCall } from './calls.ts';
 import { withoutCarriedColumns } from './carried-columns.ts';
 import { columnNameOf } from './column-names.ts';
 import { findColumn, keyReference, setKeyReference, withKeysQualified, withoutSiblings } from './column-references.ts';
 import { checkDistinctOn, checkTableFunction, serverFunction } from './functions.ts';
-import { bindPoint, tableChanges } from './history.ts';
-import { type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from './names.ts';
+import { tableChanges } from './history.ts';
+import type { Names } from './names.ts';
 import { numberLiteral } from './numerals.ts';
 import { typeParameters } from './open-parameters.ts';
 import { type Computation, isComputation } from './overflow.ts';
@@ -66,14 +63,12 @@ import {
   withStarsAsFields,
 } from './postgres/whole-rows.ts';
 import { isPrivilegeFunction, privilegeFunction } from './privilege-functions.ts';
-import { referencedRows } from './references.ts';
-import { streamRelation } from './retyped-changes.ts';
-import { Rights } from './rights.ts';
 import { hasAlias, isStoredQuery, outwards, type Scope, typesIn } from './scope.ts';
 import { bareUser, checkNotStandIn, checkSettersAlwaysRun, type SessionFacts } from './session-functions.ts';
 import type { Callee, OutsideRows, Source, Supplied } from './sources.ts';
 import { HAS_DATA } from './streams.ts';
-import { withBarrier, withoutNeedlessBarriers } from './view-barriers.ts';
+import { bindTable } from './table-references.ts';
+import { withoutNeedlessBarriers } from './view-barriers.ts';
 
 export interface BindContext extends Names {
   readonly facts: SessionFacts;
@@ -361,7 +356,7 @@ export class Binder {
   private async fromItem(from: From, parent: Scope): Promise<From> {
     switch (from.kind) {
       case 'table':
-        return { ...(await this.table(from, parent)), sample: from.sample };
+        return { ...(await bindTable(this, from, parent)), sample: from.sample };
       case 'relation':
         return from;
       case 'derived':
@@ -423,7 +418,7 @@ export class Binder {
     return { ...from, call, alias };
   }
 
-  private supplied({ sql, columns }: Supplied, alias: string): Relation {
+  supplied({ sql, columns }: Supplied, alias: string): Relation {
     return this.relation({ kind: 'supplied', sql }, alias, columns);
   }
 
@@ -448,106 +443,6 @@ export class Binder {
       entries: await items(axis.entries),
     }));
     return { ...pivot, source, axes, values: await items(pivot.values) };
-  }
-
-  private async table(from: TableName, scope: Scope): Promise<Exclude<From, { kind: 'join' }>> {
-    const { context } = this;
-    const { path } = from.name;
-    const { schema, name } =
-      path[0] === DIRECTORY ? { schema: DIRECTORY, name: present(path.at(-1)) } : splitName(from.name);
-    const alias = from.alias ?? name;
-    const { columnAliases } = from;
-    const levels = [...outwards(scope)];
-    const cte =
-      schema === undefined ? levels.find((level) => level.cteNames?.has(name))?.cteNames?.get(name) : undefined;
-    const timeless = (what: string): SqlError =>
-      new SqlError('wrong_object_type', `${what} has no history to read AS OF`, { at: from.name.at });
-    if ((from.asOf ?? from.snapshot ?? from.name.branch) !== undefined && (cte || schema === SYSTEM_SCHEMA))
-      throw timeless(name);
-    if (cte) return { ...from, name: { path: [cte] }, alias };
-    if (schema === SYSTEM_SCHEMA) {
-      const view = context.systemView?.(name);
-      if (!view) throw notFound(context, from.name, 'view');
-      return { ...this.supplied(view, alias), columnAliases };
-    }
-    if (schema === 'pg_catalog' || schema === 'information_schema') {
-      throw unsupported(`reading ${schema} in this statement`, {
-        at: from.name.at,
-        hint: 'Query the catalog by itself, or use the views in the schema sys.',
-      });
-    }
-    const stored = levels.find((level) => level.bindings)?.bindings;
-    const binding = stored
-      ? present(stored.find((b) => b.path.join('\0') === from.name.path.join('\0')))
-      : this.newBinding(from);
-    const object = context.catalog.get(binding.id, 'table', 'dynamic table', 'view', 'stream');
-    const owner = levels.find((level) => level.owner)?.owner;
-    const outerSince = levels.find((level) => level.since)?.since;
-    const since = this.authorize(object, owner, outerSince, from.name.at);
-    // A column that the query does not use may have been dropped or retyped since.
-    const now = this.columnsNow(object);
-    const columns = binding.columns.flatMap(({ id, name }) =>
-      now.filter((column) => column.id === id).map(({ type }) => ({ id, name, type })),
-    );
-    const columnIds = columns.map((column) => column.id);
-    const referenced = referencedRows(context, from, object, columnIds);
-    if (referenced) return { ...this.relation({ ...referenced, since }, alias, columns), columnAliases };
-    if (from.asOf) {
-      if (object.kind === 'view' || object.kind === 'stream') throw timeless(`${object.kind} ${name}`);
-      const at = await bindPoint(this, from.asOf, since, (query) =>
-        this.query(query, { bindings: stored, owner, since: outerSince }),
-      );
-      return { ...this.relation({ kind: 'past', table: object, columnIds, at }, alias, columns), columnAliases };
-    }
-    if (object.kind === 'view') {
-      const names = columns.map((column, i) => columnAliases?.[i] ?? column.name);
-      const before = this.sources.length;
-      const query = await this.stored(object, { since: Math.max(since, object.pastSince ?? 0) });
-      // A view may have gained columns since a stored query named it.
-      const first = select(
-        columnIds.map((_, i) => ({ kind: 'position', index: i + 1 })),
-        { kind: 'derived', query },
-      );
-      return {
-        kind: 'derived',
-        query: withBarrier(
-          object.columns.length > names.length ? first : query,
-          this.sources.slice(before),
-          context.rights,
-        ),
-        alias,
-        columnAliases: names,
-      };
-    }
-    if (object.kind !== 'stream')
-      return { ...this.relation({ kind: 'table', table: object, columnIds }, alias, columns), columnAliases };
-    return { ...(await streamRelation(this, object, columns, alias, since)), columnAliases };
-  }
-
-  /**
-   * Requires SELECT, of `owner` inside a stored query, and gives the version from which the object's past may be read.
-   * That is the latest grant on the way to it, unless the statement's own role was granted its rows earlier.
-   */
-  private authorize(object: Stored | View | Stream, owner: string | undefined, outerSince = 0, at?: number): number {
-    const { catalog, rights } = this.context;
-    const reader = owner === undefined ? rights : new Rights(catalog, owner);
-    const since = Math.max(outerSince, reader.readsSince(reader.require(object, 'SELECT', at)));
-    if (object.kind !== 'stream') return Math.min(since, rights.readsSince(object));
-    const follower = new Rights(catalog, object.owner);
-    const table = follower.require(catalog.stored(object.tableId), 'SELECT');
-    return Math.min(Math.max(since, follower.readsSince(table)), rights.readsSince(table));
-  }
-
-  private columnsNow(object: Stored | View | Stream): readonly Column[] {
-    return visibleColumns(object.kind === 'stream' ? this.context.catalog.stored(object.tableId) : object);
-  }
-
-  private newBinding({ name: written, alias }: TableName): Binding {
-    const object = resolve(this.context, written, 'table', 'dynamic table', 'view', 'stream');
-    const columns = this.columnsNow(object).map(({ id, name }) => ({ id, name }));
-    const binding = { path: written.path, at: written.at ?? 0, aliased: alias !== undefined, id: object.id, columns };
-    this.bindings.push(binding);
-    return binding;
   }
 }
 
