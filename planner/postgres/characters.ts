@@ -1,9 +1,10 @@
 /** The places where the blanks that fill a `char(n)` show or are ignored. */
+
 import { call, column, select, text } from '../../parser/build.ts';
 import { unsupported } from '../../parser/error.ts';
 import type { Expr, Padding, Query, Subquery } from '../../parser/query.ts';
 import type { Describe } from '../../parser/scratch-database.ts';
-import { mapInTurn } from '../../parser/walk.ts';
+import { contains, mapInTurn } from '../../parser/walk.ts';
 import { nameOf } from '../from-columns.ts';
 import { type Scope, typesIn } from '../scope.ts';
 import { typedAs } from './casts.ts';
@@ -100,14 +101,22 @@ export class Characters {
   async alignedRows(rows: readonly (readonly Expr[])[]): Promise<Expr[][]> {
     const kinds = await mapInTurn(rows, (row) => mapInTurn(row, (cell) => this.kind(cell)));
     const common = commonKinds(kinds);
-    const aligned = async (cell: Expr, own: StringKind, kind: StringKind): Promise<Expr> => {
-      const constant = stringOf(cell);
+    const mayEqual = (cell: Expr, constant: string): boolean =>
+      stringOf(cell) === undefined &&
+      contains(
+        cell,
+        (part) =>
+          part.kind === 'column' || part.kind === 'subquery' || stringOf(part)?.startsWith(constant.trimEnd()) === true,
+      );
+    const aligned = async (cell: Expr, own: StringKind, i: number): Promise<Expr> => {
+      const [constant, kind] = [stringOf(cell), common[i]];
+      const isOther = isPadding(kind) && constant !== undefined && [...constant].length !== kind.length;
       // A string of another length could not be told from a char(n) that equals it, and so the column cannot be shown.
-      if (isPadding(kind) && constant !== undefined && [...constant].length !== kind.length)
+      if (isOther && rows.some((row) => row[i] && mayEqual(row[i], constant)))
         return this.marked(await this.unpadded(cell, own), { length: undefined, constants: [] });
       return this.aligned(cell, own, kind);
     };
-    return mapInTurn(rows, (row, n) => mapInTurn(row, (cell, i) => aligned(cell, kinds[n]?.[i], common[i])));
+    return mapInTurn(rows, (row, n) => mapInTurn(row, (cell, i) => aligned(cell, kinds[n]?.[i], i)));
   }
 
   /** The inputs of a set operation. */
