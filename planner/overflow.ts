@@ -50,7 +50,7 @@ function label(expr: Expr): string {
 }
 
 /** `error`, or one that names the expression if it is an overflow. */
-async function namedOverflow(error: unknown, computations: readonly Computation[]): Promise<unknown> {
+export async function namedOverflow(error: unknown, computations: readonly Computation[]): Promise<unknown> {
   const match = failedWith(error, 'numeric_value_out_of_range') ? OVERFLOW.exec(error.message) : null;
   if (!match) return error;
   const [, operation, width = '', precision = MAX_PRECISION] = match;

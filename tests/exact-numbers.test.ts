@@ -221,6 +221,13 @@ describe('an overflow', () => {
     expect(await client.failure(sql)).toMatchObject({ code: '22003', message });
   });
 
+  test('is named in the reason for a rejected record', async () => {
+    await client.query(`CREATE VOLUME outbox; COPY INTO VOLUME outbox FROM orders FILE_FORMAT = (TYPE = PARQUET);
+      CREATE TABLE doubled (n int)`);
+    await client.query('COPY INTO doubled FROM (SELECT n * 2 FROM VOLUME outbox USING PARQUET) ON_ERROR = CONTINUE');
+    expect(await client.value('SELECT min(reason) FROM sys.rejects')).toContain('integer out of range in n * 2');
+  });
+
   test('of 64 bits is no failure, though a sum of products was small before', async () => {
     const total = 'SELECT sum(price * price) FROM squares';
     await client.query('CREATE TABLE squares (price numeric(12,2)); INSERT INTO squares VALUES (2)');

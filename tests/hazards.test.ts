@@ -238,12 +238,13 @@ test.for([
 });
 
 test('11: a decimal keeps its places beside one with many whole digits, and through a recursive query', async () => {
+  const db = await server.connect();
   const [fine, large] = ['0.125::numeric', '1::numeric(38,0)'];
-  expect(await a.rows(`SELECT coalesce(${fine}, ${large}) UNION ALL SELECT ${large} ORDER BY 1`)).toEqual([
+  expect(await db.rows(`SELECT coalesce(${fine}, ${large}) UNION ALL SELECT ${large} ORDER BY 1`)).toEqual([
     ['0.125'],
     ['1'],
   ]);
   const halves =
     'WITH RECURSIVE h (x) AS (SELECT 1.0 UNION ALL SELECT x * 0.5 FROM h WHERE x > 0.2) SELECT min(x) FROM h';
-  expect(await a.value(halves)).toBe('0.125');
+  expect(await db.value(halves)).toBe('0.125');
 });

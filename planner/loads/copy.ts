@@ -15,6 +15,7 @@ import { type BindContext, Binder, storedQuery } from '../binder.ts';
 import { assigned, checkDistinct, fitted, namedColumns } from '../columns.ts';
 import { resolveTarget } from '../names.ts';
 import { Options } from '../options.ts';
+import type { Computation } from '../overflow.ts';
 import type { Source } from '../sources.ts';
 import { checkMessage } from '../writes/new-rows.ts';
 import type { Shape } from './load.ts';
@@ -28,6 +29,7 @@ export interface BoundTransform extends Transform {
   readonly slot: number;
   readonly input: Shape;
   readonly outputs: readonly TypedColumn[];
+  readonly computations: readonly Computation[];
 }
 
 export interface LoadTarget {
@@ -84,7 +86,17 @@ async function bindTransform(
   const hidden = columns.map(({ name }) => name).filter((name) => METADATA_NAMES.includes(name));
   const planned = planTransform(bound, slot, hidden, await functionTraits());
   const outputs = (await binder.columnsOf(planned.query)).slice(0, -1);
-  return { binder, transform: { ...planned, sources, slot, outputs, input: inputShape(columns, true) } };
+  return {
+    binder,
+    transform: {
+      ...planned,
+      sources,
+      slot,
+      outputs,
+      computations: binder.context.computations ?? [],
+      input: inputShape(columns, true),
+    },
+  };
 }
 
 /** Columns that a query gives, or that the input declares, land by position. */

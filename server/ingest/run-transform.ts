@@ -2,6 +2,7 @@
  * Runs a COPY INTO's query over converted input. If it fails, the plan's probes pick out the records that it fails on,
  * and halving finds any that they miss. The rows always come from the query as it was written.
  */
+import { messageOf } from '../../parser/error.ts';
 import { emptyRows } from '../../parser/printer.ts';
 import type { Query } from '../../parser/query.ts';
 import { quoteText } from '../../parser/quote.ts';
@@ -10,6 +11,7 @@ import type { BoundTransform } from '../../planner/loads/copy.ts';
 import { rejectedRecords } from '../../planner/loads/judge.ts';
 import { type Converted, numberedRows } from '../../planner/loads/load.ts';
 import { NO_ROW, type Records, typedRecords } from '../../planner/loads/records.ts';
+import { namedOverflow } from '../../planner/overflow.ts';
 import { columnNames } from '../../storage/layout.ts';
 import type { Column } from '../../storage/objects.ts';
 import type { Transaction } from '../../storage/transaction.ts';
@@ -60,7 +62,9 @@ class Run {
       return undefined;
     } catch (error) {
       if (!isInputFault(error) || transaction.failed) throw error;
-      return error.message.replaceAll('\0', '\\0').slice(0, 500);
+      return messageOf(await namedOverflow(error, transform.computations))
+        .replaceAll('\0', '\\0')
+        .slice(0, 500);
     }
   }
 
