@@ -22,7 +22,7 @@ import type {
 } from './query.ts';
 import { positionMark, quoteName, quoteText } from './quote.ts';
 import { markedAsRare } from './rare-branches.ts';
-import { mapChildren } from './walk.ts';
+import { contains, mapChildren } from './walk.ts';
 
 export interface PrintOptions {
   /** A query for a relation's rows, its columns in order. Without it, a relation has its types and no data. */
@@ -30,8 +30,15 @@ export interface PrintOptions {
   /** Whether to mark where each expression stood in the user's text. */
   readonly positions?: boolean;
   readonly parameter?: (index: number) => string;
-  /** Whether a sum's argument is left without the casts that only make room. It is then quicker, but may overflow. */
+  /** Whether what feeds an aggregate is left without the casts that only make room. It is then quicker, but may overflow. */
   readonly narrowSums?: boolean;
+}
+
+/** Whether a SELECT reads all of its input before it gives a row, as far as its usual aggregates tell. */
+export function isAggregation({ groupBy, items }: Select): boolean {
+  const isAggregate = (part: Expr): boolean =>
+    part.kind === 'call' && !part.over && /^(sum|count(_star)?|min|max)$/.test(part.name);
+  return groupBy !== undefined || items.some(({ expr }) => contains(expr, isAggregate));
 }
 
 function withoutRoom(expr: Expr): Expr {
@@ -169,6 +176,10 @@ export class Printer {
   }
 
   private call(call: Call): string {
+    const [first, second] = call.args;
+    const isExtreme = (call.name === 'min' || call.name === 'max') && !call.over && !second;
+    if (this.options.narrowSums && isExtreme && first?.kind === 'cast' && first.isRoom)
+      return `CAST(${this.call({ ...call, args: [withoutRoom(first)] })} AS ${first.type})`;
     const isNarrow = this.options.narrowSums && call.name === 'sum' && !call.over;
     const args = (isNarrow ? call.args.map(withoutRoom) : call.args).map((arg, i) => {
       const name = call.argNames?.[i];
@@ -267,12 +278,13 @@ export class Printer {
   }
 
   private select(select: Select): string {
-    const { distinctOn } = select;
+    const { distinctOn, where } = select;
+    const isNarrow = where && this.options.narrowSums && isAggregation(select);
     const distinct = !distinctOn ? '' : distinctOn.length > 0 ? `DISTINCT ON (${this.list(distinctOn)}) ` : 'DISTINCT ';
     return (
       `SELECT ${distinct}${this.items(select.items)}` +
       clause('FROM', select.from && this.from(select.from)) +
-      clause('WHERE', this.optional(select.where)) +
+      clause('WHERE', this.optional(isNarrow ? withoutRoom(where) : where)) +
       clause('GROUP BY', this.groupBy(select.groupBy)) +
       clause('HAVING', this.optional(select.having)) +
       clause('QUALIFY', this.optional(select.qualify)) +

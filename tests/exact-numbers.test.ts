@@ -234,5 +234,11 @@ describe('an overflow', () => {
     for (let i = 0; i < 3; i++) expect(await client.value(total)).toBe('4.0000');
     await client.query('INSERT INTO squares VALUES (9999999999.99)');
     for (let i = 0; i < 3; i++) expect(await client.value(total)).toBe('99999999999800000004.0001');
+    const others = 'SELECT max(price * price), min(price * price), count(*) FROM squares WHERE price * price > 1';
+    for (const start of ['BEGIN', 'COMMIT']) {
+      await client.query(start);
+      expect(await client.value(total)).toBe('99999999999800000004.0001');
+      expect(await client.rows(others)).toEqual([['99999999999800000000.0001', '4.0000', '2']]);
+    }
   });
 });

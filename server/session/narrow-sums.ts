@@ -1,12 +1,17 @@
 /**
  * A product of two 64-bit decimals is computed in 128 bits, so that it cannot overflow, and that takes three times as
- * long. Few products need it. So a query that only sums them is tried in 64 bits first, and again if that overflows.
+ * long. Few products need it. So a query that only aggregates them is tried in 64 bits first, and again if that overflows.
  */
+
 import { failedWith } from '../../parser/error.ts';
+import { isAggregation } from '../../parser/printer.ts';
 import type { Query } from '../../parser/query.ts';
 import { allParts } from '../../parser/walk.ts';
 import type { Source } from '../../planner/sources.ts';
 import type { ResultStream } from '../../storage/engine.ts';
+import type { Store } from '../../storage/store.ts';
+import type { Transaction } from '../../storage/transaction.ts';
+import { heldBeside, heldIfFew } from './pruned-reads.ts';
 
 /** Tells whether to run a bound query with narrow sums. */
 export type NarrowTest = (query: Query, sources: readonly Source[]) => boolean;
@@ -36,4 +41,21 @@ export async function narrowFirst(read: (isNarrow: NarrowTest) => Promise<Result
     if (!wasNarrow || !failedWith(error, 'numeric_value_out_of_range')) throw error;
     return read(() => false);
   }
+}
+
+/** For a block that has written nothing. Undefined if the query must be run with room. */
+export async function narrowBeside(
+  store: Store,
+  block: Transaction,
+  query: Query,
+  sources: readonly Source[],
+  print: (query: Query, isNarrow: boolean) => string,
+): Promise<ResultStream | undefined> {
+  if (query.kind !== 'select' || !isAggregation(query) || !mayNarrow(query, sources)) return undefined;
+  return heldIfFew(query, (limited) => heldBeside(store, block, print(limited, true), query)).catch(
+    (error: unknown) => {
+      if (failedWith(error, 'numeric_value_out_of_range')) return undefined;
+      throw error;
+    },
+  );
 }

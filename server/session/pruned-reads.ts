@@ -45,24 +45,44 @@ async function readsLittle(query: Query, sources: readonly Source[], transaction
  * For a block that has written nothing. A failure would end its transaction, so the query runs in another that has the
  * same snapshot. That one began later, so the query must not read the clock.
  */
+export async function heldBeside(
+  store: Store,
+  block: Transaction,
+  sql: string,
+  query: Query,
+): Promise<HeldResult | undefined> {
+  const { version } = block.moment;
+  if (store.head.version !== version || findVolatile(query, await functionTraits(), true)) return undefined;
+  const beside = new Transaction(store);
+  beside.signal = block.signal;
+  beside.timeZone = block.timeZone;
+  try {
+    await beside.start();
+    return beside.moment.version === version ? await beside.hold(sql) : undefined;
+  } finally {
+    await beside.end();
+  }
+}
+
 export function trialBeside(store: Store, block: Transaction): Trial {
-  return async (sql, query) => {
-    const { version } = block.moment;
-    if (store.head.version !== version || findVolatile(query, await functionTraits(), true)) return undefined;
-    return prunedFirst(async (prune) => {
+  return (sql, query) =>
+    prunedFirst(async (prune) => {
       const shorter = prune(sql);
-      if (shorter === sql) return undefined;
-      const beside = new Transaction(store);
-      beside.signal = block.signal;
-      beside.timeZone = block.timeZone;
-      try {
-        await beside.start();
-        return beside.moment.version === version ? await beside.hold(shorter) : undefined;
-      } finally {
-        await beside.end();
-      }
+      return shorter === sql ? undefined : heldBeside(store, block, shorter, query);
     });
-  };
+}
+
+/** Runs a query under a limit. Undefined if it has more rows than may be held. */
+export async function heldIfFew(
+  query: Query,
+  hold: (limited: Query) => Promise<HeldResult | undefined>,
+): Promise<ResultStream | undefined> {
+  const limit = query.limit ?? number(MAX_ROWS + 1);
+  if (query.limitIsPercent || !((numberOf(limit) ?? Number.NaN) <= MAX_ROWS + 1)) return undefined;
+  const rows = await hold({ ...query, limit });
+  if (!rows || rows.rowCount <= MAX_ROWS) return rows;
+  rows.close();
+  return undefined;
 }
 
 /** Undefined if the query must be run whole. */
@@ -74,11 +94,6 @@ export async function prunedRead(
   trial: Trial,
 ): Promise<ResultStream | undefined> {
   if (!allParts(query).some((part) => part.kind === 'cast' && part.isRare)) return undefined;
-  const limit = query.limit ?? number(MAX_ROWS + 1);
-  if (query.limitIsPercent || !((numberOf(limit) ?? Number.NaN) <= MAX_ROWS + 1)) return undefined;
   if (!(await readsLittle(query, sources, transaction))) return undefined;
-  const rows = await trial(print({ ...query, limit }), query);
-  if (!rows || rows.rowCount <= MAX_ROWS) return rows;
-  rows.close();
-  return undefined;
+  return heldIfFew(query, (limited) => trial(print(limited), query));
 }

@@ -39,7 +39,7 @@ import { explainRemote, readRemote } from '../trino/reading.ts';
 import type { Remote } from '../trino/remote.ts';
 import type { Activity } from './activity.ts';
 import { Control } from './control.ts';
-import { type NarrowTest, narrowFirst } from './narrow-sums.ts';
+import { type NarrowTest, narrowBeside, narrowFirst } from './narrow-sums.ts';
 import { prunedRead, type Trial, trialBeside } from './pruned-reads.ts';
 import { quickRead, watched } from './quick-reads.ts';
 import { bindReading, isReading } from './reading.ts';
@@ -269,6 +269,9 @@ export class Session {
     const print = (each: Query): string => printer(each, isNarrow?.(query, binder.sources));
     const rows = trial && (await prunedRead(transaction, query, binder.sources, print, trial));
     if (rows) return rows;
+    const quick =
+      trial && this.control.block && (await narrowBeside(backend.store, transaction, query, binder.sources, printer));
+    if (quick) return quick;
     const sql = print(await narrowed(transaction, query, binder.sources));
     return isExplain ? printQuery(await explainSql(transaction, sql)) : sql;
   }
