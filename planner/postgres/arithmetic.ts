@@ -3,9 +3,9 @@
 import { call, cast, form, operator } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
 import type { Expr, Operator, Select } from '../../parser/query.ts';
-import { FREE_DECIMAL, isDecimal, isExact, isFloat, MAX_PRECISION } from '../../parser/types.ts';
+import { FREE_DECIMAL, isDecimal, isExact, isFloat, isInteger, MAX_PRECISION } from '../../parser/types.ts';
 import { mapInTurn } from '../../parser/walk.ts';
-import { isOutsized, numeralOf, trimmed } from '../numerals.ts';
+import { asNumber, isOutsized, numeralOf, trimmed } from '../numerals.ts';
 import type { TypeOf } from '../scope.ts';
 import {
   type Decimal,
@@ -22,11 +22,12 @@ import { approximation, approximationAsDecimal, isApproximation, withinRange } f
 import { isUntyped, numberOf, sql, unless } from './template.ts';
 
 const NUMERIC_CALLS = /^(mod|pow|power|trim_scale|round|trunc|to_number)$/;
+const COMPLEX = "'a negative number raised to a non-integer power yields a complex result'";
 const FLOAT_POWER = unless(
   '$1 = 0 AND $2 < 0 OR $1 < 0 AND $2 <> trunc($2)',
   'invalid_argument_for_power_function',
   `CASE WHEN $1 = 0 THEN 'zero raised to a negative power is undefined'
-    ELSE 'a negative number raised to a non-integer power yields a complex result' END`,
+    ELSE ${COMPLEX} END`,
   'power($1, $2)',
 );
 
@@ -34,17 +35,25 @@ function floatPower(args: readonly Expr[]): Promise<Expr> {
   return sql(FLOAT_POWER, ...args.map((arg) => cast(arg, 'DOUBLE')));
 }
 
+/** The exponent is no whole number, though a double may take it for one. */
+async function fractionalPower(base: Expr, exponent: Expr): Promise<Expr> {
+  return floatPower([
+    await sql(unless('$1 < 0', 'invalid_argument_for_power_function', COMPLEX, '$1'), base),
+    exponent,
+  ]);
+}
+
 /** A whole power is exact. Any other is as close as a double can come. */
 async function decimalPower(base: Decimal, exponent: Decimal): Promise<Expr> {
   const scale = exponent.constant ? trimmed(exponent.constant).scale : exponent.scale;
   if (scale === 0) return wholePower(base, cast(exponent.expr, 'BIGINT'));
-  if (exponent.constant) return approximation(await withinRange(await floatPower([base.expr, exponent.expr])));
+  if (exponent.constant) return approximation(await withinRange(await fractionalPower(base.expr, exponent.expr)));
   const either = await withDecimals([base, exponent] as const, async ([a, { expr: b }]) =>
     form(
       'CASE',
       operator('=', b, call('trunc', b)),
       await wholePower(a, cast(b, 'BIGINT')),
-      await approximationAsDecimal(await floatPower([a.expr, b]), FREE_DECIMAL),
+      await approximationAsDecimal(await fractionalPower(a.expr, b), FREE_DECIMAL),
     ),
   );
   return cast(either, FREE_DECIMAL);
@@ -105,4 +114,13 @@ export function hasComputedKey({ groupBy, items }: Select): boolean {
       ? key.type === FREE_DECIMAL
       : key.kind === 'operator' || (key.kind === 'call' && NUMERIC_CALLS.test(key.name)),
   );
+}
+
+/** DuckDB widens a constant whose negation would overflow. */
+export function negation(expr: Operator): Expr {
+  const args = expr.args.map(asNumber);
+  const [operand] = args;
+  return operand?.kind === 'cast' && isInteger(operand.type)
+    ? cast({ ...expr, args }, operand.type)
+    : { ...expr, args };
 }

@@ -5,7 +5,7 @@ import { cast, text } from '../../parser/build.ts';
 import { SqlError, unsupported } from '../../parser/error.ts';
 import type { Cast, Expr } from '../../parser/query.ts';
 import { isInteger } from '../../parser/types.ts';
-import { given, isUntyped, type Rule, sql, stringOf, unless } from './template.ts';
+import { given, sql, unless } from './template.ts';
 
 /** Template text for the bit string with these digits. DuckDB would read none as one zero. */
 export function bitsOf(digits: string): string {
@@ -72,10 +72,3 @@ export function shiftedBits(name: string, bits: Expr, count: Expr): Promise<Expr
   const back = 'CAST(least(-CAST($2 AS BIGINT), length($1)) AS INTEGER)';
   return sql(`CASE WHEN $2 < 0 THEN $1 ${opposite} ${back} ELSE $1 ${name} $2 END`, bits, cast(count, 'INTEGER'));
 }
-
-/** DuckDB's `greatest` and `least` compare the bytes that hold bit strings, so they are given the digits. */
-export const chosenBits: Rule = async (expr, typeOf) => {
-  const typed = expr.args.find((arg) => stringOf(arg) === undefined && !isUntyped(arg));
-  if (!typed || (await typeOf(typed)) !== 'BIT') return undefined;
-  return cast({ ...expr, args: expr.args.map((arg) => cast(cast(arg, 'BIT'), 'VARCHAR')) }, 'BIT');
-};

@@ -8,7 +8,7 @@ import { asNumber } from '../numerals.ts';
 import type { TypeOf } from '../scope.ts';
 import { singdataFunction } from '../singdata-functions.ts';
 import { AGGREGATE_RULES } from './aggregates.ts';
-import { numberArithmetic } from './arithmetic.ts';
+import { negation, numberArithmetic } from './arithmetic.ts';
 import {
   ARRAY_RULES,
   anyMeaning,
@@ -19,7 +19,6 @@ import {
   quantifiedPattern,
   sliceMeaning,
 } from './arrays.ts';
-import { chosenBits } from './bits.ts';
 import { alike, alternatives, castMeaning } from './casts.ts';
 import { withCommonArguments, withCommonOperand, withCommonScale } from './common-types.ts';
 import { DEGREE_RULES } from './degrees.ts';
@@ -37,7 +36,7 @@ import { COMPARISON, fieldsOf, rowMeaning } from './rows.ts';
 import { SET_RULES } from './sets.ts';
 import { SHARED_FUNCTIONS } from './shared-names.ts';
 import { concatenation, STRING_RULES } from './strings.ts';
-import { isBlank, isList, type Rule, stringOf } from './template.ts';
+import { isBlank, isList, isUntyped, type Rule, stringOf } from './template.ts';
 import { overlaps, timeArithmetic } from './time-arithmetic.ts';
 import { TIME_RULES } from './times.ts';
 
@@ -48,8 +47,15 @@ const PREFIXES = new Map([
   ['||/', 'cbrt'],
 ]);
 
-const choosing: Rule = async (expr, typeOf) =>
-  (await chosenBits(expr, typeOf)) ?? { ...expr, args: await alternatives(expr.args, typeOf) };
+/** DuckDB's `greatest` and `least` compare the bytes that hold a bit string or a time with a zone. */
+const choosing: Rule = async (expr, typeOf) => {
+  const typed = expr.args.find((arg) => stringOf(arg) === undefined && !isUntyped(arg));
+  const type = typed && (await typeOf(typed));
+  const args = await alternatives(expr.args, typeOf);
+  if (type === 'BIT') return cast({ ...expr, args: args.map((arg) => cast(cast(arg, type), 'VARCHAR')) }, type);
+  if (type !== 'TIMETZ') return { ...expr, args };
+  return call(expr.name === 'greatest' ? 'list_max' : 'list_min', form('ARRAY', ...args.map((arg) => cast(arg, type))));
+};
 
 /** The result has the type as which the value was compared, so `nullif(n, 0.0)` does not divide as an integer. */
 const nullIf: Rule = async (expr, typeOf) => {
@@ -118,7 +124,7 @@ async function operatorMeaning(expr: Operator, typeOf: TypeOf): Promise<Expr> {
   const [left, right] = args;
   const prefix = PREFIXES.get(name);
   if (prefix) return call(prefix, ...args);
-  if (!left || !right) return name === '-' ? { ...expr, args: args.map(asNumber) } : otherOperator(expr, typeOf);
+  if (!left || !right) return name === '-' ? negation(expr) : otherOperator(expr, typeOf);
   const [leftFields, rightFields] = args.map(fieldsOf);
   if (leftFields && rightFields && name === 'OVERLAPS') return overlaps([leftFields, rightFields], typeOf);
   if (COMPARISON.test(name)) {

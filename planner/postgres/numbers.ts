@@ -31,6 +31,7 @@ import {
   wholeQuotient,
   withDecimals,
 } from './decimals.ts';
+import { intervalSum } from './intervals.ts';
 import { approximation, approximationAsDecimal, convertedValue, isApproximation, withinRange } from './number-casts.ts';
 import { byCount, given, type Rule, type Rules, sql, unchanged, unless } from './template.ts';
 import { bucketAmong } from './thresholds.ts';
@@ -87,7 +88,9 @@ function asOperator(name: string): Rule {
 /** As a sum over a count, an average comes out the same to the last digit whether or not it is kept incrementally. */
 const average: Rule = async (expr, typeOf) => {
   const [value] = expr.args;
-  const digits = value && !expr.exportState ? digitsOf(await typeOf(value)) : undefined;
+  const from = value && !expr.exportState ? await typeOf(value) : undefined;
+  if (from === 'INTERVAL') return operator('/', await intervalSum(expr), cast({ ...expr, name: 'count' }, 'DOUBLE'));
+  const digits = digitsOf(from);
   if (!value || !digits) return undefined;
   if (await isVolatile(value))
     return {
@@ -108,7 +111,7 @@ const FLOAT_FAULT = 'isnan(CAST($1 AS DOUBLE)) OR NOT isfinite(CAST($2 AS DOUBLE
 
 function bucket(inside: string, fault = 'false'): string {
   const message = "'width_bucket takes a number, two different finite bounds and a count above zero'";
-  const place = `CASE WHEN $2 < $3 AND $1 < $2 OR $2 > $3 AND $1 > $2 THEN 0
+  const place = `CASE WHEN $1 IS NULL OR $2 IS NULL OR $3 IS NULL OR $4 IS NULL THEN NULL WHEN $2 < $3 AND $1 < $2 OR $2 > $3 AND $1 > $2 THEN 0
     WHEN $2 < $3 AND $1 >= $3 OR $2 > $3 AND $1 <= $3 THEN $4 + 1 ELSE ${inside} + 1 END`;
   return `CAST(${unless(`$4 <= 0 OR $2 = $3 OR ${fault}`, 'invalid_argument_for_width_bucket_function', message, place)} AS INTEGER)`;
 }

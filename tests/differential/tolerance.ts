@@ -83,6 +83,8 @@ export function mayAnswer(ours: Answer, { code, message }: Failure): boolean {
   // Postgres has no such function or comparison for these types, or cannot choose one.
   if (['42883', '42725', '42P18'].includes(code) || /could not (determine polymorphic|find array type)/.test(message))
     return true;
+  // An outer column is a constant inside a subquery, whether or not that subquery groups by it.
+  if (message.includes('subquery uses ungrouped column')) return true;
   // An aggregate in a LATERAL subquery can only belong to that subquery.
   if (message.includes('not allowed in FROM clause of their own query level')) return true;
   // A whole number is written with an exponent or a fraction of zero.

@@ -172,3 +172,7 @@ SELECT * FROM generate_series(timestamptz '2024-11-02 01:30', '2024-11-05', '1 d
 SELECT generate_series(date '2024-11-04', date '2024-11-02', '-1 day')::date;
 SELECT day FROM (VALUES (date '2024-03-09')) AS v(d), generate_series(d, d + 2, interval '1 day') AS day ORDER BY day;
 SELECT now() + NULL::interval, date_trunc('hour', NULL::timestamptz), date_trunc('century', NULL::timestamp), justify_hours(NULL);
+
+SELECT avg(x) FROM (VALUES (interval '1 year 2 mons 3 days 04:05:06'), ('7 days'), (NULL), ('1 mon'), ('1 day')) t (x);
+SELECT avg(x) FROM (VALUES (NULL::interval)) t (x);
+SELECT greatest('09:30:00-05'::timetz, '14:07:09+00', NULL), least('09:30:00-05'::timetz, '14:07:09+00');
