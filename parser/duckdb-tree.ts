@@ -29,6 +29,7 @@ import { referenced } from './time-travel.ts';
 import { modifiedType } from './time-types.ts';
 import { functionWritten, LATERAL, operatorWritten, PARENTHESIZED } from './translate.ts';
 import { declaredRounding, printType, readType } from './types.ts';
+import { allParts } from './walk.ts';
 
 const OPERATORS: Readonly<Record<string, string>> = {
   COMPARE_EQUAL: '=',
@@ -121,6 +122,17 @@ function sample(node: JsonSample | null): Sample | undefined {
   if (!node) return undefined;
   const seed = node.seed < 0 ? undefined : node.seed % 2 ** 53;
   return { method: node.method, size: node.sample_size.value, percent: node.is_percentage, seed };
+}
+
+function checkNoForwardReference(ctes: readonly Cte[]): void {
+  const places = new Map(ctes.map(({ name }, place) => [name, place]));
+  for (const [place, { query }] of ctes.entries())
+    for (const part of allParts(query))
+      if (part.kind === 'table' && (places.get(part.name.path.join('.')) ?? 0) > place)
+        throw unsupported('reading a later query of WITH RECURSIVE', {
+          at: part.name.at,
+          hint: 'Put that query first.',
+        });
 }
 
 export class TreeReader {
@@ -409,16 +421,21 @@ export class TreeReader {
   }
 
   ctes(node: JsonQuery): Cte[] {
-    return node.cte_map.map.map(({ key, value }) => ({
-      name: key,
-      columns: value.aliases,
-      query: this.query(value.query_node),
-      recursive:
-        value.query_node.type === 'RECURSIVE_CTE_NODE'
-          ? { key: this.exprs(value.query_node.key_targets ?? []) }
-          : undefined,
-      materialized: value.materialized.endsWith('DEFAULT') ? undefined : value.materialized.endsWith('ALWAYS'),
-    }));
+    const ctes = node.cte_map.map.map(
+      ({ key, value }): Cte => ({
+        name: key,
+        columns: value.aliases,
+        query: this.query(value.query_node),
+        recursive:
+          value.query_node.type === 'RECURSIVE_CTE_NODE'
+            ? { key: this.exprs(value.query_node.key_targets ?? []) }
+            : undefined,
+        materialized: value.materialized.endsWith('DEFAULT') ? undefined : value.materialized.endsWith('ALWAYS'),
+      }),
+    );
+    // DuckDB's tree forgets the word, under which Postgres lets a query read a later one in place of a table.
+    if (ctes.length > 1 && /\bwith\s+recursive\b/i.test(this.parsed.toString())) checkNoForwardReference(ctes);
+    return ctes;
   }
 
   query(node: JsonQuery): Query {

@@ -63,7 +63,7 @@ import {
   withStarsAsFields,
 } from './postgres/whole-rows.ts';
 import { isPrivilegeFunction, privilegeFunction } from './privilege-functions.ts';
-import { hasAlias, isStoredQuery, outwards, type Scope, typesIn } from './scope.ts';
+import { hasAlias, isStoredQuery, leavesOf, outwards, type Scope, typesIn } from './scope.ts';
 import { bareUser, checkNotStandIn, checkSettersAlwaysRun, type SessionFacts } from './session-functions.ts';
 import type { Callee, OutsideRows, Source, Supplied } from './sources.ts';
 import { HAS_DATA } from './streams.ts';
@@ -344,7 +344,19 @@ export class Binder {
     const isAlias = (name: string | undefined): boolean =>
       [...outwards(scope)].some((level) => hasAlias(level.from, name));
     const start = column.path.slice(0, -1).findIndex(isAlias);
-    return start > 0 && start < 3 ? { ...column, path: column.path.slice(start) } : column;
+    if (start <= 0 || start >= 3) return column;
+    const name = column.path[start];
+    const [nearest, outer] = [...outwards(scope)].flatMap(({ from }) =>
+      leavesOf(from).filter(({ alias }) => alias === name),
+    );
+    const source = nearest?.kind === 'relation' ? this.sources[nearest.slot] : undefined;
+    const isTable = source && 'table' in source && source.table.name === name;
+    if (outer && outer !== nearest && !isTable)
+      throw unsupported(`a column of table "${name}" under an alias of that name`, {
+        at: column.at,
+        hint: 'Give the inner one another alias.',
+      });
+    return { ...column, path: column.path.slice(start) };
   }
 
   /** `parent` includes whatever stands to the left, which a lateral item may read. */

@@ -66,3 +66,10 @@ SELECT b / 2 AS b, count(*) FROM q GROUP BY b / 2 HAVING b / 2 > 1;
 -- differs in error: DuckDB cannot plan a WITH that reads an outer column here
 SELECT * FROM p, LATERAL (WITH w AS (SELECT x.a AS c, p.a AS d FROM p x WHERE b < a)
   SELECT * FROM (SELECT p.a AS a, x.c AS b FROM q x CROSS JOIN q y) v WHERE (SELECT count(*) FROM w) >= 0) s;
+
+CREATE TABLE public.shadowed AS SELECT 1 AS x;
+SELECT (SELECT max(public.shadowed.x) FROM public.shadowed) FROM public.shadowed;
+-- differs in error: DuckDB would read the alias
+SELECT (SELECT public.shadowed.x FROM (SELECT 5 AS x) shadowed) FROM public.shadowed;
+-- differs in error: DuckDB would read the table
+WITH RECURSIVE early AS (SELECT * FROM shadowed), shadowed AS (SELECT 2 AS x) SELECT * FROM early;
