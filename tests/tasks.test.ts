@@ -78,7 +78,9 @@ test('intervals and cron fire, and a slow task never overlaps itself', async () 
   expect(await db.value("SELECT next_run FROM sys.tasks WHERE name = 'yearly'")).toMatch(/-01-01 00:30:00\+00$/);
   expect(await db.rows(history('idle'))).toEqual([['SKIPPED']]);
   const sql = await db.value('SHOW CREATE TASK idle');
-  await db.query(`DROP TASK slow, even, idle; ${sql}`);
+  // By itself, the DROP is tried again if a run of one of the tasks commits first.
+  await db.query('DROP TASK slow, even, idle');
+  await db.query(sql);
   expect(await db.value('SHOW CREATE TASK idle')).toBe(sql);
 });
 
