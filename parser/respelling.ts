@@ -1,6 +1,7 @@
 /**
  * Format 1 read a JSON key such as `$.a.b` as a path, and `\b` in a regular expression as the edge of a word. Both would
- * now match nothing, without an error. These edits make SQL of that format say what it meant.
+ * now match nothing, without an error. It also cast a `jsonb` string or null to a number, which would now fail on the
+ * first such row. These edits make SQL of that format say what it meant.
  */
 import { type Token, tokenize } from './lexer.ts';
 import { quoteText } from './quote.ts';
@@ -18,6 +19,8 @@ const PATH_FUNCTIONS = new Map(
 const STEP = /\.([^."[*]+)|\."([^"\\]+)"|\[#?(-?\d+)\]/gy;
 const MATCHES = /^!?~\*?$/;
 const TAKES_REGEX = /^(substring|regexp_(count|like|match|matches|replace|split_to_\w+|substr))$/;
+const SCALAR_CAST =
+  /^\s*\)\s*::\s*(?:(int[248]?|integer|smallint|bigint)|numeric|decimal|real|float[48]?|double|bool|boolean)\b(?!\s*(?:\([\d\s,]*\)|precision)?\s*\[)/i;
 const ESCAPES = new Map(Object.entries({ '\\b': '\\y', '\\B': '\\Y', '\\z': '\\Z' }));
 
 /** A path that no array spells, such as one with a wildcard, stays as it is. `#>` then refuses it. */
@@ -51,7 +54,16 @@ export function formatOneEdits(sql: string): Edit[] {
     const callee = inner?.argument === 1 && inner.name?.kind === 'word' ? inner.name : undefined;
     const isPath = /^\$($|[.[])/.test(value);
     const [pathOperator, pathFunction] = [PATH_OPERATORS.get(operator.text), PATH_FUNCTIONS.get(callee?.value ?? '')];
-    if (isPath && pathOperator)
+    const [scalarCast, integer] = (operator.text === '->' && SCALAR_CAST.exec(sql.slice(token.end))) || [];
+    if (scalarCast) {
+      const close = token.end + scalarCast.indexOf(')') + 1;
+      edits.push(
+        { ...operator, text: isPath ? '#>>' : '->>' },
+        { ...token, text: quoteText(isPath ? asArray(value) : value) },
+      );
+      // A fraction was rounded, which a cast from text does not do.
+      if (integer) edits.push({ start: close, end: close, text: '::numeric(38,18)' });
+    } else if (isPath && pathOperator)
       edits.push({ ...operator, text: pathOperator }, { ...token, text: quoteText(asArray(value)) });
     else if (isPath && callee && pathFunction) edits.push({ ...callee, text: pathFunction });
     else if (MATCHES.test(operator.text) || TAKES_REGEX.test(callee?.value ?? '')) {

@@ -1,4 +1,4 @@
-// Stores 1-spellings.tar.gz: SQL of format 1, in each kind of object, with JSON paths as keys and with \b in patterns.
+// Stores 1-spellings.tar.gz: SQL of format 1, in each kind of object, with JSON paths as keys, casts of jsonb and \b in patterns.
 // Give it the launcher of a built checkout of that release: node tests/formats/make-spellings.mjs PATH
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
@@ -11,6 +11,8 @@ await archiveFrom(process.argv[2], '1-spellings', async (db, root) => {
     CREATE VIEW parts AS SELECT id, j->>'$.a.b' AS b, j -> '$.l[1]' AS l, j ->> '$."c d"' AS c, json_extract_path_text(j, '$.l[0]') AS f,
       title ~ '\bpump\b' AS is_pump, regexp_replace(title, '\ba', '$.\\b') AS marked FROM docs;
     CREATE DYNAMIC TABLE counts AS SELECT j ->> '$.a.b' AS b, count(*) AS n FROM docs GROUP BY 1;
+    CREATE TABLE amounts (j jsonb); INSERT INTO amounts VALUES ('{"n": 1.5}');
+    CREATE DYNAMIC TABLE total AS SELECT sum((j -> 'n')::int) AS whole, sum((j->'$.n')::numeric(9,1)) AS exact FROM amounts;
     CREATE TABLE copies (id int, b text);
     CREATE TASK copier SCHEDULE = 'USING CRON 0 0 1 1 * UTC' AS INSERT INTO copies SELECT id, j ->> '$.a.b' FROM docs;
     ALTER TASK copier SUSPEND;
