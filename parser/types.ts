@@ -8,7 +8,8 @@ export type SqlType =
   | {
       readonly kind: 'scalar';
       readonly name: string;
-      readonly modifiers: readonly string[] /** Set for `char(n)`, which is a VARCHAR whose trailing blanks do not count. */;
+      readonly modifiers: readonly string[];
+      /** Set for `char(n)`, which is a VARCHAR whose trailing blanks do not count. */
       readonly isPadded?: boolean;
     }
   | { readonly kind: 'list'; readonly element: SqlType; readonly size?: number }

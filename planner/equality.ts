@@ -1,12 +1,10 @@
 /** SQL's equality takes '1 day' for '24 hours', and 0 for -0. A change from one to the other is still a change. */
+
 import type { TypedColumn } from '../parser/query.ts';
+import { isFloat } from '../parser/types.ts';
 
 /** The types, whole or as a part, whose equal values can differ. */
 const LOOSE = /\b(INTERVAL|FLOAT|DOUBLE)\b/;
-
-function isFloat(type: string): boolean {
-  return type === 'FLOAT' || type === 'DOUBLE';
-}
 
 function formsOf(type: string, value: string): string[] {
   if (isFloat(type)) return [value, `(${value} = 0 AND signbit(${value}))`];

@@ -7,7 +7,7 @@ const BLANKS = /[ \t-\r]*/y;
 const ELEMENT = /"((?:[^"\\]|\\.)*)"|((?:[^,{}"\\ \t-\r]|\\.|[ \t-\r]+(?=[^,} \t-\r]))+)/sy;
 /** The bounds of the dimensions may precede the elements. */
 const BOUNDS = /^\s*(?:\[[+-]?\d+(?::[+-]?\d+)?\])+\s*=/;
-const MAX_DIMENSIONS = 6;
+export const MAX_DIMENSIONS = 6;
 
 /** How many dimensions the text of an array has. It is 0 if the text is no array, or one without elements. */
 export function literalDimensions(literal: string): number {

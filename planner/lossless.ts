@@ -1,17 +1,13 @@
 /** Conversions between types that keep a value as it is. They use the engine's own casts, which never fail under TRY_CAST. */
+
 import type { TypedColumn } from '../parser/query.ts';
 import { quoteName } from '../parser/quote.ts';
 import { engineType, FREE_DECIMAL, isExact, isFloat, JSONB, JSONB_FIELD } from '../parser/types.ts';
 import { sameValue } from './equality.ts';
+import { dimensions, leafType } from './postgres/dimensions.ts';
 
 /** Types whose text is the same in the engine as in Postgres. */
 const PLAIN = /^(VARCHAR|JSON|BOOLEAN|UUID|DATE|TIME\w*|ENUM\(.*\))$/;
-
-/** The type of an array's elements, and its pairs of brackets. */
-function split(type: string): [element: string, depth: number] {
-  const element = type.replace(/(\[\d*\])+$/, '');
-  return [element, type.slice(element.length).split('[').length - 1];
-}
 
 /** Types of one family can hold the same value under different texts. Only in UTC is a local time also a moment. */
 function familyOf(type: string, isUtc: boolean): string {
@@ -24,7 +20,7 @@ function textOf(sql: string, type: string): string | undefined {
   if (type === JSONB) return `CAST(${sql}.${quoteName(JSONB_FIELD)} AS VARCHAR)`;
   if (isFloat(type)) return `CASE WHEN isfinite(${sql}) THEN regexp_replace(CAST(${sql} AS VARCHAR), '\\.0$', '') END`;
   if (type === FREE_DECIMAL) return `rtrim(rtrim(CAST(${sql} AS VARCHAR), '0'), '.')`;
-  const [element] = split(type);
+  const element = leafType(type);
   return PLAIN.test(element) || isExact(element) ? `CAST(${sql} AS VARCHAR)` : undefined;
 }
 
@@ -32,10 +28,10 @@ function textOf(sql: string, type: string): string | undefined {
 export function losslessly({ name, type }: TypedColumn, target: string, isUtc: boolean): string {
   const [from, to] = [engineType(type), engineType(target)];
   if (from === to) return name;
-  const [[source, depth], [element, targetDepth]] = [split(from), split(to)];
+  const [source, element] = [leafType(from), leafType(to)];
   const none = `CAST(NULL AS ${to})`;
   // A cast would not put a jsonb value in order.
-  if (depth !== targetDepth || element === JSONB) return none;
+  if (dimensions(from) !== dimensions(to) || element === JSONB) return none;
   if (familyOf(source, isUtc) === familyOf(element, isUtc)) {
     // Beside an exact number, a float stands for its shortest digits.
     const cast = (sql: string, into: string): string =>

@@ -28,7 +28,7 @@ import { unquoted } from './json-paths.ts';
 import { checkJson, jsonbLiteral, textAsJson, toJsonb, unwrapped } from './jsonb.ts';
 import { constantCast, numberCast } from './number-casts.ts';
 import { sizedText } from './sized-text.ts';
-import { isList, isUntyped, sql, stringOf, textOf, unless } from './template.ts';
+import { hasOwnType, isList, isUntyped, sql, stringOf, textOf, unless } from './template.ts';
 import { asText, printsDifferently } from './text-forms.ts';
 import { isTemporal, timeCast, timeLiteral } from './time-casts.ts';
 import { fitForVariant } from './variants.ts';
@@ -78,7 +78,7 @@ export function typedAs(operand: Expr, type: string): Expr {
  * to a column's two decimals, and reading arrays, bytes and jsonb its own way.
  */
 export async function alike(args: readonly Expr[], typeOf: TypeOf): Promise<readonly Expr[]> {
-  const value = args.find((arg) => stringOf(arg) === undefined && !isUntyped(arg));
+  const value = args.find(hasOwnType);
   const mayDiffer = args.some((arg) =>
     /^\s*([-.{\\["]|(true|false|on|off|null|now|today|tomorrow|yesterday)$)|[\d\\]/i.test(stringOf(arg) ?? ''),
   );

@@ -2,6 +2,7 @@
  * The type of decimals that stand in for one another. Where their whole digits and decimals add up to more than 38,
  * DuckDB's common type gives up decimals, and so rounds without a word. Here it gives up whole digits, and so may overflow.
  */
+
 import { call, cast, form, NULL, select } from '../../parser/build.ts';
 import type { Call, Expr, Query, SetOperation, Subquery, TypedColumn } from '../../parser/query.ts';
 import {
@@ -19,7 +20,7 @@ import {
 import { mapInTurn } from '../../parser/walk.ts';
 import { asNumber } from '../numerals.ts';
 import type { TypeOf } from '../scope.ts';
-import { isUntyped, stringOf } from './template.ts';
+import { hasOwnType, stringOf } from './template.ts';
 
 type Types = readonly (string | undefined)[];
 
@@ -40,7 +41,7 @@ export function commonDecimal(types: Types): string | undefined {
 
 /** Values that DuckDB will bring to one type, such as the branches of a CASE, or an array and a new element. */
 export async function withCommonScale(values: readonly Expr[], typeOf: TypeOf): Promise<readonly Expr[]> {
-  const typed = values.filter((value) => !isUntyped(value) && stringOf(value) === undefined);
+  const typed = values.filter(hasOwnType);
   if (typed.length < 2) return values;
   const types = new Map<Expr, string>();
   for (const value of typed) {

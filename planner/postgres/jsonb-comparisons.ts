@@ -1,4 +1,5 @@
 /** Expressions that compare or sort jsonb values. They are given the values' keys in their place. */
+
 import { call, cast, form, select } from '../../parser/build.ts';
 import { present, unsupported } from '../../parser/error.ts';
 import type { Call, Expr, Operator, Order, Subquery } from '../../parser/query.ts';
@@ -11,7 +12,7 @@ import { checkRankable } from './dimensions.ts';
 import { toJsonb } from './jsonb.ts';
 import { equalityKey, hasSortKey, holdsJsonb, type Keying, sortKey } from './jsonb-keys.ts';
 import { COMPARISON, fieldsOf } from './rows.ts';
-import { elementType, isList, isUntyped, sql, stringOf } from './template.ts';
+import { elementType, hasOwnType, isList, isUntyped, sql } from './template.ts';
 
 /** By function, a template over the array, the keys of its elements, the key that is sought, and any other argument. */
 const SEARCHES: Readonly<Record<string, string>> = {
@@ -23,10 +24,6 @@ const GATHERS = ['array_agg', 'list'];
 
 function keyingFor(comparison: string): Keying {
   return /^[<>]=?$/.test(comparison) ? sortKey : equalityKey;
-}
-
-function hasOwnType(value: Expr): boolean {
-  return !isUntyped(value) && stringOf(value) === undefined;
 }
 
 async function asType(value: Expr, type: string, typeOf: TypeOf): Promise<Expr> {

@@ -1,4 +1,5 @@
 /** Gives an expression Postgres's meaning where DuckDB would give another, or none. Its parts are already bound. */
+
 import { call, cast, form } from '../../parser/build.ts';
 import { SqlError, unsupported } from '../../parser/error.ts';
 import type { Call, Expr, Operator } from '../../parser/query.ts';
@@ -36,7 +37,7 @@ import { COMPARISON, fieldsOf, rowMeaning } from './rows.ts';
 import { SET_RULES } from './sets.ts';
 import { SHARED_FUNCTIONS } from './shared-names.ts';
 import { concatenation, STRING_RULES } from './strings.ts';
-import { isBlank, isList, isUntyped, type Rule, stringOf } from './template.ts';
+import { hasOwnType, isBlank, isList, type Rule, stringOf } from './template.ts';
 import { overlaps, timeArithmetic } from './time-arithmetic.ts';
 import { TIME_RULES } from './times.ts';
 
@@ -49,7 +50,7 @@ const PREFIXES = new Map([
 
 /** DuckDB's `greatest` and `least` compare the bytes that hold a bit string or a time with a zone. */
 const choosing: Rule = async (expr, typeOf) => {
-  const typed = expr.args.find((arg) => stringOf(arg) === undefined && !isUntyped(arg));
+  const typed = expr.args.find(hasOwnType);
   const type = typed && (await typeOf(typed));
   const args = await alternatives(expr.args, typeOf);
   if (type === 'BIT') return cast({ ...expr, args: args.map((arg) => cast(cast(arg, type), 'VARCHAR')) }, type);

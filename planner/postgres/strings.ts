@@ -1,4 +1,5 @@
 /** Functions of text. Some of them take bytea and bit strings too. */
+
 import { call, cast, form, operator, text } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
 import type { Call, Expr } from '../../parser/query.ts';
@@ -13,6 +14,7 @@ import { QUOTING_RULES } from './quoting.ts';
 import { REGEX_RULES } from './regex-functions.ts';
 import {
   byCount,
+  hasOwnType,
   isBlank,
   isUntyped,
   numberOf,
@@ -61,7 +63,7 @@ function upperCase(value: string): string {
 
 /** Of the first of `values` that has a type. */
 async function spellingOf(values: readonly Expr[], typeOf: TypeOf): Promise<Spelling> {
-  const value = values.find((each) => stringOf(each) === undefined && !isUntyped(each));
+  const value = values.find(hasOwnType);
   const type = value && (await typeOf(value));
   return type === 'BLOB' ? BYTES : type === 'BIT' ? BITS : TEXT;
 }

@@ -123,6 +123,11 @@ export function isUntyped(expr: Expr): boolean {
   return expr.kind === 'parameter' || (expr.kind === 'literal' && expr.type === 'null');
 }
 
+/** Whether an expression has a type, and does not take one from what stands beside it. */
+export function hasOwnType(expr: Expr): boolean {
+  return !isUntyped(expr) && stringOf(expr) === undefined;
+}
+
 /** Whether this is NULL, or a parameter that has no value yet because its statement is only being described. */
 export function isBlank(expr: Expr): boolean {
   return expr.kind === 'cast' ? isBlank(expr.operand) : isUntyped(expr);

@@ -6,7 +6,7 @@ import { SqlError, unsupported } from '../../parser/error.ts';
 import type { Expr } from '../../parser/query.ts';
 import { digitsOf, FREE_DECIMAL, FREE_NUMERIC, JSONB, wideDecimal } from '../../parser/types.ts';
 import { allParts } from '../../parser/walk.ts';
-import { arrayLiteral } from '../../planner/literals.ts';
+import { arrayLiteral, MAX_DIMENSIONS } from '../../planner/literals.ts';
 import { decimalConstant, readNumeral } from '../../planner/numerals.ts';
 import { typedAs } from '../../planner/postgres/casts.ts';
 import { isTemporal } from '../../planner/postgres/time-casts.ts';
@@ -17,7 +17,6 @@ const [BYTEA_OID, JSONB_OID] = [17, 3802];
 /** The types whose binary form is their text: unknown, name, "char", text, bpchar and varchar. */
 const TEXT_OIDS = [705, 19, 18, 25, 1042, 1043];
 const JSONB_VERSION = 1;
-const MAX_DIMENSIONS = 6;
 /** pgjdbc spells a date with the client's offset and no time, which DuckDB does not read. */
 const ZONED_DATE = /^(\d{4,}-\d\d-\d\d) ([+-]\d\d(?::\d\d){0,2})$/;
 
