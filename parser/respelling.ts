@@ -3,8 +3,10 @@
  * now match nothing, without an error. It also cast a `jsonb` string or null to a number, which would now fail on the
  * first such row. These edits make SQL of that format say what it meant.
  */
+
 import { type Token, tokenize } from './lexer.ts';
 import { quoteText } from './quote.ts';
+import { startsOperand } from './translate.ts';
 
 export interface Edit {
   readonly start: number;
@@ -21,6 +23,7 @@ const MATCHES = /^!?~\*?$/;
 const TAKES_REGEX = /^(substring|regexp_(count|like|match|matches|replace|split_to_\w+|substr))$/;
 const SCALAR_CAST =
   /^\s*\)\s*::\s*(?:(int[248]?|integer|smallint|bigint)|numeric|decimal|real|float[48]?|double|bool|boolean)\b(?!\s*(?:\([\d\s,]*\)|precision)?\s*\[)/i;
+const PART_OF_COLUMN = /^\s*[\w."]+(?:\s*->\s*(?:'[^']*'|\d+))*\s*$/;
 const ESCAPES = new Map(Object.entries({ '\\b': '\\y', '\\B': '\\Y', '\\z': '\\Z' }));
 
 /** A path that no array spells, such as one with a wildcard, stays as it is. `#>` then refuses it. */
@@ -41,12 +44,13 @@ function operatorBefore(sql: string, tokens: readonly Token[], place: number): E
 
 export function formatOneEdits(sql: string): Edit[] {
   const tokens = tokenize(sql);
-  const calls: { readonly name?: Token; argument: number }[] = [];
+  const calls: { readonly name?: Token; readonly start: number; argument: number }[] = [];
   const edits: Edit[] = [];
   for (const [place, token] of tokens.entries()) {
     const { kind, value } = token;
     const inner = calls.at(-1);
-    if (kind === 'symbol' && (value === '(' || value === '[')) calls.push({ name: tokens[place - 1], argument: 0 });
+    if (kind === 'symbol' && (value === '(' || value === '['))
+      calls.push({ name: tokens[place - 1], start: token.end, argument: 0 });
     else if (kind === 'symbol' && (value === ')' || value === ']')) calls.pop();
     else if (inner && (kind === 'symbol' ? value === ',' : kind === 'word' && value === 'from')) inner.argument++;
     if (kind !== 'string') continue;
@@ -54,7 +58,9 @@ export function formatOneEdits(sql: string): Edit[] {
     const callee = inner?.argument === 1 && inner.name?.kind === 'word' ? inner.name : undefined;
     const isPath = /^\$($|[.[])/.test(value);
     const [pathOperator, pathFunction] = [PATH_OPERATORS.get(operator.text), PATH_FUNCTIONS.get(callee?.value ?? '')];
-    const [scalarCast, integer] = (operator.text === '->' && SCALAR_CAST.exec(sql.slice(token.end))) || [];
+    // The parentheses must hold only the part. Those of a call, as in `count(j -> 'a')::int`, cast its result.
+    const isPart = inner && startsOperand(inner.name) && PART_OF_COLUMN.test(sql.slice(inner.start, operator.start));
+    const [scalarCast, integer] = (isPart && operator.text === '->' && SCALAR_CAST.exec(sql.slice(token.end))) || [];
     if (scalarCast) {
       const close = token.end + scalarCast.indexOf(')') + 1;
       edits.push(

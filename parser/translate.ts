@@ -64,7 +64,7 @@ const BEFORE_OPERAND = new Set(
 );
 
 /** Whether an operand, and not an infix operator, comes after this token. */
-function startsOperand(token: Token | undefined): boolean {
+export function startsOperand(token: Token | undefined): boolean {
   if (token?.kind === 'symbol') return !')]}'.includes(token.value);
   return !token || (token.kind === 'word' && BEFORE_OPERAND.has(token.value));
 }

@@ -145,7 +145,7 @@ test('SQL that format 1 stored is respelled where it would have changed its mean
     await db.query(sql);
   await db.query(`INSERT INTO amounts VALUES ('{"n": null}'), ('{"n": "7"}')`);
   await db.query('REFRESH DYNAMIC TABLE total');
-  expect(await db.rows('FROM total')).toEqual([['9', '8.5']]);
+  expect(await db.rows('FROM total')).toEqual([['9', '8.5', '3']]);
   expect(await db.rows('FROM counts')).toEqual([['x', '2']]);
   expect((await db.rows('SELECT b FROM copies ORDER BY id')).flat()).toEqual(['x', 'x', 'y', 'z']);
   expect((await db.failure(`INSERT INTO docs (j) VALUES ('{"a": {"b": "banned"}}')`)).code).toBe('23514');

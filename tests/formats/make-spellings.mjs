@@ -12,7 +12,8 @@ await archiveFrom(process.argv[2], '1-spellings', async (db, root) => {
       title ~ '\bpump\b' AS is_pump, regexp_replace(title, '\ba', '$.\\b') AS marked FROM docs;
     CREATE DYNAMIC TABLE counts AS SELECT j ->> '$.a.b' AS b, count(*) AS n FROM docs GROUP BY 1;
     CREATE TABLE amounts (j jsonb); INSERT INTO amounts VALUES ('{"n": 1.5}');
-    CREATE DYNAMIC TABLE total AS SELECT sum((j -> 'n')::int) AS whole, sum((j->'$.n')::numeric(9,1)) AS exact FROM amounts;
+    CREATE DYNAMIC TABLE total AS SELECT sum((j -> 'n')::int) AS whole, sum((j->'$.n')::numeric(9,1)) AS exact,
+      count(j -> 'n')::int AS present FROM amounts;
     CREATE TABLE copies (id int, b text);
     CREATE TASK copier SCHEDULE = 'USING CRON 0 0 1 1 * UTC' AS INSERT INTO copies SELECT id, j ->> '$.a.b' FROM docs;
     ALTER TASK copier SUSPEND;
