@@ -123,6 +123,7 @@ export class KafkaPipeJob implements Job {
     const total = { loaded: 0, rejected: 0 };
     try {
       await this.reading(signal, async (reader) => {
+        if (reader.outage()) await this.waitAside(reader.retry(signal));
         const outage = reader.outage();
         if (outage) throw outage.error;
         const asking = offsetsFor(reader.brokers, 'latest');

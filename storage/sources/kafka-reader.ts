@@ -65,6 +65,8 @@ export class TopicReader {
   private bytes = 0;
   private readonly waiting = new Set<() => void>();
   private closed = false;
+  /** Whether the metadata loop is to skip its next wait. */
+  private isHurried = false;
 
   /** `onChange` is called when records or a failure await. */
   constructor(
@@ -102,6 +104,19 @@ export class TopicReader {
     if (!first || others.length === 0) return first;
     const { condition, message, fields } = first.error;
     return { ...first, error: new SqlError(condition, `${message} (and ${others.length} more)`, fields) };
+  }
+
+  /** Tries again at once whatever is out of reach, so that `outage` does not report one that ended during a backoff. */
+  async retry(signal: AbortSignal): Promise<void> {
+    const outages = (): Outage[] => [
+      ...this.missingTopics.values(),
+      ...[...this.partitions.values()].flatMap(({ outage }) => outage ?? []),
+    ];
+    // Each attempt clears an outage or replaces it.
+    const before = new Set(outages());
+    this.isHurried = true;
+    this.wakeWaiters();
+    await this.until(() => !outages().some((outage) => before.has(outage)), signal, ELECTION_MS);
   }
 
   private get isRunning(): boolean {
@@ -192,8 +207,9 @@ export class TopicReader {
     const needsLeader = (): boolean => states().some(({ leader }) => !leader);
     this.assign(await this.brokers.metadata());
     for (let failures = 0; this.isRunning; failures = states().some(({ outage }) => outage) ? failures + 1 : 0) {
-      await this.until(needsLeader, undefined, METADATA_EVERY_MS);
-      if (needsLeader()) await this.until(() => false, undefined, backoffMs(failures));
+      await this.until(() => needsLeader() || this.isHurried, undefined, METADATA_EVERY_MS);
+      if (needsLeader()) await this.until(() => this.isHurried, undefined, backoffMs(failures));
+      this.isHurried = false;
       const topics = await this.brokers.metadata().catch((error: unknown) => {
         if (!mayPass(error)) throw error;
       });
@@ -262,6 +278,7 @@ export class TopicReader {
         for (const [i, state] of own.entries()) if (state.leader === leaders[i]) this.suspend(state, error, startedAt);
       }
       this.noteConnected();
+      this.wakeWaiters();
     }
     this.followed.delete(address);
   }
