@@ -3,7 +3,7 @@ import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import copyStreams from 'pg-copy-streams';
-import { DISABLED_OPTIMIZERS } from '../dist/storage/engine.js';
+import { DISABLED_OPTIMIZERS } from '../dist/storage/engine/engine.js';
 import { startPenstock } from '../tests/support/penstock.mjs';
 import { until } from '../tests/support/processes.mjs';
 import { startPostgres } from '../tests/support/services.mjs';

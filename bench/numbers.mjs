@@ -1,5 +1,5 @@
 // Exact arithmetic over 10M rows: division against PostgreSQL, and sums and products against DuckDB's own operators.
-import { DISABLED_OPTIMIZERS } from '../dist/storage/engine.js';
+import { DISABLED_OPTIMIZERS } from '../dist/storage/engine/engine.js';
 import { startPenstock } from '../tests/support/penstock.mjs';
 import { startPostgres } from '../tests/support/services.mjs';
 import { rounds } from './events.mjs';

@@ -1,28 +1,35 @@
 /** Text to statements. Only the statements named here can run; nothing else is passed to the engine. */
 
 import { LRUCache } from 'lru-cache';
-import { parseAccess } from './access.ts';
-import { parseSubscribe } from './automation.ts';
-import { call, column, number, select, text } from './build.ts';
-import { parseRowQuery } from './catalog-queries.ts';
-import { parseClientCopy } from './client-copy.ts';
-import { parseCopy } from './copy.ts';
-import { Cursor } from './cursor.ts';
-import { parseDml, parseTruncate, startsDml } from './dml.ts';
 import { unsupported } from './error.ts';
-import { parseVolumeCommand } from './ingestion.ts';
-import { acceptCatalog, parseBranchStatement, parseUpkeep } from './lakehouse.ts';
-import { splitStatements, tokenize } from './lexer.ts';
-import { parseAlter, parseComment, parseCreate, parseDescribe, parseDrop, parseShowObjects } from './objects.ts';
-import { countParameters, parsePortalStatement } from './portals.ts';
-import { parseExpr, parseQuery } from './queries.ts';
-import { DIRECTORY } from './query.ts';
+import { parseExpr, parseQuery } from './queries/queries.ts';
 import { quoteName } from './quote.ts';
-import { parseBegin, parseEnd, parseReset, parseSavepoint, parseSet, settingName } from './session.ts';
-import type { Request, RowQuery } from './statement.ts';
-import { parseSelectInto } from './tables.ts';
-import { acceptUnit } from './time-travel.ts';
-import { mapInTurn } from './walk.ts';
+import { parseAccess } from './statements/access.ts';
+import { parseSubscribe } from './statements/automation.ts';
+import { parseRowQuery } from './statements/catalog-queries.ts';
+import { parseClientCopy } from './statements/client-copy.ts';
+import { parseCopy } from './statements/copy.ts';
+import { parseDml, parseTruncate, startsDml } from './statements/dml.ts';
+import { parseVolumeCommand } from './statements/ingestion.ts';
+import { acceptCatalog, parseBranchStatement, parseUpkeep } from './statements/lakehouse.ts';
+import {
+  parseAlter,
+  parseComment,
+  parseCreate,
+  parseDescribe,
+  parseDrop,
+  parseShowObjects,
+} from './statements/objects.ts';
+import { countParameters, parsePortalStatement } from './statements/portals.ts';
+import { parseBegin, parseEnd, parseReset, parseSavepoint, parseSet, settingName } from './statements/session.ts';
+import { parseSelectInto } from './statements/tables.ts';
+import { Cursor } from './syntax/cursor.ts';
+import { splitStatements, tokenize } from './syntax/lexer.ts';
+import { acceptUnit } from './syntax/time-travel.ts';
+import { call, column, number, select, text } from './tree/build.ts';
+import { DIRECTORY } from './tree/query.ts';
+import type { Request, RowQuery } from './tree/statement.ts';
+import { mapInTurn } from './tree/walk.ts';
 
 const QUERY_STARTS = [
   'select',

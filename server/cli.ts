@@ -1,6 +1,6 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { explain } from '../parser/error.ts';
-import { ADMINISTRATOR, DATABASE } from '../storage/catalog.ts';
+import { ADMINISTRATOR, DATABASE } from '../storage/catalog/catalog.ts';
 import { openLog } from './log.ts';
 import { VERSION } from './version.ts';
 

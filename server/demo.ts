@@ -6,9 +6,9 @@ import { join } from 'node:path';
 import type { Logger } from 'pino';
 import { parseScript } from '../parser/parse.ts';
 import { quoteText } from '../parser/quote.ts';
-import type { Statement } from '../parser/statement.ts';
-import { ADMINISTRATOR } from '../storage/catalog.ts';
-import { SETTLE_MS, volumesPath } from '../storage/sources/folder.ts';
+import type { Statement } from '../parser/tree/statement.ts';
+import { ADMINISTRATOR } from '../storage/catalog/catalog.ts';
+import { SETTLE_MS, volumesPath } from '../storage/connectors/files/folder.ts';
 import type { Server } from './server.ts';
 import { Session } from './session/session.ts';
 

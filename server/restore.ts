@@ -4,12 +4,12 @@ import { mkdir, open, readdir, realpath, rename, rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { SqlError } from '../parser/error.ts';
 import { type Contents, fetchBackup } from '../storage/backup.ts';
-import { databasePath } from '../storage/engine.ts';
+import type { CatalogObject, Stored } from '../storage/catalog/objects.ts';
+import { keyPath } from '../storage/connectors/secrets.ts';
+import { databasePath } from '../storage/engine/engine.ts';
 import { forgetPublication } from '../storage/iceberg/garbage.ts';
-import type { CatalogObject, Stored } from '../storage/objects.ts';
-import { keyPath } from '../storage/secrets.ts';
-import { Store } from '../storage/store.ts';
-import { type Transaction, transact } from '../storage/transaction.ts';
+import { Store } from '../storage/transactions/store.ts';
+import { type Transaction, transact } from '../storage/transactions/transaction.ts';
 
 const DRAFT = 'restoring';
 

@@ -4,12 +4,12 @@
  */
 import type { Logger } from 'pino';
 import { explain, SqlError } from '../parser/error.ts';
-import { edited, formatOneEdits, movedPlace } from '../parser/respelling.ts';
-import type { Catalog } from '../storage/catalog.ts';
-import type { CatalogObject, StoredQuery, Table, View } from '../storage/objects.ts';
-import type { Store } from '../storage/store.ts';
-import { redefining, transact } from '../storage/transaction.ts';
-import { binderFor } from './binding.ts';
+import { edited, formatOneEdits, movedPlace } from '../parser/queries/respelling.ts';
+import type { Catalog } from '../storage/catalog/catalog.ts';
+import type { CatalogObject, StoredQuery, Table, View } from '../storage/catalog/objects.ts';
+import type { Store } from '../storage/transactions/store.ts';
+import { redefining, transact } from '../storage/transactions/transaction.ts';
+import { binderFor } from './execution/binding.ts';
 
 const KINDS = ['table', 'dropped table', 'view', 'dynamic table', 'pipe', 'task'] as const;
 

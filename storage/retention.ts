@@ -1,13 +1,13 @@
 /** Removes history and records that have passed their time. */
 
 import { quoteRow, quoteValue } from '../parser/quote.ts';
-import { isBranched, isFork } from './catalog.ts';
-import { DELETED_BY, dropTables, historyTable, META } from './layout.ts';
-import { horizonOf, type Moment, positionOf, RETENTION } from './moment.ts';
-import type { Stored } from './objects.ts';
-import type { Store } from './store.ts';
-import { redefining, transact } from './transaction.ts';
-import { keepExpiringRejects } from './warnings.ts';
+import { isBranched, isFork } from './catalog/catalog.ts';
+import type { Stored } from './catalog/objects.ts';
+import { DELETED_BY, dropTables, historyTable, META } from './layout/layout.ts';
+import { keepExpiringRejects } from './records/warnings.ts';
+import { horizonOf, type Moment, positionOf, RETENTION } from './transactions/snapshot.ts';
+import type { Store } from './transactions/store.ts';
+import { redefining, transact } from './transactions/transaction.ts';
 
 export const DEFAULT_RETENTION_DAYS = 7;
 export const DAY_MS = 86_400_000;

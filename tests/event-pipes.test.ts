@@ -1,7 +1,7 @@
 import { GetQueueAttributesCommand, ReceiveMessageCommand } from '@aws-sdk/client-sqs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { QueueReader } from '../storage/sources/queue.ts';
-import { SqsQueue } from '../storage/sources/sqs.ts';
+import { QueueReader } from '../storage/connectors/queues/queue.ts';
+import { SqsQueue } from '../storage/connectors/queues/sqs.ts';
 import { startIsolated, startMoto, startProxy } from './support/clouds.mjs';
 import { cleanUp, until } from './support/processes.mjs';
 import { available } from './support/programs.mjs';

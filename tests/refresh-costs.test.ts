@@ -1,6 +1,6 @@
 // AUTO's choices, from given times: a real refresh's time depends on the machine's load.
 import { expect, test } from 'vitest';
-import { afterFull, afterIncremental, afterLight, whyFullIsQuicker } from '../server/refresh/costs.ts';
+import { afterFull, afterIncremental, afterLight, whyFullIsQuicker } from '../server/objects/dynamic-tables/costs.ts';
 
 const ROWS = 1_000_000;
 const count = (rows) => async () => rows;

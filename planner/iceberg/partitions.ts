@@ -1,11 +1,12 @@
 /** PARTITIONED BY: its text, and the SQL of Iceberg's transforms. */
-import { Cursor } from '../../parser/cursor.ts';
+
 import { SqlError } from '../../parser/error.ts';
-import { tokenize } from '../../parser/lexer.ts';
 import { displayName, quoteText, raise } from '../../parser/quote.ts';
-import { columnById } from '../../storage/catalog.ts';
-import type { FileLayout, Partitioning } from '../../storage/iceberg/shapes.ts';
-import type { Stored } from '../../storage/objects.ts';
+import { Cursor } from '../../parser/syntax/cursor.ts';
+import { tokenize } from '../../parser/syntax/lexer.ts';
+import { columnById } from '../../storage/catalog/catalog.ts';
+import type { FileLayout, Partitioning } from '../../storage/catalog/iceberg.ts';
+import type { Stored } from '../../storage/catalog/objects.ts';
 import { hashOfBytes, hashOfLong } from './murmur.ts';
 
 const FIRST_FIELD_ID = 1000;

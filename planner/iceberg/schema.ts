@@ -1,10 +1,10 @@
 /** A table's columns as Iceberg fields. */
 import { SqlError } from '../../parser/error.ts';
 import { quoteName } from '../../parser/quote.ts';
-import { displayType, JSONB, JSONB_FIELD, printType, readType, type SqlType } from '../../parser/types.ts';
-import type { FieldType, FileLayout, Publication } from '../../storage/iceberg/shapes.ts';
-import { columnName } from '../../storage/layout.ts';
-import type { Column, Stored } from '../../storage/objects.ts';
+import { displayType, JSONB, JSONB_FIELD, printType, readType, type SqlType } from '../../parser/syntax/types.ts';
+import type { FieldType, FileLayout, Publication } from '../../storage/catalog/iceberg.ts';
+import type { Column, Stored } from '../../storage/catalog/objects.ts';
+import { columnName } from '../../storage/layout/layout.ts';
 import { partitionLayout } from './partitions.ts';
 
 /** By Iceberg's type: the engine's type that is written as it, and then the others that it holds without loss. */

@@ -2,8 +2,8 @@
  * A dynamic table's query as a tree of relational operators. Expressions refer to columns by one name, and no two
  * columns that an expression can see have the same. Inside a subquery they may name columns of the query around it.
  */
-import type { Call, Expr, Order } from '../../parser/query.ts';
-import { childrenOf } from '../../parser/walk.ts';
+import type { Call, Expr, Order } from '../../parser/tree/query.ts';
+import { childrenOf } from '../../parser/tree/walk.ts';
 
 export interface Output {
   readonly name: string;

@@ -1,5 +1,6 @@
 /** Writes a change to the dynamic table itself. Rows that cancel are dropped first, so its own feed stays a true difference. */
-import type { TypedColumn } from '../../parser/query.ts';
+import type { TypedColumn } from '../../parser/tree/query.ts';
+import type { DynamicTable } from '../../storage/catalog/objects.ts';
 import {
   BORN,
   byIdentity,
@@ -10,9 +11,8 @@ import {
   retireRows,
   retiring,
   WRITE,
-} from '../../storage/layout.ts';
-import type { DynamicTable } from '../../storage/objects.ts';
-import { exactForms, sameRows } from '../equality.ts';
+} from '../../storage/layout/layout.ts';
+import { exactForms, sameRows } from '../expressions/equality.ts';
 import { type Steps, stage, written } from '../steps.ts';
 import { gather, measuredKeys } from './keys.ts';
 import { type Delta, type RefreshRun, signedRows } from './operator.ts';

@@ -1,11 +1,11 @@
 /** Constructors for the algebra. They keep joins flat, so that DuckDB can order them, and put each filter where it serves best. */
 
-import { allOf, column, conjuncts } from '../../parser/build.ts';
-import type { Expr } from '../../parser/query.ts';
-import { substitute } from '../../parser/walk.ts';
-import { multipliesRows } from '../functions.ts';
+import { allOf, column, conjuncts } from '../../parser/tree/build.ts';
+import type { Expr } from '../../parser/tree/query.ts';
+import { substitute } from '../../parser/tree/walk.ts';
+import { multipliesRows } from '../binder/functions.ts';
+import { readsClock } from '../expressions/clock.ts';
 import { columnsOf, namesIn, type Output, type Rel, type RelOf, readsOnly } from './algebra.ts';
-import { readsClock } from './clock.ts';
 
 const RANKINGS = ['row_number', 'rank', 'dense_rank'];
 

@@ -1,8 +1,8 @@
 /** Chooses an operator for each node of the algebra, and runs a tree of them. */
 import { present } from '../../parser/error.ts';
-import { emptyRows } from '../../parser/printer.ts';
-import type { Describe } from '../../parser/scratch-database.ts';
-import { mapInTurn } from '../../parser/walk.ts';
+import { emptyRows } from '../../parser/printing/printer.ts';
+import type { Describe } from '../../parser/queries/scratch-database.ts';
+import { mapInTurn } from '../../parser/tree/walk.ts';
 import type { Steps } from '../steps.ts';
 import type { Rel } from './algebra.ts';
 import { type Delta, hasChanged, type Operator, type Planning, type RefreshRun, unchanged } from './operator.ts';

@@ -2,9 +2,10 @@
  * f(DISTINCT x) GROUP BY k is f(x) over the groups of (k, x). Those groups count their rows, so a value leaves exactly
  * when its last row does.
  */
-import { allOf, call, cast, column, form, NULL, number, operator } from '../../parser/build.ts';
-import { printExpr } from '../../parser/printer.ts';
-import type { Call, Expr } from '../../parser/query.ts';
+
+import { printExpr } from '../../parser/printing/printer.ts';
+import { allOf, call, cast, column, form, NULL, number, operator } from '../../parser/tree/build.ts';
+import type { Call, Expr } from '../../parser/tree/query.ts';
 import { columnsOf, inputsOf, isCorrelated, type NamedCall, type Rel, type RelOf, withInputs } from './algebra.ts';
 import { extend, filter, passed, project } from './build.ts';
 

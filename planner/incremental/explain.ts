@@ -1,7 +1,7 @@
 /** A plan in words, and the SQL that it would run. */
 import { present } from '../../parser/error.ts';
-import type { ChangeWindow } from '../../storage/feed.ts';
-import type { DynamicTable, Stored } from '../../storage/objects.ts';
+import type { DynamicTable, Stored } from '../../storage/catalog/objects.ts';
+import type { ChangeWindow } from '../../storage/layout/feed.ts';
 import type { Operator, RefreshRun } from './operator.ts';
 import { fullRefresh, type Incremental, incrementalRefresh, type RefreshPlan } from './refresh.ts';
 

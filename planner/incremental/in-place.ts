@@ -3,9 +3,10 @@
  * table itself, in hidden columns. One statement then replaces state and rows together, and nothing is stored twice.
  */
 import { present } from '../../parser/error.ts';
-import type { TypedColumn } from '../../parser/query.ts';
-import type { Describe } from '../../parser/scratch-database.ts';
-import { printType, readType } from '../../parser/types.ts';
+import type { Describe } from '../../parser/queries/scratch-database.ts';
+import { printType, readType } from '../../parser/syntax/types.ts';
+import type { TypedColumn } from '../../parser/tree/query.ts';
+import type { DynamicTable } from '../../storage/catalog/objects.ts';
 import {
   BORN,
   columnName,
@@ -16,10 +17,9 @@ import {
   ROW,
   stateColumn,
   WRITE,
-} from '../../storage/layout.ts';
-import type { DynamicTable } from '../../storage/objects.ts';
-import { sameRows } from '../equality.ts';
-import { multipliesRows } from '../functions.ts';
+} from '../../storage/layout/layout.ts';
+import { multipliesRows } from '../binder/functions.ts';
+import { sameRows } from '../expressions/equality.ts';
 import { type Steps, stage, written } from '../steps.ts';
 import { columnsOf, type Output, type Rel } from './algebra.ts';
 import { type Applied, applyChange, NOTHING } from './apply.ts';

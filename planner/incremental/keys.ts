@@ -1,6 +1,7 @@
 /** Finding the rows that a few keys name, in a table that may be large. NULL matches NULL, and NaN matches NaN. */
-import type { TypedColumn } from '../../parser/query.ts';
+
 import { quoteText } from '../../parser/quote.ts';
+import type { TypedColumn } from '../../parser/tree/query.ts';
 import { type Steps, stage } from '../steps.ts';
 import type { Delta, RefreshRun } from './operator.ts';
 

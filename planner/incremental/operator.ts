@@ -1,6 +1,6 @@
 /** The contract between operators. Everything here is SQL text; DuckDB does all the row work. */
-import type { TypedColumn } from '../../parser/query.ts';
-import type { ChangeWindow } from '../../storage/feed.ts';
+import type { TypedColumn } from '../../parser/tree/query.ts';
+import type { ChangeWindow } from '../../storage/layout/feed.ts';
 import type { Steps } from '../steps.ts';
 import type { Rel } from './algebra.ts';
 import type { Gathered } from './keys.ts';

@@ -2,17 +2,17 @@
 
 import { createHash } from 'node:crypto';
 import { failedWith, present, SqlError } from '../../parser/error.ts';
-import { printQuery } from '../../parser/printer.ts';
-import type { Query, TypedColumn } from '../../parser/query.ts';
-import { functionTraits } from '../../parser/scratch-database.ts';
-import { engineType } from '../../parser/types.ts';
-import { rowsNow } from '../../storage/feed.ts';
-import { columnNames, findStateTables, liveTable, stateTable } from '../../storage/layout.ts';
-import type { DynamicTable } from '../../storage/objects.ts';
-import type { Binder } from '../binder.ts';
-import type { Computation } from '../overflow.ts';
-import { retyped } from '../postgres/common-types.ts';
-import type { Source } from '../sources.ts';
+import { printQuery } from '../../parser/printing/printer.ts';
+import { functionTraits } from '../../parser/queries/scratch-database.ts';
+import { engineType } from '../../parser/syntax/types.ts';
+import type { Query, TypedColumn } from '../../parser/tree/query.ts';
+import type { DynamicTable } from '../../storage/catalog/objects.ts';
+import { rowsNow } from '../../storage/layout/feed.ts';
+import { columnNames, findStateTables, liveTable, stateTable } from '../../storage/layout/layout.ts';
+import type { Binder } from '../binder/binder.ts';
+import type { Computation } from '../expressions/overflow.ts';
+import { retyped } from '../postgres/values/common-types.ts';
+import type { Source } from '../relations/sources.ts';
 import type { Steps } from '../steps.ts';
 import { columnsOf, NotIncremental, type Rel } from './algebra.ts';
 import { type Applied, applyChange } from './apply.ts';

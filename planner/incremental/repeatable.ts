@@ -2,8 +2,8 @@
  * A correlated subquery keeps no state: its old value is found by evaluating it again. So it must give the same value
  * whatever order its rows come in, and every tie and order of addition in it is settled by the values themselves.
  */
-import { column } from '../../parser/build.ts';
-import type { Call, Expr, Order } from '../../parser/query.ts';
+import { column } from '../../parser/tree/build.ts';
+import type { Call, Expr, Order } from '../../parser/tree/query.ts';
 import { columnsOf, inputsOf, isCorrelated, namesIn, type Rel, withInputs } from './algebra.ts';
 
 const IGNORE_ORDER = [

@@ -1,6 +1,7 @@
 /** The algebra as plain SQL. DuckDB's parser is slow enough to show in a refresh, so nothing needless is written. */
-import { allOf } from '../../parser/build.ts';
-import { printExpr, printOrders } from '../../parser/printer.ts';
+
+import { printExpr, printOrders } from '../../parser/printing/printer.ts';
+import { allOf } from '../../parser/tree/build.ts';
 import { inputsOf, type Output, type Rel, type RelOf, valueColumns } from './algebra.ts';
 
 export function outputList(outputs: readonly Output[]): string {

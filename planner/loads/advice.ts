@@ -1,10 +1,10 @@
 /** What to tell the user about a value that did not convert. */
 import { quoteText } from '../../parser/quote.ts';
-import { isDecimal, isInteger, JSONB } from '../../parser/types.ts';
-import { exceedsJsonb } from '../../storage/jsonb-layout.ts';
-import { declarationFor } from '../numeral-sql.ts';
-import { isLaxJson } from '../postgres/json-text.ts';
-import { EXCESS } from '../postgres/jsonb.ts';
+import { isDecimal, isInteger, JSONB } from '../../parser/syntax/types.ts';
+import { exceedsJsonb } from '../../storage/layout/jsonb.ts';
+import { declarationFor } from '../expressions/numeral-sql.ts';
+import { isLaxJson } from '../postgres/values/json-text.ts';
+import { EXCESS } from '../postgres/values/jsonb.ts';
 import { type Conversion, isBareCount } from './conversions.ts';
 import { hasAbbreviation, hasNanoseconds, startsWithYear } from './instants.ts';
 import { isCode, isNumeric, roundsInput, scaleOf } from './numbers.ts';

@@ -1,6 +1,6 @@
 /** The sign that one value gives of its column's convention, and the survey that counts them. */
 import { quoteText } from '../../parser/quote.ts';
-import type { EpochUnit } from '../../storage/objects.ts';
+import type { EpochUnit } from '../../storage/catalog/objects.ts';
 import type { Steps } from '../steps.ts';
 import { looksLike } from './text-sql.ts';
 

@@ -3,7 +3,7 @@
  * 1970. What is settled holds from then on. A value that could be read two ways is rejected while nothing is settled,
  * and in a part of the input whose other values contradict what is.
  */
-import type { Convention, Conventions, EpochUnit } from '../../storage/objects.ts';
+import type { Convention, Conventions, EpochUnit } from '../../storage/catalog/objects.ts';
 import { EPOCH_DIGITS, NAMED_MONTHS, pooled, type Signs, type Survey } from './convention-signs.ts';
 
 /** A convention as one conversion applies it. */

@@ -1,9 +1,9 @@
 /** Strict conversions of single values from input text. Each gives NULL for text that it would alter, and never fails. */
-import type { Rounding } from '../../parser/types.ts';
-import { isInteger, JSONB, printType, type SqlType } from '../../parser/types.ts';
-import type { Format } from '../../storage/objects.ts';
-import { isLaxJson } from '../postgres/json-text.ts';
-import { jsonbOfText } from '../postgres/jsonb.ts';
+import type { Rounding } from '../../parser/syntax/types.ts';
+import { isInteger, JSONB, printType, type SqlType } from '../../parser/syntax/types.ts';
+import type { Format } from '../../storage/catalog/objects.ts';
+import { isLaxJson } from '../postgres/values/json-text.ts';
+import { jsonbOfText } from '../postgres/values/jsonb.ts';
 import { isUnclearDate, type Slot, UNCLEAR_NUMBER } from './convention-signs.ts';
 import type { Rule } from './conventions.ts';
 import { type DateRule, date, hasNanoseconds, instant, patterned } from './instants.ts';

@@ -1,22 +1,22 @@
 /** From the text of a COPY INTO to a load that can be run now or stored in a pipe, and from that to its SQL. */
 
-import { column, text } from '../../parser/build.ts';
 import { present, SqlError, unsupported } from '../../parser/error.ts';
-import { emptyRows, printExpr } from '../../parser/printer.ts';
-import { parseStoredQuery } from '../../parser/queries.ts';
-import type { Query, TypedColumn } from '../../parser/query.ts';
-import { functionTraits } from '../../parser/scratch-database.ts';
-import type { CopyInto } from '../../parser/statement.ts';
-import { mapInTurn } from '../../parser/walk.ts';
-import { columnById, lastColumnId, uniqueKeys } from '../../storage/catalog.ts';
+import { emptyRows, printExpr } from '../../parser/printing/printer.ts';
+import { parseStoredQuery } from '../../parser/queries/queries.ts';
+import { functionTraits } from '../../parser/queries/scratch-database.ts';
+import { column, text } from '../../parser/tree/build.ts';
+import type { Query, TypedColumn } from '../../parser/tree/query.ts';
+import type { CopyInto } from '../../parser/tree/statement.ts';
+import { mapInTurn } from '../../parser/tree/walk.ts';
+import { columnById, lastColumnId, uniqueKeys } from '../../storage/catalog/catalog.ts';
+import type { Binding, Column, Format, InputColumn, Load, Table } from '../../storage/catalog/objects.ts';
 import { METADATA_NAMES } from '../../storage/formats/path-fields.ts';
-import type { Binding, Column, Format, InputColumn, Load, Table } from '../../storage/objects.ts';
-import { type BindContext, Binder, storedQuery } from '../binder.ts';
-import { assigned, checkDistinct, fitted, namedColumns } from '../columns.ts';
-import { resolveTarget } from '../names.ts';
-import { Options } from '../options.ts';
-import type { Computation } from '../overflow.ts';
-import type { Source } from '../sources.ts';
+import { type BindContext, Binder, storedQuery } from '../binder/binder.ts';
+import { resolveTarget } from '../catalog/names.ts';
+import { Options } from '../catalog/options.ts';
+import type { Computation } from '../expressions/overflow.ts';
+import type { Source } from '../relations/sources.ts';
+import { assigned, checkDistinct, fitted, namedColumns } from '../writes/columns.ts';
 import { checkMessage } from '../writes/new-rows.ts';
 import type { Shape } from './load.ts';
 import { PLACE, planTransform, type Transform } from './transform.ts';

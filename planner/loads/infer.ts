@@ -1,11 +1,11 @@
 /** Infers columns from input. A type is chosen only if it keeps every value in the sample. */
 
 import { quoteText } from '../../parser/quote.ts';
-import { FREE_NUMERIC, MAX_PRECISION, wideDecimal } from '../../parser/types.ts';
-import { unmarked } from '../../storage/jsonb-layout.ts';
-import type { Format, InputColumn } from '../../storage/objects.ts';
-import { decimals, wholeDigits } from '../numeral-sql.ts';
-import { isLaxJson } from '../postgres/json-text.ts';
+import { FREE_NUMERIC, MAX_PRECISION, wideDecimal } from '../../parser/syntax/types.ts';
+import type { Format, InputColumn } from '../../storage/catalog/objects.ts';
+import { unmarked } from '../../storage/layout/jsonb.ts';
+import { decimals, wholeDigits } from '../expressions/numeral-sql.ts';
+import { isLaxJson } from '../postgres/values/json-text.ts';
 import type { Steps } from '../steps.ts';
 import { dateSign, numberSign, pooled, type Signs } from './convention-signs.ts';
 import { DATE_PATTERNS, decimalMarks, hasEvidentDates, showsCommas } from './conventions.ts';

@@ -1,6 +1,6 @@
 /** The reverse of a conversion: a value as the text that gives it back. */
 import { quoteName } from '../../parser/quote.ts';
-import { JSONB, JSONB_FIELD, printType, readType, type SqlType } from '../../parser/types.ts';
+import { JSONB, JSONB_FIELD, printType, readType, type SqlType } from '../../parser/syntax/types.ts';
 import { when } from './text-sql.ts';
 
 /** A nested value in which bytes and floats are what their own text would give. `to_json` spells them otherwise. */

@@ -1,7 +1,7 @@
 /** Dates and timestamps from input text. */
 import { quoteText } from '../../parser/quote.ts';
-import type { Convention, EpochUnit, Format } from '../../storage/objects.ts';
-import { OFFSETS } from '../postgres/zones.ts';
+import type { Convention, EpochUnit, Format } from '../../storage/catalog/objects.ts';
+import { OFFSETS } from '../postgres/time-input/zones.ts';
 import { EPOCH_DIGITS } from './convention-signs.ts';
 import { looksLike, textList, when } from './text-sql.ts';
 

@@ -1,6 +1,6 @@
 /** DuckDB reads each JSON fraction as a double. To keep its digits, it is put in marked quotes before JSON is taken apart. */
-import { withNumbersMarked } from '../../storage/jsonb-layout.ts';
-import { LONG_NUMBER, RESPELLED_NUMBER } from '../postgres/json-text.ts';
+import { withNumbersMarked } from '../../storage/layout/jsonb.ts';
+import { LONG_NUMBER, RESPELLED_NUMBER } from '../postgres/values/json-text.ts';
 
 /**
  * Valid JSON with its numbers marked, or NULL if a double would change none of them. `keepsSpelling` is SQL: whether

@@ -1,10 +1,10 @@
 /** JSON records. Each is parsed once for all of its fields, and again only if it has a number that a double would round. */
 
 import { quoteText } from '../../parser/quote.ts';
-import { digitsOf, isDecimal, isInteger, JSONB, readType } from '../../parser/types.ts';
-import { unmarked } from '../../storage/jsonb-layout.ts';
-import type { Column } from '../../storage/objects.ts';
-import { roundingOf } from '../columns.ts';
+import { digitsOf, isDecimal, isInteger, JSONB, readType } from '../../parser/syntax/types.ts';
+import type { Column } from '../../storage/catalog/objects.ts';
+import { unmarked } from '../../storage/layout/jsonb.ts';
+import { roundingOf } from '../writes/columns.ts';
 import { markedNumbers } from './json-numbers.ts';
 import { jsonPart, keepsSpelling } from './nested.ts';
 import type { Records } from './records.ts';

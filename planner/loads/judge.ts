@@ -1,8 +1,8 @@
 /** The loader's second half: sorts converted rows into good and rejected. It reads the table, so it runs in the loading transaction. */
 import { quoteText } from '../../parser/quote.ts';
-import { uniqueKeys } from '../../storage/catalog.ts';
-import { columnName, columnNames, insertRows, liveTable } from '../../storage/layout.ts';
-import type { Load, Table } from '../../storage/objects.ts';
+import { uniqueKeys } from '../../storage/catalog/catalog.ts';
+import type { Load, Table } from '../../storage/catalog/objects.ts';
+import { columnName, columnNames, insertRows, liveTable } from '../../storage/layout/layout.ts';
 import { type Steps, stage, written } from '../steps.ts';
 import { newRows } from '../writes/new-rows.ts';
 import { type Converted, numberedRows } from './load.ts';

@@ -5,9 +5,9 @@
 
 import { present } from '../../parser/error.ts';
 import { quoteText } from '../../parser/quote.ts';
-import { displayType, readType } from '../../parser/types.ts';
-import { columnName, columnNames } from '../../storage/layout.ts';
-import type { Column, Conventions, Format } from '../../storage/objects.ts';
+import { displayType, readType } from '../../parser/syntax/types.ts';
+import type { Column, Conventions, Format } from '../../storage/catalog/objects.ts';
+import { columnName, columnNames } from '../../storage/layout/layout.ts';
 import { type Steps, stage } from '../steps.ts';
 import { adviceFor } from './advice.ts';
 import { mayNeedConvention, type Slot, survey } from './convention-signs.ts';

@@ -6,9 +6,9 @@
  */
 import { present, SqlError } from '../../parser/error.ts';
 import { quoteName, quoteText } from '../../parser/quote.ts';
-import { displayType, JSONB, printType, type SqlType } from '../../parser/types.ts';
-import { unmarked } from '../../storage/jsonb-layout.ts';
-import { given } from '../postgres/template.ts';
+import { displayType, JSONB, printType, type SqlType } from '../../parser/syntax/types.ts';
+import { unmarked } from '../../storage/layout/jsonb.ts';
+import { given } from '../expressions/template.ts';
 import { adviceFor } from './advice.ts';
 import type { Slot } from './convention-signs.ts';
 import { type Conversion, convertScalar, slotKind } from './conversions.ts';

@@ -1,11 +1,11 @@
 /** Numbers from input text. */
 
 import { quoteText } from '../../parser/quote.ts';
-import type { Rounding } from '../../parser/types.ts';
-import { digitsOf, isExact, isFloat, isInteger } from '../../parser/types.ts';
-import type { Convention } from '../../storage/objects.ts';
-import { roundingOf } from '../columns.ts';
-import { hasDecimalsPast } from '../numeral-sql.ts';
+import type { Rounding } from '../../parser/syntax/types.ts';
+import { digitsOf, isExact, isFloat, isInteger } from '../../parser/syntax/types.ts';
+import type { Convention } from '../../storage/catalog/objects.ts';
+import { hasDecimalsPast } from '../expressions/numeral-sql.ts';
+import { roundingOf } from '../writes/columns.ts';
 import { groupedDigits, SPACES } from './convention-signs.ts';
 import { looksLike, when } from './text-sql.ts';
 

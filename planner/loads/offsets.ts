@@ -1,5 +1,5 @@
 /** Places in a topic, as users write them. */
-import type { Options } from '../options.ts';
+import type { Options } from '../catalog/options.ts';
 
 /** A time is in milliseconds since 1970. Offsets are by `topic:partition`. */
 export type Whence = 'earliest' | 'latest' | number | ReadonlyMap<string, number>;

@@ -1,9 +1,9 @@
 /** The rows of a COPY FROM STDIN, which spells escapes and arrays as Postgres does. */
 
-import { JSONB, readType } from '../../parser/types.ts';
-import type { Column } from '../../storage/objects.ts';
-import { arrayTextAsJson, isArrayText } from '../postgres/array-casts.ts';
-import { dimensions, leafType } from '../postgres/dimensions.ts';
+import { JSONB, readType } from '../../parser/syntax/types.ts';
+import type { Column } from '../../storage/catalog/objects.ts';
+import { arrayTextAsJson, isArrayText } from '../postgres/casts/array-casts.ts';
+import { dimensions, leafType } from '../postgres/values/dimensions.ts';
 import type { Records } from './records.ts';
 
 /** An escape of our own that stands for no text, so that no line is blank. */

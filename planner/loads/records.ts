@@ -1,8 +1,9 @@
 /** Input as the one shape that the loader takes: a row for each record, with an expression for each field. */
-import type { TypedColumn } from '../../parser/query.ts';
+
 import { quoteText } from '../../parser/quote.ts';
-import { isExact, isInteger, JSONB, readType } from '../../parser/types.ts';
-import type { Column, Format } from '../../storage/objects.ts';
+import { isExact, isInteger, JSONB, readType } from '../../parser/syntax/types.ts';
+import type { TypedColumn } from '../../parser/tree/query.ts';
+import type { Column, Format } from '../../storage/catalog/objects.ts';
 import { asInput } from './input-text.ts';
 import { textList } from './text-sql.ts';
 

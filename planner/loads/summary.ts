@@ -1,7 +1,7 @@
 /** Counts what a table of converted records holds. */
 import { quoteText } from '../../parser/quote.ts';
-import { columnName } from '../../storage/layout.ts';
-import type { Column } from '../../storage/objects.ts';
+import type { Column } from '../../storage/catalog/objects.ts';
+import { columnName } from '../../storage/layout/layout.ts';
 import type { Steps } from '../steps.ts';
 import { MALFORMED, NO_ROW, REORDERED, type Records } from './records.ts';
 import { textList } from './text-sql.ts';

@@ -2,14 +2,15 @@
  * The query of a COPY INTO ... FROM (SELECT ...). It must treat each record by itself, so that the batches do not show
  * in the result. The record's place is carried up through every level, and so a failure costs only its own record.
  */
-import { allOf, column, form, NULL, select, text } from '../../parser/build.ts';
+
 import { unsupported } from '../../parser/error.ts';
-import type { Cte, Expr, From, Query, Select } from '../../parser/query.ts';
 import { PRIVATE } from '../../parser/quote.ts';
-import { allParts, childrenOf, contains, type Part } from '../../parser/walk.ts';
+import { allOf, column, form, NULL, select, text } from '../../parser/tree/build.ts';
+import type { Cte, Expr, From, Query, Select } from '../../parser/tree/query.ts';
+import { allParts, childrenOf, contains, type Part } from '../../parser/tree/walk.ts';
+import type { InputColumn } from '../../storage/catalog/objects.ts';
 import { METADATA_COLUMNS } from '../../storage/formats/path-fields.ts';
-import type { InputColumn } from '../../storage/objects.ts';
-import { multipliesRows } from '../functions.ts';
+import { multipliesRows } from '../binder/functions.ts';
 
 /** The input's last column, and the result's. */
 export const PLACE = `${PRIVATE}place`;

@@ -1,15 +1,14 @@
 /** Gives an expression Postgres's meaning where DuckDB would give another, or none. Its parts are already bound. */
 
-import { call, cast, form } from '../../parser/build.ts';
 import { SqlError, unsupported } from '../../parser/error.ts';
-import type { Call, Expr, Operator } from '../../parser/query.ts';
-import { decimalType, digitsOf, isDecimal, isExact, isFloat, JSONB } from '../../parser/types.ts';
-import { mapInTurn } from '../../parser/walk.ts';
-import { asNumber } from '../numerals.ts';
-import type { TypeOf } from '../scope.ts';
-import { singdataFunction } from '../singdata-functions.ts';
-import { AGGREGATE_RULES } from './aggregates.ts';
-import { negation, numberArithmetic } from './arithmetic.ts';
+import { decimalType, digitsOf, isDecimal, isExact, isFloat, JSONB } from '../../parser/syntax/types.ts';
+import { call, cast, form } from '../../parser/tree/build.ts';
+import type { Call, Expr, Operator } from '../../parser/tree/query.ts';
+import { mapInTurn } from '../../parser/tree/walk.ts';
+import { asNumber } from '../expressions/numerals.ts';
+import type { TypeOf } from '../expressions/scope.ts';
+import { hasOwnType, isBlank, isList, type Rule, stringOf } from '../expressions/template.ts';
+import { AGGREGATE_RULES } from './aggregates/aggregates.ts';
 import {
   ARRAY_RULES,
   anyMeaning,
@@ -19,27 +18,28 @@ import {
   element,
   quantifiedPattern,
   sliceMeaning,
-} from './arrays.ts';
-import { alike, alternatives, castMeaning } from './casts.ts';
-import { withCommonArguments, withCommonOperand, withCommonScale } from './common-types.ts';
-import { DEGREE_RULES } from './degrees.ts';
-import { ENUM_RULES, inEnumOrder } from './enums.ts';
-import { FORMAT_RULES } from './formats.ts';
-import { JSON_RULES, withPlainJson } from './json-functions.ts';
-import { jsonbOperator } from './json-operators.ts';
-import { followed, member, subscripted } from './json-paths.ts';
-import { comparedByValue } from './jsonb-comparisons.ts';
-import { comparable } from './number-comparisons.ts';
-import { markedIfApproximate, NUMBER_RULES } from './numbers.ts';
+} from './arrays/arrays.ts';
+import { SET_RULES } from './arrays/sets.ts';
+import { alike, alternatives, castMeaning } from './casts/casts.ts';
+import { FORMAT_RULES } from './formats/formats.ts';
+import { JSON_RULES, withPlainJson } from './json/json-functions.ts';
+import { jsonbOperator } from './json/json-operators.ts';
+import { comparedByValue } from './json/jsonb-comparisons.ts';
+import { negation, numberArithmetic } from './numbers/arithmetic.ts';
+import { DEGREE_RULES } from './numbers/degrees.ts';
+import { comparable } from './numbers/number-comparisons.ts';
+import { markedIfApproximate, NUMBER_RULES } from './numbers/numbers.ts';
 import { otherOperator } from './operators.ts';
-import { PATTERN_RULES, patternOperator } from './patterns.ts';
 import { COMPARISON, fieldsOf, rowMeaning } from './rows.ts';
-import { SET_RULES } from './sets.ts';
 import { SHARED_FUNCTIONS } from './shared-names.ts';
-import { concatenation, STRING_RULES } from './strings.ts';
-import { hasOwnType, isBlank, isList, type Rule, stringOf } from './template.ts';
-import { overlaps, timeArithmetic } from './time-arithmetic.ts';
-import { TIME_RULES } from './times.ts';
+import { singdataFunction } from './singdata-functions.ts';
+import { PATTERN_RULES, patternOperator } from './text/patterns.ts';
+import { concatenation, STRING_RULES } from './text/strings.ts';
+import { overlaps, timeArithmetic } from './times/time-arithmetic.ts';
+import { TIME_RULES } from './times/times.ts';
+import { withCommonArguments, withCommonOperand, withCommonScale } from './values/common-types.ts';
+import { ENUM_RULES, inEnumOrder } from './values/enums.ts';
+import { followed, member, subscripted } from './values/json-paths.ts';
 
 type Form = Extract<Expr, { kind: 'form' }>;
 

@@ -1,11 +1,12 @@
 /** The operators that no family of types gives a meaning. One that is not named here is refused. */
-import { cast } from '../../parser/build.ts';
+
 import { unsupported } from '../../parser/error.ts';
-import type { Expr, Operator } from '../../parser/query.ts';
-import { asNumber } from '../numerals.ts';
-import type { TypeOf } from '../scope.ts';
-import { shiftedBits } from './bits.ts';
-import { numberOf, sql } from './template.ts';
+import { cast } from '../../parser/tree/build.ts';
+import type { Expr, Operator } from '../../parser/tree/query.ts';
+import { asNumber } from '../expressions/numerals.ts';
+import type { TypeOf } from '../expressions/scope.ts';
+import { numberOf, sql } from '../expressions/template.ts';
+import { shiftedBits } from './values/bits.ts';
 
 /** These mean the same in DuckDB, as the differential test shows. */
 const UNCHANGED = 'AND OR NOT + & | ~ @ ^@ << >> ~~ !~~ ~~* !~~*';

@@ -1,13 +1,13 @@
 /** Rows as values. Postgres compares row constructors field by field, so a NULL makes the answer unknown. */
 
-import { allOf, call, form, operator, select } from '../../parser/build.ts';
 import { present, SqlError, unsupported } from '../../parser/error.ts';
-import type { Expr, Operator, Subquery } from '../../parser/query.ts';
-import { mapInTurn } from '../../parser/walk.ts';
-import type { TypeOf } from '../scope.ts';
-import { alike } from './casts.ts';
-import { sql } from './template.ts';
-import { wholeRowFields } from './whole-rows.ts';
+import { allOf, call, form, operator, select } from '../../parser/tree/build.ts';
+import type { Expr, Operator, Subquery } from '../../parser/tree/query.ts';
+import { mapInTurn } from '../../parser/tree/walk.ts';
+import type { TypeOf } from '../expressions/scope.ts';
+import { sql } from '../expressions/template.ts';
+import { alike } from './casts/casts.ts';
+import { wholeRowFields } from './scoping/whole-rows.ts';
 
 export const COMPARISON = /^([<>]=?|=|<>|IS .*)$/;
 

@@ -1,9 +1,10 @@
 /** Aggregates and window functions. */
-import { call, cast, form, NULL, number, text } from '../../parser/build.ts';
+
 import { present } from '../../parser/error.ts';
-import type { Call, Expr, FrameBound, Order, Window } from '../../parser/query.ts';
-import { isExact, isFloat } from '../../parser/types.ts';
-import { mapInTurn } from '../../parser/walk.ts';
+import { isExact, isFloat } from '../../parser/syntax/types.ts';
+import { call, cast, form, NULL, number, text } from '../../parser/tree/build.ts';
+import type { Call, Expr, FrameBound, Order, Window } from '../../parser/tree/query.ts';
+import { mapInTurn } from '../../parser/tree/walk.ts';
 import { filled, isNarrowInteger, type Operands, refused } from './typed.ts';
 
 const RANKINGS = ['row_number', 'rank', 'dense_rank', 'percent_rank', 'cume_dist'];

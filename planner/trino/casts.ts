@@ -1,9 +1,9 @@
 /** Constants and casts. */
 
-import { call, cast, text } from '../../parser/build.ts';
-import type { Expr } from '../../parser/query.ts';
-import { displayType, isExact, isFloat } from '../../parser/types.ts';
-import { printNumeral } from '../numerals.ts';
+import { displayType, isExact, isFloat } from '../../parser/syntax/types.ts';
+import { call, cast, text } from '../../parser/tree/build.ts';
+import type { Expr } from '../../parser/tree/query.ts';
+import { printNumeral } from '../expressions/numerals.ts';
 import {
   checkUtc,
   filled,

@@ -1,8 +1,6 @@
 /** The products, quotients and casts that DuckDB needs routines for. Trino computes with wider intermediate values. */
 
-import { cast, NULL, operator, text } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
-import type { Cast, Expr } from '../../parser/query.ts';
 import {
   decimalType,
   digitsOf,
@@ -11,10 +9,12 @@ import {
   isFloat,
   MAX_PRECISION,
   wideDecimal,
-} from '../../parser/types.ts';
-import { mapInTurn } from '../../parser/walk.ts';
-import { DOUBLE_DIGITS, printNumeral } from '../numerals.ts';
-import { FLOAT_DIGITS, isApproximation, LARGE_APPROXIMATION } from '../postgres/number-casts.ts';
+} from '../../parser/syntax/types.ts';
+import { cast, NULL, operator, text } from '../../parser/tree/build.ts';
+import type { Cast, Expr } from '../../parser/tree/query.ts';
+import { mapInTurn } from '../../parser/tree/walk.ts';
+import { DOUBLE_DIGITS, printNumeral } from '../expressions/numerals.ts';
+import { FLOAT_DIGITS, isApproximation, LARGE_APPROXIMATION } from '../postgres/casts/number-casts.ts';
 import { filled, type Operands, type Rule, scaleOf, unless } from './typed.ts';
 
 /** Later releases of Trino give up decimal places where a result could pass 38 digits. The test costs nothing, as it is constant. */

@@ -1,17 +1,17 @@
 /** An expression of the algebra, for Trino. A part that reads no column is computed here, and sent as its value. */
 
-import { call, cast, form, NULL, operator, text } from '../../parser/build.ts';
 import { failedWith, present, SqlError } from '../../parser/error.ts';
-import { printExpr } from '../../parser/printer.ts';
-import type { Call, Expr } from '../../parser/query.ts';
+import { printExpr } from '../../parser/printing/printer.ts';
+import { trinoType } from '../../parser/printing/trino-printer.ts';
+import type { Describe } from '../../parser/queries/scratch-database.ts';
 import { PRIVATE } from '../../parser/quote.ts';
-import type { Describe } from '../../parser/scratch-database.ts';
-import { trinoType } from '../../parser/trino-printer.ts';
-import { displayType } from '../../parser/types.ts';
-import { contains, mapChildren, mapInTurn, substitute } from '../../parser/walk.ts';
+import { displayType } from '../../parser/syntax/types.ts';
+import { call, cast, form, NULL, operator, text } from '../../parser/tree/build.ts';
+import type { Call, Expr } from '../../parser/tree/query.ts';
+import { contains, mapChildren, mapInTurn, substitute } from '../../parser/tree/walk.ts';
+import { atTime } from '../expressions/clock.ts';
 import { namesIn } from '../incremental/algebra.ts';
-import { atTime } from '../incremental/clock.ts';
-import { inputsOf } from '../postgres/decimals.ts';
+import { inputsOf } from '../postgres/values/decimals.ts';
 import { aggregateFor } from './aggregates.ts';
 import { converted, literal } from './casts.ts';
 import { routineFor } from './decimals.ts';

@@ -1,10 +1,10 @@
 /** Comparisons and arithmetic. */
 
-import { cast, form, operator } from '../../parser/build.ts';
 import { present } from '../../parser/error.ts';
-import type { Expr } from '../../parser/query.ts';
-import { isExact, isFloat } from '../../parser/types.ts';
-import { mapInTurn } from '../../parser/walk.ts';
+import { isExact, isFloat } from '../../parser/syntax/types.ts';
+import { cast, form, operator } from '../../parser/tree/build.ts';
+import type { Expr } from '../../parser/tree/query.ts';
+import { mapInTurn } from '../../parser/tree/walk.ts';
 import { keepingScale, quotient } from './decimals.ts';
 import { timeArithmetic } from './times.ts';
 import { filled, isNarrowInteger, type Operands, precisionOf, type Rule, scaleOf } from './typed.ts';

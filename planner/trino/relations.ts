@@ -2,11 +2,12 @@
  * The algebra as a query for Trino. Every name in it is resolved and unique, so none of the two engines' different rules
  * for names, stars and aliases come into play.
  */
-import { allOf, call, cast, column, crossJoin, number, operator, select, TRUE } from '../../parser/build.ts';
+
 import { present } from '../../parser/error.ts';
-import type { Expr, From, Order, Query, Select, SelectItem } from '../../parser/query.ts';
-import { engineType, isFloat } from '../../parser/types.ts';
-import { mapInTurn } from '../../parser/walk.ts';
+import { engineType, isFloat } from '../../parser/syntax/types.ts';
+import { allOf, call, cast, column, crossJoin, number, operator, select, TRUE } from '../../parser/tree/build.ts';
+import type { Expr, From, Order, Query, Select, SelectItem } from '../../parser/tree/query.ts';
+import { mapInTurn } from '../../parser/tree/walk.ts';
 import { columnsOf, isCorrelated, type Rel, type RelOf, readsOnly, valueColumns } from '../incremental/algebra.ts';
 import { ordersFor } from './aggregates.ts';
 import { Expressions, type Setting } from './expressions.ts';

@@ -1,16 +1,17 @@
 /** What Trino is asked: for a query, and for a FULL refresh. */
-import { cast, number } from '../../parser/build.ts';
+
 import { present, SqlError } from '../../parser/error.ts';
-import { printExpr } from '../../parser/printer.ts';
-import type { Cte, Expr, Query } from '../../parser/query.ts';
-import { functionTraits } from '../../parser/scratch-database.ts';
-import { allParts, contains } from '../../parser/walk.ts';
+import { printExpr } from '../../parser/printing/printer.ts';
+import { functionTraits } from '../../parser/queries/scratch-database.ts';
+import { cast, number } from '../../parser/tree/build.ts';
+import type { Cte, Expr, Query } from '../../parser/tree/query.ts';
+import { allParts, contains } from '../../parser/tree/walk.ts';
 import { columnsOf, NotIncremental } from '../incremental/algebra.ts';
 import { lowerInOrder } from '../incremental/lowering/lower.ts';
 import { isLimited } from '../incremental/lowering/ordering.ts';
 import type { Operator, State } from '../incremental/operator.ts';
 import { repeatable } from '../incremental/repeatable.ts';
-import type { Source } from '../sources.ts';
+import type { Source } from '../relations/sources.ts';
 import type { Setting } from './expressions.ts';
 import type { Wanted } from './relations.ts';
 import { refused } from './typed.ts';

@@ -1,8 +1,9 @@
 /** Functions of text, and patterns. */
-import { call, cast, form, operator, text } from '../../parser/build.ts';
+
 import { present } from '../../parser/error.ts';
-import type { Expr } from '../../parser/query.ts';
-import { mapInTurn } from '../../parser/walk.ts';
+import { call, cast, form, operator, text } from '../../parser/tree/build.ts';
+import type { Expr } from '../../parser/tree/query.ts';
+import { mapInTurn } from '../../parser/tree/walk.ts';
 import { filled, isNarrowInteger, type Operands, type Rule, refused } from './typed.ts';
 
 /** Letters whose case the two engines agree on, or that have none: most of Latin, Greek and Cyrillic, and the scripts of Asia. */

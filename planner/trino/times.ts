@@ -1,7 +1,8 @@
 /** Dates and times. A time with a zone is in UTC there, so its calendar is the same only for a session in UTC. */
-import { call, cast, number, text } from '../../parser/build.ts';
+
 import { present } from '../../parser/error.ts';
-import type { Expr } from '../../parser/query.ts';
+import { call, cast, number, text } from '../../parser/tree/build.ts';
+import type { Expr } from '../../parser/tree/query.ts';
 import {
   checkUtc,
   filled,

@@ -2,14 +2,15 @@
  * What the rules share. Each part of an expression keeps, on Trino, exactly the type that it has here. A rule says how to
  * compute one part from such parts, and whatever has no rule is refused.
  */
-import { cast, NULL, text } from '../../parser/build.ts';
+
 import { present, SqlError } from '../../parser/error.ts';
-import { parseStoredExpr } from '../../parser/queries.ts';
-import type { Expr } from '../../parser/query.ts';
+import { trinoType } from '../../parser/printing/trino-printer.ts';
+import { parseStoredExpr } from '../../parser/queries/queries.ts';
 import { PRIVATE } from '../../parser/quote.ts';
-import { trinoType } from '../../parser/trino-printer.ts';
-import { digitsOf, displayType, MAX_PRECISION } from '../../parser/types.ts';
-import { substitute } from '../../parser/walk.ts';
+import { digitsOf, displayType, MAX_PRECISION } from '../../parser/syntax/types.ts';
+import { cast, NULL, text } from '../../parser/tree/build.ts';
+import type { Expr } from '../../parser/tree/query.ts';
+import { substitute } from '../../parser/tree/walk.ts';
 
 /** The type of a bare NULL. */
 export const UNTYPED = 'NULL';

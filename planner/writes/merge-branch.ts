@@ -4,8 +4,9 @@
  */
 import { SqlError } from '../../parser/error.ts';
 import { displayName } from '../../parser/quote.ts';
-import { columnById, uniqueKeys } from '../../storage/catalog.ts';
-import { type ChangeWindow, IDENTITY, rowsAdded, rowsRemoved } from '../../storage/feed.ts';
+import { columnById, uniqueKeys } from '../../storage/catalog/catalog.ts';
+import type { Column, Table } from '../../storage/catalog/objects.ts';
+import { type ChangeWindow, IDENTITY, rowsAdded, rowsRemoved } from '../../storage/layout/feed.ts';
 import {
   byIdentity,
   columnName,
@@ -15,9 +16,8 @@ import {
   insertRows,
   liveTable,
   retireRows,
-} from '../../storage/layout.ts';
-import type { Column, Table } from '../../storage/objects.ts';
-import { sameRows } from '../equality.ts';
+} from '../../storage/layout/layout.ts';
+import { sameRows } from '../expressions/equality.ts';
 import { type Steps, stage, written } from '../steps.ts';
 import type { WritePlan } from './plan.ts';
 

@@ -1,10 +1,11 @@
 /** The clauses of a MERGE, with their stars spelled out. */
-import { column, form, NULL, number, TRUE } from '../../parser/build.ts';
+
 import { SqlError } from '../../parser/error.ts';
-import type { Expr, TypedColumn } from '../../parser/query.ts';
-import type { MergeAction, MergeClause } from '../../parser/statement.ts';
-import type { Privilege, Table } from '../../storage/objects.ts';
-import { oneValue } from '../functions.ts';
+import { column, form, NULL, number, TRUE } from '../../parser/tree/build.ts';
+import type { Expr, TypedColumn } from '../../parser/tree/query.ts';
+import type { MergeAction, MergeClause } from '../../parser/tree/statement.ts';
+import type { Privilege, Table } from '../../storage/catalog/objects.ts';
+import { oneValue } from '../binder/functions.ts';
 
 export type Action = Exclude<MergeAction, { kind: 'update all' | 'insert all' }>;
 export type Clause = Omit<MergeClause, 'action'> & { readonly action: Action };

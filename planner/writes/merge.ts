@@ -3,18 +3,25 @@
  * applicable clause, as does a target row with no pair. All new values are worked out before the target changes.
  */
 
-import { column, NULL, number, operator, select } from '../../parser/build.ts';
 import { present, SqlError, unsupported } from '../../parser/error.ts';
-import type { Expr, From, Join, Query, Relation, TypedColumn } from '../../parser/query.ts';
 import { quoteName } from '../../parser/quote.ts';
-import type { Merge } from '../../parser/statement.ts';
-import { mapInTurn } from '../../parser/walk.ts';
-import { byIdentity, columnNames, insertImages, insertRows, retireRows, rowsOfWrite } from '../../storage/layout.ts';
-import type { Binder } from '../binder.ts';
-import { checkNoCalls } from '../calls.ts';
-import { resolveTarget } from '../names.ts';
+import { column, NULL, number, operator, select } from '../../parser/tree/build.ts';
+import type { Expr, From, Join, Query, Relation, TypedColumn } from '../../parser/tree/query.ts';
+import type { Merge } from '../../parser/tree/statement.ts';
+import { mapInTurn } from '../../parser/tree/walk.ts';
+import {
+  byIdentity,
+  columnNames,
+  insertImages,
+  insertRows,
+  retireRows,
+  rowsOfWrite,
+} from '../../storage/layout/layout.ts';
+import type { Binder } from '../binder/binder.ts';
+import { checkNoCalls } from '../binder/calls.ts';
+import { resolveTarget } from '../catalog/names.ts';
+import { CHANGE_TYPE } from '../relations/streams.ts';
 import { type Steps, stage, written } from '../steps.ts';
-import { CHANGE_TYPE } from '../streams.ts';
 import { filledColumns, wholeRow } from './insert.ts';
 import { type Clause, chooseClause, expressionsOf, privilegesFor, spelledOut } from './merge-clauses.ts';
 import { fittedRows, newRows } from './new-rows.ts';

@@ -1,10 +1,11 @@
 /** UPDATE, DELETE and TRUNCATE: the old images go to history, and UPDATE appends new ones under the same identity. */
 
-import { crossJoin, select } from '../../parser/build.ts';
-import { printExpr } from '../../parser/printer.ts';
-import type { Expr, Select } from '../../parser/query.ts';
-import type { Modify } from '../../parser/statement.ts';
-import { allParts, contains } from '../../parser/walk.ts';
+import { printExpr } from '../../parser/printing/printer.ts';
+import { crossJoin, select } from '../../parser/tree/build.ts';
+import type { Expr, Select } from '../../parser/tree/query.ts';
+import type { Modify } from '../../parser/tree/statement.ts';
+import { allParts, contains } from '../../parser/tree/walk.ts';
+import type { Table } from '../../storage/catalog/objects.ts';
 import {
   byIdentity,
   columnNames,
@@ -13,12 +14,11 @@ import {
   retireRows,
   retiring,
   rowsOfWrite,
-} from '../../storage/layout.ts';
-import type { Table } from '../../storage/objects.ts';
-import type { Binder } from '../binder.ts';
-import { overOwnColumns } from '../columns.ts';
-import { resolveTarget } from '../names.ts';
+} from '../../storage/layout/layout.ts';
+import type { Binder } from '../binder/binder.ts';
+import { resolveTarget } from '../catalog/names.ts';
 import { stage, written } from '../steps.ts';
+import { overOwnColumns } from './columns.ts';
 import { fittedRows } from './new-rows.ts';
 import { newValues, targetRows, type WritePlan } from './plan.ts';
 import { planReturning } from './returning.ts';

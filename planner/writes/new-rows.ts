@@ -1,9 +1,9 @@
 /** What every row passes through on its way into a table: serial numbers, lengths and checks. */
 import { quoteText, raise } from '../../parser/quote.ts';
-import { columnName, columnNames } from '../../storage/layout.ts';
-import type { Check, Table } from '../../storage/objects.ts';
-import { fitted } from '../columns.ts';
+import type { Check, Table } from '../../storage/catalog/objects.ts';
+import { columnName, columnNames } from '../../storage/layout/layout.ts';
 import { type Steps, stage } from '../steps.ts';
+import { fitted } from './columns.ts';
 
 /** The first columns of `rows` under the table's physical names, and then the `more` that follow. */
 function named(table: Table, rows: string, more: readonly string[]): string {

@@ -2,14 +2,15 @@
  * Each new row needs an ordinal. Numbering a query's result runs it on one thread, but the engine numbers a table's
  * rows in parallel as it scans them. So a query that copies a whole table, row by row, carries that number instead.
  */
-import { column } from '../../parser/build.ts';
-import type { From, Query, SelectItem } from '../../parser/query.ts';
+
+import type { FunctionTraits } from '../../parser/queries/scratch-database.ts';
 import { PRIVATE } from '../../parser/quote.ts';
-import type { FunctionTraits } from '../../parser/scratch-database.ts';
-import { contains } from '../../parser/walk.ts';
-import { columnNames, liveTable } from '../../storage/layout.ts';
-import type { Binder } from '../binder.ts';
-import { isRowByRow } from '../top-rows.ts';
+import { column } from '../../parser/tree/build.ts';
+import type { From, Query, SelectItem } from '../../parser/tree/query.ts';
+import { contains } from '../../parser/tree/walk.ts';
+import { columnNames, liveTable } from '../../storage/layout/layout.ts';
+import type { Binder } from '../binder/binder.ts';
+import { isRowByRow } from '../relations/top-rows.ts';
 
 const ORDINAL = { name: `${PRIVATE}ordinal`, type: 'BIGINT' };
 

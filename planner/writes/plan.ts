@@ -1,16 +1,16 @@
 /** What the lowerings of INSERT, UPDATE, DELETE and MERGE share. Each becomes appends and moves to history. */
 
-import { column } from '../../parser/build.ts';
 import { present, SqlError, unsupported } from '../../parser/error.ts';
-import type { Expr, Query, Relation, TypedColumn } from '../../parser/query.ts';
 import { PRIVATE } from '../../parser/quote.ts';
-import type { Assignment, Target } from '../../parser/statement.ts';
-import { mapInTurn } from '../../parser/walk.ts';
-import { BORN, columnNames, liveTable, ROW } from '../../storage/layout.ts';
-import type { Table } from '../../storage/objects.ts';
-import type { Binder } from '../binder.ts';
-import { assigned, isDefault, namedColumns } from '../columns.ts';
+import { column } from '../../parser/tree/build.ts';
+import type { Expr, Query, Relation, TypedColumn } from '../../parser/tree/query.ts';
+import type { Assignment, Target } from '../../parser/tree/statement.ts';
+import { mapInTurn } from '../../parser/tree/walk.ts';
+import type { Table } from '../../storage/catalog/objects.ts';
+import { BORN, columnNames, liveTable, ROW } from '../../storage/layout/layout.ts';
+import type { Binder } from '../binder/binder.ts';
 import type { Steps } from '../steps.ts';
+import { assigned, isDefault, namedColumns } from './columns.ts';
 
 export interface WriteRun {
   readonly writeId: number;

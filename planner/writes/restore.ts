@@ -1,5 +1,7 @@
 /** RESTORE TABLE: takes away what was added since a version, and brings back what was removed, as the same rows. */
-import { type ChangeWindow, IDENTITY, rowsAdded, rowsRemoved } from '../../storage/feed.ts';
+
+import type { Table } from '../../storage/catalog/objects.ts';
+import { type ChangeWindow, IDENTITY, rowsAdded, rowsRemoved } from '../../storage/layout/feed.ts';
 import {
   byIdentity,
   columnName,
@@ -8,8 +10,7 @@ import {
   liveTable,
   retireRows,
   WRITE,
-} from '../../storage/layout.ts';
-import type { Table } from '../../storage/objects.ts';
+} from '../../storage/layout/layout.ts';
 import { stage, written } from '../steps.ts';
 import { fittedRows } from './new-rows.ts';
 import type { WritePlan } from './plan.ts';

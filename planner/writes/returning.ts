@@ -1,17 +1,18 @@
 /** RETURNING: a query over the rows that a write left or removed, run before its transaction commits. */
-import { column, select, text } from '../../parser/build.ts';
+
 import { SqlError, unsupported } from '../../parser/error.ts';
-import { printExpr } from '../../parser/printer.ts';
-import type { Expr, From, Query, SelectItem } from '../../parser/query.ts';
-import { functionTraits } from '../../parser/scratch-database.ts';
-import type { Dml } from '../../parser/statement.ts';
-import { contains, mapInTurn, substitute } from '../../parser/walk.ts';
-import { columnNames } from '../../storage/layout.ts';
-import type { Table } from '../../storage/objects.ts';
-import type { Binder } from '../binder.ts';
-import { checkNoCalls } from '../calls.ts';
-import { columnNameOf } from '../column-names.ts';
-import { sourcesRead } from '../sources-read.ts';
+import { printExpr } from '../../parser/printing/printer.ts';
+import { functionTraits } from '../../parser/queries/scratch-database.ts';
+import { column, select, text } from '../../parser/tree/build.ts';
+import type { Expr, From, Query, SelectItem } from '../../parser/tree/query.ts';
+import type { Dml } from '../../parser/tree/statement.ts';
+import { contains, mapInTurn, substitute } from '../../parser/tree/walk.ts';
+import type { Table } from '../../storage/catalog/objects.ts';
+import { columnNames } from '../../storage/layout/layout.ts';
+import type { Binder } from '../binder/binder.ts';
+import { checkNoCalls } from '../binder/calls.ts';
+import { columnNameOf } from '../expressions/column-names.ts';
+import { sourcesRead } from '../relations/sources-read.ts';
 import { privateColumn } from './plan.ts';
 
 export interface Returning {

@@ -4,7 +4,8 @@
  */
 
 import { present } from '../../parser/error.ts';
-import { displayType } from '../../parser/types.ts';
+import { displayType } from '../../parser/syntax/types.ts';
+import type { Column, DynamicTable, FormerType, Table } from '../../storage/catalog/objects.ts';
 import {
   columnName,
   formerColumn,
@@ -12,10 +13,9 @@ import {
   rebuildLive,
   retireRows,
   rewriteColumn,
-} from '../../storage/layout.ts';
-import type { Column, DynamicTable, FormerType, Table } from '../../storage/objects.ts';
-import { formersSince, storedForms } from '../../storage/past-values.ts';
-import { isUnchanged, losslessly } from '../lossless.ts';
+} from '../../storage/layout/layout.ts';
+import { formersSince, storedForms } from '../../storage/layout/past-values.ts';
+import { isUnchanged, losslessly } from '../postgres/casts/lossless.ts';
 import { type Steps, written } from '../steps.ts';
 
 export interface Retype {

@@ -1,10 +1,11 @@
 /** INSERT ... ON CONFLICT. The proposed rows are staged, and matched with the table's by a unique key. */
 
-import { allOf, column, operator, select } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
-import type { Query } from '../../parser/query.ts';
-import type { Conflict, Insert } from '../../parser/statement.ts';
-import { columnById, uniqueKeys } from '../../storage/catalog.ts';
+import { allOf, column, operator, select } from '../../parser/tree/build.ts';
+import type { Query } from '../../parser/tree/query.ts';
+import type { Conflict, Insert } from '../../parser/tree/statement.ts';
+import { columnById, uniqueKeys } from '../../storage/catalog/catalog.ts';
+import type { Table, UniqueKey } from '../../storage/catalog/objects.ts';
 import {
   byIdentity,
   columnName,
@@ -13,12 +14,11 @@ import {
   insertRows,
   liveTable,
   retireRows,
-} from '../../storage/layout.ts';
-import type { Table, UniqueKey } from '../../storage/objects.ts';
-import type { Binder } from '../binder.ts';
-import { checkNoCalls } from '../calls.ts';
-import { namedColumns } from '../columns.ts';
+} from '../../storage/layout/layout.ts';
+import type { Binder } from '../binder/binder.ts';
+import { checkNoCalls } from '../binder/calls.ts';
 import { type Steps, stage, written } from '../steps.ts';
+import { namedColumns } from './columns.ts';
 import { fittedRows, newRows } from './new-rows.ts';
 import { newValues, targetRows, type WritePlan, type WriteRun } from './plan.ts';
 

@@ -1,19 +1,19 @@
 /** The reading half of Iceberg's REST catalog API, under /iceberg. A schema is a namespace. */
 
 import { explain, SqlError } from '../../parser/error.ts';
-import { SYSTEM_SCHEMA } from '../../planner/names.ts';
-import { Rights } from '../../planner/rights.ts';
-import { type Catalog, DATABASE } from '../../storage/catalog.ts';
+import { Rights } from '../../planner/catalog/access-control.ts';
+import { SYSTEM_SCHEMA } from '../../planner/catalog/names.ts';
+import { type Catalog, DATABASE } from '../../storage/catalog/catalog.ts';
+import type { Publication } from '../../storage/catalog/iceberg.ts';
+import type { Schema, Stored } from '../../storage/catalog/objects.ts';
 import { metadataOf } from '../../storage/iceberg/metadata.ts';
-import type { Publication } from '../../storage/iceberg/shapes.ts';
-import { positionOf } from '../../storage/moment.ts';
-import type { Schema, Stored } from '../../storage/objects.ts';
-import type { Store } from '../../storage/store.ts';
-import { grantedSnapshots } from '../iceberg/granted-snapshots.ts';
-import { catalogDefaults, tableConfig } from '../iceberg/reader-settings.ts';
-import { publishNow } from '../iceberg/upkeep.ts';
+import { positionOf } from '../../storage/transactions/snapshot.ts';
+import type { Store } from '../../storage/transactions/store.ts';
+import type { LentTables } from '../objects/clusters/snapshot-leases.ts';
+import { grantedSnapshots } from '../objects/iceberg/granted-snapshots.ts';
+import { publishNow } from '../objects/iceberg/maintenance.ts';
+import { catalogDefaults, tableConfig } from '../objects/iceberg/reader-settings.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
-import type { LentTables } from '../trino/lent-tables.ts';
 import { bodyOf, json, type Reply, type Request, type Route, statusOf } from './exchange.ts';
 import { type Logins, TOKEN_SECONDS } from './logins.ts';
 

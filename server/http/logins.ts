@@ -2,10 +2,10 @@
 import { createHash, randomUUID } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { SqlError } from '../../parser/error.ts';
-import { Rights } from '../../planner/rights.ts';
-import { ADMINISTRATOR, DATABASE_ID } from '../../storage/catalog.ts';
-import type { Secrets } from '../../storage/secrets.ts';
-import type { Store } from '../../storage/store.ts';
+import { Rights } from '../../planner/catalog/access-control.ts';
+import { ADMINISTRATOR, DATABASE_ID } from '../../storage/catalog/catalog.ts';
+import type { Secrets } from '../../storage/connectors/secrets.ts';
+import type { Store } from '../../storage/transactions/store.ts';
 import type { Peers } from '../wire/peers.ts';
 import { decoyFor, isPasswordOf, ownVerifier, type Verifier } from '../wire/scram.ts';
 import { loginRole } from '../wire/startup.ts';

@@ -1,9 +1,9 @@
 /** /healthz, /readyz, and /metrics, which gives Prometheus the `sys` views as its role sees them. */
 import { Counter, Gauge, Registry } from 'prom-client';
 import { failedWith } from '../../parser/error.ts';
-import { diskUse } from '../../storage/data-directory.ts';
-import type { Store } from '../../storage/store.ts';
-import { transact } from '../../storage/transaction.ts';
+import { diskUse } from '../../storage/engine/data-directory.ts';
+import type { Store } from '../../storage/transactions/store.ts';
+import { transact } from '../../storage/transactions/transaction.ts';
 import type { Attach } from '../wire/listener.ts';
 import type { Reply, Request, Route } from './exchange.ts';
 import type { Logins } from './logins.ts';

@@ -5,7 +5,7 @@
 import { readFile, rename, writeFile } from 'node:fs/promises';
 import { PGlite } from '@electric-sql/pglite';
 import { messageOf } from '../../parser/error.ts';
-import { ADMINISTRATOR, DATABASE } from '../../storage/catalog.ts';
+import { ADMINISTRATOR, DATABASE } from '../../storage/catalog/catalog.ts';
 import { OVERLAY } from './overlay.ts';
 
 export interface Question {

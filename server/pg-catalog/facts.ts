@@ -1,12 +1,12 @@
 /** What the mirror cannot know by itself: sizes, row counts and sessions. Each is gathered only for a query that names it. */
 import { stat } from 'node:fs/promises';
 import { quoteText } from '../../parser/quote.ts';
-import type { CatalogQuery } from '../../parser/statement.ts';
-import type { Rights } from '../../planner/rights.ts';
-import { type Catalog, DATABASE } from '../../storage/catalog.ts';
-import { databasePath } from '../../storage/engine.ts';
-import { historyTable, liveTable } from '../../storage/layout.ts';
-import type { Transaction } from '../../storage/transaction.ts';
+import type { CatalogQuery } from '../../parser/tree/statement.ts';
+import type { Rights } from '../../planner/catalog/access-control.ts';
+import { type Catalog, DATABASE } from '../../storage/catalog/catalog.ts';
+import { databasePath } from '../../storage/engine/engine.ts';
+import { historyTable, liveTable } from '../../storage/layout/layout.ts';
+import type { Transaction } from '../../storage/transactions/transaction.ts';
 import { type Activity, shownQuery } from '../session/activity.ts';
 import { oidOf, roleOid } from './mirror.ts';
 

@@ -1,9 +1,9 @@
 /** The catalog as Postgres objects with no rows, and the scripts that lead from one such mirror to the next. */
 
 import { displayName, quoteName, quoteText } from '../../parser/quote.ts';
-import { displayType, readType } from '../../parser/types.ts';
-import { leafType } from '../../planner/postgres/dimensions.ts';
-import { streamColumns } from '../../planner/streams.ts';
+import { displayType, readType } from '../../parser/syntax/types.ts';
+import { leafType } from '../../planner/postgres/values/dimensions.ts';
+import { streamColumns } from '../../planner/relations/streams.ts';
 import {
   ADMINISTRATOR,
   type Catalog,
@@ -14,9 +14,9 @@ import {
   isDirectory,
   uniqueKeys,
   visibleColumns,
-} from '../../storage/catalog.ts';
-import type { CatalogObject, Column, ObjectOf, Role, Schema, Table } from '../../storage/objects.ts';
-import { queryText } from '../system/definitions.ts';
+} from '../../storage/catalog/catalog.ts';
+import type { CatalogObject, Column, ObjectOf, Role, Schema, Table } from '../../storage/catalog/objects.ts';
+import { queryText } from '../objects/system/definitions.ts';
 import { wrapped } from './overlay.ts';
 
 type Relation = ObjectOf<'table' | 'dynamic table' | 'view' | 'stream'>;

@@ -3,7 +3,7 @@
  * Penstock's facts. Those facts arrive with each query, as JSON in one setting.
  */
 import { quoteText } from '../../parser/quote.ts';
-import { ADMINISTRATOR, DATABASE } from '../../storage/catalog.ts';
+import { ADMINISTRATOR, DATABASE } from '../../storage/catalog/catalog.ts';
 
 export const FACTS = 'penstock.facts';
 /** The SQLSTATE of the notice by which a query asks to stop another session. */

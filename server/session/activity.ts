@@ -1,6 +1,6 @@
 /** What one connection is doing, for pg_stat_activity. */
-import { tokenize } from '../../parser/lexer.ts';
-import { HIDDEN } from '../../parser/scans.ts';
+import { tokenize } from '../../parser/syntax/lexer.ts';
+import { HIDDEN } from '../../parser/syntax/scans.ts';
 
 const LONGEST_QUERY = 1024;
 const MAY_HOLD_SECRETS = /password|secret|token|_key|connection|read_kafka/i;

@@ -1,8 +1,8 @@
 /** A transaction as a client sees it: its modes, the settings that it may take back, and its savepoints. */
 import { present, SqlError } from '../../parser/error.ts';
-import type { Store } from '../../storage/store.ts';
-import { type Mark, Transaction } from '../../storage/transaction.ts';
-import type { Settings } from './settings.ts';
+import type { Store } from '../../storage/transactions/store.ts';
+import { type Mark, Transaction } from '../../storage/transactions/transaction.ts';
+import type { Settings } from '../execution/settings.ts';
 
 /** The settings in force, and those that outlast a commit. SET LOCAL changes only the first. */
 export interface Preferences {

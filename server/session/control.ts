@@ -1,11 +1,11 @@
 /** A session's transaction block and its settings, and the statements that control them. */
 import { concurrentUpdate, failedWith, SqlError } from '../../parser/error.ts';
-import type { Request, SessionStatement } from '../../parser/statement.ts';
-import type { Store } from '../../storage/store.ts';
-import type { Notice } from '../commands/call.ts';
-import { inUserTerms } from '../constraint-errors.ts';
+import type { Request, SessionStatement } from '../../parser/tree/statement.ts';
+import type { Store } from '../../storage/transactions/store.ts';
+import { inUserTerms } from '../execution/constraint-errors.ts';
+import type { Notice } from '../execution/context.ts';
+import type { Settings } from '../execution/settings.ts';
 import { Block, type Preferences } from './block.ts';
-import type { Settings } from './settings.ts';
 
 type Of<K extends SessionStatement['kind']> = Extract<SessionStatement, { kind: K }>;
 

@@ -1,21 +1,21 @@
 /** A statement's parameter types and result columns, found without running it. */
 
 import type { DuckDBType } from '@duckdb/node-api';
-import { cast, NULL } from '../../parser/build.ts';
 import { SqlError } from '../../parser/error.ts';
-import { printQuery } from '../../parser/printer.ts';
-import type { Expr, Query } from '../../parser/query.ts';
-import { type Signature, signatureOf } from '../../parser/scratch-database.ts';
-import type { Dml, Request } from '../../parser/statement.ts';
-import { allParts } from '../../parser/walk.ts';
-import { BACKUP_COLUMNS } from '../commands/backup.ts';
-import { resultOf } from '../commands/call.ts';
-import { copyColumns } from '../commands/copy.ts';
-import { UNLOAD_COLUMNS } from '../commands/unload.ts';
-import { planDml } from '../commands/write.ts';
-import { UPKEEP_COLUMNS } from '../iceberg/upkeep.ts';
-import { LIST_COLUMNS } from '../ingest/directory.ts';
-import { subscribedColumns } from '../outlets/subscription.ts';
+import { printQuery } from '../../parser/printing/printer.ts';
+import { type Signature, signatureOf } from '../../parser/queries/scratch-database.ts';
+import { cast, NULL } from '../../parser/tree/build.ts';
+import type { Expr, Query } from '../../parser/tree/query.ts';
+import type { Dml, Request } from '../../parser/tree/statement.ts';
+import { allParts } from '../../parser/tree/walk.ts';
+import { resultOf } from '../execution/context.ts';
+import { planDml } from '../execution/write.ts';
+import { copyColumns } from '../load/copy.ts';
+import { BACKUP_COLUMNS } from '../objects/database/backup.ts';
+import { UPKEEP_COLUMNS } from '../objects/iceberg/maintenance.ts';
+import { subscribedColumns } from '../objects/streams/subscription.ts';
+import { LIST_COLUMNS } from '../objects/volumes/directory.ts';
+import { UNLOAD_COLUMNS } from '../objects/volumes/unload.ts';
 import { isReading } from './reading.ts';
 import type { Session } from './session.ts';
 

@@ -4,13 +4,13 @@
  */
 
 import { failedWith } from '../../parser/error.ts';
-import { isAggregation } from '../../parser/printer.ts';
-import type { Query } from '../../parser/query.ts';
-import { allParts } from '../../parser/walk.ts';
-import type { Source } from '../../planner/sources.ts';
-import type { ResultStream } from '../../storage/engine.ts';
-import type { Store } from '../../storage/store.ts';
-import type { Transaction } from '../../storage/transaction.ts';
+import { isAggregation } from '../../parser/printing/printer.ts';
+import type { Query } from '../../parser/tree/query.ts';
+import { allParts } from '../../parser/tree/walk.ts';
+import type { Source } from '../../planner/relations/sources.ts';
+import type { ResultStream } from '../../storage/engine/engine.ts';
+import type { Store } from '../../storage/transactions/store.ts';
+import type { Transaction } from '../../storage/transactions/transaction.ts';
 import { heldBeside, heldIfFew } from './pruned-reads.ts';
 
 /** Tells whether to run a bound query with narrow sums. */

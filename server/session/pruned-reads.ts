@@ -2,20 +2,21 @@
  * A query of small tables spends its time being planned, so it is first tried without its rare branches. Its result is
  * held, since no row may reach the client before the last is known to need none of them.
  */
-import { number } from '../../parser/build.ts';
-import type { Query } from '../../parser/query.ts';
-import { prunedFirst } from '../../parser/rare-branches.ts';
-import { functionTraits } from '../../parser/scratch-database.ts';
-import { allParts } from '../../parser/walk.ts';
-import { multipliesRows } from '../../planner/functions.ts';
+
+import { prunedFirst } from '../../parser/printing/rare-branches.ts';
+import { functionTraits } from '../../parser/queries/scratch-database.ts';
+import { number } from '../../parser/tree/build.ts';
+import type { Query } from '../../parser/tree/query.ts';
+import { allParts } from '../../parser/tree/walk.ts';
+import { multipliesRows } from '../../planner/binder/functions.ts';
+import { numberOf } from '../../planner/expressions/template.ts';
 import { findVolatile } from '../../planner/incremental/lowering/lower.ts';
-import { numberOf } from '../../planner/postgres/template.ts';
-import type { Source } from '../../planner/sources.ts';
-import type { HeldResult, ResultStream } from '../../storage/engine.ts';
-import { storedRows } from '../../storage/layout.ts';
-import type { Stored } from '../../storage/objects.ts';
-import type { Store } from '../../storage/store.ts';
-import { Transaction } from '../../storage/transaction.ts';
+import type { Source } from '../../planner/relations/sources.ts';
+import type { Stored } from '../../storage/catalog/objects.ts';
+import type { HeldResult, ResultStream } from '../../storage/engine/engine.ts';
+import { storedRows } from '../../storage/layout/layout.ts';
+import type { Store } from '../../storage/transactions/store.ts';
+import { Transaction } from '../../storage/transactions/transaction.ts';
 
 /** Runs a query's SQL without its rare branches. Undefined if it cannot. */
 export type Trial = (sql: string, query: Query) => Promise<HeldResult | undefined>;

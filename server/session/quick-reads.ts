@@ -3,15 +3,15 @@
  * that gave few rows last time is instead run in a single call, as a transaction of the engine's own.
  */
 
-import { number } from '../../parser/build.ts';
 import { failedWith } from '../../parser/error.ts';
-import type { Query } from '../../parser/query.ts';
-import { prunedFirst } from '../../parser/rare-branches.ts';
-import type { Binder } from '../../planner/binder.ts';
-import type { ResultStream } from '../../storage/engine.ts';
-import type { Store } from '../../storage/store.ts';
-import type { Transaction } from '../../storage/transaction.ts';
-import { printerFor } from '../scans.ts';
+import { prunedFirst } from '../../parser/printing/rare-branches.ts';
+import { number } from '../../parser/tree/build.ts';
+import type { Query } from '../../parser/tree/query.ts';
+import type { Binder } from '../../planner/binder/binder.ts';
+import type { ResultStream } from '../../storage/engine/engine.ts';
+import type { Store } from '../../storage/transactions/store.ts';
+import type { Transaction } from '../../storage/transactions/transaction.ts';
+import { printerFor } from '../execution/scans/scans.ts';
 
 const FEW_ROWS = 1000;
 const QUICK_MS = 50;

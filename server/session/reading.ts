@@ -1,14 +1,14 @@
 /** Each statement that only reads, as a bound query. */
-import { select, text } from '../../parser/build.ts';
-import type { Query } from '../../parser/query.ts';
-import type { Request } from '../../parser/statement.ts';
-import type { Binder } from '../../planner/binder.ts';
-import type { Moment } from '../../storage/moment.ts';
-import type { Reading } from '../commands/dispatch.ts';
-import { planRows } from '../commands/explain.ts';
-import { describeQuery, explainQuery, showCreateQuery, showQuery } from '../commands/inspect.ts';
-import type { Refresher } from '../refresh/refresher.ts';
-import type { Settings } from './settings.ts';
+import { select, text } from '../../parser/tree/build.ts';
+import type { Query } from '../../parser/tree/query.ts';
+import type { Request } from '../../parser/tree/statement.ts';
+import type { Binder } from '../../planner/binder/binder.ts';
+import type { Moment } from '../../storage/transactions/snapshot.ts';
+import { planRows } from '../execution/explain.ts';
+import type { Settings } from '../execution/settings.ts';
+import type { Refresher } from '../objects/dynamic-tables/refresher.ts';
+import { describeQuery, explainQuery, showCreateQuery, showQuery } from '../objects/statements/inspect.ts';
+import type { Reading } from './dispatch.ts';
 
 export function isReading(statement: Request): statement is Reading {
   return ['query', 'explain', 'show', 'describe', 'show setting', 'show create', 'explain refresh'].includes(

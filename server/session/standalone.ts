@@ -1,14 +1,14 @@
 /** The statements that run in no transaction of the session's. Whatever they write commits by itself. */
-import type { Statement } from '../../parser/statement.ts';
-import type { Binder } from '../../planner/binder.ts';
-import { resolve } from '../../planner/names.ts';
-import type { Store } from '../../storage/store.ts';
-import { backup } from '../commands/backup.ts';
-import type { Call, Completion } from '../commands/call.ts';
-import { jobTag, runJob } from '../commands/run-job.ts';
-import { upkeep, upkeepTag } from '../iceberg/upkeep.ts';
-import type { ScanReader } from '../ingest/scan-reader.ts';
-import type { Refresher } from '../refresh/refresher.ts';
+import type { Statement } from '../../parser/tree/statement.ts';
+import type { Binder } from '../../planner/binder/binder.ts';
+import { resolve } from '../../planner/catalog/names.ts';
+import type { Store } from '../../storage/transactions/store.ts';
+import type { Call, Completion } from '../execution/context.ts';
+import type { ScanReader } from '../load/scan.ts';
+import { backup } from '../objects/database/backup.ts';
+import type { Refresher } from '../objects/dynamic-tables/refresher.ts';
+import { upkeep, upkeepTag } from '../objects/iceberg/maintenance.ts';
+import { jobTag, runJob } from '../objects/statements/run-job.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 
 type Standalone = Extract<Statement, { kind: 'refresh' | 'upkeep' | 'run job' | 'backup' }>;

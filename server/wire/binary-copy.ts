@@ -1,7 +1,7 @@
 /** COPY's binary format: a signature, rows laid out as in a DataRow message, and -1 in place of a row. */
 import { Writer } from 'pg-protocol/dist/buffer-writer.js';
 import { SqlError } from '../../parser/error.ts';
-import type { CopyFormat } from '../../parser/statement.ts';
+import type { CopyFormat } from '../../parser/tree/statement.ts';
 import { textOfBinary } from './parameters.ts';
 import type { ResultColumn } from './results.ts';
 

@@ -6,7 +6,7 @@ import { type SecureContext, TLSSocket } from 'node:tls';
 import type { Logger } from 'pino';
 import { diskFull } from '../../parser/engine-error.ts';
 import { failedWith, messageOf, present, SqlError, unsupported } from '../../parser/error.ts';
-import type { Role } from '../../storage/objects.ts';
+import type { Role } from '../../storage/catalog/objects.ts';
 import type { Activity } from '../session/activity.ts';
 import { type Backend, Session } from '../session/session.ts';
 import { isLoopback } from './addresses.ts';

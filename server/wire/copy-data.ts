@@ -4,7 +4,7 @@ import { open } from 'node:fs/promises';
 import { Writer } from 'pg-protocol/dist/buffer-writer.js';
 import { diskFull } from '../../parser/engine-error.ts';
 import { messageOf, SqlError } from '../../parser/error.ts';
-import type { CopyFormat } from '../../parser/statement.ts';
+import type { CopyFormat } from '../../parser/tree/statement.ts';
 import { type Inbox, violation } from './inbox.ts';
 import { Output } from './rows.ts';
 

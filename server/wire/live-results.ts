@@ -1,7 +1,7 @@
 /** The rows of a SUBSCRIBE, which never end. Each batch is a result of its own. */
 
-import type { ResultStream } from '../../storage/engine.ts';
-import type { Subscription } from '../outlets/subscription.ts';
+import type { ResultStream } from '../../storage/engine/engine.ts';
+import type { Subscription } from '../objects/streams/subscription.ts';
 import { withDeadline } from '../when-aborted.ts';
 import type { ResultColumn, Results, RowSink } from './results.ts';
 import type { Formats } from './rows.ts';

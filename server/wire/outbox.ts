@@ -3,7 +3,7 @@
 import type { Duplex } from 'node:stream';
 import { Writer } from 'pg-protocol/dist/buffer-writer.js';
 import { SqlError } from '../../parser/error.ts';
-import type { Notice } from '../commands/call.ts';
+import type { Notice } from '../execution/context.ts';
 import type { ResultColumn } from './results.ts';
 import { type Formats, isBinary } from './rows.ts';
 

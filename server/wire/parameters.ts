@@ -1,15 +1,15 @@
 /** A bound parameter becomes a constant in the query tree. With no declared type it is an untyped string, as in Postgres. */
 
 import { isUtf8 } from 'node:buffer';
-import { call, cast, NULL, text } from '../../parser/build.ts';
 import { SqlError, unsupported } from '../../parser/error.ts';
-import type { Expr } from '../../parser/query.ts';
-import { digitsOf, FREE_DECIMAL, FREE_NUMERIC, JSONB, wideDecimal } from '../../parser/types.ts';
-import { allParts } from '../../parser/walk.ts';
-import { arrayLiteral, MAX_DIMENSIONS } from '../../planner/literals.ts';
-import { decimalConstant, readNumeral } from '../../planner/numerals.ts';
-import { typedAs } from '../../planner/postgres/casts.ts';
-import { isTemporal } from '../../planner/postgres/time-casts.ts';
+import { digitsOf, FREE_DECIMAL, FREE_NUMERIC, JSONB, wideDecimal } from '../../parser/syntax/types.ts';
+import { call, cast, NULL, text } from '../../parser/tree/build.ts';
+import type { Expr } from '../../parser/tree/query.ts';
+import { allParts } from '../../parser/tree/walk.ts';
+import { arrayLiteral, MAX_DIMENSIONS } from '../../planner/expressions/literals.ts';
+import { decimalConstant, readNumeral } from '../../planner/expressions/numerals.ts';
+import { typedAs } from '../../planner/postgres/casts/casts.ts';
+import { isTemporal } from '../../planner/postgres/casts/time-casts.ts';
 import { badBinary, binaryText } from './binary-values.ts';
 import { parameterType } from './types.ts';
 

@@ -1,8 +1,8 @@
 /** A connection's prepared statements and portals. As in Postgres, SQL and the protocol share their names. */
 
 import { SqlError } from '../../parser/error.ts';
-import type { Expr } from '../../parser/query.ts';
-import type { Request } from '../../parser/statement.ts';
+import type { Expr } from '../../parser/tree/query.ts';
+import type { Request } from '../../parser/tree/statement.ts';
 import type { Arguments } from '../pg-catalog/pg-catalog.ts';
 import type { LiveResults } from './live-results.ts';
 import type { ResultColumn, Results } from './results.ts';

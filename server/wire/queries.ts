@@ -3,8 +3,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { SqlError } from '../../parser/error.ts';
 import { parseScript } from '../../parser/parse.ts';
-import type { Expr } from '../../parser/query.ts';
-import type { Request } from '../../parser/statement.ts';
+import type { Expr } from '../../parser/tree/query.ts';
+import type { Request } from '../../parser/tree/statement.ts';
 import type { Arguments } from '../pg-catalog/pg-catalog.ts';
 import type { Activity } from '../session/activity.ts';
 import { inferParameters, placeholder } from '../session/describe.ts';

@@ -2,7 +2,7 @@
 
 import { type DuckDBDataChunk, type DuckDBType, DuckDBTypeId as Id } from '@duckdb/node-api';
 import bindings from '@duckdb/node-bindings';
-import type { Zone } from '../session/time-zone.ts';
+import type { Zone } from '../execution/time-zone.ts';
 import { binaryValue } from './binary-values.ts';
 import { decimalText, floatText, valueText } from './text-values.ts';
 

@@ -3,7 +3,7 @@
 import { createHash, createHmac, pbkdf2, pbkdf2Sync, randomBytes, timingSafeEqual } from 'node:crypto';
 import { promisify } from 'node:util';
 import { saslprep } from '@mongodb-js/saslprep';
-import { ADMINISTRATOR, type Catalog } from '../../storage/catalog.ts';
+import { ADMINISTRATOR, type Catalog } from '../../storage/catalog/catalog.ts';
 import { violation } from './inbox.ts';
 
 export const MECHANISM = 'SCRAM-SHA-256';

@@ -1,8 +1,8 @@
 /** The settings that a session starts with. One that the client asks for is refused as SET would refuse it. */
 
 import { explain, SqlError } from '../../parser/error.ts';
-import type { Role } from '../../storage/objects.ts';
-import { Settings } from '../session/settings.ts';
+import type { Role } from '../../storage/catalog/objects.ts';
+import { Settings } from '../execution/settings.ts';
 import type { Outbox } from './outbox.ts';
 
 type Assignment = readonly [name: string, value: string];

@@ -1,10 +1,10 @@
 /** From a new socket to a known user, or to a request to cancel another connection's statement. */
 
 import { SqlError, unsupported } from '../../parser/error.ts';
-import { Rights } from '../../planner/rights.ts';
-import { ADMINISTRATOR, type Catalog, DATABASE, DATABASE_ID } from '../../storage/catalog.ts';
-import type { Role } from '../../storage/objects.ts';
-import type { Settings } from '../session/settings.ts';
+import { Rights } from '../../planner/catalog/access-control.ts';
+import { ADMINISTRATOR, type Catalog, DATABASE, DATABASE_ID } from '../../storage/catalog/catalog.ts';
+import type { Role } from '../../storage/catalog/objects.ts';
+import type { Settings } from '../execution/settings.ts';
 import { Fields, type Inbox, MAX_STARTUP_BYTES, violation } from './inbox.ts';
 import type { Outbox } from './outbox.ts';
 import { challenge, decoyFor, MECHANISM, ownVerifier, type Verifier } from './scram.ts';

@@ -13,8 +13,8 @@ import {
   type DuckDBValue,
   DuckDBTypeId as Id,
 } from '@duckdb/node-api';
-import { JSONB_FIELD } from '../../parser/types.ts';
-import { UTC_ZONE, type Zone } from '../session/time-zone.ts';
+import { JSONB_FIELD } from '../../parser/syntax/types.ts';
+import { UTC_ZONE, type Zone } from '../execution/time-zone.ts';
 import { elementOf, isFreeNumeric, isJsonb, isSentAsJson } from './types.ts';
 
 const NUMBERS = new Set([

@@ -7,7 +7,7 @@ import {
   JSONB,
   JSONB_FIELD,
   MAX_PRECISION,
-} from '../../parser/types.ts';
+} from '../../parser/syntax/types.ts';
 
 interface PostgresType {
   readonly oid: number;

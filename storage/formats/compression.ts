@@ -4,7 +4,7 @@ import { createReadStream } from 'node:fs';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip, createInflate } from 'node:zlib';
 import { Decompress } from 'fzstd';
-import type { Format } from '../objects.ts';
+import type { Format } from '../catalog/objects.ts';
 import { maxUnpackedBytes, sizeText } from './limits.ts';
 import { badFile, CHUNK_BYTES, chunksOf, type Head, readHead, rewrite, startsWith } from './staging.ts';
 

@@ -1,7 +1,7 @@
 /** Works out a CSV file's layout from its first rows, and gives the SQL that reads it with nothing left to guess. */
 
 import { quoteText } from '../../parser/quote.ts';
-import type { Format } from '../objects.ts';
+import type { Format } from '../catalog/objects.ts';
 import { type CsvRow, type Marks, separatorDeclaredBy, splitRows } from './csv-rows.ts';
 import type { Grid } from './csv-sifting.ts';
 import { matchByName, nameFinder, type Wanted } from './field-names.ts';

@@ -1,6 +1,6 @@
 /** Splits JSON files into the text of their records. Nothing is parsed here, so no number loses a digit. */
 import { quoteText } from '../../parser/quote.ts';
-import type { Format } from '../objects.ts';
+import type { Format } from '../catalog/objects.ts';
 import { LONG_LINES, pathList } from './csv.ts';
 import { MAX_RECORD_BYTES } from './limits.ts';
 import type { Head } from './staging.ts';

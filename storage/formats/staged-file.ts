@@ -1,6 +1,6 @@
 /** Makes a fetched file ready to be read together with others of its layout. */
 
-import type { Format } from '../objects.ts';
+import type { Format } from '../catalog/objects.ts';
 import { unpack } from './compression.ts';
 import { type CsvLayout, detectCsv } from './csv.ts';
 import { escapesByBackslash, siftCsv } from './csv-sifting.ts';

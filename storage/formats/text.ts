@@ -2,7 +2,7 @@
 
 import { isUtf8 } from 'node:buffer';
 import { SqlError } from '../../parser/error.ts';
-import type { Format } from '../objects.ts';
+import type { Format } from '../catalog/objects.ts';
 import { MAX_RECORD_BYTES, sizeText } from './limits.ts';
 import { badFile, CR, chunksOf, type Head, LF, passingChunks, rewrite, startsWith } from './staging.ts';
 

@@ -9,11 +9,12 @@ import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { present } from '../../parser/error.ts';
 import { quoteText } from '../../parser/quote.ts';
-import { stagingPath } from '../engine.ts';
-import { META } from '../layout.ts';
-import type { FileSource } from '../sources/files.ts';
-import type { Store } from '../store.ts';
-import { Transaction, transact } from '../transaction.ts';
+import type { FileLayout, Line, Publication, Snapshot } from '../catalog/iceberg.ts';
+import type { FileSource } from '../connectors/files/files.ts';
+import { stagingPath } from '../engine/engine.ts';
+import { META } from '../layout/layout.ts';
+import type { Store } from '../transactions/store.ts';
+import { Transaction, transact } from '../transactions/transaction.ts';
 import {
   addEntries,
   among,
@@ -30,7 +31,6 @@ import {
 import { type Listing, manifestBytes, manifestListBytes } from './manifests.ts';
 import { filePrefix, metadataOf } from './metadata.ts';
 import { placesIn, writeData, writeDeletes } from './parquet.ts';
-import type { FileLayout, Line, Publication, Snapshot } from './shapes.ts';
 import { shownPartition } from './values.ts';
 
 /** Of each kind, a snapshot has at most this many manifests. */

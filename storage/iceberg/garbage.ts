@@ -1,10 +1,11 @@
 /** Deleting a table's files. The position that no longer needs a file commits first, so all of this is safe to repeat. */
-import { type FileSource, removeAll } from '../sources/files.ts';
-import type { Store } from '../store.ts';
-import { transact } from '../transaction.ts';
+
+import type { Publication } from '../catalog/iceberg.ts';
+import { type FileSource, removeAll } from '../connectors/files/files.ts';
+import type { Store } from '../transactions/store.ts';
+import { transact } from '../transactions/transaction.ts';
 import { forgetEntries, type Retired, retiredEntries } from './ledger.ts';
 import { filePrefix } from './metadata.ts';
-import type { Publication } from './shapes.ts';
 
 /** Deletes the files that no snapshot needs any more, and gives them. */
 export async function deleteUnneeded(

@@ -3,8 +3,8 @@
  * Iceberg file is ever read back.
  */
 import { quoteRow } from '../../parser/quote.ts';
-import type { Row } from '../engine.ts';
-import { BORN, META, ROW, WRITE } from '../layout.ts';
+import type { Row } from '../engine/engine.ts';
+import { BORN, META, ROW, WRITE } from '../layout/layout.ts';
 
 /** By field id. Bounds are in hex. */
 export type Statistics = Readonly<

@@ -2,8 +2,8 @@
 import { randomBytes } from 'node:crypto';
 import { deflateRawSync } from 'node:zlib';
 import avro from 'avsc';
+import type { FileLayout, Schema, Snapshot } from '../catalog/iceberg.ts';
 import type { ContentFile, Manifest, Statistics } from './ledger.ts';
-import type { FileLayout, Schema, Snapshot } from './shapes.ts';
 import { decimalBytes, twosComplement } from './values.ts';
 
 type AvroType = string | object;

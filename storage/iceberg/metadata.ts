@@ -1,6 +1,6 @@
 /** The table metadata of Iceberg's format 2, and which of its snapshots to keep. */
-import { MAIN } from '../catalog.ts';
-import type { Publication, Snapshot } from './shapes.ts';
+import { MAIN } from '../catalog/catalog.ts';
+import type { Publication, Snapshot } from '../catalog/iceberg.ts';
 
 /** Starts the name of each file of a table. Nothing else is ever deleted. */
 export function filePrefix({ settings }: Pick<Publication, 'settings'>): string {

@@ -1,10 +1,10 @@
 /** Data files and position delete files, written by the engine into a local folder. */
 import { PRIVATE, quoteName, quoteText } from '../../parser/quote.ts';
-import type { Row } from '../engine.ts';
-import { BORN, ROW, WRITE } from '../layout.ts';
-import type { Transaction } from '../transaction.ts';
+import type { Field, FieldType, FileLayout } from '../catalog/iceberg.ts';
+import type { Row } from '../engine/engine.ts';
+import { BORN, ROW, WRITE } from '../layout/layout.ts';
+import type { Transaction } from '../transactions/transaction.ts';
 import type { DataFile, Statistics } from './ledger.ts';
-import type { Field, FieldType, FileLayout } from './shapes.ts';
 import { boundOf } from './values.ts';
 
 /** Each row's image is named in its file, under field ids that no schema has. Readers pass those over. */

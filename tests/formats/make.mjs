@@ -8,7 +8,7 @@ import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { GetObjectCommand, S3Client } from '@aws-sdk/client-s3';
-import { FORMAT_VERSION } from '../../dist/storage/layout.js';
+import { FORMAT_VERSION } from '../../dist/storage/layout/layout.js';
 import { API_KEY } from '../support/apis.mjs';
 import { startKafka } from '../support/kafka.mjs';
 import { startPenstock } from '../support/penstock.mjs';

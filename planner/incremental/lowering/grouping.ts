@@ -1,9 +1,10 @@
 /** GROUP BY. Several grouping sets become a UNION ALL of one aggregate for each. */
-import { call, cast, column, NULL, number } from '../../../parser/build.ts';
+
 import { present } from '../../../parser/error.ts';
-import { printExpr } from '../../../parser/printer.ts';
-import type { Expr } from '../../../parser/query.ts';
-import { mapChildren, substitute } from '../../../parser/walk.ts';
+import { printExpr } from '../../../parser/printing/printer.ts';
+import { call, cast, column, NULL, number } from '../../../parser/tree/build.ts';
+import type { Expr } from '../../../parser/tree/query.ts';
+import { mapChildren, substitute } from '../../../parser/tree/walk.ts';
 import { columnsOf, type NamedCall, NotIncremental, namesIn, type Rel } from '../algebra.ts';
 import { passed, project } from '../build.ts';
 import type { Lowering } from './resolve.ts';

@@ -1,6 +1,6 @@
 /** The algebra's rows have no order. A query that leans on the ORDER BY of a subquery or a view cannot be lowered. */
-import type { Call, Expr, From, Query, Select } from '../../../parser/query.ts';
-import { childrenOf } from '../../../parser/walk.ts';
+import type { Call, Expr, From, Query, Select } from '../../../parser/tree/query.ts';
+import { childrenOf } from '../../../parser/tree/walk.ts';
 import { NotIncremental } from '../algebra.ts';
 import { isLimited } from './ordering.ts';
 

@@ -1,9 +1,9 @@
 /** Every kind of JOIN, as an inner join or as dependent joins. */
 
-import { allOf, conjuncts, form, NULL, operator } from '../../../parser/build.ts';
 import { present } from '../../../parser/error.ts';
-import type { Expr, Join } from '../../../parser/query.ts';
-import { childrenOf } from '../../../parser/walk.ts';
+import { allOf, conjuncts, form, NULL, operator } from '../../../parser/tree/build.ts';
+import type { Expr, Join } from '../../../parser/tree/query.ts';
+import { childrenOf } from '../../../parser/tree/walk.ts';
 import { columnsOf, NotIncremental, namesIn, outerNames, type Pairing, type Rel, readsOnly } from '../algebra.ts';
 import { extend, innerJoin, passed, project } from '../build.ts';
 import { findColumn, type Lowered, type Lowering, type Reach, resolveExpr, sameName, type Visible } from './resolve.ts';

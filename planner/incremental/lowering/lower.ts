@@ -1,13 +1,13 @@
 /** A bound query into the algebra. Whatever has no incremental form throws `NotIncremental`. */
 
-import { column, TRUE } from '../../../parser/build.ts';
 import { present } from '../../../parser/error.ts';
-import type { Call, Cte, Expr, From, Order, Query } from '../../../parser/query.ts';
-import type { FunctionTraits } from '../../../parser/scratch-database.ts';
-import { allParts } from '../../../parser/walk.ts';
-import type { Source } from '../../sources.ts';
+import type { FunctionTraits } from '../../../parser/queries/scratch-database.ts';
+import { column, TRUE } from '../../../parser/tree/build.ts';
+import type { Call, Cte, Expr, From, Order, Query } from '../../../parser/tree/query.ts';
+import { allParts } from '../../../parser/tree/walk.ts';
+import { isClock, readsClock } from '../../expressions/clock.ts';
+import type { Source } from '../../relations/sources.ts';
 import { allNodes, columnsOf, expressionsOf, NotIncremental, namesIn, type Rel } from '../algebra.ts';
-import { isClock, readsClock } from '../clock.ts';
 import { splitDistinct } from '../distinct-aggregates.ts';
 import { repeatable } from '../repeatable.ts';
 import { narrowed } from '../simplify.ts';

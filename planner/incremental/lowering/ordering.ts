@@ -1,7 +1,8 @@
 /** ORDER BY with LIMIT and OFFSET. Without those, the order of a table's rows means nothing and is dropped. */
-import { call, column, number, operator } from '../../../parser/build.ts';
+
 import { present } from '../../../parser/error.ts';
-import type { Expr, Order, Query } from '../../../parser/query.ts';
+import { call, column, number, operator } from '../../../parser/tree/build.ts';
+import type { Expr, Order, Query } from '../../../parser/tree/query.ts';
 import { NotIncremental, type Rel } from '../algebra.ts';
 import { filter } from '../build.ts';
 import { sameName, type Visible } from './resolve.ts';

@@ -1,8 +1,9 @@
 /** From the names in a query to the algebra's columns. DuckDB has already accepted the query, so nothing is ambiguous. */
-import { call, column, form, text } from '../../../parser/build.ts';
+
 import { present } from '../../../parser/error.ts';
-import type { Call, Expr, Order, Query, SelectItem, Star } from '../../../parser/query.ts';
-import { mapChildren } from '../../../parser/walk.ts';
+import { call, column, form, text } from '../../../parser/tree/build.ts';
+import type { Call, Expr, Order, Query, SelectItem, Star } from '../../../parser/tree/query.ts';
+import { mapChildren } from '../../../parser/tree/walk.ts';
 import { NotIncremental, type Rel } from '../algebra.ts';
 
 /** A column as the query can name it. */

@@ -1,9 +1,10 @@
 /** One SELECT, clause by clause in the order that SQL evaluates them. */
-import { column, TRUE } from '../../../parser/build.ts';
+
 import { present } from '../../../parser/error.ts';
-import { printExpr } from '../../../parser/printer.ts';
-import type { Expr, Select, SelectItem } from '../../../parser/query.ts';
-import { contains, mapChildren } from '../../../parser/walk.ts';
+import { printExpr } from '../../../parser/printing/printer.ts';
+import { column, TRUE } from '../../../parser/tree/build.ts';
+import type { Expr, Select, SelectItem } from '../../../parser/tree/query.ts';
+import { contains, mapChildren } from '../../../parser/tree/walk.ts';
 import { NotIncremental, namesIn, type Output, type Rel } from '../algebra.ts';
 import { filter, passed, project } from '../build.ts';
 import { lowerGrouping } from './grouping.ts';

@@ -1,7 +1,8 @@
 /** UNION, INTERSECT and EXCEPT. All but UNION ALL count each distinct row's copies on either side. */
-import { call, cast, column, NULL, number, operator, TRUE } from '../../../parser/build.ts';
+
 import { present } from '../../../parser/error.ts';
-import type { Expr, SetOperation } from '../../../parser/query.ts';
+import { call, cast, column, NULL, number, operator, TRUE } from '../../../parser/tree/build.ts';
+import type { Expr, SetOperation } from '../../../parser/tree/query.ts';
 import type { Rel } from '../algebra.ts';
 import { filter, passed, project } from '../build.ts';
 import { isLimited, limited, resolveOrder } from './ordering.ts';

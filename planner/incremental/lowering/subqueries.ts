@@ -1,14 +1,14 @@
 /** Turns the subqueries and window calls in resolved expressions into operators, each of which adds a column. */
 
-import { allOf, column, conjuncts, operator } from '../../../parser/build.ts';
 import { present } from '../../../parser/error.ts';
-import { printExpr } from '../../../parser/printer.ts';
-import type { Call, Expr } from '../../../parser/query.ts';
-import { contains, mapChildren, substitute } from '../../../parser/walk.ts';
-import { multipliesRows } from '../../functions.ts';
+import { printExpr } from '../../../parser/printing/printer.ts';
+import { allOf, column, conjuncts, operator } from '../../../parser/tree/build.ts';
+import type { Call, Expr } from '../../../parser/tree/query.ts';
+import { contains, mapChildren, substitute } from '../../../parser/tree/walk.ts';
+import { multipliesRows } from '../../binder/functions.ts';
+import { readsClock } from '../../expressions/clock.ts';
 import { columnsOf, isCorrelated, type Rel, readsOnly } from '../algebra.ts';
 import { extend, filter, inlined, nameOf } from '../build.ts';
-import { readsClock } from '../clock.ts';
 import type { Lowering } from './resolve.ts';
 
 export function hasSubquery(expr: Expr): boolean {

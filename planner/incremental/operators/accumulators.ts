@@ -1,7 +1,7 @@
 /** What a group stores for each aggregate function, and how far that can follow a change without the group's rows. */
-import { printExpr } from '../../../parser/printer.ts';
-import type { Call } from '../../../parser/query.ts';
-import { isExact } from '../../../parser/types.ts';
+import { printExpr } from '../../../parser/printing/printer.ts';
+import { isExact } from '../../../parser/syntax/types.ts';
+import type { Call } from '../../../parser/tree/query.ts';
 
 /** One stored column. */
 export interface Cell {

@@ -4,8 +4,8 @@
  * and a group whose cells cannot be had that way is computed again from the input.
  */
 import { present } from '../../../parser/error.ts';
-import { printExpr } from '../../../parser/printer.ts';
-import { hasLookalikes } from '../../equality.ts';
+import { printExpr } from '../../../parser/printing/printer.ts';
+import { hasLookalikes } from '../../expressions/equality.ts';
 import { type Steps, stage } from '../../steps.ts';
 import type { RelOf } from '../algebra.ts';
 import { gather, measuredKeys } from '../keys.ts';

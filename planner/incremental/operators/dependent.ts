@@ -3,11 +3,12 @@
  * With A the kept left rows that some changed right row could matter to,
  *   added = f(added + A, now)     removed = f(removed + A, before)     kept = f(kept - A, now)
  */
-import { allOf, conjuncts, TRUE } from '../../../parser/build.ts';
+
 import { present } from '../../../parser/error.ts';
-import { printExpr } from '../../../parser/printer.ts';
-import type { Expr } from '../../../parser/query.ts';
-import { mapInTurn } from '../../../parser/walk.ts';
+import { printExpr } from '../../../parser/printing/printer.ts';
+import { allOf, conjuncts, TRUE } from '../../../parser/tree/build.ts';
+import type { Expr } from '../../../parser/tree/query.ts';
+import { mapInTurn } from '../../../parser/tree/walk.ts';
 import { type Steps, stage } from '../../steps.ts';
 import { columnsOf, inputsOf, isCorrelated, type Rel, type RelOf, readsOnly } from '../algebra.ts';
 import { equates } from '../build.ts';

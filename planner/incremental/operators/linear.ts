@@ -1,10 +1,10 @@
 /** Filter, project and UNION ALL distribute over their input: the operator of each part is that part of the result. */
 
-import { cast, column } from '../../../parser/build.ts';
 import { present } from '../../../parser/error.ts';
-import { printExpr } from '../../../parser/printer.ts';
-import { mapInTurn } from '../../../parser/walk.ts';
-import { multipliesRows } from '../../functions.ts';
+import { printExpr } from '../../../parser/printing/printer.ts';
+import { cast, column } from '../../../parser/tree/build.ts';
+import { mapInTurn } from '../../../parser/tree/walk.ts';
+import { multipliesRows } from '../../binder/functions.ts';
 import { columnsOf, type RelOf } from '../algebra.ts';
 import { inlined, passed, project } from '../build.ts';
 import { mapDelta, type Operator, type Planning, SIGN, unchanged, unionAll } from '../operator.ts';

@@ -1,6 +1,6 @@
 /** A stored table. Its delta is the change feed's. */
-import { rowsAdded, rowsKept, rowsNow, rowsRemoved } from '../../../storage/feed.ts';
-import { columnName } from '../../../storage/layout.ts';
+import { rowsAdded, rowsKept, rowsNow, rowsRemoved } from '../../../storage/layout/feed.ts';
+import { columnName } from '../../../storage/layout/layout.ts';
 import type { RelOf } from '../algebra.ts';
 import type { Operator } from '../operator.ts';
 

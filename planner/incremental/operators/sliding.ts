@@ -4,11 +4,11 @@
  *   removed = p_before(removed) + kept where p_before and not p_now
  */
 import { present } from '../../../parser/error.ts';
-import { printExpr } from '../../../parser/printer.ts';
-import type { Call, Expr } from '../../../parser/query.ts';
-import { contains } from '../../../parser/walk.ts';
+import { printExpr } from '../../../parser/printing/printer.ts';
+import type { Call, Expr } from '../../../parser/tree/query.ts';
+import { contains } from '../../../parser/tree/walk.ts';
+import { atTime, readsClock } from '../../expressions/clock.ts';
 import type { RelOf } from '../algebra.ts';
-import { atTime, readsClock } from '../clock.ts';
 import { type Operator, unionAll } from '../operator.ts';
 
 /** A lambda that gives its argument where it would give NULL, as a time that is cut to its hour does. */

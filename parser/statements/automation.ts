@@ -1,0 +1,125 @@
+/** Tasks, sinks, subscriptions and external functions. */
+import { optionList, scalarValue, trailingOptions } from '../syntax/clauses.ts';
+import type { Cursor } from '../syntax/cursor.ts';
+import { parseType, printType } from '../syntax/types.ts';
+import type { Name } from '../tree/query.ts';
+import type { Creating, ExprText, Option } from '../tree/statement.ts';
+import { exprText } from './constraints.ts';
+
+export interface CreateTask extends Creating {
+  readonly kind: 'create task';
+  readonly options: readonly Option[];
+  readonly after?: Name;
+  readonly condition?: ExprText;
+  /** The text of its statement, and where that starts. */
+  readonly body: { readonly text: string; readonly at: number };
+}
+
+export interface CreateSink extends Creating {
+  readonly kind: 'create sink';
+  readonly table: Name;
+  readonly options: readonly Option[];
+}
+
+export interface CreateFunction extends Creating {
+  readonly kind: 'create function';
+  /** Absent if it takes any arguments. */
+  readonly parameters?: readonly string[];
+  readonly returns: string;
+  readonly path: string;
+  readonly connection: Name;
+  readonly options: readonly Option[];
+}
+
+export interface Subscribe {
+  readonly kind: 'subscribe';
+  readonly table: Name;
+  readonly options: readonly Option[];
+}
+
+/** What may follow a task's condition. It reads no table outside brackets, so these words cannot be its columns. */
+const TASK_CLAUSES = [
+  'time_zone =',
+  'schedule',
+  'after',
+  'vcluster',
+  'virtual_cluster',
+  'warehouse',
+  'comment',
+  'with properties',
+  'properties',
+];
+
+export async function parseCreateTask(cursor: Cursor, creating: Creating): Promise<CreateTask> {
+  let after: Name | undefined;
+  let when: Cursor | undefined;
+  const options = trailingOptions(cursor, () => {
+    if (!after && cursor.accept('after')) after = cursor.name();
+    else if (!when && cursor.accept('when')) when = cursor.until('as', ...TASK_CLAUSES);
+    else return undefined;
+    return [];
+  });
+  cursor.expect('as');
+  const { source: text, at } = cursor.rest();
+  return {
+    kind: 'create task',
+    ...creating,
+    options,
+    after,
+    condition: when && (await exprText(when)),
+    body: { text, at },
+  };
+}
+
+export function parseCreateSink(cursor: Cursor, creating: Creating): CreateSink {
+  cursor.expect('from');
+  const table = cursor.name();
+  cursor.expect('into kafka');
+  return { kind: 'create sink', ...creating, table, options: [...optionList(cursor), ...trailingOptions(cursor)] };
+}
+
+/** A parameter's name is optional, and means nothing to the endpoint. */
+function parameterType(cursor: Cursor): string {
+  const isPair = ['word', 'quoted'].includes(cursor.peek(1)?.kind ?? '');
+  if (isPair && !['precision', 'varying', 'with', 'without'].includes(cursor.peek(1)?.value ?? '')) cursor.identifier();
+  return printType(parseType(cursor));
+}
+
+export function parseParameters(cursor: Cursor): string[] | undefined {
+  return cursor.accept('( )') ? [] : cursor.sees('(') ? cursor.parenthesized(() => parameterType(cursor)) : undefined;
+}
+
+export function parseCreateFunction(cursor: Cursor, creating: Creating): CreateFunction {
+  const parameters = parseParameters(cursor);
+  const returns = cursor.accept('returns') ? printType(parseType(cursor)) : 'VARCHAR';
+  let path: string | undefined;
+  let connection: Name | undefined;
+  const own = (): Option[] | undefined => {
+    cursor.refuse(['using file', 'using jar', 'using archive'], 'an external function ');
+    if (connection || !cursor.acceptAny(['connection', 'using connection'])) return undefined;
+    cursor.accept('=');
+    connection = { at: cursor.at, path: [scalarValue(cursor)] };
+    return [];
+  };
+  const options = trailingOptions(cursor, own);
+  if (cursor.accept('as')) path = cursor.string();
+  options.push(...trailingOptions(cursor, own));
+  return {
+    kind: 'create function',
+    ...creating,
+    parameters,
+    returns,
+    options,
+    path: path ?? '',
+    connection: connection ?? cursor.fail('CONNECTION'),
+  };
+}
+
+/** Reads what follows SUBSCRIBE. */
+export function parseSubscribe(cursor: Cursor): Subscribe {
+  if (cursor.peek(1)) cursor.accept('to');
+  const table = cursor.name();
+  const options = cursor.accept('with') ? optionList(cursor) : [];
+  cursor.expectEnd();
+  return { kind: 'subscribe', table, options };
+}

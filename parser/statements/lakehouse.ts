@@ -1,0 +1,105 @@
+/** Branches, and the upkeep of Iceberg tables. */
+
+import { SqlError } from '../error.ts';
+import { parseExpr } from '../queries/queries.ts';
+import { optionList, scalarValue, trailingOptions } from '../syntax/clauses.ts';
+import type { Cursor } from '../syntax/cursor.ts';
+import { AT_BRANCH } from '../syntax/time-travel.ts';
+import type { Expr, Name } from '../tree/query.ts';
+import type { Creating, Option } from '../tree/statement.ts';
+
+export type BranchStatement =
+  | ({
+      readonly kind: 'create branch';
+      readonly from?: Name;
+      readonly version?: number;
+      readonly options: readonly Option[];
+    } & Creating)
+  | { readonly kind: 'merge branch'; readonly name: Name; readonly into?: Name }
+  /** With a `version`, that must be its last commit. */
+  | {
+      readonly kind: 'drop branch';
+      readonly name: Name;
+      readonly ifExists: boolean;
+      readonly force: boolean;
+      readonly version?: number;
+    };
+
+export interface Upkeep {
+  readonly kind: 'upkeep';
+  readonly action: 'publish' | 'rewrite data' | 'rewrite manifests' | 'expire snapshots' | 'remove orphan files';
+  readonly table: Name;
+  readonly options: readonly Option[];
+  /** FOR PARTITIONS. */
+  readonly where?: Expr;
+}
+
+/** There is one catalog, so naming it says nothing more. */
+export function acceptCatalog(cursor: Cursor): void {
+  if (!cursor.accept('in')) return;
+  const { at } = cursor;
+  const name = cursor.identifier();
+  if (name !== 'penstock')
+    throw new SqlError('invalid_catalog_name', `catalog "${name}" does not exist`, {
+      at,
+      hint: 'The only one is penstock.',
+    });
+}
+
+/** A commit is known by its version. */
+function acceptCommit(cursor: Cursor): number | undefined {
+  if (!cursor.accept('at commit')) return undefined;
+  if (!/^\d{1,15}$/.test(cursor.peek()?.value ?? '')) cursor.fail('a version');
+  return Number(scalarValue(cursor));
+}
+
+export function parseCreateBranch(cursor: Cursor, creating: Creating): BranchStatement {
+  cursor.refuse(['at tag']);
+  const from = cursor.acceptAny(AT_BRANCH) && cursor.name();
+  const version = from ? undefined : acceptCommit(cursor);
+  acceptCatalog(cursor);
+  return { kind: 'create branch', ...creating, from, version, options: trailingOptions(cursor) };
+}
+
+export function parseBranchStatement(cursor: Cursor): BranchStatement | undefined {
+  const verb = cursor.acceptAny(['merge branch', 'drop branch']);
+  if (!verb) return undefined;
+  const ifExists = verb === 'drop branch' && cursor.accept('if exists');
+  const name = cursor.name();
+  const statement: BranchStatement =
+    verb === 'merge branch'
+      ? { kind: verb, name, into: cursor.accept('into') ? cursor.name() : undefined }
+      : { kind: verb, name, ifExists, version: acceptCommit(cursor), force: cursor.accept('force') };
+  acceptCatalog(cursor);
+  return statement;
+}
+
+export async function parseUpkeep(cursor: Cursor): Promise<Upkeep | undefined> {
+  if (cursor.accept('vacuum table')) {
+    const table = cursor.name();
+    const action =
+      cursor.acceptAny(['expire snapshots', 'remove orphan files']) ??
+      cursor.fail('EXPIRE SNAPSHOTS or REMOVE ORPHAN FILES');
+    const options: Option[] = [];
+    while (!cursor.done) {
+      const key = { at: cursor.at, name: cursor.identifier().toLowerCase() };
+      cursor.accept('=');
+      options.push({ ...key, value: scalarValue(cursor) });
+      cursor.accept(',');
+    }
+    return { kind: 'upkeep', action, table, options };
+  }
+  if (!cursor.accept('optimize table')) return undefined;
+  const table = cursor.name();
+  if (cursor.accept('rewrite manifests')) return { kind: 'upkeep', action: 'rewrite manifests', table, options: [] };
+  cursor.accept('rewrite data');
+  cursor.accept('using bin_pack');
+  const options = cursor.sees('(') ? optionList(cursor) : [];
+  let where: Expr | undefined;
+  if (cursor.accept('for partitions')) {
+    const settings = ['target_file_size_mb', 'min_file_size_mb', 'max_file_size_mb', 'min_input_files'];
+    where = await parseExpr(cursor.until(...settings.map((name) => `( ${name}`)));
+    if (cursor.sees('(')) options.push(...optionList(cursor));
+  }
+  return { kind: 'upkeep', action: 'rewrite data', table, options, where };
+}

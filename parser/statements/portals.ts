@@ -1,0 +1,147 @@
+/** PREPARE, EXECUTE, cursors and DISCARD. */
+
+import { unsupported } from '../error.ts';
+import { parseExpr } from '../queries/queries.ts';
+import { optionList } from '../syntax/clauses.ts';
+import type { Cursor } from '../syntax/cursor.ts';
+import { parseType, printType } from '../syntax/types.ts';
+import type { Expr } from '../tree/query.ts';
+import type { CopyFormat, Option, RowQuery, Statement } from '../tree/statement.ts';
+import { mapInTurn } from '../tree/walk.ts';
+import { parseRowQuery } from './catalog-queries.ts';
+import { parseDml, startsDml } from './dml.ts';
+
+/** Statements about a connection's prepared statements, cursors and results. A missing name means all of them. */
+export type PortalStatement =
+  | {
+      readonly kind: 'prepare';
+      readonly name: string;
+      readonly types: readonly string[];
+      readonly statement: Statement | RowQuery;
+      readonly parameterCount: number;
+    }
+  | { readonly kind: 'execute'; readonly name: string; readonly args: readonly Expr[] }
+  | { readonly kind: 'deallocate' | 'close'; readonly name?: string }
+  | {
+      readonly kind: 'declare';
+      readonly name: string;
+      readonly binary: boolean;
+      readonly hold: boolean;
+      readonly query: RowQuery;
+    }
+  | {
+      readonly kind: 'fetch';
+      readonly verb: 'FETCH' | 'MOVE';
+      readonly name: string;
+      readonly count: number;
+      readonly options: readonly Option[];
+    }
+  | { readonly kind: 'discard'; readonly tag: string }
+  | { readonly kind: 'copy out'; readonly query: RowQuery; readonly format: CopyFormat };
+
+/** The highest n among the `$n` that are left. */
+export function countParameters(cursor: Cursor): number {
+  let most = 0;
+  for (let ahead = 0, token = cursor.peek(); token; token = cursor.peek(++ahead))
+    if (token.kind === 'parameter') most = Math.max(most, Number(token.value.slice(1)));
+  return most;
+}
+
+async function prepare(cursor: Cursor): Promise<PortalStatement> {
+  cursor.refuse(['transaction'], 'PREPARE ');
+  const name = cursor.identifier();
+  const types = cursor.sees('(') ? cursor.parenthesized(() => printType(parseType(cursor))) : [];
+  cursor.expect('as');
+  const parameterCount = Math.max(types.length, countParameters(cursor));
+  return {
+    kind: 'prepare',
+    name,
+    types,
+    parameterCount,
+    statement: startsDml(cursor) ? await parseDml(cursor) : await parseRowQuery(cursor.rest()),
+  };
+}
+
+async function declare(cursor: Cursor): Promise<PortalStatement> {
+  const name = cursor.identifier();
+  let binary = false;
+  while (!cursor.accept('cursor')) {
+    cursor.refuse(['scroll'], 'a cursor with ');
+    binary =
+      (cursor.acceptAny(['binary', 'no scroll', 'insensitive', 'asensitive']) ?? cursor.fail('CURSOR')) === 'binary' ||
+      binary;
+  }
+  const hold = cursor.acceptAny(['with hold', 'without hold']) === 'with hold';
+  cursor.expect('for');
+  const query = await parseRowQuery(cursor.until('for read only'));
+  cursor.accept('for read only');
+  return { kind: 'declare', name, binary, hold, query };
+}
+
+function fetch(cursor: Cursor, verb: 'FETCH' | 'MOVE'): PortalStatement {
+  const { at } = cursor;
+  const hasDirection = cursor.peek(1) !== undefined;
+  if (hasDirection && cursor.acceptAny(['prior', 'first', 'last', 'absolute', 'relative', 'backward', '-']))
+    throw unsupported(`${verb} in any direction but forward`, { at });
+  if (hasDirection) cursor.acceptAny(['next', 'forward']);
+  const count = cursor.accept('all') ? Infinity : cursor.peek()?.kind === 'number' ? cursor.integer() : 1;
+  if (count === 0) throw unsupported(`${verb} 0`, { at });
+  cursor.acceptAny(['from', 'in']);
+  return {
+    kind: 'fetch',
+    verb,
+    count,
+    name: cursor.identifier(),
+    options: cursor.accept('with') ? optionList(cursor) : [],
+  };
+}
+
+/** Undefined for any other statement. */
+export async function parsePortalStatement(cursor: Cursor): Promise<PortalStatement | undefined> {
+  const verb = cursor.acceptAny([
+    'prepare',
+    'execute',
+    'deallocate prepare',
+    'deallocate',
+    'declare',
+    'fetch',
+    'move',
+    'close',
+    'discard',
+    'unlisten',
+  ]);
+  switch (verb) {
+    case 'prepare':
+      return prepare(cursor);
+    case 'execute':
+      return {
+        kind: 'execute',
+        name: cursor.identifier(),
+        args: await mapInTurn(cursor.sees('(') ? cursor.parenthesized(() => cursor.until(',')) : [], (each) =>
+          parseExpr(each),
+        ),
+      };
+    case 'deallocate prepare':
+    case 'deallocate':
+    case 'close':
+      return {
+        kind: verb === 'close' ? verb : 'deallocate',
+        name: cursor.accept('all') ? undefined : cursor.identifier(),
+      };
+    case 'declare':
+      return declare(cursor);
+    case 'fetch':
+    case 'move':
+      return fetch(cursor, verb === 'fetch' ? 'FETCH' : 'MOVE');
+    case 'discard': {
+      const what = cursor.acceptAny(['all', 'plans', 'sequences', 'temp', 'temporary']) ?? cursor.fail('ALL');
+      return { kind: 'discard', tag: `DISCARD ${what.replace('orary', '').toUpperCase()}` };
+    }
+    // Pools send it on release. There is no LISTEN, so there is nothing to undo.
+    case 'unlisten':
+      if (!cursor.accept('*')) cursor.identifier();
+      return { kind: 'discard', tag: 'UNLISTEN' };
+    default:
+      return undefined;
+  }
+}

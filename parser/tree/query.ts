@@ -1,0 +1,295 @@
+/** The query tree. `at` is an index into the user's text. A type is text that `printType` wrote. */
+import type { Rounding } from '../syntax/types.ts';
+
+/** What `timestamptz(3)` or `interval day to second` says besides the name of the type. */
+export interface TimeModifier {
+  /** Such as `year` or `day to minute`. */
+  readonly fields?: string;
+  /** How many decimals the seconds keep. */
+  readonly precision?: number;
+}
+
+export interface Name {
+  readonly path: readonly string[];
+  /** For a table: the branch written after it. */
+  readonly branch?: string;
+  readonly at?: number;
+}
+
+export interface TypedColumn {
+  readonly name: string;
+  readonly type: string;
+}
+
+export interface Order {
+  readonly expr: Expr;
+  readonly descending: boolean;
+  readonly nullsFirst: boolean;
+}
+
+export interface FrameBound {
+  readonly edge: 'UNBOUNDED PRECEDING' | 'PRECEDING' | 'CURRENT ROW' | 'FOLLOWING' | 'UNBOUNDED FOLLOWING';
+  readonly offset?: Expr;
+}
+
+export interface Window {
+  readonly partitionBy: readonly Expr[];
+  readonly orderBy: readonly Order[];
+  readonly frame?: {
+    readonly unit: 'ROWS' | 'RANGE' | 'GROUPS';
+    readonly start: FrameBound;
+    readonly end: FrameBound;
+    readonly exclude?: string;
+  };
+}
+
+export interface Call {
+  readonly kind: 'call';
+  readonly name: string;
+  readonly args: readonly Expr[];
+  /** By position, the names of arguments written as `name => value`. */
+  readonly argNames?: readonly (string | undefined)[];
+  /** Set when the first argument was written before the name, where it could be a schema's. */
+  readonly isQualified?: boolean;
+  readonly distinct?: boolean;
+  readonly filter?: Expr;
+  readonly orderBy?: readonly Order[];
+  readonly ignoreNulls?: boolean;
+  readonly exportState?: boolean;
+  readonly over?: Window;
+  readonly at?: number;
+}
+
+/** Syntax that is neither an operator nor a call. CASE holds its WHEN and THEN pairs, then ELSE. */
+export type Form =
+  | 'CASE'
+  | 'BETWEEN'
+  | 'IN'
+  | 'IS NULL'
+  | 'IS NOT NULL'
+  | 'COALESCE'
+  | 'TRY'
+  | 'GROUPING'
+  | 'UNPACK'
+  | 'ARRAY'
+  | 'SUBSCRIPT'
+  | 'SLICE'
+  | 'FIELD'
+  | 'DEFAULT';
+
+export interface Star {
+  readonly kind: 'star';
+  readonly relation?: string;
+  readonly exclude?: readonly (readonly string[])[];
+  readonly replace?: readonly { readonly name: string; readonly expr: Expr }[];
+  readonly rename?: readonly { readonly path: readonly string[]; readonly name: string }[];
+  /** Written as COLUMNS(...), perhaps with a pattern, list or lambda that picks them. */
+  readonly columns?: { readonly picker?: Expr };
+}
+
+/** The alias that tells `x = ANY (array)` from a subquery over unnest that the user wrote. */
+export const ANY_ARRAY = 'array element';
+
+export interface Subquery {
+  readonly kind: 'subquery';
+  readonly test: 'scalar' | 'exists' | 'any';
+  readonly query: Query;
+  /** For ANY: `operand comparison ANY (query)`. */
+  readonly operand?: Expr;
+  readonly comparison?: string;
+}
+
+/** Prefix with one argument, otherwise infix. */
+export interface Operator {
+  readonly kind: 'operator';
+  readonly operator: string;
+  readonly args: readonly Expr[];
+  readonly at?: number;
+}
+
+export interface Cast {
+  readonly kind: 'cast';
+  readonly operand: Expr;
+  readonly type: string;
+  readonly orNull?: boolean;
+  /** Binding applies it, and leaves it out. */
+  readonly modifier?: TimeModifier;
+  /** Set if the value is a `char(n)`, or an array of them. */
+  readonly padding?: Padding;
+  /** Set if the cast only gives a decimal more digits, so that arithmetic on it cannot overflow. */
+  readonly isRoom?: boolean;
+  /** Set if the operand is a branch that few rows take, and that a first attempt may leave out. */
+  readonly isRare?: boolean;
+  /** For an assignment: the column that the value goes into. */
+  readonly column?: string;
+  /** Without it, plain `numeric` rounds nothing and any other decimal type rounds all. */
+  readonly rounds?: Rounding;
+  /** Set if it may be a key of GROUP BY, which DuckDB recognizes only while it is whole. */
+  readonly mayBeKey?: boolean;
+  /** What the planner wrote the operand to compute. But for an approximation, it invokes a lambda with the inputs. */
+  readonly standsFor?:
+    | 'product'
+    | 'quotient'
+    | 'power'
+    | 'rounding'
+    | 'float digits'
+    | 'checked cast'
+    | 'approximation';
+  readonly at?: number;
+}
+
+export type Expr =
+  /** `isKeyword` is set for USER without quotes. */
+  | ({ readonly kind: 'column'; readonly isKeyword?: boolean } & Name)
+  | {
+      readonly kind: 'literal';
+      readonly type: 'string' | 'number' | 'boolean' | 'null' | 'bit';
+      readonly text: string;
+    }
+  | { readonly kind: 'parameter'; readonly index: number; readonly at?: number }
+  | { readonly kind: 'position'; readonly index: number }
+  | Operator
+  | {
+      readonly kind: 'form';
+      readonly form: Form;
+      readonly args: readonly Expr[];
+      /** Set on a subscript in parentheses that another follows: `(a[1:2])[1]` is not `a[1:2][1]`. */
+      readonly isParenthesized?: boolean;
+      /** Set for `CASE x WHEN ...`, each of whose tests compares a copy of x. */
+      readonly hasOperand?: boolean;
+    }
+  | Cast
+  | { readonly kind: 'collate'; readonly operand: Expr; readonly collation: string }
+  | { readonly kind: 'lambda'; readonly parameters: readonly string[]; readonly body: Expr }
+  | Call
+  | Star
+  | Subquery;
+
+/** The blanks that Postgres would show after a `char(n)`, which is held without them. */
+export interface Padding {
+  /** Absent if values of several lengths meet. */
+  readonly length?: number;
+  /** Strings that stand in for such a value, as in `coalesce(code, '-')`, and are shown as they were written. */
+  readonly constants: readonly string[];
+}
+
+export interface SelectItem {
+  readonly expr: Expr;
+  readonly alias?: string;
+}
+
+export interface Sample {
+  readonly method: string;
+  readonly size: number;
+  readonly percent: boolean;
+  readonly seed?: number;
+}
+
+interface Aliased {
+  readonly alias?: string;
+  readonly columnAliases?: readonly string[];
+  readonly sample?: Sample;
+}
+
+export interface Join {
+  readonly kind: 'join';
+  readonly type: 'INNER' | 'LEFT' | 'RIGHT' | 'FULL' | 'SEMI' | 'ANTI';
+  readonly method: 'REGULAR' | 'CROSS' | 'NATURAL' | 'POSITIONAL' | 'ASOF';
+  readonly left: From;
+  readonly right: From;
+  readonly on?: Expr;
+  readonly using?: readonly string[];
+}
+
+export interface Pivot extends Aliased {
+  readonly kind: 'pivot';
+  readonly source: From;
+  /** PIVOT's aggregates; for UNPIVOT, the names of its value columns. */
+  readonly values: readonly SelectItem[];
+  readonly axes: readonly { readonly on: readonly Expr[]; readonly entries: readonly SelectItem[] }[];
+  readonly groupBy: readonly string[];
+  readonly unpivot?: { readonly includeNulls: boolean };
+}
+
+/** A table name that the planner has resolved. `slot` tells the printer's caller which one. */
+export interface Relation extends Aliased {
+  readonly kind: 'relation';
+  readonly slot: number;
+  readonly alias: string;
+  readonly columns: readonly TypedColumn[];
+}
+
+export interface PointInTime {
+  readonly unit: 'TIMESTAMP' | 'VERSION';
+  readonly expr: Expr;
+}
+
+/** Starts the name that stands for `DIRECTORY(VOLUME v)`. The volume's name follows. */
+export const DIRECTORY = 'penstock:directory';
+
+export interface TableName extends Aliased {
+  readonly kind: 'table';
+  readonly name: Name;
+  readonly asOf?: PointInTime;
+  /** The id of an Iceberg snapshot to read it at. */
+  readonly snapshot?: string;
+}
+
+export type From =
+  | TableName
+  | Relation
+  /** DuckDB need not be told that one `isLateral`. One that `isFunction` stands for a function in FROM. */
+  | ({
+      readonly kind: 'derived';
+      readonly query: Query;
+      readonly isLateral?: boolean;
+      readonly isFunction?: boolean;
+    } & Aliased)
+  | ({ readonly kind: 'values'; readonly rows: readonly (readonly Expr[])[] } & Aliased)
+  | ({ readonly kind: 'function'; readonly call: Call; readonly ordinality: boolean } & Aliased)
+  | ({ readonly kind: 'summary'; readonly verb: 'DESCRIBE' | 'SUMMARIZE'; readonly query: Query } & Aliased)
+  | Join
+  | Pivot;
+
+export interface Cte {
+  readonly name: string;
+  readonly columns: readonly string[];
+  readonly query: Query;
+  /** Set when `query` is a UNION whose right side may read this CTE. */
+  readonly recursive?: { readonly key: readonly Expr[] };
+  readonly materialized?: boolean;
+}
+
+interface Modifiers {
+  readonly with?: readonly Cte[];
+  readonly orderBy?: readonly Order[];
+  readonly limit?: Expr;
+  readonly limitIsPercent?: boolean;
+  readonly offset?: Expr;
+}
+
+export interface Select extends Modifiers {
+  readonly kind: 'select';
+  readonly items: readonly SelectItem[];
+  /** Empty for plain DISTINCT. */
+  readonly distinctOn?: readonly Expr[];
+  readonly from?: From;
+  readonly where?: Expr;
+  /** Each set lists indexes into `keys`. */
+  readonly groupBy?: 'all' | { readonly keys: readonly Expr[]; readonly sets: readonly (readonly number[])[] };
+  readonly having?: Expr;
+  readonly qualify?: Expr;
+  /** Set where no condition from outside may be tested on the rows below it. */
+  readonly isBarrier?: boolean;
+  readonly sample?: Sample;
+}
+
+export interface SetOperation extends Modifiers {
+  readonly kind: 'set';
+  readonly operator: 'UNION' | 'INTERSECT' | 'EXCEPT';
+  readonly all: boolean;
+  readonly byName?: boolean;
+  readonly inputs: readonly Query[];
+}
+
+export type Query = Select | SetOperation;

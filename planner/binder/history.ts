@@ -1,0 +1,78 @@
+/** The past in a query: AS OF, and `table_changes`. */
+
+import { SqlError } from '../../parser/error.ts';
+import { isInteger } from '../../parser/syntax/types.ts';
+import { call, cast, select } from '../../parser/tree/build.ts';
+import type { Call, Expr, PointInTime, Relation } from '../../parser/tree/query.ts';
+import { visibleColumns } from '../../storage/catalog/catalog.ts';
+import { nameInText, resolve } from '../catalog/names.ts';
+import type { Point } from '../relations/sources.ts';
+import { streamColumns } from '../relations/streams.ts';
+import type { Binder } from './binder.ts';
+
+/** It is evaluated once, before the query, so it can read no column of the query's. */
+export async function bindPoint(
+  binder: Binder,
+  { unit, expr }: PointInTime,
+  since: number,
+  bind = (query: Parameters<Binder['query']>[0]) => binder.query(query),
+): Promise<Point> {
+  return {
+    unit,
+    since,
+    query: await bind(
+      select([unit === 'VERSION' ? cast(expr, 'BIGINT') : call('epoch_us', cast(expr, 'TIMESTAMPTZ'))]),
+    ),
+  };
+}
+
+function constantOf(expr: Expr | undefined): string | undefined {
+  return expr?.kind === 'cast'
+    ? constantOf(expr.operand)
+    : expr?.kind === 'literal' && expr.type !== 'null'
+      ? expr.text
+      : undefined;
+}
+
+/** `table_changes('t', from [, to] [, map('TABLE_STREAM_MODE', mode)])`. A whole number is a version, and anything else a time. */
+export async function tableChanges(binder: Binder, { args, at }: Call, alias: string): Promise<Relation> {
+  const { context } = binder;
+  const last = args.at(-1);
+  const settings =
+    last?.kind === 'call' && last.name === 'map' ? last.args.map((each) => constantOf(each)?.toUpperCase()) : undefined;
+  const [written, from, to, extra] = settings ? args.slice(0, -1) : args;
+  const name = written && constantOf(await binder.expr(written));
+  const mode = (['STANDARD', 'APPEND_ONLY', 'ORIGINAL'] as const).find(
+    (each) => String(settings ?? ['TABLE_STREAM_MODE', 'STANDARD']) === `TABLE_STREAM_MODE,${each}`,
+  );
+  if (name === undefined || !from || extra || !mode)
+    throw new SqlError(
+      'invalid_parameter_value',
+      "table_changes takes a table's name in quotes, and one or two times or versions",
+      {
+        at,
+        hint: "Write table_changes('t', from [, to] [, map('TABLE_STREAM_MODE', 'ORIGINAL')]).",
+      },
+    );
+  const table = context.rights.require(resolve(context, nameInText(name, at), 'table', 'dynamic table'), 'SELECT', at);
+  const point = async (expr: Expr): Promise<Point> => {
+    const bound = await binder.query(select([expr]));
+    const [{ type = '' } = {}] = context.parameters === 'open' ? [] : await binder.columnsOf(bound);
+    const isVersion =
+      isInteger(type) || /^\d+$/.test(constantOf(bound.kind === 'select' ? bound.items[0]?.expr : undefined) ?? '');
+    return bindPoint(binder, { unit: isVersion ? 'VERSION' : 'TIMESTAMP', expr }, context.rights.readsSince(table));
+  };
+  const columns = visibleColumns(table);
+  return binder.relation(
+    {
+      kind: 'changes',
+      table,
+      columnIds: columns.map(({ id }) => id),
+      mode,
+      from: await point(from),
+      to: to && (await point(to)),
+    },
+    alias,
+    streamColumns(columns),
+  );
+}

@@ -1,0 +1,209 @@
+/** What each of Postgres's privilege functions takes, and what it answers for a role and an object given by name. */
+import { SqlError, unsupported } from '../../parser/error.ts';
+import { displayName, quoteName, type RAISABLE } from '../../parser/quote.ts';
+import { DATABASE, DATABASE_ID, EVERYONE, visibleColumns } from '../../storage/catalog/catalog.ts';
+import type { CatalogObject, ObjectOf } from '../../storage/catalog/objects.ts';
+import { Rights } from '../catalog/access-control.ts';
+import { lookUp, type Names, nameInText, resolve, SYSTEM_SCHEMA, splitName } from '../catalog/names.ts';
+import { isRewritten } from '../postgres/meaning.ts';
+import { streamColumns } from '../relations/streams.ts';
+
+export interface Parameter {
+  /** Every text that names something, once normalized. `previous` is the argument before it, if that is constant. */
+  spellings(names: Names, previous: string | undefined): readonly string[];
+  /** Template text that folds a text as Postgres does before it looks it up. */
+  normalized(value: string): string;
+  /** The error for a text that names nothing: its condition, and the words around the text. */
+  readonly unknown: readonly [(typeof RAISABLE)[number], string, string];
+}
+
+export interface Inquiry {
+  /** The first is the role, which a call may leave out. */
+  readonly parameters: readonly Parameter[];
+  /** Throws Postgres's error for a text that names nothing. */
+  answer(names: Names, texts: readonly string[]): boolean;
+}
+
+type Relation = ObjectOf<'table' | 'dynamic table' | 'view' | 'stream'>;
+
+const GRANT_OPTION = ' WITH GRANT OPTION';
+const CATALOG_SCHEMAS = ['pg_catalog', 'information_schema'];
+
+function named(
+  what: string,
+  condition: Parameter['unknown'][0],
+  spellings: Parameter['spellings'],
+  normalized: Parameter['normalized'] = (value) => value,
+): Parameter {
+  return { spellings, normalized, unknown: [condition, `${what} "`, '" does not exist'] };
+}
+
+function missing({ unknown: [condition, before, after] }: Parameter, text: string): SqlError {
+  return new SqlError(condition, before + text + after);
+}
+
+/** For a parameter whose text is never parsed. */
+function checkKnown(parameter: Parameter, names: Names, text: string): void {
+  if (!parameter.spellings(names, undefined).includes(text)) throw missing(parameter, text);
+}
+
+function privileges(...known: string[]): Parameter {
+  return {
+    spellings: () => known.flatMap((each) => [each, each + GRANT_OPTION]),
+    normalized: (value) => `upper(trim(${value}))`,
+    unknown: ['invalid_parameter_value', 'unrecognized privilege type: "', '"'],
+  };
+}
+
+function listed(parameter: Parameter, names: Names, list: string): string[] {
+  const known = parameter.spellings(names, undefined);
+  return list.split(',').map((each) => {
+    if (!known.includes(each.trim().toUpperCase())) throw missing(parameter, each.trim());
+    return each.trim().toUpperCase();
+  });
+}
+
+/** With and without its schema and its quotes, wherever that leads to the object. */
+function spellingsOf(names: Names, objects: readonly CatalogObject[]): string[] {
+  const forms = (name: string): string[] => [...new Set([displayName(name), quoteName(name)])];
+  return objects.flatMap((object) => {
+    const schema = names.catalog.get(object.schemaId ?? -1, 'schema');
+    const isOpen = !names.catalog.temporaryHome(schema) && names.rights.holds(schema, 'USAGE');
+    return [
+      ...(lookUp(names, { path: [object.name] }, object.kind) === object ? forms(object.name) : []),
+      ...(isOpen ? forms(schema.name).flatMap((home) => forms(object.name).map((name) => `${home}.${name}`)) : []),
+    ];
+  });
+}
+
+const roleNames = ({ catalog }: Names): string[] => catalog.all('role').map(({ name }) => name);
+const ROLE = named('role', 'undefined_object', roleNames);
+const GRANTEE = named('role', 'undefined_object', (names) => [...roleNames(names), EVERYONE]);
+const RELATION = named(
+  'relation',
+  'undefined_table',
+  (names) =>
+    spellingsOf(
+      names,
+      names.catalog.all('table', 'dynamic table', 'view', 'stream').filter(({ schemaId }) => schemaId !== undefined),
+    ),
+  (value) => `CASE WHEN strpos(${value}, '"') > 0 THEN ${value} ELSE lower(${value}) END`,
+);
+const COLUMN = named('column', 'undefined_column', (names, table) => {
+  if (table === undefined) throw unsupported('has_column_privilege with a table and a column that both vary by row');
+  return columnsOf(names, relationNamed(names, table));
+});
+const SCHEMA = named('schema', 'invalid_schema_name', ({ catalog }) => [
+  ...catalog.all('schema').map(({ name }) => name),
+  SYSTEM_SCHEMA,
+  ...CATALOG_SCHEMAS,
+]);
+const FUNCTION = named('function', 'undefined_function', () => {
+  throw unsupported('has_function_privilege of a function that varies by row');
+});
+const ON_COLUMNS = privileges('SELECT', 'INSERT', 'UPDATE', 'REFERENCES');
+const ON_TABLES = privileges('SELECT', 'INSERT', 'UPDATE', 'DELETE', 'TRUNCATE', 'REFERENCES', 'TRIGGER', 'CONSUME');
+const ON_ROLES: Parameter = {
+  ...privileges(),
+  spellings: () => ['MEMBER', 'USAGE'].flatMap((each) => [each, each + GRANT_OPTION, `${each} WITH ADMIN OPTION`]),
+};
+
+function rightsOf(parameter: Parameter, names: Names, role: string): Rights {
+  if (!names.catalog.role(role) && !(parameter === GRANTEE && role === EVERYONE)) throw missing(parameter, role);
+  return new Rights(names.catalog, role);
+}
+
+function relationNamed(names: Names, text: string): Relation {
+  const written = nameInText(text, undefined);
+  const { schema } = splitName(written);
+  if (schema !== undefined && [SYSTEM_SCHEMA, ...CATALOG_SCHEMAS].includes(schema))
+    throw unsupported(`asking here for privileges on a view of ${schema}`, { hint: 'Every role may read those.' });
+  if (schema !== undefined && schema !== 'pg_temp' && !names.catalog.named('schema', undefined, schema))
+    throw missing(SCHEMA, schema);
+  return resolve(names, written, 'table', 'dynamic table', 'view', 'stream');
+}
+
+function columnsOf({ catalog }: Names, relation: Relation): string[] {
+  const columns =
+    relation.kind === 'stream'
+      ? streamColumns(visibleColumns(catalog.stored(relation.tableId)))
+      : visibleColumns(relation);
+  return columns.map(({ name }) => name);
+}
+
+/** Only an owner can grant, or has a privilege that cannot be granted here. */
+function holds(rights: Rights, object: CatalogObject, privilege: string): boolean {
+  const wanted = privilege === 'TEMP' ? 'TEMPORARY' : privilege;
+  return rights.owns(object) || (object.grants ?? []).some((g) => g.privilege === wanted && rights.isMemberOf(g.role));
+}
+
+/** `object` gives the object that the texts between the role and the privileges name. Any of the privileges will do. */
+function inquiry(
+  objectParameters: readonly Parameter[],
+  wanted: Parameter,
+  object: (names: Names, texts: readonly string[]) => CatalogObject,
+): Inquiry {
+  return {
+    parameters: [GRANTEE, ...objectParameters, wanted],
+    answer(names, [role = '', ...texts]) {
+      const [rights, found] = [rightsOf(GRANTEE, names, role), object(names, texts)];
+      return listed(wanted, names, texts.at(-1) ?? '').some((privilege) => holds(rights, found, privilege));
+    },
+  };
+}
+
+/** What is built in belongs to the database's owner, and everyone may use it. */
+function builtIn({ catalog }: Names, privilege: 'USAGE' | 'EXECUTE'): CatalogObject {
+  return { ...catalog.get(DATABASE_ID, 'database'), grants: [{ role: EVERYONE, privilege }] };
+}
+
+/** A function has one signature here, so its name alone finds it. */
+function functionNamed(names: Names, signature: string): CatalogObject {
+  const [, name] = /^([^(]*)\(.*\)\s*$/s.exec(signature) ?? [];
+  if (name === undefined) throw new SqlError('invalid_text_representation', 'expected a left parenthesis');
+  const written = nameInText(name, undefined);
+  const own = lookUp(names, written, 'function');
+  if (own) return own;
+  if (isRewritten(written.path.join('.').replace(/^pg_catalog\./, ''))) return builtIn(names, 'EXECUTE');
+  throw missing(FUNCTION, signature);
+}
+
+const DATABASE_NAME = named('database', 'invalid_catalog_name', () => [DATABASE]);
+
+export const INQUIRIES: ReadonlyMap<string, Inquiry> = new Map(
+  Object.entries<Inquiry>({
+    pg_has_role: {
+      parameters: [ROLE, ROLE, ON_ROLES],
+      // A member has all the privileges of its roles, and only a superuser can grant a role.
+      answer(names, [member = '', role = '', wanted = '']) {
+        const [rights, { user }] = [rightsOf(ROLE, names, member), rightsOf(ROLE, names, role)];
+        return listed(ON_ROLES, names, wanted).some((each) =>
+          each.endsWith('OPTION') ? rights.isSuperuser : rights.actsAs(user),
+        );
+      },
+    },
+    has_table_privilege: inquiry([RELATION], ON_TABLES, (names, [table = '']) => relationNamed(names, table)),
+    has_any_column_privilege: inquiry([RELATION], ON_COLUMNS, (names, [table = '']) => relationNamed(names, table)),
+    has_column_privilege: inquiry([RELATION, COLUMN], ON_COLUMNS, (names, [table = '', column = '']) => {
+      const relation = relationNamed(names, table);
+      if (columnsOf(names, relation).includes(column)) return relation;
+      throw new SqlError('undefined_column', `column "${column}" of relation "${relation.name}" does not exist`);
+    }),
+    has_schema_privilege: inquiry([SCHEMA], privileges('USAGE', 'CREATE'), (names, [name = '']) => {
+      const schema = names.catalog.named('schema', undefined, name);
+      if (!schema) checkKnown(SCHEMA, names, name);
+      return schema ?? builtIn(names, 'USAGE');
+    }),
+    has_database_privilege: inquiry(
+      [DATABASE_NAME],
+      privileges('CONNECT', 'CREATE', 'TEMPORARY', 'TEMP'),
+      (names, [database = '']) => {
+        checkKnown(DATABASE_NAME, names, database);
+        return names.catalog.get(DATABASE_ID, 'database');
+      },
+    ),
+    has_function_privilege: inquiry([FUNCTION], privileges('EXECUTE'), (names, [signature = '']) =>
+      functionNamed(names, signature),
+    ),
+  }),
+);

@@ -1,0 +1,199 @@
+/** The settings of a connection, checked. */
+import { SqlError, unsupported } from '../../parser/error.ts';
+import type { Option } from '../../parser/tree/statement.ts';
+import type { Endpoint, Settings } from '../../storage/catalog/objects.ts';
+import { Options } from './options.ts';
+
+const CLIENT_CREDENTIALS = [
+  'sasl_oauthbearer_token_endpoint_url',
+  'sasl_oauthbearer_client_id',
+  'sasl_oauthbearer_client_secret',
+] as const;
+const KEYS = ['access_key_id', 'secret_access_key', 'session_token', 'role_arn', 'external_id', 'region'] as const;
+/** The settings that each kind of SASL login takes. */
+const LOGINS = {
+  password: ['sasl_username', 'sasl_password'],
+  OAUTHBEARER: [
+    'sasl_oauthbearer_token',
+    ...CLIENT_CREDENTIALS,
+    'sasl_oauthbearer_scope',
+    'sasl_oauthbearer_extensions',
+  ],
+  AWS_MSK_IAM: [...KEYS, 'sts_endpoint'],
+} as const;
+const LOGIN = [...LOGINS.password, ...LOGINS.OAUTHBEARER, ...LOGINS.AWS_MSK_IAM] as const;
+const MECHANISMS = ['PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512', 'OAUTHBEARER', 'AWS_MSK_IAM'];
+const KAFKA = [
+  'bootstrap_servers',
+  'security_protocol',
+  'sasl_mechanism',
+  ...LOGIN,
+  'ssl_ca',
+  'ssl_certificate',
+  'ssl_key',
+  'schema_registry_url',
+  'schema_registry_username',
+  'schema_registry_password',
+] as const;
+const CLOUD = [...KEYS, 'endpoint', 'queue_endpoint', 'sts_endpoint'] as const;
+const API = [
+  'base_url',
+  'api_key',
+  'provider',
+  'model',
+  'max_concurrency',
+  'timeout_in_seconds',
+  'max_retries',
+] as const;
+const RANGES = { max_concurrency: [1, 256], timeout_in_seconds: [0.1, 3600], max_retries: [0, 20] } as const;
+
+type Name = (typeof KAFKA | typeof CLOUD | typeof API)[number] | 'app_id';
+
+/** Each secret, with the addresses that get it, or a token made with it. */
+const SENT_TO: Partial<Record<Endpoint['type'], Partial<Record<Name, readonly Name[]>>>> = {
+  KAFKA: {
+    sasl_password: ['bootstrap_servers'],
+    sasl_oauthbearer_token: ['bootstrap_servers'],
+    sasl_oauthbearer_client_secret: ['sasl_oauthbearer_token_endpoint_url', 'bootstrap_servers'],
+    secret_access_key: ['bootstrap_servers', 'sts_endpoint'],
+    session_token: ['bootstrap_servers', 'sts_endpoint'],
+    schema_registry_password: ['schema_registry_url'],
+  },
+  API: { api_key: ['base_url'] },
+};
+
+export function endpointType(written: string): Endpoint['type'] {
+  if (['AI_FUNCTION', 'CLOUD_FUNCTION', 'HTTP', 'API'].includes(written.toUpperCase())) return 'API';
+  const type = (['KAFKA', 'S3', 'OSS', 'COS'] as const).find((each) => each === written.toUpperCase());
+  if (!type)
+    throw unsupported(`a connection of TYPE ${written.toUpperCase()}`, {
+      hint: 'The types are KAFKA, S3, OSS, COS, AI_FUNCTION and HTTP.',
+    });
+  return type;
+}
+
+function readUrl(options: Options<Name>, name: Name): string | undefined {
+  const host = options.text(name);
+  if (!host) return host;
+  const url = host.includes('://') ? host : `https://${host}`;
+  if (!(URL.canParse(url) && /^https?:\/\/[^@?#]+$/.test(url)))
+    throw options.invalid(name, 'must be a host name or an http(s) URL, with no user or password');
+  // Paths are added to every other URL. This one is whole, and some issuers need its last slash.
+  return name === 'sasl_oauthbearer_token_endpoint_url' ? url : url.replace(/\/+$/, '');
+}
+
+function readBrokers(options: Options<Name>): string | undefined {
+  const brokers = options.list('bootstrap_servers');
+  const isAddress = (broker: string): boolean =>
+    /^[\w.-]+:\d{1,5}$/.test(broker) && Number(broker.split(':')[1]) < 65_536;
+  if (!brokers.every(isAddress)) throw options.invalid('bootstrap_servers', "must be a list such as ['host:9092']");
+  return brokers.join(',') || undefined;
+}
+
+/** RFC 7628 allows only letters in a name, and keeps `auth` for the token. */
+function readExtensions(options: Options<Name>, name: Name): string | undefined {
+  const pairs = options.list(name);
+  if (!pairs.every((pair) => /^(?!auth=)[A-Za-z]+=[ -~]+$/.test(pair)))
+    throw options.invalid(name, "must be pairs such as 'logicalCluster=lkc-1,identityPoolId=pool-1'");
+  return pairs.join(',') || undefined;
+}
+
+function readSetting(options: Options<Name>, name: Name): string | undefined {
+  if (name === 'bootstrap_servers') return readBrokers(options);
+  if (options.text(name) === '') return '';
+  if (name === 'max_concurrency' || name === 'timeout_in_seconds' || name === 'max_retries') {
+    const value = options.number(name, RANGES[name][0], RANGES[name][1]);
+    if (name !== 'timeout_in_seconds' && !Number.isInteger(value ?? 0))
+      throw options.invalid(name, 'must be a whole number');
+    return value?.toString();
+  }
+  if (name === 'sasl_oauthbearer_extensions') return readExtensions(options, name);
+  if ((name === 'api_key' || name === 'sasl_oauthbearer_token') && /[^!-~]/.test(options.text(name) ?? ''))
+    throw options.invalid(name, 'may hold only printable ASCII characters, and no spaces');
+  if (name === 'security_protocol') return options.choice(name, ['PLAINTEXT', 'SSL', 'SASL_PLAINTEXT', 'SASL_SSL']);
+  if (name === 'sasl_mechanism') return options.choice(name, MECHANISMS);
+  if (/endpoint$|_url$/.test(name)) return readUrl(options, name);
+  const value = options.text(name);
+  if (name.startsWith('ssl_') && value?.includes('-----BEGIN') === false)
+    throw options.invalid(name, 'takes the text of a PEM file, not its path');
+  if ((name === 'region' || name === 'app_id') && !/^[\w-]*$/.test(value ?? ''))
+    throw options.invalid(name, 'may hold only letters, digits and dashes');
+  return value;
+}
+
+/** No setting of a Kafka connection may be left without effect by its protocol or its mechanism. */
+function checkAllUsed(settings: Settings, options: Options<Name>): void {
+  const { security_protocol: protocol = 'PLAINTEXT', sasl_mechanism: mechanism = 'PLAIN' } = settings;
+  const refuse = (names: readonly Name[], when: unknown, why: string): void => {
+    const unused = names.find((name) => settings[name]);
+    if (when && unused) throw options.invalid(unused, `has no use with ${why}`);
+  };
+  refuse(['sasl_mechanism', ...LOGIN], !protocol.startsWith('SASL'), `SECURITY_PROTOCOL = ${protocol}`);
+  refuse(['ssl_ca', 'ssl_certificate', 'ssl_key'], !protocol.endsWith('SSL'), `SECURITY_PROTOCOL = ${protocol}`);
+  const login = mechanism in LOGINS ? mechanism : 'password';
+  for (const [other, names] of Object.entries(LOGINS)) refuse(names, other !== login, `SASL_MECHANISM = ${mechanism}`);
+  refuse([...CLIENT_CREDENTIALS, 'sasl_oauthbearer_scope'], settings.sasl_oauthbearer_token, 'SASL_OAUTHBEARER_TOKEN');
+}
+
+function checkTogether(type: Endpoint['type'], settings: Settings, options: Options<Name>): void {
+  const needs = (name: Name, when: unknown, why: string): void => {
+    if (when && !settings[name]) throw options.invalid(name, `is required${why}`);
+  };
+  const pair = (a: Name, b: Name): void => {
+    needs(a, settings[b], ` with ${b.toUpperCase()}`);
+    needs(b, settings[a], ` with ${a.toUpperCase()}`);
+  };
+  const { security_protocol: protocol = 'PLAINTEXT', sasl_mechanism: mechanism = 'PLAIN' } = settings;
+  if (type === 'KAFKA') checkAllUsed(settings, options);
+  needs('bootstrap_servers', type === 'KAFKA', '');
+  needs('base_url', type === 'API', '');
+  needs('sasl_username', protocol.startsWith('SASL') && !(mechanism in LOGINS), ` with ${protocol}`);
+  const isIssued = mechanism === 'OAUTHBEARER' && !settings.sasl_oauthbearer_token;
+  for (const name of CLIENT_CREDENTIALS)
+    needs(name, isIssued, ' with OAUTHBEARER, unless SASL_OAUTHBEARER_TOKEN is given');
+  needs('region', mechanism === 'AWS_MSK_IAM', ' with AWS_MSK_IAM');
+  needs('schema_registry_url', settings.schema_registry_username, ' with SCHEMA_REGISTRY_USERNAME');
+  needs('region', (type === 'OSS' || type === 'COS') && !settings.endpoint, ' when there is no ENDPOINT');
+  needs('access_key_id', settings.session_token, ' with SESSION_TOKEN');
+  needs('role_arn', settings.external_id ?? settings.sts_endpoint, ' with EXTERNAL_ID or STS_ENDPOINT');
+  pair('sasl_username', 'sasl_password');
+  pair('ssl_certificate', 'ssl_key');
+  pair('schema_registry_username', 'schema_registry_password');
+  pair('access_key_id', 'secret_access_key');
+}
+
+/** The `given` settings over the `old` ones. An empty string removes one. */
+export function readSettings(
+  type: Endpoint['type'],
+  given: readonly Option[],
+  old: Settings,
+  notice: (message: string) => void,
+): Settings {
+  const known: readonly Name[] =
+    type === 'KAFKA' ? KAFKA : type === 'API' ? API : type === 'COS' ? [...CLOUD, 'app_id'] : CLOUD;
+  // ACCESS_KEY is the secret beside OSS's ACCESS_ID, and the id beside SECRET_KEY.
+  const isSecret =
+    given.some(({ name }) => name === 'access_id' || name === 'access_key_id') ||
+    (type === 'OSS' && !given.some(({ name }) => name === 'secret_key'));
+  const aliases = {
+    access_id: 'access_key_id',
+    access_key: isSecret ? 'secret_access_key' : 'access_key_id',
+    secret_key: 'secret_access_key',
+    username: 'sasl_username',
+    password: 'sasl_password',
+  } as const;
+  const options = new Options<Name>(given, { known, aliases }, notice);
+  const settings: Settings = Object.fromEntries(
+    known.map((name) => [name, readSetting(options, name) ?? old[name]]).filter(([, value]) => value),
+  );
+  for (const [secret, addresses] of Object.entries(SENT_TO[type] ?? {})) {
+    const changed = addresses.find((address) => settings[address] !== old[address]);
+    if (changed && settings[secret] && options.text(secret as Name) === undefined)
+      throw new SqlError(
+        'invalid_parameter_value',
+        `a new ${changed.toUpperCase()} needs ${secret.toUpperCase()} to be given again`,
+      );
+  }
+  checkTogether(type, settings, options);
+  return settings;
+}

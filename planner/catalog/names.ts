@@ -1,0 +1,206 @@
+/** From a name as written to an object in the catalog. */
+
+import { SqlError, unsupported } from '../../parser/error.ts';
+import { Cursor } from '../../parser/syntax/cursor.ts';
+import { tokenize } from '../../parser/syntax/lexer.ts';
+import type { Name } from '../../parser/tree/query.ts';
+import { DIRECTORY } from '../../parser/tree/query.ts';
+import {
+  type Catalog,
+  DATABASE,
+  DATABASE_ID,
+  forkOf,
+  isBranched,
+  isDirectory,
+  MAIN,
+  namespaceOf,
+  TEMPORARY_PREFIX,
+} from '../../storage/catalog/catalog.ts';
+import type { CatalogObject, Kind, ObjectOf, Privilege } from '../../storage/catalog/objects.ts';
+import type { Rights } from './access-control.ts';
+
+export interface Names {
+  readonly catalog: Catalog;
+  readonly searchPath: readonly string[];
+  readonly rights: Rights;
+  /** The schema that has, or would have, the session's temporary objects. */
+  readonly temporary?: string;
+  /** The session's branch. */
+  readonly branch?: string;
+}
+
+export const SYSTEM_SCHEMA = 'sys';
+
+function isReservedSchema(name: string): boolean {
+  return name === SYSTEM_SCHEMA || name === 'information_schema' || name.startsWith('pg_');
+}
+
+export function splitName({ path, at }: Name): { schema?: string; name: string } {
+  if (path.length > 3 || (path.length === 3 && path[0] !== DATABASE)) {
+    throw unsupported(`a reference to another database ("${path.join('.')}")`, { at });
+  }
+  return { schema: path.at(-2), name: path.at(-1) ?? '' };
+}
+
+function livesInSchema(kind: Kind): boolean {
+  return !['schema', 'connection', 'vcluster', 'role', 'database', 'branch'].includes(kind);
+}
+
+function isOwnTemporary({ temporary }: Names, schema: string | undefined): boolean {
+  return temporary !== undefined && (schema === 'pg_temp' || schema === temporary);
+}
+
+/** The schemas of the search path that exist and are open to the role. */
+export function schemasInPath({ catalog, searchPath, rights }: Names): CatalogObject[] {
+  return searchPath
+    .flatMap((name) => catalog.named('schema', undefined, name === '$user' ? rights.user : name) ?? [])
+    .filter((schema) => rights.holds(schema, 'USAGE') && !catalog.temporaryHome(schema));
+}
+
+function schemasToSearch(names: Names, schema: string | undefined, at: number | undefined): CatalogObject[] {
+  const { catalog, rights, temporary = '' } = names;
+  const own = [catalog.named('schema', undefined, temporary) ?? []].flat();
+  if (schema === undefined) return [...own, ...schemasInPath(names)];
+  if (isOwnTemporary(names, schema)) return own;
+  const home = schema.startsWith(TEMPORARY_PREFIX) ? undefined : catalog.named('schema', undefined, schema);
+  return home ? [rights.require(home, 'USAGE', at)] : [];
+}
+
+/** Finds whatever has the name among the objects that share names with `kind`. */
+export function lookUp(names: Names, written: Name, kind: Kind): CatalogObject | undefined {
+  const { catalog, rights } = names;
+  if (written.path[0] === DIRECTORY && namespaceOf(kind) === 'relation')
+    return directoryOf(names, { ...written, path: written.path.slice(1) });
+  const { schema, name } = splitName(written);
+  if (kind === 'role' && ['current_user', 'current_role'].includes(name)) return catalog.role(rights.user);
+  if (!livesInSchema(kind))
+    return schema === undefined && !name.startsWith(TEMPORARY_PREFIX)
+      ? catalog.named(namespaceOf(kind), undefined, name)
+      : undefined;
+  for (const home of schemasToSearch(names, schema, written.at)) {
+    const found = catalog.named(namespaceOf(kind), home.id, name);
+    if (found) return found;
+  }
+  return undefined;
+}
+
+export function notFound({ catalog, rights }: Names, written: Name, kind: Kind): SqlError {
+  const namespace = namespaceOf(kind);
+  const condition =
+    namespace === 'relation' ? 'undefined_table' : kind === 'schema' ? 'invalid_schema_name' : 'undefined_object';
+  const kinds: Kind[] = namespace === 'relation' ? ['table', 'view', 'dynamic table', 'stream'] : [kind];
+  const near = catalog
+    .all(...kinds)
+    .find(
+      (object) =>
+        object.name.toLowerCase() === written.path.at(-1)?.toLowerCase() &&
+        rights.sees(object) &&
+        !catalog.temporaryHome(object),
+    );
+  const hint = near && `Did you mean ${catalog.fullName(near)}?`;
+  return new SqlError(condition, `${namespace} "${written.path.join('.')}" does not exist`, { at: written.at, hint });
+}
+
+export function wrongKind(names: Names, object: CatalogObject, wanted: string, at?: number, hint?: string): SqlError {
+  return new SqlError('wrong_object_type', `${names.catalog.fullName(object)} is a ${object.kind}, not a ${wanted}`, {
+    at,
+    hint,
+  });
+}
+
+export function resolve<K extends Kind>(names: Names, written: Name, kind: K, ...others: K[]): ObjectOf<K> {
+  const object = lookUp(names, written, kind);
+  if (!object) throw notFound(names, written, kind);
+  if (![kind, ...others].includes(object.kind as K)) throw wrongKind(names, object, kind, written.at);
+  return object as ObjectOf<K>;
+}
+
+/** An object named by a string, which may spell it exactly or as an unquoted name would. */
+export function resolveSpelled<K extends Kind>(names: Names, spelling: string, kind: K, at?: number): ObjectOf<K> {
+  return resolve(
+    names,
+    { path: [lookUp(names, { path: [spelling] }, kind) ? spelling : spelling.toLowerCase()], at },
+    kind,
+  );
+}
+
+/** A name that is given as a string, as to a function. */
+export function nameInText(text: string, at: number | undefined): Name {
+  const cursor = new Cursor(text, tokenize(text));
+  const { path } = cursor.name();
+  cursor.expectEnd();
+  return { path, at };
+}
+
+export function directoryOf(names: Names, written: Name): ObjectOf<'table'> {
+  const volume = resolve(names, written, 'volume');
+  if (volume.directory) return names.catalog.get(volume.directory.tableId, 'table');
+  throw new SqlError('object_not_in_prerequisite_state', `volume ${names.catalog.fullName(volume)} has no directory`, {
+    at: written.at,
+    hint: 'Create it, with OR REPLACE, and DIRECTORY = (ENABLE = true).',
+  });
+}
+
+/** The branch at which a relation is meant. Undefined for main, and for one that is the same on every branch. */
+export function branchOf(names: Names, { branch, at }: Name, object: CatalogObject): ObjectOf<'branch'> | undefined {
+  const name = branch ?? names.branch ?? MAIN;
+  if (name === MAIN) return undefined;
+  if (isBranched(names.catalog, object)) return resolve(names, { path: [name], at }, 'branch');
+  if (branch === undefined) return undefined;
+  throw new SqlError('wrong_object_type', `${object.kind} ${names.catalog.fullName(object)} has no branches`, {
+    at,
+    hint: object.kind === 'view' ? 'After USE BRANCH, a view reads its tables at that branch.' : undefined,
+  });
+}
+
+/** The id of a fork that is yet to be made. A statement that is only described can do without it. */
+const UNMADE = -1;
+
+/** The table that a statement writes to: on a branch, its fork. */
+export function resolveTarget(names: Names, written: Name, ...needs: Privilege[]): ObjectOf<'table'> {
+  if (splitName(written).schema === SYSTEM_SCHEMA) {
+    throw new SqlError('insufficient_privilege', 'system views cannot be changed', { at: written.at });
+  }
+  const object = resolve(names, written, 'table', 'dynamic table', 'view', 'stream');
+  if (object.kind === 'table' && !isDirectory(object)) {
+    for (const privilege of needs) names.rights.require(object, privilege, written.at);
+    const branch = branchOf(names, written, object);
+    return branch ? (names.catalog.fork(branch.id, object.id) ?? forkOf(object, branch.id, UNMADE)) : object;
+  }
+  const hint = object.kind === 'view' ? undefined : 'Its rows follow from its sources. Change those instead.';
+  throw new SqlError('wrong_object_type', `cannot change ${object.kind} ${names.catalog.fullName(object)}`, {
+    at: written.at,
+    hint,
+  });
+}
+
+/** Where a new object goes, if the role may put one there. A temporary one has no schema until it is made. */
+export function placeOf(
+  names: Names,
+  { name: written, temporary }: { readonly name: Name; readonly temporary?: boolean },
+  kind: Kind,
+): { schemaId?: number; name: string; isTemporary?: boolean } {
+  const { catalog, rights } = names;
+  const { schema, name } = splitName(written);
+  const { at } = written;
+  if (!livesInSchema(kind) && schema !== undefined)
+    throw new SqlError('syntax_error', `the name of a ${kind} has one part`, { at });
+  if (temporary || (isOwnTemporary(names, schema) && (kind === 'table' || kind === 'view'))) {
+    if (schema !== undefined && !isOwnTemporary(names, schema))
+      throw new SqlError('invalid_table_definition', 'cannot create temporary relation in non-temporary schema', {
+        at,
+      });
+    rights.require(catalog.get(DATABASE_ID, 'database'), 'TEMPORARY');
+    return { schemaId: catalog.named('schema', undefined, names.temporary ?? '')?.id, name, isTemporary: true };
+  }
+  const reserved = kind === 'schema' ? name : schema;
+  if (reserved !== undefined && isReservedSchema(reserved)) {
+    throw new SqlError('insufficient_privilege', `the schema name "${reserved}" is reserved`, { at });
+  }
+  if (kind === 'schema' || kind === 'branch') rights.require(catalog.get(DATABASE_ID, 'database'), 'CREATE');
+  else if (!livesInSchema(kind)) rights.requireSuperuser(`create a ${kind}`);
+  if (!livesInSchema(kind)) return { name };
+  const home = schema === undefined ? schemasInPath(names)[0] : resolve(names, { path: [schema], at }, 'schema');
+  if (!home) throw new SqlError('invalid_schema_name', 'no schema has been selected to create in', { at });
+  return { schemaId: rights.require(home, 'CREATE', at).id, name };
+}

@@ -1,0 +1,46 @@
+/** Private columns that the planner adds to a FROM item, and that stars leave out. */
+
+import { PRIVATE } from '../../parser/quote.ts';
+import type { Expr, From, Join, SelectItem } from '../../parser/tree/query.ts';
+import { leavesOf } from './scope.ts';
+
+const CARRIED = `${PRIVATE}carried `;
+
+/** The alias is a part of the name, so that a NATURAL join does not compare two of these. */
+function carriedName(alias: string | undefined, purpose: string): string {
+  return `${CARRIED}${purpose} of ${alias}`;
+}
+
+function namesCarried(leaf: From | undefined): string[] {
+  if (leaf?.kind !== 'derived' || leaf.query.kind !== 'select') return [];
+  const own = leaf.query.items.flatMap(({ alias }) => (alias?.startsWith(CARRIED) ? alias : []));
+  return own.length > 0 ? [...namesCarried(leaf.query.from), ...own] : [];
+}
+
+/** The FROM item under the same alias, with one more column for each purpose. */
+export function carrying(leaf: Exclude<From, Join>, alias: string, values: ReadonlyMap<string, Expr>): From {
+  const added = [...values].map(([purpose, expr]) => ({ expr, alias: carriedName(alias, purpose) }));
+  const items = [{ expr: { kind: 'star' } as const }, ...added];
+  const isLateral = leaf.kind === 'derived' && leaf.isLateral;
+  return { kind: 'derived', query: { kind: 'select', items, from: leaf }, alias, isLateral };
+}
+
+/** Undefined if the FROM item carries no column for this purpose. */
+export function carriedColumn(leaf: Exclude<From, Join>, purpose: string): Expr | undefined {
+  const name = carriedName(leaf.alias, purpose);
+  return leaf.alias && namesCarried(leaf).includes(name) ? { kind: 'column', path: [leaf.alias, name] } : undefined;
+}
+
+/** A bound select list whose stars leave those columns out. */
+export function withoutCarriedColumns(items: readonly SelectItem[], from: From | undefined): SelectItem[] {
+  return items.flatMap((item) => {
+    const { expr } = item;
+    if (expr.kind === 'column' && expr.path.at(-1)?.startsWith(CARRIED)) return [];
+    if (expr.kind !== 'star') return [item];
+    const names = leavesOf(from)
+      .filter(({ alias }) => (expr.relation ?? alias) === alias)
+      .flatMap(namesCarried);
+    const exclude = [...(expr.exclude ?? []), ...names.map((name) => [name])];
+    return [names.length > 0 ? { ...item, expr: { ...expr, exclude } } : item];
+  });
+}

@@ -1,0 +1,30 @@
+/** The functions that read the time. A refresh gives them the moment that it stands for. */
+import { cast, text } from '../../parser/tree/build.ts';
+import type { Expr } from '../../parser/tree/query.ts';
+import { contains, substitute } from '../../parser/tree/walk.ts';
+
+const CLOCKS = new Map([
+  ['now', 'TIMESTAMPTZ'],
+  ['get_current_timestamp', 'TIMESTAMPTZ'],
+  ['transaction_timestamp', 'TIMESTAMPTZ'],
+  ['current_localtimestamp', 'TIMESTAMP'],
+  ['today', 'DATE'],
+  ['current_date', 'DATE'],
+]);
+
+export function isClock(name: string): boolean {
+  return CLOCKS.has(name);
+}
+
+export function readsClock(expr: Expr): boolean {
+  return contains(expr, (part) => part.kind === 'call' && isClock(part.name));
+}
+
+/** `time` is in milliseconds since 1970, or is text. A date is that of the zone in which the expression is computed. */
+export function atTime(expr: Expr, time: number | string): Expr {
+  const moment = cast(text(typeof time === 'string' ? time : new Date(time).toISOString()), 'TIMESTAMPTZ');
+  return substitute(expr, (part) => {
+    const type = part.kind === 'call' ? CLOCKS.get(part.name) : undefined;
+    return type === undefined ? undefined : type === 'TIMESTAMPTZ' ? moment : cast(moment, type);
+  });
+}

@@ -1,0 +1,33 @@
+/** SQL's equality takes '1 day' for '24 hours', and 0 for -0. A change from one to the other is still a change. */
+
+import { isFloat } from '../../parser/syntax/types.ts';
+import type { TypedColumn } from '../../parser/tree/query.ts';
+
+/** The types, whole or as a part, whose equal values can differ. */
+const LOOSE = /\b(INTERVAL|FLOAT|DOUBLE)\b/;
+
+function formsOf(type: string, value: string): string[] {
+  if (isFloat(type)) return [value, `(${value} = 0 AND signbit(${value}))`];
+  return LOOSE.test(type) ? [value, `CAST(${value} AS VARCHAR)`] : [value];
+}
+
+/** SQL for whether a value may be equal to one that a reader could tell from it. Undefined if none of its type is. */
+export function hasLookalikes({ name, type }: TypedColumn): string | undefined {
+  return isFloat(type) ? `${name} = 0` : LOOSE.test(type) ? `${name} IS NOT NULL` : undefined;
+}
+
+/** Expressions that are all equal for two rows only when a reader could not tell the rows apart. */
+export function exactForms(columns: readonly TypedColumn[], alias?: string): string[] {
+  return columns.flatMap(({ name, type }) => formsOf(type, alias ? `${alias}.${name}` : name));
+}
+
+export function sameValue(type: string, left: string, right: string): string {
+  const others = formsOf(type, right);
+  return formsOf(type, left)
+    .map((form, i) => `${form} IS NOT DISTINCT FROM ${others[i]}`)
+    .join(' AND ');
+}
+
+export function sameRows(columns: readonly TypedColumn[], left: string, right: string): string {
+  return columns.map(({ name, type }) => sameValue(type, `${left}.${name}`, `${right}.${name}`)).join(' AND ');
+}

@@ -1,0 +1,96 @@
+/** generate_series. */
+
+import { isDecimal, wideDecimal } from '../../../parser/syntax/types.ts';
+import { call, cast, column, number, select } from '../../../parser/tree/build.ts';
+import type { Call, Expr, From } from '../../../parser/tree/query.ts';
+import { mapInTurn } from '../../../parser/tree/walk.ts';
+import type { TypeOf } from '../../expressions/scope.ts';
+import { lambda, numberOf, type Rule, sql, stringOf, unless, variable } from '../../expressions/template.ts';
+import { typedAs } from '../casts/casts.ts';
+import { asType, constantInterval } from '../times/time-arithmetic.ts';
+import { type Decimal, decimalsOf, exprOf, product, sum, wholeQuotient, withDecimals } from '../values/decimals.ts';
+
+/** A step of days that ends in a repeated hour ends in the later one, which may then lie past the end. */
+const DAILY = `list_filter(list_transform(generate_series($1, $2, $3), lambda day, place:
+  CASE WHEN place = 1 THEN day ELSE CAST(CAST(day AS TIMESTAMP) AS TIMESTAMPTZ) END), lambda day: day <= greatest($1, $2))`;
+
+/** DuckDB would give no rows. */
+function checkedStep(step: Expr, zero: string): Promise<Expr> {
+  return sql(unless(`$1 = ${zero}`, 'invalid_parameter_value', "'step size cannot equal zero'", '$1'), step);
+}
+
+/** generate_series over numerics. Whole numbers are counted as bigints, and then have `type`. Fractions give a list. */
+async function decimalSeries(expr: Call, typeOf: TypeOf): Promise<{ series: Call; type?: string } | undefined> {
+  const bounds = await decimalsOf(expr.args.length === 2 ? [...expr.args, number(1)] : expr.args, typeOf);
+  if (bounds?.length !== 3) return undefined;
+  if (bounds.every(({ scale }) => scale === 0))
+    return { series: { ...expr, args: bounds.map((each) => cast(each.expr, 'BIGINT')) }, type: wideDecimal(0) };
+  const list = await withDecimals(bounds as [Decimal, Decimal, Decimal], async ([start, stop, step]) => {
+    const span = sum('-', stop, start);
+    const place = { expr: cast(variable('place'), 'DECIMAL(18,0)'), whole: 18, scale: 0, isPlain: false };
+    const last = unless(
+      '$2 = 0',
+      'invalid_parameter_value',
+      "'step size cannot equal zero'",
+      'CASE WHEN sign($1) = -sign($2) THEN -1 ELSE $3 END',
+    );
+    const places = await sql(
+      `generate_series(0, CAST(${last} AS BIGINT))`,
+      span.expr,
+      step.expr,
+      await wholeQuotient(span, step),
+    );
+    return call('list_transform', places, lambda(['place'], exprOf(sum('+', start, await product(place, step)))));
+  });
+  return list.kind === 'call' ? { series: list } : undefined;
+}
+
+/** DuckDB counts in bigints, and gives timestamps for dates. */
+async function seriesOf(expr: Call, typeOf: TypeOf): Promise<{ series: Call; type?: string }> {
+  const types = await mapInTurn(expr.args, (arg) => typeOf(arg));
+  const isTyped = (i: number): boolean => stringOf(expr.args[i]) === undefined;
+  const known = types.filter((_, i) => isTyped(i));
+  const counted = async (args: readonly Expr[]): Promise<Call> => ({
+    ...expr,
+    args: await mapInTurn(args, async (arg, i) =>
+      i === 2 && !numberOf(arg) ? checkedStep(cast(arg, 'BIGINT'), '0') : arg,
+    ),
+  });
+  if (known.length > 0 && known.every((type) => type === 'INTEGER' || type === 'SMALLINT'))
+    return { series: await counted(expr.args.map((arg) => typedAs(arg, 'INTEGER'))), type: 'INTEGER' };
+  const numerics = known.some(isDecimal) && (await decimalSeries(expr, typeOf));
+  if (numerics) return numerics;
+  const isTimed = expr.args.length === 3 && known.some((type) => /^(DATE|TIMESTAMP|INTERVAL)/.test(type ?? ''));
+  if (!isTimed) return { series: await counted(expr.args) };
+  const moment = known.includes('TIMESTAMP') && !known.includes('TIMESTAMPTZ') ? 'TIMESTAMP' : 'TIMESTAMPTZ';
+  const typed = async (arg: Expr, i: number): Promise<Expr> =>
+    i < 2 ? asType(arg, moment) : checkedStep(asType(arg, 'INTERVAL'), "INTERVAL '0'");
+  const args = await mapInTurn(expr.args, typed);
+  const step = expr.args[2] && constantInterval(asType(expr.args[2], 'INTERVAL'));
+  const daily = moment === 'TIMESTAMPTZ' && step?.days && !step.micros ? await sql(DAILY, ...args) : undefined;
+  return { series: daily?.kind === 'call' ? daily : { ...expr, args } };
+}
+
+/** In a select list. */
+export const seriesRows: Rule = async (expr, typeOf) => {
+  const { series, type } = await seriesOf(expr, typeOf);
+  return call('unnest', type ? cast(series, `${type}[]`) : series);
+};
+
+/** In FROM. */
+export async function seriesItem(
+  from: Extract<From, { kind: 'function' }>,
+  alias: string,
+  typeOf: TypeOf,
+): Promise<From> {
+  const { series, type } = await seriesOf(from.call, typeOf);
+  const columnAliases = from.columnAliases?.length ? from.columnAliases : [alias];
+  if (!type)
+    return { ...from, call: series.name === from.call.name ? series : call('unnest', series), alias, columnAliases };
+  const inner: From = { ...from, call: series, alias: 'series', columnAliases: ['value'], sample: undefined };
+  const query = select(
+    [cast(column('series', 'value'), type), ...(from.ordinality ? [column('series', 'ordinality')] : [])],
+    inner,
+  );
+  return { kind: 'derived', query, alias, columnAliases, sample: from.sample, isFunction: true };
+}

@@ -1,0 +1,30 @@
+/** A table as a branch or an Iceberg snapshot shows it. */
+import { SqlError, unsupported } from '../../parser/error.ts';
+import type { TableName } from '../../parser/tree/query.ts';
+import { isStored } from '../../storage/catalog/catalog.ts';
+import type { CatalogObject } from '../../storage/catalog/objects.ts';
+import { branchOf, type Names } from '../catalog/names.ts';
+import type { Source } from './sources.ts';
+
+/** Undefined where the name means main's rows. A moment given with AS OF is always main's. */
+export function referencedRows(
+  names: Names & { readonly isStored?: boolean },
+  { name, snapshot, asOf }: TableName,
+  object: CatalogObject,
+  columnIds: readonly number[],
+): Extract<Source, { kind: 'table' | 'fixed' }> | undefined {
+  if (names.isStored && (name.branch ?? snapshot) !== undefined)
+    throw unsupported('AT BRANCH or AT SNAPSHOT in a stored query', { at: name.at });
+  if (snapshot !== undefined) {
+    if (isStored(object) && object.iceberg) return { kind: 'fixed', table: object, columnIds, at: { snapshot } };
+    throw new SqlError('wrong_object_type', `${names.catalog.fullName(object)} is not an Iceberg table`, {
+      at: name.at,
+    });
+  }
+  const branch = asOf || names.isStored ? undefined : branchOf(names, name, object);
+  if (!branch || !isStored(object)) return undefined;
+  const fork = names.catalog.fork(branch.id, object.id);
+  return fork
+    ? { kind: 'table', table: fork, columnIds }
+    : { kind: 'fixed', table: object, columnIds, at: { version: branch.base } };
+}

@@ -1,0 +1,23 @@
+import { present } from '../../parser/error.ts';
+import type { Query } from '../../parser/tree/query.ts';
+import { allParts } from '../../parser/tree/walk.ts';
+import type { Source } from './sources.ts';
+
+/** The sources that queries really read. One in a CTE that nothing uses is not among them. */
+export function sourcesRead(queries: readonly Query[], sources: readonly Source[]): Source[] {
+  if (sources.length === 0) return [];
+  const parts = queries.flatMap((query) => allParts(query));
+  const ctes = parts.flatMap((part) => ('with' in part ? (part.with ?? []) : []));
+  const read = new Set(parts);
+  // A CTE can be used only by what follows it, so those that follow are dropped first.
+  for (const cte of ctes.toReversed()) {
+    const inside = new Set(allParts(cte.query));
+    const isUsed = [...read].some(
+      (part) => part.kind === 'table' && part.name.path[0] === cte.name && !inside.has(part),
+    );
+    if (!isUsed) for (const part of inside) read.delete(part);
+  }
+  return [...read]
+    .flatMap((part) => (part.kind === 'relation' ? [present(sources[part.slot])] : []))
+    .flatMap((source) => [source, ...(source.kind === 'called' ? sourcesRead([source.input], sources) : [])]);
+}

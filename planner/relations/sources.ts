@@ -1,0 +1,57 @@
+/** Where the rows of a bound query's relations come from. */
+import type { Call, PointInTime, Query, TypedColumn } from '../../parser/tree/query.ts';
+import type { InputColumn, Stored, Stream } from '../../storage/catalog/objects.ts';
+
+/** Rows that the server or a plan supplies. The SQL is asked for only when the query runs. */
+export interface Supplied {
+  readonly columns: readonly TypedColumn[];
+  readonly sql: () => string;
+}
+
+/** The rows of a volume or a topic. `read` fetches them, once, and gives a query of them. */
+export interface OutsideRows {
+  readonly columns: readonly InputColumn[];
+  readonly read: () => Promise<string>;
+}
+
+/** A past moment: a bound query of one value, a version or a time in microseconds. */
+export interface Point {
+  readonly unit: PointInTime['unit'];
+  readonly query: Query;
+  /** The version from which its reader may know the table's past. */
+  readonly since: number;
+}
+
+/** A function that is answered outside the database. Arguments and results travel as JSON texts. */
+export interface Callee {
+  readonly returns: string;
+  /** The arguments to send for a call, unbound. It refuses a call that does not fit. */
+  argumentsOf(call: Call): Call['args'];
+  /** A result for each array of arguments. A statement asks about each only once, however often it is tried. */
+  answer(argumentLists: readonly string[], signal: AbortSignal): Promise<readonly string[]>;
+}
+
+interface Columns {
+  readonly table: Stored;
+  readonly columnIds: readonly number[];
+  /** For a stream, a branch or a snapshot, the version from which its reader may know the table's past. */
+  readonly since?: number;
+}
+
+export type Source =
+  | ({ readonly kind: 'table' } & Columns)
+  /** `values` has the SQL of each column, over an image as it is stored. */
+  | ({ readonly kind: 'stream'; readonly stream: Stream; readonly values: readonly string[] } & Columns)
+  /** As a branch that has not written to it shows it, or as an Iceberg snapshot does. */
+  | ({ readonly kind: 'fixed'; readonly at: { readonly version: number } | { readonly snapshot: string } } & Columns)
+  | ({ readonly kind: 'past'; readonly at: Point } & Columns)
+  | ({
+      readonly kind: 'changes';
+      readonly from: Point;
+      readonly to?: Point;
+      readonly mode: 'STANDARD' | 'APPEND_ONLY' | 'ORIGINAL';
+    } & Columns)
+  /** The rows of `input`, whose last column holds a call's arguments, or NULL for no call. That gives way to the result and the row's place. */
+  | { readonly kind: 'called'; readonly input: Query; readonly width: number; readonly callee: Callee }
+  | { readonly kind: 'supplied'; readonly sql: () => string }
+  | ({ readonly kind: 'outside' } & OutsideRows);

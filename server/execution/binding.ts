@@ -1,0 +1,22 @@
+import { describe } from '../../parser/queries/scratch-database.ts';
+import { type BindContext, Binder } from '../../planner/binder/binder.ts';
+import type { SessionFacts } from '../../planner/binder/session-functions.ts';
+import { Rights } from '../../planner/catalog/access-control.ts';
+import { schemasInPath } from '../../planner/catalog/names.ts';
+import type { Catalog } from '../../storage/catalog/catalog.ts';
+import { VERSION_TEXT } from '../version.ts';
+
+/** A binder for work done as `user`. A background job has no search path, parameters, settings or system views. */
+export function binderFor(
+  catalog: Catalog,
+  user: string,
+  session: Partial<BindContext> = {},
+  facts: Partial<SessionFacts> = {},
+): Binder {
+  const context = { catalog, rights: new Rights(catalog, user), describe, searchPath: [], parameters: [], ...session };
+  return new Binder({
+    computations: [],
+    ...context,
+    facts: { user, schema: schemasInPath(context)[0]?.name, version: VERSION_TEXT, ...facts },
+  });
+}

@@ -1,0 +1,33 @@
+import { failedWith, SqlError } from '../../parser/error.ts';
+import { type Catalog, columnById, uniqueKeys } from '../../storage/catalog/catalog.ts';
+import type { Table } from '../../storage/catalog/objects.ts';
+import { readPhysicalColumn } from '../../storage/layout/layout.ts';
+
+/** Restates the engine's constraint errors, which name physical columns, as Postgres words them. */
+export function inUserTerms(error: unknown, catalog: Catalog, table?: Table): unknown {
+  if (failedWith(error, 'not_null_violation')) {
+    const place = readPhysicalColumn(error.message);
+    if (!place) return error;
+    const owner = catalog.stored(place.tableId);
+    return new SqlError(
+      error.condition,
+      `null value in column "${columnById(owner, place.columnId).name}" of relation "${owner.name}" violates not-null constraint`,
+    );
+  }
+  if (!failedWith(error, 'unique_violation')) return error;
+  const text = /key "(.*)"/s.exec(error.message)?.[1];
+  // The engine names the columns only where the other row was stored before the statement.
+  const ids = [...(text ?? '').matchAll(/(?:^|, )c(\d+): /g)].map(([, id]) => Number(id));
+  const values = text?.replace(/(^|, )c\d+: /g, '$1');
+  const keys = table ? uniqueKeys(table) : [];
+  const fitting = keys.filter(({ columnIds }) =>
+    ids.length > 0
+      ? String(columnIds) === String(ids)
+      : keys.length === 1 || columnIds.length === values?.split(', ').length,
+  );
+  const key = ids.length > 0 || fitting.length === 1 ? fitting[0] : undefined;
+  const names = table && key ? `(${key.columnIds.map((id) => columnById(table, id).name).join(', ')})=` : '';
+  return new SqlError(error.condition, `duplicate key value violates unique constraint${key ? ` "${key.name}"` : ''}`, {
+    detail: values === undefined ? undefined : `Key ${names}(${values}) already exists.`,
+  });
+}

@@ -1,0 +1,58 @@
+import { emptyRows } from '../../parser/printing/printer.ts';
+import type { Pruning } from '../../parser/printing/rare-branches.ts';
+import { type Literal, quoteText } from '../../parser/quote.ts';
+import type { Query } from '../../parser/tree/query.ts';
+import type { Binder } from '../../planner/binder/binder.ts';
+import type { Names } from '../../planner/catalog/names.ts';
+import type { Catalog } from '../../storage/catalog/catalog.ts';
+import type { ResultStream } from '../../storage/engine/engine.ts';
+import type { Transaction } from '../../storage/transactions/transaction.ts';
+
+export interface Notice {
+  readonly severity: 'NOTICE' | 'WARNING';
+  readonly message: string;
+  readonly code?: string;
+  readonly detail?: string;
+  readonly hint?: string;
+}
+
+/** One attempt at one statement: who runs it, in which transaction, and how its names resolve. */
+export interface Call {
+  readonly transaction: Transaction;
+  readonly user: string;
+  /** The role that logged in, which SET ROLE does not change. */
+  readonly login: string;
+  /** Whether the statement is a transaction by itself, and so can be tried again. */
+  readonly isAlone: boolean;
+  /** Set if the statement is tried again when it needs a rare branch. */
+  readonly prune?: Pruning;
+  /** The session's cluster, which new pipes and dynamic tables run on unless they name another. */
+  readonly cluster: string;
+  setting(name: string): string;
+  names(catalog: Catalog): Names;
+  binder(catalog: Catalog): Binder;
+  /** Makes the outside calls of bound queries now, before any lock is taken, so that the write finds them answered. */
+  callAhead(binder: Binder, queries: readonly Query[]): Promise<void>;
+  notice(notice: string | Notice): void;
+}
+
+export interface Completion {
+  readonly tag: string;
+  /** SQL of rows to send with it. It reads no table, as it runs after the commit. */
+  readonly rows?: string;
+  /** Or the rows of a RETURNING, read already. */
+  readonly returned?: ResultStream;
+}
+
+/** As JSON spells it. A text that was cut short can end in one, and the engine would refuse it. */
+const LONE_SURROGATE = /((?<!\\)(?:\\\\)*)\\ud[89a-f]../g;
+
+/** SQL for rows that are held in memory. `columns` has each one's type. They travel as one JSON text, which is quick to plan. */
+export function resultOf(
+  columns: Readonly<Record<string, string>>,
+  rows: readonly (readonly Literal[])[] = [],
+): string {
+  const typed = Object.entries(columns).map(([name, type]) => ({ name, type }));
+  const cells = typed.map(({ type }, i) => `CAST(cells[${i + 1}] AS ${type})`).join(', ');
+  return `${emptyRows(typed)} UNION ALL SELECT ${cells} FROM unnest(from_json(${quoteText(JSON.stringify(rows).replace(LONE_SURROGATE, '$1\\ufffd'))}, '[["VARCHAR"]]')) AS result(cells)`;
+}

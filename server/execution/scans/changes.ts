@@ -1,0 +1,127 @@
+/** Reading a table's changes from a position: for streams, sinks and subscriptions alike. */
+import { present, SqlError } from '../../../parser/error.ts';
+import type { Binder } from '../../../planner/binder/binder.ts';
+import type { Source } from '../../../planner/relations/sources.ts';
+import { changeRows, type Telling } from '../../../planner/relations/streams.ts';
+import type { Sink, Stored, Stream } from '../../../storage/catalog/objects.ts';
+import type { FeedPosition, StreamPosition } from '../../../storage/catalog/positions.ts';
+import { isExpired, readWindow, stopAfter } from '../../../storage/transactions/commit-log.ts';
+import { horizonOf, type Moment, positionOf } from '../../../storage/transactions/snapshot.ts';
+import type { LockRequest, Transaction } from '../../../storage/transactions/transaction.ts';
+import { requireGranted } from './granted-past.ts';
+
+/** About how many changes a sink or a subscription takes at a time. */
+const BATCH_ROWS = 100_000;
+
+export interface Reading {
+  readonly table: Stored;
+  readonly position: StreamPosition;
+  readonly telling: Telling;
+  /** What to give after the change columns, as SQL over an image as it is stored. */
+  readonly columns: readonly string[];
+  /** The version from which the reader may know the table's past. */
+  readonly since: number;
+  /** What to call the reader if it has gone stale, and how it recovers. */
+  readonly reader: { readonly name: string; readonly remedy: string };
+}
+
+/** It may be wrong in saying yes, as changes can cancel out. It is never wrong in saying no. */
+export function isWaiting(moment: Moment, tableId: number, position: StreamPosition | undefined): boolean {
+  return (
+    position !== undefined &&
+    (position.initial === true || (moment.lastChange.get(tableId) ?? 0) > position.feed.version)
+  );
+}
+
+export function hasData(moment: Moment, { id, tableId }: Stream | Sink): boolean {
+  return isWaiting(moment, tableId, positionOf(moment, id, 'stream'));
+}
+
+function positionAfter({ feed, initial }: StreamPosition, end: number): StreamPosition {
+  return { kind: 'stream', feed: initial || end <= feed.version ? feed : { version: end } };
+}
+
+async function hasOverwrittenImages(transaction: Transaction, table: Stored, from: FeedPosition): Promise<boolean> {
+  const version = Math.max(0, ...table.columns.map(({ rewrittenUntil }) => rewrittenUntil?.version ?? 0));
+  if (version <= from.version) return false;
+  return Boolean((await readWindow(transaction, { table, from, to: { version } })).changed?.deleted);
+}
+
+/** A query of the changes up to a version. Undefined means no rows. */
+async function changesUpTo(
+  transaction: Transaction,
+  { table, position, telling, columns, since, reader }: Reading,
+  end: number,
+): Promise<string | undefined> {
+  const { feed, initial } = position;
+  if (isExpired(transaction, table, feed))
+    throw new SqlError('snapshot_too_old', `${reader.name} is stale`, {
+      detail: `Changes that it had not consumed have passed the retention of ${transaction.catalog.fullName(table)}.`,
+      hint: reader.remedy,
+    });
+  if (!initial && (await hasOverwrittenImages(transaction, table, feed)))
+    throw new SqlError('snapshot_too_old', `${reader.name} is stale`, {
+      detail: `An earlier release of Penstock overwrote old rows that it had not consumed, when it retyped a column of ${transaction.catalog.fullName(table)}.`,
+      hint: reader.remedy,
+    });
+  await requireGranted(transaction, { table, from: feed, since }, reader.name, reader.remedy);
+  const window = await readWindow(
+    transaction,
+    initial ? { table, to: feed } : { table, from: feed, to: { version: Math.max(end, feed.version) } },
+  );
+  return changeRows(initial ? { mode: 'INITIAL' } : telling, window, columns, horizonOf(transaction.moment, table.id));
+}
+
+/** The next batch for a reader that follows every commit, and where that leaves it. */
+export async function nextBatch(
+  transaction: Transaction,
+  reading: Reading,
+): Promise<{ sql?: string; position: StreamPosition }> {
+  const end = await stopAfter(transaction, reading.table, reading.position.feed, BATCH_ROWS);
+  return { sql: await changesUpTo(transaction, reading, end), position: positionAfter(reading.position, end) };
+}
+
+/** A stream is read from where the transaction first had it, so that every read gives the same rows. */
+function startOf({ newStreams, moment }: Transaction, { id }: Stream): StreamPosition {
+  return present(newStreams.get(id) ?? positionOf(moment, id, 'stream'), "a stream's offset");
+}
+
+/** The version that a stream stands at, for a transaction that may be yet to begin. */
+export function streamVersion(moment: Moment, transaction: Transaction | undefined, { id }: Stream): number {
+  return (transaction?.newStreams.get(id) ?? positionOf(moment, id, 'stream'))?.feed.version ?? Infinity;
+}
+
+function endOf({ streamsEnd, moment }: Transaction): number {
+  return streamsEnd ?? moment.version;
+}
+
+export function readStream(
+  transaction: Transaction,
+  { stream, table, values, since = 0 }: Extract<Source, { kind: 'stream' }>,
+): Promise<string | undefined> {
+  const reader = {
+    name: `stream ${transaction.catalog.fullName(stream)}`,
+    remedy:
+      "Create it again with CREATE OR REPLACE TABLE STREAM and 'SHOW_INITIAL_ROWS' = 'TRUE', and empty its target, which it will then fill afresh.",
+  };
+  return changesUpTo(
+    transaction,
+    { table, position: startOf(transaction, stream), telling: stream, columns: values, since, reader },
+    endOf(transaction),
+  );
+}
+
+function streamsIn(sources: readonly Source[]): Stream[] {
+  return sources.flatMap((source) => (source.kind === 'stream' ? [source.stream] : []));
+}
+
+/** Only one writer at a time may consume a stream, and only one that has the right to, even through a view. */
+export function streamLocks({ sources, context }: Binder): LockRequest[] {
+  return streamsIn(sources).map((stream) => ({ id: context.rights.require(stream, 'CONSUME').id, mode: 'exclusive' }));
+}
+
+/** Moves each stream that a writing statement read, in the transaction that holds what it wrote. */
+export function consumeStreams(transaction: Transaction, sources: readonly Source[]): void {
+  for (const stream of streamsIn(sources))
+    transaction.setPosition(stream.id, positionAfter(startOf(transaction, stream), endOf(transaction)));
+}

@@ -1,0 +1,99 @@
+/** From a time or a version as written to one at which a table can be read. */
+import { SqlError } from '../../../parser/error.ts';
+import type { Query } from '../../../parser/tree/query.ts';
+import type { Point, Source } from '../../../planner/relations/sources.ts';
+import { changeRows } from '../../../planner/relations/streams.ts';
+import { columnById } from '../../../storage/catalog/catalog.ts';
+import type { Stored } from '../../../storage/catalog/objects.ts';
+import { rowsAt } from '../../../storage/layout/feed.ts';
+import { columnChanges, presentValue, valueAt } from '../../../storage/layout/past-values.ts';
+import { retentionMs } from '../../../storage/retention.ts';
+import { earliestOf, readWindow, versionAt } from '../../../storage/transactions/commit-log.ts';
+import { horizonOf } from '../../../storage/transactions/snapshot.ts';
+import type { Transaction } from '../../../storage/transactions/transaction.ts';
+import { pastDenied, predatesGrant } from './granted-past.ts';
+
+type Print = (query: Query) => string;
+
+function shown(time: number): string {
+  return new Date(time).toISOString().replace('T', ' ').replace('Z', '+00');
+}
+
+async function keptVersion(
+  transaction: Transaction,
+  table: Stored,
+  { unit, query }: Point,
+  print: Print,
+  isEnd: boolean,
+): Promise<number> {
+  const { moment, catalog } = transaction;
+  const [row] = await transaction.rows(`SELECT (${print(query)}) AS wanted, epoch_us(now()) AS began`);
+  if (row?.wanted === null)
+    throw new SqlError(
+      'null_value_not_allowed',
+      `the ${unit.toLowerCase()} to read ${catalog.fullName(table)} at is NULL`,
+    );
+  const [wanted, began] = [Number(row?.wanted), Number(row?.began)];
+  const isVersion = unit === 'VERSION';
+  const what = isVersion ? `version ${wanted}` : Math.abs(wanted) < 8e18 ? shown(wanted / 1000) : 'that time';
+  if (wanted > (isVersion ? moment.version : (Date.now() + 1) * 1000)) {
+    if (isEnd) return moment.version;
+    throw new SqlError('invalid_parameter_value', `${what} is in the future`, {
+      hint: isVersion ? `The latest is ${moment.version}.` : undefined,
+    });
+  }
+  // This snapshot cannot show what was committed after it was taken.
+  if (!isVersion && wanted > began) transaction.requireCurrent(table.id);
+  const earliest = await earliestOf(transaction, table, began / 1000 - retentionMs(table));
+  if (!earliest)
+    throw new SqlError('snapshot_too_old', `${catalog.fullName(table)} has no history until its creation commits`);
+  if (wanted >= (isVersion ? earliest.version : earliest.time * 1000)) {
+    if (isVersion) return wanted;
+    const altered = columnChanges(table).flatMap(({ version, time }) => (time * 1000 <= wanted ? version : []));
+    return Math.max(earliest.version, await versionAt(transaction, table, wanted), ...altered);
+  }
+  throw new SqlError(
+    'snapshot_too_old',
+    `${catalog.fullName(table)} cannot be read as of ${what}: the earliest available is ${shown(earliest.time)}, version ${earliest.version}`,
+    {
+      hint: earliest.isCreation
+        ? 'That is when it was created.'
+        : "Raise its 'data_retention_days' to keep more history.",
+    },
+  );
+}
+
+/** With `isEnd`, a moment yet to come stands for now. */
+export async function versionOf(
+  transaction: Transaction,
+  table: Stored,
+  point: Point,
+  print: Print,
+  isEnd = false,
+): Promise<number> {
+  const [version, { since }] = [await keptVersion(transaction, table, point, print, isEnd), point];
+  if (!(await predatesGrant(transaction, { table, from: { version }, since }))) return version;
+  const message = `${transaction.catalog.fullName(table)} cannot be read as of version ${version}`;
+  const reader = version < (table.pastSince ?? 0) ? 'A superuser' : `Its owner, ${table.owner},`;
+  throw pastDenied(message, since, `${reader} can read that version and copy from it.`);
+}
+
+/** Undefined means no rows. */
+export async function readPast(
+  transaction: Transaction,
+  source: Extract<Source, { kind: 'past' | 'changes' }>,
+  print: Print,
+): Promise<string | undefined> {
+  const { table } = source;
+  const columns = source.columnIds.map((id) => columnById(table, id));
+  if (source.kind === 'past') {
+    const version = await versionOf(transaction, table, source.at, print);
+    return rowsAt(await readWindow(transaction, { table, to: { version } }), columns, version);
+  }
+  const from = await versionOf(transaction, table, source.from, print);
+  const to = source.to ? await versionOf(transaction, table, source.to, print, true) : transaction.moment.version;
+  if (to < from) throw new SqlError('invalid_parameter_value', 'the changes asked for end before they start');
+  const window = await readWindow(transaction, { table, from: { version: from }, to: { version: to } });
+  const values = columns.map((column) => valueAt(table, column, from, presentValue(column)));
+  return changeRows(source, window, values, horizonOf(transaction.moment, table.id));
+}

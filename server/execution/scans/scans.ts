@@ -1,0 +1,62 @@
+/** Gives the relations of a bound statement their rows, as one transaction sees them. */
+
+import { present } from '../../../parser/error.ts';
+import { emptyRows, printQuery } from '../../../parser/printing/printer.ts';
+import { functionTraits } from '../../../parser/queries/scratch-database.ts';
+import type { Query, Relation } from '../../../parser/tree/query.ts';
+import type { Source } from '../../../planner/relations/sources.ts';
+import { sourcesRead } from '../../../planner/relations/sources-read.ts';
+import { topRows } from '../../../planner/relations/top-rows.ts';
+import { UTC } from '../../../storage/engine/engine.ts';
+import { columnNames, END_ROWS, endOfTable, liveTable, storedRows } from '../../../storage/layout/layout.ts';
+import type { Transaction } from '../../../storage/transactions/transaction.ts';
+import { readFixed } from '../../objects/branches/forks.ts';
+import { readStream } from './changes.ts';
+import { requireForksGranted } from './granted-past.ts';
+import { readPast } from './past.ts';
+import { answeredRows } from './spool.ts';
+
+/**
+ * A printer for the statement's queries. The transaction must have begun. Outside functions are called now, for those
+ * of `queries` that use them.
+ */
+export async function printerFor(
+  transaction: Transaction,
+  sources: readonly Source[],
+  queries: readonly Query[] = [],
+): Promise<(query: Query, narrowSums?: boolean) => string> {
+  await requireForksGranted(transaction, sources);
+  const fetched: (string | undefined)[] = [];
+  const scan = ({ slot, columns }: Relation): string => {
+    const source = present(sources[slot]);
+    if (source.kind === 'table')
+      return `SELECT ${columnNames(source.columnIds.map((id) => ({ id })))} FROM ${liveTable(source.table)}`;
+    return source.kind === 'supplied' ? source.sql() : (fetched[slot] ?? emptyRows(columns));
+  };
+  const print = (query: Query, narrowSums = false): string => printQuery(query, { scan, positions: true, narrowSums });
+  const needed = sources.some(({ kind }) => kind === 'called') ? sourcesRead(queries, sources) : [];
+  // A source that has queries of its own reads only those before it.
+  for (const [slot, source] of sources.entries()) {
+    if (source.kind === 'stream') fetched[slot] = await readStream(transaction, source);
+    else if (source.kind === 'outside') fetched[slot] = await transaction.inZone(UTC, source.read);
+    else if (source.kind === 'fixed') fetched[slot] = await readFixed(transaction, source);
+    else if (source.kind === 'past' || source.kind === 'changes')
+      fetched[slot] = await readPast(transaction, source, print);
+    else if (source.kind === 'called' && needed.includes(source))
+      fetched[slot] = await answeredRows(transaction, source, print);
+  }
+  return print;
+}
+
+/** A query that reads less than the one given, if it asks for the top rows of a large table, and gives the same rows. */
+export async function narrowed(transaction: Transaction, query: Query, sources: readonly Source[]): Promise<Query> {
+  const top = query.limit && topRows(query, await functionTraits());
+  const source = top && sources[top.relation.slot];
+  if (!top || source?.kind !== 'table') return query;
+  const [size] = await transaction.rows(storedRows(source.table));
+  if (!(Number(size?.n) > 4 * END_ROWS)) return query;
+  const sample = endOfTable(source.table, Number(size?.n), top.descending);
+  const scan = (): string => `SELECT ${columnNames(source.columnIds.map((id) => ({ id })))} FROM ${sample}`;
+  const [row] = await transaction.rows(printQuery(top.probe, { scan, positions: true }));
+  return row ? top.within(String(Object.values(row)[0])) : query;
+}

@@ -1,0 +1,109 @@
+/** Runs INSERT, UPDATE, DELETE, MERGE and TRUNCATE. */
+
+import { concurrentUpdate, failedWith, SqlError } from '../../parser/error.ts';
+import type { Pruning } from '../../parser/printing/rare-branches.ts';
+import type { Dml, Statement } from '../../parser/tree/statement.ts';
+import { mapInTurn } from '../../parser/tree/walk.ts';
+import type { Binder } from '../../planner/binder/binder.ts';
+import { resolveTarget } from '../../planner/catalog/names.ts';
+import type { Source } from '../../planner/relations/sources.ts';
+import { sourcesRead } from '../../planner/relations/sources-read.ts';
+import { planInsert } from '../../planner/writes/insert.ts';
+import { planMerge } from '../../planner/writes/merge.ts';
+import { planModify, planTruncate } from '../../planner/writes/modify.ts';
+import type { WriteOutcome, WritePlan } from '../../planner/writes/plan.ts';
+import type { Transaction } from '../../storage/transactions/transaction.ts';
+import { restarted } from '../objects/tables/definitions.ts';
+import { inUserTerms } from './constraint-errors.ts';
+import type { Call, Completion } from './context.ts';
+import { runSteps } from './run-steps.ts';
+import { consumeStreams, streamLocks } from './scans/changes.ts';
+import { printerFor } from './scans/scans.ts';
+
+export function planDml(binder: Binder, statement: Dml): Promise<WritePlan> {
+  if (statement.kind === 'insert') return planInsert(binder, statement);
+  return statement.kind === 'merge' ? planMerge(binder, statement) : planModify(binder, statement);
+}
+
+export async function runWrite(
+  transaction: Transaction,
+  plan: WritePlan,
+  sources: readonly Source[],
+  operation: string,
+  prune?: Pruning,
+): Promise<WriteOutcome & Pick<Completion, 'returned'>> {
+  if (operation === 'TRUNCATE' || operation === 'RESTORE') transaction.requireCurrent(plan.table.id);
+  const print = await printerFor(transaction, sources, plan.queries);
+  const write = await transaction.newWrite(plan.table.id, operation);
+  // A second attempt would leave a gap in a numbered column, and read outside rows again.
+  const mayRepeat =
+    !plan.table.columns.some(({ numbering }) => numbering) &&
+    sources.every(({ kind }) => kind !== 'outside' && kind !== 'called');
+  const outcome = await runSteps(
+    transaction,
+    plan.steps({ writeId: write.id, tempName: transaction.tempName, print }),
+    mayRepeat ? prune : undefined,
+  ).catch((error: unknown) => {
+    throw inUserTerms(error, transaction.catalog, plan.table);
+  });
+  write.inserted = outcome.inserted;
+  write.deleted = outcome.deleted;
+  consumeStreams(transaction, sourcesRead(plan.queries, sources));
+  return { ...outcome, returned: plan.returning && (await transaction.hold(print(plan.returning))) };
+}
+
+export async function write(
+  { transaction, binder: bind, notice, names, isAlone, callAhead, prune }: Call,
+  statement: Dml,
+): Promise<Completion> {
+  const isUpsert = statement.kind === 'insert' && statement.conflict !== undefined;
+  const { plan, sources } = await transaction.prepare(async (catalog) => {
+    const binder = bind(catalog);
+    const plan = await planDml(binder, statement);
+    // Two MERGEs that each found a row missing would both insert it. An upsert has its key's index to stop that,
+    // so it takes turns only where that holds up nobody for long.
+    const mode = statement.kind === 'merge' || (isUpsert && isAlone) ? 'exclusive' : 'shared';
+    const locks = [{ id: plan.table.id, mode } as const, ...streamLocks(binder)];
+    await callAhead(binder, plan.queries);
+    return { plan, sources: binder.sources, locks };
+  });
+  const verb = statement.kind !== 'modify' ? statement.kind.toUpperCase() : statement.assignments ? 'UPDATE' : 'DELETE';
+  const { rows, unhandled, returned } = await runWrite(transaction, plan, sources, verb, prune).catch(
+    (error: unknown) => {
+      // The other columns of a key are stored values.
+      if (failedWith(error, 'unique_violation') && !names(transaction.catalog).rights.holds(plan.table, 'SELECT'))
+        throw new SqlError(error.condition, error.message);
+      if (!isUpsert || !failedWith(error, 'unique_violation') || !transaction.isBehindOn(plan.table.id)) throw error;
+      throw concurrentUpdate();
+    },
+  );
+  if (unhandled) {
+    const message = `MERGE consumed ${unhandled} stream ${unhandled === 1 ? 'row' : 'rows'} on which no clause acted`;
+    notice({
+      severity: 'WARNING',
+      message,
+      hint: 'The target may lack rows that the source had before the stream was created.',
+    });
+  }
+  return { tag: verb === 'INSERT' ? `INSERT 0 ${rows}` : `${verb} ${rows}`, returned };
+}
+
+export async function truncate(
+  { transaction, names }: Call,
+  { tables: written, restart }: Extract<Statement, { kind: 'truncate' }>,
+): Promise<Completion> {
+  const { tables } = await transaction.prepare((catalog) => {
+    const tables = written.map((name) => resolveTarget(names(catalog), name, 'TRUNCATE'));
+    return { tables, locks: tables.map(({ id }) => ({ id, mode: 'exclusive' }) as const) };
+  });
+  for (const table of tables) await runWrite(transaction, planTruncate(table), [], 'TRUNCATE');
+  for (const table of restart ? tables : []) {
+    if (!table.columns.some(({ numbering }) => numbering)) continue;
+    names(transaction.catalog).rights.requireOwner(table);
+    transaction.define(table.id, {
+      ...table,
+      columns: await mapInTurn(table.columns, (column) => restarted(transaction, column)),
+    });
+  }
+  return { tag: 'TRUNCATE TABLE' };
+}

@@ -1,0 +1,212 @@
+/** Fetches files, and reads those of one layout in one scan. A file that spoils a scan is found by halving. */
+
+import { randomUUID } from 'node:crypto';
+import { mkdir, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import pLimit from 'p-limit';
+import { explain, failedWith, present, type SqlError } from '../../../parser/error.ts';
+import type { Format } from '../../../storage/catalog/objects.ts';
+import type { FileEntry, FileSource } from '../../../storage/connectors/files/files.ts';
+import { siftCsv } from '../../../storage/formats/csv-sifting.ts';
+import type { Wanted } from '../../../storage/formats/field-names.ts';
+import { jsonScan } from '../../../storage/formats/json.ts';
+import { MAX_RECORD_BYTES, sizeText } from '../../../storage/formats/limits.ts';
+import { type FileLayout, type Preparation, prepareFile } from '../../../storage/formats/staged-file.ts';
+import { badFile, readHead } from '../../../storage/formats/staging.ts';
+import type { Transaction } from '../../../storage/transactions/transaction.ts';
+import { csvInput, type Input, isInputFault, jsonInput, type Paths, withFolderFields } from '../loader/inputs.ts';
+import { parquetInput, parquetSchemas } from './parquet-input.ts';
+
+const AT_ONCE = 16;
+const BATCH_FILES = 1000;
+const BATCH_BYTES = 128 * 2 ** 20;
+
+interface Staged {
+  readonly file: FileEntry;
+  readonly path: string;
+  readonly layout: FileLayout;
+}
+
+export interface FilesRead<T> {
+  /** Each file of a group is the part with its index. */
+  readonly groups: readonly { readonly files: readonly FileEntry[]; readonly layout: FileLayout; readonly result: T }[];
+  readonly unreadable: readonly { readonly file: FileEntry; readonly reason: string }[];
+  /** Those whose version was replaced or removed since it was listed, and those that `narrow` passed over. */
+  readonly gone: readonly FileEntry[];
+}
+
+export type Part = Pick<Preparation, 'size' | 'continues'>;
+
+export interface ReadOptions {
+  readonly format: Format;
+  readonly wanted: Wanted;
+  readonly stagingDir: string;
+  /** Where damage would fail the load anyway, Parquet files stay until the transaction ends, and go straight into the table. */
+  readonly mayLinger?: boolean;
+  /** Cuts a fetched copy down to the part to read, or gives undefined to have none of it read. */
+  readonly narrow?: (file: FileEntry, path: string) => Promise<Part | undefined>;
+}
+
+/** Splits files into batches that are staged, and that a pipe commits, together. */
+export function inBatches(files: readonly FileEntry[]): FileEntry[][] {
+  const batches: FileEntry[][] = [];
+  let bytes = Infinity;
+  for (const file of files) {
+    bytes += file.size;
+    if (bytes > BATCH_BYTES || batches.at(-1)?.length === BATCH_FILES) {
+      batches.push([]);
+      bytes = file.size;
+    }
+    batches.at(-1)?.push(file);
+  }
+  return batches;
+}
+
+function groupedBy<T>(items: readonly T[], keyOf: (item: T) => unknown): T[][] {
+  const groups = new Map<unknown, T[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    groups
+      .set(key, groups.get(key) ?? [])
+      .get(key)
+      ?.push(item);
+  }
+  return [...groups.values()];
+}
+
+/** One scan would cast every Parquet file to the first one's types. */
+async function bySchema(transaction: Transaction, group: readonly Staged[]): Promise<(readonly Staged[])[]> {
+  if (group.length === 1 || group[0]?.layout.type !== 'parquet') return [group];
+  const schemas = await parquetSchemas(
+    transaction,
+    group.map(({ path }) => path),
+  );
+  return groupedBy(group, ({ path }) => schemas.get(path));
+}
+
+/** A date with its year last, a count since 1970, or a quoted number with a comma. */
+const LOCAL_VALUE = /(?:\d[./-]|[a-z]{3}[ -]|\d, )\d{4}\b|(?<![\d.])\d{10}|"[-\d. ]+,\d/i;
+
+/** A wrong answer costs only time: values that need a convention then lead to a second conversion. */
+async function looksStandard({ path, layout }: Staged): Promise<boolean> {
+  if (layout.type === 'parquet' || (layout.type === 'csv' && layout.separator !== ',')) return false;
+  return !LOCAL_VALUE.test((await readHead(path, 16_384)).bytes.toString('latin1'));
+}
+
+async function inputOf(
+  transaction: Transaction,
+  url: string,
+  group: readonly Staged[],
+  format: Format,
+  lingers: boolean,
+): Promise<Input> {
+  const [{ layout, file }, staged] = [present(group[0]), group.map(({ path }) => path)];
+  const paths: Paths = {
+    origins: group.map(({ file }) => ({ url: url + file.path, modifiedAt: file.modifiedAt })),
+    folders: layout.folders,
+    file: 'part',
+    linesBefore: layout.linesBefore,
+    looksStandard: await looksStandard(present(group[0])),
+  };
+  const input =
+    layout.type === 'csv'
+      ? csvInput(staged, layout, format, paths)
+      : layout.type === 'parquet'
+        ? await parquetInput(transaction, staged, format, lingers, paths)
+        : jsonInput(
+            `SELECT *, CAST(NULL AS VARCHAR) AS flaw FROM (${jsonScan(staged, layout.shape, layout.hasMarks)})`,
+            { ...format, type: 'json' },
+            { keepsText: true, paths },
+          );
+  return withFolderFields({ ...input, doubts: layout.doubts }, paths, file.path);
+}
+
+function inFileTerms(error: SqlError, group: readonly Staged[]): string {
+  if (error.message.includes('maximum_object_size'))
+    return `the file has a record longer than ${sizeText(MAX_RECORD_BYTES)}, the limit`;
+  const text = error.condition === 'bad_copy_file_format' ? explain(error) : error.message;
+  return group.reduce((all, { path, file }) => all.replaceAll(path, file.path), text);
+}
+
+/**
+ * Calls `work` on each group of files while they are staged. It is best done before the transaction begins: that then
+ * holds no snapshot, and an unreadable file cannot abort it.
+ */
+export async function readFiles<T>(
+  transaction: Transaction,
+  source: Pick<FileSource, 'url' | 'fetch'>,
+  files: readonly FileEntry[],
+  { format, wanted, stagingDir, mayLinger, narrow }: ReadOptions,
+  work: (input: Input) => Promise<T>,
+): Promise<FilesRead<T>> {
+  const { signal } = transaction;
+  const folder = join(stagingDir, randomUUID());
+  const lingers = mayLinger === true && format.type === 'parquet';
+  const read = {
+    groups: [] as FilesRead<T>['groups'][number][],
+    unreadable: [] as FilesRead<T>['unreadable'][number][],
+    gone: [] as FileEntry[],
+  };
+  const failures: unknown[] = [];
+  const stage = async (file: FileEntry, index: number): Promise<Staged[]> => {
+    // The name is ours, as DuckDB would take brackets or stars in the file's own for a pattern.
+    const path = join(folder, `${index}.staged`);
+    try {
+      if (failures.length > 0) return [];
+      signal?.throwIfAborted();
+      if (file.fault) throw badFile(`the file cannot be read: ${file.fault}`);
+      const part: Part | false | undefined =
+        (await source.fetch(file, path, signal)) && (narrow ? await narrow(file, path) : { size: file.size });
+      const reading = { url: source.url + file.path, format, wanted, sifts: transaction.started };
+      if (part) {
+        const layout = await prepareFile(path, { ...reading, ...part }, signal);
+        return [{ file, path, layout: { ...layout, doubts: part.continues?.doubts } }];
+      }
+      read.gone.push(file);
+    } catch (error) {
+      if (failedWith(error, 'bad_copy_file_format')) read.unreadable.push({ file, reason: explain(error) });
+      else failures.push(error);
+    }
+    return [];
+  };
+  // CSV without quotes is sifted only once a scan of it has failed.
+  const scan = async (group: readonly Staged[], isAlike: boolean, isSifted = false): Promise<void> => {
+    try {
+      const kinds = isAlike ? [group] : await bySchema(transaction, group);
+      if (kinds.length === 1)
+        return void read.groups.push({
+          files: group.map(({ file }) => file),
+          layout: present(group[0]).layout,
+          result: await work(await inputOf(transaction, source.url, group, format, lingers)),
+        });
+      for (const kind of kinds) await scan(kind, true);
+    } catch (error) {
+      if (!isInputFault(error)) throw error;
+      const [first, second] = group;
+      if (transaction.failed) {
+        if (error.message.startsWith('could not load')) throw error;
+        const culprit = group.find(({ path }) => error.message.includes(path)) ?? (second ? undefined : first);
+        throw badFile(`could not load ${source.url}${culprit?.file.path ?? ''}: ${inFileTerms(error, group)}`);
+      }
+      if (!isSifted && first?.layout.type === 'csv' && error.condition !== 'bad_copy_file_format') {
+        const { layout } = first;
+        await pLimit(AT_ONCE).map(group, ({ path }) => siftCsv(path, layout, undefined, signal));
+        return scan(group, true, true);
+      }
+      if (!second) return void read.unreadable.push({ file: present(first).file, reason: inFileTerms(error, group) });
+      await scan(group.slice(0, group.length >> 1), isAlike, true);
+      await scan(group.slice(group.length >> 1), isAlike, true);
+    }
+  };
+  await mkdir(folder);
+  try {
+    const staged = (await pLimit(AT_ONCE).map(files, stage)).flat();
+    if (failures.length > 0) throw failures[0];
+    for (const group of groupedBy(staged, ({ layout }) => JSON.stringify(layout))) await scan(group, false);
+    return read;
+  } finally {
+    const remove = (): Promise<void> => rm(folder, { recursive: true, force: true });
+    if (lingers) transaction.atEnd(remove);
+    else await remove();
+  }
+}

@@ -1,0 +1,253 @@
+/** One commit of a file pipe: what it takes of each file, and what it records of that together with the rows. */
+
+import type { FileSourceSettings, Pipe } from '../../../storage/catalog/objects.ts';
+import type { FileEntry, FileSource } from '../../../storage/connectors/files/files.ts';
+import { sameVersion } from '../../../storage/connectors/files/versions.ts';
+import { stagingPath } from '../../../storage/engine/engine.ts';
+import type { FileLayout } from '../../../storage/formats/staged-file.ts';
+import {
+  type Extent,
+  type FileOutcome,
+  type FileStatus,
+  forgetSeen,
+  recordSeen,
+  type SeenFile,
+} from '../../../storage/records/loads.ts';
+import { removeFileRejects } from '../../../storage/records/rejects.ts';
+import { clearWarnings, raiseWarnings, type Warning } from '../../../storage/records/warnings.ts';
+import type { Store } from '../../../storage/transactions/store.ts';
+import { type Transaction, transact } from '../../../storage/transactions/transaction.ts';
+import { Loader, type Rows } from '../loader/loader.ts';
+import { movePipe, rejectedOf } from '../loader/pipe-stats.ts';
+import { type Counts, sumOf } from '../loader/records.ts';
+import { convertFiles, writeFiles } from './batch.ts';
+import type { FilesRead, Part } from './inputs.ts';
+import { cutTo, newPartOf, type Writer } from './new-parts.ts';
+import type { SeenFiles } from './seen-files.ts';
+
+export interface PipeFiles {
+  readonly pipe: Pipe;
+  readonly source: FileSourceSettings;
+  readonly files: FileSource;
+  readonly seen: SeenFiles;
+}
+
+/** What a batch has decided about one file. */
+interface Decision {
+  /** `changed` and `unchanged` are passed over, as their name has been loaded. */
+  readonly kind: 'whole' | 'appended' | 'changed' | 'unchanged' | 'unfinished';
+  readonly extent?: Extent;
+  /** Set for a local file that has only grown or been touched since it loaded. */
+  readonly goesOn?: boolean;
+}
+
+/** The version to remember, and those that it takes the place of. */
+interface Change {
+  readonly fresh: SeenFile;
+  readonly stale: readonly SeenFile[];
+}
+
+/** The faults that more bytes may mend: a quote or a bracket that is open. */
+const MAY_BE_UNFINISHED = /never closed|Malformed JSON/;
+
+/** How each file was read, with the conventions that it has contradicted so far. */
+function layoutsOf({ groups }: FilesRead<Rows>): Map<FileEntry, FileLayout> {
+  return new Map(
+    groups.flatMap(({ files, layout, result: { converted } }) =>
+      files.map((file, part): [FileEntry, FileLayout] => {
+        const fresh = Object.entries(converted.contradictions ?? {}).filter(([, parts]) => parts.includes(part));
+        const doubts = [...new Set([...(layout.doubts ?? []), ...fresh.map(([key]) => key)])];
+        return [file, { ...layout, doubts: doubts.length > 0 ? doubts : undefined }];
+      }),
+    ),
+  );
+}
+
+class Batch {
+  private readonly decisions = new Map<FileEntry, Decision>();
+
+  /** With `takesDuplicates`, a name that has been loaded is no reason to pass a file over. */
+  constructor(
+    private readonly of: PipeFiles,
+    private readonly writers: ReadonlyMap<FileEntry, Writer>,
+    private readonly takesDuplicates: boolean,
+  ) {}
+
+  private isDuplicate(file: FileEntry): boolean {
+    const { seen } = this.of;
+    // A version that was skipped had been let through, so its replay is too.
+    return !file.fault && !this.takesDuplicates && seen.isDuplicate(file) && seen.find(file)?.status !== 'LOAD_FAILED';
+  }
+
+  private decide(file: FileEntry, decision: Decision): undefined {
+    this.decisions.set(file, decision);
+  }
+
+  /** An object is judged without being fetched. */
+  private isWorthFetching(file: FileEntry): boolean {
+    if (file.local) return true;
+    const extent = file.checksum ? { digest: file.checksum } : undefined;
+    const isSame = extent && sameVersion(this.of.seen.lastLoaded(file)?.extent?.digest, extent.digest);
+    this.decide(file, { kind: !this.isDuplicate(file) ? 'whole' : isSame ? 'unchanged' : 'changed', extent });
+    return !this.isDuplicate(file);
+  }
+
+  private async narrow(file: FileEntry, path: string): Promise<Part | undefined> {
+    if (!file.local) return { size: file.size };
+    const { pipe, source, seen } = this.of;
+    const [{ identity }, { format }, writer] = [file.local, pipe.load, this.writers.get(file) ?? 'done'];
+    const last = this.takesDuplicates ? undefined : seen.lastLoaded(file)?.extent;
+    const isSameFile = last?.identity === identity;
+    // A file that was purged is gone, so another under its name is no longer one with it, however alike they start.
+    const mayGoOn = isSameFile || (!source.purge && source.lookbackDays > 0);
+    const part = await newPartOf(path, file.size, writer, format, mayGoOn ? last : undefined);
+    if (part.kind === 'unfinished') return this.decide(file, part);
+    const extent = { ...part.extent, identity };
+    if ((part.kind === 'unchanged' && isSameFile) || (part.kind !== 'appended' && this.isDuplicate(file))) {
+      const isKnown = writer === 'active' && seen.versionsOf(file).at(-1)?.extent?.digest === extent.digest;
+      const kind = isKnown ? 'unfinished' : extent.digest === last?.digest ? 'unchanged' : 'changed';
+      return this.decide(file, { kind, extent, goesOn: part.kind === 'unchanged' });
+    }
+    const goesOn = part.kind === 'appended';
+    this.decide(file, { kind: goesOn ? 'appended' : 'whole', extent, goesOn });
+    return cutTo(path, part, goesOn ? last : undefined, format);
+  }
+
+  private passedOver(name: string): FileOutcome[] {
+    const errors = {
+      changed: `a file of this name was loaded before; ALTER PIPE ${name} LOAD DUPLICATES loads all of this one too`,
+      unchanged: 'a file of this name was loaded, with the same contents',
+    };
+    return [...this.decisions].flatMap(([file, { kind }]) =>
+      kind === 'changed' || kind === 'unchanged'
+        ? { file, status: 'DUPLICATE', loaded: 0, rejected: 0, error: errors[kind] }
+        : [],
+    );
+  }
+
+  private seenAs({ file, status, loaded, rejected }: FileOutcome, read: FileLayout | undefined): Change {
+    const { seen } = this.of;
+    const { kind, extent, goesOn } = this.decisions.get(file) ?? {};
+    const [last, version] = [seen.lastLoaded(file), { path: seen.prefix + file.path, version: file.version }];
+    // The earlier versions of a local file cannot come back, so those that gave no rows need not be remembered.
+    const isStale = (each: SeenFile): boolean =>
+      sameVersion(each.version, file.version) || (file.local !== undefined && each.status === 'DUPLICATE');
+    const stale = seen.versionsOf(file).filter((each) => isStale(each) && each !== last);
+    // Until a file has given a record, its header may be yet to come. With no layout it is read from its start again.
+    const first = goesOn ? last?.extent?.layout : undefined;
+    const layout = first ? { ...first, doubts: (read ?? first).doubts } : loaded + rejected > 0 ? read : undefined;
+    // It stays one file, which has loaded whole only if every part has.
+    if (goesOn && last && status !== 'LOAD_FAILED') {
+      const whole = status === 'PARTIALLY_LOADED' ? status : last.status;
+      const time = kind === 'unchanged' ? last.time : Date.now();
+      return {
+        fresh: { ...version, status: whole, time, extent: extent && { ...extent, layout } },
+        stale: [...stale, last],
+      };
+    }
+    const kept = status === 'LOAD_FAILED' ? undefined : extent && { ...extent, layout: file.local && layout };
+    return { fresh: { ...version, status, time: Date.now(), extent: kept }, stale };
+  }
+
+  private async warn(
+    transaction: Transaction,
+    outcomes: readonly FileOutcome[],
+    { unreadFolders }: Loader,
+  ): Promise<void> {
+    const { pipe, files, seen } = this.of;
+    const about = ({ file }: FileOutcome) => ({ kind: 'file', subject: seen.prefix + file.path }) as const;
+    const isTrouble = ({ file, status }: FileOutcome): boolean =>
+      status === 'LOAD_FAILED' || this.decisions.get(file)?.kind === 'changed';
+    const mended = outcomes.filter((each) => !isTrouble(each) && seen.versionsOf(each.file).length > 0);
+    await clearWarnings(transaction, pipe.id, mended.map(about));
+    await raiseWarnings(transaction, pipe.id, [
+      ...outcomes.filter(isTrouble).map((each): Warning => {
+        const passedOver = seen.lastLoaded(each.file)?.extent
+          ? 'has new contents, which were passed over'
+          : 'was written again, maybe with new contents, and passed over';
+        const what = each.status === 'DUPLICATE' ? passedOver : 'was skipped';
+        return { ...about(each), cause: `${files.url}${each.file.path} ${what}: ${each.error}` };
+      }),
+      ...[...unreadFolders].map(([subject, cause]): Warning => ({ kind: 'folder', subject, cause })),
+    ]);
+  }
+
+  async load(
+    transaction: Transaction,
+    stagingDir: string,
+  ): Promise<{ unfinished: FileEntry[]; changes: Change[]; counts: Counts }> {
+    const { pipe, files, seen } = this.of;
+    const loader = await Loader.open(transaction, pipe.load, pipe.owner, pipe);
+    const fetched = [...this.writers.keys()].filter((file) => this.isWorthFetching(file));
+    const read = await convertFiles(loader, files, fetched, stagingDir, (file, path) => this.narrow(file, path));
+    for (const { file, reason } of read.unreadable)
+      if (this.writers.get(file) === 'active' && MAY_BE_UNFINISHED.test(reason))
+        this.decide(file, { kind: 'unfinished' });
+    const unfinished = [...this.decisions].flatMap(([file, { kind }]) => (kind === 'unfinished' ? file : []));
+    const unreadable = read.unreadable.filter(({ file }) => !unfinished.includes(file));
+    const others = this.passedOver(transaction.catalog.fullName(pipe));
+    const taken = [...read.groups.flatMap((group) => group.files), ...unreadable.map(({ file }) => file)];
+    if (taken.length + others.length === 0) return { unfinished, changes: [], counts: sumOf([]) };
+
+    await loader.begin();
+    const retried = taken.filter((file) => seen.find(file));
+    const rejectedBefore = await rejectedOf(transaction, pipe.id, files.url, retried);
+    const failedBefore = taken.filter((file) => seen.versionsOf(file).some(({ status }) => status === 'LOAD_FAILED'));
+    if (failedBefore.length > 0)
+      await removeFileRejects(
+        transaction,
+        pipe.id,
+        failedBefore.map(({ path }) => files.url + path),
+      );
+    const outcomes = await writeFiles(loader, files.url, { ...read, unreadable }, others);
+    const layouts = layoutsOf(read);
+    const changes = outcomes.map((outcome) => this.seenAs(outcome, layouts.get(outcome.file)));
+    await forgetSeen(
+      transaction,
+      pipe.id,
+      changes.flatMap(({ stale }) => stale),
+    );
+    await recordSeen(
+      transaction,
+      pipe.id,
+      changes.map(({ fresh }) => fresh),
+    );
+    await this.warn(transaction, outcomes, loader);
+
+    const count = (...statuses: FileStatus[]): number =>
+      outcomes.filter(
+        ({ file, status }) =>
+          statuses.includes(status) && (status === 'LOAD_FAILED' || this.decisions.get(file)?.kind !== 'appended'),
+      ).length;
+    const [counts, failed] = [sumOf(outcomes), outcomes.find(({ status }) => status === 'LOAD_FAILED')];
+    movePipe(transaction, pipe.id, {
+      loaded: counts.loaded,
+      rejected: counts.rejected - rejectedBefore,
+      filesLoaded: count('LOADED'),
+      filesPartlyLoaded: count('PARTIALLY_LOADED'),
+      filesSkipped: count('LOAD_FAILED', 'DUPLICATE') - retried.length,
+      failures: Math.max(0, count('LOAD_FAILED') - retried.length),
+      error: failed && `${failed.file.path}: ${failed.error}`,
+      unknown: loader.unknown,
+    });
+    return { unfinished, changes, counts };
+  }
+}
+
+/** Loads the files that `writers` names. It gives those of which nothing could be read yet. */
+export async function loadBatch(
+  store: Store,
+  of: PipeFiles,
+  writers: ReadonlyMap<FileEntry, Writer>,
+  takesDuplicates: boolean,
+  signal: AbortSignal,
+): Promise<Counts & { unfinished: readonly FileEntry[] }> {
+  const { result } = await transact(store, signal, (transaction) =>
+    new Batch(of, writers, takesDuplicates).load(transaction, stagingPath(store.options.dataDir)),
+  );
+  for (const { stale, fresh } of result.changes) {
+    of.seen.remove(stale);
+    of.seen.add([fresh]);
+  }
+  return { ...result.counts, unfinished: result.unfinished };
+}

@@ -1,0 +1,110 @@
+import type { FileEntry } from '../../../storage/connectors/files/files.ts';
+import { sameVersion } from '../../../storage/connectors/files/versions.ts';
+import type { SeenFile } from '../../../storage/records/loads.ts';
+import { DAY_MS } from '../../../storage/retention.ts';
+
+function gaveRows({ status }: SeenFile): boolean {
+  return status === 'LOADED' || status === 'PARTIALLY_LOADED';
+}
+
+/** The versions of files that a pipe has dealt with. `prefix` is the location that their paths start from. */
+export class SeenFiles {
+  private readonly byPath = new Map<string, SeenFile[]>();
+  /** Those that the last listing gave no reason to remember. */
+  private missed = new Set<SeenFile>();
+
+  constructor(
+    readonly prefix: string,
+    private readonly lookbackDays: number,
+    stored: readonly SeenFile[],
+  ) {
+    this.add(stored.toSorted((a, b) => a.time - b.time));
+  }
+
+  add(files: readonly SeenFile[]): void {
+    for (const file of files) this.byPath.set(file.path, [...(this.byPath.get(file.path) ?? []), file]);
+  }
+
+  remove(files: readonly SeenFile[]): void {
+    for (const file of files) {
+      const left = this.byPath.get(file.path)?.filter((each) => each !== file) ?? [];
+      if (left.length > 0) this.byPath.set(file.path, left);
+      else this.byPath.delete(file.path);
+    }
+  }
+
+  /** All under a file's name, the oldest first. */
+  versionsOf({ path }: Pick<FileEntry, 'path'>): readonly SeenFile[] {
+    return this.byPath.get(this.prefix + path) ?? [];
+  }
+
+  /** Undefined if that version is new, or if only its start has been read. */
+  find(file: FileEntry): SeenFile | undefined {
+    return this.versionsOf(file).find(
+      (each) => sameVersion(each.version, file.version) && (each.extent?.bytes ?? file.size) >= file.size,
+    );
+  }
+
+  /** The last version under a file's name that was loaded. */
+  lastLoaded(file: Pick<FileEntry, 'path'>): SeenFile | undefined {
+    return this.versionsOf(file).findLast(gaveRows);
+  }
+
+  private isRecent({ time }: SeenFile): boolean {
+    return Date.now() - time < this.lookbackDays * DAY_MS;
+  }
+
+  /** A name that failed to load may be tried again with new contents. One that gave rows may not. */
+  isDuplicate(file: FileEntry): boolean {
+    const last = this.lastLoaded(file);
+    if (!last) return false;
+    // Format 1 kept no checksum, so a local file that is longer now may start with rows that have loaded.
+    // Its version starts with its size.
+    const mayHaveGrown = file.local !== undefined && !last.extent && file.size > parseInt(last.version, 10);
+    return this.isRecent(last) || (mayHaveGrown && this.lookbackDays > 0);
+  }
+
+  /** Loaded local files that now have another name in the listing, each with its record under that name. */
+  renamed(listing: readonly FileEntry[]): { from: SeenFile; to: SeenFile }[] {
+    const isLoadedAs = (file: FileEntry): boolean => this.lastLoaded(file)?.extent?.identity === file.local?.identity;
+    const strangers = listing.filter((file) => file.local?.isIdentityUnique && !isLoadedAs(file));
+    if (strangers.length === 0) return [];
+    const names = new Map(strangers.map(({ path, local }) => [local?.identity, this.prefix + path]));
+    // A link's record is its own.
+    for (const file of listing)
+      if (!file.local?.isIdentityUnique && isLoadedAs(file)) names.delete(file.local?.identity);
+    // A listing in the middle of a rotation may miss a file, whose record then lies under that of its successor.
+    return [...this.byPath.values()]
+      .flat()
+      .filter((each) => gaveRows(each) && each.extent?.identity && names.has(each.extent.identity))
+      .sort((a, b) => b.time - a.time)
+      .flatMap((from) => {
+        const path = names.get(from.extent?.identity);
+        names.delete(from.extent?.identity);
+        return path ? { from, to: { ...from, path, time: Date.now() } } : [];
+      });
+  }
+
+  /** How many files that failed to load are no longer there under any version. */
+  countLostFailures(listing: readonly FileEntry[]): number {
+    const listed = new Set(listing.map(({ path }) => this.prefix + path));
+    return [...this.byPath].filter(
+      ([path, versions]) => !listed.has(path) && versions.every(({ status }) => status === 'LOAD_FAILED'),
+    ).length;
+  }
+
+  /** A version is remembered for as long as it exists or may have grown, and then until its name's lookback has passed. */
+  forgettable(listing: readonly FileEntry[], recursive: boolean): SeenFile[] {
+    // An unreadable entry may be hiding files that are still there.
+    if (listing.some((file) => file.fault)) return [];
+    const listed = new Set(listing.flatMap((file) => [this.find(file), file.local && this.lastLoaded(file)]));
+    const wouldShow = ({ path }: SeenFile): boolean =>
+      path.startsWith(this.prefix) && (recursive || !path.includes('/', this.prefix.length));
+    const before = this.missed;
+    this.missed = new Set(
+      [...this.byPath.values()].flat().filter((file) => !listed.has(file) && wouldShow(file) && !this.isRecent(file)),
+    );
+    // One listing may miss a local file that is being renamed.
+    return [...this.missed].filter((file) => !file.extent?.identity || before.has(file));
+  }
+}

@@ -1,0 +1,58 @@
+/** What a pipe can tell, from one listing to the next, of whoever writes its local files. */
+import type { FileEntry, FileSource } from '../../../storage/connectors/files/files.ts';
+import type { Writer } from './new-parts.ts';
+
+/** A writer that we cannot see, or one that closes its file between writes, is given this long to go on. */
+const REST_MS = 15_000;
+/** A file that never stops changing is read as far as it goes, this often. */
+const TAIL_EVERY_MS = 10_000;
+
+export function mayBeResting({ local, modifiedAt }: FileEntry): boolean {
+  return local?.isWrittenInPlace === true && Date.now() - modifiedAt < REST_MS;
+}
+
+interface Watched {
+  /** When it began to change without rest, or was last read while it did. */
+  readonly changingSince?: number;
+  readonly version: string;
+  readonly writer?: Writer;
+  /** Set if this version had nothing to give under that writer. */
+  postponed?: boolean;
+}
+
+export class Writers {
+  private watched = new Map<string, Watched>();
+
+  /** Of files that have yet to be loaded, those that are worth reading now. Unless `isPatient`, no writer is taken to be resting. */
+  async ready(source: FileSource, files: readonly FileEntry[], isPatient: boolean): Promise<Map<FileEntry, Writer>> {
+    const [open, now] = [await source.beingWritten?.(files.filter(({ settled }) => settled)), Date.now()];
+    const [ready, watched] = [new Map<FileEntry, Writer>(), new Map<string, Watched>()];
+    for (const file of files) {
+      const { path, version, settled } = file;
+      const before = this.watched.get(path);
+      const changingSince = settled ? undefined : (before?.changingSince ?? now);
+      if (changingSince !== undefined && now - changingSince < TAIL_EVERY_MS) {
+        watched.set(path, { version, changingSince });
+        continue;
+      }
+      const writer = !settled || open?.has(file) ? 'active' : isPatient && mayBeResting(file) ? 'resting' : 'done';
+      const postponed = before?.postponed && before.version === version && before.writer === writer;
+      if (writer !== 'done') watched.set(path, { version, writer, postponed });
+      if (!postponed) ready.set(file, writer);
+    }
+    this.watched = watched;
+    return ready;
+  }
+
+  isActive({ path }: FileEntry): boolean {
+    return this.watched.get(path)?.writer === 'active';
+  }
+
+  /** Notes files that gave nothing, so that they are not fetched again until they or their writers change. */
+  postpone(files: readonly FileEntry[]): void {
+    for (const { path } of files) {
+      const watched = this.watched.get(path);
+      if (watched) watched.postponed = true;
+    }
+  }
+}

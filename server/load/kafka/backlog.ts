@@ -1,0 +1,48 @@
+/** Watches where a held pipe's partitions start and end, so that its backlog shows. It fetches no record. */
+import type { Brokers } from '../../../storage/connectors/kafka/brokers.ts';
+import type { Offsets } from '../../../storage/connectors/kafka/topic.ts';
+
+const PAUSE_MS = { afterSuccess: 3000, afterFailure: 15_000 };
+
+export class Backlog {
+  private starts: Offsets = new Map();
+  private ends: Offsets = new Map();
+  private brokers?: Brokers;
+  private timer?: NodeJS.Timeout;
+  private closed = false;
+
+  constructor(private readonly open: () => Promise<Brokers>) {
+    this.schedule(0);
+  }
+
+  /** By place, how far each partition's end lies past its offset, or past its start if it has none. */
+  lags(offsets: Readonly<Record<string, number>>): Map<string, number> {
+    return new Map(
+      [...this.ends].map(([place, end]) => [place, Math.max(0, end - (offsets[place] ?? this.starts.get(place) ?? 0))]),
+    );
+  }
+
+  /** A held pipe is not failing, so a look that fails only leaves the last figures standing. */
+  private schedule(delayMs: number): void {
+    const again = (): Promise<void> =>
+      this.look().then(
+        () => this.schedule(PAUSE_MS.afterSuccess),
+        () => this.schedule(PAUSE_MS.afterFailure),
+      );
+    if (this.closed) this.brokers?.close();
+    else this.timer = setTimeout(again, delayMs);
+  }
+
+  private async look(): Promise<void> {
+    this.brokers ??= await this.open();
+    if (this.closed) return;
+    this.starts = new Map([...this.starts, ...(await this.brokers.offsetsInReach('earliest'))]);
+    this.ends = new Map([...this.ends, ...(await this.brokers.offsetsInReach('committed'))]);
+  }
+
+  close(): void {
+    this.closed = true;
+    clearTimeout(this.timer);
+    this.brokers?.close();
+  }
+}

@@ -1,0 +1,229 @@
+import { SqlError } from '../../../parser/error.ts';
+import type { RunJob } from '../../../parser/tree/statement.ts';
+import type { KafkaSource, Pipe } from '../../../storage/catalog/objects.ts';
+import { endpointOf, type Outside } from '../../../storage/connectors/connectors.ts';
+import type { Brokers } from '../../../storage/connectors/kafka/brokers.ts';
+import { marksInCopies } from '../../../storage/connectors/kafka/copies.ts';
+import { type Outage, TopicReader } from '../../../storage/connectors/kafka/reader.ts';
+import type { SchemaRegistry } from '../../../storage/connectors/kafka/registry.ts';
+import { type Offsets, OutOfRange, splitPlace } from '../../../storage/connectors/kafka/topic.ts';
+import { positionOf } from '../../../storage/transactions/snapshot.ts';
+import type { Store } from '../../../storage/transactions/store.ts';
+import { transact } from '../../../storage/transactions/transaction.ts';
+import { firstRunOf } from '../../objects/pipes/state.ts';
+import type { Job, WaitAside } from '../../scheduler/scheduler.ts';
+import { whenAborted } from '../../when-aborted.ts';
+import { Loader } from '../loader/loader.ts';
+import { movePipe, reportOf } from '../loader/pipe-stats.ts';
+import { type Counts, writeMessages } from '../loader/records.ts';
+import { replayRecords } from '../loader/replay.ts';
+import { Backlog } from './backlog.ts';
+import { kafkaInput, withRows } from './inputs.ts';
+import { offsetsFor } from './range.ts';
+
+/**
+ * Planning is most of what a small batch costs. So a pipe that has caught up rests for as long as its batch took, which
+ * leaves the processor to the tables below it.
+ */
+const REST = { underRecords: 10_000, mostMs: 100 };
+
+/** Loads topics. Each batch's offsets commit with its rows, and after any failure reading starts again from those. */
+export class KafkaPipeJob implements Job {
+  private reader?: TopicReader;
+  /** The reader of the last run that succeeded. One that a REFRESH opened still needs a run, to clear an old error. */
+  private provenReader?: TopicReader;
+  private readonly backlog?: Backlog;
+  private registry?: SchemaRegistry;
+  private servers?: string;
+  /** Whether records have been taken from the reader that are not yet committed. */
+  private hasUnstored = false;
+  private loadedAt = 0;
+  private restsUntil = 0;
+  /** The offsets that the user's group has yet to be given, and whether that is under way. */
+  private unmirrored?: Offsets;
+  private mirroring = false;
+
+  constructor(
+    private readonly store: Store,
+    private readonly outside: Outside,
+    private readonly pipe: Pipe,
+    private readonly source: KafkaSource,
+    private readonly isHeld: boolean,
+    private readonly wake: () => void,
+    private readonly waitAside: WaitAside,
+  ) {
+    if (isHeld) this.backlog = new Backlog(() => this.openBrokers());
+  }
+
+  nextRun(): number | undefined {
+    if (this.isHeld) return undefined;
+    if (this.reader?.hasBatch)
+      return Math.max(this.restsUntil, this.loadedAt + (this.pipe.intervalSeconds ?? 0) * 1000);
+    return !this.reader || this.reader.failure || this.reader !== this.provenReader ? firstRunOf(this.pipe) : undefined;
+  }
+
+  lags(): ReadonlyMap<string, number> {
+    const { offsets = {} } = positionOf(this.store.head, this.pipe.id, 'pipe') ?? {};
+    return this.reader?.lags ?? this.backlog?.lags(offsets) ?? new Map();
+  }
+
+  outage(): Outage | undefined {
+    return this.reader?.outage();
+  }
+
+  private openBrokers(): Promise<Brokers> {
+    return this.outside.brokers(endpointOf(this.store.head.catalog, this.source.via), this.source.topics);
+  }
+
+  private async openReader(): Promise<TopicReader> {
+    const { head } = this.store;
+    const endpoint = endpointOf(head.catalog, this.source.via);
+    const position = positionOf(head, this.pipe.id, 'pipe');
+    const [offsets, stored] = [
+      new Map(Object.entries(position?.offsets ?? {})),
+      new Map(Object.entries(position?.marks ?? {})),
+    ];
+    this.servers = endpoint.settings.bootstrap_servers;
+    this.registry = await this.outside.registry(endpoint);
+    const brokers = await this.openBrokers();
+    try {
+      const hasMoved = (position?.servers ?? this.servers) !== this.servers;
+      return new TopicReader(
+        brokers,
+        offsets,
+        hasMoved ? await marksInCopies(brokers, offsets, stored) : stored,
+        this.wake,
+      );
+    } catch (error) {
+      brokers.close();
+      throw error;
+    }
+  }
+
+  run(signal: AbortSignal): Promise<void> {
+    return this.reading(signal, async (reader) => {
+      if (reader.hasBatch) await this.load(reader, signal);
+      else if (reader.failure) throw reader.failure;
+      this.provenReader = reader;
+    });
+  }
+
+  async perform(action: RunJob['action'], signal: AbortSignal): Promise<string> {
+    return reportOf(action, await this.takeIn(action, signal));
+  }
+
+  private async takeIn(action: RunJob['action'], signal: AbortSignal): Promise<Counts> {
+    if (action === 'replay')
+      return replayRecords(
+        this.store,
+        this.pipe,
+        signal,
+        await this.outside.registry(endpointOf(this.store.head.catalog, this.source.via)),
+      );
+    const total = { loaded: 0, rejected: 0 };
+    try {
+      await this.reading(signal, async (reader) => {
+        if (reader.outage()) await this.waitAside(reader.retry(signal));
+        const outage = reader.outage();
+        if (outage) throw outage.error;
+        const asking = offsetsFor(reader.brokers, 'latest');
+        await this.waitAside(whenAborted(signal, asking));
+        const ends = await asking;
+        while (await this.waitAside(reader.awaitBatch(ends, signal))) {
+          const { loaded, rejected } = await this.load(reader, signal);
+          total.loaded += loaded;
+          total.rejected += rejected;
+        }
+        if (reader.failure) throw reader.failure;
+      });
+    } finally {
+      if (this.isHeld) this.stopReading();
+    }
+    return total;
+  }
+
+  /** `work` starts once the broker has answered, so that only a working connection clears the pipe's error. */
+  private async reading(signal: AbortSignal, work: (reader: TopicReader) => Promise<void>): Promise<void> {
+    const { head } = this.store;
+    try {
+      this.reader ??= await this.waitAside(this.openReader());
+      const { reader } = this;
+      await this.waitAside(reader.until(() => reader.connected, signal));
+      await work(reader);
+    } catch (error) {
+      // A reader that is only waiting for a partition has lost nothing, and goes on with the others.
+      if (this.reader?.failure || this.hasUnstored) this.stopReading();
+      if (!(error instanceof OutOfRange)) throw error;
+      throw new SqlError(error.condition, error.message, {
+        hint: `To go on, run ALTER PIPE ${head.catalog.fullName(this.pipe)} SET RESET_KAFKA_GROUP_OFFSETS = '${this.resetText(error)}'.`,
+      });
+    }
+  }
+
+  private resetText({ reset }: OutOfRange): string {
+    if (typeof reset === 'string') return reset;
+    if ('earliestOf' in reset)
+      return String(this.source.topics) === reset.earliestOf ? 'earliest' : `${reset.earliestOf}:earliest`;
+    const written = (place: string): string | number =>
+      this.source.topics.length > 1 ? place : splitPlace(place).partition;
+    return [...reset].map(([place, offset]) => `${written(place)}:${offset}`).join(', ');
+  }
+
+  private async load(reader: TopicReader, signal: AbortSignal): Promise<Counts> {
+    const { pipe } = this;
+    this.hasUnstored = true;
+    const { records: all, offsets, marks } = reader.take(this.source.batchSize);
+    const records = withRows(all, pipe.load.format);
+    const tombstones = all.reduce((count, { value }) => count + Number(value === null), 0);
+    const hasCaughtUp = all.length < REST.underRecords && [...reader.lags.values()].every((lag) => lag === 0);
+    this.loadedAt = Date.now();
+    const { result } = await transact(this.store, signal, async (transaction) => {
+      const loader = await Loader.open(transaction, pipe.load, pipe.owner, pipe);
+      const rows = await loader.convert(
+        await kafkaInput(transaction, records, pipe.load.format, loader.wanted, this.registry),
+      );
+      await loader.begin();
+      const counts = await writeMessages(loader, rows, records);
+      const place = {
+        offsets: Object.fromEntries(offsets),
+        marks: { ...positionOf(transaction.moment, pipe.id, 'pipe')?.marks, ...Object.fromEntries(marks) },
+        servers: this.servers,
+      };
+      movePipe(
+        transaction,
+        pipe.id,
+        { ...counts, tombstones, failures: counts.rejected, unknown: loader.unknown },
+        place,
+      );
+      return counts;
+    });
+    this.hasUnstored = false;
+    this.restsUntil = hasCaughtUp ? Date.now() + Math.min(Date.now() - this.loadedAt, REST.mostMs) : 0;
+    void this.mirror(reader, offsets);
+    return result;
+  }
+
+  /** The group's offsets are only for the user's dashboards, so a failure to set them waits for the next batch. */
+  private async mirror({ brokers }: TopicReader, offsets: Offsets): Promise<void> {
+    const { groupId } = this.source;
+    this.unmirrored = offsets;
+    if (!groupId || this.mirroring) return;
+    this.mirroring = true;
+    for (let next: Offsets | undefined = offsets; next && this.reader?.brokers === brokers; next = this.unmirrored) {
+      this.unmirrored = undefined;
+      await Promise.allSettled([brokers.mirror(groupId, next)]);
+    }
+    this.mirroring = false;
+  }
+
+  private stopReading(): void {
+    this.reader?.close();
+    this.reader = this.provenReader = undefined;
+    this.hasUnstored = false;
+  }
+
+  async close(): Promise<void> {
+    this.stopReading();
+    this.backlog?.close();
+  }
+}

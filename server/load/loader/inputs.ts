@@ -1,0 +1,216 @@
+/** Staged bytes of each format, behind one interface. */
+
+import { failedWith, SqlError } from '../../../parser/error.ts';
+import { csvValues, jsonValues, listedValues, type Sighting, sightings } from '../../../planner/loads/infer.ts';
+import { jsonRecords, wholeJsonRecords } from '../../../planner/loads/json-records.ts';
+import { type Converted, convertRecords, type Shape, type Target } from '../../../planner/loads/load.ts';
+import { postgresRecords } from '../../../planner/loads/postgres-records.ts';
+import {
+  csvRecords,
+  type FoundColumn,
+  type Positions,
+  type Records,
+  typedRecords,
+  withSupplied,
+} from '../../../planner/loads/records.ts';
+import type { Steps } from '../../../planner/steps.ts';
+import type { Format } from '../../../storage/catalog/objects.ts';
+import { type CsvLayout, csvPositions, csvScan, suppliedBy } from '../../../storage/formats/csv.ts';
+import { standIn } from '../../../storage/formats/csv-sifting.ts';
+import { matchByName, nameFinder, spelling, type Wanted } from '../../../storage/formats/field-names.ts';
+import { folderFields, folderValues, metadataFields, type Origin } from '../../../storage/formats/path-fields.ts';
+
+/** What earlier records of the same load have shown. It only saves work, and is not stored. */
+export interface Learned {
+  /** The JSON keys that spell a wanted name another way. */
+  readonly respellings: Set<string>;
+  hadFaults?: boolean;
+  wasSampled?: boolean;
+}
+
+/** What is wanted of an input. */
+export interface Reading extends Omit<Target, 'samples'> {
+  /** Whether unknown columns beside missing ones are no sign of a misspelling. */
+  readonly lenient: boolean;
+  /** Whether columns are named after fields. No field may then be passed over for another of a like name. */
+  readonly infers: boolean;
+  readonly learned: Learned;
+}
+
+export interface Input {
+  convert(reading: Reading): Steps<Converted>;
+  /** Its fields and their kinds of value. */
+  sight(): Steps<Sighting[]>;
+  /** Those of its fields that come from the names of folders. */
+  readonly folders?: readonly string[];
+  readonly doubts?: Target['doubts'];
+  /** For raw Kafka records: the column that is NULL in a tombstone. */
+  readonly valueColumn?: string;
+}
+
+/** The files that records come from. */
+export interface Paths {
+  readonly origins: readonly Origin[];
+  /** The names of the `name=value` folders that they all have. */
+  readonly folders?: readonly string[];
+  /** SQL for the index of a record's file. */
+  readonly file: string;
+  readonly linesBefore?: number;
+  /** Set if a sample of the records is unlikely to settle a convention, and so not worth its time. */
+  readonly looksStandard?: boolean;
+}
+
+const MAX_RESPELLINGS = 1000;
+
+/** Whether an error is the fault of the input, and not of the server or the source. */
+export function isInputFault(error: unknown): error is SqlError {
+  return (
+    error instanceof SqlError &&
+    !failedWith(
+      error,
+      'query_canceled',
+      'admin_shutdown',
+      'crash_shutdown',
+      'out_of_memory',
+      'disk_full',
+      'io_error',
+      'serialization_failure',
+    )
+  );
+}
+
+export function wantedBy({ shape: { names, aliases, expected }, lenient }: Pick<Reading, 'shape' | 'lenient'>): Wanted {
+  return { names, aliases, expected, lenient };
+}
+
+/** Converts records, together with the fields that their files' paths give. */
+function converted(records: Records, format: Format, reading: Reading, paths?: Paths): Steps<Converted> {
+  const { shape, learned } = reading;
+  const target = { ...reading, samples: !learned.wasSampled && !paths?.looksStandard };
+  learned.wasSampled = true;
+  if (!paths) return convertRecords(records, format, target);
+  const find = nameFinder(shape);
+  const supplied = [
+    ...[...folderFields(paths.origins, paths.folders)].map(([name, texts]) => [find(name) ?? -1, texts] as const),
+    ...[...metadataFields(paths.origins)].map(([name, texts]) => [shape.names.indexOf(name), texts] as const),
+  ];
+  const skip = (records.skip ?? 0) + (paths.linesBefore ?? 0);
+  return convertRecords({ ...withSupplied(records, new Map(supplied), paths.file), skip }, format, target);
+}
+
+/** An input that also shows its folders as fields, if they lie below the folder that is read. `path` is one file's there. */
+export function withFolderFields(input: Input, { origins, folders = [] }: Paths, path: string): Input {
+  const below = folders.filter((name) => folderValues(path).has(name));
+  if (below.length === 0) return input;
+  return {
+    ...input,
+    folders: below,
+    *sight() {
+      const own = yield* input.sight();
+      const lacking = below.filter((name) => !own.some((each) => spelling(each.name) === spelling(name)));
+      return lacking.length > 0
+        ? [...own, ...(yield* sightings(listedValues(folderFields(origins, lacking)), {}))]
+        : own;
+    },
+  };
+}
+
+export function csvInput(staged: readonly string[], layout: CsvLayout, format: Format, paths: Paths): Input {
+  const [scan, malformed] = [csvScan(staged, layout, format), standIn('f0', layout.width)];
+  return {
+    convert(reading) {
+      const { filled } = reading.shape;
+      const records = format.postgres
+        ? postgresRecords(scan, filled)
+        : csvRecords(scan, layout, csvPositions(layout, format, wantedBy(reading)), filled, format);
+      const { test, reason, raw } = malformed;
+      const sifted = {
+        fault: `CASE WHEN ${test} THEN ${reason} ELSE ${records.fault} END`,
+        raw: `CASE WHEN ${test} THEN ${raw} ELSE ${records.raw} END`,
+      };
+      return converted({ ...records, ...sifted, skip: layout.skip }, { ...format, type: 'csv' }, reading, paths);
+    },
+    sight() {
+      const names = Array.from({ length: layout.width }, (_, i) => layout.header?.[i]?.trim() ?? `f${i}`);
+      const values = csvValues(`${scan} WHERE ${malformed.test} IS NOT TRUE`, names);
+      return sightings(values, { ...format, separator: layout.separator });
+    },
+  };
+}
+
+/**
+ * `source` gives `part`, `json` and `flaw`, and if it is `numbered` also `record` and `fault_column`. Without
+ * `keepsText`, the caller has each record's bytes. `separator` is given for records that were CSV.
+ */
+export function jsonInput(
+  source: string,
+  format: Format,
+  { keepsText, paths, ...more }: { keepsText?: boolean; paths?: Paths } & Pick<Records, 'numbered' | 'separator'> = {},
+): Input {
+  const read = (records: Records, reading: Reading): Steps<Converted> =>
+    converted({ ...records, ...more, raw: keepsText ? records.raw : 'NULL' }, format, reading, paths);
+  return {
+    *convert(reading) {
+      const { shape, learned, infers } = reading;
+      const { respellings } = learned;
+      if (format.explodeArray === false && shape.filled.length === 1)
+        return yield* read(wholeJsonRecords(source), reading);
+      const find = nameFinder(shape);
+      const owner = (key: string): number | undefined => (shape.names.includes(key) ? undefined : find(key));
+      if (respellings.size > MAX_RESPELLINGS) respellings.clear();
+      // Fields are looked for under the spellings met so far. A new one costs a second reading.
+      for (;;) {
+        const spellings = shape.names.map((name) => [name]);
+        for (const key of [...respellings].sort()) {
+          const index = owner(key) ?? -1;
+          // The first spelling wins over the others, and for a renamed column that is its present name.
+          if (shape.aliases?.get(index) === key) spellings[index]?.unshift(key);
+          else spellings[index]?.push(key);
+        }
+        const fields = {
+          columns: shape.filled,
+          spellings,
+          prefersOwnName: !infers,
+          expectsFaults: learned.hadFaults === true,
+        };
+        const result = yield* read(jsonRecords(source, fields), reading);
+        learned.hadFaults = [...result.counts.values()].some(({ bad }) => bad > 0);
+        const fresh = [...result.unknown.keys()].filter((key) => owner(key) !== undefined && !respellings.has(key));
+        if (fresh.length === 0) return result;
+        for (const key of fresh) respellings.add(key);
+      }
+    },
+    sight: () => sightings(jsonValues(source, format.type === 'csv'), format),
+  };
+}
+
+/** `query` gives `part`, and the columns `found` as `f0`, `f1`, ... */
+export function typedInput(
+  query: string,
+  found: readonly FoundColumn[],
+  format: Format,
+  own: { fault?: string; place?: string; paths?: Paths; positions?: (shape: Shape) => Positions } = {},
+): Input {
+  return {
+    convert(reading) {
+      const [{ shape }, wanted] = [reading, wantedBy(reading)];
+      const positions =
+        own.positions?.(shape) ??
+        matchByName(
+          found.map(({ name }) => name),
+          wanted,
+          suppliedBy(own.paths?.folders, wanted),
+        );
+      const records = { ...typedRecords(query, found, positions, shape.filled), place: own.place };
+      return converted(
+        own.fault ? { ...records, fault: own.fault, raw: 'NULL', others: undefined } : records,
+        format,
+        reading,
+        own.paths,
+      );
+    },
+    *sight() {
+      return found.map(({ name, type }) => ({ name, kinds: [type] }));
+    },
+  };
+}

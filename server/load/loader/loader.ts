@@ -1,0 +1,199 @@
+/** One attempt at one load, for COPY INTO and for pipes alike: converts input, and then writes it in one transaction. */
+
+import { randomUUID } from 'node:crypto';
+import { SqlError } from '../../../parser/error.ts';
+import type { Binder } from '../../../planner/binder/binder.ts';
+import { inherited } from '../../../planner/loads/conventions.ts';
+import { fieldKey, type LoadTarget, loadTarget } from '../../../planner/loads/copy.ts';
+import { inferredColumn, MAX_INFERRED_COLUMNS } from '../../../planner/loads/infer.ts';
+import { judge, type Verdict } from '../../../planner/loads/judge.ts';
+import { type Converted, convertRecords, type Shape } from '../../../planner/loads/load.ts';
+import { CHANGE_COLUMNS } from '../../../planner/relations/streams.ts';
+import type { Catalog } from '../../../storage/catalog/catalog.ts';
+import { lastColumnId } from '../../../storage/catalog/catalog.ts';
+import type { Conventions, Load, Pipe, Table } from '../../../storage/catalog/objects.ts';
+import { nameFinder, spelling, type Wanted } from '../../../storage/formats/field-names.ts';
+import { addColumn } from '../../../storage/layout/layout.ts';
+import type { LoadJob } from '../../../storage/records/loads.ts';
+import { positionOf } from '../../../storage/transactions/snapshot.ts';
+import { type LockRequest, redefining, type Transaction } from '../../../storage/transactions/transaction.ts';
+import { binderFor } from '../../execution/binding.ts';
+import type { Call } from '../../execution/context.ts';
+import { runSteps } from '../../execution/run-steps.ts';
+import { checkSameShape } from '../../objects/branches/forks.ts';
+import { type Input, type Learned, type Reading, wantedBy } from './inputs.ts';
+import { learnFrom } from './pipe-stats.ts';
+import { transformed } from './run-transform.ts';
+
+/** Converted rows, with the table as it was to be when they were converted. */
+export interface Rows {
+  readonly converted: Converted;
+  readonly table: Table;
+  readonly shape: Shape;
+}
+
+const lessons = new WeakMap<Load, Learned>();
+
+/** ALTER and DROP take the same lock on a pipe, so once they return no batch of its old definition can commit. */
+export async function lockPipe(transaction: Transaction, pipe: Pipe, table?: LockRequest): Promise<void> {
+  await transaction.prepare(() => ({
+    locks: [{ id: pipe.id, mode: 'exclusive' } as const, ...(table ? [table] : [])],
+  }));
+  if (transaction.catalog.find(pipe.id) !== pipe)
+    throw new SqlError('query_canceled', 'the pipe was changed meanwhile');
+}
+
+/** When a pipe gains or loses a transform, a field and the column of its name go on with one convention. */
+function conventionsFor({ shape, transform }: LoadTarget, known: Conventions): Conventions {
+  return shape.keys.reduce((all, key, i) => {
+    const field = fieldKey(shape.names[i] ?? '');
+    return transform ? inherited(all, key, field) : inherited(all, field, key);
+  }, known);
+}
+
+export class Loader {
+  readonly job: LoadJob;
+  /** The fields that no column took, and how many records had each. */
+  readonly unknown = new Map<string, number>();
+  /** By column, why it stayed empty although a folder is named for it. */
+  readonly unreadFolders = new Map<string, string>();
+  /** What the input has settled so far, a pipe's earlier batches included. */
+  private conventions: Conventions;
+  /** The table as the catalog has it. The target's may have gained columns. */
+  private stored: Table;
+
+  private constructor(
+    readonly transaction: Transaction,
+    private target: LoadTarget,
+    user: string,
+    private readonly bind: (catalog: Catalog) => Binder,
+    private readonly pipe?: Pipe,
+  ) {
+    this.stored = target.table;
+    const known = pipe && positionOf(transaction.moment, pipe.id, 'pipe')?.conventions;
+    this.conventions = known ? conventionsFor(target, known) : {};
+    transaction.user = user;
+    this.job = { id: randomUUID(), user, tableId: target.table.fork?.tableId ?? target.table.id, pipeId: pipe?.id };
+  }
+
+  /** `by` is the pipe that loads, or the session's statement, whose role and settings then apply to its expressions. */
+  static async open(transaction: Transaction, load: Load, user: string, by: Pipe | Call['binder']): Promise<Loader> {
+    const { catalog } = transaction;
+    const [pipe, bind] = typeof by === 'function' ? [undefined, by] : [by, (each: Catalog) => binderFor(each, user)];
+    const table = catalog.find(load.tableId);
+    if (table?.kind !== 'table' || (pipe && catalog.find(pipe.id) !== pipe))
+      throw new SqlError('query_canceled', 'the pipe or its table was changed meanwhile');
+    return new Loader(transaction, await loadTarget(bind(catalog), load, table), user, bind, pipe);
+  }
+
+  get load(): Load {
+    return this.target.load;
+  }
+
+  private get evolves(): boolean {
+    return this.target.table.evolves === true && this.load.openAfter !== undefined;
+  }
+
+  private get reading(): Reading {
+    const { shape, transform, load } = this.target;
+    const learned = lessons.get(load) ?? { respellings: new Set() };
+    lessons.set(load, learned);
+    return {
+      shape: transform?.input ?? shape,
+      lenient: this.evolves || load.format.dialect === 'dremio',
+      infers: this.evolves || (transform?.input ?? shape).filled.some(({ inferred }) => inferred),
+      learned,
+      conventions: this.conventions,
+      tempName: this.transaction.tempName,
+    };
+  }
+
+  get wanted(): Wanted {
+    return wantedBy(this.reading);
+  }
+
+  /** Gives the target a column for each unknown field that has a value. False if there is none. */
+  private async evolve(input: Input, { unknown }: Converted): Promise<boolean> {
+    const { transaction, target } = this;
+    const { table } = target;
+    const taken = new Set([...table.columns, ...CHANGE_COLUMNS].map(({ name }) => spelling(name)));
+    const find = nameFinder(target.shape);
+    const fields = new Set([...unknown.keys(), ...(input.folders ?? []).filter((name) => find(name) === undefined)]);
+    if (![...fields].some((name) => !taken.has(spelling(name)))) return false;
+    const seen = (await runSteps(transaction, input.sight())).filter(
+      ({ name, kinds }) => fields.has(name) && kinds.length > 0,
+    );
+    const names = [...new Set(seen.map(({ name }) => spelling(name)))].filter((name) => name && !taken.has(name));
+    const fresh = names.slice(0, Math.max(0, MAX_INFERRED_COLUMNS - table.columns.length)).map((name, i) => ({
+      id: lastColumnId(table) + i + 1,
+      ...inferredColumn(
+        name,
+        seen.filter((each) => spelling(each.name) === name),
+      ),
+    }));
+    if (fresh.length === 0) return false;
+    const grown = {
+      ...table,
+      columns: [...table.columns, ...fresh],
+      lastColumnId: lastColumnId(table) + fresh.length,
+      modifiedAt: Date.now(),
+    };
+    checkSameShape(transaction.catalog, table, grown);
+    this.target = await loadTarget(this.bind(transaction.catalog), target.load, grown);
+    return true;
+  }
+
+  async convert(input: Input): Promise<Rows> {
+    const [{ transaction }, { doubts }] = [this, input];
+    let converted = await runSteps(transaction, input.convert({ ...this.reading, doubts }));
+    if (this.evolves && (await this.evolve(input, converted)))
+      converted = await runSteps(transaction, input.convert({ ...this.reading, doubts }));
+    for (const [field, count] of converted.unknown) this.unknown.set(field, (this.unknown.get(field) ?? 0) + count);
+    const { table, shape, transform, load } = this.target;
+    if (transform) {
+      const records = await transformed(transaction, transform, converted, shape.filled, input.valueColumn);
+      const { conventions, contradictions } = converted;
+      const target = { shape, conventions, doubts, samples: false, tempName: transaction.tempName };
+      converted = await runSteps(transaction, convertRecords(records, load.format, target));
+      converted = { ...converted, contradictions: { ...contradictions, ...converted.contradictions } };
+    }
+    this.conventions = converted.conventions;
+    return { converted, table, shape };
+  }
+
+  /** Takes the locks and the snapshot. */
+  async begin(alone = false): Promise<void> {
+    const { transaction, stored, pipe } = this;
+    const lock =
+      alone || this.target.table !== stored ? redefining(stored) : ({ id: stored.id, mode: 'shared' } as const);
+    await (pipe ? lockPipe(transaction, pipe, lock) : transaction.prepare(() => ({ locks: [lock] })));
+    if (transaction.catalog.find(stored.id) !== stored)
+      throw new SqlError('serialization_failure', 'the table was changed while its input was being read');
+  }
+
+  /** New columns come only with rows. */
+  private async addColumns(table: Table): Promise<void> {
+    const fresh = table.columns.filter(({ id }) => id > lastColumnId(this.stored));
+    if (fresh.length === 0) return;
+    for (const column of fresh) await this.transaction.run(addColumn(table, column));
+    this.transaction.define(table.id, table);
+    this.stored = table;
+  }
+
+  /** Judges rows, lets `review` refuse them or keep their rejects, and appends the good ones. */
+  async write(rows: Rows, review: (verdict: Verdict) => Promise<void>, only?: number): Promise<void> {
+    const [{ transaction, pipe }, { converted, table, shape }] = [this, rows];
+    const verdict = await runSteps(transaction, judge(table, converted, this.load.onError, transaction.tempName, only));
+    if (!verdict) {
+      for (const part of [...converted.counts.keys()].sort((a, b) => a - b)) await this.write(rows, review, part);
+      return;
+    }
+    await review(verdict);
+    const loaded = [...converted.counts].flatMap(([part, counts]) => (verdict.parts.get(part)?.loaded ? counts : []));
+    if (loaded.length === 0) return;
+    if (pipe) learnFrom(transaction, pipe.id, converted.conventions, shape.keys, loaded);
+    await this.addColumns(table);
+    const write = await transaction.newWrite(table.id, 'COPY');
+    write.inserted = await runSteps(transaction, verdict.insert(write.id));
+  }
+}

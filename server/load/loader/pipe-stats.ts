@@ -1,0 +1,132 @@
+/** What a pipe has done, kept in its position. */
+
+import { quoteText } from '../../../parser/quote.ts';
+import type { RunJob } from '../../../parser/tree/statement.ts';
+import type { PartCounts } from '../../../planner/loads/summary.ts';
+import type { Conventions } from '../../../storage/catalog/objects.ts';
+import type { FieldArrivals, PipePosition, Tally } from '../../../storage/catalog/positions.ts';
+import type { FileEntry } from '../../../storage/connectors/files/files.ts';
+import { META } from '../../../storage/layout/layout.ts';
+import type { Transaction } from '../../../storage/transactions/transaction.ts';
+
+const COUNTERS = [
+  'batches',
+  'loaded',
+  'rejected',
+  'tombstones',
+  'filesLoaded',
+  'filesPartlyLoaded',
+  'filesSkipped',
+] as const;
+const UNLIKELY = 1e-6;
+const MAX_FIELDS = 100;
+const MAX_FIELD_LENGTH = 200;
+
+export const NOTHING_YET: Tally = {
+  batches: 0,
+  loaded: 0,
+  rejected: 0,
+  tombstones: 0,
+  filesLoaded: 0,
+  filesPartlyLoaded: 0,
+  filesSkipped: 0,
+  streak: 0,
+  unknownFields: [],
+};
+
+export interface Batch extends Partial<Pick<Tally, (typeof COUNTERS)[number]>> {
+  /** How many of its records, or files, were rejected, and why one was. */
+  readonly failures?: number;
+  readonly error?: string;
+  readonly unknown?: ReadonlyMap<string, number>;
+}
+
+function added(old: Tally, batch: Batch): Tally {
+  const fields = new Map(old.unknownFields);
+  for (const [name, count] of batch.unknown ?? []) {
+    const short = [...name].slice(0, MAX_FIELD_LENGTH).join('');
+    fields.set(short, (fields.get(short) ?? 0) + count);
+  }
+  return {
+    ...old,
+    ...Object.fromEntries(COUNTERS.map((name) => [name, old[name] + (batch[name] ?? Number(name === 'batches'))])),
+    streak: batch.loaded ? 0 : old.streak + (batch.failures ?? 0),
+    lastReject: batch.error ?? old.lastReject,
+    unknownFields: [...fields].sort((a, b) => b[1] - a[1]).slice(0, MAX_FIELDS),
+    at: Date.now(),
+  };
+}
+
+function positionIn(transaction: Transaction, pipeId: number): PipePosition {
+  const found = transaction.position(pipeId);
+  return found?.kind === 'pipe' ? found : { kind: 'pipe', tally: NOTHING_YET };
+}
+
+/** Adds a batch to a pipe's tally, and stores any new offsets, in the transaction that holds the batch's rows. */
+export function movePipe(
+  transaction: Transaction,
+  pipeId: number,
+  batch: Batch | undefined,
+  place: Pick<PipePosition, 'offsets' | 'marks' | 'servers'> = {},
+): void {
+  const old = positionIn(transaction, pipeId);
+  transaction.setPosition(pipeId, { ...old, ...place, tally: batch ? added(old.tally, batch) : old.tally });
+}
+
+/** Stores what rows that are being loaded have settled, and which fields they had. `keys` name the columns that they fill. */
+export function learnFrom(
+  transaction: Transaction,
+  pipeId: number,
+  conventions: Conventions,
+  keys: readonly string[],
+  parts: readonly PartCounts[],
+): void {
+  const old = positionIn(transaction, pipeId);
+  const arrivals = keys.flatMap((key, i): [string, FieldArrivals][] => {
+    let { rows = 0, received = 0, gap = 0 } = old.arrivals?.[key] ?? {};
+    for (const { good, received: counts } of parts) {
+      const count = counts[i] ?? 0;
+      if (count > 0) [rows, received, gap] = [rows + gap + good, received + count, 0];
+      else if (received > 0) gap += good;
+    }
+    return received > 0 ? [[key, { rows, received, gap }]] : [];
+  });
+  transaction.setPosition(pipeId, { ...old, conventions, arrivals: Object.fromEntries(arrivals) });
+}
+
+/** Whether a field has stayed away for longer than chance explains, given how often it used to come. */
+export function hasStopped({ rows, received, gap }: FieldArrivals): boolean {
+  return (1 - received / rows) ** gap < UNLIKELY;
+}
+
+/** Forgets the run of rejects that makes a pipe unhealthy, and the fields that have stopped coming. */
+export function forgetTrouble(transaction: Transaction, pipeId: number): void {
+  const old = positionIn(transaction, pipeId);
+  const arrivals = Object.entries(old.arrivals ?? {}).filter(([, each]) => !hasStopped(each));
+  transaction.setPosition(pipeId, {
+    ...old,
+    tally: { ...old.tally, streak: 0 },
+    arrivals: Object.fromEntries(arrivals),
+  });
+}
+
+/** How many records the last loads of these files rejected. `sys.rejects` cannot tell: it keeps only a skipped file's first. */
+export async function rejectedOf(
+  transaction: Transaction,
+  pipeId: number,
+  location: string,
+  files: readonly FileEntry[],
+): Promise<number> {
+  if (files.length === 0) return 0;
+  const rows = await transaction.rows(`SELECT arg_max(rejected, time) AS rejected FROM ${META.loads}
+    WHERE pipe_id = ${pipeId} AND location = ${quoteText(location)} AND path IN (${files.map(({ path }) => quoteText(path)).join(', ')}) GROUP BY path`);
+  return rows.reduce((all, { rejected }) => all + Number(rejected), 0);
+}
+
+/** What ALTER PIPE ... REFRESH, REPLAY REJECTS or LOAD DUPLICATES did. */
+export function reportOf(
+  action: RunJob['action'],
+  { loaded, rejected, missing }: { loaded: number; rejected: number; missing?: number },
+): string {
+  return `${loaded} ${action === 'refresh' ? 'more ' : ''}${loaded === 1 ? 'row' : 'rows'} loaded, ${rejected} rejected${missing ? `; ${missing} of the skipped files can no longer be found` : ''}`;
+}

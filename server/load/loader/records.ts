@@ -1,0 +1,42 @@
+/** Loads Kafka records, or rejects that are being replayed. */
+import { present, SqlError } from '../../../parser/error.ts';
+import type { Fault } from '../../../planner/loads/judge.ts';
+import { type Message, recordMessageRejects } from '../../../storage/records/rejects.ts';
+import type { Loader, Rows } from './loader.ts';
+
+export interface Counts {
+  readonly loaded: number;
+  readonly rejected: number;
+  readonly error?: string;
+}
+
+export function sumOf(all: readonly Counts[]): Counts {
+  return {
+    loaded: all.reduce((sum, { loaded }) => sum + loaded, 0),
+    rejected: all.reduce((sum, { rejected }) => sum + rejected, 0),
+  };
+}
+
+export function describeMessageFault({ record, column, reason }: Fault, messages: readonly Message[]): string {
+  const message = present(messages[record - 1]);
+  const origin =
+    'layout' in message
+      ? `record ${message.record} of ${message.source}`
+      : `offset ${message.offset} of partition ${message.partition} of topic "${message.topic}"`;
+  return `${origin}${column === undefined ? '' : `, column "${column}"`}: ${reason}`;
+}
+
+/** The loader must have begun. */
+export async function writeMessages(loader: Loader, rows: Rows, messages: readonly Message[]): Promise<Counts> {
+  let counts: Counts = { loaded: 0, rejected: 0 };
+  await loader.write(rows, async ({ parts, rejects }) => {
+    const { loaded = 0, rejected = 0, first } = parts.get(0) ?? {};
+    counts = { loaded, rejected, error: first && describeMessageFault(first, messages) };
+    if (first && loader.load.onError === 'abort')
+      throw new SqlError('data_exception', `could not load ${counts.error}`, {
+        hint: 'With ON_ERROR = CONTINUE it would go to sys.rejects.',
+      });
+    if (rejects) await recordMessageRejects(loader.transaction, loader.job, rejects, messages);
+  });
+  return counts;
+}

@@ -1,0 +1,225 @@
+/** What a pipe reads: the rules for its files and its queue, and where it starts in its topics. */
+
+import { SqlError, unsupported } from '../../parser/error.ts';
+import type { Options } from '../../planner/catalog/options.ts';
+import { readWhence } from '../../planner/loads/offsets.ts';
+import type { Catalog } from '../../storage/catalog/catalog.ts';
+import type {
+  CatalogObject,
+  Endpoint,
+  FileSourceSettings,
+  KafkaInput,
+  Pipe,
+  QueueReference,
+  Volume,
+} from '../../storage/catalog/objects.ts';
+import type { Mark } from '../../storage/catalog/positions.ts';
+import { endpointOf, type Outside } from '../../storage/connectors/connectors.ts';
+import type { Brokers } from '../../storage/connectors/kafka/brokers.ts';
+import { type Offsets, splitPlace } from '../../storage/connectors/kafka/topic.ts';
+import { mnsEndpoint } from '../../storage/connectors/queues/mns.ts';
+import { offsetsFor } from './kafka/range.ts';
+import type { FilesPlan, KafkaPlan } from './scan-plan.ts';
+
+export const FILE_MODES = [
+  'ingest_mode',
+  'aws_sqs_queue',
+  'alicloud_mns_queue',
+  'notification_provider',
+  'notification_queue_reference',
+] as const;
+export const RESET = 'reset_kafka_group_offsets';
+const LOOKBACK_DAYS = { singdata: 7, dremio: 14 };
+
+type ModeOptions = Pick<Options<(typeof FILE_MODES)[number]>, 'text' | 'choice' | 'invalid' | 'required'>;
+
+function queueOf(catalog: Catalog, volume: Volume, options: ModeOptions): QueueReference | undefined {
+  const provider = options.choice('notification_provider', ['AWS_SQS', 'ALICLOUD_MNS']);
+  if (!provider && options.text('notification_queue_reference') !== undefined)
+    throw options.invalid('notification_provider', 'is required with a NOTIFICATION_QUEUE_REFERENCE');
+  const named: QueueReference[] = [
+    ...(provider ? [{ provider, name: options.required('notification_queue_reference') }] : []),
+    ...(options.text('aws_sqs_queue') === undefined
+      ? []
+      : [{ provider: 'AWS_SQS', name: options.required('aws_sqs_queue') } as const]),
+    ...(options.text('alicloud_mns_queue') === undefined
+      ? []
+      : [{ provider: 'ALICLOUD_MNS', name: options.required('alicloud_mns_queue') } as const]),
+  ];
+  const [queue, other] = named;
+  if (other) throw new SqlError('invalid_parameter_value', 'a pipe reads one queue');
+  return queue && checkedQueue(catalog, volume, queue);
+}
+
+export function checkedQueue(catalog: Catalog, volume: Volume, queue: QueueReference): QueueReference {
+  const endpoint = volume.connectionId === undefined ? undefined : endpointOf(catalog, volume.connectionId);
+  const type = queue.provider === 'AWS_SQS' ? 'S3' : 'OSS';
+  if (endpoint?.type !== type)
+    throw new SqlError(
+      'wrong_object_type',
+      `${queue.provider} announces files in ${type}, and volume ${catalog.fullName(volume)} is not there`,
+      { hint: 'Leave the queue out, and the volume is listed instead.' },
+    );
+  if (type === 'OSS') mnsEndpoint(endpoint);
+  return queue;
+}
+
+/** Two readers of one queue would take each other's events. `id` is the pipe or the volume that wants to read it. */
+export function checkQueueUnread(catalog: Catalog, id: number, volume: Volume, queue: QueueReference): void {
+  const identity = (through: CatalogObject | undefined, reference: QueueReference | undefined): string | undefined => {
+    if (through?.kind !== 'volume' || through.connectionId === undefined || !reference) return undefined;
+    const { endpoint, queue_endpoint, region } = endpointOf(catalog, through.connectionId).settings;
+    const [, , , arnRegion] = reference.name.startsWith('arn:') ? reference.name.split(':') : [];
+    return String([
+      queue_endpoint ?? endpoint,
+      arnRegion ?? region ?? 'us-east-1',
+      reference.name.split(/[:/]/).at(-1),
+    ]);
+  };
+  const readBy = (reader: Pipe | Volume): string | undefined =>
+    reader.kind === 'volume'
+      ? identity(reader, reader.directory?.queue)
+      : reader.source.kind === 'files'
+        ? identity(catalog.find(reader.source.volumeId), reader.source.queue)
+        : undefined;
+  const other = catalog
+    .all('pipe', 'volume')
+    .find((each) => each.id !== id && readBy(each) === identity(volume, queue));
+  if (other)
+    throw new SqlError(
+      'object_in_use',
+      `${other.kind} ${catalog.fullName(other)} already reads the queue ${queue.name}`,
+      { hint: 'Give each reader a queue of its own.' },
+    );
+}
+
+/** A pipe that purges would delete files before another had loaded them. */
+function checkOverlap(catalog: Catalog, id: number, source: FileSourceSettings): void {
+  const placeOf = ({ volumeId, folder, recursive }: FileSourceSettings) => {
+    const volume = catalog.find(volumeId);
+    if (volume?.kind !== 'volume') return undefined;
+    const host =
+      volume.connectionId === undefined ? undefined : endpointOf(catalog, volume.connectionId).settings.endpoint;
+    return { host, url: (volume.url ?? `${catalog.fullName(volume)}/`) + folder, recursive };
+  };
+  const own = placeOf(source);
+  for (const pipe of catalog.all('pipe')) {
+    const other = pipe.id !== id && pipe.source.kind === 'files' ? placeOf(pipe.source) : undefined;
+    if (!own || !other || pipe.source.kind !== 'files') continue;
+    const name = catalog.fullName(pipe);
+    const overlaps =
+      own.host === other.host &&
+      (own.url === other.url ||
+        (own.recursive && other.url.startsWith(own.url)) ||
+        (other.recursive && own.url.startsWith(other.url)));
+    if (overlaps && (source.purge || pipe.source.purge))
+      throw new SqlError('object_in_use', `pipe ${name} already reads ${other.url}`, {
+        hint: 'A pipe that purges needs its files to itself. Use another folder, or INGEST_MODE = LIST for both.',
+      });
+  }
+}
+
+/** `old` is what the pipe read before, if its COPY is being replaced. */
+export function fileSource(
+  catalog: Catalog,
+  id: number,
+  { scan, volume, input }: FilesPlan,
+  options: ModeOptions,
+  purgeOption: boolean | undefined,
+  old?: FileSourceSettings,
+): FileSourceSettings {
+  if (scan.files || scan.pattern !== undefined)
+    throw unsupported('FILES or REGEXP in a pipe', { at: scan.at, hint: 'A pipe reads every file of its folder.' });
+  const mode = options.choice('ingest_mode', ['LIST', 'LIST_PURGE', 'EVENT_NOTIFICATION']);
+  const queue = queueOf(catalog, volume, options) ?? old?.queue;
+  if (mode && (mode === 'EVENT_NOTIFICATION') !== (queue !== undefined))
+    throw options.invalid(
+      'ingest_mode',
+      queue ? `${mode} reads no queue` : 'EVENT_NOTIFICATION needs a queue: give AWS_SQS_QUEUE or ALICLOUD_MNS_QUEUE',
+    );
+  if (mode?.startsWith('LIST') && purgeOption === (mode === 'LIST'))
+    throw options.invalid('ingest_mode', `${mode} contradicts PURGE = ${purgeOption}`);
+  const source = {
+    lookbackDays: LOOKBACK_DAYS[scan.dialect],
+    ...old,
+    ...input,
+    queue,
+    purge: purgeOption ?? (mode ? mode === 'LIST_PURGE' : (old?.purge ?? false)),
+  };
+  if (queue) checkQueueUnread(catalog, id, volume, queue);
+  checkOverlap(catalog, id, source);
+  return source;
+}
+
+/** A pipe's position in its topics, as it is stored. */
+export interface TopicPositions {
+  readonly offsets?: Readonly<Record<string, number>>;
+  readonly marks?: Readonly<Record<string, Mark>>;
+}
+
+/** Partitions that are not moved keep their marks, so a reset of one hides no truncation of another. */
+async function movedTo(brokers: Brokers, offsets: Offsets, kept: TopicPositions = {}): Promise<TopicPositions> {
+  return {
+    offsets: { ...kept.offsets, ...Object.fromEntries(offsets) },
+    marks: { ...kept.marks, ...Object.fromEntries(await brokers.marksAt(offsets)) },
+  };
+}
+
+/** Moves a topic, or one partition of it, to its start. A topic's partitions that no longer exist are forgotten. */
+async function restarted(
+  brokers: Brokers,
+  place: string | undefined,
+  { offsets = {}, marks = {} }: TopicPositions,
+): Promise<TopicPositions> {
+  const isMoved = (each: string): boolean => (place ? each === place : brokers.topics.includes(splitPlace(each).topic));
+  const places = (await brokers.places()).filter(isMoved);
+  if (places.length === 0) throw new SqlError('invalid_parameter_value', `there is no partition ${place}`);
+  const others = <T>(all: Readonly<Record<string, T>>): Record<string, T> =>
+    Object.fromEntries(Object.entries(all).filter(([each]) => !isMoved(each)));
+  const starts = await brokers.offsetsAt(places, 'earliest');
+  return movedTo(brokers, starts, { offsets: others(offsets), marks: others(marks) });
+}
+
+/** The position that RESET_KAFKA_GROUP_OFFSETS asks for, or undefined if it moves none. 'valid' moves only offsets that have expired. */
+export async function resetOffsets(
+  outside: Outside,
+  endpoint: Endpoint,
+  { topics }: KafkaInput,
+  options: Pick<Options<typeof RESET>, 'text' | 'invalid'>,
+  stored: TopicPositions = {},
+): Promise<TopicPositions | undefined> {
+  const [, topic, partition] = /^\s*([\w.-]+)(?::(\d+))?:earliest\s*$/i.exec(options.text(RESET) ?? '') ?? [];
+  if (topic) {
+    if (!topics.includes(topic)) throw options.invalid(RESET, `names topic "${topic}", which the pipe does not read`);
+    const own = await outside.brokers(endpoint, [topic]);
+    return restarted(own, partition && `${topic}:${Number(partition)}`, stored).finally(() => own.close());
+  }
+  const whence = readWhence(options, RESET, topics, ['none', 'valid']);
+  if (whence === undefined && options.text(RESET)?.toLowerCase() !== 'valid') return undefined;
+  const brokers = await outside.brokers(endpoint, topics);
+  try {
+    const offsets = await offsetsFor(brokers, whence ?? 'earliest');
+    if (whence !== undefined) return await movedTo(brokers, offsets, typeof whence === 'object' ? stored : {});
+    const expired = [...offsets].filter(([place, start]) => (stored.offsets?.[place] ?? -1) < start);
+    return await movedTo(brokers, new Map(expired), stored);
+  } finally {
+    brokers.close();
+  }
+}
+
+/** Where a new pipe starts. Singdata's positional form goes on from its group; the named form reads everything. */
+export async function firstOffsets(
+  outside: Outside,
+  { scan, endpoint, input, start, fallback }: KafkaPlan,
+): Promise<TopicPositions> {
+  if (!scan.positional && (start ?? 'earliest') === 'earliest') return {};
+  const brokers = await outside.brokers(endpoint, input.topics);
+  try {
+    const offsets = await offsetsFor(brokers, start ?? fallback);
+    const { groupId } = input;
+    const ofGroup = start === undefined && groupId ? await brokers.groupOffsets(groupId, [...offsets.keys()]) : [];
+    return await movedTo(brokers, new Map([...offsets, ...ofGroup]));
+  } finally {
+    brokers.close();
+  }
+}

@@ -1,0 +1,111 @@
+/** A cluster is a named limit on how many background jobs run at once, and may name a Trino to compute on. */
+
+import { unsupported } from '../../../parser/error.ts';
+import type { CreateCluster, Option } from '../../../parser/tree/statement.ts';
+import { type Names, resolveSpelled } from '../../../planner/catalog/names.ts';
+import { Options } from '../../../planner/catalog/options.ts';
+import { type Catalog, DEFAULT_CLUSTER } from '../../../storage/catalog/catalog.ts';
+import type { Cluster, ObjectOf, TrinoSettings } from '../../../storage/catalog/objects.ts';
+import type { Outside } from '../../../storage/connectors/connectors.ts';
+import type { Call, Completion } from '../../execution/context.ts';
+import { create, stillNeeded } from '../ddl/create.ts';
+import type { Remote } from './trino-client.ts';
+
+const TRINO = ['url', 'catalog', 'user', 'password', 'validate'] as const;
+const RULES = {
+  known: ['max_concurrency', 'comment', 'type', ...TRINO],
+  missing: ['query_runtime_limit_in_second'],
+  hints:
+    'vcluster_type vcluster_size min_vcluster_size max_vcluster_size auto_suspend_in_second auto_resume query_resource_limit_ratio min_replicas max_replicas preload_tables'.split(
+      ' ',
+    ),
+} as const;
+
+/** The cluster that an option names, or `otherwise`. */
+export function clusterName(names: Names, written: string | undefined, otherwise: string): string {
+  return resolveSpelled(names, written ?? otherwise, 'vcluster').name;
+}
+
+type ClusterOptions = Options<(typeof RULES.known)[number]>;
+
+function trinoOf(options: ClusterOptions, old: TrinoSettings | undefined, outside: Outside): TrinoSettings {
+  const [url, password] = [old ? (options.text('url') ?? old.url) : options.required('url'), options.text('password')];
+  const address = URL.canParse(url) ? new URL(url) : undefined;
+  if (!address || !/^https?:$/.test(address.protocol) || address.username || address.password || address.search)
+    throw options.invalid('url', "is written 'http://host:port', with no user or password");
+  const [catalog, user] = [
+    old ? (options.text('catalog') ?? old.catalog) : options.required('catalog'),
+    options.text('user') ?? old?.user ?? 'penstock',
+  ];
+  if (!/^[\w-]+$/.test(catalog))
+    throw options.invalid('catalog', 'may hold only letters, digits, dashes and underscores');
+  if (!/^[!-~]+$/.test(user)) throw options.invalid('user', 'must be printable ASCII, with no space');
+  // The old password is not for another host to learn.
+  if (old?.sealed && url !== old.url && password === undefined)
+    throw options.invalid('password', 'must be given again with a new URL');
+  return {
+    url,
+    catalog,
+    user,
+    sealed: password === undefined ? old?.sealed : password ? outside.sealPassword(password) : undefined,
+  };
+}
+
+export async function withClusterOptions(
+  call: Call,
+  cluster: Cluster,
+  given: readonly Option[],
+  remote: Remote,
+  outside: Outside,
+): Promise<Cluster> {
+  const { catalog, signal } = call.transaction;
+  const options: ClusterOptions = new Options(given, RULES, call.notice);
+  const isTrino = (options.choice('type', ['LOCAL', 'TRINO']) ?? (cluster.trino ? 'TRINO' : 'LOCAL')) === 'TRINO';
+  const changed = TRINO.find((name) => options.text(name) !== undefined);
+  if (changed && !isTrino) throw options.invalid(changed, 'applies only to a vcluster of TYPE = TRINO');
+  if (isTrino && cluster.name === DEFAULT_CLUSTER.name)
+    throw options.invalid('type', 'of the default vcluster is always LOCAL');
+  if (changed) call.names(catalog).rights.requireSuperuser('say where a vcluster runs');
+  const trino = isTrino ? trinoOf(options, cluster.trino, outside) : undefined;
+  if (trino && changed && options.boolean('validate') !== false)
+    await remote.check(cluster.name, trino, catalog, signal);
+  return {
+    ...cluster,
+    trino,
+    maxConcurrency: Math.floor(options.number('max_concurrency', 1, 64) ?? cluster.maxConcurrency),
+    comment: options.text('comment') ?? cluster.comment,
+  };
+}
+
+export async function createCluster(
+  call: Call,
+  statement: CreateCluster,
+  remote: Remote,
+  outside: Outside,
+): Promise<Completion> {
+  await create(call, statement, 'vcluster', async (_, place) => {
+    const plain: Cluster = {
+      kind: 'vcluster',
+      ...place,
+      maxConcurrency: DEFAULT_CLUSTER.maxConcurrency,
+      suspended: false,
+      dependsOn: [],
+    };
+    return { object: await withClusterOptions(call, plain, statement.options, remote, outside) };
+  });
+  return { tag: 'CREATE VCLUSTER' };
+}
+
+/** What must move to the default cluster if this one is dropped. Without FORCE, nothing may. */
+export function tenantsOf(
+  catalog: Catalog,
+  cluster: Cluster,
+  force: boolean,
+): ObjectOf<'pipe' | 'dynamic table' | 'task' | 'sink'>[] {
+  if (cluster.name === DEFAULT_CLUSTER.name) throw unsupported('dropping the default vcluster');
+  const tenants = catalog
+    .all('pipe', 'dynamic table', 'task', 'sink')
+    .filter((object) => object.cluster === cluster.name);
+  if (tenants.length === 0 || force) return tenants;
+  throw stillNeeded(catalog, `drop vcluster ${cluster.name}`, tenants, 'With FORCE they move to the default vcluster.');
+}

@@ -1,0 +1,152 @@
+/**
+ * A query on Trino does not name the user's tables. Each is lent to it as one snapshot, under a name that cannot be
+ * guessed and with columns named by id. So no rename or commit can come between, and Trino's role needs no privilege.
+ */
+import { randomBytes } from 'node:crypto';
+import { present, SqlError } from '../../../parser/error.ts';
+import { displayName } from '../../../parser/quote.ts';
+import { refused } from '../../../planner/trino/typed.ts';
+import type { Publication, Snapshot } from '../../../storage/catalog/iceberg.ts';
+import type { Stored } from '../../../storage/catalog/objects.ts';
+import type { FeedPosition } from '../../../storage/catalog/positions.ts';
+import { type DataFile, liveEntries } from '../../../storage/iceberg/ledger.ts';
+import { mainLine } from '../../../storage/iceberg/metadata.ts';
+import { positionOf } from '../../../storage/transactions/snapshot.ts';
+import type { Store } from '../../../storage/transactions/store.ts';
+import type { Transaction } from '../../../storage/transactions/transaction.ts';
+import type { Scheduler } from '../../scheduler/scheduler.ts';
+import { holdSnapshot } from '../iceberg/job.ts';
+import { schemaOf, snapshotShowing } from '../iceberg/lag.ts';
+import { publishNow } from '../iceberg/maintenance.ts';
+
+export interface Loan {
+  /** In the namespace `sys`. */
+  readonly name: string;
+  /** Fails for a column whose values Trino would take otherwise. */
+  fieldName(columnId: number): string;
+  end(): void;
+}
+
+const EMPTY: Publication = {
+  kind: 'iceberg',
+  settings: { uuid: '00000000-0000-4000-8000-000000000000' },
+  location: 'file:///nowhere/',
+  sequence: 0,
+  time: 0,
+  sweptAt: 0,
+  fieldIds: {},
+  lastFieldId: 1,
+  schemas: [{ type: 'struct', 'schema-id': 0, fields: [{ id: 1, name: 'f1', required: false, type: 'int' }] }],
+  spec: [],
+  lines: [],
+  refs: [],
+  snapshots: [],
+  metadata: [{ path: 'file:///nowhere/metadata.json', time: 0 }],
+};
+
+function alone(publication: Publication, snapshot: Snapshot): Publication {
+  const schema = present(publication.schemas.find((each) => each['schema-id'] === snapshot.schemaId));
+  return {
+    ...publication,
+    schemas: [{ ...schema, fields: schema.fields.map((field) => ({ ...field, name: `f${field.id}` })) }],
+    spec: publication.spec.map((field) => ({ ...field, name: `p${field['field-id']}` })),
+    lines: [{ ...snapshot, id: snapshot.lineId, snapshotId: snapshot.id }],
+    refs: [],
+    snapshots: [snapshot],
+    metadata: publication.metadata.slice(-1),
+  };
+}
+
+export class LentTables {
+  private readonly lent = new Map<string, Publication>();
+  private readonly unbounded = new WeakMap<Publication, ReadonlySet<number>>();
+
+  constructor(
+    private readonly store: Store,
+    private readonly scheduler: Scheduler,
+  ) {}
+
+  find(name: string): Publication | undefined {
+    return this.lent.get(name);
+  }
+
+  private offer(publication: Publication): Pick<Loan, 'name' | 'end'> {
+    const name = `lent_${randomBytes(16).toString('hex')}`;
+    this.lent.set(name, publication);
+    return { name, end: () => this.lent.delete(name) };
+  }
+
+  /** One with no files, to see whether Trino's catalog is this server. */
+  lendEmpty(): Pick<Loan, 'name' | 'end'> {
+    return this.offer(EMPTY);
+  }
+
+  /** A file has no bounds for a time that is infinite, or outside the years 1 to 9999. Gives the ids of such fields. */
+  private async oddTimes(id: number, publication: Publication): Promise<ReadonlySet<number>> {
+    const known = this.unbounded.get(publication);
+    if (known) return known;
+    const times = publication.schemas
+      .flatMap(({ fields }) => fields)
+      .filter(({ type }) => /^(date|timestamp)/.test(String(type)));
+    const entries =
+      times.length > 0 ? await liveEntries((sql) => this.store.rows(sql), id, present(mainLine(publication)).id) : [];
+    const isOdd = (facts: DataFile['statistics'][number] | undefined): boolean =>
+      facts !== undefined && facts.nulls < facts.values && !(facts.lower && facts.upper);
+    const ids = new Set(
+      times
+        .map(({ id }) => id)
+        .filter((id) => entries.some((entry) => entry.content === 'data' && isOdd(entry.statistics[id]))),
+    );
+    this.unbounded.set(publication, ids);
+    return ids;
+  }
+
+  /** Publishes the table first, unless a snapshot shows it at that position already. */
+  async lend(transaction: Transaction, table: Stored, { version, seen }: FeedPosition): Promise<Loan> {
+    const { store } = this;
+    const name = transaction.catalog.fullName(table);
+    if (!table.iceberg)
+      throw new SqlError('wrong_object_type', `${name} is not an Iceberg table, so Trino cannot read it`, {
+        hint: `ALTER TABLE ${name} SET PROPERTIES ('table_format' = 'iceberg') converts it.`,
+      });
+    if (seen?.length || transaction.moment.catalog.find(table.id) !== table)
+      throw new SqlError('active_sql_transaction', `Trino cannot see this transaction's changes to ${name}`, {
+        hint: 'Commit them first.',
+      });
+    const { id } = table.iceberg;
+    const current = async (): Promise<[Publication, Snapshot] | undefined> => {
+      const publication = positionOf(store.head, id, 'iceberg');
+      const newest = publication?.snapshots.find((each) => each.id === mainLine(publication)?.snapshotId);
+      if (!publication || !newest) return undefined;
+      const isSame =
+        (store.head.lastChange.get(table.id) ?? 0) <= Math.min(version, newest.version) &&
+        newest.schemaId === schemaOf(table, publication)['schema-id'];
+      const snapshot = isSame ? newest : await snapshotShowing(transaction, table, publication, version);
+      return snapshot && [publication, snapshot];
+    };
+    const signal = transaction.signal ?? new AbortController().signal;
+    const [publication, snapshot] =
+      (await current()) ?? (await publishNow(this.scheduler, table, signal).then(current)) ?? [];
+    if (!publication || !snapshot)
+      throw new SqlError('serialization_failure', `Iceberg has no snapshot of ${name} as this transaction sees it`, {
+        hint: 'Try again in a new transaction.',
+      });
+    const odd = await this.oddTimes(id, publication);
+    const [release, offer] = [holdSnapshot(snapshot.id), this.offer(alone(publication, snapshot))];
+    return {
+      name: offer.name,
+      fieldName(columnId) {
+        const field = present(
+          schemaOf(table, publication).fields[table.columns.findIndex((column) => column.id === columnId)],
+        );
+        if (odd.has(field.id))
+          throw refused(`column ${name}.${displayName(field.name)}, which has a time outside the years 1 to 9999,`);
+        return `f${field.id}`;
+      },
+      end() {
+        offer.end();
+        release();
+      },
+    };
+  }
+}

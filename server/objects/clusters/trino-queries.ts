@@ -1,0 +1,107 @@
+/** A session's query, on Trino. */
+import { present } from '../../../parser/error.ts';
+import { printQuery } from '../../../parser/printing/printer.ts';
+import { printForTrino } from '../../../parser/printing/trino-printer.ts';
+import { signatureOf } from '../../../parser/queries/scratch-database.ts';
+import { displayName } from '../../../parser/quote.ts';
+import type { Query } from '../../../parser/tree/query.ts';
+import type { Binder } from '../../../planner/binder/binder.ts';
+import type { TrinoQuery } from '../../../planner/trino/relations.ts';
+import { inOwnOrder, wholeQuery } from '../../../planner/trino/statements.ts';
+import { refused, UNTYPED } from '../../../planner/trino/typed.ts';
+import { columnById } from '../../../storage/catalog/catalog.ts';
+import type { Cluster } from '../../../storage/catalog/objects.ts';
+import type { HeldResult, ResultStream } from '../../../storage/engine/engine.ts';
+import { currentPosition } from '../../../storage/transactions/commit-log.ts';
+import type { Store } from '../../../storage/transactions/store.ts';
+import { Transaction } from '../../../storage/transactions/transaction.ts';
+import { planRows } from '../../execution/explain.ts';
+import { requireForksGranted } from '../../execution/scans/granted-past.ts';
+import type { Activity } from '../../session/activity.ts';
+import type { Remote } from './trino-client.ts';
+
+async function planned(remote: Remote, transaction: Transaction, binder: Binder, query: Query): Promise<TrinoQuery> {
+  // A faulty query fails as it would here.
+  const columns = await binder.columnsOf(query);
+  await requireForksGranted(transaction, binder.sources);
+  const [row] = await transaction.rows("SELECT CAST(timezone('UTC', now()) AS VARCHAR) || '+00' AS now");
+  const setting = remote.setting(transaction, String(row?.now));
+  const plan = await remote.translate(
+    transaction.catalog,
+    await wholeQuery(await inOwnOrder(query), binder.sources, setting),
+    setting,
+  );
+  if (
+    plan.types.length !== columns.length ||
+    plan.types.some((type, i) => type !== UNTYPED && type !== columns[i]?.type)
+  )
+    throw refused('an expression whose type depends on its place');
+  return plan;
+}
+
+export async function explainRemote(
+  remote: Remote,
+  transaction: Transaction,
+  cluster: Cluster,
+  binder: Binder,
+  query: Query,
+): Promise<Query> {
+  const { catalog } = transaction;
+  const plan = await planned(remote, transaction, binder, query);
+  const sql = printForTrino(plan.query, {
+    scan({ slot }) {
+      const { tableId, columns } = present(plan.scans[slot]);
+      const table = catalog.stored(tableId);
+      return `SELECT ${columns.map(({ id }) => displayName(columnById(table, id).name)).join(', ')} FROM ${catalog.fullName(table)}`;
+    },
+  });
+  return planRows([`Trino, on vcluster ${cluster.name}`, sql]);
+}
+
+/** Each page passes through the engine, which gives its values the types that they would have had here. */
+export async function readRemote(
+  { store, remote }: { readonly store: Store; readonly remote: Remote },
+  transaction: Transaction,
+  cluster: Cluster,
+  binder: Binder,
+  query: Query,
+  activity: Activity | undefined,
+): Promise<ResultStream> {
+  const plan = await planned(remote, transaction, binder, query);
+  const named = await binder.columnsOf(query);
+  const columns = named.map(({ type }, i) => ({ name: `c${i}`, type }));
+  const { signal } = transaction;
+  const held = (sql: string): Promise<HeldResult> => {
+    const apart = Object.assign(new Transaction(store), { signal });
+    return apart.hold(sql).finally(() => apart.end());
+  };
+  const { columns: shape = [] } = await signatureOf(printQuery(query));
+  const onProgress = (progress: string | undefined): void => {
+    if (activity) activity.remote = progress;
+  };
+  const rows = await remote.open(transaction, cluster, plan, (table) => currentPosition(transaction, table), {
+    columns,
+    onProgress,
+  });
+  let page: HeldResult | undefined;
+  return {
+    columns: shape,
+    async next() {
+      for (;;) {
+        const chunk = await page?.next();
+        if (chunk) return chunk;
+        page?.close();
+        page = undefined;
+        const sql = await rows.next();
+        if (!sql) return undefined;
+        page = await held(sql);
+      }
+    },
+    close() {
+      page?.close();
+      page = undefined;
+      rows.close();
+      onProgress(undefined);
+    },
+  };
+}

@@ -1,0 +1,31 @@
+/** An object gives its owner's rights no more of the past than the role that defined it or handed it over could read. */
+import type { Rights } from '../../../planner/catalog/access-control.ts';
+import { isStored } from '../../../storage/catalog/catalog.ts';
+import type { CatalogObject, Kind } from '../../../storage/catalog/objects.ts';
+import type { Transaction } from '../../../storage/transactions/transaction.ts';
+
+/** Whether objects of a kind hold a statement that may read the past with their owner's rights. */
+export function runsAsOwner(kind: Kind): boolean {
+  return kind === 'view' || kind === 'task';
+}
+
+/** A grant that is yet to commit has no version, and counts from the next one. */
+function storable({ moment }: Transaction, since: number): number | undefined {
+  return Math.min(since, moment.version + 1) || undefined;
+}
+
+/** The `pastSince` of a view or a task that `author` defines to run as `owner`. */
+export function authorsPast(transaction: Transaction, author: Rights, owner: string): number | undefined {
+  return storable(transaction, author.actsAsSince(owner));
+}
+
+export function handedOver(
+  transaction: Transaction,
+  giver: Rights,
+  object: CatalogObject,
+  owner: string,
+): CatalogObject {
+  giver.requireRole(owner);
+  if (isStored(object)) return { ...object, owner, pastSince: storable(transaction, giver.readsSince(object)) };
+  return { ...object, owner, pastSince: runsAsOwner(object.kind) ? authorsPast(transaction, giver, owner) : undefined };
+}

@@ -1,0 +1,22 @@
+/** The TIME_ZONE of an object that computes with no session: a dynamic table or a task. */
+import { present } from '../../../parser/error.ts';
+import type { Options } from '../../../planner/catalog/options.ts';
+import type { Call } from '../../execution/context.ts';
+import { type Zone, zoneNamed } from '../../execution/time-zone.ts';
+
+export function zoneOption(options: Pick<Options<'time_zone'>, 'text' | 'invalid'>): Zone | undefined {
+  const text = options.text('time_zone');
+  if (text === undefined) return undefined;
+  // SET TIME ZONE reads '+08:00' as west of Greenwich, and a file format's option reads it as east.
+  const zone = /^[+-]?\d+:/.test(text) ? undefined : zoneNamed(text);
+  if (zone) return zone;
+  throw options.invalid('time_zone', "must be a name such as 'Asia/Kolkata', or hours east of Greenwich such as '5.5'");
+}
+
+/** The zone for a statement that names none. A new object takes the session's, and a replacement keeps the `old` one. */
+export function impliedZone({ setting, notice }: Call, old: Zone | undefined): Zone {
+  const own = present(zoneNamed(setting('TimeZone')));
+  if (old && old.engine !== own.engine)
+    notice(`the time zone stays ${old.postgres}, which is not this session's. TIME_ZONE = '...' changes it`);
+  return old ?? own;
+}

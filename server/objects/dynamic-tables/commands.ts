@@ -1,0 +1,270 @@
+/** Creating, replacing and altering dynamic tables. */
+
+import { present, SqlError, unsupported } from '../../../parser/error.ts';
+import { printQuery } from '../../../parser/printing/printer.ts';
+import { parseStoredExpr } from '../../../parser/queries/queries.ts';
+import { tokenize } from '../../../parser/syntax/lexer.ts';
+import { call as callOf, cast, select } from '../../../parser/tree/build.ts';
+import type { CreateDynamicTable, Option } from '../../../parser/tree/statement.ts';
+import { mapInTurn } from '../../../parser/tree/walk.ts';
+import { storedQuery } from '../../../planner/binder/binder.ts';
+import { placeOf } from '../../../planner/catalog/names.ts';
+import { Options, readDuration } from '../../../planner/catalog/options.ts';
+import { planRefresh, type RefreshPlan } from '../../../planner/incremental/refresh.ts';
+import { columnsFromQuery } from '../../../planner/writes/columns.ts';
+import { retypeHistory, retypeResults } from '../../../planner/writes/retype.ts';
+import { type Catalog, lastColumnId } from '../../../storage/catalog/catalog.ts';
+import type { Column, DynamicTable, Schedule } from '../../../storage/catalog/objects.ts';
+import { UTC } from '../../../storage/engine/engine.ts';
+import { addColumn, createTables } from '../../../storage/layout/layout.ts';
+import { DAY_MS } from '../../../storage/retention.ts';
+import { currentPosition } from '../../../storage/transactions/commit-log.ts';
+import type { Transaction } from '../../../storage/transactions/transaction.ts';
+import type { Call, Completion } from '../../execution/context.ts';
+import { runSteps } from '../../execution/run-steps.ts';
+import { engineZone } from '../../execution/time-zone.ts';
+import { clusterName } from '../clusters/commands.ts';
+import { create } from '../ddl/create.ts';
+import { impliedZone, zoneOption } from '../ddl/zone-option.ts';
+import { withFormat } from '../iceberg/properties.ts';
+import { checkSinkKeys, checkUnused, withColumns } from '../tables/columns.ts';
+import { TABLE_PROPERTIES, tableProperties } from '../tables/commands.ts';
+import { definitionBinder } from '../tables/definitions.ts';
+import { refreshTable } from './refresh-table.ts';
+import type { Refresher } from './refresher.ts';
+import { isStale, lineage } from './staleness.ts';
+
+const SHORTEST_PERIOD_MS = 100;
+const RULES = {
+  ...TABLE_PROPERTIES,
+  known: [
+    ...TABLE_PROPERTIES.known,
+    'target_lag',
+    'refresh_interval',
+    'refresh_start',
+    'refresh_mode',
+    'vcluster',
+    'time_zone',
+  ],
+} as const;
+type TableOptions = Options<(typeof RULES.known)[number]>;
+type Settings = Pick<DynamicTable, 'schedule' | 'refreshMode' | 'cluster' | 'comment' | 'retentionDays'>;
+
+async function startOf(call: Call, options: TableOptions): Promise<number | undefined> {
+  const text = options.text('refresh_start');
+  if (text === undefined) return undefined;
+  const binder = definitionBinder(call, call.transaction.catalog);
+  const query = await binder.query(select([callOf('epoch_ms', cast(await parseStoredExpr(text), 'TIMESTAMPTZ'))]));
+  const [row] = binder.sources.length > 0 ? [] : await call.transaction.rows(printQuery(query));
+  if (typeof row?.epoch_ms !== 'bigint') throw options.invalid('refresh_start', 'must be a time that reads no table');
+  return Number(row.epoch_ms);
+}
+
+async function scheduleOf(call: Call, options: TableOptions): Promise<Schedule | undefined> {
+  const [lag, interval, startAt] = [
+    options.text('target_lag'),
+    options.text('refresh_interval'),
+    await startOf(call, options),
+  ];
+  if (lag !== undefined && (interval ?? startAt) !== undefined)
+    throw options.invalid('target_lag', 'and a REFRESH clause exclude each other');
+  const text = lag ?? interval;
+  if (text === undefined) return startAt === undefined ? undefined : { kind: 'once', startAt };
+  if (text.toLowerCase() === 'none' && startAt === undefined) return { kind: 'manual' };
+  if (lag?.toLowerCase() === 'downstream') return { kind: 'downstream' };
+  const milliseconds = readDuration(text) ?? 0;
+  if (milliseconds < SHORTEST_PERIOD_MS || milliseconds > 366 * DAY_MS) {
+    throw options.invalid(
+      lag === undefined ? 'refresh_interval' : 'target_lag',
+      `must be a time from ${SHORTEST_PERIOD_MS} milliseconds to 366 days, such as '1 minute'`,
+    );
+  }
+  return lag === undefined ? { kind: 'interval', milliseconds, text, startAt } : { kind: 'lag', milliseconds, text };
+}
+
+async function settingsOf(call: Call, options: TableOptions, old: Settings): Promise<Settings> {
+  return {
+    ...tableProperties(options, old),
+    schedule: (await scheduleOf(call, options)) ?? old.schedule,
+    refreshMode: options.choice('refresh_mode', ['AUTO', 'INCREMENTAL', 'FULL']) ?? old.refreshMode,
+    cluster: clusterName(call.names(call.transaction.catalog), options.text('vcluster'), old.cluster),
+  };
+}
+
+function checkMode({ refreshMode }: Settings, { incremental }: RefreshPlan): void {
+  if (typeof incremental !== 'string' || refreshMode !== 'INCREMENTAL') return;
+  throw new SqlError('feature_not_supported', `the query cannot be refreshed incrementally: it uses ${incremental}`, {
+    hint: 'Use REFRESH_MODE = AUTO.',
+  });
+}
+
+/** A column of the same name stays the same column, so those who read it carry on. */
+async function replacing(catalog: Catalog, old: DynamicTable, fresh: DynamicTable): Promise<DynamicTable> {
+  let next = lastColumnId(old);
+  const columns = fresh.columns.map((column): Column => {
+    const known = old.columns.find(({ name }) => name === column.name);
+    if (!known) return { ...column, id: ++next };
+    return known.type === column.type ? known : { ...known, type: column.type, retyped: (known.retyped ?? 0) + 1 };
+  });
+  await mapInTurn(
+    old.columns.filter((column) => !columns.includes(column)),
+    (column) => checkUnused(catalog, old, column, 'drop or retype'),
+  );
+  const key = fresh.key.map((id) => present(columns[id - 1]).id);
+  // Changes that a stream has yet to deliver need not obey a new key.
+  const hasStream = catalog.dependents(old.id).some(({ kind }) => kind === 'stream' || kind === 'sink');
+  const replacement = {
+    ...withColumns(
+      catalog,
+      { ...fresh, columns: old.columns, droppedColumns: old.droppedColumns, lastColumnId: next },
+      columns,
+    ),
+    key: hasStream && String(key) !== String(old.key) ? [] : key,
+    suspended: old.suspended,
+  };
+  checkSinkKeys(catalog, old, replacement);
+  return replacement;
+}
+
+/** Gives the stored rows and their history the replacement's columns, and gives the table as it then is. */
+async function reshaped(transaction: Transaction, old: DynamicTable, table: DynamicTable): Promise<DynamicTable> {
+  for (const column of table.columns)
+    if (column.id > lastColumnId(old)) await transaction.run(addColumn(table, column));
+  const retypes = old.columns.flatMap((column) => {
+    const fresh = table.columns.find(({ id, type }) => id === column.id && type !== column.type);
+    return fresh ? { old: column, fresh, isUtc: transaction.timeZone === UTC } : [];
+  });
+  if (retypes.length === 0) return table;
+  const write = await transaction.newWrite(table.id, 'REFRESH');
+  write.deleted = await runSteps(transaction, retypeResults(table, retypes, write.id));
+  const kept = await mapInTurn(retypes, (retype) => runSteps(transaction, retypeHistory(table, retype)));
+  const columns = table.columns.map((column) => kept.find(({ id }) => id === column.id) ?? column);
+  transaction.define(table.id, { ...table, columns });
+  return { ...table, columns };
+}
+
+function hasSameQuery(old: DynamicTable, table: DynamicTable): boolean {
+  const essence = ({ query, columns, timeZone }: DynamicTable): string =>
+    JSON.stringify([
+      timeZone,
+      tokenize(query.text).map(({ kind, value }) => [kind, value]),
+      query.bindings.map(({ id }) => id),
+      columns.map(({ id, type }) => [id, type]),
+    ]);
+  // A name that now stands for another column makes it another query.
+  const meansTheSame = old.query.bindings.every((binding, i) =>
+    binding.columns.every(
+      ({ id, name }) => (table.query.bindings[i]?.columns.find((each) => each.name === name)?.id ?? id) === id,
+    ),
+  );
+  return essence(old) === essence(table) && meansTheSame;
+}
+
+/** A replacement is built inside the transaction, so readers see the old rows until it commits, and if it fails. */
+export async function createDynamicTable(
+  call: Call,
+  statement: CreateDynamicTable,
+  refresher: Refresher,
+): Promise<Completion> {
+  const { transaction } = call;
+  const run = { startedAt: Date.now(), trigger: 'MANUAL' as const, remoteIds: [] };
+  const options: TableOptions = new Options(statement.options, RULES, call.notice);
+  const zone = zoneOption(options);
+  const settings = await settingsOf(call, options, {
+    schedule: { kind: 'manual' },
+    refreshMode: 'AUTO',
+    cluster: call.cluster,
+  });
+  // Refused now, before any table above is refreshed for its sake.
+  placeOf(call.names(transaction.catalog), statement, 'dynamic table');
+  let upstream: DynamicTable[] = [];
+  if (!transaction.started) {
+    const binder = definitionBinder(call, transaction.catalog);
+    await binder.query(statement.query).catch(() => {});
+    upstream = lineage(
+      transaction.moment,
+      binder.sources.flatMap((source) =>
+        source.kind === 'table' && source.table.kind === 'dynamic table' ? [source.table] : [],
+      ),
+    );
+  }
+  // The tables above are first brought to one moment, unless one is suspended or this transaction has its own moment.
+  const pulled = upstream.some((table) => table.suspended) ? [] : upstream;
+  const isRemote = transaction.catalog.clusterOf(settings).trino !== undefined;
+  transaction.isStop ||= isRemote;
+  await refresher.atOneMoment(pulled, { trigger: run.trigger, signal: transaction.signal, isRemote }, async (cut) => {
+    const created = await create(call, statement, 'dynamic table', async (catalog, place, old) => {
+      const binder = definitionBinder(call, catalog, 'a dynamic table');
+      const plan = await planRefresh(binder, await binder.query(statement.query), place.id);
+      checkMode(settings, plan);
+      const columns = columnsFromQuery(await binder.declaredColumnsOf(plan.bound.query), statement.columns);
+      const key =
+        typeof plan.incremental === 'string' ? [] : plan.incremental.key.map((index) => present(columns[index]).id);
+      const { engine } = zone ?? impliedZone(call, old && engineZone(old.timeZone));
+      const fresh: DynamicTable = {
+        kind: 'dynamic table',
+        ...place,
+        ...settings,
+        suspended: false,
+        timeZone: engine === UTC ? undefined : engine,
+        materialized: statement.materialized || undefined,
+        columns,
+        key,
+        ...storedQuery(statement, binder),
+      };
+      const object = await withFormat(
+        call,
+        catalog,
+        old ? await replacing(catalog, old, fresh) : fresh,
+        statement.options,
+        old,
+      );
+      const unchanged = old !== undefined && hasSameQuery(old, object);
+      return { object: unchanged ? { ...object, query: old.query, key: old.key } : object, plan, old, unchanged };
+    });
+    if (!created || created.unchanged) return;
+    const { object, plan, old } = created;
+    if (typeof plan.incremental === 'string' && object.refreshMode === 'AUTO')
+      call.notice(`every refresh will be FULL, because the query uses ${plan.incremental}`);
+    const stale =
+      pulled.length > 0
+        ? undefined
+        : plan.sourceIds
+            .map((id) => transaction.catalog.stored(id))
+            .find((source) => source.kind === 'dynamic table' && isStale(transaction.moment, source));
+    if (stale && plan.sourceIds.length > 1) {
+      const message = `${transaction.catalog.fullName(stale)} could not be refreshed first, so the new table shows it at an earlier moment than its other sources`;
+      call.notice({ severity: 'WARNING', message, hint: 'The next refresh that includes it puts that right.' });
+    }
+    if (!old) await transaction.run(createTables(object));
+    const table = old ? await reshaped(transaction, old, object) : object;
+    const target: typeof cut.target = pulled.length > 0 ? cut.target : (source) => currentPosition(transaction, source);
+    await refreshTable(transaction, {
+      table,
+      plan,
+      target,
+      asOf: cut.time,
+      run,
+      remote: refresher.remote,
+      force: old && 'the query was replaced',
+    });
+  });
+  return { tag: statement.materialized ? 'CREATE MATERIALIZED VIEW' : 'CREATE DYNAMIC TABLE' };
+}
+
+export async function withTableOptions(
+  call: Call,
+  table: DynamicTable,
+  given: readonly Option[],
+  refresher: Refresher,
+): Promise<DynamicTable> {
+  const options: TableOptions = new Options(given, RULES, call.notice);
+  const zone = zoneOption(options);
+  if (zone && zone.engine !== (table.timeZone ?? UTC))
+    throw unsupported("changing a dynamic table's time zone with ALTER", {
+      hint: 'Use CREATE OR REPLACE with TIME_ZONE, which computes its rows again.',
+    });
+  const settings = await settingsOf(call, options, table);
+  checkMode(settings, await refresher.plan(call.transaction.catalog, table));
+  return withFormat(call, call.transaction.catalog, { ...table, ...settings }, given, table);
+}

@@ -1,0 +1,188 @@
+/** One refresh of one dynamic table, inside a transaction that holds its lock. */
+
+import { present } from '../../../parser/error.ts';
+import type { Pruning } from '../../../parser/printing/rare-branches.ts';
+import { namingOverflow } from '../../../planner/expressions/overflow.ts';
+import type { RefreshRun } from '../../../planner/incremental/operator.ts';
+import {
+  dropState,
+  fullRefresh,
+  type Incremental,
+  incrementalRefresh,
+  type RefreshPlan,
+} from '../../../planner/incremental/refresh.ts';
+import type { DynamicTable, Stored } from '../../../storage/catalog/objects.ts';
+import type { Costs, FeedPosition } from '../../../storage/catalog/positions.ts';
+import { UTC } from '../../../storage/engine/engine.ts';
+import type { ChangeWindow } from '../../../storage/layout/feed.ts';
+import { liveTable } from '../../../storage/layout/layout.ts';
+import { type Run, recordRun } from '../../../storage/records/runs.ts';
+import { isExpired, readWindow } from '../../../storage/transactions/commit-log.ts';
+import { positionOf } from '../../../storage/transactions/snapshot.ts';
+import type { Transaction } from '../../../storage/transactions/transaction.ts';
+import { runSteps } from '../../execution/run-steps.ts';
+import type { Remote } from '../clusters/trino-client.ts';
+import { afterFull, afterIncremental, afterLight, FEW_ROWS, whyFullIsQuicker } from './costs.ts';
+import { fetchParts } from './trino-refresh.ts';
+
+export interface RefreshRequest {
+  readonly table: DynamicTable;
+  readonly plan: RefreshPlan;
+  /** The point of each source's feed to bring the table to, and the time that those stand for. */
+  readonly target: (source: Stored) => FeedPosition;
+  readonly asOf: number;
+  /** `remoteIds` is filled as it goes. */
+  readonly run: Pick<Run, 'startedAt' | 'trigger'> & { readonly remoteIds: string[] };
+  readonly remote: Remote;
+  /** A reason to refresh in full and to trust nothing of what the table holds. */
+  readonly force?: string;
+  /** For an incremental refresh, whose time goes largely into planning. */
+  readonly prune?: Pruning;
+}
+
+const SMALL_TABLE = 250_000;
+/** Sizes only steer the form of the SQL, so they are counted again just now and then. */
+const SIZES_LAST_MS = 30_000;
+const knownSizes = new WeakMap<Incremental, { at: number; small: Set<string> }>();
+
+async function countRows(transaction: Transaction, tables: readonly string[]): Promise<number[]> {
+  const [row = {}] =
+    tables.length > 0
+      ? await transaction.rows(
+          `SELECT ${tables.map((table, i) => `(SELECT count(*) FROM ${table}) AS n${i}`).join(', ')}`,
+        )
+      : [];
+  return tables.map((_, i) => Number(row[`n${i}`]));
+}
+
+async function smallTables(
+  transaction: Transaction,
+  table: DynamicTable,
+  incremental: Incremental,
+): Promise<Set<string>> {
+  const known = knownSizes.get(incremental);
+  if (known && Date.now() - known.at < SIZES_LAST_MS) return known.small;
+  const tables = [liveTable(table), ...incremental.states.map((state) => state.table)];
+  const sizes = await countRows(transaction, tables);
+  const small = new Set(tables.filter((_, i) => Number(sizes[i]) < SMALL_TABLE));
+  knownSizes.set(incremental, { at: Date.now(), small });
+  return small;
+}
+
+async function readSources(transaction: Transaction, { table, plan, target, force }: RefreshRequest) {
+  const position = positionOf(transaction.moment, table.id, 'refresh');
+  const sources: Record<number, FeedPosition> = {};
+  const windows = new Map<number, ChangeWindow>();
+  let expired: Stored | undefined;
+  let changedRows = 0;
+  for (const source of plan.sourceIds.map((id) => transaction.catalog.stored(id))) {
+    const [from, wanted] = [position?.sources[source.id], target(source)];
+    const to = from && from.version > wanted.version ? from : wanted;
+    if (from && isExpired(transaction, source, from)) expired = source;
+    const window = await readWindow(transaction, { table: source, from: force ? undefined : from, to });
+    sources[source.id] = to;
+    windows.set(source.id, window);
+    changedRows += (window.changed?.inserted ?? 0) + (window.changed?.deleted ?? 0);
+  }
+  return { position, sources, windows, expired, changedRows };
+}
+
+/** The incremental plan that a table's next refresh would follow, if it has one. */
+export function planInUse(
+  { refreshMode }: DynamicTable,
+  { incremental }: RefreshPlan,
+  costs: Costs | undefined,
+): Incremental | undefined {
+  if (refreshMode === 'FULL' || typeof incremental === 'string') return undefined;
+  // Leaving the light plan costs a FULL refresh, which only AUTO may choose.
+  return (refreshMode === 'AUTO' && !costs?.outgrewLight && incremental.light) || incremental;
+}
+
+/** Returns what it did. For NO_DATA it has written nothing, not even a line of history. */
+export async function refreshTable(
+  transaction: Transaction,
+  request: RefreshRequest,
+): Promise<'FULL' | 'INCREMENTAL' | 'NO_DATA'> {
+  const { table, plan, asOf, force } = request;
+  transaction.timeZone = table.timeZone ?? UTC;
+  const { position, sources, windows, expired, changedRows } = await readSources(transaction, request);
+  if (position && changedRows === 0 && !expired && !plan.volatile && !position.volatile && !force) return 'NO_DATA';
+
+  const possible = planInUse(table, plan, force ? undefined : position?.costs);
+  const countSources = async (): Promise<number> =>
+    (
+      await countRows(
+        transaction,
+        plan.sourceIds.map((id) => liveTable({ id })),
+      )
+    ).reduce((sum, n) => sum + n, 0);
+  const known = force ? undefined : position?.costs;
+  const quicker =
+    possible && table.refreshMode === 'AUTO' ? await whyFullIsQuicker(known, changedRows, countSources) : undefined;
+  // A refresh that is FULL to save time builds no state tables. The next incremental one must build them first.
+  const incremental = quicker && (possible?.states.length || plan.volatile) ? undefined : possible;
+  const whyFull = (): string | undefined => {
+    if (typeof plan.incremental === 'string') return `the query uses ${plan.incremental}`;
+    if (!position) return 'first refresh';
+    if (!possible) return 'REFRESH_MODE is FULL';
+    if (expired) return `the history of ${transaction.catalog.fullName(expired)} has expired`;
+    return quicker ?? (position.state === possible.signature ? undefined : 'its state had to be built again');
+  };
+  const reason = force ?? whyFull();
+
+  const small = reason ? undefined : await smallTables(transaction, table, present(incremental));
+  const write = await transaction.newWrite(table.id, 'REFRESH');
+  const [start, cluster] = [performance.now(), transaction.catalog.clusterOf(table)];
+  const run: RefreshRun = {
+    fetched:
+      reason && cluster.trino
+        ? await fetchParts(request.remote, transaction, {
+            cluster,
+            plan,
+            incremental,
+            sources,
+            asOf,
+            ids: request.run.remoteIds,
+          })
+        : undefined,
+    writeId: write.id,
+    tempName: transaction.tempName,
+    window: (id) => present(windows.get(id)),
+    clock: { now: asOf, before: position?.asOf ?? asOf },
+    isSmall: (name) => small?.has(name) ?? false,
+  };
+  if (reason && position?.state) await runSteps(transaction, dropState(table.id));
+  const applied = await runSteps(
+    transaction,
+    reason ? fullRefresh(table, plan, incremental, !force, run) : incrementalRefresh(table, present(incremental), run),
+    reason ? undefined : request.prune,
+  ).catch(namingOverflow(plan.bound.computations));
+  const took = performance.now() - start;
+  Object.assign(write, applied);
+  if (possible && (reason || changedRows >= FEW_ROWS)) knownSizes.delete(possible);
+
+  let costs = reason
+    ? possible && afterFull(known, took, await countSources(), !incremental?.states.length)
+    : known && afterIncremental(known, took, changedRows);
+  if (costs && !reason && incremental !== plan.incremental) costs = await afterLight(costs, countSources);
+  transaction.setPosition(table.id, {
+    kind: 'refresh',
+    sources,
+    asOf,
+    state: incremental?.signature,
+    volatile: plan.volatile || undefined,
+    costs,
+  });
+  const mode = reason ? 'FULL' : 'INCREMENTAL';
+  const change =
+    changedRows === 0 ? 'time passed' : `${changedRows} source ${changedRows === 1 ? 'row' : 'rows'} changed`;
+  recordRun(transaction, {
+    objectId: table.id,
+    ...request.run,
+    cluster: cluster.name,
+    mode,
+    reason: reason ?? change,
+    ...applied,
+  });
+  return mode;
+}

@@ -1,0 +1,187 @@
+/**
+ * Refreshes chains of dynamic tables. A run pins one version and queues a step on every table involved, all at once.
+ * Each table takes its steps in that order, and reads each upstream table as of the commit that brought it to the
+ * same version. So a diamond sees one moment, and no table ever waits for one below it.
+ */
+
+import { explain, failedWith, SqlError } from '../../../parser/error.ts';
+import { type Pruning, prunedFirst, unpruned } from '../../../parser/printing/rare-branches.ts';
+import { Diverged } from '../../../planner/incremental/apply.ts';
+import { planRefresh, type RefreshPlan } from '../../../planner/incremental/refresh.ts';
+import type { Catalog } from '../../../storage/catalog/catalog.ts';
+import type { DynamicTable, Stored } from '../../../storage/catalog/objects.ts';
+import type { FeedPosition } from '../../../storage/catalog/positions.ts';
+import { type Run, recordRun, type Trigger } from '../../../storage/records/runs.ts';
+import type { Store } from '../../../storage/transactions/store.ts';
+import { transact } from '../../../storage/transactions/transaction.ts';
+import { binderFor } from '../../execution/binding.ts';
+import { whenAborted } from '../../when-aborted.ts';
+import type { Remote } from '../clusters/trino-client.ts';
+import { refreshTable } from './refresh-table.ts';
+import { isBehind, isSuspended, upstreamOf } from './staleness.ts';
+
+/** One moment of the base tables, and of each dynamic table that has been brought to it. */
+export interface Cut {
+  readonly time: number;
+  target(source: Stored): FeedPosition;
+}
+
+export interface Activity {
+  readonly running: boolean;
+  readonly error?: string;
+}
+
+export class Refresher {
+  private readonly plans = new WeakMap<DynamicTable, { readonly plan: RefreshPlan; readonly catalog: Catalog }>();
+  /** By table, the end of its queue of steps. */
+  private readonly queues = new Map<number, Promise<unknown>>();
+  /** By table, the step under way. A scheduled one can be stopped. */
+  private readonly running = new Map<number, AbortController | undefined>();
+  /** By table, why its last refresh failed, whoever asked for it. */
+  private readonly errors = new Map<number, string>();
+
+  constructor(
+    private readonly store: Store,
+    readonly remote: Remote,
+  ) {
+    store.on('redefining', (id) =>
+      this.running.get(id)?.abort(new SqlError('query_canceled', 'it gave way to a change of its definition')),
+    );
+  }
+
+  activity(id: number): Activity {
+    return { running: this.running.has(id), error: this.errors.get(id) };
+  }
+
+  /** A plan outlasts changes to the catalog, but its owner's rights may not. Binding checks them. */
+  async plan(catalog: Catalog, table: DynamicTable): Promise<RefreshPlan> {
+    const known = this.plans.get(table);
+    if (known?.catalog === catalog) return known.plan;
+    const binder = binderFor(catalog, table.owner);
+    const query = await binder.stored(table);
+    const plan = known?.plan ?? (await planRefresh(binder, query, table.id, table.columns));
+    this.plans.set(table, { plan, catalog });
+    return plan;
+  }
+
+  /** Brings a table up to this moment; with `pull`, the tables above it first. */
+  async refresh(table: DynamicTable, trigger: Trigger, pull: boolean, signal?: AbortSignal): Promise<void> {
+    const tables = [...(pull ? upstreamOf(this.store.head, table) : []), table];
+    await this.atOneMoment(tables, { trigger, signal, wanted: table }, async () => {});
+  }
+
+  /** Brings tables, given upstream first, to this moment, and keeps that moment readable while `then` runs. */
+  async atOneMoment<T>(
+    tables: readonly DynamicTable[],
+    how: { trigger: Trigger; signal?: AbortSignal; wanted?: DynamicTable; isRemote?: boolean },
+    then: (cut: Cut) => Promise<T>,
+  ): Promise<T> {
+    const { head } = this.store;
+    const isStop = how.isRemote || tables.some((table) => head.catalog.clusterOf(table).trino);
+    const unpins = [this.store.pin(head.version, isStop)];
+    const versions = new Map<number, number>();
+    const cut: Cut = { time: Date.now(), target: (source) => ({ version: versions.get(source.id) ?? head.version }) };
+    const steps = new Map<number, Promise<void>>();
+    for (const table of tables) {
+      const above = upstreamOf(head, table).map(({ id }) => steps.get(id));
+      const step = Promise.all([this.queues.get(table.id), ...above]).then(async () => {
+        versions.set(
+          table.id,
+          await this.step(table, cut, how.trigger, table === how.wanted, how.signal).catch((error: unknown) => {
+            if (table === how.wanted || !(error instanceof SqlError) || how.signal?.aborted) throw error;
+            throw new SqlError(
+              error.condition,
+              `upstream dynamic table ${head.catalog.fullName(table)} failed to refresh: ${error.message}`,
+              { ...error.fields, at: undefined },
+            );
+          }),
+        );
+        if (isStop) unpins.push(this.store.pin(cut.target(table).version, true));
+      });
+      steps.set(table.id, step);
+      const end: Promise<unknown> = Promise.allSettled([this.queues.get(table.id), step]).then(
+        () => this.queues.get(table.id) === end && this.queues.delete(table.id),
+      );
+      this.queues.set(table.id, end);
+    }
+    const settled = Promise.allSettled(steps.values());
+    try {
+      await whenAborted(how.signal, Promise.all(steps.values()));
+      return await then(cut);
+    } finally {
+      void settled.then(() => unpins.map((unpin) => unpin()));
+    }
+  }
+
+  /** Returns a version at which the table stands for the cut. */
+  private async step(
+    pinned: DynamicTable,
+    cut: Cut,
+    trigger: Trigger,
+    recordIdle: boolean,
+    cancel?: AbortSignal,
+  ): Promise<number> {
+    const { store } = this;
+    const givingWay = trigger === 'MANUAL' ? undefined : new AbortController();
+    const stop = (): void => givingWay?.abort(cancel?.reason);
+    const signal = givingWay?.signal ?? cancel;
+    const objectId = pinned.id;
+    const run = { startedAt: Date.now(), trigger, remoteIds: [], cluster: pinned.cluster };
+    const attempt = (prune: Pruning, force?: string) =>
+      transact(store, signal, async (transaction) => {
+        await transaction.prepare(() => ({ locks: [{ id: objectId, mode: 'exclusive' }] }));
+        const table = transaction.catalog.find(objectId);
+        if (table?.kind !== 'dynamic table')
+          throw new SqlError('undefined_table', `dynamic table "${pinned.name}" was dropped`);
+        if (isSuspended(transaction.moment, table) && trigger !== 'MANUAL')
+          throw new SqlError('object_not_in_prerequisite_state', 'it is suspended');
+        const plan = await this.plan(transaction.catalog, table);
+        const mode = await refreshTable(transaction, {
+          table,
+          plan,
+          target: cut.target,
+          asOf: cut.time,
+          run,
+          force,
+          prune,
+          remote: this.remote,
+        });
+        if (mode === 'NO_DATA' && recordIdle)
+          recordRun(transaction, { objectId, ...run, mode, reason: 'no source changed' });
+      });
+    try {
+      if (!recordIdle && !isBehind(store.head, pinned)) return store.head.version;
+      cancel?.throwIfAborted();
+      cancel?.addEventListener('abort', stop);
+      this.running.set(objectId, givingWay);
+      const { version } = await prunedFirst(attempt).catch((error: unknown) => {
+        if (!(error instanceof Diverged)) throw error;
+        return attempt(unpruned, 'the table no longer matched its sources');
+      });
+      this.errors.delete(objectId);
+      return version;
+    } catch (error) {
+      if (
+        !cancel?.aborted &&
+        !signal?.aborted &&
+        !failedWith(error, 'undefined_table', 'object_not_in_prerequisite_state')
+      )
+        await this.recordFailure({ objectId, ...run, error: explain(error) });
+      throw error;
+    } finally {
+      cancel?.removeEventListener('abort', stop);
+      this.running.delete(objectId);
+    }
+  }
+
+  private async recordFailure(run: Run & { error: string }): Promise<void> {
+    this.errors.set(run.objectId, run.error);
+    // If even this cannot be stored, the refresh's own error is the one to report.
+    await Promise.allSettled([
+      transact(this.store, undefined, async (transaction) => {
+        await transaction.prepare(() => ({ locks: [] }));
+        recordRun(transaction, run);
+      }),
+    ]);
+  }
+}

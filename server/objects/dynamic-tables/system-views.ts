@@ -1,0 +1,156 @@
+/** The `sys` views of dynamic tables, their refreshes, and clusters. */
+
+import { quoteText } from '../../../parser/quote.ts';
+import { DATABASE } from '../../../storage/catalog/catalog.ts';
+import type { DynamicTable } from '../../../storage/catalog/objects.ts';
+import { META } from '../../../storage/layout/layout.ts';
+import { engineZone } from '../../execution/time-zone.ts';
+import {
+  listView,
+  NAME,
+  type Observed,
+  PROVENANCE,
+  rowsOf,
+  rowsOfOwners,
+  SCHEMA_NAME,
+  storedView,
+  timeOf,
+  visible,
+} from '../system-view.ts';
+import { currentUntil, heldBackBy, isStale, upstreamOf } from './staleness.ts';
+
+function lagOf(table: DynamicTable, { moment }: Observed): number {
+  const now = Date.now();
+  return now - (currentUntil(moment, table) ?? now);
+}
+
+/** What keeps it from refreshing: a suspended cluster, or a table above it that is suspended, failing or never refreshed. */
+function holderOf(table: DynamicTable, { catalog, moment, activity }: Observed): string | undefined {
+  const cluster = catalog.clusterOf(table);
+  // A table on its own clock pulls nothing along.
+  const isUnattended = (each: DynamicTable): boolean =>
+    table.schedule.kind === 'interval' &&
+    ['manual', 'downstream'].includes(each.schedule.kind) &&
+    ![...catalog.allDependents(each.id)].some(
+      (other) => other.kind === 'dynamic table' && other.schedule.kind === 'lag',
+    );
+  const above =
+    heldBackBy(moment, table) ??
+    upstreamOf(moment, table).find((each) => (activity(each.id).error || isUnattended(each)) && isStale(moment, each));
+  return cluster.suspended ? `vcluster ${cluster.name}` : above && `dynamic table ${catalog.fullName(above)}`;
+}
+
+/** An error can quote a value from a source, which a reader of the table may have no right to. */
+const WITHHELD = 'only its owner can see this error';
+
+function errorOf(table: DynamicTable, { activity, job, moment, rights }: Observed): string | undefined {
+  const error = isStale(moment, table) ? (activity(table.id).error ?? job(table.id)?.error) : undefined;
+  return error && (rights.owns(table) ? error : WITHHELD);
+}
+
+function stateOf(table: DynamicTable, observed: Observed): string {
+  if (table.suspended) return 'SUSPENDED';
+  if (!isStale(observed.moment, table)) return 'IDLE';
+  const { running, error } = observed.activity(table.id);
+  return holderOf(table, observed) ? 'BLOCKED' : error ? 'FAILING' : running ? 'REFRESHING' : 'PENDING';
+}
+
+export const vclusters = listView((observed) => visible(observed, 'vcluster'), {
+  name: NAME,
+  state: ['VARCHAR', (cluster) => (cluster.suspended ? 'SUSPENDED' : 'RUNNING')],
+  max_concurrency: ['INTEGER', (cluster) => cluster.maxConcurrency],
+  running_jobs: [
+    'INTEGER',
+    ({ name }, { catalog, job }) =>
+      catalog
+        .all('pipe', 'dynamic table', 'task', 'sink')
+        .filter((each) => each.cluster === name && job(each.id)?.running).length,
+  ],
+  type: ['VARCHAR', ({ trino }) => (trino ? 'TRINO' : 'LOCAL')],
+  url: ['VARCHAR', ({ trino }) => trino?.url],
+  catalog: ['VARCHAR', ({ trino }) => trino?.catalog],
+  user_name: ['VARCHAR', ({ trino }) => trino?.user],
+  catalog_file: [
+    'VARCHAR',
+    ({ trino }, { rights, catalog, catalogFile }) =>
+      trino && rights.isSuperuser ? catalogFile(catalog, trino.catalog) : null,
+  ],
+  ...PROVENANCE,
+});
+
+export const dynamicTables = listView((observed) => visible(observed, 'dynamic table'), {
+  schema_name: SCHEMA_NAME,
+  name: NAME,
+  target_lag: [
+    'VARCHAR',
+    ({ schedule }) => (schedule.kind === 'lag' ? schedule.text : schedule.kind === 'downstream' ? 'DOWNSTREAM' : null),
+  ],
+  refresh_interval: ['VARCHAR', ({ schedule }) => (schedule.kind === 'interval' ? schedule.text : null)],
+  refresh_mode: ['VARCHAR', (table) => table.refreshMode],
+  virtual_cluster: ['VARCHAR', (table) => table.cluster],
+  is_suspended: ['BOOLEAN', (table) => table.suspended],
+  state: ['VARCHAR', stateOf],
+  data_as_of: ['TIMESTAMPTZ', (table, observed) => timeOf(Date.now() - lagOf(table, observed))],
+  lag: ['INTERVAL', (table, observed) => `${lagOf(table, observed)} milliseconds`],
+  within_target_lag: [
+    'BOOLEAN',
+    (table, observed) => (table.schedule.kind === 'lag' ? lagOf(table, observed) <= table.schedule.milliseconds : null),
+  ],
+  next_run: [
+    'TIMESTAMPTZ',
+    (table, { job, moment }) => (isStale(moment, table) ? timeOf(job(table.id)?.nextRun) : null),
+  ],
+  held_back_by: ['VARCHAR', holderOf],
+  last_error: ['VARCHAR', errorOf],
+  target_lag_seconds: ['DOUBLE', ({ schedule }) => (schedule.kind === 'lag' ? schedule.milliseconds / 1000 : null)],
+  query: ['VARCHAR', (table) => table.query.text],
+  time_zone: ['VARCHAR', (table) => engineZone(table.timeZone).postgres],
+  ...PROVENANCE,
+});
+
+function sourceTables(table: DynamicTable, { catalog }: Observed): string {
+  return JSON.stringify(
+    catalog
+      .sources(table)
+      .map((source) => ({ workspace: DATABASE, schema: catalog.schemaName(source), table_name: source.name })),
+  );
+}
+
+/** Singdata's columns, in its order, and then ours. */
+export const refreshHistory = storedView(
+  {
+    workspace_name: ['VARCHAR', quoteText(DATABASE)],
+    schema_name: ['VARCHAR', 'schema_name'],
+    name: ['VARCHAR', 'name'],
+    virtual_cluster: ['VARCHAR', 'coalesce(cluster, cluster_now)'],
+    start_time: ['TIMESTAMPTZ', 'start_time'],
+    end_time: ['TIMESTAMPTZ', 'end_time'],
+    duration: ['INTERVAL', 'end_time - start_time'],
+    state: ['VARCHAR', "CASE WHEN error IS NULL THEN 'SUCCEED' ELSE 'FAILED' END"],
+    refresh_trigger: ['VARCHAR', 'trigger'],
+    suspended_reason: ['VARCHAR', 'NULL'],
+    refresh_mode: ['VARCHAR', 'mode'],
+    error_message: ['VARCHAR', `CASE WHEN is_own THEN error WHEN error IS NOT NULL THEN '${WITHHELD}' END`],
+    source_tables: ['MAP(VARCHAR, VARCHAR)[]', 'sources'],
+    stats: ['MAP(VARCHAR, VARCHAR)', "MAP {'rows_inserted': inserted, 'rows_deleted': deleted}"],
+    completion_target: ['VARCHAR', 'NULL'],
+    job_id: ['VARCHAR', 'run_id'],
+    refresh_mode_reason: ['VARCHAR', 'reason'],
+    trino_query_id: ['VARCHAR', 'remote_ids'],
+  },
+  (observed) => {
+    const tables = rowsOf(
+      visible(observed, 'dynamic table'),
+      {
+        object_id: ['BIGINT', (table) => table.id],
+        schema_name: SCHEMA_NAME,
+        name: NAME,
+        cluster_now: ['VARCHAR', (table) => table.cluster],
+        sources: ['JSON', sourceTables],
+        is_own: ['BOOLEAN', (table) => observed.rights.owns(table)],
+      },
+      observed,
+    );
+    return `${rowsOfOwners(META.runs, 'object_id', visible(observed, 'dynamic table'))} JOIN (${tables}) USING (object_id)`;
+  },
+);

@@ -1,0 +1,60 @@
+/** The part of a FULL refresh that runs on Trino. Its rows wait in temporary tables, from which the refresh goes on as any other. */
+import { present } from '../../../parser/error.ts';
+import { emptyRows } from '../../../parser/printing/printer.ts';
+import { describe } from '../../../parser/queries/scratch-database.ts';
+import { mapInTurn } from '../../../parser/tree/walk.ts';
+import { shapeOf } from '../../../planner/incremental/compile.ts';
+import type { State } from '../../../planner/incremental/operator.ts';
+import type { Incremental, RefreshPlan } from '../../../planner/incremental/refresh.ts';
+import { remoteParts, wholeQuery } from '../../../planner/trino/statements.ts';
+import type { Cluster } from '../../../storage/catalog/objects.ts';
+import type { FeedPosition } from '../../../storage/catalog/positions.ts';
+import type { Transaction } from '../../../storage/transactions/transaction.ts';
+import type { Remote } from '../clusters/trino-client.ts';
+
+export interface RemoteRefresh {
+  readonly cluster: Cluster;
+  readonly plan: RefreshPlan;
+  readonly incremental?: Incremental;
+  /** By table id, the position to read. */
+  readonly sources: Readonly<Record<number, FeedPosition>>;
+  readonly asOf: number;
+  /** Takes the id of each query, even of one that fails. */
+  readonly ids: string[];
+}
+
+export async function fetchParts(
+  remote: Remote,
+  transaction: Transaction,
+  { cluster, plan, incremental, sources, asOf, ids }: RemoteRefresh,
+): Promise<Map<State | 'result', string>> {
+  const setting = remote.setting(transaction, asOf);
+  const parts = incremental
+    ? remoteParts(incremental.root)
+    : new Map([['result' as const, await wholeQuery(plan.bound.query, plan.bound.sources, setting)]]);
+  // All are translated first, so that a refusal costs no work there.
+  const queries = await mapInTurn([...parts], async ([part, wanted]) => ({
+    part,
+    wanted,
+    query: await remote.translate(transaction.catalog, wanted, setting),
+  }));
+  const fetched = new Map<State | 'result', string>();
+  for (const { part, wanted, query } of queries) {
+    const types = part === 'result' ? plan.columns : await describe(shapeOf(part.definition));
+    const [columns, temp] = [
+      wanted.columns.map((name, i) => ({ name, type: present(types[i]).type })),
+      transaction.tempName(),
+    ];
+    await transaction.run(`CREATE TEMP TABLE ${temp} AS ${emptyRows(columns)}`);
+    const rows = await remote.open(transaction, cluster, query, ({ id }) => present(sources[id]), { columns });
+    try {
+      for (let sql = await rows.next(); sql; sql = await rows.next())
+        await transaction.run(`INSERT INTO ${temp} ${sql}`);
+    } finally {
+      ids.push(...[rows.id() ?? []].flat());
+      rows.close();
+    }
+    fetched.set(part, `FROM ${temp}`);
+  }
+  return fetched;
+}

@@ -1,0 +1,80 @@
+/** The functions that are answered outside the database, for one statement. It remembers their answers across attempts. */
+import { setMaxListeners } from 'node:events';
+import pLimit from 'p-limit';
+import { present, SqlError } from '../../../parser/error.ts';
+import type { Call } from '../../../parser/tree/query.ts';
+import { lookUp, type Names } from '../../../planner/catalog/names.ts';
+import type { Callee } from '../../../planner/relations/sources.ts';
+import type { Catalog } from '../../../storage/catalog/catalog.ts';
+import type { Outside } from '../../../storage/connectors/connectors.ts';
+import { inGroupsOf } from '../../../storage/connectors/queues/queue.ts';
+import type { Store } from '../../../storage/transactions/store.ts';
+import { aiComplete } from '../../execution/calls/ai-complete.ts';
+import type { Answerer } from '../../execution/calls/answerer.ts';
+import { presignedUrl } from '../../execution/calls/volume-files.ts';
+import { externalFunction } from './external-function.ts';
+
+export const BUILT_IN = new Map([
+  ['ai_complete', aiComplete],
+  ['get_presigned_url', presignedUrl],
+]);
+
+/** Each connection has its own, lower limit. This one keeps the requests that wait for it few. */
+const MOST_AT_ONCE = 256;
+
+const functionNames = new WeakMap<Catalog, ReadonlySet<string>>();
+
+function isFunctionName(catalog: Catalog, name: string): boolean {
+  const names = functionNames.get(catalog) ?? new Set(catalog.all('function').map((each) => each.name));
+  functionNames.set(catalog, names);
+  return names.has(name);
+}
+
+export class Callees {
+  /** By function, and then by arguments. */
+  private readonly known = new Map<string, Map<string, string>>();
+
+  constructor(
+    private readonly store: Store,
+    private readonly outside: Outside,
+  ) {}
+
+  /** The first failure stops the requests that are still under way. */
+  private remembering(key: string, { returns, argumentsOf, batchSize, ask }: Answerer): Callee {
+    const known = this.known.get(key) ?? new Map<string, string>();
+    this.known.set(key, known);
+    const answer: Callee['answer'] = async (questions, signal) => {
+      const stop = new AbortController();
+      const either = AbortSignal.any([signal, stop.signal]);
+      setMaxListeners(0, either);
+      const batches = inGroupsOf(
+        batchSize,
+        questions.filter((each) => !known.has(each)),
+      );
+      await pLimit(MOST_AT_ONCE)
+        .map(batches, async (batch) => {
+          either.throwIfAborted();
+          const results = await ask(batch, either);
+          for (const [i, question] of batch.entries()) known.set(question, present(results[i]));
+        })
+        .finally(() => stop.abort(new SqlError('query_canceled', 'another call has failed')));
+      return questions.map((each) => present(known.get(each)));
+    };
+    return { returns, argumentsOf, answer };
+  }
+
+  /** Undefined for a call of any other function. */
+  find(names: Names, call: Call): Callee | undefined {
+    const builtIn = BUILT_IN.get(call.name);
+    if (builtIn) return this.remembering(call.name, builtIn(names, this.outside));
+    if (!isFunctionName(names.catalog, call.name)) return undefined;
+    const schema = call.isQualified && call.args[0]?.kind === 'column' ? call.args[0].path : [];
+    const found = lookUp(names, { path: [...schema, call.name], at: call.at }, 'function');
+    if (found?.kind !== 'function') return undefined;
+    names.rights.require(found, 'EXECUTE', call.at);
+    return this.remembering(
+      `${found.id} ${found.createdAt}`,
+      externalFunction(names.catalog, found, this.outside, this.store),
+    );
+  }
+}

@@ -1,0 +1,61 @@
+/** CREATE EXTERNAL FUNCTION. */
+
+import { SqlError } from '../../../parser/error.ts';
+import { functionTraits } from '../../../parser/queries/scratch-database.ts';
+import type { CreateFunction } from '../../../parser/statements/automation.ts';
+import { resolve } from '../../../planner/catalog/names.ts';
+import { Options } from '../../../planner/catalog/options.ts';
+import { isRewritten } from '../../../planner/postgres/meaning.ts';
+import type { Call, Completion } from '../../execution/context.ts';
+import { create } from '../ddl/create.ts';
+import { BUILT_IN } from './callees.ts';
+
+const DEFAULT_BATCH_SIZE = 100;
+
+export async function createFunction(call: Call, statement: CreateFunction): Promise<Completion> {
+  const options = new Options(
+    statement.options,
+    { known: ['batch_size', 'comment'], aliases: { max_batch_rows: 'batch_size' } },
+    call.notice,
+  );
+  const { parameters, returns } = statement;
+  const { names: builtIns } = await functionTraits();
+  await create(call, statement, 'function', (catalog, place) => {
+    const { name } = place;
+    // It would be sent the arguments of whoever meant the built-in one.
+    if (builtIns.has(name) || isRewritten(name) || BUILT_IN.has(name) || name !== name.toLowerCase())
+      throw new SqlError('reserved_name', `a function cannot be called "${name}"`, {
+        at: statement.name.at,
+        hint: 'Choose a name in lower case that no built-in function has.',
+      });
+    const names = call.names(catalog);
+    const connection = names.rights.require(resolve(names, statement.connection, 'connection'), 'USAGE');
+    const base = connection.endpoint.settings.base_url;
+    if (base === undefined)
+      throw new SqlError('wrong_object_type', `connection ${connection.name} is not an API connection`);
+    // The connection's key goes only to its own URL.
+    const path = (
+      `${statement.path}/`.startsWith(`${base}/`) ? statement.path.slice(base.length) : statement.path
+    ).replace(/^\/+/, '');
+    if (/:\/\/|[\s#]/.test(path) || !new URL(`${base}/${path}`).href.startsWith(new URL(`${base}/`).href))
+      throw new SqlError(
+        'invalid_parameter_value',
+        `the function's path must lie under the BASE_URL of connection ${connection.name}`,
+      );
+    const batchSize = Math.floor(options.number('batch_size', 1, 100_000) ?? DEFAULT_BATCH_SIZE);
+    return {
+      object: {
+        kind: 'function',
+        ...place,
+        comment: options.text('comment'),
+        parameters,
+        returns,
+        path,
+        batchSize,
+        connectionId: connection.id,
+        dependsOn: [connection.id],
+      } as const,
+    };
+  });
+  return { tag: 'CREATE FUNCTION' };
+}

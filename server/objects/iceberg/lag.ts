@@ -1,0 +1,84 @@
+/** What a table's Iceberg form lacks. */
+
+import { fileLayout } from '../../../planner/iceberg/schema.ts';
+import type { Line, Publication, Schema, Snapshot } from '../../../storage/catalog/iceberg.ts';
+import type { Stored } from '../../../storage/catalog/objects.ts';
+import { fitsPresentColumns } from '../../../storage/layout/past-values.ts';
+import { isExpired, readWindow } from '../../../storage/transactions/commit-log.ts';
+import { horizonOf, type Moment } from '../../../storage/transactions/snapshot.ts';
+import type { Transaction } from '../../../storage/transactions/transaction.ts';
+
+/** What a ref should show: a table or its fork, at `version` or else as it is now. */
+export interface Goal {
+  readonly branchId: number;
+  readonly name: string;
+  readonly tableId: number;
+  readonly version?: number;
+}
+
+/** Readers give a branch the table's present schema, so one whose values may not fit that can have no ref. */
+export function branchGoals({ catalog }: Moment, table: Stored): Goal[] {
+  return (table.kind === 'table' ? catalog.all('branch') : []).flatMap(({ id, name, base }) => {
+    const fork = catalog.fork(id, table.id);
+    if (!fork && !fitsPresentColumns(table, base)) return [];
+    return { branchId: id, name, tableId: fork?.id ?? table.id, version: fork ? undefined : base };
+  });
+}
+
+const schemas = new WeakMap<Stored, { readonly known: Schema | undefined; readonly wanted: Schema }>();
+
+/** The current schema if the table still has it, and otherwise the next one. */
+export function schemaOf(
+  table: Stored,
+  publication: Pick<Publication, 'schemas' | 'fieldIds' | 'lastFieldId'>,
+): Schema {
+  const [known, cached] = [publication.schemas.at(-1), schemas.get(table)];
+  if (cached && cached.known === known) return cached.wanted;
+  const fields = fileLayout(table, publication).columns.map(({ field }) => field);
+  const isSame = known && JSON.stringify(known.fields) === JSON.stringify(fields);
+  const wanted: Schema = isSame ? known : { type: 'struct', 'schema-id': (known?.['schema-id'] ?? -1) + 1, fields };
+  schemas.set(table, { known, wanted });
+  return wanted;
+}
+
+export function lineOf(
+  { lines }: Publication,
+  { branchId, tableId }: Pick<Goal, 'branchId' | 'tableId'>,
+): Line | undefined {
+  return lines.find((line) => line.branchId === branchId && line.tableId === tableId);
+}
+
+export function isReached(moment: Moment, table: Stored, publication: Publication, goal: Omit<Goal, 'name'>): boolean {
+  const { branchId, tableId, version } = goal;
+  const id =
+    branchId === 0
+      ? lineOf(publication, goal)?.snapshotId
+      : publication.refs.find((ref) => ref.branchId === branchId)?.snapshotId;
+  const snapshot = publication.snapshots.find((each) => each.id === id);
+  if (snapshot?.tableId !== tableId || snapshot.schemaId !== schemaOf(table, publication)['schema-id']) return false;
+  return version !== undefined || (moment.lastChange.get(tableId) ?? 0) <= (lineOf(publication, goal)?.version ?? 0);
+}
+
+/** A branch that starts before the table's history can have no ref, and so lacks none. */
+export function isCurrent(moment: Moment, table: Stored, publication: Publication | undefined): boolean {
+  const goals = branchGoals(moment, table);
+  const readable = goals.filter(({ version = Infinity }) => version >= horizonOf(moment, table.id).version);
+  return (
+    publication?.refs.every((ref) => goals.some(({ branchId }) => branchId === ref.branchId)) === true &&
+    [{ branchId: 0, tableId: table.id }, ...readable].every((goal) => isReached(moment, table, publication, goal))
+  );
+}
+
+/** A snapshot of main's that shows the table at a version, with the columns that it has now. */
+export async function snapshotShowing(
+  transaction: Transaction,
+  table: Stored,
+  publication: Publication,
+  version: number,
+): Promise<Snapshot | undefined> {
+  const snapshot = publication.snapshots.findLast((each) => each.branchId === 0 && each.version <= version);
+  if (snapshot?.schemaId !== schemaOf(table, publication)['schema-id'] || isExpired(transaction, table, snapshot))
+    return undefined;
+  const { changed } = await readWindow(transaction, { table, from: { version: snapshot.version }, to: { version } });
+  return changed ? undefined : snapshot;
+}

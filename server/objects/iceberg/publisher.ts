@@ -1,0 +1,273 @@
+/** Brings a table's Iceberg form up to date from its change feed, and keeps its files in order. */
+import { present, SqlError } from '../../../parser/error.ts';
+import { fileLayout } from '../../../planner/iceberg/schema.ts';
+import { isStored, MAIN } from '../../../storage/catalog/catalog.ts';
+import type { FileLayout, IcebergSettings, Line, Publication } from '../../../storage/catalog/iceberg.ts';
+import type { Stored } from '../../../storage/catalog/objects.ts';
+import type { FileSource } from '../../../storage/connectors/files/files.ts';
+import { type Chooser, chooseFiles, TARGET_FILE_MB } from '../../../storage/iceberg/compaction.ts';
+import { Draft } from '../../../storage/iceberg/draft.ts';
+import { type DataFile, liveEntries, placed } from '../../../storage/iceberg/ledger.ts';
+import { type Expiry, withoutExpired } from '../../../storage/iceberg/metadata.ts';
+import { type ChangeWindow, rowsAdded, rowsKept, rowsNow, rowsRemoved } from '../../../storage/layout/feed.ts';
+import { BORN, columnName, imageColumns, ROW, WRITE } from '../../../storage/layout/layout.ts';
+import { fitsPresentColumns } from '../../../storage/layout/past-values.ts';
+import { isExpired, readWindow } from '../../../storage/transactions/commit-log.ts';
+import { positionOf } from '../../../storage/transactions/snapshot.ts';
+import type { Store } from '../../../storage/transactions/store.ts';
+import { Transaction } from '../../../storage/transactions/transaction.ts';
+import { branchGoals, type Goal, isReached, lineOf, schemaOf, snapshotShowing } from './lag.ts';
+
+const MB = 2 ** 20;
+
+export interface Rewritten {
+  readonly data: number;
+  readonly deletes: number;
+  readonly fresh: number;
+}
+
+/** One look at the database, and the publication with the schema that the table has in it. */
+interface Step {
+  readonly transaction: Transaction;
+  readonly table: Stored;
+  readonly publication: Publication;
+  readonly layout: FileLayout;
+  draft(lineId?: number): Promise<Draft>;
+}
+
+function withRef(
+  publication: Publication,
+  { branchId, name }: Goal,
+  snapshotId: number | undefined,
+  lineId?: number,
+): Publication {
+  if (branchId === 0) return publication;
+  return {
+    ...publication,
+    lines: publication.lines.filter((line) => line.branchId !== branchId || line.id === lineId),
+    refs: [
+      ...publication.refs.filter((ref) => ref.branchId !== branchId),
+      ...(snapshotId ? [{ branchId, name, snapshotId }] : []),
+    ],
+  };
+}
+
+/** It serves one turn of a table's job, so nothing else changes the publication meanwhile. */
+export class Publisher {
+  constructor(
+    private readonly store: Store,
+    private readonly tableId: number,
+    private readonly settings: IcebergSettings,
+    private readonly home: { readonly files: FileSource; readonly location: string },
+    private readonly expiry: () => Expiry,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  get stored(): Publication | undefined {
+    return positionOf(this.store.head, this.settings.id, 'iceberg');
+  }
+
+  private get blank(): Publication {
+    const { uuid, home } = this.settings;
+    const lists = { schemas: [], spec: [], lines: [], refs: [], snapshots: [], metadata: [] };
+    return {
+      kind: 'iceberg',
+      settings: { uuid, home },
+      location: this.home.location,
+      sequence: 0,
+      time: 0,
+      fieldIds: {},
+      lastFieldId: 0,
+      sweptAt: Date.now(),
+      ...lists,
+    };
+  }
+
+  /** `work` gives the publication to commit, or undefined to leave it. Its snapshot of the database ends before any upload. */
+  private async step(work: (step: Step) => Promise<Publication | undefined>, expiry = this.expiry): Promise<boolean> {
+    const { store, settings, signal } = this;
+    const transaction = Object.assign(new Transaction(store), { signal });
+    const drafts: Draft[] = [];
+    try {
+      await transaction.start();
+      const table = transaction.catalog.find(this.tableId);
+      if (!isStored(table) || table.iceberg?.id !== settings.id)
+        throw new SqlError('query_canceled', 'the table was changed meanwhile');
+      const old = this.stored ?? this.blank;
+      const [layout, schema] = [fileLayout(table, old), schemaOf(table, old)];
+      const publication = {
+        ...old,
+        fieldIds: layout.fieldIds,
+        lastFieldId: layout.lastFieldId,
+        schemas: [...new Set([...old.schemas, schema])],
+        spec: layout.partitions.map(({ field }) => field),
+      };
+      const draft: Step['draft'] = async (lineId) => {
+        const live = lineId ? await liveEntries((sql) => transaction.rows(sql), settings.id, lineId) : [];
+        drafts.push(new Draft(store, settings.id, publication, lineId, live));
+        return present(drafts.at(-1));
+      };
+      const next = await work({ transaction, table, publication, layout, draft });
+      await transaction.end();
+      if (next)
+        await (drafts.at(-1) ?? (await draft())).commit(withoutExpired(next, expiry()), this.home.files, signal);
+      return next !== undefined;
+    } finally {
+      await transaction.end();
+      await Promise.all(drafts.map((draft) => draft.discard()));
+    }
+  }
+
+  /** Files lack a column that was added since. That reads as NULL, which is wrong if it came with values. */
+  private async lacksValues(
+    { transaction, table, publication, layout }: Step,
+    line: Line,
+    window: ChangeWindow,
+  ): Promise<boolean> {
+    const had = publication.schemas.find((schema) => schema['schema-id'] === line.schemaId)?.fields ?? [];
+    const added = table.columns
+      .filter((_, i) => !had.some(({ id }) => id === layout.columns[i]?.field.id))
+      .map(columnName);
+    const filled = added.map((name) => `${name} IS NOT NULL`).join(' OR ');
+    return (
+      added.length > 0 &&
+      (await transaction.rows(`FROM (${rowsKept(window, added.join())}) WHERE ${filled} LIMIT 1`)).length > 0
+    );
+  }
+
+  private async advance(step: Step, goal: Goal, version: number): Promise<Publication | undefined> {
+    const { transaction, publication, layout } = step;
+    const [table, line] = [transaction.catalog.stored(goal.tableId), lineOf(publication, goal)];
+    const shared =
+      goal.version === undefined ? undefined : await snapshotShowing(transaction, step.table, publication, version);
+    if (shared) return withRef(publication, goal, shared.id);
+    // A branch that was started at a commit whose history is gone cannot be read, here or there.
+    if (isExpired(transaction, table, { version }) || !fitsPresentColumns(table, version)) return undefined;
+    const from = line && !isExpired(transaction, table, line) ? { version: line.version } : undefined;
+    const window = await readWindow(transaction, { table, from, to: { version } });
+    if (from && !window.changed && line?.schemaId === publication.schemas.at(-1)?.['schema-id']) return undefined;
+    const lineId = line?.id ?? (await this.store.writeIds.take());
+    const draft = await step.draft(lineId);
+    const gone = rowsRemoved(window, [WRITE, BORN, ROW].join());
+    const isPartial =
+      from &&
+      line &&
+      !(await this.lacksValues(step, line, window)) &&
+      (!gone || (await draft.delete(transaction, gone)));
+    if (!isPartial) draft.remove(draft.files('data'));
+    const rows = (isPartial ? rowsAdded : rowsNow)(window, imageColumns(table));
+    if (rows) await draft.append(transaction, rows, layout, TARGET_FILE_MB * MB);
+    const next = await draft.snapshot({ ...goal, version }, layout);
+    return withRef(next, goal, next.snapshots.at(-1)?.id, lineId);
+  }
+
+  /** Main stops at each version that a branch starts from, or that another engine is to read. */
+  async publish(): Promise<void> {
+    const main: Goal = { branchId: 0, name: MAIN, tableId: this.tableId };
+    const goalsNow = ({ transaction, table }: Step): Goal[] => branchGoals(transaction.moment, table);
+    const branches = this.store.head.catalog.all('branch');
+    const until = this.store.head.version;
+    for (let reached = -1; reached < until; )
+      await this.step(async (step) => {
+        const [line, { version }] = [lineOf(step.publication, main), step.transaction.moment];
+        const stops = [...this.store.stops, ...(line ? branches.map(({ base }) => base) : [])];
+        reached = Math.min(version, ...stops.filter((stop) => stop > Math.max(reached, line?.version ?? -1)));
+        return this.advance(step, main, reached);
+      });
+    for (const { id } of branches)
+      await this.step(async (step) => {
+        const goal = goalsNow(step).find(({ branchId }) => branchId === id);
+        if (!goal || isReached(step.transaction.moment, step.table, step.publication, goal)) return undefined;
+        return this.advance(step, goal, goal.version ?? step.transaction.moment.version);
+      });
+    if (this.stored?.refs.length === 0) return;
+    await this.step(async (step) => {
+      const goals = goalsNow(step);
+      const stale = step.publication.refs.filter((ref) => !goals.some(({ branchId }) => branchId === ref.branchId));
+      return stale.length === 0
+        ? undefined
+        : stale.reduce((all, ref) => withRef(all, { ...ref, tableId: 0 }, undefined), step.publication);
+    });
+  }
+
+  /** Writes the chosen files' live rows again, from the table's own. With a `condition`, only in partitions that have such a row. */
+  async rewrite(branchId: number, choose: Chooser, targetMb: number, condition?: string): Promise<Rewritten> {
+    const done = { data: 0, deletes: 0, fresh: 0 };
+    const since = this.stored?.sequence ?? 0;
+    const pass = async (step: Step): Promise<Publication | undefined> => {
+      const { transaction, publication, layout } = step;
+      const line = publication.lines.find((each) => each.branchId === branchId);
+      const table = line && transaction.catalog.find(line.tableId);
+      if (
+        !line ||
+        !isStored(table) ||
+        line.schemaId !== publication.schemas.at(-1)?.['schema-id'] ||
+        isExpired(transaction, table, line)
+      )
+        return undefined;
+      const draft = await step.draft(line.id);
+      const dead = new Map(draft.files('deletes').map(({ dataId, records }) => [dataId, records]));
+      const deadRows = ({ id }: DataFile): number => dead.get(id) ?? 0;
+      let candidates = draft.files('data').filter(({ added }) => added <= since);
+      if (chooseFiles(candidates, deadRows, choose).length === 0) return undefined;
+      const rows = rowsNow(
+        await readWindow(transaction, { table, to: { version: line.version } }),
+        imageColumns(table),
+      );
+      if (condition) {
+        const ids = await transaction.rows(
+          `SELECT DISTINCT file FROM (${placed(`FROM (${rows}) AS target WHERE ${condition}`, candidates)})`,
+        );
+        const keyOf = ({ partition }: DataFile): string => JSON.stringify(partition);
+        const wanted = new Set(candidates.filter(({ id }) => ids.some(({ file }) => Number(file) === id)).map(keyOf));
+        candidates = candidates.filter((file) => wanted.has(keyOf(file)));
+      }
+      const chosen = chooseFiles(candidates, deadRows, choose);
+      if (chosen.length === 0) return undefined;
+      const writes = chosen.flatMap(({ writes }) => writes).sort((a, b) => a - b);
+      const near = `FROM (${rows}) WHERE ${WRITE} BETWEEN ${writes[0]} AND ${writes.at(-1)}`;
+      draft.remove(chosen);
+      const count = await draft.append(
+        transaction,
+        `SELECT ${imageColumns(table)} FROM (${placed(near, chosen)})`,
+        layout,
+        targetMb * MB,
+      );
+      if (count !== chosen.reduce((sum, file) => sum + file.records - deadRows(file), 0))
+        throw new Error('internal error: a compaction would have changed the number of rows');
+      done.data += chosen.length;
+      done.deletes += chosen.filter(deadRows).length;
+      done.fresh += draft.added.length;
+      return this.withHead(await draft.snapshot(line, layout, 'data'), line);
+    };
+    while (await this.step(pass));
+    return done;
+  }
+
+  private withHead(publication: Publication, { branchId }: Line): Publication {
+    const snapshotId = present(publication.snapshots.at(-1)).id;
+    return {
+      ...publication,
+      refs: publication.refs.map((ref) => (ref.branchId === branchId ? { ...ref, snapshotId } : ref)),
+    };
+  }
+
+  async rewriteManifests(branchId: number): Promise<void> {
+    await this.step(async ({ publication, layout, draft }) => {
+      const line = publication.lines.find((each) => each.branchId === branchId);
+      return line && line.schemaId === publication.schemas.at(-1)?.['schema-id']
+        ? this.withHead(await (await draft(line.id)).snapshot(line, layout, 'manifests'), line)
+        : undefined;
+    });
+  }
+
+  /** Commits only if a snapshot goes, or `more` is given. */
+  async expire(expiry: Expiry, more?: Pick<Publication, 'sweptAt'>): Promise<void> {
+    const { stored } = this;
+    if (!stored || (!more && withoutExpired(stored, expiry).snapshots.length === stored.snapshots.length)) return;
+    await this.step(
+      async () => ({ ...stored, ...more }),
+      () => expiry,
+    );
+  }
+}

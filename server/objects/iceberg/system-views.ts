@@ -1,0 +1,148 @@
+/** The `sys` views of Iceberg tables and of branches. */
+import { partitionsText } from '../../../planner/iceberg/partitions.ts';
+import { MAIN } from '../../../storage/catalog/catalog.ts';
+import type { Publication, Snapshot } from '../../../storage/catalog/iceberg.ts';
+import type { Branch, Stored } from '../../../storage/catalog/objects.ts';
+import { mainLine } from '../../../storage/iceberg/metadata.ts';
+import { META } from '../../../storage/layout/layout.ts';
+import { positionOf } from '../../../storage/transactions/snapshot.ts';
+import { headOf, unmerged } from '../branches/commands.ts';
+import {
+  asStored,
+  type Columns,
+  listView,
+  NAME,
+  type Observed,
+  PROVENANCE,
+  rowsOf,
+  rowsOfOwners,
+  SCHEMA_NAME,
+  type SystemView,
+  storedView,
+  timeOf,
+  visible,
+} from '../system-view.ts';
+import { isCurrent } from './lag.ts';
+
+function icebergTablesIn(observed: Observed, only?: Pick<Stored, 'id'>): Stored[] {
+  return visible(observed, 'table', 'dynamic table').filter(
+    (table) => table.iceberg && observed.rights.holds(table, 'SELECT') && table.id === (only ?? table).id,
+  );
+}
+
+function publicationOf({ iceberg }: Stored, { moment }: Observed): Publication | undefined {
+  return positionOf(moment, iceberg?.id ?? -1, 'iceberg');
+}
+
+function headSnapshot(table: Stored, observed: Observed): Snapshot | undefined {
+  const publication = publicationOf(table, observed);
+  return publication?.snapshots.find(({ id }) => id === mainLine(publication)?.snapshotId);
+}
+
+function total(key: string): Columns<Stored>[string] {
+  return ['BIGINT', (table, observed) => headSnapshot(table, observed)?.summary[`total-${key}`]];
+}
+
+const TABLE: Columns<Stored> = {
+  schema_name: SCHEMA_NAME,
+  table_name: NAME,
+  metadata_location: ['VARCHAR', (table, observed) => publicationOf(table, observed)?.metadata.at(-1)?.path],
+  state: [
+    'VARCHAR',
+    (table, observed) => {
+      if (table.iceberg?.paused) return 'PAUSED';
+      if (observed.job(table.iceberg?.id ?? -1)?.error) return 'FAILING';
+      return isCurrent(observed.moment, table, publicationOf(table, observed)) ? 'CURRENT' : 'BEHIND';
+    },
+  ],
+  last_error: ['VARCHAR', ({ iceberg }, { job }) => job(iceberg?.id ?? -1)?.error],
+  snapshot_id: ['BIGINT', (table, observed) => headSnapshot(table, observed)?.id],
+  published_version: ['BIGINT', (table, observed) => headSnapshot(table, observed)?.version],
+  published_at: ['TIMESTAMPTZ', (table, observed) => timeOf(headSnapshot(table, observed)?.time)],
+  partitioned_by: ['VARCHAR', (table) => partitionsText(table) || null],
+  data_files: total('data-files'),
+  delete_files: total('delete-files'),
+  size_bytes: total('files-size'),
+};
+
+/** The lag is the age of the oldest commit that Iceberg lacks. */
+export const icebergTables = storedView(
+  { ...asStored(TABLE), lag: ['INTERVAL', 'coalesce(greatest(now(), oldest) - oldest, INTERVAL 0 SECOND)'] },
+  (observed) => `(${rowsOf(icebergTablesIn(observed), { ...TABLE, own_table: ['BIGINT', ({ id }) => id] }, observed)}),
+    LATERAL (SELECT min(time) AS oldest FROM ${META.commits} WHERE table_id = own_table AND version > coalesce(published_version, 0))`,
+);
+
+export function snapshotsOf(only?: Pick<Stored, 'id'>): SystemView {
+  return listView(
+    (observed) =>
+      icebergTablesIn(observed, only).flatMap((table) =>
+        (publicationOf(table, observed)?.snapshots ?? []).map((snapshot) => ({ table, ...snapshot })),
+      ),
+    {
+      schema_name: ['VARCHAR', ({ table }, { catalog }) => catalog.schemaName(table)],
+      table_name: ['VARCHAR', ({ table }) => table.name],
+      committed_at: ['TIMESTAMPTZ', ({ time }) => timeOf(time)],
+      snapshot_id: ['BIGINT', ({ id }) => id],
+      parent_id: ['BIGINT', ({ parentId }) => parentId],
+      operation: ['VARCHAR', ({ summary }) => summary.operation],
+      branch: ['VARCHAR', ({ branchId }, { catalog }) => (branchId === 0 ? MAIN : catalog.find(branchId)?.name)],
+      version: ['BIGINT', ({ version }) => version],
+      manifest_list: ['VARCHAR', ({ list }) => list],
+      summary: ['JSON', ({ summary }) => JSON.stringify(summary)],
+    },
+  );
+}
+
+/** The files of each ref's newest snapshot that has files of its own. */
+export function filesOf(only?: Pick<Stored, 'id'>): SystemView {
+  return storedView(
+    {
+      schema_name: ['VARCHAR', 'schema_name'],
+      table_name: ['VARCHAR', 'table_name'],
+      branch: ['VARCHAR', 'branch'],
+      content: ['VARCHAR', "CASE content WHEN 'deletes' THEN 'POSITION_DELETES' ELSE upper(content) END"],
+      file_path: ['VARCHAR', 'path'],
+      partition: ['VARCHAR', "nullif(details ->> 'shownPartition', '')"],
+      record_count: ['BIGINT', 'records'],
+      file_size_in_bytes: ['BIGINT', 'size'],
+      snapshot_id: ['BIGINT', "details ->> 'snapshotId'"],
+    },
+    (observed) => {
+      const lines = icebergTablesIn(observed, only).flatMap((table) =>
+        (publicationOf(table, observed)?.lines ?? []).map((line) => ({ table, ...line })),
+      );
+      const names = rowsOf(
+        lines,
+        {
+          line: ['BIGINT', ({ id }) => id],
+          schema_name: ['VARCHAR', ({ table }, { catalog }) => catalog.schemaName(table)],
+          table_name: ['VARCHAR', ({ table }) => table.name],
+          branch: ['VARCHAR', ({ branchId }, { catalog }) => (branchId === 0 ? MAIN : catalog.find(branchId)?.name)],
+        },
+        observed,
+      );
+      return `${rowsOfOwners(META.icebergFiles, 'line', lines)} JOIN (${names}) USING (line) WHERE removed IS NULL AND content <> 'list' ORDER BY file`;
+    },
+  );
+}
+
+/** Main is no object, and stands in the list as undefined. */
+export const branches = listView<Branch | undefined>((observed) => [undefined, ...visible(observed, 'branch')], {
+  name: ['VARCHAR', (branch) => branch?.name ?? MAIN],
+  base_version: ['BIGINT', (branch) => branch?.base],
+  head_version: ['BIGINT', (branch, { moment }) => (branch ? headOf(moment, branch) : moment.version)],
+  unmerged_tables: [
+    'VARCHAR',
+    (branch, { moment, rights }) =>
+      (branch ? unmerged(moment, branch) : [])
+        .filter((fork) => rights.holds(fork))
+        .map(({ fork }) => moment.catalog.fullName(moment.catalog.stored(fork.tableId)))
+        .join(', ') || null,
+  ],
+  ...Object.fromEntries(
+    Object.entries(PROVENANCE).map(([name, [type, value]]) => [
+      name,
+      [type, (branch: Branch | undefined, observed: Observed) => branch && value(branch, observed)] as const,
+    ]),
+  ),
+});

@@ -1,0 +1,145 @@
+/** The `sys` views of loads and rejects, in both vendors' forms. */
+
+import { quoteText } from '../../../parser/quote.ts';
+import type { CatalogObject } from '../../../storage/catalog/objects.ts';
+import { META } from '../../../storage/layout/layout.ts';
+import { seesRejects } from '../streams/system-views.ts';
+import {
+  among,
+  nameOf,
+  type Observed,
+  rowsOf,
+  rowsOfOwners,
+  type SystemView,
+  storedView,
+  visible,
+} from '../system-view.ts';
+
+/** Joins a table of load records to the names of their tables, pipes and sinks. A sink's id is stored as `pipe_id`. */
+function withNames(table: string, observed: Observed): string {
+  const names = (objects: readonly CatalogObject[], prefix: string, id = `${prefix}_id`): string =>
+    rowsOf(
+      objects,
+      {
+        [id]: ['BIGINT', (object) => object.id],
+        [`${prefix}_name`]: ['VARCHAR', (object) => nameOf(object.id, observed)],
+      },
+      observed,
+    );
+  const tables = visible(observed, 'table', 'dynamic table').filter((each) => observed.rights.holds(each, 'SELECT'));
+  const own = rowsOfOwners(table, 'table_id', tables);
+  return `${own} JOIN (${names(tables, 'table')}) USING (table_id) LEFT JOIN (${names(observed.catalog.all('pipe'), 'pipe')}) USING (pipe_id)
+    LEFT JOIN (${names(observed.catalog.all('sink'), 'sink', 'pipe_id')}) USING (pipe_id)`;
+}
+
+const FILE_COLUMNS = {
+  file_path: ['VARCHAR', 'location || path'],
+  last_copy_time: ['TIMESTAMP', 'time'],
+  file_size: ['BIGINT', 'size'],
+  status: ['VARCHAR', 'status'],
+  first_error_message: ['VARCHAR', 'error'],
+} as const;
+
+export function loadHistoryOf(tableId: number): SystemView {
+  return storedView(
+    FILE_COLUMNS,
+    () => `${rowsOfOwners(META.loads, 'table_id', [{ id: tableId }])} ORDER BY time, path`,
+  );
+}
+
+const OWNERS = { table_name: ['VARCHAR', 'table_name'], pipe_name: ['VARCHAR', 'pipe_name'] } as const;
+
+export const loadHistory = storedView(
+  { ...OWNERS, ...FILE_COLUMNS, rows_loaded: ['BIGINT', 'loaded'], rows_rejected: ['BIGINT', 'rejected'] },
+  (observed) => withNames(META.loads, observed),
+);
+
+/** A sink's rejects have no user. Those of a sink that was dropped are left to the roles that read all of the table's past. */
+function shownRejects(observed: Observed): string {
+  const { catalog, rights } = observed;
+  const sinks = catalog.all('sink').filter((sink) => seesRejects(sink, observed));
+  const tables = visible(observed, 'table', 'dynamic table').filter((table) => rights.readsSince(table) === 0);
+  return `(FROM ${META.rejects} WHERE user_name IS NOT NULL OR ${among('pipe_id', sinks)} OR ${among('table_id', tables)})`;
+}
+
+export const rejects = storedView(
+  {
+    rejected_at: ['TIMESTAMPTZ', 'time'],
+    ...OWNERS,
+    source: ['VARCHAR', 'source'],
+    kafka_partition: ['INTEGER', 'kafka_partition'],
+    kafka_offset: ['BIGINT', 'kafka_offset'],
+    record: ['BIGINT', 'record'],
+    column_name: ['VARCHAR', 'column_name'],
+    reason: ['VARCHAR', 'reason'],
+    raw: ['BLOB', 'raw'],
+    raw_text: ['VARCHAR', 'CASE WHEN NOT contains(TRY(decode(raw)), chr(0)) THEN TRY(decode(raw)) END'],
+    kafka_key: ['BLOB', 'kafka_key'],
+    job_id: ['VARCHAR', 'job_id'],
+    sink_name: ['VARCHAR', 'sink_name'],
+  },
+  (observed) => withNames(shownRejects(observed), observed),
+);
+
+const FILE_STATE = {
+  file_state: [
+    'VARCHAR',
+    "CASE status WHEN 'LOADED' THEN 'FULLY_LOADED' WHEN 'PARTIALLY_LOADED' THEN status ELSE 'SKIPPED' END",
+  ],
+  records_loaded_count: ['BIGINT', 'loaded'],
+  records_rejected_count: ['BIGINT', 'rejected'],
+} as const;
+
+export const copyFileHistory = storedView(
+  {
+    event_timestamp: ['TIMESTAMPTZ', 'time'],
+    job_id: ['VARCHAR', 'job_id'],
+    file_path: FILE_COLUMNS.file_path,
+    ...FILE_STATE,
+    pipe_id: ['VARCHAR', 'pipe_id'],
+    file_size: FILE_COLUMNS.file_size,
+    first_error_message: FILE_COLUMNS.first_error_message,
+    file_notification_timestamp: ['TIMESTAMPTZ', 'notified'],
+    ingestion_source_type: [
+      'VARCHAR',
+      "CASE WHEN notified IS NOT NULL THEN CASE WHEN starts_with(location, 's3:') THEN 'AWS' ELSE 'ALICLOUD' END WHEN pipe_id IS NOT NULL THEN 'LIST' END",
+    ],
+    request_id: ['VARCHAR', 'NULL'],
+  },
+  (observed) => withNames(META.loads, observed),
+);
+
+export const copyErrorsHistory = storedView(
+  {
+    executed_at: ['TIMESTAMPTZ', 'time'],
+    job_id: ['VARCHAR', 'job_id'],
+    table_name: OWNERS.table_name,
+    user_name: ['VARCHAR', 'user_name'],
+    base_snapshot_id: ['BIGINT', 'NULL'],
+    storage_location: ['VARCHAR', 'location'],
+    file_path: FILE_COLUMNS.file_path,
+    ...FILE_STATE,
+  },
+  (observed) => `${withNames(META.loads, observed)} WHERE rejected > 0`,
+);
+
+/** Without a job, it is the user's last load of the table. */
+export function copyErrorsOf(tableId: number, user: string, jobId: string | undefined): SystemView {
+  const own = (table: string): string =>
+    `SELECT job_id, time FROM ${table} WHERE table_id = ${tableId} AND user_name = ${quoteText(user)}`;
+  const job =
+    jobId === undefined
+      ? `(SELECT arg_max(job_id, time) FROM (${own(META.loads)} UNION ALL ${own(META.rejects)}))`
+      : quoteText(jobId);
+  return storedView(
+    {
+      job_id: ['VARCHAR', 'job_id'],
+      file_name: ['VARCHAR', 'source'],
+      line_number: ['BIGINT', 'record'],
+      row_number: ['BIGINT', 'coalesce(record - coalesce(file_header, 0), kafka_offset)'],
+      column_name: ['VARCHAR', 'column_name'],
+      error: ['VARCHAR', 'reason'],
+    },
+    () => `${rowsOfOwners(META.rejects, 'table_id', [{ id: tableId }])} WHERE job_id = ${job} ORDER BY source, record`,
+  );
+}

@@ -1,0 +1,158 @@
+/** CREATE, ALTER and DROP ROLE, and membership of roles. */
+
+import { SqlError, unsupported } from '../../../parser/error.ts';
+import type { AccessStatement, RoleAttributes } from '../../../parser/statements/access.ts';
+import { Rights } from '../../../planner/catalog/access-control.ts';
+import { lookUp, type Names, notFound, resolve } from '../../../planner/catalog/names.ts';
+import { ADMINISTRATOR, EVERYONE } from '../../../storage/catalog/catalog.ts';
+import type { CatalogObject, FutureGrant, Role, Table } from '../../../storage/catalog/objects.ts';
+import { redefining } from '../../../storage/transactions/transaction.ts';
+import type { Call, Completion } from '../../execution/context.ts';
+import { Settings } from '../../execution/settings.ts';
+import { readVerifier, verifierFor, verifierText } from '../../wire/scram.ts';
+import { create, stillNeeded } from '../ddl/create.ts';
+
+type Of<K extends AccessStatement['kind']> = Extract<AccessStatement, { kind: K }>;
+
+/** Stores the new form of each object that `change` gives. */
+export async function redefine(
+  { transaction, names, isAlone }: Call,
+  change: (names: Names) => readonly CatalogObject[],
+): Promise<void> {
+  const { changed } = await transaction.prepare((catalog) => {
+    const changed = change(names(catalog));
+    // A role's own settings and defaults are kept on objects that it could otherwise hold locked against their owners.
+    const foreign = !isAlone && changed.find((object) => !names(catalog).rights.owns(object));
+    if (foreign)
+      throw new SqlError(
+        'active_sql_transaction',
+        `only a superuser or an owner can change ${foreign.kind} ${foreign.name} inside a transaction block`,
+      );
+    return { changed, locks: changed.map(redefining) };
+  });
+  for (const object of changed) transaction.define(object.id, object);
+}
+
+/** psql's \password sends the verifier, so that the password never travels. */
+function verifierOf(password: string): string | undefined {
+  if (/^md5[\da-f]{32}$/.test(password))
+    throw unsupported('an MD5 password', { hint: 'Give the password itself, or its SCRAM verifier.' });
+  return password ? verifierText(readVerifier(password) ?? verifierFor(password)) : undefined;
+}
+
+function withAttributes(
+  names: Names,
+  role: Role,
+  { login = role.login, superuser = role.superuser, password, memberOf = [] }: RoleAttributes,
+): Role {
+  const groups = memberOf.map((name) => resolve(names, name, 'role').name);
+  const loop = groups.find((group) => new Rights(names.catalog, group).isMemberOf(role.name));
+  if (loop) throw new SqlError('invalid_grant_operation', `role "${loop}" is a member of role "${role.name}"`);
+  return {
+    ...role,
+    login,
+    superuser,
+    verifier: password === undefined ? role.verifier : verifierOf(password),
+    memberOf: [...new Set([...role.memberOf, ...groups])],
+  };
+}
+
+export async function createRole(call: Call, statement: Of<'create role'>): Promise<Completion> {
+  await create(call, statement, 'role', (catalog, place) => {
+    const { name } = place;
+    if ([EVERYONE, 'none', 'current_user', 'current_role', 'session_user'].includes(name) || name.startsWith('pg_'))
+      throw new SqlError('reserved_name', `role name "${name}" is reserved`, { at: statement.name.at });
+    const role: Role = {
+      kind: 'role',
+      ...place,
+      owner: ADMINISTRATOR,
+      login: false,
+      superuser: false,
+      memberOf: [],
+      dependsOn: [],
+    };
+    return { object: withAttributes(call.names(catalog), role, statement.attributes) };
+  });
+  return { tag: 'CREATE ROLE' };
+}
+
+function withSetting(role: Role, { name, values }: NonNullable<Of<'alter role'>['setting']>): Role {
+  const kept = Object.entries(role.settings ?? {}).filter(([each]) => name !== undefined && each !== name);
+  const added =
+    name !== undefined && values.length > 0 ? [[name, new Settings().withList(name, values).show(name).value]] : [];
+  return { ...role, settings: Object.fromEntries([...kept, ...added]) };
+}
+
+/** A role may change its own password and settings. */
+export async function alterRole(call: Call, { name, attributes, setting }: Of<'alter role'>): Promise<Completion> {
+  await redefine(call, (names) => {
+    const role = resolve(names, name, 'role');
+    if (role.name !== call.user || Object.keys(attributes).some((each) => each !== 'password'))
+      names.rights.requireSuperuser('make this change to a role');
+    if (role.name === ADMINISTRATOR && Object.keys(attributes).length > 0)
+      throw unsupported(`changing the role ${ADMINISTRATOR}`, {
+        hint: 'PENSTOCK_PASSWORD sets its password when the server starts.',
+      });
+    return [setting ? withSetting(role, setting) : withAttributes(names, role, attributes)];
+  });
+  return { tag: 'ALTER ROLE' };
+}
+
+export async function changeMembership(call: Call, { verb, groups, roles }: Of<'membership'>): Promise<Completion> {
+  for (const name of roles)
+    await redefine(call, (names) => {
+      names.rights.requireSuperuser(`${verb.toLowerCase()} a role`);
+      const role = resolve(names, name, 'role');
+      if (verb === 'GRANT') return [withAttributes(names, role, { memberOf: groups })];
+      const left = groups.map((group) => resolve(names, group, 'role').name);
+      return [{ ...role, memberOf: role.memberOf.filter((group) => !left.includes(group)) }];
+    });
+  return { tag: `${verb} ROLE` };
+}
+
+/** An object with no trace of the role, if it had any. */
+function forgetting(object: CatalogObject, name: string): CatalogObject[] {
+  if (object.kind === 'dropped table') {
+    const [table = object.table] = forgetting(object.table, name) as Table[];
+    return table === object.table && table.owner !== name
+      ? []
+      : [{ ...object, table: { ...table, owner: table.owner === name ? ADMINISTRATOR : table.owner } }];
+  }
+  const stays = ({ role, creator }: FutureGrant): boolean => role !== name && creator !== name;
+  const changed = {
+    ...object,
+    ...(object.grants && { grants: object.grants.filter(stays) }),
+    ...('futureGrants' in object && { futureGrants: object.futureGrants?.filter(stays) }),
+    ...(object.kind === 'role' && { memberOf: object.memberOf.filter((group) => group !== name) }),
+  };
+  return JSON.stringify(changed) === JSON.stringify(object) ? [] : [changed];
+}
+
+/** Its privileges go with it. What it owns must go, or change hands, first. */
+export async function dropRoles(call: Call, { names: written, ifExists }: Of<'drop role'>): Promise<Completion> {
+  for (const name of written) {
+    let role: CatalogObject | undefined;
+    await redefine(call, (names) => {
+      const { catalog, rights } = names;
+      rights.requireSuperuser('drop a role');
+      role = lookUp(names, name, 'role');
+      if (!role && !ifExists) throw notFound(names, name, 'role');
+      if (!role) return [];
+      const doomed = role.name;
+      if ([ADMINISTRATOR, call.user, call.login].includes(doomed))
+        throw new SqlError('object_in_use', `role "${doomed}" is in use, and cannot be dropped`);
+      const owned = catalog.objects.filter(({ owner }) => owner === doomed);
+      if (owned.length > 0)
+        throw stillNeeded(
+          catalog,
+          `drop role ${doomed}`,
+          owned,
+          'Drop those, or give them away with ALTER ... OWNER TO.',
+        );
+      return [role, ...catalog.objects.flatMap((object) => forgetting(object, doomed))];
+    });
+    if (role) call.transaction.define(role.id, undefined);
+    else call.notice(`role "${name.path.join('.')}" does not exist, skipping`);
+  }
+  return { tag: 'DROP ROLE' };
+}

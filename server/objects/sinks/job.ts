@@ -1,0 +1,275 @@
+/**
+ * Sends a table's changes to Kafka. Its position moves only once the brokers have them, so a crash repeats some. Every
+ * commit's changes are sent, not their net effect: a row that was sent, and then changed back, must be sent again.
+ *
+ * A batch that fails part of the way is not started over. Its changes have a fixed order, and the position stores how
+ * far in that order each partition has come.
+ */
+import { isDeepStrictEqual } from 'node:util';
+import { present, SqlError } from '../../../parser/error.ts';
+import { PRIVATE } from '../../../parser/quote.ts';
+import { call, cast, column, form, NULL, operator, select, text } from '../../../parser/tree/build.ts';
+import type { Expr, Query, TypedColumn } from '../../../parser/tree/query.ts';
+import type { Binder } from '../../../planner/binder/binder.ts';
+import { CHANGE_COLUMNS, CHANGE_TYPE } from '../../../planner/relations/streams.ts';
+import { visibleColumns } from '../../../storage/catalog/catalog.ts';
+import type { Column, Sink, Stored } from '../../../storage/catalog/objects.ts';
+import type { SinkProgress, StreamPosition } from '../../../storage/catalog/positions.ts';
+import type { Outside } from '../../../storage/connectors/connectors.ts';
+import type { KeyedMessage, Producer, Refusal } from '../../../storage/connectors/kafka/producer.ts';
+import { BORN, ROW } from '../../../storage/layout/layout.ts';
+import { storedForms } from '../../../storage/layout/past-values.ts';
+import { recordSinkRejects, type SinkReject } from '../../../storage/records/sink-rejects.ts';
+import { positionOf } from '../../../storage/transactions/snapshot.ts';
+import type { Store } from '../../../storage/transactions/store.ts';
+import { Transaction, transact } from '../../../storage/transactions/transaction.ts';
+import { binderFor } from '../../execution/binding.ts';
+import { hasData, nextBatch } from '../../execution/scans/changes.ts';
+import { printerFor } from '../../execution/scans/scans.ts';
+import { ConfidentialError } from '../../log.ts';
+import type { Job, WaitAside } from '../../scheduler/scheduler.ts';
+import { withDeadline } from '../../when-aborted.ts';
+import { sinkKeyColumns, sinkKeyShape } from './key.ts';
+
+/** How much is queued before it is sent. Some services take no request over 1 MB. */
+const REQUEST_BYTES = 800_000;
+const MESSAGE_OVERHEAD = 80;
+/** How often the progress within a batch is stored. A crash repeats what was sent since. */
+const PROGRESS_MS = 1000;
+/** A sink that is stopped waits so long for the answer to what it has sent, and then for its progress to be stored. */
+const STOPPING_MS = { answer: 1000, store: 5000 };
+const SHOWN_KEY_LENGTH = 200;
+const IDENTITY: TypedColumn = { name: `${PRIVATE}row`, type: 'VARCHAR' };
+const SORT_KEY: TypedColumn = { name: `${PRIVATE}order`, type: 'VARCHAR' };
+
+type Field = readonly [name: string, value: Expr];
+
+interface Message extends KeyedMessage {
+  readonly sortKey: string;
+}
+
+/**
+ * Adds to each change a text that orders it: by commit, deletes first, and then by the row's identity, which `changes`
+ * has last. No column's value is part of it, so it stays the same whatever is altered. Initial rows have no commit.
+ */
+function withSortKey(changes: string, columns: number, isInitial: boolean): string {
+  const step = isInitial ? '0' : "2 * #2 + CAST(#1 <> 'DELETE' AS BIGINT)";
+  const part = (i: number): string => `CAST(split_part(#${CHANGE_COLUMNS.length + columns}, ':', ${i}) AS BIGINT)`;
+  return `SELECT *, printf('%012x%012x%012x', ${step}, ${part(1)}, ${part(2)}) FROM (${changes})`;
+}
+
+/** The physical columns that hold the table's values, in the changes since a version. */
+function sentForms(table: Stored, version: number): TypedColumn[] {
+  return visibleColumns(table).flatMap((each) => storedForms(each, version));
+}
+
+/**
+ * Each message's key and value, as JSON, and its sort key. The key of a table that has none is the row's identity. A value
+ * from before a retype goes out under the type that it had, if the new one cannot hold it.
+ */
+function messagesOf(binder: Binder, sink: Sink, table: Stored, changes: string, version: number): Promise<Query> {
+  const object = (fields: readonly Field[]): Expr =>
+    cast(
+      call('to_json', {
+        ...call('struct_pack', ...fields.map(([, value]) => value)),
+        argNames: fields.map(([name]) => name),
+      }),
+      'VARCHAR',
+    );
+  const field = (each: Column): Field => {
+    const forms = storedForms(each, version).map(({ name }) => column(name));
+    const cases = forms.flatMap((value) => [form('IS NOT NULL', value), call('to_json', value)]);
+    return [each.name, forms.length > 1 ? form('CASE', ...cases, NULL) : present(forms[0])];
+  };
+  const keyFields = sinkKeyColumns(sink, table).map(field);
+  const key = object(keyFields.length > 0 ? keyFields : [['__row', column(IDENTITY.name)]]);
+  const fields = [
+    ...CHANGE_COLUMNS.map(({ name }): Field => [name, column(name)]),
+    ...visibleColumns(table).map(field),
+  ];
+  const rows = binder.relation({ kind: 'supplied', sql: () => changes }, 'changes', [
+    ...CHANGE_COLUMNS,
+    ...sentForms(table, version),
+    IDENTITY,
+    SORT_KEY,
+  ]);
+  return binder.query({
+    ...select(
+      [key, object(fields), column(SORT_KEY.name)],
+      rows,
+      operator('<>', column(CHANGE_TYPE), text('UPDATE_BEFORE')),
+    ),
+    orderBy: [{ expr: column(SORT_KEY.name), descending: false, nullsFirst: false }],
+  });
+}
+
+export class SinkJob implements Job {
+  private producer?: Producer<Message>;
+  /** The progress within the batch, and the rejects that are part of it and are yet to be stored. */
+  private sent?: SinkProgress;
+  private rejects: SinkReject[] = [];
+
+  constructor(
+    private readonly store: Store,
+    private readonly outside: Outside,
+    private readonly sink: Sink,
+    private readonly waitAside: WaitAside,
+  ) {}
+
+  nextRun(): number | undefined {
+    return hasData(this.store.head, this.sink) ? 0 : undefined;
+  }
+
+  private get position(): StreamPosition {
+    return present(positionOf(this.store.head, this.sink.id, 'stream'));
+  }
+
+  private pass(partition: number, { sortKey }: Message): void {
+    const sent = present(this.sent);
+    this.sent = { ...sent, through: { ...sent.through, [partition]: sortKey } };
+  }
+
+  private refuse(partition: number, message: Message, { reason, isTooLarge }: Refusal): void {
+    const { sink } = this;
+    const key = [...message.key.toString()];
+    const shown = key.length > SHOWN_KEY_LENGTH ? `${key.slice(0, SHOWN_KEY_LENGTH).join('')}...` : key.join('');
+    const fault = `cannot be sent to topic "${sink.topic}": ${reason}`;
+    const account = `the row with key ${shown} ${fault}`;
+    if (sink.onError !== 'continue') {
+      const error = new SqlError('data_exception', account, {
+        hint: `${isTooLarge ? "Raise the topic's limit" : 'Make the topic accept it'}, or set such rows aside in sys.rejects with ALTER SINK ${this.store.head.catalog.fullName(sink)} SET ON_ERROR = CONTINUE.`,
+      });
+      throw new ConfidentialError(error, `a row ${fault}. Its key is in sys.sinks.`);
+    }
+    this.rejects.push({ key: message.key, value: message.value, partition, reason: account });
+    this.pass(partition, message);
+  }
+
+  private async openProducer(): Promise<Producer<Message>> {
+    const { catalog } = this.store.head;
+    const { rights } = binderFor(catalog, this.sink.owner).context;
+    rights.require(catalog.stored(this.sink.tableId), 'SELECT');
+    const { endpoint } = rights.require(catalog.get(this.sink.connectionId, 'connection'), 'USAGE');
+    if (!this.producer) {
+      const { Producer } = await import('../../../storage/connectors/kafka/producer.ts');
+      this.sent = this.position.sent;
+      this.producer = new Producer<Message>(await this.outside.cluster(endpoint), this.sink.topic, {
+        acknowledged: (partition, last) => this.pass(partition, last),
+        refused: (partition, message, refusal) => this.refuse(partition, message, refusal),
+      });
+    }
+    return this.producer;
+  }
+
+  /** Sends what a failed run left queued. No snapshot is held meanwhile, as the brokers may be away for long. */
+  private async resume(producer: Producer<Message>): Promise<void> {
+    const partitions = await this.waitAside(producer.partitionCount());
+    // Fewer partitions mean a topic that was created again, and that has none of the batch.
+    if (this.sent && partitions < this.sent.partitions) {
+      producer.discard();
+      this.sent = undefined;
+    }
+    this.sent ??= { partitions, through: {} };
+    await this.waitAside(producer.flush());
+  }
+
+  /** Sends the batch's changes that lie past `sent`, and gives the position after the batch. */
+  private async sendBatch(transaction: Transaction, producer: Producer<Message>): Promise<StreamPosition> {
+    const { sink } = this;
+    await transaction.start();
+    const { catalog, moment, signal } = transaction;
+    const binder = binderFor(catalog, sink.owner);
+    const table = binder.context.rights.require(catalog.stored(sink.tableId), 'SELECT');
+    const [keyShape, earlier] = [sinkKeyShape(sink, table), present(this.sent)];
+    const sent: SinkProgress = earlier.keyShape === keyShape ? earlier : { ...earlier, keyShape, through: {} };
+    this.sent = sent;
+    const from = present(positionOf(moment, sink.id, 'stream'));
+    const { version } = from.feed;
+    const columns = [...sentForms(table, version).map(({ name }) => name), `${BORN} || ':' || ${ROW}`];
+    const { sql, position } = await nextBatch(transaction, {
+      table,
+      position: from,
+      telling: { mode: 'STEPS', key: sink.key },
+      columns,
+      since: binder.context.rights.readsSince(table),
+      reader: {
+        name: `sink ${catalog.fullName(sink)}`,
+        remedy: 'Drop it, and create it again with SHOW_INITIAL_ROWS => true.',
+      },
+    });
+    if (!sql) return position;
+    const changes = withSortKey(sql, columns.length, from.initial === true);
+    const query = await messagesOf(binder, sink, table, changes, version);
+    const rows = await transaction.stream((await printerFor(transaction, binder.sources))(query));
+    const partitionOf = producer.partitioning(sent.partitions);
+    let [bytes, storedAt] = [0, Date.now()];
+    try {
+      for (let chunk = await rows.next(); chunk; chunk = await rows.next())
+        for (const [keyText, valueText, sortKey] of chunk.getRows() as [string, string, string][]) {
+          const key = Buffer.from(keyText);
+          const partition = partitionOf(key);
+          if (sortKey <= (sent.through[partition] ?? '')) continue;
+          const value = Buffer.from(valueText);
+          const size = key.length + value.length + MESSAGE_OVERHEAD;
+          if (bytes + size > REQUEST_BYTES) {
+            await this.waitAside(producer.flush());
+            signal?.throwIfAborted();
+            if (this.rejects.length > 0 || Date.now() - storedAt > PROGRESS_MS) {
+              await this.commit(signal);
+              storedAt = Date.now();
+            }
+            bytes = 0;
+          }
+          producer.enqueue(partition, { key, value, sortKey });
+          bytes += size;
+        }
+    } finally {
+      rows.close();
+    }
+    await this.waitAside(producer.flush());
+    return position;
+  }
+
+  /**
+   * Stores the rejects with the position `after` the batch, or else with the progress within it. That holds for a sink
+   * that was altered meanwhile too: no ALTER moves the position, and the next job starts only once this one has ended.
+   */
+  private async commit(signal: AbortSignal | undefined, after?: StreamPosition): Promise<void> {
+    const { sink, sent, rejects } = this;
+    await transact(this.store, signal, async (transaction) => {
+      await transaction.prepare(() => ({ locks: [{ id: sink.id, mode: 'exclusive' }] }));
+      if (!transaction.catalog.find(sink.id)) throw new SqlError('query_canceled', 'the sink was dropped meanwhile');
+      await recordSinkRejects(transaction, sink, rejects);
+      transaction.setPosition(sink.id, after ?? { ...this.position, sent });
+    });
+    this.rejects = [];
+    if (after) this.sent = undefined;
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const producer = await this.openProducer();
+    let closing: NodeJS.Timeout | undefined;
+    const stop = (): void => {
+      closing = setTimeout(() => producer.close(), STOPPING_MS.answer);
+    };
+    signal.addEventListener('abort', stop);
+    try {
+      signal.throwIfAborted();
+      await this.resume(producer);
+      const reading = Object.assign(new Transaction(this.store), { signal });
+      await this.commit(signal, await this.sendBatch(reading, producer).finally(() => reading.end()));
+    } catch (error) {
+      const hasProgress = !isDeepStrictEqual(this.sent?.through ?? {}, this.position.sent?.through ?? {});
+      // Progress that cannot be stored now stays in memory for the next run, and must not hide why this one failed.
+      if (hasProgress) await Promise.allSettled([withDeadline(STOPPING_MS.store, (late) => this.commit(late))]);
+      throw error;
+    } finally {
+      signal.removeEventListener('abort', stop);
+      clearTimeout(closing);
+    }
+  }
+
+  async close(): Promise<void> {
+    this.producer?.close();
+  }
+}

@@ -1,0 +1,15 @@
+/** The key of a sink's messages. */
+import { columnById } from '../../../storage/catalog/catalog.ts';
+import type { Column, Sink, Stored } from '../../../storage/catalog/objects.ts';
+
+/** With none, the key is the row's identity. */
+export function sinkKeyColumns({ key }: Sink, table: Stored): Column[] {
+  return (key ?? table.key).map((id) => columnById(table, id));
+}
+
+/** While this text stays the same, each row keeps the bytes of its key, and so its partition. */
+export function sinkKeyShape(sink: Sink, table: Stored): string {
+  return JSON.stringify(
+    sinkKeyColumns(sink, table).map(({ id, name, type, retyped = 0 }) => [id, name, type, retyped]),
+  );
+}

@@ -1,0 +1,141 @@
+/** The `sys` views of streams and sinks. */
+import { displayName } from '../../../parser/quote.ts';
+import { Rights } from '../../../planner/catalog/access-control.ts';
+import { columnById } from '../../../storage/catalog/catalog.ts';
+import type { Sink, Stream } from '../../../storage/catalog/objects.ts';
+import type { StreamPosition } from '../../../storage/catalog/positions.ts';
+import { liveTable, META } from '../../../storage/layout/layout.ts';
+import { openWarnings } from '../../../storage/records/warnings.ts';
+import { retentionMs } from '../../../storage/retention.ts';
+import { horizonOf, positionOf } from '../../../storage/transactions/snapshot.ts';
+import { hasData } from '../../execution/scans/changes.ts';
+import {
+  asStored,
+  type Columns,
+  NAME,
+  nameOf,
+  type Observed,
+  PROVENANCE,
+  rowsOf,
+  rowsOfOwners,
+  SCHEMA_NAME,
+  type SystemView,
+  storedView,
+  visible,
+} from '../system-view.ts';
+
+type Consumer = Stream | Sink;
+
+function placeOf({ id }: Consumer, { moment }: Observed): StreamPosition {
+  return positionOf(moment, id, 'stream') ?? { kind: 'stream', feed: { version: moment.version } };
+}
+
+export function keyText({ key, tableId }: Consumer, { catalog }: Pick<Observed, 'catalog'>): string | undefined {
+  return key?.map((id) => displayName(columnById(catalog.stored(tableId), id).name)).join();
+}
+
+const HEAD: Columns<Consumer> = {
+  schema_name: SCHEMA_NAME,
+  name: NAME,
+  table_name: ['VARCHAR', ({ tableId }, observed) => nameOf(tableId, observed)],
+};
+const PLACE: Columns<Consumer> = {
+  key: ['VARCHAR', keyText],
+  offset_version: ['BIGINT', (each, observed) => placeOf(each, observed).feed.version],
+  is_stale: [
+    'BOOLEAN',
+    (each, observed) => placeOf(each, observed).feed.version < horizonOf(observed.moment, each.tableId).version,
+  ],
+};
+const JOINED: Columns<Consumer> = {
+  own_id: ['BIGINT', ({ id }) => id],
+  own_table: ['BIGINT', ({ tableId }) => tableId],
+  kept_ms: ['BIGINT', ({ tableId }, { catalog }) => Math.round(retentionMs(catalog.stored(tableId)))],
+  appends_only: ['BOOLEAN', (each) => each.kind === 'stream' && each.mode === 'APPEND_ONLY'],
+  has_initial: ['BOOLEAN', (each, observed) => placeOf(each, observed).initial === true],
+};
+
+/** Columns for the end of a view, and the join by `own_id` that gives them. */
+interface Extension<T> {
+  readonly columns: Parameters<typeof storedView>[0];
+  join(items: readonly T[], observed: Observed): string;
+}
+
+/** A sink's rejects are rows of its table's past, so a role needs as much of that past as the sink's owner has. */
+export function seesRejects(sink: Sink, { catalog, rights }: Observed): boolean {
+  const table = catalog.stored(sink.tableId);
+  return rights.holds(table, 'SELECT') && rights.readsSince(table) <= new Rights(catalog, sink.owner).readsSince(table);
+}
+
+/** The reason of a reject quotes the row's key, so it shows only to those who see the reject. */
+const SINK_REJECTS: Extension<Sink> = {
+  columns: {
+    rows_rejected: ['BIGINT', 'coalesce(rejected, 0)'],
+    warnings: ['BIGINT', 'coalesce(warnings, 0)'],
+    last_warning: ['VARCHAR', 'last_warning'],
+  },
+  join(all, observed) {
+    const readable = all.filter((sink) => seesRejects(sink, observed));
+    return `LEFT JOIN (SELECT pipe_id AS own_id, count(*) AS rejected FROM ${rowsOfOwners(META.rejects, 'pipe_id', all)} GROUP BY 1) USING (own_id)
+      LEFT JOIN (SELECT object_id AS own_id, warnings FROM (${openWarnings(all)})) USING (own_id)
+      LEFT JOIN (SELECT object_id AS own_id, last_warning FROM (${openWarnings(readable)})) USING (own_id)`;
+  },
+};
+
+/** The backlog counts rows as they were written, before any cancel out. */
+function consumerView<T extends Consumer>(
+  items: (observed: Observed) => T[],
+  own: Columns<T>,
+  extension?: Extension<T>,
+): SystemView {
+  const [before, after] = [{ ...HEAD, ...own, ...PLACE }, PROVENANCE];
+  return storedView(
+    {
+      ...asStored(before),
+      backlog_rows: [
+        'BIGINT',
+        'CASE WHEN has_initial THEN coalesce(total, 0) - coalesce(growth, 0) ELSE 0 END + coalesce(CASE WHEN appends_only THEN appended ELSE changed END, 0)',
+      ],
+      oldest_change_time: ['TIMESTAMPTZ', 'oldest'],
+      stale_after: ['TIMESTAMPTZ', 'oldest + to_milliseconds(kept_ms)'],
+      ...asStored(after),
+      ...extension?.columns,
+    },
+    (observed) => {
+      const all = items(observed);
+      const counted = new Set(all.filter((each) => placeOf(each, observed).initial).map(({ tableId }) => tableId));
+      const totals = [...counted].map((id) => ` UNION ALL SELECT ${id}, count(*) FROM ${liveTable({ id })}`);
+      return `(${rowsOf(all, { ...before, ...after, ...JOINED }, observed)})
+        LEFT JOIN (SELECT 0 AS own_table, 0 AS total${totals.join('')}) USING (own_table)
+        ${extension?.join(all, observed) ?? ''},
+        LATERAL (SELECT sum(inserted + deleted) AS changed, sum(inserted - deleted) AS growth, sum(inserted) FILTER (WHERE operation NOT IN ('UPDATE', 'ALTER')) AS appended, min(time) AS oldest
+          FROM ${META.commits} WHERE table_id = own_table AND version > offset_version AND write_id IS NOT NULL)`;
+    },
+  );
+}
+
+export const streams = consumerView((observed) => visible(observed, 'stream'), {
+  mode: ['VARCHAR', (stream) => stream.mode],
+});
+
+export const sinks = consumerView(
+  (observed) => visible(observed, 'sink'),
+  {
+    connection: ['VARCHAR', ({ connectionId }, observed) => nameOf(connectionId, observed)],
+    topic: ['VARCHAR', ({ topic }) => topic],
+    virtual_cluster: ['VARCHAR', ({ cluster }) => cluster],
+    state: [
+      'VARCHAR',
+      (sink, { catalog, moment, job }) =>
+        sink.suspended || catalog.clusterOf(sink).suspended
+          ? 'SUSPENDED'
+          : job(sink.id)?.error
+            ? 'FAILING'
+            : hasData(moment, sink)
+              ? 'SENDING'
+              : 'IDLE',
+    ],
+    last_error: ['VARCHAR', ({ id }, { job }) => job(id)?.error],
+  },
+  SINK_REJECTS,
+);

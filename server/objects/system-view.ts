@@ -1,0 +1,115 @@
+/** The making of a `sys` view from things held in memory. */
+
+import { type Literal, quoteName } from '../../parser/quote.ts';
+import type { Rights } from '../../planner/catalog/access-control.ts';
+import type { Supplied } from '../../planner/relations/sources.ts';
+import type { Catalog } from '../../storage/catalog/catalog.ts';
+import { isDirectory } from '../../storage/catalog/catalog.ts';
+import type { CatalogObject, Kind, ObjectOf } from '../../storage/catalog/objects.ts';
+import type { Moment, Write } from '../../storage/transactions/snapshot.ts';
+import { resultOf } from '../execution/context.ts';
+import type { JobStatus } from '../scheduler/scheduler.ts';
+import type { Activity } from './dynamic-tables/refresher.ts';
+
+/** What the views show. It is read when the query runs, inside its transaction. */
+export interface Observed {
+  readonly catalog: Catalog;
+  readonly rights: Rights;
+  readonly temporary?: string;
+  readonly moment: Moment;
+  /** The session's own, which are yet to commit. */
+  readonly writes: readonly Write[];
+  job(id: number): JobStatus | undefined;
+  activity(id: number): Activity;
+  server(): ServerFacts;
+  /** What Trino needs to read this server under that name. */
+  catalogFile(catalog: Catalog, name: string): string;
+}
+
+export interface ServerFacts {
+  readonly sessions: number;
+  readonly oldestTransactionMs: number;
+  readonly disk: { readonly database: number; readonly free: number; readonly total: number };
+}
+
+export type SystemView = (observed: () => Observed) => Supplied;
+
+/** Each column's type, and its value for an item. */
+export type Columns<Item> = Readonly<
+  Record<string, readonly [type: string, value: (item: Item, observed: Observed) => Literal]>
+>;
+
+export function rowsOf<Item>(items: readonly Item[], columns: Columns<Item>, observed: Observed): string {
+  const entries = Object.entries(columns);
+  const types = Object.fromEntries(entries.map(([name, [type]]) => [name, type]));
+  return resultOf(
+    types,
+    items.map((item) => entries.map(([, [, value]]) => value(item, observed))),
+  );
+}
+
+/** The objects of these kinds that the session may know of. Every view starts from these. */
+export function visible<K extends Kind>({ catalog, rights, temporary }: Observed, ...kinds: K[]): ObjectOf<K>[] {
+  return catalog.all(...kinds).filter((object) => {
+    if (isDirectory(object)) return false;
+    const home = catalog.temporaryHome(object);
+    return home === undefined ? rights.sees(object) : home === temporary && object.kind !== 'schema';
+  });
+}
+
+export function listView<Item>(items: (observed: Observed) => readonly Item[], columns: Columns<Item>): SystemView {
+  return (observe) => ({
+    columns: Object.entries(columns).map(([name, [type]]) => ({ name, type })),
+    sql: () => rowsOf(items(observe()), columns, observe()),
+  });
+}
+
+/** A view over a stored table. Each column has its type and its SQL. */
+export function storedView(
+  columns: Readonly<Record<string, readonly [type: string, sql: string]>>,
+  from: (observed: Observed) => string,
+): SystemView {
+  const entries = Object.entries(columns);
+  return (observe) => ({
+    columns: entries.map(([name, [type]]) => ({ name, type })),
+    sql: () =>
+      `SELECT ${entries.map(([name, [type, sql]]) => `CAST(${sql} AS ${type}) AS ${quoteName(name)}`).join(', ')} FROM ${from(observe())}`,
+  });
+}
+
+/** For a `storedView` that joins the result of `rowsOf`: the same columns, read from that. */
+export function asStored<Item>(columns: Columns<Item>): Record<string, readonly [type: string, sql: string]> {
+  return Object.fromEntries(Object.entries(columns).map(([name, [type]]) => [name, [type, quoteName(name)]]));
+}
+
+/** The rows that belong to some objects. Filtered by themselves, or a user's condition could be tried on the others' rows, and quote one in its error. */
+export function rowsOfOwners(table: string, column: string, owners: readonly { readonly id: number }[]): string {
+  return `(FROM ${table} WHERE ${among(column, owners)} OFFSET 0)`;
+}
+
+export function among(column: string, objects: readonly { readonly id: number }[]): string {
+  return `${column} IN (${objects.map(({ id }) => id).join(', ') || 'NULL'})`;
+}
+
+export function timeOf(milliseconds: number | undefined): Date | undefined {
+  return milliseconds ? new Date(milliseconds) : undefined;
+}
+
+export function nameOf(id: number | undefined, { catalog }: Observed): string | undefined {
+  const object = id === undefined ? undefined : catalog.find(id);
+  return object && catalog.fullName(object);
+}
+
+export const SCHEMA_NAME = [
+  'VARCHAR',
+  (object: CatalogObject, { catalog }: Observed) => catalog.schemaName(object),
+] as const;
+export const NAME = ['VARCHAR', (object: CatalogObject) => object.name] as const;
+
+/** The columns that close the view of every kind of object. */
+export const PROVENANCE: Columns<CatalogObject> = {
+  creator: ['VARCHAR', (object) => object.owner],
+  created_time: ['TIMESTAMPTZ', (object) => timeOf(object.createdAt)],
+  last_modified_time: ['TIMESTAMPTZ', (object) => timeOf(object.modifiedAt)],
+  comment: ['VARCHAR', (object) => object.comment],
+};

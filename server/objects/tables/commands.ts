@@ -1,0 +1,195 @@
+/** CREATE SCHEMA, TABLE, TABLE AS and VIEW. */
+
+import { SqlError, unsupported } from '../../../parser/error.ts';
+import { decimalType, digitsOf, FREE_DECIMAL, NARROW_PRECISION } from '../../../parser/syntax/types.ts';
+import type { Query } from '../../../parser/tree/query.ts';
+import type {
+  CreateSchema,
+  CreateTable,
+  CreateTableAs,
+  CreateView,
+  Creating,
+  Option,
+} from '../../../parser/tree/statement.ts';
+import { allParts, mapInTurn } from '../../../parser/tree/walk.ts';
+import { storedQuery } from '../../../planner/binder/binder.ts';
+import { resolve } from '../../../planner/catalog/names.ts';
+import { Options } from '../../../planner/catalog/options.ts';
+import type { Source } from '../../../planner/relations/sources.ts';
+import { checkDistinct, columnsFromQuery, roundingOf } from '../../../planner/writes/columns.ts';
+import { appendPlan } from '../../../planner/writes/insert.ts';
+import type { Column, Table } from '../../../storage/catalog/objects.ts';
+import { createTables } from '../../../storage/layout/layout.ts';
+import type { Call, Completion } from '../../execution/context.ts';
+import { streamLocks } from '../../execution/scans/changes.ts';
+import { runWrite } from '../../execution/write.ts';
+import { create, stillNeeded } from '../ddl/create.ts';
+import { FORMAT_PROPERTIES, schemaProperties, withFormat } from '../iceberg/properties.ts';
+import { definedColumn, definitionBinder, withConstraint } from './definitions.ts';
+
+export const TABLE_PROPERTIES = {
+  /** Those of its format are read by `withFormat`. */
+  known: ['comment', 'data_retention_days', 'change_tracking', 'partitioned by', ...FORMAT_PROPERTIES],
+  hints: ['clustered by', 'sorted by'],
+} as const;
+
+/** Applies the properties that tables and dynamic tables share. */
+export function tableProperties(
+  options: Pick<Options<(typeof TABLE_PROPERTIES.known)[number]>, 'boolean' | 'text' | 'number'>,
+  old?: Pick<Table, 'comment' | 'retentionDays'>,
+): Pick<Table, 'comment' | 'retentionDays'> {
+  if (options.boolean('change_tracking') === false)
+    throw unsupported('turning change tracking off', { hint: "Set 'data_retention_days' to keep less history." });
+  return {
+    comment: options.text('comment') ?? old?.comment,
+    retentionDays: options.number('data_retention_days', 0, 90) ?? old?.retentionDays,
+  };
+}
+
+/** A table that is written to also has properties for its loads. */
+export function ownProperties(
+  given: readonly Option[],
+  { notice }: Call,
+  old?: Table,
+): Pick<Table, 'comment' | 'retentionDays' | 'evolves' | 'rejectRetentionDays'> {
+  const known = [...TABLE_PROPERTIES.known, 'schema_evolution', 'reject_retention_days'] as const;
+  const options = new Options<(typeof known)[number]>(
+    given,
+    { ...TABLE_PROPERTIES, known, aliases: { enable_schema_evolution: 'schema_evolution' } },
+    notice,
+  );
+  return {
+    ...tableProperties(options, old),
+    evolves: options.boolean('schema_evolution') ?? old?.evolves,
+    rejectRetentionDays: options.number('reject_retention_days', 0, 3650) ?? old?.rejectRetentionDays,
+  };
+}
+
+/** Nothing can follow a temporary table's changes, so it keeps no history. */
+function firstProperties(
+  { options, temporary }: Creating & { readonly options: readonly Option[] },
+  call: Call,
+): ReturnType<typeof ownProperties> & Pick<Table, 'dropsOnCommit'> {
+  const onCommit = options.find(({ name }) => name === 'on commit');
+  if (onCommit && !temporary)
+    throw new SqlError('invalid_table_definition', 'ON COMMIT can only be used on temporary tables', {
+      at: onCommit.at,
+    });
+  const properties = ownProperties(
+    options.filter((each) => each !== onCommit),
+    call,
+  );
+  return temporary
+    ? { ...properties, retentionDays: properties.retentionDays ?? 0, dropsOnCommit: onCommit?.value === 'drop' }
+    : properties;
+}
+
+export function commentOf(options: readonly Option[], { notice }: Call): string | undefined {
+  return new Options(options, { known: ['comment'] }, notice).text('comment');
+}
+
+export async function createSchema(call: Call, statement: CreateSchema): Promise<Completion> {
+  const properties = schemaProperties(statement.options, call);
+  await create(call, statement, 'schema', (catalog, place) => {
+    const names = call.names(catalog);
+    const owner = statement.owner ? resolve(names, statement.owner, 'role').name : place.owner;
+    names.rights.requireRole(owner);
+    return { object: { kind: 'schema', ...place, owner, ...properties, dependsOn: [] } as const };
+  });
+  return { tag: 'CREATE SCHEMA' };
+}
+
+export async function createTable(call: Call, statement: CreateTable): Promise<Completion> {
+  checkDistinct(statement.columns);
+  if (statement.columns.length === 0) throw unsupported('a table with no columns');
+  const properties = firstProperties(statement, call);
+  const created = await create(call, statement, 'table', async (catalog, place) => {
+    const columns = await mapInTurn(statement.columns, (column, i) => definedColumn(call, catalog, column, i + 1));
+    let object: Table = { kind: 'table', ...place, ...properties, columns, key: [], dependsOn: [] };
+    for (const constraint of statement.constraints)
+      object = await withConstraint(definitionBinder(call, catalog), object, constraint);
+    return { object: await withFormat(call, catalog, object, statement.options) };
+  });
+  if (created) await call.transaction.run(createTables(created.object));
+  return { tag: 'CREATE TABLE' };
+}
+
+/** A column is taken as inferred if it has a type that inference gave to a field of the query's files or topics. */
+function withInferred(columns: readonly Column[], sources: readonly Source[]): Column[] {
+  const fields = sources.flatMap((source) => (source.kind === 'outside' ? source.columns : []));
+  const types = new Set(fields.filter(({ inferred }) => inferred).map(({ type }) => type));
+  return columns.map((column) => (types.has(column.type) ? { ...column, inferred: true } : column));
+}
+
+/** Whether a query's column is computed, and not simply a column or a cast. */
+function isComputed(query: Query, place: number): boolean {
+  if (query.kind === 'set') return query.inputs.some((input) => isComputed(input, place));
+  const kinds = query.items.map(({ expr }) => expr.kind);
+  return !kinds.includes('star') && kinds[place] !== 'column' && kinds[place] !== 'cast';
+}
+
+/**
+ * Postgres gives a computed decimal no precision and no scale. Here it keeps its scale, rounds nothing, and has at least
+ * 18 digits. A scale counts as declared if a cast in the query, or a column that it reads, was declared with that type.
+ */
+function withRounding(columns: readonly Column[], written: Query, sources: readonly Source[]): Column[] {
+  const read = sources.flatMap((source) => ('table' in source ? source.table.columns : []));
+  const casts = allParts(written).filter((part) => part.kind === 'cast');
+  const declared = new Set([...read, ...casts].filter((each) => roundingOf(each) === 'all').map(({ type }) => type));
+  return columns.map((column, place) => {
+    const { type, inferred } = column;
+    if (!type.startsWith('DECIMAL') || inferred) return column;
+    if (declared.has(type) && !isComputed(written, place))
+      return { ...column, rounds: type.startsWith(FREE_DECIMAL) ? 'all' : undefined };
+    const digits = digitsOf(type);
+    const roomy = digits && decimalType({ ...digits, whole: Math.max(digits.whole, NARROW_PRECISION - digits.scale) });
+    return { ...column, type: roomy ?? type, rounds: 'none' };
+  });
+}
+
+export async function createTableAs(call: Call, statement: CreateTableAs): Promise<Completion> {
+  const properties = firstProperties(statement, call);
+  const created = await create(call, statement, 'table', async (catalog, place) => {
+    const binder = call.binder(catalog);
+    const query = await binder.query(statement.query);
+    const found = withInferred(
+      columnsFromQuery(await binder.declaredColumnsOf(query), statement.columns),
+      binder.sources,
+    );
+    const columns = withRounding(found, statement.query, binder.sources);
+    const locks = streamLocks(binder);
+    if (statement.withData) await call.callAhead(binder, [query]);
+    const plain: Table = { kind: 'table', ...place, ...properties, columns, key: [], dependsOn: [] };
+    const object = await withFormat(call, catalog, plain, statement.options);
+    return { object, plan: await appendPlan(binder, object, query), sources: binder.sources, locks };
+  });
+  if (created) await call.transaction.run(createTables(created.object));
+  if (!created || !statement.withData) return { tag: 'CREATE TABLE AS' };
+  const { rows } = await runWrite(call.transaction, created.plan, created.sources, 'CREATE_TABLE_AS');
+  return { tag: `SELECT ${rows}` };
+}
+
+export async function createView(call: Call, statement: CreateView): Promise<Completion> {
+  const comment = commentOf(statement.options, call);
+  await create(call, statement, 'view', async (catalog, place, replaced) => {
+    const binder = definitionBinder(call, catalog);
+    const columns = columnsFromQuery(await binder.columnsOf(await binder.query(statement.query)), statement.columns);
+    if (replaced) {
+      const lost = replaced.columns.find(({ name, type }, i) => columns[i]?.name !== name || columns[i].type !== type);
+      if (lost)
+        throw new SqlError('invalid_table_definition', `cannot drop, rename or retype view column "${lost.name}"`, {
+          hint: 'Drop the view and create it again.',
+        });
+      const dynamic = [...catalog.allDependents(replaced.id)].filter((object) => object.kind === 'dynamic table');
+      if (dynamic.length > 0)
+        throw stillNeeded(
+          catalog,
+          `replace view ${catalog.fullName(replaced)}`,
+          dynamic,
+          'Drop those first, and create them again afterwards.',
+        );
+    }
+    return { object: { kind: 'view', ...place, comment, columns, ...storedQuery(statement, binder) } as const };
+  });
+  return { tag: 'CREATE VIEW' };
+}

@@ -1,0 +1,170 @@
+/** Columns and constraints as a statement writes them, checked and in the form that the catalog keeps. */
+
+import { SqlError, unsupported } from '../../../parser/error.ts';
+import { emptyRows, printExpr } from '../../../parser/printing/printer.ts';
+import { parseStoredExpr } from '../../../parser/queries/queries.ts';
+import { displayName } from '../../../parser/quote.ts';
+import type { Token } from '../../../parser/syntax/lexer.ts';
+import { tokenize } from '../../../parser/syntax/lexer.ts';
+import { displayType, JSONB, readType } from '../../../parser/syntax/types.ts';
+import { cast, form, select } from '../../../parser/tree/build.ts';
+import type { Expr, Select } from '../../../parser/tree/query.ts';
+import type { ColumnDefinition, Constraint } from '../../../parser/tree/statement.ts';
+import { contains, mapInTurn } from '../../../parser/tree/walk.ts';
+import { Binder } from '../../../planner/binder/binder.ts';
+import { oneValue } from '../../../planner/binder/functions.ts';
+import { detached } from '../../../planner/binder/session-functions.ts';
+import { assigned, namedColumns, overOwnColumns } from '../../../planner/writes/columns.ts';
+import { type Catalog, columnById, uniqueKeys } from '../../../storage/catalog/catalog.ts';
+import type { Check, Column, Table } from '../../../storage/catalog/objects.ts';
+import type { Transaction } from '../../../storage/transactions/transaction.ts';
+import type { Call } from '../../execution/context.ts';
+
+const MAX_KEYS = 100;
+
+/**
+ * A stored query outlives the statement, so it can hold no parameters and no table name inside a string. `detachedAs`
+ * names what is being defined, if that will run in no session.
+ */
+export function definitionBinder(call: Call, catalog: Catalog, detachedAs?: string): Binder {
+  const { context } = call.binder(catalog);
+  return new Binder({
+    ...context,
+    facts: { ...context.facts, configure: undefined, detached: detachedAs },
+    isStored: true,
+    parameters: [],
+    systemFunction: undefined,
+    scan: undefined,
+    streamVersion: undefined,
+  });
+}
+
+export async function checkDefault(binder: Binder, column: Column, at: number): Promise<Column> {
+  const value = await binder.expr(await assigned(column));
+  if (contains(await assigned(column), (part) => part.kind === 'subquery' || part.kind === 'column'))
+    throw unsupported('a column or a subquery in a DEFAULT expression', { at });
+  if (column.default !== undefined) await binder.columnsOf(select([value]));
+  return column;
+}
+
+export async function definedColumn(
+  call: Call,
+  catalog: Catalog,
+  definition: ColumnDefinition,
+  id: number,
+): Promise<Column> {
+  const { name, type, rounds, notNull, comment, at } = definition;
+  if (definition.numbering && !['SMALLINT', 'INTEGER', 'BIGINT'].includes(type))
+    throw new SqlError('invalid_parameter_value', 'identity column type must be smallint, integer, or bigint', { at });
+  const numbering = definition.numbering && {
+    ...definition.numbering,
+    origin: definition.numbering.start,
+    counter: await call.transaction.newObjectId(),
+  };
+  return checkDefault(
+    definitionBinder(call, catalog),
+    { id, name, type, rounds, notNull, default: definition.default?.text, comment, numbering },
+    at,
+  );
+}
+
+/** A numbered column starts again under a new counter, so a rollback goes back to the old one. */
+export async function restarted(transaction: Transaction, column: Column, start?: number): Promise<Column> {
+  const { numbering } = column;
+  return numbering
+    ? {
+        ...column,
+        numbering: { ...numbering, start: start ?? numbering.origin, counter: await transaction.newObjectId() },
+      }
+    : column;
+}
+
+/** The SQL, over the physical table, of an expression that may read only its own row. `what` names it in errors. */
+export async function rowExpression(
+  binder: Binder,
+  table: Pick<Table, 'name' | 'columns'>,
+  expr: Expr,
+  what: string,
+): Promise<Omit<Check, 'name' | 'text'>> {
+  const rows = binder.relation({ kind: 'supplied', sql: () => emptyRows(table.columns) }, table.name, table.columns);
+  const query = (await binder.query(select([oneValue(expr)], rows))) as Select;
+  const [item] = query.items;
+  const own = item && overOwnColumns(table, table.name, item.expr);
+  await binder.columnsOf(query);
+  if (!own) throw unsupported(`a subquery in ${what}`);
+  await binder.columnsOf(select([item.expr], rows, form('IS NULL', item.expr)));
+  const canTry = await binder.columnsOf(select([form('TRY', item.expr)], rows)).then(
+    () => true,
+    () => false,
+  );
+  return { sql: printExpr(own.expr), columnIds: own.columnIds, canTry };
+}
+
+function compiled(binder: Binder, table: Table, condition: Expr): Promise<Omit<Check, 'name' | 'text'>> {
+  // It is compiled once, for all sessions.
+  const own = new Binder(detached(binder.context, 'a check constraint'));
+  return rowExpression(own, table, cast(condition, 'BOOLEAN'), 'a check constraint');
+}
+
+/** Whether a word is a function's name, a type or a field of EXTRACT, and so not a column. */
+function isOtherWord(tokens: readonly Token[], i: number): boolean {
+  const [before, after] = [tokens[i - 1]?.value, tokens[i + 1]];
+  return (
+    after?.value === '(' ||
+    after?.kind === 'string' ||
+    before === '::' ||
+    before === 'as' ||
+    (before === '(' && tokens[i - 2]?.value === 'extract')
+  );
+}
+
+/** The table's checks for its columns as they are now. `renamed` has the old and the new name of one. */
+export function checksAnew(binder: Binder, table: Table, renamed?: readonly [string, string]): Promise<Check[]> {
+  return mapInTurn(table.checks ?? [], async ({ name, text: old }) => {
+    const tokens = tokenize(old);
+    const text = tokens
+      .filter(
+        ({ kind, value }, i) =>
+          (kind === 'word' || kind === 'quoted') && value === renamed?.[0] && !isOtherWord(tokens, i),
+      )
+      .reduceRight(
+        (all, { start, end }) => all.slice(0, start) + displayName(renamed?.[1] ?? '') + all.slice(end),
+        old,
+      );
+    return { name, text, ...(await compiled(binder, table, await parseStoredExpr(text))) };
+  });
+}
+
+/** One that is not named gets the name that Postgres would give it. */
+export async function withConstraint(binder: Binder, table: Table, constraint: Constraint): Promise<Table> {
+  const { name: given, at } = constraint;
+  const taken = [...uniqueKeys(table), ...(table.checks ?? [])].map(({ name }) => name);
+  if (given !== undefined && taken.includes(given))
+    throw new SqlError('duplicate_object', `constraint "${given}" for relation "${table.name}" already exists`, { at });
+  const nameFor = (columnIds: readonly number[], suffix: string): string => {
+    const stem = [table.name, ...columnIds.map((id) => columnById(table, id).name), suffix].join('_');
+    let name = stem;
+    for (let n = 1; taken.includes(name); n++) name = stem + n;
+    return given ?? name;
+  };
+  if (constraint.kind === 'check') {
+    const check = await compiled(binder, table, constraint.expr);
+    const name = nameFor(check.columnIds.length === 1 ? check.columnIds : [], 'check');
+    return { ...table, checks: [...(table.checks ?? []), { name, text: constraint.text, ...check }] };
+  }
+  if (uniqueKeys(table).length >= MAX_KEYS)
+    throw new SqlError('configuration_limit_exceeded', `a table can have ${MAX_KEYS} unique keys`, { at });
+  const columnIds = namedColumns(table, constraint.columns).map(({ id }) => id);
+  const odd = namedColumns(table, constraint.columns).find(
+    ({ type }) => readType(type).kind !== 'scalar' || type === JSONB || type === 'INTERVAL',
+  );
+  if (odd) throw unsupported(`a key on a column of type ${displayType(odd.type)}`, { at });
+  if (constraint.kind === 'unique')
+    return { ...table, uniques: [...(table.uniques ?? []), { name: nameFor(columnIds, 'key'), columnIds }] };
+  if (table.key.length > 0)
+    throw new SqlError('invalid_table_definition', 'multiple primary keys are not allowed', { at });
+  const columns = table.columns.map((column) =>
+    columnIds.includes(column.id) ? { ...column, notNull: true } : column,
+  );
+  return { ...table, columns, key: columnIds, keyName: nameFor([], 'pkey') };
+}

@@ -1,0 +1,127 @@
+/** Creating and altering tasks. */
+
+import { SqlError, unsupported } from '../../../parser/error.ts';
+import type { CreateTask } from '../../../parser/statements/automation.ts';
+import { withoutPasswords } from '../../../parser/syntax/scans.ts';
+import { cast, select } from '../../../parser/tree/build.ts';
+import type { Option } from '../../../parser/tree/statement.ts';
+import { allParts } from '../../../parser/tree/walk.ts';
+import { type Names, nameInText, resolve } from '../../../planner/catalog/names.ts';
+import { Options } from '../../../planner/catalog/options.ts';
+import { HAS_DATA } from '../../../planner/relations/streams.ts';
+import type { Catalog } from '../../../storage/catalog/catalog.ts';
+import type { CatalogObject, Task } from '../../../storage/catalog/objects.ts';
+import { UTC } from '../../../storage/engine/engine.ts';
+import { positionOf } from '../../../storage/transactions/snapshot.ts';
+import type { Call, Completion } from '../../execution/context.ts';
+import { streamLocks } from '../../execution/scans/changes.ts';
+import { type Zone, zoneNamed } from '../../execution/time-zone.ts';
+import { planDml } from '../../execution/write.ts';
+import { clusterName } from '../clusters/commands.ts';
+import { create } from '../ddl/create.ts';
+import { impliedZone, zoneOption } from '../ddl/zone-option.ts';
+import { readSchedule } from './schedule.ts';
+import { taskStatement } from './statement.ts';
+
+function withSettings(call: Call, names: Names, task: Task, given: readonly Option[], implied?: () => Zone): Task {
+  const options = new Options(
+    given,
+    {
+      known: ['schedule', 'vcluster', 'comment', 'time_zone'],
+      aliases: { virtual_cluster: 'vcluster' },
+      hints: ['warehouse'],
+    },
+    call.notice,
+  );
+  const text = options.text('schedule');
+  if (text !== undefined && task.parentId !== undefined)
+    throw options.invalid('schedule', 'and AFTER exclude each other');
+  const zone = zoneOption(options) ?? implied?.();
+  return {
+    ...task,
+    settings: zone ? { ...task.settings, TimeZone: zone.postgres } : task.settings,
+    schedule: text === undefined ? task.schedule : readSchedule(text, (rule) => options.invalid('schedule', rule)),
+    cluster: clusterName(names, options.text('vcluster'), task.cluster),
+    comment: options.text('comment') ?? task.comment,
+  };
+}
+
+export function withTaskOptions(call: Call, task: Task, given: readonly Option[]): Task {
+  return withSettings(call, call.names(call.transaction.catalog), task, given);
+}
+
+/** A mistake is better found now than in the task's history. Gives what the statement names. */
+async function checkBody(
+  call: Call,
+  catalog: Catalog,
+  { text, at }: CreateTask['body'],
+): Promise<Pick<Task, 'reads' | 'writes'>> {
+  if (withoutPasswords(text) !== text)
+    throw unsupported("a password in a task's statement", { at, hint: 'Name a connection instead.' });
+  const statement = await taskStatement(text, at);
+  const binder = call.binder(catalog);
+  const names = binder.context;
+  const written: CatalogObject[] = [];
+  if (statement.kind === 'refresh') names.rights.requireOwner(resolve(names, statement.name, 'dynamic table'));
+  if (statement.kind === 'upkeep') resolve(names, statement.table, 'table', 'dynamic table');
+  if (statement.kind === 'query' || statement.kind === 'unload')
+    await binder.columnsOf(await binder.query(statement.query));
+  if (statement.kind === 'truncate') written.push(...statement.tables.map((name) => resolve(names, name, 'table')));
+  if (statement.kind === 'copy') written.push(resolve(names, statement.table, 'table'));
+  if (statement.kind === 'insert' || statement.kind === 'modify' || statement.kind === 'merge') {
+    const { table, queries } = await planDml(binder, statement);
+    for (const query of queries) await binder.columnsOf(query);
+    streamLocks(binder);
+    written.push(table);
+  }
+  return { reads: [...new Set(binder.bindings.map(({ id }) => id))], writes: written.map(({ id }) => id) };
+}
+
+/** The streams that a condition asks about. */
+async function watchedBy(call: Call, catalog: Catalog, { condition }: CreateTask): Promise<number[]> {
+  if (!condition) return [];
+  const binder = call.binder(catalog);
+  await binder.columnsOf(await binder.query(select([cast(condition.expr, 'BOOLEAN')])));
+  return allParts(condition.expr).flatMap((part) => {
+    const name = part.kind === 'call' && part.name === HAS_DATA ? part.args[0] : undefined;
+    return name?.kind === 'literal' ? resolve(binder.context, nameInText(name.text, undefined), 'stream').id : [];
+  });
+}
+
+export async function createTask(call: Call, statement: CreateTask): Promise<Completion> {
+  const { transaction } = call;
+  const created = await create(call, statement, 'task', async (catalog, place, old) => {
+    const names = call.names(catalog);
+    const named = await checkBody(call, catalog, statement.body);
+    const parentId = statement.after && names.rights.requireOwner(resolve(names, statement.after, 'task')).id;
+    const streams = await watchedBy(call, catalog, statement);
+    const task: Task = {
+      kind: 'task',
+      ...place,
+      ...named,
+      statement: statement.body.text,
+      condition: statement.condition?.text,
+      parentId,
+      settings: { search_path: call.setting('search_path') },
+      cluster: call.cluster,
+      suspended: false,
+      dependsOn: [...new Set([parentId ?? [], streams].flat())],
+    };
+    const object = withSettings(call, names, task, statement.options, () =>
+      impliedZone(call, old && zoneNamed(old.settings.TimeZone ?? UTC)),
+    );
+    if (object.schedule || object.dependsOn.length > 0) return { object };
+    if (object.condition)
+      throw new SqlError('invalid_object_definition', 'nothing would make this task check its condition', {
+        hint: 'Give it a SCHEDULE, or ask about a stream with SYSTEM$STREAM_HAS_DATA.',
+      });
+    call.notice('the task has no SCHEDULE, AFTER or WHEN, so only EXECUTE TASK will run it');
+    return { object };
+  });
+  if (created) {
+    const successes = (id = -1): number => positionOf(transaction.moment, id, 'task')?.successes ?? 0;
+    const { id, parentId } = created.object;
+    transaction.setPosition(id, { kind: 'task', ranAt: 0, successes: successes(id), followed: successes(parentId) });
+  }
+  return { tag: 'CREATE TASK' };
+}

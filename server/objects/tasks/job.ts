@@ -1,0 +1,156 @@
+/** Runs a task on its schedule, after its parent, or when one of its streams has news. */
+
+import { explain, present, SqlError } from '../../../parser/error.ts';
+import { parseStoredExpr } from '../../../parser/queries/queries.ts';
+import { cast, select } from '../../../parser/tree/build.ts';
+import type { Task } from '../../../storage/catalog/objects.ts';
+import { type Run, recordRun, SKIPPED, type Trigger } from '../../../storage/records/runs.ts';
+import { positionOf } from '../../../storage/transactions/snapshot.ts';
+import { type Transaction, transact } from '../../../storage/transactions/transaction.ts';
+import { hasData } from '../../execution/scans/changes.ts';
+import { Settings } from '../../execution/settings.ts';
+import type { Job } from '../../scheduler/scheduler.ts';
+import { type Backend, Session } from '../../session/session.ts';
+import { turnAfter } from './schedule.ts';
+import { taskStatement } from './statement.ts';
+
+export class TaskJob implements Job {
+  /** Its next turn, for one with a schedule. Turns that it has missed come to one run. */
+  private due?: number;
+  /** What its streams had when it last looked. It looks again only when that changes, so it cannot spin. */
+  private sighted?: string;
+  private wasSkipped = false;
+  readonly healsByRequest = true;
+
+  constructor(
+    private readonly backend: Backend,
+    private readonly task: Task,
+    private readonly isHeld: boolean,
+  ) {
+    const ranAt = positionOf(backend.store.head, task.id, 'task')?.ranAt ?? 0;
+    this.due = task.schedule && turnAfter(task, task.schedule, Math.max(ranAt, task.modifiedAt));
+  }
+
+  private get parentSuccesses(): number {
+    return positionOf(this.backend.store.head, this.task.parentId ?? -1, 'task')?.successes ?? 0;
+  }
+
+  /** Empty if none of its streams has data. */
+  private get news(): string {
+    const { head } = this.backend.store;
+    const streams = this.task.dependsOn
+      .flatMap((id) => head.catalog.find(id) ?? [])
+      .filter((each) => each.kind === 'stream');
+    const waiting = streams.filter((stream) => hasData(head, stream));
+    return waiting
+      .map(({ id, tableId }) => JSON.stringify([head.lastChange.get(tableId), head.positions.get(id)]))
+      .join();
+  }
+
+  nextRun(): number | undefined {
+    const { task, news } = this;
+    if (this.isHeld) return undefined;
+    if (task.schedule) return this.due;
+    if (task.parentId === undefined) return news && news !== this.sighted ? 0 : undefined;
+    return this.parentSuccesses > (positionOf(this.backend.store.head, task.id, 'task')?.followed ?? 0) ? 0 : undefined;
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const { task, news } = this;
+    this.due = task.schedule && turnAfter(task, task.schedule, Date.now());
+    await this.attempt('SYSTEM_SCHEDULED', signal);
+    this.sighted = news;
+  }
+
+  async perform(_: unknown, signal: AbortSignal): Promise<string> {
+    return `the task ${(await this.attempt('MANUAL', signal)) ?? 'was skipped, as its condition is not true'}`;
+  }
+
+  private async isWanted(session: Session, signal: AbortSignal): Promise<boolean> {
+    if (this.task.condition === undefined) return true;
+    const query = select([cast(await parseStoredExpr(this.task.condition), 'BOOLEAN')]);
+    const rows = present((await session.execute({ kind: 'query', query }, [], signal)).rows);
+    return rows
+      .next()
+      .then((chunk) => chunk?.getColumnVector(0).getItem(0) === true)
+      .finally(rows.close);
+  }
+
+  /** Says what it did, unless it was skipped. A write commits with its line of history, so a child task never misses one. */
+  private async attempt(trigger: Trigger, signal: AbortSignal): Promise<string | undefined> {
+    const { backend, task } = this;
+    const [startedAt, followed] = [Date.now(), this.parentSuccesses];
+    const warnings: string[] = [];
+    const record = async (
+      transaction: Transaction,
+      outcome: Pick<Run, 'mode' | 'error' | 'errorCode'>,
+    ): Promise<void> => {
+      await transaction.prepare(() => ({ locks: [] }));
+      if (transaction.catalog.find(task.id) !== task)
+        throw new SqlError('query_canceled', 'the task was changed meanwhile');
+      const { successes } = present(positionOf(transaction.moment, task.id, 'task'));
+      const succeeded = outcome.mode !== undefined && outcome.mode !== SKIPPED;
+      transaction.setPosition(task.id, {
+        kind: 'task',
+        ranAt: startedAt,
+        successes: successes + Number(succeeded),
+        followed,
+      });
+      recordRun(transaction, {
+        objectId: task.id,
+        startedAt,
+        trigger,
+        reason: warnings.join('\n') || undefined,
+        ...outcome,
+      });
+    };
+    const recordAlone = (outcome: Parameters<typeof record>[1]) =>
+      transact(backend.store, undefined, (transaction) => record(transaction, outcome));
+    const settings = Object.entries(task.settings).reduce(
+      (all, [name, value]) => all.with(name, value),
+      new Settings(),
+    );
+    const session = new Session(
+      backend,
+      task.owner,
+      0,
+      settings,
+      ({ severity, message }) => severity === 'WARNING' && warnings.push(message),
+      task.pastSince,
+    );
+    let isRecorded = false;
+    session.beforeCommit = async (transaction, { tag }) => {
+      await record(transaction, { mode: tag });
+      isRecorded = true;
+    };
+    try {
+      if (!(await this.isWanted(session, signal))) {
+        // An idle task leaves one line, however often it looks.
+        if (!this.wasSkipped || trigger === 'MANUAL' || task.parentId !== undefined)
+          await recordAlone({ mode: SKIPPED });
+        this.wasSkipped = true;
+        return undefined;
+      }
+      this.wasSkipped = false;
+      const { tag, rows } = await session.execute(await taskStatement(task.statement), [], signal);
+      let count = 0;
+      try {
+        for (let chunk = await rows?.next(); chunk; chunk = await rows?.next()) count += chunk.rowCount;
+      } finally {
+        rows?.close();
+      }
+      const mode = tag ?? `SELECT ${count}`;
+      if (!isRecorded) await recordAlone({ mode });
+      return [`ran: ${mode}`, ...warnings].join('. ');
+    } catch (error) {
+      // If even this cannot be stored, the run's own error is the one to report.
+      if (!signal.aborted)
+        await Promise.allSettled([
+          recordAlone({ error: explain(error), errorCode: error instanceof SqlError ? error.code : 'XX000' }),
+        ]);
+      throw error instanceof SqlError
+        ? new SqlError(error.condition, error.message, { ...error.fields, at: undefined })
+        : error;
+    }
+  }
+}

@@ -1,0 +1,177 @@
+/** CREATE VOLUME, LIST and REMOVE. */
+
+import { mkdir } from 'node:fs/promises';
+import { resolve as absolute } from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
+import { explain, messageOf, SqlError, unsupported } from '../../../parser/error.ts';
+import type { CreateVolume, VolumeCommand } from '../../../parser/tree/statement.ts';
+import type { Names } from '../../../planner/catalog/names.ts';
+import { resolve } from '../../../planner/catalog/names.ts';
+import { Options } from '../../../planner/catalog/options.ts';
+import type { Table, Volume } from '../../../storage/catalog/objects.ts';
+import type { Outside } from '../../../storage/connectors/connectors.ts';
+import { removeAll } from '../../../storage/connectors/files/files.ts';
+import { checkFolder, type FolderAccess } from '../../../storage/connectors/files/folder.ts';
+import { createTables } from '../../../storage/layout/layout.ts';
+import { type Call, type Completion, resultOf } from '../../execution/context.ts';
+import { afterSettling, chooseFiles } from '../../load/files/choose.ts';
+import { DEFAULT_LISTING_SECONDS } from '../../load/files/job.ts';
+import { checkedQueue, checkQueueUnread } from '../../load/pipe-sources.ts';
+import { planFiles } from '../../load/scan-plan.ts';
+import { clusterName } from '../clusters/commands.ts';
+import { create } from '../ddl/create.ts';
+import { directoryTable, firstListing, LIST_COLUMNS, openVolume } from './directory.ts';
+
+const OPTIONS = [
+  'recursive',
+  'comment',
+  'directory.enable',
+  'directory.auto_refresh',
+  'directory.refresh_interval_in_seconds',
+  'notification.queue_type',
+  'notification.queue_name',
+  'notification.virtual_cluster',
+] as const;
+
+/** A queue implies AUTO_REFRESH, and that implies ENABLE. */
+function directorySettings(
+  call: Call,
+  names: Names,
+  options: Options<(typeof OPTIONS)[number]>,
+  volume: Volume,
+): Omit<NonNullable<Volume['directory']>, 'tableId'> | undefined {
+  const type = options.choice('notification.queue_type', ['AWS_SQS', 'SQS', 'ALICLOUD_MNS']);
+  const name = type ? options.required('notification.queue_name') : options.text('notification.queue_name');
+  if (!type && name !== undefined) throw options.invalid('notification.queue_type', 'is required');
+  const queue =
+    type && name
+      ? checkedQueue(names.catalog, volume, { provider: type === 'SQS' ? 'AWS_SQS' : type, name })
+      : undefined;
+  if (queue) checkQueueUnread(names.catalog, volume.id, volume, queue);
+  const seconds = options.number('directory.refresh_interval_in_seconds', 0.05, 86_400);
+  const needsAuto = queue !== undefined || seconds !== undefined;
+  const isAuto = options.boolean('directory.auto_refresh') ?? needsAuto;
+  const isOn = options.boolean('directory.enable') ?? isAuto;
+  if (needsAuto && !isAuto) throw options.invalid('directory.auto_refresh', 'must be on for a queue or an interval');
+  if (isAuto && !isOn) throw options.invalid('directory.enable', 'must be on for AUTO_REFRESH');
+  const listingSeconds = isAuto ? (seconds ?? DEFAULT_LISTING_SECONDS[queue ? 'behindQueue' : 'alone']) : undefined;
+  return isOn
+    ? { queue, listingSeconds, cluster: clusterName(names, options.text('notification.virtual_cluster'), call.cluster) }
+    : undefined;
+}
+
+/** One that follows its volume starts with the files that are there, so that a stream made next does not give them. */
+async function startDirectory(
+  { transaction, notice }: Call,
+  volume: Volume,
+  table: Table,
+  outside: Outside,
+): Promise<void> {
+  transaction.define(table.id, table);
+  await transaction.run(createTables(table));
+  if (volume.directory?.listingSeconds === undefined)
+    return notice('without AUTO_REFRESH, its directory is empty until ALTER VOLUME ... REFRESH');
+  const files = await openVolume(outside, transaction.catalog, volume);
+  const found = await afterSettling(() => files.list(transaction.signal), transaction.signal)
+    .catch((error: unknown) => {
+      transaction.signal?.throwIfAborted();
+      notice({ severity: 'WARNING', message: `its directory starts empty: ${explain(error)}` });
+      return [];
+    })
+    .finally(() => files.close());
+  await firstListing(transaction, table, files.url, found);
+}
+
+async function makeFolder(path: string, access: FolderAccess): Promise<void> {
+  await checkFolder(path, access);
+  await mkdir(path, { recursive: true }).catch((error: unknown) => {
+    throw new SqlError('io_error', `could not use the folder ${path}: ${messageOf(error)}`);
+  });
+}
+
+/** A folder's path is taken as written: a `%` or a `#` in it is part of a name. */
+function urlOf({ location, connection }: CreateVolume): string | undefined {
+  const isBucket = /^(s3|oss|cos):\/\/[^/]+/.test(location ?? '');
+  if (location !== undefined && !isBucket && !location.startsWith('file:///'))
+    throw new SqlError(
+      'invalid_parameter_value',
+      "LOCATION must be 's3://bucket/prefix/', the same with oss or cos, or 'file:///folder/'",
+    );
+  if (isBucket !== (connection !== undefined))
+    throw new SqlError(
+      'invalid_parameter_value',
+      isBucket ? 'a bucket needs USING CONNECTION' : 'a local folder takes no connection',
+      { at: connection?.at },
+    );
+  return isBucket
+    ? location?.replace(/\/?$/, '/')
+    : location && pathToFileURL(`${absolute(location.slice('file://'.length))}/`).href;
+}
+
+export async function createVolume(call: Call, statement: CreateVolume, outside: Outside): Promise<Completion> {
+  const options = new Options(statement.options, { known: OPTIONS }, call.notice);
+  const freshId = await call.transaction.newObjectId();
+  const { connection } = statement;
+  const url = urlOf(statement);
+  const created = await create(call, statement, 'volume', (catalog, place, replaced) => {
+    const names = call.names(catalog);
+    if (url && !connection) names.rights.requireSuperuser('make a volume of a folder on the server');
+    const through =
+      connection && names.rights.require(resolve(names, connection, 'connection'), 'USAGE', connection.at);
+    const type = url?.slice(0, url.indexOf(':')).toUpperCase();
+    if (through && through.endpoint.type !== type)
+      throw new SqlError('wrong_object_type', `connection ${through.name} is not of TYPE ${type}`, {
+        at: connection?.at,
+      });
+    if (replaced && !replaced.url && url)
+      throw new SqlError(
+        'wrong_object_type',
+        `${catalog.fullName(replaced)} is a managed volume, and holds its own files`,
+        { hint: 'Drop it first.' },
+      );
+    const fields = {
+      url,
+      connectionId: through?.id,
+      recursive: options.boolean('recursive') ?? false,
+      comment: options.text('comment'),
+    };
+    const volume: Volume = { kind: 'volume', ...place, ...fields, dependsOn: through ? [through.id] : [] };
+    const settings = directorySettings(call, names, options, volume);
+    if (replaced?.directory && !settings)
+      throw unsupported('replacing a volume by one that has no directory', { hint: 'Drop it first.' });
+    return {
+      object: { ...volume, directory: settings && { ...settings, tableId: replaced?.directory?.tableId ?? freshId } },
+    };
+  });
+  if (created && !connection) await makeFolder(fileURLToPath(outside.urlOf(created.object)), outside.access);
+  if (created?.object.directory?.tableId === freshId)
+    await startDirectory(call, created.object, directoryTable(freshId, created.object.id), outside);
+  return { tag: 'CREATE VOLUME' };
+}
+
+/** REMOVE deletes at once, and no ROLLBACK brings the files back. */
+export async function volumeCommand(call: Call, { verb, scan }: VolumeCommand, outside: Outside): Promise<Completion> {
+  const { transaction } = call;
+  const { catalog } = transaction;
+  const { volume, input } = planFiles(call.names(catalog), scan, call.notice);
+  if (verb === 'REMOVE') call.names(catalog).rights.require(volume, 'WRITE');
+  const source = await outside.files(catalog, volume, input);
+  try {
+    const files = await chooseFiles(transaction, source, scan, ({ path }) => !path.endsWith('/') && path !== '');
+    if (verb === 'REMOVE')
+      await removeAll(
+        source,
+        files.map(({ path }) => path),
+        transaction.signal,
+      );
+    const rows = files.map(({ path, size, modifiedAt }) => [
+      input.folder + path,
+      source.url + path,
+      size,
+      new Date(modifiedAt),
+    ]);
+    return { tag: `${verb} ${files.length}`, rows: resultOf(LIST_COLUMNS, rows) };
+  } finally {
+    source.close();
+  }
+}

@@ -1,0 +1,198 @@
+/** A volume's directory: an ordinary table of its files, which listings and events keep in step. */
+import pLimit from 'p-limit';
+import { present, SqlError } from '../../../parser/error.ts';
+import { ADMINISTRATOR } from '../../../storage/catalog/catalog.ts';
+import type { Column, Table, Volume } from '../../../storage/catalog/objects.ts';
+import type { Outside } from '../../../storage/connectors/connectors.ts';
+import { type FileEntry, type FileSource, holdsData } from '../../../storage/connectors/files/files.ts';
+import { SETTLE_MS } from '../../../storage/connectors/files/folder.ts';
+import { sameVersion } from '../../../storage/connectors/files/versions.ts';
+import { pathsIn } from '../../../storage/connectors/queues/events.ts';
+import { QueueReader } from '../../../storage/connectors/queues/queue.ts';
+import { columnName, insertRows, liveTable, retireRows } from '../../../storage/layout/layout.ts';
+import type { Store } from '../../../storage/transactions/store.ts';
+import { type Transaction, transact } from '../../../storage/transactions/transaction.ts';
+import { resultOf } from '../../execution/context.ts';
+import { afterSettling } from '../../load/files/choose.ts';
+import { AT_ONCE } from '../../load/files/job.ts';
+import type { Job } from '../../scheduler/scheduler.ts';
+
+export const LIST_COLUMNS = {
+  relative_path: 'VARCHAR',
+  url: 'VARCHAR',
+  size: 'BIGINT',
+  last_modified_time: 'TIMESTAMPTZ',
+};
+/** A file that is written again within a second may keep its size and its time, but not its version. */
+const COLUMNS = { ...LIST_COLUMNS, version: 'VARCHAR' };
+const [PATH, VERSION] = [columnName({ id: 1 }), columnName({ id: Object.keys(COLUMNS).length })];
+
+/** By path, a file as it is now, or undefined if it is gone. */
+type Changes = ReadonlyMap<string, FileEntry | undefined>;
+
+export function directoryTable(id: number, volumeId: number): Table {
+  const columns = Object.entries(COLUMNS).map(
+    ([name, type], i): Column => ({ id: i + 1, name, type, hidden: name === 'version' || undefined }),
+  );
+  const now = Date.now();
+  return {
+    kind: 'table',
+    id,
+    volumeId,
+    name: `directory ${id}`,
+    owner: ADMINISTRATOR,
+    createdAt: now,
+    modifiedAt: now,
+    columns,
+    key: [1],
+    dependsOn: [volumeId],
+  };
+}
+
+export function openVolume(outside: Outside, catalog: Transaction['catalog'], volume: Volume): Promise<FileSource> {
+  return outside.files(catalog, volume, { folder: '', recursive: volume.recursive });
+}
+
+/** What differs from `known`, which has each path's version. With `paths`, only those were looked for. */
+function changesIn(
+  known: ReadonlyMap<string, string>,
+  url: string,
+  found: readonly FileEntry[],
+  paths: Iterable<string> = known.keys(),
+): Changes {
+  const files = new Map(found.filter(holdsData).map((file) => [file.path, file]));
+  const gone = [...paths].filter((path) => known.has(path) && !files.has(path));
+  const fresh = [...files].filter(([path, file]) => file.settled && !sameVersion(known.get(path), url + file.version));
+  return new Map<string, FileEntry | undefined>([...gone.map((path) => [path, undefined] as const), ...fresh]);
+}
+
+async function apply(transaction: Transaction, table: Table, url: string, changes: Changes): Promise<void> {
+  const files = [...changes.values()].flatMap((file) =>
+    file ? [[file.path, url + file.path, file.size, new Date(file.modifiedAt), url + file.version]] : [],
+  );
+  const paths = resultOf(
+    { path: 'VARCHAR' },
+    [...changes.keys()].map((path) => [path]),
+  );
+  const write = await transaction.newWrite(table.id, 'REFRESH');
+  write.deleted = await transaction.run(retireRows(table, write.id, `WHERE ${PATH} IN (${paths})`));
+  write.inserted = await transaction.run(insertRows(table, write.id, resultOf(COLUMNS, files)));
+}
+
+/** Fills the directory of a volume that is being created. */
+export function firstListing(
+  transaction: Transaction,
+  table: Table,
+  url: string,
+  found: readonly FileEntry[],
+): Promise<void> {
+  return apply(transaction, table, url, changesIn(new Map(), url, found));
+}
+
+export class DirectoryJob implements Job {
+  private readonly settings: NonNullable<Volume['directory']>;
+  private listAt = 0;
+  private files?: FileSource;
+  private queue?: QueueReader;
+  /** The table's paths and versions. Only this job writes it, so it is read once, and again after a failure. */
+  private known?: Map<string, string>;
+
+  constructor(
+    private readonly store: Store,
+    private readonly outside: Outside,
+    private readonly volume: Volume,
+    private readonly isHeld: boolean,
+    private readonly wake: () => void,
+  ) {
+    this.settings = present(volume.directory);
+  }
+
+  nextRun(): number | undefined {
+    const { queue, settings } = this;
+    if (this.isHeld || settings.listingSeconds === undefined) return undefined;
+    return settings.queue && (!queue || queue.failure || queue.hasMessages) ? 0 : this.listAt;
+  }
+
+  /** Stores what `look` finds, and gives the number of files that changed. */
+  private async update(
+    signal: AbortSignal,
+    look: (files: FileSource) => Promise<{ found: FileEntry[]; paths?: Iterable<string> }>,
+  ): Promise<number> {
+    const { store, volume } = this;
+    const id = this.settings.tableId;
+    try {
+      this.files ??= await openVolume(this.outside, store.head.catalog, volume);
+      this.known ??= new Map(
+        (await store.rows(`SELECT ${PATH} AS path, ${VERSION} AS version FROM ${liveTable({ id })}`)).map((row) => [
+          String(row.path),
+          String(row.version),
+        ]),
+      );
+      const { files, known } = this;
+      const { found, paths } = await look(files);
+      const changes = changesIn(known, files.url, found, paths);
+      if (changes.size > 0)
+        await transact(store, signal, async (transaction) => {
+          await transaction.prepare(() => ({ locks: [{ id, mode: 'exclusive' }] }));
+          if (transaction.catalog.find(volume.id) !== volume)
+            throw new SqlError('query_canceled', 'the volume was changed meanwhile');
+          await apply(transaction, transaction.catalog.get(id, 'table'), files.url, changes);
+        });
+      for (const [path, file] of changes)
+        if (file) known.set(path, files.url + file.version);
+        else known.delete(path);
+      return changes.size;
+    } catch (error) {
+      this.forget();
+      throw error;
+    }
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const { queue: reference, listingSeconds = 0 } = this.settings;
+    if (this.listAt <= Date.now())
+      await this.update(signal, async (files) => {
+        const found = await files.list(signal);
+        this.listAt =
+          Date.now() +
+          Math.min(listingSeconds * 1000, found.every(({ settled }) => settled) ? Infinity : SETTLE_MS / 2);
+        return { found };
+      });
+    if (!reference) return;
+    this.queue ??= new QueueReader(
+      await this.outside.queue(this.store.head.catalog, this.volume, reference),
+      this.wake,
+    );
+    const { queue } = this;
+    await queue.deliver((messages) =>
+      this.update(signal, async (files) => {
+        const paths = [...pathsIn(files, messages).keys()];
+        return {
+          paths,
+          found: (await pLimit(AT_ONCE).map(paths, (path) => files.find(path, signal))).flatMap((file) => file ?? []),
+        };
+      }),
+    );
+    if (!queue.failure) return;
+    this.forget();
+    throw queue.failure;
+  }
+
+  async perform(_: unknown, signal: AbortSignal): Promise<string> {
+    const count = await this.update(signal, async (files) => ({
+      found: await afterSettling(() => files.list(signal), signal),
+    }));
+    return `${count} ${count === 1 ? 'file has' : 'files have'} changed`;
+  }
+
+  /** The queue stays open after a failure, so that it keeps the events that it holds. */
+  private forget(): void {
+    this.files?.close();
+    [this.files, this.known, this.listAt] = [undefined, undefined, 0];
+  }
+
+  async close(): Promise<void> {
+    this.forget();
+    await this.queue?.close();
+  }
+}

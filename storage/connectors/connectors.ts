@@ -1,0 +1,132 @@
+/** Opens what the catalog's connections and volumes name. Each client is large, and is loaded only when needed. */
+
+import { join } from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
+import { present } from '../../parser/error.ts';
+import type { Catalog } from '../catalog/catalog.ts';
+import type {
+  Endpoint,
+  FileInput,
+  KafkaInput,
+  QueueReference,
+  Settings,
+  TrinoSettings,
+  Volume,
+} from '../catalog/objects.ts';
+import { Api } from './api.ts';
+import type { Cloud } from './credentials.ts';
+import type { FileSource } from './files/files.ts';
+import { Folder, type FolderAccess, volumesPath } from './files/folder.ts';
+import { Brokers } from './kafka/brokers.ts';
+import type { Cluster } from './kafka/cluster.ts';
+import type { Security } from './kafka/connection.ts';
+import type { SchemaRegistry } from './kafka/registry.ts';
+import type { Queue } from './queues/queue.ts';
+import type { Secrets } from './secrets.ts';
+import type { TrinoQuery } from './trino.ts';
+
+/** The names of the settings that are sealed. The URL of a token endpoint is not among them. */
+const SECRET = /password|secret|token$|access_key|api_key|ssl_key/;
+
+export function endpointOf(catalog: Catalog, via: KafkaInput['via']): Endpoint {
+  return typeof via === 'number' ? catalog.get(via, 'connection').endpoint : via;
+}
+
+export class Outside {
+  private readonly apis = new WeakMap<Endpoint, Api>();
+  /** Kept for each Kafka connection as it stands, so that its statements and jobs share their tokens. */
+  private readonly securities = new WeakMap<Endpoint, Security>();
+
+  constructor(
+    readonly access: FolderAccess,
+    private readonly secrets: Secrets,
+  ) {}
+
+  seal({ type, settings }: Cloud): Endpoint {
+    const part = (secret: boolean): Settings =>
+      Object.fromEntries(Object.entries(settings).filter(([name]) => SECRET.test(name) === secret));
+    return { type, settings: part(false), sealed: this.secrets.seal(part(true)) };
+  }
+
+  unseal({ type, settings, sealed }: Endpoint): Cloud {
+    return { type, settings: { ...settings, ...this.secrets.unseal<Settings>(sealed) } };
+  }
+
+  urlOf(volume: Pick<Volume, 'id' | 'url'>): string {
+    return volume.url ?? pathToFileURL(join(volumesPath(this.access.dataDir), '.managed', `${volume.id}/`)).href;
+  }
+
+  async files(
+    catalog: Catalog,
+    volume: Volume,
+    { folder, recursive }: Pick<FileInput, 'folder' | 'recursive'>,
+  ): Promise<FileSource> {
+    const url = this.urlOf(volume);
+    if (volume.connectionId === undefined)
+      return new Folder(url + folder, fileURLToPath(url), folder, recursive, this.access);
+    const { Bucket } = await import('./files/bucket.ts');
+    return new Bucket(url + folder, recursive, this.unseal(endpointOf(catalog, volume.connectionId)));
+  }
+
+  async queue(catalog: Catalog, volume: Volume, { provider, name }: QueueReference): Promise<Queue> {
+    const cloud = this.unseal(endpointOf(catalog, present(volume.connectionId)));
+    return provider === 'AWS_SQS'
+      ? new (await import('./queues/sqs.ts')).SqsQueue(name, cloud)
+      : new (await import('./queues/mns.ts')).MnsQueue(name, cloud);
+  }
+
+  async cluster(endpoint: Endpoint): Promise<Cluster> {
+    const { settings } = this.unseal(endpoint);
+    const security =
+      this.securities.get(endpoint) ?? (await (await import('./kafka/security.ts')).securityFor(settings));
+    this.securities.set(endpoint, security);
+    return new (await import('./kafka/cluster.ts')).Cluster(present(settings.bootstrap_servers).split(','), security);
+  }
+
+  async brokers(endpoint: Endpoint, topics: readonly string[]): Promise<Brokers> {
+    return new Brokers(await this.cluster(endpoint), topics);
+  }
+
+  /** One for each connection as it stands, so that its limits hold across statements. */
+  api(endpoint: Endpoint): Api {
+    const api = this.apis.get(endpoint) ?? new Api(this.unseal(endpoint).settings);
+    this.apis.set(endpoint, api);
+    return api;
+  }
+
+  sealPassword(password: string): string {
+    return this.secrets.seal({ password });
+  }
+
+  async trino(
+    name: string,
+    { url, user, sealed }: TrinoSettings,
+    sql: string,
+    onProgress?: (progress: string) => void,
+  ): Promise<TrinoQuery> {
+    const password = sealed && this.secrets.unseal<{ password: string }>(sealed).password;
+    return new (await import('./trino.ts')).TrinoQuery({ name, url, user, password }, sql, onProgress);
+  }
+
+  async registry(endpoint: Endpoint): Promise<SchemaRegistry | undefined> {
+    if (!endpoint.settings.schema_registry_url) return undefined;
+    return new (await import('./kafka/registry.ts')).SchemaRegistry(this.unseal(endpoint).settings);
+  }
+
+  /** Fails, naming the cause, unless the service answers and accepts the credentials. */
+  async test(endpoint: Endpoint, signal?: AbortSignal): Promise<void> {
+    // An API has no request that is sure to be there and to cost nothing.
+    if (endpoint.type === 'API') return;
+    if (endpoint.type !== 'KAFKA')
+      return (await import('./files/bucket.ts')).testBuckets(this.unseal(endpoint), signal);
+    const cluster = await this.cluster(endpoint);
+    try {
+      await cluster.metadata([]);
+    } catch (error) {
+      throw cluster.failure('connect to Kafka', error);
+    } finally {
+      cluster.close();
+    }
+    await (await this.registry(endpoint))?.check();
+  }
+}

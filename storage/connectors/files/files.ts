@@ -1,0 +1,104 @@
+import { unescape as unescaped } from 'node:querystring';
+import pLimit from 'p-limit';
+import { explain, SqlError } from '../../../parser/error.ts';
+
+/** One version of a file in a volume. */
+export interface FileEntry {
+  /** Relative to the volume, with forward slashes. */
+  readonly path: string;
+  readonly size: number;
+  /** Milliseconds since 1970. */
+  readonly modifiedAt: number;
+  /** Differs whenever the file is written again. */
+  readonly version: string;
+  /** False while the file may still be being written. */
+  readonly settled: boolean;
+  /** Equal for equal contents, where the store says so. */
+  readonly checksum?: string;
+  /** Set for a local file, which can be read while it is written. */
+  readonly local?: {
+    /** It stays the same as the file grows, and differs for another file under its name. */
+    readonly identity: string;
+    /** False for a link, and where the file system keeps no time of birth, so that identities are used again. */
+    readonly isIdentityUnique: boolean;
+    /** False if it was moved or dated after its last write, which shows that it is complete. */
+    readonly isWrittenInPlace: boolean;
+  };
+  /** Why it cannot be read, if it cannot. Once that is mended it has another version. */
+  readonly fault?: string;
+  /** When a queue announced it, if that is how it was found. */
+  readonly notifiedAt?: number;
+}
+
+/** A bucket or a folder. */
+export interface FileSource {
+  readonly url: string;
+  /** Fails as `list` would. */
+  check(signal?: AbortSignal): Promise<void>;
+  list(signal?: AbortSignal): Promise<FileEntry[]>;
+  find(path: string, signal?: AbortSignal): Promise<FileEntry | undefined>;
+  /** Those of these local files that some process has open for writing, as far as the system shows. */
+  beingWritten?(files: readonly FileEntry[]): Promise<Set<FileEntry>>;
+  /** The path here of a bucket's key, if a listing would show it. */
+  pathOf?(bucket: string, key: string): string | undefined;
+  /** A URL that lets anyone read the file for so many seconds. */
+  presign?(path: string, seconds: number): Promise<string>;
+  /** Stores a local file, which appears whole or not at all. Unless `changesLater`, it must never be written again. */
+  put(path: string, local: string, signal?: AbortSignal, changesLater?: boolean): Promise<void>;
+  /**
+   * Copies exactly that version to a local path. Returns false if it has been replaced or removed. Of a file that has
+   * not settled, the copy may have more bytes at its end.
+   */
+  fetch(file: FileEntry, destination: string, signal?: AbortSignal): Promise<boolean>;
+  /** Deletes exactly that version, and leaves any other. Safe to repeat. */
+  purge(file: FileEntry): Promise<void>;
+  /** Deletes whatever has that name. Safe to repeat. */
+  remove(path: string, signal?: AbortSignal): Promise<void>;
+  close(): void;
+}
+
+const UNFINISHED = /\.(part|partial|tmp|temp|crdownload|inprogress|_COPYING_)$/i;
+const MARKER = /^(\.|~\$|_temporary|_(SUCCESS|metadata|common_metadata|delta_log)$|_(started|committed)_)/;
+
+/** False for folders, empty files, hidden files, job markers and files named as unfinished. */
+export function holdsData(file: FileEntry): boolean {
+  return (
+    file.size > 0 &&
+    !file.path.endsWith('/') &&
+    !UNFINISHED.test(file.path) &&
+    !file.path.split('/').some((part) => MARKER.test(part))
+  );
+}
+
+/** Reads a key as S3 writes it in events and listings: a plus sign is a space. */
+export function formDecoded(key: string): string {
+  return unescaped(key.replaceAll('+', ' '));
+}
+
+/** One file that cannot be deleted does not keep the others. */
+async function deleteEach<T>(
+  files: readonly T[],
+  one: (file: T) => Promise<void>,
+  signal?: AbortSignal,
+  atOnce = 16,
+): Promise<void> {
+  const failures: unknown[] = [];
+  await pLimit(atOnce).map(files, (file) =>
+    signal?.aborted ? undefined : one(file).catch((error: unknown) => void failures.push(error)),
+  );
+  signal?.throwIfAborted();
+  if (failures.length > 0)
+    throw new SqlError(
+      'io_error',
+      `${failures.length} of ${files.length} files could not be deleted: ${explain(failures[0])}`,
+    );
+}
+
+export function purgeAll(source: FileSource, files: readonly FileEntry[], signal?: AbortSignal): Promise<void> {
+  // Local files that are purged together share the search for their writers.
+  return deleteEach(files, (file) => source.purge(file), signal, source.beingWritten && 500);
+}
+
+export function removeAll(source: FileSource, paths: readonly string[], signal?: AbortSignal): Promise<void> {
+  return deleteEach(paths, (path) => source.remove(path, signal), signal);
+}

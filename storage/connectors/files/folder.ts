@@ -1,0 +1,247 @@
+import { randomUUID } from 'node:crypto';
+import { type BigIntStats, constants, createReadStream, createWriteStream, type Dirent } from 'node:fs';
+import {
+  access as checkAccess,
+  copyFile,
+  link,
+  mkdir,
+  open,
+  readdir,
+  realpath,
+  rename,
+  rmdir,
+  stat,
+  unlink,
+} from 'node:fs/promises';
+import { basename, dirname, isAbsolute, join, relative, sep } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import pLimit from 'p-limit';
+import { diskFull } from '../../../parser/engine-error.ts';
+import { messageOf, SqlError } from '../../../parser/error.ts';
+import type { FileEntry, FileSource } from './files.ts';
+import { openForWriting } from './open-files.ts';
+
+/** A file counts as finished once it has been left alone this long. */
+export const SETTLE_MS = 2000;
+const AT_ONCE = 16;
+/** A larger file is copied in a way that can be cancelled. */
+const QUICK_COPY_BYTES = 256 * 2 ** 20;
+
+/** A file being purged waits in a hidden folder, whose name tells this process's purges from those a crash cut short. */
+const ASIDE = '.purging-';
+const OUR_ASIDE = `${ASIDE}${randomUUID()}-`;
+
+/** The folders under which `file://` volumes may lie, and the data directory, which is otherwise out of bounds. */
+export interface FolderAccess {
+  readonly roots: readonly string[];
+  readonly dataDir: string;
+}
+
+export function volumesPath(dataDir: string): string {
+  return join(dataDir, 'volumes');
+}
+
+function isWithin(path: string, folder: string): boolean {
+  const way = relative(folder, path);
+  return way.split(sep)[0] !== '..' && !isAbsolute(way);
+}
+
+function hasCode(error: unknown, ...codes: string[]): boolean {
+  return codes.includes((error as NodeJS.ErrnoException).code ?? '');
+}
+
+/** Files come and go while we look at them. */
+async function unlessMissing<T>(work: Promise<T>): Promise<T | undefined> {
+  try {
+    return await work;
+  } catch (error) {
+    if (hasCode(error, 'ENOENT', 'ENOTDIR')) return undefined;
+    throw diskFull(error) ?? new SqlError('io_error', messageOf(error));
+  }
+}
+
+/** Where a path leads once links are followed, even if its last parts do not exist yet. */
+async function resolveLinks(path: string): Promise<string> {
+  return (await unlessMissing(realpath(path))) ?? join(await resolveLinks(dirname(path)), basename(path));
+}
+
+async function isAllowed(path: string, access: FolderAccess): Promise<boolean> {
+  const [real, dataDir] = [await resolveLinks(path), await resolveLinks(access.dataDir)];
+  if (isWithin(real, dataDir)) return isWithin(real, volumesPath(dataDir));
+  const roots = await Promise.all(access.roots.map(resolveLinks));
+  return roots.some((root) => isWithin(real, root));
+}
+
+export async function checkFolder(path: string, access: FolderAccess): Promise<void> {
+  if (await isAllowed(path, access)) return;
+  const hint = `Use a folder under ${volumesPath(access.dataDir)}, or start the server with --volume-root.`;
+  throw new SqlError('insufficient_privilege', `the folder ${path} is outside the server's volume roots`, { hint });
+}
+
+function versionOf(stats: BigIntStats | undefined): string | undefined {
+  return stats && `${stats.size}-${stats.mtimeNs}`;
+}
+
+function identityOf(stats: BigIntStats): string {
+  return `${stats.ino}-${stats.birthtimeNs}`;
+}
+
+/** Returns the files of a purge to their names. A newer file under the name wins, as it would have without the purge. */
+async function putBack(aside: string): Promise<void> {
+  for (const name of (await unlessMissing(readdir(aside))) ?? []) {
+    await link(join(aside, name), join(dirname(aside), name)).catch((error: unknown) => {
+      if (!hasCode(error, 'EEXIST', 'ENOENT')) throw new SqlError('io_error', messageOf(error));
+    });
+    await unlessMissing(unlink(join(aside, name)));
+  }
+  await unlessMissing(rmdir(aside));
+}
+
+export class Folder implements FileSource {
+  private readonly path: string;
+
+  /** `root` is the volume's own folder, which must exist. `folder` lies within it, and need not. */
+  constructor(
+    readonly url: string,
+    private readonly root: string,
+    folder: string,
+    private readonly recursive: boolean,
+    private readonly access: FolderAccess,
+  ) {
+    this.path = join(root, folder);
+  }
+
+  private async currentVersion(path: string): Promise<string | undefined> {
+    return versionOf(await unlessMissing(stat(path, { bigint: true })));
+  }
+
+  /** An entry that cannot be read is listed with its fault, and does not hide the others. */
+  private async guarded(path: string, look: () => Promise<FileEntry[]>): Promise<FileEntry[]> {
+    return look().catch((error: unknown) => {
+      const fault = messageOf(error);
+      if (!/^(EACCES|EPERM|ELOOP|its name)/.test(fault)) throw error;
+      return [{ path, size: 1, modifiedAt: 0, version: 'unreadable', settled: true, fault }];
+    });
+  }
+
+  private async entry(relativePath: string, mayBeLink: boolean): Promise<FileEntry[]> {
+    const path = join(this.path, relativePath);
+    if (mayBeLink && !(await isAllowed(path, this.access))) return [];
+    const stats = await unlessMissing(stat(path, { bigint: true }));
+    if (!stats && relativePath.includes('\ufffd')) throw new Error('its name is not valid UTF-8');
+    if (!stats?.isFile()) return [];
+    await unlessMissing(checkAccess(path, constants.R_OK));
+    const modifiedAt = Number(stats.mtimeMs);
+    const settled = Math.abs(Date.now() - modifiedAt) >= SETTLE_MS;
+    const local = {
+      identity: identityOf(stats),
+      isIdentityUnique: stats.birthtimeNs > 0n && stats.nlink === 1n && !mayBeLink,
+      isWrittenInPlace: stats.ctimeNs <= stats.mtimeNs,
+    };
+    return [
+      { path: relativePath, size: Number(stats.size), modifiedAt, version: String(versionOf(stats)), settled, local },
+    ];
+  }
+
+  private async walk(prefix: string): Promise<FileEntry[]> {
+    const entries = (await unlessMissing(readdir(join(this.path, prefix), { withFileTypes: true }))) ?? [];
+    const visit = async (entry: Dirent): Promise<FileEntry[]> => {
+      const path = prefix + entry.name;
+      if (!entry.isDirectory()) return this.entry(path, entry.isSymbolicLink());
+      if (entry.name.startsWith(ASIDE)) {
+        if (!entry.name.startsWith(OUR_ASIDE)) await putBack(join(this.path, path));
+        return [];
+      }
+      return this.recursive && (await isAllowed(join(this.path, path), this.access)) ? this.walk(`${path}/`) : [];
+    };
+    return (
+      await pLimit(AT_ONCE).map(entries, (entry) => this.guarded(prefix + entry.name, () => visit(entry)))
+    ).flat();
+  }
+
+  async check(): Promise<void> {
+    await checkFolder(this.path, this.access);
+    if (!(await unlessMissing(stat(this.root))))
+      throw new SqlError('undefined_file', `the folder ${this.root} does not exist`);
+  }
+
+  async list(): Promise<FileEntry[]> {
+    await this.check();
+    const found = await this.walk('').catch((error: unknown) => {
+      throw /^(EACCES|EPERM)/.test(messageOf(error))
+        ? new SqlError('insufficient_privilege', `could not list ${this.url}: ${messageOf(error)}`)
+        : error;
+    });
+    return found.sort((a, b) => (a.path < b.path ? -1 : 1));
+  }
+
+  async find(path: string): Promise<FileEntry | undefined> {
+    return path.split('/').includes('..') ? undefined : (await this.guarded(path, () => this.entry(path, true)))[0];
+  }
+
+  async fetch(file: FileEntry, destination: string, signal?: AbortSignal): Promise<boolean> {
+    const path = join(this.path, file.path);
+    // The file may have been replaced by a link since it was listed.
+    if ((await unlessMissing(realpath(path))) !== path) await checkFolder(path, this.access);
+    const copying =
+      file.size < QUICK_COPY_BYTES
+        ? copyFile(path, destination)
+        : pipeline(createReadStream(path, { highWaterMark: 4 * 2 ** 20 }), createWriteStream(destination), { signal });
+    const copied = await unlessMissing(copying.then(() => true)).finally(() => signal?.throwIfAborted());
+    const now = copied ? await unlessMissing(stat(path, { bigint: true })) : undefined;
+    if (!now) return false;
+    return file.settled
+      ? versionOf(now) === file.version
+      : identityOf(now) === file.local?.identity && now.size >= file.size;
+  }
+
+  async beingWritten(files: readonly FileEntry[]): Promise<Set<FileEntry>> {
+    const open = await openForWriting(files.map(({ path }) => join(this.path, path)));
+    return new Set(files.filter(({ path }) => open.has(join(this.path, path))));
+  }
+
+  async put(relativePath: string, local: string, _?: AbortSignal, changesLater = false): Promise<void> {
+    const path = join(this.path, relativePath);
+    await checkFolder(path, this.access);
+    const draft = join(dirname(path), `.writing-${randomUUID()}`);
+    try {
+      await mkdir(dirname(path), { recursive: true });
+      // On one disk a second name saves the copy.
+      await (changesLater ? copyFile(local, draft) : link(local, draft).catch(() => copyFile(local, draft)));
+      const file = await open(draft, 'r+');
+      // It is complete, and is dated so that a reader need not wait to see that.
+      const settled = new Date(Date.now() - SETTLE_MS);
+      await file
+        .utimes(settled, settled)
+        .then(() => file.sync())
+        .finally(() => file.close());
+      await rename(draft, path);
+    } catch (error) {
+      await unlessMissing(unlink(draft));
+      throw new SqlError('io_error', `could not write ${this.url}${relativePath}: ${messageOf(error)}`);
+    }
+  }
+
+  /** The file is moved aside and looked at again, as a writer could open or replace it between a look and a delete. */
+  async purge(file: FileEntry): Promise<void> {
+    const path = join(this.path, file.path);
+    const isDone = async (at: string): Promise<boolean> =>
+      (await openForWriting([at])).size === 0 && (await this.currentVersion(at)) === file.version;
+    if (!(await isDone(path))) return;
+    const aside = join(dirname(path), OUR_ASIDE + randomUUID());
+    const moved = join(aside, basename(path));
+    await unlessMissing(mkdir(aside));
+    try {
+      await unlessMissing(rename(path, moved));
+      if (await isDone(moved)) await unlessMissing(unlink(moved));
+    } finally {
+      await putBack(aside);
+    }
+  }
+
+  async remove(path: string): Promise<void> {
+    if (await this.find(path)) await unlessMissing(unlink(join(this.path, path)));
+  }
+
+  close(): void {}
+}

@@ -1,0 +1,190 @@
+/**
+ * What a reader asks of a cluster about some topics, apart from their records. Our offsets live in the database, so
+ * nothing here joins a consumer group, where a crashed member would keep its partitions until it timed out.
+ */
+import { failedWith, type SqlError } from '../../../parser/error.ts';
+import type { Cluster } from './cluster.ts';
+import { inContext, KafkaError } from './errors.ts';
+import { markAt } from './marks.ts';
+import { committedRecords } from './record-batch.ts';
+import {
+  fetch,
+  findCoordinator,
+  type Leader,
+  listOffsets,
+  type OffsetSpec,
+  offsetCommit,
+  offsetFetch,
+  offsetForLeaderEpoch,
+  type Parts,
+  type Request,
+  type TopicMetadata,
+} from './requests.ts';
+import { describePlace, type Marks, type Offsets, splitPlace } from './topic.ts';
+
+/** Asks one leader about its own partitions. */
+type Ask<T> = (address: string, own: ReadonlyMap<string, Leader>) => Promise<Parts<T>>;
+
+/** A partition's part of an answer. It throws the partition's error. */
+export function partOf<T>(parts: Parts<T>, place: string): T {
+  const part = parts.get(place);
+  if (!part || part.error) throw part?.error ?? new KafkaError('UNKNOWN_TOPIC_OR_PARTITION');
+  return part;
+}
+
+/** Why a topic has no partitions to read or write, if that is so. */
+export function topicError(topic: TopicMetadata | undefined): KafkaError | undefined {
+  return topic?.error ?? (topic?.leaders.size ? undefined : new KafkaError('UNKNOWN_TOPIC_OR_PARTITION'));
+}
+
+function known(offsets: ReadonlyMap<string, { readonly offset: number }>): Offsets {
+  return new Map([...offsets].flatMap(([place, { offset }]) => (offset >= 0 ? [[place, offset]] : [])));
+}
+
+export class Brokers {
+  constructor(
+    readonly cluster: Cluster,
+    readonly topics: readonly string[],
+  ) {}
+
+  /** The error to show a user, about one partition or topic if that is given. */
+  failure(error: unknown, about?: string): SqlError {
+    const names = (about === undefined ? this.topics : [about]).map((topic) => `"${topic}"`).join(', ');
+    return this.cluster.failure(`read ${about?.includes(':') ? describePlace(about) : `topic ${names}`}`, error);
+  }
+
+  async metadata(): Promise<ReadonlyMap<string, TopicMetadata>> {
+    try {
+      return (await this.cluster.metadata(this.topics)).topics;
+    } catch (error) {
+      throw this.failure(error);
+    }
+  }
+
+  /** The partitions that exist now, with or without a leader. */
+  async places(): Promise<string[]> {
+    const topics = await this.cluster.retrying(() => this.metadata());
+    return this.topics.flatMap((name) => {
+      const error = topicError(topics.get(name));
+      if (error) throw this.failure(error, name);
+      return [...(topics.get(name)?.leaders.keys() ?? [])];
+    });
+  }
+
+  /** Asks each leader once, and adds the answers to `found`. It then throws if any partition gave none. */
+  private async askOnce<T>(places: readonly string[], ask: Ask<T>, found: Map<string, T>): Promise<void> {
+    const topics = await this.metadata();
+    const byAddress = new Map<string, Map<string, Leader>>();
+    const failures: SqlError[] = [];
+    for (const place of places) {
+      const topic = topics.get(splitPlace(place).topic);
+      const leader = topic?.leaders.get(place);
+      if (leader) byAddress.set(leader.address, (byAddress.get(leader.address) ?? new Map()).set(place, leader));
+      else failures.push(this.failure(topicError(topic) ?? new KafkaError('LEADER_NOT_AVAILABLE'), place));
+    }
+    await Promise.all(
+      [...byAddress].flatMap(([address, own]) => {
+        const answer = ask(address, own);
+        return [...own.keys()].map((place) =>
+          answer
+            .then((parts) => found.set(place, partOf(parts, place)))
+            .catch((error: unknown) => failures.push(this.failure(error, place))),
+        );
+      }),
+    );
+    if (failures[0]) throw failures[0];
+  }
+
+  /** Gives an answer for every partition, or fails and names one that stayed out of reach. */
+  private async askLeaders<T>(places: readonly string[], ask: Ask<T>): Promise<Map<string, T>> {
+    const found = new Map<string, T>();
+    const unanswered = (): string[] => places.filter((place) => !found.has(place));
+    if (places.length > 0) await this.cluster.retrying(() => this.askOnce(unanswered(), ask, found));
+    return found;
+  }
+
+  private listing(when: OffsetSpec): Ask<{ offset: number }> {
+    return (address, own) => this.cluster.send(address, listOffsets([...own.keys()], when));
+  }
+
+  /** For a time, a partition with no record from then on is left out. */
+  async offsetsAt(places: readonly string[], when: OffsetSpec): Promise<Offsets> {
+    return known(await this.askLeaders(places, this.listing(when)));
+  }
+
+  /** The same for every partition that answers at the first try. */
+  async offsetsInReach(when: OffsetSpec): Promise<Offsets> {
+    const places = [...(await this.metadata()).values()].flatMap(({ leaders }) => [...leaders.keys()]);
+    const found = new Map<string, { offset: number }>();
+    await Promise.allSettled([this.askOnce(places, this.listing(when), found)]);
+    return known(found);
+  }
+
+  /** Marks for offsets that were chosen and not reached by reading, so that a later truncation below them shows too. */
+  async marksAt(offsets: Offsets): Promise<Marks> {
+    const found = await this.askLeaders([...offsets.keys()], async (address, own) => {
+      const asked = new Map([...own].map(([place, leader]) => [place, { leader, epoch: leader.epoch }]));
+      const ends = await this.epochEnds(address, asked);
+      return new Map([...own].map(([place, leader]) => [place, { leader, end: -1, ...ends.get(place) }]));
+    });
+    return new Map(
+      [...found].map(([place, { leader, end }]) => [place, markAt(leader, end >= (offsets.get(place) ?? 0))]),
+    );
+  }
+
+  /** The time of the record at each offset, where there is one. */
+  timesAt(offsets: Offsets): Promise<ReadonlyMap<string, { readonly time?: number }>> {
+    return this.askLeaders([...offsets.keys()], async (address, own) => {
+      const times = new Map<string, { time?: number; error?: KafkaError }>();
+      for (const [place, leader] of own) {
+        const offset = offsets.get(place) ?? 0;
+        const part = (await this.cluster.send(address, fetch(new Map([[place, { leader, offset }]]), 0))).get(place);
+        const [record] = part && !part.error ? (await committedRecords(part, offset)).records : [];
+        const error = KafkaError.is(part?.error, 'OFFSET_OUT_OF_RANGE') ? undefined : part?.error;
+        times.set(place, { time: record?.offset === offset ? record.time : undefined, error });
+      }
+      return times;
+    });
+  }
+
+  /** Where epochs end in a leader's logs. A negative epoch gets no answer, nor does any from a broker before Kafka 2.1. */
+  async epochEnds(
+    address: string,
+    asked: Parameters<typeof offsetForLeaderEpoch>[0],
+  ): Promise<Parts<{ epoch: number; end: number }>> {
+    const valid = new Map([...asked].filter(([, { epoch }]) => epoch >= 0));
+    try {
+      return valid.size > 0 ? await this.cluster.send(address, offsetForLeaderEpoch(valid)) : new Map();
+    } catch (error) {
+      if (failedWith(error, 'feature_not_supported')) return new Map();
+      throw error;
+    }
+  }
+
+  /** A new cluster elects its coordinators only once it is first asked for one. */
+  private async askCoordinator<T>(groupId: string, request: Request<Parts<T>>): Promise<Parts<T>> {
+    const { cluster } = this;
+    try {
+      return await cluster.retrying(async () => {
+        const parts = await cluster.send(await cluster.sendToAny(findCoordinator(groupId)), request);
+        for (const place of parts.keys()) partOf(parts, place);
+        return parts;
+      });
+    } catch (error) {
+      throw this.failure(inContext(`group "${groupId}"`, error));
+    }
+  }
+
+  async groupOffsets(groupId: string, places: readonly string[]): Promise<Offsets> {
+    return known(await this.askCoordinator(groupId, offsetFetch(groupId, places)));
+  }
+
+  /** Commits offsets to a consumer group, without joining it. */
+  async mirror(groupId: string, offsets: Offsets): Promise<void> {
+    await this.askCoordinator(groupId, offsetCommit(groupId, offsets));
+  }
+
+  close(): void {
+    this.cluster.close();
+  }
+}

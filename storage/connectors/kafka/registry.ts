@@ -1,0 +1,76 @@
+/** A Confluent schema registry, for the Avro schemas that Kafka records name by id. */
+import { messageOf, SqlError } from '../../../parser/error.ts';
+import type { Settings } from '../../catalog/objects.ts';
+import { type AvroReader, avroReader } from '../../formats/avro.ts';
+import { exchange, refusal } from '../http.ts';
+import type { SchemaId } from './schema-ids.ts';
+
+interface Registered {
+  readonly schema: string;
+  readonly schemaType?: string;
+  readonly references?: readonly { readonly subject: string; readonly version: number }[];
+}
+
+export class SchemaRegistry {
+  private readonly known = new Map<SchemaId, AvroReader>();
+
+  constructor(private readonly settings: Settings) {}
+
+  /** Undefined if the registry has no such thing. */
+  private async get<T>(path: string): Promise<T | undefined> {
+    const {
+      schema_registry_url: url,
+      schema_registry_username: user,
+      schema_registry_password: password = '',
+    } = this.settings;
+    const what = `read the schema registry at ${url}`;
+    const headers = user
+      ? { Authorization: `Basic ${Buffer.from(`${user}:${password}`).toString('base64')}` }
+      : undefined;
+    const { status, body } = await exchange(what, url + path, { headers });
+    // The registry's own codes for what it lacks run from 40401. Any other 404 is a wrong address.
+    if (status === 404 && /"error_code"\s*:\s*404\d\d/.test(body)) return undefined;
+    if (status !== 200) throw refusal(what, status, `HTTP ${status}`);
+    try {
+      return JSON.parse(body) as T;
+    } catch {
+      throw refusal(what, undefined, 'its answer is not JSON');
+    }
+  }
+
+  /** A user who may read schemas need not be allowed to list subjects, so only a failed login counts. */
+  async check(): Promise<void> {
+    await this.get('/subjects').catch((error: unknown) => {
+      if (!messageOf(error).endsWith('HTTP 403')) throw error;
+    });
+  }
+
+  /** A schema's text, after the texts of all that it refers to. */
+  private async withReferences({ schema, references = [] }: Registered, seen: Set<string>): Promise<string[]> {
+    const texts: string[] = [];
+    for (const { subject, version } of references) {
+      // Records outlive the subjects that their schemas refer to, and a soft delete keeps those for readers.
+      const path = `/subjects/${encodeURIComponent(subject)}/versions/${Number(version)}?deleted=true`;
+      const other = seen.has(path) ? undefined : await this.get<Registered>(path);
+      if (other) texts.push(...(await this.withReferences(other, seen.add(path))));
+    }
+    return [...texts, schema];
+  }
+
+  /** The reader for a schema, or why there is none. It throws only when the registry cannot say. */
+  async reader(id: SchemaId): Promise<AvroReader | string> {
+    const known = this.known.get(id);
+    if (known) return known;
+    const found = await this.get<Registered>(`/schemas/${typeof id === 'number' ? 'ids' : 'guids'}/${id}`);
+    if (!found) return `the schema registry has no schema ${id}`;
+    if ((found.schemaType ?? 'AVRO') !== 'AVRO') return `schema ${id} is ${found.schemaType}, not Avro`;
+    try {
+      const reader = avroReader(await this.withReferences(found, new Set()));
+      this.known.set(id, reader);
+      return reader;
+    } catch (error) {
+      if (error instanceof SqlError) throw error;
+      return `schema ${id} is not valid Avro: ${messageOf(error)}`;
+    }
+  }
+}

@@ -1,0 +1,28 @@
+/** Confluent's wire format: how a Kafka record names the schema that it was written with. */
+import { readHeaders } from './record-batch.ts';
+
+/** A registry's number for a schema, or its GUID. */
+export type SchemaId = number | string;
+
+export interface Framed {
+  readonly id: SchemaId;
+  readonly body: Buffer;
+}
+
+const SCHEMA_HEADER = '__value_schema_id';
+
+/** The first byte is 0 before a number of four bytes, and 1 before a GUID of sixteen. */
+export function splitPrefix(bytes: Buffer): Framed | undefined {
+  if (bytes[0] === 0 && bytes.length >= 5) return { id: bytes.readUInt32BE(1), body: bytes.subarray(5) };
+  if (bytes[0] !== 1 || bytes.length < 17) return undefined;
+  const id = bytes.toString('hex', 1, 17).replace(/^(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
+  return { id, body: bytes.subarray(17) };
+}
+
+/** A value's schema and its body, or why it has none. A value whose id is in a header has no prefix. */
+export function unframe(value: Buffer, headers: Buffer | null): Framed | string {
+  const header = readHeaders(headers).findLast(([name]) => name === SCHEMA_HEADER)?.[1];
+  if (!header) return splitPrefix(value) ?? "the record lacks a schema registry's five-byte prefix";
+  const id = splitPrefix(header)?.id;
+  return id === undefined ? `the record's ${SCHEMA_HEADER} header is not a schema id` : { id, body: value };
+}

@@ -1,0 +1,62 @@
+/** The files that a queue's message announces. An event is only a hint: the bucket is asked what is really there. */
+import type { FileSource } from '../files/files.ts';
+import { formDecoded } from '../files/files.ts';
+import type { QueueMessage } from './queue.ts';
+
+interface Announced {
+  readonly bucket: string;
+  readonly key: string;
+}
+
+interface Subject {
+  readonly bucket?: { readonly name?: unknown };
+  readonly object?: { readonly key?: unknown };
+}
+
+interface Body {
+  readonly Message?: unknown;
+  readonly Records?: unknown;
+  readonly events?: unknown;
+  readonly detail?: Subject;
+}
+
+function parsed(text: string): Body | undefined {
+  try {
+    return JSON.parse(text) ?? undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function announced(subject: Subject | undefined, spellings: (key: string) => string[]): Announced[] {
+  const [bucket, key] = [subject?.bucket?.name, subject?.object?.key];
+  return typeof bucket === 'string' && typeof key === 'string'
+    ? [...new Set(spellings(key))].map((each) => ({ bucket, key: each }))
+    : [];
+}
+
+/** Reads S3's events, bare or through SNS or EventBridge, and OSS's. Anything else announces nothing. */
+function filesIn(message: string): Announced[] {
+  const outer = parsed(message) ?? parsed(Buffer.from(message, 'base64').toString());
+  const body = typeof outer?.Message === 'string' ? parsed(outer.Message) : outer;
+  const list = (items: unknown): ({ s3?: Subject; oss?: Subject } | null)[] => (Array.isArray(items) ? items : []);
+  // Only S3's own events are known to encode their keys. For the others, both readings are looked for.
+  const either = (key: string): string[] => [key, formDecoded(key)];
+  return [
+    ...list(body?.Records).flatMap((record) => announced(record?.s3, (key) => [formDecoded(key)])),
+    ...list(body?.events).flatMap((event) => announced(event?.oss, either)),
+    ...announced(body?.detail, either),
+  ];
+}
+
+/** By path, the files of a source that messages announce, and when the first word of each came. */
+export function pathsIn(files: FileSource, messages: readonly QueueMessage[]): Map<string, number> {
+  const times = new Map<string, number>();
+  for (const { body, receivedAt } of messages) {
+    for (const { bucket, key } of filesIn(body)) {
+      const path = files.pathOf?.(bucket, key);
+      if (path && !times.has(path)) times.set(path, receivedAt);
+    }
+  }
+  return times;
+}

@@ -1,0 +1,269 @@
+/** The DuckDB database and its connections: settings, cancellation, and the closing of all that the binding opens. */
+import { join } from 'node:path';
+import {
+  type DuckDBAppender,
+  type DuckDBConnection,
+  type DuckDBDataChunk,
+  DuckDBInstance,
+  type DuckDBResult,
+  type DuckDBType,
+  type JS,
+} from '@duckdb/node-api';
+import { engineError } from '../../parser/engine-error.ts';
+import { failedWith, messageOf, SqlError } from '../../parser/error.ts';
+import { quoteText } from '../../parser/quote.ts';
+import { DATABASE } from '../catalog/catalog.ts';
+
+export type Row = Readonly<Record<string, JS>>;
+
+export interface EngineOptions {
+  readonly dataDir: string;
+  readonly memoryLimit?: string;
+}
+
+export interface ResultStream {
+  readonly columns: readonly { readonly name: string; readonly type: DuckDBType }[];
+  /** The next chunk, or undefined at the end. */
+  next(): Promise<DuckDBDataChunk | undefined>;
+  close(): void;
+}
+
+export interface HeldResult extends ResultStream {
+  readonly rowCount: number;
+}
+
+/**
+ * The first three give wrong rows after deletes or during a checkpoint. The last takes an outer join to a provably
+ * empty side for having no rows, and so concludes that every sum over it is zero.
+ */
+const UNSAFE_OPTIMIZERS = 'row_group_pruner,late_materialization,top_n_window_elimination,statistics_propagation';
+export const UTC = 'UTC';
+// The search for common subplans is safe, but takes a sixth of a small refresh's time.
+export const DISABLED_OPTIMIZERS = `${UNSAFE_OPTIMIZERS},common_subplan`;
+const INTERRUPT_EVERY_MS = 10;
+const MAX_IDLE_CONNECTIONS = 16;
+
+export function databasePath(dataDir: string): string {
+  return join(dataDir, `${DATABASE}.duckdb`);
+}
+
+/** The only folder whose files the engine may read. */
+export function stagingPath(dataDir: string): string {
+  return join(dataDir, 'staging');
+}
+
+function columnsOf(result: DuckDBResult): ResultStream['columns'] {
+  return result.columnTypes().map((type, i) => ({ name: result.columnName(i), type }));
+}
+
+function reopening(): SqlError {
+  return new SqlError('crash_shutdown', 'the database was closed after a storage failure', { hint: 'Try again.' });
+}
+
+export class EngineConnection {
+  /** Aborting it stops the statement that is running, and refuses further ones. */
+  signal?: AbortSignal;
+  private running?: Promise<unknown>;
+  private open?: DuckDBResult;
+  private closed = false;
+  private zone = UTC;
+
+  constructor(
+    private readonly connection: DuckDBConnection,
+    private readonly onFatal: (error: SqlError) => void,
+  ) {}
+
+  /** One interrupt is lost if it arrives before the query starts, so it is repeated until the query stops. */
+  private interruptUntilDone(): void {
+    const timer = setInterval(() => this.connection.interrupt(), INTERRUPT_EVERY_MS);
+    this.connection.interrupt();
+    void Promise.allSettled([this.running]).then(() => clearInterval(timer));
+  }
+
+  private async guarded<T>(sql: string, work: () => Promise<T>): Promise<T> {
+    const { signal } = this;
+    if (this.closed) throw reopening();
+    signal?.throwIfAborted();
+    const interrupt = (): void => this.interruptUntilDone();
+    signal?.addEventListener('abort', interrupt);
+    const running = work();
+    this.running = running;
+    try {
+      return await running;
+    } catch (error) {
+      const failure = engineError(error, sql);
+      if (failure.condition === 'crash_shutdown') this.onFatal(failure);
+      if (failure.condition === 'query_canceled') throw this.closed ? reopening() : (signal?.reason ?? failure);
+      throw failure;
+    } finally {
+      signal?.removeEventListener('abort', interrupt);
+    }
+  }
+
+  /** Runs statements and gives the rows of the first query among them, or else the result of the last statement. */
+  rows(sql: string): Promise<Row[]> {
+    return this.guarded(sql, async () => {
+      this.closeStream();
+      const result = await this.connection.run(sql);
+      try {
+        return result.rowCount === 0 ? [] : await result.getRowObjectsJS();
+      } finally {
+        result.closeSync();
+      }
+    });
+  }
+
+  async useZone(zone: string): Promise<void> {
+    if (zone !== this.zone) await this.rows(`SET TimeZone = ${quoteText(zone)}`);
+    this.zone = zone;
+  }
+
+  /** A query's whole result, which outlives the transaction and the connection. */
+  hold(sql: string): Promise<HeldResult> {
+    return this.guarded(sql, async () => {
+      this.closeStream();
+      const result = await this.connection.run(sql);
+      let index = 0;
+      return {
+        columns: columnsOf(result),
+        rowCount: result.rowCount,
+        next: async () => (index < result.chunkCount ? result.getChunk(index++) : undefined),
+        close: () => result.closeSync(),
+      };
+    });
+  }
+
+  async stream(sql: string): Promise<ResultStream> {
+    const result = await this.guarded(sql, async () => {
+      this.closeStream();
+      this.open = await this.connection.stream(sql);
+      return this.open;
+    });
+
+    return {
+      columns: columnsOf(result),
+      next: () =>
+        this.guarded(sql, async () => {
+          if (this.open !== result) throw new Error('internal error: a result was read after its connection moved on');
+          const chunk = await result.fetchChunk();
+          return chunk?.rowCount ? chunk : undefined;
+        }),
+      close: () => {
+        if (this.open === result && !this.closed) this.closeStream();
+      },
+    };
+  }
+
+  /** Fills a temporary table from JavaScript. */
+  append(table: string, fill: (appender: DuckDBAppender) => void): Promise<void> {
+    return this.guarded('', async () => {
+      const appender = await this.connection.createAppender(table, 'main', 'temp');
+      try {
+        fill(appender);
+      } finally {
+        appender.closeSync();
+      }
+    });
+  }
+
+  /** Closing waits, on this thread, for whatever is still computing rows. So that is stopped first. */
+  private closeStream(): void {
+    if (this.open) this.connection.interrupt();
+    this.open?.closeSync();
+    this.open = undefined;
+  }
+
+  async close(): Promise<void> {
+    if (this.closed) return;
+    this.closed = true;
+    this.interruptUntilDone();
+    await Promise.allSettled([this.running]);
+    this.closeStream();
+    this.connection.closeSync();
+  }
+}
+
+async function openInstance({ dataDir, memoryLimit }: EngineOptions, readOnly: boolean): Promise<DuckDBInstance> {
+  try {
+    return await DuckDBInstance.create(databasePath(dataDir), {
+      access_mode: readOnly ? 'read_only' : 'read_write',
+      autoinstall_known_extensions: 'false',
+      autoload_known_extensions: 'false',
+      disabled_optimizers: DISABLED_OPTIMIZERS,
+      default_null_order: 'postgres',
+      errors_as_json: 'true',
+      // BEGIN itself takes the snapshot, and not the first access to a table.
+      immediate_transaction_mode: 'true',
+      // Staged files are read once.
+      enable_external_file_cache: 'false',
+      ...(memoryLimit ? { memory_limit: memoryLimit } : {}),
+    });
+  } catch (error) {
+    if (!/Could not set lock|being used by another process/.test(messageOf(error))) throw engineError(error, '');
+    const hint = 'Stop that server, or give this one another --data-dir.';
+    throw new SqlError('object_in_use', `another server is using the data directory ${dataDir}`, { hint });
+  }
+}
+
+export class Engine {
+  private readonly all = new Set<EngineConnection>();
+  private readonly idle: EngineConnection[] = [];
+  private closed = false;
+
+  private constructor(
+    private readonly instance: DuckDBInstance,
+    private readonly onFatal: (error: SqlError) => void,
+  ) {}
+
+  /** `onFatal` hears when DuckDB has invalidated the database, which must then be closed and opened again. */
+  static async open(options: EngineOptions, readOnly: boolean, onFatal: (error: SqlError) => void): Promise<Engine> {
+    const engine = new Engine(await openInstance(options, readOnly), onFatal);
+    // The planner's allow-lists are the first guard, and this sandbox is the second.
+    await engine.rows(`SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian';
+      SET allowed_directories = [${quoteText(stagingPath(options.dataDir))}];
+      SET allowed_configs = ['TimeZone']; SET enable_external_access = false; SET lock_configuration = true`);
+    return engine;
+  }
+
+  async borrow(): Promise<EngineConnection> {
+    if (this.closed) throw reopening();
+    const pooled = this.idle.pop();
+    if (pooled) return pooled;
+    const connection = new EngineConnection(await this.instance.connect(), this.onFatal);
+    this.all.add(connection);
+    if (this.closed) await connection.close();
+    return connection;
+  }
+
+  /** Takes a connection back once `cleanUp` has run on it. One that cannot be cleaned is closed. */
+  async giveBack(connection: EngineConnection, cleanUp = ''): Promise<void> {
+    connection.signal = undefined;
+    try {
+      if (cleanUp) await connection.rows(cleanUp);
+      if (this.idle.length < MAX_IDLE_CONNECTIONS) return void this.idle.push(connection);
+    } catch (error) {
+      if (failedWith(error, 'crash_shutdown')) return;
+    }
+    await connection.close();
+    this.all.delete(connection);
+  }
+
+  /** Runs statements on a connection of their own, which is closed if they fail, and so rolled back. */
+  async rows(sql: string): Promise<Row[]> {
+    const connection = await this.borrow();
+    try {
+      const rows = await connection.rows(sql);
+      await this.giveBack(connection);
+      return rows;
+    } catch (error) {
+      await this.giveBack(connection, 'ROLLBACK');
+      throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    await Promise.all([...this.all].map((connection) => connection.close()));
+    this.instance.closeSync();
+  }
+}

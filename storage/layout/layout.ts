@@ -1,0 +1,285 @@
+/** The names and shapes of physical tables and hidden columns. No other module spells them. */
+import { uniqueKeys } from '../catalog/catalog.ts';
+import type { Column, FormerType, Stored, Table } from '../catalog/objects.ts';
+
+export const FORMAT_VERSION = 2;
+
+/** The write that made this image of the row. */
+export const WRITE = '__write';
+/** The row's identity, kept across updates: the write that inserted it, and its ordinal there. */
+export const BORN = '__born';
+export const ROW = '__row';
+/** In history: the write that removed this image. */
+export const DELETED_BY = '__deleted_by';
+
+export const META = {
+  counters: 'meta.counters',
+  objects: 'meta.objects',
+  commits: 'meta.commits',
+  positions: 'meta.positions',
+  seenFiles: 'meta.seen_files',
+  loads: 'meta.loads',
+  rejects: 'meta.rejects',
+  warnings: 'meta.warnings',
+  runs: 'meta.runs',
+  samples: 'meta.samples',
+  icebergFiles: 'meta.iceberg_files',
+  icebergRows: 'meta.iceberg_rows',
+  icebergDead: 'meta.iceberg_dead',
+} as const;
+
+export const CREATE_FORMAT = `
+  CREATE SCHEMA meta;
+  CREATE SCHEMA data;
+  CREATE TABLE ${META.counters} (name VARCHAR, value BIGINT);
+  CREATE TABLE ${META.objects} (id BIGINT, definition VARCHAR);
+  CREATE TABLE ${META.positions} (id BIGINT, position VARCHAR);
+  CREATE TABLE ${META.commits} (version BIGINT, time TIMESTAMPTZ, write_id BIGINT, table_id BIGINT,
+    operation VARCHAR, inserted BIGINT, deleted BIGINT, user_name VARCHAR);
+  CREATE TABLE ${META.seenFiles} (pipe_id BIGINT, path VARCHAR, version VARCHAR, status VARCHAR, time TIMESTAMPTZ,
+    extent VARCHAR);
+  CREATE TABLE ${META.loads} (time TIMESTAMPTZ, job_id VARCHAR, user_name VARCHAR, table_id BIGINT, pipe_id BIGINT,
+    location VARCHAR, path VARCHAR, size BIGINT, status VARCHAR, loaded BIGINT, rejected BIGINT, error VARCHAR,
+    notified TIMESTAMPTZ);
+  CREATE TABLE ${META.rejects} (time TIMESTAMPTZ, job_id VARCHAR, user_name VARCHAR, table_id BIGINT, pipe_id BIGINT,
+    source VARCHAR, record BIGINT, column_name VARCHAR, reason VARCHAR, raw BLOB,
+    file_skipped BOOLEAN, file_header BIGINT, file_layout VARCHAR,
+    kafka_partition INTEGER, kafka_offset BIGINT, kafka_time BIGINT, kafka_append_time BOOLEAN, kafka_key BLOB, kafka_headers BLOB,
+    file_time BIGINT);
+  CREATE TABLE ${META.warnings} (object_id BIGINT, time TIMESTAMPTZ, kind VARCHAR, subject VARCHAR, count BIGINT, cause VARCHAR);
+  CREATE TABLE ${META.runs} (object_id BIGINT, run_id VARCHAR, start_time TIMESTAMPTZ, end_time TIMESTAMPTZ,
+    trigger VARCHAR, mode VARCHAR, reason VARCHAR, inserted BIGINT, deleted BIGINT, error VARCHAR, error_code VARCHAR,
+    cluster VARCHAR, remote_ids VARCHAR);
+  CREATE TABLE ${META.samples} (time TIMESTAMPTZ, object_id BIGINT, health VARCHAR, rate DOUBLE, lag INTERVAL, duration INTERVAL);
+  CREATE TABLE ${META.icebergFiles} (publication BIGINT, line BIGINT, file BIGINT, content VARCHAR, path VARCHAR,
+    size BIGINT, records BIGINT, added BIGINT, removed BIGINT, details VARCHAR);
+  CREATE TABLE ${META.icebergRows} (file BIGINT, write_id BIGINT, born BIGINT, low BIGINT, high BIGINT, shift BIGINT);
+  CREATE TABLE ${META.icebergDead} (file BIGINT, pos BIGINT);
+  INSERT INTO ${META.counters} VALUES ('format', ${FORMAT_VERSION}), ('write', 1), ('object', 5);
+  INSERT INTO ${META.commits} (version, time) VALUES (0, now())`;
+
+export function liveTable(table: { readonly id: number }): string {
+  return `data.t${table.id}`;
+}
+
+export function historyTable(table: { readonly id: number }): string {
+  return `data.h${table.id}`;
+}
+
+/** One of a dynamic table's hidden state tables. */
+export function stateTable(tableId: number, index: number): string {
+  return `data.s${tableId}_${index}`;
+}
+
+/** A backup that is being made is attached beside the database, and has tables of the same names. */
+const OWN_DATA = "database_name = current_database() AND schema_name = 'data'";
+
+/** A query for the names of all of a dynamic table's state tables. */
+export function findStateTables(tableId: number): string {
+  return `SELECT 'data.' || table_name AS name FROM duckdb_tables() WHERE ${OWN_DATA} AND starts_with(table_name, 's${tableId}_')`;
+}
+
+const STATE = '__state';
+
+/** A hidden column of a dynamic table, which holds state beside the row that it gives. */
+export function stateColumn(index: number): string {
+  return `${STATE}${index}`;
+}
+
+/** A query for the `name` and `type` of each of them. */
+export function findStateColumns(table: Stored): string {
+  return `SELECT column_name AS name, column_type AS type FROM (DESCRIBE ${liveTable(table)}) WHERE starts_with(column_name, '${STATE}')`;
+}
+
+export function columnName(column: Pick<Column, 'id'>): string {
+  return `c${column.id}`;
+}
+
+/** In history: where a column keeps the old values of a type that it had. */
+export function formerColumn(column: Pick<Column, 'id'>, { generation }: FormerType): string {
+  return `${columnName(column)}_${generation}`;
+}
+
+export function columnNames(columns: readonly Pick<Column, 'id'>[]): string {
+  return columns.map(columnName).join(', ');
+}
+
+/** The id of the table whose rows, or old images, the engine keeps under this name. */
+export function readPhysicalTable(text: string): number | undefined {
+  const id = /\bdata"?\.[th](\d+)$/.exec(text)?.[1];
+  return id === undefined ? undefined : Number(id);
+}
+
+/** The table and column that the engine's `t7.c2` stands for. */
+export function readPhysicalColumn(text: string): { tableId: number; columnId: number } | undefined {
+  const match = /\bt(\d+)(?:_new)?\.c(\d+)\b/.exec(text);
+  return match ? { tableId: Number(match[1]), columnId: Number(match[2]) } : undefined;
+}
+
+/** Every column of the live table, for a SELECT or an INSERT. */
+export function imageColumns(table: Stored): string {
+  return `${columnNames(table.columns)}, ${WRITE}, ${BORN}, ${ROW}`;
+}
+
+const HIDDEN = `${WRITE} BIGINT, ${BORN} BIGINT, ${ROW} BIGINT`;
+
+function createLive(table: Stored, name: string): string {
+  const columns = table.columns.map(
+    (column) => `${columnName(column)} ${column.type}${column.notNull ? ' NOT NULL' : ''}`,
+  );
+  const keys = table.kind === 'table' ? uniqueKeys(table) : [];
+  const indexes = new Set(keys.map(({ columnIds }) => `UNIQUE (${columnNames(columnIds.map((id) => ({ id })))})`));
+  return `CREATE TABLE ${name} (${[...columns, HIDDEN, ...indexes].join(', ')})`;
+}
+
+export function createTables(table: Stored): string {
+  const plain = table.columns.flatMap((column) => [
+    `${columnName(column)} ${column.type}`,
+    ...(column.formerTypes ?? []).map((former) => `${formerColumn(column, former)} ${former.type}`),
+  ]);
+  return `${createLive(table, liveTable(table))};
+    CREATE TABLE ${historyTable(table)} (${plain.join(', ')}, ${HIDDEN}, ${DELETED_BY} BIGINT)`;
+}
+
+function draftTable(table: Stored): string {
+  return `${liveTable(table)}_new`;
+}
+
+function swapInDraft(table: Stored): string {
+  return `DROP TABLE ${liveTable(table)}; ALTER TABLE ${draftTable(table)} RENAME TO t${table.id}`;
+}
+
+/**
+ * Copies the live rows into a table of this shape, as DuckDB cannot change the keys of one in place. `values` has the
+ * SQL, by column id, of any that are not copied as they are.
+ */
+export function rebuildLive(table: Stored, values: ReadonlyMap<number, string> = new Map()): string {
+  const [live, draft] = [liveTable(table), draftTable(table)];
+  const columns = table.columns.map((column) => values.get(column.id) ?? columnName(column));
+  return `${createLive(table, draft)};
+    INSERT INTO ${draft} SELECT ${columns.join(', ')}, ${WRITE}, ${BORN}, ${ROW} FROM ${live};
+    ${swapInDraft(table)}`;
+}
+
+/** Existing rows, and their old images, take the value of `fill`. */
+export function addColumn(table: Stored, column: Column, fill?: string): string {
+  const name = columnName(column);
+  const statements = [liveTable(table), historyTable(table)].flatMap((physical) => [
+    `ALTER TABLE ${physical} ADD COLUMN ${name} ${column.type}`,
+    ...(fill ? [`ALTER TABLE ${physical} ALTER ${name} TYPE ${column.type} USING ${fill}`] : []),
+  ]);
+  return [
+    ...statements,
+    ...(column.notNull ? [`ALTER TABLE ${liveTable(table)} ALTER ${name} SET NOT NULL`] : []),
+  ].join('; ');
+}
+
+/**
+ * A dropped column loses its NOT NULL and stays in the physical table, as DuckDB cannot drop one that stands before a
+ * key. It is NULL from then on.
+ */
+export function setNotNull(table: Stored, column: Column, notNull: boolean): string {
+  return `ALTER TABLE ${liveTable(table)} ALTER ${columnName(column)} ${notNull ? 'SET' : 'DROP'} NOT NULL`;
+}
+
+/**
+ * Copies the live rows with a new `value` in one column, whose new type `table` has. A row is a new image unless
+ * `isSame`, given the name of its new value. `copy` counts the old images that it puts in history, and `swap` follows it.
+ */
+export function rewriteColumn(
+  table: Table,
+  column: Column,
+  value: string,
+  isSame: (fresh: string) => string,
+  writeId: number,
+): { copy: string; swap: string } {
+  const [live, draft] = [liveTable(table), draftTable(table)];
+  const columns = table.columns.map((each) => (each.id === column.id ? 'fresh' : columnName(each)));
+  const replaced = `${live} SEMI JOIN (FROM ${draft} WHERE ${WRITE} = ${writeId}) USING (${BORN}, ${ROW})`;
+  return {
+    copy: `${createLive(table, draft)};
+      INSERT INTO ${draft} SELECT ${columns.join(', ')}, CASE WHEN ${isSame('fresh')} THEN ${WRITE} ELSE ${writeId} END, ${BORN}, ${ROW}
+        FROM (SELECT *, CAST(${value} AS ${column.type}) AS fresh FROM ${live});
+      ${keepImages(table, writeId, replaced)}`,
+    swap: swapInDraft(table),
+  };
+}
+
+export function dropTables(table: Stored): string {
+  return `DROP TABLE ${liveTable(table)}; DROP TABLE ${historyTable(table)}`;
+}
+
+/** Appends new rows. `rows` gives every column in order; or under its physical name, with an `ordinal` that differs for each row. */
+export function insertRows(table: Stored, writeId: number, rows: string, ordinal?: string): string {
+  const values = ordinal ? columnNames(table.columns) : '*';
+  return `INSERT INTO ${liveTable(table)} (${imageColumns(table)})
+    SELECT ${values}, ${writeId}, ${writeId}, ${ordinal ?? 'row_number() OVER ()'} FROM (${rows})`;
+}
+
+/** Appends new images of existing rows. `rows` gives every column in order, then the row's identity. */
+export function insertImages(table: Stored, writeId: number, rows: string): string {
+  return `INSERT INTO ${liveTable(table)} (${columnNames(table.columns)}, ${BORN}, ${ROW}, ${WRITE}) SELECT *, ${writeId} FROM (${rows})`;
+}
+
+/** The name under which `retiring` offers the old images to the rest of the statement. */
+export const RETIRED = 'retired';
+
+/** Puts images that a write has deleted into history. `images` is what follows a FROM. */
+export function keepImages(table: Stored, writeId: number, images: string): string {
+  return `INSERT INTO ${historyTable(table)} (${imageColumns(table)}, ${DELETED_BY}) SELECT ${imageColumns(table)}, ${writeId} FROM ${images}`;
+}
+
+function removal(table: Stored, writeId: number, which: string): { remove: string; keep: string } {
+  return {
+    remove: `${RETIRED} AS MATERIALIZED (DELETE FROM ${liveTable(table)} AS target ${which} RETURNING *)`,
+    keep: keepImages(table, writeId, RETIRED),
+  };
+}
+
+/**
+ * Moves rows to history, in one statement so that no rowid is carried between two. `which` is the DELETE's USING and
+ * WHERE, over the alias `target`.
+ */
+export function retireRows(table: Stored, writeId: number, which: string): string {
+  const { remove, keep } = removal(table, writeId, which);
+  return `WITH ${remove} ${keep}`;
+}
+
+/** The same as part of a larger statement: the CTEs for its WITH list. */
+export function retiring(table: Stored, writeId: number, which: string): string {
+  const { remove, keep } = removal(table, writeId, which);
+  return `${remove}, kept AS (${keep})`;
+}
+
+/** For `retireRows`: the rows whose identities the query gives. */
+export function byIdentity(identities: string): string {
+  return `USING (${identities}) AS chosen(born, ordinal) WHERE target.${BORN} = chosen.born AND target.${ROW} = chosen.ordinal`;
+}
+
+/** Takes back writes of the open transaction: what they wrote goes, and what they removed returns. */
+export function undoWrites(table: Stored, writeIds: readonly number[]): string {
+  const among = (column: string): string =>
+    `${column} >= ${Math.min(...writeIds)} AND ${column} IN (${writeIds.join(', ')})`;
+  return `DELETE FROM ${liveTable(table)} WHERE ${among(WRITE)};
+    WITH back AS MATERIALIZED (DELETE FROM ${historyTable(table)} WHERE ${among(DELETED_BY)} RETURNING *)
+    INSERT INTO ${liveTable(table)} (${imageColumns(table)}) SELECT ${imageColumns(table)} FROM back WHERE NOT (${among(WRITE)})`;
+}
+
+/** The rows that a write has left in the table, or with `removed` those that it moved to history. */
+export function rowsOfWrite(table: Stored, writeId: number, removed = false): string {
+  return `SELECT ${columnNames(table.columns)}, ${BORN} AS born, ${ROW} AS ordinal
+    FROM ${removed ? historyTable(table) : liveTable(table)} WHERE ${removed ? DELETED_BY : WRITE} = ${writeId}`;
+}
+
+/** How many rows `endOfTable` takes. */
+export const END_ROWS = 65_536;
+
+/** A query of how many rows the table has stored, the dead ones included. */
+export function storedRows(table: Stored): string {
+  return `SELECT estimated_size AS n FROM duckdb_tables() WHERE ${OWN_DATA} AND table_name = 't${table.id}'`;
+}
+
+/** Some of the table's rows: about the last that it stored, or the first. Which rows they are must not matter. */
+export function endOfTable(table: Stored, stored: number, last: boolean): string {
+  return `${liveTable(table)} WHERE ${last ? `rowid >= ${stored - END_ROWS}` : `rowid < ${END_ROWS}`}`;
+}

@@ -1,0 +1,140 @@
+/** What a load leaves behind in the same commit as its rows: its files' history, and the versions that a pipe has seen. */
+import { quoteValue } from '../../parser/quote.ts';
+import type { FileEntry } from '../connectors/files/files.ts';
+import type { FileLayout } from '../formats/staged-file.ts';
+import { META } from '../layout/layout.ts';
+import type { Store } from '../transactions/store.ts';
+import type { Transaction } from '../transactions/transaction.ts';
+
+export type FileStatus = 'LOADED' | 'PARTIALLY_LOADED' | 'LOAD_FAILED' | 'DUPLICATE';
+
+/** One COPY INTO, or one batch of a pipe. */
+export interface LoadJob {
+  readonly id: string;
+  readonly user: string;
+  readonly tableId: number;
+  readonly pipeId?: number;
+}
+
+export interface FileOutcome {
+  readonly file: FileEntry;
+  readonly status: FileStatus;
+  readonly loaded: number;
+  readonly rejected: number;
+  readonly error?: string;
+}
+
+/** The bytes of a file that a pipe has read. It is stored as JSON. */
+export interface Extent {
+  /** Equal for equal bytes. */
+  readonly digest: string;
+  /** The rest is for a local file, which may grow. The bytes run from its start. */
+  readonly bytes?: number;
+  readonly identity?: string;
+  /** Set if they end in the middle of a line. */
+  readonly endsMidLine?: boolean;
+  readonly layout?: FileLayout;
+}
+
+export interface SeenFile {
+  /** With its volume's location, so that it means the same if the pipe is pointed elsewhere. */
+  readonly path: string;
+  readonly version: string;
+  readonly status: FileStatus;
+  readonly time: number;
+  readonly extent?: Extent;
+}
+
+/** The first columns of a record of a load or a reject. */
+export function jobColumns({ id, user, tableId, pipeId }: LoadJob): string {
+  return [new Date(), id, user, tableId, pipeId].map(quoteValue).join(', ');
+}
+
+/** Fills a temporary table of text columns. A long VALUES list would take far longer to plan. */
+export async function listed(
+  transaction: Transaction,
+  columns: readonly string[],
+  rows: readonly (readonly (string | number | boolean | undefined)[])[],
+): Promise<string> {
+  const name = transaction.tempName();
+  await transaction.run(`CREATE TEMP TABLE ${name} (${columns.map((column) => `${column} VARCHAR`).join(', ')})`);
+  await transaction.append(name, (appender) => {
+    for (const row of rows) {
+      for (const value of row) {
+        if (value === undefined) appender.appendNull();
+        else appender.appendVarchar(String(value));
+      }
+      appender.endRow();
+    }
+  });
+  return name;
+}
+
+export async function recordLoads(
+  transaction: Transaction,
+  job: LoadJob,
+  location: string,
+  outcomes: readonly FileOutcome[],
+): Promise<void> {
+  const rows = outcomes.map(({ file, status, loaded, rejected, error }) => [
+    file.path,
+    file.size,
+    status,
+    loaded,
+    rejected,
+    error,
+    file.notifiedAt && new Date(file.notifiedAt).toISOString(),
+  ]);
+  const table = await listed(transaction, ['path', 'size', 'status', 'loaded', 'rejected', 'error', 'notified'], rows);
+  await transaction.run(
+    `INSERT INTO ${META.loads} SELECT ${jobColumns(job)}, ${quoteValue(location)}, * FROM ${table}`,
+  );
+}
+
+/** The URL of each file that has given rows to a table, as far back as loads are remembered. */
+export async function readLoadedFiles(transaction: Transaction, tableId: number): Promise<Set<string>> {
+  const rows = await transaction.rows(
+    `SELECT DISTINCT location || path AS url FROM ${META.loads} WHERE table_id = ${tableId} AND loaded > 0`,
+  );
+  return new Set(rows.map(({ url }) => String(url)));
+}
+
+export async function readSeenFiles(store: Store, pipeId: number): Promise<SeenFile[]> {
+  const rows = await store.rows(
+    `SELECT path, version, status, epoch_ms(time) AS time, extent FROM ${META.seenFiles} WHERE pipe_id = ${pipeId}`,
+  );
+  return rows.map((row) => ({
+    path: String(row.path),
+    version: String(row.version),
+    status: row.status as FileStatus,
+    time: Number(row.time),
+    extent: row.extent === null ? undefined : JSON.parse(String(row.extent)),
+  }));
+}
+
+export async function recordSeen(transaction: Transaction, pipeId: number, files: readonly SeenFile[]): Promise<void> {
+  const table = await listed(
+    transaction,
+    ['path', 'version', 'status', 'time', 'extent'],
+    files.map((file) => [
+      file.path,
+      file.version,
+      file.status,
+      new Date(file.time).toISOString(),
+      JSON.stringify(file.extent),
+    ]),
+  );
+  await transaction.run(`INSERT INTO ${META.seenFiles} SELECT ${pipeId}, * FROM ${table}`);
+}
+
+export async function forgetSeen(transaction: Transaction, pipeId: number, files: readonly SeenFile[]): Promise<void> {
+  if (files.length === 0) return;
+  const table = await listed(
+    transaction,
+    ['path', 'version', 'status'],
+    files.map((file) => [file.path, file.version, file.status]),
+  );
+  await transaction.run(
+    `DELETE FROM ${META.seenFiles} AS seen USING ${table} AS gone WHERE pipe_id = ${pipeId} AND seen.path = gone.path AND seen.version = gone.version AND seen.status = gone.status`,
+  );
+}

@@ -1,0 +1,189 @@
+/** What the server knows of the database at one version, and how a commit leads to the next. */
+
+import { SqlError } from '../../parser/error.ts';
+import type { Literal } from '../../parser/quote.ts';
+import { quoteRow, quoteText, raise } from '../../parser/quote.ts';
+import { Catalog, type CatalogChanges, isFork, isStored } from '../catalog/catalog.ts';
+import { withGrantsDated } from '../catalog/grant-dates.ts';
+import type { CatalogObject, Stored } from '../catalog/objects.ts';
+import type { FeedPosition, Position } from '../catalog/positions.ts';
+import type { Row } from '../engine/engine.ts';
+import { META } from '../layout/layout.ts';
+import { stamped } from '../layout/past-values.ts';
+
+export interface Moment {
+  readonly version: number;
+  /** Milliseconds since 1970. It never goes back. */
+  readonly time: number;
+  readonly catalog: Catalog;
+  readonly positions: ReadonlyMap<number, Position>;
+  /** By table, the last version that changed its rows. */
+  readonly lastChange: ReadonlyMap<number, number>;
+  /** By table, every write after the version `since`. It saves most readers a look in the commit log. */
+  readonly recent: ReadonlyMap<
+    number,
+    {
+      readonly since: number;
+      readonly writes: readonly RecentWrite[];
+    }
+  >;
+}
+
+/** One statement's changes to one table. */
+export interface Write {
+  readonly id: number;
+  readonly tableId: number;
+  readonly operation: string;
+  /** Images appended and images moved to history. An update counts in both. */
+  inserted: number;
+  deleted: number;
+}
+
+export interface RecentWrite extends Write {
+  readonly version: number;
+  readonly time: number;
+  /** The ids whose positions moved with it, such as that of the pipe or the task that made it. */
+  readonly by: readonly number[];
+}
+
+export interface Changes {
+  /** Absent for work done as the tables' owners. */
+  readonly user?: string;
+  readonly writes: readonly Write[];
+  readonly objects: CatalogChanges;
+  readonly positions: ReadonlyMap<number, Position | undefined>;
+}
+
+export const RECENT_WRITES = 32;
+
+/** The id under which retention keeps its position. No object has it. */
+export const RETENTION = 0;
+
+export function positionOf<K extends Position['kind']>(
+  moment: Moment,
+  id: number,
+  kind: K,
+): Extract<Position, { kind: K }> | undefined {
+  const position = moment.positions.get(id);
+  return position?.kind === kind ? (position as Extract<Position, { kind: K }>) : undefined;
+}
+
+/** The newest write to a table whose history is gone. Changes since any earlier version cannot be told. */
+export function horizonOf(moment: Moment, tableId: number): { version: number; time: number } {
+  return positionOf(moment, RETENTION, 'retention')?.horizons[tableId] ?? { version: 0, time: 0 };
+}
+
+export async function loadMoment(rows: (sql: string) => Promise<Row[]>): Promise<Moment> {
+  const [last] = await rows(`SELECT max(version) AS version, epoch_ms(max(time)) AS time FROM ${META.commits}`);
+  const objects = await rows(`SELECT definition FROM ${META.objects} ORDER BY id`);
+  const positions = await rows(`SELECT id, position FROM ${META.positions}`);
+  const changes = await rows(
+    `SELECT table_id, max(version) AS version FROM ${META.commits} WHERE write_id IS NOT NULL GROUP BY 1`,
+  );
+  const lastChange = new Map(changes.map((row) => [Number(row.table_id), Number(row.version)]));
+  const moment: Moment = {
+    version: Number(last?.version),
+    time: Number(last?.time),
+    catalog: new Catalog(objects.map((row) => JSON.parse(String(row.definition)) as CatalogObject)),
+    positions: new Map(positions.map((row) => [Number(row.id), JSON.parse(String(row.position)) as Position])),
+    lastChange,
+    recent: new Map(),
+  };
+  for (const { id } of moment.catalog.physical) {
+    if (!lastChange.has(id)) lastChange.set(id, horizonOf(moment, id).version);
+  }
+  return moment;
+}
+
+/** A position that has seen all that this commit does to its table, and missed nothing before, stands at the commit. */
+function settled(position: Position, head: Moment, changes: Changes, streamTable: number | undefined): Position {
+  const settle = (feed: FeedPosition, tableId: number): FeedPosition => {
+    const sawAll = changes.writes.every((write) => write.tableId !== tableId || feed.seen?.includes(write.id));
+    return feed.seen && sawAll && (head.lastChange.get(tableId) ?? 0) <= feed.version
+      ? { version: head.version + 1 }
+      : feed;
+  };
+  if (position.kind === 'stream' && streamTable !== undefined)
+    return { ...position, feed: settle(position.feed, streamTable) };
+  if (position.kind !== 'refresh') return position;
+  return {
+    ...position,
+    sources: Object.fromEntries(Object.entries(position.sources).map(([id, feed]) => [id, settle(feed, Number(id))])),
+  };
+}
+
+/** The moment after `head`, given changes made against `base`. */
+export function advance(head: Moment, base: Moment, changes: Changes): Moment {
+  const [version, time] = [head.version + 1, Math.max(Date.now(), head.time)];
+  const objects = [...changes.objects].map(([id, changed]) => {
+    const object = changed && withGrantsDated(changed, head.catalog, changes.objects, version);
+    return [id, isStored(object) ? stamped(object, { version, time }) : object] as const;
+  });
+  const catalog = head.catalog.rebase(new Map(objects), base.catalog);
+  const positions = new Map(head.positions);
+  for (const [id, position] of changes.positions) {
+    if (head.positions.get(id) !== base.positions.get(id)) {
+      throw new SqlError(
+        'serialization_failure',
+        'could not serialize access: another transaction consumed the same changes',
+      );
+    }
+    const consumer = catalog.find(id);
+    if (position) positions.set(id, settled(position, head, changes, isFork(consumer) ? id : consumer?.dependsOn[0]));
+    else positions.delete(id);
+  }
+  const lastChange = new Map(head.lastChange);
+  const recent = new Map(head.recent);
+  for (const write of changes.writes) {
+    const { since = head.version, writes = [] } = recent.get(write.tableId) ?? {};
+    const dropped = writes.length >= RECENT_WRITES ? writes[0] : undefined;
+    recent.set(write.tableId, {
+      since: dropped?.version ?? since,
+      writes: [...writes.slice(dropped ? 1 : 0), { ...write, version, time, by: [...changes.positions.keys()] }],
+    });
+    lastChange.set(write.tableId, version);
+  }
+  if ([...changes.objects.values()].includes(undefined)) {
+    const kept = new Set(catalog.physical.map(({ id }) => id));
+    for (const byTable of [recent, lastChange]) for (const id of byTable.keys()) if (!kept.has(id)) byTable.delete(id);
+  }
+
+  return { version, time, catalog, positions, lastChange, recent };
+}
+
+/** Replaces a row by delete and append, never by UPDATE, and fails unless the expected number of rows went. */
+function replaceRow(table: string, id: number, value: object | undefined, existed: boolean): string {
+  const remove = `DELETE FROM ${table} WHERE id = ${id}`;
+  if (!value) return remove;
+  const json = quoteText(JSON.stringify(value));
+  if (!existed) return `INSERT INTO ${table} VALUES (${id}, ${json})`;
+  const conflict = raise('serialization_failure', quoteText('could not serialize access due to a concurrent update'));
+  return `WITH gone AS MATERIALIZED (${remove} RETURNING id)
+    INSERT INTO ${table} SELECT ${id}, CASE WHEN count(*) = 1 THEN ${json} ELSE ${conflict} END FROM gone`;
+}
+
+/** The statements that store the catalog's and the consumers' part of a transaction. */
+export function storeChanges(base: Moment, next: Moment, changes: Changes): string[] {
+  return [
+    ...[...changes.objects.keys()].map((id) =>
+      replaceRow(META.objects, id, next.catalog.find(id), base.catalog.find(id) !== undefined),
+    ),
+    ...[...changes.positions.keys()].map((id) =>
+      replaceRow(META.positions, id, next.positions.get(id), base.positions.has(id)),
+    ),
+  ];
+}
+
+/** Every commit leaves a row, so that a snapshot can tell its version. So does each table that it creates, with no write. */
+export function logCommit(base: Moment, next: Moment, { writes, objects, user }: Changes): string {
+  const row = (...fields: Literal[]): string => quoteRow([next.version, new Date(next.time), ...fields, user]);
+  const created = [...objects.values()].filter(
+    (object): object is Stored => isStored(object) && !base.catalog.find(object.id),
+  );
+  const isUndropped = ({ id }: Stored): boolean => base.catalog.physical.some((table) => table.id === id);
+  const rows = [
+    ...created.map((table) => row(null, table.id, isUndropped(table) ? 'UNDROP' : 'CREATE', 0, 0)),
+    ...writes.map((w) => row(w.id, w.tableId, w.operation, w.inserted, w.deleted)),
+  ];
+  return `INSERT INTO ${META.commits} VALUES ${rows.join(', ') || row(null, null, null, null, null)}`;
+}

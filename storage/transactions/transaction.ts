@@ -1,0 +1,361 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { DuckDBAppender } from '@duckdb/node-api';
+import { concurrentUpdate, failedWith, present } from '../../parser/error.ts';
+import { type Catalog, isFork } from '../catalog/catalog.ts';
+import type { CatalogObject } from '../catalog/objects.ts';
+import type { Position, StreamPosition } from '../catalog/positions.ts';
+import type { Engine, EngineConnection, HeldResult, ResultStream, Row } from '../engine/engine.ts';
+import { UTC } from '../engine/engine.ts';
+import { undoWrites } from '../layout/layout.ts';
+import type { LockMode } from './locks.ts';
+import type { Moment, Write } from './snapshot.ts';
+import { GATE, type Store } from './store.ts';
+
+export interface LockRequest {
+  readonly id: number;
+  readonly mode: LockMode;
+  /** Set when the object is to be altered, replaced or dropped. Background work on it then gives way. */
+  readonly redefines?: boolean;
+}
+
+export interface Mark {
+  readonly writes: number;
+  readonly positions: ReadonlyMap<number, Position | undefined>;
+}
+
+export function redefining({ id }: { readonly id: number }): LockRequest {
+  return { id, mode: 'exclusive', redefines: true };
+}
+
+/** How long a transaction waits for a lock once it holds a snapshot. Two of them could otherwise wait for ever. */
+const LATE_LOCK_WAIT_MS = 5000;
+const MAX_ATTEMPTS = 20;
+let tempTables = 0;
+
+/** One snapshot, and the writes, catalog changes and positions that commit together. It begins at first need. */
+export class Transaction {
+  /** Aborting it stops the running statement or the wait for a lock. */
+  signal?: AbortSignal;
+  /** The zone that its statements are computed in, as DuckDB names it. */
+  timeZone = UTC;
+  /** Who its writes are recorded under, if not the tables' owners. */
+  user?: string;
+  /** Set before it begins, if another engine may have to read its snapshot. */
+  isStop = false;
+  /** If set, its streams end at this version, and not at the snapshot's. */
+  streamsEnd?: number;
+  /** By id, where the streams that it has created or replaced start. */
+  readonly newStreams = new Map<number, StreamPosition>();
+  readonly writes: Write[] = [];
+  private readonly objects = new Map<number, CatalogObject | undefined>();
+  private readonly positions = new Map<number, Position | undefined>();
+  private readonly locked = new Map<number, LockMode>();
+  private readonly deferred: string[] = [];
+  private readonly followUps: (() => Promise<void>)[] = [];
+  private readonly cleanUps: (() => Promise<void>)[] = [];
+  private temps: string[] = [];
+  private borrowed?: { readonly engine: Engine; readonly connection: EngineConnection };
+  private snapshot?: Moment;
+  private ownCatalog?: Catalog;
+  private unpin?: () => void;
+  private isOpen = false;
+  private failure?: unknown;
+
+  /** With `alone`, every lock is exclusive: a retry then waits for whoever it conflicted with. */
+  constructor(
+    private readonly store: Store,
+    private readonly alone = false,
+  ) {}
+
+  get started(): boolean {
+    return this.snapshot !== undefined;
+  }
+
+  /** Whether an error has aborted it. */
+  get failed(): boolean {
+    return this.failure !== undefined;
+  }
+
+  /** The database as this transaction found it, or as it is now if the transaction has yet to begin. */
+  get moment(): Moment {
+    return this.snapshot ?? this.store.head;
+  }
+
+  get catalog(): Catalog {
+    return this.ownCatalog ?? this.moment.catalog;
+  }
+
+  private async connection(): Promise<EngineConnection> {
+    if (!this.borrowed) {
+      const engine = await this.store.engine();
+      this.borrowed = { engine, connection: await engine.borrow() };
+    }
+    this.borrowed.connection.signal = this.signal;
+    return this.borrowed.connection;
+  }
+
+  async start(): Promise<void> {
+    if (this.snapshot) return;
+    const connection = await this.connection();
+    this.unpin = this.store.pin(this.store.head.version, this.isStop);
+    this.isOpen = true;
+    this.store.transactions.set(this, Date.now());
+    this.snapshot = await this.store.begin(connection);
+    if (!this.isStop) return;
+    this.unpin();
+    this.unpin = this.store.pin(this.snapshot.version, true);
+  }
+
+  /**
+   * Plans a write, takes the locks that the plan needs, and then the snapshot. If the catalog changed meanwhile, it
+   * plans again. Every write goes through here.
+   */
+  async prepare<Plan extends { readonly locks: readonly LockRequest[] }>(
+    plan: (catalog: Catalog) => Plan | Promise<Plan>,
+  ): Promise<Plan> {
+    for (;;) {
+      const catalog = this.catalog;
+      const planned = await plan(catalog);
+      for (const { id, mode, redefines } of planned.locks.toSorted((a, b) => a.id - b.id)) {
+        const granted = this.lock(id, this.alone ? 'exclusive' : mode);
+        if (redefines) this.store.emit('redefining', id);
+        await granted;
+      }
+      // The gate comes last, so that one who waits for a table does not hold up a checkpoint.
+      await this.store.locks.acquire(this, GATE, 'shared', { signal: this.signal });
+      this.locked.set(GATE, 'shared');
+      await this.start();
+      if (this.catalog === catalog) return planned;
+    }
+  }
+
+  private async lock(id: number, mode: LockMode): Promise<void> {
+    const { store, snapshot } = this;
+    if (store.locks.holds(this, id, mode)) return;
+    await store.locks.acquire(this, id, mode, { signal: this.signal, timeoutMs: snapshot && LATE_LOCK_WAIT_MS });
+    this.locked.set(id, mode);
+    if (!snapshot) return;
+    // A lock taken after the snapshot does not cover what committed between the two.
+    const redefined =
+      store.head.version > snapshot.version && store.head.catalog.find(id) !== snapshot.catalog.find(id);
+    if (redefined || (mode === 'exclusive' && (store.lastExclusive.get(id) ?? 0) > snapshot.version)) {
+      throw concurrentUpdate();
+    }
+  }
+
+  /** After any error DuckDB has aborted the transaction, yet would report its COMMIT as a success. */
+  private async tracked<T>(work: (connection: EngineConnection) => Promise<T>, startsStatement = true): Promise<T> {
+    try {
+      const connection = await this.connection();
+      if (startsStatement) await connection.useZone(this.timeZone);
+      return await work(connection);
+    } catch (error) {
+      if (this.isOpen) this.failure ??= error;
+      throw error;
+    }
+  }
+
+  /** Before the transaction begins, this is for temporary tables only. An error then leaves it usable. */
+  rows(sql: string): Promise<Row[]> {
+    return this.tracked((connection) => connection.rows(sql));
+  }
+
+  /** Runs statements and gives the number of rows that the last one wrote. */
+  async run(sql: string): Promise<number> {
+    const [row] = await this.rows(sql);
+    return Number(row?.Count ?? 0);
+  }
+
+  async stream(sql: string): Promise<ResultStream> {
+    const stream = await this.tracked((connection) => connection.stream(sql));
+    return { ...stream, next: () => this.tracked(() => stream.next(), false) };
+  }
+
+  /** Before the transaction begins, the query takes a snapshot of its own. */
+  hold(sql: string): Promise<HeldResult> {
+    return this.tracked((connection) => connection.hold(sql));
+  }
+
+  /** Computes in another zone for a while. */
+  async inZone<T>(zone: string, work: () => Promise<T>): Promise<T> {
+    const before = this.timeZone;
+    this.timeZone = zone;
+    return work().finally(() => {
+      this.timeZone = before;
+    });
+  }
+
+  append(tempTable: string, fill: (appender: DuckDBAppender) => void): Promise<void> {
+    return this.tracked((connection) => connection.append(tempTable, fill));
+  }
+
+  /** A name for a temporary table, which is dropped with the statement or the transaction. */
+  readonly tempName = (): string => {
+    const name = `__temp${++tempTables}`;
+    this.temps.push(name);
+    return name;
+  };
+
+  private takeTempDrops(): string[] {
+    const drops = this.temps.map((name) => `DROP TABLE IF EXISTS temp.${name}`);
+    this.temps = [];
+    return drops;
+  }
+
+  async dropTemps(): Promise<void> {
+    if (this.temps.length > 0) await this.run(this.takeTempDrops().join('; '));
+  }
+
+  async newWrite(tableId: number, operation: string): Promise<Write> {
+    const write = { id: await this.store.writeIds.take(), tableId, operation, inserted: 0, deleted: 0 };
+    this.writes.push(write);
+    return write;
+  }
+
+  /** Numbers are never taken back, not even by a rollback. */
+  takeSerials(counter: number, count: number): Promise<number> {
+    return this.store.serial(counter).take(count);
+  }
+
+  /** Whether a table has changed since the snapshot. */
+  isBehindOn(tableId: number): boolean {
+    return (this.store.head.lastChange.get(tableId) ?? 0) > this.moment.version;
+  }
+
+  /** For work on all of a table's rows at once, which would lose or miss those committed since the snapshot. */
+  requireCurrent(tableId: number): void {
+    if (this.isBehindOn(tableId)) throw concurrentUpdate({ hint: 'Make this the first statement of its transaction.' });
+  }
+
+  newObjectId(): Promise<number> {
+    return this.store.objectIds.take();
+  }
+
+  /** The ids of this transaction's writes to a table. */
+  ownWrites(tableId: number): number[] {
+    return this.writes
+      .filter((write) => write.tableId === tableId && write.inserted + write.deleted > 0)
+      .map((write) => write.id);
+  }
+
+  /** Creates, replaces or, with undefined, drops an object. */
+  define(id: number, object: CatalogObject | undefined): void {
+    this.objects.set(id, object);
+    this.ownCatalog = this.catalog.with(new Map([[id, object]]));
+    if (!object && this.position(id)) this.positions.set(id, undefined);
+  }
+
+  /** A consumer's position as this transaction would commit it. */
+  position(id: number): Position | undefined {
+    return this.positions.has(id) ? this.positions.get(id) : this.moment.positions.get(id);
+  }
+
+  setPosition(id: number, position: Position): void {
+    this.positions.set(id, position);
+  }
+
+  /** For a position that has no object to be dropped with. */
+  dropPosition(id: number): void {
+    this.positions.set(id, undefined);
+  }
+
+  /** Where it stands, for `undoTo`. */
+  mark(): Mark {
+    return { writes: this.writes.length, positions: new Map(this.positions) };
+  }
+
+  /** Takes back the rows written and the positions moved since a mark. Nothing else may have been changed since. */
+  async undoTo({ writes, positions }: Mark): Promise<void> {
+    const undone = this.writes.splice(writes);
+    for (const tableId of new Set(undone.map((write) => write.tableId)))
+      await this.run(
+        undoWrites(
+          this.catalog.stored(tableId),
+          undone.flatMap((write) => (write.tableId === tableId ? write.id : [])),
+        ),
+      );
+    // A fork that a write made on its way stays, as it shows the same rows as the branch did without it.
+    for (const id of this.positions.keys()) if (!isFork(this.objects.get(id))) this.positions.delete(id);
+    for (const [id, position] of positions) this.positions.set(id, position);
+  }
+
+  /** Runs a small statement in the same call as COMMIT. */
+  defer(sql: string): void {
+    this.deferred.push(sql);
+  }
+
+  /** Work outside the database that may happen only once this transaction is durable. It must not throw. */
+  afterCommit(work: () => Promise<void>): void {
+    this.followUps.push(work);
+  }
+
+  /** Work that is started when this transaction ends, however it does. Its failure is of no consequence. */
+  atEnd(work: () => Promise<void>): void {
+    this.cleanUps.push(work);
+  }
+
+  /** Commits, and returns the first version that holds this transaction's changes. */
+  async commit(): Promise<number> {
+    let committed: Moment | undefined;
+    try {
+      if (this.failure) throw this.failure;
+      if (!this.locked.has(GATE)) return this.moment.version;
+      const base = present(this.snapshot);
+      const writes = this.writes.filter((write) => write.inserted + write.deleted > 0);
+      const changes = { user: this.user, writes, objects: this.objects, positions: this.positions };
+      this.signal = undefined;
+      committed = await this.store.commit(await this.connection(), base, changes, this.deferred);
+      this.isOpen = false;
+      for (const [id, mode] of this.locked)
+        if (mode === 'exclusive') this.store.lastExclusive.set(id, committed.version);
+    } finally {
+      await this.end();
+    }
+    this.store.emit('commit');
+    for (const followUp of this.followUps) await followUp();
+    return committed.version;
+  }
+
+  /** Rolls back whatever is not committed, and gives up the connection and the locks. */
+  async end(): Promise<void> {
+    const { borrowed } = this;
+    this.borrowed = undefined;
+    const wroteInVain = this.isOpen && this.locked.size > 0;
+    const cleanUp = [...(this.isOpen ? ['ROLLBACK'] : []), ...this.takeTempDrops()];
+    this.isOpen = false;
+    const returned = borrowed?.engine.giveBack(borrowed.connection, cleanUp.join('; '));
+    // The next holder of these locks would conflict with deletes that are not yet rolled back.
+    if (wroteInVain) await returned;
+    for (const id of this.locked.keys()) this.store.locks.release(this, id);
+    this.locked.clear();
+    this.unpin?.();
+    this.store.transactions.delete(this);
+    void Promise.allSettled(this.cleanUps.splice(0).map((work) => work()));
+  }
+}
+
+/** Runs `work` as a transaction of its own and commits it. DuckDB never waits on a conflict, so this retries. */
+export async function transact<T>(
+  store: Store,
+  signal: AbortSignal | undefined,
+  work: (transaction: Transaction) => Promise<T>,
+): Promise<{ result: T; version: number }> {
+  for (let attempt = 0; ; attempt++) {
+    const transaction = new Transaction(store, attempt > 0);
+    transaction.signal = signal;
+    let committing = false;
+    try {
+      const result = await work(transaction);
+      committing = true;
+      return { result, version: await transaction.commit() };
+    } catch (error) {
+      await transaction.end();
+      // A key that clashes only at COMMIT was committed meanwhile; the retry sees it and says so properly.
+      const conflict =
+        failedWith(error, 'serialization_failure', 'lock_not_available') ||
+        (committing && failedWith(error, 'unique_violation'));
+      if (!conflict || attempt >= MAX_ATTEMPTS) throw error;
+      if (attempt > 0) await sleep(Math.random() * 5 * attempt);
+    }
+  }
+}
