@@ -22,6 +22,7 @@ import { Remote } from './objects/clusters/trino-client.ts';
 import { dropTemporary } from './objects/ddl/temporary.ts';
 import { Refresher } from './objects/dynamic-tables/refresher.ts';
 import { jobDefinitions } from './objects/jobs.ts';
+import { verifierFor } from './objects/roles/scram.ts';
 import { PgCatalog } from './pg-catalog/pg-catalog.ts';
 import { Scheduler } from './scheduler/scheduler.ts';
 import type { Activity } from './session/activity.ts';
@@ -31,7 +32,6 @@ import { finishUpgrade } from './upgrade.ts';
 import { isLoopback, reachedAt } from './wire/addresses.ts';
 import { listen } from './wire/listener.ts';
 import { Peers } from './wire/peers.ts';
-import { verifierFor } from './wire/scram.ts';
 
 export interface ServerOptions {
   readonly dataDir: string;

@@ -1,7 +1,8 @@
 /** Removes history and records that have passed their time. */
 
 import { quoteRow, quoteValue } from '../parser/quote.ts';
-import { isBranched, isFork } from './catalog/catalog.ts';
+import { isFork } from './catalog/catalog.ts';
+import { isBranched } from './catalog/forks.ts';
 import type { Stored } from './catalog/objects.ts';
 import { DELETED_BY, dropTables, historyTable, META } from './layout/layout.ts';
 import { keepExpiringRejects } from './records/warnings.ts';

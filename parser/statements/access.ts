@@ -2,49 +2,10 @@
 
 import { SqlError, unsupported } from '../error.ts';
 import type { Cursor } from '../syntax/cursor.ts';
+import type { AccessStatement, GrantTarget, ObjectKind, RoleAttributes } from '../tree/ddl.ts';
 import type { Name } from '../tree/query.ts';
-import type { Creating, ObjectKind, SessionStatement } from '../tree/statement.ts';
 import { parseParameters } from './automation.ts';
 import { parseReset, parseSet } from './session.ts';
-
-export interface RoleAttributes {
-  readonly login?: boolean;
-  readonly superuser?: boolean;
-  /** Empty to have none. */
-  readonly password?: string;
-  readonly memberOf?: readonly Name[];
-}
-
-/** `all`, `future` and `default` are the tables of the schemas named. `default` is for those that `creators` make. */
-export interface GrantTarget {
-  readonly kind: ObjectKind | 'database' | 'all' | 'future' | 'default';
-  readonly names: readonly Name[];
-  readonly creators?: readonly Name[];
-}
-
-export type AccessStatement =
-  | ({ readonly kind: 'create role'; readonly attributes: RoleAttributes } & Creating)
-  | {
-      readonly kind: 'alter role';
-      readonly name: Name;
-      readonly attributes: RoleAttributes;
-      readonly setting?: Extract<SessionStatement, { kind: 'set' }>;
-    }
-  | { readonly kind: 'drop role'; readonly names: readonly Name[]; readonly ifExists: boolean }
-  | {
-      readonly kind: 'membership';
-      readonly verb: 'GRANT' | 'REVOKE';
-      readonly groups: readonly Name[];
-      readonly roles: readonly Name[];
-    }
-  /** No privileges means all of them. */
-  | {
-      readonly kind: 'grant';
-      readonly verb: 'GRANT' | 'REVOKE';
-      readonly privileges?: readonly string[];
-      readonly on: GrantTarget;
-      readonly roles: readonly Name[];
-    };
 
 const TARGETS: Readonly<Record<string, ObjectKind | 'database'>> = {
   'table stream': 'stream',

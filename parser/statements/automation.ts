@@ -1,41 +1,13 @@
 /** Tasks, sinks, subscriptions and external functions. */
+
 import { optionList, scalarValue, trailingOptions } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
 import { parseType, printType } from '../syntax/types.ts';
+import type { Option } from '../tree/clauses.ts';
+import type { CreateFunction, CreateSink, CreateTask, Creating } from '../tree/ddl.ts';
 import type { Name } from '../tree/query.ts';
-import type { Creating, ExprText, Option } from '../tree/statement.ts';
+import type { Subscribe } from '../tree/statement.ts';
 import { exprText } from './constraints.ts';
-
-export interface CreateTask extends Creating {
-  readonly kind: 'create task';
-  readonly options: readonly Option[];
-  readonly after?: Name;
-  readonly condition?: ExprText;
-  /** The text of its statement, and where that starts. */
-  readonly body: { readonly text: string; readonly at: number };
-}
-
-export interface CreateSink extends Creating {
-  readonly kind: 'create sink';
-  readonly table: Name;
-  readonly options: readonly Option[];
-}
-
-export interface CreateFunction extends Creating {
-  readonly kind: 'create function';
-  /** Absent if it takes any arguments. */
-  readonly parameters?: readonly string[];
-  readonly returns: string;
-  readonly path: string;
-  readonly connection: Name;
-  readonly options: readonly Option[];
-}
-
-export interface Subscribe {
-  readonly kind: 'subscribe';
-  readonly table: Name;
-  readonly options: readonly Option[];
-}
 
 /** What may follow a task's condition. It reads no table outside brackets, so these words cannot be its columns. */
 const TASK_CLAUSES = [

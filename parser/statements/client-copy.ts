@@ -4,7 +4,8 @@ import { SqlError, unsupported } from '../error.ts';
 import { columnList, scalarValue } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
 import { column, select } from '../tree/build.ts';
-import type { CopyFormat, Request } from '../tree/statement.ts';
+import type { CopyFormat } from '../tree/copy.ts';
+import type { Request } from '../tree/statement.ts';
 import { parseRowQuery } from './catalog-queries.ts';
 
 const TEXTS = ['delimiter', 'null', 'quote', 'escape', 'encoding', 'format'];

@@ -5,7 +5,8 @@ import { parseExpr } from '../queries/queries.ts';
 import { columnList, columnName, scalarValue } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
 import { parseColumnType } from '../syntax/types.ts';
-import type { ColumnDefinition, ColumnName, Constraint, ExprText, Numbering } from '../tree/statement.ts';
+import type { ColumnName, ExprText } from '../tree/clauses.ts';
+import type { ColumnDefinition, Constraint, Numbering } from '../tree/ddl.ts';
 
 const MISSING = [
   'references',

@@ -7,7 +7,8 @@ import type { Cursor } from '../syntax/cursor.ts';
 import { fileSelection, formatName, parseScan, scanOf, volumeReference, withoutPasswords } from '../syntax/scans.ts';
 import { targetName } from '../syntax/time-travel.ts';
 import { select } from '../tree/build.ts';
-import type { CopyInto, FileScan, Option, QueryText, Scan, Unload } from '../tree/statement.ts';
+import type { Option, QueryText } from '../tree/clauses.ts';
+import type { CopyInto, FileScan, Scan, Unload } from '../tree/copy.ts';
 import { allParts } from '../tree/walk.ts';
 
 const STATEMENT_OPTIONS = ['on_error', 'purge'];

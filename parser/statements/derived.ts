@@ -4,8 +4,9 @@ import { parseExpr } from '../queries/queries.ts';
 import { scalarValue, titleList, trailingOptions } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
 import { acceptUnit } from '../syntax/time-travel.ts';
+import type { Option } from '../tree/clauses.ts';
+import type { CreateDynamicTable, CreateStream, Creating } from '../tree/ddl.ts';
 import { DIRECTORY } from '../tree/query.ts';
-import type { CreateDynamicTable, CreateStream, Creating, Option } from '../tree/statement.ts';
 import { queryText } from './tables.ts';
 
 const UNITS = ['day', 'hour', 'minute', 'second', 'millisecond'];

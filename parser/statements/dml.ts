@@ -5,7 +5,6 @@ import { parseExpr, parseFrom, parseItems, parseQuery, parseWith } from '../quer
 import { columnList, columnName } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
 import { targetName } from '../syntax/time-travel.ts';
-import type { Cte, Expr } from '../tree/query.ts';
 import type {
   Assignment,
   Conflict,
@@ -15,9 +14,10 @@ import type {
   MergeAction,
   MergeClause,
   Modify,
-  Statement,
   Target,
-} from '../tree/statement.ts';
+} from '../tree/dml.ts';
+import type { Cte, Expr } from '../tree/query.ts';
+import type { Statement } from '../tree/statement.ts';
 import { mapInTurn } from '../tree/walk.ts';
 
 const VERBS = ['insert into', 'update', 'delete from', 'merge into'] as const;

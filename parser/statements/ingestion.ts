@@ -2,7 +2,9 @@
 import { optionList, scalarValue, trailingOptions } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
 import { fileSelection, volumeReference } from '../syntax/scans.ts';
-import type { CopyInto, CreateConnection, CreateVolume, Creating, Option, VolumeCommand } from '../tree/statement.ts';
+import type { Option } from '../tree/clauses.ts';
+import type { CopyInto, VolumeCommand } from '../tree/copy.ts';
+import type { CreateConnection, CreateVolume, Creating } from '../tree/ddl.ts';
 import { parseCopyInto } from './copy.ts';
 
 export function parseCreateConnection(cursor: Cursor, creating: Creating): CreateConnection {

@@ -5,34 +5,9 @@ import { parseExpr } from '../queries/queries.ts';
 import { optionList, scalarValue, trailingOptions } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
 import { AT_BRANCH } from '../syntax/time-travel.ts';
-import type { Expr, Name } from '../tree/query.ts';
-import type { Creating, Option } from '../tree/statement.ts';
-
-export type BranchStatement =
-  | ({
-      readonly kind: 'create branch';
-      readonly from?: Name;
-      readonly version?: number;
-      readonly options: readonly Option[];
-    } & Creating)
-  | { readonly kind: 'merge branch'; readonly name: Name; readonly into?: Name }
-  /** With a `version`, that must be its last commit. */
-  | {
-      readonly kind: 'drop branch';
-      readonly name: Name;
-      readonly ifExists: boolean;
-      readonly force: boolean;
-      readonly version?: number;
-    };
-
-export interface Upkeep {
-  readonly kind: 'upkeep';
-  readonly action: 'publish' | 'rewrite data' | 'rewrite manifests' | 'expire snapshots' | 'remove orphan files';
-  readonly table: Name;
-  readonly options: readonly Option[];
-  /** FOR PARTITIONS. */
-  readonly where?: Expr;
-}
+import type { Option } from '../tree/clauses.ts';
+import type { BranchStatement, Creating, Upkeep } from '../tree/ddl.ts';
+import type { Expr } from '../tree/query.ts';
 
 /** There is one catalog, so naming it says nothing more. */
 export function acceptCatalog(cursor: Cursor): void {

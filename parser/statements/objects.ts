@@ -4,13 +4,14 @@ import { present, SqlError, unsupported } from '../error.ts';
 import { parseExpr } from '../queries/queries.ts';
 import { trailingOptions } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
-import type { Alter, Alteration, DescribeObject, Drop, ObjectKind, RunJob, Statement } from '../tree/statement.ts';
+import type { Alter, Alteration, DescribeObject, Drop, ObjectKind, RunJob, Upkeep } from '../tree/ddl.ts';
+import type { Statement } from '../tree/statement.ts';
 import { roleName } from './access.ts';
 import { parseAlteration } from './alter.ts';
 import { parseCreateFunction, parseCreateSink, parseCreateTask, parseParameters } from './automation.ts';
 import { parseCreateDynamicTable, parseCreateStream } from './derived.ts';
 import { parseCreateConnection, parseCreateVolume, pipeDefinition } from './ingestion.ts';
-import { acceptCatalog, parseCreateBranch, type Upkeep } from './lakehouse.ts';
+import { acceptCatalog, parseCreateBranch } from './lakehouse.ts';
 import { acceptTemporary, parseCreateTable, parseCreateView } from './tables.ts';
 
 /** Longer spellings come first. */

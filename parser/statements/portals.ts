@@ -5,39 +5,10 @@ import { parseExpr } from '../queries/queries.ts';
 import { optionList } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
 import { parseType, printType } from '../syntax/types.ts';
-import type { Expr } from '../tree/query.ts';
-import type { CopyFormat, Option, RowQuery, Statement } from '../tree/statement.ts';
+import type { PortalStatement } from '../tree/statement.ts';
 import { mapInTurn } from '../tree/walk.ts';
 import { parseRowQuery } from './catalog-queries.ts';
 import { parseDml, startsDml } from './dml.ts';
-
-/** Statements about a connection's prepared statements, cursors and results. A missing name means all of them. */
-export type PortalStatement =
-  | {
-      readonly kind: 'prepare';
-      readonly name: string;
-      readonly types: readonly string[];
-      readonly statement: Statement | RowQuery;
-      readonly parameterCount: number;
-    }
-  | { readonly kind: 'execute'; readonly name: string; readonly args: readonly Expr[] }
-  | { readonly kind: 'deallocate' | 'close'; readonly name?: string }
-  | {
-      readonly kind: 'declare';
-      readonly name: string;
-      readonly binary: boolean;
-      readonly hold: boolean;
-      readonly query: RowQuery;
-    }
-  | {
-      readonly kind: 'fetch';
-      readonly verb: 'FETCH' | 'MOVE';
-      readonly name: string;
-      readonly count: number;
-      readonly options: readonly Option[];
-    }
-  | { readonly kind: 'discard'; readonly tag: string }
-  | { readonly kind: 'copy out'; readonly query: RowQuery; readonly format: CopyFormat };
 
 /** The highest n among the `$n` that are left. */
 export function countParameters(cursor: Cursor): number {

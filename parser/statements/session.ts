@@ -1,7 +1,7 @@
 /** Transaction control and settings. */
 import { scalarValue } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
-import type { SessionStatement } from '../tree/statement.ts';
+import type { SessionStatement } from '../tree/clauses.ts';
 
 /** Whether a list of transaction modes says READ ONLY; undefined if it says neither. */
 function readModes(cursor: Cursor): boolean | undefined {

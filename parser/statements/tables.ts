@@ -3,16 +3,8 @@
 import { parseQuery } from '../queries/queries.ts';
 import { columnList, titleList, trailingOptions } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
-import type {
-  ColumnDefinition,
-  Constraint,
-  CreateTable,
-  CreateTableAs,
-  CreateView,
-  Creating,
-  Option,
-  QueryText,
-} from '../tree/statement.ts';
+import type { Option, QueryText } from '../tree/clauses.ts';
+import type { ColumnDefinition, Constraint, CreateTable, CreateTableAs, CreateView, Creating } from '../tree/ddl.ts';
 import { columnDefinition, parseConstraint, startsConstraint } from './constraints.ts';
 
 function tableOptions(cursor: Cursor): Option[] {

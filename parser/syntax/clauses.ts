@@ -1,6 +1,6 @@
 /** Small clauses that several statements share. */
 
-import type { ColumnName, Option } from '../tree/statement.ts';
+import type { ColumnName, Option } from '../tree/clauses.ts';
 import type { Cursor } from './cursor.ts';
 
 export function columnName(cursor: Cursor): ColumnName {

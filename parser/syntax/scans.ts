@@ -1,8 +1,9 @@
 /** The three ways to name rows outside the database: VOLUME v, '@v/folder' and READ_KAFKA(...). */
 
 import { SqlError, unsupported } from '../error.ts';
+import type { Option } from '../tree/clauses.ts';
+import type { FileScan, FormatName, KafkaScan, Scan } from '../tree/copy.ts';
 import type { Call } from '../tree/query.ts';
-import type { FileScan, FormatName, KafkaScan, Option, Scan } from '../tree/statement.ts';
 import { optionList, scalarValue } from './clauses.ts';
 import { Cursor } from './cursor.ts';
 import { tokenize } from './lexer.ts';

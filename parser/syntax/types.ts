@@ -1,5 +1,6 @@
 import { SqlError, unsupported } from '../error.ts';
 import { PRIVATE, quoteName, quoteText } from '../quote.ts';
+import type { Rounding } from '../tree/query.ts';
 import { Cursor } from './cursor.ts';
 import { tokenize } from './lexer.ts';
 
@@ -34,9 +35,6 @@ export const FREE_NUMERIC: Digits = { whole: 20, scale: 18 };
 export const FREE_DECIMAL = decimalType(FREE_NUMERIC);
 /** What it meant in format 1, whose columns keep their type. Neither is shown with trailing zeros. */
 export const FORMER_FREE_NUMERIC: Digits = { whole: 29, scale: 9 };
-
-/** Which numbers a decimal type rounds if they have too many decimals. It refuses the others. Constants and text are not computed. */
-export type Rounding = 'all' | 'computed' | 'none';
 
 /** DuckDB has no jsonb and forgets the aliases of types, so a struct with this one field stands for it. */
 export const JSONB_FIELD = `${PRIVATE}jsonb`;

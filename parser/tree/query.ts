@@ -1,5 +1,4 @@
 /** The query tree. `at` is an index into the user's text. A type is text that `printType` wrote. */
-import type { Rounding } from '../syntax/types.ts';
 
 /** What `timestamptz(3)` or `interval day to second` says besides the name of the type. */
 export interface TimeModifier {
@@ -293,3 +292,6 @@ export interface SetOperation extends Modifiers {
 }
 
 export type Query = Select | SetOperation;
+
+/** Which numbers a decimal type rounds if they have too many decimals. It refuses the others. Constants and text are not computed. */
+export type Rounding = 'all' | 'computed' | 'none';

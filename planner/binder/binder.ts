@@ -3,11 +3,12 @@
 import { present, SqlError, unsupported } from '../../parser/error.ts';
 import { printQuery } from '../../parser/printing/printer.ts';
 import { parseStoredQuery } from '../../parser/queries/queries.ts';
-import type { Describe } from '../../parser/queries/scratch-database.ts';
 import { functionTraits } from '../../parser/queries/scratch-database.ts';
 import { scanOf } from '../../parser/syntax/scans.ts';
 import { isPadded } from '../../parser/syntax/types.ts';
 import { crossJoin, select } from '../../parser/tree/build.ts';
+import type { QueryText } from '../../parser/tree/clauses.ts';
+import type { Scan } from '../../parser/tree/copy.ts';
 import type {
   Call,
   Cte,
@@ -22,22 +23,20 @@ import type {
   SetOperation,
   TypedColumn,
 } from '../../parser/tree/query.ts';
-import type { QueryText, Scan } from '../../parser/tree/statement.ts';
 import { contains, mapChildrenAsync, mapInTurn } from '../../parser/tree/walk.ts';
-import type { Binding, Identity, StoredQuery, Stream, View } from '../../storage/catalog/objects.ts';
-import type { Names } from '../catalog/names.ts';
+import type { Binding, Identity, StoredQuery, View } from '../../storage/catalog/objects.ts';
 import { withoutCarriedColumns } from '../expressions/carried-columns.ts';
 import { columnNameOf } from '../expressions/column-names.ts';
 import { numberLiteral } from '../expressions/numerals.ts';
-import { type Computation, isComputation } from '../expressions/overflow.ts';
+import { isComputation } from '../expressions/overflow.ts';
 import { hasAlias, isStoredQuery, leavesOf, outwards, type Scope, typesIn } from '../expressions/scope.ts';
 import { asSelectItem, functionItem } from '../postgres/arrays/sets.ts';
 import { Characters } from '../postgres/clauses/characters.ts';
+import { joinByValue, queryByValue } from '../postgres/clauses/jsonb-queries.ts';
 import { checkJoin, checkOperands } from '../postgres/clauses/operand-types.ts';
 import { withBlanks } from '../postgres/clauses/padded-results.ts';
 import { withCommonCells, withStringsTyped } from '../postgres/clauses/set-strings.ts';
 import { isSubscripted, subscriptsMeaning } from '../postgres/clauses/subscripts.ts';
-import { joinByValue, queryByValue } from '../postgres/json/jsonb-queries.ts';
 import { postgresMeaning } from '../postgres/meaning.ts';
 import { hasComputedKey } from '../postgres/numbers/arithmetic.ts';
 import { fieldsOf } from '../postgres/rows.ts';
@@ -51,6 +50,7 @@ import {
 import { correlatedNames, withIntervalTexts } from '../postgres/scoping/correlated-intervals.ts';
 import { withDependentColumns } from '../postgres/scoping/dependent-columns.ts';
 import { bindArguments } from '../postgres/scoping/outer-aggregates.ts';
+import { declaredType, resultKinds } from '../postgres/scoping/paddings.ts';
 import { withStarsOrdered } from '../postgres/scoping/stars.ts';
 import {
   checkRowsAlike,
@@ -63,39 +63,21 @@ import {
 } from '../postgres/scoping/whole-rows.ts';
 import { columnsOf, widenedAnchor, withCommonColumns } from '../postgres/values/common-types.ts';
 import { leafType } from '../postgres/values/dimensions.ts';
-import { declaredType, resultKinds } from '../postgres/values/paddings.ts';
 import { withOperandOnce } from '../postgres/values/volatile-operands.ts';
-import type { Callee, OutsideRows, Source, Supplied } from '../relations/sources.ts';
+import type { Source, Supplied } from '../relations/sources.ts';
 import { HAS_DATA } from '../relations/streams.ts';
 import { CallSplitter, misplacedCall } from './calls.ts';
+import type { BindContext, QueryBinder } from './context.ts';
 import { checkDistinctOn, checkTableFunction, serverFunction } from './functions.ts';
 import { tableChanges } from './history.ts';
 import { typeParameters } from './open-parameters.ts';
 import { isPrivilegeFunction, privilegeFunction } from './privilege-functions.ts';
-import { bareUser, checkNotStandIn, checkSettersAlwaysRun, type SessionFacts } from './session-functions.ts';
+import { bareUser, checkNotStandIn, checkSettersAlwaysRun } from './session-functions.ts';
 import { bindTable } from './table-references.ts';
 import { withoutNeedlessBarriers } from './view-barriers.ts';
 
-export interface BindContext extends Names {
-  readonly facts: SessionFacts;
-  /** The values of `$1`, `$2`, ... With 'open' they stay parameters, to have their types inferred. */
-  readonly parameters: readonly Expr[] | 'open';
-  readonly describe: Describe;
-  readonly systemView?: (name: string) => Supplied | undefined;
-  readonly systemFunction?: (call: Call) => Supplied | undefined;
-  readonly scan?: (scan: Scan) => Promise<OutsideRows>;
-  /** Undefined for a call of any function but an outside one. */
-  readonly callee?: (call: Call) => Callee | undefined;
-  /** The version up to which a stream has been consumed. */
-  readonly streamVersion?: (stream: Stream) => number;
-  /** Set for a query that is to be kept, which can make no such call. */
-  readonly isStored?: boolean;
-  /** Collects the statement's arithmetic, so that an overflow can be named. */
-  readonly computations?: Computation[];
-}
-
 /** Binds the queries of one statement, and collects what they read. */
-export class Binder {
+export class Binder implements QueryBinder {
   /** By a relation's slot, where its rows come from. */
   readonly sources: Source[] = [];
   /** The objects that the statement's own text names. */

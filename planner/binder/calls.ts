@@ -13,9 +13,9 @@ import type { Call, Expr, From, Order, Query, Select, SelectItem, TypedColumn } 
 import { allParts, childrenOf, contains, mapChildren, mapInTurn, substitute } from '../../parser/tree/walk.ts';
 import { columnNameOf } from '../expressions/column-names.ts';
 import { outwards, type Scope } from '../expressions/scope.ts';
+import { multipliesRows } from '../postgres/arrays/sets.ts';
 import type { Callee } from '../relations/sources.ts';
-import type { Binder } from './binder.ts';
-import { multipliesRows } from './functions.ts';
+import type { QueryBinder } from './context.ts';
 
 const PLACE = `${PRIVATE}place`;
 
@@ -27,7 +27,7 @@ export function misplacedCall({ name, at }: Call): SqlError {
 }
 
 /** For expressions over rows that exist only once a write is under way, when calls have been made already. */
-export function checkNoCalls(binder: Binder, exprs: readonly Expr[]): void {
+export function checkNoCalls(binder: QueryBinder, exprs: readonly Expr[]): void {
   const found = exprs
     .flatMap((expr) => allParts(expr))
     .find((part) => part.kind === 'call' && binder.context.callee?.(part));
@@ -57,7 +57,7 @@ export class CallSplitter {
   private groups = false;
 
   constructor(
-    private readonly binder: Binder,
+    private readonly binder: QueryBinder,
     private readonly scope: Scope,
     private readonly aggregates: ReadonlySet<string>,
   ) {}

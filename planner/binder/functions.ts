@@ -5,10 +5,9 @@ import { printExpr } from '../../parser/printing/printer.ts';
 import { quoteName } from '../../parser/quote.ts';
 import { call, cast, text } from '../../parser/tree/build.ts';
 import type { Call, Expr, Select, SelectItem } from '../../parser/tree/query.ts';
-import { contains } from '../../parser/tree/walk.ts';
 import { DATABASE } from '../../storage/catalog/catalog.ts';
-import { asSelectItem, SET_RULES } from '../postgres/arrays/sets.ts';
-import type { BindContext } from './binder.ts';
+import { asSelectItem, multipliesRows } from '../postgres/arrays/sets.ts';
+import type { BindContext } from './context.ts';
 import { sessionFunction } from './session-functions.ts';
 
 /** Every other table function of DuckDB's reads files, hidden tables or the engine's state. */
@@ -28,7 +27,6 @@ const ENGINE_FUNCTIONS = new Set(
    json_deserialize_sql pg_get_viewdef pg_get_constraintdef format_type get_block_size in_search_path current_schemas
    make_type get_type index_key current_connection_id current_query_id current_transaction_id`.split(/\s+/),
 );
-const ROW_MULTIPLIERS = ['unnest', 'unlist', ...Object.keys(SET_RULES)];
 const CLOCK_WORDS = new Map([
   ['current_date', 'today'],
   ['current_timestamp', 'now'],
@@ -59,11 +57,6 @@ export async function serverFunction(asked: Call, context: BindContext): Promise
   // Pools call it on release. No advisory lock can be taken, so none is held.
   if (name === 'pg_advisory_unlock_all') return cast(text(''), 'VARCHAR');
   return name === 'current_database' || name === 'current_catalog' ? cast(text(DATABASE), 'VARCHAR') : undefined;
-}
-
-/** Whether an expression in a select list gives any number of rows for each one that it reads. */
-export function multipliesRows(expr: Expr): boolean {
-  return contains(expr, (part) => part.kind === 'call' && ROW_MULTIPLIERS.includes(part.name));
 }
 
 /** Postgres expands a set that DISTINCT ON does not compare after it has chosen the rows, and DuckDB before. */

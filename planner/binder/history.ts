@@ -3,19 +3,19 @@
 import { SqlError } from '../../parser/error.ts';
 import { isInteger } from '../../parser/syntax/types.ts';
 import { call, cast, select } from '../../parser/tree/build.ts';
-import type { Call, Expr, PointInTime, Relation } from '../../parser/tree/query.ts';
+import type { Call, Expr, PointInTime, Query, Relation } from '../../parser/tree/query.ts';
 import { visibleColumns } from '../../storage/catalog/catalog.ts';
 import { nameInText, resolve } from '../catalog/names.ts';
 import type { Point } from '../relations/sources.ts';
 import { streamColumns } from '../relations/streams.ts';
-import type { Binder } from './binder.ts';
+import type { QueryBinder } from './context.ts';
 
 /** It is evaluated once, before the query, so it can read no column of the query's. */
 export async function bindPoint(
-  binder: Binder,
+  binder: QueryBinder,
   { unit, expr }: PointInTime,
   since: number,
-  bind = (query: Parameters<Binder['query']>[0]) => binder.query(query),
+  bind = (query: Query) => binder.query(query),
 ): Promise<Point> {
   return {
     unit,
@@ -35,7 +35,7 @@ function constantOf(expr: Expr | undefined): string | undefined {
 }
 
 /** `table_changes('t', from [, to] [, map('TABLE_STREAM_MODE', mode)])`. A whole number is a version, and anything else a time. */
-export async function tableChanges(binder: Binder, { args, at }: Call, alias: string): Promise<Relation> {
+export async function tableChanges(binder: QueryBinder, { args, at }: Call, alias: string): Promise<Relation> {
   const { context } = binder;
   const last = args.at(-1);
   const settings =

@@ -9,7 +9,7 @@ import { cast, NULL, TRUE } from '../../parser/tree/build.ts';
 import type { Call, Expr } from '../../parser/tree/query.ts';
 import type { TypeOf } from '../expressions/scope.ts';
 import { isBlank, sql, textOf, unless } from '../expressions/template.ts';
-import type { BindContext } from './binder.ts';
+import type { BindContext } from './context.ts';
 import { INQUIRIES, type Inquiry, type Parameter } from './privilege-inquiries.ts';
 import { failing, noSuchForm, requireSession } from './session-functions.ts';
 

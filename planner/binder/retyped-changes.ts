@@ -18,7 +18,7 @@ import type { Column, Stream } from '../../storage/catalog/objects.ts';
 import { presentValue, storedForms } from '../../storage/layout/past-values.ts';
 import { losslessly } from '../postgres/casts/lossless.ts';
 import { streamColumns } from '../relations/streams.ts';
-import type { Binder } from './binder.ts';
+import type { QueryBinder } from './context.ts';
 
 function commonType(types: readonly string[]): string {
   const digits = types.map((type) => digitsOf(type) ?? { whole: Infinity, scale: 0 });
@@ -31,7 +31,11 @@ function commonType(types: readonly string[]): string {
  * The type and the SQL of a column of a stream that stands at `version`. Until it has consumed a retype whose old values
  * the new type cannot hold, the column has a type that holds both.
  */
-async function streamValue(binder: Binder, column: Column, version: number): Promise<{ type: string; sql: string }> {
+async function streamValue(
+  binder: QueryBinder,
+  column: Column,
+  version: number,
+): Promise<{ type: string; sql: string }> {
   const forms = storedForms(column, version);
   if (forms.length === 1) return { type: column.type, sql: presentValue(column) };
   const type = commonType(forms.map((form) => form.type));
@@ -44,7 +48,7 @@ async function streamValue(binder: Binder, column: Column, version: number): Pro
 
 /** `columns` are those that the query knows the stream by. */
 export async function streamRelation(
-  binder: Binder,
+  binder: QueryBinder,
   stream: Stream,
   columns: readonly Pick<Column, 'id' | 'name'>[],
   alias: string,

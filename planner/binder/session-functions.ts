@@ -11,21 +11,7 @@ import { contains } from '../../parser/tree/walk.ts';
 import { leavesOf, outwards, type Scope, typesIn } from '../expressions/scope.ts';
 import { sql, unless } from '../expressions/template.ts';
 import { fromColumns, isSameName } from '../postgres/scoping/from-columns.ts';
-import type { BindContext } from './binder.ts';
-
-export interface SessionFacts {
-  readonly user: string;
-  readonly version: string;
-  readonly schema?: string;
-  /** Absent for background work, which has no settings. */
-  readonly setting?: (name: string) => string;
-  /** Changes a setting, and gives its new value. Absent in a stored query, which must not change its reader's. */
-  readonly configure?: (name: string, value: string, local: boolean) => string;
-  /** The role that logged in, if `user` may be another. */
-  readonly login?: string;
-  /** What is being defined, such as "a dynamic table", if that will run in no session. */
-  readonly detached?: string;
-}
+import type { BindContext, SessionFacts } from './context.ts';
 
 type Place = Pick<Call, 'name' | 'at'>;
 
@@ -37,11 +23,6 @@ const VALUES = new Map<string, (facts: SessionFacts) => string | undefined>([
   ['current_schema', ({ schema }) => schema],
   ['current_vcluster', ({ setting }) => setting?.('vcluster')],
 ]);
-
-/** A context for defining `what`, which runs in no session and so refuses every function that asks about one. */
-export function detached(context: BindContext, what: string): BindContext {
-  return { ...context, facts: { ...context.facts, detached: what } };
-}
 
 export function requireSession({ detached: what }: SessionFacts, { name, at }: Place): void {
   if (what === undefined) return;

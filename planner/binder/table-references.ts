@@ -10,13 +10,13 @@ import { Rights } from '../catalog/access-control.ts';
 import { type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from '../catalog/names.ts';
 import { outwards, type Scope } from '../expressions/scope.ts';
 import { referencedRows } from '../relations/branches.ts';
-import type { Binder } from './binder.ts';
+import type { QueryBinder } from './context.ts';
 import { bindPoint } from './history.ts';
 import { streamRelation } from './retyped-changes.ts';
 import { withBarrier } from './view-barriers.ts';
 
 export async function bindTable(
-  binder: Binder,
+  binder: QueryBinder,
   from: TableName,
   scope: Scope,
 ): Promise<Exclude<From, { kind: 'join' }>> {
@@ -115,7 +115,7 @@ function columnsNow({ catalog }: Names, object: Stored | View | Stream): readonl
   return visibleColumns(object.kind === 'stream' ? catalog.stored(object.tableId) : object);
 }
 
-function newBinding(binder: Binder, { name: written, alias }: TableName): Binding {
+function newBinding(binder: QueryBinder, { name: written, alias }: TableName): Binding {
   const object = resolve(binder.context, written, 'table', 'dynamic table', 'view', 'stream');
   const columns = columnsNow(binder.context, object).map(({ id, name }) => ({ id, name }));
   const binding = { path: written.path, at: written.at ?? 0, aliased: alias !== undefined, id: object.id, columns };

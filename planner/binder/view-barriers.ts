@@ -9,8 +9,8 @@ import type { Expr, From, Query, Select } from '../../parser/tree/query.ts';
 import { allParts, contains, mapInTurn, type Part } from '../../parser/tree/walk.ts';
 import type { Rights } from '../catalog/access-control.ts';
 import { leavesOf, type TypeOf } from '../expressions/scope.ts';
+import { multipliesRows } from '../postgres/arrays/sets.ts';
 import type { Source } from '../relations/sources.ts';
-import { multipliesRows } from './functions.ts';
 
 const COMPARISONS = /^([<>]=?|=|<>|!=|IS (NOT )?DISTINCT FROM)$/;
 

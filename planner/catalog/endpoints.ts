@@ -1,6 +1,6 @@
 /** The settings of a connection, checked. */
 import { SqlError, unsupported } from '../../parser/error.ts';
-import type { Option } from '../../parser/tree/statement.ts';
+import type { Option } from '../../parser/tree/clauses.ts';
 import type { Endpoint, Settings } from '../../storage/catalog/objects.ts';
 import { Options } from './options.ts';
 

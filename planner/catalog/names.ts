@@ -3,20 +3,20 @@
 import { SqlError, unsupported } from '../../parser/error.ts';
 import { Cursor } from '../../parser/syntax/cursor.ts';
 import { tokenize } from '../../parser/syntax/lexer.ts';
+import type { FileScan } from '../../parser/tree/copy.ts';
 import type { Name } from '../../parser/tree/query.ts';
 import { DIRECTORY } from '../../parser/tree/query.ts';
 import {
   type Catalog,
   DATABASE,
   DATABASE_ID,
-  forkOf,
-  isBranched,
   isDirectory,
   MAIN,
   namespaceOf,
   TEMPORARY_PREFIX,
 } from '../../storage/catalog/catalog.ts';
-import type { CatalogObject, Kind, ObjectOf, Privilege } from '../../storage/catalog/objects.ts';
+import { forkOf, isBranched } from '../../storage/catalog/forks.ts';
+import type { CatalogObject, Kind, ObjectOf, Privilege, Volume } from '../../storage/catalog/objects.ts';
 import type { Rights } from './access-control.ts';
 
 export interface Names {
@@ -203,4 +203,24 @@ export function placeOf(
   const home = schema === undefined ? schemasInPath(names)[0] : resolve(names, { path: [schema], at }, 'schema');
   if (!home) throw new SqlError('invalid_schema_name', 'no schema has been selected to create in', { at });
   return { schemaId: rights.require(home, 'CREATE', at).id, name };
+}
+
+export function volumeNamed(
+  names: Names,
+  { volume, folder = '' }: Pick<FileScan, 'volume' | 'folder'>,
+  needs: 'READ' | 'WRITE',
+): { volume: Volume; folder: string } {
+  const parts = folder.split('/').filter(Boolean);
+  if (parts.some((part) => part === '..' || part === '.'))
+    throw new SqlError('invalid_parameter_value', 'a folder of a volume cannot be named with "." or ".."', {
+      at: volume.at,
+    });
+  // A name inside a string may be spelled exactly, or as an unquoted one would be.
+  const exact = lookUp(names, volume, 'volume')
+    ? volume
+    : { ...volume, path: volume.path.map((part) => part.toLowerCase()) };
+  return {
+    volume: names.rights.require(resolve(names, exact, 'volume'), needs, volume.at),
+    folder: parts.map((part) => `${part}/`).join(''),
+  };
 }

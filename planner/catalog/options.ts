@@ -1,7 +1,7 @@
 /** Checks a statement's options. None is ever accepted and then ignored without a word. */
 import { closest, distance } from 'fastest-levenshtein';
 import { SqlError, unsupported } from '../../parser/error.ts';
-import type { Option } from '../../parser/tree/statement.ts';
+import type { Option } from '../../parser/tree/clauses.ts';
 
 export interface OptionRules<Name extends string> {
   readonly known: readonly Name[];

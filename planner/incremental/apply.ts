@@ -13,7 +13,7 @@ import {
   WRITE,
 } from '../../storage/layout/layout.ts';
 import { exactForms, sameRows } from '../expressions/equality.ts';
-import { type Steps, stage, written } from '../steps.ts';
+import { type Steps, stage, written } from '../relations/steps.ts';
 import { gather, measuredKeys } from './keys.ts';
 import { type Delta, type RefreshRun, signedRows } from './operator.ts';
 

@@ -3,8 +3,8 @@
 import { allOf, column, conjuncts } from '../../parser/tree/build.ts';
 import type { Expr } from '../../parser/tree/query.ts';
 import { substitute } from '../../parser/tree/walk.ts';
-import { multipliesRows } from '../binder/functions.ts';
 import { readsClock } from '../expressions/clock.ts';
+import { multipliesRows } from '../postgres/arrays/sets.ts';
 import { columnsOf, namesIn, type Output, type Rel, type RelOf, readsOnly } from './algebra.ts';
 
 const RANKINGS = ['row_number', 'rank', 'dense_rank'];

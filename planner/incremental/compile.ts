@@ -3,7 +3,7 @@ import { present } from '../../parser/error.ts';
 import { emptyRows } from '../../parser/printing/printer.ts';
 import type { Describe } from '../../parser/queries/scratch-database.ts';
 import { mapInTurn } from '../../parser/tree/walk.ts';
-import type { Steps } from '../steps.ts';
+import type { Steps } from '../relations/steps.ts';
 import type { Rel } from './algebra.ts';
 import { type Delta, hasChanged, type Operator, type Planning, type RefreshRun, unchanged } from './operator.ts';
 import { aggregateOperator } from './operators/aggregate.ts';

@@ -18,9 +18,9 @@ import {
   stateColumn,
   WRITE,
 } from '../../storage/layout/layout.ts';
-import { multipliesRows } from '../binder/functions.ts';
 import { sameRows } from '../expressions/equality.ts';
-import { type Steps, stage, written } from '../steps.ts';
+import { multipliesRows } from '../postgres/arrays/sets.ts';
+import { type Steps, stage, written } from '../relations/steps.ts';
 import { columnsOf, type Output, type Rel } from './algebra.ts';
 import { type Applied, applyChange, NOTHING } from './apply.ts';
 import { nameOf, uniqueKey } from './build.ts';

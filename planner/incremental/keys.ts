@@ -2,8 +2,8 @@
 
 import { quoteText } from '../../parser/quote.ts';
 import type { TypedColumn } from '../../parser/tree/query.ts';
-import { type Steps, stage } from '../steps.ts';
-import type { Delta, RefreshRun } from './operator.ts';
+import { type Steps, stage } from '../relations/steps.ts';
+import type { Delta, Facts, Gathered, RefreshRun } from './operator.ts';
 
 /** Types whose text reads back as the same value, so that a range of them can be written as literals. */
 const RANGED =
@@ -15,8 +15,6 @@ export interface KeySet {
   /** The rows that have one of the keys now. */
   restrict(rows: Pick<Delta, 'now' | 'nowWhere'>): string;
 }
-
-type Facts = Readonly<Record<string, unknown>>;
 
 /** Fewer keys than this say too little about how many values a column has. */
 const ENOUGH_TO_JUDGE = 64;
@@ -84,14 +82,6 @@ export function* measuredKeys(rows: string, keys: readonly TypedColumn[], distin
   ];
   const [facts = {}] = yield `SELECT ${['count(*) AS total', ...measures].join(', ')} FROM ${rows} AS keys`;
   return Number(facts.total) === 0 ? undefined : matching(rows, keys, distinct, facts);
-}
-
-/** A change, ready for one statement to use several times. */
-export interface Gathered {
-  /** The start of that statement's WITH list. */
-  readonly prefix: string;
-  readonly name: string;
-  readonly keys: KeySet;
 }
 
 /**

@@ -1,9 +1,10 @@
 /** The contract between operators. Everything here is SQL text; DuckDB does all the row work. */
+
 import type { TypedColumn } from '../../parser/tree/query.ts';
 import type { ChangeWindow } from '../../storage/layout/feed.ts';
-import type { Steps } from '../steps.ts';
+import type { Steps } from '../relations/steps.ts';
 import type { Rel } from './algebra.ts';
-import type { Gathered } from './keys.ts';
+import type { KeySet } from './keys.ts';
 
 /**
  * How a relation changed, as multisets: before = kept + removed, and now = kept + added. A row may be both removed
@@ -136,3 +137,13 @@ export function mapDelta(delta: Delta, apply: (rows: string, isSigned: boolean) 
     signed: signed && apply(signed, true),
   };
 }
+
+/** A change, ready for one statement to use several times. */
+export interface Gathered {
+  /** The start of that statement's WITH list. */
+  readonly prefix: string;
+  readonly name: string;
+  readonly keys: KeySet;
+}
+
+export type Facts = Readonly<Record<string, unknown>>;

@@ -13,7 +13,7 @@ import type { Binder } from '../binder/binder.ts';
 import type { Computation } from '../expressions/overflow.ts';
 import { retyped } from '../postgres/values/common-types.ts';
 import type { Source } from '../relations/sources.ts';
-import type { Steps } from '../steps.ts';
+import type { Steps } from '../relations/steps.ts';
 import { columnsOf, NotIncremental, type Rel } from './algebra.ts';
 import { type Applied, applyChange } from './apply.ts';
 import { uniqueKey } from './build.ts';

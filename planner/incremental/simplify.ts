@@ -1,7 +1,7 @@
 /** Drops the columns that nothing reads, so that state tables do not store them, and folds projections together. */
 
 import { TRUE } from '../../parser/tree/build.ts';
-import { multipliesRows } from '../binder/functions.ts';
+import { multipliesRows } from '../postgres/arrays/sets.ts';
 import {
   columnsOf,
   inputsOf,

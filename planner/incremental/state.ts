@@ -1,7 +1,7 @@
 /** State tables: an operator's rows, stored by key and replaced a key at a time. They keep no history. */
 import { present } from '../../parser/error.ts';
 import { WRITE } from '../../storage/layout/layout.ts';
-import { type Steps, stage } from '../steps.ts';
+import { type Steps, stage } from '../relations/steps.ts';
 import { gather, leadingKey } from './keys.ts';
 import { type Delta, type RefreshRun, type Replacement, type State, unionAll } from './operator.ts';
 

@@ -1,7 +1,7 @@
 /** The sign that one value gives of its column's convention, and the survey that counts them. */
 import { quoteText } from '../../parser/quote.ts';
 import type { EpochUnit } from '../../storage/catalog/objects.ts';
-import type { Steps } from '../steps.ts';
+import type { Steps } from '../relations/steps.ts';
 import { looksLike } from './text-sql.ts';
 
 /** A column, or a part of a nested one, whose values follow a convention that no option states. */

@@ -1,6 +1,7 @@
 /** Strict conversions of single values from input text. Each gives NULL for text that it would alter, and never fails. */
-import type { Rounding } from '../../parser/syntax/types.ts';
+
 import { isInteger, JSONB, printType, type SqlType } from '../../parser/syntax/types.ts';
+import type { Rounding } from '../../parser/tree/query.ts';
 import type { Format } from '../../storage/catalog/objects.ts';
 import { isLaxJson } from '../postgres/values/json-text.ts';
 import { jsonbOfText } from '../postgres/values/jsonb.ts';

@@ -1,6 +1,6 @@
 /** The options that say how to read input. Each has a name in Singdata's form and one in Dremio's, and either is accepted. */
 import { SqlError } from '../../parser/error.ts';
-import type { Scan } from '../../parser/tree/statement.ts';
+import type { Scan } from '../../parser/tree/copy.ts';
 import type { Format } from '../../storage/catalog/objects.ts';
 import { Options } from '../catalog/options.ts';
 import { readingPatterns } from '../expressions/time-patterns.ts';

@@ -6,7 +6,7 @@ import type { Format, InputColumn } from '../../storage/catalog/objects.ts';
 import { unmarked } from '../../storage/layout/jsonb.ts';
 import { decimals, wholeDigits } from '../expressions/numeral-sql.ts';
 import { isLaxJson } from '../postgres/values/json-text.ts';
-import type { Steps } from '../steps.ts';
+import type { Steps } from '../relations/steps.ts';
 import { dateSign, numberSign, pooled, type Signs } from './convention-signs.ts';
 import { DATE_PATTERNS, decimalMarks, hasEvidentDates, showsCommas } from './conventions.ts';
 import { hasNanoseconds, isoInstant, localDate, patterned } from './instants.ts';

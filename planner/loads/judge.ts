@@ -3,7 +3,7 @@ import { quoteText } from '../../parser/quote.ts';
 import { uniqueKeys } from '../../storage/catalog/catalog.ts';
 import type { Load, Table } from '../../storage/catalog/objects.ts';
 import { columnName, columnNames, insertRows, liveTable } from '../../storage/layout/layout.ts';
-import { type Steps, stage, written } from '../steps.ts';
+import { type Steps, stage, written } from '../relations/steps.ts';
 import { newRows } from '../writes/new-rows.ts';
 import { type Converted, numberedRows } from './load.ts';
 import { MALFORMED, NO_ROW } from './records.ts';

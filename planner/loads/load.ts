@@ -8,7 +8,7 @@ import { quoteText } from '../../parser/quote.ts';
 import { displayType, readType } from '../../parser/syntax/types.ts';
 import type { Column, Conventions, Format } from '../../storage/catalog/objects.ts';
 import { columnName, columnNames } from '../../storage/layout/layout.ts';
-import { type Steps, stage } from '../steps.ts';
+import { type Steps, stage } from '../relations/steps.ts';
 import { adviceFor } from './advice.ts';
 import { mayNeedConvention, type Slot, survey } from './convention-signs.ts';
 import { type Rule, type Settlement, settle } from './conventions.ts';

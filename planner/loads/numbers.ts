@@ -1,8 +1,8 @@
 /** Numbers from input text. */
 
 import { quoteText } from '../../parser/quote.ts';
-import type { Rounding } from '../../parser/syntax/types.ts';
 import { digitsOf, isExact, isFloat, isInteger } from '../../parser/syntax/types.ts';
+import type { Rounding } from '../../parser/tree/query.ts';
 import type { Convention } from '../../storage/catalog/objects.ts';
 import { hasDecimalsPast } from '../expressions/numeral-sql.ts';
 import { roundingOf } from '../writes/columns.ts';

@@ -2,7 +2,7 @@
 import { quoteText } from '../../parser/quote.ts';
 import type { Column } from '../../storage/catalog/objects.ts';
 import { columnName } from '../../storage/layout/layout.ts';
-import type { Steps } from '../steps.ts';
+import type { Steps } from '../relations/steps.ts';
 import { MALFORMED, NO_ROW, REORDERED, type Records } from './records.ts';
 import { textList } from './text-sql.ts';
 

@@ -10,7 +10,7 @@ import type { Cte, Expr, From, Query, Select } from '../../parser/tree/query.ts'
 import { allParts, childrenOf, contains, type Part } from '../../parser/tree/walk.ts';
 import type { InputColumn } from '../../storage/catalog/objects.ts';
 import { METADATA_COLUMNS } from '../../storage/formats/path-fields.ts';
-import { multipliesRows } from '../binder/functions.ts';
+import { multipliesRows } from '../postgres/arrays/sets.ts';
 
 /** The input's last column, and the result's. */
 export const PLACE = `${PRIVATE}place`;

@@ -3,10 +3,10 @@
 import { SqlError } from '../../parser/error.ts';
 import { parseStoredExpr } from '../../parser/queries/queries.ts';
 import { PRIVATE, quoteText, raise } from '../../parser/quote.ts';
-import { displayType, FREE_DECIMAL, isDecimal, isPadded, maxLength, type Rounding } from '../../parser/syntax/types.ts';
+import { displayType, FREE_DECIMAL, isDecimal, isPadded, maxLength } from '../../parser/syntax/types.ts';
 import { call, column as columnRef, form, NULL, text } from '../../parser/tree/build.ts';
-import type { Cast, Expr, TypedColumn } from '../../parser/tree/query.ts';
-import type { ColumnName } from '../../parser/tree/statement.ts';
+import type { ColumnName } from '../../parser/tree/clauses.ts';
+import type { Cast, Expr, Rounding, TypedColumn } from '../../parser/tree/query.ts';
 import { mapChildren } from '../../parser/tree/walk.ts';
 import type { Column, Table } from '../../storage/catalog/objects.ts';
 import { columnName } from '../../storage/layout/layout.ts';

@@ -1,14 +1,15 @@
 import { present, SqlError } from '../../parser/error.ts';
 import { functionTraits } from '../../parser/queries/scratch-database.ts';
 import { column, select } from '../../parser/tree/build.ts';
+import type { ColumnName } from '../../parser/tree/clauses.ts';
+import type { Insert } from '../../parser/tree/dml.ts';
 import type { Expr, From, Query } from '../../parser/tree/query.ts';
-import type { ColumnName, Insert } from '../../parser/tree/statement.ts';
 import { mapInTurn } from '../../parser/tree/walk.ts';
 import type { Column, Privilege, Table } from '../../storage/catalog/objects.ts';
 import { insertRows, rowsOfWrite } from '../../storage/layout/layout.ts';
 import type { Binder } from '../binder/binder.ts';
 import { resolveTarget } from '../catalog/names.ts';
-import { written } from '../steps.ts';
+import { written } from '../relations/steps.ts';
 import { assigned, isDefault, isPlainCast, namedColumns } from './columns.ts';
 import { newRows } from './new-rows.ts';
 import { numbered } from './numbered.ts';

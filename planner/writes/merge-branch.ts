@@ -18,7 +18,7 @@ import {
   retireRows,
 } from '../../storage/layout/layout.ts';
 import { sameRows } from '../expressions/equality.ts';
-import { type Steps, stage, written } from '../steps.ts';
+import { type Steps, stage, written } from '../relations/steps.ts';
 import type { WritePlan } from './plan.ts';
 
 const LONGEST_SHOWN = 80;

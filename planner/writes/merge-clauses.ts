@@ -2,8 +2,8 @@
 
 import { SqlError } from '../../parser/error.ts';
 import { column, form, NULL, number, TRUE } from '../../parser/tree/build.ts';
+import type { MergeAction, MergeClause } from '../../parser/tree/dml.ts';
 import type { Expr, TypedColumn } from '../../parser/tree/query.ts';
-import type { MergeAction, MergeClause } from '../../parser/tree/statement.ts';
 import type { Privilege, Table } from '../../storage/catalog/objects.ts';
 import { oneValue } from '../binder/functions.ts';
 

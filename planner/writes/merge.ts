@@ -6,8 +6,8 @@
 import { present, SqlError, unsupported } from '../../parser/error.ts';
 import { quoteName } from '../../parser/quote.ts';
 import { column, NULL, number, operator, select } from '../../parser/tree/build.ts';
+import type { Merge } from '../../parser/tree/dml.ts';
 import type { Expr, From, Join, Query, Relation, TypedColumn } from '../../parser/tree/query.ts';
-import type { Merge } from '../../parser/tree/statement.ts';
 import { mapInTurn } from '../../parser/tree/walk.ts';
 import {
   byIdentity,
@@ -20,8 +20,8 @@ import {
 import type { Binder } from '../binder/binder.ts';
 import { checkNoCalls } from '../binder/calls.ts';
 import { resolveTarget } from '../catalog/names.ts';
+import { type Steps, stage, written } from '../relations/steps.ts';
 import { CHANGE_TYPE } from '../relations/streams.ts';
-import { type Steps, stage, written } from '../steps.ts';
 import { filledColumns, wholeRow } from './insert.ts';
 import { type Clause, chooseClause, expressionsOf, privilegesFor, spelledOut } from './merge-clauses.ts';
 import { fittedRows, newRows } from './new-rows.ts';

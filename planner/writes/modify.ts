@@ -2,8 +2,8 @@
 
 import { printExpr } from '../../parser/printing/printer.ts';
 import { crossJoin, select } from '../../parser/tree/build.ts';
+import type { Modify } from '../../parser/tree/dml.ts';
 import type { Expr, Select } from '../../parser/tree/query.ts';
-import type { Modify } from '../../parser/tree/statement.ts';
 import { allParts, contains } from '../../parser/tree/walk.ts';
 import type { Table } from '../../storage/catalog/objects.ts';
 import {
@@ -17,7 +17,7 @@ import {
 } from '../../storage/layout/layout.ts';
 import type { Binder } from '../binder/binder.ts';
 import { resolveTarget } from '../catalog/names.ts';
-import { stage, written } from '../steps.ts';
+import { stage, written } from '../relations/steps.ts';
 import { overOwnColumns } from './columns.ts';
 import { fittedRows } from './new-rows.ts';
 import { newValues, targetRows, type WritePlan } from './plan.ts';

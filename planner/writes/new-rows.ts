@@ -2,7 +2,7 @@
 import { quoteText, raise } from '../../parser/quote.ts';
 import type { Check, Table } from '../../storage/catalog/objects.ts';
 import { columnName, columnNames } from '../../storage/layout/layout.ts';
-import { type Steps, stage } from '../steps.ts';
+import { type Steps, stage } from '../relations/steps.ts';
 import { fitted } from './columns.ts';
 
 /** The first columns of `rows` under the table's physical names, and then the `more` that follow. */

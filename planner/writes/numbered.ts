@@ -10,7 +10,7 @@ import type { From, Query, SelectItem } from '../../parser/tree/query.ts';
 import { contains } from '../../parser/tree/walk.ts';
 import { columnNames, liveTable } from '../../storage/layout/layout.ts';
 import type { Binder } from '../binder/binder.ts';
-import { isRowByRow } from '../relations/top-rows.ts';
+import { isRowByRow } from '../binder/top-rows.ts';
 
 const ORDINAL = { name: `${PRIVATE}ordinal`, type: 'BIGINT' };
 

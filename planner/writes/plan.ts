@@ -3,13 +3,13 @@
 import { present, SqlError, unsupported } from '../../parser/error.ts';
 import { PRIVATE } from '../../parser/quote.ts';
 import { column } from '../../parser/tree/build.ts';
+import type { Assignment, Target } from '../../parser/tree/dml.ts';
 import type { Expr, Query, Relation, TypedColumn } from '../../parser/tree/query.ts';
-import type { Assignment, Target } from '../../parser/tree/statement.ts';
 import { mapInTurn } from '../../parser/tree/walk.ts';
 import type { Table } from '../../storage/catalog/objects.ts';
 import { BORN, columnNames, liveTable, ROW } from '../../storage/layout/layout.ts';
 import type { Binder } from '../binder/binder.ts';
-import type { Steps } from '../steps.ts';
+import type { Steps } from '../relations/steps.ts';
 import { assigned, isDefault, namedColumns } from './columns.ts';
 
 export interface WriteRun {

@@ -11,7 +11,7 @@ import {
   retireRows,
   WRITE,
 } from '../../storage/layout/layout.ts';
-import { stage, written } from '../steps.ts';
+import { stage, written } from '../relations/steps.ts';
 import { fittedRows } from './new-rows.ts';
 import type { WritePlan } from './plan.ts';
 

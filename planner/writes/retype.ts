@@ -16,7 +16,7 @@ import {
 } from '../../storage/layout/layout.ts';
 import { formersSince, storedForms } from '../../storage/layout/past-values.ts';
 import { isUnchanged, losslessly } from '../postgres/casts/lossless.ts';
-import { type Steps, written } from '../steps.ts';
+import { type Steps, written } from '../relations/steps.ts';
 
 export interface Retype {
   /** The column as it is stored, and as it is to be. */

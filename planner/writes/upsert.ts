@@ -2,8 +2,8 @@
 
 import { SqlError } from '../../parser/error.ts';
 import { allOf, column, operator, select } from '../../parser/tree/build.ts';
+import type { Conflict, Insert } from '../../parser/tree/dml.ts';
 import type { Query } from '../../parser/tree/query.ts';
-import type { Conflict, Insert } from '../../parser/tree/statement.ts';
 import { columnById, uniqueKeys } from '../../storage/catalog/catalog.ts';
 import type { Table, UniqueKey } from '../../storage/catalog/objects.ts';
 import {
@@ -17,7 +17,7 @@ import {
 } from '../../storage/layout/layout.ts';
 import type { Binder } from '../binder/binder.ts';
 import { checkNoCalls } from '../binder/calls.ts';
-import { type Steps, stage, written } from '../steps.ts';
+import { type Steps, stage, written } from '../relations/steps.ts';
 import { namedColumns } from './columns.ts';
 import { fittedRows, newRows } from './new-rows.ts';
 import { newValues, targetRows, type WritePlan, type WriteRun } from './plan.ts';

@@ -1,6 +1,6 @@
 import { describe } from '../../parser/queries/scratch-database.ts';
-import { type BindContext, Binder } from '../../planner/binder/binder.ts';
-import type { SessionFacts } from '../../planner/binder/session-functions.ts';
+import { Binder } from '../../planner/binder/binder.ts';
+import type { BindContext, SessionFacts } from '../../planner/binder/context.ts';
 import { Rights } from '../../planner/catalog/access-control.ts';
 import { schemasInPath } from '../../planner/catalog/names.ts';
 import type { Catalog } from '../../storage/catalog/catalog.ts';

@@ -1,6 +1,4 @@
-import { emptyRows } from '../../parser/printing/printer.ts';
 import type { Pruning } from '../../parser/printing/rare-branches.ts';
-import { type Literal, quoteText } from '../../parser/quote.ts';
 import type { Query } from '../../parser/tree/query.ts';
 import type { Binder } from '../../planner/binder/binder.ts';
 import type { Names } from '../../planner/catalog/names.ts';
@@ -42,17 +40,4 @@ export interface Completion {
   readonly rows?: string;
   /** Or the rows of a RETURNING, read already. */
   readonly returned?: ResultStream;
-}
-
-/** As JSON spells it. A text that was cut short can end in one, and the engine would refuse it. */
-const LONE_SURROGATE = /((?<!\\)(?:\\\\)*)\\ud[89a-f]../g;
-
-/** SQL for rows that are held in memory. `columns` has each one's type. They travel as one JSON text, which is quick to plan. */
-export function resultOf(
-  columns: Readonly<Record<string, string>>,
-  rows: readonly (readonly Literal[])[] = [],
-): string {
-  const typed = Object.entries(columns).map(([name, type]) => ({ name, type }));
-  const cells = typed.map(({ type }, i) => `CAST(cells[${i + 1}] AS ${type})`).join(', ');
-  return `${emptyRows(typed)} UNION ALL SELECT ${cells} FROM unnest(from_json(${quoteText(JSON.stringify(rows).replace(LONE_SURROGATE, '$1\\ufffd'))}, '[["VARCHAR"]]')) AS result(cells)`;
 }

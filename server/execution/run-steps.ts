@@ -1,5 +1,5 @@
 import { unpruned } from '../../parser/printing/rare-branches.ts';
-import type { Steps } from '../../planner/steps.ts';
+import type { Steps } from '../../planner/relations/steps.ts';
 import type { Transaction } from '../../storage/transactions/transaction.ts';
 
 /** Drives a plan: runs each statement that it yields, and sends back the rows. */

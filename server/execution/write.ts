@@ -2,18 +2,15 @@
 
 import { concurrentUpdate, failedWith, SqlError } from '../../parser/error.ts';
 import type { Pruning } from '../../parser/printing/rare-branches.ts';
-import type { Dml, Statement } from '../../parser/tree/statement.ts';
-import { mapInTurn } from '../../parser/tree/walk.ts';
+import type { Dml } from '../../parser/tree/dml.ts';
 import type { Binder } from '../../planner/binder/binder.ts';
-import { resolveTarget } from '../../planner/catalog/names.ts';
 import type { Source } from '../../planner/relations/sources.ts';
 import { sourcesRead } from '../../planner/relations/sources-read.ts';
 import { planInsert } from '../../planner/writes/insert.ts';
 import { planMerge } from '../../planner/writes/merge.ts';
-import { planModify, planTruncate } from '../../planner/writes/modify.ts';
+import { planModify } from '../../planner/writes/modify.ts';
 import type { WriteOutcome, WritePlan } from '../../planner/writes/plan.ts';
 import type { Transaction } from '../../storage/transactions/transaction.ts';
-import { restarted } from '../objects/tables/definitions.ts';
 import { inUserTerms } from './constraint-errors.ts';
 import type { Call, Completion } from './context.ts';
 import { runSteps } from './run-steps.ts';
@@ -86,24 +83,4 @@ export async function write(
     });
   }
   return { tag: verb === 'INSERT' ? `INSERT 0 ${rows}` : `${verb} ${rows}`, returned };
-}
-
-export async function truncate(
-  { transaction, names }: Call,
-  { tables: written, restart }: Extract<Statement, { kind: 'truncate' }>,
-): Promise<Completion> {
-  const { tables } = await transaction.prepare((catalog) => {
-    const tables = written.map((name) => resolveTarget(names(catalog), name, 'TRUNCATE'));
-    return { tables, locks: tables.map(({ id }) => ({ id, mode: 'exclusive' }) as const) };
-  });
-  for (const table of tables) await runWrite(transaction, planTruncate(table), [], 'TRUNCATE');
-  for (const table of restart ? tables : []) {
-    if (!table.columns.some(({ numbering }) => numbering)) continue;
-    names(transaction.catalog).rights.requireOwner(table);
-    transaction.define(table.id, {
-      ...table,
-      columns: await mapInTurn(table.columns, (column) => restarted(transaction, column)),
-    });
-  }
-  return { tag: 'TRUNCATE TABLE' };
 }

@@ -6,8 +6,8 @@ import { Rights } from '../../planner/catalog/access-control.ts';
 import { ADMINISTRATOR, DATABASE_ID } from '../../storage/catalog/catalog.ts';
 import type { Secrets } from '../../storage/connectors/secrets.ts';
 import type { Store } from '../../storage/transactions/store.ts';
+import { decoyFor, isPasswordOf, ownVerifier, type Verifier } from '../objects/roles/scram.ts';
 import type { Peers } from '../wire/peers.ts';
-import { decoyFor, isPasswordOf, ownVerifier, type Verifier } from '../wire/scram.ts';
 import { loginRole } from '../wire/startup.ts';
 import { EndedLogins } from './ended-logins.ts';
 

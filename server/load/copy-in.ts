@@ -3,7 +3,7 @@
 import { link } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { type Condition, present, SqlError } from '../../parser/error.ts';
-import type { CopyIn } from '../../parser/tree/statement.ts';
+import type { CopyIn } from '../../parser/tree/copy.ts';
 import { resolveTarget } from '../../planner/catalog/names.ts';
 import type { Fault } from '../../planner/loads/judge.ts';
 import { namedColumns } from '../../planner/writes/columns.ts';

@@ -1,7 +1,7 @@
 /** COPY INTO a table, run by hand. */
 
 import { explain, SqlError } from '../../parser/error.ts';
-import type { CopyInto } from '../../parser/tree/statement.ts';
+import type { CopyInto } from '../../parser/tree/copy.ts';
 import { planCopy } from '../../planner/loads/copy.ts';
 import { metadataNamedIn, withoutNeedlessTypes } from '../../planner/loads/transform.ts';
 import { planTruncate } from '../../planner/writes/modify.ts';
@@ -12,17 +12,20 @@ import { purgeAll } from '../../storage/connectors/files/files.ts';
 import { stagingPath } from '../../storage/engine/engine.ts';
 import { sizeText } from '../../storage/formats/limits.ts';
 import type { FileOutcome, FileStatus } from '../../storage/records/loads.ts';
-import { type Call, type Completion, resultOf } from '../execution/context.ts';
+import type { Call, Completion } from '../execution/context.ts';
+import { resultOf } from '../execution/result-rows.ts';
 import { runWrite } from '../execution/write.ts';
 import { convertFiles, writeFiles } from './files/batch.ts';
 import { settledFiles, stillChanging } from './files/choose.ts';
 import { type FilesRead, inBatches } from './files/inputs.ts';
+import type { FilesPlan } from './files/plan.ts';
 import { kafkaInput, rawColumns, withRows } from './kafka/inputs.ts';
+import type { KafkaPlan } from './kafka/plan.ts';
 import { readRange } from './kafka/range.ts';
 import { Loader, type Rows } from './loader/loader.ts';
 import { type Counts, writeMessages } from './loader/records.ts';
 import { type ScanReader, unknownFieldsNotice } from './scan.ts';
-import { type FilesPlan, type KafkaPlan, planScan, type ScanPlan } from './scan-plan.ts';
+import { planScan, type ScanPlan } from './scan-plan.ts';
 
 const PROGRESS_EVERY_MS = 3000;
 const STATUS: Readonly<Record<FileStatus, string>> = {

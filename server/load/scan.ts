@@ -2,7 +2,7 @@
 import { LRUCache } from 'lru-cache';
 import { present, SqlError } from '../../parser/error.ts';
 import { emptyRows } from '../../parser/printing/printer.ts';
-import type { Scan } from '../../parser/tree/statement.ts';
+import type { Scan } from '../../parser/tree/copy.ts';
 import type { Names } from '../../planner/catalog/names.ts';
 import { inputShape } from '../../planner/loads/copy.ts';
 import { inferredColumn, MAX_INFERRED_COLUMNS, type Sighting } from '../../planner/loads/infer.ts';
@@ -22,11 +22,13 @@ import { Transaction } from '../../storage/transactions/transaction.ts';
 import { runSteps } from '../execution/run-steps.ts';
 import { settledFiles, stillChanging } from './files/choose.ts';
 import { type FilesRead, inBatches, readFiles } from './files/inputs.ts';
+import type { FilesPlan } from './files/plan.ts';
 import { kafkaInput, rawColumns, withRows } from './kafka/inputs.ts';
+import type { KafkaPlan } from './kafka/plan.ts';
 import { readRange } from './kafka/range.ts';
 import { type Input, type Reading, wantedBy } from './loader/inputs.ts';
 import { describeMessageFault } from './loader/records.ts';
-import { type FilesPlan, type KafkaPlan, planScan, type ScanPlan } from './scan-plan.ts';
+import { planScan, type ScanPlan } from './scan-plan.ts';
 
 type Notice = (message: string) => void;
 

@@ -7,7 +7,7 @@ import type { Catalog } from '../../storage/catalog/catalog.ts';
 import { isDirectory } from '../../storage/catalog/catalog.ts';
 import type { CatalogObject, Kind, ObjectOf } from '../../storage/catalog/objects.ts';
 import type { Moment, Write } from '../../storage/transactions/snapshot.ts';
-import { resultOf } from '../execution/context.ts';
+import { resultOf } from '../execution/result-rows.ts';
 import type { JobStatus } from '../scheduler/scheduler.ts';
 import type { Activity } from './dynamic-tables/refresher.ts';
 

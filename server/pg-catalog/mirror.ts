@@ -16,7 +16,7 @@ import {
   visibleColumns,
 } from '../../storage/catalog/catalog.ts';
 import type { CatalogObject, Column, ObjectOf, Role, Schema, Table } from '../../storage/catalog/objects.ts';
-import { queryText } from '../objects/system/definitions.ts';
+import { queryText } from '../objects/ddl/definition-text.ts';
 import { wrapped } from './overlay.ts';
 
 type Relation = ObjectOf<'table' | 'dynamic table' | 'view' | 'stream'>;

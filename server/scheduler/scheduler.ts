@@ -5,7 +5,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { explain, present, SqlError } from '../../parser/error.ts';
-import type { RunJob } from '../../parser/tree/statement.ts';
+import type { RunJob } from '../../parser/tree/ddl.ts';
 import { whenAborted } from '../when-aborted.ts';
 
 export interface PendingFiles {

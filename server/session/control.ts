@@ -1,6 +1,7 @@
 /** A session's transaction block and its settings, and the statements that control them. */
 import { concurrentUpdate, failedWith, SqlError } from '../../parser/error.ts';
-import type { Request, SessionStatement } from '../../parser/tree/statement.ts';
+import type { SessionStatement } from '../../parser/tree/clauses.ts';
+import type { Request } from '../../parser/tree/statement.ts';
 import type { Store } from '../../storage/transactions/store.ts';
 import { inUserTerms } from '../execution/constraint-errors.ts';
 import type { Notice } from '../execution/context.ts';

@@ -6,8 +6,9 @@ import type { Binder } from '../../planner/binder/binder.ts';
 import type { Moment } from '../../storage/transactions/snapshot.ts';
 import { planRows } from '../execution/explain.ts';
 import type { Settings } from '../execution/settings.ts';
+import { explainQuery } from '../objects/dynamic-tables/commands.ts';
 import type { Refresher } from '../objects/dynamic-tables/refresher.ts';
-import { describeQuery, explainQuery, showCreateQuery, showQuery } from '../objects/statements/inspect.ts';
+import { describeQuery, showCreateQuery, showQuery } from '../objects/statements/inspect.ts';
 import type { Reading } from './dispatch.ts';
 
 export function isReading(statement: Request): statement is Reading {

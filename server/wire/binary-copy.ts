@@ -1,9 +1,9 @@
 /** COPY's binary format: a signature, rows laid out as in a DataRow message, and -1 in place of a row. */
 import { Writer } from 'pg-protocol/dist/buffer-writer.js';
 import { SqlError } from '../../parser/error.ts';
-import type { CopyFormat } from '../../parser/tree/statement.ts';
+import type { CopyFormat } from '../../parser/tree/copy.ts';
+import type { ResultColumn } from '../protocol.ts';
 import { textOfBinary } from './parameters.ts';
-import type { ResultColumn } from './results.ts';
 
 const SIGNATURE = Buffer.from('PGCOPY\n\xff\r\n\0', 'latin1');
 /** With no flags and no extension. */

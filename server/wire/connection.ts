@@ -7,14 +7,15 @@ import type { Logger } from 'pino';
 import { diskFull } from '../../parser/engine-error.ts';
 import { failedWith, messageOf, present, SqlError, unsupported } from '../../parser/error.ts';
 import type { Role } from '../../storage/catalog/objects.ts';
+import type { Verifier } from '../objects/roles/scram.ts';
+import { Fields, violation } from '../protocol.ts';
 import type { Activity } from '../session/activity.ts';
 import { type Backend, Session } from '../session/session.ts';
 import { isLoopback } from './addresses.ts';
-import { Fields, Inbox, type Message, violation } from './inbox.ts';
+import { Inbox, type Message } from './inbox.ts';
 import { Outbox } from './outbox.ts';
 import type { Ends, Peers } from './peers.ts';
 import { BindMismatch, Queries } from './queries.ts';
-import type { Verifier } from './scram.ts';
 import { type Greeting, greet } from './startup.ts';
 
 /** Beyond the limit, so that a superuser can still get in and make room. */

@@ -4,8 +4,9 @@ import { open } from 'node:fs/promises';
 import { Writer } from 'pg-protocol/dist/buffer-writer.js';
 import { diskFull } from '../../parser/engine-error.ts';
 import { messageOf, SqlError } from '../../parser/error.ts';
-import type { CopyFormat } from '../../parser/tree/statement.ts';
-import { type Inbox, violation } from './inbox.ts';
+import type { CopyFormat } from '../../parser/tree/copy.ts';
+import { violation } from '../protocol.ts';
+import type { Inbox } from './inbox.ts';
 import { Output } from './rows.ts';
 
 const WRITE_BYTES = 2 ** 20;

@@ -3,7 +3,7 @@
  * the text format with its defaults. The engine's own reader would skip blank lines and forgive stray separators.
  */
 import { SqlError } from '../../parser/error.ts';
-import type { CopyFormat } from '../../parser/tree/statement.ts';
+import type { CopyFormat } from '../../parser/tree/copy.ts';
 import { NOTHING } from '../../planner/loads/postgres-records.ts';
 import { MAX_RECORD_BYTES } from '../../storage/formats/limits.ts';
 import { Output } from './rows.ts';

@@ -1,64 +1,13 @@
 /** Splits a socket's bytes into the client's messages. */
+
 import type { Duplex } from 'node:stream';
-import { BufferReader } from 'pg-protocol/dist/buffer-reader.js';
-import { SqlError } from '../../parser/error.ts';
+import { violation } from '../protocol.ts';
 
 const MAX_MESSAGE_BYTES = 256 * 2 ** 20;
 /** Until the client is known, it may send only a little. */
 export const MAX_STARTUP_BYTES = 10_000;
 const READ_AHEAD_BYTES = 2 ** 20;
 const TLS_HANDSHAKE = 0x16;
-
-export function violation(message: string): SqlError {
-  return new SqlError('protocol_violation', message);
-}
-
-/** The fields of one message. Reading past its end is the client's fault, and is reported as that. */
-export class Fields {
-  private readonly reader = new BufferReader();
-  private offset = 0;
-
-  constructor(private readonly body: Buffer) {}
-
-  private take(length: number): BufferReader {
-    if (length < 0 || this.offset + length > this.body.length) throw violation('invalid message format');
-    this.reader.setBuffer(this.offset, this.body);
-    this.offset += length;
-    return this.reader;
-  }
-
-  int16(): number {
-    return this.take(2).int16();
-  }
-
-  int32(): number {
-    return this.take(4).int32();
-  }
-
-  bytes(length: number): Buffer {
-    return this.take(length).bytes(length);
-  }
-
-  /** The bytes of a string that ends in a zero. */
-  terminated(): Buffer {
-    const bytes = this.bytes(this.body.indexOf(0, this.offset) - this.offset);
-    this.offset++;
-    return bytes;
-  }
-
-  string(): string {
-    return this.terminated().toString();
-  }
-
-  /** A count of up to 65,535, and that many items. */
-  list<T>(item: () => T): T[] {
-    return Array.from({ length: this.int16() & 0xffff }, item);
-  }
-
-  end(): void {
-    if (this.offset !== this.body.length) throw violation('invalid message format');
-  }
-}
 
 export interface Message {
   readonly type: string;

@@ -2,8 +2,9 @@
 
 import type { ResultStream } from '../../storage/engine/engine.ts';
 import type { Subscription } from '../objects/streams/subscription.ts';
+import type { ResultColumn } from '../protocol.ts';
 import { withDeadline } from '../when-aborted.ts';
-import type { ResultColumn, Results, RowSink } from './results.ts';
+import type { Results, RowSink } from './results.ts';
 import type { Formats } from './rows.ts';
 
 export class LiveResults {

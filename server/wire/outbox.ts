@@ -4,7 +4,7 @@ import type { Duplex } from 'node:stream';
 import { Writer } from 'pg-protocol/dist/buffer-writer.js';
 import { SqlError } from '../../parser/error.ts';
 import type { Notice } from '../execution/context.ts';
-import type { ResultColumn } from './results.ts';
+import type { ResultColumn } from '../protocol.ts';
 import { type Formats, isBinary } from './rows.ts';
 
 const EMPTY = {

@@ -4,8 +4,9 @@ import { SqlError } from '../../parser/error.ts';
 import type { Expr } from '../../parser/tree/query.ts';
 import type { Request } from '../../parser/tree/statement.ts';
 import type { Arguments } from '../pg-catalog/pg-catalog.ts';
+import type { ResultColumn } from '../protocol.ts';
 import type { LiveResults } from './live-results.ts';
-import type { ResultColumn, Results } from './results.ts';
+import type { Results } from './results.ts';
 import type { Formats } from './rows.ts';
 
 export interface Prepared {

@@ -7,6 +7,7 @@ import { diskFull } from '../../parser/engine-error.ts';
 import { messageOf, SqlError } from '../../parser/error.ts';
 import type { ResultStream } from '../../storage/engine/engine.ts';
 import type { Zone } from '../execution/time-zone.ts';
+import type { Batch, ResultColumn } from '../protocol.ts';
 import { whenAborted } from '../when-aborted.ts';
 import { encodeRows, type Formats } from './rows.ts';
 import { postgresType } from './types.ts';
@@ -14,13 +15,6 @@ import { postgresType } from './types.ts';
 /** A client that reads nothing for this long no longer gets to hold a snapshot open. */
 const STALL_MS = 5000;
 const MAX_SPOOL_BYTES = 8 * 2 ** 30;
-
-export interface ResultColumn {
-  readonly name: string;
-  readonly oid: number;
-  readonly size: number;
-  readonly modifier: number;
-}
 
 export interface Rows {
   readonly columns: readonly ResultColumn[];
@@ -49,12 +43,6 @@ export interface RowSink {
   raw(bytes: Buffer): void;
   flush(): void;
   backlog(): Promise<void> | undefined;
-}
-
-/** DataRow messages. */
-export interface Batch {
-  readonly bytes: Buffer;
-  readonly rows: number;
 }
 
 export class Results {

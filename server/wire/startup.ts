@@ -5,9 +5,10 @@ import { Rights } from '../../planner/catalog/access-control.ts';
 import { ADMINISTRATOR, type Catalog, DATABASE, DATABASE_ID } from '../../storage/catalog/catalog.ts';
 import type { Role } from '../../storage/catalog/objects.ts';
 import type { Settings } from '../execution/settings.ts';
-import { Fields, type Inbox, MAX_STARTUP_BYTES, violation } from './inbox.ts';
+import { challenge, decoyFor, MECHANISM, ownVerifier, type Verifier } from '../objects/roles/scram.ts';
+import { Fields, violation } from '../protocol.ts';
+import { type Inbox, MAX_STARTUP_BYTES } from './inbox.ts';
 import type { Outbox } from './outbox.ts';
-import { challenge, decoyFor, MECHANISM, ownVerifier, type Verifier } from './scram.ts';
 import { startingSettings } from './startup-settings.ts';
 
 const CANCEL_REQUEST = 80877102;

@@ -44,17 +44,6 @@ export function isFork(object: CatalogObject | undefined): object is Fork {
   return object?.kind === 'table' && object.fork !== undefined;
 }
 
-/** Whether branches cover it. All else is the same on every branch. */
-export function isBranched(catalog: Catalog, object: CatalogObject): object is Table {
-  return object.kind === 'table' && object.volumeId === undefined && !catalog.temporaryHome(object);
-}
-
-/** A fork has its table's name and shape. Rights on it are those on the table. */
-export function forkOf(table: Table, branchId: number, id: number): Fork {
-  const own = { id, owner: ADMINISTRATOR, grants: undefined, iceberg: undefined, dependsOn: [table.id, branchId] };
-  return { ...table, ...own, fork: { branchId, tableId: table.id } };
-}
-
 /** The primary key first, if there is one. */
 export function uniqueKeys({ name, key, keyName, uniques = [] }: Table): UniqueKey[] {
   return [...(key.length > 0 ? [{ name: keyName ?? `${name}_pkey`, columnIds: key }] : []), ...uniques];

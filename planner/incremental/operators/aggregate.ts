@@ -6,7 +6,7 @@
 import { present } from '../../../parser/error.ts';
 import { printExpr } from '../../../parser/printing/printer.ts';
 import { hasLookalikes } from '../../expressions/equality.ts';
-import { type Steps, stage } from '../../steps.ts';
+import { type Steps, stage } from '../../relations/steps.ts';
 import type { RelOf } from '../algebra.ts';
 import { gather, measuredKeys } from '../keys.ts';
 import {

@@ -9,7 +9,7 @@ import { printExpr } from '../../../parser/printing/printer.ts';
 import { allOf, conjuncts, TRUE } from '../../../parser/tree/build.ts';
 import type { Expr } from '../../../parser/tree/query.ts';
 import { mapInTurn } from '../../../parser/tree/walk.ts';
-import { type Steps, stage } from '../../steps.ts';
+import { type Steps, stage } from '../../relations/steps.ts';
 import { columnsOf, inputsOf, isCorrelated, type Rel, type RelOf, readsOnly } from '../algebra.ts';
 import { equates } from '../build.ts';
 import { before, type Delta, type Operator, type Planning, type RefreshRun, unionAll } from '../operator.ts';

@@ -6,7 +6,7 @@
  */
 
 import { present } from '../../../parser/error.ts';
-import { type Steps, stage } from '../../steps.ts';
+import { type Steps, stage } from '../../relations/steps.ts';
 import { columnsOf, type Rel, type RelOf, readsOnly } from '../algebra.ts';
 import { equates } from '../build.ts';
 import {

@@ -4,7 +4,7 @@ import { present } from '../../../parser/error.ts';
 import { printExpr } from '../../../parser/printing/printer.ts';
 import { cast, column } from '../../../parser/tree/build.ts';
 import { mapInTurn } from '../../../parser/tree/walk.ts';
-import { multipliesRows } from '../../binder/functions.ts';
+import { multipliesRows } from '../../postgres/arrays/sets.ts';
 import { columnsOf, type RelOf } from '../algebra.ts';
 import { inlined, passed, project } from '../build.ts';
 import { mapDelta, type Operator, type Planning, SIGN, unchanged, unionAll } from '../operator.ts';

@@ -3,7 +3,7 @@
  *   new = top(stored + added)
  * except in a partition that lost a stored row, which is read again from the input.
  */
-import { type Steps, stage } from '../../steps.ts';
+import { type Steps, stage } from '../../relations/steps.ts';
 import { columnsOf, type RelOf } from '../algebra.ts';
 import { gather, measuredKeys } from '../keys.ts';
 import {

@@ -3,7 +3,7 @@
 import { present, unsupported } from '../../../parser/error.ts';
 import { call, select } from '../../../parser/tree/build.ts';
 import type { Expr, From } from '../../../parser/tree/query.ts';
-import { mapChildren, mapInTurn } from '../../../parser/tree/walk.ts';
+import { contains, mapChildren, mapInTurn } from '../../../parser/tree/walk.ts';
 import type { TypeOf } from '../../expressions/scope.ts';
 import { isList, type Rule, type Rules, sql } from '../../expressions/template.ts';
 import { documentParts } from '../json/json-functions.ts';
@@ -114,4 +114,11 @@ export async function functionItem(from: FunctionItem, typeOf: TypeOf): Promise<
     : [];
   const query = select([...lists, ...places].map((list) => call('unnest', list)));
   return { kind: 'derived', query, alias, columnAliases, sample: from.sample };
+}
+
+const ROW_MULTIPLIERS = ['unnest', 'unlist', ...Object.keys(SET_RULES)];
+
+/** Whether an expression in a select list gives any number of rows for each one that it reads. */
+export function multipliesRows(expr: Expr): boolean {
+  return contains(expr, (part) => part.kind === 'call' && ROW_MULTIPLIERS.includes(part.name));
 }

@@ -11,9 +11,9 @@ import { typedAs } from '../casts/casts.ts';
 import { trimmed } from '../casts/sized-text.ts';
 import { fieldsOf } from '../rows.ts';
 import { nameOf } from '../scoping/from-columns.ts';
+import { commonKind, commonKinds, isPadding, kindOf, resultKinds, type StringKind } from '../scoping/paddings.ts';
 import { typeNamed } from '../text/strings.ts';
 import { dimensions } from '../values/dimensions.ts';
-import { commonKind, commonKinds, isPadding, kindOf, resultKinds, type StringKind } from '../values/paddings.ts';
 import { eachElement } from '../values/text-forms.ts';
 
 const COMPARING = /^([<>]=?|=|<>|IS (NOT )?DISTINCT FROM|IN|BETWEEN|array_position|array_positions)$/;

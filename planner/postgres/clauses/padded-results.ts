@@ -7,7 +7,7 @@ import type { Scope } from '../../expressions/scope.ts';
 import { numberOf } from '../../expressions/template.ts';
 import { findColumn } from '../scoping/column-references.ts';
 import { expandStars, isSameName, nameOf } from '../scoping/from-columns.ts';
-import { isPadding, kindOf, resultKinds, type StringKind } from '../values/paddings.ts';
+import { isPadding, kindOf, resultKinds, type StringKind } from '../scoping/paddings.ts';
 import { Characters } from './characters.ts';
 
 /** The columns of a set operation. Where it compares rows, all of its inputs must be filled alike. */

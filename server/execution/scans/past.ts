@@ -3,15 +3,15 @@ import { SqlError } from '../../../parser/error.ts';
 import type { Query } from '../../../parser/tree/query.ts';
 import type { Point, Source } from '../../../planner/relations/sources.ts';
 import { changeRows } from '../../../planner/relations/streams.ts';
-import { columnById } from '../../../storage/catalog/catalog.ts';
+import { columnById, isStored } from '../../../storage/catalog/catalog.ts';
 import type { Stored } from '../../../storage/catalog/objects.ts';
-import { rowsAt } from '../../../storage/layout/feed.ts';
+import { type ChangeWindow, rowsAt } from '../../../storage/layout/feed.ts';
 import { columnChanges, presentValue, valueAt } from '../../../storage/layout/past-values.ts';
 import { retentionMs } from '../../../storage/retention.ts';
-import { earliestOf, readWindow, versionAt } from '../../../storage/transactions/commit-log.ts';
-import { horizonOf } from '../../../storage/transactions/snapshot.ts';
+import { earliestOf, isExpired, readWindow, versionAt } from '../../../storage/transactions/commit-log.ts';
+import { horizonOf, positionOf } from '../../../storage/transactions/snapshot.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
-import { pastDenied, predatesGrant } from './granted-past.ts';
+import { pastDenied, predatesGrant, requireForkGranted, requireGranted } from './granted-past.ts';
 
 type Print = (query: Query) => string;
 
@@ -96,4 +96,37 @@ export async function readPast(
   const window = await readWindow(transaction, { table, from: { version: from }, to: { version: to } });
   const values = columns.map((column) => valueAt(table, column, from, presentValue(column)));
   return changeRows(source, window, values, horizonOf(transaction.moment, table.id));
+}
+
+export function windowAt(transaction: Transaction, table: Stored, version: number): Promise<ChangeWindow> {
+  if (!isExpired(transaction, table, { version })) return readWindow(transaction, { table, to: { version } });
+  throw new SqlError(
+    'snapshot_too_old',
+    `${transaction.catalog.fullName(table)} no longer has its history of version ${version}`,
+    {
+      hint: "Raise its 'data_retention_days' to keep more history.",
+    },
+  );
+}
+
+export async function readFixed(
+  transaction: Transaction,
+  { table, at, columnIds, since = 0 }: Extract<Source, { kind: 'fixed' }>,
+): Promise<string> {
+  const { moment, catalog } = transaction;
+  const snapshots = positionOf(moment, table.iceberg?.id ?? -1, 'iceberg')?.snapshots;
+  const place =
+    'version' in at ? { tableId: table.id, ...at } : snapshots?.find(({ id }) => String(id) === at.snapshot);
+  const read = place && catalog.find(place.tableId);
+  if (!place || !isStored(read))
+    throw new SqlError('undefined_object', `${catalog.fullName(table)} has no such snapshot`, {
+      hint: 'sys.iceberg_snapshots lists those that it has.',
+    });
+  const columns = columnIds.map((id) => columnById(read, id));
+  const window = await windowAt(transaction, read, place.version);
+  const [reader, remedy] =
+    'version' in at ? ['the branch', 'Start a new branch.'] : ['the snapshot', 'Read a later one.'];
+  await requireGranted(transaction, { table: read, from: { version: place.version }, since }, reader, remedy);
+  await requireForkGranted(transaction, read, since);
+  return rowsAt(window, columns, place.version);
 }

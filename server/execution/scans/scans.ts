@@ -4,16 +4,15 @@ import { present } from '../../../parser/error.ts';
 import { emptyRows, printQuery } from '../../../parser/printing/printer.ts';
 import { functionTraits } from '../../../parser/queries/scratch-database.ts';
 import type { Query, Relation } from '../../../parser/tree/query.ts';
+import { topRows } from '../../../planner/binder/top-rows.ts';
 import type { Source } from '../../../planner/relations/sources.ts';
 import { sourcesRead } from '../../../planner/relations/sources-read.ts';
-import { topRows } from '../../../planner/relations/top-rows.ts';
 import { UTC } from '../../../storage/engine/engine.ts';
 import { columnNames, END_ROWS, endOfTable, liveTable, storedRows } from '../../../storage/layout/layout.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
-import { readFixed } from '../../objects/branches/forks.ts';
 import { readStream } from './changes.ts';
 import { requireForksGranted } from './granted-past.ts';
-import { readPast } from './past.ts';
+import { readFixed, readPast } from './past.ts';
 import { answeredRows } from './spool.ts';
 
 /**

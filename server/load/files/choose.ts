@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SqlError } from '../../../parser/error.ts';
 import { quoteText } from '../../../parser/quote.ts';
-import type { FileScan } from '../../../parser/tree/statement.ts';
+import type { FileScan } from '../../../parser/tree/copy.ts';
 import { type FileEntry, type FileSource, holdsData } from '../../../storage/connectors/files/files.ts';
 import { SETTLE_MS } from '../../../storage/connectors/files/folder.ts';
 import { listed } from '../../../storage/records/loads.ts';

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import { SqlError } from '../../../parser/error.ts';
-import type { RunJob } from '../../../parser/tree/statement.ts';
+import type { RunJob } from '../../../parser/tree/ddl.ts';
 import type { FileSourceSettings, Pipe, Volume } from '../../../storage/catalog/objects.ts';
 import type { Outside } from '../../../storage/connectors/connectors.ts';
 import { type FileEntry, type FileSource, holdsData, purgeAll } from '../../../storage/connectors/files/files.ts';

@@ -1,4 +1,5 @@
 /** Stages Kafka records, or rejects that are being replayed, in a temporary table. Their order is kept. */
+
 import type { DuckDBAppender } from '@duckdb/node-api';
 import { present } from '../../../parser/error.ts';
 import type { TypedColumn } from '../../../parser/tree/query.ts';
@@ -6,27 +7,17 @@ import { MAX_INFERRED_COLUMNS } from '../../../planner/loads/infer.ts';
 import { JSON_FAULT } from '../../../planner/loads/json-records.ts';
 import type { Shape } from '../../../planner/loads/load.ts';
 import type { Format } from '../../../storage/catalog/objects.ts';
-import {
-  type Decoded,
-  type Decoder,
-  fromAvro,
-  fromCsv,
-  fromJson,
-  TOO_LONG,
-} from '../../../storage/connectors/kafka/messages.ts';
+import { type Decoded, type Decoder, fromAvro, fromCsv, fromJson } from '../../../storage/connectors/kafka/messages.ts';
 import { type KafkaRecord, readHeaders } from '../../../storage/connectors/kafka/record-batch.ts';
 import type { SchemaRegistry } from '../../../storage/connectors/kafka/registry.ts';
 import { type SchemaId, unframe } from '../../../storage/connectors/kafka/schema-ids.ts';
 import type { AvroReader } from '../../../storage/formats/avro.ts';
-import { csvPositions } from '../../../storage/formats/csv.ts';
 import type { Wanted } from '../../../storage/formats/field-names.ts';
 import { recordsIn } from '../../../storage/formats/json-values.ts';
-import { MAX_RECORD_BYTES } from '../../../storage/formats/limits.ts';
-import type { FileLayout } from '../../../storage/formats/staged-file.ts';
 import { columnName } from '../../../storage/layout/layout.ts';
-import type { FileRecord, Message } from '../../../storage/records/rejects.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import { type Input, jsonInput, typedInput } from '../loader/inputs.ts';
+import { decoded, staged } from '../loader/staged-records.ts';
 
 export function rawColumns({ valueType }: Format): TypedColumn[] {
   const types = {
@@ -40,37 +31,6 @@ export function rawColumns({ valueType }: Format): TypedColumn[] {
     value: valueType ? 'JSON' : 'BLOB',
   };
   return Object.entries(types).map(([name, type]) => ({ name, type }));
-}
-
-function decoded(message: Message, decode: Decoder): Decoded | null {
-  if ('fault' in message && message.fault) return { fault: message.fault };
-  const headers = 'headers' in message ? message.headers : null;
-  return message.value && (message.value.length > MAX_RECORD_BYTES ? TOO_LONG : decode(message.value, headers));
-}
-
-/** `more` gives further columns, and appends their values for the value of each index. */
-async function staged(
-  transaction: Transaction,
-  values: readonly (Decoded | null)[],
-  more?: { columns: string; append: (appender: DuckDBAppender, index: number) => void },
-): Promise<string> {
-  const name = transaction.tempName();
-  // Each value appended is a call into the engine, so there is a column for faults only if there are any.
-  const hasFaults = values.some((value) => value && !Buffer.isBuffer(value));
-  await transaction.run(
-    `CREATE TEMP TABLE ${name} (bytes BLOB${hasFaults ? ', flaw VARCHAR' : ''}${more ? `, ${more.columns}` : ''})`,
-  );
-  await transaction.append(name, (appender) => {
-    values.forEach((value, i) => {
-      if (Buffer.isBuffer(value)) appender.appendBlob(value);
-      else appender.appendNull();
-      if (value && !Buffer.isBuffer(value)) appender.appendVarchar(value.fault);
-      else if (hasFaults) appender.appendNull();
-      more?.append(appender, i);
-      appender.endRow();
-    });
-  });
-  return `SELECT 0 AS part, *, ${hasFaults ? '' : 'CAST(NULL AS VARCHAR) AS flaw, '}TRY(decode(bytes)) AS json FROM ${name}`;
 }
 
 const RAW = {
@@ -182,36 +142,4 @@ export async function kafkaInput(
   return type === 'json'
     ? jsonValuesInput(transaction, values, format)
     : jsonInput(await staged(transaction, values), format, { separator: type === 'csv' ? separator : undefined });
-}
-
-/** The records share a layout. A CSV one was written out with standard quotes, and any other as JSON. */
-export async function rejectsInput(
-  transaction: Transaction,
-  records: readonly FileRecord[],
-  format: Format,
-  wanted: Wanted,
-): Promise<Input> {
-  const layout = JSON.parse(present(records[0]).layout) as FileLayout;
-  const files = new Map(
-    records.map(({ source, fileTime }) => [`${fileTime} ${source}`, { url: source, modifiedAt: fileTime }]),
-  );
-  const indexes = new Map([...files.keys()].map((key, i) => [key, i]));
-  const paths = { origins: [...files.values()], folders: layout.folders, file: 'file' };
-  const stage = (decode: Decoder): Promise<string> =>
-    staged(
-      transaction,
-      records.map((record) => decoded(record, decode)),
-      {
-        columns: 'file INTEGER',
-        append: (appender, i) =>
-          appender.appendInteger(present(indexes.get(`${records[i]?.fileTime} ${records[i]?.source}`))),
-      },
-    );
-  if (layout.type !== 'csv') return jsonInput(await stage(fromJson), { ...format, type: layout.type }, { paths });
-  const names = csvPositions(layout, format, { ...wanted, lenient: true }).map(
-    (position, i) => wanted.names[position ?? -1] ?? layout.header?.[i] ?? `f${i}`,
-  );
-  const { separator } = layout;
-  const decode = fromCsv({ separator, quote: '"', escape: '"' }, format, names, names.length);
-  return jsonInput(await stage(decode), { ...format, type: 'csv' }, { paths, separator });
 }

@@ -1,5 +1,5 @@
 import { SqlError } from '../../../parser/error.ts';
-import type { RunJob } from '../../../parser/tree/statement.ts';
+import type { RunJob } from '../../../parser/tree/ddl.ts';
 import type { KafkaSource, Pipe } from '../../../storage/catalog/objects.ts';
 import { endpointOf, type Outside } from '../../../storage/connectors/connectors.ts';
 import type { Brokers } from '../../../storage/connectors/kafka/brokers.ts';

@@ -13,7 +13,7 @@ import {
   typedRecords,
   withSupplied,
 } from '../../../planner/loads/records.ts';
-import type { Steps } from '../../../planner/steps.ts';
+import type { Steps } from '../../../planner/relations/steps.ts';
 import type { Format } from '../../../storage/catalog/objects.ts';
 import { type CsvLayout, csvPositions, csvScan, suppliedBy } from '../../../storage/formats/csv.ts';
 import { standIn } from '../../../storage/formats/csv-sifting.ts';

@@ -11,6 +11,7 @@ import { type Converted, convertRecords, type Shape } from '../../../planner/loa
 import { CHANGE_COLUMNS } from '../../../planner/relations/streams.ts';
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import { lastColumnId } from '../../../storage/catalog/catalog.ts';
+import { checkSameShape } from '../../../storage/catalog/forks.ts';
 import type { Conventions, Load, Pipe, Table } from '../../../storage/catalog/objects.ts';
 import { nameFinder, spelling, type Wanted } from '../../../storage/formats/field-names.ts';
 import { addColumn } from '../../../storage/layout/layout.ts';
@@ -20,7 +21,6 @@ import { type LockRequest, redefining, type Transaction } from '../../../storage
 import { binderFor } from '../../execution/binding.ts';
 import type { Call } from '../../execution/context.ts';
 import { runSteps } from '../../execution/run-steps.ts';
-import { checkSameShape } from '../../objects/branches/forks.ts';
 import { type Input, type Learned, type Reading, wantedBy } from './inputs.ts';
 import { learnFrom } from './pipe-stats.ts';
 import { transformed } from './run-transform.ts';

@@ -1,7 +1,7 @@
 /** What a pipe has done, kept in its position. */
 
 import { quoteText } from '../../../parser/quote.ts';
-import type { RunJob } from '../../../parser/tree/statement.ts';
+import type { RunJob } from '../../../parser/tree/ddl.ts';
 import type { PartCounts } from '../../../planner/loads/summary.ts';
 import type { Conventions } from '../../../storage/catalog/objects.ts';
 import type { FieldArrivals, PipePosition, Tally } from '../../../storage/catalog/positions.ts';

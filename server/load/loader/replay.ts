@@ -12,7 +12,8 @@ import {
 } from '../../../storage/records/rejects.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import { transact } from '../../../storage/transactions/transaction.ts';
-import { kafkaInput, rejectsInput, withRows } from '../kafka/inputs.ts';
+import { rejectsInput } from '../files/rejects-input.ts';
+import { kafkaInput, withRows } from '../kafka/inputs.ts';
 import { Loader, type Rows } from './loader.ts';
 import { movePipe } from './pipe-stats.ts';
 import { type Counts, writeMessages } from './records.ts';

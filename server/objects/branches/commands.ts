@@ -1,6 +1,6 @@
 /** CREATE, MERGE and DROP BRANCH. */
 import { present, SqlError, unsupported } from '../../../parser/error.ts';
-import type { BranchStatement } from '../../../parser/statements/lakehouse.ts';
+import type { BranchStatement } from '../../../parser/tree/ddl.ts';
 import type { Name } from '../../../parser/tree/query.ts';
 import { lookUp, type Names, resolve } from '../../../planner/catalog/names.ts';
 import { planBranchMerge } from '../../../planner/writes/merge-branch.ts';
@@ -15,8 +15,8 @@ import { isWaiting } from '../../execution/scans/changes.ts';
 import { requireForkGranted } from '../../execution/scans/granted-past.ts';
 import { runWrite } from '../../execution/write.ts';
 import { alreadyExists, create, stillNeeded } from '../ddl/create.ts';
-import { drop } from '../statements/alter.ts';
-import { commentOf } from '../tables/commands.ts';
+import { commentOf } from '../ddl/options.ts';
+import { drop } from '../statements/drop.ts';
 
 type Of<K extends BranchStatement['kind']> = Extract<BranchStatement, { kind: K }>;
 

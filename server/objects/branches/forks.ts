@@ -1,56 +1,22 @@
 /** A branch's view of a table: main's past, until the branch first writes to it and gets a copy of its own. */
+
 import { failedWith, messageOf, SqlError, unsupported } from '../../../parser/error.ts';
 import type { Name } from '../../../parser/tree/query.ts';
 import type { Statement } from '../../../parser/tree/statement.ts';
 import { branchOf, lookUp, type Names } from '../../../planner/catalog/names.ts';
-import type { Source } from '../../../planner/relations/sources.ts';
-import { type Catalog, columnById, forkOf, isStored, MAIN } from '../../../storage/catalog/catalog.ts';
-import type { Privilege, Stored, Table } from '../../../storage/catalog/objects.ts';
-import { type ChangeWindow, rowsAt, rowsNow } from '../../../storage/layout/feed.ts';
+import { type Catalog, MAIN } from '../../../storage/catalog/catalog.ts';
+import { forkOf } from '../../../storage/catalog/forks.ts';
+import type { Privilege, Table } from '../../../storage/catalog/objects.ts';
+import { rowsNow } from '../../../storage/layout/feed.ts';
 import { createTables, imageColumns, liveTable } from '../../../storage/layout/layout.ts';
 import { requireWholeRows } from '../../../storage/layout/past-values.ts';
-import { isExpired, readWindow } from '../../../storage/transactions/commit-log.ts';
-import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import { inUserTerms } from '../../execution/constraint-errors.ts';
-import { requireForkGranted, requireGranted } from '../../execution/scans/granted-past.ts';
+import { windowAt } from '../../execution/scans/past.ts';
 
 const WRITING: readonly Privilege[] = ['INSERT', 'UPDATE', 'DELETE', 'TRUNCATE'];
 /** What a session on a branch can run that writes no table. All else would change main's definitions. */
 const HARMLESS = ['create branch', 'merge branch', 'drop branch', 'unload', 'volume command'];
-
-function windowAt(transaction: Transaction, table: Stored, version: number): Promise<ChangeWindow> {
-  if (!isExpired(transaction, table, { version })) return readWindow(transaction, { table, to: { version } });
-  throw new SqlError(
-    'snapshot_too_old',
-    `${transaction.catalog.fullName(table)} no longer has its history of version ${version}`,
-    {
-      hint: "Raise its 'data_retention_days' to keep more history.",
-    },
-  );
-}
-
-export async function readFixed(
-  transaction: Transaction,
-  { table, at, columnIds, since = 0 }: Extract<Source, { kind: 'fixed' }>,
-): Promise<string> {
-  const { moment, catalog } = transaction;
-  const snapshots = positionOf(moment, table.iceberg?.id ?? -1, 'iceberg')?.snapshots;
-  const place =
-    'version' in at ? { tableId: table.id, ...at } : snapshots?.find(({ id }) => String(id) === at.snapshot);
-  const read = place && catalog.find(place.tableId);
-  if (!place || !isStored(read))
-    throw new SqlError('undefined_object', `${catalog.fullName(table)} has no such snapshot`, {
-      hint: 'sys.iceberg_snapshots lists those that it has.',
-    });
-  const columns = columnIds.map((id) => columnById(read, id));
-  const window = await windowAt(transaction, read, place.version);
-  const [reader, remedy] =
-    'version' in at ? ['the branch', 'Start a new branch.'] : ['the snapshot', 'Read a later one.'];
-  await requireGranted(transaction, { table: read, from: { version: place.version }, since }, reader, remedy);
-  await requireForkGranted(transaction, read, since);
-  return rowsAt(window, columns, place.version);
-}
 
 /** A fork that counted by itself would give out numbers that main has given out, or will. */
 function refuseRestart(names: Names, name: Name): void {
@@ -126,26 +92,4 @@ export async function makeForks(
       });
     });
   }
-}
-
-function shapeOf({ columns, key, uniques, checks }: Table): string {
-  return JSON.stringify([
-    columns.map(({ id, type, notNull = false, retyped }) => [id, type, notNull, retyped]),
-    key,
-    uniques?.map(({ columnIds }) => columnIds) ?? [],
-    checks?.map(({ sql }) => sql) ?? [],
-  ]);
-}
-
-/** A table and its forks must keep one shape, or they could not be merged. */
-export function checkSameShape(catalog: Catalog, before: Table, after: Table): void {
-  const [fork] = before.fork ? [before] : catalog.forks(before.id);
-  if (fork && shapeOf(before) !== shapeOf(after))
-    throw new SqlError(
-      'object_in_use',
-      `cannot change columns or constraints while there is ${catalog.fullName(fork)}`,
-      {
-        hint: 'Merge that branch, and drop it.',
-      },
-    );
 }

@@ -1,8 +1,8 @@
 /** A cluster is a named limit on how many background jobs run at once, and may name a Trino to compute on. */
 
 import { unsupported } from '../../../parser/error.ts';
-import type { CreateCluster, Option } from '../../../parser/tree/statement.ts';
-import { type Names, resolveSpelled } from '../../../planner/catalog/names.ts';
+import type { Option } from '../../../parser/tree/clauses.ts';
+import type { CreateCluster } from '../../../parser/tree/ddl.ts';
 import { Options } from '../../../planner/catalog/options.ts';
 import { type Catalog, DEFAULT_CLUSTER } from '../../../storage/catalog/catalog.ts';
 import type { Cluster, ObjectOf, TrinoSettings } from '../../../storage/catalog/objects.ts';
@@ -20,11 +20,6 @@ const RULES = {
       ' ',
     ),
 } as const;
-
-/** The cluster that an option names, or `otherwise`. */
-export function clusterName(names: Names, written: string | undefined, otherwise: string): string {
-  return resolveSpelled(names, written ?? otherwise, 'vcluster').name;
-}
 
 type ClusterOptions = Options<(typeof RULES.known)[number]>;
 

@@ -16,7 +16,7 @@ import type { Outside } from '../../../storage/connectors/connectors.ts';
 import { UTC } from '../../../storage/engine/engine.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import { Transaction } from '../../../storage/transactions/transaction.ts';
-import { resultOf } from '../../execution/context.ts';
+import { resultOf } from '../../execution/result-rows.ts';
 import { whenAborted } from '../../when-aborted.ts';
 import { catalogFile, type Door } from './catalog-file.ts';
 import type { LentTables, Loan } from './snapshot-leases.ts';

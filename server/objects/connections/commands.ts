@@ -1,6 +1,7 @@
 /** CREATE STORAGE CONNECTION, and changing one's settings. */
 import { SqlError } from '../../../parser/error.ts';
-import type { CreateConnection, Option } from '../../../parser/tree/statement.ts';
+import type { Option } from '../../../parser/tree/clauses.ts';
+import type { CreateConnection } from '../../../parser/tree/ddl.ts';
 import { endpointType, readSettings } from '../../../planner/catalog/endpoints.ts';
 import { lookUp } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';

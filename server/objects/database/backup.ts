@@ -3,11 +3,12 @@ import { SqlError } from '../../../parser/error.ts';
 import type { Statement } from '../../../parser/tree/statement.ts';
 import { Rights } from '../../../planner/catalog/access-control.ts';
 import type { Names } from '../../../planner/catalog/names.ts';
+import { volumeNamed } from '../../../planner/catalog/names.ts';
 import { backUp } from '../../../storage/backup.ts';
 import type { Outside } from '../../../storage/connectors/connectors.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
-import { type Completion, resultOf } from '../../execution/context.ts';
-import { volumeNamed } from '../../load/scan-plan.ts';
+import type { Completion } from '../../execution/context.ts';
+import { resultOf } from '../../execution/result-rows.ts';
 
 export const BACKUP_COLUMNS = { location: 'VARCHAR', version: 'BIGINT', size: 'BIGINT' };
 

@@ -1,6 +1,6 @@
 /** What every CREATE shares: the name, IF NOT EXISTS, OR REPLACE, and entry into the catalog. */
 import { present, SqlError } from '../../../parser/error.ts';
-import type { Creating } from '../../../parser/tree/statement.ts';
+import type { Creating } from '../../../parser/tree/ddl.ts';
 import { PRIVILEGES } from '../../../planner/catalog/access-control.ts';
 import { placeOf, wrongKind } from '../../../planner/catalog/names.ts';
 import { ADMINISTRATOR, type Catalog, DATABASE_ID, namespaceOf } from '../../../storage/catalog/catalog.ts';

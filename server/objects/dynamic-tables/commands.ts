@@ -5,11 +5,14 @@ import { printQuery } from '../../../parser/printing/printer.ts';
 import { parseStoredExpr } from '../../../parser/queries/queries.ts';
 import { tokenize } from '../../../parser/syntax/lexer.ts';
 import { call as callOf, cast, select } from '../../../parser/tree/build.ts';
-import type { CreateDynamicTable, Option } from '../../../parser/tree/statement.ts';
+import type { Option } from '../../../parser/tree/clauses.ts';
+import type { CreateDynamicTable } from '../../../parser/tree/ddl.ts';
+import type { Name, Query } from '../../../parser/tree/query.ts';
 import { mapInTurn } from '../../../parser/tree/walk.ts';
 import { storedQuery } from '../../../planner/binder/binder.ts';
-import { placeOf } from '../../../planner/catalog/names.ts';
+import { type Names, placeOf, resolve } from '../../../planner/catalog/names.ts';
 import { Options, readDuration } from '../../../planner/catalog/options.ts';
+import { explainRefresh } from '../../../planner/incremental/explain.ts';
 import { planRefresh, type RefreshPlan } from '../../../planner/incremental/refresh.ts';
 import { columnsFromQuery } from '../../../planner/writes/columns.ts';
 import { retypeHistory, retypeResults } from '../../../planner/writes/retype.ts';
@@ -19,18 +22,19 @@ import { UTC } from '../../../storage/engine/engine.ts';
 import { addColumn, createTables } from '../../../storage/layout/layout.ts';
 import { DAY_MS } from '../../../storage/retention.ts';
 import { currentPosition } from '../../../storage/transactions/commit-log.ts';
+import { type Moment, positionOf } from '../../../storage/transactions/snapshot.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import type { Call, Completion } from '../../execution/context.ts';
+import { planRows } from '../../execution/explain.ts';
 import { runSteps } from '../../execution/run-steps.ts';
 import { engineZone } from '../../execution/time-zone.ts';
-import { clusterName } from '../clusters/commands.ts';
 import { create } from '../ddl/create.ts';
-import { impliedZone, zoneOption } from '../ddl/zone-option.ts';
+import { clusterName, impliedZone, zoneOption } from '../ddl/options.ts';
+import { definitionBinder } from '../ddl/stored-expressions.ts';
 import { withFormat } from '../iceberg/properties.ts';
 import { checkSinkKeys, checkUnused, withColumns } from '../tables/columns.ts';
 import { TABLE_PROPERTIES, tableProperties } from '../tables/commands.ts';
-import { definitionBinder } from '../tables/definitions.ts';
-import { refreshTable } from './refresh-table.ts';
+import { planInUse, refreshTable } from './refresh-table.ts';
 import type { Refresher } from './refresher.ts';
 import { isStale, lineage } from './staleness.ts';
 
@@ -267,4 +271,17 @@ export async function withTableOptions(
   const settings = await settingsOf(call, options, table);
   checkMode(settings, await refresher.plan(call.transaction.catalog, table));
   return withFormat(call, call.transaction.catalog, { ...table, ...settings }, given, table);
+}
+
+export async function explainQuery(names: Names, name: Name, refresher: Refresher, moment: Moment): Promise<Query> {
+  const { catalog } = names;
+  const table = names.rights.requireOwner(resolve(names, name, 'dynamic table'));
+  const plan = await refresher.plan(catalog, table);
+  const lines = explainRefresh(
+    table,
+    plan,
+    planInUse(table, plan, positionOf(moment, table.id, 'refresh')?.costs),
+    catalog.sources(table),
+  );
+  return planRows(lines);
 }

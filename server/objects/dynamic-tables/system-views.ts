@@ -55,29 +55,6 @@ function stateOf(table: DynamicTable, observed: Observed): string {
   return holderOf(table, observed) ? 'BLOCKED' : error ? 'FAILING' : running ? 'REFRESHING' : 'PENDING';
 }
 
-export const vclusters = listView((observed) => visible(observed, 'vcluster'), {
-  name: NAME,
-  state: ['VARCHAR', (cluster) => (cluster.suspended ? 'SUSPENDED' : 'RUNNING')],
-  max_concurrency: ['INTEGER', (cluster) => cluster.maxConcurrency],
-  running_jobs: [
-    'INTEGER',
-    ({ name }, { catalog, job }) =>
-      catalog
-        .all('pipe', 'dynamic table', 'task', 'sink')
-        .filter((each) => each.cluster === name && job(each.id)?.running).length,
-  ],
-  type: ['VARCHAR', ({ trino }) => (trino ? 'TRINO' : 'LOCAL')],
-  url: ['VARCHAR', ({ trino }) => trino?.url],
-  catalog: ['VARCHAR', ({ trino }) => trino?.catalog],
-  user_name: ['VARCHAR', ({ trino }) => trino?.user],
-  catalog_file: [
-    'VARCHAR',
-    ({ trino }, { rights, catalog, catalogFile }) =>
-      trino && rights.isSuperuser ? catalogFile(catalog, trino.catalog) : null,
-  ],
-  ...PROVENANCE,
-});
-
 export const dynamicTables = listView((observed) => visible(observed, 'dynamic table'), {
   schema_name: SCHEMA_NAME,
   name: NAME,

@@ -2,7 +2,7 @@
 
 import { SqlError } from '../../../parser/error.ts';
 import { functionTraits } from '../../../parser/queries/scratch-database.ts';
-import type { CreateFunction } from '../../../parser/statements/automation.ts';
+import type { CreateFunction } from '../../../parser/tree/ddl.ts';
 import { resolve } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
 import { isRewritten } from '../../../planner/postgres/meaning.ts';

@@ -2,8 +2,8 @@
 
 import { failedWith, present, SqlError } from '../../../parser/error.ts';
 import { printQuery } from '../../../parser/printing/printer.ts';
-import type { Upkeep } from '../../../parser/statements/lakehouse.ts';
 import { call as callOf, cast, select, text } from '../../../parser/tree/build.ts';
+import type { Upkeep } from '../../../parser/tree/ddl.ts';
 import type { Binder } from '../../../planner/binder/binder.ts';
 import { branchOf, resolve } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
@@ -21,9 +21,10 @@ import { retiredEntries } from '../../../storage/iceberg/ledger.ts';
 import { DAY_MS } from '../../../storage/retention.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import { Transaction } from '../../../storage/transactions/transaction.ts';
-import { type Completion, resultOf } from '../../execution/context.ts';
+import type { Completion } from '../../execution/context.ts';
+import { resultOf } from '../../execution/result-rows.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
-import { rowExpression } from '../tables/definitions.ts';
+import { rowExpression } from '../ddl/stored-expressions.ts';
 import { ICEBERG_DEFAULTS, IcebergJob } from './job.ts';
 import type { Publisher } from './publisher.ts';
 

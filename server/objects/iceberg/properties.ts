@@ -1,19 +1,19 @@
 /** The properties that make a table an Iceberg table, and say where and how it is published. */
 import { randomUUID } from 'node:crypto';
 import { unsupported } from '../../../parser/error.ts';
-import type { Option } from '../../../parser/tree/statement.ts';
+import type { Option } from '../../../parser/tree/clauses.ts';
+import { volumeNamed } from '../../../planner/catalog/names.ts';
 import { Options, readDuration } from '../../../planner/catalog/options.ts';
 import { partitionsText, readPartitions } from '../../../planner/iceberg/partitions.ts';
 import { fileLayout } from '../../../planner/iceberg/schema.ts';
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import type { IcebergSettings } from '../../../storage/catalog/iceberg.ts';
-import type { CatalogObject, Schema, Stored } from '../../../storage/catalog/objects.ts';
+import type { CatalogObject, Stored } from '../../../storage/catalog/objects.ts';
 import { DAY_MS } from '../../../storage/retention.ts';
 import type { Call } from '../../execution/context.ts';
-import { volumeNamed } from '../../load/scan-plan.ts';
 import { stillNeeded } from '../ddl/create.ts';
 
-const FORMATS = ['iceberg', 'native'] as const;
+export const FORMATS = ['iceberg', 'native'] as const;
 /** They have a use only for an Iceberg table. */
 const OWN = [
   'location',
@@ -93,19 +93,6 @@ export async function withFormat<T extends Stored>(
   };
   fileLayout({ ...table, iceberg });
   return { ...table, iceberg };
-}
-
-export function schemaProperties(
-  given: readonly Option[],
-  { notice }: Call,
-  old?: Schema,
-): Pick<Schema, 'comment' | 'prefersIceberg'> {
-  const options = new Options(given, { known: ['comment', 'table_format'] }, notice);
-  const format = options.choice('table_format', FORMATS);
-  return {
-    comment: options.text('comment') ?? old?.comment,
-    prefersIceberg: format ? format === 'iceberg' : old?.prefersIceberg,
-  };
 }
 
 /** The properties that would make it so again. */

@@ -2,18 +2,16 @@
 import { partitionsText } from '../../../planner/iceberg/partitions.ts';
 import { MAIN } from '../../../storage/catalog/catalog.ts';
 import type { Publication, Snapshot } from '../../../storage/catalog/iceberg.ts';
-import type { Branch, Stored } from '../../../storage/catalog/objects.ts';
+import type { Stored } from '../../../storage/catalog/objects.ts';
 import { mainLine } from '../../../storage/iceberg/metadata.ts';
 import { META } from '../../../storage/layout/layout.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
-import { headOf, unmerged } from '../branches/commands.ts';
 import {
   asStored,
   type Columns,
   listView,
   NAME,
   type Observed,
-  PROVENANCE,
   rowsOf,
   rowsOfOwners,
   SCHEMA_NAME,
@@ -125,24 +123,3 @@ export function filesOf(only?: Pick<Stored, 'id'>): SystemView {
     },
   );
 }
-
-/** Main is no object, and stands in the list as undefined. */
-export const branches = listView<Branch | undefined>((observed) => [undefined, ...visible(observed, 'branch')], {
-  name: ['VARCHAR', (branch) => branch?.name ?? MAIN],
-  base_version: ['BIGINT', (branch) => branch?.base],
-  head_version: ['BIGINT', (branch, { moment }) => (branch ? headOf(moment, branch) : moment.version)],
-  unmerged_tables: [
-    'VARCHAR',
-    (branch, { moment, rights }) =>
-      (branch ? unmerged(moment, branch) : [])
-        .filter((fork) => rights.holds(fork))
-        .map(({ fork }) => moment.catalog.fullName(moment.catalog.stored(fork.tableId)))
-        .join(', ') || null,
-  ],
-  ...Object.fromEntries(
-    Object.entries(PROVENANCE).map(([name, [type, value]]) => [
-      name,
-      [type, (branch: Branch | undefined, observed: Observed) => branch && value(branch, observed)] as const,
-    ]),
-  ),
-});

@@ -5,9 +5,11 @@ import { parseCopyInto } from '../../../parser/statements/copy.ts';
 import { Cursor } from '../../../parser/syntax/cursor.ts';
 import { tokenize } from '../../../parser/syntax/lexer.ts';
 import { HIDDEN, PASSWORD_KEY } from '../../../parser/syntax/scans.ts';
-import type { CopyInto, CreatePipe, Option } from '../../../parser/tree/statement.ts';
+import type { Option } from '../../../parser/tree/clauses.ts';
+import type { CopyInto } from '../../../parser/tree/copy.ts';
+import type { CreatePipe } from '../../../parser/tree/ddl.ts';
 import { Binder } from '../../../planner/binder/binder.ts';
-import { detached } from '../../../planner/binder/session-functions.ts';
+import { detached } from '../../../planner/binder/context.ts';
 import type { Names } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
@@ -20,20 +22,15 @@ import { raiseWarnings } from '../../../storage/records/warnings.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import type { Call, Completion } from '../../execution/context.ts';
 import { planLoad } from '../../load/copy.ts';
+import { FILE_MODES, fileSource } from '../../load/files/pipe-settings.ts';
+import type { TopicPositions } from '../../load/kafka/positions.ts';
+import { firstOffsets, RESET, resetOffsets } from '../../load/kafka/positions.ts';
 import { movePipe } from '../../load/loader/pipe-stats.ts';
-import {
-  FILE_MODES,
-  fileSource,
-  firstOffsets,
-  RESET,
-  resetOffsets,
-  type TopicPositions,
-} from '../../load/pipe-sources.ts';
 import type { ScanReader } from '../../load/scan.ts';
 import type { ScanPlan } from '../../load/scan-plan.ts';
 import { makeForks } from '../branches/forks.ts';
-import { clusterName } from '../clusters/commands.ts';
 import { create } from '../ddl/create.ts';
+import { clusterName } from '../ddl/options.ts';
 import { lackingRight, sourceIdOf, stoppage } from './state.ts';
 
 const DEFAULT_BATCH_SIZE = 500_000;

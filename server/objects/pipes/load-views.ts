@@ -3,7 +3,7 @@
 import { quoteText } from '../../../parser/quote.ts';
 import type { CatalogObject } from '../../../storage/catalog/objects.ts';
 import { META } from '../../../storage/layout/layout.ts';
-import { seesRejects } from '../streams/system-views.ts';
+import { seesRejects } from '../sinks/system-views.ts';
 import {
   among,
   nameOf,

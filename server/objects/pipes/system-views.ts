@@ -14,7 +14,6 @@ import {
   NAME,
   nameOf,
   type Observed,
-  PROVENANCE,
   rowsOf,
   SCHEMA_NAME,
   storedView,
@@ -22,34 +21,6 @@ import {
   visible,
 } from '../system-view.ts';
 import { type PipeState, pipeState } from './state.ts';
-
-/** Secret settings are sealed apart, and so cannot show here. */
-export const connections = listView((observed) => visible(observed, 'connection'), {
-  name: NAME,
-  type: ['VARCHAR', ({ endpoint }) => endpoint.type],
-  endpoint: [
-    'VARCHAR',
-    ({ endpoint: { settings } }) => settings.bootstrap_servers ?? settings.endpoint ?? settings.base_url,
-  ],
-  region: ['VARCHAR', ({ endpoint }) => endpoint.settings.region],
-  settings: ['JSON', ({ endpoint }) => JSON.stringify(endpoint.settings)],
-  ...PROVENANCE,
-});
-
-export const volumes = listView((observed) => visible(observed, 'volume'), {
-  schema_name: SCHEMA_NAME,
-  name: NAME,
-  url: ['VARCHAR', (volume) => volume.url],
-  recursive: ['BOOLEAN', (volume) => volume.recursive],
-  connection: ['VARCHAR', (volume, observed) => nameOf(volume.connectionId, observed)],
-  directory: [
-    'VARCHAR',
-    ({ directory }) => directory && (directory.queue ? 'EVENTS' : directory.listingSeconds ? 'LISTING' : 'MANUAL'),
-  ],
-  is_suspended: ['BOOLEAN', ({ suspended = false }) => suspended],
-  last_error: ['VARCHAR', ({ id }, { job }) => job(id)?.error],
-  ...PROVENANCE,
-});
 
 function tallyOf({ id }: Pipe, { moment }: Observed): Tally {
   return positionOf(moment, id, 'pipe')?.tally ?? NOTHING_YET;

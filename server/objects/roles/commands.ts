@@ -1,7 +1,7 @@
 /** CREATE, ALTER and DROP ROLE, and membership of roles. */
 
 import { SqlError, unsupported } from '../../../parser/error.ts';
-import type { AccessStatement, RoleAttributes } from '../../../parser/statements/access.ts';
+import type { AccessStatement, RoleAttributes } from '../../../parser/tree/ddl.ts';
 import { Rights } from '../../../planner/catalog/access-control.ts';
 import { lookUp, type Names, notFound, resolve } from '../../../planner/catalog/names.ts';
 import { ADMINISTRATOR, EVERYONE } from '../../../storage/catalog/catalog.ts';
@@ -9,8 +9,8 @@ import type { CatalogObject, FutureGrant, Role, Table } from '../../../storage/c
 import { redefining } from '../../../storage/transactions/transaction.ts';
 import type { Call, Completion } from '../../execution/context.ts';
 import { Settings } from '../../execution/settings.ts';
-import { readVerifier, verifierFor, verifierText } from '../../wire/scram.ts';
 import { create, stillNeeded } from '../ddl/create.ts';
+import { readVerifier, verifierFor, verifierText } from './scram.ts';
 
 type Of<K extends AccessStatement['kind']> = Extract<AccessStatement, { kind: K }>;
 

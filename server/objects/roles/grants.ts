@@ -1,7 +1,7 @@
 /** GRANT, REVOKE and ALTER DEFAULT PRIVILEGES. Grants are kept on their object, and those for the future on its schema. */
 
 import { SqlError } from '../../../parser/error.ts';
-import type { AccessStatement } from '../../../parser/statements/access.ts';
+import type { AccessStatement } from '../../../parser/tree/ddl.ts';
 import { PRIVILEGES } from '../../../planner/catalog/access-control.ts';
 import { type Names, resolve } from '../../../planner/catalog/names.ts';
 import { DATABASE_ID, EVERYONE, namespaceOf } from '../../../storage/catalog/catalog.ts';

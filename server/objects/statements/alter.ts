@@ -1,37 +1,35 @@
 /** ALTER and DROP, for every kind of object. */
 
-import { rm } from 'node:fs/promises';
-import { fileURLToPath } from 'node:url';
 import { SqlError, unsupported } from '../../../parser/error.ts';
+import type { Option } from '../../../parser/tree/clauses.ts';
+import type { Alter, Alteration } from '../../../parser/tree/ddl.ts';
 import type { Name } from '../../../parser/tree/query.ts';
-import type { Alter, Alteration, Drop, Option } from '../../../parser/tree/statement.ts';
-import { lookUp, type Names, notFound, placeOf, resolve, wrongKind } from '../../../planner/catalog/names.ts';
+import { type Names, placeOf, resolve, wrongKind } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
-import { dropState } from '../../../planner/incremental/refresh.ts';
 import { namedColumns } from '../../../planner/writes/columns.ts';
-import { DEFAULT_CLUSTER, forkOf, isDirectory, isStored, namespaceOf } from '../../../storage/catalog/catalog.ts';
-import type { CatalogObject, Kind } from '../../../storage/catalog/objects.ts';
-import type { Outside } from '../../../storage/connectors/connectors.ts';
+import { isStored, namespaceOf } from '../../../storage/catalog/catalog.ts';
+import { checkSameShape, forkOf } from '../../../storage/catalog/forks.ts';
+import type { CatalogObject } from '../../../storage/catalog/objects.ts';
 import { redefining } from '../../../storage/transactions/transaction.ts';
 import type { Call, Completion } from '../../execution/context.ts';
-import { runSteps } from '../../execution/run-steps.ts';
 import type { ScanReader } from '../../load/scan.ts';
-import { checkSameShape } from '../branches/forks.ts';
-import { tenantsOf, withClusterOptions } from '../clusters/commands.ts';
+import { withClusterOptions } from '../clusters/commands.ts';
 import { withConnectionOptions } from '../connections/commands.ts';
-import { alreadyExists, stillNeeded } from '../ddl/create.ts';
+import { alreadyExists } from '../ddl/create.ts';
+import { commentOf } from '../ddl/options.ts';
 import { handedOver } from '../ddl/ownership.ts';
 import { checkLasting } from '../ddl/temporary.ts';
 import { withTableOptions } from '../dynamic-tables/commands.ts';
 import type { Refresher } from '../dynamic-tables/refresher.ts';
-import { checkVolumesUnused, schemaProperties, withFormat } from '../iceberg/properties.ts';
+import { withFormat } from '../iceberg/properties.ts';
 import { resumed, withCopy, withPipeOptions } from '../pipes/commands.ts';
-import { withSinkOptions } from '../streams/commands.ts';
+import { schemaProperties } from '../schemas/type.ts';
+import { withSinkOptions } from '../sinks/commands.ts';
 import { alteredColumns, withPastNulls } from '../tables/columns.ts';
-import { commentOf, ownProperties } from '../tables/commands.ts';
+import { ownProperties } from '../tables/commands.ts';
 import { addConstraint, dropConstraint } from '../tables/constraints.ts';
-import { discardRows } from '../tables/history.ts';
 import { withTaskOptions } from '../tasks/commands.ts';
+import { find, tagOf } from './target.ts';
 
 interface Services {
   readonly refresher: Refresher;
@@ -44,24 +42,6 @@ const UNSETTABLE = {
   schema_evolution: 'evolves',
   reject_retention_days: 'rejectRetentionDays',
 };
-
-function tagOf(verb: string, kind: Kind): string {
-  return `${verb} ${kind === 'stream' ? 'TABLE STREAM' : kind.toUpperCase()}`;
-}
-
-/** Gives the error instead of the object where IF EXISTS excuses its absence. */
-function find(names: Names, name: Name, verb: string, kind: Kind, ifExists: boolean): CatalogObject | SqlError {
-  const object = lookUp(names, name, kind);
-  if (!object && !ifExists) throw notFound(names, name, kind);
-  const isAlterTable =
-    verb === 'ALTER' && kind === 'table' && object !== undefined && namespaceOf(object.kind) === 'relation';
-  if (object && object.kind !== kind && !isAlterTable)
-    throw wrongKind(names, object, kind, name.at, `Use ${tagOf(verb, object.kind)}.`);
-  const schema = names.catalog.find(object?.schemaId ?? -1);
-  // A schema's owner may drop whatever is in it.
-  if (object && !(verb === 'DROP' && schema && names.rights.owns(schema))) names.rights.requireOwner(object);
-  return object ?? notFound(names, name, kind);
-}
 
 async function withOptions(
   call: Call,
@@ -206,73 +186,4 @@ export async function alter(
     }
   }
   return { tag: tag ?? tagOf('ALTER', objectKind) };
-}
-
-export async function drop(
-  call: Call,
-  { names, objectKind, ifExists, cascade, force, purge, tag }: Drop,
-  outside: Outside,
-): Promise<Completion> {
-  const { transaction } = call;
-  const { doomed, notices, moved, stopped } = await transaction.prepare((catalog) => {
-    const found = names.map((name) => find(call.names(catalog), name, 'DROP', objectKind, ifExists));
-    const notices = found.flatMap((each) => (each instanceof SqlError ? [`${each.message}, skipping`] : []));
-    const named = found.filter((each): each is CatalogObject => !(each instanceof SqlError));
-    const doomed = new Set<CatalogObject>();
-    const stopped = new Set<CatalogObject>();
-    for (const object of named) {
-      const all = [...catalog.allDependents(object.id)].filter((each) => !named.includes(each) && !doomed.has(each));
-      const pipes = all.filter((each) => each.kind === 'pipe' && each.schemaId !== object.id);
-      const others = all.filter((each) => (!force || !pipes.includes(each)) && !isDirectory(each));
-      // A temporary view does not hold on to its tables, as its session is nobody else's business.
-      const blocking = others.filter(
-        (each) => !catalog.temporaryHome(each) || catalog.temporaryHome(each) === call.names(catalog).temporary,
-      );
-      for (const pipe of force ? pipes : []) stopped.add(pipe);
-      if (blocking.length > 0 && !cascade)
-        throw stillNeeded(
-          catalog,
-          `drop ${object.kind} ${catalog.fullName(object)}`,
-          blocking,
-          `Use DROP ... CASCADE to drop the dependent objects too${pipes.length > 0 && !force ? ', or DROP ... FORCE to keep the pipes, stopped' : ''}.`,
-        );
-      notices.push(...others.map((each) => `drop cascades to ${each.kind} ${catalog.fullName(each)}`));
-      for (const each of [...others, ...all.filter(isDirectory), object]) doomed.add(each);
-    }
-    checkVolumesUnused(catalog, doomed);
-    const moved = named.flatMap((object) =>
-      object.kind === 'vcluster' ? tenantsOf(catalog, object, cascade || force) : [],
-    );
-    return {
-      doomed,
-      notices,
-      moved,
-      stopped: [...stopped].filter((pipe) => !doomed.has(pipe)),
-      locks: [...doomed, ...moved, ...stopped].map(redefining),
-    };
-  });
-  const before = transaction.catalog;
-  for (const message of notices) call.notice(message);
-  for (const object of moved) transaction.define(object.id, { ...object, cluster: DEFAULT_CLUSTER.name });
-  for (const pipe of stopped) {
-    call.notice(`pipe ${transaction.catalog.fullName(pipe)} has stopped`);
-    transaction.define(pipe.id, {
-      ...pipe,
-      dependsOn: pipe.dependsOn.filter((id) => ![...doomed].some((each) => each.id === id)),
-    });
-  }
-  for (const object of doomed) {
-    if (object.kind === 'volume' && !object.url) {
-      const folder = fileURLToPath(outside.urlOf(object));
-      transaction.afterCommit(() =>
-        rm(folder, { recursive: true, force: true }).catch(() =>
-          call.notice(`the folder ${folder} could not be removed`),
-        ),
-      );
-    }
-    if (isStored(object)) await discardRows(transaction, before, object, purge);
-    if (object.kind === 'dynamic table') await runSteps(transaction, dropState(object.id));
-    transaction.define(object.id, undefined);
-  }
-  return { tag: tag ?? tagOf('DROP', objectKind) };
 }

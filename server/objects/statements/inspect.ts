@@ -4,16 +4,11 @@ import { SqlError, unsupported } from '../../../parser/error.ts';
 import { parseStoredQuery } from '../../../parser/queries/queries.ts';
 import { quoteName, quoteText } from '../../../parser/quote.ts';
 import { allOf, column, number, operator, text } from '../../../parser/tree/build.ts';
+import type { DescribeObject, ObjectKind, Show } from '../../../parser/tree/ddl.ts';
 import type { Expr, Name, Query } from '../../../parser/tree/query.ts';
-import type { DescribeObject, ObjectKind, Show } from '../../../parser/tree/statement.ts';
 import { type Names, resolve } from '../../../planner/catalog/names.ts';
-import { explainRefresh } from '../../../planner/incremental/explain.ts';
 import { DATABASE } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject } from '../../../storage/catalog/objects.ts';
-import { type Moment, positionOf } from '../../../storage/transactions/snapshot.ts';
-import { planRows } from '../../execution/explain.ts';
-import { planInUse } from '../dynamic-tables/refresh-table.ts';
-import type { Refresher } from '../dynamic-tables/refresher.ts';
 
 const WORKSPACE = quoteText(DATABASE);
 const PROVENANCE = 'creator, created_time, last_modified_time, comment';
@@ -170,17 +165,4 @@ export function showCreateQuery(names: Names, kind: ObjectKind, name: Name): Pro
   return parseStoredQuery(
     `SELECT statement AS sql FROM sys.definitions WHERE kind = ${quoteText(object.kind)} AND ${isObject(names, object, 'name')}`,
   );
-}
-
-export async function explainQuery(names: Names, name: Name, refresher: Refresher, moment: Moment): Promise<Query> {
-  const { catalog } = names;
-  const table = names.rights.requireOwner(resolve(names, name, 'dynamic table'));
-  const plan = await refresher.plan(catalog, table);
-  const lines = explainRefresh(
-    table,
-    plan,
-    planInUse(table, plan, positionOf(moment, table.id, 'refresh')?.costs),
-    catalog.sources(table),
-  );
-  return planRows(lines);
 }

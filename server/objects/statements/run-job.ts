@@ -1,6 +1,6 @@
 /** Work that a user asks of a pipe, a sink, a volume's directory or a task. It takes a turn of that job, even one that is paused. */
 import { present, SqlError } from '../../../parser/error.ts';
-import type { RunJob } from '../../../parser/tree/statement.ts';
+import type { RunJob } from '../../../parser/tree/ddl.ts';
 import { directoryOf, type Names, resolve } from '../../../planner/catalog/names.ts';
 import type { CatalogObject } from '../../../storage/catalog/objects.ts';
 import { dismissWarnings } from '../../../storage/records/warnings.ts';

@@ -1,25 +1,21 @@
 /** CREATE TABLE STREAM and CREATE SINK: the objects that keep a place in a table's changes. */
 
 import { SqlError } from '../../../parser/error.ts';
-import type { CreateSink } from '../../../parser/statements/automation.ts';
+import type { CreateStream } from '../../../parser/tree/ddl.ts';
 import type { Name } from '../../../parser/tree/query.ts';
-import type { CreateStream, Option } from '../../../parser/tree/statement.ts';
 import { bindPoint } from '../../../planner/binder/history.ts';
-import { type Names, nameInText, resolve, resolveSpelled } from '../../../planner/catalog/names.ts';
+import { type Names, nameInText, resolve } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
 import { CHANGE_COLUMNS } from '../../../planner/relations/streams.ts';
 import { visibleColumns } from '../../../storage/catalog/catalog.ts';
-import type { Sink, Stored } from '../../../storage/catalog/objects.ts';
+import type { Stored } from '../../../storage/catalog/objects.ts';
 import type { StreamPosition } from '../../../storage/catalog/positions.ts';
 import { liveTable } from '../../../storage/layout/layout.ts';
 import { currentPosition } from '../../../storage/transactions/commit-log.ts';
 import type { Call, Completion } from '../../execution/context.ts';
 import { versionOf } from '../../execution/scans/past.ts';
 import { printerFor } from '../../execution/scans/scans.ts';
-import { clusterName } from '../clusters/commands.ts';
 import { create, stillNeeded } from '../ddl/create.ts';
-
-const ON_ERROR = ['abort', 'continue'] as const;
 
 /** A table whose changes the role may read, and whose columns can stand beside the change columns. */
 export function followedTable(names: Names, written: Name): Stored {
@@ -34,7 +30,7 @@ export function followedTable(names: Names, written: Name): Stored {
   return table;
 }
 
-function keyOf(table: Stored, options: Pick<Options<'key'>, 'list' | 'invalid'>): number[] | undefined {
+export function keyOf(table: Stored, options: Pick<Options<'key'>, 'list' | 'invalid'>): number[] | undefined {
   const ids = options.list('key').map((text) => {
     const named = (name: string | undefined) => visibleColumns(table).find((column) => column.name === name);
     const column = named(text) ?? (text ? named(nameInText(text, undefined).path.join('.')) : undefined);
@@ -45,7 +41,7 @@ function keyOf(table: Stored, options: Pick<Options<'key'>, 'list' | 'invalid'>)
 }
 
 /** The start of a consumer that follows a table from now on. */
-async function fromNow(
+export async function fromNow(
   { transaction, notice }: Call,
   table: Stored,
   initial: boolean | undefined,
@@ -102,55 +98,4 @@ export async function createStream(call: Call, statement: CreateStream): Promise
   transaction.setPosition(created.object.id, position);
   transaction.newStreams.set(created.object.id, position);
   return { tag: 'CREATE TABLE STREAM' };
-}
-
-export async function createSink(call: Call, statement: CreateSink): Promise<Completion> {
-  const options = new Options(
-    statement.options,
-    { known: ['connection', 'topic', 'key', 'show_initial_rows', 'on_error', 'vcluster', 'comment'] },
-    call.notice,
-  );
-  const topic = options.required('topic');
-  if (!/^[\w.-]{1,249}$/.test(topic))
-    throw options.invalid('topic', 'may hold only letters, digits, dots, dashes and underscores');
-  const created = await create(call, statement, 'sink', (catalog, place) => {
-    const names = call.names(catalog);
-    const table = followedTable(names, statement.table);
-    const connection = names.rights.require(
-      resolveSpelled(names, options.required('connection'), 'connection'),
-      'USAGE',
-    );
-    if (connection.endpoint.type !== 'KAFKA')
-      throw new SqlError('wrong_object_type', `connection ${connection.name} is not of TYPE KAFKA`);
-    const object: Sink = {
-      kind: 'sink',
-      ...place,
-      comment: options.text('comment'),
-      tableId: table.id,
-      connectionId: connection.id,
-      topic,
-      key: keyOf(table, options),
-      onError: options.choice('on_error', ON_ERROR),
-      cluster: clusterName(names, options.text('vcluster'), call.cluster),
-      suspended: false,
-      dependsOn: [table.id, connection.id],
-    };
-    return { object, table };
-  });
-  if (created)
-    call.transaction.setPosition(
-      created.object.id,
-      await fromNow(call, created.table, options.boolean('show_initial_rows'), 'sink'),
-    );
-  return { tag: 'CREATE SINK' };
-}
-
-export function withSinkOptions(call: Call, sink: Sink, given: readonly Option[]): Sink {
-  const options = new Options(given, { known: ['on_error', 'vcluster', 'comment'] }, call.notice);
-  return {
-    ...sink,
-    onError: options.choice('on_error', ON_ERROR) ?? sink.onError,
-    cluster: clusterName(call.names(call.transaction.catalog), options.text('vcluster'), sink.cluster),
-    comment: options.text('comment') ?? sink.comment,
-  };
 }

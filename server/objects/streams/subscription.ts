@@ -3,7 +3,7 @@
 import { failedWith, SqlError } from '../../../parser/error.ts';
 import { emptyRows } from '../../../parser/printing/printer.ts';
 import { quoteName } from '../../../parser/quote.ts';
-import type { Subscribe } from '../../../parser/statements/automation.ts';
+import type { Subscribe } from '../../../parser/tree/statement.ts';
 import { subscribedValue } from '../../../planner/binder/retyped-changes.ts';
 import { Rights } from '../../../planner/catalog/access-control.ts';
 import type { Names } from '../../../planner/catalog/names.ts';

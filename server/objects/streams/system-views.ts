@@ -1,14 +1,11 @@
 /** The `sys` views of streams and sinks. */
 import { displayName } from '../../../parser/quote.ts';
-import { Rights } from '../../../planner/catalog/access-control.ts';
 import { columnById } from '../../../storage/catalog/catalog.ts';
 import type { Sink, Stream } from '../../../storage/catalog/objects.ts';
 import type { StreamPosition } from '../../../storage/catalog/positions.ts';
 import { liveTable, META } from '../../../storage/layout/layout.ts';
-import { openWarnings } from '../../../storage/records/warnings.ts';
 import { retentionMs } from '../../../storage/retention.ts';
 import { horizonOf, positionOf } from '../../../storage/transactions/snapshot.ts';
-import { hasData } from '../../execution/scans/changes.ts';
 import {
   asStored,
   type Columns,
@@ -17,7 +14,6 @@ import {
   type Observed,
   PROVENANCE,
   rowsOf,
-  rowsOfOwners,
   SCHEMA_NAME,
   type SystemView,
   storedView,
@@ -56,34 +52,13 @@ const JOINED: Columns<Consumer> = {
 };
 
 /** Columns for the end of a view, and the join by `own_id` that gives them. */
-interface Extension<T> {
+export interface Extension<T> {
   readonly columns: Parameters<typeof storedView>[0];
   join(items: readonly T[], observed: Observed): string;
 }
 
-/** A sink's rejects are rows of its table's past, so a role needs as much of that past as the sink's owner has. */
-export function seesRejects(sink: Sink, { catalog, rights }: Observed): boolean {
-  const table = catalog.stored(sink.tableId);
-  return rights.holds(table, 'SELECT') && rights.readsSince(table) <= new Rights(catalog, sink.owner).readsSince(table);
-}
-
-/** The reason of a reject quotes the row's key, so it shows only to those who see the reject. */
-const SINK_REJECTS: Extension<Sink> = {
-  columns: {
-    rows_rejected: ['BIGINT', 'coalesce(rejected, 0)'],
-    warnings: ['BIGINT', 'coalesce(warnings, 0)'],
-    last_warning: ['VARCHAR', 'last_warning'],
-  },
-  join(all, observed) {
-    const readable = all.filter((sink) => seesRejects(sink, observed));
-    return `LEFT JOIN (SELECT pipe_id AS own_id, count(*) AS rejected FROM ${rowsOfOwners(META.rejects, 'pipe_id', all)} GROUP BY 1) USING (own_id)
-      LEFT JOIN (SELECT object_id AS own_id, warnings FROM (${openWarnings(all)})) USING (own_id)
-      LEFT JOIN (SELECT object_id AS own_id, last_warning FROM (${openWarnings(readable)})) USING (own_id)`;
-  },
-};
-
 /** The backlog counts rows as they were written, before any cancel out. */
-function consumerView<T extends Consumer>(
+export function consumerView<T extends Consumer>(
   items: (observed: Observed) => T[],
   own: Columns<T>,
   extension?: Extension<T>,
@@ -117,25 +92,3 @@ function consumerView<T extends Consumer>(
 export const streams = consumerView((observed) => visible(observed, 'stream'), {
   mode: ['VARCHAR', (stream) => stream.mode],
 });
-
-export const sinks = consumerView(
-  (observed) => visible(observed, 'sink'),
-  {
-    connection: ['VARCHAR', ({ connectionId }, observed) => nameOf(connectionId, observed)],
-    topic: ['VARCHAR', ({ topic }) => topic],
-    virtual_cluster: ['VARCHAR', ({ cluster }) => cluster],
-    state: [
-      'VARCHAR',
-      (sink, { catalog, moment, job }) =>
-        sink.suspended || catalog.clusterOf(sink).suspended
-          ? 'SUSPENDED'
-          : job(sink.id)?.error
-            ? 'FAILING'
-            : hasData(moment, sink)
-              ? 'SENDING'
-              : 'IDLE',
-    ],
-    last_error: ['VARCHAR', ({ id }, { job }) => job(id)?.error],
-  },
-  SINK_REJECTS,
-);

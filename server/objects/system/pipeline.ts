@@ -4,10 +4,12 @@ import { META } from '../../../storage/layout/layout.ts';
 import { dynamicTables } from '../dynamic-tables/system-views.ts';
 import { icebergTables } from '../iceberg/system-views.ts';
 import { ONLY_REJECTING } from '../pipes/state.ts';
-import { pipes, volumes } from '../pipes/system-views.ts';
-import { sinks, streams } from '../streams/system-views.ts';
+import { pipes } from '../pipes/system-views.ts';
+import { sinks } from '../sinks/system-views.ts';
+import { streams } from '../streams/system-views.ts';
 import { asStored, type Columns, rowsOf, rowsOfOwners, type SystemView, storedView } from '../system-view.ts';
 import { tasks } from '../tasks/type.ts';
+import { volumes } from '../volumes/type.ts';
 import { type Node, nodesIn } from './graph.ts';
 
 const NODE: Columns<Node> = {

@@ -1,13 +1,17 @@
 /** The schema `sys`, and the table functions that stand beside it. */
 
 import { SqlError } from '../../../parser/error.ts';
-import type { BindContext } from '../../../planner/binder/binder.ts';
+import type { BindContext } from '../../../planner/binder/context.ts';
 import { type Names, nameInText, resolve } from '../../../planner/catalog/names.ts';
 import { HAS_DATA } from '../../../planner/relations/streams.ts';
 import type { ObjectOf } from '../../../storage/catalog/objects.ts';
 import { hasData } from '../../execution/scans/changes.ts';
-import { dynamicTables, refreshHistory, vclusters } from '../dynamic-tables/system-views.ts';
-import { branches, filesOf, icebergTables, snapshotsOf } from '../iceberg/system-views.ts';
+import { branches } from '../branches/type.ts';
+import { vclusters } from '../clusters/type.ts';
+import { connections } from '../connections/type.ts';
+import { dynamicTables, refreshHistory } from '../dynamic-tables/system-views.ts';
+import { functions } from '../functions/type.ts';
+import { filesOf, icebergTables, snapshotsOf } from '../iceberg/system-views.ts';
 import {
   copyErrorsHistory,
   copyErrorsOf,
@@ -16,13 +20,17 @@ import {
   loadHistoryOf,
   rejects,
 } from '../pipes/load-views.ts';
-import { connections, pipeSummary, pipes, volumes } from '../pipes/system-views.ts';
-import { sinks, streams } from '../streams/system-views.ts';
+import { pipeSummary, pipes } from '../pipes/system-views.ts';
+import { schemas } from '../schemas/type.ts';
+import { sinks } from '../sinks/system-views.ts';
+import { streams } from '../streams/system-views.ts';
 import type { Observed, SystemView } from '../system-view.ts';
 import { listView } from '../system-view.ts';
-import { droppedTables, historyOf } from '../tables/history-views.ts';
-import { columns, schemas, tables } from '../tables/system-views.ts';
-import { functions, taskHistory, tasks } from '../tasks/type.ts';
+import { droppedTables } from '../tables/dropped.ts';
+import { historyOf } from '../tables/history.ts';
+import { columns, tables } from '../tables/system-views.ts';
+import { taskHistory, tasks } from '../tasks/type.ts';
+import { volumes } from '../volumes/type.ts';
 import { definitions } from './definitions.ts';
 import { pipeline, pipelineHistory } from './pipeline.ts';
 import { server } from './server.ts';

@@ -5,7 +5,7 @@ import { printExpr } from '../../../parser/printing/printer.ts';
 import { functionTraits } from '../../../parser/queries/scratch-database.ts';
 import { isInteger } from '../../../parser/syntax/types.ts';
 import { column as columnRef, select } from '../../../parser/tree/build.ts';
-import type { ColumnChange } from '../../../parser/tree/statement.ts';
+import type { ColumnChange } from '../../../parser/tree/ddl.ts';
 import { usesColumn } from '../../../planner/catalog/column-use.ts';
 import { fileLayout } from '../../../planner/iceberg/schema.ts';
 import { findVolatile } from '../../../planner/incremental/lowering/lower.ts';
@@ -20,9 +20,10 @@ import { inUserTerms } from '../../execution/constraint-errors.ts';
 import type { Call } from '../../execution/context.ts';
 import { runSteps } from '../../execution/run-steps.ts';
 import { stillNeeded } from '../ddl/create.ts';
+import { definitionBinder, rowExpression } from '../ddl/stored-expressions.ts';
 import { sinkKeyShape } from '../sinks/key.ts';
 import { addConstraint, checkKeyUnused, dropConstraint, reshape, validate } from './constraints.ts';
-import { checkDefault, checksAnew, definedColumn, definitionBinder, restarted, rowExpression } from './definitions.ts';
+import { checkDefault, checksAnew, definedColumn, restarted } from './definitions.ts';
 
 /** Refuses to take a column away from a view, dynamic table or pipe that uses it, directly or through a stream. */
 export async function checkUnused(catalog: Catalog, table: Stored, column: Column, verb: string): Promise<void> {

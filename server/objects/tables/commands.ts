@@ -2,30 +2,26 @@
 
 import { SqlError, unsupported } from '../../../parser/error.ts';
 import { decimalType, digitsOf, FREE_DECIMAL, NARROW_PRECISION } from '../../../parser/syntax/types.ts';
+import type { Option } from '../../../parser/tree/clauses.ts';
+import type { CreateTable, CreateTableAs, Creating } from '../../../parser/tree/ddl.ts';
 import type { Query } from '../../../parser/tree/query.ts';
-import type {
-  CreateSchema,
-  CreateTable,
-  CreateTableAs,
-  CreateView,
-  Creating,
-  Option,
-} from '../../../parser/tree/statement.ts';
+import type { Statement } from '../../../parser/tree/statement.ts';
 import { allParts, mapInTurn } from '../../../parser/tree/walk.ts';
-import { storedQuery } from '../../../planner/binder/binder.ts';
-import { resolve } from '../../../planner/catalog/names.ts';
+import { resolveTarget } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
 import type { Source } from '../../../planner/relations/sources.ts';
 import { checkDistinct, columnsFromQuery, roundingOf } from '../../../planner/writes/columns.ts';
 import { appendPlan } from '../../../planner/writes/insert.ts';
+import { planTruncate } from '../../../planner/writes/modify.ts';
 import type { Column, Table } from '../../../storage/catalog/objects.ts';
 import { createTables } from '../../../storage/layout/layout.ts';
 import type { Call, Completion } from '../../execution/context.ts';
 import { streamLocks } from '../../execution/scans/changes.ts';
 import { runWrite } from '../../execution/write.ts';
-import { create, stillNeeded } from '../ddl/create.ts';
-import { FORMAT_PROPERTIES, schemaProperties, withFormat } from '../iceberg/properties.ts';
-import { definedColumn, definitionBinder, withConstraint } from './definitions.ts';
+import { create } from '../ddl/create.ts';
+import { definitionBinder } from '../ddl/stored-expressions.ts';
+import { FORMAT_PROPERTIES, withFormat } from '../iceberg/properties.ts';
+import { definedColumn, restarted, withConstraint } from './definitions.ts';
 
 export const TABLE_PROPERTIES = {
   /** Those of its format are read by `withFormat`. */
@@ -82,21 +78,6 @@ function firstProperties(
   return temporary
     ? { ...properties, retentionDays: properties.retentionDays ?? 0, dropsOnCommit: onCommit?.value === 'drop' }
     : properties;
-}
-
-export function commentOf(options: readonly Option[], { notice }: Call): string | undefined {
-  return new Options(options, { known: ['comment'] }, notice).text('comment');
-}
-
-export async function createSchema(call: Call, statement: CreateSchema): Promise<Completion> {
-  const properties = schemaProperties(statement.options, call);
-  await create(call, statement, 'schema', (catalog, place) => {
-    const names = call.names(catalog);
-    const owner = statement.owner ? resolve(names, statement.owner, 'role').name : place.owner;
-    names.rights.requireRole(owner);
-    return { object: { kind: 'schema', ...place, owner, ...properties, dependsOn: [] } as const };
-  });
-  return { tag: 'CREATE SCHEMA' };
 }
 
 export async function createTable(call: Call, statement: CreateTable): Promise<Completion> {
@@ -169,27 +150,22 @@ export async function createTableAs(call: Call, statement: CreateTableAs): Promi
   return { tag: `SELECT ${rows}` };
 }
 
-export async function createView(call: Call, statement: CreateView): Promise<Completion> {
-  const comment = commentOf(statement.options, call);
-  await create(call, statement, 'view', async (catalog, place, replaced) => {
-    const binder = definitionBinder(call, catalog);
-    const columns = columnsFromQuery(await binder.columnsOf(await binder.query(statement.query)), statement.columns);
-    if (replaced) {
-      const lost = replaced.columns.find(({ name, type }, i) => columns[i]?.name !== name || columns[i].type !== type);
-      if (lost)
-        throw new SqlError('invalid_table_definition', `cannot drop, rename or retype view column "${lost.name}"`, {
-          hint: 'Drop the view and create it again.',
-        });
-      const dynamic = [...catalog.allDependents(replaced.id)].filter((object) => object.kind === 'dynamic table');
-      if (dynamic.length > 0)
-        throw stillNeeded(
-          catalog,
-          `replace view ${catalog.fullName(replaced)}`,
-          dynamic,
-          'Drop those first, and create them again afterwards.',
-        );
-    }
-    return { object: { kind: 'view', ...place, comment, columns, ...storedQuery(statement, binder) } as const };
+export async function truncate(
+  { transaction, names }: Call,
+  { tables: written, restart }: Extract<Statement, { kind: 'truncate' }>,
+): Promise<Completion> {
+  const { tables } = await transaction.prepare((catalog) => {
+    const tables = written.map((name) => resolveTarget(names(catalog), name, 'TRUNCATE'));
+    return { tables, locks: tables.map(({ id }) => ({ id, mode: 'exclusive' }) as const) };
   });
-  return { tag: 'CREATE VIEW' };
+  for (const table of tables) await runWrite(transaction, planTruncate(table), [], 'TRUNCATE');
+  for (const table of restart ? tables : []) {
+    if (!table.columns.some(({ numbering }) => numbering)) continue;
+    names(transaction.catalog).rights.requireOwner(table);
+    transaction.define(table.id, {
+      ...table,
+      columns: await mapInTurn(table.columns, (column) => restarted(transaction, column)),
+    });
+  }
+  return { tag: 'TRUNCATE TABLE' };
 }

@@ -1,13 +1,14 @@
 /** Adding and dropping the keys and checks of a table that may have rows. */
 import { SqlError } from '../../../parser/error.ts';
-import type { Constraint } from '../../../parser/tree/statement.ts';
+import type { Constraint } from '../../../parser/tree/ddl.ts';
 import { type Catalog, uniqueKeys } from '../../../storage/catalog/catalog.ts';
 import type { Check, Table } from '../../../storage/catalog/objects.ts';
 import { liveTable, rebuildLive } from '../../../storage/layout/layout.ts';
 import { inUserTerms } from '../../execution/constraint-errors.ts';
 import type { Call } from '../../execution/context.ts';
 import { stillNeeded } from '../ddl/create.ts';
-import { definitionBinder, withConstraint } from './definitions.ts';
+import { definitionBinder } from '../ddl/stored-expressions.ts';
+import { withConstraint } from './definitions.ts';
 
 /** Runs SQL that gives the physical table the shape of `changed`. */
 export async function reshape({ transaction }: Call, changed: Table, sql: string): Promise<void> {

@@ -1,43 +1,25 @@
 /** Columns and constraints as a statement writes them, checked and in the form that the catalog keeps. */
 
 import { SqlError, unsupported } from '../../../parser/error.ts';
-import { emptyRows, printExpr } from '../../../parser/printing/printer.ts';
 import { parseStoredExpr } from '../../../parser/queries/queries.ts';
 import { displayName } from '../../../parser/quote.ts';
 import type { Token } from '../../../parser/syntax/lexer.ts';
 import { tokenize } from '../../../parser/syntax/lexer.ts';
 import { displayType, JSONB, readType } from '../../../parser/syntax/types.ts';
-import { cast, form, select } from '../../../parser/tree/build.ts';
-import type { Expr, Select } from '../../../parser/tree/query.ts';
-import type { ColumnDefinition, Constraint } from '../../../parser/tree/statement.ts';
+import { cast, select } from '../../../parser/tree/build.ts';
+import type { ColumnDefinition, Constraint } from '../../../parser/tree/ddl.ts';
+import type { Expr } from '../../../parser/tree/query.ts';
 import { contains, mapInTurn } from '../../../parser/tree/walk.ts';
 import { Binder } from '../../../planner/binder/binder.ts';
-import { oneValue } from '../../../planner/binder/functions.ts';
-import { detached } from '../../../planner/binder/session-functions.ts';
-import { assigned, namedColumns, overOwnColumns } from '../../../planner/writes/columns.ts';
+import { detached } from '../../../planner/binder/context.ts';
+import { assigned, namedColumns } from '../../../planner/writes/columns.ts';
 import { type Catalog, columnById, uniqueKeys } from '../../../storage/catalog/catalog.ts';
 import type { Check, Column, Table } from '../../../storage/catalog/objects.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import type { Call } from '../../execution/context.ts';
+import { definitionBinder, rowExpression } from '../ddl/stored-expressions.ts';
 
 const MAX_KEYS = 100;
-
-/**
- * A stored query outlives the statement, so it can hold no parameters and no table name inside a string. `detachedAs`
- * names what is being defined, if that will run in no session.
- */
-export function definitionBinder(call: Call, catalog: Catalog, detachedAs?: string): Binder {
-  const { context } = call.binder(catalog);
-  return new Binder({
-    ...context,
-    facts: { ...context.facts, configure: undefined, detached: detachedAs },
-    isStored: true,
-    parameters: [],
-    systemFunction: undefined,
-    scan: undefined,
-    streamVersion: undefined,
-  });
-}
 
 export async function checkDefault(binder: Binder, column: Column, at: number): Promise<Column> {
   const value = await binder.expr(await assigned(column));
@@ -77,27 +59,6 @@ export async function restarted(transaction: Transaction, column: Column, start?
         numbering: { ...numbering, start: start ?? numbering.origin, counter: await transaction.newObjectId() },
       }
     : column;
-}
-
-/** The SQL, over the physical table, of an expression that may read only its own row. `what` names it in errors. */
-export async function rowExpression(
-  binder: Binder,
-  table: Pick<Table, 'name' | 'columns'>,
-  expr: Expr,
-  what: string,
-): Promise<Omit<Check, 'name' | 'text'>> {
-  const rows = binder.relation({ kind: 'supplied', sql: () => emptyRows(table.columns) }, table.name, table.columns);
-  const query = (await binder.query(select([oneValue(expr)], rows))) as Select;
-  const [item] = query.items;
-  const own = item && overOwnColumns(table, table.name, item.expr);
-  await binder.columnsOf(query);
-  if (!own) throw unsupported(`a subquery in ${what}`);
-  await binder.columnsOf(select([item.expr], rows, form('IS NULL', item.expr)));
-  const canTry = await binder.columnsOf(select([form('TRY', item.expr)], rows)).then(
-    () => true,
-    () => false,
-  );
-  return { sql: printExpr(own.expr), columnIds: own.columnIds, canTry };
 }
 
 function compiled(binder: Binder, table: Table, condition: Expr): Promise<Omit<Check, 'name' | 'text'>> {

@@ -1,23 +1,22 @@
 /** RESTORE TABLE, and the dropped tables that UNDROP brings back. */
-import { SqlError } from '../../../parser/error.ts';
+
 import { printExpr } from '../../../parser/printing/printer.ts';
+import { quoteText } from '../../../parser/quote.ts';
 import type { Statement } from '../../../parser/tree/statement.ts';
 import { mapInTurn } from '../../../parser/tree/walk.ts';
 import { bindPoint } from '../../../planner/binder/history.ts';
-import { placeOf, resolveTarget, schemasInPath, splitName } from '../../../planner/catalog/names.ts';
+import { resolveTarget } from '../../../planner/catalog/names.ts';
 import { assigned } from '../../../planner/writes/columns.ts';
 import { planRestore } from '../../../planner/writes/restore.ts';
-import { ADMINISTRATOR, type Catalog, isDirectory, isFork } from '../../../storage/catalog/catalog.ts';
 import type { Stored } from '../../../storage/catalog/objects.ts';
-import { dropTables } from '../../../storage/layout/layout.ts';
+import { liveTable, META } from '../../../storage/layout/layout.ts';
 import { absentAt, requireWholeRows } from '../../../storage/layout/past-values.ts';
-import { retentionMs } from '../../../storage/retention.ts';
 import { currentPosition, readWindow } from '../../../storage/transactions/commit-log.ts';
-import { redefining, type Transaction } from '../../../storage/transactions/transaction.ts';
 import type { Call, Completion } from '../../execution/context.ts';
 import { versionOf } from '../../execution/scans/past.ts';
 import { printerFor } from '../../execution/scans/scans.ts';
 import { runWrite } from '../../execution/write.ts';
+import { type SystemView, storedView } from '../system-view.ts';
 
 /** It is a write like any other: streams see it, and it can itself be undone. */
 export async function restore(
@@ -41,72 +40,28 @@ export async function restore(
   return { tag: 'RESTORE TABLE' };
 }
 
-/** A table that keeps history keeps its rows as long again after it is dropped. `before` is the catalog that still had it. */
-export async function discardRows(
-  transaction: Transaction,
-  before: Catalog,
-  table: Stored,
-  purge: boolean,
-): Promise<void> {
-  const isKept =
-    !purge &&
-    retentionMs(table) > 0 &&
-    !before.temporaryHome(table) &&
-    !isDirectory(table) &&
-    !isFork(table) &&
-    transaction.moment.catalog.find(table.id);
-  if (table.kind !== 'table' || !isKept) return void (await transaction.run(dropTables(table)));
-  const [id, now] = [await transaction.newObjectId(), Date.now()];
-  const schemaName = before.schemaName(table) ?? '';
-  transaction.define(id, {
-    kind: 'dropped table',
-    id,
-    name: String(id),
-    owner: ADMINISTRATOR,
-    createdAt: now,
-    modifiedAt: now,
-    dependsOn: [],
-    table,
-    schemaName,
-  });
-}
-
-/** Of several tables that had the name, the last to be dropped comes back. */
-export async function undrop(
-  { transaction, names: namesIn }: Call,
-  { name: written }: Extract<Statement, { kind: 'undrop' }>,
-): Promise<Completion> {
-  const { dropped, table, pipes } = await transaction.prepare((catalog) => {
-    const names = namesIn(catalog);
-    const { schema, name } = splitName(written);
-    const kept = catalog
-      .all('dropped table')
-      .filter(({ table, createdAt }) => table.name === name && createdAt + retentionMs(table) > Date.now());
-    const [dropped] = (schema === undefined ? schemasInPath(names).map((each) => each.name) : [schema]).flatMap(
-      (home) => kept.filter(({ schemaName }) => schemaName === home).sort((a, b) => b.id - a.id),
-    );
-    if (!dropped)
-      throw new SqlError('undefined_table', `no table "${written.path.join('.')}" was dropped within its retention`, {
-        at: written.at,
-        hint: 'SHOW TABLES HISTORY lists those that were.',
-      });
-    const { schemaId } = placeOf(names, { name: { path: [dropped.schemaName, name], at: written.at } }, 'table');
-    if (catalog.named('relation', schemaId, name))
-      throw new SqlError('duplicate_table', `relation "${name}" already exists`, {
-        at: written.at,
-        hint: 'Rename it, and then undrop the old one.',
-      });
-    const table = { ...names.rights.requireOwner(dropped.table), schemaId, modifiedAt: Date.now() };
-    // Pipes that DROP ... FORCE left stopped go on.
-    const pipes = catalog
-      .all('pipe')
-      .filter(({ load }) =>
-        [load.tableId, ...(load.transform?.query.bindings ?? []).map(({ id }) => id)].includes(table.id),
+/** A row for each write that is still in the log, newest first. */
+export function historyOf(table: Pick<Stored, 'id' | 'owner'>): SystemView {
+  return storedView(
+    {
+      version: ['BIGINT', 'version'],
+      time: ['TIMESTAMPTZ', 'time'],
+      total_rows: ['BIGINT', "CASE WHEN operation = 'CREATE' THEN 0 ELSE total END"],
+      total_bytes: ['BIGINT', 'NULL'],
+      user: ['VARCHAR', `coalesce(user_name, ${quoteText(table.owner)})`],
+      operation: ['VARCHAR', "CASE operation WHEN 'INSERT' THEN 'INSERT_INTO' ELSE operation END"],
+      job_id: ['VARCHAR', 'write_id'],
+      rows_inserted: ['BIGINT', 'inserted'],
+      rows_deleted: ['BIGINT', 'deleted'],
+    },
+    ({ writes }) => {
+      const pending = writes.reduce(
+        (sum, { tableId, inserted, deleted }) => sum + (tableId === table.id ? inserted - deleted : 0),
+        0,
       );
-    return { dropped, table, pipes, locks: [dropped, table, ...pipes].map(redefining) };
-  });
-  transaction.define(dropped.id, undefined);
-  transaction.define(table.id, table);
-  for (const pipe of pipes) transaction.define(pipe.id, { ...pipe, dependsOn: [...pipe.dependsOn, table.id] });
-  return { tag: 'UNDROP TABLE' };
+      const order = 'ORDER BY version DESC, write_id DESC NULLS LAST';
+      const later = `coalesce(sum(inserted - deleted) OVER (${order} ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0)`;
+      return `(SELECT *, (SELECT count(*) FROM ${liveTable(table)}) - (${pending}) - ${later} AS total FROM ${META.commits} WHERE table_id = ${table.id}) ${order}`;
+    },
+  );
 }

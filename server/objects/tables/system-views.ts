@@ -7,8 +7,6 @@ import type { CatalogObject, Column } from '../../../storage/catalog/objects.ts'
 import { DEFAULT_RETENTION_DAYS } from '../../../storage/retention.ts';
 import { listView, NAME, type Observed, PROVENANCE, SCHEMA_NAME, visible } from '../system-view.ts';
 
-export const schemas = listView((observed) => visible(observed, 'schema'), { schema_name: NAME, ...PROVENANCE });
-
 export const tables = listView((observed) => visible(observed, 'table', 'view', 'dynamic table'), {
   schema_name: SCHEMA_NAME,
   table_name: NAME,

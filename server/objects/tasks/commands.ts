@@ -1,10 +1,10 @@
 /** Creating and altering tasks. */
 
 import { SqlError, unsupported } from '../../../parser/error.ts';
-import type { CreateTask } from '../../../parser/statements/automation.ts';
 import { withoutPasswords } from '../../../parser/syntax/scans.ts';
 import { cast, select } from '../../../parser/tree/build.ts';
-import type { Option } from '../../../parser/tree/statement.ts';
+import type { Option } from '../../../parser/tree/clauses.ts';
+import type { CreateTask } from '../../../parser/tree/ddl.ts';
 import { allParts } from '../../../parser/tree/walk.ts';
 import { type Names, nameInText, resolve } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
@@ -17,9 +17,8 @@ import type { Call, Completion } from '../../execution/context.ts';
 import { streamLocks } from '../../execution/scans/changes.ts';
 import { type Zone, zoneNamed } from '../../execution/time-zone.ts';
 import { planDml } from '../../execution/write.ts';
-import { clusterName } from '../clusters/commands.ts';
 import { create } from '../ddl/create.ts';
-import { impliedZone, zoneOption } from '../ddl/zone-option.ts';
+import { clusterName, impliedZone, zoneOption } from '../ddl/options.ts';
 import { readSchedule } from './schedule.ts';
 import { taskStatement } from './statement.ts';
 

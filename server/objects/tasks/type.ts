@@ -1,5 +1,4 @@
 /** The `sys` views of tasks, their runs, and external functions. */
-import { displayType } from '../../../parser/syntax/types.ts';
 import { META } from '../../../storage/layout/layout.ts';
 import { SKIPPED } from '../../../storage/records/runs.ts';
 import {
@@ -70,14 +69,3 @@ export const taskHistory = storedView(
     return `${rowsOfOwners(META.runs, 'object_id', own)} JOIN (${names}) USING (object_id) ORDER BY start_time DESC`;
   },
 );
-
-export const functions = listView((observed) => visible(observed, 'function'), {
-  schema_name: SCHEMA_NAME,
-  name: NAME,
-  arguments: ['VARCHAR', ({ parameters }) => parameters?.map(displayType).join(', ')],
-  returns: ['VARCHAR', ({ returns }) => displayType(returns)],
-  connection: ['VARCHAR', ({ connectionId }, observed) => nameOf(connectionId, observed)],
-  path: ['VARCHAR', ({ path }) => path],
-  batch_size: ['INTEGER', ({ batchSize }) => batchSize],
-  ...PROVENANCE,
-});

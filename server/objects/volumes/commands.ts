@@ -4,7 +4,8 @@ import { mkdir } from 'node:fs/promises';
 import { resolve as absolute } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { explain, messageOf, SqlError, unsupported } from '../../../parser/error.ts';
-import type { CreateVolume, VolumeCommand } from '../../../parser/tree/statement.ts';
+import type { VolumeCommand } from '../../../parser/tree/copy.ts';
+import type { CreateVolume } from '../../../parser/tree/ddl.ts';
 import type { Names } from '../../../planner/catalog/names.ts';
 import { resolve } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
@@ -13,13 +14,14 @@ import type { Outside } from '../../../storage/connectors/connectors.ts';
 import { removeAll } from '../../../storage/connectors/files/files.ts';
 import { checkFolder, type FolderAccess } from '../../../storage/connectors/files/folder.ts';
 import { createTables } from '../../../storage/layout/layout.ts';
-import { type Call, type Completion, resultOf } from '../../execution/context.ts';
+import type { Call, Completion } from '../../execution/context.ts';
+import { resultOf } from '../../execution/result-rows.ts';
 import { afterSettling, chooseFiles } from '../../load/files/choose.ts';
 import { DEFAULT_LISTING_SECONDS } from '../../load/files/job.ts';
-import { checkedQueue, checkQueueUnread } from '../../load/pipe-sources.ts';
-import { planFiles } from '../../load/scan-plan.ts';
-import { clusterName } from '../clusters/commands.ts';
+import { checkedQueue, checkQueueUnread } from '../../load/files/pipe-settings.ts';
+import { planFiles } from '../../load/files/plan.ts';
 import { create } from '../ddl/create.ts';
+import { clusterName } from '../ddl/options.ts';
 import { directoryTable, firstListing, LIST_COLUMNS, openVolume } from './directory.ts';
 
 const OPTIONS = [

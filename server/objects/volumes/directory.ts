@@ -12,7 +12,7 @@ import { QueueReader } from '../../../storage/connectors/queues/queue.ts';
 import { columnName, insertRows, liveTable, retireRows } from '../../../storage/layout/layout.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import { type Transaction, transact } from '../../../storage/transactions/transaction.ts';
-import { resultOf } from '../../execution/context.ts';
+import { resultOf } from '../../execution/result-rows.ts';
 import { afterSettling } from '../../load/files/choose.ts';
 import { AT_ONCE } from '../../load/files/job.ts';
 import type { Job } from '../../scheduler/scheduler.ts';

@@ -4,17 +4,19 @@ import { rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { quoteName, quoteText } from '../../../parser/quote.ts';
 import { JSONB, readType } from '../../../parser/syntax/types.ts';
+import type { Option } from '../../../parser/tree/clauses.ts';
+import type { Unload } from '../../../parser/tree/copy.ts';
 import type { TypedColumn } from '../../../parser/tree/query.ts';
-import type { Option, Unload } from '../../../parser/tree/statement.ts';
+import { volumeNamed } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
 import { unescaped } from '../../../planner/loads/format-options.ts';
 import { asInput } from '../../../planner/loads/input-text.ts';
 import { checkDistinct } from '../../../planner/writes/columns.ts';
 import type { Outside } from '../../../storage/connectors/connectors.ts';
 import { stagingPath } from '../../../storage/engine/engine.ts';
-import { type Call, type Completion, resultOf } from '../../execution/context.ts';
+import type { Call, Completion } from '../../execution/context.ts';
+import { resultOf } from '../../execution/result-rows.ts';
 import { printerFor } from '../../execution/scans/scans.ts';
-import { volumeNamed } from '../../load/scan-plan.ts';
 
 export const UNLOAD_COLUMNS = { file: 'VARCHAR', rows_unloaded: 'BIGINT', size: 'BIGINT' };
 

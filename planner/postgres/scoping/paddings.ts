@@ -9,8 +9,8 @@ import type { Expr, From, Join, Padding, Query, SelectItem } from '../../../pars
 import { mapInTurn } from '../../../parser/tree/walk.ts';
 import { leavesOf, outwards, type Scope } from '../../expressions/scope.ts';
 import { isUntyped, stringOf } from '../../expressions/template.ts';
-import { expandStars, fromColumns } from '../scoping/from-columns.ts';
-import { leafType } from './dimensions.ts';
+import { leafType } from '../values/dimensions.ts';
+import { expandStars, fromColumns } from './from-columns.ts';
 
 type Leaf = Exclude<From, Join>;
 

@@ -8,7 +8,7 @@ import type { FunctionTraits } from '../../parser/queries/scratch-database.ts';
 import { allOf, cast, form, number, operator, text } from '../../parser/tree/build.ts';
 import type { Expr, Query, Relation, Select } from '../../parser/tree/query.ts';
 import { allParts } from '../../parser/tree/walk.ts';
-import { multipliesRows } from '../binder/functions.ts';
+import { multipliesRows } from '../postgres/arrays/sets.ts';
 
 const MOST_ROWS = 10_000;
 /** The types whose text gives back the same value. */

@@ -3,8 +3,8 @@
 import { createHash, createHmac, pbkdf2, pbkdf2Sync, randomBytes, timingSafeEqual } from 'node:crypto';
 import { promisify } from 'node:util';
 import { saslprep } from '@mongodb-js/saslprep';
-import { ADMINISTRATOR, type Catalog } from '../../storage/catalog/catalog.ts';
-import { violation } from './inbox.ts';
+import { ADMINISTRATOR, type Catalog } from '../../../storage/catalog/catalog.ts';
+import { violation } from '../../protocol.ts';
 
 export const MECHANISM = 'SCRAM-SHA-256';
 const ITERATIONS = 4096;

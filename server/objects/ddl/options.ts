@@ -1,8 +1,20 @@
-/** The TIME_ZONE of an object that computes with no session: a dynamic table or a task. */
+/** The options that several kinds of object take. */
+
 import { present } from '../../../parser/error.ts';
-import type { Options } from '../../../planner/catalog/options.ts';
+import type { Option } from '../../../parser/tree/clauses.ts';
+import { type Names, resolveSpelled } from '../../../planner/catalog/names.ts';
+import { Options } from '../../../planner/catalog/options.ts';
 import type { Call } from '../../execution/context.ts';
 import { type Zone, zoneNamed } from '../../execution/time-zone.ts';
+
+/** The cluster that an option names, or `otherwise`. */
+export function clusterName(names: Names, written: string | undefined, otherwise: string): string {
+  return resolveSpelled(names, written ?? otherwise, 'vcluster').name;
+}
+
+export function commentOf(options: readonly Option[], { notice }: Call): string | undefined {
+  return new Options(options, { known: ['comment'] }, notice).text('comment');
+}
 
 export function zoneOption(options: Pick<Options<'time_zone'>, 'text' | 'invalid'>): Zone | undefined {
   const text = options.text('time_zone');

@@ -22,10 +22,10 @@ import type {
 import { allParts, mapInTurn, type Part } from '../../../parser/tree/walk.ts';
 import { shapeOf } from '../../expressions/literals.ts';
 import { outwards, type Scope, typesIn } from '../../expressions/scope.ts';
+import { canonical, equalityKey, hasSortKey, holdsJsonb, type Keying, sortKey } from '../json/jsonb-keys.ts';
 import { expandStars, fromColumns, isSameName, nameOf, resultNames } from '../scoping/from-columns.ts';
 import { columnsOf } from '../values/common-types.ts';
 import { groupedByValue, placeOf } from './jsonb-groups.ts';
-import { canonical, equalityKey, hasSortKey, holdsJsonb, type Keying, sortKey } from './jsonb-keys.ts';
 
 const ROWS = `${PRIVATE}rows`;
 

@@ -9,14 +9,14 @@ import { PRIVATE } from '../../../parser/quote.ts';
 import { call, cast, form, NULL, number, operator } from '../../../parser/tree/build.ts';
 import type { Expr, Select, SelectItem } from '../../../parser/tree/query.ts';
 import { allParts, contains, mapChildrenAsync, mapInTurn, substitute } from '../../../parser/tree/walk.ts';
-import { multipliesRows } from '../../binder/functions.ts';
 import { type Scope, typesIn } from '../../expressions/scope.ts';
 import { numberOf } from '../../expressions/template.ts';
+import { multipliesRows } from '../arrays/sets.ts';
+import { canonical, equalityKey, holdsJsonb } from '../json/jsonb-keys.ts';
 import { fromColumns, isSameName, nameOf } from '../scoping/from-columns.ts';
 import { columnsOf } from '../values/common-types.ts';
 import { wholesOf } from '../values/json-paths.ts';
 import { documentOf } from '../values/jsonb.ts';
-import { canonical, equalityKey, holdsJsonb } from './jsonb-keys.ts';
 
 /** The place of the result column that a key of ORDER BY, DISTINCT ON or GROUP BY names, or -1. */
 export function placeOf(key: Expr, names: readonly (string | undefined)[]): number {

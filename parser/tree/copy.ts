@@ -1,0 +1,87 @@
+/** COPY in all of its forms, and the scans that name rows outside the database. */
+
+import type { ColumnName, Option, QueryText } from './clauses.ts';
+import type { Name, Query } from './query.ts';
+
+export type FormatName = 'csv' | 'json' | 'parquet' | 'avro' | 'raw';
+
+interface Decoding {
+  /** The input's columns in order, where the statement declares them. */
+  readonly columns?: readonly { readonly name: string; readonly type?: string }[];
+  readonly format?: FormatName;
+  readonly formatOptions: readonly Option[];
+  readonly at: number;
+}
+
+/** The arguments of the positional form are given names here. */
+export interface KafkaScan extends Decoding {
+  readonly kind: 'kafka';
+  readonly positional: boolean;
+  readonly arguments: readonly Option[];
+}
+
+export interface FileScan extends Decoding {
+  readonly kind: 'volume';
+  /** Dremio's is written '@volume/folder'. Each has its vendor's defaults. */
+  readonly dialect: 'singdata' | 'dremio';
+  readonly volume: Name;
+  readonly folder?: string;
+  readonly files?: readonly string[];
+  readonly pattern?: string;
+}
+
+/** Rows from outside the database. */
+export type Scan = KafkaScan | FileScan;
+
+export interface CopyInto {
+  readonly kind: 'copy';
+  readonly table: Name;
+  readonly overwrite: boolean;
+  /** Columns that take one value in every row. */
+  readonly partition: readonly Option[];
+  readonly columns?: readonly ColumnName[];
+  readonly source: Scan;
+  /** A query over `source`. */
+  readonly transform?: QueryText;
+  readonly options: readonly Option[];
+  /** The user's text, without any password. */
+  readonly text: string;
+}
+
+export interface Unload {
+  readonly kind: 'unload';
+  readonly volume: Name;
+  readonly folder?: string;
+  readonly query: Query;
+  readonly options: readonly Option[];
+}
+
+/** How Postgres's own COPY writes rows. The text format has no quote. */
+export interface CopyFormat {
+  readonly csv: boolean;
+  /** The other fields then describe the text format, in which rows from the client are staged. */
+  readonly binary: boolean;
+  readonly header: boolean;
+  readonly separator: string;
+  readonly nullText: string;
+  readonly quote: string;
+  readonly escape: string;
+  /** For COPY TO: whether every value is quoted. */
+  readonly quotesAll: boolean;
+}
+
+export interface CopyIn {
+  readonly kind: 'copy in';
+  readonly table: Name;
+  readonly columns?: readonly ColumnName[];
+  readonly format: CopyFormat;
+  /** The staged file, once the client has sent it. */
+  readonly data?: { readonly path: string; readonly size: number };
+}
+
+/** LIST and REMOVE. */
+export interface VolumeCommand {
+  readonly kind: 'volume command';
+  readonly verb: 'LIST' | 'REMOVE';
+  readonly scan: FileScan;
+}

@@ -1,0 +1,60 @@
+/** What a statement is bound against. */
+
+import type { Describe } from '../../parser/queries/scratch-database.ts';
+import type { Scan } from '../../parser/tree/copy.ts';
+import type { Call, Expr, Query, Relation, TypedColumn } from '../../parser/tree/query.ts';
+import type { Binding, Stream, View } from '../../storage/catalog/objects.ts';
+import type { Names } from '../catalog/names.ts';
+import type { Computation } from '../expressions/overflow.ts';
+import type { Scope } from '../expressions/scope.ts';
+import type { Callee, OutsideRows, Source, Supplied } from '../relations/sources.ts';
+
+export interface SessionFacts {
+  readonly user: string;
+  readonly version: string;
+  readonly schema?: string;
+  /** Absent for background work, which has no settings. */
+  readonly setting?: (name: string) => string;
+  /** Changes a setting, and gives its new value. Absent in a stored query, which must not change its reader's. */
+  readonly configure?: (name: string, value: string, local: boolean) => string;
+  /** The role that logged in, if `user` may be another. */
+  readonly login?: string;
+  /** What is being defined, such as "a dynamic table", if that will run in no session. */
+  readonly detached?: string;
+}
+
+export interface BindContext extends Names {
+  readonly facts: SessionFacts;
+  /** The values of `$1`, `$2`, ... With 'open' they stay parameters, to have their types inferred. */
+  readonly parameters: readonly Expr[] | 'open';
+  readonly describe: Describe;
+  readonly systemView?: (name: string) => Supplied | undefined;
+  readonly systemFunction?: (call: Call) => Supplied | undefined;
+  readonly scan?: (scan: Scan) => Promise<OutsideRows>;
+  /** Undefined for a call of any function but an outside one. */
+  readonly callee?: (call: Call) => Callee | undefined;
+  /** The version up to which a stream has been consumed. */
+  readonly streamVersion?: (stream: Stream) => number;
+  /** Set for a query that is to be kept, which can make no such call. */
+  readonly isStored?: boolean;
+  /** Collects the statement's arithmetic, so that an overflow can be named. */
+  readonly computations?: Computation[];
+}
+
+/** A context for defining `what`, which runs in no session and so refuses every function that asks about one. */
+export function detached(context: BindContext, what: string): BindContext {
+  return { ...context, facts: { ...context.facts, detached: what } };
+}
+
+/** The binder as its own parts see it. They bind the queries and expressions inside whatever they resolve. */
+export interface QueryBinder {
+  readonly context: BindContext;
+  readonly sources: readonly Source[];
+  readonly bindings: Binding[];
+  relation(source: Source, alias: string, columns: readonly TypedColumn[]): Relation;
+  supplied(rows: Supplied, alias: string): Relation;
+  columnsOf(query: Query): Promise<readonly TypedColumn[]>;
+  stored(object: Pick<View, 'query' | 'owner'>, inlined?: Pick<Scope, 'since'>): Promise<Query>;
+  query(query: Query, outer?: Scope): Promise<Query>;
+  expr(expr: Expr, scope?: Scope): Promise<Expr>;
+}

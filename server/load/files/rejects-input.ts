@@ -1,0 +1,42 @@
+import { present } from '../../../parser/error.ts';
+import type { Format } from '../../../storage/catalog/objects.ts';
+import { type Decoder, fromCsv, fromJson } from '../../../storage/connectors/kafka/messages.ts';
+import { csvPositions } from '../../../storage/formats/csv.ts';
+import type { Wanted } from '../../../storage/formats/field-names.ts';
+import type { FileLayout } from '../../../storage/formats/staged-file.ts';
+import type { FileRecord } from '../../../storage/records/rejects.ts';
+import type { Transaction } from '../../../storage/transactions/transaction.ts';
+import { type Input, jsonInput } from '../loader/inputs.ts';
+import { decoded, staged } from '../loader/staged-records.ts';
+
+/** The records share a layout. A CSV one was written out with standard quotes, and any other as JSON. */
+export async function rejectsInput(
+  transaction: Transaction,
+  records: readonly FileRecord[],
+  format: Format,
+  wanted: Wanted,
+): Promise<Input> {
+  const layout = JSON.parse(present(records[0]).layout) as FileLayout;
+  const files = new Map(
+    records.map(({ source, fileTime }) => [`${fileTime} ${source}`, { url: source, modifiedAt: fileTime }]),
+  );
+  const indexes = new Map([...files.keys()].map((key, i) => [key, i]));
+  const paths = { origins: [...files.values()], folders: layout.folders, file: 'file' };
+  const stage = (decode: Decoder): Promise<string> =>
+    staged(
+      transaction,
+      records.map((record) => decoded(record, decode)),
+      {
+        columns: 'file INTEGER',
+        append: (appender, i) =>
+          appender.appendInteger(present(indexes.get(`${records[i]?.fileTime} ${records[i]?.source}`))),
+      },
+    );
+  if (layout.type !== 'csv') return jsonInput(await stage(fromJson), { ...format, type: layout.type }, { paths });
+  const names = csvPositions(layout, format, { ...wanted, lenient: true }).map(
+    (position, i) => wanted.names[position ?? -1] ?? layout.header?.[i] ?? `f${i}`,
+  );
+  const { separator } = layout;
+  const decode = fromCsv({ separator, quote: '"', escape: '"' }, format, names, names.length);
+  return jsonInput(await stage(decode), { ...format, type: 'csv' }, { paths, separator });
+}

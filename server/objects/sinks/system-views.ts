@@ -1,0 +1,53 @@
+/** `sys.sinks`. */
+
+import { Rights } from '../../../planner/catalog/access-control.ts';
+import type { Sink } from '../../../storage/catalog/objects.ts';
+import { META } from '../../../storage/layout/layout.ts';
+import { openWarnings } from '../../../storage/records/warnings.ts';
+import { hasData } from '../../execution/scans/changes.ts';
+import type { Extension } from '../streams/system-views.ts';
+import { consumerView } from '../streams/system-views.ts';
+import { nameOf, type Observed, rowsOfOwners, visible } from '../system-view.ts';
+
+/** A sink's rejects are rows of its table's past, so a role needs as much of that past as the sink's owner has. */
+export function seesRejects(sink: Sink, { catalog, rights }: Observed): boolean {
+  const table = catalog.stored(sink.tableId);
+  return rights.holds(table, 'SELECT') && rights.readsSince(table) <= new Rights(catalog, sink.owner).readsSince(table);
+}
+
+/** The reason of a reject quotes the row's key, so it shows only to those who see the reject. */
+const SINK_REJECTS: Extension<Sink> = {
+  columns: {
+    rows_rejected: ['BIGINT', 'coalesce(rejected, 0)'],
+    warnings: ['BIGINT', 'coalesce(warnings, 0)'],
+    last_warning: ['VARCHAR', 'last_warning'],
+  },
+  join(all, observed) {
+    const readable = all.filter((sink) => seesRejects(sink, observed));
+    return `LEFT JOIN (SELECT pipe_id AS own_id, count(*) AS rejected FROM ${rowsOfOwners(META.rejects, 'pipe_id', all)} GROUP BY 1) USING (own_id)
+      LEFT JOIN (SELECT object_id AS own_id, warnings FROM (${openWarnings(all)})) USING (own_id)
+      LEFT JOIN (SELECT object_id AS own_id, last_warning FROM (${openWarnings(readable)})) USING (own_id)`;
+  },
+};
+
+export const sinks = consumerView(
+  (observed) => visible(observed, 'sink'),
+  {
+    connection: ['VARCHAR', ({ connectionId }, observed) => nameOf(connectionId, observed)],
+    topic: ['VARCHAR', ({ topic }) => topic],
+    virtual_cluster: ['VARCHAR', ({ cluster }) => cluster],
+    state: [
+      'VARCHAR',
+      (sink, { catalog, moment, job }) =>
+        sink.suspended || catalog.clusterOf(sink).suspended
+          ? 'SUSPENDED'
+          : job(sink.id)?.error
+            ? 'FAILING'
+            : hasData(moment, sink)
+              ? 'SENDING'
+              : 'IDLE',
+    ],
+    last_error: ['VARCHAR', ({ id }, { job }) => job(id)?.error],
+  },
+  SINK_REJECTS,
+);

@@ -1,0 +1,25 @@
+/** The object that an ALTER or a DROP names. */
+
+import type { SqlError } from '../../../parser/error.ts';
+import type { Name } from '../../../parser/tree/query.ts';
+import { lookUp, type Names, notFound, wrongKind } from '../../../planner/catalog/names.ts';
+import { namespaceOf } from '../../../storage/catalog/catalog.ts';
+import type { CatalogObject, Kind } from '../../../storage/catalog/objects.ts';
+
+export function tagOf(verb: string, kind: Kind): string {
+  return `${verb} ${kind === 'stream' ? 'TABLE STREAM' : kind.toUpperCase()}`;
+}
+
+/** Gives the error instead of the object where IF EXISTS excuses its absence. */
+export function find(names: Names, name: Name, verb: string, kind: Kind, ifExists: boolean): CatalogObject | SqlError {
+  const object = lookUp(names, name, kind);
+  if (!object && !ifExists) throw notFound(names, name, kind);
+  const isAlterTable =
+    verb === 'ALTER' && kind === 'table' && object !== undefined && namespaceOf(object.kind) === 'relation';
+  if (object && object.kind !== kind && !isAlterTable)
+    throw wrongKind(names, object, kind, name.at, `Use ${tagOf(verb, object.kind)}.`);
+  const schema = names.catalog.find(object?.schemaId ?? -1);
+  // A schema's owner may drop whatever is in it.
+  if (object && !(verb === 'DROP' && schema && names.rights.owns(schema))) names.rights.requireOwner(object);
+  return object ?? notFound(names, name, kind);
+}

@@ -1,0 +1,35 @@
+/** Views. */
+
+import { SqlError } from '../../../parser/error.ts';
+import type { CreateView } from '../../../parser/tree/ddl.ts';
+import { storedQuery } from '../../../planner/binder/binder.ts';
+import { columnsFromQuery } from '../../../planner/writes/columns.ts';
+import type { Call, Completion } from '../../execution/context.ts';
+import { create, stillNeeded } from '../ddl/create.ts';
+import { commentOf } from '../ddl/options.ts';
+import { definitionBinder } from '../ddl/stored-expressions.ts';
+
+export async function createView(call: Call, statement: CreateView): Promise<Completion> {
+  const comment = commentOf(statement.options, call);
+  await create(call, statement, 'view', async (catalog, place, replaced) => {
+    const binder = definitionBinder(call, catalog);
+    const columns = columnsFromQuery(await binder.columnsOf(await binder.query(statement.query)), statement.columns);
+    if (replaced) {
+      const lost = replaced.columns.find(({ name, type }, i) => columns[i]?.name !== name || columns[i].type !== type);
+      if (lost)
+        throw new SqlError('invalid_table_definition', `cannot drop, rename or retype view column "${lost.name}"`, {
+          hint: 'Drop the view and create it again.',
+        });
+      const dynamic = [...catalog.allDependents(replaced.id)].filter((object) => object.kind === 'dynamic table');
+      if (dynamic.length > 0)
+        throw stillNeeded(
+          catalog,
+          `replace view ${catalog.fullName(replaced)}`,
+          dynamic,
+          'Drop those first, and create them again afterwards.',
+        );
+    }
+    return { object: { kind: 'view', ...place, comment, columns, ...storedQuery(statement, binder) } as const };
+  });
+  return { tag: 'CREATE VIEW' };
+}
