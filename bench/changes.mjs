@@ -1,7 +1,8 @@
 // What the change feed costs its readers and its writers.
+
+import { against, bareDuckDb, report } from '../tests/support/measure.mjs';
 import { startPenstock } from '../tests/support/penstock.mjs';
 import { appended, CHANGED, events, rounds, scattered } from './events.mjs';
-import { against, bareDuckDb, report } from './measure.mjs';
 
 const connect = async () => (await startPenstock({ args: ['--maintenance-interval', '3600'] })).connect();
 

@@ -3,12 +3,12 @@ import { execFileSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
+import { against, bareDuckDb, report } from '../tests/support/measure.mjs';
 import { startPenstock } from '../tests/support/penstock.mjs';
 import { tempFolder } from '../tests/support/processes.mjs';
 import { TOOLS } from '../tests/support/programs.mjs';
 import { CHANGED, checkRefreshed, events, QUERIES, rounds } from './events.mjs';
 import { sample, TABLE, volume } from './files.mjs';
-import { against, bareDuckDb, report } from './measure.mjs';
 
 const ROWS = 10_000_000;
 const FORMATS = { csv: 'CSVWithNames', json: 'JSONEachRow', parquet: 'Parquet' };

@@ -4,11 +4,11 @@ import { pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import copyStreams from 'pg-copy-streams';
 import { DISABLED_OPTIMIZERS } from '../dist/storage/engine/engine.js';
+import { against, bareDuckDb, median, report, residentMb, timed } from '../tests/support/measure.mjs';
 import { startPenstock } from '../tests/support/penstock.mjs';
 import { until } from '../tests/support/processes.mjs';
 import { startPostgres } from '../tests/support/services.mjs';
 import { events, QUERIES, rounds } from './events.mjs';
-import { against, bareDuckDb, median, report, residentMb, timed } from './measure.mjs';
 
 const QUIET = { args: ['--maintenance-interval', '3600'] };
 

@@ -1,5 +1,5 @@
 // The table and the four queries that the refresh benchmarks share.
-import { median, timed } from './measure.mjs';
+import { median, timed } from '../tests/support/measure.mjs';
 
 export const CHANGED = 10_000;
 

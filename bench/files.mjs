@@ -1,9 +1,9 @@
 // COPY INTO through the wire, against a bare DuckDB load of the same files into the same types.
 import { appendFileSync, readdirSync, readFileSync, statSync, utimesSync } from 'node:fs';
 import { join } from 'node:path';
+import { bareDuckDb, report, residentMb, timed } from '../tests/support/measure.mjs';
 import { startPenstock } from '../tests/support/penstock.mjs';
 import { rounds } from './events.mjs';
-import { bareDuckDb, report, residentMb, timed } from './measure.mjs';
 
 const COLUMNS = {
   id: 'BIGINT',

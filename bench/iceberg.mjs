@@ -1,9 +1,9 @@
 // What it costs to publish a table as Iceberg.
 import { join } from 'node:path';
+import { against, bareDuckDb, report } from '../tests/support/measure.mjs';
 import { startPenstock } from '../tests/support/penstock.mjs';
 import { tempFolder } from '../tests/support/processes.mjs';
 import { appended, events, rounds } from './events.mjs';
-import { against, bareDuckDb, report } from './measure.mjs';
 
 const ICEBERG = "'table_format' = 'iceberg', 'publish_interval' = '1 day'";
 

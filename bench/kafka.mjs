@@ -1,9 +1,9 @@
 // Kafka to table, against a bare kafkajs consumer that drains the same topics and does nothing with the records.
 
 import { FULL_SPEED, startKafka } from '../tests/support/kafka.mjs';
+import { median, report, timed } from '../tests/support/measure.mjs';
 import { startPenstock } from '../tests/support/penstock.mjs';
 import { available } from '../tests/support/programs.mjs';
-import { median, report, timed } from './measure.mjs';
 
 const TOPICS = Array.from({ length: 8 }, (_, i) => `events${i}`);
 const PER_PARTITION = 31_250;

@@ -2,9 +2,9 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FULL_SPEED, startKafka } from '../tests/support/kafka.mjs';
+import { median, percentile, report, residentMb } from '../tests/support/measure.mjs';
 import { startPenstock } from '../tests/support/penstock.mjs';
 import { available } from '../tests/support/programs.mjs';
-import { median, percentile, report, residentMb } from './measure.mjs';
 
 const SECONDS = Number(process.env.LAG_SECONDS ?? 600);
 const PER_SECOND = 20_000;

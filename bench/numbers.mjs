@@ -1,9 +1,9 @@
 // Exact arithmetic over 10M rows: division against PostgreSQL, and sums and products against DuckDB's own operators.
 import { DISABLED_OPTIMIZERS } from '../dist/storage/engine/engine.js';
+import { against, bareDuckDb, report } from '../tests/support/measure.mjs';
 import { startPenstock } from '../tests/support/penstock.mjs';
 import { startPostgres } from '../tests/support/services.mjs';
 import { rounds } from './events.mjs';
-import { against, bareDuckDb, report } from './measure.mjs';
 
 const [PRICE, RATE] = ['i % 1000003 * 0.01 + 1', 'i % 9973 * 0.01 + 0.5'];
 const FILL = `CREATE TABLE lines AS SELECT (${PRICE})::numeric(12,2) AS price, (${RATE})::numeric(12,2) AS rate,

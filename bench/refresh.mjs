@@ -1,9 +1,10 @@
 // REFRESH through the wire, against recomputing the query in bare DuckDB on the same rows.
+
+import { bareDuckDb, report } from '../tests/support/measure.mjs';
 import { startPenstock } from '../tests/support/penstock.mjs';
 import { startPostgres } from '../tests/support/services.mjs';
 import { TPCH_QUERIES, tpchData } from '../tests/support/tpch.mjs';
 import { appended, checkRefreshed, events, QUERIES, rounds, scattered, USERS } from './events.mjs';
-import { bareDuckDb, report } from './measure.mjs';
 
 const ROWS = 10_000_000;
 const NAMES = Object.keys(QUERIES);

@@ -1,10 +1,10 @@
 // What Penstock adds to a query that it sends to Trino, on a coordinator and one worker.
 import { isDeepStrictEqual } from 'node:util';
+import { against, report, timed } from '../tests/support/measure.mjs';
 import { startPenstock } from '../tests/support/penstock.mjs';
 import { TPCH_QUERIES, tpchData } from '../tests/support/tpch.mjs';
 import { withTrino } from '../tests/support/trino.mjs';
 import { rounds } from './events.mjs';
-import { against, report, timed } from './measure.mjs';
 
 const SCALE = 0.3;
 

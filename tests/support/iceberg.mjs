@@ -7,7 +7,7 @@ import { expect } from 'vitest';
 import { launch, tempFolder } from './processes.mjs';
 import { findProgram } from './programs.mjs';
 
-const SCRIPT = fileURLToPath(new URL('../clients/with_pyiceberg.py', import.meta.url));
+const SCRIPT = fileURLToPath(new URL('../clients/programs/with_pyiceberg.py', import.meta.url));
 const sorted = (rows) => rows.map((row) => JSON.stringify(row)).sort();
 
 /** `settings` are added to those of every catalog that it opens. */

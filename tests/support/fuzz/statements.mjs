@@ -30,7 +30,9 @@ export function corpus() {
   const blocks = filesIn('docs', '.md').flatMap((page) =>
     [...page.matchAll(/```sql\n(.*?)```/gs)].map(([, sql]) => sql),
   );
-  const scripts = ['tests/scripts', 'tests/parity', 'examples'].flatMap((folder) => filesIn(folder, '.sql'));
+  const scripts = ['tests/sql/scripts', 'tests/postgres/parity', 'examples'].flatMap((folder) =>
+    filesIn(folder, '.sql'),
+  );
   const statements = [...blocks, ...scripts]
     .flatMap((script) => script.replace(/^--.*/gm, '').split(/;$/m))
     .map((statement) => statement.match(PIECE))

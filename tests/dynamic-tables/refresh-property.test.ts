@@ -1,0 +1,50 @@
+// After every refresh, each dynamic table must equal its query run afresh, and must have got there incrementally.
+// SCENARIOS and SEED choose a longer or another run. A scenario has four dynamic tables.
+import fc from 'fast-check';
+import { afterAll, expect, test } from 'vitest';
+import { startPenstock } from '../support/penstock.mjs';
+import { cleanUp } from '../support/processes.mjs';
+import { COLUMNS, scenario, TABLES } from '../support/queries.mjs';
+
+const SCENARIOS = Number(process.env.SCENARIOS ?? 60);
+const SEED = Number(process.env.SEED ?? 1);
+
+afterAll(cleanUp);
+
+test('a dynamic table equals its query', { timeout: 120_000 + SCENARIOS * 5000 }, async () => {
+  let server = await startPenstock({ args: ['--maintenance-interval', '3'] });
+  let db = await server.connect();
+  let comparisons = 0;
+  const sorted = async (query) => (await db.rows(query)).map((row) => JSON.stringify(row)).sort();
+
+  const holds = async ({ rows, queries, rounds, restart }) => {
+    await db.query(
+      `DROP SCHEMA public CASCADE; CREATE SCHEMA public; ${TABLES.map((table, i) => `CREATE TABLE ${table} ${COLUMNS}; INSERT INTO ${table} VALUES ${rows[i]}`).join(';')}`,
+    );
+    await db.query(
+      queries.map((query, i) => `CREATE DYNAMIC TABLE d${i} REFRESH_MODE = INCREMENTAL AS ${query}`).join(';'),
+    );
+    for (const [round, transactions] of rounds.entries()) {
+      for (const statements of transactions) await db.query(statements.join(';'));
+      if (restart && round === rounds.length - 1) {
+        server = await server.restart('SIGKILL');
+        db = await server.connect();
+      }
+      for (const [i, query] of [...queries.entries()].reverse()) {
+        await db.query(`REFRESH DYNAMIC TABLE d${i}`);
+        expect(await sorted(`SELECT * FROM d${i}`), query).toEqual(await sorted(query));
+        comparisons++;
+      }
+    }
+    expect(
+      await db.rows("SELECT name, refresh_mode_reason FROM sys.refresh_history WHERE refresh_mode = 'FULL' ORDER BY 1"),
+    ).toEqual(queries.map((_, i) => [`d${i}`, 'first refresh']));
+  };
+  await fc.assert(fc.asyncProperty(scenario, holds), {
+    seed: SEED,
+    numRuns: SCENARIOS,
+    includeErrorInReport: true,
+    endOnFailure: Boolean(process.env.NO_SHRINK),
+  });
+  console.log(`seed ${SEED}: ${SCENARIOS * 4} dynamic tables, ${comparisons} refreshes compared`);
+});
