@@ -62,7 +62,7 @@ export interface ResultColumn {
 }
 
 /** DataRow messages. */
-export interface Batch {
+export interface RowBatch {
   readonly bytes: Buffer;
   readonly rows: number;
 }

@@ -3,8 +3,8 @@ import { randomUUID } from 'node:crypto';
 import { mkdir, open, readdir, realpath, rename, rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { SqlError } from '../parser/error.ts';
-import { type Contents, fetchBackup } from '../storage/backup.ts';
-import type { CatalogObject, Stored } from '../storage/catalog/objects.ts';
+import { type BackupManifest, fetchBackup } from '../storage/backup.ts';
+import type { CatalogObject, StoredTable } from '../storage/catalog/objects.ts';
 import { keyPath } from '../storage/connectors/secrets.ts';
 import { databasePath } from '../storage/engine/engine.ts';
 import { forgetPublication } from '../storage/iceberg/garbage.ts';
@@ -14,7 +14,7 @@ import { type Transaction, transact } from '../storage/transactions/transaction.
 const DRAFT = 'restoring';
 
 /** With an id of its own, the copy never takes the original's Iceberg files for its own, to replace or to delete. */
-async function unpublished<T extends Stored>(transaction: Transaction, table: T): Promise<T> {
+async function unpublished<T extends StoredTable>(transaction: Transaction, table: T): Promise<T> {
   const { iceberg } = table;
   return iceberg
     ? { ...table, iceberg: { ...iceberg, id: await transaction.newObjectId(), uuid: randomUUID(), paused: true } }
@@ -67,7 +67,7 @@ async function pauseAll(store: Store): Promise<string[]> {
 export async function restoreBackup(
   from: string,
   dataDir: string,
-): Promise<Contents & { readonly resuming: readonly string[] }> {
+): Promise<BackupManifest & { readonly resuming: readonly string[] }> {
   await mkdir(dataDir, { recursive: true, mode: 0o700 });
   const present = await readdir(dataDir);
   const leftovers = present.includes(DRAFT) ? [DRAFT, basename(keyPath(''))] : [];

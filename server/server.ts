@@ -6,7 +6,7 @@ import { resolve } from 'node:path';
 import { createSecureContext } from 'node:tls';
 import type { Logger } from 'pino';
 import { explain, messageOf, SqlError } from '../parser/error.ts';
-import { Outside } from '../storage/connectors/connectors.ts';
+import { Connectors } from '../storage/connectors/connectors.ts';
 import { Secrets } from '../storage/connectors/secrets.ts';
 import { stagingPath } from '../storage/engine/engine.ts';
 import { Store } from '../storage/transactions/store.ts';
@@ -17,8 +17,8 @@ import { monitoring } from './http/monitoring.ts';
 import { consolePages } from './http/pages.ts';
 import { sqlRoute } from './http/sql.ts';
 import { ScanReader } from './load/scan.ts';
-import { LentTables } from './objects/clusters/snapshot-leases.ts';
-import { Remote } from './objects/clusters/trino-client.ts';
+import { SnapshotLeases } from './objects/clusters/snapshot-leases.ts';
+import { TrinoClient } from './objects/clusters/trino-client.ts';
 import { dropTemporary } from './objects/ddl/temporary.ts';
 import { Refresher } from './objects/dynamic-tables/refresher.ts';
 import { jobDefinitions } from './objects/jobs.ts';
@@ -90,15 +90,15 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
   const dataDir = await realpath(options.dataDir);
   const store = await Store.open({ dataDir, memoryLimit: options.memoryLimit });
   try {
-    const access = { dataDir, roots: options.volumeRoots.map((root) => resolve(root)) };
+    const folders = { dataDir, roots: options.volumeRoots.map((root) => resolve(root)) };
     const secrets = new Secrets(dataDir);
-    const reader = new ScanReader(store, new Outside(access, secrets));
+    const reader = new ScanReader(store, new Connectors(folders, secrets));
     const scheduler: Scheduler = new Scheduler(
       jobDefinitions(() => backend, options.maintenanceSeconds * 1000),
       log,
     );
-    const remote = new Remote(store, reader.outside, new LentTables(store, scheduler));
-    const refresher = new Refresher(store, remote);
+    const trinoClient = new TrinoClient(store, reader.connectors, new SnapshotLeases(store, scheduler));
+    const refresher = new Refresher(store, trinoClient);
     // Sessions that a crash ended have left these behind.
     for (const schema of store.head.catalog.all('schema'))
       if (store.head.catalog.temporaryHome(schema)) await dropTemporary(store, schema.name);
@@ -108,7 +108,7 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
     const backend: Backend = {
       sessions,
       pgCatalog,
-      remote,
+      trinoClient,
       store,
       refresher,
       reader,
@@ -130,7 +130,7 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
     const { password, httpPort } = options;
     const logins = new Logins(store, secrets, peers, password && verifier ? { password, verifier } : undefined);
     const routes = [
-      icebergCatalog(store, scheduler, remote.lent, logins),
+      icebergCatalog(store, scheduler, trinoClient.leases, logins),
       monitoring(store, listener.attach, logins),
       sqlRoute(listener.attach, logins),
       consolePages(),
@@ -150,7 +150,7 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
     const httpUrl = http && `${tls ? 'https' : 'http'}://${reachedAt(httpHost)}:${http.port}`;
     const named =
       reachedAt(httpHost) === httpHost || isLoopback(httpHost) ? httpUrl : httpUrl?.replace('127.0.0.1', hostname());
-    remote.door = { url: named, hasPassword: Boolean(password) };
+    trinoClient.endpoint = { url: named, hasPassword: Boolean(password) };
     store
       .on('commit', scheduler.wake)
       .on('failure', (error) => log.error({ err: error }, 'storage failed; opening the database again'));

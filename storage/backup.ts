@@ -20,14 +20,14 @@ const [KEY, FILE] = [basename(keyPath('')), basename(databasePath(''))];
 const LOG = `${FILE}.wal`;
 const TAKE_BACK_MS = 2000;
 
-export interface Contents {
+export interface BackupManifest {
   readonly format: number;
   readonly version: number;
   readonly time: string;
   readonly files: Readonly<Record<string, { readonly size: number; readonly sha256: string }>>;
 }
 
-async function fingerprint(path: string, signal?: AbortSignal): Promise<Contents['files'][string]> {
+async function fingerprint(path: string, signal?: AbortSignal): Promise<BackupManifest['files'][string]> {
   const [hash, bytes] = [createHash('sha256'), createReadStream(path, { highWaterMark: 2 ** 20 })];
   await pipeline(bytes, hash, { signal }).catch((error: unknown) => {
     throw signal?.aborted ? signal.reason : error;
@@ -39,14 +39,14 @@ async function copyDatabase(
   store: Store,
   name: string,
   signal: AbortSignal,
-): Promise<Pick<Contents, 'version' | 'time'>> {
+): Promise<Pick<BackupManifest, 'version' | 'time'>> {
   const transaction = Object.assign(new Transaction(store), { signal });
   try {
     await transaction.start();
     await transaction.run(`COPY FROM DATABASE ${DATABASE} TO ${name}`);
     // The copy is no write of ours, so it takes no version. The empty BEGIN is for `end` to roll back.
     await transaction.run('COMMIT; BEGIN');
-    return { version: transaction.moment.version, time: new Date(transaction.moment.time).toJSON() };
+    return { version: transaction.snapshot.version, time: new Date(transaction.snapshot.time).toJSON() };
   } finally {
     await transaction.end();
   }
@@ -61,21 +61,21 @@ async function takeBack(target: FileSource, paths: readonly string[]): Promise<v
  * The copy is sent while it is still attached, log included. Once detached it is rewritten, at whatever time the last
  * transaction that began beside it ends.
  */
-async function send(store: Store, folder: string, target: FileSource, signal: AbortSignal): Promise<Contents> {
+async function send(store: Store, folder: string, target: FileSource, signal: AbortSignal): Promise<BackupManifest> {
   const name = quoteName(basename(folder));
   await store.rows(`ATTACH ${quoteText(databasePath(folder))} AS ${name}`);
   const sent: string[] = [];
   try {
-    const moment = await copyDatabase(store, name, signal);
+    const snapshot = await copyDatabase(store, name, signal);
     await copyFile(keyPath(store.options.dataDir), keyPath(folder));
-    const files: Record<string, Contents['files'][string]> = {};
+    const files: Record<string, BackupManifest['files'][string]> = {};
     for (const file of [FILE, LOG, KEY].filter((each) => existsSync(join(folder, each)))) {
       await chmod(join(folder, file), 0o600);
       files[file] = await fingerprint(join(folder, file), signal);
       await target.put(file, join(folder, file), signal, true);
       sent.push(file);
     }
-    return { format: FORMAT_VERSION, ...moment, files };
+    return { format: FORMAT_VERSION, ...snapshot, files };
   } catch (error) {
     await takeBack(target, sent);
     throw error;
@@ -84,7 +84,7 @@ async function send(store: Store, folder: string, target: FileSource, signal: Ab
   }
 }
 
-export async function backUp(store: Store, target: FileSource, signal: AbortSignal): Promise<Contents> {
+export async function backUp(store: Store, target: FileSource, signal: AbortSignal): Promise<BackupManifest> {
   const { dataDir } = store.options;
   const [owner, folder] = [{}, join(stagingPath(dataDir), randomUUID())];
   await store.locks.acquire(owner, BACKUP, 'exclusive', { signal });
@@ -110,13 +110,13 @@ export async function backUp(store: Store, target: FileSource, signal: AbortSign
 }
 
 /** Copies a backup's files into a folder, and fails unless each is as it was written. */
-export async function fetchBackup(from: string, folder: string): Promise<Contents> {
+export async function fetchBackup(from: string, folder: string): Promise<BackupManifest> {
   const damaged = (why: string): SqlError =>
     new SqlError('data_corrupted', `${from} does not hold a whole backup: ${why}`, {
       hint: `Name a folder that BACKUP TO has filled, with its ${CONTENTS}.`,
     });
   try {
-    const contents = JSON.parse(await readFile(join(from, CONTENTS), 'utf8')) as Contents;
+    const contents = JSON.parse(await readFile(join(from, CONTENTS), 'utf8')) as BackupManifest;
     if (contents.format > FORMAT_VERSION)
       throw new SqlError(
         'object_not_in_prerequisite_state',

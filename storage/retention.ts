@@ -3,10 +3,10 @@
 import { quoteRow, quoteValue } from '../parser/quote.ts';
 import { isFork } from './catalog/catalog.ts';
 import { isBranched } from './catalog/forks.ts';
-import type { Stored } from './catalog/objects.ts';
+import type { StoredTable } from './catalog/objects.ts';
 import { DELETED_BY, dropTables, historyTable, META } from './layout/layout.ts';
 import { keepExpiringRejects } from './records/warnings.ts';
-import { horizonOf, type Moment, positionOf, RETENTION } from './transactions/snapshot.ts';
+import { horizonOf, positionOf, RETENTION, type Snapshot } from './transactions/snapshot.ts';
 import type { Store } from './transactions/store.ts';
 import { redefining, transact } from './transactions/transaction.ts';
 
@@ -20,15 +20,15 @@ const SAMPLE_DAYS = 1;
 /** Changes that Iceberg lacks outlast a shorter retention by this long. After that, the table is published whole. */
 const UNPUBLISHED_MS = DAY_MS;
 
-export function retentionMs(table: Stored): number {
+export function retentionMs(table: StoredTable): number {
   return (table.retentionDays ?? DEFAULT_RETENTION_DAYS) * DAY_MS;
 }
 
 /** The version of a table that its slowest stream or dynamic table stands at. */
-function slowestConsumer(moment: Moment, tableId: number): number {
+function slowestConsumer(snapshot: Snapshot, tableId: number): number {
   let slowest = Infinity;
-  for (const [id, position] of moment.positions) {
-    const consumer = moment.catalog.find(id);
+  for (const [id, position] of snapshot.positions) {
+    const consumer = snapshot.catalog.find(id);
     if (position.kind === 'refresh') slowest = Math.min(slowest, position.sources[tableId]?.version ?? Infinity);
     if (position.kind === 'stream' && consumer?.dependsOn.includes(tableId))
       slowest = Math.min(slowest, position.feed.version);
@@ -37,32 +37,35 @@ function slowestConsumer(moment: Moment, tableId: number): number {
 }
 
 /** The version since which a table's history is kept whatever its retention: for a fork's merge, or for a branch to read. */
-function heldByBranches(moment: Moment, table: Stored): number {
-  const { catalog } = moment;
-  if (isFork(table)) return positionOf(moment, table.id, 'stream')?.feed.version ?? 0;
+function heldByBranches(snapshot: Snapshot, table: StoredTable): number {
+  const { catalog } = snapshot;
+  if (isFork(table)) return positionOf(snapshot, table.id, 'stream')?.feed.version ?? 0;
   const reading =
     table.kind === 'table' && catalog.find(table.id) && isBranched(catalog, table) ? catalog.all('branch') : [];
-  return Math.min(moment.version, ...reading.filter(({ id }) => !catalog.fork(id, table.id)).map(({ base }) => base));
+  return Math.min(snapshot.version, ...reading.filter(({ id }) => !catalog.fork(id, table.id)).map(({ base }) => base));
 }
 
-function publishedUpTo(moment: Moment, table: Stored): number {
-  const origin = isFork(table) ? moment.catalog.stored(table.fork.tableId) : table;
-  const lines = positionOf(moment, origin.iceberg?.id ?? -1, 'iceberg')?.lines ?? [];
-  return Math.min(moment.version, ...lines.filter(({ tableId }) => tableId === table.id).map(({ version }) => version));
+function publishedUpTo(snapshot: Snapshot, table: StoredTable): number {
+  const origin = isFork(table) ? snapshot.catalog.stored(table.fork.tableId) : table;
+  const lines = positionOf(snapshot, origin.iceberg?.id ?? -1, 'iceberg')?.lines ?? [];
+  return Math.min(
+    snapshot.version,
+    ...lines.filter(({ tableId }) => tableId === table.id).map(({ version }) => version),
+  );
 }
 
 /** A dynamic table with no retention of its own keeps only what a consumer still needs. */
-function expiry(moment: Moment, table: Stored, now: number): string {
+function expiry(snapshot: Snapshot, table: StoredTable, now: number): string {
   const before = new Date(now - retentionMs(table));
   const onDemand = table.kind === 'dynamic table' && table.retentionDays === undefined;
-  const consumed = onDemand ? Math.min(slowestConsumer(moment, table.id), moment.version) : -1;
-  return quoteRow([table.id, before, consumed, heldByBranches(moment, table), publishedUpTo(moment, table)]);
+  const consumed = onDemand ? Math.min(slowestConsumer(snapshot, table.id), snapshot.version) : -1;
+  return quoteRow([table.id, before, consumed, heldByBranches(snapshot, table), publishedUpTo(snapshot, table)]);
 }
 
-function trimRecords(moment: Moment, now: number): string {
+function trimRecords(snapshot: Snapshot, now: number): string {
   const daysAgo = (days: number): string => quoteValue(new Date(now - days * DAY_MS));
   const old = daysAgo(RECORD_DAYS);
-  const tables = moment.catalog.physical;
+  const tables = snapshot.catalog.physical;
   const own = tables
     .filter((table) => table.kind === 'table')
     .flatMap(({ id, rejectRetentionDays: days }) =>
@@ -71,7 +74,7 @@ function trimRecords(moment: Moment, now: number): string {
   const oldRejects = `CASE ${own.join(' ')} WHEN true THEN ${daysAgo(DEFAULT_REJECT_DAYS)} END`;
   const gone = (column: string): string =>
     `${column} NOT IN (SELECT id FROM ${META.objects} UNION ALL SELECT unnest([${tables.map(({ id }) => id)}]))`;
-  return `DELETE FROM ${META.commits} WHERE version < ${moment.version} AND (table_id IS NULL OR ${gone('table_id')});
+  return `DELETE FROM ${META.commits} WHERE version < ${snapshot.version} AND (table_id IS NULL OR ${gone('table_id')});
     DELETE FROM ${META.loads} WHERE time < ${old} OR ${gone('table_id')};
     ${keepExpiringRejects(`time < ${oldRejects}`)};
     DELETE FROM ${META.warnings} WHERE ${gone('object_id')};
@@ -121,7 +124,7 @@ export async function enforceRetention(store: Store, signal?: AbortSignal): Prom
       FROM ${META.commits} JOIN (VALUES ${limits}) AS limits(table_id, before, consumed, held, published) USING (table_id)
       WHERE write_id IS NOT NULL AND version <= least(held, ${pinned}) AND (time < before OR version <= consumed)
         AND (version <= published OR time < ${quoteValue(new Date(now - UNPUBLISHED_MS))}) GROUP BY 1`);
-    const horizons = Object.fromEntries(tables.map((table) => [table.id, horizonOf(transaction.moment, table.id)]));
+    const horizons = Object.fromEntries(tables.map((table) => [table.id, horizonOf(transaction.snapshot, table.id)]));
     for (const row of expired) {
       const [id, version] = [Number(row.table_id), Number(row.version)];
       if (isRetry && isContested(id)) continue;
@@ -133,6 +136,6 @@ export async function enforceRetention(store: Store, signal?: AbortSignal): Prom
     }
     if (expired.length > 0 || !positionOf(head, RETENTION, 'retention'))
       transaction.setPosition(RETENTION, { kind: 'retention', horizons });
-    await transaction.run(trimRecords(transaction.moment, now));
+    await transaction.run(trimRecords(transaction.snapshot, now));
   });
 }

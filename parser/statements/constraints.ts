@@ -6,7 +6,7 @@ import { columnList, columnName, scalarValue } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
 import { parseColumnType } from '../syntax/types.ts';
 import type { ColumnName, ExprText } from '../tree/clauses.ts';
-import type { ColumnDefinition, Constraint, Numbering } from '../tree/ddl.ts';
+import type { ColumnDefinition, Constraint, NumberingClause } from '../tree/ddl.ts';
 
 const MISSING = [
   'references',
@@ -65,7 +65,7 @@ export async function parseConstraint(cursor: Cursor, own?: ColumnName): Promise
 }
 
 /** What follows GENERATED. */
-function identity(cursor: Cursor): Numbering {
+function identity(cursor: Cursor): NumberingClause {
   const always = (cursor.acceptAny(['always', 'by default']) ?? cursor.fail('ALWAYS or BY DEFAULT')) === 'always';
   if (cursor.sees('as ('))
     throw unsupported('a generated column', { at: cursor.at, hint: 'Compute it in a view or a dynamic table.' });

@@ -57,7 +57,7 @@ export async function parseCopyInto(cursor: Cursor): Promise<CopyInto> {
   const transform = cursor.sees('(') ? await inBrackets(cursor) : undefined;
   const scan = transform ? onlyScan(transform) : parseScan(cursor);
   const { source, options } =
-    scan.kind === 'volume' && scan.dialect === 'dremio' ? dremioClauses(cursor, scan) : { source: scan, options: [] };
+    scan.kind === 'files' && scan.dialect === 'dremio' ? dremioClauses(cursor, scan) : { source: scan, options: [] };
   return {
     kind: 'copy',
     table,

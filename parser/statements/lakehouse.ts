@@ -6,7 +6,7 @@ import { optionList, scalarValue, trailingOptions } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
 import { AT_BRANCH } from '../syntax/time-travel.ts';
 import type { Option } from '../tree/clauses.ts';
-import type { BranchStatement, Creating, Upkeep } from '../tree/ddl.ts';
+import type { BranchStatement, Creating, IcebergMaintenance } from '../tree/ddl.ts';
 import type { Expr } from '../tree/query.ts';
 
 /** There is one catalog, so naming it says nothing more. */
@@ -49,7 +49,7 @@ export function parseBranchStatement(cursor: Cursor): BranchStatement | undefine
   return statement;
 }
 
-export async function parseUpkeep(cursor: Cursor): Promise<Upkeep | undefined> {
+export async function parseUpkeep(cursor: Cursor): Promise<IcebergMaintenance | undefined> {
   if (cursor.accept('vacuum table')) {
     const table = cursor.name();
     const action =
@@ -62,11 +62,12 @@ export async function parseUpkeep(cursor: Cursor): Promise<Upkeep | undefined> {
       options.push({ ...key, value: scalarValue(cursor) });
       cursor.accept(',');
     }
-    return { kind: 'upkeep', action, table, options };
+    return { kind: 'iceberg maintenance', action, table, options };
   }
   if (!cursor.accept('optimize table')) return undefined;
   const table = cursor.name();
-  if (cursor.accept('rewrite manifests')) return { kind: 'upkeep', action: 'rewrite manifests', table, options: [] };
+  if (cursor.accept('rewrite manifests'))
+    return { kind: 'iceberg maintenance', action: 'rewrite manifests', table, options: [] };
   cursor.accept('rewrite data');
   cursor.accept('using bin_pack');
   const options = cursor.sees('(') ? optionList(cursor) : [];
@@ -76,5 +77,5 @@ export async function parseUpkeep(cursor: Cursor): Promise<Upkeep | undefined> {
     where = await parseExpr(cursor.until(...settings.map((name) => `( ${name}`)));
     if (cursor.sees('(')) options.push(...optionList(cursor));
   }
-  return { kind: 'upkeep', action: 'rewrite data', table, options, where };
+  return { kind: 'iceberg maintenance', action: 'rewrite data', table, options, where };
 }

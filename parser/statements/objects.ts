@@ -4,7 +4,7 @@ import { present, SqlError, unsupported } from '../error.ts';
 import { parseExpr } from '../queries/queries.ts';
 import { trailingOptions } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
-import type { Alter, Alteration, DescribeObject, Drop, ObjectKind, RunJob, Upkeep } from '../tree/ddl.ts';
+import type { Alter, Alteration, DescribeObject, Drop, IcebergMaintenance, ObjectKind, RunJob } from '../tree/ddl.ts';
 import type { Statement } from '../tree/statement.ts';
 import { roleName } from './access.ts';
 import { parseAlteration } from './alter.ts';
@@ -139,7 +139,7 @@ const JOB_ACTIONS: Readonly<Record<'pipe' | 'volume' | 'sink', readonly RunJob['
   sink: ['dismiss'],
 };
 
-export async function parseAlter(cursor: Cursor): Promise<Alter | RunJob | Upkeep> {
+export async function parseAlter(cursor: Cursor): Promise<Alter | RunJob | IcebergMaintenance> {
   const tag = tagFor(cursor, 'ALTER');
   const objectKind = expectKind(cursor, 'ALTER');
   const ifExists = cursor.accept('if exists');
@@ -151,7 +151,7 @@ export async function parseAlter(cursor: Cursor): Promise<Alter | RunJob | Upkee
     if (action) return { kind: 'run job', objectKind, name, action, files };
   }
   if ((objectKind === 'table' || objectKind === 'dynamic table') && !ifExists && cursor.accept('publish'))
-    return { kind: 'upkeep', action: 'publish', table: name, options: [] };
+    return { kind: 'iceberg maintenance', action: 'publish', table: name, options: [] };
   const alterations: Alteration[] = [];
   do alterations.push(await parseAlteration(cursor, objectKind));
   while (cursor.accept(','));

@@ -96,7 +96,7 @@ export function volumeReference(cursor: Cursor): FileScan {
   cursor.refuse(['table volume', 'user volume']);
   if (cursor.peek()?.kind !== 'string') {
     if (!cursor.accept('volume')) cursor.fail("VOLUME, READ_KAFKA or '@volume/folder'");
-    return { kind: 'volume', dialect: 'singdata', volume: cursor.name(), formatOptions: [], at };
+    return { kind: 'files', dialect: 'singdata', volume: cursor.name(), formatOptions: [], at };
   }
   const [, name, folder] = /^@([^/]+)(?:\/(.*))?$/s.exec(cursor.string()) ?? [];
   if (!name)
@@ -104,7 +104,7 @@ export function volumeReference(cursor: Cursor): FileScan {
       at,
       hint: 'CREATE EXTERNAL VOLUME gives a bucket or a folder a name.',
     });
-  return { kind: 'volume', dialect: 'dremio', volume: { path: name.split('.'), at }, folder, formatOptions: [], at };
+  return { kind: 'files', dialect: 'dremio', volume: { path: name.split('.'), at }, folder, formatOptions: [], at };
 }
 
 /** For a cursor at the start of a FROM item. A table or a column may be called `volume`, so that needs its USING. */

@@ -21,7 +21,7 @@ export interface KafkaScan extends Decoding {
 }
 
 export interface FileScan extends Decoding {
-  readonly kind: 'volume';
+  readonly kind: 'files';
   /** Dremio's is written '@volume/folder'. Each has its vendor's defaults. */
   readonly dialect: 'singdata' | 'dremio';
   readonly volume: Name;

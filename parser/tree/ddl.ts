@@ -24,11 +24,11 @@ export interface ColumnDefinition extends ColumnName {
   readonly rounds?: Rounding;
   readonly notNull: boolean;
   readonly default?: ExprText;
-  readonly numbering?: Numbering;
+  readonly numbering?: NumberingClause;
 }
 
 /** How a serial or an identity column counts. */
-export interface Numbering {
+export interface NumberingClause {
   readonly form: 'serial' | 'always' | 'by default';
   readonly start: number;
   readonly step: number;
@@ -206,8 +206,8 @@ export type BranchStatement =
       readonly version?: number;
     };
 
-export interface Upkeep {
-  readonly kind: 'upkeep';
+export interface IcebergMaintenance {
+  readonly kind: 'iceberg maintenance';
   readonly action: 'publish' | 'rewrite data' | 'rewrite manifests' | 'expire snapshots' | 'remove orphan files';
   readonly table: Name;
   readonly options: readonly Option[];

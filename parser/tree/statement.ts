@@ -21,10 +21,10 @@ import type {
   CreateVolume,
   DescribeObject,
   Drop,
+  IcebergMaintenance,
   ObjectKind,
   RunJob,
   Show,
-  Upkeep,
 } from './ddl.ts';
 import type { Dml } from './dml.ts';
 import type { Expr, Name, PointInTime, Query } from './query.ts';
@@ -49,7 +49,7 @@ export type Statement =
   | { readonly kind: 'backup'; readonly location: string; readonly at: number }
   | { readonly kind: 'undrop'; readonly name: Name }
   | BranchStatement
-  | Upkeep
+  | IcebergMaintenance
   | CreateTask
   | CreateSink
   | CreateFunction

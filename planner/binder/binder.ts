@@ -64,7 +64,7 @@ import {
 import { columnsOf, widenedAnchor, withCommonColumns } from '../postgres/values/common-types.ts';
 import { leafType } from '../postgres/values/dimensions.ts';
 import { withOperandOnce } from '../postgres/values/volatile-operands.ts';
-import type { Source, Supplied } from '../relations/sources.ts';
+import type { RelationSource, SuppliedRows } from '../relations/sources.ts';
 import { HAS_DATA } from '../relations/streams.ts';
 import { CallSplitter, misplacedCall } from './calls.ts';
 import type { BindContext, QueryBinder } from './context.ts';
@@ -79,7 +79,7 @@ import { withoutNeedlessBarriers } from './view-barriers.ts';
 /** Binds the queries of one statement, and collects what they read. */
 export class Binder implements QueryBinder {
   /** By a relation's slot, where its rows come from. */
-  readonly sources: Source[] = [];
+  readonly sources: RelationSource[] = [];
   /** The objects that the statement's own text names. */
   readonly bindings: Binding[] = [];
   /** The types of the whole rows that the statement takes as values. */
@@ -90,7 +90,7 @@ export class Binder implements QueryBinder {
 
   constructor(readonly context: BindContext) {}
 
-  relation(source: Source, alias: string, columns: readonly TypedColumn[]): Relation {
+  relation(source: RelationSource, alias: string, columns: readonly TypedColumn[]): Relation {
     this.hasCharacters ||= columns.some(({ type }) => isPadded(leafType(type)));
     return { kind: 'relation', slot: this.sources.push(source) - 1, alias, columns };
   }
@@ -403,7 +403,7 @@ export class Binder implements QueryBinder {
     const { name, argNames, at } = from.call;
     const alias = from.alias ?? name;
     const scan = scanOf(from.call);
-    if (scan) return { ...(await this.outside(scan, from.alias)), columnAliases };
+    if (scan) return { ...(await this.externalRows(scan, from.alias)), columnAliases };
     if (name === 'table_changes') {
       if (this.context.isStored) throw unsupported('table_changes in a stored query', { at });
       return { ...(await tableChanges(this, from.call, alias)), columnAliases };
@@ -418,16 +418,16 @@ export class Binder implements QueryBinder {
     return { ...from, call, alias };
   }
 
-  supplied({ sql, columns }: Supplied, alias: string): Relation {
+  supplied({ sql, columns }: SuppliedRows, alias: string): Relation {
     return this.relation({ kind: 'supplied', sql }, alias, columns);
   }
 
-  private async outside(scan: Scan, alias: string | undefined): Promise<Relation> {
+  private async externalRows(scan: Scan, alias: string | undefined): Promise<Relation> {
     const hint = 'Load it into a table with a pipe, and read that.';
     if (!this.context.scan) throw unsupported('reading a volume or a topic in a stored query', { at: scan.at, hint });
     const { columns, read } = await this.context.scan(scan);
     return this.relation(
-      { kind: 'outside', read, columns },
+      { kind: 'external', read, columns },
       alias ?? (scan.kind === 'kafka' ? 'read_kafka' : present(scan.volume.path.at(-1))),
       columns,
     );

@@ -4,10 +4,10 @@ import type { Describe } from '../../parser/queries/scratch-database.ts';
 import type { Scan } from '../../parser/tree/copy.ts';
 import type { Call, Expr, Query, Relation, TypedColumn } from '../../parser/tree/query.ts';
 import type { Binding, Stream, View } from '../../storage/catalog/objects.ts';
-import type { Names } from '../catalog/names.ts';
+import type { NameScope } from '../catalog/names.ts';
 import type { Computation } from '../expressions/overflow.ts';
 import type { Scope } from '../expressions/scope.ts';
-import type { Callee, OutsideRows, Source, Supplied } from '../relations/sources.ts';
+import type { Callee, ExternalRows, RelationSource, SuppliedRows } from '../relations/sources.ts';
 
 export interface SessionFacts {
   readonly user: string;
@@ -23,14 +23,14 @@ export interface SessionFacts {
   readonly detached?: string;
 }
 
-export interface BindContext extends Names {
+export interface BindContext extends NameScope {
   readonly facts: SessionFacts;
   /** The values of `$1`, `$2`, ... With 'open' they stay parameters, to have their types inferred. */
   readonly parameters: readonly Expr[] | 'open';
   readonly describe: Describe;
-  readonly systemView?: (name: string) => Supplied | undefined;
-  readonly systemFunction?: (call: Call) => Supplied | undefined;
-  readonly scan?: (scan: Scan) => Promise<OutsideRows>;
+  readonly systemView?: (name: string) => SuppliedRows | undefined;
+  readonly systemFunction?: (call: Call) => SuppliedRows | undefined;
+  readonly scan?: (scan: Scan) => Promise<ExternalRows>;
   /** Undefined for a call of any function but an outside one. */
   readonly callee?: (call: Call) => Callee | undefined;
   /** The version up to which a stream has been consumed. */
@@ -49,10 +49,10 @@ export function detached(context: BindContext, what: string): BindContext {
 /** The binder as its own parts see it. They bind the queries and expressions inside whatever they resolve. */
 export interface QueryBinder {
   readonly context: BindContext;
-  readonly sources: readonly Source[];
+  readonly sources: readonly RelationSource[];
   readonly bindings: Binding[];
-  relation(source: Source, alias: string, columns: readonly TypedColumn[]): Relation;
-  supplied(rows: Supplied, alias: string): Relation;
+  relation(source: RelationSource, alias: string, columns: readonly TypedColumn[]): Relation;
+  supplied(rows: SuppliedRows, alias: string): Relation;
   columnsOf(query: Query): Promise<readonly TypedColumn[]>;
   stored(object: Pick<View, 'query' | 'owner'>, inlined?: Pick<Scope, 'since'>): Promise<Query>;
   query(query: Query, outer?: Scope): Promise<Query>;

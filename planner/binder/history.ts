@@ -6,7 +6,7 @@ import { call, cast, select } from '../../parser/tree/build.ts';
 import type { Call, Expr, PointInTime, Query, Relation } from '../../parser/tree/query.ts';
 import { visibleColumns } from '../../storage/catalog/catalog.ts';
 import { nameInText, resolve } from '../catalog/names.ts';
-import type { Point } from '../relations/sources.ts';
+import type { BoundPointInTime } from '../relations/sources.ts';
 import { streamColumns } from '../relations/streams.ts';
 import type { QueryBinder } from './context.ts';
 
@@ -16,7 +16,7 @@ export async function bindPoint(
   { unit, expr }: PointInTime,
   since: number,
   bind = (query: Query) => binder.query(query),
-): Promise<Point> {
+): Promise<BoundPointInTime> {
   return {
     unit,
     since,
@@ -54,13 +54,13 @@ export async function tableChanges(binder: QueryBinder, { args, at }: Call, alia
         hint: "Write table_changes('t', from [, to] [, map('TABLE_STREAM_MODE', 'ORIGINAL')]).",
       },
     );
-  const table = context.rights.require(resolve(context, nameInText(name, at), 'table', 'dynamic table'), 'SELECT', at);
-  const point = async (expr: Expr): Promise<Point> => {
+  const table = context.access.require(resolve(context, nameInText(name, at), 'table', 'dynamic table'), 'SELECT', at);
+  const point = async (expr: Expr): Promise<BoundPointInTime> => {
     const bound = await binder.query(select([expr]));
     const [{ type = '' } = {}] = context.parameters === 'open' ? [] : await binder.columnsOf(bound);
     const isVersion =
       isInteger(type) || /^\d+$/.test(constantOf(bound.kind === 'select' ? bound.items[0]?.expr : undefined) ?? '');
-    return bindPoint(binder, { unit: isVersion ? 'VERSION' : 'TIMESTAMP', expr }, context.rights.readsSince(table));
+    return bindPoint(binder, { unit: isVersion ? 'VERSION' : 'TIMESTAMP', expr }, context.access.readsSince(table));
   };
   const columns = visibleColumns(table);
   return binder.relation(

@@ -67,7 +67,7 @@ export async function privilegeFunction(asked: Call, context: BindContext, typeO
   requireSession(context.facts, asked);
   const inquiry = present(INQUIRIES.get(asked.name));
   const { parameters } = inquiry;
-  const user: Expr = { kind: 'literal', type: 'string', text: context.rights.user };
+  const user: Expr = { kind: 'literal', type: 'string', text: context.access.user };
   const given = asked.args.length === parameters.length - 1 ? [user, ...asked.args] : asked.args;
   if (given.length !== parameters.length || asked.argNames?.some(Boolean)) throw noSuchForm(asked);
   if (given.some(isBlank)) return cast(NULL, 'BOOLEAN');

@@ -3,14 +3,14 @@ import { SqlError, unsupported } from '../../parser/error.ts';
 import { displayName, quoteName, type RAISABLE } from '../../parser/quote.ts';
 import { DATABASE, DATABASE_ID, EVERYONE, visibleColumns } from '../../storage/catalog/catalog.ts';
 import type { CatalogObject, ObjectOf } from '../../storage/catalog/objects.ts';
-import { Rights } from '../catalog/access-control.ts';
-import { lookUp, type Names, nameInText, resolve, SYSTEM_SCHEMA, splitName } from '../catalog/names.ts';
+import { AccessControl } from '../catalog/access-control.ts';
+import { lookUp, type NameScope, nameInText, resolve, SYSTEM_SCHEMA, splitName } from '../catalog/names.ts';
 import { isRewritten } from '../postgres/meaning.ts';
 import { streamColumns } from '../relations/streams.ts';
 
 export interface Parameter {
   /** Every text that names something, once normalized. `previous` is the argument before it, if that is constant. */
-  spellings(names: Names, previous: string | undefined): readonly string[];
+  spellings(names: NameScope, previous: string | undefined): readonly string[];
   /** Template text that folds a text as Postgres does before it looks it up. */
   normalized(value: string): string;
   /** The error for a text that names nothing: its condition, and the words around the text. */
@@ -21,7 +21,7 @@ export interface Inquiry {
   /** The first is the role, which a call may leave out. */
   readonly parameters: readonly Parameter[];
   /** Throws Postgres's error for a text that names nothing. */
-  answer(names: Names, texts: readonly string[]): boolean;
+  answer(names: NameScope, texts: readonly string[]): boolean;
 }
 
 type Relation = ObjectOf<'table' | 'dynamic table' | 'view' | 'stream'>;
@@ -43,7 +43,7 @@ function missing({ unknown: [condition, before, after] }: Parameter, text: strin
 }
 
 /** For a parameter whose text is never parsed. */
-function checkKnown(parameter: Parameter, names: Names, text: string): void {
+function checkKnown(parameter: Parameter, names: NameScope, text: string): void {
   if (!parameter.spellings(names, undefined).includes(text)) throw missing(parameter, text);
 }
 
@@ -55,7 +55,7 @@ function privileges(...known: string[]): Parameter {
   };
 }
 
-function listed(parameter: Parameter, names: Names, list: string): string[] {
+function listed(parameter: Parameter, names: NameScope, list: string): string[] {
   const known = parameter.spellings(names, undefined);
   return list.split(',').map((each) => {
     if (!known.includes(each.trim().toUpperCase())) throw missing(parameter, each.trim());
@@ -64,11 +64,11 @@ function listed(parameter: Parameter, names: Names, list: string): string[] {
 }
 
 /** With and without its schema and its quotes, wherever that leads to the object. */
-function spellingsOf(names: Names, objects: readonly CatalogObject[]): string[] {
+function spellingsOf(names: NameScope, objects: readonly CatalogObject[]): string[] {
   const forms = (name: string): string[] => [...new Set([displayName(name), quoteName(name)])];
   return objects.flatMap((object) => {
     const schema = names.catalog.get(object.schemaId ?? -1, 'schema');
-    const isOpen = !names.catalog.temporaryHome(schema) && names.rights.holds(schema, 'USAGE');
+    const isOpen = !names.catalog.temporaryHome(schema) && names.access.holds(schema, 'USAGE');
     return [
       ...(lookUp(names, { path: [object.name] }, object.kind) === object ? forms(object.name) : []),
       ...(isOpen ? forms(schema.name).flatMap((home) => forms(object.name).map((name) => `${home}.${name}`)) : []),
@@ -76,7 +76,7 @@ function spellingsOf(names: Names, objects: readonly CatalogObject[]): string[] 
   });
 }
 
-const roleNames = ({ catalog }: Names): string[] => catalog.all('role').map(({ name }) => name);
+const roleNames = ({ catalog }: NameScope): string[] => catalog.all('role').map(({ name }) => name);
 const ROLE = named('role', 'undefined_object', roleNames);
 const GRANTEE = named('role', 'undefined_object', (names) => [...roleNames(names), EVERYONE]);
 const RELATION = named(
@@ -108,12 +108,12 @@ const ON_ROLES: Parameter = {
   spellings: () => ['MEMBER', 'USAGE'].flatMap((each) => [each, each + GRANT_OPTION, `${each} WITH ADMIN OPTION`]),
 };
 
-function rightsOf(parameter: Parameter, names: Names, role: string): Rights {
+function rightsOf(parameter: Parameter, names: NameScope, role: string): AccessControl {
   if (!names.catalog.role(role) && !(parameter === GRANTEE && role === EVERYONE)) throw missing(parameter, role);
-  return new Rights(names.catalog, role);
+  return new AccessControl(names.catalog, role);
 }
 
-function relationNamed(names: Names, text: string): Relation {
+function relationNamed(names: NameScope, text: string): Relation {
   const written = nameInText(text, undefined);
   const { schema } = splitName(written);
   if (schema !== undefined && [SYSTEM_SCHEMA, ...CATALOG_SCHEMAS].includes(schema))
@@ -123,7 +123,7 @@ function relationNamed(names: Names, text: string): Relation {
   return resolve(names, written, 'table', 'dynamic table', 'view', 'stream');
 }
 
-function columnsOf({ catalog }: Names, relation: Relation): string[] {
+function columnsOf({ catalog }: NameScope, relation: Relation): string[] {
   const columns =
     relation.kind === 'stream'
       ? streamColumns(visibleColumns(catalog.stored(relation.tableId)))
@@ -132,33 +132,33 @@ function columnsOf({ catalog }: Names, relation: Relation): string[] {
 }
 
 /** Only an owner can grant, or has a privilege that cannot be granted here. */
-function holds(rights: Rights, object: CatalogObject, privilege: string): boolean {
+function holds(access: AccessControl, object: CatalogObject, privilege: string): boolean {
   const wanted = privilege === 'TEMP' ? 'TEMPORARY' : privilege;
-  return rights.owns(object) || (object.grants ?? []).some((g) => g.privilege === wanted && rights.isMemberOf(g.role));
+  return access.owns(object) || (object.grants ?? []).some((g) => g.privilege === wanted && access.isMemberOf(g.role));
 }
 
 /** `object` gives the object that the texts between the role and the privileges name. Any of the privileges will do. */
 function inquiry(
   objectParameters: readonly Parameter[],
   wanted: Parameter,
-  object: (names: Names, texts: readonly string[]) => CatalogObject,
+  object: (names: NameScope, texts: readonly string[]) => CatalogObject,
 ): Inquiry {
   return {
     parameters: [GRANTEE, ...objectParameters, wanted],
     answer(names, [role = '', ...texts]) {
-      const [rights, found] = [rightsOf(GRANTEE, names, role), object(names, texts)];
-      return listed(wanted, names, texts.at(-1) ?? '').some((privilege) => holds(rights, found, privilege));
+      const [access, found] = [rightsOf(GRANTEE, names, role), object(names, texts)];
+      return listed(wanted, names, texts.at(-1) ?? '').some((privilege) => holds(access, found, privilege));
     },
   };
 }
 
 /** What is built in belongs to the database's owner, and everyone may use it. */
-function builtIn({ catalog }: Names, privilege: 'USAGE' | 'EXECUTE'): CatalogObject {
+function builtIn({ catalog }: NameScope, privilege: 'USAGE' | 'EXECUTE'): CatalogObject {
   return { ...catalog.get(DATABASE_ID, 'database'), grants: [{ role: EVERYONE, privilege }] };
 }
 
 /** A function has one signature here, so its name alone finds it. */
-function functionNamed(names: Names, signature: string): CatalogObject {
+function functionNamed(names: NameScope, signature: string): CatalogObject {
   const [, name] = /^([^(]*)\(.*\)\s*$/s.exec(signature) ?? [];
   if (name === undefined) throw new SqlError('invalid_text_representation', 'expected a left parenthesis');
   const written = nameInText(name, undefined);
@@ -176,9 +176,9 @@ export const INQUIRIES: ReadonlyMap<string, Inquiry> = new Map(
       parameters: [ROLE, ROLE, ON_ROLES],
       // A member has all the privileges of its roles, and only a superuser can grant a role.
       answer(names, [member = '', role = '', wanted = '']) {
-        const [rights, { user }] = [rightsOf(ROLE, names, member), rightsOf(ROLE, names, role)];
+        const [access, { user }] = [rightsOf(ROLE, names, member), rightsOf(ROLE, names, role)];
         return listed(ON_ROLES, names, wanted).some((each) =>
-          each.endsWith('OPTION') ? rights.isSuperuser : rights.actsAs(user),
+          each.endsWith('OPTION') ? access.isSuperuser : access.actsAs(user),
         );
       },
     },

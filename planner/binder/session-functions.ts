@@ -62,14 +62,14 @@ function isOn(flag: string | undefined): boolean {
   return /^\s*(t|tr|tru|true|y|ye|yes|on|1)\s*$/i.test(flag ?? '');
 }
 
-function currentSetting(asked: Call, { facts, rights, parameters }: BindContext): Expr | Promise<Expr> {
+function currentSetting(asked: Call, { facts, access, parameters }: BindContext): Expr | Promise<Expr> {
   requireSession(facts, asked);
   if (!facts.setting) throw unsupported('current_setting in background work', { at: asked.at });
   const given = constantsOf(asked, parameters);
   const [name, isMissingOk] = given;
   if (name === undefined || given.includes(undefined)) return textValue(undefined);
   // It follows SET ROLE and ALTER ROLE, which the stored setting does not.
-  if (name.toLowerCase() === 'is_superuser') return textValue(rights.isSuperuser ? 'on' : 'off');
+  if (name.toLowerCase() === 'is_superuser') return textValue(access.isSuperuser ? 'on' : 'off');
   try {
     return textValue(facts.setting(name));
   } catch (error) {

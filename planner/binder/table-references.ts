@@ -5,9 +5,9 @@ import { select } from '../../parser/tree/build.ts';
 import type { From, TableName } from '../../parser/tree/query.ts';
 import { DIRECTORY } from '../../parser/tree/query.ts';
 import { visibleColumns } from '../../storage/catalog/catalog.ts';
-import type { Binding, Column, Stored, Stream, View } from '../../storage/catalog/objects.ts';
-import { Rights } from '../catalog/access-control.ts';
-import { type Names, notFound, resolve, SYSTEM_SCHEMA, splitName } from '../catalog/names.ts';
+import type { Binding, Column, StoredTable, Stream, View } from '../../storage/catalog/objects.ts';
+import { AccessControl } from '../catalog/access-control.ts';
+import { type NameScope, notFound, resolve, SYSTEM_SCHEMA, splitName } from '../catalog/names.ts';
 import { outwards, type Scope } from '../expressions/scope.ts';
 import { referencedRows } from '../relations/branches.ts';
 import type { QueryBinder } from './context.ts';
@@ -81,7 +81,7 @@ export async function bindTable(
       query: withBarrier(
         object.columns.length > names.length ? first : query,
         binder.sources.slice(before),
-        context.rights,
+        context.access,
       ),
       alias,
       columnAliases: names,
@@ -97,21 +97,21 @@ export async function bindTable(
  * That is the latest grant on the way to it, unless the statement's own role was granted its rows earlier.
  */
 function authorize(
-  { catalog, rights }: Names,
-  object: Stored | View | Stream,
+  { catalog, access }: NameScope,
+  object: StoredTable | View | Stream,
   owner: string | undefined,
   outerSince = 0,
   at?: number,
 ): number {
-  const reader = owner === undefined ? rights : new Rights(catalog, owner);
+  const reader = owner === undefined ? access : new AccessControl(catalog, owner);
   const since = Math.max(outerSince, reader.readsSince(reader.require(object, 'SELECT', at)));
-  if (object.kind !== 'stream') return Math.min(since, rights.readsSince(object));
-  const follower = new Rights(catalog, object.owner);
+  if (object.kind !== 'stream') return Math.min(since, access.readsSince(object));
+  const follower = new AccessControl(catalog, object.owner);
   const table = follower.require(catalog.stored(object.tableId), 'SELECT');
-  return Math.min(Math.max(since, follower.readsSince(table)), rights.readsSince(table));
+  return Math.min(Math.max(since, follower.readsSince(table)), access.readsSince(table));
 }
 
-function columnsNow({ catalog }: Names, object: Stored | View | Stream): readonly Column[] {
+function columnsNow({ catalog }: NameScope, object: StoredTable | View | Stream): readonly Column[] {
   return visibleColumns(object.kind === 'stream' ? catalog.stored(object.tableId) : object);
 }
 

@@ -7,10 +7,10 @@ import { digitsOf, isDecimal, isInteger } from '../../parser/syntax/types.ts';
 import { number, select } from '../../parser/tree/build.ts';
 import type { Expr, From, Query, Select } from '../../parser/tree/query.ts';
 import { allParts, contains, mapInTurn, type Part } from '../../parser/tree/walk.ts';
-import type { Rights } from '../catalog/access-control.ts';
+import type { AccessControl } from '../catalog/access-control.ts';
 import { leavesOf, type TypeOf } from '../expressions/scope.ts';
 import { multipliesRows } from '../postgres/arrays/sets.ts';
-import type { Source } from '../relations/sources.ts';
+import type { RelationSource } from '../relations/sources.ts';
 
 const COMPARISONS = /^([<>]=?|=|<>|!=|IS (NOT )?DISTINCT FROM)$/;
 
@@ -24,7 +24,7 @@ function dropsRows(part: Part): boolean {
 }
 
 /** A view's bound query, behind a barrier if it may drop rows of `sources` that the reader has no right to. */
-export function withBarrier(query: Query, sources: readonly Source[], reader: Rights): Query {
+export function withBarrier(query: Query, sources: readonly RelationSource[], reader: AccessControl): Query {
   const isHidden = sources.some(
     (source) => 'table' in source && !(reader.holds(source.table, 'SELECT') && reader.sees(source.table)),
   );

@@ -16,7 +16,7 @@ export const PRIVILEGES: Readonly<Partial<Record<Kind, readonly Privilege[]>>> =
   function: ['EXECUTE'],
 };
 
-export class Rights {
+export class AccessControl {
   readonly isSuperuser: boolean;
   /** The role itself, and all that it is a member of. */
   private readonly roles = new Set<string>();

@@ -1,7 +1,7 @@
 /** The settings of a connection, checked. */
 import { SqlError, unsupported } from '../../parser/error.ts';
 import type { Option } from '../../parser/tree/clauses.ts';
-import type { Endpoint, Settings } from '../../storage/catalog/objects.ts';
+import type { ConnectionSettings, Endpoint } from '../../storage/catalog/objects.ts';
 import { Options } from './options.ts';
 
 const CLIENT_CREDENTIALS = [
@@ -122,7 +122,7 @@ function readSetting(options: Options<Name>, name: Name): string | undefined {
 }
 
 /** No setting of a Kafka connection may be left without effect by its protocol or its mechanism. */
-function checkAllUsed(settings: Settings, options: Options<Name>): void {
+function checkAllUsed(settings: ConnectionSettings, options: Options<Name>): void {
   const { security_protocol: protocol = 'PLAINTEXT', sasl_mechanism: mechanism = 'PLAIN' } = settings;
   const refuse = (names: readonly Name[], when: unknown, why: string): void => {
     const unused = names.find((name) => settings[name]);
@@ -135,7 +135,7 @@ function checkAllUsed(settings: Settings, options: Options<Name>): void {
   refuse([...CLIENT_CREDENTIALS, 'sasl_oauthbearer_scope'], settings.sasl_oauthbearer_token, 'SASL_OAUTHBEARER_TOKEN');
 }
 
-function checkTogether(type: Endpoint['type'], settings: Settings, options: Options<Name>): void {
+function checkTogether(type: Endpoint['type'], settings: ConnectionSettings, options: Options<Name>): void {
   const needs = (name: Name, when: unknown, why: string): void => {
     if (when && !settings[name]) throw options.invalid(name, `is required${why}`);
   };
@@ -166,9 +166,9 @@ function checkTogether(type: Endpoint['type'], settings: Settings, options: Opti
 export function readSettings(
   type: Endpoint['type'],
   given: readonly Option[],
-  old: Settings,
+  old: ConnectionSettings,
   notice: (message: string) => void,
-): Settings {
+): ConnectionSettings {
   const known: readonly Name[] =
     type === 'KAFKA' ? KAFKA : type === 'API' ? API : type === 'COS' ? [...CLOUD, 'app_id'] : CLOUD;
   // ACCESS_KEY is the secret beside OSS's ACCESS_ID, and the id beside SECRET_KEY.
@@ -183,7 +183,7 @@ export function readSettings(
     password: 'sasl_password',
   } as const;
   const options = new Options<Name>(given, { known, aliases }, notice);
-  const settings: Settings = Object.fromEntries(
+  const settings: ConnectionSettings = Object.fromEntries(
     known.map((name) => [name, readSetting(options, name) ?? old[name]]).filter(([, value]) => value),
   );
   for (const [secret, addresses] of Object.entries(SENT_TO[type] ?? {})) {

@@ -17,12 +17,12 @@ import {
 } from '../../storage/catalog/catalog.ts';
 import { forkOf, isBranched } from '../../storage/catalog/forks.ts';
 import type { CatalogObject, Kind, ObjectOf, Privilege, Volume } from '../../storage/catalog/objects.ts';
-import type { Rights } from './access-control.ts';
+import type { AccessControl } from './access-control.ts';
 
-export interface Names {
+export interface NameScope {
   readonly catalog: Catalog;
   readonly searchPath: readonly string[];
-  readonly rights: Rights;
+  readonly access: AccessControl;
   /** The schema that has, or would have, the session's temporary objects. */
   readonly temporary?: string;
   /** The session's branch. */
@@ -46,33 +46,33 @@ function livesInSchema(kind: Kind): boolean {
   return !['schema', 'connection', 'vcluster', 'role', 'database', 'branch'].includes(kind);
 }
 
-function isOwnTemporary({ temporary }: Names, schema: string | undefined): boolean {
+function isOwnTemporary({ temporary }: NameScope, schema: string | undefined): boolean {
   return temporary !== undefined && (schema === 'pg_temp' || schema === temporary);
 }
 
 /** The schemas of the search path that exist and are open to the role. */
-export function schemasInPath({ catalog, searchPath, rights }: Names): CatalogObject[] {
+export function schemasInPath({ catalog, searchPath, access }: NameScope): CatalogObject[] {
   return searchPath
-    .flatMap((name) => catalog.named('schema', undefined, name === '$user' ? rights.user : name) ?? [])
-    .filter((schema) => rights.holds(schema, 'USAGE') && !catalog.temporaryHome(schema));
+    .flatMap((name) => catalog.named('schema', undefined, name === '$user' ? access.user : name) ?? [])
+    .filter((schema) => access.holds(schema, 'USAGE') && !catalog.temporaryHome(schema));
 }
 
-function schemasToSearch(names: Names, schema: string | undefined, at: number | undefined): CatalogObject[] {
-  const { catalog, rights, temporary = '' } = names;
+function schemasToSearch(names: NameScope, schema: string | undefined, at: number | undefined): CatalogObject[] {
+  const { catalog, access, temporary = '' } = names;
   const own = [catalog.named('schema', undefined, temporary) ?? []].flat();
   if (schema === undefined) return [...own, ...schemasInPath(names)];
   if (isOwnTemporary(names, schema)) return own;
   const home = schema.startsWith(TEMPORARY_PREFIX) ? undefined : catalog.named('schema', undefined, schema);
-  return home ? [rights.require(home, 'USAGE', at)] : [];
+  return home ? [access.require(home, 'USAGE', at)] : [];
 }
 
 /** Finds whatever has the name among the objects that share names with `kind`. */
-export function lookUp(names: Names, written: Name, kind: Kind): CatalogObject | undefined {
-  const { catalog, rights } = names;
+export function lookUp(names: NameScope, written: Name, kind: Kind): CatalogObject | undefined {
+  const { catalog, access } = names;
   if (written.path[0] === DIRECTORY && namespaceOf(kind) === 'relation')
     return directoryOf(names, { ...written, path: written.path.slice(1) });
   const { schema, name } = splitName(written);
-  if (kind === 'role' && ['current_user', 'current_role'].includes(name)) return catalog.role(rights.user);
+  if (kind === 'role' && ['current_user', 'current_role'].includes(name)) return catalog.role(access.user);
   if (!livesInSchema(kind))
     return schema === undefined && !name.startsWith(TEMPORARY_PREFIX)
       ? catalog.named(namespaceOf(kind), undefined, name)
@@ -84,7 +84,7 @@ export function lookUp(names: Names, written: Name, kind: Kind): CatalogObject |
   return undefined;
 }
 
-export function notFound({ catalog, rights }: Names, written: Name, kind: Kind): SqlError {
+export function notFound({ catalog, access }: NameScope, written: Name, kind: Kind): SqlError {
   const namespace = namespaceOf(kind);
   const condition =
     namespace === 'relation' ? 'undefined_table' : kind === 'schema' ? 'invalid_schema_name' : 'undefined_object';
@@ -94,21 +94,27 @@ export function notFound({ catalog, rights }: Names, written: Name, kind: Kind):
     .find(
       (object) =>
         object.name.toLowerCase() === written.path.at(-1)?.toLowerCase() &&
-        rights.sees(object) &&
+        access.sees(object) &&
         !catalog.temporaryHome(object),
     );
   const hint = near && `Did you mean ${catalog.fullName(near)}?`;
   return new SqlError(condition, `${namespace} "${written.path.join('.')}" does not exist`, { at: written.at, hint });
 }
 
-export function wrongKind(names: Names, object: CatalogObject, wanted: string, at?: number, hint?: string): SqlError {
+export function wrongKind(
+  names: NameScope,
+  object: CatalogObject,
+  wanted: string,
+  at?: number,
+  hint?: string,
+): SqlError {
   return new SqlError('wrong_object_type', `${names.catalog.fullName(object)} is a ${object.kind}, not a ${wanted}`, {
     at,
     hint,
   });
 }
 
-export function resolve<K extends Kind>(names: Names, written: Name, kind: K, ...others: K[]): ObjectOf<K> {
+export function resolve<K extends Kind>(names: NameScope, written: Name, kind: K, ...others: K[]): ObjectOf<K> {
   const object = lookUp(names, written, kind);
   if (!object) throw notFound(names, written, kind);
   if (![kind, ...others].includes(object.kind as K)) throw wrongKind(names, object, kind, written.at);
@@ -116,7 +122,7 @@ export function resolve<K extends Kind>(names: Names, written: Name, kind: K, ..
 }
 
 /** An object named by a string, which may spell it exactly or as an unquoted name would. */
-export function resolveSpelled<K extends Kind>(names: Names, spelling: string, kind: K, at?: number): ObjectOf<K> {
+export function resolveSpelled<K extends Kind>(names: NameScope, spelling: string, kind: K, at?: number): ObjectOf<K> {
   return resolve(
     names,
     { path: [lookUp(names, { path: [spelling] }, kind) ? spelling : spelling.toLowerCase()], at },
@@ -132,7 +138,7 @@ export function nameInText(text: string, at: number | undefined): Name {
   return { path, at };
 }
 
-export function directoryOf(names: Names, written: Name): ObjectOf<'table'> {
+export function directoryOf(names: NameScope, written: Name): ObjectOf<'table'> {
   const volume = resolve(names, written, 'volume');
   if (volume.directory) return names.catalog.get(volume.directory.tableId, 'table');
   throw new SqlError('object_not_in_prerequisite_state', `volume ${names.catalog.fullName(volume)} has no directory`, {
@@ -142,7 +148,11 @@ export function directoryOf(names: Names, written: Name): ObjectOf<'table'> {
 }
 
 /** The branch at which a relation is meant. Undefined for main, and for one that is the same on every branch. */
-export function branchOf(names: Names, { branch, at }: Name, object: CatalogObject): ObjectOf<'branch'> | undefined {
+export function branchOf(
+  names: NameScope,
+  { branch, at }: Name,
+  object: CatalogObject,
+): ObjectOf<'branch'> | undefined {
   const name = branch ?? names.branch ?? MAIN;
   if (name === MAIN) return undefined;
   if (isBranched(names.catalog, object)) return resolve(names, { path: [name], at }, 'branch');
@@ -157,13 +167,13 @@ export function branchOf(names: Names, { branch, at }: Name, object: CatalogObje
 const UNMADE = -1;
 
 /** The table that a statement writes to: on a branch, its fork. */
-export function resolveTarget(names: Names, written: Name, ...needs: Privilege[]): ObjectOf<'table'> {
+export function resolveTarget(names: NameScope, written: Name, ...needs: Privilege[]): ObjectOf<'table'> {
   if (splitName(written).schema === SYSTEM_SCHEMA) {
     throw new SqlError('insufficient_privilege', 'system views cannot be changed', { at: written.at });
   }
   const object = resolve(names, written, 'table', 'dynamic table', 'view', 'stream');
   if (object.kind === 'table' && !isDirectory(object)) {
-    for (const privilege of needs) names.rights.require(object, privilege, written.at);
+    for (const privilege of needs) names.access.require(object, privilege, written.at);
     const branch = branchOf(names, written, object);
     return branch ? (names.catalog.fork(branch.id, object.id) ?? forkOf(object, branch.id, UNMADE)) : object;
   }
@@ -176,11 +186,11 @@ export function resolveTarget(names: Names, written: Name, ...needs: Privilege[]
 
 /** Where a new object goes, if the role may put one there. A temporary one has no schema until it is made. */
 export function placeOf(
-  names: Names,
+  names: NameScope,
   { name: written, temporary }: { readonly name: Name; readonly temporary?: boolean },
   kind: Kind,
 ): { schemaId?: number; name: string; isTemporary?: boolean } {
-  const { catalog, rights } = names;
+  const { catalog, access } = names;
   const { schema, name } = splitName(written);
   const { at } = written;
   if (!livesInSchema(kind) && schema !== undefined)
@@ -190,23 +200,23 @@ export function placeOf(
       throw new SqlError('invalid_table_definition', 'cannot create temporary relation in non-temporary schema', {
         at,
       });
-    rights.require(catalog.get(DATABASE_ID, 'database'), 'TEMPORARY');
+    access.require(catalog.get(DATABASE_ID, 'database'), 'TEMPORARY');
     return { schemaId: catalog.named('schema', undefined, names.temporary ?? '')?.id, name, isTemporary: true };
   }
   const reserved = kind === 'schema' ? name : schema;
   if (reserved !== undefined && isReservedSchema(reserved)) {
     throw new SqlError('insufficient_privilege', `the schema name "${reserved}" is reserved`, { at });
   }
-  if (kind === 'schema' || kind === 'branch') rights.require(catalog.get(DATABASE_ID, 'database'), 'CREATE');
-  else if (!livesInSchema(kind)) rights.requireSuperuser(`create a ${kind}`);
+  if (kind === 'schema' || kind === 'branch') access.require(catalog.get(DATABASE_ID, 'database'), 'CREATE');
+  else if (!livesInSchema(kind)) access.requireSuperuser(`create a ${kind}`);
   if (!livesInSchema(kind)) return { name };
   const home = schema === undefined ? schemasInPath(names)[0] : resolve(names, { path: [schema], at }, 'schema');
   if (!home) throw new SqlError('invalid_schema_name', 'no schema has been selected to create in', { at });
-  return { schemaId: rights.require(home, 'CREATE', at).id, name };
+  return { schemaId: access.require(home, 'CREATE', at).id, name };
 }
 
 export function volumeNamed(
-  names: Names,
+  names: NameScope,
   { volume, folder = '' }: Pick<FileScan, 'volume' | 'folder'>,
   needs: 'READ' | 'WRITE',
 ): { volume: Volume; folder: string } {
@@ -220,7 +230,7 @@ export function volumeNamed(
     ? volume
     : { ...volume, path: volume.path.map((part) => part.toLowerCase()) };
   return {
-    volume: names.rights.require(resolve(names, exact, 'volume'), needs, volume.at),
+    volume: names.access.require(resolve(names, exact, 'volume'), needs, volume.at),
     folder: parts.map((part) => `${part}/`).join(''),
   };
 }

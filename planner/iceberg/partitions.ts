@@ -5,8 +5,8 @@ import { displayName, quoteText, raise } from '../../parser/quote.ts';
 import { Cursor } from '../../parser/syntax/cursor.ts';
 import { tokenize } from '../../parser/syntax/lexer.ts';
 import { columnById } from '../../storage/catalog/catalog.ts';
-import type { FileLayout, Partitioning } from '../../storage/catalog/iceberg.ts';
-import type { Stored } from '../../storage/catalog/objects.ts';
+import type { IcebergLayout, Partitioning } from '../../storage/catalog/iceberg.ts';
+import type { StoredTable } from '../../storage/catalog/objects.ts';
 import { hashOfBytes, hashOfLong } from './murmur.ts';
 
 const FIRST_FIELD_ID = 1000;
@@ -33,7 +33,7 @@ function parsePartition(cursor: Cursor): { name: string; transform: string } {
   return { name, transform: hasWidth ? `${word}[${width}]` : word };
 }
 
-export function readPartitions(text: string, { columns }: Pick<Stored, 'columns'>): Partitioning[] {
+export function readPartitions(text: string, { columns }: Pick<StoredTable, 'columns'>): Partitioning[] {
   const cursor = new Cursor(text, tokenize(text));
   let written: ReturnType<typeof parsePartition>[];
   try {
@@ -53,7 +53,7 @@ export function readPartitions(text: string, { columns }: Pick<Stored, 'columns'
   });
 }
 
-export function partitionsText(table: Stored): string {
+export function partitionsText(table: StoredTable): string {
   const texts = (table.iceberg?.partitions ?? []).map(({ columnId, transform }) => {
     const [name, [word, width]] = [displayName(columnById(table, columnId).name), transform.split(/[[\]]/)];
     return word === 'identity' ? name : `${word}(${width ? `${width}, ` : ''}${name})`;
@@ -125,11 +125,11 @@ function transformed(transform: string, type: string, value: string): [type: str
 
 /** `taken` has the names of the columns, which only an identity may share. */
 export function partitionLayout(
-  { field, sql: value }: FileLayout['columns'][number],
+  { field, sql: value }: IcebergLayout['columns'][number],
   transform: string,
   index: number,
   taken: readonly string[],
-): FileLayout['partitions'][number] {
+): IcebergLayout['partitions'][number] {
   const word = transform.replace(/\[.*/, '');
   const [type, sql] = typeof field.type === 'string' ? transformed(transform, field.type, value) : [];
   if (!type || !sql)

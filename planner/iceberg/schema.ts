@@ -2,8 +2,8 @@
 import { SqlError } from '../../parser/error.ts';
 import { quoteName } from '../../parser/quote.ts';
 import { displayType, JSONB, JSONB_FIELD, printType, readType, type SqlType } from '../../parser/syntax/types.ts';
-import type { FieldType, FileLayout, Publication } from '../../storage/catalog/iceberg.ts';
-import type { Column, Stored } from '../../storage/catalog/objects.ts';
+import type { FieldType, IcebergLayout, Publication } from '../../storage/catalog/iceberg.ts';
+import type { Column, StoredTable } from '../../storage/catalog/objects.ts';
 import { columnName } from '../../storage/layout/layout.ts';
 import { partitionLayout } from './partitions.ts';
 
@@ -72,7 +72,7 @@ function mapped(column: Column, type: SqlType, next: () => number): Mapped {
 }
 
 /** Readers skip a required field's NULLs, so it must have none in any version that a snapshot or a branch may show. */
-function columnLayout(column: Column, next: () => number): FileLayout['columns'][number] {
+function columnLayout(column: Column, next: () => number): IcebergLayout['columns'][number] {
   const isJsonb = column.type === JSONB;
   const id = next();
   const { iceberg, written } = mapped(column, readType(isJsonb ? 'JSON' : column.type), next);
@@ -87,9 +87,9 @@ type FieldIds = Pick<Publication, 'fieldIds' | 'lastFieldId'>;
 
 /** A column keeps its field ids for good, and a retyped one counts as new. This fails for a table that Iceberg cannot hold. */
 export function fileLayout(
-  table: Pick<Stored, 'columns' | 'iceberg'>,
+  table: Pick<StoredTable, 'columns' | 'iceberg'>,
   known: FieldIds = { fieldIds: {}, lastFieldId: 0 },
-): FileLayout & FieldIds {
+): IcebergLayout & FieldIds {
   const fieldIds: Record<string, number> = {};
   let { lastFieldId } = known;
   const columns = table.columns.map((column) => {

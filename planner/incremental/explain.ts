@@ -1,6 +1,6 @@
 /** A plan in words, and the SQL that it would run. */
 import { present } from '../../parser/error.ts';
-import type { DynamicTable, Stored } from '../../storage/catalog/objects.ts';
+import type { DynamicTable, StoredTable } from '../../storage/catalog/objects.ts';
 import type { ChangeWindow } from '../../storage/layout/feed.ts';
 import type { Operator, RefreshRun } from './operator.ts';
 import { fullRefresh, type Incremental, incrementalRefresh, type RefreshPlan } from './refresh.ts';
@@ -18,7 +18,7 @@ export function explainRefresh(
   table: DynamicTable,
   plan: RefreshPlan,
   incremental: Incremental | undefined,
-  sources: readonly Stored[],
+  sources: readonly StoredTable[],
 ): string[] {
   const changed = { low: 1, high: 1, members: '1', inserted: 1, deleted: 1 };
   let temps = 0;

@@ -12,7 +12,7 @@ import { columnNames, findStateTables, liveTable, stateTable } from '../../stora
 import type { Binder } from '../binder/binder.ts';
 import type { Computation } from '../expressions/overflow.ts';
 import { retyped } from '../postgres/values/common-types.ts';
-import type { Source } from '../relations/sources.ts';
+import type { RelationSource } from '../relations/sources.ts';
 import type { Steps } from '../relations/steps.ts';
 import { columnsOf, NotIncremental, type Rel } from './algebra.ts';
 import { type Applied, applyChange } from './apply.ts';
@@ -52,7 +52,7 @@ export interface RefreshPlan {
   readonly query: (run: RefreshRun) => string;
   readonly bound: {
     readonly query: Query;
-    readonly sources: readonly Source[];
+    readonly sources: readonly RelationSource[];
     readonly computations: readonly Computation[];
   };
 }

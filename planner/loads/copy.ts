@@ -16,7 +16,7 @@ import type { BindContext } from '../binder/context.ts';
 import { resolveTarget } from '../catalog/names.ts';
 import { Options } from '../catalog/options.ts';
 import type { Computation } from '../expressions/overflow.ts';
-import type { Source } from '../relations/sources.ts';
+import type { RelationSource } from '../relations/sources.ts';
 import { assigned, checkDistinct, fitted, namedColumns } from '../writes/columns.ts';
 import { checkMessage } from '../writes/new-rows.ts';
 import type { Shape } from './load.ts';
@@ -26,7 +26,7 @@ type Notice = (message: string) => void;
 
 export interface BoundTransform extends Transform {
   /** What the query reads: the input, in `slot`, and any tables that it looks things up in. */
-  readonly sources: readonly Source[];
+  readonly sources: readonly RelationSource[];
   readonly slot: number;
   readonly input: Shape;
   readonly outputs: readonly TypedColumn[];
@@ -83,7 +83,7 @@ async function bindTransform(
   const { sources } = binder;
   if (sources.some(({ kind }) => kind === 'stream' || kind === 'past'))
     throw unsupported('reading a stream or the past in a COPY INTO');
-  const slot = sources.findIndex(({ kind }) => kind === 'outside');
+  const slot = sources.findIndex(({ kind }) => kind === 'external');
   const hidden = columns.map(({ name }) => name).filter((name) => METADATA_NAMES.includes(name));
   const planned = planTransform(bound, slot, hidden, await functionTraits());
   const outputs = (await binder.columnsOf(planned.query)).slice(0, -1);

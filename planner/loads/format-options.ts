@@ -22,7 +22,7 @@ const ANY_FILE = [...CSV, 'explodearray'] as const;
 type Name = (typeof ANY_FILE)[number];
 
 const KNOWN: Readonly<Record<Scan['kind'], Readonly<Record<string, readonly Name[]>>>> = {
-  volume: { csv: CSV, json: [...VALUES, ...TEXT_FILES, 'explodearray'], parquet: ['timestampunit'], any: ANY_FILE },
+  files: { csv: CSV, json: [...VALUES, ...TEXT_FILES, 'explodearray'], parquet: ['timestampunit'], any: ANY_FILE },
   kafka: { csv: [...VALUES, ...CELLS], json: VALUES, avro: ['timestampunit'], raw: [] },
 };
 const ALIASES: Readonly<Record<string, Name>> = {
@@ -129,7 +129,7 @@ export function readFormat(scan: Scan, notice: (message: string) => void): Forma
   const compression = options.choice('compression', ['gzip', 'zstd', 'zlib', 'none']);
   if (compression && compression !== 'zlib')
     notice("compression is told from each file's first bytes, whatever COMPRESSION says");
-  const dialect = scan.kind === 'volume' && scan.dialect === 'dremio' ? scan.dialect : undefined;
+  const dialect = scan.kind === 'files' && scan.dialect === 'dremio' ? scan.dialect : undefined;
   const skipLines = options.number('skip_lines', 0, 1e6);
   return {
     type,

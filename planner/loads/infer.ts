@@ -89,7 +89,7 @@ const HOLDS: readonly (readonly [string, readonly string[]])[] = [
 ];
 
 /** A field, and what was seen of its values. */
-export interface Sighting {
+export interface ObservedField {
   readonly name: string;
   /** For typed input, its one type. */
   readonly kinds: readonly string[];
@@ -99,7 +99,7 @@ export interface Sighting {
 }
 
 /** With commas between the fields, "1,2" is more likely a list than a number, so it is left as text. */
-export function* sightings(values: string, format: Format): Steps<Sighting[]> {
+export function* observeFields(values: string, format: Format): Steps<ObservedField[]> {
   const standard = format.decimalMark
     ? standardNumber('text', { decimalMark: format.decimalMark, groupsDigits: true })
     : 'text';
@@ -133,14 +133,14 @@ function standardKind(kind: string, signs: Signs): string {
 }
 
 /** Plain `numeric` if that holds the digits, or else the nearest type that does. */
-function decimalType(seen: readonly Sighting[]): string {
+function decimalType(seen: readonly ObservedField[]): string {
   const [whole = 0, scale = 0] = [0, 1].map((i) => Math.max(0, ...seen.map(({ digits }) => digits?.[i] ?? 0)));
   if (whole + scale > MAX_PRECISION) return 'VARCHAR';
   return wideDecimal(Math.min(MAX_PRECISION - whole, Math.max(scale, FREE_NUMERIC.scale)));
 }
 
 /** The column for the fields that have one name. */
-export function inferredColumn(name: string, seen: readonly Sighting[]): InputColumn {
+export function inferredColumn(name: string, seen: readonly ObservedField[]): InputColumn {
   const signs = pooled(seen.map((each) => each.signs ?? {}));
   const kinds = [...new Set(seen.flatMap((each) => each.kinds.map((kind) => standardKind(kind, signs))))];
   if (kinds.includes('LAX JSON')) return { name, type: 'VARCHAR', inferred: true };

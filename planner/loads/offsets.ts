@@ -2,7 +2,7 @@
 import type { Options } from '../catalog/options.ts';
 
 /** A time is in milliseconds since 1970. Offsets are by `topic:partition`. */
-export type Whence = 'earliest' | 'latest' | number | ReadonlyMap<string, number>;
+export type OffsetSpec = 'earliest' | 'latest' | number | ReadonlyMap<string, number>;
 
 function readTime(text: string): number | undefined {
   if (/^\d{12,15}$/.test(text)) return Number(text);
@@ -25,18 +25,18 @@ function readOffsets(text: string, topics: readonly string[]): Map<string, numbe
 }
 
 /** `words` are the option's other values, which its caller reads. */
-export function readWhence<Name extends string>(
+export function readOffsetSpec<Name extends string>(
   options: Pick<Options<Name>, 'text' | 'invalid'>,
   name: Name,
   topics: readonly string[],
   words: readonly string[] = [],
-): Whence | undefined {
+): OffsetSpec | undefined {
   const text = options.text(name)?.trim();
   const word = text?.toLowerCase();
   if (word === 'earliest' || word === 'latest') return word;
   if (!text || words.includes(word ?? '')) return undefined;
-  const whence = readTime(text) ?? readOffsets(text, topics);
-  if (whence !== undefined) return whence;
+  const spec = readTime(text) ?? readOffsets(text, topics);
+  if (spec !== undefined) return spec;
   const example = topics.length === 1 ? '0:42, 1:17' : `${topics[0]}:0:42`;
   throw options.invalid(
     name,

@@ -3,16 +3,16 @@ import { SqlError, unsupported } from '../../parser/error.ts';
 import type { TableName } from '../../parser/tree/query.ts';
 import { isStored } from '../../storage/catalog/catalog.ts';
 import type { CatalogObject } from '../../storage/catalog/objects.ts';
-import { branchOf, type Names } from '../catalog/names.ts';
-import type { Source } from './sources.ts';
+import { branchOf, type NameScope } from '../catalog/names.ts';
+import type { RelationSource } from './sources.ts';
 
 /** Undefined where the name means main's rows. A moment given with AS OF is always main's. */
 export function referencedRows(
-  names: Names & { readonly isStored?: boolean },
+  names: NameScope & { readonly isStored?: boolean },
   { name, snapshot, asOf }: TableName,
   object: CatalogObject,
   columnIds: readonly number[],
-): Extract<Source, { kind: 'table' | 'fixed' }> | undefined {
+): Extract<RelationSource, { kind: 'table' | 'fixed' }> | undefined {
   if (names.isStored && (name.branch ?? snapshot) !== undefined)
     throw unsupported('AT BRANCH or AT SNAPSHOT in a stored query', { at: name.at });
   if (snapshot !== undefined) {

@@ -1,10 +1,10 @@
 import { present } from '../../parser/error.ts';
 import type { Query } from '../../parser/tree/query.ts';
 import { allParts } from '../../parser/tree/walk.ts';
-import type { Source } from './sources.ts';
+import type { RelationSource } from './sources.ts';
 
 /** The sources that queries really read. One in a CTE that nothing uses is not among them. */
-export function sourcesRead(queries: readonly Query[], sources: readonly Source[]): Source[] {
+export function sourcesRead(queries: readonly Query[], sources: readonly RelationSource[]): RelationSource[] {
   if (sources.length === 0) return [];
   const parts = queries.flatMap((query) => allParts(query));
   const ctes = parts.flatMap((part) => ('with' in part ? (part.with ?? []) : []));

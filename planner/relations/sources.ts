@@ -1,21 +1,21 @@
 /** Where the rows of a bound query's relations come from. */
 import type { Call, PointInTime, Query, TypedColumn } from '../../parser/tree/query.ts';
-import type { InputColumn, Stored, Stream } from '../../storage/catalog/objects.ts';
+import type { InputColumn, StoredTable, Stream } from '../../storage/catalog/objects.ts';
 
 /** Rows that the server or a plan supplies. The SQL is asked for only when the query runs. */
-export interface Supplied {
+export interface SuppliedRows {
   readonly columns: readonly TypedColumn[];
   readonly sql: () => string;
 }
 
 /** The rows of a volume or a topic. `read` fetches them, once, and gives a query of them. */
-export interface OutsideRows {
+export interface ExternalRows {
   readonly columns: readonly InputColumn[];
   readonly read: () => Promise<string>;
 }
 
 /** A past moment: a bound query of one value, a version or a time in microseconds. */
-export interface Point {
+export interface BoundPointInTime {
   readonly unit: PointInTime['unit'];
   readonly query: Query;
   /** The version from which its reader may know the table's past. */
@@ -32,26 +32,26 @@ export interface Callee {
 }
 
 interface Columns {
-  readonly table: Stored;
+  readonly table: StoredTable;
   readonly columnIds: readonly number[];
   /** For a stream, a branch or a snapshot, the version from which its reader may know the table's past. */
   readonly since?: number;
 }
 
-export type Source =
+export type RelationSource =
   | ({ readonly kind: 'table' } & Columns)
   /** `values` has the SQL of each column, over an image as it is stored. */
   | ({ readonly kind: 'stream'; readonly stream: Stream; readonly values: readonly string[] } & Columns)
   /** As a branch that has not written to it shows it, or as an Iceberg snapshot does. */
   | ({ readonly kind: 'fixed'; readonly at: { readonly version: number } | { readonly snapshot: string } } & Columns)
-  | ({ readonly kind: 'past'; readonly at: Point } & Columns)
+  | ({ readonly kind: 'past'; readonly at: BoundPointInTime } & Columns)
   | ({
       readonly kind: 'changes';
-      readonly from: Point;
-      readonly to?: Point;
+      readonly from: BoundPointInTime;
+      readonly to?: BoundPointInTime;
       readonly mode: 'STANDARD' | 'APPEND_ONLY' | 'ORIGINAL';
     } & Columns)
   /** The rows of `input`, whose last column holds a call's arguments, or NULL for no call. That gives way to the result and the row's place. */
   | { readonly kind: 'called'; readonly input: Query; readonly width: number; readonly callee: Callee }
   | { readonly kind: 'supplied'; readonly sql: () => string }
-  | ({ readonly kind: 'outside' } & OutsideRows);
+  | ({ readonly kind: 'external' } & ExternalRows);

@@ -6,7 +6,7 @@
 import { quoteValue } from '../../parser/quote.ts';
 import type { TypedColumn } from '../../parser/tree/query.ts';
 import { columnById } from '../../storage/catalog/catalog.ts';
-import type { Stored, Stream } from '../../storage/catalog/objects.ts';
+import type { StoredTable, Stream } from '../../storage/catalog/objects.ts';
 import {
   type ChangeWindow,
   commitsOf,
@@ -35,7 +35,7 @@ export function streamColumns(columns: readonly TypedColumn[]): TypedColumn[] {
 }
 
 /** How changes are told. */
-export interface Telling {
+export interface StreamMode {
   /** `STEPS` is the difference that each commit made, and `ORIGINAL` also has the updates that changed nothing. */
   readonly mode: Stream['mode'] | 'STEPS' | 'ORIGINAL' | 'INITIAL';
   /** The columns by which rows are paired, if not the table's key. They need not be unique. */
@@ -43,20 +43,20 @@ export interface Telling {
 }
 
 /** The physical columns that tell one row from another. */
-export function keyColumns(table: Stored, key = table.key): readonly string[] {
+export function keyColumns(table: StoredTable, key = table.key): readonly string[] {
   return key.length > 0 ? key.flatMap((id) => storedForms(columnById(table, id)).map(({ name }) => name)) : IDENTITY;
 }
 
-function storedValues(table: Stored): TypedColumn[] {
+function storedValues(table: StoredTable): TypedColumn[] {
   return table.columns.flatMap((column) => storedForms(column));
 }
 
-function storedImage(table: Stored): string {
+function storedImage(table: StoredTable): string {
   return [...storedValues(table).map(({ name }) => name), WRITE, ...IDENTITY].join(', ');
 }
 
 /** A query of `change`, `author` (the write whose commit the row carries) and the images. */
-function pairedChanges(window: ChangeWindow, { mode, key: ownKey }: Telling): string | undefined {
+function pairedChanges(window: ChangeWindow, { mode, key: ownKey }: StreamMode): string | undefined {
   const { table } = window;
   const image = storedImage(table);
   const [added, removed] =
@@ -86,12 +86,12 @@ function pairedChanges(window: ChangeWindow, { mode, key: ownKey }: Telling): st
  * Undefined means no rows.
  */
 export function changeRows(
-  telling: Telling,
+  streamMode: StreamMode,
   writes: ChangeWindow,
   columns: readonly string[],
   horizon: { version: number; time: number },
 ): string | undefined {
-  const { mode } = telling;
+  const { mode } = streamMode;
   const window = { ...writes, asStored: true };
   const { table } = window;
   const inserts = (rows: string | undefined): string | undefined =>
@@ -101,11 +101,11 @@ export function changeRows(
       ? inserts(rowsNow(window, storedImage(table)))
       : mode === 'APPEND_ONLY'
         ? inserts(rowsInserted(window, storedImage(table)))
-        : pairedChanges(window, telling);
+        : pairedChanges(window, streamMode);
   if (!changes) return undefined;
   const order =
     mode === 'STEPS' || mode === 'ORIGINAL'
-      ? ` ORDER BY step, ${keyColumns(table, telling.key)}, change IN ('INSERT', 'UPDATE_AFTER')`
+      ? ` ORDER BY step, ${keyColumns(table, streamMode.key)}, change IN ('INSERT', 'UPDATE_AFTER')`
       : '';
   return `SELECT change, coalesce(version, ${horizon.version}), coalesce(time, ${quoteValue(new Date(horizon.time))}), ${columns.join(', ')}
     FROM (${changes}) LEFT JOIN (${commitsOf(table)}) ON write_id = author${order}`;

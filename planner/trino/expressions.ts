@@ -20,7 +20,7 @@ import { TEXT_RULES } from './texts.ts';
 import { TIME_RULES } from './times.ts';
 import { checkType, type Operands, type Rule, refused, typedNull, UNTYPED } from './typed.ts';
 
-export interface Setting {
+export interface TranslationContext {
   readonly describe: Describe;
   /** Gives the text of an expression that reads no table, computed in the statement's zone. */
   readonly evaluate: (sql: string) => Promise<string | null>;
@@ -89,7 +89,7 @@ export class Expressions implements Operands {
 
   /** `types` has every column in reach. */
   constructor(
-    private readonly setting: Setting,
+    private readonly setting: TranslationContext,
     private readonly types: ReadonlyMap<string, string>,
   ) {
     this.isUtc = setting.isUtc;

@@ -10,18 +10,18 @@ import type { Expr, From, Order, Query, Select, SelectItem } from '../../parser/
 import { mapInTurn } from '../../parser/tree/walk.ts';
 import { columnsOf, isCorrelated, type Rel, type RelOf, readsOnly, valueColumns } from '../incremental/algebra.ts';
 import { ordersFor } from './aggregates.ts';
-import { Expressions, type Setting } from './expressions.ts';
+import { Expressions, type TranslationContext } from './expressions.ts';
 import { checkType, refused, UNTYPED } from './typed.ts';
 
 type Types = ReadonlyMap<string, string>;
 
-interface Rows {
+interface TrinoRelation {
   readonly query: Query;
   /** Of its columns, in order. */
   readonly types: Types;
 }
 
-export interface TrinoQuery {
+export interface TranslatedQuery {
   /** Each relation's slot is an index into `scans`. */
   readonly query: Query;
   readonly scans: readonly RelOf<'scan'>[];
@@ -29,11 +29,11 @@ export interface TrinoQuery {
 }
 
 const merged = (...all: Types[]): Types => new Map(all.flatMap((each) => [...each]));
-const passed = ({ types }: Pick<Rows, 'types'>): SelectItem[] =>
+const passed = ({ types }: Pick<TrinoRelation, 'types'>): SelectItem[] =>
   [...types.keys()].map((name) => ({ expr: column(name) }));
-const derived = ({ query }: Rows): From => ({ kind: 'derived', query });
+const derived = ({ query }: TrinoRelation): From => ({ kind: 'derived', query });
 
-function rowsFrom(from: From, types: Types, more: Partial<Select> = {}): Rows {
+function rowsFrom(from: From, types: Types, more: Partial<Select> = {}): TrinoRelation {
   return { query: { kind: 'select', items: passed({ types }), from, ...more }, types };
 }
 
@@ -43,7 +43,7 @@ function withColumns(
   kept: Types,
   added: readonly (readonly [name: string, Expr, type: string])[],
   more?: Partial<Select>,
-): Rows {
+): TrinoRelation {
   const items = [...passed({ types: kept }), ...added.map(([alias, expr]) => ({ expr, alias }))];
   return rowsFrom(from, merged(kept, new Map(added.map(([name, , type]) => [name, type]))), { items, ...more });
 }
@@ -52,7 +52,7 @@ class Translation {
   readonly scans: RelOf<'scan'>[] = [];
 
   constructor(
-    private readonly setting: Setting,
+    private readonly setting: TranslationContext,
     private readonly columnName: (tableId: number, columnId: number) => string,
   ) {}
 
@@ -66,14 +66,14 @@ class Translation {
   }
 
   /** `outer` has the columns of the enclosing queries. */
-  async rows(rel: Rel, outer: Types): Promise<Rows> {
+  async rows(rel: Rel, outer: Types): Promise<TrinoRelation> {
     switch (rel.kind) {
       case 'scan':
         return this.scan(rel);
       case 'function':
         throw refused(`the table function ${rel.call.name}()`);
       case 'values': {
-        const one: Rows = rowsFrom(
+        const one: TrinoRelation = rowsFrom(
           { kind: 'values', rows: [[TRUE]], alias: 'one', columnAliases: ['one'] },
           new Map([['one', 'BOOLEAN']]),
         );
@@ -94,7 +94,7 @@ class Translation {
     }
   }
 
-  private async above(input: Rows, rel: Extract<Rel, { input: Rel }>, outer: Types): Promise<Rows> {
+  private async above(input: TrinoRelation, rel: Extract<Rel, { input: Rel }>, outer: Types): Promise<TrinoRelation> {
     const [from, expressions] = [derived(input), this.over(outer, input.types)];
     switch (rel.kind) {
       case 'filter':
@@ -128,7 +128,7 @@ class Translation {
   }
 
   /** Iceberg has no small integers, so those are cast back. */
-  private scan(rel: RelOf<'scan'>): Rows {
+  private scan(rel: RelOf<'scan'>): TrinoRelation {
     const columns = rel.columns.map(({ id, name, type }) => ({
       name,
       type: checkType(engineType(type), `column ${this.columnName(rel.tableId, id)}`),
@@ -142,7 +142,11 @@ class Translation {
   }
 
   /** The one function that gives rows is the one by which EXCEPT ALL and INTERSECT ALL repeat theirs. */
-  private async project(input: Rows, outputs: RelOf<'project'>['outputs'], outer: Types): Promise<Rows> {
+  private async project(
+    input: TrinoRelation,
+    outputs: RelOf<'project'>['outputs'],
+    outer: Types,
+  ): Promise<TrinoRelation> {
     const expressions = this.over(outer, input.types);
     let from = derived(input);
     const added = await mapInTurn(outputs, async ({ name, expr: written }) => {
@@ -164,7 +168,7 @@ class Translation {
     return withColumns(from, new Map(), added);
   }
 
-  private async union(inputs: readonly Rows[]): Promise<Rows> {
+  private async union(inputs: readonly TrinoRelation[]): Promise<TrinoRelation> {
     const [first, second] = inputs;
     if (!first || !second) return present(first);
     const types = new Map<string, string>();
@@ -190,7 +194,7 @@ class Translation {
     operand: Expr,
     comparison: string,
     value: Expr,
-    right: Rows,
+    right: TrinoRelation,
     types: Types,
   ): Promise<Expr | undefined> {
     const expressions = this.over(types, right.types);
@@ -204,7 +208,12 @@ class Translation {
     return comparison === '<>' ? operator('OR', any('<'), any('>')) : any(comparison);
   }
 
-  private async dependent(input: Rows, right: Rows, rel: RelOf<'dependent'>, outer: Types): Promise<Rows> {
+  private async dependent(
+    input: TrinoRelation,
+    right: TrinoRelation,
+    rel: RelOf<'dependent'>,
+    outer: Types,
+  ): Promise<TrinoRelation> {
     const [{ pairing }, from, reach] = [rel, derived(input), merged(outer, input.types)];
     const exists = (where?: Expr): Expr => ({
       kind: 'subquery',
@@ -249,7 +258,7 @@ class Translation {
 /** JSON carries these exactly. The others travel as text. */
 const SENT_AS_THEY_ARE = /^(BOOLEAN|TINYINT|SMALLINT|INTEGER|FLOAT|DOUBLE|VARCHAR|JSON|BLOB|NULL)$/;
 
-export interface Wanted {
+export interface QueryToTranslate {
   readonly rel: Rel;
   readonly columns: readonly string[];
   readonly orderBy?: readonly Order[];
@@ -259,10 +268,10 @@ export interface Wanted {
 
 /** `columnName` names a stored column, for errors. */
 export async function forTrino(
-  { rel, columns, orderBy = [], limit, offset }: Wanted,
-  setting: Setting,
+  { rel, columns, orderBy = [], limit, offset }: QueryToTranslate,
+  setting: TranslationContext,
   columnName: (tableId: number, columnId: number) => string,
-): Promise<TrinoQuery> {
+): Promise<TranslatedQuery> {
   const translation = new Translation(setting, columnName);
   const rows = await translation.rows(rel, new Map());
   const types = columns.map((name) => present(rows.types.get(name)));

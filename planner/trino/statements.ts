@@ -11,30 +11,30 @@ import { lowerInOrder } from '../incremental/lowering/lower.ts';
 import { isLimited } from '../incremental/lowering/ordering.ts';
 import type { Operator, State } from '../incremental/operator.ts';
 import { repeatable } from '../incremental/repeatable.ts';
-import type { Source } from '../relations/sources.ts';
-import type { Setting } from './expressions.ts';
-import type { Wanted } from './relations.ts';
+import type { RelationSource } from '../relations/sources.ts';
+import type { TranslationContext } from './expressions.ts';
+import type { QueryToTranslate } from './relations.ts';
 import { refused } from './typed.ts';
 
-const SOURCES: Readonly<Record<Exclude<Source['kind'], 'table'>, string>> = {
+const SOURCES: Readonly<Record<Exclude<RelationSource['kind'], 'table'>, string>> = {
   stream: 'a stream',
   fixed: 'a branch or an old snapshot',
   past: 'a table AS OF a past moment',
   changes: 'table_changes',
   called: 'a call of an outside function',
   supplied: 'a system view beside a table',
-  outside: 'a volume or a topic',
+  external: 'a volume or a topic',
 };
 
 /** A query of the system views, or of nothing at all, is about this server. */
-export function readsData(query: Query, sources: readonly Source[]): boolean {
+export function readsData(query: Query, sources: readonly RelationSource[]): boolean {
   return (
     sources.some(({ kind }) => kind !== 'supplied') ||
     (sources.length === 0 && allParts(query).some(({ kind }) => kind === 'function'))
   );
 }
 
-async function countOf(expr: Expr | undefined, { evaluate }: Setting): Promise<Expr | undefined> {
+async function countOf(expr: Expr | undefined, { evaluate }: TranslationContext): Promise<Expr | undefined> {
   if (expr && contains(expr, ({ kind }) => kind === 'subquery')) throw refused('a subquery in LIMIT or OFFSET');
   const count = expr && (await evaluate(printExpr(cast(cast(expr, 'BIGINT'), 'VARCHAR'))));
   if (count?.startsWith('-'))
@@ -85,7 +85,11 @@ export async function inOwnOrder(query: Query): Promise<Query> {
   return outer;
 }
 
-export async function wholeQuery(query: Query, sources: readonly Source[], setting: Setting): Promise<Wanted> {
+export async function wholeQuery(
+  query: Query,
+  sources: readonly RelationSource[],
+  setting: TranslationContext,
+): Promise<QueryToTranslate> {
   for (const source of sources) {
     if (source.kind === 'table') continue;
     const name =
@@ -111,7 +115,7 @@ function readsTables({ rel, state, inputs }: Operator): boolean {
  * states, which have to be brought here anyway. Where one part computes another's state again, both must settle every
  * tie and every order of addition alike.
  */
-export function remoteParts(root: Operator): Map<State | 'result', Wanted> {
+export function remoteParts(root: Operator): Map<State | 'result', QueryToTranslate> {
   const parts: [State | 'result', Operator][] = readsTables(root) ? [['result', root]] : [];
   const statesIn = (operator: Operator): Operator[] => [
     ...(operator.state ? [operator] : []),

@@ -47,7 +47,7 @@ export async function planMerge(binder: Binder, statement: Merge): Promise<Write
   );
   // It locks the table, which is not for a mere reader to do.
   if (statement.clauses.every(({ action }) => action.kind === 'nothing'))
-    binder.context.rights.require(table, 'UPDATE');
+    binder.context.access.require(table, 'UPDATE');
   const bind = (query: Query): Promise<Query> => binder.query({ ...query, with: statement.with });
   const alias = aliasOf(statement.source);
   const sourceQuery = await bind(select([{ kind: 'star' }], statement.source));

@@ -61,7 +61,7 @@ export function targetRows(
   const alias = target.alias ?? table.name;
   // A fork holds rows of main's past, which the role may not have been granted.
   if (table.fork)
-    binder.sources.push({ kind: 'table', table, columnIds: [], since: binder.context.rights.readsSince(table) });
+    binder.sources.push({ kind: 'table', table, columnIds: [], since: binder.context.access.readsSince(table) });
   const identity = [privateColumn('born', table.columns), privateColumn('row', table.columns)];
   const sql = (): string => `SELECT ${columnNames(table.columns)}, ${BORN}, ${ROW} FROM ${from()}`;
   return {

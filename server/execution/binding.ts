@@ -1,7 +1,7 @@
 import { describe } from '../../parser/queries/scratch-database.ts';
 import { Binder } from '../../planner/binder/binder.ts';
 import type { BindContext, SessionFacts } from '../../planner/binder/context.ts';
-import { Rights } from '../../planner/catalog/access-control.ts';
+import { AccessControl } from '../../planner/catalog/access-control.ts';
 import { schemasInPath } from '../../planner/catalog/names.ts';
 import type { Catalog } from '../../storage/catalog/catalog.ts';
 import { VERSION_TEXT } from '../version.ts';
@@ -13,7 +13,14 @@ export function binderFor(
   session: Partial<BindContext> = {},
   facts: Partial<SessionFacts> = {},
 ): Binder {
-  const context = { catalog, rights: new Rights(catalog, user), describe, searchPath: [], parameters: [], ...session };
+  const context = {
+    catalog,
+    access: new AccessControl(catalog, user),
+    describe,
+    searchPath: [],
+    parameters: [],
+    ...session,
+  };
   return new Binder({
     computations: [],
     ...context,

@@ -1,7 +1,7 @@
 import type { Pruning } from '../../parser/printing/rare-branches.ts';
 import type { Query } from '../../parser/tree/query.ts';
 import type { Binder } from '../../planner/binder/binder.ts';
-import type { Names } from '../../planner/catalog/names.ts';
+import type { NameScope } from '../../planner/catalog/names.ts';
 import type { Catalog } from '../../storage/catalog/catalog.ts';
 import type { ResultStream } from '../../storage/engine/engine.ts';
 import type { Transaction } from '../../storage/transactions/transaction.ts';
@@ -15,7 +15,7 @@ export interface Notice {
 }
 
 /** One attempt at one statement: who runs it, in which transaction, and how its names resolve. */
-export interface Call {
+export interface StatementContext {
   readonly transaction: Transaction;
   readonly user: string;
   /** The role that logged in, which SET ROLE does not change. */
@@ -27,7 +27,7 @@ export interface Call {
   /** The session's cluster, which new pipes and dynamic tables run on unless they name another. */
   readonly cluster: string;
   setting(name: string): string;
-  names(catalog: Catalog): Names;
+  names(catalog: Catalog): NameScope;
   binder(catalog: Catalog): Binder;
   /** Makes the outside calls of bound queries now, before any lock is taken, so that the write finds them answered. */
   callAhead(binder: Binder, queries: readonly Query[]): Promise<void>;

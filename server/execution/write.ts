@@ -4,7 +4,7 @@ import { concurrentUpdate, failedWith, SqlError } from '../../parser/error.ts';
 import type { Pruning } from '../../parser/printing/rare-branches.ts';
 import type { Dml } from '../../parser/tree/dml.ts';
 import type { Binder } from '../../planner/binder/binder.ts';
-import type { Source } from '../../planner/relations/sources.ts';
+import type { RelationSource } from '../../planner/relations/sources.ts';
 import { sourcesRead } from '../../planner/relations/sources-read.ts';
 import { planInsert } from '../../planner/writes/insert.ts';
 import { planMerge } from '../../planner/writes/merge.ts';
@@ -12,7 +12,7 @@ import { planModify } from '../../planner/writes/modify.ts';
 import type { WriteOutcome, WritePlan } from '../../planner/writes/plan.ts';
 import type { Transaction } from '../../storage/transactions/transaction.ts';
 import { inUserTerms } from './constraint-errors.ts';
-import type { Call, Completion } from './context.ts';
+import type { Completion, StatementContext } from './context.ts';
 import { runSteps } from './run-steps.ts';
 import { consumeStreams, streamLocks } from './scans/changes.ts';
 import { printerFor } from './scans/scans.ts';
@@ -25,7 +25,7 @@ export function planDml(binder: Binder, statement: Dml): Promise<WritePlan> {
 export async function runWrite(
   transaction: Transaction,
   plan: WritePlan,
-  sources: readonly Source[],
+  sources: readonly RelationSource[],
   operation: string,
   prune?: Pruning,
 ): Promise<WriteOutcome & Pick<Completion, 'returned'>> {
@@ -35,7 +35,7 @@ export async function runWrite(
   // A second attempt would leave a gap in a numbered column, and read outside rows again.
   const mayRepeat =
     !plan.table.columns.some(({ numbering }) => numbering) &&
-    sources.every(({ kind }) => kind !== 'outside' && kind !== 'called');
+    sources.every(({ kind }) => kind !== 'external' && kind !== 'called');
   const outcome = await runSteps(
     transaction,
     plan.steps({ writeId: write.id, tempName: transaction.tempName, print }),
@@ -50,7 +50,7 @@ export async function runWrite(
 }
 
 export async function write(
-  { transaction, binder: bind, notice, names, isAlone, callAhead, prune }: Call,
+  { transaction, binder: bind, notice, names, isAlone, callAhead, prune }: StatementContext,
   statement: Dml,
 ): Promise<Completion> {
   const isUpsert = statement.kind === 'insert' && statement.conflict !== undefined;
@@ -68,7 +68,7 @@ export async function write(
   const { rows, unhandled, returned } = await runWrite(transaction, plan, sources, verb, prune).catch(
     (error: unknown) => {
       // The other columns of a key are stored values.
-      if (failedWith(error, 'unique_violation') && !names(transaction.catalog).rights.holds(plan.table, 'SELECT'))
+      if (failedWith(error, 'unique_violation') && !names(transaction.catalog).access.holds(plan.table, 'SELECT'))
         throw new SqlError(error.condition, error.message);
       if (!isUpsert || !failedWith(error, 'unique_violation') || !transaction.isBehindOn(plan.table.id)) throw error;
       throw concurrentUpdate();

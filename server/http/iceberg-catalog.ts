@@ -1,15 +1,15 @@
 /** The reading half of Iceberg's REST catalog API, under /iceberg. A schema is a namespace. */
 
 import { explain, SqlError } from '../../parser/error.ts';
-import { Rights } from '../../planner/catalog/access-control.ts';
+import { AccessControl } from '../../planner/catalog/access-control.ts';
 import { SYSTEM_SCHEMA } from '../../planner/catalog/names.ts';
 import { type Catalog, DATABASE } from '../../storage/catalog/catalog.ts';
 import type { Publication } from '../../storage/catalog/iceberg.ts';
-import type { Schema, Stored } from '../../storage/catalog/objects.ts';
+import type { Schema, StoredTable } from '../../storage/catalog/objects.ts';
 import { metadataOf } from '../../storage/iceberg/metadata.ts';
 import { positionOf } from '../../storage/transactions/snapshot.ts';
 import type { Store } from '../../storage/transactions/store.ts';
-import type { LentTables } from '../objects/clusters/snapshot-leases.ts';
+import type { SnapshotLeases } from '../objects/clusters/snapshot-leases.ts';
 import { grantedSnapshots } from '../objects/iceberg/granted-snapshots.ts';
 import { publishNow } from '../objects/iceberg/maintenance.ts';
 import { catalogDefaults, tableConfig } from '../objects/iceberg/reader-settings.ts';
@@ -60,8 +60,8 @@ function loaded(publication: Publication, config = {}): Reply {
   return json({ 'metadata-location': publication.metadata.at(-1)?.path, metadata: metadataOf(publication), config });
 }
 
-export function icebergCatalog(store: Store, scheduler: Scheduler, lent: LentTables, logins: Logins): Route {
-  const load = async (table: Stored, since: number, { signal }: Request): Promise<Reply> => {
+export function icebergCatalog(store: Store, scheduler: Scheduler, leases: SnapshotLeases, logins: Logins): Route {
+  const load = async (table: StoredTable, since: number, { signal }: Request): Promise<Reply> => {
     const published = (): Publication | undefined => {
       const whole = positionOf(store.head, table.iceberg?.id ?? -1, 'iceberg');
       return whole && grantedSnapshots(store.head, whole, since);
@@ -72,14 +72,14 @@ export function icebergCatalog(store: Store, scheduler: Scheduler, lent: LentTab
     return loaded(publication, tableConfig(store.head.catalog, table));
   };
 
-  const read = async (request: Request, rights: Rights, catalog: Catalog): Promise<Reply | undefined> => {
+  const read = async (request: Request, access: AccessControl, catalog: Catalog): Promise<Reply | undefined> => {
     const [, , resource, namespace, kind, name, more] = request.path;
     const exists = (reply: () => Reply | Promise<Reply>): Reply | Promise<Reply> =>
       request.method === 'HEAD' ? { status: 204 } : reply();
     if (resource === 'config') {
       if (![DATABASE, ''].includes(request.query.get('warehouse') ?? ''))
         throw new SqlError('invalid_catalog_name', `the only warehouse is ${DATABASE}`);
-      const readable = catalog.all('table', 'dynamic table').filter((each) => rights.holds(each, 'SELECT'));
+      const readable = catalog.all('table', 'dynamic table').filter((each) => access.holds(each, 'SELECT'));
       return json({
         defaults: catalogDefaults(catalog, readable),
         overrides: {},
@@ -87,9 +87,9 @@ export function icebergCatalog(store: Store, scheduler: Scheduler, lent: LentTab
       });
     }
     if (resource !== 'namespaces' || (kind ?? 'tables') !== 'tables' || more !== undefined) return undefined;
-    const loan = namespace === SYSTEM_SCHEMA ? lent.find(name ?? '') : undefined;
-    if (loan) return exists(() => loaded(loan));
-    const schemas = catalog.all('schema').filter((each) => rights.holds(each, 'USAGE') && !catalog.temporaryHome(each));
+    const lease = namespace === SYSTEM_SCHEMA ? leases.find(name ?? '') : undefined;
+    if (lease) return exists(() => loaded(lease));
+    const schemas = catalog.all('schema').filter((each) => access.holds(each, 'USAGE') && !catalog.temporaryHome(each));
     const schemaNamed = (wanted: string): Schema => {
       const schema = schemas.find((each) => each.name === wanted);
       if (!schema) throw new SqlError('invalid_schema_name', `namespace "${wanted}" does not exist`);
@@ -106,13 +106,13 @@ export function icebergCatalog(store: Store, scheduler: Scheduler, lent: LentTab
     const schema = name === undefined ? schemaNamed(namespace) : schemas.find((each) => each.name === namespace);
     const tables = catalog
       .all('table', 'dynamic table')
-      .filter((each) => each.iceberg && each.schemaId === schema?.id && rights.sees(each));
+      .filter((each) => each.iceberg && each.schemaId === schema?.id && access.sees(each));
     if (name === undefined)
       return json({ identifiers: tables.map((each) => ({ namespace: [namespace], name: each.name })) });
     const table = tables.find((each) => each.name === name);
     if (!table) throw new SqlError('undefined_table', `Iceberg table "${namespace}.${name}" does not exist`);
-    rights.require(table, 'SELECT');
-    return exists(() => load(table, rights.readsSince(table), request));
+    access.require(table, 'SELECT');
+    return exists(() => load(table, access.readsSince(table), request));
   };
 
   return async (request) => {
@@ -126,7 +126,7 @@ export function icebergCatalog(store: Store, scheduler: Scheduler, lent: LentTab
       if (method !== 'GET' && method !== 'HEAD')
         throw new SqlError('insufficient_privilege', 'this catalog is read-only', { hint: 'Write through SQL.' });
       const { catalog } = store.head;
-      return await read(request, new Rights(catalog, user), catalog);
+      return await read(request, new AccessControl(catalog, user), catalog);
     } catch (error) {
       if (!(error instanceof SqlError)) throw error;
       const code = statusOf(error);

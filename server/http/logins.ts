@@ -2,7 +2,7 @@
 import { createHash, randomUUID } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { SqlError } from '../../parser/error.ts';
-import { Rights } from '../../planner/catalog/access-control.ts';
+import { AccessControl } from '../../planner/catalog/access-control.ts';
 import { ADMINISTRATOR, DATABASE_ID } from '../../storage/catalog/catalog.ts';
 import type { Secrets } from '../../storage/connectors/secrets.ts';
 import type { Store } from '../../storage/transactions/store.ts';
@@ -40,7 +40,7 @@ export class Logins {
   private admitted(user: string, id: string = randomUUID()): Login {
     const { catalog } = this.store.head;
     loginRole(catalog, user);
-    new Rights(catalog, user).require(catalog.get(DATABASE_ID, 'database'), 'CONNECT');
+    new AccessControl(catalog, user).require(catalog.get(DATABASE_ID, 'database'), 'CONNECT');
     return { user, id };
   }
 

@@ -5,10 +5,10 @@ import { dirname } from 'node:path';
 import { type Condition, present, SqlError } from '../../parser/error.ts';
 import type { CopyIn } from '../../parser/tree/copy.ts';
 import { resolveTarget } from '../../planner/catalog/names.ts';
-import type { Fault } from '../../planner/loads/judge.ts';
+import type { RecordError } from '../../planner/loads/validate.ts';
 import { namedColumns } from '../../planner/writes/columns.ts';
 import type { Format } from '../../storage/catalog/objects.ts';
-import type { Call, Completion } from '../execution/context.ts';
+import type { Completion, StatementContext } from '../execution/context.ts';
 import { readFiles } from './files/inputs.ts';
 import { Loader } from './loader/loader.ts';
 
@@ -19,7 +19,7 @@ const CONDITIONS: readonly (readonly [start: string, Condition])[] = [
   ['malformed', 'bad_copy_file_format'],
 ];
 
-function refusal(table: string, { record, column, reason }: Fault): SqlError {
+function refusal(table: string, { record, column, reason }: RecordError): SqlError {
   const condition = CONDITIONS.find(([start]) => reason.startsWith(start))?.[1] ?? 'invalid_text_representation';
   // The loader's advice follows the value. Most of it names options that this COPY lacks.
   const declaration = / cannot keep it: declare it ([^;]*)$/.exec(reason)?.[1];
@@ -33,7 +33,10 @@ function refusal(table: string, { record, column, reason }: Fault): SqlError {
   );
 }
 
-export async function copyIn({ transaction, names, user, binder }: Call, statement: CopyIn): Promise<Completion> {
+export async function copyIn(
+  { transaction, names, user, binder }: StatementContext,
+  statement: CopyIn,
+): Promise<Completion> {
   const { path, size } = present(statement.data);
   const table = resolveTarget(names(transaction.catalog), statement.table, 'INSERT');
   const format: Format = {

@@ -7,12 +7,12 @@ import { metadataNamedIn, withoutNeedlessTypes } from '../../planner/loads/trans
 import { planTruncate } from '../../planner/writes/modify.ts';
 import type { Catalog } from '../../storage/catalog/catalog.ts';
 import type { Load } from '../../storage/catalog/objects.ts';
-import type { Outside } from '../../storage/connectors/connectors.ts';
+import type { Connectors } from '../../storage/connectors/connectors.ts';
 import { purgeAll } from '../../storage/connectors/files/files.ts';
 import { stagingPath } from '../../storage/engine/engine.ts';
 import { sizeText } from '../../storage/formats/limits.ts';
 import type { FileOutcome, FileStatus } from '../../storage/records/loads.ts';
-import type { Call, Completion } from '../execution/context.ts';
+import type { Completion, StatementContext } from '../execution/context.ts';
 import { resultOf } from '../execution/result-rows.ts';
 import { runWrite } from '../execution/write.ts';
 import { convertFiles, writeFiles } from './files/batch.ts';
@@ -22,7 +22,7 @@ import type { FilesPlan } from './files/plan.ts';
 import { kafkaInput, rawColumns, withRows } from './kafka/inputs.ts';
 import type { KafkaPlan } from './kafka/plan.ts';
 import { readRange } from './kafka/range.ts';
-import { Loader, type Rows } from './loader/loader.ts';
+import { type ConvertedRows, Loader } from './loader/loader.ts';
 import { type Counts, writeMessages } from './loader/records.ts';
 import { type ScanReader, unknownFieldsNotice } from './scan.ts';
 import { planScan, type ScanPlan } from './scan-plan.ts';
@@ -42,9 +42,9 @@ interface Line extends Counts {
 }
 
 interface Run {
-  readonly call: Call;
+  readonly context: StatementContext;
   readonly loader: Loader;
-  readonly outside: Outside;
+  readonly connectors: Connectors;
   /** Takes the locks, and empties the table for COPY OVERWRITE. */
   begin(): Promise<void>;
   progress: string;
@@ -59,14 +59,14 @@ export function copyColumns({ source, options }: CopyInto): Record<string, strin
 
 /** Plans the scan and the load, for a pipe too. A query's input is sampled if its columns are not declared. */
 export async function planLoad(
-  call: Call,
+  context: StatementContext,
   catalog: Catalog,
   copy: CopyInto,
   reader: ScanReader,
   onError: Load['onError'],
 ): Promise<{ scan: ScanPlan } & Awaited<ReturnType<typeof planCopy>>> {
-  const scan = planScan(call.names(catalog), copy.source, reader.outside, call.notice);
-  const columns = copy.transform && (await reader.columns(catalog, scan, call.transaction.signal));
+  const scan = planScan(context.names(catalog), copy.source, reader.connectors, context.notice);
+  const columns = copy.transform && (await reader.columns(catalog, scan, context.transaction.signal));
   const isGuessed = !copy.source.columns && scan.format.type !== 'raw' && scan.format.type !== 'parquet';
   const query = copy.transform?.query;
   const input = query &&
@@ -75,13 +75,13 @@ export async function planLoad(
       ...(scan.kind === 'files' ? metadataNamedIn(query, columns) : []),
     ];
   const planned = await planCopy(
-    call.binder(catalog).context,
+    context.binder(catalog).context,
     copy,
     { format: scan.format, input },
     onError,
-    call.notice,
+    context.notice,
   );
-  if (planned.purge && scan.kind === 'files') call.names(catalog).rights.require(scan.volume, 'WRITE');
+  if (planned.purge && scan.kind === 'files') context.names(catalog).access.require(scan.volume, 'WRITE');
   if (scan.format.type === 'raw' && !copy.transform) checkRawTarget(planned.load);
   return { scan, ...planned };
 }
@@ -99,20 +99,20 @@ function checkRawTarget({ fills, format }: Load): void {
 }
 
 async function copyFiles(run: Run, plan: FilesPlan, purge: boolean | undefined): Promise<Line[]> {
-  const { call, loader, outside } = run;
-  const { transaction } = call;
+  const { context, loader, connectors } = run;
+  const { transaction } = context;
   const { catalog } = transaction;
-  const source = await outside.files(catalog, plan.volume, plan.input);
+  const source = await connectors.files(catalog, plan.volume, plan.input);
   try {
     const chosen = await settledFiles(transaction, source, plan.scan);
-    if (chosen.length === 0) call.notice(`there are no files to load in ${source.url}`);
+    if (chosen.length === 0) context.notice(`there are no files to load in ${source.url}`);
     const total = `${chosen.length} ${chosen.length === 1 ? 'file' : 'files'} (${sizeText(chosen.reduce((sum, { size }) => sum + size, 0))})`;
-    const batches: FilesRead<Rows>[] = [];
+    const batches: FilesRead<ConvertedRows>[] = [];
     const outcomes: FileOutcome[] = [];
     let done = 0;
     for (const batch of inBatches(chosen)) {
       run.progress = `read ${done} of ${total}`;
-      const read = await convertFiles(loader, source, batch, stagingPath(outside.access.dataDir));
+      const read = await convertFiles(loader, source, batch, stagingPath(connectors.folders.dataDir));
       if (read.gone[0]) throw stillChanging(read.gone[0]);
       batches.push(read);
       done += batch.length;
@@ -125,11 +125,11 @@ async function copyFiles(run: Run, plan: FilesPlan, purge: boolean | undefined):
     const loaded = outcomes.filter(({ status }) => status === 'LOADED').map(({ file }) => file);
     if (purge) {
       transaction.afterCommit(async () => {
-        await outside
+        await connectors
           .files(catalog, plan.volume, plan.input)
           .then((files) => purgeAll(files, loaded).finally(() => files.close()))
           .catch((error: unknown) =>
-            call.notice({ severity: 'WARNING', message: `the files were loaded, but ${explain(error)}` }),
+            context.notice({ severity: 'WARNING', message: `the files were loaded, but ${explain(error)}` }),
           );
       });
     }
@@ -143,12 +143,17 @@ async function copyFiles(run: Run, plan: FilesPlan, purge: boolean | undefined):
 
 /** Each batch is written as it comes, so that only one is in memory. No offset is stored. */
 async function copyTopics(run: Run, { endpoint, input, format, start, end }: KafkaPlan): Promise<Line[]> {
-  const { loader, outside } = run;
+  const { loader, connectors } = run;
   const { transaction } = loader;
-  const registry = await outside.registry(endpoint);
+  const registry = await connectors.registry(endpoint);
   let total: Counts = { loaded: 0, rejected: 0 };
   let hasBegun = false;
-  for await (const batch of readRange(await outside.brokers(endpoint, input.topics), start, end, transaction.signal)) {
+  for await (const batch of readRange(
+    await connectors.brokers(endpoint, input.topics),
+    start,
+    end,
+    transaction.signal,
+  )) {
     const records = withRows(batch, format);
     const rows = await loader.convert(await kafkaInput(transaction, records, format, loader.wanted, registry));
     await (hasBegun ? loader.begin() : run.begin());
@@ -168,26 +173,30 @@ async function copyTopics(run: Run, { endpoint, input, format, start, end }: Kaf
   ];
 }
 
-export async function copyInto(call: Call, statement: CopyInto, reader: ScanReader): Promise<Completion> {
-  const { transaction } = call;
-  const { scan, load, purge } = await planLoad(call, transaction.catalog, statement, reader, 'abort');
-  const loader = await Loader.open(transaction, load, call.user, call.binder);
+export async function copyInto(
+  context: StatementContext,
+  statement: CopyInto,
+  reader: ScanReader,
+): Promise<Completion> {
+  const { transaction } = context;
+  const { scan, load, purge } = await planLoad(context, transaction.catalog, statement, reader, 'abort');
+  const loader = await Loader.open(transaction, load, context.user, context.binder);
   const begin = async (): Promise<void> => {
     await loader.begin(statement.overwrite);
     if (statement.overwrite)
       await runWrite(transaction, planTruncate(transaction.catalog.get(load.tableId, 'table')), [], 'TRUNCATE');
   };
-  const run: Run = { call, loader, outside: reader.outside, begin, progress: 'found nothing yet' };
+  const run: Run = { context, loader, connectors: reader.connectors, begin, progress: 'found nothing yet' };
   const startedAt = Date.now();
   const timer = setInterval(
-    () => call.notice(`after ${Math.round((Date.now() - startedAt) / 1000)} s, COPY has ${run.progress}`),
+    () => context.notice(`after ${Math.round((Date.now() - startedAt) / 1000)} s, COPY has ${run.progress}`),
     PROGRESS_EVERY_MS,
   );
   const lines = await (scan.kind === 'kafka' ? copyTopics(run, scan) : copyFiles(run, scan, purge)).finally(() =>
     clearInterval(timer),
   );
-  if (loader.unknown.size > 0 && !statement.transform) call.notice(unknownFieldsNotice(loader.unknown));
-  for (const cause of loader.unreadFolders.values()) call.notice({ severity: 'WARNING', message: cause });
+  if (loader.unknown.size > 0 && !statement.transform) context.notice(unknownFieldsNotice(loader.unknown));
+  for (const cause of loader.unreadFolders.values()) context.notice({ severity: 'WARNING', message: cause });
   const columns = copyColumns(statement);
   const totals = (['loaded', 'rejected'] as const).map((part) => lines.reduce((sum, line) => sum + line[part], 0));
   const rows =

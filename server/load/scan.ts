@@ -3,16 +3,16 @@ import { LRUCache } from 'lru-cache';
 import { present, SqlError } from '../../parser/error.ts';
 import { emptyRows } from '../../parser/printing/printer.ts';
 import type { Scan } from '../../parser/tree/copy.ts';
-import type { Names } from '../../planner/catalog/names.ts';
+import type { NameScope } from '../../planner/catalog/names.ts';
 import { inputShape } from '../../planner/loads/copy.ts';
-import { inferredColumn, MAX_INFERRED_COLUMNS, type Sighting } from '../../planner/loads/infer.ts';
-import { describeFault, type Fault, firstFaults, rejectedRecords } from '../../planner/loads/judge.ts';
+import { inferredColumn, MAX_INFERRED_COLUMNS, type ObservedField } from '../../planner/loads/infer.ts';
 import type { Converted } from '../../planner/loads/load.ts';
-import type { OutsideRows } from '../../planner/relations/sources.ts';
+import { describeFault, firstFaults, type RecordError, rejectedRecords } from '../../planner/loads/validate.ts';
+import type { ExternalRows } from '../../planner/relations/sources.ts';
 import { checkDistinct } from '../../planner/writes/columns.ts';
 import type { Catalog } from '../../storage/catalog/catalog.ts';
 import type { InputColumn } from '../../storage/catalog/objects.ts';
-import type { Outside } from '../../storage/connectors/connectors.ts';
+import type { Connectors } from '../../storage/connectors/connectors.ts';
 import type { FileEntry, FileSource } from '../../storage/connectors/files/files.ts';
 import { stagingPath } from '../../storage/engine/engine.ts';
 import { spelling } from '../../storage/formats/field-names.ts';
@@ -26,7 +26,7 @@ import type { FilesPlan } from './files/plan.ts';
 import { kafkaInput, rawColumns, withRows } from './kafka/inputs.ts';
 import type { KafkaPlan } from './kafka/plan.ts';
 import { readRange } from './kafka/range.ts';
-import { type Input, type Reading, wantedBy } from './loader/inputs.ts';
+import { type ConversionRequest, type Input, wantedBy } from './loader/inputs.ts';
 import { describeMessageFault } from './loader/records.ts';
 import { planScan, type ScanPlan } from './scan-plan.ts';
 
@@ -48,7 +48,7 @@ function checkRead({ unreadable: [bad], gone: [gone] }: FilesRead<unknown>, url:
 
 export class ScanReader {
   /** By the versions of the files sampled, and their format. */
-  private readonly sampled = new LRUCache<string, Sighting[]>({
+  private readonly sampled = new LRUCache<string, ObservedField[]>({
     maxSize: 4_000_000,
     sizeCalculation: (seen, key) => key.length + 100 * seen.length,
   });
@@ -56,7 +56,7 @@ export class ScanReader {
 
   constructor(
     private readonly store: Store,
-    readonly outside: Outside,
+    readonly connectors: Connectors,
   ) {
     this.stagingDir = stagingPath(store.options.dataDir);
   }
@@ -67,7 +67,7 @@ export class ScanReader {
     transaction: Transaction,
     work: (source: FileSource, files: FileEntry[]) => Promise<T>,
   ): Promise<T> {
-    const source = await this.outside.files(catalog, plan.volume, plan.input);
+    const source = await this.connectors.files(catalog, plan.volume, plan.input);
     try {
       return await work(source, await settledFiles(transaction, source, plan.scan));
     } finally {
@@ -75,7 +75,7 @@ export class ScanReader {
     }
   }
 
-  private sampleFiles(catalog: Catalog, plan: FilesPlan, transaction: Transaction): Promise<Sighting[]> {
+  private sampleFiles(catalog: Catalog, plan: FilesPlan, transaction: Transaction): Promise<ObservedField[]> {
     return this.withFiles(catalog, plan, transaction, async (source, files) => {
       const [sample = []] = inBatches(files);
       const key = JSON.stringify([source.url, plan.format, sample.map(({ path, version }) => [path, version])]);
@@ -86,7 +86,7 @@ export class ScanReader {
         source,
         sample,
         { format: plan.format, wanted: NOTHING_WANTED, stagingDir: this.stagingDir },
-        (input) => runSteps(transaction, input.sight()),
+        (input) => runSteps(transaction, input.sample()),
       );
       if (read.groups.length === 0) checkRead(read, source.url);
       const seen = read.groups.flatMap(({ result }) => result);
@@ -98,18 +98,18 @@ export class ScanReader {
   private async sampleTopic(
     { endpoint, input, format, start, end }: KafkaPlan,
     transaction: Transaction,
-  ): Promise<Sighting[]> {
-    const registry = await this.outside.registry(endpoint);
-    const seen: Sighting[] = [];
+  ): Promise<ObservedField[]> {
+    const registry = await this.connectors.registry(endpoint);
+    const seen: ObservedField[] = [];
     let count = 0;
     for await (const batch of readRange(
-      await this.outside.brokers(endpoint, input.topics),
+      await this.connectors.brokers(endpoint, input.topics),
       start === 'latest' ? undefined : start,
       end,
       transaction.signal,
     )) {
       const staged = await kafkaInput(transaction, withRows(batch, format), format, NOTHING_WANTED, registry);
-      seen.push(...(await runSteps(transaction, staged.sight())));
+      seen.push(...(await runSteps(transaction, staged.sample())));
       count += batch.length;
       if (count >= SAMPLE_RECORDS) break;
     }
@@ -156,24 +156,27 @@ export class ScanReader {
     transaction: Transaction,
     notice: Notice,
   ): Promise<string> {
-    let reading: Reading = {
+    let request: ConversionRequest = {
       shape: inputShape(columns, false),
       lenient: !plan.scan.columns,
       infers: !plan.scan.columns,
-      learned: { respellings: new Set() },
+      hints: { respellings: new Set() },
       conventions: {},
       tempName: transaction.tempName,
     };
-    const [wanted, tables, unknown] = [wantedBy(reading), [] as string[], new Map<string, number>()];
+    const [wanted, tables, unknown] = [wantedBy(request), [] as string[], new Map<string, number>()];
     const convert = async (input: Input): Promise<Converted> => {
-      const converted = await runSteps(transaction, input.convert(reading));
-      reading = { ...reading, conventions: converted.conventions };
+      const converted = await runSteps(transaction, input.convert(request));
+      request = { ...request, conventions: converted.conventions };
       return converted;
     };
     const tolerated = plan.kind === 'kafka' ? plan.tolerated : 0;
     let passedOver = 0;
-    const accept = async (converted: Converted, describe: (part: number, fault: Fault) => string): Promise<void> => {
-      tables.push(`SELECT ${columnNames(reading.shape.columns)} FROM ${converted.name} WHERE reason IS NULL`);
+    const accept = async (
+      converted: Converted,
+      describe: (part: number, fault: RecordError) => string,
+    ): Promise<void> => {
+      tables.push(`SELECT ${columnNames(request.shape.columns)} FROM ${converted.name} WHERE reason IS NULL`);
       for (const [field, count] of converted.unknown) unknown.set(field, (unknown.get(field) ?? 0) + count);
       if (![...converted.counts.values()].some(({ bad }) => bad > 0)) return;
       for (const [part, { first, rejected }] of await runSteps(
@@ -187,9 +190,9 @@ export class ScanReader {
       }
     };
     if (plan.kind === 'kafka') {
-      const registry = await this.outside.registry(plan.endpoint);
+      const registry = await this.connectors.registry(plan.endpoint);
       for await (const batch of readRange(
-        await this.outside.brokers(plan.endpoint, plan.input.topics),
+        await this.connectors.brokers(plan.endpoint, plan.input.topics),
         plan.start,
         plan.end,
         transaction.signal,
@@ -221,13 +224,13 @@ export class ScanReader {
   }
 
   /** For one statement's binder. A statement that is only described has no transaction, and reads no rows. */
-  scans(names: Names, transaction: Transaction | undefined, notice: Notice): (scan: Scan) => Promise<OutsideRows> {
-    const known = new Map<string, OutsideRows>();
+  scans(names: NameScope, transaction: Transaction | undefined, notice: Notice): (scan: Scan) => Promise<ExternalRows> {
+    const known = new Map<string, ExternalRows>();
     return async (scan) => {
       const key = JSON.stringify(scan);
       const found = known.get(key);
       if (found) return found;
-      const plan = planScan(names, scan, this.outside, transaction ? notice : () => {});
+      const plan = planScan(names, scan, this.connectors, transaction ? notice : () => {});
       const columns = await this.columns(names.catalog, plan, transaction?.signal);
       let rows: Promise<string> | undefined;
       const read = (): Promise<string> => {

@@ -9,7 +9,7 @@ import type { Backend } from '../session/session.ts';
 import { MaintenanceJob } from './database/maintenance.ts';
 import { RefreshJob } from './dynamic-tables/job.ts';
 import { IcebergJob } from './iceberg/job.ts';
-import { isHeld, sourceIdOf, stoppage } from './pipes/state.ts';
+import { isSuspended, sourceIdOf, stoppage } from './pipes/state.ts';
 import { SinkJob } from './sinks/job.ts';
 import { SamplerJob } from './system/sampler.ts';
 import { TaskJob } from './tasks/job.ts';
@@ -30,31 +30,31 @@ function workFor(
   const {
     store,
     refresher,
-    reader: { outside },
+    reader: { connectors },
   } = backend;
-  const isSuspended = isClusterHeld || ('suspended' in object && object.suspended === true);
+  const isHeld = isClusterHeld || ('suspended' in object && object.suspended === true);
   switch (object.kind) {
     case 'dynamic table':
-      return isSuspended ? undefined : { create: () => new RefreshJob(store, refresher, object) };
+      return isHeld ? undefined : { create: () => new RefreshJob(store, refresher, object) };
     case 'sink':
-      return isSuspended
+      return isHeld
         ? undefined
-        : { reads: object.connectionId, create: (_, waitAside) => new SinkJob(store, outside, object, waitAside) };
+        : { reads: object.connectionId, create: (_, waitAside) => new SinkJob(store, connectors, object, waitAside) };
     case 'task':
-      return { create: () => new TaskJob(backend, object, isSuspended) };
+      return { create: () => new TaskJob(backend, object, isHeld) };
     case 'volume':
       return (
         object.directory && {
           reads: object.connectionId,
-          create: (wake) => new DirectoryJob(store, outside, object, isSuspended, wake),
+          create: (wake) => new DirectoryJob(store, connectors, object, isHeld, wake),
         }
       );
     case 'pipe': {
-      const [{ source }, held] = [object, isHeld(catalog, object)];
+      const [{ source }, held] = [object, isSuspended(catalog, object)];
       const create: Work['create'] = (wake, waitAside) =>
         source.kind === 'kafka'
-          ? new KafkaPipeJob(store, outside, object, source, held, wake, waitAside)
-          : new FilePipeJob(store, outside, object, source, held, wake);
+          ? new KafkaPipeJob(store, connectors, object, source, held, wake, waitAside)
+          : new FilePipeJob(store, connectors, object, source, held, wake);
       return stoppage(catalog, object) ? undefined : { reads: sourceIdOf(object), create };
     }
   }
@@ -81,7 +81,7 @@ function publishersIn({ store, reader }: Backend, catalog: Catalog): JobDefiniti
     const volume = catalog.find(iceberg?.home?.volumeId ?? -1);
     const versions = [table, volume, catalog.find(volume?.dependsOn[0] ?? -1)];
     if (!iceberg) return [];
-    const create = (): IcebergJob => new IcebergJob(store, reader.outside, table, iceberg);
+    const create = (): IcebergJob => new IcebergJob(store, reader.connectors, table, iceberg);
     return { id: iceberg.id, name: `publishing ${catalog.fullName(table)}`, versions, cluster: PUBLISHING, create };
   });
 }
@@ -93,7 +93,7 @@ export function jobDefinitions(backend: () => Backend, maintenanceMs: number): (
     name: 'maintenance',
     versions: [],
     cluster: { maxConcurrency: 1 },
-    create: () => new MaintenanceJob(backend().store, backend().reader.outside, maintenanceMs),
+    create: () => new MaintenanceJob(backend().store, backend().reader.connectors, maintenanceMs),
   };
   const sampler: JobDefinition = {
     ...maintenance,

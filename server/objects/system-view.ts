@@ -1,26 +1,26 @@
 /** The making of a `sys` view from things held in memory. */
 
 import { type Literal, quoteName } from '../../parser/quote.ts';
-import type { Rights } from '../../planner/catalog/access-control.ts';
-import type { Supplied } from '../../planner/relations/sources.ts';
+import type { AccessControl } from '../../planner/catalog/access-control.ts';
+import type { SuppliedRows } from '../../planner/relations/sources.ts';
 import type { Catalog } from '../../storage/catalog/catalog.ts';
 import { isDirectory } from '../../storage/catalog/catalog.ts';
 import type { CatalogObject, Kind, ObjectOf } from '../../storage/catalog/objects.ts';
-import type { Moment, Write } from '../../storage/transactions/snapshot.ts';
+import type { Snapshot, Write } from '../../storage/transactions/snapshot.ts';
 import { resultOf } from '../execution/result-rows.ts';
 import type { JobStatus } from '../scheduler/scheduler.ts';
-import type { Activity } from './dynamic-tables/refresher.ts';
+import type { RefreshActivity } from './dynamic-tables/refresher.ts';
 
 /** What the views show. It is read when the query runs, inside its transaction. */
-export interface Observed {
+export interface ViewContext {
   readonly catalog: Catalog;
-  readonly rights: Rights;
+  readonly access: AccessControl;
   readonly temporary?: string;
-  readonly moment: Moment;
+  readonly snapshot: Snapshot;
   /** The session's own, which are yet to commit. */
   readonly writes: readonly Write[];
   job(id: number): JobStatus | undefined;
-  activity(id: number): Activity;
+  activity(id: number): RefreshActivity;
   server(): ServerFacts;
   /** What Trino needs to read this server under that name. */
   catalogFile(catalog: Catalog, name: string): string;
@@ -32,14 +32,14 @@ export interface ServerFacts {
   readonly disk: { readonly database: number; readonly free: number; readonly total: number };
 }
 
-export type SystemView = (observed: () => Observed) => Supplied;
+export type SystemView = (observed: () => ViewContext) => SuppliedRows;
 
 /** Each column's type, and its value for an item. */
-export type Columns<Item> = Readonly<
-  Record<string, readonly [type: string, value: (item: Item, observed: Observed) => Literal]>
+export type ViewColumns<Item> = Readonly<
+  Record<string, readonly [type: string, value: (item: Item, observed: ViewContext) => Literal]>
 >;
 
-export function rowsOf<Item>(items: readonly Item[], columns: Columns<Item>, observed: Observed): string {
+export function rowsOf<Item>(items: readonly Item[], columns: ViewColumns<Item>, observed: ViewContext): string {
   const entries = Object.entries(columns);
   const types = Object.fromEntries(entries.map(([name, [type]]) => [name, type]));
   return resultOf(
@@ -49,15 +49,18 @@ export function rowsOf<Item>(items: readonly Item[], columns: Columns<Item>, obs
 }
 
 /** The objects of these kinds that the session may know of. Every view starts from these. */
-export function visible<K extends Kind>({ catalog, rights, temporary }: Observed, ...kinds: K[]): ObjectOf<K>[] {
+export function visible<K extends Kind>({ catalog, access, temporary }: ViewContext, ...kinds: K[]): ObjectOf<K>[] {
   return catalog.all(...kinds).filter((object) => {
     if (isDirectory(object)) return false;
     const home = catalog.temporaryHome(object);
-    return home === undefined ? rights.sees(object) : home === temporary && object.kind !== 'schema';
+    return home === undefined ? access.sees(object) : home === temporary && object.kind !== 'schema';
   });
 }
 
-export function listView<Item>(items: (observed: Observed) => readonly Item[], columns: Columns<Item>): SystemView {
+export function listView<Item>(
+  items: (observed: ViewContext) => readonly Item[],
+  columns: ViewColumns<Item>,
+): SystemView {
   return (observe) => ({
     columns: Object.entries(columns).map(([name, [type]]) => ({ name, type })),
     sql: () => rowsOf(items(observe()), columns, observe()),
@@ -67,7 +70,7 @@ export function listView<Item>(items: (observed: Observed) => readonly Item[], c
 /** A view over a stored table. Each column has its type and its SQL. */
 export function storedView(
   columns: Readonly<Record<string, readonly [type: string, sql: string]>>,
-  from: (observed: Observed) => string,
+  from: (observed: ViewContext) => string,
 ): SystemView {
   const entries = Object.entries(columns);
   return (observe) => ({
@@ -78,7 +81,7 @@ export function storedView(
 }
 
 /** For a `storedView` that joins the result of `rowsOf`: the same columns, read from that. */
-export function asStored<Item>(columns: Columns<Item>): Record<string, readonly [type: string, sql: string]> {
+export function asStored<Item>(columns: ViewColumns<Item>): Record<string, readonly [type: string, sql: string]> {
   return Object.fromEntries(Object.entries(columns).map(([name, [type]]) => [name, [type, quoteName(name)]]));
 }
 
@@ -95,19 +98,19 @@ export function timeOf(milliseconds: number | undefined): Date | undefined {
   return milliseconds ? new Date(milliseconds) : undefined;
 }
 
-export function nameOf(id: number | undefined, { catalog }: Observed): string | undefined {
+export function nameOf(id: number | undefined, { catalog }: ViewContext): string | undefined {
   const object = id === undefined ? undefined : catalog.find(id);
   return object && catalog.fullName(object);
 }
 
 export const SCHEMA_NAME = [
   'VARCHAR',
-  (object: CatalogObject, { catalog }: Observed) => catalog.schemaName(object),
+  (object: CatalogObject, { catalog }: ViewContext) => catalog.schemaName(object),
 ] as const;
 export const NAME = ['VARCHAR', (object: CatalogObject) => object.name] as const;
 
 /** The columns that close the view of every kind of object. */
-export const PROVENANCE: Columns<CatalogObject> = {
+export const PROVENANCE: ViewColumns<CatalogObject> = {
   creator: ['VARCHAR', (object) => object.owner],
   created_time: ['TIMESTAMPTZ', (object) => timeOf(object.createdAt)],
   last_modified_time: ['TIMESTAMPTZ', (object) => timeOf(object.modifiedAt)],

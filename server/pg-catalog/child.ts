@@ -8,7 +8,7 @@ import { messageOf } from '../../parser/error.ts';
 import { ADMINISTRATOR, DATABASE } from '../../storage/catalog/catalog.ts';
 import { OVERLAY } from './overlay.ts';
 
-export interface Question {
+export interface CatalogRequest {
   /** Scripts that bring the mirror up to date. One that fails does not stop the rest. */
   readonly changes: readonly string[];
   /** Begins the transaction that `messages` run in. */
@@ -16,7 +16,7 @@ export interface Question {
   readonly messages: Uint8Array;
 }
 
-export interface Answer {
+export interface CatalogResponse {
   readonly messages?: Uint8Array;
   /** A mirror table that the query read, as if it had rows. */
   readonly misread?: string;
@@ -27,7 +27,7 @@ export interface Answer {
 const MISREAD = `SELECT relname FROM pg_catalog.pg_locks JOIN pg_catalog.pg_class ON oid = relation
   WHERE relation >= 16384 AND relkind IN ('r', 'v', 'm') LIMIT 1`;
 
-async function answer(postgres: PGlite, { changes, preamble, messages }: Question): Promise<Answer> {
+async function answer(postgres: PGlite, { changes, preamble, messages }: CatalogRequest): Promise<CatalogResponse> {
   const faults: string[] = [];
   for (const change of changes) await postgres.exec(change).catch((error: unknown) => faults.push(messageOf(error)));
   try {
@@ -65,7 +65,7 @@ async function main(task: string | undefined, image: string): Promise<void> {
       'max_locks_per_transaction=512',
     ],
   });
-  process.on('message', (question: Question) =>
+  process.on('message', (question: CatalogRequest) =>
     answer(postgres, question).then((reply) => process.send?.(reply), fail),
   );
   process.send?.({ faults: [] });

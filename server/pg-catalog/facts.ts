@@ -2,7 +2,7 @@
 import { stat } from 'node:fs/promises';
 import { quoteText } from '../../parser/quote.ts';
 import type { CatalogQuery } from '../../parser/tree/statement.ts';
-import type { Rights } from '../../planner/catalog/access-control.ts';
+import type { AccessControl } from '../../planner/catalog/access-control.ts';
 import { type Catalog, DATABASE } from '../../storage/catalog/catalog.ts';
 import { databasePath } from '../../storage/engine/engine.ts';
 import { historyTable, liveTable } from '../../storage/layout/layout.ts';
@@ -13,7 +13,7 @@ import { oidOf, roleOid } from './mirror.ts';
 const BLOCK_BYTES = 262_144;
 const DATABASE_OID = 5;
 
-export interface Measures {
+export interface TableSize {
   readonly rows: number;
   readonly bytes?: number;
   /** With its history. */
@@ -30,12 +30,12 @@ function bytesOf(physical: string): string {
 export async function measureTables(
   transaction: Transaction,
   { names, text }: CatalogQuery,
-): Promise<Record<number, Measures>> {
+): Promise<Record<number, TableSize>> {
   const wantsSizes = names.some((name) => /^pg_\w*(relation|table)_size$|^relpages$/.test(name));
   const wantsRows =
     names.some((name) => /^reltuples$|^pg_stat_\w+_tables$/.test(name)) ||
     (names.includes('pg_class') && text.includes('*'));
-  const measures: Record<number, Measures> = {};
+  const measures: Record<number, TableSize> = {};
   if (!wantsSizes && !wantsRows) return measures;
   await transaction.start();
   for (const table of transaction.catalog.all('table', 'dynamic table')) {
@@ -57,14 +57,14 @@ export async function databaseBytes(dataDir: string, { names }: CatalogQuery): P
 }
 
 /** Only a superuser may stop a superuser's session. */
-export function mayStop(catalog: Catalog, rights: Rights, { user }: Activity): boolean {
-  return rights.isSuperuser || (rights.actsAs(user) && !catalog.role(user)?.superuser);
+export function mayStop(catalog: Catalog, access: AccessControl, { user }: Activity): boolean {
+  return access.isSuperuser || (access.actsAs(user) && !catalog.role(user)?.superuser);
 }
 
 /** The rows of pg_stat_activity. What another role is doing is hidden, as in Postgres. */
 export function sessionFacts(
   catalog: Catalog,
-  rights: Rights,
+  access: AccessControl,
   sessions: readonly Activity[],
   { names }: CatalogQuery,
 ): object {
@@ -82,7 +82,7 @@ export function sessionFacts(
       usename: session.user,
       application_name: session.application,
     };
-    if (!rights.actsAs(session.user)) return { ...open, query: '<insufficient privilege>' };
+    if (!access.actsAs(session.user)) return { ...open, query: '<insufficient privilege>' };
     return {
       ...open,
       client_addr: session.address,
@@ -100,6 +100,6 @@ export function sessionFacts(
   });
   return {
     activity,
-    stoppable: Object.fromEntries(wanted.map((session) => [session.pid, mayStop(catalog, rights, session)])),
+    stoppable: Object.fromEntries(wanted.map((session) => [session.pid, mayStop(catalog, access, session)])),
   };
 }

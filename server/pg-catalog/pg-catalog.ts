@@ -6,15 +6,15 @@ import type { Logger } from 'pino';
 import { type ErrorFields, SqlError, unsupported } from '../../parser/error.ts';
 import { quoteName, quoteText } from '../../parser/quote.ts';
 import type { CatalogQuery } from '../../parser/tree/statement.ts';
-import type { Names } from '../../planner/catalog/names.ts';
+import type { NameScope } from '../../planner/catalog/names.ts';
 import type { Catalog } from '../../storage/catalog/catalog.ts';
 import type { Notice } from '../execution/context.ts';
 import type { Settings } from '../execution/settings.ts';
-import type { Batch, ResultColumn } from '../protocol.ts';
+import type { ResultColumn, RowBatch } from '../protocol.ts';
 import { Fields } from '../protocol.ts';
 import type { Activity } from '../session/activity.ts';
 import { VERSION_TEXT } from '../version.ts';
-import { databaseBytes, type Measures, mayStop, sessionFacts } from './facts.ts';
+import { databaseBytes, mayStop, sessionFacts, type TableSize } from './facts.ts';
 import { changesBetween, type Mirror, mirrorOf } from './mirror.ts';
 import { FACTS, SIGNAL } from './overlay.ts';
 import { CatalogProcess } from './process.ts';
@@ -26,12 +26,12 @@ export interface Arguments {
   readonly formats?: readonly number[];
 }
 
-export interface Asker {
-  readonly names: Names;
+export interface CatalogClient {
+  readonly names: NameScope;
   readonly settings: Settings;
   readonly pid: number;
   readonly login: string;
-  readonly tables: Readonly<Record<number, Measures>>;
+  readonly tables: Readonly<Record<number, TableSize>>;
   readonly signal: AbortSignal;
   notice(notice: Notice): void;
 }
@@ -39,7 +39,7 @@ export interface Asker {
 export interface CatalogResult {
   readonly oids: readonly number[];
   readonly columns: readonly ResultColumn[];
-  readonly batch: Batch;
+  readonly batch: RowBatch;
 }
 
 /** An error with the SQLSTATE that Postgres gave it. */
@@ -120,7 +120,7 @@ export class PgCatalog {
     this.process = new CatalogProcess(dataDir, idleMs);
   }
 
-  private mirror({ catalog, temporary: own = '' }: Names): Mirror {
+  private mirror({ catalog, temporary: own = '' }: NameScope): Mirror {
     const temporary = catalog.named('schema', undefined, own)?.name;
     if (this.last?.catalog !== catalog || this.last.temporary !== temporary)
       this.last = { catalog, temporary, mirror: mirrorOf(catalog, temporary) };
@@ -130,7 +130,7 @@ export class PgCatalog {
   /** Nothing that it does is kept, as the transaction is rolled back. */
   private async preamble(
     query: CatalogQuery,
-    { names: { catalog, rights }, settings, pid, login, tables }: Asker,
+    { names: { catalog, access }, settings, pid, login, tables }: CatalogClient,
   ): Promise<string> {
     const { address, port, serverAddress, serverPort } = this.sessions.get(pid) ?? {};
     const facts = {
@@ -141,7 +141,7 @@ export class PgCatalog {
       settings: Object.fromEntries(settings.all.map(({ name, value }) => [name.toLowerCase(), value])),
       tables,
       bytes: await databaseBytes(this.dataDir, query),
-      ...sessionFacts(catalog, rights, [...this.sessions.values()], query),
+      ...sessionFacts(catalog, access, [...this.sessions.values()], query),
     };
     const locals = {
       [FACTS]: JSON.stringify(facts),
@@ -154,14 +154,14 @@ export class PgCatalog {
         FROM jsonb_each(penstock_fact('tables')::jsonb) WHERE oid = key::oid;
       SET TRANSACTION READ ONLY;
       SET LOCAL SESSION AUTHORIZATION ${quoteName(login)};
-      SET LOCAL ROLE ${quoteName(rights.user)}`;
+      SET LOCAL ROLE ${quoteName(access.user)}`;
   }
 
-  async ask(query: CatalogQuery, args: Arguments, asker: Asker): Promise<CatalogResult> {
-    const { catalog, rights } = asker.names;
-    const question = { preamble: await this.preamble(query, asker), messages: messagesFor(query, args) };
-    const { messages, misread, faults } = await this.process.ask(asker.signal, (applied = new Map()) => {
-      const mirror = this.mirror(asker.names);
+  async ask(query: CatalogQuery, args: Arguments, client: CatalogClient): Promise<CatalogResult> {
+    const { catalog, access } = client.names;
+    const question = { preamble: await this.preamble(query, client), messages: messagesFor(query, args) };
+    const { messages, misread, faults } = await this.process.ask(client.signal, (applied = new Map()) => {
+      const mirror = this.mirror(client.names);
       return [{ ...question, changes: changesBetween(applied, mirror) }, mirror];
     });
     if (faults.length > 0) this.log.warn({ faults }, 'pg_catalog lacks something that it could not mirror');
@@ -175,8 +175,8 @@ export class PgCatalog {
     for (const notice of notices) {
       const [verb, pid] = notice.message.split(' ');
       const target = this.sessions.get(Number(pid));
-      if (notice.code !== SIGNAL) asker.notice(notice);
-      else if (target && mayStop(catalog, rights, target)) target.stop(verb === 'terminate');
+      if (notice.code !== SIGNAL) client.notice(notice);
+      else if (target && mayStop(catalog, access, target)) target.stop(verb === 'terminate');
     }
     return result;
   }

@@ -11,7 +11,7 @@ import { diskFull } from '../../parser/engine-error.ts';
 import { SqlError } from '../../parser/error.ts';
 import { VERSION } from '../version.ts';
 import { whenAborted, withDeadline } from '../when-aborted.ts';
-import type { Answer, Question } from './child.ts';
+import type { CatalogRequest, CatalogResponse } from './child.ts';
 import { OVERLAY } from './overlay.ts';
 
 const QUERY_MS = 30_000;
@@ -101,7 +101,10 @@ export class CatalogProcess<State> {
   }
 
   /** `compose` is given what the mirror holds, and says what it will hold. Only killing the process can stop a query. */
-  async ask(signal: AbortSignal, compose: (applied: State | undefined) => [Question, State]): Promise<Answer> {
+  async ask(
+    signal: AbortSignal,
+    compose: (applied: State | undefined) => [CatalogRequest, State],
+  ): Promise<CatalogResponse> {
     const answered = this.inTurn(async () => {
       signal.throwIfAborted();
       clearTimeout(this.idle);
@@ -120,7 +123,7 @@ export class CatalogProcess<State> {
             ? error
             : new SqlError('query_canceled', `a catalog query may take ${QUERY_MS / 1000} seconds at most`);
         });
-        return (await reply)[0] as Answer;
+        return (await reply)[0] as CatalogResponse;
       } finally {
         this.idle = setTimeout(() => this.stop(), this.idleMs).unref();
       }

@@ -1,25 +1,25 @@
 /** A transaction as a client sees it: its modes, the settings that it may take back, and its savepoints. */
 import { present, SqlError } from '../../parser/error.ts';
 import type { Store } from '../../storage/transactions/store.ts';
-import { type Mark, Transaction } from '../../storage/transactions/transaction.ts';
+import { Transaction, type UndoPoint } from '../../storage/transactions/transaction.ts';
 import type { Settings } from '../execution/settings.ts';
 
 /** The settings in force, and those that outlast a commit. SET LOCAL changes only the first. */
-export interface Preferences {
+export interface ScopedSettings {
   readonly now: Settings;
   readonly lasting: Settings;
 }
 
 interface Savepoint {
   readonly name: string;
-  readonly preferences: Preferences;
-  readonly mark: Mark;
-  readonly changes: Block['changes'];
+  readonly preferences: ScopedSettings;
+  readonly mark: UndoPoint;
+  readonly changes: TransactionBlock['changes'];
   readonly readOnly: boolean;
   readonly serial: number;
 }
 
-export class Block {
+export class TransactionBlock {
   transaction: Transaction;
   /** An implicit block holds the statements of one message together. */
   explicit = false;
@@ -37,7 +37,7 @@ export class Block {
 
   constructor(
     private readonly store: Store,
-    readonly before: Preferences,
+    readonly before: ScopedSettings,
     public readOnly: boolean,
   ) {
     this.transaction = new Transaction(store);
@@ -55,7 +55,7 @@ export class Block {
     await this.transaction.end();
   }
 
-  save(name: string, preferences: Preferences): void {
+  save(name: string, preferences: ScopedSettings): void {
     this.savepoints.push({
       name,
       preferences,
@@ -85,7 +85,7 @@ export class Block {
    * DuckDB has no savepoints, and aborts at its first error. Rows are taken back by their write ids. Anything else can
    * be undone only by starting again, which is right only if nothing was written before the savepoint.
    */
-  async rollBackTo(name: string): Promise<Preferences> {
+  async rollBackTo(name: string): Promise<ScopedSettings> {
     this.savepoints.length = this.indexOf(name) + 1;
     const { preferences, mark, changes, readOnly } = present(this.savepoints.at(-1));
     const isUndoable = !this.isLost && changes.lasting === this.changes.lasting;

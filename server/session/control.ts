@@ -6,15 +6,15 @@ import type { Store } from '../../storage/transactions/store.ts';
 import { inUserTerms } from '../execution/constraint-errors.ts';
 import type { Notice } from '../execution/context.ts';
 import type { Settings } from '../execution/settings.ts';
-import { Block, type Preferences } from './block.ts';
+import { type ScopedSettings, TransactionBlock } from './block.ts';
 
 type Of<K extends SessionStatement['kind']> = Extract<SessionStatement, { kind: K }>;
 
-export class Control {
-  block?: Block;
-  private preferences: Preferences;
+export class TransactionControl {
+  block?: TransactionBlock;
+  private preferences: ScopedSettings;
   /** What a failure restores after a SET that begins a message. It opens no block, so a lone write after it is still retried. */
-  private beforeSet?: Preferences;
+  private beforeSet?: ScopedSettings;
 
   /** `check` refuses settings that name something which is missing or closed to the session. */
   constructor(
@@ -59,8 +59,8 @@ export class Control {
     if (this.readOnly) throw new SqlError('read_only_sql_transaction', 'cannot write in a read-only transaction');
   }
 
-  open(): Block {
-    this.block ??= new Block(this.store, this.preferences, this.readOnly);
+  open(): TransactionBlock {
+    this.block ??= new TransactionBlock(this.store, this.preferences, this.readOnly);
     return this.block;
   }
 

@@ -13,7 +13,7 @@ import { resultOf } from '../execution/result-rows.ts';
 import { planDml } from '../execution/write.ts';
 import { copyColumns } from '../load/copy.ts';
 import { BACKUP_COLUMNS } from '../objects/database/backup.ts';
-import { UPKEEP_COLUMNS } from '../objects/iceberg/maintenance.ts';
+import { MAINTENANCE_COLUMNS } from '../objects/iceberg/maintenance.ts';
 import { subscribedColumns } from '../objects/streams/subscription.ts';
 import { LIST_COLUMNS } from '../objects/volumes/directory.ts';
 import { UNLOAD_COLUMNS } from '../objects/volumes/unload.ts';
@@ -76,8 +76,8 @@ export async function resultColumns(
       ? copyColumns(statement)
       : statement.kind === 'unload'
         ? UNLOAD_COLUMNS
-        : statement.kind === 'upkeep'
-          ? UPKEEP_COLUMNS[statement.action]
+        : statement.kind === 'iceberg maintenance'
+          ? MAINTENANCE_COLUMNS[statement.action]
           : statement.kind === 'backup'
             ? BACKUP_COLUMNS
             : statement.kind === 'volume command' && LIST_COLUMNS;

@@ -2,7 +2,7 @@ import type { SessionStatement } from '../../parser/tree/clauses.ts';
 import type { Statement } from '../../parser/tree/statement.ts';
 import { allParts } from '../../parser/tree/walk.ts';
 import { UTC } from '../../storage/engine/engine.ts';
-import type { Call, Completion } from '../execution/context.ts';
+import type { Completion, StatementContext } from '../execution/context.ts';
 import { write } from '../execution/write.ts';
 import { copyInto } from '../load/copy.ts';
 import { copyIn } from '../load/copy-in.ts';
@@ -29,18 +29,18 @@ import { createView } from '../objects/views/type.ts';
 import { createVolume, volumeCommand } from '../objects/volumes/commands.ts';
 import { unload } from '../objects/volumes/unload.ts';
 
-export type Reading = Extract<
+export type ReadStatement = Extract<
   Statement,
   { kind: 'query' | 'explain' | 'show' | 'describe' | 'show setting' | 'show create' | 'explain refresh' }
 >;
-export type Writing = Exclude<
+export type WriteStatement = Exclude<
   Statement,
-  Reading | SessionStatement | { kind: 'refresh' | 'run job' | 'upkeep' | 'backup' }
+  ReadStatement | SessionStatement | { kind: 'refresh' | 'run job' | 'iceberg maintenance' | 'backup' }
 >;
-export type RunWriting = (call: Call, statement: Writing) => Promise<Completion>;
+export type RunWriting = (context: StatementContext, statement: WriteStatement) => Promise<Completion>;
 
 /** Whether it runs a query of its own, now or later. */
-function computes(statement: Writing): boolean {
+function computes(statement: WriteStatement): boolean {
   if (statement.kind === 'insert')
     return statement.source !== undefined && allParts(statement.source).some(({ kind }) => kind === 'table');
   return ['merge', 'create table as', 'unload', 'create task'].includes(statement.kind);
@@ -48,76 +48,76 @@ function computes(statement: Writing): boolean {
 
 /** Runs each statement that writes, inside the transaction that it is given. */
 export function writingCommands(reader: ScanReader, refresher: Refresher): RunWriting {
-  const { outside } = reader;
-  return (call, statement) => {
-    if (call.transaction.catalog.clusterOf(call).trino && computes(statement))
-      call.notice(`this runs on this machine, as vcluster ${call.cluster} takes only queries and FULL refreshes`);
+  const { connectors } = reader;
+  return (context, statement) => {
+    if (context.transaction.catalog.clusterOf(context).trino && computes(statement))
+      context.notice(`this runs on this machine, as vcluster ${context.cluster} takes only queries and FULL refreshes`);
     switch (statement.kind) {
       case 'insert':
       case 'modify':
       case 'merge':
-        return write(call, statement);
+        return write(context, statement);
       case 'truncate':
-        return truncate(call, statement);
+        return truncate(context, statement);
       case 'copy':
         // A load's own options say which zone its times are in.
-        return call.transaction.inZone(UTC, () => copyInto(call, statement, reader));
+        return context.transaction.inZone(UTC, () => copyInto(context, statement, reader));
       case 'copy in':
-        return copyIn(call, statement);
+        return copyIn(context, statement);
       case 'unload':
-        return unload(call, statement, outside);
+        return unload(context, statement, connectors);
       case 'volume command':
-        return volumeCommand(call, statement, outside);
+        return volumeCommand(context, statement, connectors);
       case 'create schema':
-        return createSchema(call, statement);
+        return createSchema(context, statement);
       case 'create table':
-        return createTable(call, statement);
+        return createTable(context, statement);
       case 'create table as':
-        return createTableAs(call, statement);
+        return createTableAs(context, statement);
       case 'create view':
-        return createView(call, statement);
+        return createView(context, statement);
       case 'create dynamic table':
-        return createDynamicTable(call, statement, refresher);
+        return createDynamicTable(context, statement, refresher);
       case 'create stream':
-        return createStream(call, statement);
+        return createStream(context, statement);
       case 'create connection':
-        return createConnection(call, statement, outside);
+        return createConnection(context, statement, connectors);
       case 'create volume':
-        return createVolume(call, statement, outside);
+        return createVolume(context, statement, connectors);
       case 'create pipe':
-        return createPipe(call, statement, reader);
+        return createPipe(context, statement, reader);
       case 'create vcluster':
-        return createCluster(call, statement, refresher.remote, outside);
+        return createCluster(context, statement, refresher.trinoClient, connectors);
       case 'create task':
-        return createTask(call, statement);
+        return createTask(context, statement);
       case 'create sink':
-        return createSink(call, statement);
+        return createSink(context, statement);
       case 'create function':
-        return createFunction(call, statement);
+        return createFunction(context, statement);
       case 'create branch':
-        return createBranch(call, statement);
+        return createBranch(context, statement);
       case 'merge branch':
-        return mergeBranch(call, statement);
+        return mergeBranch(context, statement);
       case 'drop branch':
-        return dropBranch(call, statement, outside);
+        return dropBranch(context, statement, connectors);
       case 'restore':
-        return restore(call, statement);
+        return restore(context, statement);
       case 'undrop':
-        return undrop(call, statement);
+        return undrop(context, statement);
       case 'create role':
-        return createRole(call, statement);
+        return createRole(context, statement);
       case 'alter role':
-        return alterRole(call, statement);
+        return alterRole(context, statement);
       case 'drop role':
-        return dropRoles(call, statement);
+        return dropRoles(context, statement);
       case 'membership':
-        return changeMembership(call, statement);
+        return changeMembership(context, statement);
       case 'grant':
-        return grant(call, statement);
+        return grant(context, statement);
       case 'alter':
-        return alter(call, statement, { refresher, reader });
+        return alter(context, statement, { refresher, reader });
       case 'drop':
-        return drop(call, statement, outside);
+        return drop(context, statement, connectors);
     }
   };
 }

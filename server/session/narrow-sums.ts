@@ -7,14 +7,14 @@ import { failedWith } from '../../parser/error.ts';
 import { isAggregation } from '../../parser/printing/printer.ts';
 import type { Query } from '../../parser/tree/query.ts';
 import { allParts } from '../../parser/tree/walk.ts';
-import type { Source } from '../../planner/relations/sources.ts';
+import type { RelationSource } from '../../planner/relations/sources.ts';
 import type { ResultStream } from '../../storage/engine/engine.ts';
 import type { Store } from '../../storage/transactions/store.ts';
 import type { Transaction } from '../../storage/transactions/transaction.ts';
 import { heldBeside, heldIfFew } from './pruned-reads.ts';
 
 /** Tells whether to run a bound query with narrow sums. */
-export type NarrowTest = (query: Query, sources: readonly Source[]) => boolean;
+export type NarrowTest = (query: Query, sources: readonly RelationSource[]) => boolean;
 
 /** A sum ends before the first row that depends on it is given, but one side of a UNION does not wait for the other's. */
 const mayNarrow: NarrowTest = (query, sources) => {
@@ -48,7 +48,7 @@ export async function narrowBeside(
   store: Store,
   block: Transaction,
   query: Query,
-  sources: readonly Source[],
+  sources: readonly RelationSource[],
   print: (query: Query, isNarrow: boolean) => string,
 ): Promise<ResultStream | undefined> {
   if (query.kind !== 'select' || !isAggregation(query) || !mayNarrow(query, sources)) return undefined;

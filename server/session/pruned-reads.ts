@@ -11,22 +11,22 @@ import { allParts } from '../../parser/tree/walk.ts';
 import { numberOf } from '../../planner/expressions/template.ts';
 import { findVolatile } from '../../planner/incremental/lowering/lower.ts';
 import { multipliesRows } from '../../planner/postgres/arrays/sets.ts';
-import type { Source } from '../../planner/relations/sources.ts';
-import type { Stored } from '../../storage/catalog/objects.ts';
+import type { RelationSource } from '../../planner/relations/sources.ts';
+import type { StoredTable } from '../../storage/catalog/objects.ts';
 import type { HeldResult, ResultStream } from '../../storage/engine/engine.ts';
 import { storedRows } from '../../storage/layout/layout.ts';
 import type { Store } from '../../storage/transactions/store.ts';
 import { Transaction } from '../../storage/transactions/transaction.ts';
 
 /** Runs a query's SQL without its rare branches. Undefined if it cannot. */
-export type Trial = (sql: string, query: Query) => Promise<HeldResult | undefined>;
+export type PrunedAttempt = (sql: string, query: Query) => Promise<HeldResult | undefined>;
 
 /** The most rows that a small table has, and that a held result may have. */
 const MAX_ROWS = 8192;
 const SIZES_LAST_MS = 30_000;
-const sizes = new WeakMap<Stored, { readonly at: number; readonly rows: number }>();
+const sizes = new WeakMap<StoredTable, { readonly at: number; readonly rows: number }>();
 
-async function sizeOf(table: Stored, transaction: Transaction): Promise<number> {
+async function sizeOf(table: StoredTable, transaction: Transaction): Promise<number> {
   const known = sizes.get(table);
   if (known && Date.now() - known.at < SIZES_LAST_MS) return known.rows;
   const [size] = await transaction.rows(storedRows(table));
@@ -34,7 +34,11 @@ async function sizeOf(table: Stored, transaction: Transaction): Promise<number> 
   return Number(size?.n);
 }
 
-async function readsLittle(query: Query, sources: readonly Source[], transaction: Transaction): Promise<boolean> {
+async function readsLittle(
+  query: Query,
+  sources: readonly RelationSource[],
+  transaction: Transaction,
+): Promise<boolean> {
   if (allParts(query).some((part) => part.kind === 'function' || (part.kind === 'call' && multipliesRows(part))))
     return false;
   for (const source of sources)
@@ -52,20 +56,20 @@ export async function heldBeside(
   sql: string,
   query: Query,
 ): Promise<HeldResult | undefined> {
-  const { version } = block.moment;
+  const { version } = block.snapshot;
   if (store.head.version !== version || findVolatile(query, await functionTraits(), true)) return undefined;
   const beside = new Transaction(store);
   beside.signal = block.signal;
   beside.timeZone = block.timeZone;
   try {
     await beside.start();
-    return beside.moment.version === version ? await beside.hold(sql) : undefined;
+    return beside.snapshot.version === version ? await beside.hold(sql) : undefined;
   } finally {
     await beside.end();
   }
 }
 
-export function trialBeside(store: Store, block: Transaction): Trial {
+export function trialBeside(store: Store, block: Transaction): PrunedAttempt {
   return (sql, query) =>
     prunedFirst(async (prune) => {
       const shorter = prune(sql);
@@ -90,9 +94,9 @@ export async function heldIfFew(
 export async function prunedRead(
   transaction: Transaction,
   query: Query,
-  sources: readonly Source[],
+  sources: readonly RelationSource[],
   print: (query: Query) => string,
-  trial: Trial,
+  trial: PrunedAttempt,
 ): Promise<ResultStream | undefined> {
   if (!allParts(query).some((part) => part.kind === 'cast' && part.isRare)) return undefined;
   if (!(await readsLittle(query, sources, transaction))) return undefined;

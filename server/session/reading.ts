@@ -3,15 +3,15 @@ import { select, text } from '../../parser/tree/build.ts';
 import type { Query } from '../../parser/tree/query.ts';
 import type { Request } from '../../parser/tree/statement.ts';
 import type { Binder } from '../../planner/binder/binder.ts';
-import type { Moment } from '../../storage/transactions/snapshot.ts';
+import type { Snapshot } from '../../storage/transactions/snapshot.ts';
 import { planRows } from '../execution/explain.ts';
 import type { Settings } from '../execution/settings.ts';
 import { explainQuery } from '../objects/dynamic-tables/commands.ts';
 import type { Refresher } from '../objects/dynamic-tables/refresher.ts';
 import { describeQuery, showCreateQuery, showQuery } from '../objects/statements/inspect.ts';
-import type { Reading } from './dispatch.ts';
+import type { ReadStatement } from './dispatch.ts';
 
-export function isReading(statement: Request): statement is Reading {
+export function isReading(statement: Request): statement is ReadStatement {
   return ['query', 'explain', 'show', 'describe', 'show setting', 'show create', 'explain refresh'].includes(
     statement.kind,
   );
@@ -34,10 +34,10 @@ function settingsQuery(settings: Settings, name: string | undefined): Query {
 /** For EXPLAIN, only the shape of its result. */
 export async function bindReading(
   binder: Binder,
-  statement: Reading,
+  statement: ReadStatement,
   settings: Settings,
   refresher: Refresher,
-  head: Moment,
+  head: Snapshot,
 ): Promise<Query> {
   const { context } = binder;
   switch (statement.kind) {

@@ -8,8 +8,8 @@ import type { Expr, Query } from '../../parser/tree/query.ts';
 import type { CatalogQuery, Statement, Subscribe } from '../../parser/tree/statement.ts';
 import type { Binder } from '../../planner/binder/binder.ts';
 import type { BindContext } from '../../planner/binder/context.ts';
-import { Rights } from '../../planner/catalog/access-control.ts';
-import { type Names, resolve } from '../../planner/catalog/names.ts';
+import { AccessControl } from '../../planner/catalog/access-control.ts';
+import { type NameScope, resolve } from '../../planner/catalog/names.ts';
 import { type Computation, namingOverflow } from '../../planner/expressions/overflow.ts';
 import { readsData } from '../../planner/trino/statements.ts';
 import { type Catalog, MAIN, TEMPORARY_PREFIX } from '../../storage/catalog/catalog.ts';
@@ -19,14 +19,14 @@ import type { Store } from '../../storage/transactions/store.ts';
 import { Transaction, transact } from '../../storage/transactions/transaction.ts';
 import { binderFor } from '../execution/binding.ts';
 import { callAhead } from '../execution/calls/ahead.ts';
-import type { Call, Completion, Notice } from '../execution/context.ts';
+import type { Completion, Notice, StatementContext } from '../execution/context.ts';
 import { explainSql } from '../execution/explain.ts';
 import { streamVersion } from '../execution/scans/changes.ts';
 import { narrowed, printerFor } from '../execution/scans/scans.ts';
 import { Settings } from '../execution/settings.ts';
 import type { ScanReader } from '../load/scan.ts';
 import { makeForks, missingForks, targetsOf } from '../objects/branches/forks.ts';
-import type { Remote } from '../objects/clusters/trino-client.ts';
+import type { TrinoClient } from '../objects/clusters/trino-client.ts';
 import { explainRemote, readRemote } from '../objects/clusters/trino-queries.ts';
 import { dropTemporary } from '../objects/ddl/temporary.ts';
 import type { Refresher } from '../objects/dynamic-tables/refresher.ts';
@@ -38,10 +38,10 @@ import { measureTables } from '../pg-catalog/facts.ts';
 import type { Arguments, CatalogResult, PgCatalog } from '../pg-catalog/pg-catalog.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import type { Activity } from './activity.ts';
-import { Control } from './control.ts';
-import type { Reading, RunWriting, Writing } from './dispatch.ts';
+import { TransactionControl } from './control.ts';
+import type { ReadStatement, RunWriting, WriteStatement } from './dispatch.ts';
 import { type NarrowTest, narrowBeside, narrowFirst } from './narrow-sums.ts';
-import { prunedRead, type Trial, trialBeside } from './pruned-reads.ts';
+import { type PrunedAttempt, prunedRead, trialBeside } from './pruned-reads.ts';
 import { quickRead, watched } from './quick-reads.ts';
 import { bindReading, isReading } from './reading.ts';
 import { runStandalone, standaloneName } from './standalone.ts';
@@ -53,7 +53,7 @@ export interface Backend {
   readonly reader: ScanReader;
   readonly scheduler: Scheduler;
   readonly pgCatalog: PgCatalog;
-  readonly remote: Remote;
+  readonly trinoClient: TrinoClient;
   /** By process id, every client that has logged in. */
   readonly sessions: Map<number, Activity>;
 }
@@ -68,7 +68,7 @@ export interface Outcome {
 const UNDOABLE = ['insert', 'modify', 'merge', 'truncate', 'copy in', 'restore'];
 
 export class Session {
-  readonly control: Control;
+  readonly control: TransactionControl;
   /** Adds to the transaction of each statement that has written, or stops it by failing. */
   beforeCommit?: (transaction: Transaction, completion: Completion) => Promise<void>;
 
@@ -85,7 +85,7 @@ export class Session {
     /** The earliest version that it may read. A task's session has the task's. */
     private readonly pastSince = 0,
   ) {
-    this.control = new Control(backend.store, initial, this.notice, (settings, name) => {
+    this.control = new TransactionControl(backend.store, initial, this.notice, (settings, name) => {
       const catalog = this.control.block?.transaction.catalog ?? backend.store.head.catalog;
       const { value } = settings.show(name);
       if (name === 'role' && value !== 'none') this.roleUnder(settings, catalog);
@@ -104,7 +104,7 @@ export class Session {
     const { value } = settings.show('role');
     if (value === 'none') return this.login;
     if (!catalog.role(value)) throw new SqlError('invalid_parameter_value', `role "${value}" does not exist`);
-    new Rights(catalog, this.login).requireRole(value);
+    new AccessControl(catalog, this.login).requireRole(value);
     return value;
   }
 
@@ -112,20 +112,24 @@ export class Session {
     return TEMPORARY_PREFIX + this.pid;
   }
 
-  private readonly names = (catalog: Catalog): Names => {
+  private readonly names = (catalog: Catalog): NameScope => {
     const { settings } = this.control;
     const role = this.roleUnder(settings, catalog);
     return {
       catalog,
       searchPath: settings.searchPath,
-      rights: new Rights(catalog, role, new Rights(catalog, this.login, this.pastSince).actsAsSince(role)),
+      access: new AccessControl(
+        catalog,
+        role,
+        new AccessControl(catalog, this.login, this.pastSince).actsAsSince(role),
+      ),
       temporary: this.temporary,
       branch: settings.show('branch').value,
     };
   };
 
   private callees(): Callees {
-    return new Callees(this.backend.store, this.backend.reader.outside);
+    return new Callees(this.backend.store, this.backend.reader.connectors);
   }
 
   /** `running` is where the statement runs. One that is only described has none, and changes no setting. */
@@ -141,13 +145,13 @@ export class Session {
     const names = this.names(catalog);
     const observe = () => ({
       catalog,
-      rights: names.rights,
+      access: names.access,
       temporary: names.temporary,
-      moment: transaction?.moment ?? backend.store.head,
+      snapshot: transaction?.snapshot ?? backend.store.head,
       writes: transaction?.writes ?? [],
       job: (id: number) => backend.scheduler.status(id),
       activity: (id: number) => backend.refresher.activity(id),
-      catalogFile: backend.remote.catalogFile,
+      catalogFile: backend.trinoClient.catalogFile,
       server: () => serverFacts(backend.store, backend.sessions.size),
     });
     // Outside a block the session does not keep a local change, which must still hold for the rest of this statement.
@@ -161,12 +165,12 @@ export class Session {
     };
     return binderFor(
       catalog,
-      names.rights.user,
+      names.access.user,
       {
         ...names,
         ...systemSchema(names, observe),
         scan: backend.reader.scans(names, transaction, this.notice),
-        streamVersion: (stream) => streamVersion(transaction?.moment ?? backend.store.head, transaction, stream),
+        streamVersion: (stream) => streamVersion(transaction?.snapshot ?? backend.store.head, transaction, stream),
         callee: (call) => callees.find(names, call),
         parameters,
         computations: running && this.computations,
@@ -176,7 +180,7 @@ export class Session {
     );
   }
 
-  bindReading(binder: Binder, statement: Reading): Promise<Query> {
+  bindReading(binder: Binder, statement: ReadStatement): Promise<Query> {
     return bindReading(binder, statement, this.control.settings, this.backend.refresher, this.backend.store.head);
   }
 
@@ -213,7 +217,7 @@ export class Session {
         return { tag };
       }
       case 'refresh':
-      case 'upkeep':
+      case 'iceberg maintenance':
       case 'run job':
       case 'backup': {
         await this.outsideBlocks(standaloneName(statement));
@@ -250,10 +254,10 @@ export class Session {
 
   /** SQL for the engine, or rows that come from Trino. */
   private async answer(
-    statement: Reading,
+    statement: ReadStatement,
     parameters: readonly Expr[],
     transaction: Transaction,
-    trial?: Trial,
+    trial?: PrunedAttempt,
     isNarrow?: NarrowTest,
   ): Promise<string | ResultStream> {
     await transaction.start();
@@ -263,7 +267,7 @@ export class Session {
     const query = await (isExplain ? binder.query(statement.query) : this.bindReading(binder, statement));
     if (cluster.trino && (isExplain || statement.kind === 'query') && readsData(query, binder.sources))
       return isExplain
-        ? printQuery(await explainRemote(backend.remote, transaction, cluster, binder, query))
+        ? printQuery(await explainRemote(backend.trinoClient, transaction, cluster, binder, query))
         : readRemote(backend, transaction, cluster, binder, query, backend.sessions.get(this.pid));
     const printer = await printerFor(transaction, binder.sources, isExplain ? [] : [query]);
     const print = (each: Query): string => printer(each, isNarrow?.(query, binder.sources));
@@ -309,7 +313,7 @@ export class Session {
   }
 
   private async readAlone(
-    statement: Extract<Reading, { kind: 'query' }>,
+    statement: Extract<ReadStatement, { kind: 'query' }>,
     parameters: readonly Expr[],
     signal: AbortSignal,
   ): Promise<ResultStream> {
@@ -339,7 +343,7 @@ export class Session {
     const transaction = this.control.block?.transaction ?? new Transaction(this.backend.store);
     transaction.signal = signal;
     transaction.timeZone = this.control.settings.zone.engine;
-    transaction.isStop = this.cluster.trino !== undefined;
+    transaction.isPublishBarrier = this.cluster.trino !== undefined;
     return transaction;
   }
 
@@ -369,7 +373,7 @@ export class Session {
     return sql === undefined ? undefined : this.read(new AbortController().signal, async () => sql);
   }
 
-  private async write(statement: Writing, parameters: readonly Expr[], signal: AbortSignal): Promise<Outcome> {
+  private async write(statement: WriteStatement, parameters: readonly Expr[], signal: AbortSignal): Promise<Outcome> {
     const { backend, control, names } = this;
     const { block, settings } = control;
     if (!(statement.kind === 'volume command' && statement.verb === 'LIST')) control.checkWritable();
@@ -386,17 +390,17 @@ export class Session {
     let returned: ResultStream | undefined;
     const attempt = async (transaction: Transaction, prune?: Pruning) => {
       // A statement may be planned or tried more than once, and should still say each thing once.
-      const notice: Call['notice'] = (each) => {
+      const notice: StatementContext['notice'] = (each) => {
         if (!said.has(JSON.stringify(each))) this.notice(each);
         said.add(JSON.stringify(each));
       };
       transaction.signal = signal;
       transaction.timeZone = settings.zone.engine;
-      transaction.isStop = block !== undefined && this.cluster.trino !== undefined;
+      transaction.isPublishBarrier = block !== undefined && this.cluster.trino !== undefined;
       const binder = (catalog: Catalog): Binder => this.binder(parameters, transaction, catalog, callees);
-      const { user } = names(transaction.catalog).rights;
+      const { user } = names(transaction.catalog).access;
       transaction.user = user;
-      const call: Call = {
+      const call: StatementContext = {
         transaction,
         setting: (name) => settings.show(name).value,
         callAhead: (bound, queries) => callAhead(backend.store, transaction, bound, queries),

@@ -3,23 +3,23 @@ import type { Statement } from '../../parser/tree/statement.ts';
 import type { Binder } from '../../planner/binder/binder.ts';
 import { resolve } from '../../planner/catalog/names.ts';
 import type { Store } from '../../storage/transactions/store.ts';
-import type { Call, Completion } from '../execution/context.ts';
+import type { Completion, StatementContext } from '../execution/context.ts';
 import type { ScanReader } from '../load/scan.ts';
 import { backup } from '../objects/database/backup.ts';
 import type { Refresher } from '../objects/dynamic-tables/refresher.ts';
-import { upkeep, upkeepTag } from '../objects/iceberg/maintenance.ts';
+import { maintain, maintenanceTag } from '../objects/iceberg/maintenance.ts';
 import { jobTag, runJob } from '../objects/statements/run-job.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 
-type Standalone = Extract<Statement, { kind: 'refresh' | 'upkeep' | 'run job' | 'backup' }>;
+type Standalone = Extract<Statement, { kind: 'refresh' | 'iceberg maintenance' | 'run job' | 'backup' }>;
 
 /** What an error calls it. */
 export function standaloneName(statement: Standalone): string {
   switch (statement.kind) {
     case 'refresh':
       return statement.tag;
-    case 'upkeep':
-      return upkeepTag(statement);
+    case 'iceberg maintenance':
+      return maintenanceTag(statement);
     case 'run job':
       return jobTag(statement) + (statement.objectKind === 'task' ? '' : ` ... ${statement.action.toUpperCase()}`);
     case 'backup':
@@ -29,7 +29,11 @@ export function standaloneName(statement: Standalone): string {
 
 export async function runStandalone(
   statement: Standalone,
-  { binder, zone, notice }: { readonly binder: Binder; readonly zone: string; readonly notice: Call['notice'] },
+  {
+    binder,
+    zone,
+    notice,
+  }: { readonly binder: Binder; readonly zone: string; readonly notice: StatementContext['notice'] },
   {
     store,
     scheduler,
@@ -47,18 +51,18 @@ export async function runStandalone(
   switch (statement.kind) {
     case 'refresh':
       await refresher.refresh(
-        names.rights.requireOwner(resolve(names, statement.name, 'dynamic table')),
+        names.access.requireOwner(resolve(names, statement.name, 'dynamic table')),
         'MANUAL',
         true,
         signal,
       );
       return { tag: statement.tag };
-    case 'upkeep':
-      return upkeep(binder, statement, { store, scheduler, zone }, signal);
+    case 'iceberg maintenance':
+      return maintain(binder, statement, { store, scheduler, zone }, signal);
     case 'run job':
       notice(await runJob(names, statement, store, scheduler, signal));
       return { tag: jobTag(statement) };
     case 'backup':
-      return backup(names, statement, store, reader.outside, signal);
+      return backup(names, statement, store, reader.connectors, signal);
   }
 }

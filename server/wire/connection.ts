@@ -12,11 +12,11 @@ import { Fields, violation } from '../protocol.ts';
 import type { Activity } from '../session/activity.ts';
 import { type Backend, Session } from '../session/session.ts';
 import { isLoopback } from './addresses.ts';
-import { Inbox, type Message } from './inbox.ts';
+import { type FrontendMessage, Inbox } from './inbox.ts';
 import { Outbox } from './outbox.ts';
 import type { Ends, Peers } from './peers.ts';
 import { BindMismatch, Queries } from './queries.ts';
-import { type Greeting, greet } from './startup.ts';
+import { greet, type StartupResult } from './startup.ts';
 
 /** Beyond the limit, so that a superuser can still get in and make room. */
 const RESERVED_SESSIONS = 3;
@@ -166,7 +166,7 @@ export class Connection {
     return work.finally(() => clearTimeout(timer));
   }
 
-  private async greet(): Promise<Greeting | undefined> {
+  private async greet(): Promise<StartupResult | undefined> {
     const { inbox, outbox, options } = this;
     this.isDirectTls = await inbox.opensWithTls();
     if (this.isDirectTls && !this.startTls()) throw violation('this server has no TLS certificate');
@@ -227,7 +227,7 @@ export class Connection {
     this.outbox.ready(status);
   }
 
-  private async nextMessage(session: Session): Promise<Message | undefined> {
+  private async nextMessage(session: Session): Promise<FrontendMessage | undefined> {
     const limit = session.control.holdsTransaction
       ? session.control.settings.timeout('idle_in_transaction_session_timeout')
       : undefined;

@@ -9,7 +9,7 @@ export const MAX_STARTUP_BYTES = 10_000;
 const READ_AHEAD_BYTES = 2 ** 20;
 const TLS_HANDSHAKE = 0x16;
 
-export interface Message {
+export interface FrontendMessage {
   readonly type: string;
   readonly body: Buffer;
 }
@@ -20,7 +20,7 @@ export class Inbox {
   private wanted = 0;
   private ended = false;
   private wake?: () => void;
-  private readonly ahead: Message[] = [];
+  private readonly ahead: FrontendMessage[] = [];
 
   constructor(private socket: Duplex) {
     this.attach();
@@ -89,18 +89,18 @@ export class Inbox {
     return this.read(length - 4);
   }
 
-  private async receive(limit: number): Promise<Message | undefined> {
+  private async receive(limit: number): Promise<FrontendMessage | undefined> {
     const type = (await this.read(1))?.toString('latin1');
     const body = type === undefined ? undefined : await this.untyped(limit);
     return type === undefined || !body ? undefined : { type, body };
   }
 
-  async next(limit = MAX_MESSAGE_BYTES): Promise<Message | undefined> {
+  async next(limit = MAX_MESSAGE_BYTES): Promise<FrontendMessage | undefined> {
     return this.ahead.shift() ?? this.receive(limit);
   }
 
   /** The message that `next` would give after `skip` others. */
-  async peek(skip = 0): Promise<Message | undefined> {
+  async peek(skip = 0): Promise<FrontendMessage | undefined> {
     while (this.ahead.length <= skip) {
       const message = await this.receive(MAX_MESSAGE_BYTES);
       if (!message) return undefined;

@@ -7,7 +7,7 @@ import { diskFull } from '../../parser/engine-error.ts';
 import { messageOf, SqlError } from '../../parser/error.ts';
 import type { ResultStream } from '../../storage/engine/engine.ts';
 import type { Zone } from '../execution/time-zone.ts';
-import type { Batch, ResultColumn } from '../protocol.ts';
+import type { ResultColumn, RowBatch } from '../protocol.ts';
 import { whenAborted } from '../when-aborted.ts';
 import { encodeRows, type Formats } from './rows.ts';
 import { postgresType } from './types.ts';
@@ -16,10 +16,10 @@ import { postgresType } from './types.ts';
 const STALL_MS = 5000;
 const MAX_SPOOL_BYTES = 8 * 2 ** 30;
 
-export interface Rows {
+export interface EncodedRows {
   readonly columns: readonly ResultColumn[];
   /** Undefined at the end. */
-  next(): Promise<Batch | undefined>;
+  next(): Promise<RowBatch | undefined>;
   close(): void;
 }
 
@@ -27,7 +27,7 @@ export function resultColumn({ name, type }: ResultStream['columns'][number]): R
   return { name, ...postgresType(type) };
 }
 
-export function encoded(stream: ResultStream, formats: Formats, zone: Zone): Rows {
+export function encoded(stream: ResultStream, formats: Formats, zone: Zone): EncodedRows {
   const types = stream.columns.map(({ type }) => type);
   return {
     columns: stream.columns.map(resultColumn),
@@ -46,16 +46,16 @@ export interface RowSink {
 }
 
 export class Results {
-  readonly columns: Rows['columns'];
-  private live?: Rows;
-  private left?: Batch;
+  readonly columns: EncodedRows['columns'];
+  private live?: EncodedRows;
+  private left?: RowBatch;
   private spooled?: {
     readonly file: FileHandle;
     readonly batches: { position: number; length: number; rows: number }[];
   };
 
   constructor(
-    stream: Rows,
+    stream: EncodedRows,
     private readonly spoolDir: string,
     readonly formats: Formats,
     /** Turns DataRow messages into others, one for each. */
@@ -65,7 +65,7 @@ export class Results {
     this.columns = stream.columns;
   }
 
-  private async fetch(): Promise<Batch | undefined> {
+  private async fetch(): Promise<RowBatch | undefined> {
     const batch = await this.live?.next();
     if (batch) return { ...batch, bytes: this.recode(batch.bytes) };
     this.live?.close();
@@ -73,7 +73,7 @@ export class Results {
     return undefined;
   }
 
-  private async next(): Promise<Batch | undefined> {
+  private async next(): Promise<RowBatch | undefined> {
     const { left, spooled } = this;
     this.left = undefined;
     if (left || !spooled) return left ?? this.fetch();

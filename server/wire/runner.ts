@@ -23,7 +23,7 @@ import type { Inbox } from './inbox.ts';
 import { LiveResults } from './live-results.ts';
 import type { Outbox } from './outbox.ts';
 import type { Portal, Portals, Started } from './portals.ts';
-import { encoded, Results, type Rows, resultColumn } from './results.ts';
+import { type EncodedRows, encoded, Results, resultColumn } from './results.ts';
 import { isBinary } from './rows.ts';
 import { parameterType } from './types.ts';
 
@@ -160,7 +160,7 @@ export class Runner {
         ? session.control.block?.serialOf(statement.name)
         : undefined;
     if (since) await portals.closeAll(({ held, saves = 0 }) => held === 'committed' || saves < since);
-    const results = (rows: Rows): Results => new Results(rows, this.spoolDir, portal.formats, recode);
+    const results = (rows: EncodedRows): Results => new Results(rows, this.spoolDir, portal.formats, recode);
     if (statement.kind === 'subscribe') {
       const { zone } = session.control.settings;
       const columns = present(await this.columns({ ...portal, statement }));

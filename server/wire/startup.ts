@@ -1,7 +1,7 @@
 /** From a new socket to a known user, or to a request to cancel another connection's statement. */
 
 import { SqlError, unsupported } from '../../parser/error.ts';
-import { Rights } from '../../planner/catalog/access-control.ts';
+import { AccessControl } from '../../planner/catalog/access-control.ts';
 import { ADMINISTRATOR, type Catalog, DATABASE, DATABASE_ID } from '../../storage/catalog/catalog.ts';
 import type { Role } from '../../storage/catalog/objects.ts';
 import type { Settings } from '../execution/settings.ts';
@@ -16,7 +16,7 @@ const [TLS_REQUEST, GSS_REQUEST] = [80877103, 80877104];
 const AUTH = { ok: 0, sasl: 10, saslContinue: 11, saslFinal: 12 };
 
 /** What the server demands of a new connection. */
-export interface Door {
+export interface LoginEndpoint {
   /** The administrator's. Without it, a role that has no password is open to those who pass `checkPeer`. */
   readonly verifier?: Verifier;
   /** A role that has proved itself some other way. */
@@ -32,7 +32,7 @@ export interface Door {
   admit(role: Role): void;
 }
 
-export type Greeting =
+export type StartupResult =
   | { readonly kind: 'cancel'; readonly processId: number; readonly secret: number }
   | { readonly kind: 'session'; readonly user: string; readonly settings: Settings; readonly asked: readonly string[] };
 
@@ -52,13 +52,13 @@ async function checkPassword(inbox: Inbox, outbox: Outbox, verifier: Verifier): 
   return serverFinal !== undefined;
 }
 
-async function authenticate(inbox: Inbox, outbox: Outbox, door: Door, user: string): Promise<Role> {
-  if (user === door.vouchedFor) return loginRole(door.catalog(), user);
-  const verifier = ownVerifier(door.catalog(), user, door.verifier) ?? (door.verifier && decoyFor(user));
-  if (!verifier) await door.checkPeer(user);
+async function authenticate(inbox: Inbox, outbox: Outbox, endpoint: LoginEndpoint, user: string): Promise<Role> {
+  if (user === endpoint.vouchedFor) return loginRole(endpoint.catalog(), user);
+  const verifier = ownVerifier(endpoint.catalog(), user, endpoint.verifier) ?? (endpoint.verifier && decoyFor(user));
+  if (!verifier) await endpoint.checkPeer(user);
   else if (!(await checkPassword(inbox, outbox, verifier)))
     throw new SqlError('invalid_password', `password authentication failed for user "${user}"`);
-  return loginRole(door.catalog(), user);
+  return loginRole(endpoint.catalog(), user);
 }
 
 export function loginRole(catalog: Catalog, user: string): Role {
@@ -73,16 +73,16 @@ export function loginRole(catalog: Catalog, user: string): Role {
 }
 
 /** Undefined if the client went away. */
-export async function greet(inbox: Inbox, outbox: Outbox, door: Door): Promise<Greeting | undefined> {
+export async function greet(inbox: Inbox, outbox: Outbox, endpoint: LoginEndpoint): Promise<StartupResult | undefined> {
   const body = await inbox.untyped(MAX_STARTUP_BYTES);
   if (!body) return undefined;
   const fields = new Fields(body);
   const code = fields.int32();
   if (code === CANCEL_REQUEST) return { kind: 'cancel', processId: fields.int32(), secret: fields.int32() };
   if (code === TLS_REQUEST || code === GSS_REQUEST) {
-    if (code === GSS_REQUEST || !door.startTls()) outbox.raw(Buffer.from('N'));
+    if (code === GSS_REQUEST || !endpoint.startTls()) outbox.raw(Buffer.from('N'));
     outbox.flush();
-    return greet(inbox, outbox, door);
+    return greet(inbox, outbox, endpoint);
   }
   if (code >> 16 !== 3) throw unsupported(`frontend protocol ${code >> 16}.${code & 0xffff}`);
   const parameters = new Map<string, string>();
@@ -90,16 +90,16 @@ export async function greet(inbox: Inbox, outbox: Outbox, door: Door): Promise<G
   const extensions = [...parameters.keys()].filter((name) => name.startsWith('_pq_.'));
   if ((code & 0xffff) > 0 || extensions.length > 0) outbox.negotiateVersion(extensions);
 
-  door.checkTransport();
+  endpoint.checkTransport();
   const user = parameters.get('user') ?? '';
   const database = parameters.get('database') || user;
-  const role = await authenticate(inbox, outbox, door, user);
+  const role = await authenticate(inbox, outbox, endpoint, user);
   if (database !== DATABASE)
     throw new SqlError('invalid_catalog_name', `database "${database}" does not exist`, {
       hint: `Connect to database ${DATABASE}.`,
     });
-  new Rights(door.catalog(), user).require(door.catalog().get(DATABASE_ID, 'database'), 'CONNECT');
-  door.admit(role);
+  new AccessControl(endpoint.catalog(), user).require(endpoint.catalog().get(DATABASE_ID, 'database'), 'CONNECT');
+  endpoint.admit(role);
   outbox.authentication(AUTH.ok);
   return { kind: 'session', user, ...startingSettings(role, parameters, outbox) };
 }

@@ -1,6 +1,6 @@
 import { present, SqlError } from '../../parser/error.ts';
 import { displayName } from '../../parser/quote.ts';
-import type { CatalogObject, Cluster, Column, Kind, ObjectOf, Role, Stored, Table, UniqueKey } from './objects.ts';
+import type { CatalogObject, Cluster, Column, Kind, ObjectOf, Role, StoredTable, Table, UniqueKey } from './objects.ts';
 
 export const DATABASE = 'penstock';
 export const ADMINISTRATOR = 'penstock';
@@ -19,18 +19,18 @@ export function namespaceOf(kind: Kind): Namespace {
   return kind === 'table' || kind === 'view' || kind === 'dynamic table' || kind === 'stream' ? 'relation' : kind;
 }
 
-export function isStored(object: CatalogObject | undefined): object is Stored {
+export function isStored(object: CatalogObject | undefined): object is StoredTable {
   return object?.kind === 'table' || object?.kind === 'dynamic table';
 }
 
-export function columnById(table: Stored, id: number): Column {
+export function columnById(table: StoredTable, id: number): Column {
   return present(
     table.columns.find((column) => column.id === id),
     `column ${id}`,
   );
 }
 
-export function visibleColumns({ columns }: Pick<Stored, 'columns'>): Column[] {
+export function visibleColumns({ columns }: Pick<StoredTable, 'columns'>): Column[] {
   return columns.filter(({ hidden }) => !hidden);
 }
 
@@ -49,7 +49,7 @@ export function uniqueKeys({ name, key, keyName, uniques = [] }: Table): UniqueK
   return [...(key.length > 0 ? [{ name: keyName ?? `${name}_pkey`, columnIds: key }] : []), ...uniques];
 }
 
-export function lastColumnId(table: Stored): number {
+export function lastColumnId(table: StoredTable): number {
   return table.lastColumnId ?? table.columns.length;
 }
 
@@ -99,7 +99,7 @@ export class Catalog {
     return present(kinds.some((kind) => kind === object?.kind) ? object : undefined, `object ${id}`) as ObjectOf<K>;
   }
 
-  stored(id: number): Stored {
+  stored(id: number): StoredTable {
     return this.get(id, 'table', 'dynamic table');
   }
 
@@ -127,7 +127,7 @@ export class Catalog {
   }
 
   /** Every table that has rows on disk, forks and dropped ones included. */
-  get physical(): Stored[] {
+  get physical(): StoredTable[] {
     return this.objects.flatMap((each) => (each.kind === 'dropped table' ? each.table : isStored(each) ? each : []));
   }
 
@@ -144,7 +144,7 @@ export class Catalog {
   }
 
   /** The stored tables that an object reads, looking through views. */
-  sources(object: Pick<CatalogObject, 'dependsOn'>): Stored[] {
+  sources(object: Pick<CatalogObject, 'dependsOn'>): StoredTable[] {
     const found = object.dependsOn.flatMap((id) => {
       const source = present(this.find(id));
       return isStored(source) ? [source] : this.sources(source);

@@ -37,9 +37,9 @@ export type FieldType =
       readonly value: FieldType;
       readonly 'value-required': false;
     }
-  | { readonly type: 'struct'; readonly fields: readonly Field[] };
+  | { readonly type: 'struct'; readonly fields: readonly IcebergField[] };
 
-export interface Field {
+export interface IcebergField {
   readonly id: number;
   readonly name: string;
   readonly required: boolean;
@@ -54,21 +54,21 @@ export interface PartitionField {
   readonly transform: string;
 }
 
-export interface Schema {
+export interface IcebergSchema {
   readonly type: 'struct';
   readonly 'schema-id': number;
-  readonly fields: readonly Field[];
+  readonly fields: readonly IcebergField[];
 }
 
 /** How a table's rows become Parquet. Each `sql` reads the physical columns. */
-export interface FileLayout {
-  readonly columns: readonly { readonly field: Field; readonly sql: string }[];
+export interface IcebergLayout {
+  readonly columns: readonly { readonly field: IcebergField; readonly sql: string }[];
   /** `sql` gives a value as text: a number of days, microseconds or units of scale, hex for bytes, or the string itself. */
   readonly partitions: readonly { readonly field: PartitionField; readonly type: string; readonly sql: string }[];
 }
 
 /** One run of snapshots with files of its own: main's, or a branch's. */
-export interface Line {
+export interface BranchLineage {
   readonly id: number;
   /** 0 for main. */
   readonly branchId: number;
@@ -79,7 +79,7 @@ export interface Line {
   readonly schemaId: number;
 }
 
-export interface Snapshot extends Pick<Line, 'tableId' | 'version' | 'schemaId' | 'branchId'> {
+export interface IcebergSnapshot extends Pick<BranchLineage, 'tableId' | 'version' | 'schemaId' | 'branchId'> {
   readonly id: number;
   readonly parentId?: number;
   readonly lineId: number;
@@ -102,12 +102,12 @@ export interface Publication {
   readonly fieldIds: Readonly<Record<string, number>>;
   readonly lastFieldId: number;
   /** The last is current. */
-  readonly schemas: readonly Schema[];
+  readonly schemas: readonly IcebergSchema[];
   readonly spec: readonly PartitionField[];
-  readonly lines: readonly Line[];
+  readonly lines: readonly BranchLineage[];
   /** Each branch's snapshot. One that has changed nothing shares a snapshot of main's. */
   readonly refs: readonly { readonly branchId: number; readonly name: string; readonly snapshotId: number }[];
-  readonly snapshots: readonly Snapshot[];
+  readonly snapshots: readonly IcebergSnapshot[];
   /** The metadata files that are kept, the current one last. */
   readonly metadata: readonly { readonly path: string; readonly time: number }[];
   /** When it last looked for files that a crash left behind. */

@@ -2,7 +2,7 @@
 import type { IcebergSettings } from './iceberg.ts';
 
 /** A commit. */
-export interface Stamp {
+export interface CommitStamp {
   readonly version: number;
   /** Milliseconds since 1970. */
   readonly time: number;
@@ -16,7 +16,7 @@ export interface FormerType {
   /** The type as a client writes it. */
   readonly declared: string;
   /** The commit that ended it. Absent inside that commit's transaction. */
-  readonly until?: Stamp;
+  readonly until?: CommitStamp;
 }
 
 export interface Column {
@@ -36,9 +36,9 @@ export interface Column {
   readonly retyped?: number;
   readonly formerTypes?: readonly FormerType[];
   /** Set if it was added with a default that is not a constant, which old images lack. `until` is that commit. */
-  readonly absent?: { readonly until?: Stamp };
+  readonly absent?: { readonly until?: CommitStamp };
   /** Format 1 overwrote a retyped column's history. It is true from this commit on. */
-  readonly rewrittenUntil?: Stamp;
+  readonly rewrittenUntil?: CommitStamp;
   /** Set if its type was inferred from input and not declared. A load then rounds nothing and drops no leading zero. */
   readonly inferred?: boolean;
   /** Which numbers with too many decimals it rounds, where that does not follow from its type. It refuses the others. */
@@ -163,7 +163,7 @@ interface StoredRows extends Identity {
   /** The highest column id ever used, once the columns have changed. A dropped column's id is never used again. */
   readonly lastColumnId?: number;
   /** The names of its dropped columns, each with the commit that dropped it. A new column of that name lacks its past. */
-  readonly droppedColumns?: readonly { readonly name: string; readonly until?: Stamp }[];
+  readonly droppedColumns?: readonly { readonly name: string; readonly until?: CommitStamp }[];
   readonly retentionDays?: number;
   readonly iceberg?: IcebergSettings;
 }
@@ -222,12 +222,12 @@ export interface Stream extends Identity {
   readonly key?: readonly number[];
 }
 
-export type Settings = Readonly<Record<string, string | undefined>>;
+export type ConnectionSettings = Readonly<Record<string, string | undefined>>;
 
 /** How to reach an outside service. Its secret settings are kept apart, encrypted. */
 export interface Endpoint {
   readonly type: 'KAFKA' | 'S3' | 'OSS' | 'COS' | 'API';
-  readonly settings: Settings;
+  readonly settings: ConnectionSettings;
   readonly sealed: string;
 }
 
@@ -341,7 +341,7 @@ export interface QueueReference {
   readonly name: string;
 }
 
-export type KafkaSource = KafkaInput & { readonly batchSize: number };
+export type KafkaSourceSettings = KafkaInput & { readonly batchSize: number };
 export type FileSourceSettings = FileInput & {
   readonly purge: boolean;
   readonly lookbackDays: number;
@@ -353,7 +353,7 @@ export type FileSourceSettings = FileInput & {
 /** Its table, volume or connection may have been dropped with FORCE. `dependsOn` has only those that stand. */
 export interface Pipe extends Identity {
   readonly kind: 'pipe';
-  readonly source: KafkaSource | FileSourceSettings;
+  readonly source: KafkaSourceSettings | FileSourceSettings;
   readonly load: Load;
   /** The user's text of the COPY INTO. */
   readonly statement: string;
@@ -439,7 +439,7 @@ export interface DroppedTable extends Identity {
 }
 
 /** An object whose rows are stored, and so has a change feed. */
-export type Stored = Table | DynamicTable;
+export type StoredTable = Table | DynamicTable;
 export type CatalogObject =
   | Schema
   | Table

@@ -10,7 +10,7 @@ export interface FeedPosition {
 }
 
 /** What a pipe has done in its life. */
-export interface Tally {
+export interface PipeStats {
   readonly batches: number;
   readonly loaded: number;
   readonly rejected: number;
@@ -39,7 +39,7 @@ export interface FieldArrivals {
 export type PipePosition = Extract<Position, { kind: 'pipe' }>;
 
 /** What a dynamic table's refreshes have taken, in milliseconds. AUTO chooses by these. */
-export interface Costs {
+export interface RefreshCosts {
   /** A FULL refresh, and the number of source rows that it read. */
   readonly full: number;
   readonly sourceRows: number;
@@ -54,7 +54,7 @@ export interface Costs {
 }
 
 /** What shows that a Kafka partition is still the log that was read. */
-export type Mark = readonly [
+export type LogMark = readonly [
   /** The offset and time of the last record taken. If there is none, -1 and the time when the position was set. */
   offset: number,
   time: number,
@@ -90,7 +90,7 @@ export type Position =
     }
   | {
       readonly kind: 'pipe';
-      readonly tally: Tally;
+      readonly tally: PipeStats;
       /** What the rows that it has loaded have settled. */
       readonly conventions?: Conventions;
       /** By column id. */
@@ -98,7 +98,7 @@ export type Position =
       /** By `topic:partition`, the next offset to read. A partition that is absent is read from its start. */
       readonly offsets?: Readonly<Record<string, number>>;
       /** Likewise. They show a topic that was created again, and a log that was truncated. */
-      readonly marks?: Readonly<Record<string, Mark>>;
+      readonly marks?: Readonly<Record<string, LogMark>>;
       /** The bootstrap servers of the last batch. Others may belong to a cluster with a copy of the topics. */
       readonly servers?: string;
     }
@@ -111,7 +111,7 @@ export type Position =
       readonly state?: string;
       /** Set when the query's result can change while its sources do not, as it can with time or with a new release. */
       readonly volatile?: boolean;
-      readonly costs?: Costs;
+      readonly costs?: RefreshCosts;
     }
   | Publication
   /** For each table, the newest of its writes whose history is gone. */

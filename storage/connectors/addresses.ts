@@ -2,12 +2,15 @@
 import { isIP } from 'node:net';
 import type { Endpoint } from '../catalog/objects.ts';
 
-type Store = Pick<Endpoint, 'type' | 'settings'>;
+type ObjectStore = Pick<Endpoint, 'type' | 'settings'>;
 
 export const DEFAULT_REGION = 'us-east-1';
 
 /** Undefined for Amazon's own S3. */
-export function storeEndpoint({ type, settings: { endpoint, region = DEFAULT_REGION } }: Store): string | undefined {
+export function storeEndpoint({
+  type,
+  settings: { endpoint, region = DEFAULT_REGION },
+}: ObjectStore): string | undefined {
   if (endpoint || type === 'S3') return endpoint;
   return type === 'OSS'
     ? `https://oss-${region.replace(/^oss-/, '')}.aliyuncs.com`
@@ -15,12 +18,12 @@ export function storeEndpoint({ type, settings: { endpoint, region = DEFAULT_REG
 }
 
 /** The ENDPOINT, unless it is Amazon's own S3, which serves no queues or roles. */
-export function sharedEndpoint({ settings: { endpoint } }: Store): string | undefined {
+export function sharedEndpoint({ settings: { endpoint } }: ObjectStore): string | undefined {
   return endpoint && /\.amazonaws\.com(\.cn)?$/.test(new URL(endpoint).hostname) ? undefined : endpoint;
 }
 
 /** Whether a bucket's name goes in the path. OSS and COS take it only in the host name. */
-export function isPathStyle(store: Store): boolean {
+export function isPathStyle(store: ObjectStore): boolean {
   const endpoint = storeEndpoint(store);
   if (!endpoint) return false;
   const host = new URL(endpoint).hostname;
@@ -28,7 +31,7 @@ export function isPathStyle(store: Store): boolean {
 }
 
 /** The bucket and the prefix of a volume's URL. The name of a COS bucket ends in its account's APP_ID. */
-export function splitUrl(url: string, { settings }: Store): { bucket: string; prefix: string } {
+export function splitUrl(url: string, { settings }: ObjectStore): { bucket: string; prefix: string } {
   const [, , bucket = '', ...folders] = url.split('/');
   const suffix = settings.app_id ? `-${settings.app_id}` : '';
   return { bucket: bucket.endsWith(suffix) ? bucket : bucket + suffix, prefix: folders.join('/') };

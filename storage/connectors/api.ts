@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { SqlError } from '../../parser/error.ts';
-import type { Settings } from '../catalog/objects.ts';
+import type { ConnectionSettings } from '../catalog/objects.ts';
 import { exchange } from './http.ts';
 
 const API_DEFAULTS = { max_concurrency: 8, timeout_in_seconds: 60, max_retries: 5 };
@@ -28,7 +28,7 @@ export class Api {
   /** A 429 is meant for every request, so none is sent before this time. */
   private quietUntil = 0;
 
-  constructor(private readonly settings: Settings) {
+  constructor(private readonly settings: ConnectionSettings) {
     this.limit = pLimit(this.setting('max_concurrency'));
   }
 

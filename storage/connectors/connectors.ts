@@ -5,11 +5,11 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 import { present } from '../../parser/error.ts';
 import type { Catalog } from '../catalog/catalog.ts';
 import type {
+  ConnectionSettings,
   Endpoint,
   FileInput,
   KafkaInput,
   QueueReference,
-  Settings,
   TrinoSettings,
   Volume,
 } from '../catalog/objects.ts';
@@ -18,7 +18,7 @@ import type { Cloud } from './credentials.ts';
 import type { FileSource } from './files/files.ts';
 import { Folder, type FolderAccess, volumesPath } from './files/folder.ts';
 import { Brokers } from './kafka/brokers.ts';
-import type { Cluster } from './kafka/cluster.ts';
+import type { KafkaCluster } from './kafka/cluster.ts';
 import type { Security } from './kafka/connection.ts';
 import type { SchemaRegistry } from './kafka/registry.ts';
 import type { Queue } from './queues/queue.ts';
@@ -32,28 +32,28 @@ export function endpointOf(catalog: Catalog, via: KafkaInput['via']): Endpoint {
   return typeof via === 'number' ? catalog.get(via, 'connection').endpoint : via;
 }
 
-export class Outside {
+export class Connectors {
   private readonly apis = new WeakMap<Endpoint, Api>();
   /** Kept for each Kafka connection as it stands, so that its statements and jobs share their tokens. */
   private readonly securities = new WeakMap<Endpoint, Security>();
 
   constructor(
-    readonly access: FolderAccess,
+    readonly folders: FolderAccess,
     private readonly secrets: Secrets,
   ) {}
 
   seal({ type, settings }: Cloud): Endpoint {
-    const part = (secret: boolean): Settings =>
+    const part = (secret: boolean): ConnectionSettings =>
       Object.fromEntries(Object.entries(settings).filter(([name]) => SECRET.test(name) === secret));
     return { type, settings: part(false), sealed: this.secrets.seal(part(true)) };
   }
 
   unseal({ type, settings, sealed }: Endpoint): Cloud {
-    return { type, settings: { ...settings, ...this.secrets.unseal<Settings>(sealed) } };
+    return { type, settings: { ...settings, ...this.secrets.unseal<ConnectionSettings>(sealed) } };
   }
 
   urlOf(volume: Pick<Volume, 'id' | 'url'>): string {
-    return volume.url ?? pathToFileURL(join(volumesPath(this.access.dataDir), '.managed', `${volume.id}/`)).href;
+    return volume.url ?? pathToFileURL(join(volumesPath(this.folders.dataDir), '.managed', `${volume.id}/`)).href;
   }
 
   async files(
@@ -63,7 +63,7 @@ export class Outside {
   ): Promise<FileSource> {
     const url = this.urlOf(volume);
     if (volume.connectionId === undefined)
-      return new Folder(url + folder, fileURLToPath(url), folder, recursive, this.access);
+      return new Folder(url + folder, fileURLToPath(url), folder, recursive, this.folders);
     const { Bucket } = await import('./files/bucket.ts');
     return new Bucket(url + folder, recursive, this.unseal(endpointOf(catalog, volume.connectionId)));
   }
@@ -75,12 +75,15 @@ export class Outside {
       : new (await import('./queues/mns.ts')).MnsQueue(name, cloud);
   }
 
-  async cluster(endpoint: Endpoint): Promise<Cluster> {
+  async cluster(endpoint: Endpoint): Promise<KafkaCluster> {
     const { settings } = this.unseal(endpoint);
     const security =
       this.securities.get(endpoint) ?? (await (await import('./kafka/security.ts')).securityFor(settings));
     this.securities.set(endpoint, security);
-    return new (await import('./kafka/cluster.ts')).Cluster(present(settings.bootstrap_servers).split(','), security);
+    return new (await import('./kafka/cluster.ts')).KafkaCluster(
+      present(settings.bootstrap_servers).split(','),
+      security,
+    );
   }
 
   async brokers(endpoint: Endpoint, topics: readonly string[]): Promise<Brokers> {

@@ -2,7 +2,7 @@
 import { createHash, createHmac, randomUUID } from 'node:crypto';
 import { AssumeRoleCommand, STSClient } from '@aws-sdk/client-sts';
 import { SqlError } from '../../parser/error.ts';
-import type { Endpoint, Settings } from '../catalog/objects.ts';
+import type { ConnectionSettings, Endpoint } from '../catalog/objects.ts';
 import { DEFAULT_REGION, sharedEndpoint } from './addresses.ts';
 import { exchange, refusal, sdkFailure } from './http.ts';
 
@@ -16,7 +16,7 @@ export interface Keys {
 /** An endpoint with its secrets in the clear. */
 export interface Cloud {
   readonly type: Endpoint['type'];
-  readonly settings: Settings;
+  readonly settings: ConnectionSettings;
 }
 
 export const TIMEOUTS = { connectionTimeout: 5000, socketTimeout: 30_000 };

@@ -4,7 +4,7 @@ import { quoteText } from '../../parser/quote.ts';
 import type { Format } from '../catalog/objects.ts';
 import { type CsvRow, type Marks, separatorDeclaredBy, splitRows } from './csv-rows.ts';
 import type { Grid } from './csv-sifting.ts';
-import { matchByName, nameFinder, type Wanted } from './field-names.ts';
+import { matchByName, nameFinder, type WantedFields } from './field-names.ts';
 import { MAX_RECORD_BYTES } from './limits.ts';
 import { METADATA_NAMES } from './path-fields.ts';
 import type { Head } from './staging.ts';
@@ -22,7 +22,7 @@ const TOP_ROWS = 20;
 const VALUE = /^\s*[+-]?[.,]?\d[\d.,:/ TZ+-]*$/;
 
 /** The indexes of the wanted names that a file need not have, as its path gives them. */
-export function suppliedBy(folders: readonly string[] | undefined, wanted: Wanted): number[] {
+export function suppliedBy(folders: readonly string[] | undefined, wanted: WantedFields): number[] {
   const find = nameFinder(wanted);
   return [...METADATA_NAMES.map((name) => wanted.names.indexOf(name)), ...(folders ?? []).map(find)].flatMap((index) =>
     index === undefined || index < 0 ? [] : index,
@@ -33,7 +33,7 @@ export function suppliedBy(folders: readonly string[] | undefined, wanted: Wante
 function inOrder(
   cells: number,
   folders: readonly string[] | undefined,
-  wanted: Wanted,
+  wanted: WantedFields,
 ): { all: number[]; least: number } {
   const without = (supplied: readonly number[]): { all: number[]; least: number } => {
     const all = [...wanted.names.keys()].filter((index) => !supplied.includes(index));
@@ -67,7 +67,7 @@ function looksLikeHeader({ cells }: CsvRow, below: readonly CsvRow[]): boolean {
 }
 
 /** The top of the file as one separator reads it, and how well that fits. */
-function reading(text: string, marks: Marks, start: number, format: Format, wanted: Wanted) {
+function reading(text: string, marks: Marks, start: number, format: Format, wanted: WantedFields) {
   const { names, expected } = wanted;
   const all = splitRows(text, marks, start + TOP_ROWS);
   const first = Math.max(
@@ -110,7 +110,12 @@ function reading(text: string, marks: Marks, start: number, format: Format, want
 }
 
 /** With no wanted names, the file's columns are being inferred. */
-export function detectCsv({ bytes }: Head, format: Format, wanted: Wanted, folders?: readonly string[]): CsvLayout {
+export function detectCsv(
+  { bytes }: Head,
+  format: Format,
+  wanted: WantedFields,
+  folders?: readonly string[],
+): CsvLayout {
   const text = bytes.toString();
   const quote = format.quote ?? '"';
   const declared = separatorDeclaredBy(text);
@@ -142,7 +147,7 @@ export function detectCsv({ bytes }: Head, format: Format, wanted: Wanted, folde
 export function csvPositions(
   { header, width, folders }: Pick<CsvLayout, 'header' | 'width' | 'folders'>,
   format: Format,
-  wanted: Wanted,
+  wanted: WantedFields,
 ): (number | undefined)[] {
   const [{ all, least }, find] = [inOrder(width, folders, wanted), nameFinder(wanted)];
   // Singdata's `header = true` only skips a row, so one of other names still loads in order.

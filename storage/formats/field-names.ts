@@ -1,7 +1,7 @@
 /** Matching a file's column names to those that a load wants. */
 import { badFile } from './staging.ts';
 
-export interface Wanted {
+export interface WantedFields {
   readonly names: readonly string[];
   /** By the index of a wanted name, another that fills the same column: its new name, if it was renamed. */
   readonly aliases?: ReadonlyMap<number, string>;
@@ -29,7 +29,7 @@ type Finder = (field: string) => number | undefined;
 const finders = new WeakMap<readonly string[], Finder>();
 
 /** Finds the index of the wanted name that a field spells. `Order ID` and `orderId` spell `order_id`. The closest wins. */
-export function nameFinder({ names, aliases }: Pick<Wanted, 'names' | 'aliases'>): Finder {
+export function nameFinder({ names, aliases }: Pick<WantedFields, 'names' | 'aliases'>): Finder {
   const known = finders.get(names);
   if (known) return known;
   const all = [...names.entries(), ...(aliases ?? [])].reverse();
@@ -56,7 +56,7 @@ function listed(names: readonly string[]): string {
  */
 export function matchByName(
   found: readonly string[],
-  wanted: Wanted,
+  wanted: WantedFields,
   supplied: readonly number[] = [],
 ): (number | undefined)[] {
   const { names, expected, lenient } = wanted;

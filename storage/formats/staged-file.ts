@@ -4,7 +4,7 @@ import type { Format } from '../catalog/objects.ts';
 import { unpack } from './compression.ts';
 import { type CsvLayout, detectCsv } from './csv.ts';
 import { escapesByBackslash, siftCsv } from './csv-sifting.ts';
-import type { Wanted } from './field-names.ts';
+import type { WantedFields } from './field-names.ts';
 import { detectJson, type JsonLayout } from './json.ts';
 import { unifyLineEnds } from './line-ends.ts';
 import { folderValues } from './path-fields.ts';
@@ -29,7 +29,7 @@ export interface Preparation {
   readonly url: string;
   readonly size: number;
   readonly format: Format;
-  readonly wanted: Wanted;
+  readonly wanted: WantedFields;
   /** Unless it is set, a CSV file without quotes is taken to have no malformed line. */
   readonly sifts: boolean;
   /** For an appended part, which has no header of its own: the layout of the part before it. */

@@ -9,7 +9,7 @@ import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { present } from '../../parser/error.ts';
 import { quoteText } from '../../parser/quote.ts';
-import type { FileLayout, Line, Publication, Snapshot } from '../catalog/iceberg.ts';
+import type { BranchLineage, IcebergLayout, IcebergSnapshot, Publication } from '../catalog/iceberg.ts';
 import type { FileSource } from '../connectors/files/files.ts';
 import { stagingPath } from '../engine/engine.ts';
 import { META } from '../layout/layout.ts';
@@ -21,7 +21,7 @@ import {
   type ContentFile,
   type DataFile,
   type DeleteFile,
-  type Entry,
+  type LedgerEntry,
   liveEntries,
   type Manifest,
   placed,
@@ -40,7 +40,7 @@ const METADATA_KEPT = 10;
 const NO_LINE = 0;
 const AT_ONCE = 8;
 
-function rowsIn(files: readonly Pick<Entry, 'records'>[]): number {
+function rowsIn(files: readonly Pick<LedgerEntry, 'records'>[]): number {
   return files.reduce((sum, { records }) => sum + records, 0);
 }
 
@@ -50,8 +50,8 @@ export class Draft {
   private readonly snapshotId = randomInt(2 ** 47, 2 ** 48 - 1);
   private readonly folder: string;
   private readonly uploads: { id: number; path: string; local: string }[] = [];
-  readonly added: Entry[] = [];
-  readonly removed = new Set<Entry>();
+  readonly added: LedgerEntry[] = [];
+  readonly removed = new Set<LedgerEntry>();
   private newlyDead?: string;
   private localFiles = 0;
 
@@ -61,16 +61,16 @@ export class Draft {
     private readonly id: number,
     private readonly before: Publication,
     private readonly lineId = NO_LINE,
-    private readonly live: readonly Entry[] = [],
+    private readonly live: readonly LedgerEntry[] = [],
   ) {
     this.sequence = before.sequence + 1;
     this.folder = join(stagingPath(store.options.dataDir), randomUUID());
   }
 
   /** Those that the new snapshot would have, as it stands. */
-  files<C extends Entry['content']>(content: C): (Entry & { content: C })[] {
+  files<C extends LedgerEntry['content']>(content: C): (LedgerEntry & { content: C })[] {
     return [...this.live, ...this.added].filter(
-      (each): each is Entry & { content: C } => each.content === content && !this.removed.has(each),
+      (each): each is LedgerEntry & { content: C } => each.content === content && !this.removed.has(each),
     );
   }
 
@@ -83,7 +83,11 @@ export class Draft {
     return join(this.folder, String(++this.localFiles));
   }
 
-  private async named(local: string, folder: string, extension: string): Promise<Pick<Entry, 'id' | 'path' | 'added'>> {
+  private async named(
+    local: string,
+    folder: string,
+    extension: string,
+  ): Promise<Pick<LedgerEntry, 'id' | 'path' | 'added'>> {
     const [id, path] = [
       await this.store.writeIds.take(),
       `${folder}/${filePrefix(this.before)}${randomUUID()}.${extension}`,
@@ -92,7 +96,7 @@ export class Draft {
     return { id, path: this.before.location + path, added: this.sequence };
   }
 
-  private async put(bytes: Buffer, extension: string): Promise<Omit<Entry, 'content'>> {
+  private async put(bytes: Buffer, extension: string): Promise<Omit<LedgerEntry, 'content'>> {
     const local = await this.local();
     await writeFile(local, bytes);
     return { ...(await this.named(local, 'metadata', extension)), size: bytes.length, records: 0 };
@@ -106,7 +110,7 @@ export class Draft {
   }
 
   /** Gives the number of rows. */
-  async append(transaction: Transaction, images: string, layout: FileLayout, targetBytes: number): Promise<number> {
+  async append(transaction: Transaction, images: string, layout: IcebergLayout, targetBytes: number): Promise<number> {
     const files = await writeData(transaction, images, layout, await this.local(), targetBytes);
     for (const { local, ...file } of files) {
       const shown = layout.partitions.map(
@@ -172,7 +176,7 @@ export class Draft {
   }
 
   /** One new manifest takes the new files, and the others of any manifest that has lost one. */
-  private async relist(of: ContentFile['content'], { partitions }: FileLayout, mergesAll: boolean): Promise<void> {
+  private async relist(of: ContentFile['content'], { partitions }: IcebergLayout, mergesAll: boolean): Promise<void> {
     const deleted = [...this.removed].filter((each): each is ContentFile => each.content === of);
     const [gone, files] = [new Set(deleted.map(({ id }) => id)), this.files(of) as ContentFile[]];
     const [fresh, manifests] = [
@@ -203,10 +207,10 @@ export class Draft {
     this.added.push(manifest);
   }
 
-  private summary(isRewrite: boolean, version: number): Snapshot['summary'] {
+  private summary(isRewrite: boolean, version: number): IcebergSnapshot['summary'] {
     const [added, deleted] = [this.added, [...this.removed]].map((all) =>
       all.filter(({ content }) => content === 'data'),
-    ) as [Entry[], Entry[]];
+    ) as [LedgerEntry[], LedgerEntry[]];
     const [data, deletes] = [this.files('data'), this.files('deletes')];
     const hasDeletes = deleted.length > 0 || this.newlyDead !== undefined;
     const facts = {
@@ -228,8 +232,8 @@ export class Draft {
 
   /** Gives the publication with a snapshot of the files as they now stand. */
   async snapshot(
-    place: Pick<Line, 'branchId' | 'tableId' | 'version'>,
-    layout: FileLayout,
+    place: Pick<BranchLineage, 'branchId' | 'tableId' | 'version'>,
+    layout: IcebergLayout,
     rewrite?: 'data' | 'manifests',
   ): Promise<Publication> {
     const { before, sequence, snapshotId, lineId } = this;
@@ -302,8 +306,9 @@ export class Draft {
       const outdated = (await liveEntries(rows, id, NO_LINE)).filter(
         ({ path }) => !after.metadata.some((each) => each.path === path),
       );
-      for (const line of this.before.lines)
-        if (!after.lines.some((each) => each.id === line.id)) outdated.push(...(await liveEntries(rows, id, line.id)));
+      for (const lineage of this.before.lines)
+        if (!after.lines.some((each) => each.id === lineage.id))
+          outdated.push(...(await liveEntries(rows, id, lineage.id)));
       const statements = [
         ...(this.newlyDead ? [`INSERT INTO ${META.icebergDead} FROM read_parquet(${quoteText(this.newlyDead)})`] : []),
         ...(places.value ? [`INSERT INTO ${META.icebergRows} FROM read_parquet(${quoteText(places.value)})`] : []),

@@ -61,35 +61,35 @@ export interface Manifest extends Common {
   readonly counts: readonly (readonly [files: number, rows: number])[];
 }
 
-export type Entry = ContentFile | Manifest | (Common & { readonly content: 'list' | 'metadata' });
+export type LedgerEntry = ContentFile | Manifest | (Common & { readonly content: 'list' | 'metadata' });
 
 /** A file that no longer belongs to its line's newest snapshot. Those from `added` up to `removed` need it. */
-export interface Retired extends Pick<Entry, 'id' | 'content' | 'path' | 'added'> {
+export interface Retired extends Pick<LedgerEntry, 'id' | 'content' | 'path' | 'added'> {
   readonly lineId: number;
   readonly removed: number;
 }
 
-type Rows = (sql: string) => Promise<Row[]>;
+type RunSql = (sql: string) => Promise<Row[]>;
 
 export function among(column: string, files: readonly { readonly id: number }[]): string {
   const ids = files.map(({ id }) => id).sort((a, b) => a - b);
   return ids.length > 0 ? `(${column} BETWEEN ${ids[0]} AND ${ids.at(-1)} AND ${column} IN (${ids}))` : 'false';
 }
 
-export async function liveEntries(rows: Rows, publication: number, lineId: number): Promise<Entry[]> {
+export async function liveEntries(rows: RunSql, publication: number, lineId: number): Promise<LedgerEntry[]> {
   const found = await rows(
     `SELECT details FROM ${META.icebergFiles} WHERE publication = ${publication} AND line = ${lineId} AND removed IS NULL ORDER BY file`,
   );
-  return found.map(({ details }) => JSON.parse(String(details)) as Entry);
+  return found.map(({ details }) => JSON.parse(String(details)) as LedgerEntry);
 }
 
 /** With `all`, the live ones too. */
-export async function retiredEntries(rows: Rows, publication: number, all = false): Promise<Retired[]> {
+export async function retiredEntries(rows: RunSql, publication: number, all = false): Promise<Retired[]> {
   const found = await rows(`SELECT file, content, path, line, added, removed FROM ${META.icebergFiles}
     WHERE publication = ${publication}${all ? '' : ' AND removed IS NOT NULL'}`);
   return found.map((row) => ({
     id: Number(row.file),
-    content: row.content as Entry['content'],
+    content: row.content as LedgerEntry['content'],
     path: String(row.path),
     lineId: Number(row.line),
     added: Number(row.added),
@@ -97,7 +97,7 @@ export async function retiredEntries(rows: Rows, publication: number, all = fals
   }));
 }
 
-export function addEntries(publication: number, lineId: number, entries: readonly Entry[]): string[] {
+export function addEntries(publication: number, lineId: number, entries: readonly LedgerEntry[]): string[] {
   const rows = entries.map((entry) =>
     quoteRow([
       publication,
@@ -115,14 +115,14 @@ export function addEntries(publication: number, lineId: number, entries: readonl
   return rows.length > 0 ? [`INSERT INTO ${META.icebergFiles} VALUES ${rows.join(', ')}`] : [];
 }
 
-function forgetRows(files: readonly Pick<Entry, 'id' | 'content'>[]): string[] {
+function forgetRows(files: readonly Pick<LedgerEntry, 'id' | 'content'>[]): string[] {
   const data = files.filter(({ content }) => content === 'data');
   return data.length > 0
     ? [META.icebergRows, META.icebergDead].map((table) => `DELETE FROM ${table} WHERE ${among('file', data)}`)
     : [];
 }
 
-export function retireEntries(entries: readonly Entry[], sequence: number): string[] {
+export function retireEntries(entries: readonly LedgerEntry[], sequence: number): string[] {
   if (entries.length === 0) return [];
   return [
     `WITH gone AS MATERIALIZED (DELETE FROM ${META.icebergFiles} WHERE ${among('file', entries)} RETURNING *)

@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { deflateRawSync } from 'node:zlib';
 import avro from 'avsc';
-import type { FileLayout, Schema, Snapshot } from '../catalog/iceberg.ts';
+import type { IcebergLayout, IcebergSchema, IcebergSnapshot } from '../catalog/iceberg.ts';
 import type { ContentFile, Manifest, Statistics } from './ledger.ts';
 import { decimalBytes, twosComplement } from './values.ts';
 
@@ -53,7 +53,7 @@ function container(
 function partitionType({
   type,
   field,
-}: FileLayout['partitions'][number]): [AvroType, string, (text: string) => unknown] {
+}: IcebergLayout['partitions'][number]): [AvroType, string, (text: string) => unknown] {
   const name = `f${field['field-id']}`;
   if (type === 'int' || type === 'date')
     return [type === 'int' ? type : { type: 'int', logicalType: type }, 'int', Number];
@@ -90,8 +90,8 @@ export function manifestBytes(
   listing: Listing,
   of: ContentFile['content'],
   snapshotId: number,
-  schema: Schema,
-  partitions: FileLayout['partitions'],
+  schema: IcebergSchema,
+  partitions: IcebergLayout['partitions'],
 ): Buffer {
   const parts = partitions.map((each) => ({ id: each.field['field-id'], avro: partitionType(each) }));
   const file = record('r2', [
@@ -172,7 +172,7 @@ const MANIFEST_FILE = record('manifest_file', [
 
 export function manifestListBytes(
   manifests: readonly Manifest[],
-  { id, parentId, sequence }: Pick<Snapshot, 'id' | 'parentId' | 'sequence'>,
+  { id, parentId, sequence }: Pick<IcebergSnapshot, 'id' | 'parentId' | 'sequence'>,
 ): Buffer {
   const records = manifests.map(({ path, size, of, added, oldest, snapshotId, counts }) => ({
     manifest_path: path,

@@ -1,22 +1,22 @@
 /** The table metadata of Iceberg's format 2, and which of its snapshots to keep. */
 import { MAIN } from '../catalog/catalog.ts';
-import type { Publication, Snapshot } from '../catalog/iceberg.ts';
+import type { IcebergSnapshot, Publication } from '../catalog/iceberg.ts';
 
 /** Starts the name of each file of a table. Nothing else is ever deleted. */
 export function filePrefix({ settings }: Pick<Publication, 'settings'>): string {
   return `${settings.uuid.slice(0, 13)}-`;
 }
 
-export function mainLine({ lines }: Publication): Publication['lines'][number] | undefined {
+export function mainLineage({ lines }: Publication): Publication['lines'][number] | undefined {
   return lines.find(({ branchId }) => branchId === 0);
 }
 
 export function metadataOf(publication: Publication): object {
   const { settings, location, sequence, time, lastFieldId, schemas, spec, snapshots, refs, metadata } = publication;
-  const current = mainLine(publication)?.snapshotId;
+  const current = mainLineage(publication)?.snapshotId;
   const named = [...refs, ...(current === undefined ? [] : [{ name: MAIN, snapshotId: current }])];
   // A reader that goes by time must not be given an older snapshot for the time of one that has expired.
-  const log: Snapshot[] = [];
+  const log: IcebergSnapshot[] = [];
   for (const snapshot of snapshots.toReversed())
     if (snapshot.id === (log.length > 0 ? log[0]?.parentId : current)) log.unshift(snapshot);
   return {

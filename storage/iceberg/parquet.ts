@@ -1,6 +1,6 @@
 /** Data files and position delete files, written by the engine into a local folder. */
 import { PRIVATE, quoteName, quoteText } from '../../parser/quote.ts';
-import type { Field, FieldType, FileLayout } from '../catalog/iceberg.ts';
+import type { FieldType, IcebergField, IcebergLayout } from '../catalog/iceberg.ts';
 import type { Row } from '../engine/engine.ts';
 import { BORN, ROW, WRITE } from '../layout/layout.ts';
 import type { Transaction } from '../transactions/transaction.ts';
@@ -23,7 +23,7 @@ export interface Written extends Pick<DataFile, 'size' | 'records' | 'statistics
 
 function fieldIdOf(id: number, type: FieldType): string {
   if (typeof type === 'string') return String(id);
-  const inner: readonly Omit<Field, 'required'>[] =
+  const inner: readonly Omit<IcebergField, 'required'>[] =
     type.type === 'struct'
       ? type.fields
       : type.type === 'list'
@@ -35,7 +35,7 @@ function fieldIdOf(id: number, type: FieldType): string {
   return `{__duckdb_field_id: ${id}, ${fieldIdsOf(inner)}}`;
 }
 
-function fieldIdsOf(fields: readonly Omit<Field, 'required'>[]): string {
+function fieldIdsOf(fields: readonly Omit<IcebergField, 'required'>[]): string {
   return fields.map(({ id, name, type }) => `${quoteText(name)}: ${fieldIdOf(id, type)}`).join(', ');
 }
 
@@ -48,7 +48,7 @@ function factsOf(row: Row, path: readonly string[]): Map<string, string> {
 }
 
 /** Of the scalar fields that are in no list or map. */
-function statisticsOf(row: Row, fields: readonly Field[], outer: readonly string[] = []): Statistics {
+function statisticsOf(row: Row, fields: readonly IcebergField[], outer: readonly string[] = []): Statistics {
   const each = fields.map(({ id, name, type }): Statistics => {
     if (typeof type !== 'string') return type.type === 'struct' ? statisticsOf(row, type.fields, [...outer, name]) : {};
     const facts = factsOf(row, [...outer, name]);
@@ -73,7 +73,7 @@ function writtenOf(row: Row, statistics: Statistics): Written {
 export async function writeData(
   transaction: Transaction,
   images: string,
-  { columns, partitions }: FileLayout,
+  { columns, partitions }: IcebergLayout,
   folder: string,
   targetBytes: number,
 ): Promise<(Written & Pick<DataFile, 'partition' | 'writes'>)[]> {

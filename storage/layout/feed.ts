@@ -3,7 +3,7 @@
  * Between them, before = kept + removed and now = kept + added.
  */
 
-import type { Column, Stored } from '../catalog/objects.ts';
+import type { Column, StoredTable } from '../catalog/objects.ts';
 import { BORN, columnName, columnNames, DELETED_BY, historyTable, liveTable, META, ROW, WRITE } from './layout.ts';
 import { presentValue, storedForms, valueAt } from './past-values.ts';
 
@@ -19,7 +19,7 @@ export interface WriteSet {
 }
 
 export interface ChangeWindow {
-  readonly table: Stored;
+  readonly table: StoredTable;
   /** The writes inside the window. */
   readonly changed?: WriteSet;
   /** Writes after its end, which the reading transaction can see and must look past. */
@@ -91,7 +91,7 @@ export function rowsRemoved(window: ChangeWindow, columns: string): string | und
 }
 
 /** A query of `write_id`, `version` and `time` for each of a table's writes still in the commit log. */
-export function commitsOf(table: Stored): string {
+export function commitsOf(table: StoredTable): string {
   return `SELECT write_id, version, time FROM ${META.commits} WHERE table_id = ${table.id} AND write_id IS NOT NULL`;
 }
 

@@ -1,6 +1,6 @@
 /** The names and shapes of physical tables and hidden columns. No other module spells them. */
 import { uniqueKeys } from '../catalog/catalog.ts';
-import type { Column, FormerType, Stored, Table } from '../catalog/objects.ts';
+import type { Column, FormerType, StoredTable, Table } from '../catalog/objects.ts';
 
 export const FORMAT_VERSION = 2;
 
@@ -87,7 +87,7 @@ export function stateColumn(index: number): string {
 }
 
 /** A query for the `name` and `type` of each of them. */
-export function findStateColumns(table: Stored): string {
+export function findStateColumns(table: StoredTable): string {
   return `SELECT column_name AS name, column_type AS type FROM (DESCRIBE ${liveTable(table)}) WHERE starts_with(column_name, '${STATE}')`;
 }
 
@@ -117,13 +117,13 @@ export function readPhysicalColumn(text: string): { tableId: number; columnId: n
 }
 
 /** Every column of the live table, for a SELECT or an INSERT. */
-export function imageColumns(table: Stored): string {
+export function imageColumns(table: StoredTable): string {
   return `${columnNames(table.columns)}, ${WRITE}, ${BORN}, ${ROW}`;
 }
 
 const HIDDEN = `${WRITE} BIGINT, ${BORN} BIGINT, ${ROW} BIGINT`;
 
-function createLive(table: Stored, name: string): string {
+function createLive(table: StoredTable, name: string): string {
   const columns = table.columns.map(
     (column) => `${columnName(column)} ${column.type}${column.notNull ? ' NOT NULL' : ''}`,
   );
@@ -132,7 +132,7 @@ function createLive(table: Stored, name: string): string {
   return `CREATE TABLE ${name} (${[...columns, HIDDEN, ...indexes].join(', ')})`;
 }
 
-export function createTables(table: Stored): string {
+export function createTables(table: StoredTable): string {
   const plain = table.columns.flatMap((column) => [
     `${columnName(column)} ${column.type}`,
     ...(column.formerTypes ?? []).map((former) => `${formerColumn(column, former)} ${former.type}`),
@@ -141,11 +141,11 @@ export function createTables(table: Stored): string {
     CREATE TABLE ${historyTable(table)} (${plain.join(', ')}, ${HIDDEN}, ${DELETED_BY} BIGINT)`;
 }
 
-function draftTable(table: Stored): string {
+function draftTable(table: StoredTable): string {
   return `${liveTable(table)}_new`;
 }
 
-function swapInDraft(table: Stored): string {
+function swapInDraft(table: StoredTable): string {
   return `DROP TABLE ${liveTable(table)}; ALTER TABLE ${draftTable(table)} RENAME TO t${table.id}`;
 }
 
@@ -153,7 +153,7 @@ function swapInDraft(table: Stored): string {
  * Copies the live rows into a table of this shape, as DuckDB cannot change the keys of one in place. `values` has the
  * SQL, by column id, of any that are not copied as they are.
  */
-export function rebuildLive(table: Stored, values: ReadonlyMap<number, string> = new Map()): string {
+export function rebuildLive(table: StoredTable, values: ReadonlyMap<number, string> = new Map()): string {
   const [live, draft] = [liveTable(table), draftTable(table)];
   const columns = table.columns.map((column) => values.get(column.id) ?? columnName(column));
   return `${createLive(table, draft)};
@@ -162,7 +162,7 @@ export function rebuildLive(table: Stored, values: ReadonlyMap<number, string> =
 }
 
 /** Existing rows, and their old images, take the value of `fill`. */
-export function addColumn(table: Stored, column: Column, fill?: string): string {
+export function addColumn(table: StoredTable, column: Column, fill?: string): string {
   const name = columnName(column);
   const statements = [liveTable(table), historyTable(table)].flatMap((physical) => [
     `ALTER TABLE ${physical} ADD COLUMN ${name} ${column.type}`,
@@ -178,7 +178,7 @@ export function addColumn(table: Stored, column: Column, fill?: string): string 
  * A dropped column loses its NOT NULL and stays in the physical table, as DuckDB cannot drop one that stands before a
  * key. It is NULL from then on.
  */
-export function setNotNull(table: Stored, column: Column, notNull: boolean): string {
+export function setNotNull(table: StoredTable, column: Column, notNull: boolean): string {
   return `ALTER TABLE ${liveTable(table)} ALTER ${columnName(column)} ${notNull ? 'SET' : 'DROP'} NOT NULL`;
 }
 
@@ -205,19 +205,19 @@ export function rewriteColumn(
   };
 }
 
-export function dropTables(table: Stored): string {
+export function dropTables(table: StoredTable): string {
   return `DROP TABLE ${liveTable(table)}; DROP TABLE ${historyTable(table)}`;
 }
 
 /** Appends new rows. `rows` gives every column in order; or under its physical name, with an `ordinal` that differs for each row. */
-export function insertRows(table: Stored, writeId: number, rows: string, ordinal?: string): string {
+export function insertRows(table: StoredTable, writeId: number, rows: string, ordinal?: string): string {
   const values = ordinal ? columnNames(table.columns) : '*';
   return `INSERT INTO ${liveTable(table)} (${imageColumns(table)})
     SELECT ${values}, ${writeId}, ${writeId}, ${ordinal ?? 'row_number() OVER ()'} FROM (${rows})`;
 }
 
 /** Appends new images of existing rows. `rows` gives every column in order, then the row's identity. */
-export function insertImages(table: Stored, writeId: number, rows: string): string {
+export function insertImages(table: StoredTable, writeId: number, rows: string): string {
   return `INSERT INTO ${liveTable(table)} (${columnNames(table.columns)}, ${BORN}, ${ROW}, ${WRITE}) SELECT *, ${writeId} FROM (${rows})`;
 }
 
@@ -225,11 +225,11 @@ export function insertImages(table: Stored, writeId: number, rows: string): stri
 export const RETIRED = 'retired';
 
 /** Puts images that a write has deleted into history. `images` is what follows a FROM. */
-export function keepImages(table: Stored, writeId: number, images: string): string {
+export function keepImages(table: StoredTable, writeId: number, images: string): string {
   return `INSERT INTO ${historyTable(table)} (${imageColumns(table)}, ${DELETED_BY}) SELECT ${imageColumns(table)}, ${writeId} FROM ${images}`;
 }
 
-function removal(table: Stored, writeId: number, which: string): { remove: string; keep: string } {
+function removal(table: StoredTable, writeId: number, which: string): { remove: string; keep: string } {
   return {
     remove: `${RETIRED} AS MATERIALIZED (DELETE FROM ${liveTable(table)} AS target ${which} RETURNING *)`,
     keep: keepImages(table, writeId, RETIRED),
@@ -240,13 +240,13 @@ function removal(table: Stored, writeId: number, which: string): { remove: strin
  * Moves rows to history, in one statement so that no rowid is carried between two. `which` is the DELETE's USING and
  * WHERE, over the alias `target`.
  */
-export function retireRows(table: Stored, writeId: number, which: string): string {
+export function retireRows(table: StoredTable, writeId: number, which: string): string {
   const { remove, keep } = removal(table, writeId, which);
   return `WITH ${remove} ${keep}`;
 }
 
 /** The same as part of a larger statement: the CTEs for its WITH list. */
-export function retiring(table: Stored, writeId: number, which: string): string {
+export function retiring(table: StoredTable, writeId: number, which: string): string {
   const { remove, keep } = removal(table, writeId, which);
   return `${remove}, kept AS (${keep})`;
 }
@@ -257,7 +257,7 @@ export function byIdentity(identities: string): string {
 }
 
 /** Takes back writes of the open transaction: what they wrote goes, and what they removed returns. */
-export function undoWrites(table: Stored, writeIds: readonly number[]): string {
+export function undoWrites(table: StoredTable, writeIds: readonly number[]): string {
   const among = (column: string): string =>
     `${column} >= ${Math.min(...writeIds)} AND ${column} IN (${writeIds.join(', ')})`;
   return `DELETE FROM ${liveTable(table)} WHERE ${among(WRITE)};
@@ -266,7 +266,7 @@ export function undoWrites(table: Stored, writeIds: readonly number[]): string {
 }
 
 /** The rows that a write has left in the table, or with `removed` those that it moved to history. */
-export function rowsOfWrite(table: Stored, writeId: number, removed = false): string {
+export function rowsOfWrite(table: StoredTable, writeId: number, removed = false): string {
   return `SELECT ${columnNames(table.columns)}, ${BORN} AS born, ${ROW} AS ordinal
     FROM ${removed ? historyTable(table) : liveTable(table)} WHERE ${removed ? DELETED_BY : WRITE} = ${writeId}`;
 }
@@ -275,11 +275,11 @@ export function rowsOfWrite(table: Stored, writeId: number, removed = false): st
 export const END_ROWS = 65_536;
 
 /** A query of how many rows the table has stored, the dead ones included. */
-export function storedRows(table: Stored): string {
+export function storedRows(table: StoredTable): string {
   return `SELECT estimated_size AS n FROM duckdb_tables() WHERE ${OWN_DATA} AND table_name = 't${table.id}'`;
 }
 
 /** Some of the table's rows: about the last that it stored, or the first. Which rows they are must not matter. */
-export function endOfTable(table: Stored, stored: number, last: boolean): string {
+export function endOfTable(table: StoredTable, stored: number, last: boolean): string {
   return `${liveTable(table)} WHERE ${last ? `rowid >= ${stored - END_ROWS}` : `rowid < ${END_ROWS}`}`;
 }

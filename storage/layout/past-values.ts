@@ -4,10 +4,10 @@
  */
 import { SqlError } from '../../parser/error.ts';
 import { quoteText, raise } from '../../parser/quote.ts';
-import type { Column, FormerType, Stamp, Stored } from '../catalog/objects.ts';
+import type { Column, CommitStamp, FormerType, StoredTable } from '../catalog/objects.ts';
 import { columnName, formerColumn } from './layout.ts';
 
-function isAfter(until: Stamp | undefined, version: number): boolean {
+function isAfter(until: CommitStamp | undefined, version: number): boolean {
   return (until?.version ?? Infinity) > version;
 }
 
@@ -34,7 +34,7 @@ export function presentValue(column: Column): string {
 }
 
 /** Why the values that a column's name stood for at a version are gone, if they are. */
-function whyGone(table: Stored, column: Column, version: number): string | undefined {
+function whyGone(table: StoredTable, column: Column, version: number): string | undefined {
   const subject = `column "${column.name}" of "${table.name}" cannot be read as of version ${version}`;
   if (column.rewrittenUntil && isAfter(column.rewrittenUntil, version))
     return `${subject}: an earlier release of Penstock overwrote its history when it changed its type`;
@@ -44,41 +44,44 @@ function whyGone(table: Stored, column: Column, version: number): string | undef
 }
 
 /** SQL for a column of the rows at a version, or of the changes since. It fails only if the query uses the column. */
-export function valueAt(table: Stored, column: Column, version: number, value = columnName(column)): string {
+export function valueAt(table: StoredTable, column: Column, version: number, value = columnName(column)): string {
   const fault = whyGone(table, column, version);
   return fault ? `CAST(${raise('feature_not_supported', quoteText(fault))} AS ${column.type})` : value;
 }
 
 /** For work that copies whole rows out of the past. */
-export function requireWholeRows(table: Stored, version: number): void {
+export function requireWholeRows(table: StoredTable, version: number): void {
   const [fault] = table.columns.flatMap((column) => whyGone(table, column, version) ?? []);
   if (fault) throw new SqlError('feature_not_supported', fault);
 }
 
 /** Whether every value that the table had at a version is sure to be readable under its present columns. */
-export function fitsPresentColumns(table: Stored, version: number): boolean {
+export function fitsPresentColumns(table: StoredTable, version: number): boolean {
   return table.columns.every((each) => formersSince(each, version).length === 0 && !whyGone(table, each, version));
 }
 
 /** The columns that were added since a version, and whose rows were then given values by a write. */
-export function absentAt({ columns }: Stored, version: number): Column[] {
+export function absentAt({ columns }: StoredTable, version: number): Column[] {
   return columns.filter(({ absent }) => absent && isAfter(absent.until, version));
 }
 
-function periodsOf({ columns, droppedColumns = [] }: Stored): { readonly until?: Stamp }[] {
+function periodsOf({ columns, droppedColumns = [] }: StoredTable): { readonly until?: CommitStamp }[] {
   return [...columns.flatMap(({ formerTypes = [], absent = [] }) => [formerTypes, absent].flat()), ...droppedColumns];
 }
 
 /** The commits that changed what the past can say. They need not have written a row. */
-export function columnChanges(table: Stored): Stamp[] {
+export function columnChanges(table: StoredTable): CommitStamp[] {
   const stamps = [...table.columns.map((each) => each.rewrittenUntil), ...periodsOf(table).map((each) => each.until)];
   return stamps.filter((stamp) => stamp !== undefined);
 }
 
 /** Dates a transaction's changes of columns, as its commit has no version until it is made. */
-export function stamped<T extends Stored>(table: T, commit: Stamp): T {
+export function stamped<T extends StoredTable>(table: T, commit: CommitStamp): T {
   if (periodsOf(table).every(({ until }) => until)) return table;
-  const dated = <P extends { readonly until?: Stamp }>(period: P): P => ({ ...period, until: period.until ?? commit });
+  const dated = <P extends { readonly until?: CommitStamp }>(period: P): P => ({
+    ...period,
+    until: period.until ?? commit,
+  });
   const columns = table.columns.map((column) => ({
     ...column,
     formerTypes: column.formerTypes?.map(dated),

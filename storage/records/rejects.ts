@@ -19,7 +19,7 @@ export interface FileRecord {
   readonly fileTime?: number;
 }
 
-export type Message = KafkaRecord | FileRecord;
+export type InputRecord = KafkaRecord | FileRecord;
 
 const COLUMNS = 'time, job_id, user_name, table_id, pipe_id, source, record, column_name, reason, raw';
 /** A file that was skipped is still there, whole, so a sample of its faults is enough. */
@@ -74,7 +74,7 @@ export async function recordMessageRejects(
   transaction: Transaction,
   job: LoadJob,
   rejects: string,
-  messages: readonly Message[],
+  messages: readonly InputRecord[],
 ): Promise<void> {
   const rejected = await transaction.rows(`SELECT record FROM ${rejects}`);
   const origins = transaction.tempName();
@@ -150,11 +150,11 @@ function bytesOf(value: Row[string] | undefined): Buffer | null {
   return value instanceof Uint8Array ? Buffer.from(value) : null;
 }
 
-export async function readRejects(transaction: Transaction, { condition }: RejectSlice): Promise<Message[]> {
+export async function readRejects(transaction: Transaction, { condition }: RejectSlice): Promise<InputRecord[]> {
   const rows = await transaction.rows(
     `FROM ${META.rejects} WHERE ${condition} ORDER BY time, source, kafka_partition, kafka_offset, record`,
   );
-  return rows.map((row): Message => {
+  return rows.map((row): InputRecord => {
     const value = bytesOf(row.raw);
     if (row.file_layout !== null)
       return {

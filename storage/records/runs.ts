@@ -8,7 +8,7 @@ export type Trigger = 'MANUAL' | 'SYSTEM_SCHEDULED';
 /** The mode of a task's run whose condition was not true. */
 export const SKIPPED = 'SKIPPED';
 
-export interface Run {
+export interface JobRun {
   readonly objectId: number;
   readonly startedAt: number;
   readonly trigger: Trigger;
@@ -25,7 +25,7 @@ export interface Run {
 }
 
 /** Adds a run to its object's history, in the same commit as its work. */
-export function recordRun(transaction: Transaction, run: Run): void {
+export function recordRun(transaction: Transaction, run: JobRun): void {
   const { objectId, startedAt, trigger, mode, reason, inserted = 0, deleted = 0, error } = run;
   const row = [
     objectId,

@@ -1,6 +1,6 @@
 /** Answers the one question behind the change feed: which writes to a table committed between two versions? */
 
-import type { Stamp, Stored } from '../catalog/objects.ts';
+import type { CommitStamp, StoredTable } from '../catalog/objects.ts';
 import type { FeedPosition } from '../catalog/positions.ts';
 import type { ChangeWindow, WriteSet } from '../layout/feed.ts';
 import { META } from '../layout/layout.ts';
@@ -8,25 +8,25 @@ import { horizonOf } from './snapshot.ts';
 import type { Transaction } from './transaction.ts';
 
 export interface WindowRequest {
-  readonly table: Stored;
+  readonly table: StoredTable;
   /** Absent when only the rows at the end are wanted. */
   readonly from?: FeedPosition;
   readonly to: FeedPosition;
 }
 
-function between(table: Stored, from: FeedPosition, to: number): string {
+function between(table: StoredTable, from: FeedPosition, to: number): string {
   const unseen = from.seen?.length ? ` AND write_id NOT IN (${from.seen.join(', ')})` : '';
   return `FROM ${META.commits} WHERE version > ${from.version} AND version <= ${to} AND table_id = ${table.id} AND write_id IS NOT NULL${unseen}`;
 }
 
 async function committedWrites(
   transaction: Transaction,
-  table: Stored,
+  table: StoredTable,
   from: FeedPosition,
   to: number,
 ): Promise<WriteSet | undefined> {
-  if (Math.min(to, transaction.moment.lastChange.get(table.id) ?? 0) <= from.version) return undefined;
-  const recent = transaction.moment.recent.get(table.id);
+  if (Math.min(to, transaction.snapshot.lastChange.get(table.id) ?? 0) <= from.version) return undefined;
+  const recent = transaction.snapshot.recent.get(table.id);
   if (recent && recent.since <= from.version) {
     return withWrites(
       undefined,
@@ -64,14 +64,14 @@ function withWrites(
 }
 
 /** Where a table's feed stands for this transaction, its own writes so far included. */
-export function currentPosition(transaction: Transaction, table: Stored): FeedPosition {
+export function currentPosition(transaction: Transaction, table: StoredTable): FeedPosition {
   const seen = transaction.ownWrites(table.id);
-  return { version: transaction.moment.version, ...(seen.length > 0 ? { seen } : {}) };
+  return { version: transaction.snapshot.version, ...(seen.length > 0 ? { seen } : {}) };
 }
 
 /** Whether history that a reader at this position needs has been cleaned up. */
-export function isExpired(transaction: Transaction, table: Stored, position: FeedPosition): boolean {
-  return position.version < horizonOf(transaction.moment, table.id).version;
+export function isExpired(transaction: Transaction, table: StoredTable, position: FeedPosition): boolean {
+  return position.version < horizonOf(transaction.snapshot, table.id).version;
 }
 
 export async function readWindow(transaction: Transaction, { table, from, to }: WindowRequest): Promise<ChangeWindow> {
@@ -85,32 +85,36 @@ export async function readWindow(transaction: Transaction, { table, from, to }: 
       await committedWrites(transaction, table, from, to.version),
       pending(from).filter((write) => !afterEnd.includes(write)),
     );
-  const later = withWrites(await committedWrites(transaction, table, to, transaction.moment.version), afterEnd);
+  const later = withWrites(await committedWrites(transaction, table, to, transaction.snapshot.version), afterEnd);
   return { table, changed, later };
 }
 
 /** The newest commit to a table at or before a time, given in microseconds, among those that the log still has. */
-export async function versionAt(transaction: Transaction, table: Stored, micros: bigint | number): Promise<number> {
+export async function versionAt(
+  transaction: Transaction,
+  table: StoredTable,
+  micros: bigint | number,
+): Promise<number> {
   const [row] = await transaction.rows(
     `SELECT max(version) AS version FROM ${META.commits} WHERE table_id = ${table.id} AND epoch_us(time) <= ${micros}`,
   );
-  return Math.max(Number(row?.version ?? 0), horizonOf(transaction.moment, table.id).version);
+  return Math.max(Number(row?.version ?? 0), horizonOf(transaction.snapshot, table.id).version);
 }
 
 /** The earliest moment at which a table can be read, and whether that is its creation. Undefined if that is yet to commit. */
 export async function earliestOf(
   transaction: Transaction,
-  table: Stored,
+  table: StoredTable,
   notBefore: number,
-): Promise<(Stamp & { readonly isCreation: boolean }) | undefined> {
+): Promise<(CommitStamp & { readonly isCreation: boolean }) | undefined> {
   const [created] = await transaction.rows(
     `SELECT epoch_ms(time) AS time, version FROM ${META.commits} WHERE table_id = ${table.id} AND operation = 'CREATE'`,
   );
   if (!created) return undefined;
-  const time = Math.max(Number(created.time), horizonOf(transaction.moment, table.id).time, Math.floor(notBefore));
+  const time = Math.max(Number(created.time), horizonOf(transaction.snapshot, table.id).time, Math.floor(notBefore));
   const isCreation = time === Number(created.time);
   const version = isCreation
-    ? Math.max(Number(created.version), horizonOf(transaction.moment, table.id).version)
+    ? Math.max(Number(created.version), horizonOf(transaction.snapshot, table.id).version)
     : await versionAt(transaction, table, time * 1000);
   return { version, time, isCreation };
 }
@@ -118,11 +122,11 @@ export async function earliestOf(
 /** A version at which a reader at `from` can stop, having taken about `rows` changes. It takes a commit whole. */
 export async function stopAfter(
   transaction: Transaction,
-  table: Stored,
+  table: StoredTable,
   from: FeedPosition,
   rows: number,
 ): Promise<number> {
-  const { version } = transaction.moment;
+  const { version } = transaction.snapshot;
   const all = await committedWrites(transaction, table, from, version);
   if (!all || all.inserted + all.deleted <= rows) return version;
   const [row] = await transaction.rows(`SELECT min(version) AS version FROM (

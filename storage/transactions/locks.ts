@@ -14,7 +14,7 @@ interface Lock {
   readonly queue: Waiter[];
 }
 
-export interface Patience {
+export interface WaitOptions {
   readonly signal?: AbortSignal;
   readonly timeoutMs?: number;
 }
@@ -41,7 +41,7 @@ export class Locks {
     return [...(this.locks.get(id)?.holders.values() ?? [])].includes('exclusive');
   }
 
-  async acquire(owner: object, id: number, mode: LockMode, { signal, timeoutMs }: Patience = {}): Promise<void> {
+  async acquire(owner: object, id: number, mode: LockMode, { signal, timeoutMs }: WaitOptions = {}): Promise<void> {
     if (this.holds(owner, id, mode)) return;
     signal?.throwIfAborted();
     if (this.refusal) throw this.refusal;

@@ -5,13 +5,13 @@ import type { Literal } from '../../parser/quote.ts';
 import { quoteRow, quoteText, raise } from '../../parser/quote.ts';
 import { Catalog, type CatalogChanges, isFork, isStored } from '../catalog/catalog.ts';
 import { withGrantsDated } from '../catalog/grant-dates.ts';
-import type { CatalogObject, Stored } from '../catalog/objects.ts';
+import type { CatalogObject, StoredTable } from '../catalog/objects.ts';
 import type { FeedPosition, Position } from '../catalog/positions.ts';
 import type { Row } from '../engine/engine.ts';
 import { META } from '../layout/layout.ts';
 import { stamped } from '../layout/past-values.ts';
 
-export interface Moment {
+export interface Snapshot {
   readonly version: number;
   /** Milliseconds since 1970. It never goes back. */
   readonly time: number;
@@ -46,7 +46,7 @@ export interface RecentWrite extends Write {
   readonly by: readonly number[];
 }
 
-export interface Changes {
+export interface CommitChanges {
   /** Absent for work done as the tables' owners. */
   readonly user?: string;
   readonly writes: readonly Write[];
@@ -60,20 +60,20 @@ export const RECENT_WRITES = 32;
 export const RETENTION = 0;
 
 export function positionOf<K extends Position['kind']>(
-  moment: Moment,
+  snapshot: Snapshot,
   id: number,
   kind: K,
 ): Extract<Position, { kind: K }> | undefined {
-  const position = moment.positions.get(id);
+  const position = snapshot.positions.get(id);
   return position?.kind === kind ? (position as Extract<Position, { kind: K }>) : undefined;
 }
 
 /** The newest write to a table whose history is gone. Changes since any earlier version cannot be told. */
-export function horizonOf(moment: Moment, tableId: number): { version: number; time: number } {
-  return positionOf(moment, RETENTION, 'retention')?.horizons[tableId] ?? { version: 0, time: 0 };
+export function horizonOf(snapshot: Snapshot, tableId: number): { version: number; time: number } {
+  return positionOf(snapshot, RETENTION, 'retention')?.horizons[tableId] ?? { version: 0, time: 0 };
 }
 
-export async function loadMoment(rows: (sql: string) => Promise<Row[]>): Promise<Moment> {
+export async function loadSnapshot(rows: (sql: string) => Promise<Row[]>): Promise<Snapshot> {
   const [last] = await rows(`SELECT max(version) AS version, epoch_ms(max(time)) AS time FROM ${META.commits}`);
   const objects = await rows(`SELECT definition FROM ${META.objects} ORDER BY id`);
   const positions = await rows(`SELECT id, position FROM ${META.positions}`);
@@ -81,7 +81,7 @@ export async function loadMoment(rows: (sql: string) => Promise<Row[]>): Promise
     `SELECT table_id, max(version) AS version FROM ${META.commits} WHERE write_id IS NOT NULL GROUP BY 1`,
   );
   const lastChange = new Map(changes.map((row) => [Number(row.table_id), Number(row.version)]));
-  const moment: Moment = {
+  const snapshot: Snapshot = {
     version: Number(last?.version),
     time: Number(last?.time),
     catalog: new Catalog(objects.map((row) => JSON.parse(String(row.definition)) as CatalogObject)),
@@ -89,14 +89,19 @@ export async function loadMoment(rows: (sql: string) => Promise<Row[]>): Promise
     lastChange,
     recent: new Map(),
   };
-  for (const { id } of moment.catalog.physical) {
-    if (!lastChange.has(id)) lastChange.set(id, horizonOf(moment, id).version);
+  for (const { id } of snapshot.catalog.physical) {
+    if (!lastChange.has(id)) lastChange.set(id, horizonOf(snapshot, id).version);
   }
-  return moment;
+  return snapshot;
 }
 
 /** A position that has seen all that this commit does to its table, and missed nothing before, stands at the commit. */
-function settled(position: Position, head: Moment, changes: Changes, streamTable: number | undefined): Position {
+function settled(
+  position: Position,
+  head: Snapshot,
+  changes: CommitChanges,
+  streamTable: number | undefined,
+): Position {
   const settle = (feed: FeedPosition, tableId: number): FeedPosition => {
     const sawAll = changes.writes.every((write) => write.tableId !== tableId || feed.seen?.includes(write.id));
     return feed.seen && sawAll && (head.lastChange.get(tableId) ?? 0) <= feed.version
@@ -113,7 +118,7 @@ function settled(position: Position, head: Moment, changes: Changes, streamTable
 }
 
 /** The moment after `head`, given changes made against `base`. */
-export function advance(head: Moment, base: Moment, changes: Changes): Moment {
+export function advance(head: Snapshot, base: Snapshot, changes: CommitChanges): Snapshot {
   const [version, time] = [head.version + 1, Math.max(Date.now(), head.time)];
   const objects = [...changes.objects].map(([id, changed]) => {
     const object = changed && withGrantsDated(changed, head.catalog, changes.objects, version);
@@ -163,7 +168,7 @@ function replaceRow(table: string, id: number, value: object | undefined, existe
 }
 
 /** The statements that store the catalog's and the consumers' part of a transaction. */
-export function storeChanges(base: Moment, next: Moment, changes: Changes): string[] {
+export function storeChanges(base: Snapshot, next: Snapshot, changes: CommitChanges): string[] {
   return [
     ...[...changes.objects.keys()].map((id) =>
       replaceRow(META.objects, id, next.catalog.find(id), base.catalog.find(id) !== undefined),
@@ -175,12 +180,12 @@ export function storeChanges(base: Moment, next: Moment, changes: Changes): stri
 }
 
 /** Every commit leaves a row, so that a snapshot can tell its version. So does each table that it creates, with no write. */
-export function logCommit(base: Moment, next: Moment, { writes, objects, user }: Changes): string {
+export function logCommit(base: Snapshot, next: Snapshot, { writes, objects, user }: CommitChanges): string {
   const row = (...fields: Literal[]): string => quoteRow([next.version, new Date(next.time), ...fields, user]);
   const created = [...objects.values()].filter(
-    (object): object is Stored => isStored(object) && !base.catalog.find(object.id),
+    (object): object is StoredTable => isStored(object) && !base.catalog.find(object.id),
   );
-  const isUndropped = ({ id }: Stored): boolean => base.catalog.physical.some((table) => table.id === id);
+  const isUndropped = ({ id }: StoredTable): boolean => base.catalog.physical.some((table) => table.id === id);
   const rows = [
     ...created.map((table) => row(null, table.id, isUndropped(table) ? 'UNDROP' : 'CREATE', 0, 0)),
     ...writes.map((w) => row(w.id, w.tableId, w.operation, w.inserted, w.deleted)),

@@ -10,7 +10,7 @@ import { openDataDirectory } from '../engine/data-directory.ts';
 import { databasePath, Engine, type EngineConnection, type EngineOptions, type Row } from '../engine/engine.ts';
 import { META } from '../layout/layout.ts';
 import { Locks } from './locks.ts';
-import { advance, type Changes, loadMoment, logCommit, type Moment, storeChanges } from './snapshot.ts';
+import { advance, type CommitChanges, loadSnapshot, logCommit, type Snapshot, storeChanges } from './snapshot.ts';
 
 /** Lock ids below those of objects. Every writer shares the gate, and a checkpoint takes it alone. */
 export const GATE = -1;
@@ -21,7 +21,7 @@ const REOPEN_RETRY_MS = 500;
 
 /** A commit is linked in before COMMIT is sent, because a snapshot can see it before COMMIT returns. */
 interface Link {
-  readonly moment: Moment;
+  readonly snapshot: Snapshot;
   next?: Link;
 }
 
@@ -44,7 +44,7 @@ export class Store extends EventEmitter<StoreEvents> {
   /** By object, the last version committed under an exclusive lock on it. */
   readonly lastExclusive = new Map<number, number>();
   private readonly serials = new Map<number, Counter>();
-  private readonly pins = new Set<{ readonly version: number; readonly isStop: boolean }>();
+  private readonly pins = new Set<{ readonly version: number; readonly isPublishBarrier: boolean }>();
   private link?: Link;
   /** Rejected while the database cannot be opened again. */
   private opened: Promise<Engine>;
@@ -72,7 +72,7 @@ export class Store extends EventEmitter<StoreEvents> {
 
   private async adopt(engine: Engine): Promise<Engine> {
     try {
-      this.link = { moment: await loadMoment((sql) => engine.rows(sql)) };
+      this.link = { snapshot: await loadSnapshot((sql) => engine.rows(sql)) };
       return engine;
     } catch (error) {
       await engine.close();
@@ -119,8 +119,8 @@ export class Store extends EventEmitter<StoreEvents> {
     }
   }
 
-  get head(): Moment {
-    return present(this.link).moment;
+  get head(): Snapshot {
+    return present(this.link).snapshot;
   }
 
   /** The counter behind a serial or identity column. */
@@ -132,8 +132,8 @@ export class Store extends EventEmitter<StoreEvents> {
 
   /** Whether no snapshot taken so far can hold a later catalog than this one. */
   isLatest(catalog: Catalog): boolean {
-    const { moment, next } = present(this.link);
-    return moment.catalog === catalog && (next?.moment.catalog ?? catalog) === catalog;
+    const { snapshot, next } = present(this.link);
+    return snapshot.catalog === catalog && (next?.snapshot.catalog ?? catalog) === catalog;
   }
 
   engine(): Promise<Engine> {
@@ -153,17 +153,17 @@ export class Store extends EventEmitter<StoreEvents> {
   }
 
   /**
-   * Keeps the history since `version` from being cleaned up, until the returned function is called. With `isStop`, an
+   * Keeps the history since `version` from being cleaned up, until the returned function is called. With `isPublishBarrier`, an
    * Iceberg table that is published past that version first gets a snapshot of it.
    */
-  pin(version: number, isStop = false): () => void {
-    const pin = { version, isStop };
+  pin(version: number, isPublishBarrier = false): () => void {
+    const pin = { version, isPublishBarrier };
     this.pins.add(pin);
     return () => this.pins.delete(pin);
   }
 
-  get stops(): number[] {
-    return [...this.pins].filter(({ isStop }) => isStop).map(({ version }) => version);
+  get barriers(): number[] {
+    return [...this.pins].filter(({ isPublishBarrier }) => isPublishBarrier).map(({ version }) => version);
   }
 
   get oldestPinned(): number {
@@ -171,33 +171,33 @@ export class Store extends EventEmitter<StoreEvents> {
   }
 
   /** Begins a transaction. If a commit was under way meanwhile, only the snapshot can tell whether it holds it. */
-  async begin(connection: EngineConnection): Promise<Moment> {
+  async begin(connection: EngineConnection): Promise<Snapshot> {
     let link = present(this.link);
     await connection.rows('BEGIN');
-    if (!link.next) return link.moment;
+    if (!link.next) return link.snapshot;
     const [row] = await connection.rows(
-      `SELECT max(version) AS version FROM ${META.commits} WHERE version >= ${link.moment.version}`,
+      `SELECT max(version) AS version FROM ${META.commits} WHERE version >= ${link.snapshot.version}`,
     );
-    while (link.moment.version < Number(row?.version)) link = present(link.next, 'a committed version');
-    return link.moment;
+    while (link.snapshot.version < Number(row?.version)) link = present(link.next, 'a committed version');
+    return link.snapshot;
   }
 
   /** Commits a transaction that began at `base`. The lock is held from choosing the version until COMMIT returns. */
   async commit(
     connection: EngineConnection,
-    base: Moment,
-    changes: Changes,
+    base: Snapshot,
+    changes: CommitChanges,
     statements: readonly string[],
-  ): Promise<Moment> {
+  ): Promise<Snapshot> {
     await this.locks.acquire(connection, COMMIT_ORDER, 'exclusive');
     const link = present(this.link);
     try {
       if (this.fault) throw this.fault;
-      const moment = advance(link.moment, base, changes);
-      link.next = { moment };
+      const snapshot = advance(link.snapshot, base, changes);
+      link.next = { snapshot };
       try {
         await connection.rows(
-          [...statements, ...storeChanges(base, moment, changes), logCommit(base, moment, changes), 'COMMIT'].join(
+          [...statements, ...storeChanges(base, snapshot, changes), logCommit(base, snapshot, changes), 'COMMIT'].join(
             ';\n',
           ),
         );
@@ -208,9 +208,9 @@ export class Store extends EventEmitter<StoreEvents> {
         // A COMMIT that fails in its checkpoint is durable all the same. Only the reopened commit log can tell.
         if (!failedWith(error, 'crash_shutdown')) throw error;
         await this.untilKnown(changes);
-        if (this.head.version !== moment.version || this.head.time !== moment.time) throw error;
+        if (this.head.version !== snapshot.version || this.head.time !== snapshot.time) throw error;
       }
-      return moment;
+      return snapshot;
     } finally {
       this.locks.release(connection, COMMIT_ORDER);
     }
@@ -220,7 +220,7 @@ export class Store extends EventEmitter<StoreEvents> {
    * Waits until the head shows whether a commit was durable. If the database stays closed, a client is told of the
    * doubt. A pipe or a publisher waits on: taking its commit for lost, it would do the same work twice.
    */
-  private async untilKnown({ positions }: Changes): Promise<void> {
+  private async untilKnown({ positions }: CommitChanges): Promise<void> {
     if ([...positions.values()].some((each) => each?.kind === 'pipe' || each?.kind === 'iceberg')) await this.recovery;
     await this.opened.catch((error: unknown) => {
       throw new SqlError('crash_shutdown', messageOf(error), {

@@ -8,7 +8,7 @@ import type { Engine, EngineConnection, HeldResult, ResultStream, Row } from '..
 import { UTC } from '../engine/engine.ts';
 import { undoWrites } from '../layout/layout.ts';
 import type { LockMode } from './locks.ts';
-import type { Moment, Write } from './snapshot.ts';
+import type { Snapshot, Write } from './snapshot.ts';
 import { GATE, type Store } from './store.ts';
 
 export interface LockRequest {
@@ -18,7 +18,7 @@ export interface LockRequest {
   readonly redefines?: boolean;
 }
 
-export interface Mark {
+export interface UndoPoint {
   readonly writes: number;
   readonly positions: ReadonlyMap<number, Position | undefined>;
 }
@@ -41,7 +41,7 @@ export class Transaction {
   /** Who its writes are recorded under, if not the tables' owners. */
   user?: string;
   /** Set before it begins, if another engine may have to read its snapshot. */
-  isStop = false;
+  isPublishBarrier = false;
   /** If set, its streams end at this version, and not at the snapshot's. */
   streamsEnd?: number;
   /** By id, where the streams that it has created or replaced start. */
@@ -55,7 +55,7 @@ export class Transaction {
   private readonly cleanUps: (() => Promise<void>)[] = [];
   private temps: string[] = [];
   private borrowed?: { readonly engine: Engine; readonly connection: EngineConnection };
-  private snapshot?: Moment;
+  private taken?: Snapshot;
   private ownCatalog?: Catalog;
   private unpin?: () => void;
   private isOpen = false;
@@ -68,7 +68,7 @@ export class Transaction {
   ) {}
 
   get started(): boolean {
-    return this.snapshot !== undefined;
+    return this.taken !== undefined;
   }
 
   /** Whether an error has aborted it. */
@@ -77,12 +77,12 @@ export class Transaction {
   }
 
   /** The database as this transaction found it, or as it is now if the transaction has yet to begin. */
-  get moment(): Moment {
-    return this.snapshot ?? this.store.head;
+  get snapshot(): Snapshot {
+    return this.taken ?? this.store.head;
   }
 
   get catalog(): Catalog {
-    return this.ownCatalog ?? this.moment.catalog;
+    return this.ownCatalog ?? this.snapshot.catalog;
   }
 
   private async connection(): Promise<EngineConnection> {
@@ -95,15 +95,15 @@ export class Transaction {
   }
 
   async start(): Promise<void> {
-    if (this.snapshot) return;
+    if (this.taken) return;
     const connection = await this.connection();
-    this.unpin = this.store.pin(this.store.head.version, this.isStop);
+    this.unpin = this.store.pin(this.store.head.version, this.isPublishBarrier);
     this.isOpen = true;
     this.store.transactions.set(this, Date.now());
-    this.snapshot = await this.store.begin(connection);
-    if (!this.isStop) return;
+    this.taken = await this.store.begin(connection);
+    if (!this.isPublishBarrier) return;
     this.unpin();
-    this.unpin = this.store.pin(this.snapshot.version, true);
+    this.unpin = this.store.pin(this.taken.version, true);
   }
 
   /**
@@ -130,15 +130,14 @@ export class Transaction {
   }
 
   private async lock(id: number, mode: LockMode): Promise<void> {
-    const { store, snapshot } = this;
+    const { store, taken } = this;
     if (store.locks.holds(this, id, mode)) return;
-    await store.locks.acquire(this, id, mode, { signal: this.signal, timeoutMs: snapshot && LATE_LOCK_WAIT_MS });
+    await store.locks.acquire(this, id, mode, { signal: this.signal, timeoutMs: taken && LATE_LOCK_WAIT_MS });
     this.locked.set(id, mode);
-    if (!snapshot) return;
+    if (!taken) return;
     // A lock taken after the snapshot does not cover what committed between the two.
-    const redefined =
-      store.head.version > snapshot.version && store.head.catalog.find(id) !== snapshot.catalog.find(id);
-    if (redefined || (mode === 'exclusive' && (store.lastExclusive.get(id) ?? 0) > snapshot.version)) {
+    const redefined = store.head.version > taken.version && store.head.catalog.find(id) !== taken.catalog.find(id);
+    if (redefined || (mode === 'exclusive' && (store.lastExclusive.get(id) ?? 0) > taken.version)) {
       throw concurrentUpdate();
     }
   }
@@ -219,7 +218,7 @@ export class Transaction {
 
   /** Whether a table has changed since the snapshot. */
   isBehindOn(tableId: number): boolean {
-    return (this.store.head.lastChange.get(tableId) ?? 0) > this.moment.version;
+    return (this.store.head.lastChange.get(tableId) ?? 0) > this.snapshot.version;
   }
 
   /** For work on all of a table's rows at once, which would lose or miss those committed since the snapshot. */
@@ -247,7 +246,7 @@ export class Transaction {
 
   /** A consumer's position as this transaction would commit it. */
   position(id: number): Position | undefined {
-    return this.positions.has(id) ? this.positions.get(id) : this.moment.positions.get(id);
+    return this.positions.has(id) ? this.positions.get(id) : this.snapshot.positions.get(id);
   }
 
   setPosition(id: number, position: Position): void {
@@ -260,12 +259,12 @@ export class Transaction {
   }
 
   /** Where it stands, for `undoTo`. */
-  mark(): Mark {
+  mark(): UndoPoint {
     return { writes: this.writes.length, positions: new Map(this.positions) };
   }
 
   /** Takes back the rows written and the positions moved since a mark. Nothing else may have been changed since. */
-  async undoTo({ writes, positions }: Mark): Promise<void> {
+  async undoTo({ writes, positions }: UndoPoint): Promise<void> {
     const undone = this.writes.splice(writes);
     for (const tableId of new Set(undone.map((write) => write.tableId)))
       await this.run(
@@ -296,11 +295,11 @@ export class Transaction {
 
   /** Commits, and returns the first version that holds this transaction's changes. */
   async commit(): Promise<number> {
-    let committed: Moment | undefined;
+    let committed: Snapshot | undefined;
     try {
       if (this.failure) throw this.failure;
-      if (!this.locked.has(GATE)) return this.moment.version;
-      const base = present(this.snapshot);
+      if (!this.locked.has(GATE)) return this.snapshot.version;
+      const base = present(this.taken);
       const writes = this.writes.filter((write) => write.inserted + write.deleted > 0);
       const changes = { user: this.user, writes, objects: this.objects, positions: this.positions };
       this.signal = undefined;

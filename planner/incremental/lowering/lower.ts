@@ -6,7 +6,7 @@ import { column, TRUE } from '../../../parser/tree/build.ts';
 import type { Call, Cte, Expr, From, Order, Query } from '../../../parser/tree/query.ts';
 import { allParts } from '../../../parser/tree/walk.ts';
 import { isClock, readsClock } from '../../expressions/clock.ts';
-import type { Source } from '../../relations/sources.ts';
+import type { RelationSource } from '../../relations/sources.ts';
 import { allNodes, columnsOf, expressionsOf, NotIncremental, namesIn, type Rel } from '../algebra.ts';
 import { splitDistinct } from '../distinct-aggregates.ts';
 import { repeatable } from '../repeatable.ts';
@@ -27,7 +27,7 @@ class QueryLowering implements Lowering {
   private count = 0;
 
   constructor(
-    private readonly sources: readonly Source[],
+    private readonly sources: readonly RelationSource[],
     private readonly aggregates: ReadonlySet<string>,
     readonly outermost?: Query,
   ) {}
@@ -146,7 +146,11 @@ export function findVolatile(query: Query, { unstable }: FunctionTraits, clocks:
 }
 
 /** Gives the query as it stands, and with a count kept for each value of a DISTINCT aggregate. */
-export function lower(query: Query, sources: readonly Source[], traits: FunctionTraits): { plain: Rel; counted: Rel } {
+export function lower(
+  query: Query,
+  sources: readonly RelationSource[],
+  traits: FunctionTraits,
+): { plain: Rel; counted: Rel } {
   const volatile = findVolatile(query, traits, false);
   if (volatile) throw new NotIncremental(`the volatile function ${volatile}()`);
   const lowering = new QueryLowering(sources, traits.aggregates);
@@ -166,7 +170,7 @@ export interface Ordered {
 }
 
 /** For a query that is run once. It may read the clock anywhere. */
-export function lowerInOrder(query: Query, sources: readonly Source[], traits: FunctionTraits): Ordered {
+export function lowerInOrder(query: Query, sources: readonly RelationSource[], traits: FunctionTraits): Ordered {
   const volatile = findVolatile(query, traits, false);
   if (volatile) throw new NotIncremental(`the volatile function ${volatile}()`);
   const { rel, visible, orderBy = [] } = new QueryLowering(sources, traits.aggregates, query).query(query, []);

@@ -15,7 +15,7 @@ function compared(
   columns: readonly string[],
   fresh: () => string,
 ): Rel {
-  const [onLeft, onRight, lefts, rights] = [fresh(), fresh(), fresh(), fresh()];
+  const [onLeft, onRight, lefts, access] = [fresh(), fresh(), fresh(), fresh()];
   const marked = (rel: Rel, own: string): Rel =>
     project(rel, [
       ...passed(columns),
@@ -29,14 +29,14 @@ function compared(
     preferred: kind === 'INTERSECT' || all ? onLeft : undefined,
     calls: [
       { name: lefts, call: call('count', column(onLeft)) },
-      { name: rights, call: call('count', column(onRight)) },
+      { name: access, call: call('count', column(onRight)) },
     ],
   };
   const copies: Expr =
-    kind === 'INTERSECT' ? call('least', column(lefts), column(rights)) : operator('-', column(lefts), column(rights));
+    kind === 'INTERSECT' ? call('least', column(lefts), column(access)) : operator('-', column(lefts), column(access));
   const kept = filter(
     counted,
-    kind === 'EXCEPT' && !all ? operator('=', column(rights), number(0)) : operator('>', copies, number(0)),
+    kind === 'EXCEPT' && !all ? operator('=', column(access), number(0)) : operator('>', copies, number(0)),
   );
   return project(
     all

@@ -26,13 +26,13 @@ interface Probe {
 }
 
 function byConditions(rel: Rel, left: readonly string[], conditions: readonly Expr[]): Probe {
-  const telling = conditions.filter(
+  const streamMode = conditions.filter(
     (condition) => condition !== TRUE && readsOnly(condition, [...left, ...columnsOf(rel)]),
   );
-  if (telling.length === 0) return { rel };
+  if (streamMode.length === 0) return { rel };
   const split = (rows: string, others: string, matching = true): string =>
-    `FROM (${rows}) ${matching ? 'SEMI' : 'ANTI'} JOIN (${others}) ON ${printExpr(allOf(telling))}`;
-  return { rel, split, relevant: telling.some((each) => equates(each, left, columnsOf(rel))) ? split : undefined };
+    `FROM (${rows}) ${matching ? 'SEMI' : 'ANTI'} JOIN (${others}) ON ${printExpr(allOf(streamMode))}`;
+  return { rel, split, relevant: streamMode.some((each) => equates(each, left, columnsOf(rel))) ? split : undefined };
 }
 
 /** A row matters only where it passes the filter directly above it. */

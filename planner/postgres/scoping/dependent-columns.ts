@@ -5,7 +5,7 @@ import { column } from '../../../parser/tree/build.ts';
 import type { Expr, Relation, Select } from '../../../parser/tree/query.ts';
 import { allParts, childrenOf } from '../../../parser/tree/walk.ts';
 import { leavesOf } from '../../expressions/scope.ts';
-import type { Source } from '../../relations/sources.ts';
+import type { RelationSource } from '../../relations/sources.ts';
 import { isPlainStar } from './from-columns.ts';
 
 function namesOf({ columns, columnAliases }: Relation): string[] {
@@ -17,7 +17,7 @@ function isColumn(expr: Expr | undefined, { alias }: Relation, name: string | un
 }
 
 /** `query` is bound, and `sources` are those of its relations. */
-export async function withDependentColumns(query: Select, sources: readonly Source[]): Promise<Select> {
+export async function withDependentColumns(query: Select, sources: readonly RelationSource[]): Promise<Select> {
   const { groupBy, items } = query;
   if (typeof groupBy !== 'object' || groupBy.sets.length !== 1) return query;
   const { aggregates } = await functionTraits();

@@ -22,7 +22,7 @@ export async function callAhead(
     // Under another catalog the statement is about to be planned again.
     if (earlier.catalog !== context.catalog) return;
     await printerFor(earlier, sources, queries);
-    transaction.streamsEnd = earlier.moment.version;
+    transaction.streamsEnd = earlier.snapshot.version;
   } finally {
     await earlier.end();
   }

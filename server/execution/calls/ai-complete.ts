@@ -2,17 +2,17 @@
 
 import { SqlError } from '../../../parser/error.ts';
 import { cast, call as functionCall, NULL, number } from '../../../parser/tree/build.ts';
-import type { Names } from '../../../planner/catalog/names.ts';
+import type { NameScope } from '../../../planner/catalog/names.ts';
 import type { Connection } from '../../../storage/catalog/objects.ts';
-import type { Outside } from '../../../storage/connectors/connectors.ts';
-import { type Answerer, checkCall } from './answerer.ts';
+import type { Connectors } from '../../../storage/connectors/connectors.ts';
+import { checkCall, type RemoteFunction } from './remote-function.ts';
 import { imageUrl } from './volume-files.ts';
 
 const PARAMETERS = ['model', 'prompt', 'image', 'model_parameters', 'response_format', 'show_details'];
 const USAGE =
   "ai_complete('connection:model', prompt [, image] [, model_parameters] [, response_format] [, show_details])";
 
-interface Completion {
+interface ChatCompletion {
   readonly choices?: readonly ({
     readonly message?: { readonly content?: unknown; readonly refusal?: unknown };
   } | null)[];
@@ -52,12 +52,12 @@ function promptIn(array: string): string | null {
 }
 
 /** `connection:model`; or a connection that has a MODEL; or a model, if the role can use just one API connection. */
-function modelNamed({ catalog, rights }: Names, written: string): { connection: Connection; model: string } {
+function modelNamed({ catalog, access }: NameScope, written: string): { connection: Connection; model: string } {
   const apis = catalog.all('connection').filter(({ endpoint }) => endpoint.type === 'API');
   const named = (name: string): Connection | undefined =>
     apis.find((each) => each.name === name) ?? apis.find((each) => each.name === name.toLowerCase());
   const [head = '', ...rest] = written.split(':');
-  const usable = apis.filter((each) => rights.holds(each, 'USAGE'));
+  const usable = apis.filter((each) => access.holds(each, 'USAGE'));
   const own = named(head) ?? (head === 'endpoint' ? named(rest.join(':')) : undefined);
   // A mistyped connection must not send the prompt to another one, so only a bare model is left to the default.
   const isBare = rest.length === 0 || head === 'endpoint';
@@ -69,10 +69,10 @@ function modelNamed({ catalog, rights }: Names, written: string): { connection: 
       hint: "Make one with CREATE API CONNECTION, and write 'connection:model'.",
     });
   if (!model) throw invalid(`connection ${connection.name} has no MODEL`, `Write '${connection.name}:model'.`);
-  return { connection: rights.require(connection, 'USAGE'), model };
+  return { connection: access.require(connection, 'USAGE'), model };
 }
 
-export function aiComplete(names: Names, outside: Outside): Answerer {
+export function aiComplete(names: NameScope, connectors: Connectors): RemoteFunction {
   const complete = async (question: string, signal: AbortSignal): Promise<unknown> => {
     const [count, written, wrapped, ...rest] = JSON.parse(question) as [number, unknown, string, ...unknown[]];
     const prompt = promptIn(wrapped);
@@ -83,12 +83,12 @@ export function aiComplete(names: Names, outside: Outside): Answerer {
     const showsDetails = wantsDetails(details);
     if (written === null || prompt === null) return null;
     const { connection, model } = modelNamed(names, String(written));
-    const [api, what] = [outside.api(connection.endpoint), `get a completion from connection ${connection.name}`];
+    const [api, what] = [connectors.api(connection.endpoint), `get a completion from connection ${connection.name}`];
     const body = async (): Promise<string> => {
       const picture =
         image === null
           ? undefined
-          : { type: 'image_url', image_url: { url: await imageUrl(names, outside, String(image), signal) } };
+          : { type: 'image_url', image_url: { url: await imageUrl(names, connectors, String(image), signal) } };
       const messages = [{ role: 'user', content: picture ? [{ type: 'text', text: prompt }, picture] : prompt }];
       const given = objectOf(parameters, 'model_parameters');
       const taken = ['model', 'messages', 'stream'].find((name) => given && name in given);
@@ -101,7 +101,7 @@ export function aiComplete(names: Names, outside: Outside): Answerer {
       });
     };
     const answer = await api.post(what, 'chat/completions', body, signal);
-    const { content, refusal } = (parsed(answer) as Completion | undefined)?.choices?.[0]?.message ?? {};
+    const { content, refusal } = (parsed(answer) as ChatCompletion | undefined)?.choices?.[0]?.message ?? {};
     if (typeof content !== 'string')
       throw api.failure(
         what,

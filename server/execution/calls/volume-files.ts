@@ -4,12 +4,12 @@ import { readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { SqlError } from '../../../parser/error.ts';
 import { number } from '../../../parser/tree/build.ts';
-import { type Names, nameInText, resolve } from '../../../planner/catalog/names.ts';
+import { type NameScope, nameInText, resolve } from '../../../planner/catalog/names.ts';
 import type { Volume } from '../../../storage/catalog/objects.ts';
-import type { Outside } from '../../../storage/connectors/connectors.ts';
+import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import type { FileSource } from '../../../storage/connectors/files/files.ts';
 import { stagingPath } from '../../../storage/engine/engine.ts';
-import { type Answerer, checkCall } from './answerer.ts';
+import { checkCall, type RemoteFunction } from './remote-function.ts';
 
 const SIGNED_SECONDS = { usual: 3600, most: 604_800 };
 const MAX_IMAGE_BYTES = 20 * 2 ** 20;
@@ -23,17 +23,17 @@ function checked(path: string): string {
 }
 
 async function withFiles<T>(
-  { catalog }: Names,
-  outside: Outside,
+  { catalog }: NameScope,
+  connectors: Connectors,
   volume: Volume,
   work: (files: FileSource) => Promise<T>,
 ): Promise<T> {
-  const files = await outside.files(catalog, volume, { folder: '', recursive: true });
+  const files = await connectors.files(catalog, volume, { folder: '', recursive: true });
   return work(files).finally(() => files.close());
 }
 
 /** A local folder has nobody to check a signature, so its files have their plain URLs. */
-export function presignedUrl(names: Names, outside: Outside): Answerer {
+export function presignedUrl(names: NameScope, connectors: Connectors): RemoteFunction {
   return {
     returns: 'VARCHAR',
     batchSize: 1000,
@@ -52,8 +52,8 @@ export function presignedUrl(names: Names, outside: Outside): Answerer {
       const asked = questions.map((each) => JSON.parse(each) as [string, unknown, unknown]);
       const urls: string[] = [];
       for (const name of new Set(asked.map(([volume]) => volume))) {
-        const volume = names.rights.require(resolve(names, nameInText(String(name), undefined), 'volume'), 'READ');
-        await withFiles(names, outside, volume, async (files) => {
+        const volume = names.access.require(resolve(names, nameInText(String(name), undefined), 'volume'), 'READ');
+        await withFiles(names, connectors, volume, async (files) => {
           for (const [i, [own, path, seconds]] of asked.entries()) {
             if (own !== name) continue;
             if (!(Number.isInteger(Number(seconds)) && Number(seconds) >= 1 && Number(seconds) <= SIGNED_SECONDS.most))
@@ -74,21 +74,28 @@ export function presignedUrl(names: Names, outside: Outside): Answerer {
 }
 
 /** A URL that a model's server can use. A file in a volume is sent along, as that server could not fetch it. */
-export async function imageUrl(names: Names, outside: Outside, url: string, signal: AbortSignal): Promise<string> {
+export async function imageUrl(
+  names: NameScope,
+  connectors: Connectors,
+  url: string,
+  signal: AbortSignal,
+): Promise<string> {
   if (/^(https?:\/\/|data:)/i.test(url)) return url;
   const volume = names.catalog
     .all('volume')
-    .find((each) => url.startsWith(outside.urlOf(each)) && names.rights.sees(each) && names.rights.holds(each, 'READ'));
+    .find(
+      (each) => url.startsWith(connectors.urlOf(each)) && names.access.sees(each) && names.access.holds(each, 'READ'),
+    );
   if (!volume)
     throw new SqlError(
       'invalid_parameter_value',
-      `the image "${url.slice(0, 200)}" is in no volume that role ${names.rights.user} can read`,
+      `the image "${url.slice(0, 200)}" is in no volume that role ${names.access.user} can read`,
       {
         hint: "Give the url of a volume's directory, a presigned URL, or any http URL.",
       },
     );
-  const staged = join(stagingPath(outside.access.dataDir), randomUUID());
-  const bytes = await withFiles(names, outside, volume, async (files) => {
+  const staged = join(stagingPath(connectors.folders.dataDir), randomUUID());
+  const bytes = await withFiles(names, connectors, volume, async (files) => {
     const file = await files.find(checked(url.slice(files.url.length)), signal);
     if (file && file.size > MAX_IMAGE_BYTES)
       throw new SqlError('invalid_parameter_value', `the image ${url} is larger than 20 MiB`);

@@ -1,22 +1,22 @@
 /** Reading a table's changes from a position: for streams, sinks and subscriptions alike. */
 import { present, SqlError } from '../../../parser/error.ts';
 import type { Binder } from '../../../planner/binder/binder.ts';
-import type { Source } from '../../../planner/relations/sources.ts';
-import { changeRows, type Telling } from '../../../planner/relations/streams.ts';
-import type { Sink, Stored, Stream } from '../../../storage/catalog/objects.ts';
+import type { RelationSource } from '../../../planner/relations/sources.ts';
+import { changeRows, type StreamMode } from '../../../planner/relations/streams.ts';
+import type { Sink, StoredTable, Stream } from '../../../storage/catalog/objects.ts';
 import type { FeedPosition, StreamPosition } from '../../../storage/catalog/positions.ts';
 import { isExpired, readWindow, stopAfter } from '../../../storage/transactions/commit-log.ts';
-import { horizonOf, type Moment, positionOf } from '../../../storage/transactions/snapshot.ts';
+import { horizonOf, positionOf, type Snapshot } from '../../../storage/transactions/snapshot.ts';
 import type { LockRequest, Transaction } from '../../../storage/transactions/transaction.ts';
 import { requireGranted } from './granted-past.ts';
 
 /** About how many changes a sink or a subscription takes at a time. */
 const BATCH_ROWS = 100_000;
 
-export interface Reading {
-  readonly table: Stored;
+export interface ChangeCursor {
+  readonly table: StoredTable;
   readonly position: StreamPosition;
-  readonly telling: Telling;
+  readonly mode: StreamMode;
   /** What to give after the change columns, as SQL over an image as it is stored. */
   readonly columns: readonly string[];
   /** The version from which the reader may know the table's past. */
@@ -26,22 +26,26 @@ export interface Reading {
 }
 
 /** It may be wrong in saying yes, as changes can cancel out. It is never wrong in saying no. */
-export function isWaiting(moment: Moment, tableId: number, position: StreamPosition | undefined): boolean {
+export function isWaiting(snapshot: Snapshot, tableId: number, position: StreamPosition | undefined): boolean {
   return (
     position !== undefined &&
-    (position.initial === true || (moment.lastChange.get(tableId) ?? 0) > position.feed.version)
+    (position.initial === true || (snapshot.lastChange.get(tableId) ?? 0) > position.feed.version)
   );
 }
 
-export function hasData(moment: Moment, { id, tableId }: Stream | Sink): boolean {
-  return isWaiting(moment, tableId, positionOf(moment, id, 'stream'));
+export function hasData(snapshot: Snapshot, { id, tableId }: Stream | Sink): boolean {
+  return isWaiting(snapshot, tableId, positionOf(snapshot, id, 'stream'));
 }
 
 function positionAfter({ feed, initial }: StreamPosition, end: number): StreamPosition {
   return { kind: 'stream', feed: initial || end <= feed.version ? feed : { version: end } };
 }
 
-async function hasOverwrittenImages(transaction: Transaction, table: Stored, from: FeedPosition): Promise<boolean> {
+async function hasOverwrittenImages(
+  transaction: Transaction,
+  table: StoredTable,
+  from: FeedPosition,
+): Promise<boolean> {
   const version = Math.max(0, ...table.columns.map(({ rewrittenUntil }) => rewrittenUntil?.version ?? 0));
   if (version <= from.version) return false;
   return Boolean((await readWindow(transaction, { table, from, to: { version } })).changed?.deleted);
@@ -50,7 +54,7 @@ async function hasOverwrittenImages(transaction: Transaction, table: Stored, fro
 /** A query of the changes up to a version. Undefined means no rows. */
 async function changesUpTo(
   transaction: Transaction,
-  { table, position, telling, columns, since, reader }: Reading,
+  { table, position, mode, columns, since, reader }: ChangeCursor,
   end: number,
 ): Promise<string | undefined> {
   const { feed, initial } = position;
@@ -69,35 +73,35 @@ async function changesUpTo(
     transaction,
     initial ? { table, to: feed } : { table, from: feed, to: { version: Math.max(end, feed.version) } },
   );
-  return changeRows(initial ? { mode: 'INITIAL' } : telling, window, columns, horizonOf(transaction.moment, table.id));
+  return changeRows(initial ? { mode: 'INITIAL' } : mode, window, columns, horizonOf(transaction.snapshot, table.id));
 }
 
 /** The next batch for a reader that follows every commit, and where that leaves it. */
 export async function nextBatch(
   transaction: Transaction,
-  reading: Reading,
+  reading: ChangeCursor,
 ): Promise<{ sql?: string; position: StreamPosition }> {
   const end = await stopAfter(transaction, reading.table, reading.position.feed, BATCH_ROWS);
   return { sql: await changesUpTo(transaction, reading, end), position: positionAfter(reading.position, end) };
 }
 
 /** A stream is read from where the transaction first had it, so that every read gives the same rows. */
-function startOf({ newStreams, moment }: Transaction, { id }: Stream): StreamPosition {
-  return present(newStreams.get(id) ?? positionOf(moment, id, 'stream'), "a stream's offset");
+function startOf({ newStreams, snapshot }: Transaction, { id }: Stream): StreamPosition {
+  return present(newStreams.get(id) ?? positionOf(snapshot, id, 'stream'), "a stream's offset");
 }
 
 /** The version that a stream stands at, for a transaction that may be yet to begin. */
-export function streamVersion(moment: Moment, transaction: Transaction | undefined, { id }: Stream): number {
-  return (transaction?.newStreams.get(id) ?? positionOf(moment, id, 'stream'))?.feed.version ?? Infinity;
+export function streamVersion(snapshot: Snapshot, transaction: Transaction | undefined, { id }: Stream): number {
+  return (transaction?.newStreams.get(id) ?? positionOf(snapshot, id, 'stream'))?.feed.version ?? Infinity;
 }
 
-function endOf({ streamsEnd, moment }: Transaction): number {
-  return streamsEnd ?? moment.version;
+function endOf({ streamsEnd, snapshot }: Transaction): number {
+  return streamsEnd ?? snapshot.version;
 }
 
 export function readStream(
   transaction: Transaction,
-  { stream, table, values, since = 0 }: Extract<Source, { kind: 'stream' }>,
+  { stream, table, values, since = 0 }: Extract<RelationSource, { kind: 'stream' }>,
 ): Promise<string | undefined> {
   const reader = {
     name: `stream ${transaction.catalog.fullName(stream)}`,
@@ -106,22 +110,22 @@ export function readStream(
   };
   return changesUpTo(
     transaction,
-    { table, position: startOf(transaction, stream), telling: stream, columns: values, since, reader },
+    { table, position: startOf(transaction, stream), mode: stream, columns: values, since, reader },
     endOf(transaction),
   );
 }
 
-function streamsIn(sources: readonly Source[]): Stream[] {
+function streamsIn(sources: readonly RelationSource[]): Stream[] {
   return sources.flatMap((source) => (source.kind === 'stream' ? [source.stream] : []));
 }
 
 /** Only one writer at a time may consume a stream, and only one that has the right to, even through a view. */
 export function streamLocks({ sources, context }: Binder): LockRequest[] {
-  return streamsIn(sources).map((stream) => ({ id: context.rights.require(stream, 'CONSUME').id, mode: 'exclusive' }));
+  return streamsIn(sources).map((stream) => ({ id: context.access.require(stream, 'CONSUME').id, mode: 'exclusive' }));
 }
 
 /** Moves each stream that a writing statement read, in the transaction that holds what it wrote. */
-export function consumeStreams(transaction: Transaction, sources: readonly Source[]): void {
+export function consumeStreams(transaction: Transaction, sources: readonly RelationSource[]): void {
   for (const stream of streamsIn(sources))
     transaction.setPosition(stream.id, positionAfter(startOf(transaction, stream), endOf(transaction)));
 }

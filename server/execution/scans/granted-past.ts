@@ -3,15 +3,15 @@
  * open to it as long as that shows nothing which the table did not have at the grant.
  */
 import { SqlError } from '../../../parser/error.ts';
-import type { Source } from '../../../planner/relations/sources.ts';
-import type { Stored } from '../../../storage/catalog/objects.ts';
+import type { RelationSource } from '../../../planner/relations/sources.ts';
+import type { StoredTable } from '../../../storage/catalog/objects.ts';
 import type { FeedPosition } from '../../../storage/catalog/positions.ts';
 import type { WriteSet } from '../../../storage/layout/feed.ts';
 import { currentPosition, isExpired, readWindow } from '../../../storage/transactions/commit-log.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 
 export interface EarlyRead {
-  readonly table: Stored;
+  readonly table: StoredTable;
   readonly from: FeedPosition;
   readonly since: number;
 }
@@ -21,7 +21,7 @@ async function writesUntilGrant(
   { table, from, since }: EarlyRead,
 ): Promise<WriteSet | undefined> {
   // A grant that is yet to commit comes after this transaction's own writes.
-  const to = since > transaction.moment.version ? currentPosition(transaction, table) : { version: since };
+  const to = since > transaction.snapshot.version ? currentPosition(transaction, table) : { version: since };
   return (await readWindow(transaction, { table, from, to })).changed;
 }
 
@@ -53,7 +53,7 @@ export async function requireGranted(
 }
 
 /** A fork starts as a copy of main's rows at its branch's base. Any other table passes. */
-export async function requireForkGranted(transaction: Transaction, table: Stored, since: number): Promise<void> {
+export async function requireForkGranted(transaction: Transaction, table: StoredTable, since: number): Promise<void> {
   if (table.kind !== 'table' || !table.fork) return;
   const { catalog } = transaction;
   const { name, base } = catalog.get(table.fork.branchId, 'branch');
@@ -61,7 +61,7 @@ export async function requireForkGranted(transaction: Transaction, table: Stored
   await requireGranted(transaction, read, `branch ${name}`, 'Start a new branch.');
 }
 
-export async function requireForksGranted(transaction: Transaction, sources: readonly Source[]): Promise<void> {
+export async function requireForksGranted(transaction: Transaction, sources: readonly RelationSource[]): Promise<void> {
   for (const source of sources)
     if (source.kind === 'table' && source.since) await requireForkGranted(transaction, source.table, source.since);
 }

@@ -1,10 +1,10 @@
 /** From a time or a version as written to one at which a table can be read. */
 import { SqlError } from '../../../parser/error.ts';
 import type { Query } from '../../../parser/tree/query.ts';
-import type { Point, Source } from '../../../planner/relations/sources.ts';
+import type { BoundPointInTime, RelationSource } from '../../../planner/relations/sources.ts';
 import { changeRows } from '../../../planner/relations/streams.ts';
 import { columnById, isStored } from '../../../storage/catalog/catalog.ts';
-import type { Stored } from '../../../storage/catalog/objects.ts';
+import type { StoredTable } from '../../../storage/catalog/objects.ts';
 import { type ChangeWindow, rowsAt } from '../../../storage/layout/feed.ts';
 import { columnChanges, presentValue, valueAt } from '../../../storage/layout/past-values.ts';
 import { retentionMs } from '../../../storage/retention.ts';
@@ -21,12 +21,12 @@ function shown(time: number): string {
 
 async function keptVersion(
   transaction: Transaction,
-  table: Stored,
-  { unit, query }: Point,
+  table: StoredTable,
+  { unit, query }: BoundPointInTime,
   print: Print,
   isEnd: boolean,
 ): Promise<number> {
-  const { moment, catalog } = transaction;
+  const { snapshot, catalog } = transaction;
   const [row] = await transaction.rows(`SELECT (${print(query)}) AS wanted, epoch_us(now()) AS began`);
   if (row?.wanted === null)
     throw new SqlError(
@@ -36,10 +36,10 @@ async function keptVersion(
   const [wanted, began] = [Number(row?.wanted), Number(row?.began)];
   const isVersion = unit === 'VERSION';
   const what = isVersion ? `version ${wanted}` : Math.abs(wanted) < 8e18 ? shown(wanted / 1000) : 'that time';
-  if (wanted > (isVersion ? moment.version : (Date.now() + 1) * 1000)) {
-    if (isEnd) return moment.version;
+  if (wanted > (isVersion ? snapshot.version : (Date.now() + 1) * 1000)) {
+    if (isEnd) return snapshot.version;
     throw new SqlError('invalid_parameter_value', `${what} is in the future`, {
-      hint: isVersion ? `The latest is ${moment.version}.` : undefined,
+      hint: isVersion ? `The latest is ${snapshot.version}.` : undefined,
     });
   }
   // This snapshot cannot show what was committed after it was taken.
@@ -66,8 +66,8 @@ async function keptVersion(
 /** With `isEnd`, a moment yet to come stands for now. */
 export async function versionOf(
   transaction: Transaction,
-  table: Stored,
-  point: Point,
+  table: StoredTable,
+  point: BoundPointInTime,
   print: Print,
   isEnd = false,
 ): Promise<number> {
@@ -81,7 +81,7 @@ export async function versionOf(
 /** Undefined means no rows. */
 export async function readPast(
   transaction: Transaction,
-  source: Extract<Source, { kind: 'past' | 'changes' }>,
+  source: Extract<RelationSource, { kind: 'past' | 'changes' }>,
   print: Print,
 ): Promise<string | undefined> {
   const { table } = source;
@@ -91,14 +91,14 @@ export async function readPast(
     return rowsAt(await readWindow(transaction, { table, to: { version } }), columns, version);
   }
   const from = await versionOf(transaction, table, source.from, print);
-  const to = source.to ? await versionOf(transaction, table, source.to, print, true) : transaction.moment.version;
+  const to = source.to ? await versionOf(transaction, table, source.to, print, true) : transaction.snapshot.version;
   if (to < from) throw new SqlError('invalid_parameter_value', 'the changes asked for end before they start');
   const window = await readWindow(transaction, { table, from: { version: from }, to: { version: to } });
   const values = columns.map((column) => valueAt(table, column, from, presentValue(column)));
-  return changeRows(source, window, values, horizonOf(transaction.moment, table.id));
+  return changeRows(source, window, values, horizonOf(transaction.snapshot, table.id));
 }
 
-export function windowAt(transaction: Transaction, table: Stored, version: number): Promise<ChangeWindow> {
+export function windowAt(transaction: Transaction, table: StoredTable, version: number): Promise<ChangeWindow> {
   if (!isExpired(transaction, table, { version })) return readWindow(transaction, { table, to: { version } });
   throw new SqlError(
     'snapshot_too_old',
@@ -111,10 +111,10 @@ export function windowAt(transaction: Transaction, table: Stored, version: numbe
 
 export async function readFixed(
   transaction: Transaction,
-  { table, at, columnIds, since = 0 }: Extract<Source, { kind: 'fixed' }>,
+  { table, at, columnIds, since = 0 }: Extract<RelationSource, { kind: 'fixed' }>,
 ): Promise<string> {
-  const { moment, catalog } = transaction;
-  const snapshots = positionOf(moment, table.iceberg?.id ?? -1, 'iceberg')?.snapshots;
+  const { snapshot, catalog } = transaction;
+  const snapshots = positionOf(snapshot, table.iceberg?.id ?? -1, 'iceberg')?.snapshots;
   const place =
     'version' in at ? { tableId: table.id, ...at } : snapshots?.find(({ id }) => String(id) === at.snapshot);
   const read = place && catalog.find(place.tableId);

@@ -5,7 +5,7 @@ import { emptyRows, printQuery } from '../../../parser/printing/printer.ts';
 import { functionTraits } from '../../../parser/queries/scratch-database.ts';
 import type { Query, Relation } from '../../../parser/tree/query.ts';
 import { topRows } from '../../../planner/binder/top-rows.ts';
-import type { Source } from '../../../planner/relations/sources.ts';
+import type { RelationSource } from '../../../planner/relations/sources.ts';
 import { sourcesRead } from '../../../planner/relations/sources-read.ts';
 import { UTC } from '../../../storage/engine/engine.ts';
 import { columnNames, END_ROWS, endOfTable, liveTable, storedRows } from '../../../storage/layout/layout.ts';
@@ -21,7 +21,7 @@ import { answeredRows } from './spool.ts';
  */
 export async function printerFor(
   transaction: Transaction,
-  sources: readonly Source[],
+  sources: readonly RelationSource[],
   queries: readonly Query[] = [],
 ): Promise<(query: Query, narrowSums?: boolean) => string> {
   await requireForksGranted(transaction, sources);
@@ -37,7 +37,7 @@ export async function printerFor(
   // A source that has queries of its own reads only those before it.
   for (const [slot, source] of sources.entries()) {
     if (source.kind === 'stream') fetched[slot] = await readStream(transaction, source);
-    else if (source.kind === 'outside') fetched[slot] = await transaction.inZone(UTC, source.read);
+    else if (source.kind === 'external') fetched[slot] = await transaction.inZone(UTC, source.read);
     else if (source.kind === 'fixed') fetched[slot] = await readFixed(transaction, source);
     else if (source.kind === 'past' || source.kind === 'changes')
       fetched[slot] = await readPast(transaction, source, print);
@@ -48,7 +48,11 @@ export async function printerFor(
 }
 
 /** A query that reads less than the one given, if it asks for the top rows of a large table, and gives the same rows. */
-export async function narrowed(transaction: Transaction, query: Query, sources: readonly Source[]): Promise<Query> {
+export async function narrowed(
+  transaction: Transaction,
+  query: Query,
+  sources: readonly RelationSource[],
+): Promise<Query> {
   const top = query.limit && topRows(query, await functionTraits());
   const source = top && sources[top.relation.slot];
   if (!top || source?.kind !== 'table') return query;

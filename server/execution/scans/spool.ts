@@ -1,11 +1,11 @@
 /** Between the two halves of a query that calls an outside function: its rows wait in a temporary table for their answers. */
 import type { Query } from '../../../parser/tree/query.ts';
-import type { Source } from '../../../planner/relations/sources.ts';
+import type { RelationSource } from '../../../planner/relations/sources.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 
 export async function answeredRows(
   transaction: Transaction,
-  { input, width, callee }: Extract<Source, { kind: 'called' }>,
+  { input, width, callee }: Extract<RelationSource, { kind: 'called' }>,
   print: (query: Query) => string,
 ): Promise<string> {
   const [rows, answers] = [transaction.tempName(), transaction.tempName()];

@@ -1,14 +1,14 @@
 /** Loads files, and records what became of each. */
 
 import { failedWith, present, SqlError } from '../../../parser/error.ts';
-import { describeFault, type PartVerdict } from '../../../planner/loads/judge.ts';
+import { describeFault, type PartResult } from '../../../planner/loads/validate.ts';
 import type { FileEntry, FileSource } from '../../../storage/connectors/files/files.ts';
 import { nameFinder } from '../../../storage/formats/field-names.ts';
 import { folderValues } from '../../../storage/formats/path-fields.ts';
 import { type FileOutcome, recordLoads } from '../../../storage/records/loads.ts';
 import { recordFileRejects, recordUnreadable } from '../../../storage/records/rejects.ts';
 import { isInputFault } from '../loader/inputs.ts';
-import type { Loader, Rows } from '../loader/loader.ts';
+import type { ConvertedRows, Loader } from '../loader/loader.ts';
 import { type FilesRead, type ReadOptions, readFiles } from './inputs.ts';
 
 function aborted({ load }: Loader, url: string, reason: string): SqlError {
@@ -24,7 +24,7 @@ export async function convertFiles(
   files: readonly FileEntry[],
   stagingDir: string,
   narrow?: ReadOptions['narrow'],
-): Promise<FilesRead<Rows>> {
+): Promise<FilesRead<ConvertedRows>> {
   const { transaction, load, wanted } = loader;
   const read = await readFiles(
     transaction,
@@ -38,10 +38,7 @@ export async function convertFiles(
   return read;
 }
 
-function outcomeOf(
-  file: FileEntry,
-  { loaded, rejected, first }: PartVerdict = { loaded: 0, rejected: 0 },
-): FileOutcome {
+function outcomeOf(file: FileEntry, { loaded, rejected, first }: PartResult = { loaded: 0, rejected: 0 }): FileOutcome {
   return {
     file,
     loaded,
@@ -52,7 +49,12 @@ function outcomeOf(
 }
 
 /** Dremio's form reads no folders, which a user who names them for a column is unlikely to expect. */
-function noteUnreadFolders(loader: Loader, url: string, files: readonly FileEntry[], { converted, shape }: Rows): void {
+function noteUnreadFolders(
+  loader: Loader,
+  url: string,
+  files: readonly FileEntry[],
+  { converted, shape }: ConvertedRows,
+): void {
   const find = nameFinder(shape);
   for (const [part, { good, received }] of converted.counts) {
     const path = url + files[part]?.path;
@@ -72,7 +74,7 @@ function noteUnreadFolders(loader: Loader, url: string, files: readonly FileEntr
 export async function writeFiles(
   loader: Loader,
   url: string,
-  { groups, unreadable }: FilesRead<Rows>,
+  { groups, unreadable }: FilesRead<ConvertedRows>,
   others: readonly FileOutcome[] = [],
 ): Promise<FileOutcome[]> {
   const { transaction, job } = loader;
@@ -89,10 +91,10 @@ export async function writeFiles(
       unreadable.map(({ file, reason }) => ({ url: url + file.path, reason })),
     );
   for (const { files, layout, result } of groups) {
-    const verdicts = new Map<number, PartVerdict>();
+    const results = new Map<number, PartResult>();
     await loader
       .write(result, async ({ parts, rejects }) => {
-        for (const [part, verdict] of parts) verdicts.set(part, verdict);
+        for (const [part, validated] of parts) results.set(part, validated);
         const faulty = [...parts]
           .flatMap(([part, { first, loaded }]) =>
             first
@@ -115,7 +117,7 @@ export async function writeFiles(
         );
       });
     if (loader.load.format.dialect === 'dremio') noteUnreadFolders(loader, url, files, result);
-    outcomes.push(...files.map((file, part) => outcomeOf(file, verdicts.get(part))));
+    outcomes.push(...files.map((file, part) => outcomeOf(file, results.get(part))));
   }
   await recordLoads(transaction, job, url, outcomes);
   return outcomes;

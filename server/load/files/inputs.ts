@@ -8,7 +8,7 @@ import { explain, failedWith, present, type SqlError } from '../../../parser/err
 import type { Format } from '../../../storage/catalog/objects.ts';
 import type { FileEntry, FileSource } from '../../../storage/connectors/files/files.ts';
 import { siftCsv } from '../../../storage/formats/csv-sifting.ts';
-import type { Wanted } from '../../../storage/formats/field-names.ts';
+import type { WantedFields } from '../../../storage/formats/field-names.ts';
 import { jsonScan } from '../../../storage/formats/json.ts';
 import { MAX_RECORD_BYTES, sizeText } from '../../../storage/formats/limits.ts';
 import { type FileLayout, type Preparation, prepareFile } from '../../../storage/formats/staged-file.ts';
@@ -39,7 +39,7 @@ export type Part = Pick<Preparation, 'size' | 'continues'>;
 
 export interface ReadOptions {
   readonly format: Format;
-  readonly wanted: Wanted;
+  readonly wanted: WantedFields;
   readonly stagingDir: string;
   /** Where damage would fail the load anyway, Parquet files stay until the transaction ends, and go straight into the table. */
   readonly mayLinger?: boolean;

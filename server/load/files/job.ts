@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import { SqlError } from '../../../parser/error.ts';
 import type { RunJob } from '../../../parser/tree/ddl.ts';
 import type { FileSourceSettings, Pipe, Volume } from '../../../storage/catalog/objects.ts';
-import type { Outside } from '../../../storage/connectors/connectors.ts';
+import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import { type FileEntry, type FileSource, holdsData, purgeAll } from '../../../storage/connectors/files/files.ts';
 import { SETTLE_MS } from '../../../storage/connectors/files/folder.ts';
 import { pathsIn } from '../../../storage/connectors/queues/events.ts';
@@ -61,10 +61,10 @@ export class FilePipeJob implements Job {
 
   constructor(
     private readonly store: Store,
-    private readonly outside: Outside,
+    private readonly connectors: Connectors,
     private readonly pipe: Pipe,
     private readonly source: FileSourceSettings,
-    private readonly isHeld: boolean,
+    private readonly isSuspended: boolean,
     private readonly wake: () => void,
   ) {}
 
@@ -74,7 +74,7 @@ export class FilePipeJob implements Job {
 
   nextRun(): number | undefined {
     const { queue, pipe } = this;
-    if (this.isHeld) return this.listAt;
+    if (this.isSuspended) return this.listAt;
     const eventsAt = !this.source.queue
       ? Infinity
       : !queue || queue.failure
@@ -105,7 +105,7 @@ export class FilePipeJob implements Job {
           pipe: this.pipe,
           source,
           seen,
-          files: await this.outside.files(store.head.catalog, this.volume, source),
+          files: await this.connectors.files(store.head.catalog, this.volume, source),
         };
       }
       result = await work(this.opened);
@@ -172,7 +172,7 @@ export class FilePipeJob implements Job {
   }
 
   run(signal: AbortSignal): Promise<void> {
-    if (this.isHeld) return this.watch(signal);
+    if (this.isSuspended) return this.watch(signal);
     return this.working(async (opened) => {
       const { queue: reference } = this.source;
       this.ranAt = Date.now();
@@ -185,7 +185,7 @@ export class FilePipeJob implements Job {
       }
       if (!reference) return;
       this.queue ??= new QueueReader(
-        await this.outside.queue(this.store.head.catalog, this.volume, reference),
+        await this.connectors.queue(this.store.head.catalog, this.volume, reference),
         this.wake,
       );
       const { queue } = this;

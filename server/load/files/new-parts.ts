@@ -12,7 +12,7 @@ import type { Extent } from '../../../storage/records/loads.ts';
 import type { Part } from './inputs.ts';
 
 /** What is known of whoever writes a file: it is at work, it may only be resting, or it is done. */
-export type Writer = 'active' | 'resting' | 'done';
+export type WriterState = 'active' | 'resting' | 'done';
 
 export type NewPart =
   /** Nothing can be read until the file changes or its writer is done. */
@@ -67,7 +67,7 @@ async function digests(
 export async function newPartOf(
   path: string,
   size: number,
-  writer: Writer,
+  writer: WriterState,
   format: Format,
   earlier?: Extent,
 ): Promise<NewPart> {

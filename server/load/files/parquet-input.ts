@@ -92,7 +92,7 @@ export async function parquetInput(
     : new Set();
   const file = `${scan} AS file(${found.map((_, i) => `f${i}`).join(', ')})`;
   return {
-    *sight() {
+    *sample() {
       const tests = found.flatMap((column, i) =>
         column.finerType ? `${needsFinerType(`f${i}`, column)} AS f${i}` : [],
       );
@@ -102,9 +102,9 @@ export async function parquetInput(
         kinds: [needs?.[`f${i}`] ? finerType : type],
       }));
     },
-    convert(reading) {
-      const find = nameFinder(reading.shape);
-      const targetOf = (name: string): Column | undefined => reading.shape.filled[find(name) ?? -1];
+    convert(request) {
+      const find = nameFinder(request.shape);
+      const targetOf = (name: string): Column | undefined => request.shape.filled[find(name) ?? -1];
       const altered = found.find(({ name, type }, i) => {
         const column = wide.has(i) ? targetOf(name) : undefined;
         return column && (column.inferred || column.type !== type);
@@ -120,7 +120,7 @@ export async function parquetInput(
         found,
         { ...format, type: 'parquet' },
         { place: lingers ? 'CAST(part AS BIGINT) << 40 | place' : undefined, paths },
-      ).convert(reading);
+      ).convert(request);
     },
   };
 }

@@ -17,12 +17,12 @@ import { removeFileRejects } from '../../../storage/records/rejects.ts';
 import { clearWarnings, raiseWarnings, type Warning } from '../../../storage/records/warnings.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import { type Transaction, transact } from '../../../storage/transactions/transaction.ts';
-import { Loader, type Rows } from '../loader/loader.ts';
+import { type ConvertedRows, Loader } from '../loader/loader.ts';
 import { movePipe, rejectedOf } from '../loader/pipe-stats.ts';
 import { type Counts, sumOf } from '../loader/records.ts';
 import { convertFiles, writeFiles } from './batch.ts';
 import type { FilesRead, Part } from './inputs.ts';
-import { cutTo, newPartOf, type Writer } from './new-parts.ts';
+import { cutTo, newPartOf, type WriterState } from './new-parts.ts';
 import type { SeenFiles } from './seen-files.ts';
 
 export interface PipeFiles {
@@ -51,7 +51,7 @@ interface Change {
 const MAY_BE_UNFINISHED = /never closed|Malformed JSON/;
 
 /** How each file was read, with the conventions that it has contradicted so far. */
-function layoutsOf({ groups }: FilesRead<Rows>): Map<FileEntry, FileLayout> {
+function layoutsOf({ groups }: FilesRead<ConvertedRows>): Map<FileEntry, FileLayout> {
   return new Map(
     groups.flatMap(({ files, layout, result: { converted } }) =>
       files.map((file, part): [FileEntry, FileLayout] => {
@@ -69,7 +69,7 @@ class Batch {
   /** With `takesDuplicates`, a name that has been loaded is no reason to pass a file over. */
   constructor(
     private readonly of: PipeFiles,
-    private readonly writers: ReadonlyMap<FileEntry, Writer>,
+    private readonly writers: ReadonlyMap<FileEntry, WriterState>,
     private readonly takesDuplicates: boolean,
   ) {}
 
@@ -238,7 +238,7 @@ class Batch {
 export async function loadBatch(
   store: Store,
   of: PipeFiles,
-  writers: ReadonlyMap<FileEntry, Writer>,
+  writers: ReadonlyMap<FileEntry, WriterState>,
   takesDuplicates: boolean,
   signal: AbortSignal,
 ): Promise<Counts & { unfinished: readonly FileEntry[] }> {

@@ -1,5 +1,5 @@
 import type { FileScan } from '../../../parser/tree/copy.ts';
-import type { Names } from '../../../planner/catalog/names.ts';
+import type { NameScope } from '../../../planner/catalog/names.ts';
 import { volumeNamed } from '../../../planner/catalog/names.ts';
 import { readFormat } from '../../../planner/loads/format-options.ts';
 import type { FileInput, Format, Volume } from '../../../storage/catalog/objects.ts';
@@ -12,7 +12,7 @@ export interface FilesPlan {
   readonly format: Format;
 }
 
-export function planFiles(names: Names, scan: FileScan, notice: (message: string) => void): FilesPlan {
+export function planFiles(names: NameScope, scan: FileScan, notice: (message: string) => void): FilesPlan {
   const { volume, folder } = volumeNamed(names, scan, 'READ');
   const input = {
     kind: 'files',

@@ -2,7 +2,7 @@ import { present } from '../../../parser/error.ts';
 import type { Format } from '../../../storage/catalog/objects.ts';
 import { type Decoder, fromCsv, fromJson } from '../../../storage/connectors/kafka/messages.ts';
 import { csvPositions } from '../../../storage/formats/csv.ts';
-import type { Wanted } from '../../../storage/formats/field-names.ts';
+import type { WantedFields } from '../../../storage/formats/field-names.ts';
 import type { FileLayout } from '../../../storage/formats/staged-file.ts';
 import type { FileRecord } from '../../../storage/records/rejects.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
@@ -14,7 +14,7 @@ export async function rejectsInput(
   transaction: Transaction,
   records: readonly FileRecord[],
   format: Format,
-  wanted: Wanted,
+  wanted: WantedFields,
 ): Promise<Input> {
   const layout = JSON.parse(present(records[0]).layout) as FileLayout;
   const files = new Map(

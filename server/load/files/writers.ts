@@ -1,6 +1,6 @@
 /** What a pipe can tell, from one listing to the next, of whoever writes its local files. */
 import type { FileEntry, FileSource } from '../../../storage/connectors/files/files.ts';
-import type { Writer } from './new-parts.ts';
+import type { WriterState } from './new-parts.ts';
 
 /** A writer that we cannot see, or one that closes its file between writes, is given this long to go on. */
 const REST_MS = 15_000;
@@ -15,7 +15,7 @@ interface Watched {
   /** When it began to change without rest, or was last read while it did. */
   readonly changingSince?: number;
   readonly version: string;
-  readonly writer?: Writer;
+  readonly writer?: WriterState;
   /** Set if this version had nothing to give under that writer. */
   postponed?: boolean;
 }
@@ -24,9 +24,13 @@ export class Writers {
   private watched = new Map<string, Watched>();
 
   /** Of files that have yet to be loaded, those that are worth reading now. Unless `isPatient`, no writer is taken to be resting. */
-  async ready(source: FileSource, files: readonly FileEntry[], isPatient: boolean): Promise<Map<FileEntry, Writer>> {
+  async ready(
+    source: FileSource,
+    files: readonly FileEntry[],
+    isPatient: boolean,
+  ): Promise<Map<FileEntry, WriterState>> {
     const [open, now] = [await source.beingWritten?.(files.filter(({ settled }) => settled)), Date.now()];
-    const [ready, watched] = [new Map<FileEntry, Writer>(), new Map<string, Watched>()];
+    const [ready, watched] = [new Map<FileEntry, WriterState>(), new Map<string, Watched>()];
     for (const file of files) {
       const { path, version, settled } = file;
       const before = this.watched.get(path);

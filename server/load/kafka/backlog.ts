@@ -18,7 +18,7 @@ export class Backlog {
   /** By place, how far each partition's end lies past its offset, or past its start if it has none. */
   lags(offsets: Readonly<Record<string, number>>): Map<string, number> {
     return new Map(
-      [...this.ends].map(([place, end]) => [place, Math.max(0, end - (offsets[place] ?? this.starts.get(place) ?? 0))]),
+      [...this.ends].map(([tp, end]) => [tp, Math.max(0, end - (offsets[tp] ?? this.starts.get(tp) ?? 0))]),
     );
   }
 

@@ -12,7 +12,7 @@ import { type KafkaRecord, readHeaders } from '../../../storage/connectors/kafka
 import type { SchemaRegistry } from '../../../storage/connectors/kafka/registry.ts';
 import { type SchemaId, unframe } from '../../../storage/connectors/kafka/schema-ids.ts';
 import type { AvroReader } from '../../../storage/formats/avro.ts';
-import type { Wanted } from '../../../storage/formats/field-names.ts';
+import type { WantedFields } from '../../../storage/formats/field-names.ts';
 import { recordsIn } from '../../../storage/formats/json-values.ts';
 import { columnName } from '../../../storage/layout/layout.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
@@ -119,7 +119,7 @@ export async function kafkaInput(
   transaction: Transaction,
   records: readonly KafkaRecord[],
   format: Format,
-  wanted: Wanted,
+  wanted: WantedFields,
   registry?: SchemaRegistry,
 ): Promise<Input> {
   const type = format.valueType ?? format.type;

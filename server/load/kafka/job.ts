@@ -1,12 +1,12 @@
 import { SqlError } from '../../../parser/error.ts';
 import type { RunJob } from '../../../parser/tree/ddl.ts';
-import type { KafkaSource, Pipe } from '../../../storage/catalog/objects.ts';
-import { endpointOf, type Outside } from '../../../storage/connectors/connectors.ts';
+import type { KafkaSourceSettings, Pipe } from '../../../storage/catalog/objects.ts';
+import { type Connectors, endpointOf } from '../../../storage/connectors/connectors.ts';
 import type { Brokers } from '../../../storage/connectors/kafka/brokers.ts';
 import { marksInCopies } from '../../../storage/connectors/kafka/copies.ts';
 import { type Outage, TopicReader } from '../../../storage/connectors/kafka/reader.ts';
 import type { SchemaRegistry } from '../../../storage/connectors/kafka/registry.ts';
-import { type Offsets, OutOfRange, splitPlace } from '../../../storage/connectors/kafka/topic.ts';
+import { type Offsets, OutOfRange, splitTopicPartition } from '../../../storage/connectors/kafka/topic.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import { transact } from '../../../storage/transactions/transaction.ts';
@@ -45,18 +45,18 @@ export class KafkaPipeJob implements Job {
 
   constructor(
     private readonly store: Store,
-    private readonly outside: Outside,
+    private readonly connectors: Connectors,
     private readonly pipe: Pipe,
-    private readonly source: KafkaSource,
-    private readonly isHeld: boolean,
+    private readonly source: KafkaSourceSettings,
+    private readonly isSuspended: boolean,
     private readonly wake: () => void,
     private readonly waitAside: WaitAside,
   ) {
-    if (isHeld) this.backlog = new Backlog(() => this.openBrokers());
+    if (isSuspended) this.backlog = new Backlog(() => this.openBrokers());
   }
 
   nextRun(): number | undefined {
-    if (this.isHeld) return undefined;
+    if (this.isSuspended) return undefined;
     if (this.reader?.hasBatch)
       return Math.max(this.restsUntil, this.loadedAt + (this.pipe.intervalSeconds ?? 0) * 1000);
     return !this.reader || this.reader.failure || this.reader !== this.provenReader ? firstRunOf(this.pipe) : undefined;
@@ -72,7 +72,7 @@ export class KafkaPipeJob implements Job {
   }
 
   private openBrokers(): Promise<Brokers> {
-    return this.outside.brokers(endpointOf(this.store.head.catalog, this.source.via), this.source.topics);
+    return this.connectors.brokers(endpointOf(this.store.head.catalog, this.source.via), this.source.topics);
   }
 
   private async openReader(): Promise<TopicReader> {
@@ -84,7 +84,7 @@ export class KafkaPipeJob implements Job {
       new Map(Object.entries(position?.marks ?? {})),
     ];
     this.servers = endpoint.settings.bootstrap_servers;
-    this.registry = await this.outside.registry(endpoint);
+    this.registry = await this.connectors.registry(endpoint);
     const brokers = await this.openBrokers();
     try {
       const hasMoved = (position?.servers ?? this.servers) !== this.servers;
@@ -118,7 +118,7 @@ export class KafkaPipeJob implements Job {
         this.store,
         this.pipe,
         signal,
-        await this.outside.registry(endpointOf(this.store.head.catalog, this.source.via)),
+        await this.connectors.registry(endpointOf(this.store.head.catalog, this.source.via)),
       );
     const total = { loaded: 0, rejected: 0 };
     try {
@@ -137,7 +137,7 @@ export class KafkaPipeJob implements Job {
         if (reader.failure) throw reader.failure;
       });
     } finally {
-      if (this.isHeld) this.stopReading();
+      if (this.isSuspended) this.stopReading();
     }
     return total;
   }
@@ -164,9 +164,9 @@ export class KafkaPipeJob implements Job {
     if (typeof reset === 'string') return reset;
     if ('earliestOf' in reset)
       return String(this.source.topics) === reset.earliestOf ? 'earliest' : `${reset.earliestOf}:earliest`;
-    const written = (place: string): string | number =>
-      this.source.topics.length > 1 ? place : splitPlace(place).partition;
-    return [...reset].map(([place, offset]) => `${written(place)}:${offset}`).join(', ');
+    const written = (tp: string): string | number =>
+      this.source.topics.length > 1 ? tp : splitTopicPartition(tp).partition;
+    return [...reset].map(([tp, offset]) => `${written(tp)}:${offset}`).join(', ');
   }
 
   private async load(reader: TopicReader, signal: AbortSignal): Promise<Counts> {
@@ -184,17 +184,12 @@ export class KafkaPipeJob implements Job {
       );
       await loader.begin();
       const counts = await writeMessages(loader, rows, records);
-      const place = {
+      const tp = {
         offsets: Object.fromEntries(offsets),
-        marks: { ...positionOf(transaction.moment, pipe.id, 'pipe')?.marks, ...Object.fromEntries(marks) },
+        marks: { ...positionOf(transaction.snapshot, pipe.id, 'pipe')?.marks, ...Object.fromEntries(marks) },
         servers: this.servers,
       };
-      movePipe(
-        transaction,
-        pipe.id,
-        { ...counts, tombstones, failures: counts.rejected, unknown: loader.unknown },
-        place,
-      );
+      movePipe(transaction, pipe.id, { ...counts, tombstones, failures: counts.rejected, unknown: loader.unknown }, tp);
       return counts;
     });
     this.hasUnstored = false;

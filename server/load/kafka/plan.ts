@@ -3,12 +3,12 @@
 import { SqlError, unsupported } from '../../../parser/error.ts';
 import type { KafkaScan } from '../../../parser/tree/copy.ts';
 import { readSettings } from '../../../planner/catalog/endpoints.ts';
-import { type Names, resolveSpelled } from '../../../planner/catalog/names.ts';
+import { type NameScope, resolveSpelled } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
 import { readFormat } from '../../../planner/loads/format-options.ts';
-import { readWhence, type Whence } from '../../../planner/loads/offsets.ts';
+import { type OffsetSpec, readOffsetSpec } from '../../../planner/loads/offsets.ts';
 import type { Endpoint, Format, KafkaInput } from '../../../storage/catalog/objects.ts';
-import { endpointOf, type Outside } from '../../../storage/connectors/connectors.ts';
+import { type Connectors, endpointOf } from '../../../storage/connectors/connectors.ts';
 
 export interface KafkaPlan {
   readonly kind: 'kafka';
@@ -16,8 +16,8 @@ export interface KafkaPlan {
   readonly endpoint: Endpoint;
   readonly input: KafkaInput;
   readonly format: Format;
-  readonly start?: Whence;
-  readonly end?: Whence;
+  readonly start?: OffsetSpec;
+  readonly end?: OffsetSpec;
   /** Where a pipe of the positional form starts if its group has no offset. */
   readonly fallback: 'earliest' | 'latest';
   /** How many bad records a query may pass over. */
@@ -42,9 +42,9 @@ const SETTINGS =
 const RETRIES = ['enable', 'times', 'intervalms'].map((name) => `cz.kafka.fetch.retry.${name}`);
 
 export function planKafka(
-  names: Names,
+  names: NameScope,
   scan: KafkaScan,
-  outside: Outside,
+  connectors: Connectors,
   notice: (message: string) => void,
 ): KafkaPlan {
   const spelled = scan.arguments.filter(({ name }) => scan.positional && SETTINGS.test(name));
@@ -63,10 +63,10 @@ export function planKafka(
     throw options.invalid('topic', 'must name topics, each of letters, digits, dots, dashes and underscores');
   const settings = spelled.map((each) => ({ ...each, name: each.name.replace(/^kafka\./, '').replaceAll('.', '_') }));
   if (scan.positional)
-    names.rights.requireSuperuser('name brokers in READ_KAFKA', 'Use READ_KAFKA(connection => ...).');
+    names.access.requireSuperuser('name brokers in READ_KAFKA', 'Use READ_KAFKA(connection => ...).');
   const via = scan.positional
-    ? outside.seal({ type: 'KAFKA', settings: readSettings('KAFKA', settings, {}, notice) })
-    : names.rights.require(
+    ? connectors.seal({ type: 'KAFKA', settings: readSettings('KAFKA', settings, {}, notice) })
+    : names.access.require(
         resolveSpelled(names, options.required('connection'), 'connection', scan.at),
         'USAGE',
         scan.at,
@@ -86,9 +86,9 @@ export function planKafka(
       at: scan.at,
       hint: 'Give the connection a SCHEMA_REGISTRY_URL.',
     });
-  const edge = (name: 'start' | 'end'): Whence | undefined => {
+  const edge = (name: 'start' | 'end'): OffsetSpec | undefined => {
     const [place, time] = [
-      readWhence(options, name, topics),
+      readOffsetSpec(options, name, topics),
       options.number(`${name}_time`, 0, Number.MAX_SAFE_INTEGER),
     ];
     if (place !== undefined && time !== undefined)

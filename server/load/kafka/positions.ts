@@ -2,12 +2,12 @@
 
 import { SqlError } from '../../../parser/error.ts';
 import type { Options } from '../../../planner/catalog/options.ts';
-import { readWhence } from '../../../planner/loads/offsets.ts';
+import { readOffsetSpec } from '../../../planner/loads/offsets.ts';
 import type { Endpoint, KafkaInput } from '../../../storage/catalog/objects.ts';
-import type { Mark } from '../../../storage/catalog/positions.ts';
-import type { Outside } from '../../../storage/connectors/connectors.ts';
+import type { LogMark } from '../../../storage/catalog/positions.ts';
+import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import type { Brokers } from '../../../storage/connectors/kafka/brokers.ts';
-import { type Offsets, splitPlace } from '../../../storage/connectors/kafka/topic.ts';
+import { type Offsets, splitTopicPartition } from '../../../storage/connectors/kafka/topic.ts';
 import type { KafkaPlan } from './plan.ts';
 import { offsetsFor } from './range.ts';
 
@@ -16,7 +16,7 @@ export const RESET = 'reset_kafka_group_offsets';
 /** A pipe's position in its topics, as it is stored. */
 export interface TopicPositions {
   readonly offsets?: Readonly<Record<string, number>>;
-  readonly marks?: Readonly<Record<string, Mark>>;
+  readonly marks?: Readonly<Record<string, LogMark>>;
 }
 
 /** Partitions that are not moved keep their marks, so a reset of one hides no truncation of another. */
@@ -30,21 +30,22 @@ async function movedTo(brokers: Brokers, offsets: Offsets, kept: TopicPositions 
 /** Moves a topic, or one partition of it, to its start. A topic's partitions that no longer exist are forgotten. */
 async function restarted(
   brokers: Brokers,
-  place: string | undefined,
+  tp: string | undefined,
   { offsets = {}, marks = {} }: TopicPositions,
 ): Promise<TopicPositions> {
-  const isMoved = (each: string): boolean => (place ? each === place : brokers.topics.includes(splitPlace(each).topic));
-  const places = (await brokers.places()).filter(isMoved);
-  if (places.length === 0) throw new SqlError('invalid_parameter_value', `there is no partition ${place}`);
+  const isMoved = (each: string): boolean =>
+    tp ? each === tp : brokers.topics.includes(splitTopicPartition(each).topic);
+  const topicPartitions = (await brokers.topicPartitions()).filter(isMoved);
+  if (topicPartitions.length === 0) throw new SqlError('invalid_parameter_value', `there is no partition ${tp}`);
   const others = <T>(all: Readonly<Record<string, T>>): Record<string, T> =>
     Object.fromEntries(Object.entries(all).filter(([each]) => !isMoved(each)));
-  const starts = await brokers.offsetsAt(places, 'earliest');
+  const starts = await brokers.offsetsAt(topicPartitions, 'earliest');
   return movedTo(brokers, starts, { offsets: others(offsets), marks: others(marks) });
 }
 
 /** The position that RESET_KAFKA_GROUP_OFFSETS asks for, or undefined if it moves none. 'valid' moves only offsets that have expired. */
 export async function resetOffsets(
-  outside: Outside,
+  connectors: Connectors,
   endpoint: Endpoint,
   { topics }: KafkaInput,
   options: Pick<Options<typeof RESET>, 'text' | 'invalid'>,
@@ -53,16 +54,16 @@ export async function resetOffsets(
   const [, topic, partition] = /^\s*([\w.-]+)(?::(\d+))?:earliest\s*$/i.exec(options.text(RESET) ?? '') ?? [];
   if (topic) {
     if (!topics.includes(topic)) throw options.invalid(RESET, `names topic "${topic}", which the pipe does not read`);
-    const own = await outside.brokers(endpoint, [topic]);
+    const own = await connectors.brokers(endpoint, [topic]);
     return restarted(own, partition && `${topic}:${Number(partition)}`, stored).finally(() => own.close());
   }
-  const whence = readWhence(options, RESET, topics, ['none', 'valid']);
-  if (whence === undefined && options.text(RESET)?.toLowerCase() !== 'valid') return undefined;
-  const brokers = await outside.brokers(endpoint, topics);
+  const spec = readOffsetSpec(options, RESET, topics, ['none', 'valid']);
+  if (spec === undefined && options.text(RESET)?.toLowerCase() !== 'valid') return undefined;
+  const brokers = await connectors.brokers(endpoint, topics);
   try {
-    const offsets = await offsetsFor(brokers, whence ?? 'earliest');
-    if (whence !== undefined) return await movedTo(brokers, offsets, typeof whence === 'object' ? stored : {});
-    const expired = [...offsets].filter(([place, start]) => (stored.offsets?.[place] ?? -1) < start);
+    const offsets = await offsetsFor(brokers, spec ?? 'earliest');
+    if (spec !== undefined) return await movedTo(brokers, offsets, typeof spec === 'object' ? stored : {});
+    const expired = [...offsets].filter(([tp, start]) => (stored.offsets?.[tp] ?? -1) < start);
     return await movedTo(brokers, new Map(expired), stored);
   } finally {
     brokers.close();
@@ -71,11 +72,11 @@ export async function resetOffsets(
 
 /** Where a new pipe starts. Singdata's positional form goes on from its group; the named form reads everything. */
 export async function firstOffsets(
-  outside: Outside,
+  connectors: Connectors,
   { scan, endpoint, input, start, fallback }: KafkaPlan,
 ): Promise<TopicPositions> {
   if (!scan.positional && (start ?? 'earliest') === 'earliest') return {};
-  const brokers = await outside.brokers(endpoint, input.topics);
+  const brokers = await connectors.brokers(endpoint, input.topics);
   try {
     const offsets = await offsetsFor(brokers, start ?? fallback);
     const { groupId } = input;

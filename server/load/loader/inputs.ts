@@ -1,7 +1,13 @@
 /** Staged bytes of each format, behind one interface. */
 
 import { failedWith, SqlError } from '../../../parser/error.ts';
-import { csvValues, jsonValues, listedValues, type Sighting, sightings } from '../../../planner/loads/infer.ts';
+import {
+  csvValues,
+  jsonValues,
+  listedValues,
+  type ObservedField,
+  observeFields,
+} from '../../../planner/loads/infer.ts';
 import { jsonRecords, wholeJsonRecords } from '../../../planner/loads/json-records.ts';
 import { type Converted, convertRecords, type Shape, type Target } from '../../../planner/loads/load.ts';
 import { postgresRecords } from '../../../planner/loads/postgres-records.ts';
@@ -17,11 +23,11 @@ import type { Steps } from '../../../planner/relations/steps.ts';
 import type { Format } from '../../../storage/catalog/objects.ts';
 import { type CsvLayout, csvPositions, csvScan, suppliedBy } from '../../../storage/formats/csv.ts';
 import { standIn } from '../../../storage/formats/csv-sifting.ts';
-import { matchByName, nameFinder, spelling, type Wanted } from '../../../storage/formats/field-names.ts';
+import { matchByName, nameFinder, spelling, type WantedFields } from '../../../storage/formats/field-names.ts';
 import { folderFields, folderValues, metadataFields, type Origin } from '../../../storage/formats/path-fields.ts';
 
 /** What earlier records of the same load have shown. It only saves work, and is not stored. */
-export interface Learned {
+export interface InputHints {
   /** The JSON keys that spell a wanted name another way. */
   readonly respellings: Set<string>;
   hadFaults?: boolean;
@@ -29,18 +35,18 @@ export interface Learned {
 }
 
 /** What is wanted of an input. */
-export interface Reading extends Omit<Target, 'samples'> {
+export interface ConversionRequest extends Omit<Target, 'samples'> {
   /** Whether unknown columns beside missing ones are no sign of a misspelling. */
   readonly lenient: boolean;
   /** Whether columns are named after fields. No field may then be passed over for another of a like name. */
   readonly infers: boolean;
-  readonly learned: Learned;
+  readonly hints: InputHints;
 }
 
 export interface Input {
-  convert(reading: Reading): Steps<Converted>;
+  convert(request: ConversionRequest): Steps<Converted>;
   /** Its fields and their kinds of value. */
-  sight(): Steps<Sighting[]>;
+  sample(): Steps<ObservedField[]>;
   /** Those of its fields that come from the names of folders. */
   readonly folders?: readonly string[];
   readonly doubts?: Target['doubts'];
@@ -79,15 +85,18 @@ export function isInputFault(error: unknown): error is SqlError {
   );
 }
 
-export function wantedBy({ shape: { names, aliases, expected }, lenient }: Pick<Reading, 'shape' | 'lenient'>): Wanted {
+export function wantedBy({
+  shape: { names, aliases, expected },
+  lenient,
+}: Pick<ConversionRequest, 'shape' | 'lenient'>): WantedFields {
   return { names, aliases, expected, lenient };
 }
 
 /** Converts records, together with the fields that their files' paths give. */
-function converted(records: Records, format: Format, reading: Reading, paths?: Paths): Steps<Converted> {
-  const { shape, learned } = reading;
-  const target = { ...reading, samples: !learned.wasSampled && !paths?.looksStandard };
-  learned.wasSampled = true;
+function converted(records: Records, format: Format, request: ConversionRequest, paths?: Paths): Steps<Converted> {
+  const { shape, hints } = request;
+  const target = { ...request, samples: !hints.wasSampled && !paths?.looksStandard };
+  hints.wasSampled = true;
   if (!paths) return convertRecords(records, format, target);
   const find = nameFinder(shape);
   const supplied = [
@@ -105,11 +114,11 @@ export function withFolderFields(input: Input, { origins, folders = [] }: Paths,
   return {
     ...input,
     folders: below,
-    *sight() {
-      const own = yield* input.sight();
+    *sample() {
+      const own = yield* input.sample();
       const lacking = below.filter((name) => !own.some((each) => spelling(each.name) === spelling(name)));
       return lacking.length > 0
-        ? [...own, ...(yield* sightings(listedValues(folderFields(origins, lacking)), {}))]
+        ? [...own, ...(yield* observeFields(listedValues(folderFields(origins, lacking)), {}))]
         : own;
     },
   };
@@ -118,22 +127,22 @@ export function withFolderFields(input: Input, { origins, folders = [] }: Paths,
 export function csvInput(staged: readonly string[], layout: CsvLayout, format: Format, paths: Paths): Input {
   const [scan, malformed] = [csvScan(staged, layout, format), standIn('f0', layout.width)];
   return {
-    convert(reading) {
-      const { filled } = reading.shape;
+    convert(request) {
+      const { filled } = request.shape;
       const records = format.postgres
         ? postgresRecords(scan, filled)
-        : csvRecords(scan, layout, csvPositions(layout, format, wantedBy(reading)), filled, format);
+        : csvRecords(scan, layout, csvPositions(layout, format, wantedBy(request)), filled, format);
       const { test, reason, raw } = malformed;
       const sifted = {
         fault: `CASE WHEN ${test} THEN ${reason} ELSE ${records.fault} END`,
         raw: `CASE WHEN ${test} THEN ${raw} ELSE ${records.raw} END`,
       };
-      return converted({ ...records, ...sifted, skip: layout.skip }, { ...format, type: 'csv' }, reading, paths);
+      return converted({ ...records, ...sifted, skip: layout.skip }, { ...format, type: 'csv' }, request, paths);
     },
-    sight() {
+    sample() {
       const names = Array.from({ length: layout.width }, (_, i) => layout.header?.[i]?.trim() ?? `f${i}`);
       const values = csvValues(`${scan} WHERE ${malformed.test} IS NOT TRUE`, names);
-      return sightings(values, { ...format, separator: layout.separator });
+      return observeFields(values, { ...format, separator: layout.separator });
     },
   };
 }
@@ -147,14 +156,14 @@ export function jsonInput(
   format: Format,
   { keepsText, paths, ...more }: { keepsText?: boolean; paths?: Paths } & Pick<Records, 'numbered' | 'separator'> = {},
 ): Input {
-  const read = (records: Records, reading: Reading): Steps<Converted> =>
-    converted({ ...records, ...more, raw: keepsText ? records.raw : 'NULL' }, format, reading, paths);
+  const read = (records: Records, request: ConversionRequest): Steps<Converted> =>
+    converted({ ...records, ...more, raw: keepsText ? records.raw : 'NULL' }, format, request, paths);
   return {
-    *convert(reading) {
-      const { shape, learned, infers } = reading;
-      const { respellings } = learned;
+    *convert(request) {
+      const { shape, hints, infers } = request;
+      const { respellings } = hints;
       if (format.explodeArray === false && shape.filled.length === 1)
-        return yield* read(wholeJsonRecords(source), reading);
+        return yield* read(wholeJsonRecords(source), request);
       const find = nameFinder(shape);
       const owner = (key: string): number | undefined => (shape.names.includes(key) ? undefined : find(key));
       if (respellings.size > MAX_RESPELLINGS) respellings.clear();
@@ -171,16 +180,16 @@ export function jsonInput(
           columns: shape.filled,
           spellings,
           prefersOwnName: !infers,
-          expectsFaults: learned.hadFaults === true,
+          expectsFaults: hints.hadFaults === true,
         };
-        const result = yield* read(jsonRecords(source, fields), reading);
-        learned.hadFaults = [...result.counts.values()].some(({ bad }) => bad > 0);
+        const result = yield* read(jsonRecords(source, fields), request);
+        hints.hadFaults = [...result.counts.values()].some(({ bad }) => bad > 0);
         const fresh = [...result.unknown.keys()].filter((key) => owner(key) !== undefined && !respellings.has(key));
         if (fresh.length === 0) return result;
         for (const key of fresh) respellings.add(key);
       }
     },
-    sight: () => sightings(jsonValues(source, format.type === 'csv'), format),
+    sample: () => observeFields(jsonValues(source, format.type === 'csv'), format),
   };
 }
 
@@ -192,8 +201,8 @@ export function typedInput(
   own: { fault?: string; place?: string; paths?: Paths; positions?: (shape: Shape) => Positions } = {},
 ): Input {
   return {
-    convert(reading) {
-      const [{ shape }, wanted] = [reading, wantedBy(reading)];
+    convert(request) {
+      const [{ shape }, wanted] = [request, wantedBy(request)];
       const positions =
         own.positions?.(shape) ??
         matchByName(
@@ -205,11 +214,11 @@ export function typedInput(
       return converted(
         own.fault ? { ...records, fault: own.fault, raw: 'NULL', others: undefined } : records,
         format,
-        reading,
+        request,
         own.paths,
       );
     },
-    *sight() {
+    *sample() {
       return found.map(({ name, type }) => ({ name, kinds: [type] }));
     },
   };

@@ -6,33 +6,33 @@ import type { Binder } from '../../../planner/binder/binder.ts';
 import { inherited } from '../../../planner/loads/conventions.ts';
 import { fieldKey, type LoadTarget, loadTarget } from '../../../planner/loads/copy.ts';
 import { inferredColumn, MAX_INFERRED_COLUMNS } from '../../../planner/loads/infer.ts';
-import { judge, type Verdict } from '../../../planner/loads/judge.ts';
 import { type Converted, convertRecords, type Shape } from '../../../planner/loads/load.ts';
+import { type ValidationResult, validate } from '../../../planner/loads/validate.ts';
 import { CHANGE_COLUMNS } from '../../../planner/relations/streams.ts';
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import { lastColumnId } from '../../../storage/catalog/catalog.ts';
 import { checkSameShape } from '../../../storage/catalog/forks.ts';
 import type { Conventions, Load, Pipe, Table } from '../../../storage/catalog/objects.ts';
-import { nameFinder, spelling, type Wanted } from '../../../storage/formats/field-names.ts';
+import { nameFinder, spelling, type WantedFields } from '../../../storage/formats/field-names.ts';
 import { addColumn } from '../../../storage/layout/layout.ts';
 import type { LoadJob } from '../../../storage/records/loads.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import { type LockRequest, redefining, type Transaction } from '../../../storage/transactions/transaction.ts';
 import { binderFor } from '../../execution/binding.ts';
-import type { Call } from '../../execution/context.ts';
+import type { StatementContext } from '../../execution/context.ts';
 import { runSteps } from '../../execution/run-steps.ts';
-import { type Input, type Learned, type Reading, wantedBy } from './inputs.ts';
+import { type ConversionRequest, type Input, type InputHints, wantedBy } from './inputs.ts';
 import { learnFrom } from './pipe-stats.ts';
 import { transformed } from './run-transform.ts';
 
 /** Converted rows, with the table as it was to be when they were converted. */
-export interface Rows {
+export interface ConvertedRows {
   readonly converted: Converted;
   readonly table: Table;
   readonly shape: Shape;
 }
 
-const lessons = new WeakMap<Load, Learned>();
+const hintsByLoad = new WeakMap<Load, InputHints>();
 
 /** ALTER and DROP take the same lock on a pipe, so once they return no batch of its old definition can commit. */
 export async function lockPipe(transaction: Transaction, pipe: Pipe, table?: LockRequest): Promise<void> {
@@ -70,14 +70,19 @@ export class Loader {
     private readonly pipe?: Pipe,
   ) {
     this.stored = target.table;
-    const known = pipe && positionOf(transaction.moment, pipe.id, 'pipe')?.conventions;
+    const known = pipe && positionOf(transaction.snapshot, pipe.id, 'pipe')?.conventions;
     this.conventions = known ? conventionsFor(target, known) : {};
     transaction.user = user;
     this.job = { id: randomUUID(), user, tableId: target.table.fork?.tableId ?? target.table.id, pipeId: pipe?.id };
   }
 
   /** `by` is the pipe that loads, or the session's statement, whose role and settings then apply to its expressions. */
-  static async open(transaction: Transaction, load: Load, user: string, by: Pipe | Call['binder']): Promise<Loader> {
+  static async open(
+    transaction: Transaction,
+    load: Load,
+    user: string,
+    by: Pipe | StatementContext['binder'],
+  ): Promise<Loader> {
     const { catalog } = transaction;
     const [pipe, bind] = typeof by === 'function' ? [undefined, by] : [by, (each: Catalog) => binderFor(each, user)];
     const table = catalog.find(load.tableId);
@@ -94,22 +99,22 @@ export class Loader {
     return this.target.table.evolves === true && this.load.openAfter !== undefined;
   }
 
-  private get reading(): Reading {
+  private get request(): ConversionRequest {
     const { shape, transform, load } = this.target;
-    const learned = lessons.get(load) ?? { respellings: new Set() };
-    lessons.set(load, learned);
+    const hints = hintsByLoad.get(load) ?? { respellings: new Set() };
+    hintsByLoad.set(load, hints);
     return {
       shape: transform?.input ?? shape,
       lenient: this.evolves || load.format.dialect === 'dremio',
       infers: this.evolves || (transform?.input ?? shape).filled.some(({ inferred }) => inferred),
-      learned,
+      hints,
       conventions: this.conventions,
       tempName: this.transaction.tempName,
     };
   }
 
-  get wanted(): Wanted {
-    return wantedBy(this.reading);
+  get wanted(): WantedFields {
+    return wantedBy(this.request);
   }
 
   /** Gives the target a column for each unknown field that has a value. False if there is none. */
@@ -120,7 +125,7 @@ export class Loader {
     const find = nameFinder(target.shape);
     const fields = new Set([...unknown.keys(), ...(input.folders ?? []).filter((name) => find(name) === undefined)]);
     if (![...fields].some((name) => !taken.has(spelling(name)))) return false;
-    const seen = (await runSteps(transaction, input.sight())).filter(
+    const seen = (await runSteps(transaction, input.sample())).filter(
       ({ name, kinds }) => fields.has(name) && kinds.length > 0,
     );
     const names = [...new Set(seen.map(({ name }) => spelling(name)))].filter((name) => name && !taken.has(name));
@@ -143,11 +148,11 @@ export class Loader {
     return true;
   }
 
-  async convert(input: Input): Promise<Rows> {
+  async convert(input: Input): Promise<ConvertedRows> {
     const [{ transaction }, { doubts }] = [this, input];
-    let converted = await runSteps(transaction, input.convert({ ...this.reading, doubts }));
+    let converted = await runSteps(transaction, input.convert({ ...this.request, doubts }));
     if (this.evolves && (await this.evolve(input, converted)))
-      converted = await runSteps(transaction, input.convert({ ...this.reading, doubts }));
+      converted = await runSteps(transaction, input.convert({ ...this.request, doubts }));
     for (const [field, count] of converted.unknown) this.unknown.set(field, (this.unknown.get(field) ?? 0) + count);
     const { table, shape, transform, load } = this.target;
     if (transform) {
@@ -181,19 +186,22 @@ export class Loader {
   }
 
   /** Judges rows, lets `review` refuse them or keep their rejects, and appends the good ones. */
-  async write(rows: Rows, review: (verdict: Verdict) => Promise<void>, only?: number): Promise<void> {
+  async write(rows: ConvertedRows, review: (result: ValidationResult) => Promise<void>, only?: number): Promise<void> {
     const [{ transaction, pipe }, { converted, table, shape }] = [this, rows];
-    const verdict = await runSteps(transaction, judge(table, converted, this.load.onError, transaction.tempName, only));
-    if (!verdict) {
+    const result = await runSteps(
+      transaction,
+      validate(table, converted, this.load.onError, transaction.tempName, only),
+    );
+    if (!result) {
       for (const part of [...converted.counts.keys()].sort((a, b) => a - b)) await this.write(rows, review, part);
       return;
     }
-    await review(verdict);
-    const loaded = [...converted.counts].flatMap(([part, counts]) => (verdict.parts.get(part)?.loaded ? counts : []));
+    await review(result);
+    const loaded = [...converted.counts].flatMap(([part, counts]) => (result.parts.get(part)?.loaded ? counts : []));
     if (loaded.length === 0) return;
     if (pipe) learnFrom(transaction, pipe.id, converted.conventions, shape.keys, loaded);
     await this.addColumns(table);
     const write = await transaction.newWrite(table.id, 'COPY');
-    write.inserted = await runSteps(transaction, verdict.insert(write.id));
+    write.inserted = await runSteps(transaction, result.insert(write.id));
   }
 }

@@ -4,7 +4,7 @@ import { quoteText } from '../../../parser/quote.ts';
 import type { RunJob } from '../../../parser/tree/ddl.ts';
 import type { PartCounts } from '../../../planner/loads/summary.ts';
 import type { Conventions } from '../../../storage/catalog/objects.ts';
-import type { FieldArrivals, PipePosition, Tally } from '../../../storage/catalog/positions.ts';
+import type { FieldArrivals, PipePosition, PipeStats } from '../../../storage/catalog/positions.ts';
 import type { FileEntry } from '../../../storage/connectors/files/files.ts';
 import { META } from '../../../storage/layout/layout.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
@@ -22,7 +22,7 @@ const UNLIKELY = 1e-6;
 const MAX_FIELDS = 100;
 const MAX_FIELD_LENGTH = 200;
 
-export const NOTHING_YET: Tally = {
+export const EMPTY_STATS: PipeStats = {
   batches: 0,
   loaded: 0,
   rejected: 0,
@@ -34,14 +34,14 @@ export const NOTHING_YET: Tally = {
   unknownFields: [],
 };
 
-export interface Batch extends Partial<Pick<Tally, (typeof COUNTERS)[number]>> {
+export interface BatchStats extends Partial<Pick<PipeStats, (typeof COUNTERS)[number]>> {
   /** How many of its records, or files, were rejected, and why one was. */
   readonly failures?: number;
   readonly error?: string;
   readonly unknown?: ReadonlyMap<string, number>;
 }
 
-function added(old: Tally, batch: Batch): Tally {
+function added(old: PipeStats, batch: BatchStats): PipeStats {
   const fields = new Map(old.unknownFields);
   for (const [name, count] of batch.unknown ?? []) {
     const short = [...name].slice(0, MAX_FIELD_LENGTH).join('');
@@ -59,14 +59,14 @@ function added(old: Tally, batch: Batch): Tally {
 
 function positionIn(transaction: Transaction, pipeId: number): PipePosition {
   const found = transaction.position(pipeId);
-  return found?.kind === 'pipe' ? found : { kind: 'pipe', tally: NOTHING_YET };
+  return found?.kind === 'pipe' ? found : { kind: 'pipe', tally: EMPTY_STATS };
 }
 
 /** Adds a batch to a pipe's tally, and stores any new offsets, in the transaction that holds the batch's rows. */
 export function movePipe(
   transaction: Transaction,
   pipeId: number,
-  batch: Batch | undefined,
+  batch: BatchStats | undefined,
   place: Pick<PipePosition, 'offsets' | 'marks' | 'servers'> = {},
 ): void {
   const old = positionIn(transaction, pipeId);

@@ -1,8 +1,8 @@
 /** Loads Kafka records, or rejects that are being replayed. */
 import { present, SqlError } from '../../../parser/error.ts';
-import type { Fault } from '../../../planner/loads/judge.ts';
-import { type Message, recordMessageRejects } from '../../../storage/records/rejects.ts';
-import type { Loader, Rows } from './loader.ts';
+import type { RecordError } from '../../../planner/loads/validate.ts';
+import { type InputRecord, recordMessageRejects } from '../../../storage/records/rejects.ts';
+import type { ConvertedRows, Loader } from './loader.ts';
 
 export interface Counts {
   readonly loaded: number;
@@ -17,7 +17,10 @@ export function sumOf(all: readonly Counts[]): Counts {
   };
 }
 
-export function describeMessageFault({ record, column, reason }: Fault, messages: readonly Message[]): string {
+export function describeMessageFault(
+  { record, column, reason }: RecordError,
+  messages: readonly InputRecord[],
+): string {
   const message = present(messages[record - 1]);
   const origin =
     'layout' in message
@@ -27,7 +30,11 @@ export function describeMessageFault({ record, column, reason }: Fault, messages
 }
 
 /** The loader must have begun. */
-export async function writeMessages(loader: Loader, rows: Rows, messages: readonly Message[]): Promise<Counts> {
+export async function writeMessages(
+  loader: Loader,
+  rows: ConvertedRows,
+  messages: readonly InputRecord[],
+): Promise<Counts> {
   let counts: Counts = { loaded: 0, rejected: 0 };
   await loader.write(rows, async ({ parts, rejects }) => {
     const { loaded = 0, rejected = 0, first } = parts.get(0) ?? {};

@@ -5,7 +5,7 @@ import type { KafkaRecord } from '../../../storage/connectors/kafka/record-batch
 import type { SchemaRegistry } from '../../../storage/connectors/kafka/registry.ts';
 import {
   type FileRecord,
-  type Message,
+  type InputRecord,
   readRejects,
   rejectSlices,
   removeRejects,
@@ -14,15 +14,15 @@ import type { Store } from '../../../storage/transactions/store.ts';
 import { transact } from '../../../storage/transactions/transaction.ts';
 import { rejectsInput } from '../files/rejects-input.ts';
 import { kafkaInput, withRows } from '../kafka/inputs.ts';
-import { Loader, type Rows } from './loader.ts';
+import { type ConvertedRows, Loader } from './loader.ts';
 import { movePipe } from './pipe-stats.ts';
 import { type Counts, writeMessages } from './records.ts';
 
 async function converted(
   loader: Loader,
-  messages: readonly Message[],
+  messages: readonly InputRecord[],
   registry?: SchemaRegistry,
-): Promise<{ rows: Rows; messages: readonly Message[] }[]> {
+): Promise<{ rows: ConvertedRows; messages: readonly InputRecord[] }[]> {
   const { transaction, load } = loader;
   const records = withRows(
     messages.filter((each): each is KafkaRecord => !('layout' in each)),
@@ -33,7 +33,7 @@ async function converted(
     records.length > 0
       ? [
           {
-            messages: records as readonly Message[],
+            messages: records as readonly InputRecord[],
             rows: await loader.convert(await kafkaInput(transaction, records, load.format, loader.wanted, registry)),
           },
         ]

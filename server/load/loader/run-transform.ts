@@ -9,9 +9,9 @@ import { quoteText } from '../../../parser/quote.ts';
 import type { Query } from '../../../parser/tree/query.ts';
 import { namedOverflow } from '../../../planner/expressions/overflow.ts';
 import type { BoundTransform } from '../../../planner/loads/copy.ts';
-import { rejectedRecords } from '../../../planner/loads/judge.ts';
 import { type Converted, numberedRows } from '../../../planner/loads/load.ts';
 import { NO_ROW, type Records, typedRecords } from '../../../planner/loads/records.ts';
+import { rejectedRecords } from '../../../planner/loads/validate.ts';
 import type { Column } from '../../../storage/catalog/objects.ts';
 import { columnNames } from '../../../storage/layout/layout.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
@@ -23,7 +23,7 @@ const EXPLAINED = 10;
 /** After so many failures found by halving, a range that fails is rejected whole. A replay sorts it out. */
 const MAX_HALVED = 500;
 
-class Run {
+class TransformRun {
   /** The tables of the result, and of the `place` and `reason` of each record that fails. */
   readonly output: string;
   readonly failed: string;
@@ -129,7 +129,7 @@ export async function transformed(
   columns: readonly Column[],
   valueColumn?: string,
 ): Promise<Records> {
-  const run = new Run(transaction, transform, input);
+  const run = new TransformRun(transaction, transform, input);
   await run.all();
   const origins = `(SELECT place, part, record, raw, ${valueColumn ? `${valueColumn} IS NULL` : 'false'} AS is_tombstone FROM (${numberedRows(input, 'reason IS NULL')}))`;
   const isEmpty = transform.outputs.map((_, i) => `f${i} IS NULL`).join(' AND ');

@@ -3,10 +3,10 @@
 import type { DuckDBAppender } from '@duckdb/node-api';
 import { type Decoded, type Decoder, TOO_LONG } from '../../../storage/connectors/kafka/messages.ts';
 import { MAX_RECORD_BYTES } from '../../../storage/formats/limits.ts';
-import type { Message } from '../../../storage/records/rejects.ts';
+import type { InputRecord } from '../../../storage/records/rejects.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 
-export function decoded(message: Message, decode: Decoder): Decoded | null {
+export function decoded(message: InputRecord, decode: Decoder): Decoded | null {
   if ('fault' in message && message.fault) return { fault: message.fault };
   const headers = 'headers' in message ? message.headers : null;
   return message.value && (message.value.length > MAX_RECORD_BYTES ? TOO_LONG : decode(message.value, headers));

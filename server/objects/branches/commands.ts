@@ -2,15 +2,15 @@
 import { present, SqlError, unsupported } from '../../../parser/error.ts';
 import type { BranchStatement } from '../../../parser/tree/ddl.ts';
 import type { Name } from '../../../parser/tree/query.ts';
-import { lookUp, type Names, resolve } from '../../../planner/catalog/names.ts';
+import { lookUp, type NameScope, resolve } from '../../../planner/catalog/names.ts';
 import { planBranchMerge } from '../../../planner/writes/merge-branch.ts';
 import { type Fork, MAIN } from '../../../storage/catalog/catalog.ts';
 import type { Branch } from '../../../storage/catalog/objects.ts';
-import type { Outside } from '../../../storage/connectors/connectors.ts';
+import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import { currentPosition, readWindow } from '../../../storage/transactions/commit-log.ts';
-import { type Moment, positionOf } from '../../../storage/transactions/snapshot.ts';
+import { positionOf, type Snapshot } from '../../../storage/transactions/snapshot.ts';
 import { redefining } from '../../../storage/transactions/transaction.ts';
-import type { Call, Completion } from '../../execution/context.ts';
+import type { Completion, StatementContext } from '../../execution/context.ts';
 import { isWaiting } from '../../execution/scans/changes.ts';
 import { requireForkGranted } from '../../execution/scans/granted-past.ts';
 import { runWrite } from '../../execution/write.ts';
@@ -24,7 +24,7 @@ function isMain(name: Name): boolean {
   return name.path.join('.') === MAIN;
 }
 
-function requireMain(names: Names, name: Name | undefined, what: string): void {
+function requireMain(names: NameScope, name: Name | undefined, what: string): void {
   if (!name || isMain(name)) return;
   resolve(names, name, 'branch');
   throw unsupported(`${what} a branch other than main`, { at: name.at });
@@ -34,28 +34,30 @@ function refuseMain(name: Name, verb: string): void {
   if (isMain(name)) throw new SqlError('wrong_object_type', `main cannot be ${verb}`, { at: name.at });
 }
 
-export function unmerged(moment: Moment, branch: Branch): Fork[] {
-  return moment.catalog.forks(branch.id).filter(({ id }) => isWaiting(moment, id, positionOf(moment, id, 'stream')));
+export function unmerged(snapshot: Snapshot, branch: Branch): Fork[] {
+  return snapshot.catalog
+    .forks(branch.id)
+    .filter(({ id }) => isWaiting(snapshot, id, positionOf(snapshot, id, 'stream')));
 }
 
 /** The version of its last commit. */
-export function headOf({ catalog, lastChange }: Moment, { id, base }: Branch): number {
+export function headOf({ catalog, lastChange }: Snapshot, { id, base }: Branch): number {
   return Math.max(base, ...catalog.forks(id).map((fork) => lastChange.get(fork.id) ?? 0));
 }
 
-export async function createBranch(call: Call, statement: Of<'create branch'>): Promise<Completion> {
-  const { transaction } = call;
-  const { name, from = { path: [call.setting('branch')] }, version } = statement;
+export async function createBranch(context: StatementContext, statement: Of<'create branch'>): Promise<Completion> {
+  const { transaction } = context;
+  const { name, from = { path: [context.setting('branch')] }, version } = statement;
   if (isMain(name) && !statement.ifNotExists) throw alreadyExists('branch', MAIN, name.at);
-  const comment = commentOf(statement.options, call);
+  const comment = commentOf(statement.options, context);
   const created =
     !isMain(name) &&
-    (await create(call, statement, 'branch', (catalog, place) => {
-      if (version === undefined) requireMain(call.names(catalog), from, 'starting from');
-      return { object: { kind: 'branch', ...place, comment, base: 0, dependsOn: [] } as const };
+    (await create(context, statement, 'branch', (catalog, identity) => {
+      if (version === undefined) requireMain(context.names(catalog), from, 'starting from');
+      return { object: { kind: 'branch', ...identity, comment, base: 0, dependsOn: [] } as const };
     }));
   if (!created) return { tag: 'CREATE BRANCH' };
-  const latest = transaction.moment.version;
+  const latest = transaction.snapshot.version;
   if (version === undefined && transaction.writes.length > 0)
     throw new SqlError('active_sql_transaction', 'a branch cannot start from writes that are yet to commit', {
       hint: 'Commit them first.',
@@ -73,20 +75,20 @@ export async function createBranch(call: Call, statement: Of<'create branch'>): 
  * to end in a number of rows.
  */
 export async function mergeBranch(
-  { transaction, names: namesIn }: Call,
+  { transaction, names: namesIn }: StatementContext,
   { name, into }: Of<'merge branch'>,
 ): Promise<Completion> {
   refuseMain(name, 'merged');
   const { forks } = await transaction.prepare((catalog) => {
     const names = namesIn(catalog);
     requireMain(names, into, 'merging into');
-    const branch = names.rights.requireOwner(resolve(names, name, 'branch'));
+    const branch = names.access.requireOwner(resolve(names, name, 'branch'));
     const forks = catalog.forks(branch.id);
     const ids = [branch.id, ...forks.flatMap(({ id, fork }) => [id, fork.tableId])];
     return { forks, locks: ids.map((id) => ({ id, mode: 'exclusive' }) as const) };
   });
   const { catalog } = transaction;
-  const { rights } = namesIn(catalog);
+  const { access } = namesIn(catalog);
   let rows = 0;
   for (const fork of forks) {
     const [table, position] = [catalog.get(fork.fork.tableId, 'table'), transaction.position(fork.id)];
@@ -97,8 +99,8 @@ export async function mergeBranch(
     for (const privilege of window.changed.deleted
       ? (['SELECT', 'INSERT', 'UPDATE', 'DELETE'] as const)
       : (['SELECT', 'INSERT'] as const))
-      rights.require(table, privilege);
-    if (window.changed.deleted) await requireForkGranted(transaction, fork, rights.readsSince(table));
+      access.require(table, privilege);
+    if (window.changed.deleted) await requireForkGranted(transaction, fork, access.readsSince(table));
     const [intoTable, intoFork] = planBranchMerge(table, fork, window, catalog.fullName(fork));
     rows += (await runWrite(transaction, intoTable, [], 'MERGE_BRANCH')).rows;
     await runWrite(transaction, intoFork, [], 'MERGE_BRANCH');
@@ -107,16 +109,20 @@ export async function mergeBranch(
   return { tag: `MERGE ${rows}` };
 }
 
-export async function dropBranch(call: Call, statement: Of<'drop branch'>, outside: Outside): Promise<Completion> {
-  const { transaction } = call;
+export async function dropBranch(
+  context: StatementContext,
+  statement: Of<'drop branch'>,
+  connectors: Connectors,
+): Promise<Completion> {
+  const { transaction } = context;
   const { name, ifExists, force, version } = statement;
   refuseMain(name, 'dropped');
   const { branch } = await transaction.prepare((catalog) => {
-    const names = call.names(catalog);
-    const branch = lookUp(names, name, 'branch') && names.rights.requireOwner(resolve(names, name, 'branch'));
+    const names = context.names(catalog);
+    const branch = lookUp(names, name, 'branch') && names.access.requireOwner(resolve(names, name, 'branch'));
     return { branch, locks: branch ? [branch, ...catalog.forks(branch.id)].map(redefining) : [] };
   });
-  const { catalog, moment } = transaction;
+  const { catalog, snapshot } = transaction;
   if (branch && !force) {
     const forks = catalog.forks(branch.id);
     for (const { id } of forks) transaction.requireCurrent(id);
@@ -127,7 +133,7 @@ export async function dropBranch(call: Call, statement: Of<'drop branch'>, outsi
       const position = transaction.position(id);
       const feed = position?.kind === 'stream' ? position : undefined;
       return (
-        isWaiting(moment, id, feed) || transaction.ownWrites(id).some((write) => !feed?.feed.seen?.includes(write))
+        isWaiting(snapshot, id, feed) || transaction.ownWrites(id).some((write) => !feed?.feed.seen?.includes(write))
       );
     };
     const fault =
@@ -137,14 +143,15 @@ export async function dropBranch(call: Call, statement: Of<'drop branch'>, outsi
             .filter(isPending)
             .map((fork) => fork.name)
             .join(', ')} that are not merged`
-        : version !== headOf(moment, branch) && `is at commit ${headOf(moment, branch)}`;
+        : version !== headOf(snapshot, branch) && `is at commit ${headOf(snapshot, branch)}`;
     if (fault)
       throw new SqlError('object_in_use', `branch ${branch.name} ${fault}`, { hint: 'FORCE drops it all the same.' });
   }
-  const notice: Call['notice'] = (each) => (String(each).startsWith('drop cascades') ? undefined : call.notice(each));
+  const notice: StatementContext['notice'] = (each) =>
+    String(each).startsWith('drop cascades') ? undefined : context.notice(each);
   return drop(
-    { ...call, notice },
+    { ...context, notice },
     { kind: 'drop', objectKind: 'branch', names: [name], ifExists, cascade: true, force: true, purge: true },
-    outside,
+    connectors,
   );
 }

@@ -3,7 +3,7 @@
 import { failedWith, messageOf, SqlError, unsupported } from '../../../parser/error.ts';
 import type { Name } from '../../../parser/tree/query.ts';
 import type { Statement } from '../../../parser/tree/statement.ts';
-import { branchOf, lookUp, type Names } from '../../../planner/catalog/names.ts';
+import { branchOf, lookUp, type NameScope } from '../../../planner/catalog/names.ts';
 import { type Catalog, MAIN } from '../../../storage/catalog/catalog.ts';
 import { forkOf } from '../../../storage/catalog/forks.ts';
 import type { Privilege, Table } from '../../../storage/catalog/objects.ts';
@@ -19,7 +19,7 @@ const WRITING: readonly Privilege[] = ['INSERT', 'UPDATE', 'DELETE', 'TRUNCATE']
 const HARMLESS = ['create branch', 'merge branch', 'drop branch', 'unload', 'volume command'];
 
 /** A fork that counted by itself would give out numbers that main has given out, or will. */
-function refuseRestart(names: Names, name: Name): void {
+function refuseRestart(names: NameScope, name: Name): void {
   const table = lookUp(names, name, 'table');
   if (table?.kind === 'table' && branchOf(names, name, table) && table.columns.some(({ numbering }) => numbering))
     throw unsupported('RESTART IDENTITY on a branch', {
@@ -29,7 +29,7 @@ function refuseRestart(names: Names, name: Name): void {
 }
 
 /** The names of the tables that a statement writes. On a branch it refuses one that defines something. */
-export function targetsOf(statement: Statement, names: Names): readonly Name[] {
+export function targetsOf(statement: Statement, names: NameScope): readonly Name[] {
   if ('target' in statement) return [statement.target.name];
   if (statement.kind === 'truncate') {
     for (const name of statement.restart ? statement.tables : []) refuseRestart(names, name);
@@ -52,13 +52,13 @@ export function targetsOf(statement: Statement, names: Names): readonly Name[] {
 
 /** The forks that writing to these names needs, and that are not there yet. */
 export function missingForks(
-  names: Names,
+  names: NameScope,
   targets: readonly Name[],
 ): { table: Table; branchId: number; base: number }[] {
   return targets.flatMap((name) => {
     const table = (name.branch ?? names.branch ?? MAIN) === MAIN ? undefined : lookUp(names, name, 'table');
     const branch = table && branchOf(names, name, table);
-    const isWanted = branch && table.kind === 'table' && WRITING.some((each) => names.rights.holds(table, each));
+    const isWanted = branch && table.kind === 'table' && WRITING.some((each) => names.access.holds(table, each));
     return isWanted && !names.catalog.fork(branch.id, table.id)
       ? { table, branchId: branch.id, base: branch.base }
       : [];
@@ -68,7 +68,7 @@ export function missingForks(
 /** A fork's first rows keep their identities, and are no change in its feed. */
 export async function makeForks(
   transaction: Transaction,
-  names: (catalog: Catalog) => Names,
+  names: (catalog: Catalog) => NameScope,
   targets: readonly Name[],
 ): Promise<void> {
   if (missingForks(names(transaction.catalog), targets).length === 0) return;
@@ -83,7 +83,7 @@ export async function makeForks(
     const fork = forkOf(table, branchId, await transaction.newObjectId());
     const rows = rowsNow(await windowAt(transaction, table, base), imageColumns(table));
     transaction.define(fork.id, fork);
-    transaction.setPosition(fork.id, { kind: 'stream', feed: { version: transaction.moment.version } });
+    transaction.setPosition(fork.id, { kind: 'stream', feed: { version: transaction.snapshot.version } });
     await transaction.run(`${createTables(fork)}; INSERT INTO ${liveTable(fork)} ${rows}`).catch((error: unknown) => {
       if (!failedWith(error, 'not_null_violation', 'unique_violation')) throw error;
       throw new SqlError(error.condition, `cannot write to ${transaction.catalog.fullName(fork)}`, {

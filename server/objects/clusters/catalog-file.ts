@@ -3,7 +3,7 @@ import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import { DEFAULT_REGION } from '../../../storage/connectors/addresses.ts';
 import { bucketAccess } from '../iceberg/reader-settings.ts';
 
-export interface Door {
+export interface HttpEndpoint {
   /** Absent if the server has no HTTP port. */
   readonly url?: string;
   readonly hasPassword: boolean;
@@ -11,7 +11,7 @@ export interface Door {
 
 const variable = (name: string): string => `\${ENV:${name}}`;
 
-export function catalogFile(catalog: Catalog, name: string, { url, hasPassword }: Door): string {
+export function catalogFile(catalog: Catalog, name: string, { url, hasPassword }: HttpEndpoint): string {
   const bucket = catalog
     .all('table', 'dynamic table')
     .map((table) => bucketAccess(catalog, table))

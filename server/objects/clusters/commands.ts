@@ -6,10 +6,10 @@ import type { CreateCluster } from '../../../parser/tree/ddl.ts';
 import { Options } from '../../../planner/catalog/options.ts';
 import { type Catalog, DEFAULT_CLUSTER } from '../../../storage/catalog/catalog.ts';
 import type { Cluster, ObjectOf, TrinoSettings } from '../../../storage/catalog/objects.ts';
-import type { Outside } from '../../../storage/connectors/connectors.ts';
-import type { Call, Completion } from '../../execution/context.ts';
+import type { Connectors } from '../../../storage/connectors/connectors.ts';
+import type { Completion, StatementContext } from '../../execution/context.ts';
 import { create, stillNeeded } from '../ddl/create.ts';
-import type { Remote } from './trino-client.ts';
+import type { TrinoClient } from './trino-client.ts';
 
 const TRINO = ['url', 'catalog', 'user', 'password', 'validate'] as const;
 const RULES = {
@@ -23,7 +23,7 @@ const RULES = {
 
 type ClusterOptions = Options<(typeof RULES.known)[number]>;
 
-function trinoOf(options: ClusterOptions, old: TrinoSettings | undefined, outside: Outside): TrinoSettings {
+function trinoOf(options: ClusterOptions, old: TrinoSettings | undefined, connectors: Connectors): TrinoSettings {
   const [url, password] = [old ? (options.text('url') ?? old.url) : options.required('url'), options.text('password')];
   const address = URL.canParse(url) ? new URL(url) : undefined;
   if (!address || !/^https?:$/.test(address.protocol) || address.username || address.password || address.search)
@@ -42,28 +42,28 @@ function trinoOf(options: ClusterOptions, old: TrinoSettings | undefined, outsid
     url,
     catalog,
     user,
-    sealed: password === undefined ? old?.sealed : password ? outside.sealPassword(password) : undefined,
+    sealed: password === undefined ? old?.sealed : password ? connectors.sealPassword(password) : undefined,
   };
 }
 
 export async function withClusterOptions(
-  call: Call,
+  context: StatementContext,
   cluster: Cluster,
   given: readonly Option[],
-  remote: Remote,
-  outside: Outside,
+  trinoClient: TrinoClient,
+  connectors: Connectors,
 ): Promise<Cluster> {
-  const { catalog, signal } = call.transaction;
-  const options: ClusterOptions = new Options(given, RULES, call.notice);
+  const { catalog, signal } = context.transaction;
+  const options: ClusterOptions = new Options(given, RULES, context.notice);
   const isTrino = (options.choice('type', ['LOCAL', 'TRINO']) ?? (cluster.trino ? 'TRINO' : 'LOCAL')) === 'TRINO';
   const changed = TRINO.find((name) => options.text(name) !== undefined);
   if (changed && !isTrino) throw options.invalid(changed, 'applies only to a vcluster of TYPE = TRINO');
   if (isTrino && cluster.name === DEFAULT_CLUSTER.name)
     throw options.invalid('type', 'of the default vcluster is always LOCAL');
-  if (changed) call.names(catalog).rights.requireSuperuser('say where a vcluster runs');
-  const trino = isTrino ? trinoOf(options, cluster.trino, outside) : undefined;
+  if (changed) context.names(catalog).access.requireSuperuser('say where a vcluster runs');
+  const trino = isTrino ? trinoOf(options, cluster.trino, connectors) : undefined;
   if (trino && changed && options.boolean('validate') !== false)
-    await remote.check(cluster.name, trino, catalog, signal);
+    await trinoClient.check(cluster.name, trino, catalog, signal);
   return {
     ...cluster,
     trino,
@@ -73,20 +73,20 @@ export async function withClusterOptions(
 }
 
 export async function createCluster(
-  call: Call,
+  context: StatementContext,
   statement: CreateCluster,
-  remote: Remote,
-  outside: Outside,
+  trinoClient: TrinoClient,
+  connectors: Connectors,
 ): Promise<Completion> {
-  await create(call, statement, 'vcluster', async (_, place) => {
+  await create(context, statement, 'vcluster', async (_, identity) => {
     const plain: Cluster = {
       kind: 'vcluster',
-      ...place,
+      ...identity,
       maxConcurrency: DEFAULT_CLUSTER.maxConcurrency,
       suspended: false,
       dependsOn: [],
     };
-    return { object: await withClusterOptions(call, plain, statement.options, remote, outside) };
+    return { object: await withClusterOptions(context, plain, statement.options, trinoClient, connectors) };
   });
   return { tag: 'CREATE VCLUSTER' };
 }

@@ -6,11 +6,11 @@ import { randomBytes } from 'node:crypto';
 import { present, SqlError } from '../../../parser/error.ts';
 import { displayName } from '../../../parser/quote.ts';
 import { refused } from '../../../planner/trino/typed.ts';
-import type { Publication, Snapshot } from '../../../storage/catalog/iceberg.ts';
-import type { Stored } from '../../../storage/catalog/objects.ts';
+import type { IcebergSnapshot, Publication } from '../../../storage/catalog/iceberg.ts';
+import type { StoredTable } from '../../../storage/catalog/objects.ts';
 import type { FeedPosition } from '../../../storage/catalog/positions.ts';
 import { type DataFile, liveEntries } from '../../../storage/iceberg/ledger.ts';
-import { mainLine } from '../../../storage/iceberg/metadata.ts';
+import { mainLineage } from '../../../storage/iceberg/metadata.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
@@ -19,7 +19,7 @@ import { holdSnapshot } from '../iceberg/job.ts';
 import { schemaOf, snapshotShowing } from '../iceberg/lag.ts';
 import { publishNow } from '../iceberg/maintenance.ts';
 
-export interface Loan {
+export interface SnapshotLease {
   /** In the namespace `sys`. */
   readonly name: string;
   /** Fails for a column whose values Trino would take otherwise. */
@@ -44,21 +44,21 @@ const EMPTY: Publication = {
   metadata: [{ path: 'file:///nowhere/metadata.json', time: 0 }],
 };
 
-function alone(publication: Publication, snapshot: Snapshot): Publication {
-  const schema = present(publication.schemas.find((each) => each['schema-id'] === snapshot.schemaId));
+function alone(publication: Publication, published: IcebergSnapshot): Publication {
+  const schema = present(publication.schemas.find((each) => each['schema-id'] === published.schemaId));
   return {
     ...publication,
     schemas: [{ ...schema, fields: schema.fields.map((field) => ({ ...field, name: `f${field.id}` })) }],
     spec: publication.spec.map((field) => ({ ...field, name: `p${field['field-id']}` })),
-    lines: [{ ...snapshot, id: snapshot.lineId, snapshotId: snapshot.id }],
+    lines: [{ ...published, id: published.lineId, snapshotId: published.id }],
     refs: [],
-    snapshots: [snapshot],
+    snapshots: [published],
     metadata: publication.metadata.slice(-1),
   };
 }
 
-export class LentTables {
-  private readonly lent = new Map<string, Publication>();
+export class SnapshotLeases {
+  private readonly leases = new Map<string, Publication>();
   private readonly unbounded = new WeakMap<Publication, ReadonlySet<number>>();
 
   constructor(
@@ -67,17 +67,17 @@ export class LentTables {
   ) {}
 
   find(name: string): Publication | undefined {
-    return this.lent.get(name);
+    return this.leases.get(name);
   }
 
-  private offer(publication: Publication): Pick<Loan, 'name' | 'end'> {
+  private offer(publication: Publication): Pick<SnapshotLease, 'name' | 'end'> {
     const name = `lent_${randomBytes(16).toString('hex')}`;
-    this.lent.set(name, publication);
-    return { name, end: () => this.lent.delete(name) };
+    this.leases.set(name, publication);
+    return { name, end: () => this.leases.delete(name) };
   }
 
   /** One with no files, to see whether Trino's catalog is this server. */
-  lendEmpty(): Pick<Loan, 'name' | 'end'> {
+  leaseEmpty(): Pick<SnapshotLease, 'name' | 'end'> {
     return this.offer(EMPTY);
   }
 
@@ -89,7 +89,9 @@ export class LentTables {
       .flatMap(({ fields }) => fields)
       .filter(({ type }) => /^(date|timestamp)/.test(String(type)));
     const entries =
-      times.length > 0 ? await liveEntries((sql) => this.store.rows(sql), id, present(mainLine(publication)).id) : [];
+      times.length > 0
+        ? await liveEntries((sql) => this.store.rows(sql), id, present(mainLineage(publication)).id)
+        : [];
     const isOdd = (facts: DataFile['statistics'][number] | undefined): boolean =>
       facts !== undefined && facts.nulls < facts.values && !(facts.lower && facts.upper);
     const ids = new Set(
@@ -102,37 +104,37 @@ export class LentTables {
   }
 
   /** Publishes the table first, unless a snapshot shows it at that position already. */
-  async lend(transaction: Transaction, table: Stored, { version, seen }: FeedPosition): Promise<Loan> {
+  async lease(transaction: Transaction, table: StoredTable, { version, seen }: FeedPosition): Promise<SnapshotLease> {
     const { store } = this;
     const name = transaction.catalog.fullName(table);
     if (!table.iceberg)
       throw new SqlError('wrong_object_type', `${name} is not an Iceberg table, so Trino cannot read it`, {
         hint: `ALTER TABLE ${name} SET PROPERTIES ('table_format' = 'iceberg') converts it.`,
       });
-    if (seen?.length || transaction.moment.catalog.find(table.id) !== table)
+    if (seen?.length || transaction.snapshot.catalog.find(table.id) !== table)
       throw new SqlError('active_sql_transaction', `Trino cannot see this transaction's changes to ${name}`, {
         hint: 'Commit them first.',
       });
     const { id } = table.iceberg;
-    const current = async (): Promise<[Publication, Snapshot] | undefined> => {
+    const current = async (): Promise<[Publication, IcebergSnapshot] | undefined> => {
       const publication = positionOf(store.head, id, 'iceberg');
-      const newest = publication?.snapshots.find((each) => each.id === mainLine(publication)?.snapshotId);
+      const newest = publication?.snapshots.find((each) => each.id === mainLineage(publication)?.snapshotId);
       if (!publication || !newest) return undefined;
       const isSame =
         (store.head.lastChange.get(table.id) ?? 0) <= Math.min(version, newest.version) &&
         newest.schemaId === schemaOf(table, publication)['schema-id'];
-      const snapshot = isSame ? newest : await snapshotShowing(transaction, table, publication, version);
-      return snapshot && [publication, snapshot];
+      const published = isSame ? newest : await snapshotShowing(transaction, table, publication, version);
+      return published && [publication, published];
     };
     const signal = transaction.signal ?? new AbortController().signal;
-    const [publication, snapshot] =
+    const [publication, published] =
       (await current()) ?? (await publishNow(this.scheduler, table, signal).then(current)) ?? [];
-    if (!publication || !snapshot)
+    if (!publication || !published)
       throw new SqlError('serialization_failure', `Iceberg has no snapshot of ${name} as this transaction sees it`, {
         hint: 'Try again in a new transaction.',
       });
     const odd = await this.oddTimes(id, publication);
-    const [release, offer] = [holdSnapshot(snapshot.id), this.offer(alone(publication, snapshot))];
+    const [release, offer] = [holdSnapshot(published.id), this.offer(alone(publication, published))];
     return {
       name: offer.name,
       fieldName(columnId) {

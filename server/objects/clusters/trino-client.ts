@@ -6,26 +6,26 @@ import { describe } from '../../../parser/queries/scratch-database.ts';
 import { displayName, type Literal, quoteName } from '../../../parser/quote.ts';
 import type { TypedColumn } from '../../../parser/tree/query.ts';
 import { SYSTEM_SCHEMA } from '../../../planner/catalog/names.ts';
-import type { Setting } from '../../../planner/trino/expressions.ts';
-import { forTrino, type TrinoQuery, type Wanted } from '../../../planner/trino/relations.ts';
+import type { TranslationContext } from '../../../planner/trino/expressions.ts';
+import { forTrino, type QueryToTranslate, type TranslatedQuery } from '../../../planner/trino/relations.ts';
 import { isStamp } from '../../../planner/trino/typed.ts';
 import { type Catalog, columnById } from '../../../storage/catalog/catalog.ts';
-import type { Cluster, Stored, TrinoSettings } from '../../../storage/catalog/objects.ts';
+import type { Cluster, StoredTable, TrinoSettings } from '../../../storage/catalog/objects.ts';
 import type { FeedPosition } from '../../../storage/catalog/positions.ts';
-import type { Outside } from '../../../storage/connectors/connectors.ts';
+import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import { UTC } from '../../../storage/engine/engine.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import { Transaction } from '../../../storage/transactions/transaction.ts';
 import { resultOf } from '../../execution/result-rows.ts';
 import { whenAborted } from '../../when-aborted.ts';
-import { catalogFile, type Door } from './catalog-file.ts';
-import type { LentTables, Loan } from './snapshot-leases.ts';
+import { catalogFile, type HttpEndpoint } from './catalog-file.ts';
+import type { SnapshotLease, SnapshotLeases } from './snapshot-leases.ts';
 
 /** A Trino that has just started answers some seconds before it knows its workers. */
 const READY_TRIES = 20;
 const READY_PAUSE_MS = 500;
 
-export interface RemoteRows {
+export interface TrinoRows {
   /** A query of the next rows, which reads no table. Undefined at the end. */
   next(): Promise<string | undefined>;
   /** Trino's id for it, once that is known. */
@@ -46,22 +46,22 @@ function textOf(value: unknown, type: string): Literal {
   return Object.is(value, -0) ? '-0' : String(value);
 }
 
-export class Remote {
+export class TrinoClient {
   /** Set once the server listens. */
-  door: Door = { hasPassword: false };
+  endpoint: HttpEndpoint = { hasPassword: false };
 
   constructor(
     private readonly store: Store,
-    private readonly outside: Outside,
-    readonly lent: LentTables,
+    private readonly connectors: Connectors,
+    readonly leases: SnapshotLeases,
   ) {}
 
-  readonly catalogFile = (catalog: Catalog, name: string): string => catalogFile(catalog, name, this.door);
+  readonly catalogFile = (catalog: Catalog, name: string): string => catalogFile(catalog, name, this.endpoint);
 
   /** Constants are computed apart from the transaction, which a failure would otherwise abort. */
-  setting({ timeZone, signal }: Transaction, now: Setting['now']): Setting {
+  setting({ timeZone, signal }: Transaction, now: TranslationContext['now']): TranslationContext {
     const known = new Map<string, string | null>();
-    const evaluate: Setting['evaluate'] = async (sql) => {
+    const evaluate: TranslationContext['evaluate'] = async (sql) => {
       if (!known.has(sql)) {
         const apart = Object.assign(new Transaction(this.store), { timeZone, signal });
         const [row] = await apart.rows(`SELECT ${sql} AS value`).finally(() => apart.end());
@@ -72,7 +72,7 @@ export class Remote {
     return { describe: (sql) => describe(sql, signal), evaluate, isUtc: timeZone === UTC, now };
   }
 
-  translate(catalog: Catalog, wanted: Wanted, setting: Setting): Promise<TrinoQuery> {
+  translate(catalog: Catalog, wanted: QueryToTranslate, setting: TranslationContext): Promise<TranslatedQuery> {
     return forTrino(wanted, setting, (tableId, columnId) => {
       const table = catalog.stored(tableId);
       return `${catalog.fullName(table)}.${displayName(columnById(table, columnId).name)}`;
@@ -83,17 +83,21 @@ export class Remote {
   async open(
     transaction: Transaction,
     cluster: Cluster,
-    { query, scans, types }: TrinoQuery,
-    at: (table: Stored) => FeedPosition,
+    { query, scans, types }: TranslatedQuery,
+    at: (table: StoredTable) => FeedPosition,
     {
       columns,
       onProgress,
     }: { readonly columns: readonly TypedColumn[]; readonly onProgress?: (progress: string) => void },
-  ): Promise<RemoteRows> {
-    const [trino, { catalog, signal }, loans] = [present(cluster.trino), transaction, new Map<number, Loan>()];
-    const endLoans = (): void => {
-      for (const loan of loans.values()) loan.end();
-      loans.clear();
+  ): Promise<TrinoRows> {
+    const [trino, { catalog, signal }, leased] = [
+      present(cluster.trino),
+      transaction,
+      new Map<number, SnapshotLease>(),
+    ];
+    const endLeases = (): void => {
+      for (const lease of leased.values()) lease.end();
+      leased.clear();
     };
     try {
       if (cluster.suspended)
@@ -101,15 +105,15 @@ export class Remote {
           hint: `ALTER VCLUSTER ${displayName(cluster.name)} RESUME.`,
         });
       for (const table of new Set(scans.map(({ tableId }) => catalog.stored(tableId))))
-        loans.set(table.id, await this.lent.lend(transaction, table, at(table)));
+        leased.set(table.id, await this.leases.lease(transaction, table, at(table)));
       const sql = printForTrino(query, {
         scan({ slot }) {
           const { tableId, columns } = present(scans[slot]);
-          const loan = present(loans.get(tableId));
-          return `SELECT ${columns.map(({ id }) => loan.fieldName(id))} FROM ${tableName(trino, loan.name)}`;
+          const lease = present(leased.get(tableId));
+          return `SELECT ${columns.map(({ id }) => lease.fieldName(id))} FROM ${tableName(trino, lease.name)}`;
         },
       });
-      const running = await this.outside.trino(cluster.name, trino, sql, onProgress);
+      const running = await this.connectors.trino(cluster.name, trino, sql, onProgress);
       const shape = Object.fromEntries(columns.map(({ name, type }) => [name, type]));
       return {
         id: () => running.id,
@@ -119,10 +123,10 @@ export class Remote {
           const rows = (await page)?.map((row) => row.map((value, i) => textOf(value, present(types[i]))));
           return rows && resultOf(shape, rows);
         },
-        close: () => void running.close().finally(endLoans),
+        close: () => void running.close().finally(endLeases),
       };
     } catch (error) {
-      endLoans();
+      endLeases();
       throw error;
     }
   }
@@ -135,14 +139,14 @@ export class Remote {
     signal: AbortSignal | undefined,
     tries = 1,
   ): Promise<void> {
-    if (!this.door.url)
+    if (!this.endpoint.url)
       throw new SqlError(
         'object_not_in_prerequisite_state',
         'Trino reads through the HTTP port, and this server has none',
         { hint: 'Start it with a free --http-port.' },
       );
-    const loan = this.lent.lendEmpty();
-    const running = await this.outside.trino(name, trino, `SELECT f1 FROM ${tableName(trino, loan.name)}`);
+    const lease = this.leases.leaseEmpty();
+    const running = await this.connectors.trino(name, trino, `SELECT f1 FROM ${tableName(trino, lease.name)}`);
     try {
       await whenAborted(signal, running.page(signal));
     } catch (error) {
@@ -167,7 +171,7 @@ export class Remote {
         },
       );
     } finally {
-      loan.end();
+      lease.end();
       void running.close();
     }
   }

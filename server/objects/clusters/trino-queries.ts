@@ -6,7 +6,7 @@ import { signatureOf } from '../../../parser/queries/scratch-database.ts';
 import { displayName } from '../../../parser/quote.ts';
 import type { Query } from '../../../parser/tree/query.ts';
 import type { Binder } from '../../../planner/binder/binder.ts';
-import type { TrinoQuery } from '../../../planner/trino/relations.ts';
+import type { TranslatedQuery } from '../../../planner/trino/relations.ts';
 import { inOwnOrder, wholeQuery } from '../../../planner/trino/statements.ts';
 import { refused, UNTYPED } from '../../../planner/trino/typed.ts';
 import { columnById } from '../../../storage/catalog/catalog.ts';
@@ -18,15 +18,20 @@ import { Transaction } from '../../../storage/transactions/transaction.ts';
 import { planRows } from '../../execution/explain.ts';
 import { requireForksGranted } from '../../execution/scans/granted-past.ts';
 import type { Activity } from '../../session/activity.ts';
-import type { Remote } from './trino-client.ts';
+import type { TrinoClient } from './trino-client.ts';
 
-async function planned(remote: Remote, transaction: Transaction, binder: Binder, query: Query): Promise<TrinoQuery> {
+async function planned(
+  trinoClient: TrinoClient,
+  transaction: Transaction,
+  binder: Binder,
+  query: Query,
+): Promise<TranslatedQuery> {
   // A faulty query fails as it would here.
   const columns = await binder.columnsOf(query);
   await requireForksGranted(transaction, binder.sources);
   const [row] = await transaction.rows("SELECT CAST(timezone('UTC', now()) AS VARCHAR) || '+00' AS now");
-  const setting = remote.setting(transaction, String(row?.now));
-  const plan = await remote.translate(
+  const setting = trinoClient.setting(transaction, String(row?.now));
+  const plan = await trinoClient.translate(
     transaction.catalog,
     await wholeQuery(await inOwnOrder(query), binder.sources, setting),
     setting,
@@ -40,14 +45,14 @@ async function planned(remote: Remote, transaction: Transaction, binder: Binder,
 }
 
 export async function explainRemote(
-  remote: Remote,
+  trinoClient: TrinoClient,
   transaction: Transaction,
   cluster: Cluster,
   binder: Binder,
   query: Query,
 ): Promise<Query> {
   const { catalog } = transaction;
-  const plan = await planned(remote, transaction, binder, query);
+  const plan = await planned(trinoClient, transaction, binder, query);
   const sql = printForTrino(plan.query, {
     scan({ slot }) {
       const { tableId, columns } = present(plan.scans[slot]);
@@ -60,14 +65,14 @@ export async function explainRemote(
 
 /** Each page passes through the engine, which gives its values the types that they would have had here. */
 export async function readRemote(
-  { store, remote }: { readonly store: Store; readonly remote: Remote },
+  { store, trinoClient }: { readonly store: Store; readonly trinoClient: TrinoClient },
   transaction: Transaction,
   cluster: Cluster,
   binder: Binder,
   query: Query,
   activity: Activity | undefined,
 ): Promise<ResultStream> {
-  const plan = await planned(remote, transaction, binder, query);
+  const plan = await planned(trinoClient, transaction, binder, query);
   const named = await binder.columnsOf(query);
   const columns = named.map(({ type }, i) => ({ name: `c${i}`, type }));
   const { signal } = transaction;
@@ -79,7 +84,7 @@ export async function readRemote(
   const onProgress = (progress: string | undefined): void => {
     if (activity) activity.remote = progress;
   };
-  const rows = await remote.open(transaction, cluster, plan, (table) => currentPosition(transaction, table), {
+  const rows = await trinoClient.open(transaction, cluster, plan, (table) => currentPosition(transaction, table), {
     columns,
     onProgress,
   });

@@ -19,8 +19,8 @@ export const vclusters = listView((observed) => visible(observed, 'vcluster'), {
   user_name: ['VARCHAR', ({ trino }) => trino?.user],
   catalog_file: [
     'VARCHAR',
-    ({ trino }, { rights, catalog, catalogFile }) =>
-      trino && rights.isSuperuser ? catalogFile(catalog, trino.catalog) : null,
+    ({ trino }, { access, catalog, catalogFile }) =>
+      trino && access.isSuperuser ? catalogFile(catalog, trino.catalog) : null,
   ],
   ...PROVENANCE,
 });

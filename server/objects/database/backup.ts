@@ -1,11 +1,11 @@
 /** BACKUP TO. */
 import { SqlError } from '../../../parser/error.ts';
 import type { Statement } from '../../../parser/tree/statement.ts';
-import { Rights } from '../../../planner/catalog/access-control.ts';
-import type { Names } from '../../../planner/catalog/names.ts';
+import { AccessControl } from '../../../planner/catalog/access-control.ts';
+import type { NameScope } from '../../../planner/catalog/names.ts';
 import { volumeNamed } from '../../../planner/catalog/names.ts';
 import { backUp } from '../../../storage/backup.ts';
-import type { Outside } from '../../../storage/connectors/connectors.ts';
+import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import type { Completion } from '../../execution/context.ts';
 import { resultOf } from '../../execution/result-rows.ts';
@@ -13,20 +13,20 @@ import { resultOf } from '../../execution/result-rows.ts';
 export const BACKUP_COLUMNS = { location: 'VARCHAR', version: 'BIGINT', size: 'BIGINT' };
 
 export async function backup(
-  names: Names,
+  names: NameScope,
   { location, at }: Extract<Statement, { kind: 'backup' }>,
   store: Store,
-  outside: Outside,
+  connectors: Connectors,
   signal: AbortSignal,
 ): Promise<Completion> {
-  const { catalog, rights } = names;
-  rights.requireSuperuser('take a backup');
+  const { catalog, access } = names;
+  access.requireSuperuser('take a backup');
   const [, name, path] = /^@([^/]+)(?:\/(.*))?$/s.exec(location) ?? [];
   if (!name) throw new SqlError('invalid_parameter_value', "a backup's place is written '@volume/path'", { at });
   const { volume, folder } = volumeNamed(names, { volume: { path: name.split('.'), at }, folder: path }, 'WRITE');
   const reader = catalog
     .all('role')
-    .find((role) => !role.superuser && new Rights(catalog, role.name).holds(volume, 'READ'));
+    .find((role) => !role.superuser && new AccessControl(catalog, role.name).holds(volume, 'READ'));
   if (reader)
     throw new SqlError(
       'insufficient_privilege',
@@ -36,7 +36,7 @@ export async function backup(
         hint: 'Use a volume that only superusers can read.',
       },
     );
-  const target = await outside.files(catalog, volume, { folder, recursive: false });
+  const target = await connectors.files(catalog, volume, { folder, recursive: false });
   const { version, files } = await backUp(store, target, signal).finally(() => target.close());
   const size = Object.values(files).reduce((sum, file) => sum + file.size, 0);
   return { tag: 'BACKUP', rows: resultOf(BACKUP_COLUMNS, [[target.url, version, size]]) };

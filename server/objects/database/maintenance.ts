@@ -1,4 +1,4 @@
-import type { Outside } from '../../../storage/connectors/connectors.ts';
+import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import { enforceRetention } from '../../../storage/retention.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import type { Job } from '../../scheduler/scheduler.ts';
@@ -14,7 +14,7 @@ export class MaintenanceJob implements Job {
 
   constructor(
     private readonly store: Store,
-    private readonly outside: Outside,
+    private readonly connectors: Connectors,
     private readonly intervalMs: number,
   ) {}
 
@@ -27,6 +27,6 @@ export class MaintenanceJob implements Job {
     const { version } = this.store.head;
     if (await this.store.checkpoint()) this.cleanVersion = version;
     this.ranAt = Date.now();
-    await deleteAbandoned(this.store, this.outside, signal);
+    await deleteAbandoned(this.store, this.connectors, signal);
   }
 }

@@ -6,11 +6,11 @@ import { placeOf, wrongKind } from '../../../planner/catalog/names.ts';
 import { ADMINISTRATOR, type Catalog, DATABASE_ID, namespaceOf } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject, Grant, Identity, Kind, ObjectOf } from '../../../storage/catalog/objects.ts';
 import { type LockRequest, redefining } from '../../../storage/transactions/transaction.ts';
-import type { Call } from '../../execution/context.ts';
+import type { StatementContext } from '../../execution/context.ts';
 import { authorsPast, runsAsOwner } from './ownership.ts';
 import { checkLasting } from './temporary.ts';
 
-export type Place = Omit<Identity, 'comment' | 'dependsOn'>;
+export type NewIdentity = Omit<Identity, 'comment' | 'dependsOn'>;
 
 export interface Draft<K extends Kind> {
   readonly object: ObjectOf<K>;
@@ -31,10 +31,10 @@ function firstGrants(catalog: Catalog, kind: Kind, schemaId: number | undefined,
  * nothing. Gives undefined if IF NOT EXISTS found the name taken.
  */
 export async function create<K extends Kind, D extends Draft<K>>(
-  { transaction, names, user, notice }: Call,
+  { transaction, names, user, notice }: StatementContext,
   statement: Creating,
   kind: K,
-  draft: (catalog: Catalog, place: Place, replaced: ObjectOf<K> | undefined) => D | Promise<D>,
+  draft: (catalog: Catalog, identity: NewIdentity, replaced: ObjectOf<K> | undefined) => D | Promise<D>,
 ): Promise<D | undefined> {
   const { at } = statement.name;
   const id = await transaction.newObjectId();
@@ -51,20 +51,20 @@ export async function create<K extends Kind, D extends Draft<K>>(
       return { skipped: error, locks: [] };
     }
     if (taken && taken.kind !== kind) throw wrongKind(names(catalog), taken, kind, at);
-    if (taken) names(catalog).rights.requireOwner(taken);
+    if (taken) names(catalog).access.requireOwner(taken);
     const now = Date.now();
     const owner = taken?.owner ?? user;
-    const place = {
+    const identity = {
       id: taken?.id ?? id,
       schemaId,
       name,
       owner,
-      pastSince: runsAsOwner(kind) ? authorsPast(transaction, names(catalog).rights, owner) : taken?.pastSince,
+      pastSince: runsAsOwner(kind) ? authorsPast(transaction, names(catalog).access, owner) : taken?.pastSince,
       createdAt: Math.max(now, (taken?.createdAt ?? 0) + 1),
       modifiedAt: now,
       grants: taken ? taken.grants : isTemporary ? undefined : firstGrants(catalog, kind, schemaId, user),
     };
-    const drafted = await draft(catalog, place, taken as ObjectOf<K> | undefined);
+    const drafted = await draft(catalog, identity, taken as ObjectOf<K> | undefined);
     const { dependsOn } = drafted.object;
     if (!isTemporary) checkLasting(catalog, drafted.object);
     if (taken && [taken, ...catalog.allDependents(taken.id)].some((object) => dependsOn.includes(object.id))) {
@@ -72,7 +72,7 @@ export async function create<K extends Kind, D extends Draft<K>>(
         at,
       });
     }
-    return { drafted, locks: [redefining(place), ...(drafted.locks ?? [])] };
+    return { drafted, locks: [redefining(identity), ...(drafted.locks ?? [])] };
   });
   if (skipped) notice({ severity: 'NOTICE', code: skipped.code, message: `${skipped.message}, skipping` });
   if (drafted && homeId !== undefined && drafted.object.schemaId === homeId) {

@@ -2,17 +2,17 @@
 
 import { present } from '../../../parser/error.ts';
 import type { Option } from '../../../parser/tree/clauses.ts';
-import { type Names, resolveSpelled } from '../../../planner/catalog/names.ts';
+import { type NameScope, resolveSpelled } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
-import type { Call } from '../../execution/context.ts';
+import type { StatementContext } from '../../execution/context.ts';
 import { type Zone, zoneNamed } from '../../execution/time-zone.ts';
 
 /** The cluster that an option names, or `otherwise`. */
-export function clusterName(names: Names, written: string | undefined, otherwise: string): string {
+export function clusterName(names: NameScope, written: string | undefined, otherwise: string): string {
   return resolveSpelled(names, written ?? otherwise, 'vcluster').name;
 }
 
-export function commentOf(options: readonly Option[], { notice }: Call): string | undefined {
+export function commentOf(options: readonly Option[], { notice }: StatementContext): string | undefined {
   return new Options(options, { known: ['comment'] }, notice).text('comment');
 }
 
@@ -26,7 +26,7 @@ export function zoneOption(options: Pick<Options<'time_zone'>, 'text' | 'invalid
 }
 
 /** The zone for a statement that names none. A new object takes the session's, and a replacement keeps the `old` one. */
-export function impliedZone({ setting, notice }: Call, old: Zone | undefined): Zone {
+export function impliedZone({ setting, notice }: StatementContext, old: Zone | undefined): Zone {
   const own = present(zoneNamed(setting('TimeZone')));
   if (old && old.engine !== own.engine)
     notice(`the time zone stays ${old.postgres}, which is not this session's. TIME_ZONE = '...' changes it`);

@@ -1,5 +1,5 @@
 /** An object gives its owner's rights no more of the past than the role that defined it or handed it over could read. */
-import type { Rights } from '../../../planner/catalog/access-control.ts';
+import type { AccessControl } from '../../../planner/catalog/access-control.ts';
 import { isStored } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject, Kind } from '../../../storage/catalog/objects.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
@@ -10,18 +10,18 @@ export function runsAsOwner(kind: Kind): boolean {
 }
 
 /** A grant that is yet to commit has no version, and counts from the next one. */
-function storable({ moment }: Transaction, since: number): number | undefined {
-  return Math.min(since, moment.version + 1) || undefined;
+function storable({ snapshot }: Transaction, since: number): number | undefined {
+  return Math.min(since, snapshot.version + 1) || undefined;
 }
 
 /** The `pastSince` of a view or a task that `author` defines to run as `owner`. */
-export function authorsPast(transaction: Transaction, author: Rights, owner: string): number | undefined {
+export function authorsPast(transaction: Transaction, author: AccessControl, owner: string): number | undefined {
   return storable(transaction, author.actsAsSince(owner));
 }
 
 export function handedOver(
   transaction: Transaction,
-  giver: Rights,
+  giver: AccessControl,
   object: CatalogObject,
   owner: string,
 ): CatalogObject {

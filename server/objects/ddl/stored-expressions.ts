@@ -9,14 +9,14 @@ import { oneValue } from '../../../planner/binder/functions.ts';
 import { overOwnColumns } from '../../../planner/writes/columns.ts';
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import type { Check, Table } from '../../../storage/catalog/objects.ts';
-import type { Call } from '../../execution/context.ts';
+import type { StatementContext } from '../../execution/context.ts';
 
 /**
  * A stored query outlives the statement, so it can hold no parameters and no table name inside a string. `detachedAs`
  * names what is being defined, if that will run in no session.
  */
-export function definitionBinder(call: Call, catalog: Catalog, detachedAs?: string): Binder {
-  const { context } = call.binder(catalog);
+export function definitionBinder(statement: StatementContext, catalog: Catalog, detachedAs?: string): Binder {
+  const { context } = statement.binder(catalog);
   return new Binder({
     ...context,
     facts: { ...context.facts, configure: undefined, detached: detachedAs },

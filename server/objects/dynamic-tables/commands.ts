@@ -10,7 +10,7 @@ import type { CreateDynamicTable } from '../../../parser/tree/ddl.ts';
 import type { Name, Query } from '../../../parser/tree/query.ts';
 import { mapInTurn } from '../../../parser/tree/walk.ts';
 import { storedQuery } from '../../../planner/binder/binder.ts';
-import { type Names, placeOf, resolve } from '../../../planner/catalog/names.ts';
+import { type NameScope, placeOf, resolve } from '../../../planner/catalog/names.ts';
 import { Options, readDuration } from '../../../planner/catalog/options.ts';
 import { explainRefresh } from '../../../planner/incremental/explain.ts';
 import { planRefresh, type RefreshPlan } from '../../../planner/incremental/refresh.ts';
@@ -22,9 +22,9 @@ import { UTC } from '../../../storage/engine/engine.ts';
 import { addColumn, createTables } from '../../../storage/layout/layout.ts';
 import { DAY_MS } from '../../../storage/retention.ts';
 import { currentPosition } from '../../../storage/transactions/commit-log.ts';
-import { type Moment, positionOf } from '../../../storage/transactions/snapshot.ts';
+import { positionOf, type Snapshot } from '../../../storage/transactions/snapshot.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
-import type { Call, Completion } from '../../execution/context.ts';
+import type { Completion, StatementContext } from '../../execution/context.ts';
 import { planRows } from '../../execution/explain.ts';
 import { runSteps } from '../../execution/run-steps.ts';
 import { engineZone } from '../../execution/time-zone.ts';
@@ -52,23 +52,23 @@ const RULES = {
   ],
 } as const;
 type TableOptions = Options<(typeof RULES.known)[number]>;
-type Settings = Pick<DynamicTable, 'schedule' | 'refreshMode' | 'cluster' | 'comment' | 'retentionDays'>;
+type RefreshSettings = Pick<DynamicTable, 'schedule' | 'refreshMode' | 'cluster' | 'comment' | 'retentionDays'>;
 
-async function startOf(call: Call, options: TableOptions): Promise<number | undefined> {
+async function startOf(context: StatementContext, options: TableOptions): Promise<number | undefined> {
   const text = options.text('refresh_start');
   if (text === undefined) return undefined;
-  const binder = definitionBinder(call, call.transaction.catalog);
+  const binder = definitionBinder(context, context.transaction.catalog);
   const query = await binder.query(select([callOf('epoch_ms', cast(await parseStoredExpr(text), 'TIMESTAMPTZ'))]));
-  const [row] = binder.sources.length > 0 ? [] : await call.transaction.rows(printQuery(query));
+  const [row] = binder.sources.length > 0 ? [] : await context.transaction.rows(printQuery(query));
   if (typeof row?.epoch_ms !== 'bigint') throw options.invalid('refresh_start', 'must be a time that reads no table');
   return Number(row.epoch_ms);
 }
 
-async function scheduleOf(call: Call, options: TableOptions): Promise<Schedule | undefined> {
+async function scheduleOf(context: StatementContext, options: TableOptions): Promise<Schedule | undefined> {
   const [lag, interval, startAt] = [
     options.text('target_lag'),
     options.text('refresh_interval'),
-    await startOf(call, options),
+    await startOf(context, options),
   ];
   if (lag !== undefined && (interval ?? startAt) !== undefined)
     throw options.invalid('target_lag', 'and a REFRESH clause exclude each other');
@@ -86,16 +86,20 @@ async function scheduleOf(call: Call, options: TableOptions): Promise<Schedule |
   return lag === undefined ? { kind: 'interval', milliseconds, text, startAt } : { kind: 'lag', milliseconds, text };
 }
 
-async function settingsOf(call: Call, options: TableOptions, old: Settings): Promise<Settings> {
+async function settingsOf(
+  context: StatementContext,
+  options: TableOptions,
+  old: RefreshSettings,
+): Promise<RefreshSettings> {
   return {
     ...tableProperties(options, old),
-    schedule: (await scheduleOf(call, options)) ?? old.schedule,
+    schedule: (await scheduleOf(context, options)) ?? old.schedule,
     refreshMode: options.choice('refresh_mode', ['AUTO', 'INCREMENTAL', 'FULL']) ?? old.refreshMode,
-    cluster: clusterName(call.names(call.transaction.catalog), options.text('vcluster'), old.cluster),
+    cluster: clusterName(context.names(context.transaction.catalog), options.text('vcluster'), old.cluster),
   };
 }
 
-function checkMode({ refreshMode }: Settings, { incremental }: RefreshPlan): void {
+function checkMode({ refreshMode }: RefreshSettings, { incremental }: RefreshPlan): void {
   if (typeof incremental !== 'string' || refreshMode !== 'INCREMENTAL') return;
   throw new SqlError('feature_not_supported', `the query cannot be refreshed incrementally: it uses ${incremental}`, {
     hint: 'Use REFRESH_MODE = AUTO.',
@@ -166,27 +170,27 @@ function hasSameQuery(old: DynamicTable, table: DynamicTable): boolean {
 
 /** A replacement is built inside the transaction, so readers see the old rows until it commits, and if it fails. */
 export async function createDynamicTable(
-  call: Call,
+  context: StatementContext,
   statement: CreateDynamicTable,
   refresher: Refresher,
 ): Promise<Completion> {
-  const { transaction } = call;
+  const { transaction } = context;
   const run = { startedAt: Date.now(), trigger: 'MANUAL' as const, remoteIds: [] };
-  const options: TableOptions = new Options(statement.options, RULES, call.notice);
+  const options: TableOptions = new Options(statement.options, RULES, context.notice);
   const zone = zoneOption(options);
-  const settings = await settingsOf(call, options, {
+  const settings = await settingsOf(context, options, {
     schedule: { kind: 'manual' },
     refreshMode: 'AUTO',
-    cluster: call.cluster,
+    cluster: context.cluster,
   });
   // Refused now, before any table above is refreshed for its sake.
-  placeOf(call.names(transaction.catalog), statement, 'dynamic table');
+  placeOf(context.names(transaction.catalog), statement, 'dynamic table');
   let upstream: DynamicTable[] = [];
   if (!transaction.started) {
-    const binder = definitionBinder(call, transaction.catalog);
+    const binder = definitionBinder(context, transaction.catalog);
     await binder.query(statement.query).catch(() => {});
     upstream = lineage(
-      transaction.moment,
+      transaction.snapshot,
       binder.sources.flatMap((source) =>
         source.kind === 'table' && source.table.kind === 'dynamic table' ? [source.table] : [],
       ),
@@ -195,19 +199,19 @@ export async function createDynamicTable(
   // The tables above are first brought to one moment, unless one is suspended or this transaction has its own moment.
   const pulled = upstream.some((table) => table.suspended) ? [] : upstream;
   const isRemote = transaction.catalog.clusterOf(settings).trino !== undefined;
-  transaction.isStop ||= isRemote;
-  await refresher.atOneMoment(pulled, { trigger: run.trigger, signal: transaction.signal, isRemote }, async (cut) => {
-    const created = await create(call, statement, 'dynamic table', async (catalog, place, old) => {
-      const binder = definitionBinder(call, catalog, 'a dynamic table');
-      const plan = await planRefresh(binder, await binder.query(statement.query), place.id);
+  transaction.isPublishBarrier ||= isRemote;
+  await refresher.atOneSnapshot(pulled, { trigger: run.trigger, signal: transaction.signal, isRemote }, async (cut) => {
+    const created = await create(context, statement, 'dynamic table', async (catalog, identity, old) => {
+      const binder = definitionBinder(context, catalog, 'a dynamic table');
+      const plan = await planRefresh(binder, await binder.query(statement.query), identity.id);
       checkMode(settings, plan);
       const columns = columnsFromQuery(await binder.declaredColumnsOf(plan.bound.query), statement.columns);
       const key =
         typeof plan.incremental === 'string' ? [] : plan.incremental.key.map((index) => present(columns[index]).id);
-      const { engine } = zone ?? impliedZone(call, old && engineZone(old.timeZone));
+      const { engine } = zone ?? impliedZone(context, old && engineZone(old.timeZone));
       const fresh: DynamicTable = {
         kind: 'dynamic table',
-        ...place,
+        ...identity,
         ...settings,
         suspended: false,
         timeZone: engine === UTC ? undefined : engine,
@@ -217,7 +221,7 @@ export async function createDynamicTable(
         ...storedQuery(statement, binder),
       };
       const object = await withFormat(
-        call,
+        context,
         catalog,
         old ? await replacing(catalog, old, fresh) : fresh,
         statement.options,
@@ -229,16 +233,16 @@ export async function createDynamicTable(
     if (!created || created.unchanged) return;
     const { object, plan, old } = created;
     if (typeof plan.incremental === 'string' && object.refreshMode === 'AUTO')
-      call.notice(`every refresh will be FULL, because the query uses ${plan.incremental}`);
+      context.notice(`every refresh will be FULL, because the query uses ${plan.incremental}`);
     const stale =
       pulled.length > 0
         ? undefined
         : plan.sourceIds
             .map((id) => transaction.catalog.stored(id))
-            .find((source) => source.kind === 'dynamic table' && isStale(transaction.moment, source));
+            .find((source) => source.kind === 'dynamic table' && isStale(transaction.snapshot, source));
     if (stale && plan.sourceIds.length > 1) {
       const message = `${transaction.catalog.fullName(stale)} could not be refreshed first, so the new table shows it at an earlier moment than its other sources`;
-      call.notice({ severity: 'WARNING', message, hint: 'The next refresh that includes it puts that right.' });
+      context.notice({ severity: 'WARNING', message, hint: 'The next refresh that includes it puts that right.' });
     }
     if (!old) await transaction.run(createTables(object));
     const table = old ? await reshaped(transaction, old, object) : object;
@@ -249,7 +253,7 @@ export async function createDynamicTable(
       target,
       asOf: cut.time,
       run,
-      remote: refresher.remote,
+      trinoClient: refresher.trinoClient,
       force: old && 'the query was replaced',
     });
   });
@@ -257,30 +261,35 @@ export async function createDynamicTable(
 }
 
 export async function withTableOptions(
-  call: Call,
+  context: StatementContext,
   table: DynamicTable,
   given: readonly Option[],
   refresher: Refresher,
 ): Promise<DynamicTable> {
-  const options: TableOptions = new Options(given, RULES, call.notice);
+  const options: TableOptions = new Options(given, RULES, context.notice);
   const zone = zoneOption(options);
   if (zone && zone.engine !== (table.timeZone ?? UTC))
     throw unsupported("changing a dynamic table's time zone with ALTER", {
       hint: 'Use CREATE OR REPLACE with TIME_ZONE, which computes its rows again.',
     });
-  const settings = await settingsOf(call, options, table);
-  checkMode(settings, await refresher.plan(call.transaction.catalog, table));
-  return withFormat(call, call.transaction.catalog, { ...table, ...settings }, given, table);
+  const settings = await settingsOf(context, options, table);
+  checkMode(settings, await refresher.plan(context.transaction.catalog, table));
+  return withFormat(context, context.transaction.catalog, { ...table, ...settings }, given, table);
 }
 
-export async function explainQuery(names: Names, name: Name, refresher: Refresher, moment: Moment): Promise<Query> {
+export async function explainQuery(
+  names: NameScope,
+  name: Name,
+  refresher: Refresher,
+  snapshot: Snapshot,
+): Promise<Query> {
   const { catalog } = names;
-  const table = names.rights.requireOwner(resolve(names, name, 'dynamic table'));
+  const table = names.access.requireOwner(resolve(names, name, 'dynamic table'));
   const plan = await refresher.plan(catalog, table);
   const lines = explainRefresh(
     table,
     plan,
-    planInUse(table, plan, positionOf(moment, table.id, 'refresh')?.costs),
+    planInUse(table, plan, positionOf(snapshot, table.id, 'refresh')?.costs),
     catalog.sources(table),
   );
   return planRows(lines);

@@ -2,7 +2,7 @@
  * AUTO's choice between the two modes, from the size of the change and the times that this table has taken. Each
  * estimate errs on the hopeful side, so that a mode which might be the quicker is tried, and so measured.
  */
-import type { Costs } from '../../../storage/catalog/positions.ts';
+import type { RefreshCosts } from '../../../storage/catalog/positions.ts';
 
 /** Below this many rows, fixed costs swamp any measurement. */
 export const FEW_ROWS = 50_000;
@@ -18,13 +18,13 @@ const RETRY_AFTER = 50;
 const LIGHT_LIMIT = { leastMs: 60, mostMs: 150, shareOfFull: 0.15, sourceRows: 400_000 };
 
 /** Undefined if it was measured on a much smaller table, where it was mostly fixed cost. */
-function fullTime(costs: Costs, sourceRows: number): number | undefined {
+function fullTime(costs: RefreshCosts, sourceRows: number): number | undefined {
   if (costs.sourceRows < Math.max(FEW_ROWS, sourceRows / 10)) return undefined;
   return (costs.full * (costs.plain ? 1 : PLAIN_SHARE) * sourceRows) / costs.sourceRows;
 }
 
 /** The lesser of two estimates, as one slow refresh may have been the machine's fault. */
-function incrementalTime({ recent = [] }: Costs, changedRows: number): number | undefined {
+function incrementalTime({ recent = [] }: RefreshCosts, changedRows: number): number | undefined {
   const estimates = recent.map(({ rows, took }) => {
     const growth = (changedRows + FEW_ROWS) / (rows + FEW_ROWS);
     return took * Math.min(growth, Math.sqrt(growth));
@@ -34,7 +34,7 @@ function incrementalTime({ recent = [] }: Costs, changedRows: number): number | 
 
 /** Why a FULL refresh should be quicker, if it should. The sources' rows are counted only if that matters. */
 export async function whyFullIsQuicker(
-  costs: Costs | undefined,
+  costs: RefreshCosts | undefined,
   changedRows: number,
   countSources: () => Promise<number>,
 ): Promise<string | undefined> {
@@ -49,7 +49,12 @@ export async function whyFullIsQuicker(
     : undefined;
 }
 
-export function afterFull(costs: Costs | undefined, took: number, sourceRows: number, plain: boolean): Costs {
+export function afterFull(
+  costs: RefreshCosts | undefined,
+  took: number,
+  sourceRows: number,
+  plain: boolean,
+): RefreshCosts {
   const fullSince = (costs?.fullSince ?? 0) + 1;
   const stillHolds = costs?.plain && !plain && costs.sourceRows * 2 > sourceRows;
   return {
@@ -58,7 +63,7 @@ export function afterFull(costs: Costs | undefined, took: number, sourceRows: nu
   };
 }
 
-export function afterIncremental(costs: Costs, took: number, rows: number): Costs {
+export function afterIncremental(costs: RefreshCosts, took: number, rows: number): RefreshCosts {
   return {
     ...costs,
     fullSince: undefined,
@@ -67,7 +72,7 @@ export function afterIncremental(costs: Costs, took: number, rows: number): Cost
 }
 
 /** After a refresh under the light plan: gives that plan up if it has been slow twice running. */
-export async function afterLight(costs: Costs, countSources: () => Promise<number>): Promise<Costs> {
+export async function afterLight(costs: RefreshCosts, countSources: () => Promise<number>): Promise<RefreshCosts> {
   const { recent = [] } = costs;
   const least =
     recent.length > 1 && recent.every(({ rows }) => rows < FEW_ROWS) ? Math.min(...recent.map(({ took }) => took)) : 0;

@@ -11,17 +11,17 @@ import {
   incrementalRefresh,
   type RefreshPlan,
 } from '../../../planner/incremental/refresh.ts';
-import type { DynamicTable, Stored } from '../../../storage/catalog/objects.ts';
-import type { Costs, FeedPosition } from '../../../storage/catalog/positions.ts';
+import type { DynamicTable, StoredTable } from '../../../storage/catalog/objects.ts';
+import type { FeedPosition, RefreshCosts } from '../../../storage/catalog/positions.ts';
 import { UTC } from '../../../storage/engine/engine.ts';
 import type { ChangeWindow } from '../../../storage/layout/feed.ts';
 import { liveTable } from '../../../storage/layout/layout.ts';
-import { type Run, recordRun } from '../../../storage/records/runs.ts';
+import { type JobRun, recordRun } from '../../../storage/records/runs.ts';
 import { isExpired, readWindow } from '../../../storage/transactions/commit-log.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import { runSteps } from '../../execution/run-steps.ts';
-import type { Remote } from '../clusters/trino-client.ts';
+import type { TrinoClient } from '../clusters/trino-client.ts';
 import { afterFull, afterIncremental, afterLight, FEW_ROWS, whyFullIsQuicker } from './costs.ts';
 import { fetchParts } from './trino-refresh.ts';
 
@@ -29,11 +29,11 @@ export interface RefreshRequest {
   readonly table: DynamicTable;
   readonly plan: RefreshPlan;
   /** The point of each source's feed to bring the table to, and the time that those stand for. */
-  readonly target: (source: Stored) => FeedPosition;
+  readonly target: (source: StoredTable) => FeedPosition;
   readonly asOf: number;
   /** `remoteIds` is filled as it goes. */
-  readonly run: Pick<Run, 'startedAt' | 'trigger'> & { readonly remoteIds: string[] };
-  readonly remote: Remote;
+  readonly run: Pick<JobRun, 'startedAt' | 'trigger'> & { readonly remoteIds: string[] };
+  readonly trinoClient: TrinoClient;
   /** A reason to refresh in full and to trust nothing of what the table holds. */
   readonly force?: string;
   /** For an incremental refresh, whose time goes largely into planning. */
@@ -70,10 +70,10 @@ async function smallTables(
 }
 
 async function readSources(transaction: Transaction, { table, plan, target, force }: RefreshRequest) {
-  const position = positionOf(transaction.moment, table.id, 'refresh');
+  const position = positionOf(transaction.snapshot, table.id, 'refresh');
   const sources: Record<number, FeedPosition> = {};
   const windows = new Map<number, ChangeWindow>();
-  let expired: Stored | undefined;
+  let expired: StoredTable | undefined;
   let changedRows = 0;
   for (const source of plan.sourceIds.map((id) => transaction.catalog.stored(id))) {
     const [from, wanted] = [position?.sources[source.id], target(source)];
@@ -91,7 +91,7 @@ async function readSources(transaction: Transaction, { table, plan, target, forc
 export function planInUse(
   { refreshMode }: DynamicTable,
   { incremental }: RefreshPlan,
-  costs: Costs | undefined,
+  costs: RefreshCosts | undefined,
 ): Incremental | undefined {
   if (refreshMode === 'FULL' || typeof incremental === 'string') return undefined;
   // Leaving the light plan costs a FULL refresh, which only AUTO may choose.
@@ -136,7 +136,7 @@ export async function refreshTable(
   const run: RefreshRun = {
     fetched:
       reason && cluster.trino
-        ? await fetchParts(request.remote, transaction, {
+        ? await fetchParts(request.trinoClient, transaction, {
             cluster,
             plan,
             incremental,

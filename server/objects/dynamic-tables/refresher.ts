@@ -9,24 +9,24 @@ import { type Pruning, prunedFirst, unpruned } from '../../../parser/printing/ra
 import { Diverged } from '../../../planner/incremental/apply.ts';
 import { planRefresh, type RefreshPlan } from '../../../planner/incremental/refresh.ts';
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
-import type { DynamicTable, Stored } from '../../../storage/catalog/objects.ts';
+import type { DynamicTable, StoredTable } from '../../../storage/catalog/objects.ts';
 import type { FeedPosition } from '../../../storage/catalog/positions.ts';
-import { type Run, recordRun, type Trigger } from '../../../storage/records/runs.ts';
+import { type JobRun, recordRun, type Trigger } from '../../../storage/records/runs.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import { transact } from '../../../storage/transactions/transaction.ts';
 import { binderFor } from '../../execution/binding.ts';
 import { whenAborted } from '../../when-aborted.ts';
-import type { Remote } from '../clusters/trino-client.ts';
+import type { TrinoClient } from '../clusters/trino-client.ts';
 import { refreshTable } from './refresh-table.ts';
 import { isBehind, isSuspended, upstreamOf } from './staleness.ts';
 
 /** One moment of the base tables, and of each dynamic table that has been brought to it. */
-export interface Cut {
+export interface ConsistentCut {
   readonly time: number;
-  target(source: Stored): FeedPosition;
+  target(source: StoredTable): FeedPosition;
 }
 
-export interface Activity {
+export interface RefreshActivity {
   readonly running: boolean;
   readonly error?: string;
 }
@@ -42,14 +42,14 @@ export class Refresher {
 
   constructor(
     private readonly store: Store,
-    readonly remote: Remote,
+    readonly trinoClient: TrinoClient,
   ) {
     store.on('redefining', (id) =>
       this.running.get(id)?.abort(new SqlError('query_canceled', 'it gave way to a change of its definition')),
     );
   }
 
-  activity(id: number): Activity {
+  activity(id: number): RefreshActivity {
     return { running: this.running.has(id), error: this.errors.get(id) };
   }
 
@@ -67,20 +67,23 @@ export class Refresher {
   /** Brings a table up to this moment; with `pull`, the tables above it first. */
   async refresh(table: DynamicTable, trigger: Trigger, pull: boolean, signal?: AbortSignal): Promise<void> {
     const tables = [...(pull ? upstreamOf(this.store.head, table) : []), table];
-    await this.atOneMoment(tables, { trigger, signal, wanted: table }, async () => {});
+    await this.atOneSnapshot(tables, { trigger, signal, wanted: table }, async () => {});
   }
 
   /** Brings tables, given upstream first, to this moment, and keeps that moment readable while `then` runs. */
-  async atOneMoment<T>(
+  async atOneSnapshot<T>(
     tables: readonly DynamicTable[],
     how: { trigger: Trigger; signal?: AbortSignal; wanted?: DynamicTable; isRemote?: boolean },
-    then: (cut: Cut) => Promise<T>,
+    then: (cut: ConsistentCut) => Promise<T>,
   ): Promise<T> {
     const { head } = this.store;
-    const isStop = how.isRemote || tables.some((table) => head.catalog.clusterOf(table).trino);
-    const unpins = [this.store.pin(head.version, isStop)];
+    const isPublishBarrier = how.isRemote || tables.some((table) => head.catalog.clusterOf(table).trino);
+    const unpins = [this.store.pin(head.version, isPublishBarrier)];
     const versions = new Map<number, number>();
-    const cut: Cut = { time: Date.now(), target: (source) => ({ version: versions.get(source.id) ?? head.version }) };
+    const cut: ConsistentCut = {
+      time: Date.now(),
+      target: (source) => ({ version: versions.get(source.id) ?? head.version }),
+    };
     const steps = new Map<number, Promise<void>>();
     for (const table of tables) {
       const above = upstreamOf(head, table).map(({ id }) => steps.get(id));
@@ -96,7 +99,7 @@ export class Refresher {
             );
           }),
         );
-        if (isStop) unpins.push(this.store.pin(cut.target(table).version, true));
+        if (isPublishBarrier) unpins.push(this.store.pin(cut.target(table).version, true));
       });
       steps.set(table.id, step);
       const end: Promise<unknown> = Promise.allSettled([this.queues.get(table.id), step]).then(
@@ -116,7 +119,7 @@ export class Refresher {
   /** Returns a version at which the table stands for the cut. */
   private async step(
     pinned: DynamicTable,
-    cut: Cut,
+    cut: ConsistentCut,
     trigger: Trigger,
     recordIdle: boolean,
     cancel?: AbortSignal,
@@ -133,7 +136,7 @@ export class Refresher {
         const table = transaction.catalog.find(objectId);
         if (table?.kind !== 'dynamic table')
           throw new SqlError('undefined_table', `dynamic table "${pinned.name}" was dropped`);
-        if (isSuspended(transaction.moment, table) && trigger !== 'MANUAL')
+        if (isSuspended(transaction.snapshot, table) && trigger !== 'MANUAL')
           throw new SqlError('object_not_in_prerequisite_state', 'it is suspended');
         const plan = await this.plan(transaction.catalog, table);
         const mode = await refreshTable(transaction, {
@@ -144,7 +147,7 @@ export class Refresher {
           run,
           force,
           prune,
-          remote: this.remote,
+          trinoClient: this.trinoClient,
         });
         if (mode === 'NO_DATA' && recordIdle)
           recordRun(transaction, { objectId, ...run, mode, reason: 'no source changed' });
@@ -174,7 +177,7 @@ export class Refresher {
     }
   }
 
-  private async recordFailure(run: Run & { error: string }): Promise<void> {
+  private async recordFailure(run: JobRun & { error: string }): Promise<void> {
     this.errors.set(run.objectId, run.error);
     // If even this cannot be stored, the refresh's own error is the one to report.
     await Promise.allSettled([

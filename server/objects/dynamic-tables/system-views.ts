@@ -8,24 +8,24 @@ import { engineZone } from '../../execution/time-zone.ts';
 import {
   listView,
   NAME,
-  type Observed,
   PROVENANCE,
   rowsOf,
   rowsOfOwners,
   SCHEMA_NAME,
   storedView,
   timeOf,
+  type ViewContext,
   visible,
 } from '../system-view.ts';
 import { currentUntil, heldBackBy, isStale, upstreamOf } from './staleness.ts';
 
-function lagOf(table: DynamicTable, { moment }: Observed): number {
+function lagOf(table: DynamicTable, { snapshot }: ViewContext): number {
   const now = Date.now();
-  return now - (currentUntil(moment, table) ?? now);
+  return now - (currentUntil(snapshot, table) ?? now);
 }
 
 /** What keeps it from refreshing: a suspended cluster, or a table above it that is suspended, failing or never refreshed. */
-function holderOf(table: DynamicTable, { catalog, moment, activity }: Observed): string | undefined {
+function holderOf(table: DynamicTable, { catalog, snapshot, activity }: ViewContext): string | undefined {
   const cluster = catalog.clusterOf(table);
   // A table on its own clock pulls nothing along.
   const isUnattended = (each: DynamicTable): boolean =>
@@ -35,22 +35,24 @@ function holderOf(table: DynamicTable, { catalog, moment, activity }: Observed):
       (other) => other.kind === 'dynamic table' && other.schedule.kind === 'lag',
     );
   const above =
-    heldBackBy(moment, table) ??
-    upstreamOf(moment, table).find((each) => (activity(each.id).error || isUnattended(each)) && isStale(moment, each));
+    heldBackBy(snapshot, table) ??
+    upstreamOf(snapshot, table).find(
+      (each) => (activity(each.id).error || isUnattended(each)) && isStale(snapshot, each),
+    );
   return cluster.suspended ? `vcluster ${cluster.name}` : above && `dynamic table ${catalog.fullName(above)}`;
 }
 
 /** An error can quote a value from a source, which a reader of the table may have no right to. */
 const WITHHELD = 'only its owner can see this error';
 
-function errorOf(table: DynamicTable, { activity, job, moment, rights }: Observed): string | undefined {
-  const error = isStale(moment, table) ? (activity(table.id).error ?? job(table.id)?.error) : undefined;
-  return error && (rights.owns(table) ? error : WITHHELD);
+function errorOf(table: DynamicTable, { activity, job, snapshot, access }: ViewContext): string | undefined {
+  const error = isStale(snapshot, table) ? (activity(table.id).error ?? job(table.id)?.error) : undefined;
+  return error && (access.owns(table) ? error : WITHHELD);
 }
 
-function stateOf(table: DynamicTable, observed: Observed): string {
+function stateOf(table: DynamicTable, observed: ViewContext): string {
   if (table.suspended) return 'SUSPENDED';
-  if (!isStale(observed.moment, table)) return 'IDLE';
+  if (!isStale(observed.snapshot, table)) return 'IDLE';
   const { running, error } = observed.activity(table.id);
   return holderOf(table, observed) ? 'BLOCKED' : error ? 'FAILING' : running ? 'REFRESHING' : 'PENDING';
 }
@@ -75,7 +77,7 @@ export const dynamicTables = listView((observed) => visible(observed, 'dynamic t
   ],
   next_run: [
     'TIMESTAMPTZ',
-    (table, { job, moment }) => (isStale(moment, table) ? timeOf(job(table.id)?.nextRun) : null),
+    (table, { job, snapshot }) => (isStale(snapshot, table) ? timeOf(job(table.id)?.nextRun) : null),
   ],
   held_back_by: ['VARCHAR', holderOf],
   last_error: ['VARCHAR', errorOf],
@@ -85,7 +87,7 @@ export const dynamicTables = listView((observed) => visible(observed, 'dynamic t
   ...PROVENANCE,
 });
 
-function sourceTables(table: DynamicTable, { catalog }: Observed): string {
+function sourceTables(table: DynamicTable, { catalog }: ViewContext): string {
   return JSON.stringify(
     catalog
       .sources(table)
@@ -124,7 +126,7 @@ export const refreshHistory = storedView(
         name: NAME,
         cluster_now: ['VARCHAR', (table) => table.cluster],
         sources: ['JSON', sourceTables],
-        is_own: ['BOOLEAN', (table) => observed.rights.owns(table)],
+        is_own: ['BOOLEAN', (table) => observed.access.owns(table)],
       },
       observed,
     );

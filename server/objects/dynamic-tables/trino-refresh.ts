@@ -10,7 +10,7 @@ import { remoteParts, wholeQuery } from '../../../planner/trino/statements.ts';
 import type { Cluster } from '../../../storage/catalog/objects.ts';
 import type { FeedPosition } from '../../../storage/catalog/positions.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
-import type { Remote } from '../clusters/trino-client.ts';
+import type { TrinoClient } from '../clusters/trino-client.ts';
 
 export interface RemoteRefresh {
   readonly cluster: Cluster;
@@ -24,11 +24,11 @@ export interface RemoteRefresh {
 }
 
 export async function fetchParts(
-  remote: Remote,
+  trinoClient: TrinoClient,
   transaction: Transaction,
   { cluster, plan, incremental, sources, asOf, ids }: RemoteRefresh,
 ): Promise<Map<State | 'result', string>> {
-  const setting = remote.setting(transaction, asOf);
+  const setting = trinoClient.setting(transaction, asOf);
   const parts = incremental
     ? remoteParts(incremental.root)
     : new Map([['result' as const, await wholeQuery(plan.bound.query, plan.bound.sources, setting)]]);
@@ -36,7 +36,7 @@ export async function fetchParts(
   const queries = await mapInTurn([...parts], async ([part, wanted]) => ({
     part,
     wanted,
-    query: await remote.translate(transaction.catalog, wanted, setting),
+    query: await trinoClient.translate(transaction.catalog, wanted, setting),
   }));
   const fetched = new Map<State | 'result', string>();
   for (const { part, wanted, query } of queries) {
@@ -46,7 +46,7 @@ export async function fetchParts(
       transaction.tempName(),
     ];
     await transaction.run(`CREATE TEMP TABLE ${temp} AS ${emptyRows(columns)}`);
-    const rows = await remote.open(transaction, cluster, query, ({ id }) => present(sources[id]), { columns });
+    const rows = await trinoClient.open(transaction, cluster, query, ({ id }) => present(sources[id]), { columns });
     try {
       for (let sql = await rows.next(); sql; sql = await rows.next())
         await transaction.run(`INSERT INTO ${temp} ${sql}`);

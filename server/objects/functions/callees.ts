@@ -3,14 +3,14 @@ import { setMaxListeners } from 'node:events';
 import pLimit from 'p-limit';
 import { present, SqlError } from '../../../parser/error.ts';
 import type { Call } from '../../../parser/tree/query.ts';
-import { lookUp, type Names } from '../../../planner/catalog/names.ts';
+import { lookUp, type NameScope } from '../../../planner/catalog/names.ts';
 import type { Callee } from '../../../planner/relations/sources.ts';
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
-import type { Outside } from '../../../storage/connectors/connectors.ts';
+import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import { inGroupsOf } from '../../../storage/connectors/queues/queue.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import { aiComplete } from '../../execution/calls/ai-complete.ts';
-import type { Answerer } from '../../execution/calls/answerer.ts';
+import type { RemoteFunction } from '../../execution/calls/remote-function.ts';
 import { presignedUrl } from '../../execution/calls/volume-files.ts';
 import { externalFunction } from './external-function.ts';
 
@@ -36,11 +36,11 @@ export class Callees {
 
   constructor(
     private readonly store: Store,
-    private readonly outside: Outside,
+    private readonly connectors: Connectors,
   ) {}
 
   /** The first failure stops the requests that are still under way. */
-  private remembering(key: string, { returns, argumentsOf, batchSize, ask }: Answerer): Callee {
+  private remembering(key: string, { returns, argumentsOf, batchSize, ask }: RemoteFunction): Callee {
     const known = this.known.get(key) ?? new Map<string, string>();
     this.known.set(key, known);
     const answer: Callee['answer'] = async (questions, signal) => {
@@ -64,17 +64,17 @@ export class Callees {
   }
 
   /** Undefined for a call of any other function. */
-  find(names: Names, call: Call): Callee | undefined {
+  find(names: NameScope, call: Call): Callee | undefined {
     const builtIn = BUILT_IN.get(call.name);
-    if (builtIn) return this.remembering(call.name, builtIn(names, this.outside));
+    if (builtIn) return this.remembering(call.name, builtIn(names, this.connectors));
     if (!isFunctionName(names.catalog, call.name)) return undefined;
     const schema = call.isQualified && call.args[0]?.kind === 'column' ? call.args[0].path : [];
     const found = lookUp(names, { path: [...schema, call.name], at: call.at }, 'function');
     if (found?.kind !== 'function') return undefined;
-    names.rights.require(found, 'EXECUTE', call.at);
+    names.access.require(found, 'EXECUTE', call.at);
     return this.remembering(
       `${found.id} ${found.createdAt}`,
-      externalFunction(names.catalog, found, this.outside, this.store),
+      externalFunction(names.catalog, found, this.connectors, this.store),
     );
   }
 }

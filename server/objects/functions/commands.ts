@@ -6,30 +6,30 @@ import type { CreateFunction } from '../../../parser/tree/ddl.ts';
 import { resolve } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
 import { isRewritten } from '../../../planner/postgres/meaning.ts';
-import type { Call, Completion } from '../../execution/context.ts';
+import type { Completion, StatementContext } from '../../execution/context.ts';
 import { create } from '../ddl/create.ts';
 import { BUILT_IN } from './callees.ts';
 
 const DEFAULT_BATCH_SIZE = 100;
 
-export async function createFunction(call: Call, statement: CreateFunction): Promise<Completion> {
+export async function createFunction(context: StatementContext, statement: CreateFunction): Promise<Completion> {
   const options = new Options(
     statement.options,
     { known: ['batch_size', 'comment'], aliases: { max_batch_rows: 'batch_size' } },
-    call.notice,
+    context.notice,
   );
   const { parameters, returns } = statement;
   const { names: builtIns } = await functionTraits();
-  await create(call, statement, 'function', (catalog, place) => {
-    const { name } = place;
+  await create(context, statement, 'function', (catalog, identity) => {
+    const { name } = identity;
     // It would be sent the arguments of whoever meant the built-in one.
     if (builtIns.has(name) || isRewritten(name) || BUILT_IN.has(name) || name !== name.toLowerCase())
       throw new SqlError('reserved_name', `a function cannot be called "${name}"`, {
         at: statement.name.at,
         hint: 'Choose a name in lower case that no built-in function has.',
       });
-    const names = call.names(catalog);
-    const connection = names.rights.require(resolve(names, statement.connection, 'connection'), 'USAGE');
+    const names = context.names(catalog);
+    const connection = names.access.require(resolve(names, statement.connection, 'connection'), 'USAGE');
     const base = connection.endpoint.settings.base_url;
     if (base === undefined)
       throw new SqlError('wrong_object_type', `connection ${connection.name} is not an API connection`);
@@ -46,7 +46,7 @@ export async function createFunction(call: Call, statement: CreateFunction): Pro
     return {
       object: {
         kind: 'function',
-        ...place,
+        ...identity,
         comment: options.text('comment'),
         parameters,
         returns,

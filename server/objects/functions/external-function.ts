@@ -4,12 +4,12 @@ import { failedWith, present } from '../../../parser/error.ts';
 import { quoteText } from '../../../parser/quote.ts';
 import { displayType } from '../../../parser/syntax/types.ts';
 import { cast } from '../../../parser/tree/build.ts';
-import { Rights } from '../../../planner/catalog/access-control.ts';
+import { AccessControl } from '../../../planner/catalog/access-control.ts';
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import type { ExternalFunction } from '../../../storage/catalog/objects.ts';
-import type { Outside } from '../../../storage/connectors/connectors.ts';
+import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
-import { type Answerer, checkCall } from '../../execution/calls/answerer.ts';
+import { checkCall, type RemoteFunction } from '../../execution/calls/remote-function.ts';
 
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
@@ -18,7 +18,12 @@ function withQuotedFractions(json: string): string {
   return json.replace(STRING_OR_NUMBER, (token) => (/^-?\d+\.\d+(e[+-]?\d+)?$/i.test(token) ? `"${token}"` : token));
 }
 
-export function externalFunction(catalog: Catalog, own: ExternalFunction, outside: Outside, store: Store): Answerer {
+export function externalFunction(
+  catalog: Catalog,
+  own: ExternalFunction,
+  connectors: Connectors,
+  store: Store,
+): RemoteFunction {
   const { parameters, returns, batchSize, path } = own;
   const what = `call function ${catalog.fullName(own)}`;
   return {
@@ -31,8 +36,8 @@ export function externalFunction(catalog: Catalog, own: ExternalFunction, outsid
       return parameters ? args.map((arg, i) => cast(arg, present(parameters[i]))) : args;
     },
     async ask(questions, signal) {
-      const api = outside.api(
-        new Rights(catalog, own.owner).require(catalog.get(own.connectionId, 'connection'), 'USAGE').endpoint,
+      const api = connectors.api(
+        new AccessControl(catalog, own.owner).require(catalog.get(own.connectionId, 'connection'), 'USAGE').endpoint,
       );
       // The texts are spliced and then taken apart by the engine, as JavaScript would round large integers.
       const rows = questions.map((question, i) =>

@@ -1,23 +1,23 @@
 /** A table's Iceberg metadata as the catalog gives it to a role, which may know the past only from version `since`. */
 
-import type { Publication, Snapshot } from '../../../storage/catalog/iceberg.ts';
-import { mainLine } from '../../../storage/iceberg/metadata.ts';
-import type { Moment } from '../../../storage/transactions/snapshot.ts';
+import type { IcebergSnapshot, Publication } from '../../../storage/catalog/iceberg.ts';
+import { mainLineage } from '../../../storage/iceberg/metadata.ts';
+import type { Snapshot } from '../../../storage/transactions/snapshot.ts';
 
 /** Undefined if even the current snapshot is too early. */
 export function grantedSnapshots(
-  { catalog, lastChange }: Moment,
+  { catalog, lastChange }: Snapshot,
   publication: Publication,
   since: number,
 ): Publication | undefined {
   const isOpen = (tableId: number, version: number): boolean =>
     version >= Math.min(since, lastChange.get(tableId) ?? 0);
-  const isShown = ({ tableId, version }: Snapshot): boolean => {
+  const isShown = ({ tableId, version }: IcebergSnapshot): boolean => {
     const table = catalog.find(tableId);
     const fork = table?.kind === 'table' ? table.fork : undefined;
     return isOpen(tableId, version) && (!fork || isOpen(fork.tableId, catalog.get(fork.branchId, 'branch').base));
   };
-  const main = mainLine(publication);
+  const main = mainLineage(publication);
   if (main && !isOpen(main.tableId, main.version)) return undefined;
   const snapshots = publication.snapshots.filter((each) => each.id === main?.snapshotId || isShown(each));
   if (snapshots.length === publication.snapshots.length) return publication;

@@ -1,8 +1,8 @@
 /** The background job of one Iceberg table: publishing on an interval, compaction and expiry. */
-import { Rights } from '../../../planner/catalog/access-control.ts';
+import { AccessControl } from '../../../planner/catalog/access-control.ts';
 import type { IcebergSettings } from '../../../storage/catalog/iceberg.ts';
-import type { Stored } from '../../../storage/catalog/objects.ts';
-import type { Outside } from '../../../storage/connectors/connectors.ts';
+import type { StoredTable } from '../../../storage/catalog/objects.ts';
+import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import type { FileSource } from '../../../storage/connectors/files/files.ts';
 import { byItself, TARGET_FILE_MB } from '../../../storage/iceberg/compaction.ts';
 import { deleteOrphans, deleteUnneeded, forgetPublication } from '../../../storage/iceberg/garbage.ts';
@@ -17,7 +17,7 @@ import { isCurrent } from './lag.ts';
 import type { Publisher } from './publisher.ts';
 
 export const ICEBERG_DEFAULTS = { intervalMs: 10_000, snapshotsKept: 100, snapshotDays: 5, orphanDays: 3 };
-const IDLE_UPKEEP_MS = 3_600_000;
+const IDLE_MAINTENANCE_MS = 3_600_000;
 /** How long a reader has to finish with an old snapshot that a new one has just replaced. */
 const READING_MS = 3_600_000;
 
@@ -40,8 +40,8 @@ export class IcebergJob implements Job {
 
   constructor(
     private readonly store: Store,
-    private readonly outside: Outside,
-    private readonly table: Stored,
+    private readonly connectors: Connectors,
+    private readonly table: StoredTable,
     readonly settings: IcebergSettings,
   ) {
     this.ranAt = positionOf(store.head, settings.id, 'iceberg')?.time ?? 0;
@@ -55,7 +55,7 @@ export class IcebergJob implements Job {
     return (
       this.ranAt +
       (isCurrent(store.head, table, publication)
-        ? IDLE_UPKEEP_MS
+        ? IDLE_MAINTENANCE_MS
         : (settings.intervalMs ?? ICEBERG_DEFAULTS.intervalMs))
     );
   }
@@ -76,8 +76,8 @@ export class IcebergJob implements Job {
     const { store, table, settings } = this;
     const { catalog } = store.head;
     const volume = catalog.find(settings.home?.volumeId ?? -1);
-    if (volume) new Rights(catalog, table.owner).require(volume, 'WRITE');
-    const home = await openHome(this.outside, catalog, settings);
+    if (volume) new AccessControl(catalog, table.owner).require(volume, 'WRITE');
+    const home = await openHome(this.connectors, catalog, settings);
     try {
       // Iceberg's paths are absolute, so a table whose folder has moved is published anew. One that is published
       // under its volume's own URL has not moved, and keeps its snapshots.

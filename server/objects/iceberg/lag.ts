@@ -1,15 +1,15 @@
 /** What a table's Iceberg form lacks. */
 
 import { fileLayout } from '../../../planner/iceberg/schema.ts';
-import type { Line, Publication, Schema, Snapshot } from '../../../storage/catalog/iceberg.ts';
-import type { Stored } from '../../../storage/catalog/objects.ts';
+import type { BranchLineage, IcebergSchema, IcebergSnapshot, Publication } from '../../../storage/catalog/iceberg.ts';
+import type { StoredTable } from '../../../storage/catalog/objects.ts';
 import { fitsPresentColumns } from '../../../storage/layout/past-values.ts';
 import { isExpired, readWindow } from '../../../storage/transactions/commit-log.ts';
-import { horizonOf, type Moment } from '../../../storage/transactions/snapshot.ts';
+import { horizonOf, type Snapshot } from '../../../storage/transactions/snapshot.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 
 /** What a ref should show: a table or its fork, at `version` or else as it is now. */
-export interface Goal {
+export interface RefTarget {
   readonly branchId: number;
   readonly name: string;
   readonly tableId: number;
@@ -17,7 +17,7 @@ export interface Goal {
 }
 
 /** Readers give a branch the table's present schema, so one whose values may not fit that can have no ref. */
-export function branchGoals({ catalog }: Moment, table: Stored): Goal[] {
+export function branchGoals({ catalog }: Snapshot, table: StoredTable): RefTarget[] {
   return (table.kind === 'table' ? catalog.all('branch') : []).flatMap(({ id, name, base }) => {
     const fork = catalog.fork(id, table.id);
     if (!fork && !fitsPresentColumns(table, base)) return [];
@@ -25,60 +25,72 @@ export function branchGoals({ catalog }: Moment, table: Stored): Goal[] {
   });
 }
 
-const schemas = new WeakMap<Stored, { readonly known: Schema | undefined; readonly wanted: Schema }>();
+const schemas = new WeakMap<
+  StoredTable,
+  { readonly known: IcebergSchema | undefined; readonly wanted: IcebergSchema }
+>();
 
 /** The current schema if the table still has it, and otherwise the next one. */
 export function schemaOf(
-  table: Stored,
+  table: StoredTable,
   publication: Pick<Publication, 'schemas' | 'fieldIds' | 'lastFieldId'>,
-): Schema {
+): IcebergSchema {
   const [known, cached] = [publication.schemas.at(-1), schemas.get(table)];
   if (cached && cached.known === known) return cached.wanted;
   const fields = fileLayout(table, publication).columns.map(({ field }) => field);
   const isSame = known && JSON.stringify(known.fields) === JSON.stringify(fields);
-  const wanted: Schema = isSame ? known : { type: 'struct', 'schema-id': (known?.['schema-id'] ?? -1) + 1, fields };
+  const wanted: IcebergSchema = isSame
+    ? known
+    : { type: 'struct', 'schema-id': (known?.['schema-id'] ?? -1) + 1, fields };
   schemas.set(table, { known, wanted });
   return wanted;
 }
 
-export function lineOf(
+export function lineageOf(
   { lines }: Publication,
-  { branchId, tableId }: Pick<Goal, 'branchId' | 'tableId'>,
-): Line | undefined {
-  return lines.find((line) => line.branchId === branchId && line.tableId === tableId);
+  { branchId, tableId }: Pick<RefTarget, 'branchId' | 'tableId'>,
+): BranchLineage | undefined {
+  return lines.find((lineage) => lineage.branchId === branchId && lineage.tableId === tableId);
 }
 
-export function isReached(moment: Moment, table: Stored, publication: Publication, goal: Omit<Goal, 'name'>): boolean {
+export function isReached(
+  snapshot: Snapshot,
+  table: StoredTable,
+  publication: Publication,
+  goal: Omit<RefTarget, 'name'>,
+): boolean {
   const { branchId, tableId, version } = goal;
   const id =
     branchId === 0
-      ? lineOf(publication, goal)?.snapshotId
+      ? lineageOf(publication, goal)?.snapshotId
       : publication.refs.find((ref) => ref.branchId === branchId)?.snapshotId;
-  const snapshot = publication.snapshots.find((each) => each.id === id);
-  if (snapshot?.tableId !== tableId || snapshot.schemaId !== schemaOf(table, publication)['schema-id']) return false;
-  return version !== undefined || (moment.lastChange.get(tableId) ?? 0) <= (lineOf(publication, goal)?.version ?? 0);
+  const published = publication.snapshots.find((each) => each.id === id);
+  if (published?.tableId !== tableId || published.schemaId !== schemaOf(table, publication)['schema-id']) return false;
+  return (
+    version !== undefined || (snapshot.lastChange.get(tableId) ?? 0) <= (lineageOf(publication, goal)?.version ?? 0)
+  );
 }
 
 /** A branch that starts before the table's history can have no ref, and so lacks none. */
-export function isCurrent(moment: Moment, table: Stored, publication: Publication | undefined): boolean {
-  const goals = branchGoals(moment, table);
-  const readable = goals.filter(({ version = Infinity }) => version >= horizonOf(moment, table.id).version);
+export function isCurrent(snapshot: Snapshot, table: StoredTable, publication: Publication | undefined): boolean {
+  const goals = branchGoals(snapshot, table);
+  const readable = goals.filter(({ version = Infinity }) => version >= horizonOf(snapshot, table.id).version);
   return (
     publication?.refs.every((ref) => goals.some(({ branchId }) => branchId === ref.branchId)) === true &&
-    [{ branchId: 0, tableId: table.id }, ...readable].every((goal) => isReached(moment, table, publication, goal))
+    [{ branchId: 0, tableId: table.id }, ...readable].every((goal) => isReached(snapshot, table, publication, goal))
   );
 }
 
 /** A snapshot of main's that shows the table at a version, with the columns that it has now. */
 export async function snapshotShowing(
   transaction: Transaction,
-  table: Stored,
+  table: StoredTable,
   publication: Publication,
   version: number,
-): Promise<Snapshot | undefined> {
-  const snapshot = publication.snapshots.findLast((each) => each.branchId === 0 && each.version <= version);
-  if (snapshot?.schemaId !== schemaOf(table, publication)['schema-id'] || isExpired(transaction, table, snapshot))
+): Promise<IcebergSnapshot | undefined> {
+  const published = publication.snapshots.findLast((each) => each.branchId === 0 && each.version <= version);
+  if (published?.schemaId !== schemaOf(table, publication)['schema-id'] || isExpired(transaction, table, published))
     return undefined;
-  const { changed } = await readWindow(transaction, { table, from: { version: snapshot.version }, to: { version } });
-  return changed ? undefined : snapshot;
+  const { changed } = await readWindow(transaction, { table, from: { version: published.version }, to: { version } });
+  return changed ? undefined : published;
 }

@@ -3,11 +3,11 @@
 import { failedWith, present, SqlError } from '../../../parser/error.ts';
 import { printQuery } from '../../../parser/printing/printer.ts';
 import { call as callOf, cast, select, text } from '../../../parser/tree/build.ts';
-import type { Upkeep } from '../../../parser/tree/ddl.ts';
+import type { IcebergMaintenance } from '../../../parser/tree/ddl.ts';
 import type { Binder } from '../../../planner/binder/binder.ts';
 import { branchOf, resolve } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
-import type { Stored } from '../../../storage/catalog/objects.ts';
+import type { StoredTable } from '../../../storage/catalog/objects.ts';
 import type { FileSource } from '../../../storage/connectors/files/files.ts';
 import {
   byRequest,
@@ -40,7 +40,7 @@ const EXPIRED = {
   partition_stats_files: '',
 };
 
-export const UPKEEP_COLUMNS: Readonly<Record<Upkeep['action'], Record<string, string> | undefined>> = {
+export const MAINTENANCE_COLUMNS: Readonly<Record<IcebergMaintenance['action'], Record<string, string> | undefined>> = {
   publish: undefined,
   'rewrite data': REWRITTEN,
   'rewrite manifests': REWRITTEN,
@@ -48,7 +48,7 @@ export const UPKEEP_COLUMNS: Readonly<Record<Upkeep['action'], Record<string, st
   'remove orphan files': counts('deleted_files_count', 'deleted_files_size_bytes'),
 };
 
-export function upkeepTag({ action }: Upkeep): string {
+export function maintenanceTag({ action }: IcebergMaintenance): string {
   return action === 'publish' ? 'ALTER TABLE' : action.startsWith('rewrite') ? 'OPTIMIZE TABLE' : 'VACUUM TABLE';
 }
 
@@ -62,7 +62,7 @@ type Work = (
 /** Returns when Iceberg has all that was committed before the call. A change of the table meanwhile restarts its job, and so this. */
 export async function publishNow(
   scheduler: Scheduler,
-  table: Stored,
+  table: StoredTable,
   signal: AbortSignal,
   work: Work = async () => [],
 ): Promise<readonly number[]> {
@@ -83,7 +83,7 @@ export async function publishNow(
   }
 }
 
-function sizingOf({ options: given }: Upkeep): Sizing {
+function sizingOf({ options: given }: IcebergMaintenance): Sizing {
   const options = new Options(
     given,
     { known: ['target_file_size_mb', 'min_file_size_mb', 'max_file_size_mb', 'min_input_files'] },
@@ -113,7 +113,13 @@ async function olderThan(
   return Number(row?.epoch_ms ?? (written.includes('-inf') ? -Infinity : Infinity));
 }
 
-async function planned(binder: Binder, statement: Upkeep, table: Stored, store: Store, zone: string): Promise<Work> {
+async function planned(
+  binder: Binder,
+  statement: IcebergMaintenance,
+  table: StoredTable,
+  store: Store,
+  zone: string,
+): Promise<Work> {
   const { id } = present(table.iceberg);
   const branchId = (): number => branchOf(binder.context, statement.table, table)?.id ?? 0;
   switch (statement.action) {
@@ -162,20 +168,20 @@ async function planned(binder: Binder, statement: Upkeep, table: Stored, store: 
   }
 }
 
-export async function upkeep(
+export async function maintain(
   binder: Binder,
-  statement: Upkeep,
+  statement: IcebergMaintenance,
   { store, scheduler, zone }: { readonly store: Store; readonly scheduler: Scheduler; readonly zone: string },
   signal: AbortSignal,
 ): Promise<Completion> {
   const { context } = binder;
-  const table = context.rights.requireOwner(resolve(context, statement.table, 'table', 'dynamic table'));
+  const table = context.access.requireOwner(resolve(context, statement.table, 'table', 'dynamic table'));
   if (!table.iceberg)
     throw new SqlError('wrong_object_type', `${context.catalog.fullName(table)} is not an Iceberg table`, {
       at: statement.table.at,
       hint: "Other tables need no upkeep. ALTER TABLE ... SET PROPERTIES ('table_format' = 'iceberg') converts one.",
     });
   const row = await publishNow(scheduler, table, signal, await planned(binder, statement, table, store, zone));
-  const columns = UPKEEP_COLUMNS[statement.action];
-  return { tag: upkeepTag(statement), rows: columns && resultOf(columns, [row]) };
+  const columns = MAINTENANCE_COLUMNS[statement.action];
+  return { tag: maintenanceTag(statement), rows: columns && resultOf(columns, [row]) };
 }

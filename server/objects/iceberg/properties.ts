@@ -8,9 +8,9 @@ import { partitionsText, readPartitions } from '../../../planner/iceberg/partiti
 import { fileLayout } from '../../../planner/iceberg/schema.ts';
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import type { IcebergSettings } from '../../../storage/catalog/iceberg.ts';
-import type { CatalogObject, Stored } from '../../../storage/catalog/objects.ts';
+import type { CatalogObject, StoredTable } from '../../../storage/catalog/objects.ts';
 import { DAY_MS } from '../../../storage/retention.ts';
-import type { Call } from '../../execution/context.ts';
+import type { StatementContext } from '../../execution/context.ts';
 import { stillNeeded } from '../ddl/create.ts';
 
 export const FORMATS = ['iceberg', 'native'] as const;
@@ -27,7 +27,7 @@ export const FORMAT_PROPERTIES = ['table_format', ...OWN] as const;
 type FormatOptions = Options<(typeof FORMAT_PROPERTIES)[number]>;
 
 function homeOf(
-  call: Call,
+  context: StatementContext,
   catalog: Catalog,
   options: FormatOptions,
   old: IcebergSettings | undefined,
@@ -38,7 +38,7 @@ function homeOf(
   if (!name || /[?#%\p{Cc}]/u.test(path ?? ''))
     throw options.invalid('location', "is written '@volume/path', with no ?, # or %");
   const { volume, folder } = volumeNamed(
-    call.names(catalog),
+    context.names(catalog),
     { volume: { path: name.split('.') }, folder: path },
     'WRITE',
   );
@@ -53,23 +53,23 @@ function intervalOf(options: FormatOptions): number | undefined {
 }
 
 /** `before` is the table that this one alters or replaces. A new one follows its schema's default. */
-export async function withFormat<T extends Stored>(
-  call: Call,
+export async function withFormat<T extends StoredTable>(
+  context: StatementContext,
   catalog: Catalog,
   table: T,
   given: readonly Option[],
-  before?: Stored,
+  before?: StoredTable,
 ): Promise<T> {
   const isClause = ({ name }: Option): boolean => name === 'partitioned by';
   const options: FormatOptions = new Options(
     given.filter((each) => isClause(each) || FORMAT_PROPERTIES.some((name) => name === each.name)),
     { known: FORMAT_PROPERTIES, aliases: { 'partitioned by': 'partitioned_by' } },
-    call.notice,
+    context.notice,
   );
   const [old, schema] = [before?.iceberg, catalog.find(table.schemaId ?? -1)];
   const usual = before ? old !== undefined : schema?.kind === 'schema' && schema.prefersIceberg;
   if ((options.choice('table_format', FORMATS) ?? (usual ? 'iceberg' : 'native')) === 'native') {
-    if (given.some(isClause)) call.notice('PARTITIONED BY has no effect, as this is not an Iceberg table');
+    if (given.some(isClause)) context.notice('PARTITIONED BY has no effect, as this is not an Iceberg table');
     const unused = OWN.find((name) => given.some((each) => each.name === name));
     if (unused) throw options.invalid(unused, "applies only to a table whose 'table_format' is 'iceberg'");
     return { ...table, iceberg: undefined };
@@ -77,15 +77,15 @@ export async function withFormat<T extends Stored>(
   if (!schema || catalog.temporaryHome(schema)) throw unsupported('a temporary Iceberg table');
   const text = options.text('partitioned_by');
   const place = {
-    home: homeOf(call, catalog, options, old),
+    home: homeOf(context, catalog, options, old),
     partitions: text === undefined ? (old?.partitions ?? []) : readPartitions(text, table),
   };
   const isSame = old && JSON.stringify([old.home, old.partitions]) === JSON.stringify([place.home, place.partitions]);
   if (old && !isSame)
-    call.notice('it becomes a new Iceberg table, and the files and snapshots of the old one are deleted');
+    context.notice('it becomes a new Iceberg table, and the files and snapshots of the old one are deleted');
   const kept = options.number('snapshots_kept', 1, 1000);
   const iceberg: IcebergSettings = {
-    ...(isSame ? old : { id: await call.transaction.newObjectId(), uuid: randomUUID(), ...place }),
+    ...(isSame ? old : { id: await context.transaction.newObjectId(), uuid: randomUUID(), ...place }),
     intervalMs: intervalOf(options) ?? old?.intervalMs,
     paused: options.boolean('publish_paused') ?? old?.paused,
     snapshotsKept: kept === undefined ? old?.snapshotsKept : Math.floor(kept),
@@ -98,7 +98,7 @@ export async function withFormat<T extends Stored>(
 /** The properties that would make it so again. */
 export function formatProperties(
   catalog: Catalog,
-  table: Stored,
+  table: StoredTable,
 ): Record<string, string | number | boolean | undefined> {
   const { iceberg } = table;
   if (!iceberg) return catalog.get(table.schemaId ?? -1, 'schema').prefersIceberg ? { table_format: 'native' } : {};

@@ -2,8 +2,8 @@
 import { present, SqlError } from '../../../parser/error.ts';
 import { fileLayout } from '../../../planner/iceberg/schema.ts';
 import { isStored, MAIN } from '../../../storage/catalog/catalog.ts';
-import type { FileLayout, IcebergSettings, Line, Publication } from '../../../storage/catalog/iceberg.ts';
-import type { Stored } from '../../../storage/catalog/objects.ts';
+import type { BranchLineage, IcebergLayout, IcebergSettings, Publication } from '../../../storage/catalog/iceberg.ts';
+import type { StoredTable } from '../../../storage/catalog/objects.ts';
 import type { FileSource } from '../../../storage/connectors/files/files.ts';
 import { type Chooser, chooseFiles, TARGET_FILE_MB } from '../../../storage/iceberg/compaction.ts';
 import { Draft } from '../../../storage/iceberg/draft.ts';
@@ -16,7 +16,7 @@ import { isExpired, readWindow } from '../../../storage/transactions/commit-log.
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import { Transaction } from '../../../storage/transactions/transaction.ts';
-import { branchGoals, type Goal, isReached, lineOf, schemaOf, snapshotShowing } from './lag.ts';
+import { branchGoals, isReached, lineageOf, type RefTarget, schemaOf, snapshotShowing } from './lag.ts';
 
 const MB = 2 ** 20;
 
@@ -29,22 +29,22 @@ export interface Rewritten {
 /** One look at the database, and the publication with the schema that the table has in it. */
 interface Step {
   readonly transaction: Transaction;
-  readonly table: Stored;
+  readonly table: StoredTable;
   readonly publication: Publication;
-  readonly layout: FileLayout;
+  readonly layout: IcebergLayout;
   draft(lineId?: number): Promise<Draft>;
 }
 
 function withRef(
   publication: Publication,
-  { branchId, name }: Goal,
+  { branchId, name }: RefTarget,
   snapshotId: number | undefined,
   lineId?: number,
 ): Publication {
   if (branchId === 0) return publication;
   return {
     ...publication,
-    lines: publication.lines.filter((line) => line.branchId !== branchId || line.id === lineId),
+    lines: publication.lines.filter((lineage) => lineage.branchId !== branchId || lineage.id === lineId),
     refs: [
       ...publication.refs.filter((ref) => ref.branchId !== branchId),
       ...(snapshotId ? [{ branchId, name, snapshotId }] : []),
@@ -121,10 +121,10 @@ export class Publisher {
   /** Files lack a column that was added since. That reads as NULL, which is wrong if it came with values. */
   private async lacksValues(
     { transaction, table, publication, layout }: Step,
-    line: Line,
+    lineage: BranchLineage,
     window: ChangeWindow,
   ): Promise<boolean> {
-    const had = publication.schemas.find((schema) => schema['schema-id'] === line.schemaId)?.fields ?? [];
+    const had = publication.schemas.find((schema) => schema['schema-id'] === lineage.schemaId)?.fields ?? [];
     const added = table.columns
       .filter((_, i) => !had.some(({ id }) => id === layout.columns[i]?.field.id))
       .map(columnName);
@@ -135,24 +135,24 @@ export class Publisher {
     );
   }
 
-  private async advance(step: Step, goal: Goal, version: number): Promise<Publication | undefined> {
+  private async advance(step: Step, goal: RefTarget, version: number): Promise<Publication | undefined> {
     const { transaction, publication, layout } = step;
-    const [table, line] = [transaction.catalog.stored(goal.tableId), lineOf(publication, goal)];
+    const [table, lineage] = [transaction.catalog.stored(goal.tableId), lineageOf(publication, goal)];
     const shared =
       goal.version === undefined ? undefined : await snapshotShowing(transaction, step.table, publication, version);
     if (shared) return withRef(publication, goal, shared.id);
     // A branch that was started at a commit whose history is gone cannot be read, here or there.
     if (isExpired(transaction, table, { version }) || !fitsPresentColumns(table, version)) return undefined;
-    const from = line && !isExpired(transaction, table, line) ? { version: line.version } : undefined;
+    const from = lineage && !isExpired(transaction, table, lineage) ? { version: lineage.version } : undefined;
     const window = await readWindow(transaction, { table, from, to: { version } });
-    if (from && !window.changed && line?.schemaId === publication.schemas.at(-1)?.['schema-id']) return undefined;
-    const lineId = line?.id ?? (await this.store.writeIds.take());
+    if (from && !window.changed && lineage?.schemaId === publication.schemas.at(-1)?.['schema-id']) return undefined;
+    const lineId = lineage?.id ?? (await this.store.writeIds.take());
     const draft = await step.draft(lineId);
     const gone = rowsRemoved(window, [WRITE, BORN, ROW].join());
     const isPartial =
       from &&
-      line &&
-      !(await this.lacksValues(step, line, window)) &&
+      lineage &&
+      !(await this.lacksValues(step, lineage, window)) &&
       (!gone || (await draft.delete(transaction, gone)));
     if (!isPartial) draft.remove(draft.files('data'));
     const rows = (isPartial ? rowsAdded : rowsNow)(window, imageColumns(table));
@@ -163,22 +163,25 @@ export class Publisher {
 
   /** Main stops at each version that a branch starts from, or that another engine is to read. */
   async publish(): Promise<void> {
-    const main: Goal = { branchId: 0, name: MAIN, tableId: this.tableId };
-    const goalsNow = ({ transaction, table }: Step): Goal[] => branchGoals(transaction.moment, table);
+    const main: RefTarget = { branchId: 0, name: MAIN, tableId: this.tableId };
+    const goalsNow = ({ transaction, table }: Step): RefTarget[] => branchGoals(transaction.snapshot, table);
     const branches = this.store.head.catalog.all('branch');
     const until = this.store.head.version;
     for (let reached = -1; reached < until; )
       await this.step(async (step) => {
-        const [line, { version }] = [lineOf(step.publication, main), step.transaction.moment];
-        const stops = [...this.store.stops, ...(line ? branches.map(({ base }) => base) : [])];
-        reached = Math.min(version, ...stops.filter((stop) => stop > Math.max(reached, line?.version ?? -1)));
+        const [lineage, { version }] = [lineageOf(step.publication, main), step.transaction.snapshot];
+        const barriers = [...this.store.barriers, ...(lineage ? branches.map(({ base }) => base) : [])];
+        reached = Math.min(
+          version,
+          ...barriers.filter((barrier) => barrier > Math.max(reached, lineage?.version ?? -1)),
+        );
         return this.advance(step, main, reached);
       });
     for (const { id } of branches)
       await this.step(async (step) => {
         const goal = goalsNow(step).find(({ branchId }) => branchId === id);
-        if (!goal || isReached(step.transaction.moment, step.table, step.publication, goal)) return undefined;
-        return this.advance(step, goal, goal.version ?? step.transaction.moment.version);
+        if (!goal || isReached(step.transaction.snapshot, step.table, step.publication, goal)) return undefined;
+        return this.advance(step, goal, goal.version ?? step.transaction.snapshot.version);
       });
     if (this.stored?.refs.length === 0) return;
     await this.step(async (step) => {
@@ -196,22 +199,22 @@ export class Publisher {
     const since = this.stored?.sequence ?? 0;
     const pass = async (step: Step): Promise<Publication | undefined> => {
       const { transaction, publication, layout } = step;
-      const line = publication.lines.find((each) => each.branchId === branchId);
-      const table = line && transaction.catalog.find(line.tableId);
+      const lineage = publication.lines.find((each) => each.branchId === branchId);
+      const table = lineage && transaction.catalog.find(lineage.tableId);
       if (
-        !line ||
+        !lineage ||
         !isStored(table) ||
-        line.schemaId !== publication.schemas.at(-1)?.['schema-id'] ||
-        isExpired(transaction, table, line)
+        lineage.schemaId !== publication.schemas.at(-1)?.['schema-id'] ||
+        isExpired(transaction, table, lineage)
       )
         return undefined;
-      const draft = await step.draft(line.id);
+      const draft = await step.draft(lineage.id);
       const dead = new Map(draft.files('deletes').map(({ dataId, records }) => [dataId, records]));
       const deadRows = ({ id }: DataFile): number => dead.get(id) ?? 0;
       let candidates = draft.files('data').filter(({ added }) => added <= since);
       if (chooseFiles(candidates, deadRows, choose).length === 0) return undefined;
       const rows = rowsNow(
-        await readWindow(transaction, { table, to: { version: line.version } }),
+        await readWindow(transaction, { table, to: { version: lineage.version } }),
         imageColumns(table),
       );
       if (condition) {
@@ -238,13 +241,13 @@ export class Publisher {
       done.data += chosen.length;
       done.deletes += chosen.filter(deadRows).length;
       done.fresh += draft.added.length;
-      return this.withHead(await draft.snapshot(line, layout, 'data'), line);
+      return this.withHead(await draft.snapshot(lineage, layout, 'data'), lineage);
     };
     while (await this.step(pass));
     return done;
   }
 
-  private withHead(publication: Publication, { branchId }: Line): Publication {
+  private withHead(publication: Publication, { branchId }: BranchLineage): Publication {
     const snapshotId = present(publication.snapshots.at(-1)).id;
     return {
       ...publication,
@@ -254,9 +257,9 @@ export class Publisher {
 
   async rewriteManifests(branchId: number): Promise<void> {
     await this.step(async ({ publication, layout, draft }) => {
-      const line = publication.lines.find((each) => each.branchId === branchId);
-      return line && line.schemaId === publication.schemas.at(-1)?.['schema-id']
-        ? this.withHead(await (await draft(line.id)).snapshot(line, layout, 'manifests'), line)
+      const lineage = publication.lines.find((each) => each.branchId === branchId);
+      return lineage && lineage.schemaId === publication.schemas.at(-1)?.['schema-id']
+        ? this.withHead(await (await draft(lineage.id)).snapshot(lineage, layout, 'manifests'), lineage)
         : undefined;
     });
   }

@@ -1,6 +1,6 @@
 /** What another engine needs to reach a table's bucket, but for keys of its own. */
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
-import type { Stored } from '../../../storage/catalog/objects.ts';
+import type { StoredTable } from '../../../storage/catalog/objects.ts';
 import { DEFAULT_REGION, isPathStyle, storeEndpoint } from '../../../storage/connectors/addresses.ts';
 
 export interface BucketAccess {
@@ -11,7 +11,7 @@ export interface BucketAccess {
 }
 
 /** Undefined for a table in a folder. */
-export function bucketAccess(catalog: Catalog, { iceberg }: Stored): BucketAccess | undefined {
+export function bucketAccess(catalog: Catalog, { iceberg }: StoredTable): BucketAccess | undefined {
   const volume = iceberg?.home && catalog.find(iceberg.home.volumeId);
   if (volume?.kind !== 'volume' || volume.connectionId === undefined) return undefined;
   const connection = catalog.find(volume.connectionId);
@@ -24,7 +24,7 @@ export function bucketAccess(catalog: Catalog, { iceberg }: Stored): BucketAcces
  * The REST catalog's `defaults`, which a reader's own settings override. The endpoint belongs here, as a reader on
  * another network knows the store by another address. There is none if the tables are in several stores.
  */
-export function catalogDefaults(catalog: Catalog, tables: readonly Stored[]): Record<string, string> {
+export function catalogDefaults(catalog: Catalog, tables: readonly StoredTable[]): Record<string, string> {
   const buckets = tables.flatMap((table) => bucketAccess(catalog, table) ?? []);
   const [endpoint, ...others] = new Set(buckets.map((bucket) => bucket.endpoint));
   // A reader with no region would ask Amazon for it, or fail.
@@ -32,7 +32,7 @@ export function catalogDefaults(catalog: Catalog, tables: readonly Stored[]): Re
 }
 
 /** A table's `config`, which overrides a reader's own settings. It has only what holds from every network. */
-export function tableConfig(catalog: Catalog, table: Stored): Record<string, string> {
+export function tableConfig(catalog: Catalog, table: StoredTable): Record<string, string> {
   const { endpoint, region, isPathStyle } = bucketAccess(catalog, table) ?? {};
   return {
     ...(region && { 'client.region': region }),

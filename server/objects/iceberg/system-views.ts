@@ -1,47 +1,47 @@
 /** The `sys` views of Iceberg tables and of branches. */
 import { partitionsText } from '../../../planner/iceberg/partitions.ts';
 import { MAIN } from '../../../storage/catalog/catalog.ts';
-import type { Publication, Snapshot } from '../../../storage/catalog/iceberg.ts';
-import type { Stored } from '../../../storage/catalog/objects.ts';
-import { mainLine } from '../../../storage/iceberg/metadata.ts';
+import type { IcebergSnapshot, Publication } from '../../../storage/catalog/iceberg.ts';
+import type { StoredTable } from '../../../storage/catalog/objects.ts';
+import { mainLineage } from '../../../storage/iceberg/metadata.ts';
 import { META } from '../../../storage/layout/layout.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import {
   asStored,
-  type Columns,
   listView,
   NAME,
-  type Observed,
   rowsOf,
   rowsOfOwners,
   SCHEMA_NAME,
   type SystemView,
   storedView,
   timeOf,
+  type ViewColumns,
+  type ViewContext,
   visible,
 } from '../system-view.ts';
 import { isCurrent } from './lag.ts';
 
-function icebergTablesIn(observed: Observed, only?: Pick<Stored, 'id'>): Stored[] {
+function icebergTablesIn(observed: ViewContext, only?: Pick<StoredTable, 'id'>): StoredTable[] {
   return visible(observed, 'table', 'dynamic table').filter(
-    (table) => table.iceberg && observed.rights.holds(table, 'SELECT') && table.id === (only ?? table).id,
+    (table) => table.iceberg && observed.access.holds(table, 'SELECT') && table.id === (only ?? table).id,
   );
 }
 
-function publicationOf({ iceberg }: Stored, { moment }: Observed): Publication | undefined {
-  return positionOf(moment, iceberg?.id ?? -1, 'iceberg');
+function publicationOf({ iceberg }: StoredTable, { snapshot }: ViewContext): Publication | undefined {
+  return positionOf(snapshot, iceberg?.id ?? -1, 'iceberg');
 }
 
-function headSnapshot(table: Stored, observed: Observed): Snapshot | undefined {
+function headSnapshot(table: StoredTable, observed: ViewContext): IcebergSnapshot | undefined {
   const publication = publicationOf(table, observed);
-  return publication?.snapshots.find(({ id }) => id === mainLine(publication)?.snapshotId);
+  return publication?.snapshots.find(({ id }) => id === mainLineage(publication)?.snapshotId);
 }
 
-function total(key: string): Columns<Stored>[string] {
+function total(key: string): ViewColumns<StoredTable>[string] {
   return ['BIGINT', (table, observed) => headSnapshot(table, observed)?.summary[`total-${key}`]];
 }
 
-const TABLE: Columns<Stored> = {
+const TABLE: ViewColumns<StoredTable> = {
   schema_name: SCHEMA_NAME,
   table_name: NAME,
   metadata_location: ['VARCHAR', (table, observed) => publicationOf(table, observed)?.metadata.at(-1)?.path],
@@ -50,7 +50,7 @@ const TABLE: Columns<Stored> = {
     (table, observed) => {
       if (table.iceberg?.paused) return 'PAUSED';
       if (observed.job(table.iceberg?.id ?? -1)?.error) return 'FAILING';
-      return isCurrent(observed.moment, table, publicationOf(table, observed)) ? 'CURRENT' : 'BEHIND';
+      return isCurrent(observed.snapshot, table, publicationOf(table, observed)) ? 'CURRENT' : 'BEHIND';
     },
   ],
   last_error: ['VARCHAR', ({ iceberg }, { job }) => job(iceberg?.id ?? -1)?.error],
@@ -70,11 +70,11 @@ export const icebergTables = storedView(
     LATERAL (SELECT min(time) AS oldest FROM ${META.commits} WHERE table_id = own_table AND version > coalesce(published_version, 0))`,
 );
 
-export function snapshotsOf(only?: Pick<Stored, 'id'>): SystemView {
+export function snapshotsOf(only?: Pick<StoredTable, 'id'>): SystemView {
   return listView(
     (observed) =>
       icebergTablesIn(observed, only).flatMap((table) =>
-        (publicationOf(table, observed)?.snapshots ?? []).map((snapshot) => ({ table, ...snapshot })),
+        (publicationOf(table, observed)?.snapshots ?? []).map((published) => ({ table, ...published })),
       ),
     {
       schema_name: ['VARCHAR', ({ table }, { catalog }) => catalog.schemaName(table)],
@@ -92,7 +92,7 @@ export function snapshotsOf(only?: Pick<Stored, 'id'>): SystemView {
 }
 
 /** The files of each ref's newest snapshot that has files of its own. */
-export function filesOf(only?: Pick<Stored, 'id'>): SystemView {
+export function filesOf(only?: Pick<StoredTable, 'id'>): SystemView {
   return storedView(
     {
       schema_name: ['VARCHAR', 'schema_name'],

@@ -10,17 +10,17 @@ import type { CopyInto } from '../../../parser/tree/copy.ts';
 import type { CreatePipe } from '../../../parser/tree/ddl.ts';
 import { Binder } from '../../../planner/binder/binder.ts';
 import { detached } from '../../../planner/binder/context.ts';
-import type { Names } from '../../../planner/catalog/names.ts';
+import type { NameScope } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import type { Pipe } from '../../../storage/catalog/objects.ts';
-import { endpointOf, type Outside } from '../../../storage/connectors/connectors.ts';
-import { splitPlace } from '../../../storage/connectors/kafka/topic.ts';
+import { type Connectors, endpointOf } from '../../../storage/connectors/connectors.ts';
+import { splitTopicPartition } from '../../../storage/connectors/kafka/topic.ts';
 import { liveTable } from '../../../storage/layout/layout.ts';
 import { readLoadedFiles } from '../../../storage/records/loads.ts';
 import { raiseWarnings } from '../../../storage/records/warnings.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
-import type { Call, Completion } from '../../execution/context.ts';
+import type { Completion, StatementContext } from '../../execution/context.ts';
 import { planLoad } from '../../load/copy.ts';
 import { FILE_MODES, fileSource } from '../../load/files/pipe-settings.ts';
 import type { TopicPositions } from '../../load/kafka/positions.ts';
@@ -45,7 +45,7 @@ type Name = (typeof SHARED | (typeof OWN)['kafka' | 'files'] | typeof PAUSING | 
 type Planned = Pick<Pipe, 'source' | 'load' | 'statement' | 'dependsOn'> & { readonly scan: ScanPlan };
 
 function pipeOptions(
-  { notice }: Call,
+  { notice }: StatementContext,
   given: readonly Option[],
   kind: 'kafka' | 'files',
   more: readonly Name[],
@@ -62,7 +62,7 @@ function pipeOptions(
   );
 }
 
-function withSettings(names: Names, pipe: Pipe, options: Options<Name>): Pipe {
+function withSettings(names: NameScope, pipe: Pipe, options: Options<Name>): Pipe {
   const { source } = pipe;
   const isListed = source.kind === 'files' && !source.queue;
   if (isListed && options.text('listing_interval_in_seconds') !== undefined)
@@ -88,7 +88,7 @@ function withSettings(names: Names, pipe: Pipe, options: Options<Name>): Pipe {
 }
 
 async function planPipe(
-  call: Call,
+  context: StatementContext,
   catalog: Catalog,
   id: number,
   copy: CopyInto,
@@ -98,7 +98,7 @@ async function planPipe(
 ): Promise<Planned> {
   if (copy.overwrite) throw unsupported('COPY OVERWRITE in a pipe');
   const { scan, load, purge, dependsOn } = await planLoad(
-    { ...call, binder: (each) => new Binder(detached(call.binder(each).context, 'a pipe')) },
+    { ...context, binder: (each) => new Binder(detached(context.binder(each).context, 'a pipe')) },
     catalog,
     copy,
     reader,
@@ -112,7 +112,7 @@ async function planPipe(
       hint: 'COPY INTO, run by hand, loads a range.',
     });
   if (scan.kind === 'kafka' && scan.tolerated > 0)
-    call.notice('the number of bad rows to tolerate has no effect in a pipe, which keeps each one in sys.rejects');
+    context.notice('the number of bad rows to tolerate has no effect in a pipe, which keeps each one in sys.rejects');
   // The stored text has no password, so a COPY that is planned again from it keeps the one that it had.
   const isHidden =
     copy.source.kind === 'kafka' &&
@@ -126,22 +126,22 @@ async function planPipe(
           ...(old?.kind === 'kafka' && isHidden && { via: old.via }),
         }
       : fileSource(catalog, id, scan, options, purge, old?.kind === 'files' ? old : undefined);
-  const denied = lackingRight(catalog, call.names(catalog).rights, { source, load });
+  const denied = lackingRight(catalog, context.names(catalog).access, { source, load });
   if (denied) throw denied;
   return { scan, source, load, statement: copy.text, dependsOn: [...dependsOn, sourceIdOf({ source }) ?? []].flat() };
 }
 
 /** A new pipe knows nothing of what an earlier pipe, or a COPY INTO, has put in its table. */
 async function warnOfReloading(
-  { transaction, notice }: Call,
+  { transaction, notice }: StatementContext,
   { id, load, source }: Pipe,
-  outside: Outside,
+  connectors: Connectors,
 ): Promise<void> {
   if (source.kind !== 'files') return;
   const { catalog, signal } = transaction;
   const [table, loaded] = [catalog.stored(load.tableId), await readLoadedFiles(transaction, load.tableId)];
   if (loaded.size === 0 || (await transaction.rows(`SELECT 1 FROM ${liveTable(table)} LIMIT 1`)).length === 0) return;
-  const files = await outside.files(catalog, catalog.get(source.volumeId, 'volume'), source);
+  const files = await connectors.files(catalog, catalog.get(source.volumeId, 'volume'), source);
   // A volume that cannot be listed now may still have all of them.
   const listing = await files
     .list(signal)
@@ -155,66 +155,70 @@ async function warnOfReloading(
   notice({ severity: 'WARNING', message: `${cause}. To change a pipe and keep its position, use ALTER PIPE ... AS` });
 }
 
-export async function createPipe(call: Call, statement: CreatePipe, reader: ScanReader): Promise<Completion> {
+export async function createPipe(
+  context: StatementContext,
+  statement: CreatePipe,
+  reader: ScanReader,
+): Promise<Completion> {
   const { copy } = statement;
-  const { transaction } = call;
+  const { transaction } = context;
   const kind = copy.source.kind === 'kafka' ? 'kafka' : 'files';
-  const options = pipeOptions(call, statement.options, kind, kind === 'files' ? FILE_MODES : []);
+  const options = pipeOptions(context, statement.options, kind, kind === 'files' ? FILE_MODES : []);
   let offsets: TopicPositions | undefined;
-  const created = await create(call, statement, 'pipe', async (catalog, place) => {
-    const { scan, ...planned } = await planPipe(call, catalog, place.id, copy, options, reader);
+  const created = await create(context, statement, 'pipe', async (catalog, identity) => {
+    const { scan, ...planned } = await planPipe(context, catalog, identity.id, copy, options, reader);
     const object = withSettings(
-      call.names(catalog),
-      { kind: 'pipe', ...place, ...planned, cluster: call.cluster, paused: false },
+      context.names(catalog),
+      { kind: 'pipe', ...identity, ...planned, cluster: context.cluster, paused: false },
       options,
     );
     if (scan.kind === 'kafka' && !offsets) {
-      const first = await firstOffsets(reader.outside, scan);
-      offsets = (await resetOffsets(reader.outside, scan.endpoint, scan.input, options, first)) ?? first;
+      const first = await firstOffsets(reader.connectors, scan);
+      offsets = (await resetOffsets(reader.connectors, scan.endpoint, scan.input, options, first)) ?? first;
     }
     return { object };
   });
   if (created && offsets) movePipe(transaction, created.object.id, undefined, offsets);
-  if (created) await warnOfReloading(call, created.object, reader.outside);
+  if (created) await warnOfReloading(context, created.object, reader.connectors);
   return { tag: 'CREATE PIPE' };
 }
 
 /** ALTER PIPE ... AS. The pipe keeps its place in the topics and the files that it still reads. */
 export async function withCopy(
-  call: Call,
+  context: StatementContext,
   pipe: Pipe,
   copy: CopyInto,
   given: readonly Option[],
   reader: ScanReader,
 ): Promise<Pipe> {
-  const { transaction } = call;
-  await makeForks(transaction, call.names, [copy.table]);
+  const { transaction } = context;
+  await makeForks(transaction, context.names, [copy.table]);
   const { catalog } = transaction;
-  const options = pipeOptions(call, given, pipe.source.kind, []);
-  const { scan, ...planned } = await planPipe(call, catalog, pipe.id, copy, options, reader, pipe.source);
+  const options = pipeOptions(context, given, pipe.source.kind, []);
+  const { scan, ...planned } = await planPipe(context, catalog, pipe.id, copy, options, reader, pipe.source);
   if (planned.load.tableId !== pipe.load.tableId && catalog.find(pipe.load.tableId))
     throw unsupported("changing a pipe's table", { at: copy.table.at, hint: 'Create another pipe.' });
   if (scan.kind === 'kafka' && pipe.source.kind === 'kafka') {
-    const { offsets = {}, marks = {} } = positionOf(transaction.moment, pipe.id, 'pipe') ?? {};
+    const { offsets = {}, marks = {} } = positionOf(transaction.snapshot, pipe.id, 'pipe') ?? {};
     const kept = <T>(byPlace: Readonly<Record<string, T>>): [string, T][] =>
-      Object.entries(byPlace).filter(([place]) => scan.input.topics.includes(splitPlace(place).topic));
+      Object.entries(byPlace).filter(([identity]) => scan.input.topics.includes(splitTopicPartition(identity).topic));
     const { topics: before } = pipe.source;
     const topics = scan.input.topics.filter((topic) => !before.includes(topic));
     const fresh =
-      topics.length > 0 ? await firstOffsets(reader.outside, { ...scan, input: { ...scan.input, topics } }) : {};
+      topics.length > 0 ? await firstOffsets(reader.connectors, { ...scan, input: { ...scan.input, topics } }) : {};
     movePipe(transaction, pipe.id, undefined, {
       offsets: { ...Object.fromEntries(kept(offsets)), ...fresh.offsets },
       marks: { ...Object.fromEntries(kept(marks)), ...fresh.marks },
     });
   }
-  return withSettings(call.names(catalog), { ...pipe, ...planned }, options);
+  return withSettings(context.names(catalog), { ...pipe, ...planned }, options);
 }
 
 /** A pipe that has stopped looks up the names in its COPY again. */
-export async function resumed(call: Call, pipe: Pipe, reader: ScanReader): Promise<Pipe> {
-  if (!stoppage(call.transaction.catalog, pipe)) return { ...pipe, paused: false };
+export async function resumed(context: StatementContext, pipe: Pipe, reader: ScanReader): Promise<Pipe> {
+  if (!stoppage(context.transaction.catalog, pipe)) return { ...pipe, paused: false };
   const copy = await parseCopyInto(new Cursor(pipe.statement, tokenize(pipe.statement)));
-  return withCopy(call, { ...pipe, paused: false }, copy, [], reader).catch((error: unknown) => {
+  return withCopy(context, { ...pipe, paused: false }, copy, [], reader).catch((error: unknown) => {
     // Its positions are in the stored text, which the client did not send.
     throw error instanceof SqlError
       ? new SqlError(error.condition, error.message, { ...error.fields, at: undefined })
@@ -223,22 +227,22 @@ export async function resumed(call: Call, pipe: Pipe, reader: ScanReader): Promi
 }
 
 export async function withPipeOptions(
-  call: Call,
+  context: StatementContext,
   old: Pipe,
   given: readonly Option[],
   reader: ScanReader,
 ): Promise<Pipe> {
-  const { transaction } = call;
-  const options = pipeOptions(call, given, old.source.kind, PAUSING);
+  const { transaction } = context;
+  const options = pipeOptions(context, given, old.source.kind, PAUSING);
   const paused = options.boolean('pipe_execution_paused');
   const running = paused === undefined ? options.boolean('pipe_execution_running') : !paused;
-  const pipe = running ? await resumed(call, old, reader) : { ...old, paused: old.paused || running === false };
+  const pipe = running ? await resumed(context, old, reader) : { ...old, paused: old.paused || running === false };
   if (pipe.source.kind === 'kafka' && options.text(RESET) !== undefined) {
     const stopped = stoppage(transaction.catalog, pipe);
     if (stopped) throw new SqlError('object_not_in_prerequisite_state', `the pipe has stopped: ${stopped.message}`);
-    const stored = positionOf(transaction.moment, pipe.id, 'pipe');
+    const stored = positionOf(transaction.snapshot, pipe.id, 'pipe');
     const offsets = await resetOffsets(
-      reader.outside,
+      reader.connectors,
       endpointOf(transaction.catalog, pipe.source.via),
       pipe.source,
       options,
@@ -246,5 +250,5 @@ export async function withPipeOptions(
     );
     if (offsets) movePipe(transaction, pipe.id, undefined, offsets);
   }
-  return withSettings(call.names(transaction.catalog), pipe, options);
+  return withSettings(context.names(transaction.catalog), pipe, options);
 }

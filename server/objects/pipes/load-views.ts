@@ -7,16 +7,16 @@ import { seesRejects } from '../sinks/system-views.ts';
 import {
   among,
   nameOf,
-  type Observed,
   rowsOf,
   rowsOfOwners,
   type SystemView,
   storedView,
+  type ViewContext,
   visible,
 } from '../system-view.ts';
 
 /** Joins a table of load records to the names of their tables, pipes and sinks. A sink's id is stored as `pipe_id`. */
-function withNames(table: string, observed: Observed): string {
+function withNames(table: string, observed: ViewContext): string {
   const names = (objects: readonly CatalogObject[], prefix: string, id = `${prefix}_id`): string =>
     rowsOf(
       objects,
@@ -26,7 +26,7 @@ function withNames(table: string, observed: Observed): string {
       },
       observed,
     );
-  const tables = visible(observed, 'table', 'dynamic table').filter((each) => observed.rights.holds(each, 'SELECT'));
+  const tables = visible(observed, 'table', 'dynamic table').filter((each) => observed.access.holds(each, 'SELECT'));
   const own = rowsOfOwners(table, 'table_id', tables);
   return `${own} JOIN (${names(tables, 'table')}) USING (table_id) LEFT JOIN (${names(observed.catalog.all('pipe'), 'pipe')}) USING (pipe_id)
     LEFT JOIN (${names(observed.catalog.all('sink'), 'sink', 'pipe_id')}) USING (pipe_id)`;
@@ -55,10 +55,10 @@ export const loadHistory = storedView(
 );
 
 /** A sink's rejects have no user. Those of a sink that was dropped are left to the roles that read all of the table's past. */
-function shownRejects(observed: Observed): string {
-  const { catalog, rights } = observed;
+function shownRejects(observed: ViewContext): string {
+  const { catalog, access } = observed;
   const sinks = catalog.all('sink').filter((sink) => seesRejects(sink, observed));
-  const tables = visible(observed, 'table', 'dynamic table').filter((table) => rights.readsSince(table) === 0);
+  const tables = visible(observed, 'table', 'dynamic table').filter((table) => access.readsSince(table) === 0);
   return `(FROM ${META.rejects} WHERE user_name IS NOT NULL OR ${among('pipe_id', sinks)} OR ${among('table_id', tables)})`;
 }
 

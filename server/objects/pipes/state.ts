@@ -1,9 +1,9 @@
 /** Whether a pipe is running, and if not, why and what to do about it. */
 import { explain, failedWith, type SqlError } from '../../../parser/error.ts';
-import { Rights } from '../../../planner/catalog/access-control.ts';
+import { AccessControl } from '../../../planner/catalog/access-control.ts';
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject, Pipe, Privilege } from '../../../storage/catalog/objects.ts';
-import type { Tally } from '../../../storage/catalog/positions.ts';
+import type { PipeStats } from '../../../storage/catalog/positions.ts';
 import { DAY_MS } from '../../../storage/retention.ts';
 import type { JobStatus } from '../../scheduler/scheduler.ts';
 
@@ -27,10 +27,10 @@ export function sourceIdOf({ source }: Pick<Pipe, 'source'>): number | undefined
   return source.kind === 'files' ? source.volumeId : typeof source.via === 'number' ? source.via : undefined;
 }
 
-/** The first right that `rights` lacks of those that a pipe needs. Binding checks the tables that its query reads. */
+/** The first right that `access` lacks of those that a pipe needs. Binding checks the tables that its query reads. */
 export function lackingRight(
   catalog: Catalog,
-  rights: Rights,
+  access: AccessControl,
   pipe: Pick<Pipe, 'source' | 'load'>,
 ): SqlError | undefined {
   const { source, load } = pipe;
@@ -42,7 +42,7 @@ export function lackingRight(
   if (source.kind === 'files' && source.purge) needs.push([read, 'WRITE']);
   // A queue is reached with the connection's keys, and is no part of the volume.
   if (source.kind === 'files' && source.queue) needs.push([catalog.find(read?.dependsOn[0] ?? -1), 'USAGE']);
-  return needs.map(([object, privilege]) => object && rights.lacks(object, privilege)).find(Boolean);
+  return needs.map(([object, privilege]) => object && access.lacks(object, privilege)).find(Boolean);
 }
 
 /** Why a pipe cannot run until it is planned again, or its owner is granted what it lacks. */
@@ -61,7 +61,7 @@ export function stoppage(catalog: Catalog, pipe: Pipe): PipeState | undefined {
       status: 'STOPPED_MISSING_DREMIO_SOURCE',
       message: `its ${pipe.source.kind === 'files' ? 'volume' : 'connection'} was dropped. Create it again, then run ${resume}.`,
     };
-  const denied = lackingRight(catalog, new Rights(catalog, pipe.owner), pipe);
+  const denied = lackingRight(catalog, new AccessControl(catalog, pipe.owner), pipe);
   if (denied) return { status: 'STOPPED_ACCESS_DENIED', message: explain(denied) };
   if (source?.kind !== 'volume' || pipe.source.kind !== 'files' || source.url === pipe.source.volumeUrl)
     return undefined;
@@ -71,15 +71,15 @@ export function stoppage(catalog: Catalog, pipe: Pipe): PipeState | undefined {
   };
 }
 
-export function isHeld(catalog: Catalog, pipe: Pipe): boolean {
+export function isSuspended(catalog: Catalog, pipe: Pipe): boolean {
   return pipe.paused || catalog.clusterOf(pipe).suspended;
 }
 
 /** A pipe that is stopped by its source goes on trying, and runs again once the source lets it. */
-export function pipeState(catalog: Catalog, pipe: Pipe, job: JobStatus | undefined, tally: Tally): PipeState {
+export function pipeState(catalog: Catalog, pipe: Pipe, job: JobStatus | undefined, tally: PipeStats): PipeState {
   const stopped = stoppage(catalog, pipe);
   if (stopped) return stopped;
-  if (isHeld(catalog, pipe)) return { status: 'PAUSED' };
+  if (isSuspended(catalog, pipe)) return { status: 'PAUSED' };
   if (job?.failure) {
     const { error, since } = job.failure;
     const status = failedWith(error, 'insufficient_privilege')

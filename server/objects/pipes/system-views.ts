@@ -2,55 +2,55 @@
 
 import { type Fork, isFork } from '../../../storage/catalog/catalog.ts';
 import type { Format, Pipe } from '../../../storage/catalog/objects.ts';
-import type { Tally } from '../../../storage/catalog/positions.ts';
-import { splitPlace } from '../../../storage/connectors/kafka/topic.ts';
+import type { PipeStats } from '../../../storage/catalog/positions.ts';
+import { splitTopicPartition } from '../../../storage/connectors/kafka/topic.ts';
 import { openWarnings } from '../../../storage/records/warnings.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
-import { hasStopped, NOTHING_YET } from '../../load/loader/pipe-stats.ts';
+import { EMPTY_STATS, hasStopped } from '../../load/loader/pipe-stats.ts';
 import {
   asStored,
-  type Columns,
   listView,
   NAME,
   nameOf,
-  type Observed,
   rowsOf,
   SCHEMA_NAME,
   storedView,
   timeOf,
+  type ViewColumns,
+  type ViewContext,
   visible,
 } from '../system-view.ts';
 import { type PipeState, pipeState } from './state.ts';
 
-function tallyOf({ id }: Pipe, { moment }: Observed): Tally {
-  return positionOf(moment, id, 'pipe')?.tally ?? NOTHING_YET;
+function statsOf({ id }: Pipe, { snapshot }: ViewContext): PipeStats {
+  return positionOf(snapshot, id, 'pipe')?.tally ?? EMPTY_STATS;
 }
 
-function stateOf(pipe: Pipe, observed: Observed): PipeState {
-  return pipeState(observed.catalog, pipe, observed.job(pipe.id), tallyOf(pipe, observed));
+function stateOf(pipe: Pipe, observed: ViewContext): PipeState {
+  return pipeState(observed.catalog, pipe, observed.job(pipe.id), statsOf(pipe, observed));
 }
 
-function lagsOf({ id }: Pipe, { job }: Observed): ReadonlyMap<string, number> {
+function lagsOf({ id }: Pipe, { job }: ViewContext): ReadonlyMap<string, number> {
   return job(id)?.lags ?? new Map();
 }
 
-function offsetLag(pipe: Pipe, observed: Observed): number | undefined {
+function offsetLag(pipe: Pipe, observed: ViewContext): number | undefined {
   const lags = [...lagsOf(pipe, observed).values()];
   return lags.length > 0 ? lags.reduce((sum, lag) => sum + lag, 0) : undefined;
 }
 
 /** `timeLag` is the age of the last record loaded from any partition that has more waiting. */
-function latency(pipe: Pipe, observed: Observed): string | undefined {
+function latency(pipe: Pipe, observed: ViewContext): string | undefined {
   const { source } = pipe;
   if (source.kind !== 'kafka') return undefined;
-  const [lags, marks] = [[...lagsOf(pipe, observed)], positionOf(observed.moment, pipe.id, 'pipe')?.marks];
-  const ages = lags.map(([place, lag]) => (lag > 0 ? Date.now() - (marks?.[place]?.[1] ?? pipe.createdAt) : 0));
+  const [lags, marks] = [[...lagsOf(pipe, observed)], positionOf(observed.snapshot, pipe.id, 'pipe')?.marks];
+  const ages = lags.map(([tp, lag]) => (lag > 0 ? Date.now() - (marks?.[tp]?.[1] ?? pipe.createdAt) : 0));
   return JSON.stringify({
     kafka: {
       lags: Object.fromEntries(
-        lags.map(([place, lag]) => [source.topics.length > 1 ? place : splitPlace(place).partition, lag]),
+        lags.map(([tp, lag]) => [source.topics.length > 1 ? tp : splitTopicPartition(tp).partition, lag]),
       ),
-      lastConsumeTimestamp: tallyOf(pipe, observed).at ?? -1,
+      lastConsumeTimestamp: statsOf(pipe, observed).at ?? -1,
       offsetLag: offsetLag(pipe, observed) ?? -1,
       timeLag: Math.max(-1, ...ages),
     },
@@ -87,24 +87,24 @@ function formatOptions({ type, dialect, ...options }: Format): string {
 }
 
 const ID = ['VARCHAR', (pipe: Pipe) => String(pipe.id)] as const;
-const STATE: Columns<Pipe> = {
+const STATE: ViewColumns<Pipe> = {
   pipe_status: ['VARCHAR', (pipe, observed) => stateOf(pipe, observed).status],
   error_message: ['VARCHAR', (pipe, observed) => stateOf(pipe, observed).message],
 };
 
 function counted(
-  part: { [K in keyof Tally]-?: Tally[K] extends number ? K : never }[keyof Tally],
-): Columns<Pipe>[string] {
-  return ['BIGINT', (pipe, observed) => tallyOf(pipe, observed)[part]];
+  part: { [K in keyof PipeStats]-?: PipeStats[K] extends number ? K : never }[keyof PipeStats],
+): ViewColumns<Pipe>[string] {
+  return ['BIGINT', (pipe, observed) => statsOf(pipe, observed)[part]];
 }
 
-function forkLoaded({ tableId }: Pipe['load'], { catalog }: Observed): Fork['fork'] | undefined {
+function forkLoaded({ tableId }: Pipe['load'], { catalog }: ViewContext): Fork['fork'] | undefined {
   const table = catalog.find(tableId);
   return isFork(table) ? table.fork : undefined;
 }
 
 /** The columns up to `last_updated_by` are Dremio's, in its order. */
-const PIPE: Columns<Pipe> = {
+const PIPE: ViewColumns<Pipe> = {
   pipe_id: ID,
   pipe_name: NAME,
   source_path: [
@@ -152,9 +152,9 @@ const PIPE: Columns<Pipe> = {
   tombstones: counted('tombstones'),
   unknown_fields: [
     'JSON',
-    (pipe, observed) => JSON.stringify(Object.fromEntries(tallyOf(pipe, observed).unknownFields)),
+    (pipe, observed) => JSON.stringify(Object.fromEntries(statsOf(pipe, observed).unknownFields)),
   ],
-  last_load_time: ['TIMESTAMPTZ', (pipe, observed) => timeOf(tallyOf(pipe, observed).at)],
+  last_load_time: ['TIMESTAMPTZ', (pipe, observed) => timeOf(statsOf(pipe, observed).at)],
   offset_lag: ['BIGINT', offsetLag],
   pipe_latency: ['JSON', latency],
   comment: ['VARCHAR', (pipe) => pipe.comment],
@@ -163,8 +163,8 @@ const PIPE: Columns<Pipe> = {
 };
 
 /** Why each column that the pipe used to fill is no longer filled. */
-function stoppedFields(pipe: Pipe, { moment, catalog }: Observed): string[] {
-  const [table, arrivals] = [catalog.find(pipe.load.tableId), positionOf(moment, pipe.id, 'pipe')?.arrivals];
+function stoppedFields(pipe: Pipe, { snapshot, catalog }: ViewContext): string[] {
+  const [table, arrivals] = [catalog.find(pipe.load.tableId), positionOf(snapshot, pipe.id, 'pipe')?.arrivals];
   return (table?.kind === 'table' ? table.columns : []).flatMap(({ id, name }) => {
     const own = arrivals?.[id];
     return own && hasStopped(own)
@@ -173,7 +173,7 @@ function stoppedFields(pipe: Pipe, { moment, catalog }: Observed): string[] {
   });
 }
 
-const UNSTORED: Columns<Pipe> = {
+const UNSTORED: ViewColumns<Pipe> = {
   object_id: ['BIGINT', ({ id }) => id],
   stopped_fields: ['BIGINT', (pipe, observed) => stoppedFields(pipe, observed).length],
   stopped_field: ['VARCHAR', (pipe, observed) => stoppedFields(pipe, observed)[0]],
@@ -199,6 +199,6 @@ export const pipeSummary = listView((observed) => visible(observed, 'pipe'), {
   files_skipped_count: counted('filesSkipped'),
   files_partially_loaded_count: counted('filesPartlyLoaded'),
   ...STATE,
-  last_updated_at: ['TIMESTAMPTZ', (pipe, observed) => timeOf(tallyOf(pipe, observed).at ?? pipe.modifiedAt)],
+  last_updated_at: ['TIMESTAMPTZ', (pipe, observed) => timeOf(statsOf(pipe, observed).at ?? pipe.modifiedAt)],
   total_records_count: counted('loaded'),
 });

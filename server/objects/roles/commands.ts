@@ -2,12 +2,12 @@
 
 import { SqlError, unsupported } from '../../../parser/error.ts';
 import type { AccessStatement, RoleAttributes } from '../../../parser/tree/ddl.ts';
-import { Rights } from '../../../planner/catalog/access-control.ts';
-import { lookUp, type Names, notFound, resolve } from '../../../planner/catalog/names.ts';
+import { AccessControl } from '../../../planner/catalog/access-control.ts';
+import { lookUp, type NameScope, notFound, resolve } from '../../../planner/catalog/names.ts';
 import { ADMINISTRATOR, EVERYONE } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject, FutureGrant, Role, Table } from '../../../storage/catalog/objects.ts';
 import { redefining } from '../../../storage/transactions/transaction.ts';
-import type { Call, Completion } from '../../execution/context.ts';
+import type { Completion, StatementContext } from '../../execution/context.ts';
 import { Settings } from '../../execution/settings.ts';
 import { create, stillNeeded } from '../ddl/create.ts';
 import { readVerifier, verifierFor, verifierText } from './scram.ts';
@@ -16,13 +16,13 @@ type Of<K extends AccessStatement['kind']> = Extract<AccessStatement, { kind: K 
 
 /** Stores the new form of each object that `change` gives. */
 export async function redefine(
-  { transaction, names, isAlone }: Call,
-  change: (names: Names) => readonly CatalogObject[],
+  { transaction, names, isAlone }: StatementContext,
+  change: (names: NameScope) => readonly CatalogObject[],
 ): Promise<void> {
   const { changed } = await transaction.prepare((catalog) => {
     const changed = change(names(catalog));
     // A role's own settings and defaults are kept on objects that it could otherwise hold locked against their owners.
-    const foreign = !isAlone && changed.find((object) => !names(catalog).rights.owns(object));
+    const foreign = !isAlone && changed.find((object) => !names(catalog).access.owns(object));
     if (foreign)
       throw new SqlError(
         'active_sql_transaction',
@@ -41,12 +41,12 @@ function verifierOf(password: string): string | undefined {
 }
 
 function withAttributes(
-  names: Names,
+  names: NameScope,
   role: Role,
   { login = role.login, superuser = role.superuser, password, memberOf = [] }: RoleAttributes,
 ): Role {
   const groups = memberOf.map((name) => resolve(names, name, 'role').name);
-  const loop = groups.find((group) => new Rights(names.catalog, group).isMemberOf(role.name));
+  const loop = groups.find((group) => new AccessControl(names.catalog, group).isMemberOf(role.name));
   if (loop) throw new SqlError('invalid_grant_operation', `role "${loop}" is a member of role "${role.name}"`);
   return {
     ...role,
@@ -57,21 +57,21 @@ function withAttributes(
   };
 }
 
-export async function createRole(call: Call, statement: Of<'create role'>): Promise<Completion> {
-  await create(call, statement, 'role', (catalog, place) => {
-    const { name } = place;
+export async function createRole(context: StatementContext, statement: Of<'create role'>): Promise<Completion> {
+  await create(context, statement, 'role', (catalog, identity) => {
+    const { name } = identity;
     if ([EVERYONE, 'none', 'current_user', 'current_role', 'session_user'].includes(name) || name.startsWith('pg_'))
       throw new SqlError('reserved_name', `role name "${name}" is reserved`, { at: statement.name.at });
     const role: Role = {
       kind: 'role',
-      ...place,
+      ...identity,
       owner: ADMINISTRATOR,
       login: false,
       superuser: false,
       memberOf: [],
       dependsOn: [],
     };
-    return { object: withAttributes(call.names(catalog), role, statement.attributes) };
+    return { object: withAttributes(context.names(catalog), role, statement.attributes) };
   });
   return { tag: 'CREATE ROLE' };
 }
@@ -84,11 +84,14 @@ function withSetting(role: Role, { name, values }: NonNullable<Of<'alter role'>[
 }
 
 /** A role may change its own password and settings. */
-export async function alterRole(call: Call, { name, attributes, setting }: Of<'alter role'>): Promise<Completion> {
-  await redefine(call, (names) => {
+export async function alterRole(
+  context: StatementContext,
+  { name, attributes, setting }: Of<'alter role'>,
+): Promise<Completion> {
+  await redefine(context, (names) => {
     const role = resolve(names, name, 'role');
-    if (role.name !== call.user || Object.keys(attributes).some((each) => each !== 'password'))
-      names.rights.requireSuperuser('make this change to a role');
+    if (role.name !== context.user || Object.keys(attributes).some((each) => each !== 'password'))
+      names.access.requireSuperuser('make this change to a role');
     if (role.name === ADMINISTRATOR && Object.keys(attributes).length > 0)
       throw unsupported(`changing the role ${ADMINISTRATOR}`, {
         hint: 'PENSTOCK_PASSWORD sets its password when the server starts.',
@@ -98,10 +101,13 @@ export async function alterRole(call: Call, { name, attributes, setting }: Of<'a
   return { tag: 'ALTER ROLE' };
 }
 
-export async function changeMembership(call: Call, { verb, groups, roles }: Of<'membership'>): Promise<Completion> {
+export async function changeMembership(
+  context: StatementContext,
+  { verb, groups, roles }: Of<'membership'>,
+): Promise<Completion> {
   for (const name of roles)
-    await redefine(call, (names) => {
-      names.rights.requireSuperuser(`${verb.toLowerCase()} a role`);
+    await redefine(context, (names) => {
+      names.access.requireSuperuser(`${verb.toLowerCase()} a role`);
       const role = resolve(names, name, 'role');
       if (verb === 'GRANT') return [withAttributes(names, role, { memberOf: groups })];
       const left = groups.map((group) => resolve(names, group, 'role').name);
@@ -129,17 +135,20 @@ function forgetting(object: CatalogObject, name: string): CatalogObject[] {
 }
 
 /** Its privileges go with it. What it owns must go, or change hands, first. */
-export async function dropRoles(call: Call, { names: written, ifExists }: Of<'drop role'>): Promise<Completion> {
+export async function dropRoles(
+  context: StatementContext,
+  { names: written, ifExists }: Of<'drop role'>,
+): Promise<Completion> {
   for (const name of written) {
     let role: CatalogObject | undefined;
-    await redefine(call, (names) => {
-      const { catalog, rights } = names;
-      rights.requireSuperuser('drop a role');
+    await redefine(context, (names) => {
+      const { catalog, access } = names;
+      access.requireSuperuser('drop a role');
       role = lookUp(names, name, 'role');
       if (!role && !ifExists) throw notFound(names, name, 'role');
       if (!role) return [];
       const doomed = role.name;
-      if ([ADMINISTRATOR, call.user, call.login].includes(doomed))
+      if ([ADMINISTRATOR, context.user, context.login].includes(doomed))
         throw new SqlError('object_in_use', `role "${doomed}" is in use, and cannot be dropped`);
       const owned = catalog.objects.filter(({ owner }) => owner === doomed);
       if (owned.length > 0)
@@ -151,8 +160,8 @@ export async function dropRoles(call: Call, { names: written, ifExists }: Of<'dr
         );
       return [role, ...catalog.objects.flatMap((object) => forgetting(object, doomed))];
     });
-    if (role) call.transaction.define(role.id, undefined);
-    else call.notice(`role "${name.path.join('.')}" does not exist, skipping`);
+    if (role) context.transaction.define(role.id, undefined);
+    else context.notice(`role "${name.path.join('.')}" does not exist, skipping`);
   }
   return { tag: 'DROP ROLE' };
 }

@@ -3,10 +3,10 @@
 import { SqlError } from '../../../parser/error.ts';
 import type { AccessStatement } from '../../../parser/tree/ddl.ts';
 import { PRIVILEGES } from '../../../planner/catalog/access-control.ts';
-import { type Names, resolve } from '../../../planner/catalog/names.ts';
+import { type NameScope, resolve } from '../../../planner/catalog/names.ts';
 import { DATABASE_ID, EVERYONE, namespaceOf } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject, FutureGrant, ObjectOf, Privilege } from '../../../storage/catalog/objects.ts';
-import type { Call, Completion } from '../../execution/context.ts';
+import type { Completion, StatementContext } from '../../execution/context.ts';
 import { redefine } from './commands.ts';
 
 type Statement = Extract<AccessStatement, { kind: 'grant' }>;
@@ -27,7 +27,7 @@ class Granting {
   private readonly roles: readonly string[];
 
   constructor(
-    private readonly names: Names,
+    private readonly names: NameScope,
     private readonly statement: Statement,
   ) {
     this.roles = statement.roles.map((name) =>
@@ -56,7 +56,7 @@ class Granting {
   /** Of the privileges, those that the object's kind has. */
   private on<T extends CatalogObject>(object: T, privileges: readonly Privilege[]): T {
     const own = privileges.filter((each) => PRIVILEGES[object.kind]?.includes(each));
-    return { ...this.names.rights.requireOwner(object), grants: this.edited(object.grants, own) };
+    return { ...this.names.access.requireOwner(object), grants: this.edited(object.grants, own) };
   }
 
   private onTablesOf(schema: CatalogObject, privileges: readonly Privilege[]): CatalogObject[] {
@@ -75,7 +75,7 @@ class Granting {
     privileges: readonly Privilege[],
     creators?: readonly string[],
   ): T {
-    if (!creators) this.names.rights.requireOwner(home);
+    if (!creators) this.names.access.requireOwner(home);
     return { ...home, futureGrants: this.edited(home.futureGrants, privileges, creators) };
   }
 
@@ -109,8 +109,8 @@ class Granting {
       case 'future':
         return schemas().map((schema) => this.onFuture(schema, onTables()));
       case 'default': {
-        const makers = creators?.map((name) => resolve(names, name, 'role').name) ?? [names.rights.user];
-        for (const maker of makers) names.rights.requireRole(maker);
+        const makers = creators?.map((name) => resolve(names, name, 'role').name) ?? [names.access.user];
+        for (const maker of makers) names.access.requireRole(maker);
         const homes = written.length > 0 ? schemas() : [names.catalog.get(DATABASE_ID, 'database')];
         return homes.map((home) => this.onFuture(home, onTables(), makers));
       }
@@ -126,7 +126,7 @@ class Granting {
   }
 }
 
-export async function grant(call: Call, statement: Statement): Promise<Completion> {
-  await redefine(call, (names) => new Granting(names, statement).changes());
+export async function grant(context: StatementContext, statement: Statement): Promise<Completion> {
+  await redefine(context, (names) => new Granting(names, statement).changes());
   return { tag: statement.on.kind === 'default' ? 'ALTER DEFAULT PRIVILEGES' : statement.verb };
 }

@@ -5,25 +5,25 @@ import type { CreateSchema } from '../../../parser/tree/ddl.ts';
 import { resolve } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
 import type { Schema } from '../../../storage/catalog/objects.ts';
-import type { Call, Completion } from '../../execution/context.ts';
+import type { Completion, StatementContext } from '../../execution/context.ts';
 import { create } from '../ddl/create.ts';
 import { FORMATS } from '../iceberg/properties.ts';
 import { listView, NAME, PROVENANCE, visible } from '../system-view.ts';
 
-export async function createSchema(call: Call, statement: CreateSchema): Promise<Completion> {
-  const properties = schemaProperties(statement.options, call);
-  await create(call, statement, 'schema', (catalog, place) => {
-    const names = call.names(catalog);
-    const owner = statement.owner ? resolve(names, statement.owner, 'role').name : place.owner;
-    names.rights.requireRole(owner);
-    return { object: { kind: 'schema', ...place, owner, ...properties, dependsOn: [] } as const };
+export async function createSchema(context: StatementContext, statement: CreateSchema): Promise<Completion> {
+  const properties = schemaProperties(statement.options, context);
+  await create(context, statement, 'schema', (catalog, identity) => {
+    const names = context.names(catalog);
+    const owner = statement.owner ? resolve(names, statement.owner, 'role').name : identity.owner;
+    names.access.requireRole(owner);
+    return { object: { kind: 'schema', ...identity, owner, ...properties, dependsOn: [] } as const };
   });
   return { tag: 'CREATE SCHEMA' };
 }
 
 export function schemaProperties(
   given: readonly Option[],
-  { notice }: Call,
+  { notice }: StatementContext,
   old?: Schema,
 ): Pick<Schema, 'comment' | 'prefersIceberg'> {
   const options = new Options(given, { known: ['comment', 'table_format'] }, notice);

@@ -13,9 +13,9 @@ import type { Expr, Query, TypedColumn } from '../../../parser/tree/query.ts';
 import type { Binder } from '../../../planner/binder/binder.ts';
 import { CHANGE_COLUMNS, CHANGE_TYPE } from '../../../planner/relations/streams.ts';
 import { visibleColumns } from '../../../storage/catalog/catalog.ts';
-import type { Column, Sink, Stored } from '../../../storage/catalog/objects.ts';
+import type { Column, Sink, StoredTable } from '../../../storage/catalog/objects.ts';
 import type { SinkProgress, StreamPosition } from '../../../storage/catalog/positions.ts';
-import type { Outside } from '../../../storage/connectors/connectors.ts';
+import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import type { KeyedMessage, Producer, Refusal } from '../../../storage/connectors/kafka/producer.ts';
 import { BORN, ROW } from '../../../storage/layout/layout.ts';
 import { storedForms } from '../../../storage/layout/past-values.ts';
@@ -59,7 +59,7 @@ function withSortKey(changes: string, columns: number, isInitial: boolean): stri
 }
 
 /** The physical columns that hold the table's values, in the changes since a version. */
-function sentForms(table: Stored, version: number): TypedColumn[] {
+function sentForms(table: StoredTable, version: number): TypedColumn[] {
   return visibleColumns(table).flatMap((each) => storedForms(each, version));
 }
 
@@ -67,7 +67,7 @@ function sentForms(table: Stored, version: number): TypedColumn[] {
  * Each message's key and value, as JSON, and its sort key. The key of a table that has none is the row's identity. A value
  * from before a retype goes out under the type that it had, if the new one cannot hold it.
  */
-function messagesOf(binder: Binder, sink: Sink, table: Stored, changes: string, version: number): Promise<Query> {
+function messagesOf(binder: Binder, sink: Sink, table: StoredTable, changes: string, version: number): Promise<Query> {
   const object = (fields: readonly Field[]): Expr =>
     cast(
       call('to_json', {
@@ -111,7 +111,7 @@ export class SinkJob implements Job {
 
   constructor(
     private readonly store: Store,
-    private readonly outside: Outside,
+    private readonly connectors: Connectors,
     private readonly sink: Sink,
     private readonly waitAside: WaitAside,
   ) {}
@@ -147,13 +147,13 @@ export class SinkJob implements Job {
 
   private async openProducer(): Promise<Producer<Message>> {
     const { catalog } = this.store.head;
-    const { rights } = binderFor(catalog, this.sink.owner).context;
-    rights.require(catalog.stored(this.sink.tableId), 'SELECT');
-    const { endpoint } = rights.require(catalog.get(this.sink.connectionId, 'connection'), 'USAGE');
+    const { access } = binderFor(catalog, this.sink.owner).context;
+    access.require(catalog.stored(this.sink.tableId), 'SELECT');
+    const { endpoint } = access.require(catalog.get(this.sink.connectionId, 'connection'), 'USAGE');
     if (!this.producer) {
       const { Producer } = await import('../../../storage/connectors/kafka/producer.ts');
       this.sent = this.position.sent;
-      this.producer = new Producer<Message>(await this.outside.cluster(endpoint), this.sink.topic, {
+      this.producer = new Producer<Message>(await this.connectors.cluster(endpoint), this.sink.topic, {
         acknowledged: (partition, last) => this.pass(partition, last),
         refused: (partition, message, refusal) => this.refuse(partition, message, refusal),
       });
@@ -177,21 +177,21 @@ export class SinkJob implements Job {
   private async sendBatch(transaction: Transaction, producer: Producer<Message>): Promise<StreamPosition> {
     const { sink } = this;
     await transaction.start();
-    const { catalog, moment, signal } = transaction;
+    const { catalog, snapshot, signal } = transaction;
     const binder = binderFor(catalog, sink.owner);
-    const table = binder.context.rights.require(catalog.stored(sink.tableId), 'SELECT');
+    const table = binder.context.access.require(catalog.stored(sink.tableId), 'SELECT');
     const [keyShape, earlier] = [sinkKeyShape(sink, table), present(this.sent)];
     const sent: SinkProgress = earlier.keyShape === keyShape ? earlier : { ...earlier, keyShape, through: {} };
     this.sent = sent;
-    const from = present(positionOf(moment, sink.id, 'stream'));
+    const from = present(positionOf(snapshot, sink.id, 'stream'));
     const { version } = from.feed;
     const columns = [...sentForms(table, version).map(({ name }) => name), `${BORN} || ':' || ${ROW}`];
     const { sql, position } = await nextBatch(transaction, {
       table,
       position: from,
-      telling: { mode: 'STEPS', key: sink.key },
+      mode: { mode: 'STEPS', key: sink.key },
       columns,
-      since: binder.context.rights.readsSince(table),
+      since: binder.context.access.readsSince(table),
       reader: {
         name: `sink ${catalog.fullName(sink)}`,
         remedy: 'Drop it, and create it again with SHOW_INITIAL_ROWS => true.',

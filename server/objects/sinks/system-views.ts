@@ -1,22 +1,25 @@
 /** `sys.sinks`. */
 
-import { Rights } from '../../../planner/catalog/access-control.ts';
+import { AccessControl } from '../../../planner/catalog/access-control.ts';
 import type { Sink } from '../../../storage/catalog/objects.ts';
 import { META } from '../../../storage/layout/layout.ts';
 import { openWarnings } from '../../../storage/records/warnings.ts';
 import { hasData } from '../../execution/scans/changes.ts';
-import type { Extension } from '../streams/system-views.ts';
+import type { ExtraColumns } from '../streams/system-views.ts';
 import { consumerView } from '../streams/system-views.ts';
-import { nameOf, type Observed, rowsOfOwners, visible } from '../system-view.ts';
+import { nameOf, rowsOfOwners, type ViewContext, visible } from '../system-view.ts';
 
 /** A sink's rejects are rows of its table's past, so a role needs as much of that past as the sink's owner has. */
-export function seesRejects(sink: Sink, { catalog, rights }: Observed): boolean {
+export function seesRejects(sink: Sink, { catalog, access }: ViewContext): boolean {
   const table = catalog.stored(sink.tableId);
-  return rights.holds(table, 'SELECT') && rights.readsSince(table) <= new Rights(catalog, sink.owner).readsSince(table);
+  return (
+    access.holds(table, 'SELECT') &&
+    access.readsSince(table) <= new AccessControl(catalog, sink.owner).readsSince(table)
+  );
 }
 
 /** The reason of a reject quotes the row's key, so it shows only to those who see the reject. */
-const SINK_REJECTS: Extension<Sink> = {
+const SINK_REJECTS: ExtraColumns<Sink> = {
   columns: {
     rows_rejected: ['BIGINT', 'coalesce(rejected, 0)'],
     warnings: ['BIGINT', 'coalesce(warnings, 0)'],
@@ -38,12 +41,12 @@ export const sinks = consumerView(
     virtual_cluster: ['VARCHAR', ({ cluster }) => cluster],
     state: [
       'VARCHAR',
-      (sink, { catalog, moment, job }) =>
+      (sink, { catalog, snapshot, job }) =>
         sink.suspended || catalog.clusterOf(sink).suspended
           ? 'SUSPENDED'
           : job(sink.id)?.error
             ? 'FAILING'
-            : hasData(moment, sink)
+            : hasData(snapshot, sink)
               ? 'SENDING'
               : 'IDLE',
     ],

@@ -4,14 +4,14 @@ import { SqlError, unsupported } from '../../../parser/error.ts';
 import type { Option } from '../../../parser/tree/clauses.ts';
 import type { Alter, Alteration } from '../../../parser/tree/ddl.ts';
 import type { Name } from '../../../parser/tree/query.ts';
-import { type Names, placeOf, resolve, wrongKind } from '../../../planner/catalog/names.ts';
+import { type NameScope, placeOf, resolve, wrongKind } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
 import { namedColumns } from '../../../planner/writes/columns.ts';
 import { isStored, namespaceOf } from '../../../storage/catalog/catalog.ts';
 import { checkSameShape, forkOf } from '../../../storage/catalog/forks.ts';
 import type { CatalogObject } from '../../../storage/catalog/objects.ts';
 import { redefining } from '../../../storage/transactions/transaction.ts';
-import type { Call, Completion } from '../../execution/context.ts';
+import type { Completion, StatementContext } from '../../execution/context.ts';
 import type { ScanReader } from '../../load/scan.ts';
 import { withClusterOptions } from '../clusters/commands.ts';
 import { withConnectionOptions } from '../connections/commands.ts';
@@ -44,32 +44,33 @@ const UNSETTABLE = {
 };
 
 async function withOptions(
-  call: Call,
+  context: StatementContext,
   object: CatalogObject,
   options: readonly Option[],
   { refresher, reader }: Services,
 ): Promise<CatalogObject> {
-  if (object.kind === 'pipe') return withPipeOptions(call, object, options, reader);
-  if (object.kind === 'connection') return withConnectionOptions(call, object, options, reader.outside);
-  if (object.kind === 'dynamic table') return withTableOptions(call, object, options, refresher);
-  if (object.kind === 'task') return withTaskOptions(call, object, options);
-  if (object.kind === 'sink') return withSinkOptions(call, object, options);
-  if (object.kind === 'vcluster') return withClusterOptions(call, object, options, refresher.remote, reader.outside);
-  if (object.kind === 'schema') return { ...object, ...schemaProperties(options, call, object) };
+  if (object.kind === 'pipe') return withPipeOptions(context, object, options, reader);
+  if (object.kind === 'connection') return withConnectionOptions(context, object, options, reader.connectors);
+  if (object.kind === 'dynamic table') return withTableOptions(context, object, options, refresher);
+  if (object.kind === 'task') return withTaskOptions(context, object, options);
+  if (object.kind === 'sink') return withSinkOptions(context, object, options);
+  if (object.kind === 'vcluster')
+    return withClusterOptions(context, object, options, refresher.trinoClient, reader.connectors);
+  if (object.kind === 'schema') return { ...object, ...schemaProperties(options, context, object) };
   if (object.kind === 'table')
     return withFormat(
-      call,
-      call.transaction.catalog,
-      { ...object, ...ownProperties(options, call, object) },
+      context,
+      context.transaction.catalog,
+      { ...object, ...ownProperties(options, context, object) },
       options,
       object,
     );
-  return { ...object, comment: commentOf(options, call) };
+  return { ...object, comment: commentOf(options, context) };
 }
 
 /** Stored queries know their sources by id, so a new name or schema touches nothing else. */
 function placed(
-  names: Names,
+  names: NameScope,
   object: CatalogObject,
   { path, at }: Name,
   schema = names.catalog.schemaName(object),
@@ -101,21 +102,21 @@ function commented(
 }
 
 async function altered(
-  call: Call,
+  context: StatementContext,
   object: CatalogObject,
   alteration: Alteration,
   services: Services,
 ): Promise<CatalogObject> {
-  const names = call.names(call.transaction.catalog);
+  const names = context.names(context.transaction.catalog);
   switch (alteration.kind) {
     case 'set':
-      return withOptions(call, object, alteration.options, services);
+      return withOptions(context, object, alteration.options, services);
     case 'unset': {
       const properties = Object.entries(UNSETTABLE).slice(
         0,
         object.kind === 'table' ? undefined : isStored(object) ? 2 : 1,
       );
-      const options = new Options(alteration.options, { known: properties.map(([name]) => name) }, call.notice);
+      const options = new Options(alteration.options, { known: properties.map(([name]) => name) }, context.notice);
       return {
         ...object,
         ...Object.fromEntries(
@@ -125,8 +126,8 @@ async function altered(
     }
     case 'copy':
       return withCopy(
-        call,
-        call.transaction.catalog.get(object.id, 'pipe'),
+        context,
+        context.transaction.catalog.get(object.id, 'pipe'),
         alteration.copy,
         alteration.options,
         services.reader,
@@ -137,44 +138,44 @@ async function altered(
       if (object.schemaId === undefined) throw unsupported(`moving a ${object.kind}`);
       return placed(names, object, { path: [object.name] }, resolve(names, alteration.schema, 'schema').name);
     case 'owner':
-      return handedOver(call.transaction, names.rights, object, resolve(names, alteration.role, 'role').name);
+      return handedOver(context.transaction, names.access, object, resolve(names, alteration.role, 'role').name);
     case 'comment':
       return commented(object, alteration);
     case 'add constraint':
     case 'drop constraint':
       if (object.kind !== 'table') throw wrongKind(names, object, 'table');
       return alteration.kind === 'add constraint'
-        ? addConstraint(call, object, alteration.constraint)
-        : dropConstraint(call, object, alteration.name.name, alteration.lenient);
+        ? addConstraint(context, object, alteration.constraint)
+        : dropConstraint(context, object, alteration.name.name, alteration.lenient);
     case 'suspend':
     case 'resume':
       if (object.kind === 'pipe')
-        return alteration.kind === 'suspend' ? { ...object, paused: true } : resumed(call, object, services.reader);
+        return alteration.kind === 'suspend' ? { ...object, paused: true } : resumed(context, object, services.reader);
       if ('suspended' in object || (object.kind === 'volume' && object.directory))
         return { ...object, suspended: alteration.kind === 'suspend' };
       throw unsupported(`${alteration.kind.toUpperCase()} of a ${object.kind}`);
     default:
       if (!isStored(object)) throw wrongKind(names, object, 'table');
-      return alteredColumns(call, object, alteration);
+      return alteredColumns(context, object, alteration);
   }
 }
 
 export async function alter(
-  call: Call,
+  context: StatementContext,
   { name, objectKind, ifExists, alterations, tag }: Alter,
   services: Services,
 ): Promise<Completion> {
-  const { transaction } = call;
+  const { transaction } = context;
   const { found } = await transaction.prepare((catalog) => {
-    const found = find(call.names(catalog), name, 'ALTER', objectKind, ifExists);
+    const found = find(context.names(catalog), name, 'ALTER', objectKind, ifExists);
     return { found, locks: found instanceof SqlError ? [] : [redefining(found)] };
   });
-  if (found instanceof SqlError) call.notice(`${found.message}, skipping`);
+  if (found instanceof SqlError) context.notice(`${found.message}, skipping`);
   else {
     let object = found;
     for (const alteration of alterations) {
       const before = object;
-      object = { ...(await altered(call, object, alteration, services)), modifiedAt: Date.now() };
+      object = { ...(await altered(context, object, alteration, services)), modifiedAt: Date.now() };
       if (before.kind === 'table' && object.kind === 'table') {
         object = withPastNulls(before, object);
         checkSameShape(transaction.catalog, before, object);

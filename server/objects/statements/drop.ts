@@ -7,9 +7,9 @@ import type { Drop } from '../../../parser/tree/ddl.ts';
 import { dropState } from '../../../planner/incremental/refresh.ts';
 import { DEFAULT_CLUSTER, isDirectory, isStored } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject } from '../../../storage/catalog/objects.ts';
-import type { Outside } from '../../../storage/connectors/connectors.ts';
+import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import { redefining } from '../../../storage/transactions/transaction.ts';
-import type { Call, Completion } from '../../execution/context.ts';
+import type { Completion, StatementContext } from '../../execution/context.ts';
 import { runSteps } from '../../execution/run-steps.ts';
 import { tenantsOf } from '../clusters/commands.ts';
 import { stillNeeded } from '../ddl/create.ts';
@@ -18,13 +18,13 @@ import { discardRows } from '../tables/dropped.ts';
 import { find, tagOf } from './target.ts';
 
 export async function drop(
-  call: Call,
+  context: StatementContext,
   { names, objectKind, ifExists, cascade, force, purge, tag }: Drop,
-  outside: Outside,
+  connectors: Connectors,
 ): Promise<Completion> {
-  const { transaction } = call;
+  const { transaction } = context;
   const { doomed, notices, moved, stopped } = await transaction.prepare((catalog) => {
-    const found = names.map((name) => find(call.names(catalog), name, 'DROP', objectKind, ifExists));
+    const found = names.map((name) => find(context.names(catalog), name, 'DROP', objectKind, ifExists));
     const notices = found.flatMap((each) => (each instanceof SqlError ? [`${each.message}, skipping`] : []));
     const named = found.filter((each): each is CatalogObject => !(each instanceof SqlError));
     const doomed = new Set<CatalogObject>();
@@ -35,7 +35,7 @@ export async function drop(
       const others = all.filter((each) => (!force || !pipes.includes(each)) && !isDirectory(each));
       // A temporary view does not hold on to its tables, as its session is nobody else's business.
       const blocking = others.filter(
-        (each) => !catalog.temporaryHome(each) || catalog.temporaryHome(each) === call.names(catalog).temporary,
+        (each) => !catalog.temporaryHome(each) || catalog.temporaryHome(each) === context.names(catalog).temporary,
       );
       for (const pipe of force ? pipes : []) stopped.add(pipe);
       if (blocking.length > 0 && !cascade)
@@ -61,10 +61,10 @@ export async function drop(
     };
   });
   const before = transaction.catalog;
-  for (const message of notices) call.notice(message);
+  for (const message of notices) context.notice(message);
   for (const object of moved) transaction.define(object.id, { ...object, cluster: DEFAULT_CLUSTER.name });
   for (const pipe of stopped) {
-    call.notice(`pipe ${transaction.catalog.fullName(pipe)} has stopped`);
+    context.notice(`pipe ${transaction.catalog.fullName(pipe)} has stopped`);
     transaction.define(pipe.id, {
       ...pipe,
       dependsOn: pipe.dependsOn.filter((id) => ![...doomed].some((each) => each.id === id)),
@@ -72,10 +72,10 @@ export async function drop(
   }
   for (const object of doomed) {
     if (object.kind === 'volume' && !object.url) {
-      const folder = fileURLToPath(outside.urlOf(object));
+      const folder = fileURLToPath(connectors.urlOf(object));
       transaction.afterCommit(() =>
         rm(folder, { recursive: true, force: true }).catch(() =>
-          call.notice(`the folder ${folder} could not be removed`),
+          context.notice(`the folder ${folder} could not be removed`),
         ),
       );
     }

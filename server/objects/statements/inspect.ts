@@ -6,7 +6,7 @@ import { quoteName, quoteText } from '../../../parser/quote.ts';
 import { allOf, column, number, operator, text } from '../../../parser/tree/build.ts';
 import type { DescribeObject, ObjectKind, Show } from '../../../parser/tree/ddl.ts';
 import type { Expr, Name, Query } from '../../../parser/tree/query.ts';
-import { type Names, resolve } from '../../../planner/catalog/names.ts';
+import { type NameScope, resolve } from '../../../planner/catalog/names.ts';
 import { DATABASE } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject } from '../../../storage/catalog/objects.ts';
 
@@ -116,14 +116,17 @@ const LISTINGS: Readonly<Record<Show['subject'], Listing>> = {
 const DREMIO_PIPE = `pipe_name, pipe_id, source_path, target_table, target_branch, dedup_lookback_period_days, file_format, format_options, copy_options,
   pipe_status, error_message, created_at, last_updated_at, created_by, last_updated_by, notification_provider, notification_queue_ref`;
 
-function isObject({ catalog, rights }: Names, object: CatalogObject, nameColumn: string): string {
-  if (!rights.sees(object))
+function isObject({ catalog, access }: NameScope, object: CatalogObject, nameColumn: string): string {
+  if (!access.sees(object))
     throw new SqlError('insufficient_privilege', `permission denied for ${object.kind} ${object.name}`);
   const schema = catalog.schemaName(object);
   return `${quoteName(nameColumn)} = ${quoteText(object.name)}${schema === undefined ? '' : ` AND schema_name = ${quoteText(schema)}`}`;
 }
 
-export async function showQuery(names: Names, { subject, schema, table, like, where, limit }: Show): Promise<Query> {
+export async function showQuery(
+  names: NameScope,
+  { subject, schema, table, like, where, limit }: Show,
+): Promise<Query> {
   const { from, name, show, order = `schema_name, ${name}` } = LISTINGS[subject];
   const only = table ? isObject(names, resolve(names, table, 'dynamic table'), name) : 'true';
   const query = await parseStoredQuery(`SELECT ${show} FROM (FROM ${from} WHERE ${only}) ORDER BY ${order}`);
@@ -139,7 +142,7 @@ export async function showQuery(names: Names, { subject, schema, table, like, wh
   };
 }
 
-export function describeQuery(names: Names, { objectKind, name, extended, verb }: DescribeObject): Promise<Query> {
+export function describeQuery(names: NameScope, { objectKind, name, extended, verb }: DescribeObject): Promise<Query> {
   const object =
     objectKind && objectKind !== 'table'
       ? resolve(names, name, objectKind)
@@ -158,7 +161,7 @@ export function describeQuery(names: Names, { objectKind, name, extended, verb }
     UNPIVOT INCLUDE NULLS (info_value FOR info_name IN (COLUMNS(*)))`);
 }
 
-export function showCreateQuery(names: Names, kind: ObjectKind, name: Name): Promise<Query> {
+export function showCreateQuery(names: NameScope, kind: ObjectKind, name: Name): Promise<Query> {
   const object = kind === 'table' ? resolve(names, name, 'table', 'dynamic table', 'view') : resolve(names, name, kind);
   if (object.schemaId === undefined || object.kind === 'volume' || object.kind === 'function')
     throw unsupported(`SHOW CREATE ${kind.toUpperCase()}`, { hint: 'Use DESC.' });

@@ -1,7 +1,7 @@
 /** Work that a user asks of a pipe, a sink, a volume's directory or a task. It takes a turn of that job, even one that is paused. */
 import { present, SqlError } from '../../../parser/error.ts';
 import type { RunJob } from '../../../parser/tree/ddl.ts';
-import { directoryOf, type Names, resolve } from '../../../planner/catalog/names.ts';
+import { directoryOf, type NameScope, resolve } from '../../../planner/catalog/names.ts';
 import type { CatalogObject } from '../../../storage/catalog/objects.ts';
 import { dismissWarnings } from '../../../storage/records/warnings.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
@@ -27,13 +27,13 @@ async function dismiss(store: Store, { id, kind }: CatalogObject, signal: AbortS
 
 /** Gives a notice of what it did. */
 export function runJob(
-  names: Names,
+  names: NameScope,
   { name, objectKind, action, files }: RunJob,
   store: Store,
   scheduler: Scheduler,
   signal: AbortSignal,
 ): Promise<string> {
-  const object = names.rights.requireOwner(resolve(names, name, objectKind));
+  const object = names.access.requireOwner(resolve(names, name, objectKind));
   if (action === 'dismiss') return dismiss(store, object, signal);
   const stopped = object.kind === 'pipe' && stoppage(names.catalog, object);
   if (stopped) throw new SqlError('object_not_in_prerequisite_state', `the pipe has stopped: ${stopped.message}`);

@@ -2,7 +2,7 @@
 
 import type { SqlError } from '../../../parser/error.ts';
 import type { Name } from '../../../parser/tree/query.ts';
-import { lookUp, type Names, notFound, wrongKind } from '../../../planner/catalog/names.ts';
+import { lookUp, type NameScope, notFound, wrongKind } from '../../../planner/catalog/names.ts';
 import { namespaceOf } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject, Kind } from '../../../storage/catalog/objects.ts';
 
@@ -11,7 +11,13 @@ export function tagOf(verb: string, kind: Kind): string {
 }
 
 /** Gives the error instead of the object where IF EXISTS excuses its absence. */
-export function find(names: Names, name: Name, verb: string, kind: Kind, ifExists: boolean): CatalogObject | SqlError {
+export function find(
+  names: NameScope,
+  name: Name,
+  verb: string,
+  kind: Kind,
+  ifExists: boolean,
+): CatalogObject | SqlError {
   const object = lookUp(names, name, kind);
   if (!object && !ifExists) throw notFound(names, name, kind);
   const isAlterTable =
@@ -20,6 +26,6 @@ export function find(names: Names, name: Name, verb: string, kind: Kind, ifExist
     throw wrongKind(names, object, kind, name.at, `Use ${tagOf(verb, object.kind)}.`);
   const schema = names.catalog.find(object?.schemaId ?? -1);
   // A schema's owner may drop whatever is in it.
-  if (object && !(verb === 'DROP' && schema && names.rights.owns(schema))) names.rights.requireOwner(object);
+  if (object && !(verb === 'DROP' && schema && names.access.owns(schema))) names.access.requireOwner(object);
   return object ?? notFound(names, name, kind);
 }

@@ -4,22 +4,22 @@ import { SqlError } from '../../../parser/error.ts';
 import type { CreateStream } from '../../../parser/tree/ddl.ts';
 import type { Name } from '../../../parser/tree/query.ts';
 import { bindPoint } from '../../../planner/binder/history.ts';
-import { type Names, nameInText, resolve } from '../../../planner/catalog/names.ts';
+import { type NameScope, nameInText, resolve } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
 import { CHANGE_COLUMNS } from '../../../planner/relations/streams.ts';
 import { visibleColumns } from '../../../storage/catalog/catalog.ts';
-import type { Stored } from '../../../storage/catalog/objects.ts';
+import type { StoredTable } from '../../../storage/catalog/objects.ts';
 import type { StreamPosition } from '../../../storage/catalog/positions.ts';
 import { liveTable } from '../../../storage/layout/layout.ts';
 import { currentPosition } from '../../../storage/transactions/commit-log.ts';
-import type { Call, Completion } from '../../execution/context.ts';
+import type { Completion, StatementContext } from '../../execution/context.ts';
 import { versionOf } from '../../execution/scans/past.ts';
 import { printerFor } from '../../execution/scans/scans.ts';
 import { create, stillNeeded } from '../ddl/create.ts';
 
 /** A table whose changes the role may read, and whose columns can stand beside the change columns. */
-export function followedTable(names: Names, written: Name): Stored {
-  const table = names.rights.require(resolve(names, written, 'table', 'dynamic table'), 'SELECT', written.at);
+export function followedTable(names: NameScope, written: Name): StoredTable {
+  const table = names.access.require(resolve(names, written, 'table', 'dynamic table'), 'SELECT', written.at);
   const clash = table.columns.find((column) => CHANGE_COLUMNS.some(({ name }) => name === column.name.toLowerCase()));
   if (clash)
     throw new SqlError(
@@ -30,7 +30,7 @@ export function followedTable(names: Names, written: Name): Stored {
   return table;
 }
 
-export function keyOf(table: Stored, options: Pick<Options<'key'>, 'list' | 'invalid'>): number[] | undefined {
+export function keyOf(table: StoredTable, options: Pick<Options<'key'>, 'list' | 'invalid'>): number[] | undefined {
   const ids = options.list('key').map((text) => {
     const named = (name: string | undefined) => visibleColumns(table).find((column) => column.name === name);
     const column = named(text) ?? (text ? named(nameInText(text, undefined).path.join('.')) : undefined);
@@ -42,8 +42,8 @@ export function keyOf(table: Stored, options: Pick<Options<'key'>, 'list' | 'inv
 
 /** The start of a consumer that follows a table from now on. */
 export async function fromNow(
-  { transaction, notice }: Call,
-  table: Stored,
+  { transaction, notice }: StatementContext,
+  table: StoredTable,
   initial: boolean | undefined,
   kind: string,
 ): Promise<StreamPosition> {
@@ -56,26 +56,26 @@ export async function fromNow(
   return { kind: 'stream', feed: currentPosition(transaction, table), initial: initial || undefined };
 }
 
-export async function createStream(call: Call, statement: CreateStream): Promise<Completion> {
-  const { transaction } = call;
+export async function createStream(context: StatementContext, statement: CreateStream): Promise<Completion> {
+  const { transaction } = context;
   const options = new Options(
     statement.options,
     { known: ['table_stream_mode', 'show_initial_rows', 'key', 'comment'] },
-    call.notice,
+    context.notice,
   );
   const mode = options.choice('table_stream_mode', ['STANDARD', 'APPEND_ONLY']) ?? 'STANDARD';
   const initial = options.boolean('show_initial_rows');
-  const created = await create(call, statement, 'stream', (catalog, place, replaced) => {
-    const table = followedTable(call.names(catalog), statement.table);
+  const created = await create(context, statement, 'stream', (catalog, identity, replaced) => {
+    const table = followedTable(context.names(catalog), statement.table);
     const key = keyOf(table, options);
     if (key && mode === 'APPEND_ONLY') throw options.invalid('key', 'has no use in an APPEND_ONLY stream');
     const readers = replaced && replaced.tableId !== table.id ? catalog.dependents(replaced.id) : [];
     if (readers.length > 0)
-      throw stillNeeded(catalog, `move stream ${place.name} to another table`, readers, 'Drop those first.');
+      throw stillNeeded(catalog, `move stream ${identity.name} to another table`, readers, 'Drop those first.');
     return {
       object: {
         kind: 'stream',
-        ...place,
+        ...identity,
         comment: options.text('comment'),
         tableId: table.id,
         mode,
@@ -86,14 +86,14 @@ export async function createStream(call: Call, statement: CreateStream): Promise
     };
   });
   if (!created) return { tag: 'CREATE TABLE STREAM' };
-  const binder = call.binder(transaction.catalog);
+  const binder = context.binder(transaction.catalog);
   const point =
-    statement.asOf && (await bindPoint(binder, statement.asOf, binder.context.rights.readsSince(created.table)));
+    statement.asOf && (await bindPoint(binder, statement.asOf, binder.context.access.readsSince(created.table)));
   const version =
     point && (await versionOf(transaction, created.table, point, await printerFor(transaction, binder.sources)));
   const position: StreamPosition =
     version === undefined
-      ? await fromNow(call, created.table, initial, 'stream')
+      ? await fromNow(context, created.table, initial, 'stream')
       : { kind: 'stream', feed: { version }, initial: initial || undefined };
   transaction.setPosition(created.object.id, position);
   transaction.newStreams.set(created.object.id, position);

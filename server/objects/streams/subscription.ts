@@ -5,12 +5,12 @@ import { emptyRows } from '../../../parser/printing/printer.ts';
 import { quoteName } from '../../../parser/quote.ts';
 import type { Subscribe } from '../../../parser/tree/statement.ts';
 import { subscribedValue } from '../../../planner/binder/retyped-changes.ts';
-import { Rights } from '../../../planner/catalog/access-control.ts';
-import type { Names } from '../../../planner/catalog/names.ts';
+import { AccessControl } from '../../../planner/catalog/access-control.ts';
+import type { NameScope } from '../../../planner/catalog/names.ts';
 import { Options, readDuration } from '../../../planner/catalog/options.ts';
 import { streamColumns } from '../../../planner/relations/streams.ts';
 import { columnById, isStored, visibleColumns } from '../../../storage/catalog/catalog.ts';
-import type { Column, Stored } from '../../../storage/catalog/objects.ts';
+import type { Column, StoredTable } from '../../../storage/catalog/objects.ts';
 import type { StreamPosition } from '../../../storage/catalog/positions.ts';
 import type { ResultStream } from '../../../storage/engine/engine.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
@@ -23,14 +23,14 @@ const DEFAULT_MAX_LAG = '30 seconds';
 const LONGEST_LAG_MS = 600_000;
 
 /** A query with the subscription's columns and no rows. */
-export function subscribedColumns(names: Names, { table }: Subscribe): string {
+export function subscribedColumns(names: NameScope, { table }: Subscribe): string {
   return emptyRows(streamColumns(visibleColumns(followedTable(names, table))));
 }
 
 export class Subscription {
   /** Aborted once it is closed or cut off. */
   readonly ended = new AbortController();
-  private readonly table: Stored;
+  private readonly table: StoredTable;
   private readonly columns: readonly Column[];
   private readonly user: string;
   private readonly maxLag: { readonly text: string; readonly milliseconds: number };
@@ -44,7 +44,7 @@ export class Subscription {
 
   constructor(
     private readonly store: Store,
-    names: Names,
+    names: NameScope,
     statement: Subscribe,
     notice: (message: string) => void,
   ) {
@@ -59,7 +59,7 @@ export class Subscription {
       throw options.invalid('max_lag', 'must be a time from 100 milliseconds to 10 minutes');
     this.table = followedTable(names, statement.table);
     this.columns = visibleColumns(this.table);
-    this.user = names.rights.user;
+    this.user = names.access.user;
     this.position = {
       kind: 'stream',
       feed: { version: store.head.version },
@@ -72,7 +72,7 @@ export class Subscription {
   }
 
   /** The table as it is now, if it can still be followed. */
-  private current(catalog: Names['catalog']): Stored {
+  private current(catalog: NameScope['catalog']): StoredTable {
     const table = catalog.find(this.table.id);
     const isWhole = isStored(table) && this.columns.every(({ id }) => table.columns.some((each) => each.id === id));
     if (!isWhole)
@@ -81,7 +81,7 @@ export class Subscription {
         `"${this.table.name}", or a column of it, was dropped, or is yet to commit`,
         { hint: 'Subscribe again.' },
       );
-    return new Rights(catalog, this.user).require(table, 'SELECT');
+    return new AccessControl(catalog, this.user).require(table, 'SELECT');
   }
 
   private moveTo(position: StreamPosition): void {
@@ -148,9 +148,9 @@ export class Subscription {
       const { sql, position } = await nextBatch(transaction, {
         table,
         position: this.position,
-        telling: { mode: 'STEPS' },
+        mode: { mode: 'STEPS' },
         columns: this.columns.map((column) => subscribedValue(columnById(table, column.id), column)),
-        since: new Rights(transaction.catalog, this.user).readsSince(table),
+        since: new AccessControl(transaction.catalog, this.user).readsSince(table),
         reader: { name: 'the subscription', remedy: 'Subscribe again.' },
       });
       const typed = streamColumns(this.columns);
@@ -160,7 +160,7 @@ export class Subscription {
       signal.throwIfAborted();
       this.moveTo(position);
       // Until it has caught up, the oldest change that it has not started on may still be as old.
-      if (position.feed.version === transaction.moment.version) this.caughtUp();
+      if (position.feed.version === transaction.snapshot.version) this.caughtUp();
       this.look();
       return { ...rows, close: () => void Promise.resolve(rows.close()).then(() => transaction.end()) };
     } catch (error) {

@@ -8,42 +8,42 @@ import { retentionMs } from '../../../storage/retention.ts';
 import { horizonOf, positionOf } from '../../../storage/transactions/snapshot.ts';
 import {
   asStored,
-  type Columns,
   NAME,
   nameOf,
-  type Observed,
   PROVENANCE,
   rowsOf,
   SCHEMA_NAME,
   type SystemView,
   storedView,
+  type ViewColumns,
+  type ViewContext,
   visible,
 } from '../system-view.ts';
 
 type Consumer = Stream | Sink;
 
-function placeOf({ id }: Consumer, { moment }: Observed): StreamPosition {
-  return positionOf(moment, id, 'stream') ?? { kind: 'stream', feed: { version: moment.version } };
+function placeOf({ id }: Consumer, { snapshot }: ViewContext): StreamPosition {
+  return positionOf(snapshot, id, 'stream') ?? { kind: 'stream', feed: { version: snapshot.version } };
 }
 
-export function keyText({ key, tableId }: Consumer, { catalog }: Pick<Observed, 'catalog'>): string | undefined {
+export function keyText({ key, tableId }: Consumer, { catalog }: Pick<ViewContext, 'catalog'>): string | undefined {
   return key?.map((id) => displayName(columnById(catalog.stored(tableId), id).name)).join();
 }
 
-const HEAD: Columns<Consumer> = {
+const HEAD: ViewColumns<Consumer> = {
   schema_name: SCHEMA_NAME,
   name: NAME,
   table_name: ['VARCHAR', ({ tableId }, observed) => nameOf(tableId, observed)],
 };
-const PLACE: Columns<Consumer> = {
+const PLACE: ViewColumns<Consumer> = {
   key: ['VARCHAR', keyText],
   offset_version: ['BIGINT', (each, observed) => placeOf(each, observed).feed.version],
   is_stale: [
     'BOOLEAN',
-    (each, observed) => placeOf(each, observed).feed.version < horizonOf(observed.moment, each.tableId).version,
+    (each, observed) => placeOf(each, observed).feed.version < horizonOf(observed.snapshot, each.tableId).version,
   ],
 };
-const JOINED: Columns<Consumer> = {
+const JOINED: ViewColumns<Consumer> = {
   own_id: ['BIGINT', ({ id }) => id],
   own_table: ['BIGINT', ({ tableId }) => tableId],
   kept_ms: ['BIGINT', ({ tableId }, { catalog }) => Math.round(retentionMs(catalog.stored(tableId)))],
@@ -52,16 +52,16 @@ const JOINED: Columns<Consumer> = {
 };
 
 /** Columns for the end of a view, and the join by `own_id` that gives them. */
-export interface Extension<T> {
+export interface ExtraColumns<T> {
   readonly columns: Parameters<typeof storedView>[0];
-  join(items: readonly T[], observed: Observed): string;
+  join(items: readonly T[], observed: ViewContext): string;
 }
 
 /** The backlog counts rows as they were written, before any cancel out. */
 export function consumerView<T extends Consumer>(
-  items: (observed: Observed) => T[],
-  own: Columns<T>,
-  extension?: Extension<T>,
+  items: (observed: ViewContext) => T[],
+  own: ViewColumns<T>,
+  extension?: ExtraColumns<T>,
 ): SystemView {
   const [before, after] = [{ ...HEAD, ...own, ...PLACE }, PROVENANCE];
   return storedView(

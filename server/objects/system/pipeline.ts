@@ -7,18 +7,18 @@ import { ONLY_REJECTING } from '../pipes/state.ts';
 import { pipes } from '../pipes/system-views.ts';
 import { sinks } from '../sinks/system-views.ts';
 import { streams } from '../streams/system-views.ts';
-import { asStored, type Columns, rowsOf, rowsOfOwners, type SystemView, storedView } from '../system-view.ts';
+import { asStored, rowsOf, rowsOfOwners, type SystemView, storedView, type ViewColumns } from '../system-view.ts';
 import { tasks } from '../tasks/type.ts';
 import { volumes } from '../volumes/type.ts';
-import { type Node, nodesIn } from './graph.ts';
+import { nodesIn, type PipelineNode } from './graph.ts';
 
-const NODE: Columns<Node> = {
+const NODE: ViewColumns<PipelineNode> = {
   id: ['BIGINT', ({ id }) => id],
   kind: ['VARCHAR', ({ kind }) => kind],
   schema_name: ['VARCHAR', ({ object }, { catalog }) => catalog.schemaName(object)],
   name: ['VARCHAR', ({ object }) => object.name],
   inputs: ['BIGINT[]', ({ inputs }) => JSON.stringify(inputs)],
-  is_owner: ['BOOLEAN', ({ object }, { rights }) => rights.owns(object)],
+  is_owner: ['BOOLEAN', ({ object }, { access }) => access.owns(object)],
   rows_per_second: ['DOUBLE', ({ rate }) => rate],
   last_duration: ['INTERVAL', ({ id }, { job }) => job(id)?.tookMs?.toFixed(3).concat(' milliseconds')],
 };

@@ -2,7 +2,7 @@
 
 import { SqlError } from '../../../parser/error.ts';
 import type { BindContext } from '../../../planner/binder/context.ts';
-import { type Names, nameInText, resolve } from '../../../planner/catalog/names.ts';
+import { type NameScope, nameInText, resolve } from '../../../planner/catalog/names.ts';
 import { HAS_DATA } from '../../../planner/relations/streams.ts';
 import type { ObjectOf } from '../../../storage/catalog/objects.ts';
 import { hasData } from '../../execution/scans/changes.ts';
@@ -24,7 +24,7 @@ import { pipeSummary, pipes } from '../pipes/system-views.ts';
 import { schemas } from '../schemas/type.ts';
 import { sinks } from '../sinks/system-views.ts';
 import { streams } from '../streams/system-views.ts';
-import type { Observed, SystemView } from '../system-view.ts';
+import type { SystemView, ViewContext } from '../system-view.ts';
 import { listView } from '../system-view.ts';
 import { droppedTables } from '../tables/dropped.ts';
 import { historyOf } from '../tables/history.ts';
@@ -87,7 +87,7 @@ const FUNCTIONS = new Map<string, SystemFunction>(
       kind: 'stream',
       most: 1,
       view: (stream) =>
-        listView(({ moment }) => [stream?.kind === 'stream' && hasData(moment, stream)], {
+        listView(({ snapshot }) => [stream?.kind === 'stream' && hasData(snapshot, stream)], {
           has_data: ['BOOLEAN', (answer) => answer],
         }),
     },
@@ -95,10 +95,10 @@ const FUNCTIONS = new Map<string, SystemFunction>(
 );
 
 export function systemSchema(
-  names: Names,
-  observe: () => Observed,
+  names: NameScope,
+  observe: () => ViewContext,
 ): Pick<BindContext, 'systemView' | 'systemFunction'> {
-  const { rights } = names;
+  const { access } = names;
   return {
     systemView: (name) => VIEWS.get(name)?.(observe),
     systemFunction({ name, args, at }) {
@@ -107,7 +107,7 @@ export function systemSchema(
       const written = args.map((argument) => (argument.kind === 'cast' ? argument.operand : argument));
       // While a statement is only being described, its parameters have no values yet.
       if (written.some((each) => each.kind === 'parameter' || (each.kind === 'literal' && each.type === 'null')))
-        return view(undefined, rights.user)(observe);
+        return view(undefined, access.user)(observe);
       const [first, second] = written.map((each) => (each.kind === 'literal' ? each.text : undefined));
       if (first === undefined || written.length > (second === undefined ? 1 : most))
         throw new SqlError('undefined_function', `${name} takes the name of a ${kind}`, {
@@ -118,7 +118,7 @@ export function systemSchema(
         kind === 'stream'
           ? resolve(names, nameInText(first, at), kind)
           : resolve(names, nameInText(first, at), 'table', 'dynamic table');
-      return view(rights.require(object, 'SELECT', at), rights.user, second)(observe);
+      return view(access.require(object, 'SELECT', at), access.user, second)(observe);
     },
   };
 }

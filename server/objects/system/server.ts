@@ -16,7 +16,7 @@ export function serverFacts(store: Store, sessions: number): ServerFacts {
 export const server = listView((observed) => [observed.server()], {
   release: ['VARCHAR', () => VERSION],
   started_at: ['TIMESTAMPTZ', () => timeOf(Math.round(performance.timeOrigin))],
-  version: ['BIGINT', (_, { moment }) => moment.version],
+  version: ['BIGINT', (_, { snapshot }) => snapshot.version],
   sessions: ['INTEGER', ({ sessions }) => sessions],
   oldest_transaction: ['INTERVAL', ({ oldestTransactionMs }) => `${oldestTransactionMs} milliseconds`],
   memory_bytes: ['BIGINT', () => process.memoryUsage.rss()],

@@ -13,11 +13,11 @@ import { CHANGE_COLUMNS } from '../../../planner/relations/streams.ts';
 import { assigned, checkDistinct, fitted, namedColumns } from '../../../planner/writes/columns.ts';
 import { type Retype, retypeHistory, retypeRows } from '../../../planner/writes/retype.ts';
 import { type Catalog, lastColumnId, uniqueKeys } from '../../../storage/catalog/catalog.ts';
-import type { CatalogObject, Column, Stored, Table } from '../../../storage/catalog/objects.ts';
+import type { CatalogObject, Column, StoredTable, Table } from '../../../storage/catalog/objects.ts';
 import { UTC } from '../../../storage/engine/engine.ts';
 import { addColumn, rebuildLive, setNotNull } from '../../../storage/layout/layout.ts';
 import { inUserTerms } from '../../execution/constraint-errors.ts';
-import type { Call } from '../../execution/context.ts';
+import type { StatementContext } from '../../execution/context.ts';
 import { runSteps } from '../../execution/run-steps.ts';
 import { stillNeeded } from '../ddl/create.ts';
 import { definitionBinder, rowExpression } from '../ddl/stored-expressions.ts';
@@ -26,7 +26,7 @@ import { addConstraint, checkKeyUnused, dropConstraint, reshape, validate } from
 import { checkDefault, checksAnew, definedColumn, restarted } from './definitions.ts';
 
 /** Refuses to take a column away from a view, dynamic table or pipe that uses it, directly or through a stream. */
-export async function checkUnused(catalog: Catalog, table: Stored, column: Column, verb: string): Promise<void> {
+export async function checkUnused(catalog: Catalog, table: StoredTable, column: Column, verb: string): Promise<void> {
   const users: CatalogObject[] = [];
   for (const source of [table, ...catalog.dependents(table.id).filter((object) => object.kind === 'stream')]) {
     for (const object of catalog.dependents(source.id)) {
@@ -54,7 +54,7 @@ export async function checkUnused(catalog: Catalog, table: Stored, column: Colum
  * A message's key holds the names and values of its columns, and decides its partition. Another key for the same row
  * would break the order of its messages, and the topic's compaction.
  */
-export function checkSinkKeys(catalog: Catalog, before: Stored, after: Stored): void {
+export function checkSinkKeys(catalog: Catalog, before: StoredTable, after: StoredTable): void {
   const sinks = catalog
     .dependents(before.id)
     .filter((each) => each.kind === 'sink' && sinkKeyShape(each, before) !== sinkKeyShape(each, after));
@@ -68,7 +68,7 @@ export function checkSinkKeys(catalog: Catalog, before: Stored, after: Stored): 
 }
 
 /** A table with new columns. Their names must differ, from one another and from those of any stream on it. */
-export function withColumns<T extends Stored>(catalog: Catalog, table: T, columns: readonly Column[]): T {
+export function withColumns<T extends StoredTable>(catalog: Catalog, table: T, columns: readonly Column[]): T {
   const hasStream = catalog.dependents(table.id).some(({ kind }) => kind === 'stream' || kind === 'sink');
   checkDistinct([...(hasStream ? CHANGE_COLUMNS : []), ...columns]);
   if (columns.length === 0) throw unsupported('a table with no columns');
@@ -83,12 +83,17 @@ export function withColumns<T extends Stored>(catalog: Catalog, table: T, column
   };
 }
 
-function replaced({ columns }: Stored, column: Column): Column[] {
+function replaced({ columns }: StoredTable, column: Column): Column[] {
   return columns.map((each) => (each.id === column.id ? column : each));
 }
 
 /** Gives a column new values. The rows that this changes are a write like any other. */
-async function rewrite({ transaction }: Call, changed: Table, retype: Retype, value: string): Promise<void> {
+async function rewrite(
+  { transaction }: StatementContext,
+  changed: Table,
+  retype: Retype,
+  value: string,
+): Promise<void> {
   transaction.requireCurrent(changed.id);
   const write = await transaction.newWrite(changed.id, 'ALTER');
   const rows = await runSteps(transaction, retypeRows(changed, retype, value, write.id)).catch((error: unknown) => {
@@ -107,31 +112,35 @@ export function withPastNulls(before: Table, after: Table): Table {
   return { ...after, columns };
 }
 
-async function added(call: Call, table: Table, change: Extract<ColumnChange, { kind: 'add column' }>): Promise<Table> {
-  const { transaction } = call;
-  const column = await definedColumn(call, transaction.catalog, change.column, lastColumnId(table) + 1);
+async function added(
+  context: StatementContext,
+  table: Table,
+  change: Extract<ColumnChange, { kind: 'add column' }>,
+): Promise<Table> {
+  const { transaction } = context;
+  const column = await definedColumn(context, transaction.catalog, change.column, lastColumnId(table) + 1);
   if (column.numbering)
     throw unsupported('adding a serial or identity column', {
       at: change.column.at,
       hint: 'Create a table that has it, and INSERT the rows.',
     });
   let changed = withColumns(transaction.catalog, table, [...table.columns, column]);
-  const binder = definitionBinder(call, transaction.catalog);
+  const binder = definitionBinder(context, transaction.catalog);
   const value = await binder.expr(await assigned(column));
   const fill = column.default === undefined ? undefined : fitted(column, printExpr(value));
   // A reader can repeat a constant default on its own copy of the rows. Any other value must be sent to it.
   if (fill && findVolatile(select([value]), await functionTraits(), true)) {
-    await reshape(call, changed, addColumn(table, { ...column, notNull: false }));
-    await rewrite(call, changed, { old: column, fresh: column, isUtc: true }, fill);
+    await reshape(context, changed, addColumn(table, { ...column, notNull: false }));
+    await rewrite(context, changed, { old: column, fresh: column, isUtc: true }, fill);
     changed = { ...changed, columns: replaced(changed, { ...column, absent: {} }) };
-  } else await reshape(call, changed, addColumn(table, column, fill));
-  for (const constraint of change.constraints) changed = await addConstraint(call, changed, constraint);
+  } else await reshape(context, changed, addColumn(table, column, fill));
+  for (const constraint of change.constraints) changed = await addConstraint(context, changed, constraint);
   return changed;
 }
 
 /** As in Postgres, the keys and checks that use the column go with it. */
-async function dropped(call: Call, table: Table, column: Column, cascade: boolean): Promise<Table> {
-  const { catalog } = call.transaction;
+async function dropped(context: StatementContext, table: Table, column: Column, cascade: boolean): Promise<Table> {
+  const { catalog } = context.transaction;
   await checkUnused(catalog, table, column, 'drop').catch((error: unknown) => {
     throw cascade
       ? unsupported('DROP COLUMN ... CASCADE of a column that is in use', { detail: messageOf(error) })
@@ -139,8 +148,8 @@ async function dropped(call: Call, table: Table, column: Column, cascade: boolea
   });
   let changed = table;
   for (const { name, columnIds } of [...uniqueKeys(table), ...(table.checks ?? [])])
-    if (columnIds.includes(column.id)) changed = await dropConstraint(call, changed, name);
-  if (column.notNull) await call.transaction.run(setNotNull(table, column, false));
+    if (columnIds.includes(column.id)) changed = await dropConstraint(context, changed, name);
+  if (column.notNull) await context.transaction.run(setNotNull(table, column, false));
   return withColumns(
     catalog,
     changed,
@@ -149,45 +158,49 @@ async function dropped(call: Call, table: Table, column: Column, cascade: boolea
 }
 
 async function retyped(
-  call: Call,
+  context: StatementContext,
   table: Table,
   column: Column,
   { type, rounds, using, column: { at } }: Extract<ColumnChange, { kind: 'retype column' }>,
 ): Promise<Table> {
-  const { catalog } = call.transaction;
+  const { catalog } = context.transaction;
   if (table.key.includes(column.id)) checkKeyUnused(catalog, table);
   // To Iceberg it is one column dropped and another added.
   if (table.iceberg) fileLayout({ ...table, columns: table.columns.filter((each) => each !== column) });
   if (column.numbering && !isInteger(type))
     throw new SqlError('invalid_parameter_value', 'a serial or identity column must keep an integer type', { at });
   await checkUnused(catalog, table, column, 'retype');
-  const binder = definitionBinder(call, catalog);
+  const binder = definitionBinder(context, catalog);
   const fresh = { ...column, type, inferred: undefined, rounds, retyped: (column.retyped ?? 0) + 1 };
   const value = await assigned({ ...fresh, numbering: undefined }, using ?? columnRef(column.name));
   const { sql } = await rowExpression(binder, table, value, 'USING');
   const shaped = withColumns(catalog, table, replaced(table, fresh));
   await checkDefault(binder, fresh, at);
   const checks = await checksAnew(binder, shaped);
-  const retype = { old: column, fresh, isUtc: call.transaction.timeZone === UTC };
-  await rewrite(call, shaped, retype, fitted(fresh, sql));
-  const kept = await runSteps(call.transaction, retypeHistory(shaped, retype));
+  const retype = { old: column, fresh, isUtc: context.transaction.timeZone === UTC };
+  await rewrite(context, shaped, retype, fitted(fresh, sql));
+  const kept = await runSteps(context.transaction, retypeHistory(shaped, retype));
   const changed = { ...shaped, columns: replaced(table, kept), checks };
-  for (const check of changed.checks) if (check.columnIds.includes(column.id)) await validate(call, changed, check);
+  for (const check of changed.checks) if (check.columnIds.includes(column.id)) await validate(context, changed, check);
   return changed;
 }
 
-export async function alteredColumns(call: Call, table: Stored, change: ColumnChange): Promise<Stored> {
-  const { transaction } = call;
+export async function alteredColumns(
+  context: StatementContext,
+  table: StoredTable,
+  change: ColumnChange,
+): Promise<StoredTable> {
+  const { transaction } = context;
   const { catalog } = transaction;
   const { name, at } = change.column;
   const exists = table.columns.some((each) => each.name === name);
   if ('lenient' in change && change.lenient && exists === (change.kind === 'add column')) {
-    call.notice(`column "${name}" ${exists ? 'already exists' : 'does not exist'}, skipping`);
+    context.notice(`column "${name}" ${exists ? 'already exists' : 'does not exist'}, skipping`);
     return table;
   }
   const named = (): Column => present(namedColumns(table, [change.column])[0]);
-  const edited = <T extends Stored>(old: T, column: Column): T => withColumns(catalog, old, replaced(old, column));
-  const binder = definitionBinder(call, catalog);
+  const edited = <T extends StoredTable>(old: T, column: Column): T => withColumns(catalog, old, replaced(old, column));
+  const binder = definitionBinder(context, catalog);
   if (change.kind === 'rename column') {
     const changed = edited(table, { ...named(), name: change.name });
     checkSinkKeys(catalog, table, changed);
@@ -199,13 +212,13 @@ export async function alteredColumns(call: Call, table: Stored, change: ColumnCh
     throw new SqlError('wrong_object_type', `the columns of ${catalog.fullName(table)} come from its query`, {
       hint: 'Use CREATE OR REPLACE DYNAMIC TABLE.',
     });
-  if (change.kind === 'add column') return added(call, table, change);
+  if (change.kind === 'add column') return added(context, table, change);
   const column = named();
   switch (change.kind) {
     case 'drop column':
-      return dropped(call, table, column, change.cascade);
+      return dropped(context, table, column, change.cascade);
     case 'retype column':
-      return retyped(call, table, column, change);
+      return retyped(context, table, column, change);
     case 'set default':
       if (column.numbering && column.numbering.form !== 'serial')
         throw new SqlError('syntax_error', `column "${name}" is an identity column`, { at });
@@ -221,7 +234,7 @@ export async function alteredColumns(call: Call, table: Stored, change: ColumnCh
           { at },
         );
       const changed = edited(table, { ...column, notNull: change.notNull });
-      await reshape(call, changed, rebuildLive(changed));
+      await reshape(context, changed, rebuildLive(changed));
       return changed;
     }
     case 'restart':

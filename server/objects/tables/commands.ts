@@ -9,13 +9,13 @@ import type { Statement } from '../../../parser/tree/statement.ts';
 import { allParts, mapInTurn } from '../../../parser/tree/walk.ts';
 import { resolveTarget } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
-import type { Source } from '../../../planner/relations/sources.ts';
+import type { RelationSource } from '../../../planner/relations/sources.ts';
 import { checkDistinct, columnsFromQuery, roundingOf } from '../../../planner/writes/columns.ts';
 import { appendPlan } from '../../../planner/writes/insert.ts';
 import { planTruncate } from '../../../planner/writes/modify.ts';
 import type { Column, Table } from '../../../storage/catalog/objects.ts';
 import { createTables } from '../../../storage/layout/layout.ts';
-import type { Call, Completion } from '../../execution/context.ts';
+import type { Completion, StatementContext } from '../../execution/context.ts';
 import { streamLocks } from '../../execution/scans/changes.ts';
 import { runWrite } from '../../execution/write.ts';
 import { create } from '../ddl/create.ts';
@@ -45,7 +45,7 @@ export function tableProperties(
 /** A table that is written to also has properties for its loads. */
 export function ownProperties(
   given: readonly Option[],
-  { notice }: Call,
+  { notice }: StatementContext,
   old?: Table,
 ): Pick<Table, 'comment' | 'retentionDays' | 'evolves' | 'rejectRetentionDays'> {
   const known = [...TABLE_PROPERTIES.known, 'schema_evolution', 'reject_retention_days'] as const;
@@ -64,7 +64,7 @@ export function ownProperties(
 /** Nothing can follow a temporary table's changes, so it keeps no history. */
 function firstProperties(
   { options, temporary }: Creating & { readonly options: readonly Option[] },
-  call: Call,
+  context: StatementContext,
 ): ReturnType<typeof ownProperties> & Pick<Table, 'dropsOnCommit'> {
   const onCommit = options.find(({ name }) => name === 'on commit');
   if (onCommit && !temporary)
@@ -73,31 +73,31 @@ function firstProperties(
     });
   const properties = ownProperties(
     options.filter((each) => each !== onCommit),
-    call,
+    context,
   );
   return temporary
     ? { ...properties, retentionDays: properties.retentionDays ?? 0, dropsOnCommit: onCommit?.value === 'drop' }
     : properties;
 }
 
-export async function createTable(call: Call, statement: CreateTable): Promise<Completion> {
+export async function createTable(context: StatementContext, statement: CreateTable): Promise<Completion> {
   checkDistinct(statement.columns);
   if (statement.columns.length === 0) throw unsupported('a table with no columns');
-  const properties = firstProperties(statement, call);
-  const created = await create(call, statement, 'table', async (catalog, place) => {
-    const columns = await mapInTurn(statement.columns, (column, i) => definedColumn(call, catalog, column, i + 1));
+  const properties = firstProperties(statement, context);
+  const created = await create(context, statement, 'table', async (catalog, place) => {
+    const columns = await mapInTurn(statement.columns, (column, i) => definedColumn(context, catalog, column, i + 1));
     let object: Table = { kind: 'table', ...place, ...properties, columns, key: [], dependsOn: [] };
     for (const constraint of statement.constraints)
-      object = await withConstraint(definitionBinder(call, catalog), object, constraint);
-    return { object: await withFormat(call, catalog, object, statement.options) };
+      object = await withConstraint(definitionBinder(context, catalog), object, constraint);
+    return { object: await withFormat(context, catalog, object, statement.options) };
   });
-  if (created) await call.transaction.run(createTables(created.object));
+  if (created) await context.transaction.run(createTables(created.object));
   return { tag: 'CREATE TABLE' };
 }
 
 /** A column is taken as inferred if it has a type that inference gave to a field of the query's files or topics. */
-function withInferred(columns: readonly Column[], sources: readonly Source[]): Column[] {
-  const fields = sources.flatMap((source) => (source.kind === 'outside' ? source.columns : []));
+function withInferred(columns: readonly Column[], sources: readonly RelationSource[]): Column[] {
+  const fields = sources.flatMap((source) => (source.kind === 'external' ? source.columns : []));
   const types = new Set(fields.filter(({ inferred }) => inferred).map(({ type }) => type));
   return columns.map((column) => (types.has(column.type) ? { ...column, inferred: true } : column));
 }
@@ -113,7 +113,7 @@ function isComputed(query: Query, place: number): boolean {
  * Postgres gives a computed decimal no precision and no scale. Here it keeps its scale, rounds nothing, and has at least
  * 18 digits. A scale counts as declared if a cast in the query, or a column that it reads, was declared with that type.
  */
-function withRounding(columns: readonly Column[], written: Query, sources: readonly Source[]): Column[] {
+function withRounding(columns: readonly Column[], written: Query, sources: readonly RelationSource[]): Column[] {
   const read = sources.flatMap((source) => ('table' in source ? source.table.columns : []));
   const casts = allParts(written).filter((part) => part.kind === 'cast');
   const declared = new Set([...read, ...casts].filter((each) => roundingOf(each) === 'all').map(({ type }) => type));
@@ -128,10 +128,10 @@ function withRounding(columns: readonly Column[], written: Query, sources: reado
   });
 }
 
-export async function createTableAs(call: Call, statement: CreateTableAs): Promise<Completion> {
-  const properties = firstProperties(statement, call);
-  const created = await create(call, statement, 'table', async (catalog, place) => {
-    const binder = call.binder(catalog);
+export async function createTableAs(context: StatementContext, statement: CreateTableAs): Promise<Completion> {
+  const properties = firstProperties(statement, context);
+  const created = await create(context, statement, 'table', async (catalog, place) => {
+    const binder = context.binder(catalog);
     const query = await binder.query(statement.query);
     const found = withInferred(
       columnsFromQuery(await binder.declaredColumnsOf(query), statement.columns),
@@ -139,19 +139,19 @@ export async function createTableAs(call: Call, statement: CreateTableAs): Promi
     );
     const columns = withRounding(found, statement.query, binder.sources);
     const locks = streamLocks(binder);
-    if (statement.withData) await call.callAhead(binder, [query]);
+    if (statement.withData) await context.callAhead(binder, [query]);
     const plain: Table = { kind: 'table', ...place, ...properties, columns, key: [], dependsOn: [] };
-    const object = await withFormat(call, catalog, plain, statement.options);
+    const object = await withFormat(context, catalog, plain, statement.options);
     return { object, plan: await appendPlan(binder, object, query), sources: binder.sources, locks };
   });
-  if (created) await call.transaction.run(createTables(created.object));
+  if (created) await context.transaction.run(createTables(created.object));
   if (!created || !statement.withData) return { tag: 'CREATE TABLE AS' };
-  const { rows } = await runWrite(call.transaction, created.plan, created.sources, 'CREATE_TABLE_AS');
+  const { rows } = await runWrite(context.transaction, created.plan, created.sources, 'CREATE_TABLE_AS');
   return { tag: `SELECT ${rows}` };
 }
 
 export async function truncate(
-  { transaction, names }: Call,
+  { transaction, names }: StatementContext,
   { tables: written, restart }: Extract<Statement, { kind: 'truncate' }>,
 ): Promise<Completion> {
   const { tables } = await transaction.prepare((catalog) => {
@@ -161,7 +161,7 @@ export async function truncate(
   for (const table of tables) await runWrite(transaction, planTruncate(table), [], 'TRUNCATE');
   for (const table of restart ? tables : []) {
     if (!table.columns.some(({ numbering }) => numbering)) continue;
-    names(transaction.catalog).rights.requireOwner(table);
+    names(transaction.catalog).access.requireOwner(table);
     transaction.define(table.id, {
       ...table,
       columns: await mapInTurn(table.columns, (column) => restarted(transaction, column)),

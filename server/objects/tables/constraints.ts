@@ -5,20 +5,20 @@ import { type Catalog, uniqueKeys } from '../../../storage/catalog/catalog.ts';
 import type { Check, Table } from '../../../storage/catalog/objects.ts';
 import { liveTable, rebuildLive } from '../../../storage/layout/layout.ts';
 import { inUserTerms } from '../../execution/constraint-errors.ts';
-import type { Call } from '../../execution/context.ts';
+import type { StatementContext } from '../../execution/context.ts';
 import { stillNeeded } from '../ddl/create.ts';
 import { definitionBinder } from '../ddl/stored-expressions.ts';
 import { withConstraint } from './definitions.ts';
 
 /** Runs SQL that gives the physical table the shape of `changed`. */
-export async function reshape({ transaction }: Call, changed: Table, sql: string): Promise<void> {
+export async function reshape({ transaction }: StatementContext, changed: Table, sql: string): Promise<void> {
   transaction.requireCurrent(changed.id);
   await transaction.run(sql).catch((error: unknown) => {
     throw inUserTerms(error, transaction.catalog.with(new Map([[changed.id, changed]])), changed);
   });
 }
 
-export async function validate({ transaction }: Call, table: Table, { name, sql }: Check): Promise<void> {
+export async function validate({ transaction }: StatementContext, table: Table, { name, sql }: Check): Promise<void> {
   transaction.requireCurrent(table.id);
   const broken = await transaction.rows(`SELECT 1 FROM ${liveTable(table)} WHERE NOT (${sql}) LIMIT 1`);
   if (broken.length > 0)
@@ -37,16 +37,21 @@ export function checkKeyUnused(catalog: Catalog, table: Table): void {
     throw stillNeeded(catalog, `change the primary key of ${catalog.fullName(table)}`, users, 'Drop those first.');
 }
 
-export async function addConstraint(call: Call, table: Table, constraint: Constraint): Promise<Table> {
-  const { catalog } = call.transaction;
-  const changed = await withConstraint(definitionBinder(call, catalog), table, constraint);
+export async function addConstraint(context: StatementContext, table: Table, constraint: Constraint): Promise<Table> {
+  const { catalog } = context.transaction;
+  const changed = await withConstraint(definitionBinder(context, catalog), table, constraint);
   if (constraint.kind === 'primary key') checkKeyUnused(catalog, table);
   const check = constraint.kind === 'check' ? changed.checks?.at(-1) : undefined;
-  await (check ? validate(call, changed, check) : reshape(call, changed, rebuildLive(changed)));
+  await (check ? validate(context, changed, check) : reshape(context, changed, rebuildLive(changed)));
   return changed;
 }
 
-export async function dropConstraint(call: Call, table: Table, name: string, lenient = false): Promise<Table> {
+export async function dropConstraint(
+  context: StatementContext,
+  table: Table,
+  name: string,
+  lenient = false,
+): Promise<Table> {
   const others = <T extends { readonly name: string }>(all?: readonly T[]): T[] | undefined =>
     all?.filter((each) => each.name !== name);
   if (table.checks?.some((check) => check.name === name)) return { ...table, checks: others(table.checks) };
@@ -54,12 +59,12 @@ export async function dropConstraint(call: Call, table: Table, name: string, len
   if (!key) {
     const message = `constraint "${name}" of relation "${table.name}" does not exist`;
     if (!lenient) throw new SqlError('undefined_object', message);
-    call.notice(`${message}, skipping`);
+    context.notice(`${message}, skipping`);
     return table;
   }
   const isPrimary = !table.uniques?.includes(key);
-  if (isPrimary) checkKeyUnused(call.transaction.catalog, table);
+  if (isPrimary) checkKeyUnused(context.transaction.catalog, table);
   const changed = isPrimary ? { ...table, key: [], keyName: undefined } : { ...table, uniques: others(table.uniques) };
-  await reshape(call, changed, rebuildLive(changed));
+  await reshape(context, changed, rebuildLive(changed));
   return changed;
 }

@@ -16,7 +16,7 @@ import { assigned, namedColumns } from '../../../planner/writes/columns.ts';
 import { type Catalog, columnById, uniqueKeys } from '../../../storage/catalog/catalog.ts';
 import type { Check, Column, Table } from '../../../storage/catalog/objects.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
-import type { Call } from '../../execution/context.ts';
+import type { StatementContext } from '../../execution/context.ts';
 import { definitionBinder, rowExpression } from '../ddl/stored-expressions.ts';
 
 const MAX_KEYS = 100;
@@ -30,7 +30,7 @@ export async function checkDefault(binder: Binder, column: Column, at: number): 
 }
 
 export async function definedColumn(
-  call: Call,
+  context: StatementContext,
   catalog: Catalog,
   definition: ColumnDefinition,
   id: number,
@@ -41,10 +41,10 @@ export async function definedColumn(
   const numbering = definition.numbering && {
     ...definition.numbering,
     origin: definition.numbering.start,
-    counter: await call.transaction.newObjectId(),
+    counter: await context.transaction.newObjectId(),
   };
   return checkDefault(
-    definitionBinder(call, catalog),
+    definitionBinder(context, catalog),
     { id, name, type, rounds, notNull, default: definition.default?.text, comment, numbering },
     at,
   );

@@ -4,18 +4,18 @@ import { SqlError } from '../../../parser/error.ts';
 import type { Statement } from '../../../parser/tree/statement.ts';
 import { placeOf, schemasInPath, splitName } from '../../../planner/catalog/names.ts';
 import { ADMINISTRATOR, type Catalog, isDirectory, isFork } from '../../../storage/catalog/catalog.ts';
-import type { Stored } from '../../../storage/catalog/objects.ts';
+import type { StoredTable } from '../../../storage/catalog/objects.ts';
 import { dropTables } from '../../../storage/layout/layout.ts';
 import { retentionMs } from '../../../storage/retention.ts';
 import { redefining, type Transaction } from '../../../storage/transactions/transaction.ts';
-import type { Call, Completion } from '../../execution/context.ts';
+import type { Completion, StatementContext } from '../../execution/context.ts';
 import { listView, timeOf, visible } from '../system-view.ts';
 
 /** A table that keeps history keeps its rows as long again after it is dropped. `before` is the catalog that still had it. */
 export async function discardRows(
   transaction: Transaction,
   before: Catalog,
-  table: Stored,
+  table: StoredTable,
   purge: boolean,
 ): Promise<void> {
   const isKept =
@@ -24,7 +24,7 @@ export async function discardRows(
     !before.temporaryHome(table) &&
     !isDirectory(table) &&
     !isFork(table) &&
-    transaction.moment.catalog.find(table.id);
+    transaction.snapshot.catalog.find(table.id);
   if (table.kind !== 'table' || !isKept) return void (await transaction.run(dropTables(table)));
   const [id, now] = [await transaction.newObjectId(), Date.now()];
   const schemaName = before.schemaName(table) ?? '';
@@ -43,7 +43,7 @@ export async function discardRows(
 
 /** Of several tables that had the name, the last to be dropped comes back. */
 export async function undrop(
-  { transaction, names: namesIn }: Call,
+  { transaction, names: namesIn }: StatementContext,
   { name: written }: Extract<Statement, { kind: 'undrop' }>,
 ): Promise<Completion> {
   const { dropped, table, pipes } = await transaction.prepare((catalog) => {
@@ -66,7 +66,7 @@ export async function undrop(
         at: written.at,
         hint: 'Rename it, and then undrop the old one.',
       });
-    const table = { ...names.rights.requireOwner(dropped.table), schemaId, modifiedAt: Date.now() };
+    const table = { ...names.access.requireOwner(dropped.table), schemaId, modifiedAt: Date.now() };
     // Pipes that DROP ... FORCE left stopped go on.
     const pipes = catalog
       .all('pipe')

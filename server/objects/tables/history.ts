@@ -8,11 +8,11 @@ import { bindPoint } from '../../../planner/binder/history.ts';
 import { resolveTarget } from '../../../planner/catalog/names.ts';
 import { assigned } from '../../../planner/writes/columns.ts';
 import { planRestore } from '../../../planner/writes/restore.ts';
-import type { Stored } from '../../../storage/catalog/objects.ts';
+import type { StoredTable } from '../../../storage/catalog/objects.ts';
 import { liveTable, META } from '../../../storage/layout/layout.ts';
 import { absentAt, requireWholeRows } from '../../../storage/layout/past-values.ts';
 import { currentPosition, readWindow } from '../../../storage/transactions/commit-log.ts';
-import type { Call, Completion } from '../../execution/context.ts';
+import type { Completion, StatementContext } from '../../execution/context.ts';
 import { versionOf } from '../../execution/scans/past.ts';
 import { printerFor } from '../../execution/scans/scans.ts';
 import { runWrite } from '../../execution/write.ts';
@@ -20,7 +20,7 @@ import { type SystemView, storedView } from '../system-view.ts';
 
 /** It is a write like any other: streams see it, and it can itself be undone. */
 export async function restore(
-  { transaction, names, binder: bind }: Call,
+  { transaction, names, binder: bind }: StatementContext,
   statement: Extract<Statement, { kind: 'restore' }>,
 ): Promise<Completion> {
   const { table } = await transaction.prepare((catalog) => {
@@ -28,7 +28,7 @@ export async function restore(
     return { table, locks: [{ id: table.id, mode: 'exclusive' }] };
   });
   const binder = bind(transaction.catalog);
-  const point = await bindPoint(binder, statement.asOf, binder.context.rights.readsSince(table));
+  const point = await bindPoint(binder, statement.asOf, binder.context.access.readsSince(table));
   const version = await versionOf(transaction, table, point, await printerFor(transaction, binder.sources));
   requireWholeRows(table, version);
   const window = await readWindow(transaction, { table, from: { version }, to: currentPosition(transaction, table) });
@@ -41,7 +41,7 @@ export async function restore(
 }
 
 /** A row for each write that is still in the log, newest first. */
-export function historyOf(table: Pick<Stored, 'id' | 'owner'>): SystemView {
+export function historyOf(table: Pick<StoredTable, 'id' | 'owner'>): SystemView {
   return storedView(
     {
       version: ['BIGINT', 'version'],

@@ -5,7 +5,7 @@ import { streamColumns } from '../../../planner/relations/streams.ts';
 import { isStored, visibleColumns } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject, Column } from '../../../storage/catalog/objects.ts';
 import { DEFAULT_RETENTION_DAYS } from '../../../storage/retention.ts';
-import { listView, NAME, type Observed, PROVENANCE, SCHEMA_NAME, visible } from '../system-view.ts';
+import { listView, NAME, PROVENANCE, SCHEMA_NAME, type ViewContext, visible } from '../system-view.ts';
 
 export const tables = listView((observed) => visible(observed, 'table', 'view', 'dynamic table'), {
   schema_name: SCHEMA_NAME,
@@ -21,7 +21,7 @@ export const tables = listView((observed) => visible(observed, 'table', 'view', 
   ...PROVENANCE,
 });
 
-function allColumns(observed: Observed): { owner: CatalogObject; column: Partial<Column>; ordinal: number }[] {
+function allColumns(observed: ViewContext): { owner: CatalogObject; column: Partial<Column>; ordinal: number }[] {
   const { catalog } = observed;
   return visible(observed, 'table', 'view', 'dynamic table', 'stream').flatMap((owner) => {
     const columns =

@@ -6,14 +6,14 @@ import { cast, select } from '../../../parser/tree/build.ts';
 import type { Option } from '../../../parser/tree/clauses.ts';
 import type { CreateTask } from '../../../parser/tree/ddl.ts';
 import { allParts } from '../../../parser/tree/walk.ts';
-import { type Names, nameInText, resolve } from '../../../planner/catalog/names.ts';
+import { type NameScope, nameInText, resolve } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
 import { HAS_DATA } from '../../../planner/relations/streams.ts';
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject, Task } from '../../../storage/catalog/objects.ts';
 import { UTC } from '../../../storage/engine/engine.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
-import type { Call, Completion } from '../../execution/context.ts';
+import type { Completion, StatementContext } from '../../execution/context.ts';
 import { streamLocks } from '../../execution/scans/changes.ts';
 import { type Zone, zoneNamed } from '../../execution/time-zone.ts';
 import { planDml } from '../../execution/write.ts';
@@ -22,7 +22,13 @@ import { clusterName, impliedZone, zoneOption } from '../ddl/options.ts';
 import { readSchedule } from './schedule.ts';
 import { taskStatement } from './statement.ts';
 
-function withSettings(call: Call, names: Names, task: Task, given: readonly Option[], implied?: () => Zone): Task {
+function withSettings(
+  context: StatementContext,
+  names: NameScope,
+  task: Task,
+  given: readonly Option[],
+  implied?: () => Zone,
+): Task {
   const options = new Options(
     given,
     {
@@ -30,7 +36,7 @@ function withSettings(call: Call, names: Names, task: Task, given: readonly Opti
       aliases: { virtual_cluster: 'vcluster' },
       hints: ['warehouse'],
     },
-    call.notice,
+    context.notice,
   );
   const text = options.text('schedule');
   if (text !== undefined && task.parentId !== undefined)
@@ -45,24 +51,24 @@ function withSettings(call: Call, names: Names, task: Task, given: readonly Opti
   };
 }
 
-export function withTaskOptions(call: Call, task: Task, given: readonly Option[]): Task {
-  return withSettings(call, call.names(call.transaction.catalog), task, given);
+export function withTaskOptions(context: StatementContext, task: Task, given: readonly Option[]): Task {
+  return withSettings(context, context.names(context.transaction.catalog), task, given);
 }
 
 /** A mistake is better found now than in the task's history. Gives what the statement names. */
 async function checkBody(
-  call: Call,
+  context: StatementContext,
   catalog: Catalog,
   { text, at }: CreateTask['body'],
 ): Promise<Pick<Task, 'reads' | 'writes'>> {
   if (withoutPasswords(text) !== text)
     throw unsupported("a password in a task's statement", { at, hint: 'Name a connection instead.' });
   const statement = await taskStatement(text, at);
-  const binder = call.binder(catalog);
+  const binder = context.binder(catalog);
   const names = binder.context;
   const written: CatalogObject[] = [];
-  if (statement.kind === 'refresh') names.rights.requireOwner(resolve(names, statement.name, 'dynamic table'));
-  if (statement.kind === 'upkeep') resolve(names, statement.table, 'table', 'dynamic table');
+  if (statement.kind === 'refresh') names.access.requireOwner(resolve(names, statement.name, 'dynamic table'));
+  if (statement.kind === 'iceberg maintenance') resolve(names, statement.table, 'table', 'dynamic table');
   if (statement.kind === 'query' || statement.kind === 'unload')
     await binder.columnsOf(await binder.query(statement.query));
   if (statement.kind === 'truncate') written.push(...statement.tables.map((name) => resolve(names, name, 'table')));
@@ -77,9 +83,9 @@ async function checkBody(
 }
 
 /** The streams that a condition asks about. */
-async function watchedBy(call: Call, catalog: Catalog, { condition }: CreateTask): Promise<number[]> {
+async function watchedBy(context: StatementContext, catalog: Catalog, { condition }: CreateTask): Promise<number[]> {
   if (!condition) return [];
-  const binder = call.binder(catalog);
+  const binder = context.binder(catalog);
   await binder.columnsOf(await binder.query(select([cast(condition.expr, 'BOOLEAN')])));
   return allParts(condition.expr).flatMap((part) => {
     const name = part.kind === 'call' && part.name === HAS_DATA ? part.args[0] : undefined;
@@ -87,38 +93,38 @@ async function watchedBy(call: Call, catalog: Catalog, { condition }: CreateTask
   });
 }
 
-export async function createTask(call: Call, statement: CreateTask): Promise<Completion> {
-  const { transaction } = call;
-  const created = await create(call, statement, 'task', async (catalog, place, old) => {
-    const names = call.names(catalog);
-    const named = await checkBody(call, catalog, statement.body);
-    const parentId = statement.after && names.rights.requireOwner(resolve(names, statement.after, 'task')).id;
-    const streams = await watchedBy(call, catalog, statement);
+export async function createTask(context: StatementContext, statement: CreateTask): Promise<Completion> {
+  const { transaction } = context;
+  const created = await create(context, statement, 'task', async (catalog, identity, old) => {
+    const names = context.names(catalog);
+    const named = await checkBody(context, catalog, statement.body);
+    const parentId = statement.after && names.access.requireOwner(resolve(names, statement.after, 'task')).id;
+    const streams = await watchedBy(context, catalog, statement);
     const task: Task = {
       kind: 'task',
-      ...place,
+      ...identity,
       ...named,
       statement: statement.body.text,
       condition: statement.condition?.text,
       parentId,
-      settings: { search_path: call.setting('search_path') },
-      cluster: call.cluster,
+      settings: { search_path: context.setting('search_path') },
+      cluster: context.cluster,
       suspended: false,
       dependsOn: [...new Set([parentId ?? [], streams].flat())],
     };
-    const object = withSettings(call, names, task, statement.options, () =>
-      impliedZone(call, old && zoneNamed(old.settings.TimeZone ?? UTC)),
+    const object = withSettings(context, names, task, statement.options, () =>
+      impliedZone(context, old && zoneNamed(old.settings.TimeZone ?? UTC)),
     );
     if (object.schedule || object.dependsOn.length > 0) return { object };
     if (object.condition)
       throw new SqlError('invalid_object_definition', 'nothing would make this task check its condition', {
         hint: 'Give it a SCHEDULE, or ask about a stream with SYSTEM$STREAM_HAS_DATA.',
       });
-    call.notice('the task has no SCHEDULE, AFTER or WHEN, so only EXECUTE TASK will run it');
+    context.notice('the task has no SCHEDULE, AFTER or WHEN, so only EXECUTE TASK will run it');
     return { object };
   });
   if (created) {
-    const successes = (id = -1): number => positionOf(transaction.moment, id, 'task')?.successes ?? 0;
+    const successes = (id = -1): number => positionOf(transaction.snapshot, id, 'task')?.successes ?? 0;
     const { id, parentId } = created.object;
     transaction.setPosition(id, { kind: 'task', ranAt: 0, successes: successes(id), followed: successes(parentId) });
   }

@@ -4,7 +4,7 @@ import { explain, present, SqlError } from '../../../parser/error.ts';
 import { parseStoredExpr } from '../../../parser/queries/queries.ts';
 import { cast, select } from '../../../parser/tree/build.ts';
 import type { Task } from '../../../storage/catalog/objects.ts';
-import { type Run, recordRun, SKIPPED, type Trigger } from '../../../storage/records/runs.ts';
+import { type JobRun, recordRun, SKIPPED, type Trigger } from '../../../storage/records/runs.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import { type Transaction, transact } from '../../../storage/transactions/transaction.ts';
 import { hasData } from '../../execution/scans/changes.ts';
@@ -25,7 +25,7 @@ export class TaskJob implements Job {
   constructor(
     private readonly backend: Backend,
     private readonly task: Task,
-    private readonly isHeld: boolean,
+    private readonly isSuspended: boolean,
   ) {
     const ranAt = positionOf(backend.store.head, task.id, 'task')?.ranAt ?? 0;
     this.due = task.schedule && turnAfter(task, task.schedule, Math.max(ranAt, task.modifiedAt));
@@ -49,7 +49,7 @@ export class TaskJob implements Job {
 
   nextRun(): number | undefined {
     const { task, news } = this;
-    if (this.isHeld) return undefined;
+    if (this.isSuspended) return undefined;
     if (task.schedule) return this.due;
     if (task.parentId === undefined) return news && news !== this.sighted ? 0 : undefined;
     return this.parentSuccesses > (positionOf(this.backend.store.head, task.id, 'task')?.followed ?? 0) ? 0 : undefined;
@@ -83,12 +83,12 @@ export class TaskJob implements Job {
     const warnings: string[] = [];
     const record = async (
       transaction: Transaction,
-      outcome: Pick<Run, 'mode' | 'error' | 'errorCode'>,
+      outcome: Pick<JobRun, 'mode' | 'error' | 'errorCode'>,
     ): Promise<void> => {
       await transaction.prepare(() => ({ locks: [] }));
       if (transaction.catalog.find(task.id) !== task)
         throw new SqlError('query_canceled', 'the task was changed meanwhile');
-      const { successes } = present(positionOf(transaction.moment, task.id, 'task'));
+      const { successes } = present(positionOf(transaction.snapshot, task.id, 'task'));
       const succeeded = outcome.mode !== undefined && outcome.mode !== SKIPPED;
       transaction.setPosition(task.id, {
         kind: 'task',

@@ -12,7 +12,7 @@ const KINDS = [
   'unload',
   'refresh',
   'run job',
-  'upkeep',
+  'iceberg maintenance',
   'merge branch',
 ] as const;
 

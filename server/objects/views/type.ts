@@ -4,15 +4,15 @@ import { SqlError } from '../../../parser/error.ts';
 import type { CreateView } from '../../../parser/tree/ddl.ts';
 import { storedQuery } from '../../../planner/binder/binder.ts';
 import { columnsFromQuery } from '../../../planner/writes/columns.ts';
-import type { Call, Completion } from '../../execution/context.ts';
+import type { Completion, StatementContext } from '../../execution/context.ts';
 import { create, stillNeeded } from '../ddl/create.ts';
 import { commentOf } from '../ddl/options.ts';
 import { definitionBinder } from '../ddl/stored-expressions.ts';
 
-export async function createView(call: Call, statement: CreateView): Promise<Completion> {
-  const comment = commentOf(statement.options, call);
-  await create(call, statement, 'view', async (catalog, place, replaced) => {
-    const binder = definitionBinder(call, catalog);
+export async function createView(context: StatementContext, statement: CreateView): Promise<Completion> {
+  const comment = commentOf(statement.options, context);
+  await create(context, statement, 'view', async (catalog, identity, replaced) => {
+    const binder = definitionBinder(context, catalog);
     const columns = columnsFromQuery(await binder.columnsOf(await binder.query(statement.query)), statement.columns);
     if (replaced) {
       const lost = replaced.columns.find(({ name, type }, i) => columns[i]?.name !== name || columns[i].type !== type);
@@ -29,7 +29,7 @@ export async function createView(call: Call, statement: CreateView): Promise<Com
           'Drop those first, and create them again afterwards.',
         );
     }
-    return { object: { kind: 'view', ...place, comment, columns, ...storedQuery(statement, binder) } as const };
+    return { object: { kind: 'view', ...identity, comment, columns, ...storedQuery(statement, binder) } as const };
   });
   return { tag: 'CREATE VIEW' };
 }

@@ -6,15 +6,15 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 import { explain, messageOf, SqlError, unsupported } from '../../../parser/error.ts';
 import type { VolumeCommand } from '../../../parser/tree/copy.ts';
 import type { CreateVolume } from '../../../parser/tree/ddl.ts';
-import type { Names } from '../../../planner/catalog/names.ts';
+import type { NameScope } from '../../../planner/catalog/names.ts';
 import { resolve } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
 import type { Table, Volume } from '../../../storage/catalog/objects.ts';
-import type { Outside } from '../../../storage/connectors/connectors.ts';
+import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import { removeAll } from '../../../storage/connectors/files/files.ts';
 import { checkFolder, type FolderAccess } from '../../../storage/connectors/files/folder.ts';
 import { createTables } from '../../../storage/layout/layout.ts';
-import type { Call, Completion } from '../../execution/context.ts';
+import type { Completion, StatementContext } from '../../execution/context.ts';
 import { resultOf } from '../../execution/result-rows.ts';
 import { afterSettling, chooseFiles } from '../../load/files/choose.ts';
 import { DEFAULT_LISTING_SECONDS } from '../../load/files/job.ts';
@@ -37,8 +37,8 @@ const OPTIONS = [
 
 /** A queue implies AUTO_REFRESH, and that implies ENABLE. */
 function directorySettings(
-  call: Call,
-  names: Names,
+  context: StatementContext,
+  names: NameScope,
   options: Options<(typeof OPTIONS)[number]>,
   volume: Volume,
 ): Omit<NonNullable<Volume['directory']>, 'tableId'> | undefined {
@@ -58,22 +58,26 @@ function directorySettings(
   if (isAuto && !isOn) throw options.invalid('directory.enable', 'must be on for AUTO_REFRESH');
   const listingSeconds = isAuto ? (seconds ?? DEFAULT_LISTING_SECONDS[queue ? 'behindQueue' : 'alone']) : undefined;
   return isOn
-    ? { queue, listingSeconds, cluster: clusterName(names, options.text('notification.virtual_cluster'), call.cluster) }
+    ? {
+        queue,
+        listingSeconds,
+        cluster: clusterName(names, options.text('notification.virtual_cluster'), context.cluster),
+      }
     : undefined;
 }
 
 /** One that follows its volume starts with the files that are there, so that a stream made next does not give them. */
 async function startDirectory(
-  { transaction, notice }: Call,
+  { transaction, notice }: StatementContext,
   volume: Volume,
   table: Table,
-  outside: Outside,
+  connectors: Connectors,
 ): Promise<void> {
   transaction.define(table.id, table);
   await transaction.run(createTables(table));
   if (volume.directory?.listingSeconds === undefined)
     return notice('without AUTO_REFRESH, its directory is empty until ALTER VOLUME ... REFRESH');
-  const files = await openVolume(outside, transaction.catalog, volume);
+  const files = await openVolume(connectors, transaction.catalog, volume);
   const found = await afterSettling(() => files.list(transaction.signal), transaction.signal)
     .catch((error: unknown) => {
       transaction.signal?.throwIfAborted();
@@ -84,8 +88,8 @@ async function startDirectory(
   await firstListing(transaction, table, files.url, found);
 }
 
-async function makeFolder(path: string, access: FolderAccess): Promise<void> {
-  await checkFolder(path, access);
+async function makeFolder(path: string, folders: FolderAccess): Promise<void> {
+  await checkFolder(path, folders);
   await mkdir(path, { recursive: true }).catch((error: unknown) => {
     throw new SqlError('io_error', `could not use the folder ${path}: ${messageOf(error)}`);
   });
@@ -110,16 +114,20 @@ function urlOf({ location, connection }: CreateVolume): string | undefined {
     : location && pathToFileURL(`${absolute(location.slice('file://'.length))}/`).href;
 }
 
-export async function createVolume(call: Call, statement: CreateVolume, outside: Outside): Promise<Completion> {
-  const options = new Options(statement.options, { known: OPTIONS }, call.notice);
-  const freshId = await call.transaction.newObjectId();
+export async function createVolume(
+  context: StatementContext,
+  statement: CreateVolume,
+  connectors: Connectors,
+): Promise<Completion> {
+  const options = new Options(statement.options, { known: OPTIONS }, context.notice);
+  const freshId = await context.transaction.newObjectId();
   const { connection } = statement;
   const url = urlOf(statement);
-  const created = await create(call, statement, 'volume', (catalog, place, replaced) => {
-    const names = call.names(catalog);
-    if (url && !connection) names.rights.requireSuperuser('make a volume of a folder on the server');
+  const created = await create(context, statement, 'volume', (catalog, identity, replaced) => {
+    const names = context.names(catalog);
+    if (url && !connection) names.access.requireSuperuser('make a volume of a folder on the server');
     const through =
-      connection && names.rights.require(resolve(names, connection, 'connection'), 'USAGE', connection.at);
+      connection && names.access.require(resolve(names, connection, 'connection'), 'USAGE', connection.at);
     const type = url?.slice(0, url.indexOf(':')).toUpperCase();
     if (through && through.endpoint.type !== type)
       throw new SqlError('wrong_object_type', `connection ${through.name} is not of TYPE ${type}`, {
@@ -137,27 +145,31 @@ export async function createVolume(call: Call, statement: CreateVolume, outside:
       recursive: options.boolean('recursive') ?? false,
       comment: options.text('comment'),
     };
-    const volume: Volume = { kind: 'volume', ...place, ...fields, dependsOn: through ? [through.id] : [] };
-    const settings = directorySettings(call, names, options, volume);
+    const volume: Volume = { kind: 'volume', ...identity, ...fields, dependsOn: through ? [through.id] : [] };
+    const settings = directorySettings(context, names, options, volume);
     if (replaced?.directory && !settings)
       throw unsupported('replacing a volume by one that has no directory', { hint: 'Drop it first.' });
     return {
       object: { ...volume, directory: settings && { ...settings, tableId: replaced?.directory?.tableId ?? freshId } },
     };
   });
-  if (created && !connection) await makeFolder(fileURLToPath(outside.urlOf(created.object)), outside.access);
+  if (created && !connection) await makeFolder(fileURLToPath(connectors.urlOf(created.object)), connectors.folders);
   if (created?.object.directory?.tableId === freshId)
-    await startDirectory(call, created.object, directoryTable(freshId, created.object.id), outside);
+    await startDirectory(context, created.object, directoryTable(freshId, created.object.id), connectors);
   return { tag: 'CREATE VOLUME' };
 }
 
 /** REMOVE deletes at once, and no ROLLBACK brings the files back. */
-export async function volumeCommand(call: Call, { verb, scan }: VolumeCommand, outside: Outside): Promise<Completion> {
-  const { transaction } = call;
+export async function volumeCommand(
+  context: StatementContext,
+  { verb, scan }: VolumeCommand,
+  connectors: Connectors,
+): Promise<Completion> {
+  const { transaction } = context;
   const { catalog } = transaction;
-  const { volume, input } = planFiles(call.names(catalog), scan, call.notice);
-  if (verb === 'REMOVE') call.names(catalog).rights.require(volume, 'WRITE');
-  const source = await outside.files(catalog, volume, input);
+  const { volume, input } = planFiles(context.names(catalog), scan, context.notice);
+  if (verb === 'REMOVE') context.names(catalog).access.require(volume, 'WRITE');
+  const source = await connectors.files(catalog, volume, input);
   try {
     const files = await chooseFiles(transaction, source, scan, ({ path }) => !path.endsWith('/') && path !== '');
     if (verb === 'REMOVE')

@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import { present, SqlError } from '../../../parser/error.ts';
 import { ADMINISTRATOR } from '../../../storage/catalog/catalog.ts';
 import type { Column, Table, Volume } from '../../../storage/catalog/objects.ts';
-import type { Outside } from '../../../storage/connectors/connectors.ts';
+import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import { type FileEntry, type FileSource, holdsData } from '../../../storage/connectors/files/files.ts';
 import { SETTLE_MS } from '../../../storage/connectors/files/folder.ts';
 import { sameVersion } from '../../../storage/connectors/files/versions.ts';
@@ -49,8 +49,12 @@ export function directoryTable(id: number, volumeId: number): Table {
   };
 }
 
-export function openVolume(outside: Outside, catalog: Transaction['catalog'], volume: Volume): Promise<FileSource> {
-  return outside.files(catalog, volume, { folder: '', recursive: volume.recursive });
+export function openVolume(
+  connectors: Connectors,
+  catalog: Transaction['catalog'],
+  volume: Volume,
+): Promise<FileSource> {
+  return connectors.files(catalog, volume, { folder: '', recursive: volume.recursive });
 }
 
 /** What differs from `known`, which has each path's version. With `paths`, only those were looked for. */
@@ -99,9 +103,9 @@ export class DirectoryJob implements Job {
 
   constructor(
     private readonly store: Store,
-    private readonly outside: Outside,
+    private readonly connectors: Connectors,
     private readonly volume: Volume,
-    private readonly isHeld: boolean,
+    private readonly isSuspended: boolean,
     private readonly wake: () => void,
   ) {
     this.settings = present(volume.directory);
@@ -109,7 +113,7 @@ export class DirectoryJob implements Job {
 
   nextRun(): number | undefined {
     const { queue, settings } = this;
-    if (this.isHeld || settings.listingSeconds === undefined) return undefined;
+    if (this.isSuspended || settings.listingSeconds === undefined) return undefined;
     return settings.queue && (!queue || queue.failure || queue.hasMessages) ? 0 : this.listAt;
   }
 
@@ -121,7 +125,7 @@ export class DirectoryJob implements Job {
     const { store, volume } = this;
     const id = this.settings.tableId;
     try {
-      this.files ??= await openVolume(this.outside, store.head.catalog, volume);
+      this.files ??= await openVolume(this.connectors, store.head.catalog, volume);
       this.known ??= new Map(
         (await store.rows(`SELECT ${PATH} AS path, ${VERSION} AS version FROM ${liveTable({ id })}`)).map((row) => [
           String(row.path),
@@ -160,7 +164,7 @@ export class DirectoryJob implements Job {
       });
     if (!reference) return;
     this.queue ??= new QueueReader(
-      await this.outside.queue(this.store.head.catalog, this.volume, reference),
+      await this.connectors.queue(this.store.head.catalog, this.volume, reference),
       this.wake,
     );
     const { queue } = this;

@@ -12,9 +12,9 @@ import { Options } from '../../../planner/catalog/options.ts';
 import { unescaped } from '../../../planner/loads/format-options.ts';
 import { asInput } from '../../../planner/loads/input-text.ts';
 import { checkDistinct } from '../../../planner/writes/columns.ts';
-import type { Outside } from '../../../storage/connectors/connectors.ts';
+import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import { stagingPath } from '../../../storage/engine/engine.ts';
-import type { Call, Completion } from '../../execution/context.ts';
+import type { Completion, StatementContext } from '../../execution/context.ts';
 import { resultOf } from '../../execution/result-rows.ts';
 import { printerFor } from '../../execution/scans/scans.ts';
 
@@ -25,7 +25,7 @@ const SUFFIXES = { gzip: '.gz', zstd: '.zst', none: '' };
 
 function writing(
   given: readonly Option[],
-  { notice }: Call,
+  { notice }: StatementContext,
 ): { type: 'csv' | 'json' | 'parquet'; name: string; settings: string } {
   const rules = {
     known: ['type', 'compression', 'filename_prefix', ...CSV],
@@ -56,19 +56,23 @@ function written({ name, type }: TypedColumn, format: string): string {
 }
 
 /** The file appears at once, whatever becomes of the transaction. Like a SELECT, it consumes no stream. */
-export async function unload(call: Call, statement: Unload, outside: Outside): Promise<Completion> {
-  const { transaction } = call;
-  const { type, name, settings } = writing(statement.options, call);
+export async function unload(
+  context: StatementContext,
+  statement: Unload,
+  connectors: Connectors,
+): Promise<Completion> {
+  const { transaction } = context;
+  const { type, name, settings } = writing(statement.options, context);
   await transaction.start();
   const { catalog } = transaction;
-  const { volume, folder } = volumeNamed(call.names(catalog), statement, 'WRITE');
-  const binder = call.binder(catalog);
+  const { volume, folder } = volumeNamed(context.names(catalog), statement, 'WRITE');
+  const binder = context.binder(catalog);
   const query = await binder.query(statement.query);
   const columns = await binder.columnsOf(query);
   checkDistinct(columns);
   const print = await printerFor(transaction, binder.sources, [query]);
-  const local = join(stagingPath(outside.access.dataDir), randomUUID());
-  const target = await outside.files(catalog, volume, { folder, recursive: false });
+  const local = join(stagingPath(connectors.folders.dataDir), randomUUID());
+  const target = await connectors.files(catalog, volume, { folder, recursive: false });
   try {
     const values = columns.map((column) => `${written(column, type)} AS ${quoteName(column.name)}`).join(', ');
     const count = await transaction.run(

@@ -3,7 +3,7 @@
  * nothing here joins a consumer group, where a crashed member would keep its partitions until it timed out.
  */
 import { failedWith, type SqlError } from '../../../parser/error.ts';
-import type { Cluster } from './cluster.ts';
+import type { KafkaCluster } from './cluster.ts';
 import { inContext, KafkaError } from './errors.ts';
 import { markAt } from './marks.ts';
 import { committedRecords } from './record-batch.ts';
@@ -11,8 +11,8 @@ import {
   fetch,
   findCoordinator,
   type Leader,
+  type ListOffsetsQuery,
   listOffsets,
-  type OffsetSpec,
   offsetCommit,
   offsetFetch,
   offsetForLeaderEpoch,
@@ -20,14 +20,14 @@ import {
   type Request,
   type TopicMetadata,
 } from './requests.ts';
-import { describePlace, type Marks, type Offsets, splitPlace } from './topic.ts';
+import { describePartition, type Marks, type Offsets, splitTopicPartition } from './topic.ts';
 
 /** Asks one leader about its own partitions. */
 type Ask<T> = (address: string, own: ReadonlyMap<string, Leader>) => Promise<Parts<T>>;
 
 /** A partition's part of an answer. It throws the partition's error. */
-export function partOf<T>(parts: Parts<T>, place: string): T {
-  const part = parts.get(place);
+export function partOf<T>(parts: Parts<T>, tp: string): T {
+  const part = parts.get(tp);
   if (!part || part.error) throw part?.error ?? new KafkaError('UNKNOWN_TOPIC_OR_PARTITION');
   return part;
 }
@@ -38,19 +38,19 @@ export function topicError(topic: TopicMetadata | undefined): KafkaError | undef
 }
 
 function known(offsets: ReadonlyMap<string, { readonly offset: number }>): Offsets {
-  return new Map([...offsets].flatMap(([place, { offset }]) => (offset >= 0 ? [[place, offset]] : [])));
+  return new Map([...offsets].flatMap(([tp, { offset }]) => (offset >= 0 ? [[tp, offset]] : [])));
 }
 
 export class Brokers {
   constructor(
-    readonly cluster: Cluster,
+    readonly cluster: KafkaCluster,
     readonly topics: readonly string[],
   ) {}
 
   /** The error to show a user, about one partition or topic if that is given. */
   failure(error: unknown, about?: string): SqlError {
     const names = (about === undefined ? this.topics : [about]).map((topic) => `"${topic}"`).join(', ');
-    return this.cluster.failure(`read ${about?.includes(':') ? describePlace(about) : `topic ${names}`}`, error);
+    return this.cluster.failure(`read ${about?.includes(':') ? describePartition(about) : `topic ${names}`}`, error);
   }
 
   async metadata(): Promise<ReadonlyMap<string, TopicMetadata>> {
@@ -62,7 +62,7 @@ export class Brokers {
   }
 
   /** The partitions that exist now, with or without a leader. */
-  async places(): Promise<string[]> {
+  async topicPartitions(): Promise<string[]> {
     const topics = await this.cluster.retrying(() => this.metadata());
     return this.topics.flatMap((name) => {
       const error = topicError(topics.get(name));
@@ -72,23 +72,23 @@ export class Brokers {
   }
 
   /** Asks each leader once, and adds the answers to `found`. It then throws if any partition gave none. */
-  private async askOnce<T>(places: readonly string[], ask: Ask<T>, found: Map<string, T>): Promise<void> {
+  private async askOnce<T>(topicPartitions: readonly string[], ask: Ask<T>, found: Map<string, T>): Promise<void> {
     const topics = await this.metadata();
     const byAddress = new Map<string, Map<string, Leader>>();
     const failures: SqlError[] = [];
-    for (const place of places) {
-      const topic = topics.get(splitPlace(place).topic);
-      const leader = topic?.leaders.get(place);
-      if (leader) byAddress.set(leader.address, (byAddress.get(leader.address) ?? new Map()).set(place, leader));
-      else failures.push(this.failure(topicError(topic) ?? new KafkaError('LEADER_NOT_AVAILABLE'), place));
+    for (const tp of topicPartitions) {
+      const topic = topics.get(splitTopicPartition(tp).topic);
+      const leader = topic?.leaders.get(tp);
+      if (leader) byAddress.set(leader.address, (byAddress.get(leader.address) ?? new Map()).set(tp, leader));
+      else failures.push(this.failure(topicError(topic) ?? new KafkaError('LEADER_NOT_AVAILABLE'), tp));
     }
     await Promise.all(
       [...byAddress].flatMap(([address, own]) => {
         const answer = ask(address, own);
-        return [...own.keys()].map((place) =>
+        return [...own.keys()].map((tp) =>
           answer
-            .then((parts) => found.set(place, partOf(parts, place)))
-            .catch((error: unknown) => failures.push(this.failure(error, place))),
+            .then((parts) => found.set(tp, partOf(parts, tp)))
+            .catch((error: unknown) => failures.push(this.failure(error, tp))),
         );
       }),
     );
@@ -96,52 +96,50 @@ export class Brokers {
   }
 
   /** Gives an answer for every partition, or fails and names one that stayed out of reach. */
-  private async askLeaders<T>(places: readonly string[], ask: Ask<T>): Promise<Map<string, T>> {
+  private async askLeaders<T>(topicPartitions: readonly string[], ask: Ask<T>): Promise<Map<string, T>> {
     const found = new Map<string, T>();
-    const unanswered = (): string[] => places.filter((place) => !found.has(place));
-    if (places.length > 0) await this.cluster.retrying(() => this.askOnce(unanswered(), ask, found));
+    const unanswered = (): string[] => topicPartitions.filter((tp) => !found.has(tp));
+    if (topicPartitions.length > 0) await this.cluster.retrying(() => this.askOnce(unanswered(), ask, found));
     return found;
   }
 
-  private listing(when: OffsetSpec): Ask<{ offset: number }> {
+  private listing(when: ListOffsetsQuery): Ask<{ offset: number }> {
     return (address, own) => this.cluster.send(address, listOffsets([...own.keys()], when));
   }
 
   /** For a time, a partition with no record from then on is left out. */
-  async offsetsAt(places: readonly string[], when: OffsetSpec): Promise<Offsets> {
-    return known(await this.askLeaders(places, this.listing(when)));
+  async offsetsAt(topicPartitions: readonly string[], when: ListOffsetsQuery): Promise<Offsets> {
+    return known(await this.askLeaders(topicPartitions, this.listing(when)));
   }
 
   /** The same for every partition that answers at the first try. */
-  async offsetsInReach(when: OffsetSpec): Promise<Offsets> {
-    const places = [...(await this.metadata()).values()].flatMap(({ leaders }) => [...leaders.keys()]);
+  async offsetsInReach(when: ListOffsetsQuery): Promise<Offsets> {
+    const topicPartitions = [...(await this.metadata()).values()].flatMap(({ leaders }) => [...leaders.keys()]);
     const found = new Map<string, { offset: number }>();
-    await Promise.allSettled([this.askOnce(places, this.listing(when), found)]);
+    await Promise.allSettled([this.askOnce(topicPartitions, this.listing(when), found)]);
     return known(found);
   }
 
   /** Marks for offsets that were chosen and not reached by reading, so that a later truncation below them shows too. */
   async marksAt(offsets: Offsets): Promise<Marks> {
     const found = await this.askLeaders([...offsets.keys()], async (address, own) => {
-      const asked = new Map([...own].map(([place, leader]) => [place, { leader, epoch: leader.epoch }]));
+      const asked = new Map([...own].map(([tp, leader]) => [tp, { leader, epoch: leader.epoch }]));
       const ends = await this.epochEnds(address, asked);
-      return new Map([...own].map(([place, leader]) => [place, { leader, end: -1, ...ends.get(place) }]));
+      return new Map([...own].map(([tp, leader]) => [tp, { leader, end: -1, ...ends.get(tp) }]));
     });
-    return new Map(
-      [...found].map(([place, { leader, end }]) => [place, markAt(leader, end >= (offsets.get(place) ?? 0))]),
-    );
+    return new Map([...found].map(([tp, { leader, end }]) => [tp, markAt(leader, end >= (offsets.get(tp) ?? 0))]));
   }
 
   /** The time of the record at each offset, where there is one. */
   timesAt(offsets: Offsets): Promise<ReadonlyMap<string, { readonly time?: number }>> {
     return this.askLeaders([...offsets.keys()], async (address, own) => {
       const times = new Map<string, { time?: number; error?: KafkaError }>();
-      for (const [place, leader] of own) {
-        const offset = offsets.get(place) ?? 0;
-        const part = (await this.cluster.send(address, fetch(new Map([[place, { leader, offset }]]), 0))).get(place);
+      for (const [tp, leader] of own) {
+        const offset = offsets.get(tp) ?? 0;
+        const part = (await this.cluster.send(address, fetch(new Map([[tp, { leader, offset }]]), 0))).get(tp);
         const [record] = part && !part.error ? (await committedRecords(part, offset)).records : [];
         const error = KafkaError.is(part?.error, 'OFFSET_OUT_OF_RANGE') ? undefined : part?.error;
-        times.set(place, { time: record?.offset === offset ? record.time : undefined, error });
+        times.set(tp, { time: record?.offset === offset ? record.time : undefined, error });
       }
       return times;
     });
@@ -167,7 +165,7 @@ export class Brokers {
     try {
       return await cluster.retrying(async () => {
         const parts = await cluster.send(await cluster.sendToAny(findCoordinator(groupId)), request);
-        for (const place of parts.keys()) partOf(parts, place);
+        for (const tp of parts.keys()) partOf(parts, tp);
         return parts;
       });
     } catch (error) {
@@ -175,8 +173,8 @@ export class Brokers {
     }
   }
 
-  async groupOffsets(groupId: string, places: readonly string[]): Promise<Offsets> {
-    return known(await this.askCoordinator(groupId, offsetFetch(groupId, places)));
+  async groupOffsets(groupId: string, topicPartitions: readonly string[]): Promise<Offsets> {
+    return known(await this.askCoordinator(groupId, offsetFetch(groupId, topicPartitions)));
   }
 
   /** Commits offsets to a consumer group, without joining it. */

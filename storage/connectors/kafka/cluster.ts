@@ -9,7 +9,7 @@ import { backoffMs, ELECTION_MS } from './topic.ts';
 /** A broker that has failed is asked for metadata only after the others, for this long. */
 const SHUNNED_MS = 30_000;
 
-export class Cluster {
+export class KafkaCluster {
   private readonly connections = new Map<string, BrokerConnection>();
   private readonly closing = new AbortController();
   /** By address, a time that orders the brokers when any of them would do. */

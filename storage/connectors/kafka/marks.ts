@@ -1,5 +1,5 @@
 /** Marks: what is stored beside an offset, to tell later whether the log before it is still the one that was read. */
-import type { Mark } from '../../catalog/positions.ts';
+import type { LogMark } from '../../catalog/positions.ts';
 import type { KafkaRecord } from './record-batch.ts';
 import type { Leader } from './requests.ts';
 
@@ -9,18 +9,18 @@ const EPOCHS_KEPT = 8;
  * The mark of a position that has no epoch from reading, but lies in this leader's log. `isInLog` is false if the leader
  * could not confirm that. The record of an `old` mark is kept.
  */
-export function markAt({ epoch, topicId }: Leader, isInLog: boolean, old?: Mark): Mark {
+export function markAt({ epoch, topicId }: Leader, isInLog: boolean, old?: LogMark): LogMark {
   const [offset, time] = old ?? [-1, Date.now()];
   return [offset, time, isInLog ? epoch : -1, { topicId }];
 }
 
-export function withRecord(mark: Mark, record: KafkaRecord | undefined): Mark {
+export function withRecord(mark: LogMark, record: KafkaRecord | undefined): LogMark {
   const [, , epoch = -1, log = {}] = mark;
   return record && !record.fault ? [record.offset, record.time, epoch, log] : mark;
 }
 
 /** The mark after reading batches of one epoch, starting at the offset `from`. */
-export function withEpoch(mark: Mark, epoch: number, from: number): Mark {
+export function withEpoch(mark: LogMark, epoch: number, from: number): LogMark {
   const [offset, time, , log = {}] = mark;
   const { epochs = [] } = log;
   if (epoch < 0 || epochs.at(-1)?.[0] === epoch) return mark;
@@ -35,7 +35,7 @@ export function withEpoch(mark: Mark, epoch: number, from: number): Mark {
  * `upTo` at most. If the leader named an epoch that was never read, `askAgain` is the earlier one to ask about next.
  */
 export function agreement(
-  [, , , { epochs = [] } = {}]: Mark,
+  [, , , { epochs = [] } = {}]: LogMark,
   offset: number,
   found: { readonly epoch: number; readonly end: number },
 ): { upTo: number; askAgain?: number } {

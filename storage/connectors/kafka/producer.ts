@@ -6,11 +6,11 @@
 import kafkajs, { type PartitionMetadata } from 'kafkajs';
 import { failedWith, present } from '../../../parser/error.ts';
 import { partOf, topicError } from './brokers.ts';
-import type { Cluster } from './cluster.ts';
+import type { KafkaCluster } from './cluster.ts';
 import { KafkaError, mayPass } from './errors.ts';
 import { BATCH_OVERHEAD, RECORD_OVERHEAD, writeBatch } from './record-batch.ts';
 import { describeConfig, INIT_PRODUCER_ID, type Leader, type Parts, type ProducerId, produce } from './requests.ts';
-import { describePlace, placeOf } from './topic.ts';
+import { describePartition, topicPartitionOf } from './topic.ts';
 
 export interface KeyedMessage {
   readonly key: Buffer;
@@ -43,7 +43,7 @@ interface Batch {
 
 interface Queue<Message> {
   readonly partition: number;
-  readonly place: string;
+  readonly tp: string;
   readonly messages: Message[];
   batch?: Batch;
   /** A limit on the next batch, while an invalid record is being searched for. */
@@ -70,7 +70,7 @@ export class Producer<Message extends KeyedMessage> {
   private producerId?: ProducerId;
 
   constructor(
-    private readonly cluster: Cluster,
+    private readonly cluster: KafkaCluster,
     private readonly topic: string,
     private readonly receipts: Receipts<Message>,
   ) {}
@@ -107,8 +107,8 @@ export class Producer<Message extends KeyedMessage> {
   enqueue(partition: number, message: Message): void {
     const { queues, topic, producerId } = this;
     for (let next = queues.length; next <= partition; next++) {
-      const place = placeOf({ topic, partition: next });
-      queues.push({ partition: next, place, messages: [], mostMessages: Infinity, producerId, sequence: 0 });
+      const tp = topicPartitionOf({ topic, partition: next });
+      queues.push({ partition: next, tp, messages: [], mostMessages: Infinity, producerId, sequence: 0 });
     }
     queues[partition]?.messages.push(message);
   }
@@ -173,16 +173,16 @@ export class Producer<Message extends KeyedMessage> {
     const byAddress = new Map<string, Map<string, Buffer>>();
     for (const queue of queues) {
       queue.batch = this.nextTry(queue);
-      const { address } = this.leaders.get(queue.place) ?? {};
+      const { address } = this.leaders.get(queue.tp) ?? {};
       if (address && queue.batch.bytes.length <= MAX_REQUEST_BYTES)
-        byAddress.set(address, (byAddress.get(address) ?? new Map()).set(queue.place, queue.batch.bytes));
+        byAddress.set(address, (byAddress.get(address) ?? new Map()).set(queue.tp, queue.batch.bytes));
     }
     const answers = new Map<string, Promise<Parts<object>>>();
     for (const [address, batches] of byAddress) {
       const answer = this.cluster.send(address, produce(batches));
-      for (const place of batches.keys()) answers.set(place, answer);
+      for (const tp of batches.keys()) answers.set(tp, answer);
     }
-    const outcomes = await Promise.allSettled(queues.map((queue) => this.settle(queue, answers.get(queue.place))));
+    const outcomes = await Promise.allSettled(queues.map((queue) => this.settle(queue, answers.get(queue.tp))));
     const failures = outcomes.flatMap((outcome): unknown[] => (outcome.status === 'rejected' ? [outcome.reason] : []));
     if (failures.length > 0) this.leadersAt = 0;
     if (failures.length === queues.length) throw failures.find((error) => !mayPass(error)) ?? failures[0];
@@ -193,7 +193,7 @@ export class Producer<Message extends KeyedMessage> {
     try {
       if (!answer)
         throw new KafkaError(batch.bytes.length > MAX_REQUEST_BYTES ? 'MESSAGE_TOO_LARGE' : 'LEADER_NOT_AVAILABLE');
-      partOf(await answer, queue.place);
+      partOf(await answer, queue.tp);
     } catch (error) {
       if (KafkaError.is(error, 'MESSAGE_TOO_LARGE', 'RECORD_LIST_TOO_LARGE', 'INVALID_RECORD'))
         return this.split(queue, error);
@@ -212,7 +212,7 @@ export class Producer<Message extends KeyedMessage> {
         )
       )
         [queue.batch, queue.producerId] = [undefined, undefined];
-      throw this.cluster.failure(`write to ${describePlace(queue.place)}`, error);
+      throw this.cluster.failure(`write to ${describePartition(queue.tp)}`, error);
     }
     queue.batch = undefined;
     queue.mostMessages *= 2;

@@ -4,13 +4,21 @@
  * backoff. Its position is validated before any more of it is accepted.
  */
 import { present, SqlError } from '../../../parser/error.ts';
-import type { Mark } from '../../catalog/positions.ts';
+import type { LogMark } from '../../catalog/positions.ts';
 import { type Brokers, partOf, topicError } from './brokers.ts';
 import { KafkaError, mayPass } from './errors.ts';
 import { withEpoch, withRecord } from './marks.ts';
 import { committedRecords, type KafkaRecord } from './record-batch.ts';
 import { fetch, type Leader, listOffsets, type TopicMetadata } from './requests.ts';
-import { backoffMs, describePlace, ELECTION_MS, type Marks, type Offsets, OutOfRange, splitPlace } from './topic.ts';
+import {
+  backoffMs,
+  describePartition,
+  ELECTION_MS,
+  type Marks,
+  type Offsets,
+  OutOfRange,
+  splitTopicPartition,
+} from './topic.ts';
 import { checkTopicId, type PartitionPosition, Validation } from './validation.ts';
 
 /** A broker answers a long poll as soon as it has a record. Some stand-ins sit the wait out, so it starts short. */
@@ -28,9 +36,9 @@ export interface Outage {
 }
 
 interface PartitionState {
-  readonly place: string;
+  readonly tp: string;
   /** Where fetching has got to. It is unknown at first for a partition that is read from its start. */
-  fetched: { readonly offset?: number; readonly mark?: Mark };
+  fetched: { readonly offset?: number; readonly mark?: LogMark };
   /** Where `take` has got to. */
   taken: PartitionState['fetched'];
   end?: number;
@@ -48,7 +56,7 @@ interface Fetched {
   readonly state: PartitionState;
   readonly records: readonly KafkaRecord[];
   readonly next: number;
-  readonly mark: Mark;
+  readonly mark: LogMark;
 }
 
 /** Fetches ahead, within a bound on memory, so that fetching overlaps loading. */
@@ -75,9 +83,9 @@ export class TopicReader {
     marks: Marks = new Map(),
     private readonly onChange: () => void = () => {},
   ) {
-    for (const [place, offset] of from) {
-      const position = { offset, mark: marks.get(place) };
-      this.partitions.set(place, { place, fetched: position, taken: position });
+    for (const [tp, offset] of from) {
+      const position = { offset, mark: marks.get(tp) };
+      this.partitions.set(tp, { tp, fetched: position, taken: position });
     }
     this.start(this.followMetadata());
   }
@@ -89,16 +97,16 @@ export class TopicReader {
   /** By place, how many offsets are still to be taken. A partition is there once its leader has answered. */
   get lags(): Map<string, number> {
     return new Map(
-      [...this.partitions.values()].flatMap(({ place, end, taken: { offset = 0 } }) =>
-        end === undefined ? [] : [[place, Math.max(0, end - offset)]],
+      [...this.partitions.values()].flatMap(({ tp, end, taken: { offset = 0 } }) =>
+        end === undefined ? [] : [[tp, Math.max(0, end - offset)]],
       ),
     );
   }
 
   /** A topic that is missing, or else a partition that has been out of reach for longer than an election takes. */
-  outage(places: Iterable<string> = this.partitions.keys()): Outage | undefined {
-    const lasting = [...places]
-      .flatMap((place) => this.partitions.get(place)?.outage ?? [])
+  outage(topicPartitions: Iterable<string> = this.partitions.keys()): Outage | undefined {
+    const lasting = [...topicPartitions]
+      .flatMap((tp) => this.partitions.get(tp)?.outage ?? [])
       .filter(({ since }) => Date.now() - since > ELECTION_MS);
     const [first, ...others] = this.missingTopics.size > 0 ? this.missingTopics.values() : lasting;
     if (!first || others.length === 0) return first;
@@ -169,7 +177,7 @@ export class TopicReader {
   /** Waits for a batch. Gives false instead once all is taken up to `ends`, and throws if that cannot come about. */
   async awaitBatch(ends: Offsets, signal?: AbortSignal): Promise<boolean> {
     const behind = (): string[] =>
-      [...ends].flatMap(([place, end]) => ((this.partitions.get(place)?.taken.offset ?? -1) < end ? [place] : []));
+      [...ends].flatMap(([tp, end]) => ((this.partitions.get(tp)?.taken.offset ?? -1) < end ? [tp] : []));
     const hasNews = (): boolean => this.hasBatch || behind().length === 0 || this.outage(behind()) !== undefined;
     for (;;) {
       await this.until(hasNews, signal, ELECTION_MS);
@@ -177,9 +185,9 @@ export class TopicReader {
       const outage = this.outage(behind());
       if (outage) throw outage.error;
       if (this.hasBatch) return true;
-      for (const [place, end] of await this.brokers.offsetsAt(behind(), 'committed'))
-        if (end < (ends.get(place) ?? 0))
-          throw new SqlError('connection_failure', `${describePlace(place)} was truncated while it was being read`, {
+      for (const [tp, end] of await this.brokers.offsetsAt(behind(), 'committed'))
+        if (end < (ends.get(tp) ?? 0))
+          throw new SqlError('connection_failure', `${describePartition(tp)} was truncated while it was being read`, {
             hint: 'Run the statement again.',
           });
     }
@@ -188,7 +196,7 @@ export class TopicReader {
   /** Hands a partition back to the metadata loop, unless its error cannot pass. */
   private suspend(state: PartitionState, cause: unknown, since = Date.now()): void {
     if (cause instanceof OutOfRange) throw cause;
-    const error = this.brokers.failure(cause, state.place);
+    const error = this.brokers.failure(cause, state.tp);
     if (!mayPass(error)) throw error;
     state.leader = undefined;
     state.outage = { error, since: state.outage?.since ?? since };
@@ -226,25 +234,26 @@ export class TopicReader {
       const since = this.missingTopics.get(name)?.since ?? Date.now();
       if (cause) this.missingTopics.set(name, { error: this.brokers.failure(cause, name), since });
       else this.missingTopics.delete(name);
-      for (const place of topics.get(name)?.leaders.keys() ?? [])
-        if (!this.partitions.has(place)) this.partitions.set(place, { place, fetched: {}, taken: {} });
+      for (const tp of topics.get(name)?.leaders.keys() ?? [])
+        if (!this.partitions.has(tp)) this.partitions.set(tp, { tp, fetched: {}, taken: {} });
     }
     for (const { error } of this.missingTopics.values())
       if (!mayPass(error) || this.missingTopics.size === this.brokers.topics.length) throw error;
-    for (const state of this.partitions.values()) this.assignLeader(state, topics.get(splitPlace(state.place).topic));
+    for (const state of this.partitions.values())
+      this.assignLeader(state, topics.get(splitTopicPartition(state.tp).topic));
     for (const { leader } of this.partitions.values())
       if (leader && !this.followed.has(leader.address)) this.start(this.followLeader(leader.address));
     this.noteConnected();
   }
 
   private assignLeader(state: PartitionState, topic: TopicMetadata | undefined): void {
-    const { place, leader: old, fetched } = state;
-    const [error, leader] = [topicError(topic), topic?.leaders.get(place)];
-    checkTopicId(place, fetched.mark, topic?.id);
+    const { tp, leader: old, fetched } = state;
+    const [error, leader] = [topicError(topic), topic?.leaders.get(tp)];
+    checkTopicId(tp, fetched.mark, topic?.id);
     // Under the same topic id, a partition can be missing only from the view of a broker that is behind.
-    if (!error && !topic?.leaders.has(place) && !(topic?.id && fetched.mark?.[3]?.topicId))
-      throw new OutOfRange(`${describePlace(place)} is gone: the topic was created again`, {
-        earliestOf: splitPlace(place).topic,
+    if (!error && !topic?.leaders.has(tp) && !(topic?.id && fetched.mark?.[3]?.topicId))
+      throw new OutOfRange(`${describePartition(tp)} is gone: the topic was created again`, {
+        earliestOf: splitTopicPartition(tp).topic,
       });
     if (!leader) this.suspend(state, error ?? new KafkaError('LEADER_NOT_AVAILABLE'));
     else if (!old || leader.epoch > old.epoch || (leader.epoch === old.epoch && leader.address !== old.address))
@@ -285,20 +294,22 @@ export class TopicReader {
 
   private assignments(address: string, states: readonly PartitionState[]): Assignment[] {
     return states.flatMap((state) => {
-      const { place, leader, fetched } = state;
+      const { tp, leader, fetched } = state;
       const { offset, mark } = fetched;
-      return leader?.address === address && offset !== undefined ? [{ state, place, leader, offset, mark }] : [];
+      return leader?.address === address && offset !== undefined ? [{ state, tp, leader, offset, mark }] : [];
     });
   }
 
   /** Validates the positions of partitions that are new to this leader. One that has no position starts at the earliest. */
   private async takeOver(address: string, states: readonly PartitionState[]): Promise<void> {
-    const places = states.flatMap(({ place, fetched }) => (fetched.offset === undefined ? [place] : []));
-    const starts = places.length > 0 && (await this.brokers.cluster.send(address, listOffsets(places, 'earliest')));
+    const topicPartitions = states.flatMap(({ tp, fetched }) => (fetched.offset === undefined ? [tp] : []));
+    const starts =
+      topicPartitions.length > 0 &&
+      (await this.brokers.cluster.send(address, listOffsets(topicPartitions, 'earliest')));
     for (const state of states) {
       if (!starts || state.leader?.address !== address || state.fetched.offset !== undefined) continue;
       try {
-        state.fetched = state.taken = { offset: partOf(starts, state.place).offset };
+        state.fetched = state.taken = { offset: partOf(starts, state.tp).offset };
       } catch (error) {
         this.suspend(state, error);
       }
@@ -308,10 +319,10 @@ export class TopicReader {
 
   private async validate(address: string, assignments: readonly Assignment[]): Promise<void> {
     const { marks, errors } = await new Validation(this.brokers, address, assignments).run();
-    for (const { state, place, leader, offset } of assignments.filter(isCurrent)) {
-      const mark = marks.get(place);
+    for (const { state, tp, leader, offset } of assignments.filter(isCurrent)) {
+      const mark = marks.get(tp);
       if (!mark) {
-        this.suspend(state, errors.get(place));
+        this.suspend(state, errors.get(tp));
         continue;
       }
       state.fetched = { offset, mark };
@@ -331,14 +342,14 @@ export class TopicReader {
     if (asked.length === 0) return false;
     const parts = await this.brokers.cluster.send(
       address,
-      fetch(new Map(asked.map((each) => [each.place, each])), waitMs),
+      fetch(new Map(asked.map((each) => [each.tp, each])), waitMs),
     );
-    const refused = asked.filter(({ place }) => KafkaError.is(parts.get(place)?.error, 'OFFSET_OUT_OF_RANGE'));
+    const refused = asked.filter(({ tp }) => KafkaError.is(parts.get(tp)?.error, 'OFFSET_OUT_OF_RANGE'));
     if (refused.length > 0) await new Validation(this.brokers, address, refused).explainRefusal();
     const moved: (Assignment & Awaited<ReturnType<typeof committedRecords>>)[] = [];
     for (const each of asked) {
       try {
-        const part = partOf(parts, each.place);
+        const part = partOf(parts, each.tp);
         const read = await committedRecords(part, each.offset);
         if (isCurrent(each)) [each.state.end, each.state.outage] = [part.end, undefined];
         if (read.next > each.offset) moved.push({ ...each, ...read });
@@ -377,10 +388,10 @@ export class TopicReader {
     this.buffered = left;
     this.bytes -= sizeOf(records);
     this.announce();
-    const [offsets, marks] = [new Map<string, number>(), new Map<string, Mark>()];
-    for (const { place, taken } of this.partitions.values()) {
-      if (taken.offset !== undefined) offsets.set(place, taken.offset);
-      if (taken.mark) marks.set(place, taken.mark);
+    const [offsets, marks] = [new Map<string, number>(), new Map<string, LogMark>()];
+    for (const { tp, taken } of this.partitions.values()) {
+      if (taken.offset !== undefined) offsets.set(tp, taken.offset);
+      if (taken.mark) marks.set(tp, taken.mark);
     }
     return { records, offsets, marks };
   }

@@ -1,6 +1,6 @@
 /** A Confluent schema registry, for the Avro schemas that Kafka records name by id. */
 import { messageOf, SqlError } from '../../../parser/error.ts';
-import type { Settings } from '../../catalog/objects.ts';
+import type { ConnectionSettings } from '../../catalog/objects.ts';
 import { type AvroReader, avroReader } from '../../formats/avro.ts';
 import { exchange, refusal } from '../http.ts';
 import type { SchemaId } from './schema-ids.ts';
@@ -14,7 +14,7 @@ interface Registered {
 export class SchemaRegistry {
   private readonly known = new Map<SchemaId, AvroReader>();
 
-  constructor(private readonly settings: Settings) {}
+  constructor(private readonly settings: ConnectionSettings) {}
 
   /** Undefined if the registry has no such thing. */
   private async get<T>(path: string): Promise<T | undefined> {

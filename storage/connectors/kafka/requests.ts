@@ -1,7 +1,7 @@
 /** The requests that Penstock sends to brokers, each over the range of versions that it can write and read. */
 import { errorOf, type KafkaError } from './errors.ts';
 import type { RawPartition } from './record-batch.ts';
-import { placeOf, splitPlace } from './topic.ts';
+import { splitTopicPartition, topicPartitionOf } from './topic.ts';
 import { array, type Decoder, type Fields, int8, int16, int32, int64, string, unsignedVarint } from './wire.ts';
 
 export interface Request<Answer> {
@@ -53,10 +53,10 @@ const ALL_REPLICAS = int16(-1);
 const REPLICATION_TIMEOUT_MS = 20_000;
 const TOPIC_RESOURCE = int8(2);
 
-function writePartitions<T>(items: Iterable<readonly [place: string, item: T]>, write: (item: T) => Fields): Fields {
+function writePartitions<T>(items: Iterable<readonly [tp: string, item: T]>, write: (item: T) => Fields): Fields {
   const topics = new Map<string, Fields[]>();
-  for (const [place, item] of items) {
-    const { topic, partition } = splitPlace(place);
+  for (const [tp, item] of items) {
+    const { topic, partition } = splitTopicPartition(tp);
     const partitions = topics.get(topic) ?? [];
     partitions.push([int32(partition), write(item)]);
     topics.set(topic, partitions);
@@ -72,7 +72,7 @@ function readPartitions<T extends { readonly partition: number }>(
     const topic = answer.string();
     return answer
       .array(() => read(topic))
-      .map((part) => [placeOf({ topic, partition: part.partition }), part] as const);
+      .map((part) => [topicPartitionOf({ topic, partition: part.partition }), part] as const);
   });
   return new Map(topics.flat());
 }
@@ -115,7 +115,7 @@ function readTopic(answer: Decoder, version: number, brokers: ReadonlyMap<number
   answer.take(version >= 8 ? 4 : 0);
   answer.skipTaggedFields();
   leaders.sort((a, b) => a.partition - b.partition);
-  const byPlace = leaders.map(({ partition, leader }) => [placeOf({ topic, partition }), leader] as const);
+  const byPlace = leaders.map(({ partition, leader }) => [topicPartitionOf({ topic, partition }), leader] as const);
   return [topic, { error, id, leaders: new Map(byPlace) }];
 }
 
@@ -157,10 +157,13 @@ export function metadata(topics: readonly string[], mayCreate: boolean): Request
 }
 
 /** 'committed' is the end of what can be read. A time is in milliseconds since 1970. */
-export type OffsetSpec = keyof typeof TIMES | number;
+export type ListOffsetsQuery = keyof typeof TIMES | number;
 
 /** The offset is -1 for a time after the partition's last record. */
-export function listOffsets(places: readonly string[], when: OffsetSpec): Request<Parts<{ offset: number }>> {
+export function listOffsets(
+  topicPartitions: readonly string[],
+  when: ListOffsetsQuery,
+): Request<Parts<{ offset: number }>> {
   return {
     name: 'ListOffsets',
     key: 2,
@@ -168,7 +171,7 @@ export function listOffsets(places: readonly string[], when: OffsetSpec): Reques
     write: () => [
       [CONSUMER, when === 'committed' ? READ_COMMITTED : READ_UNCOMMITTED],
       writePartitions(
-        places.map((place) => [place, typeof when === 'number' ? when : TIMES[when]]),
+        topicPartitions.map((tp) => [tp, typeof when === 'number' ? when : TIMES[when]]),
         int64,
       ),
     ],
@@ -262,7 +265,7 @@ export function findCoordinator(groupId: string): Request<string> {
 }
 
 /** The offset is -1 where the group has none. */
-export function offsetFetch(groupId: string, places: readonly string[]): Request<Parts<{ offset: number }>> {
+export function offsetFetch(groupId: string, topicPartitions: readonly string[]): Request<Parts<{ offset: number }>> {
   return {
     name: 'OffsetFetch',
     key: 9,
@@ -270,7 +273,7 @@ export function offsetFetch(groupId: string, places: readonly string[]): Request
     write: () => [
       string(groupId),
       writePartitions(
-        places.map((place) => [place, []]),
+        topicPartitions.map((tp) => [tp, []]),
         () => [],
       ),
     ],

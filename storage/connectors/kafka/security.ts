@@ -1,7 +1,7 @@
 /** From a connection's settings to TLS options and a SASL login. Bearer tokens are fixed, or issued, or signed for AWS. */
 import type { Mechanism, SASLOptions } from 'kafkajs';
 import { present, SqlError } from '../../../parser/error.ts';
-import type { Settings } from '../../catalog/objects.ts';
+import type { ConnectionSettings } from '../../catalog/objects.ts';
 import { exchange, refusal, sdkFailure } from '../http.ts';
 import type { Security } from './connection.ts';
 import { DENIED_HINT } from './errors.ts';
@@ -27,7 +27,7 @@ function jsonFields(text: string): Readonly<Record<string, unknown>> {
 }
 
 /** OAuth's client-credentials grant. A token is used for half of its life, so a login never gets one that is ending. */
-function issuedTokens(settings: Settings): TokenSource {
+function issuedTokens(settings: ConnectionSettings): TokenSource {
   const { sasl_oauthbearer_client_id: id = '', sasl_oauthbearer_client_secret: secret = '' } = settings;
   const { sasl_oauthbearer_token_endpoint_url: url = '', sasl_oauthbearer_scope: scope } = settings;
   const what = `get a token from ${url}`;
@@ -69,7 +69,7 @@ function issuedTokens(settings: Settings): TokenSource {
 }
 
 /** Each login signs a token of its own, which takes no request once the keys are at hand. */
-async function signedTokens(settings: Settings): Promise<TokenSource> {
+async function signedTokens(settings: ConnectionSettings): Promise<TokenSource> {
   const signer = await import('aws-msk-iam-sasl-signer-js');
   const keys = (await import('../credentials.ts')).keysFor({ type: 'S3', settings });
   const region = present(settings.region);
@@ -117,7 +117,7 @@ function bearerLogin(source: TokenSource, extensions: readonly string[] = []): M
   };
 }
 
-async function loginFor(settings: Settings): Promise<Security['sasl']> {
+async function loginFor(settings: ConnectionSettings): Promise<Security['sasl']> {
   const { sasl_mechanism: mechanism = 'PLAIN', sasl_oauthbearer_token: token } = settings;
   if (mechanism === 'AWS_MSK_IAM') return bearerLogin(await signedTokens(settings));
   if (mechanism === 'OAUTHBEARER')
@@ -129,7 +129,7 @@ async function loginFor(settings: Settings): Promise<Security['sasl']> {
   return { mechanism: mechanism.toLowerCase(), username, password } as SASLOptions;
 }
 
-export async function securityFor(settings: Settings): Promise<Security> {
+export async function securityFor(settings: ConnectionSettings): Promise<Security> {
   const { security_protocol: protocol = '', ssl_ca: ca, ssl_certificate: cert, ssl_key: key } = settings;
   return {
     ssl: protocol.endsWith('SSL') ? { ca, cert, key } : undefined,

@@ -2,7 +2,7 @@
  * Checks that positions still lie in the logs that were read. A topic id shows a topic that was created again, and leader
  * epochs show where an unclean election cut a log (KIP-320). Where either is lacking, the last record taken is compared.
  */
-import type { Mark } from '../../catalog/positions.ts';
+import type { LogMark } from '../../catalog/positions.ts';
 import { type Brokers, partOf } from './brokers.ts';
 import { KafkaError } from './errors.ts';
 import { agreement, markAt } from './marks.ts';
@@ -11,19 +11,19 @@ import {
   FETCH_BYTES,
   fetch,
   type Leader,
+  type ListOffsetsQuery,
   listOffsets,
   metadata,
-  type OffsetSpec,
   PARTITION_FETCH_BYTES,
 } from './requests.ts';
-import { describePlace, OutOfRange, splitPlace } from './topic.ts';
+import { describePartition, OutOfRange, splitTopicPartition } from './topic.ts';
 
 export interface PartitionPosition {
-  readonly place: string;
+  readonly tp: string;
   readonly leader: Leader;
   /** The next offset to read. */
   readonly offset: number;
-  readonly mark?: Mark;
+  readonly mark?: LogMark;
 }
 
 const RECORDS_PER_FETCH = FETCH_BYTES / PARTITION_FETCH_BYTES;
@@ -32,24 +32,24 @@ function isSameTopic({ mark, leader }: PartitionPosition): boolean {
   return leader.topicId !== undefined && leader.topicId === mark?.[3]?.topicId;
 }
 
-export function checkTopicId(place: string, mark: Mark | undefined, topicId: string | undefined): void {
+export function checkTopicId(tp: string, mark: LogMark | undefined, topicId: string | undefined): void {
   const read = mark?.[3]?.topicId;
   if (read !== undefined && topicId !== undefined && read !== topicId)
     throw new OutOfRange(
-      `topic "${splitPlace(place).topic}" is not the one that was read: it was created again, or the connection names another cluster`,
-      { earliestOf: splitPlace(place).topic },
+      `topic "${splitTopicPartition(tp).topic}" is not the one that was read: it was created again, or the connection names another cluster`,
+      { earliestOf: splitTopicPartition(tp).topic },
     );
 }
 
 /** Unless its id shows the topic to be the same, it may be a new one, and then all its partitions are at fault. */
 function restartOf(position: PartitionPosition): OutOfRange['reset'] {
-  return { earliestOf: isSameTopic(position) ? position.place : splitPlace(position.place).topic };
+  return { earliestOf: isSameTopic(position) ? position.tp : splitTopicPartition(position.tp).topic };
 }
 
 function endsEarly(position: PartitionPosition, end: number): OutOfRange {
-  const { place, offset } = position;
+  const { tp, offset } = position;
   return new OutOfRange(
-    `${describePlace(place)} ends at offset ${end}, before the stored offset ${offset}: the topic was truncated or created again`,
+    `${describePartition(tp)} ends at offset ${end}, before the stored offset ${offset}: the topic was truncated or created again`,
     restartOf(position),
   );
 }
@@ -57,7 +57,7 @@ function endsEarly(position: PartitionPosition, end: number): OutOfRange {
 /** One validation of some partitions of one leader. It throws OutOfRange for a position that is no longer in its log. */
 export class Validation {
   /** By place, the mark to go on with. */
-  readonly marks = new Map<string, Mark>();
+  readonly marks = new Map<string, LogMark>();
   /** By place, why a partition could not be validated this time. */
   readonly errors = new Map<string, KafkaError>();
   /** The places whose epochs the leader has confirmed. */
@@ -70,18 +70,18 @@ export class Validation {
   ) {}
 
   private get remaining(): PartitionPosition[] {
-    return this.positions.filter(({ place }) => !this.errors.has(place));
+    return this.positions.filter(({ tp }) => !this.errors.has(tp));
   }
 
   async run(): Promise<this> {
     await this.checkTopics();
     await this.checkEpochs();
     await this.checkRecords();
-    for (const { place, leader, mark } of this.remaining) {
+    for (const { tp, leader, mark } of this.remaining) {
       const [offset = -1, time = 0, epoch = -1, log] = mark ?? [];
       const topicId = leader.topicId ?? log?.topicId;
-      const isInLog = this.confirmed.has(place);
-      this.marks.set(place, epoch >= 0 ? [offset, time, epoch, { ...log, topicId }] : markAt(leader, isInLog, mark));
+      const isInLog = this.confirmed.has(tp);
+      this.marks.set(tp, epoch >= 0 ? [offset, time, epoch, { ...log, topicId }] : markAt(leader, isInLog, mark));
     }
     return this;
   }
@@ -92,12 +92,12 @@ export class Validation {
     if (identified.length === 0) return;
     const { topics } = await this.brokers.cluster.send(this.address, metadata(this.brokers.topics, false));
     for (const position of identified) {
-      const { place, leader, mark } = position;
-      const { id, error } = topics.get(splitPlace(place).topic) ?? {};
+      const { tp, leader, mark } = position;
+      const { id, error } = topics.get(splitTopicPartition(tp).topic) ?? {};
       // A leader whose epoch is older than one that was read has been replaced, and has yet to hear of it.
       const isDeposed = isSameTopic(position) && leader.epoch >= 0 && leader.epoch < (mark?.[2] ?? -1);
-      if (id !== leader.topicId || isDeposed) this.errors.set(place, error ?? new KafkaError('FENCED_LEADER_EPOCH'));
-      else checkTopicId(place, mark, id);
+      if (id !== leader.topicId || isDeposed) this.errors.set(tp, error ?? new KafkaError('FENCED_LEADER_EPOCH'));
+      else checkTopicId(tp, mark, id);
     }
   }
 
@@ -109,22 +109,19 @@ export class Validation {
       return { position, leader: position.leader, epoch: epoch >= 0 ? epoch : position.leader.epoch };
     });
     while (asked.length > 0) {
-      const ends = await this.brokers.epochEnds(
-        this.address,
-        new Map(asked.map((each) => [each.position.place, each])),
-      );
+      const ends = await this.brokers.epochEnds(this.address, new Map(asked.map((each) => [each.position.tp, each])));
       asked = asked.flatMap(({ position, leader, epoch }) => {
-        const { place, offset, mark = markAt(leader, false) } = position;
-        const found = ends.get(place);
+        const { tp, offset, mark = markAt(leader, false) } = position;
+        const found = ends.get(tp);
         if (found?.error) {
-          this.errors.set(place, found.error);
+          this.errors.set(tp, found.error);
           cuts.delete(position);
         }
         if (!found || found.error || found.end < 0) return [];
         const named = found.epoch < 0 ? epoch : Math.min(found.epoch, epoch);
         const { upTo, askAgain } = agreement(mark, offset, { epoch: named, end: found.end });
         if (upTo >= offset) {
-          this.confirmed.add(place);
+          this.confirmed.add(tp);
           return [];
         }
         const [, , read = -1] = mark;
@@ -137,33 +134,33 @@ export class Validation {
   }
 
   private async truncation(cuts: ReadonlyMap<PartitionPosition, number>): Promise<OutOfRange> {
-    const places = [...cuts.keys()].map(({ place }) => place);
-    const starts = await this.brokers.cluster.send(this.address, listOffsets(places, 'earliest'));
+    const topicPartitions = [...cuts.keys()].map(({ tp }) => tp);
+    const starts = await this.brokers.cluster.send(this.address, listOffsets(topicPartitions, 'earliest'));
     const accounts = [...cuts].map(
-      ([{ place, offset }, cut]) =>
-        `${describePlace(place)} was truncated at offset ${cut}: offsets ${cut} to ${offset - 1}, which were loaded, are no longer in its log`,
+      ([{ tp, offset }, cut]) =>
+        `${describePartition(tp)} was truncated at offset ${cut}: offsets ${cut} to ${offset - 1}, which were loaded, are no longer in its log`,
     );
-    const resets = [...cuts].map(([{ place }, cut]) => [place, Math.max(cut, partOf(starts, place).offset)] as const);
+    const resets = [...cuts].map(([{ tp }, cut]) => [tp, Math.max(cut, partOf(starts, tp).offset)] as const);
     return new OutOfRange(accounts.join('; '), new Map(resets));
   }
 
   /** A log that was replaced may already be longer than the old one. Its records then have other times. */
   private async checkRecords(): Promise<void> {
     const doubtful = this.remaining.flatMap((position) => {
-      const { place, leader, mark: [offset = -1, time, epoch = -1] = [] } = position;
-      const isProven = epoch >= 0 && this.confirmed.has(place) && isSameTopic(position);
-      return offset < 0 || isProven ? [] : [[place, { position, leader, offset, time }] as const];
+      const { tp, leader, mark: [offset = -1, time, epoch = -1] = [] } = position;
+      const isProven = epoch >= 0 && this.confirmed.has(tp) && isSameTopic(position);
+      return offset < 0 || isProven ? [] : [[tp, { position, leader, offset, time }] as const];
     });
     for (let first = 0; first < doubtful.length; first += RECORDS_PER_FETCH) {
       const some = new Map(doubtful.slice(first, first + RECORDS_PER_FETCH));
       const parts = await this.brokers.cluster.send(this.address, fetch(some, 0));
-      for (const [place, { position, offset, time }] of some) {
-        const part = parts.get(place);
-        if (part?.error && !KafkaError.is(part.error, 'OFFSET_OUT_OF_RANGE')) this.errors.set(place, part.error);
+      for (const [tp, { position, offset, time }] of some) {
+        const part = parts.get(tp);
+        if (part?.error && !KafkaError.is(part.error, 'OFFSET_OUT_OF_RANGE')) this.errors.set(tp, part.error);
         const [record] = part && !part.error ? (await committedRecords(part, offset)).records : [];
         if (record?.offset === offset && record.time !== time)
           throw new OutOfRange(
-            `offset ${offset} of ${describePlace(place)} is not the record that was loaded: the topic was truncated or created again`,
+            `offset ${offset} of ${describePartition(tp)} is not the record that was loaded: the topic was truncated or created again`,
             restartOf(position),
           );
       }
@@ -176,19 +173,20 @@ export class Validation {
    */
   async explainRefusal(): Promise<void> {
     await this.run();
-    const places = this.remaining.map(({ place }) => place);
-    if (places.length === 0) return;
-    const list = (when: OffsetSpec) => this.brokers.cluster.send(this.address, listOffsets(places, when));
+    const topicPartitions = this.remaining.map(({ tp }) => tp);
+    if (topicPartitions.length === 0) return;
+    const list = (when: ListOffsetsQuery) =>
+      this.brokers.cluster.send(this.address, listOffsets(topicPartitions, when));
     const [starts, ends] = [await list('earliest'), await list('latest')];
     for (const position of this.remaining) {
-      const { place, offset } = position;
-      const [start, end] = [starts.get(place), ends.get(place)];
+      const { tp, offset } = position;
+      const [start, end] = [starts.get(tp), ends.get(tp)];
       if (start && !start.error && offset < start.offset)
         throw new OutOfRange(
-          `offsets ${offset} to ${start.offset - 1} of ${describePlace(place)} expired before they were loaded`,
+          `offsets ${offset} to ${start.offset - 1} of ${describePartition(tp)} expired before they were loaded`,
           'valid',
         );
-      if (end && !end.error && offset > end.offset && !this.confirmed.has(place)) throw endsEarly(position, end.offset);
+      if (end && !end.error && offset > end.offset && !this.confirmed.has(tp)) throw endsEarly(position, end.offset);
     }
   }
 }

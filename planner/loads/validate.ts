@@ -8,21 +8,21 @@ import { newRows } from '../writes/new-rows.ts';
 import { type Converted, numberedRows } from './load.ts';
 import { MALFORMED, NO_ROW } from './records.ts';
 
-export interface Fault {
+export interface RecordError {
   readonly record: number;
   readonly column?: string;
   readonly reason: string;
 }
 
-export interface PartVerdict {
+export interface PartResult {
   readonly loaded: number;
   readonly rejected: number;
-  readonly first?: Fault;
+  readonly first?: RecordError;
 }
 
-export interface Verdict {
+export interface ValidationResult {
   /** A part with no records may be absent. */
-  readonly parts: ReadonlyMap<number, PartVerdict>;
+  readonly parts: ReadonlyMap<number, PartResult>;
   /** Appends the good rows, and gives their number. */
   readonly insert: (writeId: number) => Steps<number>;
   /** A table of `part`, `record`, `column_name`, `reason`, `raw` and `is_record`, if there are any. */
@@ -69,7 +69,7 @@ export function rejectedRecords(converted: Converted, scope = 'true', repeats?: 
 }
 
 /** By part: how many records of a table of rejects it has, and the first of them. */
-export function* firstFaults(rejects: string): Steps<Map<number, { rejected: number; first: Fault }>> {
+export function* firstFaults(rejects: string): Steps<Map<number, { rejected: number; first: RecordError }>> {
   const rows =
     yield `SELECT part, count(*) AS rejected, min(record) AS record, arg_min_null(column_name, record) AS column_name, arg_min(reason, record) AS reason
     FROM ${rejects} GROUP BY part ORDER BY part`;
@@ -85,7 +85,7 @@ export function* firstFaults(rejects: string): Steps<Map<number, { rejected: num
   );
 }
 
-export function describeFault({ record, column, reason }: Fault): string {
+export function describeFault({ record, column, reason }: RecordError): string {
   return `record ${record}${column === undefined ? '' : `, column "${column}"`}: ${reason}`;
 }
 
@@ -93,13 +93,13 @@ export function describeFault({ record, column, reason }: Fault): string {
  * Judges every part, or `only` one. It gives undefined if the parts must be judged and written one at a time: a key
  * that repeats one of a file which is then skipped is no fault.
  */
-export function* judge(
+export function* validate(
   table: Table,
   converted: Converted,
   onError: Load['onError'],
   tempName: () => string,
   only?: number,
-): Steps<Verdict | undefined> {
+): Steps<ValidationResult | undefined> {
   const { name } = converted;
   const counts = [...converted.counts].filter(([part]) => (only ?? part) === part);
   const scope = only === undefined ? 'true' : among([only]);
@@ -111,7 +111,7 @@ export function* judge(
     tempName,
   );
   if (repeats && onError === 'skip_file' && counts.length > 1) return undefined;
-  const verdict = (parts: Verdict['parts'], good: string, rejects?: string): Verdict => ({
+  const result = (parts: ValidationResult['parts'], good: string, rejects?: string): ValidationResult => ({
     parts,
     rejects,
     *insert(writeId) {
@@ -124,7 +124,7 @@ export function* judge(
   });
   const sound = `${name} AS own WHERE reason IS NULL AND ${scope}`;
   if (faulty.length === 0 && !repeats)
-    return verdict(new Map(counts.map(([part, { good }]) => [part, { loaded: good, rejected: 0 }])), sound);
+    return result(new Map(counts.map(([part, { good }]) => [part, { loaded: good, rejected: 0 }])), sound);
 
   const { name: rejects } = yield* stage(tempName, rejectedRecords(converted, scope, repeats));
   const faults = yield* firstFaults(rejects);
@@ -143,7 +143,7 @@ export function* judge(
         ]),
       )
     : undefined;
-  const parts = counts.map(([part, count]): [number, PartVerdict] => [
+  const parts = counts.map(([part, count]): [number, PartResult] => [
     part,
     {
       rejected: 0,
@@ -151,5 +151,5 @@ export function* judge(
       loaded: skipped.includes(part) ? 0 : left ? (left.get(part) ?? 0) : count.good,
     },
   ]);
-  return verdict(new Map(parts), good, rejects);
+  return result(new Map(parts), good, rejects);
 }

@@ -3,7 +3,7 @@ import type { Call } from '../../../parser/tree/query.ts';
 import type { Callee } from '../../../planner/relations/sources.ts';
 
 /** One outside function. `ask` gives a JSON text for each JSON array of arguments, and is given `batchSize` at most. */
-export interface Answerer extends Pick<Callee, 'returns' | 'argumentsOf'> {
+export interface RemoteFunction extends Pick<Callee, 'returns' | 'argumentsOf'> {
   readonly batchSize: number;
   ask(questions: readonly string[], signal: AbortSignal): Promise<readonly string[]>;
 }
