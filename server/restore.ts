@@ -49,7 +49,7 @@ async function stilled(transaction: Transaction, object: CatalogObject): Promise
 async function pauseAll(store: Store): Promise<string[]> {
   for (const [id, { kind }] of store.head.positions)
     if (kind === 'iceberg') await forgetPublication(store, id, new AbortController().signal);
-  const { result } = await transact(store, undefined, async (transaction) => {
+  const { result } = await transact(store, {}, async (transaction) => {
     await transaction.prepare(() => ({ locks: [] }));
     const [{ catalog }, resuming] = [transaction, [] as string[]];
     for (const object of catalog.all('pipe', 'task', 'sink', 'volume', 'table', 'dynamic table', 'dropped table')) {

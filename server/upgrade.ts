@@ -67,7 +67,7 @@ export async function finishUpgrade(store: Store, log: Logger): Promise<void> {
     ({ outdated }) => outdated,
   );
   if (objects.length === 0) return;
-  await transact(store, undefined, async (transaction) => {
+  await transact(store, {}, async (transaction) => {
     await transaction.prepare(() => ({ locks: objects.map(redefining) }));
     for (const object of objects) transaction.define(object.id, { ...respelled(object), outdated: undefined });
     const { catalog } = transaction;

@@ -40,7 +40,7 @@ async function copyDatabase(
   name: string,
   signal: AbortSignal,
 ): Promise<Pick<BackupManifest, 'version' | 'time'>> {
-  const transaction = Object.assign(new Transaction(store), { signal });
+  const transaction = new Transaction(store, { signal });
   try {
     await transaction.start();
     await transaction.run(`COPY FROM DATABASE ${DATABASE} TO ${name}`);

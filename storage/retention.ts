@@ -47,7 +47,7 @@ function heldByBranches(snapshot: Snapshot, table: StoredTable): number {
 
 function publishedUpTo(snapshot: Snapshot, table: StoredTable): number {
   const origin = isFork(table) ? snapshot.catalog.stored(table.fork.tableId) : table;
-  const lines = positionOf(snapshot, origin.iceberg?.id ?? -1, 'iceberg')?.lines ?? [];
+  const lines = positionOf(snapshot, origin.iceberg?.id, 'iceberg')?.lines ?? [];
   return Math.min(
     snapshot.version,
     ...lines.filter(({ tableId }) => tableId === table.id).map(({ version }) => version),
@@ -91,7 +91,7 @@ async function purgeDropped(store: Store, signal?: AbortSignal): Promise<void> {
     .all('dropped table')
     .filter(({ id, createdAt, table }) => createdAt + retentionMs(table) <= Date.now() && !store.locks.isExclusive(id));
   if (due.length === 0) return;
-  await transact(store, signal, async (transaction) => {
+  await transact(store, { signal }, async (transaction) => {
     const { doomed } = await transaction.prepare((catalog) => {
       const doomed = catalog.all('dropped table').filter(({ id }) => due.some((each) => each.id === id));
       return { doomed, locks: doomed.map(redefining) };
@@ -113,7 +113,7 @@ export async function enforceRetention(store: Store, signal?: AbortSignal): Prom
   const isContested = (id: number): boolean =>
     store.locks.isExclusive(id) || store.head.catalog.find(id) !== atStart.find(id);
   let attempts = 0;
-  await transact(store, signal, async (transaction) => {
+  await transact(store, { signal }, async (transaction) => {
     const isRetry = attempts++ > 0;
     await transaction.prepare(() => ({ locks: [{ id: RETENTION, mode: 'exclusive' }] }));
     // Read together: a consumer that is not yet in the head is still pinned by its transaction.

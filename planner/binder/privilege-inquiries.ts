@@ -1,5 +1,5 @@
 /** What each of Postgres's privilege functions takes, and what it answers for a role and an object given by name. */
-import { SqlError, unsupported } from '../../parser/error.ts';
+import { present, SqlError, unsupported } from '../../parser/error.ts';
 import { displayName, quoteName, type RAISABLE } from '../../parser/quote.ts';
 import { DATABASE, DATABASE_ID, EVERYONE, visibleColumns } from '../../storage/catalog/catalog.ts';
 import type { CatalogObject, ObjectOf } from '../../storage/catalog/objects.ts';
@@ -67,7 +67,7 @@ function listed(parameter: Parameter, names: NameScope, list: string): string[] 
 function spellingsOf(names: NameScope, objects: readonly CatalogObject[]): string[] {
   const forms = (name: string): string[] => [...new Set([displayName(name), quoteName(name)])];
   return objects.flatMap((object) => {
-    const schema = names.catalog.get(object.schemaId ?? -1, 'schema');
+    const schema = names.catalog.get(present(object.schemaId), 'schema');
     const isOpen = !names.catalog.temporaryHome(schema) && names.access.holds(schema, 'USAGE');
     return [
       ...(lookUp(names, { path: [object.name] }, object.kind) === object ? forms(object.name) : []),

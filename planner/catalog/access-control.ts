@@ -94,7 +94,7 @@ export class AccessControl {
   sees(object: CatalogObject): boolean {
     if (this.owns(object.kind === 'dropped table' ? object.table : object)) return true;
     if (object.kind === 'vcluster' || object.kind === 'branch') return true;
-    const schema = this.catalog.find(object.schemaId ?? -1);
+    const schema = this.catalog.find(object.schemaId);
     if (schema && !this.holds(schema, 'USAGE')) return false;
     if (object.kind !== 'pipe') return this.holds(object);
     const table = this.catalog.find(object.load.tableId);

@@ -1,5 +1,4 @@
 import type { Pruning } from '../../parser/printing/rare-branches.ts';
-import type { Query } from '../../parser/tree/query.ts';
 import type { Binder } from '../../planner/binder/binder.ts';
 import type { NameScope } from '../../planner/catalog/names.ts';
 import type { Catalog } from '../../storage/catalog/catalog.ts';
@@ -29,8 +28,6 @@ export interface StatementContext {
   setting(name: string): string;
   names(catalog: Catalog): NameScope;
   binder(catalog: Catalog): Binder;
-  /** Makes the outside calls of bound queries now, before any lock is taken, so that the write finds them answered. */
-  callAhead(binder: Binder, queries: readonly Query[]): Promise<void>;
   notice(notice: string | Notice): void;
 }
 

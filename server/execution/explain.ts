@@ -23,7 +23,7 @@ export function planRows(lines: readonly string[]): Query {
 function linesOf({ name, children, extra_info: facts }: Operator, catalog: Catalog, depth: number): string[] {
   const [only] = children;
   if (name.trim() === 'PROJECTION' && only) return linesOf(only, catalog, depth);
-  const table = catalog.find(readPhysicalTable(String(facts.Table)) ?? -1);
+  const table = catalog.find(readPhysicalTable(String(facts.Table)));
   const words = `${facts['Join Type'] ?? ''} ${name}`
     .trim()
     .toLowerCase()

@@ -11,6 +11,7 @@ import { planMerge } from '../../planner/writes/merge.ts';
 import { planModify } from '../../planner/writes/modify.ts';
 import type { WriteOutcome, WritePlan } from '../../planner/writes/plan.ts';
 import type { Transaction } from '../../storage/transactions/transaction.ts';
+import { callAhead } from './calls/ahead.ts';
 import { inUserTerms } from './constraint-errors.ts';
 import type { Completion, StatementContext } from './context.ts';
 import { runSteps } from './run-steps.ts';
@@ -50,7 +51,7 @@ export async function runWrite(
 }
 
 export async function write(
-  { transaction, binder: bind, notice, names, isAlone, callAhead, prune }: StatementContext,
+  { transaction, binder: bind, notice, names, isAlone, prune }: StatementContext,
   statement: Dml,
 ): Promise<Completion> {
   const isUpsert = statement.kind === 'insert' && statement.conflict !== undefined;
@@ -61,7 +62,7 @@ export async function write(
     // so it takes turns only where that holds up nobody for long.
     const mode = statement.kind === 'merge' || (isUpsert && isAlone) ? 'exclusive' : 'shared';
     const locks = [{ id: plan.table.id, mode } as const, ...streamLocks(binder)];
-    await callAhead(binder, plan.queries);
+    await callAhead(transaction, binder, plan.queries);
     return { plan, sources: binder.sources, locks };
   });
   const verb = statement.kind !== 'modify' ? statement.kind.toUpperCase() : statement.assignments ? 'UPDATE' : 'DELETE';

@@ -63,7 +63,7 @@ function loaded(publication: Publication, config = {}): Reply {
 export function icebergCatalog(store: Store, scheduler: Scheduler, leases: SnapshotLeases, logins: Logins): Route {
   const load = async (table: StoredTable, since: number, { signal }: Request): Promise<Reply> => {
     const published = (): Publication | undefined => {
-      const whole = positionOf(store.head, table.iceberg?.id ?? -1, 'iceberg');
+      const whole = positionOf(store.head, table.iceberg?.id, 'iceberg');
       return whole && grantedSnapshots(store.head, whole, since);
     };
     if (!published()) await publishNow(scheduler, table, signal);

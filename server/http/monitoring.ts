@@ -113,7 +113,7 @@ async function readiness(store: Store, { signal }: Request): Promise<Reply> {
   try {
     if (diskUse(store.options.dataDir).free < LEAST_FREE_BYTES) return plain('the disk is full', 503);
     // A server that is not ready gets no writes, so it has to find out for itself that there is room again.
-    if (store.isFull) await transact(store, signal, (transaction) => transaction.prepare(() => ({ locks: [] })));
+    if (store.isFull) await transact(store, { signal }, (transaction) => transaction.prepare(() => ({ locks: [] })));
     else await store.rows('SELECT 1');
     return plain('ready');
   } catch (error) {

@@ -123,8 +123,7 @@ export class ScanReader {
     if (scan.columns) checkDistinct(scan.columns);
     if (scan.columns) return scan.columns.map(({ name, type = 'VARCHAR' }) => ({ name, type }));
     // The sample has a connection of its own, where an error aborts nothing.
-    const transaction = new Transaction(this.store);
-    transaction.signal = signal;
+    const transaction = new Transaction(this.store, { signal });
     const seen = await (plan.kind === 'kafka'
       ? this.sampleTopic(plan, transaction)
       : this.sampleFiles(catalog, plan, transaction)

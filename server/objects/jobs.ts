@@ -64,8 +64,8 @@ function definitionsIn(backend: Backend, catalog: Catalog): JobDefinition[] {
   return catalog.all(...KINDS).flatMap((object) => {
     const cluster = catalog.clusterOf(object.kind === 'volume' ? (object.directory ?? { cluster: '' }) : object);
     const work = workFor(backend, catalog, object, cluster.suspended);
-    const read: CatalogObject | undefined = catalog.find(work?.reads ?? -1);
-    const versions = [object, cluster, read, catalog.find(read?.dependsOn[0] ?? -1)];
+    const read: CatalogObject | undefined = catalog.find(work?.reads);
+    const versions = [object, cluster, read, catalog.connectionOf(read)];
     return work
       ? { id: object.id, name: `${object.kind} ${catalog.fullName(object)}`, versions, cluster, create: work.create }
       : [];
@@ -78,8 +78,8 @@ const PUBLISHING = { maxConcurrency: 4 };
 function publishersIn({ store, reader }: Backend, catalog: Catalog): JobDefinition[] {
   return catalog.all('table', 'dynamic table').flatMap((table) => {
     const { iceberg } = table;
-    const volume = catalog.find(iceberg?.home?.volumeId ?? -1);
-    const versions = [table, volume, catalog.find(volume?.dependsOn[0] ?? -1)];
+    const volume = catalog.find(iceberg?.home?.volumeId);
+    const versions = [table, volume, catalog.connectionOf(volume)];
     if (!iceberg) return [];
     const create = (): IcebergJob => new IcebergJob(store, reader.connectors, table, iceberg);
     return { id: iceberg.id, name: `publishing ${catalog.fullName(table)}`, versions, cluster: PUBLISHING, create };

@@ -19,7 +19,7 @@ export interface ViewContext {
   readonly snapshot: Snapshot;
   /** The session's own, which are yet to commit. */
   readonly writes: readonly Write[];
-  job(id: number): JobStatus | undefined;
+  job(id: number | undefined): JobStatus | undefined;
   activity(id: number): RefreshActivity;
   server(): ServerFacts;
   /** What Trino needs to read this server under that name. */
@@ -99,7 +99,7 @@ export function timeOf(milliseconds: number | undefined): Date | undefined {
 }
 
 export function nameOf(id: number | undefined, { catalog }: ViewContext): string | undefined {
-  const object = id === undefined ? undefined : catalog.find(id);
+  const object = catalog.find(id);
   return object && catalog.fullName(object);
 }
 

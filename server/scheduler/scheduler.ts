@@ -114,8 +114,8 @@ export class Scheduler {
     return [...this.entries.values()].some(({ failure, job }) => failure ?? job.outage?.());
   }
 
-  status(id: number): JobStatus | undefined {
-    const entry = this.entries.get(id);
+  status(id: number | undefined): JobStatus | undefined {
+    const entry = id === undefined ? undefined : this.entries.get(id);
     const failure = entry?.failure ?? entry?.job.outage?.();
     return (
       entry && {

@@ -91,7 +91,7 @@ export class TransactionControl {
         'no_active_sql_transaction',
         `${verb === 'ROLLBACK' ? 'ROLLBACK TO' : verb} can only be used in transaction blocks`,
       );
-    block.transaction.signal = signal;
+    block.transaction.configure({ signal });
     if (verb === 'SAVEPOINT') block.save(name, this.preferences);
     else if (verb === 'RELEASE') block.release(name);
     else this.preferences = await block.rollBackTo(name);

@@ -16,7 +16,7 @@ import type { StoredTable } from '../../storage/catalog/objects.ts';
 import type { HeldResult, ResultStream } from '../../storage/engine/engine.ts';
 import { storedRows } from '../../storage/layout/layout.ts';
 import type { Store } from '../../storage/transactions/store.ts';
-import { Transaction } from '../../storage/transactions/transaction.ts';
+import type { Transaction } from '../../storage/transactions/transaction.ts';
 
 /** Runs a query's SQL without its rare branches. Undefined if it cannot. */
 export type PrunedAttempt = (sql: string, query: Query) => Promise<HeldResult | undefined>;
@@ -58,9 +58,7 @@ export async function heldBeside(
 ): Promise<HeldResult | undefined> {
   const { version } = block.snapshot;
   if (store.head.version !== version || findVolatile(query, await functionTraits(), true)) return undefined;
-  const beside = new Transaction(store);
-  beside.signal = block.signal;
-  beside.timeZone = block.timeZone;
+  const beside = block.beside();
   try {
     await beside.start();
     return beside.snapshot.version === version ? await beside.hold(sql) : undefined;

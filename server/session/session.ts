@@ -18,7 +18,6 @@ import type { ResultStream } from '../../storage/engine/engine.ts';
 import type { Store } from '../../storage/transactions/store.ts';
 import { Transaction, transact } from '../../storage/transactions/transaction.ts';
 import { binderFor } from '../execution/binding.ts';
-import { callAhead } from '../execution/calls/ahead.ts';
 import type { Completion, Notice, StatementContext } from '../execution/context.ts';
 import { explainSql } from '../execution/explain.ts';
 import { streamVersion } from '../execution/scans/changes.ts';
@@ -149,7 +148,7 @@ export class Session {
       temporary: names.temporary,
       snapshot: transaction?.snapshot ?? backend.store.head,
       writes: transaction?.writes ?? [],
-      job: (id: number) => backend.scheduler.status(id),
+      job: (id: number | undefined) => backend.scheduler.status(id),
       activity: (id: number) => backend.refresher.activity(id),
       catalogFile: backend.trinoClient.catalogFile,
       server: () => serverFacts(backend.store, backend.sessions.size),
@@ -268,7 +267,9 @@ export class Session {
     if (cluster.trino && (isExplain || statement.kind === 'query') && readsData(query, binder.sources))
       return isExplain
         ? printQuery(await explainRemote(backend.trinoClient, transaction, cluster, binder, query))
-        : readRemote(backend, transaction, cluster, binder, query, backend.sessions.get(this.pid));
+        : readRemote(backend.trinoClient, transaction, cluster, binder, query, (remote) =>
+            Object.assign(backend.sessions.get(this.pid) ?? {}, { remote }),
+          );
     const printer = await printerFor(transaction, binder.sources, isExplain ? [] : [query]);
     const print = (each: Query): string => printer(each, isNarrow?.(query, binder.sources));
     const rows = trial && (await prunedRead(transaction, query, binder.sources, print, trial));
@@ -341,10 +342,11 @@ export class Session {
   /** The block's transaction, or else a new one that the caller must end. */
   private transactionFor(signal: AbortSignal): Transaction {
     const transaction = this.control.block?.transaction ?? new Transaction(this.backend.store);
-    transaction.signal = signal;
-    transaction.timeZone = this.control.settings.zone.engine;
-    transaction.isPublishBarrier = this.cluster.trino !== undefined;
-    return transaction;
+    return transaction.configure({
+      signal,
+      timeZone: this.control.settings.zone.engine,
+      isPublishBarrier: this.cluster.trino !== undefined,
+    });
   }
 
   private async read(
@@ -385,7 +387,7 @@ export class Session {
     if (missingForks(before, targets).length > 0)
       await (block
         ? makeForks(this.transactionFor(signal), names, targets)
-        : transact(backend.store, signal, (transaction) => makeForks(transaction, names, targets)));
+        : transact(backend.store, { signal }, (transaction) => makeForks(transaction, names, targets)));
     const [said, callees] = [new Set<string>(), this.callees()];
     let returned: ResultStream | undefined;
     const attempt = async (transaction: Transaction, prune?: Pruning) => {
@@ -394,16 +396,14 @@ export class Session {
         if (!said.has(JSON.stringify(each))) this.notice(each);
         said.add(JSON.stringify(each));
       };
-      transaction.signal = signal;
-      transaction.timeZone = settings.zone.engine;
-      transaction.isPublishBarrier = block !== undefined && this.cluster.trino !== undefined;
       const binder = (catalog: Catalog): Binder => this.binder(parameters, transaction, catalog, callees);
       const { user } = names(transaction.catalog).access;
-      transaction.user = user;
+      const isPublishBarrier = block !== undefined && this.cluster.trino !== undefined;
+      transaction.configure({ signal, timeZone: settings.zone.engine, isPublishBarrier, user });
       const call: StatementContext = {
         transaction,
         setting: (name) => settings.show(name).value,
-        callAhead: (bound, queries) => callAhead(backend.store, transaction, bound, queries),
+
         user,
         login: this.login,
         isAlone: !block,
@@ -422,7 +422,7 @@ export class Session {
     try {
       const { tag, rows } = block
         ? await attempt(block.transaction)
-        : (await prunedFirst((prune) => transact(backend.store, signal, (each) => attempt(each, prune)))).result;
+        : (await prunedFirst((prune) => transact(backend.store, { signal }, (each) => attempt(each, prune)))).result;
       await block?.transaction.dropTemps();
       return { tag, rows: (await this.report(rows)) ?? returned };
     } catch (error) {

@@ -89,8 +89,13 @@ export class Catalog {
     }
   }
 
-  find(id: number): CatalogObject | undefined {
-    return this.byId.get(id);
+  find(id: number | undefined): CatalogObject | undefined {
+    return id === undefined ? undefined : this.byId.get(id);
+  }
+
+  /** The connection of a volume, if the object is a volume that has one. */
+  connectionOf(object: CatalogObject | undefined): CatalogObject | undefined {
+    return object?.kind === 'volume' ? this.find(object.connectionId) : undefined;
   }
 
   /** An object that is known to exist, because another depends on it. */
@@ -164,7 +169,7 @@ export class Catalog {
 
   /** For a temporary object or its schema: that schema's name. */
   temporaryHome(object: CatalogObject): string | undefined {
-    const schema = object.kind === 'schema' ? object.name : this.find(object.schemaId ?? -1)?.name;
+    const schema = object.kind === 'schema' ? object.name : this.find(object.schemaId)?.name;
     return schema?.startsWith(TEMPORARY_PREFIX) ? schema : undefined;
   }
 
@@ -173,7 +178,7 @@ export class Catalog {
   }
 
   fullName(object: CatalogObject): string {
-    const volume = this.find(('volumeId' in object && object.volumeId) || -1);
+    const volume = isDirectory(object) && this.find(object.volumeId);
     if (volume) return `DIRECTORY(VOLUME ${this.fullName(volume)})`;
     const [schema, branch] = [this.schemaName(object), isFork(object) && this.find(object.fork.branchId)];
     const name = (schema === undefined ? '' : `${displayName(schema)}.`) + displayName(object.name);

@@ -271,7 +271,7 @@ export class Draft {
   private async places(signal: AbortSignal): Promise<string | undefined> {
     const ids = new Set(this.added.filter(({ content }) => content === 'data').map(({ id }) => id));
     if (ids.size === 0) return undefined;
-    const [local, transaction] = [await this.local(), Object.assign(new Transaction(this.store), { signal })];
+    const [local, transaction] = [await this.local(), new Transaction(this.store, { signal })];
     try {
       const rows = placesIn(this.uploads.filter(({ id }) => ids.has(id)));
       const runs = await runsOf((sql) => transaction.run(sql), rows, transaction.tempName());
@@ -300,7 +300,7 @@ export class Draft {
     const [places] = await Promise.allSettled([this.places(signal), puts]);
     for (const each of (await puts).flat()) if (each.status === 'rejected') throw each.reason;
     if (places.status === 'rejected') throw places.reason;
-    await transact(store, signal, async (transaction) => {
+    await transact(store, { signal, awaitsOutcome: true }, async (transaction) => {
       await transaction.prepare(() => ({ locks: [{ id, mode: 'exclusive' }] }));
       const rows = (sql: string) => transaction.rows(sql);
       const outdated = (await liveEntries(rows, id, NO_LINE)).filter(

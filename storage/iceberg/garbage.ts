@@ -25,7 +25,7 @@ export async function deleteUnneeded(
     unneeded.map(({ path }) => path.slice(location.length)),
     signal,
   );
-  await transact(store, signal, async (transaction) => {
+  await transact(store, { signal, awaitsOutcome: true }, async (transaction) => {
     await transaction.prepare(() => ({ locks: [{ id, mode: 'exclusive' }] }));
     for (const sql of forgetEntries(unneeded)) transaction.defer(sql);
   });
@@ -57,7 +57,7 @@ export async function deleteOrphans(
 
 /** Forgets a publication and all of its files. */
 export async function forgetPublication(store: Store, id: number, signal: AbortSignal): Promise<void> {
-  await transact(store, signal, async (transaction) => {
+  await transact(store, { signal, awaitsOutcome: true }, async (transaction) => {
     await transaction.prepare(() => ({ locks: [{ id, mode: 'exclusive' }] }));
     for (const sql of forgetEntries(await retiredEntries((query) => transaction.rows(query), id, true)))
       transaction.defer(sql);

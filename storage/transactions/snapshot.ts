@@ -61,10 +61,10 @@ export const RETENTION = 0;
 
 export function positionOf<K extends Position['kind']>(
   snapshot: Snapshot,
-  id: number,
+  id: number | undefined,
   kind: K,
 ): Extract<Position, { kind: K }> | undefined {
-  const position = snapshot.positions.get(id);
+  const position = id === undefined ? undefined : snapshot.positions.get(id);
   return position?.kind === kind ? (position as Extract<Position, { kind: K }>) : undefined;
 }
 
@@ -95,7 +95,7 @@ export async function loadSnapshot(rows: (sql: string) => Promise<Row[]>): Promi
   return snapshot;
 }
 
-/** A position that has seen all that this commit does to its table, and missed nothing before, stands at the commit. */
+/** If a consumer has already read this commit's writes, and no other commit came between, moves its position past this commit. */
 function settled(
   position: Position,
   head: Snapshot,
@@ -134,7 +134,8 @@ export function advance(head: Snapshot, base: Snapshot, changes: CommitChanges):
       );
     }
     const consumer = catalog.find(id);
-    if (position) positions.set(id, settled(position, head, changes, isFork(consumer) ? id : consumer?.dependsOn[0]));
+    const followed = consumer && 'tableId' in consumer ? consumer.tableId : isFork(consumer) ? id : undefined;
+    if (position) positions.set(id, settled(position, head, changes, followed));
     else positions.delete(id);
   }
   const lastChange = new Map(head.lastChange);

@@ -153,8 +153,8 @@ export class Store extends EventEmitter<StoreEvents> {
   }
 
   /**
-   * Keeps the history since `version` from being cleaned up, until the returned function is called. With `isPublishBarrier`, an
-   * Iceberg table that is published past that version first gets a snapshot of it.
+   * Keeps the history since `version` from being cleaned up, until the returned function is called. A publish barrier
+   * also tells whoever publishes a table to stop at that version, and publish it, before going further.
    */
   pin(version: number, isPublishBarrier = false): () => void {
     const pin = { version, isPublishBarrier };
@@ -188,6 +188,7 @@ export class Store extends EventEmitter<StoreEvents> {
     base: Snapshot,
     changes: CommitChanges,
     statements: readonly string[],
+    awaitsOutcome = false,
   ): Promise<Snapshot> {
     await this.locks.acquire(connection, COMMIT_ORDER, 'exclusive');
     const link = present(this.link);
@@ -207,7 +208,7 @@ export class Store extends EventEmitter<StoreEvents> {
         if (failedWith(error, 'disk_full')) this.isFull = true;
         // A COMMIT that fails in its checkpoint is durable all the same. Only the reopened commit log can tell.
         if (!failedWith(error, 'crash_shutdown')) throw error;
-        await this.untilKnown(changes);
+        await this.untilKnown(awaitsOutcome);
         if (this.head.version !== snapshot.version || this.head.time !== snapshot.time) throw error;
       }
       return snapshot;
@@ -216,12 +217,9 @@ export class Store extends EventEmitter<StoreEvents> {
     }
   }
 
-  /**
-   * Waits until the head shows whether a commit was durable. If the database stays closed, a client is told of the
-   * doubt. A pipe or a publisher waits on: taking its commit for lost, it would do the same work twice.
-   */
-  private async untilKnown({ positions }: CommitChanges): Promise<void> {
-    if ([...positions.values()].some((each) => each?.kind === 'pipe' || each?.kind === 'iceberg')) await this.recovery;
+  /** Waits until the head shows whether a commit was durable. Unless `isPatient`, it fails if the database stays closed. */
+  private async untilKnown(isPatient: boolean): Promise<void> {
+    if (isPatient) await this.recovery;
     await this.opened.catch((error: unknown) => {
       throw new SqlError('crash_shutdown', messageOf(error), {
         detail: 'The transaction may or may not have committed.',

@@ -32,18 +32,25 @@ const LATE_LOCK_WAIT_MS = 5000;
 const MAX_ATTEMPTS = 20;
 let tempTables = 0;
 
+export interface TransactionOptions {
+  /** Aborting it stops the running statement or the wait for a lock. */
+  readonly signal?: AbortSignal;
+  /** The zone that statements are computed in, as DuckDB names it. The default is UTC. */
+  readonly timeZone?: string;
+  /** The role that writes are recorded under, if not the tables' owners. */
+  readonly user?: string;
+  /** Makes its snapshot a publish barrier. It has no effect once the transaction has begun. */
+  readonly isPublishBarrier?: boolean;
+  /** The version at which its streams end, if not the snapshot's. */
+  readonly streamsEnd?: number;
+  /** If storage fails during COMMIT, wait to learn the outcome. A job that took its commit for lost would repeat it. */
+  readonly awaitsOutcome?: boolean;
+  /** Makes every lock exclusive, so that a retry waits for the transaction that it conflicted with. */
+  readonly locksExclusively?: boolean;
+}
+
 /** One snapshot, and the writes, catalog changes and positions that commit together. It begins at first need. */
 export class Transaction {
-  /** Aborting it stops the running statement or the wait for a lock. */
-  signal?: AbortSignal;
-  /** The zone that its statements are computed in, as DuckDB names it. */
-  timeZone = UTC;
-  /** Who its writes are recorded under, if not the tables' owners. */
-  user?: string;
-  /** Set before it begins, if another engine may have to read its snapshot. */
-  isPublishBarrier = false;
-  /** If set, its streams end at this version, and not at the snapshot's. */
-  streamsEnd?: number;
   /** By id, where the streams that it has created or replaced start. */
   readonly newStreams = new Map<number, StreamPosition>();
   readonly writes: Write[] = [];
@@ -61,11 +68,33 @@ export class Transaction {
   private isOpen = false;
   private failure?: unknown;
 
-  /** With `alone`, every lock is exclusive: a retry then waits for whoever it conflicted with. */
   constructor(
     private readonly store: Store,
-    private readonly alone = false,
+    private options: TransactionOptions = {},
   ) {}
+
+  /** Replaces some options, as each statement of a client's transaction does. */
+  configure(options: TransactionOptions): this {
+    this.options = { ...this.options, ...options };
+    return this;
+  }
+
+  /** A separate transaction with the same signal and zone. An error in it does not abort this one. */
+  beside(options?: TransactionOptions): Transaction {
+    return new Transaction(this.store, { signal: this.signal, timeZone: this.timeZone, ...options });
+  }
+
+  get signal(): AbortSignal | undefined {
+    return this.options.signal;
+  }
+
+  get timeZone(): string {
+    return this.options.timeZone ?? UTC;
+  }
+
+  get streamsEnd(): number {
+    return this.options.streamsEnd ?? this.snapshot.version;
+  }
 
   get started(): boolean {
     return this.taken !== undefined;
@@ -97,11 +126,11 @@ export class Transaction {
   async start(): Promise<void> {
     if (this.taken) return;
     const connection = await this.connection();
-    this.unpin = this.store.pin(this.store.head.version, this.isPublishBarrier);
+    this.unpin = this.store.pin(this.store.head.version, this.options.isPublishBarrier);
     this.isOpen = true;
     this.store.transactions.set(this, Date.now());
     this.taken = await this.store.begin(connection);
-    if (!this.isPublishBarrier) return;
+    if (!this.options.isPublishBarrier) return;
     this.unpin();
     this.unpin = this.store.pin(this.taken.version, true);
   }
@@ -117,7 +146,7 @@ export class Transaction {
       const catalog = this.catalog;
       const planned = await plan(catalog);
       for (const { id, mode, redefines } of planned.locks.toSorted((a, b) => a.id - b.id)) {
-        const granted = this.lock(id, this.alone ? 'exclusive' : mode);
+        const granted = this.lock(id, this.options.locksExclusively ? 'exclusive' : mode);
         if (redefines) this.store.emit('redefining', id);
         await granted;
       }
@@ -177,11 +206,9 @@ export class Transaction {
 
   /** Computes in another zone for a while. */
   async inZone<T>(zone: string, work: () => Promise<T>): Promise<T> {
-    const before = this.timeZone;
-    this.timeZone = zone;
-    return work().finally(() => {
-      this.timeZone = before;
-    });
+    const { timeZone } = this;
+    this.configure({ timeZone: zone });
+    return work().finally(() => this.configure({ timeZone }));
   }
 
   append(tempTable: string, fill: (appender: DuckDBAppender) => void): Promise<void> {
@@ -301,9 +328,9 @@ export class Transaction {
       if (!this.locked.has(GATE)) return this.snapshot.version;
       const base = present(this.taken);
       const writes = this.writes.filter((write) => write.inserted + write.deleted > 0);
-      const changes = { user: this.user, writes, objects: this.objects, positions: this.positions };
-      this.signal = undefined;
-      committed = await this.store.commit(await this.connection(), base, changes, this.deferred);
+      const changes = { user: this.options.user, writes, objects: this.objects, positions: this.positions };
+      const connection = await this.configure({ signal: undefined }).connection();
+      committed = await this.store.commit(connection, base, changes, this.deferred, this.options.awaitsOutcome);
       this.isOpen = false;
       for (const [id, mode] of this.locked)
         if (mode === 'exclusive') this.store.lastExclusive.set(id, committed.version);
@@ -336,12 +363,11 @@ export class Transaction {
 /** Runs `work` as a transaction of its own and commits it. DuckDB never waits on a conflict, so this retries. */
 export async function transact<T>(
   store: Store,
-  signal: AbortSignal | undefined,
+  options: TransactionOptions,
   work: (transaction: Transaction) => Promise<T>,
 ): Promise<{ result: T; version: number }> {
   for (let attempt = 0; ; attempt++) {
-    const transaction = new Transaction(store, attempt > 0);
-    transaction.signal = signal;
+    const transaction = new Transaction(store, { ...options, locksExclusively: attempt > 0 });
     let committing = false;
     try {
       const result = await work(transaction);

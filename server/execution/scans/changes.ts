@@ -95,10 +95,6 @@ export function streamVersion(snapshot: Snapshot, transaction: Transaction | und
   return (transaction?.newStreams.get(id) ?? positionOf(snapshot, id, 'stream'))?.feed.version ?? Infinity;
 }
 
-function endOf({ streamsEnd, snapshot }: Transaction): number {
-  return streamsEnd ?? snapshot.version;
-}
-
 export function readStream(
   transaction: Transaction,
   { stream, table, values, since = 0 }: Extract<RelationSource, { kind: 'stream' }>,
@@ -111,7 +107,7 @@ export function readStream(
   return changesUpTo(
     transaction,
     { table, position: startOf(transaction, stream), mode: stream, columns: values, since, reader },
-    endOf(transaction),
+    transaction.streamsEnd,
   );
 }
 
@@ -127,5 +123,5 @@ export function streamLocks({ sources, context }: Binder): LockRequest[] {
 /** Moves each stream that a writing statement read, in the transaction that holds what it wrote. */
 export function consumeStreams(transaction: Transaction, sources: readonly RelationSource[]): void {
   for (const stream of streamsIn(sources))
-    transaction.setPosition(stream.id, positionAfter(startOf(transaction, stream), endOf(transaction)));
+    transaction.setPosition(stream.id, positionAfter(startOf(transaction, stream), transaction.streamsEnd));
 }

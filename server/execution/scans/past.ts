@@ -114,7 +114,7 @@ export async function readFixed(
   { table, at, columnIds, since = 0 }: Extract<RelationSource, { kind: 'fixed' }>,
 ): Promise<string> {
   const { snapshot, catalog } = transaction;
-  const snapshots = positionOf(snapshot, table.iceberg?.id ?? -1, 'iceberg')?.snapshots;
+  const snapshots = positionOf(snapshot, table.iceberg?.id, 'iceberg')?.snapshots;
   const place =
     'version' in at ? { tableId: table.id, ...at } : snapshots?.find(({ id }) => String(id) === at.snapshot);
   const read = place && catalog.find(place.tableId);

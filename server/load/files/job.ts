@@ -146,7 +146,7 @@ export class FilePipeJob implements Job {
     signal: AbortSignal,
   ): Promise<void> {
     if (stale.length === 0) return;
-    await transact(this.store, signal, async (transaction) => {
+    await transact(this.store, { signal }, async (transaction) => {
       await lockPipe(transaction, this.pipe);
       await forgetSeen(transaction, this.pipe.id, stale);
       await recordSeen(transaction, this.pipe.id, fresh);

@@ -242,7 +242,7 @@ export async function loadBatch(
   takesDuplicates: boolean,
   signal: AbortSignal,
 ): Promise<Counts & { unfinished: readonly FileEntry[] }> {
-  const { result } = await transact(store, signal, (transaction) =>
+  const { result } = await transact(store, { signal, user: of.pipe.owner, awaitsOutcome: true }, (transaction) =>
     new Batch(of, writers, takesDuplicates).load(transaction, stagingPath(store.options.dataDir)),
   );
   for (const { stale, fresh } of result.changes) {

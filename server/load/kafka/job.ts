@@ -177,21 +177,30 @@ export class KafkaPipeJob implements Job {
     const tombstones = all.reduce((count, { value }) => count + Number(value === null), 0);
     const hasCaughtUp = all.length < REST.underRecords && [...reader.lags.values()].every((lag) => lag === 0);
     this.loadedAt = Date.now();
-    const { result } = await transact(this.store, signal, async (transaction) => {
-      const loader = await Loader.open(transaction, pipe.load, pipe.owner, pipe);
-      const rows = await loader.convert(
-        await kafkaInput(transaction, records, pipe.load.format, loader.wanted, this.registry),
-      );
-      await loader.begin();
-      const counts = await writeMessages(loader, rows, records);
-      const tp = {
-        offsets: Object.fromEntries(offsets),
-        marks: { ...positionOf(transaction.snapshot, pipe.id, 'pipe')?.marks, ...Object.fromEntries(marks) },
-        servers: this.servers,
-      };
-      movePipe(transaction, pipe.id, { ...counts, tombstones, failures: counts.rejected, unknown: loader.unknown }, tp);
-      return counts;
-    });
+    const { result } = await transact(
+      this.store,
+      { signal, user: pipe.owner, awaitsOutcome: true },
+      async (transaction) => {
+        const loader = await Loader.open(transaction, pipe.load, pipe.owner, pipe);
+        const rows = await loader.convert(
+          await kafkaInput(transaction, records, pipe.load.format, loader.wanted, this.registry),
+        );
+        await loader.begin();
+        const counts = await writeMessages(loader, rows, records);
+        const tp = {
+          offsets: Object.fromEntries(offsets),
+          marks: { ...positionOf(transaction.snapshot, pipe.id, 'pipe')?.marks, ...Object.fromEntries(marks) },
+          servers: this.servers,
+        };
+        movePipe(
+          transaction,
+          pipe.id,
+          { ...counts, tombstones, failures: counts.rejected, unknown: loader.unknown },
+          tp,
+        );
+        return counts;
+      },
+    );
     this.hasUnstored = false;
     this.restsUntil = hasCaughtUp ? Date.now() + Math.min(Date.now() - this.loadedAt, REST.mostMs) : 0;
     void this.mirror(reader, offsets);

@@ -72,7 +72,7 @@ export class Loader {
     this.stored = target.table;
     const known = pipe && positionOf(transaction.snapshot, pipe.id, 'pipe')?.conventions;
     this.conventions = known ? conventionsFor(target, known) : {};
-    transaction.user = user;
+
     this.job = { id: randomUUID(), user, tableId: target.table.fork?.tableId ?? target.table.id, pipeId: pipe?.id };
   }
 

@@ -56,7 +56,7 @@ export async function replayRecords(
 ): Promise<Counts> {
   const total = { loaded: 0, rejected: 0 };
   for (const slice of await rejectSlices(store, pipe.id)) {
-    const { result } = await transact(store, signal, async (transaction) => {
+    const { result } = await transact(store, { signal, user: pipe.owner, awaitsOutcome: true }, async (transaction) => {
       const loader = await Loader.open(transaction, { ...pipe.load, onError: 'continue' }, pipe.owner, pipe);
       const messages = await readRejects(transaction, slice);
       const groups = await converted(loader, messages, registry);

@@ -14,8 +14,7 @@ import type { Cluster, StoredTable, TrinoSettings } from '../../../storage/catal
 import type { FeedPosition } from '../../../storage/catalog/positions.ts';
 import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import { UTC } from '../../../storage/engine/engine.ts';
-import type { Store } from '../../../storage/transactions/store.ts';
-import { Transaction } from '../../../storage/transactions/transaction.ts';
+import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import { resultOf } from '../../execution/result-rows.ts';
 import { whenAborted } from '../../when-aborted.ts';
 import { catalogFile, type HttpEndpoint } from './catalog-file.ts';
@@ -51,7 +50,6 @@ export class TrinoClient {
   endpoint: HttpEndpoint = { hasPassword: false };
 
   constructor(
-    private readonly store: Store,
     private readonly connectors: Connectors,
     readonly leases: SnapshotLeases,
   ) {}
@@ -59,11 +57,12 @@ export class TrinoClient {
   readonly catalogFile = (catalog: Catalog, name: string): string => catalogFile(catalog, name, this.endpoint);
 
   /** Constants are computed apart from the transaction, which a failure would otherwise abort. */
-  setting({ timeZone, signal }: Transaction, now: TranslationContext['now']): TranslationContext {
+  setting(transaction: Transaction, now: TranslationContext['now']): TranslationContext {
+    const { timeZone, signal } = transaction;
     const known = new Map<string, string | null>();
     const evaluate: TranslationContext['evaluate'] = async (sql) => {
       if (!known.has(sql)) {
-        const apart = Object.assign(new Transaction(this.store), { timeZone, signal });
+        const apart = transaction.beside();
         const [row] = await apart.rows(`SELECT ${sql} AS value`).finally(() => apart.end());
         known.set(sql, row?.value as string | null);
       }

@@ -1,4 +1,5 @@
 /** A session's query, on Trino. */
+
 import { present } from '../../../parser/error.ts';
 import { printQuery } from '../../../parser/printing/printer.ts';
 import { printForTrino } from '../../../parser/printing/trino-printer.ts';
@@ -12,12 +13,11 @@ import { refused, UNTYPED } from '../../../planner/trino/typed.ts';
 import { columnById } from '../../../storage/catalog/catalog.ts';
 import type { Cluster } from '../../../storage/catalog/objects.ts';
 import type { HeldResult, ResultStream } from '../../../storage/engine/engine.ts';
+import { UTC } from '../../../storage/engine/engine.ts';
 import { currentPosition } from '../../../storage/transactions/commit-log.ts';
-import type { Store } from '../../../storage/transactions/store.ts';
-import { Transaction } from '../../../storage/transactions/transaction.ts';
+import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import { planRows } from '../../execution/explain.ts';
 import { requireForksGranted } from '../../execution/scans/granted-past.ts';
-import type { Activity } from '../../session/activity.ts';
 import type { TrinoClient } from './trino-client.ts';
 
 async function planned(
@@ -65,25 +65,22 @@ export async function explainRemote(
 
 /** Each page passes through the engine, which gives its values the types that they would have had here. */
 export async function readRemote(
-  { store, trinoClient }: { readonly store: Store; readonly trinoClient: TrinoClient },
+  trinoClient: TrinoClient,
   transaction: Transaction,
   cluster: Cluster,
   binder: Binder,
   query: Query,
-  activity: Activity | undefined,
+  onProgress: (progress: string | undefined) => void,
 ): Promise<ResultStream> {
   const plan = await planned(trinoClient, transaction, binder, query);
   const named = await binder.columnsOf(query);
   const columns = named.map(({ type }, i) => ({ name: `c${i}`, type }));
   const { signal } = transaction;
   const held = (sql: string): Promise<HeldResult> => {
-    const apart = Object.assign(new Transaction(store), { signal });
+    const apart = transaction.beside({ signal, timeZone: UTC });
     return apart.hold(sql).finally(() => apart.end());
   };
   const { columns: shape = [] } = await signatureOf(printQuery(query));
-  const onProgress = (progress: string | undefined): void => {
-    if (activity) activity.remote = progress;
-  };
   const rows = await trinoClient.open(transaction, cluster, plan, (table) => currentPosition(transaction, table), {
     columns,
     onProgress,

@@ -31,7 +31,7 @@ export async function dropTemporary(store: Store, schemaName: string, only?: 'on
     return [...new Set(roots.flatMap((root) => [...catalog.allDependents(root.id), root]))];
   };
   if (doomedIn(store.head.catalog).length === 0) return;
-  await transact(store, undefined, async (transaction) => {
+  await transact(store, {}, async (transaction) => {
     const { doomed } = await transaction.prepare((catalog) => ({
       doomed: doomedIn(catalog),
       locks: doomedIn(catalog).map(redefining),

@@ -199,7 +199,7 @@ export async function createDynamicTable(
   // The tables above are first brought to one moment, unless one is suspended or this transaction has its own moment.
   const pulled = upstream.some((table) => table.suspended) ? [] : upstream;
   const isRemote = transaction.catalog.clusterOf(settings).trino !== undefined;
-  transaction.isPublishBarrier ||= isRemote;
+  if (isRemote) transaction.configure({ isPublishBarrier: true });
   await refresher.atOneSnapshot(pulled, { trigger: run.trigger, signal: transaction.signal, isRemote }, async (cut) => {
     const created = await create(context, statement, 'dynamic table', async (catalog, identity, old) => {
       const binder = definitionBinder(context, catalog, 'a dynamic table');

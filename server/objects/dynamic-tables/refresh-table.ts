@@ -13,7 +13,6 @@ import {
 } from '../../../planner/incremental/refresh.ts';
 import type { DynamicTable, StoredTable } from '../../../storage/catalog/objects.ts';
 import type { FeedPosition, RefreshCosts } from '../../../storage/catalog/positions.ts';
-import { UTC } from '../../../storage/engine/engine.ts';
 import type { ChangeWindow } from '../../../storage/layout/feed.ts';
 import { liveTable } from '../../../storage/layout/layout.ts';
 import { type JobRun, recordRun } from '../../../storage/records/runs.ts';
@@ -104,7 +103,7 @@ export async function refreshTable(
   request: RefreshRequest,
 ): Promise<'FULL' | 'INCREMENTAL' | 'NO_DATA'> {
   const { table, plan, asOf, force } = request;
-  transaction.timeZone = table.timeZone ?? UTC;
+  transaction.configure({ timeZone: table.timeZone });
   const { position, sources, windows, expired, changedRows } = await readSources(transaction, request);
   if (position && changedRows === 0 && !expired && !plan.volatile && !position.volatile && !force) return 'NO_DATA';
 

@@ -131,7 +131,7 @@ export class Refresher {
     const objectId = pinned.id;
     const run = { startedAt: Date.now(), trigger, remoteIds: [], cluster: pinned.cluster };
     const attempt = (prune: Pruning, force?: string) =>
-      transact(store, signal, async (transaction) => {
+      transact(store, { signal }, async (transaction) => {
         await transaction.prepare(() => ({ locks: [{ id: objectId, mode: 'exclusive' }] }));
         const table = transaction.catalog.find(objectId);
         if (table?.kind !== 'dynamic table')
@@ -181,7 +181,7 @@ export class Refresher {
     this.errors.set(run.objectId, run.error);
     // If even this cannot be stored, the refresh's own error is the one to report.
     await Promise.allSettled([
-      transact(this.store, undefined, async (transaction) => {
+      transact(this.store, {}, async (transaction) => {
         await transaction.prepare(() => ({ locks: [] }));
         recordRun(transaction, run);
       }),

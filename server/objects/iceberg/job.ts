@@ -75,7 +75,7 @@ export class IcebergJob implements Job {
   async publishing<T>(signal: AbortSignal, more: (publisher: Publisher, files: FileSource) => Promise<T>): Promise<T> {
     const { store, table, settings } = this;
     const { catalog } = store.head;
-    const volume = catalog.find(settings.home?.volumeId ?? -1);
+    const volume = catalog.find(settings.home?.volumeId);
     if (volume) new AccessControl(catalog, table.owner).require(volume, 'WRITE');
     const home = await openHome(this.connectors, catalog, settings);
     try {

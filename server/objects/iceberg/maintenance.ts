@@ -108,7 +108,7 @@ async function olderThan(
 ): Promise<number> {
   if (written === undefined) return Date.now() - days * DAY_MS;
   const query = await binder.query(select([callOf('epoch_ms', cast(text(written), 'TIMESTAMPTZ'))]));
-  const transaction = Object.assign(new Transaction(store), { timeZone: zone });
+  const transaction = new Transaction(store, { timeZone: zone });
   const [row] = await transaction.rows(printQuery(query)).finally(() => transaction.end());
   return Number(row?.epoch_ms ?? (written.includes('-inf') ? -Infinity : Infinity));
 }

@@ -1,6 +1,7 @@
 /** The properties that make a table an Iceberg table, and say where and how it is published. */
+
 import { randomUUID } from 'node:crypto';
-import { unsupported } from '../../../parser/error.ts';
+import { present, unsupported } from '../../../parser/error.ts';
 import type { Option } from '../../../parser/tree/clauses.ts';
 import { volumeNamed } from '../../../planner/catalog/names.ts';
 import { Options, readDuration } from '../../../planner/catalog/options.ts';
@@ -66,7 +67,7 @@ export async function withFormat<T extends StoredTable>(
     { known: FORMAT_PROPERTIES, aliases: { 'partitioned by': 'partitioned_by' } },
     context.notice,
   );
-  const [old, schema] = [before?.iceberg, catalog.find(table.schemaId ?? -1)];
+  const [old, schema] = [before?.iceberg, catalog.find(table.schemaId)];
   const usual = before ? old !== undefined : schema?.kind === 'schema' && schema.prefersIceberg;
   if ((options.choice('table_format', FORMATS) ?? (usual ? 'iceberg' : 'native')) === 'native') {
     if (given.some(isClause)) context.notice('PARTITIONED BY has no effect, as this is not an Iceberg table');
@@ -101,8 +102,8 @@ export function formatProperties(
   table: StoredTable,
 ): Record<string, string | number | boolean | undefined> {
   const { iceberg } = table;
-  if (!iceberg) return catalog.get(table.schemaId ?? -1, 'schema').prefersIceberg ? { table_format: 'native' } : {};
-  const volume = catalog.find(iceberg.home?.volumeId ?? -1);
+  if (!iceberg) return catalog.get(present(table.schemaId), 'schema').prefersIceberg ? { table_format: 'native' } : {};
+  const volume = catalog.find(iceberg.home?.volumeId);
   return {
     table_format: 'iceberg',
     location: volume && `@${catalog.schemaName(volume)}.${volume.name}/${iceberg.home?.folder}`,

@@ -86,7 +86,7 @@ export class Publisher {
   /** `work` gives the publication to commit, or undefined to leave it. Its snapshot of the database ends before any upload. */
   private async step(work: (step: Step) => Promise<Publication | undefined>, expiry = this.expiry): Promise<boolean> {
     const { store, settings, signal } = this;
-    const transaction = Object.assign(new Transaction(store), { signal });
+    const transaction = new Transaction(store, { signal });
     const drafts: Draft[] = [];
     try {
       await transaction.start();

@@ -29,7 +29,7 @@ function icebergTablesIn(observed: ViewContext, only?: Pick<StoredTable, 'id'>):
 }
 
 function publicationOf({ iceberg }: StoredTable, { snapshot }: ViewContext): Publication | undefined {
-  return positionOf(snapshot, iceberg?.id ?? -1, 'iceberg');
+  return positionOf(snapshot, iceberg?.id, 'iceberg');
 }
 
 function headSnapshot(table: StoredTable, observed: ViewContext): IcebergSnapshot | undefined {
@@ -49,11 +49,11 @@ const TABLE: ViewColumns<StoredTable> = {
     'VARCHAR',
     (table, observed) => {
       if (table.iceberg?.paused) return 'PAUSED';
-      if (observed.job(table.iceberg?.id ?? -1)?.error) return 'FAILING';
+      if (observed.job(table.iceberg?.id)?.error) return 'FAILING';
       return isCurrent(observed.snapshot, table, publicationOf(table, observed)) ? 'CURRENT' : 'BEHIND';
     },
   ],
-  last_error: ['VARCHAR', ({ iceberg }, { job }) => job(iceberg?.id ?? -1)?.error],
+  last_error: ['VARCHAR', ({ iceberg }, { job }) => job(iceberg?.id)?.error],
   snapshot_id: ['BIGINT', (table, observed) => headSnapshot(table, observed)?.id],
   published_version: ['BIGINT', (table, observed) => headSnapshot(table, observed)?.version],
   published_at: ['TIMESTAMPTZ', (table, observed) => timeOf(headSnapshot(table, observed)?.time)],

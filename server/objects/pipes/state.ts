@@ -34,14 +34,14 @@ export function lackingRight(
   pipe: Pick<Pipe, 'source' | 'load'>,
 ): SqlError | undefined {
   const { source, load } = pipe;
-  const read = catalog.find(sourceIdOf(pipe) ?? -1);
+  const read = catalog.find(sourceIdOf(pipe));
   const needs: [CatalogObject | undefined, Privilege][] = [
     [catalog.find(load.tableId), 'INSERT'],
     [read, source.kind === 'kafka' ? 'USAGE' : 'READ'],
   ];
   if (source.kind === 'files' && source.purge) needs.push([read, 'WRITE']);
   // A queue is reached with the connection's keys, and is no part of the volume.
-  if (source.kind === 'files' && source.queue) needs.push([catalog.find(read?.dependsOn[0] ?? -1), 'USAGE']);
+  if (source.kind === 'files' && source.queue) needs.push([catalog.connectionOf(read), 'USAGE']);
   return needs.map(([object, privilege]) => object && access.lacks(object, privilege)).find(Boolean);
 }
 

@@ -118,10 +118,7 @@ const PIPE: ViewColumns<Pipe> = {
     'VARCHAR',
     ({ load }, observed) => nameOf(forkLoaded(load, observed)?.tableId ?? load.tableId, observed),
   ],
-  target_branch: [
-    'VARCHAR',
-    ({ load }, observed) => observed.catalog.find(forkLoaded(load, observed)?.branchId ?? -1)?.name,
-  ],
+  target_branch: ['VARCHAR', ({ load }, observed) => observed.catalog.find(forkLoaded(load, observed)?.branchId)?.name],
   dedup_lookback_period_days: ['INTEGER', ({ source }) => (source.kind === 'files' ? source.lookbackDays : null)],
   file_format: ['VARCHAR', ({ load }) => load.format.type?.toUpperCase()],
   format_options: ['VARCHAR', ({ load }) => formatOptions(load.format)],

@@ -236,7 +236,7 @@ export class SinkJob implements Job {
    */
   private async commit(signal: AbortSignal | undefined, after?: StreamPosition): Promise<void> {
     const { sink, sent, rejects } = this;
-    await transact(this.store, signal, async (transaction) => {
+    await transact(this.store, { signal }, async (transaction) => {
       await transaction.prepare(() => ({ locks: [{ id: sink.id, mode: 'exclusive' }] }));
       if (!transaction.catalog.find(sink.id)) throw new SqlError('query_canceled', 'the sink was dropped meanwhile');
       await recordSinkRejects(transaction, sink, rejects);
@@ -256,7 +256,7 @@ export class SinkJob implements Job {
     try {
       signal.throwIfAborted();
       await this.resume(producer);
-      const reading = Object.assign(new Transaction(this.store), { signal });
+      const reading = new Transaction(this.store, { signal });
       await this.commit(signal, await this.sendBatch(reading, producer).finally(() => reading.end()));
     } catch (error) {
       const hasProgress = !isDeepStrictEqual(this.sent?.through ?? {}, this.position.sent?.through ?? {});

@@ -16,7 +16,7 @@ export function jobTag({ objectKind }: RunJob): string {
 
 /** It takes the lock that a batch takes, so every reject is either dismissed or later. */
 async function dismiss(store: Store, { id, kind }: CatalogObject, signal: AbortSignal): Promise<string> {
-  await transact(store, signal, async (transaction) => {
+  await transact(store, { signal }, async (transaction) => {
     await transaction.prepare(() => ({ locks: [{ id, mode: 'exclusive' }] }));
     if (!transaction.catalog.find(id)) throw new SqlError('undefined_object', `the ${kind} was dropped meanwhile`);
     await dismissWarnings(transaction, id);

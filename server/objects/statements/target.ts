@@ -24,7 +24,7 @@ export function find(
     verb === 'ALTER' && kind === 'table' && object !== undefined && namespaceOf(object.kind) === 'relation';
   if (object && object.kind !== kind && !isAlterTable)
     throw wrongKind(names, object, kind, name.at, `Use ${tagOf(verb, object.kind)}.`);
-  const schema = names.catalog.find(object?.schemaId ?? -1);
+  const schema = names.catalog.find(object?.schemaId);
   // A schema's owner may drop whatever is in it.
   if (object && !(verb === 'DROP' && schema && names.access.owns(schema))) names.access.requireOwner(object);
   return object ?? notFound(names, name, kind);

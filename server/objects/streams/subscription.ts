@@ -141,7 +141,7 @@ export class Subscription {
       if (patience.aborted) return undefined;
     }
     signal.throwIfAborted();
-    const transaction = Object.assign(new Transaction(this.store), { signal });
+    const transaction = new Transaction(this.store, { signal });
     try {
       await transaction.start();
       const table = this.current(transaction.catalog);

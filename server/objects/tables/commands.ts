@@ -15,6 +15,7 @@ import { appendPlan } from '../../../planner/writes/insert.ts';
 import { planTruncate } from '../../../planner/writes/modify.ts';
 import type { Column, Table } from '../../../storage/catalog/objects.ts';
 import { createTables } from '../../../storage/layout/layout.ts';
+import { callAhead } from '../../execution/calls/ahead.ts';
 import type { Completion, StatementContext } from '../../execution/context.ts';
 import { streamLocks } from '../../execution/scans/changes.ts';
 import { runWrite } from '../../execution/write.ts';
@@ -139,7 +140,7 @@ export async function createTableAs(context: StatementContext, statement: Create
     );
     const columns = withRounding(found, statement.query, binder.sources);
     const locks = streamLocks(binder);
-    if (statement.withData) await context.callAhead(binder, [query]);
+    if (statement.withData) await callAhead(context.transaction, binder, [query]);
     const plain: Table = { kind: 'table', ...place, ...properties, columns, key: [], dependsOn: [] };
     const object = await withFormat(context, catalog, plain, statement.options);
     return { object, plan: await appendPlan(binder, object, query), sources: binder.sources, locks };

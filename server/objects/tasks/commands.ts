@@ -124,7 +124,7 @@ export async function createTask(context: StatementContext, statement: CreateTas
     return { object };
   });
   if (created) {
-    const successes = (id = -1): number => positionOf(transaction.snapshot, id, 'task')?.successes ?? 0;
+    const successes = (id?: number): number => positionOf(transaction.snapshot, id, 'task')?.successes ?? 0;
     const { id, parentId } = created.object;
     transaction.setPosition(id, { kind: 'task', ranAt: 0, successes: successes(id), followed: successes(parentId) });
   }

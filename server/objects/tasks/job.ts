@@ -32,7 +32,7 @@ export class TaskJob implements Job {
   }
 
   private get parentSuccesses(): number {
-    return positionOf(this.backend.store.head, this.task.parentId ?? -1, 'task')?.successes ?? 0;
+    return positionOf(this.backend.store.head, this.task.parentId, 'task')?.successes ?? 0;
   }
 
   /** Empty if none of its streams has data. */
@@ -105,7 +105,7 @@ export class TaskJob implements Job {
       });
     };
     const recordAlone = (outcome: Parameters<typeof record>[1]) =>
-      transact(backend.store, undefined, (transaction) => record(transaction, outcome));
+      transact(backend.store, {}, (transaction) => record(transaction, outcome));
     const settings = Object.entries(task.settings).reduce(
       (all, [name, value]) => all.with(name, value),
       new Settings(),

@@ -136,7 +136,7 @@ export class DirectoryJob implements Job {
       const { found, paths } = await look(files);
       const changes = changesIn(known, files.url, found, paths);
       if (changes.size > 0)
-        await transact(store, signal, async (transaction) => {
+        await transact(store, { signal }, async (transaction) => {
           await transaction.prepare(() => ({ locks: [{ id, mode: 'exclusive' }] }));
           if (transaction.catalog.find(volume.id) !== volume)
             throw new SqlError('query_canceled', 'the volume was changed meanwhile');
