@@ -10,7 +10,6 @@ import type { Statement } from '../parser/tree/statement.ts';
 import { ADMINISTRATOR } from '../storage/catalog/catalog.ts';
 import { SETTLE_MS, volumesPath } from '../storage/connectors/files/folder.ts';
 import type { Server } from './server.ts';
-import { Session } from './session/session.ts';
 
 const FILE_EVERY_MS = 1000;
 const EVENT_TYPES = ['view', 'view', 'view', 'view', 'click', 'click', 'cart', 'purchase'];
@@ -50,7 +49,7 @@ export async function startDemo(server: Server, log: Logger): Promise<() => void
   const folder = join(volumesPath(server.dataDir), 'demo');
   await mkdir(folder, { recursive: true });
   const script = await readFile(new URL(import.meta.resolve('#examples/demo.sql')), 'utf8');
-  const session = new Session(server.backend, ADMINISTRATOR);
+  const session = server.openSession({ login: ADMINISTRATOR });
   for (const statement of (await parseScript(script.replace(':folder', () => quoteText(`file://${folder}`))))
     .statements) {
     await session.execute(statement as Statement, [], new AbortController().signal);

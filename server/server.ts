@@ -10,24 +10,17 @@ import { Connectors } from '../storage/connectors/connectors.ts';
 import { Secrets } from '../storage/connectors/secrets.ts';
 import { stagingPath } from '../storage/engine/engine.ts';
 import { Store } from '../storage/transactions/store.ts';
+import { assemble } from './assembly.ts';
+import type { OpenSession } from './execution/context.ts';
 import { icebergCatalog } from './http/iceberg-catalog.ts';
 import { type HttpOptions, listenHttp } from './http/listener.ts';
 import { Logins } from './http/logins.ts';
 import { monitoring } from './http/monitoring.ts';
 import { consolePages } from './http/pages.ts';
 import { sqlRoute } from './http/sql.ts';
-import { ScanReader } from './load/scan.ts';
-import { SnapshotLeases } from './objects/clusters/snapshot-leases.ts';
-import { TrinoClient } from './objects/clusters/trino-client.ts';
 import { dropTemporary } from './objects/ddl/temporary.ts';
-import { Refresher } from './objects/dynamic-tables/refresher.ts';
-import { jobDefinitions } from './objects/jobs.ts';
 import { verifierFor } from './objects/roles/scram.ts';
 import { PgCatalog } from './pg-catalog/pg-catalog.ts';
-import { Scheduler } from './scheduler/scheduler.ts';
-import type { Activity } from './session/activity.ts';
-import { writingCommands } from './session/dispatch.ts';
-import type { Backend } from './session/session.ts';
 import { finishUpgrade } from './upgrade.ts';
 import { isLoopback, reachedAt } from './wire/addresses.ts';
 import { listen } from './wire/listener.ts';
@@ -57,7 +50,7 @@ export interface Server {
   readonly port: number;
   readonly httpUrl?: string;
   readonly dataDir: string;
-  readonly backend: Backend;
+  readonly openSession: OpenSession;
   stop(): Promise<void>;
 }
 
@@ -92,35 +85,27 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
   try {
     const folders = { dataDir, roots: options.volumeRoots.map((root) => resolve(root)) };
     const secrets = new Secrets(dataDir);
-    const reader = new ScanReader(store, new Connectors(folders, secrets));
-    const scheduler: Scheduler = new Scheduler(
-      jobDefinitions(() => backend, options.maintenanceSeconds * 1000),
+    const { scheduler, trinoClient, sessions, openSession } = assemble(
+      store,
+      new Connectors(folders, secrets),
+      options.maintenanceSeconds * 1000,
       log,
     );
-    const trinoClient = new TrinoClient(store, reader.connectors, new SnapshotLeases(store, scheduler));
-    const refresher = new Refresher(store, trinoClient);
     // Sessions that a crash ended have left these behind.
     for (const schema of store.head.catalog.all('schema'))
       if (store.head.catalog.temporaryHome(schema)) await dropTemporary(store, schema.name);
     await finishUpgrade(store, log);
-    const sessions = new Map<number, Activity>();
+
     const pgCatalog = new PgCatalog(dataDir, options.catalogIdle * 1000, sessions, log);
-    const backend: Backend = {
-      sessions,
-      pgCatalog,
-      trinoClient,
-      store,
-      refresher,
-      reader,
-      scheduler,
-      runWriting: writingCommands(reader, refresher),
-    };
     const verifier = options.password ? verifierFor(options.password) : undefined;
     const peers = new Peers();
     const listener = await listen(options.host, options.port, {
       maxConnections: options.maxConnections,
       loginMs: options.loginTimeout * 1000,
-      backend,
+      catalog: () => store.head.catalog,
+      openSession,
+      sessions,
+      pgCatalog,
       verifier,
       peers,
       tls: tls && createSecureContext(tls),
@@ -159,7 +144,7 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
       await Promise.all([listener.close(), http?.close(), scheduler.stop(), pgCatalog.close()]);
       await store.close();
     };
-    return { port: listener.port, httpUrl, dataDir, backend, stop };
+    return { port: listener.port, httpUrl, dataDir, openSession, stop };
   } catch (error) {
     await store.close();
     throw error;

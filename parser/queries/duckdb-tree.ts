@@ -8,24 +8,24 @@ import { referenced } from '../syntax/time-travel.ts';
 import { modifiedType } from '../syntax/time-types.ts';
 import { declaredRounding, printType, readType } from '../syntax/types.ts';
 import { call, column, form, operator } from '../tree/build.ts';
-import type {
-  Call,
-  Cast,
-  Cte,
-  Expr,
-  Form,
-  FrameBound,
-  From,
-  Join,
-  Operator,
-  Order,
-  Pivot,
-  Query,
-  Sample,
-  SelectItem,
-  Window,
+import {
+  ANY_ARRAY,
+  type Call,
+  type Cast,
+  type Cte,
+  type Expr,
+  type Form,
+  type FrameBound,
+  type From,
+  type Join,
+  type Operator,
+  type Order,
+  type Pivot,
+  type Query,
+  type Sample,
+  type SelectItem,
+  type Window,
 } from '../tree/query.ts';
-import { ANY_ARRAY } from '../tree/query.ts';
 import { allParts } from '../tree/walk.ts';
 import { binaryDigits } from './bit-strings.ts';
 import type { JsonExpr, JsonFrom, JsonOrder, JsonQuery, JsonSample } from './duckdb-json.ts';

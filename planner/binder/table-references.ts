@@ -2,8 +2,7 @@
 
 import { present, SqlError, unsupported } from '../../parser/error.ts';
 import { select } from '../../parser/tree/build.ts';
-import type { From, TableName } from '../../parser/tree/query.ts';
-import { DIRECTORY } from '../../parser/tree/query.ts';
+import { DIRECTORY, type From, type TableName } from '../../parser/tree/query.ts';
 import { visibleColumns } from '../../storage/catalog/catalog.ts';
 import type { Binding, Column, StoredTable, Stream, View } from '../../storage/catalog/objects.ts';
 import { AccessControl } from '../catalog/access-control.ts';

@@ -4,8 +4,7 @@ import { SqlError, unsupported } from '../../parser/error.ts';
 import { Cursor } from '../../parser/syntax/cursor.ts';
 import { tokenize } from '../../parser/syntax/lexer.ts';
 import type { FileScan } from '../../parser/tree/copy.ts';
-import type { Name } from '../../parser/tree/query.ts';
-import { DIRECTORY } from '../../parser/tree/query.ts';
+import { DIRECTORY, type Name } from '../../parser/tree/query.ts';
 import {
   type Catalog,
   DATABASE,

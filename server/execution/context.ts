@@ -1,9 +1,12 @@
 import type { Pruning } from '../../parser/printing/rare-branches.ts';
+import type { Expr } from '../../parser/tree/query.ts';
+import type { Statement } from '../../parser/tree/statement.ts';
 import type { Binder } from '../../planner/binder/binder.ts';
 import type { NameScope } from '../../planner/catalog/names.ts';
 import type { Catalog } from '../../storage/catalog/catalog.ts';
 import type { ResultStream } from '../../storage/engine/engine.ts';
 import type { Transaction } from '../../storage/transactions/transaction.ts';
+import type { Settings } from './settings.ts';
 
 export interface Notice {
   readonly severity: 'NOTICE' | 'WARNING';
@@ -38,3 +41,31 @@ export interface Completion {
   /** Or the rows of a RETURNING, read already. */
   readonly returned?: ResultStream;
 }
+
+export interface Outcome {
+  /** Absent for a query, whose tag counts the rows sent. */
+  readonly tag?: string;
+  /** Must be closed before the session's next statement. */
+  readonly rows?: ResultStream;
+}
+
+export interface SessionOptions {
+  readonly login: string;
+  /** The client's process id. The server's own sessions have none. */
+  readonly pid?: number;
+  readonly settings?: Settings;
+  /** The earliest version that the session may read. */
+  readonly pastSince?: number;
+  notice?(notice: Notice): void;
+  /** Told how far a query on Trino has come, and undefined when it ends. */
+  onProgress?(progress: string | undefined): void;
+}
+
+/** A session as a job sees it. The class lies above the jobs, in `session/`. */
+export interface StatementRunner {
+  /** Adds to the transaction of each statement that has written, or stops it by failing. */
+  beforeCommit?: (transaction: Transaction, completion: Completion) => Promise<void>;
+  execute(statement: Statement, parameters: readonly Expr[], signal: AbortSignal): Promise<Outcome>;
+}
+
+export type OpenSession = (options: SessionOptions) => StatementRunner;

@@ -53,13 +53,7 @@ export async function copyIn(
   // Staging replaces a file rather than change it, so a link leaves the data whole for another attempt.
   const source = { url: '', fetch: (_: unknown, destination: string) => link(path, destination).then(() => true) };
   const files = size > 0 ? [{ path: 'STDIN', size, modifiedAt: 0, version: '', settled: true }] : [];
-  const { groups, unreadable } = await readFiles(
-    transaction,
-    source,
-    files,
-    { format, wanted: loader.wanted, stagingDir: dirname(path) },
-    (input) => loader.convert(input),
-  );
+  const { groups, unreadable } = await readFiles(loader, source, files, { format, stagingDir: dirname(path) });
   if (unreadable[0]) throw new SqlError('bad_copy_file_format', unreadable[0].reason);
   await loader.begin();
   let count = 0;

@@ -3,13 +3,11 @@
 import { type Literal, quoteName } from '../../parser/quote.ts';
 import type { AccessControl } from '../../planner/catalog/access-control.ts';
 import type { SuppliedRows } from '../../planner/relations/sources.ts';
-import type { Catalog } from '../../storage/catalog/catalog.ts';
-import { isDirectory } from '../../storage/catalog/catalog.ts';
+import { type Catalog, isDirectory } from '../../storage/catalog/catalog.ts';
 import type { CatalogObject, Kind, ObjectOf } from '../../storage/catalog/objects.ts';
 import type { Snapshot, Write } from '../../storage/transactions/snapshot.ts';
 import { resultOf } from '../execution/result-rows.ts';
 import type { JobStatus } from '../scheduler/scheduler.ts';
-import type { RefreshActivity } from './dynamic-tables/refresher.ts';
 
 /** What the views show. It is read when the query runs, inside its transaction. */
 export interface ViewContext {
@@ -20,16 +18,6 @@ export interface ViewContext {
   /** The session's own, which are yet to commit. */
   readonly writes: readonly Write[];
   job(id: number | undefined): JobStatus | undefined;
-  activity(id: number): RefreshActivity;
-  server(): ServerFacts;
-  /** What Trino needs to read this server under that name. */
-  catalogFile(catalog: Catalog, name: string): string;
-}
-
-export interface ServerFacts {
-  readonly sessions: number;
-  readonly oldestTransactionMs: number;
-  readonly disk: { readonly database: number; readonly free: number; readonly total: number };
 }
 
 export type SystemView = (observed: () => ViewContext) => SuppliedRows;
@@ -116,3 +104,14 @@ export const PROVENANCE: ViewColumns<CatalogObject> = {
   last_modified_time: ['TIMESTAMPTZ', (object) => timeOf(object.modifiedAt)],
   comment: ['VARCHAR', (object) => object.comment],
 };
+
+/** A table function whose first argument names an object that the role can read. */
+export interface SystemFunction {
+  readonly kind: 'table' | 'stream';
+  readonly most: number;
+  /** `object` is absent while a statement is only being described. */
+  view(object: ObjectOf<'table' | 'dynamic table' | 'stream'> | undefined, user: string, second?: string): SystemView;
+}
+
+/** The same columns, for a listing's `facts`. */
+export const PROVENANCE_FACTS = Object.keys(PROVENANCE).join(', ');

@@ -9,12 +9,11 @@ import type { CatalogQuery } from '../../parser/tree/statement.ts';
 import type { NameScope } from '../../planner/catalog/names.ts';
 import type { Catalog } from '../../storage/catalog/catalog.ts';
 import type { Notice } from '../execution/context.ts';
-import type { Settings } from '../execution/settings.ts';
-import type { ResultColumn, RowBatch } from '../protocol.ts';
-import { Fields } from '../protocol.ts';
+import { Fields, type ResultColumn, type RowBatch } from '../protocol.ts';
 import type { Activity } from '../session/activity.ts';
+import type { Session } from '../session/session.ts';
 import { VERSION_TEXT } from '../version.ts';
-import { databaseBytes, mayStop, sessionFacts, type TableSize } from './facts.ts';
+import { databaseBytes, mayStop, measureTables, sessionFacts, type TableSize } from './facts.ts';
 import { changesBetween, type Mirror, mirrorOf } from './mirror.ts';
 import { FACTS, SIGNAL } from './overlay.ts';
 import { CatalogProcess } from './process.ts';
@@ -24,16 +23,6 @@ export interface Arguments {
   readonly oids: readonly number[];
   readonly values?: readonly { readonly bytes?: Buffer; readonly binary: boolean }[];
   readonly formats?: readonly number[];
-}
-
-export interface CatalogClient {
-  readonly names: NameScope;
-  readonly settings: Settings;
-  readonly pid: number;
-  readonly login: string;
-  readonly tables: Readonly<Record<number, TableSize>>;
-  readonly signal: AbortSignal;
-  notice(notice: Notice): void;
 }
 
 export interface CatalogResult {
@@ -130,8 +119,11 @@ export class PgCatalog {
   /** Nothing that it does is kept, as the transaction is rolled back. */
   private async preamble(
     query: CatalogQuery,
-    { names: { catalog, access }, settings, pid, login, tables }: CatalogClient,
+    session: Session,
+    { catalog, access }: NameScope,
+    tables: Record<number, TableSize>,
   ): Promise<string> {
+    const [{ pid, login }, { settings }] = [session, session.control];
     const { address, port, serverAddress, serverPort } = this.sessions.get(pid) ?? {};
     const facts = {
       ends: { address, port, serverAddress, serverPort },
@@ -157,11 +149,20 @@ export class PgCatalog {
       SET LOCAL ROLE ${quoteName(access.user)}`;
   }
 
-  async ask(query: CatalogQuery, args: Arguments, client: CatalogClient): Promise<CatalogResult> {
-    const { catalog, access } = client.names;
-    const question = { preamble: await this.preamble(query, client), messages: messagesFor(query, args) };
-    const { messages, misread, faults } = await this.process.ask(client.signal, (applied = new Map()) => {
-      const mirror = this.mirror(client.names);
+  /** The catalog is shown as the session's transaction has it. */
+  async ask(session: Session, query: CatalogQuery, args: Arguments, signal: AbortSignal): Promise<CatalogResult> {
+    const transaction = session.control.transactionFor(signal);
+    const tables = args.values
+      ? await measureTables(transaction, query).finally(() => session.control.block ?? transaction.end())
+      : {};
+    const names = session.names(transaction.catalog);
+    const { catalog, access } = names;
+    const question = {
+      preamble: await this.preamble(query, session, names, tables),
+      messages: messagesFor(query, args),
+    };
+    const { messages, misread, faults } = await this.process.ask(signal, (applied = new Map()) => {
+      const mirror = this.mirror(names);
       return [{ ...question, changes: changesBetween(applied, mirror) }, mirror];
     });
     if (faults.length > 0) this.log.warn({ faults }, 'pg_catalog lacks something that it could not mirror');
@@ -175,7 +176,7 @@ export class PgCatalog {
     for (const notice of notices) {
       const [verb, pid] = notice.message.split(' ');
       const target = this.sessions.get(Number(pid));
-      if (notice.code !== SIGNAL) client.notice(notice);
+      if (notice.code !== SIGNAL) session.notice(notice);
       else if (target && mayStop(catalog, access, target)) target.stop(verb === 'terminate');
     }
     return result;

@@ -1,8 +1,12 @@
 /** A session's transaction block and its settings, and the statements that control them. */
+
 import { concurrentUpdate, failedWith, SqlError } from '../../parser/error.ts';
 import type { SessionStatement } from '../../parser/tree/clauses.ts';
 import type { Request } from '../../parser/tree/statement.ts';
+import type { Catalog } from '../../storage/catalog/catalog.ts';
+import type { Cluster } from '../../storage/catalog/objects.ts';
 import type { Store } from '../../storage/transactions/store.ts';
+import { Transaction } from '../../storage/transactions/transaction.ts';
 import { inUserTerms } from '../execution/constraint-errors.ts';
 import type { Notice } from '../execution/context.ts';
 import type { Settings } from '../execution/settings.ts';
@@ -33,6 +37,21 @@ export class TransactionControl {
 
   get status(): 'idle' | 'in transaction' | 'failed' {
     return this.block?.failed ? 'failed' : this.block?.explicit ? 'in transaction' : 'idle';
+  }
+
+  /** The catalog as the session's next statement would find it. */
+  get catalog(): Catalog {
+    return this.block?.transaction.catalog ?? this.store.head.catalog;
+  }
+
+  get cluster(): Cluster {
+    return this.catalog.clusterOf({ cluster: this.settings.show('vcluster').value });
+  }
+
+  /** The block's transaction, or else a new one that the caller must end. */
+  transactionFor(signal: AbortSignal): Transaction {
+    const options = { signal, timeZone: this.settings.zone.engine, isPublishBarrier: this.cluster.trino !== undefined };
+    return this.block?.transaction.configure(options) ?? new Transaction(this.store, options);
   }
 
   get holdsTransaction(): boolean {

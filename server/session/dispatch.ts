@@ -1,44 +1,53 @@
+/** Hands each statement to the code that runs it, with the services that this code uses and no others. */
+
+import { present } from '../../parser/error.ts';
 import type { SessionStatement } from '../../parser/tree/clauses.ts';
+import type { Query } from '../../parser/tree/query.ts';
 import type { Statement } from '../../parser/tree/statement.ts';
 import { allParts } from '../../parser/tree/walk.ts';
+import type { Binder } from '../../planner/binder/binder.ts';
+import type { BindContext } from '../../planner/binder/context.ts';
+import { type NameScope, resolve } from '../../planner/catalog/names.ts';
+import type { Kind } from '../../storage/catalog/objects.ts';
+import type { Connectors } from '../../storage/connectors/connectors.ts';
 import { UTC } from '../../storage/engine/engine.ts';
+import type { Store } from '../../storage/transactions/store.ts';
+import type { Transaction } from '../../storage/transactions/transaction.ts';
 import type { Completion, StatementContext } from '../execution/context.ts';
+import { planRows } from '../execution/explain.ts';
+import type { Settings } from '../execution/settings.ts';
 import { write } from '../execution/write.ts';
 import { copyInto } from '../load/copy.ts';
 import { copyIn } from '../load/copy-in.ts';
-import type { ScanReader } from '../load/scan.ts';
-import { createBranch, dropBranch, mergeBranch } from '../objects/branches/commands.ts';
-import { createCluster } from '../objects/clusters/commands.ts';
-import { createConnection } from '../objects/connections/commands.ts';
-import { createDynamicTable } from '../objects/dynamic-tables/commands.ts';
+import { scanResolver } from '../load/scan.ts';
+import { dropBranch, mergeBranch } from '../objects/branches/commands.ts';
+import { backup } from '../objects/database/backup.ts';
+import { explainQuery } from '../objects/dynamic-tables/commands.ts';
 import type { Refresher } from '../objects/dynamic-tables/refresher.ts';
-import { createFunction } from '../objects/functions/commands.ts';
-import { createPipe } from '../objects/pipes/commands.ts';
-import { alterRole, changeMembership, createRole, dropRoles } from '../objects/roles/commands.ts';
+import { Callees } from '../objects/functions/callees.ts';
+import { maintain, maintenanceTag } from '../objects/iceberg/maintenance.ts';
+import type { CreateStatement, DdlContext } from '../objects/object-type.ts';
+import { type ObjectTypes, typeOf } from '../objects/registry.ts';
+import { alterRole, changeMembership, dropRoles } from '../objects/roles/commands.ts';
 import { grant } from '../objects/roles/grants.ts';
-import { createSchema } from '../objects/schemas/type.ts';
-import { createSink } from '../objects/sinks/commands.ts';
 import { alter } from '../objects/statements/alter.ts';
 import { drop } from '../objects/statements/drop.ts';
-import { createStream } from '../objects/streams/commands.ts';
-import { createTable, createTableAs, truncate } from '../objects/tables/commands.ts';
+import { describeQuery, showCreateQuery, showQuery } from '../objects/statements/inspect.ts';
+import { jobTag, runJob } from '../objects/statements/run-job.ts';
+import { type SystemSchema, systemSchema } from '../objects/system/schema.ts';
+import type { ViewContext } from '../objects/system-view.ts';
+import { createTableAs, truncate } from '../objects/tables/commands.ts';
 import { undrop } from '../objects/tables/dropped.ts';
 import { restore } from '../objects/tables/history.ts';
-import { createTask } from '../objects/tasks/commands.ts';
-import { createView } from '../objects/views/type.ts';
-import { createVolume, volumeCommand } from '../objects/volumes/commands.ts';
+import { volumeCommand } from '../objects/volumes/commands.ts';
 import { unload } from '../objects/volumes/unload.ts';
+import type { Scheduler } from '../scheduler/scheduler.ts';
+import { type ReadStatement, settingsQuery } from './reading.ts';
 
-export type ReadStatement = Extract<
-  Statement,
-  { kind: 'query' | 'explain' | 'show' | 'describe' | 'show setting' | 'show create' | 'explain refresh' }
->;
-export type WriteStatement = Exclude<
-  Statement,
-  ReadStatement | SessionStatement | { kind: 'refresh' | 'run job' | 'iceberg maintenance' | 'backup' }
->;
-export type RunWriting = (context: StatementContext, statement: WriteStatement) => Promise<Completion>;
+/** A statement that runs in no transaction of the session's. Whatever it writes commits by itself. */
+type StandaloneStatement = Extract<Statement, { kind: 'refresh' | 'iceberg maintenance' | 'run job' | 'backup' }>;
 
+export type WriteStatement = Exclude<Statement, ReadStatement | SessionStatement | StandaloneStatement>;
 /** Whether it runs a query of its own, now or later. */
 function computes(statement: WriteStatement): boolean {
   if (statement.kind === 'insert')
@@ -46,10 +55,109 @@ function computes(statement: WriteStatement): boolean {
   return ['merge', 'create table as', 'unload', 'create task'].includes(statement.kind);
 }
 
-/** Runs each statement that writes, inside the transaction that it is given. */
-export function writingCommands(reader: ScanReader, refresher: Refresher): RunWriting {
-  const { connectors } = reader;
-  return (context, statement) => {
+/** What an error calls it. */
+export function standaloneName(statement: StandaloneStatement): string {
+  switch (statement.kind) {
+    case 'refresh':
+      return statement.tag;
+    case 'iceberg maintenance':
+      return maintenanceTag(statement);
+    case 'run job':
+      return jobTag(statement) + (statement.objectKind === 'task' ? '' : ` ... ${statement.action.toUpperCase()}`);
+    case 'backup':
+      return 'BACKUP';
+  }
+}
+
+export class Dispatcher {
+  private readonly systemSchema: SystemSchema;
+
+  constructor(
+    private readonly store: Store,
+    private readonly connectors: Connectors,
+    private readonly scheduler: Scheduler,
+    private readonly refresher: Refresher,
+    private readonly types: ObjectTypes,
+  ) {
+    this.systemSchema = systemSchema(types);
+  }
+
+  /** The relations that are not in the catalog: the schema `sys`, and scans of volumes and topics. */
+  relations(
+    names: NameScope,
+    transaction: Transaction | undefined,
+    notice: (message: string) => void,
+  ): Pick<BindContext, 'systemView' | 'systemFunction' | 'scan'> {
+    const observe = (): ViewContext => ({
+      ...names,
+      snapshot: transaction?.snapshot ?? this.store.head,
+      writes: transaction?.writes ?? [],
+      job: (id) => this.scheduler.status(id),
+    });
+    return {
+      ...this.systemSchema(names, observe),
+      scan: scanResolver(this.store, this.connectors, names, transaction, notice),
+    };
+  }
+
+  /** The external functions, for one statement. */
+  callees(): Callees {
+    return new Callees(this.store, this.connectors);
+  }
+
+  /** A statement that only reads, as a bound query. For EXPLAIN, it is only the shape of the result. */
+  async bindReading(binder: Binder, statement: ReadStatement, settings: Settings): Promise<Query> {
+    const [{ context }, { types }] = [binder, this];
+    switch (statement.kind) {
+      case 'query':
+        return binder.result(statement.query);
+      case 'explain':
+        return planRows(['']);
+      case 'show':
+        return binder.query(await showQuery(types, context, statement));
+      case 'describe':
+        return binder.query(await describeQuery(types, context, statement));
+      case 'show create':
+        return binder.query(await showCreateQuery(types, context, statement.objectKind, statement.name));
+      case 'explain refresh':
+        return explainQuery(context, statement.name, this.refresher, this.store.head);
+      case 'show setting':
+        return settingsQuery(settings, statement.name);
+    }
+  }
+
+  async standalone(
+    statement: StandaloneStatement,
+    {
+      binder,
+      zone,
+      notice,
+    }: { readonly binder: Binder; readonly zone: string; readonly notice: StatementContext['notice'] },
+    signal: AbortSignal,
+  ): Promise<Completion> {
+    const [names, { store, scheduler }] = [binder.context, this];
+    switch (statement.kind) {
+      case 'refresh': {
+        const table = names.access.requireOwner(resolve(names, statement.name, 'dynamic table'));
+        await this.refresher.refresh(table, 'MANUAL', true, signal);
+        return { tag: statement.tag };
+      }
+      case 'iceberg maintenance':
+        return maintain(binder, statement, { store, scheduler, zone }, signal);
+      case 'run job':
+        notice(
+          await runJob(names, statement, typeOf(this.types, { kind: statement.objectKind }), store, scheduler, signal),
+        );
+        return { tag: jobTag(statement) };
+      case 'backup':
+        return backup(names, statement, store, this.connectors, signal);
+    }
+  }
+
+  /** Runs a statement that writes, inside the context's transaction. */
+  write(given: StatementContext, statement: WriteStatement): Promise<Completion> {
+    const { connectors, types } = this;
+    const context: DdlContext = { ...given, typeOf: (object) => typeOf(types, object) };
     if (context.transaction.catalog.clusterOf(context).trino && computes(statement))
       context.notice(`this runs on this machine, as vcluster ${context.cluster} takes only queries and FULL refreshes`);
     switch (statement.kind) {
@@ -57,55 +165,27 @@ export function writingCommands(reader: ScanReader, refresher: Refresher): RunWr
       case 'modify':
       case 'merge':
         return write(context, statement);
-      case 'truncate':
-        return truncate(context, statement);
       case 'copy':
         // A load's own options say which zone its times are in.
-        return context.transaction.inZone(UTC, () => copyInto(context, statement, reader));
+        return context.transaction.inZone(UTC, () => copyInto(context, statement, connectors));
+      case 'truncate':
+        return truncate(context, statement);
       case 'copy in':
         return copyIn(context, statement);
       case 'unload':
         return unload(context, statement, connectors);
       case 'volume command':
         return volumeCommand(context, statement, connectors);
-      case 'create schema':
-        return createSchema(context, statement);
-      case 'create table':
-        return createTable(context, statement);
       case 'create table as':
         return createTableAs(context, statement);
-      case 'create view':
-        return createView(context, statement);
-      case 'create dynamic table':
-        return createDynamicTable(context, statement, refresher);
-      case 'create stream':
-        return createStream(context, statement);
-      case 'create connection':
-        return createConnection(context, statement, connectors);
-      case 'create volume':
-        return createVolume(context, statement, connectors);
-      case 'create pipe':
-        return createPipe(context, statement, reader);
-      case 'create vcluster':
-        return createCluster(context, statement, refresher.trinoClient, connectors);
-      case 'create task':
-        return createTask(context, statement);
-      case 'create sink':
-        return createSink(context, statement);
-      case 'create function':
-        return createFunction(context, statement);
-      case 'create branch':
-        return createBranch(context, statement);
       case 'merge branch':
         return mergeBranch(context, statement);
       case 'drop branch':
-        return dropBranch(context, statement, connectors);
+        return dropBranch(context, statement, drop);
       case 'restore':
         return restore(context, statement);
       case 'undrop':
         return undrop(context, statement);
-      case 'create role':
-        return createRole(context, statement);
       case 'alter role':
         return alterRole(context, statement);
       case 'drop role':
@@ -115,9 +195,13 @@ export function writingCommands(reader: ScanReader, refresher: Refresher): RunWr
       case 'grant':
         return grant(context, statement);
       case 'alter':
-        return alter(context, statement, { refresher, reader });
+        return alter(context, statement);
       case 'drop':
-        return drop(context, statement, connectors);
+        return drop(context, statement);
+      default: {
+        const kind = (statement satisfies CreateStatement).kind.slice('create '.length) as Kind;
+        return present(typeOf(types, { kind }).create)(context, statement);
+      }
     }
-  };
+  }
 }

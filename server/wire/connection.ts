@@ -6,11 +6,14 @@ import { type SecureContext, TLSSocket } from 'node:tls';
 import type { Logger } from 'pino';
 import { diskFull } from '../../parser/engine-error.ts';
 import { failedWith, messageOf, present, SqlError, unsupported } from '../../parser/error.ts';
+import type { Catalog } from '../../storage/catalog/catalog.ts';
 import type { Role } from '../../storage/catalog/objects.ts';
+import type { SessionOptions } from '../execution/context.ts';
 import type { Verifier } from '../objects/roles/scram.ts';
+import type { PgCatalog } from '../pg-catalog/pg-catalog.ts';
 import { Fields, violation } from '../protocol.ts';
 import type { Activity } from '../session/activity.ts';
-import { type Backend, Session } from '../session/session.ts';
+import type { Session } from '../session/session.ts';
 import { isLoopback } from './addresses.ts';
 import { type FrontendMessage, Inbox } from './inbox.ts';
 import { Outbox } from './outbox.ts';
@@ -32,7 +35,11 @@ const HANDLERS = { Q: 'simple', P: 'parse', B: 'bind', D: 'describe', E: 'execut
 const OTHER_TYPES = 'HFdcf';
 
 export interface ConnectionOptions {
-  readonly backend: Backend;
+  readonly catalog: () => Catalog;
+  readonly openSession: (options: SessionOptions) => Session;
+  /** By process id, every client that has logged in. */
+  readonly sessions: Map<number, Activity>;
+  readonly pgCatalog: PgCatalog;
   readonly verifier?: Verifier;
   readonly peers: Peers;
   readonly tls?: SecureContext;
@@ -107,14 +114,14 @@ export class Connection {
   private admit({ name: user, superuser }: Role): void {
     const {
       socket,
-      options: { backend, maxConnections },
+      options: { sessions, maxConnections },
     } = this;
-    if (backend.sessions.size >= maxConnections + (superuser ? RESERVED_SESSIONS : 0))
+    if (sessions.size >= maxConnections + (superuser ? RESERVED_SESSIONS : 0))
       throw new SqlError('too_many_connections', 'sorry, too many clients already', {
         hint: `The server takes ${maxConnections}. See --max-connections.`,
       });
     const now = Date.now();
-    backend.sessions.set(this.processId, {
+    sessions.set(this.processId, {
       pid: this.processId,
       user,
       address: socket.remoteAddress?.replace(/%.*/, ''),
@@ -134,7 +141,7 @@ export class Connection {
   }
 
   private get activity(): Activity {
-    return present(this.options.backend.sessions.get(this.processId));
+    return present(this.options.sessions.get(this.processId));
   }
 
   cancel(): void {
@@ -174,7 +181,7 @@ export class Connection {
       verifier: options.verifier,
       vouchedFor: this.vouchedFor,
       startTls: () => this.startTls(),
-      catalog: () => options.backend.store.head.catalog,
+      catalog: options.catalog,
       checkTransport: () => this.checkTransport(),
       checkPeer: (user) => options.peers.check(this.socket, user),
       admit: (role) => this.admit(role),
@@ -191,12 +198,21 @@ export class Connection {
       );
       if (greeting?.kind === 'cancel') options.cancel(greeting.processId, greeting.secret);
       if (greeting?.kind !== 'session') return;
-      const session = new Session(options.backend, greeting.user, this.processId, greeting.settings, (notice) => {
-        outbox.notice(notice);
-        outbox.flush();
+      const { activity } = this;
+      const session = options.openSession({
+        login: greeting.user,
+        pid: this.processId,
+        settings: greeting.settings,
+        notice(notice) {
+          outbox.notice(notice);
+          outbox.flush();
+        },
+        onProgress(progress) {
+          activity.remote = progress;
+        },
       });
       for (const name of greeting.asked) session.control.change(name, (settings) => settings);
-      const queries = new Queries(session, this.activity, inbox, outbox, options.spoolDir);
+      const queries = new Queries(session, options.pgCatalog, activity, inbox, outbox, options.spoolDir);
       this.queries = queries;
       outbox.backendKey(this.processId, this.secret);
       this.ready(session);
@@ -207,7 +223,7 @@ export class Connection {
     } catch (error) {
       this.end(this.asSqlError(error));
     } finally {
-      options.backend.sessions.delete(this.processId);
+      options.sessions.delete(this.processId);
       this.end();
     }
   }

@@ -5,9 +5,8 @@ import { SqlError } from '../../parser/error.ts';
 import { parseScript } from '../../parser/parse.ts';
 import type { Expr } from '../../parser/tree/query.ts';
 import type { Request } from '../../parser/tree/statement.ts';
-import type { Arguments } from '../pg-catalog/pg-catalog.ts';
-import type { Fields, ResultColumn } from '../protocol.ts';
-import { violation } from '../protocol.ts';
+import type { Arguments, PgCatalog } from '../pg-catalog/pg-catalog.ts';
+import { type Fields, type ResultColumn, violation } from '../protocol.ts';
 import type { Activity } from '../session/activity.ts';
 import { inferParameters, placeholder } from '../session/describe.ts';
 import { isReading } from '../session/reading.ts';
@@ -33,12 +32,13 @@ export class Queries {
 
   constructor(
     private readonly session: Session,
+    private readonly pgCatalog: PgCatalog,
     private readonly activity: Activity,
     private readonly inbox: Inbox,
     private readonly outbox: Outbox,
     spoolDir: string,
   ) {
-    this.runner = new Runner(session, this.portals, inbox, outbox, spoolDir);
+    this.runner = new Runner(session, pgCatalog, this.portals, inbox, outbox, spoolDir);
   }
 
   /** Stops the statement that is running, if any. */
@@ -200,7 +200,7 @@ export class Queries {
     signal: AbortSignal,
   ): Promise<readonly number[]> {
     if (statement.kind === 'catalog query')
-      return (await this.session.askCatalog(statement, { oids: declared }, signal)).oids;
+      return (await this.pgCatalog.ask(this.session, statement, { oids: declared }, signal)).oids;
     const inferred = await inferParameters(this.session, statement);
     return declared.map((oid, i) => {
       const type = inferred.get(i + 1);

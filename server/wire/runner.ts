@@ -12,7 +12,7 @@ import { contains, mapInTurn } from '../../parser/tree/walk.ts';
 import { resolveTarget } from '../../planner/catalog/names.ts';
 import { Options, readDuration } from '../../planner/catalog/options.ts';
 import { namedColumns } from '../../planner/writes/columns.ts';
-import type { Arguments } from '../pg-catalog/pg-catalog.ts';
+import type { Arguments, PgCatalog } from '../pg-catalog/pg-catalog.ts';
 import type { ResultColumn } from '../protocol.ts';
 import { resultColumns } from '../session/describe.ts';
 import type { Session } from '../session/session.ts';
@@ -46,6 +46,7 @@ function unfetchable(name: string): SqlError {
 export class Runner {
   constructor(
     private readonly session: Session,
+    private readonly pgCatalog: PgCatalog,
     private readonly portals: Portals,
     private readonly inbox: Inbox,
     private readonly outbox: Outbox,
@@ -85,7 +86,7 @@ export class Runner {
           stop,
         });
       case 'catalog query':
-        return (await this.session.askCatalog(statement, { oids: args?.oids ?? [] }, stop.signal)).columns;
+        return (await this.pgCatalog.ask(this.session, statement, { oids: args?.oids ?? [] }, stop.signal)).columns;
       default:
         return statement && (await resultColumns(this.session, statement, parameters))?.map(resultColumn);
     }
@@ -171,7 +172,8 @@ export class Runner {
       };
     }
     if (statement.kind === 'catalog query') {
-      const { columns, batch } = await session.askCatalog(
+      const { columns, batch } = await this.pgCatalog.ask(
+        session,
         statement,
         { ...(portal.args ?? asArguments(portal.parameters)), formats: portal.formats },
         portal.stop.signal,

@@ -1,8 +1,7 @@
 /** A fork is the copy of a table that takes a branch's writes. */
 
 import { SqlError } from '../../parser/error.ts';
-import type { Catalog, Fork } from './catalog.ts';
-import { ADMINISTRATOR } from './catalog.ts';
+import { ADMINISTRATOR, type Catalog, type Fork } from './catalog.ts';
 import type { CatalogObject, Table } from './objects.ts';
 
 function shapeOf({ columns, key, uniques, checks }: Table): string {

@@ -350,10 +350,12 @@ export type FileSourceSettings = FileInput & {
   readonly listingSeconds?: number;
 };
 
-/** Its table, volume or connection may have been dropped with FORCE. `dependsOn` has only those that stand. */
-export interface Pipe extends Identity {
+export type SourceSettings = KafkaSourceSettings | FileSourceSettings;
+
+/** A pipe's table, volume or connection may have been dropped with FORCE. `dependsOn` has only those that stand. */
+export interface Pipe<Settings extends SourceSettings = SourceSettings> extends Identity {
   readonly kind: 'pipe';
-  readonly source: KafkaSourceSettings | FileSourceSettings;
+  readonly source: Settings;
   readonly load: Load;
   /** The user's text of the COPY INTO. */
   readonly statement: string;

@@ -1,8 +1,7 @@
 /** What the server knows of the database at one version, and how a commit leads to the next. */
 
 import { SqlError } from '../../parser/error.ts';
-import type { Literal } from '../../parser/quote.ts';
-import { quoteRow, quoteText, raise } from '../../parser/quote.ts';
+import { type Literal, quoteRow, quoteText, raise } from '../../parser/quote.ts';
 import { Catalog, type CatalogChanges, isFork, isStored } from '../catalog/catalog.ts';
 import { withGrantsDated } from '../catalog/grant-dates.ts';
 import type { CatalogObject, StoredTable } from '../catalog/objects.ts';

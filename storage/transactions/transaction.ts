@@ -4,8 +4,14 @@ import { concurrentUpdate, failedWith, present } from '../../parser/error.ts';
 import { type Catalog, isFork } from '../catalog/catalog.ts';
 import type { CatalogObject } from '../catalog/objects.ts';
 import type { Position, StreamPosition } from '../catalog/positions.ts';
-import type { Engine, EngineConnection, HeldResult, ResultStream, Row } from '../engine/engine.ts';
-import { UTC } from '../engine/engine.ts';
+import {
+  type Engine,
+  type EngineConnection,
+  type HeldResult,
+  type ResultStream,
+  type Row,
+  UTC,
+} from '../engine/engine.ts';
 import { undoWrites } from '../layout/layout.ts';
 import type { LockMode } from './locks.ts';
 import type { Snapshot, Write } from './snapshot.ts';

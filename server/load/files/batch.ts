@@ -1,124 +1,281 @@
-/** Loads files, and records what became of each. */
+/** One commit of a file pipe: what it takes of each file, and what it records of that together with the rows. */
 
-import { failedWith, present, SqlError } from '../../../parser/error.ts';
-import { describeFault, type PartResult } from '../../../planner/loads/validate.ts';
+import { quoteText } from '../../../parser/quote.ts';
+import type { FileSourceSettings, Pipe } from '../../../storage/catalog/objects.ts';
 import type { FileEntry, FileSource } from '../../../storage/connectors/files/files.ts';
-import { nameFinder } from '../../../storage/formats/field-names.ts';
-import { folderValues } from '../../../storage/formats/path-fields.ts';
-import { type FileOutcome, recordLoads } from '../../../storage/records/loads.ts';
-import { recordFileRejects, recordUnreadable } from '../../../storage/records/rejects.ts';
-import { isInputFault } from '../loader/inputs.ts';
+import { sameVersion } from '../../../storage/connectors/files/versions.ts';
+import { stagingPath } from '../../../storage/engine/engine.ts';
+import type { FileLayout } from '../../../storage/formats/staged-file.ts';
+import { META } from '../../../storage/layout/layout.ts';
+import {
+  type Extent,
+  type FileOutcome,
+  type FileStatus,
+  forgetSeen,
+  recordSeen,
+  type SeenFile,
+} from '../../../storage/records/loads.ts';
+import { removeFileRejects } from '../../../storage/records/rejects.ts';
+import { clearWarnings, raiseWarnings, type Warning } from '../../../storage/records/warnings.ts';
+import type { Store } from '../../../storage/transactions/store.ts';
+import type { Transaction } from '../../../storage/transactions/transaction.ts';
+import { commitBatch } from '../commit.ts';
 import type { ConvertedRows, Loader } from '../loader/loader.ts';
-import { type FilesRead, type ReadOptions, readFiles } from './inputs.ts';
+import { type Counts, sumOf } from '../loader/records.ts';
+import type { BatchResult } from '../source.ts';
+import type { FilesRead, Part } from './inputs.ts';
+import { cutTo, newPartOf, type WriterState } from './new-parts.ts';
+import type { SeenFiles } from './seen-files.ts';
+import { convertFiles, writeFiles } from './write.ts';
 
-function aborted({ load }: Loader, url: string, reason: string): SqlError {
-  const option = load.format.dialect ? "(ON_ERROR 'skip_file') or 'continue'" : 'ON_ERROR = SKIP_FILE or CONTINUE';
-  return new SqlError('bad_copy_file_format', `could not load ${url}: ${reason}`, {
-    hint: `${option} loads the rest, and keeps what is faulty in sys.rejects.`,
-  });
+export interface PipeFiles {
+  readonly pipe: Pipe<FileSourceSettings>;
+  readonly files: FileSource;
+  readonly seen: SeenFiles;
 }
 
-export async function convertFiles(
-  loader: Loader,
-  source: FileSource,
-  files: readonly FileEntry[],
-  stagingDir: string,
-  narrow?: ReadOptions['narrow'],
-): Promise<FilesRead<ConvertedRows>> {
-  const { transaction, load, wanted } = loader;
-  const read = await readFiles(
-    transaction,
-    source,
-    files,
-    { format: load.format, wanted, stagingDir, narrow, mayLinger: load.onError === 'abort' && !load.transform },
-    (input) => loader.convert(input),
-  );
-  const [bad] = read.unreadable;
-  if (bad && load.onError === 'abort') throw aborted(loader, source.url + bad.file.path, bad.reason);
-  return read;
+/** What a batch has decided about one file. */
+interface Decision {
+  /** `changed` and `unchanged` are passed over, as their name has been loaded. */
+  readonly kind: 'whole' | 'appended' | 'changed' | 'unchanged' | 'unfinished';
+  readonly extent?: Extent;
+  /** Set for a local file that has only grown or been touched since it loaded. */
+  readonly goesOn?: boolean;
 }
 
-function outcomeOf(file: FileEntry, { loaded, rejected, first }: PartResult = { loaded: 0, rejected: 0 }): FileOutcome {
-  return {
-    file,
-    loaded,
-    rejected,
-    status: !first ? 'LOADED' : loaded > 0 ? 'PARTIALLY_LOADED' : 'LOAD_FAILED',
-    error: first && describeFault(first),
-  };
+/** The version to remember, and those that it takes the place of. */
+interface Change {
+  readonly fresh: SeenFile;
+  readonly stale: readonly SeenFile[];
 }
 
-/** Dremio's form reads no folders, which a user who names them for a column is unlikely to expect. */
-function noteUnreadFolders(
-  loader: Loader,
-  url: string,
-  files: readonly FileEntry[],
-  { converted, shape }: ConvertedRows,
-): void {
-  const find = nameFinder(shape);
-  for (const [part, { good, received }] of converted.counts) {
-    const path = url + files[part]?.path;
-    for (const folder of folderValues(path).keys()) {
-      const index = find(folder) ?? -1;
-      const name = shape.filled[index]?.name;
-      if (name !== undefined && good > 0 && received[index] === 0)
-        loader.unreadFolders.set(
-          name,
-          `column "${name}" was not filled from the folder of ${path}: '@volume' reads no folder names, and VOLUME name does`,
-        );
-    }
-  }
+interface FileBatchResult extends BatchResult {
+  readonly changes: readonly Change[];
+  readonly counts: Counts;
 }
 
-/** The loader must have begun. `others` are files that were not read, and are only recorded. */
-export async function writeFiles(
-  loader: Loader,
-  url: string,
-  { groups, unreadable }: FilesRead<ConvertedRows>,
-  others: readonly FileOutcome[] = [],
-): Promise<FileOutcome[]> {
-  const { transaction, job } = loader;
-  const outcomes = [
-    ...others,
-    ...unreadable.map(
-      ({ file, reason }): FileOutcome => ({ file, status: 'LOAD_FAILED', loaded: 0, rejected: 1, error: reason }),
+/** The faults that more bytes may mend: a quote or a bracket that is open. */
+const MAY_BE_UNFINISHED = /never closed|Malformed JSON/;
+
+/** How each file was read, with the conventions that it has contradicted so far. */
+function layoutsOf({ groups }: FilesRead<ConvertedRows>): Map<FileEntry, FileLayout> {
+  return new Map(
+    groups.flatMap(({ files, layout, result: { converted } }) =>
+      files.map((file, part): [FileEntry, FileLayout] => {
+        const fresh = Object.entries(converted.contradictions ?? {}).filter(([, parts]) => parts.includes(part));
+        const doubts = [...new Set([...(layout.doubts ?? []), ...fresh.map(([key]) => key)])];
+        return [file, { ...layout, doubts: doubts.length > 0 ? doubts : undefined }];
+      }),
     ),
-  ];
-  if (unreadable.length > 0)
-    await recordUnreadable(
-      transaction,
-      job,
-      unreadable.map(({ file, reason }) => ({ url: url + file.path, reason })),
-    );
-  for (const { files, layout, result } of groups) {
-    const results = new Map<number, PartResult>();
-    await loader
-      .write(result, async ({ parts, rejects }) => {
-        for (const [part, validated] of parts) results.set(part, validated);
-        const faulty = [...parts]
-          .flatMap(([part, { first, loaded }]) =>
-            first
-              ? [{ ...present(files[part]), part, first, url: url + present(files[part]).path, skipped: loaded === 0 }]
-              : [],
-          )
-          .sort((a, b) => a.part - b.part);
-        if (faulty[0] && loader.load.onError === 'abort')
-          throw aborted(loader, faulty[0].url, describeFault(faulty[0].first));
-        if (rejects) await recordFileRejects(transaction, job, rejects, faulty, layout);
-      })
-      .catch((error: unknown) => {
-        // Damage inside a Parquet file may show only now.
-        if (layout.type !== 'parquet' || !isInputFault(error) || !failedWith(error, 'data_exception', 'internal_error'))
-          throw error;
-        throw aborted(
-          loader,
-          url + (files.length === 1 ? present(files[0]).path : ''),
-          error.message.replace(/\S*\.staged\S*/g, 'the file'),
-        );
-      });
-    if (loader.load.format.dialect === 'dremio') noteUnreadFolders(loader, url, files, result);
-    outcomes.push(...files.map((file, part) => outcomeOf(file, results.get(part))));
+  );
+}
+
+class FileBatch {
+  private readonly decisions = new Map<FileEntry, Decision>();
+
+  /** With `takesDuplicates`, a name that has been loaded is no reason to pass a file over. */
+  constructor(
+    private readonly of: PipeFiles,
+    private readonly writers: ReadonlyMap<FileEntry, WriterState>,
+    private readonly takesDuplicates: boolean,
+  ) {}
+
+  private isDuplicate(file: FileEntry): boolean {
+    const { seen } = this.of;
+    // A version that was skipped had been let through, so its replay is too.
+    return !file.fault && !this.takesDuplicates && seen.isDuplicate(file) && seen.find(file)?.status !== 'LOAD_FAILED';
   }
-  await recordLoads(transaction, job, url, outcomes);
-  return outcomes;
+
+  private decide(file: FileEntry, decision: Decision): undefined {
+    this.decisions.set(file, decision);
+  }
+
+  /** An object is judged without being fetched. */
+  private isWorthFetching(file: FileEntry): boolean {
+    if (file.local) return true;
+    const extent = file.checksum ? { digest: file.checksum } : undefined;
+    const isSame = extent && sameVersion(this.of.seen.lastLoaded(file)?.extent?.digest, extent.digest);
+    this.decide(file, { kind: !this.isDuplicate(file) ? 'whole' : isSame ? 'unchanged' : 'changed', extent });
+    return !this.isDuplicate(file);
+  }
+
+  private async narrow(file: FileEntry, path: string): Promise<Part | undefined> {
+    if (!file.local) return { size: file.size };
+    const { pipe, seen } = this.of;
+    const [{ identity }, { format }, writer] = [file.local, pipe.load, this.writers.get(file) ?? 'done'];
+    const last = this.takesDuplicates ? undefined : seen.lastLoaded(file)?.extent;
+    const isSameFile = last?.identity === identity;
+    // A file that was purged is gone, so another under its name is no longer one with it, however alike they start.
+    const mayGoOn = isSameFile || (!pipe.source.purge && pipe.source.lookbackDays > 0);
+    const part = await newPartOf(path, file.size, writer, format, mayGoOn ? last : undefined);
+    if (part.kind === 'unfinished') return this.decide(file, part);
+    const extent = { ...part.extent, identity };
+    if ((part.kind === 'unchanged' && isSameFile) || (part.kind !== 'appended' && this.isDuplicate(file))) {
+      const isKnown = writer === 'active' && seen.versionsOf(file).at(-1)?.extent?.digest === extent.digest;
+      const kind = isKnown ? 'unfinished' : extent.digest === last?.digest ? 'unchanged' : 'changed';
+      return this.decide(file, { kind, extent, goesOn: part.kind === 'unchanged' });
+    }
+    const goesOn = part.kind === 'appended';
+    this.decide(file, { kind: goesOn ? 'appended' : 'whole', extent, goesOn });
+    return cutTo(path, part, goesOn ? last : undefined, format);
+  }
+
+  private passedOver(name: string): FileOutcome[] {
+    const errors = {
+      changed: `a file of this name was loaded before; ALTER PIPE ${name} LOAD DUPLICATES loads all of this one too`,
+      unchanged: 'a file of this name was loaded, with the same contents',
+    };
+    return [...this.decisions].flatMap(([file, { kind }]) =>
+      kind === 'changed' || kind === 'unchanged'
+        ? { file, status: 'DUPLICATE', loaded: 0, rejected: 0, error: errors[kind] }
+        : [],
+    );
+  }
+
+  private seenAs({ file, status, loaded, rejected }: FileOutcome, read: FileLayout | undefined): Change {
+    const { seen } = this.of;
+    const { kind, extent, goesOn } = this.decisions.get(file) ?? {};
+    const [last, version] = [seen.lastLoaded(file), { path: seen.prefix + file.path, version: file.version }];
+    // The earlier versions of a local file cannot come back, so those that gave no rows need not be remembered.
+    const isStale = (each: SeenFile): boolean =>
+      sameVersion(each.version, file.version) || (file.local !== undefined && each.status === 'DUPLICATE');
+    const stale = seen.versionsOf(file).filter((each) => isStale(each) && each !== last);
+    // Until a file has given a record, its header may be yet to come. With no layout it is read from its start again.
+    const first = goesOn ? last?.extent?.layout : undefined;
+    const layout = first ? { ...first, doubts: (read ?? first).doubts } : loaded + rejected > 0 ? read : undefined;
+    // It stays one file, which has loaded whole only if every part has.
+    if (goesOn && last && status !== 'LOAD_FAILED') {
+      const whole = status === 'PARTIALLY_LOADED' ? status : last.status;
+      const time = kind === 'unchanged' ? last.time : Date.now();
+      return {
+        fresh: { ...version, status: whole, time, extent: extent && { ...extent, layout } },
+        stale: [...stale, last],
+      };
+    }
+    const kept = status === 'LOAD_FAILED' ? undefined : extent && { ...extent, layout: file.local && layout };
+    return { fresh: { ...version, status, time: Date.now(), extent: kept }, stale };
+  }
+
+  private async warn(
+    transaction: Transaction,
+    outcomes: readonly FileOutcome[],
+    { unreadFolders }: Loader,
+  ): Promise<void> {
+    const { pipe, files, seen } = this.of;
+    const about = ({ file }: FileOutcome) => ({ kind: 'file', subject: seen.prefix + file.path }) as const;
+    const isTrouble = ({ file, status }: FileOutcome): boolean =>
+      status === 'LOAD_FAILED' || this.decisions.get(file)?.kind === 'changed';
+    const mended = outcomes.filter((each) => !isTrouble(each) && seen.versionsOf(each.file).length > 0);
+    await clearWarnings(transaction, pipe.id, mended.map(about));
+    await raiseWarnings(transaction, pipe.id, [
+      ...outcomes.filter(isTrouble).map((each): Warning => {
+        const passedOver = seen.lastLoaded(each.file)?.extent
+          ? 'has new contents, which were passed over'
+          : 'was written again, maybe with new contents, and passed over';
+        const what = each.status === 'DUPLICATE' ? passedOver : 'was skipped';
+        return { ...about(each), cause: `${files.url}${each.file.path} ${what}: ${each.error}` };
+      }),
+      ...[...unreadFolders].map(([subject, cause]): Warning => ({ kind: 'folder', subject, cause })),
+    ]);
+  }
+
+  /** The files of which nothing could be read yet. */
+  get unfinished(): FileEntry[] {
+    return [...this.decisions].flatMap(([file, { kind }]) => (kind === 'unfinished' ? file : []));
+  }
+
+  async convert(loader: Loader, stagingDir: string): Promise<(() => Promise<FileBatchResult>) | undefined> {
+    const { pipe, files } = this.of;
+    const fetched = [...this.writers.keys()].filter((file) => this.isWorthFetching(file));
+    const read = await convertFiles(loader, files, fetched, stagingDir, (file, path) => this.narrow(file, path));
+    for (const { file, reason } of read.unreadable)
+      if (this.writers.get(file) === 'active' && MAY_BE_UNFINISHED.test(reason))
+        this.decide(file, { kind: 'unfinished' });
+    const { unfinished } = this;
+    const unreadable = read.unreadable.filter(({ file }) => !unfinished.includes(file));
+    const others = this.passedOver(loader.transaction.catalog.fullName(pipe));
+    if (read.groups.length + unreadable.length + others.length === 0) return undefined;
+    return () => this.write(loader, { ...read, unreadable }, others);
+  }
+
+  private async write(loader: Loader, read: FilesRead<ConvertedRows>, others: FileOutcome[]): Promise<FileBatchResult> {
+    const [{ pipe, files, seen }, { transaction }] = [this.of, loader];
+    const taken = [...read.groups.flatMap((group) => group.files), ...read.unreadable.map(({ file }) => file)];
+    const retried = taken.filter((file) => seen.find(file));
+    const rejectedBefore = await rejectedOf(transaction, pipe.id, files.url, retried);
+    const failedBefore = taken.filter((file) => seen.versionsOf(file).some(({ status }) => status === 'LOAD_FAILED'));
+    if (failedBefore.length > 0)
+      await removeFileRejects(
+        transaction,
+        pipe.id,
+        failedBefore.map(({ path }) => files.url + path),
+      );
+    const outcomes = await writeFiles(loader, files.url, read, others);
+    const layouts = layoutsOf(read);
+    const changes = outcomes.map((outcome) => this.seenAs(outcome, layouts.get(outcome.file)));
+    await forgetSeen(
+      transaction,
+      pipe.id,
+      changes.flatMap(({ stale }) => stale),
+    );
+    await recordSeen(
+      transaction,
+      pipe.id,
+      changes.map(({ fresh }) => fresh),
+    );
+    await this.warn(transaction, outcomes, loader);
+
+    const count = (...statuses: FileStatus[]): number =>
+      outcomes.filter(
+        ({ file, status }) =>
+          statuses.includes(status) && (status === 'LOAD_FAILED' || this.decisions.get(file)?.kind !== 'appended'),
+      ).length;
+    const [counts, failed] = [sumOf(outcomes), outcomes.find(({ status }) => status === 'LOAD_FAILED')];
+    const stats = {
+      loaded: counts.loaded,
+      rejected: counts.rejected - rejectedBefore,
+      filesLoaded: count('LOADED'),
+      filesPartlyLoaded: count('PARTIALLY_LOADED'),
+      filesSkipped: count('LOAD_FAILED', 'DUPLICATE') - retried.length,
+      failures: Math.max(0, count('LOAD_FAILED') - retried.length),
+      error: failed && `${failed.file.path}: ${failed.error}`,
+      unknown: loader.unknown,
+    };
+    return { stats, changes, counts };
+  }
+}
+
+/** Loads the files that `writers` names. It gives those of which nothing could be read yet. */
+export async function loadBatch(
+  store: Store,
+  of: PipeFiles,
+  writers: ReadonlyMap<FileEntry, WriterState>,
+  takesDuplicates: boolean,
+  signal: AbortSignal,
+): Promise<Counts & { unfinished: readonly FileEntry[] }> {
+  let unfinished: FileEntry[] = [];
+  const committed = await commitBatch(store, of.pipe, signal, async (openLoader) => {
+    const batch = new FileBatch(of, writers, takesDuplicates);
+    const write = await batch.convert(await openLoader(of.pipe.load), stagingPath(store.options.dataDir));
+    unfinished = batch.unfinished;
+    return write;
+  });
+  for (const { stale, fresh } of committed?.changes ?? []) {
+    of.seen.remove(stale);
+    of.seen.add([fresh]);
+  }
+  return { ...(committed?.counts ?? sumOf([])), unfinished };
+}
+
+/** How many records the last loads of these files rejected. `sys.rejects` cannot tell: it keeps only a skipped file's first. */
+async function rejectedOf(
+  transaction: Transaction,
+  pipeId: number,
+  location: string,
+  files: readonly FileEntry[],
+): Promise<number> {
+  if (files.length === 0) return 0;
+  const rows = await transaction.rows(`SELECT arg_max(rejected, time) AS rejected FROM ${META.loads}
+    WHERE pipe_id = ${pipeId} AND location = ${quoteText(location)} AND path IN (${files.map(({ path }) => quoteText(path)).join(', ')}) GROUP BY path`);
+  return rows.reduce((all, { rejected }) => all + Number(rejected), 0);
 }

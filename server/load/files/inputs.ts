@@ -8,16 +8,16 @@ import { explain, failedWith, present, type SqlError } from '../../../parser/err
 import type { Format } from '../../../storage/catalog/objects.ts';
 import type { FileEntry, FileSource } from '../../../storage/connectors/files/files.ts';
 import { siftCsv } from '../../../storage/formats/csv-sifting.ts';
-import type { WantedFields } from '../../../storage/formats/field-names.ts';
 import { jsonScan } from '../../../storage/formats/json.ts';
 import { MAX_RECORD_BYTES, sizeText } from '../../../storage/formats/limits.ts';
 import { type FileLayout, type Preparation, prepareFile } from '../../../storage/formats/staged-file.ts';
 import { badFile, readHead } from '../../../storage/formats/staging.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import { csvInput, type Input, isInputFault, jsonInput, type Paths, withFolderFields } from '../loader/inputs.ts';
+import type { Converter } from '../source.ts';
 import { parquetInput, parquetSchemas } from './parquet-input.ts';
 
-const AT_ONCE = 16;
+export const AT_ONCE = 16;
 const BATCH_FILES = 1000;
 const BATCH_BYTES = 128 * 2 ** 20;
 
@@ -39,7 +39,7 @@ export type Part = Pick<Preparation, 'size' | 'continues'>;
 
 export interface ReadOptions {
   readonly format: Format;
-  readonly wanted: WantedFields;
+
   readonly stagingDir: string;
   /** Where damage would fail the load anyway, Parquet files stay until the transaction ends, and go straight into the table. */
   readonly mayLinger?: boolean;
@@ -129,16 +129,16 @@ function inFileTerms(error: SqlError, group: readonly Staged[]): string {
 }
 
 /**
- * Calls `work` on each group of files while they are staged. It is best done before the transaction begins: that then
+ * Converts each group of files while they are staged. Call it before the transaction begins if you can: it then
  * holds no snapshot, and an unreadable file cannot abort it.
  */
 export async function readFiles<T>(
-  transaction: Transaction,
+  converter: Converter<T>,
   source: Pick<FileSource, 'url' | 'fetch'>,
   files: readonly FileEntry[],
-  { format, wanted, stagingDir, mayLinger, narrow }: ReadOptions,
-  work: (input: Input) => Promise<T>,
+  { format, stagingDir, mayLinger, narrow }: ReadOptions,
 ): Promise<FilesRead<T>> {
+  const { transaction, wanted } = converter;
   const { signal } = transaction;
   const folder = join(stagingDir, randomUUID());
   const lingers = mayLinger === true && format.type === 'parquet';
@@ -177,7 +177,7 @@ export async function readFiles<T>(
         return void read.groups.push({
           files: group.map(({ file }) => file),
           layout: present(group[0]).layout,
-          result: await work(await inputOf(transaction, source.url, group, format, lingers)),
+          result: await converter.convert(await inputOf(transaction, source.url, group, format, lingers)),
         });
       for (const kind of kinds) await scan(kind, true);
     } catch (error) {

@@ -5,13 +5,18 @@ import type { Options } from '../../../planner/catalog/options.ts';
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import type {
   CatalogObject,
+  FileInput,
   FileSourceSettings,
   Pipe,
   QueueReference,
   Volume,
 } from '../../../storage/catalog/objects.ts';
-import { endpointOf } from '../../../storage/connectors/connectors.ts';
+import { type Connectors, endpointOf } from '../../../storage/connectors/connectors.ts';
 import { mnsEndpoint } from '../../../storage/connectors/queues/mns.ts';
+import { liveTable } from '../../../storage/layout/layout.ts';
+import { readLoadedFiles } from '../../../storage/records/loads.ts';
+import { raiseWarnings } from '../../../storage/records/warnings.ts';
+import type { StatementContext } from '../../execution/context.ts';
 import type { FilesPlan } from './plan.ts';
 
 export const FILE_MODES = [
@@ -113,7 +118,7 @@ function checkOverlap(catalog: Catalog, id: number, source: FileSourceSettings):
 }
 
 /** `old` is what the pipe read before, if its COPY is being replaced. */
-export function fileSource(
+export function fileSettings(
   catalog: Catalog,
   id: number,
   { scan, volume, input }: FilesPlan,
@@ -142,4 +147,28 @@ export function fileSource(
   if (queue) checkQueueUnread(catalog, id, volume, queue);
   checkOverlap(catalog, id, source);
   return source;
+}
+
+/** A new pipe knows nothing of what an earlier pipe, or a COPY INTO, has put in its table. */
+export async function warnOfReloading(
+  { transaction, notice }: StatementContext,
+  { id, load }: Pipe,
+  source: FileInput,
+  connectors: Connectors,
+): Promise<void> {
+  const { catalog, signal } = transaction;
+  const [table, loaded] = [catalog.stored(load.tableId), await readLoadedFiles(transaction, load.tableId)];
+  if (loaded.size === 0 || (await transaction.rows(`SELECT 1 FROM ${liveTable(table)} LIMIT 1`)).length === 0) return;
+  const files = await connectors.files(catalog, catalog.get(source.volumeId, 'volume'), source);
+  // A volume that cannot be listed now may still have all of them.
+  const listing = await files
+    .list(signal)
+    .catch(() => undefined)
+    .finally(() => files.close());
+  const urls = listing?.map(({ path }) => files.url + path) ?? [...loaded].filter((url) => url.startsWith(files.url));
+  const again = urls.filter((url) => loaded.has(url));
+  if (again.length === 0) return;
+  const cause = `${again.length} of the pipe's files had given rows to ${catalog.fullName(table)} before it was created, such as ${again[0]}, and it loads them again`;
+  await raiseWarnings(transaction, id, [{ kind: 'reloaded', subject: files.url, count: again.length, cause }]);
+  notice({ severity: 'WARNING', message: `${cause}. To change a pipe and keep its position, use ALTER PIPE ... AS` });
 }

@@ -1,6 +1,5 @@
 import type { FileScan } from '../../../parser/tree/copy.ts';
-import type { NameScope } from '../../../planner/catalog/names.ts';
-import { volumeNamed } from '../../../planner/catalog/names.ts';
+import { type NameScope, volumeNamed } from '../../../planner/catalog/names.ts';
 import { readFormat } from '../../../planner/loads/format-options.ts';
 import type { FileInput, Format, Volume } from '../../../storage/catalog/objects.ts';
 

@@ -1,16 +1,19 @@
 import { present } from '../../../parser/error.ts';
+import { mapInTurn } from '../../../parser/tree/walk.ts';
 import type { Format } from '../../../storage/catalog/objects.ts';
 import { type Decoder, fromCsv, fromJson } from '../../../storage/connectors/kafka/messages.ts';
 import { csvPositions } from '../../../storage/formats/csv.ts';
 import type { WantedFields } from '../../../storage/formats/field-names.ts';
 import type { FileLayout } from '../../../storage/formats/staged-file.ts';
-import type { FileRecord } from '../../../storage/records/rejects.ts';
+import type { FileRecord, InputRecord } from '../../../storage/records/rejects.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import { type Input, jsonInput } from '../loader/inputs.ts';
+import type { Loader } from '../loader/loader.ts';
 import { decoded, staged } from '../loader/staged-records.ts';
+import type { ConvertedRecords } from '../replay.ts';
 
 /** The records share a layout. A CSV one was written out with standard quotes, and any other as JSON. */
-export async function rejectsInput(
+async function rejectsInput(
   transaction: Transaction,
   records: readonly FileRecord[],
   format: Format,
@@ -39,4 +42,13 @@ export async function rejectsInput(
   const { separator } = layout;
   const decode = fromCsv({ separator, quote: '"', escape: '"' }, format, names, names.length);
   return jsonInput(await stage(decode), { ...format, type: 'csv' }, { paths, separator });
+}
+
+export function convertFileRejects(loader: Loader, rejects: readonly InputRecord[]): Promise<ConvertedRecords[]> {
+  const all = rejects.filter((each) => 'layout' in each);
+  return mapInTurn([...new Set(all.map(({ layout }) => layout))], async (layout) => {
+    const records = all.filter((each) => each.layout === layout);
+    const input = await rejectsInput(loader.transaction, records, loader.load.format, loader.wanted);
+    return { records, result: await loader.convert(input) };
+  });
 }

@@ -1,4 +1,4 @@
-/** Stages Kafka records, or rejects that are being replayed, in a temporary table. Their order is kept. */
+/** Kafka records as the input of a load. */
 
 import type { DuckDBAppender } from '@duckdb/node-api';
 import { present } from '../../../parser/error.ts';
@@ -18,6 +18,7 @@ import { columnName } from '../../../storage/layout/layout.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import { type Input, jsonInput, typedInput } from '../loader/inputs.ts';
 import { decoded, staged } from '../loader/staged-records.ts';
+import type { Converter } from '../source.ts';
 
 export function rawColumns({ valueType }: Format): TypedColumn[] {
   const types = {
@@ -89,11 +90,6 @@ async function avroDecoder(records: readonly KafkaRecord[], registry: SchemaRegi
   return fromAvro(readers);
 }
 
-/** Only the raw form has rows for tombstones. */
-export function withRows(records: readonly KafkaRecord[], format: Format): readonly KafkaRecord[] {
-  return format.type === 'raw' ? records : records.filter(({ value }) => value !== null);
-}
-
 /** A value may hold several records, on lines or in an array. They then share its number, and load together or not at all. */
 async function jsonValuesInput(
   transaction: Transaction,
@@ -114,8 +110,7 @@ async function jsonValuesInput(
   return jsonInput(`SELECT *, CAST(NULL AS VARCHAR) AS fault_column FROM (${source})`, format, { numbered: true });
 }
 
-/** `records` have been through `withRows`. */
-export async function kafkaInput(
+async function kafkaInput(
   transaction: Transaction,
   records: readonly KafkaRecord[],
   format: Format,
@@ -142,4 +137,16 @@ export async function kafkaInput(
   return type === 'json'
     ? jsonValuesInput(transaction, values, format)
     : jsonInput(await staged(transaction, values), format, { separator: type === 'csv' ? separator : undefined });
+}
+
+/** Gives the records that have rows, with their conversion. Only the raw form has rows for tombstones. */
+export async function convertTopicRecords<Result>(
+  converter: Converter<Result>,
+  fetched: readonly KafkaRecord[],
+  format: Format,
+  registry: SchemaRegistry | undefined,
+): Promise<{ records: readonly KafkaRecord[]; result: Result }> {
+  const records = format.type === 'raw' ? fetched : fetched.filter(({ value }) => value !== null);
+  const input = await kafkaInput(converter.transaction, records, format, converter.wanted, registry);
+  return { records, result: await converter.convert(input) };
 }

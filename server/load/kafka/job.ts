@@ -1,4 +1,4 @@
-import { SqlError } from '../../../parser/error.ts';
+import { present, SqlError } from '../../../parser/error.ts';
 import type { RunJob } from '../../../parser/tree/ddl.ts';
 import type { KafkaSourceSettings, Pipe } from '../../../storage/catalog/objects.ts';
 import { type Connectors, endpointOf } from '../../../storage/connectors/connectors.ts';
@@ -9,16 +9,15 @@ import type { SchemaRegistry } from '../../../storage/connectors/kafka/registry.
 import { type Offsets, OutOfRange, splitTopicPartition } from '../../../storage/connectors/kafka/topic.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
-import { transact } from '../../../storage/transactions/transaction.ts';
-import { firstRunOf } from '../../objects/pipes/state.ts';
-import type { Job, WaitAside } from '../../scheduler/scheduler.ts';
+import type { Job } from '../../scheduler/scheduler.ts';
 import { whenAborted } from '../../when-aborted.ts';
-import { Loader } from '../loader/loader.ts';
-import { movePipe, reportOf } from '../loader/pipe-stats.ts';
-import { type Counts, writeMessages } from '../loader/records.ts';
-import { replayRecords } from '../loader/replay.ts';
+import { commitBatch, firstRunOf } from '../commit.ts';
+import { reportOf } from '../loader/pipe-stats.ts';
+import { type Counts, writeRecords } from '../loader/records.ts';
+import { replayRejects } from '../replay.ts';
+import type { PipeRuntime } from '../source.ts';
 import { Backlog } from './backlog.ts';
-import { kafkaInput, withRows } from './inputs.ts';
+import { convertTopicRecords } from './inputs.ts';
 import { offsetsFor } from './range.ts';
 
 /**
@@ -43,20 +42,20 @@ export class KafkaPipeJob implements Job {
   private unmirrored?: Offsets;
   private mirroring = false;
 
+  private readonly store: Store;
+  private readonly connectors: Connectors;
+  private readonly source: KafkaSourceSettings;
+
   constructor(
-    private readonly store: Store,
-    private readonly connectors: Connectors,
-    private readonly pipe: Pipe,
-    private readonly source: KafkaSourceSettings,
-    private readonly isSuspended: boolean,
-    private readonly wake: () => void,
-    private readonly waitAside: WaitAside,
+    private readonly pipe: Pipe<KafkaSourceSettings>,
+    private readonly runtime: PipeRuntime,
   ) {
-    if (isSuspended) this.backlog = new Backlog(() => this.openBrokers());
+    [this.store, this.connectors, this.source] = [runtime.store, runtime.connectors, pipe.source];
+    if (runtime.isSuspended) this.backlog = new Backlog(() => this.openBrokers());
   }
 
   nextRun(): number | undefined {
-    if (this.isSuspended) return undefined;
+    if (this.runtime.isSuspended) return undefined;
     if (this.reader?.hasBatch)
       return Math.max(this.restsUntil, this.loadedAt + (this.pipe.intervalSeconds ?? 0) * 1000);
     return !this.reader || this.reader.failure || this.reader !== this.provenReader ? firstRunOf(this.pipe) : undefined;
@@ -92,7 +91,7 @@ export class KafkaPipeJob implements Job {
         brokers,
         offsets,
         hasMoved ? await marksInCopies(brokers, offsets, stored) : stored,
-        this.wake,
+        this.runtime.wake,
       );
     } catch (error) {
       brokers.close();
@@ -112,24 +111,26 @@ export class KafkaPipeJob implements Job {
     return reportOf(action, await this.takeIn(action, signal));
   }
 
+  private async replay(signal: AbortSignal): Promise<Counts> {
+    const registry = await this.connectors.registry(endpointOf(this.store.head.catalog, this.source.via));
+    return replayRejects(this.store, this.pipe, signal, async (loader, rejects) => {
+      const records = rejects.filter((each) => 'topic' in each);
+      return records.length > 0 ? [await convertTopicRecords(loader, records, loader.load.format, registry)] : [];
+    });
+  }
+
   private async takeIn(action: RunJob['action'], signal: AbortSignal): Promise<Counts> {
-    if (action === 'replay')
-      return replayRecords(
-        this.store,
-        this.pipe,
-        signal,
-        await this.connectors.registry(endpointOf(this.store.head.catalog, this.source.via)),
-      );
+    if (action === 'replay') return this.replay(signal);
     const total = { loaded: 0, rejected: 0 };
     try {
       await this.reading(signal, async (reader) => {
-        if (reader.outage()) await this.waitAside(reader.retry(signal));
+        if (reader.outage()) await this.runtime.waitAside(reader.retry(signal));
         const outage = reader.outage();
         if (outage) throw outage.error;
         const asking = offsetsFor(reader.brokers, 'latest');
-        await this.waitAside(whenAborted(signal, asking));
+        await this.runtime.waitAside(whenAborted(signal, asking));
         const ends = await asking;
-        while (await this.waitAside(reader.awaitBatch(ends, signal))) {
+        while (await this.runtime.waitAside(reader.awaitBatch(ends, signal))) {
           const { loaded, rejected } = await this.load(reader, signal);
           total.loaded += loaded;
           total.rejected += rejected;
@@ -137,7 +138,7 @@ export class KafkaPipeJob implements Job {
         if (reader.failure) throw reader.failure;
       });
     } finally {
-      if (this.isSuspended) this.stopReading();
+      if (this.runtime.isSuspended) this.stopReading();
     }
     return total;
   }
@@ -146,9 +147,9 @@ export class KafkaPipeJob implements Job {
   private async reading(signal: AbortSignal, work: (reader: TopicReader) => Promise<void>): Promise<void> {
     const { head } = this.store;
     try {
-      this.reader ??= await this.waitAside(this.openReader());
+      this.reader ??= await this.runtime.waitAside(this.openReader());
       const { reader } = this;
-      await this.waitAside(reader.until(() => reader.connected, signal));
+      await this.runtime.waitAside(reader.until(() => reader.connected, signal));
       await work(reader);
     } catch (error) {
       // A reader that is only waiting for a partition has lost nothing, and goes on with the others.
@@ -173,38 +174,30 @@ export class KafkaPipeJob implements Job {
     const { pipe } = this;
     this.hasUnstored = true;
     const { records: all, offsets, marks } = reader.take(this.source.batchSize);
-    const records = withRows(all, pipe.load.format);
+
     const tombstones = all.reduce((count, { value }) => count + Number(value === null), 0);
     const hasCaughtUp = all.length < REST.underRecords && [...reader.lags.values()].every((lag) => lag === 0);
     this.loadedAt = Date.now();
-    const { result } = await transact(
-      this.store,
-      { signal, user: pipe.owner, awaitsOutcome: true },
-      async (transaction) => {
-        const loader = await Loader.open(transaction, pipe.load, pipe.owner, pipe);
-        const rows = await loader.convert(
-          await kafkaInput(transaction, records, pipe.load.format, loader.wanted, this.registry),
-        );
-        await loader.begin();
-        const counts = await writeMessages(loader, rows, records);
-        const tp = {
-          offsets: Object.fromEntries(offsets),
-          marks: { ...positionOf(transaction.snapshot, pipe.id, 'pipe')?.marks, ...Object.fromEntries(marks) },
-          servers: this.servers,
+    const committed = await commitBatch(this.store, pipe, signal, async (openLoader) => {
+      const loader = await openLoader(pipe.load);
+      const { records, result } = await convertTopicRecords(loader, all, pipe.load.format, this.registry);
+      return async () => {
+        const counts = await writeRecords(loader, result, records);
+        const stored = positionOf(loader.transaction.snapshot, pipe.id, 'pipe');
+        return {
+          stats: { ...counts, tombstones, failures: counts.rejected, unknown: loader.unknown },
+          position: {
+            offsets: Object.fromEntries(offsets),
+            marks: { ...stored?.marks, ...Object.fromEntries(marks) },
+            servers: this.servers,
+          },
         };
-        movePipe(
-          transaction,
-          pipe.id,
-          { ...counts, tombstones, failures: counts.rejected, unknown: loader.unknown },
-          tp,
-        );
-        return counts;
-      },
-    );
+      };
+    });
     this.hasUnstored = false;
     this.restsUntil = hasCaughtUp ? Date.now() + Math.min(Date.now() - this.loadedAt, REST.mostMs) : 0;
     void this.mirror(reader, offsets);
-    return result;
+    return present(committed).stats;
   }
 
   /** The group's offsets are only for the user's dashboards, so a failure to set them waits for the next batch. */

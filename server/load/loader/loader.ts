@@ -9,8 +9,7 @@ import { inferredColumn, MAX_INFERRED_COLUMNS } from '../../../planner/loads/inf
 import { type Converted, convertRecords, type Shape } from '../../../planner/loads/load.ts';
 import { type ValidationResult, validate } from '../../../planner/loads/validate.ts';
 import { CHANGE_COLUMNS } from '../../../planner/relations/streams.ts';
-import type { Catalog } from '../../../storage/catalog/catalog.ts';
-import { lastColumnId } from '../../../storage/catalog/catalog.ts';
+import { type Catalog, lastColumnId } from '../../../storage/catalog/catalog.ts';
 import { checkSameShape } from '../../../storage/catalog/forks.ts';
 import type { Conventions, Load, Pipe, Table } from '../../../storage/catalog/objects.ts';
 import { nameFinder, spelling, type WantedFields } from '../../../storage/formats/field-names.ts';
@@ -33,15 +32,6 @@ export interface ConvertedRows {
 }
 
 const hintsByLoad = new WeakMap<Load, InputHints>();
-
-/** ALTER and DROP take the same lock on a pipe, so once they return no batch of its old definition can commit. */
-export async function lockPipe(transaction: Transaction, pipe: Pipe, table?: LockRequest): Promise<void> {
-  await transaction.prepare(() => ({
-    locks: [{ id: pipe.id, mode: 'exclusive' } as const, ...(table ? [table] : [])],
-  }));
-  if (transaction.catalog.find(pipe.id) !== pipe)
-    throw new SqlError('query_canceled', 'the pipe was changed meanwhile');
-}
 
 /** When a pipe gains or loses a transform, a field and the column of its name go on with one convention. */
 function conventionsFor({ shape, transform }: LoadTarget, known: Conventions): Conventions {
@@ -166,14 +156,21 @@ export class Loader {
     return { converted, table, shape };
   }
 
-  /** Takes the locks and the snapshot. */
-  async begin(alone = false): Promise<void> {
-    const { transaction, stored, pipe } = this;
-    const lock =
-      alone || this.target.table !== stored ? redefining(stored) : ({ id: stored.id, mode: 'shared' } as const);
-    await (pipe ? lockPipe(transaction, pipe, lock) : transaction.prepare(() => ({ locks: [lock] })));
-    if (transaction.catalog.find(stored.id) !== stored)
+  /** The lock that writing needs. New columns need the table to themselves. */
+  lock(isExclusive = false): LockRequest {
+    const { stored } = this;
+    return isExclusive || this.target.table !== stored ? redefining(stored) : { id: stored.id, mode: 'shared' };
+  }
+
+  checkUnchanged(): void {
+    if (this.transaction.catalog.find(this.stored.id) !== this.stored)
       throw new SqlError('serialization_failure', 'the table was changed while its input was being read');
+  }
+
+  /** Takes the lock and the snapshot for a statement. For a pipe, `commitBatch` does that. */
+  async begin(isExclusive = false): Promise<void> {
+    await this.transaction.prepare(() => ({ locks: [this.lock(isExclusive)] }));
+    this.checkUnchanged();
   }
 
   /** New columns come only with rows. */
@@ -187,7 +184,8 @@ export class Loader {
 
   /** Judges rows, lets `review` refuse them or keep their rejects, and appends the good ones. */
   async write(rows: ConvertedRows, review: (result: ValidationResult) => Promise<void>, only?: number): Promise<void> {
-    const [{ transaction, pipe }, { converted, table, shape }] = [this, rows];
+    const { transaction, pipe } = this;
+    const { converted, table, shape } = rows;
     const result = await runSteps(
       transaction,
       validate(table, converted, this.load.onError, transaction.tempName, only),

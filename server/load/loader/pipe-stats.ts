@@ -1,12 +1,9 @@
 /** What a pipe has done, kept in its position. */
 
-import { quoteText } from '../../../parser/quote.ts';
 import type { RunJob } from '../../../parser/tree/ddl.ts';
 import type { PartCounts } from '../../../planner/loads/summary.ts';
 import type { Conventions } from '../../../storage/catalog/objects.ts';
 import type { FieldArrivals, PipePosition, PipeStats } from '../../../storage/catalog/positions.ts';
-import type { FileEntry } from '../../../storage/connectors/files/files.ts';
-import { META } from '../../../storage/layout/layout.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 
 const COUNTERS = [
@@ -41,6 +38,9 @@ export interface BatchStats extends Partial<Pick<PipeStats, (typeof COUNTERS)[nu
   readonly unknown?: ReadonlyMap<string, number>;
 }
 
+/** The part of a pipe's stored position that its source sets. */
+export type SourcePosition = Pick<PipePosition, 'offsets' | 'marks' | 'servers'>;
+
 function added(old: PipeStats, batch: BatchStats): PipeStats {
   const fields = new Map(old.unknownFields);
   for (const [name, count] of batch.unknown ?? []) {
@@ -67,10 +67,10 @@ export function movePipe(
   transaction: Transaction,
   pipeId: number,
   batch: BatchStats | undefined,
-  place: Pick<PipePosition, 'offsets' | 'marks' | 'servers'> = {},
+  position: SourcePosition = {},
 ): void {
   const old = positionIn(transaction, pipeId);
-  transaction.setPosition(pipeId, { ...old, ...place, tally: batch ? added(old.tally, batch) : old.tally });
+  transaction.setPosition(pipeId, { ...old, ...position, tally: batch ? added(old.tally, batch) : old.tally });
 }
 
 /** Stores what rows that are being loaded have settled, and which fields they had. `keys` name the columns that they fill. */
@@ -108,19 +108,6 @@ export function forgetTrouble(transaction: Transaction, pipeId: number): void {
     tally: { ...old.tally, streak: 0 },
     arrivals: Object.fromEntries(arrivals),
   });
-}
-
-/** How many records the last loads of these files rejected. `sys.rejects` cannot tell: it keeps only a skipped file's first. */
-export async function rejectedOf(
-  transaction: Transaction,
-  pipeId: number,
-  location: string,
-  files: readonly FileEntry[],
-): Promise<number> {
-  if (files.length === 0) return 0;
-  const rows = await transaction.rows(`SELECT arg_max(rejected, time) AS rejected FROM ${META.loads}
-    WHERE pipe_id = ${pipeId} AND location = ${quoteText(location)} AND path IN (${files.map(({ path }) => quoteText(path)).join(', ')}) GROUP BY path`);
-  return rows.reduce((all, { rejected }) => all + Number(rejected), 0);
 }
 
 /** What ALTER PIPE ... REFRESH, REPLAY REJECTS or LOAD DUPLICATES did. */

@@ -17,33 +17,30 @@ export function sumOf(all: readonly Counts[]): Counts {
   };
 }
 
-export function describeMessageFault(
-  { record, column, reason }: RecordError,
-  messages: readonly InputRecord[],
-): string {
-  const message = present(messages[record - 1]);
+export function describeRecordError({ record, column, reason }: RecordError, records: readonly InputRecord[]): string {
+  const input = present(records[record - 1]);
   const origin =
-    'layout' in message
-      ? `record ${message.record} of ${message.source}`
-      : `offset ${message.offset} of partition ${message.partition} of topic "${message.topic}"`;
+    'layout' in input
+      ? `record ${input.record} of ${input.source}`
+      : `offset ${input.offset} of partition ${input.partition} of topic "${input.topic}"`;
   return `${origin}${column === undefined ? '' : `, column "${column}"`}: ${reason}`;
 }
 
 /** The loader must have begun. */
-export async function writeMessages(
+export async function writeRecords(
   loader: Loader,
   rows: ConvertedRows,
-  messages: readonly InputRecord[],
+  records: readonly InputRecord[],
 ): Promise<Counts> {
   let counts: Counts = { loaded: 0, rejected: 0 };
   await loader.write(rows, async ({ parts, rejects }) => {
     const { loaded = 0, rejected = 0, first } = parts.get(0) ?? {};
-    counts = { loaded, rejected, error: first && describeMessageFault(first, messages) };
+    counts = { loaded, rejected, error: first && describeRecordError(first, records) };
     if (first && loader.load.onError === 'abort')
       throw new SqlError('data_exception', `could not load ${counts.error}`, {
         hint: 'With ON_ERROR = CONTINUE it would go to sys.rejects.',
       });
-    if (rejects) await recordMessageRejects(loader.transaction, loader.job, rejects, messages);
+    if (rejects) await recordMessageRejects(loader.transaction, loader.job, rejects, records);
   });
   return counts;
 }

@@ -1,12 +1,12 @@
 /** CREATE, MERGE and DROP BRANCH. */
+
 import { present, SqlError, unsupported } from '../../../parser/error.ts';
-import type { BranchStatement } from '../../../parser/tree/ddl.ts';
+import type { BranchStatement, Drop } from '../../../parser/tree/ddl.ts';
 import type { Name } from '../../../parser/tree/query.ts';
 import { lookUp, type NameScope, resolve } from '../../../planner/catalog/names.ts';
 import { planBranchMerge } from '../../../planner/writes/merge-branch.ts';
 import { type Fork, MAIN } from '../../../storage/catalog/catalog.ts';
 import type { Branch } from '../../../storage/catalog/objects.ts';
-import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import { currentPosition, readWindow } from '../../../storage/transactions/commit-log.ts';
 import { positionOf, type Snapshot } from '../../../storage/transactions/snapshot.ts';
 import { redefining } from '../../../storage/transactions/transaction.ts';
@@ -16,7 +16,7 @@ import { requireForkGranted } from '../../execution/scans/granted-past.ts';
 import { runWrite } from '../../execution/write.ts';
 import { alreadyExists, create, stillNeeded } from '../ddl/create.ts';
 import { commentOf } from '../ddl/options.ts';
-import { drop } from '../statements/drop.ts';
+import type { DdlContext } from '../object-type.ts';
 
 type Of<K extends BranchStatement['kind']> = Extract<BranchStatement, { kind: K }>;
 
@@ -110,9 +110,9 @@ export async function mergeBranch(
 }
 
 export async function dropBranch(
-  context: StatementContext,
+  context: DdlContext,
   statement: Of<'drop branch'>,
-  connectors: Connectors,
+  drop: (context: DdlContext, statement: Drop) => Promise<Completion>,
 ): Promise<Completion> {
   const { transaction } = context;
   const { name, ifExists, force, version } = statement;
@@ -152,6 +152,5 @@ export async function dropBranch(
   return drop(
     { ...context, notice },
     { kind: 'drop', objectKind: 'branch', names: [name], ifExists, cascade: true, force: true, purge: true },
-    connectors,
   );
 }

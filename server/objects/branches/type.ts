@@ -2,11 +2,13 @@
 
 import { MAIN } from '../../../storage/catalog/catalog.ts';
 import type { Branch } from '../../../storage/catalog/objects.ts';
-import { listView, PROVENANCE, type ViewContext, visible } from '../system-view.ts';
-import { headOf, unmerged } from './commands.ts';
+import { withComment } from '../ddl/options.ts';
+import type { ObjectType } from '../object-type.ts';
+import { listView, PROVENANCE, PROVENANCE_FACTS, type ViewContext, visible } from '../system-view.ts';
+import { createBranch, headOf, unmerged } from './commands.ts';
 
 /** Main is no object, and stands in the list as undefined. */
-export const branches = listView<Branch | undefined>((observed) => [undefined, ...visible(observed, 'branch')], {
+const branches = listView<Branch | undefined>((observed) => [undefined, ...visible(observed, 'branch')], {
   name: ['VARCHAR', (branch) => branch?.name ?? MAIN],
   base_version: ['BIGINT', (branch) => branch?.base],
   head_version: ['BIGINT', (branch, { snapshot }) => (branch ? headOf(snapshot, branch) : snapshot.version)],
@@ -25,3 +27,21 @@ export const branches = listView<Branch | undefined>((observed) => [undefined, .
     ]),
   ),
 });
+
+export const branchType: ObjectType<'branch'> = {
+  create: createBranch,
+  setOptions: withComment,
+  suspend: undefined,
+  definition: undefined,
+  listing: {
+    from: 'sys.branches',
+    name: 'name',
+    show: `'Branch' AS "refType", name AS "refName", CAST(head_version AS VARCHAR) AS "commitHash"`,
+    facts: `name, ${PROVENANCE_FACTS}, base_version, head_version, unmerged_tables`,
+    order: 'name',
+  },
+  views: { branches },
+  nodes: undefined,
+  uses: undefined,
+  background: undefined,
+};

@@ -5,7 +5,7 @@ import type { Option } from '../../../parser/tree/clauses.ts';
 import type { CreateCluster } from '../../../parser/tree/ddl.ts';
 import { Options } from '../../../planner/catalog/options.ts';
 import { type Catalog, DEFAULT_CLUSTER } from '../../../storage/catalog/catalog.ts';
-import type { Cluster, ObjectOf, TrinoSettings } from '../../../storage/catalog/objects.ts';
+import type { CatalogObject, Cluster, TrinoSettings } from '../../../storage/catalog/objects.ts';
 import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import type { Completion, StatementContext } from '../../execution/context.ts';
 import { create, stillNeeded } from '../ddl/create.ts';
@@ -91,16 +91,15 @@ export async function createCluster(
   return { tag: 'CREATE VCLUSTER' };
 }
 
-/** What must move to the default cluster if this one is dropped. Without FORCE, nothing may. */
-export function tenantsOf(
-  catalog: Catalog,
-  cluster: Cluster,
-  force: boolean,
-): ObjectOf<'pipe' | 'dynamic table' | 'task' | 'sink'>[] {
+/** The objects that name a cluster as theirs. */
+export function tenantsOf(catalog: Catalog, { name }: Cluster): CatalogObject[] {
+  return catalog.objects.filter((object) => 'cluster' in object && object.cluster === name);
+}
+
+/** With FORCE, a dropped cluster's tenants move to the default cluster. Without it, there must be none. */
+export function planClusterDrop(cluster: Cluster, catalog: Catalog, { force }: { force: boolean }): CatalogObject[] {
   if (cluster.name === DEFAULT_CLUSTER.name) throw unsupported('dropping the default vcluster');
-  const tenants = catalog
-    .all('pipe', 'dynamic table', 'task', 'sink')
-    .filter((object) => object.cluster === cluster.name);
-  if (tenants.length === 0 || force) return tenants;
+  const tenants = tenantsOf(catalog, cluster);
+  if (tenants.length === 0 || force) return tenants.map((each) => ({ ...each, cluster: DEFAULT_CLUSTER.name }));
   throw stillNeeded(catalog, `drop vcluster ${cluster.name}`, tenants, 'With FORCE they move to the default vcluster.');
 }

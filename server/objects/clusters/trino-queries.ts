@@ -12,10 +12,10 @@ import { inOwnOrder, wholeQuery } from '../../../planner/trino/statements.ts';
 import { refused, UNTYPED } from '../../../planner/trino/typed.ts';
 import { columnById } from '../../../storage/catalog/catalog.ts';
 import type { Cluster } from '../../../storage/catalog/objects.ts';
-import type { HeldResult, ResultStream } from '../../../storage/engine/engine.ts';
-import { UTC } from '../../../storage/engine/engine.ts';
+import { type HeldResult, type ResultStream, UTC } from '../../../storage/engine/engine.ts';
 import { currentPosition } from '../../../storage/transactions/commit-log.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
+import type { SessionOptions } from '../../execution/context.ts';
 import { planRows } from '../../execution/explain.ts';
 import { requireForksGranted } from '../../execution/scans/granted-past.ts';
 import type { TrinoClient } from './trino-client.ts';
@@ -70,7 +70,7 @@ export async function readRemote(
   cluster: Cluster,
   binder: Binder,
   query: Query,
-  onProgress: (progress: string | undefined) => void,
+  onProgress: SessionOptions['onProgress'],
 ): Promise<ResultStream> {
   const plan = await planned(trinoClient, transaction, binder, query);
   const named = await binder.columnsOf(query);
@@ -103,7 +103,7 @@ export async function readRemote(
       page?.close();
       page = undefined;
       rows.close();
-      onProgress(undefined);
+      onProgress?.(undefined);
     },
   };
 }

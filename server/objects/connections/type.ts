@@ -1,9 +1,12 @@
 /** Connections. */
 
-import { listView, NAME, PROVENANCE, visible } from '../system-view.ts';
+import type { Connectors } from '../../../storage/connectors/connectors.ts';
+import type { ObjectType } from '../object-type.ts';
+import { listView, NAME, PROVENANCE, PROVENANCE_FACTS, visible } from '../system-view.ts';
+import { createConnection, withConnectionOptions } from './commands.ts';
 
 /** Secret settings are sealed apart, and so cannot show here. */
-export const connections = listView((observed) => visible(observed, 'connection'), {
+const connections = listView((observed) => visible(observed, 'connection'), {
   name: NAME,
   type: ['VARCHAR', ({ endpoint }) => endpoint.type],
   endpoint: [
@@ -14,3 +17,23 @@ export const connections = listView((observed) => visible(observed, 'connection'
   settings: ['JSON', ({ endpoint }) => JSON.stringify(endpoint.settings)],
   ...PROVENANCE,
 });
+
+export function connectionType(connectors: Connectors): ObjectType<'connection'> {
+  return {
+    create: (context, statement) => createConnection(context, statement, connectors),
+    setOptions: (context, connection, options) => withConnectionOptions(context, connection, options, connectors),
+    suspend: undefined,
+    definition: undefined,
+    listing: {
+      from: 'sys.connections',
+      name: 'name',
+      show: 'name, type, endpoint, created_time',
+      facts: `name, ${PROVENANCE_FACTS}, type, endpoint, region, settings`,
+      order: 'name',
+    },
+    views: { connections },
+    nodes: (object) => [{ object, inputs: [], isOptional: true }],
+    uses: undefined,
+    background: undefined,
+  };
+}

@@ -2,8 +2,7 @@
 import { SqlError } from '../../../parser/error.ts';
 import type { Statement } from '../../../parser/tree/statement.ts';
 import { AccessControl } from '../../../planner/catalog/access-control.ts';
-import type { NameScope } from '../../../planner/catalog/names.ts';
-import { volumeNamed } from '../../../planner/catalog/names.ts';
+import { type NameScope, volumeNamed } from '../../../planner/catalog/names.ts';
 import { backUp } from '../../../storage/backup.ts';
 import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import type { Store } from '../../../storage/transactions/store.ts';

@@ -1,10 +1,10 @@
 /** The parts that the CREATE statements of several kinds of object share, as text. */
 
-import { quoteName } from '../../../parser/quote.ts';
+import { displayName, quoteName, quoteText } from '../../../parser/quote.ts';
 import { Cursor } from '../../../parser/syntax/cursor.ts';
 import { tokenize } from '../../../parser/syntax/lexer.ts';
 import { type Catalog, isDirectory } from '../../../storage/catalog/catalog.ts';
-import type { Binding, StoredQuery } from '../../../storage/catalog/objects.ts';
+import type { Binding, Column, StoredQuery } from '../../../storage/catalog/objects.ts';
 
 /** What to write in place of a table's name, if it or a column of it has been renamed since. */
 function renamed(catalog: Catalog, { id, path, columns, aliased }: Binding): string | undefined {
@@ -36,4 +36,13 @@ export function queryText(catalog: Catalog, { text, bindings }: StoredQuery): st
       else cursor.name();
       return all.slice(0, binding.at) + name + rest.slice(cursor.peek(-1)?.end);
     }, text);
+}
+
+export function commentText({ comment }: { readonly comment?: string }): string {
+  return comment === undefined ? '' : ` COMMENT ${quoteText(comment)}`;
+}
+
+/** The names of a query's columns, with their comments. */
+export function columnListText(columns: readonly Column[]): string {
+  return `(${columns.map((column) => displayName(column.name) + commentText(column)).join(', ')})`;
 }

@@ -32,3 +32,8 @@ export function impliedZone({ setting, notice }: StatementContext, old: Zone | u
     notice(`the time zone stays ${old.postgres}, which is not this session's. TIME_ZONE = '...' changes it`);
   return old ?? own;
 }
+
+/** ALTER ... SET for a kind whose only option is its comment. */
+export function withComment<T>(context: StatementContext, object: T, options: readonly Option[]): T {
+  return { ...object, comment: commentOf(options, context) };
+}

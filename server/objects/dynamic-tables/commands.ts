@@ -16,7 +16,7 @@ import { explainRefresh } from '../../../planner/incremental/explain.ts';
 import { planRefresh, type RefreshPlan } from '../../../planner/incremental/refresh.ts';
 import { columnsFromQuery } from '../../../planner/writes/columns.ts';
 import { retypeHistory, retypeResults } from '../../../planner/writes/retype.ts';
-import { type Catalog, lastColumnId } from '../../../storage/catalog/catalog.ts';
+import { lastColumnId } from '../../../storage/catalog/catalog.ts';
 import type { Column, DynamicTable, Schedule } from '../../../storage/catalog/objects.ts';
 import { UTC } from '../../../storage/engine/engine.ts';
 import { addColumn, createTables } from '../../../storage/layout/layout.ts';
@@ -24,15 +24,17 @@ import { DAY_MS } from '../../../storage/retention.ts';
 import { currentPosition } from '../../../storage/transactions/commit-log.ts';
 import { positionOf, type Snapshot } from '../../../storage/transactions/snapshot.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
-import type { Completion, StatementContext } from '../../execution/context.ts';
+import type { Completion } from '../../execution/context.ts';
 import { planRows } from '../../execution/explain.ts';
 import { runSteps } from '../../execution/run-steps.ts';
 import { engineZone } from '../../execution/time-zone.ts';
 import { create } from '../ddl/create.ts';
+import { changeReaders, checkKeyShapes, checkUnused } from '../ddl/dependents.ts';
 import { clusterName, impliedZone, zoneOption } from '../ddl/options.ts';
 import { definitionBinder } from '../ddl/stored-expressions.ts';
 import { withFormat } from '../iceberg/properties.ts';
-import { checkSinkKeys, checkUnused, withColumns } from '../tables/columns.ts';
+import type { DdlContext } from '../object-type.ts';
+import { withColumns } from '../tables/columns.ts';
 import { TABLE_PROPERTIES, tableProperties } from '../tables/commands.ts';
 import { planInUse, refreshTable } from './refresh-table.ts';
 import type { Refresher } from './refresher.ts';
@@ -54,7 +56,7 @@ const RULES = {
 type TableOptions = Options<(typeof RULES.known)[number]>;
 type RefreshSettings = Pick<DynamicTable, 'schedule' | 'refreshMode' | 'cluster' | 'comment' | 'retentionDays'>;
 
-async function startOf(context: StatementContext, options: TableOptions): Promise<number | undefined> {
+async function startOf(context: DdlContext, options: TableOptions): Promise<number | undefined> {
   const text = options.text('refresh_start');
   if (text === undefined) return undefined;
   const binder = definitionBinder(context, context.transaction.catalog);
@@ -64,7 +66,7 @@ async function startOf(context: StatementContext, options: TableOptions): Promis
   return Number(row.epoch_ms);
 }
 
-async function scheduleOf(context: StatementContext, options: TableOptions): Promise<Schedule | undefined> {
+async function scheduleOf(context: DdlContext, options: TableOptions): Promise<Schedule | undefined> {
   const [lag, interval, startAt] = [
     options.text('target_lag'),
     options.text('refresh_interval'),
@@ -86,11 +88,7 @@ async function scheduleOf(context: StatementContext, options: TableOptions): Pro
   return lag === undefined ? { kind: 'interval', milliseconds, text, startAt } : { kind: 'lag', milliseconds, text };
 }
 
-async function settingsOf(
-  context: StatementContext,
-  options: TableOptions,
-  old: RefreshSettings,
-): Promise<RefreshSettings> {
+async function settingsOf(context: DdlContext, options: TableOptions, old: RefreshSettings): Promise<RefreshSettings> {
   return {
     ...tableProperties(options, old),
     schedule: (await scheduleOf(context, options)) ?? old.schedule,
@@ -107,7 +105,7 @@ function checkMode({ refreshMode }: RefreshSettings, { incremental }: RefreshPla
 }
 
 /** A column of the same name stays the same column, so those who read it carry on. */
-async function replacing(catalog: Catalog, old: DynamicTable, fresh: DynamicTable): Promise<DynamicTable> {
+async function replacing(context: DdlContext, old: DynamicTable, fresh: DynamicTable): Promise<DynamicTable> {
   let next = lastColumnId(old);
   const columns = fresh.columns.map((column): Column => {
     const known = old.columns.find(({ name }) => name === column.name);
@@ -116,21 +114,21 @@ async function replacing(catalog: Catalog, old: DynamicTable, fresh: DynamicTabl
   });
   await mapInTurn(
     old.columns.filter((column) => !columns.includes(column)),
-    (column) => checkUnused(catalog, old, column, 'drop or retype'),
+    (column) => checkUnused(context, old, column, 'drop or retype'),
   );
   const key = fresh.key.map((id) => present(columns[id - 1]).id);
   // Changes that a stream has yet to deliver need not obey a new key.
-  const hasStream = catalog.dependents(old.id).some(({ kind }) => kind === 'stream' || kind === 'sink');
+  const hasStream = changeReaders(context, old).length > 0;
   const replacement = {
     ...withColumns(
-      catalog,
+      context,
       { ...fresh, columns: old.columns, droppedColumns: old.droppedColumns, lastColumnId: next },
       columns,
     ),
     key: hasStream && String(key) !== String(old.key) ? [] : key,
     suspended: old.suspended,
   };
-  checkSinkKeys(catalog, old, replacement);
+  checkKeyShapes(context, old, replacement);
   return replacement;
 }
 
@@ -170,7 +168,7 @@ function hasSameQuery(old: DynamicTable, table: DynamicTable): boolean {
 
 /** A replacement is built inside the transaction, so readers see the old rows until it commits, and if it fails. */
 export async function createDynamicTable(
-  context: StatementContext,
+  context: DdlContext,
   statement: CreateDynamicTable,
   refresher: Refresher,
 ): Promise<Completion> {
@@ -223,7 +221,7 @@ export async function createDynamicTable(
       const object = await withFormat(
         context,
         catalog,
-        old ? await replacing(catalog, old, fresh) : fresh,
+        old ? await replacing(context, old, fresh) : fresh,
         statement.options,
         old,
       );
@@ -261,7 +259,7 @@ export async function createDynamicTable(
 }
 
 export async function withTableOptions(
-  context: StatementContext,
+  context: DdlContext,
   table: DynamicTable,
   given: readonly Option[],
   refresher: Refresher,

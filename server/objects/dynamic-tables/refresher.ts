@@ -17,8 +17,9 @@ import { transact } from '../../../storage/transactions/transaction.ts';
 import { binderFor } from '../../execution/binding.ts';
 import { whenAborted } from '../../when-aborted.ts';
 import type { TrinoClient } from '../clusters/trino-client.ts';
+import { isSuspended } from '../ddl/background.ts';
 import { refreshTable } from './refresh-table.ts';
-import { isBehind, isSuspended, upstreamOf } from './staleness.ts';
+import { isBehind, upstreamOf } from './staleness.ts';
 
 /** One moment of the base tables, and of each dynamic table that has been brought to it. */
 export interface ConsistentCut {
@@ -136,7 +137,7 @@ export class Refresher {
         const table = transaction.catalog.find(objectId);
         if (table?.kind !== 'dynamic table')
           throw new SqlError('undefined_table', `dynamic table "${pinned.name}" was dropped`);
-        if (isSuspended(transaction.snapshot, table) && trigger !== 'MANUAL')
+        if (isSuspended(transaction.catalog, table) && trigger !== 'MANUAL')
           throw new SqlError('object_not_in_prerequisite_state', 'it is suspended');
         const plan = await this.plan(transaction.catalog, table);
         const mode = await refreshTable(transaction, {

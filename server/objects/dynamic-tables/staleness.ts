@@ -2,6 +2,7 @@
 
 import type { DynamicTable } from '../../../storage/catalog/objects.ts';
 import { positionOf, type Snapshot } from '../../../storage/transactions/snapshot.ts';
+import { isSuspended } from '../ddl/background.ts';
 
 function parentsOf(snapshot: Snapshot, tableId: number): DynamicTable[] {
   const sources = Object.keys(positionOf(snapshot, tableId, 'refresh')?.sources ?? {}).map((id) =>
@@ -42,10 +43,6 @@ export function isStale(snapshot: Snapshot, table: DynamicTable): boolean {
   return isBehind(snapshot, table) || upstreamOf(snapshot, table).some((above) => isBehind(snapshot, above));
 }
 
-export function isSuspended({ catalog }: Snapshot, table: DynamicTable): boolean {
-  return table.suspended || catalog.clusterOf(table).suspended;
-}
-
 /** The latest time at which the table is known to have matched its base tables, or undefined if it matches them now. */
 export function currentUntil(snapshot: Snapshot, table: DynamicTable): number | undefined {
   const position = positionOf(snapshot, table.id, 'refresh');
@@ -66,5 +63,5 @@ export function currentUntil(snapshot: Snapshot, table: DynamicTable): number | 
 
 /** A suspended table above this one that has changes waiting. Refreshing past it could mix two moments of a source. */
 export function heldBackBy(snapshot: Snapshot, table: DynamicTable): DynamicTable | undefined {
-  return upstreamOf(snapshot, table).find((above) => isSuspended(snapshot, above) && isStale(snapshot, above));
+  return upstreamOf(snapshot, table).find((above) => isSuspended(snapshot.catalog, above) && isStale(snapshot, above));
 }

@@ -1,10 +1,11 @@
-/** The `sys` views of dynamic tables, their refreshes, and clusters. */
+/** The `sys` views of dynamic tables and their refreshes. */
 
 import { quoteText } from '../../../parser/quote.ts';
 import { DATABASE } from '../../../storage/catalog/catalog.ts';
 import type { DynamicTable } from '../../../storage/catalog/objects.ts';
 import { META } from '../../../storage/layout/layout.ts';
 import { engineZone } from '../../execution/time-zone.ts';
+import type { Listing } from '../object-type.ts';
 import {
   listView,
   NAME,
@@ -12,11 +13,13 @@ import {
   rowsOf,
   rowsOfOwners,
   SCHEMA_NAME,
+  type SystemView,
   storedView,
   timeOf,
   type ViewContext,
   visible,
 } from '../system-view.ts';
+import type { Refresher } from './refresher.ts';
 import { currentUntil, heldBackBy, isStale, upstreamOf } from './staleness.ts';
 
 function lagOf(table: DynamicTable, { snapshot }: ViewContext): number {
@@ -25,7 +28,7 @@ function lagOf(table: DynamicTable, { snapshot }: ViewContext): number {
 }
 
 /** What keeps it from refreshing: a suspended cluster, or a table above it that is suspended, failing or never refreshed. */
-function holderOf(table: DynamicTable, { catalog, snapshot, activity }: ViewContext): string | undefined {
+function holderOf(table: DynamicTable, { catalog, snapshot }: ViewContext, refresher: Refresher): string | undefined {
   const cluster = catalog.clusterOf(table);
   // A table on its own clock pulls nothing along.
   const isUnattended = (each: DynamicTable): boolean =>
@@ -37,7 +40,7 @@ function holderOf(table: DynamicTable, { catalog, snapshot, activity }: ViewCont
   const above =
     heldBackBy(snapshot, table) ??
     upstreamOf(snapshot, table).find(
-      (each) => (activity(each.id).error || isUnattended(each)) && isStale(snapshot, each),
+      (each) => (refresher.activity(each.id).error || isUnattended(each)) && isStale(snapshot, each),
     );
   return cluster.suspended ? `vcluster ${cluster.name}` : above && `dynamic table ${catalog.fullName(above)}`;
 }
@@ -45,47 +48,54 @@ function holderOf(table: DynamicTable, { catalog, snapshot, activity }: ViewCont
 /** An error can quote a value from a source, which a reader of the table may have no right to. */
 const WITHHELD = 'only its owner can see this error';
 
-function errorOf(table: DynamicTable, { activity, job, snapshot, access }: ViewContext): string | undefined {
-  const error = isStale(snapshot, table) ? (activity(table.id).error ?? job(table.id)?.error) : undefined;
+function errorOf(
+  table: DynamicTable,
+  { job, snapshot, access }: ViewContext,
+  refresher: Refresher,
+): string | undefined {
+  const error = isStale(snapshot, table) ? (refresher.activity(table.id).error ?? job(table.id)?.error) : undefined;
   return error && (access.owns(table) ? error : WITHHELD);
 }
 
-function stateOf(table: DynamicTable, observed: ViewContext): string {
+function stateOf(table: DynamicTable, observed: ViewContext, refresher: Refresher): string {
   if (table.suspended) return 'SUSPENDED';
   if (!isStale(observed.snapshot, table)) return 'IDLE';
-  const { running, error } = observed.activity(table.id);
-  return holderOf(table, observed) ? 'BLOCKED' : error ? 'FAILING' : running ? 'REFRESHING' : 'PENDING';
+  const { running, error } = refresher.activity(table.id);
+  return holderOf(table, observed, refresher) ? 'BLOCKED' : error ? 'FAILING' : running ? 'REFRESHING' : 'PENDING';
 }
 
-export const dynamicTables = listView((observed) => visible(observed, 'dynamic table'), {
-  schema_name: SCHEMA_NAME,
-  name: NAME,
-  target_lag: [
-    'VARCHAR',
-    ({ schedule }) => (schedule.kind === 'lag' ? schedule.text : schedule.kind === 'downstream' ? 'DOWNSTREAM' : null),
-  ],
-  refresh_interval: ['VARCHAR', ({ schedule }) => (schedule.kind === 'interval' ? schedule.text : null)],
-  refresh_mode: ['VARCHAR', (table) => table.refreshMode],
-  virtual_cluster: ['VARCHAR', (table) => table.cluster],
-  is_suspended: ['BOOLEAN', (table) => table.suspended],
-  state: ['VARCHAR', stateOf],
-  data_as_of: ['TIMESTAMPTZ', (table, observed) => timeOf(Date.now() - lagOf(table, observed))],
-  lag: ['INTERVAL', (table, observed) => `${lagOf(table, observed)} milliseconds`],
-  within_target_lag: [
-    'BOOLEAN',
-    (table, observed) => (table.schedule.kind === 'lag' ? lagOf(table, observed) <= table.schedule.milliseconds : null),
-  ],
-  next_run: [
-    'TIMESTAMPTZ',
-    (table, { job, snapshot }) => (isStale(snapshot, table) ? timeOf(job(table.id)?.nextRun) : null),
-  ],
-  held_back_by: ['VARCHAR', holderOf],
-  last_error: ['VARCHAR', errorOf],
-  target_lag_seconds: ['DOUBLE', ({ schedule }) => (schedule.kind === 'lag' ? schedule.milliseconds / 1000 : null)],
-  query: ['VARCHAR', (table) => table.query.text],
-  time_zone: ['VARCHAR', (table) => engineZone(table.timeZone).postgres],
-  ...PROVENANCE,
-});
+export const dynamicTablesView = (refresher: Refresher): SystemView =>
+  listView((observed) => visible(observed, 'dynamic table'), {
+    schema_name: SCHEMA_NAME,
+    name: NAME,
+    target_lag: [
+      'VARCHAR',
+      ({ schedule }) =>
+        schedule.kind === 'lag' ? schedule.text : schedule.kind === 'downstream' ? 'DOWNSTREAM' : null,
+    ],
+    refresh_interval: ['VARCHAR', ({ schedule }) => (schedule.kind === 'interval' ? schedule.text : null)],
+    refresh_mode: ['VARCHAR', (table) => table.refreshMode],
+    virtual_cluster: ['VARCHAR', (table) => table.cluster],
+    is_suspended: ['BOOLEAN', (table) => table.suspended],
+    state: ['VARCHAR', (table, observed) => stateOf(table, observed, refresher)],
+    data_as_of: ['TIMESTAMPTZ', (table, observed) => timeOf(Date.now() - lagOf(table, observed))],
+    lag: ['INTERVAL', (table, observed) => `${lagOf(table, observed)} milliseconds`],
+    within_target_lag: [
+      'BOOLEAN',
+      (table, observed) =>
+        table.schedule.kind === 'lag' ? lagOf(table, observed) <= table.schedule.milliseconds : null,
+    ],
+    next_run: [
+      'TIMESTAMPTZ',
+      (table, { job, snapshot }) => (isStale(snapshot, table) ? timeOf(job(table.id)?.nextRun) : null),
+    ],
+    held_back_by: ['VARCHAR', (table, observed) => holderOf(table, observed, refresher)],
+    last_error: ['VARCHAR', (table, observed) => errorOf(table, observed, refresher)],
+    target_lag_seconds: ['DOUBLE', ({ schedule }) => (schedule.kind === 'lag' ? schedule.milliseconds / 1000 : null)],
+    query: ['VARCHAR', (table) => table.query.text],
+    time_zone: ['VARCHAR', (table) => engineZone(table.timeZone).postgres],
+    ...PROVENANCE,
+  });
 
 function sourceTables(table: DynamicTable, { catalog }: ViewContext): string {
   return JSON.stringify(
@@ -133,3 +143,10 @@ export const refreshHistory = storedView(
     return `${rowsOfOwners(META.runs, 'object_id', visible(observed, 'dynamic table'))} JOIN (${tables}) USING (object_id)`;
   },
 );
+
+export const REFRESH_HISTORY: Listing = {
+  from: 'sys.refresh_history',
+  name: 'name',
+  show: '*',
+  order: 'start_time DESC, end_time DESC',
+};

@@ -9,10 +9,9 @@ import { partitionsText, readPartitions } from '../../../planner/iceberg/partiti
 import { fileLayout } from '../../../planner/iceberg/schema.ts';
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import type { IcebergSettings } from '../../../storage/catalog/iceberg.ts';
-import type { CatalogObject, StoredTable } from '../../../storage/catalog/objects.ts';
+import type { StoredTable } from '../../../storage/catalog/objects.ts';
 import { DAY_MS } from '../../../storage/retention.ts';
 import type { StatementContext } from '../../execution/context.ts';
-import { stillNeeded } from '../ddl/create.ts';
 
 export const FORMATS = ['iceberg', 'native'] as const;
 /** They have a use only for an Iceberg table. */
@@ -113,20 +112,4 @@ export function formatProperties(
     snapshots_kept: iceberg.snapshotsKept,
     snapshot_retention_days: iceberg.snapshotDays,
   };
-}
-
-/** Not even CASCADE drops a table for the sake of the volume that it is published to. */
-export function checkVolumesUnused(catalog: Catalog, doomed: ReadonlySet<CatalogObject>): void {
-  for (const volume of [...doomed].filter(({ kind }) => kind === 'volume')) {
-    const tables = catalog
-      .all('table', 'dynamic table')
-      .filter((table) => table.iceberg?.home?.volumeId === volume.id && !doomed.has(table));
-    if (tables.length > 0)
-      throw stillNeeded(
-        catalog,
-        `drop volume ${catalog.fullName(volume)}`,
-        tables,
-        "Drop those first, or change their 'location'.",
-      );
-  }
 }

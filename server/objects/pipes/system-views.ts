@@ -1,12 +1,13 @@
-/** The `sys` views of connections, volumes and pipes. */
+/** The `sys` views of pipes. */
 
-import { type Fork, isFork } from '../../../storage/catalog/catalog.ts';
+import { type Catalog, type Fork, isFork } from '../../../storage/catalog/catalog.ts';
 import type { Format, Pipe } from '../../../storage/catalog/objects.ts';
 import type { PipeStats } from '../../../storage/catalog/positions.ts';
-import { splitTopicPartition } from '../../../storage/connectors/kafka/topic.ts';
 import { openWarnings } from '../../../storage/records/warnings.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import { EMPTY_STATS, hasStopped } from '../../load/loader/pipe-stats.ts';
+import type { SourceSummary } from '../../load/source.ts';
+import { sourceOf } from '../../load/sources.ts';
 import {
   asStored,
   listView,
@@ -39,39 +40,21 @@ function offsetLag(pipe: Pipe, observed: ViewContext): number | undefined {
   return lags.length > 0 ? lags.reduce((sum, lag) => sum + lag, 0) : undefined;
 }
 
-/** `timeLag` is the age of the last record loaded from any partition that has more waiting. */
 function latency(pipe: Pipe, observed: ViewContext): string | undefined {
-  const { source } = pipe;
-  if (source.kind !== 'kafka') return undefined;
-  const [lags, marks] = [[...lagsOf(pipe, observed)], positionOf(observed.snapshot, pipe.id, 'pipe')?.marks];
-  const ages = lags.map(([tp, lag]) => (lag > 0 ? Date.now() - (marks?.[tp]?.[1] ?? pipe.createdAt) : 0));
-  return JSON.stringify({
-    kafka: {
-      lags: Object.fromEntries(
-        lags.map(([tp, lag]) => [source.topics.length > 1 ? tp : splitTopicPartition(tp).partition, lag]),
-      ),
-      lastConsumeTimestamp: statsOf(pipe, observed).at ?? -1,
-      offsetLag: offsetLag(pipe, observed) ?? -1,
-      timeLag: Math.max(-1, ...ages),
-    },
-  });
+  const position = positionOf(observed.snapshot, pipe.id, 'pipe');
+  return JSON.stringify(sourceOf(pipe.source).latency?.(pipe, position, lagsOf(pipe, observed)));
 }
 
-export function pipeProperties({ source, cluster, intervalSeconds, delaySeconds }: Pipe): [string, unknown][] {
-  const own =
-    source.kind === 'kafka'
-      ? { batch_size_per_kafka_partition: source.batchSize }
-      : {
-          ingest_mode: source.queue ? 'EVENT_NOTIFICATION' : source.purge ? 'LIST_PURGE' : 'LIST',
-          [`${source.queue?.provider.toLowerCase()}_queue`]: source.queue?.name,
-          listing_interval_in_seconds: source.listingSeconds,
-          dedupe_lookback_period: source.lookbackDays,
-        };
+function summaryOf({ source }: Pipe, { catalog }: Pick<ViewContext, 'catalog'>): SourceSummary {
+  return sourceOf(source).summary(source, catalog);
+}
+
+export function pipeProperties(pipe: Pipe, catalog: Catalog): [string, unknown][] {
   return Object.entries({
-    virtual_cluster: cluster,
-    batch_interval_in_seconds: intervalSeconds,
-    initial_delay_in_seconds: delaySeconds,
-    ...own,
+    virtual_cluster: pipe.cluster,
+    batch_interval_in_seconds: pipe.intervalSeconds,
+    initial_delay_in_seconds: pipe.delaySeconds,
+    ...summaryOf(pipe, { catalog }).properties,
   }).filter(([, value]) => value !== undefined);
 }
 
@@ -107,40 +90,33 @@ function forkLoaded({ tableId }: Pipe['load'], { catalog }: ViewContext): Fork['
 const PIPE: ViewColumns<Pipe> = {
   pipe_id: ID,
   pipe_name: NAME,
-  source_path: [
-    'VARCHAR',
-    ({ source }, observed) =>
-      source.kind === 'kafka'
-        ? source.topics.join(',')
-        : (source.volumeUrl ?? `@${nameOf(source.volumeId, observed) ?? ''}/`) + source.folder,
-  ],
+  source_path: ['VARCHAR', (pipe, observed) => summaryOf(pipe, observed).path],
   target_table: [
     'VARCHAR',
     ({ load }, observed) => nameOf(forkLoaded(load, observed)?.tableId ?? load.tableId, observed),
   ],
   target_branch: ['VARCHAR', ({ load }, observed) => observed.catalog.find(forkLoaded(load, observed)?.branchId)?.name],
-  dedup_lookback_period_days: ['INTEGER', ({ source }) => (source.kind === 'files' ? source.lookbackDays : null)],
+  dedup_lookback_period_days: ['INTEGER', (pipe, observed) => summaryOf(pipe, observed).lookbackDays],
   file_format: ['VARCHAR', ({ load }) => load.format.type?.toUpperCase()],
   format_options: ['VARCHAR', ({ load }) => formatOptions(load.format)],
   ...STATE,
-  notification_provider: ['VARCHAR', ({ source }) => (source.kind === 'files' ? source.queue?.provider : null)],
-  notification_queue_ref: ['VARCHAR', ({ source }) => (source.kind === 'files' ? source.queue?.name : null)],
+  notification_provider: ['VARCHAR', (pipe, observed) => summaryOf(pipe, observed).queue?.provider],
+  notification_queue_ref: ['VARCHAR', (pipe, observed) => summaryOf(pipe, observed).queue?.name],
   created_at: ['TIMESTAMPTZ', (pipe) => timeOf(pipe.createdAt)],
   last_updated_at: ['TIMESTAMPTZ', (pipe) => timeOf(pipe.modifiedAt)],
   created_by: ['VARCHAR', (pipe) => pipe.owner],
   last_updated_by: ['VARCHAR', (pipe) => pipe.owner],
   schema_name: SCHEMA_NAME,
-  pipe_kind: ['VARCHAR', ({ source }) => (source.kind === 'kafka' ? 'KAFKA' : 'VOLUME')],
+  pipe_kind: ['VARCHAR', ({ source }) => sourceOf(source).terms.pipeKind],
   copy_statement: ['VARCHAR', (pipe) => pipe.statement],
   copy_options: [
     'VARCHAR',
-    ({ load, source }) =>
-      JSON.stringify({ on_error: load.onError, purge: source.kind === 'files' ? source.purge : undefined }),
+    (pipe, observed) => JSON.stringify({ on_error: pipe.load.onError, purge: summaryOf(pipe, observed).purge }),
   ],
   properties: [
     'VARCHAR',
-    (pipe) =>
-      `(${pipeProperties(pipe)
+    (pipe, { catalog }) =>
+      `(${pipeProperties(pipe, catalog)
         .map((pair) => `(${pair.join(',')})`)
         .join(',')})`,
   ],

@@ -8,9 +8,10 @@ import type { Schema } from '../../../storage/catalog/objects.ts';
 import type { Completion, StatementContext } from '../../execution/context.ts';
 import { create } from '../ddl/create.ts';
 import { FORMATS } from '../iceberg/properties.ts';
-import { listView, NAME, PROVENANCE, visible } from '../system-view.ts';
+import type { ObjectType } from '../object-type.ts';
+import { listView, NAME, PROVENANCE, PROVENANCE_FACTS, visible } from '../system-view.ts';
 
-export async function createSchema(context: StatementContext, statement: CreateSchema): Promise<Completion> {
+async function createSchema(context: StatementContext, statement: CreateSchema): Promise<Completion> {
   const properties = schemaProperties(statement.options, context);
   await create(context, statement, 'schema', (catalog, identity) => {
     const names = context.names(catalog);
@@ -21,7 +22,7 @@ export async function createSchema(context: StatementContext, statement: CreateS
   return { tag: 'CREATE SCHEMA' };
 }
 
-export function schemaProperties(
+function schemaProperties(
   given: readonly Option[],
   { notice }: StatementContext,
   old?: Schema,
@@ -34,4 +35,22 @@ export function schemaProperties(
   };
 }
 
-export const schemas = listView((observed) => visible(observed, 'schema'), { schema_name: NAME, ...PROVENANCE });
+const schemas = listView((observed) => visible(observed, 'schema'), { schema_name: NAME, ...PROVENANCE });
+
+export const schemaType: ObjectType<'schema'> = {
+  create: createSchema,
+  setOptions: (context, schema, options) => ({ ...schema, ...schemaProperties(options, context, schema) }),
+  suspend: undefined,
+  definition: undefined,
+  listing: {
+    from: 'sys.schemas',
+    name: 'schema_name',
+    show: 'schema_name',
+    facts: `schema_name AS name, ${PROVENANCE_FACTS}`,
+    order: 'schema_name',
+  },
+  views: { schemas },
+  nodes: undefined,
+  uses: undefined,
+  background: undefined,
+};

@@ -5,8 +5,8 @@ import type { Sink } from '../../../storage/catalog/objects.ts';
 import { META } from '../../../storage/layout/layout.ts';
 import { openWarnings } from '../../../storage/records/warnings.ts';
 import { hasData } from '../../execution/scans/changes.ts';
-import type { ExtraColumns } from '../streams/system-views.ts';
-import { consumerView } from '../streams/system-views.ts';
+import { isSuspended } from '../ddl/background.ts';
+import { consumerView, type ExtraColumns } from '../streams/system-views.ts';
 import { nameOf, rowsOfOwners, type ViewContext, visible } from '../system-view.ts';
 
 /** A sink's rejects are rows of its table's past, so a role needs as much of that past as the sink's owner has. */
@@ -42,7 +42,7 @@ export const sinks = consumerView(
     state: [
       'VARCHAR',
       (sink, { catalog, snapshot, job }) =>
-        sink.suspended || catalog.clusterOf(sink).suspended
+        isSuspended(catalog, sink)
           ? 'SUSPENDED'
           : job(sink.id)?.error
             ? 'FAILING'

@@ -1,72 +1,20 @@
-/** ALTER and DROP, for every kind of object. */
+/** ALTER, for every kind of object. */
 
 import { SqlError, unsupported } from '../../../parser/error.ts';
-import type { Option } from '../../../parser/tree/clauses.ts';
 import type { Alter, Alteration } from '../../../parser/tree/ddl.ts';
 import type { Name } from '../../../parser/tree/query.ts';
 import { type NameScope, placeOf, resolve, wrongKind } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
 import { namedColumns } from '../../../planner/writes/columns.ts';
-import { isStored, namespaceOf } from '../../../storage/catalog/catalog.ts';
-import { checkSameShape, forkOf } from '../../../storage/catalog/forks.ts';
+import { namespaceOf } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject } from '../../../storage/catalog/objects.ts';
 import { redefining } from '../../../storage/transactions/transaction.ts';
-import type { Completion, StatementContext } from '../../execution/context.ts';
-import type { ScanReader } from '../../load/scan.ts';
-import { withClusterOptions } from '../clusters/commands.ts';
-import { withConnectionOptions } from '../connections/commands.ts';
+import type { Completion } from '../../execution/context.ts';
 import { alreadyExists } from '../ddl/create.ts';
-import { commentOf } from '../ddl/options.ts';
 import { handedOver } from '../ddl/ownership.ts';
 import { checkLasting } from '../ddl/temporary.ts';
-import { withTableOptions } from '../dynamic-tables/commands.ts';
-import type { Refresher } from '../dynamic-tables/refresher.ts';
-import { withFormat } from '../iceberg/properties.ts';
-import { resumed, withCopy, withPipeOptions } from '../pipes/commands.ts';
-import { schemaProperties } from '../schemas/type.ts';
-import { withSinkOptions } from '../sinks/commands.ts';
-import { alteredColumns, withPastNulls } from '../tables/columns.ts';
-import { ownProperties } from '../tables/commands.ts';
-import { addConstraint, dropConstraint } from '../tables/constraints.ts';
-import { withTaskOptions } from '../tasks/commands.ts';
+import type { DdlContext } from '../object-type.ts';
 import { find, tagOf } from './target.ts';
-
-interface Services {
-  readonly refresher: Refresher;
-  readonly reader: ScanReader;
-}
-
-const UNSETTABLE = {
-  comment: 'comment',
-  data_retention_days: 'retentionDays',
-  schema_evolution: 'evolves',
-  reject_retention_days: 'rejectRetentionDays',
-};
-
-async function withOptions(
-  context: StatementContext,
-  object: CatalogObject,
-  options: readonly Option[],
-  { refresher, reader }: Services,
-): Promise<CatalogObject> {
-  if (object.kind === 'pipe') return withPipeOptions(context, object, options, reader);
-  if (object.kind === 'connection') return withConnectionOptions(context, object, options, reader.connectors);
-  if (object.kind === 'dynamic table') return withTableOptions(context, object, options, refresher);
-  if (object.kind === 'task') return withTaskOptions(context, object, options);
-  if (object.kind === 'sink') return withSinkOptions(context, object, options);
-  if (object.kind === 'vcluster')
-    return withClusterOptions(context, object, options, refresher.trinoClient, reader.connectors);
-  if (object.kind === 'schema') return { ...object, ...schemaProperties(options, context, object) };
-  if (object.kind === 'table')
-    return withFormat(
-      context,
-      context.transaction.catalog,
-      { ...object, ...ownProperties(options, context, object) },
-      options,
-      object,
-    );
-  return { ...object, comment: commentOf(options, context) };
-}
 
 /** Stored queries know their sources by id, so a new name or schema touches nothing else. */
 function placed(
@@ -101,21 +49,13 @@ function commented(
   return { ...object, columns: object.columns.map((each) => (each === named ? { ...each, comment } : each)) };
 }
 
-async function altered(
-  context: StatementContext,
-  object: CatalogObject,
-  alteration: Alteration,
-  services: Services,
-): Promise<CatalogObject> {
-  const names = context.names(context.transaction.catalog);
+async function altered(context: DdlContext, object: CatalogObject, alteration: Alteration): Promise<CatalogObject> {
+  const [names, type] = [context.names(context.transaction.catalog), context.typeOf(object)];
   switch (alteration.kind) {
     case 'set':
-      return withOptions(context, object, alteration.options, services);
+      return type.setOptions(context, object, alteration.options);
     case 'unset': {
-      const properties = Object.entries(UNSETTABLE).slice(
-        0,
-        object.kind === 'table' ? undefined : isStored(object) ? 2 : 1,
-      );
+      const properties = Object.entries({ comment: 'comment', ...type.unsettable });
       const options = new Options(alteration.options, { known: properties.map(([name]) => name) }, context.notice);
       return {
         ...object,
@@ -124,14 +64,6 @@ async function altered(
         ),
       };
     }
-    case 'copy':
-      return withCopy(
-        context,
-        context.transaction.catalog.get(object.id, 'pipe'),
-        alteration.copy,
-        alteration.options,
-        services.reader,
-      );
     case 'rename':
       return placed(names, object, alteration.name);
     case 'move':
@@ -141,29 +73,23 @@ async function altered(
       return handedOver(context.transaction, names.access, object, resolve(names, alteration.role, 'role').name);
     case 'comment':
       return commented(object, alteration);
-    case 'add constraint':
-    case 'drop constraint':
-      if (object.kind !== 'table') throw wrongKind(names, object, 'table');
-      return alteration.kind === 'add constraint'
-        ? addConstraint(context, object, alteration.constraint)
-        : dropConstraint(context, object, alteration.name.name, alteration.lenient);
     case 'suspend':
-    case 'resume':
-      if (object.kind === 'pipe')
-        return alteration.kind === 'suspend' ? { ...object, paused: true } : resumed(context, object, services.reader);
-      if ('suspended' in object || (object.kind === 'volume' && object.directory))
-        return { ...object, suspended: alteration.kind === 'suspend' };
-      throw unsupported(`${alteration.kind.toUpperCase()} of a ${object.kind}`);
-    default:
-      if (!isStored(object)) throw wrongKind(names, object, 'table');
-      return alteredColumns(context, object, alteration);
+    case 'resume': {
+      const changed = await type.suspend?.(context, object, alteration.kind === 'suspend');
+      if (!changed) throw unsupported(`${alteration.kind.toUpperCase()} of a ${object.kind}`);
+      return changed;
+    }
+    default: {
+      const changed = await type.alter?.(context, object, alteration);
+      if (!changed) throw wrongKind(names, object, 'table');
+      return changed;
+    }
   }
 }
 
 export async function alter(
-  context: StatementContext,
+  context: DdlContext,
   { name, objectKind, ifExists, alterations, tag }: Alter,
-  services: Services,
 ): Promise<Completion> {
   const { transaction } = context;
   const { found } = await transaction.prepare((catalog) => {
@@ -175,13 +101,8 @@ export async function alter(
     let object = found;
     for (const alteration of alterations) {
       const before = object;
-      object = { ...(await altered(context, object, alteration, services)), modifiedAt: Date.now() };
-      if (before.kind === 'table' && object.kind === 'table') {
-        object = withPastNulls(before, object);
-        checkSameShape(transaction.catalog, before, object);
-        for (const { id, fork } of transaction.catalog.forks(object.id))
-          transaction.define(id, forkOf(object, fork.branchId, id));
-      }
+      object = { ...(await altered(context, object, alteration)), modifiedAt: Date.now() };
+      object = context.typeOf(object).altered?.(context, before, object) ?? object;
       if (!transaction.catalog.temporaryHome(object)) checkLasting(transaction.catalog, object);
       transaction.define(object.id, object);
     }

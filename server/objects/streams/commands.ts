@@ -1,4 +1,4 @@
-/** CREATE TABLE STREAM and CREATE SINK: the objects that keep a place in a table's changes. */
+/** CREATE TABLE STREAM, and the parts of it that sinks and subscriptions share. */
 
 import { SqlError } from '../../../parser/error.ts';
 import type { CreateStream } from '../../../parser/tree/ddl.ts';

@@ -1,4 +1,5 @@
-/** The `sys` views of streams and sinks. */
+/** `sys.streams`, and the columns that `sys.sinks` shares with it. */
+
 import { displayName } from '../../../parser/quote.ts';
 import { columnById } from '../../../storage/catalog/catalog.ts';
 import type { Sink, Stream } from '../../../storage/catalog/objects.ts';
@@ -6,6 +7,7 @@ import type { StreamPosition } from '../../../storage/catalog/positions.ts';
 import { liveTable, META } from '../../../storage/layout/layout.ts';
 import { retentionMs } from '../../../storage/retention.ts';
 import { horizonOf, positionOf } from '../../../storage/transactions/snapshot.ts';
+import { waitingSince } from '../node-figures.ts';
 import {
   asStored,
   NAME,
@@ -92,3 +94,7 @@ export function consumerView<T extends Consumer>(
 export const streams = consumerView((observed) => visible(observed, 'stream'), {
   mode: ['VARCHAR', (stream) => stream.mode],
 });
+
+/** For `sys.pipeline`: SQL over either view for why a consumer is stalled, and for its lag. */
+export const EXPIRED_CAUSE = "CASE WHEN is_stale THEN 'changes that it had yet to deliver have expired' END";
+export const CONSUMER_LAG = waitingSince('oldest_change_time');

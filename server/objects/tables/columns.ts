@@ -5,71 +5,27 @@ import { printExpr } from '../../../parser/printing/printer.ts';
 import { functionTraits } from '../../../parser/queries/scratch-database.ts';
 import { isInteger } from '../../../parser/syntax/types.ts';
 import { column as columnRef, select } from '../../../parser/tree/build.ts';
-import type { ColumnChange } from '../../../parser/tree/ddl.ts';
-import { usesColumn } from '../../../planner/catalog/column-use.ts';
+import type { Alteration, ColumnChange } from '../../../parser/tree/ddl.ts';
 import { fileLayout } from '../../../planner/iceberg/schema.ts';
 import { findVolatile } from '../../../planner/incremental/lowering/lower.ts';
 import { CHANGE_COLUMNS } from '../../../planner/relations/streams.ts';
 import { assigned, checkDistinct, fitted, namedColumns } from '../../../planner/writes/columns.ts';
 import { type Retype, retypeHistory, retypeRows } from '../../../planner/writes/retype.ts';
-import { type Catalog, lastColumnId, uniqueKeys } from '../../../storage/catalog/catalog.ts';
-import type { CatalogObject, Column, StoredTable, Table } from '../../../storage/catalog/objects.ts';
+import { lastColumnId, uniqueKeys } from '../../../storage/catalog/catalog.ts';
+import type { Column, StoredTable, Table } from '../../../storage/catalog/objects.ts';
 import { UTC } from '../../../storage/engine/engine.ts';
 import { addColumn, rebuildLive, setNotNull } from '../../../storage/layout/layout.ts';
 import { inUserTerms } from '../../execution/constraint-errors.ts';
-import type { StatementContext } from '../../execution/context.ts';
 import { runSteps } from '../../execution/run-steps.ts';
-import { stillNeeded } from '../ddl/create.ts';
+import { changeReaders, checkKeyShapes, checkKeyUnused, checkUnused } from '../ddl/dependents.ts';
 import { definitionBinder, rowExpression } from '../ddl/stored-expressions.ts';
-import { sinkKeyShape } from '../sinks/key.ts';
-import { addConstraint, checkKeyUnused, dropConstraint, reshape, validate } from './constraints.ts';
+import type { DdlContext } from '../object-type.ts';
+import { addConstraint, dropConstraint, reshape, validate } from './constraints.ts';
 import { checkDefault, checksAnew, definedColumn, restarted } from './definitions.ts';
 
-/** Refuses to take a column away from a view, dynamic table or pipe that uses it, directly or through a stream. */
-export async function checkUnused(catalog: Catalog, table: StoredTable, column: Column, verb: string): Promise<void> {
-  const users: CatalogObject[] = [];
-  for (const source of [table, ...catalog.dependents(table.id).filter((object) => object.kind === 'stream')]) {
-    for (const object of catalog.dependents(source.id)) {
-      const load = object.kind === 'pipe' ? object.load : undefined;
-      const query = 'query' in object ? object.query : load?.transform?.query;
-      // A pipe converts to whatever type a column has, so retyping one is a way to mend its rejects.
-      const fills = verb === 'drop' && load?.tableId === table.id && load.fills.some(({ id }) => id === column.id);
-      const keys =
-        (object.kind === 'stream' || object.kind === 'sink') &&
-        object.tableId === table.id &&
-        object.key?.includes(column.id);
-      if (fills || keys || (query && (await usesColumn(query, source.id, column.id)))) users.push(object);
-    }
-  }
-  if (users.length > 0)
-    throw stillNeeded(
-      catalog,
-      `${verb} column "${column.name}" of ${catalog.fullName(table)}`,
-      users,
-      'Replace or drop those first.',
-    );
-}
-
-/**
- * A message's key holds the names and values of its columns, and decides its partition. Another key for the same row
- * would break the order of its messages, and the topic's compaction.
- */
-export function checkSinkKeys(catalog: Catalog, before: StoredTable, after: StoredTable): void {
-  const sinks = catalog
-    .dependents(before.id)
-    .filter((each) => each.kind === 'sink' && sinkKeyShape(each, before) !== sinkKeyShape(each, after));
-  if (sinks.length > 0)
-    throw stillNeeded(
-      catalog,
-      `rename or change the key columns of ${catalog.fullName(before)}`,
-      sinks,
-      "A message's key holds their names. Drop those sinks first.",
-    );
-}
-
 /** A table with new columns. Their names must differ, from one another and from those of any stream on it. */
-export function withColumns<T extends StoredTable>(catalog: Catalog, table: T, columns: readonly Column[]): T {
-  const hasStream = catalog.dependents(table.id).some(({ kind }) => kind === 'stream' || kind === 'sink');
+export function withColumns<T extends StoredTable>(context: DdlContext, table: T, columns: readonly Column[]): T {
+  const hasStream = changeReaders(context, table).length > 0;
   checkDistinct([...(hasStream ? CHANGE_COLUMNS : []), ...columns]);
   if (columns.length === 0) throw unsupported('a table with no columns');
   if (table.iceberg) fileLayout({ ...table, columns });
@@ -88,12 +44,7 @@ function replaced({ columns }: StoredTable, column: Column): Column[] {
 }
 
 /** Gives a column new values. The rows that this changes are a write like any other. */
-async function rewrite(
-  { transaction }: StatementContext,
-  changed: Table,
-  retype: Retype,
-  value: string,
-): Promise<void> {
+async function rewrite({ transaction }: DdlContext, changed: Table, retype: Retype, value: string): Promise<void> {
   transaction.requireCurrent(changed.id);
   const write = await transaction.newWrite(changed.id, 'ALTER');
   const rows = await runSteps(transaction, retypeRows(changed, retype, value, write.id)).catch((error: unknown) => {
@@ -113,7 +64,7 @@ export function withPastNulls(before: Table, after: Table): Table {
 }
 
 async function added(
-  context: StatementContext,
+  context: DdlContext,
   table: Table,
   change: Extract<ColumnChange, { kind: 'add column' }>,
 ): Promise<Table> {
@@ -124,7 +75,7 @@ async function added(
       at: change.column.at,
       hint: 'Create a table that has it, and INSERT the rows.',
     });
-  let changed = withColumns(transaction.catalog, table, [...table.columns, column]);
+  let changed = withColumns(context, table, [...table.columns, column]);
   const binder = definitionBinder(context, transaction.catalog);
   const value = await binder.expr(await assigned(column));
   const fill = column.default === undefined ? undefined : fitted(column, printExpr(value));
@@ -139,9 +90,8 @@ async function added(
 }
 
 /** As in Postgres, the keys and checks that use the column go with it. */
-async function dropped(context: StatementContext, table: Table, column: Column, cascade: boolean): Promise<Table> {
-  const { catalog } = context.transaction;
-  await checkUnused(catalog, table, column, 'drop').catch((error: unknown) => {
+async function dropped(context: DdlContext, table: Table, column: Column, cascade: boolean): Promise<Table> {
+  await checkUnused(context, table, column, 'drop').catch((error: unknown) => {
     throw cascade
       ? unsupported('DROP COLUMN ... CASCADE of a column that is in use', { detail: messageOf(error) })
       : error;
@@ -151,30 +101,30 @@ async function dropped(context: StatementContext, table: Table, column: Column, 
     if (columnIds.includes(column.id)) changed = await dropConstraint(context, changed, name);
   if (column.notNull) await context.transaction.run(setNotNull(table, column, false));
   return withColumns(
-    catalog,
+    context,
     changed,
     changed.columns.filter(({ id }) => id !== column.id),
   );
 }
 
 async function retyped(
-  context: StatementContext,
+  context: DdlContext,
   table: Table,
   column: Column,
   { type, rounds, using, column: { at } }: Extract<ColumnChange, { kind: 'retype column' }>,
 ): Promise<Table> {
   const { catalog } = context.transaction;
-  if (table.key.includes(column.id)) checkKeyUnused(catalog, table);
+  if (table.key.includes(column.id)) checkKeyUnused(context, table);
   // To Iceberg it is one column dropped and another added.
   if (table.iceberg) fileLayout({ ...table, columns: table.columns.filter((each) => each !== column) });
   if (column.numbering && !isInteger(type))
     throw new SqlError('invalid_parameter_value', 'a serial or identity column must keep an integer type', { at });
-  await checkUnused(catalog, table, column, 'retype');
+  await checkUnused(context, table, column, 'retype');
   const binder = definitionBinder(context, catalog);
   const fresh = { ...column, type, inferred: undefined, rounds, retyped: (column.retyped ?? 0) + 1 };
   const value = await assigned({ ...fresh, numbering: undefined }, using ?? columnRef(column.name));
   const { sql } = await rowExpression(binder, table, value, 'USING');
-  const shaped = withColumns(catalog, table, replaced(table, fresh));
+  const shaped = withColumns(context, table, replaced(table, fresh));
   await checkDefault(binder, fresh, at);
   const checks = await checksAnew(binder, shaped);
   const retype = { old: column, fresh, isUtc: context.transaction.timeZone === UTC };
@@ -185,8 +135,14 @@ async function retyped(
   return changed;
 }
 
+export function isColumnChange(alteration: Alteration): alteration is ColumnChange {
+  return 'column' in alteration && alteration.kind !== 'comment';
+}
+
+/** Of a dynamic table's columns only the names can change. */
+export function alteredColumns<T extends StoredTable>(context: DdlContext, table: T, change: ColumnChange): Promise<T>;
 export async function alteredColumns(
-  context: StatementContext,
+  context: DdlContext,
   table: StoredTable,
   change: ColumnChange,
 ): Promise<StoredTable> {
@@ -199,11 +155,11 @@ export async function alteredColumns(
     return table;
   }
   const named = (): Column => present(namedColumns(table, [change.column])[0]);
-  const edited = <T extends StoredTable>(old: T, column: Column): T => withColumns(catalog, old, replaced(old, column));
+  const edited = <T extends StoredTable>(old: T, column: Column): T => withColumns(context, old, replaced(old, column));
   const binder = definitionBinder(context, catalog);
   if (change.kind === 'rename column') {
     const changed = edited(table, { ...named(), name: change.name });
-    checkSinkKeys(catalog, table, changed);
+    checkKeyShapes(context, table, changed);
     return changed.kind === 'table'
       ? { ...changed, checks: await checksAnew(binder, changed, [name, change.name]) }
       : changed;

@@ -1,4 +1,4 @@
-/** CREATE SCHEMA, TABLE, TABLE AS and VIEW. */
+/** CREATE TABLE, CREATE TABLE AS and TRUNCATE. */
 
 import { SqlError, unsupported } from '../../../parser/error.ts';
 import { decimalType, digitsOf, FREE_DECIMAL, NARROW_PRECISION } from '../../../parser/syntax/types.ts';

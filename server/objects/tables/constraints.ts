@@ -1,24 +1,25 @@
 /** Adding and dropping the keys and checks of a table that may have rows. */
+
 import { SqlError } from '../../../parser/error.ts';
 import type { Constraint } from '../../../parser/tree/ddl.ts';
-import { type Catalog, uniqueKeys } from '../../../storage/catalog/catalog.ts';
+import { uniqueKeys } from '../../../storage/catalog/catalog.ts';
 import type { Check, Table } from '../../../storage/catalog/objects.ts';
 import { liveTable, rebuildLive } from '../../../storage/layout/layout.ts';
 import { inUserTerms } from '../../execution/constraint-errors.ts';
-import type { StatementContext } from '../../execution/context.ts';
-import { stillNeeded } from '../ddl/create.ts';
+import { checkKeyUnused } from '../ddl/dependents.ts';
 import { definitionBinder } from '../ddl/stored-expressions.ts';
+import type { DdlContext } from '../object-type.ts';
 import { withConstraint } from './definitions.ts';
 
 /** Runs SQL that gives the physical table the shape of `changed`. */
-export async function reshape({ transaction }: StatementContext, changed: Table, sql: string): Promise<void> {
+export async function reshape({ transaction }: DdlContext, changed: Table, sql: string): Promise<void> {
   transaction.requireCurrent(changed.id);
   await transaction.run(sql).catch((error: unknown) => {
     throw inUserTerms(error, transaction.catalog.with(new Map([[changed.id, changed]])), changed);
   });
 }
 
-export async function validate({ transaction }: StatementContext, table: Table, { name, sql }: Check): Promise<void> {
+export async function validate({ transaction }: DdlContext, table: Table, { name, sql }: Check): Promise<void> {
   transaction.requireCurrent(table.id);
   const broken = await transaction.rows(`SELECT 1 FROM ${liveTable(table)} WHERE NOT (${sql}) LIMIT 1`);
   if (broken.length > 0)
@@ -28,30 +29,16 @@ export async function validate({ transaction }: StatementContext, table: Table, 
     );
 }
 
-/** Streams pair their rows by the primary key, and refresh plans count on it. */
-export function checkKeyUnused(catalog: Catalog, table: Table): void {
-  const users = [...catalog.allDependents(table.id)].filter(
-    ({ kind }) => kind === 'stream' || kind === 'sink' || kind === 'dynamic table',
-  );
-  if (users.length > 0)
-    throw stillNeeded(catalog, `change the primary key of ${catalog.fullName(table)}`, users, 'Drop those first.');
-}
-
-export async function addConstraint(context: StatementContext, table: Table, constraint: Constraint): Promise<Table> {
+export async function addConstraint(context: DdlContext, table: Table, constraint: Constraint): Promise<Table> {
   const { catalog } = context.transaction;
   const changed = await withConstraint(definitionBinder(context, catalog), table, constraint);
-  if (constraint.kind === 'primary key') checkKeyUnused(catalog, table);
+  if (constraint.kind === 'primary key') checkKeyUnused(context, table);
   const check = constraint.kind === 'check' ? changed.checks?.at(-1) : undefined;
   await (check ? validate(context, changed, check) : reshape(context, changed, rebuildLive(changed)));
   return changed;
 }
 
-export async function dropConstraint(
-  context: StatementContext,
-  table: Table,
-  name: string,
-  lenient = false,
-): Promise<Table> {
+export async function dropConstraint(context: DdlContext, table: Table, name: string, lenient = false): Promise<Table> {
   const others = <T extends { readonly name: string }>(all?: readonly T[]): T[] | undefined =>
     all?.filter((each) => each.name !== name);
   if (table.checks?.some((check) => check.name === name)) return { ...table, checks: others(table.checks) };
@@ -63,7 +50,7 @@ export async function dropConstraint(
     return table;
   }
   const isPrimary = !table.uniques?.includes(key);
-  if (isPrimary) checkKeyUnused(context.transaction.catalog, table);
+  if (isPrimary) checkKeyUnused(context, table);
   const changed = isPrimary ? { ...table, key: [], keyName: undefined } : { ...table, uniques: others(table.uniques) };
   await reshape(context, changed, rebuildLive(changed));
   return changed;

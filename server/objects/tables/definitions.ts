@@ -3,8 +3,7 @@
 import { SqlError, unsupported } from '../../../parser/error.ts';
 import { parseStoredExpr } from '../../../parser/queries/queries.ts';
 import { displayName } from '../../../parser/quote.ts';
-import type { Token } from '../../../parser/syntax/lexer.ts';
-import { tokenize } from '../../../parser/syntax/lexer.ts';
+import { type Token, tokenize } from '../../../parser/syntax/lexer.ts';
 import { displayType, JSONB, readType } from '../../../parser/syntax/types.ts';
 import { cast, select } from '../../../parser/tree/build.ts';
 import type { ColumnDefinition, Constraint } from '../../../parser/tree/ddl.ts';

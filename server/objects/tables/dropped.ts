@@ -4,18 +4,22 @@ import { SqlError } from '../../../parser/error.ts';
 import type { Statement } from '../../../parser/tree/statement.ts';
 import { placeOf, schemasInPath, splitName } from '../../../planner/catalog/names.ts';
 import { ADMINISTRATOR, type Catalog, isDirectory, isFork } from '../../../storage/catalog/catalog.ts';
-import type { StoredTable } from '../../../storage/catalog/objects.ts';
+import type { Table } from '../../../storage/catalog/objects.ts';
 import { dropTables } from '../../../storage/layout/layout.ts';
 import { retentionMs } from '../../../storage/retention.ts';
 import { redefining, type Transaction } from '../../../storage/transactions/transaction.ts';
-import type { Completion, StatementContext } from '../../execution/context.ts';
+import type { Completion } from '../../execution/context.ts';
+import { tablesOf } from '../ddl/dependents.ts';
+import { withComment } from '../ddl/options.ts';
+import { quiescePublishing } from '../iceberg/publishing.ts';
+import type { DdlContext, ObjectType } from '../object-type.ts';
 import { listView, timeOf, visible } from '../system-view.ts';
 
 /** A table that keeps history keeps its rows as long again after it is dropped. `before` is the catalog that still had it. */
 export async function discardRows(
   transaction: Transaction,
   before: Catalog,
-  table: StoredTable,
+  table: Table,
   purge: boolean,
 ): Promise<void> {
   const isKept =
@@ -25,7 +29,7 @@ export async function discardRows(
     !isDirectory(table) &&
     !isFork(table) &&
     transaction.snapshot.catalog.find(table.id);
-  if (table.kind !== 'table' || !isKept) return void (await transaction.run(dropTables(table)));
+  if (!isKept) return void (await transaction.run(dropTables(table)));
   const [id, now] = [await transaction.newObjectId(), Date.now()];
   const schemaName = before.schemaName(table) ?? '';
   transaction.define(id, {
@@ -43,10 +47,10 @@ export async function discardRows(
 
 /** Of several tables that had the name, the last to be dropped comes back. */
 export async function undrop(
-  { transaction, names: namesIn }: StatementContext,
+  { transaction, names: namesIn, typeOf }: DdlContext,
   { name: written }: Extract<Statement, { kind: 'undrop' }>,
 ): Promise<Completion> {
-  const { dropped, table, pipes } = await transaction.prepare((catalog) => {
+  const { dropped, table, stopped } = await transaction.prepare((catalog) => {
     const names = namesIn(catalog);
     const { schema, name } = splitName(written);
     const kept = catalog
@@ -67,21 +71,20 @@ export async function undrop(
         hint: 'Rename it, and then undrop the old one.',
       });
     const table = { ...names.access.requireOwner(dropped.table), schemaId, modifiedAt: Date.now() };
-    // Pipes that DROP ... FORCE left stopped go on.
-    const pipes = catalog
-      .all('pipe')
-      .filter(({ load }) =>
-        [load.tableId, ...(load.transform?.query.bindings ?? []).map(({ id }) => id)].includes(table.id),
-      );
-    return { dropped, table, pipes, locks: [dropped, table, ...pipes].map(redefining) };
+    // The objects that DROP ... FORCE left stopped go on.
+    const stopped = catalog.objects.filter((object) => {
+      const use = typeOf(object).survivesForce && typeOf(object).uses?.(object);
+      return use && tablesOf(use).includes(table.id);
+    });
+    return { dropped, table, stopped, locks: [dropped, table, ...stopped].map(redefining) };
   });
   transaction.define(dropped.id, undefined);
   transaction.define(table.id, table);
-  for (const pipe of pipes) transaction.define(pipe.id, { ...pipe, dependsOn: [...pipe.dependsOn, table.id] });
+  for (const each of stopped) transaction.define(each.id, { ...each, dependsOn: [...each.dependsOn, table.id] });
   return { tag: 'UNDROP TABLE' };
 }
 
-export const droppedTables = listView(
+const droppedTables = listView(
   (observed) =>
     visible(observed, 'dropped table').filter(({ createdAt, table }) => createdAt + retentionMs(table) > Date.now()),
   {
@@ -92,3 +95,25 @@ export const droppedTables = listView(
     kept_until: ['TIMESTAMPTZ', ({ createdAt, table }) => timeOf(createdAt + retentionMs(table))],
   },
 );
+
+export const droppedTableType: ObjectType<'dropped table'> = {
+  create: undefined,
+  setOptions: withComment,
+  suspend: undefined,
+  definition: undefined,
+  listing: {
+    from: `(SELECT schema_name, table_name, created_time FROM sys.tables WHERE NOT is_view UNION ALL BY NAME FROM sys.dropped_tables)`,
+    name: 'table_name',
+    show: '*',
+    order: 'schema_name, table_name, created_time',
+  },
+  views: { dropped_tables: droppedTables },
+  nodes: undefined,
+  uses: undefined,
+  background: {
+    jobs: () => [],
+    async quiesce(object, transaction) {
+      return { object: { ...object, table: (await quiescePublishing(object.table, transaction)).object } };
+    },
+  },
+};

@@ -1,4 +1,4 @@
-/** RESTORE TABLE, and the dropped tables that UNDROP brings back. */
+/** RESTORE TABLE and `table_history`. */
 
 import { printExpr } from '../../../parser/printing/printer.ts';
 import { quoteText } from '../../../parser/quote.ts';

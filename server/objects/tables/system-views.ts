@@ -1,4 +1,4 @@
-/** The `sys` views of schemas, tables and columns. */
+/** The `sys` views of tables and their columns, which show views and streams too. */
 
 import { displayType } from '../../../parser/syntax/types.ts';
 import { streamColumns } from '../../../planner/relations/streams.ts';

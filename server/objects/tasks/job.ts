@@ -6,11 +6,12 @@ import { cast, select } from '../../../parser/tree/build.ts';
 import type { Task } from '../../../storage/catalog/objects.ts';
 import { type JobRun, recordRun, SKIPPED, type Trigger } from '../../../storage/records/runs.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
+import type { Store } from '../../../storage/transactions/store.ts';
 import { type Transaction, transact } from '../../../storage/transactions/transaction.ts';
+import type { OpenSession, StatementRunner } from '../../execution/context.ts';
 import { hasData } from '../../execution/scans/changes.ts';
 import { Settings } from '../../execution/settings.ts';
 import type { Job } from '../../scheduler/scheduler.ts';
-import { type Backend, Session } from '../../session/session.ts';
 import { turnAfter } from './schedule.ts';
 import { taskStatement } from './statement.ts';
 
@@ -23,21 +24,22 @@ export class TaskJob implements Job {
   readonly healsByRequest = true;
 
   constructor(
-    private readonly backend: Backend,
+    private readonly store: Store,
+    private readonly openSession: OpenSession,
     private readonly task: Task,
     private readonly isSuspended: boolean,
   ) {
-    const ranAt = positionOf(backend.store.head, task.id, 'task')?.ranAt ?? 0;
+    const ranAt = positionOf(store.head, task.id, 'task')?.ranAt ?? 0;
     this.due = task.schedule && turnAfter(task, task.schedule, Math.max(ranAt, task.modifiedAt));
   }
 
   private get parentSuccesses(): number {
-    return positionOf(this.backend.store.head, this.task.parentId, 'task')?.successes ?? 0;
+    return positionOf(this.store.head, this.task.parentId, 'task')?.successes ?? 0;
   }
 
   /** Empty if none of its streams has data. */
   private get news(): string {
-    const { head } = this.backend.store;
+    const { head } = this.store;
     const streams = this.task.dependsOn
       .flatMap((id) => head.catalog.find(id) ?? [])
       .filter((each) => each.kind === 'stream');
@@ -52,7 +54,7 @@ export class TaskJob implements Job {
     if (this.isSuspended) return undefined;
     if (task.schedule) return this.due;
     if (task.parentId === undefined) return news && news !== this.sighted ? 0 : undefined;
-    return this.parentSuccesses > (positionOf(this.backend.store.head, task.id, 'task')?.followed ?? 0) ? 0 : undefined;
+    return this.parentSuccesses > (positionOf(this.store.head, task.id, 'task')?.followed ?? 0) ? 0 : undefined;
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -66,7 +68,7 @@ export class TaskJob implements Job {
     return `the task ${(await this.attempt('MANUAL', signal)) ?? 'was skipped, as its condition is not true'}`;
   }
 
-  private async isWanted(session: Session, signal: AbortSignal): Promise<boolean> {
+  private async isWanted(session: StatementRunner, signal: AbortSignal): Promise<boolean> {
     if (this.task.condition === undefined) return true;
     const query = select([cast(await parseStoredExpr(this.task.condition), 'BOOLEAN')]);
     const rows = present((await session.execute({ kind: 'query', query }, [], signal)).rows);
@@ -78,7 +80,7 @@ export class TaskJob implements Job {
 
   /** Says what it did, unless it was skipped. A write commits with its line of history, so a child task never misses one. */
   private async attempt(trigger: Trigger, signal: AbortSignal): Promise<string | undefined> {
-    const { backend, task } = this;
+    const { store, task } = this;
     const [startedAt, followed] = [Date.now(), this.parentSuccesses];
     const warnings: string[] = [];
     const record = async (
@@ -105,19 +107,17 @@ export class TaskJob implements Job {
       });
     };
     const recordAlone = (outcome: Parameters<typeof record>[1]) =>
-      transact(backend.store, {}, (transaction) => record(transaction, outcome));
+      transact(store, {}, (transaction) => record(transaction, outcome));
     const settings = Object.entries(task.settings).reduce(
       (all, [name, value]) => all.with(name, value),
       new Settings(),
     );
-    const session = new Session(
-      backend,
-      task.owner,
-      0,
+    const session = this.openSession({
+      login: task.owner,
       settings,
-      ({ severity, message }) => severity === 'WARNING' && warnings.push(message),
-      task.pastSince,
-    );
+      pastSince: task.pastSince,
+      notice: ({ severity, message }) => severity === 'WARNING' && warnings.push(message),
+    });
     let isRecorded = false;
     session.beforeCommit = async (transaction, { tag }) => {
       await record(transaction, { mode: tag });

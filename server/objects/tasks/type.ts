@@ -1,71 +1,53 @@
-/** The `sys` views of tasks, their runs, and external functions. */
-import { META } from '../../../storage/layout/layout.ts';
-import { SKIPPED } from '../../../storage/records/runs.ts';
-import {
-  listView,
-  NAME,
-  nameOf,
-  PROVENANCE,
-  rowsOf,
-  rowsOfOwners,
-  SCHEMA_NAME,
-  storedView,
-  timeOf,
-  visible,
-} from '../system-view.ts';
+import { quoteText } from '../../../parser/quote.ts';
+import { UTC } from '../../../storage/engine/engine.ts';
+import type { Store } from '../../../storage/transactions/store.ts';
+import type { OpenSession } from '../../execution/context.ts';
+import { isSuspended, jobOf, quiesceBySuspending, withSuspended } from '../ddl/background.ts';
+import { commentText } from '../ddl/definition-text.ts';
+import { rateOf } from '../node-figures.ts';
+import type { NodeState, ObjectType } from '../object-type.ts';
+import { PROVENANCE_FACTS } from '../system-view.ts';
+import { createTask, withTaskOptions } from './commands.ts';
+import { TaskJob } from './job.ts';
+import { taskHistory, tasks } from './system-views.ts';
 
-export const tasks = listView((observed) => visible(observed, 'task'), {
-  schema_name: SCHEMA_NAME,
-  name: NAME,
-  schedule: ['VARCHAR', ({ schedule }) => schedule?.text],
-  predecessor: ['VARCHAR', ({ parentId }, observed) => nameOf(parentId, observed)],
-  condition: ['VARCHAR', ({ condition }) => condition],
-  virtual_cluster: ['VARCHAR', ({ cluster }) => cluster],
-  state: [
-    'VARCHAR',
-    (task, { catalog, job }) => {
-      const { running, error } = job(task.id) ?? {};
-      return task.suspended || catalog.clusterOf(task).suspended
-        ? 'SUSPENDED'
-        : error
-          ? 'FAILING'
-          : running
-            ? 'RUNNING'
-            : 'IDLE';
+const STATE: NodeState = [tasks, 'name, state, last_error AS cause'];
+
+export function taskType(store: Store, openSession: OpenSession): ObjectType<'task'> {
+  return {
+    create: createTask,
+    setOptions: withTaskOptions,
+    suspend: withSuspended,
+    definition(task, catalog) {
+      const { schedule, parentId, condition } = task;
+      const after = parentId ? ` AFTER ${catalog.fullName(catalog.get(parentId, 'task'))}` : '';
+      const start = schedule ? ` SCHEDULE = ${quoteText(schedule.text)}` : after;
+      return `CREATE TASK ${catalog.fullName(task)}${start} VCLUSTER = ${quoteText(task.cluster)} TIME_ZONE = ${quoteText(task.settings.TimeZone ?? UTC)}${commentText(task)}${condition ? ` WHEN ${condition}` : ''} AS ${task.statement}`;
     },
-  ],
-  next_run: ['TIMESTAMPTZ', ({ id }, { job }) => timeOf(job(id)?.nextRun)],
-  last_error: ['VARCHAR', ({ id }, { job }) => job(id)?.error],
-  definition: ['VARCHAR', ({ statement }) => statement],
-  time_zone: ['VARCHAR', ({ settings }) => settings.TimeZone],
-  ...PROVENANCE,
-});
-
-export const taskHistory = storedView(
-  {
-    schema_name: ['VARCHAR', 'schema_name'],
-    name: ['VARCHAR', 'name'],
-    start_time: ['TIMESTAMPTZ', 'start_time'],
-    end_time: ['TIMESTAMPTZ', 'end_time'],
-    duration: ['INTERVAL', 'end_time - start_time'],
-    state: [
-      'VARCHAR',
-      `CASE WHEN error IS NOT NULL THEN 'FAILED' WHEN mode = '${SKIPPED}' THEN mode ELSE 'SUCCEEDED' END`,
-    ],
-    run_trigger: ['VARCHAR', 'trigger'],
-    result: ['VARCHAR', `nullif(mode, '${SKIPPED}')`],
-    error_code: ['VARCHAR', 'error_code'],
-    error_message: ['VARCHAR', 'error'],
-    warnings: ['VARCHAR', 'reason'],
-    job_id: ['VARCHAR', 'run_id'],
-  },
-  (observed) => {
-    const own = visible(observed, 'task');
-    const names = rowsOf(
-      own,
-      { object_id: ['BIGINT', ({ id }) => id], schema_name: SCHEMA_NAME, name: NAME },
-      observed,
-    );
-    return `${rowsOfOwners(META.runs, 'object_id', own)} JOIN (${names}) USING (object_id) ORDER BY start_time DESC`;
-  },
-);
+    listing: {
+      from: 'sys.tasks',
+      name: 'name',
+      show: 'schema_name, name, schedule, predecessor, condition, state, next_run, last_error',
+      facts: `name, ${PROVENANCE_FACTS}, schedule, predecessor, condition, virtual_cluster, time_zone, state, next_run, last_error, definition`,
+    },
+    views: { tasks, task_history: taskHistory },
+    nodes(object, { snapshot }) {
+      const { id, reads, writes, dependsOn } = object;
+      const inputs = [...reads.filter((each) => !writes.includes(each)), ...dependsOn];
+      const rate = writes.reduce((sum, tableId) => sum + rateOf(snapshot, tableId, id), 0);
+      return [{ object, inputs, outputs: writes, rate, state: STATE }];
+    },
+    // A task's names are looked up at each run, so it holds on to no column.
+    uses: undefined,
+    background: {
+      // The job exists while the task is suspended too, for EXECUTE TASK.
+      jobs: (task, catalog) => [
+        jobOf(task, catalog, {
+          on: task,
+          create: () => new TaskJob(store, openSession, task, isSuspended(catalog, task)),
+        }),
+      ],
+      quiesce: quiesceBySuspending,
+    },
+  };
+}

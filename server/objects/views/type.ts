@@ -6,10 +6,13 @@ import { storedQuery } from '../../../planner/binder/binder.ts';
 import { columnsFromQuery } from '../../../planner/writes/columns.ts';
 import type { Completion, StatementContext } from '../../execution/context.ts';
 import { create, stillNeeded } from '../ddl/create.ts';
-import { commentOf } from '../ddl/options.ts';
+import { columnListText, commentText, queryText } from '../ddl/definition-text.ts';
+import { commentOf, withComment } from '../ddl/options.ts';
 import { definitionBinder } from '../ddl/stored-expressions.ts';
+import type { ObjectType } from '../object-type.ts';
+import { PROVENANCE_FACTS } from '../system-view.ts';
 
-export async function createView(context: StatementContext, statement: CreateView): Promise<Completion> {
+async function createView(context: StatementContext, statement: CreateView): Promise<Completion> {
   const comment = commentOf(statement.options, context);
   await create(context, statement, 'view', async (catalog, identity, replaced) => {
     const binder = definitionBinder(context, catalog);
@@ -33,3 +36,21 @@ export async function createView(context: StatementContext, statement: CreateVie
   });
   return { tag: 'CREATE VIEW' };
 }
+
+export const viewType: ObjectType<'view'> = {
+  create: createView,
+  setOptions: withComment,
+  suspend: undefined,
+  definition: (view, catalog) =>
+    `CREATE VIEW ${catalog.fullName(view)} ${columnListText(view.columns)}${commentText(view)} AS ${queryText(catalog, view.query)}`,
+  listing: {
+    from: '(FROM sys.tables WHERE is_view)',
+    name: 'table_name',
+    show: 'schema_name, table_name, definition',
+    facts: `table_name AS name, ${PROVENANCE_FACTS}, definition`,
+  },
+  views: {},
+  nodes: (object) => [{ object, inputs: object.dependsOn }],
+  uses: ({ query }) => ({ query }),
+  background: undefined,
+};

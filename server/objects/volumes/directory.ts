@@ -1,5 +1,5 @@
 /** A volume's directory: an ordinary table of its files, which listings and events keep in step. */
-import pLimit from 'p-limit';
+
 import { present, SqlError } from '../../../parser/error.ts';
 import { ADMINISTRATOR } from '../../../storage/catalog/catalog.ts';
 import type { Column, Table, Volume } from '../../../storage/catalog/objects.ts';
@@ -7,14 +7,12 @@ import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import { type FileEntry, type FileSource, holdsData } from '../../../storage/connectors/files/files.ts';
 import { SETTLE_MS } from '../../../storage/connectors/files/folder.ts';
 import { sameVersion } from '../../../storage/connectors/files/versions.ts';
-import { pathsIn } from '../../../storage/connectors/queues/events.ts';
-import { QueueReader } from '../../../storage/connectors/queues/queue.ts';
 import { columnName, insertRows, liveTable, retireRows } from '../../../storage/layout/layout.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import { type Transaction, transact } from '../../../storage/transactions/transaction.ts';
 import { resultOf } from '../../execution/result-rows.ts';
 import { afterSettling } from '../../load/files/choose.ts';
-import { AT_ONCE } from '../../load/files/job.ts';
+import { FileWatcher } from '../../load/files/watcher.ts';
 import type { Job } from '../../scheduler/scheduler.ts';
 
 export const LIST_COLUMNS = {
@@ -93,110 +91,80 @@ export function firstListing(
   return apply(transaction, table, url, changesIn(new Map(), url, found));
 }
 
+interface OpenDirectory {
+  readonly files: FileSource;
+  /** The table's paths and versions. Only the job writes the table, so it is read once, and again after a failure. */
+  readonly known: Map<string, string>;
+}
+
 export class DirectoryJob implements Job {
   private readonly settings: NonNullable<Volume['directory']>;
-  private listAt = 0;
-  private files?: FileSource;
-  private queue?: QueueReader;
-  /** The table's paths and versions. Only this job writes it, so it is read once, and again after a failure. */
-  private known?: Map<string, string>;
+  private readonly watcher: FileWatcher<OpenDirectory>;
 
   constructor(
     private readonly store: Store,
-    private readonly connectors: Connectors,
+    connectors: Connectors,
     private readonly volume: Volume,
     private readonly isSuspended: boolean,
-    private readonly wake: () => void,
+    wake: () => void,
   ) {
     this.settings = present(volume.directory);
+    const { tableId: id, queue } = this.settings;
+    const open = async (): Promise<OpenDirectory> => {
+      const rows = await store.rows(`SELECT ${PATH} AS path, ${VERSION} AS version FROM ${liveTable({ id })}`);
+      const known = new Map(rows.map(({ path, version }) => [String(path), String(version)]));
+      return { known, files: await openVolume(connectors, store.head.catalog, volume) };
+    };
+    this.watcher = new FileWatcher(open, queue && (() => connectors.queue(store.head.catalog, volume, queue)), wake);
   }
 
   nextRun(): number | undefined {
-    const { queue, settings } = this;
-    if (this.isSuspended || settings.listingSeconds === undefined) return undefined;
-    return settings.queue && (!queue || queue.failure || queue.hasMessages) ? 0 : this.listAt;
+    return this.isSuspended || this.settings.listingSeconds === undefined ? undefined : this.watcher.nextRun();
   }
 
-  /** Stores what `look` finds, and gives the number of files that changed. */
+  /** Stores what was found, and gives the number of files that changed. */
   private async update(
+    { files, known }: OpenDirectory,
     signal: AbortSignal,
-    look: (files: FileSource) => Promise<{ found: FileEntry[]; paths?: Iterable<string> }>,
+    found: readonly FileEntry[],
+    paths?: Iterable<string>,
   ): Promise<number> {
-    const { store, volume } = this;
-    const id = this.settings.tableId;
-    try {
-      this.files ??= await openVolume(this.connectors, store.head.catalog, volume);
-      this.known ??= new Map(
-        (await store.rows(`SELECT ${PATH} AS path, ${VERSION} AS version FROM ${liveTable({ id })}`)).map((row) => [
-          String(row.path),
-          String(row.version),
-        ]),
-      );
-      const { files, known } = this;
-      const { found, paths } = await look(files);
-      const changes = changesIn(known, files.url, found, paths);
-      if (changes.size > 0)
-        await transact(store, { signal }, async (transaction) => {
-          await transaction.prepare(() => ({ locks: [{ id, mode: 'exclusive' }] }));
-          if (transaction.catalog.find(volume.id) !== volume)
-            throw new SqlError('query_canceled', 'the volume was changed meanwhile');
-          await apply(transaction, transaction.catalog.get(id, 'table'), files.url, changes);
-        });
-      for (const [path, file] of changes)
-        if (file) known.set(path, files.url + file.version);
-        else known.delete(path);
-      return changes.size;
-    } catch (error) {
-      this.forget();
-      throw error;
-    }
+    const [id, changes] = [this.settings.tableId, changesIn(known, files.url, found, paths)];
+    if (changes.size > 0)
+      await transact(this.store, { signal }, async (transaction) => {
+        await transaction.prepare(() => ({ locks: [{ id, mode: 'exclusive' }] }));
+        if (transaction.catalog.find(this.volume.id) !== this.volume)
+          throw new SqlError('query_canceled', 'the volume was changed meanwhile');
+        await apply(transaction, transaction.catalog.get(id, 'table'), files.url, changes);
+      });
+    for (const [path, file] of changes)
+      if (file) known.set(path, files.url + file.version);
+      else known.delete(path);
+    return changes.size;
   }
 
-  async run(signal: AbortSignal): Promise<void> {
-    const { queue: reference, listingSeconds = 0 } = this.settings;
-    if (this.listAt <= Date.now())
-      await this.update(signal, async (files) => {
-        const found = await files.list(signal);
-        this.listAt =
-          Date.now() +
-          Math.min(listingSeconds * 1000, found.every(({ settled }) => settled) ? Infinity : SETTLE_MS / 2);
-        return { found };
-      });
-    if (!reference) return;
-    this.queue ??= new QueueReader(
-      await this.connectors.queue(this.store.head.catalog, this.volume, reference),
-      this.wake,
-    );
-    const { queue } = this;
-    await queue.deliver((messages) =>
-      this.update(signal, async (files) => {
-        const paths = [...pathsIn(files, messages).keys()];
-        return {
-          paths,
-          found: (await pLimit(AT_ONCE).map(paths, (path) => files.find(path, signal))).flatMap((file) => file ?? []),
-        };
-      }),
-    );
-    if (!queue.failure) return;
-    this.forget();
-    throw queue.failure;
+  run(signal: AbortSignal): Promise<void> {
+    const { listingSeconds = 0 } = this.settings;
+    return this.watcher.run(signal, {
+      list: async (directory) => {
+        const [found, listedAt] = [await directory.files.list(signal), Date.now()];
+        await this.update(directory, signal, found);
+        return (
+          listedAt + Math.min(listingSeconds * 1000, found.every(({ settled }) => settled) ? Infinity : SETTLE_MS / 2)
+        );
+      },
+      announced: (directory, found, paths) => this.update(directory, signal, found, paths),
+    });
   }
 
   async perform(_: unknown, signal: AbortSignal): Promise<string> {
-    const count = await this.update(signal, async (files) => ({
-      found: await afterSettling(() => files.list(signal), signal),
-    }));
+    const count = await this.watcher.using(async (directory) =>
+      this.update(directory, signal, await afterSettling(() => directory.files.list(signal), signal)),
+    );
     return `${count} ${count === 1 ? 'file has' : 'files have'} changed`;
   }
 
-  /** The queue stays open after a failure, so that it keeps the events that it holds. */
-  private forget(): void {
-    this.files?.close();
-    [this.files, this.known, this.listAt] = [undefined, undefined, 0];
-  }
-
-  async close(): Promise<void> {
-    this.forget();
-    await this.queue?.close();
+  close(): Promise<void> {
+    return this.watcher.close();
   }
 }

@@ -1,8 +1,21 @@
 /** Volumes. */
 
-import { listView, NAME, nameOf, PROVENANCE, SCHEMA_NAME, visible } from '../system-view.ts';
+import { rm } from 'node:fs/promises';
+import { fileURLToPath } from 'node:url';
+import { quoteText } from '../../../parser/quote.ts';
+import { directoryOf } from '../../../planner/catalog/names.ts';
+import { DATABASE } from '../../../storage/catalog/catalog.ts';
+import type { Connectors } from '../../../storage/connectors/connectors.ts';
+import type { Store } from '../../../storage/transactions/store.ts';
+import { isSuspended, jobOf, quiesceBySuspending } from '../ddl/background.ts';
+import { stillNeeded } from '../ddl/create.ts';
+import { withComment } from '../ddl/options.ts';
+import type { NodeState, ObjectType } from '../object-type.ts';
+import { listView, NAME, nameOf, PROVENANCE, PROVENANCE_FACTS, SCHEMA_NAME, visible } from '../system-view.ts';
+import { createVolume } from './commands.ts';
+import { DirectoryJob } from './directory.ts';
 
-export const volumes = listView((observed) => visible(observed, 'volume'), {
+const volumes = listView((observed) => visible(observed, 'volume'), {
   schema_name: SCHEMA_NAME,
   name: NAME,
   url: ['VARCHAR', (volume) => volume.url],
@@ -16,3 +29,62 @@ export const volumes = listView((observed) => visible(observed, 'volume'), {
   last_error: ['VARCHAR', ({ id }, { job }) => job(id)?.error],
   ...PROVENANCE,
 });
+
+const STATE: NodeState = [
+  volumes,
+  "name, CASE WHEN is_suspended THEN 'SUSPENDED' WHEN last_error IS NOT NULL THEN 'FAILING' END AS state, last_error AS cause",
+];
+
+export function volumeType(store: Store, connectors: Connectors): ObjectType<'volume'> {
+  return {
+    create: (context, statement) => createVolume(context, statement, connectors),
+    setOptions: withComment,
+    suspend: (_, volume, suspended) => volume.directory && { ...volume, suspended },
+    /** Not even CASCADE drops a table for the sake of the volume that it is published to. */
+    planDrop(volume, catalog, { doomed }) {
+      const tables = catalog
+        .all('table', 'dynamic table')
+        .filter((table) => table.iceberg?.home?.volumeId === volume.id && !doomed.has(table));
+      if (tables.length === 0) return [];
+      throw stillNeeded(
+        catalog,
+        `drop volume ${catalog.fullName(volume)}`,
+        tables,
+        "Drop those first, or change their 'location'.",
+      );
+    },
+    dropped({ transaction, notice }, volume) {
+      if (volume.url) return;
+      const folder = fileURLToPath(connectors.urlOf(volume));
+      transaction.afterCommit(() =>
+        rm(folder, { recursive: true, force: true }).catch(() => notice(`the folder ${folder} could not be removed`)),
+      );
+    },
+    definition: undefined,
+    listing: {
+      from: 'sys.volumes',
+      name: 'name',
+      show: `name AS volume_name, created_time AS create_time, url IS NOT NULL AS external, ${quoteText(DATABASE)} AS workspace_name, url, recursive AS recursive_file_lookup, connection`,
+      facts: `name, ${PROVENANCE_FACTS}, url, recursive, connection, directory, last_error`,
+    },
+    views: { volumes },
+    nodes: (object) => [{ object, inputs: [], state: STATE, isOptional: !object.directory }],
+    uses: undefined,
+    background: {
+      jobs(volume, catalog) {
+        const { directory: on, connectionId: reads } = volume;
+        if (!on) return [];
+        const suspended = isSuspended(catalog, { ...on, suspended: volume.suspended });
+        return [
+          jobOf(volume, catalog, {
+            on,
+            reads,
+            create: (wake) => new DirectoryJob(store, connectors, volume, suspended, wake),
+          }),
+        ];
+      },
+      quiesce: (volume) => (volume.directory?.listingSeconds ? quiesceBySuspending(volume) : { object: volume }),
+      checkRequest: (_, names, { name }) => void directoryOf(names, name),
+    },
+  };
+}

@@ -1,6 +1,5 @@
 /** The files that a queue's message announces. An event is only a hint: the bucket is asked what is really there. */
-import type { FileSource } from '../files/files.ts';
-import { formDecoded } from '../files/files.ts';
+import { type FileSource, formDecoded } from '../files/files.ts';
 import type { QueueMessage } from './queue.ts';
 
 interface Announced {

@@ -1,0 +1,40 @@
+/** Loads a pipe's rejected records again. Each leaves `sys.rejects` in the commit that loads it or rejects it anew. */
+
+import { present, SqlError } from '../../parser/error.ts';
+import { mapInTurn } from '../../parser/tree/walk.ts';
+import type { Pipe } from '../../storage/catalog/objects.ts';
+import { type InputRecord, readRejects, rejectSlices, removeRejects } from '../../storage/records/rejects.ts';
+import type { Store } from '../../storage/transactions/store.ts';
+import { commitBatch } from './commit.ts';
+import type { ConvertedRows, Loader } from './loader/loader.ts';
+import { type Counts, sumOf, writeRecords } from './loader/records.ts';
+
+/** Records that have been converted together. */
+export interface ConvertedRecords {
+  readonly records: readonly InputRecord[];
+  readonly result: ConvertedRows;
+}
+
+export async function replayRejects(
+  store: Store,
+  pipe: Pipe,
+  signal: AbortSignal,
+  convert: (loader: Loader, rejects: readonly InputRecord[]) => Promise<ConvertedRecords[]>,
+): Promise<Counts> {
+  const totals: Counts[] = [];
+  for (const slice of await rejectSlices(store, pipe.id)) {
+    const replayed = await commitBatch(store, pipe, signal, async (openLoader) => {
+      const loader = await openLoader({ ...pipe.load, onError: 'continue' });
+      const rejects = await readRejects(loader.transaction, slice);
+      const groups = await convert(loader, rejects);
+      return async () => {
+        if ((await removeRejects(loader.transaction, slice)) !== rejects.length)
+          throw new SqlError('serialization_failure', 'rejects expired while they were being replayed');
+        const counts = sumOf(await mapInTurn(groups, ({ result, records }) => writeRecords(loader, result, records)));
+        return { counts, stats: { loaded: counts.loaded, rejected: counts.rejected - rejects.length } };
+      };
+    });
+    totals.push(present(replayed).counts);
+  }
+  return sumOf(totals);
+}

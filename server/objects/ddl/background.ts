@@ -1,0 +1,36 @@
+/** What the kinds of object that run on a cluster share. */
+
+import type { Catalog } from '../../../storage/catalog/catalog.ts';
+import type { CatalogObject } from '../../../storage/catalog/objects.ts';
+import type { JobDefinition } from '../../scheduler/scheduler.ts';
+import type { Quiesced } from '../object-type.ts';
+
+export function withSuspended<T extends { readonly suspended?: boolean }>(
+  _: unknown,
+  object: T,
+  suspended: boolean,
+): T {
+  return { ...object, suspended };
+}
+
+export function quiesceBySuspending<T extends { readonly suspended?: boolean }>(object: T): Quiesced<T> {
+  return { object: { ...object, suspended: true }, resume: object.suspended ? undefined : 'RESUME' };
+}
+
+export function isSuspended(
+  catalog: Catalog,
+  object: { readonly cluster: string; readonly suspended?: boolean },
+): boolean {
+  return object.suspended === true || catalog.clusterOf(object).suspended;
+}
+
+/** An object's own job. It starts afresh when the object, its cluster, or the volume or connection that it `reads` changes. */
+export function jobOf(
+  object: CatalogObject,
+  catalog: Catalog,
+  { on, reads, create }: { on: { readonly cluster: string }; reads?: number; create: JobDefinition['create'] },
+): JobDefinition {
+  const [cluster, read] = [catalog.clusterOf(on), catalog.find(reads)];
+  const versions = [object, cluster, read, catalog.connectionOf(read)];
+  return { id: object.id, name: `${object.kind} ${catalog.fullName(object)}`, versions, cluster, create };
+}

@@ -1,0 +1,71 @@
+/** Refuses to change a table in a way that would break an object that depends on it. */
+
+import { usesColumn } from '../../../planner/catalog/column-use.ts';
+import type { CatalogObject, Column, StoredTable, Table } from '../../../storage/catalog/objects.ts';
+import type { DdlContext, TableUse } from '../object-type.ts';
+import { stillNeeded } from './create.ts';
+
+function useBy({ typeOf }: DdlContext, object: CatalogObject): TableUse {
+  return typeOf(object).uses?.(object) ?? {};
+}
+
+/** The objects, such as streams, that give a table's changes. */
+export function changeReaders(context: DdlContext, table: StoredTable): CatalogObject[] {
+  return context.transaction.catalog.dependents(table.id).filter((each) => useBy(context, each).readsChanges);
+}
+
+/** Refuses to take a column away from an object that uses it, directly or through a stream. */
+export async function checkUnused(
+  context: DdlContext,
+  table: StoredTable,
+  column: Column,
+  verb: string,
+): Promise<void> {
+  const { catalog } = context.transaction;
+  const users: CatalogObject[] = [];
+  for (const source of [table, ...changeReaders(context, table)]) {
+    for (const object of catalog.dependents(source.id)) {
+      const { query, tableId, filled = [], key = [] } = useBy(context, object);
+      const named = tableId === table.id ? [...key, ...(verb === 'drop' ? filled : [])] : [];
+      if (named.includes(column.id) || (query && (await usesColumn(query, source.id, column.id)))) users.push(object);
+    }
+  }
+  if (users.length > 0)
+    throw stillNeeded(
+      catalog,
+      `${verb} column "${column.name}" of ${catalog.fullName(table)}`,
+      users,
+      'Replace or drop those first.',
+    );
+}
+
+export function checkKeyUnused(context: DdlContext, table: Table): void {
+  const { catalog } = context.transaction;
+  const users = [...catalog.allDependents(table.id)].filter((each) => useBy(context, each).needsPrimaryKey);
+  if (users.length > 0)
+    throw stillNeeded(catalog, `change the primary key of ${catalog.fullName(table)}`, users, 'Drop those first.');
+}
+
+/**
+ * A message's key holds the names and values of its columns, and decides its partition. Another key for the same row
+ * would break the order of its messages, and the topic's compaction.
+ */
+export function checkKeyShapes(context: DdlContext, before: StoredTable, after: StoredTable): void {
+  const { catalog } = context.transaction;
+  const senders = catalog.dependents(before.id).filter((each) => {
+    const { keyShape } = useBy(context, each);
+    return keyShape?.(before) !== keyShape?.(after);
+  });
+  if (senders.length > 0)
+    throw stillNeeded(
+      catalog,
+      `rename or change the key columns of ${catalog.fullName(before)}`,
+      senders,
+      "A message's key holds their names. Drop those sinks first.",
+    );
+}
+
+/** The ids of the tables that an object names, some of which may have been dropped. */
+export function tablesOf({ tableId, query }: TableUse): number[] {
+  return [tableId ?? [], (query?.bindings ?? []).map(({ id }) => id)].flat();
+}

@@ -1,0 +1,119 @@
+/**
+ * What the server must know of one kind of object. The generic statements, the scheduler, the `sys` views and a restore
+ * ask a kind's type, and keep no list of kinds. A required member is `undefined` where it does not apply, so that each
+ * new kind answers every question.
+ */
+
+import type { Option } from '../../parser/tree/clauses.ts';
+import type { Alteration, RunJob } from '../../parser/tree/ddl.ts';
+import type { Statement } from '../../parser/tree/statement.ts';
+import type { NameScope } from '../../planner/catalog/names.ts';
+import type { Catalog } from '../../storage/catalog/catalog.ts';
+import type { CatalogObject, Kind, ObjectOf, StoredQuery, StoredTable } from '../../storage/catalog/objects.ts';
+import type { Transaction } from '../../storage/transactions/transaction.ts';
+import type { Completion, StatementContext } from '../execution/context.ts';
+import type { JobDefinition } from '../scheduler/scheduler.ts';
+import type { SystemFunction, SystemView, ViewContext } from './system-view.ts';
+
+/** The context of a statement that defines or changes objects, which may have to ask about other kinds. */
+export interface DdlContext extends StatementContext {
+  typeOf(object: CatalogObject): ObjectType;
+}
+
+export type CreateStatement<K extends Kind = Kind> = Extract<Statement, { kind: `create ${K}` }>;
+
+/** SHOW and DESC, as parts of a query over the `sys` views. */
+export interface Listing {
+  readonly from: string;
+  /** The view's column that holds the object's own name. */
+  readonly name: string;
+  /** The columns that SHOW gives. */
+  readonly show: string;
+  readonly order?: string;
+  /** The facts that DESC gives, a row each. */
+  readonly facts?: string;
+  /** The columns that DESCRIBE gives in one row, if it differs from DESC. */
+  readonly describe?: string;
+}
+
+/** An object's place in `sys.pipeline`. */
+export interface PipelineNode {
+  readonly object: CatalogObject;
+  /** These two are the object's own, unless the node is a part of it. */
+  readonly id?: number;
+  readonly kind?: string;
+  /** The ids of what it reads, and of the tables that it writes. */
+  readonly inputs: readonly number[];
+  readonly outputs?: readonly number[];
+  /** Rows a second. */
+  readonly rate?: number;
+  readonly state?: NodeState;
+  /** Set if the node is shown only while another reads it. */
+  readonly isOptional?: boolean;
+}
+
+/** A kind's own view, and what `sys.pipeline` selects from it. It gives a `cause` exactly when the object is stalled. */
+export type NodeState = readonly [view: SystemView, items: string];
+
+/** What an object needs of the tables that it depends on. An ALTER of such a table may not take that away. */
+export interface TableUse {
+  readonly query?: StoredQuery;
+  /** The table that it loads or follows. `filled` and `key` are ids of that table's columns. */
+  readonly tableId?: number;
+  /** These columns may be retyped, but not dropped. */
+  readonly filled?: readonly number[];
+  readonly key?: readonly number[];
+  /** Whether it gives the table's columns beside the change columns, whose names they must not take. */
+  readonly readsChanges?: boolean;
+  readonly needsPrimaryKey?: boolean;
+  /** A text that must stay the same as the table is altered, for an object that sends the table's key elsewhere. */
+  keyShape?(table: StoredTable): string;
+}
+
+/** An object that no longer acts outside the server. `resume` is the clause of ALTER that starts it again, if it was running. */
+export interface Quiesced<T> {
+  readonly object: T;
+  readonly resume?: string;
+}
+
+export interface Background<T> {
+  /** The jobs that the object calls for now, each with its cluster. */
+  jobs(object: T, catalog: Catalog): JobDefinition[];
+  /** For a restored backup, which must not act on the original's topics, queues and buckets. */
+  quiesce(object: T, transaction: Transaction): Quiesced<T> | Promise<Quiesced<T>>;
+  /** Refuses an action, such as ALTER ... REFRESH, that the object's job cannot take now. */
+  checkRequest?(object: T, names: NameScope, statement: RunJob): void;
+  /** Clears what DISMISS WARNINGS ends, besides the stored warnings. */
+  dismissed?(object: T, transaction: Transaction): void;
+}
+
+export interface ObjectType<K extends Kind = Kind, T = ObjectOf<K>> {
+  readonly create: ((context: DdlContext, statement: CreateStatement<K>) => Promise<Completion>) | undefined;
+  /** ALTER ... SET. */
+  setOptions(context: DdlContext, object: T, options: readonly Option[]): T | Promise<T>;
+  /** ALTER ... SUSPEND and RESUME. It gives undefined for an object that has neither. */
+  readonly suspend: ((context: DdlContext, object: T, isSuspended: boolean) => T | undefined | Promise<T>) | undefined;
+  /** The statement that would create the object as it is now. */
+  readonly definition: ((object: T, catalog: Catalog) => string) | undefined;
+  readonly listing: Listing | undefined;
+  /** Its views in the schema `sys`, by name. */
+  readonly views: Readonly<Record<string, SystemView>>;
+  readonly nodes: ((object: T, context: ViewContext) => PipelineNode[]) | undefined;
+  readonly uses: ((object: T) => TableUse) | undefined;
+  readonly background: Background<T> | undefined;
+
+  /** Its table functions beside `sys`, by name. */
+  readonly functions?: Readonly<Record<string, SystemFunction>>;
+  /** By property, the field that ALTER ... UNSET clears. Every kind has `comment`. */
+  readonly unsettable?: Readonly<Record<string, string>>;
+  /** The alterations that only this kind has. It gives undefined for any other. */
+  alter?(context: DdlContext, object: T, alteration: Alteration): Promise<T> | undefined;
+  /** Follows each alteration, and gives the object to store. */
+  altered?(context: DdlContext, before: T, after: T): T;
+  /** Set if DROP ... FORCE of something that it needs leaves it standing, stopped. */
+  readonly survivesForce?: boolean;
+  /** Refuses a drop for a reason other than dependents. It gives the new forms of the objects that the drop changes. */
+  planDrop?(object: T, catalog: Catalog, drop: { doomed: ReadonlySet<CatalogObject>; force: boolean }): CatalogObject[];
+  /** Removes what the object stores. `before` is the catalog from before the statement. */
+  dropped?(context: DdlContext, object: T, drop: { before: Catalog; purge: boolean }): void | Promise<void>;
+}

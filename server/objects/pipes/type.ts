@@ -1,0 +1,84 @@
+import { quoteText } from '../../../parser/quote.ts';
+import type { Connectors } from '../../../storage/connectors/connectors.ts';
+import type { Store } from '../../../storage/transactions/store.ts';
+import { forgetTrouble } from '../../load/loader/pipe-stats.ts';
+import { sourceOf } from '../../load/sources.ts';
+import type { JobDefinition } from '../../scheduler/scheduler.ts';
+import { jobOf } from '../ddl/background.ts';
+import { commentText } from '../ddl/definition-text.ts';
+import { tablesOf } from '../ddl/dependents.ts';
+import { rateOf, waitingSince } from '../node-figures.ts';
+import type { Listing, NodeState, ObjectType } from '../object-type.ts';
+import { createPipe, resumed, withCopy, withPipeOptions } from './commands.ts';
+import { copyErrorsHistory, copyErrorsOf, copyFileHistory, loadHistory, loadHistoryOf, rejects } from './load-views.ts';
+import { isPipeSuspended, ONLY_REJECTING, requireRunnable, sourceIdOf, stoppage, tableUseOf } from './state.ts';
+import { pipeProperties, pipeSummary, pipes } from './system-views.ts';
+
+const STATE: NodeState = [
+  pipes,
+  `pipe_name AS name, pipe_status AS state, CASE WHEN NOT starts_with(error_message, ${quoteText(ONLY_REJECTING)}) THEN error_message END AS cause,
+    warnings, last_warning, offset_lag AS backlog_rows, pending_files AS backlog_files,
+    CASE WHEN offset_lag IS NOT NULL THEN to_milliseconds(greatest(CAST(pipe_latency ->> '$.kafka.timeLag' AS BIGINT), 0))
+      WHEN pending_files IS NOT NULL THEN ${waitingSince('oldest_pending_time')} END AS lag`,
+];
+
+const LISTING: Listing = {
+  from: 'sys.pipes',
+  name: 'pipe_name',
+  show: 'pipe_name, pipe_kind, pipe_status AS status, copy_statement',
+  facts: `pipe_name AS name, created_by AS creator, created_at AS created_time, last_updated_at AS last_modified_time, comment, properties,
+    copy_statement, pipe_status, target_table AS output_name, source_path AS input_name, error_message AS invalid_reason, pipe_latency,
+    rows_loaded, rows_rejected, tombstones, unknown_fields, warnings, last_warning`,
+  describe: `pipe_name, pipe_id, source_path, target_table, target_branch, dedup_lookback_period_days, file_format, format_options, copy_options,
+    pipe_status, error_message, created_at, last_updated_at, created_by, last_updated_by, notification_provider, notification_queue_ref`,
+};
+
+export function pipeType(store: Store, connectors: Connectors): ObjectType<'pipe'> {
+  return {
+    create: (context, statement) => createPipe(context, statement, connectors),
+    setOptions: (context, pipe, options) => withPipeOptions(context, pipe, options, connectors),
+    alter: (context, pipe, alteration) =>
+      alteration.kind === 'copy' ? withCopy(context, pipe, alteration.copy, alteration.options, connectors) : undefined,
+    suspend: (context, pipe, paused) => (paused ? { ...pipe, paused } : resumed(context, pipe, connectors)),
+    survivesForce: true,
+    definition(pipe, catalog) {
+      const properties = pipeProperties(pipe, catalog).map(
+        ([key, value]) => `${key.toUpperCase()} = ${quoteText(String(value))}`,
+      );
+      return `CREATE PIPE ${catalog.fullName(pipe)} ${properties.join(' ')}${commentText(pipe)} AS ${pipe.statement}`;
+    },
+    listing: LISTING,
+    views: {
+      pipes,
+      rejects,
+      pipe_summary: pipeSummary,
+      load_history: loadHistory,
+      copy_file_history: copyFileHistory,
+      copy_errors_history: copyErrorsHistory,
+    },
+    functions: {
+      load_history: { kind: 'table', most: 1, view: (table) => loadHistoryOf(table?.id ?? 0) },
+      copy_errors: { kind: 'table', most: 2, view: (table, user, job) => copyErrorsOf(table?.id ?? 0, user, job) },
+    },
+    nodes(object, { snapshot }) {
+      const { tableId, transform } = object.load;
+      const inputs = [sourceIdOf(object) ?? [], tablesOf({ query: transform?.query })].flat();
+      return [{ object, inputs, outputs: [tableId], rate: rateOf(snapshot, tableId, object.id), state: STATE }];
+    },
+    uses: tableUseOf,
+    background: {
+      jobs(pipe, catalog) {
+        const runtime = { store, connectors, isSuspended: isPipeSuspended(catalog, pipe) };
+        const create: JobDefinition['create'] = (wake, waitAside) =>
+          sourceOf(pipe.source).follow(pipe, { ...runtime, wake, waitAside });
+        return stoppage(catalog, pipe) ? [] : [jobOf(pipe, catalog, { on: pipe, reads: sourceIdOf(pipe), create })];
+      },
+      quiesce: (pipe) => ({ object: { ...pipe, paused: true }, resume: pipe.paused ? undefined : 'RESUME' }),
+      checkRequest(pipe, { catalog }, statement) {
+        requireRunnable(catalog, pipe);
+        sourceOf(pipe.source).checkRequest?.(statement);
+      },
+      dismissed: ({ id }, transaction) => forgetTrouble(transaction, id),
+    },
+  };
+}

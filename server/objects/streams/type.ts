@@ -1,0 +1,51 @@
+import { quoteText } from '../../../parser/quote.ts';
+import { HAS_DATA } from '../../../planner/relations/streams.ts';
+import { DATABASE, isDirectory } from '../../../storage/catalog/catalog.ts';
+import { hasData } from '../../execution/scans/changes.ts';
+import { commentText } from '../ddl/definition-text.ts';
+import { withComment } from '../ddl/options.ts';
+import { rateOf } from '../node-figures.ts';
+import type { NodeState, ObjectType } from '../object-type.ts';
+import { listView, PROVENANCE_FACTS } from '../system-view.ts';
+import { createStream } from './commands.ts';
+import { CONSUMER_LAG, EXPIRED_CAUSE, keyText, streams } from './system-views.ts';
+
+const STATE: NodeState = [
+  streams,
+  `name, CASE WHEN is_stale THEN 'STALE' WHEN backlog_rows > 0 THEN 'HAS_DATA' ELSE 'EMPTY' END AS state, ${EXPIRED_CAUSE} AS cause, ${CONSUMER_LAG} AS lag, backlog_rows`,
+];
+
+export const streamType: ObjectType<'stream'> = {
+  create: createStream,
+  setOptions: withComment,
+  suspend: undefined,
+  definition(stream, catalog) {
+    const [table, key] = [catalog.stored(stream.tableId), keyText(stream, { catalog })];
+    const on = isDirectory(table)
+      ? `VOLUME ${catalog.fullName(catalog.get(table.volumeId, 'volume'))}`
+      : `TABLE ${catalog.fullName(table)}`;
+    return `CREATE TABLE STREAM ${catalog.fullName(stream)} ON ${on}${commentText(stream)} WITH PROPERTIES ('TABLE_STREAM_MODE' = '${stream.mode}'${key ? `, 'KEY' = ${quoteText(key)}` : ''})`;
+  },
+  listing: {
+    from: 'sys.streams',
+    name: 'name',
+    show: 'created_time AS create_time, schema_name, name, table_name, mode, comment',
+    facts: `name, ${PROVENANCE_FACTS}, ${quoteText(DATABASE)} AS workspace, table_name AS source_name, mode, key, offset_version, is_stale, backlog_rows, stale_after`,
+  },
+  views: { streams },
+  functions: {
+    [HAS_DATA]: {
+      kind: 'stream',
+      most: 1,
+      view: (stream) =>
+        listView(({ snapshot }) => [stream?.kind === 'stream' && hasData(snapshot, stream)], {
+          has_data: ['BOOLEAN', (answer) => answer],
+        }),
+    },
+  },
+  nodes: (object, { snapshot }) => [
+    { object, inputs: [object.tableId], rate: rateOf(snapshot, object.tableId), state: STATE },
+  ],
+  uses: ({ tableId, key }) => ({ tableId, key, readsChanges: true, needsPrimaryKey: true }),
+  background: undefined,
+};

@@ -1,0 +1,125 @@
+/** Runs a session's statements that only read, on the engine or on Trino, by the quickest way that gives the same rows. */
+
+import { printQuery } from '../../parser/printing/printer.ts';
+import { prunedFirst } from '../../parser/printing/rare-branches.ts';
+import type { Expr, Query } from '../../parser/tree/query.ts';
+import type { Binder } from '../../planner/binder/binder.ts';
+import { readsData } from '../../planner/trino/statements.ts';
+import type { ResultStream } from '../../storage/engine/engine.ts';
+import type { Store } from '../../storage/transactions/store.ts';
+import type { Transaction } from '../../storage/transactions/transaction.ts';
+import type { Outcome, SessionOptions } from '../execution/context.ts';
+import { explainSql } from '../execution/explain.ts';
+import { narrowed, printerFor } from '../execution/scans/scans.ts';
+import type { TrinoClient } from '../objects/clusters/trino-client.ts';
+import { explainRemote, readRemote } from '../objects/clusters/trino-queries.ts';
+import type { TransactionControl } from './control.ts';
+import { type NarrowTest, narrowBeside, narrowFirst } from './narrow-sums.ts';
+import { type PrunedAttempt, prunedRead, trialBeside } from './pruned-reads.ts';
+import { quickRead, watched } from './quick-reads.ts';
+import type { ReadStatement } from './reading.ts';
+
+export class QueryRunner {
+  constructor(
+    private readonly store: Store,
+    private readonly control: TransactionControl,
+    private readonly session: {
+      binder(parameters: readonly Expr[], running: Transaction): Binder;
+      bindReading(binder: Binder, statement: ReadStatement): Promise<Query>;
+    },
+    private readonly trino: { readonly trinoClient: TrinoClient; readonly onProgress: SessionOptions['onProgress'] },
+  ) {}
+
+  async run(statement: ReadStatement, parameters: readonly Expr[], signal: AbortSignal): Promise<Outcome> {
+    const { control } = this;
+    if (statement.kind === 'query' && !control.block && !control.cluster.trino)
+      return { rows: await this.readAlone(statement, parameters, signal) };
+    const mayTry = statement.kind === 'query' && control.block?.changes.all === 0;
+    return {
+      tag: statement.kind === 'show setting' ? 'SHOW' : statement.kind === 'explain' ? 'EXPLAIN' : undefined,
+      rows: await this.read(signal, (transaction) =>
+        this.answer(statement, parameters, transaction, mayTry ? trialBeside(this.store, transaction) : undefined),
+      ),
+    };
+  }
+
+  private async readAlone(
+    statement: Extract<ReadStatement, { kind: 'query' }>,
+    parameters: readonly Expr[],
+    signal: AbortSignal,
+  ): Promise<ResultStream> {
+    const startedAt = Date.now();
+    const alone = this.control.transactionFor(signal);
+    const rows = await quickRead(this.store, alone, statement.query, () =>
+      this.session.binder(parameters, alone),
+    ).finally(() => alone.end());
+    return (
+      rows ??
+      watched(
+        statement.query,
+        await narrowFirst((isNarrow) =>
+          prunedFirst((prune) =>
+            this.read(signal, (transaction) =>
+              this.answer(statement, parameters, transaction, (sql) => transaction.hold(prune(sql)), isNarrow),
+            ),
+          ),
+        ),
+        startedAt,
+      )
+    );
+  }
+
+  /** SQL for the engine, or rows that come from Trino. */
+  private async answer(
+    statement: ReadStatement,
+    parameters: readonly Expr[],
+    transaction: Transaction,
+    trial?: PrunedAttempt,
+    isNarrow?: NarrowTest,
+  ): Promise<string | ResultStream> {
+    await transaction.start();
+    const [{ cluster }, { trinoClient, onProgress }] = [this.control, this.trino];
+    const binder = this.session.binder(parameters, transaction);
+    const isExplain = statement.kind === 'explain';
+    const query = await (isExplain ? binder.query(statement.query) : this.session.bindReading(binder, statement));
+    if (cluster.trino && (isExplain || statement.kind === 'query') && readsData(query, binder.sources))
+      return isExplain
+        ? printQuery(await explainRemote(trinoClient, transaction, cluster, binder, query))
+        : readRemote(trinoClient, transaction, cluster, binder, query, onProgress);
+    const printer = await printerFor(transaction, binder.sources, isExplain ? [] : [query]);
+    const print = (each: Query): string => printer(each, isNarrow?.(query, binder.sources));
+    const rows = trial && (await prunedRead(transaction, query, binder.sources, print, trial));
+    if (rows) return rows;
+    const quick =
+      trial && this.control.block && (await narrowBeside(this.store, transaction, query, binder.sources, printer));
+    if (quick) return quick;
+    const sql = print(await narrowed(transaction, query, binder.sources));
+    return isExplain ? printQuery(await explainSql(transaction, sql)) : sql;
+  }
+
+  private async read(
+    signal: AbortSignal,
+    sql: (transaction: Transaction) => Promise<string | ResultStream>,
+  ): Promise<ResultStream> {
+    const transaction = this.control.transactionFor(signal);
+    const own = this.control.block ? undefined : transaction;
+    try {
+      const answer = await sql(transaction);
+      if (typeof answer !== 'string') return await Promise.resolve(own?.end()).then(() => answer);
+      const rows = await transaction.stream(answer);
+      const close = (): void => {
+        rows.close();
+        void own?.end();
+      };
+      return { ...rows, close };
+    } catch (error) {
+      await own?.end();
+      throw error;
+    }
+  }
+
+  /** The work is done, so its report is not for a late cancel to stop. */
+  async report(sql: string | undefined): Promise<ResultStream | undefined> {
+    return sql === undefined ? undefined : this.read(new AbortController().signal, async () => sql);
+  }
+}
