@@ -1,4 +1,4 @@
-import { type Condition, messageOf, SqlError, unsupported } from './error.ts';
+import { type Condition, concurrentUpdate, messageOf, SqlError, unsupported } from './error.ts';
 import { PRIVATE, RAISABLE } from './quote.ts';
 
 /** What DuckDB reports under `errors_as_json`. */
@@ -124,8 +124,7 @@ export function engineError(error: unknown, sql: string): SqlError {
     });
   if (condition === 'disk_full') return diskFull(text) ?? new SqlError(condition, first, { hint: FREE_SPACE });
   if (condition === 'crash_shutdown') return invalidated(text);
-  if (condition === 'serialization_failure')
-    return new SqlError(condition, 'could not serialize access due to concurrent update');
+  if (condition === 'serialization_failure') return concurrentUpdate();
   if (condition === 'division_by_zero') return new SqlError(condition, 'division by zero');
   if (condition === 'query_canceled') return new SqlError(condition, 'canceling statement due to user request');
   if (condition === 'undefined_column' && report.name) {

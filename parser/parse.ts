@@ -50,7 +50,7 @@ const MISSING =
     ' ',
   );
 
-export interface Script {
+interface Script {
   readonly statements: readonly Request[];
   /** The highest n among its `$n`. */
   readonly parameterCount: number;
@@ -65,7 +65,7 @@ async function parseReading(cursor: Cursor): Promise<RowQuery> {
 async function parseExplain(cursor: Cursor): Promise<Request> {
   const { at } = cursor;
   const hasOptions = cursor.sees('(') && !QUERY_STARTS.includes(cursor.peek(1)?.value ?? '');
-  if (hasOptions || !QUERY_STARTS.some((start) => cursor.sees(start)))
+  if (hasOptions || !cursor.seesAny(QUERY_STARTS))
     throw unsupported('this form of EXPLAIN', {
       at,
       hint: 'Write EXPLAIN and a query, or EXPLAIN REFRESH DYNAMIC TABLE and a name.',
@@ -84,8 +84,6 @@ async function parseRestore(cursor: Cursor): Promise<Request> {
 
 /** DESC HISTORY, which is a query of the function `table_history`. */
 function parseHistory(cursor: Cursor): Request {
-  cursor.next();
-  cursor.expect('history');
   const { path, at } = cursor.name();
   const history = { ...call('table_history', text(path.map(quoteName).join('.'))), at };
   const limit = cursor.accept('limit') ? number(cursor.integer()) : undefined;
@@ -99,7 +97,7 @@ async function parseStatement(cursor: Cursor): Promise<Request> {
   const lakehouse = parseBranchStatement(cursor) ?? (await parseUpkeep(cursor));
   if (lakehouse) return lakehouse;
   if (startsDml(cursor)) return parseDml(cursor);
-  if (QUERY_STARTS.some((start) => cursor.sees(start))) return (await parseSelectInto(cursor)) ?? parseReading(cursor);
+  if (cursor.seesAny(QUERY_STARTS)) return (await parseSelectInto(cursor)) ?? parseReading(cursor);
   const access = parseAccess(cursor);
   if (access) return access;
   if (cursor.accept('comment on')) return parseComment(cursor);
@@ -113,12 +111,9 @@ async function parseStatement(cursor: Cursor): Promise<Request> {
   if (cursor.sees('list') || cursor.sees('remove')) return parseVolumeCommand(cursor);
   if (cursor.accept('trigger pipe'))
     return { kind: 'run job', objectKind: 'pipe', name: cursor.name(), action: 'refresh' };
-  if (
-    cursor.sees('execute task') &&
-    cursor.peek(2) &&
-    cursor.peek(2)?.kind !== 'symbol' &&
-    cursor.accept('execute task')
-  )
+  // Without a name after them, TASK and HISTORY are names themselves.
+  const nameFollows = cursor.peek(2) !== undefined && cursor.peek(2)?.kind !== 'symbol';
+  if (nameFollows && cursor.accept('execute task'))
     return { kind: 'run job', objectKind: 'task', name: cursor.name(), action: 'refresh' };
   if (cursor.accept('subscribe')) return parseSubscribe(cursor);
   if (cursor.accept('backup to')) return { kind: 'backup', at: cursor.at, location: cursor.string() };
@@ -138,12 +133,7 @@ async function parseStatement(cursor: Cursor): Promise<Request> {
       },
     };
   }
-  if (
-    ['desc', 'describe'].some((verb) => cursor.sees(`${verb} history`)) &&
-    cursor.peek(2) &&
-    cursor.peek(2)?.kind !== 'symbol'
-  )
-    return parseHistory(cursor);
+  if (nameFollows && cursor.acceptAny(['desc history', 'describe history'])) return parseHistory(cursor);
   if (cursor.accept('create')) return parseCreate(cursor);
   if (cursor.accept('drop')) return parseDrop(cursor);
   if (cursor.accept('alter')) return parseAlter(cursor);

@@ -6,7 +6,7 @@ export interface JsonOrder {
   expression: JsonExpr;
 }
 
-interface QualifiedColumn {
+export interface QualifiedColumn {
   table: string;
   column: string;
 }
@@ -105,7 +105,7 @@ export interface JsonFrom {
   include_nulls: boolean;
 }
 
-export interface JsonModifier {
+interface JsonModifier {
   type: string;
   orders: JsonOrder[];
   limit: JsonExpr | null;

@@ -28,7 +28,7 @@ import {
 } from '../tree/query.ts';
 import { allParts } from '../tree/walk.ts';
 import { binaryDigits } from './bit-strings.ts';
-import type { JsonExpr, JsonFrom, JsonOrder, JsonQuery, JsonSample } from './duckdb-json.ts';
+import type { JsonExpr, JsonFrom, JsonOrder, JsonQuery, JsonSample, QualifiedColumn } from './duckdb-json.ts';
 import { functionWritten, LATERAL, operatorWritten, PARENTHESIZED } from './translate.ts';
 
 const OPERATORS: Readonly<Record<string, string>> = {
@@ -147,7 +147,7 @@ export class TreeReader {
     return byte !== undefined && byte < 2 ** 31 ? this.originOf(byte) : undefined;
   }
 
-  optional(node: JsonExpr | null | undefined): Expr | undefined {
+  private optional(node: JsonExpr | null | undefined): Expr | undefined {
     return node ? this.expr(node) : undefined;
   }
 
@@ -168,7 +168,7 @@ export class TreeReader {
     });
   }
 
-  expr(node: JsonExpr): Expr {
+  private expr(node: JsonExpr): Expr {
     const at = this.at(node);
     switch (node.class) {
       case 'COLUMN_REF':
@@ -282,8 +282,7 @@ export class TreeReader {
   }
 
   private star(node: JsonExpr): Expr {
-    const path = (name: { table: string; column: string }): string[] =>
-      name.table ? [name.table, name.column] : [name.column];
+    const path = (name: QualifiedColumn): string[] => (name.table ? [name.table, name.column] : [name.column]);
     return {
       kind: 'star',
       relation: node.relation_name || undefined,
@@ -347,7 +346,7 @@ export class TreeReader {
     };
   }
 
-  from(node: JsonFrom): From {
+  private from(node: JsonFrom): From {
     const aliased = {
       alias: node.alias || undefined,
       columnAliases: node.column_name_alias,
@@ -420,7 +419,7 @@ export class TreeReader {
     };
   }
 
-  ctes(node: JsonQuery): Cte[] {
+  private ctes(node: JsonQuery): Cte[] {
     const ctes = node.cte_map.map.map(
       ({ key, value }): Cte => ({
         name: key,

@@ -5,10 +5,10 @@
  */
 
 import { quoteText } from '../quote.ts';
-import { type Token, tokenize } from '../syntax/lexer.ts';
+import { keyword, type Token, tokenize } from '../syntax/lexer.ts';
 import { startsOperand } from './translate.ts';
 
-export interface Edit {
+interface Edit {
   readonly start: number;
   readonly end: number;
   readonly text: string;
@@ -49,10 +49,10 @@ export function formatOneEdits(sql: string): Edit[] {
   for (const [place, token] of tokens.entries()) {
     const { kind, value } = token;
     const inner = calls.at(-1);
-    if (kind === 'symbol' && (value === '(' || value === '['))
-      calls.push({ name: tokens[place - 1], start: token.end, argument: 0 });
-    else if (kind === 'symbol' && (value === ')' || value === ']')) calls.pop();
-    else if (inner && (kind === 'symbol' ? value === ',' : kind === 'word' && value === 'from')) inner.argument++;
+    const word = keyword(token);
+    if (word === '(' || word === '[') calls.push({ name: tokens[place - 1], start: token.end, argument: 0 });
+    else if (word === ')' || word === ']') calls.pop();
+    else if (inner && (word === ',' || word === 'from')) inner.argument++;
     if (kind !== 'string') continue;
     const operator = operatorBefore(sql, tokens, place);
     const callee = inner?.argument === 1 && inner.name?.kind === 'word' ? inner.name : undefined;

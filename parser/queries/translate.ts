@@ -1,6 +1,6 @@
 import { PRIVATE, quoteName, quoteText } from '../quote.ts';
 import type { Cursor } from '../syntax/cursor.ts';
-import type { Token } from '../syntax/lexer.ts';
+import { isIdentifier, keyword, type Token } from '../syntax/lexer.ts';
 import { parseScan, SCAN_FUNCTION, startsScan } from '../syntax/scans.ts';
 import { AT_BRANCH, acceptUnit, endsItem, pointTokens } from '../syntax/time-travel.ts';
 import { acceptModifiedTime } from '../syntax/time-types.ts';
@@ -8,7 +8,7 @@ import { FREE_DECIMAL, parseColumnType } from '../syntax/types.ts';
 import { DIRECTORY } from '../tree/query.ts';
 
 /** Text for DuckDB's parser, and the way back from its byte offsets to the user's text. */
-export class Translation {
+class Translation {
   sql = '';
   private bytes = 0;
   private readonly offsets: number[] = [];
@@ -66,7 +66,7 @@ const BEFORE_OPERAND = new Set(
 /** Whether an operand, and not an infix operator, comes after this token. */
 export function startsOperand(token: Token | undefined): boolean {
   if (token?.kind === 'symbol') return !')]}'.includes(token.value);
-  return !token || (token.kind === 'word' && BEFORE_OPERAND.has(token.value));
+  return !token || BEFORE_OPERAND.has(keyword(token));
 }
 
 /** Takes the next operator if it needs a stand-in, and gives that. The lexer gives a symbol for each character. */
@@ -150,10 +150,6 @@ const FROM_ENDS = new Set('select where group having qualify order limit union i
 /** After these, OFFSET cannot begin its clause, and is taken for the column that READ_KAFKA has. */
 const BEFORE_COLUMN = new Set(['select', ',', '(', 'by', 'where', 'and', 'or']);
 
-function keyword(token: Token | undefined): string {
-  return token?.kind === 'word' || token?.kind === 'symbol' ? token.value : '';
-}
-
 /** DuckDB's tree would drop the word LATERAL, so the subquery is put inside another, under this alias. */
 export const LATERAL = `${PRIVATE}lateral`;
 
@@ -187,10 +183,9 @@ function copyFromItem(cursor: Cursor, out: Translation): boolean {
 /** Dremio's clause, as what DuckDB's takes in brackets. A branch or a snapshot travels as a call under a name of ours. */
 function acceptReference(cursor: Cursor): string | undefined {
   const tagged = (tag: string, value: string): string => `VERSION => ${quoteName(PRIVATE + tag)}(${quoteText(value)})`;
-  const next = cursor.peek(2)?.kind;
-  if ((next === 'word' || next === 'quoted') && cursor.acceptAny(AT_BRANCH))
-    return tagged('branch', cursor.identifier());
-  if (next !== 'string' && next !== 'number') return undefined;
+  const next = cursor.peek(2);
+  if (isIdentifier(next) && cursor.acceptAny(AT_BRANCH)) return tagged('branch', cursor.identifier());
+  if (next?.kind !== 'string' && next?.kind !== 'number') return undefined;
   if (cursor.accept('at snapshot')) return tagged('snapshot', cursor.next().value);
   return cursor.accept('at timestamp') ? `TIMESTAMP => ${quoteText(cursor.string())}` : undefined;
 }
@@ -240,27 +235,21 @@ function copyLevel(cursor: Cursor, out: Translation, inCast: boolean, inFrom = f
     const gap = cursor.text.slice(previous?.end ?? token.start, token.start);
     // Two strings parted by a line break are one string, so the break is kept.
     if (gap) out.append(gap.includes('\n') ? '\n' : ' ', token.start);
-    const isOffset = keyword(token) === 'offset' && BEFORE_COLUMN.has(word) && cursor.peek()?.kind !== 'number';
+    const own = keyword(token);
+    const isOffset = own === 'offset' && BEFORE_COLUMN.has(word) && cursor.peek()?.kind !== 'number';
     // DuckDB reserves AT, which in Postgres is a fine name for a column.
-    const isColumn = isOffset || (keyword(token) === 'at' && !cursor.sees('time zone') && !cursor.sees('('));
-    const isCall =
-      token.kind === 'word' &&
-      BARE_FUNCTIONS.has(token.value) &&
-      !cursor.sees('(') &&
-      previous?.value !== '.' &&
-      previous?.value !== 'as';
+    const isColumn = isOffset || (own === 'at' && !cursor.sees('time zone') && !cursor.sees('('));
+    const isCall = BARE_FUNCTIONS.has(own) && !cursor.sees('(') && previous?.value !== '.' && previous?.value !== 'as';
     out.append(isCall ? `${quoteName(token.value)}()` : isColumn ? quoteName(token.value) : spell(token), token.start);
-    const symbol = token.kind === 'symbol' ? token.value : '';
-    if (symbol === '::' || (inCast && token.kind === 'word' && token.value === 'as')) {
+    if (own === '::' || (inCast && own === 'as')) {
       const at = cursor.at;
       // A cast to STRING is more than a cast to text, so that spelling is kept.
       const isString = cursor.sees('string');
       const type = acceptModifiedTime(cursor, false) ?? typeSpelled(cursor);
       out.append(` ${isString && type === 'VARCHAR' ? 'STRING' : type} `, at);
-    } else if (symbol === '(' || symbol === '[' || symbol === '{') {
-      const isCast = previous?.kind === 'word' && (previous.value === 'cast' || previous.value === 'try_cast');
-      cursor.nested(() => copyLevel(cursor, out, isCast));
-    } else if (symbol === ')' || symbol === ']' || symbol === '}') return;
+    } else if (own === '(' || own === '[' || own === '{') {
+      cursor.nested(() => copyLevel(cursor, out, word === 'cast' || word === 'try_cast'));
+    } else if (own === ')' || own === ']' || own === '}') return;
   }
 }
 

@@ -2,6 +2,7 @@
 
 import { SqlError, unsupported } from '../error.ts';
 import type { Cursor } from '../syntax/cursor.ts';
+import { isIdentifier } from '../syntax/lexer.ts';
 import type { AccessStatement, GrantTarget, ObjectKind, RoleAttributes } from '../tree/ddl.ts';
 import type { Name } from '../tree/query.ts';
 import { parseParameters } from './automation.ts';
@@ -26,7 +27,7 @@ const GIVENS = ['inherit', 'nocreatedb', 'nocreaterole', 'noreplication', 'nobyp
 const LACKING = ['noinherit', 'createdb', 'createrole', 'replication', 'bypassrls', 'connection limit', 'valid until'];
 
 export function roleName(cursor: Cursor): Name {
-  if (cursor.peek(1)?.kind === 'word' || cursor.peek(1)?.kind === 'quoted') cursor.acceptAny(['group', 'role']);
+  if (isIdentifier(cursor.peek(1))) cursor.acceptAny(['group', 'role']);
   return { at: cursor.at, path: [cursor.identifier()] };
 }
 

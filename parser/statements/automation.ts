@@ -2,6 +2,7 @@
 
 import { optionList, scalarValue, trailingOptions } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
+import { isIdentifier } from '../syntax/lexer.ts';
 import { parseType, printType } from '../syntax/types.ts';
 import type { Option } from '../tree/clauses.ts';
 import type { CreateFunction, CreateSink, CreateTask, Creating } from '../tree/ddl.ts';
@@ -52,7 +53,7 @@ export function parseCreateSink(cursor: Cursor, creating: Creating): CreateSink 
 
 /** A parameter's name is optional, and means nothing to the endpoint. */
 function parameterType(cursor: Cursor): string {
-  const isPair = ['word', 'quoted'].includes(cursor.peek(1)?.kind ?? '');
+  const isPair = isIdentifier(cursor.peek(1));
   if (isPair && !['precision', 'varying', 'with', 'without'].includes(cursor.peek(1)?.value ?? '')) cursor.identifier();
   return printType(parseType(cursor));
 }
@@ -64,7 +65,6 @@ export function parseParameters(cursor: Cursor): string[] | undefined {
 export function parseCreateFunction(cursor: Cursor, creating: Creating): CreateFunction {
   const parameters = parseParameters(cursor);
   const returns = cursor.accept('returns') ? printType(parseType(cursor)) : 'VARCHAR';
-  let path: string | undefined;
   let connection: Name | undefined;
   const own = (): Option[] | undefined => {
     cursor.refuse(['using file', 'using jar', 'using archive'], 'an external function ');
@@ -74,7 +74,7 @@ export function parseCreateFunction(cursor: Cursor, creating: Creating): CreateF
     return [];
   };
   const options = trailingOptions(cursor, own);
-  if (cursor.accept('as')) path = cursor.string();
+  const path = cursor.accept('as') ? cursor.string() : '';
   options.push(...trailingOptions(cursor, own));
   return {
     kind: 'create function',
@@ -82,7 +82,7 @@ export function parseCreateFunction(cursor: Cursor, creating: Creating): CreateF
     parameters,
     returns,
     options,
-    path: path ?? '',
+    path,
     connection: connection ?? cursor.fail('CONNECTION'),
   };
 }

@@ -5,7 +5,7 @@
 
 import { parseQuery } from '../queries/queries.ts';
 import type { Cursor } from '../syntax/cursor.ts';
-import type { Token } from '../syntax/lexer.ts';
+import { isIdentifier, keyword, type Token } from '../syntax/lexer.ts';
 import type { CatalogQuery, RowQuery } from '../tree/statement.ts';
 import { parseSubscribe } from './automation.ts';
 
@@ -30,10 +30,6 @@ const PRIVILEGES = /^(has_\w+_privilege|pg_has_role)$/;
 const TYPES = /^(oid|reg(class|type|proc|procedure|namespace|role|oper|operator|collation|config))$/;
 const CLAUSES = new Set(['select', 'from', 'join', 'table', 'where', 'group', 'order', 'having']);
 
-function isName(token: Token | undefined): token is Token {
-  return token?.kind === 'word' || token?.kind === 'quoted';
-}
-
 /** Whether the arguments that follow hold an OID, or name something of Postgres's own. */
 function asksOfPostgres(rest: readonly Token[]): boolean {
   const end = rest.findIndex(({ kind, value }) => kind === 'symbol' && '()'.includes(value));
@@ -46,11 +42,11 @@ function namesCatalog(tokens: readonly Token[]): boolean {
   // For each open bracket, the clause that it is in.
   const clauses = [''];
   return tokens.some((token, i) => {
-    if (token.kind === 'symbol' && token.value === '(') clauses.push(clauses.at(-1) ?? '');
-    else if (token.kind === 'symbol' && token.value === ')') clauses.pop();
-    else if (token.kind === 'word' && CLAUSES.has(token.value)) clauses.splice(-1, 1, token.value);
-    if (!isName(token)) return false;
-    const [name, after] = [token.value, tokens[i + 1]?.kind === 'symbol' ? tokens[i + 1]?.value : ''];
+    if (keyword(token) === '(') clauses.push(clauses.at(-1) ?? '');
+    else if (keyword(token) === ')') clauses.pop();
+    else if (CLAUSES.has(keyword(token))) clauses.splice(-1, 1, token.value);
+    if (!isIdentifier(token)) return false;
+    const [name, after] = [token.value, keyword(tokens[i + 1])];
     if (name === 'information_schema' && after === '.') return true;
     const isQualified = tokens[i - 1]?.value === '.';
     if (isQualified && tokens[i - 2]?.value !== 'pg_catalog') return false;
@@ -68,7 +64,7 @@ function catalogQuery(cursor: Cursor): CatalogQuery | undefined {
   const tokens: Token[] = [];
   for (const ahead = cursor.fork(); !ahead.done; ) tokens.push(ahead.next());
   if (!namesCatalog(tokens)) return undefined;
-  const names = new Set(tokens.filter(isName).map(({ value }) => value));
+  const names = new Set(tokens.filter(isIdentifier).map(({ value }) => value));
   return { kind: 'catalog query', text: cursor.source, at: cursor.at, names: [...names] };
 }
 

@@ -40,9 +40,7 @@ export function wholeNumber(cursor: Cursor): number {
 }
 
 export function startsConstraint(cursor: Cursor): boolean {
-  return ['constraint', 'primary key', 'unique', 'check (', 'foreign key', 'exclude using'].some((start) =>
-    cursor.sees(start),
-  );
+  return cursor.seesAny(['constraint', 'primary key', 'unique', 'check (', 'foreign key', 'exclude using']);
 }
 
 /** Undefined if what follows its name is not a key or a check. `own` is the column that it is written after. */

@@ -26,11 +26,11 @@ const QUERY_IN_BRACKETS = ['( select', '( with', '( values', '( from', '( table'
 function target(cursor: Cursor, follows: readonly string[]): Target {
   cursor.accept('only');
   const name = targetName(cursor);
-  const hasAlias = cursor.accept('as') || !(cursor.done || follows.some((word) => cursor.sees(word)));
+  const hasAlias = cursor.accept('as') || !(cursor.done || cursor.seesAny(follows));
   return { name, alias: hasAlias ? cursor.identifier() : undefined };
 }
 
-function expressions(cursor: Cursor): Promise<Expr[]> {
+export function exprList(cursor: Cursor): Promise<Expr[]> {
   return mapInTurn(
     cursor.parenthesized(() => cursor.until(',')),
     parseExpr,
@@ -52,7 +52,7 @@ async function assignments(cursor: Cursor, into: Target, stops: readonly string[
     const at = cursor.at;
     if (several) cursor.refuse(['( select'], 'SET (columns) = ');
     if (several) cursor.accept('row');
-    const values = several ? await expressions(cursor) : [await parseExpr(cursor.until(',', ...stops))];
+    const values = several ? await exprList(cursor) : [await parseExpr(cursor.until(',', ...stops))];
     for (const [i, column] of columns.entries()) {
       const value = values[i];
       if (!value || values.length > columns.length) {
@@ -68,7 +68,7 @@ async function insert(cursor: Cursor, ctes: readonly Cte[]): Promise<Insert> {
   const name = targetName(cursor);
   const alias = cursor.accept('as') ? cursor.identifier() : undefined;
   cursor.refuse(['by name']);
-  const columns = QUERY_IN_BRACKETS.some((start) => cursor.sees(start)) ? undefined : columnList(cursor);
+  const columns = cursor.seesAny(QUERY_IN_BRACKETS) ? undefined : columnList(cursor);
   cursor.refuse(['overriding user value']);
   const overriding = cursor.accept('overriding system value');
   const source = cursor.accept('default values')
@@ -136,7 +136,7 @@ async function mergeAction(cursor: Cursor, into: Target, hasTarget: boolean): Pr
   const columns = columnList(cursor);
   const overriding = cursor.accept('overriding system value');
   cursor.expect('values');
-  return { kind: 'insert', columns, overriding, values: await expressions(cursor) };
+  return { kind: 'insert', columns, overriding, values: await exprList(cursor) };
 }
 
 async function merge(cursor: Cursor, ctes: readonly Cte[]): Promise<Merge> {

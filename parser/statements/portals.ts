@@ -1,14 +1,12 @@
 /** PREPARE, EXECUTE, cursors and DISCARD. */
 
 import { unsupported } from '../error.ts';
-import { parseExpr } from '../queries/queries.ts';
 import { optionList } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
 import { parseType, printType } from '../syntax/types.ts';
 import type { PortalStatement } from '../tree/statement.ts';
-import { mapInTurn } from '../tree/walk.ts';
 import { parseRowQuery } from './catalog-queries.ts';
-import { parseDml, startsDml } from './dml.ts';
+import { exprList, parseDml, startsDml } from './dml.ts';
 
 /** The highest n among the `$n` that are left. */
 export function countParameters(cursor: Cursor): number {
@@ -38,9 +36,8 @@ async function declare(cursor: Cursor): Promise<PortalStatement> {
   let binary = false;
   while (!cursor.accept('cursor')) {
     cursor.refuse(['scroll'], 'a cursor with ');
-    binary =
-      (cursor.acceptAny(['binary', 'no scroll', 'insensitive', 'asensitive']) ?? cursor.fail('CURSOR')) === 'binary' ||
-      binary;
+    if (cursor.accept('binary')) binary = true;
+    else if (!cursor.acceptAny(['no scroll', 'insensitive', 'asensitive'])) cursor.fail('CURSOR');
   }
   const hold = cursor.acceptAny(['with hold', 'without hold']) === 'with hold';
   cursor.expect('for');
@@ -85,13 +82,7 @@ export async function parsePortalStatement(cursor: Cursor): Promise<PortalStatem
     case 'prepare':
       return prepare(cursor);
     case 'execute':
-      return {
-        kind: 'execute',
-        name: cursor.identifier(),
-        args: await mapInTurn(cursor.sees('(') ? cursor.parenthesized(() => cursor.until(',')) : [], (each) =>
-          parseExpr(each),
-        ),
-      };
+      return { kind: 'execute', name: cursor.identifier(), args: cursor.sees('(') ? await exprList(cursor) : [] };
     case 'deallocate prepare':
     case 'deallocate':
     case 'close':

@@ -1,12 +1,8 @@
 import { SqlError, unsupported } from '../error.ts';
 import type { Name } from '../tree/query.ts';
-import type { Token } from './lexer.ts';
+import { isIdentifier, keyword, type Token } from './lexer.ts';
 
 const MAX_NESTING = 200;
-
-function spells(token: Token | undefined, text: string): boolean {
-  return (token?.kind === 'word' || token?.kind === 'symbol') && token.value === text;
-}
 
 function depthChange(token: Token | undefined): number {
   if (token?.kind !== 'symbol') return 0;
@@ -50,7 +46,11 @@ export class Cursor {
 
   sees(phrase: string): boolean {
     if (!phrase.startsWith(this.peek()?.value ?? ' ')) return false;
-    return phrase.split(' ').every((part, i) => spells(this.peek(i), part));
+    return phrase.split(' ').every((part, i) => keyword(this.peek(i)) === part);
+  }
+
+  seesAny(phrases: readonly string[]): boolean {
+    return phrases.some((phrase) => this.sees(phrase));
   }
 
   accept(phrase: string): boolean {
@@ -87,8 +87,7 @@ export class Cursor {
   }
 
   identifier(): string {
-    const kind = this.peek()?.kind;
-    return kind === 'word' || kind === 'quoted' ? this.next().value : this.fail('a name');
+    return isIdentifier(this.peek()) ? this.next().value : this.fail('a name');
   }
 
   name(): Name {
@@ -140,8 +139,8 @@ export class Cursor {
     const open: ('(' | 'case')[] = [];
     for (; !this.done; this.index++) {
       // After a dot a keyword is a name, and the FROM of IS DISTINCT FROM starts no clause.
-      const isField = spells(this.peek(-1), '.') || (spells(this.peek(-1), 'distinct') && this.sees('from'));
-      if (open.length === 0 && !isField && stops.some((stop) => this.sees(stop))) break;
+      const isField = keyword(this.peek(-1)) === '.' || (keyword(this.peek(-1)) === 'distinct' && this.sees('from'));
+      if (open.length === 0 && !isField && this.seesAny(stops)) break;
       const change = depthChange(this.peek());
       if (change > 0 || (!isField && this.sees('case'))) open.push(change > 0 ? '(' : 'case');
       // END is also the name of an option.

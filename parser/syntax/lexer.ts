@@ -8,6 +8,15 @@ export interface Token {
   readonly end: number;
 }
 
+/** The text of an unquoted word or of a symbol. Empty for any other token. */
+export function keyword(token: Token | undefined): string {
+  return token?.kind === 'word' || token?.kind === 'symbol' ? token.value : '';
+}
+
+export function isIdentifier(token: Token | undefined): boolean {
+  return token?.kind === 'word' || token?.kind === 'quoted';
+}
+
 const SPACE = /[ \t\r\n\f\v\ufeff]+|--[^\r\n]*/y;
 const WORD = /[A-Za-z_\u0080-\uffff][\w$\u0080-\uffff]*/y;
 const NUMBER = /(?:\d+(?:_\d+)*(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?/y;
@@ -116,7 +125,7 @@ export function tokenize(text: string): Token[] {
 export function splitStatements(tokens: readonly Token[]): Token[][] {
   const statements: Token[][] = [[]];
   for (const token of tokens) {
-    if (token.kind === 'symbol' && token.value === ';') statements.push([]);
+    if (keyword(token) === ';') statements.push([]);
     else statements.at(-1)?.push(token);
   }
   return statements.filter((statement) => statement.length > 0);

@@ -6,7 +6,7 @@ import type { FileScan, FormatName, KafkaScan, Scan } from '../tree/copy.ts';
 import type { Call } from '../tree/query.ts';
 import { optionList, scalarValue } from './clauses.ts';
 import { Cursor } from './cursor.ts';
-import { tokenize } from './lexer.ts';
+import { isIdentifier, tokenize } from './lexer.ts';
 import { parseType, printType } from './types.ts';
 
 /** DuckDB's grammar lacks these forms, so in a query each becomes a call of this function on its own text. */
@@ -38,14 +38,18 @@ export function formatName(cursor: Cursor): FormatName {
   return format;
 }
 
+/** Whether USING comes next and names a format, rather than a join's columns or a sample. */
+function seesUsingFormat(cursor: Cursor): boolean {
+  return cursor.sees('using') && !cursor.seesAny(['using (', 'using sample']);
+}
+
 function decoding(cursor: Cursor, required: boolean): Pick<Scan, 'columns' | 'format' | 'formatOptions'> {
   const column = (): { name: string; type?: string } => ({
     name: cursor.identifier(),
     type: cursor.sees(',') || cursor.sees(')') ? undefined : printType(parseType(cursor)),
   });
   const columns = cursor.sees('(') ? cursor.parenthesized(column) : undefined;
-  if (!required && !columns && (!cursor.sees('using') || cursor.sees('using (') || cursor.sees('using sample')))
-    return { formatOptions: [] };
+  if (!required && !columns && !seesUsingFormat(cursor)) return { formatOptions: [] };
   cursor.expect('using');
   return { columns, format: formatName(cursor), formatOptions: cursor.accept('options') ? optionList(cursor) : [] };
 }
@@ -114,11 +118,11 @@ export function startsScan(cursor: Cursor): boolean {
   if (!cursor.sees('volume')) return cursor.sees('read_kafka (');
   const ahead = cursor.fork();
   ahead.next();
-  if (ahead.peek()?.kind !== 'word' && ahead.peek()?.kind !== 'quoted') return false;
+  if (!isIdentifier(ahead.peek())) return false;
   do if (!ahead.done) ahead.next();
   while (ahead.accept('.'));
   if (ahead.accept('(') && !ahead.done && !ahead.sees(')') && ahead.until()) ahead.accept(')');
-  return ahead.sees('using') && !ahead.sees('using (') && !ahead.sees('using sample');
+  return seesUsingFormat(ahead);
 }
 
 export function parseScan(cursor: Cursor): Scan {

@@ -46,5 +46,5 @@ export function pointTokens(cursor: Cursor): Cursor {
 }
 
 export function endsItem(cursor: Cursor): boolean {
-  return cursor.peek()?.kind === 'symbol' || AFTER_ITEM.some((phrase) => cursor.sees(phrase));
+  return cursor.peek()?.kind === 'symbol' || cursor.seesAny(AFTER_ITEM);
 }

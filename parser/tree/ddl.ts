@@ -173,11 +173,7 @@ export interface CreateTask extends Creating {
   readonly body: { readonly text: string; readonly at: number };
 }
 
-export interface CreateSink extends Creating {
-  readonly kind: 'create sink';
-  readonly table: Name;
-  readonly options: readonly Option[];
-}
+export type CreateSink = Create<'create sink', { readonly table: Name }>;
 
 export interface CreateFunction extends Creating {
   readonly kind: 'create function';
@@ -190,12 +186,7 @@ export interface CreateFunction extends Creating {
 }
 
 export type BranchStatement =
-  | ({
-      readonly kind: 'create branch';
-      readonly from?: Name;
-      readonly version?: number;
-      readonly options: readonly Option[];
-    } & Creating)
+  | Create<'create branch', { readonly from?: Name; readonly version?: number }>
   | { readonly kind: 'merge branch'; readonly name: Name; readonly into?: Name }
   /** With a `version`, that must be its last commit. */
   | {

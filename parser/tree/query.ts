@@ -137,6 +137,16 @@ export interface Cast {
   readonly at?: number;
 }
 
+export interface SpecialForm {
+  readonly kind: 'form';
+  readonly form: Form;
+  readonly args: readonly Expr[];
+  /** Set on a subscript in parentheses that another follows: `(a[1:2])[1]` is not `a[1:2][1]`. */
+  readonly isParenthesized?: boolean;
+  /** Set for `CASE x WHEN ...`, each of whose tests compares a copy of x. */
+  readonly hasOperand?: boolean;
+}
+
 export type Expr =
   /** `isKeyword` is set for USER without quotes. */
   | ({ readonly kind: 'column'; readonly isKeyword?: boolean } & Name)
@@ -148,15 +158,7 @@ export type Expr =
   | { readonly kind: 'parameter'; readonly index: number; readonly at?: number }
   | { readonly kind: 'position'; readonly index: number }
   | Operator
-  | {
-      readonly kind: 'form';
-      readonly form: Form;
-      readonly args: readonly Expr[];
-      /** Set on a subscript in parentheses that another follows: `(a[1:2])[1]` is not `a[1:2][1]`. */
-      readonly isParenthesized?: boolean;
-      /** Set for `CASE x WHEN ...`, each of whose tests compares a copy of x. */
-      readonly hasOperand?: boolean;
-    }
+  | SpecialForm
   | Cast
   | { readonly kind: 'collate'; readonly operand: Expr; readonly collation: string }
   | { readonly kind: 'lambda'; readonly parameters: readonly string[]; readonly body: Expr }

@@ -78,6 +78,11 @@ export async function mapChildrenAsync(expr: Expr, change: (expr: Expr) => Promi
   return mapChildren(expr, () => present(children[next++]));
 }
 
+/** Whether an argument of a CASE is a THEN or the ELSE, rather than a WHEN. */
+export function isCaseResult(index: number, args: readonly Expr[]): boolean {
+  return index % 2 === 1 || index === args.length - 1;
+}
+
 export function contains(expr: Expr, test: (expr: Expr) => boolean): boolean {
   return test(expr) || childrenOf(expr).some((child) => contains(child, test));
 }

@@ -3,8 +3,8 @@
 import { SqlError, unsupported } from '../../parser/error.ts';
 import { decimalType, digitsOf, isDecimal, isExact, isFloat, JSONB } from '../../parser/syntax/types.ts';
 import { call, cast, form } from '../../parser/tree/build.ts';
-import type { Call, Expr, Operator } from '../../parser/tree/query.ts';
-import { mapInTurn } from '../../parser/tree/walk.ts';
+import type { Call, Expr, Operator, SpecialForm } from '../../parser/tree/query.ts';
+import { isCaseResult, mapInTurn } from '../../parser/tree/walk.ts';
 import { asNumber } from '../expressions/numerals.ts';
 import type { TypeOf } from '../expressions/scope.ts';
 import { hasOwnType, isBlank, isList, type Rule, stringOf } from '../expressions/template.ts';
@@ -40,8 +40,6 @@ import { TIME_RULES } from './times/times.ts';
 import { withCommonArguments, withCommonOperand, withCommonScale } from './values/common-types.ts';
 import { ENUM_RULES, inEnumOrder } from './values/enums.ts';
 import { followed, member, subscripted } from './values/json-paths.ts';
-
-type Form = Extract<Expr, { kind: 'form' }>;
 
 const PREFIXES = new Map([
   ['|/', 'sqrt'],
@@ -144,7 +142,7 @@ async function operatorMeaning(expr: Operator, typeOf: TypeOf): Promise<Expr> {
   );
 }
 
-async function formMeaning(expr: Form, typeOf: TypeOf): Promise<Expr> {
+async function formMeaning(expr: SpecialForm, typeOf: TypeOf): Promise<Expr> {
   const [first, second] = expr.args;
   switch (expr.form) {
     case 'IN':
@@ -160,14 +158,9 @@ async function formMeaning(expr: Form, typeOf: TypeOf): Promise<Expr> {
     case 'GROUPING':
       return cast(expr, 'INTEGER');
     case 'CASE': {
-      const isResult = (i: number): boolean => i % 2 === 1 || i === expr.args.length - 1;
-      const results = [
-        ...(await alternatives(
-          expr.args.filter((_, i) => isResult(i)),
-          typeOf,
-        )),
-      ];
-      return form('CASE', ...expr.args.map((arg, i) => (isResult(i) ? (results.shift() ?? arg) : arg)));
+      const written = expr.args.filter((_, i) => isCaseResult(i, expr.args));
+      const results = [...(await alternatives(written, typeOf))];
+      return form('CASE', ...expr.args.map((arg, i) => (isCaseResult(i, expr.args) ? (results.shift() ?? arg) : arg)));
     }
     case 'SUBSCRIPT': {
       const type = first && (await typeOf(first));

@@ -2,7 +2,7 @@
 
 import { present, SqlError, unsupported } from '../../parser/error.ts';
 import { allOf, call, form, operator, select } from '../../parser/tree/build.ts';
-import type { Expr, Operator, Subquery } from '../../parser/tree/query.ts';
+import type { Expr, Operator, SpecialForm, Subquery } from '../../parser/tree/query.ts';
 import { mapInTurn } from '../../parser/tree/walk.ts';
 import type { TypeOf } from '../expressions/scope.ts';
 import { sql } from '../expressions/template.ts';
@@ -74,7 +74,7 @@ async function rowOperator(expr: Operator, typeOf: TypeOf): Promise<Expr | undef
   return { ...expr, args: args.map(unnamed) };
 }
 
-async function rowForm(expr: Extract<Expr, { kind: 'form' }>, typeOf: TypeOf): Promise<Expr | undefined> {
+async function rowForm(expr: SpecialForm, typeOf: TypeOf): Promise<Expr | undefined> {
   const [fields, ...others] = expr.args.map(fieldsOf);
   if (expr.form === 'IS NULL' || expr.form === 'IS NOT NULL') {
     const tested = fields ?? wholeRowFields(expr.args[0]);

@@ -14,7 +14,7 @@ import {
   unchanged,
   unless,
 } from '../../expressions/template.ts';
-import { typedAs } from '../casts/casts.ts';
+import { castAs } from '../casts/casts.ts';
 import { intervalSum } from '../values/intervals.ts';
 import { STATISTIC_RULES } from './statistics.ts';
 import { readsRow, WINDOW_RULES } from './windows.ts';
@@ -60,7 +60,7 @@ const percentile: Rule = async (expr, typeOf) => {
   if (!order || !written || more) return undefined;
   const isMany = isList(await typeOf(written)) || /^\s*\{/.test(stringOf(written) ?? '');
   const shape = isMany ? 'DOUBLE[]' : 'DOUBLE';
-  const fraction = cast(typedAs(written, shape), shape);
+  const fraction = castAs(written, shape);
   const type = await typeOf(order.expr);
   const each = (value: Percentile, given: string): string =>
     isMany
@@ -117,10 +117,7 @@ const stringAgg: Rule = async (expr, typeOf) => {
   const orderBy = expr.orderBy?.map((order) =>
     printExpr(order.expr) === printExpr(value) ? { ...order, expr: digits } : order,
   );
-  return call(
-    'unhex',
-    await joinedText({ ...expr, orderBy }, digits, call('hex', cast(typedAs(separator, 'BLOB'), 'BLOB'))),
-  );
+  return call('unhex', await joinedText({ ...expr, orderBy }, digits, call('hex', castAs(separator, 'BLOB'))));
 };
 
 export const AGGREGATE_RULES: Rules = {
@@ -132,6 +129,5 @@ export const AGGREGATE_RULES: Rules = {
   quantile_disc: percentile,
   mode,
   every: (expr) => ({ ...expr, name: 'bool_and' }),
-  array_agg: sortedIfDistinct,
   string_agg: stringAgg,
 };

@@ -15,10 +15,6 @@ import { isVolatile } from '../values/volatile-operands.ts';
 
 const [MAX_WHOLE_DIGITS, MAX_DIGITS, MAX_SCALE, COUNT_DIGITS] = [10, 12, 9, 12];
 
-async function mayBeInfinite(value: Expr, typeOf: TypeOf): Promise<boolean> {
-  return isFloat(await typeOf(value));
-}
-
 function finite(value: Expr): Expr {
   const isKept = operator('=', operator('-', value, value), number(0));
   return form('CASE', isKept, value, operator('NOT', isKept), number(0), NULL);
@@ -26,7 +22,7 @@ function finite(value: Expr): Expr {
 
 /** The aggregate `name` of a call's arguments. It is NaN if, in a row that counts, one of `used` is not finite. */
 async function moment(name: string, expr: Call, used: readonly number[], typeOf: TypeOf): Promise<Expr> {
-  const areFloats = await mapInTurn(expr.args, (arg) => mayBeInfinite(arg, typeOf));
+  const areFloats = await mapInTurn(expr.args, async (arg) => isFloat(await typeOf(arg)));
   const args = expr.args.map((arg, i) => (areFloats[i] && !expr.distinct ? finite(arg) : arg));
   if (!used.some((i) => areFloats[i])) return { ...expr, name, args };
   const zero = expr.args

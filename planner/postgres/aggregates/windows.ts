@@ -1,4 +1,5 @@
 /** Window functions. */
+import { isExact, isFloat } from '../../../parser/syntax/types.ts';
 import { call, cast, form } from '../../../parser/tree/build.ts';
 import type { Expr } from '../../../parser/tree/query.ts';
 import { contains } from '../../../parser/tree/walk.ts';
@@ -22,11 +23,16 @@ export function readsRow(expr: Expr): boolean {
 /** DuckDB would cast the default to the type of the value, and so cut a timestamp down to a date. */
 const shifted: Rule = async (expr, typeOf) => {
   const [value, , fallback] = expr.args;
-  const own = value && fallback && !isUntyped(fallback) ? await typeOf(value) : undefined;
-  if (!value || !fallback || !own) return undefined;
-  if (stringOf(fallback) !== undefined) return { ...expr, args: expr.args.with(2, typedAs(fallback, own)) };
+  if (!value || !fallback) return undefined;
+  const own = isUntyped(fallback) ? undefined : await typeOf(value);
+  if (stringOf(fallback) !== undefined)
+    return own ? { ...expr, args: expr.args.with(2, typedAs(fallback, own)) } : undefined;
   const common = await typeOf(form('COALESCE', value, fallback));
-  return common && common !== own ? { ...expr, args: expr.args.with(0, cast(value, common)) } : undefined;
+  if (!common) return undefined;
+  const args = expr.args.with(0, cast(value, common));
+  if (stringOf(value) === undefined && (isExact(common) || isFloat(common)))
+    return { ...expr, args: args.with(2, cast(fallback, common)) };
+  return own && own !== common ? { ...expr, args } : undefined;
 };
 
 const nthValue: Rule = async (expr) => {

@@ -3,7 +3,7 @@
 import { present, unsupported } from '../../../parser/error.ts';
 import { isExact } from '../../../parser/syntax/types.ts';
 import { call, cast, form, NULL, operator, select, text } from '../../../parser/tree/build.ts';
-import { ANY_ARRAY, type Expr, type Subquery } from '../../../parser/tree/query.ts';
+import { ANY_ARRAY, type Expr, type SpecialForm, type Subquery } from '../../../parser/tree/query.ts';
 import { mapInTurn } from '../../../parser/tree/walk.ts';
 import { arrayLiteral, inOneDimension, literalDimensions, shapeOf } from '../../expressions/literals.ts';
 import { asNumber } from '../../expressions/numerals.ts';
@@ -24,7 +24,7 @@ import {
   variable,
 } from '../../expressions/template.ts';
 import { sortedIfDistinct } from '../aggregates/aggregates.ts';
-import { literalCast, typedAs } from '../casts/casts.ts';
+import { castAs, literalCast, typedAs } from '../casts/casts.ts';
 import { isPatternOperator, patternOperator } from '../text/patterns.ts';
 import { dimensions, flattened, leafType, lengthsOf, rectangular, storageOrder } from '../values/dimensions.ts';
 import { asOutput, eachElement, joined } from '../values/text-forms.ts';
@@ -118,7 +118,7 @@ export async function withinBounds(bound: Expr): Promise<Expr> {
   return isSafe ? bound : sql('CASE WHEN $1 < 0 THEN 0 ELSE $1 END', bound);
 }
 
-export async function sliceMeaning(expr: Extract<Expr, { kind: 'form' }>, typeOf: TypeOf): Promise<Expr> {
+export async function sliceMeaning(expr: SpecialForm, typeOf: TypeOf): Promise<Expr> {
   const [list, ...bounds] = expr.args;
   if (!list || bounds.length > 2 || !isList(await typeOf(list))) return expr;
   return form('SLICE', list, ...(await mapInTurn(bounds, withinBounds)));
@@ -198,7 +198,7 @@ const arrayReplace: Rule = async (expr, typeOf) => {
 const arrayFill: Rule = async ({ args: [value, sizes, lowerBounds], at }, typeOf) => {
   if (!value || !sizes) return undefined;
   if (isList(await typeOf(value))) throw unsupported('array_fill with an array for its value', { at });
-  const lengths = cast(typedAs(sizes, 'INTEGER[]'), 'INTEGER[]');
+  const lengths = castAs(sizes, 'INTEGER[]');
   const count = shapeOf(lengths)?.[0] ?? 1;
   let filled = '$1';
   for (let i = count; i > 0; i--) filled = `list_transform(range($2[${i}]), lambda place${i}: ${filled})`;
@@ -211,7 +211,7 @@ const arrayFill: Rule = async ({ args: [value, sizes, lowerBounds], at }, typeOf
     unless(unusual, 'feature_not_supported', refusal, `CASE WHEN list_min($2) > 0 THEN ${filled} ELSE [] END`),
   );
   const ones = lowerBounds
-    ? cast(typedAs(lowerBounds, 'INTEGER[]'), 'INTEGER[]')
+    ? castAs(lowerBounds, 'INTEGER[]')
     : await sql('list_transform($1, lambda size: 1)', lengths);
   return sql(template, value, lengths, ones);
 };

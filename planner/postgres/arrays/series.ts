@@ -10,13 +10,15 @@ import { typedAs } from '../casts/casts.ts';
 import { asType, constantInterval } from '../times/time-arithmetic.ts';
 import { type Decimal, decimalsOf, exprOf, product, sum, wholeQuotient, withDecimals } from '../values/decimals.ts';
 
+export type FunctionItem = Extract<From, { kind: 'function' }>;
+
 /** A step of days that ends in a repeated hour ends in the later one, which may then lie past the end. */
 const DAILY = `list_filter(list_transform(generate_series($1, $2, $3), lambda day, place:
   CASE WHEN place = 1 THEN day ELSE CAST(CAST(day AS TIMESTAMP) AS TIMESTAMPTZ) END), lambda day: day <= greatest($1, $2))`;
 
-/** DuckDB would give no rows. */
-function checkedStep(step: Expr, zero: string): Promise<Expr> {
-  return sql(unless(`$1 = ${zero}`, 'invalid_parameter_value', "'step size cannot equal zero'", '$1'), step);
+/** Template text for `value` that fails if the step is zero, where DuckDB would give no rows. */
+function unlessZeroStep(isZero: string, value: string): string {
+  return unless(isZero, 'invalid_parameter_value', "'step size cannot equal zero'", value);
 }
 
 /** generate_series over numerics. Whole numbers are counted as bigints, and then have `type`. Fractions give a list. */
@@ -28,12 +30,7 @@ async function decimalSeries(expr: Call, typeOf: TypeOf): Promise<{ series: Call
   const list = await withDecimals(bounds as [Decimal, Decimal, Decimal], async ([start, stop, step]) => {
     const span = sum('-', stop, start);
     const place = { expr: cast(variable('place'), 'DECIMAL(18,0)'), whole: 18, scale: 0, isPlain: false };
-    const last = unless(
-      '$2 = 0',
-      'invalid_parameter_value',
-      "'step size cannot equal zero'",
-      'CASE WHEN sign($1) = -sign($2) THEN -1 ELSE $3 END',
-    );
+    const last = unlessZeroStep('$2 = 0', 'CASE WHEN sign($1) = -sign($2) THEN -1 ELSE $3 END');
     const places = await sql(
       `generate_series(0, CAST(${last} AS BIGINT))`,
       span.expr,
@@ -48,12 +45,11 @@ async function decimalSeries(expr: Call, typeOf: TypeOf): Promise<{ series: Call
 /** DuckDB counts in bigints, and gives timestamps for dates. */
 async function seriesOf(expr: Call, typeOf: TypeOf): Promise<{ series: Call; type?: string }> {
   const types = await mapInTurn(expr.args, (arg) => typeOf(arg));
-  const isTyped = (i: number): boolean => stringOf(expr.args[i]) === undefined;
-  const known = types.filter((_, i) => isTyped(i));
+  const known = types.filter((_, i) => stringOf(expr.args[i]) === undefined);
   const counted = async (args: readonly Expr[]): Promise<Call> => ({
     ...expr,
     args: await mapInTurn(args, async (arg, i) =>
-      i === 2 && !numberOf(arg) ? checkedStep(cast(arg, 'BIGINT'), '0') : arg,
+      i === 2 && !numberOf(arg) ? sql(unlessZeroStep('$1 = 0', '$1'), cast(arg, 'BIGINT')) : arg,
     ),
   });
   if (known.length > 0 && known.every((type) => type === 'INTEGER' || type === 'SMALLINT'))
@@ -64,7 +60,7 @@ async function seriesOf(expr: Call, typeOf: TypeOf): Promise<{ series: Call; typ
   if (!isTimed) return { series: await counted(expr.args) };
   const moment = known.includes('TIMESTAMP') && !known.includes('TIMESTAMPTZ') ? 'TIMESTAMP' : 'TIMESTAMPTZ';
   const typed = async (arg: Expr, i: number): Promise<Expr> =>
-    i < 2 ? asType(arg, moment) : checkedStep(asType(arg, 'INTERVAL'), "INTERVAL '0'");
+    i < 2 ? asType(arg, moment) : sql(unlessZeroStep("$1 = INTERVAL '0'", '$1'), asType(arg, 'INTERVAL'));
   const args = await mapInTurn(expr.args, typed);
   const step = expr.args[2] && constantInterval(asType(expr.args[2], 'INTERVAL'));
   const daily = moment === 'TIMESTAMPTZ' && step?.days && !step.micros ? await sql(DAILY, ...args) : undefined;
@@ -78,11 +74,7 @@ export const seriesRows: Rule = async (expr, typeOf) => {
 };
 
 /** In FROM. */
-export async function seriesItem(
-  from: Extract<From, { kind: 'function' }>,
-  alias: string,
-  typeOf: TypeOf,
-): Promise<From> {
+export async function seriesItem(from: FunctionItem, alias: string, typeOf: TypeOf): Promise<From> {
   const { series, type } = await seriesOf(from.call, typeOf);
   const columnAliases = from.columnAliases?.length ? from.columnAliases : [alias];
   if (!type)

@@ -10,9 +10,7 @@ import { documentParts } from '../json/json-functions.ts';
 import { allMatches, regexSplit } from '../text/regex-functions.ts';
 import { flattened } from '../values/dimensions.ts';
 import { ARRAY_RULES, subscriptsOf } from './arrays.ts';
-import { seriesItem, seriesRows } from './series.ts';
-
-type FunctionItem = Extract<From, { kind: 'function' }>;
+import { type FunctionItem, seriesItem, seriesRows } from './series.ts';
 
 /** A column without a name takes its FROM item's. */
 type Columns = readonly { readonly name?: string; readonly list: Rule }[];
@@ -21,25 +19,14 @@ const TAKES_ARRAY = /^(array_(?!agg)\w+|cardinality|unnest|concat|concat_ws|form
 const VALUE = 'value';
 
 const KEYS = documentParts('keys', true);
+const KEY_COLUMN = { name: 'key', list: KEYS };
 const SETS = new Map<string, Columns>([
   ...['json', 'jsonb'].flatMap((kind): [string, Columns][] => [
     [`${kind}_array_elements`, [{ name: VALUE, list: documentParts('elements', false) }]],
     [`${kind}_array_elements_text`, [{ name: VALUE, list: documentParts('elements', true) }]],
     [`${kind}_object_keys`, [{ list: KEYS }]],
-    [
-      `${kind}_each`,
-      [
-        { name: 'key', list: KEYS },
-        { name: VALUE, list: documentParts('values', false) },
-      ],
-    ],
-    [
-      `${kind}_each_text`,
-      [
-        { name: 'key', list: KEYS },
-        { name: VALUE, list: documentParts('values', true) },
-      ],
-    ],
+    [`${kind}_each`, [KEY_COLUMN, { name: VALUE, list: documentParts('values', false) }]],
+    [`${kind}_each_text`, [KEY_COLUMN, { name: VALUE, list: documentParts('values', true) }]],
   ]),
   ['regexp_matches', [{ list: (expr) => allMatches(expr) }]],
   ['regexp_split_to_table', [{ list: regexSplit }]],

@@ -73,6 +73,11 @@ export function typedAs(operand: Expr, type: string): Expr {
   return literalCast({ kind: 'cast', operand, type: type.replace(/^DECIMAL\(\d+,\d+\)/, FREE_DECIMAL) });
 }
 
+/** Casts any value to `type`, reading a string literal by Postgres's rules. */
+export function castAs(operand: Expr, type: string): Expr {
+  return cast(typedAs(operand, type), type);
+}
+
 /**
  * Strings that are compared with a value, or stand in for it. DuckDB would cast each to the value's type, rounding 1.005
  * to a column's two decimals, and reading arrays, bytes and jsonb its own way.
@@ -127,7 +132,7 @@ async function converted(expr: Cast, from: string | undefined, typeOf: TypeOf): 
   const exact = from && (await numberCast(expr, from, typeOf));
   if (exact) return exact;
   if (type === JSONB) {
-    if (from === undefined || from === 'VARCHAR' || from === 'JSON' || !(isExact(from) || from === 'BOOLEAN'))
+    if (from === undefined || !(isExact(from) || from === 'BOOLEAN'))
       return toJsonb(from === 'VARCHAR' ? await textAsJson(operand) : operand);
     throw new SqlError('cannot_coerce', `cannot cast type ${displayType(from)} to jsonb`, {
       at: expr.at,

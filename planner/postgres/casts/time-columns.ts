@@ -9,7 +9,7 @@ import type { Cast, Expr } from '../../../parser/tree/query.ts';
 import { failureOfType, given, rarely, sql } from '../../expressions/template.ts';
 import { UNITS, type UnitName } from '../time-input/interval-input.ts';
 import { MONTHS, SECOND, WEEKDAYS } from '../time-input/time-fields.ts';
-import { commonSpellings } from '../time-input/time-literals.ts';
+import { commonSpellings, TIME_TYPES } from '../time-input/time-literals.ts';
 import { ABBREVIATIONS, abbreviatedZone } from '../time-input/zones.ts';
 
 type Replacement = readonly [from: string, to: string];
@@ -139,12 +139,7 @@ function template(type: string, orNull: boolean): string {
     WHEN $1 IS NOT NULL THEN ${rarely(other, type)} END`;
 }
 
-const TEMPLATES = new Map(
-  ['DATE', 'TIME', 'TIMETZ', 'TIMESTAMP', 'TIMESTAMPTZ', 'INTERVAL'].map((type) => [
-    type,
-    [template(type, false), template(type, true)],
-  ]),
-);
+const TEMPLATES = new Map(TIME_TYPES.map((type) => [type, [template(type, false), template(type, true)]]));
 
 /** Undefined for a type that Postgres lacks. */
 export function timeFromText(value: Expr, { type, orNull = false }: Cast): Promise<Expr> | undefined {

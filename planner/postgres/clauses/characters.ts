@@ -4,7 +4,7 @@ import { unsupported } from '../../../parser/error.ts';
 import type { Describe } from '../../../parser/queries/scratch-database.ts';
 import { call, column, select, text } from '../../../parser/tree/build.ts';
 import type { Expr, Padding, Query, Subquery } from '../../../parser/tree/query.ts';
-import { contains, mapInTurn } from '../../../parser/tree/walk.ts';
+import { contains, isCaseResult, mapInTurn } from '../../../parser/tree/walk.ts';
 import { type Scope, typesIn } from '../../expressions/scope.ts';
 import { sql, stringOf, textOf } from '../../expressions/template.ts';
 import { typedAs } from '../casts/casts.ts';
@@ -24,10 +24,6 @@ const PASSING =
 const MATCHING = /^(!?~~?\*?|(not_)?i?like_escape|similar_to)$/;
 const PRINTING =
   /^(concat|concat_ws|format|octet_length|struct_pack|array_to_string|(row|array)_to_json|to_jsonb?|jsonb?_(build_(object|array)|(object_)?agg))$/;
-
-function isResult(i: number, args: readonly Expr[]): boolean {
-  return i % 2 === 1 || i === args.length - 1;
-}
 
 /** Gives `char(n)` its meaning in the expressions of one scope, which are already bound. */
 export class Characters {
@@ -77,7 +73,7 @@ export class Characters {
       (maySplit && kind.constants.length > 0 && kind.constants.every((each) => each === trimmed(each)));
     if (!splits || choice.kind !== 'form' || !CHOOSING.test(choice.form)) return this.filled(expr, kind);
     const args = await mapInTurn(choice.args, async (arg, i) =>
-      choice.form !== 'CASE' || isResult(i, choice.args) ? this.padded(arg, maySplit) : arg,
+      choice.form !== 'CASE' || isCaseResult(i, choice.args) ? this.padded(arg, maySplit) : arg,
     );
     return { ...choice, args };
   }
@@ -208,7 +204,7 @@ export class Characters {
     if (COMPARING.test(name) && fieldsOf(first))
       return meaning({ ...expr, args: await this.unpaddedFields(expr.args) });
     const kinds = await mapInTurn(expr.args, async (arg, i) =>
-      name !== 'CASE' || isResult(i, expr.args) ? this.kind(arg) : 'null',
+      name !== 'CASE' || isCaseResult(i, expr.args) ? this.kind(arg) : 'null',
     );
     // The ELSE of a CASE counts as its first result.
     const chosen = name === 'nullif' ? kinds[0] : commonKind(name === 'CASE' ? [kinds.at(-1), ...kinds] : kinds);

@@ -60,6 +60,12 @@ function groupedBy(query: Select, keys: readonly Expr[]): Select {
   return { ...query, groupBy: { keys, sets: [[...keys.keys()]] } };
 }
 
+/** The distinct rows of a query, as a GROUP BY of all its columns. */
+function distinctRows(rows: Query, names: readonly string[]): Select {
+  const keys = names.map((_, i) => rowsColumn(i));
+  return groupedBy(over(rows, names), keys);
+}
+
 function bare<T extends Query>(query: T): T {
   return { ...query, with: undefined, orderBy: undefined, limit: undefined, offset: undefined };
 }
@@ -73,10 +79,7 @@ async function setAsGroups(query: SetOperation, columns: readonly TypedColumn[])
   const names = columns.map(({ name }) => name);
   const values = names.map((_, i) => rowsColumn(i));
   const union = (inputs: readonly Query[]): Query => ({ ...bare(query), operator: 'UNION', all: true, inputs });
-  if (query.operator === 'UNION') {
-    const rows = over(union(query.inputs), names);
-    return query.all ? rows : groupedBy(rows, values);
-  }
+  if (query.operator === 'UNION') return (query.all ? over : distinctRows)(union(query.inputs), names);
   const partitionBy = await mapInTurn(columns, ({ type }, i) => equalityKey(rowsColumn(i), type));
   const ordinal = query.all ? { ...call('row_number'), over: { partitionBy, orderBy: [] } } : number(0);
   const tagged = query.inputs.map((input, i) => select([...values, number(i), ordinal], over(input, names).from));
@@ -88,12 +91,11 @@ async function setAsGroups(query: SetOperation, columns: readonly TypedColumn[])
 /** `rows` is the query without DISTINCT and its modifiers. */
 function distinctAsGroups(query: Select, items: readonly SelectItem[], rows: Select): Select {
   const names = items.map((item) => present(nameOf(item)));
-  const spelled = (expr: Expr): string => printExpr(expr);
   const orderBy = query.orderBy?.map((order) => {
     const { expr } = order;
     const places = [
       placeOf(expr, names),
-      items.findIndex((item) => spelled(item.expr) === spelled(expr)),
+      items.findIndex((item) => printExpr(item.expr) === printExpr(expr)),
       items.findIndex(
         (item) =>
           item.expr.kind === 'column' &&
@@ -106,13 +108,7 @@ function distinctAsGroups(query: Select, items: readonly SelectItem[], rows: Sel
     if (place === undefined) throw unsupported('ordering distinct jsonb values by what is not in the select list');
     return { ...order, expr: number(place + 1) };
   });
-  return withModifiers(
-    groupedBy(
-      over(rows, names),
-      names.map((_, i) => rowsColumn(i)),
-    ),
-    { ...query, orderBy },
-  );
+  return withModifiers(distinctRows(rows, names), { ...query, orderBy });
 }
 
 /** The query with its ORDER BY on a SELECT around it. */
@@ -195,13 +191,8 @@ async function withCanonical(
     expr: isChosen(name) ? await canonical(rowsColumn(i), type) : rowsColumn(i),
     alias: name,
   }));
-  return {
-    ...over(
-      query,
-      columns.map(({ name }) => name),
-    ),
-    items,
-  };
+  const names = columns.map(({ name }) => name);
+  return { ...over(query, names), items };
 }
 
 /** A bound join. DuckDB compares the columns of USING itself, so its jsonb columns are put in their canonical form. */

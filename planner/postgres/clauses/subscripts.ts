@@ -2,7 +2,7 @@
 
 import { present, unsupported } from '../../../parser/error.ts';
 import { form } from '../../../parser/tree/build.ts';
-import type { Expr } from '../../../parser/tree/query.ts';
+import type { Expr, SpecialForm } from '../../../parser/tree/query.ts';
 import { mapInTurn } from '../../../parser/tree/walk.ts';
 import type { TypeOf } from '../../expressions/scope.ts';
 import { sql } from '../../expressions/template.ts';
@@ -10,7 +10,7 @@ import { withinBounds } from '../arrays/arrays.ts';
 import { postgresMeaning } from '../meaning.ts';
 import { collapsed, dimensions } from '../values/dimensions.ts';
 
-type Subscripted = Extract<Expr, { kind: 'form' }> & { readonly form: 'SUBSCRIPT' | 'SLICE' };
+type Subscripted = SpecialForm & { readonly form: 'SUBSCRIPT' | 'SLICE' };
 
 /** One pair of brackets, and the expressions between them. */
 interface Step {

@@ -9,7 +9,7 @@ import { unmarked, withLowerEscapes, withNumbersMarked } from '../../../storage/
 import type { TypeOf } from '../../expressions/scope.ts';
 import { isList, type Rule, type Rules, sql, stringOf, textOf, unless } from '../../expressions/template.ts';
 import { sortedIfDistinct } from '../aggregates/aggregates.ts';
-import { typedAs } from '../casts/casts.ts';
+import { castAs, typedAs } from '../casts/casts.ts';
 import { withFitArgument } from '../casts/variants.ts';
 import { asPath, followed, jsonIn } from '../values/json-paths.ts';
 import { opensWith, partsOf, partText, quotedString, typeName } from '../values/json-text.ts';
@@ -155,8 +155,7 @@ const objectOfTexts: Rule = async (expr, typeOf) => {
   const members = `list_transform(names, lambda name, place: ${key} || ' : ' || coalesce(${quotedString('texts[place]')}, 'null'))`;
   const object = `CASE WHEN texts IS NOT NULL THEN '{' || ${joined(members, "', '")} || '}' END`;
   const checked = unless('len(names) <> len(texts)', 'array_subscript_error', "'each key must have one value'", object);
-  const lists =
-    flat && !second ? [await sql(PAIRS, cast(typedAs(first, 'VARCHAR[][]'), 'VARCHAR[][]'))] : expr.args.map(asPath);
+  const lists = flat && !second ? [await sql(PAIRS, castAs(first, 'VARCHAR[][]'))] : expr.args.map(asPath);
   return finished(expr, await sql(`invoke(lambda names, texts: ${checked}, ${keys}, ${values})`, ...lists));
 };
 

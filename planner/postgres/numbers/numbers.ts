@@ -160,8 +160,8 @@ function nullCount(test: 'IS NULL' | 'IS NOT NULL'): Rule {
 
 export const NUMBER_RULES: Rules = {
   ...unchanged('abs acos acosh asin asinh atan atan2 atanh cbrt cos cosh cot degrees'),
-  exp: async (expr, typeOf) => (expr.args[0] && isDecimal(await typeOf(expr.args[0])) ? withinRange(expr) : undefined),
   ...unchanged('pi radians random sin sinh tan tanh'),
+  exp: async (expr, typeOf) => (expr.args[0] && isDecimal(await typeOf(expr.args[0])) ? withinRange(expr) : undefined),
   round: rounding,
   trunc: rounding,
   floor: rounding,

@@ -16,7 +16,7 @@ import { expandStars, type FromColumn, fromColumns, isSameName, nameOf, resultNa
 
 type Column = Extract<Expr, { kind: 'column' }>;
 
-export interface Reference {
+interface Reference {
   /** The level whose FROM has the column. */
   readonly level: Scope;
   readonly expr: Expr;
@@ -49,10 +49,9 @@ function hidden({ path, at }: Column): SqlError {
 
 /** Whether DuckDB would find a qualified reference in one of these levels. */
 async function isShadowed(expr: Expr, levels: readonly Scope[], describe: Describe): Promise<boolean> {
-  for (const part of expr.kind === 'column' ? [] : childrenOf(expr))
-    if (await isShadowed(part, levels, describe)) return true;
-  for (const level of expr.kind === 'column' ? levels : [])
-    if ((await candidates((expr as Column).path, level, describe))?.length) return true;
+  for (const part of childrenOf(expr)) if (await isShadowed(part, levels, describe)) return true;
+  if (expr.kind !== 'column') return false;
+  for (const level of levels) if ((await candidates(expr.path, level, describe))?.length) return true;
   return false;
 }
 

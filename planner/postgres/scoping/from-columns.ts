@@ -16,7 +16,7 @@ export interface FromColumn {
   readonly isConverted?: boolean;
 }
 
-export interface SharedColumn {
+interface SharedColumn {
   readonly pair: readonly [FromColumn, FromColumn];
   readonly types: readonly (string | undefined)[];
 }

@@ -5,7 +5,7 @@
 
 import type { Describe } from '../../../parser/queries/scratch-database.ts';
 import { isPadded, maxLength } from '../../../parser/syntax/types.ts';
-import type { Expr, From, Join, Padding, Query, SelectItem } from '../../../parser/tree/query.ts';
+import type { Expr, From, Join, Padding, Query } from '../../../parser/tree/query.ts';
 import { mapInTurn } from '../../../parser/tree/walk.ts';
 import { leavesOf, outwards, type Scope } from '../../expressions/scope.ts';
 import { isUntyped, stringOf } from '../../expressions/template.ts';
@@ -53,14 +53,14 @@ export function commonKinds(lists: readonly (readonly StringKind[])[]): StringKi
   return lists[0]?.map((_, i) => commonKind(lists.map((list) => list[i]))) ?? [];
 }
 
-async function itemKinds(items: readonly SelectItem[], scope: Scope, describe: Describe): Promise<StringKind[]> {
-  return mapInTurn((await expandStars(items, scope, describe)) ?? [], ({ expr }) => kindOf(expr, scope, describe));
-}
-
 /** One for each result column of a bound query. It is empty if the columns cannot be told. */
 export async function resultKinds(query: Query, parent: Scope, describe: Describe): Promise<StringKind[]> {
   const scope: Scope = { parent, with: query.with };
-  if (query.kind === 'select') return itemKinds(query.items, { parent: scope, from: query.from }, describe);
+  if (query.kind === 'select') {
+    const inner: Scope = { parent: scope, from: query.from };
+    const items = await expandStars(query.items, inner, describe);
+    return mapInTurn(items ?? [], ({ expr }) => kindOf(expr, inner, describe));
+  }
   if (query.byName) return [];
   return commonKinds(await mapInTurn(query.inputs, (input) => resultKinds(input, scope, describe)));
 }
@@ -77,8 +77,9 @@ async function columnKinds(leaf: Leaf, level: Scope, describe: Describe): Promis
   if (leaf.kind === 'derived') return resultKinds(leaf.query, beside, describe);
   if (leaf.kind === 'values') return commonKinds(await mapInTurn(leaf.rows, kindsOf));
   if (leaf.kind === 'function') return leaf.call.name === 'unnest' ? kindsOf(leaf.call.args) : [];
-  for (const outer of leaf.kind === 'table' ? outwards(level) : []) {
-    const cte = leaf.kind === 'table' && outer.with?.find(({ name }) => name === leaf.name.path[0]);
+  if (leaf.kind !== 'table') return [];
+  for (const outer of outwards(level)) {
+    const cte = outer.with?.find(({ name }) => name === leaf.name.path[0]);
     if (cte) return resultKinds(cte.query, outer, describe);
   }
   return [];

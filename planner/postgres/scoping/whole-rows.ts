@@ -105,6 +105,12 @@ export async function withStarsAsFields(args: readonly Expr[], scope: Scope, des
   return lists.flat();
 }
 
+/** The field names of `type`, if it is the type of a whole row. */
+function fieldNames(type: string | undefined, rowTypes: ReadonlySet<string>): string[] | undefined {
+  const read = type && rowTypes.has(type) ? readType(type) : undefined;
+  return read?.kind === 'struct' ? read.fields.map(({ name }) => name) : undefined;
+}
+
 /** A test for NULL of a column that holds rows, as a test of its fields. Undefined for any other expression. */
 export async function fieldsTested(
   expr: Expr,
@@ -112,20 +118,15 @@ export async function fieldsTested(
   typeOf: TypeOf,
 ): Promise<Expr | undefined> {
   const [value] = expr.kind === 'form' && expr.form.endsWith(' NULL') && rowTypes.size > 0 ? expr.args : [];
-  const type = value?.kind === 'column' ? await typeOf(value) : undefined;
-  const read = type && rowTypes.has(type) ? readType(type) : undefined;
-  if (expr.kind !== 'form' || !value || read?.kind !== 'struct') return undefined;
-  return allOf(read.fields.map(({ name }) => form(expr.form, form('FIELD', value, text(name)))));
+  if (expr.kind !== 'form' || value?.kind !== 'column') return undefined;
+  const names = fieldNames(await typeOf(value), rowTypes);
+  return names && allOf(names.map((name) => form(expr.form, form('FIELD', value, text(name)))));
 }
 
 /** Refuses a UNION of rows whose fields have other names. DuckDB would pair the fields by name, and Postgres by place. */
 export function checkRowsAlike(inputs: readonly (readonly TypedColumn[])[], rowTypes: ReadonlySet<string>): void {
-  const names = (type: string | undefined): string[] => {
-    const read = type && rowTypes.has(type) ? readType(type) : undefined;
-    return read?.kind === 'struct' ? [read.fields.map(({ name }) => name).join()] : [];
-  };
   for (const place of inputs[0]?.keys() ?? [])
-    if (new Set(inputs.flatMap((columns) => names(columns[place]?.type))).size > 1)
+    if (new Set(inputs.flatMap((columns) => fieldNames(columns[place]?.type, rowTypes)?.join() ?? [])).size > 1)
       throw unsupported('combining whole rows whose columns have different names', { hint: 'Write each as ROW(t.*).' });
 }
 
@@ -143,9 +144,8 @@ async function asRecord(
       depth,
       async (element) => (await asRecord(element, elementType(type), rowTypes, depth + 1)) ?? element,
     );
-  const read = readType(type);
-  if (read.kind !== 'struct') return undefined;
-  const members = read.fields.map(({ name }) => form('FIELD', value, text(name)));
+  const members = fieldNames(type, rowTypes)?.map((name) => form('FIELD', value, text(name)));
+  if (!members) return undefined;
   const record = { ...call('struct_pack', ...members), argNames: members.map((_, i) => `f${i + 1}`) };
   return form('CASE', form('IS NOT NULL', value), record, NULL);
 }

@@ -2,7 +2,7 @@
 import { SqlError, unsupported } from '../../../parser/error.ts';
 import { classMembers } from './regex-classes.ts';
 
-export interface RegexOptions {
+interface RegexOptions {
   readonly ignoresCase: boolean;
   /** Whether `.` and `[^a]` match no line break. */
   readonly stopsAtLines: boolean;
@@ -13,7 +13,7 @@ export interface RegexOptions {
   readonly isLiteral: boolean;
 }
 
-export interface Translated {
+interface Translated {
   readonly source: string;
   readonly groups: number;
   readonly mayMatchEmpty: boolean;

@@ -10,7 +10,6 @@ import {
   byCount,
   hasOwnType,
   isBlank,
-  isUntyped,
   numberOf,
   type Rule,
   type Rules,
@@ -147,16 +146,17 @@ function ofBytesOrBits(ofByteString: Rule, ofBitString: Rule): Rule {
     ((await spellingOf(expr.args.slice(0, 1), typeOf)) === BITS ? ofBitString : ofByteString)(expr, typeOf);
 }
 
-async function outputs(args: readonly Expr[], typeOf: TypeOf): Promise<Expr[]> {
-  return mapInTurn(args, async (arg) => {
+const concat: Rule = async (expr, typeOf) => {
+  const args = await mapInTurn(expr.args, async (arg) => {
     const type = await typeOf(arg);
     return type === 'BOOLEAN' || printsDifferently(type) ? asOutput(arg, type) : arg;
   });
-}
+  return { ...expr, args };
+};
 
 /** `||`. It joins bytea or bit strings if both sides are such or have no type, and otherwise the texts of its sides. */
 export async function concatenation(args: readonly Expr[], types: readonly (string | undefined)[]): Promise<Expr> {
-  const typed = types.filter((_, i) => stringOf(args[i]) === undefined && !isUntyped(present(args[i])));
+  const typed = types.filter((_, i) => hasOwnType(present(args[i])));
   if (typed.length > 0 && typed.every((type) => type === 'BLOB')) return operator('||', ...args.map(asBytes));
   if (typed.length > 0 && typed.every((type) => type === 'BIT')) {
     const sides = await mapInTurn(args, (arg, i) => toBits({ kind: 'cast', operand: arg, type: 'BIT' }, types[i]));
@@ -221,8 +221,8 @@ export const STRING_RULES: Rules = {
       : undefined,
   position,
   strpos: integerResult,
-  concat: async (expr, typeOf) => ({ ...expr, args: await outputs(expr.args, typeOf) }),
-  concat_ws: async (expr, typeOf) => ({ ...expr, args: await outputs(expr.args, typeOf) }),
+  concat,
+  concat_ws: concat,
   length: measuring('octet_length($1)', 'length($1)'),
   octet_length: measuring('octet_length($1)', 'strlen($1)'),
   bit_length: measuring('8 * octet_length($1)', '8 * strlen($1)'),

@@ -7,7 +7,7 @@ export interface Interval {
   micros: bigint;
 }
 
-export interface Unit {
+interface Unit {
   readonly spellings: readonly string[];
   readonly part: keyof Interval;
   /** How many months, days or microseconds it is. */

@@ -24,12 +24,8 @@ export function commonSpellings(type: string): string {
   return type.startsWith('TIMESTAMP') || type === 'DATE' ? ISO_TIMESTAMP : ISO_CLOCK;
 }
 
-const COMMON = new Map(
-  ['DATE', 'TIME', 'TIMETZ', 'TIMESTAMP', 'TIMESTAMPTZ', 'INTERVAL'].map((type) => [
-    type,
-    new RegExp(`^(?:${commonSpellings(type)})$`),
-  ]),
-);
+export const TIME_TYPES = ['DATE', 'TIME', 'TIMETZ', 'TIMESTAMP', 'TIMESTAMPTZ', 'INTERVAL'];
+const COMMON = new Map(TIME_TYPES.map((type) => [type, new RegExp(`^(?:${commonSpellings(type)})$`)]));
 
 function padded(count: number, width = 2): string {
   return String(Math.floor(count)).padStart(width, '0');

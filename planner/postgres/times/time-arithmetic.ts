@@ -1,6 +1,6 @@
 /** Adding, subtracting and comparing dates, times and intervals. */
 
-import { SqlError } from '../../../parser/error.ts';
+import { failedWith } from '../../../parser/error.ts';
 import { quoteText } from '../../../parser/quote.ts';
 import { isInteger } from '../../../parser/syntax/types.ts';
 import { call, cast, operator, text } from '../../../parser/tree/build.ts';
@@ -8,7 +8,7 @@ import type { Expr } from '../../../parser/tree/query.ts';
 import { mapInTurn } from '../../../parser/tree/walk.ts';
 import { asNumber } from '../../expressions/numerals.ts';
 import type { TypeOf } from '../../expressions/scope.ts';
-import { isUntyped, type Rule, type Rules, sql, stringOf, textOf, unless } from '../../expressions/template.ts';
+import { hasOwnType, type Rule, type Rules, sql, stringOf, textOf, unless } from '../../expressions/template.ts';
 import { typedAs } from '../casts/casts.ts';
 import { isTemporal, timeCast } from '../casts/time-casts.ts';
 import { type Interval, readInterval } from '../time-input/interval-input.ts';
@@ -39,7 +39,7 @@ function beside(name: string, value: Expr, type: string): Expr {
   try {
     return typedAs(value, name === '-' ? type : 'INTERVAL');
   } catch (error) {
-    if (error instanceof SqlError && error.condition === 'invalid_datetime_format') return typedAs(value, 'INTERVAL');
+    if (failedWith(error, 'invalid_datetime_format')) return typedAs(value, 'INTERVAL');
     throw error;
   }
 }
@@ -172,10 +172,9 @@ function shifted(sign: '+' | '-', value: Expr, span: Expr, zone: Expr | undefine
 /** With a whole number it is Singdata's, which adds days to a date. */
 const dateAdd: Rule = async ({ args: [value, amount, zone, extra] }, typeOf) => {
   if (!value || !amount || extra) return undefined;
-  const isOpen = isUntyped(amount) || stringOf(amount) !== undefined;
-  const isDays = isOpen
-    ? stringOf(asNumber(amount)) === undefined && (await typeOf(value)) === 'DATE'
-    : isInteger((await typeOf(amount)) ?? '');
+  const isDays = hasOwnType(amount)
+    ? isInteger((await typeOf(amount)) ?? '')
+    : stringOf(asNumber(amount)) === undefined && (await typeOf(value)) === 'DATE';
   if (!isDays || zone) return shifted('+', value, amount, zone);
   return operator('+', await timeCast({ kind: 'cast', operand: value, type: 'DATE' }, typeOf), cast(amount, 'INTEGER'));
 };

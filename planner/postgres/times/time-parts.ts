@@ -3,10 +3,9 @@
 import { SqlError } from '../../../parser/error.ts';
 import { quoteText } from '../../../parser/quote.ts';
 import { displayType } from '../../../parser/syntax/types.ts';
-import { cast } from '../../../parser/tree/build.ts';
 import type { Call, Expr } from '../../../parser/tree/query.ts';
 import { isList, type Rule, type Rules, sql, textOf, unless } from '../../expressions/template.ts';
-import { typedAs } from '../casts/casts.ts';
+import { castAs } from '../casts/casts.ts';
 import { UNITS } from '../time-input/interval-input.ts';
 import { DAY, JULIAN_1970, SECOND } from '../time-input/time-fields.ts';
 import { zoneOf } from '../time-input/zones.ts';
@@ -203,7 +202,7 @@ const dateTrunc: Rule = async (expr, typeOf) => {
   const [unit, value, zone] = expr.args;
   if (!unit || !value) return undefined;
   if (zone) {
-    const moment = cast(typedAs(value, 'TIMESTAMPTZ'), 'TIMESTAMPTZ');
+    const moment = castAs(value, 'TIMESTAMPTZ');
     return forUnit(expr, truncations('TIMESTAMPTZ', zoneOf(zone, '$3', '$1')), 'TIMESTAMPTZ', [moment, unit, zone]);
   }
   const kind = kindOf(await typeOf(value));

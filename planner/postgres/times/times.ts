@@ -55,21 +55,15 @@ function atOffset(type: string): string {
   const shifted: Readonly<Record<string, string>> = {
     TIMESTAMP: `timezone('UTC', $2 - ${offset})`,
     TIMESTAMPTZ: `timezone('UTC', $2) + ${offset}`,
-    TIMETZ: `timezone(${offset}, $2)`,
+    TIMETZ: unless(
+      'abs(epoch($1)) >= 57600',
+      'invalid_parameter_value',
+      "'time zone offset out of range'",
+      `timezone(${offset}, $2)`,
+    ),
   };
   const message = "'an interval that is a time zone must not include months or days'";
-  const inRange = unless(
-    `abs(epoch($1)) >= 57600`,
-    'invalid_parameter_value',
-    "'time zone offset out of range'",
-    shifted[type] ?? '',
-  );
-  return unless(
-    `${MONTHS} <> 0 OR ${DAYS} <> 0`,
-    'invalid_parameter_value',
-    message,
-    type === 'TIMETZ' ? inRange : (shifted[type] ?? ''),
-  );
+  return unless(`${MONTHS} <> 0 OR ${DAYS} <> 0`, 'invalid_parameter_value', message, shifted[type] ?? '');
 }
 
 /** AT TIME ZONE. A date is its midnight in the session's zone. */

@@ -9,7 +9,6 @@ import {
   FREE_NUMERIC,
   isDecimal,
   isExact,
-  isFloat,
   MAX_PRECISION,
   printType,
   readType,
@@ -80,16 +79,8 @@ export async function withCommonArguments(expr: Call, typeOf: TypeOf): Promise<C
   const written = expr.args.filter((_, i) => places.includes(i));
   const [first = NULL] = written;
   const isNumeral = written.some((arg) => stringOf(arg) !== undefined) && isDecimal(await typeOf(first));
-  const given = isNumeral ? written.map(asNumber) : written;
-  const values = await withCommonScale(given, typeOf);
-  // These two cast their default to the type of their value.
-  const isShift =
-    (expr.name === 'lag' || expr.name === 'lead') &&
-    given.length > 1 &&
-    given.every((arg) => stringOf(arg) === undefined);
-  const type = isShift ? await typeOf(form('COALESCE', ...values)) : undefined;
-  const common = type && (isExact(type) || isFloat(type)) ? values.map((value) => cast(value, type)) : values;
-  return { ...expr, args: expr.args.map((arg, i) => common[places.indexOf(i)] ?? arg) };
+  const values = await withCommonScale(isNumeral ? written.map(asNumber) : written, typeOf);
+  return { ...expr, args: expr.args.map((arg, i) => values[places.indexOf(i)] ?? arg) };
 }
 
 /** The columns of a query, which may read the enclosing queries. Empty if they cannot be told. */

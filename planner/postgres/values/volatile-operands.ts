@@ -3,7 +3,7 @@
 import { functionTraits } from '../../../parser/queries/scratch-database.ts';
 import { call, cast } from '../../../parser/tree/build.ts';
 import type { Expr } from '../../../parser/tree/query.ts';
-import { contains } from '../../../parser/tree/walk.ts';
+import { contains, isCaseResult } from '../../../parser/tree/walk.ts';
 import { isClock } from '../../expressions/clock.ts';
 import type { TypeOf } from '../../expressions/scope.ts';
 import { lambda, variable } from '../../expressions/template.ts';
@@ -29,9 +29,8 @@ function operandOf(expr: Expr): Expr | undefined {
 function withOperand(expr: Expr, operand: Expr): Expr {
   if (expr.kind !== 'call' && expr.kind !== 'form') return expr;
   if (expr.kind === 'call' || !expr.hasOperand) return { ...expr, args: expr.args.with(0, operand) };
-  const isTest = (i: number): boolean => i % 2 === 0 && i < expr.args.length - 1;
   const args = expr.args.map((arg, i) =>
-    isTest(i) && arg.kind === 'operator' ? { ...arg, args: arg.args.with(0, operand) } : arg,
+    !isCaseResult(i, expr.args) && arg.kind === 'operator' ? { ...arg, args: arg.args.with(0, operand) } : arg,
   );
   return { ...expr, args };
 }
