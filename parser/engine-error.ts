@@ -51,13 +51,13 @@ const RULES: readonly (readonly [RegExp, Condition])[] = [
   [/^Invalid/, 'data_exception'],
 ];
 
-/** How DuckDB fails to plan some correlated subqueries. The report arrives inside another. */
+/** Matches DuckDB's failure to plan some correlated subqueries, whose report is nested inside another report. */
 const UNFLATTENED = /"INTERNAL","exception_message":"(Failed to bind column reference|LogicalAggregate::GetExpression)/;
 
 const NO_ROOM = /No space left on device|File too large|Disk quota exceeded/i;
 const FREE_SPACE = "Free space on the data directory's disk. No restart is needed.";
 
-/** For a write that found no room. It names no file, so the same cause reads the same each time. */
+/** The error for a write to a full disk, or undefined. The message names no file, so repeats of it are identical. */
 export function diskFull(error: unknown): SqlError | undefined {
   const [cause] = NO_ROOM.exec(messageOf(error)) ?? [];
   return cause
@@ -65,7 +65,7 @@ export function diskFull(error: unknown): SqlError | undefined {
     : undefined;
 }
 
-/** DuckDB's own text asks for a restart, and quotes the first failure as JSON. */
+/** The error for an invalidated database. DuckDB's own text asks for a restart and quotes the cause as JSON. */
 function invalidated(text: string): SqlError {
   const full = diskFull(text);
   const cause = full?.message ?? /"exception_message":"(.*?)(?<!\\)"/.exec(text)?.[1] ?? text;
@@ -114,7 +114,7 @@ export function engineError(error: unknown, sql: string): SqlError {
   const at = report.position === undefined ? undefined : markedPosition(sql, Number(report.position));
   const [first = text, ...rest] = text.split('\n');
   const detail = rest.join('\n').trim() || undefined;
-  // A missing column whose name the result column has taken from it.
+  // DuckDB reports a missing column this way when a result column is aliased to the same name.
   const [, unknown] = /^Column "(.*)" referenced that exists in the SELECT clause/s.exec(text) ?? [];
   if (unknown) return new SqlError('undefined_column', `column "${unknown}" does not exist`, { at });
   // The engine's advice is about settings that no client can change.
@@ -133,7 +133,7 @@ export function engineError(error: unknown, sql: string): SqlError {
       hint: detail?.includes(PRIVATE) ? undefined : detail,
     });
   }
-  // The engine's names for what it was reading mean nothing to the user.
+  // DuckDB's internal names for source columns and VALUES lists would mean nothing to the user.
   return new SqlError(
     condition,
     first.replace(/ when casting from source column .*/, '').replace(/^Values list/, 'relation'),

@@ -52,7 +52,7 @@ const MISSING =
 
 interface Script {
   readonly statements: readonly Request[];
-  /** The highest n among its `$n`. */
+  /** The highest n of any `$n` in the script. */
   readonly parameterCount: number;
 }
 
@@ -82,7 +82,7 @@ async function parseRestore(cursor: Cursor): Promise<Request> {
   return { kind: 'restore', table, asOf: { unit, expr: await parseExpr(cursor.rest()) } };
 }
 
-/** DESC HISTORY, which is a query of the function `table_history`. */
+/** Parses DESC HISTORY into a query of the function `table_history`. */
 function parseHistory(cursor: Cursor): Request {
   const { path, at } = cursor.name();
   const history = { ...call('table_history', text(path.map(quoteName).join('.'))), at };
@@ -163,7 +163,7 @@ async function parseStatement(cursor: Cursor): Promise<Request> {
   if (cursor.accept('explain')) return parseExplain(cursor);
   if (cursor.accept('refresh')) {
     const spelling = cursor.acceptAny(['dynamic table', 'materialized view']) ?? cursor.fail('DYNAMIC TABLE');
-    // Readers never wait for a refresh.
+    // CONCURRENTLY changes nothing, as readers never wait for a refresh.
     if (cursor.peek(1)) cursor.accept('concurrently');
     const name = cursor.name();
     cursor.refuse(['with no data']);

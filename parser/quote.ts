@@ -32,7 +32,7 @@ export function quoteRow(values: readonly Literal[]): string {
   return `(${values.map(quoteValue).join(', ')})`;
 }
 
-/** Starts the errors that our own SQL raises, and the names of columns that it adds. */
+/** The prefix of the errors that our own SQL raises, and of the names of the columns that it adds. */
 export const PRIVATE = 'penstock:';
 
 /** A user's SQL can raise the same errors as ours, so none of these may do more than fail a statement. */

@@ -25,16 +25,16 @@ import { contains, mapChildren } from '../tree/walk.ts';
 import { markedAsRare } from './rare-branches.ts';
 
 export interface PrintOptions {
-  /** A query for a relation's rows, its columns in order. Without it, a relation has its types and no data. */
+  /** Gives the query that reads a relation's columns in order. By default a relation prints as typed, empty rows. */
   readonly scan?: (relation: Relation) => string;
   /** Whether to mark where each expression stood in the user's text. */
   readonly positions?: boolean;
   readonly parameter?: (index: number) => string;
-  /** Whether what feeds an aggregate is left without the casts that only make room. It is then quicker, but may overflow. */
+  /** Whether to drop the widening casts (`isRoom`) from aggregates' inputs. The query is faster but may overflow. */
   readonly narrowSums?: boolean;
 }
 
-/** Whether a SELECT reads all of its input before it gives a row, as far as its usual aggregates tell. */
+/** Whether a SELECT has GROUP BY, sum, count, min or max, and so reads all of its input before it returns a row. */
 export function isAggregation({ groupBy, items }: Select): boolean {
   const isAggregate = (part: Expr): boolean =>
     part.kind === 'call' && !part.over && /^(sum|count(_star)?|min|max)$/.test(part.name);
@@ -70,7 +70,7 @@ function sample(keyword: string, of: Sample | undefined): string {
   return ` ${keyword} ${of.method}(${of.size} ${of.percent ? 'PERCENT' : 'ROWS'})${seed}`;
 }
 
-/** DuckDB's dialect. Another overrides what it spells otherwise. */
+/** Prints DuckDB's dialect. A subclass overrides the parts that its dialect spells differently. */
 export class Printer {
   constructor(private readonly options: PrintOptions) {}
 
@@ -328,7 +328,7 @@ export function printQuery(query: Query, options: PrintOptions = {}): string {
   return new Printer(options).query(query);
 }
 
-/** With no options, two expressions print alike exactly when they are the same. */
+/** With no options, two expressions print the same text exactly when they are the same expression. */
 export function printExpr(expr: Expr, options: PrintOptions = {}): string {
   return new Printer(options).expr(expr);
 }

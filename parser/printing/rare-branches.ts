@@ -1,6 +1,6 @@
 /**
- * Some rewrites have a branch that few rows take, and that DuckDB needs milliseconds to plan. The printer marks such
- * branches. A statement that can be tried again first runs with a failure in place of each, and whole if a row meets one.
+ * Some rewrites have a branch that few rows take and that DuckDB needs milliseconds to plan. The printer marks these. A
+ * retryable statement first runs with each replaced by an error, and runs again in full if a row raises that error.
  */
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
@@ -15,7 +15,7 @@ const [START, END] = ['/*rare*/', '/*end*/'];
 const TOKENS = /'[^']*'|"[^"]*"|\/\*(?:rare|end)\*\/|\bTRY\s*\(/gi;
 const TAKEN_FOR_MS = 10 * 60_000;
 
-/** The branches that a row has lately taken, in any statement. They are not pruned, which saves a wasted attempt. */
+/** The branches that a row has recently taken, in any statement. Leaving them unpruned saves a wasted attempt. */
 const taken = new LRUCache<string, true>({ max: 10_000, ttl: TAKEN_FOR_MS });
 
 export const unpruned: Pruning = (sql) => sql;
@@ -30,7 +30,7 @@ function nameOf(branch: string): string {
     .digest('hex');
 }
 
-/** `choices` tells by name whether a branch is pruned. Its copies must all go one way, or GROUP BY would not know its key. */
+/** `choices` records whether each branch is pruned. All copies must agree, or GROUP BY would not match its key. */
 function pruned(sql: string, choices: Map<string, boolean>): string {
   if (!sql.includes(START)) return sql;
   let [result, copied, start, depth] = ['', 0, 0, 0];

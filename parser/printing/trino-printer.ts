@@ -1,4 +1,4 @@
-/** The query tree as Trino's SQL. This is only spelling: the tree must already hold nothing that means otherwise there. */
+/** Prints the query tree as Trino's SQL. The caller must already have rewritten whatever means something else there. */
 import { present } from '../error.ts';
 import type { Expr, From, Join, Query } from '../tree/query.ts';
 import { clause, Printer, type PrintOptions } from './printer.ts';
@@ -22,7 +22,7 @@ const TYPES: Readonly<Record<string, string>> = {
   TIMESTAMPTZ: 'TIMESTAMP(6) WITH TIME ZONE',
 };
 
-/** The type that holds the same values there, if there is one. */
+/** The Trino type that holds the same values as a DuckDB type, if there is one. */
 export function trinoType(type: string): string | undefined {
   return /^DECIMAL\(\d+,\d+\)$/.test(type) ? type : TYPES[type];
 }

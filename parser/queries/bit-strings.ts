@@ -1,6 +1,6 @@
 import { SqlError } from '../error.ts';
 
-/** The digits of a bit string's text, which holds binary ones, perhaps after a `b`, or hexadecimal ones after an `x`. */
+/** The binary digits of a bit string literal, which is binary after an optional `b`, or hexadecimal after an `x`. */
 export function binaryDigits(literal: string, at?: number): string {
   if (!/^(b?[01]*|x[\da-f]*)$/i.test(literal))
     throw new SqlError('invalid_text_representation', `"${literal}" is not a valid bit string`, { at });

@@ -1,4 +1,4 @@
-/** DuckDB's parse tree into ours. Whatever is not listed here is refused, so it never reaches the engine. */
+/** Converts DuckDB's parse tree into ours. Syntax that is not listed here is refused and never reaches the engine. */
 
 import { isDeepStrictEqual } from 'node:util';
 import { present, SqlError, unsupported } from '../error.ts';
@@ -78,7 +78,7 @@ const JOIN_METHODS = {
 const SET_OPERATORS = { UNION: 'UNION', UNION_BY_NAME: 'UNION', INTERSECT: 'INTERSECT', EXCEPT: 'EXCEPT' } as const;
 const SUMMARIES = { DESCRIBE: 'DESCRIBE', SUMMARY: 'SUMMARIZE' } as const;
 const FUNCTION_SCHEMAS = new Set(['pg_catalog', 'main', 'system']);
-/** Binding a name and printing a number take quadratic time, and cannot be interrupted. The digits are Postgres's limit. */
+/** Binding a name and printing a number take quadratic, uninterruptible time. MAX_DIGITS is Postgres's own limit. */
 const [MAX_NAME_PARTS, MAX_DIGITS] = [200, 131_072];
 
 function known<T>(table: Readonly<Record<string, T>>, key: string): T {
@@ -100,7 +100,7 @@ function withArrayKeys(items: readonly SelectItem[]): SelectItem[] {
   });
 }
 
-/** Postgres applies a prefix such as `@` before an infix operator such as `|`, and the grammar after it. */
+/** Refuses `@ a | b` and the like: Postgres applies the prefix operator first, and DuckDB's grammar the infix one. */
 function checkedPrefix(expr: Operator): Operator {
   const [operand, other] = expr.args;
   const infix = operand?.kind === 'operator' && operand.args.length === 2 && !other ? operand.operator : '';
@@ -238,7 +238,7 @@ export class TreeReader {
         };
         const read: Cast = { kind: 'cast', operand: this.expr(node.child), type, orNull: node.try_cast, at };
         if (!modifier) return { ...read, rounds: declaredRounding(type, written) };
-        // The fields of an interval say how a constant is read, but only cut any other value.
+        // An interval's fields decide how a constant is read. Any other value is cast first and then truncated to them.
         return {
           kind: 'cast',
           operand: read.operand.kind === 'literal' && !read.orNull ? read.operand : read,
@@ -273,7 +273,7 @@ export class TreeReader {
     }
   }
 
-  /** The grammar makes a subquery of an array, and gives the call of unnest in it no place in the text. */
+  /** Marks the subquery that the grammar makes of `ANY (array)`, which is known by its unnest having no position. */
   private anyQuery(node: JsonQuery): Query {
     const query = this.query(node);
     if (query.kind !== 'select' || query.from || (node.select_list[0]?.query_location ?? Infinity) < 2 ** 31)
@@ -432,7 +432,7 @@ export class TreeReader {
         materialized: value.materialized.endsWith('DEFAULT') ? undefined : value.materialized.endsWith('ALWAYS'),
       }),
     );
-    // DuckDB's tree forgets the word, under which Postgres lets a query read a later one in place of a table.
+    // DuckDB's tree drops RECURSIVE. With it, Postgres resolves a name to a later CTE, where DuckDB reads a table.
     if (ctes.length > 1 && /\bwith\s+recursive\b/i.test(this.parsed.toString())) checkNoForwardReference(ctes);
     return ctes;
   }

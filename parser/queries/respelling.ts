@@ -1,7 +1,7 @@
 /**
- * Format 1 read a JSON key such as `$.a.b` as a path, and `\b` in a regular expression as the edge of a word. Both would
- * now match nothing, without an error. It also cast a `jsonb` string or null to a number, which would now fail on the
- * first such row. These edits make SQL of that format say what it meant.
+ * Upgrades SQL stored by format 1, which read a JSON key such as `$.a.b` as a path and `\b` in a regular expression as
+ * a word boundary. Both would now silently match nothing. Format 1 also cast a `jsonb` string or null to a number,
+ * which would now fail. These edits keep the old meaning.
  */
 
 import { quoteText } from '../quote.ts';
@@ -26,7 +26,7 @@ const SCALAR_CAST =
 const PART_OF_COLUMN = /^\s*[\w."]+(?:\s*->\s*(?:'[^']*'|\d+))*\s*$/;
 const ESCAPES = new Map(Object.entries({ '\\b': '\\y', '\\B': '\\Y', '\\z': '\\Z' }));
 
-/** A path that no array spells, such as one with a wildcard, stays as it is. `#>` then refuses it. */
+/** Converts a JSON path to an array literal. A path with no such form, such as `$.*`, is left for `#>` to refuse. */
 function asArray(path: string): string {
   const steps = [...path.slice(1).matchAll(STEP)];
   if (steps.map(([step]) => step).join('') !== path.slice(1)) return path;
@@ -58,7 +58,7 @@ export function formatOneEdits(sql: string): Edit[] {
     const callee = inner?.argument === 1 && inner.name?.kind === 'word' ? inner.name : undefined;
     const isPath = /^\$($|[.[])/.test(value);
     const [pathOperator, pathFunction] = [PATH_OPERATORS.get(operator.text), PATH_FUNCTIONS.get(callee?.value ?? '')];
-    // The parentheses must hold only the part. Those of a call, as in `count(j -> 'a')::int`, cast its result.
+    // The parentheses must hold only the JSON access. After a call, as in `count(j -> 'a')::int`, the result is cast.
     const isPart = inner && startsOperand(inner.name) && PART_OF_COLUMN.test(sql.slice(inner.start, operator.start));
     const [scalarCast, integer] = (isPart && operator.text === '->' && SCALAR_CAST.exec(sql.slice(token.end))) || [];
     if (scalarCast) {
@@ -67,7 +67,7 @@ export function formatOneEdits(sql: string): Edit[] {
         { ...operator, text: isPath ? '#>>' : '->>' },
         { ...token, text: quoteText(isPath ? asArray(value) : value) },
       );
-      // A fraction was rounded, which a cast from text does not do.
+      // Format 1 rounded a fraction to an integer. A cast from text does not, so the value goes through numeric.
       if (integer) edits.push({ start: close, end: close, text: '::numeric(38,18)' });
     } else if (isPath && pathOperator)
       edits.push({ ...operator, text: pathOperator }, { ...token, text: quoteText(asArray(value)) });

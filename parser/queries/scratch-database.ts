@@ -1,4 +1,4 @@
-/** A private, empty DuckDB. It lends its grammar and its type rules, and never sees a row of data. */
+/** A private, empty DuckDB that is used only to parse SQL and infer types. It never holds data. */
 import { type DuckDBConnection, DuckDBInstance, type DuckDBType, DuckDBTypeId, type JS } from '@duckdb/node-api';
 import { LRUCache } from 'lru-cache';
 import { engineError } from '../engine-error.ts';
@@ -34,7 +34,7 @@ async function withConnection<T>(sql: string, work: (connection: DuckDBConnectio
   }
 }
 
-/** Binding evaluates constant arguments, which can take any time, so it too can be stopped. */
+/** Runs a query until `signal` aborts it. Even DESCRIBE can be slow, as binding evaluates constant arguments. */
 function rows(sql: string, signal?: AbortSignal): Promise<JS[][]> {
   return withConnection(sql, async (connection) => {
     const watch = signal && setInterval(() => signal.aborted && connection.interrupt(), 10);
@@ -74,7 +74,7 @@ export async function describe(sql: string, signal?: AbortSignal): ReturnType<De
 }
 
 export interface Signature {
-  /** By the n of `$pn`, as DuckDB cannot report on plain numbers with gaps. Absent where the type is not settled. */
+  /** The types that DuckDB inferred, by the n of `$pn`. Parameters are named because plain `$n` allows no gaps. */
   readonly parameters: ReadonlyMap<number, DuckDBType>;
   /** Absent while the type of a parameter is open. */
   readonly columns?: readonly { readonly name: string; readonly type: DuckDBType }[];

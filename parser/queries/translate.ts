@@ -32,7 +32,7 @@ class Translation {
   }
 }
 
-/** Written without brackets. DuckDB's tree would not tell them from quoted columns of the same names. */
+/** Functions that are written without parentheses. DuckDB's tree cannot tell them from quoted columns. */
 const BARE_FUNCTIONS = new Set(
   'current_date current_time current_timestamp localtime localtimestamp current_user session_user current_role current_schema current_catalog'.split(
     ' ',
@@ -40,8 +40,8 @@ const BARE_FUNCTIONS = new Set(
 );
 
 /**
- * Postgres's operators that DuckDB's grammar lacks, or reads with another precedence or as a call. Each is given to it
- * under a spelling that it takes for an operator of the user's own, which binds as these do in Postgres.
+ * Postgres's operators that DuckDB's grammar lacks, or reads with another precedence or as a call. Each is replaced by
+ * a stand-in that DuckDB parses as a user-defined operator, which has the precedence that these have in Postgres.
  */
 const OPERATORS = ['->', '#>', '#>>', '#-', '#', '?', '?|', '?&', '~', '~*', '!~', '!~*', 'OVERLAPS'];
 const STAND_INS = OPERATORS.map((_, i) => `@!${'&'.repeat(i)}@`);
@@ -69,7 +69,7 @@ export function startsOperand(token: Token | undefined): boolean {
   return !token || BEFORE_OPERAND.has(keyword(token));
 }
 
-/** Takes the next operator if it needs a stand-in, and gives that. The lexer gives a symbol for each character. */
+/** Consumes the next operator if it needs a stand-in, and returns the stand-in. Each character is its own token. */
 function acceptOperator(cursor: Cursor): string | undefined {
   const isPart = (token: Token | undefined): boolean =>
     token?.kind === 'symbol' && '+-*/<>=~!@#%^&|?'.includes(token.value);
@@ -97,7 +97,7 @@ function typeSpelled(cursor: Cursor): string {
   );
 }
 
-/** `char(3) 'a'`, `bit(4) '1'` or `N'a'`, whose types DuckDB's tree would blur. Gives the type. */
+/** Consumes the type in `char(3) 'a'`, `bit(4) '1'` or `N'a'` and returns it. DuckDB's tree would lose its details. */
 function acceptConstantType(cursor: Cursor): string | undefined {
   const word = keyword(cursor.peek());
   if (cursor.peek(1)?.kind === 'string' && cursor.acceptAny(['n', 'nchar', 'char', 'character'])) return 'BPCHAR';
@@ -112,7 +112,7 @@ function endsParenthesizedSubscript(cursor: Cursor): boolean {
   return back < -1 && keyword(cursor.peek(back)) === ']';
 }
 
-/** Translates the starts of calls that DuckDB's tree would blur. False if this is not one. */
+/** Translates the calls whose details DuckDB's tree would lose. Returns false if the cursor is not at one. */
 function copyCall(cursor: Cursor, out: Translation): boolean {
   const { at } = cursor;
   const before = keyword(cursor.peek(-1));
@@ -129,7 +129,7 @@ function copyCall(cursor: Cursor, out: Translation): boolean {
     cursor.peek(3)?.value === ')' &&
     cursor.acceptAny(['system (', 'bernoulli ('])
   ) {
-    // DuckDB would count rows.
+    // Postgres reads the number as a percentage, and DuckDB would read it as a count of rows.
     out.append(` ${cursor.peek(-2)?.value}(${cursor.next().value} PERCENT`, at);
   } else if (cursor.sees('exists ( select from') && cursor.accept('exists ( select'))
     out.append(' EXISTS (SELECT 1 ', at);
@@ -147,7 +147,7 @@ function spell(token: Token): string {
 }
 
 const FROM_ENDS = new Set('select where group having qualify order limit union intersect except'.split(' '));
-/** After these, OFFSET cannot begin its clause, and is taken for the column that READ_KAFKA has. */
+/** After these tokens OFFSET cannot start a clause, so it is taken for READ_KAFKA's `offset` column. */
 const BEFORE_COLUMN = new Set(['select', ',', '(', 'by', 'where', 'and', 'or']);
 
 /** DuckDB's tree would drop the word LATERAL, so the subquery is put inside another, under this alias. */
@@ -162,7 +162,7 @@ function copyLateral(cursor: Cursor, out: Translation): boolean {
   return true;
 }
 
-/** Translates the FROM items that DuckDB's grammar lacks. False if this is not one. */
+/** Translates the FROM items that DuckDB's grammar lacks. Returns false if the cursor is not at one. */
 function copyFromItem(cursor: Cursor, out: Translation): boolean {
   const { at } = cursor;
   if (cursor.sees('table (') && cursor.peek(3)?.value === '(') {
@@ -180,7 +180,7 @@ function copyFromItem(cursor: Cursor, out: Translation): boolean {
   return true;
 }
 
-/** Dremio's clause, as what DuckDB's takes in brackets. A branch or a snapshot travels as a call under a name of ours. */
+/** Translates Dremio's AT clause to the argument of DuckDB's. A branch or a snapshot becomes a private call. */
 function acceptReference(cursor: Cursor): string | undefined {
   const tagged = (tag: string, value: string): string => `VERSION => ${quoteName(PRIVATE + tag)}(${quoteText(value)})`;
   const next = cursor.peek(2);
@@ -190,7 +190,7 @@ function acceptReference(cursor: Cursor): string | undefined {
   return cursor.accept('at timestamp') ? `TIMESTAMP => ${quoteText(cursor.string())}` : undefined;
 }
 
-/** DuckDB's grammar has a clause for this, which follows the alias. False if the cursor is not at AS OF or AT. */
+/** Translates AS OF or AT to DuckDB's `AT (...)`, which follows the alias. Returns false if neither is next. */
 function copyPoint(cursor: Cursor, out: Translation): boolean {
   const { at } = cursor;
   const reference = acceptReference(cursor);

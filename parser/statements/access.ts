@@ -22,7 +22,7 @@ const TARGETS: Readonly<Record<string, ObjectKind | 'database'>> = {
   database: 'database',
   function: 'function',
 };
-/** What every role is already. */
+/** Attributes that every role already has, and that are accepted and ignored. */
 const GIVENS = ['inherit', 'nocreatedb', 'nocreaterole', 'noreplication', 'nobypassrls', 'connection limit - 1'];
 const LACKING = ['noinherit', 'createdb', 'createrole', 'replication', 'bypassrls', 'connection limit', 'valid until'];
 
@@ -85,7 +85,7 @@ function grantees(cursor: Cursor, verb: 'GRANT' | 'REVOKE'): Name[] {
   cursor.expect(verb === 'GRANT' ? 'to' : 'from');
   const roles = roleNames(cursor);
   cursor.refuse(['with grant option', 'with admin option', 'granted by']);
-  // Only owners grant, so no privilege hangs on another.
+  // Only owners can grant, so no privilege depends on another and CASCADE changes nothing.
   if (verb === 'REVOKE') cursor.acceptAny(['cascade', 'restrict']);
   return roles;
 }
@@ -113,7 +113,7 @@ function defaultPrivileges(cursor: Cursor): AccessStatement {
   return grant(cursor, { names, creators: first ?? creatorsOf() });
 }
 
-/** Undefined for any other statement. */
+/** Parses a statement about roles or privileges. Undefined for any other statement. */
 export function parseAccess(cursor: Cursor): AccessStatement | undefined {
   if (cursor.sees('grant') || cursor.sees('revoke')) return grant(cursor);
   if (cursor.accept('alter default privileges')) return defaultPrivileges(cursor);

@@ -10,7 +10,7 @@ import type { Name } from '../tree/query.ts';
 import type { Subscribe } from '../tree/statement.ts';
 import { exprText } from './constraints.ts';
 
-/** What may follow a task's condition. It reads no table outside brackets, so these words cannot be its columns. */
+/** The clauses that may follow a task's WHEN. The condition has no columns outside brackets, so these words end it. */
 const TASK_CLAUSES = [
   'time_zone =',
   'schedule',

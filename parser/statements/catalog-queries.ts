@@ -1,6 +1,6 @@
 /**
- * Tells the queries that are about Postgres's catalog. They use syntax that DuckDB's grammar lacks, so the names are
- * found among the tokens.
+ * Recognizes queries of Postgres's catalog. They use syntax that DuckDB's grammar lacks, so they are recognized by the
+ * names among their tokens.
  */
 
 import { parseQuery } from '../queries/queries.ts';
@@ -25,7 +25,7 @@ const RELATIONS = new Set(
 const STATISTICS = /^pg_stat(io)?_/;
 const FUNCTIONS =
   /^(pg_get_\w+|has_(foreign_data_wrapper|language|parameter|sequence|server|tablespace|type)_privilege|pg_\w+_is_visible|pg_(relation|table|indexes|total_relation|database)_size|pg_size_(pretty|bytes)|to_reg\w+|(obj|col|shobj)_description|format_type|current_schemas|parse_ident|pg_(cancel|terminate)_backend|pg_(backend_pid|is_in_recovery|my_temp_schema|client_encoding|encoding_to_char|char_to_encoding|postmaster_start_time)|inet_(client|server)_(addr|port)|getdatabaseencoding)$/;
-/** The planner answers these too, so that they can stand beside a table. It knows no OIDs and none of Postgres's own objects. */
+/** The planner also evaluates these functions, but only for arguments that are not OIDs or Postgres's own objects. */
 const PRIVILEGES = /^(has_\w+_privilege|pg_has_role)$/;
 const TYPES = /^(oid|reg(class|type|proc|procedure|namespace|role|oper|operator|collation|config))$/;
 const CLAUSES = new Set(['select', 'from', 'join', 'table', 'where', 'group', 'order', 'having']);
@@ -68,7 +68,7 @@ function catalogQuery(cursor: Cursor): CatalogQuery | undefined {
   return { kind: 'catalog query', text: cursor.source, at: cursor.at, names: [...names] };
 }
 
-/** Parses all of `cursor`, unless it is for Postgres to parse. */
+/** Parses the rest of `cursor` as a query. A catalog query is kept as text, for Postgres to parse. */
 export async function parseRowQuery(cursor: Cursor): Promise<RowQuery> {
   if (cursor.accept('subscribe')) return parseSubscribe(cursor);
   return catalogQuery(cursor) ?? { kind: 'query', query: await parseQuery(cursor) };

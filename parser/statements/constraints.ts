@@ -43,7 +43,7 @@ export function startsConstraint(cursor: Cursor): boolean {
   return cursor.seesAny(['constraint', 'primary key', 'unique', 'check (', 'foreign key', 'exclude using']);
 }
 
-/** Undefined if what follows its name is not a key or a check. `own` is the column that it is written after. */
+/** Parses a key or a check. Undefined if neither is next. `own` is the column of a column constraint. */
 export async function parseConstraint(cursor: Cursor, own?: ColumnName): Promise<Constraint | undefined> {
   const { at } = cursor;
   const name = cursor.accept('constraint') ? cursor.identifier() : undefined;
@@ -62,7 +62,7 @@ export async function parseConstraint(cursor: Cursor, own?: ColumnName): Promise
   return constraint;
 }
 
-/** What follows GENERATED. */
+/** Reads what follows GENERATED. */
 function identity(cursor: Cursor): NumberingClause {
   const always = (cursor.acceptAny(['always', 'by default']) ?? cursor.fail('ALWAYS or BY DEFAULT')) === 'always';
   if (cursor.sees('as ('))
@@ -79,7 +79,7 @@ function identity(cursor: Cursor): NumberingClause {
   return { form: always ? 'always' : 'by default', start: start ?? Math.sign(step ?? 1), step: step ?? 1 };
 }
 
-/** The keys and checks that it carries are added to `constraints`. */
+/** Parses a column definition, and adds its keys and checks to `constraints`. */
 export async function columnDefinition(cursor: Cursor, constraints: Constraint[]): Promise<ColumnDefinition> {
   const name = columnName(cursor);
   const serial = SERIALS[cursor.acceptAny(Object.keys(SERIALS)) ?? ''];

@@ -29,7 +29,7 @@ function onlyScan({ query, textAt }: QueryText): Scan {
   });
 }
 
-/** Dremio's clauses follow the location, or the query that reads it. Its options are in brackets, with no equals signs. */
+/** Reads Dremio's clauses after a location or a query. Dremio's options are in brackets and need no equals signs. */
 function dremioClauses(cursor: Cursor, location: FileScan): { source: Scan; options: Option[] } {
   const scan = fileSelection(cursor, location);
   const format = cursor.acceptAny(['file_format =', 'file_format']) ? formatName(cursor) : undefined;

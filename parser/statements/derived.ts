@@ -25,7 +25,7 @@ function interval(cursor: Cursor): string {
   return counts.length === units.length ? counts.map((count, i) => `${count} ${units[i]}`).join(' ') : '';
 }
 
-/** The expression may end in an interval of its own, which follows a plus or a minus. */
+/** Reads the text of START WITH's expression. An INTERVAL after a plus or a minus belongs to that expression. */
 function startTime(cursor: Cursor): string {
   const start = cursor.at;
   do cursor.until('interval', 'vcluster', 'as', 'refresh_mode', 'time_zone', 'comment', 'properties');

@@ -190,7 +190,7 @@ export function parseTruncate(cursor: Cursor): Statement {
   cursor.accept('only');
   const tables = cursor.list(() => targetName(cursor));
   const restart = cursor.acceptAny(['restart identity', 'continue identity']) === 'restart identity';
-  // With no foreign keys, these mean the same.
+  // CASCADE and RESTRICT mean the same, as there are no foreign keys.
   cursor.acceptAny(['cascade', 'restrict']);
   return { kind: 'truncate', tables, restart };
 }

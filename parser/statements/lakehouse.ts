@@ -1,4 +1,4 @@
-/** Branches, and the upkeep of Iceberg tables. */
+/** Branches, and the maintenance of Iceberg tables. */
 
 import { SqlError } from '../error.ts';
 import { parseExpr } from '../queries/queries.ts';
@@ -9,7 +9,7 @@ import type { Option } from '../tree/clauses.ts';
 import type { BranchStatement, Creating, IcebergMaintenance } from '../tree/ddl.ts';
 import type { Expr } from '../tree/query.ts';
 
-/** There is one catalog, so naming it says nothing more. */
+/** Consumes an optional `IN catalog`, which must name the only catalog. */
 export function acceptCatalog(cursor: Cursor): void {
   if (!cursor.accept('in')) return;
   const { at } = cursor;
@@ -21,7 +21,7 @@ export function acceptCatalog(cursor: Cursor): void {
     });
 }
 
-/** A commit is known by its version. */
+/** Consumes an optional `AT COMMIT n`, and returns the version n. */
 function acceptCommit(cursor: Cursor): number | undefined {
   if (!cursor.accept('at commit')) return undefined;
   if (!/^\d{1,15}$/.test(cursor.peek()?.value ?? '')) cursor.fail('a version');

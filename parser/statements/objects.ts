@@ -117,7 +117,7 @@ export function parseDrop(cursor: Cursor): Drop {
   const objectKind = expectKind(cursor, 'DROP');
   const ifExists = cursor.accept('if exists');
   const names = cursor.list(() => cursor.name());
-  // A name has one function, so its parameters say nothing more.
+  // Functions cannot be overloaded, so the parameter list is ignored.
   if (objectKind === 'function') parseParameters(cursor);
   const behaviour = cursor.acceptAny(['cascade', 'restrict', 'force']);
   return {

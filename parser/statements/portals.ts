@@ -8,7 +8,7 @@ import type { PortalStatement } from '../tree/statement.ts';
 import { parseRowQuery } from './catalog-queries.ts';
 import { exprList, parseDml, startsDml } from './dml.ts';
 
-/** The highest n among the `$n` that are left. */
+/** The highest n of any `$n` in the rest of `cursor`. */
 export function countParameters(cursor: Cursor): number {
   let most = 0;
   for (let ahead = 0, token = cursor.peek(); token; token = cursor.peek(++ahead))
@@ -64,7 +64,7 @@ function fetch(cursor: Cursor, verb: 'FETCH' | 'MOVE'): PortalStatement {
   };
 }
 
-/** Undefined for any other statement. */
+/** Parses a statement about prepared statements or cursors. Undefined for any other statement. */
 export async function parsePortalStatement(cursor: Cursor): Promise<PortalStatement | undefined> {
   const verb = cursor.acceptAny([
     'prepare',
@@ -99,7 +99,7 @@ export async function parsePortalStatement(cursor: Cursor): Promise<PortalStatem
       const what = cursor.acceptAny(['all', 'plans', 'sequences', 'temp', 'temporary']) ?? cursor.fail('ALL');
       return { kind: 'discard', tag: `DISCARD ${what.replace('orary', '').toUpperCase()}` };
     }
-    // Pools send it on release. There is no LISTEN, so there is nothing to undo.
+    // Connection pools send UNLISTEN when they release a connection. There is no LISTEN, so it does nothing.
     case 'unlisten':
       if (!cursor.accept('*')) cursor.identifier();
       return { kind: 'discard', tag: 'UNLISTEN' };

@@ -9,7 +9,7 @@ function depthChange(token: Token | undefined): number {
   return '([{'.includes(token.value) ? 1 : ')]}'.includes(token.value) ? -1 : 0;
 }
 
-/** A place in a run of tokens. A phrase is lower-case keywords and symbols separated by spaces. */
+/** A position in a list of tokens. Its methods take phrases: lower-case keywords and symbols separated by spaces. */
 export class Cursor {
   private index = 0;
   private nesting = 0;
@@ -17,7 +17,7 @@ export class Cursor {
   constructor(
     readonly text: string,
     private readonly tokens: readonly Token[],
-    /** Where an error at the end of the run points. */
+    /** The position that an error at the end of the tokens points to. */
     private readonly endsAt = tokens.at(-1)?.end ?? 0,
   ) {}
 
@@ -33,7 +33,7 @@ export class Cursor {
     return this.peek()?.start ?? this.endsAt;
   }
 
-  /** The user's own text of the whole run. */
+  /** The user's text of all the tokens, including those already consumed. */
   get source(): string {
     return this.text.slice(this.tokens[0]?.start ?? 0, this.tokens.at(-1)?.end ?? 0);
   }
@@ -59,7 +59,7 @@ export class Cursor {
     return true;
   }
 
-  /** Takes the first of the phrases that is next. */
+  /** Consumes and returns the first of the phrases that matches. */
   acceptAny<T extends string>(phrases: readonly T[]): T | undefined {
     return phrases.find((phrase) => this.accept(phrase));
   }
@@ -72,7 +72,7 @@ export class Cursor {
     if (!this.done) this.fail();
   }
 
-  /** Refuses known features that Penstock lacks, by name. */
+  /** Throws "not supported" if one of the phrases is next. */
   refuse(phrases: readonly string[], prefix = ''): void {
     const found = phrases.find((phrase) => this.sees(phrase));
     if (found) throw unsupported(`${prefix}${found.toUpperCase()}`, { at: this.at });
@@ -159,7 +159,7 @@ export class Cursor {
     return new Cursor(this.text, this.tokens.slice(first, this.index), this.at);
   }
 
-  /** Takes all that is left. */
+  /** Takes all the remaining tokens, of which there must be at least one. */
   rest(): Cursor {
     if (this.done) this.fail();
     const rest = this.fork();
@@ -167,12 +167,12 @@ export class Cursor {
     return rest;
   }
 
-  /** What is left of this run, and then what is left of another of the same text. */
+  /** A cursor over this cursor's remaining tokens and then those of another over the same text. */
   followedBy(other: Cursor): Cursor {
     return new Cursor(this.text, [...this.tokens.slice(this.index), ...other.tokens.slice(other.index)], other.endsAt);
   }
 
-  /** A second cursor over what is left, for looking ahead. */
+  /** A second cursor over the remaining tokens, for looking ahead. */
   fork(): Cursor {
     return new Cursor(this.text, this.tokens.slice(this.index), this.endsAt);
   }

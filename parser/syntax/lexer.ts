@@ -20,7 +20,7 @@ export function isIdentifier(token: Token | undefined): boolean {
 const SPACE = /[ \t\r\n\f\v\ufeff]+|--[^\r\n]*/y;
 const WORD = /[A-Za-z_\u0080-\uffff][\w$\u0080-\uffff]*/y;
 const NUMBER = /(?:\d+(?:_\d+)*(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?/y;
-/** Without this, `0x10` would be zero under the alias `x10`. */
+/** Hexadecimal, octal and binary integers. Without this rule, `0x10` would be zero with the alias `x10`. */
 const RADIX_NUMBER = /0(?:x(?:_?[\da-f]){1,32}|o(?:_?[0-7]){1,43}|b(?:_?[01]){1,128})(?!\w)/iy;
 const PARAMETER = /\$\d+/y;
 const DOLLAR_QUOTE = /\$(?:[A-Za-z_]\w*)?\$/y;

@@ -111,7 +111,7 @@ export function volumeReference(cursor: Cursor): FileScan {
   return { kind: 'files', dialect: 'dremio', volume: { path: name.split('.'), at }, folder, formatOptions: [], at };
 }
 
-/** For a cursor at the start of a FROM item. A table or a column may be called `volume`, so that needs its USING. */
+/** Whether a FROM item starts with a scan. A table may be called `volume`, so VOLUME counts only with USING. */
 export function startsScan(cursor: Cursor): boolean {
   const first = cursor.peek();
   if (first?.kind === 'string') return first.value.startsWith('@');

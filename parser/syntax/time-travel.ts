@@ -1,10 +1,10 @@
-/** What says at which moment or branch a table is meant: `AS OF`, and `AT`. */
+/** The `AS OF` and `AT` clauses, which name a point in time or a branch of a table. */
 
 import { PRIVATE } from '../quote.ts';
 import type { Name, PointInTime, TableName } from '../tree/query.ts';
 import type { Cursor } from './cursor.ts';
 
-/** What can follow a FROM item. */
+/** The phrases that can follow a FROM item. */
 const AFTER_ITEM =
   `, as where group having qualify order limit offset fetch window union intersect except join inner cross natural on using
    when returning set tablesample asof semi anti positional comment with`
@@ -27,7 +27,7 @@ export function targetName(cursor: Cursor): Name {
   return cursor.acceptAny(AT_BRANCH) ? { ...name, branch: cursor.identifier() } : name;
 }
 
-/** Tells a branch or a snapshot, which reach DuckDB's parser as calls, from a moment. */
+/** Decodes a table's AT clause. `translate.ts` passes a branch or a snapshot through DuckDB's parser as a call. */
 export function referenced(name: Name, asOf: PointInTime | undefined): Pick<TableName, 'name' | 'asOf' | 'snapshot'> {
   const [tag, value] = asOf?.expr.kind === 'call' ? [asOf.expr.name, asOf.expr.args[0]] : [];
   if (value?.kind !== 'literal') return { name, asOf };
@@ -35,7 +35,7 @@ export function referenced(name: Name, asOf: PointInTime | undefined): Pick<Tabl
   return tag === `${PRIVATE}snapshot` ? { name, snapshot: value.text } : { name, asOf };
 }
 
-/** Takes the expression after AS OF. Only its last word could be an alias, which it is if an operand ends before it. */
+/** Takes the expression after AS OF. Its last word is left as an alias if a complete operand precedes that word. */
 export function pointTokens(cursor: Cursor): Cursor {
   const ahead = cursor.fork();
   ahead.until(...AFTER_ITEM);

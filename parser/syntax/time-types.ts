@@ -19,7 +19,7 @@ function acceptPrecision(cursor: Cursor): number | undefined {
   return isThere ? cursor.parenthesized(() => cursor.integer())[0] : undefined;
 }
 
-/** A constant's text stands between the name of the type and the fields of an interval. */
+/** Reads a time type, or a constant of one. An interval's constant stands between INTERVAL and its fields. */
 function read(cursor: Cursor, isConstant: boolean): string | undefined {
   const name = cursor.acceptAny(['timestamptz', 'timestamp', 'timetz', 'time', 'interval']);
   if (!name) return undefined;
@@ -31,7 +31,7 @@ function read(cursor: Cursor, isConstant: boolean): string | undefined {
   if (fields?.endsWith('second')) precision = acceptPrecision(cursor);
   const type = name.toUpperCase() + (isZoned ? 'TZ' : '');
   if ((precision === undefined && !fields) || cursor.sees('[')) return undefined;
-  // DuckDB has types of its own for these two.
+  // DuckDB has its own types for timestamp(0) and timestamp(3).
   const own =
     type === 'TIMESTAMP' && (precision === 0 || precision === 3) && (precision ? 'TIMESTAMP_MS' : 'TIMESTAMP_S');
   const spelled = own || quoteName(`${PRIVATE}${type}:${fields ?? ''}:${precision ?? ''}`);
@@ -39,15 +39,15 @@ function read(cursor: Cursor, isConstant: boolean): string | undefined {
 }
 
 /**
- * Takes a type with a modifier, or with `isConstant` a constant of one, and gives it in DuckDB's grammar. That would
- * drop the modifier, so it travels in the name of the type.
+ * Consumes a time type with a modifier, or with `isConstant` a constant of such a type, and returns it as DuckDB's SQL.
+ * DuckDB's grammar would drop the modifier, so it is encoded in the name of the type.
  */
 export function acceptModifiedTime(cursor: Cursor, isConstant: boolean): string | undefined {
   if (!/^(time|interval)/.test(cursor.peek()?.value ?? '')) return undefined;
   return read(cursor.fork(), isConstant) && read(cursor, isConstant);
 }
 
-/** Undefined for a name that `acceptModifiedTime` did not make. */
+/** Decodes a type name that `acceptModifiedTime` made. Undefined for any other name. */
 export function modifiedType(name: string): ModifiedType | undefined {
   const [, type, fields, precision] =
     /^(interval|time(?:stamp)?(?:tz)?):([a-z ]*):(\d*)$/.exec(name.slice(PRIVATE.length)) ?? [];

@@ -4,7 +4,7 @@ import type { Rounding } from '../tree/query.ts';
 import { Cursor } from './cursor.ts';
 import { tokenize } from './lexer.ts';
 
-/** A type under DuckDB's name for it. Only VARCHAR's length is ours to enforce. */
+/** A type under DuckDB's name for it. DuckDB ignores the length of a VARCHAR, so Penstock enforces that. */
 export type SqlType =
   | {
       readonly kind: 'scalar';
@@ -30,10 +30,10 @@ export interface Digits {
 export const NARROW_PRECISION = 18;
 export const MAX_PRECISION = 38;
 
-/** What NUMERIC without a precision means. */
+/** The digits of NUMERIC without a precision. */
 export const FREE_NUMERIC: Digits = { whole: 20, scale: 18 };
 export const FREE_DECIMAL = decimalType(FREE_NUMERIC);
-/** What it meant in format 1, whose columns keep their type. Neither is shown with trailing zeros. */
+/** The digits of plain NUMERIC in format 1, whose columns keep that type. Neither type prints trailing zeros. */
 export const FORMER_FREE_NUMERIC: Digits = { whole: 29, scale: 9 };
 
 /** DuckDB has no jsonb and forgets the aliases of types, so a struct with this one field stands for it. */
@@ -217,7 +217,7 @@ export function digitsOf(type: string | undefined): Digits | undefined {
   return { whole: precision - scale, scale };
 }
 
-/** The decimal type with these digits. It has fewer whole digits if there is no room for all. */
+/** The decimal type with these digits. Whole digits are given up if the precision would exceed 38. */
 export function decimalType({ whole, scale }: Digits): string {
   return `DECIMAL(${Math.max(1, Math.min(whole + scale, MAX_PRECISION))},${scale})`;
 }

@@ -13,7 +13,7 @@ interface Decoding {
   readonly at: number;
 }
 
-/** The arguments of the positional form are given names here. */
+/** A READ_KAFKA call. Positional arguments are stored under the names of the matching options. */
 export interface KafkaScan extends Decoding {
   readonly kind: 'kafka';
   readonly positional: boolean;
@@ -22,7 +22,7 @@ export interface KafkaScan extends Decoding {
 
 export interface FileScan extends Decoding {
   readonly kind: 'files';
-  /** Dremio's is written '@volume/folder'. Each has its vendor's defaults. */
+  /** Dremio's scan is written '@volume/folder'. Each dialect has its vendor's defaults. */
   readonly dialect: 'singdata' | 'dremio';
   readonly volume: Name;
   readonly folder?: string;
@@ -59,7 +59,7 @@ export interface Unload {
 /** How Postgres's own COPY writes rows. The text format has no quote. */
 export interface CopyFormat {
   readonly csv: boolean;
-  /** The other fields then describe the text format, in which rows from the client are staged. */
+  /** If set, the other fields describe the text format in which the client's rows are staged. */
   readonly binary: boolean;
   readonly header: boolean;
   readonly separator: string;

@@ -45,7 +45,7 @@ export interface RunJob {
   readonly objectKind: 'pipe' | 'volume' | 'task' | 'sink';
   readonly name: Name;
   readonly action: 'refresh' | 'replay' | 'dismiss' | 'load';
-  /** For LOAD DUPLICATES: the only ones to load. */
+  /** For LOAD DUPLICATES, the only files to load. */
   readonly files?: readonly string[];
 }
 
@@ -96,9 +96,9 @@ export interface Drop {
   readonly names: readonly Name[];
   readonly ifExists: boolean;
   readonly cascade: boolean;
-  /** Pipes that need the object stay, stopped. */
+  /** If set, the pipes that need the object are stopped and kept. */
   readonly force: boolean;
-  /** Tables go at once, and cannot be undropped. */
+  /** If set, tables are removed at once and cannot be undropped. */
   readonly purge: boolean;
 }
 
@@ -169,7 +169,7 @@ export interface CreateTask extends Creating {
   readonly options: readonly Option[];
   readonly after?: Name;
   readonly condition?: ExprText;
-  /** The text of its statement, and where that starts. */
+  /** The text of the task's statement, and its position. */
   readonly body: { readonly text: string; readonly at: number };
 }
 
@@ -177,7 +177,7 @@ export type CreateSink = Create<'create sink', { readonly table: Name }>;
 
 export interface CreateFunction extends Creating {
   readonly kind: 'create function';
-  /** Absent if it takes any arguments. */
+  /** Absent if the function takes any arguments. */
   readonly parameters?: readonly string[];
   readonly returns: string;
   readonly path: string;
@@ -188,7 +188,7 @@ export interface CreateFunction extends Creating {
 export type BranchStatement =
   | Create<'create branch', { readonly from?: Name; readonly version?: number }>
   | { readonly kind: 'merge branch'; readonly name: Name; readonly into?: Name }
-  /** With a `version`, that must be its last commit. */
+  /** If `version` is given, it must be the branch's last commit. */
   | {
       readonly kind: 'drop branch';
       readonly name: Name;
@@ -209,12 +209,12 @@ export interface IcebergMaintenance {
 export interface RoleAttributes {
   readonly login?: boolean;
   readonly superuser?: boolean;
-  /** Empty to have none. */
+  /** An empty string removes the password. */
   readonly password?: string;
   readonly memberOf?: readonly Name[];
 }
 
-/** `all`, `future` and `default` are the tables of the schemas named. `default` is for those that `creators` make. */
+/** `all`, `future` and `default` mean the tables of the named schemas; `default` only those made by `creators`. */
 export interface GrantTarget {
   readonly kind: ObjectKind | 'database' | 'all' | 'future' | 'default';
   readonly names: readonly Name[];

@@ -26,7 +26,7 @@ export type MergeAction =
   | { readonly kind: 'delete' | 'nothing' };
 
 export interface MergeClause {
-  /** Which rows it is for: pairs, source rows with no match, or target rows with none. */
+  /** The rows that the clause applies to: matched pairs, unmatched source rows or unmatched target rows. */
   readonly rows: 'matched' | 'source' | 'target';
   readonly condition?: Expr;
   readonly action: MergeAction;
@@ -38,7 +38,7 @@ interface Writing {
   readonly returning?: readonly SelectItem[];
 }
 
-/** ON CONFLICT. With no key named, any will do. With no assignments, it is DO NOTHING. */
+/** ON CONFLICT. With no columns or constraint it applies to every key. With no assignments it is DO NOTHING. */
 export interface Conflict {
   readonly columns?: readonly ColumnName[];
   readonly constraint?: string;

@@ -98,7 +98,7 @@ export interface Subquery {
   readonly comparison?: string;
 }
 
-/** Prefix with one argument, otherwise infix. */
+/** An operator, which is prefix if it has one argument and otherwise infix. */
 export interface Operator {
   readonly kind: 'operator';
   readonly operator: string;
@@ -111,7 +111,7 @@ export interface Cast {
   readonly operand: Expr;
   readonly type: string;
   readonly orNull?: boolean;
-  /** Binding applies it, and leaves it out. */
+  /** The binder applies the modifier, so a bound cast has none. */
   readonly modifier?: TimeModifier;
   /** Set if the value is a `char(n)`, or an array of them. */
   readonly padding?: Padding;
@@ -121,11 +121,11 @@ export interface Cast {
   readonly isRare?: boolean;
   /** For an assignment: the column that the value goes into. */
   readonly column?: string;
-  /** Without it, plain `numeric` rounds nothing and any other decimal type rounds all. */
+  /** By default plain `numeric` rounds no value, and any other decimal type rounds every value. */
   readonly rounds?: Rounding;
-  /** Set if it may be a key of GROUP BY, which DuckDB recognizes only while it is whole. */
+  /** Set if the cast may be a GROUP BY key. DuckDB matches a key only if it is unchanged, so rewrites must keep it. */
   readonly mayBeKey?: boolean;
-  /** What the planner wrote the operand to compute. But for an approximation, it invokes a lambda with the inputs. */
+  /** The operation that the planner's operand computes. Except in an approximation, it calls a lambda on the inputs. */
   readonly standsFor?:
     | 'product'
     | 'quotient'
@@ -166,9 +166,9 @@ export type Expr =
   | Star
   | Subquery;
 
-/** The blanks that Postgres would show after a `char(n)`, which is held without them. */
+/** The trailing blanks that Postgres would show after a `char(n)`. Penstock stores the value without them. */
 export interface Padding {
-  /** Absent if values of several lengths meet. */
+  /** Absent if the value can come from types of several lengths. */
   readonly length?: number;
   /** Strings that stand in for such a value, as in `coalesce(code, '-')`, and are shown as they were written. */
   readonly constants: readonly string[];
@@ -225,21 +225,21 @@ export interface PointInTime {
   readonly expr: Expr;
 }
 
-/** Starts the name that stands for `DIRECTORY(VOLUME v)`. The volume's name follows. */
+/** The first part of the table name that stands for `DIRECTORY(VOLUME v)`. The volume's name is the rest. */
 export const DIRECTORY = 'penstock:directory';
 
 export interface TableName extends Aliased {
   readonly kind: 'table';
   readonly name: Name;
   readonly asOf?: PointInTime;
-  /** The id of an Iceberg snapshot to read it at. */
+  /** The id of the Iceberg snapshot to read. */
   readonly snapshot?: string;
 }
 
 export type From =
   | TableName
   | Relation
-  /** DuckDB need not be told that one `isLateral`. One that `isFunction` stands for a function in FROM. */
+  /** `isLateral` is not printed for DuckDB, which assumes it. `isFunction` marks a rewritten table function. */
   | ({
       readonly kind: 'derived';
       readonly query: Query;
@@ -280,7 +280,7 @@ export interface Select extends Modifiers {
   readonly groupBy?: 'all' | { readonly keys: readonly Expr[]; readonly sets: readonly (readonly number[])[] };
   readonly having?: Expr;
   readonly qualify?: Expr;
-  /** Set where no condition from outside may be tested on the rows below it. */
+  /** Set if no outer condition may be pushed down into this query. */
   readonly isBarrier?: boolean;
   readonly sample?: Sample;
 }
@@ -295,5 +295,5 @@ export interface SetOperation extends Modifiers {
 
 export type Query = Select | SetOperation;
 
-/** Which numbers a decimal type rounds if they have too many decimals. It refuses the others. Constants and text are not computed. */
+/** Which values with too many decimals a type rounds rather than refuses. `computed` excludes constants and text. */
 export type Rounding = 'all' | 'computed' | 'none';

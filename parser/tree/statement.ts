@@ -29,7 +29,7 @@ import type {
 import type { Dml } from './dml.ts';
 import type { Expr, Name, PointInTime, Query } from './query.ts';
 
-/** A query of Postgres's catalog, as written. `names` are the names in it. */
+/** A query of Postgres's catalog, as written. `names` are its distinct identifiers. */
 export interface CatalogQuery {
   readonly kind: 'catalog query';
   readonly text: string;

@@ -56,7 +56,7 @@ const choosing: Rule = async (expr, typeOf) => {
   return call(expr.name === 'greatest' ? 'list_max' : 'list_min', form('ARRAY', ...args.map((arg) => cast(arg, type))));
 };
 
-/** The result has the type as which the value was compared, so `nullif(n, 0.0)` does not divide as an integer. */
+/** The result has the type in which the values were compared, so `nullif(n, 0.0)` does not divide as an integer. */
 const nullIf: Rule = async (expr, typeOf) => {
   const args = await alike(expr.args, typeOf);
   const [value, other] = expr.args;

@@ -1,4 +1,4 @@
-/** The operators that no family of types gives a meaning. One that is not named here is refused. */
+/** The operators that have no type-specific rule. An operator that is not named here is refused. */
 
 import { unsupported } from '../../parser/error.ts';
 import { cast } from '../../parser/tree/build.ts';
@@ -8,9 +8,9 @@ import type { TypeOf } from '../expressions/scope.ts';
 import { numberOf, sql } from '../expressions/template.ts';
 import { shiftedBits } from './values/bits.ts';
 
-/** These mean the same in DuckDB, as the differential test shows. */
+/** The operators that mean the same in DuckDB, as the differential test shows. */
 const UNCHANGED = 'AND OR NOT + & | ~ @ ^@ << >> ~~ !~~ ~~* !~~*';
-/** Postgres has these for no type that Penstock has. */
+/** The operators that Postgres defines for none of Penstock's types, and that keep DuckDB's meaning. */
 const ONLY_DUCKDB = '// ** <-> <=> ~~~ !__postfix';
 const PASSED = new Set(`${UNCHANGED} ${ONLY_DUCKDB}`.split(' '));
 

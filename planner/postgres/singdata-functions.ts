@@ -36,7 +36,7 @@ async function parsed(value: Expr, typeOf: TypeOf): Promise<Expr> {
   return { kind: 'cast', operand, type: 'JSON', orNull: true };
 }
 
-/** Undefined for any other call. */
+/** Rewrites a call of one of Singdata's functions. Undefined for any other call. */
 export async function singdataFunction(expr: Call, typeOf: TypeOf): Promise<Expr | undefined> {
   const [first, second, third] = expr.args;
   if (!first || third) return undefined;

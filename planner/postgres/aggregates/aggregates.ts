@@ -1,4 +1,4 @@
-/** Aggregates. */
+/** Rewrites aggregates to give Postgres's types and results. */
 
 import { printExpr } from '../../../parser/printing/printer.ts';
 import { isExact } from '../../../parser/syntax/types.ts';
@@ -52,8 +52,9 @@ function ifFraction(fraction: string, value: string): string {
 }
 
 /**
- * percentile_cont and percentile_disc, which DuckDB's grammar gives these names. Its own take a negative fraction, round
- * the place of a discrete value otherwise, and interpolate between decimals at their own scale and not between intervals.
+ * Rewrites percentile_cont and percentile_disc, which DuckDB's grammar renames to quantile_cont and quantile_disc.
+ * DuckDB's versions accept a negative fraction, round a discrete position differently, interpolate decimals at their
+ * own scale, and cannot interpolate intervals.
  */
 const percentile: Rule = async (expr, typeOf) => {
   const [[order], [written, more]] = [expr.orderBy ?? [], expr.args];
@@ -89,7 +90,7 @@ const mode: Rule = (expr) => {
   return sql(commonest, order.descending ? call('list_reverse', counts) : counts);
 };
 
-/** Postgres finds distinct values by sorting them, and queries have come to rely on that order. */
+/** Adds ORDER BY to a DISTINCT aggregate. Postgres sorts to find distinct values, and queries rely on that order. */
 export function sortedIfDistinct(expr: Call): Call {
   const [value] = expr.args;
   const isUnordered = expr.distinct && !expr.orderBy && !expr.over && value && value.kind !== 'literal';

@@ -1,6 +1,6 @@
 /**
- * Variances, covariances and regressions. DuckDB raises an error for an infinity or NaN, or overlooks it in a single row,
- * so those are kept from it and added afterwards: `x - x` is zero for any other value, and NaN for them.
+ * Variances, covariances and regressions. DuckDB raises an error for an infinity or NaN, or ignores it in a single row.
+ * So the aggregate gets zero in its place, and `max(x - x)` is added to the result: NaN if any x is not finite, else 0.
  */
 
 import { present } from '../../../parser/error.ts';
@@ -67,7 +67,7 @@ const TOO_CLOSE = unless(
   '$1',
 );
 
-/** A spread in doubles. Long exact numbers lose their last digits there, so it is refused if they differ only in those. */
+/** Computes a variance or deviation in doubles. It fails if exact inputs differ only in digits that doubles lose. */
 const spread: Rule = async (expr, typeOf) => {
   const result = await direct(1, [0])(expr, typeOf);
   const digits = result && digitsOf(await typeOf(present(expr.args[0])));
@@ -77,7 +77,7 @@ const spread: Rule = async (expr, typeOf) => {
 
 const variance: Rule = async (expr, typeOf) => (await exactVariance(expr, typeOf)) ?? spread(expr, typeOf);
 
-/** A template over the sums of squares of x and of y, their sum of products, and their means. DuckDB would give NaN for NULL. */
+/** In `template`, $1 to $5 are Sxx, Syy, Sxy and the means of x and y. DuckDB's own would give NaN in place of NULL. */
 function regression(template: string): Rule {
   return async (expr, typeOf) =>
     expr.args.length === 2 && !expr.exportState

@@ -20,7 +20,7 @@ export function readsRow(expr: Expr): boolean {
   return contains(expr, ({ kind }) => kind === 'column' || kind === 'subquery' || kind === 'position');
 }
 
-/** DuckDB would cast the default to the type of the value, and so cut a timestamp down to a date. */
+/** lag and lead. DuckDB would cast the default to the value's type, and so truncate a timestamp to a date. */
 const shifted: Rule = async (expr, typeOf) => {
   const [value, , fallback] = expr.args;
   if (!value || !fallback) return undefined;

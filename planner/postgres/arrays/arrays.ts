@@ -56,7 +56,7 @@ async function concatenated(arrays: readonly Expr[], counts: readonly number[]):
   return rectangular(await sql(CONCATENATED, ...sides), count);
 }
 
-/** Undefined if the operator is not one of arrays'. One of the two types is a list's. */
+/** Rewrites `||`, `&&`, `@>` or `<@` where at least one operand is an array. Undefined for other operators. */
 export async function arrayOperator(
   name: string,
   args: readonly Expr[],
@@ -84,7 +84,7 @@ export async function arrayOperator(
   return name === '<@' ? sql(CONTAINS, right, left) : undefined;
 }
 
-/** Undefined unless arrays of several dimensions are compared in a way in which DuckDB's lists would differ. */
+/** Compares multidimensional arrays in Postgres's order. Undefined where DuckDB's list comparison already agrees. */
 export async function arrayComparison(name: string, args: readonly Expr[], typeOf: TypeOf): Promise<Expr | undefined> {
   if (args.some(({ kind }) => kind === 'literal')) return undefined;
   const types: string[] = [];
@@ -112,7 +112,7 @@ export function element(list: Expr, index: Expr): Promise<Expr> {
   return sql('$1[CASE WHEN $2 > 0 THEN $2 END]', list, cast(index, 'BIGINT'));
 }
 
-/** A bound of a slice. DuckDB would count a negative one from the end. */
+/** Clamps a negative bound of a slice to 0. DuckDB would count it from the end. */
 export async function withinBounds(bound: Expr): Promise<Expr> {
   const isSafe = (numberOf(bound) ?? -1) >= 0 || (bound.kind === 'call' && bound.name === 'list_value');
   return isSafe ? bound : sql('CASE WHEN $1 < 0 THEN 0 ELSE $1 END', bound);
@@ -160,7 +160,7 @@ export async function quantifiedPattern(name: string, value: Expr, right: Expr):
   );
 }
 
-/** `shape` is template text for the answer, from the length of the dimension. An empty array has no dimensions. */
+/** A rule for array_length and its kin. `shape` maps a dimension's length, NULL for an empty array, to the result. */
 function measuring(shape: (length: string) => string): Rule {
   return async ({ args: [list, dimension] }, typeOf) => {
     if (!list || !dimension) return undefined;
@@ -194,7 +194,7 @@ const arrayReplace: Rule = async (expr, typeOf) => {
   return sql(replaced('$1', dimensions(type)), list, ...values.map((value) => typedAs(value, leafType(type))));
 };
 
-/** The number of dimensions decides the result's type, so only an array that is written out may give more than one. */
+/** The result's type depends on its number of dimensions, so only a constant array of sizes may give more than one. */
 const arrayFill: Rule = async ({ args: [value, sizes, lowerBounds], at }, typeOf) => {
   if (!value || !sizes) return undefined;
   if (isList(await typeOf(value))) throw unsupported('array_fill with an array for its value', { at });
@@ -228,7 +228,7 @@ const arrayToString: Rule = async ({ args: [list, separator, filler] }, typeOf) 
   return sql(template, texts, separator, filler ?? NULL);
 };
 
-/** Arrays are gathered into one of another dimension. DuckDB's `list` takes any lists. */
+/** array_agg. Arrays are gathered into an array with one more dimension, with checks that DuckDB's `list` lacks. */
 const arrayAggregate: Rule = async (expr, typeOf) => {
   const count = dimensions(expr.args[0] && (await typeOf(expr.args[0])));
   if (count === 0) return sortedIfDistinct(expr);
@@ -244,7 +244,7 @@ export const subscriptsOf: Rule = async (expr, typeOf) => {
   return length && sql(`CAST(${places} AS INTEGER[])`, length, cast(expr.args[2] ?? text('false'), 'BOOLEAN'));
 };
 
-/** The rows of a function that gives arrays are gathered into one list, since DuckDB's `unnest` does not nest. */
+/** Unnests every dimension. DuckDB's `unnest` cannot be nested, so an inner unnest is merged into this one. */
 function unnested(array: Expr, type: string): Expr {
   const [rows] = array.kind === 'call' && array.name === 'unnest' ? array.args : [];
   return rows ? unnested(rows, `${type}[]`) : call('unnest', flattened(array, type));

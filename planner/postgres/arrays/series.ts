@@ -12,7 +12,7 @@ import { type Decimal, decimalsOf, exprOf, product, sum, wholeQuotient, withDeci
 
 export type FunctionItem = Extract<From, { kind: 'function' }>;
 
-/** A step of days that ends in a repeated hour ends in the later one, which may then lie past the end. */
+/** A series in steps of days. A step into a repeated hour takes the later one, and is dropped if past the end. */
 const DAILY = `list_filter(list_transform(generate_series($1, $2, $3), lambda day, place:
   CASE WHEN place = 1 THEN day ELSE CAST(CAST(day AS TIMESTAMP) AS TIMESTAMPTZ) END), lambda day: day <= greatest($1, $2))`;
 
@@ -42,7 +42,7 @@ async function decimalSeries(expr: Call, typeOf: TypeOf): Promise<{ series: Call
   return list.kind === 'call' ? { series: list } : undefined;
 }
 
-/** DuckDB counts in bigints, and gives timestamps for dates. */
+/** Types the arguments as Postgres does. DuckDB would return bigints for integers, and timestamps for dates. */
 async function seriesOf(expr: Call, typeOf: TypeOf): Promise<{ series: Call; type?: string }> {
   const types = await mapInTurn(expr.args, (arg) => typeOf(arg));
   const known = types.filter((_, i) => stringOf(expr.args[i]) === undefined);
@@ -67,13 +67,13 @@ async function seriesOf(expr: Call, typeOf: TypeOf): Promise<{ series: Call; typ
   return { series: daily?.kind === 'call' ? daily : { ...expr, args } };
 }
 
-/** In a select list. */
+/** generate_series in a select list. */
 export const seriesRows: Rule = async (expr, typeOf) => {
   const { series, type } = await seriesOf(expr, typeOf);
   return call('unnest', type ? cast(series, `${type}[]`) : series);
 };
 
-/** In FROM. */
+/** generate_series in FROM. */
 export async function seriesItem(from: FunctionItem, alias: string, typeOf: TypeOf): Promise<From> {
   const { series, type } = await seriesOf(from.call, typeOf);
   const columnAliases = from.columnAliases?.length ? from.columnAliases : [alias];

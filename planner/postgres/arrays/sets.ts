@@ -1,4 +1,4 @@
-/** Functions that give rows. Each is worked out as a list for each of its columns, and the lists are unnested. */
+/** Set-returning functions. Each column is computed as a list, and the lists are unnested. */
 
 import { present, unsupported } from '../../../parser/error.ts';
 import { call, select } from '../../../parser/tree/build.ts';
@@ -12,7 +12,7 @@ import { flattened } from '../values/dimensions.ts';
 import { ARRAY_RULES, subscriptsOf } from './arrays.ts';
 import { type FunctionItem, seriesItem, seriesRows } from './series.ts';
 
-/** A column without a name takes its FROM item's. */
+/** The columns of a set-returning function. A column without a name takes the alias of its FROM item. */
 type Columns = readonly { readonly name?: string; readonly list: Rule }[];
 
 const TAKES_ARRAY = /^(array_(?!agg)\w+|cardinality|unnest|concat|concat_ws|format|to_jsonb?)$/;
@@ -42,7 +42,7 @@ function rowsOf([only, other]: Columns): Rule {
   };
 }
 
-/** Where an array is wanted, `regexp_matches` has Postgres's meaning. As a condition, which Postgres refuses, it has DuckDB's. */
+/** Gives `regexp_matches` Postgres's meaning where an array is expected. As a condition it keeps DuckDB's meaning. */
 function withMatchesAsRows(expr: Expr, wantsArray: boolean): Expr {
   if (expr.kind === 'call' && expr.name === 'regexp_matches' && wantsArray)
     return { ...expr, name: 'regexp_matches rows' };
@@ -78,7 +78,7 @@ export const SET_RULES: Rules = {
   generate_series: seriesRows,
 };
 
-/** A function in FROM, with its arguments bound. Undefined if it is left to DuckDB. */
+/** Rewrites a function in FROM whose arguments are bound. Undefined if it is left to DuckDB. */
 export async function functionItem(from: FunctionItem, typeOf: TypeOf): Promise<From | undefined> {
   const { call: called, alias = called.name, ordinality } = from;
   if (called.name === 'generate_series') return seriesItem(from, alias, typeOf);

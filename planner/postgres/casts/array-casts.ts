@@ -34,7 +34,7 @@ export function arrayTextAsJson(text: string, areJson = false): string {
     "''",
   );
   if (areJson) return general;
-  // Numbers and words, the usual elements, need no taking apart.
+  // Arrays of plain numbers and words, the usual case, need not be split into tokens.
   const isPlain = String.raw`regexp_full_match(${text}, '\{[\w.+:,-]+\}') AND NOT contains(upper(${text}), 'NULL')`;
   return `CASE WHEN ${isPlain} THEN '["' || replace(trim(${text}, '{}'), ',', '","') || '"]' ELSE ${general} END`;
 }
@@ -45,7 +45,7 @@ function elementsOfText(value: Expr, count: number): Promise<Expr> {
   return sql(unless(`NOT ${isArrayText('$1', count)}`, 'invalid_text_representation', message, elements), value);
 }
 
-/** A column holds arrays of one number of dimensions. A cast that the user wrote takes any, as in Postgres. */
+/** The target type for `count` dimensions. An explicit cast takes any count, as in Postgres, and a column only one. */
 function typeWith(count: number, { type, column }: Cast): string {
   if (count === 0 || count === dimensions(type)) return type;
   const own = leafType(type) + '[]'.repeat(count);
@@ -81,7 +81,7 @@ async function isFlat(elements: readonly Expr[], typeOf: TypeOf): Promise<boolea
   return !typed || !isList(await typeOf(typed));
 }
 
-/** Undefined for what Postgres has no cast from, which is left to the cast of single values. */
+/** Rewrites a cast to an array type. Undefined if the cast needs no handling element by element. */
 export async function arrayCast(expr: Cast, typeOf: TypeOf, meaning: CastMeaning): Promise<Expr | undefined> {
   const { operand } = expr;
   const leaf = leafType(expr.type);

@@ -40,7 +40,7 @@ const SWITCHES = new Map(
 const SWITCH_CASES = [...SWITCHES].map(([word, value]) => `WHEN '${word}' THEN '${value}'`).join(' ');
 const BOOLEAN = `CAST(CASE lower(trim($1)) ${SWITCH_CASES} ELSE trim($1) END AS BOOLEAN)`;
 
-/** A cast of a string constant, where DuckDB reads the text differently. */
+/** Rewrites the cast of a string constant that DuckDB would read differently from Postgres. */
 export function literalCast(expr: Cast): Expr {
   const { type, at } = expr;
   const literal = stringOf(expr.operand);
@@ -66,7 +66,7 @@ export function literalCast(expr: Cast): Expr {
   return { ...expr, operand, type: count === 0 || count === dimensions(type) ? type : element + '[]'.repeat(count) };
 }
 
-/** Gives a string the type of its neighbour. Anything else has a type of its own. */
+/** Reads a string literal as a value of `type`. Any other expression is returned unchanged. */
 export function typedAs(operand: Expr, type: string): Expr {
   if (stringOf(operand) === undefined) return operand;
   // A number keeps its own digits, whatever its neighbour's scale.
@@ -93,7 +93,7 @@ export async function alike(args: readonly Expr[], typeOf: TypeOf): Promise<read
   return type && isOurs ? args.map((arg) => typedAs(arg, type)) : args;
 }
 
-/** The results of a CASE or a COALESCE. Where json meets jsonb, DuckDB would read it as the struct, and find nothing. */
+/** Gives the results of a CASE or COALESCE one type. DuckDB would misread json beside jsonb, so that is converted. */
 export async function alternatives(args: readonly Expr[], typeOf: TypeOf): Promise<readonly Expr[]> {
   const typed = args.filter((arg) => arg.kind !== 'literal');
   const mayMix =
@@ -112,7 +112,7 @@ async function fromText(expr: Cast): Promise<Expr> {
   if (type === 'BOOLEAN') return sql(BOOLEAN, operand);
   if (type === 'JSON') return textAsJson(operand);
   if (isInteger(type)) {
-    // DuckDB would round. As for a constant, a fraction of zero passes.
+    // DuckDB would round a fraction, which Postgres refuses. A fraction of zero passes, as it does in a constant.
     const message = `${quoteText(`invalid input syntax for type ${displayType(type)}: "`)} || $1 || '"'`;
     const fault = String.raw`contains($1, '.') AND regexp_matches($1, '\.\d*[1-9]')`;
     return { ...expr, operand: await sql(unless(fault, 'invalid_text_representation', message, '$1'), operand) };

@@ -8,7 +8,7 @@ import { unquoted } from '../values/json-paths.ts';
 import { typeName } from '../values/json-text.ts';
 import { documentOf } from '../values/jsonb.ts';
 
-/** The text that a cast to `type` is to read, or undefined if DuckDB may cast the JSON. jsonb must hold a value of that kind. */
+/** The text to cast to `type`, or undefined if DuckDB's cast is right. It fails for jsonb of the wrong kind. */
 export async function scalarText(value: Expr, from: string | undefined, type: string): Promise<Expr | undefined> {
   if (from === 'JSON') return isExact(type) && !isInteger(type) ? unquoted(value, from) : undefined;
   const isNumber = isExact(type) || isFloat(type);

@@ -9,7 +9,7 @@ import { dimensions, leafType } from '../values/dimensions.ts';
 /** Types whose text is the same in the engine as in Postgres. */
 const PLAIN = /^(VARCHAR|JSON|BOOLEAN|UUID|DATE|TIME\w*|ENUM\(.*\))$/;
 
-/** Types of one family can hold the same value under different texts. Only in UTC is a local time also a moment. */
+/** Types of one family can hold the same value under different texts. TIMESTAMPTZ is a `timestamp` only in UTC. */
 function familyOf(type: string, isUtc: boolean): string {
   if (isExact(type) || isFloat(type)) return 'number';
   if (type === 'TIMESTAMPTZ' ? isUtc : /^(DATE|TIMESTAMP\w*)$/.test(type)) return 'timestamp';
@@ -30,10 +30,10 @@ export function losslessly({ name, type }: TypedColumn, target: string, isUtc: b
   if (from === to) return name;
   const [source, element] = [leafType(from), leafType(to)];
   const none = `CAST(NULL AS ${to})`;
-  // A cast would not put a jsonb value in order.
+  // DuckDB's cast would not normalize a value to jsonb's layout.
   if (dimensions(from) !== dimensions(to) || element === JSONB) return none;
   if (familyOf(source, isUtc) === familyOf(element, isUtc)) {
-    // Beside an exact number, a float stands for its shortest digits.
+    // Between a float and an exact number, the value is that of the float's shortest text.
     const cast = (sql: string, into: string): string =>
       `TRY_CAST(${isFloat(source) === isFloat(element) ? sql : `CAST(${sql} AS VARCHAR)`} AS ${into})`;
     return `CASE WHEN ${sameValue(from, cast(cast(name, to), from), name)} THEN ${cast(name, to)} END`;

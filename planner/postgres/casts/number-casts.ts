@@ -39,8 +39,8 @@ function floatText(from: string): string {
 }
 
 /**
- * Template text for a float as a decimal. Reading its digits as text is slow where many must be dropped. They matter only
- * near half a unit of the type's last place, so elsewhere the float is rounded directly.
+ * Template text that casts a float to a decimal. Going through text is slow when many digits are dropped, and changes
+ * the result only near a rounding tie, so any other float is cast directly.
  */
 function floatDigits(from: string, { type, orNull }: Pick<Cast, 'type' | 'orNull'>): string {
   const verb = orNull ? 'TRY_CAST' : 'CAST';
@@ -49,7 +49,7 @@ function floatDigits(from: string, { type, orNull }: Pick<Cast, 'type' | 'orNull
     THEN ${verb}(CAST($1 AS DOUBLE) AS ${type}) ELSE ${verb}(${floatText(from)} AS ${type}) END`;
 }
 
-/** Unlike a float that is cast, a large approximation keeps its 16th digit, which may be a cent. */
+/** Casts an approximation to a decimal. Unlike a float, a large one keeps its 16th digit, which may be a cent. */
 export function approximationAsDecimal(value: Expr, type: string): Promise<Expr> {
   const template = `CASE WHEN abs($1) < ${LARGE_APPROXIMATION} THEN ${floatDigits('DOUBLE', { type })} ELSE CAST(CAST($1 AS VARCHAR) AS ${type}) END`;
   return routine('float digits', type, template, value);
@@ -60,7 +60,7 @@ export function approximation(value: Expr): Expr {
   return { kind: 'cast', operand: value, type: 'DOUBLE', standsFor: 'approximation' };
 }
 
-/** For a result that can outgrow a double, where Postgres would still give every digit. */
+/** Fails if a double has overflowed to infinity, where Postgres's numeric would still have every digit. */
 export function withinRange(value: Expr): Promise<Expr> {
   return sql(unless('abs($1) > 1e308', 'numeric_value_out_of_range', "'value overflows numeric format'", '$1'), value);
 }
@@ -69,7 +69,7 @@ export function isApproximation(expr: Expr): boolean {
   return expr.kind === 'cast' && expr.standsFor === 'approximation';
 }
 
-/** The float or text that an expression casts to plain `numeric`. To round that in one step is quicker, and refuses less. */
+/** The float or text under a cast to plain `numeric`. Rounding it directly is faster, and refuses fewer values. */
 export function convertedValue(expr: Expr): Expr | undefined {
   const isConversion = expr.kind === 'cast' && (expr.standsFor === 'float digits' || expr.standsFor === 'checked cast');
   return isConversion && expr.type === FREE_DECIMAL && !expr.mayBeKey && !expr.orNull && !expr.column
@@ -86,7 +86,7 @@ function cannotKeep({ type, column }: Cast): string {
   return `numeric field overflow: ${subject} cannot keep a value that needs `;
 }
 
-/** A constant as a decimal. */
+/** Casts a numeric constant to a decimal type, and throws if the type cannot keep it. */
 export function constantCast(expr: Cast, numeral: Numeral): Expr {
   const room = present(digitsOf(expr.type));
   const value = mayRound(expr) ? rescaled(numeral, room.scale) : trimmed(numeral);
@@ -107,7 +107,7 @@ async function checked(expr: Cast, numeral: string, kept: string, isRounded: boo
   const { type, operand, column, rounds, orNull } = expr;
   const declaration = declarationFor(numeral, present(digitsOf(type)).scale, isRounded);
   const refusal = failure('numeric_value_out_of_range', `${quoteText(cannotKeep(expr))} || ${declaration}`);
-  // What is no number at all fails in the cast itself, which says so.
+  // Text that is not a number is left to fail in the cast itself, whose error says so.
   const refused = `CASE WHEN CASE WHEN isfinite(TRY_CAST(${numeral} AS DOUBLE)) THEN ${refusal} ELSE true END
     THEN CAST(${numeral} AS ${type}) END`;
   return {

@@ -51,7 +51,7 @@ export function restricted(value: Expr, type: string, { fields, precision = 6 }:
   return sql(`CASE WHEN isfinite($1) THEN make_${type.toLowerCase()}(${micros}) ELSE $1 END`, value);
 }
 
-/** A cast of a string constant. Nanoseconds are DuckDB's own, and so is how they are written. */
+/** Rewrites the cast of a string constant. Postgres has no nanosecond types, so DuckDB reads their ISO forms itself. */
 export function timeLiteral(expr: Cast, literal: string): Expr {
   if (expr.type.endsWith('_NS') && /^\d{4}-|^\d\d:/.test(literal)) return expr;
   const type = expr.type.replace(/_\w+$/, '');

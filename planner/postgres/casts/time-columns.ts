@@ -1,7 +1,7 @@
 /**
- * Text that is not a constant, as a date, a time or an interval. DuckDB's own cast takes the rows that it reads as
- * Postgres does. The other usual spellings are taken apart first, and the rest are refused. Every statement pays for
- * planning these templates, so checks are made by regular expressions, which cost one node each.
+ * Casts non-constant text to a date, a time or an interval. DuckDB's cast handles the spellings that it reads as
+ * Postgres does. Other usual spellings are parsed here, and the rest are refused. The checks are regular expressions
+ * because each is only one node to plan.
  */
 
 import { displayType } from '../../../parser/syntax/types.ts';
@@ -43,7 +43,7 @@ const UNPACKINGS: readonly Replacement[] = [
   [String.raw`(:[\d.]+ *[+-]\d\d)(\d\d)\b`, String.raw`\1:\2`],
   [String.raw`(:[\d.]+ *[+-])(\d)\b`, String.raw`\10\2`],
 ];
-/** What the shapes let through, and Postgres refuses or reads another way. */
+/** Matches text that fits the patterns here, but that Postgres refuses or reads differently. */
 const UNREAD = [
   '^$|[ap]m-',
   String.raw`[a-z]{3}[-/.][-/.\d]+t\d`,
@@ -87,7 +87,7 @@ function timeOfDay(type: string): string {
   return scanned(shape, `CAST(${clock} || ${offset} AS TIMETZ)`);
 }
 
-/** These give units to the forms that have none, or only ISO 8601's letters, and move a clock to the end. */
+/** These replacements add units where there are none or only ISO 8601's letters, and move `h:m:s` to the end. */
 const INTERVAL_RESPELLINGS: readonly Replacement[] = [
   [String.raw`^P((?:-?[\d.]+[YMWD])*-?[\d.]+)M`, String.raw`P\1mon`],
   [String.raw`^P([^T]*)T?|^\s*@? *|\s+$`, String.raw`\1`],
@@ -99,7 +99,7 @@ const INTERVAL_RESPELLINGS: readonly Replacement[] = [
   [String.raw`(^| )(-?\d+) (-?\d+:)`, String.raw`\1\2 d \3`],
 ];
 
-/** The units come from the largest to the smallest. DuckDB keeps six decimals, and rounds those of large units its own way. */
+/** Reads an interval, largest unit first. DuckDB keeps six decimals, and rounds those of large units differently. */
 function interval(): string {
   const part = (name: UnitName, decimals: string): string =>
     String.raw`(?:-?\d+(?:\.${decimals})? *(?:${UNITS[name].spellings.join('|')})(?: +|$))?`;
@@ -114,7 +114,7 @@ function interval(): string {
     ELSE TRY_CAST(nullif(regexp_extract(lower(${replaced('$1', INTERVAL_RESPELLINGS)}), '${shape}'), '') AS INTERVAL) END`;
 }
 
-/** The branches for timestamps that need little help. DuckDB cuts nanoseconds, and takes no space before an offset. */
+/** CASE branches for near-ISO timestamps. DuckDB truncates nanoseconds, and accepts no space before an offset. */
 function quickInstants(type: string, cast: (text: string) => string): string {
   const start = String.raw`[1-9]\d{3}-\d\d-\d\d[ T](?:[01]\d|2[0-3]):\d\d:[0-5]\d`;
   const zone = String.raw`(?:Z| UTC| ?[+-](?:0\d|1[0-5])(?::?[0-5]\d)?)?`;
@@ -141,7 +141,7 @@ function template(type: string, orNull: boolean): string {
 
 const TEMPLATES = new Map(TIME_TYPES.map((type) => [type, [template(type, false), template(type, true)]]));
 
-/** Undefined for a type that Postgres lacks. */
+/** Casts text to a time type. Undefined for a type that Postgres lacks. */
 export function timeFromText(value: Expr, { type, orNull = false }: Cast): Promise<Expr> | undefined {
   const reader = TEMPLATES.get(type)?.[Number(orNull)];
   return reader === undefined ? undefined : sql(reader, value);

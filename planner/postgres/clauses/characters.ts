@@ -17,7 +17,7 @@ import { dimensions } from '../values/dimensions.ts';
 import { eachElement } from '../values/text-forms.ts';
 
 const COMPARING = /^([<>]=?|=|<>|IS (NOT )?DISTINCT FROM|IN|BETWEEN|array_position|array_positions)$/;
-/** These give one of their arguments, or an array of them. */
+/** Functions and forms that return one of their arguments, or an array of them. */
 const CHOOSING = /^(COALESCE|CASE|ARRAY|nullif|greatest|least)$/;
 const PASSING =
   /^(min|max|any_value|lag|lead|(first|last|nth)_value|\|\||array_(agg|append|cat|fill|remove|replace)|trim_array)$/;
@@ -63,7 +63,7 @@ export class Characters {
     );
   }
 
-  /** A value with the blanks that Postgres holds. A group's key must stay whole, and any other choice `maySplit` into its values. */
+  /** Restores the blanks of a `char(n)`. `maySplit` pads a CASE by branch, which a group key does not allow. */
   async padded(expr: Expr, maySplit = false): Promise<Expr> {
     const kind = await this.kind(expr);
     if (!isPadding(kind)) return expr;
@@ -78,14 +78,14 @@ export class Characters {
     return { ...choice, args };
   }
 
-  /** What stands beside a `char(n)` loses its trailing blanks too, unless it is `text`. */
+  /** Trims a value to compare it with a `char(n)`. A constant or a `varchar` is trimmed, and `text` is not. */
   private async unpadded(expr: Expr, kind: StringKind): Promise<Expr> {
     const constant = stringOf(expr);
     if (constant !== undefined) return text(trimmed(constant));
     return kind === 'varchar' ? this.eachString(expr, (string) => sql("rtrim($1, ' ')", string)) : expr;
   }
 
-  /** A value that shares a column with others, whose kind together is `common`. */
+  /** Converts a value of kind `own` to `common`, the kind of the column that it shares with other values. */
   private async aligned(value: Expr, own: StringKind, common: StringKind): Promise<Expr> {
     const constant = stringOf(value);
     if (!isPadding(common) || !(own === 'varchar' || constant?.endsWith(' '))) return value;
@@ -93,7 +93,7 @@ export class Characters {
     return this.marked(await this.unpadded(value, own), kind);
   }
 
-  /** The rows of a VALUES list. */
+  /** Gives each column of a VALUES list one string kind. */
   async alignedRows(rows: readonly (readonly Expr[])[]): Promise<Expr[][]> {
     const kinds = await mapInTurn(rows, (row) => mapInTurn(row, (cell) => this.kind(cell)));
     const common = commonKinds(kinds);
@@ -107,7 +107,7 @@ export class Characters {
     const aligned = async (cell: Expr, own: StringKind, i: number): Promise<Expr> => {
       const [constant, kind] = [stringOf(cell), common[i]];
       const isOther = isPadding(kind) && constant !== undefined && [...constant].length !== kind.length;
-      // A string of another length could not be told from a char(n) that equals it, and so the column cannot be shown.
+      // A constant of another length cannot be told from an equal char(n), so the column's length is left unknown.
       if (isOther && rows.some((row) => row[i] && mayEqual(row[i], constant)))
         return this.marked(await this.unpadded(cell, own), { length: undefined, constants: [] });
       return this.aligned(cell, own, kind);
@@ -115,7 +115,7 @@ export class Characters {
     return mapInTurn(rows, (row, n) => mapInTurn(row, (cell, i) => aligned(cell, kinds[n]?.[i], i)));
   }
 
-  /** The inputs of a set operation. */
+  /** Gives each column of a set operation's inputs one string kind. */
   async alignedInputs(inputs: readonly Query[]): Promise<Query[]> {
     const kinds = await mapInTurn(inputs, (input) => resultKinds(input, this.scope, this.describe));
     const common = commonKinds(kinds);
@@ -133,7 +133,7 @@ export class Characters {
     });
   }
 
-  /** Rows that are compared field by field. */
+  /** Trims the fields of compared rows wherever the same field of another row is a `char(n)`. */
   private async unpaddedFields(rows: readonly Expr[]): Promise<Expr[]> {
     const kinds = await mapInTurn(rows, (row) => mapInTurn(fieldsOf(row) ?? [], (field) => this.kind(field)));
     return mapInTurn(rows, async (row, n) => {
@@ -152,7 +152,7 @@ export class Characters {
       : value;
   }
 
-  /** A part of an array. */
+  /** Marks an element or a slice as `char(n)` if its array is. */
   async partOf(array: Expr, part: Expr): Promise<Expr> {
     return this.marked(part, await this.kind(array));
   }
@@ -170,7 +170,7 @@ export class Characters {
     return { ...expr, query: select([call('rtrim', column('strings', 'string'), text(' '))], rows) };
   }
 
-  /** `meaning` gives an expression the rest of its meaning. */
+  /** Applies the rules of `char(n)` to an expression. The callback `meaning` applies all of Postgres's other rules. */
   async meaning(expr: Expr, meaning: (expr: Expr) => Promise<Expr>): Promise<Expr> {
     if (expr.kind === 'subquery') return meaning(await this.quantified(expr));
     if (expr.kind === 'cast') {

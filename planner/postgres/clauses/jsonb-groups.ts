@@ -1,6 +1,6 @@
 /**
- * GROUP BY of jsonb values, which groups by their keys. Whatever reads such a value afterwards takes the least over the
- * group, so of 1.0 and 1.00 it shows the first.
+ * GROUP BY of jsonb values, which groups by their equality keys. An expression that reads such a value takes its
+ * minimum over the group, so a group of 1.0 and 1.00 shows 1.0.
  */
 
 import { printExpr } from '../../../parser/printing/printer.ts';
@@ -93,7 +93,7 @@ export async function groupedByValue(
   if (documents.length === 0) return written;
   const sets = typeof written.groupBy === 'object' ? written.groupBy.sets : [[...keys.keys()]];
   const query: Select = { ...written, items, groupBy: { keys, sets } };
-  // The aggregates below would let it read any column, so it is left to fail as it is.
+  // The min() added below would let an invalid query read any column, so that query is left unchanged to fail.
   if (!(await isSound(query, documents, scope, describe))) return written;
   const { aggregates } = await functionTraits();
   // An aggregate cannot hold a function that gives rows, so such a key is shown in its canonical form.
@@ -112,7 +112,7 @@ export async function groupedByValue(
     if (ofRows) return ofRows;
     const isAggregate = expr.kind === 'call' && !expr.over && aggregates.has(expr.name);
     if (isAggregate || expr.kind === 'lambda' || !columnsIn(expr).some((name) => read.has(name))) return expr;
-    // With grouping sets, only what is NULL when its key is can be taken whole.
+    // With grouping sets, min() can wrap only an expression that is NULL whenever its key is.
     const key = sets.length > 1 ? keyOf(expr) : undefined;
     if (sets.length > 1 ? !key : readsGroup(expr, aggregates) || multipliesRows(expr))
       return mapChildrenAsync(expr, shown);

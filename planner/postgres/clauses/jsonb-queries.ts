@@ -1,6 +1,6 @@
 /**
- * The clauses that sort or match jsonb values: ORDER BY, DISTINCT, set operations and USING. The first sorts by the
- * values' keys, and the next two become GROUP BY.
+ * Rewrites the clauses that sort or match jsonb values. ORDER BY sorts by the values' keys, DISTINCT and set operations
+ * become GROUP BY, and USING compares canonical forms.
  */
 
 import { present, unsupported } from '../../../parser/error.ts';
@@ -29,7 +29,7 @@ import { groupedByValue, placeOf } from './jsonb-groups.ts';
 
 const ROWS = `${PRIVATE}rows`;
 
-/** Whether a query may see jsonb, or an array of several dimensions, at all. Most do not, and are spared the questions about their types. */
+/** Whether a query may involve jsonb or a multidimensional array. Most do not, and so skip the type look-ups. */
 function seesJsonb(part: Part, scope: Scope): boolean {
   const around = [...outwards(scope)].flatMap((level) =>
     [level.from ?? [], level.with?.map(({ query }) => query) ?? []].flat(),
@@ -88,7 +88,7 @@ async function setAsGroups(query: SetOperation, columns: readonly TypedColumn[])
   return { ...groupedBy(over(union(tagged), names, 2), [...values, rowsColumn(names.length + 1)]), having };
 }
 
-/** `rows` is the query without DISTINCT and its modifiers. */
+/** Rewrites SELECT DISTINCT as GROUP BY. `rows` is the query without DISTINCT and its modifiers. */
 function distinctAsGroups(query: Select, items: readonly SelectItem[], rows: Select): Select {
   const names = items.map((item) => present(nameOf(item)));
   const orderBy = query.orderBy?.map((order) => {
@@ -142,7 +142,7 @@ async function selectByValue(query: Select, parent: Scope, describe: Describe): 
       return selectByValue(distinctAsGroups(query, outputs, rows), parent, describe);
   }
   const meaning = (key: Expr): Expr => expanded?.[placeOf(key, expanded.map(nameOf))]?.expr ?? key;
-  // The key of a computed result would compute it again, and the result may be volatile or give rows.
+  // A sort key would evaluate a computed result column again, which is wrong if it is volatile or returns rows.
   const computed = (query.orderBy ?? [])
     .map(({ expr }) => meaning(expr))
     .filter((expr) => expr.kind !== 'column' && items.some((item) => item.expr === expr));
@@ -163,7 +163,7 @@ async function selectByValue(query: Select, parent: Scope, describe: Describe): 
   return groupedByValue(sorted, items, scope, describe);
 }
 
-/** A bound query. `scope` has its CTEs. `isRecursive` is set for the UNION of a recursive CTE, which must stay one. */
+/** Rewrites a bound query whose CTEs are in `scope`. The UNION of a recursive CTE (`isRecursive`) must stay a UNION. */
 export async function queryByValue(
   query: Query,
   scope: Scope,
@@ -195,7 +195,7 @@ async function withCanonical(
   return { ...over(query, names), items };
 }
 
-/** A bound join. DuckDB compares the columns of USING itself, so its jsonb columns are put in their canonical form. */
+/** Rewrites a bound join. DuckDB compares the columns of USING itself, so jsonb ones are put in canonical form. */
 export async function joinByValue(join: Join, parent: Scope, describe: Describe): Promise<Join> {
   if (!(join.using?.length || join.method === 'NATURAL') || !seesJsonb(join, parent)) return join;
   const sides = await mapInTurn([join.left, join.right], (side) => fromColumns(side, { parent, from: join }, describe));

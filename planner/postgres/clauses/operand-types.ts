@@ -45,7 +45,7 @@ const CASTS: Readonly<Record<Category, readonly Category[]>> = {
   json: ['boolean', 'integer', 'fraction', 'uuid', 'date', 'timestamp', 'time', 'interval'],
 };
 
-/** Of a type or of its elements. Undefined for a type that only DuckDB has. */
+/** The category of a type or of its elements. Undefined for a type that only DuckDB has. */
 function categoryOf(type: string | undefined): Category | undefined {
   const leaf = type === undefined ? '' : leafType(type);
   return leaf === JSONB ? 'json' : (Object.keys(CATEGORIES) as Category[]).find((each) => CATEGORIES[each].test(leaf));
@@ -70,7 +70,7 @@ async function checkCast({ operand, type, column, orNull, at }: Cast, typeOf: Ty
     : new SqlError('cannot_coerce', `cannot cast type ${own} to ${wanted}`, { at });
 }
 
-/** Text could be read as the other side's type, or the other side as text: '01' is 1, but 1 is not '01'. */
+/** Refuses to compare text with another type. Either side could be converted: '01' is 1, but 1 is not '01'. */
 function checkComparable(
   types: readonly (string | undefined)[],
   name: string,
@@ -106,7 +106,7 @@ async function checkValues(values: readonly Expr[], name: string, typeOf: TypeOf
   checkComparable([...types], name, at);
 }
 
-/** `scope` is that of the join's condition. */
+/** Checks the columns that USING or NATURAL compares. `scope` is that of the join's condition. */
 export async function checkJoin(join: Join, scope: Scope, describe: Describe): Promise<void> {
   for (const { pair, types } of await sharedColumns(join, scope, describe)) {
     const [left, right] = pair.map(({ name }) => name);
@@ -120,7 +120,7 @@ export async function checkJoin(join: Join, scope: Scope, describe: Describe): P
   }
 }
 
-/** DuckDB finds no rows in a frame whose bound is the sum of opposite infinities. */
+/** Refuses an infinite frame offset. DuckDB finds no rows when a bound is the sum of opposite infinities. */
 function checkFrame({ over, at }: Call): void {
   const isInfinite = (offset: Expr | undefined): boolean =>
     offset?.kind === 'cast' ? isInfinite(offset.operand) : /inf/i.test(stringOf(offset) ?? '');
@@ -128,7 +128,7 @@ function checkFrame({ over, at }: Call): void {
     throw unsupported("an infinite offset in a window's frame", { at, hint: 'Write UNBOUNDED.' });
 }
 
-/** `expr` has its parts bound, and not yet its own meaning. */
+/** Checks an expression whose operands are bound, before it is rewritten itself. */
 export async function checkOperands(expr: Expr, typeOf: TypeOf): Promise<void> {
   if (expr.kind === 'call') checkFrame(expr);
   if (expr.kind === 'cast') await checkCast(expr, typeOf);

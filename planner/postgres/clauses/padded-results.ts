@@ -10,7 +10,7 @@ import { expandStars, isSameName, nameOf } from '../scoping/from-columns.ts';
 import { isPadding, kindOf, resultKinds, type StringKind } from '../scoping/paddings.ts';
 import { Characters } from './characters.ts';
 
-/** The columns of a set operation. Where it compares rows, all of its inputs must be filled alike. */
+/** The string kinds of a set operation's columns. If the operation compares rows, every input must be padded alike. */
 interface Columns {
   readonly kinds: readonly StringKind[];
   readonly areCompared: boolean;
@@ -23,7 +23,7 @@ async function shownSelect(query: Select, parent: Scope, describe: Describe, col
   if (!written) return query;
   const items = await mapInTurn(written, async (item, i) => {
     if (columns && !isPadding(columns.kinds[i])) return item;
-    // A grouped value cannot be taken apart into the values that it chose from.
+    // A grouped expression must stay whole to match its key, so it cannot be padded branch by branch.
     const own = query.groupBy ? await kindOf(item.expr, scope, describe) : undefined;
     const kind = columns?.areCompared ? columns.kinds[i] : own;
     const expr = await (isPadding(kind) ? characters.filled(item.expr, kind) : characters.padded(item.expr, true));
@@ -43,7 +43,7 @@ async function shownSelect(query: Select, parent: Scope, describe: Describe, col
     });
   const { groupBy } = query;
   if (typeof groupBy !== 'object') return { ...query, items };
-  // A key that points to a result column keeps its meaning.
+  // A key that refers to a padded result column must still group by the unpadded expression.
   const keys = await mapInTurn(groupBy.keys, async (key) => {
     const isAlias = key.kind === 'column' && key.path.length === 1 && !(await findColumn(key, scope, describe));
     const place = isAlias ? written.findIndex(({ alias }) => alias === key.path[0]) : (numberOf(key) ?? 0) - 1;
@@ -52,7 +52,7 @@ async function shownSelect(query: Select, parent: Scope, describe: Describe, col
   return { ...query, items, groupBy: { ...groupBy, keys } };
 }
 
-/** `query` is bound. `columns` is set for an input of a set operation. */
+/** Pads each `char(n)` in the result of a bound query. `columns` is set for an input of a set operation. */
 export async function withBlanks(query: Query, parent: Scope, describe: Describe, columns?: Columns): Promise<Query> {
   const scope: Scope = { parent, with: query.with };
   if (query.kind === 'select') return shownSelect(query, scope, describe, columns);

@@ -11,14 +11,14 @@ import { stringOf } from '../../expressions/template.ts';
 import { alternatives, typedAs } from '../casts/casts.ts';
 import { columnsOf } from '../values/common-types.ts';
 
-/** By place, the strings in a select list. */
+/** The string literal in each position of a select list, if there is one. */
 function stringsIn(query: Query): (string | undefined)[] {
   if (query.kind !== 'select' || query.items.some(({ expr }) => contains(expr, ({ kind }) => kind === 'star')))
     return [];
   return query.items.map(({ expr }) => stringOf(expr));
 }
 
-/** A string that is no value of the type stays text, as a label such as 'Total' beside dates has only that reading. */
+/** Reads a string as `type`. An invalid one stays text, since a label such as 'Total' beside dates can only be text. */
 function typed(string: Expr, type: string): Expr {
   if (isExact(type)) return asNumber(string);
   const text = stringOf(string) ?? '';
@@ -32,7 +32,7 @@ function typed(string: Expr, type: string): Expr {
   }
 }
 
-/** The rows of VALUES. */
+/** Gives the cells of each column of VALUES one type. */
 export async function withCommonCells(rows: readonly (readonly Expr[])[], typeOf: TypeOf): Promise<Expr[][]> {
   const columns = await mapInTurn(rows[0] ?? [], (_, i) =>
     alternatives(
@@ -43,7 +43,7 @@ export async function withCommonCells(rows: readonly (readonly Expr[])[], typeOf
   return rows.map((row, place) => row.map((cell, i) => columns[i]?.[place] ?? cell));
 }
 
-/** The inputs of a UNION, INTERSECT or EXCEPT. DuckDB would make a column text if one of them has a string there. */
+/** Types the strings in a set operation's inputs. DuckDB would make a column text if any input has a string there. */
 export async function withStringsTyped(inputs: readonly Query[], typeOf: TypeOf): Promise<readonly Query[]> {
   const strings = inputs.map(stringsIn);
   // A column of nothing but strings is text.

@@ -42,7 +42,7 @@ async function sliced(array: Expr, count: number, steps: readonly Step[]): Promi
   return sql(collapsed(count), await sql(`CASE WHEN ${areGiven} THEN ${from('$1', 0)} END`, ...args));
 }
 
-/** Binds what is subscripted, and gives that and its part. A stored query keeps DuckDB's meaning where a new one is refused. */
+/** Binds a chain of subscripts, giving its base and result. Stored queries keep DuckDB's meaning of refused chains. */
 export async function subscriptsMeaning(
   expr: Subscripted,
   bind: (part: Expr) => Promise<Expr>,

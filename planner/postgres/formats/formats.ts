@@ -25,7 +25,7 @@ const toChar: Rule = async ({ args: [given, written, extra], at }, typeOf) => {
   const type = await typeOf(value);
   if (type === 'INTERVAL') return formattedTime(value, type, pattern);
   if (type === 'TIME') return formattedTime(await sql('to_microseconds(epoch_us($1))', value), 'INTERVAL', pattern);
-  // Without a type, as of a lambda's parameter, the pattern tells.
+  // If the value has no known type, as with a lambda's parameter, the pattern decides between a time and a number.
   if (isMoment(type) || (type === undefined && !/[90]/.test(pattern))) {
     const isZoned = type === 'TIMESTAMPTZ' || (type === 'DATE' && /TZ|OF/i.test(pattern));
     const moment = isZoned ? 'TIMESTAMPTZ' : 'TIMESTAMP';

@@ -12,7 +12,7 @@ import { FLOAT_DIGITS } from '../casts/number-casts.ts';
 import { isDigit, type NumberPattern, type NumberPiece } from './number-patterns.ts';
 import { ordinalSuffix } from './time-pieces.ts';
 
-/** Characters for private use. The first two stand for an ordinal's suffix. */
+/** Private-use characters that stand for digits. The first two stand for an ordinal's suffix. */
 const PLACEHOLDERS = Array.from({ length: 128 }, (_, i) => String.fromCharCode(0xf800 + i));
 const ROMAN_PLACES = ['I V X', 'X L C', 'C D M'];
 
@@ -138,7 +138,7 @@ function roman(value: Expr, { pieces, has }: NumberPattern): Promise<Expr> {
   return sql(given('amount', 'CAST($1 AS INTEGER)', has('FM') ? cased : `lpad(${cased}, 15, ' ')`), value);
 }
 
-/** An exact number is rounded from its own digits. */
+/** The EEEE format. An exact number is rounded from its decimal digits, not through a double. */
 function scientific(value: Expr, type: string, { whole, decimals }: NumberPattern): Promise<Expr> {
   if (type in FLOAT_DIGITS || type === 'INTEGER' || type === 'SMALLINT')
     return sql(

@@ -9,7 +9,7 @@ export interface NumberPiece {
 
 export interface NumberPattern {
   readonly pieces: readonly NumberPiece[];
-  /** How many digits stand before and after the point. Those after V count as whole, and multiply the value. */
+  /** How many digits stand before and after the point. Digits after V count as whole, and multiply the value. */
   readonly whole: number;
   readonly decimals: number;
   readonly shift: number;
@@ -21,7 +21,7 @@ const PIECE = new RegExp(String.raw`(${SYMBOLS.join('|')}|[09.,])|"((?:[^"\\]|\\
 /** The locale is always C. */
 const SYNONYMS: Readonly<Record<string, string>> = { D: '.', G: ',' };
 const MAX_DIGITS = 100;
-/** Over the symbols of a pattern, each followed by a space, what Postgres refuses. */
+/** The patterns that Postgres refuses. Each is tested against the symbols, with a space after each symbol. */
 const FAULTS: readonly (readonly [RegExp, string])[] = [
   [/PR .*[09] /, 'digits must be ahead of "PR"'],
   [/\. .*\. /, 'multiple decimal points'],

@@ -1,4 +1,4 @@
-/** to_number. Each piece of the pattern takes its share of the text, and the digits that places took make the number. */
+/** to_number. Each piece of the pattern consumes some text, and the digits that 9s and 0s consume form the number. */
 
 import { unsupported } from '../../../parser/error.ts';
 import { text } from '../../../parser/tree/build.ts';
@@ -8,7 +8,7 @@ import { isDigit, type NumberPattern, type NumberPiece } from './number-patterns
 
 const NO_DATA = String.raw`[^\d.,+-]`;
 
-/** A group holds what a piece takes that bears on the value. */
+/** The regular expression for one piece. It has a group if what it matches affects the value. */
 function shapeOf(piece: NumberPiece, { has }: NumberPattern): string {
   // A place skips a space and a sign. With S, a digit also takes the sign that follows it.
   if (isDigit(piece) || piece.symbol === '.')
@@ -24,7 +24,7 @@ function shapeOf(piece: NumberPiece, { has }: NumberPattern): string {
   return piece.symbol ? (shapes[piece.symbol] ?? '') : '.?';
 }
 
-/** The number as text. */
+/** Reads a value by a number pattern, and gives the number as text. */
 export function scannedNumber(value: Expr, pattern: NumberPattern): Promise<Expr> {
   const { pieces, whole, decimals, shift, has } = pattern;
   if (has('RN', 'EEEE')) throw unsupported('reading a number with RN or EEEE');

@@ -10,13 +10,13 @@ import { ABBREVIATION } from './zone-abbreviations.ts';
 /** A number's least width, template text for its value, and strftime's code for it if there is one. */
 type Numeric = readonly [width: number, value: string, code?: string];
 
-/** These are as wide with FM as without. */
+/** The fields that are as wide with FM as without. */
 const FIXED_WIDTH = /^(MS|US|FF\d)$/;
-/** These make no room for a minus. */
+/** The fields whose width leaves no room for a minus. */
 const UNSIGNED = /^(DDD?|WW|MS|US|FF\d)$/;
 const NOT_OF_INTERVALS = /^(TZ[HM]?|OF|A\.?D\.?|B\.?C\.?|MONTH|MON|DAY|DY|I?D)$/;
 
-/** Template text for the fields of one type. `local` is the value as the clocks show it. */
+/** Builds template text for the fields of one type. `local` is the value as local time. */
 class Fields {
   constructor(
     private readonly type: string,
@@ -95,7 +95,7 @@ class Fields {
     return field === 'TZH' ? hours : minutes;
   }
 
-  /** Its least width, and its text. */
+  /** The least width of a field that is a word, and template text for the word. */
   private word(field: string): readonly [number, string] {
     const either = (test: string, ...words: string[]): readonly [number, string] => {
       const [yes, no] = words.map((word) => (field.includes('.') ? word.replace(/./g, '$&.') : word));

@@ -1,7 +1,7 @@
 /**
- * to_date and to_timestamp. The pattern becomes a regular expression with a group for each field. It takes the one path
- * through the text that Postgres takes, and never goes back: a field that does not fit swallows all the rest instead,
- * with the mark that was put at the end.
+ * to_date and to_timestamp. The pattern becomes a regular expression with a group for each field. Like Postgres, it
+ * does not backtrack: a field that does not match consumes the rest of the text and the marker that is appended to it,
+ * which makes the text invalid.
  */
 
 import { SqlError, unsupported } from '../../../parser/error.ts';
@@ -32,7 +32,7 @@ const WORDS: Readonly<Record<string, readonly string[]>> = {
   ),
 };
 const WIDTHS: Readonly<Record<string, number>> = { HH24: 2, HH12: 2, ID: 1, IDDD: 3, MS: 3, US: 6, TZM: 2 };
-/** Each of these sets one part of the time, and may be used once. */
+/** By part of a time, the fields that set it. A pattern may set each part only once. */
 const PARTS = {
   year: /^(I?Y{1,3}|YYYY|Y,YYY|I|J)$/,
   month: /^(MM|MON|MONTH|RM|I?DDD|WW|IW|J)$/,
@@ -54,8 +54,8 @@ function isSeparator({ written, isQuoted }: Piece): boolean {
 }
 
 /**
- * What stands between two fields. A separator takes any separator, or nothing. Any other character takes one, unless
- * there is a `credit` of spaces that were skipped without being asked for.
+ * The regular expression for the text between two fields. A separator matches any separator or nothing. Any other
+ * character matches one character, unless extra spaces were already skipped, which `credit` counts.
  */
 function gapFrom(pieces: readonly Piece[], credit: number): string {
   const [first, ...rest] = pieces;
@@ -90,7 +90,7 @@ function shapeOf({ field = '', prefix, ordinal }: Piece, next: Piece | undefined
   return `([+-]?${digits})${suffix}`;
 }
 
-/** Template text for what each field has found. */
+/** Builds a pattern's regular expression, and template text for what each field matched. */
 class Scan {
   readonly names: string[] = [];
   readonly shape: string;
@@ -122,13 +122,13 @@ class Scan {
     return this.names.find((name) => names.test(name));
   }
 
-  /** NULL if the pattern lacks the field, or the text ends before it. */
+  /** The text of a field. It is NULL if the pattern lacks the field, or the input ends before it. */
   text(names: RegExp): string {
     const index = this.names.findIndex((name) => names.test(name));
     return index < 0 ? 'CAST(NULL AS VARCHAR)' : `nullif(struct_extract(found, 'f${index}'), '')`;
   }
 
-  /** A word counts as its place in its list. What is absent counts as 0. */
+  /** The value of a field. A word counts as its position in its list, and an absent field as 0. */
   count(names: RegExp): string {
     const field = this.field(names);
     if (!field) return '0';
@@ -154,7 +154,7 @@ class Scan {
   }
 }
 
-/** As Postgres counts years: 0 is 1 BC, which is also the year of a text that names none. */
+/** The year, where 0 is 1 BC. As in Postgres, a text that names no year has the year 0. */
 function yearOf(scan: Scan): string {
   const count = scan.count(PARTS.year);
   const nearest = `CASE WHEN length(${scan.text(PARTS.year)}) < 4 THEN ${count}
@@ -193,7 +193,7 @@ function dateOf(scan: Scan): [date: string, ...faults: string[]] {
   return [date, lacksYear, `year(${date}) <> ${year}`];
 }
 
-/** The same for the microseconds since midnight. */
+/** Template text for the microseconds since midnight, and for the conditions under which the time is invalid. */
 function clockOf(scan: Scan): [micros: string, ...faults: string[]] {
   const [hours, half] = [scan.count(/^HH/), scan.count(PARTS.half)];
   const hour = `CASE WHEN ${scan.isTwelveHour} THEN ${hours} % 12 + ${half} // 2 * 12 ELSE ${hours} END`;

@@ -37,7 +37,7 @@ const REGIONS: readonly (readonly [abbreviations: string, regions: string])[] = 
   ['AEST 600 AEDT 660', 'Sydney Melbourne Brisbane'],
   ['NZST 720 NZDT 780', 'Auckland'],
 ];
-/** Such as ` London:60=BST `. */
+/** Space-separated entries of region, offset and abbreviation, such as `London:60=BST`. */
 const TABLE = ` ${REGIONS.flatMap(([abbreviations, regions]) =>
   regions.split(' ').map((region) => abbreviations.replace(/(\S+) (\S+)/g, `${region}:$2=$1`)),
 ).join(' ')} `;

@@ -1,4 +1,4 @@
-/** The json_ and jsonb_ functions that give one value. Most come in both kinds, which differ in layout. */
+/** The json_ and jsonb_ functions that return one value. Most have both variants, which differ in their text layout. */
 
 import { SqlError } from '../../../parser/error.ts';
 import { JSONB } from '../../../parser/syntax/types.ts';
@@ -138,7 +138,7 @@ const extractPath: Rule = async (expr, typeOf) => {
   return found && followed(...found, form('ARRAY', ...steps), expr.name.endsWith('_text'));
 };
 
-/** From an array of keys and one of values, or from one array that has them by turns. Other arguments are DuckDB's. */
+/** json_object of an array of keys and one of values, or of one array of both. Other calls are left to DuckDB. */
 const objectOfTexts: Rule = async (expr, typeOf) => {
   const [first, second, extra] = expr.args;
   const type = first && (await typeOf(first));

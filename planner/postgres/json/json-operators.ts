@@ -27,7 +27,7 @@ export function operandText(value: Expr): Expr {
   return documentOf(isUntyped(value) ? cast(value, JSONB) : typedAs(value, JSONB));
 }
 
-/** DuckDB looks for the inner document at every level of the outer one, so both are put under a key that neither can have. */
+/** Tests containment at the top level. DuckDB searches every level, so both documents go under a unique root key. */
 function containment(outer: string, inner: string): string {
   const rooted = (json: string): string => String.raw`'{"\u0000":' || ${json} || '}'`;
   return `json_contains(${rooted(outer)}, ${rooted(inner)})`;
@@ -55,7 +55,7 @@ export async function edited(template: string, documents: readonly Expr[], ...ot
   return toJsonb(await sql(unmarked('$1'), changed));
 }
 
-/** Of two members with one key, jsonb keeps the later. */
+/** `||` of jsonb. Objects are joined as text, and jsonb keeps the later of two members with the same key. */
 async function concatenated(left: Expr, right: Expr): Promise<Expr> {
   const inside = (json: string): string => `nullif(${json}[2:-2], '')`;
   const items = (json: string): string => `CASE WHEN starts_with(${json}, '[') THEN ${inside(json)} ELSE ${json} END`;
@@ -115,7 +115,7 @@ function pointerAlong(path: string): string {
   return `list_reduce(${path}, lambda above, step: above || ${checked}, '')`;
 }
 
-/** The pointers `target` and `parent` are named for `changed`. An empty path changes nothing. */
+/** Template text for `changed`, which can use the JSON pointers `target` and `parent`. An empty path is a no-op. */
 function atPath(path: string, changed: string): string {
   const named = given('target', pointerAlong(path), given('parent', "regexp_replace(target, '/[^/]*$', '')", changed));
   return `CASE WHEN len(${path}) = 0 THEN $1 ELSE CAST(${named} AS VARCHAR) END`;
@@ -144,7 +144,6 @@ export function withValueAt(value: Expr, path: Expr, replacement: Expr, creates:
   );
 }
 
-/** jsonb_insert. */
 export function withValueInserted(value: Expr, path: Expr, addition: Expr, isAfter: Expr): Promise<Expr> {
   const isTaken = "json_type($1, parent) = 'OBJECT' AND json_exists($1, target)";
   const changed = unless(
@@ -167,7 +166,7 @@ function withoutPath(value: Expr, path: Expr): Promise<Expr> {
   return edited(ofContainer(['$2'], 'delete path in', rest), [value], asPath(path));
 }
 
-/** Undefined if the operator is not one of jsonb's. One of its operands is jsonb. */
+/** Rewrites an operator that has a jsonb operand. Undefined if jsonb has no such operator. */
 export async function jsonbOperator(name: string, args: readonly Expr[], typeOf: TypeOf): Promise<Expr | undefined> {
   const [left, right] = [present(args[0]), present(args[1])];
   switch (name) {

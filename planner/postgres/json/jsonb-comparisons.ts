@@ -1,4 +1,4 @@
-/** Expressions that compare or sort jsonb values. They are given the values' keys in their place. */
+/** Rewrites expressions that compare or sort jsonb values, so that they compare the values' keys instead. */
 
 import { present, unsupported } from '../../../parser/error.ts';
 import { JSONB } from '../../../parser/syntax/types.ts';
@@ -36,7 +36,7 @@ async function asType(value: Expr, type: string, typeOf: TypeOf): Promise<Expr> 
 /** The type of values that are compared with each other, if it holds jsonb. */
 async function jsonbTypeOf(values: readonly Expr[], typeOf: TypeOf): Promise<string | undefined> {
   const typed = values.filter((value) => value.kind !== 'literal' && !isUntyped(value));
-  // One side has the type, if either has. The rest of a long IN list is not asked for.
+  // If either side has the type, the first two values show it. The rest of a long IN list is not looked up.
   return (await mapInTurn(typed.slice(0, 2), (value) => typeOf(value))).find(holdsJsonb);
 }
 
@@ -119,7 +119,7 @@ async function aggregateByValue(expr: Call, typeOf: TypeOf): Promise<Expr> {
   if (value && holdsJsonb(type)) {
     if (name === 'count') return { ...keyed, args: [await equalityKey(value, type)] };
     if (GATHERS.includes(name)) return distinctList(keyed, value, type, typeOf);
-    // These gather with array_agg, and come here again.
+    // json_agg and jsonb_agg are rewritten to array_agg, which is then passed through this function.
     if (/^jsonb?_agg$/.test(name)) return expr;
     throw unsupported(`${name} of distinct jsonb values`, { at: expr.at, hint: 'Put SELECT DISTINCT in a subquery.' });
   }
@@ -153,7 +153,7 @@ async function searchByValue(expr: Call, typeOf: TypeOf): Promise<Expr> {
   return sql(template, array, ...keys, ...(await mapInTurn(others, (other) => asType(other, element, typeOf))));
 }
 
-/** The same expression, if it compares no jsonb. Its parts are bound, and it has not been given its meaning yet. */
+/** Rewrites an expression whose operands are bound, before any other rule. It is unchanged if it compares no jsonb. */
 export async function comparedByValue(expr: Expr, typeOf: TypeOf): Promise<Expr> {
   await checkRankable(expr, typeOf);
   if (expr.kind === 'operator') return operatorByValue(expr, typeOf);

@@ -100,16 +100,16 @@ const stripped = (document: Expr): Promise<Expr> => sql(withoutTrailingZeros('$1
 /** Equal values have equal keys. */
 export const equalityKey: Keying = everyJsonb(stripped);
 
-/** Keys are also in the order of their values. They cost more than `equalityKey`'s. */
+/** Gives keys that also sort as their values do. They cost more than `equalityKey`'s. */
 export const sortKey: Keying = async (value, type) => {
   const key = await everyJsonb((document) => sql(documentKey(), document))(value, type);
   return dimensions(type) > 1 && !holdsJsonb(type) ? storageOrder(key, type) : key;
 };
 
-/** Whether values of a type are sorted by their keys. Arrays of several dimensions are too. */
+/** Whether values of a type are sorted by `sortKey`: those that hold jsonb, and multidimensional arrays. */
 export function hasSortKey(type: string | undefined): type is string {
   return holdsJsonb(type) || dimensions(type) > 1;
 }
 
-/** The same value of the same type, in the one form that all values equal to it have. */
+/** Normalizes a value, keeping its type, so that equal values have identical text. */
 export const canonical: Keying = everyJsonb(async (document) => laidOutAsJsonb(await stripped(document)));

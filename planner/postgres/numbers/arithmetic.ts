@@ -35,7 +35,7 @@ function floatPower(args: readonly Expr[]): Promise<Expr> {
   return sql(FLOAT_POWER, ...args.map((arg) => cast(arg, 'DOUBLE')));
 }
 
-/** The exponent is no whole number, though a double may take it for one. */
+/** A power whose exponent is not a whole number, although it may round to one as a double. */
 async function fractionalPower(base: Expr, exponent: Expr): Promise<Expr> {
   return floatPower([
     await sql(unless('$1 < 0', 'invalid_argument_for_power_function', COMPLEX, '$1'), base),
@@ -69,11 +69,11 @@ async function decimalArithmetic(name: string, a: Decimal, b: Decimal): Promise<
   if (name === '*') return exprOf(await product(a, b));
   if (name === '/') return exprOf(await quotient(a, b));
   if (name === '%') return exprOf(remainder(a, b));
-  // Only an operand that was plain gains by this. Declared ones are added as they are.
+  // Only a plain `numeric` operand needs this rewrite. Decimals with declared scales are added as they are.
   return (name === '+' || name === '-') && (a.isPlain || b.isPlain) ? exprOf(sum(name, a, b)) : undefined;
 }
 
-/** Undefined unless both operands are numbers. */
+/** Rewrites an arithmetic operator. Undefined unless both operands are numbers. */
 export async function numberArithmetic(expr: Operator, typeOf: TypeOf): Promise<Expr | undefined> {
   const { operator: name, args, at } = expr;
   const found = await mapInTurn(args, async (arg) => (isUntyped(arg) ? 'INTEGER' : await typeOf(arg)));
@@ -116,7 +116,7 @@ export function hasComputedKey({ groupBy, items }: Select): boolean {
   );
 }
 
-/** DuckDB widens a constant whose negation would overflow. */
+/** Keeps the type of a negated integer cast. DuckDB would widen a constant whose negation overflows. */
 export function negation(expr: Operator): Expr {
   const args = expr.args.map(asNumber);
   const [operand] = args;

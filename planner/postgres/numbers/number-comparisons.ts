@@ -9,8 +9,8 @@ import { isList, numberOf } from '../../expressions/template.ts';
 import { commonDecimal, withCommonScale } from '../values/common-types.ts';
 
 /**
- * Operands that compare as `value` and `constant` do, where no type holds both. A constant beyond the value's range is
- * beyond its whole part too. Of one with more decimals than the value, only whether it has any counts.
+ * Operands that compare as `value` and `constant` do, for when no decimal type holds both. A constant outside the
+ * value's range is compared by whole parts. A constant's excess decimals are replaced by a single 5.
  */
 function besideConstant(value: Expr, digits: Digits, constant: Numeral): [value: Expr, constant: Expr | undefined] {
   const isBeyond = digitsIn(constant).whole > digits.whole;
@@ -22,7 +22,7 @@ function besideConstant(value: Expr, digits: Digits, constant: Numeral): [value:
   return [value, decimalConstant(half ? { units: cut.units * 10n + half, scale: scale + 1 } : cut)];
 }
 
-/** Two exact numbers that are compared. DuckDB would overflow in bringing a long constant and a long type together. */
+/** Shortens a constant that is compared with an exact number. DuckDB would overflow in casting both to one type. */
 function withConstantFitted(args: readonly Expr[], types: readonly (string | undefined)[]): readonly Expr[] {
   const place = args.findLastIndex((arg) => numeralOf(arg));
   const [constant, value, digits] = [
@@ -35,7 +35,7 @@ function withConstantFitted(args: readonly Expr[], types: readonly (string | und
   return !other ? args : place === 0 ? [other, own] : [own, other];
 }
 
-/** Numbers that are compared. Postgres compares a real with an exact number as doubles, and DuckDB as reals. */
+/** Casts numbers for comparison. Postgres compares a real with an exact number as doubles, and DuckDB as reals. */
 export async function comparable(args: readonly Expr[], typeOf: TypeOf): Promise<readonly Expr[]> {
   const mayDiffer = (arg: Expr): boolean =>
     arg.kind !== 'literal' || (arg.type === 'number' && !(Math.abs(numberOf(arg) ?? Infinity) < 2 ** 24));

@@ -48,14 +48,14 @@ const MAX_APPROXIMATE_PLACES = 12;
 /** Up to this many whole digits, ten million values add up to a sum that can be divided natively. */
 const MAX_SUMMAND_DIGITS = 13;
 /**
- * Postgres rounds no double to places, so one that is rounded here may have been a numeric there. If it lies within its
- * last bits of half a unit, it counts as that.
+ * Rounds a double to a number of places. Postgres has no such function, so the value may have been a numeric there. A
+ * value that is within its last bits of a tie is therefore rounded as a tie.
  */
 const NEAR_HALF = 'round(CASE WHEN abs($1) * power(10, $2) < 1e12 THEN $1 * (1 + 1e-15) ELSE $1 END, $2)';
 const ROOTS_AND_LOGARITHMS = new Set(['sqrt', 'exp', 'ln', 'log', 'log10']);
 const SPREADS = new Set(['stddev', 'stddev_pop', 'stddev_samp', 'variance', 'var_pop', 'var_samp']);
 
-/** `result` is a call's meaning. Marks it if it is a double where Postgres computes a numeric. */
+/** Marks `result`, the rewritten call, as an approximation if it is a double where Postgres computes a numeric. */
 export async function markedIfApproximate({ name, args }: Call, result: Expr, typeOf: TypeOf): Promise<Expr> {
   if (!ROOTS_AND_LOGARITHMS.has(name) && !SPREADS.has(name)) return result;
   const types = await mapInTurn(args, async (arg) => (isApproximation(arg) ? FREE_DECIMAL : await typeOf(arg)));
@@ -63,7 +63,7 @@ export async function markedIfApproximate({ name, args }: Call, result: Expr, ty
   return isNumeric && !(result.kind === 'cast' && isDecimal(result.type)) ? approximation(result) : result;
 }
 
-/** Postgres has round, trunc, floor and ceil for fractions only, so what they give never divides as an integer does. */
+/** Postgres has round, trunc, floor and ceil only for fractional types, so their results never divide as integers. */
 const rounding: Rule = async (expr, typeOf) => {
   const [written, digits] = expr.args.map(asNumber);
   if (!written || expr.args.length > (expr.name === 'round' || expr.name === 'trunc' ? 2 : 1)) return undefined;

@@ -5,7 +5,7 @@ import { sql, stringOf, unless } from '../../expressions/template.ts';
 import { typedAs } from '../casts/casts.ts';
 import { dimensions } from '../values/dimensions.ts';
 
-/** Postgres halves the array in its search, so its answer for one that is out of order is an accident. */
+/** Postgres uses a binary search, whose answer for an unsorted array is arbitrary, so such an array is refused. */
 const BUCKET = unless(
   '$1 IS NOT NULL AND (list_count($2) < len($2) OR $2 <> list_sort($2))',
   'invalid_parameter_value',

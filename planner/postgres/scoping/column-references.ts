@@ -29,7 +29,7 @@ export function withoutSiblings(scope: Scope): Scope {
     : scope;
 }
 
-/** The columns of one level that DuckDB would take a path for. Undefined if that cannot be told. */
+/** The columns of one level that DuckDB would match with a path. Undefined if the level's columns are unknown. */
 async function candidates(
   path: readonly string[],
   level: Scope,
@@ -55,7 +55,7 @@ async function isShadowed(expr: Expr, levels: readonly Scope[], describe: Descri
   return false;
 }
 
-/** Undefined if the name is no column in reach, which leaves it to DuckDB. `isCaptured` forces a qualified reference. */
+/** Resolves a column as Postgres does. Undefined leaves it to DuckDB. `isCaptured` forces a qualified reference. */
 export async function findColumn(
   written: Column,
   scope: Scope,
@@ -148,8 +148,8 @@ export async function setKeyReference(
 }
 
 /**
- * A bound query in whose HAVING and ORDER BY each copy of a group key reads the FROM. DuckDB would take a name in it for
- * the result column of that name, as the column itself is not a key.
+ * Qualifies the columns in each copy of a group key in HAVING and ORDER BY. DuckDB would resolve such a name to the
+ * result column of that name, because the column itself is not a key.
  */
 export async function withKeysQualified(query: Select, scope: Scope, describe: Describe): Promise<Select> {
   const { groupBy, items, having, orderBy } = query;

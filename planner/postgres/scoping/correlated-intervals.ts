@@ -33,7 +33,7 @@ export function correlatedNames(query: Select): ReadonlySet<string> {
   return new Set(query.groupBy ? early.filter((name) => !late.has(name)) : [...early, ...late]);
 }
 
-/** A bound FROM item, in the scope that it was bound in. */
+/** Adds to a bound FROM item the text of each interval column that a subquery reads. `parent` is the item's scope. */
 export async function withIntervalTexts(leaf: Exclude<From, Join>, parent: Scope, describe: Describe): Promise<From> {
   const names = [...outwards(parent)].find(({ siblings }) => !siblings)?.correlatedNames;
   if (!names?.size || !leaf.alias || leaf.kind === 'function') return leaf;
@@ -45,7 +45,7 @@ export async function withIntervalTexts(leaf: Exclude<From, Join>, parent: Scope
   return texts.size > 0 ? carrying(leaf, leaf.alias, texts) : leaf;
 }
 
-/** For a qualified column of `level` that is read from a subquery. Undefined if it carries no text. */
+/** Makes a correlated reference to a column of `level` read the column's text too. Undefined if it carries no text. */
 export function withItsText(expr: Expr | undefined, level: Scope): Expr | undefined {
   if (expr?.kind !== 'column') return undefined;
   const leaf = leavesOf(level.from).find(({ alias }) => alias === expr.path[0]);

@@ -16,7 +16,7 @@ function isColumn(expr: Expr | undefined, { alias }: Relation, name: string | un
   return expr?.kind === 'column' && expr.path.at(-1) === name && (expr.path.length === 1 || expr.path[0] === alias);
 }
 
-/** `query` is bound, and `sources` are those of its relations. */
+/** Adds the dependent columns to the GROUP BY of a bound query. `sources` are those of its relations. */
 export async function withDependentColumns(query: Select, sources: readonly RelationSource[]): Promise<Select> {
   const { groupBy, items } = query;
   if (typeof groupBy !== 'object' || groupBy.sets.length !== 1) return query;

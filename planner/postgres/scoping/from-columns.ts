@@ -12,7 +12,7 @@ export interface FromColumn {
   readonly name: string;
   /** A qualified reference. Undefined if its FROM item has no alias, or an earlier column that DuckDB would take for it. */
   readonly expr?: Expr;
-  /** Set if its name alone would give DuckDB another value. */
+  /** Set if DuckDB would resolve the bare name to a different value than `expr`. */
   readonly isConverted?: boolean;
 }
 
@@ -21,7 +21,7 @@ interface SharedColumn {
   readonly types: readonly (string | undefined)[];
 }
 
-/** Undefined where the columns cannot be told. */
+/** Undefined where the columns cannot be determined. */
 type Columns = readonly FromColumn[] | undefined;
 type Names = readonly string[] | undefined;
 
@@ -45,7 +45,7 @@ export function nameOf({ expr, alias }: SelectItem): string | undefined {
   return alias ?? (expr.kind === 'column' ? expr.path.at(-1) : undefined);
 }
 
-/** A bound select list with an item for each result column. Undefined if those cannot be told. */
+/** Expands the stars of a bound select list into an item for each column. Undefined if the columns are unknown. */
 export async function expandStars(
   items: readonly SelectItem[],
   { from, ...scope }: Scope,
@@ -155,7 +155,7 @@ async function joinColumns(join: Join, scope: Scope, describe: Describe): Promis
 
 const known = new WeakMap<From, Columns>();
 
-/** `from` is the FROM of `scope`, or a part of it. */
+/** The columns of `from`, which is the FROM of `scope` or a part of it. */
 export async function fromColumns(from: From, scope: Scope, describe: Describe): Promise<Columns> {
   if (!known.has(from))
     known.set(

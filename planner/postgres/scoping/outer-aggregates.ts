@@ -11,14 +11,14 @@ import type { Call, Expr } from '../../../parser/tree/query.ts';
 import { allParts, contains, mapChildren, mapChildrenAsync } from '../../../parser/tree/walk.ts';
 import { leavesOf, outwards, type Scope } from '../../expressions/scope.ts';
 
-/** Postgres's aggregates that DuckDB has under no such name. */
+/** Postgres's aggregates that DuckDB does not have under these names. */
 const REWRITTEN = /^(every|jsonb?_(object_)?agg)$/;
 
 function hasSubquery(expr: Expr): boolean {
   return contains(expr, ({ kind }) => kind === 'subquery');
 }
 
-/** Binds the parts of a call with `bind`, and gives it to the query that it belongs to. */
+/** Binds a call's arguments. In an outer query's aggregate, arguments with subqueries move to that query's FROM. */
 export async function bindArguments(
   written: Call,
   scope: Scope,
@@ -30,7 +30,7 @@ export async function bindArguments(
   const levelsRead = new Set<Scope>();
   const bound = await mapChildrenAsync(written, (part) => bind(part, { parent: scope, levelsRead }));
   const levels = [...outwards(scope)];
-  // A scope is copied to hide its siblings, so a level is known by its FROM.
+  // Hiding siblings copies a scope, so levels are compared by their FROM rather than by identity.
   const depth = levels.findIndex((level) => [...levelsRead].some(({ from }) => from === level.from));
   const inner = levels.slice(0, Math.max(depth, 0));
   if (!inner.some(({ outputs }) => outputs)) return bound;

@@ -1,6 +1,6 @@
 /**
- * Which values are `char(n)`. They are stored and computed without the blanks that fill them, so that DuckDB compares,
- * groups and joins them as Postgres does. DuckDB has no such type, so it is followed through the query here.
+ * Tracks which values are `char(n)`, a type that DuckDB lacks. They are stored and computed without trailing blanks, so
+ * that DuckDB compares, groups and joins them as Postgres does.
  */
 
 import type { Describe } from '../../../parser/queries/scratch-database.ts';
@@ -21,7 +21,7 @@ export function isPadding(kind: StringKind): kind is Padding {
   return typeof kind === 'object' && 'constants' in kind;
 }
 
-/** The kind of a value that is one of several others. The first of them that has a type decides. */
+/** The kind of a value that is chosen from several, as in COALESCE. The first of them that has a type decides. */
 export function commonKind(kinds: readonly StringKind[]): StringKind {
   const paddings = kinds.filter(isPadding);
   const [first, ...typed] = kinds.filter((kind) => kind === undefined || kind === 'varchar' || isPadding(kind));
@@ -41,19 +41,19 @@ function kindOfType(type: string): StringKind {
   return length === undefined ? undefined : 'varchar';
 }
 
-/** The type of a column that holds such values. `type` is DuckDB's. */
+/** The type to declare for a column of this kind, given DuckDB's `type` for it. */
 export function declaredType(type: string, kind: StringKind): string {
   if (!isPadding(kind) || !kind.length || kind.constants.some((constant) => [...constant].length !== kind.length))
     return type;
   return type.replace(/^VARCHAR/, `BPCHAR(${kind.length})`);
 }
 
-/** `lists` has the kinds of the columns of each row, or of each query. */
+/** The common kind of each column. `lists` has the kinds of the columns of each row, or of each query. */
 export function commonKinds(lists: readonly (readonly StringKind[])[]): StringKind[] {
   return lists[0]?.map((_, i) => commonKind(lists.map((list) => list[i]))) ?? [];
 }
 
-/** One for each result column of a bound query. It is empty if the columns cannot be told. */
+/** The kind of each result column of a bound query. Empty if the columns are unknown. */
 export async function resultKinds(query: Query, parent: Scope, describe: Describe): Promise<StringKind[]> {
   const scope: Scope = { parent, with: query.with };
   if (query.kind === 'select') {
@@ -87,11 +87,11 @@ async function columnKinds(leaf: Leaf, level: Scope, describe: Describe): Promis
 
 const known = new WeakMap<Leaf, ReadonlyMap<string, StringKind>>();
 
-/** By the name of each column of a FROM item. */
+/** The kind of each column of a FROM item, by name. */
 async function kindsIn(leaf: Leaf, level: Scope, describe: Describe): Promise<ReadonlyMap<string, StringKind>> {
   const before = known.get(leaf);
   if (before) return before;
-  // A recursive query meets itself here, and takes the kinds of its first part.
+  // A recursive query finds these placeholders when it reads itself, and so takes the kinds of its first part.
   const columns = (await fromColumns(leaf, level, describe)) ?? [];
   known.set(leaf, new Map(columns.map(({ name }) => [name, 'null'])));
   const kinds = await columnKinds(leaf, level, describe);
@@ -106,7 +106,7 @@ async function kindsIn(leaf: Leaf, level: Scope, describe: Describe): Promise<Re
   return found;
 }
 
-/** Of a bound expression. For an array, it is the kind of the elements. */
+/** The string kind of a bound expression. For an array, it is the kind of the elements. */
 export async function kindOf(expr: Expr, scope: Scope, describe: Describe): Promise<StringKind> {
   const constant = stringOf(expr);
   if (constant !== undefined) return { constant };

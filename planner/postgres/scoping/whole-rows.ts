@@ -41,7 +41,7 @@ function rowNames(query: Select): Set<string | undefined> {
   return new Set([...columns, ...operands].flatMap((expr) => rowName(expr) ?? []));
 }
 
-/** DuckDB makes a struct of NULLs where an outer join found no row. This gives such a FROM item a column to tell by. */
+/** Adds a marker column to outer-joined items that are used as whole rows. DuckDB would give a struct of NULLs. */
 export function withPresenceColumns(query: Select): From | undefined {
   let names: Set<string | undefined> | undefined;
   const marked = (from: From, isOptional: boolean): From => {
@@ -58,7 +58,7 @@ export function withPresenceColumns(query: Select): From | undefined {
   return query.from && marked(query.from, false);
 }
 
-/** Undefined unless `expr`, which is not a column, names a FROM item with columns. `shown` gives a column as the row holds it. */
+/** The row of the FROM item that `expr` names, if any. `expr` must not be a column. `shown` converts each field. */
 export async function wholeRow(
   expr: Expr,
   scope: Scope,
@@ -130,7 +130,7 @@ export function checkRowsAlike(inputs: readonly (readonly TypedColumn[])[], rowT
       throw unsupported('combining whole rows whose columns have different names', { hint: 'Write each as ROW(t.*).' });
 }
 
-/** Undefined unless `type` is one of `rowTypes`, or an array of one. */
+/** Renames a whole row's fields to f1, f2 and so on. Undefined unless `type` or its element type is in `rowTypes`. */
 async function asRecord(
   value: Expr,
   type: string,
@@ -150,7 +150,7 @@ async function asRecord(
   return form('CASE', form('IS NOT NULL', value), record, NULL);
 }
 
-/** A result in which whole rows, known by their types, have the fields of a row constructor. Clients get those as records. */
+/** Gives the whole rows in a result, known by their types, a row constructor's field names, so clients get records. */
 export async function withRecords(
   query: Query,
   columns: readonly TypedColumn[],

@@ -24,7 +24,7 @@ const LIKES: Readonly<Record<string, string>> = {
   '~~*': 'ilike_escape',
   '!~~*': 'not_ilike_escape',
 };
-/** A pattern that is known only at run time. Its escaped backslashes are set aside while its other escapes are respelled. */
+/** Translates a pattern that is known only at run time. Escaped backslashes are hidden while other escapes change. */
 const COMPUTED = given(
   'respelled',
   String.raw`regexp_replace(regexp_replace(replace(replace(replace($1, '\\', chr(0)), '\Z', '\z'), '\y', chr(0) || chr(1)),
@@ -40,7 +40,7 @@ const COMPUTED = given(
 const BRACKETS = String.raw`\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]`;
 const NAMED_CLASSES = ['alpha', 'alnum', 'word', 'upper', 'lower', 'space', 'punct', 'graph', 'print'];
 
-/** Spells out the classes of a computed pattern. It is compiled for each row, so one that searches an ASCII column is spared that. */
+/** Expands the classes of a computed pattern to Unicode. Each row compiles the pattern, so ASCII subjects skip this. */
 function withClasses(pattern: Expr, subject: Expr): Promise<Expr> {
   const classes = [
     ...Object.entries(SHORTHANDS).flatMap(([letter, name]) => [
@@ -118,7 +118,7 @@ export function groupsOf({ groups }: Regex, { name, at }: Call): number {
   return groups;
 }
 
-/** Whether a text has a match. A class that is repeated a counted number of times is too large for RE2's fast matcher. */
+/** Whether a text has a match. ASCII text gets ASCII classes, as a Unicode `\w{n}` overflows RE2's fast matcher. */
 export async function hasMatch(value: Expr, { pattern }: Regex): Promise<Expr> {
   const source = textOf(pattern) ?? '';
   const narrow = /[\])]\{\d/.test(source) ? forAscii(source) : source;
@@ -131,7 +131,7 @@ export function isPatternOperator(name: string): boolean {
   return /^!?~~?\*?$/.test(name);
 }
 
-/** Undefined for any other operator. */
+/** Rewrites LIKE and the regular expression operators. Undefined for any other operator. */
 export async function patternOperator(name: string, value: Expr, pattern: Expr): Promise<Expr | undefined> {
   if (!isPatternOperator(name)) return undefined;
   const like = LIKES[name];
@@ -144,7 +144,7 @@ export async function patternOperator(name: string, value: Expr, pattern: Expr):
   return name.startsWith('!') ? operator('NOT', found) : found;
 }
 
-/** Between two escaped double quotes stands the part that `substring` gives, which becomes the only group. */
+/** Converts a SIMILAR TO pattern. The part between escaped double quotes becomes the group that `substring` gives. */
 function similarRegex(pattern: string, escaper: string): string {
   if ([...escaper].length > 1)
     throw new SqlError('invalid_escape_sequence', 'invalid escape string', {

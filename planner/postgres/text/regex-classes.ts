@@ -42,7 +42,7 @@ function rangesOf(isMember: (character: string) => boolean): string {
   return ranges;
 }
 
-/** What stands between brackets for a class, or for all other characters. Undefined if RE2's class is the same. */
+/** The ranges to put in brackets for a class, or for its complement. Undefined if RE2's class is the same. */
 export function classMembers(name: string, isNegated = false): string | undefined {
   const [definition, key] = [DEFINITIONS.get(name), `${name} ${isNegated}`];
   if (definition && !spelled.has(key)) {

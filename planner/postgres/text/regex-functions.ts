@@ -59,7 +59,7 @@ async function atLeast(least: number, parameter: string, value: Expr): Promise<E
   return sql(unless(`$1 < ${least}`, 'invalid_parameter_value', message, '$1'), cast(value, 'INTEGER'));
 }
 
-/** The text from a start on, and what precedes it. A constraint would see a beginning of the text where there is none. */
+/** Splits the text at `start` into its rest and its prefix. Constraints are refused, as `^` would match there. */
 async function fromStart({ name, at }: Call, value: Expr, regex: Regex, start: Expr): Promise<[Expr, Expr]> {
   if (numberOf(start) === 1) return [value, text('')];
   if (regex.hasConstraints)
@@ -77,7 +77,7 @@ async function fromStart({ name, at }: Call, value: Expr, regex: Regex, start: E
   ];
 }
 
-/** RE2 does not count the empty matches that Postgres does. */
+/** Refuses a later occurrence of a pattern that can match nothing, as RE2 skips empty matches that Postgres counts. */
 function checkCounted({ name, at }: Call, regex: Regex, occurrence: Expr): void {
   if (regex.mayMatchEmpty && numberOf(occurrence) !== 1)
     throw unsupported(`${name} of a later match, with a pattern that is computed or can match nothing`, { at });

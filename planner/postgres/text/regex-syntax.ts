@@ -107,7 +107,7 @@ function characterAtom(character: string): Item {
   return { kind: 'atom', source: quoted(character), isWord: /[\p{L}\d_]/u.test(character) };
 }
 
-/** What stands between brackets for `\w`, `[:alpha:]` and their kin. Undefined for any other token. */
+/** The ranges to put in brackets for `\w`, `[:alpha:]` and the like. Undefined for any other token. */
 function membersOf(token: string, { ignoresCase }: RegexOptions): string | undefined {
   const name = /^\[:(\w+):\]$/.exec(token)?.[1];
   if (name) return classMembers(ignoresCase && /^(upper|lower)$/.test(name) ? 'alpha' : name);
@@ -115,7 +115,7 @@ function membersOf(token: string, { ignoresCase }: RegexOptions): string | undef
   return shorthand && classMembers(shorthand, token !== token.toLowerCase());
 }
 
-/** An escape for one character or for a class. RE2's Unicode classes, which Postgres refuses, pass. */
+/** Translates an escape for a character or a class. RE2's Unicode classes pass, though Postgres refuses them. */
 function escaped(token: string): string {
   const letter = token.slice(1, 2);
   if (/[dDpP]/.test(letter)) return token;
@@ -242,8 +242,8 @@ function prefersShortest(branches: readonly Branch[]): boolean | undefined {
 }
 
 /**
- * RE2 takes the first match that it finds, and Postgres the longest or the shortest. Where a pattern ends, its choices
- * are put in the order that finds that one first.
+ * RE2 takes the first match that it finds, and Postgres the longest or the shortest. So the choices at the end of a
+ * pattern are reordered to make RE2 find Postgres's match first.
  */
 function withPreferredEnd(branches: readonly Branch[], isLazy: boolean): readonly Branch[] {
   if (branches.every((branch) => branch.every((item) => item.kind !== 'group' && !item.quantifier))) {
@@ -276,8 +276,8 @@ function printed(branches: readonly Branch[]): string {
 }
 
 /**
- * RE2's edge of a word knows only ASCII letters. Where only the fact of a match counts, an edge at an end of the pattern
- * can match the character beyond the word instead.
+ * RE2's word boundary knows only ASCII letters. If the caller only tests for a match, a boundary at either end of the
+ * pattern is replaced by a match of the neighbouring non-word character.
  */
 function withOuterEdges(branch: Branch): Branch {
   return branch.map((item, i): Item => {
@@ -288,7 +288,7 @@ function withOuterEdges(branch: Branch): Branch {
   });
 }
 
-/** `isTest` is set if the caller asks only whether there is a match. */
+/** Translates a pattern to RE2's syntax. `isTest` is set if the caller asks only whether there is a match. */
 export function translateRegex(written: string, given: RegexOptions, isTest = false): Translated {
   const [head = '', literal, embedded = ''] =
     (!given.isLiteral && /^(?:(\*\*\*=)|(?:\*\*\*:)?(?:\(\?([a-z]+)\))?)/.exec(written)) || [];

@@ -27,7 +27,7 @@ import { patternSubstring } from './patterns.ts';
 import { QUOTING_RULES } from './quoting.ts';
 import { REGEX_RULES } from './regex-functions.ts';
 
-/** A type of string as text with `width` characters for each of its units, in template text. */
+/** Template text that encodes a string type as text and back, with `width` characters for each of its units. */
 interface Spelling {
   readonly width: number;
   readonly typed: (value: Expr) => Expr;
@@ -54,13 +54,13 @@ const SPLIT_PART = unless(
 );
 const SIZE_UNITS = ['kB', 'MB', 'GB', 'TB', 'PB'];
 
-/** Template text. DuckDB has a capital for ß, which Postgres leaves as it is, so a noncharacter stands in for it. */
+/** Template text for upper(). DuckDB capitalizes ß and Postgres does not, so a noncharacter stands in for it. */
 function upperCase(value: string): string {
   const kept = `replace(upper(replace(${value}, 'ß', '\ufdd0')), '\ufdd0', 'ß')`;
   return `CASE WHEN contains(${value}, 'ß') THEN ${kept} ELSE upper(${value}) END`;
 }
 
-/** Of the first of `values` that has a type. */
+/** The encoding for the first of `values` that has a type. */
 async function spellingOf(values: readonly Expr[], typeOf: TypeOf): Promise<Spelling> {
   const value = values.find(hasOwnType);
   const type = value && (await typeOf(value));
@@ -120,7 +120,7 @@ const position: Rule = async (expr, typeOf) => {
   return sql(`CAST(${found} AS INTEGER)`, ...expr.args.map(spelling.typed));
 };
 
-/** With no list of characters, DuckDB's would take off every kind of space. */
+/** A rule for trim, ltrim or rtrim. By default Postgres removes only blanks, and DuckDB every kind of space. */
 function trimming(name: 'trim' | 'ltrim' | 'rtrim'): Rule {
   return async ({ args }, typeOf) => {
     if (args.length === 2 && (await spellingOf(args, typeOf)) === BYTES)
@@ -131,7 +131,7 @@ function trimming(name: 'trim' | 'ltrim' | 'rtrim'): Rule {
   };
 }
 
-/** With nothing to fill with, the text is only cut. */
+/** A rule for lpad or rpad. If the fill is empty, the text is only truncated. */
 function padding(name: 'lpad' | 'rpad'): Rule {
   return ({ args: [value, length, fill = text(' '), extra] }) => {
     if (!value || !length || extra) return undefined;
@@ -166,7 +166,7 @@ export async function concatenation(args: readonly Expr[], types: readonly (stri
   return operator('||', ...texts);
 }
 
-/** Templates for the length of bytea and of text. */
+/** A rule for a length function, given its templates for bytea and for text. */
 function measuring(ofByteString: string, ofText: string): Rule {
   return async (expr, typeOf) => {
     const type = expr.args[0] && (await typeOf(expr.args[0]));
@@ -193,7 +193,7 @@ const prettySize: Rule = async ({ args: [value, extra] }, typeOf) => {
   );
 };
 
-/** The value stays in the expression, since an aggregate in it decides how many rows there are. */
+/** The result of pg_typeof. The value stays in the expression, since an aggregate in it decides the number of rows. */
 export function typeNamed(value: Expr, type: string): Expr {
   const name = text(type.replace(/\([\d,]+\)/, '').replace(/(\[\])+$/, '[]'));
   return form('CASE', form('IS NULL', value), name, name);
@@ -214,7 +214,7 @@ export const STRING_RULES: Rules = {
   substring,
   substr: substring,
   overlay,
-  // Postgres negates the count in 32 bits, which leaves the least one as it is and the text whole.
+  // Postgres negates the count in 32 bits, which overflows for -2^31 and so returns the whole text.
   right: ({ args: [value, count, extra] }) =>
     value && count && !extra && !(Math.abs(numberOf(count) ?? Infinity) <= LONGEST)
       ? sql(`right($1, CASE WHEN $2 = ${-LONGEST - 1} THEN ${LONGEST} ELSE $2 END)`, value, cast(count, 'BIGINT'))
@@ -242,7 +242,7 @@ export const STRING_RULES: Rules = {
       "''",
     ),
   }),
-  // DuckDB's keeps an accent after its letter.
+  // DuckDB's reverse keeps a combining accent after its letter, and Postgres reverses each code point.
   reverse: byCount({
     1: `CASE WHEN strlen($1) = length($1) THEN reverse($1) ELSE ${joined("list_reverse(string_split($1, ''))", "''")} END`,
   }),

@@ -10,7 +10,7 @@ export interface Interval {
 interface Unit {
   readonly spellings: readonly string[];
   readonly part: keyof Interval;
-  /** How many months, days or microseconds it is. */
+  /** The size of the unit, in months, days or microseconds. */
   readonly size: number;
 }
 
@@ -58,7 +58,7 @@ export function unitNamed(word: string): UnitName | undefined {
   return NAMES.get(word);
 }
 
-/** A fraction of a year is rounded to months. That of a month, which has 30 days, or of a week goes to smaller units. */
+/** Adds an amount of a unit. A fraction of a year rounds to months; that of a month (30 days) or week becomes days. */
 function add(sum: Interval, amount: string, name: UnitName): void {
   const [, sign, whole, decimals = ''] = /^([+-]?)(\d*)(\.\d*)?$/.exec(amount) ?? [];
   if (whole === undefined) throw new Misspelling();

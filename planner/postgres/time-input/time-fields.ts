@@ -15,7 +15,7 @@ export interface Field {
   readonly text: string;
 }
 
-/** Whoever catches it knows the text and the type to name in the message. */
+/** Text that is not a valid date, time or interval. The catcher adds the text and the type to the message. */
 export class Misspelling extends Error {
   constructor(readonly fault: 'syntax' | 'range' | 'offset' = 'syntax') {
     super(fault);
@@ -25,7 +25,7 @@ export class Misspelling extends Error {
 const MAX_LENGTH = 256;
 const MONTH_WORDS = MONTHS.flatMap((name) => [name, name.slice(0, 3)]);
 const WEEKDAY_WORDS = [...WEEKDAYS.flatMap((name) => [name, name.slice(0, 3)]), 'tues', 'weds', 'thur', 'thurs'];
-/** A digit or a plus ends these words. It continues any other, which is then a zone such as `gmt+2`. */
+/** The words that a digit or a plus ends. Any other word runs on, and is then a zone such as `gmt+2`. */
 const KEYWORDS = [...MONTH_WORDS, ...WEEKDAY_WORDS, ...'sept am pm ad bc at on t j d h m s y mm'.split(' ')];
 const SHAPES: readonly (readonly [Field['kind'], string])[] = [
   ['clock', String.raw`\d+:[\d:.]*`],
@@ -40,7 +40,7 @@ const SHAPES: readonly (readonly [Field['kind'], string])[] = [
 ];
 const FIELD = new RegExp(`${SHAPES.map(([, shape]) => `(${shape})`).join('|')}|[\\s!-*,/:-@[-\`{-~]+|([^])`, 'g');
 
-/** In lower case. Spaces and other punctuation only part the fields. */
+/** Splits text into fields, in lower case. Spaces and other punctuation only separate the fields. */
 export function fieldsIn(text: string): Field[] {
   if (text.length > MAX_LENGTH) throw new Misspelling();
   return [...text.toLowerCase().matchAll(FIELD)].flatMap(([found, ...groups]) => {
@@ -52,7 +52,7 @@ export function fieldsIn(text: string): Field[] {
   });
 }
 
-/** From 1. */
+/** The number of a month, counted from 1. */
 export function monthNamed(word: string): number | undefined {
   const index = MONTH_WORDS.indexOf(word === 'sept' ? 'sep' : word);
   return index < 0 ? undefined : (index >> 1) + 1;
@@ -62,7 +62,7 @@ export function isWeekday(word: string): boolean {
   return WEEKDAY_WORDS.includes(word);
 }
 
-/** A tie goes to the even neighbour, as it does in C. */
+/** Rounds to an integer. A tie goes to the even neighbour, as with C's `rint`. */
 export function nearest(value: number): number {
   const rounded = Math.round(value);
   return Math.abs(value % 1) === 0.5 && rounded % 2 !== 0 ? rounded - 1 : rounded;

@@ -24,7 +24,7 @@ export interface CalendarDate {
 export interface WrittenTime {
   /** A number counts days from today. */
   readonly date?: CalendarDate | number;
-  /** Since midnight, and at most a whole day. */
+  /** The microseconds since midnight, at most a whole day. */
   readonly micros?: number;
   /** A name, or seconds east of Greenwich. */
   readonly zone?: string | number;

@@ -16,7 +16,7 @@ const ISO_OFFSET = String.raw`[+-](?:0\d|1[0-5])(?::[0-5]\d)?`;
 const ISO_TIMESTAMP = `${ISO_DATE}(?:[ T](?:${ISO_MINUTE}|${ISO_CLOCK}(?:Z|${ISO_OFFSET})?))?|-?infinity|epoch`;
 const COUNTS = ['year', 'mon(?:th)?', 'week', 'day'].map((unit) => String.raw`(?:-?\d+ ${unit}s? )?`).join('');
 
-/** By type, the spellings that DuckDB reads as Postgres does. JavaScript and RE2 both take these expressions. */
+/** A pattern for the spellings of a type that DuckDB reads as Postgres does. It is valid in both JavaScript and RE2. */
 export function commonSpellings(type: string): string {
   if (type === 'INTERVAL')
     return String.raw`-?\d+ (?:year|mon|month|week|day|hour|minute|second|millisecond)s?|${COUNTS}-?${ISO_CLOCK}`;
@@ -40,7 +40,7 @@ function clockText(micros: number): string {
   return `${padded(micros / HOUR)}:${padded((micros / MINUTE) % 60)}:${padded((micros / SECOND) % 60)}${fraction}`;
 }
 
-/** For seconds east of Greenwich. */
+/** Formats an offset that is given in seconds east of Greenwich. */
 function offsetText(seconds: number): string {
   return (seconds < 0 ? '-' : '+') + clockText(Math.abs(seconds) * SECOND).replace(/:00$/, '');
 }

@@ -43,7 +43,7 @@ const FORMER: ReadonlyMap<string, readonly [region: string, from: number, to: nu
   ['sgt', ['Asia/Singapore', -9999, 1982]],
   ['art', ['America/Argentina/Buenos_Aires', -9999, 2009]],
 ]);
-/** The engine also takes names of three letters that Postgres lacks, and offsets with the opposite sign. */
+/** The region names that Postgres accepts. DuckDB also takes other three-letter names, and offsets of opposite sign. */
 const REGION = '[a-z]+/[-+\\w/]+|[a-z][-a-z]{3,}|[a-z]{3}\\d[a-z]dt|utc|gmt|gb|nz|prc|ro[ck]';
 const POSIX = '(?:utc|gmt)?([+-]?)(\\d\\d?)(?::([0-5]\\d))?';
 const [IS_REGION, IS_POSIX] = [new RegExp(`^(?:${REGION})$`), new RegExp(`^${POSIX}$`)];
@@ -85,7 +85,7 @@ function constantZone(written: string, time: string): string {
 /** The abbreviations whose meaning needs no year. */
 export const ABBREVIATIONS = ['z', 'utc', 'gmt', ...OFFSETS.keys()].filter((name) => !FORMER.has(name));
 
-/** Template text for the engine's name of one of those, given in lower case. NULL for any other name. */
+/** Template text for the engine's name of one of ABBREVIATIONS, given in lower case. NULL for any other name. */
 export function abbreviatedZone(name: string): string {
   const table = ABBREVIATIONS.map((each) => ` ${each}=GMT${OFFSETS.get(each) ?? '+00:00'}`).join('');
   return `nullif(left(split_part('${table}', ' ' || ${name} || '=', 2), 9), '')`;
@@ -105,7 +105,7 @@ function computedZone(written: string, time: string): string {
     ELSE coalesce(${abbreviatedZone(name)}, CASE WHEN regexp_full_match(${name}, '${REGION}') THEN ${written} ELSE ${unknown} END) END`;
 }
 
-/** Either of those, for the argument `zone`, which the template names `place`. */
+/** Template text for the engine's name of `zone`, constant or computed. `place` is the zone's `$n` in the template. */
 export function zoneOf(zone: Expr, place: string, time: string): string {
   const written = textOf(zone);
   return written === undefined ? computedZone(place, time) : constantZone(written, time);

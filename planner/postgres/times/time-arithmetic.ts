@@ -19,13 +19,13 @@ export function isMoment(type: string | undefined): type is string {
   return type === 'DATE' || /^TIMESTAMP\w*$/.test(type ?? '');
 }
 
-/** Any time as a value of `type`, a string included. */
+/** Casts a value, or a string literal, to a time type without adding a redundant cast. */
 export function asType(value: Expr, type: string): Expr {
   const typed = typedAs(value, type);
   return typed.kind === 'cast' && typed.type === type ? typed : cast(typed, type);
 }
 
-/** Passes a value on, and fails on infinity, with which DuckDB would count or give NULL. */
+/** Fails if a value is infinite. DuckDB would compute with it or give NULL. */
 async function finite(value: Expr, message: string): Promise<Expr> {
   const isKnown = (expr: Expr): boolean =>
     expr.kind === 'cast'
@@ -34,7 +34,7 @@ async function finite(value: Expr, message: string): Promise<Expr> {
   return isKnown(value) ? value : sql(unless('isinf($1)', 'datetime_field_overflow', quoteText(message), '$1'), value);
 }
 
-/** A string that is subtracted has the type of the other side if it can. Any other is an interval. */
+/** Types a string operand of + or -. In a subtraction it takes the other side's type if it can, or else INTERVAL. */
 function beside(name: string, value: Expr, type: string): Expr {
   try {
     return typedAs(value, name === '-' ? type : 'INTERVAL');
@@ -50,8 +50,8 @@ export function constantInterval(span: Expr): Interval | undefined {
 }
 
 /**
- * Postgres takes months, then days, then the time, and a day that ends in a repeated hour ends in the later one. DuckDB
- * may start with the time, and may choose the earlier hour. So days are counted on the clocks.
+ * Adds or subtracts an interval as Postgres does: months, then days, then the time, taking the later of two repeated
+ * hours. DuckDB may start with the time and may take the earlier hour, so days are added in local time.
  */
 function moved(sign: string, moment: Expr, span: Expr): Promise<Expr> | Expr {
   const known = constantInterval(span);
@@ -90,7 +90,7 @@ export async function timeArithmetic(
   const otherType = await typeOf(other);
   if (type === 'TIMESTAMPTZ' && otherType === 'INTERVAL') return moved(name, left, other);
   if (type === 'INTERVAL' && otherType === 'TIMESTAMPTZ' && name === '+') return moved(name, other, left);
-  // The time that passed, which on the day that the clocks change is not what they show.
+  // The difference is elapsed time, which differs from that of the local times across a daylight saving change.
   if (name === '-' && isMoment(type) && isMoment(otherType) && [type, otherType].includes('TIMESTAMPTZ')) {
     const ends = await mapInTurn([left, other], (end) => finite(end, 'cannot subtract infinite timestamps'));
     return sql(inDays('epoch_us($1) - epoch_us($2)'), ...ends.map((end) => cast(end, 'TIMESTAMPTZ')));
@@ -127,7 +127,7 @@ export async function overlaps(periods: readonly (readonly Expr[])[], typeOf: Ty
   );
 }
 
-/** The difference between what the clocks show. With one argument, from the start of today. */
+/** The difference between two local times. With one argument, it is measured from the start of today. */
 const age: Rule = async ({ args }) => {
   const ends = args.length === 1 ? [call('today'), ...args] : args;
   const local = async (end: Expr): Promise<Expr> =>
@@ -159,7 +159,7 @@ const dateBin: Rule = async ({ args: [stride, value, origin] }, typeOf) => {
   );
 };
 
-/** Postgres's date_add and date_subtract. Months and days are counted on the clocks of `zone`, or of the session. */
+/** Postgres's date_add and date_subtract. Months and days are added in the local time of `zone`, or of the session. */
 function shifted(sign: '+' | '-', value: Expr, span: Expr, zone: Expr | undefined): Promise<Expr> | Expr {
   const [moment, interval] = [asType(value, 'TIMESTAMPTZ'), asType(span, 'INTERVAL')];
   if (!zone) return moved(sign, moment, interval);
@@ -169,7 +169,7 @@ function shifted(sign: '+' | '-', value: Expr, span: Expr, zone: Expr | undefine
   return sql(`${onClocks} ${sign} to_microseconds(${CLOCK})`, interval, moment, zone);
 }
 
-/** With a whole number it is Singdata's, which adds days to a date. */
+/** With an integer amount this is Singdata's date_add, which adds days to a date. Otherwise it is Postgres's. */
 const dateAdd: Rule = async ({ args: [value, amount, zone, extra] }, typeOf) => {
   if (!value || !amount || extra) return undefined;
   const isDays = hasOwnType(amount)

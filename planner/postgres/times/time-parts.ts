@@ -56,7 +56,7 @@ const ZONE: Record<string, Count> = {
   timezone_minute: [`${part('timezone')} // 60 % 60`],
 };
 
-/** DuckDB has a year 0, except in a time with a zone, whose years have no sign. So those are read from `local`. */
+/** The calendar fields. Years are read from `local`, because DuckDB's years of a TIMESTAMPTZ have no sign. */
 function calendar(local: string): Record<string, Count> {
   const year = (unit: string): Count => [`${part(unit, local)} - CAST(${part(unit, local)} <= 0 AS INTEGER)`];
   return {
@@ -166,14 +166,14 @@ function truncated(unit: string, local: string): string {
   return `CASE WHEN isinf(${local}) THEN ${local} ELSE make_timestamp(CAST(${year} AS BIGINT), 1, 1, 0, 0, 0) END`;
 }
 
-/** Within a day the offset stays, which matters in the hour that the clocks repeat. */
+/** date_trunc in a given zone. Units below a day keep the UTC offset, which matters in a repeated hour. */
 function truncatedIn(zone: string, unit: string): string {
   const local = `timezone(${zone}, $1)`;
   if (!CLOCK_UNITS.includes(unit)) return `timezone(${zone}, ${truncated(unit, local)})`;
   return `CASE WHEN isinf(${local}) THEN $1 ELSE $1 - (${local} - ${truncated(unit, local)}) END`;
 }
 
-/** In the session's zone. DuckDB's own would move the first of two repeated hours to the second. */
+/** date_trunc below a day, in the session's zone. DuckDB's would move the first of two repeated hours to the second. */
 function truncatedClock(unit: string, size: number): string {
   const local = size > SECOND ? `(epoch_us($1) + ${part('timezone')} * ${SECOND})` : 'epoch_us($1)';
   const start = `make_timestamptz(CAST(epoch_us($1) - (${local} % ${size} + ${size}) % ${size} AS BIGINT))`;

@@ -1,4 +1,4 @@
-/** The functions that make dates and times, or move them between zones, and the list of all that work on them. */
+/** The functions that make dates and times or convert their zones, and the table of all time functions. */
 import { call, cast } from '../../../parser/tree/build.ts';
 import type { Expr } from '../../../parser/tree/query.ts';
 import {
@@ -80,7 +80,7 @@ const timezone: Rule = async ({ args: [zone, value] }, typeOf) => {
   return sql(`timezone(${zoneOf(zone, '$1', type === 'TIMETZ' ? 'NULL::DATE' : '$2')}, $2)`, zone, time);
 };
 
-/** The present, with as many decimals as the call asks for. */
+/** A rule for current_timestamp(n) and the like, which round the current time to n decimals. */
 function clock(name: string, type: string): Rule {
   return ({ args: [digits] }) => {
     const precision = numberOf(digits);

@@ -26,7 +26,7 @@ function lengthOf(type: string): number | undefined {
   return type === 'BIT' ? undefined : Number(type.slice('BIT('.length, -1));
 }
 
-/** A cast that the user wrote cuts or fills the digits. An assignment does neither. */
+/** Casts a string literal to bits. An explicit cast truncates or pads the digits, and an assignment does neither. */
 export function bitLiteral({ type, column, at }: Cast, literal: string): Expr {
   const digits = binaryDigits(literal, at);
   const length = lengthOf(type) ?? digits.length;
@@ -39,7 +39,7 @@ export function bitLiteral({ type, column, at }: Cast, literal: string): Expr {
   return cast(text(digits.padEnd(length, '0').slice(0, length)), 'BIT');
 }
 
-/** A number keeps its last bits, and a string its first. */
+/** Casts a value to a bit string. If the length differs, an integer keeps its last bits and a string its first. */
 export async function toBits({ operand, type, column }: Cast, from: string | undefined): Promise<Expr> {
   const length = lengthOf(type);
   const digits = from === 'VARCHAR' ? DIGITS_OF_TEXT : 'CAST(CAST($1 AS BIT) AS VARCHAR)';

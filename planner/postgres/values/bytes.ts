@@ -77,7 +77,7 @@ export function trimmedBytes(start: boolean, end: boolean): string {
   return `CASE WHEN $2 IS NOT NULL THEN unhex(${digits}) END`;
 }
 
-/** Template text for `value`, if $2 counts from 0 to below `count`. */
+/** Template text for `value` that fails unless the index $2 is from 0 to `count` - 1. */
 export function within(count: string, value: string): string {
   const message = `'index ' || $2 || ' out of valid range, 0..' || (${count} - 1)`;
   return unless(`$2 < 0 OR $2 >= ${count}`, 'array_subscript_error', message, value);
@@ -148,7 +148,7 @@ export const BYTE_RULES: Rules = {
   convert_from: utf8((value) => sql(TEXT_OF_BYTES, asBytes(value))),
   get_byte: ofBytes(within('octet_length($1)', byteAt('$2')), 1),
   set_byte: ofBytes(within('octet_length($1)', withByte('$2', '$3')), 2),
-  // Of text, which Postgres's does not take, DuckDB's gives the digest's digits.
+  // Postgres's sha256 takes only bytea. For text, DuckDB's is kept, which returns hexadecimal digits.
   sha256: async ({ args: [value, extra] }, typeOf) => {
     const bytes = value && !extra ? asBytes(value) : undefined;
     return bytes && (await typeOf(bytes)) === 'BLOB' ? call('unhex', call('sha256', bytes)) : undefined;

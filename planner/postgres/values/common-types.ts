@@ -1,6 +1,6 @@
 /**
- * The type of decimals that stand in for one another. Where their whole digits and decimals add up to more than 38,
- * DuckDB's common type gives up decimals, and so rounds without a word. Here it gives up whole digits, and so may overflow.
+ * Chooses a common type for decimals. Where their whole digits and decimals add up to more than 38, DuckDB gives up
+ * decimals and so rounds silently. This file gives up whole digits instead, so a value that does not fit fails.
  */
 
 import {
@@ -29,7 +29,7 @@ function elementDigits(type: string | undefined): Digits | undefined {
   return digitsOf(type?.replace(DIMENSIONS, ''));
 }
 
-/** Undefined where DuckDB's own choice keeps every decimal. It is an array if the first type is. */
+/** The common type, or undefined if DuckDB's own keeps every decimal. It is an array type if the first type is. */
 export function commonDecimal(types: Types): string | undefined {
   const digits = types.flatMap((type) => elementDigits(type) ?? []);
   const whole = digits.reduce((most, each) => Math.max(most, each.whole), 0);
@@ -38,7 +38,7 @@ export function commonDecimal(types: Types): string | undefined {
   return wideDecimal(scale) + DIMENSIONS.exec(types[0] ?? '')?.[0];
 }
 
-/** Values that DuckDB will bring to one type, such as the branches of a CASE, or an array and a new element. */
+/** Casts values that must share a type, such as the branches of a CASE, to a decimal type that keeps every decimal. */
 export async function withCommonScale(values: readonly Expr[], typeOf: TypeOf): Promise<readonly Expr[]> {
   const typed = values.filter(hasOwnType);
   if (typed.length < 2) return values;
@@ -83,7 +83,7 @@ export async function withCommonArguments(expr: Call, typeOf: TypeOf): Promise<C
   return { ...expr, args: expr.args.map((arg, i) => values[places.indexOf(i)] ?? arg) };
 }
 
-/** The columns of a query, which may read the enclosing queries. Empty if they cannot be told. */
+/** The columns of a query, which may read the enclosing queries. Empty if they cannot be determined. */
 export async function columnsOf(query: Query, typeOf: TypeOf): Promise<readonly TypedColumn[]> {
   const row = select([call('struct_pack', form('UNPACK', { kind: 'star', columns: {} }))], { kind: 'derived', query });
   const type = readType((await typeOf({ kind: 'subquery', test: 'scalar', query: row })) ?? 'VARCHAR');
@@ -100,7 +100,7 @@ export function retyped(query: Query, columns: readonly TypedColumn[], types: Ty
   return { kind: 'select', items, from: { kind: 'derived', query } };
 }
 
-/** A UNION, INTERSECT or EXCEPT. */
+/** Casts the inputs of a UNION, INTERSECT or EXCEPT to column types that keep every decimal. */
 export async function withCommonColumns(query: SetOperation, typeOf: TypeOf): Promise<SetOperation> {
   const whole = await columnsOf(query, typeOf);
   if (!whole.some(({ type }) => type.startsWith(`DECIMAL(${MAX_PRECISION},`))) return query;
@@ -116,7 +116,7 @@ export async function withCommonColumns(query: SetOperation, typeOf: TypeOf): Pr
   return { ...query, inputs: inputs.map(({ input, columns }) => retyped(input, columns, columns.map(common))) };
 }
 
-/** `x IN (SELECT ...)`, the same with ANY, and the same with a row. */
+/** Casts both sides of IN or ANY over a subquery to types that keep every decimal. The operand may be a row. */
 export async function withCommonOperand(expr: Subquery, typeOf: TypeOf): Promise<Subquery> {
   const { operand, query } = expr;
   const row = operand?.kind === 'call' && operand.name === 'row' ? operand : undefined;

@@ -65,7 +65,7 @@ function ofType(expr: Expr, type: string, isPlain: boolean): Decimal {
   return { expr, isPlain, ...present(digitsOf(type)) };
 }
 
-/** Undefined unless the expression is exact. A cast to plain `numeric` is seen through, as its operand is often narrower. */
+/** An exact expression as a Decimal, or undefined. A cast to plain `numeric` gives its operand, often narrower. */
 export async function decimalOf(expr: Expr, typeOf: TypeOf): Promise<Decimal | undefined> {
   const isCast = expr.kind === 'cast' && expr.type === FREE_DECIMAL;
   const constant = numeralOf(expr);
@@ -79,7 +79,7 @@ export async function decimalOf(expr: Expr, typeOf: TypeOf): Promise<Decimal | u
   return { ...digits, expr: isDecimal(type) ? expr : cast(expr, decimalType(digits)), isPlain: type === FREE_DECIMAL };
 }
 
-/** Undefined unless all are exact. */
+/** The arguments as Decimals. Undefined unless all are exact. */
 export async function decimalsOf(args: readonly Expr[], typeOf: TypeOf): Promise<Decimal[] | undefined> {
   const found = await mapInTurn(args, (arg) => decimalOf(asNumber(arg), typeOf));
   return found.every((each) => each !== undefined) ? found : undefined;

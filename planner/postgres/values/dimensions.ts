@@ -6,7 +6,7 @@ import type { Expr } from '../../../parser/tree/query.ts';
 import type { TypeOf } from '../../expressions/scope.ts';
 import { elementType, isList, sql, unless } from '../../expressions/template.ts';
 
-/** It is 0 for what is no array. */
+/** The number of dimensions of a type, which is 0 unless it is an array. */
 export function dimensions(type: string | undefined): number {
   return isList(type) ? 1 + dimensions(elementType(type)) : 0;
 }
@@ -26,7 +26,7 @@ function partsAt(depth: number): string {
   return `${'flatten('.repeat(depth - 1)}$1${')'.repeat(depth - 1)}`;
 }
 
-/** Template text for $1. Postgres has only one array without elements, and it has no dimensions. */
+/** Template text that turns $1 into `[]` if it has no elements. Postgres's only empty array has no dimensions. */
 export function collapsed(count: number): string {
   return `CASE WHEN len(${partsAt(count)}) = 0 THEN [] ELSE $1 END`;
 }
@@ -52,7 +52,7 @@ export function storageOrder(array: Expr, type: string | undefined): Promise<Exp
   return sql(`CASE WHEN $1 IS NOT NULL THEN row(${partsAt(dimensions(type))}, ${shape}) END`, array);
 }
 
-/** Refuses the comparisons of arrays of several dimensions that are not given `storageOrder`. */
+/** Refuses BETWEEN, greatest and least of multidimensional arrays, as they do not compare by `storageOrder`. */
 export async function checkRankable(expr: Expr, typeOf: TypeOf): Promise<void> {
   if (expr.kind !== 'form' && expr.kind !== 'call') return;
   const name = expr.kind === 'form' ? expr.form : expr.name;

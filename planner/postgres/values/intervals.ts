@@ -46,7 +46,7 @@ export function inDays(micros: string): string {
 }
 
 const TOTAL_DAYS = `(${MONTHS} * 30 + ${DAYS})`;
-/** By function. Each gives the parts that it carries between the same sign. */
+/** The template of each justify_ function. The parts that a function carries between end up with the same sign. */
 export const JUSTIFICATIONS = {
   justify_hours: `to_months(CAST(${MONTHS} AS INTEGER)) + ${inDays(`CAST(${DAYS} AS HUGEINT) * ${DAY} + ${CLOCK}`)}`,
   justify_days: intervalOf(`${TOTAL_DAYS} // 30`, `${TOTAL_DAYS} % 30`, CLOCK),
@@ -57,7 +57,7 @@ export const JUSTIFICATIONS = {
   ),
 };
 
-/** DuckDB cannot sum intervals. */
+/** Sums intervals part by part, as DuckDB has no such aggregate. */
 export function intervalSum(expr: Call): Promise<Expr> {
   const total = (part: string): string => `list_sum(list_transform($1, lambda span: ${part.replaceAll('$1', 'span')}))`;
   return sql(intervalOf(total(MONTHS), total(DAYS), total(CLOCK)), { ...expr, name: 'array_agg' });

@@ -39,12 +39,12 @@ const routes = new WeakMap<Expr, Route>();
 /** The value that each part, or the text of each part, was taken from. */
 const wholes = new WeakMap<Expr, Expr>();
 
-/** Each step that is spelled out takes milliseconds to plan, so a longer route is followed in a loop. */
+/** Each unrolled step takes milliseconds to plan, so a path with more steps than this is followed in a loop. */
 const SPELLED_STEPS = 6;
-/** The doubts about DuckDB's answer grow with the square of a route, so a longer one is only searched for. */
+/** The checks on DuckDB's answer grow with the square of a path's length, so a longer path only searches the text. */
 const PARSED_STEPS = 64;
 const INDEX = /^\s*[-+]?\d+$/;
-/** A key that has no other spelling than with `\u00`, and needs no escape in one of DuckDB's paths. */
+/** A key whose only alternative spelling uses `\u00` escapes, and that needs no escaping in a DuckDB path. */
 const PLAIN_KEY = /^[\w $@:.#-]+$/;
 
 /** The text of a json or jsonb value, or of anything that stands for one. */
@@ -52,7 +52,7 @@ export async function jsonIn(value: Expr, type: string | undefined): Promise<Exp
   if (type === JSONB) return documentOf(value);
   const written = cast(type === 'JSON' ? value : cast(value, 'JSON'), 'VARCHAR');
   if (type !== undefined || value.kind !== 'column') return written;
-  // The type of a lambda's parameter or of an earlier select item cannot be asked for, so the value has to tell.
+  // The type of a lambda's parameter or of an earlier select item is unknown here, so it is tested at run time.
   const field = `map_extract_value(TRY_CAST($1 AS MAP(VARCHAR, VARCHAR)), '${JSONB_FIELD}')`;
   return sql(`CASE WHEN starts_with(typeof($1), 'STRUCT("${JSONB_FIELD}"') THEN ${field} ELSE $2 END`, value, written);
 }
@@ -62,7 +62,7 @@ export function asPath(path: Expr): Expr {
   return cast(literal === undefined ? path : arrayLiteral(literal, (step) => step), 'VARCHAR[]');
 }
 
-/** To an index, and not to a path, a jsonb scalar is an array of one element. */
+/** The element at an index. For `->`, though not in a path, a jsonb scalar acts as an array of one element. */
 function elementOf(json: string, index: string, isBinary: boolean): string {
   if (!isBinary) return elementAt(json, index);
   return `CASE WHEN left(${json}, 1) IN ('[', '{') THEN ${elementAt(json, index)} WHEN ${index} IN (0, -1) THEN ${json} END`;
@@ -75,7 +75,7 @@ function searched(json: string, { kind, name }: Step, isBinary: boolean): string
   return given('node', json, `CASE WHEN ${opensWith('node', '[')} THEN ${element} ELSE ${value} END`);
 }
 
-/** The part of `$1` at the end of a long route. Each step is its name after the first letter of its kind. */
+/** Follows a long path from `$1` in a loop. Each step is encoded as the first letter of its kind, then its name. */
 function looped({ isBinary, steps }: Route): string {
   const list = steps.map(({ kind, name }) => quoteText(kind.charAt(0) + name));
   const [index, value] = [indexIn('step[2:]'), valueUnder('node', 'step[2:]')];
@@ -94,7 +94,7 @@ function nativePath(steps: readonly Step[]): string | undefined {
   return steps.every(fits) ? steps.map(({ name }) => `/${name}`).join('') : undefined;
 }
 
-/** Whether a key stands twice in the object at `path`. Most documents lack it twice anywhere, which is quicker to see. */
+/** Whether a key occurs twice in the object at `path`. A cheap test of the whole text rules out most documents. */
 function isRepeated(key: string, path: string): string {
   // LIKE is slow if its pattern has `_`. A wider pattern only sends more documents to the next test.
   const loose = key.replaceAll('_', '%');
@@ -135,7 +135,7 @@ function partAlong(route: Route, asText: boolean): string {
   return `CASE WHEN ${doubtsAbout(route, asText, parsed).join(' OR ')} THEN ${rarely(exact, 'VARCHAR')} ELSE ${parsed} END`;
 }
 
-/** The values that an expression is a part of, from the nearest outwards. It does not contain them, since its steps were joined. */
+/** The values that an expression was extracted from, nearest first. Merging its steps removed them from its tree. */
 export function wholesOf(part: Expr): Expr[] {
   const whole = wholes.get(part);
   return whole ? [whole, ...wholesOf(whole)] : [];
@@ -152,7 +152,7 @@ function isStored(document: Expr): boolean {
     : document.kind === 'column';
 }
 
-/** A column's text costs nothing to name again, and a lambda around the template would double the time to plan it. */
+/** Fills a template with a document. A column is repeated inline, as a lambda would double the planning time. */
 async function filled(template: string, document: Expr): Promise<Expr> {
   if (!isStored(document)) return sql(template, document);
   const name = variable('document');

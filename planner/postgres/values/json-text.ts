@@ -9,7 +9,7 @@ import { given, unless } from '../../expressions/template.ts';
 /** A regular expression cannot count brackets, so it spells out this many levels of them. */
 const LEVELS = 32;
 const FLAT = String.raw`${JSON_STRING}|[^"[\]{}]`;
-/** An array or an object. One that has too many levels runs to the end of the text, which gives it away. */
+/** Matches an array or an object. A match with too many levels runs to the end of the text, which callers test for. */
 const CONTAINER = [`[[{](?:${FLAT}|`.repeat(LEVELS), '[[{](?s:.*)$', String.raw`)*(?:[\]}]|$)`.repeat(LEVELS)].join('');
 const VALUE = String.raw`${JSON_STRING}|[-+.\w]+|${CONTAINER}`;
 /** The start of a number, after its sign, that has more digits than a double keeps. */
@@ -58,7 +58,7 @@ export function partText(part: string): string {
   return `CASE WHEN starts_with(${part}, '"') THEN json_extract_string(${part}, '$') WHEN ${part} <> 'null' THEN ${part} END`;
 }
 
-/** What an empty path leads to. Postgres leaves the white space before a scalar, unless it has to read the scalar. */
+/** The document as an empty path gives it. Postgres keeps the white space before a scalar that it need not decode. */
 export function wholeOf(json: string, asText: boolean): string {
   return String.raw`regexp_replace(${json}, '^\s+([[{${asText ? '"n' : ''}])|\s+$', '\1', 'g')`;
 }

@@ -19,7 +19,7 @@ export const EXCESS = String.raw`jsonb cannot hold \u0000, an exponent of over $
 /** The text in each jsonb expression that was made here, so that a reader need not wrap and unwrap it. */
 const origins = new WeakMap<Expr, Expr>();
 
-/** SQL for the jsonb value of text that is laid out already. */
+/** SQL that wraps text as jsonb. The text must already be in jsonb's layout. */
 export function wrapped(normal: string): string {
   const value = `struct_pack(${quoteName(JSONB_FIELD)} := CAST(document AS JSON))`;
   return given('document', normal, `CASE WHEN document IS NOT NULL THEN ${value} END`);
@@ -30,7 +30,7 @@ export function jsonbOfText(json: string): string {
   return wrapped(given('written', `CAST(${json} AS VARCHAR)`, laidOut('written')));
 }
 
-/** The jsonb value of text that is laid out already, as a part of another jsonb value is. */
+/** Wraps text as jsonb. The text must already be in jsonb's layout, as any part of another jsonb value is. */
 export async function laidOutAsJsonb(document: Expr): Promise<Expr> {
   const value = cast(await sql(wrapped('$1'), document), JSONB);
   origins.set(value, document);
@@ -85,7 +85,7 @@ export function checkJson(literal: string, at?: number): void {
   }
 }
 
-/** A constant is laid out here, since a thousand rows of VALUES would take DuckDB seconds to bind the other way. */
+/** Lays out a jsonb constant in JavaScript. Doing it in SQL would take DuckDB seconds to bind for a thousand rows. */
 export function jsonbLiteral(literal: string, at?: number): Expr {
   checkJson(literal, at);
   const tokens = (literal.match(TOKEN) ?? []).filter((token) => token !== ',' && token !== ':');

@@ -56,12 +56,12 @@ export async function eachElement(list: Expr, depth: number, change: (element: E
   return call('list_transform', list, lambda([name], await change(variable(name))));
 }
 
-/** Template text. DuckDB's own gives NULL for an empty list, and wants a constant separator. */
+/** Template text that joins strings with a constant separator. DuckDB's own join gives NULL for an empty list. */
 export function joined(list: string, separator: string): string {
   return given('parts', list, `CASE WHEN len(parts) = 0 THEN '' ELSE list_aggr(parts, 'string_agg', ${separator}) END`);
 }
 
-/** As a cast to text gives it. */
+/** A value as Postgres's cast to text gives it. */
 export async function asText(value: Expr, type: string | undefined, depth = 0): Promise<Expr> {
   if (type === 'VARCHAR') return value;
   if (type === JSONB) return cast(unwrapped(value), 'VARCHAR');
@@ -83,7 +83,7 @@ export async function asText(value: Expr, type: string | undefined, depth = 0): 
   return sql(`'{' || ${joined('$1', "','")} || '}'`, elements);
 }
 
-/** As a client is sent it, which is how concat and format take their arguments. */
+/** A value as Postgres sends it to a client, which is also how concat and format print their arguments. */
 export async function asOutput(value: Expr, type: string | undefined, depth = 0): Promise<Expr> {
   return type === 'BOOLEAN' ? sql(`left(${PLAIN}, 1)`, value) : asText(value, type, depth);
 }

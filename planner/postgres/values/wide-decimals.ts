@@ -152,7 +152,7 @@ export function longDivision(a: Term, b: Term): string {
   return `invoke(lambda dividend, divisor: ${cases}, ${estimate(x)}, ${estimate(y)})`;
 }
 
-/** round(value, `places`), for a value with many decimals. An estimate stands if the value is nearer to it than half a unit. */
+/** round(value, `places`) for a value with many decimals. The rounded estimate is used if it is within half a unit. */
 export function wideRounding(value: Term, places: number): string {
   const guess = `TRY_CAST(${estimate(value)} AS DECIMAL(${NARROW_PRECISION},${places}))`;
   const isNearest = `abs(${value.text} - TRY_CAST(${guess} AS ${wideDecimal(value.scale)})) < 5 * ${tenTo(-places - 1)}`;
