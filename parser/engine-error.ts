@@ -2,7 +2,7 @@ import { type Condition, concurrentUpdate, messageOf, SqlError, unsupported } fr
 import { PRIVATE, RAISABLE } from './quote.ts';
 
 /** What DuckDB reports under `errors_as_json`. */
-interface Report {
+interface EngineErrorReport {
   readonly exception_type: string;
   readonly exception_message: string;
   readonly position?: string;
@@ -78,9 +78,9 @@ function invalidated(text: string): SqlError {
   );
 }
 
-function readReport(text: string): Report {
+function readReport(text: string): EngineErrorReport {
   try {
-    return JSON.parse(text.slice(text.indexOf('{"'))) as Report;
+    return JSON.parse(text.slice(text.indexOf('{"'))) as EngineErrorReport;
   } catch {
     const [, type = 'Unknown', message = text] = /^(?:Failed to [^:]*: )?([\w ]+) Error: (.*)/s.exec(text) ?? [];
     return { exception_type: type, exception_message: message };

@@ -11,7 +11,7 @@ import { parseClientCopy } from './statements/client-copy.ts';
 import { parseCopy } from './statements/copy.ts';
 import { parseDml, parseTruncate, startsDml } from './statements/dml.ts';
 import { parseVolumeCommand } from './statements/ingestion.ts';
-import { acceptCatalog, parseBranchStatement, parseUpkeep } from './statements/lakehouse.ts';
+import { acceptCatalog, parseBranchStatement, parseMaintenance } from './statements/lakehouse.ts';
 import {
   parseAlter,
   parseComment,
@@ -50,13 +50,13 @@ const MISSING =
     ' ',
   );
 
-interface Script {
+interface ParsedScript {
   readonly statements: readonly Request[];
   /** The highest n of any `$n` in the script. */
   readonly parameterCount: number;
 }
 
-async function parseReading(cursor: Cursor): Promise<RowQuery> {
+async function parseReadOnlyQuery(cursor: Cursor): Promise<RowQuery> {
   const query = cursor.until(...LOCKING);
   cursor.refuse(LOCKING);
   return parseRowQuery(query);
@@ -94,10 +94,10 @@ function parseHistory(cursor: Cursor): Request {
 }
 
 async function parseStatement(cursor: Cursor): Promise<Request> {
-  const lakehouse = parseBranchStatement(cursor) ?? (await parseUpkeep(cursor));
+  const lakehouse = parseBranchStatement(cursor) ?? (await parseMaintenance(cursor));
   if (lakehouse) return lakehouse;
   if (startsDml(cursor)) return parseDml(cursor);
-  if (cursor.seesAny(QUERY_STARTS)) return (await parseSelectInto(cursor)) ?? parseReading(cursor);
+  if (cursor.seesAny(QUERY_STARTS)) return (await parseSelectInto(cursor)) ?? parseReadOnlyQuery(cursor);
   const access = parseAccess(cursor);
   if (access) return access;
   if (cursor.accept('comment on')) return parseComment(cursor);
@@ -174,14 +174,14 @@ async function parseStatement(cursor: Cursor): Promise<Request> {
   return (await parsePortalStatement(cursor)) ?? cursor.fail();
 }
 
-const parsed = new LRUCache<string, Script>({
+const parsed = new LRUCache<string, ParsedScript>({
   maxSize: 2_000_000,
   maxEntrySize: 50_000,
   sizeCalculation: (_, text) => text.length + 100,
 });
 
 /** Parses every statement before any runs, as Postgres does. */
-export async function parseScript(text: string): Promise<Script> {
+export async function parseScript(text: string): Promise<ParsedScript> {
   const known = parsed.get(text);
   if (known) return known;
   const tokens = tokenize(text);

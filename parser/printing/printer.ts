@@ -6,7 +6,6 @@ import type {
   Call,
   Cte,
   Expr,
-  Form,
   FrameBound,
   From,
   Join,
@@ -14,9 +13,10 @@ import type {
   Pivot,
   Query,
   Relation,
-  Sample,
+  SampleClause,
   Select,
   SelectItem,
+  SpecialFormName,
   Star,
   TypedColumn,
   Window,
@@ -41,10 +41,10 @@ export function isAggregation({ groupBy, items }: Select): boolean {
   return groupBy !== undefined || items.some(({ expr }) => contains(expr, isAggregate));
 }
 
-function withoutRoom(expr: Expr): Expr {
+function withoutWidening(expr: Expr): Expr {
   // TRY would turn the overflow into a NULL.
   if (expr.kind === 'form' && expr.form === 'TRY') return expr;
-  return expr.kind === 'cast' && expr.isRoom ? withoutRoom(expr.operand) : mapChildren(expr, withoutRoom);
+  return expr.kind === 'cast' && expr.isRoom ? withoutWidening(expr.operand) : mapChildren(expr, withoutWidening);
 }
 
 /** A query with the given columns and no rows. */
@@ -64,7 +64,7 @@ export function clause(keyword: string, body: string | undefined): string {
   return body ? ` ${keyword} ${body}` : '';
 }
 
-function sample(keyword: string, of: Sample | undefined): string {
+function sample(keyword: string, of: SampleClause | undefined): string {
   if (!of) return '';
   const seed = of.seed === undefined ? '' : ` REPEATABLE (${of.seed})`;
   return ` ${keyword} ${of.method}(${of.size} ${of.percent ? 'PERCENT' : 'ROWS'})${seed}`;
@@ -136,7 +136,7 @@ export class Printer {
     }
   }
 
-  private form(form: Form, exprs: readonly Expr[]): string {
+  private form(form: SpecialFormName, exprs: readonly Expr[]): string {
     const args = exprs.map((arg) => this.expr(arg));
     const [first, ...rest] = args;
     switch (form) {
@@ -179,9 +179,9 @@ export class Printer {
     const [first, second] = call.args;
     const isExtreme = (call.name === 'min' || call.name === 'max') && !call.over && !second;
     if (this.options.narrowSums && isExtreme && first?.kind === 'cast' && first.isRoom)
-      return `CAST(${this.call({ ...call, args: [withoutRoom(first)] })} AS ${first.type})`;
+      return `CAST(${this.call({ ...call, args: [withoutWidening(first)] })} AS ${first.type})`;
     const isNarrow = this.options.narrowSums && call.name === 'sum' && !call.over;
-    const args = (isNarrow ? call.args.map(withoutRoom) : call.args).map((arg, i) => {
+    const args = (isNarrow ? call.args.map(withoutWidening) : call.args).map((arg, i) => {
       const name = call.argNames?.[i];
       return (name ? `${quoteName(name)} := ` : '') + this.expr(arg);
     });
@@ -284,7 +284,7 @@ export class Printer {
     return (
       `SELECT ${distinct}${this.items(select.items)}` +
       clause('FROM', select.from && this.from(select.from)) +
-      clause('WHERE', this.optional(isNarrow ? withoutRoom(where) : where)) +
+      clause('WHERE', this.optional(isNarrow ? withoutWidening(where) : where)) +
       clause('GROUP BY', this.groupBy(select.groupBy)) +
       clause('HAVING', this.optional(select.having)) +
       clause('QUALIFY', this.optional(select.qualify)) +

@@ -14,16 +14,16 @@ import {
   type Cast,
   type Cte,
   type Expr,
-  type Form,
   type FrameBound,
   type From,
   type Join,
-  type Operator,
+  type OperatorExpr,
   type Order,
   type Pivot,
   type Query,
-  type Sample,
+  type SampleClause,
   type SelectItem,
+  type SpecialFormName,
   type Window,
 } from '../tree/query.ts';
 import { allParts } from '../tree/walk.ts';
@@ -44,7 +44,7 @@ const OPERATORS: Readonly<Record<string, string>> = {
   CONJUNCTION_OR: 'OR',
   OPERATOR_NOT: 'NOT',
 };
-const FORMS: Readonly<Record<string, Form>> = {
+const FORMS: Readonly<Record<string, SpecialFormName>> = {
   COMPARE_IN: 'IN',
   OPERATOR_IS_NULL: 'IS NULL',
   OPERATOR_IS_NOT_NULL: 'IS NOT NULL',
@@ -101,7 +101,7 @@ function withArrayKeys(items: readonly SelectItem[]): SelectItem[] {
 }
 
 /** Refuses `@ a | b` and the like: Postgres applies the prefix operator first, and DuckDB's grammar the infix one. */
-function checkedPrefix(expr: Operator): Operator {
+function checkedPrefix(expr: OperatorExpr): OperatorExpr {
   const [operand, other] = expr.args;
   const infix = operand?.kind === 'operator' && operand.args.length === 2 && !other ? operand.operator : '';
   if (/^(@|\|\|?\/)$/.test(expr.operator) && /^(&|\|\|?|#|<<|>>)$/.test(infix))
@@ -118,7 +118,7 @@ function frameBound(name: string, offset: Expr | undefined): FrameBound {
   return offset ? { edge: side, offset } : { edge: `UNBOUNDED ${side}` };
 }
 
-function sample(node: JsonSample | null): Sample | undefined {
+function sample(node: JsonSample | null): SampleClause | undefined {
   if (!node) return undefined;
   const seed = node.seed < 0 ? undefined : node.seed % 2 ** 53;
   return { method: node.method, size: node.sample_size.value, percent: node.is_percentage, seed };

@@ -8,7 +8,7 @@ import { quoteText } from '../quote.ts';
 import { keyword, type Token, tokenize } from '../syntax/lexer.ts';
 import { startsOperand } from './translate.ts';
 
-interface Edit {
+interface TextEdit {
   readonly start: number;
   readonly end: number;
   readonly text: string;
@@ -35,17 +35,17 @@ function asArray(path: string): string {
 }
 
 /** The operator that ends just before a token. Its characters may be tokens of their own. */
-function operatorBefore(sql: string, tokens: readonly Token[], place: number): Edit {
+function operatorBefore(sql: string, tokens: readonly Token[], place: number): TextEdit {
   const end = tokens[place - 1]?.end ?? 0;
   const text =
     tokens[place - 1]?.kind === 'symbol' ? (/[-!~*>#]*$/.exec(sql.slice(Math.max(0, end - 4), end))?.[0] ?? '') : '';
   return { start: end - text.length, end, text };
 }
 
-export function formatOneEdits(sql: string): Edit[] {
+export function formatOneEdits(sql: string): TextEdit[] {
   const tokens = tokenize(sql);
   const calls: { readonly name?: Token; readonly start: number; argument: number }[] = [];
-  const edits: Edit[] = [];
+  const edits: TextEdit[] = [];
   for (const [place, token] of tokens.entries()) {
     const { kind, value } = token;
     const inner = calls.at(-1);
@@ -80,11 +80,11 @@ export function formatOneEdits(sql: string): Edit[] {
   return edits.sort((a, b) => a.start - b.start);
 }
 
-export function edited(sql: string, edits: readonly Edit[]): string {
+export function edited(sql: string, edits: readonly TextEdit[]): string {
   return edits.reduceRight((result, { start, end, text }) => result.slice(0, start) + text + result.slice(end), sql);
 }
 
 /** Where a place in the text lies after the edits. */
-export function movedPlace(at: number, edits: readonly Edit[]): number {
+export function movedPlace(at: number, edits: readonly TextEdit[]): number {
   return edits.reduce((place, { start, end, text }) => (end <= at ? place + text.length - (end - start) : place), at);
 }

@@ -2,13 +2,13 @@ import { PRIVATE, quoteName, quoteText } from '../quote.ts';
 import type { Cursor } from '../syntax/cursor.ts';
 import { isIdentifier, keyword, type Token } from '../syntax/lexer.ts';
 import { parseScan, SCAN_FUNCTION, startsScan } from '../syntax/scans.ts';
-import { AT_BRANCH, acceptUnit, endsItem, pointTokens } from '../syntax/time-travel.ts';
+import { AT_BRANCH, acceptUnit, asOfTokens, endsItem } from '../syntax/time-travel.ts';
 import { acceptModifiedTime } from '../syntax/time-types.ts';
 import { FREE_DECIMAL, parseColumnType } from '../syntax/types.ts';
 import { DIRECTORY } from '../tree/query.ts';
 
 /** Text for DuckDB's parser, and the way back from its byte offsets to the user's text. */
-class Translation {
+class TranslatedSql {
   sql = '';
   private bytes = 0;
   private readonly offsets: number[] = [];
@@ -113,7 +113,7 @@ function endsParenthesizedSubscript(cursor: Cursor): boolean {
 }
 
 /** Translates the calls whose details DuckDB's tree would lose. Returns false if the cursor is not at one. */
-function copyCall(cursor: Cursor, out: Translation): boolean {
+function copyCall(cursor: Cursor, out: TranslatedSql): boolean {
   const { at } = cursor;
   const before = keyword(cursor.peek(-1));
   const matches = ['like', 'ilike', '~'].includes(before) || (before === '*' && keyword(cursor.peek(-2)) === '~');
@@ -153,7 +153,7 @@ const BEFORE_COLUMN = new Set(['select', ',', '(', 'by', 'where', 'and', 'or']);
 /** DuckDB's tree would drop the word LATERAL, so the subquery is put inside another, under this alias. */
 export const LATERAL = `${PRIVATE}lateral`;
 
-function copyLateral(cursor: Cursor, out: Translation): boolean {
+function copyLateral(cursor: Cursor, out: TranslatedSql): boolean {
   const { at } = cursor;
   if (!cursor.accept('lateral (')) return false;
   out.append(' (FROM (', at);
@@ -163,7 +163,7 @@ function copyLateral(cursor: Cursor, out: Translation): boolean {
 }
 
 /** Translates the FROM items that DuckDB's grammar lacks. Returns false if the cursor is not at one. */
-function copyFromItem(cursor: Cursor, out: Translation): boolean {
+function copyFromItem(cursor: Cursor, out: TranslatedSql): boolean {
   const { at } = cursor;
   if (cursor.sees('table (') && cursor.peek(3)?.value === '(') {
     cursor.expect('table (');
@@ -191,12 +191,12 @@ function acceptReference(cursor: Cursor): string | undefined {
 }
 
 /** Translates AS OF or AT to DuckDB's `AT (...)`, which follows the alias. Returns false if neither is next. */
-function copyPoint(cursor: Cursor, out: Translation): boolean {
+function copyPoint(cursor: Cursor, out: TranslatedSql): boolean {
   const { at } = cursor;
   const reference = acceptReference(cursor);
   const unit = reference ? undefined : acceptUnit(cursor);
   if (!unit && !reference) return false;
-  const point = unit && pointTokens(cursor);
+  const point = unit && asOfTokens(cursor);
   if (cursor.accept('as') || (!cursor.done && !endsItem(cursor)))
     out.append(` AS ${quoteName(cursor.identifier())}`, at);
   out.append(` AT (${reference ?? `${unit} => `}`, at);
@@ -206,7 +206,7 @@ function copyPoint(cursor: Cursor, out: Translation): boolean {
 }
 
 /** Copies tokens up to the bracket that closes this level. `inCast` is set directly inside CAST( ). */
-function copyLevel(cursor: Cursor, out: Translation, inCast: boolean, inFrom = false): void {
+function copyLevel(cursor: Cursor, out: TranslatedSql, inCast: boolean, inFrom = false): void {
   // The FROM of substring(s FROM '@') and of IS DISTINCT FROM starts no FROM clause.
   let isQuery = cursor.sees('from');
   while (!cursor.done) {
@@ -254,8 +254,8 @@ function copyLevel(cursor: Cursor, out: Translation, inCast: boolean, inFrom = f
 }
 
 /** Respells tokens for DuckDB: names folded, backticks and escapes resolved, and types under DuckDB's names. */
-export function translate(cursor: Cursor, prefix: string, suffix: string): Translation {
-  const out = new Translation();
+export function translate(cursor: Cursor, prefix: string, suffix: string): TranslatedSql {
+  const out = new TranslatedSql();
   out.append(prefix, cursor.at);
   copyLevel(cursor, out, false, prefix.endsWith('FROM '));
   const end = cursor.at;

@@ -6,7 +6,7 @@ import { columnList, columnName, scalarValue } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
 import { parseColumnType } from '../syntax/types.ts';
 import type { ColumnName, ExprText } from '../tree/clauses.ts';
-import type { ColumnDefinition, Constraint, NumberingClause } from '../tree/ddl.ts';
+import type { ColumnDefinition, Constraint, IdentityClause } from '../tree/ddl.ts';
 
 const MISSING = [
   'references',
@@ -63,7 +63,7 @@ export async function parseConstraint(cursor: Cursor, own?: ColumnName): Promise
 }
 
 /** Reads what follows GENERATED. */
-function identity(cursor: Cursor): NumberingClause {
+function identity(cursor: Cursor): IdentityClause {
   const always = (cursor.acceptAny(['always', 'by default']) ?? cursor.fail('ALWAYS or BY DEFAULT')) === 'always';
   if (cursor.sees('as ('))
     throw unsupported('a generated column', { at: cursor.at, hint: 'Compute it in a view or a dynamic table.' });

@@ -1,7 +1,7 @@
 /** CREATE DYNAMIC TABLE and CREATE TABLE STREAM: the objects that follow a table's changes. */
 
 import { parseExpr } from '../queries/queries.ts';
-import { scalarValue, titleList, trailingOptions } from '../syntax/clauses.ts';
+import { scalarValue, trailingOptions, viewColumnList } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
 import { acceptUnit } from '../syntax/time-travel.ts';
 import type { Option } from '../tree/clauses.ts';
@@ -46,7 +46,7 @@ function refreshClause(cursor: Cursor): Option[] | undefined {
 }
 
 export async function parseCreateDynamicTable(cursor: Cursor, creating: Creating): Promise<CreateDynamicTable> {
-  const columns = titleList(cursor);
+  const columns = viewColumnList(cursor);
   const options = trailingOptions(cursor, () => refreshClause(cursor));
   return { kind: 'create dynamic table', ...creating, columns, options, ...(await queryText(cursor)) };
 }

@@ -49,7 +49,7 @@ export function parseBranchStatement(cursor: Cursor): BranchStatement | undefine
   return statement;
 }
 
-export async function parseUpkeep(cursor: Cursor): Promise<IcebergMaintenance | undefined> {
+export async function parseMaintenance(cursor: Cursor): Promise<IcebergMaintenance | undefined> {
   if (cursor.accept('vacuum table')) {
     const table = cursor.name();
     const action =

@@ -1,7 +1,7 @@
 /** CREATE TABLE and CREATE VIEW. */
 
 import { parseQuery } from '../queries/queries.ts';
-import { columnList, titleList, trailingOptions } from '../syntax/clauses.ts';
+import { columnList, trailingOptions, viewColumnList } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
 import type { Option, QueryText } from '../tree/clauses.ts';
 import type { ColumnDefinition, Constraint, CreateTable, CreateTableAs, CreateView, Creating } from '../tree/ddl.ts';
@@ -84,6 +84,6 @@ export function acceptTemporary(cursor: Cursor): boolean {
 }
 
 export async function parseCreateView(cursor: Cursor, creating: Creating): Promise<CreateView> {
-  const columns = titleList(cursor);
+  const columns = viewColumnList(cursor);
   return { kind: 'create view', ...creating, columns, options: trailingOptions(cursor), ...(await queryText(cursor)) };
 }

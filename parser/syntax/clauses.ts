@@ -13,7 +13,7 @@ export function columnList(cursor: Cursor): ColumnName[] | undefined {
 }
 
 /** The names that a view or a dynamic table gives its query's columns. */
-export function titleList(cursor: Cursor): ColumnName[] {
+export function viewColumnList(cursor: Cursor): ColumnName[] {
   const title = (): ColumnName => ({
     ...columnName(cursor),
     comment: cursor.accept('comment') ? cursor.string() : undefined,

@@ -36,7 +36,7 @@ export function referenced(name: Name, asOf: PointInTime | undefined): Pick<Tabl
 }
 
 /** Takes the expression after AS OF. Its last word is left as an alias if a complete operand precedes that word. */
-export function pointTokens(cursor: Cursor): Cursor {
+export function asOfTokens(cursor: Cursor): Cursor {
   const ahead = cursor.fork();
   ahead.until(...AFTER_ITEM);
   const [before, last] = [ahead.peek(-2), ahead.peek(-1)];

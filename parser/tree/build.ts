@@ -1,5 +1,5 @@
 /** Constructors for the query tree. */
-import type { Call, Expr, Form, From, Select } from './query.ts';
+import type { Call, Expr, From, Select, SpecialFormName } from './query.ts';
 
 export const NULL: Expr = { kind: 'literal', type: 'null', text: 'NULL' };
 export const TRUE: Expr = { kind: 'literal', type: 'boolean', text: 'true' };
@@ -24,7 +24,7 @@ export function operator(name: string, ...args: Expr[]): Expr {
   return { kind: 'operator', operator: name, args };
 }
 
-export function form(name: Form, ...args: Expr[]): Expr {
+export function form(name: SpecialFormName, ...args: Expr[]): Expr {
   return { kind: 'form', form: name, args };
 }
 

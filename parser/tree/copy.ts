@@ -5,7 +5,7 @@ import type { Name, Query } from './query.ts';
 
 export type FormatName = 'csv' | 'json' | 'parquet' | 'avro' | 'raw';
 
-interface Decoding {
+interface ScanFormat {
   /** The input's columns in order, where the statement declares them. */
   readonly columns?: readonly { readonly name: string; readonly type?: string }[];
   readonly format?: FormatName;
@@ -14,13 +14,13 @@ interface Decoding {
 }
 
 /** A READ_KAFKA call. Positional arguments are stored under the names of the matching options. */
-export interface KafkaScan extends Decoding {
+export interface KafkaScan extends ScanFormat {
   readonly kind: 'kafka';
   readonly positional: boolean;
   readonly arguments: readonly Option[];
 }
 
-export interface FileScan extends Decoding {
+export interface FileScan extends ScanFormat {
   readonly kind: 'files';
   /** Dremio's scan is written '@volume/folder'. Each dialect has its vendor's defaults. */
   readonly dialect: 'singdata' | 'dremio';

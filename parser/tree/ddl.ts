@@ -24,11 +24,11 @@ export interface ColumnDefinition extends ColumnName {
   readonly rounds?: Rounding;
   readonly notNull: boolean;
   readonly default?: ExprText;
-  readonly numbering?: NumberingClause;
+  readonly numbering?: IdentityClause;
 }
 
 /** How a serial or an identity column counts. */
-export interface NumberingClause {
+export interface IdentityClause {
   readonly form: 'serial' | 'always' | 'by default';
   readonly start: number;
   readonly step: number;

@@ -32,7 +32,7 @@ export interface MergeClause {
   readonly action: MergeAction;
 }
 
-interface Writing {
+interface DmlClauses {
   readonly with: readonly Cte[];
   readonly target: Target;
   readonly returning?: readonly SelectItem[];
@@ -47,7 +47,7 @@ export interface Conflict {
   readonly at: number;
 }
 
-export interface Insert extends Writing {
+export interface Insert extends DmlClauses {
   readonly kind: 'insert';
   readonly columns?: readonly ColumnName[];
   /** Absent for DEFAULT VALUES. */
@@ -58,14 +58,14 @@ export interface Insert extends Writing {
 }
 
 /** UPDATE, or DELETE when it has no assignments. */
-export interface Modify extends Writing {
+export interface Modify extends DmlClauses {
   readonly kind: 'modify';
   readonly assignments?: readonly Assignment[];
   readonly from?: From;
   readonly where?: Expr;
 }
 
-export interface Merge extends Writing {
+export interface Merge extends DmlClauses {
   readonly kind: 'merge';
   readonly source: From;
   readonly on: Expr;

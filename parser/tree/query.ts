@@ -60,7 +60,7 @@ export interface Call {
 }
 
 /** Syntax that is neither an operator nor a call. CASE holds its WHEN and THEN pairs, then ELSE. */
-export type Form =
+export type SpecialFormName =
   | 'CASE'
   | 'BETWEEN'
   | 'IN'
@@ -99,7 +99,7 @@ export interface Subquery {
 }
 
 /** An operator, which is prefix if it has one argument and otherwise infix. */
-export interface Operator {
+export interface OperatorExpr {
   readonly kind: 'operator';
   readonly operator: string;
   readonly args: readonly Expr[];
@@ -139,7 +139,7 @@ export interface Cast {
 
 export interface SpecialForm {
   readonly kind: 'form';
-  readonly form: Form;
+  readonly form: SpecialFormName;
   readonly args: readonly Expr[];
   /** Set on a subscript in parentheses that another follows: `(a[1:2])[1]` is not `a[1:2][1]`. */
   readonly isParenthesized?: boolean;
@@ -157,7 +157,7 @@ export type Expr =
     }
   | { readonly kind: 'parameter'; readonly index: number; readonly at?: number }
   | { readonly kind: 'position'; readonly index: number }
-  | Operator
+  | OperatorExpr
   | SpecialForm
   | Cast
   | { readonly kind: 'collate'; readonly operand: Expr; readonly collation: string }
@@ -179,7 +179,7 @@ export interface SelectItem {
   readonly alias?: string;
 }
 
-export interface Sample {
+export interface SampleClause {
   readonly method: string;
   readonly size: number;
   readonly percent: boolean;
@@ -189,7 +189,7 @@ export interface Sample {
 interface Aliased {
   readonly alias?: string;
   readonly columnAliases?: readonly string[];
-  readonly sample?: Sample;
+  readonly sample?: SampleClause;
 }
 
 export interface Join {
@@ -261,7 +261,7 @@ export interface Cte {
   readonly materialized?: boolean;
 }
 
-interface Modifiers {
+interface QueryModifiers {
   readonly with?: readonly Cte[];
   readonly orderBy?: readonly Order[];
   readonly limit?: Expr;
@@ -269,7 +269,7 @@ interface Modifiers {
   readonly offset?: Expr;
 }
 
-export interface Select extends Modifiers {
+export interface Select extends QueryModifiers {
   readonly kind: 'select';
   readonly items: readonly SelectItem[];
   /** Empty for plain DISTINCT. */
@@ -282,10 +282,10 @@ export interface Select extends Modifiers {
   readonly qualify?: Expr;
   /** Set if no outer condition may be pushed down into this query. */
   readonly isBarrier?: boolean;
-  readonly sample?: Sample;
+  readonly sample?: SampleClause;
 }
 
-export interface SetOperation extends Modifiers {
+export interface SetOperation extends QueryModifiers {
   readonly kind: 'set';
   readonly operator: 'UNION' | 'INTERSECT' | 'EXCEPT';
   readonly all: boolean;

@@ -2,13 +2,13 @@
 import { present } from '../error.ts';
 import type { Call, Expr, FrameBound, From, Order, Query } from './query.ts';
 
-type Change = (expr: Expr) => Expr;
+type ExprMapper = (expr: Expr) => Expr;
 
-function mapOrders(orders: readonly Order[], change: Change): Order[] {
+function mapOrders(orders: readonly Order[], change: ExprMapper): Order[] {
   return orders.map((order) => ({ ...order, expr: change(order.expr) }));
 }
 
-function mapCall(expr: Call, change: Change): Call {
+function mapCall(expr: Call, change: ExprMapper): Call {
   const bound = (b: FrameBound): FrameBound => ({ ...b, offset: b.offset && change(b.offset) });
   const frame = expr.over?.frame;
   return {
@@ -24,8 +24,8 @@ function mapCall(expr: Call, change: Change): Call {
   };
 }
 
-export function mapChildren(expr: Expr, visit: Change): Expr {
-  const change: Change = (child) => visit(child);
+export function mapChildren(expr: Expr, visit: ExprMapper): Expr {
+  const change: ExprMapper = (child) => visit(child);
   switch (expr.kind) {
     case 'column':
     case 'literal':

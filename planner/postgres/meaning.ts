@@ -3,7 +3,7 @@
 import { SqlError, unsupported } from '../../parser/error.ts';
 import { decimalType, digitsOf, isDecimal, isExact, isFloat, JSONB } from '../../parser/syntax/types.ts';
 import { call, cast, form } from '../../parser/tree/build.ts';
-import type { Call, Expr, Operator, SpecialForm } from '../../parser/tree/query.ts';
+import type { Call, Expr, OperatorExpr, SpecialForm } from '../../parser/tree/query.ts';
 import { isCaseResult, mapInTurn } from '../../parser/tree/walk.ts';
 import { asNumber } from '../expressions/numerals.ts';
 import type { TypeOf } from '../expressions/scope.ts';
@@ -20,7 +20,7 @@ import {
   sliceMeaning,
 } from './arrays/arrays.ts';
 import { SET_RULES } from './arrays/sets.ts';
-import { alike, alternatives, castMeaning } from './casts/casts.ts';
+import { castMeaning, coerceLiterals, withCommonType } from './casts/casts.ts';
 import { FORMAT_RULES } from './formats/formats.ts';
 import { JSON_RULES, withPlainJson } from './json/json-functions.ts';
 import { jsonbOperator } from './json/json-operators.ts';
@@ -50,7 +50,7 @@ const PREFIXES = new Map([
 const choosing: Rule = async (expr, typeOf) => {
   const typed = expr.args.find(hasOwnType);
   const type = typed && (await typeOf(typed));
-  const args = await alternatives(expr.args, typeOf);
+  const args = await withCommonType(expr.args, typeOf);
   if (type === 'BIT') return cast({ ...expr, args: args.map((arg) => cast(cast(arg, type), 'VARCHAR')) }, type);
   if (type !== 'TIMETZ') return { ...expr, args };
   return call(expr.name === 'greatest' ? 'list_max' : 'list_min', form('ARRAY', ...args.map((arg) => cast(arg, type))));
@@ -58,7 +58,7 @@ const choosing: Rule = async (expr, typeOf) => {
 
 /** The result has the type in which the values were compared, so `nullif(n, 0.0)` does not divide as an integer. */
 const nullIf: Rule = async (expr, typeOf) => {
-  const args = await alike(expr.args, typeOf);
+  const args = await coerceLiterals(expr.args, typeOf);
   const [value, other] = expr.args;
   const own = value && other && stringOf(other) === undefined ? await typeOf(value) : undefined;
   const theirs = other && isExact(own) ? await typeOf(other) : undefined;
@@ -86,7 +86,7 @@ const RULES = new Map<string, Rule>(
   }),
 );
 
-async function arithmetic(expr: Operator, left: Expr, right: Expr, typeOf: TypeOf): Promise<Expr> {
+async function arithmetic(expr: OperatorExpr, left: Expr, right: Expr, typeOf: TypeOf): Promise<Expr> {
   const name = expr.operator;
   const plain = { ...expr, args: expr.args.map(asNumber) };
   const ofNumbers = await numberArithmetic(plain, typeOf);
@@ -101,7 +101,7 @@ async function arithmetic(expr: Operator, left: Expr, right: Expr, typeOf: TypeO
 }
 
 /** The operators whose meaning depends on whether they are given text, arrays or jsonb. */
-async function overloaded(expr: Operator, typeOf: TypeOf): Promise<Expr> {
+async function overloaded(expr: OperatorExpr, typeOf: TypeOf): Promise<Expr> {
   const { operator: name, at } = expr;
   const args = await withCommonScale(expr.args, typeOf);
   const types = await mapInTurn(args, (arg) => typeOf(arg));
@@ -118,7 +118,7 @@ async function overloaded(expr: Operator, typeOf: TypeOf): Promise<Expr> {
   return name === '||' ? concatenation(args, types) : expr;
 }
 
-async function operatorMeaning(expr: Operator, typeOf: TypeOf): Promise<Expr> {
+async function operatorMeaning(expr: OperatorExpr, typeOf: TypeOf): Promise<Expr> {
   const { operator: name, args } = expr;
   const [left, right] = args;
   const prefix = PREFIXES.get(name);
@@ -127,7 +127,7 @@ async function operatorMeaning(expr: Operator, typeOf: TypeOf): Promise<Expr> {
   const [leftFields, rightFields] = args.map(fieldsOf);
   if (leftFields && rightFields && name === 'OVERLAPS') return overlaps([leftFields, rightFields], typeOf);
   if (COMPARISON.test(name)) {
-    const sides = await alike(/^[<>]=?$/.test(name) ? await inEnumOrder(args, typeOf) : args, typeOf);
+    const sides = await coerceLiterals(/^[<>]=?$/.test(name) ? await inEnumOrder(args, typeOf) : args, typeOf);
     return (await arrayComparison(name, sides, typeOf)) ?? { ...expr, args: await comparable(sides, typeOf) };
   }
   if (['+', '-', '*', '/', '%', '^'].includes(name)) return arithmetic(expr, left, right, typeOf);
@@ -147,19 +147,19 @@ async function formMeaning(expr: SpecialForm, typeOf: TypeOf): Promise<Expr> {
   switch (expr.form) {
     case 'IN':
     case 'BETWEEN': {
-      const args = await alike(expr.form === 'IN' ? expr.args : await inEnumOrder(expr.args, typeOf), typeOf);
+      const args = await coerceLiterals(expr.form === 'IN' ? expr.args : await inEnumOrder(expr.args, typeOf), typeOf);
       // Postgres brings a list of several values to its operand's type.
       return { ...expr, args: expr.form === 'IN' && args.length > 2 ? args : await comparable(args, typeOf) };
     }
     case 'COALESCE':
-      return { ...expr, args: await alternatives(expr.args, typeOf) };
+      return { ...expr, args: await withCommonType(expr.args, typeOf) };
     case 'ARRAY':
-      return constructed(await alternatives(expr.args, typeOf), typeOf);
+      return constructed(await withCommonType(expr.args, typeOf), typeOf);
     case 'GROUPING':
       return cast(expr, 'INTEGER');
     case 'CASE': {
       const written = expr.args.filter((_, i) => isCaseResult(i, expr.args));
-      const results = [...(await alternatives(written, typeOf))];
+      const results = [...(await withCommonType(written, typeOf))];
       return form('CASE', ...expr.args.map((arg, i) => (isCaseResult(i, expr.args) ? (results.shift() ?? arg) : arg)));
     }
     case 'SUBSCRIPT': {

@@ -2,7 +2,7 @@
 
 import { unsupported } from '../../parser/error.ts';
 import { cast } from '../../parser/tree/build.ts';
-import type { Expr, Operator } from '../../parser/tree/query.ts';
+import type { Expr, OperatorExpr } from '../../parser/tree/query.ts';
 import { asNumber } from '../expressions/numerals.ts';
 import type { TypeOf } from '../expressions/scope.ts';
 import { numberOf, sql } from '../expressions/template.ts';
@@ -32,7 +32,7 @@ async function shifted(name: string, value: Expr, count: Expr, typeOf: TypeOf): 
   return cast(await sql(`((${product} + ${half}) & ${2n * half - 1n}) - ${half}`, value, count), type);
 }
 
-export async function otherOperator(expr: Operator, typeOf: TypeOf): Promise<Expr> {
+export async function otherOperator(expr: OperatorExpr, typeOf: TypeOf): Promise<Expr> {
   const { operator: name, at } = expr;
   if (!PASSED.has(name)) throw unsupported(`the operator ${name}`, { at });
   const [value, count] = name === '<<' || name === '>>' ? expr.args.map(asNumber) : [];

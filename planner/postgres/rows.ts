@@ -2,11 +2,11 @@
 
 import { present, SqlError, unsupported } from '../../parser/error.ts';
 import { allOf, call, form, operator, select } from '../../parser/tree/build.ts';
-import type { Expr, Operator, SpecialForm, Subquery } from '../../parser/tree/query.ts';
+import type { Expr, OperatorExpr, SpecialForm, Subquery } from '../../parser/tree/query.ts';
 import { mapInTurn } from '../../parser/tree/walk.ts';
 import type { TypeOf } from '../expressions/scope.ts';
 import { sql } from '../expressions/template.ts';
-import { alike } from './casts/casts.ts';
+import { coerceLiterals } from './casts/casts.ts';
 import { wholeRowFields } from './scoping/whole-rows.ts';
 
 export const COMPARISON = /^([<>]=?|=|<>|IS .*)$/;
@@ -35,7 +35,7 @@ async function rowComparison(
   typeOf: TypeOf,
 ): Promise<Expr> {
   if (left.length !== right.length) throw new SqlError('syntax_error', 'unequal number of entries in row expressions');
-  const pairs = await mapInTurn(left, (field, i) => alike([field, present(right[i])], typeOf));
+  const pairs = await mapInTurn(left, (field, i) => coerceLiterals([field, present(right[i])], typeOf));
   const each = pairs.map((pair) => operator(name, ...pair));
   if (name === '=' || name === 'IS NOT DISTINCT FROM') return allOf(each);
   if (name === '<>' || name === 'IS DISTINCT FROM') return anyOf(each);
@@ -56,7 +56,7 @@ function subqueryComparison(name: string, fields: readonly Expr[], subquery: Sub
   return sql(compared(name, pairs), { ...subquery, query }, ...fields);
 }
 
-async function rowOperator(expr: Operator, typeOf: TypeOf): Promise<Expr | undefined> {
+async function rowOperator(expr: OperatorExpr, typeOf: TypeOf): Promise<Expr | undefined> {
   const { operator: name, args } = expr;
   if (!COMPARISON.test(name)) return undefined;
   const [left, right] = args.map(fieldsOf);

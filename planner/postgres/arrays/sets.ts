@@ -13,15 +13,15 @@ import { ARRAY_RULES, subscriptsOf } from './arrays.ts';
 import { type FunctionItem, seriesItem, seriesRows } from './series.ts';
 
 /** The columns of a set-returning function. A column without a name takes the alias of its FROM item. */
-type Columns = readonly { readonly name?: string; readonly list: Rule }[];
+type FunctionColumns = readonly { readonly name?: string; readonly list: Rule }[];
 
 const TAKES_ARRAY = /^(array_(?!agg)\w+|cardinality|unnest|concat|concat_ws|format|to_jsonb?)$/;
 const VALUE = 'value';
 
 const KEYS = documentParts('keys', true);
 const KEY_COLUMN = { name: 'key', list: KEYS };
-const SETS = new Map<string, Columns>([
-  ...['json', 'jsonb'].flatMap((kind): [string, Columns][] => [
+const SETS = new Map<string, FunctionColumns>([
+  ...['json', 'jsonb'].flatMap((kind): [string, FunctionColumns][] => [
     [`${kind}_array_elements`, [{ name: VALUE, list: documentParts('elements', false) }]],
     [`${kind}_array_elements_text`, [{ name: VALUE, list: documentParts('elements', true) }]],
     [`${kind}_object_keys`, [{ list: KEYS }]],
@@ -34,7 +34,7 @@ const SETS = new Map<string, Columns>([
   ['generate_subscripts', [{ list: subscriptsOf }]],
 ]);
 
-function rowsOf([only, other]: Columns): Rule {
+function rowsOf([only, other]: FunctionColumns): Rule {
   return async (expr, typeOf) => {
     if (other) throw unsupported(`${expr.name} in a select list`, { at: expr.at, hint: 'Call it in FROM.' });
     const list = await only?.list(expr, typeOf);
@@ -82,7 +82,7 @@ export const SET_RULES: Rules = {
 export async function functionItem(from: FunctionItem, typeOf: TypeOf): Promise<From | undefined> {
   const { call: called, alias = called.name, ordinality } = from;
   if (called.name === 'generate_series') return seriesItem(from, alias, typeOf);
-  const columns: Columns | undefined =
+  const columns: FunctionColumns | undefined =
     called.name === 'unnest' && !called.argNames
       ? called.args.map((arg) => ({
           name: called.args.length > 1 ? 'unnest' : undefined,

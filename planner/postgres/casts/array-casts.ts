@@ -11,7 +11,7 @@ import { isList, sql, textOf, unless } from '../../expressions/template.ts';
 import { dimensions, leafType } from '../values/dimensions.ts';
 import { eachElement, joined } from '../values/text-forms.ts';
 
-type CastMeaning = (expr: Cast, typeOf: TypeOf) => Promise<Expr>;
+type CastRewriter = (expr: Cast, typeOf: TypeOf) => Promise<Expr>;
 
 const ELEMENT = String.raw`"(?:[^"\\]|\\.)*"|(?:[^\s,{}"\\]|\\.)(?:\s*(?:[^\s,{}"\\]|\\.))*`;
 
@@ -59,7 +59,7 @@ function typeWith(count: number, { type, column }: Cast): string {
   );
 }
 
-async function eachCast(expr: Cast, from: string, typeOf: TypeOf, meaning: CastMeaning): Promise<Expr> {
+async function eachCast(expr: Cast, from: string, typeOf: TypeOf, meaning: CastRewriter): Promise<Expr> {
   const [leaf, type] = [leafType(from), typeWith(dimensions(from), expr)];
   let isPlain = false;
   const within = async (list: Expr, depth: number): Promise<Expr> => {
@@ -82,7 +82,7 @@ async function isFlat(elements: readonly Expr[], typeOf: TypeOf): Promise<boolea
 }
 
 /** Rewrites a cast to an array type. Undefined if the cast needs no handling element by element. */
-export async function arrayCast(expr: Cast, typeOf: TypeOf, meaning: CastMeaning): Promise<Expr | undefined> {
+export async function arrayCast(expr: Cast, typeOf: TypeOf, meaning: CastRewriter): Promise<Expr | undefined> {
   const { operand } = expr;
   const leaf = leafType(expr.type);
   if (leaf !== JSONB && readType(leaf).kind !== 'scalar') return undefined;

@@ -82,7 +82,7 @@ export function castAs(operand: Expr, type: string): Expr {
  * Strings that are compared with a value, or stand in for it. DuckDB would cast each to the value's type, rounding 1.005
  * to a column's two decimals, and reading arrays, bytes and jsonb its own way.
  */
-export async function alike(args: readonly Expr[], typeOf: TypeOf): Promise<readonly Expr[]> {
+export async function coerceLiterals(args: readonly Expr[], typeOf: TypeOf): Promise<readonly Expr[]> {
   const value = args.find(hasOwnType);
   const mayDiffer = args.some((arg) =>
     /^\s*([-.{\\["]|(true|false|on|off|null|now|today|tomorrow|yesterday)$)|[\d\\]/i.test(stringOf(arg) ?? ''),
@@ -94,7 +94,7 @@ export async function alike(args: readonly Expr[], typeOf: TypeOf): Promise<read
 }
 
 /** Gives the results of a CASE or COALESCE one type. DuckDB would misread json beside jsonb, so that is converted. */
-export async function alternatives(args: readonly Expr[], typeOf: TypeOf): Promise<readonly Expr[]> {
+export async function withCommonType(args: readonly Expr[], typeOf: TypeOf): Promise<readonly Expr[]> {
   const typed = args.filter((arg) => arg.kind !== 'literal');
   const mayMix =
     typed.length > 1 &&
@@ -103,7 +103,7 @@ export async function alternatives(args: readonly Expr[], typeOf: TypeOf): Promi
   const types = mayMix ? await mapInTurn(args, (arg) => typeOf(arg)) : [];
   const isMixed = types.includes(JSONB);
   const values = await mapInTurn(args, async (arg, i) => (isMixed && types[i] === 'JSON' ? toJsonb(arg) : arg));
-  return withCommonScale(await alike(values, typeOf), typeOf);
+  return withCommonScale(await coerceLiterals(values, typeOf), typeOf);
 }
 
 async function fromText(expr: Cast): Promise<Expr> {

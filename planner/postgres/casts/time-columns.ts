@@ -12,13 +12,13 @@ import { MONTHS, SECOND, WEEKDAYS } from '../time-input/time-fields.ts';
 import { commonSpellings, TIME_TYPES } from '../time-input/time-literals.ts';
 import { ABBREVIATIONS, abbreviatedZone } from '../time-input/zones.ts';
 
-type Replacement = readonly [from: string, to: string];
+type RegexReplacement = readonly [from: string, to: string];
 
 function names(list: readonly string[]): string {
   return list.map((name) => `${name.slice(0, 3)}(?:${name.slice(3)})?`).join('|');
 }
 
-function replaced(text: string, replacements: readonly Replacement[]): string {
+function replaced(text: string, replacements: readonly RegexReplacement[]): string {
   return replacements.reduce((inner, [from, to]) => `regexp_replace(${inner}, '${from}', '${to}', 'g')`, text);
 }
 
@@ -37,7 +37,7 @@ const DATE_FORMATS = ['%m', '%b', '%B'].flatMap((month) => [
 ]);
 const CLOCK = String.raw`(<clock>(?:[01]?\d|2[0-3]):[0-5]?\d(?::[0-5]?\d)?|24:00(?::00)?)(<fraction>\.\d+)?(?: *(<half>[ap])m\b)?`;
 const OFFSET = String.raw`(<offset>[+-](?:0\d|1[0-5])(?::[0-5]\d){0,2})`;
-const UNPACKINGS: readonly Replacement[] = [
+const UNPACKINGS: readonly RegexReplacement[] = [
   [String.raw`^(\d{4})(\d\d)(\d\d)($|[ t])`, String.raw`\1-\2-\3\4`],
   [String.raw`(^|[ t])(\d\d)(\d\d)(\d\d)($|[ .z+]|-\d+$)`, String.raw`\1\2:\3:\4\5`],
   [String.raw`(:[\d.]+ *[+-]\d\d)(\d\d)\b`, String.raw`\1:\2`],
@@ -88,7 +88,7 @@ function timeOfDay(type: string): string {
 }
 
 /** These replacements add units where there are none or only ISO 8601's letters, and move `h:m:s` to the end. */
-const INTERVAL_RESPELLINGS: readonly Replacement[] = [
+const INTERVAL_RESPELLINGS: readonly RegexReplacement[] = [
   [String.raw`^P((?:-?[\d.]+[YMWD])*-?[\d.]+)M`, String.raw`P\1mon`],
   [String.raw`^P([^T]*)T?|^\s*@? *|\s+$`, String.raw`\1`],
   [String.raw`(^| )\+`, String.raw`\1`],

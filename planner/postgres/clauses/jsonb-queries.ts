@@ -22,7 +22,7 @@ import type {
 import { allParts, mapInTurn, type Part } from '../../../parser/tree/walk.ts';
 import { shapeOf } from '../../expressions/literals.ts';
 import { outwards, type Scope, typesIn } from '../../expressions/scope.ts';
-import { canonical, equalityKey, hasSortKey, holdsJsonb, type Keying, sortKey } from '../json/jsonb-keys.ts';
+import { canonical, equalityKey, hasSortKey, holdsJsonb, type KeyFunction, sortKey } from '../json/jsonb-keys.ts';
 import { expandStars, fromColumns, isSameName, nameOf, resultNames } from '../scoping/from-columns.ts';
 import { columnsOf } from '../values/common-types.ts';
 import { groupedByValue, placeOf } from './jsonb-groups.ts';
@@ -148,7 +148,7 @@ async function selectByValue(query: Select, parent: Scope, describe: Describe): 
     .filter((expr) => expr.kind !== 'column' && items.some((item) => item.expr === expr));
   if (expanded && !query.distinctOn && (await mapInTurn(computed, (expr) => typeOf(expr))).some(hasSortKey))
     return selectByValue(await sortedOutside(query, expanded, parent, describe), parent, describe);
-  const keyed = async (written: Expr, key: Keying): Promise<Expr> => {
+  const keyed = async (written: Expr, key: KeyFunction): Promise<Expr> => {
     const type = await typeOf(meaning(written));
     return (key === sortKey ? hasSortKey : holdsJsonb)(type) ? key(meaning(written), type) : written;
   };

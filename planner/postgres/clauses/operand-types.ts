@@ -24,13 +24,13 @@ const CATEGORIES = {
   interval: /^INTERVAL\b/,
   json: /^JSON$/,
 } as const;
-type Category = keyof typeof CATEGORIES;
+type TypeCategory = keyof typeof CATEGORIES;
 
 /**
  * The casts that have a checked meaning, besides those within a category and those to and from text. They are Postgres's,
  * and a few with only one reading, such as from a bigint to a boolean.
  */
-const CASTS: Readonly<Record<Category, readonly Category[]>> = {
+const CASTS: Readonly<Record<TypeCategory, readonly TypeCategory[]>> = {
   text: [],
   boolean: ['integer', 'fraction', 'json'],
   integer: ['boolean', 'fraction', 'bits', 'json'],
@@ -46,9 +46,11 @@ const CASTS: Readonly<Record<Category, readonly Category[]>> = {
 };
 
 /** The category of a type or of its elements. Undefined for a type that only DuckDB has. */
-function categoryOf(type: string | undefined): Category | undefined {
+function categoryOf(type: string | undefined): TypeCategory | undefined {
   const leaf = type === undefined ? '' : leafType(type);
-  return leaf === JSONB ? 'json' : (Object.keys(CATEGORIES) as Category[]).find((each) => CATEGORIES[each].test(leaf));
+  return leaf === JSONB
+    ? 'json'
+    : (Object.keys(CATEGORIES) as TypeCategory[]).find((each) => CATEGORIES[each].test(leaf));
 }
 
 function hasType(expr: Expr): boolean {

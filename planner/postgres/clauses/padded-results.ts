@@ -11,12 +11,12 @@ import { isPadding, kindOf, resultKinds, type StringKind } from '../scoping/padd
 import { Characters } from './characters.ts';
 
 /** The string kinds of a set operation's columns. If the operation compares rows, every input must be padded alike. */
-interface Columns {
+interface ColumnKinds {
   readonly kinds: readonly StringKind[];
   readonly areCompared: boolean;
 }
 
-async function shownSelect(query: Select, parent: Scope, describe: Describe, columns?: Columns): Promise<Select> {
+async function shownSelect(query: Select, parent: Scope, describe: Describe, columns?: ColumnKinds): Promise<Select> {
   const scope: Scope = { parent, from: query.from };
   const characters = new Characters(scope, describe);
   const written = await expandStars(query.items, scope, describe);
@@ -53,10 +53,15 @@ async function shownSelect(query: Select, parent: Scope, describe: Describe, col
 }
 
 /** Pads each `char(n)` in the result of a bound query. `columns` is set for an input of a set operation. */
-export async function withBlanks(query: Query, parent: Scope, describe: Describe, columns?: Columns): Promise<Query> {
+export async function withBlanks(
+  query: Query,
+  parent: Scope,
+  describe: Describe,
+  columns?: ColumnKinds,
+): Promise<Query> {
   const scope: Scope = { parent, with: query.with };
   if (query.kind === 'select') return shownSelect(query, scope, describe, columns);
-  const own: Columns = {
+  const own: ColumnKinds = {
     kinds: columns?.kinds ?? (await resultKinds(query, parent, describe)),
     areCompared: columns?.areCompared || query.operator !== 'UNION' || !query.all,
   };

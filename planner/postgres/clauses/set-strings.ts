@@ -8,7 +8,7 @@ import { contains, mapInTurn } from '../../../parser/tree/walk.ts';
 import { asNumber } from '../../expressions/numerals.ts';
 import type { TypeOf } from '../../expressions/scope.ts';
 import { stringOf } from '../../expressions/template.ts';
-import { alternatives, typedAs } from '../casts/casts.ts';
+import { typedAs, withCommonType } from '../casts/casts.ts';
 import { columnsOf } from '../values/common-types.ts';
 
 /** The string literal in each position of a select list, if there is one. */
@@ -35,7 +35,7 @@ function typed(string: Expr, type: string): Expr {
 /** Gives the cells of each column of VALUES one type. */
 export async function withCommonCells(rows: readonly (readonly Expr[])[], typeOf: TypeOf): Promise<Expr[][]> {
   const columns = await mapInTurn(rows[0] ?? [], (_, i) =>
-    alternatives(
+    withCommonType(
       rows.map((row) => row[i] ?? NULL),
       typeOf,
     ),

@@ -10,22 +10,22 @@ import { withinBounds } from '../arrays/arrays.ts';
 import { postgresMeaning } from '../meaning.ts';
 import { collapsed, dimensions } from '../values/dimensions.ts';
 
-type Subscripted = SpecialForm & { readonly form: 'SUBSCRIPT' | 'SLICE' };
+type SubscriptExpr = SpecialForm & { readonly form: 'SUBSCRIPT' | 'SLICE' };
 
 /** One pair of brackets, and the expressions between them. */
-interface Step {
+interface Subscript {
   readonly isSlice: boolean;
   readonly bounds: readonly Expr[];
 }
 
 const HINT = 'Give a subscript or a slice for each dimension. list_extract(array, n) gives one of the inner arrays.';
 
-export function isSubscripted(expr: Expr): expr is Subscripted {
+export function isSubscripted(expr: Expr): expr is SubscriptExpr {
   return expr.kind === 'form' && (expr.form === 'SUBSCRIPT' || expr.form === 'SLICE');
 }
 
 /** Beside a slice, a subscript `n` stands for `1:n`. */
-async function sliced(array: Expr, count: number, steps: readonly Step[]): Promise<Expr> {
+async function sliced(array: Expr, count: number, steps: readonly Subscript[]): Promise<Expr> {
   const args = [array];
   const ranges = await mapInTurn(steps, async ({ isSlice, bounds }) => {
     if (bounds.length > 2) throw unsupported('a slice with a step, of an array of several dimensions');
@@ -44,12 +44,12 @@ async function sliced(array: Expr, count: number, steps: readonly Step[]): Promi
 
 /** Binds a chain of subscripts, giving its base and result. Stored queries keep DuckDB's meaning of refused chains. */
 export async function subscriptsMeaning(
-  expr: Subscripted,
+  expr: SubscriptExpr,
   bind: (part: Expr) => Promise<Expr>,
   typeOf: TypeOf,
   isStored: boolean,
 ): Promise<{ whole: Expr; part: Expr }> {
-  const chain: Subscripted[] = [];
+  const chain: SubscriptExpr[] = [];
   let base: Expr = expr;
   for (; isSubscripted(base) && (base === expr || !base.isParenthesized); base = present(base.args[0]))
     chain.unshift(base);
@@ -57,7 +57,7 @@ export async function subscriptsMeaning(
   let value = whole;
   const steps = await mapInTurn(
     chain,
-    async (each): Promise<Step> => ({
+    async (each): Promise<Subscript> => ({
       isSlice: each.form === 'SLICE',
       bounds: await mapInTurn(each.args.slice(1), bind),
     }),

@@ -6,7 +6,7 @@ import { asNumber } from '../../expressions/numerals.ts';
 import { constantText, isBlank, type Rule, type Rules, sql } from '../../expressions/template.ts';
 import { castMeaning } from '../casts/casts.ts';
 import { isApproximation } from '../casts/number-casts.ts';
-import { isMoment } from '../times/time-arithmetic.ts';
+import { isDateOrTimestamp } from '../times/time-arithmetic.ts';
 import { fromEpoch } from '../times/times.ts';
 import { formattedNumber } from './number-formats.ts';
 import { numberPattern } from './number-patterns.ts';
@@ -26,7 +26,7 @@ const toChar: Rule = async ({ args: [given, written, extra], at }, typeOf) => {
   if (type === 'INTERVAL') return formattedTime(value, type, pattern);
   if (type === 'TIME') return formattedTime(await sql('to_microseconds(epoch_us($1))', value), 'INTERVAL', pattern);
   // If the value has no known type, as with a lambda's parameter, the pattern decides between a time and a number.
-  if (isMoment(type) || (type === undefined && !/[90]/.test(pattern))) {
+  if (isDateOrTimestamp(type) || (type === undefined && !/[90]/.test(pattern))) {
     const isZoned = type === 'TIMESTAMPTZ' || (type === 'DATE' && /TZ|OF/i.test(pattern));
     const moment = isZoned ? 'TIMESTAMPTZ' : 'TIMESTAMP';
     const isReady = type === moment || (type === 'DATE' && !isZoned);

@@ -9,7 +9,7 @@ import { form, text } from '../../../parser/tree/build.ts';
 import type { Expr } from '../../../parser/tree/query.ts';
 import { given, sql, unless } from '../../expressions/template.ts';
 import { FLOAT_DIGITS } from '../casts/number-casts.ts';
-import { isDigit, type NumberPattern, type NumberPiece } from './number-patterns.ts';
+import { isDigit, type NumberPattern, type NumberPatternPiece } from './number-patterns.ts';
 import { ordinalSuffix } from './time-pieces.ts';
 
 /** Private-use characters that stand for digits. The first two stand for an ordinal's suffix. */
@@ -44,7 +44,7 @@ function layout(pattern: NumberPattern, whole: string, fraction: string, isNegat
       : [has('MI', 'SG') ? '' : plain, ''];
   const number = [...`${whole}${fraction || /^#*$/.test(whole) ? '.' : ''}${fraction}`];
   let [shown, place, hasDigit] = ['', 0, false];
-  const other = ({ symbol, written }: NumberPiece): string => {
+  const other = ({ symbol, written }: NumberPatternPiece): string => {
     const isOrdinal = !isNegative && !has('.') && !whole.includes('#');
     const texts: Readonly<Record<string, string>> = {
       ',': hasDigit ? ',' : blank,

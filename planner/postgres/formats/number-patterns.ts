@@ -2,13 +2,13 @@
 import { SqlError, unsupported } from '../../../parser/error.ts';
 
 /** A symbol in upper case, or else one character that stands for itself. */
-export interface NumberPiece {
+export interface NumberPatternPiece {
   readonly symbol?: string;
   readonly written: string;
 }
 
 export interface NumberPattern {
-  readonly pieces: readonly NumberPiece[];
+  readonly pieces: readonly NumberPatternPiece[];
   /** How many digits stand before and after the point. Digits after V count as whole, and multiply the value. */
   readonly whole: number;
   readonly decimals: number;
@@ -32,12 +32,12 @@ const FAULTS: readonly (readonly [RegExp, string])[] = [
   [/\b(FM|S|PR|MI|PL|SG|RN|V) .*EEEE/, '"EEEE" is incompatible with other formats'],
 ];
 
-export function isDigit({ symbol }: NumberPiece): boolean {
+export function isDigit({ symbol }: NumberPatternPiece): boolean {
   return symbol === '9' || symbol === '0';
 }
 
 export function numberPattern(pattern: string): NumberPattern {
-  const pieces = [...pattern.matchAll(PIECE)].flatMap(([, written, quoted, quote, other]): NumberPiece[] =>
+  const pieces = [...pattern.matchAll(PIECE)].flatMap(([, written, quoted, quote, other]): NumberPatternPiece[] =>
     written
       ? [{ symbol: SYNONYMS[written.toUpperCase()] ?? written.toUpperCase(), written }]
       : [...(quoted?.replace(/\\(.)/gs, '$1') ?? quote ?? other ?? '')].map((character) => ({ written: character })),

@@ -4,12 +4,12 @@ import { unsupported } from '../../../parser/error.ts';
 import { text } from '../../../parser/tree/build.ts';
 import type { Expr } from '../../../parser/tree/query.ts';
 import { given, sql, unless } from '../../expressions/template.ts';
-import { isDigit, type NumberPattern, type NumberPiece } from './number-patterns.ts';
+import { isDigit, type NumberPattern, type NumberPatternPiece } from './number-patterns.ts';
 
 const NO_DATA = String.raw`[^\d.,+-]`;
 
 /** The regular expression for one piece. It has a group if what it matches affects the value. */
-function shapeOf(piece: NumberPiece, { has }: NumberPattern): string {
+function shapeOf(piece: NumberPatternPiece, { has }: NumberPattern): string {
   // A place skips a space and a sign. With S, a digit also takes the sign that follows it.
   if (isDigit(piece) || piece.symbol === '.')
     return `( ?${isDigit(piece) ? `[-+${has('PR') ? '<' : ''}]?` : ''}(?:${has('S') ? String.raw`[\d.][-+]|` : ''}.)?)`;

@@ -4,11 +4,11 @@ import { SqlError, unsupported } from '../../../parser/error.ts';
 import { text } from '../../../parser/tree/build.ts';
 import type { Expr } from '../../../parser/tree/query.ts';
 import { sql } from '../../expressions/template.ts';
-import { ordinalSuffix, type Piece, piecesOf, ROMAN_MONTHS } from './time-pieces.ts';
+import { ordinalSuffix, piecesOf, ROMAN_MONTHS, type TimePatternPiece } from './time-pieces.ts';
 import { ABBREVIATION } from './zone-abbreviations.ts';
 
 /** A number's least width, template text for its value, and strftime's code for it if there is one. */
-type Numeric = readonly [width: number, value: string, code?: string];
+type NumericField = readonly [width: number, value: string, code?: string];
 
 /** The fields that are as wide with FM as without. */
 const FIXED_WIDTH = /^(MS|US|FF\d)$/;
@@ -17,7 +17,7 @@ const UNSIGNED = /^(DDD?|WW|MS|US|FF\d)$/;
 const NOT_OF_INTERVALS = /^(TZ[HM]?|OF|A\.?D\.?|B\.?C\.?|MONTH|MON|DAY|DY|I?D)$/;
 
 /** Builds template text for the fields of one type. `local` is the value as local time. */
-class Fields {
+class TimeFormatter {
   constructor(
     private readonly type: string,
     private readonly local: string,
@@ -33,7 +33,7 @@ class Fields {
     return this.type === 'INTERVAL' ? year : `greatest(${year}, 1 - ${year})`;
   }
 
-  number(field: string): Numeric | undefined {
+  number(field: string): NumericField | undefined {
     const [hour, micros] = [this.part('hour'), `${this.part('microseconds')} % 1000000`];
     const seconds = `${hour} * 3600 + ${this.part('minute')} * 60 + ${this.part('second')}`;
     const dayOfYear =
@@ -46,8 +46,8 @@ class Fields {
       return [field.length, field.length === 4 ? year : `${year} % ${10 ** field.length}`, code];
     }
     if (/^FF/.test(field)) return [Number(field[2]), `${micros} // ${10 ** (6 - Number(field[2]))}`];
-    const twelve: Numeric = [2, `coalesce(nullif(${hour} % 12, 0), 12)`, '%I'];
-    const numbers: Readonly<Record<string, Numeric>> = {
+    const twelve: NumericField = [2, `coalesce(nullif(${hour} % 12, 0), 12)`, '%I'];
+    const numbers: Readonly<Record<string, NumericField>> = {
       CC: [2, this.part('century')],
       Q: [1, `(${this.part('month')} - 1) // 3 + 1`],
       MM: [2, this.part('month'), '%m'],
@@ -73,7 +73,7 @@ class Fields {
     return numbers[field];
   }
 
-  private digits({ field = '', prefix }: Piece): string | undefined {
+  private digits({ field = '', prefix }: TimePatternPiece): string | undefined {
     if (field === 'Y,YYY') return `printf('%d,%03d', ${this.year('year')} // 1000, ${this.year('year')} % 1000)`;
     const [width, value] = this.number(field) ?? [];
     if (!width) return undefined;
@@ -86,7 +86,7 @@ class Fields {
       : padded(width);
   }
 
-  private offset({ field, prefix }: Piece): string {
+  private offset({ field, prefix }: TimePatternPiece): string {
     const seconds = this.type === 'TIMESTAMPTZ' ? "date_part('timezone', $1)" : '0';
     const width = field === 'OF' && prefix === 'FM' ? 1 : 2;
     const hours = `printf('%s%0${width}d', CASE WHEN ${seconds} < 0 THEN '-' ELSE '+' END, abs(${seconds}) // 3600)`;
@@ -109,7 +109,7 @@ class Fields {
     return [field === 'MONTH' || field === 'DAY' ? 9 : 0, `strftime(${this.local}, '%${code}')`];
   }
 
-  shown(piece: Piece): string {
+  shown(piece: TimePatternPiece): string {
     const { field = '', written, prefix, ordinal } = piece;
     if (this.type === 'INTERVAL' && NOT_OF_INTERVALS.test(field))
       throw new SqlError('invalid_datetime_format', 'invalid format specification for an interval value', {
@@ -134,7 +134,7 @@ class Fields {
 /** `type` is TIMESTAMP, TIMESTAMPTZ or INTERVAL. Neighbouring pieces that strftime knows share one call of it. */
 export function formattedTime(value: Expr, type: string, pattern: string): Promise<Expr> {
   const local = type === 'TIMESTAMPTZ' ? 'CAST($1 AS TIMESTAMP)' : '$1';
-  const [fields, args] = [new Fields(type, local), [value]];
+  const [fields, args] = [new TimeFormatter(type, local), [value]];
   const pieces = piecesOf(pattern).filter(({ field }) => field !== 'FX');
   const joined = (isBc: boolean): string => {
     const parts: string[] = [];

@@ -1,6 +1,6 @@
 /** A pattern of to_char, to_date or to_timestamp, taken apart. */
 
-export interface Piece {
+export interface TimePatternPiece {
   /** A field in upper case, or undefined for one character that stands for itself. */
   readonly field?: string;
   readonly written: string;
@@ -22,12 +22,14 @@ const PIECE = new RegExp(
   'gu',
 );
 
-export function piecesOf(pattern: string): Piece[] {
-  return [...pattern.matchAll(PIECE)].flatMap(([, prefix, field, ordinal, quoted, quote, other]): Piece[] => {
-    if (field) return [{ field: field.toUpperCase(), written: field, prefix: prefix?.toUpperCase(), ordinal }];
-    const characters = [...(quoted?.replace(/\\(.)/gs, '$1') ?? quote ?? other ?? '')];
-    return characters.map((written) => ({ written, isQuoted: quoted !== undefined }));
-  });
+export function piecesOf(pattern: string): TimePatternPiece[] {
+  return [...pattern.matchAll(PIECE)].flatMap(
+    ([, prefix, field, ordinal, quoted, quote, other]): TimePatternPiece[] => {
+      if (field) return [{ field: field.toUpperCase(), written: field, prefix: prefix?.toUpperCase(), ordinal }];
+      const characters = [...(quoted?.replace(/\\(.)/gs, '$1') ?? quote ?? other ?? '')];
+      return characters.map((written) => ({ written, isQuoted: quoted !== undefined }));
+    },
+  );
 }
 
 /** Template text for the suffix of an ordinal number, from template text for its digits. */

@@ -9,7 +9,7 @@ import { cast, text } from '../../../parser/tree/build.ts';
 import type { Expr } from '../../../parser/tree/query.ts';
 import { given, sql, unless } from '../../expressions/template.ts';
 import { HOUR, JULIAN_1970, MINUTE, MONTHS, SECOND, WEEKDAYS } from '../time-input/time-fields.ts';
-import { type Piece, piecesOf, ROMAN_MONTHS } from './time-pieces.ts';
+import { piecesOf, ROMAN_MONTHS, type TimePatternPiece } from './time-pieces.ts';
 
 const MARK = String.raw`\x01`;
 const ANY = `[^${MARK}]`;
@@ -49,7 +49,7 @@ const PARTS = {
   TZM: /^TZM$/,
 };
 
-function isSeparator({ written, isQuoted }: Piece): boolean {
+function isSeparator({ written, isQuoted }: TimePatternPiece): boolean {
   return !isQuoted && new RegExp(SEPARATOR).test(written);
 }
 
@@ -57,14 +57,14 @@ function isSeparator({ written, isQuoted }: Piece): boolean {
  * The regular expression for the text between two fields. A separator matches any separator or nothing. Any other
  * character matches one character, unless extra spaces were already skipped, which `credit` counts.
  */
-function gapFrom(pieces: readonly Piece[], credit: number): string {
+function gapFrom(pieces: readonly TimePatternPiece[], credit: number): string {
   const [first, ...rest] = pieces;
   if (!first || pieces.every(isSeparator)) return pieces.length > 0 ? `${SEPARATOR}{0,${pieces.length}}` : '';
   if (isSeparator(first)) return `(?:${SEPARATOR}${gapFrom(rest, credit)}|${gapFrom(rest, credit - 1)})`;
   return credit > 0 ? gapFrom(rest, credit - 1) : `${ANY}?${gapFrom(rest, credit)}`;
 }
 
-function gap(pieces: readonly Piece[]): string {
+function gap(pieces: readonly TimePatternPiece[]): string {
   if (pieces.every(isSeparator)) return String.raw`\s*${gapFrom(pieces, 0)}\s*`;
   const beforeLetters = pieces.slice(
     0,
@@ -77,7 +77,7 @@ function gap(pieces: readonly Piece[]): string {
   return String.raw`(?:${choices.join('|')})\s*`;
 }
 
-function shapeOf({ field = '', prefix, ordinal }: Piece, next: Piece | undefined): string {
+function shapeOf({ field = '', prefix, ordinal }: TimePatternPiece, next: TimePatternPiece | undefined): string {
   const words = WORDS[field]?.toSorted((a, b) => b.length - a.length);
   if (words) return `(${words.join('|').replaceAll('.', '\\.')})`;
   const suffix = ordinal ? `${ANY}{0,2}` : '';
@@ -91,14 +91,14 @@ function shapeOf({ field = '', prefix, ordinal }: Piece, next: Piece | undefined
 }
 
 /** Builds a pattern's regular expression, and template text for what each field matched. */
-class Scan {
+class FieldScanner {
   readonly names: string[] = [];
   readonly shape: string;
   /** How many pieces stand between TZH and the field before it. */
   private beforeOffset = 0;
 
-  constructor(pieces: readonly Piece[]) {
-    let [shape, between, isExact] = ['', [] as Piece[], false];
+  constructor(pieces: readonly TimePatternPiece[]) {
+    let [shape, between, isExact] = ['', [] as TimePatternPiece[], false];
     for (const [i, piece] of pieces.entries()) {
       if (!piece.field) between.push(piece);
       else if (piece.field === 'FX') isExact = true;
@@ -155,7 +155,7 @@ class Scan {
 }
 
 /** The year, where 0 is 1 BC. As in Postgres, a text that names no year has the year 0. */
-function yearOf(scan: Scan): string {
+function yearOf(scan: FieldScanner): string {
   const count = scan.count(PARTS.year);
   const nearest = `CASE WHEN length(${scan.text(PARTS.year)}) < 4 THEN ${count}
     + CASE WHEN ${count} < 70 THEN 2000 WHEN ${count} < 100 THEN 1900 WHEN ${count} < 520 THEN 2000 ELSE 1000 END ELSE ${count} END`;
@@ -165,7 +165,7 @@ function yearOf(scan: Scan): string {
 }
 
 /** Template text for the date, and for the conditions under which there is none. */
-function dateOf(scan: Scan): [date: string, ...faults: string[]] {
+function dateOf(scan: FieldScanner): [date: string, ...faults: string[]] {
   if (scan.has(/^J$/))
     return [`DATE '1970-01-01' + (${scan.count(/^J$/)} - ${JULIAN_1970})`, `${scan.count(/^J$/)} < 1`];
   const [year, orFirst] = [yearOf(scan), (count: string): string => `coalesce(nullif(${count}, 0), 1)`];
@@ -194,7 +194,7 @@ function dateOf(scan: Scan): [date: string, ...faults: string[]] {
 }
 
 /** Template text for the microseconds since midnight, and for the conditions under which the time is invalid. */
-function clockOf(scan: Scan): [micros: string, ...faults: string[]] {
+function clockOf(scan: FieldScanner): [micros: string, ...faults: string[]] {
   const [hours, half] = [scan.count(/^HH/), scan.count(PARTS.half)];
   const hour = `CASE WHEN ${scan.isTwelveHour} THEN ${hours} % 12 + ${half} // 2 * 12 ELSE ${hours} END`;
   const fraction = `${scan.fraction(PARTS.millisecond, 3)} * 1000 + ${scan.fraction(PARTS.microsecond, 6)}`;
@@ -229,7 +229,7 @@ function checkFields(fields: readonly string[]): void {
 export async function parsedTime(value: Expr, pattern: string, type: 'DATE' | 'TIMESTAMPTZ'): Promise<Expr> {
   const pieces = piecesOf(pattern);
   checkFields(pieces.flatMap(({ field }) => field ?? []));
-  const scan = new Scan(pieces);
+  const scan = new FieldScanner(pieces);
   const [[date, ...dateFaults], [micros, ...clockFaults]] = [dateOf(scan), clockOf(scan)];
   const local = `${date} + to_microseconds(${micros})`;
   const east = `(abs(${scan.count(PARTS.TZH)}) * 60 + ${scan.count(PARTS.TZM)}) * CASE WHEN ${scan.isWest} THEN -1 ELSE 1 END`;

@@ -3,7 +3,7 @@
 import { present, unsupported } from '../../../parser/error.ts';
 import { JSONB } from '../../../parser/syntax/types.ts';
 import { call, cast, form, select } from '../../../parser/tree/build.ts';
-import type { Call, Expr, Operator, Order, Subquery } from '../../../parser/tree/query.ts';
+import type { Call, Expr, OperatorExpr, Order, Subquery } from '../../../parser/tree/query.ts';
 import { mapInTurn } from '../../../parser/tree/walk.ts';
 import type { TypeOf } from '../../expressions/scope.ts';
 import { elementType, hasOwnType, isList, isUntyped, sql } from '../../expressions/template.ts';
@@ -12,7 +12,7 @@ import { COMPARISON, fieldsOf } from '../rows.ts';
 import { columnsOf } from '../values/common-types.ts';
 import { checkRankable } from '../values/dimensions.ts';
 import { toJsonb } from '../values/jsonb.ts';
-import { equalityKey, hasSortKey, holdsJsonb, type Keying, sortKey } from './jsonb-keys.ts';
+import { equalityKey, hasSortKey, holdsJsonb, type KeyFunction, sortKey } from './jsonb-keys.ts';
 
 /** By function, a template over the array, the keys of its elements, the key that is sought, and any other argument. */
 const SEARCHES: Readonly<Record<string, string>> = {
@@ -22,7 +22,7 @@ const SEARCHES: Readonly<Record<string, string>> = {
 };
 const GATHERS = ['array_agg', 'list'];
 
-function keyingFor(comparison: string): Keying {
+function keyingFor(comparison: string): KeyFunction {
   return /^[<>]=?$/.test(comparison) ? sortKey : equalityKey;
 }
 
@@ -41,7 +41,7 @@ async function jsonbTypeOf(values: readonly Expr[], typeOf: TypeOf): Promise<str
 }
 
 /** The keys of values that are compared with each other. Row constructors stay, with keys for fields. */
-async function keysOf(values: readonly Expr[], key: Keying, typeOf: TypeOf): Promise<readonly Expr[]> {
+async function keysOf(values: readonly Expr[], key: KeyFunction, typeOf: TypeOf): Promise<readonly Expr[]> {
   const rows = values.map(fieldsOf);
   const [first] = rows;
   if (first && rows.every((row) => row?.length === first.length)) {
@@ -62,7 +62,7 @@ async function keysOf(values: readonly Expr[], key: Keying, typeOf: TypeOf): Pro
   });
 }
 
-async function operatorByValue(expr: Operator, typeOf: TypeOf): Promise<Expr> {
+async function operatorByValue(expr: OperatorExpr, typeOf: TypeOf): Promise<Expr> {
   const { operator: name, args } = expr;
   const compares =
     COMPARISON.test(name) || (['@>', '<@', '&&'].includes(name) && isList(await jsonbTypeOf(args, typeOf)));

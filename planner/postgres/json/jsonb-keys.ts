@@ -8,10 +8,10 @@ import { bracketsOf, JSON_STRING } from '../../../storage/layout/jsonb.ts';
 import { elementType, given, isList, shared, sql } from '../../expressions/template.ts';
 import { dimensions, storageOrder } from '../values/dimensions.ts';
 import { documentOf, laidOutAsJsonb } from '../values/jsonb.ts';
-import { eachElement, fieldsOf } from '../values/text-forms.ts';
+import { eachElement, recordFields } from '../values/text-forms.ts';
 
 /** Gives the key of a value of this type. */
-export type Keying = (value: Expr, type: string | undefined) => Promise<Expr>;
+export type KeyFunction = (value: Expr, type: string | undefined) => Promise<Expr>;
 
 /** Whether a type is jsonb, or an array or a row with jsonb in it. */
 export function holdsJsonb(type: string | undefined): type is string {
@@ -75,12 +75,12 @@ function documentKey(): string {
 }
 
 /** Applies `change` to each jsonb value inside a value. */
-function everyJsonb(change: (document: Expr) => Promise<Expr>): Keying {
+function everyJsonb(change: (document: Expr) => Promise<Expr>): KeyFunction {
   const changed = async (value: Expr, type: string | undefined, depth: number): Promise<Expr> => {
     if (!holdsJsonb(type)) return value;
     if (type === JSONB) return change(documentOf(value));
     if (isList(type)) return eachElement(value, depth, (element) => changed(element, elementType(type), depth + 1));
-    const fields = fieldsOf(type);
+    const fields = recordFields(type);
     if (!fields) return value;
     return shared(value, `record${depth}`, async (record) => {
       const members = await mapInTurn(fields, (field) =>
@@ -98,10 +98,10 @@ function everyJsonb(change: (document: Expr) => Promise<Expr>): Keying {
 const stripped = (document: Expr): Promise<Expr> => sql(withoutTrailingZeros('$1'), document);
 
 /** Equal values have equal keys. */
-export const equalityKey: Keying = everyJsonb(stripped);
+export const equalityKey: KeyFunction = everyJsonb(stripped);
 
 /** Gives keys that also sort as their values do. They cost more than `equalityKey`'s. */
-export const sortKey: Keying = async (value, type) => {
+export const sortKey: KeyFunction = async (value, type) => {
   const key = await everyJsonb((document) => sql(documentKey(), document))(value, type);
   return dimensions(type) > 1 && !holdsJsonb(type) ? storageOrder(key, type) : key;
 };
@@ -112,4 +112,4 @@ export function hasSortKey(type: string | undefined): type is string {
 }
 
 /** Normalizes a value, keeping its type, so that equal values have identical text. */
-export const canonical: Keying = everyJsonb(async (document) => laidOutAsJsonb(await stripped(document)));
+export const canonical: KeyFunction = everyJsonb(async (document) => laidOutAsJsonb(await stripped(document)));

@@ -3,7 +3,7 @@
 import { SqlError } from '../../../parser/error.ts';
 import { FREE_DECIMAL, isDecimal, isExact, isFloat, isInteger, MAX_PRECISION } from '../../../parser/syntax/types.ts';
 import { call, cast, form, operator } from '../../../parser/tree/build.ts';
-import type { Expr, Operator, Select } from '../../../parser/tree/query.ts';
+import type { Expr, OperatorExpr, Select } from '../../../parser/tree/query.ts';
 import { mapInTurn } from '../../../parser/tree/walk.ts';
 import { asNumber, isOutsized, numeralOf, trimmed } from '../../expressions/numerals.ts';
 import type { TypeOf } from '../../expressions/scope.ts';
@@ -74,7 +74,7 @@ async function decimalArithmetic(name: string, a: Decimal, b: Decimal): Promise<
 }
 
 /** Rewrites an arithmetic operator. Undefined unless both operands are numbers. */
-export async function numberArithmetic(expr: Operator, typeOf: TypeOf): Promise<Expr | undefined> {
+export async function numberArithmetic(expr: OperatorExpr, typeOf: TypeOf): Promise<Expr | undefined> {
   const { operator: name, args, at } = expr;
   const found = await mapInTurn(args, async (arg) => (isUntyped(arg) ? 'INTEGER' : await typeOf(arg)));
   const types = found.map((type) => type ?? '');
@@ -117,7 +117,7 @@ export function hasComputedKey({ groupBy, items }: Select): boolean {
 }
 
 /** Keeps the type of a negated integer cast. DuckDB would widen a constant whose negation overflows. */
-export function negation(expr: Operator): Expr {
+export function negation(expr: OperatorExpr): Expr {
   const args = expr.args.map(asNumber);
   const [operand] = args;
   return operand?.kind === 'cast' && isInteger(operand.type)

@@ -14,9 +14,9 @@ import { isStoredQuery, leavesOf, outwards, type Scope } from '../../expressions
 import { withItsText } from './correlated-intervals.ts';
 import { expandStars, type FromColumn, fromColumns, isSameName, nameOf, resultNames } from './from-columns.ts';
 
-type Column = Extract<Expr, { kind: 'column' }>;
+type ColumnRef = Extract<Expr, { kind: 'column' }>;
 
-interface Reference {
+interface ResolvedColumn {
   /** The level whose FROM has the column. */
   readonly level: Scope;
   readonly expr: Expr;
@@ -40,7 +40,7 @@ async function candidates(
   return columns?.filter(({ name }) => isSameName(name, path.at(-1)));
 }
 
-function hidden({ path, at }: Column): SqlError {
+function hidden({ path, at }: ColumnRef): SqlError {
   return unsupported(`a reference to "${path.join('.')}" past another column of that name`, {
     at,
     hint: 'Give each FROM item an alias of its own, and its columns names that differ in more than case.',
@@ -57,11 +57,11 @@ async function isShadowed(expr: Expr, levels: readonly Scope[], describe: Descri
 
 /** Resolves a column as Postgres does. Undefined leaves it to DuckDB. `isCaptured` forces a qualified reference. */
 export async function findColumn(
-  written: Column,
+  written: ColumnRef,
   scope: Scope,
   describe: Describe,
   isCaptured = false,
-): Promise<Reference | undefined> {
+): Promise<ResolvedColumn | undefined> {
   const path = written.path.slice(0, 2);
   const [first = '', second] = path;
   const passed: Scope[] = [];
@@ -136,7 +136,7 @@ export async function keyReference(
 
 /** A name in the ORDER BY of a UNION, where it can only mean a result column. */
 export async function setKeyReference(
-  key: Column,
+  key: ColumnRef,
   query: SetOperation,
   scope: Scope,
   describe: Describe,
@@ -154,7 +154,7 @@ export async function setKeyReference(
 export async function withKeysQualified(query: Select, scope: Scope, describe: Describe): Promise<Select> {
   const { groupBy, items, having, orderBy } = query;
   if (typeof groupBy !== 'object') return query;
-  const isOutput = (expr: Expr): expr is Column =>
+  const isOutput = (expr: Expr): expr is ColumnRef =>
     expr.kind === 'column' && expr.path.length === 1 && items.some(({ alias }) => isSameName(alias, expr.path[0]));
   const meant = (key: Expr): Expr | undefined => {
     if (key.kind === 'literal') return items[Number(key.text) - 1]?.expr;

@@ -22,8 +22,8 @@ interface SharedColumn {
 }
 
 /** Undefined where the columns cannot be determined. */
-type Columns = readonly FromColumn[] | undefined;
-type Names = readonly string[] | undefined;
+type FromColumns = readonly FromColumn[] | undefined;
+type ColumnNames = readonly string[] | undefined;
 
 /** DuckDB compares names without case. */
 export function isSameName(a: string | undefined, b: string | undefined): boolean {
@@ -36,7 +36,7 @@ export function isPlainStar(expr: Expr): expr is Extract<Expr, { kind: 'star' }>
   );
 }
 
-function renamed(names: Names, aliases: Names): Names {
+function renamed(names: ColumnNames, aliases: ColumnNames): ColumnNames {
   return names?.map((name, i) => aliases?.[i] ?? name);
 }
 
@@ -65,7 +65,7 @@ export async function expandStars(
   return lists.includes(undefined) ? undefined : lists.flatMap((each) => each ?? []);
 }
 
-export async function resultNames(query: Query, parent: Scope, describe: Describe): Promise<Names> {
+export async function resultNames(query: Query, parent: Scope, describe: Describe): Promise<ColumnNames> {
   const scope: Scope = { parent, with: query.with };
   if (query.kind === 'set')
     return query.byName || !query.inputs[0] ? undefined : resultNames(query.inputs[0], scope, describe);
@@ -74,7 +74,7 @@ export async function resultNames(query: Query, parent: Scope, describe: Describ
 }
 
 /** The names that can be read off the tree, without the cost of asking DuckDB. */
-async function evidentNames(leaf: Exclude<From, Join>, scope: Scope, describe: Describe): Promise<Names> {
+async function evidentNames(leaf: Exclude<From, Join>, scope: Scope, describe: Describe): Promise<ColumnNames> {
   if (leaf.kind === 'relation') return leaf.columns.map(({ name }) => name);
   if (leaf.kind === 'values') return leaf.columnAliases;
   if (leaf.kind === 'derived') return resultNames(leaf.query, scope.parent ?? {}, describe);
@@ -86,7 +86,7 @@ async function evidentNames(leaf: Exclude<From, Join>, scope: Scope, describe: D
   return undefined;
 }
 
-async function leafColumns(leaf: Exclude<From, Join>, scope: Scope, describe: Describe): Promise<Columns> {
+async function leafColumns(leaf: Exclude<From, Join>, scope: Scope, describe: Describe): Promise<FromColumns> {
   const { alias } = leaf;
   let names = renamed(await evidentNames(leaf, scope, describe), leaf.columnAliases);
   if (!names && alias) {
@@ -143,7 +143,7 @@ async function merged({ pair: [a, b], types }: SharedColumn, join: Join, typeOf:
   return kept.expr && common && common !== own ? { ...kept, expr: cast(kept.expr, common), isConverted: true } : kept;
 }
 
-async function joinColumns(join: Join, scope: Scope, describe: Describe): Promise<Columns> {
+async function joinColumns(join: Join, scope: Scope, describe: Describe): Promise<FromColumns> {
   const left = await fromColumns(join.left, scope, describe);
   if (join.type === 'SEMI' || join.type === 'ANTI') return left;
   const right = await fromColumns(join.right, scope, describe);
@@ -153,10 +153,10 @@ async function joinColumns(join: Join, scope: Scope, describe: Describe): Promis
   return [...shared, ...[...left, ...right].filter(({ name }) => !named(shared, name))];
 }
 
-const known = new WeakMap<From, Columns>();
+const known = new WeakMap<From, FromColumns>();
 
 /** The columns of `from`, which is the FROM of `scope` or a part of it. */
-export async function fromColumns(from: From, scope: Scope, describe: Describe): Promise<Columns> {
+export async function fromColumns(from: From, scope: Scope, describe: Describe): Promise<FromColumns> {
   if (!known.has(from))
     known.set(
       from,

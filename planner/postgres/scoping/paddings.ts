@@ -12,7 +12,7 @@ import { isUntyped, stringOf } from '../../expressions/template.ts';
 import { leafType } from '../values/dimensions.ts';
 import { expandStars, fromColumns } from './from-columns.ts';
 
-type Leaf = Exclude<From, Join>;
+type FromLeaf = Exclude<From, Join>;
 
 /** What decides whether trailing blanks count. `varchar` takes the rules of a `char(n)` beside it, and `text` does not. */
 export type StringKind = Padding | 'varchar' | 'null' | { readonly constant: string } | undefined;
@@ -65,7 +65,7 @@ export async function resultKinds(query: Query, parent: Scope, describe: Describ
   return commonKinds(await mapInTurn(query.inputs, (input) => resultKinds(input, scope, describe)));
 }
 
-async function columnKinds(leaf: Leaf, level: Scope, describe: Describe): Promise<StringKind[]> {
+async function columnKinds(leaf: FromLeaf, level: Scope, describe: Describe): Promise<StringKind[]> {
   // A lateral item reads those to its left.
   const siblings = leavesOf(level.from);
   const beside = siblings
@@ -85,10 +85,10 @@ async function columnKinds(leaf: Leaf, level: Scope, describe: Describe): Promis
   return [];
 }
 
-const known = new WeakMap<Leaf, ReadonlyMap<string, StringKind>>();
+const known = new WeakMap<FromLeaf, ReadonlyMap<string, StringKind>>();
 
 /** The kind of each column of a FROM item, by name. */
-async function kindsIn(leaf: Leaf, level: Scope, describe: Describe): Promise<ReadonlyMap<string, StringKind>> {
+async function kindsIn(leaf: FromLeaf, level: Scope, describe: Describe): Promise<ReadonlyMap<string, StringKind>> {
   const before = known.get(leaf);
   if (before) return before;
   // A recursive query finds these placeholders when it reads itself, and so takes the kinds of its first part.

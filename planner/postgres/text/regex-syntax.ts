@@ -13,7 +13,7 @@ interface RegexOptions {
   readonly isLiteral: boolean;
 }
 
-interface Translated {
+interface TranslatedRegex {
   readonly source: string;
   readonly groups: number;
   readonly mayMatchEmpty: boolean;
@@ -27,13 +27,13 @@ interface Quantifier {
   readonly isLazy: boolean;
 }
 
-type Item = { readonly quantifier?: Quantifier } & (
+type RegexNode = { readonly quantifier?: Quantifier } & (
   | { readonly kind: 'atom'; readonly source: string; readonly isWord: boolean }
   /** `edge` is set for the start or the end of a word. */
   | { readonly kind: 'constraint'; readonly source: string; readonly edge?: 'start' | 'end' }
-  | { readonly kind: 'group'; readonly captures: boolean; readonly branches: readonly Branch[] }
+  | { readonly kind: 'group'; readonly captures: boolean; readonly branches: readonly Alternative[] }
 );
-type Branch = readonly Item[];
+type Alternative = readonly RegexNode[];
 
 export const DEFAULT_OPTIONS: RegexOptions = {
   ignoresCase: false,
@@ -54,7 +54,7 @@ const FLAGS: Readonly<Record<string, Partial<RegexOptions>>> = {
   t: { isExpanded: false },
   x: { isExpanded: true },
 };
-const CONSTRAINTS: Readonly<Record<string, Item>> = {
+const CONSTRAINTS: Readonly<Record<string, RegexNode>> = {
   '^': { kind: 'constraint', source: '^' },
   $: { kind: 'constraint', source: '$' },
   '\\A': { kind: 'constraint', source: '\\A' },
@@ -103,7 +103,7 @@ function quoted(character: string): string {
   return /[\\.+*?()|[\]{}^$-]/.test(character) ? `\\${character}` : character;
 }
 
-function characterAtom(character: string): Item {
+function characterAtom(character: string): RegexNode {
   return { kind: 'atom', source: quoted(character), isWord: /[\p{L}\d_]/u.test(character) };
 }
 
@@ -133,7 +133,7 @@ function escaped(token: string): string {
   return `\\x{${code.toString(16)}}`;
 }
 
-class Reader {
+class RegexParser {
   groups = 0;
   hasConstraints = false;
   private index = 0;
@@ -155,7 +155,7 @@ class Reader {
     return this.take(token);
   }
 
-  private brackets(isNegated: boolean): Item {
+  private brackets(isNegated: boolean): RegexNode {
     let [members, areWord] = ['', !isNegated];
     for (;;) {
       const [token] = this.take(MEMBER_TOKEN) ?? [];
@@ -176,7 +176,7 @@ class Reader {
     return { kind: 'atom', source, isWord: areWord };
   }
 
-  private item(token: string, depth: number): Item {
+  private item(token: string, depth: number): RegexNode {
     const constraint = CONSTRAINTS[token];
     this.hasConstraints ||= constraint !== undefined;
     if (constraint) return constraint;
@@ -196,9 +196,9 @@ class Reader {
   }
 
   /** Reads up to the bracket that closes this level. */
-  branches(depth: number): Branch[] {
+  branches(depth: number): Alternative[] {
     if (depth > MAX_DEPTH) throw invalid('regular expression is too complex');
-    const branches: Item[][] = [[]];
+    const branches: RegexNode[][] = [[]];
     for (;;) {
       const [token] = this.next(TOKEN) ?? [];
       if (token === (depth > 0 ? ')' : undefined)) return branches;
@@ -215,13 +215,13 @@ class Reader {
   }
 }
 
-function mayBeEmpty(item: Item): boolean {
+function mayBeEmpty(item: RegexNode): boolean {
   if (item.kind === 'constraint' || item.quantifier?.min === 0) return true;
   return item.kind === 'group' && item.branches.some((branch) => branch.every(mayBeEmpty));
 }
 
 /** Whether the first character that the items match, or the last, is certain to be a word's. */
-function hasWordAt(edge: 'start' | 'end', items: Branch, otherwise: boolean): boolean {
+function hasWordAt(edge: 'start' | 'end', items: Alternative, otherwise: boolean): boolean {
   const inwards = edge === 'start' ? items.toReversed() : items;
   return inwards.reduce((beyond, item) => {
     if (item.kind === 'constraint') return beyond;
@@ -231,7 +231,7 @@ function hasWordAt(edge: 'start' | 'end', items: Branch, otherwise: boolean): bo
 }
 
 /** Whether Postgres takes the shortest match, which the first quantifier decides. Undefined if nothing does. */
-function prefersShortest(branches: readonly Branch[]): boolean | undefined {
+function prefersShortest(branches: readonly Alternative[]): boolean | undefined {
   if (branches.length > 1) return false;
   for (const item of branches[0] ?? []) {
     const own = item.quantifier && !/^\{\d+\}$/.test(item.quantifier.bounds) ? item.quantifier.isLazy : undefined;
@@ -245,14 +245,14 @@ function prefersShortest(branches: readonly Branch[]): boolean | undefined {
  * RE2 takes the first match that it finds, and Postgres the longest or the shortest. So the choices at the end of a
  * pattern are reordered to make RE2 find Postgres's match first.
  */
-function withPreferredEnd(branches: readonly Branch[], isLazy: boolean): readonly Branch[] {
+function withPreferredEnd(branches: readonly Alternative[], isLazy: boolean): readonly Alternative[] {
   if (branches.every((branch) => branch.every((item) => item.kind !== 'group' && !item.quantifier))) {
-    const size = (branch: Branch): number => branch.filter((item) => item.kind === 'atom').length;
+    const size = (branch: Alternative): number => branch.filter((item) => item.kind === 'atom').length;
     return branches.toSorted((a, b) => (isLazy ? size(a) - size(b) : size(b) - size(a)));
   }
   return branches.map((branch) => {
     const end = branch.findLastIndex((item) => item.kind === 'constraint' || !mayBeEmpty(item));
-    return branch.map((item, i): Item => {
+    return branch.map((item, i): RegexNode => {
       if (i < end) return item;
       if (item.quantifier) return { ...item, quantifier: { ...item.quantifier, isLazy } };
       const isLast = item.kind === 'group' && i === branch.length - 1;
@@ -261,8 +261,8 @@ function withPreferredEnd(branches: readonly Branch[], isLazy: boolean): readonl
   });
 }
 
-function printed(branches: readonly Branch[]): string {
-  const one = (item: Item, i: number, branch: Branch): string => {
+function printed(branches: readonly Alternative[]): string {
+  const one = (item: RegexNode, i: number, branch: Alternative): string => {
     // RE2 has one constraint for both edges of a word, so the pattern itself must say on which side the word is.
     const edge = item.kind === 'constraint' ? item.edge : undefined;
     if (edge && !hasWordAt(edge, edge === 'start' ? branch.slice(i + 1) : branch.slice(0, i), false))
@@ -279,8 +279,8 @@ function printed(branches: readonly Branch[]): string {
  * RE2's word boundary knows only ASCII letters. If the caller only tests for a match, a boundary at either end of the
  * pattern is replaced by a match of the neighbouring non-word character.
  */
-function withOuterEdges(branch: Branch): Branch {
-  return branch.map((item, i): Item => {
+function withOuterEdges(branch: Alternative): Alternative {
+  return branch.map((item, i): RegexNode => {
     const edge = i === 0 ? 'start' : i === branch.length - 1 ? 'end' : undefined;
     if (!edge || item.kind !== 'constraint' || item.source !== '\\b' || (item.edge ?? edge) !== edge) return item;
     if (!hasWordAt(edge, edge === 'start' ? branch.slice(1) : branch.slice(0, -1), false)) return item;
@@ -289,12 +289,12 @@ function withOuterEdges(branch: Branch): Branch {
 }
 
 /** Translates a pattern to RE2's syntax. `isTest` is set if the caller asks only whether there is a match. */
-export function translateRegex(written: string, given: RegexOptions, isTest = false): Translated {
+export function translateRegex(written: string, given: RegexOptions, isTest = false): TranslatedRegex {
   const [head = '', literal, embedded = ''] =
     (!given.isLiteral && /^(?:(\*\*\*=)|(?:\*\*\*:)?(?:\(\?([a-z]+)\))?)/.exec(written)) || [];
   const options = withFlags(given, literal ? 'q' : embedded);
   const pattern = written.slice(head.length);
-  const reader = new Reader(pattern, options);
+  const reader = new RegexParser(pattern, options);
   const branches = options.isLiteral ? [[...pattern].map(characterAtom)] : reader.branches(0);
   return {
     source:

@@ -28,16 +28,21 @@ import { QUOTING_RULES } from './quoting.ts';
 import { REGEX_RULES } from './regex-functions.ts';
 
 /** Template text that encodes a string type as text and back, with `width` characters for each of its units. */
-interface Spelling {
+interface TextEncoding {
   readonly width: number;
   readonly typed: (value: Expr) => Expr;
   readonly spell: (value: string) => string;
   readonly read: (spelled: string) => string;
 }
 
-const TEXT: Spelling = { width: 1, typed: (value) => value, spell: (value) => value, read: (spelled) => spelled };
-const BYTES: Spelling = { width: 2, typed: asBytes, spell: (value) => `hex(${value})`, read: (hex) => `unhex(${hex})` };
-const BITS: Spelling = {
+const TEXT: TextEncoding = { width: 1, typed: (value) => value, spell: (value) => value, read: (spelled) => spelled };
+const BYTES: TextEncoding = {
+  width: 2,
+  typed: asBytes,
+  spell: (value) => `hex(${value})`,
+  read: (hex) => `unhex(${hex})`,
+};
+const BITS: TextEncoding = {
   width: 1,
   typed: (value) => cast(value, 'BIT'),
   spell: (value) => `CAST(${value} AS VARCHAR)`,
@@ -61,13 +66,13 @@ function upperCase(value: string): string {
 }
 
 /** The encoding for the first of `values` that has a type. */
-async function spellingOf(values: readonly Expr[], typeOf: TypeOf): Promise<Spelling> {
+async function encodingOf(values: readonly Expr[], typeOf: TypeOf): Promise<TextEncoding> {
   const value = values.find(hasOwnType);
   const type = value && (await typeOf(value));
   return type === 'BLOB' ? BYTES : type === 'BIT' ? BITS : TEXT;
 }
 
-/** Template text for a part of a spelled string. Positions before the first count towards the length. */
+/** Template text for a part of an encoded string. Positions before the first count towards the length. */
 function part(spelled: string, width: number, start: string, length?: string): string {
   const scaled = (count: string): string => (width === 1 ? count : `${width} * (${count})`);
   const bounded = (count: string): string => `CASE WHEN ${count} > ${LONGEST} THEN ${LONGEST} ELSE ${count} END`;
@@ -80,8 +85,8 @@ function part(spelled: string, width: number, start: string, length?: string): s
 const substring: Rule = async (expr, typeOf) => {
   const [value, start, length] = expr.args;
   if (!value || !start) return undefined;
-  const spelling = await spellingOf([value], typeOf);
-  if (spelling === TEXT) {
+  const encoding = await encodingOf([value], typeOf);
+  if (encoding === TEXT) {
     const isPlain = (numberOf(start) ?? 0) >= 1 && (!length || (numberOf(length) ?? -1) >= 0);
     if (isPlain && stringOf(start) === undefined) return undefined;
     const isText = async (arg: Expr): Promise<boolean> => !isBlank(arg) && (await typeOf(arg)) === 'VARCHAR';
@@ -90,14 +95,14 @@ const substring: Rule = async (expr, typeOf) => {
     if (expr.name === 'substring' && (await isText(start)) && (!length || (hasEscape && numberOf(start) === undefined)))
       return patternSubstring(expr);
   }
-  const found = spelling.read(part(spelling.spell('$1'), spelling.width, '$2', length && '$3'));
+  const found = encoding.read(part(encoding.spell('$1'), encoding.width, '$2', length && '$3'));
   const counts = expr.args.slice(1).map((arg) => cast(arg, 'BIGINT'));
   return sql(length ? unless('$3 < 0', 'substring_error', NEGATIVE_LENGTH, found) : found, value, ...counts);
 };
 
 const overlay: Rule = async ({ args }, typeOf) => {
   if (args.length !== 3 && args.length !== 4) return undefined;
-  const { width, typed, spell, read } = await spellingOf(args.slice(0, 2), typeOf);
+  const { width, typed, spell, read } = await encodingOf(args.slice(0, 2), typeOf);
   const length = args.length === 4 ? '$4' : `length(${spell('$2')}) // ${width}`;
   const parts = [
     part(spell('$1'), width, '1', '($3 - 1)'),
@@ -111,19 +116,19 @@ const overlay: Rule = async ({ args }, typeOf) => {
 };
 
 const position: Rule = async (expr, typeOf) => {
-  const spelling = await spellingOf(expr.args, typeOf);
-  if (spelling === TEXT || expr.args.length !== 2) return integerResult(expr, typeOf);
+  const encoding = await encodingOf(expr.args, typeOf);
+  if (encoding === TEXT || expr.args.length !== 2) return integerResult(expr, typeOf);
   const found =
-    spelling === BYTES
+    encoding === BYTES
       ? `(strpos(${spacedHex('$1')}, ${spacedHex('$2')}) + 2) // 3`
       : `strpos(${BITS.spell('$1')}, ${BITS.spell('$2')})`;
-  return sql(`CAST(${found} AS INTEGER)`, ...expr.args.map(spelling.typed));
+  return sql(`CAST(${found} AS INTEGER)`, ...expr.args.map(encoding.typed));
 };
 
 /** A rule for trim, ltrim or rtrim. By default Postgres removes only blanks, and DuckDB every kind of space. */
 function trimming(name: 'trim' | 'ltrim' | 'rtrim'): Rule {
   return async ({ args }, typeOf) => {
-    if (args.length === 2 && (await spellingOf(args, typeOf)) === BYTES)
+    if (args.length === 2 && (await encodingOf(args, typeOf)) === BYTES)
       return sql(trimmedBytes(name !== 'rtrim', name !== 'ltrim'), ...args.map(asBytes));
     // Most text has nothing to take off, and finding that out is several times faster.
     const quick = `CASE WHEN starts_with($1, ' ') OR ends_with($1, ' ') THEN ${name}($1, ' ') ELSE $1 END`;
@@ -143,7 +148,7 @@ function padding(name: 'lpad' | 'rpad'): Rule {
 /** A rule for a function whose string is bytea, unless it is a bit string. */
 function ofBytesOrBits(ofByteString: Rule, ofBitString: Rule): Rule {
   return async (expr, typeOf) =>
-    ((await spellingOf(expr.args.slice(0, 1), typeOf)) === BITS ? ofBitString : ofByteString)(expr, typeOf);
+    ((await encodingOf(expr.args.slice(0, 1), typeOf)) === BITS ? ofBitString : ofByteString)(expr, typeOf);
 }
 
 const concat: Rule = async (expr, typeOf) => {
@@ -267,8 +272,8 @@ export const STRING_RULES: Rules = {
   get_bit: ofBytesOrBits(ofBytes(GET_BIT, 1), byCount({ 2: within('length($1)', 'get_bit($1, $2)') })),
   set_bit: ofBytesOrBits(ofBytes(SET_BIT, 2), byCount({ 3: within('length($1)', 'set_bit($1, $2, $3)') })),
   bit_count: async (expr, typeOf) => {
-    const spelling = await spellingOf(expr.args, typeOf);
-    if (spelling !== BYTES) return spelling === BITS ? cast(expr, 'BIGINT') : undefined;
+    const encoding = await encodingOf(expr.args, typeOf);
+    if (encoding !== BYTES) return encoding === BITS ? cast(expr, 'BIGINT') : undefined;
     return sql(
       'CASE WHEN octet_length($1) = 0 THEN 0 ELSE CAST(bit_count(CAST($1 AS BIT)) AS BIGINT) END',
       ...expr.args,

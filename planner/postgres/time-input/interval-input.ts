@@ -1,5 +1,15 @@
 /** Reads an interval by Postgres's rules: with units, in the SQL standard's form, or in that of ISO 8601. */
-import { DAY, type Field, fieldsIn, HOUR, MINUTE, Misspelling, nearest, readClock, SECOND } from './time-fields.ts';
+import {
+  DAY,
+  fieldsIn,
+  HOUR,
+  MINUTE,
+  nearest,
+  readClock,
+  SECOND,
+  type TimeField,
+  TimeInputError,
+} from './time-fields.ts';
 
 export interface Interval {
   months: bigint;
@@ -7,14 +17,14 @@ export interface Interval {
   micros: bigint;
 }
 
-interface Unit {
+interface IntervalUnit {
   readonly spellings: readonly string[];
   readonly part: keyof Interval;
   /** The size of the unit, in months, days or microseconds. */
   readonly size: number;
 }
 
-function unit(spellings: string, part: keyof Interval, size: number): Unit {
+function unit(spellings: string, part: keyof Interval, size: number): IntervalUnit {
   return { spellings: spellings.split(' '), part, size };
 }
 
@@ -61,7 +71,7 @@ export function unitNamed(word: string): UnitName | undefined {
 /** Adds an amount of a unit. A fraction of a year rounds to months; that of a month (30 days) or week becomes days. */
 function add(sum: Interval, amount: string, name: UnitName): void {
   const [, sign, whole, decimals = ''] = /^([+-]?)(\d*)(\.\d*)?$/.exec(amount) ?? [];
-  if (whole === undefined) throw new Misspelling();
+  if (whole === undefined) throw new TimeInputError();
   const { part, size } = UNITS[name];
   const fraction = Number(`${sign}0${decimals}`);
   sum[part] += BigInt(`${sign}0${whole}`) * BigInt(size);
@@ -76,11 +86,11 @@ function add(sum: Interval, amount: string, name: UnitName): void {
 }
 
 /** A unit follows its amount, so the fields are taken from right to left. */
-function withUnits(fields: readonly Field[], qualifier: string): Interval {
+function withUnits(fields: readonly TimeField[], qualifier: string): Interval {
   const sum = { months: 0n, days: 0n, micros: 0n };
   const seen = new Set<UnitName>();
   const see = (names: readonly UnitName[]): void => {
-    if (names.some((name) => seen.has(name))) throw new Misspelling();
+    if (names.some((name) => seen.has(name))) throw new TimeInputError();
     for (const name of names) seen.add(name);
   };
   let current = unitNamed(qualifier.split(' ').at(-1) ?? '') ?? 'second';
@@ -88,7 +98,7 @@ function withUnits(fields: readonly Field[], qualifier: string): Interval {
     const [, sign, years, months] = /^([+-]?)(\d+)-(\d+)$/.exec(text) ?? [];
     if (kind === 'word') {
       const named = text === 'ago' ? current : unitNamed(text);
-      if (!named) throw new Misspelling();
+      if (!named) throw new TimeInputError();
       current = named;
     } else if (text.includes(':')) {
       const { hours, minutes, micros } = readClock(text.replace(/^[+-]/, ''), qualifier === 'minute to second');
@@ -97,7 +107,7 @@ function withUnits(fields: readonly Field[], qualifier: string): Interval {
       sum.micros = (BigInt(hours) * BigInt(HOUR) + BigInt(minutes * MINUTE + micros)) * (text[0] === '-' ? -1n : 1n);
       current = 'day';
     } else if (years) {
-      if (Number(months) > 11) throw new Misspelling('range');
+      if (Number(months) > 11) throw new TimeInputError('range');
       current = 'month';
       see([current]);
       add(sum, `${sign}${BigInt(years) * 12n + BigInt(months ?? 0)}`, current);
@@ -107,7 +117,7 @@ function withUnits(fields: readonly Field[], qualifier: string): Interval {
       if (current === 'hour') current = 'day';
     }
   }
-  if (seen.size === 0) throw new Misspelling();
+  if (seen.size === 0) throw new TimeInputError();
   return fields.some(({ text }) => text === 'ago')
     ? { months: -sum.months, days: -sum.days, micros: -sum.micros }
     : sum;
@@ -126,6 +136,6 @@ export function readInterval(text: string, qualifier = ''): Interval {
   const fields = fieldsIn(text);
   const sum = inIsoForm(text) ?? withUnits(fields, qualifier);
   const fits = (count: bigint, bits: number): boolean => BigInt.asIntN(bits, count) === count;
-  if (!fits(sum.months, 32) || !fits(sum.days, 32) || !fits(sum.micros, 64)) throw new Misspelling('range');
+  if (!fits(sum.months, 32) || !fits(sum.days, 32) || !fits(sum.micros, 64)) throw new TimeInputError('range');
   return sum;
 }

@@ -10,13 +10,13 @@ export const JULIAN_1970 = 2_440_588;
 export const MICROS_TO_2000 = 946_684_800_000_000;
 
 /** A `date` is anything with separators inside, which may also be a zone's name. A `signed` field starts with + or -. */
-export interface Field {
+export interface TimeField {
   readonly kind: 'clock' | 'date' | 'number' | 'word' | 'signed';
   readonly text: string;
 }
 
 /** Text that is not a valid date, time or interval. The catcher adds the text and the type to the message. */
-export class Misspelling extends Error {
+export class TimeInputError extends Error {
   constructor(readonly fault: 'syntax' | 'range' | 'offset' = 'syntax') {
     super(fault);
   }
@@ -27,7 +27,7 @@ const MONTH_WORDS = MONTHS.flatMap((name) => [name, name.slice(0, 3)]);
 const WEEKDAY_WORDS = [...WEEKDAYS.flatMap((name) => [name, name.slice(0, 3)]), 'tues', 'weds', 'thur', 'thurs'];
 /** The words that a digit or a plus ends. Any other word runs on, and is then a zone such as `gmt+2`. */
 const KEYWORDS = [...MONTH_WORDS, ...WEEKDAY_WORDS, ...'sept am pm ad bc at on t j d h m s y mm'.split(' ')];
-const SHAPES: readonly (readonly [Field['kind'], string])[] = [
+const SHAPES: readonly (readonly [TimeField['kind'], string])[] = [
   ['clock', String.raw`\d+:[\d:.]*`],
   ['date', String.raw`\d+-\d+(?:-[\d-]*)?|\d+/\d+(?:/[\d/]*)?|\d+\.\d+\.[\d.]*`],
   ['number', String.raw`\d*\.\d+`],
@@ -41,13 +41,13 @@ const SHAPES: readonly (readonly [Field['kind'], string])[] = [
 const FIELD = new RegExp(`${SHAPES.map(([, shape]) => `(${shape})`).join('|')}|[\\s!-*,/:-@[-\`{-~]+|([^])`, 'g');
 
 /** Splits text into fields, in lower case. Spaces and other punctuation only separate the fields. */
-export function fieldsIn(text: string): Field[] {
-  if (text.length > MAX_LENGTH) throw new Misspelling();
+export function fieldsIn(text: string): TimeField[] {
+  if (text.length > MAX_LENGTH) throw new TimeInputError();
   return [...text.toLowerCase().matchAll(FIELD)].flatMap(([found, ...groups]) => {
     const index = groups.indexOf(found);
     if (index < 0) return [];
     const [kind] = SHAPES[index] ?? [];
-    if (!kind) throw new Misspelling();
+    if (!kind) throw new TimeInputError();
     return [{ kind, text: found.replace(/\s/g, '') }];
   });
 }
@@ -68,18 +68,18 @@ export function nearest(value: number): number {
   return Math.abs(value % 1) === 0.5 && rounded % 2 !== 0 ? rounded - 1 : rounded;
 }
 
-export interface Clock {
+export interface ClockTime {
   readonly hours: number;
   readonly minutes: number;
   readonly micros: number;
 }
 
 /** `h:m`, `h:m:s.f` or `m:s.f`. With `isShort`, two numbers are minutes and seconds even without a fraction. */
-export function readClock(text: string, isShort = false): Clock {
+export function readClock(text: string, isShort = false): ClockTime {
   const [, first, second, third, fraction] = /^(\d+):(\d*)(?::(\d*))?(\.\d*)?$/.exec(text) ?? [];
-  if (first === undefined) throw new Misspelling();
+  if (first === undefined) throw new TimeInputError();
   const counts = third === undefined && (fraction || isShort) ? [0, first, second] : [first, second, third ?? 0];
   const [hours = 0, minutes = 0, seconds = 0] = counts.map(Number);
-  if (minutes > 59 || seconds > 60) throw new Misspelling('range');
+  if (minutes > 59 || seconds > 60) throw new TimeInputError('range');
   return { hours, minutes, micros: seconds * SECOND + nearest(Number(`0${fraction ?? ''}`) * SECOND) };
 }

@@ -1,16 +1,16 @@
 /** Reads a date, a time or a timestamp by Postgres's rules, with the month before the day. */
 import {
-  type Clock,
+  type ClockTime,
   DAY,
-  type Field,
   fieldsIn,
   HOUR,
   isWeekday,
   JULIAN_1970,
   MINUTE,
-  Misspelling,
   monthNamed,
   readClock,
+  type TimeField,
+  TimeInputError,
 } from './time-fields.ts';
 import { isZone } from './zones.ts';
 
@@ -21,7 +21,7 @@ export interface CalendarDate {
   readonly day: number;
 }
 
-export interface WrittenTime {
+export interface ParsedTime {
   /** A number counts days from today. */
   readonly date?: CalendarDate | number;
   /** The microseconds since midnight, at most a whole day. */
@@ -30,11 +30,11 @@ export interface WrittenTime {
   readonly zone?: string | number;
 }
 
-interface Parts {
+interface TimeParts {
   year?: number;
   month?: number;
   day?: number;
-  clock?: Clock;
+  clock?: ClockTime;
   zone?: string | number;
   meridiem?: string;
   era?: string;
@@ -59,18 +59,18 @@ function daysAfter(year: number, days: number): CalendarDate {
 /** Seconds east of Greenwich, from `+2`, `-0530` or `+05:30:15`. */
 function readOffset(text: string): number {
   const [, sign, first = '', second, third = 0] = /^([+-])(\d+)(?::(\d*)(?::(\d*))?)?$/.exec(text) ?? [];
-  if (!sign) throw new Misspelling();
+  if (!sign) throw new TimeInputError();
   const isPacked = second === undefined && first.length > 2;
   const [hours = 0, minutes = 0] = (isPacked ? [first.slice(0, -2), first.slice(-2)] : [first, second ?? 0]).map(
     Number,
   );
-  if (hours > 15 || minutes > 59 || Number(third) > 59) throw new Misspelling('offset');
+  if (hours > 15 || minutes > 59 || Number(third) > 59) throw new TimeInputError('offset');
   return (sign === '-' ? -1 : 1) * (hours * 3600 + minutes * 60 + Number(third));
 }
 
 /** What a number means depends on the fields before it, so they are taken from left to right. */
 class TimeReader {
-  private readonly parts: Parts = {};
+  private readonly parts: TimeParts = {};
   private hasMonthName = false;
   private hasShortYear = false;
   /** A date that was given whole, or as a day of its year. */
@@ -80,7 +80,7 @@ class TimeReader {
 
   constructor(private readonly isTimeOfDay: boolean) {}
 
-  read(fields: readonly Field[]): WrittenTime {
+  read(fields: readonly TimeField[]): ParsedTime {
     const startsWithDate = fields.length > 1 && (fields[1]?.kind === 'clock' || fields.at(-1)?.kind === 'date');
     for (const [i, { kind, text }] of fields.entries()) {
       const { label } = this;
@@ -95,13 +95,13 @@ class TimeReader {
       else if (/^\d/.test(text)) this.packedClock(text);
       else this.zone(text);
     }
-    if (this.label) throw new Misspelling();
+    if (this.label) throw new TimeInputError();
     const written = { date: this.finishedDate(), micros: this.finishedClock(), zone: this.parts.zone };
-    if ((this.isTimeOfDay ? written.micros : written.date) === undefined) throw new Misspelling();
+    if ((this.isTimeOfDay ? written.micros : written.date) === undefined) throw new TimeInputError();
     return written;
   }
 
-  private has(...names: (keyof Parts)[]): boolean {
+  private has(...names: (keyof TimeParts)[]): boolean {
     return names.every((name) => this.parts[name] !== undefined);
   }
 
@@ -109,8 +109,8 @@ class TimeReader {
     return this.has('year', 'month', 'day');
   }
 
-  private set<K extends keyof Parts>(name: K, value: Parts[K]): void {
-    if (this.has(name)) throw new Misspelling();
+  private set<K extends keyof TimeParts>(name: K, value: TimeParts[K]): void {
+    if (this.has(name)) throw new TimeInputError();
     this.parts[name] = value;
   }
 
@@ -127,12 +127,12 @@ class TimeReader {
   }
 
   private julian(text: string): void {
-    if (!/^\d{1,10}$/.test(text)) throw new Misspelling();
+    if (!/^\d{1,10}$/.test(text)) throw new TimeInputError();
     this.setWhole(daysAfter(1970, Number(text) - JULIAN_1970));
   }
 
   private zone(name: string): void {
-    if (!isZone(name)) throw new Misspelling();
+    if (!isZone(name)) throw new TimeInputError();
     this.set('zone', name);
   }
 
@@ -159,11 +159,11 @@ class TimeReader {
     const pieces = text.match(/\d+|[a-z]+/g) ?? [];
     const names = pieces.filter((piece) => /^[a-z]/.test(piece));
     for (const name of names) {
-      if (!monthNamed(name)) throw new Misspelling();
+      if (!monthNamed(name)) throw new TimeInputError();
       this.set('month', monthNamed(name));
     }
     for (const digits of pieces.filter((piece) => /^\d/.test(piece))) this.datePart(digits, names.length > 0);
-    if (!this.hasDate || this.has('clock') || this.has('weekday')) throw new Misspelling();
+    if (!this.hasDate || this.has('clock') || this.has('weekday')) throw new TimeInputError();
   }
 
   private looseNumber(text: string): void {
@@ -192,35 +192,35 @@ class TimeReader {
   private packedClock(text: string): void {
     const [, hours, minutes, seconds = '0', fraction = '', offset] =
       /^(\d\d)(\d\d)(\d\d)?(\.\d+)?(-\d+)?$/.exec(text) ?? [];
-    if (!hours) throw new Misspelling();
+    if (!hours) throw new TimeInputError();
     this.set('clock', readClock(`${hours}:${minutes}:${seconds}${fraction}`));
     if (offset) this.set('zone', readOffset(offset));
   }
 
-  private finishedDate(): WrittenTime['date'] {
+  private finishedDate(): ParsedTime['date'] {
     const { whole } = this;
     if (typeof whole === 'number' || (whole && 'year' in whole)) return whole;
     const { year: given, month, day, era } = this.parts;
-    if ((month ?? 1) < 1 || (month ?? 1) > 12 || (day ?? 1) < 1 || (day ?? 1) > 31) throw new Misspelling('range');
+    if ((month ?? 1) < 1 || (month ?? 1) > 12 || (day ?? 1) < 1 || (day ?? 1) > 31) throw new TimeInputError('range');
     if (given === undefined || month === undefined || day === undefined) return undefined;
     const inEra = this.hasShortYear && era !== 'bc' ? given + (given < 70 ? 2000 : 1900) : given;
     const year = era === 'bc' ? 1 - inEra : inEra;
-    if (inEra < 1 || inEra > MAX_YEAR || day > daysIn(year, month)) throw new Misspelling('range');
+    if (inEra < 1 || inEra > MAX_YEAR || day > daysIn(year, month)) throw new TimeInputError('range');
     return whole ? daysAfter(year, whole.dayOfYear - 1) : { year, month, day };
   }
 
   private finishedClock(): number | undefined {
     const { clock, meridiem } = this.parts;
-    if (!clock && meridiem) throw new Misspelling();
+    if (!clock && meridiem) throw new TimeInputError();
     if (!clock) return undefined;
     const hours = meridiem ? (clock.hours % 12) + (meridiem === 'pm' ? 12 : 0) : clock.hours;
     const micros = hours * HOUR + clock.minutes * MINUTE + clock.micros;
-    if ((meridiem && clock.hours > 12) || micros > DAY) throw new Misspelling('range');
+    if ((meridiem && clock.hours > 12) || micros > DAY) throw new TimeInputError('range');
     return micros;
   }
 }
 
 /** A time of day needs a clock, and anything else needs a date. */
-export function readTime(text: string, isTimeOfDay: boolean): WrittenTime {
+export function readTime(text: string, isTimeOfDay: boolean): ParsedTime {
   return new TimeReader(isTimeOfDay).read(fieldsIn(text));
 }

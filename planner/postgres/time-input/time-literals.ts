@@ -5,8 +5,8 @@ import { displayType } from '../../../parser/syntax/types.ts';
 import { call, cast, number, operator, text } from '../../../parser/tree/build.ts';
 import type { Cast, Expr } from '../../../parser/tree/query.ts';
 import { readInterval } from './interval-input.ts';
-import { HOUR, MINUTE, Misspelling, SECOND } from './time-fields.ts';
-import { type CalendarDate, readTime, type WrittenTime } from './time-input.ts';
+import { HOUR, MINUTE, SECOND, TimeInputError } from './time-fields.ts';
+import { type CalendarDate, type ParsedTime, readTime } from './time-input.ts';
 import { engineZone } from './zones.ts';
 
 const ISO_DATE = String.raw`[1-9]\d{3}-\d\d-\d\d`;
@@ -46,13 +46,13 @@ function offsetText(seconds: number): string {
 }
 
 /** An offset such as `+02:00`, or else the engine's name for a region. */
-function zoneText({ date, zone }: WrittenTime): string | undefined {
+function zoneText({ date, zone }: ParsedTime): string | undefined {
   if (typeof zone !== 'string') return zone === undefined ? undefined : offsetText(zone);
   const name = engineZone(zone, typeof date === 'object' ? date.year : undefined);
   return name === 'UTC' ? '+00:00' : name.replace(/^GMT(?=[+-])/, '');
 }
 
-function instantOf(written: WrittenTime, type: string): Expr {
+function instantOf(written: ParsedTime, type: string): Expr {
   const { date = 0, micros = 0 } = written;
   const zone = type === 'TIMESTAMPTZ' ? zoneText(written) : undefined;
   const isOffset = /^[+-]/.test(zone ?? '');
@@ -64,11 +64,11 @@ function instantOf(written: WrittenTime, type: string): Expr {
   return zone ? call('timezone', text(isOffset ? `GMT${zone}` : zone), local) : local;
 }
 
-function timeOfDay(written: WrittenTime, type: string): Expr {
+function timeOfDay(written: ParsedTime, type: string): Expr {
   const [clock, zone] = [clockText(written.micros ?? 0), zoneText(written)];
   const isOffset = /^[+-]/.test(zone ?? '');
   // A region has no offset without a date.
-  if (zone && !isOffset && (written.date === undefined || type === 'TIMETZ')) throw new Misspelling();
+  if (zone && !isOffset && (written.date === undefined || type === 'TIMETZ')) throw new TimeInputError();
   if (type !== 'TIMETZ' || isOffset) return text(type === 'TIMETZ' ? clock + zone : clock);
   return written.date === undefined ? text(clock) : cast(instantOf(written, 'TIMESTAMPTZ'), 'TIMESTAMPTZ');
 }
@@ -84,7 +84,7 @@ function respelled({ type, modifier }: Cast, literal: string): Expr {
   return /^([+-]?infinity|epoch)$/.test(word) ? text(word.replace('+', '')) : instantOf(readTime(literal, false), type);
 }
 
-function misspelled({ type, at }: Cast, literal: string, { fault }: Misspelling): SqlError {
+function inputError({ type, at }: Cast, literal: string, { fault }: TimeInputError): SqlError {
   if (fault === 'syntax')
     return new SqlError('invalid_datetime_format', `invalid input syntax for type ${displayType(type)}: "${literal}"`, {
       at,
@@ -103,6 +103,6 @@ export function respelledCast(expr: Cast, literal: string): Cast {
     const isCommon = literal.length < 64 && COMMON.get(expr.type)?.test(literal);
     return { ...expr, operand: isCommon ? text(literal) : respelled(expr, literal) };
   } catch (error) {
-    throw error instanceof Misspelling ? misspelled(expr, literal, error) : error;
+    throw error instanceof TimeInputError ? inputError(expr, literal, error) : error;
   }
 }

@@ -15,7 +15,7 @@ import { type Interval, readInterval } from '../time-input/interval-input.ts';
 import { zoneOf } from '../time-input/zones.ts';
 import { CLOCK, DAYS, inDays, MONTHS } from '../values/intervals.ts';
 
-export function isMoment(type: string | undefined): type is string {
+export function isDateOrTimestamp(type: string | undefined): type is string {
   return type === 'DATE' || /^TIMESTAMP\w*$/.test(type ?? '');
 }
 
@@ -53,7 +53,7 @@ export function constantInterval(span: Expr): Interval | undefined {
  * Adds or subtracts an interval as Postgres does: months, then days, then the time, taking the later of two repeated
  * hours. DuckDB may start with the time and may take the earlier hour, so days are added in local time.
  */
-function moved(sign: string, moment: Expr, span: Expr): Promise<Expr> | Expr {
+function addInterval(sign: string, moment: Expr, span: Expr): Promise<Expr> | Expr {
   const known = constantInterval(span);
   if (!known) {
     const afterMonths = `$2 ${sign} to_months(CAST(${MONTHS} AS INTEGER))`;
@@ -88,10 +88,15 @@ export async function timeArithmetic(
   if (type === undefined || !isTemporal(type)) return undefined;
   const other = beside(name, right, type);
   const otherType = await typeOf(other);
-  if (type === 'TIMESTAMPTZ' && otherType === 'INTERVAL') return moved(name, left, other);
-  if (type === 'INTERVAL' && otherType === 'TIMESTAMPTZ' && name === '+') return moved(name, other, left);
+  if (type === 'TIMESTAMPTZ' && otherType === 'INTERVAL') return addInterval(name, left, other);
+  if (type === 'INTERVAL' && otherType === 'TIMESTAMPTZ' && name === '+') return addInterval(name, other, left);
   // The difference is elapsed time, which differs from that of the local times across a daylight saving change.
-  if (name === '-' && isMoment(type) && isMoment(otherType) && [type, otherType].includes('TIMESTAMPTZ')) {
+  if (
+    name === '-' &&
+    isDateOrTimestamp(type) &&
+    isDateOrTimestamp(otherType) &&
+    [type, otherType].includes('TIMESTAMPTZ')
+  ) {
     const ends = await mapInTurn([left, other], (end) => finite(end, 'cannot subtract infinite timestamps'));
     return sql(inDays('epoch_us($1) - epoch_us($2)'), ...ends.map((end) => cast(end, 'TIMESTAMPTZ')));
   }
@@ -162,7 +167,7 @@ const dateBin: Rule = async ({ args: [stride, value, origin] }, typeOf) => {
 /** Postgres's date_add and date_subtract. Months and days are added in the local time of `zone`, or of the session. */
 function shifted(sign: '+' | '-', value: Expr, span: Expr, zone: Expr | undefined): Promise<Expr> | Expr {
   const [moment, interval] = [asType(value, 'TIMESTAMPTZ'), asType(span, 'INTERVAL')];
-  if (!zone) return moved(sign, moment, interval);
+  if (!zone) return addInterval(sign, moment, interval);
   const name = zoneOf(zone, '$3', '$2');
   const days = `to_months(CAST(${MONTHS} AS INTEGER)) + to_days(CAST(${DAYS} AS INTEGER))`;
   const onClocks = `CASE WHEN ${MONTHS} = 0 AND ${DAYS} = 0 AND ${name} IS NOT NULL THEN $2 ELSE timezone(${name}, timezone(${name}, $2) ${sign} (${days})) END`;

@@ -12,10 +12,10 @@ import { zoneOf } from '../time-input/zones.ts';
 import { DAYS, intervalOf, MONTHS } from '../values/intervals.ts';
 
 /** By unit, template text over the value `$1`. */
-type Templates = Readonly<Record<string, string>>;
+type UnitTemplates = Readonly<Record<string, string>>;
 
 /** Template text for a whole number, and how many of its digits are decimals. */
-type Count = readonly [count: string, decimals?: number];
+type ScaledInteger = readonly [count: string, decimals?: number];
 
 const SPELLINGS: Readonly<Record<string, readonly string[]>> = {
   ...Object.fromEntries(Object.entries(UNITS).map(([name, { spellings }]) => [name, spellings])),
@@ -37,7 +37,7 @@ function part(unit: string, value = '$1'): string {
   return `date_part('${unit}', ${value})`;
 }
 
-function plain(units: string, value?: string): Record<string, Count> {
+function plain(units: string, value?: string): Record<string, ScaledInteger> {
   return Object.fromEntries(units.split(' ').map((unit) => [unit, [part(unit, value)]]));
 }
 
@@ -45,20 +45,20 @@ function floored(count: string, size: number): string {
   return `CAST(floor((${count}) / ${size}) AS BIGINT)`;
 }
 
-const CLOCK: Record<string, Count> = {
+const CLOCK: Record<string, ScaledInteger> = {
   ...plain('hour minute microsecond'),
   second: [part('microsecond'), 6],
   millisecond: [part('microsecond'), 3],
 };
-const ZONE: Record<string, Count> = {
+const ZONE: Record<string, ScaledInteger> = {
   ...plain('timezone'),
   timezone_hour: [`${part('timezone')} // 3600`],
   timezone_minute: [`${part('timezone')} // 60 % 60`],
 };
 
 /** The calendar fields. Years are read from `local`, because DuckDB's years of a TIMESTAMPTZ have no sign. */
-function calendar(local: string): Record<string, Count> {
-  const year = (unit: string): Count => [`${part(unit, local)} - CAST(${part(unit, local)} <= 0 AS INTEGER)`];
+function calendar(local: string): Record<string, ScaledInteger> {
+  const year = (unit: string): ScaledInteger => [`${part(unit, local)} - CAST(${part(unit, local)} <= 0 AS INTEGER)`];
   return {
     ...plain('quarter month week day dow isodow doy'),
     ...plain('century millennium', local),
@@ -70,7 +70,7 @@ function calendar(local: string): Record<string, Count> {
   };
 }
 
-const COUNTS: Readonly<Record<string, Record<string, Count>>> = {
+const COUNTS: Readonly<Record<string, Record<string, ScaledInteger>>> = {
   DATE: { ...calendar('$1'), ...plain('epoch julian') },
   TIMESTAMP: { ...calendar('$1'), ...CLOCK },
   TIMESTAMPTZ: { ...calendar('CAST($1 AS TIMESTAMP)'), ...CLOCK, ...ZONE },
@@ -86,7 +86,7 @@ const COUNTS: Readonly<Record<string, Record<string, Count>>> = {
 /** Fills the template for the unit. If that is not a constant, each row chooses. */
 function forUnit(
   { name: called, at }: Call,
-  templates: Templates,
+  templates: UnitTemplates,
   type: string,
   [value, unit, ...more]: readonly [Expr, Expr, ...Expr[]],
 ): Promise<Expr> {
@@ -119,17 +119,17 @@ function kindOf(type: string | undefined): string {
   return Object.hasOwn(COUNTS, kind) ? kind : 'TIMESTAMP';
 }
 
-function asNumeric([count, decimals]: Count): string {
+function asNumeric([count, decimals]: ScaledInteger): string {
   if (!decimals) return `CAST(${count} AS DECIMAL(18,0))`;
   const whole = `CAST(${count} AS DECIMAL(${decimals > 6 ? 38 : 37 - decimals},0))`;
   return `CAST(${whole} * CAST('0.${'1'.padStart(decimals, '0')}' AS DECIMAL(${decimals + 1},${decimals})) AS DECIMAL(38,${decimals}))`;
 }
 
-function asDouble([count, decimals]: Count): string {
+function asDouble([count, decimals]: ScaledInteger): string {
   return decimals ? `CAST(${count} AS DOUBLE) / ${10 ** decimals}` : `CAST(${count} AS DOUBLE)`;
 }
 
-function fieldTemplates(kind: string, isExact: boolean): Templates {
+function fieldTemplates(kind: string, isExact: boolean): UnitTemplates {
   const shown = isExact ? asNumeric : asDouble;
   const noInfinity = "'extract gives a numeric, which cannot be infinite here. date_part gives Infinity'";
   const infinity = "CASE WHEN $1 > '1970-01-01' THEN CAST('Infinity' AS DOUBLE) ELSE CAST('-Infinity' AS DOUBLE) END";
@@ -180,7 +180,7 @@ function truncatedClock(unit: string, size: number): string {
   return unit === 'microsecond' ? '$1' : `coalesce(${start}, $1)`;
 }
 
-function truncations(kind: string, zone: string | undefined): Templates {
+function truncations(kind: string, zone: string | undefined): UnitTemplates {
   const template = (unit: string, { part: of, size }: (typeof UNITS)['day']): string => {
     if (zone) return truncatedIn(zone, unit);
     if (kind === 'INTERVAL' && of === 'months') return intervalOf(`${MONTHS} // ${size} * ${size}`, '0', '0');

@@ -21,7 +21,7 @@ import { asNumber } from '../../expressions/numerals.ts';
 import type { TypeOf } from '../../expressions/scope.ts';
 import { hasOwnType, stringOf } from '../../expressions/template.ts';
 
-type Types = readonly (string | undefined)[];
+type ColumnTypes = readonly (string | undefined)[];
 
 const DIMENSIONS = /(\[\])*$/;
 
@@ -30,7 +30,7 @@ function elementDigits(type: string | undefined): Digits | undefined {
 }
 
 /** The common type, or undefined if DuckDB's own keeps every decimal. It is an array type if the first type is. */
-export function commonDecimal(types: Types): string | undefined {
+export function commonDecimal(types: ColumnTypes): string | undefined {
   const digits = types.flatMap((type) => elementDigits(type) ?? []);
   const whole = digits.reduce((most, each) => Math.max(most, each.whole), 0);
   const scale = digits.reduce((most, each) => Math.max(most, each.scale), 0);
@@ -91,7 +91,7 @@ export async function columnsOf(query: Query, typeOf: TypeOf): Promise<readonly 
 }
 
 /** The query with each column cast to the type in its place, if there is one. */
-export function retyped(query: Query, columns: readonly TypedColumn[], types: Types): Query {
+export function retyped(query: Query, columns: readonly TypedColumn[], types: ColumnTypes): Query {
   if (columns.every(({ type }, i) => (types[i] ?? type) === type)) return query;
   const items = columns.map(({ name, type }, i) => {
     const [value, wanted = type] = [{ kind: 'position', index: i + 1 } as const, types[i]];

@@ -32,10 +32,10 @@ import type { TypeOf } from '../../expressions/scope.ts';
 import { lambda, sql, unless, variable } from '../../expressions/template.ts';
 import {
   asPair,
+  type DecimalTerm,
   longDivision,
   pairPower,
   reciprocalPair,
-  type Term,
   wideProduct,
   wideRounding,
 } from './wide-decimals.ts';
@@ -122,7 +122,7 @@ export async function withDecimals<T extends readonly Decimal[]>(
     : result;
 }
 
-function term({ whole, scale }: Digits, place: number): Term {
+function term({ whole, scale }: Digits, place: number): DecimalTerm {
   return { whole, scale, text: `$${place}` };
 }
 
@@ -147,7 +147,7 @@ export function sum(name: '+' | '-', a: Decimal, b: Decimal): Decimal {
 }
 
 /** Whether this is a constant, such as 6.626e-34, all of whose digits lie past the 18th decimal. */
-function vanishes({ constant }: Decimal): boolean {
+function roundsToZero({ constant }: Decimal): boolean {
   return constant !== undefined && constant.units !== 0n && rescaled(constant, FREE_NUMERIC.scale).units === 0n;
 }
 
@@ -166,7 +166,7 @@ export async function product(a: Decimal, b: Decimal): Promise<Decimal> {
   const folded = a.constant && b.constant && { units: a.constant.units * b.constant.units, scale: a.scale + b.scale };
   const constant = folded && ofConstant(folded, isPlain);
   if (constant) return constant;
-  const isTiny = [a, b].some(vanishes);
+  const isTiny = [a, b].some(roundsToZero);
   if (isTiny && a.scale + b.scale > MAX_PRECISION) throw tooSmall();
   const scale = Math.max(
     FREE_NUMERIC.scale,
@@ -187,7 +187,7 @@ export async function product(a: Decimal, b: Decimal): Promise<Decimal> {
 }
 
 export async function quotient(a: Decimal, b: Decimal): Promise<Decimal> {
-  if (vanishes(a)) throw tooSmall();
+  if (roundsToZero(a)) throw tooSmall();
   const inverse = b.constant && reciprocal(b.constant);
   const factor = inverse && a.scale + inverse.scale <= FREE_NUMERIC.scale && ofConstant(inverse, true);
   if (factor) return product(a, factor);

@@ -25,16 +25,16 @@ import {
 import { documentOf, laidOutAsJsonb } from './jsonb.ts';
 
 /** A key of an object, an index of an array, or digits in a path, which can be either. */
-type Step = { readonly kind: 'key' | 'index' | 'either'; readonly name: string };
+type PathStep = { readonly kind: 'key' | 'index' | 'either'; readonly name: string };
 
-interface Route {
+interface JsonAccess {
   readonly document: Expr;
   readonly isBinary: boolean;
-  readonly steps: readonly Step[];
+  readonly steps: readonly PathStep[];
 }
 
 /** The constant steps that led to each part, so that `j -> 'a' ->> 'b'` parses its document once. */
-const routes = new WeakMap<Expr, Route>();
+const routes = new WeakMap<Expr, JsonAccess>();
 
 /** The value that each part, or the text of each part, was taken from. */
 const wholes = new WeakMap<Expr, Expr>();
@@ -68,7 +68,7 @@ function elementOf(json: string, index: string, isBinary: boolean): string {
   return `CASE WHEN left(${json}, 1) IN ('[', '{') THEN ${elementAt(json, index)} WHEN ${index} IN (0, -1) THEN ${json} END`;
 }
 
-function searched(json: string, { kind, name }: Step, isBinary: boolean): string {
+function searched(json: string, { kind, name }: PathStep, isBinary: boolean): string {
   if (kind === 'key') return valueUnderConstant(json, name);
   if (kind === 'index') return given('node', json, elementOf('node', name, isBinary));
   const [element, value] = [elementAt('node', indexIn(quoteText(name))), valueUnderConstant('node', name)];
@@ -76,7 +76,7 @@ function searched(json: string, { kind, name }: Step, isBinary: boolean): string
 }
 
 /** Follows a long path from `$1` in a loop. Each step is encoded as the first letter of its kind, then its name. */
-function looped({ isBinary, steps }: Route): string {
+function looped({ isBinary, steps }: JsonAccess): string {
   const list = steps.map(({ kind, name }) => quoteText(kind.charAt(0) + name));
   const [index, value] = [indexIn('step[2:]'), valueUnder('node', 'step[2:]')];
   const next = `CASE WHEN step[1] = 'i' OR step[1] = 'e' AND ${opensWith('node', '[')} THEN ${elementOf('node', index, isBinary)} ELSE ${value} END`;
@@ -84,12 +84,12 @@ function looped({ isBinary, steps }: Route): string {
 }
 
 /** The steps in one of DuckDB's two notations, if one has their meaning. */
-function nativePath(steps: readonly Step[]): string | undefined {
+function nativePath(steps: readonly PathStep[]): string | undefined {
   if (steps.length === 0 || steps.some(({ kind, name }) => kind === 'key' && !PLAIN_KEY.test(name))) return undefined;
-  const written = ({ kind, name }: Step): string =>
+  const written = ({ kind, name }: PathStep): string =>
     kind === 'key' ? `."${name}"` : `[${name.startsWith('-') ? '#' : ''}${name}]`;
   if (steps.every(({ kind }) => kind !== 'either')) return `$${steps.map(written).join('')}`;
-  const fits = ({ kind, name }: Step): boolean =>
+  const fits = ({ kind, name }: PathStep): boolean =>
     kind === 'key' ? !/^[-\d]/.test(name) : kind === 'either' && /^(0|[1-9]\d{0,8})$/.test(name);
   return steps.every(fits) ? steps.map(({ name }) => `/${name}`).join('') : undefined;
 }
@@ -103,7 +103,7 @@ function isRepeated(key: string, path: string): string {
 }
 
 /** Conditions under which `parsed`, which is DuckDB's answer, may differ from the part of `$1` that the steps lead to. */
-function doubtsAbout({ isBinary, steps }: Route, asText: boolean, parsed: string): string[] {
+function mismatchConditions({ isBinary, steps }: JsonAccess, asText: boolean, parsed: string): string[] {
   const last = present(steps.at(-1));
   const altered =
     last.kind === 'key'
@@ -123,7 +123,7 @@ function doubtsAbout({ isBinary, steps }: Route, asText: boolean, parsed: string
 }
 
 /** Template text for the part that the steps lead to from `$1`: as `->>` gives it, or else as it is written. */
-function partAlong(route: Route, asText: boolean): string {
+function partAlong(route: JsonAccess, asText: boolean): string {
   const { isBinary, steps } = route;
   const start = steps.length ? '$1' : wholeOf('$1', asText);
   const part =
@@ -132,7 +132,7 @@ function partAlong(route: Route, asText: boolean): string {
   const path = steps.length > PARSED_STEPS ? undefined : nativePath(steps);
   if (path === undefined) return exact;
   const parsed = asText ? `json_extract_string($1, '${path}')` : `CAST(json_extract($1, '${path}') AS VARCHAR)`;
-  return `CASE WHEN ${doubtsAbout(route, asText, parsed).join(' OR ')} THEN ${rarely(exact, 'VARCHAR')} ELSE ${parsed} END`;
+  return `CASE WHEN ${mismatchConditions(route, asText, parsed).join(' OR ')} THEN ${rarely(exact, 'VARCHAR')} ELSE ${parsed} END`;
 }
 
 /** The values that an expression was extracted from, nearest first. Merging its steps removed them from its tree. */
@@ -159,7 +159,12 @@ async function filled(template: string, document: Expr): Promise<Expr> {
   return substitute(await sql(template, name), (part) => (part === name ? document : undefined));
 }
 
-async function along(value: Expr, type: string | undefined, steps: readonly Step[], asText: boolean): Promise<Expr> {
+async function along(
+  value: Expr,
+  type: string | undefined,
+  steps: readonly PathStep[],
+  asText: boolean,
+): Promise<Expr> {
   const start = routes.get(value) ?? { document: await jsonIn(value, type), isBinary: type === JSONB, steps: [] };
   const route = { ...start, steps: [...start.steps, ...steps] };
   const part = await filled(partAlong(route, asText), route.document);
@@ -204,7 +209,7 @@ export async function member(
   return computed(`CASE WHEN contains(typeof($2), 'INT') THEN ${element} ELSE ${under} END`, value, type, key, asText);
 }
 
-function constantSteps(path: Expr): Step[] | undefined {
+function constantSteps(path: Expr): PathStep[] | undefined {
   if (path.kind === 'cast' && path.type === 'VARCHAR[]') return constantSteps(path.operand);
   if (path.kind !== 'form' || path.form !== 'ARRAY') return undefined;
   const names = path.args.flatMap((step) => textOf(step) ?? []);
@@ -244,7 +249,7 @@ export async function textAtPath(json: Expr, path: Expr): Promise<Expr> {
   const written = textOf(path) ?? '';
   if (!/^\$(\.[\w-]+|\."[^"\\*]+"|\[\d{1,9}\])*$/.test(written)) return call('json_extract_string', json, path);
   const steps = [...written.matchAll(/\.([\w-]+)|\."([^"]+)"|\[(\d+)\]/g)].map(
-    ([, bare, quoted, index]): Step =>
+    ([, bare, quoted, index]): PathStep =>
       index ? { kind: 'index', name: String(Number(index)) } : { kind: 'key', name: present(bare ?? quoted) },
   );
   return along(json, 'JSON', steps, true);

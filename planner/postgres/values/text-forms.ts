@@ -65,7 +65,7 @@ export function joined(list: string, separator: string): string {
 export async function asText(value: Expr, type: string | undefined, depth = 0): Promise<Expr> {
   if (type === 'VARCHAR') return value;
   if (type === JSONB) return cast(unwrapped(value), 'VARCHAR');
-  const fields = type === undefined ? undefined : fieldsOf(type);
+  const fields = type === undefined ? undefined : recordFields(type);
   if (fields)
     return shared(value, `record${depth}`, async (record) => {
       const members = await mapInTurn(fields, async (field, i) => [
@@ -92,7 +92,7 @@ export function orJsonNull(json: Expr): Expr {
   return form('COALESCE', json, text('null'));
 }
 
-export function fieldsOf(type: string): { name: string; type: string; key: Expr }[] | undefined {
+export function recordFields(type: string): { name: string; type: string; key: Expr }[] | undefined {
   if (!/^(STRUCT|TUPLE)\(/.test(type)) return undefined;
   const read = readType(type);
   if (read.kind === 'struct')
@@ -102,7 +102,7 @@ export function fieldsOf(type: string): { name: string; type: string; key: Expr 
 }
 
 export function isRecord(type: string): boolean {
-  return fieldsOf(type) !== undefined;
+  return recordFields(type) !== undefined;
 }
 
 /** JSON as text. It is put together from strings, because DuckDB's builders would turn 1.50 into 1.5. */
@@ -125,7 +125,7 @@ export async function asJson(value: Expr, type: string | undefined, depth = 0): 
       await asText(value, type),
     );
   if (type === 'VARCHAR') return sql(quotedString('$1'), value);
-  const fields = fieldsOf(type);
+  const fields = recordFields(type);
   if (!fields) return sql(quoted('$1'), printsDifferently(type) ? await asText(value, type) : value);
   return shared(value, `record${depth}`, async (record) => {
     const members = await mapInTurn(fields, async (field, i) => [

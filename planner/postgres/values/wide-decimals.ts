@@ -15,7 +15,7 @@ import {
 import { given, rarely } from '../../expressions/template.ts';
 
 /** Template text for a decimal. */
-export interface Term extends Digits {
+export interface DecimalTerm extends Digits {
   readonly text: string;
 }
 
@@ -33,32 +33,32 @@ function tenTo(exponent: number): string {
     : `CAST(1${'0'.repeat(exponent)} AS DECIMAL(${exponent + 1},0))`;
 }
 
-function plain(text: string): Term {
+function plain(text: string): DecimalTerm {
   return { text, ...FREE_NUMERIC };
 }
 
 /** A double within two bits of the value. An average gives one in a tenth of the time that a cast takes. */
-function estimate({ text, whole, scale }: Term): string {
+function estimate({ text, whole, scale }: DecimalTerm): string {
   return whole + scale > NARROW_PRECISION ? `list_aggregate([${text}], 'avg')` : `CAST(${text} AS DOUBLE)`;
 }
 
-function widened({ text, scale }: Term): string {
+function widened({ text, scale }: DecimalTerm): string {
   return `CAST(${text} AS ${wideDecimal(scale)})`;
 }
 
 /** The product of two fractions, which needs no whole digit. */
-function fractionsMultiplied(a: Term, b: Term): string {
+function fractionsMultiplied(a: DecimalTerm, b: DecimalTerm): string {
   const scale = a.scale + b.scale > MAX_PRECISION ? MAX_PRECISION / 2 : MAX_PRECISION;
   const [x, y] = [a, b].map((term) => widened({ ...term, scale: Math.min(term.scale, scale) }));
   return `${x} * ${y}`;
 }
 
-function fractionOf(term: Term, whole: string): Term {
+function fractionOf(term: DecimalTerm, whole: string): DecimalTerm {
   return { ...term, text: `(${widened(term)} - ${whole})` };
 }
 
 /** a × b, rounded half away from zero. All of its parts have one sign, so only the product of the fractions is rounded. */
-function splitProduct(a: Term, b: Term, scale: number): string {
+function splitProduct(a: DecimalTerm, b: DecimalTerm, scale: number): string {
   const [x, y] = [fractionOf(a, 'whole_a'), fractionOf(b, 'whole_b')];
   const last = `CAST(${fractionsMultiplied(x, y)} AS ${wideDecimal(Math.max(a.scale, b.scale, scale))})`;
   const sum = `CAST(whole_a * ${b.text} + ${x.text} * whole_b + ${last} AS ${wideDecimal(scale)})`;
@@ -69,7 +69,7 @@ function splitProduct(a: Term, b: Term, scale: number): string {
  * a × b for a `b` with few digits, as a product with a whole number that is then divided by a power of ten. That division
  * rounds half to even, so the product is first moved off a tie by one unit of a further digit.
  */
-function shiftedProduct(a: Term, b: Term): string {
+function shiftedProduct(a: DecimalTerm, b: DecimalTerm): string {
   const shift = tenTo(b.scale + 1);
   const product = `${widened(a)} * CAST(${b.text} * ${shift} AS BIGINT) + sign(${estimate(a)} * ${estimate(b)}) * ${tenTo(-a.scale)}`;
   const mayFit = `abs(${estimate(a)} * ${estimate(b)}) < 1e${FREE_NUMERIC.whole - b.scale - 2}`;
@@ -77,7 +77,7 @@ function shiftedProduct(a: Term, b: Term): string {
 }
 
 /** a × b at a scale below the sum of theirs. Where the values have few decimals, whatever their types, it is native. */
-export function wideProduct(a: Term, b: Term, scale: number): string {
+export function wideProduct(a: DecimalTerm, b: DecimalTerm, scale: number): string {
   const [long, other] = a.scale >= b.scale ? [a, b] : [b, a];
   const shortened = other.scale > FREE_NUMERIC.scale / 2 ? [long, other] : [long];
   const names = shortened.map((_, i) => `short${i}`);
@@ -91,19 +91,19 @@ export function wideProduct(a: Term, b: Term, scale: number): string {
 }
 
 /** What is left of a dividend, at the scale of both operands. */
-function remainderOf(a: Term, b: Term, text: string): Term {
+function remainderOf(a: DecimalTerm, b: DecimalTerm, text: string): DecimalTerm {
   const scale = Math.max(a.scale, b.scale);
   return { text: `(${text})`, whole: MAX_PRECISION - scale, scale };
 }
 
 /** The quotient's last `count` decimals as a BIGINT, given the remainder. Its estimate is snapped to a tie that it is near. */
-function lastDecimals(remainder: Term, count: number, correction: string): string {
+function lastDecimals(remainder: DecimalTerm, count: number, correction: string): string {
   const millionths = `${estimate(remainder)} // divisor * ${10 ** (count + 6)}${correction && ` + ${correction} * 1e${FREE_NUMERIC.scale + 6}`}`;
   return `CAST(CAST(${millionths} AS BIGINT) // 1e6 AS BIGINT)`;
 }
 
 /** Two steps of nine decimals each, for a quotient under a million whose dividend has room to be shifted. */
-function shortDivision(a: Term, b: Term, correction: string): string {
+function shortDivision(a: DecimalTerm, b: DecimalTerm, correction: string): string {
   const step = FREE_NUMERIC.scale / 2;
   const remainder = remainderOf(a, b, `${widened(a)} * ${tenTo(step)} - upper_digits * ${b.text}`);
   const sum = `(upper_digits * ${tenTo(step)} + ${lastDecimals(remainder, step, correction)}) * ${tenTo(-FREE_NUMERIC.scale)}`;
@@ -112,7 +112,7 @@ function shortDivision(a: Term, b: Term, correction: string): string {
 }
 
 /** Three steps: the whole part, 12 decimals, and 6 more. */
-function anyDivision(a: Term, b: Term, correction: string): string {
+function anyDivision(a: DecimalTerm, b: DecimalTerm, correction: string): string {
   const [step, last] = [12, 6];
   const under = (value: string): string => `CAST(trunc(${value} * ${SHADE}) AS ${WHOLE})`;
   const wholeB = `CAST(trunc(divisor) AS ${WHOLE})`;
@@ -139,13 +139,13 @@ function anyDivision(a: Term, b: Term, correction: string): string {
  * a / b to 18 decimals, rounded half to even, by long division. Doubles estimate each step's digits. The remainders are
  * exact, so each step makes up for what the one before it missed by.
  */
-export function longDivision(a: Term, b: Term): string {
+export function longDivision(a: DecimalTerm, b: DecimalTerm): string {
   // Remainders with very many decimals cannot be shifted. What lies past the 18th then only corrects the last step.
   const isCut = Math.max(a.scale, b.scale) > MAX_REMAINDER_SCALE;
-  const cut = (term: Term): Term =>
+  const cut = (term: DecimalTerm): DecimalTerm =>
     isCut && term.scale > FREE_NUMERIC.scale ? plain(`CAST(${term.text} AS ${FREE_DECIMAL})`) : term;
   const [x, y] = [cut(a), cut(b)];
-  const rest = (term: Term, kept: Term): string =>
+  const rest = (term: DecimalTerm, kept: DecimalTerm): string =>
     term === kept ? '0' : estimate(plain(`${widened(term)} - ${kept.text}`));
   const correction = isCut ? `(${rest(a, x)} - dividend // divisor * ${rest(b, y)}) // ${estimate(b)}` : '';
   const cases = `CASE ${shortDivision(x, y, correction)} WHEN dividend + divisor IS NOT NULL THEN ${rarely(anyDivision(x, y, correction), FREE_DECIMAL)} END`;
@@ -153,7 +153,7 @@ export function longDivision(a: Term, b: Term): string {
 }
 
 /** round(value, `places`) for a value with many decimals. The rounded estimate is used if it is within half a unit. */
-export function wideRounding(value: Term, places: number): string {
+export function wideRounding(value: DecimalTerm, places: number): string {
   const guess = `TRY_CAST(${estimate(value)} AS DECIMAL(${NARROW_PRECISION},${places}))`;
   const isNearest = `abs(${value.text} - TRY_CAST(${guess} AS ${wideDecimal(value.scale)})) < 5 * ${tenTo(-places - 1)}`;
   return `CASE WHEN ${isNearest} THEN CAST(${guess} AS ${wideDecimal(places)}) ELSE round(${value.text}, ${places}) END`;
@@ -180,7 +180,7 @@ function pairProduct(a: string, b: string): string {
 }
 
 /** Template text for the pair that stands for a decimal. */
-export function asPair(value: Term): string {
+export function asPair(value: DecimalTerm): string {
   const high = `CAST(${value.text} AS ${FREE_DECIMAL})`;
   const low = value.scale > FREE_NUMERIC.scale ? estimate({ ...value, text: `${widened(value)} - ${high}` }) : '0';
   return `struct_pack(high := ${high}, low := CAST(${low} AS DOUBLE))`;
