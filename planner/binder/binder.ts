@@ -72,7 +72,7 @@ import { checkDistinctOn, checkTableFunction, serverFunction } from './functions
 import { tableChanges } from './history.ts';
 import { typeParameters } from './open-parameters.ts';
 import { isPrivilegeFunction, privilegeFunction } from './privilege-functions.ts';
-import { bareUser, checkNotStandIn, checkSettersAlwaysRun } from './session-functions.ts';
+import { bareUser, checkNotSessionName, checkSettersAlwaysRun } from './session-functions.ts';
 import { bindTable } from './table-references.ts';
 import { withoutNeedlessBarriers } from './view-barriers.ts';
 
@@ -269,7 +269,7 @@ export class Binder implements QueryBinder {
     if (expr.kind === 'column' && expr.isKeyword) return bareUser(expr, scope, this.context);
     const found = expr.kind === 'column' && (await findColumn(this.column(expr, scope), scope, describe));
     if (found) return found.expr;
-    if (expr.kind === 'column') await checkNotStandIn(expr, scope, this.context);
+    if (expr.kind === 'column') await checkNotSessionName(expr, scope, this.context);
     if (isSubscripted(expr)) {
       const bind = (each: Expr): Promise<Expr> => this.expr(each, scope);
       const { whole, part } = await subscriptsMeaning(expr, bind, typesIn(scope, describe), isStoredQuery(scope));

@@ -132,7 +132,7 @@ export class CallSplitter {
   }
 
   /** Whether the second half can work it out from its parts. */
-  private canWait(expr: Expr): boolean {
+  private canDefer(expr: Expr): boolean {
     const parts = childrenOf(expr);
     if (parts.length === 0 || expr.kind === 'subquery' || (expr.kind === 'call' && expr.isQualified)) return false;
     if (this.isUnstable(expr) || multipliesRows(expr)) return false;
@@ -147,7 +147,7 @@ export class CallSplitter {
    */
   private cut(expr: Expr, isGuarded: boolean): Expr {
     if (expr.kind === 'literal' || expr.kind === 'parameter') return expr;
-    if (!this.hasCall(expr) && !(isGuarded && this.canWait(expr)))
+    if (!this.hasCall(expr) && !(isGuarded && this.canDefer(expr)))
       return this.piece(expr, contains(expr, this.isUnstable));
     if (expr.kind === 'lambda' || expr.kind === 'subquery') throw misplacedCall(present(this.callsIn(expr)[0]));
     const schema = this.isCall(expr) && expr.isQualified ? expr.args[0] : undefined;
@@ -214,7 +214,7 @@ export class CallSplitter {
   }
 
   /** For calls that feed the grouping: they are made in a subquery, whose columns the query then reads. */
-  private beneath(query: Select, early: readonly Call[]): Select {
+  private withCallsInSubquery(query: Select, early: readonly Call[]): Select {
     const texts = early.map((each) => printExpr(each));
     const isOutput = (expr: Expr): boolean => expr.kind === 'column' && this.outputIndex(query.items, expr) >= 0;
     const move = (expr: Expr): Expr =>
@@ -282,7 +282,7 @@ export class CallSplitter {
       conjuncts(query.where).filter((each) => this.hasCall(each) === wanted),
     ) as [Expr[], Expr[]];
     this.groups = query.groupBy !== undefined || after(query).some((expr) => contains(expr, this.isGrouping));
-    if (early.length > 0 || (this.groups && late.length > 0)) return this.beneath(query, early);
+    if (early.length > 0 || (this.groups && late.length > 0)) return this.withCallsInSubquery(query, early);
 
     const orders = (query.orderBy ?? []).map((order): Order => ({ ...order, expr: meant(order.expr) }));
     // Where no answer can change which rows come out, the limit spares the calls for the rest.

@@ -10,7 +10,7 @@ import type { Call, Expr } from '../../parser/tree/query.ts';
 import type { TypeOf } from '../expressions/scope.ts';
 import { isBlank, sql, textOf, unless } from '../expressions/template.ts';
 import type { BindContext } from './context.ts';
-import { INQUIRIES, type Inquiry, type Parameter } from './privilege-inquiries.ts';
+import { type NameParameter, PRIVILEGE_FUNCTIONS, type PrivilegeFunction } from './privilege-inquiries.ts';
 import { failing, noSuchForm, requireSession } from './session-functions.ts';
 
 const FALSE: Expr = { kind: 'literal', type: 'boolean', text: 'false' };
@@ -21,13 +21,13 @@ const SEPARATOR = '\x1f';
 
 interface Argument {
   readonly expr: Expr;
-  readonly parameter: Parameter;
+  readonly parameter: NameParameter;
   /** Undefined if it varies by row. */
   readonly constant?: string;
 }
 
 export function isPrivilegeFunction(name: string): boolean {
-  return INQUIRIES.has(name);
+  return PRIVILEGE_FUNCTIONS.has(name);
 }
 
 /** IN needs an item, so a text that no combination spells stands in for none. */
@@ -35,7 +35,12 @@ function among(value: string, texts: readonly string[]): string {
   return `${value} IN (${texts.length > 0 ? texts.map(quoteText).join(', ') : quoteText(SEPARATOR.repeat(9))})`;
 }
 
-function byRow(asked: Call, args: readonly Argument[], inquiry: Inquiry, context: BindContext): Promise<Expr> {
+function byRow(
+  asked: Call,
+  args: readonly Argument[],
+  definition: PrivilegeFunction,
+  context: BindContext,
+): Promise<Expr> {
   const constants = args.map(({ constant }) => constant);
   const choices = args.map(({ parameter, constant }, i) =>
     constant === undefined ? parameter.spellings(context, constants[i - 1]) : [constant],
@@ -48,7 +53,7 @@ function byRow(asked: Call, args: readonly Argument[], inquiry: Inquiry, context
   const varying = [...args.keys()].filter((i) => constants[i] === undefined);
   const granted = choices
     .reduce<string[][]>((all, texts) => all.flatMap((start) => texts.map((each) => [...start, each])), [[]])
-    .filter((texts) => inquiry.answer(context, texts))
+    .filter((texts) => definition.answer(context, texts))
     .map((texts) => varying.map((i) => texts[i]).join(SEPARATOR));
   const spelled = (i: number): string => present(args[i]).parameter.normalized(`CAST($${i + 1} AS VARCHAR)`);
   const template = varying.reduceRight(
@@ -65,8 +70,8 @@ function byRow(asked: Call, args: readonly Argument[], inquiry: Inquiry, context
 /** The call's arguments are bound. */
 export async function privilegeFunction(asked: Call, context: BindContext, typeOf: TypeOf): Promise<Expr> {
   requireSession(context.facts, asked);
-  const inquiry = present(INQUIRIES.get(asked.name));
-  const { parameters } = inquiry;
+  const definition = present(PRIVILEGE_FUNCTIONS.get(asked.name));
+  const { parameters } = definition;
   const user: Expr = { kind: 'literal', type: 'string', text: context.access.user };
   const given = asked.args.length === parameters.length - 1 ? [user, ...asked.args] : asked.args;
   if (given.length !== parameters.length || asked.argNames?.some(Boolean)) throw noSuchForm(asked);
@@ -80,8 +85,8 @@ export async function privilegeFunction(asked: Call, context: BindContext, typeO
   const args = given.map((expr, i): Argument => ({ expr, parameter: present(parameters[i]), constant: textOf(expr) }));
   const constants = args.flatMap(({ constant }) => constant ?? []);
   try {
-    if (constants.length < args.length) return await byRow(asked, args, inquiry, context);
-    return cast(inquiry.answer(context, constants) ? TRUE : FALSE, 'BOOLEAN');
+    if (constants.length < args.length) return await byRow(asked, args, definition, context);
+    return cast(definition.answer(context, constants) ? TRUE : FALSE, 'BOOLEAN');
   } catch (error) {
     if (error instanceof SqlError && error.condition === 'feature_not_supported') throw error;
     return failing(error, TRUE);

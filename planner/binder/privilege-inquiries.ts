@@ -8,7 +8,7 @@ import { lookUp, type NameScope, nameInText, resolve, SYSTEM_SCHEMA, splitName }
 import { isRewritten } from '../postgres/meaning.ts';
 import { streamColumns } from '../relations/streams.ts';
 
-export interface Parameter {
+export interface NameParameter {
   /** Every text that names something, once normalized. `previous` is the argument before it, if that is constant. */
   spellings(names: NameScope, previous: string | undefined): readonly string[];
   /** Template text that folds a text as Postgres does before it looks it up. */
@@ -17,37 +17,37 @@ export interface Parameter {
   readonly unknown: readonly [(typeof RAISABLE)[number], string, string];
 }
 
-export interface Inquiry {
+export interface PrivilegeFunction {
   /** The first is the role, which a call may leave out. */
-  readonly parameters: readonly Parameter[];
+  readonly parameters: readonly NameParameter[];
   /** Throws Postgres's error for a text that names nothing. */
   answer(names: NameScope, texts: readonly string[]): boolean;
 }
 
-type Relation = ObjectOf<'table' | 'dynamic table' | 'view' | 'stream'>;
+type CatalogRelation = ObjectOf<'table' | 'dynamic table' | 'view' | 'stream'>;
 
 const GRANT_OPTION = ' WITH GRANT OPTION';
 const CATALOG_SCHEMAS = ['pg_catalog', 'information_schema'];
 
 function named(
   what: string,
-  condition: Parameter['unknown'][0],
-  spellings: Parameter['spellings'],
-  normalized: Parameter['normalized'] = (value) => value,
-): Parameter {
+  condition: NameParameter['unknown'][0],
+  spellings: NameParameter['spellings'],
+  normalized: NameParameter['normalized'] = (value) => value,
+): NameParameter {
   return { spellings, normalized, unknown: [condition, `${what} "`, '" does not exist'] };
 }
 
-function missing({ unknown: [condition, before, after] }: Parameter, text: string): SqlError {
+function missing({ unknown: [condition, before, after] }: NameParameter, text: string): SqlError {
   return new SqlError(condition, before + text + after);
 }
 
 /** For a parameter whose text is never parsed. */
-function checkKnown(parameter: Parameter, names: NameScope, text: string): void {
+function checkKnown(parameter: NameParameter, names: NameScope, text: string): void {
   if (!parameter.spellings(names, undefined).includes(text)) throw missing(parameter, text);
 }
 
-function privileges(...known: string[]): Parameter {
+function privileges(...known: string[]): NameParameter {
   return {
     spellings: () => known.flatMap((each) => [each, each + GRANT_OPTION]),
     normalized: (value) => `upper(trim(${value}))`,
@@ -55,7 +55,7 @@ function privileges(...known: string[]): Parameter {
   };
 }
 
-function listed(parameter: Parameter, names: NameScope, list: string): string[] {
+function listed(parameter: NameParameter, names: NameScope, list: string): string[] {
   const known = parameter.spellings(names, undefined);
   return list.split(',').map((each) => {
     if (!known.includes(each.trim().toUpperCase())) throw missing(parameter, each.trim());
@@ -103,17 +103,17 @@ const FUNCTION = named('function', 'undefined_function', () => {
 });
 const ON_COLUMNS = privileges('SELECT', 'INSERT', 'UPDATE', 'REFERENCES');
 const ON_TABLES = privileges('SELECT', 'INSERT', 'UPDATE', 'DELETE', 'TRUNCATE', 'REFERENCES', 'TRIGGER', 'CONSUME');
-const ON_ROLES: Parameter = {
+const ON_ROLES: NameParameter = {
   ...privileges(),
   spellings: () => ['MEMBER', 'USAGE'].flatMap((each) => [each, each + GRANT_OPTION, `${each} WITH ADMIN OPTION`]),
 };
 
-function rightsOf(parameter: Parameter, names: NameScope, role: string): AccessControl {
+function accessOf(parameter: NameParameter, names: NameScope, role: string): AccessControl {
   if (!names.catalog.role(role) && !(parameter === GRANTEE && role === EVERYONE)) throw missing(parameter, role);
   return new AccessControl(names.catalog, role);
 }
 
-function relationNamed(names: NameScope, text: string): Relation {
+function relationNamed(names: NameScope, text: string): CatalogRelation {
   const written = nameInText(text, undefined);
   const { schema } = splitName(written);
   if (schema !== undefined && [SYSTEM_SCHEMA, ...CATALOG_SCHEMAS].includes(schema))
@@ -123,7 +123,7 @@ function relationNamed(names: NameScope, text: string): Relation {
   return resolve(names, written, 'table', 'dynamic table', 'view', 'stream');
 }
 
-function columnsOf({ catalog }: NameScope, relation: Relation): string[] {
+function columnsOf({ catalog }: NameScope, relation: CatalogRelation): string[] {
   const columns =
     relation.kind === 'stream'
       ? streamColumns(visibleColumns(catalog.stored(relation.tableId)))
@@ -138,15 +138,15 @@ function holds(access: AccessControl, object: CatalogObject, privilege: string):
 }
 
 /** `object` gives the object that the texts between the role and the privileges name. Any of the privileges will do. */
-function inquiry(
-  objectParameters: readonly Parameter[],
-  wanted: Parameter,
+function onObject(
+  objectParameters: readonly NameParameter[],
+  wanted: NameParameter,
   object: (names: NameScope, texts: readonly string[]) => CatalogObject,
-): Inquiry {
+): PrivilegeFunction {
   return {
     parameters: [GRANTEE, ...objectParameters, wanted],
     answer(names, [role = '', ...texts]) {
-      const [access, found] = [rightsOf(GRANTEE, names, role), object(names, texts)];
+      const [access, found] = [accessOf(GRANTEE, names, role), object(names, texts)];
       return listed(wanted, names, texts.at(-1) ?? '').some((privilege) => holds(access, found, privilege));
     },
   };
@@ -170,31 +170,31 @@ function functionNamed(names: NameScope, signature: string): CatalogObject {
 
 const DATABASE_NAME = named('database', 'invalid_catalog_name', () => [DATABASE]);
 
-export const INQUIRIES: ReadonlyMap<string, Inquiry> = new Map(
-  Object.entries<Inquiry>({
+export const PRIVILEGE_FUNCTIONS: ReadonlyMap<string, PrivilegeFunction> = new Map(
+  Object.entries<PrivilegeFunction>({
     pg_has_role: {
       parameters: [ROLE, ROLE, ON_ROLES],
       // A member has all the privileges of its roles, and only a superuser can grant a role.
       answer(names, [member = '', role = '', wanted = '']) {
-        const [access, { user }] = [rightsOf(ROLE, names, member), rightsOf(ROLE, names, role)];
+        const [access, { user }] = [accessOf(ROLE, names, member), accessOf(ROLE, names, role)];
         return listed(ON_ROLES, names, wanted).some((each) =>
           each.endsWith('OPTION') ? access.isSuperuser : access.actsAs(user),
         );
       },
     },
-    has_table_privilege: inquiry([RELATION], ON_TABLES, (names, [table = '']) => relationNamed(names, table)),
-    has_any_column_privilege: inquiry([RELATION], ON_COLUMNS, (names, [table = '']) => relationNamed(names, table)),
-    has_column_privilege: inquiry([RELATION, COLUMN], ON_COLUMNS, (names, [table = '', column = '']) => {
+    has_table_privilege: onObject([RELATION], ON_TABLES, (names, [table = '']) => relationNamed(names, table)),
+    has_any_column_privilege: onObject([RELATION], ON_COLUMNS, (names, [table = '']) => relationNamed(names, table)),
+    has_column_privilege: onObject([RELATION, COLUMN], ON_COLUMNS, (names, [table = '', column = '']) => {
       const relation = relationNamed(names, table);
       if (columnsOf(names, relation).includes(column)) return relation;
       throw new SqlError('undefined_column', `column "${column}" of relation "${relation.name}" does not exist`);
     }),
-    has_schema_privilege: inquiry([SCHEMA], privileges('USAGE', 'CREATE'), (names, [name = '']) => {
+    has_schema_privilege: onObject([SCHEMA], privileges('USAGE', 'CREATE'), (names, [name = '']) => {
       const schema = names.catalog.named('schema', undefined, name);
       if (!schema) checkKnown(SCHEMA, names, name);
       return schema ?? builtIn(names, 'USAGE');
     }),
-    has_database_privilege: inquiry(
+    has_database_privilege: onObject(
       [DATABASE_NAME],
       privileges('CONNECT', 'CREATE', 'TEMPORARY', 'TEMP'),
       (names, [database = '']) => {
@@ -202,7 +202,7 @@ export const INQUIRIES: ReadonlyMap<string, Inquiry> = new Map(
         return names.catalog.get(DATABASE_ID, 'database');
       },
     ),
-    has_function_privilege: inquiry([FUNCTION], privileges('EXECUTE'), (names, [signature = '']) =>
+    has_function_privilege: onObject([FUNCTION], privileges('EXECUTE'), (names, [signature = '']) =>
       functionNamed(names, signature),
     ),
   }),

@@ -13,7 +13,7 @@ import { sql, unless } from '../expressions/template.ts';
 import { fromColumns, isSameName } from '../postgres/scoping/from-columns.ts';
 import type { BindContext, SessionFacts } from './context.ts';
 
-type Place = Pick<Call, 'name' | 'at'>;
+type CallSite = Pick<Call, 'name' | 'at'>;
 
 const VALUES = new Map<string, (facts: SessionFacts) => string | undefined>([
   ['current_user', ({ user }) => user],
@@ -24,7 +24,7 @@ const VALUES = new Map<string, (facts: SessionFacts) => string | undefined>([
   ['current_vcluster', ({ setting }) => setting?.('vcluster')],
 ]);
 
-export function requireSession({ detached: what }: SessionFacts, { name, at }: Place): void {
+export function requireSession({ detached: what }: SessionFacts, { name, at }: CallSite): void {
   if (what === undefined) return;
   throw unsupported(`${name} in ${what}`, {
     at,
@@ -116,7 +116,7 @@ export function sessionFunction(asked: Call, context: BindContext): Expr | Promi
 }
 
 /** DuckDB takes "current_user" in quotes, where no column has that name, for its own stand-in of the function. */
-export async function checkNotStandIn(
+export async function checkNotSessionName(
   column: Extract<Expr, { kind: 'column' }>,
   scope: Scope,
   { describe }: BindContext,

@@ -33,7 +33,7 @@ export function withBarrier(query: Query, sources: readonly RelationSource[], re
   return { ...select([{ kind: 'star' }], { kind: 'derived', query }), offset: number(0), isBarrier: true };
 }
 
-function behind(from: From): Query | undefined {
+function behindBarrier(from: From): Query | undefined {
   const barrier = from.kind === 'derived' && from.query.kind === 'select' && from.query.isBarrier && from.query;
   return barrier && barrier.from?.kind === 'derived' ? barrier.from.query : undefined;
 }
@@ -41,7 +41,7 @@ function behind(from: From): Query | undefined {
 /** The names of a FROM item's columns that are computed, since computing one could fail. Undefined if they cannot be told. */
 function computedColumns(from: From): readonly string[] | undefined {
   if (from.kind === 'relation') return [];
-  const view = behind(from);
+  const view = behindBarrier(from);
   if (from.kind !== 'derived' || view?.kind !== 'select') return undefined;
   if (leavesOf(view.from).some(({ kind }) => kind !== 'relation')) return undefined;
   const isStored = view.items.map(
@@ -91,9 +91,9 @@ function joinsIn(from: From): Extract<From, { kind: 'join' }>[] {
   return from.kind === 'join' ? [from, ...joinsIn(from.left), ...joinsIn(from.right)] : [];
 }
 
-function lifted(from: From): From {
-  if (from.kind === 'join') return { ...from, left: lifted(from.left), right: lifted(from.right) };
-  return from.kind === 'derived' ? { ...from, query: behind(from) ?? from.query } : from;
+function withoutBarriers(from: From): From {
+  if (from.kind === 'join') return { ...from, left: withoutBarriers(from.left), right: withoutBarriers(from.right) };
+  return from.kind === 'derived' ? { ...from, query: behindBarrier(from) ?? from.query } : from;
 }
 
 /**
@@ -102,7 +102,7 @@ function lifted(from: From): From {
  */
 export async function withoutNeedlessBarriers(query: Select, typeOf: TypeOf): Promise<Select> {
   const { from } = query;
-  if (!from || !leavesOf(from).some(behind) || query.having || query.qualify) return query;
+  if (!from || !leavesOf(from).some(behindBarrier) || query.having || query.qualify) return query;
   const joins = joinsIn(from);
   const computed = leavesOf(from).map(computedColumns);
   const conditions = [query.where, ...joins.map(({ on }) => on)].flatMap((each) => each ?? []);
@@ -114,5 +114,5 @@ export async function withoutNeedlessBarriers(query: Select, typeOf: TypeOf): Pr
   if (hasSubquery || comparesUnseen || !isKnown) return query;
   const names = computed.flatMap((each) => each ?? []).map((name) => name.toLowerCase());
   const isSafe = await mapInTurn(conditions, (condition) => isLeakproof(condition, names, typeOf));
-  return isSafe.every(Boolean) ? { ...query, from: lifted(from) } : query;
+  return isSafe.every(Boolean) ? { ...query, from: withoutBarriers(from) } : query;
 }

@@ -47,10 +47,10 @@ const API = [
 ] as const;
 const RANGES = { max_concurrency: [1, 256], timeout_in_seconds: [0.1, 3600], max_retries: [0, 20] } as const;
 
-type Name = (typeof KAFKA | typeof CLOUD | typeof API)[number] | 'app_id';
+type SettingName = (typeof KAFKA | typeof CLOUD | typeof API)[number] | 'app_id';
 
 /** Each secret, with the addresses that get it, or a token made with it. */
-const SENT_TO: Partial<Record<Endpoint['type'], Partial<Record<Name, readonly Name[]>>>> = {
+const SENT_TO: Partial<Record<Endpoint['type'], Partial<Record<SettingName, readonly SettingName[]>>>> = {
   KAFKA: {
     sasl_password: ['bootstrap_servers'],
     sasl_oauthbearer_token: ['bootstrap_servers'],
@@ -72,7 +72,7 @@ export function endpointType(written: string): Endpoint['type'] {
   return type;
 }
 
-function readUrl(options: Options<Name>, name: Name): string | undefined {
+function readUrl(options: Options<SettingName>, name: SettingName): string | undefined {
   const host = options.text(name);
   if (!host) return host;
   const url = host.includes('://') ? host : `https://${host}`;
@@ -82,7 +82,7 @@ function readUrl(options: Options<Name>, name: Name): string | undefined {
   return name === 'sasl_oauthbearer_token_endpoint_url' ? url : url.replace(/\/+$/, '');
 }
 
-function readBrokers(options: Options<Name>): string | undefined {
+function readBrokers(options: Options<SettingName>): string | undefined {
   const brokers = options.list('bootstrap_servers');
   const isAddress = (broker: string): boolean =>
     /^[\w.-]+:\d{1,5}$/.test(broker) && Number(broker.split(':')[1]) < 65_536;
@@ -91,14 +91,14 @@ function readBrokers(options: Options<Name>): string | undefined {
 }
 
 /** RFC 7628 allows only letters in a name, and keeps `auth` for the token. */
-function readExtensions(options: Options<Name>, name: Name): string | undefined {
+function readExtensions(options: Options<SettingName>, name: SettingName): string | undefined {
   const pairs = options.list(name);
   if (!pairs.every((pair) => /^(?!auth=)[A-Za-z]+=[ -~]+$/.test(pair)))
     throw options.invalid(name, "must be pairs such as 'logicalCluster=lkc-1,identityPoolId=pool-1'");
   return pairs.join(',') || undefined;
 }
 
-function readSetting(options: Options<Name>, name: Name): string | undefined {
+function readSetting(options: Options<SettingName>, name: SettingName): string | undefined {
   if (name === 'bootstrap_servers') return readBrokers(options);
   if (options.text(name) === '') return '';
   if (name === 'max_concurrency' || name === 'timeout_in_seconds' || name === 'max_retries') {
@@ -122,9 +122,9 @@ function readSetting(options: Options<Name>, name: Name): string | undefined {
 }
 
 /** No setting of a Kafka connection may be left without effect by its protocol or its mechanism. */
-function checkAllUsed(settings: ConnectionSettings, options: Options<Name>): void {
+function checkAllUsed(settings: ConnectionSettings, options: Options<SettingName>): void {
   const { security_protocol: protocol = 'PLAINTEXT', sasl_mechanism: mechanism = 'PLAIN' } = settings;
-  const refuse = (names: readonly Name[], when: unknown, why: string): void => {
+  const refuse = (names: readonly SettingName[], when: unknown, why: string): void => {
     const unused = names.find((name) => settings[name]);
     if (when && unused) throw options.invalid(unused, `has no use with ${why}`);
   };
@@ -135,11 +135,11 @@ function checkAllUsed(settings: ConnectionSettings, options: Options<Name>): voi
   refuse([...CLIENT_CREDENTIALS, 'sasl_oauthbearer_scope'], settings.sasl_oauthbearer_token, 'SASL_OAUTHBEARER_TOKEN');
 }
 
-function checkTogether(type: Endpoint['type'], settings: ConnectionSettings, options: Options<Name>): void {
-  const needs = (name: Name, when: unknown, why: string): void => {
+function checkTogether(type: Endpoint['type'], settings: ConnectionSettings, options: Options<SettingName>): void {
+  const needs = (name: SettingName, when: unknown, why: string): void => {
     if (when && !settings[name]) throw options.invalid(name, `is required${why}`);
   };
-  const pair = (a: Name, b: Name): void => {
+  const pair = (a: SettingName, b: SettingName): void => {
     needs(a, settings[b], ` with ${b.toUpperCase()}`);
     needs(b, settings[a], ` with ${a.toUpperCase()}`);
   };
@@ -169,7 +169,7 @@ export function readSettings(
   old: ConnectionSettings,
   notice: (message: string) => void,
 ): ConnectionSettings {
-  const known: readonly Name[] =
+  const known: readonly SettingName[] =
     type === 'KAFKA' ? KAFKA : type === 'API' ? API : type === 'COS' ? [...CLOUD, 'app_id'] : CLOUD;
   // ACCESS_KEY is the secret beside OSS's ACCESS_ID, and the id beside SECRET_KEY.
   const isSecret =
@@ -182,13 +182,13 @@ export function readSettings(
     username: 'sasl_username',
     password: 'sasl_password',
   } as const;
-  const options = new Options<Name>(given, { known, aliases }, notice);
+  const options = new Options<SettingName>(given, { known, aliases }, notice);
   const settings: ConnectionSettings = Object.fromEntries(
     known.map((name) => [name, readSetting(options, name) ?? old[name]]).filter(([, value]) => value),
   );
   for (const [secret, addresses] of Object.entries(SENT_TO[type] ?? {})) {
     const changed = addresses.find((address) => settings[address] !== old[address]);
-    if (changed && settings[secret] && options.text(secret as Name) === undefined)
+    if (changed && settings[secret] && options.text(secret as SettingName) === undefined)
       throw new SqlError(
         'invalid_parameter_value',
         `a new ${changed.toUpperCase()} needs ${secret.toUpperCase()} to be given again`,

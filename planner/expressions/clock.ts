@@ -22,9 +22,9 @@ export function readsClock(expr: Expr): boolean {
 
 /** `time` is in milliseconds since 1970, or is text. A date is that of the zone in which the expression is computed. */
 export function atTime(expr: Expr, time: number | string): Expr {
-  const moment = cast(text(typeof time === 'string' ? time : new Date(time).toISOString()), 'TIMESTAMPTZ');
+  const instant = cast(text(typeof time === 'string' ? time : new Date(time).toISOString()), 'TIMESTAMPTZ');
   return substitute(expr, (part) => {
     const type = part.kind === 'call' ? CLOCKS.get(part.name) : undefined;
-    return type === undefined ? undefined : type === 'TIMESTAMPTZ' ? moment : cast(moment, type);
+    return type === undefined ? undefined : type === 'TIMESTAMPTZ' ? instant : cast(instant, type);
   });
 }

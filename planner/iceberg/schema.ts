@@ -25,14 +25,14 @@ const SCALARS = {
   binary: 'BLOB',
 };
 
-interface Mapped {
+interface TypeMapping {
   readonly iceberg: FieldType;
   readonly written: string;
 }
 
 /** `next` gives out the ids of nested fields. */
-function mapped(column: Column, type: SqlType, next: () => number): Mapped {
-  const inner = (part: SqlType): Mapped => mapped(column, part, next);
+function mapped(column: Column, type: SqlType, next: () => number): TypeMapping {
+  const inner = (part: SqlType): TypeMapping => mapped(column, part, next);
   if (type.kind === 'list') {
     const [id, { iceberg, written }] = [next(), inner(type.element)];
     return {

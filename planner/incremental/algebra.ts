@@ -5,7 +5,7 @@
 import type { Call, Expr, Order } from '../../parser/tree/query.ts';
 import { childrenOf } from '../../parser/tree/walk.ts';
 
-export interface Output {
+export interface NamedExpr {
   readonly name: string;
   readonly expr: Expr;
 }
@@ -22,7 +22,7 @@ export interface ScanColumn {
 }
 
 /** What each row on the left does with the rows on the right. */
-export type Pairing =
+export type JoinOrSubquery =
   | {
       readonly kind: 'join';
       readonly type: 'INNER' | 'LEFT' | 'SEMI' | 'ANTI' | 'ASOF' | 'ASOF LEFT';
@@ -56,12 +56,12 @@ export type Rel =
   /** A filter that reads the clock. */
   | { readonly kind: 'sliding'; readonly input: Rel; readonly condition: Expr }
   /** An output may call unnest, and so turn one row into several. */
-  | { readonly kind: 'project'; readonly input: Rel; readonly outputs: readonly Output[] }
+  | { readonly kind: 'project'; readonly input: Rel; readonly outputs: readonly NamedExpr[] }
   /** The inputs have the same columns, in the same order. */
   | { readonly kind: 'union'; readonly inputs: readonly Rel[] }
   | { readonly kind: 'join'; readonly inputs: readonly Rel[]; readonly conditions: readonly Expr[] }
   /** Outer, semi, anti and lateral joins, and subqueries. `right` may name columns of `input`. */
-  | { readonly kind: 'dependent'; readonly input: Rel; readonly right: Rel; readonly pairing: Pairing }
+  | { readonly kind: 'dependent'; readonly input: Rel; readonly right: Rel; readonly pairing: JoinOrSubquery }
   | {
       readonly kind: 'aggregate';
       readonly input: Rel;

@@ -14,10 +14,10 @@ import {
 } from '../../storage/layout/layout.ts';
 import { exactForms, sameRows } from '../expressions/equality.ts';
 import { type Steps, stage, written } from '../relations/steps.ts';
-import { gather, measuredKeys } from './keys.ts';
+import { materialize, measuredKeys } from './keys.ts';
 import { type Delta, type RefreshRun, signedRows } from './operator.ts';
 
-export interface Applied {
+export interface RowCounts {
   readonly inserted: number;
   readonly deleted: number;
 }
@@ -25,7 +25,7 @@ export interface Applied {
 /** The table lacks a row that its sources say it has. Only a FULL refresh can put that right. */
 export class Diverged extends Error {}
 
-export const NOTHING: Applied = { inserted: 0, deleted: 0 };
+export const NOTHING: RowCounts = { inserted: 0, deleted: 0 };
 
 /** A key has at most one row that goes and one that comes. One statement does it all. */
 function* applyByKey(
@@ -34,8 +34,8 @@ function* applyByKey(
   names: string,
   key: readonly TypedColumn[],
   run: RefreshRun,
-): Steps<Applied> {
-  const change = yield* gather(net, key, { inline: run.isSmall(liveTable(table)), distinct: true }, run);
+): Steps<RowCounts> {
+  const change = yield* materialize(net, key, { inline: run.isSmall(liveTable(table)), distinct: true }, run);
   if (!change) return NOTHING;
   const ctes = retiring(table, run.writeId, `${change.keys.deleting()} AND copies < 0 AND ${WRITE} <> ${run.writeId}`);
   const put = insertRows(table, run.writeId, `SELECT ${names} FROM ${change.name} WHERE copies > 0`);
@@ -52,7 +52,7 @@ function* applyByValue(
   names: string,
   columns: readonly TypedColumn[],
   run: RefreshRun,
-): Steps<Applied> {
+): Steps<RowCounts> {
   const { writeId, tempName } = run;
   const { name, rows } = yield* stage(tempName, net);
   if (rows === 0) return NOTHING;
@@ -87,7 +87,7 @@ export function* applyChange(
   change: Pick<Delta, 'added' | 'removed' | 'signed'>,
   keyed: boolean,
   run: RefreshRun,
-): Steps<Applied> {
+): Steps<RowCounts> {
   const { added, removed } = change;
   if (!removed)
     return added ? { inserted: yield* written(insertRows(table, run.writeId, added)), deleted: 0 } : NOTHING;

@@ -5,7 +5,7 @@ import type { Expr } from '../../parser/tree/query.ts';
 import { substitute } from '../../parser/tree/walk.ts';
 import { readsClock } from '../expressions/clock.ts';
 import { multipliesRows } from '../postgres/arrays/sets.ts';
-import { columnsOf, namesIn, type Output, type Rel, type RelOf, readsOnly } from './algebra.ts';
+import { columnsOf, type NamedExpr, namesIn, type Rel, type RelOf, readsOnly } from './algebra.ts';
 
 const RANKINGS = ['row_number', 'rank', 'dense_rank'];
 
@@ -21,21 +21,21 @@ export function nameOf(expr: Expr | undefined): string | undefined {
   return expr?.kind === 'column' ? expr.path[0] : undefined;
 }
 
-export function passed(names: readonly string[]): Output[] {
+export function passed(names: readonly string[]): NamedExpr[] {
   return names.map((name) => ({ name, expr: column(name) }));
 }
 
-export function project(input: Rel, outputs: readonly Output[]): Rel {
+export function project(input: Rel, outputs: readonly NamedExpr[]): Rel {
   return { kind: 'project', input, outputs };
 }
 
 /** The input's columns, and more. */
-export function extend(input: Rel, outputs: readonly Output[]): Rel {
+export function extend(input: Rel, outputs: readonly NamedExpr[]): Rel {
   return outputs.length === 0 ? input : project(input, [...passed(columnsOf(input)), ...outputs]);
 }
 
 /** An expression over a projection's outputs, as one over its input. */
-export function inlined(expr: Expr, outputs: readonly Output[]): Expr {
+export function inlined(expr: Expr, outputs: readonly NamedExpr[]): Expr {
   return substitute(expr, (part) => outputs.find((output) => output.name === nameOf(part))?.expr);
 }
 

@@ -5,7 +5,14 @@ import type { Describe } from '../../parser/queries/scratch-database.ts';
 import { mapInTurn } from '../../parser/tree/walk.ts';
 import type { Steps } from '../relations/steps.ts';
 import type { Rel } from './algebra.ts';
-import { type Delta, hasChanged, type Operator, type Planning, type RefreshRun, unchanged } from './operator.ts';
+import {
+  type Delta,
+  type DeltaOperator,
+  hasChanged,
+  type PlanContext,
+  type RefreshRun,
+  unchanged,
+} from './operator.ts';
 import { aggregateOperator } from './operators/aggregate.ts';
 import { dependentOperator } from './operators/dependent.ts';
 import { joinOperator } from './operators/join.ts';
@@ -27,15 +34,15 @@ export function compile(
   describe: Describe,
   stateTable: (index: number) => string,
   tableName: (id: number) => string,
-): Promise<Operator> {
+): Promise<DeltaOperator> {
   let states = 0;
-  const planning: Planning = {
+  const context: PlanContext = {
     typesOf: async (rel, expressions) =>
       expressions.length > 0 ? describe(`SELECT ${expressions.join(', ')} FROM (${shapeOf(rel)})`) : [],
     newStateTable: () => stateTable(++states),
     compile: async (rel) => ({ ...(await operatorFor(rel)), rel }),
   };
-  async function operatorFor(rel: Rel): Promise<Operator> {
+  async function operatorFor(rel: Rel): Promise<DeltaOperator> {
     switch (rel.kind) {
       case 'scan':
         return scanOperator(rel, tableName(rel.tableId));
@@ -44,32 +51,32 @@ export function compile(
         return constantOperator(rel);
       case 'filter':
       case 'project':
-        return rowByRowOperator(rel, await planning.compile(rel.input));
+        return rowByRowOperator(rel, await context.compile(rel.input));
       case 'sliding':
-        return slidingOperator(rel, await planning.compile(rel.input));
+        return slidingOperator(rel, await context.compile(rel.input));
       case 'union':
-        return unionOperator(rel, planning);
+        return unionOperator(rel, context);
       case 'join':
-        return joinOperator(rel, await mapInTurn(rel.inputs, planning.compile));
+        return joinOperator(rel, await mapInTurn(rel.inputs, context.compile));
       case 'dependent':
-        return dependentOperator(rel, planning);
+        return dependentOperator(rel, context);
       case 'aggregate':
-        return aggregateOperator(rel, planning);
+        return aggregateOperator(rel, context);
       case 'window':
-        return windowOperator(rel, planning);
+        return windowOperator(rel, context);
       case 'top':
-        return topOperator(rel, planning);
+        return topOperator(rel, context);
     }
   }
-  return planning.compile(root);
+  return context.compile(root);
 }
 
-export function allOperators(operator: Operator): Operator[] {
+export function allOperators(operator: DeltaOperator): DeltaOperator[] {
   return [operator, ...operator.inputs.flatMap(allOperators)];
 }
 
 /** Creates every state table from the sources, and gives a query of the operator's rows. */
-export function* buildState(operator: Operator, run: RefreshRun): Steps<string> {
+export function* buildState(operator: DeltaOperator, run: RefreshRun): Steps<string> {
   const inputs: string[] = [];
   for (const input of operator.inputs) inputs.push(yield* buildState(input, run));
   if (!operator.state) return operator.rows(inputs, run);
@@ -78,16 +85,16 @@ export function* buildState(operator: Operator, run: RefreshRun): Steps<string> 
 }
 
 /** Carries the sources' changes up through the tree, updating each state table on the way. */
-export function* propagate(operator: Operator, run: RefreshRun): Steps<Delta> {
+export function* propagate(operator: DeltaOperator, run: RefreshRun): Steps<Delta> {
   const inputs: Delta[] = [];
   for (const input of operator.inputs) inputs.push(yield* propagate(input, run));
   if (operator.state) {
     const { state } = operator;
-    const [input, held] = [present(inputs[0]), { rows: state.table, isSmall: run.isSmall(state.table) }];
-    const replacement = hasChanged(input) ? yield* operator.replacement(input, held, run) : undefined;
+    const [input, stored] = [present(inputs[0]), { rows: state.table, isSmall: run.isSmall(state.table) }];
+    const replacement = hasChanged(input) ? yield* operator.replacement(input, stored, run) : undefined;
     return replacement ? yield* replaceKeys(state, replacement, run) : unchanged(stateRows(state));
   }
-  if (!operator.selfMoving && !inputs.some(hasChanged))
+  if (!operator.changesByItself && !inputs.some(hasChanged))
     return unchanged(
       operator.rows(
         inputs.map((input) => input.now),

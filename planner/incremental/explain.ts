@@ -2,10 +2,10 @@
 import { present } from '../../parser/error.ts';
 import type { DynamicTable, StoredTable } from '../../storage/catalog/objects.ts';
 import type { ChangeWindow } from '../../storage/layout/feed.ts';
-import type { Operator, RefreshRun } from './operator.ts';
+import type { DeltaOperator, RefreshRun } from './operator.ts';
 import { fullRefresh, type Incremental, incrementalRefresh, type RefreshPlan } from './refresh.ts';
 
-function outline(operator: Operator, inPlace: Operator | undefined, depth: number): string[] {
+function outline(operator: DeltaOperator, inPlace: DeltaOperator | undefined, depth: number): string[] {
   const state = operator.state ? ` [state in ${operator === inPlace ? 'the table itself' : operator.state.table}]` : '';
   return [
     `${'  '.repeat(depth)}${operator.strategy}${state}`,

@@ -21,25 +21,25 @@ import {
 import { sameRows } from '../expressions/equality.ts';
 import { multipliesRows } from '../postgres/arrays/sets.ts';
 import { type Steps, stage, written } from '../relations/steps.ts';
-import { columnsOf, type Output, type Rel } from './algebra.ts';
-import { type Applied, applyChange, NOTHING } from './apply.ts';
+import { columnsOf, type NamedExpr, type Rel } from './algebra.ts';
+import { applyChange, NOTHING, type RowCounts } from './apply.ts';
 import { nameOf, uniqueKey } from './build.ts';
 import { buildState, propagate, shapeOf } from './compile.ts';
-import { hasChanged, type Operator, type RefreshRun, type StatefulOperator } from './operator.ts';
+import { type DeltaOperator, hasChanged, type RefreshRun, type StatefulOperator } from './operator.ts';
 import { outputList } from './sql.ts';
 import { resultList, wholeState } from './state.ts';
 
-export interface InPlace {
+export interface InPlacePlan {
   readonly operator: StatefulOperator;
   /** The projections between the operator and the table, the lowest first. */
-  readonly projections: readonly (readonly Output[])[];
+  readonly projections: readonly (readonly NamedExpr[])[];
   /** The state's columns. One that the table shows as it is has `shownAs`, its index there, and is not stored again. */
   readonly columns: readonly (TypedColumn & { readonly shownAs?: number })[];
 }
 
 /** Old and new rows are paired by value, so no two of the table's rows may be equal. */
-export async function planInPlace(rel: Rel, root: Operator, describe: Describe): Promise<InPlace | undefined> {
-  const projections: (readonly Output[])[] = [];
+export async function planInPlace(rel: Rel, root: DeltaOperator, describe: Describe): Promise<InPlacePlan | undefined> {
+  const projections: (readonly NamedExpr[])[] = [];
   let [core, operator] = [rel, root];
   let origins: readonly (string | undefined)[] = columnsOf(rel);
   while (core.kind === 'project') {
@@ -59,7 +59,7 @@ export async function planInPlace(rel: Rel, root: Operator, describe: Describe):
   return { operator, projections, columns };
 }
 
-class Layout {
+class InPlaceTable {
   private readonly hidden: readonly (TypedColumn & { readonly from: string })[];
   private readonly visible: readonly TypedColumn[];
   /** The columns to write: the table's own, then the hidden ones. */
@@ -67,7 +67,7 @@ class Layout {
 
   constructor(
     private readonly table: DynamicTable,
-    private readonly plan: InPlace,
+    private readonly plan: InPlacePlan,
   ) {
     this.hidden = plan.columns.flatMap(({ name, type, shownAs }, i) =>
       shownAs === undefined ? [{ name: stateColumn(i), type, from: name }] : [],
@@ -116,7 +116,7 @@ class Layout {
    * Deletes the rows that `which` finds, as `gone`, and writes `rows`. A row whose visible values stay the same goes
    * back under its old write and identity, so that the change feed does not see it.
    */
-  *replace(prefix: string, which: string, rows: string, { writeId }: RefreshRun): Steps<Applied> {
+  *replace(prefix: string, which: string, rows: string, { writeId }: RefreshRun): Steps<RowCounts> {
     const { table, names, visible } = this;
     const values = visible.map(({ name }) => `coalesce(new.${name}, old.${name}) AS ${name}`);
     const [counts] =
@@ -137,12 +137,12 @@ class Layout {
 /** Computes the state from the sources. `old` says what the table holds: no rows, rows that obey its key, or any rows. */
 export function* buildInPlace(
   table: DynamicTable,
-  plan: InPlace,
+  plan: InPlacePlan,
   old: 'none' | 'keyed' | 'any',
   run: RefreshRun,
-): Steps<Applied> {
+): Steps<RowCounts> {
   const { state, inputs } = plan.operator;
-  const layout = new Layout(table, plan);
+  const layout = new InPlaceTable(table, plan);
   yield* layout.prepare();
   const rows = layout.asRows(wholeState(state, yield* buildState(present(inputs[0]), run), run));
   const names = layout.names.join(', ');
@@ -160,12 +160,12 @@ export function* buildInPlace(
   return applied;
 }
 
-export function* refreshInPlace(table: DynamicTable, plan: InPlace, run: RefreshRun): Steps<Applied> {
+export function* refreshInPlace(table: DynamicTable, plan: InPlacePlan, run: RefreshRun): Steps<RowCounts> {
   const { operator } = plan;
-  const [layout, live] = [new Layout(table, plan), liveTable(table)];
+  const [layout, live] = [new InPlaceTable(table, plan), liveTable(table)];
   const input = yield* propagate(present(operator.inputs[0]), run);
-  const held = { rows: layout.asState(live), isSmall: run.isSmall(live) };
-  const replacement = hasChanged(input) ? yield* operator.replacement(input, held, run) : undefined;
+  const stored = { rows: layout.asState(live), isSmall: run.isSmall(live) };
+  const replacement = hasChanged(input) ? yield* operator.replacement(input, stored, run) : undefined;
   if (!replacement) return NOTHING;
   const { change, fresh } = replacement;
   return yield* layout.replace(

@@ -3,7 +3,7 @@
 import { quoteText } from '../../parser/quote.ts';
 import type { TypedColumn } from '../../parser/tree/query.ts';
 import { type Steps, stage } from '../relations/steps.ts';
-import type { Delta, Facts, Gathered, RefreshRun } from './operator.ts';
+import type { Delta, KeyStats, MaterializedChange, RefreshRun } from './operator.ts';
 
 /** Types whose text reads back as the same value, so that a range of them can be written as literals. */
 const RANGED =
@@ -17,9 +17,9 @@ export interface KeySet {
 }
 
 /** Fewer keys than this say too little about how many values a column has. */
-const ENOUGH_TO_JUDGE = 64;
+const MIN_KEYS_TO_ESTIMATE = 64;
 
-function sieveCandidates(keys: readonly TypedColumn[]): TypedColumn[] {
+function prefilterCandidates(keys: readonly TypedColumn[]): TypedColumn[] {
   return keys.length > 1 ? keys.filter(({ type }) => RANGED.test(type)) : [];
 }
 
@@ -27,18 +27,18 @@ function sieveCandidates(keys: readonly TypedColumn[]): TypedColumn[] {
  * Of several key columns, one whose values seldom repeat, and so are probably few among the table's. Testing it first
  * spares most rows the hashing of all the others, which halves the time of a search that no range can narrow.
  */
-function sieveOf(candidates: readonly TypedColumn[], facts: Facts = {}): TypedColumn | undefined {
-  const total = Number(facts.total);
-  return candidates.find(({ name }) => total >= ENOUGH_TO_JUDGE && Number(facts[`${name}_values`]) * 2 > total);
+function prefilterOf(candidates: readonly TypedColumn[], stats: KeyStats = {}): TypedColumn | undefined {
+  const total = Number(stats.total);
+  return candidates.find(({ name }) => total >= MIN_KEYS_TO_ESTIMATE && Number(stats[`${name}_values`]) * 2 > total);
 }
 
-function matching(rows: string, keys: readonly TypedColumn[], distinct: boolean, facts?: Facts): KeySet {
+function matching(rows: string, keys: readonly TypedColumn[], distinct: boolean, stats?: KeyStats): KeySet {
   if (keys.length === 0) return { deleting: () => 'WHERE true', restrict: ({ now }) => now };
   const from = `${distinct ? rows : `(SELECT DISTINCT ${keys.map((key) => key.name).join(', ')} FROM ${rows})`} AS keys`;
-  const hasNoNull = ({ name }: TypedColumn): boolean => facts !== undefined && facts[name] === facts.total;
+  const hasNoNull = ({ name }: TypedColumn): boolean => stats !== undefined && stats[name] === stats.total;
   const [lead, ends] = [
     leadingKey(keys),
-    [facts?.low, facts?.high].map((end) => (typeof end === 'string' ? end.slice(1) : end)),
+    [stats?.low, stats?.high].map((end) => (typeof end === 'string' ? end.slice(1) : end)),
   ];
   const isRanged = lead && ends.every((end) => typeof end === 'string' && end.length < 200 && !end.includes('\0'));
   const range = (sql: string): string => {
@@ -50,20 +50,20 @@ function matching(rows: string, keys: readonly TypedColumn[], distinct: boolean,
     keys
       .map((key) => `target.${stored(key.name)} ${hasNoNull(key) ? '=' : 'IS NOT DISTINCT FROM'} keys.${key.name}`)
       .join(' AND ');
-  const sieve = sieveOf(sieveCandidates(keys).filter(hasNoNull), facts)?.name;
-  const sifted = (sql: string): string => `${sql} IN (SELECT keys.${sieve} FROM ${rows} AS keys)`;
+  const prefilter = prefilterOf(prefilterCandidates(keys).filter(hasNoNull), stats)?.name;
+  const prefiltered = (sql: string): string => `${sql} IN (SELECT keys.${prefilter} FROM ${rows} AS keys)`;
   return {
     deleting(stored = (name) => name) {
       const tests = [
         equal(stored),
         isRanged && range(`target.${stored(lead.name)}`),
-        sieve && sifted(`target.${stored(sieve)}`),
+        prefilter && prefiltered(`target.${stored(prefilter)}`),
       ];
       return `USING ${from} WHERE ${tests.filter(Boolean).join(' AND ')}`;
     },
     restrict({ now, nowWhere = (name, test) => `FROM (${now}) WHERE ${test(name)}` }) {
       const near = isRanged ? nowWhere(lead.name, range) : now;
-      return `FROM (${sieve ? `FROM (${near}) WHERE ${sifted(sieve)}` : near}) AS target SEMI JOIN ${from} ON ${equal()}`;
+      return `FROM (${prefilter ? `FROM (${near}) WHERE ${prefiltered(prefilter)}` : near}) AS target SEMI JOIN ${from} ON ${equal()}`;
     },
   };
 }
@@ -76,24 +76,24 @@ export function* measuredKeys(rows: string, keys: readonly TypedColumn[], distin
   const lead = leadingKey(keys)?.name;
   const measures = [
     ...keys.map(({ name }) => `count(${name}) AS ${name}`),
-    ...sieveCandidates(keys).map(({ name }) => `approx_count_distinct(keys.${name}) AS ${name}_values`),
+    ...prefilterCandidates(keys).map(({ name }) => `approx_count_distinct(keys.${name}) AS ${name}_values`),
     // The binding drops a byte-order mark from the start of a string, so each end has a space put before it.
     ...(lead ? [`' ' || min(keys.${lead})::TEXT AS low, ' ' || max(keys.${lead})::TEXT AS high`] : []),
   ];
-  const [facts = {}] = yield `SELECT ${['count(*) AS total', ...measures].join(', ')} FROM ${rows} AS keys`;
-  return Number(facts.total) === 0 ? undefined : matching(rows, keys, distinct, facts);
+  const [stats = {}] = yield `SELECT ${['count(*) AS total', ...measures].join(', ')} FROM ${rows} AS keys`;
+  return Number(stats.total) === 0 ? undefined : matching(rows, keys, distinct, stats);
 }
 
 /**
  * With `inline`, it becomes a CTE, which saves two statements. Otherwise it is staged, and undefined if empty.
  * `distinct` says that it has each key once.
  */
-export function* gather(
+export function* materialize(
   query: string,
   keys: readonly TypedColumn[],
   { inline, distinct }: { inline: boolean; distinct: boolean },
   run: RefreshRun,
-): Steps<Gathered | undefined> {
+): Steps<MaterializedChange | undefined> {
   if (inline)
     return { prefix: `change AS MATERIALIZED (${query}), `, name: 'change', keys: matching('change', keys, distinct) };
   const { name, rows } = yield* stage(run.tempName, query);

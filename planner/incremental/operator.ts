@@ -49,46 +49,46 @@ export interface State {
 }
 
 /** Where an operator's state is during a refresh. */
-export interface Held {
+export interface StoredState {
   /** What may follow a FROM. */
   readonly rows: string;
   readonly isSmall: boolean;
 }
 
 /** The keys whose state must go, and the state to put in its place, given the name of what went. */
-export interface Replacement {
-  readonly change: Gathered;
+export interface StateUpdate {
+  readonly change: MaterializedChange;
   fresh(old: string): string;
 }
 
-interface Described {
+interface OperatorBase {
   /** The node that it stands for. `compile` sets it. */
   readonly rel?: Rel;
   /** How it keeps up, in words. */
   readonly strategy: string;
-  readonly inputs: readonly Operator[];
+  readonly inputs: readonly DeltaOperator[];
 }
 
-export interface StatelessOperator extends Described {
+export interface StatelessOperator extends OperatorBase {
   readonly state?: undefined;
   /** Set if it can change while its inputs do not. */
-  readonly selfMoving?: boolean;
+  readonly changesByItself?: boolean;
   rows(inputs: readonly string[], run: RefreshRun): string;
   /** Called only when something may have changed. */
   delta(inputs: readonly Delta[], run: RefreshRun): Delta | Steps<Delta>;
 }
 
 /** It has one input. It only reads its state; whoever holds the state makes the replacement. */
-export interface StatefulOperator extends Described {
+export interface StatefulOperator extends OperatorBase {
   readonly state: State;
-  replacement(input: Delta, held: Held, run: RefreshRun): Steps<Replacement | undefined>;
+  replacement(input: Delta, stored: StoredState, run: RefreshRun): Steps<StateUpdate | undefined>;
 }
 
-export type Operator = StatelessOperator | StatefulOperator;
+export type DeltaOperator = StatelessOperator | StatefulOperator;
 
 /** What an operator may ask for while it is being planned. */
-export interface Planning {
-  compile(rel: Rel): Promise<Operator>;
+export interface PlanContext {
+  compile(rel: Rel): Promise<DeltaOperator>;
   /** The types of SQL expressions over a relation's rows. */
   typesOf(rel: Rel, expressions: readonly string[]): Promise<readonly TypedColumn[]>;
   newStateTable(): string;
@@ -139,11 +139,11 @@ export function mapDelta(delta: Delta, apply: (rows: string, isSigned: boolean) 
 }
 
 /** A change, ready for one statement to use several times. */
-export interface Gathered {
+export interface MaterializedChange {
   /** The start of that statement's WITH list. */
   readonly prefix: string;
   readonly name: string;
   readonly keys: KeySet;
 }
 
-export type Facts = Readonly<Record<string, unknown>>;
+export type KeyStats = Readonly<Record<string, unknown>>;

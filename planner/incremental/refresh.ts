@@ -15,19 +15,19 @@ import { retyped } from '../postgres/values/common-types.ts';
 import type { RelationSource } from '../relations/sources.ts';
 import type { Steps } from '../relations/steps.ts';
 import { columnsOf, NotIncremental, type Rel } from './algebra.ts';
-import { type Applied, applyChange } from './apply.ts';
+import { applyChange, type RowCounts } from './apply.ts';
 import { uniqueKey } from './build.ts';
 import { allOperators, buildState, compile, propagate, shapeOf } from './compile.ts';
-import { buildInPlace, type InPlace, planInPlace, refreshInPlace } from './in-place.ts';
+import { buildInPlace, type InPlacePlan, planInPlace, refreshInPlace } from './in-place.ts';
 import { isTime } from './keys.ts';
 import { findVolatile, lower } from './lowering/lower.ts';
-import type { Operator, RefreshRun, State } from './operator.ts';
+import type { DeltaOperator, RefreshRun, State } from './operator.ts';
 import { treeSql } from './sql.ts';
 
 export interface Incremental {
-  readonly root: Operator;
+  readonly root: DeltaOperator;
   /** Set if the last operator keeps its state in the dynamic table itself. */
-  readonly inPlace?: InPlace;
+  readonly inPlace?: InPlacePlan;
   /** The state that has tables of its own. */
   readonly states: readonly State[];
   /** Differs whenever the state tables would. */
@@ -57,7 +57,7 @@ export interface RefreshPlan {
   };
 }
 
-function statesOf(root: Operator): State[] {
+function statesOf(root: DeltaOperator): State[] {
   return allOperators(root).flatMap(({ state }) => state ?? []);
 }
 
@@ -156,7 +156,7 @@ export function* fullRefresh(
   incremental: Incremental | undefined,
   keyed: boolean,
   run: RefreshRun,
-): Steps<Applied> {
+): Steps<RowCounts> {
   const [any] = yield `SELECT 1 FROM ${liveTable(table)} LIMIT 1`;
   if (incremental?.inPlace)
     return yield* buildInPlace(table, incremental.inPlace, !any ? 'none' : keyed ? 'keyed' : 'any', run);
@@ -174,7 +174,7 @@ export function* incrementalRefresh(
   table: DynamicTable,
   { root, inPlace }: Incremental,
   run: RefreshRun,
-): Steps<Applied> {
+): Steps<RowCounts> {
   if (inPlace) return yield* refreshInPlace(table, inPlace, run);
   return yield* applyChange(table, yield* propagate(root, run), true, run);
 }

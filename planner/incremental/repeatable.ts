@@ -24,7 +24,7 @@ function ascending(exprs: readonly Expr[]): Order[] {
   return exprs.map((expr) => ({ expr, descending: false, nullsFirst: false }));
 }
 
-function settled(call: Call, ties: readonly Order[]): Call {
+function withTiesBroken(call: Call, ties: readonly Order[]): Call {
   const { over } = call;
   if (over && (COUNT_ROWS.includes(call.name) || over.frame?.unit === 'ROWS'))
     return { ...call, over: { ...over, orderBy: [...over.orderBy, ...ties] } };
@@ -43,5 +43,5 @@ export function repeatable(node: Rel, everywhere = false): Rel {
     return rel;
   const ties = ascending(columnsOf(rel.input).map((name) => column(name)));
   if (rel.kind === 'top') return rel.ranking === 'row_number' ? { ...rel, orderBy: [...rel.orderBy, ...ties] } : rel;
-  return { ...rel, calls: rel.calls.map(({ name, call }) => ({ name, call: settled(call, ties) })) };
+  return { ...rel, calls: rel.calls.map(({ name, call }) => ({ name, call: withTiesBroken(call, ties) })) };
 }

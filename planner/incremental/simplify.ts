@@ -5,8 +5,8 @@ import { multipliesRows } from '../postgres/arrays/sets.ts';
 import {
   columnsOf,
   inputsOf,
+  type NamedExpr,
   namesUsedBy,
-  type Output,
   outerNames,
   type Rel,
   valueColumns,
@@ -24,7 +24,7 @@ function wanted<T extends { readonly name: string }>(
   return kept.length > 0 ? kept : items.slice(0, 1);
 }
 
-function projection(input: Rel, outputs: readonly Output[]): Rel {
+function projection(input: Rel, outputs: readonly NamedExpr[]): Rel {
   const columns = columnsOf(input);
   if (
     outputs.length === columns.length &&
@@ -32,7 +32,7 @@ function projection(input: Rel, outputs: readonly Output[]): Rel {
   )
     return input;
   // Only a projection that merely renames is folded in. Any other could be computed twice, or change a literal's type.
-  const renames = (list: readonly Output[]): boolean => list.every(({ expr }) => expr.kind === 'column');
+  const renames = (list: readonly NamedExpr[]): boolean => list.every(({ expr }) => expr.kind === 'column');
   const folds =
     input.kind === 'project' &&
     !input.outputs.some(({ expr }) => multipliesRows(expr)) &&
@@ -62,7 +62,7 @@ function simplify(rel: Rel, needed: ReadonlySet<string>): Rel {
     case 'scan':
       return { ...rel, columns: wanted(rel.columns, needed) };
     case 'project': {
-      const isRead = (output: Output): boolean => needed.has(output.name) || multipliesRows(output.expr);
+      const isRead = (output: NamedExpr): boolean => needed.has(output.name) || multipliesRows(output.expr);
       const outputs = rel.outputs.some(isRead)
         ? rel.outputs.filter(isRead)
         : rel.outputs.slice(0, 1).map(({ name, expr }) => ({ name, expr: expr.kind === 'column' ? expr : TRUE }));

@@ -2,9 +2,9 @@
 
 import { printExpr, printOrders } from '../../parser/printing/printer.ts';
 import { allOf } from '../../parser/tree/build.ts';
-import { inputsOf, type Output, type Rel, type RelOf, valueColumns } from './algebra.ts';
+import { inputsOf, type NamedExpr, type Rel, type RelOf, valueColumns } from './algebra.ts';
 
-export function outputList(outputs: readonly Output[]): string {
+export function outputList(outputs: readonly NamedExpr[]): string {
   return outputs
     .map(({ name, expr }) => (expr.kind === 'column' && expr.path[0] === name ? name : `${printExpr(expr)} AS ${name}`))
     .join(', ');

@@ -2,8 +2,8 @@
 import { present } from '../../parser/error.ts';
 import { WRITE } from '../../storage/layout/layout.ts';
 import { type Steps, stage } from '../relations/steps.ts';
-import { gather, leadingKey } from './keys.ts';
-import { type Delta, type RefreshRun, type Replacement, type State, unionAll } from './operator.ts';
+import { leadingKey, materialize } from './keys.ts';
+import { type Delta, type RefreshRun, type State, type StateUpdate, unionAll } from './operator.ts';
 
 export function resultList({ results }: State): string {
   return results.map(({ name, sql }) => (sql === name ? name : `${sql} AS ${name}`)).join(', ');
@@ -25,7 +25,7 @@ export function createState(state: State, input: string, run: RefreshRun): strin
 }
 
 /** Makes a replacement in a state table, in one statement, and gives the operator's delta. */
-export function* replaceKeys(state: State, { change, fresh }: Replacement, run: RefreshRun): Steps<Delta> {
+export function* replaceKeys(state: State, { change, fresh }: StateUpdate, run: RefreshRun): Steps<Delta> {
   const { table } = state;
   const isOld = `${WRITE} <> ${run.writeId}`;
   const gone = yield* stage(
@@ -42,9 +42,9 @@ export function* replaceKeys(state: State, { change, fresh }: Replacement, run: 
 }
 
 /** The rule that serves any keyed operator: compute it again for the keys that its input's change touches. */
-export function* recomputeKeys(state: State, input: Delta, run: RefreshRun): Steps<Replacement | undefined> {
+export function* recomputeKeys(state: State, input: Delta, run: RefreshRun): Steps<StateUpdate | undefined> {
   const names = state.keys.map((key) => key.name).join(', ') || 'true';
-  const change = yield* gather(
+  const change = yield* materialize(
     `SELECT DISTINCT ${names} FROM (${present(unionAll([input.added, input.removed]))})`,
     state.keys,
     { inline: false, distinct: true },

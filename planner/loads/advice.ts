@@ -11,7 +11,7 @@ import { isCode, isNumeric, roundsInput, scaleOf } from './numbers.ts';
 import { isOneOf, looksLike } from './text-sql.ts';
 
 /** Each condition, if it applies to the column at all, with the SQL of its advice. The first that holds is given. */
-type Cases = readonly (readonly [condition: string | false, advice: string])[];
+type AdviceCases = readonly (readonly [condition: string | false, advice: string])[];
 
 const QUERY = 'take it out with a query of the field as text, such as';
 
@@ -19,7 +19,7 @@ function give({ format }: Conversion, ours: string, dremio: string, value: strin
   return `give ${format.dialect ? `(${dremio} '${value}')` : `OPTIONS (${ours} = '${value}')`}`;
 }
 
-function aboutNumbers(text: string, type: string, conversion: Conversion): Cases {
+function aboutNumbers(text: string, type: string, conversion: Conversion): AdviceCases {
   const { format, rules, key, isInferred } = conversion;
   const sign = String.raw`regexp_extract(${text}, '\p{Sc}|%')`;
   const under = (from: string, to: string): string =>
@@ -54,7 +54,7 @@ function aboutNumbers(text: string, type: string, conversion: Conversion): Cases
   ];
 }
 
-function aboutDates(text: string, type: string, conversion: Conversion): Cases {
+function aboutDates(text: string, type: string, conversion: Conversion): AdviceCases {
   const { format, rules, key, isInferred } = conversion;
   const hasTime = type !== 'DATE';
   if (hasTime ? format.timestampFormat : format.dateFormat) return [['true', "'it does not match the format given'"]];
@@ -83,7 +83,7 @@ function aboutDates(text: string, type: string, conversion: Conversion): Cases {
 /** SQL for a text that is empty, or starts with a semicolon. */
 export function adviceFor(text: string, type: string, conversion: Conversion): string {
   const nulls = conversion.format.dialect ? "NULL_IF ('NA')" : "nullValue = ('NA', '')";
-  const cases: Cases = [
+  const cases: AdviceCases = [
     [
       isOneOf(`upper(trim(${text}))`, ['NA', 'N/A', '#N/A', 'NONE', '-']),
       quoteText(`if that stands for NULL, give ${nulls} or the like`),

@@ -5,7 +5,7 @@ import type { Steps } from '../relations/steps.ts';
 import { looksLike } from './text-sql.ts';
 
 /** A column, or a part of a nested one, whose values follow a convention that no option states. */
-export interface Slot {
+export interface ConventionSlot {
   readonly key: string;
   readonly kind: 'integer' | 'fraction' | 'date' | 'timestamp';
   /** SQL for a list of its texts in one record. */
@@ -13,9 +13,9 @@ export interface Slot {
 }
 
 /** How many values gave each sign. */
-export type Signs = Readonly<Record<string, number | undefined>>;
+export type NotationCounts = Readonly<Record<string, number | undefined>>;
 /** By slot and then by part, in order, the signs of the values. */
-export type Survey = ReadonlyMap<Slot, ReadonlyMap<number, Signs>>;
+export type NotationSurvey = ReadonlyMap<ConventionSlot, ReadonlyMap<number, NotationCounts>>;
 
 /** With no unit given, the number of digits tells it, for the years 2001 to 2286. */
 export const EPOCH_DIGITS: Readonly<Record<EpochUnit, number>> = { s: 10, ms: 13, us: 16, ns: 19 };
@@ -33,7 +33,7 @@ export function groupedDigits(groupMarks: string): string {
 }
 
 /** `point` and `comma` can be read under that decimal mark only. A `grouped` one also has the other mark, or spaces. */
-export function numberSign(text: string, isInteger = false): string {
+export function numberNotation(text: string, isInteger = false): string {
   const is = (pattern: string): string => looksLike(text, pattern);
   const cases = Object.entries({ point: ['.', ','], comma: [',', '.'] }).map(([name, [mark, other = '']]) =>
     isInteger
@@ -58,7 +58,7 @@ export function isUnclearDate(text: string): string {
 }
 
 /** The only pattern that reads a date, or else just the mark between its numbers. */
-export function dateSign(text: string): string {
+export function dateNotation(text: string): string {
   const { a, b, mark } = dateParts(text);
   const named = Object.entries(NAMED_MONTHS).map(
     ([pattern, shape]) => String.raw`WHEN regexp_matches(${text}, '^\s*${shape}') THEN '${pattern}'`,
@@ -68,18 +68,18 @@ export function dateSign(text: string): string {
     ${named.join(' ')} END`;
 }
 
-function epochSign(text: string): string {
+function epochNotation(text: string): string {
   const cases = Object.entries(EPOCH_DIGITS).map(
     ([unit, digits]) => `WHEN ${looksLike(text, `\\d{${digits}}(?:\\.\\d+)?`)} THEN '${unit}'`,
   );
   return `CASE ${cases.join(' ')} END`;
 }
 
-const SIGNS: Readonly<Record<Slot['kind'], string>> = {
-  integer: numberSign('text', true),
-  fraction: numberSign('text'),
-  date: dateSign('text'),
-  timestamp: `coalesce(${epochSign('text')}, ${dateSign('text')})`,
+const NOTATIONS: Readonly<Record<ConventionSlot['kind'], string>> = {
+  integer: numberNotation('text', true),
+  fraction: numberNotation('text'),
+  date: dateNotation('text'),
+  timestamp: `coalesce(${epochNotation('text')}, ${dateNotation('text')})`,
 };
 
 /** Whether a text may be one that a convention would read. */
@@ -88,23 +88,23 @@ export function mayNeedConvention(text: string): string {
   return `regexp_matches(${text}, ${quoteText(pattern)})`;
 }
 
-export function pooled(all: Iterable<Signs>): Signs {
+export function pooled(all: Iterable<NotationCounts>): NotationCounts {
   const sums: Record<string, number> = {};
-  for (const signs of all)
-    for (const [sign, count = 0] of Object.entries(signs)) sums[sign] = (sums[sign] ?? 0) + count;
+  for (const counts of all)
+    for (const [sign, count = 0] of Object.entries(counts)) sums[sign] = (sums[sign] ?? 0) + count;
   return sums;
 }
 
 /** `records` is a query of `part` and of whatever the slots' texts read. */
-export function* survey(slots: readonly Slot[], records: string): Steps<Survey> {
+export function* survey(slots: readonly ConventionSlot[], records: string): Steps<NotationSurvey> {
   const kinds = [...new Set(slots.map(({ kind }) => kind))];
-  const sign = `CASE kind ${kinds.map((kind, i) => `WHEN ${i} THEN ${SIGNS[kind]}`).join(' ')} END`;
+  const sign = `CASE kind ${kinds.map((kind, i) => `WHEN ${i} THEN ${NOTATIONS[kind]}`).join(' ')} END`;
   const rows = yield `SELECT slot, part, ${sign} AS sign, count(*) AS n FROM (
     SELECT slot, kind, part, unnest(texts) AS text FROM (
       SELECT part, unnest(range(${slots.length})) AS slot, unnest([${slots.map(({ kind }) => kinds.indexOf(kind))}]) AS kind,
         unnest([${slots.map(({ texts }) => texts)}]) AS texts FROM (${records})))
     WHERE ${mayNeedConvention('text')} GROUP BY ALL ORDER BY part`;
-  const found = slots.map((slot) => [slot, new Map<number, Signs>()] as const);
+  const found = slots.map((slot) => [slot, new Map<number, NotationCounts>()] as const);
   for (const { slot, part, sign, n } of rows) {
     const parts = found[Number(slot)]?.[1];
     if (sign !== null) parts?.set(Number(part), { ...parts.get(Number(part)), [String(sign)]: Number(n) });

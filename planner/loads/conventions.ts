@@ -4,33 +4,33 @@
  * and in a part of the input whose other values contradict what is.
  */
 import type { Convention, Conventions, EpochUnit } from '../../storage/catalog/objects.ts';
-import { EPOCH_DIGITS, NAMED_MONTHS, pooled, type Signs, type Survey } from './convention-signs.ts';
+import { EPOCH_DIGITS, NAMED_MONTHS, type NotationCounts, type NotationSurvey, pooled } from './convention-signs.ts';
 
 /** A convention as one conversion applies it. */
-export interface Rule extends Convention {
+export interface ConventionRule extends Convention {
   /** The parts of the input in which values that could be read two ways are rejected. */
   readonly doubted?: 'all' | readonly number[];
 }
 
-export interface Settlement {
+export interface InferredConventions {
   /** What holds for all later input. */
   readonly conventions: Conventions;
-  readonly rules: Readonly<Record<string, Rule>>;
+  readonly rules: Readonly<Record<string, ConventionRule>>;
   /** By key, the parts of the input whose values contradict the convention, or each other. */
   readonly contradictions: Readonly<Record<string, readonly number[]>>;
 }
 
-interface Finding {
+interface SlotInference {
   readonly settled: Convention;
-  readonly rule: Rule;
+  readonly rule: ConventionRule;
   readonly doubted: readonly number[];
 }
 
-interface Evidence {
+interface Observations {
   /** By part, the signs of the column's own values. */
-  readonly own: ReadonlyMap<number, Signs>;
+  readonly own: ReadonlyMap<number, NotationCounts>;
   /** The signs of all columns together. */
-  readonly all: Signs;
+  readonly all: NotationCounts;
   /** What was settled before, for this column and for any. */
   readonly known: Convention;
   readonly others: readonly Convention[];
@@ -41,12 +41,15 @@ const dayFirst = (mark: string): string => ['%d', '%m', '%Y'].join(mark);
 const monthFirst = (mark: string): string => ['%m', '%d', '%Y'].join(mark);
 export const DATE_PATTERNS = [...DATE_MARKS.map(dayFirst), ...DATE_MARKS.map(monthFirst), ...Object.keys(NAMED_MONTHS)];
 
-export function decimalMarks(signs: Signs): string[] {
-  return [signs.point || signs['grouped point'] ? '.' : [], signs.comma || signs['grouped comma'] ? ',' : []].flat();
+export function decimalMarks(counts: NotationCounts): string[] {
+  return [
+    counts.point || counts['grouped point'] ? '.' : [],
+    counts.comma || counts['grouped comma'] ? ',' : [],
+  ].flat();
 }
 
 /** A stray 3,5 must not turn 1.250 into a thousand and more. */
-export function showsCommas({ comma = 0, unclear = 0, 'grouped comma': grouped = 0 }: Signs): boolean {
+export function showsCommas({ comma = 0, unclear = 0, 'grouped comma': grouped = 0 }: NotationCounts): boolean {
   return grouped > 0 || comma > Math.max(1, unclear);
 }
 
@@ -60,31 +63,31 @@ function only(answers: readonly (string | undefined)[]): string | undefined {
  * that of the first part that gives just one. A column whose own values give none follows the others, if they agree.
  */
 function decide(
-  answersIn: (signs: Signs) => string[],
+  answersIn: (counts: NotationCounts) => string[],
   answerOf: (convention: Convention) => string | undefined,
-  { own, all, known, others }: Evidence,
+  { own, all, known, others }: Observations,
 ): { answer?: string; isContested: boolean; doubted: number[] } {
   const given = [...own.values()].map(answersIn).filter((answers) => answers.length > 0);
   const answer =
     answerOf(known) ??
     (given.length > 0 ? given.map(only).find(Boolean) : only([...others.map(answerOf), ...answersIn(all)]));
-  const doubted = [...own].flatMap(([part, signs]) => (answersIn(signs).some((each) => each !== answer) ? part : []));
+  const doubted = [...own].flatMap(([part, counts]) => (answersIn(counts).some((each) => each !== answer) ? part : []));
   return { answer, isContested: given.length > 0 && answer === undefined, doubted };
 }
 
-function aboutNumbers(evidence: Evidence): Finding {
-  const { answer, isContested, doubted } = decide(decimalMarks, ({ decimalMark }) => decimalMark, evidence);
-  const signs = pooled(evidence.own.values());
-  const isGrouped = Object.keys(signs).some((sign) => sign !== 'point' && sign !== 'comma');
+function inferNumbers(observed: Observations): SlotInference {
+  const { answer, isContested, doubted } = decide(decimalMarks, ({ decimalMark }) => decimalMark, observed);
+  const counts = pooled(observed.own.values());
+  const isGrouped = Object.keys(counts).some((notation) => notation !== 'point' && notation !== 'comma');
   if (answer === undefined) {
     // Numbers that need no convention still load. With only spaces between the digits, both marks give the same.
     const rule = { decimalMark: '.', groupsDigits: isGrouped, doubted: 'all' } as const;
-    return { settled: {}, rule: isContested || signs.spaced ? rule : {}, doubted };
+    return { settled: {}, rule: isContested || counts.spaced ? rule : {}, doubted };
   }
   const groupsDigits =
     answer === '.'
-      ? isGrouped || evidence.known.groupsDigits
-      : showsCommas(evidence.all) || evidence.others.some((each) => each.decimalMark === ',' && each.groupsDigits);
+      ? isGrouped || observed.known.groupsDigits
+      : showsCommas(observed.all) || observed.others.some((each) => each.decimalMark === ',' && each.groupsDigits);
   return {
     settled: { decimalMark: answer === '.' ? '.' : ',', groupsDigits: groupsDigits || undefined },
     rule: doubted.length > 0 ? { doubted } : {},
@@ -92,20 +95,20 @@ function aboutNumbers(evidence: Evidence): Finding {
   };
 }
 
-function aboutDates(evidence: Evidence): Finding {
-  const signs = pooled(evidence.own.values());
+function inferDates(observed: Observations): SlotInference {
+  const counts = pooled(observed.own.values());
   const patterns = new Set([
-    ...(evidence.known.datePatterns ?? []),
-    ...Object.keys(NAMED_MONTHS).filter((each) => signs[each]),
+    ...(observed.known.datePatterns ?? []),
+    ...Object.keys(NAMED_MONTHS).filter((each) => counts[each]),
   ]);
   const [open, doubted]: [string[], number[]] = [[], []];
   for (const mark of DATE_MARKS) {
     const orders = [dayFirst(mark), monthFirst(mark)];
-    if (![mark, ...orders].some((sign) => signs[sign])) continue;
+    if (![mark, ...orders].some((notation) => counts[notation])) continue;
     const order = decide(
       (some) => orders.filter((each) => some[each]),
       ({ datePatterns }) => orders.find((each) => datePatterns?.includes(each)),
-      evidence,
+      observed,
     );
     doubted.push(...order.doubted);
     // Where dates are written with dots, the day comes first.
@@ -127,28 +130,31 @@ function aboutDates(evidence: Evidence): Finding {
 }
 
 /** Whether a column's own dates leave one reading. */
-export function hasEvidentDates(signs: Signs): boolean {
-  return aboutDates({ own: new Map([[0, signs]]), all: signs, known: {}, others: [] }).rule.doubted === undefined;
+export function hasEvidentDates(counts: NotationCounts): boolean {
+  return inferDates({ own: new Map([[0, counts]]), all: counts, known: {}, others: [] }).rule.doubted === undefined;
 }
 
 /** The unit of most values, or of two the finer: a short count may be an early time, and a long one cannot be seconds. */
-function aboutEpochs({ own, known }: Evidence): Convention {
-  const signs = pooled(own.values());
-  const units = (Object.keys(EPOCH_DIGITS) as EpochUnit[]).filter((unit) => signs[unit]);
-  const epochUnit = known.epochUnit ?? units.sort((a, b) => (signs[a] ?? 0) - (signs[b] ?? 0)).at(-1);
+function inferEpochUnit({ own, known }: Observations): Convention {
+  const counts = pooled(own.values());
+  const units = (Object.keys(EPOCH_DIGITS) as EpochUnit[]).filter((unit) => counts[unit]);
+  const epochUnit = known.epochUnit ?? units.sort((a, b) => (counts[a] ?? 0) - (counts[b] ?? 0)).at(-1);
   return epochUnit ? { epochUnit } : {};
 }
 
-export function settle(known: Conventions, found: Survey = new Map()): Settlement {
-  const [conventions, rules]: [Record<string, Convention>, Record<string, Rule>] = [{ ...known }, { ...known }];
+export function inferConventions(known: Conventions, found: NotationSurvey = new Map()): InferredConventions {
+  const [conventions, rules]: [Record<string, Convention>, Record<string, ConventionRule>] = [
+    { ...known },
+    { ...known },
+  ];
   const contradictions: Record<string, readonly number[]> = {};
   const all = pooled([...found.values()].flatMap((parts) => [...parts.values()]));
   for (const [{ key, kind }, own] of found) {
     if (own.size === 0) continue;
-    const evidence = { own, all, known: known[key] ?? {}, others: Object.values(known) };
+    const observed = { own, all, known: known[key] ?? {}, others: Object.values(known) };
     const { settled, rule, doubted } =
-      kind === 'integer' || kind === 'fraction' ? aboutNumbers(evidence) : aboutDates(evidence);
-    conventions[key] = { ...known[key], ...settled, ...aboutEpochs(evidence) };
+      kind === 'integer' || kind === 'fraction' ? inferNumbers(observed) : inferDates(observed);
+    conventions[key] = { ...known[key], ...settled, ...inferEpochUnit(observed) };
     rules[key] = { ...conventions[key], ...rule };
     if (doubted.length > 0) contradictions[key] = doubted;
   }

@@ -5,8 +5,8 @@ import type { Rounding } from '../../parser/tree/query.ts';
 import type { Format } from '../../storage/catalog/objects.ts';
 import { isLaxJson } from '../postgres/values/json-text.ts';
 import { jsonbOfText } from '../postgres/values/jsonb.ts';
-import { isUnclearDate, type Slot, UNCLEAR_NUMBER } from './convention-signs.ts';
-import type { Rule } from './conventions.ts';
+import { type ConventionSlot, isUnclearDate, UNCLEAR_NUMBER } from './convention-signs.ts';
+import type { ConventionRule } from './conventions.ts';
 import { type DateRule, date, hasNanoseconds, instant, patterned } from './instants.ts';
 import { isNumeric, type NumberRule, number, standardNumber } from './numbers.ts';
 import { isOneOf, looksLike, when } from './text-sql.ts';
@@ -15,7 +15,7 @@ import { isOneOf, looksLike, when } from './text-sql.ts';
 export interface Conversion {
   readonly format: Format;
   /** By slot, what its convention adds to the format. */
-  readonly rules: Readonly<Record<string, Rule>>;
+  readonly rules: Readonly<Record<string, ConventionRule>>;
   /** The slot of the value at hand. */
   readonly key: string;
   readonly isInferred: boolean;
@@ -26,7 +26,7 @@ export interface Conversion {
 const TIMESTAMPS = ['TIMESTAMP', 'TIMESTAMP_S', 'TIMESTAMP_MS', 'TIMESTAMPTZ'];
 
 /** The sort of convention that a value of this type may follow, unless an option states it. */
-export function slotKind(type: string, format: Format): Slot['kind'] | undefined {
+export function slotKind(type: string, format: Format): ConventionSlot['kind'] | undefined {
   if (isNumeric(type))
     return format.type !== 'csv' || format.decimalMark ? undefined : isInteger(type) ? 'integer' : 'fraction';
   if (type === 'DATE') return format.dateFormat ? undefined : 'date';
@@ -34,7 +34,7 @@ export function slotKind(type: string, format: Format): Slot['kind'] | undefined
   return format.epochUnit ? 'date' : 'timestamp';
 }
 
-function doubtOf({ doubted }: Rule, isUnclear: string): string | undefined {
+function doubtOf({ doubted }: ConventionRule, isUnclear: string): string | undefined {
   return doubted === 'all' ? isUnclear : doubted && `(list_position([${doubted}], part) IS NOT NULL AND ${isUnclear})`;
 }
 
@@ -50,23 +50,23 @@ function dateRule(text: string, { rules, key, isInferred }: Conversion): DateRul
 }
 
 function timestamp(text: string, type: string, conversion: Conversion): string {
-  const moment = instant(text, conversion.format, dateRule(text, conversion));
+  const zoned = instant(text, conversion.format, dateRule(text, conversion));
   // Going through the count of microseconds skips the calendar. Only infinity has none.
   const value =
     type === 'TIMESTAMPTZ'
-      ? moment
-      : `TRY_CAST(coalesce(make_timestamp(epoch_us(${moment})), ${when(`ends_with(${text}, 'infinity')`, `TRY_CAST(${text} AS TIMESTAMP)`)}) AS ${type})`;
+      ? zoned
+      : `TRY_CAST(coalesce(make_timestamp(epoch_us(${zoned})), ${when(`ends_with(${text}, 'infinity')`, `TRY_CAST(${text} AS TIMESTAMP)`)}) AS ${type})`;
   return conversion.isInferred ? when(`NOT ${hasNanoseconds(text)}`, value) : value;
 }
 
 /** The cast would drop a zone. Zones apply to microseconds, so the digits after those are added back. */
 function timestampNs(text: string, { format, isInferred }: Conversion): string {
-  const moment = instant(text, { ...format, epochUnit: undefined }, {});
+  const zoned = instant(text, { ...format, epochUnit: undefined }, {});
   const rest = String.raw`CAST(rpad(regexp_extract(${text}, ':\d\d\.\d{6}(\d{1,3})', 1), 3, '0') AS BIGINT)`;
   // A stated format may round them.
-  if (format.timestampFormat) return when(`NOT ${hasNanoseconds(text)}`, `TRY(make_timestamp_ns(epoch_ns(${moment})))`);
+  if (format.timestampFormat) return when(`NOT ${hasNanoseconds(text)}`, `TRY(make_timestamp_ns(epoch_ns(${zoned})))`);
   const value = `CASE WHEN ends_with(${text}, 'infinity') THEN TRY_CAST(${text} AS TIMESTAMP_NS)
-    ELSE TRY(make_timestamp_ns(epoch_ns(${moment}) + ${rest})) END`;
+    ELSE TRY(make_timestamp_ns(epoch_ns(${zoned}) + ${rest})) END`;
   return isInferred ? when(String.raw`NOT regexp_matches(${text}, '\.\d{9}0*[1-9]')`, value) : value;
 }
 

@@ -101,7 +101,7 @@ async function bindTransform(
 }
 
 /** Columns that a query gives, or that the input declares, land by position. */
-function landing(
+function targetColumns(
   copy: CopyInto,
   columns: readonly Column[],
   given: readonly { name: string }[],
@@ -170,7 +170,7 @@ export async function planCopy(
     const { query, dependsOn } = storedQuery(copy.transform, binder);
     return planned(
       {
-        fills: ownNames(landing(copy, columns, transform.outputs, 'the query gives')),
+        fills: ownNames(targetColumns(copy, columns, transform.outputs, 'the query gives')),
         transform: { query, columns: present(input) },
       },
       dependsOn,
@@ -180,7 +180,7 @@ export async function planCopy(
   if (!declared)
     return planned({ fills: ownNames(columns), openAfter: copy.columns ? undefined : lastColumnId(table) });
   checkDistinct(declared);
-  const fills = landing(copy, columns, declared, 'the input declares').map((each, i) => {
+  const fills = targetColumns(copy, columns, declared, 'the input declares').map((each, i) => {
     const { name, type = each.type } = present(declared[i]);
     if (type !== each.type) notice(`"${name}" is read as the type of column "${each.name}", not as the type declared`);
     return { id: each.id, field: name };

@@ -19,13 +19,13 @@ const TEXT_FILES = ['encoding', 'compression'] as const;
 const CELLS = ['sep', 'quote', 'escape', 'decimalseparator'] as const;
 const CSV = [...VALUES, ...TEXT_FILES, ...CELLS, 'header', 'linesep', 'multiline', 'skip_lines'] as const;
 const ANY_FILE = [...CSV, 'explodearray'] as const;
-type Name = (typeof ANY_FILE)[number];
+type OptionName = (typeof ANY_FILE)[number];
 
-const KNOWN: Readonly<Record<Scan['kind'], Readonly<Record<string, readonly Name[]>>>> = {
+const KNOWN: Readonly<Record<Scan['kind'], Readonly<Record<string, readonly OptionName[]>>>> = {
   files: { csv: CSV, json: [...VALUES, ...TEXT_FILES, 'explodearray'], parquet: ['timestampunit'], any: ANY_FILE },
   kafka: { csv: [...VALUES, ...CELLS], json: VALUES, avro: ['timestampunit'], raw: [] },
 };
-const ALIASES: Readonly<Record<string, Name>> = {
+const ALIASES: Readonly<Record<string, OptionName>> = {
   delimiter: 'sep',
   field_delimiter: 'sep',
   record_delimiter: 'linesep',
@@ -53,8 +53,8 @@ export function unescaped(text: string): string {
     .replaceAll('\0', '');
 }
 
-function marksOf(options: Options<Name>): Pick<Format, 'separator' | 'quote' | 'escape' | 'lineEnd'> {
-  const mark = (name: Name, least: number, most: number): string | undefined => {
+function marksOf(options: Options<OptionName>): Pick<Format, 'separator' | 'quote' | 'escape' | 'lineEnd'> {
+  const mark = (name: OptionName, least: number, most: number): string | undefined => {
     const given = options.text(name);
     const value = given && unescaped(given);
     const bytes = Buffer.byteLength(value ?? '');
@@ -75,7 +75,7 @@ function marksOf(options: Options<Name>): Pick<Format, 'separator' | 'quote' | '
   return { separator, quote, escape: escaper, lineEnd: /^(\r|\n|\r\n)$/.test(lineEnd ?? '') ? undefined : lineEnd };
 }
 
-function timeZoneOf(options: Options<Name>): string | undefined {
+function timeZoneOf(options: Options<OptionName>): string | undefined {
   const zone = options.text('timezone');
   const [, sign, hours] = /^(?:UTC|GMT)?([+-])0?(\d\d?)(?::00)?$/.exec(zone ?? '') ?? [];
   try {
@@ -91,7 +91,7 @@ function timeZoneOf(options: Options<Name>): string | undefined {
   }
 }
 
-function encodingOf(options: Options<Name>): string | undefined {
+function encodingOf(options: Options<OptionName>): string | undefined {
   const encoding = options.text('encoding');
   try {
     return encoding && new TextDecoder(encoding).encoding;
@@ -115,7 +115,7 @@ export function readFormat(scan: Scan, notice: (message: string) => void): Forma
     );
   }
   const options = new Options(scan.formatOptions, { known, aliases: ALIASES }, notice);
-  const patterns = (name: Name): string[] | undefined => {
+  const patterns = (name: OptionName): string[] | undefined => {
     const text = options.text(name);
     const read = text === undefined ? undefined : readingPatterns(text);
     if (text !== undefined && !read)

@@ -7,7 +7,7 @@ import { unmarked } from '../../storage/layout/jsonb.ts';
 import { decimals, wholeDigits } from '../expressions/numeral-sql.ts';
 import { isLaxJson } from '../postgres/values/json-text.ts';
 import type { Steps } from '../relations/steps.ts';
-import { dateSign, numberSign, pooled, type Signs } from './convention-signs.ts';
+import { dateNotation, type NotationCounts, numberNotation, pooled } from './convention-signs.ts';
 import { DATE_PATTERNS, decimalMarks, hasEvidentDates, showsCommas } from './conventions.ts';
 import { hasNanoseconds, isoInstant, localDate, patterned } from './instants.ts';
 import { markedNumbers } from './json-numbers.ts';
@@ -71,7 +71,7 @@ function kindOfValue({ dateFormat, timestampFormat, decimalMark }: Format): stri
     CASE WHEN NOT ${timestamp} OR ${hasNanoseconds('text')} OR ${isoInstant('text')} IS NULL THEN 'VARCHAR'
       WHEN regexp_matches(text, ':.*[A-Z+-]') THEN 'TIMESTAMPTZ' ELSE 'TIMESTAMP' END
   WHEN sign IS NULL THEN 'VARCHAR'
-  WHEN ${dateSign('text')} IS NULL THEN CASE WHEN ${!decimalMark} AND strlen(text) <= 15 AND NOT ${isCode('text')} THEN 'LOCAL NUMBER' ELSE 'VARCHAR' END
+  WHEN ${dateNotation('text')} IS NULL THEN CASE WHEN ${!decimalMark} AND strlen(text) <= 15 AND NOT ${isCode('text')} THEN 'LOCAL NUMBER' ELSE 'VARCHAR' END
   WHEN ${localDate('text', { datePatterns: DATE_PATTERNS })} IS NULL THEN 'VARCHAR'
   WHEN contains(text, ':') THEN CASE WHEN ${timestamp} THEN 'LOCAL TIMESTAMP' ELSE 'VARCHAR' END
   WHEN ${date} THEN 'LOCAL DATE' ELSE 'VARCHAR' END`;
@@ -93,7 +93,7 @@ export interface ObservedField {
   readonly name: string;
   /** For typed input, its one type. */
   readonly kinds: readonly string[];
-  readonly signs?: Signs;
+  readonly signs?: NotationCounts;
   /** The most digits that any of its numbers has before the point, and after it. */
   readonly digits?: readonly [whole: number, scale: number];
 }
@@ -105,10 +105,10 @@ export function* observeFields(values: string, format: Format): Steps<ObservedFi
     : 'text';
   const number = when(
     "kind = 'CSV'",
-    `nullif(${numberSign('text')}, '${(format.separator ?? ',') === ',' ? 'comma' : ''}')`,
+    `nullif(${numberNotation('text')}, '${(format.separator ?? ',') === ',' ? 'comma' : ''}')`,
   );
   const sign = String.raw`CASE WHEN NOT regexp_matches(text, '^[+-]?\d+[ ''./,-]|^[a-zA-Z]{3,9} \d') OR regexp_matches(text, '^\d{4}[-/]') THEN NULL
-    WHEN regexp_full_match(text, '-?\d+[.,]\d+') THEN ${number} ELSE coalesce(${dateSign('text')}, ${number}) END`;
+    WHEN regexp_full_match(text, '-?\d+[.,]\d+') THEN ${number} ELSE coalesce(${dateNotation('text')}, ${number}) END`;
   const ofNumbers = (count: string): string => `max(${when("type IN ('BIGINT', 'LONG', 'DOUBLE', 'DECIMAL')", count)})`;
   const rows =
     yield `SELECT field, list(DISTINCT type) FILTER (type IS NOT NULL) AS kinds, list(sign) AS signs, list(n) AS counts, max(whole) AS whole, max(scale) AS scale FROM (
@@ -125,7 +125,7 @@ export function* observeFields(values: string, format: Format): Steps<ObservedFi
 }
 
 /** A local kind becomes the standard one if the column's values leave one reading. */
-function standardKind(kind: string, signs: Signs): string {
+function standardKind(kind: string, signs: NotationCounts): string {
   if (!kind.startsWith('LOCAL ')) return kind;
   if (kind !== 'LOCAL NUMBER') return hasEvidentDates(signs) ? kind.slice('LOCAL '.length) : 'VARCHAR';
   const [mark, other] = decimalMarks(signs);

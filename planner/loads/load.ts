@@ -10,13 +10,13 @@ import type { Column, Conventions, Format } from '../../storage/catalog/objects.
 import { columnName, columnNames } from '../../storage/layout/layout.ts';
 import { type Steps, stage } from '../relations/steps.ts';
 import { adviceFor } from './advice.ts';
-import { mayNeedConvention, type Slot, survey } from './convention-signs.ts';
-import { type Rule, type Settlement, settle } from './conventions.ts';
+import { type ConventionSlot, mayNeedConvention, survey } from './convention-signs.ts';
+import { type ConventionRule, type InferredConventions, inferConventions } from './conventions.ts';
 import { type Conversion, confirmsCast } from './conversions.ts';
 import { convert, faultIn, slotsOf } from './nested.ts';
 import { scaleOf } from './numbers.ts';
-import { type Field, isText, type Records } from './records.ts';
-import { type Summary, summarize } from './summary.ts';
+import { isText, type RecordField, type Records } from './records.ts';
+import { type ConversionSummary, summarize } from './summary.ts';
 import { isOneOf, shown } from './text-sql.ts';
 
 /** What records are converted into: a table's columns, or those that a query reads. */
@@ -51,7 +51,9 @@ export interface Target {
   readonly tempName: () => string;
 }
 
-export interface Converted extends Pick<Summary, 'counts' | 'unknown'>, Partial<Pick<Settlement, 'contradictions'>> {
+export interface Converted
+  extends Pick<ConversionSummary, 'counts' | 'unknown'>,
+    Partial<Pick<InferredConventions, 'contradictions'>> {
   /** A table, or a query in brackets, of the shape's columns, `part`, `column_name`, `reason` and `raw`. */
   readonly name: string;
   readonly skip: number;
@@ -62,7 +64,7 @@ export interface Converted extends Pick<Summary, 'counts' | 'unknown'>, Partial<
 }
 
 /** One way in which a row may be faulty. All but the test is SQL for a row that is. */
-interface Check {
+interface RowCheck {
   readonly test: string;
   readonly column: string;
   readonly reason: string;
@@ -73,7 +75,7 @@ interface Check {
 const SAMPLE_RECORDS = 2048;
 
 /** A field's text once the options for blanks and NULLs are applied. The CSV reader has seen to unquoted NULLs. */
-function prepared({ sql, form }: Field, format: Format): string {
+function prepared({ sql, form }: RecordField, format: Format): string {
   if (form !== 'text' || format.type === 'parquet') return sql;
   const stated = format.type !== 'csv' || format.dialect || format.trim ? (format.nullTexts ?? []) : [];
   const text = format.trim ? `trim(${sql}, ${quoteText(' \t')})` : sql;
@@ -82,7 +84,7 @@ function prepared({ sql, form }: Field, format: Format): string {
 }
 
 /** Whether a text that gave no value stood for one. In CSV, some can only mean NULL. */
-function isMeant(input: string, { form }: Field, type: string, format: Format): string {
+function isMeant(input: string, { form }: RecordField, type: string, format: Format): string {
   const spellsNull = form === 'text' && format.type === 'csv' && !isText(type);
   return spellsNull
     ? `${input} IS NOT NULL AND NOT ${isOneOf(`trim(${input})`, ['', 'NULL', 'null', '\\N'])}`
@@ -99,17 +101,17 @@ export function numberedRows({ name, skip, numbered }: Converted, condition: str
 }
 
 /** A column that the input fills. Its text stands in the records as `input`. */
-interface Filled {
+interface FilledColumn {
   readonly column: Column;
-  readonly field: Field;
+  readonly field: RecordField;
   readonly key: string;
   readonly input: string;
   /** The options that apply to it. It has none if it is only cast. */
   readonly format?: Format;
-  readonly slots: readonly Slot[];
+  readonly slots: readonly ConventionSlot[];
 }
 
-function filledBy({ fields }: Records, { filled, keys }: Shape, format: Format): Filled[] {
+function filledBy({ fields }: Records, { filled, keys }: Shape, format: Format): FilledColumn[] {
   return filled.flatMap((column, i) => {
     const [field, key, input] = [fields[i], present(keys[i]), `in${column.id}`];
     if (!field) return [];
@@ -125,12 +127,12 @@ function filledBy({ fields }: Records, { filled, keys }: Shape, format: Format):
 
 /** SQL for a column's value, the cast that it needs beforehand, and the check that its text converted. */
 function converting(
-  { column, field, key, input, format, slots }: Filled,
-  rules: Settlement['rules'],
+  { column, field, key, input, format, slots }: FilledColumn,
+  rules: InferredConventions['rules'],
   fileFormat: Format,
-): { value: string; cast?: string; check?: Check } {
+): { value: string; cast?: string; check?: RowCheck } {
   const [type, cast] = [readType(column.type), `TRY_CAST(${input} AS ${column.type})`];
-  const check = (advice: string): Check => ({
+  const check = (advice: string): RowCheck => ({
     test: `CASE WHEN ${columnName(column)} IS NULL THEN ${isMeant(input, field, column.type, fileFormat)} END`,
     column: quoteText(column.name),
     reason: `${quoteText(`invalid input for type ${displayType(column.type)}: `)} || ${shown(input)} || ${advice}`,
@@ -164,32 +166,41 @@ function converting(
  * While a column's decimal mark is open, 1.234 is standard unless something speaks against it: semicolons between the
  * fields, decimal commas in another column, or, with no commas between the fields, a column too coarse for it.
  */
-function withDoubts({ rules }: Settlement, open: readonly Filled[], { separator = ',' }: Records): Settlement['rules'] {
+function withDoubts(
+  { rules }: InferredConventions,
+  open: readonly FilledColumn[],
+  { separator = ',' }: Records,
+): InferredConventions['rules'] {
   const isLocal = separator === ';' || Object.values(rules).some(({ decimalMark }) => decimalMark === ',');
   const doubted = open
     .filter(
       ({ key, column }) => !rules[key]?.decimalMark && (isLocal || (separator !== ',' && scaleOf(column.type) < 3)),
     )
-    .map(({ key }): [string, Rule] => [key, { doubted: 'all' }]);
+    .map(({ key }): [string, ConventionRule] => [key, { doubted: 'all' }]);
   return { ...rules, ...Object.fromEntries(doubted) };
 }
 
 /** `texts` is the query of the records with their fields' texts. */
 function* convertUnder(
-  settlement: Settlement,
-  { filled, texts, records, format }: { filled: readonly Filled[]; texts: string; records: Records; format: Format },
+  inferred: InferredConventions,
+  {
+    filled,
+    texts,
+    records,
+    format,
+  }: { filled: readonly FilledColumn[]; texts: string; records: Records; format: Format },
   { shape, doubts = [], tempName }: Target,
-): Steps<Converted & Pick<Summary, 'mayBeLocal'>> {
+): Steps<Converted & Pick<ConversionSummary, 'mayBeLocal'>> {
   const { columns, defaults, keepsRaw, conditions = [] } = shape;
   const open = filled.filter(
     ({ key, slots: [slot] }) =>
-      (slot?.kind === 'fraction' || slot?.kind === 'integer') && !settlement.conventions[key]?.decimalMark,
+      (slot?.kind === 'fraction' || slot?.kind === 'integer') && !inferred.conventions[key]?.decimalMark,
   );
-  const rules = { ...withDoubts(settlement, open, records) };
+  const rules = { ...withDoubts(inferred, open, records) };
   for (const key of doubts) rules[key] = { ...rules[key], doubted: 'all' };
   const byColumn = new Map(filled.map((each) => [each.column, each]));
   const [casts, values]: [string[], string[]] = [[], []];
-  const checks: Check[] = [
+  const checks: RowCheck[] = [
     { test: 'unreadable IS NOT NULL', column: records.numbered ? 'fault_column' : 'NULL', reason: 'unreadable' },
   ];
   for (const column of columns) {
@@ -210,7 +221,7 @@ function* convertUnder(
   }
   for (const { sql, reason } of conditions)
     checks.push({ test: `NOT (${sql})`, column: 'NULL', reason: quoteText(reason) });
-  const byFault = (part: Exclude<keyof Check, 'test'>, type: string): string =>
+  const byFault = (part: Exclude<keyof RowCheck, 'test'>, type: string): string =>
     `CAST(CASE WHEN fault IS NOT NULL THEN CASE fault ${checks.flatMap((check, i) => (check[part] ? `WHEN ${i} THEN ${check[part]}` : [])).join(' ')} END END AS ${type})`;
   const isInfallible = records.place !== undefined && checks.length === 1 && !keepsRaw;
   const hasSlots = checks.some(({ mayBeLocal }) => mayBeLocal);
@@ -238,8 +249,8 @@ function* convertUnder(
   const points = fractions
     .filter(({ column }) => withFractions.includes(column))
     .map(({ key }) => [key, { decimalMark: '.' }]);
-  const conventions = { ...settlement.conventions, ...Object.fromEntries(points) };
-  const { contradictions } = settlement;
+  const conventions = { ...inferred.conventions, ...Object.fromEntries(points) };
+  const { contradictions } = inferred;
   return { name, numbered: records.numbered, skip: records.skip ?? 0, conventions, contradictions, ...summary };
 }
 
@@ -249,11 +260,16 @@ export function* convertRecords(records: Records, format: Format, target: Target
   const slots = filled.flatMap((each) => each.slots);
   const inputs = filled.map(({ field, input }) => `${prepared(field, format)} AS ${input}`);
   const texts = `SELECT *, ${[`CAST(${records.fault} AS VARCHAR) AS unreadable`, ...inputs].join(', ')} FROM (${records.query})`;
-  function* surveyed(limit: string): Steps<Settlement> {
-    return settle(target.conventions, yield* survey(slots, `FROM (${texts} ${limit}) WHERE unreadable IS NULL`));
+  function* surveyed(limit: string): Steps<InferredConventions> {
+    return inferConventions(
+      target.conventions,
+      yield* survey(slots, `FROM (${texts} ${limit}) WHERE unreadable IS NULL`),
+    );
   }
   const first =
-    target.samples && slots.length > 0 ? yield* surveyed(`LIMIT ${SAMPLE_RECORDS}`) : settle(target.conventions);
+    target.samples && slots.length > 0
+      ? yield* surveyed(`LIMIT ${SAMPLE_RECORDS}`)
+      : inferConventions(target.conventions);
   const converted = yield* convertUnder(first, { filled, texts, records, format }, target);
   if (!converted.mayBeLocal) return converted;
   const second = yield* surveyed('');

@@ -10,19 +10,19 @@ import { displayType, JSONB, printType, type SqlType } from '../../parser/syntax
 import { unmarked } from '../../storage/layout/jsonb.ts';
 import { given } from '../expressions/template.ts';
 import { adviceFor } from './advice.ts';
-import type { Slot } from './convention-signs.ts';
+import type { ConventionSlot } from './convention-signs.ts';
 import { type Conversion, convertScalar, slotKind } from './conversions.ts';
 import { markedNumbers } from './json-numbers.ts';
 import { shown, textList, when } from './text-sql.ts';
 
-type Nested = Exclude<SqlType, { kind: 'scalar' }>;
-type Struct = Extract<SqlType, { fields: unknown }>;
+type NestedType = Exclude<SqlType, { kind: 'scalar' }>;
+type StructType = Extract<SqlType, { fields: unknown }>;
 
 /** How many lists and maps may lie one inside another. Structs do not count. */
 const MAX_COLLECTION_DEPTH = 8;
 
 /** A value, or a part of one, whose text is at hand. */
-interface Item {
+interface NestedValue {
   /** SQL that is cheap to repeat. */
   readonly text: string;
   readonly type: SqlType;
@@ -30,14 +30,14 @@ interface Item {
   /** It is 0 for the whole value, and keeps the names of nested lambdas apart. */
   readonly depth: number;
   /** A struct's fields, once `spread` has taken it apart. */
-  readonly fields?: readonly Item[];
+  readonly fields?: readonly NestedValue[];
 }
 
 /** Gives SQL about an item. */
-type Visit = (item: Item) => string;
+type Visitor = (item: NestedValue) => string;
 
 /** One sort of part of a nested value: a list's elements, a map's keys or values, or one field of a struct. */
-interface Part {
+interface ChildType {
   readonly type: SqlType;
   /** What it adds to the key of its slot. */
   readonly path: string;
@@ -66,7 +66,7 @@ function lowerKeys(json: string): string {
   return each(`json_keys(${json})`, 'key', 'lower(key)');
 }
 
-function partsOf(json: string, type: Nested): Part[] {
+function partsOf(json: string, type: NestedType): ChildType[] {
   const texts = (values: string, of: SqlType): string => each(values, 'member', jsonPart('member', "'$'", of));
   const members = `json_extract(${json}, '$.*')`;
   if (type.kind === 'list')
@@ -83,22 +83,22 @@ function partsOf(json: string, type: Nested): Part[] {
   }));
 }
 
-function hasShape(text: string, { kind }: Nested): string {
+function hasShape(text: string, { kind }: NestedType): string {
   return when(`json_valid(${text})`, `json_type(${text}) = '${kind === 'list' ? 'ARRAY' : 'OBJECT'}'`);
 }
 
 /** A text of the right shape, such that taking it apart alters no number. */
-function exactJson({ text, type }: Item): string {
+function exactJson({ text, type }: NestedValue): string {
   return `coalesce(${markedNumbers(text, String(keepsSpelling(printType(type))))}, ${text})`;
 }
 
-function partItem({ conversion, depth }: Item, { type, path }: Part, text: string): Item {
+function partItem({ conversion, depth }: NestedValue, { type, path }: ChildType, text: string): NestedValue {
   const format = { ...conversion.format, type: 'json', decimalMark: undefined } as const;
   return { text, type, conversion: { ...conversion, format, key: conversion.key + path }, depth: depth + 1 };
 }
 
 /** A list of the texts of a struct's fields. They are all NULL if its own text has the wrong shape. */
-function fieldTexts(item: Item, type: Struct): string {
+function fieldTexts(item: NestedValue, type: StructType): string {
   const texts = type.fields.map(({ name, type: of }) => {
     const text = jsonPart(`members[list_position(names, ${quoteText(name.toLowerCase())})]`, "'$'", of);
     return of.kind === 'scalar' ? unmarked(text) : text;
@@ -112,14 +112,14 @@ function fieldTexts(item: Item, type: Struct): string {
  * Takes apart a struct, and the structs that are its fields at any depth. `texts` is SQL for one list of all their texts
  * and their fields' texts, and `item` reads that list as `texts` followed by its depth.
  */
-function spread(whole: Item): { texts: string; item: Item } {
+function spread(whole: NestedValue): { texts: string; item: NestedValue } {
   const name = `texts${whole.depth}`;
   let count = 0;
   const nextText = (): string => `${name}[${++count}]`;
   const root = { ...whole, text: nextText() };
-  const fieldsOf = new Map<Item, Item[]>();
+  const fieldsOf = new Map<NestedValue, NestedValue[]>();
   let texts = `[${whole.text}]`;
-  for (let level: Item[] = [root]; level.some(({ type }) => type.kind === 'struct'); ) {
+  for (let level: NestedValue[] = [root]; level.some(({ type }) => type.kind === 'struct'); ) {
     const added: string[] = [];
     level = level.flatMap((item) => {
       if (item.type.kind !== 'struct') return [];
@@ -130,12 +130,12 @@ function spread(whole: Item): { texts: string; item: Item } {
     });
     texts = given(name, texts, `list_concat(${name}, ${added.join(', ')})`);
   }
-  const withFields = (item: Item): Item => ({ ...item, fields: fieldsOf.get(item)?.map(withFields) });
+  const withFields = (item: NestedValue): NestedValue => ({ ...item, fields: fieldsOf.get(item)?.map(withFields) });
   return { texts, item: withFields(root) };
 }
 
 /** For each sort of part of a list or map of the right shape, a list of what `visit` gives for its items. */
-function visitParts(whole: Item, type: Nested, visit: Visit): string[] {
+function visitParts(whole: NestedValue, type: NestedType, visit: Visitor): string[] {
   const name = `item${whole.depth + 1}`;
   return partsOf(exactJson(whole), type).map((part) => {
     const own = partItem(whole, part, name);
@@ -152,7 +152,7 @@ function collectionDepth(type: SqlType): number {
   return type.kind === 'struct' ? below : below + 1;
 }
 
-function visitWhole(text: string, type: SqlType, conversion: Conversion, visit: Visit): string {
+function visitWhole(text: string, type: SqlType, conversion: Conversion, visit: Visitor): string {
   const depth = collectionDepth(type);
   // The advice is in the message, since a load keeps only that as the reason why a file failed.
   if (depth > MAX_COLLECTION_DEPTH)
@@ -167,7 +167,7 @@ function visitWhole(text: string, type: SqlType, conversion: Conversion, visit: 
 }
 
 /** The value of an item in which `firstFault` finds nothing. */
-function soundValue(item: Item): string {
+function soundValue(item: NestedValue): string {
   const { text, type, conversion, fields = [] } = item;
   if (type.kind === 'scalar') return convertScalar(text, type, conversion);
   if (type.kind === 'union') return `TRY_CAST(${text} AS ${printType(type)})`;
@@ -189,11 +189,11 @@ function strayField(json: string, names: readonly string[]): string {
 }
 
 /** Why an item, or the first faulty part of it, does not convert, or NULL. `invalid` gives the reason for a single value. */
-function firstFault(item: Item, invalid: Visit): string {
+function firstFault(item: NestedValue, invalid: Visitor): string {
   const { text, type, depth, fields = [] } = item;
   if (type.kind === 'scalar' || type.kind === 'union')
     return when(`${text} IS NOT NULL AND ${soundValue(item)} IS NULL`, invalid(item));
-  const visit: Visit = (part) => firstFault(part, invalid);
+  const visit: Visitor = (part) => firstFault(part, invalid);
   const faults =
     type.kind === 'struct'
       ? [
@@ -214,7 +214,7 @@ function firstFault(item: Item, invalid: Visit): string {
   return `CASE WHEN ${hasShape(text, type)} THEN coalesce(${faults.join(', ')}) WHEN ${text} IS NOT NULL THEN ${wrongShape} END`;
 }
 
-function whyInvalid({ text, type, conversion }: Item): string {
+function whyInvalid({ text, type, conversion }: NestedValue): string {
   const name = printType(type);
   return `${shown(text)} || ${quoteText(` is not valid for ${displayType(name)}`)} || ${adviceFor(text, name, conversion)}`;
 }
@@ -234,7 +234,11 @@ export function convert(text: string, type: SqlType, conversion: Conversion): st
 }
 
 /** The slots of a column, at any depth. `texts` is SQL for a list of its texts in one record. */
-export function slotsOf(texts: string, type: SqlType, { format, key }: Pick<Conversion, 'format' | 'key'>): Slot[] {
+export function slotsOf(
+  texts: string,
+  type: SqlType,
+  { format, key }: Pick<Conversion, 'format' | 'key'>,
+): ConventionSlot[] {
   if (type.kind === 'union') return [];
   if (type.kind === 'scalar') {
     const kind = slotKind(printType(type), format);

@@ -16,13 +16,13 @@ export interface NumberRule extends Pick<Convention, 'decimalMark' | 'groupsDigi
 }
 
 /** What a number's column says about it, beyond its type. */
-interface Target {
+interface NumberColumn {
   readonly isInferred: boolean;
   readonly rounds?: Rounding;
 }
 
 /** `type` is that of the column, or of a part of it. */
-export function roundsInput(type: string, { isInferred, rounds }: Target): boolean {
+export function roundsInput(type: string, { isInferred, rounds }: NumberColumn): boolean {
   return roundingOf({ type, inferred: isInferred, rounds }) === 'all';
 }
 
@@ -60,7 +60,7 @@ export function isCode(text: string): string {
 }
 
 /** `text` is in the standard form. */
-export function number(text: string, type: string, column: Target): string {
+export function number(text: string, type: string, column: NumberColumn): string {
   const { isInferred } = column;
   const plain = `TRY_CAST(${text} AS ${type})`;
   const tests = isInferred ? [`NOT ${isCode(text)}`] : [];

@@ -8,11 +8,11 @@ function readTime(text: string): number | undefined {
   if (/^\d{12,15}$/.test(text)) return Number(text);
   const [, day, time = '00:00', zone = 'Z'] =
     /^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d[\d:.]*))?\s*(Z|[+-]\d\d(?::\d\d)?)?$/.exec(text) ?? [];
-  const moment = Date.parse(`${day}T${time}${zone.length === 3 ? `${zone}:00` : zone}`);
+  const millis = Date.parse(`${day}T${time}${zone.length === 3 ? `${zone}:00` : zone}`);
   // Date.parse rolls 30 February over into March. Kafka gives negative times meanings of their own.
-  return Number.isNaN(moment) || !new Date(`${day}`).toISOString().startsWith(`${day}`)
+  return Number.isNaN(millis) || !new Date(`${day}`).toISOString().startsWith(`${day}`)
     ? undefined
-    : Math.max(0, moment);
+    : Math.max(0, millis);
 }
 
 function readOffsets(text: string, topics: readonly string[]): Map<string, number> | undefined {

@@ -7,7 +7,7 @@ import type { Column, Format } from '../../storage/catalog/objects.ts';
 import { asInput } from './input-text.ts';
 import { textList } from './text-sql.ts';
 
-export interface Field {
+export interface RecordField {
   readonly sql: string;
   /** Text is read under the load's options, and standard text under none. A value is only cast, and an exact one not even that. */
   readonly form: 'text' | 'standard text' | 'value' | 'exact';
@@ -29,7 +29,7 @@ export interface Records {
   /** It has a column `part`: the index of the record's file. */
   readonly query: string;
   /** One for each column to fill; undefined where the input has none. */
-  readonly fields: readonly (Field | undefined)[];
+  readonly fields: readonly (RecordField | undefined)[];
   /** The record as text, for a reject. */
   readonly raw: string;
   /** Why the record cannot be read at all, or NULL. */
@@ -112,14 +112,14 @@ export interface FoundColumn extends TypedColumn {
 
 /** Whether a cast from one type to the other either fails or keeps the value. */
 function castsExactly({ type: from, isForeign }: FoundColumn, { type: to, inferred }: Column): boolean {
-  const isMoment = (type: string): boolean => type === 'TIMESTAMP' || type === 'TIMESTAMPTZ';
+  const isTimestamp = (type: string): boolean => type === 'TIMESTAMP' || type === 'TIMESTAMPTZ';
   // Only a type that the user declared asks for nanoseconds to be dropped.
-  if (isMoment(from) && isMoment(to)) return !(isForeign && inferred);
+  if (isTimestamp(from) && isTimestamp(to)) return !(isForeign && inferred);
   return !isForeign && (from === to || (isInteger(from) && isExact(to)));
 }
 
 /** A value of another type than its column's goes through its text, so that it meets the same strict rules. */
-function typedField(name: string, source: FoundColumn, column: Column): Field {
+function typedField(name: string, source: FoundColumn, column: Column): RecordField {
   const [from, to] = [source.type, column.type];
   if (castsExactly(source, column)) return { sql: name, form: from === to && !source.isForeign ? 'exact' : 'value' };
   if (from === 'JSON' && to !== JSONB) {
@@ -168,7 +168,7 @@ export function withSupplied(
   texts: ReadonlyMap<number, readonly (string | undefined)[]>,
   file: string,
 ): Records {
-  const fields = records.fields.map((field, i): Field | undefined => {
+  const fields = records.fields.map((field, i): RecordField | undefined => {
     const values = texts.get(i);
     if (!values || (field && !field.absent)) return field;
     const value = `CAST(${textList(values)} AS VARCHAR[])[CAST(${file} AS INTEGER) + 1]`;

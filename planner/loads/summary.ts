@@ -16,7 +16,7 @@ export interface PartCounts {
   readonly received: readonly number[];
 }
 
-export interface Summary {
+export interface ConversionSummary {
   readonly counts: ReadonlyMap<number, PartCounts>;
   /** The fields that no column takes, and how many records have each. */
   readonly unknown: ReadonlyMap<string, number>;
@@ -49,7 +49,7 @@ export function* summarize(
   { others, keys, fields, isComputed, separator }: Records,
   hasSlots: boolean,
   numbers: readonly Column[],
-): Steps<Summary> {
+): Steps<ConversionSummary> {
   const good = (value: string): string => `count(CASE WHEN ${value} IS NOT NULL AND reason IS NULL THEN 1 END)`;
   const items = [
     'count(*) - count(reason) AS good',

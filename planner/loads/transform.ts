@@ -28,14 +28,14 @@ function refuse(construct: string): never {
 }
 
 /** The FROM item that has the place, beneath any joins. */
-interface Carried {
+interface TracedFrom {
   readonly from: From;
   readonly alias?: string;
   /** Whether it is the input itself. */
   readonly isInput?: boolean;
 }
 
-class Carrier {
+class RecordTracer {
   readonly probes: Query[] = [];
   /** The CTEs that read the input. */
   private readonly carrying = new Set<string>();
@@ -55,7 +55,7 @@ class Carrier {
     );
   }
 
-  private from(from: From, ctes: readonly Cte[]): Carried {
+  private from(from: From, ctes: readonly Cte[]): TracedFrom {
     if (from.kind === 'relation' || from.kind === 'table')
       return { from, alias: from.alias, isInput: from.kind === 'relation' };
     if (from.kind === 'derived') return { from: { ...from, query: this.query(from.query, ctes) }, alias: from.alias };
@@ -160,8 +160,8 @@ export function planTransform(
   hidden: readonly string[],
   traits: { aggregates: ReadonlySet<string>; unstable: ReadonlySet<string> },
 ): Transform {
-  const carrier = new Carrier(slot, hidden, traits.aggregates, traits.unstable);
-  return { query: carrier.query(query, []), probes: carrier.probes };
+  const tracer = new RecordTracer(slot, hidden, traits.aggregates, traits.unstable);
+  return { query: tracer.query(query, []), probes: tracer.probes };
 }
 
 /** Inferred columns, with those that the query only hands to the table left as text. A guess at their type could alter them. */

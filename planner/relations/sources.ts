@@ -31,7 +31,7 @@ export interface Callee {
   answer(argumentLists: readonly string[], signal: AbortSignal): Promise<readonly string[]>;
 }
 
-interface Columns {
+interface TableRead {
   readonly table: StoredTable;
   readonly columnIds: readonly number[];
   /** For a stream, a branch or a snapshot, the version from which its reader may know the table's past. */
@@ -39,18 +39,18 @@ interface Columns {
 }
 
 export type RelationSource =
-  | ({ readonly kind: 'table' } & Columns)
+  | ({ readonly kind: 'table' } & TableRead)
   /** `values` has the SQL of each column, over an image as it is stored. */
-  | ({ readonly kind: 'stream'; readonly stream: Stream; readonly values: readonly string[] } & Columns)
+  | ({ readonly kind: 'stream'; readonly stream: Stream; readonly values: readonly string[] } & TableRead)
   /** As a branch that has not written to it shows it, or as an Iceberg snapshot does. */
-  | ({ readonly kind: 'fixed'; readonly at: { readonly version: number } | { readonly snapshot: string } } & Columns)
-  | ({ readonly kind: 'past'; readonly at: BoundPointInTime } & Columns)
+  | ({ readonly kind: 'fixed'; readonly at: { readonly version: number } | { readonly snapshot: string } } & TableRead)
+  | ({ readonly kind: 'past'; readonly at: BoundPointInTime } & TableRead)
   | ({
       readonly kind: 'changes';
       readonly from: BoundPointInTime;
       readonly to?: BoundPointInTime;
       readonly mode: 'STANDARD' | 'APPEND_ONLY' | 'ORIGINAL';
-    } & Columns)
+    } & TableRead)
   /** The rows of `input`, whose last column holds a call's arguments, or NULL for no call. That gives way to the result and the row's place. */
   | { readonly kind: 'called'; readonly input: Query; readonly width: number; readonly callee: Callee }
   | { readonly kind: 'supplied'; readonly sql: () => string }

@@ -2,10 +2,10 @@
  * A plan that needs to see results as it goes. It yields SQL and is sent back the rows, so the planner itself does
  * no I/O. Whoever drives it runs every statement in one transaction.
  */
-export type Steps<Result> = Generator<string | Reservation, Result, readonly Readonly<Record<string, unknown>>[]>;
+export type Steps<Result> = Generator<string | SerialRequest, Result, readonly Readonly<Record<string, unknown>>[]>;
 
 /** Asks for `count` numbers from a serial column's counter. The answer is one row, with the `first`. */
-export interface Reservation {
+export interface SerialRequest {
   readonly counter: number;
   readonly count: number;
 }
@@ -16,13 +16,13 @@ export function* written(sql: string): Steps<number> {
   return Number(row?.Count ?? 0);
 }
 
-export interface Staged {
+export interface TempTable {
   readonly name: string;
   readonly rows: number;
 }
 
 /** Keeps a query's rows in a temporary table. */
-export function* stage(tempName: () => string, query: string): Steps<Staged> {
+export function* stage(tempName: () => string, query: string): Steps<TempTable> {
   const name = tempName();
   return { name, rows: yield* written(`CREATE TEMP TABLE ${name} AS ${query}`) };
 }

@@ -15,7 +15,7 @@ import type { Cast, Expr } from '../../parser/tree/query.ts';
 import { mapInTurn } from '../../parser/tree/walk.ts';
 import { DOUBLE_DIGITS, printNumeral } from '../expressions/numerals.ts';
 import { FLOAT_DIGITS, isApproximation, LARGE_APPROXIMATION } from '../postgres/casts/number-casts.ts';
-import { filled, type Operands, type Rule, scaleOf, unless } from './typed.ts';
+import { filled, type Operands, scaleOf, type TrinoRule, unless } from './typed.ts';
 
 /** Later releases of Trino give up decimal places where a result could pass 38 digits. The test costs nothing, as it is constant. */
 export function keepingScale(name: string, types: readonly string[], scale: number, result: Expr): Promise<Expr> {
@@ -32,7 +32,7 @@ function constant(units: bigint, scale: number): Expr {
 }
 
 /** Trino rounds a quotient's last place half up, and DuckDB half to even. */
-export const quotient: Rule = async ([a, b], type, operands) => {
+export const quotient: TrinoRule = async ([a, b], type, operands) => {
   const [places, divisorType] = [scaleOf(type), await operands.typeOf(present(b))];
   const scale = Math.max(places, scaleOf(await operands.typeOf(present(a))), scaleOf(divisorType));
   if (scale > FREE_NUMERIC.scale) return undefined;
@@ -49,7 +49,7 @@ export const quotient: Rule = async ([a, b], type, operands) => {
   );
 };
 
-const product: Rule = async (args, type, operands) => {
+const product: TrinoRule = async (args, type, operands) => {
   const types = await mapInTurn(args, operands.typeOf);
   const scales = types.map(scaleOf);
   const exact = scales.reduce((a, b) => a + b);

@@ -18,7 +18,7 @@ import { routineFor } from './decimals.ts';
 import { NUMBER_RULES } from './numbers.ts';
 import { TEXT_RULES } from './texts.ts';
 import { TIME_RULES } from './times.ts';
-import { checkType, type Operands, type Rule, refused, typedNull, UNTYPED } from './typed.ts';
+import { checkType, type Operands, refused, type TrinoRule, typedNull, UNTYPED } from './typed.ts';
 
 export interface TranslationContext {
   readonly describe: Describe;
@@ -29,15 +29,15 @@ export interface TranslationContext {
 }
 
 const logical =
-  (name: string): Rule =>
+  (name: string): TrinoRule =>
   async (args, _, operands) =>
     operator(name, ...(await mapInTurn(args, (arg) => operands.as(arg, 'BOOLEAN'))));
 const nullTest =
-  (name: 'IS NULL' | 'IS NOT NULL'): Rule =>
+  (name: 'IS NULL' | 'IS NOT NULL'): TrinoRule =>
   async ([value], _, operands) =>
     form(name, await operands.as(present(value)));
 
-const RULES = new Map<string, Rule>(
+const RULES = new Map<string, TrinoRule>(
   Object.entries({
     ...NUMBER_RULES,
     ...TEXT_RULES,
@@ -57,7 +57,7 @@ const RULES = new Map<string, Rule>(
       form('COALESCE', ...(await mapInTurn(args, (arg) => operands.as(arg, type))), NULL),
     nullif: ([value = NULL, other = NULL], type, operands) =>
       operands.as(form('CASE', operator('=', value, other), NULL, value), type),
-  } satisfies Record<string, Rule>),
+  } satisfies Record<string, TrinoRule>),
 );
 
 /** Postgres's meaning names a value by calling a lambda with it. */
@@ -84,20 +84,20 @@ function isFailure(expr: Expr): boolean {
   );
 }
 
-export class Expressions implements Operands {
+export class ExprTranslator implements Operands {
   readonly isUtc: boolean;
 
   /** `types` has every column in reach. */
   constructor(
-    private readonly setting: TranslationContext,
+    private readonly context: TranslationContext,
     private readonly types: ReadonlyMap<string, string>,
   ) {
-    this.isUtc = setting.isUtc;
+    this.isUtc = context.isUtc;
   }
 
   /** For an expression as the algebra has it. The other methods take its parts. */
   prepared<E extends Expr>(expr: E): E {
-    return atTime(withoutLambdas(expr), this.setting.now) as E;
+    return atTime(withoutLambdas(expr), this.context.now) as E;
   }
 
   readonly typeOf = async (expr: Expr): Promise<string> => {
@@ -107,7 +107,7 @@ export class Expressions implements Operands {
     const columns = [...new Set(namesIn(expr))].map(
       (name) => `${printExpr(typedNull(present(this.types.get(name))))} AS ${name}`,
     );
-    const [result] = await this.setting.describe(
+    const [result] = await this.context.describe(
       `SELECT ${printExpr(expr)}${columns.length > 0 ? ` FROM (SELECT ${columns})` : ''}`,
     );
     return present(result).type;
@@ -124,7 +124,7 @@ export class Expressions implements Operands {
       return undefined;
     const [type, sql] = [await this.typeOf(expr), printExpr(expr)];
     const shown = type === 'BLOB' ? `hex(${sql})` : type === 'TIMESTAMPTZ' ? `timezone('UTC', ${sql})` : sql;
-    return this.setting.evaluate(`CAST(${shown} AS VARCHAR)`);
+    return this.context.evaluate(`CAST(${shown} AS VARCHAR)`);
   }
 
   async as(expr: Expr, wanted?: string): Promise<Expr> {

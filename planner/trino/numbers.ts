@@ -7,7 +7,7 @@ import type { Expr } from '../../parser/tree/query.ts';
 import { mapInTurn } from '../../parser/tree/walk.ts';
 import { keepingScale, quotient } from './decimals.ts';
 import { timeArithmetic } from './times.ts';
-import { filled, isNarrowInteger, type Operands, precisionOf, type Rule, scaleOf } from './typed.ts';
+import { filled, isNarrowInteger, type Operands, precisionOf, scaleOf, type TrinoRule } from './typed.ts';
 
 /** Here NaN equals itself and is above every number. There every comparison with it is false. */
 const WITH_NAN: Readonly<Record<string, string>> = {
@@ -33,7 +33,7 @@ export async function comparable(args: readonly Expr[], operands: Operands): Pro
   return [values, type];
 }
 
-function comparison(name: string): Rule {
+function comparison(name: string): TrinoRule {
   return async (args, _, operands) => {
     const [values, type] = await comparable(args, operands);
     const template = isFloat(type) ? WITH_NAN[name] : undefined;
@@ -41,14 +41,14 @@ function comparison(name: string): Rule {
   };
 }
 
-const within: Rule = async (args, _, operands) => {
+const within: TrinoRule = async (args, _, operands) => {
   const [values, type] = await comparable(args, operands);
   if (!isFloat(type)) return form('IN', ...values);
   const tests = await mapInTurn(values.slice(1), (each) => filled(present(WITH_NAN['=']), present(values[0]), each));
   return tests.length > 1 ? operator('OR', ...tests) : tests[0];
 };
 
-const between: Rule = async (args, _, operands) => {
+const between: TrinoRule = async (args, _, operands) => {
   const [values, type] = await comparable(args, operands);
   if (!isFloat(type)) return form('BETWEEN', ...values);
   return operator(
@@ -59,7 +59,7 @@ const between: Rule = async (args, _, operands) => {
   );
 };
 
-function arithmetic(name: string): Rule {
+function arithmetic(name: string): TrinoRule {
   return async (args, type, operands) => {
     if (!isExact(type) && !isFloat(type)) return timeArithmetic(name, args, type, operands);
     const own = await mapInTurn(args, operands.typeOf);
@@ -83,7 +83,7 @@ function arithmetic(name: string): Rule {
 }
 
 /** A function of one number, for the types that `takes` names. */
-function ofNumber(template: string, takes: (type: string) => boolean): Rule {
+function ofNumber(template: string, takes: (type: string) => boolean): TrinoRule {
   return async ([value, more], type, operands) => {
     if (!value || more || !takes(await operands.typeOf(value))) return undefined;
     return cast(await filled(template, await operands.as(value)), type);
@@ -92,7 +92,7 @@ function ofNumber(template: string, takes: (type: string) => boolean): Rule {
 
 const isNumber = (type: string): boolean => isExact(type) || isFloat(type);
 
-function rounding(name: string): Rule {
+function rounding(name: string): TrinoRule {
   return async ([value, digits], type, operands) => {
     const places = digits ? Number((await operands.constant(digits)) ?? NaN) : 0;
     if (!value || !isExact(await operands.typeOf(value)) || !(places >= 0 && places <= 38)) return undefined;
@@ -102,7 +102,7 @@ function rounding(name: string): Rule {
 }
 
 /** They pass over NULLs here, and give NULL there. */
-function extreme(name: string): Rule {
+function extreme(name: string): TrinoRule {
   return async (args, type, operands) => {
     if (isFloat(type) || args.length > 8) return undefined;
     const values = await mapInTurn(args, (arg) => operands.as(arg, type));
@@ -114,7 +114,7 @@ function extreme(name: string): Rule {
   };
 }
 
-export const NUMBER_RULES: Readonly<Record<string, Rule>> = {
+export const NUMBER_RULES: Readonly<Record<string, TrinoRule>> = {
   ...Object.fromEntries(
     [...Object.keys(WITH_NAN), 'IS DISTINCT FROM', 'IS NOT DISTINCT FROM'].map((name) => [name, comparison(name)]),
   ),

@@ -10,15 +10,15 @@ import type { Expr, From, Order, Query, Select, SelectItem } from '../../parser/
 import { mapInTurn } from '../../parser/tree/walk.ts';
 import { columnsOf, isCorrelated, type Rel, type RelOf, readsOnly, valueColumns } from '../incremental/algebra.ts';
 import { ordersFor } from './aggregates.ts';
-import { Expressions, type TranslationContext } from './expressions.ts';
+import { ExprTranslator, type TranslationContext } from './expressions.ts';
 import { checkType, refused, UNTYPED } from './typed.ts';
 
-type Types = ReadonlyMap<string, string>;
+type ColumnTypes = ReadonlyMap<string, string>;
 
 interface TrinoRelation {
   readonly query: Query;
   /** Of its columns, in order. */
-  readonly types: Types;
+  readonly types: ColumnTypes;
 }
 
 export interface TranslatedQuery {
@@ -28,19 +28,19 @@ export interface TranslatedQuery {
   readonly types: readonly string[];
 }
 
-const merged = (...all: Types[]): Types => new Map(all.flatMap((each) => [...each]));
+const merged = (...all: ColumnTypes[]): ColumnTypes => new Map(all.flatMap((each) => [...each]));
 const passed = ({ types }: Pick<TrinoRelation, 'types'>): SelectItem[] =>
   [...types.keys()].map((name) => ({ expr: column(name) }));
 const derived = ({ query }: TrinoRelation): From => ({ kind: 'derived', query });
 
-function rowsFrom(from: From, types: Types, more: Partial<Select> = {}): TrinoRelation {
+function rowsFrom(from: From, types: ColumnTypes, more: Partial<Select> = {}): TrinoRelation {
   return { query: { kind: 'select', items: passed({ types }), from, ...more }, types };
 }
 
 /** `kept` has the columns of `from` that go on, before the new ones. */
 function withColumns(
   from: From,
-  kept: Types,
+  kept: ColumnTypes,
   added: readonly (readonly [name: string, Expr, type: string])[],
   more?: Partial<Select>,
 ): TrinoRelation {
@@ -48,25 +48,25 @@ function withColumns(
   return rowsFrom(from, merged(kept, new Map(added.map(([name, , type]) => [name, type]))), { items, ...more });
 }
 
-class Translation {
+class RelTranslator {
   readonly scans: RelOf<'scan'>[] = [];
 
   constructor(
-    private readonly setting: TranslationContext,
+    private readonly context: TranslationContext,
     private readonly columnName: (tableId: number, columnId: number) => string,
   ) {}
 
-  over(...types: Types[]): Expressions {
-    return new Expressions(this.setting, merged(...types));
+  over(...types: ColumnTypes[]): ExprTranslator {
+    return new ExprTranslator(this.context, merged(...types));
   }
 
-  private condition(expr: Expr, ...types: Types[]): Promise<Expr> {
+  private condition(expr: Expr, ...types: ColumnTypes[]): Promise<Expr> {
     const expressions = this.over(...types);
     return expressions.as(expressions.prepared(expr), 'BOOLEAN');
   }
 
   /** `outer` has the columns of the enclosing queries. */
-  async rows(rel: Rel, outer: Types): Promise<TrinoRelation> {
+  async rows(rel: Rel, outer: ColumnTypes): Promise<TrinoRelation> {
     switch (rel.kind) {
       case 'scan':
         return this.scan(rel);
@@ -94,7 +94,11 @@ class Translation {
     }
   }
 
-  private async above(input: TrinoRelation, rel: Extract<Rel, { input: Rel }>, outer: Types): Promise<TrinoRelation> {
+  private async above(
+    input: TrinoRelation,
+    rel: Extract<Rel, { input: Rel }>,
+    outer: ColumnTypes,
+  ): Promise<TrinoRelation> {
     const [from, expressions] = [derived(input), this.over(outer, input.types)];
     switch (rel.kind) {
       case 'filter':
@@ -145,7 +149,7 @@ class Translation {
   private async project(
     input: TrinoRelation,
     outputs: RelOf<'project'>['outputs'],
-    outer: Types,
+    outer: ColumnTypes,
   ): Promise<TrinoRelation> {
     const expressions = this.over(outer, input.types);
     let from = derived(input);
@@ -177,7 +181,7 @@ class Translation {
         (type) => type !== UNTYPED,
       );
       const samples = own.map((type) => `SELECT CAST(NULL AS ${type})`).join(' UNION ALL ');
-      types.set(name, own.length > 1 ? present((await this.setting.describe(samples))[0]).type : (own[0] ?? UNTYPED));
+      types.set(name, own.length > 1 ? present((await this.context.describe(samples))[0]).type : (own[0] ?? UNTYPED));
     }
     const aligned = await mapInTurn(inputs, async (input) => {
       const added = await mapInTurn(
@@ -195,7 +199,7 @@ class Translation {
     comparison: string,
     value: Expr,
     right: TrinoRelation,
-    types: Types,
+    types: ColumnTypes,
   ): Promise<Expr | undefined> {
     const expressions = this.over(types, right.types);
     const sides = [operand, value].map((side) => expressions.prepared(side));
@@ -212,9 +216,9 @@ class Translation {
     input: TrinoRelation,
     right: TrinoRelation,
     rel: RelOf<'dependent'>,
-    outer: Types,
+    outer: ColumnTypes,
   ): Promise<TrinoRelation> {
-    const [{ pairing }, from, reach] = [rel, derived(input), merged(outer, input.types)];
+    const [{ pairing }, from, visible] = [rel, derived(input), merged(outer, input.types)];
     const exists = (where?: Expr): Expr => ({
       kind: 'subquery',
       test: 'exists',
@@ -225,7 +229,7 @@ class Translation {
       if (another !== undefined) throw refused('a comparison of a row with a subquery');
       const value = column(present(name));
       const test: Expr | undefined = pairing.operand
-        ? await this.quantified(pairing.operand, present(pairing.comparison), value, right, reach)
+        ? await this.quantified(pairing.operand, present(pairing.comparison), value, right, visible)
         : pairing.test === 'exists'
           ? exists()
           : { kind: 'subquery', test: 'scalar', query: select([value], derived(right)) };
@@ -236,7 +240,7 @@ class Translation {
     }
     const { type, condition } = pairing;
     if (type === 'ASOF' || type === 'ASOF LEFT') throw refused('ASOF JOIN');
-    const on = await this.condition(condition, reach, right.types);
+    const on = await this.condition(condition, visible, right.types);
     if (type === 'INNER' || type === 'LEFT') {
       const side: From = { kind: 'derived', query: right.query, isLateral: isCorrelated(rel.right) };
       return rowsFrom(
@@ -250,7 +254,7 @@ class Translation {
       condition.kind === 'operator' && condition.operator === '=' && !isCorrelated(rel.right) ? condition.args : [];
     const isIn = left && other && readsOnly(left, columnsOf(rel.input)) && readsOnly(other, columnsOf(rel.right));
     return rowsFrom(from, input.types, {
-      where: (isIn && (await this.quantified(left, '=', other, right, reach))) || exists(on),
+      where: (isIn && (await this.quantified(left, '=', other, right, visible))) || exists(on),
     });
   }
 }
@@ -269,24 +273,24 @@ export interface QueryToTranslate {
 /** `columnName` names a stored column, for errors. */
 export async function forTrino(
   { rel, columns, orderBy = [], limit, offset }: QueryToTranslate,
-  setting: TranslationContext,
+  context: TranslationContext,
   columnName: (tableId: number, columnId: number) => string,
 ): Promise<TranslatedQuery> {
-  const translation = new Translation(setting, columnName);
-  const rows = await translation.rows(rel, new Map());
+  const translator = new RelTranslator(context, columnName);
+  const rows = await translator.rows(rel, new Map());
   const types = columns.map((name) => present(rows.types.get(name)));
   const items = columns.map((name, i) => ({
     expr: SENT_AS_THEY_ARE.test(present(types[i])) ? column(name) : cast(column(name), 'VARCHAR'),
     alias: `result${i}`,
   }));
-  const expressions = translation.over(rows.types);
+  const expressions = translator.over(rows.types);
   const orders = await ordersFor(
     orderBy.map((order) => ({ ...order, expr: expressions.prepared(order.expr) })),
     expressions,
   );
   return {
     query: { kind: 'select', items, from: derived(rows), orderBy: orders, limit, offset },
-    scans: translation.scans,
+    scans: translator.scans,
     types,
   };
 }

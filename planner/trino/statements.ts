@@ -9,7 +9,7 @@ import { allParts, contains } from '../../parser/tree/walk.ts';
 import { columnsOf, NotIncremental } from '../incremental/algebra.ts';
 import { lowerInOrder } from '../incremental/lowering/lower.ts';
 import { isLimited } from '../incremental/lowering/ordering.ts';
-import type { Operator, State } from '../incremental/operator.ts';
+import type { DeltaOperator, State } from '../incremental/operator.ts';
 import { repeatable } from '../incremental/repeatable.ts';
 import type { RelationSource } from '../relations/sources.ts';
 import type { TranslationContext } from './expressions.ts';
@@ -58,15 +58,16 @@ export async function inOwnOrder(query: Query): Promise<Query> {
   const { aggregates } = await functionTraits();
   const ctes = allParts(query).flatMap((part) => ('with' in part ? (part.with ?? []) : []));
   const regroups = (part: Expr): boolean => part.kind === 'call' && (aggregates.has(part.name) || Boolean(part.over));
-  const leans = (outer: Query): boolean => {
+  const reliesOnOrder = (outer: Query): boolean => {
     const inner = onlyInput(outer, ctes);
     if (!inner || outer.kind !== 'select' || outer.orderBy?.length || outer.groupBy || outer.distinctOn) return false;
     return (
-      !outer.items.some(({ expr }) => contains(expr, regroups)) && (Boolean(inner.orderBy?.length) || leans(inner))
+      !outer.items.some(({ expr }) => contains(expr, regroups)) &&
+      (Boolean(inner.orderBy?.length) || reliesOnOrder(inner))
     );
   };
   let outer = query;
-  while (outer.kind === 'select' && leans(outer)) {
+  while (outer.kind === 'select' && reliesOnOrder(outer)) {
     const [inner, [item, another]] = [present(onlyInput(outer, ctes)), outer.items];
     const star = item?.expr.kind === 'star' && !another ? item.expr : undefined;
     const isWhole = star && !star.exclude?.length && !star.replace?.length && !star.columns;
@@ -88,7 +89,7 @@ export async function inOwnOrder(query: Query): Promise<Query> {
 export async function wholeQuery(
   query: Query,
   sources: readonly RelationSource[],
-  setting: TranslationContext,
+  context: TranslationContext,
 ): Promise<QueryToTranslate> {
   for (const source of sources) {
     if (source.kind === 'table') continue;
@@ -97,7 +98,7 @@ export async function wholeQuery(
     throw refused(SOURCES[source.kind] + name);
   }
   if (query.limitIsPercent) throw refused('a LIMIT in percent');
-  const [limit, offset] = [await countOf(query.limit, setting), await countOf(query.offset, setting)];
+  const [limit, offset] = [await countOf(query.limit, context), await countOf(query.offset, context)];
   try {
     return { ...lowerInOrder({ ...query, limit, offset }, sources, await functionTraits()), limit, offset };
   } catch (error) {
@@ -106,7 +107,7 @@ export async function wholeQuery(
 }
 
 /** Whether its rows come from a table by some way that passes through no state. */
-function readsTables({ rel, state, inputs }: Operator): boolean {
+function readsTables({ rel, state, inputs }: DeltaOperator): boolean {
   return rel?.kind === 'scan' || (!state && inputs.some(readsTables));
 }
 
@@ -115,9 +116,9 @@ function readsTables({ rel, state, inputs }: Operator): boolean {
  * states, which have to be brought here anyway. Where one part computes another's state again, both must settle every
  * tie and every order of addition alike.
  */
-export function remoteParts(root: Operator): Map<State | 'result', QueryToTranslate> {
-  const parts: [State | 'result', Operator][] = readsTables(root) ? [['result', root]] : [];
-  const statesIn = (operator: Operator): Operator[] => [
+export function remoteParts(root: DeltaOperator): Map<State | 'result', QueryToTranslate> {
+  const parts: [State | 'result', DeltaOperator][] = readsTables(root) ? [['result', root]] : [];
+  const statesIn = (operator: DeltaOperator): DeltaOperator[] => [
     ...(operator.state ? [operator] : []),
     ...operator.inputs.flatMap(statesIn),
   ];

@@ -4,7 +4,7 @@ import { present } from '../../parser/error.ts';
 import { call, cast, form, operator, text } from '../../parser/tree/build.ts';
 import type { Expr } from '../../parser/tree/query.ts';
 import { mapInTurn } from '../../parser/tree/walk.ts';
-import { filled, isNarrowInteger, type Operands, type Rule, refused } from './typed.ts';
+import { filled, isNarrowInteger, type Operands, refused, type TrinoRule } from './typed.ts';
 
 /** Letters whose case the two engines agree on, or that have none: most of Latin, Greek and Cyrillic, and the scripts of Asia. */
 const KNOWN_CASES = String.raw`\x{0}-\x{DE}\x{E0}-\x{19A}\x{19C}-\x{263}\x{265}-\x{FFF}\x{1E00}-\x{1EFF}\x{2000}-\x{2BFF}\x{3000}-\x{9FFF}\x{AC00}-\x{FFFF}\x{1F000}-\x{3FFFF}`;
@@ -12,7 +12,7 @@ const CLASSES: Readonly<Record<string, string>> = { d: '0-9', w: '0-9A-Za-z_', s
 const PIECE = /\\.|\[\^?(?:\\.|[^\][\\&])+\]|\(\?:?|\{\d+(?:,\d*)?\}|./gsu;
 
 /** A template for each list of arguments: `t` is text, and `n` an integer. */
-function taking(templates: Readonly<Record<string, string>>): Rule {
+function taking(templates: Readonly<Record<string, string>>): TrinoRule {
   return async (args, type, operands) => {
     const types = await mapInTurn(args, operands.typeOf);
     const kinds = types.map((each) => (each === 'VARCHAR' ? 't' : isNarrowInteger(each) ? 'n' : '?'));
@@ -29,7 +29,7 @@ function cased(name: 'lower' | 'upper', value = '$1'): string {
   return `CASE WHEN regexp_like(${value}, '[^ß${KNOWN_CASES}]') THEN ${failure} ELSE ${result} END`;
 }
 
-function like(isNegated: boolean, ignoresCase: boolean): Rule {
+function like(isNegated: boolean, ignoresCase: boolean): TrinoRule {
   return async ([value, pattern, escaper], _, operands) => {
     const values = await mapInTurn([present(value), present(pattern)], async (arg) => {
       const plain = await operands.as(arg, 'VARCHAR');
@@ -61,7 +61,7 @@ function respelled(pattern: string): string {
   return pieces.join('');
 }
 
-function matching(whole: boolean): Rule {
+function matching(whole: boolean): TrinoRule {
   return async ([value, pattern, flags], _, operands) => {
     const written = pattern && !flags ? await operands.constant(pattern) : undefined;
     if (!value || typeof written !== 'string') return undefined;
@@ -79,7 +79,7 @@ async function joined(args: readonly Expr[], operands: Operands, skipsNulls: boo
 }
 
 /** Trino counts parts from the left only, and not by an empty separator. */
-const splitPart: Rule = async (args, type, operands) => {
+const splitPart: TrinoRule = async (args, type, operands) => {
   const [separator, place] = await mapInTurn(args.slice(1), (arg) => operands.constant(arg));
   if (!separator || !(Number(place) > 0)) return undefined;
   return taking({ ttn: "CASE WHEN $1 IS NOT NULL THEN coalesce(split_part($1, $2, $3), '') END" })(
@@ -94,7 +94,7 @@ const POSITION = taking({ tt: 'strpos($1, $2)' });
 /** Postgres's meaning has already made a start below 1, or a length below 0, impossible. */
 const SUBSTRING = taking({ tn: 'substr($1, $2)', tnn: 'substr($1, $2, $3)' });
 
-export const TEXT_RULES: Readonly<Record<string, Rule>> = {
+export const TEXT_RULES: Readonly<Record<string, TrinoRule>> = {
   '||': async (args, type, operands) => (type === 'VARCHAR' ? joined(args, operands, false) : undefined),
   concat: async (args, type, operands) => (type === 'VARCHAR' ? joined(args, operands, true) : undefined),
   concat_ws: async (args, _, operands) =>

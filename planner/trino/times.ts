@@ -10,8 +10,8 @@ import {
   isNarrowInteger,
   isStamp,
   type Operands,
-  type Rule,
   refused,
+  type TrinoRule,
   unless,
 } from './typed.ts';
 
@@ -96,20 +96,20 @@ export async function timeArithmetic(
   );
 }
 
-const truncated: Rule = async ([field, value], type, operands) => {
+const truncated: TrinoRule = async ([field, value], type, operands) => {
   const unit = await unitOf(field, operands);
   const time = value && TRUNCATIONS.includes(unit) ? await stampOf(value, 'date_trunc', operands) : undefined;
   return time && cast(call('date_trunc', text(unit), time), type);
 };
 
-const micros: Rule = async ([value], _, operands) => {
+const micros: TrinoRule = async ([value], _, operands) => {
   if (!value || !isStamp(await operands.typeOf(value))) return undefined;
   const seconds = "date_diff('second', CAST('1970-01-01' AS TIMESTAMP), date_trunc('minute', $1))";
   return filled(`${seconds} * 1000000 + ${PARTS.microsecond}`, cast(await operands.as(value), 'TIMESTAMP'));
 };
 
 /** Trino adds nothing finer than a millisecond, and no more of them than 32 bits hold. */
-const fromMicros: Rule = async ([count, extra], type, operands) => {
+const fromMicros: TrinoRule = async ([count, extra], type, operands) => {
   if (!count || extra) return undefined;
   checkUtc(operands, type, 'making a time');
   const value = await operands.as(count, 'BIGINT');
@@ -127,7 +127,7 @@ const FORMAT_CODES: Readonly<Record<string, string>> = {
   A: 'W',
 };
 
-const formatted: Rule = async ([value, format], _, operands) => {
+const formatted: TrinoRule = async ([value, format], _, operands) => {
   const written = format && (await operands.constant(format));
   const time = value && written && (await stampOf(value, 'formatting a time', operands));
   if (!time) return undefined;
@@ -140,9 +140,9 @@ const formatted: Rule = async ([value, format], _, operands) => {
   return inCommonYears(call('date_format', second, text(codes)), time, 'formatting a time');
 };
 
-export const TIME_RULES: Readonly<Record<string, Rule>> = {
+export const TIME_RULES: Readonly<Record<string, TrinoRule>> = {
   ...Object.fromEntries(
-    ['year', 'quarter', 'month', 'week', 'day', 'hour', 'minute'].map((unit): [string, Rule] => [
+    ['year', 'quarter', 'month', 'week', 'day', 'hour', 'minute'].map((unit): [string, TrinoRule] => [
       unit,
       ([value], type, operands) => partOf(unit, value, type, operands),
     ]),

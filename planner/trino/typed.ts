@@ -28,7 +28,7 @@ export interface Operands {
 }
 
 /** `type` is that of the result. Undefined refuses the call. */
-export type Rule = (args: readonly Expr[], type: string, operands: Operands) => Promise<Expr | undefined>;
+export type TrinoRule = (args: readonly Expr[], type: string, operands: Operands) => Promise<Expr | undefined>;
 
 export function refused(what: string, hint = 'USE VCLUSTER default runs it on this machine.'): SqlError {
   return new SqlError('feature_not_supported', `${what} cannot run on Trino with the same result`, { hint });

@@ -54,7 +54,7 @@ export function planBranchMerge(
   const [values, live] = [columnNames(table.columns), liveTable(table)];
   const none = `SELECT ${imageColumns(table)} FROM ${live} LIMIT 0`;
   const typed = table.columns.map((column) => ({ name: columnName(column), type: column.type }));
-  let reborn: { rows: string; count: number; writeId: number } | undefined;
+  let fromFork: { rows: string; count: number; writeId: number } | undefined;
   const intoTable: WritePlan = {
     table,
     queries: [],
@@ -78,7 +78,7 @@ export function planBranchMerge(
       const fresh = yield* stage(tempName, `SELECT *, row_number() OVER () AS place ${paired('ANTI')}`);
       yield insertImages(table, writeId, `SELECT ${values}, ${IDENTITY} ${paired('SEMI')}`);
       yield insertRows(table, writeId, `FROM ${fresh.name}`, 'place');
-      reborn = { rows: fresh.name, count: fresh.rows, writeId };
+      fromFork = { rows: fresh.name, count: fresh.rows, writeId };
       return { rows: deleted + fresh.rows, inserted: added.rows, deleted };
     },
   };
@@ -86,10 +86,10 @@ export function planBranchMerge(
     table: fork,
     queries: [],
     *steps({ writeId }) {
-      const count = reborn?.count ?? 0;
-      if (reborn && count > 0) {
-        yield retireRows(fork, writeId, byIdentity(`SELECT ${IDENTITY} FROM ${reborn.rows}`));
-        yield insertImages(fork, writeId, `SELECT ${values}, ${reborn.writeId}, place FROM ${reborn.rows}`);
+      const count = fromFork?.count ?? 0;
+      if (fromFork && count > 0) {
+        yield retireRows(fork, writeId, byIdentity(`SELECT ${IDENTITY} FROM ${fromFork.rows}`));
+        yield insertImages(fork, writeId, `SELECT ${values}, ${fromFork.writeId}, place FROM ${fromFork.rows}`);
       }
       return { rows: count, inserted: count, deleted: count };
     },

@@ -7,20 +7,20 @@ import type { Expr, TypedColumn } from '../../parser/tree/query.ts';
 import type { Privilege, Table } from '../../storage/catalog/objects.ts';
 import { oneValue } from '../binder/functions.ts';
 
-export type Action = Exclude<MergeAction, { kind: 'update all' | 'insert all' }>;
-export type Clause = Omit<MergeClause, 'action'> & { readonly action: Action };
+export type ExpandedAction = Exclude<MergeAction, { kind: 'update all' | 'insert all' }>;
+export type ExpandedClause = Omit<MergeClause, 'action'> & { readonly action: ExpandedAction };
 
 export function privilegesFor({ action: { kind } }: MergeClause): Privilege[] {
   return kind === 'nothing' ? [] : [kind === 'delete' ? 'DELETE' : kind.startsWith('insert') ? 'INSERT' : 'UPDATE'];
 }
 
 /** Each column of the table takes the source's of the same name. Only one that numbers itself may have none. */
-export function spelledOut(
+export function expandStars(
   { action, ...clause }: MergeClause,
   table: Table,
   alias: string,
   source: readonly TypedColumn[],
-): Clause {
+): ExpandedClause {
   if (!('at' in action)) return { ...clause, action };
   const { at } = action;
   const has = (name: string): boolean => source.some((each) => each.name === name);
@@ -39,7 +39,7 @@ export function spelledOut(
   };
 }
 
-export function expressionsOf({ condition, action }: Clause): Expr[] {
+export function expressionsOf({ condition, action }: ExpandedClause): Expr[] {
   const values =
     action.kind === 'insert'
       ? action.values
@@ -50,7 +50,7 @@ export function expressionsOf({ condition, action }: Clause): Expr[] {
 }
 
 /** The number of the first clause for such rows whose condition holds, or NULL. */
-export function chooseClause(clauses: readonly Clause[], rows: Clause['rows']): Expr {
+export function chooseClause(clauses: readonly ExpandedClause[], rows: ExpandedClause['rows']): Expr {
   const cases = clauses.flatMap((clause, i) =>
     clause.rows === rows ? [oneValue(clause.condition ?? TRUE), number(i)] : [],
   );

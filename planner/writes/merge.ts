@@ -23,7 +23,7 @@ import { resolveTarget } from '../catalog/names.ts';
 import { type Steps, stage, written } from '../relations/steps.ts';
 import { CHANGE_TYPE } from '../relations/streams.ts';
 import { filledColumns, wholeRow } from './insert.ts';
-import { type Clause, chooseClause, expressionsOf, privilegesFor, spelledOut } from './merge-clauses.ts';
+import { chooseClause, type ExpandedClause, expandStars, expressionsOf, privilegesFor } from './merge-clauses.ts';
 import { fittedRows, newRows } from './new-rows.ts';
 import { newValues, privateColumn, targetRows, type WritePlan } from './plan.ts';
 import { isMergeAction, planReturning, type Returning } from './returning.ts';
@@ -53,7 +53,7 @@ export async function planMerge(binder: Binder, statement: Merge): Promise<Write
   const sourceQuery = await bind(select([{ kind: 'star' }], statement.source));
   const sourceColumns = await binder.columnsOf(sourceQuery);
   const { on } = statement;
-  const clauses = statement.clauses.map((each) => spelledOut(each, table, alias, sourceColumns));
+  const clauses = statement.clauses.map((each) => expandStars(each, table, alias, sourceColumns));
   checkNoCalls(binder, clauses.flatMap(expressionsOf));
   const readsStream =
     binder.sources.some((source) => source.kind === 'stream') && sourceColumns.some(({ name }) => name === CHANGE_TYPE);
@@ -102,7 +102,7 @@ export async function planMerge(binder: Binder, statement: Merge): Promise<Write
     items: [{ expr: { kind: 'star' } }, { expr: chooseClause(clauses, 'source'), alias: clause.name }],
     from: unmatched,
   });
-  const rowsFor = async ({ action, rows }: Clause, index: number): Promise<Query | undefined> => {
+  const rowsFor = async ({ action, rows }: ExpandedClause, index: number): Promise<Query | undefined> => {
     const chosen = operator('=', column(clause.name), number(index));
     if (action.kind === 'insert') {
       return bind(

@@ -8,7 +8,7 @@ import { mapChildren, substitute } from '../../../parser/tree/walk.ts';
 import { columnsOf, type NamedCall, NotIncremental, namesIn, type Rel } from '../algebra.ts';
 import { passed, project } from '../build.ts';
 import type { Lowering } from './resolve.ts';
-import { Widening } from './subqueries.ts';
+import { RelExtender } from './subqueries.ts';
 
 /** Gives the groups, and `exprs` as expressions over them. Each of `sets` lists indexes into `keys`. */
 export function lowerGrouping(
@@ -18,7 +18,7 @@ export function lowerGrouping(
   sets: readonly (readonly number[])[],
   exprs: readonly Expr[],
 ): { rel: Rel; exprs: Expr[] } {
-  const rows = new Widening(lowering, input);
+  const rows = new RelExtender(lowering, input);
   const names = keys.map((key) => rows.key(rows.plain(key)));
   const keyOf = (expr: Expr): string | undefined => names[keys.findIndex((key) => printExpr(key) === printExpr(expr))];
   const calls = new Map<string, NamedCall>();

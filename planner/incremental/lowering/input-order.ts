@@ -34,7 +34,7 @@ function isOrdered(source: From | Query | undefined, cteQuery: CteQuery, entered
   }
 }
 
-function follower(expr: Expr): Call | undefined {
+function orderSensitiveCall(expr: Expr): Call | undefined {
   if (expr.kind === 'call' && !expr.orderBy?.length && !expr.over?.orderBy.length) {
     if (
       AGGREGATES.includes(expr.name) ||
@@ -42,13 +42,13 @@ function follower(expr: Expr): Call | undefined {
     )
       return expr;
   }
-  return childrenOf(expr).map(follower).find(Boolean);
+  return childrenOf(expr).map(orderSensitiveCall).find(Boolean);
 }
 
 function callOrClause(select: Select): string | undefined {
   const call = [...select.items.map(({ expr }) => expr), select.having ?? [], select.qualify ?? []]
     .flat()
-    .map(follower)
+    .map(orderSensitiveCall)
     .find(Boolean);
   return call ? `${call.name}()` : select.distinctOn?.length && !select.orderBy?.length ? 'DISTINCT ON' : undefined;
 }

@@ -4,12 +4,28 @@ import { present } from '../../../parser/error.ts';
 import { allOf, conjuncts, form, NULL, operator } from '../../../parser/tree/build.ts';
 import type { Expr, Join } from '../../../parser/tree/query.ts';
 import { childrenOf } from '../../../parser/tree/walk.ts';
-import { columnsOf, NotIncremental, namesIn, outerNames, type Pairing, type Rel, readsOnly } from '../algebra.ts';
+import {
+  columnsOf,
+  type JoinOrSubquery,
+  NotIncremental,
+  namesIn,
+  outerNames,
+  type Rel,
+  readsOnly,
+} from '../algebra.ts';
 import { extend, innerJoin, passed, project } from '../build.ts';
-import { findColumn, type Lowered, type Lowering, type Reach, resolveExpr, sameName, type Visible } from './resolve.ts';
-import { hasSubquery, restricted, Widening } from './subqueries.ts';
+import {
+  findColumn,
+  type LoweredRel,
+  type Lowering,
+  resolveExpr,
+  type ScopeChain,
+  type ScopeColumn,
+  sameName,
+} from './resolve.ts';
+import { hasSubquery, RelExtender, restricted } from './subqueries.ts';
 
-type JoinType = Extract<Pairing, { kind: 'join' }>['type'];
+type JoinType = Extract<JoinOrSubquery, { kind: 'join' }>['type'];
 
 /** A condition on the other side alone filters that side, where it may hold subqueries or read the clock. */
 function dependentJoin(lowering: Lowering, type: JoinType, input: Rel, other: Rel, condition: Expr | undefined): Rel {
@@ -32,7 +48,7 @@ function dependentJoin(lowering: Lowering, type: JoinType, input: Rel, other: Re
 
 /** Of right rows that tie, an ASOF join takes any one. It must be the same one when an old result is found again. */
 function withoutTies(lowering: Lowering, right: Rel, condition: Expr | undefined): Rel {
-  const rows = new Widening(lowering, right);
+  const rows = new RelExtender(lowering, right);
   const isOwn = (expr: Expr): boolean =>
     namesIn(expr).length > 0 && !hasSubquery(expr) && readsOnly(expr, columnsOf(right));
   const ownParts = (expr: Expr): Expr[] => (isOwn(expr) ? [expr] : childrenOf(expr).flatMap(ownParts));
@@ -79,7 +95,13 @@ function joinedRows(
   return { kind: 'union', inputs: [matched, project(dependentJoin(lowering, 'ANTI', right, left, condition), padded)] };
 }
 
-export function lowerJoin(lowering: Lowering, join: Join, left: Lowered, right: Lowered, outer: Reach): Lowered {
+export function lowerJoin(
+  lowering: Lowering,
+  join: Join,
+  left: LoweredRel,
+  right: LoweredRel,
+  outer: ScopeChain,
+): LoweredRel {
   const { type, method } = join;
   if (method === 'POSITIONAL') throw new NotIncremental('POSITIONAL JOIN');
   if (method === 'ASOF' && (!join.on || (type !== 'INNER' && type !== 'LEFT')))
@@ -102,8 +124,9 @@ export function lowerJoin(lowering: Lowering, join: Join, left: Lowered, right: 
   );
   if (type === 'SEMI' || type === 'ANTI') return { rel, visible: left.visible };
 
-  const isShared = (each: Visible): boolean => !each.qualifiedOnly && shared.some((name) => sameName(name, each.name));
-  const fromLeft = left.visible.flatMap((each): Visible[] => {
+  const isShared = (each: ScopeColumn): boolean =>
+    !each.qualifiedOnly && shared.some((name) => sameName(name, each.name));
+  const fromLeft = left.visible.flatMap((each): ScopeColumn[] => {
     if (!isShared(each) || (type !== 'RIGHT' && type !== 'FULL')) return [each];
     const name = lowering.fresh();
     rel = extend(rel, [{ name, expr: type === 'RIGHT' ? sides(each.name)[1] : form('COALESCE', ...sides(each.name)) }]);

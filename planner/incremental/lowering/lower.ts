@@ -13,7 +13,7 @@ import { repeatable } from '../repeatable.ts';
 import { narrowed } from '../simplify.ts';
 import { checkInputOrder } from './input-order.ts';
 import { lowerJoin } from './joins.ts';
-import { type Lowered, type Lowering, type Reach, resolveExpr } from './resolve.ts';
+import { type LoweredRel, type Lowering, resolveExpr, type ScopeChain } from './resolve.ts';
 import { lowerSelect } from './select.ts';
 import { lowerSetOperation } from './set-operations.ts';
 import { hasSubquery } from './subqueries.ts';
@@ -23,7 +23,7 @@ const JSON_COLUMNS = ['key', 'value', 'type', 'atom', 'id', 'parent', 'fullkey',
 class QueryLowering implements Lowering {
   readonly resolved = new WeakSet<Expr>();
   readonly subqueries = new WeakMap<Query, Rel>();
-  private readonly ctes = new Map<string, { cte: Cte; outer: Reach }>();
+  private readonly ctes = new Map<string, { cte: Cte; outer: ScopeChain }>();
   private count = 0;
 
   constructor(
@@ -38,7 +38,7 @@ class QueryLowering implements Lowering {
     return expr.kind === 'call' && !expr.over && this.aggregates.has(expr.name);
   }
 
-  query(query: Query, outer: Reach): Lowered {
+  query(query: Query, outer: ScopeChain): LoweredRel {
     for (const cte of query.with ?? []) this.ctes.set(cte.name, { cte, outer });
     checkInputOrder(query, (name) => this.ctes.get(name)?.cte.query);
     if (query.kind === 'set') return lowerSetOperation(this, query, outer);
@@ -48,7 +48,7 @@ class QueryLowering implements Lowering {
     return lowerSelect(this, query, input, outer);
   }
 
-  private from(from: From, outer: Reach): Lowered {
+  private from(from: From, outer: ScopeChain): LoweredRel {
     if (from.kind === 'join') {
       const left = this.from(from.left, outer);
       return lowerJoin(this, from, left, this.from(from.right, [left.visible, ...outer]), outer);
@@ -65,7 +65,7 @@ class QueryLowering implements Lowering {
     };
   }
 
-  private source(from: Exclude<From, { kind: 'join' }>, outer: Reach): { rel: Rel; names: readonly string[] } {
+  private source(from: Exclude<From, { kind: 'join' }>, outer: ScopeChain): { rel: Rel; names: readonly string[] } {
     const plain = (expr: Expr): Expr => {
       if (hasSubquery(expr))
         throw new NotIncremental(
@@ -73,21 +73,21 @@ class QueryLowering implements Lowering {
         );
       return resolveExpr(this, expr, outer);
     };
-    const derived = (query: Query, reach: Reach, titles: readonly string[] = []) => {
-      const { rel, visible } = this.query(query, reach);
+    const derived = (query: Query, scopes: ScopeChain, titles: readonly string[] = []) => {
+      const { rel, visible } = this.query(query, scopes);
       return { rel, names: visible.map(({ name }, i) => titles[i] ?? name) };
     };
     switch (from.kind) {
       case 'derived':
         return derived(from.query, outer);
       case 'table': {
-        const { cte, outer: reach } = present(this.ctes.get(from.name.path.join('.')));
+        const { cte, outer: scopes } = present(this.ctes.get(from.name.path.join('.')));
         if (
           cte.recursive &&
           allParts(cte.query).some((part) => part.kind === 'table' && part.name.path[0] === cte.name)
         )
           throw new NotIncremental('WITH RECURSIVE');
-        return derived(cte.query, reach, cte.columns);
+        return derived(cte.query, scopes, cte.columns);
       }
       case 'relation': {
         const source = this.sources[from.slot];
@@ -163,14 +163,14 @@ export function lower(
 }
 
 /** A query's rows before its LIMIT and OFFSET. `rel` has the `columns` of the result, and those that the order needs. */
-export interface Ordered {
+export interface OrderedRel {
   readonly rel: Rel;
   readonly columns: readonly string[];
   readonly orderBy: readonly Order[];
 }
 
 /** For a query that is run once. It may read the clock anywhere. */
-export function lowerInOrder(query: Query, sources: readonly RelationSource[], traits: FunctionTraits): Ordered {
+export function lowerInOrder(query: Query, sources: readonly RelationSource[], traits: FunctionTraits): OrderedRel {
   const volatile = findVolatile(query, traits, false);
   if (volatile) throw new NotIncremental(`the volatile function ${volatile}()`);
   const { rel, visible, orderBy = [] } = new QueryLowering(sources, traits.aggregates, query).query(query, []);

@@ -5,7 +5,7 @@ import { call, column, number, operator } from '../../../parser/tree/build.ts';
 import type { Expr, Order, Query } from '../../../parser/tree/query.ts';
 import { NotIncremental, type Rel } from '../algebra.ts';
 import { filter } from '../build.ts';
-import { sameName, type Visible } from './resolve.ts';
+import { type ScopeColumn, sameName } from './resolve.ts';
 
 function countOf(expr: Expr | undefined): number | undefined {
   if (!expr || (expr.kind === 'literal' && expr.type === 'null')) return undefined;
@@ -18,7 +18,7 @@ export function isLimited(query: Query): boolean {
 }
 
 /** In ORDER BY and DISTINCT ON, a number or a bare name means an output first. */
-export function outputOr(expr: Expr, outputs: readonly Visible[], resolve: (expr: Expr) => Expr): Expr {
+export function outputOr(expr: Expr, outputs: readonly ScopeColumn[], resolve: (expr: Expr) => Expr): Expr {
   if (expr.kind === 'literal' && expr.type === 'number') return present(outputs[Number(expr.text) - 1]).expr;
   const named =
     expr.kind === 'column' && expr.path.length === 1
@@ -27,7 +27,7 @@ export function outputOr(expr: Expr, outputs: readonly Visible[], resolve: (expr
   return named?.expr ?? resolve(expr);
 }
 
-export function resolveOrder(query: Query, outputs: readonly Visible[], resolve: (expr: Expr) => Expr): Order[] {
+export function resolveOrder(query: Query, outputs: readonly ScopeColumn[], resolve: (expr: Expr) => Expr): Order[] {
   return (query.orderBy ?? []).flatMap((order) => {
     const isAll = order.expr.kind === 'star' && order.expr.columns && !order.expr.columns.picker;
     return isAll

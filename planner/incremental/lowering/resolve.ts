@@ -7,7 +7,7 @@ import { mapChildren } from '../../../parser/tree/walk.ts';
 import { NotIncremental, type Rel } from '../algebra.ts';
 
 /** A column as the query can name it. */
-export interface Visible {
+export interface ScopeColumn {
   readonly table?: string;
   readonly name: string;
   readonly expr: Expr;
@@ -19,8 +19,8 @@ export function sameName(a: string | undefined, b: string | undefined): boolean 
   return a !== undefined && a.toLowerCase() === b?.toLowerCase();
 }
 
-export function findColumn(visible: readonly Visible[], path: readonly string[]): Expr | undefined {
-  const fields = (base: Visible | undefined, from: number): Expr | undefined =>
+export function findColumn(visible: readonly ScopeColumn[], path: readonly string[]): Expr | undefined {
+  const fields = (base: ScopeColumn | undefined, from: number): Expr | undefined =>
     base && path.slice(from).reduce((struct, field) => form('FIELD', struct, text(field)), base.expr);
   const qualified = visible.find((each) => sameName(each.table, path[0]) && sameName(each.name, path[1]));
   return (
@@ -32,12 +32,12 @@ export function findColumn(visible: readonly Visible[], path: readonly string[])
   );
 }
 
-function matches(path: readonly string[], candidate: Visible): boolean {
+function matches(path: readonly string[], candidate: ScopeColumn): boolean {
   return sameName(path.at(-1), candidate.name) && (path.length === 1 || sameName(path[0], candidate.table));
 }
 
 /** The select items that a star stands for. `resolved` wraps a column so that it is not looked up again. */
-export function expandStar(star: Star, visible: readonly Visible[], resolved: (expr: Expr) => Expr): SelectItem[] {
+export function expandStar(star: Star, visible: readonly ScopeColumn[], resolved: (expr: Expr) => Expr): SelectItem[] {
   if (star.columns) throw new NotIncremental('COLUMNS(...)');
   const columns = visible.filter((each) => (star.relation ? sameName(each.table, star.relation) : !each.qualifiedOnly));
   if (columns.length === 0) throw new NotIncremental('a star over a struct');
@@ -50,13 +50,13 @@ export function expandStar(star: Star, visible: readonly Visible[], resolved: (e
 }
 
 /** The columns in reach: a query's own first, then those of each query around it. */
-export type Reach = readonly (readonly Visible[])[];
+export type ScopeChain = readonly (readonly ScopeColumn[])[];
 
-export interface Lowered {
+export interface LoweredRel {
   /** Only for the `outermost` query, whose `rel` then has these columns too, and is not limited. */
   readonly orderBy?: readonly Order[];
   readonly rel: Rel;
-  readonly visible: readonly Visible[];
+  readonly visible: readonly ScopeColumn[];
 }
 
 /** What the lowerings of the different clauses share. */
@@ -64,7 +64,7 @@ export interface Lowering {
   /** Set where rows are to be sent in order, and not stored. */
   readonly outermost?: Query;
   readonly fresh: () => string;
-  query(query: Query, outer: Reach): Lowered;
+  query(query: Query, outer: ScopeChain): LoweredRel;
   isAggregate(expr: Expr): expr is Call;
   /** Expressions that are already in terms of the algebra's columns. */
   readonly resolved: WeakSet<Expr>;
@@ -72,40 +72,40 @@ export interface Lowering {
   readonly subqueries: WeakMap<Query, Rel>;
 }
 
-export function resolveExpr(lowering: Lowering, expr: Expr, reach: Reach): Expr {
+export function resolveExpr(lowering: Lowering, expr: Expr, scopes: ScopeChain): Expr {
   if (lowering.resolved.has(expr)) return expr;
   switch (expr.kind) {
     case 'column': {
-      const found = reach.map((level) => findColumn(level, expr.path)).find(Boolean) ?? wholeRow(reach, expr.path);
+      const found = scopes.map((level) => findColumn(level, expr.path)).find(Boolean) ?? wholeRow(scopes, expr.path);
       if (!found) throw new NotIncremental(`the reference ${expr.path.join('.')}`);
       return found;
     }
     case 'position':
-      return present(reach[0]?.filter((each) => !each.qualifiedOnly)[expr.index - 1]).expr;
+      return present(scopes[0]?.filter((each) => !each.qualifiedOnly)[expr.index - 1]).expr;
     case 'lambda': {
       // Not fresh names: the same lambda must come out the same in a select list and in GROUP BY.
       const names = expr.parameters.map((name) => `lambda ${name}`);
       const parameters = expr.parameters.map((name, i) => ({ name, expr: column(present(names[i])) }));
-      return { kind: 'lambda', parameters: names, body: resolveExpr(lowering, expr.body, [parameters, ...reach]) };
+      return { kind: 'lambda', parameters: names, body: resolveExpr(lowering, expr.body, [parameters, ...scopes]) };
     }
     case 'subquery': {
       // The copy is this use's own key: a CTE that is read twice is lowered twice.
       const query = { ...expr.query };
-      lowering.subqueries.set(query, lowering.query(query, reach).rel);
-      return { ...expr, query, operand: expr.operand && resolveExpr(lowering, expr.operand, reach) };
+      lowering.subqueries.set(query, lowering.query(query, scopes).rel);
+      return { ...expr, query, operand: expr.operand && resolveExpr(lowering, expr.operand, scopes) };
     }
     case 'star':
       throw new NotIncremental('a star inside an expression');
     case 'collate':
       throw new NotIncremental('COLLATE');
     default:
-      return mapChildren(expr, (child) => resolveExpr(lowering, child, reach));
+      return mapChildren(expr, (child) => resolveExpr(lowering, child, scopes));
   }
 }
 
 /** A table's alias used as a value is a struct of its columns. */
-function wholeRow(reach: Reach, path: readonly string[]): Expr | undefined {
-  const columns = reach
+function wholeRow(scopes: ScopeChain, path: readonly string[]): Expr | undefined {
+  const columns = scopes
     .map((level) => level.filter((each) => path.length === 1 && sameName(each.table, path[0])))
     .find((level) => level.length > 0);
   return (

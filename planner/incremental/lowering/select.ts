@@ -5,22 +5,27 @@ import { printExpr } from '../../../parser/printing/printer.ts';
 import { column, TRUE } from '../../../parser/tree/build.ts';
 import type { Expr, Select, SelectItem } from '../../../parser/tree/query.ts';
 import { contains, mapChildren } from '../../../parser/tree/walk.ts';
-import { NotIncremental, namesIn, type Output, type Rel } from '../algebra.ts';
+import { type NamedExpr, NotIncremental, namesIn, type Rel } from '../algebra.ts';
 import { filter, passed, project } from '../build.ts';
 import { lowerGrouping } from './grouping.ts';
 import { isLimited, limited, outputOr, resolveOrder } from './ordering.ts';
 import {
   expandStar,
   findColumn,
-  type Lowered,
+  type LoweredRel,
   type Lowering,
-  type Reach,
   resolveExpr,
-  type Visible,
+  type ScopeChain,
+  type ScopeColumn,
 } from './resolve.ts';
-import { restricted, Widening } from './subqueries.ts';
+import { RelExtender, restricted } from './subqueries.ts';
 
-function resolveItems(lowering: Lowering, select: Select, own: readonly Visible[], outer: Reach): Visible[] {
+function resolveItems(
+  lowering: Lowering,
+  select: Select,
+  own: readonly ScopeColumn[],
+  outer: ScopeChain,
+): ScopeColumn[] {
   const mark = (expr: Expr): Expr => {
     lowering.resolved.add(expr);
     return expr;
@@ -28,7 +33,7 @@ function resolveItems(lowering: Lowering, select: Select, own: readonly Visible[
   const written = select.items.flatMap((item): SelectItem[] =>
     item.expr.kind === 'star' ? expandStar(item.expr, own, mark) : [item],
   );
-  const items: Visible[] = [];
+  const items: ScopeColumn[] = [];
   for (const { expr, alias } of written) {
     // An item may name an earlier one, where no column has that name.
     items.push({
@@ -39,7 +44,7 @@ function resolveItems(lowering: Lowering, select: Select, own: readonly Visible[
   return items;
 }
 
-export function lowerSelect(lowering: Lowering, select: Select, input: Lowered, outer: Reach): Lowered {
+export function lowerSelect(lowering: Lowering, select: Select, input: LoweredRel, outer: ScopeChain): LoweredRel {
   if (select.sample) throw new NotIncremental('USING SAMPLE');
   const items = resolveItems(lowering, select, input.visible, outer);
   const resolve = (expr: Expr): Expr => resolveExpr(lowering, expr, [input.visible, items, ...outer]);
@@ -76,11 +81,11 @@ export function lowerSelect(lowering: Lowering, select: Select, input: Lowered, 
     ({ rel, exprs } = lowerGrouping(lowering, rel, keys, groupBy === 'all' ? [[...keys.keys()]] : groupBy.sets, exprs));
   }
   const [having, qualify = TRUE, ...values] = exprs;
-  const rows = new Widening(lowering, restricted(lowering, rel, select.having && having));
+  const rows = new RelExtender(lowering, restricted(lowering, rel, select.having && having));
   const plain = values.map((expr) => rows.plain(expr));
   const qualifies = rows.plain(qualify);
 
-  const outputs: Output[] = [];
+  const outputs: NamedExpr[] = [];
   const names = plain.map((expr, i) => {
     const same = i < items.length ? undefined : outputs.find((output) => printExpr(output.expr) === printExpr(expr));
     if (!same) outputs.push({ name: lowering.fresh(), expr });

@@ -6,7 +6,7 @@ import type { Expr, SetOperation } from '../../../parser/tree/query.ts';
 import type { Rel } from '../algebra.ts';
 import { filter, passed, project } from '../build.ts';
 import { isLimited, limited, resolveOrder } from './ordering.ts';
-import { findColumn, type Lowered, type Lowering, type Reach, resolveExpr, sameName } from './resolve.ts';
+import { findColumn, type LoweredRel, type Lowering, resolveExpr, type ScopeChain, sameName } from './resolve.ts';
 
 function compared(
   { operator: kind, all }: SetOperation,
@@ -15,7 +15,7 @@ function compared(
   columns: readonly string[],
   fresh: () => string,
 ): Rel {
-  const [onLeft, onRight, lefts, access] = [fresh(), fresh(), fresh(), fresh()];
+  const [onLeft, onRight, leftCount, rightCount] = [fresh(), fresh(), fresh(), fresh()];
   const marked = (rel: Rel, own: string): Rel =>
     project(rel, [
       ...passed(columns),
@@ -28,15 +28,17 @@ function compared(
     // Without ALL, EXCEPT keeps only groups that have no row on the right.
     preferred: kind === 'INTERSECT' || all ? onLeft : undefined,
     calls: [
-      { name: lefts, call: call('count', column(onLeft)) },
-      { name: access, call: call('count', column(onRight)) },
+      { name: leftCount, call: call('count', column(onLeft)) },
+      { name: rightCount, call: call('count', column(onRight)) },
     ],
   };
   const copies: Expr =
-    kind === 'INTERSECT' ? call('least', column(lefts), column(access)) : operator('-', column(lefts), column(access));
+    kind === 'INTERSECT'
+      ? call('least', column(leftCount), column(rightCount))
+      : operator('-', column(leftCount), column(rightCount));
   const kept = filter(
     counted,
-    kind === 'EXCEPT' && !all ? operator('=', column(access), number(0)) : operator('>', copies, number(0)),
+    kind === 'EXCEPT' && !all ? operator('=', column(rightCount), number(0)) : operator('>', copies, number(0)),
   );
   return project(
     all
@@ -49,7 +51,7 @@ function compared(
   );
 }
 
-export function lowerSetOperation(lowering: Lowering, query: SetOperation, outer: Reach): Lowered {
+export function lowerSetOperation(lowering: Lowering, query: SetOperation, outer: ScopeChain): LoweredRel {
   const { fresh } = lowering;
   const inputs = query.inputs.map((input) => lowering.query(input, outer));
   const everyName = inputs.flatMap((input) => input.visible.map(({ name }) => name));

@@ -16,7 +16,7 @@ export function hasSubquery(expr: Expr): boolean {
 }
 
 /** Rows that gain a column for each subquery, window call and key that is asked of them. */
-export class Widening {
+export class RelExtender {
   private readonly known = new Map<string, string>();
 
   constructor(
@@ -125,7 +125,7 @@ export function restricted(lowering: Lowering, input: Rel, condition: Expr | und
     ...parts.filter((part) => !isFirst(part) && !hasSubquery(part)),
   ];
   return ordered.reduce((rel: Rel, part) => {
-    const rows = new Widening(lowering, rel);
+    const rows = new RelExtender(lowering, rel);
     const joined = asSemiJoin(lowering, rel, part);
     const plain = joined ? undefined : rows.plain(part);
     return joined ?? filter(rows.rel, plain);

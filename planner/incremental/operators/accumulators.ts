@@ -4,48 +4,52 @@ import { isExact } from '../../../parser/syntax/types.ts';
 import type { Call } from '../../../parser/tree/query.ts';
 
 /** One stored column. */
-export interface Cell {
+export interface PartialAggregate {
   /** The aggregate over input rows that gives it, and its SQL. */
   readonly call: Call;
   readonly compute: string;
   /** The aggregate that combines several of them. Absent if they do not combine. */
   readonly merge?: string;
   /**
-   * What removing rows does. 'subtract': take their share off. 'winner': nothing, unless it was the group's own value
+   * What removing rows does. 'subtract': take their share off. 'extreme': nothing, unless it was the group's own value
    * that went. 'rescan': read the group again.
    */
-  readonly onRemoval: 'subtract' | 'winner' | 'rescan';
+  readonly onRemoval: 'subtract' | 'extreme' | 'rescan';
 }
 
 export interface Accumulator {
-  readonly cells: readonly Cell[];
+  readonly cells: readonly PartialAggregate[];
   /** The function's value, from the names of its cells. */
   finish(cells: readonly string[]): string;
 }
 
-export const ROW_COUNT: Cell = {
+export const ROW_COUNT: PartialAggregate = {
   call: { kind: 'call', name: 'count_star', args: [] },
   compute: '"count_star"()',
   merge: 'sum',
   onRemoval: 'subtract',
 };
 
-const WINNERS = new Set(['min', 'max', 'bool_and', 'bool_or']);
+const EXTREMES = new Set(['min', 'max', 'bool_and', 'bool_or']);
 
 /** `argument` is the type of the call's first argument. */
 export function accumulatorFor(call: Call, argument: string): Accumulator {
-  const cell = (name: string, merge: string | undefined, onRemoval: Cell['onRemoval']): Cell => ({
+  const cell = (
+    name: string,
+    merge: string | undefined,
+    onRemoval: PartialAggregate['onRemoval'],
+  ): PartialAggregate => ({
     call: { ...call, name },
     compute: printExpr({ ...call, name }),
     merge,
     onRemoval,
   });
-  const itself = (only: Cell): Accumulator => ({ cells: [only], finish: ([value]) => `${value}` });
+  const itself = (only: PartialAggregate): Accumulator => ({ cells: [only], finish: ([value]) => `${value}` });
   const { name } = call;
   if (call.distinct || call.orderBy || call.exportState || call.args.length > 1)
     return itself(cell(name, undefined, 'rescan'));
   if (name === 'count' || name === 'count_star') return itself(cell(name, 'sum', 'subtract'));
-  if (WINNERS.has(name)) return itself(cell(name, name, 'winner'));
+  if (EXTREMES.has(name)) return itself(cell(name, name, 'extreme'));
   const isFloat = argument === 'DOUBLE' || argument === 'FLOAT';
   const isSum = name === 'sum' || name === 'avg' || name === 'mean';
   if (!isSum || !(isFloat || isExact(argument))) return itself(cell(name, undefined, 'rescan'));

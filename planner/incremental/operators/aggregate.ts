@@ -8,41 +8,41 @@ import { printExpr } from '../../../parser/printing/printer.ts';
 import { hasLookalikes } from '../../expressions/equality.ts';
 import { type Steps, stage } from '../../relations/steps.ts';
 import type { RelOf } from '../algebra.ts';
-import { gather, measuredKeys } from '../keys.ts';
+import { materialize, measuredKeys } from '../keys.ts';
 import {
   type Delta,
-  type Held,
-  type Operator,
-  type Planning,
+  type DeltaOperator,
+  type PlanContext,
   type RefreshRun,
-  type Replacement,
   SIGN,
   type State,
+  type StateUpdate,
+  type StoredState,
   signedRows,
   unionAll,
 } from '../operator.ts';
 import { grouped } from '../sql.ts';
 import { recomputeKeys } from '../state.ts';
-import { accumulatorFor, type Cell, ROW_COUNT } from './accumulators.ts';
+import { accumulatorFor, type PartialAggregate, ROW_COUNT } from './accumulators.ts';
 
-function strategyOf(cells: readonly Cell[]): string {
+function strategyOf(cells: readonly PartialAggregate[]): string {
   if (cells.some((cell) => !cell.merge)) return 'recompute the changed groups';
   if (cells.some((cell) => cell.onRemoval === 'rescan'))
     return 'merge added rows into stored groups; recompute groups that lose a row';
-  if (cells.some((cell) => cell.onRemoval === 'winner'))
+  if (cells.some((cell) => cell.onRemoval === 'extreme'))
     return 'merge changes into stored groups; recompute groups that lose their extreme';
   return 'add and subtract changes from stored counts and sums';
 }
 
-export async function aggregateOperator(rel: RelOf<'aggregate'>, planning: Planning): Promise<Operator> {
-  const input = await planning.compile(rel.input);
-  const argumentTypes = await planning.typesOf(
+export async function aggregateOperator(rel: RelOf<'aggregate'>, context: PlanContext): Promise<DeltaOperator> {
+  const input = await context.compile(rel.input);
+  const argumentTypes = await context.typesOf(
     rel.input,
     rel.calls.map(({ call }) => (call.args[0] ? printExpr(call.args[0]) : 'NULL')),
   );
 
   const cells = [ROW_COUNT];
-  const cellName = (cell: Cell): string => {
+  const cellName = (cell: PartialAggregate): string => {
     if (!cells.some((each) => each.compute === cell.compute)) cells.push(cell);
     return `cell${cells.findIndex((each) => each.compute === cell.compute)}`;
   };
@@ -50,7 +50,7 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, planning: Plann
     const accumulator = accumulatorFor(call, present(argumentTypes[i]).type);
     return { name, sql: accumulator.finish(accumulator.cells.map(cellName)) };
   });
-  const keys = await planning.typesOf(rel.input, rel.keys);
+  const keys = await context.typesOf(rel.input, rel.keys);
   const shown = keys.map((key) =>
     rel.preferred && hasLookalikes(key)
       ? `coalesce(any_value(${key.name}) FILTER (WHERE ${rel.preferred}), ${key.name}) AS ${key.name}`
@@ -64,7 +64,7 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, planning: Plann
       shown,
     );
   const state: State = {
-    table: planning.newStateTable(),
+    table: context.newStateTable(),
     keys,
     definition: { ...rel, calls: cells.map(({ call }, i) => ({ name: `cell${i}`, call })) },
     fill: computed,
@@ -72,7 +72,7 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, planning: Plann
   };
 
   // A sum of counts has a wider type than a count, which the expressions above must not see.
-  const types = await planning.typesOf(
+  const types = await context.typesOf(
     rel.input,
     cells.map((cell) => cell.compute),
   );
@@ -89,7 +89,7 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, planning: Plann
     return test ? { test, isMixed: `count(DISTINCT CAST(${key.name} AS VARCHAR)) > 1` } : [];
   });
 
-  function* merge(rows: Delta, held: Held, run: RefreshRun): Steps<Replacement | undefined> {
+  function* merge(rows: Delta, stored: StoredState, run: RefreshRun): Steps<StateUpdate | undefined> {
     const { added, removed } = rows;
     // What removed rows gave to a cell that cannot be subtracted goes into a column of its own.
     const risky = removed ? cells.flatMap((cell, i) => (cell.onRemoval === 'subtract' ? [] : [{ ...cell, i }])) : [];
@@ -99,12 +99,12 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, planning: Plann
         ? `${compute} * ${SIGN} AS cell${i}`
         : `CASE ${SIGN} WHEN 1 THEN ${compute} END AS cell${i}, CASE ${SIGN} WHEN -1 THEN ${compute} END AS lost${i}`,
     );
-    const change = yield* gather(
+    const change = yield* materialize(
       removed
         ? grouped([...rel.keys, SIGN], shares, present(signedRows(rows)), [...shown, SIGN])
         : computed(present(added)),
       state.keys,
-      { inline: isSure && held.isSmall, distinct: !(added && removed) },
+      { inline: isSure && stored.isSmall, distinct: !(added && removed) },
       run,
     );
     if (!change) return undefined;
@@ -112,10 +112,10 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, planning: Plann
       grouped(rel.keys, [...merged, ...more], `FROM ${change.name} UNION ALL BY NAME FROM ${old}`) + surviving;
     if (isSure) return { change, fresh: combined };
 
-    const old = `(${change.keys.restrict({ now: `FROM ${held.rows}` })})`;
+    const old = `(${change.keys.restrict({ now: `FROM ${stored.rows}` })})`;
     const doubts = [
       ...risky.map(({ i, merge: pick, onRemoval }) =>
-        onRemoval === 'winner' ? `${pick}(lost${i}) = ${pick}(cell${i})` : `count(lost${i}) > 0`,
+        onRemoval === 'extreme' ? `${pick}(lost${i}) = ${pick}(cell${i})` : `count(lost${i}) > 0`,
       ),
       ...looseKeys.map(({ test, isMixed }) => `(${test} AND (${isMixed}${removed ? ` OR min(${SIGN}) < 0` : ''}))`),
     ];
@@ -129,7 +129,7 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, planning: Plann
     strategy: `${rel.calls.length > 0 ? 'aggregate' : 'distinct'}: ${strategyOf(cells)}`,
     inputs: [input],
     state,
-    replacement: (delta, held, run) =>
-      cells.every((cell) => cell.merge) ? merge(delta, held, run) : recomputeKeys(state, delta, run),
+    replacement: (delta, stored, run) =>
+      cells.every((cell) => cell.merge) ? merge(delta, stored, run) : recomputeKeys(state, delta, run),
   };
 }

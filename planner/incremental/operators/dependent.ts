@@ -12,12 +12,12 @@ import { mapInTurn } from '../../../parser/tree/walk.ts';
 import { type Steps, stage } from '../../relations/steps.ts';
 import { columnsOf, inputsOf, isCorrelated, type Rel, type RelOf, readsOnly } from '../algebra.ts';
 import { equates } from '../build.ts';
-import { before, type Delta, type Operator, type Planning, type RefreshRun, unionAll } from '../operator.ts';
+import { before, type Delta, type DeltaOperator, type PlanContext, type RefreshRun, unionAll } from '../operator.ts';
 import { nodeSql, treeSql } from '../sql.ts';
 import { staged } from './join.ts';
 
 /** A part of the right side that does not depend on the left row, and so has a delta of its own. */
-interface Probe {
+interface RightInput {
   readonly rel: Rel;
   /** Splits left rows by whether any of its changed rows could matter to them. Absent if that cannot be told. */
   readonly split?: (rows: string, changes: string, affected: boolean) => string;
@@ -25,28 +25,28 @@ interface Probe {
   readonly relevant?: (rows: string, left: string) => string;
 }
 
-function byConditions(rel: Rel, left: readonly string[], conditions: readonly Expr[]): Probe {
-  const streamMode = conditions.filter(
+function byConditions(rel: Rel, left: readonly string[], conditions: readonly Expr[]): RightInput {
+  const usable = conditions.filter(
     (condition) => condition !== TRUE && readsOnly(condition, [...left, ...columnsOf(rel)]),
   );
-  if (streamMode.length === 0) return { rel };
+  if (usable.length === 0) return { rel };
   const split = (rows: string, others: string, matching = true): string =>
-    `FROM (${rows}) ${matching ? 'SEMI' : 'ANTI'} JOIN (${others}) ON ${printExpr(allOf(streamMode))}`;
-  return { rel, split, relevant: streamMode.some((each) => equates(each, left, columnsOf(rel))) ? split : undefined };
+    `FROM (${rows}) ${matching ? 'SEMI' : 'ANTI'} JOIN (${others}) ON ${printExpr(allOf(usable))}`;
+  return { rel, split, relevant: usable.some((each) => equates(each, left, columnsOf(rel))) ? split : undefined };
 }
 
 /** A row matters only where it passes the filter directly above it. */
-function probesWithin(rel: Rel, left: readonly string[], conditions: readonly Expr[] = []): Probe[] {
+function uncorrelatedParts(rel: Rel, left: readonly string[], conditions: readonly Expr[] = []): RightInput[] {
   if (isCorrelated(rel))
     return inputsOf(rel).flatMap((input) =>
-      probesWithin(input, left, rel.kind === 'filter' ? conjuncts(rel.condition) : []),
+      uncorrelatedParts(input, left, rel.kind === 'filter' ? conjuncts(rel.condition) : []),
     );
   return [byConditions(rel, left, conditions)];
 }
 
-function probesOf({ input, right, pairing }: RelOf<'dependent'>): Probe[] {
+function rightInputsOf({ input, right, pairing }: RelOf<'dependent'>): RightInput[] {
   if (pairing.kind === 'join' || isCorrelated(right) || !pairing.operand)
-    return probesWithin(right, columnsOf(input), pairing.kind === 'join' ? conjuncts(pairing.condition) : []);
+    return uncorrelatedParts(right, columnsOf(input), pairing.kind === 'join' ? conjuncts(pairing.condition) : []);
   // For IN, a NULL on either side matters as much as a match does.
   const test = (changes: string): string =>
     `(${printExpr(present(pairing.operand))} ${pairing.comparison} ANY (${changes}))`;
@@ -67,25 +67,25 @@ function* cancelsOut({ added, removed }: Delta): Steps<boolean> {
   return !difference;
 }
 
-function strategyOf({ pairing }: RelOf<'dependent'>, probes: readonly Probe[]): string {
+function strategyOf({ pairing }: RelOf<'dependent'>, rightInputs: readonly RightInput[]): string {
   const what =
     pairing.kind === 'join'
       ? `${pairing.type === 'INNER' ? 'lateral' : pairing.type.toLowerCase()} join`
       : `${pairing.test} subquery`;
-  return `${what}: evaluate for the changed left rows, and for ${probes.every((probe) => probe.split) ? 'those that match a changed right row' : 'all when the right side changes'}`;
+  return `${what}: evaluate for the changed left rows, and for ${rightInputs.every((side) => side.split) ? 'those that match a changed right row' : 'all when the right side changes'}`;
 }
 
-export async function dependentOperator(rel: RelOf<'dependent'>, planning: Planning): Promise<Operator> {
-  const probes = probesOf(rel);
+export async function dependentOperator(rel: RelOf<'dependent'>, context: PlanContext): Promise<DeltaOperator> {
+  const rightInputs = rightInputsOf(rel);
   const evaluate = (left: string, sides: readonly string[]): string =>
-    nodeSql(rel, [left, treeSql(rel.right, (node) => sides[probes.findIndex((probe) => probe.rel === node)])]);
+    nodeSql(rel, [left, treeSql(rel.right, (node) => sides[rightInputs.findIndex((side) => side.rel === node)])]);
 
   function* delta([input, ...changes]: readonly Delta[], run: RefreshRun): Steps<Delta> {
     const left = yield* staged(present(input), run);
     const sides: Delta[] = [];
     const found: string[] = [];
     let untouched = left.kept;
-    for (const [i, { split }] of probes.entries()) {
+    for (const [i, { split }] of rightInputs.entries()) {
       const side = yield* staged(present(changes[i]), run);
       const changed = unionAll([side.added, side.removed]);
       sides.push(side);
@@ -99,7 +99,7 @@ export async function dependentOperator(rel: RelOf<'dependent'>, planning: Plann
     const asked = unionAll([left.added, left.removed, affected]);
     const near = [...sides];
     // A large right side is searched once for what these rows need, rather than once for each moment.
-    for (const [i, { relevant }] of probes.entries()) {
+    for (const [i, { relevant }] of rightInputs.entries()) {
       if (!relevant || !asked || !(affected || isCorrelated(rel.right))) continue;
       const side = present(sides[i]);
       const kept = `FROM ${(yield* stage(run.tempName, relevant(side.kept, asked))).name}`;
@@ -115,8 +115,8 @@ export async function dependentOperator(rel: RelOf<'dependent'>, planning: Plann
   }
 
   return {
-    strategy: strategyOf(rel, probes),
-    inputs: await mapInTurn([rel.input, ...probes.map((probe) => probe.rel)], planning.compile),
+    strategy: strategyOf(rel, rightInputs),
+    inputs: await mapInTurn([rel.input, ...rightInputs.map((side) => side.rel)], context.compile),
     rows: ([left, ...sides]) => evaluate(present(left), sides),
     delta,
   };

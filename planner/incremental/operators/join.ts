@@ -12,9 +12,9 @@ import { equates } from '../build.ts';
 import {
   before,
   type Delta,
+  type DeltaOperator,
   hasChanged,
   mapDelta,
-  type Operator,
   type RefreshRun,
   SIGN,
   signedRows,
@@ -71,7 +71,7 @@ function areLinked({ conditions }: RelOf<'join'>, [first, ...others]: readonly R
   }
 }
 
-export function joinOperator(rel: RelOf<'join'>, inputs: readonly Operator[]): Operator {
+export function joinOperator(rel: RelOf<'join'>, inputs: readonly DeltaOperator[]): DeltaOperator {
   function* delta(changes: readonly Delta[], run: RefreshRun): Steps<Delta> {
     const deltas: Delta[] = [];
     for (const change of changes) deltas.push(yield* staged(change, run));

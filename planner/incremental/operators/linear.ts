@@ -7,15 +7,15 @@ import { mapInTurn } from '../../../parser/tree/walk.ts';
 import { multipliesRows } from '../../postgres/arrays/sets.ts';
 import { columnsOf, type RelOf } from '../algebra.ts';
 import { inlined, passed, project } from '../build.ts';
-import { mapDelta, type Operator, type Planning, SIGN, unchanged, unionAll } from '../operator.ts';
+import { type DeltaOperator, mapDelta, type PlanContext, SIGN, unchanged, unionAll } from '../operator.ts';
 import { nodeSql } from '../sql.ts';
 
-export function constantOperator(rel: RelOf<'values' | 'function'>): Operator {
+export function constantOperator(rel: RelOf<'values' | 'function'>): DeltaOperator {
   const rows = nodeSql(rel, []);
   return { strategy: 'constant rows: never change', inputs: [], rows: () => rows, delta: () => unchanged(rows) };
 }
 
-export function rowByRowOperator(rel: RelOf<'filter' | 'project'>, input: Operator): Operator {
+export function rowByRowOperator(rel: RelOf<'filter' | 'project'>, input: DeltaOperator): DeltaOperator {
   const withSign = rel.kind === 'filter' ? rel : { ...rel, outputs: [...rel.outputs, ...passed([SIGN])] };
   return {
     strategy: `${rel.kind}: apply to the changed rows`,
@@ -34,18 +34,18 @@ export function rowByRowOperator(rel: RelOf<'filter' | 'project'>, input: Operat
   };
 }
 
-export async function unionOperator(rel: RelOf<'union'>, planning: Planning): Promise<Operator> {
+export async function unionOperator(rel: RelOf<'union'>, context: PlanContext): Promise<DeltaOperator> {
   const names = columnsOf(rel);
-  const types = await planning.typesOf(rel, names);
+  const types = await context.typesOf(rel, names);
   // A part may come from one input alone, and must still have the union's types. An untyped NULL passes for text.
   const inputs = await mapInTurn(rel.inputs, async (input) => {
-    const own = await planning.typesOf(input, names);
+    const own = await context.typesOf(input, names);
     const differs = (i: number): boolean => own[i]?.type !== types[i]?.type || own[i]?.type === 'VARCHAR';
     const outputs = names.map((name, i) => ({
       name,
       expr: differs(i) ? cast(column(name), present(types[i]).type) : column(name),
     }));
-    return planning.compile(names.some((_, i) => differs(i)) ? project(input, outputs) : input);
+    return context.compile(names.some((_, i) => differs(i)) ? project(input, outputs) : input);
   });
   return {
     strategy: 'union all: pass on the changes of each input',

@@ -9,7 +9,7 @@ import type { Call, Expr } from '../../../parser/tree/query.ts';
 import { contains } from '../../../parser/tree/walk.ts';
 import { atTime, readsClock } from '../../expressions/clock.ts';
 import type { RelOf } from '../algebra.ts';
-import { type Operator, unionAll } from '../operator.ts';
+import { type DeltaOperator, unionAll } from '../operator.ts';
 
 /** A lambda that gives its argument where it would give NULL, as a time that is cut to its hour does. */
 function fallsBackOnArgument({ name, args: [lambda] }: Call): boolean {
@@ -29,14 +29,14 @@ function mayTurnNull(condition: Expr): boolean {
   return contains(condition, (part) => readsClock(part) && !isPlain(part));
 }
 
-export function slidingOperator({ condition }: RelOf<'sliding'>, input: Operator): Operator {
+export function slidingOperator({ condition }: RelOf<'sliding'>, input: DeltaOperator): DeltaOperator {
   const at = (time: number): string => printExpr(atTime(condition, time));
   const not = mayTurnNull(condition) ? (test: string) => `(${test} IS NOT TRUE)` : (test: string) => `(NOT ${test})`;
   const where = (rows: string | undefined, test: string): string | undefined => rows && `FROM (${rows}) WHERE ${test}`;
   return {
     strategy: 'sliding filter: apply to the changed rows, and find the rows that time has moved across it',
     inputs: [input],
-    selfMoving: true,
+    changesByItself: true,
     rows: ([rows], { clock }) => present(where(rows, at(clock.now))),
     delta([delta], { clock }) {
       const { now, kept, added, removed } = present(delta);

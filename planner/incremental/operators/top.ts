@@ -5,40 +5,40 @@
  */
 import { type Steps, stage } from '../../relations/steps.ts';
 import { columnsOf, type RelOf } from '../algebra.ts';
-import { gather, measuredKeys } from '../keys.ts';
+import { materialize, measuredKeys } from '../keys.ts';
 import {
   type Delta,
-  type Held,
-  type Operator,
-  type Planning,
+  type DeltaOperator,
+  type PlanContext,
   type RefreshRun,
-  type Replacement,
+  type StateUpdate,
+  type StoredState,
   unionAll,
 } from '../operator.ts';
 import { partitionedState } from './window.ts';
 
-export async function topOperator(rel: RelOf<'top'>, planning: Planning): Promise<Operator> {
-  const [input, state] = [await planning.compile(rel.input), await partitionedState(rel, planning)];
+export async function topOperator(rel: RelOf<'top'>, context: PlanContext): Promise<DeltaOperator> {
+  const [input, state] = [await context.compile(rel.input), await partitionedState(rel, context)];
   const columns = columnsOf(rel.input);
   const list = columns.join(', ');
   const same = (names: readonly string[]): string =>
     names.map((name) => `mine.${name} IS NOT DISTINCT FROM other.${name}`).join(' AND ') || 'true';
 
-  function* replacement(input: Delta, held: Held, run: RefreshRun): Steps<Replacement | undefined> {
+  function* replacement(input: Delta, stored: StoredState, run: RefreshRun): Steps<StateUpdate | undefined> {
     const { added, removed } = input;
     const losses =
       removed &&
       (yield* stage(
         run.tempName,
-        `SELECT ${list} FROM ${held.rows} AS mine SEMI JOIN (${removed}) AS other ON ${same(columns)}`,
+        `SELECT ${list} FROM ${stored.rows} AS mine SEMI JOIN (${removed}) AS other ON ${same(columns)}`,
       ));
     const lost = losses && losses.rows > 0 ? losses.name : undefined;
     const rescan = lost && (yield* measuredKeys(lost, state.keys));
     // The lost rows go in only to name their partitions.
     const touching = unionAll([added, lost && `FROM ${lost}`]);
     // Unless it is staged, DuckDB takes the change for a share of its whole source, and sizes the joins by partition to suit.
-    const inline = held.isSmall && state.keys.length === 0;
-    const touched = touching && (yield* gather(touching, state.keys, { inline, distinct: false }, run));
+    const inline = stored.isSmall && state.keys.length === 0;
+    const touched = touching && (yield* materialize(touching, state.keys, { inline, distinct: false }, run));
     if (!touched) return undefined;
     const fresh = (old: string): string => {
       const merged = `SELECT ${list} FROM ${old} UNION ALL FROM ${touched.name}`;

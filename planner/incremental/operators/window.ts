@@ -1,22 +1,22 @@
 /** Window functions. The rows are stored, and each partition that the change touches is computed again. */
 import { columnsOf, type RelOf } from '../algebra.ts';
-import type { Operator, Planning, State } from '../operator.ts';
+import type { DeltaOperator, PlanContext, State } from '../operator.ts';
 import { nodeSql } from '../sql.ts';
 import { recomputeKeys } from '../state.ts';
 
 /** State that holds an operator's own rows, by partition. */
-export async function partitionedState(rel: RelOf<'window' | 'top'>, planning: Planning): Promise<State> {
+export async function partitionedState(rel: RelOf<'window' | 'top'>, context: PlanContext): Promise<State> {
   return {
-    table: planning.newStateTable(),
-    keys: await planning.typesOf(rel.input, rel.keys),
+    table: context.newStateTable(),
+    keys: await context.typesOf(rel.input, rel.keys),
     definition: rel,
     fill: (input) => nodeSql(rel, [input]),
     results: columnsOf(rel).map((name) => ({ name, sql: name })),
   };
 }
 
-export async function windowOperator(rel: RelOf<'window'>, planning: Planning): Promise<Operator> {
-  const [input, state] = [await planning.compile(rel.input), await partitionedState(rel, planning)];
+export async function windowOperator(rel: RelOf<'window'>, context: PlanContext): Promise<DeltaOperator> {
+  const [input, state] = [await context.compile(rel.input), await partitionedState(rel, context)];
   return {
     strategy: `window: recompute ${rel.keys.length > 0 ? 'the changed partitions' : 'its one partition'}`,
     inputs: [input],
