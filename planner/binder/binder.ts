@@ -78,7 +78,7 @@ import { withoutNeedlessBarriers } from './view-barriers.ts';
 
 /** Binds the queries of one statement, and collects what they read. */
 export class Binder implements QueryBinder {
-  /** By a relation's slot, where its rows come from. */
+  /** The source of each relation's rows, indexed by its slot. */
   readonly sources: RelationSource[] = [];
   /** The objects that the statement's own text names. */
   readonly bindings: Binding[] = [];
@@ -95,7 +95,7 @@ export class Binder implements QueryBinder {
     return { kind: 'relation', slot: this.sources.push(source) - 1, alias, columns };
   }
 
-  /** The result columns of a bound query. This is also where a faulty query is found out. */
+  /** The result columns of a bound query. DuckDB checks the query here, so this throws if it is invalid. */
   columnsOf(query: Query): Promise<readonly TypedColumn[]> {
     // DuckDB describes no query that has an open parameter.
     return this.context.describe(printQuery(query, { positions: true, parameter: () => 'NULL' }));
@@ -108,7 +108,7 @@ export class Binder implements QueryBinder {
     return columns.map((each, i) => ({ ...each, type: declaredType(each.type, kinds[i]) }));
   }
 
-  /** The query of a view or a dynamic table, which reads with its owner's rights. */
+  /** Binds the query of a view or a dynamic table, which reads with its owner's privileges. */
   async stored(
     { query: { text, bindings }, owner }: Pick<View, 'query' | 'owner'>,
     inlined?: Pick<Scope, 'since'>,
@@ -116,7 +116,7 @@ export class Binder implements QueryBinder {
     return this.query(await parseStoredQuery(text), { bindings, owner, ...inlined, isInlined: inlined !== undefined });
   }
 
-  /** A query whose rows go to the client. */
+  /** Binds a query whose rows go to the client. */
   async result(query: Query): Promise<Query> {
     const plain = await this.query(query);
     const bound = this.hasCharacters ? await withBlanks(plain, {}, this.context.describe) : plain;
@@ -162,7 +162,7 @@ export class Binder implements QueryBinder {
     return { ...query, inputs: (await withCommonColumns(bare, typeOf)).inputs };
   }
 
-  /** CTEs take names of ours, so that none can be mistaken for a table, here or in a view that is inlined. */
+  /** Binds CTEs under generated names, so that none can be mistaken for a table, here or in an inlined view. */
   private async ctes(ctes: readonly Cte[], parent: Scope): Promise<Scope> {
     const bound: Cte[] = [];
     const cteNames = new Map<string, string>();
@@ -184,7 +184,7 @@ export class Binder implements QueryBinder {
     if (!anchor) return bind(outer);
     const first = await this.query({ ...anchor, with: [...(cte.query.with ?? []), ...(anchor.with ?? [])] }, outer);
     const before = this.sources.length;
-    // The step's types follow from the anchor's, so it is bound again until the anchor has room for them.
+    // The recursive term's types depend on the anchor's, so it is bound again until the anchor's types are wide enough.
     for (let seed = first; ; ) {
       const scope: Scope = {
         parent: outer,
@@ -385,7 +385,7 @@ export class Binder implements QueryBinder {
     const columnAliases = from.rows[0]?.map((_, i) => from.columnAliases?.[i] ?? `column${i + 1}`);
     const callsOut = (part: Expr): boolean => part.kind === 'call' && this.context.callee?.(part) !== undefined;
     if (from.rows.flat().some((cell) => contains(cell, callsOut))) {
-      // A call is answered for the rows of a SELECT, so each row becomes one.
+      // External functions are called only from a SELECT, so each row becomes a SELECT.
       const [first, ...others] = from.rows.map((row) => select(row));
       const query: Query =
         others.length > 0
@@ -446,7 +446,7 @@ export class Binder implements QueryBinder {
   }
 }
 
-/** A query to keep, with what its names meant and so what it depends on. */
+/** A query to store in the catalog, with the objects that its names resolved to and that it depends on. */
 export function storedQuery(
   { text, textAt }: QueryText,
   { bindings }: Binder,

@@ -1,6 +1,6 @@
 /**
- * Calls of functions that are answered outside the database. A SELECT that makes one is cut in two. The first half
- * gives the rows that pass its filter, with the arguments; those are spooled and answered; the second half reads them.
+ * Plans calls of external functions. A SELECT that makes one is split in two. The first half gives the rows that pass
+ * its filter, with the arguments. The server spools those rows and makes the calls. The second half reads the results.
  */
 
 import { failedWith, present, SqlError, unsupported } from '../../parser/error.ts';
@@ -26,7 +26,7 @@ export function misplacedCall({ name, at }: Call): SqlError {
   });
 }
 
-/** For expressions over rows that exist only once a write is under way, when calls have been made already. */
+/** Refuses external calls in expressions that a write evaluates, since all calls are made before the write starts. */
 export function checkNoCalls(binder: QueryBinder, exprs: readonly Expr[]): void {
   const found = exprs
     .flatMap((expr) => allParts(expr))
@@ -82,7 +82,7 @@ export class CallSplitter {
       : -1;
   }
 
-  /** A bound query that can run by itself, as it has the CTEs around it. */
+  /** Binds a query and wraps it in the enclosing CTEs, so that it can run by itself. */
   private async standalone(query: Query): Promise<{ query: Query; columns: readonly TypedColumn[] }> {
     let bound = await this.binder.query(query, this.scope);
     for (const level of outwards(this.scope))
@@ -118,7 +118,7 @@ export class CallSplitter {
     return expanded.flat();
   }
 
-  /** The keys of GROUP BY as expressions. There, a column of the FROM comes before a result column of its name. */
+  /** Resolves the positions and aliases in GROUP BY. An input column wins over a result column of the same name. */
   private async spelledKeys({ items, from }: Select, keys: readonly Expr[]): Promise<Expr[]> {
     const inputs = from ? (await this.standalone(select([{ kind: 'star' }], from))).columns : [];
     return keys.map((key) => {
@@ -131,7 +131,7 @@ export class CallSplitter {
     });
   }
 
-  /** Whether the second half can work it out from its parts. */
+  /** Whether the second half can compute the expression from its operands. */
   private canDefer(expr: Expr): boolean {
     const parts = childrenOf(expr);
     if (parts.length === 0 || expr.kind === 'subquery' || (expr.kind === 'call' && expr.isQualified)) return false;
@@ -162,7 +162,7 @@ export class CallSplitter {
     return expr;
   }
 
-  /** Equal expressions share a piece, unless `isApart`. */
+  /** Adds a column to the first half and gives a reference to it. Equal expressions share one, unless `isApart`. */
   private piece(expr: Expr, isApart = false): Expr {
     const known = isApart
       ? this.pieces.indexOf(expr)
@@ -170,9 +170,9 @@ export class CallSplitter {
     return column(`${PRIVATE}${known >= 0 ? known : this.pieces.push(expr) - 1}`);
   }
 
-  /** Answers one call for the rows so far. */
+  /** Adds a column with one call's results to the rows so far, and gives the expression that reads it. */
   private async answer(callee: Callee, args: readonly Expr[], guards: readonly Expr[], where?: Expr): Promise<Expr> {
-    // Nested, as an AND would not keep a guard from the rows that an earlier one turned away.
+    // The CASEs are nested, since AND could evaluate a guard on rows that an earlier guard rejected.
     const sent = guards.reduceRight(
       (inner, guard) => form('CASE', guard, inner, NULL),
       call('json_build_array', ...args),
@@ -196,7 +196,7 @@ export class CallSplitter {
     return cast(isWhole ? column(name) : call('json_extract_string', column(name), text('$')), callee.returns);
   }
 
-  /** Puts its result in the place of each call, innermost first. A call is made only for the rows that reach it. */
+  /** Replaces each call with its result, innermost first. A call is made only for the rows that reach it. */
   private async resolved(expr: Expr, guards: readonly Expr[], where?: Expr): Promise<Expr> {
     if (!this.hasCall(expr)) return expr;
     const parts = childrenOf(expr);
@@ -213,7 +213,7 @@ export class CallSplitter {
     return result;
   }
 
-  /** For calls that feed the grouping: they are made in a subquery, whose columns the query then reads. */
+  /** Moves the calls that feed a grouping into a subquery, whose columns the query then reads. */
   private withCallsInSubquery(query: Select, early: readonly Call[]): Select {
     const texts = early.map((each) => printExpr(each));
     const isOutput = (expr: Expr): boolean => expr.kind === 'column' && this.outputIndex(query.items, expr) >= 0;
@@ -253,7 +253,7 @@ export class CallSplitter {
     return (this.pieces.length > 0 ? this.pieces : [NULL]).map((expr, i) => ({ expr, alias: `${PRIVATE}${i}` }));
   }
 
-  /** A query with the same result that makes no call itself. Undefined if `written` makes none. Its WITH is bound already. */
+  /** An equivalent query with no external call, or undefined if `written` has none. Its WITH is already bound. */
   async split(written: Select): Promise<Select | undefined> {
     const keysOf = ({ groupBy }: Select): readonly Expr[] => (typeof groupBy === 'object' ? groupBy.keys : []);
     const after = ({ items, orderBy = [], distinctOn = [], having, qualify }: Select): Expr[] =>
@@ -285,7 +285,7 @@ export class CallSplitter {
     if (early.length > 0 || (this.groups && late.length > 0)) return this.withCallsInSubquery(query, early);
 
     const orders = (query.orderBy ?? []).map((order): Order => ({ ...order, expr: meant(order.expr) }));
-    // Where no answer can change which rows come out, the limit spares the calls for the rest.
+    // If no call's result can change which rows come out, LIMIT is applied first, so that fewer calls are made.
     const limitsFirst =
       late.length === 0 &&
       !query.distinctOn &&

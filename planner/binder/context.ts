@@ -31,11 +31,11 @@ export interface BindContext extends NameScope {
   readonly systemView?: (name: string) => SuppliedRows | undefined;
   readonly systemFunction?: (call: Call) => SuppliedRows | undefined;
   readonly scan?: (scan: Scan) => Promise<ExternalRows>;
-  /** Undefined for a call of any function but an outside one. */
+  /** The external function that a call names, or undefined for any other function. */
   readonly callee?: (call: Call) => Callee | undefined;
   /** The version up to which a stream has been consumed. */
   readonly streamVersion?: (stream: Stream) => number;
-  /** Set for a query that is to be kept, which can make no such call. */
+  /** Set for a query that is to be stored in the catalog, which may not call external functions. */
   readonly isStored?: boolean;
   /** Collects the statement's arithmetic, so that an overflow can be named. */
   readonly computations?: Computation[];
@@ -46,7 +46,7 @@ export function detached(context: BindContext, what: string): BindContext {
   return { ...context, facts: { ...context.facts, detached: what } };
 }
 
-/** The binder as its own parts see it. They bind the queries and expressions inside whatever they resolve. */
+/** The part of `Binder` that its sibling modules use to bind nested queries and expressions. */
 export interface QueryBinder {
   readonly context: BindContext;
   readonly sources: readonly RelationSource[];

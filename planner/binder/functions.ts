@@ -54,7 +54,7 @@ export async function serverFunction(asked: Call, context: BindContext): Promise
   const clock = CLOCK_WORDS.get(name);
   if (clock) return call(clock);
   if (name === 'version') return cast(text(context.facts.version), 'VARCHAR');
-  // Pools call it on release. No advisory lock can be taken, so none is held.
+  // Connection pools call this on release. Advisory locks cannot be taken, so there is none to unlock.
   if (name === 'pg_advisory_unlock_all') return cast(text(''), 'VARCHAR');
   return name === 'current_database' || name === 'current_catalog' ? cast(text(DATABASE), 'VARCHAR') : undefined;
 }
@@ -69,7 +69,7 @@ export function checkDistinctOn({ items, distinctOn = [] }: Select): void {
     });
 }
 
-/** Refuses such an expression where it would drop or copy a table's row. */
+/** Refuses a set-returning expression in a place where it would drop or duplicate a table's row. */
 export function oneValue(expr: Expr): Expr {
   if (multipliesRows(asSelectItem(expr)))
     throw unsupported('a set-returning function in an assignment or a MERGE condition');

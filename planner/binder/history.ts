@@ -1,4 +1,4 @@
-/** The past in a query: AS OF, and `table_changes`. */
+/** Binds the two ways to read a table's history: AS OF, and `table_changes`. */
 
 import { SqlError } from '../../parser/error.ts';
 import { isInteger } from '../../parser/syntax/types.ts';
@@ -10,7 +10,7 @@ import type { BoundPointInTime } from '../relations/sources.ts';
 import { streamColumns } from '../relations/streams.ts';
 import type { QueryBinder } from './context.ts';
 
-/** It is evaluated once, before the query, so it can read no column of the query's. */
+/** Binds a point in time. It is evaluated once, before the query, so it cannot read the query's columns. */
 export async function bindPoint(
   binder: QueryBinder,
   { unit, expr }: PointInTime,

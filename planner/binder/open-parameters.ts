@@ -6,7 +6,7 @@ import type { Expr } from '../../parser/tree/query.ts';
 import type { TypeOf } from '../expressions/scope.ts';
 
 const OPERATORS = ['+', '-', '*', '/', '%', '||'];
-/** By function, the place of an argument that can have only one type, and that type. */
+/** For each function, the index of an argument that can have only one type, and that type. */
 const FIXED_ARGUMENTS = new Map<string, readonly [place: number, type: string]>([
   ...['left', 'right', 'repeat', 'lpad', 'rpad'].map((name) => [name, [1, 'INTEGER']] as const),
   ['split_part', [2, 'INTEGER']],

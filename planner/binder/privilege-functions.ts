@@ -16,13 +16,13 @@ import { failing, noSuchForm, requireSession } from './session-functions.ts';
 const FALSE: Expr = { kind: 'literal', type: 'boolean', text: 'false' };
 /** The most combinations of names that one call may be worked out for. */
 const MOST_COMBINATIONS = 100_000;
-/** Parts the names of one combination. */
+/** Separates the names within one combination. */
 const SEPARATOR = '\x1f';
 
 interface Argument {
   readonly expr: Expr;
   readonly parameter: NameParameter;
-  /** Undefined if it varies by row. */
+  /** The argument's text, or undefined if it varies by row. */
   readonly constant?: string;
 }
 
@@ -30,7 +30,7 @@ export function isPrivilegeFunction(name: string): boolean {
   return PRIVILEGE_FUNCTIONS.has(name);
 }
 
-/** IN needs an item, so a text that no combination spells stands in for none. */
+/** An IN test. IN cannot be empty, so an empty list becomes one text that matches no combination. */
 function among(value: string, texts: readonly string[]): string {
   return `${value} IN (${texts.length > 0 ? texts.map(quoteText).join(', ') : quoteText(SEPARATOR.repeat(9))})`;
 }
@@ -67,7 +67,7 @@ function byRow(
   return sql(template, ...args.map(({ expr }) => expr));
 }
 
-/** The call's arguments are bound. */
+/** Rewrites a call whose arguments are already bound. */
 export async function privilegeFunction(asked: Call, context: BindContext, typeOf: TypeOf): Promise<Expr> {
   requireSession(context.facts, asked);
   const definition = present(PRIVILEGE_FUNCTIONS.get(asked.name));

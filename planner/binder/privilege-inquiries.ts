@@ -18,7 +18,7 @@ export interface NameParameter {
 }
 
 export interface PrivilegeFunction {
-  /** The first is the role, which a call may leave out. */
+  /** The first parameter is the role, which a call may leave out. */
   readonly parameters: readonly NameParameter[];
   /** Throws Postgres's error for a text that names nothing. */
   answer(names: NameScope, texts: readonly string[]): boolean;
@@ -42,7 +42,7 @@ function missing({ unknown: [condition, before, after] }: NameParameter, text: s
   return new SqlError(condition, before + text + after);
 }
 
-/** For a parameter whose text is never parsed. */
+/** Throws unless the text is exactly one of the parameter's spellings. */
 function checkKnown(parameter: NameParameter, names: NameScope, text: string): void {
   if (!parameter.spellings(names, undefined).includes(text)) throw missing(parameter, text);
 }
@@ -63,7 +63,7 @@ function listed(parameter: NameParameter, names: NameScope, list: string): strin
   });
 }
 
-/** With and without its schema and its quotes, wherever that leads to the object. */
+/** Every spelling that resolves to one of the objects: with or without its schema, and with or without quotes. */
 function spellingsOf(names: NameScope, objects: readonly CatalogObject[]): string[] {
   const forms = (name: string): string[] => [...new Set([displayName(name), quoteName(name)])];
   return objects.flatMap((object) => {
@@ -131,7 +131,7 @@ function columnsOf({ catalog }: NameScope, relation: CatalogRelation): string[] 
   return columns.map(({ name }) => name);
 }
 
-/** Only an owner can grant, or has a privilege that cannot be granted here. */
+/** Only an owner has the grant option, and the privileges that Penstock cannot grant. */
 function holds(access: AccessControl, object: CatalogObject, privilege: string): boolean {
   const wanted = privilege === 'TEMP' ? 'TEMPORARY' : privilege;
   return access.owns(object) || (object.grants ?? []).some((g) => g.privilege === wanted && access.isMemberOf(g.role));

@@ -1,4 +1,4 @@
-/** How changes that span a retype reach a reader, who must get the old values as they were beside the new ones. */
+/** Reads changes that span a change of column type. The reader must get the old values unaltered beside the new. */
 
 import { printExpr } from '../../parser/printing/printer.ts';
 import { quoteText, raise } from '../../parser/quote.ts';
@@ -28,8 +28,8 @@ function commonType(types: readonly string[]): string {
 }
 
 /**
- * The type and the SQL of a column of a stream that stands at `version`. Until it has consumed a retype whose old values
- * the new type cannot hold, the column has a type that holds both.
+ * The type and SQL of a column of a stream whose position is `version`. If the stream has yet to consume a retype whose
+ * old values do not fit the new type, the column gets a type that holds both.
  */
 async function streamValue(
   binder: QueryBinder,

@@ -1,6 +1,6 @@
 /**
  * The functions that describe the session. A statement is bound afresh for each run, views included, so each of them
- * becomes a constant that is true to whoever runs it.
+ * becomes a constant with the value for the session that runs it.
  */
 
 import { failedWith, SqlError, unsupported } from '../../parser/error.ts';
@@ -68,7 +68,7 @@ function currentSetting(asked: Call, { facts, access, parameters }: BindContext)
   const given = constantsOf(asked, parameters);
   const [name, isMissingOk] = given;
   if (name === undefined || given.includes(undefined)) return textValue(undefined);
-  // It follows SET ROLE and ALTER ROLE, which the stored setting does not.
+  // The answer must reflect SET ROLE and ALTER ROLE, which the stored setting does not.
   if (name.toLowerCase() === 'is_superuser') return textValue(access.isSuperuser ? 'on' : 'off');
   try {
     return textValue(facts.setting(name));
@@ -98,7 +98,7 @@ export function noSuchForm({ name, args, at }: Call): SqlError {
   return new SqlError('undefined_function', `function ${name} does not take ${args.length} arguments`, { at });
 }
 
-/** Undefined for a call of any other function. Its arguments are not bound. */
+/** The value of a session function, or undefined for any other function. The call's arguments are not bound. */
 export function sessionFunction(asked: Call, context: BindContext): Expr | Promise<Expr> | undefined {
   const { name, args } = asked;
   if (name === 'current_setting') {
@@ -115,7 +115,7 @@ export function sessionFunction(asked: Call, context: BindContext): Expr | Promi
   return textValue(value(context.facts));
 }
 
-/** DuckDB takes "current_user" in quotes, where no column has that name, for its own stand-in of the function. */
+/** Refuses a quoted name such as "current_user" that is no column, as DuckDB would call its own function. */
 export async function checkNotSessionName(
   column: Extract<Expr, { kind: 'column' }>,
   scope: Scope,
@@ -123,7 +123,7 @@ export async function checkNotSessionName(
 ): Promise<void> {
   const [name = '', second] = column.path;
   if (second !== undefined || !(VALUES.has(name.toLowerCase()) || isSameName(name, 'current_catalog'))) return;
-  // The ORDER BY of a set operation has neither, and names result columns.
+  // A scope with no FROM and no outputs is a set operation's ORDER BY, which names result columns.
   if (!scope.from && !scope.outputs) return;
   for (const level of outwards(scope)) {
     const columns = level.from ? await fromColumns(level.from, level, describe) : [];
@@ -147,8 +147,8 @@ async function hasUserColumn(scope: Scope, { describe }: BindContext): Promise<b
 }
 
 /**
- * The word USER without quotes, which Postgres always takes for `current_user`. Beside a column of that name it is
- * refused, as either reading could surprise. A query that format 1 stored so goes on reading the column.
+ * Binds the unquoted word USER, which Postgres always takes for `current_user`. Beside a column of that name it is
+ * refused, as either reading could surprise. A query stored by format 1 still reads the column.
  */
 export async function bareUser(word: Expr & Pick<Call, 'at'>, scope: Scope, context: BindContext): Promise<Expr> {
   const { at } = word;

@@ -92,8 +92,8 @@ export async function bindTable(
 }
 
 /**
- * Requires SELECT, of `owner` inside a stored query, and gives the version from which the object's past may be read.
- * That is the latest grant on the way to it, unless the statement's own role was granted its rows earlier.
+ * Requires SELECT (of `owner`, inside a stored query), and gives the version from which the object's history may be
+ * read. That is the date of the latest grant on the way to it, or of the session's own grant if that is earlier.
  */
 function authorize(
   { catalog, access }: NameScope,

@@ -17,7 +17,7 @@ const BOUNDED = /^(SMALLINT|INTEGER|BIGINT|DATE|TIMESTAMP(TZ)?|DECIMAL\(.*\))$/;
 export interface TopRows {
   readonly relation: Relation;
   readonly descending: boolean;
-  /** Run over a sample of the relation, it gives a bound as text, or no row. */
+  /** A query to run over a sample of the relation. It gives a bound as text, or no row. */
   readonly probe: Query;
   within(bound: string): Query;
 }
@@ -32,7 +32,7 @@ function count(expr: Expr | undefined): number {
         : NaN;
 }
 
-/** Whether each result row comes from one row of the table, whatever the others hold and however often it is asked. */
+/** Whether each result row is a deterministic function of exactly one input row. */
 export function isRowByRow(query: Select, { aggregates, unstable }: FunctionTraits): boolean {
   const { groupBy, having, qualify, distinctOn, sample, items } = query;
   return (
@@ -50,7 +50,7 @@ export function isRowByRow(query: Select, { aggregates, unstable }: FunctionTrai
   );
 }
 
-/** Undefined for a bound query of any other shape. */
+/** Plans the shortcut for a bound query, or gives undefined if the query is not such a top-k. */
 export function topRows(query: Query, traits: FunctionTraits): TopRows | undefined {
   const [order] = query.orderBy ?? [];
   const wanted = count(query.limit) + count(query.offset);

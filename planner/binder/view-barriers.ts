@@ -38,7 +38,7 @@ function behindBarrier(from: From): Query | undefined {
   return barrier && barrier.from?.kind === 'derived' ? barrier.from.query : undefined;
 }
 
-/** The names of a FROM item's columns that are computed, since computing one could fail. Undefined if they cannot be told. */
+/** The names of a FROM item's computed columns, whose evaluation could fail. Undefined if they are not known. */
 function computedColumns(from: From): readonly string[] | undefined {
   if (from.kind === 'relation') return [];
   const view = behindBarrier(from);
@@ -97,8 +97,9 @@ function withoutBarriers(from: From): From {
 }
 
 /**
- * A statement's outermost SELECT without the barriers in its FROM, if none of its conditions can fail. They then reach
- * the scans, and the query can be refreshed incrementally or run on Trino. Its other expressions see only rows that passed.
+ * Removes the barriers from the FROM of a statement's outermost SELECT, if none of its conditions can fail. The
+ * conditions then reach the scans, and the query can be refreshed incrementally or run on Trino. The other expressions
+ * are safe, as they see only rows that passed the filters.
  */
 export async function withoutNeedlessBarriers(query: Select, typeOf: TypeOf): Promise<Select> {
   const { from } = query;

@@ -1,9 +1,9 @@
-/** What a role may do, as one catalog has it. */
+/** Decides what a role may do, according to one version of the catalog. */
 import { SqlError } from '../../parser/error.ts';
 import { type Catalog, EVERYONE } from '../../storage/catalog/catalog.ts';
 import type { CatalogObject, Kind, Privilege } from '../../storage/catalog/objects.ts';
 
-/** What can be granted on each kind of object. All else is for its owner. */
+/** The privileges that can be granted on each kind of object. Only the owner may do anything else. */
 export const PRIVILEGES: Readonly<Partial<Record<Kind, readonly Privilege[]>>> = {
   database: ['CONNECT', 'CREATE', 'TEMPORARY'],
   schema: ['USAGE', 'CREATE'],
@@ -24,7 +24,7 @@ export class AccessControl {
   constructor(
     private readonly catalog: Catalog,
     readonly user: string,
-    /** For someone who acts as `user`, the version since which they have been able to. They read no earlier past. */
+    /** For someone who acts as `user`, the version at which they became able to. They may read no earlier history. */
     private readonly since = 0,
   ) {
     this.isSuperuser = catalog.role(user)?.superuser ?? false;
@@ -44,7 +44,7 @@ export class AccessControl {
     return this.actsAs(object.owner);
   }
 
-  /** With no privilege named, any will do. */
+  /** Whether the role has `privilege` on the object, or any privilege if none is named. */
   holds(object: CatalogObject, privilege?: Privilege): boolean {
     if (object.kind === 'table' && object.fork) return this.holds(this.catalog.stored(object.fork.tableId), privilege);
     if (object.kind === 'table' && object.volumeId)
@@ -57,7 +57,7 @@ export class AccessControl {
     );
   }
 
-  /** By each role that `member` acts as, the version since which it has done so without a break. */
+  /** Maps each role that `member` belongs to, to the version since which that membership has been unbroken. */
   private membershipDates(member: string): Map<string, number> {
     const dates = new Map<string, number>();
     const reach = (name: string, since: number): void => {
@@ -90,7 +90,7 @@ export class AccessControl {
     return Math.max(this.since, Math.min(...starts));
   }
 
-  /** Whether the `sys` views show it. They show a pipe, whose errors quote its input, to those who read its table. */
+  /** Whether the `sys` views show the object. A pipe's errors quote its input, so it needs SELECT on its table. */
   sees(object: CatalogObject): boolean {
     if (this.owns(object.kind === 'dropped table' ? object.table : object)) return true;
     if (object.kind === 'vcluster' || object.kind === 'branch') return true;
@@ -101,7 +101,7 @@ export class AccessControl {
     return table !== undefined && this.sees(table) && this.holds(table, 'SELECT');
   }
 
-  /** The error for lacking a privilege, if the role does. */
+  /** The error to raise if the role lacks the privilege, or undefined if it has it. */
   lacks(object: CatalogObject, privilege: Privilege, at?: number): SqlError | undefined {
     if (object.kind === 'table' && object.fork)
       return this.lacks(this.catalog.stored(object.fork.tableId), privilege, at);

@@ -1,4 +1,4 @@
-/** Whether a stored query reads a column. In doubt it says yes, as the answer only decides what may be dropped. */
+/** Tells whether a stored query reads a column. In doubt the answer is yes, which at worst refuses a change. */
 import { parseStoredQuery } from '../../parser/queries/queries.ts';
 import type { From, TableName } from '../../parser/tree/query.ts';
 import { allParts, type Part } from '../../parser/tree/walk.ts';

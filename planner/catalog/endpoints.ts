@@ -1,4 +1,4 @@
-/** The settings of a connection, checked. */
+/** Reads and validates the settings of a connection. */
 import { SqlError, unsupported } from '../../parser/error.ts';
 import type { Option } from '../../parser/tree/clauses.ts';
 import type { ConnectionSettings, Endpoint } from '../../storage/catalog/objects.ts';
@@ -49,7 +49,7 @@ const RANGES = { max_concurrency: [1, 256], timeout_in_seconds: [0.1, 3600], max
 
 type SettingName = (typeof KAFKA | typeof CLOUD | typeof API)[number] | 'app_id';
 
-/** Each secret, with the addresses that get it, or a token made with it. */
+/** For each secret, the settings whose addresses receive that secret or a token made with it. */
 const SENT_TO: Partial<Record<Endpoint['type'], Partial<Record<SettingName, readonly SettingName[]>>>> = {
   KAFKA: {
     sasl_password: ['bootstrap_servers'],
@@ -78,7 +78,7 @@ function readUrl(options: Options<SettingName>, name: SettingName): string | und
   const url = host.includes('://') ? host : `https://${host}`;
   if (!(URL.canParse(url) && /^https?:\/\/[^@?#]+$/.test(url)))
     throw options.invalid(name, 'must be a host name or an http(s) URL, with no user or password');
-  // Paths are added to every other URL. This one is whole, and some issuers need its last slash.
+  // Paths are appended to the other URLs. The token URL is used as it is, and some issuers need its last slash.
   return name === 'sasl_oauthbearer_token_endpoint_url' ? url : url.replace(/\/+$/, '');
 }
 
@@ -121,7 +121,7 @@ function readSetting(options: Options<SettingName>, name: SettingName): string |
   return value;
 }
 
-/** No setting of a Kafka connection may be left without effect by its protocol or its mechanism. */
+/** Refuses any setting of a Kafka connection that its protocol or its SASL mechanism would ignore. */
 function checkAllUsed(settings: ConnectionSettings, options: Options<SettingName>): void {
   const { security_protocol: protocol = 'PLAINTEXT', sasl_mechanism: mechanism = 'PLAIN' } = settings;
   const refuse = (names: readonly SettingName[], when: unknown, why: string): void => {
@@ -162,7 +162,7 @@ function checkTogether(type: Endpoint['type'], settings: ConnectionSettings, opt
   pair('access_key_id', 'secret_access_key');
 }
 
-/** The `given` settings over the `old` ones. An empty string removes one. */
+/** Applies the `given` settings over the `old` ones. An empty string removes a setting. */
 export function readSettings(
   type: Endpoint['type'],
   given: readonly Option[],
@@ -171,7 +171,7 @@ export function readSettings(
 ): ConnectionSettings {
   const known: readonly SettingName[] =
     type === 'KAFKA' ? KAFKA : type === 'API' ? API : type === 'COS' ? [...CLOUD, 'app_id'] : CLOUD;
-  // ACCESS_KEY is the secret beside OSS's ACCESS_ID, and the id beside SECRET_KEY.
+  // ACCESS_KEY means the secret when it comes with OSS's ACCESS_ID, and the key's id when it comes with SECRET_KEY.
   const isSecret =
     given.some(({ name }) => name === 'access_id' || name === 'access_key_id') ||
     (type === 'OSS' && !given.some(({ name }) => name === 'secret_key'));

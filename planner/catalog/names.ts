@@ -1,4 +1,4 @@
-/** From a name as written to an object in the catalog. */
+/** Resolves a name as written to an object in the catalog. */
 
 import { SqlError, unsupported } from '../../parser/error.ts';
 import { Cursor } from '../../parser/syntax/cursor.ts';
@@ -65,7 +65,7 @@ function schemasToSearch(names: NameScope, schema: string | undefined, at: numbe
   return home ? [access.require(home, 'USAGE', at)] : [];
 }
 
-/** Finds whatever has the name among the objects that share names with `kind`. */
+/** Finds the object of that name in `kind`'s namespace. The object may be of another kind. */
 export function lookUp(names: NameScope, written: Name, kind: Kind): CatalogObject | undefined {
   const { catalog, access } = names;
   if (written.path[0] === DIRECTORY && namespaceOf(kind) === 'relation')
@@ -129,7 +129,7 @@ export function resolveSpelled<K extends Kind>(names: NameScope, spelling: strin
   );
 }
 
-/** A name that is given as a string, as to a function. */
+/** Parses a name that is given as a string, such as a function's argument. */
 export function nameInText(text: string, at: number | undefined): Name {
   const cursor = new Cursor(text, tokenize(text));
   const { path } = cursor.name();
@@ -146,7 +146,7 @@ export function directoryOf(names: NameScope, written: Name): ObjectOf<'table'> 
   });
 }
 
-/** The branch at which a relation is meant. Undefined for main, and for one that is the same on every branch. */
+/** The branch that a reference means. Undefined for main, and for a relation that is the same on every branch. */
 export function branchOf(
   names: NameScope,
   { branch, at }: Name,
@@ -162,7 +162,7 @@ export function branchOf(
   });
 }
 
-/** The id of a fork that is yet to be made. A statement that is only described can do without it. */
+/** A placeholder id for a fork that does not exist yet. Describing a statement does not need the real fork. */
 const UNMADE = -1;
 
 /** The table that a statement writes to: on a branch, its fork. */
@@ -183,7 +183,7 @@ export function resolveTarget(names: NameScope, written: Name, ...needs: Privile
   });
 }
 
-/** Where a new object goes, if the role may put one there. A temporary one has no schema until it is made. */
+/** The schema and name of a new object, if the role may create it. A temporary schema may not exist yet. */
 export function placeOf(
   names: NameScope,
   { name: written, temporary }: { readonly name: Name; readonly temporary?: boolean },

@@ -1,4 +1,4 @@
-/** Checks a statement's options. None is ever accepted and then ignored without a word. */
+/** Validates a statement's options. No option is ever accepted and then silently ignored. */
 import { closest, distance } from 'fastest-levenshtein';
 import { SqlError, unsupported } from '../../parser/error.ts';
 import type { Option } from '../../parser/tree/clauses.ts';
@@ -7,7 +7,7 @@ export interface OptionRules<Name extends string> {
   readonly known: readonly Name[];
   /** Other names for known options. */
   readonly aliases?: Readonly<Record<string, Name>>;
-  /** Options of the vendors' that Penstock lacks. */
+  /** Options that the vendors have and Penstock lacks. */
   readonly missing?: readonly string[];
   /** Options that only tune a vendor's cluster or file layout. */
   readonly hints?: readonly string[];
@@ -90,7 +90,7 @@ export class Options<Name extends string> {
     return value;
   }
 
-  /** One value or a list, each taken whole. */
+  /** The option's value or list of values. Unlike `list`, it does not split them at commas. */
   values(name: Name): string[] | undefined {
     const value = this.given.get(name)?.value;
     return value === undefined ? undefined : [value].flat();

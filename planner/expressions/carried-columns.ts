@@ -6,7 +6,7 @@ import { leavesOf } from './scope.ts';
 
 const CARRIED = `${PRIVATE}carried `;
 
-/** The alias is a part of the name, so that a NATURAL join does not compare two of these. */
+/** The name includes the alias, so that a NATURAL join never matches the carried columns of two FROM items. */
 function carriedName(alias: string | undefined, purpose: string): string {
   return `${CARRIED}${purpose} of ${alias}`;
 }
@@ -31,7 +31,7 @@ export function carriedColumn(leaf: Exclude<From, Join>, purpose: string): Expr 
   return leaf.alias && namesCarried(leaf).includes(name) ? { kind: 'column', path: [leaf.alias, name] } : undefined;
 }
 
-/** A bound select list whose stars leave those columns out. */
+/** Rewrites a bound select list so that its stars leave out the carried columns. */
 export function withoutCarriedColumns(items: readonly SelectItem[], from: From | undefined): SelectItem[] {
   return items.flatMap((item) => {
     const { expr } = item;

@@ -1,4 +1,4 @@
-/** The functions that read the time. A refresh gives them the moment that it stands for. */
+/** The functions that read the clock. A refresh replaces them with its own timestamp. */
 import { cast, text } from '../../parser/tree/build.ts';
 import type { Expr } from '../../parser/tree/query.ts';
 import { contains, substitute } from '../../parser/tree/walk.ts';
@@ -20,7 +20,7 @@ export function readsClock(expr: Expr): boolean {
   return contains(expr, (part) => part.kind === 'call' && isClock(part.name));
 }
 
-/** `time` is in milliseconds since 1970, or is text. A date is that of the zone in which the expression is computed. */
+/** Fixes the clock at `time`, in milliseconds since 1970 or as text. Dates follow the evaluating session's zone. */
 export function atTime(expr: Expr, time: number | string): Expr {
   const instant = cast(text(typeof time === 'string' ? time : new Date(time).toISOString()), 'TIMESTAMPTZ');
   return substitute(expr, (part) => {

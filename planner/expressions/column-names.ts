@@ -50,7 +50,7 @@ function firstName(query: Query | undefined): string | undefined {
   return item && (item.alias ?? columnNameOf(item.expr));
 }
 
-/** A name that a cast or a CASE around the expression lets through. */
+/** The expression's own name, which an enclosing cast or CASE keeps. Undefined if it has only a fallback name. */
 function strongName(expr: Expr | undefined): string | undefined {
   switch (expr?.kind) {
     case 'column':

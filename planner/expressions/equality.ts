@@ -1,9 +1,9 @@
-/** SQL's equality takes '1 day' for '24 hours', and 0 for -0. A change from one to the other is still a change. */
+/** Compares values exactly. SQL's equality takes '1 day' for '24 hours' and 0 for -0, and would miss such changes. */
 
 import { isFloat } from '../../parser/syntax/types.ts';
 import type { TypedColumn } from '../../parser/tree/query.ts';
 
-/** The types, whole or as a part, whose equal values can differ. */
+/** Matches the types, nested or not, in which equal values can print differently. */
 const LOOSE = /\b(INTERVAL|FLOAT|DOUBLE)\b/;
 
 function formsOf(type: string, value: string): string[] {
@@ -11,7 +11,7 @@ function formsOf(type: string, value: string): string[] {
   return LOOSE.test(type) ? [value, `CAST(${value} AS VARCHAR)`] : [value];
 }
 
-/** SQL for whether a value may be equal to one that a reader could tell from it. Undefined if none of its type is. */
+/** SQL that tests whether a value may equal one that prints differently. Undefined if its type has no such values. */
 export function hasLookalikes({ name, type }: TypedColumn): string | undefined {
   return isFloat(type) ? `${name} = 0` : LOOSE.test(type) ? `${name} IS NOT NULL` : undefined;
 }

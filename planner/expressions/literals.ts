@@ -22,7 +22,7 @@ export function inOneDimension(literal: string): string {
   return `{${literal.replace(BOUNDS, '').replace(/("(?:[^"\\]|\\.)*"|\\.)|[{}]/gs, '$1')}}`;
 }
 
-/** The length of each dimension of an array that is written out. Undefined if it is not, is empty, or is ragged. */
+/** The length of each dimension of an array constructor. Undefined for an empty or ragged one, or anything else. */
 export function shapeOf(array: Expr): readonly number[] | undefined {
   if (array.kind === 'cast') return shapeOf(array.operand);
   const isWritten =

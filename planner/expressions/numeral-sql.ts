@@ -15,13 +15,13 @@ export function wholeDigits(text: string): string {
   return `strlen(regexp_extract(${text}, '^\\s*[+-]?0*(\\d*)', 1)) + ${exponent(text)}`;
 }
 
-/** Whether a number needs more than `scale` decimals. A short one with no exponent is passed at a glance. */
+/** Whether a number needs more than `scale` decimals. A short number with no exponent skips the costly count. */
 export function hasDecimalsPast(text: string, scale: number): string {
   const mayHave = `strlen(${text}) > ${scale + 1} OR ${text} LIKE '_%-%'`;
   return `CASE WHEN ${mayHave} THEN ${decimals(text)} > ${scale} ELSE false END`;
 }
 
-/** The type that would hold a number, in place of one with `scale` decimals that may or may not round. */
+/** The type to suggest for a number that a column with `scale` decimals cannot hold. */
 export function declarationFor(text: string, scale: number, mayRound: boolean): string {
   const room = `${MAX_PRECISION} - greatest(${wholeDigits(text)}, 0)`;
   const needed = mayRound ? '0' : `greatest(${decimals(text)}, 0)`;

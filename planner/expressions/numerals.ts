@@ -23,7 +23,7 @@ export interface Numeral {
 const NUMERAL = /^\s*([+-]?)(?=\.?\d)(\d*)(?:\.(\d*))?(?:e([+-]?\d+))?\s*$/i;
 /** Bounds both a numeral's length and its exponent. */
 const MAX_LENGTH = 1000;
-/** A double is told from all others by this many digits. */
+/** This many significant digits identify any double. */
 export const DOUBLE_DIGITS = 17;
 
 function overflow(): SqlError {
@@ -75,7 +75,7 @@ export function rescaled(numeral: Numeral, scale: number): Numeral {
   return { units: numeral.units < 0n ? -units : units, scale };
 }
 
-/** Undefined unless the reciprocal has an end, as that of 100 or 2.5 has. */
+/** The exact reciprocal, as of 100 or 2.5. Undefined if it needs more decimals than plain `numeric` has. */
 export function reciprocal({ units, scale }: Numeral): Numeral | undefined {
   const one = 10n ** BigInt(scale + FREE_NUMERIC.scale);
   return units !== 0n && one % units === 0n ? trimmed({ units: one / units, scale: FREE_NUMERIC.scale }) : undefined;

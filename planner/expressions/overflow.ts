@@ -13,7 +13,7 @@ export interface Computation {
 
 const OVERFLOW =
   /^Overflow (?:in|on) (?:HUGEINT )?(\w+)(?: of (?:(INT\d+)|DECIMAL\((\d+)))?|^Casting value .* is out of range/;
-/** By DuckDB's word for an operation, what a user writes that leads to it. */
+/** Maps DuckDB's name for an operation to the operators and functions that can cause it. */
 const CAUSES: Readonly<Record<string, readonly string[]>> = {
   addition: ['+', 'sum', 'avg'],
   SUM: ['sum', 'avg'],
@@ -23,7 +23,7 @@ const CAUSES: Readonly<Record<string, readonly string[]>> = {
   multiplication: ['*', '^', 'power', 'pow'],
   division: ['/'],
 };
-/** These are computed in several steps, any of which can overflow. */
+/** The operations that are computed in several steps, any of which can overflow. */
 const ROUTINES = ['*', '/', '%', '^', 'power', 'pow', 'avg', 'div', 'mod'];
 const NAMES = new Set([...Object.values(CAUSES).flat(), ...ROUTINES]);
 const INTEGERS: Readonly<Record<string, string>> = { INT16: 'SMALLINT', INT32: 'INTEGER', INT64: 'BIGINT' };
@@ -49,7 +49,7 @@ function label(expr: Expr): string {
   return text.length > MAX_LENGTH ? `${text.slice(0, MAX_LENGTH)}...` : text;
 }
 
-/** `error`, or one that names the expression if it is an overflow. */
+/** If `error` is an overflow, gives an error that names the expression at fault. Otherwise gives `error` itself. */
 export async function namedOverflow(error: unknown, computations: readonly Computation[]): Promise<unknown> {
   const match = failedWith(error, 'numeric_value_out_of_range') ? OVERFLOW.exec(error.message) : null;
   if (!match) return error;

@@ -1,4 +1,4 @@
-/** What an expression can see, and from that, its type. */
+/** The scopes in which names are resolved, and the type of an expression in its scope. */
 
 import { failedWith, SqlError } from '../../parser/error.ts';
 import { printQuery } from '../../parser/printing/printer.ts';
@@ -13,13 +13,13 @@ import type { Binding } from '../../storage/catalog/objects.ts';
 export interface Scope {
   readonly parent?: Scope;
   readonly with?: readonly Cte[];
-  /** From the user's name for each of those CTEs to ours. */
+  /** Maps the user's name for each of those CTEs to its generated name. */
   readonly cteNames?: ReadonlyMap<string, string>;
-  /** It grows when an aggregate in a subquery turns out to belong to this level. */
+  /** The FROM is extended when an aggregate in a subquery turns out to belong to this level. */
   from?: From;
-  /** Set where `from` is what stands to the left of a FROM item. DuckDB sees it even where it is hidden. */
+  /** Set where `from` holds the items to the left of a FROM item. DuckDB sees them even if Postgres hides them. */
   readonly siblings?: 'visible' | 'hidden';
-  /** Around a FROM: the names that its query's subqueries use. */
+  /** While a FROM is bound: the names that its query's subqueries use. */
   readonly correlatedNames?: ReadonlySet<string>;
   /** Inside an aggregate's arguments: collects the outer levels whose columns they read. */
   readonly levelsRead?: Set<Scope>;
@@ -33,11 +33,11 @@ export interface Scope {
   readonly variables?: readonly string[];
   /** Inside a stored query: what its table names meant when it was stored. */
   readonly bindings?: readonly Binding[];
-  /** Inside a view or a dynamic table: whose rights it reads with. */
+  /** Inside a view or a dynamic table: the role whose privileges it reads with. */
   readonly owner?: string;
-  /** Inside a view: the version since which its reader has had every right that leads here. */
+  /** Inside a view: the version since which its reader has held every privilege on the way to it. */
   readonly since?: number;
-  /** Set at the top of a view's query, which is a part of another. */
+  /** Set on the top level of a view's query that is inlined into another query. */
   readonly isInlined?: boolean;
 }
 
@@ -45,7 +45,7 @@ export function* outwards(scope: Scope | undefined): Iterable<Scope> {
   for (let level = scope; level; level = level.parent) yield level;
 }
 
-/** A stored query was accepted when it was made, so what is only doubtful is not refused in it again. */
+/** Whether the scope lies in a stored query. That was accepted once, so the stricter checks are skipped in it. */
 export function isStoredQuery(scope: Scope): boolean {
   return [...outwards(scope)].some(({ bindings }) => bindings);
 }

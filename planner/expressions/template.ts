@@ -9,7 +9,7 @@ import type { Call, Expr } from '../../parser/tree/query.ts';
 import { childrenOf, mapChildren } from '../../parser/tree/walk.ts';
 import type { TypeOf } from './scope.ts';
 
-/** Undefined leaves the call to DuckDB. */
+/** Rewrites a call. A result of undefined leaves the call to DuckDB. */
 export type Rule = (call: Call, typeOf: TypeOf) => Promise<Expr | undefined> | Expr | undefined;
 export type Rules = Readonly<Record<string, Rule>>;
 
@@ -84,22 +84,22 @@ export function rarely(value: string, type: string): string {
 }
 
 /**
- * Template text for a condition that fails its statement. It fails through a cast, since `error()` counts as volatile:
- * that would hold back the optimizer, and keep a load from finding out with TRY which record is at fault.
+ * Template text for a boolean that raises an error. It fails through a cast, since `error()` counts as volatile: that
+ * would hold back the optimizer, and keep a load from finding out with TRY which record is at fault.
  */
 export function failure(condition: (typeof RAISABLE)[number], message: string): string {
   return `CAST(${quoteText(`${PRIVATE}${condition}:`)} || ${message} AS BOOLEAN)`;
 }
 
 /**
- * The same as a value of `type`, for one branch of a CASE. A failing condition cannot stand there if it may be constant:
- * the optimizer would raise it whether or not a row takes the branch.
+ * Like `failure`, but as a value of `type` for one branch of a CASE. Use it where the failure may be constant: as a
+ * condition, the optimizer would raise it whether or not a row takes the branch.
  */
 export function failureOfType(condition: (typeof RAISABLE)[number], message: string, type: string): string {
   return `CAST(CAST(${failure(condition, message)} AS VARCHAR) AS ${type})`;
 }
 
-/** Template text for `value`, unless `fault` holds. */
+/** Template text that gives `value`, or raises an error if `fault` holds. */
 export function unless(fault: string, condition: (typeof RAISABLE)[number], message: string, value: string): string {
   return `CASE WHEN CASE WHEN ${fault} THEN ${failure(condition, message)} ELSE true END THEN ${value} END`;
 }
@@ -134,7 +134,7 @@ export function isBlank(expr: Expr): boolean {
   return expr.kind === 'cast' ? isBlank(expr.operand) : isUntyped(expr);
 }
 
-/** An argument that decides what a call is rewritten to. Undefined if it is blank. */
+/** The text of an argument that must be a constant, as it decides the rewrite. Undefined if it `isBlank`. */
 export function constantText(expr: Expr, what: string, at?: number): string | undefined {
   const value = textOf(expr);
   if (value !== undefined || isBlank(expr)) return value;

@@ -1,4 +1,4 @@
-/** The vendors' patterns for dates and times, as DuckDB's. Each reader gives undefined for a pattern it cannot render. */
+/** Translates the vendors' date and time patterns to DuckDB's. A pattern with no equivalent gives undefined. */
 
 const JAVA: Readonly<Record<string, string>> = {
   yyyy: '%Y',
@@ -69,12 +69,12 @@ function rendered(
   return codes.includes(undefined) ? undefined : codes.join('');
 }
 
-/** Such as `yyyy-MM-dd'T'HH:mm`. */
+/** Translates a pattern such as `yyyy-MM-dd'T'HH:mm`. */
 export function javaPattern(text: string): string | undefined {
   return rendered(text.match(/'[^']*'|([a-zA-Z])\1*|./gs) ?? [], (piece) => JAVA[piece], "'");
 }
 
-/** Such as `YYYY-MM-DD"T"HH24:MI`. */
+/** Translates a pattern such as `YYYY-MM-DD"T"HH24:MI`. */
 function sqlPattern(text: string): string | undefined {
   const pieces = text.match(new RegExp(`"[^"]*"|F+\\d?|${Object.keys(SQL).join('|')}|[^]`, 'gi')) ?? [];
   return rendered(

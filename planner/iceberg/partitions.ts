@@ -1,4 +1,4 @@
-/** PARTITIONED BY: its text, and the SQL of Iceberg's transforms. */
+/** Parses and prints PARTITIONED BY, and gives the SQL of Iceberg's partition transforms. */
 
 import { SqlError } from '../../parser/error.ts';
 import { displayName, quoteText, raise } from '../../parser/quote.ts';
@@ -61,7 +61,7 @@ export function partitionsText(table: StoredTable): string {
   return texts.join(', ');
 }
 
-/** The engine's functions give NULL for an infinite time, which readers would then prune. It belongs at one end. */
+/** DuckDB gives NULL for an infinite time, which readers would prune. This gives the least or greatest number. */
 function orEnd(sql: string, value: string, bits: number): string {
   const end = 2n ** BigInt(bits - 1) - 1n;
   return `coalesce(${sql}, CASE ${value} WHEN 'infinity' THEN ${end} WHEN '-infinity' THEN -${end} END)`;
@@ -86,7 +86,7 @@ function multipleOf(width: number, value: string): string {
   return `(CAST(${value} AS HUGEINT) - ((CAST(${value} AS HUGEINT) % ${width}) + ${width}) % ${width})`;
 }
 
-/** The least integers round down to a number that their type lacks. In any other partition, filters would miss them. */
+/** Fails where rounding down leaves the type's range. Filters would miss such a value in any other partition. */
 function fitting(type: string, multiple: string, value: string): string {
   if (type.startsWith('decimal')) return multiple;
   const message = `${value} || ${quoteText(` is too small for a truncate partition of Iceberg's ${type}`)}`;

@@ -7,7 +7,7 @@ import type { Column, StoredTable } from '../../storage/catalog/objects.ts';
 import { columnName } from '../../storage/layout/layout.ts';
 import { partitionLayout } from './partitions.ts';
 
-/** By Iceberg's type: the engine's type that is written as it, and then the others that it holds without loss. */
+/** For each Iceberg type: first the DuckDB type that is written as it, then the others that it holds losslessly. */
 const SCALARS = {
   boolean: 'BOOLEAN',
   int: 'INTEGER TINYINT SMALLINT UTINYINT USMALLINT',
@@ -71,7 +71,7 @@ function mapped(column: Column, type: SqlType, next: () => number): TypeMapping 
   );
 }
 
-/** Readers skip a required field's NULLs, so it must have none in any version that a snapshot or a branch may show. */
+/** A field is required only if no version that a snapshot or branch may show has NULLs, as readers skip them. */
 function columnLayout(column: Column, next: () => number): IcebergLayout['columns'][number] {
   const isJsonb = column.type === JSONB;
   const id = next();

@@ -1,6 +1,6 @@
 /**
- * A dynamic table's query as a tree of relational operators. Expressions refer to columns by one name, and no two
- * columns that an expression can see have the same. Inside a subquery they may name columns of the query around it.
+ * A dynamic table's query as a tree of relational operators. Expressions refer to columns by unqualified names, which
+ * are unique among the columns in scope. Inside a subquery they may name columns of the query around it.
  */
 import type { Call, Expr, Order } from '../../parser/tree/query.ts';
 import { childrenOf } from '../../parser/tree/walk.ts';
@@ -21,7 +21,7 @@ export interface ScanColumn {
   readonly type: string;
 }
 
-/** What each row on the left does with the rows on the right. */
+/** How a dependent join combines each left row with the rows on the right. */
 export type JoinOrSubquery =
   | {
       readonly kind: 'join';
@@ -67,7 +67,7 @@ export type Rel =
       readonly input: Rel;
       readonly keys: readonly string[];
       readonly calls: readonly NamedCall[];
-      /** A column that one of the calls reads. Where equal keys differ, a group shows those of a row in which it is true. */
+      /** A boolean column that a call reads. If equal keys print differently, a row where it is true gives the key. */
       readonly preferred?: string;
     }
   /** Every call is partitioned by `keys`. */

@@ -27,7 +27,7 @@ export class Diverged extends Error {}
 
 export const NOTHING: RowCounts = { inserted: 0, deleted: 0 };
 
-/** A key has at most one row that goes and one that comes. One statement does it all. */
+/** Applies a change in one statement, since each key loses at most one row and gains at most one. */
 function* applyByKey(
   table: DynamicTable,
   net: string,
@@ -45,7 +45,7 @@ function* applyByKey(
   return { inserted: (total + gain) / 2, deleted: (total - gain) / 2 };
 }
 
-/** Equal rows are legitimate, and only as many of them go as the change removed. */
+/** Applies a change to a table that may hold duplicates. Deletes only as many copies as the change removed. */
 function* applyByValue(
   table: DynamicTable,
   net: string,

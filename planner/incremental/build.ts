@@ -9,7 +9,7 @@ import { columnsOf, type NamedExpr, namesIn, type Rel, type RelOf, readsOnly } f
 
 const RANKINGS = ['row_number', 'rank', 'dense_rank'];
 
-/** Whether it sets something of one side equal to something of the other, so that a hash join can follow it. */
+/** Whether the condition equates an expression of one side with one of the other, so that a hash join can use it. */
 export function equates(condition: Expr, one: readonly string[], other: readonly string[]): boolean {
   if (condition.kind !== 'operator' || !['=', 'IS NOT DISTINCT FROM'].includes(condition.operator)) return false;
   const reads = (columns: readonly string[]): boolean =>
@@ -34,7 +34,7 @@ export function extend(input: Rel, outputs: readonly NamedExpr[]): Rel {
   return outputs.length === 0 ? input : project(input, [...passed(columnsOf(input)), ...outputs]);
 }
 
-/** An expression over a projection's outputs, as one over its input. */
+/** Rewrites an expression over a projection's outputs as an expression over its input. */
 export function inlined(expr: Expr, outputs: readonly NamedExpr[]): Expr {
   return substitute(expr, (part) => outputs.find((output) => output.name === nameOf(part))?.expr);
 }
@@ -106,7 +106,7 @@ function applyCondition(input: Rel, condition: Expr): Rel {
   }
 }
 
-/** Conditions on an enclosing query's columns end up in one filter on top, over rows that do not depend on it. */
+/** Pushes conditions down. Those that read an enclosing query's columns stay on top, in a single filter. */
 export function filter(input: Rel, condition: Expr | undefined): Rel {
   return conjuncts(condition).reduce(applyCondition, input);
 }

@@ -19,7 +19,7 @@ function overValues({ name, call: original }: NamedCall, value: string): NamedCa
   return { name, call: call(original.name, column(value)) };
 }
 
-/** With one distinct argument beside plain counts and sums, the groups of (k, x) carry those too. */
+/** For one DISTINCT argument beside plain counts and sums: the groups of (k, x) compute partial counts and sums. */
 function nested(rel: RelOf<'aggregate'>, argument: Expr, fresh: () => string): Rel {
   const value = fresh();
   const plain = rel.calls
@@ -44,7 +44,7 @@ function nested(rel: RelOf<'aggregate'>, argument: Expr, fresh: () => string): R
   return project(outer, [...passed([...rel.keys, ...distinct.map((each) => each.name)]), ...totals]);
 }
 
-/** Otherwise each distinct argument, and the plain rows, become one input of a UNION ALL. */
+/** For any other mix: each DISTINCT argument becomes one input of a UNION ALL, and the plain rows another. */
 function sideBySide(rel: RelOf<'aggregate'>, fresh: () => string): Rel {
   const values = new Map<string, { name: string; rows: Rel }>();
   const side = fresh();

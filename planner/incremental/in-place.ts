@@ -33,11 +33,11 @@ export interface InPlacePlan {
   readonly operator: StatefulOperator;
   /** The projections between the operator and the table, the lowest first. */
   readonly projections: readonly (readonly NamedExpr[])[];
-  /** The state's columns. One that the table shows as it is has `shownAs`, its index there, and is not stored again. */
+  /** The state's columns. If the table already shows one, `shownAs` is its index there, and it is not stored again. */
   readonly columns: readonly (TypedColumn & { readonly shownAs?: number })[];
 }
 
-/** Old and new rows are paired by value, so no two of the table's rows may be equal. */
+/** Undefined if the state cannot be kept in place. Rows are paired by value, so the table's must all differ. */
 export async function planInPlace(rel: Rel, root: DeltaOperator, describe: Describe): Promise<InPlacePlan | undefined> {
   const projections: (readonly NamedExpr[])[] = [];
   let [core, operator] = [rel, root];
@@ -83,12 +83,12 @@ class InPlaceTable {
     return shownAs === undefined ? stateColumn(index) : present(this.visible[shownAs]).name;
   };
 
-  /** Rows of the table, as state. */
+  /** Converts rows of the table to rows of the state. */
   asState(rows: string): string {
     return `(SELECT ${this.plan.columns.map(({ name }) => `${this.stored(name)} AS ${name}`).join(', ')} FROM ${rows})`;
   }
 
-  /** State, as rows of the table. */
+  /** Converts rows of the state to rows of the table. */
   asRows(state: string): string {
     const { operator, projections } = this.plan;
     const first = [resultList(operator.state), ...this.hidden.map(({ name, from }) => `${from} AS ${name}`)];

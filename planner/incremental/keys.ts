@@ -24,8 +24,8 @@ function prefilterCandidates(keys: readonly TypedColumn[]): TypedColumn[] {
 }
 
 /**
- * Of several key columns, one whose values seldom repeat, and so are probably few among the table's. Testing it first
- * spares most rows the hashing of all the others, which halves the time of a search that no range can narrow.
+ * Picks a key column whose values seldom repeat, and so probably match few of the table's rows. Testing it first spares
+ * most rows the hashing of all the others, which halves the time of a search that no range can narrow.
  */
 function prefilterOf(candidates: readonly TypedColumn[], stats: KeyStats = {}): TypedColumn | undefined {
   const total = Number(stats.total);
@@ -69,8 +69,8 @@ function matching(rows: string, keys: readonly TypedColumn[], distinct: boolean,
 }
 
 /**
- * Looks at the keys once; undefined if there are none. The leading key's range goes into the SQL as literals, so that
- * scans skip what lies outside it. `rows` is a table's name or a query in brackets.
+ * Scans the keys once for statistics, and gives undefined if there are none. The leading key's range goes into the SQL
+ * as literals, so that scans skip what lies outside it. `rows` is a table's name or a query in brackets.
  */
 export function* measuredKeys(rows: string, keys: readonly TypedColumn[], distinct = false): Steps<KeySet | undefined> {
   const lead = leadingKey(keys)?.name;
@@ -85,8 +85,8 @@ export function* measuredKeys(rows: string, keys: readonly TypedColumn[], distin
 }
 
 /**
- * With `inline`, it becomes a CTE, which saves two statements. Otherwise it is staged, and undefined if empty.
- * `distinct` says that it has each key once.
+ * Materializes a change. With `inline` it becomes a CTE, which saves two statements. Otherwise it goes into a temporary
+ * table, and an empty change gives undefined. `distinct` says that the query has each key once.
  */
 export function* materialize(
   query: string,
@@ -105,7 +105,7 @@ export function isTime({ type }: TypedColumn): boolean {
   return /^(DATE|TIMESTAMP\w*)$/.test(type);
 }
 
-/** The key to store a table by. Time comes first: new rows mostly have recent times, and then touch only its end. */
+/** The key column to sort a table by. A time is preferred, since new rows then touch only the table's end. */
 export function leadingKey(keys: readonly TypedColumn[]): TypedColumn | undefined {
   return keys.find(isTime) ?? keys.find(({ type }) => RANGED.test(type));
 }

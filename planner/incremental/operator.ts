@@ -7,9 +7,9 @@ import type { Rel } from './algebra.ts';
 import type { KeySet } from './keys.ts';
 
 /**
- * How a relation changed, as multisets: before = kept + removed, and now = kept + added. A row may be both removed
- * and added. Each part holds only rows that really stood in the relation at one of the two moments, so no expression
- * above is ever evaluated on a combination that did not exist. An absent part is known to be empty.
+ * How a relation changed, as multisets: before = kept + removed, and now = kept + added. A row may be both removed and
+ * added. Each part holds only rows that the relation really had, before or now, so no operator above ever evaluates an
+ * expression on a combination that did not exist. An absent part is known to be empty.
  */
 export interface Delta {
   readonly now: string;
@@ -18,7 +18,7 @@ export interface Delta {
   readonly removed?: string;
   /** `added` and `removed` together, with a last column SIGN, where that is shorter than their union. */
   readonly signed?: string;
-  /** `now`, with a test of one column written on the expression that computes it, where DuckDB can turn it into a range. */
+  /** Filters `now` by one column. The test goes on the column's expression, where DuckDB can turn it into a range. */
   readonly nowWhere?: (column: string, test: (sql: string) => string) => string;
 }
 
@@ -29,9 +29,9 @@ export interface RefreshRun {
   readonly writeId: number;
   readonly tempName: () => string;
   readonly window: (tableId: number) => ChangeWindow;
-  /** The time that this refresh stands for and the time that the last one did, in milliseconds since 1970. */
+  /** The timestamps of this refresh and of the previous one, in milliseconds since 1970. */
   readonly clock: { readonly now: number; readonly before: number };
-  /** Whether a physical table is small enough that reading all of it beats looking for where to read. */
+  /** Whether a physical table is so small that a full scan is quicker than working out a key range. */
   readonly isSmall: (table: string) => boolean;
   /** For a FULL refresh: queries of the states, and of the result, that were computed elsewhere. */
   readonly fetched?: ReadonlyMap<State | 'result', string>;
@@ -40,45 +40,45 @@ export interface RefreshRun {
 export interface State {
   readonly table: string;
   readonly keys: readonly TypedColumn[];
-  /** Its rows, as a tree down to the tables. */
+  /** The state's rows, as a tree of the algebra down to the source tables. */
   readonly definition: Rel;
-  /** Its rows, from a query of the operator's input. */
+  /** A query of the state's rows, given a query of the operator's input. */
   fill(input: string): string;
-  /** The operator's columns, each as SQL over one of its rows. */
+  /** The operator's output columns, each as SQL over a row of the state. */
   readonly results: readonly { readonly name: string; readonly sql: string }[];
 }
 
 /** Where an operator's state is during a refresh. */
 export interface StoredState {
-  /** What may follow a FROM. */
+  /** A table's name, or a query in brackets. */
   readonly rows: string;
   readonly isSmall: boolean;
 }
 
-/** The keys whose state must go, and the state to put in its place, given the name of what went. */
+/** `change` has the keys whose state is deleted. `fresh` gives their new state, from a table of the deleted rows. */
 export interface StateUpdate {
   readonly change: MaterializedChange;
   fresh(old: string): string;
 }
 
 interface OperatorBase {
-  /** The node that it stands for. `compile` sets it. */
+  /** The node of the algebra that the operator computes. `compile` sets it. */
   readonly rel?: Rel;
-  /** How it keeps up, in words. */
+  /** How the operator handles changes, as EXPLAIN REFRESH prints it. */
   readonly strategy: string;
   readonly inputs: readonly DeltaOperator[];
 }
 
 export interface StatelessOperator extends OperatorBase {
   readonly state?: undefined;
-  /** Set if it can change while its inputs do not. */
+  /** Set if the output can change while the inputs do not, as for a scan or a sliding filter. */
   readonly changesByItself?: boolean;
   rows(inputs: readonly string[], run: RefreshRun): string;
   /** Called only when something may have changed. */
   delta(inputs: readonly Delta[], run: RefreshRun): Delta | Steps<Delta>;
 }
 
-/** It has one input. It only reads its state; whoever holds the state makes the replacement. */
+/** An operator with one input and stored state. It only reads the state, and its caller writes the update. */
 export interface StatefulOperator extends OperatorBase {
   readonly state: State;
   replacement(input: Delta, stored: StoredState, run: RefreshRun): Steps<StateUpdate | undefined>;
@@ -125,7 +125,7 @@ export function signedRows({
   );
 }
 
-/** For an operator that treats each row by itself: the same function gives every part. */
+/** Applies one function to every part of a delta, for an operator that treats each row by itself. */
 export function mapDelta(delta: Delta, apply: (rows: string, isSigned: boolean) => string): Delta {
   const { now, kept, added, removed } = delta;
   const signed = added && removed && signedRows(delta);
@@ -140,7 +140,7 @@ export function mapDelta(delta: Delta, apply: (rows: string, isSigned: boolean) 
 
 /** A change, ready for one statement to use several times. */
 export interface MaterializedChange {
-  /** The start of that statement's WITH list. */
+  /** The text that must start that statement's WITH list. It is empty if the change is in a temporary table. */
   readonly prefix: string;
   readonly name: string;
   readonly keys: KeySet;

@@ -30,7 +30,7 @@ export interface Incremental {
   readonly inPlace?: InPlacePlan;
   /** The state that has tables of its own. */
   readonly states: readonly State[];
-  /** Differs whenever the state tables would. */
+  /** A hash of the plan. It differs whenever the state tables would, so that stale state is rebuilt. */
   readonly signature: string;
   /** Indexes of the result columns that identify a row. */
   readonly key: readonly number[];
@@ -105,7 +105,7 @@ async function planIncremental(
   }
 }
 
-/** `bound` is bound by `binder`. A table that is `stored` keeps its columns' types, though a later release may give its query others. */
+/** `stored` has an existing table's columns. It keeps their types, even if a later release would infer others. */
 export async function planRefresh(
   binder: Binder,
   bound: Query,

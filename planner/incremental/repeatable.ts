@@ -1,6 +1,6 @@
 /**
- * A correlated subquery keeps no state: its old value is found by evaluating it again. So it must give the same value
- * whatever order its rows come in, and every tie and order of addition in it is settled by the values themselves.
+ * A correlated subquery keeps no state: its old value is found by evaluating it again. It must therefore give the same
+ * value whatever order its rows come in, so ties and the order of addition are fixed by sorting on the values.
  */
 import { column } from '../../parser/tree/build.ts';
 import type { Call, Expr, Order } from '../../parser/tree/query.ts';
@@ -33,7 +33,7 @@ function withTiesBroken(call: Call, ties: readonly Order[]): Call {
   return { ...call, orderBy: [...(call.orderBy ?? (call.distinct ? [] : over?.orderBy) ?? []), ...values] };
 }
 
-/** With `everywhere`, the same holds for the whole tree. */
+/** Makes the correlated nodes deterministic, or with `everywhere` all nodes. */
 export function repeatable(node: Rel, everywhere = false): Rel {
   const rel = withInputs(
     node,

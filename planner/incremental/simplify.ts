@@ -14,7 +14,7 @@ import {
 } from './algebra.ts';
 import { inlined, nameOf, passed } from './build.ts';
 
-/** SQL has no rows without columns, so at least one stays. */
+/** The items that are needed. At least one is kept, since SQL has no rows without columns. */
 function wanted<T extends { readonly name: string }>(
   items: readonly T[],
   needed: ReadonlySet<string>,
@@ -45,7 +45,7 @@ function projection(input: Rel, outputs: readonly NamedExpr[]): Rel {
   };
 }
 
-/** Exactly these columns, in this order. */
+/** Simplifies a tree so that it gives exactly these columns, in this order. */
 export function narrowed(rel: Rel, columns: readonly string[]): Rel {
   return projection(simplify(rel, new Set(columns)), passed(columns));
 }

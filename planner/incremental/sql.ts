@@ -67,7 +67,7 @@ export function nodeSql(rel: Exclude<Rel, { kind: 'scan' }>, inputs: readonly st
   }
 }
 
-/** A whole tree. `known` gives the rows of every scan, and of any other node that it wishes. */
+/** The SQL of a whole tree. `known` must give the rows of every scan, and may give those of any other node. */
 export function treeSql(rel: Rel, known: (rel: Rel) => string | undefined): string {
   const given = known(rel);
   if (given !== undefined || rel.kind === 'scan') return given ?? '';

@@ -14,7 +14,7 @@ export function stateRows(state: State, from = state.table): string {
   return `SELECT ${resultList(state)} FROM ${from}`;
 }
 
-/** The state of all of an input, in the order that it is stored in. */
+/** A query of the state for a whole input, sorted as it is to be stored. */
 export function wholeState(state: State, input: string, { fetched }: RefreshRun): string {
   const [key, rows] = [leadingKey(state.keys), fetched?.get(state) ?? state.fill(input)];
   return key ? `FROM (${rows}) ORDER BY ${key.name}` : rows;
@@ -24,7 +24,7 @@ export function createState(state: State, input: string, run: RefreshRun): strin
   return `CREATE TABLE ${state.table} AS SELECT *, CAST(${run.writeId} AS BIGINT) AS ${WRITE} FROM (${wholeState(state, input, run)})`;
 }
 
-/** Makes a replacement in a state table, in one statement, and gives the operator's delta. */
+/** Applies an update to a state table, in one statement, and gives the operator's delta. */
 export function* replaceKeys(state: State, { change, fresh }: StateUpdate, run: RefreshRun): Steps<Delta> {
   const { table } = state;
   const isOld = `${WRITE} <> ${run.writeId}`;
@@ -41,7 +41,7 @@ export function* replaceKeys(state: State, { change, fresh }: StateUpdate, run: 
   };
 }
 
-/** The rule that serves any keyed operator: compute it again for the keys that its input's change touches. */
+/** The fallback for any keyed operator: recomputes the state of each key that the input's change touches. */
 export function* recomputeKeys(state: State, input: Delta, run: RefreshRun): Steps<StateUpdate | undefined> {
   const names = state.keys.map((key) => key.name).join(', ') || 'true';
   const change = yield* materialize(

@@ -10,7 +10,7 @@ import { hasAbbreviation, hasNanoseconds, startsWithYear } from './instants.ts';
 import { isCode, isNumeric, roundsInput, scaleOf } from './numbers.ts';
 import { isOneOf, looksLike } from './text-sql.ts';
 
-/** Each condition, if it applies to the column at all, with the SQL of its advice. The first that holds is given. */
+/** Pairs of a condition (false if it cannot apply to the column) and its advice, as SQL. The first match wins. */
 type AdviceCases = readonly (readonly [condition: string | false, advice: string])[];
 
 const QUERY = 'take it out with a query of the field as text, such as';
@@ -80,7 +80,7 @@ function aboutDates(text: string, type: string, conversion: Conversion): AdviceC
   ];
 }
 
-/** SQL for a text that is empty, or starts with a semicolon. */
+/** SQL for the advice to append to a reject's reason. It is empty, or starts with a semicolon. */
 export function adviceFor(text: string, type: string, conversion: Conversion): string {
   const nulls = conversion.format.dialect ? "NULL_IF ('NA')" : "nullValue = ('NA', '')";
   const cases: AdviceCases = [

@@ -1,4 +1,4 @@
-/** The sign that one value gives of its column's convention, and the survey that counts them. */
+/** Classifies a value by its notation, such as a decimal comma or a day-first date, and counts the notations. */
 import { quoteText } from '../../parser/quote.ts';
 import type { EpochUnit } from '../../storage/catalog/objects.ts';
 import type { Steps } from '../relations/steps.ts';
@@ -12,12 +12,12 @@ export interface ConventionSlot {
   readonly texts: string;
 }
 
-/** How many values gave each sign. */
+/** How many values have each notation. */
 export type NotationCounts = Readonly<Record<string, number | undefined>>;
-/** By slot and then by part, in order, the signs of the values. */
+/** The counts for each slot, and within it for each part of the input, in order. */
 export type NotationSurvey = ReadonlyMap<ConventionSlot, ReadonlyMap<number, NotationCounts>>;
 
-/** With no unit given, the number of digits tells it, for the years 2001 to 2286. */
+/** The digits that a count since 1970 has in each unit, from 2001 to 2286. They tell the unit if none is given. */
 export const EPOCH_DIGITS: Readonly<Record<EpochUnit, number>> = { s: 10, ms: 13, us: 16, ns: 19 };
 export const SPACES = "' \u00a0\u202f";
 /** A number that is a thousand times as large under one decimal mark as under the other. */
@@ -32,7 +32,7 @@ export function groupedDigits(groupMarks: string): string {
   return String.raw`[+-]?[1-9]\d{0,2}(?:[${groupMarks}${SPACES}]\d{3})+`;
 }
 
-/** `point` and `comma` can be read under that decimal mark only. A `grouped` one also has the other mark, or spaces. */
+/** A number's notation. `point` and `comma` allow only that decimal mark. `grouped` adds thousands separators. */
 export function numberNotation(text: string, isInteger = false): string {
   const is = (pattern: string): string => looksLike(text, pattern);
   const cases = Object.entries({ point: ['.', ','], comma: [',', '.'] }).map(([name, [mark, other = '']]) =>
@@ -57,7 +57,7 @@ export function isUnclearDate(text: string): string {
   return `(${a} <> ${b} AND greatest(${a}, ${b}) <= 12)`;
 }
 
-/** The only pattern that reads a date, or else just the mark between its numbers. */
+/** A date's notation: the only pattern that reads it, or just its separator if day and month could be swapped. */
 export function dateNotation(text: string): string {
   const { a, b, mark } = dateParts(text);
   const named = Object.entries(NAMED_MONTHS).map(
@@ -95,7 +95,7 @@ export function pooled(all: Iterable<NotationCounts>): NotationCounts {
   return sums;
 }
 
-/** `records` is a query of `part` and of whatever the slots' texts read. */
+/** Counts each slot's notations. `records` is a query of `part` and of whatever the slots' texts read. */
 export function* survey(slots: readonly ConventionSlot[], records: string): Steps<NotationSurvey> {
   const kinds = [...new Set(slots.map(({ kind }) => kind))];
   const sign = `CASE kind ${kinds.map((kind, i) => `WHEN ${i} THEN ${NOTATIONS[kind]}`).join(' ')} END`;

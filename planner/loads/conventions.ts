@@ -1,7 +1,7 @@
 /**
- * Settles how each column writes its values: its decimal mark, the order of its dates, and the unit of its counts since
- * 1970. What is settled holds from then on. A value that could be read two ways is rejected while nothing is settled,
- * and in a part of the input whose other values contradict what is.
+ * Infers each column's convention: its decimal mark, the order of its dates, and the unit of its counts since 1970.
+ * Once settled, a convention holds for all later input. An ambiguous value is rejected while no convention is settled,
+ * and also in a part of the input whose other values contradict the convention.
  */
 import type { Convention, Conventions, EpochUnit } from '../../storage/catalog/objects.ts';
 import { EPOCH_DIGITS, NAMED_MONTHS, type NotationCounts, type NotationSurvey, pooled } from './convention-signs.ts';
@@ -13,7 +13,7 @@ export interface ConventionRule extends Convention {
 }
 
 export interface InferredConventions {
-  /** What holds for all later input. */
+  /** The conventions that hold for all later input. */
   readonly conventions: Conventions;
   readonly rules: Readonly<Record<string, ConventionRule>>;
   /** By key, the parts of the input whose values contradict the convention, or each other. */
@@ -27,11 +27,11 @@ interface SlotInference {
 }
 
 interface Observations {
-  /** By part, the signs of the column's own values. */
+  /** The notations of the column's own values, in each part of the input. */
   readonly own: ReadonlyMap<number, NotationCounts>;
-  /** The signs of all columns together. */
+  /** The notations of all columns together. */
   readonly all: NotationCounts;
-  /** What was settled before, for this column and for any. */
+  /** The conventions settled earlier: this column's, and those of all columns. */
   readonly known: Convention;
   readonly others: readonly Convention[];
 }
@@ -48,7 +48,7 @@ export function decimalMarks(counts: NotationCounts): string[] {
   ].flat();
 }
 
-/** A stray 3,5 must not turn 1.250 into a thousand and more. */
+/** Whether decimal commas are evident enough to read 1.250 as 1250. One stray 3,5 is not enough. */
 export function showsCommas({ comma = 0, unclear = 0, 'grouped comma': grouped = 0 }: NotationCounts): boolean {
   return grouped > 0 || comma > Math.max(1, unclear);
 }
@@ -134,7 +134,7 @@ export function hasEvidentDates(counts: NotationCounts): boolean {
   return inferDates({ own: new Map([[0, counts]]), all: counts, known: {}, others: [] }).rule.doubted === undefined;
 }
 
-/** The unit of most values, or of two the finer: a short count may be an early time, and a long one cannot be seconds. */
+/** Picks the unit of most values. A tie goes to the finer unit, since a short count may just be an early time. */
 function inferEpochUnit({ own, known }: Observations): Convention {
   const counts = pooled(own.values());
   const units = (Object.keys(EPOCH_DIGITS) as EpochUnit[]).filter((unit) => counts[unit]);

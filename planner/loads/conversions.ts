@@ -14,9 +14,9 @@ import { isOneOf, looksLike, when } from './text-sql.ts';
 /** How one column's text is read. */
 export interface Conversion {
   readonly format: Format;
-  /** By slot, what its convention adds to the format. */
+  /** For each slot's key, the rule that its convention adds to the format. */
   readonly rules: Readonly<Record<string, ConventionRule>>;
-  /** The slot of the value at hand. */
+  /** The key of the slot that is being converted. */
   readonly key: string;
   readonly isInferred: boolean;
   /** The column's own rule for rounding decimals, if it has one. */
@@ -51,7 +51,7 @@ function dateRule(text: string, { rules, key, isInferred }: Conversion): DateRul
 
 function timestamp(text: string, type: string, conversion: Conversion): string {
   const zoned = instant(text, conversion.format, dateRule(text, conversion));
-  // Going through the count of microseconds skips the calendar. Only infinity has none.
+  // Converting through microseconds avoids calendar arithmetic. Infinity has no such count, and is cast directly.
   const value =
     type === 'TIMESTAMPTZ'
       ? zoned
@@ -59,11 +59,11 @@ function timestamp(text: string, type: string, conversion: Conversion): string {
   return conversion.isInferred ? when(`NOT ${hasNanoseconds(text)}`, value) : value;
 }
 
-/** The cast would drop a zone. Zones apply to microseconds, so the digits after those are added back. */
+/** A plain cast would drop the zone. Zones apply at microsecond precision, so the finer digits are added back. */
 function timestampNs(text: string, { format, isInferred }: Conversion): string {
   const zoned = instant(text, { ...format, epochUnit: undefined }, {});
   const rest = String.raw`CAST(rpad(regexp_extract(${text}, ':\d\d\.\d{6}(\d{1,3})', 1), 3, '0') AS BIGINT)`;
-  // A stated format may round them.
+  // A stated format may round the nanoseconds, so a text that has any is rejected.
   if (format.timestampFormat) return when(`NOT ${hasNanoseconds(text)}`, `TRY(make_timestamp_ns(epoch_ns(${zoned})))`);
   const value = `CASE WHEN ends_with(${text}, 'infinity') THEN TRY_CAST(${text} AS TIMESTAMP_NS)
     ELSE TRY(make_timestamp_ns(epoch_ns(${zoned}) + ${rest})) END`;

@@ -1,4 +1,4 @@
-/** From the text of a COPY INTO to a load that can be run now or stored in a pipe, and from that to its SQL. */
+/** Plans a COPY INTO as a load that can be run now or stored in a pipe, and binds such a load to its table. */
 
 import { present, SqlError, unsupported } from '../../parser/error.ts';
 import { emptyRows, printExpr } from '../../parser/printing/printer.ts';
@@ -100,7 +100,7 @@ async function bindTransform(
   };
 }
 
-/** Columns that a query gives, or that the input declares, land by position. */
+/** The columns to fill, by position. If fewer are given than the table has, their names must pick the columns. */
 function targetColumns(
   copy: CopyInto,
   columns: readonly Column[],
@@ -210,7 +210,7 @@ export async function loadTarget(binder: Binder, load: Load, table: Table): Prom
       : new Map(filled.flatMap(({ name }, i) => (names.includes(name) ? [] : [[i, name]]))),
     expected: load.fills.length,
     defaults: new Map(defaults),
-    // Any row may yet turn out to repeat a key.
+    // The raw text is kept, since any row may yet be rejected for a duplicate key.
     keepsRaw: uniqueKeys(table).length > 0,
     conditions: table.checks?.map((check) => ({
       sql: check.canTry ? `coalesce(TRY(coalesce(${check.sql}, true)), false)` : check.sql,

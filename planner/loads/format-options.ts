@@ -71,7 +71,7 @@ function marksOf(options: Options<OptionName>): Pick<Format, 'separator' | 'quot
   ];
   if ([quote ?? '"', escaper, lineEnd].some((other) => other && separator?.includes(other)))
     throw options.invalid('sep', 'cannot hold the quote, the escape or the end of a record');
-  // The usual ends of a line are all read, even mixed.
+  // CR, LF and CRLF are always read as line ends, even when mixed, so they need no setting.
   return { separator, quote, escape: escaper, lineEnd: /^(\r|\n|\r\n)$/.test(lineEnd ?? '') ? undefined : lineEnd };
 }
 

@@ -24,7 +24,7 @@ export function csvValues(scan: string, names: readonly string[]): string {
   return `SELECT unnest(${textList(names)}) AS field, unnest(range(${width})) AS place, unnest([${cells}]) AS text, 'CSV' AS kind FROM (FROM ${scan} LIMIT ${SAMPLE_RECORDS})`;
 }
 
-/** The same for a query of `json`. */
+/** Like `csvValues`, for a query of `json`. */
 export function jsonValues(source: string, wasCsv: boolean): string {
   const exact = `list_transform(json_extract_string(${markedNumbers('json', 'false')}, '$.*'), lambda part: ${unmarked('part')})`;
   return `SELECT unnest(json_keys(json)) AS field, unnest(range(len(json_keys(json)))) AS place,
@@ -32,7 +32,7 @@ export function jsonValues(source: string, wasCsv: boolean): string {
     FROM (FROM (${source}) WHERE TRY(json_type(json)) = 'OBJECT' LIMIT ${SAMPLE_RECORDS})`;
 }
 
-/** The same for fields that are given by name, with their texts. */
+/** Like `csvValues`, for fields that are given by name, with their texts. */
 export function listedValues(fields: ReadonlyMap<string, readonly (string | undefined)[]>): string {
   return [...fields]
     .map(
@@ -56,7 +56,7 @@ function kindOfValue({ dateFormat, timestampFormat, decimalMark }: Format): stri
       ? `WHEN ${patterned('text', patterns)} IS NOT NULL THEN '${patterns.some((each) => /%z/i.test(each)) ? 'TIMESTAMPTZ' : type}'`
       : '',
   );
-  // Under a stated format, no other would load.
+  // If a format is stated, a value in any other format would not load.
   const [date, timestamp] = [String(!dateFormat), String(!timestampFormat)];
   const day = '\\d{4}[-/]\\d\\d[-/]\\d\\d';
   return `CASE WHEN text IS NULL THEN NULL
@@ -91,14 +91,14 @@ const HOLDS: readonly (readonly [string, readonly string[]])[] = [
 /** A field, and what was seen of its values. */
 export interface ObservedField {
   readonly name: string;
-  /** For typed input, its one type. */
+  /** The kinds of its values. Typed input has one kind, which is the field's type. */
   readonly kinds: readonly string[];
   readonly signs?: NotationCounts;
   /** The most digits that any of its numbers has before the point, and after it. */
   readonly digits?: readonly [whole: number, scale: number];
 }
 
-/** With commas between the fields, "1,2" is more likely a list than a number, so it is left as text. */
+/** Samples each field's values. Where commas separate fields, "1,2" is probably a list, and is left as text. */
 export function* observeFields(values: string, format: Format): Steps<ObservedField[]> {
   const standard = format.decimalMark
     ? standardNumber('text', { decimalMark: format.decimalMark, groupsDigits: true })
@@ -139,7 +139,7 @@ function decimalType(seen: readonly ObservedField[]): string {
   return wideDecimal(Math.min(MAX_PRECISION - whole, Math.max(scale, FREE_NUMERIC.scale)));
 }
 
-/** The column for the fields that have one name. */
+/** Infers one column from the samples of all fields that share its name. */
 export function inferredColumn(name: string, seen: readonly ObservedField[]): InputColumn {
   const signs = pooled(seen.map((each) => each.signs ?? {}));
   const kinds = [...new Set(seen.flatMap((each) => each.kinds.map((kind) => standardKind(kind, signs))))];

@@ -3,7 +3,7 @@ import { quoteName } from '../../parser/quote.ts';
 import { JSONB, JSONB_FIELD, printType, readType, type SqlType } from '../../parser/syntax/types.ts';
 import { when } from './text-sql.ts';
 
-/** A nested value in which bytes and floats are what their own text would give. `to_json` spells them otherwise. */
+/** Prepares a nested value for `to_json`, which would spell bytes and floats differently from their own text. */
 function forJson(value: string, type: SqlType, depth = 0): string {
   if (!/\b(BLOB|FLOAT)\b/.test(printType(type))) return value;
   const each = (list: string, of: SqlType): string =>

@@ -7,7 +7,7 @@ import { looksLike, textList, when } from './text-sql.ts';
 
 /** What applies to one column's dates, where its options say nothing. */
 export interface DateRule extends Pick<Convention, 'datePatterns' | 'epochUnit'> {
-  /** SQL: whether a date that those patterns read must be rejected all the same. */
+  /** SQL for whether a date is ambiguous, and must be rejected even though the patterns read it. */
   readonly isDoubted?: string;
 }
 
@@ -17,7 +17,7 @@ const ZONES = [['utc', '+00:00'], ['gmt', '+00:00'], ['z', '+00:00'], ...OFFSETS
 const CLOCK = String.raw`:\d\d(?:\.\d+)?(?:\s*[aApP][mM])?`;
 const ABBREVIATION = String.raw`${CLOCK}\s+([a-zA-Z]{3,4}|[zZ])(?:\s|$)`;
 
-/** DuckDB would read 03/04/05 as a day in the year 3. */
+/** Whether a date starts with its year. Only then is a cast safe: DuckDB reads 03/04/05 as a day in the year 3. */
 export function startsWithYear(text: string): string {
   return `regexp_matches(${text}, '^\\s*(?:\\d{4,6}[-/]\\d|-?infinity)')`;
 }
@@ -47,7 +47,7 @@ export function isoInstant(text: string): string {
   return `TRY_CAST(${standard} AS TIMESTAMPTZ)`;
 }
 
-/** What the patterns make of the text. strptime would read 3/4/26 as a day in the year 26. */
+/** Parses the text by the patterns. Years before 1000 give NULL, as strptime reads 3/4/26 as a day in the year 26. */
 export function patterned(text: string, patterns: readonly string[]): string {
   const read = (source: string, some: readonly string[]): string[] =>
     some.length > 0 ? [`CAST(try_strptime(trim(${source}), ${textList(some)}) AS TIMESTAMPTZ)`] : [];
@@ -81,7 +81,7 @@ export function localDate(text: string, { datePatterns = [], isDoubted }: DateRu
   return isDoubted ? when(`${isDoubted} IS NOT TRUE`, value) : value;
 }
 
-/** A moment, as a TIMESTAMPTZ. A zone in the text is applied; a cast to TIMESTAMP would drop it. */
+/** Reads a timestamp as a TIMESTAMPTZ. A zone in the text is applied; a cast to TIMESTAMP would drop it. */
 export function instant(
   text: string,
   { epochUnit: stated, timeZone, timestampFormat }: Format,
@@ -104,7 +104,7 @@ export function instant(
 }
 
 export function date(text: string, { dateFormat }: Format, rule: DateRule): string {
-  // The cast would drop a time of day. A stated format that has one asks for that.
+  // A time of day is dropped only if a stated format includes one. Otherwise the text is rejected.
   if (dateFormat) return `CAST(${patterned(text, dateFormat)} AS DATE)`;
   const hasTime = `regexp_matches(${text}, '[ T]\\d*[1-9]\\d*:|:[\\d.]*[1-9]|(?i)pm')`;
   return `CASE WHEN ${hasTime} THEN NULL WHEN ${startsWithYear(text)} THEN TRY_CAST(${text} AS DATE) ELSE CAST(${localDate(text, rule)} AS DATE) END`;

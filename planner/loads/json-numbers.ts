@@ -1,4 +1,4 @@
-/** DuckDB reads each JSON fraction as a double. To keep its digits, it is put in marked quotes before JSON is taken apart. */
+/** DuckDB reads JSON fractions as doubles. To keep their digits, numbers become marked strings before extraction. */
 import { withNumbersMarked } from '../../storage/layout/jsonb.ts';
 import { LONG_NUMBER, RESPELLED_NUMBER } from '../postgres/values/json-text.ts';
 

@@ -33,7 +33,7 @@ function mayBeAltered(text: string, column: Column): string | undefined {
     WHEN ${text} >= '0' OR starts_with(${text}, '-') THEN ${when(isRespelled, `TRY_CAST(${text} AS DOUBLE) IS NOT NULL`)} END`;
 }
 
-/** The tests go from cheap to dear, and only a record with hundreds of brackets meets the last. */
+/** Whether JSON nests too deeply. Cheap tests come first, so only a record with hundreds of brackets is measured. */
 function isTooDeep(json: string): string {
   const brackets = `translate(regexp_replace(${json}, '(?s)${STRING}|[^"\\[\\]{}]+', '', 'g'), '{}', '[]')`;
   const steps = `list_transform(regexp_extract_all(replace(replace(${brackets}, '][', ''), '][', ''), '\\[+|\\]+'), lambda run: [CASE WHEN run[1] = '[' THEN 1 ELSE -1 END * strlen(run), 0])`;
@@ -49,7 +49,7 @@ const UNREADABLE = `WHEN flaw IS NOT NULL THEN flaw WHEN json IS NULL THEN 'the 
 /** Why a record is not JSON that can be stored, or NULL. */
 export const JSON_FAULT = `CASE ${UNREADABLE} WHEN NOT json_valid(json) THEN 'the record is not valid JSON' END`;
 
-/** Each record whole, for a single column. */
+/** Reads each record whole, into a single column. */
 export function wholeJsonRecords(source: string): Records {
   return { query: source, fields: [{ sql: 'json', form: 'standard text' }], raw: 'json', fault: JSON_FAULT };
 }
@@ -61,11 +61,11 @@ export interface JsonFields {
   readonly spellings: readonly (readonly string[])[];
   /** Whether a column's own name wins over another spelling in the same record. If not, the record is faulty. */
   readonly prefersOwnName: boolean;
-  /** TRY is free until a record fails, and then slow for all around it, so with this records are checked first. */
+  /** Set to validate records before parsing them. TRY costs nothing until a record fails, but then is slow. */
   readonly expectsFaults: boolean;
 }
 
-/** For the records that give one column two values: the cases of their fault, and the keys that are passed over. */
+/** For records that give one column two values: the WHEN cases that reject them, and the keys that are ignored. */
 function clashes({ spellings, prefersOwnName }: JsonFields): { faults: string[]; losers: string[] } {
   const keys = spellings.flat();
   const part = (key: string): string => `parts[${keys.indexOf(key) + 1}]`;
@@ -86,7 +86,7 @@ function clashes({ spellings, prefersOwnName }: JsonFields): { faults: string[];
 export function jsonRecords(source: string, fields: JsonFields): Records {
   const { columns, spellings, expectsFaults } = fields;
   const keys = spellings.flat();
-  // TRY would not guard these: the engine lifts an expression that occurs twice out of it.
+  // A CASE guards the extractions, since DuckDB lifts an expression that occurs twice out of a TRY.
   const text = (column: Column, i: number, json: string, extracted?: string): string => {
     const texts = (spellings[i] ?? []).map((key) =>
       column.type === 'JSON' || column.type === JSONB || !extracted
@@ -108,7 +108,7 @@ export function jsonRecords(source: string, fields: JsonFields): Records {
   };
   const filled = columns.map((_, i) => `t${i} IS NOT NULL`);
   const parts = `json_extract_string(json, [${keys.map(jsonPointer).join(', ')}])`;
-  // A record that fills every column, and has no comma to spare, has no other field.
+  // A record that fills every column, and has fewer commas than there are columns, has no other field.
   const keysIfNeeded = `CASE WHEN ${filled.join(' AND ')} AND json NOT LIKE '${'%,'.repeat(columns.length)}%' THEN NULL WHEN parts IS NOT NULL THEN json_keys(json) END`;
   const hasMore = `len(keys) > ${filled.map((test) => `CAST(${test} AS INTEGER)`).join(' + ')}`;
   const whose = (test: string): string =>

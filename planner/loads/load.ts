@@ -1,5 +1,5 @@
 /**
- * The one loader's first half. Records are converted into a temporary table, where each row is either good or carries
+ * The first half of every load. Records are converted into a temporary table, where each row is either good or carries
  * its fault. That needs no transaction.
  */
 
@@ -27,7 +27,7 @@ export interface Shape {
   readonly names: readonly string[];
   /** For each of them, the key under which a pipe stores what it has learned of that column. */
   readonly keys: readonly string[];
-  /** By the index of a name, the column's new name, if it was renamed. Either one fills it. */
+  /** The new name of each renamed column, by its index in `names`. A field of either name fills the column. */
   readonly aliases?: ReadonlyMap<number, string>;
   /** How many of the names the input is expected to have. The rest were added to the table later. */
   readonly expected: number;
@@ -39,14 +39,14 @@ export interface Shape {
   readonly keepsRaw: boolean;
 }
 
-/** What is wanted of records, and where their temporary tables go. */
+/** What records are to be converted into, and where their temporary tables go. */
 export interface Target {
   readonly shape: Shape;
-  /** What earlier input has settled. */
+  /** The conventions that earlier input has settled. */
   readonly conventions: Conventions;
   /** For the appended part of a file: the keys of the conventions that its earlier parts contradict. */
   readonly doubts?: readonly string[];
-  /** Whether to look at the first records before converting any. That saves a conversion where they settle something. */
+  /** Whether to infer conventions from the first records before converting. That can save a second conversion. */
   readonly samples: boolean;
   readonly tempName: () => string;
 }
@@ -59,11 +59,11 @@ export interface Converted
   readonly skip: number;
   /** Set if the table has a column `record`. A record may then have any number of rows. */
   readonly numbered?: boolean;
-  /** What this input and the earlier have settled. */
+  /** The conventions that this input and all earlier input have settled. */
   readonly conventions: Conventions;
 }
 
-/** One way in which a row may be faulty. All but the test is SQL for a row that is. */
+/** One way in which a row may be faulty. All members are SQL, and only `test` is evaluated for good rows. */
 interface RowCheck {
   readonly test: string;
   readonly column: string;
@@ -83,7 +83,7 @@ function prepared({ sql, form }: RecordField, format: Format): string {
   return nulls.length > 0 ? `CASE WHEN NOT ${isOneOf(text, nulls)} THEN ${text} END` : text;
 }
 
-/** Whether a text that gave no value stood for one. In CSV, some can only mean NULL. */
+/** Whether the input holds a value. In CSV, a blank, NULL or \N means NULL in a column that is not text. */
 function isMeant(input: string, { form }: RecordField, type: string, format: Format): string {
   const spellsNull = form === 'text' && format.type === 'csv' && !isText(type);
   return spellsNull
@@ -106,7 +106,7 @@ interface FilledColumn {
   readonly field: RecordField;
   readonly key: string;
   readonly input: string;
-  /** The options that apply to it. It has none if it is only cast. */
+  /** The options under which its text is read. Absent if the field is only cast. */
   readonly format?: Format;
   readonly slots: readonly ConventionSlot[];
 }
@@ -163,8 +163,9 @@ function converting(
 }
 
 /**
- * While a column's decimal mark is open, 1.234 is standard unless something speaks against it: semicolons between the
- * fields, decimal commas in another column, or, with no commas between the fields, a column too coarse for it.
+ * While a column's decimal mark is not settled, 1.234 is read with a decimal point. It is rejected as ambiguous if
+ * semicolons separate the fields, if another column has decimal commas, or if the separator is not a comma and the
+ * column has fewer than three decimals.
  */
 function withDoubts(
   { rules }: InferredConventions,
@@ -245,7 +246,7 @@ function* convertUnder(
     hasSlots,
     fractions.map(({ column }) => column),
   );
-  // A fraction that was read in the standard way settles its column's mark, as it cannot be read otherwise any more.
+  // Once a fraction has been loaded with a decimal point, the point is settled as its column's decimal mark.
   const points = fractions
     .filter(({ column }) => withFractions.includes(column))
     .map(({ key }) => [key, { decimalMark: '.' }]);

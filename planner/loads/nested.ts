@@ -27,13 +27,12 @@ interface NestedValue {
   readonly text: string;
   readonly type: SqlType;
   readonly conversion: Conversion;
-  /** It is 0 for the whole value, and keeps the names of nested lambdas apart. */
+  /** The nesting depth, which is 0 for the whole value. It keeps the names of nested lambdas apart. */
   readonly depth: number;
   /** A struct's fields, once `spread` has taken it apart. */
   readonly fields?: readonly NestedValue[];
 }
 
-/** Gives SQL about an item. */
 type Visitor = (item: NestedValue) => string;
 
 /** One sort of part of a nested value: a list's elements, a map's keys or values, or one field of a struct. */
@@ -87,7 +86,7 @@ function hasShape(text: string, { kind }: NestedType): string {
   return when(`json_valid(${text})`, `json_type(${text}) = '${kind === 'list' ? 'ARRAY' : 'OBJECT'}'`);
 }
 
-/** A text of the right shape, such that taking it apart alters no number. */
+/** The item's JSON, with its numbers marked if taking it apart would otherwise alter them. */
 function exactJson({ text, type }: NestedValue): string {
   return `coalesce(${markedNumbers(text, String(keepsSpelling(printType(type))))}, ${text})`;
 }

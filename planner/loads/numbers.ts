@@ -11,7 +11,7 @@ import { looksLike, when } from './text-sql.ts';
 
 /** How one column writes its numbers, by an option or by its convention. */
 export interface NumberRule extends Pick<Convention, 'decimalMark' | 'groupsDigits'> {
-  /** SQL: whether a number must be rejected, as it could be read two ways. */
+  /** SQL for whether a number is ambiguous, and so must be rejected. */
   readonly isDoubted?: string;
 }
 
@@ -47,7 +47,7 @@ export function standardNumber(text: string, { decimalMark: mark = '.', groupsDi
   return cases.length > 0 ? `CASE ${cases.join(' ')} ELSE ${rest} END` : rest;
 }
 
-/** Whether a float prints with the digits that it was read from. Any short number does, short of the tiniest. */
+/** Whether a float prints with the digits that it was read from. Short numbers do, bar negative exponents. */
 export function keepsDigits(text: string, type: 'DOUBLE' | 'FLOAT'): string {
   const digits = (number: string): string => `trim(regexp_replace(${number}, '[eE].*|\\D', '', 'g'), '0')`;
   return `CASE WHEN strlen(${text}) <= ${type === 'DOUBLE' ? 15 : 6} AND ${text} NOT LIKE '_%-%' THEN true
@@ -59,7 +59,7 @@ export function isCode(text: string): string {
   return `regexp_matches(${text}, '^\\s*(?:\\+|-?0\\d)|\\d_\\d')`;
 }
 
-/** `text` is in the standard form. */
+/** Converts a text in the standard notation to `type`, or to NULL if that would alter its value. */
 export function number(text: string, type: string, column: NumberColumn): string {
   const { isInferred } = column;
   const plain = `TRY_CAST(${text} AS ${type})`;

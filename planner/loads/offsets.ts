@@ -1,4 +1,4 @@
-/** Places in a topic, as users write them. */
+/** Reads an offset specification: where in a topic to start or stop reading. */
 import type { Options } from '../catalog/options.ts';
 
 /** A time is in milliseconds since 1970. Offsets are by `topic:partition`. */

@@ -6,7 +6,7 @@ import { arrayTextAsJson, isArrayText } from '../postgres/casts/array-casts.ts';
 import { dimensions, leafType } from '../postgres/values/dimensions.ts';
 import type { Records } from './records.ts';
 
-/** An escape of our own that stands for no text, so that no line is blank. */
+/** A private escape that decodes to the empty string. It keeps a line from being blank. */
 export const NOTHING = '\\E';
 const CONTROLS = { b: 8, t: 9, n: 10, v: 11, f: 12, r: 13 };
 

@@ -9,11 +9,11 @@ import { textList } from './text-sql.ts';
 
 export interface RecordField {
   readonly sql: string;
-  /** Text is read under the load's options, and standard text under none. A value is only cast, and an exact one not even that. */
+  /** 'text' is read under the load's options, 'standard text' under none. 'value' is only cast, 'exact' not at all. */
   readonly form: 'text' | 'standard text' | 'value' | 'exact';
   /** True for a record that lacks the field, which then takes the column's default. */
   readonly absent?: string;
-  /** Set if the file's path gives it to the records that lack it. */
+  /** Set if the file's path supplies the value for records that lack the field. */
   readonly isSupplied?: boolean;
 }
 
@@ -46,7 +46,7 @@ export interface Records {
   readonly skip?: number;
   /** For CSV: what stands between its fields. */
   readonly separator?: string;
-  /** A number that differs for each record. If it is given and no record can be faulty, they are not copied, but read again. */
+  /** SQL for a unique record number. With it, records that cannot be faulty are read twice instead of staged. */
   readonly place?: string;
 }
 
@@ -106,7 +106,7 @@ export function csvRecords(
 
 /** A column of typed input. */
 export interface FoundColumn extends TypedColumn {
-  /** Set if the engine holds it in a type that we lack. `type` is then the nearest of ours. */
+  /** Set if DuckDB reads the column in a type that Penstock lacks. `type` is then the nearest supported type. */
   readonly isForeign?: boolean;
 }
 

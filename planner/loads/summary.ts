@@ -22,7 +22,7 @@ export interface ConversionSummary {
   readonly unknown: ReadonlyMap<string, number>;
   /** Whether a value failed that a convention might have read. */
   readonly mayBeLocal: boolean;
-  /** Those of the columns asked about that have a number which is not whole. */
+  /** The columns among `numbers` that hold a number which is not whole. */
   readonly withFractions: readonly Column[];
 }
 
@@ -35,7 +35,7 @@ function* unknownFields(name: string): Steps<Map<string, number>> {
   return new Map(rows.map((row) => [String(row.field), Number(row.records)]));
 }
 
-/** By part and key, how many good records have it. Only those that lack some field have their keys listed. */
+/** Counts the good records that have each key, by part. Only records that lack some field list their keys. */
 function* keyCounts(name: string, keys: readonly string[]): Steps<Map<string, number>> {
   const rows =
     yield `SELECT part, key, count(*) AS records FROM (SELECT part, unnest(own_keys) AS key FROM ${name} WHERE reason IS NULL)

@@ -11,7 +11,7 @@ export function textList(texts: readonly (string | undefined)[]): string {
   return `[${texts.map((text) => (text === undefined ? 'NULL' : quoteText(text))).join(', ')}]`;
 }
 
-/** The engine makes a join of a longer IN list or list_contains, and runs it for every row, whatever CASE stands around it. */
+/** Avoids IN and list_contains: DuckDB turns a long list into a join, which runs for all rows despite any CASE. */
 export function isOneOf(text: string, words: readonly string[]): string {
   return `(list_position(${textList(words)}, ${text}) > 0 IS TRUE)`;
 }

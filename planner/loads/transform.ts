@@ -1,6 +1,6 @@
 /**
- * The query of a COPY INTO ... FROM (SELECT ...). It must treat each record by itself, so that the batches do not show
- * in the result. The record's place is carried up through every level, and so a failure costs only its own record.
+ * Plans the query of a COPY INTO ... FROM (SELECT ...). The query must treat each record by itself, so that batching
+ * cannot affect the result. Each record's number is carried through every level, so a failure rejects only its record.
  */
 
 import { unsupported } from '../../parser/error.ts';
@@ -12,7 +12,7 @@ import type { InputColumn } from '../../storage/catalog/objects.ts';
 import { METADATA_COLUMNS } from '../../storage/formats/path-fields.ts';
 import { multipliesRows } from '../postgres/arrays/sets.ts';
 
-/** The input's last column, and the result's. */
+/** The column that numbers the records. It comes last in both the input and the result. */
 export const PLACE = `${PRIVATE}place`;
 
 export interface Transform {
@@ -27,11 +27,11 @@ function refuse(construct: string): never {
   });
 }
 
-/** The FROM item that has the place, beneath any joins. */
+/** A rewritten FROM, with the alias of the item in it that has the PLACE column. */
 interface TracedFrom {
   readonly from: From;
   readonly alias?: string;
-  /** Whether it is the input itself. */
+  /** Whether that item is the input itself. */
   readonly isInput?: boolean;
 }
 
@@ -71,7 +71,7 @@ class RecordTracer {
     return { ...inner, from: { ...from, [isLeft ? 'left' : 'right']: inner.from } };
   }
 
-  /** TRY takes no subquery, volatile function or expression that gives several rows. Their parts are tried instead. */
+  /** Tests for whether `expr` fails. TRY takes no subquery, volatile or set-returning call, so it gets their parts. */
   private failures(expr: Expr): Expr[] {
     const isPlain =
       !multipliesRows(expr) &&
@@ -164,7 +164,7 @@ export function planTransform(
   return { query: tracer.query(query, []), probes: tracer.probes };
 }
 
-/** Inferred columns, with those that the query only hands to the table left as text. A guess at their type could alter them. */
+/** Leaves as text the inferred columns that the query only passes through, since a guessed type could alter them. */
 export function withoutNeedlessTypes(query: Query, columns: readonly InputColumn[]): InputColumn[] {
   const parts = allParts(query);
   const passed = new Set<Part>(

@@ -1,4 +1,4 @@
-/** The loader's second half: sorts converted rows into good and rejected. It reads the table, so it runs in the loading transaction. */
+/** The second half of a load: separates good rows from rejects. It reads the table, so it runs in the transaction. */
 import { quoteText } from '../../parser/quote.ts';
 import { uniqueKeys } from '../../storage/catalog/catalog.ts';
 import type { Load, Table } from '../../storage/catalog/objects.ts';
@@ -34,8 +34,8 @@ function among(parts: readonly number[]): string {
 }
 
 /**
- * A table of the rows that have a key which is in the table already, or in an earlier row that loads. Keys are taken in
- * turn, so a row that one of them rejects does not cost a later row its place under the next.
+ * Stages the rows whose key is already in the table, or in an earlier row that loads. The keys are checked in turn, so
+ * a row that one key rejects does not cause a later row to be rejected under the next key.
  */
 function* repeatedKeys(table: Table, rows: string, tempName: () => string): Steps<string | undefined> {
   let [found, count] = ['', 0];
@@ -68,7 +68,7 @@ export function rejectedRecords(converted: Converted, scope = 'true', repeats?: 
     FROM ${rows}${converted.numbered ? ' QUALIFY row_number() OVER (PARTITION BY part, record ORDER BY place) = 1' : ''}`;
 }
 
-/** By part: how many records of a table of rejects it has, and the first of them. */
+/** For each part, the number of its records in a table of rejects, and the first of them. */
 export function* firstFaults(rejects: string): Steps<Map<number, { rejected: number; first: RecordError }>> {
   const rows =
     yield `SELECT part, count(*) AS rejected, min(record) AS record, arg_min_null(column_name, record) AS column_name, arg_min(reason, record) AS reason
@@ -90,8 +90,8 @@ export function describeFault({ record, column, reason }: RecordError): string {
 }
 
 /**
- * Judges every part, or `only` one. It gives undefined if the parts must be judged and written one at a time: a key
- * that repeats one of a file which is then skipped is no fault.
+ * Validates every part, or `only` one. It gives undefined if the parts must be validated and written one at a time,
+ * because a key is no duplicate if its first occurrence is in a file that ends up skipped.
  */
 export function* validate(
   table: Table,

@@ -6,7 +6,7 @@ import type { CatalogObject } from '../../storage/catalog/objects.ts';
 import { branchOf, type NameScope } from '../catalog/names.ts';
 import type { RelationSource } from './sources.ts';
 
-/** Undefined where the name means main's rows. A moment given with AS OF is always main's. */
+/** The rows that a name means on a branch or in a snapshot. Undefined for main's rows, which AS OF always reads. */
 export function referencedRows(
   names: NameScope & { readonly isStored?: boolean },
   { name, snapshot, asOf }: TableName,

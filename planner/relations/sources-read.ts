@@ -3,13 +3,13 @@ import type { Query } from '../../parser/tree/query.ts';
 import { allParts } from '../../parser/tree/walk.ts';
 import type { RelationSource } from './sources.ts';
 
-/** The sources that queries really read. One in a CTE that nothing uses is not among them. */
+/** The sources that the queries really read, leaving out those in unused CTEs. */
 export function sourcesRead(queries: readonly Query[], sources: readonly RelationSource[]): RelationSource[] {
   if (sources.length === 0) return [];
   const parts = queries.flatMap((query) => allParts(query));
   const ctes = parts.flatMap((part) => ('with' in part ? (part.with ?? []) : []));
   const read = new Set(parts);
-  // A CTE can be used only by what follows it, so those that follow are dropped first.
+  // Only later CTEs and the query can use a CTE, so unused CTEs are dropped from last to first.
   for (const cte of ctes.toReversed()) {
     const inside = new Set(allParts(cte.query));
     const isUsed = [...read].some(

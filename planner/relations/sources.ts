@@ -14,7 +14,7 @@ export interface ExternalRows {
   readonly read: () => Promise<string>;
 }
 
-/** A past moment: a bound query of one value, a version or a time in microseconds. */
+/** A point in the past. Its bound query gives one value: a version, or a time in microseconds. */
 export interface BoundPointInTime {
   readonly unit: PointInTime['unit'];
   readonly query: Query;
@@ -22,12 +22,12 @@ export interface BoundPointInTime {
   readonly since: number;
 }
 
-/** A function that is answered outside the database. Arguments and results travel as JSON texts. */
+/** An external function, which runs outside the database. Arguments and results travel as JSON texts. */
 export interface Callee {
   readonly returns: string;
   /** The arguments to send for a call, unbound. It refuses a call that does not fit. */
   argumentsOf(call: Call): Call['args'];
-  /** A result for each array of arguments. A statement asks about each only once, however often it is tried. */
+  /** Gives a result for each array of arguments. Each array is sent once, even if the statement is retried. */
   answer(argumentLists: readonly string[], signal: AbortSignal): Promise<readonly string[]>;
 }
 
@@ -42,7 +42,7 @@ export type RelationSource =
   | ({ readonly kind: 'table' } & TableRead)
   /** `values` has the SQL of each column, over an image as it is stored. */
   | ({ readonly kind: 'stream'; readonly stream: Stream; readonly values: readonly string[] } & TableRead)
-  /** As a branch that has not written to it shows it, or as an Iceberg snapshot does. */
+  /** The table as of an Iceberg snapshot, or as of the base of a branch that has not written to it. */
   | ({ readonly kind: 'fixed'; readonly at: { readonly version: number } | { readonly snapshot: string } } & TableRead)
   | ({ readonly kind: 'past'; readonly at: BoundPointInTime } & TableRead)
   | ({
@@ -51,7 +51,7 @@ export type RelationSource =
       readonly to?: BoundPointInTime;
       readonly mode: 'STANDARD' | 'APPEND_ONLY' | 'ORIGINAL';
     } & TableRead)
-  /** The rows of `input`, whose last column holds a call's arguments, or NULL for no call. That gives way to the result and the row's place. */
+  /** The rows of `input`. Its last column (a call's arguments, or NULL) is replaced by the result and a row number. */
   | { readonly kind: 'called'; readonly input: Query; readonly width: number; readonly callee: Callee }
   | { readonly kind: 'supplied'; readonly sql: () => string }
   | ({ readonly kind: 'external' } & ExternalRows);

@@ -4,7 +4,7 @@
  */
 export type Steps<Result> = Generator<string | SerialRequest, Result, readonly Readonly<Record<string, unknown>>[]>;
 
-/** Asks for `count` numbers from a serial column's counter. The answer is one row, with the `first`. */
+/** Reserves `count` numbers from a serial column's counter. The answer is one row, with the column `first`. */
 export interface SerialRequest {
   readonly counter: number;
   readonly count: number;

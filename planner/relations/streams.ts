@@ -34,7 +34,7 @@ export function streamColumns(columns: readonly TypedColumn[]): TypedColumn[] {
   return [...CHANGE_COLUMNS, ...columns];
 }
 
-/** How changes are told. */
+/** Which changes a stream reports, and how it pairs old rows with new ones. */
 export interface StreamMode {
   /** `STEPS` is the difference that each commit made, and `ORIGINAL` also has the updates that changed nothing. */
   readonly mode: Stream['mode'] | 'STEPS' | 'ORIGINAL' | 'INITIAL';
@@ -81,9 +81,9 @@ function pairedChanges(window: ChangeWindow, { mode, key: ownKey }: StreamMode):
 }
 
 /**
- * The change columns, and then `columns`, which are SQL over the `storedForms` of an image. `horizon` is the commit to
- * show for an old image whose own commit has left the log. Steps come in order, with a key's old row before its new one.
- * Undefined means no rows.
+ * A query of the change columns followed by `columns`, which are SQL over the `storedForms` of an image. `horizon` is
+ * the commit to show for an old image whose own commit has left the log. STEPS and ORIGINAL come in commit order, with
+ * a key's old row before its new one. Undefined means no rows.
  */
 export function changeRows(
   streamMode: StreamMode,

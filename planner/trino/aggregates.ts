@@ -62,7 +62,7 @@ export async function aggregateFor(original: Call, type: string, operands: Opera
   const ranked = over && !original.orderBy?.length && (await positional(original, over, type, operands));
   if (ranked) return cast(ranked, type);
   const filter = original.filter && (await operands.as(original.filter, 'BOOLEAN'));
-  // A window takes no FILTER there, and every function below passes over NULLs.
+  // Trino allows no FILTER on a window function. A CASE does instead, as every function below ignores NULLs.
   const of = (each: string, value: Expr, orderBy?: Order[]): Expr => ({
     ...call(each, over && filter ? form('CASE', filter, value, NULL) : value),
     distinct,

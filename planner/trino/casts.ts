@@ -22,7 +22,7 @@ const EXACT_DIGITS = 15;
 /** The highest power of ten that a double holds exactly. */
 const EXACT_POWER = 22;
 
-/** `value` is the engine's text: in UTC for a time, and in hex for bytes. */
+/** A constant for Trino. `value` is DuckDB's text: in UTC for a time, and in hex for bytes. */
 export async function literal(value: string, type: string): Promise<Expr> {
   if (type === 'VARCHAR' || type === 'JSON') return cast(text(value), 'VARCHAR');
   if (type === 'BLOB') return filled('from_hex($1)', text(value));
@@ -32,7 +32,7 @@ export async function literal(value: string, type: string): Promise<Expr> {
   return cast(text(type === 'TIMESTAMPTZ' ? `${value} UTC` : spelled), type);
 }
 
-/** The engine gives the nearest double. Trino divides two doubles, which is the same only while both are exact. */
+/** DuckDB gives the nearest double. Trino divides two doubles, which is the same only while both are exact. */
 function decimalToDouble(value: Expr, from: string): Promise<Expr> | Expr {
   const [precision, scale] = [precisionOf(from), scaleOf(from)];
   if (scale === 0 && precision > 18) return wideToDouble(value);
@@ -43,7 +43,7 @@ function decimalToDouble(value: Expr, from: string): Promise<Expr> | Expr {
   return filled('CASE WHEN abs($1) <= $2 THEN CAST($1 AS DOUBLE) ELSE $3 END', value, limit, nearest);
 }
 
-/** The engine converts the two halves of a 128-bit integer apart, and that decides the last bit. */
+/** Imitates DuckDB, which converts the two halves of a 128-bit integer separately. That decides the last bit. */
 async function wideToDouble(value: Expr): Promise<Expr> {
   const half = cast(text(String(2n ** 64n)), 'DECIMAL(20,0)');
   return filled(
@@ -92,7 +92,7 @@ export async function converted(value: Expr, from: string, to: string, zone: Pic
     (['UUID', 'JSON'].includes(from) && to === 'VARCHAR') ||
     (isTime(from) && isTime(to));
   if (!isAlike) throw refused(what);
-  // The engine prints no digit before the point of a decimal that has no room for one.
+  // DuckDB prints no zero before the point of a decimal whose type has no whole digits.
   if (to === 'VARCHAR' && from.startsWith('DECIMAL') && precisionOf(from) === scaleOf(from)) throw refused(what);
   return cast(value, to);
 }

@@ -17,7 +17,7 @@ import { DOUBLE_DIGITS, printNumeral } from '../expressions/numerals.ts';
 import { FLOAT_DIGITS, isApproximation, LARGE_APPROXIMATION } from '../postgres/casts/number-casts.ts';
 import { filled, type Operands, scaleOf, type TrinoRule, unless } from './typed.ts';
 
-/** Later releases of Trino give up decimal places where a result could pass 38 digits. The test costs nothing, as it is constant. */
+/** Fails unless Trino keeps `scale`, which later releases reduce near 38 digits. The test is constant, and so free. */
 export function keepingScale(name: string, types: readonly string[], scale: number, result: Expr): Promise<Expr> {
   const sample = operator(name, ...types.map((each) => cast(NULL, each)));
   return filled(
@@ -63,7 +63,7 @@ const product: TrinoRule = async (args, type, operands) => {
   return cast(await keepingScale('*', scales.map(wideDecimal), exact, sum), type);
 };
 
-/** The sign of a double's excess over its shortest digits. From 0.001 to 9e18 it is a whole number of units of 2^-62. */
+/** The sign of a double minus its `digits`. From 0.001 to 9e18, a double is a whole multiple of 2^-62. */
 async function excessOf(value: Expr, digits: Expr): Promise<Expr> {
   const [size, units] = [await filled('abs($1)', value), cast(text(String(2n ** 62n)), 'DECIMAL(19,0)')];
   const fraction = await filled('CAST(($1 - floor($1)) * CAST($2 AS DOUBLE) AS BIGINT)', size, units);
@@ -99,7 +99,7 @@ async function floatDigits(float: Expr, from: string, type: string): Promise<Exp
   return filled(`CASE WHEN strpos($1, '${half}') > 0 AND $2 <> $3 THEN $4 ELSE $2 END`, all, up, down, inRange);
 }
 
-/** Undefined refuses it. `args` are the routine's inputs. */
+/** Translates a decimal routine whose inputs are `args`. Undefined means that Trino cannot run it. */
 export async function routineFor(expr: Cast, args: readonly Expr[], operands: Operands): Promise<Expr | undefined> {
   const { standsFor, type, column, rounds } = expr;
   if (standsFor === 'quotient') return quotient(args, type, operands);

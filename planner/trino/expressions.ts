@@ -1,4 +1,4 @@
-/** An expression of the algebra, for Trino. A part that reads no column is computed here, and sent as its value. */
+/** Translates an expression of the algebra for Trino. A part that reads no column is computed locally. */
 
 import { failedWith, present, SqlError } from '../../parser/error.ts';
 import { printExpr } from '../../parser/printing/printer.ts';
@@ -60,7 +60,7 @@ const RULES = new Map<string, TrinoRule>(
   } satisfies Record<string, TrinoRule>),
 );
 
-/** Postgres's meaning names a value by calling a lambda with it. */
+/** Inlines the lambdas that the Postgres rewrites use to name a value. */
 function withoutLambdas(original: Expr): Expr {
   if (inputsOf(original))
     return mapChildren(original, (routine) =>
@@ -74,7 +74,7 @@ function withoutLambdas(original: Expr): Expr {
   );
 }
 
-/** It raises its errors by casting their text to a boolean. */
+/** Recognizes a template's `failure`, which raises an error by casting its message to a boolean. */
 function isFailure(expr: Expr): boolean {
   return (
     expr.kind === 'cast' &&
@@ -87,7 +87,7 @@ function isFailure(expr: Expr): boolean {
 export class ExprTranslator implements Operands {
   readonly isUtc: boolean;
 
-  /** `types` has every column in reach. */
+  /** `types` has every column in scope. */
   constructor(
     private readonly context: TranslationContext,
     private readonly types: ReadonlyMap<string, string>,
@@ -95,7 +95,7 @@ export class ExprTranslator implements Operands {
     this.isUtc = context.isUtc;
   }
 
-  /** For an expression as the algebra has it. The other methods take its parts. */
+  /** Inlines lambdas and fixes the clock. The other methods take parts of an expression that has been prepared. */
   prepared<E extends Expr>(expr: E): E {
     return atTime(withoutLambdas(expr), this.context.now) as E;
   }
@@ -136,10 +136,10 @@ export class ExprTranslator implements Operands {
       if (failedWith(error, 'division_by_zero')) return error;
       throw error;
     });
-    // It may stand in a branch that no row takes.
+    // The error is deferred to run time, since the division may be in a branch that no row takes.
     if (value instanceof SqlError) return cast(call('fail', text('Division by zero')), checkType(type));
     if (value !== undefined) return value === null ? typedNull(checkType(type)) : literal(value, checkType(type));
-    // A function that has no rule is named before its type is.
+    // `computed` runs first, so that an unsupported function is reported in preference to its unsupported type.
     return converted(await this.computed(expr, own), checkType(own), checkType(type), this);
   }
 

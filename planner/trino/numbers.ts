@@ -9,7 +9,7 @@ import { keepingScale, quotient } from './decimals.ts';
 import { timeArithmetic } from './times.ts';
 import { filled, isNarrowInteger, type Operands, precisionOf, scaleOf, type TrinoRule } from './typed.ts';
 
-/** Here NaN equals itself and is above every number. There every comparison with it is false. */
+/** In DuckDB, NaN equals itself and is above every number. In Trino, every comparison with it is false. */
 const WITH_NAN: Readonly<Record<string, string>> = {
   '=': '$1 = $2 OR is_nan($1) AND is_nan($2)',
   '<>': 'NOT ($1 = $2 OR is_nan($1) AND is_nan($2))',
@@ -101,7 +101,7 @@ function rounding(name: string): TrinoRule {
   };
 }
 
-/** They pass over NULLs here, and give NULL there. */
+/** GREATEST and LEAST ignore NULLs in DuckDB, but give NULL in Trino. */
 function extreme(name: string): TrinoRule {
   return async (args, type, operands) => {
     if (isFloat(type) || args.length > 8) return undefined;

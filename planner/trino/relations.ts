@@ -17,7 +17,7 @@ type ColumnTypes = ReadonlyMap<string, string>;
 
 interface TrinoRelation {
   readonly query: Query;
-  /** Of its columns, in order. */
+  /** The types of its columns, in order. */
   readonly types: ColumnTypes;
 }
 
@@ -145,7 +145,7 @@ class RelTranslator {
     );
   }
 
-  /** The one function that gives rows is the one by which EXCEPT ALL and INTERSECT ALL repeat theirs. */
+  /** The only set-returning call supported is `unnest(range(n))`, by which EXCEPT ALL and INTERSECT ALL repeat rows. */
   private async project(
     input: TrinoRelation,
     outputs: RelOf<'project'>['outputs'],
@@ -193,7 +193,7 @@ class RelTranslator {
     return { query: { kind: 'set', operator: 'UNION', all: true, inputs: aligned }, types };
   }
 
-  /** Undefined for floats, whose NaN would need a test that Trino cannot make there. */
+  /** Translates `operand op ANY (subquery)`. Undefined for floats, as Trino cannot test for NaN inside ANY. */
   private async quantified(
     operand: Expr,
     comparison: string,
@@ -259,7 +259,7 @@ class RelTranslator {
   }
 }
 
-/** JSON carries these exactly. The others travel as text. */
+/** The types that Trino's JSON protocol carries exactly. The others travel as text. */
 const SENT_AS_THEY_ARE = /^(BOOLEAN|TINYINT|SMALLINT|INTEGER|FLOAT|DOUBLE|VARCHAR|JSON|BLOB|NULL)$/;
 
 export interface QueryToTranslate {

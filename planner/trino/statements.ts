@@ -1,4 +1,4 @@
-/** What Trino is asked: for a query, and for a FULL refresh. */
+/** Chooses what to send to Trino, for a query and for a FULL refresh. */
 
 import { present, SqlError } from '../../parser/error.ts';
 import { printExpr } from '../../parser/printing/printer.ts';
@@ -26,7 +26,7 @@ const SOURCES: Readonly<Record<Exclude<RelationSource['kind'], 'table'>, string>
   external: 'a volume or a topic',
 };
 
-/** A query of the system views, or of nothing at all, is about this server. */
+/** Whether a query reads data. A query of only system views, or of nothing, is about this server and runs locally. */
 export function readsData(query: Query, sources: readonly RelationSource[]): boolean {
   return (
     sources.some(({ kind }) => kind !== 'supplied') ||
@@ -51,8 +51,8 @@ function onlyInput(query: Query, ctes: readonly Cte[]): Query | undefined {
 }
 
 /**
- * Here rows keep the ORDER BY of a subquery through a plain SELECT, and on Trino they do not. So `SELECT *` gives way to
- * its subquery, and any other such SELECT is refused.
+ * In DuckDB, rows keep a subquery's ORDER BY through a plain SELECT, and in Trino they do not. So a `SELECT *` is
+ * replaced by its subquery, and any other SELECT that relies on that order is refused.
  */
 export async function inOwnOrder(query: Query): Promise<Query> {
   const { aggregates } = await functionTraits();
@@ -106,15 +106,15 @@ export async function wholeQuery(
   }
 }
 
-/** Whether its rows come from a table by some way that passes through no state. */
+/** Whether the operator reaches a scan by some path that has no stateful operator. */
 function readsTables({ rel, state, inputs }: DeltaOperator): boolean {
   return rel?.kind === 'scan' || (!state && inputs.some(readsTables));
 }
 
 /**
- * The parts of a plan that read tables: each state that does, and the result if it does. The rest follows from the
- * states, which have to be brought here anyway. Where one part computes another's state again, both must settle every
- * tie and every order of addition alike.
+ * The parts of a plan to compute on Trino: each state that reads tables directly, and the result if it does. The rest
+ * is computed locally from those states. If one part recomputes another's state, both are made deterministic, so that
+ * they break ties and order additions alike.
  */
 export function remoteParts(root: DeltaOperator): Map<State | 'result', QueryToTranslate> {
   const parts: [State | 'result', DeltaOperator][] = readsTables(root) ? [['result', root]] : [];

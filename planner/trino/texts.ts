@@ -91,7 +91,7 @@ const splitPart: TrinoRule = async (args, type, operands) => {
 
 const LENGTH = taking({ t: 'length($1)' });
 const POSITION = taking({ tt: 'strpos($1, $2)' });
-/** Postgres's meaning has already made a start below 1, or a length below 0, impossible. */
+/** The Postgres rewrite has already ruled out a start below 1 and a length below 0. */
 const SUBSTRING = taking({ tn: 'substr($1, $2)', tnn: 'substr($1, $2, $3)' });
 
 export const TEXT_RULES: Readonly<Record<string, TrinoRule>> = {
@@ -129,7 +129,7 @@ export const TEXT_RULES: Readonly<Record<string, TrinoRule>> = {
   rpad: taking({ tnt: 'rpad($1, greatest($2, 0), $3)' }),
   replace: taking({ ttt: "CASE WHEN $2 = '' AND $3 IS NOT NULL THEN $1 ELSE replace($1, $2, $3) END" }),
   md5: taking({ t: 'lower(to_hex(md5(to_utf8($1))))' }),
-  // With no list of characters they take Unicode's spaces here, and its white space there.
+  // Without a list of characters, DuckDB trims Unicode's space separators, and Trino all white space.
   ltrim: taking({ t: String.raw`regexp_replace($1, '\A\p{Zs}+')`, tt: 'ltrim($1, $2)' }),
   rtrim: taking({ t: String.raw`regexp_replace($1, '\p{Zs}+\z')`, tt: 'rtrim($1, $2)' }),
   trim: taking({ t: String.raw`regexp_replace($1, '\A\p{Zs}+|\p{Zs}+\z')`, tt: 'ltrim(rtrim($1, $2), $2)' }),

@@ -1,4 +1,4 @@
-/** Dates and times. A time with a zone is in UTC there, so its calendar is the same only for a session in UTC. */
+/** Dates and times. Trino holds a TIMESTAMPTZ in UTC, so its calendar fields agree only for a session in UTC. */
 
 import { present } from '../../parser/error.ts';
 import { call, cast, number, text } from '../../parser/tree/build.ts';

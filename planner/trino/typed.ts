@@ -1,6 +1,6 @@
 /**
- * What the rules share. Each part of an expression keeps, on Trino, exactly the type that it has here. A rule says how to
- * compute one part from such parts, and whatever has no rule is refused.
+ * What the translation rules share. Each part of an expression has the same type on Trino as in DuckDB. A rule says how
+ * to compute one part from its operands, and whatever has no rule is refused.
  */
 
 import { present, SqlError } from '../../parser/error.ts';
@@ -15,7 +15,7 @@ import { substitute } from '../../parser/tree/walk.ts';
 /** The type of a bare NULL. */
 export const UNTYPED = 'NULL';
 
-/** Expressions over the rows of one node. */
+/** Types and translates expressions over the rows of one node. */
 export interface Operands {
   readonly isUtc: boolean;
   typeOf(expr: Expr): Promise<string>;
@@ -23,11 +23,11 @@ export interface Operands {
   commonType(exprs: readonly Expr[]): Promise<string>;
   /** The expression for Trino, in its own type or converted to another. */
   as(expr: Expr, type?: string): Promise<Expr>;
-  /** Undefined unless it is a constant, and null for a NULL. */
+  /** The text of a constant, null for a NULL, and undefined for any other expression. */
   constant(expr: Expr): Promise<string | null | undefined>;
 }
 
-/** `type` is that of the result. Undefined refuses the call. */
+/** Translates one function or operator. `type` is that of the result. Giving undefined refuses the call. */
 export type TrinoRule = (args: readonly Expr[], type: string, operands: Operands) => Promise<Expr | undefined>;
 
 export function refused(what: string, hint = 'USE VCLUSTER default runs it on this machine.'): SqlError {
@@ -65,13 +65,13 @@ export function typedNull(type: string): Expr {
   return type === UNTYPED ? NULL : cast(NULL, type);
 }
 
-/** `result`, but a refusal at run time for a row whose `value` meets `test`, a template of `$1`. */
+/** Gives `result`, but fails at run time for a row whose `value` meets `test`, a template of `$1`. */
 export function unless(test: string, what: string, result: Expr, value: Expr): Promise<Expr> {
   const message = text(`${PRIVATE}feature_not_supported:${refused(what).message}`);
   return filled(`CASE WHEN ${test} THEN fail($2) ELSE $3 END`, value, message, result);
 }
 
-/** The two engines spell the other years differently. */
+/** Gives `spelled`, but fails outside the years 1 to 9999, which the two engines print differently. */
 export function inCommonYears(spelled: Expr, time: Expr, what: string): Promise<Expr> {
   return unless('"year"($1) NOT BETWEEN 1 AND 9999', `${what} outside the years 1 to 9999`, spelled, time);
 }

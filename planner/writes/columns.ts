@@ -72,7 +72,7 @@ export function isPlainCast(value: Expr): value is Cast {
   return value.kind === 'cast' && value.type === FREE_DECIMAL && !value.orNull && !value.rounds;
 }
 
-/** The value that a column takes from `value`, or from its default. Not yet bound. A serial's default is NULL until `numbered`. */
+/** The unbound value that a column takes from `value` or its default. A serial is NULL until `newRows` fills it. */
 export async function assigned(column: Column, value?: Expr): Promise<Expr> {
   const given =
     value && !isDefault(value) ? value : column.default === undefined ? NULL : await parseStoredExpr(column.default);
@@ -85,7 +85,7 @@ export async function assigned(column: Column, value?: Expr): Promise<Expr> {
   return form('COALESCE', typed, call('error', text(`${PRIVATE}not_null_violation:${message}`)));
 }
 
-/** A bound expression over the physical table, if it reads nothing but the row's own columns. */
+/** Rewrites a bound expression over the physical columns. Undefined if it reads more than the row's own columns. */
 export function overOwnColumns(
   table: Pick<Table, 'columns'>,
   alias: string,

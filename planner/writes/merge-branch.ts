@@ -42,8 +42,8 @@ function* refuseAny(rows: string, named: readonly Column[], what: string, subjec
 }
 
 /**
- * Two writes. Rows that are new to the table are born of its write, so that its streams see inserts. The second write
- * gives them that identity in the fork too, by which a later merge finds them. `subject` names the fork in errors.
+ * Plans two writes. The first applies the changes to the table, where new rows take a new identity, so that streams see
+ * inserts. The second gives them that identity in the fork, for later merges. `subject` names the fork in errors.
  */
 export function planBranchMerge(
   table: Table,

@@ -14,7 +14,7 @@ export function privilegesFor({ action: { kind } }: MergeClause): Privilege[] {
   return kind === 'nothing' ? [] : [kind === 'delete' ? 'DELETE' : kind.startsWith('insert') ? 'INSERT' : 'UPDATE'];
 }
 
-/** Each column of the table takes the source's of the same name. Only one that numbers itself may have none. */
+/** Expands a star: each column takes the source column of its name. Only a serial or identity column may lack one. */
 export function expandStars(
   { action, ...clause }: MergeClause,
   table: Table,

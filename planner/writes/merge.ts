@@ -45,7 +45,7 @@ export async function planMerge(binder: Binder, statement: Merge): Promise<Write
     'SELECT',
     ...statement.clauses.flatMap(privilegesFor),
   );
-  // It locks the table, which is not for a mere reader to do.
+  // A MERGE locks the table even if it changes nothing, and SELECT alone must not allow that.
   if (statement.clauses.every(({ action }) => action.kind === 'nothing'))
     binder.context.access.require(table, 'UPDATE');
   const bind = (query: Query): Promise<Query> => binder.query({ ...query, with: statement.with });
@@ -151,7 +151,7 @@ export async function planMerge(binder: Binder, statement: Merge): Promise<Write
   const queries = [sourceQuery, pairsQuery, orphansQuery, loneQuery, ...results, returning?.query].filter(
     (query) => query !== undefined,
   );
-  // With an empty source nothing runs, and a faulty clause should not wait for data to be found out.
+  // An empty source skips the clauses, so they are checked now rather than when data first arrives.
   if (binder.context.parameters !== 'open') await mapInTurn(queries, (query) => binder.columnsOf(query));
 
   function* countUnhandled(): Steps<number> {

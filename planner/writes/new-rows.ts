@@ -5,7 +5,7 @@ import { columnName, columnNames } from '../../storage/layout/layout.ts';
 import { type Steps, stage } from '../relations/steps.ts';
 import { fitted } from './columns.ts';
 
-/** The first columns of `rows` under the table's physical names, and then the `more` that follow. */
+/** Gives the first columns of `rows` the table's physical names, and the remaining columns the names in `more`. */
 function named(table: Table, rows: string, more: readonly string[]): string {
   return `(${rows}) AS new(${[columnNames(table.columns), ...more].join(', ')})`;
 }
@@ -14,7 +14,7 @@ export function checkMessage(table: Pick<Table, 'name'>, { name }: Check): strin
   return `new row for relation "${table.name}" violates check constraint "${name}"`;
 }
 
-/** Fails the statement unless the first columns of `rows` fit the table's. It passes on the `more` that follow. */
+/** Passes `rows` on, but fails if a row breaks a length limit or a CHECK. `more` names their extra columns. */
 export function fittedRows(table: Table, rows: string, more: readonly string[] = []): string {
   const values = table.columns.map((each) => `${fitted(each, columnName(each))} AS ${columnName(each)}`);
   const select = (from: string): string => `SELECT ${[...values, ...more].join(', ')} FROM ${from}`;
@@ -26,7 +26,7 @@ export function fittedRows(table: Table, rows: string, more: readonly string[] =
   return `WITH proposed AS MATERIALIZED (${select(named(table, rows, more))}) FROM proposed WHERE CASE ${cases.join(' ')} ELSE true END`;
 }
 
-/** The same for rows that are to be inserted. A serial column that is NULL takes its next number. */
+/** Like `fittedRows`, for rows that are to be inserted. A serial column that is NULL takes its next number. */
 export function* newRows(
   table: Table,
   rows: string,

@@ -26,7 +26,7 @@ function numberedFrom(binder: Binder, from: From | undefined, traits: FunctionTr
   return { ...relation, columnAliases: from.columnAliases };
 }
 
-/** The bound query with a last column that differs for each row, if it has that shape. A filter would no longer prune. */
+/** Adds a unique last column to a query that copies a table. A filtered one is left, as it would stop pruning. */
 export function numbered(binder: Binder, query: Query, traits: FunctionTraits): Query | undefined {
   if (query.kind !== 'select' || query.where || query.orderBy?.length || query.limit || query.offset) return undefined;
   const alias = query.from?.kind === 'join' ? undefined : query.from?.alias?.toLowerCase();

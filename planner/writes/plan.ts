@@ -37,7 +37,7 @@ export interface WritePlan {
   steps(run: WriteRun): Steps<WriteOutcome>;
 }
 
-/** A column of ours to stand beside the user's, under a name that none of theirs has. */
+/** An internal column, under a name that none of the columns `beside` it has. */
 export function privateColumn(purpose: string, beside: readonly TypedColumn[]): TypedColumn {
   let name = PRIVATE + purpose;
   while (beside.some((each) => each.name.toLowerCase() === name)) name += '_';

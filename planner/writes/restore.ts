@@ -15,7 +15,7 @@ import { stage, written } from '../relations/steps.ts';
 import { fittedRows } from './new-rows.ts';
 import type { WritePlan } from './plan.ts';
 
-/** Old images, in which each column of `defaults` keeps the value that the row has now, if the row is still there. */
+/** Fills in the columns that old images lack. Each takes the row's present value, or its default if the row is gone. */
 function completed(table: Table, images: string, defaults: ReadonlyMap<number, string>): string {
   if (defaults.size === 0) return images;
   const values = table.columns.map((column) => {

@@ -19,9 +19,9 @@ export interface Returning {
   readonly query: Query;
   /** The columns of the statement's other tables that it reads. The write must carry them beside each row. */
   readonly carried: readonly Expr[];
-  /** Names for those, as the write stages them. */
+  /** The names under which the write stages the `carried` columns. */
   readonly names: readonly string[];
-  /** Says where the rows are: a query of the table's physical columns and of `names`. */
+  /** Supplies the affected rows, as a query of the table's physical columns and of `names`. */
   feed(rows: string): void;
 }
 
@@ -97,7 +97,7 @@ export async function planReturning(
     [...table.columns, ...types.map(({ type }, i) => ({ name: beside(i), type }))],
   );
   const query = await binder.result({ kind: 'select', items, from: relation, with: ctes });
-  // It runs after the write, and Postgres would show the table as it was before.
+  // RETURNING runs after the write, but in Postgres its subqueries see the table as it was before.
   if (sourcesRead([query], binder.sources).some((source) => source.kind === 'table' && source.table.id === table.id))
     throw unsupported('reading the table being written in a subquery of RETURNING');
   return {

@@ -25,7 +25,7 @@ export interface Retype {
   readonly isUtc: boolean;
 }
 
-/** Gives the former types that history still needs. A value that an earlier retype set aside comes back if it now fits. */
+/** Retypes the history, and gives the column with the former types still needed. Values that now fit move back. */
 export function* retypeHistory(table: Table | DynamicTable, { old, fresh, isUtc }: Retype): Steps<Column> {
   const [history, own] = [historyTable(table), columnName(old)];
   const forms = storedForms(old).map((form) => ({ ...form, converted: losslessly(form, fresh.type, isUtc) }));
@@ -66,10 +66,7 @@ export function* retypeRows(
   return changed;
 }
 
-/**
- * For a dynamic table that is about to be refreshed under a new query. It deletes and counts the rows that the new types
- * cannot hold, and converts the others.
- */
+/** Retypes a dynamic table before its refresh under a new query. Deletes and counts the rows that do not fit. */
 export function* retypeResults(table: DynamicTable, retypes: readonly Retype[], writeId: number): Steps<number> {
   const values = retypes.map(({ old, fresh, isUtc }) => ({
     id: old.id,

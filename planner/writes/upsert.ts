@@ -63,8 +63,8 @@ function comesFirst(key: UniqueKey): string {
 }
 
 /**
- * DO NOTHING takes rows in order, and skips one that clashes with any before it that was taken. Each round takes those
- * that nothing still in the running comes before. With one key, one round is all.
+ * DO NOTHING takes rows in order, and skips a row that conflicts with one already inserted. Each round inserts the rows
+ * that are the first of those remaining for every key. With one key, one round is enough.
  */
 function* insertAbsent(
   table: Table,

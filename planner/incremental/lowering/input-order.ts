@@ -1,4 +1,4 @@
-/** The algebra's rows have no order. A query that leans on the ORDER BY of a subquery or a view cannot be lowered. */
+/** The algebra's rows have no order, so a query that relies on a subquery's or a view's ORDER BY is not lowered. */
 import type { Call, Expr, From, Query, Select } from '../../../parser/tree/query.ts';
 import { childrenOf } from '../../../parser/tree/walk.ts';
 import { NotIncremental } from '../algebra.ts';

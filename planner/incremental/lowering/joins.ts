@@ -1,4 +1,4 @@
-/** Every kind of JOIN, as an inner join or as dependent joins. */
+/** Lowers every kind of JOIN to an inner join or to dependent joins. */
 
 import { present } from '../../../parser/error.ts';
 import { allOf, conjuncts, form, NULL, operator } from '../../../parser/tree/build.ts';
@@ -27,7 +27,7 @@ import { hasSubquery, RelExtender, restricted } from './subqueries.ts';
 
 type JoinType = Extract<JoinOrSubquery, { kind: 'join' }>['type'];
 
-/** A condition on the other side alone filters that side, where it may hold subqueries or read the clock. */
+/** A condition that reads only `other` becomes a filter on it, and so may hold subqueries or read the clock. */
 function dependentJoin(lowering: Lowering, type: JoinType, input: Rel, other: Rel, condition: Expr | undefined): Rel {
   const columns = columnsOf(other);
   const isOwn = (part: Expr): boolean =>
@@ -36,7 +36,7 @@ function dependentJoin(lowering: Lowering, type: JoinType, input: Rel, other: Re
     !outerNames(restricted(lowering, other, part)).some((name) => columnsOf(input).includes(name));
   const parts = conjuncts(condition);
   const [own, shared] = [parts.filter(isOwn), parts.filter((part) => !isOwn(part))];
-  // A subquery over both sides makes the other side depend on this one.
+  // A subquery that reads both sides also filters `other`, which then depends on the row of `input`.
   const right = [...own, ...shared.filter(hasSubquery)].reduce((rel, part) => restricted(lowering, rel, part), other);
   return {
     kind: 'dependent',
@@ -46,7 +46,7 @@ function dependentJoin(lowering: Lowering, type: JoinType, input: Rel, other: Re
   };
 }
 
-/** Of right rows that tie, an ASOF join takes any one. It must be the same one when an old result is found again. */
+/** Keeps one right row of each tie. An ASOF join takes any, and could take another when it recomputes an old result. */
 function withoutTies(lowering: Lowering, right: Rel, condition: Expr | undefined): Rel {
   const rows = new RelExtender(lowering, right);
   const isOwn = (expr: Expr): boolean =>

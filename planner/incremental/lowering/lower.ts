@@ -1,4 +1,4 @@
-/** A bound query into the algebra. Whatever has no incremental form throws `NotIncremental`. */
+/** Lowers a bound query to the algebra. A construct with no incremental form throws `NotIncremental`. */
 
 import { present } from '../../../parser/error.ts';
 import type { FunctionTraits } from '../../../parser/queries/scratch-database.ts';
@@ -92,14 +92,14 @@ class QueryLowering implements Lowering {
       case 'relation': {
         const source = this.sources[from.slot];
         const { table, columnIds } = present(source?.kind === 'table' ? source : undefined);
-        // Named by id, so that dropping a column that the query does not use leaves the plan as it was.
+        // Columns are named by id, so that dropping one that the query does not use leaves the plan unchanged.
         const prefix = this.fresh();
         const columns = columnIds.map((id, i) => ({
           id,
           name: `${prefix}_${id}`,
           type: present(from.columns[i]).type,
         }));
-        // A dynamic table's key can change when it is replaced, so nothing may rest on it.
+        // A dynamic table's key can change when it is replaced, so a plan must not rely on it.
         const key =
           table.kind === 'table' && table.key.length > 0 ? table.key.map((id) => `${prefix}_${id}`) : undefined;
         return { rel: { kind: 'scan', tableId: table.id, columns, key }, names: from.columns.map(({ name }) => name) };
@@ -145,7 +145,7 @@ export function findVolatile(query: Query, { unstable }: FunctionTraits, clocks:
   return allParts(query).find((part): part is Call => part.kind === 'call' && isVolatile(part))?.name;
 }
 
-/** Gives the query as it stands, and with a count kept for each value of a DISTINCT aggregate. */
+/** Gives two trees: `plain` follows the query, and `counted` keeps a count for each value of a DISTINCT aggregate. */
 export function lower(
   query: Query,
   sources: readonly RelationSource[],
@@ -169,7 +169,7 @@ export interface OrderedRel {
   readonly orderBy: readonly Order[];
 }
 
-/** For a query that is run once. It may read the clock anywhere. */
+/** Lowers a query that is run only once. It keeps its ORDER BY, and may read the clock anywhere. */
 export function lowerInOrder(query: Query, sources: readonly RelationSource[], traits: FunctionTraits): OrderedRel {
   const volatile = findVolatile(query, traits, false);
   if (volatile) throw new NotIncremental(`the volatile function ${volatile}()`);

@@ -1,4 +1,4 @@
-/** From the names in a query to the algebra's columns. DuckDB has already accepted the query, so nothing is ambiguous. */
+/** Resolves a query's names to the algebra's columns. DuckDB has accepted the query, so none is ambiguous. */
 
 import { present } from '../../../parser/error.ts';
 import { call, column, form, text } from '../../../parser/tree/build.ts';
@@ -11,7 +11,7 @@ export interface ScopeColumn {
   readonly table?: string;
   readonly name: string;
   readonly expr: Expr;
-  /** One side's copy of a USING column: it answers only to its qualified name. */
+  /** Set for one side's copy of a USING column, which only a qualified name can refer to. */
   readonly qualifiedOnly?: boolean;
 }
 
@@ -49,11 +49,11 @@ export function expandStar(star: Star, visible: readonly ScopeColumn[], resolved
     }));
 }
 
-/** The columns in reach: a query's own first, then those of each query around it. */
+/** The columns in scope: a query's own first, then those of each query around it. */
 export type ScopeChain = readonly (readonly ScopeColumn[])[];
 
 export interface LoweredRel {
-  /** Only for the `outermost` query, whose `rel` then has these columns too, and is not limited. */
+  /** Set only for the `outermost` query. Its `rel` then also has the sort columns, and no LIMIT is applied. */
   readonly orderBy?: readonly Order[];
   readonly rel: Rel;
   readonly visible: readonly ScopeColumn[];
@@ -61,7 +61,7 @@ export interface LoweredRel {
 
 /** What the lowerings of the different clauses share. */
 export interface Lowering {
-  /** Set where rows are to be sent in order, and not stored. */
+  /** The top query, if its rows go to a client in order and are not stored. */
   readonly outermost?: Query;
   readonly fresh: () => string;
   query(query: Query, outer: ScopeChain): LoweredRel;
@@ -83,13 +83,13 @@ export function resolveExpr(lowering: Lowering, expr: Expr, scopes: ScopeChain):
     case 'position':
       return present(scopes[0]?.filter((each) => !each.qualifiedOnly)[expr.index - 1]).expr;
     case 'lambda': {
-      // Not fresh names: the same lambda must come out the same in a select list and in GROUP BY.
+      // These names are not fresh, since the same lambda must print the same in a select list and in GROUP BY.
       const names = expr.parameters.map((name) => `lambda ${name}`);
       const parameters = expr.parameters.map((name, i) => ({ name, expr: column(present(names[i])) }));
       return { kind: 'lambda', parameters: names, body: resolveExpr(lowering, expr.body, [parameters, ...scopes]) };
     }
     case 'subquery': {
-      // The copy is this use's own key: a CTE that is read twice is lowered twice.
+      // The copy gives this use its own key in `subqueries`, since a CTE that is read twice is lowered twice.
       const query = { ...expr.query };
       lowering.subqueries.set(query, lowering.query(query, scopes).rel);
       return { ...expr, query, operand: expr.operand && resolveExpr(lowering, expr.operand, scopes) };

@@ -15,7 +15,7 @@ export function hasSubquery(expr: Expr): boolean {
   return contains(expr, (part) => part.kind === 'subquery');
 }
 
-/** Rows that gain a column for each subquery, window call and key that is asked of them. */
+/** Extends a relation with one column for each distinct subquery, window call and key expression. */
 export class RelExtender {
   private readonly known = new Map<string, string>();
 
@@ -32,7 +32,7 @@ export class RelExtender {
     return name;
   }
 
-  /** The name of a column that holds a plain expression. One of the rows' own columns keeps its name. */
+  /** The name of a column that holds `expr`. A column is added unless `expr` already is one. */
   key(expr: Expr): string {
     const own = nameOf(expr);
     return own !== undefined && columnsOf(this.rel).includes(own)
@@ -71,7 +71,7 @@ export class RelExtender {
   }
 }
 
-/** A subquery that is a filter over independent rows, as those rows, the filter's conditions and its first output. */
+/** Splits a subquery into uncorrelated rows, join conditions and its first output, if it has that shape. */
 function asJoinSide(subquery: Rel): { rows: Rel; conditions: Expr[]; value: Expr } | undefined {
   const value = column(present(columnsOf(subquery)[0]));
   if (!isCorrelated(subquery)) return { rows: subquery, conditions: [], value };
@@ -81,7 +81,7 @@ function asJoinSide(subquery: Rel): { rows: Rel; conditions: Expr[]; value: Expr
   return { rows: input.input, conditions: conjuncts(input.condition), value: inlined(value, outputs) };
 }
 
-/** EXISTS, NOT EXISTS and IN as whole conditions are joins. Under OR or NOT IN, NULL matters, and they stay values. */
+/** Turns a condition that is just EXISTS, NOT EXISTS or IN into a join. Under OR or NOT IN, NULLs rule that out. */
 function asSemiJoin(lowering: Lowering, input: Rel, condition: Expr): Rel | undefined {
   const negated = condition.kind === 'operator' && condition.operator === 'NOT';
   const test = negated ? condition.args[0] : condition;
@@ -104,7 +104,7 @@ function asSemiJoin(lowering: Lowering, input: Rel, condition: Expr): Rel | unde
   };
 }
 
-/** `(SELECT now() - ...)` is its expression, so that a filter on it slides like any other. */
+/** Unwraps `(SELECT now() - ...)` to its expression, so that a filter on it becomes a sliding filter. */
 function clockValue(lowering: Lowering, expr: Expr): Expr | undefined {
   let rel = expr.kind === 'subquery' && expr.test === 'scalar' ? lowering.subqueries.get(expr.query) : undefined;
   let value = rel && column(present(columnsOf(rel)[0]));

@@ -1,18 +1,18 @@
-/** What a group stores for each aggregate function, and how far that can follow a change without the group's rows. */
+/** What a group stores for each aggregate function, and which changes it can absorb without rereading its rows. */
 import { printExpr } from '../../../parser/printing/printer.ts';
 import { isExact } from '../../../parser/syntax/types.ts';
 import type { Call } from '../../../parser/tree/query.ts';
 
-/** One stored column. */
+/** A cell: one stored column of a group's state. */
 export interface PartialAggregate {
-  /** The aggregate over input rows that gives it, and its SQL. */
+  /** The aggregate that computes the cell from input rows, and its SQL. */
   readonly call: Call;
   readonly compute: string;
-  /** The aggregate that combines several of them. Absent if they do not combine. */
+  /** The aggregate that merges several values of the cell. Absent if they cannot be merged. */
   readonly merge?: string;
   /**
-   * What removing rows does. 'subtract': take their share off. 'extreme': nothing, unless it was the group's own value
-   * that went. 'rescan': read the group again.
+   * How removed rows are handled. 'subtract' takes off their share. 'rescan' reads the group again. 'extreme' reads it
+   * again only if a removed row had the group's own minimum or maximum.
    */
   readonly onRemoval: 'subtract' | 'extreme' | 'rescan';
 }

@@ -83,7 +83,7 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, context: PlanCo
   // With no GROUP BY there is one row even for no input.
   const surviving = rel.keys.length > 0 ? ' HAVING sum(cell0) > 0' : '';
 
-  // A group shows the key of one of its rows. Where equal keys can differ, a change may call for another row's.
+  // A group shows the key of one of its rows. If equal keys can print differently, a change may alter the key shown.
   const looseKeys = state.keys.flatMap((key) => {
     const test = hasLookalikes(key);
     return test ? { test, isMixed: `count(DISTINCT CAST(${key.name} AS VARCHAR)) > 1` } : [];
@@ -91,7 +91,7 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, context: PlanCo
 
   function* merge(rows: Delta, stored: StoredState, run: RefreshRun): Steps<StateUpdate | undefined> {
     const { added, removed } = rows;
-    // What removed rows gave to a cell that cannot be subtracted goes into a column of its own.
+    // For a cell that cannot be subtracted, the aggregate of the removed rows goes into a separate `lost` column.
     const risky = removed ? cells.flatMap((cell, i) => (cell.onRemoval === 'subtract' ? [] : [{ ...cell, i }])) : [];
     const isSure = risky.length + looseKeys.length === 0;
     const shares = cells.map(({ compute, onRemoval }, i) =>

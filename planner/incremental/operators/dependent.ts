@@ -19,9 +19,9 @@ import { staged } from './join.ts';
 /** A part of the right side that does not depend on the left row, and so has a delta of its own. */
 interface RightInput {
   readonly rel: Rel;
-  /** Splits left rows by whether any of its changed rows could matter to them. Absent if that cannot be told. */
+  /** Selects the left rows that its changed rows could affect, or the others. Absent if that cannot be told. */
   readonly split?: (rows: string, changes: string, affected: boolean) => string;
-  /** Of its rows, those that could matter to some left rows. Present only where an equality can find them. */
+  /** Selects its rows that could match some left rows. Present only where an equality can find them. */
   readonly relevant?: (rows: string, left: string) => string;
 }
 
@@ -35,7 +35,7 @@ function byConditions(rel: Rel, left: readonly string[], conditions: readonly Ex
   return { rel, split, relevant: usable.some((each) => equates(each, left, columnsOf(rel))) ? split : undefined };
 }
 
-/** A row matters only where it passes the filter directly above it. */
+/** The largest uncorrelated subtrees. Each is matched to left rows by the filter directly above it. */
 function uncorrelatedParts(rel: Rel, left: readonly string[], conditions: readonly Expr[] = []): RightInput[] {
   if (isCorrelated(rel))
     return inputsOf(rel).flatMap((input) =>
@@ -58,7 +58,7 @@ function rightInputsOf({ input, right, pairing }: RelOf<'dependent'>): RightInpu
   ];
 }
 
-/** A change that would touch every left row is first checked for being any change at all. */
+/** Whether the added and removed rows are the same. It is checked before a change that would affect every left row. */
 function* cancelsOut({ added, removed }: Delta): Steps<boolean> {
   if (!added || !removed) return false;
   const text = (rows: string): string => `(SELECT COLUMNS(*)::TEXT FROM (${rows}))`;
@@ -98,7 +98,7 @@ export async function dependentOperator(rel: RelOf<'dependent'>, context: PlanCo
     const [added, removed] = [unionAll([left.added, affected]), unionAll([left.removed, affected])];
     const asked = unionAll([left.added, left.removed, affected]);
     const near = [...sides];
-    // A large right side is searched once for what these rows need, rather than once for each moment.
+    // A large right side is searched once for the rows that these need, not once for before and once for now.
     for (const [i, { relevant }] of rightInputs.entries()) {
       if (!relevant || !asked || !(affected || isCorrelated(rel.right))) continue;
       const side = present(sides[i]);

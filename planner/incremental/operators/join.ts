@@ -1,5 +1,5 @@
 /**
- * Inner join of any number of inputs. A new row has a first input whose row is new, and likewise an old one:
+ * Inner join of any number of inputs. Each added or removed row is counted under the first input whose row changed:
  *   added   = sum over i of  kept(1..i-1) x added(i)   x now(i+1..n)
  *   removed = sum over i of  kept(1..i-1) x removed(i) x before(i+1..n)
  * The inputs that did not change are factored out of that sum, and so are read once.
@@ -23,7 +23,7 @@ import {
 } from '../operator.ts';
 import { nodeSql } from '../sql.ts';
 
-/** DuckDB takes a scan of the feed for a fifth of its table. It knows a staged change's size, and starts the join there. */
+/** Stages a delta, so that DuckDB knows its size and joins it first. It guesses a feed scan at a fifth of the table. */
 export function* staged(delta: Delta, run: RefreshRun): Steps<Delta> {
   const { now, added, removed } = delta;
   const rows = added && removed ? signedRows(delta) : (added ?? removed);

@@ -37,7 +37,7 @@ export function rowByRowOperator(rel: RelOf<'filter' | 'project'>, input: DeltaO
 export async function unionOperator(rel: RelOf<'union'>, context: PlanContext): Promise<DeltaOperator> {
   const names = columnsOf(rel);
   const types = await context.typesOf(rel, names);
-  // A part may come from one input alone, and must still have the union's types. An untyped NULL passes for text.
+  // A delta may come from one input alone, and must still have the union's types. An untyped NULL is described as text.
   const inputs = await mapInTurn(rel.inputs, async (input) => {
     const own = await context.typesOf(input, names);
     const differs = (i: number): boolean => own[i]?.type !== types[i]?.type || own[i]?.type === 'VARCHAR';

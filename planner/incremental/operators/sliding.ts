@@ -1,5 +1,5 @@
 /**
- * A filter p that reads the clock. Rows also cross it by standing still:
+ * A filter p that reads the clock. Unchanged rows also enter and leave it as time passes:
  *   added   = p_now(added)      + kept where p_now and not p_before
  *   removed = p_before(removed) + kept where p_before and not p_now
  */
@@ -11,14 +11,14 @@ import { atTime, readsClock } from '../../expressions/clock.ts';
 import type { RelOf } from '../algebra.ts';
 import { type DeltaOperator, unionAll } from '../operator.ts';
 
-/** A lambda that gives its argument where it would give NULL, as a time that is cut to its hour does. */
+/** Whether the call is a lambda that gives its argument in place of NULL, as the rewrite of `date_trunc` does. */
 function fallsBackOnArgument({ name, args: [lambda] }: Call): boolean {
   if (name !== 'invoke' || lambda?.kind !== 'lambda') return false;
   const last = lambda.body.kind === 'form' && lambda.body.form === 'COALESCE' ? lambda.body.args.at(-1) : undefined;
   return last?.kind === 'column' && lambda.parameters.includes(last.path[0] ?? '');
 }
 
-/** Whether the time alone could make it NULL. Where it cannot, a plain NOT lets the scan skip to the rows that cross. */
+/** Whether the clock alone could make the condition NULL. If not, a plain NOT lets the scan skip unchanged rows. */
 function mayTurnNull(condition: Expr): boolean {
   const isPlain = (part: Expr): boolean =>
     part.kind === 'cast'

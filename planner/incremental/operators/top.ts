@@ -34,9 +34,9 @@ export async function topOperator(rel: RelOf<'top'>, context: PlanContext): Prom
       ));
     const lost = losses && losses.rows > 0 ? losses.name : undefined;
     const rescan = lost && (yield* measuredKeys(lost, state.keys));
-    // The lost rows go in only to name their partitions.
+    // The lost rows are included only so that their partitions count as touched.
     const touching = unionAll([added, lost && `FROM ${lost}`]);
-    // Unless it is staged, DuckDB takes the change for a share of its whole source, and sizes the joins by partition to suit.
+    // Unless the change is staged, DuckDB estimates it as a share of its whole source, and oversizes the joins.
     const inline = stored.isSmall && state.keys.length === 0;
     const touched = touching && (yield* materialize(touching, state.keys, { inline, distinct: false }, run));
     if (!touched) return undefined;
