@@ -15,7 +15,7 @@ export interface NamedCall {
   readonly call: Call;
 }
 
-export interface ScanColumn {
+interface ScanColumn {
   readonly id: number;
   readonly name: string;
   readonly type: string;
@@ -98,11 +98,10 @@ export function inputsOf(rel: Rel): readonly Rel[] {
   return 'inputs' in rel ? rel.inputs : 'input' in rel ? [rel.input] : [];
 }
 
-export function withInputs(rel: Rel, inputs: readonly Rel[]): Rel {
-  const [input, right] = inputs;
-  if (!input) return rel;
-  if (rel.kind === 'dependent' && right) return { ...rel, input, right };
-  return 'inputs' in rel ? { ...rel, inputs } : 'input' in rel ? { ...rel, input } : rel;
+export function mapInputs(rel: Rel, change: (input: Rel) => Rel): Rel {
+  if (rel.kind === 'dependent') return { ...rel, input: change(rel.input), right: change(rel.right) };
+  if ('inputs' in rel) return { ...rel, inputs: rel.inputs.map(change) };
+  return 'input' in rel ? { ...rel, input: change(rel.input) } : rel;
 }
 
 export function columnsOf(rel: Rel): readonly string[] {

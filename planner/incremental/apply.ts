@@ -15,7 +15,7 @@ import {
 import { exactForms, sameRows } from '../expressions/equality.ts';
 import { type Steps, stage, written } from '../relations/steps.ts';
 import { materialize, measuredKeys } from './keys.ts';
-import { type Delta, type RefreshRun, signedRows } from './operator.ts';
+import { type DeltaChange, type RefreshRun, signedRows } from './operator.ts';
 
 export interface RowCounts {
   readonly inserted: number;
@@ -69,22 +69,14 @@ function* applyByValue(
     if (chosen.rows < Number(expected?.n)) throw new Diverged();
     deleted = yield* written(retireRows(table, writeId, byIdentity(`FROM ${chosen.name}`)));
   }
-  return {
-    inserted: yield* written(
-      insertRows(
-        table,
-        writeId,
-        `SELECT ${names} FROM (SELECT *, unnest(range(copies)) FROM ${name} WHERE copies > 0)`,
-      ),
-    ),
-    deleted,
-  };
+  const added = `SELECT ${names} FROM (SELECT *, unnest(range(copies)) FROM ${name} WHERE copies > 0)`;
+  return { inserted: yield* written(insertRows(table, writeId, added)), deleted };
 }
 
 /** `added` and `removed` give the table's columns in order. `keyed` says that both obey the table's key. */
 export function* applyChange(
   table: DynamicTable,
-  change: Pick<Delta, 'added' | 'removed' | 'signed'>,
+  change: DeltaChange,
   keyed: boolean,
   run: RefreshRun,
 ): Steps<RowCounts> {

@@ -94,13 +94,8 @@ export function* propagate(operator: DeltaOperator, run: RefreshRun): Steps<Delt
     const replacement = hasChanged(input) ? yield* operator.replacement(input, stored, run) : undefined;
     return replacement ? yield* replaceKeys(state, replacement, run) : unchanged(stateRows(state));
   }
-  if (!operator.changesByItself && !inputs.some(hasChanged))
-    return unchanged(
-      operator.rows(
-        inputs.map((input) => input.now),
-        run,
-      ),
-    );
+  const rowsNow = inputs.map((input) => input.now);
+  if (!operator.changesByItself && !inputs.some(hasChanged)) return unchanged(operator.rows(rowsNow, run));
   const delta = operator.delta(inputs, run);
   return 'now' in delta ? delta : yield* delta;
 }

@@ -6,7 +6,7 @@
 import { printExpr } from '../../parser/printing/printer.ts';
 import { allOf, call, cast, column, form, NULL, number, operator } from '../../parser/tree/build.ts';
 import type { Call, Expr } from '../../parser/tree/query.ts';
-import { columnsOf, inputsOf, isCorrelated, type NamedCall, type Rel, type RelOf, withInputs } from './algebra.ts';
+import { columnsOf, isCorrelated, mapInputs, type NamedCall, type Rel, type RelOf } from './algebra.ts';
 import { extend, filter, passed, project } from './build.ts';
 
 const SPLIT = new Set(['count', 'sum', 'avg', 'mean']);
@@ -78,10 +78,7 @@ function sideBySide(rel: RelOf<'aggregate'>, fresh: () => string): Rel {
 }
 
 export function splitDistinct(node: Rel, fresh: () => string): Rel {
-  const rel = withInputs(
-    node,
-    inputsOf(node).map((input) => splitDistinct(input, fresh)),
-  );
+  const rel = mapInputs(node, (input) => splitDistinct(input, fresh));
   const [first] = rel.kind === 'aggregate' ? rel.calls.flatMap((each) => distinctArgument(each.call) ?? []) : [];
   if (rel.kind !== 'aggregate' || !first || isCorrelated(rel)) return rel;
   const nests = rel.calls.every(({ call: each }) => {

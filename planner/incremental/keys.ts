@@ -3,18 +3,13 @@
 import { quoteText } from '../../parser/quote.ts';
 import type { TypedColumn } from '../../parser/tree/query.ts';
 import { type Steps, stage } from '../relations/steps.ts';
-import type { Delta, KeyStats, MaterializedChange, RefreshRun } from './operator.ts';
+import type { KeySet, MaterializedChange, RefreshRun } from './operator.ts';
 
 /** Types whose text reads back as the same value, so that a range of them can be written as literals. */
 const RANGED =
   /^(U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|DECIMAL\(.*\)|DATE|TIMESTAMP\w*|(VAR|BP)CHAR(\(\d+\))?|UUID)$/;
 
-export interface KeySet {
-  /** For a DELETE from the alias `target`: its USING and WHERE. `stored` gives the name that a key has there. */
-  deleting(stored?: (name: string) => string): string;
-  /** The rows that have one of the keys now. */
-  restrict(rows: Pick<Delta, 'now' | 'nowWhere'>): string;
-}
+type KeyStats = Readonly<Record<string, unknown>>;
 
 /** Fewer keys than this say too little about how many values a column has. */
 const MIN_KEYS_TO_ESTIMATE = 64;

@@ -4,7 +4,6 @@ import type { TypedColumn } from '../../parser/tree/query.ts';
 import type { ChangeWindow } from '../../storage/layout/feed.ts';
 import type { Steps } from '../relations/steps.ts';
 import type { Rel } from './algebra.ts';
-import type { KeySet } from './keys.ts';
 
 /**
  * How a relation changed, as multisets: before = kept + removed, and now = kept + added. A row may be both removed and
@@ -21,6 +20,8 @@ export interface Delta {
   /** Filters `now` by one column. The test goes on the column's expression, where DuckDB can turn it into a range. */
   readonly nowWhere?: (column: string, test: (sql: string) => string) => string;
 }
+
+export type DeltaChange = Pick<Delta, 'added' | 'removed' | 'signed'>;
 
 /** 1 for an added row, and -1 for a removed one. */
 export const SIGN = 'sign';
@@ -69,7 +70,7 @@ interface OperatorBase {
   readonly inputs: readonly DeltaOperator[];
 }
 
-export interface StatelessOperator extends OperatorBase {
+interface StatelessOperator extends OperatorBase {
   readonly state?: undefined;
   /** Set if the output can change while the inputs do not, as for a scan or a sliding filter. */
   readonly changesByItself?: boolean;
@@ -111,11 +112,7 @@ export function before(delta: Delta): string {
   return hasChanged(delta) ? (unionAll([delta.kept, delta.removed]) ?? delta.kept) : delta.now;
 }
 
-export function signedRows({
-  added,
-  removed,
-  signed,
-}: Pick<Delta, 'added' | 'removed' | 'signed'>): string | undefined {
+export function signedRows({ added, removed, signed }: DeltaChange): string | undefined {
   return (
     signed ??
     unionAll([
@@ -146,4 +143,9 @@ export interface MaterializedChange {
   readonly keys: KeySet;
 }
 
-export type KeyStats = Readonly<Record<string, unknown>>;
+export interface KeySet {
+  /** For a DELETE from the alias `target`: its USING and WHERE. `stored` gives the name that a key has there. */
+  deleting(stored?: (name: string) => string): string;
+  /** The rows that have one of the keys now. */
+  restrict(rows: Pick<Delta, 'now' | 'nowWhere'>): string;
+}

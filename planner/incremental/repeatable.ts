@@ -4,7 +4,7 @@
  */
 import { column } from '../../parser/tree/build.ts';
 import type { Call, Expr, Order } from '../../parser/tree/query.ts';
-import { columnsOf, inputsOf, isCorrelated, namesIn, type Rel, withInputs } from './algebra.ts';
+import { columnsOf, isCorrelated, mapInputs, namesIn, type Rel } from './algebra.ts';
 
 const IGNORE_ORDER = [
   'count',
@@ -35,10 +35,7 @@ function withTiesBroken(call: Call, ties: readonly Order[]): Call {
 
 /** Makes the correlated nodes deterministic, or with `everywhere` all nodes. */
 export function repeatable(node: Rel, everywhere = false): Rel {
-  const rel = withInputs(
-    node,
-    inputsOf(node).map((input) => repeatable(input, everywhere)),
-  );
+  const rel = mapInputs(node, (input) => repeatable(input, everywhere));
   if ((rel.kind !== 'top' && rel.kind !== 'window' && rel.kind !== 'aggregate') || !(everywhere || isCorrelated(rel)))
     return rel;
   const ties = ascending(columnsOf(rel.input).map((name) => column(name)));

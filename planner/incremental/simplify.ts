@@ -2,26 +2,17 @@
 
 import { TRUE } from '../../parser/tree/build.ts';
 import { multipliesRows } from '../postgres/arrays/sets.ts';
-import {
-  columnsOf,
-  inputsOf,
-  type NamedExpr,
-  namesUsedBy,
-  outerNames,
-  type Rel,
-  valueColumns,
-  withInputs,
-} from './algebra.ts';
+import { columnsOf, mapInputs, type NamedExpr, namesUsedBy, outerNames, type Rel, valueColumns } from './algebra.ts';
 import { inlined, nameOf, passed } from './build.ts';
 
 /** The items that are needed. At least one is kept, since SQL has no rows without columns. */
-function wanted<T extends { readonly name: string }>(
-  items: readonly T[],
-  needed: ReadonlySet<string>,
-  also: (item: T) => boolean = () => false,
-): T[] {
-  const kept = items.filter((item) => needed.has(item.name) || also(item));
+function wanted<T extends { readonly name: string }>(items: readonly T[], needed: ReadonlySet<string>): T[] {
+  const kept = items.filter((item) => needed.has(item.name));
   return kept.length > 0 ? kept : items.slice(0, 1);
+}
+
+function wantedColumns(rel: Rel, needed: ReadonlySet<string>): string[] {
+  return wanted(passed(columnsOf(rel)), needed).map(({ name }) => name);
 }
 
 function projection(input: Rel, outputs: readonly NamedExpr[]): Rel {
@@ -53,10 +44,7 @@ export function narrowed(rel: Rel, columns: readonly string[]): Rel {
 function simplify(rel: Rel, needed: ReadonlySet<string>): Rel {
   const below = (node: Rel, passedOn: Iterable<string> = needed): Rel => {
     const names = new Set([...passedOn, ...namesUsedBy(node)]);
-    return withInputs(
-      node,
-      inputsOf(node).map((input) => simplify(input, names)),
-    );
+    return mapInputs(node, (input) => simplify(input, names));
   };
   switch (rel.kind) {
     case 'scan':
@@ -69,29 +57,19 @@ function simplify(rel: Rel, needed: ReadonlySet<string>): Rel {
       return projection(simplify(rel.input, new Set(namesUsedBy({ ...rel, outputs }))), outputs);
     }
     case 'union': {
-      const columns = wanted(passed(columnsOf(rel)), needed).map(({ name }) => name);
+      const columns = wantedColumns(rel, needed);
       return { ...rel, inputs: rel.inputs.map((input) => narrowed(input, columns)) };
     }
-    case 'aggregate':
-      return below(
-        {
-          ...rel,
-          calls: rel.keys.length > 0 ? rel.calls.filter(({ name }) => needed.has(name)) : wanted(rel.calls, needed),
-        },
-        [],
-      );
+    case 'aggregate': {
+      const calls = rel.keys.length > 0 ? rel.calls.filter(({ name }) => needed.has(name)) : wanted(rel.calls, needed);
+      return below({ ...rel, calls }, []);
+    }
     case 'window':
     case 'top': {
       const node = rel.kind === 'window' ? { ...rel, calls: rel.calls.filter(({ name }) => needed.has(name)) } : rel;
       if (node.kind === 'window' && node.calls.length === 0) return simplify(node.input, needed);
-      const stored = wanted(passed(columnsOf(node.input)), new Set([...needed, ...namesUsedBy(node)]));
-      return {
-        ...node,
-        input: narrowed(
-          node.input,
-          stored.map(({ name }) => name),
-        ),
-      };
+      const stored = wantedColumns(node.input, new Set([...needed, ...namesUsedBy(node)]));
+      return { ...node, input: narrowed(node.input, stored) };
     }
     case 'dependent': {
       const names = new Set([...needed, ...namesUsedBy(rel)]);

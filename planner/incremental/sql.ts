@@ -2,12 +2,16 @@
 
 import { printExpr, printOrders } from '../../parser/printing/printer.ts';
 import { allOf } from '../../parser/tree/build.ts';
-import { inputsOf, type NamedExpr, type Rel, type RelOf, valueColumns } from './algebra.ts';
+import { inputsOf, type NamedCall, type NamedExpr, type Rel, type RelOf, valueColumns } from './algebra.ts';
 
 export function outputList(outputs: readonly NamedExpr[]): string {
   return outputs
     .map(({ name, expr }) => (expr.kind === 'column' && expr.path[0] === name ? name : `${printExpr(expr)} AS ${name}`))
     .join(', ');
+}
+
+function callList(calls: readonly NamedCall[]): string[] {
+  return calls.map(({ name, call }) => `${printExpr(call)} AS ${name}`);
 }
 
 export function grouped(keys: readonly string[], values: readonly string[], rows: string, shown = keys): string {
@@ -55,13 +59,9 @@ export function nodeSql(rel: Exclude<Rel, { kind: 'scan' }>, inputs: readonly st
     case 'dependent':
       return dependent(rel, rows, second);
     case 'aggregate':
-      return grouped(
-        rel.keys,
-        rel.calls.map(({ name, call }) => `${printExpr(call)} AS ${name}`),
-        rows,
-      );
+      return grouped(rel.keys, callList(rel.calls), rows);
     case 'window':
-      return `SELECT *, ${rel.calls.map(({ name, call }) => `${printExpr(call)} AS ${name}`).join(', ')} FROM (${rows})`;
+      return `SELECT *, ${callList(rel.calls).join(', ')} FROM (${rows})`;
     case 'top':
       return top(rel, rows);
   }

@@ -4,6 +4,7 @@ import { present } from '../../../parser/error.ts';
 import { allOf, conjuncts, form, NULL, operator } from '../../../parser/tree/build.ts';
 import type { Expr, Join } from '../../../parser/tree/query.ts';
 import { childrenOf } from '../../../parser/tree/walk.ts';
+import { isSameName } from '../../postgres/scoping/from-columns.ts';
 import {
   columnsOf,
   type JoinOrSubquery,
@@ -21,7 +22,6 @@ import {
   resolveExpr,
   type ScopeChain,
   type ScopeColumn,
-  sameName,
 } from './resolve.ts';
 import { hasSubquery, RelExtender, restricted } from './subqueries.ts';
 
@@ -52,13 +52,8 @@ function withoutTies(lowering: Lowering, right: Rel, condition: Expr | undefined
   const isOwn = (expr: Expr): boolean =>
     namesIn(expr).length > 0 && !hasSubquery(expr) && readsOnly(expr, columnsOf(right));
   const ownParts = (expr: Expr): Expr[] => (isOwn(expr) ? [expr] : childrenOf(expr).flatMap(ownParts));
-  const keys = [
-    ...new Set(
-      conjuncts(condition)
-        .flatMap(ownParts)
-        .map((expr) => rows.key(expr)),
-    ),
-  ];
+  const operands = conjuncts(condition).flatMap(ownParts);
+  const keys = [...new Set(operands.map((expr) => rows.key(expr)))];
   return { kind: 'top', input: rows.rel, keys, orderBy: [], ranking: 'row_number', limit: 1, name: lowering.fresh() };
 }
 
@@ -69,22 +64,15 @@ function joinedRows(
   right: Rel,
   condition: Expr | undefined,
 ): Rel {
-  if (method === 'ASOF')
-    return dependentJoin(
-      lowering,
-      type === 'INNER' ? 'ASOF' : 'ASOF LEFT',
-      left,
-      withoutTies(lowering, right, condition),
-      condition,
-    );
+  if (method === 'ASOF') {
+    const untied = withoutTies(lowering, right, condition);
+    return dependentJoin(lowering, type === 'INNER' ? 'ASOF' : 'ASOF LEFT', left, untied, condition);
+  }
   if (type === 'RIGHT') return dependentJoin(lowering, 'LEFT', right, left, condition);
   if (type === 'INNER') {
     const isLateral = outerNames(right).some((name) => columnsOf(left).includes(name));
-    return restricted(
-      lowering,
-      isLateral ? dependentJoin(lowering, type, left, right, undefined) : innerJoin(left, right),
-      condition,
-    );
+    const pairs = isLateral ? dependentJoin(lowering, type, left, right, undefined) : innerJoin(left, right);
+    return restricted(lowering, pairs, condition);
   }
   if (type !== 'FULL') return dependentJoin(lowering, type, left, right, condition);
   const padded = [...columnsOf(left).map((name) => ({ name, expr: NULL })), ...passed(columnsOf(right))];
@@ -125,7 +113,7 @@ export function lowerJoin(
   if (type === 'SEMI' || type === 'ANTI') return { rel, visible: left.visible };
 
   const isShared = (each: ScopeColumn): boolean =>
-    !each.qualifiedOnly && shared.some((name) => sameName(name, each.name));
+    !each.qualifiedOnly && shared.some((name) => isSameName(name, each.name));
   const fromLeft = left.visible.flatMap((each): ScopeColumn[] => {
     if (!isShared(each) || (type !== 'RIGHT' && type !== 'FULL')) return [each];
     const name = lowering.fresh();

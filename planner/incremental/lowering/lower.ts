@@ -163,7 +163,7 @@ export function lower(
 }
 
 /** A query's rows before its LIMIT and OFFSET. `rel` has the `columns` of the result, and those that the order needs. */
-export interface OrderedRel {
+interface OrderedRel {
   readonly rel: Rel;
   readonly columns: readonly string[];
   readonly orderBy: readonly Order[];

@@ -3,9 +3,10 @@
 import { present } from '../../../parser/error.ts';
 import { call, column, number, operator } from '../../../parser/tree/build.ts';
 import type { Expr, Order, Query } from '../../../parser/tree/query.ts';
+import { isSameName } from '../../postgres/scoping/from-columns.ts';
 import { NotIncremental, type Rel } from '../algebra.ts';
 import { filter } from '../build.ts';
-import { type ScopeColumn, sameName } from './resolve.ts';
+import type { ScopeColumn } from './resolve.ts';
 
 function countOf(expr: Expr | undefined): number | undefined {
   if (!expr || (expr.kind === 'literal' && expr.type === 'null')) return undefined;
@@ -22,7 +23,7 @@ export function outputOr(expr: Expr, outputs: readonly ScopeColumn[], resolve: (
   if (expr.kind === 'literal' && expr.type === 'number') return present(outputs[Number(expr.text) - 1]).expr;
   const named =
     expr.kind === 'column' && expr.path.length === 1
-      ? outputs.find((output) => sameName(output.name, expr.path[0]))
+      ? outputs.find((output) => isSameName(output.name, expr.path[0]))
       : undefined;
   return named?.expr ?? resolve(expr);
 }

@@ -4,6 +4,7 @@ import { present } from '../../../parser/error.ts';
 import { call, column, form, text } from '../../../parser/tree/build.ts';
 import type { Call, Expr, Order, Query, SelectItem, Star } from '../../../parser/tree/query.ts';
 import { mapChildren } from '../../../parser/tree/walk.ts';
+import { isSameName } from '../../postgres/scoping/from-columns.ts';
 import { NotIncremental, type Rel } from '../algebra.ts';
 
 /** A column as the query can name it. */
@@ -15,36 +16,29 @@ export interface ScopeColumn {
   readonly qualifiedOnly?: boolean;
 }
 
-export function sameName(a: string | undefined, b: string | undefined): boolean {
-  return a !== undefined && a.toLowerCase() === b?.toLowerCase();
-}
-
 export function findColumn(visible: readonly ScopeColumn[], path: readonly string[]): Expr | undefined {
   const fields = (base: ScopeColumn | undefined, from: number): Expr | undefined =>
     base && path.slice(from).reduce((struct, field) => form('FIELD', struct, text(field)), base.expr);
-  const qualified = visible.find((each) => sameName(each.table, path[0]) && sameName(each.name, path[1]));
-  return (
-    fields(qualified, 2) ??
-    fields(
-      visible.find((each) => !each.qualifiedOnly && sameName(each.name, path[0])),
-      1,
-    )
-  );
+  const qualified = visible.find((each) => isSameName(each.table, path[0]) && isSameName(each.name, path[1]));
+  const bare = visible.find((each) => !each.qualifiedOnly && isSameName(each.name, path[0]));
+  return fields(qualified, 2) ?? fields(bare, 1);
 }
 
 function matches(path: readonly string[], candidate: ScopeColumn): boolean {
-  return sameName(path.at(-1), candidate.name) && (path.length === 1 || sameName(path[0], candidate.table));
+  return isSameName(path.at(-1), candidate.name) && (path.length === 1 || isSameName(path[0], candidate.table));
 }
 
 /** The select items that a star stands for. `resolved` wraps a column so that it is not looked up again. */
 export function expandStar(star: Star, visible: readonly ScopeColumn[], resolved: (expr: Expr) => Expr): SelectItem[] {
   if (star.columns) throw new NotIncremental('COLUMNS(...)');
-  const columns = visible.filter((each) => (star.relation ? sameName(each.table, star.relation) : !each.qualifiedOnly));
+  const columns = visible.filter((each) =>
+    star.relation ? isSameName(each.table, star.relation) : !each.qualifiedOnly,
+  );
   if (columns.length === 0) throw new NotIncremental('a star over a struct');
   return columns
     .filter((each) => !star.exclude?.some((path) => matches(path, each)))
     .map((each) => ({
-      expr: star.replace?.find((item) => sameName(item.name, each.name))?.expr ?? resolved(each.expr),
+      expr: star.replace?.find((item) => isSameName(item.name, each.name))?.expr ?? resolved(each.expr),
       alias: star.rename?.find((item) => matches(item.path, each))?.name ?? each.name,
     }));
 }
@@ -106,12 +100,8 @@ export function resolveExpr(lowering: Lowering, expr: Expr, scopes: ScopeChain):
 /** A table's alias used as a value is a struct of its columns. */
 function wholeRow(scopes: ScopeChain, path: readonly string[]): Expr | undefined {
   const columns = scopes
-    .map((level) => level.filter((each) => path.length === 1 && sameName(each.table, path[0])))
+    .map((level) => level.filter((each) => path.length === 1 && isSameName(each.table, path[0])))
     .find((level) => level.length > 0);
-  return (
-    columns && {
-      ...call('struct_pack', ...columns.map((each) => each.expr)),
-      argNames: columns.map((each) => each.name),
-    }
-  );
+  if (!columns) return undefined;
+  return { ...call('struct_pack', ...columns.map((each) => each.expr)), argNames: columns.map((each) => each.name) };
 }

@@ -3,10 +3,11 @@
 import { present } from '../../../parser/error.ts';
 import { call, cast, column, NULL, number, operator, TRUE } from '../../../parser/tree/build.ts';
 import type { Expr, SetOperation } from '../../../parser/tree/query.ts';
+import { isSameName } from '../../postgres/scoping/from-columns.ts';
 import type { Rel } from '../algebra.ts';
 import { filter, passed, project } from '../build.ts';
 import { isLimited, limited, resolveOrder } from './ordering.ts';
-import { findColumn, type LoweredRel, type Lowering, resolveExpr, type ScopeChain, sameName } from './resolve.ts';
+import { findColumn, type LoweredRel, type Lowering, resolveExpr, type ScopeChain } from './resolve.ts';
 
 function compared(
   { operator: kind, all }: SetOperation,
@@ -56,7 +57,7 @@ export function lowerSetOperation(lowering: Lowering, query: SetOperation, outer
   const inputs = query.inputs.map((input) => lowering.query(input, outer));
   const everyName = inputs.flatMap((input) => input.visible.map(({ name }) => name));
   const titles = query.byName
-    ? everyName.filter((name, i) => everyName.findIndex((other) => sameName(name, other)) === i)
+    ? everyName.filter((name, i) => everyName.findIndex((other) => isSameName(name, other)) === i)
     : present(inputs[0]).visible.map(({ name }) => name);
   const columns = titles.map(fresh);
   const aligned = inputs.map(({ rel, visible }) =>

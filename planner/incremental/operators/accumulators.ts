@@ -1,6 +1,6 @@
 /** What a group stores for each aggregate function, and which changes it can absorb without rereading its rows. */
 import { printExpr } from '../../../parser/printing/printer.ts';
-import { isExact } from '../../../parser/syntax/types.ts';
+import { isExact, isFloat } from '../../../parser/syntax/types.ts';
 import type { Call } from '../../../parser/tree/query.ts';
 
 /** A cell: one stored column of a group's state. */
@@ -17,7 +17,7 @@ export interface PartialAggregate {
   readonly onRemoval: 'subtract' | 'extreme' | 'rescan';
 }
 
-export interface Accumulator {
+interface Accumulator {
   readonly cells: readonly PartialAggregate[];
   /** The function's value, from the names of its cells. */
   finish(cells: readonly string[]): string;
@@ -50,12 +50,11 @@ export function accumulatorFor(call: Call, argument: string): Accumulator {
     return itself(cell(name, undefined, 'rescan'));
   if (name === 'count' || name === 'count_star') return itself(cell(name, 'sum', 'subtract'));
   if (EXTREMES.has(name)) return itself(cell(name, name, 'extreme'));
-  const isFloat = argument === 'DOUBLE' || argument === 'FLOAT';
   const isSum = name === 'sum' || name === 'avg' || name === 'mean';
-  if (!isSum || !(isFloat || isExact(argument))) return itself(cell(name, undefined, 'rescan'));
+  if (!isSum || !(isFloat(argument) || isExact(argument))) return itself(cell(name, undefined, 'rescan'));
   return {
     // Subtracting floats would leave their rounding errors behind, and could never take out a NaN.
-    cells: [cell('sum', 'sum', isFloat ? 'rescan' : 'subtract'), cell('count', 'sum', 'subtract')],
+    cells: [cell('sum', 'sum', isFloat(argument) ? 'rescan' : 'subtract'), cell('count', 'sum', 'subtract')],
     finish: ([sum, count]) => `CASE WHEN ${count} > 0 THEN ${name === 'sum' ? sum : `${sum} / ${count}`} END`,
   };
 }

@@ -36,26 +36,16 @@ export function* staged(delta: Delta, run: RefreshRun): Steps<Delta> {
 }
 
 function joinDeltas(rel: RelOf<'join'>, deltas: readonly Delta[]): Delta {
+  const joined = (pick: (delta: Delta, index: number) => string): string => nodeSql(rel, deltas.map(pick));
   const terms = (part: 'added' | 'removed', whole: (delta: Delta) => string): string | undefined =>
     unionAll(
       deltas.map(
-        ({ [part]: rows }, i) =>
-          rows &&
-          nodeSql(
-            rel,
-            deltas.map((delta, j) => (j < i ? delta.kept : j > i ? whole(delta) : rows)),
-          ),
+        ({ [part]: rows }, i) => rows && joined((delta, j) => (j < i ? delta.kept : j > i ? whole(delta) : rows)),
       ),
     );
   return {
-    now: nodeSql(
-      rel,
-      deltas.map((delta) => delta.now),
-    ),
-    kept: nodeSql(
-      rel,
-      deltas.map((delta) => delta.kept),
-    ),
+    now: joined((delta) => delta.now),
+    kept: joined((delta) => delta.kept),
     added: terms('added', (delta) => delta.now),
     removed: terms('removed', before),
   };
