@@ -126,7 +126,7 @@ export class Binder implements QueryBinder {
   async query(query: Query, outer: Scope = {}): Promise<Query> {
     const scope = await this.ctes(query.with ?? [], outer);
     const mayCall = query.kind === 'select' && this.context.callee && !this.context.isStored;
-    const split = mayCall && (await new CallSplitter(this, scope, (await functionTraits()).aggregates).split(query));
+    const split = mayCall && (await new CallSplitter(this, scope, await functionTraits()).split(query));
     if (split) return { ...(await this.query(split, scope)), with: scope.with };
     const [body, inner] =
       query.kind === 'select' ? await this.select(query, scope) : [await this.setOperation(query, scope), scope];
@@ -141,12 +141,12 @@ export class Binder implements QueryBinder {
       limit: await this.optional(query.limit, scope),
       offset: await this.optional(query.offset, scope),
     };
+    const { describe } = this.context;
     const bound =
       whole.kind === 'select'
-        ? await withKeysQualified(await withDependentColumns(whole, this.sources), inner, this.context.describe)
+        ? await withKeysQualified(await withDependentColumns(whole, this.sources), inner, describe)
         : whole;
     const isOutermost = bound.kind === 'select' && !outer.parent && !outer.isInlined;
-    const { describe } = this.context;
     const open = isOutermost ? await withoutNeedlessBarriers(bound, typesIn(inner, describe)) : bound;
     return queryByValue(open, scope, outer.isRecursive === true, describe);
   }
@@ -154,8 +154,8 @@ export class Binder implements QueryBinder {
   private async setOperation(query: SetOperation, scope: Scope): Promise<SetOperation> {
     const bound = await mapInTurn(query.inputs, (input) => this.query(input, scope));
     const aligned = (await this.characters(scope)?.alignedInputs(bound)) ?? bound;
-    const inputs = query.byName ? aligned : await withStringsTyped(aligned, typesIn(scope, this.context.describe));
     const typeOf = typesIn(scope, this.context.describe);
+    const inputs = query.byName ? aligned : await withStringsTyped(aligned, typeOf);
     if (this.rowTypes.size > 1)
       checkRowsAlike(await mapInTurn(inputs, (input) => columnsOf(input, typeOf)), this.rowTypes);
     const bare: SetOperation = { kind: 'set', operator: query.operator, all: query.all, byName: query.byName, inputs };
@@ -275,12 +275,8 @@ export class Binder implements QueryBinder {
       const { whole, part } = await subscriptsMeaning(expr, bind, typesIn(scope, describe), isStoredQuery(scope));
       return this.characters(scope)?.partOf(whole, part) ?? part;
     }
-    const row = await wholeRow(
-      expr,
-      scope,
-      describe,
-      async (field) => (await this.characters(scope)?.padded(field)) ?? field,
-    );
+    const padded = async (field: Expr): Promise<Expr> => (await this.characters(scope)?.padded(field)) ?? field;
+    const row = await wholeRow(expr, scope, describe, padded);
     if (row) {
       if (wholeRowFields(row)) this.rowTypes.add((await typesIn(scope, describe)(row)) ?? '');
       return row;

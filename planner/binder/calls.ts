@@ -5,19 +5,20 @@
 
 import { failedWith, present, SqlError, unsupported } from '../../parser/error.ts';
 import { printExpr } from '../../parser/printing/printer.ts';
-import { functionTraits } from '../../parser/queries/scratch-database.ts';
+import type { FunctionTraits } from '../../parser/queries/scratch-database.ts';
 import { PRIVATE } from '../../parser/quote.ts';
 import { JSONB, readType } from '../../parser/syntax/types.ts';
 import { allOf, call, cast, column, conjuncts, form, NULL, operator, select, text } from '../../parser/tree/build.ts';
 import type { Call, Expr, From, Order, Query, Select, SelectItem, TypedColumn } from '../../parser/tree/query.ts';
 import { allParts, childrenOf, contains, mapChildren, mapInTurn, substitute } from '../../parser/tree/walk.ts';
 import { columnNameOf } from '../expressions/column-names.ts';
-import { outwards, type Scope } from '../expressions/scope.ts';
+import { aliasesIn, isAggregateOrWindow, outwards, type Scope } from '../expressions/scope.ts';
 import { multipliesRows } from '../postgres/arrays/sets.ts';
 import type { Callee } from '../relations/sources.ts';
 import type { QueryBinder } from './context.ts';
 
 const PLACE = `${PRIVATE}place`;
+const BY_PLACE: readonly Order[] = [{ expr: column(PLACE), descending: false, nullsFirst: false }];
 
 export function misplacedCall({ name, at }: Call): SqlError {
   return unsupported(`calling ${name} here`, {
@@ -53,21 +54,19 @@ export class CallSplitter {
   private readonly answered = new Map<string, Expr>();
   private rows?: From;
   private columns: readonly TypedColumn[] = [];
-  private unstable: ReadonlySet<string> = new Set();
   private groups = false;
 
   constructor(
     private readonly binder: QueryBinder,
     private readonly scope: Scope,
-    private readonly aggregates: ReadonlySet<string>,
+    private readonly traits: FunctionTraits,
   ) {}
 
   private isCall = (expr: Expr): expr is Call =>
     expr.kind === 'call' && this.binder.context.callee?.(expr) !== undefined;
   private hasCall = (expr: Expr): boolean => contains(expr, this.isCall);
-  private isGrouping = (expr: Expr): boolean =>
-    expr.kind === 'call' && (expr.over !== undefined || this.aggregates.has(expr.name));
-  private isUnstable = (expr: Expr): boolean => expr.kind === 'call' && this.unstable.has(expr.name);
+  private isGrouping = (expr: Expr): boolean => isAggregateOrWindow(expr, this.traits.aggregates);
+  private isUnstable = (expr: Expr): boolean => expr.kind === 'call' && this.traits.unstable.has(expr.name);
 
   private callsIn(expr: Expr): Call[] {
     return this.isCall(expr) ? [expr] : childrenOf(expr).flatMap((child) => this.callsIn(child));
@@ -92,10 +91,6 @@ export class CallSplitter {
   }
 
   private async withoutStars({ items, from }: Select): Promise<SelectItem[]> {
-    const aliases = (each: From | undefined): string[] =>
-      each?.kind === 'join'
-        ? [...aliases(each.left), ...aliases(each.right)]
-        : [each?.alias ?? (each?.kind === 'table' ? each.name.path.at(-1) : undefined) ?? []].flat();
     const expand = async (star: Expr, relation?: string): Promise<SelectItem[]> =>
       (await this.standalone(select([star], from))).columns.map(({ name }) => ({
         expr: column(...(relation ? [relation] : []), name),
@@ -112,7 +107,7 @@ export class CallSplitter {
         !from.using?.length &&
         from.method !== 'NATURAL';
       return isPlainJoin
-        ? (await mapInTurn(aliases(from), (relation) => expand({ kind: 'star', relation }, relation))).flat()
+        ? (await mapInTurn(aliasesIn(from), (relation) => expand({ kind: 'star', relation }, relation))).flat()
         : expand(expr, expr.relation);
     });
     return expanded.flat();
@@ -179,8 +174,7 @@ export class CallSplitter {
     );
     const wanted = cast(sent, 'VARCHAR');
     const kept = this.columns.filter(({ name }) => name !== PLACE);
-    const orderBy =
-      kept.length < this.columns.length ? [{ expr: column(PLACE), descending: false, nullsFirst: false }] : [];
+    const orderBy = kept.length < this.columns.length ? BY_PLACE : [];
     const { query: input } = await this.standalone({
       ...select([...kept.map(({ name }) => column(name)), wanted], this.rows, where),
       orderBy,
@@ -268,7 +262,6 @@ export class CallSplitter {
       typeof groupBy === 'object'
         ? { ...starless, groupBy: { ...groupBy, keys: await this.spelledKeys(starless, groupBy.keys) } }
         : starless;
-    this.unstable = (await functionTraits()).unstable;
     for (const { expr } of query.orderBy ?? [])
       if (expr.kind === 'literal' && expr.type === 'number' && !query.items[this.outputIndex(query.items, expr)])
         throw new SqlError('invalid_column_reference', `ORDER BY position ${expr.text} is not in select list`);
@@ -323,7 +316,7 @@ export class CallSplitter {
     }));
     const distinctOn = distinct && (await mapInTurn(distinct, resolve));
     const sorted = await mapInTurn(sorts, async (order) => ({ ...order, expr: await resolve(order.expr) }));
-    const orderBy = limitsFirst ? [{ expr: column(PLACE), descending: false, nullsFirst: false }] : sorted;
+    const orderBy = limitsFirst ? BY_PLACE : sorted;
     const limits = limitsFirst
       ? {}
       : { limit: query.limit, offset: query.offset, limitIsPercent: query.limitIsPercent };

@@ -17,21 +17,13 @@ export async function bindPoint(
   since: number,
   bind = (query: Query) => binder.query(query),
 ): Promise<BoundPointInTime> {
-  return {
-    unit,
-    since,
-    query: await bind(
-      select([unit === 'VERSION' ? cast(expr, 'BIGINT') : call('epoch_us', cast(expr, 'TIMESTAMPTZ'))]),
-    ),
-  };
+  const value = unit === 'VERSION' ? cast(expr, 'BIGINT') : call('epoch_us', cast(expr, 'TIMESTAMPTZ'));
+  return { unit, since, query: await bind(select([value])) };
 }
 
 function constantOf(expr: Expr | undefined): string | undefined {
-  return expr?.kind === 'cast'
-    ? constantOf(expr.operand)
-    : expr?.kind === 'literal' && expr.type !== 'null'
-      ? expr.text
-      : undefined;
+  if (expr?.kind === 'cast') return constantOf(expr.operand);
+  return expr?.kind === 'literal' && expr.type !== 'null' ? expr.text : undefined;
 }
 
 /** `table_changes('t', from [, to] [, map('TABLE_STREAM_MODE', mode)])`. A whole number is a version, and anything else a time. */
@@ -63,16 +55,7 @@ export async function tableChanges(binder: QueryBinder, { args, at }: Call, alia
     return bindPoint(binder, { unit: isVersion ? 'VERSION' : 'TIMESTAMP', expr }, context.access.readsSince(table));
   };
   const columns = visibleColumns(table);
-  return binder.relation(
-    {
-      kind: 'changes',
-      table,
-      columnIds: columns.map(({ id }) => id),
-      mode,
-      from: await point(from),
-      to: to && (await point(to)),
-    },
-    alias,
-    streamColumns(columns),
-  );
+  const columnIds = columns.map(({ id }) => id);
+  const range = { from: await point(from), to: to && (await point(to)) };
+  return binder.relation({ kind: 'changes', table, columnIds, mode, ...range }, alias, streamColumns(columns));
 }

@@ -1,6 +1,6 @@
 /** The types that Postgres infers for parameters where DuckDB leaves them open. Drivers encode their values by these. */
 
-import { isExact, isInteger } from '../../parser/syntax/types.ts';
+import { isExact, isFloat } from '../../parser/syntax/types.ts';
 import { call, cast, select } from '../../parser/tree/build.ts';
 import type { Expr } from '../../parser/tree/query.ts';
 import type { TypeOf } from '../expressions/scope.ts';
@@ -15,7 +15,7 @@ const FIXED_ARGUMENTS = new Map<string, readonly [place: number, type: string]>(
 
 function operandType(operator: string, other: string): string | undefined {
   if (operator === '||') return other === 'BLOB' || other === 'VARCHAR' ? other : undefined;
-  if (isInteger(other) || isExact(other) || other === 'FLOAT' || other === 'DOUBLE') return other;
+  if (isExact(other) || isFloat(other)) return other;
   if (other === 'INTERVAL') return operator === '+' || operator === '-' ? other : 'DOUBLE';
   if (other.startsWith('TIMESTAMP')) return operator === '+' ? 'INTERVAL' : other;
   return other === 'DATE' && operator === '-' ? other : undefined;

@@ -8,7 +8,7 @@ import { RAISABLE } from '../../parser/quote.ts';
 import { cast, NULL, text } from '../../parser/tree/build.ts';
 import type { Call, Expr, Select } from '../../parser/tree/query.ts';
 import { contains } from '../../parser/tree/walk.ts';
-import { leavesOf, outwards, type Scope, typesIn } from '../expressions/scope.ts';
+import { isStoredQuery, leavesOf, outwards, type Scope, typesIn } from '../expressions/scope.ts';
 import { sql, unless } from '../expressions/template.ts';
 import { fromColumns, isSameName } from '../postgres/scoping/from-columns.ts';
 import type { BindContext, SessionFacts } from './context.ts';
@@ -156,7 +156,7 @@ export async function bareUser(word: Expr & Pick<Call, 'at'>, scope: Scope, cont
     requireSession(context.facts, { name: 'user', at });
     return textValue(context.facts.user);
   }
-  if ([...outwards(scope)].some((level) => level.bindings)) return word;
+  if (isStoredQuery(scope)) return word;
   throw new SqlError('ambiguous_column', 'USER could mean the current role or the column "user"', {
     at,
     hint: 'Write current_user for the role, or "user" in double quotes for the column.',

@@ -75,16 +75,9 @@ export async function bindTable(
       columnIds.map((_, i) => ({ kind: 'position', index: i + 1 })),
       { kind: 'derived', query },
     );
-    return {
-      kind: 'derived',
-      query: withBarrier(
-        object.columns.length > names.length ? first : query,
-        binder.sources.slice(before),
-        context.access,
-      ),
-      alias,
-      columnAliases: names,
-    };
+    const shown = object.columns.length > names.length ? first : query;
+    const guarded = withBarrier(shown, binder.sources.slice(before), context.access);
+    return { kind: 'derived', query: guarded, alias, columnAliases: names };
   }
   if (object.kind !== 'stream')
     return { ...binder.relation({ kind: 'table', table: object, columnIds }, alias, columns), columnAliases };

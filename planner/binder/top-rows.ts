@@ -14,7 +14,7 @@ const MOST_ROWS = 10_000;
 /** The types whose text gives back the same value. */
 const BOUNDED = /^(SMALLINT|INTEGER|BIGINT|DATE|TIMESTAMP(TZ)?|DECIMAL\(.*\))$/;
 
-export interface TopRows {
+interface TopRows {
   readonly relation: Relation;
   readonly descending: boolean;
   /** A query to run over a sample of the relation. It gives a bound as text, or no row. */
@@ -23,13 +23,9 @@ export interface TopRows {
 }
 
 function count(expr: Expr | undefined): number {
-  return !expr
-    ? 0
-    : expr.kind === 'cast'
-      ? count(expr.operand)
-      : expr.kind === 'literal' && /^\d+$/.test(expr.text)
-        ? Number(expr.text)
-        : NaN;
+  if (!expr) return 0;
+  if (expr.kind === 'cast') return count(expr.operand);
+  return expr.kind === 'literal' && /^\d+$/.test(expr.text) ? Number(expr.text) : NaN;
 }
 
 /** Whether each result row is a deterministic function of exactly one input row. */
@@ -56,7 +52,8 @@ export function topRows(query: Query, traits: FunctionTraits): TopRows | undefin
   const wanted = count(query.limit) + count(query.offset);
   if (query.kind !== 'select' || !query.limit || !(wanted > 0 && wanted <= MOST_ROWS) || order?.expr.kind !== 'column')
     return undefined;
-  const [{ from: relation, where }, { expr: key, descending, nullsFirst }] = [query, { ...order, expr: order.expr }];
+  const { from: relation, where } = query;
+  const { expr: key, descending, nullsFirst } = order;
   if (relation?.kind !== 'relation' || relation.sample || relation.columnAliases?.length || !isRowByRow(query, traits))
     return undefined;
   const name = key.path.at(-1)?.toLowerCase();

@@ -120,13 +120,13 @@ export function resolve<K extends Kind>(names: NameScope, written: Name, kind: K
   return object as ObjectOf<K>;
 }
 
-/** An object named by a string, which may spell it exactly or as an unquoted name would. */
+/** A name inside a string may be spelled exactly, or as an unquoted name would be. */
+function exactOrFolded(names: NameScope, written: Name, kind: Kind): Name {
+  return lookUp(names, written, kind) ? written : { ...written, path: written.path.map((part) => part.toLowerCase()) };
+}
+
 export function resolveSpelled<K extends Kind>(names: NameScope, spelling: string, kind: K, at?: number): ObjectOf<K> {
-  return resolve(
-    names,
-    { path: [lookUp(names, { path: [spelling] }, kind) ? spelling : spelling.toLowerCase()], at },
-    kind,
-  );
+  return resolve(names, { ...exactOrFolded(names, { path: [spelling] }, kind), at }, kind);
 }
 
 /** Parses a name that is given as a string, such as a function's argument. */
@@ -224,10 +224,7 @@ export function volumeNamed(
     throw new SqlError('invalid_parameter_value', 'a folder of a volume cannot be named with "." or ".."', {
       at: volume.at,
     });
-  // A name inside a string may be spelled exactly, or as an unquoted one would be.
-  const exact = lookUp(names, volume, 'volume')
-    ? volume
-    : { ...volume, path: volume.path.map((part) => part.toLowerCase()) };
+  const exact = exactOrFolded(names, volume, 'volume');
   return {
     volume: names.access.require(resolve(names, exact, 'volume'), needs, volume.at),
     folder: parts.map((part) => `${part}/`).join(''),

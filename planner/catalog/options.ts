@@ -3,7 +3,7 @@ import { closest, distance } from 'fastest-levenshtein';
 import { SqlError, unsupported } from '../../parser/error.ts';
 import type { Option } from '../../parser/tree/clauses.ts';
 
-export interface OptionRules<Name extends string> {
+interface OptionRules<Name extends string> {
   readonly known: readonly Name[];
   /** Other names for known options. */
   readonly aliases?: Readonly<Record<string, Name>>;
@@ -98,7 +98,7 @@ export class Options<Name extends string> {
 
   /** A list in square brackets, or one string with commas. */
   list(name: Name): string[] {
-    return [this.given.get(name)?.value ?? []].flat().flatMap((value) => value.split(',').map((item) => item.trim()));
+    return (this.values(name) ?? []).flatMap((value) => value.split(',').map((item) => item.trim()));
   }
 
   choice<Choice extends string>(name: Name, choices: readonly Choice[]): Choice | undefined {

@@ -55,6 +55,15 @@ export function leavesOf(from: From | undefined): Exclude<From, { kind: 'join' }
   return from ? [from] : [];
 }
 
+/** The names by which a query can refer to the items of an unbound FROM. */
+export function aliasesIn(from: From | undefined): string[] {
+  return leavesOf(from).flatMap((leaf) => leaf.alias ?? (leaf.kind === 'table' ? leaf.name.path.slice(-1) : []));
+}
+
+export function isAggregateOrWindow(expr: Expr, aggregates: ReadonlySet<string>): boolean {
+  return expr.kind === 'call' && (expr.over !== undefined || aggregates.has(expr.name));
+}
+
 export function hasAlias(from: From | undefined, alias: string | undefined): boolean {
   return leavesOf(from).some((leaf) => leaf.alias === alias);
 }
@@ -114,7 +123,7 @@ async function typeIn(scope: Scope, expr: Expr, describe: Describe): Promise<str
   const flatten = async (part: Expr): Promise<Expr> => {
     if (part.kind === 'cast' && part.standsFor) return cast(NULL, part.type);
     const flat = await mapChildrenAsync(part, flatten);
-    return flat.kind === 'call' && (flat.over || aggregates.has(flat.name)) ? cast(NULL, await ask(flat)) : flat;
+    return isAggregateOrWindow(flat, aggregates) ? cast(NULL, await ask(flat)) : flat;
   };
   try {
     return await ask(await flatten(expr));

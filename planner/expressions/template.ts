@@ -49,10 +49,10 @@ export async function shared(value: Expr, name: string, body: (value: Expr) => P
 /** Fills a template. Each argument is evaluated once, however often the template names it. */
 export async function sql(template: string, ...args: readonly Expr[]): Promise<Expr> {
   const tree = await parseStoredExpr(template);
-  const indexes = [...args.keys()];
-  const repeats = indexes.some((i) => !isSimple(present(args[i])) && uses(tree, i + 1) > 1);
+  const costly = [...args.keys()].filter((i) => !isSimple(present(args[i])));
+  const repeats = costly.some((i) => uses(tree, i + 1) > 1);
   // A lambda's body can hold no subquery or aggregate, so once there is one, all that is not simple is passed in.
-  const passed = repeats ? indexes.filter((i) => !isSimple(present(args[i]))) : [];
+  const passed = repeats ? costly : [];
   const fill = (part: Expr): Expr => {
     if (part.kind === 'parameter')
       return passed.includes(part.index - 1) ? variable(String(part.index - 1)) : present(args[part.index - 1]);

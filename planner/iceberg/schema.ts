@@ -100,15 +100,10 @@ export function fileLayout(
     lastFieldId = Math.max(lastFieldId, id - 1);
     return layout;
   });
+  const names = columns.map(({ field }) => field.name);
   const partitions = (table.iceberg?.partitions ?? []).map(({ columnId, transform }, index) => {
     const source = columns[table.columns.findIndex(({ id }) => id === columnId)];
-    if (source)
-      return partitionLayout(
-        source,
-        transform,
-        index,
-        columns.map(({ field }) => field.name),
-      );
+    if (source) return partitionLayout(source, transform, index, names);
     throw new SqlError(
       'dependent_objects_still_exist',
       'cannot drop or retype a column that the table is partitioned by',

@@ -116,17 +116,10 @@ function inferDates(observed: Observations): SlotInference {
     if (answer) patterns.add(answer);
     else if (!order.isContested) open.push(dayFirst(mark));
   }
-  return {
-    settled: patterns.size > 0 ? { datePatterns: [...patterns] } : {},
-    doubted,
-    // While the order is open, a date such as 01/01/2026 still loads.
-    rule:
-      open.length > 0
-        ? { datePatterns: [...patterns, ...open], doubted: 'all' }
-        : doubted.length > 0
-          ? { doubted }
-          : {},
-  };
+  const settled = patterns.size > 0 ? { datePatterns: [...patterns] } : {};
+  // While the order is open, a date such as 01/01/2026 still loads.
+  if (open.length > 0) return { settled, doubted, rule: { datePatterns: [...patterns, ...open], doubted: 'all' } };
+  return { settled, doubted, rule: doubted.length > 0 ? { doubted } : {} };
 }
 
 /** Whether a column's own dates leave one reading. */

@@ -1,6 +1,6 @@
 /** Strict conversions of single values from input text. Each gives NULL for text that it would alter, and never fails. */
 
-import { isInteger, JSONB, printType, type SqlType } from '../../parser/syntax/types.ts';
+import { isFloat, isInteger, JSONB, printType, type SqlType } from '../../parser/syntax/types.ts';
 import type { Rounding } from '../../parser/tree/query.ts';
 import type { Format } from '../../storage/catalog/objects.ts';
 import { isLaxJson } from '../postgres/values/json-text.ts';
@@ -138,7 +138,7 @@ export function confirmsCast(text: string, value: string, type: string, conversi
   const { format, isInferred } = conversion;
   const printsBack = `CAST(${value} AS VARCHAR) = ${text}`;
   if (isInteger(type) || type === 'BOOLEAN') return printsBack;
-  if (type === 'DOUBLE' || type === 'FLOAT') {
+  if (isFloat(type)) {
     const { decimalMark, isDoubted } = numberRule(text, conversion);
     if (decimalMark === ',' || isDoubted) return undefined;
     return isInferred ? printsBack : `isfinite(${value}) AND (${value} <> 0 OR strlen(${text}) < 5)`;

@@ -168,13 +168,8 @@ export async function planCopy(
   if (copy.transform) {
     const { transform, binder } = await bindTransform(context, copy.transform.query, present(input));
     const { query, dependsOn } = storedQuery(copy.transform, binder);
-    return planned(
-      {
-        fills: ownNames(targetColumns(copy, columns, transform.outputs, 'the query gives')),
-        transform: { query, columns: present(input) },
-      },
-      dependsOn,
-    );
+    const fills = ownNames(targetColumns(copy, columns, transform.outputs, 'the query gives'));
+    return planned({ fills, transform: { query, columns: present(input) } }, dependsOn);
   }
   const declared = copy.source.columns;
   if (!declared)

@@ -52,20 +52,14 @@ export function patterned(text: string, patterns: readonly string[]): string {
   const read = (source: string, some: readonly string[]): string[] =>
     some.length > 0 ? [`CAST(try_strptime(trim(${source}), ${textList(some)}) AS TIMESTAMPTZ)`] : [];
   const named = patterns.filter((pattern) => pattern.includes('%Z'));
+  const namedAsOffsets = named.map((pattern) => pattern.replace('%Z', '%z'));
+  const withOffsets = patterns.filter((pattern) => pattern.includes('%z'));
+  const zoneless = patterns.filter((pattern) => !/%[zZ]/.test(pattern));
   const value = `coalesce(${[
-    ...read(
-      withOffset(text, ' '),
-      named.map((pattern) => pattern.replace('%Z', '%z')),
-    ),
+    ...read(withOffset(text, ' '), namedAsOffsets),
     ...read(when(`NOT ${hasAbbreviation(text)}`, text), named),
-    ...read(
-      text,
-      patterns.filter((pattern) => pattern.includes('%z')),
-    ),
-    ...read(
-      text,
-      patterns.filter((pattern) => !/%[zZ]/.test(pattern)),
-    ),
+    ...read(text, withOffsets),
+    ...read(text, zoneless),
   ].join(', ')})`;
   return when(`regexp_matches(${text}, '\\d') AND ${value} >= '1000-01-01'`, value);
 }

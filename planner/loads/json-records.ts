@@ -1,9 +1,9 @@
 /** JSON records. Each is parsed once for all of its fields, and again only if it has a number that a double would round. */
 
 import { quoteText } from '../../parser/quote.ts';
-import { digitsOf, isDecimal, isInteger, JSONB, readType } from '../../parser/syntax/types.ts';
+import { digitsOf, isDecimal, isFloat, isInteger, JSONB, readType } from '../../parser/syntax/types.ts';
 import type { Column } from '../../storage/catalog/objects.ts';
-import { unmarked } from '../../storage/layout/jsonb.ts';
+import { JSON_STRING, unmarked } from '../../storage/layout/jsonb.ts';
 import { roundingOf } from '../writes/columns.ts';
 import { markedNumbers } from './json-numbers.ts';
 import { jsonPart, keepsSpelling } from './nested.ts';
@@ -12,7 +12,6 @@ import { shown, textList, when } from './text-sql.ts';
 
 /** Functions that recurse on JSON could exhaust the stack on much deeper values. */
 const MAX_DEPTH = 500;
-const STRING = '"(?:[^"\\\\]|\\\\.)*"';
 
 function jsonPointer(key: string): string {
   return quoteText(`/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`);
@@ -21,8 +20,7 @@ function jsonPointer(key: string): string {
 /** Whether a field's text, which has been through a double if it is a number, may differ in a way that its column keeps. */
 function mayBeAltered(text: string, column: Column): string | undefined {
   const { type, inferred } = column;
-  if (['BOOLEAN', 'DATE', 'TIME', 'UUID'].includes(type) || (['DOUBLE', 'FLOAT'].includes(type) && !inferred))
-    return undefined;
+  if (['BOOLEAN', 'DATE', 'TIME', 'UUID'].includes(type) || (isFloat(type) && !inferred)) return undefined;
   const { whole = Infinity, scale = 0 } = (isDecimal(type) && digitsOf(type)) || {};
   if (whole + scale <= 15 && roundingOf(column) === 'all')
     return `strlen(${text}) - instr(${text}, '.') > ${scale} AND contains(${text}, '.')`;
@@ -35,7 +33,7 @@ function mayBeAltered(text: string, column: Column): string | undefined {
 
 /** Whether JSON nests too deeply. Cheap tests come first, so only a record with hundreds of brackets is measured. */
 function isTooDeep(json: string): string {
-  const brackets = `translate(regexp_replace(${json}, '(?s)${STRING}|[^"\\[\\]{}]+', '', 'g'), '{}', '[]')`;
+  const brackets = `translate(regexp_replace(${json}, '(?s)${JSON_STRING}|[^"\\[\\]{}]+', '', 'g'), '{}', '[]')`;
   const steps = `list_transform(regexp_extract_all(replace(replace(${brackets}, '][', ''), '][', ''), '\\[+|\\]+'), lambda run: [CASE WHEN run[1] = '[' THEN 1 ELSE -1 END * strlen(run), 0])`;
   return `CASE WHEN strlen(${json}) > ${2 * MAX_DEPTH} THEN CASE WHEN strlen(${json}) - strlen(replace(replace(${json}, '[', ''), '{', '')) > ${MAX_DEPTH}
     THEN list_reduce(list_prepend([0, 0], ${steps}), lambda sum, step: [sum[1] + step[1], greatest(sum[2], sum[1] + step[1])])[2] > ${MAX_DEPTH} END END`;
@@ -55,7 +53,7 @@ export function wholeJsonRecords(source: string): Records {
 }
 
 /** How the keys of records fill columns. */
-export interface JsonFields {
+interface JsonFields {
   readonly columns: readonly Column[];
   /** For each column, the keys that fill it. The first is its own name. */
   readonly spellings: readonly (readonly string[])[];

@@ -180,9 +180,9 @@ function soundValue(item: NestedValue): string {
 }
 
 /** Why a struct would drop a value: it lacks that field, or the field is given twice. */
-function strayField(json: string, names: readonly string[]): string {
+function strayField(json: string, { fields }: StructType): string {
   const withValues = `list_where(json_keys(${json}), ${each(`json_type(${json}, '$.*')`, 'kind', "kind <> 'NULL'")})`;
-  const lacking = `list_filter(${withValues}, lambda field: list_position(${textList(names.map((name) => name.toLowerCase()))}, lower(field)) IS NULL)[1]`;
+  const lacking = `list_filter(${withValues}, lambda field: list_position(${textList(fields.map(({ name }) => name.toLowerCase()))}, lower(field)) IS NULL)[1]`;
   return `coalesce('the struct has no field ' || ${shown(lacking)},
     ${when(`list_unique(${lowerKeys(json)}) < len(json_keys(${json}))`, "'a field is given twice'")})`;
 }
@@ -195,13 +195,7 @@ function firstFault(item: NestedValue, invalid: Visitor): string {
   const visit: Visitor = (part) => firstFault(part, invalid);
   const faults =
     type.kind === 'struct'
-      ? [
-          ...fields.map(visit),
-          strayField(
-            text,
-            type.fields.map((field) => field.name),
-          ),
-        ]
+      ? [...fields.map(visit), strayField(text, type)]
       : visitParts(item, type, visit).map((list) => `list_any_value(${list})`);
   if (type.kind === 'map') {
     const [keys] = visitParts(item, type, soundValue);

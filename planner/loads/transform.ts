@@ -4,12 +4,14 @@
  */
 
 import { unsupported } from '../../parser/error.ts';
+import type { FunctionTraits } from '../../parser/queries/scratch-database.ts';
 import { PRIVATE } from '../../parser/quote.ts';
 import { allOf, column, form, NULL, select, text } from '../../parser/tree/build.ts';
 import type { Cte, Expr, From, Query, Select } from '../../parser/tree/query.ts';
 import { allParts, childrenOf, contains, type Part } from '../../parser/tree/walk.ts';
 import type { InputColumn } from '../../storage/catalog/objects.ts';
 import { METADATA_COLUMNS } from '../../storage/formats/path-fields.ts';
+import { isAggregateOrWindow } from '../expressions/scope.ts';
 import { multipliesRows } from '../postgres/arrays/sets.ts';
 
 /** The column that numbers the records. It comes last in both the input and the result. */
@@ -43,8 +45,7 @@ class RecordTracer {
   constructor(
     private readonly slot: number,
     private readonly hidden: readonly string[],
-    private readonly aggregates: ReadonlySet<string>,
-    private readonly unstable: ReadonlySet<string>,
+    private readonly traits: FunctionTraits,
   ) {}
 
   private reads(part: Query | From | Expr): boolean {
@@ -80,7 +81,8 @@ class RecordTracer {
         (part) =>
           part.kind === 'subquery' ||
           part.kind === 'star' ||
-          (part.kind === 'call' && (part.name === 'error' || (this.unstable.has(part.name) && part.name !== 'now'))),
+          (part.kind === 'call' &&
+            (part.name === 'error' || (this.traits.unstable.has(part.name) && part.name !== 'now'))),
       );
     if (!isPlain)
       return expr.kind === 'call' || expr.kind === 'cast'
@@ -135,9 +137,7 @@ class RecordTracer {
     const exprs = [...query.items.map(({ expr }) => expr), ...(query.where ? [query.where] : [])];
     if (!query.from || !this.reads(query.from) || exprs.some((expr) => this.reads(expr)))
       return refuse('a subquery in an expression');
-    const combines = exprs.some((expr) =>
-      contains(expr, (part) => part.kind === 'call' && (part.over !== undefined || this.aggregates.has(part.name))),
-    );
+    const combines = exprs.some((expr) => contains(expr, (part) => isAggregateOrWindow(part, this.traits.aggregates)));
     if (combines || query.groupBy || query.having || query.qualify || query.distinctOn)
       refuse('an aggregate, a window or DISTINCT');
     const { from, alias, isInput } = this.from(query.from, ctes);
@@ -158,9 +158,9 @@ export function planTransform(
   query: Query,
   slot: number,
   hidden: readonly string[],
-  traits: { aggregates: ReadonlySet<string>; unstable: ReadonlySet<string> },
+  traits: FunctionTraits,
 ): Transform {
-  const tracer = new RecordTracer(slot, hidden, traits.aggregates, traits.unstable);
+  const tracer = new RecordTracer(slot, hidden, traits);
   return { query: tracer.query(query, []), probes: tracer.probes };
 }
 
@@ -176,13 +176,9 @@ export function withoutNeedlessTypes(query: Query, columns: readonly InputColumn
     if (part.kind === 'join')
       return part.method === 'NATURAL' ? columns.map(({ name }) => name) : [...(part.using ?? [])];
     if ('columnAliases' in part && part.columnAliases?.length) return columns.map(({ name }) => name);
-    return passed.has(part)
-      ? []
-      : part.kind === 'column'
-        ? [...part.path]
-        : part.kind === 'parameter'
-          ? [columns[part.index - 1]?.name]
-          : [];
+    if (passed.has(part)) return [];
+    if (part.kind === 'column') return [...part.path];
+    return part.kind === 'parameter' ? [columns[part.index - 1]?.name] : [];
   });
   const isUsed = (name: string): boolean => used.some((each) => each?.toLowerCase() === name);
   return columns.map((each) =>

@@ -5,7 +5,7 @@
 export type Steps<Result> = Generator<string | SerialRequest, Result, readonly Readonly<Record<string, unknown>>[]>;
 
 /** Reserves `count` numbers from a serial column's counter. The answer is one row, with the column `first`. */
-export interface SerialRequest {
+interface SerialRequest {
   readonly counter: number;
   readonly count: number;
 }
@@ -16,7 +16,7 @@ export function* written(sql: string): Steps<number> {
   return Number(row?.Count ?? 0);
 }
 
-export interface TempTable {
+interface TempTable {
   readonly name: string;
   readonly rows: number;
 }

@@ -43,7 +43,7 @@ export interface StreamMode {
 }
 
 /** The physical columns that tell one row from another. */
-export function keyColumns(table: StoredTable, key = table.key): readonly string[] {
+function keyColumns(table: StoredTable, key = table.key): readonly string[] {
   return key.length > 0 ? key.flatMap((id) => storedForms(columnById(table, id)).map(({ name }) => name)) : IDENTITY;
 }
 
@@ -55,6 +55,10 @@ function storedImage(table: StoredTable): string {
   return [...storedValues(table).map(({ name }) => name), WRITE, ...IDENTITY].join(', ');
 }
 
+function asInserts(rows: string | undefined): string | undefined {
+  return rows && `SELECT 'INSERT' AS change, ${WRITE} AS author, * FROM (${rows})`;
+}
+
 /** A query of `change`, `author` (the write whose commit the row carries) and the images. */
 function pairedChanges(window: ChangeWindow, { mode, key: ownKey }: StreamMode): string | undefined {
   const { table } = window;
@@ -63,7 +67,7 @@ function pairedChanges(window: ChangeWindow, { mode, key: ownKey }: StreamMode):
     mode === 'STANDARD'
       ? [rowsAdded(window, image), rowsRemoved(window, `${image}, ${DELETED_BY}`)]
       : [rowsByCommit(window, image, false), window.changed?.deleted ? rowsByCommit(window, image, true) : undefined];
-  if (!removed) return added && `SELECT 'INSERT' AS change, ${WRITE} AS author, * FROM (${added})`;
+  if (!removed) return asInserts(added);
   if (!added) return `SELECT 'DELETE' AS change, ${DELETED_BY} AS author, * FROM (${removed})`;
   const shared = [...keyColumns(table, ownKey), ...(mode === 'STANDARD' ? [] : ['step'])];
   // Rows that share a key are paired off in the order of their identities.
@@ -94,13 +98,11 @@ export function changeRows(
   const { mode } = streamMode;
   const window = { ...writes, asStored: true };
   const { table } = window;
-  const inserts = (rows: string | undefined): string | undefined =>
-    rows && `SELECT 'INSERT' AS change, ${WRITE} AS author, * FROM (${rows})`;
   const changes =
     mode === 'INITIAL'
-      ? inserts(rowsNow(window, storedImage(table)))
+      ? asInserts(rowsNow(window, storedImage(table)))
       : mode === 'APPEND_ONLY'
-        ? inserts(rowsInserted(window, storedImage(table)))
+        ? asInserts(rowsInserted(window, storedImage(table)))
         : pairedChanges(window, streamMode);
   if (!changes) return undefined;
   const order =

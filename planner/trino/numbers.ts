@@ -20,7 +20,7 @@ const WITH_NAN: Readonly<Record<string, string>> = {
 };
 
 /** Exact numbers compare alike in any type, and a column that is not cast lets Trino skip files. */
-export async function comparable(args: readonly Expr[], operands: Operands): Promise<[Expr[], string]> {
+async function comparable(args: readonly Expr[], operands: Operands): Promise<[Expr[], string]> {
   const type = await operands.commonType(args);
   const values = await mapInTurn(args, async (arg) =>
     operands.as(
@@ -75,8 +75,8 @@ function arithmetic(name: string): TrinoRule {
         ? filled("CASE WHEN $2 = 0 AND $1 IS NOT NULL THEN fail('Division by zero') ELSE $3 END", ...values, result)
         : cast(result, type);
     }
-    if (!isDecimal || args.length === 1) return cast(operator(name, ...values), type);
     const result = operator(name, ...values);
+    if (!isDecimal || args.length === 1) return cast(result, type);
     const mayPass = types.reduce((sum, each) => sum + precisionOf(each), 0) > 38 && scaleOf(type) > 0;
     return cast(mayPass ? await keepingScale(name, types, scaleOf(type), result) : result, type);
   };

@@ -29,12 +29,11 @@ export interface TranslatedQuery {
 }
 
 const merged = (...all: ColumnTypes[]): ColumnTypes => new Map(all.flatMap((each) => [...each]));
-const passed = ({ types }: Pick<TrinoRelation, 'types'>): SelectItem[] =>
-  [...types.keys()].map((name) => ({ expr: column(name) }));
+const passed = (types: ColumnTypes): SelectItem[] => [...types.keys()].map((name) => ({ expr: column(name) }));
 const derived = ({ query }: TrinoRelation): From => ({ kind: 'derived', query });
 
 function rowsFrom(from: From, types: ColumnTypes, more: Partial<Select> = {}): TrinoRelation {
-  return { query: { kind: 'select', items: passed({ types }), from, ...more }, types };
+  return { query: { kind: 'select', items: passed(types), from, ...more }, types };
 }
 
 /** `kept` has the columns of `from` that go on, before the new ones. */
@@ -44,7 +43,7 @@ function withColumns(
   added: readonly (readonly [name: string, Expr, type: string])[],
   more?: Partial<Select>,
 ): TrinoRelation {
-  const items = [...passed({ types: kept }), ...added.map(([alias, expr]) => ({ expr, alias }))];
+  const items = [...passed(kept), ...added.map(([alias, expr]) => ({ expr, alias }))];
   return rowsFrom(from, merged(kept, new Map(added.map(([name, , type]) => [name, type]))), { items, ...more });
 }
 

@@ -6,7 +6,9 @@ import { functionTraits } from '../../parser/queries/scratch-database.ts';
 import { cast, number } from '../../parser/tree/build.ts';
 import type { Cte, Expr, Query } from '../../parser/tree/query.ts';
 import { allParts, contains } from '../../parser/tree/walk.ts';
+import { isAggregateOrWindow } from '../expressions/scope.ts';
 import { columnsOf, NotIncremental } from '../incremental/algebra.ts';
+import { allOperators } from '../incremental/compile.ts';
 import { lowerInOrder } from '../incremental/lowering/lower.ts';
 import { isLimited } from '../incremental/lowering/ordering.ts';
 import type { DeltaOperator, State } from '../incremental/operator.ts';
@@ -57,7 +59,7 @@ function onlyInput(query: Query, ctes: readonly Cte[]): Query | undefined {
 export async function inOwnOrder(query: Query): Promise<Query> {
   const { aggregates } = await functionTraits();
   const ctes = allParts(query).flatMap((part) => ('with' in part ? (part.with ?? []) : []));
-  const regroups = (part: Expr): boolean => part.kind === 'call' && (aggregates.has(part.name) || Boolean(part.over));
+  const regroups = (part: Expr): boolean => isAggregateOrWindow(part, aggregates);
   const reliesOnOrder = (outer: Query): boolean => {
     const inner = onlyInput(outer, ctes);
     if (!inner || outer.kind !== 'select' || outer.orderBy?.length || outer.groupBy || outer.distinctOn) return false;
@@ -118,10 +120,7 @@ function readsTables({ rel, state, inputs }: DeltaOperator): boolean {
  */
 export function remoteParts(root: DeltaOperator): Map<State | 'result', QueryToTranslate> {
   const parts: [State | 'result', DeltaOperator][] = readsTables(root) ? [['result', root]] : [];
-  const statesIn = (operator: DeltaOperator): DeltaOperator[] => [
-    ...(operator.state ? [operator] : []),
-    ...operator.inputs.flatMap(statesIn),
-  ];
+  const statesIn = (operator: DeltaOperator): DeltaOperator[] => allOperators(operator).filter(({ state }) => state);
   for (const operator of statesIn(root))
     if (operator.inputs.some(readsTables)) parts.push([present(operator.state), operator]);
   const overlaps = parts.some(([, { inputs }]) => inputs.flatMap(statesIn).length > 0);

@@ -78,15 +78,13 @@ async function joined(args: readonly Expr[], operands: Operands, skipsNulls: boo
   return call('concat', text(''), ...values.map((value) => (skipsNulls ? form('COALESCE', value, text('')) : value)));
 }
 
+const NTH_PART = taking({ ttn: "CASE WHEN $1 IS NOT NULL THEN coalesce(split_part($1, $2, $3), '') END" });
+
 /** Trino counts parts from the left only, and not by an empty separator. */
 const splitPart: TrinoRule = async (args, type, operands) => {
   const [separator, place] = await mapInTurn(args.slice(1), (arg) => operands.constant(arg));
   if (!separator || !(Number(place) > 0)) return undefined;
-  return taking({ ttn: "CASE WHEN $1 IS NOT NULL THEN coalesce(split_part($1, $2, $3), '') END" })(
-    args,
-    type,
-    operands,
-  );
+  return NTH_PART(args, type, operands);
 };
 
 const LENGTH = taking({ t: 'length($1)' });

@@ -15,10 +15,9 @@ import {
   unless,
 } from './typed.ts';
 
+const UNITS = ['year', 'quarter', 'month', 'week', 'day', 'hour', 'minute'];
 const PARTS: Readonly<Record<string, string>> = {
-  ...Object.fromEntries(
-    ['year', 'quarter', 'month', 'week', 'day', 'hour', 'minute'].map((unit) => [unit, `"${unit}"($1)`]),
-  ),
+  ...Object.fromEntries(UNITS.map((unit) => [unit, `"${unit}"($1)`])),
   timezone: '"hour"($1) * 0',
   dow: 'day_of_week($1) % 7',
   isodow: 'day_of_week($1)',
@@ -26,7 +25,7 @@ const PARTS: Readonly<Record<string, string>> = {
   isoyear: 'year_of_week($1)',
   microsecond: String.raw`CAST(replace(regexp_extract(CAST($1 AS VARCHAR), '\d\d\.\d{6}'), '.', '') AS BIGINT)`,
 };
-const TRUNCATIONS = ['year', 'quarter', 'month', 'week', 'day', 'hour', 'minute', 'second'];
+const TRUNCATIONS = [...UNITS, 'second'];
 
 async function unitOf(field: Expr | undefined, operands: Operands): Promise<string> {
   return (field && (await operands.constant(field))?.toLowerCase().replace(/s$/, '')) ?? '';
@@ -142,10 +141,7 @@ const formatted: TrinoRule = async ([value, format], _, operands) => {
 
 export const TIME_RULES: Readonly<Record<string, TrinoRule>> = {
   ...Object.fromEntries(
-    ['year', 'quarter', 'month', 'week', 'day', 'hour', 'minute'].map((unit): [string, TrinoRule] => [
-      unit,
-      ([value], type, operands) => partOf(unit, value, type, operands),
-    ]),
+    UNITS.map((unit): [string, TrinoRule] => [unit, ([value], type, operands) => partOf(unit, value, type, operands)]),
   ),
   date_part: async ([field, value], type, operands) => partOf(await unitOf(field, operands), value, type, operands),
   date_trunc: truncated,

@@ -83,12 +83,8 @@ async function proposedRows(binder: Binder, statement: Insert, table: Table): Pr
   if (rows) {
     if (rows.some((row) => row.length !== count))
       throw new SqlError('syntax_error', 'VALUES lists must all be the same length');
-    return bind(
-      wrapped({
-        kind: 'values',
-        rows: await mapInTurn(rows, (row) => wholeRow(table, filled, row, statement.overriding)),
-      }),
-    );
+    const whole = await mapInTurn(rows, (row) => wholeRow(table, filled, row, statement.overriding));
+    return bind(wrapped({ kind: 'values', rows: whole }));
   }
   if (source.kind === 'select' && source.items.length === count) {
     const isBare = !source.groupBy && !source.distinctOn && !source.orderBy?.length;
@@ -101,12 +97,8 @@ async function proposedRows(binder: Binder, statement: Insert, table: Table): Pr
     source = { ...source, items };
   }
   const columnAliases = filled.map((_, i) => `v${i}`);
-  const values = await wholeRow(
-    table,
-    filled,
-    columnAliases.map((name) => column(name)),
-    statement.overriding,
-  );
+  const given = columnAliases.map((name) => column(name));
+  const values = await wholeRow(table, filled, given, statement.overriding);
   return bind(select(values, { kind: 'derived', query: source, alias: 'source', columnAliases }));
 }
 

@@ -7,7 +7,7 @@ import type { Expr, TypedColumn } from '../../parser/tree/query.ts';
 import type { Privilege, Table } from '../../storage/catalog/objects.ts';
 import { oneValue } from '../binder/functions.ts';
 
-export type ExpandedAction = Exclude<MergeAction, { kind: 'update all' | 'insert all' }>;
+type ExpandedAction = Exclude<MergeAction, { kind: 'update all' | 'insert all' }>;
 export type ExpandedClause = Omit<MergeClause, 'action'> & { readonly action: ExpandedAction };
 
 export function privilegesFor({ action: { kind } }: MergeClause): Privilege[] {
@@ -40,13 +40,9 @@ export function expandStars(
 }
 
 export function expressionsOf({ condition, action }: ExpandedClause): Expr[] {
-  const values =
-    action.kind === 'insert'
-      ? action.values
-      : action.kind === 'update'
-        ? action.assignments.map(({ value }) => value)
-        : [];
-  return [...values, condition ?? TRUE];
+  const test = condition ?? TRUE;
+  if (action.kind === 'insert') return [...action.values, test];
+  return action.kind === 'update' ? [...action.assignments.map(({ value }) => value), test] : [test];
 }
 
 /** The number of the first clause for such rows whose condition holds, or NULL. */

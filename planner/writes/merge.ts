@@ -20,6 +20,7 @@ import {
 import type { Binder } from '../binder/binder.ts';
 import { checkNoCalls } from '../binder/calls.ts';
 import { resolveTarget } from '../catalog/names.ts';
+import { aliasesIn } from '../expressions/scope.ts';
 import { type Steps, stage, written } from '../relations/steps.ts';
 import { CHANGE_TYPE } from '../relations/streams.ts';
 import { filledColumns, wholeRow } from './insert.ts';
@@ -31,7 +32,7 @@ import { isMergeAction, planReturning, type Returning } from './returning.ts';
 function aliasOf(source: From): string {
   if (source.kind === 'join')
     throw unsupported('a join as the source of MERGE', { hint: 'Write it as a subquery with an alias.' });
-  return source.alias ?? (source.kind === 'table' ? present(source.name.path.at(-1)) : 'source');
+  return aliasesIn(source)[0] ?? 'source';
 }
 
 function join(left: From, right: From, on: Expr): Join {
@@ -57,10 +58,8 @@ export async function planMerge(binder: Binder, statement: Merge): Promise<Write
   checkNoCalls(binder, clauses.flatMap(expressionsOf));
   const readsStream =
     binder.sources.some((source) => source.kind === 'stream') && sourceColumns.some(({ name }) => name === CHANGE_TYPE);
-  const [serial, clause] = [
-    privateColumn('serial', [...sourceColumns, ...table.columns]),
-    privateColumn('clause', [...sourceColumns, ...table.columns]),
-  ];
+  const taken = [...sourceColumns, ...table.columns];
+  const [serial, clause] = [privateColumn('serial', taken), privateColumn('clause', taken)];
   const [SERIAL, CLAUSE] = [quoteName(serial.name), quoteName(clause.name)];
 
   const temps = { source: '', pairs: '', lone: '' };
@@ -105,21 +104,9 @@ export async function planMerge(binder: Binder, statement: Merge): Promise<Write
   const rowsFor = async ({ action, rows }: ExpandedClause, index: number): Promise<Query | undefined> => {
     const chosen = operator('=', column(clause.name), number(index));
     if (action.kind === 'insert') {
-      return bind(
-        select(
-          [
-            ...(await wholeRow(
-              table,
-              filledColumns(table, action.columns, action.values.length),
-              action.values,
-              action.overriding,
-            )),
-            column(serial.name),
-          ],
-          lone,
-          chosen,
-        ),
-      );
+      const filled = filledColumns(table, action.columns, action.values.length);
+      const values = await wholeRow(table, filled, action.values, action.overriding);
+      return bind(select([...values, column(serial.name)], lone, chosen));
     }
     if (action.kind !== 'update') return undefined;
     const from =
@@ -134,7 +121,11 @@ export async function planMerge(binder: Binder, statement: Merge): Promise<Write
   const [updates, inserts] = [true, false].map((matched) =>
     results.filter((query, i): query is Query => query !== undefined && (clauses[i]?.rows !== 'source') === matched),
   );
-  const acting = clauses.flatMap(({ action }, i) => (action.kind === 'update' || action.kind === 'delete' ? [i] : []));
+  /** SQL for whether a row's chosen clause has one of these actions. */
+  const takes = (...kinds: string[]): string => {
+    const indexes = clauses.flatMap(({ action }, i) => (kinds.includes(action.kind) ? [i] : []));
+    return `${CLAUSE} IN (${indexes.join(', ') || 'NULL'})`;
+  };
   const identity = pairColumns.slice(-4, -2).map(({ name }) => quoteName(name));
 
   const returning = await planReturning(
@@ -163,8 +154,7 @@ export async function planMerge(binder: Binder, statement: Merge): Promise<Write
 
   /** The rows for RETURNING. A new row's ordinal is the number of its source row. */
   function affected({ carried, names }: Returning, writeId: number, carriedRows: string): string {
-    const deleting = clauses.flatMap(({ action }, i) => (action.kind === 'delete' ? [i] : []));
-    const acted = `(SELECT ${identity}, ${SERIAL}, ${CLAUSE} IN (${deleting.join(', ') || 'NULL'}) FROM ${temps.pairs} WHERE ${CLAUSE} IN (${acting.join(', ') || 'NULL'})) AS acted(born, ordinal, place, deletes)`;
+    const acted = `(SELECT ${identity}, ${SERIAL}, ${takes('delete')} FROM ${temps.pairs} WHERE ${takes('update', 'delete')}) AS acted(born, ordinal, place, deletes)`;
     const values = names.map((name, i) => (isMergeAction(present(carried[i])) ? `action AS ${name}` : name));
     return `SELECT ${[columnNames(table.columns), ...values]} FROM (
         SELECT * EXCLUDE (place), CASE WHEN born = ${writeId} THEN ordinal ELSE place END AS place, CASE WHEN born = ${writeId} THEN 'INSERT' ELSE 'UPDATE' END AS action
@@ -191,7 +181,7 @@ export async function planMerge(binder: Binder, statement: Merge): Promise<Write
       temps.pairs = (yield* stage(tempName, `(${print(pairsQuery)}) ${orphans ?? ''}`)).name;
       if (carriedQuery) returning.feed(affected(returning, writeId, print(carriedQuery)));
       temps.lone = (yield* stage(tempName, print(loneQuery))).name;
-      const touched = `SELECT ${identity} FROM ${temps.pairs} WHERE ${CLAUSE} IN (${acting.join(', ') || 'NULL'})`;
+      const touched = `SELECT ${identity} FROM ${temps.pairs} WHERE ${takes('update', 'delete')}`;
       const [counts] = yield `SELECT count(*) AS touches, count(DISTINCT (${identity})) AS targets FROM (${touched})`;
       if (counts?.touches !== counts?.targets) {
         const hint = 'Ensure that not more than one source row acts on any one target row.';

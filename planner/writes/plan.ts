@@ -44,7 +44,7 @@ export function privateColumn(purpose: string, beside: readonly TypedColumn[]): 
   return { name, type: 'BIGINT' };
 }
 
-export interface TargetRows {
+interface TargetRows {
   readonly relation: Relation;
   /** References to the table's columns, and to each row's identity. */
   readonly values: readonly Expr[];
@@ -78,11 +78,10 @@ export function newValues(table: Table, assignments: readonly Assignment[], curr
     assignments.map((assignment) => assignment.column),
   );
   for (const [i, { name, numbering }] of changed.entries()) {
-    const {
-      column: { at },
-      value,
-    } = present(assignments[i]);
-    if (numbering && isDefault(value)) throw unsupported('updating a serial or identity column to DEFAULT', { at });
+    const assignment = present(assignments[i]);
+    const { at } = assignment.column;
+    if (numbering && isDefault(assignment.value))
+      throw unsupported('updating a serial or identity column to DEFAULT', { at });
     if (numbering?.form === 'always')
       throw new SqlError('generated_always', `column "${name}" can only be updated to DEFAULT`, { at });
   }

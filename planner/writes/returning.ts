@@ -12,6 +12,7 @@ import { columnNames } from '../../storage/layout/layout.ts';
 import type { Binder } from '../binder/binder.ts';
 import { checkNoCalls } from '../binder/calls.ts';
 import { columnNameOf } from '../expressions/column-names.ts';
+import { aliasesIn, isAggregateOrWindow } from '../expressions/scope.ts';
 import { sourcesRead } from '../relations/sources-read.ts';
 import { privateColumn } from './plan.ts';
 
@@ -23,11 +24,6 @@ export interface Returning {
   readonly names: readonly string[];
   /** Supplies the affected rows, as a query of the table's physical columns and of `names`. */
   feed(rows: string): void;
-}
-
-function aliasesIn(from: From | undefined): string[] {
-  if (from?.kind === 'join') return [...aliasesIn(from.left), ...aliasesIn(from.right)];
-  return [from?.alias ?? (from?.kind === 'table' ? from.name.path.at(-1) : undefined) ?? []].flat();
 }
 
 export function isMergeAction(expr: Expr): boolean {
@@ -53,26 +49,13 @@ export async function planReturning(
     (relation === alias ? table.columns : await typesOf([{ kind: 'star', relation }])).map(({ name }) => ({
       expr: column(relation, name),
     }));
-  const expanded = await mapInTurn(returning, async (item) =>
-    item.expr.kind === 'star'
-      ? (
-          await mapInTurn(
-            item.expr.relation
-              ? [item.expr.relation]
-              : kind === 'merge'
-                ? [...aliasesIn(others), alias]
-                : [alias, ...aliasesIn(others)],
-            columnsOf,
-          )
-        ).flat()
-      : [item],
-  );
+  const relations = kind === 'merge' ? [...aliasesIn(others), alias] : [alias, ...aliasesIn(others)];
+  const expanded = await mapInTurn(returning, async (item) => {
+    if (item.expr.kind !== 'star') return [item];
+    return (await mapInTurn(item.expr.relation ? [item.expr.relation] : relations, columnsOf)).flat();
+  });
   const { aggregates } = await functionTraits();
-  if (
-    returning.some(({ expr }) =>
-      contains(expr, (part) => part.kind === 'call' && (part.over !== undefined || aggregates.has(part.name))),
-    )
-  )
+  if (returning.some(({ expr }) => contains(expr, (part) => isAggregateOrWindow(part, aggregates))))
     throw new SqlError('grouping_error', 'aggregate and window functions are not allowed in RETURNING');
   const carried = new Map<string, Expr>();
   const isOwn = (path: readonly string[]): boolean =>

@@ -23,16 +23,10 @@ import { fittedRows, newRows } from './new-rows.ts';
 import { newValues, targetRows, type WritePlan, type WriteRun } from './plan.ts';
 
 function arbiters(table: Table, { columns, constraint, at }: Conflict): UniqueKey[] {
-  const ids =
-    columns &&
-    String(
-      namedColumns(table, columns)
-        .map(({ id }) => id)
-        .sort(),
-    );
+  const ids = columns && namedColumns(table, columns).map(({ id }) => id);
   const keys = uniqueKeys(table).filter(
     ({ name, columnIds }) =>
-      (constraint ?? name) === name && (ids === undefined || ids === String(columnIds.toSorted())),
+      (constraint ?? name) === name && (ids === undefined || String(ids.toSorted()) === String(columnIds.toSorted())),
   );
   if (keys.length === 0 && constraint !== undefined)
     throw new SqlError('undefined_object', `constraint "${constraint}" for table "${table.name}" does not exist`, {
