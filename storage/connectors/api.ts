@@ -78,8 +78,8 @@ export class Api {
         const wait =
           (given && askedWait(given)) ??
           Math.min(LONGEST_WAIT_MS, FIRST_WAIT_MS * 2 ** retries * (0.5 + Math.random() / 2));
-        const mayPass = [0, 408, 429].includes(status) || status >= 500;
-        if (!mayPass || retries >= this.setting('max_retries') || wait > LONGEST_WAIT_MS)
+        const isTransient = [0, 408, 429].includes(status) || status >= 500;
+        if (!isTransient || retries >= this.setting('max_retries') || wait > LONGEST_WAIT_MS)
           throw answer instanceof SqlError ? answer : this.failure(what, `it answered ${status}: ${answer.body}`);
         if (status === 429) this.quietUntil = Math.max(this.quietUntil, Date.now() + wait);
         else await pause(wait);

@@ -6,7 +6,7 @@ import type { ConnectionSettings, Endpoint } from '../catalog/objects.ts';
 import { DEFAULT_REGION, sharedEndpoint } from './addresses.ts';
 import { exchange, refusal, sdkFailure } from './http.ts';
 
-export interface Keys {
+export interface AccessKeys {
   readonly accessKeyId: string;
   readonly secretAccessKey: string;
   readonly sessionToken?: string;
@@ -34,7 +34,7 @@ export function regionFor({ type, settings }: Cloud): string | (() => Promise<st
 }
 
 /** Undefined leaves it to the AWS SDK's default chain. */
-function ownKeys({ type, settings }: Cloud): Keys | undefined {
+function ownKeys({ type, settings }: Cloud): AccessKeys | undefined {
   const variables = type === 'OSS' || type === 'COS' ? VARIABLES[type] : undefined;
   const [accessKeyId, secretAccessKey, sessionToken] =
     settings.access_key_id || !variables
@@ -47,7 +47,7 @@ function ownKeys({ type, settings }: Cloud): Keys | undefined {
   });
 }
 
-async function amazonRole(cloud: Cloud, what: string): Promise<Keys> {
+async function amazonRole(cloud: Cloud, what: string): Promise<AccessKeys> {
   const { settings } = cloud;
   const client = new STSClient({
     endpoint: settings.sts_endpoint ?? sharedEndpoint(cloud),
@@ -86,15 +86,15 @@ function readJson<T>(body: string): Partial<T> {
 
 /** Neither service's HTTP status tells a refusal from a passing fault: Tencent always says 200, and Alibaba throttles with 400. */
 function roleRefusal(what: string, status: number, code: string | undefined): SqlError {
-  const passes =
+  const isTransient =
     status >= 500 ||
     status === 429 ||
     /^(Throttling|RequestLimitExceeded|InternalError|ServiceUnavailable)/.test(code ?? '');
-  return refusal(what, passes ? 503 : 403, code ?? `HTTP ${status}`);
+  return refusal(what, isTransient ? 503 : 403, code ?? `HTTP ${status}`);
 }
 
 /** Alibaba's RPC signature, version 1.0. */
-async function alibabaRole({ settings }: Cloud, keys: Keys, what: string): Promise<Keys> {
+async function alibabaRole({ settings }: Cloud, keys: AccessKeys, what: string): Promise<AccessKeys> {
   const encode = (text: string): string =>
     encodeURIComponent(text).replace(/[!'()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`);
   const query = Object.entries({
@@ -132,7 +132,7 @@ async function alibabaRole({ settings }: Cloud, keys: Keys, what: string): Promi
 }
 
 /** Tencent's TC3-HMAC-SHA256 signature. */
-async function tencentRole({ settings }: Cloud, keys: Keys, what: string): Promise<Keys> {
+async function tencentRole({ settings }: Cloud, keys: AccessKeys, what: string): Promise<AccessKeys> {
   const url = new URL(settings.sts_endpoint ?? 'https://sts.tencentcloudapi.com');
   const body = JSON.stringify({
     RoleArn: settings.role_arn,
@@ -184,15 +184,15 @@ async function tencentRole({ settings }: Cloud, keys: Keys, what: string): Promi
 }
 
 /** Undefined leaves it to the AWS SDK's default chain. A role's keys are renewed before they expire. */
-export function keysFor(cloud: Cloud): (() => Promise<Keys>) | undefined {
+export function keysFor(cloud: Cloud): (() => Promise<AccessKeys>) | undefined {
   const own = ownKeys(cloud);
   if (!cloud.settings.role_arn) return own && (async () => ({ ...own }));
   const what = `assume the role ${cloud.settings.role_arn}`;
-  const assume = (): Promise<Keys> =>
+  const assume = (): Promise<AccessKeys> =>
     cloud.type === 'S3' || !own
       ? amazonRole(cloud, what)
       : (cloud.type === 'OSS' ? alibabaRole : tencentRole)(cloud, own, what);
-  let held: Keys | undefined;
+  let held: AccessKeys | undefined;
   return async () => {
     if (!held?.expiration || !(held.expiration.getTime() - Date.now() > SESSION.renewMs)) held = await assume();
     return { ...held };

@@ -29,7 +29,7 @@ export interface TrinoLogin {
 }
 
 /** The library's iterator passes over the answers that hold only progress, and cannot be stopped. Its client can. */
-interface Client {
+interface TrinoHttpClient {
   request(settings: object): Promise<QueryResult>;
 }
 
@@ -49,7 +49,7 @@ export class TrinoQuery {
   id?: string;
   /** It failed because Trino is starting, or has no worker. */
   wasTooEarly = false;
-  private readonly client: Client;
+  private readonly client: TrinoHttpClient;
   private next?: string;
   private hasBegun = false;
   private pending?: Promise<unknown>;
@@ -68,7 +68,7 @@ export class TrinoQuery {
       'Content-Type': 'text/plain; charset=utf-8',
     };
     this.client = (
-      Trino.create({ server, source: 'penstock', auth, extraHeaders }) as unknown as { client: Client }
+      Trino.create({ server, source: 'penstock', auth, extraHeaders }) as unknown as { client: TrinoHttpClient }
     ).client;
   }
 

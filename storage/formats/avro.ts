@@ -11,7 +11,7 @@ import { MAX_RECORD_BYTES, sizeText } from './limits.ts';
 export type AvroReader = (bytes: Buffer) => string;
 
 /** The parts of a schema that decide how a value is read. It comes from outside, so each is checked where it is used. */
-interface Schema {
+interface AvroSchema {
   readonly type?: unknown;
   readonly name?: unknown;
   readonly namespace?: unknown;
@@ -24,13 +24,13 @@ interface Schema {
   readonly values?: unknown;
 }
 
-type Read = (input: Input) => string;
+type ValueReader = (input: AvroDecoder) => string;
 
 const DIGITS: Readonly<Record<string, number>> = { millis: 3, micros: 6, nanos: 9 };
 const MAX_DEPTH = 500;
 const MAX_DECIMAL_BYTES = 1024;
 
-class Input {
+class AvroDecoder {
   at = 0;
   private depth = 0;
 
@@ -86,7 +86,7 @@ class Input {
   }
 
   /** The items of an array or a map. They come in blocks, and a negative count is followed by its block's size. */
-  items(item: Read): string {
+  items(item: ValueReader): string {
     const items: string[] = [];
     let length = 0;
     for (let count = Number(this.long()); count !== 0; count = Number(this.long())) {
@@ -103,7 +103,7 @@ class Input {
   }
 
   /** Only records can refer to themselves, so only they are counted. */
-  fields(fields: readonly Read[]): string {
+  fields(fields: readonly ValueReader[]): string {
     if (++this.depth > MAX_DEPTH) throw new Error(`it nests more than ${MAX_DEPTH} levels deep, the limit`);
     const text = fields.map((field) => field(this)).join(',');
     this.depth--;
@@ -140,7 +140,7 @@ function float(value: number): string {
   return double(value);
 }
 
-function integer({ logicalType = '' }: Schema): Read {
+function integer({ logicalType = '' }: AvroSchema): ValueReader {
   const [, kind, unit = ''] = /^(.*)-(\w+)$/.exec(logicalType) ?? [];
   const digits = DIGITS[unit];
   if (logicalType === 'date') return (input) => `"${instant(BigInt(input.long()) * 86_400n, 0).split('T')[0]}"`;
@@ -150,13 +150,13 @@ function integer({ logicalType = '' }: Schema): Read {
   return (input) => String(input.long());
 }
 
-function binary({ logicalType, scale = 0 }: Schema, take: (input: Input) => Buffer): Read {
+function binary({ logicalType, scale = 0 }: AvroSchema, take: (input: AvroDecoder) => Buffer): ValueReader {
   return logicalType === 'decimal'
     ? (input) => decimal(take(input), scale)
     : (input) => `"\\\\x${take(input).toString('hex')}"`;
 }
 
-const PRIMITIVES = new Map<unknown, (schema: Schema) => Read>([
+const PRIMITIVES = new Map<unknown, (schema: AvroSchema) => ValueReader>([
   ['null', () => () => 'null'],
   ['boolean', () => (input) => String(input.byte() !== 0)],
   ['int', integer],
@@ -183,23 +183,23 @@ function fullName(name: string, namespace: string): string {
   return name.includes('.') ? name : `${namespace}.${name}`;
 }
 
-function asObject(schema: unknown): Schema {
+function asObject(schema: unknown): AvroSchema {
   return typeof schema === 'object' && schema !== null ? schema : { type: schema };
 }
 
 /** Turns schemas into readers, and keeps their named types for the schemas that follow. */
 class SchemaCompiler {
-  private readonly named = new Map<string, Read>();
+  private readonly named = new Map<string, ValueReader>();
   /** A name may be used before its definition is complete, so references are linked last. */
   private readonly links: (() => void)[] = [];
 
-  compile(schema: unknown): Read {
+  compile(schema: unknown): ValueReader {
     const read = this.reader(schema, '');
     for (const link of this.links.splice(0)) link();
     return read;
   }
 
-  private reader(given: unknown, namespace: string): Read {
+  private reader(given: unknown, namespace: string): ValueReader {
     if (Array.isArray(given)) {
       const branches = given.map((branch) => this.reader(branch, namespace));
       return (input) => input.oneOf(branches)(input);
@@ -226,8 +226,8 @@ class SchemaCompiler {
     return read;
   }
 
-  private reference(name: string, namespace: string): Read {
-    let read: Read;
+  private reference(name: string, namespace: string): ValueReader {
+    let read: ValueReader;
     this.links.push(() => {
       const found = this.named.get(fullName(name, namespace)) ?? this.named.get(fullName(name, ''));
       if (!found) throw new Error(`the type ${name} is not defined`);
@@ -236,7 +236,7 @@ class SchemaCompiler {
     return (input) => read(input);
   }
 
-  private definition(schema: Schema, namespace: string): Read {
+  private definition(schema: AvroSchema, namespace: string): ValueReader {
     const { type, size } = schema;
     if (type === 'enum') {
       const symbols = listOf(schema.symbols, "an enum's symbols").map((symbol) => JSON.stringify(nameOf(symbol)));
@@ -247,7 +247,7 @@ class SchemaCompiler {
       return binary(schema, (input) => input.take(size));
     }
     const keys = new Set<string>();
-    const fields = listOf<Schema>(schema.fields, "a record's fields").map((field): Read => {
+    const fields = listOf<AvroSchema>(schema.fields, "a record's fields").map((field): ValueReader => {
       const [key, read] = [JSON.stringify(nameOf(field.name)), this.reader(field.type, namespace)];
       if (keys.has(key)) throw new Error(`a record has two fields named ${key}`);
       keys.add(key);
@@ -266,7 +266,7 @@ export function avroReader(texts: readonly string[]): AvroReader {
   // Confluent's serializers write a value that is only bytes as it is, with no length before it.
   const read = top.type === 'bytes' ? binary(top, (input) => input.rest()) : present(readers.at(-1));
   return (bytes) => {
-    const input = new Input(bytes);
+    const input = new AvroDecoder(bytes);
     const json = read(input);
     if (input.at < bytes.length) throw new Error('bytes are left over after the value');
     return json;

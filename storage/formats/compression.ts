@@ -6,7 +6,7 @@ import { createGunzip, createInflate } from 'node:zlib';
 import { Decompress } from 'fzstd';
 import type { Format } from '../catalog/objects.ts';
 import { maxUnpackedBytes, sizeText } from './limits.ts';
-import { badFile, CHUNK_BYTES, chunksOf, type Head, readHead, rewrite, startsWith } from './staging.ts';
+import { badFile, CHUNK_BYTES, chunksOf, type FileHead, readHead, rewrite, startsWith } from './staging.ts';
 
 type Unpacker = (path: string, size: number) => AsyncIterable<Uint8Array>;
 
@@ -59,7 +59,7 @@ export function compressionOf(bytes: Buffer, stated: Format['compression']): key
   return bytes[0] === 0x78 && levels.includes(bytes[1] ?? 0) ? 'zlib' : undefined;
 }
 
-function refuseArchive(head: Head): Head {
+function refuseArchive(head: FileHead): FileHead {
   const start = head.bytes.toString('latin1', 0, 265);
   if (/^BZh\d1AY&SY/.test(start))
     throw badFile('the file is compressed with bzip2', 'Compress it with gzip or zstd instead.');
@@ -70,7 +70,7 @@ function refuseArchive(head: Head): Head {
   return head;
 }
 
-export async function unpack(path: string, size: number, format: Format, signal?: AbortSignal): Promise<Head> {
+export async function unpack(path: string, size: number, format: Format, signal?: AbortSignal): Promise<FileHead> {
   const head = await readHead(path, size);
   const compression = compressionOf(head.bytes, format.compression);
   if (!compression) return refuseArchive(head);

@@ -1,6 +1,6 @@
 /** Splits a little CSV in JavaScript: the head of a file, or one Kafka record. DuckDB reads the files themselves. */
 
-export interface Marks {
+export interface CsvSyntax {
   readonly separator: string;
   readonly quote: string;
   readonly escape: string;
@@ -21,7 +21,7 @@ export function separatorDeclaredBy(text: string): string | undefined {
   return /^"?sep=(.)"?[\r\n]/.exec(text)?.[1];
 }
 
-export function splitRows(text: string, { separator, quote, escape: escaper }: Marks, most = Infinity): CsvRow[] {
+export function splitRows(text: string, { separator, quote, escape: escaper }: CsvSyntax, most = Infinity): CsvRow[] {
   const rows: CsvRow[] = [];
   let at = 0;
   const endsCell = (): boolean =>

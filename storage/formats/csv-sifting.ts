@@ -5,12 +5,12 @@
  */
 import { failedWith } from '../../parser/error.ts';
 import { quoteText } from '../../parser/quote.ts';
-import { type Marks, separatorDeclaredBy, splitRows } from './csv-rows.ts';
+import { type CsvSyntax, separatorDeclaredBy, splitRows } from './csv-rows.ts';
 import { MAX_RECORD_BYTES, sizeText } from './limits.ts';
-import { badFile, type Chunks, CR, chunksOf, type Head, LF, rewrite } from './staging.ts';
+import { badFile, type Chunks, CR, chunksOf, type FileHead, LF, rewrite } from './staging.ts';
 import { BYTE_ORDER_MARK } from './text.ts';
 
-export interface Grid extends Marks {
+export interface CsvShape extends CsvSyntax {
   /** Rows before the first data row. */
   readonly skip: number;
   readonly width: number;
@@ -42,7 +42,7 @@ export function standIn(cell: string, width: number): { test: string; reason: st
   };
 }
 
-class Sifter {
+class CsvSifter {
   hasFaults = false;
   /** Whether any record spans lines or is very long. */
   hasLongRecords = false;
@@ -61,10 +61,10 @@ class Sifter {
   private fields = 0;
   private rowEnd = 0;
 
-  constructor(private readonly grid: Grid) {
-    this.separator = Buffer.from(grid.separator);
-    this.quote = grid.quote ? grid.quote.charCodeAt(0) : -1;
-    this.escaper = grid.escape ? grid.escape.charCodeAt(0) : -1;
+  constructor(private readonly shape: CsvShape) {
+    this.separator = Buffer.from(shape.separator);
+    this.quote = shape.quote ? shape.quote.charCodeAt(0) : -1;
+    this.escaper = shape.escape ? shape.escape.charCodeAt(0) : -1;
   }
 
   /** Where the closing quote is, or -1 if it is not in view. */
@@ -85,7 +85,7 @@ class Sifter {
   /** Where the record that begins at `start` has its line feed, or -1 if that is not in view. */
   private end(bytes: Buffer, start: number): number {
     const { separator, quote } = this;
-    const [first, { width }] = [separator[0], this.grid];
+    const [first, { width }] = [separator[0], this.shape];
     let [fields, opens, closed] = [1, start, false];
     for (let at = start; at < bytes.length; at++) {
       const byte = bytes[at];
@@ -119,7 +119,7 @@ class Sifter {
   }
 
   private replacement(bytes: Buffer, start: number, end: number): Buffer {
-    const { separator, width } = this.grid;
+    const { separator, width } = this.shape;
     // Spreadsheets pad rows with empty cells.
     if (this.fields > width && this.isEmpty(bytes.subarray(this.rowEnd, end)))
       return bytes.subarray(start, this.rowEnd);
@@ -131,14 +131,14 @@ class Sifter {
 
   /** A byte-order mark or a `sep=` line starts another file. Its rows load only if its header is the first file's. */
   private checkJoinedHeader(line: Buffer, header: readonly string[]): void {
-    const cells = splitRows(line.toString(), this.grid, 1)[0]?.cells ?? [];
+    const cells = splitRows(line.toString(), this.shape, 1)[0]?.cells ?? [];
     if (cells.length !== header.length || cells.some((cell, i) => cell.trim() !== header[i]?.trim()))
       throw badFile(`record ${this.records}: another file starts here, with other columns`, 'Load the files apart.');
   }
 
   /** Whether a line stands above the records of a joined file: its `sep=` line, an empty line, or its header. */
   private opensJoinedFile(bytes: Buffer, from: number, end: number, isMarked: boolean): boolean {
-    const { header, separator, declaredSeparator } = this.grid;
+    const { header, separator, declaredSeparator } = this.shape;
     const declared =
       end - from <= MAX_SEP_LINE_BYTES ? separatorDeclaredBy(bytes.toString('utf8', from, end + 1)) : undefined;
     if (declared && declared !== (declaredSeparator ?? separator))
@@ -166,7 +166,7 @@ class Sifter {
     const more = chunk ?? Buffer.of(LF);
     const bytes = this.carried.length > 0 ? Buffer.concat([this.carried, more]) : more;
     const pieces: Buffer[] = [];
-    const { skip, width, startsMidLine, declaredSeparator } = this.grid;
+    const { skip, width, startsMidLine, declaredSeparator } = this.shape;
     let [start, copied] = [0, 0];
     for (;;) {
       const isMarked = bytes[start] === BYTE_ORDER_MARK[0] && BYTE_ORDER_MARK.equals(bytes.subarray(start, start + 3));
@@ -203,8 +203,8 @@ class Sifter {
 }
 
 /** How a whole file reads under one escape character. A quote that is never closed spoils every record. */
-async function quotingUnder(path: string, marks: Grid, signal?: AbortSignal): Promise<Sifter> {
-  const sifter = new Sifter({ ...marks, skip: Infinity });
+async function quotingUnder(path: string, shape: CsvShape, signal?: AbortSignal): Promise<CsvSifter> {
+  const sifter = new CsvSifter({ ...shape, skip: Infinity });
   try {
     for await (const chunk of chunksOf(path)) {
       signal?.throwIfAborted();
@@ -219,10 +219,10 @@ async function quotingUnder(path: string, marks: Grid, signal?: AbortSignal): Pr
 }
 
 /** Whether a file's quotes are escaped by backslashes: the standard's rules cannot read it, and these lose no backslash. */
-export async function escapesByBackslash(path: string, marks: Grid, signal?: AbortSignal): Promise<boolean> {
-  const standard = await quotingUnder(path, { ...marks, escape: marks.quote }, signal);
+export async function escapesByBackslash(path: string, shape: CsvShape, signal?: AbortSignal): Promise<boolean> {
+  const standard = await quotingUnder(path, { ...shape, escape: shape.quote }, signal);
   if (standard.strayQuotes === 0) return false;
-  const { strayQuotes, backslashes } = await quotingUnder(path, { ...marks, escape: '\\' }, signal);
+  const { strayQuotes, backslashes } = await quotingUnder(path, { ...shape, escape: '\\' }, signal);
   if (strayQuotes === 0 && !backslashes.lone) return true;
   // Neither reading takes every line, and they differ on lines that both take.
   if (strayQuotes < standard.strayQuotes && backslashes.doubled)
@@ -236,11 +236,11 @@ export async function escapesByBackslash(path: string, marks: Grid, signal?: Abo
 /** Rewrites a staged file if it has malformed lines. */
 export async function siftCsv(
   path: string,
-  grid: Grid,
-  head?: Head,
+  shape: CsvShape,
+  head?: FileHead,
   signal?: AbortSignal,
-): Promise<Pick<Sifter, 'hasFaults' | 'hasLongRecords'>> {
-  const looking = new Sifter(grid);
+): Promise<Pick<CsvSifter, 'hasFaults' | 'hasLongRecords'>> {
+  const looking = new CsvSifter(shape);
   for await (const chunk of head?.isWhole ? [head.bytes] : chunksOf(path)) {
     signal?.throwIfAborted();
     looking.push(chunk);
@@ -248,7 +248,7 @@ export async function siftCsv(
   }
   if (!looking.hasFaults) looking.push();
   if (!looking.hasFaults) return looking;
-  const sifter = new Sifter(grid);
+  const sifter = new CsvSifter(shape);
   async function* sifted(): Chunks {
     for await (const chunk of chunksOf(path)) yield Buffer.concat(sifter.push(chunk));
     yield Buffer.concat(sifter.push());

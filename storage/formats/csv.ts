@@ -2,14 +2,14 @@
 
 import { quoteText } from '../../parser/quote.ts';
 import type { Format } from '../catalog/objects.ts';
-import { type CsvRow, type Marks, separatorDeclaredBy, splitRows } from './csv-rows.ts';
-import type { Grid } from './csv-sifting.ts';
+import { type CsvRow, type CsvSyntax, separatorDeclaredBy, splitRows } from './csv-rows.ts';
+import type { CsvShape } from './csv-sifting.ts';
 import { matchByName, nameFinder, type WantedFields } from './field-names.ts';
 import { MAX_RECORD_BYTES } from './limits.ts';
 import { METADATA_NAMES } from './path-fields.ts';
-import type { Head } from './staging.ts';
+import type { FileHead } from './staging.ts';
 
-export interface CsvLayout extends Grid {
+export interface CsvLayout extends CsvShape {
   /** The names of its `name=value` folders. */
   readonly folders?: readonly string[];
   /** Set if its records span lines or are very long. Several threads would have to guess where they start. */
@@ -67,9 +67,9 @@ function looksLikeHeader({ cells }: CsvRow, below: readonly CsvRow[]): boolean {
 }
 
 /** The top of the file as one separator reads it, and how well that fits. */
-function reading(text: string, marks: Marks, start: number, format: Format, wanted: WantedFields) {
+function reading(text: string, syntax: CsvSyntax, start: number, format: Format, wanted: WantedFields) {
   const { names, expected } = wanted;
-  const all = splitRows(text, marks, start + TOP_ROWS);
+  const all = splitRows(text, syntax, start + TOP_ROWS);
   const first = Math.max(
     start,
     all.findIndex((row, i) => i >= start && filledCells(row) > 0),
@@ -101,7 +101,7 @@ function reading(text: string, marks: Marks, start: number, format: Format, want
         ? 1
         : 1 + Number(widths.slice(1, -1).every((each) => each === width)) + Number(isNamed);
   return {
-    marks,
+    syntax,
     rows: rows.slice(top),
     skip: first + top,
     isNamed,
@@ -111,7 +111,7 @@ function reading(text: string, marks: Marks, start: number, format: Format, want
 
 /** With no wanted names, the file's columns are being inferred. */
 export function detectCsv(
-  { bytes }: Head,
+  { bytes }: FileHead,
   format: Format,
   wanted: WantedFields,
   folders?: readonly string[],
@@ -135,12 +135,12 @@ export function detectCsv(
     hasHeader &&
     rows.every(({ cells, quoted }) => cells.slice(1).every((cell, i) => cell.startsWith(' ') || quoted.has(i + 1))) &&
     rows[0]?.cells[1]?.startsWith(' ') === true;
-  const marks = { ...best.marks, isSpaced };
+  const syntax = { ...best.syntax, isSpaced };
   const cells = rows[0]?.cells ?? [''];
   const header = hasHeader ? cells.map((cell, i) => (isSpaced && i > 0 ? cell.replace(/^ /, '') : cell)) : undefined;
   const { all, least } = inOrder(cells.length, folders, wanted);
   const width = header || all.length === 0 ? cells.length : Math.min(Math.max(cells.length, least), all.length);
-  return { ...marks, skip: skip + Number(hasHeader), header, width, folders, declaredSeparator: declared };
+  return { ...syntax, skip: skip + Number(hasHeader), header, width, folders, declaredSeparator: declared };
 }
 
 /** For each of the file's columns, the index of the wanted name that it fills, if any. */

@@ -23,20 +23,20 @@ function unspaced(name: string): string {
   return spelling(name).replaceAll('_', '');
 }
 
-type Finder = (field: string) => number | undefined;
+type NameFinder = (field: string) => number | undefined;
 
 /** Thousands of files may be matched against the same names. */
-const finders = new WeakMap<readonly string[], Finder>();
+const finders = new WeakMap<readonly string[], NameFinder>();
 
 /** Finds the index of the wanted name that a field spells. `Order ID` and `orderId` spell `order_id`. The closest wins. */
-export function nameFinder({ names, aliases }: Pick<WantedFields, 'names' | 'aliases'>): Finder {
+export function nameFinder({ names, aliases }: Pick<WantedFields, 'names' | 'aliases'>): NameFinder {
   const known = finders.get(names);
   if (known) return known;
   const all = [...names.entries(), ...(aliases ?? [])].reverse();
   const [exact, alike, joined] = [(name: string) => name, spelling, unspaced].map(
     (form) => new Map(all.map(([i, name]) => [form(name), i])),
   );
-  const finder: Finder = (field) =>
+  const finder: NameFinder = (field) =>
     exact?.get(field) ?? (unspaced(field) ? (alike?.get(spelling(field)) ?? joined?.get(unspaced(field))) : undefined);
   finders.set(names, finder);
   return finder;

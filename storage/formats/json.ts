@@ -3,7 +3,7 @@ import { quoteText } from '../../parser/quote.ts';
 import type { Format } from '../catalog/objects.ts';
 import { LONG_LINES, pathList } from './csv.ts';
 import { MAX_RECORD_BYTES } from './limits.ts';
-import type { Head } from './staging.ts';
+import type { FileHead } from './staging.ts';
 
 /** A record on each line; one array of records; or values that follow one another, whatever their lines. */
 export type JsonLayout = 'lines' | 'array' | 'unstructured';
@@ -28,7 +28,7 @@ function openAfter(open: string, previous: string, line: string): string | undef
  * Lines are records unless the first ones show a value that runs over several, or several values on one. A line that
  * leaves a bracket open, and that the next line cannot continue, is only a broken record.
  */
-export function detectJson({ bytes, isWhole }: Head, { explodeArray = true }: Format): JsonLayout {
+export function detectJson({ bytes, isWhole }: FileHead, { explodeArray = true }: Format): JsonLayout {
   const text = bytes.toString().trim();
   if (text.startsWith('[')) return explodeArray ? 'array' : 'unstructured';
   const lines = text.split(/[\r\n]+/, SAMPLE_LINES + 1);

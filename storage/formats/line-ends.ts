@@ -1,7 +1,7 @@
 /** Makes every record of a staged file end in a line feed. A line break inside quotes is data, and stays as it is. */
-import type { Marks } from './csv-rows.ts';
+import type { CsvSyntax } from './csv-rows.ts';
 import { badFile, type Chunks, CR, chunksOf, LF, rewrite } from './staging.ts';
-import { inspectText, type Text } from './text.ts';
+import { inspectText, type TextProfile } from './text.ts';
 
 const SPACE = 32;
 
@@ -21,14 +21,14 @@ async function* keepingWhole(chunks: AsyncIterable<Buffer>, mark: Buffer): Async
 /** `lineEnd` is for records that end in something other than CR, LF or both. */
 export async function unifyLineEnds(
   path: string,
-  marks: Marks,
+  syntax: CsvSyntax,
   lineEnd: string | undefined,
   signal?: AbortSignal,
-): Promise<Text> {
+): Promise<TextProfile> {
   const [separator, quote, escaper] = [
-    Buffer.from(marks.separator).at(-1),
-    marks.quote.charCodeAt(0),
-    marks.escape.charCodeAt(0),
+    Buffer.from(syntax.separator).at(-1),
+    syntax.quote.charCodeAt(0),
+    syntax.escape.charCodeAt(0),
   ];
   const own = Buffer.from(lineEnd ?? '');
   async function* unified(chunks: Chunks): Chunks {
@@ -53,7 +53,7 @@ export async function unifyLineEnds(
           [atStart, broken] = [byte === LF, false];
         }
         const skip = (afterReturn && byte === LF) || (afterSeparator && byte === SPACE);
-        afterSeparator = marks.isSpaced === true && !quoted && byte === separator;
+        afterSeparator = syntax.isSpaced === true && !quoted && byte === separator;
         afterReturn = !quoted && byte === CR;
         if (skip) continue;
         if (afterReturn) byte = LF;
@@ -67,5 +67,5 @@ export async function unifyLineEnds(
     }
   }
   const head = await rewrite(path, unified(chunksOf(path)), 'the file could not be read', signal);
-  return inspectText(path, head, { quote: marks.quote }, signal);
+  return inspectText(path, head, { quote: syntax.quote }, signal);
 }

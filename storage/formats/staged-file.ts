@@ -8,8 +8,8 @@ import type { WantedFields } from './field-names.ts';
 import { detectJson, type JsonLayout } from './json.ts';
 import { unifyLineEnds } from './line-ends.ts';
 import { folderValues } from './path-fields.ts';
-import { badFile, type Head, readHead } from './staging.ts';
-import { asText, checkLines, type Text } from './text.ts';
+import { badFile, type FileHead, readHead } from './staging.ts';
+import { asText, checkLines, type TextProfile } from './text.ts';
 
 export type FileLayout = (
   | ({ readonly type: 'csv' } & CsvLayout)
@@ -45,9 +45,9 @@ const EXTENSIONS: Readonly<Record<string, FileLayout['type']>> = {
   ndjson: 'json',
   parquet: 'parquet',
 };
-const NO_MARKS = { separator: '', quote: '', escape: '' };
+const NO_SYNTAX = { separator: '', quote: '', escape: '' };
 
-function typeOf(name: string, { bytes }: Head, stated: Format['type']): FileLayout['type'] {
+function typeOf(name: string, { bytes }: FileHead, stated: Format['type']): FileLayout['type'] {
   const extension = /\.(\w+)$/.exec(name.toLowerCase().replace(/\.(gz|zst|zstd|zlib)$/, ''))?.[1] ?? '';
   const isParquet = bytes.toString('latin1', 0, 4) === 'PAR1';
   const type =
@@ -61,7 +61,7 @@ function typeOf(name: string, { bytes }: Head, stated: Format['type']): FileLayo
 
 async function csvLayout(
   path: string,
-  { head, hasEscapedQuotes }: Text,
+  { head, hasEscapedQuotes }: TextProfile,
   { format, wanted, continues }: Preparation,
   folders: readonly string[] | undefined,
   signal?: AbortSignal,
@@ -84,20 +84,20 @@ export async function prepareFile(path: string, file: Preparation, signal?: Abor
   const unpacked = format.postgres ? await readHead(path, size) : await unpack(path, size, format, signal);
   const type = format.postgres ? 'csv' : typeOf(url, unpacked, format.type);
   const names = format.dialect === 'dremio' ? [] : [...folderValues(url).keys()];
-  const place = { folders: names.length > 0 ? names : undefined, linesBefore: continues?.linesBefore };
-  if (type === 'parquet') return { type, ...place };
+  const origin = { folders: names.length > 0 ? names : undefined, linesBefore: continues?.linesBefore };
+  if (type === 'parquet') return { type, ...origin };
   let text = await asText(path, unpacked, format, signal);
   if (type === 'json') {
     const shape = detectJson(text.head, format);
     // DuckDB takes an array that is cut off after a comma for a whole one.
     if (shape === 'array' && text.lastByte !== ']'.charCodeAt(0))
       throw badFile('Malformed JSON: the file is cut off, as its array is never closed');
-    if (shape === 'lines') checkLines(text.hasReturns ? await unifyLineEnds(path, NO_MARKS, undefined, signal) : text);
-    return { type, shape, hasMarks: text.hasMarks || undefined, ...place };
+    if (shape === 'lines') checkLines(text.hasReturns ? await unifyLineEnds(path, NO_SYNTAX, undefined, signal) : text);
+    return { type, shape, hasMarks: text.hasMarks || undefined, ...origin };
   }
   const { lineEnd, separator = ',', quote = '"', escape: escaper = quote } = format;
   if (lineEnd) text = await unifyLineEnds(path, { separator, quote, escape: escaper }, lineEnd, signal);
-  const layout = await csvLayout(path, text, file, place.folders, signal);
+  const layout = await csvLayout(path, text, file, origin.folders, signal);
   if (layout.isSpaced || (text.hasReturns && !lineEnd)) text = await unifyLineEnds(path, layout, undefined, signal);
   checkLines(text);
   const needsSifting =
@@ -108,5 +108,5 @@ export async function prepareFile(path: string, file: Preparation, signal?: Abor
     layout.declaredSeparator !== undefined ||
     (text.hasMarks && !format.postgres);
   const sifted = needsSifting ? await siftCsv(path, layout, text.head, signal) : undefined;
-  return { type, ...layout, isSerial: sifted?.hasLongRecords ?? false, ...place };
+  return { type, ...layout, isSerial: sifted?.hasLongRecords ?? false, ...origin };
 }

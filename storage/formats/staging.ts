@@ -9,7 +9,7 @@ import { messageOf, SqlError } from '../../parser/error.ts';
 export type Chunks = AsyncIterable<Buffer>;
 
 /** The start of a file, which is all of a small one. */
-export interface Head {
+export interface FileHead {
   readonly bytes: Buffer;
   readonly isWhole: boolean;
 }
@@ -24,7 +24,7 @@ export function badFile(message: string, hint?: string): SqlError {
 }
 
 /** `size` is the file's, where it is known. */
-export async function readHead(path: string, size = HEAD_BYTES): Promise<Head> {
+export async function readHead(path: string, size = HEAD_BYTES): Promise<FileHead> {
   const file = await open(path);
   const room = Math.min(size + 1, HEAD_BYTES);
   const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(room), 0, room, 0).finally(() => file.close());
@@ -56,7 +56,7 @@ export async function rewrite(
   contents: AsyncIterable<Uint8Array | string>,
   fault: string,
   signal?: AbortSignal,
-): Promise<Head> {
+): Promise<FileHead> {
   try {
     await pipeline(contents, createWriteStream(`${path}.next`), { signal });
   } catch (error) {

@@ -4,14 +4,14 @@ import { isUtf8 } from 'node:buffer';
 import { SqlError } from '../../parser/error.ts';
 import type { Format } from '../catalog/objects.ts';
 import { MAX_RECORD_BYTES, sizeText } from './limits.ts';
-import { badFile, CR, chunksOf, type Head, LF, passingChunks, rewrite, startsWith } from './staging.ts';
+import { badFile, CR, chunksOf, type FileHead, LF, passingChunks, rewrite, startsWith } from './staging.ts';
 
 export const BYTE_ORDER_MARK = Buffer.from('\ufeff');
 const SPACE = 32;
 const ESCAPED_QUOTE = Buffer.from('\\"');
 
-export interface Text {
-  readonly head: Head;
+export interface TextProfile {
+  readonly head: FileHead;
   readonly hasReturns: boolean;
   readonly hasQuotes: boolean;
   /** Whether a backslash stands before a quote. */
@@ -47,7 +47,12 @@ async function* decoded(path: string, format: Format): AsyncIterable<string> {
 }
 
 /** Reads the whole file once, and fails unless it is UTF-8. */
-export async function inspectText(path: string, head: Head, format: Format, signal?: AbortSignal): Promise<Text> {
+export async function inspectText(
+  path: string,
+  head: FileHead,
+  format: Format,
+  signal?: AbortSignal,
+): Promise<TextProfile> {
   const { quote = '"' } = format;
   const text = { head, hasReturns: false, hasQuotes: false, hasEscapedQuotes: false, hasMarks: false, longestLine: 0 };
   let lastByte: number | undefined;
@@ -75,7 +80,7 @@ export async function inspectText(path: string, head: Head, format: Format, sign
   return { ...text, lastByte };
 }
 
-export async function asText(path: string, raw: Head, format: Format, signal?: AbortSignal): Promise<Text> {
+export async function asText(path: string, raw: FileHead, format: Format, signal?: AbortSignal): Promise<TextProfile> {
   const isMarked = startsWith(raw.bytes, ...BYTE_ORDER_MARK);
   const head =
     format.encoding || isMarked
@@ -89,7 +94,7 @@ export async function asText(path: string, raw: Head, format: Format, signal?: A
   return inspectText(path, head, format, signal);
 }
 
-export function checkLines({ longestLine }: Pick<Text, 'longestLine'>): void {
+export function checkLines({ longestLine }: Pick<TextProfile, 'longestLine'>): void {
   if (longestLine >= MAX_RECORD_BYTES)
     throw badFile(`the file has a line longer than ${sizeText(MAX_RECORD_BYTES)}, the limit for a record`);
 }

@@ -28,16 +28,16 @@ import {
   retireEntries,
   runsOf,
 } from './ledger.ts';
-import { type Listing, manifestBytes, manifestListBytes } from './manifests.ts';
+import { type EntriesByStatus, manifestBytes, manifestListBytes } from './manifests.ts';
 import { filePrefix, metadataOf } from './metadata.ts';
-import { placesIn, writeData, writeDeletes } from './parquet.ts';
+import { rowPositionsIn, writeData, writeDeletes } from './parquet.ts';
 import { shownPartition } from './values.ts';
 
 /** Of each kind, a snapshot has at most this many manifests. */
 const MOST_MANIFESTS = 8;
 const METADATA_KEPT = 10;
 /** Metadata files belong to no line. */
-const NO_LINE = 0;
+const NO_LINEAGE = 0;
 const AT_ONCE = 8;
 
 function rowsIn(files: readonly Pick<LedgerEntry, 'records'>[]): number {
@@ -60,7 +60,7 @@ export class Draft {
     private readonly store: Store,
     private readonly id: number,
     private readonly before: Publication,
-    private readonly lineId = NO_LINE,
+    private readonly lineageId = NO_LINEAGE,
     private readonly live: readonly LedgerEntry[] = [],
   ) {
     this.sequence = before.sequence + 1;
@@ -130,16 +130,16 @@ export class Draft {
 
   /** Marks images as deleted. False, with nothing done, unless each was found in exactly one place. */
   async delete(transaction: Transaction, images: string): Promise<boolean> {
-    const [gone, places, data] = [transaction.tempName(), transaction.tempName(), this.files('data')];
+    const [gone, located, data] = [transaction.tempName(), transaction.tempName(), this.files('data')];
     const count = await transaction.run(`CREATE TEMP TABLE ${gone} AS ${images}`);
     if (
       (await transaction.run(
-        `CREATE TEMP TABLE ${places} AS SELECT file, pos FROM (${placed(`FROM ${gone}`, data)})`,
+        `CREATE TEMP TABLE ${located} AS SELECT file, pos FROM (${placed(`FROM ${gone}`, data)})`,
       )) !== count
     )
       return false;
     const counts = new Map(
-      (await transaction.rows(`SELECT file, count(*) AS n FROM ${places} GROUP BY 1`)).map(({ file, n }) => [
+      (await transaction.rows(`SELECT file, count(*) AS n FROM ${located} GROUP BY 1`)).map(({ file, n }) => [
         Number(file),
         Number(n),
       ]),
@@ -152,7 +152,7 @@ export class Draft {
         continue;
       }
       if (old) this.removed.add(old);
-      const positions = [places, META.icebergDead]
+      const positions = [located, META.icebergDead]
         .map((table) => `SELECT pos FROM ${table} WHERE file = ${file.id}`)
         .join(' UNION ALL ');
       const { local, ...written } = await writeDeletes(transaction, positions, file.path, await this.local());
@@ -170,7 +170,7 @@ export class Draft {
     if (lasting.length === 0) return true;
     this.newlyDead = await this.local();
     await transaction.run(
-      `COPY (FROM ${places} WHERE ${among('file', lasting)}) TO ${quoteText(this.newlyDead)} (FORMAT parquet)`,
+      `COPY (FROM ${located} WHERE ${among('file', lasting)}) TO ${quoteText(this.newlyDead)} (FORMAT parquet)`,
     );
     return true;
   }
@@ -188,7 +188,7 @@ export class Draft {
       ({ fileIds }) => isFull || fileIds.length === 0 || fileIds.some((id) => gone.has(id)),
     );
     const moved = new Set(replaced.flatMap(({ fileIds }) => fileIds));
-    const listing: Listing = [files.filter(({ id }) => moved.has(id)), fresh, deleted];
+    const listing: EntriesByStatus = [files.filter(({ id }) => moved.has(id)), fresh, deleted];
     for (const each of replaced) this.removed.add(each);
     if (listing.flat().length === 0) return;
     const listed = [...listing[0], ...fresh];
@@ -232,48 +232,48 @@ export class Draft {
 
   /** Gives the publication with a snapshot of the files as they now stand. */
   async snapshot(
-    place: Pick<BranchLineage, 'branchId' | 'tableId' | 'version'>,
+    source: Pick<BranchLineage, 'branchId' | 'tableId' | 'version'>,
     layout: IcebergLayout,
     rewrite?: 'data' | 'manifests',
   ): Promise<Publication> {
-    const { before, sequence, snapshotId, lineId } = this;
+    const { before, sequence, snapshotId, lineageId } = this;
     for (const of of ['data', 'deletes'] as const) await this.relist(of, layout, rewrite === 'manifests');
-    const head = { id: snapshotId, parentId: before.lines.find(({ id }) => id === lineId)?.snapshotId, sequence };
+    const head = { id: snapshotId, parentId: before.lines.find(({ id }) => id === lineageId)?.snapshotId, sequence };
     for (const each of this.files('list')) this.removed.add(each);
     const list = await this.put(manifestListBytes(this.files('manifest'), head), 'list.avro');
     this.added.push({ content: 'list', ...list });
     const shown = {
-      branchId: place.branchId,
-      tableId: place.tableId,
-      version: place.version,
+      branchId: source.branchId,
+      tableId: source.tableId,
+      version: source.version,
       schemaId: present(before.schemas.at(-1))['schema-id'],
     };
     const time = Math.max(Date.now(), before.time + 1);
     return {
       ...before,
       time,
-      lines: [...before.lines.filter(({ id }) => id !== lineId), { ...shown, id: lineId, snapshotId }],
+      lines: [...before.lines.filter(({ id }) => id !== lineageId), { ...shown, id: lineageId, snapshotId }],
       snapshots: [
         ...before.snapshots,
         {
           ...head,
           ...shown,
-          lineId,
+          lineId: lineageId,
           time,
           list: list.path,
-          summary: this.summary(rewrite !== undefined, place.version),
+          summary: this.summary(rewrite !== undefined, source.version),
         },
       ],
     };
   }
 
   /** Gives a local file that says where the rows of the new data files lie. */
-  private async places(signal: AbortSignal): Promise<string | undefined> {
+  private async writeRowPositions(signal: AbortSignal): Promise<string | undefined> {
     const ids = new Set(this.added.filter(({ content }) => content === 'data').map(({ id }) => id));
     if (ids.size === 0) return undefined;
     const [local, transaction] = [await this.local(), new Transaction(this.store, { signal })];
     try {
-      const rows = placesIn(this.uploads.filter(({ id }) => ids.has(id)));
+      const rows = rowPositionsIn(this.uploads.filter(({ id }) => ids.has(id)));
       const runs = await runsOf((sql) => transaction.run(sql), rows, transaction.tempName());
       await transaction.run(`COPY (${runs}) TO ${quoteText(local)} (FORMAT parquet)`);
       return local;
@@ -297,13 +297,13 @@ export class Draft {
     const puts = pLimit(AT_ONCE).map(this.uploads, ({ path, local }) =>
       Promise.allSettled([files.put(path, local, signal)]),
     );
-    const [places] = await Promise.allSettled([this.places(signal), puts]);
+    const [located] = await Promise.allSettled([this.writeRowPositions(signal), puts]);
     for (const each of (await puts).flat()) if (each.status === 'rejected') throw each.reason;
-    if (places.status === 'rejected') throw places.reason;
+    if (located.status === 'rejected') throw located.reason;
     await transact(store, { signal, awaitsOutcome: true }, async (transaction) => {
       await transaction.prepare(() => ({ locks: [{ id, mode: 'exclusive' }] }));
       const rows = (sql: string) => transaction.rows(sql);
-      const outdated = (await liveEntries(rows, id, NO_LINE)).filter(
+      const outdated = (await liveEntries(rows, id, NO_LINEAGE)).filter(
         ({ path }) => !after.metadata.some((each) => each.path === path),
       );
       for (const lineage of this.before.lines)
@@ -311,10 +311,10 @@ export class Draft {
           outdated.push(...(await liveEntries(rows, id, lineage.id)));
       const statements = [
         ...(this.newlyDead ? [`INSERT INTO ${META.icebergDead} FROM read_parquet(${quoteText(this.newlyDead)})`] : []),
-        ...(places.value ? [`INSERT INTO ${META.icebergRows} FROM read_parquet(${quoteText(places.value)})`] : []),
+        ...(located.value ? [`INSERT INTO ${META.icebergRows} FROM read_parquet(${quoteText(located.value)})`] : []),
         ...retireEntries([...this.removed, ...outdated], sequence),
-        ...addEntries(id, this.lineId, this.added),
-        ...addEntries(id, NO_LINE, [{ content: 'metadata', ...name, size: Buffer.byteLength(text), records: 0 }]),
+        ...addEntries(id, this.lineageId, this.added),
+        ...addEntries(id, NO_LINEAGE, [{ content: 'metadata', ...name, size: Buffer.byteLength(text), records: 0 }]),
       ];
       for (const sql of statements) transaction.defer(sql);
       transaction.setPosition(id, after);

@@ -4,7 +4,7 @@ import type { Publication } from '../catalog/iceberg.ts';
 import { type FileSource, removeAll } from '../connectors/files/files.ts';
 import type { Store } from '../transactions/store.ts';
 import { transact } from '../transactions/transaction.ts';
-import { forgetEntries, type Retired, retiredEntries } from './ledger.ts';
+import { forgetEntries, type RetiredFile, retiredEntries } from './ledger.ts';
 import { filePrefix } from './metadata.ts';
 
 /** Deletes the files that no snapshot needs any more, and gives them. */
@@ -14,10 +14,10 @@ export async function deleteUnneeded(
   { snapshots, location }: Publication,
   files: FileSource,
   signal: AbortSignal,
-): Promise<Retired[]> {
+): Promise<RetiredFile[]> {
   const unneeded = (await retiredEntries((sql) => store.rows(sql), id)).filter(
-    ({ lineId, added, removed }) =>
-      !snapshots.some((each) => each.lineId === lineId && each.sequence >= added && each.sequence < removed),
+    ({ lineageId, added, removed }) =>
+      !snapshots.some((each) => each.lineId === lineageId && each.sequence >= added && each.sequence < removed),
   );
   if (unneeded.length === 0) return [];
   await removeAll(
@@ -35,7 +35,7 @@ export async function deleteUnneeded(
 /** Deletes files that have the table's prefix, and that are not among those `known`. Gives their sizes. */
 export async function deleteOrphans(
   publication: Pick<Publication, 'settings' | 'location'>,
-  known: readonly Retired[],
+  known: readonly RetiredFile[],
   { before, under = '' }: { readonly before: number; readonly under?: string },
   files: FileSource,
   signal: AbortSignal,

@@ -7,7 +7,7 @@ import type { Row } from '../engine/engine.ts';
 import { BORN, META, ROW, WRITE } from '../layout/layout.ts';
 
 /** By field id. Bounds are in hex. */
-export type Statistics = Readonly<
+export type ColumnStatistics = Readonly<
   Record<
     number,
     {
@@ -21,7 +21,7 @@ export type Statistics = Readonly<
   >
 >;
 
-interface Common {
+interface LedgerFile {
   readonly id: number;
   readonly path: string;
   readonly size: number;
@@ -30,13 +30,13 @@ interface Common {
   readonly added: number;
 }
 
-interface Listed extends Common {
+interface ManifestEntry extends LedgerFile {
   readonly snapshotId: number;
   readonly partition: readonly (string | null)[];
-  readonly statistics: Statistics;
+  readonly statistics: ColumnStatistics;
 }
 
-export interface DataFile extends Listed {
+export interface DataFile extends ManifestEntry {
   readonly content: 'data';
   /** The least and the greatest write id among its rows. */
   readonly writes: readonly [number, number];
@@ -44,14 +44,14 @@ export interface DataFile extends Listed {
 }
 
 /** A data file has at most one, which lists all of its deleted rows. */
-export interface DeleteFile extends Listed {
+export interface DeleteFile extends ManifestEntry {
   readonly content: 'deletes';
   readonly dataId: number;
 }
 
 export type ContentFile = DataFile | DeleteFile;
 
-export interface Manifest extends Common {
+export interface Manifest extends LedgerFile {
   readonly content: 'manifest';
   readonly of: ContentFile['content'];
   readonly snapshotId: number;
@@ -61,11 +61,11 @@ export interface Manifest extends Common {
   readonly counts: readonly (readonly [files: number, rows: number])[];
 }
 
-export type LedgerEntry = ContentFile | Manifest | (Common & { readonly content: 'list' | 'metadata' });
+export type LedgerEntry = ContentFile | Manifest | (LedgerFile & { readonly content: 'list' | 'metadata' });
 
 /** A file that no longer belongs to its line's newest snapshot. Those from `added` up to `removed` need it. */
-export interface Retired extends Pick<LedgerEntry, 'id' | 'content' | 'path' | 'added'> {
-  readonly lineId: number;
+export interface RetiredFile extends Pick<LedgerEntry, 'id' | 'content' | 'path' | 'added'> {
+  readonly lineageId: number;
   readonly removed: number;
 }
 
@@ -76,32 +76,32 @@ export function among(column: string, files: readonly { readonly id: number }[])
   return ids.length > 0 ? `(${column} BETWEEN ${ids[0]} AND ${ids.at(-1)} AND ${column} IN (${ids}))` : 'false';
 }
 
-export async function liveEntries(rows: RunSql, publication: number, lineId: number): Promise<LedgerEntry[]> {
+export async function liveEntries(rows: RunSql, publication: number, lineageId: number): Promise<LedgerEntry[]> {
   const found = await rows(
-    `SELECT details FROM ${META.icebergFiles} WHERE publication = ${publication} AND line = ${lineId} AND removed IS NULL ORDER BY file`,
+    `SELECT details FROM ${META.icebergFiles} WHERE publication = ${publication} AND line = ${lineageId} AND removed IS NULL ORDER BY file`,
   );
   return found.map(({ details }) => JSON.parse(String(details)) as LedgerEntry);
 }
 
 /** With `all`, the live ones too. */
-export async function retiredEntries(rows: RunSql, publication: number, all = false): Promise<Retired[]> {
+export async function retiredEntries(rows: RunSql, publication: number, all = false): Promise<RetiredFile[]> {
   const found = await rows(`SELECT file, content, path, line, added, removed FROM ${META.icebergFiles}
     WHERE publication = ${publication}${all ? '' : ' AND removed IS NOT NULL'}`);
   return found.map((row) => ({
     id: Number(row.file),
     content: row.content as LedgerEntry['content'],
     path: String(row.path),
-    lineId: Number(row.line),
+    lineageId: Number(row.line),
     added: Number(row.added),
     removed: Number(row.removed ?? Infinity),
   }));
 }
 
-export function addEntries(publication: number, lineId: number, entries: readonly LedgerEntry[]): string[] {
+export function addEntries(publication: number, lineageId: number, entries: readonly LedgerEntry[]): string[] {
   const rows = entries.map((entry) =>
     quoteRow([
       publication,
-      lineId,
+      lineageId,
       entry.id,
       entry.content,
       entry.path,
@@ -131,7 +131,7 @@ export function retireEntries(entries: readonly LedgerEntry[], sequence: number)
   ];
 }
 
-export function forgetEntries(entries: readonly Retired[]): string[] {
+export function forgetEntries(entries: readonly RetiredFile[]): string[] {
   return [
     `DELETE FROM ${META.icebergFiles} WHERE ${among('file', entries)}`,
     ...forgetRows(entries.filter(({ removed }) => removed === Infinity)),

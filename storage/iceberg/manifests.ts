@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { deflateRawSync } from 'node:zlib';
 import avro from 'avsc';
 import type { IcebergLayout, IcebergSchema, IcebergSnapshot } from '../catalog/iceberg.ts';
-import type { ContentFile, Manifest, Statistics } from './ledger.ts';
+import type { ColumnStatistics, ContentFile, Manifest } from './ledger.ts';
 import { decimalBytes, twosComplement } from './values.ts';
 
 type AvroType = string | object;
@@ -74,7 +74,7 @@ function partitionType({
   ];
 }
 
-function measure(statistics: Statistics, part: keyof Statistics[number]): object {
+function measure(statistics: ColumnStatistics, part: keyof ColumnStatistics[number]): object {
   const pairs = Object.entries(statistics).flatMap(([id, { [part]: value }]) =>
     value === undefined
       ? []
@@ -84,10 +84,10 @@ function measure(statistics: Statistics, part: keyof Statistics[number]): object
 }
 
 /** The index of each is its status in a manifest: existing, added, deleted. */
-export type Listing = readonly [readonly ContentFile[], readonly ContentFile[], readonly ContentFile[]];
+export type EntriesByStatus = readonly [readonly ContentFile[], readonly ContentFile[], readonly ContentFile[]];
 
 export function manifestBytes(
-  listing: Listing,
+  listing: EntriesByStatus,
   of: ContentFile['content'],
   snapshotId: number,
   schema: IcebergSchema,

@@ -4,7 +4,7 @@ import type { FieldType, IcebergField, IcebergLayout } from '../catalog/iceberg.
 import type { Row } from '../engine/engine.ts';
 import { BORN, ROW, WRITE } from '../layout/layout.ts';
 import type { Transaction } from '../transactions/transaction.ts';
-import type { DataFile, Statistics } from './ledger.ts';
+import type { ColumnStatistics, DataFile } from './ledger.ts';
 import { boundOf } from './values.ts';
 
 /** Each row's image is named in its file, under field ids that no schema has. Readers pass those over. */
@@ -17,7 +17,7 @@ const [PATH_FIELD, POS_FIELD] = [2_147_483_546, 2_147_483_545];
 const DICTIONARY_SIZE = 8192;
 const PART = quoteName(`${PRIVATE}part`);
 
-export interface Written extends Pick<DataFile, 'size' | 'records' | 'statistics'> {
+export interface WrittenFile extends Pick<DataFile, 'size' | 'records' | 'statistics'> {
   readonly local: string;
 }
 
@@ -48,8 +48,8 @@ function factsOf(row: Row, path: readonly string[]): Map<string, string> {
 }
 
 /** Of the scalar fields that are in no list or map. */
-function statisticsOf(row: Row, fields: readonly IcebergField[], outer: readonly string[] = []): Statistics {
-  const each = fields.map(({ id, name, type }): Statistics => {
+function statisticsOf(row: Row, fields: readonly IcebergField[], outer: readonly string[] = []): ColumnStatistics {
+  const each = fields.map(({ id, name, type }): ColumnStatistics => {
     if (typeof type !== 'string') return type.type === 'struct' ? statisticsOf(row, type.fields, [...outer, name]) : {};
     const facts = factsOf(row, [...outer, name]);
     const [size, nulls, nans] = ['column_size_bytes', 'null_count', 'nan_count'].map((key) => Number(facts.get(key)));
@@ -65,7 +65,7 @@ function statisticsOf(row: Row, fields: readonly IcebergField[], outer: readonly
   return Object.assign({}, ...each);
 }
 
-function writtenOf(row: Row, statistics: Statistics): Written {
+function writtenOf(row: Row, statistics: ColumnStatistics): WrittenFile {
   return { local: String(row.filename), size: Number(row.file_size_bytes), records: Number(row.count), statistics };
 }
 
@@ -76,7 +76,7 @@ export async function writeData(
   { columns, partitions }: IcebergLayout,
   folder: string,
   targetBytes: number,
-): Promise<(Written & Pick<DataFile, 'partition' | 'writes'>)[]> {
+): Promise<(WrittenFile & Pick<DataFile, 'partition' | 'writes'>)[]> {
   const all = [...columns, ...IMAGE];
   const items = all.map(({ field, sql }) => `${sql} AS ${quoteName(field.name)}`);
   const keys = partitions.map((_, i) => `p${i}`);
@@ -116,7 +116,7 @@ export async function writeData(
 }
 
 /** For `runsOf`: where the rows of new data files lie. */
-export function placesIn(files: readonly { readonly id: number; readonly local: string }[]): string {
+export function rowPositionsIn(files: readonly { readonly id: number; readonly local: string }[]): string {
   const [write, born, row] = IMAGE.map(
     ({ field }) => `${field.id}: {name: ${quoteText(field.name)}, type: 'BIGINT', default_value: NULL}`,
   );
@@ -132,7 +132,7 @@ export async function writeDeletes(
   positions: string,
   dataPath: string,
   local: string,
-): Promise<Written> {
+): Promise<WrittenFile> {
   const [row = {}] =
     await transaction.rows(`COPY (SELECT ${quoteText(dataPath)} AS file_path, pos FROM (${positions}) ORDER BY pos)
     TO ${quoteText(local)} (FORMAT parquet, RETURN_STATS, FIELD_IDS {file_path: ${PATH_FIELD}, pos: ${POS_FIELD}})`);

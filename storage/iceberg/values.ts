@@ -19,11 +19,11 @@ export function twosComplement(value: bigint, size?: number): Buffer {
 }
 
 const LONGEST_BOUND = 64;
-const MOMENT = /^(\d{4}-\d\d-\d\d)?(?: ?(\d\d:\d\d:\d\d)(?:\.(\d{1,6}))?)?(?:\+00)?$/;
+const DATE_TIME = /^(\d{4}-\d\d-\d\d)?(?: ?(\d\d:\d\d:\d\d)(?:\.(\d{1,6}))?)?(?:\+00)?$/;
 
 /** Undefined for infinity, and for years that are not of four digits. */
 function microsOf(text: string): bigint | undefined {
-  const match = MOMENT.exec(text);
+  const match = DATE_TIME.exec(text);
   const [, day = '1970-01-01', time = '00:00:00', fraction = ''] = match ?? [];
   return match ? BigInt(Date.parse(`${day}T${time}Z`)) * 1000n + BigInt(fraction.padEnd(6, '0')) : undefined;
 }

@@ -1,11 +1,11 @@
 /** What an owner can do to an object, and the buttons for it. */
-import { button, fill, html, keyedList, type Part, setAttributes, setText } from './dom.ts';
+import { button, type Component, fill, html, keyedList, setAttributes, setText } from './dom.ts';
 import { errorBox, faultBox } from './faults.ts';
 import { sqlName } from './names.ts';
 import type { PipelineObject } from './pipeline.ts';
 import { run } from './sql.ts';
 
-export interface Action {
+export interface ObjectAction {
   /** Pause and Resume share one, and so one button. */
   readonly key: string;
   readonly label: string;
@@ -13,13 +13,17 @@ export interface Action {
 }
 
 /** `input` is the first object that feeds it. Of volumes, only one with a directory has any work to pause. */
-export function actionsOf(object: PipelineObject, input: PipelineObject | undefined, hasDirectory: boolean): Action[] {
+export function actionsOf(
+  object: PipelineObject,
+  input: PipelineObject | undefined,
+  hasDirectory: boolean,
+): ObjectAction[] {
   if (!object.isOwner) return [];
   const [name, isPaused] = [sqlName(object), object.health === 'paused'];
-  const action = (label: string, sql: string): Action => ({ key: label, label, sql });
-  const toggle = (sql: string): Action => ({ key: 'toggle', label: isPaused ? 'Resume' : 'Pause', sql });
-  const suspend = (kind: string): Action => toggle(`ALTER ${kind} ${name} ${isPaused ? 'RESUME' : 'SUSPEND'}`);
-  const dismiss = (kind: string): Action[] =>
+  const action = (label: string, sql: string): ObjectAction => ({ key: label, label, sql });
+  const toggle = (sql: string): ObjectAction => ({ key: 'toggle', label: isPaused ? 'Resume' : 'Pause', sql });
+  const suspend = (kind: string): ObjectAction => toggle(`ALTER ${kind} ${name} ${isPaused ? 'RESUME' : 'SUSPEND'}`);
+  const dismiss = (kind: string): ObjectAction[] =>
     object.warnings ? [action('Dismiss warnings', `ALTER ${kind} ${name} DISMISS REJECTS`)] : [];
   switch (object.kind) {
     case 'volume':
@@ -56,8 +60,8 @@ export function actionsOf(object: PipelineObject, input: PipelineObject | undefi
 }
 
 /** An action goes on if the user leaves the page. Its statement and its result are shown in `outcome`. */
-export function actionBar(outcome: HTMLElement, onDone: () => void): Part<readonly Action[]> {
-  const perform = async ({ sql }: Action): Promise<void> => {
+export function actionBar(outcome: HTMLElement, onDone: () => void): Component<readonly ObjectAction[]> {
+  const perform = async ({ sql }: ObjectAction): Promise<void> => {
     const line = (status: string, notices: readonly string[] = []): HTMLElement =>
       html(
         'p',
@@ -74,7 +78,7 @@ export function actionBar(outcome: HTMLElement, onDone: () => void): Part<readon
     onDone();
   };
   const element = html('div', { class: 'actions' });
-  const update = keyedList<Action>(
+  const update = keyedList<ObjectAction>(
     element,
     ({ key }) => key,
     (first) => {

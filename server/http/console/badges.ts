@@ -1,10 +1,10 @@
 /** The small marks of an object: its kind's icon, its state, and a link to it. */
-import { html, type Part, setAttributes, setText, svg } from './dom.ts';
+import { type Component, html, setAttributes, setText, svg } from './dom.ts';
 import { counted, words } from './format.ts';
 import { fullName } from './names.ts';
-import { addressOf, type Health, type Kind, type PipelineObject } from './pipeline.ts';
+import { addressOf, type Health, type ObjectKind, type PipelineObject } from './pipeline.ts';
 
-const KINDS: Readonly<Record<Kind, string>> = {
+const KINDS: Readonly<Record<ObjectKind, string>> = {
   connection: 'M6 2v3M10 2v3M4 5h8v2.5a4 4 0 0 1-8 0zM8 11.5V14',
   volume: 'M2 3.5h4L7.5 5.5H14v7H2z',
   pipe: 'M2 4h12M2 12h12M4 8h7M9 6l2 2-2 2',
@@ -35,11 +35,11 @@ export function healthIcon(health: Health): SVGElement {
   return icon(svg('path', { d: HEALTHS[health] }));
 }
 
-export function kindIcon(kind: Kind): HTMLElement {
+export function kindIcon(kind: ObjectKind): HTMLElement {
   return html('span', { class: 'kind-icon', 'data-kind': kind }, icon(svg('path', { d: KINDS[kind] })));
 }
 
-export function stateBadge(): Part<PipelineObject> {
+export function stateBadge(): Component<PipelineObject> {
   const [path, text] = [svg('path'), html('span')];
   const element = html('span', { class: 'state' }, icon(path), text);
   return {
@@ -58,7 +58,7 @@ export function stateBadge(): Part<PipelineObject> {
   };
 }
 
-export function chip({ kind }: PipelineObject): Part<PipelineObject> {
+export function chip({ kind }: PipelineObject): Component<PipelineObject> {
   const [name, state] = [html('span', { class: 'name' }), stateBadge()];
   const element = html('a', { class: 'chip' }, kindIcon(kind), name, state.element);
   return {

@@ -1,15 +1,15 @@
 /** An object in the graph. */
 import { kindIcon, stateBadge } from './badges.ts';
-import { html, type Part, setAttributes, setText, svg } from './dom.ts';
+import { type Component, html, setAttributes, setText, svg } from './dom.ts';
 import { duration, rate } from './format.ts';
-import type { Place } from './layout.ts';
+import type { CardPosition } from './layout.ts';
 import { fullName } from './names.ts';
 import { addressOf, backlogOf, type PipelineObject } from './pipeline.ts';
 import type { Point } from './series.ts';
 
 export interface Card {
   readonly object: PipelineObject;
-  readonly place: Place;
+  readonly position: CardPosition;
   readonly trend: readonly Point[];
   /** Whether it is shown only because it is joined to one that the filter matches. */
   readonly isContext: boolean;
@@ -26,7 +26,7 @@ function trendPath(points: readonly Point[]): string {
   return `M${steps.join('L')}`;
 }
 
-export function card({ object: { kind } }: Card): Part<Card> {
+export function card({ object: { kind } }: Card): Component<Card> {
   const part = (name: string): HTMLElement => html('span', { class: name });
   const [name, about, flow, lag, cause] = [part('name'), part('about'), part('rate'), part('lag'), part('cause')];
   const [state, line] = [stateBadge(), svg('path')];
@@ -45,14 +45,14 @@ export function card({ object: { kind } }: Card): Part<Card> {
   );
   return {
     element,
-    update({ object, place, trend, isContext }) {
+    update({ object, position, trend, isContext }) {
       setAttributes(element, {
         href: addressOf(object),
         title: [fullName(object), object.cause].filter(Boolean).join('\n'),
         'data-health': object.health,
         'data-context': isContext,
       });
-      element.style.translate = `${place.x}px ${place.y}px`;
+      element.style.translate = `${position.x}px ${position.y}px`;
       setText(name, object.name);
       setText(about, [kind, object.schema].filter(Boolean).join(' · '));
       state.update(object);

@@ -1,5 +1,5 @@
 /** A chart of one figure over time. The plot stretches to its box, so its labels are HTML. */
-import { html, type Part, setAttributes, setText, svg } from './dom.ts';
+import { type Component, html, setAttributes, setText, svg } from './dom.ts';
 import { clock, count, duration, timeUnit } from './format.ts';
 import type { Point } from './series.ts';
 
@@ -11,7 +11,7 @@ export interface Plot {
   readonly span: number;
 }
 
-interface Style {
+interface ChartStyle {
   readonly title: string;
   readonly shape: 'line' | 'bars';
   readonly measure: 'count' | 'seconds';
@@ -24,7 +24,7 @@ function ceiling(value: number): number {
   return power * ([1, 2, 3, 4, 6, 8].find((step) => step * power >= value) ?? 10);
 }
 
-export function chart({ title, shape, measure }: Style): Part<Plot> {
+export function chart({ title, shape, measure }: ChartStyle): Component<Plot> {
   const format = measure === 'count' ? count : duration;
   const path = (name: string): SVGPathElement => svg('path', { class: name });
   const [area, line, failures, cursor] = [path('area'), path(shape), path('failures'), path('cursor')];

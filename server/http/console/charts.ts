@@ -1,10 +1,18 @@
 /** The charts that apply to an object, and the choice of their span. */
 import { chart } from './chart.ts';
-import { choice, fill, html, type Part } from './dom.ts';
+import { type Component, choice, fill, html } from './dom.ts';
 import { unreadable } from './faults.ts';
 import type { PipelineObject } from './pipeline.ts';
 import { poll } from './poll.ts';
-import { lineOf, type Point, RECENT_SECONDS, type Recent, readDurations, readSamples, type Sample } from './series.ts';
+import {
+  lineOf,
+  type MetricSample,
+  type Point,
+  RECENT_SECONDS,
+  type RecentSamples,
+  readDurations,
+  readSamples,
+} from './series.ts';
 
 const SPANS = [
   { label: '5 min', seconds: RECENT_SECONDS },
@@ -13,7 +21,7 @@ const SPANS = [
   { label: '1 day', seconds: 24 * 3600 },
 ];
 
-export function charts(object: PipelineObject, recent: Recent, signal: AbortSignal): Part<PipelineObject> {
+export function charts(object: PipelineObject, recent: RecentSamples, signal: AbortSignal): Component<PipelineObject> {
   const hasRuns = ['dynamic table', 'task', 'pipe', 'sink', 'iceberg'].includes(object.kind);
   const lag = chart({ title: 'Lag', shape: 'line', measure: 'seconds' });
   const rate = chart({ title: 'Rows a second', shape: 'line', measure: 'count' });
@@ -23,7 +31,7 @@ export function charts(object: PipelineObject, recent: Recent, signal: AbortSign
     measure: 'seconds',
   });
   const problem = html('div');
-  let [span, samples, durations] = [RECENT_SECONDS, [] as Sample[], [] as Point[]];
+  let [span, samples, durations] = [RECENT_SECONDS, [] as MetricSample[], [] as Point[]];
   let hasLag = false;
 
   const update = (current: PipelineObject): void => {

@@ -44,7 +44,7 @@ export function setText(element: Element, text: string): void {
   if (element.textContent !== text) element.textContent = text;
 }
 
-export interface Part<T> {
+export interface Component<T> {
   readonly element: Element;
   update(item: T): void;
 }
@@ -53,20 +53,20 @@ export interface Part<T> {
 export function keyedList<T>(
   parent: Element,
   keyOf: (item: T) => string,
-  create: (item: T) => Part<T>,
+  create: (item: T) => Component<T>,
 ): (items: readonly T[]) => void {
-  let parts = new Map<string, Part<T>>();
+  let components = new Map<string, Component<T>>();
   return (items) => {
-    const [old, focused] = [parts, document.activeElement];
-    parts = new Map();
+    const [old, focused] = [components, document.activeElement];
+    components = new Map();
     for (const item of items) {
-      const part = old.get(keyOf(item)) ?? create(item);
-      part.update(item);
-      parts.set(keyOf(item), part);
+      const component = old.get(keyOf(item)) ?? create(item);
+      component.update(item);
+      components.set(keyOf(item), component);
     }
-    for (const [key, { element }] of old) if (!parts.has(key)) element.remove();
+    for (const [key, { element }] of old) if (!components.has(key)) element.remove();
     let next = parent.firstElementChild;
-    for (const { element } of parts.values()) {
+    for (const { element } of components.values()) {
       if (element === next) next = next.nextElementSibling;
       else parent.insertBefore(element, next);
     }

@@ -3,7 +3,7 @@ import type { Fault } from './answers.ts';
 import { type Child, html } from './dom.ts';
 
 /** A statement failed. */
-export class Failed extends Error {
+export class StatementError extends Error {
   constructor(readonly fault: Fault) {
     super(fault.message);
   }
@@ -25,14 +25,14 @@ export function faultBox({ code, message, detail, hint }: Fault, place?: Child):
 }
 
 export function errorBox(error: unknown): HTMLElement {
-  return error instanceof Failed
+  return error instanceof StatementError
     ? faultBox(error.fault)
     : html('p', { class: 'fault', role: 'alert' }, messageOf(error));
 }
 
 /** For a part of a page. That the role may not read it is no failure. */
 export function unreadable(error: unknown): HTMLElement {
-  return error instanceof Failed && error.fault.code === '42501'
+  return error instanceof StatementError && error.fault.code === '42501'
     ? html('p', { class: 'note' }, `This role may not read this: ${error.message}. ${error.fault.hint ?? ''}`)
     : errorBox(error);
 }

@@ -1,10 +1,10 @@
 /** A row of labelled figures. */
-import { html, keyedList, type Part, setText } from './dom.ts';
+import { type Component, html, keyedList, setText } from './dom.ts';
 
 /** One with no value is left out. */
 export type Figure = readonly [label: string, value: string | undefined];
 
-export function figures(className = 'figures'): Part<readonly Figure[]> {
+export function figures(className = 'figures'): Component<readonly Figure[]> {
   const element = html('dl', { class: className });
   const show = keyedList<Figure>(
     element,

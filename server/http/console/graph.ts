@@ -1,24 +1,24 @@
 /** Draws objects and the edges between them. It lays them out again only when the shape changes. */
 import { type Card, card } from './card.ts';
-import { html, keyedList, type Part, setAttributes, svg } from './dom.ts';
+import { type Component, html, keyedList, setAttributes, svg } from './dom.ts';
 import { type Edge, layOut } from './layout.ts';
-import type { Objects, PipelineObject } from './pipeline.ts';
+import type { ObjectsById, PipelineObject } from './pipeline.ts';
 import type { Point } from './series.ts';
 import { Viewport } from './viewport.ts';
 
-interface Link extends Edge {
+interface FlowEdge extends Edge {
   readonly flow: 'moving' | 'still' | 'blocked';
 }
 
 /** A source or a view has no rate, so the other end decides. */
-function flowOf(from: PipelineObject | undefined, to: PipelineObject | undefined): Link['flow'] {
+function flowOf(from: PipelineObject | undefined, to: PipelineObject | undefined): FlowEdge['flow'] {
   if (to?.health === 'stalled') return 'blocked';
   const rates = [from?.rate, to?.rate].filter((rate) => rate !== undefined);
   const isHeld = to?.health === 'paused' || from?.health === 'paused';
   return !isHeld && rates.length > 0 && rates.every((rate) => rate > 0) ? 'moving' : 'still';
 }
 
-function link(): Part<Link> {
+function link(): Component<FlowEdge> {
   const [track, rows] = [svg('path', { class: 'track', 'marker-end': 'url(#arrow)' }), svg('path', { class: 'rows' })];
   const element = svg('g', { class: 'edge' }, track, rows);
   return {
@@ -32,7 +32,11 @@ function link(): Part<Link> {
 
 export interface Graph {
   readonly viewport: Viewport;
-  draw(objects: Objects, isMatch: (object: PipelineObject) => boolean, trendOf: (id: string) => readonly Point[]): void;
+  draw(
+    objects: ObjectsById,
+    isMatch: (object: PipelineObject) => boolean,
+    trendOf: (id: string) => readonly Point[],
+  ): void;
 }
 
 export function graph(): Graph {
@@ -54,8 +58,8 @@ export function graph(): Graph {
   const viewport = new Viewport(
     html('div', { class: 'drawing' }, svg('svg', { class: 'edges', 'aria-hidden': 'true' }, arrow, lines), cards),
   );
-  const showCards = keyedList<Card>(cards, ({ place }) => place.id, card);
-  const showLinks = keyedList<Link>(lines, ({ from, to }) => `${from} ${to}`, link);
+  const showCards = keyedList<Card>(cards, ({ position }) => position.id, card);
+  const showLinks = keyedList<FlowEdge>(lines, ({ from, to }) => `${from} ${to}`, link);
   let [shape, layout] = ['', layOut(new Map())];
   return {
     viewport,
@@ -67,9 +71,9 @@ export function graph(): Graph {
       }
       showLinks(layout.edges.map((edge) => ({ ...edge, flow: flowOf(objects.get(edge.from), objects.get(edge.to)) })));
       showCards(
-        layout.places.flatMap((place) => {
-          const object = objects.get(place.id);
-          return object ? { object, place, trend: trendOf(place.id), isContext: !isMatch(object) } : [];
+        layout.positions.flatMap((position) => {
+          const object = objects.get(position.id);
+          return object ? { object, position, trend: trendOf(position.id), isContext: !isMatch(object) } : [];
         }),
       );
     },

@@ -1,6 +1,6 @@
 /** Places the graph. dagre lays out each pipeline by itself, left to right, and the pipelines are set in rows. */
 import { Graph, layout, type Point } from './dagre.js';
-import { inputsOf, type Objects, outputsIn, type PipelineObject, reach } from './pipeline.ts';
+import { inputsOf, type ObjectsById, outputsIn, type PipelineObject, reach } from './pipeline.ts';
 
 /** As in graph.css. The gap under a card has room for a cause. */
 const [CARD_WIDTH, CARD_HEIGHT] = [184, 94];
@@ -18,17 +18,17 @@ export interface Edge {
 }
 
 /** A card's top left corner. */
-export interface Place extends Point {
+export interface CardPosition extends Point {
   readonly id: string;
 }
 
-export interface Layout extends Size {
+export interface GraphLayout extends Size {
   /** In reading order. */
-  readonly places: readonly Place[];
+  readonly positions: readonly CardPosition[];
   readonly edges: readonly Edge[];
 }
 
-function pipelinesIn(objects: Objects): PipelineObject[][] {
+function pipelinesIn(objects: ObjectsById): PipelineObject[][] {
   const [outputs, left] = [outputsIn(objects), new Set(objects.values())];
   const pipelines: PipelineObject[][] = [];
   for (const first of left) {
@@ -42,7 +42,7 @@ function pipelinesIn(objects: Objects): PipelineObject[][] {
 /** dagre keeps the order in which it is given nodes and edges only if their keys do not look like numbers. */
 const [keyOf, idOf] = [(id: string): string => `#${id}`, (key: string): string => key.slice(1)];
 
-function laidOut(pipeline: readonly PipelineObject[], objects: Objects): Graph {
+function laidOut(pipeline: readonly PipelineObject[], objects: ObjectsById): Graph {
   const graph = new Graph().setGraph({ rankdir: 'LR', ranksep: GAP_ACROSS, nodesep: GAP_DOWN });
   // A join then starts out between the other readers of its inputs, which saves crossings that dagre would not undo.
   const weight = ({ id, inputs }: PipelineObject): number =>
@@ -68,7 +68,7 @@ function pathThrough(middles: readonly Point[]): string {
   return `M${first.x + half} ${first.y}${curves.join('')}`;
 }
 
-export function layOut(objects: Objects): Layout {
+export function layOut(objects: ObjectsById): GraphLayout {
   // With the tallest first, those in a row are much of a height.
   const graphs = pipelinesIn(objects)
     .map((pipeline) => laidOut(pipeline, objects))
@@ -76,7 +76,7 @@ export function layOut(objects: Objects): Layout {
   const sizes: Size[] = graphs.map((graph) => graph.graph());
   const area = sizes.reduce((sum, { width, height }) => sum + (width + GAP_DOWN) * (height + GAP_DOWN), 0);
   const rowWidth = Math.max(Math.sqrt(area * 2), ...sizes.map(({ width }) => width));
-  const [places, edges] = [[] as Place[], [] as Edge[]];
+  const [positions, edges] = [[] as CardPosition[], [] as Edge[]];
   let [left, top, right, bottom] = [0, 0, 0, 0];
   for (const graph of graphs) {
     const { width, height }: Size = graph.graph();
@@ -84,7 +84,7 @@ export function layOut(objects: Objects): Layout {
     const moved = ({ x, y }: Point): Point => ({ x: x + left + MARGIN, y: y + top + MARGIN });
     const cards = graph.nodes().map((key) => ({ id: idOf(key), ...moved(graph.node(key)) }));
     for (const { id, x, y } of cards.toSorted((a, b) => a.x - b.x || a.y - b.y))
-      places.push({ id, x: x - CARD_WIDTH / 2, y: y - CARD_HEIGHT / 2 });
+      positions.push({ id, x: x - CARD_WIDTH / 2, y: y - CARD_HEIGHT / 2 });
     for (const { v: from, w: to } of graph.edges()) {
       // dagre gives a point in each column and in each gap.
       const between = (graph.edge(from, to).points as Point[]).slice(1, -1).filter((_, i) => i % 2 === 1);
@@ -97,5 +97,5 @@ export function layOut(objects: Objects): Layout {
     [right, bottom] = [Math.max(right, left + width), Math.max(bottom, top + height)];
     left += width + 2 * GAP_ACROSS;
   }
-  return { places, edges, width: right + 2 * MARGIN, height: bottom + MARGIN + GAP_DOWN };
+  return { positions, edges, width: right + 2 * MARGIN, height: bottom + MARGIN + GAP_DOWN };
 }

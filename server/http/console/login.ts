@@ -3,7 +3,7 @@
 const KEY = 'penstock.login';
 const RENEW_AFTER_MS = 30 * 60_000;
 
-interface Login {
+interface StoredLogin {
   readonly user: string;
   readonly token: string;
   readonly issuedAt: number;
@@ -11,15 +11,15 @@ interface Login {
 }
 
 /** The server does not accept the password or the token. */
-export class Refused extends Error {}
+export class LoginRefused extends Error {}
 
 /** The server cannot be reached. */
-export class Away extends Error {}
+export class ServerUnreachable extends Error {}
 
 /** Tells of `end`: the login is over, by choice or because the server no longer accepts it. */
 export const logins = new EventTarget();
 
-function stored(): Login | undefined {
+function stored(): StoredLogin | undefined {
   return JSON.parse(sessionStorage.getItem(KEY) ?? 'null') ?? undefined;
 }
 
@@ -33,18 +33,18 @@ async function post<T>(
   const [status, answer] = await fetch(path, { method: 'POST', headers, body: JSON.stringify(body), signal })
     .then(async (response) => [response.status, await response.json()])
     .catch(() => {
-      throw new Away('The server is not answering.');
+      throw new ServerUnreachable('The server is not answering.');
     });
   if (status === 200) return answer;
-  throw new (status === 401 ? Refused : Error)(answer.error?.message ?? `The server answered ${status}.`);
+  throw new (status === 401 ? LoginRefused : Error)(answer.error?.message ?? `The server answered ${status}.`);
 }
 
-async function issue(authorization: string | undefined, hasPassword: boolean): Promise<Login> {
-  const { user, token } = await post<Login>('api/token', authorization, {}, AbortSignal.timeout(15_000));
+async function issue(authorization: string | undefined, hasPassword: boolean): Promise<StoredLogin> {
+  const { user, token } = await post<StoredLogin>('api/token', authorization, {}, AbortSignal.timeout(15_000));
   return { user, token, issuedAt: Date.now(), hasPassword };
 }
 
-function keep(login: Login): string {
+function keep(login: StoredLogin): string {
   sessionStorage.setItem(KEY, JSON.stringify(login));
   return login.user;
 }
@@ -74,7 +74,7 @@ export async function logOut(): Promise<void> {
     if (login) await post('api/logout', `Bearer ${login.token}`, {}, AbortSignal.timeout(5000));
     forget('');
   } catch (error) {
-    forget(error instanceof Refused ? '' : 'The server could not end the login, which expires within an hour.');
+    forget(error instanceof LoginRefused ? '' : 'The server could not end the login, which expires within an hour.');
   }
 }
 
@@ -83,7 +83,7 @@ export async function renewIfDue(): Promise<void> {
   const login = stored();
   if (!login || Date.now() - login.issuedAt < RENEW_AFTER_MS) return;
   const renewed = await issue(`Bearer ${login.token}`, login.hasPassword).catch((error: unknown) => {
-    if (login.hasPassword || !(error instanceof Refused)) throw error;
+    if (login.hasPassword || !(error instanceof LoginRefused)) throw error;
     return issue(basic(login.user, ''), false);
   });
   if (stored()?.token === login.token) keep(renewed);
@@ -98,7 +98,7 @@ export async function postAsUser<T>(path: string, body: unknown, signal?: AbortS
     if (!login || login.user !== user) throw new Error('The login has ended.');
     return await post<T>(path, `Bearer ${login.token}`, body, signal);
   } catch (error) {
-    if (error instanceof Refused && stored()?.user === user) forget('The login has ended. Log in again.');
+    if (error instanceof LoginRefused && stored()?.user === user) forget('The login has ended. Log in again.');
     throw error;
   }
 }

@@ -1,7 +1,7 @@
 /** Starts the console: straight away if the tab has a login or the server needs none, and otherwise after the form. */
 import { fill, html } from './dom.ts';
 import { messageOf } from './faults.ts';
-import { logins, Refused, renewIfDue, resume } from './login.ts';
+import { LoginRefused, logins, renewIfDue, resume } from './login.ts';
 import { loginForm } from './login-form.ts';
 import { shell } from './shell.ts';
 
@@ -21,7 +21,7 @@ function askForLogin(reason: string): void {
 
 function start(): void {
   resume().then(enter, (error: unknown) => {
-    if (error instanceof Refused) return askForLogin('');
+    if (error instanceof LoginRefused) return askForLogin('');
     fill(document.body, html('p', { class: 'banner', role: 'alert' }, `${messageOf(error)} Trying again.`));
     setTimeout(start, 2000);
   });

@@ -2,19 +2,19 @@
 import { actionBar, actionsOf } from './actions.ts';
 import { chip, healthIcon, kindIcon, stateBadge } from './badges.ts';
 import { charts } from './charts.ts';
-import { fill, html, keyedList, type Part, setText } from './dom.ts';
+import { type Component, fill, html, keyedList, setText } from './dom.ts';
 import { unreadable } from './faults.ts';
 import { figures } from './figures.ts';
 import { count, duration, rate, words } from './format.ts';
 import { highlighted, withBodyApart } from './highlight.ts';
-import { inputsOf, outputsIn, type PipelineObject, type Snapshot } from './pipeline.ts';
+import { inputsOf, outputsIn, type PipelineObject, type PipelineStatus } from './pipeline.ts';
 import { poll } from './poll.ts';
-import type { Recent } from './series.ts';
-import { type Row, rowsOf } from './sql.ts';
-import { topicPanel } from './topic-panel.ts';
-import { definitionOf, detailsOf, topicsOf } from './topics.ts';
+import type { RecentSamples } from './series.ts';
+import { rowsOf, type TextRow } from './sql.ts';
+import { tabPanel } from './topic-panel.ts';
+import { definitionOf, detailsOf, tabsOf } from './topics.ts';
 
-function neighbours(label: string): Part<readonly PipelineObject[]> {
+function neighbours(label: string): Component<readonly PipelineObject[]> {
   const chips = html('div', { class: 'chips' });
   const element = html('div', { class: 'neighbours' }, html('span', { class: 'quiet' }, label), chips);
   const show = keyedList<PipelineObject>(chips, ({ id }) => id, chip);
@@ -28,7 +28,7 @@ function neighbours(label: string): Part<readonly PipelineObject[]> {
 }
 
 /** Its definition and its details. */
-function description(object: PipelineObject, signal: AbortSignal, onDetails: (details: Row) => void): HTMLElement {
+function description(object: PipelineObject, signal: AbortSignal, onDetails: (details: TextRow) => void): HTMLElement {
   const [definition, text, details, problem] = [definitionOf(object), html('pre'), figures('details'), html('div')];
   poll(5000, signal, async () => {
     try {
@@ -58,19 +58,19 @@ function description(object: PipelineObject, signal: AbortSignal, onDetails: (de
 /** It is for one name: after a rename, make another. `onChange` asks for a new snapshot at once. */
 export function objectPage(
   first: PipelineObject,
-  snapshot: Snapshot,
-  recent: Recent,
+  status: PipelineStatus,
+  recent: RecentSamples,
   signal: AbortSignal,
   onChange: () => void,
-): Part<Snapshot> {
+): Component<PipelineStatus> {
   const [state, facts, above, below] = [stateBadge(), figures(), neighbours('Fed by'), neighbours('Feeds')];
   const [why, outcome] = [html('span'), html('div', { role: 'status' })];
   const sign = html('span');
   const cause = html('p', { class: 'fault stall' }, sign, why);
   const activity = first.rate === undefined ? undefined : charts(first, recent, signal);
-  const topics = topicPanel(topicsOf(first, inputsOf(first, snapshot.objects)[0]), signal);
+  const tabs = tabPanel(tabsOf(first, inputsOf(first, status.objects)[0]), signal);
   const actions = actionBar(outcome, () => {
-    topics.reload();
+    tabs.reload();
     onChange();
   });
   let hasDirectory = false;
@@ -99,7 +99,7 @@ export function objectPage(
       if (directory !== undefined && !hasDirectory) onChange();
       hasDirectory = directory !== undefined;
     }),
-    topics.element,
+    tabs.element,
   );
   return {
     element,

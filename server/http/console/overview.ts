@@ -1,15 +1,15 @@
 /** The first page: the summary, the graph with its filter, and the objects that are in no pipeline. */
 import { chip } from './badges.ts';
-import { html, keyedList, type Part, setAttributes, setText } from './dom.ts';
+import { type Component, html, keyedList, setAttributes, setText } from './dom.ts';
 import { graph } from './graph.ts';
 import { fullName } from './names.ts';
-import { inputsOf, type Objects, outputsIn, type PipelineObject, reach, type Snapshot } from './pipeline.ts';
+import { inputsOf, type ObjectsById, outputsIn, type PipelineObject, type PipelineStatus, reach } from './pipeline.ts';
 import { poll } from './poll.ts';
-import { lineOf, RECENT_SECONDS, type Recent, readTrends, type Sample } from './series.ts';
+import { lineOf, type MetricSample, RECENT_SECONDS, type RecentSamples, readTrends } from './series.ts';
 import { summary } from './summary.ts';
 
 /** The matches that are in a pipeline, with all that is upstream and downstream of them; and the other matches. */
-function divide(objects: Objects, matches: readonly PipelineObject[]): [Objects, PipelineObject[]] {
+function divide(objects: ObjectsById, matches: readonly PipelineObject[]): [ObjectsById, PipelineObject[]] {
   const outputs = outputsIn(objects);
   const isJoined = ({ id, inputs }: PipelineObject): boolean => inputs.length > 0 || outputs.has(id);
   const joined = matches.filter(isJoined);
@@ -41,7 +41,7 @@ function firstSteps(): HTMLElement {
   );
 }
 
-export function overview(recent: Recent, signal: AbortSignal): Part<Snapshot> {
+export function overview(recent: RecentSamples, signal: AbortSignal): Component<PipelineStatus> {
   const [head, drawn, empty] = [summary(), graph(), firstSteps()];
   const search = html('input', { type: 'search', placeholder: 'Filter by name', 'aria-label': 'Filter by name' });
   const schemas = html('select', { 'aria-label': 'Schema' });
@@ -68,14 +68,14 @@ export function overview(recent: Recent, signal: AbortSignal): Part<Snapshot> {
     (name) => name,
     (name) => ({ element: html('option', { value: name }, name || 'All schemas'), update() {} }),
   );
-  let latest: Snapshot | undefined;
-  let trends: ReadonlyMap<string, readonly Sample[]> = new Map();
+  let latest: PipelineStatus | undefined;
+  let trends: ReadonlyMap<string, readonly MetricSample[]> = new Map();
 
-  const update = (snapshot: Snapshot): void => {
-    latest = snapshot;
-    const { objects, time } = snapshot;
+  const update = (status: PipelineStatus): void => {
+    latest = status;
+    const { objects, time } = status;
     const all = [...objects.values()];
-    head.update(snapshot);
+    head.update(status);
     showSchemas([...new Set(['', schemas.value, ...all.map(({ schema = '' }) => schema)])].sort());
     const wanted = search.value.trim().toLowerCase();
     const isMatch = (object: PipelineObject): boolean =>

@@ -1,14 +1,14 @@
 /** Reads `sys.pipeline` and `sys.server`. Times and lags are in seconds. */
 import { counted } from './format.ts';
-import { MOST_ROWS, type Row, resultsOf, rowsIn, rowsOf } from './sql.ts';
+import { MOST_ROWS, resultsOf, rowsIn, rowsOf, type TextRow } from './sql.ts';
 
-export type Kind =
+export type ObjectKind =
   'connection' | 'volume' | 'pipe' | 'table' | 'view' | 'dynamic table' | 'stream' | 'task' | 'sink' | 'iceberg';
 export type Health = 'ok' | 'paused' | 'late' | 'warning' | 'stalled';
 
 export interface PipelineObject {
   readonly id: string;
-  readonly kind: Kind;
+  readonly kind: ObjectKind;
   readonly schema?: string;
   readonly name: string;
   readonly inputs: readonly string[];
@@ -23,24 +23,24 @@ export interface PipelineObject {
   readonly warnings?: number;
 }
 
-export type Objects = ReadonlyMap<string, PipelineObject>;
+export type ObjectsById = ReadonlyMap<string, PipelineObject>;
 
-export interface Snapshot {
+export interface PipelineStatus {
   /** By the server's clock, as the history is. */
   readonly time: number;
-  readonly server: Row;
-  readonly objects: Objects;
+  readonly server: TextRow;
+  readonly objects: ObjectsById;
 }
 
 const SERVER = 'SELECT *, epoch(now()) AS time, epoch(started_at) AS started FROM sys.server';
 const PAGE = `SELECT id, kind, schema_name, name, inputs, is_owner, health, state, cause, rows_per_second, epoch(lag) AS lag,
   backlog_rows, backlog_files, warnings FROM sys.pipeline WHERE id > $1::bigint ORDER BY id LIMIT ${MOST_ROWS}`;
 
-function objectOf(row: Row): PipelineObject {
+function objectOf(row: TextRow): PipelineObject {
   const figure = (text: string | undefined): number | undefined => (text === undefined ? undefined : Number(text));
   return {
     id: row.id ?? '',
-    kind: row.kind as Kind,
+    kind: row.kind as ObjectKind,
     schema: row.schema_name,
     name: row.name ?? '',
     inputs: row.inputs?.match(/\d+/g) ?? [],
@@ -56,7 +56,7 @@ function objectOf(row: Row): PipelineObject {
   };
 }
 
-export async function readSnapshot(signal: AbortSignal): Promise<Snapshot> {
+export async function readStatus(signal: AbortSignal): Promise<PipelineStatus> {
   const [facts, first] = await resultsOf({ sql: `${SERVER}; ${PAGE}`, parameters: ['-1'] }, signal);
   const [[server = {}], rows] = [rowsIn(facts), rowsIn(first)];
   for (let asked = MOST_ROWS; rows.length === asked; asked += MOST_ROWS)
@@ -64,12 +64,12 @@ export async function readSnapshot(signal: AbortSignal): Promise<Snapshot> {
   return { time: Number(server.time), server, objects: new Map(rows.map(objectOf).map((each) => [each.id, each])) };
 }
 
-export function inputsOf({ inputs }: PipelineObject, objects: Objects): PipelineObject[] {
+export function inputsOf({ inputs }: PipelineObject, objects: ObjectsById): PipelineObject[] {
   return inputs.flatMap((id) => objects.get(id) ?? []);
 }
 
 /** By id, the objects that each one feeds. One that feeds none is absent. */
-export function outputsIn(objects: Objects): ReadonlyMap<string, readonly PipelineObject[]> {
+export function outputsIn(objects: ObjectsById): ReadonlyMap<string, readonly PipelineObject[]> {
   const outputs = new Map<string, PipelineObject[]>();
   for (const object of objects.values())
     for (const id of object.inputs) outputs.set(id, [...(outputs.get(id) ?? []), object]);

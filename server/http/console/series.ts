@@ -1,5 +1,5 @@
 /** Figures over time: the server's samples, binned in SQL, and the page's own polls. Times are in seconds. */
-import type { PipelineObject, Snapshot } from './pipeline.ts';
+import type { PipelineObject, PipelineStatus } from './pipeline.ts';
 import { rowsOf } from './sql.ts';
 
 const SAMPLE_SECONDS = 10;
@@ -7,7 +7,7 @@ const SAMPLE_SECONDS = 10;
 export const RECENT_SECONDS = 300;
 const BINS = 120;
 
-export interface Sample {
+export interface MetricSample {
   readonly time: number;
   readonly rate: number;
   readonly lag: number;
@@ -20,10 +20,10 @@ export interface Point {
 }
 
 /** What the page's own polls have seen lately. */
-export class Recent {
-  private samples = new Map<string, Sample[]>();
+export class RecentSamples {
+  private samples = new Map<string, MetricSample[]>();
 
-  add({ time, objects }: Snapshot): void {
+  add({ time, objects }: PipelineStatus): void {
     const old = this.samples;
     this.samples = new Map();
     for (const { id, rate = 0, lag = 0 } of objects.values())
@@ -33,7 +33,7 @@ export class Recent {
       ]);
   }
 
-  of(id: string): readonly Sample[] {
+  of(id: string): readonly MetricSample[] {
     return this.samples.get(id) ?? [];
   }
 }
@@ -41,7 +41,7 @@ export class Recent {
 const SINCE = 'now() - to_seconds($1::double)';
 
 /** A sample that is missing from a bin counts as zero, but for one, which may just have fallen into the next. */
-export async function readSamples({ id }: PipelineObject, span: number, signal: AbortSignal): Promise<Sample[]> {
+export async function readSamples({ id }: PipelineObject, span: number, signal: AbortSignal): Promise<MetricSample[]> {
   const sql = `SELECT avg(epoch(time)) AS time, max(epoch(lag)) AS lag,
       avg(rows_per_second) * least(1, (count(*) + 1) * ${SAMPLE_SECONDS} / $2::double) AS rate
     FROM sys.pipeline_history WHERE id = $3::bigint AND time > ${SINCE} GROUP BY floor(epoch(time) / $2::double) ORDER BY 1`;
@@ -50,11 +50,11 @@ export async function readSamples({ id }: PipelineObject, span: number, signal: 
 }
 
 /** By id, the recent rates of the busiest objects. */
-export async function readTrends(signal: AbortSignal): Promise<ReadonlyMap<string, readonly Sample[]>> {
+export async function readTrends(signal: AbortSignal): Promise<ReadonlyMap<string, readonly MetricSample[]>> {
   const sql = `SELECT id, string_agg(round(epoch(time)) || ' ' || rows_per_second, ',' ORDER BY time) AS samples
     FROM sys.pipeline_history WHERE rows_per_second > 0 AND time > ${SINCE} GROUP BY id ORDER BY sum(rows_per_second) DESC`;
   const rows = await rowsOf({ sql, parameters: [String(RECENT_SECONDS)] }, signal);
-  const sampleOf = (text: string): Sample => {
+  const sampleOf = (text: string): MetricSample => {
     const [time = 0, rate = 0] = text.split(' ').map(Number);
     return { time, rate, lag: 0 };
   };
@@ -86,7 +86,7 @@ export async function readDurations(object: PipelineObject, span: number, signal
 }
 
 /** One figure over the span that ends `now`. An object that is well and at rest leaves no samples, so a gap is zero. */
-export function lineOf(samples: readonly Sample[], figure: 'rate' | 'lag', now: number, span: number): Point[] {
+export function lineOf(samples: readonly MetricSample[], figure: 'rate' | 'lag', now: number, span: number): Point[] {
   const step = Math.max(SAMPLE_SECONDS, span / BINS);
   const points: Point[] = [];
   let last = now - span;

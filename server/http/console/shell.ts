@@ -1,20 +1,20 @@
 /** The frame around the pages: it polls the server, and shows the page that the address names. */
-import { button, fill, html, type Part, setAttributes, setText } from './dom.ts';
+import { button, type Component, fill, html, setAttributes, setText } from './dom.ts';
 import { editor } from './editor.ts';
 import { messageOf } from './faults.ts';
 import { clock } from './format.ts';
-import { Away, logOut } from './login.ts';
+import { logOut, ServerUnreachable } from './login.ts';
 import { fullName } from './names.ts';
 import { objectPage } from './object-page.ts';
 import { overview } from './overview.ts';
-import { readSnapshot, type Snapshot } from './pipeline.ts';
+import { type PipelineStatus, readStatus } from './pipeline.ts';
 import { poll } from './poll.ts';
-import { Recent } from './series.ts';
+import { RecentSamples } from './series.ts';
 
 const POLL_MS = 1000;
 const PATIENCE_MS = 10_000;
 
-function missing(): Part<Snapshot> {
+function missing(): Component<PipelineStatus> {
   const element = html(
     'div',
     { class: 'blank' },
@@ -26,37 +26,39 @@ function missing(): Part<Snapshot> {
 
 /** All that it starts ends with `signal`. */
 export function shell(user: string, signal: AbortSignal): HTMLElement[] {
-  const recent = new Recent();
+  const recent = new RecentSamples();
   const [home, sql, slot] = [overview(recent, signal), editor(signal), html('div')];
   const [toHome, toSql] = [html('a', { href: '#/' }, 'Pipeline'), html('a', { href: '#/sql' }, 'SQL')];
   const [banner, pulse] = [html('p', { class: 'banner', role: 'alert' }), html('span', { class: 'pulse' })];
   const main = html('main', { tabindex: -1 }, home.element, sql, slot);
-  let snapshot: Snapshot | undefined;
-  let open: { readonly key: string; readonly page: Part<Snapshot>; readonly closing: AbortController } | undefined;
+  let status: PipelineStatus | undefined;
+  let open:
+    | { readonly key: string; readonly page: Component<PipelineStatus>; readonly closing: AbortController }
+    | undefined;
   signal.addEventListener('abort', () => open?.closing.abort());
 
   /** The graph and the editor are only hidden when left, and so keep their zoom and their results. */
   const show = (): void => {
     const [, section, id = ''] = location.hash.split('/');
     const [isSql, isObject] = [section === 'sql', section === 'object'];
-    const object = isObject ? snapshot?.objects.get(id) : undefined;
+    const object = isObject ? status?.objects.get(id) : undefined;
     const key = isObject ? `${id} ${object && fullName(object)}` : undefined;
     if (open && open.key !== key) {
       open.closing.abort();
       open = undefined;
       fill(slot);
     }
-    if (key && snapshot && !open) {
+    if (key && status && !open) {
       const closing = new AbortController();
-      open = { key, closing, page: object ? objectPage(object, snapshot, recent, closing.signal, pollNow) : missing() };
+      open = { key, closing, page: object ? objectPage(object, status, recent, closing.signal, pollNow) : missing() };
       fill(slot, open.page.element);
     }
-    setAttributes(home.element, { hidden: isSql || isObject || !snapshot });
+    setAttributes(home.element, { hidden: isSql || isObject || !status });
     setAttributes(toHome, { 'aria-current': !isSql && !isObject && 'page' });
     setAttributes(toSql, { 'aria-current': isSql && 'page' });
     sql.hidden = !isSql;
-    if (snapshot && !isSql) (open?.page ?? home).update(snapshot);
-    const stalled = [...(snapshot?.objects.values() ?? [])].filter(({ health }) => health === 'stalled').length;
+    if (status && !isSql) (open?.page ?? home).update(status);
+    const stalled = [...(status?.objects.values() ?? [])].filter(({ health }) => health === 'stalled').length;
     document.title = [stalled > 0 && `${stalled} stalled`, isSql ? 'SQL' : object?.name, 'Penstock']
       .filter(Boolean)
       .join(' · ');
@@ -65,11 +67,12 @@ export function shell(user: string, signal: AbortSignal): HTMLElement[] {
   const pollNow = poll(POLL_MS, signal, async () => {
     let trouble = '';
     try {
-      snapshot = await readSnapshot(AbortSignal.timeout(PATIENCE_MS));
-      recent.add(snapshot);
+      status = await readStatus(AbortSignal.timeout(PATIENCE_MS));
+      recent.add(status);
     } catch (error) {
-      const reason = error instanceof Away ? error.message : `The pipeline cannot be read: ${messageOf(error)}.`;
-      trouble = `${reason} Trying again.${snapshot ? ` The figures are from ${clock(snapshot.time, true)}.` : ''}`;
+      const reason =
+        error instanceof ServerUnreachable ? error.message : `The pipeline cannot be read: ${messageOf(error)}.`;
+      trouble = `${reason} Trying again.${status ? ` The figures are from ${clock(status.time, true)}.` : ''}`;
     }
     if (signal.aborted) return;
     setText(banner, trouble);

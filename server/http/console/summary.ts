@@ -1,15 +1,15 @@
 /** What stands above the graph: how the pipeline is, the server's figures, and each object in trouble with its cause. */
 import { healthIcon, kindIcon } from './badges.ts';
-import { fill, html, keyedList, type Part, setAttributes, setText } from './dom.ts';
+import { type Component, fill, html, keyedList, setAttributes, setText } from './dom.ts';
 import { figures } from './figures.ts';
 import { bytes, counted, duration, rate } from './format.ts';
 import { fullName } from './names.ts';
-import { addressOf, backlogOf, type Health, inputsOf, type PipelineObject, type Snapshot } from './pipeline.ts';
+import { addressOf, backlogOf, type Health, inputsOf, type PipelineObject, type PipelineStatus } from './pipeline.ts';
 
 const WORST_FIRST: readonly Health[] = ['stalled', 'warning', 'late', 'paused'];
 
 /** An object that is stalled, has warnings, or is paused while input waits. */
-function trouble({ kind }: PipelineObject): Part<PipelineObject> {
+function trouble({ kind }: PipelineObject): Component<PipelineObject> {
   const [name, cause, lag] = [html('a'), html('span', { class: 'why' }), html('span', { class: 'quiet' })];
   return {
     element: html('li', {}, kindIcon(kind), name, cause, lag),
@@ -24,7 +24,7 @@ function trouble({ kind }: PipelineObject): Part<PipelineObject> {
   };
 }
 
-export function summary(): Part<Snapshot> {
+export function summary(): Component<PipelineStatus> {
   const [mark, verdict, about] = [
     html('span', { class: 'mark' }),
     html('h1', { 'aria-live': 'polite' }),

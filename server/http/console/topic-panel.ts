@@ -5,37 +5,33 @@ import { unreadable } from './faults.ts';
 import { poll } from './poll.ts';
 import { resultTable } from './result-table.ts';
 import { resultsOf } from './sql.ts';
-import type { Topic } from './topics.ts';
+import type { DetailTab } from './topics.ts';
 
-function contentOf({ none, isText }: Topic, result: Result | undefined): HTMLElement {
+function contentOf({ none, isText }: DetailTab, result: Result | undefined): HTMLElement {
   if (!result?.rows.length) return html('p', { class: 'note' }, none);
   return isText ? html('pre', {}, result.rows.join('\n')) : resultTable(result);
 }
 
-export function topicPanel(topics: readonly Topic[], signal: AbortSignal): { element: HTMLElement; reload(): void } {
+export function tabPanel(tabs: readonly DetailTab[], signal: AbortSignal): { element: HTMLElement; reload(): void } {
   const body = html('div', { class: 'panel scroller', tabindex: 0, role: 'region' });
   let reading = new AbortController();
   let reload = (): void => {};
   signal.addEventListener('abort', () => reading.abort());
 
-  const open = (topic: Topic): void => {
+  const open = (tab: DetailTab): void => {
     reading.abort();
     reading = new AbortController();
     const own = reading.signal;
     let isDue = true;
-    body.ariaLabel = topic.label;
+    body.ariaLabel = tab.label;
     fill(body, html('p', { class: 'note' }, 'Reading…'));
     const wake = poll(3000, own, async () => {
       // Rows must not move while someone selects text in them.
       const selection = getSelection();
-      if (!isDue && (!topic.isLive || (selection?.isCollapsed === false && body.contains(selection.anchorNode))))
-        return;
+      if (!isDue && (!tab.isLive || (selection?.isCollapsed === false && body.contains(selection.anchorNode)))) return;
       isDue = false;
-      const { sql, parameters } = topic;
-      const content = await resultsOf({ sql, parameters }, own).then(
-        ([result]) => contentOf(topic, result),
-        unreadable,
-      );
+      const { sql, parameters } = tab;
+      const content = await resultsOf({ sql, parameters }, own).then(([result]) => contentOf(tab, result), unreadable);
       if (!own.aborted && !content.isEqualNode(body.firstChild)) fill(body, content);
     });
     reload = () => {
@@ -44,12 +40,12 @@ export function topicPanel(topics: readonly Topic[], signal: AbortSignal): { ele
     };
   };
 
-  if (topics[0]) open(topics[0]);
+  if (tabs[0]) open(tabs[0]);
   const head = html(
     'div',
     { class: 'section-head' },
-    choice('Topic', topics, open),
+    choice('Topic', tabs, open),
     button('Reload', () => reload()),
   );
-  return { element: html('section', { hidden: topics.length === 0 }, head, body), reload: () => reload() };
+  return { element: html('section', { hidden: tabs.length === 0 }, head, body), reload: () => reload() };
 }

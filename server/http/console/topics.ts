@@ -1,9 +1,9 @@
 /** What there is to read about each kind of object, as queries. */
 import { fullName, sqlName } from './names.ts';
 import type { PipelineObject } from './pipeline.ts';
-import type { Query } from './sql.ts';
+import type { SqlRequest } from './sql.ts';
 
-export interface Topic extends Query {
+export interface DetailTab extends SqlRequest {
   readonly label: string;
   /** What to say if there are no rows. */
   readonly none: string;
@@ -18,12 +18,12 @@ const NAMED = 'schema_name = $1 AND name = $2';
 const TOOK = 'round(epoch(duration) * 1000)::bigint AS ms';
 const second = (column: string): string => `date_trunc('second', ${column})`;
 
-function nameParts({ schema, name }: PipelineObject): Query['parameters'] {
+function nameParts({ schema, name }: PipelineObject): SqlRequest['parameters'] {
   return [schema ?? null, name];
 }
 
 /** An Iceberg table's is that of its table. A source has none, and is described by its details. */
-export function definitionOf(object: PipelineObject): Query | undefined {
+export function definitionOf(object: PipelineObject): SqlRequest | undefined {
   if (object.kind === 'connection' || object.kind === 'volume') return undefined;
   const kinds = object.kind === 'iceberg' ? ['table', 'dynamic table'] : [object.kind, object.kind];
   return {
@@ -33,8 +33,8 @@ export function definitionOf(object: PipelineObject): Query | undefined {
 }
 
 /** One row, from the view of its kind. */
-export function detailsOf(object: PipelineObject): Query {
-  const from = (columns: string, view: string, name = 'name'): Query => ({
+export function detailsOf(object: PipelineObject): SqlRequest {
+  const from = (columns: string, view: string, name = 'name'): SqlRequest => ({
     sql: `SELECT ${columns} FROM sys.${view} WHERE schema_name = $1 AND ${name} = $2`,
     parameters: nameParts(object),
   });
@@ -82,20 +82,20 @@ export function detailsOf(object: PipelineObject): Query {
 }
 
 /** `input` is the first object that feeds it. */
-export function topicsOf(object: PipelineObject, input: PipelineObject | undefined): Topic[] {
-  const history = (label: string, sql: string, parameters = nameParts(object)): Topic => ({
+export function tabsOf(object: PipelineObject, input: PipelineObject | undefined): DetailTab[] {
+  const history = (label: string, sql: string, parameters = nameParts(object)): DetailTab => ({
     label,
     sql: `${sql} ${LIMIT}`,
     parameters,
     none: `No ${label.toLowerCase()} to show.`,
     isLive: true,
   });
-  const sample = (of: PipelineObject): Topic => ({
+  const sample = (of: PipelineObject): DetailTab => ({
     label: 'Sample rows',
     sql: `SELECT * FROM ${sqlName(of)} ${LIMIT}`,
     none: 'There are no rows.',
   });
-  const rejects = (owner: string): Topic =>
+  const rejects = (owner: string): DetailTab =>
     history(
       'Rejects',
       `SELECT ${second('rejected_at')} AS time, reason, column_name, coalesce(raw_text, raw::text) AS raw, coalesce(kafka_offset, record) AS place,

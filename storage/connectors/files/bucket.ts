@@ -56,13 +56,13 @@ function clientFor(cloud: Cloud): S3Client {
 export async function testBuckets(cloud: Cloud, signal?: AbortSignal): Promise<void> {
   const client = clientFor(cloud);
   const what = `connect to ${storeEndpoint(cloud) ?? 'Amazon S3'}`;
-  const stranger = (): SqlError => refusal(what, undefined, 'its answer is not that of an object store');
+  const notAStore = (): SqlError => refusal(what, undefined, 'its answer is not that of an object store');
   try {
     const { Buckets, Owner } = await client.send(new ListBucketsCommand(), { abortSignal: signal });
-    if (!Buckets && !Owner) throw stranger();
+    if (!Buckets && !Owner) throw notAStore();
   } catch (error) {
     signal?.throwIfAborted();
-    if (statusOf(error) === 200 || statusOf(error) === 404) throw stranger();
+    if (statusOf(error) === 200 || statusOf(error) === 404) throw notAStore();
     if ((error as Error).name !== 'AccessDenied') throw sdkFailure(what, error);
   } finally {
     client.destroy();

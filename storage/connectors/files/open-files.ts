@@ -34,7 +34,7 @@ async function descriptors(): Promise<Map<string, string[]>> {
 let next: Promise<Map<string, string[]>> | undefined;
 
 /** Callers that come together share one look, which starts after all of them have asked. */
-function sharedLook(): Promise<Map<string, string[]>> {
+function sharedScan(): Promise<Map<string, string[]>> {
   next ??= nextTurn().then(() => {
     next = undefined;
     return descriptors();
@@ -50,7 +50,7 @@ function isWriting(link: string): boolean {
 export async function openForWriting(paths: readonly string[]): Promise<Set<string>> {
   const open = new Set<string>();
   if (paths.length === 0) return open;
-  const byName = await sharedLook();
+  const byName = await sharedScan();
   for (const path of paths) {
     const writers = byName.get(basename(path))?.filter((link) => orNothing(() => isWriting(link))) ?? [];
     // A writer in a container knows the file by another path, so the files themselves are compared.

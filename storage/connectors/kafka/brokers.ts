@@ -8,25 +8,25 @@ import { inContext, KafkaError } from './errors.ts';
 import { markAt } from './marks.ts';
 import { committedRecords } from './record-batch.ts';
 import {
+  type ByPartition,
   fetch,
   findCoordinator,
+  type KafkaRequest,
   type Leader,
   type ListOffsetsQuery,
   listOffsets,
   offsetCommit,
   offsetFetch,
   offsetForLeaderEpoch,
-  type Parts,
-  type Request,
   type TopicMetadata,
 } from './requests.ts';
-import { describePartition, type Marks, type Offsets, splitTopicPartition } from './topic.ts';
+import { describePartition, type LogMarks, type Offsets, splitTopicPartition, type TopicPartition } from './topic.ts';
 
 /** Asks one leader about its own partitions. */
-type Ask<T> = (address: string, own: ReadonlyMap<string, Leader>) => Promise<Parts<T>>;
+type LeaderRequest<T> = (address: string, own: ReadonlyMap<TopicPartition, Leader>) => Promise<ByPartition<T>>;
 
 /** A partition's part of an answer. It throws the partition's error. */
-export function partOf<T>(parts: Parts<T>, tp: string): T {
+export function responseFor<T>(parts: ByPartition<T>, tp: TopicPartition): T {
   const part = parts.get(tp);
   if (!part || part.error) throw part?.error ?? new KafkaError('UNKNOWN_TOPIC_OR_PARTITION');
   return part;
@@ -37,7 +37,7 @@ export function topicError(topic: TopicMetadata | undefined): KafkaError | undef
   return topic?.error ?? (topic?.leaders.size ? undefined : new KafkaError('UNKNOWN_TOPIC_OR_PARTITION'));
 }
 
-function known(offsets: ReadonlyMap<string, { readonly offset: number }>): Offsets {
+function knownOffsets(offsets: ReadonlyMap<TopicPartition, { readonly offset: number }>): Offsets {
   return new Map([...offsets].flatMap(([tp, { offset }]) => (offset >= 0 ? [[tp, offset]] : [])));
 }
 
@@ -62,7 +62,7 @@ export class Brokers {
   }
 
   /** The partitions that exist now, with or without a leader. */
-  async topicPartitions(): Promise<string[]> {
+  async topicPartitions(): Promise<TopicPartition[]> {
     const topics = await this.cluster.retrying(() => this.metadata());
     return this.topics.flatMap((name) => {
       const error = topicError(topics.get(name));
@@ -72,9 +72,13 @@ export class Brokers {
   }
 
   /** Asks each leader once, and adds the answers to `found`. It then throws if any partition gave none. */
-  private async askOnce<T>(topicPartitions: readonly string[], ask: Ask<T>, found: Map<string, T>): Promise<void> {
+  private async askOnce<T>(
+    topicPartitions: readonly TopicPartition[],
+    ask: LeaderRequest<T>,
+    found: Map<TopicPartition, T>,
+  ): Promise<void> {
     const topics = await this.metadata();
-    const byAddress = new Map<string, Map<string, Leader>>();
+    const byAddress = new Map<string, Map<TopicPartition, Leader>>();
     const failures: SqlError[] = [];
     for (const tp of topicPartitions) {
       const topic = topics.get(splitTopicPartition(tp).topic);
@@ -87,7 +91,7 @@ export class Brokers {
         const answer = ask(address, own);
         return [...own.keys()].map((tp) =>
           answer
-            .then((parts) => found.set(tp, partOf(parts, tp)))
+            .then((parts) => found.set(tp, responseFor(parts, tp)))
             .catch((error: unknown) => failures.push(this.failure(error, tp))),
         );
       }),
@@ -96,32 +100,35 @@ export class Brokers {
   }
 
   /** Gives an answer for every partition, or fails and names one that stayed out of reach. */
-  private async askLeaders<T>(topicPartitions: readonly string[], ask: Ask<T>): Promise<Map<string, T>> {
-    const found = new Map<string, T>();
-    const unanswered = (): string[] => topicPartitions.filter((tp) => !found.has(tp));
+  private async askLeaders<T>(
+    topicPartitions: readonly TopicPartition[],
+    ask: LeaderRequest<T>,
+  ): Promise<Map<TopicPartition, T>> {
+    const found = new Map<TopicPartition, T>();
+    const unanswered = (): TopicPartition[] => topicPartitions.filter((tp) => !found.has(tp));
     if (topicPartitions.length > 0) await this.cluster.retrying(() => this.askOnce(unanswered(), ask, found));
     return found;
   }
 
-  private listing(when: ListOffsetsQuery): Ask<{ offset: number }> {
+  private listing(when: ListOffsetsQuery): LeaderRequest<{ offset: number }> {
     return (address, own) => this.cluster.send(address, listOffsets([...own.keys()], when));
   }
 
   /** For a time, a partition with no record from then on is left out. */
-  async offsetsAt(topicPartitions: readonly string[], when: ListOffsetsQuery): Promise<Offsets> {
-    return known(await this.askLeaders(topicPartitions, this.listing(when)));
+  async offsetsAt(topicPartitions: readonly TopicPartition[], when: ListOffsetsQuery): Promise<Offsets> {
+    return knownOffsets(await this.askLeaders(topicPartitions, this.listing(when)));
   }
 
   /** The same for every partition that answers at the first try. */
   async offsetsInReach(when: ListOffsetsQuery): Promise<Offsets> {
     const topicPartitions = [...(await this.metadata()).values()].flatMap(({ leaders }) => [...leaders.keys()]);
-    const found = new Map<string, { offset: number }>();
+    const found = new Map<TopicPartition, { offset: number }>();
     await Promise.allSettled([this.askOnce(topicPartitions, this.listing(when), found)]);
-    return known(found);
+    return knownOffsets(found);
   }
 
   /** Marks for offsets that were chosen and not reached by reading, so that a later truncation below them shows too. */
-  async marksAt(offsets: Offsets): Promise<Marks> {
+  async marksAt(offsets: Offsets): Promise<LogMarks> {
     const found = await this.askLeaders([...offsets.keys()], async (address, own) => {
       const asked = new Map([...own].map(([tp, leader]) => [tp, { leader, epoch: leader.epoch }]));
       const ends = await this.epochEnds(address, asked);
@@ -131,9 +138,9 @@ export class Brokers {
   }
 
   /** The time of the record at each offset, where there is one. */
-  timesAt(offsets: Offsets): Promise<ReadonlyMap<string, { readonly time?: number }>> {
+  timesAt(offsets: Offsets): Promise<ReadonlyMap<TopicPartition, { readonly time?: number }>> {
     return this.askLeaders([...offsets.keys()], async (address, own) => {
-      const times = new Map<string, { time?: number; error?: KafkaError }>();
+      const times = new Map<TopicPartition, { time?: number; error?: KafkaError }>();
       for (const [tp, leader] of own) {
         const offset = offsets.get(tp) ?? 0;
         const part = (await this.cluster.send(address, fetch(new Map([[tp, { leader, offset }]]), 0))).get(tp);
@@ -149,7 +156,7 @@ export class Brokers {
   async epochEnds(
     address: string,
     asked: Parameters<typeof offsetForLeaderEpoch>[0],
-  ): Promise<Parts<{ epoch: number; end: number }>> {
+  ): Promise<ByPartition<{ epoch: number; end: number }>> {
     const valid = new Map([...asked].filter(([, { epoch }]) => epoch >= 0));
     try {
       return valid.size > 0 ? await this.cluster.send(address, offsetForLeaderEpoch(valid)) : new Map();
@@ -160,12 +167,12 @@ export class Brokers {
   }
 
   /** A new cluster elects its coordinators only once it is first asked for one. */
-  private async askCoordinator<T>(groupId: string, request: Request<Parts<T>>): Promise<Parts<T>> {
+  private async askCoordinator<T>(groupId: string, request: KafkaRequest<ByPartition<T>>): Promise<ByPartition<T>> {
     const { cluster } = this;
     try {
       return await cluster.retrying(async () => {
         const parts = await cluster.send(await cluster.sendToAny(findCoordinator(groupId)), request);
-        for (const tp of parts.keys()) partOf(parts, tp);
+        for (const tp of parts.keys()) responseFor(parts, tp);
         return parts;
       });
     } catch (error) {
@@ -173,8 +180,8 @@ export class Brokers {
     }
   }
 
-  async groupOffsets(groupId: string, topicPartitions: readonly string[]): Promise<Offsets> {
-    return known(await this.askCoordinator(groupId, offsetFetch(groupId, topicPartitions)));
+  async groupOffsets(groupId: string, topicPartitions: readonly TopicPartition[]): Promise<Offsets> {
+    return knownOffsets(await this.askCoordinator(groupId, offsetFetch(groupId, topicPartitions)));
   }
 
   /** Commits offsets to a consumer group, without joining it. */

@@ -2,12 +2,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { present, SqlError } from '../../../parser/error.ts';
 import { BrokerConnection, type Security } from './connection.ts';
-import { inContext, mayPass } from './errors.ts';
-import { type Metadata, metadata, type Request } from './requests.ts';
+import { inContext, isTransient } from './errors.ts';
+import { type ClusterMetadata, type KafkaRequest, metadata } from './requests.ts';
 import { backoffMs, ELECTION_MS } from './topic.ts';
 
 /** A broker that has failed is asked for metadata only after the others, for this long. */
-const SHUNNED_MS = 30_000;
+const FAILURE_PENALTY_MS = 30_000;
 
 export class KafkaCluster {
   private readonly connections = new Map<string, BrokerConnection>();
@@ -22,7 +22,7 @@ export class KafkaCluster {
   ) {}
 
   /** A long poll holds up whatever is behind it, so requests that carry records have a connection of their own. */
-  async send<T>(address: string, request: Request<T>): Promise<T> {
+  async send<T>(address: string, request: KafkaRequest<T>): Promise<T> {
     this.closing.signal.throwIfAborted();
     const key = `${address} ${request.isBulky ?? false}`;
     const old = this.connections.get(key);
@@ -31,12 +31,12 @@ export class KafkaCluster {
     try {
       return await connection.send(request);
     } finally {
-      if (connection.failure) this.turns.set(address, Date.now() + SHUNNED_MS);
+      if (connection.failure) this.turns.set(address, Date.now() + FAILURE_PENALTY_MS);
     }
   }
 
   /** The brokers take turns, so that one whose view is out of date does not mislead for long. */
-  async sendToAny<T>(request: Request<T>): Promise<T> {
+  async sendToAny<T>(request: KafkaRequest<T>): Promise<T> {
     const { advertised = [], turns } = this;
     const inTurn = (addresses: readonly string[]): string[] =>
       addresses.toSorted((a, b) => (turns.get(a) ?? 0) - (turns.get(b) ?? 0));
@@ -46,7 +46,7 @@ export class KafkaCluster {
       try {
         return await this.send(address, request);
       } catch (error) {
-        if (!mayPass(error)) throw error;
+        if (!isTransient(error)) throw error;
         // A failure that has a remedy says more than a broker that is merely down.
         if (!failure || error.fields.hint) failure = error;
       }
@@ -54,7 +54,7 @@ export class KafkaCluster {
     throw present(failure);
   }
 
-  async metadata(topics: readonly string[], mayCreate = false): Promise<Metadata> {
+  async metadata(topics: readonly string[], mayCreate = false): Promise<ClusterMetadata> {
     const answer = await this.sendToAny(metadata(topics, mayCreate));
     this.advertised = answer.brokers;
     return answer;
@@ -70,7 +70,7 @@ export class KafkaCluster {
       try {
         return await work();
       } catch (error) {
-        if (!mayPass(error) || !this.advertised || Date.now() > deadline) throw error;
+        if (!isTransient(error) || !this.advertised || Date.now() > deadline) throw error;
         const { signal } = this.closing;
         await sleep(backoffMs(failures), undefined, { signal }).catch(() => signal.throwIfAborted());
       }

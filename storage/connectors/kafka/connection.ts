@@ -9,8 +9,8 @@ import kafkajs, { type ISocketFactoryArgs, type SASLOptions } from 'kafkajs';
 import pLimit from 'p-limit';
 import { messageOf, SqlError } from '../../../parser/error.ts';
 import { DENIED_HINT } from './errors.ts';
-import { API_VERSIONS, type ApiVersions, type Request } from './requests.ts';
-import { Decoder, int8, pack } from './wire.ts';
+import { API_VERSIONS, type ApiVersions, type KafkaRequest } from './requests.ts';
+import { int8, pack, WireReader } from './wire.ts';
 
 export interface Security {
   readonly ssl?: ConnectionOptions;
@@ -119,7 +119,7 @@ export class BrokerConnection {
     }
   }
 
-  private async exchange<T>(request: Request<T>, version: number): Promise<T> {
+  private async exchange<T>(request: KafkaRequest<T>, version: number): Promise<T> {
     const isFlexible = version >= (request.flexibleFrom ?? Infinity);
     // The headers of a flexible version end in tagged fields, which kafkajs takes for the start of the body.
     const body = pack([isFlexible && int8(0), request.write(version)]);
@@ -129,7 +129,7 @@ export class BrokerConnection {
         response: AS_BYTES,
       }),
     );
-    const answer = new Decoder(bytes, isFlexible);
+    const answer = new WireReader(bytes, isFlexible);
     answer.skipTaggedFields();
     return request.read(answer, version);
   }
@@ -145,7 +145,7 @@ export class BrokerConnection {
   }
 
   /** Sends the request in the newest version that both sides know. */
-  send<T>(request: Request<T>): Promise<T> {
+  send<T>(request: KafkaRequest<T>): Promise<T> {
     return this.inTurn(async () => {
       this.versions ??= await this.open();
       const { minVersion = 0, maxVersion = -1 } = this.versions[request.key] ?? {};

@@ -1,14 +1,13 @@
 /** Lets a pipe move to another cluster that holds a copy of its topics, offset for offset. */
-import type { LogMark } from '../../catalog/positions.ts';
 import type { Brokers } from './brokers.ts';
-import { type Marks, type Offsets, splitTopicPartition } from './topic.ts';
+import { type LogMarks, type Offsets, splitTopicPartition } from './topic.ts';
 
 /**
  * A topic counts as a copy if each partition that was read has the last record taken, at its offset and with its time.
  * Its marks then lose the topic id and the epochs of the old cluster. Other marks stay, and fail their validation.
  */
-export async function marksInCopies(brokers: Brokers, offsets: Offsets, marks: Marks): Promise<Marks> {
-  const [found, topics] = [new Map<string, LogMark>(marks), await brokers.metadata()];
+export async function marksInCopies(brokers: Brokers, offsets: Offsets, marks: LogMarks): Promise<LogMarks> {
+  const [found, topics] = [new Map(marks), await brokers.metadata()];
   for (const [topic, { id }] of topics) {
     const own = [...marks].filter(([tp]) => splitTopicPartition(tp).topic === topic);
     if (id === undefined || own.every(([, [, , , log]]) => (log?.topicId ?? id) === id)) continue;

@@ -64,7 +64,7 @@ export function errorOf(code: number, remark?: string): KafkaError | undefined {
   return code === 0 ? undefined : new KafkaError(code, remark);
 }
 
-export function mayPass(error: unknown): error is SqlError {
+export function isTransient(error: unknown): error is SqlError {
   return failedWith(error, 'connection_failure');
 }
 

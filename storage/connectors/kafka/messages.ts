@@ -4,7 +4,7 @@ import { messageOf, present } from '../../../parser/error.ts';
 import type { Format } from '../../catalog/objects.ts';
 import type { AvroReader } from '../../formats/avro.ts';
 import { nullTextsOf } from '../../formats/csv.ts';
-import { type Marks, splitRows } from '../../formats/csv-rows.ts';
+import { type CsvSyntax, splitRows } from '../../formats/csv-rows.ts';
 import { MAX_RECORD_BYTES, sizeText } from '../../formats/limits.ts';
 import { type SchemaId, splitPrefix, unframe } from './schema-ids.ts';
 
@@ -53,12 +53,12 @@ export function fromAvro(readers: ReadonlyMap<SchemaId, AvroReader | string>): D
 }
 
 /** `names` are those of the fields, in order. A record may stop after the first `least`. */
-export function fromCsv(marks: Marks, format: Format, names: readonly string[], least: number): Decoder {
+export function fromCsv(syntax: CsvSyntax, format: Format, names: readonly string[], least: number): Decoder {
   const nulls = nullTextsOf(format);
   const keys = names.map((name) => JSON.stringify(name));
   return (value) => {
     if (!isUtf8(value)) return { fault: 'the record is not valid UTF-8' };
-    const [row, other] = splitRows(value.toString().replace(/^\ufeff/, ''), marks, 2);
+    const [row, other] = splitRows(value.toString().replace(/^\ufeff/, ''), syntax, 2);
     if (!row) return { fault: 'the record is empty' };
     if (row.malformed || other)
       return { fault: `malformed CSV: ${other ? 'the record has more than one line' : 'a quote is out of place'}` };

@@ -5,12 +5,19 @@
  */
 import kafkajs, { type PartitionMetadata } from 'kafkajs';
 import { failedWith, present } from '../../../parser/error.ts';
-import { partOf, topicError } from './brokers.ts';
+import { responseFor, topicError } from './brokers.ts';
 import type { KafkaCluster } from './cluster.ts';
-import { KafkaError, mayPass } from './errors.ts';
+import { isTransient, KafkaError } from './errors.ts';
 import { BATCH_OVERHEAD, RECORD_OVERHEAD, writeBatch } from './record-batch.ts';
-import { describeConfig, INIT_PRODUCER_ID, type Leader, type Parts, type ProducerId, produce } from './requests.ts';
-import { describePartition, topicPartitionOf } from './topic.ts';
+import {
+  type ByPartition,
+  describeConfig,
+  INIT_PRODUCER_ID,
+  type Leader,
+  type ProducerId,
+  produce,
+} from './requests.ts';
+import { describePartition, type TopicPartition, topicPartitionOf } from './topic.ts';
 
 export interface KeyedMessage {
   readonly key: Buffer;
@@ -23,7 +30,7 @@ export interface Refusal {
   readonly isTooLarge: boolean;
 }
 
-export interface Receipts<Message> {
+export interface DeliveryCallbacks<Message> {
   /** A partition has acknowledged all its messages up to this one. */
   acknowledged(partition: number, last: Message): void;
   /** To pass over the message, it returns. If it throws, the message stays at the head of its queue. */
@@ -31,7 +38,7 @@ export interface Receipts<Message> {
 }
 
 /** The first messages of a queue. */
-interface Batch {
+interface ProducerBatch {
   readonly count: number;
   /** Encoded afresh for each try, as a topic may refuse a time that lies long past. */
   readonly bytes: Buffer;
@@ -41,11 +48,11 @@ interface Batch {
   wasMistimed?: boolean;
 }
 
-interface Queue<Message> {
+interface PartitionQueue<Message> {
   readonly partition: number;
-  readonly tp: string;
+  readonly tp: TopicPartition;
   readonly messages: Message[];
-  batch?: Batch;
+  batch?: ProducerBatch;
   /** A limit on the next batch, while an invalid record is being searched for. */
   mostMessages: number;
   producerId?: ProducerId;
@@ -62,8 +69,8 @@ const NOT_IDEMPOTENT: ProducerId = { id: -1n, epoch: -1 };
 
 export class Producer<Message extends KeyedMessage> {
   private readonly partitioner = kafkajs.Partitioners.DefaultPartitioner();
-  private queues: Queue<Message>[] = [];
-  private leaders: ReadonlyMap<string, Leader | undefined> = new Map();
+  private queues: PartitionQueue<Message>[] = [];
+  private leaders: ReadonlyMap<TopicPartition, Leader | undefined> = new Map();
   private leadersAt = 0;
   private batchBytes?: number;
   /** The latest id, which a new queue starts with. A broker remembers every id for a day, so few are taken. */
@@ -72,7 +79,7 @@ export class Producer<Message extends KeyedMessage> {
   constructor(
     private readonly cluster: KafkaCluster,
     private readonly topic: string,
-    private readonly receipts: Receipts<Message>,
+    private readonly callbacks: DeliveryCallbacks<Message>,
   ) {}
 
   /** Runs a request about the whole topic. */
@@ -120,7 +127,7 @@ export class Producer<Message extends KeyedMessage> {
 
   /** Returns once every queue is empty. After a failure the queues keep what was not acknowledged, for the next call. */
   async flush(): Promise<void> {
-    const waiting = (): Queue<Message>[] => this.queues.filter(({ messages }) => messages.length > 0);
+    const waiting = (): PartitionQueue<Message>[] => this.queues.filter(({ messages }) => messages.length > 0);
     while (waiting().length > 0) await this.cluster.retrying(() => this.sendRound(waiting()));
   }
 
@@ -150,7 +157,7 @@ export class Producer<Message extends KeyedMessage> {
   }
 
   /** A message that is over the limit goes in a batch by itself, for the broker to judge. */
-  private nextCount({ messages, mostMessages }: Queue<Message>): number {
+  private nextCount({ messages, mostMessages }: PartitionQueue<Message>): number {
     let [count, size] = [0, BATCH_OVERHEAD];
     for (const { key, value } of messages) {
       size += RECORD_OVERHEAD + key.length + value.length;
@@ -160,7 +167,7 @@ export class Producer<Message extends KeyedMessage> {
     return count;
   }
 
-  private nextTry(queue: Queue<Message>): Batch {
+  private nextTry(queue: PartitionQueue<Message>): ProducerBatch {
     const { batch, messages, producerId, sequence } = queue;
     const count = batch?.count ?? this.nextCount(queue);
     const { id, epoch } = present(producerId);
@@ -168,16 +175,16 @@ export class Producer<Message extends KeyedMessage> {
   }
 
   /** Sends one batch of each queue. It throws only if none got anywhere, so a failing partition holds up no other. */
-  private async sendRound(queues: readonly Queue<Message>[]): Promise<void> {
+  private async sendRound(queues: readonly PartitionQueue<Message>[]): Promise<void> {
     await this.aboutTopic(() => this.prepare());
-    const byAddress = new Map<string, Map<string, Buffer>>();
+    const byAddress = new Map<string, Map<TopicPartition, Buffer>>();
     for (const queue of queues) {
       queue.batch = this.nextTry(queue);
       const { address } = this.leaders.get(queue.tp) ?? {};
       if (address && queue.batch.bytes.length <= MAX_REQUEST_BYTES)
         byAddress.set(address, (byAddress.get(address) ?? new Map()).set(queue.tp, queue.batch.bytes));
     }
-    const answers = new Map<string, Promise<Parts<object>>>();
+    const answers = new Map<TopicPartition, Promise<ByPartition<object>>>();
     for (const [address, batches] of byAddress) {
       const answer = this.cluster.send(address, produce(batches));
       for (const tp of batches.keys()) answers.set(tp, answer);
@@ -185,15 +192,18 @@ export class Producer<Message extends KeyedMessage> {
     const outcomes = await Promise.allSettled(queues.map((queue) => this.settle(queue, answers.get(queue.tp))));
     const failures = outcomes.flatMap((outcome): unknown[] => (outcome.status === 'rejected' ? [outcome.reason] : []));
     if (failures.length > 0) this.leadersAt = 0;
-    if (failures.length === queues.length) throw failures.find((error) => !mayPass(error)) ?? failures[0];
+    if (failures.length === queues.length) throw failures.find((error) => !isTransient(error)) ?? failures[0];
   }
 
-  private async settle(queue: Queue<Message>, answer: Promise<Parts<object>> | undefined): Promise<void> {
+  private async settle(
+    queue: PartitionQueue<Message>,
+    answer: Promise<ByPartition<object>> | undefined,
+  ): Promise<void> {
     const batch = present(queue.batch);
     try {
       if (!answer)
         throw new KafkaError(batch.bytes.length > MAX_REQUEST_BYTES ? 'MESSAGE_TOO_LARGE' : 'LEADER_NOT_AVAILABLE');
-      partOf(await answer, queue.tp);
+      responseFor(await answer, queue.tp);
     } catch (error) {
       if (KafkaError.is(error, 'MESSAGE_TOO_LARGE', 'RECORD_LIST_TOO_LARGE', 'INVALID_RECORD'))
         return this.split(queue, error);
@@ -218,11 +228,11 @@ export class Producer<Message extends KeyedMessage> {
     queue.mostMessages *= 2;
     queue.sequence += batch.count;
     if (queue.sequence > MAX_SEQUENCE) queue.producerId = undefined;
-    this.receipts.acknowledged(queue.partition, present(queue.messages.splice(0, batch.count).at(-1)));
+    this.callbacks.acknowledged(queue.partition, present(queue.messages.splice(0, batch.count).at(-1)));
   }
 
   /** Halves a batch that the broker will never take, until the message at fault stands alone. */
-  private async split(queue: Queue<Message>, error: KafkaError): Promise<void> {
+  private async split(queue: PartitionQueue<Message>, error: KafkaError): Promise<void> {
     const { count, bytes, isInDoubt } = present(queue.batch);
     queue.batch = undefined;
     // If an earlier try was stored, other messages under its sequence numbers would be acknowledged and dropped.
@@ -238,7 +248,7 @@ export class Producer<Message extends KeyedMessage> {
       limit && limit < bytes.length
         ? `its message takes ${bytes.length} bytes, and the topic's max.message.bytes is ${limit}`
         : `its message takes ${bytes.length} bytes, and ${error.message}`;
-    this.receipts.refused(queue.partition, present(queue.messages[0]), { reason, isTooLarge });
+    this.callbacks.refused(queue.partition, present(queue.messages[0]), { reason, isTooLarge });
     queue.messages.shift();
   }
 

@@ -5,8 +5,8 @@
  */
 import { present, SqlError } from '../../../parser/error.ts';
 import type { LogMark } from '../../catalog/positions.ts';
-import { type Brokers, partOf, topicError } from './brokers.ts';
-import { KafkaError, mayPass } from './errors.ts';
+import { type Brokers, responseFor, topicError } from './brokers.ts';
+import { isTransient, KafkaError } from './errors.ts';
 import { withEpoch, withRecord } from './marks.ts';
 import { committedRecords, type KafkaRecord } from './record-batch.ts';
 import { fetch, type Leader, listOffsets, type TopicMetadata } from './requests.ts';
@@ -14,12 +14,13 @@ import {
   backoffMs,
   describePartition,
   ELECTION_MS,
-  type Marks,
+  type LogMarks,
   type Offsets,
   OutOfRange,
   splitTopicPartition,
+  type TopicPartition,
 } from './topic.ts';
-import { checkTopicId, type PartitionPosition, Validation } from './validation.ts';
+import { checkTopicId, type PartitionPosition, PositionValidation } from './validation.ts';
 
 /** A broker answers a long poll as soon as it has a record. Some stand-ins sit the wait out, so it starts short. */
 const WAIT_MS = { first: 100, longest: 1000 };
@@ -36,7 +37,7 @@ export interface Outage {
 }
 
 interface PartitionState {
-  readonly tp: string;
+  readonly tp: TopicPartition;
   /** Where fetching has got to. It is unknown at first for a partition that is read from its start. */
   fetched: { readonly offset?: number; readonly mark?: LogMark };
   /** Where `take` has got to. */
@@ -49,10 +50,10 @@ interface PartitionState {
 }
 
 /** A partition's position when a request about it was made. */
-type Assignment = PartitionPosition & { readonly state: PartitionState };
+type PartitionAssignment = PartitionPosition & { readonly state: PartitionState };
 
 /** Committed data records of one leader epoch. `next` may lie past the last: markers and aborted records take offsets. */
-interface Fetched {
+interface FetchedRecords {
   readonly state: PartitionState;
   readonly records: readonly KafkaRecord[];
   readonly next: number;
@@ -65,11 +66,11 @@ export class TopicReader {
   failure?: unknown;
   /** Whether every partition has been tried once, and no position was found wrong. */
   connected = false;
-  private readonly partitions = new Map<string, PartitionState>();
+  private readonly partitions = new Map<TopicPartition, PartitionState>();
   private readonly missingTopics = new Map<string, Outage>();
   /** The addresses of the leaders whose loops are running. */
   private readonly followed = new Set<string>();
-  private buffered: Fetched[] = [];
+  private buffered: FetchedRecords[] = [];
   private bytes = 0;
   private readonly waiting = new Set<() => void>();
   private closed = false;
@@ -80,7 +81,7 @@ export class TopicReader {
   constructor(
     readonly brokers: Brokers,
     from: Offsets,
-    marks: Marks = new Map(),
+    marks: LogMarks = new Map(),
     private readonly onChange: () => void = () => {},
   ) {
     for (const [tp, offset] of from) {
@@ -95,7 +96,7 @@ export class TopicReader {
   }
 
   /** By place, how many offsets are still to be taken. A partition is there once its leader has answered. */
-  get lags(): Map<string, number> {
+  get lags(): Map<TopicPartition, number> {
     return new Map(
       [...this.partitions.values()].flatMap(({ tp, end, taken: { offset = 0 } }) =>
         end === undefined ? [] : [[tp, Math.max(0, end - offset)]],
@@ -104,7 +105,7 @@ export class TopicReader {
   }
 
   /** A topic that is missing, or else a partition that has been out of reach for longer than an election takes. */
-  outage(topicPartitions: Iterable<string> = this.partitions.keys()): Outage | undefined {
+  outage(topicPartitions: Iterable<TopicPartition> = this.partitions.keys()): Outage | undefined {
     const lasting = [...topicPartitions]
       .flatMap((tp) => this.partitions.get(tp)?.outage ?? [])
       .filter(({ since }) => Date.now() - since > ELECTION_MS);
@@ -197,7 +198,7 @@ export class TopicReader {
   private suspend(state: PartitionState, cause: unknown, since = Date.now()): void {
     if (cause instanceof OutOfRange) throw cause;
     const error = this.brokers.failure(cause, state.tp);
-    if (!mayPass(error)) throw error;
+    if (!isTransient(error)) throw error;
     state.leader = undefined;
     state.outage = { error, since: state.outage?.since ?? since };
     this.wakeWaiters();
@@ -219,7 +220,7 @@ export class TopicReader {
       if (needsLeader()) await this.until(() => this.isHurried, undefined, backoffMs(failures));
       this.isHurried = false;
       const topics = await this.brokers.metadata().catch((error: unknown) => {
-        if (!mayPass(error)) throw error;
+        if (!isTransient(error)) throw error;
       });
       // Without metadata, the leaders that still answer go on being read.
       if (topics) this.assign(topics);
@@ -238,7 +239,7 @@ export class TopicReader {
         if (!this.partitions.has(tp)) this.partitions.set(tp, { tp, fetched: {}, taken: {} });
     }
     for (const { error } of this.missingTopics.values())
-      if (!mayPass(error) || this.missingTopics.size === this.brokers.topics.length) throw error;
+      if (!isTransient(error) || this.missingTopics.size === this.brokers.topics.length) throw error;
     for (const state of this.partitions.values())
       this.assignLeader(state, topics.get(splitTopicPartition(state.tp).topic));
     for (const { leader } of this.partitions.values())
@@ -292,7 +293,7 @@ export class TopicReader {
     this.followed.delete(address);
   }
 
-  private assignments(address: string, states: readonly PartitionState[]): Assignment[] {
+  private assignments(address: string, states: readonly PartitionState[]): PartitionAssignment[] {
     return states.flatMap((state) => {
       const { tp, leader, fetched } = state;
       const { offset, mark } = fetched;
@@ -309,7 +310,7 @@ export class TopicReader {
     for (const state of states) {
       if (!starts || state.leader?.address !== address || state.fetched.offset !== undefined) continue;
       try {
-        state.fetched = state.taken = { offset: partOf(starts, state.tp).offset };
+        state.fetched = state.taken = { offset: responseFor(starts, state.tp).offset };
       } catch (error) {
         this.suspend(state, error);
       }
@@ -317,8 +318,8 @@ export class TopicReader {
     await this.validate(address, this.assignments(address, states));
   }
 
-  private async validate(address: string, assignments: readonly Assignment[]): Promise<void> {
-    const { marks, errors } = await new Validation(this.brokers, address, assignments).run();
+  private async validate(address: string, assignments: readonly PartitionAssignment[]): Promise<void> {
+    const { marks, errors } = await new PositionValidation(this.brokers, address, assignments).run();
     for (const { state, tp, leader, offset } of assignments.filter(isCurrent)) {
       const mark = marks.get(tp);
       if (!mark) {
@@ -345,11 +346,11 @@ export class TopicReader {
       fetch(new Map(asked.map((each) => [each.tp, each])), waitMs),
     );
     const refused = asked.filter(({ tp }) => KafkaError.is(parts.get(tp)?.error, 'OFFSET_OUT_OF_RANGE'));
-    if (refused.length > 0) await new Validation(this.brokers, address, refused).explainRefusal();
-    const moved: (Assignment & Awaited<ReturnType<typeof committedRecords>>)[] = [];
+    if (refused.length > 0) await new PositionValidation(this.brokers, address, refused).explainRefusal();
+    const moved: (PartitionAssignment & Awaited<ReturnType<typeof committedRecords>>)[] = [];
     for (const each of asked) {
       try {
-        const part = partOf(parts, each.tp);
+        const part = responseFor(parts, each.tp);
         const read = await committedRecords(part, each.offset);
         if (isCurrent(each)) [each.state.end, each.state.outage] = [part.end, undefined];
         if (read.next > each.offset) moved.push({ ...each, ...read });
@@ -371,10 +372,10 @@ export class TopicReader {
   }
 
   /** Takes what is fetched, up to `limit` records a partition, with the offsets and marks to store beside them. */
-  take(limit = Infinity): { records: KafkaRecord[]; offsets: Offsets; marks: Marks } {
+  take(limit = Infinity): { records: KafkaRecord[]; offsets: Offsets; marks: LogMarks } {
     const records: KafkaRecord[] = [];
     const room = new Map<PartitionState, number>();
-    const left: Fetched[] = [];
+    const left: FetchedRecords[] = [];
     for (const part of this.buffered) {
       const { state, next, mark } = part;
       const free = room.get(state) ?? limit;
@@ -388,7 +389,7 @@ export class TopicReader {
     this.buffered = left;
     this.bytes -= sizeOf(records);
     this.announce();
-    const [offsets, marks] = [new Map<string, number>(), new Map<string, LogMark>()];
+    const [offsets, marks] = [new Map<TopicPartition, number>(), new Map<TopicPartition, LogMark>()];
     for (const { tp, taken } of this.partitions.values()) {
       if (taken.offset !== undefined) offsets.set(tp, taken.offset);
       if (taken.mark) marks.set(tp, taken.mark);
@@ -408,7 +409,7 @@ function isUnvalidated({ leader, validatedWith }: PartitionState): boolean {
 }
 
 /** Whether the partition still has the leader and the offset with which a request was made. */
-function isCurrent({ state, leader, offset }: Assignment): boolean {
+function isCurrent({ state, leader, offset }: PartitionAssignment): boolean {
   return state.leader === leader && state.fetched.offset === offset;
 }
 

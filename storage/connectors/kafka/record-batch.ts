@@ -28,7 +28,7 @@ export interface KafkaRecord {
   readonly fault?: string;
 }
 
-export interface RawPartition {
+export interface FetchedPartition {
   readonly topic: string;
   readonly partition: number;
   readonly aborted: readonly { readonly producerId: bigint; readonly firstOffset: number }[];
@@ -85,7 +85,7 @@ async function unpack(codec: number, bytes: Buffer): Promise<Buffer> {
   return Buffer.from(unpacked.buffer, unpacked.byteOffset, unpacked.length);
 }
 
-class Varints {
+class VarintReader {
   at = 0;
 
   constructor(readonly bytes: Buffer) {}
@@ -112,17 +112,17 @@ class Varints {
 
 export function readHeaders(headers: Buffer | null): [string, Buffer | null][] {
   if (!headers) return [];
-  const reader = new Varints(headers);
+  const reader = new VarintReader(headers);
   const found: [string, Buffer | null][] = [];
   for (let count = reader.number(); count > 0; count--) found.push([String(reader.field()), reader.field()]);
   return found;
 }
 
-function readRecords({ topic, partition }: RawPartition, batch: Buffer, body: Buffer): KafkaRecord[] {
+function readRecords({ topic, partition }: FetchedPartition, batch: Buffer, body: Buffer): KafkaRecord[] {
   const base = Number(batch.readBigInt64BE(0));
   const appendTime = (batch.readInt16BE(AT.attributes) & APPEND_TIME) !== 0;
   const baseTime = Number(batch.readBigInt64BE(appendTime ? AT.maxTime : AT.firstTime));
-  const reader = new Varints(body);
+  const reader = new VarintReader(body);
   const records: KafkaRecord[] = [];
   for (let count = batch.readInt32BE(AT.count); count > 0; count--) {
     const end = reader.number() + reader.at;
@@ -154,7 +154,7 @@ function readRecords({ topic, partition }: RawPartition, batch: Buffer, body: Bu
  * every batch read. It is -1 if unknown.
  */
 export async function committedRecords(
-  raw: RawPartition,
+  raw: FetchedPartition,
   from: number,
 ): Promise<{ records: KafkaRecord[]; next: number; epoch: number }> {
   const { topic, partition, batches } = raw;

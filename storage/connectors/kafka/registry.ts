@@ -5,7 +5,7 @@ import { type AvroReader, avroReader } from '../../formats/avro.ts';
 import { exchange, refusal } from '../http.ts';
 import type { SchemaId } from './schema-ids.ts';
 
-interface Registered {
+interface RegisteredSchema {
   readonly schema: string;
   readonly schemaType?: string;
   readonly references?: readonly { readonly subject: string; readonly version: number }[];
@@ -46,12 +46,12 @@ export class SchemaRegistry {
   }
 
   /** A schema's text, after the texts of all that it refers to. */
-  private async withReferences({ schema, references = [] }: Registered, seen: Set<string>): Promise<string[]> {
+  private async withReferences({ schema, references = [] }: RegisteredSchema, seen: Set<string>): Promise<string[]> {
     const texts: string[] = [];
     for (const { subject, version } of references) {
       // Records outlive the subjects that their schemas refer to, and a soft delete keeps those for readers.
       const path = `/subjects/${encodeURIComponent(subject)}/versions/${Number(version)}?deleted=true`;
-      const other = seen.has(path) ? undefined : await this.get<Registered>(path);
+      const other = seen.has(path) ? undefined : await this.get<RegisteredSchema>(path);
       if (other) texts.push(...(await this.withReferences(other, seen.add(path))));
     }
     return [...texts, schema];
@@ -61,7 +61,7 @@ export class SchemaRegistry {
   async reader(id: SchemaId): Promise<AvroReader | string> {
     const known = this.known.get(id);
     if (known) return known;
-    const found = await this.get<Registered>(`/schemas/${typeof id === 'number' ? 'ids' : 'guids'}/${id}`);
+    const found = await this.get<RegisteredSchema>(`/schemas/${typeof id === 'number' ? 'ids' : 'guids'}/${id}`);
     if (!found) return `the schema registry has no schema ${id}`;
     if ((found.schemaType ?? 'AVRO') !== 'AVRO') return `schema ${id} is ${found.schemaType}, not Avro`;
     try {

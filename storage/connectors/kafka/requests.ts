@@ -1,22 +1,22 @@
 /** The requests that Penstock sends to brokers, each over the range of versions that it can write and read. */
 import { errorOf, type KafkaError } from './errors.ts';
-import type { RawPartition } from './record-batch.ts';
-import { splitTopicPartition, topicPartitionOf } from './topic.ts';
-import { array, type Decoder, type Fields, int8, int16, int32, int64, string, unsignedVarint } from './wire.ts';
+import type { FetchedPartition } from './record-batch.ts';
+import { splitTopicPartition, type TopicPartition, topicPartitionOf } from './topic.ts';
+import { array, int8, int16, int32, int64, string, unsignedVarint, type WireFields, type WireReader } from './wire.ts';
 
-export interface Request<Answer> {
+export interface KafkaRequest<T> {
   readonly name: string;
   readonly key: number;
   readonly versions: readonly [oldest: number, newest: number];
   readonly flexibleFrom?: number;
   /** Set if it carries records, and so may take long. */
   readonly isBulky?: boolean;
-  write(version: number): Fields;
-  read(answer: Decoder, version: number): Answer;
+  write(version: number): WireFields;
+  read(answer: WireReader, version: number): T;
 }
 
 /** By place, a partition's part of an answer. The rest of a part means nothing if it has an error. */
-export type Parts<T> = Map<string, T & { readonly error?: KafkaError }>;
+export type ByPartition<T> = Map<TopicPartition, T & { readonly error?: KafkaError }>;
 
 export interface Leader {
   readonly address: string;
@@ -30,10 +30,10 @@ export interface TopicMetadata {
   readonly error?: KafkaError;
   readonly id?: string;
   /** By place. A partition that has no leader is there too. */
-  readonly leaders: ReadonlyMap<string, Leader | undefined>;
+  readonly leaders: ReadonlyMap<TopicPartition, Leader | undefined>;
 }
 
-export interface Metadata {
+export interface ClusterMetadata {
   readonly brokers: readonly string[];
   readonly topics: ReadonlyMap<string, TopicMetadata>;
 }
@@ -53,8 +53,11 @@ const ALL_REPLICAS = int16(-1);
 const REPLICATION_TIMEOUT_MS = 20_000;
 const TOPIC_RESOURCE = int8(2);
 
-function writePartitions<T>(items: Iterable<readonly [tp: string, item: T]>, write: (item: T) => Fields): Fields {
-  const topics = new Map<string, Fields[]>();
+function writePartitions<T>(
+  items: Iterable<readonly [tp: TopicPartition, item: T]>,
+  write: (item: T) => WireFields,
+): WireFields {
+  const topics = new Map<string, WireFields[]>();
   for (const [tp, item] of items) {
     const { topic, partition } = splitTopicPartition(tp);
     const partitions = topics.get(topic) ?? [];
@@ -65,9 +68,9 @@ function writePartitions<T>(items: Iterable<readonly [tp: string, item: T]>, wri
 }
 
 function readPartitions<T extends { readonly partition: number }>(
-  answer: Decoder,
+  answer: WireReader,
   read: (topic: string) => T,
-): Map<string, T> {
+): Map<TopicPartition, T> {
   const topics = answer.array(() => {
     const topic = answer.string();
     return answer
@@ -85,7 +88,7 @@ function throwIfError(code: number): void {
 /** By key, the versions of each request that a broker takes. */
 export type ApiVersions = Readonly<Record<number, { readonly minVersion: number; readonly maxVersion: number }>>;
 
-export const API_VERSIONS: Request<ApiVersions> = {
+export const API_VERSIONS: KafkaRequest<ApiVersions> = {
   name: 'ApiVersions',
   key: 18,
   versions: [0, 0],
@@ -98,7 +101,7 @@ export const API_VERSIONS: Request<ApiVersions> = {
   },
 };
 
-function readTopic(answer: Decoder, version: number, brokers: ReadonlyMap<number, string>): [string, TopicMetadata] {
+function readTopic(answer: WireReader, version: number, brokers: ReadonlyMap<number, string>): [string, TopicMetadata] {
   const [error, topic] = [errorOf(answer.int16()), answer.string()];
   const uuid = answer.take(version >= 10 ? 16 : 0);
   const id = uuid.some(Boolean) ? uuid.toString('base64url') : undefined;
@@ -115,18 +118,18 @@ function readTopic(answer: Decoder, version: number, brokers: ReadonlyMap<number
   answer.take(version >= 8 ? 4 : 0);
   answer.skipTaggedFields();
   leaders.sort((a, b) => a.partition - b.partition);
-  const byPlace = leaders.map(({ partition, leader }) => [topicPartitionOf({ topic, partition }), leader] as const);
-  return [topic, { error, id, leaders: new Map(byPlace) }];
+  const byPartition = leaders.map(({ partition, leader }) => [topicPartitionOf({ topic, partition }), leader] as const);
+  return [topic, { error, id, leaders: new Map(byPartition) }];
 }
 
-export function metadata(topics: readonly string[], mayCreate: boolean): Request<Metadata> {
+export function metadata(topics: readonly string[], mayCreate: boolean): KafkaRequest<ClusterMetadata> {
   return {
     name: 'Metadata',
     key: 3,
     versions: [1, 10],
     flexibleFrom: 9,
     write(version) {
-      const compact = (topic: string): Fields => [
+      const compact = (topic: string): WireFields => [
         version >= 10 && Buffer.alloc(16),
         [unsignedVarint(Buffer.byteLength(topic) + 1), Buffer.from(topic), NO_TAGGED_FIELDS],
       ];
@@ -161,9 +164,9 @@ export type ListOffsetsQuery = keyof typeof TIMES | number;
 
 /** The offset is -1 for a time after the partition's last record. */
 export function listOffsets(
-  topicPartitions: readonly string[],
+  topicPartitions: readonly TopicPartition[],
   when: ListOffsetsQuery,
-): Request<Parts<{ offset: number }>> {
+): KafkaRequest<ByPartition<{ offset: number }>> {
   return {
     name: 'ListOffsets',
     key: 2,
@@ -187,9 +190,9 @@ export function listOffsets(
 
 /** Batches stay as bytes. `end` is the end of what can be read. */
 export function fetch(
-  from: ReadonlyMap<string, { readonly offset: number; readonly leader: Leader }>,
+  from: ReadonlyMap<TopicPartition, { readonly offset: number; readonly leader: Leader }>,
   waitMs: number,
-): Request<Parts<RawPartition & { end: number }>> {
+): KafkaRequest<ByPartition<FetchedPartition & { end: number }>> {
   return {
     name: 'Fetch',
     key: 1,
@@ -226,8 +229,8 @@ export function fetch(
  * the leader's own epoch that is the end of its log, even past the high watermark. Both are -1 if the leader cannot say.
  */
 export function offsetForLeaderEpoch(
-  asked: ReadonlyMap<string, { readonly epoch: number; readonly leader: Leader }>,
-): Request<Parts<{ epoch: number; end: number }>> {
+  asked: ReadonlyMap<TopicPartition, { readonly epoch: number; readonly leader: Leader }>,
+): KafkaRequest<ByPartition<{ epoch: number; end: number }>> {
   return {
     name: 'OffsetForLeaderEpoch',
     key: 23,
@@ -249,7 +252,7 @@ export function offsetForLeaderEpoch(
 }
 
 /** Gives the address of the broker that keeps a group's offsets. */
-export function findCoordinator(groupId: string): Request<string> {
+export function findCoordinator(groupId: string): KafkaRequest<string> {
   return {
     name: 'FindCoordinator',
     key: 10,
@@ -265,7 +268,10 @@ export function findCoordinator(groupId: string): Request<string> {
 }
 
 /** The offset is -1 where the group has none. */
-export function offsetFetch(groupId: string, topicPartitions: readonly string[]): Request<Parts<{ offset: number }>> {
+export function offsetFetch(
+  groupId: string,
+  topicPartitions: readonly TopicPartition[],
+): KafkaRequest<ByPartition<{ offset: number }>> {
   return {
     name: 'OffsetFetch',
     key: 9,
@@ -290,7 +296,10 @@ export function offsetFetch(groupId: string, topicPartitions: readonly string[])
 }
 
 /** Commits as no member of the group, which a broker allows while the group has none. */
-export function offsetCommit(groupId: string, offsets: ReadonlyMap<string, number>): Request<Parts<object>> {
+export function offsetCommit(
+  groupId: string,
+  offsets: ReadonlyMap<TopicPartition, number>,
+): KafkaRequest<ByPartition<object>> {
   return {
     name: 'OffsetCommit',
     key: 8,
@@ -307,7 +316,7 @@ export function offsetCommit(groupId: string, offsets: ReadonlyMap<string, numbe
 }
 
 /** A new id for an idempotent producer that has no transactions. */
-export const INIT_PRODUCER_ID: Request<ProducerId> = {
+export const INIT_PRODUCER_ID: KafkaRequest<ProducerId> = {
   name: 'InitProducerId',
   key: 22,
   versions: [0, 1],
@@ -320,7 +329,7 @@ export const INIT_PRODUCER_ID: Request<ProducerId> = {
 };
 
 /** One record batch for each place, to be acknowledged once every in-sync replica has it. */
-export function produce(batches: ReadonlyMap<string, Buffer>): Request<Parts<object>> {
+export function produce(batches: ReadonlyMap<TopicPartition, Buffer>): KafkaRequest<ByPartition<object>> {
   return {
     name: 'Produce',
     key: 0,
@@ -342,7 +351,7 @@ export function produce(batches: ReadonlyMap<string, Buffer>): Request<Parts<obj
 }
 
 /** One setting of a topic. It is undefined if the broker does not tell this user. */
-export function describeConfig(topic: string, name: string): Request<string | undefined> {
+export function describeConfig(topic: string, name: string): KafkaRequest<string | undefined> {
   return {
     name: 'DescribeConfigs',
     key: 32,

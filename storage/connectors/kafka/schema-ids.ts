@@ -4,7 +4,7 @@ import { readHeaders } from './record-batch.ts';
 /** A registry's number for a schema, or its GUID. */
 export type SchemaId = number | string;
 
-export interface Framed {
+export interface FramedValue {
   readonly id: SchemaId;
   readonly body: Buffer;
 }
@@ -12,7 +12,7 @@ export interface Framed {
 const SCHEMA_HEADER = '__value_schema_id';
 
 /** The first byte is 0 before a number of four bytes, and 1 before a GUID of sixteen. */
-export function splitPrefix(bytes: Buffer): Framed | undefined {
+export function splitPrefix(bytes: Buffer): FramedValue | undefined {
   if (bytes[0] === 0 && bytes.length >= 5) return { id: bytes.readUInt32BE(1), body: bytes.subarray(5) };
   if (bytes[0] !== 1 || bytes.length < 17) return undefined;
   const id = bytes.toString('hex', 1, 17).replace(/^(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
@@ -20,7 +20,7 @@ export function splitPrefix(bytes: Buffer): Framed | undefined {
 }
 
 /** A value's schema and its body, or why it has none. A value whose id is in a header has no prefix. */
-export function unframe(value: Buffer, headers: Buffer | null): Framed | string {
+export function unframe(value: Buffer, headers: Buffer | null): FramedValue | string {
   const header = readHeaders(headers).findLast(([name]) => name === SCHEMA_HEADER)?.[1];
   if (!header) return splitPrefix(value) ?? "the record lacks a schema registry's five-byte prefix";
   const id = splitPrefix(header)?.id;

@@ -2,9 +2,10 @@
 import { SqlError } from '../../../parser/error.ts';
 import type { LogMark } from '../../catalog/positions.ts';
 
-/** By place, an offset. */
-export type Offsets = ReadonlyMap<string, number>;
-export type Marks = ReadonlyMap<string, LogMark>;
+/** A partition of a topic, written `topic:partition`. */
+export type TopicPartition = string;
+export type Offsets = ReadonlyMap<TopicPartition, number>;
+export type LogMarks = ReadonlyMap<TopicPartition, LogMark>;
 
 /** How long a partition may be out of reach before that is reported. By default a cluster misses a broker after 9 s. */
 export const ELECTION_MS = 12_000;
@@ -13,16 +14,16 @@ export function backoffMs(failures: number): number {
   return Math.min(25 * 2 ** failures, 1000);
 }
 
-export function topicPartitionOf({ topic, partition }: { readonly topic: string; readonly partition: number }): string {
-  return `${topic}:${partition}`;
+export function topicPartitionOf(record: { readonly topic: string; readonly partition: number }): TopicPartition {
+  return `${record.topic}:${record.partition}`;
 }
 
-export function splitTopicPartition(tp: string): { topic: string; partition: number } {
+export function splitTopicPartition(tp: TopicPartition): { topic: string; partition: number } {
   const [topic = '', partition] = tp.split(':');
   return { topic, partition: Number(partition) };
 }
 
-export function describePartition(tp: string): string {
+export function describePartition(tp: TopicPartition): string {
   const { topic, partition } = splitTopicPartition(tp);
   return `partition ${partition} of topic "${topic}"`;
 }

@@ -3,7 +3,7 @@
  * epochs show where an unclean election cut a log (KIP-320). Where either is lacking, the last record taken is compared.
  */
 import type { LogMark } from '../../catalog/positions.ts';
-import { type Brokers, partOf } from './brokers.ts';
+import { type Brokers, responseFor } from './brokers.ts';
 import { KafkaError } from './errors.ts';
 import { agreement, markAt } from './marks.ts';
 import { committedRecords } from './record-batch.ts';
@@ -16,10 +16,10 @@ import {
   metadata,
   PARTITION_FETCH_BYTES,
 } from './requests.ts';
-import { describePartition, OutOfRange, splitTopicPartition } from './topic.ts';
+import { describePartition, OutOfRange, splitTopicPartition, type TopicPartition } from './topic.ts';
 
 export interface PartitionPosition {
-  readonly tp: string;
+  readonly tp: TopicPartition;
   readonly leader: Leader;
   /** The next offset to read. */
   readonly offset: number;
@@ -32,7 +32,7 @@ function isSameTopic({ mark, leader }: PartitionPosition): boolean {
   return leader.topicId !== undefined && leader.topicId === mark?.[3]?.topicId;
 }
 
-export function checkTopicId(tp: string, mark: LogMark | undefined, topicId: string | undefined): void {
+export function checkTopicId(tp: TopicPartition, mark: LogMark | undefined, topicId: string | undefined): void {
   const read = mark?.[3]?.topicId;
   if (read !== undefined && topicId !== undefined && read !== topicId)
     throw new OutOfRange(
@@ -55,13 +55,13 @@ function endsEarly(position: PartitionPosition, end: number): OutOfRange {
 }
 
 /** One validation of some partitions of one leader. It throws OutOfRange for a position that is no longer in its log. */
-export class Validation {
+export class PositionValidation {
   /** By place, the mark to go on with. */
-  readonly marks = new Map<string, LogMark>();
+  readonly marks = new Map<TopicPartition, LogMark>();
   /** By place, why a partition could not be validated this time. */
-  readonly errors = new Map<string, KafkaError>();
+  readonly errors = new Map<TopicPartition, KafkaError>();
   /** The places whose epochs the leader has confirmed. */
-  private readonly confirmed = new Set<string>();
+  private readonly confirmed = new Set<TopicPartition>();
 
   constructor(
     private readonly brokers: Brokers,
@@ -140,7 +140,7 @@ export class Validation {
       ([{ tp, offset }, cut]) =>
         `${describePartition(tp)} was truncated at offset ${cut}: offsets ${cut} to ${offset - 1}, which were loaded, are no longer in its log`,
     );
-    const resets = [...cuts].map(([{ tp }, cut]) => [tp, Math.max(cut, partOf(starts, tp).offset)] as const);
+    const resets = [...cuts].map(([{ tp }, cut]) => [tp, Math.max(cut, responseFor(starts, tp).offset)] as const);
     return new OutOfRange(accounts.join('; '), new Map(resets));
   }
 

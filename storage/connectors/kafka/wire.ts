@@ -1,7 +1,7 @@
 /** The primitive types of Kafka's protocol. The compact forms and tagged fields belong to its "flexible" versions. */
 
 /** Encoded fields in order. `false` stands for a field that the version lacks. */
-export type Fields = Buffer | false | readonly Fields[];
+export type WireFields = Buffer | false | readonly WireFields[];
 
 function fixed(length: number): (value: number) => Buffer {
   return (value) => {
@@ -28,17 +28,17 @@ export function unsignedVarint(value: number): Buffer {
   return Buffer.from([...bytes, rest]);
 }
 
-export function string(text: string | null): Fields {
+export function string(text: string | null): WireFields {
   return text === null ? int16(-1) : [int16(Buffer.byteLength(text)), Buffer.from(text)];
 }
 
-export function array<T>(items: readonly T[], write: (item: T) => Fields): Fields {
+export function array<T>(items: readonly T[], write: (item: T) => WireFields): WireFields {
   return [int32(items.length), items.map(write)];
 }
 
-export function pack(fields: Fields): Buffer {
+export function pack(fields: WireFields): Buffer {
   const parts: Buffer[] = [];
-  const add = (field: Fields): void => {
+  const add = (field: WireFields): void => {
     if (Buffer.isBuffer(field)) parts.push(field);
     else if (field) field.forEach(add);
   };
@@ -46,7 +46,7 @@ export function pack(fields: Fields): Buffer {
   return Buffer.concat(parts);
 }
 
-export class Decoder {
+export class WireReader {
   private at = 0;
 
   constructor(

@@ -2,24 +2,24 @@
 import { type FileSource, formDecoded } from '../files/files.ts';
 import type { QueueMessage } from './queue.ts';
 
-interface Announced {
+interface ObjectReference {
   readonly bucket: string;
   readonly key: string;
 }
 
-interface Subject {
+interface S3Entity {
   readonly bucket?: { readonly name?: unknown };
   readonly object?: { readonly key?: unknown };
 }
 
-interface Body {
+interface EventBody {
   readonly Message?: unknown;
   readonly Records?: unknown;
   readonly events?: unknown;
-  readonly detail?: Subject;
+  readonly detail?: S3Entity;
 }
 
-function parsed(text: string): Body | undefined {
+function parsed(text: string): EventBody | undefined {
   try {
     return JSON.parse(text) ?? undefined;
   } catch {
@@ -27,18 +27,18 @@ function parsed(text: string): Body | undefined {
   }
 }
 
-function announced(subject: Subject | undefined, spellings: (key: string) => string[]): Announced[] {
-  const [bucket, key] = [subject?.bucket?.name, subject?.object?.key];
+function announced(entity: S3Entity | undefined, spellings: (key: string) => string[]): ObjectReference[] {
+  const [bucket, key] = [entity?.bucket?.name, entity?.object?.key];
   return typeof bucket === 'string' && typeof key === 'string'
     ? [...new Set(spellings(key))].map((each) => ({ bucket, key: each }))
     : [];
 }
 
 /** Reads S3's events, bare or through SNS or EventBridge, and OSS's. Anything else announces nothing. */
-function filesIn(message: string): Announced[] {
+function filesIn(message: string): ObjectReference[] {
   const outer = parsed(message) ?? parsed(Buffer.from(message, 'base64').toString());
   const body = typeof outer?.Message === 'string' ? parsed(outer.Message) : outer;
-  const list = (items: unknown): ({ s3?: Subject; oss?: Subject } | null)[] => (Array.isArray(items) ? items : []);
+  const list = (items: unknown): ({ s3?: S3Entity; oss?: S3Entity } | null)[] => (Array.isArray(items) ? items : []);
   // Only S3's own events are known to encode their keys. For the others, both readings are looked for.
   const either = (key: string): string[] => [key, formDecoded(key)];
   return [

@@ -4,14 +4,14 @@ import { XMLParser } from 'fast-xml-parser';
 import { present, SqlError } from '../../../parser/error.ts';
 import { type Cloud, keysFor } from '../credentials.ts';
 import { exchange, refusal } from '../http.ts';
-import { inGroupsOf, type Queue, type Received } from './queue.ts';
+import { inGroupsOf, type Queue, type ReceivedMessages } from './queue.ts';
 
 const BATCH = 16;
 const LEAST_VISIBILITY_SECONDS = 1;
 const CONTENT_TYPE = 'text/xml;charset=utf-8';
 const xml = new XMLParser({ parseTagValue: false, isArray: (_, path) => String(path) === 'Messages.Message' });
 
-interface Answer {
+interface MnsResponse {
   readonly Messages?: {
     readonly Message?: readonly { readonly MessageBody?: string; readonly ReceiptHandle: string }[];
   };
@@ -42,7 +42,7 @@ export class MnsQueue implements Queue {
     this.keys = keysFor(cloud);
   }
 
-  private async request(action: string, method: string, query: string, init: RequestInit): Promise<Answer> {
+  private async request(action: string, method: string, query: string, init: RequestInit): Promise<MnsResponse> {
     const keys = await present(this.keys)();
     const [path, date] = [`/queues/${encodeURIComponent(this.name)}/messages${query}`, new Date().toUTCString()];
     const signed = [method, '', CONTENT_TYPE, date, 'x-mns-version:2015-06-06', path].join('\n');
@@ -55,7 +55,7 @@ export class MnsQueue implements Queue {
     };
     const what = `${action} the queue ${this.name}`;
     const { status, body } = await exchange(what, mnsEndpoint(this.cloud) + path, { ...init, method, headers }, 30_000);
-    const answer: Answer = xml.parse(body);
+    const answer: MnsResponse = xml.parse(body);
     if (status < 300 || answer.Errors || answer.Error?.Code === 'MessageNotExist') return answer;
     throw refusal(
       what,
@@ -65,7 +65,7 @@ export class MnsQueue implements Queue {
   }
 
   /** MNS hides messages for as long as the queue is set to, whatever the reader wants, so the least is assumed. */
-  async receive(waitSeconds: number, _: number, signal?: AbortSignal): Promise<Received> {
+  async receive(waitSeconds: number, _: number, signal?: AbortSignal): Promise<ReceivedMessages> {
     const { Messages } = await this.request('read', 'GET', `?numOfMessages=${BATCH}&waitseconds=${waitSeconds}`, {
       signal,
     });

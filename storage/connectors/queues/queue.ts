@@ -7,7 +7,7 @@ export interface QueueMessage {
   readonly receivedAt: number;
 }
 
-export interface Received {
+export interface ReceivedMessages {
   readonly messages: readonly { readonly body: string; readonly receipt: string }[];
   /** The least time for which the queue now hides them. */
   readonly hiddenSeconds: number;
@@ -15,7 +15,7 @@ export interface Received {
 
 /** All that Penstock needs of a queue. A message that is not deleted comes again, once it is no longer hidden. */
 export interface Queue {
-  receive(waitSeconds: number, hiddenSeconds: number, signal?: AbortSignal): Promise<Received>;
+  receive(waitSeconds: number, hiddenSeconds: number, signal?: AbortSignal): Promise<ReceivedMessages>;
   /** Hides the messages of one `receive` for so long from now. Gives the receipts that then stand for them. */
   changeVisibility(receipts: readonly string[], seconds: number): Promise<readonly string[]>;
   delete(receipts: readonly string[]): Promise<void>;
@@ -38,7 +38,7 @@ class Lease {
 
   constructor(
     private readonly queue: Queue,
-    { messages, hiddenSeconds }: Received,
+    { messages, hiddenSeconds }: ReceivedMessages,
     private readonly seconds: number,
   ) {
     this.messages = messages.map(({ body }) => ({ body, receivedAt: Date.now() }));

@@ -8,7 +8,7 @@ import {
 import { sharedEndpoint } from '../addresses.ts';
 import { type Cloud, keysFor, regionFor, TIMEOUTS } from '../credentials.ts';
 import { sdkFailure } from '../http.ts';
-import { inGroupsOf, type Queue, type Received } from './queue.ts';
+import { inGroupsOf, type Queue, type ReceivedMessages } from './queue.ts';
 
 const BATCH = 10;
 
@@ -53,7 +53,7 @@ export class SqsQueue implements Queue {
     }
   }
 
-  receive(waitSeconds: number, hiddenSeconds: number, signal?: AbortSignal): Promise<Received> {
+  receive(waitSeconds: number, hiddenSeconds: number, signal?: AbortSignal): Promise<ReceivedMessages> {
     return this.request('read', async (QueueUrl) => {
       const command = new ReceiveMessageCommand({
         QueueUrl,
