@@ -5,8 +5,9 @@ import { SqlError } from '../../parser/error.ts';
 import type { ConnectionSettings, Endpoint } from '../catalog/objects.ts';
 import { DEFAULT_REGION, sharedEndpoint } from './addresses.ts';
 import { exchange, refusal, sdkFailure } from './http.ts';
+import { parseJson } from './json.ts';
 
-export interface AccessKeys {
+interface AccessKeys {
   readonly accessKeyId: string;
   readonly secretAccessKey: string;
   readonly sessionToken?: string;
@@ -47,6 +48,10 @@ function ownKeys({ type, settings }: Cloud): AccessKeys | undefined {
   });
 }
 
+function roleRequest({ role_arn: RoleArn, external_id: ExternalId }: ConnectionSettings) {
+  return { RoleArn, RoleSessionName: SESSION.name, DurationSeconds: SESSION.seconds, ExternalId };
+}
+
 async function amazonRole(cloud: Cloud, what: string): Promise<AccessKeys> {
   const { settings } = cloud;
   const client = new STSClient({
@@ -56,13 +61,7 @@ async function amazonRole(cloud: Cloud, what: string): Promise<AccessKeys> {
     requestHandler: TIMEOUTS,
   });
   try {
-    const command = new AssumeRoleCommand({
-      RoleArn: settings.role_arn,
-      RoleSessionName: SESSION.name,
-      DurationSeconds: SESSION.seconds,
-      ExternalId: settings.external_id,
-    });
-    const { Credentials: keys } = await client.send(command);
+    const { Credentials: keys } = await client.send(new AssumeRoleCommand(roleRequest(settings)));
     return {
       accessKeyId: String(keys?.AccessKeyId),
       secretAccessKey: String(keys?.SecretAccessKey),
@@ -73,14 +72,6 @@ async function amazonRole(cloud: Cloud, what: string): Promise<AccessKeys> {
     throw sdkFailure(what, error);
   } finally {
     client.destroy();
-  }
-}
-
-function readJson<T>(body: string): Partial<T> {
-  try {
-    return JSON.parse(body) ?? {};
-  } catch {
-    return {};
   }
 }
 
@@ -121,7 +112,7 @@ async function alibabaRole({ settings }: Cloud, keys: AccessKeys, what: string):
     what,
     `${settings.sts_endpoint ?? 'https://sts.aliyuncs.com'}/?${query}&Signature=${encode(signature)}`,
   );
-  const { Credentials: given, Code } = readJson<{ Credentials: Record<string, string>; Code: string }>(body);
+  const { Credentials: given, Code } = parseJson<{ Credentials: Record<string, string>; Code: string }>(body) ?? {};
   if (!given) throw roleRefusal(what, status, Code);
   return {
     accessKeyId: String(given.AccessKeyId),
@@ -134,18 +125,11 @@ async function alibabaRole({ settings }: Cloud, keys: AccessKeys, what: string):
 /** Tencent's TC3-HMAC-SHA256 signature. */
 async function tencentRole({ settings }: Cloud, keys: AccessKeys, what: string): Promise<AccessKeys> {
   const url = new URL(settings.sts_endpoint ?? 'https://sts.tencentcloudapi.com');
-  const body = JSON.stringify({
-    RoleArn: settings.role_arn,
-    RoleSessionName: SESSION.name,
-    DurationSeconds: SESSION.seconds,
-    ExternalId: settings.external_id,
-  });
+  const body = JSON.stringify(roleRequest(settings));
   const hash = (text: string): string => createHash('sha256').update(text).digest('hex');
   const now = new Date();
-  const [seconds, scope] = [
-    String(Math.floor(now.getTime() / 1000)),
-    [now.toISOString().slice(0, 10), 'sts', 'tc3_request'],
-  ];
+  const seconds = String(Math.floor(now.getTime() / 1000));
+  const scope = [now.toISOString().slice(0, 10), 'sts', 'tc3_request'];
   const request = [
     'POST',
     '/',
@@ -170,9 +154,9 @@ async function tencentRole({ settings }: Cloud, keys: AccessKeys, what: string):
     ...(keys.sessionToken && { 'X-TC-Token': keys.sessionToken }),
   };
   const answer = await exchange(what, url.href, { method: 'POST', headers, body });
-  const { Response: response } = readJson<{
+  const response = parseJson<{
     Response: { Credentials?: Record<string, string>; ExpiredTime?: number; Error?: { Code: string } };
-  }>(answer.body);
+  }>(answer.body)?.Response;
   const given = response?.Credentials;
   if (!given) throw roleRefusal(what, answer.status, response?.Error?.Code);
   return {

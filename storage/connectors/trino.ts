@@ -5,7 +5,7 @@ import { type Condition, messageOf, SqlError } from '../../parser/error.ts';
 import { PRIVATE, RAISABLE } from '../../parser/quote.ts';
 
 /** Trino answers each request within seconds, if only to say that it is still at work. */
-const ANSWER_MS = 30_000;
+const REQUEST_SETTINGS = { timeout: 30_000, maxRedirects: 0, proxy: false };
 const BUSY_TRIES = 10;
 const CONDITIONS: Readonly<Record<string, Condition>> = {
   DIVISION_BY_ZERO: 'division_by_zero',
@@ -20,7 +20,7 @@ const CONDITIONS: Readonly<Record<string, Condition>> = {
   INSUFFICIENT_RESOURCES: 'configuration_limit_exceeded',
 };
 
-export interface TrinoLogin {
+interface TrinoLogin {
   /** The vcluster's, for errors. */
   readonly name: string;
   readonly url: string;
@@ -77,13 +77,7 @@ export class TrinoQuery {
     const { name, url } = this.login;
     for (let tries = 1; ; tries++) {
       try {
-        const answer = await this.client.request({
-          ...settings,
-          signal,
-          timeout: ANSWER_MS,
-          maxRedirects: 0,
-          proxy: false,
-        });
+        const answer = await this.client.request({ ...settings, signal, ...REQUEST_SETTINGS });
         if (typeof answer?.id !== 'string') throw new Error('that is no Trino');
         return answer;
       } catch (error) {
@@ -131,9 +125,6 @@ export class TrinoQuery {
     await Promise.allSettled([this.pending]);
     const url = this.next;
     this.next = undefined;
-    if (url)
-      await Promise.allSettled([
-        this.client.request({ method: 'DELETE', url, timeout: ANSWER_MS, maxRedirects: 0, proxy: false }),
-      ]);
+    if (url) await Promise.allSettled([this.client.request({ method: 'DELETE', url, ...REQUEST_SETTINGS })]);
   }
 }

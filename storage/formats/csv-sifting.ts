@@ -7,7 +7,7 @@ import { failedWith } from '../../parser/error.ts';
 import { quoteText } from '../../parser/quote.ts';
 import { type CsvSyntax, separatorDeclaredBy, splitRows } from './csv-rows.ts';
 import { MAX_RECORD_BYTES, sizeText } from './limits.ts';
-import { badFile, type Chunks, CR, chunksOf, type FileHead, LF, rewrite } from './staging.ts';
+import { badFile, type Chunks, CR, chunksOf, type FileHead, LF, rewrite, SPACE } from './staging.ts';
 import { BYTE_ORDER_MARK } from './text.ts';
 
 export interface CsvShape extends CsvSyntax {
@@ -24,7 +24,6 @@ export interface CsvShape extends CsvSyntax {
 /** A noncharacter. The first cell of a stand-in is: mark, number of fields found, mark, the line in hex. */
 const MARK = '\ufdd1';
 const [REST_OF_LINE, BLANK, STRAY_QUOTE] = [-2, -1, 0];
-const SPACE = 32;
 const KEPT_BYTES = 2 ** 20;
 const MAX_SEP_LINE_BYTES = 10;
 

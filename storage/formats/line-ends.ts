@@ -1,9 +1,7 @@
 /** Makes every record of a staged file end in a line feed. A line break inside quotes is data, and stays as it is. */
 import type { CsvSyntax } from './csv-rows.ts';
-import { badFile, type Chunks, CR, chunksOf, LF, rewrite } from './staging.ts';
+import { badFile, type Chunks, CR, chunksOf, LF, rewrite, SPACE } from './staging.ts';
 import { inspectText, type TextProfile } from './text.ts';
-
-const SPACE = 32;
 
 /** Holds back the end of a chunk if it may be the start of `mark`. */
 async function* keepingWhole(chunks: AsyncIterable<Buffer>, mark: Buffer): AsyncIterable<Buffer> {
@@ -25,11 +23,8 @@ export async function unifyLineEnds(
   lineEnd: string | undefined,
   signal?: AbortSignal,
 ): Promise<TextProfile> {
-  const [separator, quote, escaper] = [
-    Buffer.from(syntax.separator).at(-1),
-    syntax.quote.charCodeAt(0),
-    syntax.escape.charCodeAt(0),
-  ];
+  const separator = Buffer.from(syntax.separator).at(-1);
+  const [quote, escaper] = [syntax.quote.charCodeAt(0), syntax.escape.charCodeAt(0)];
   const own = Buffer.from(lineEnd ?? '');
   async function* unified(chunks: Chunks): Chunks {
     let [quoted, escaped, mayOpen, afterReturn, atStart, broken] = [false, false, true, false, true, false];

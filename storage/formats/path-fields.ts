@@ -8,7 +8,7 @@ export interface Origin {
 }
 
 /** By name, a field's text in each of some files. */
-export type PathFields = ReadonlyMap<string, readonly (string | undefined)[]>;
+type PathFields = ReadonlyMap<string, readonly (string | undefined)[]>;
 
 export const METADATA_COLUMNS = [
   { name: 'metadata$filename', type: 'VARCHAR' },

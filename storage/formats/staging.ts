@@ -16,7 +16,7 @@ export interface FileHead {
 
 const HEAD_BYTES = 256 * 1024;
 export const CHUNK_BYTES = 2 ** 20;
-export const [CR, LF] = [13, 10];
+export const [CR, LF, SPACE] = [13, 10, 32];
 
 /** A fault in the file's contents, which no retry will cure. */
 export function badFile(message: string, hint?: string): SqlError {

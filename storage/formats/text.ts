@@ -4,10 +4,9 @@ import { isUtf8 } from 'node:buffer';
 import { SqlError } from '../../parser/error.ts';
 import type { Format } from '../catalog/objects.ts';
 import { MAX_RECORD_BYTES, sizeText } from './limits.ts';
-import { badFile, CR, chunksOf, type FileHead, LF, passingChunks, rewrite, startsWith } from './staging.ts';
+import { badFile, CR, chunksOf, type FileHead, LF, passingChunks, rewrite, SPACE, startsWith } from './staging.ts';
 
 export const BYTE_ORDER_MARK = Buffer.from('\ufeff');
-const SPACE = 32;
 const ESCAPED_QUOTE = Buffer.from('\\"');
 
 export interface TextProfile {

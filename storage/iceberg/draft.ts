@@ -44,6 +44,10 @@ function rowsIn(files: readonly Pick<LedgerEntry, 'records'>[]): number {
   return files.reduce((sum, { records }) => sum + records, 0);
 }
 
+function ofContent<C extends LedgerEntry['content']>(entries: Iterable<LedgerEntry>, content: C) {
+  return [...entries].filter((each): each is LedgerEntry & { content: C } => each.content === content);
+}
+
 export class Draft {
   readonly sequence: number;
   /** Small enough for JSON to keep exact. */
@@ -69,9 +73,7 @@ export class Draft {
 
   /** Those that the new snapshot would have, as it stands. */
   files<C extends LedgerEntry['content']>(content: C): (LedgerEntry & { content: C })[] {
-    return [...this.live, ...this.added].filter(
-      (each): each is LedgerEntry & { content: C } => each.content === content && !this.removed.has(each),
-    );
+    return ofContent([...this.live, ...this.added], content).filter((each) => !this.removed.has(each));
   }
 
   deletesOf(data: DataFile): DeleteFile | undefined {
@@ -88,10 +90,8 @@ export class Draft {
     folder: string,
     extension: string,
   ): Promise<Pick<LedgerEntry, 'id' | 'path' | 'added'>> {
-    const [id, path] = [
-      await this.store.writeIds.take(),
-      `${folder}/${filePrefix(this.before)}${randomUUID()}.${extension}`,
-    ];
+    const id = await this.store.writeIds.take();
+    const path = `${folder}/${filePrefix(this.before)}${randomUUID()}.${extension}`;
     this.uploads.push({ id, path, local });
     return { id, path: this.before.location + path, added: this.sequence };
   }
@@ -132,18 +132,10 @@ export class Draft {
   async delete(transaction: Transaction, images: string): Promise<boolean> {
     const [gone, located, data] = [transaction.tempName(), transaction.tempName(), this.files('data')];
     const count = await transaction.run(`CREATE TEMP TABLE ${gone} AS ${images}`);
-    if (
-      (await transaction.run(
-        `CREATE TEMP TABLE ${located} AS SELECT file, pos FROM (${placed(`FROM ${gone}`, data)})`,
-      )) !== count
-    )
-      return false;
-    const counts = new Map(
-      (await transaction.rows(`SELECT file, count(*) AS n FROM ${located} GROUP BY 1`)).map(({ file, n }) => [
-        Number(file),
-        Number(n),
-      ]),
-    );
+    const found = `SELECT file, pos FROM (${placed(`FROM ${gone}`, data)})`;
+    if ((await transaction.run(`CREATE TEMP TABLE ${located} AS ${found}`)) !== count) return false;
+    const perFile = await transaction.rows(`SELECT file, count(*) AS n FROM ${located} GROUP BY 1`);
+    const counts = new Map(perFile.map(({ file, n }) => [Number(file), Number(n)]));
     const lasting: DataFile[] = [];
     for (const file of data.filter(({ id }) => counts.has(id))) {
       const old = this.deletesOf(file);
@@ -177,12 +169,10 @@ export class Draft {
 
   /** One new manifest takes the new files, and the others of any manifest that has lost one. */
   private async relist(of: ContentFile['content'], { partitions }: IcebergLayout, mergesAll: boolean): Promise<void> {
-    const deleted = [...this.removed].filter((each): each is ContentFile => each.content === of);
-    const [gone, files] = [new Set(deleted.map(({ id }) => id)), this.files(of) as ContentFile[]];
-    const [fresh, manifests] = [
-      files.filter(({ added }) => added === this.sequence),
-      this.files('manifest').filter((each) => each.of === of),
-    ];
+    const deleted = ofContent(this.removed, of);
+    const [gone, files] = [new Set(deleted.map(({ id }) => id)), this.files(of)];
+    const fresh = files.filter(({ added }) => added === this.sequence);
+    const manifests = this.files('manifest').filter((each) => each.of === of);
     const isFull = mergesAll || manifests.length >= MOST_MANIFESTS;
     const replaced = manifests.filter(
       ({ fileIds }) => isFull || fileIds.length === 0 || fileIds.some((id) => gone.has(id)),
@@ -208,9 +198,7 @@ export class Draft {
   }
 
   private summary(isRewrite: boolean, version: number): IcebergSnapshot['summary'] {
-    const [added, deleted] = [this.added, [...this.removed]].map((all) =>
-      all.filter(({ content }) => content === 'data'),
-    ) as [LedgerEntry[], LedgerEntry[]];
+    const [added, deleted] = [ofContent(this.added, 'data'), ofContent(this.removed, 'data')];
     const [data, deletes] = [this.files('data'), this.files('deletes')];
     const hasDeletes = deleted.length > 0 || this.newlyDead !== undefined;
     const facts = {
@@ -269,7 +257,7 @@ export class Draft {
 
   /** Gives a local file that says where the rows of the new data files lie. */
   private async writeRowPositions(signal: AbortSignal): Promise<string | undefined> {
-    const ids = new Set(this.added.filter(({ content }) => content === 'data').map(({ id }) => id));
+    const ids = new Set(ofContent(this.added, 'data').map(({ id }) => id));
     if (ids.size === 0) return undefined;
     const [local, transaction] = [await this.local(), new Transaction(this.store, { signal })];
     try {

@@ -17,7 +17,7 @@ const [PATH_FIELD, POS_FIELD] = [2_147_483_546, 2_147_483_545];
 const DICTIONARY_SIZE = 8192;
 const PART = quoteName(`${PRIVATE}part`);
 
-export interface WrittenFile extends Pick<DataFile, 'size' | 'records' | 'statistics'> {
+interface WrittenFile extends Pick<DataFile, 'size' | 'records' | 'statistics'> {
   readonly local: string;
 }
 
@@ -78,6 +78,7 @@ export async function writeData(
   targetBytes: number,
 ): Promise<(WrittenFile & Pick<DataFile, 'partition' | 'writes'>)[]> {
   const all = [...columns, ...IMAGE];
+  const fields = columns.map(({ field }) => field);
   const items = all.map(({ field, sql }) => `${sql} AS ${quoteName(field.name)}`);
   const keys = partitions.map((_, i) => `p${i}`);
   const keyed = `(SELECT *${partitions.map(({ sql }, i) => `, ${sql} AS p${i}`).join('')} FROM (${images})) keyed`;
@@ -102,13 +103,7 @@ export async function writeData(
       const values = parts[Number([...mapOf(row.partition_keys).values()][0])];
       const writes = factsOf(row, [IMAGE[0]?.field.name ?? '']);
       return {
-        ...writtenOf(
-          row,
-          statisticsOf(
-            row,
-            columns.map(({ field }) => field),
-          ),
-        ),
+        ...writtenOf(row, statisticsOf(row, fields)),
         partition: keys.map((key) => values?.[key] as string | null),
         writes: [Number(writes.get('min')), Number(writes.get('max'))],
       };
@@ -117,13 +112,13 @@ export async function writeData(
 
 /** For `runsOf`: where the rows of new data files lie. */
 export function rowPositionsIn(files: readonly { readonly id: number; readonly local: string }[]): string {
-  const [write, born, row] = IMAGE.map(
+  const schema = IMAGE.map(
     ({ field }) => `${field.id}: {name: ${quoteText(field.name)}, type: 'BIGINT', default_value: NULL}`,
   );
   const [writeId, birth, ordinal] = IMAGE.map(({ field }) => quoteName(field.name));
   // Going by field id hides the user's columns, one of which could have the name of the engine's own.
   return `SELECT [${files.map(({ id }) => id)}][CAST(file_index AS BIGINT) + 1] AS file, ${writeId} AS write_id, ${birth} AS born, ${ordinal} AS ordinal, file_row_number AS pos
-    FROM read_parquet([${files.map(({ local }) => quoteText(local))}], hive_partitioning = false, schema = MAP {${[write, born, row]}})`;
+    FROM read_parquet([${files.map(({ local }) => quoteText(local))}], hive_partitioning = false, schema = MAP {${schema}})`;
 }
 
 /** `positions` gives `pos`. The bounds of the path tell readers which data file it is for. */

@@ -229,11 +229,8 @@ export function keepImages(table: StoredTable, writeId: number, images: string):
   return `INSERT INTO ${historyTable(table)} (${imageColumns(table)}, ${DELETED_BY}) SELECT ${imageColumns(table)}, ${writeId} FROM ${images}`;
 }
 
-function removal(table: StoredTable, writeId: number, which: string): { remove: string; keep: string } {
-  return {
-    remove: `${RETIRED} AS MATERIALIZED (DELETE FROM ${liveTable(table)} AS target ${which} RETURNING *)`,
-    keep: keepImages(table, writeId, RETIRED),
-  };
+function removal(table: StoredTable, which: string): string {
+  return `${RETIRED} AS MATERIALIZED (DELETE FROM ${liveTable(table)} AS target ${which} RETURNING *)`;
 }
 
 /**
@@ -241,14 +238,12 @@ function removal(table: StoredTable, writeId: number, which: string): { remove: 
  * WHERE, over the alias `target`.
  */
 export function retireRows(table: StoredTable, writeId: number, which: string): string {
-  const { remove, keep } = removal(table, writeId, which);
-  return `WITH ${remove} ${keep}`;
+  return `WITH ${removal(table, which)} ${keepImages(table, writeId, RETIRED)}`;
 }
 
 /** The same as part of a larger statement: the CTEs for its WITH list. */
 export function retiring(table: StoredTable, writeId: number, which: string): string {
-  const { remove, keep } = removal(table, writeId, which);
-  return `${remove}, kept AS (${keep})`;
+  return `${removal(table, which)}, kept AS (${keepImages(table, writeId, RETIRED)})`;
 }
 
 /** For `retireRows`: the rows whose identities the query gives. */

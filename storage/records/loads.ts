@@ -50,23 +50,31 @@ export function jobColumns({ id, user, tableId, pipeId }: LoadJob): string {
   return [new Date(), id, user, tableId, pipeId].map(quoteValue).join(', ');
 }
 
-/** Fills a temporary table of text columns. A long VALUES list would take far longer to plan. */
-export async function listed(
-  transaction: Transaction,
-  columns: readonly string[],
-  rows: readonly (readonly (string | number | boolean | undefined)[])[],
-): Promise<string> {
-  const name = transaction.tempName();
-  await transaction.run(`CREATE TEMP TABLE ${name} (${columns.map((column) => `${column} VARCHAR`).join(', ')})`);
-  await transaction.append(name, (appender) => {
+type Cell = string | number | boolean | Buffer | null | undefined;
+
+/** Appends rows to a temporary table: a Buffer as a BLOB, and any other value as text. */
+export function appendRows(transaction: Transaction, table: string, rows: readonly Cell[][]): Promise<void> {
+  return transaction.append(table, (appender) => {
     for (const row of rows) {
       for (const value of row) {
-        if (value === undefined) appender.appendNull();
+        if (value === undefined || value === null) appender.appendNull();
+        else if (Buffer.isBuffer(value)) appender.appendBlob(value);
         else appender.appendVarchar(String(value));
       }
       appender.endRow();
     }
   });
+}
+
+/** Fills a temporary table of text columns. A long VALUES list would take far longer to plan. */
+export async function listed(
+  transaction: Transaction,
+  columns: readonly string[],
+  rows: readonly Cell[][],
+): Promise<string> {
+  const name = transaction.tempName();
+  await transaction.run(`CREATE TEMP TABLE ${name} (${columns.map((column) => `${column} VARCHAR`).join(', ')})`);
+  await appendRows(transaction, name, rows);
   return name;
 }
 

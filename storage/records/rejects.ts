@@ -7,7 +7,7 @@ import type { FileLayout } from '../formats/staged-file.ts';
 import { META } from '../layout/layout.ts';
 import type { Store } from '../transactions/store.ts';
 import type { Transaction } from '../transactions/transaction.ts';
-import { jobColumns, type LoadJob, listed } from './loads.ts';
+import { appendRows, jobColumns, type LoadJob, listed } from './loads.ts';
 
 /** A rejected record of a file that was otherwise loaded. `layout` says how to read it again. */
 export interface FileRecord {
@@ -26,7 +26,7 @@ const COLUMNS = 'time, job_id, user_name, table_id, pipe_id, source, record, col
 const KEPT_OF_SKIPPED = 100;
 const REPLAYABLE = '(kafka_time IS NOT NULL OR file_layout IS NOT NULL)';
 
-export interface RejectedFile {
+interface RejectedFile {
   readonly part: number;
   readonly url: string;
   readonly modifiedAt: number;
@@ -82,48 +82,25 @@ export async function recordMessageRejects(
     'file_layout, file_time, kafka_partition, kafka_offset, kafka_time, kafka_append_time, kafka_key, kafka_headers';
   await transaction.run(`CREATE TEMP TABLE ${origins} (place VARCHAR, source VARCHAR, number VARCHAR, bytes BLOB, file_layout VARCHAR, file_time VARCHAR,
     kafka_partition VARCHAR, kafka_offset VARCHAR, kafka_time VARCHAR, kafka_append_time VARCHAR, kafka_key BLOB, kafka_headers BLOB)`);
-  await transaction.append(origins, (appender) => {
-    for (const place of rejected.map((row) => Number(row.record))) {
-      const message = messages[place - 1];
-      if (!message) throw new Error('internal error: a reject matches no message');
-      // A batch that could not be read has no time, and is not replayed as if it were a record.
-      const values =
-        'layout' in message
-          ? [
-              message.source,
-              message.record,
-              message.value,
-              message.layout,
-              message.fileTime ?? null,
-              ...Array(6).fill(null),
-            ]
-          : [
-              message.topic,
-              null,
-              message.value,
-              null,
-              null,
-              message.partition,
-              message.offset,
-              message.fault ? null : message.time,
-              message.appendTime,
-              message.key,
-              message.headers,
-            ];
-      for (const value of [place, ...values]) {
-        if (value === null) appender.appendNull();
-        else if (Buffer.isBuffer(value)) appender.appendBlob(value);
-        else appender.appendVarchar(String(value));
-      }
-      appender.endRow();
+  const rows = rejected.map((row) => {
+    const place = Number(row.record);
+    const message = messages[place - 1];
+    if (!message) throw new Error('internal error: a reject matches no message');
+    if ('layout' in message) {
+      const { source, record, value, layout, fileTime } = message;
+      return [place, source, record, value, layout, fileTime, ...Array(6).fill(null)];
     }
+    const { topic, value, partition, offset, time, appendTime, key, headers, fault } = message;
+    // A batch that could not be read has no time, and is not replayed as if it were a record.
+    return [place, topic, null, value, null, null, partition, offset, fault ? null : time, appendTime, key, headers];
   });
+  await appendRows(transaction, origins, rows);
   await transaction.run(`INSERT INTO ${META.rejects} (${COLUMNS}, ${more})
     SELECT ${jobColumns(job)}, source, number, column_name, reason, bytes, ${more} FROM ${rejects} JOIN ${origins} ON record = CAST(place AS BIGINT) ORDER BY record`);
 }
 
 /** Some rejects, few enough to hold in memory. Slices may overlap, as a reject is gone once it has been replayed. */
-export interface RejectSlice {
+interface RejectSlice {
   readonly condition: string;
 }
 

@@ -5,7 +5,7 @@ import { sqlName } from './names.ts';
 import type { PipelineObject } from './pipeline.ts';
 import { run } from './sql.ts';
 
-export interface ObjectAction {
+interface ObjectAction {
   /** Pause and Resume share one, and so one button. */
   readonly key: string;
   readonly label: string;

@@ -5,7 +5,7 @@ import type { Point } from './series.ts';
 
 const [WIDTH, HEIGHT] = [600, 100];
 
-export interface Plot {
+interface Plot {
   readonly points: readonly Point[];
   readonly now: number;
   readonly span: number;

@@ -2,7 +2,7 @@
 import { type Component, html, keyedList, setText } from './dom.ts';
 
 /** One with no value is left out. */
-export type Figure = readonly [label: string, value: string | undefined];
+type Figure = readonly [label: string, value: string | undefined];
 
 export function figures(className = 'figures'): Component<readonly Figure[]> {
   const element = html('dl', { class: className });

@@ -30,7 +30,7 @@ function link(): Component<FlowEdge> {
   };
 }
 
-export interface Graph {
+interface Graph {
   readonly viewport: Viewport;
   draw(
     objects: ObjectsById,

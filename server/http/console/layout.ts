@@ -22,7 +22,7 @@ export interface CardPosition extends Point {
   readonly id: string;
 }
 
-export interface GraphLayout extends Size {
+interface GraphLayout extends Size {
   /** In reading order. */
   readonly positions: readonly CardPosition[];
   readonly edges: readonly Edge[];

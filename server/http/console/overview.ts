@@ -13,10 +13,8 @@ function divide(objects: ObjectsById, matches: readonly PipelineObject[]): [Obje
   const outputs = outputsIn(objects);
   const isJoined = ({ id, inputs }: PipelineObject): boolean => inputs.length > 0 || outputs.has(id);
   const joined = matches.filter(isJoined);
-  const [above, below] = [
-    reach(joined, (each) => inputsOf(each, objects)),
-    reach(joined, ({ id }) => outputs.get(id) ?? []),
-  ];
+  const above = reach(joined, (each) => inputsOf(each, objects));
+  const below = reach(joined, ({ id }) => outputs.get(id) ?? []);
   return [
     new Map([...objects].filter(([, each]) => above.has(each) || below.has(each))),
     matches.filter((each) => !isJoined(each)),

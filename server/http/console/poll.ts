@@ -1,6 +1,6 @@
 /** Repeats work while the tab is in view. */
 
-function pause(milliseconds: number, signal: AbortSignal, wakes?: EventTarget): Promise<void> {
+function pause(milliseconds: number, signal: AbortSignal, wakes: EventTarget): Promise<void> {
   return new Promise((resolve) => {
     const over = new AbortController();
     const end = (): void => {
@@ -11,7 +11,7 @@ function pause(milliseconds: number, signal: AbortSignal, wakes?: EventTarget): 
     const timer = setTimeout(end, milliseconds);
     signal.addEventListener('abort', end, { signal: over.signal });
     document.addEventListener('visibilitychange', end, { signal: over.signal });
-    wakes?.addEventListener('wake', end, { signal: over.signal });
+    wakes.addEventListener('wake', end, { signal: over.signal });
   });
 }
 

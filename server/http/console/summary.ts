@@ -25,11 +25,9 @@ function trouble({ kind }: PipelineObject): Component<PipelineObject> {
 }
 
 export function summary(): Component<PipelineStatus> {
-  const [mark, verdict, about] = [
-    html('span', { class: 'mark' }),
-    html('h1', { 'aria-live': 'polite' }),
-    html('p', { class: 'quiet' }),
-  ];
+  const mark = html('span', { class: 'mark' });
+  const verdict = html('h1', { 'aria-live': 'polite' });
+  const about = html('p', { class: 'quiet' });
   const [facts, stalls] = [figures(), html('ul', { class: 'stalls', 'aria-label': 'Stalled objects' })];
   const warned = html('ul', { class: 'stalls mild', 'aria-label': 'Warnings' });
   const showStalls = keyedList<PipelineObject>(stalls, ({ id }) => id, trouble);

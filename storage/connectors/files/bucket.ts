@@ -18,6 +18,7 @@ import { Upload } from '@aws-sdk/lib-storage';
 import { getSignedUrl } from '@aws-sdk/s3-request-presigner';
 import { diskFull } from '../../../parser/engine-error.ts';
 import { messageOf, SqlError } from '../../../parser/error.ts';
+import { badFile } from '../../formats/staging.ts';
 import { isPathStyle, splitUrl, storeEndpoint } from '../addresses.ts';
 import { type Cloud, keysFor, regionFor, TIMEOUTS } from '../credentials.ts';
 import { refusal, sdkFailure, statusOf } from '../http.ts';
@@ -88,10 +89,6 @@ function entryOf(
 
 function etagOf(file: FileEntry): string {
   return file.version.slice(file.version.indexOf(' ') + 1);
-}
-
-function unreadable(why: string): SqlError {
-  return new SqlError('bad_copy_file_format', why);
 }
 
 export class Bucket implements FileSource {
@@ -196,10 +193,9 @@ export class Bucket implements FileSource {
   /** Why one object cannot be read, if a failed GET is the fault of that object and not of the keys or the store. */
   private async faultOf(error: unknown, signal?: AbortSignal): Promise<SqlError | undefined> {
     const [{ name }, status, [message]] = [error as Error, statusOf(error), messageOf(error).split('\n', 1)];
-    if (name === 'InvalidObjectState')
-      return unreadable('the file is archived, and cannot be read until it is restored');
+    if (name === 'InvalidObjectState') return badFile('the file is archived, and cannot be read until it is restored');
     if ((status !== 400 && status !== 403) || /Throttl/.test(name)) return undefined;
-    const fault = unreadable(`the store refuses to give this file: ${message}`);
+    const fault = badFile(`the store refuses to give this file: ${message}`);
     if (/\bkms[:.][A-Z]|server.side encryption/i.test(`${name} ${message}`)) return fault;
     if (name !== 'AccessDenied') return undefined;
     // Only keys that may read here are told that an object does not exist.
@@ -225,7 +221,7 @@ export class Bucket implements FileSource {
     };
     if (await this.ifThere('read', file.path, get, signal)) return true;
     if (await this.isStillListed(file, signal))
-      throw unreadable(`the store lists the file with the ETag ${etagOf(file)}, but does not give that version`);
+      throw badFile(`the store lists the file with the ETag ${etagOf(file)}, but does not give that version`);
     return false;
   }
 
@@ -265,9 +261,7 @@ export class Bucket implements FileSource {
       throw new SqlError(
         'io_error',
         `${this.url}${path} was kept, as the store lists a version that it does not match`,
-        {
-          hint: 'If this goes on, load without purging, and let a lifecycle rule expire the files.',
-        },
+        { hint: 'If this goes on, load without purging, and let a lifecycle rule expire the files.' },
       );
   }
 

@@ -78,6 +78,10 @@ export async function checkFolder(path: string, access: FolderAccess): Promise<v
   throw new SqlError('insufficient_privilege', `the folder ${path} is outside the server's volume roots`, { hint });
 }
 
+function statOf(path: string): Promise<BigIntStats | undefined> {
+  return unlessMissing(stat(path, { bigint: true }));
+}
+
 function versionOf(stats: BigIntStats | undefined): string | undefined {
   return stats && `${stats.size}-${stats.mtimeNs}`;
 }
@@ -111,10 +115,6 @@ export class Folder implements FileSource {
     this.path = join(root, folder);
   }
 
-  private async currentVersion(path: string): Promise<string | undefined> {
-    return versionOf(await unlessMissing(stat(path, { bigint: true })));
-  }
-
   /** An entry that cannot be read is listed with its fault, and does not hide the others. */
   private async guarded(path: string, look: () => Promise<FileEntry[]>): Promise<FileEntry[]> {
     return look().catch((error: unknown) => {
@@ -127,7 +127,7 @@ export class Folder implements FileSource {
   private async entry(relativePath: string, mayBeLink: boolean): Promise<FileEntry[]> {
     const path = join(this.path, relativePath);
     if (mayBeLink && !(await isAllowed(path, this.access))) return [];
-    const stats = await unlessMissing(stat(path, { bigint: true }));
+    const stats = await statOf(path);
     if (!stats && relativePath.includes('\ufffd')) throw new Error('its name is not valid UTF-8');
     if (!stats?.isFile()) return [];
     await unlessMissing(checkAccess(path, constants.R_OK));
@@ -161,8 +161,7 @@ export class Folder implements FileSource {
 
   async check(): Promise<void> {
     await checkFolder(this.path, this.access);
-    if (!(await unlessMissing(stat(this.root))))
-      throw new SqlError('undefined_file', `the folder ${this.root} does not exist`);
+    if (!(await statOf(this.root))) throw new SqlError('undefined_file', `the folder ${this.root} does not exist`);
   }
 
   async list(): Promise<FileEntry[]> {
@@ -188,7 +187,7 @@ export class Folder implements FileSource {
         ? copyFile(path, destination)
         : pipeline(createReadStream(path, { highWaterMark: 4 * 2 ** 20 }), createWriteStream(destination), { signal });
     const copied = await unlessMissing(copying.then(() => true)).finally(() => signal?.throwIfAborted());
-    const now = copied ? await unlessMissing(stat(path, { bigint: true })) : undefined;
+    const now = copied ? await statOf(path) : undefined;
     if (!now) return false;
     return file.settled
       ? versionOf(now) === file.version
@@ -226,7 +225,7 @@ export class Folder implements FileSource {
   async purge(file: FileEntry): Promise<void> {
     const path = join(this.path, file.path);
     const isDone = async (at: string): Promise<boolean> =>
-      (await openForWriting([at])).size === 0 && (await this.currentVersion(at)) === file.version;
+      (await openForWriting([at])).size === 0 && versionOf(await statOf(at)) === file.version;
     if (!(await isDone(path))) return;
     const aside = join(dirname(path), OUR_ASIDE + randomUUID());
     const moved = join(aside, basename(path));

@@ -8,7 +8,7 @@ import { SqlError } from '../../../parser/error.ts';
 import { statusOf } from '../http.ts';
 import { formDecoded } from './files.ts';
 
-export interface ObjectVersion {
+interface ObjectVersion {
   readonly Key: string;
   readonly ETag?: string;
   readonly VersionId?: string;
@@ -129,9 +129,7 @@ export class ObjectPurge {
         throw new SqlError(
           'insufficient_privilege',
           `could not purge ${url}: on this store that needs the right to write`,
-          {
-            hint: "Allow the connection's keys s3:PutObject there, or turn on versioning for the bucket.",
-          },
+          { hint: "Allow the connection's keys s3:PutObject there, or turn on versioning for the bucket." },
         );
       }));
     if (conditional === 'DELETE') return void (await this.delete(Key, { IfMatch }));

@@ -6,6 +6,7 @@ import type { AvroReader } from '../../formats/avro.ts';
 import { nullTextsOf } from '../../formats/csv.ts';
 import { type CsvSyntax, splitRows } from '../../formats/csv-rows.ts';
 import { MAX_RECORD_BYTES, sizeText } from '../../formats/limits.ts';
+import { parseJson } from '../json.ts';
 import { type SchemaId, splitPrefix, unframe } from './schema-ids.ts';
 
 /** JSON text, or why there is none. */
@@ -18,13 +19,7 @@ export const TOO_LONG = { fault: `the record is longer than ${sizeText(MAX_RECOR
 
 function isJson(bytes: Buffer): boolean {
   // Parsing is slow to fail, so it is tried only on what starts as an object or an array does.
-  if (!/^\s*[[{]/.test(bytes.toString('latin1', 0, 64))) return false;
-  try {
-    JSON.parse(bytes.toString());
-    return true;
-  } catch {
-    return false;
-  }
+  return /^\s*[[{]/.test(bytes.toString('latin1', 0, 64)) && parseJson(bytes.toString()) !== undefined;
 }
 
 export function fromJson(value: Buffer): Decoded {

@@ -30,7 +30,7 @@ export interface Refusal {
   readonly isTooLarge: boolean;
 }
 
-export interface DeliveryCallbacks<Message> {
+interface DeliveryCallbacks<Message> {
   /** A partition has acknowledged all its messages up to this one. */
   acknowledged(partition: number, last: Message): void;
   /** To pass over the message, it returns. If it throws, the message stays at the head of its queue. */

@@ -133,16 +133,8 @@ function readRecords({ topic, partition }: FetchedPartition, batch: Buffer, body
     if (reader.at >= end || end > body.length) throw new Error('a record runs past its end');
     const headers = body[reader.at] ? body.subarray(reader.at, end) : null;
     readHeaders(headers);
-    records.push({
-      topic,
-      partition,
-      offset,
-      time: appendTime ? baseTime : baseTime + delay,
-      appendTime,
-      key,
-      value,
-      headers,
-    });
+    const time = appendTime ? baseTime : baseTime + delay;
+    records.push({ topic, partition, offset, time, appendTime, key, value, headers });
     reader.at = end;
   }
   return records;

@@ -4,7 +4,7 @@ import { readHeaders } from './record-batch.ts';
 /** A registry's number for a schema, or its GUID. */
 export type SchemaId = number | string;
 
-export interface FramedValue {
+interface FramedValue {
   readonly id: SchemaId;
   readonly body: Buffer;
 }

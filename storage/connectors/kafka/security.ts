@@ -3,6 +3,7 @@ import type { Mechanism, SASLOptions } from 'kafkajs';
 import { present, SqlError } from '../../../parser/error.ts';
 import type { ConnectionSettings } from '../../catalog/objects.ts';
 import { exchange, refusal, sdkFailure } from '../http.ts';
+import { parseJson } from '../json.ts';
 import type { Security } from './connection.ts';
 import { DENIED_HINT } from './errors.ts';
 import { int32, pack } from './wire.ts';
@@ -17,14 +18,6 @@ interface TokenSource {
 const SEPARATOR = '\x01';
 /** The life assumed for a token whose issuer states none. */
 const DEFAULT_TOKEN_SECONDS = 60;
-
-function jsonFields(text: string): Readonly<Record<string, unknown>> {
-  try {
-    return Object(JSON.parse(text));
-  } catch {
-    return {};
-  }
-}
 
 /** OAuth's client-credentials grant. A token is used for half of its life, so a login never gets one that is ending. */
 function issuedTokens(settings: ConnectionSettings): TokenSource {
@@ -43,7 +36,7 @@ function issuedTokens(settings: ConnectionSettings): TokenSource {
       },
       body: new URLSearchParams({ grant_type: 'client_credentials', ...(scope && { scope }) }),
     });
-    const { access_token: token, expires_in: seconds, error } = jsonFields(body);
+    const { access_token: token, expires_in: seconds, error } = parseJson(body) ?? {};
     if (status === 200 && typeof token === 'string') {
       renewAt = askedAt + ((Number(seconds) || DEFAULT_TOKEN_SECONDS) * 1000) / 2;
       return token;
@@ -103,7 +96,7 @@ function bearerLogin(source: TokenSource, extensions: readonly string[] = []): M
             request: { encode: () => pack([int32(message.length), message]) },
             response: { decode: (bytes) => bytes, parse: (bytes) => bytes.subarray(4).toString() },
           });
-          const { status } = jsonFields(reason ?? '');
+          const status = parseJson(reason ?? '')?.status;
           if (status !== undefined)
             throw new SqlError('insufficient_privilege', `the broker refused the OAUTHBEARER token: ${status}`, {
               hint: DENIED_HINT,

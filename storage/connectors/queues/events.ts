@@ -1,5 +1,6 @@
 /** The files that a queue's message announces. An event is only a hint: the bucket is asked what is really there. */
 import { type FileSource, formDecoded } from '../files/files.ts';
+import { parseJson } from '../json.ts';
 import type { QueueMessage } from './queue.ts';
 
 interface ObjectReference {
@@ -19,14 +20,6 @@ interface EventBody {
   readonly detail?: S3Entity;
 }
 
-function parsed(text: string): EventBody | undefined {
-  try {
-    return JSON.parse(text) ?? undefined;
-  } catch {
-    return undefined;
-  }
-}
-
 function announced(entity: S3Entity | undefined, spellings: (key: string) => string[]): ObjectReference[] {
   const [bucket, key] = [entity?.bucket?.name, entity?.object?.key];
   return typeof bucket === 'string' && typeof key === 'string'
@@ -36,8 +29,8 @@ function announced(entity: S3Entity | undefined, spellings: (key: string) => str
 
 /** Reads S3's events, bare or through SNS or EventBridge, and OSS's. Anything else announces nothing. */
 function filesIn(message: string): ObjectReference[] {
-  const outer = parsed(message) ?? parsed(Buffer.from(message, 'base64').toString());
-  const body = typeof outer?.Message === 'string' ? parsed(outer.Message) : outer;
+  const outer = parseJson<EventBody>(message) ?? parseJson<EventBody>(Buffer.from(message, 'base64').toString());
+  const body = typeof outer?.Message === 'string' ? parseJson<EventBody>(outer.Message) : outer;
   const list = (items: unknown): ({ s3?: S3Entity; oss?: S3Entity } | null)[] => (Array.isArray(items) ? items : []);
   // Only S3's own events are known to encode their keys. For the others, both readings are looked for.
   const either = (key: string): string[] => [key, formDecoded(key)];
