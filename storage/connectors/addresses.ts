@@ -6,7 +6,7 @@ type ObjectStore = Pick<Endpoint, 'type' | 'settings'>;
 
 export const DEFAULT_REGION = 'us-east-1';
 
-/** Undefined for Amazon's own S3. */
+/** Returns the store's URL, or undefined for Amazon's own S3. */
 export function storeEndpoint({
   type,
   settings: { endpoint, region = DEFAULT_REGION },
@@ -17,7 +17,7 @@ export function storeEndpoint({
     : `https://cos.${region}.myqcloud.com`;
 }
 
-/** The ENDPOINT, unless it is Amazon's own S3, which serves no queues or roles. */
+/** Returns the ENDPOINT to use for queues and roles too. Amazon's own S3 serves neither, so it gives undefined. */
 export function sharedEndpoint({ settings: { endpoint } }: ObjectStore): string | undefined {
   return endpoint && /\.amazonaws\.com(\.cn)?$/.test(new URL(endpoint).hostname) ? undefined : endpoint;
 }

@@ -1,4 +1,4 @@
-/** Requests to an HTTP API: a few at a time, each within a time limit, and again when the fault may pass. */
+/** Sends requests to an HTTP API, with a limit on concurrency, a timeout for each, and retries of transient errors. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { SqlError } from '../../parser/error.ts';
@@ -10,7 +10,7 @@ const FIRST_WAIT_MS = 250;
 const LONGEST_WAIT_MS = 120_000;
 const SHOWN_CHARACTERS = 300;
 
-/** The wait that an answer asks for. Retry-After holds seconds or a date. */
+/** Returns the wait in milliseconds that a response asks for. Retry-After holds seconds or a date. */
 function askedWait(headers: Headers): number | undefined {
   const [exact, after] = [headers.get('retry-after-ms'), headers.get('retry-after')];
   const wait = exact
@@ -25,7 +25,7 @@ function askedWait(headers: Headers): number | undefined {
 
 export class Api {
   private readonly limit: LimitFunction;
-  /** A 429 is meant for every request, so none is sent before this time. */
+  /** A 429 applies to all of the connection's requests, so none is sent before this time. */
   private quietUntil = 0;
 
   constructor(private readonly settings: ConnectionSettings) {
@@ -36,14 +36,14 @@ export class Api {
     return Number(this.settings[name] ?? API_DEFAULTS[name]);
   }
 
-  /** A server may quote the request that it refuses. */
+  /** Builds the error with the API key masked, since a server may quote the request that it refuses. */
   failure(what: string, reason: string): SqlError {
     const key = this.settings.api_key;
     const safe = (key ? reason.replaceAll(key, '***') : reason).replace(/\s+/g, ' ');
     return new SqlError('external_routine_exception', `could not ${what}: ${safe.slice(0, SHOWN_CHARACTERS)}`);
   }
 
-  /** A cancel does not wait in line behind the requests of other statements. */
+  /** Runs `work` under the concurrency limit. If `signal` aborts while it is queued, it rejects at once. */
   private inTurn(signal: AbortSignal, work: () => Promise<string>): Promise<string> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
@@ -57,7 +57,7 @@ export class Api {
     });
   }
 
-  /** Posts JSON, and gives the text of the answer. `body` is asked for only when its turn comes. `what` completes "could not ...". */
+  /** Posts JSON and returns the response's text. `body` is called after queueing. `what` completes "could not ...". */
   post(what: string, path: string, body: () => string | Promise<string>, signal: AbortSignal): Promise<string> {
     const { base_url, api_key } = this.settings;
     const headers = { 'content-type': 'application/json', ...(api_key && { authorization: `Bearer ${api_key}` }) };

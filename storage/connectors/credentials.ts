@@ -27,14 +27,14 @@ const VARIABLES = {
   COS: ['TENCENTCLOUD_SECRET_ID', 'TENCENTCLOUD_SECRET_KEY', 'TENCENTCLOUD_SESSION_TOKEN'],
 } as const;
 
-/** The region to sign for: the connection's, or for S3 the one that the AWS SDK finds in the environment or a profile. */
+/** Returns the connection's region. For S3, the default is what the AWS SDK finds in the environment or a profile. */
 export function regionFor({ type, settings }: Cloud): string | (() => Promise<string>) {
   if (settings.region || type !== 'S3') return settings.region ?? DEFAULT_REGION;
   const { region } = new STSClient().config;
   return () => region().catch(() => DEFAULT_REGION);
 }
 
-/** Undefined leaves it to the AWS SDK's default chain. */
+/** Returns the keys in the settings or the environment, or undefined for the AWS SDK's default chain. */
 function ownKeys({ type, settings }: Cloud): AccessKeys | undefined {
   const variables = type === 'OSS' || type === 'COS' ? VARIABLES[type] : undefined;
   const [accessKeyId, secretAccessKey, sessionToken] =
@@ -75,7 +75,7 @@ async function amazonRole(cloud: Cloud, what: string): Promise<AccessKeys> {
   }
 }
 
-/** Neither service's HTTP status tells a refusal from a passing fault: Tencent always says 200, and Alibaba throttles with 400. */
+/** The status alone does not show a transient error: Tencent always answers 200, and Alibaba throttles with 400. */
 function roleRefusal(what: string, status: number, code: string | undefined): SqlError {
   const isTransient =
     status >= 500 ||
@@ -84,7 +84,7 @@ function roleRefusal(what: string, status: number, code: string | undefined): Sq
   return refusal(what, isTransient ? 503 : 403, code ?? `HTTP ${status}`);
 }
 
-/** Alibaba's RPC signature, version 1.0. */
+/** Assumes a role on Alibaba Cloud, with version 1.0 of its RPC signature. */
 async function alibabaRole({ settings }: Cloud, keys: AccessKeys, what: string): Promise<AccessKeys> {
   const encode = (text: string): string =>
     encodeURIComponent(text).replace(/[!'()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`);
@@ -122,7 +122,7 @@ async function alibabaRole({ settings }: Cloud, keys: AccessKeys, what: string):
   };
 }
 
-/** Tencent's TC3-HMAC-SHA256 signature. */
+/** Assumes a role on Tencent Cloud, with its TC3-HMAC-SHA256 signature. */
 async function tencentRole({ settings }: Cloud, keys: AccessKeys, what: string): Promise<AccessKeys> {
   const url = new URL(settings.sts_endpoint ?? 'https://sts.tencentcloudapi.com');
   const body = JSON.stringify(roleRequest(settings));
@@ -167,7 +167,7 @@ async function tencentRole({ settings }: Cloud, keys: AccessKeys, what: string):
   };
 }
 
-/** Undefined leaves it to the AWS SDK's default chain. A role's keys are renewed before they expire. */
+/** Returns a key provider, or undefined for the AWS SDK's default chain. A role's keys are renewed before expiry. */
 export function keysFor(cloud: Cloud): (() => Promise<AccessKeys>) | undefined {
   const own = ownKeys(cloud);
   if (!cloud.settings.role_arn) return own && (async () => ({ ...own }));

@@ -2,7 +2,7 @@ import { messageOf, SqlError } from '../../parser/error.ts';
 
 const TIMEOUT_MS = 15_000;
 
-/** One HTTP exchange. It fails only if there is no answer; `what` completes "could not ...". */
+/** Sends one HTTP request. It throws only if there is no response. `what` completes "could not ...". */
 export async function exchange(
   what: string,
   url: string,
@@ -25,7 +25,7 @@ export async function exchange(
   }
 }
 
-/** The error for an answer that refuses. */
+/** Converts the status of a refused request to an error for the user. */
 export function refusal(what: string, status: number | undefined, reason: string): SqlError {
   if (status === 401 || status === 403) {
     return new SqlError('insufficient_privilege', `could not ${what}: ${reason}`, {
@@ -35,7 +35,7 @@ export function refusal(what: string, status: number | undefined, reason: string
   return new SqlError(status === 404 ? 'undefined_file' : 'connection_failure', `could not ${what}: ${reason}`);
 }
 
-/** The same for an error of the AWS SDK's, which is passed on as it is if it is already ours. */
+/** Converts an error of the AWS SDK as `refusal` does. A SqlError is returned unchanged. */
 export function sdkFailure(what: string, error: unknown): SqlError {
   if (error instanceof SqlError) return error;
   const { name, code } = error as NodeJS.ErrnoException;

@@ -21,14 +21,14 @@ const CONDITIONS: Readonly<Record<string, Condition>> = {
 };
 
 interface TrinoLogin {
-  /** The vcluster's, for errors. */
+  /** The vcluster's name, for error messages. */
   readonly name: string;
   readonly url: string;
   readonly user: string;
   readonly password?: string;
 }
 
-/** The library's iterator passes over the answers that hold only progress, and cannot be stopped. Its client can. */
+/** trino-client's inner client. It is used directly, as the library's iterator hides progress and cannot be stopped. */
 interface TrinoHttpClient {
   request(settings: object): Promise<QueryResult>;
 }
@@ -47,7 +47,7 @@ function failureOf({ name }: TrinoLogin, id: string, { message, errorName, error
 
 export class TrinoQuery {
   id?: string;
-  /** It failed because Trino is starting, or has no worker. */
+  /** Whether the query failed because Trino is still starting, or has no worker. */
   wasTooEarly = false;
   private readonly client: TrinoHttpClient;
   private next?: string;
@@ -57,7 +57,7 @@ export class TrinoQuery {
   constructor(
     private readonly login: TrinoLogin,
     private readonly sql: string,
-    /** Hears the query's id, its state and how far it has come. */
+    /** Called with the query's id, state and progress after each response. */
     private readonly onProgress: (progress: string) => void = () => {},
   ) {
     const { url: server, user, password } = login;
@@ -97,11 +97,11 @@ export class TrinoQuery {
     }
   }
 
-  /** Undefined at the end. */
+  /** Returns the next page of rows, or undefined at the end. */
   async page(signal?: AbortSignal): Promise<unknown[][] | undefined> {
     while (!this.hasBegun || this.next) {
       signal?.throwIfAborted();
-      // The first answer must be heard even after a cancel, as it says what there is to stop.
+      // The first response is awaited even after a cancel, since it holds the URL by which the query is stopped.
       const asked = this.hasBegun
         ? this.request({ url: this.next }, signal)
         : this.request({ method: 'POST', url: '/v1/statement', data: this.sql });
@@ -120,7 +120,7 @@ export class TrinoQuery {
     return undefined;
   }
 
-  /** Stops it, unless it has ended. If Trino does not hear this, it gives the query up after some minutes. */
+  /** Cancels the query unless it has ended. If the cancel is lost, Trino abandons the query after some minutes. */
   async close(): Promise<void> {
     await Promise.allSettled([this.pending]);
     const url = this.next;

@@ -14,7 +14,7 @@ export class Counter {
     private readonly run: (sql: string) => Promise<Row[]>,
   ) {}
 
-  /** The first of `count` numbers in a row. */
+  /** Takes `count` consecutive numbers, and returns the first. */
   async take(count = 1): Promise<number> {
     while (this.next + count > this.limit) {
       this.reserving ??= this.reserve(count + this.blockSize).finally(() => {

@@ -25,7 +25,7 @@ async function readFormat(engine: Engine, dataDir: string): Promise<number | und
   return Number(row?.value);
 }
 
-/** Looks read-only, so that a directory from a newer release is left exactly as it was. Undefined means a new one. */
+/** Opens the database read-only, so that a newer release's directory is untouched. Returns undefined if it is new. */
 async function checkFormat(options: EngineOptions): Promise<number | undefined> {
   if (!existsSync(databasePath(options.dataDir))) return undefined;
   const engine = await Engine.open(options, true, () => {});
@@ -36,7 +36,7 @@ async function checkFormat(options: EngineOptions): Promise<number | undefined> 
 }
 
 export async function openDataDirectory(options: EngineOptions, onFatal: (error: SqlError) => void): Promise<Engine> {
-  // Served as it is, a backup would be changed, and its pipes would purge the original's files.
+  // Serving a backup directly would change it, and its pipes would purge the original's files.
   if (existsSync(join(options.dataDir, BACKUP_CONTENTS)))
     throw new SqlError('object_not_in_prerequisite_state', `${options.dataDir} holds a backup`, {
       hint: 'Make a data directory from it with penstock restore.',
@@ -69,7 +69,7 @@ export async function openDataDirectory(options: EngineOptions, onFatal: (error:
   return engine;
 }
 
-/** In bytes. `free` is what this process may still write on the disk. */
+/** Returns sizes in bytes. `free` is what this process may still write on the disk. */
 export function diskUse(dataDir: string): { database: number; free: number; total: number } {
   const { bavail, blocks, bsize } = statfsSync(dataDir);
   const [file, log] = ['', '.wal'].map((end) => statSync(databasePath(dataDir) + end, { throwIfNoEntry: false })?.size);

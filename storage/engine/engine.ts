@@ -33,8 +33,8 @@ export interface HeldResult extends ResultStream {
 }
 
 /**
- * The first three give wrong rows after deletes or during a checkpoint. The last takes an outer join to a provably
- * empty side for having no rows, and so concludes that every sum over it is zero.
+ * The first three give wrong rows after deletes or during a checkpoint. The last assumes that an outer join to a
+ * provably empty side has no rows, and so concludes that every sum over it is zero.
  */
 const UNSAFE_OPTIMIZERS = 'row_group_pruner,late_materialization,top_n_window_elimination,statistics_propagation';
 export const UTC = 'UTC';
@@ -166,7 +166,7 @@ export class EngineConnection {
     });
   }
 
-  /** Closing waits, on this thread, for whatever is still computing rows. So that is stopped first. */
+  /** Closing a result blocks this thread until its query stops, so the query is interrupted first. */
   private closeStream(): void {
     if (this.open) this.connection.interrupt();
     this.open?.closeSync();
@@ -215,7 +215,7 @@ export class Engine {
     private readonly onFatal: (error: SqlError) => void,
   ) {}
 
-  /** `onFatal` hears when DuckDB has invalidated the database, which must then be closed and opened again. */
+  /** `onFatal` is called when DuckDB has invalidated the database, which must then be closed and opened again. */
   static async open(options: EngineOptions, readOnly: boolean, onFatal: (error: SqlError) => void): Promise<Engine> {
     const engine = new Engine(await openInstance(options, readOnly), onFatal);
     // The planner's allow-lists are the first guard, and this sandbox is the second.
@@ -248,7 +248,7 @@ export class Engine {
     this.all.delete(connection);
   }
 
-  /** Runs statements on a connection of their own, which is closed if they fail, and so rolled back. */
+  /** Runs statements on a borrowed connection. If they fail, any transaction that they opened is rolled back. */
   async rows(sql: string): Promise<Row[]> {
     const connection = await this.borrow();
     try {

@@ -1,4 +1,4 @@
-/** Brings a data directory of an earlier format up to date. Each step spells the formats that it joins, which never change. */
+/** Brings an older data directory up to date. Steps spell out table names, since a past format never changes. */
 import { quoteName, quoteRow } from '../../parser/quote.ts';
 import type { CatalogObject, Column, Convention, Pipe, Table } from '../catalog/objects.ts';
 import { laidOut, repeatsKeys } from '../layout/jsonb.ts';
@@ -23,7 +23,7 @@ function withInferred(table: Table, pipes: readonly Pipe[]): Table {
   };
 }
 
-/** Nor did it note whether a pipe's field names were declared. They were, if one is not its column's and all columns are listed. */
+/** Format 1 did not note declared field names. They were if the columns are listed and a field's name differs. */
 function withDeclared(pipe: Pipe, table: CatalogObject | undefined): Pipe {
   const { load } = pipe;
   const columns = table?.kind === 'table' ? table.columns : [];
@@ -31,7 +31,7 @@ function withDeclared(pipe: Pipe, table: CatalogObject | undefined): Pipe {
   return differs && load.openAfter === undefined ? { ...pipe, load: { ...load, declaresFields: true } } : pipe;
 }
 
-/** A reject kept its file's conventions in its layout. The pipe takes over the latest, so that a replay reads as the load did. */
+/** Format 1 kept conventions in each reject's layout. The pipe takes the latest, so a replay reads as the load did. */
 async function conventionsOfRejects(engine: Engine, pipes: readonly Pipe[]): Promise<string[]> {
   const rows = await engine.rows(`SELECT id, arg_max(file_layout, time) AS layout, any_value(position) AS position
     FROM meta.rejects JOIN meta.positions ON id = pipe_id WHERE regexp_matches(file_layout, '"(decimalMark|evidentDates)":') GROUP BY id`);
@@ -62,8 +62,8 @@ async function withRewritten(engine: Engine, object: CatalogObject): Promise<Cat
 }
 
 /**
- * Format 1 did not date privileges. One on a table counts from now, or from as far back as a stream or a sink of the
- * table, or a branch, stands, so that those go on. Any other, and a membership, counts from the start.
+ * Format 1 did not date privileges. SELECT on a table is dated now, or at the oldest position of the table's streams
+ * and sinks or of any branch, so that those keep working. Other privileges and memberships are dated at version 0.
  */
 async function withDatedGrants(
   engine: Engine,
@@ -106,8 +106,8 @@ function withRounding(object: CatalogObject): CatalogObject {
 }
 
 /**
- * Format 1 left repeated keys, exponents, a negative zero and escapes in upper case in jsonb that it made from text. Those
- * documents get the layout of all others. Their values are the same, so this is no write.
+ * Format 1 left repeated keys, exponents, a negative zero and escapes in upper case in jsonb that it made from text.
+ * Those documents get the layout of all others. Their values are the same, so no change is recorded.
  */
 async function jsonbLayouts(engine: Engine): Promise<string[]> {
   const columns =
@@ -129,7 +129,7 @@ async function jsonbLayouts(engine: Engine): Promise<string[]> {
   });
 }
 
-/** A query may give other values than it did, so each dynamic table is due. One whose plan is unchanged keeps its state. */
+/** Queries may now give other values, so each dynamic table is made due. Its state is kept if its plan is unchanged. */
 async function refreshesDue(engine: Engine): Promise<string[]> {
   const rows = await engine.rows("SELECT id, position FROM meta.positions WHERE position ->> 'kind' = 'refresh'");
   return rows.map(({ id, position }) =>
@@ -137,7 +137,7 @@ async function refreshesDue(engine: Engine): Promise<string[]> {
   );
 }
 
-/** Marks the objects that hold SQL. `server/upgrade.ts` takes them from here. */
+/** Marks the objects that hold SQL. `server/upgrade.ts` finishes their upgrade. */
 function outdated(object: CatalogObject): CatalogObject {
   return /table|view|pipe|task/.test(object.kind) ? { ...object, outdated: true } : object;
 }
@@ -174,7 +174,7 @@ const toFormat2: Migration = async (engine) => {
   ];
 };
 
-/** By the format that each starts from. */
+/** The migrations, by the format that each starts from. */
 const MIGRATIONS: Readonly<Record<number, Migration>> = { 1: toFormat2 };
 
 /** Each step commits together with its format's number, so a crash leaves one format or the next. */

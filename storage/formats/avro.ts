@@ -48,7 +48,7 @@ class AvroDecoder {
     return byte;
   }
 
-  /** A zigzag integer. It is a number while that is exact, which is much the faster. */
+  /** Reads a zigzag integer. It returns a number where that is exact, since a bigint is much slower. */
   long(): number | bigint {
     let low = 0;
     for (let scale = 1; scale < 2 ** 49; scale *= 128) {
@@ -102,7 +102,7 @@ class AvroDecoder {
     return items.join(',');
   }
 
-  /** Only records can refer to themselves, so only they are counted. */
+  /** Reads a record's fields. Only a record type can be recursive, so only records count towards the depth limit. */
   fields(fields: readonly ValueReader[]): string {
     if (++this.depth > MAX_DEPTH) throw new Error(`it nests more than ${MAX_DEPTH} levels deep, the limit`);
     const text = fields.map((field) => field(this)).join(',');

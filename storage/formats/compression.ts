@@ -20,7 +20,7 @@ async function isPadding(path: string, start: number): Promise<boolean> {
   return true;
 }
 
-/** zlib stops at the end of a stream and ignores what follows, so what follows is given to it as another stream. */
+/** zlib ignores whatever follows the end of a stream, so the rest of the file is inflated as a further stream. */
 function inflating(create: typeof createGunzip): Unpacker {
   return async function* (path, size) {
     for (let start = 0; start < size && !(start > 0 && (await isPadding(path, start))); ) {
@@ -52,7 +52,7 @@ const UNPACKERS = { gzip: inflating(createGunzip), zlib: inflating(createInflate
 /** Compression is told from a file's first bytes, whatever its name. */
 export function compressionOf(bytes: Buffer, stated: Format['compression']): keyof typeof UNPACKERS | undefined {
   if (startsWith(bytes, 0x1f, 0x8b)) return 'gzip';
-  // The second is a frame that readers skip, with which pzstd starts.
+  // The second magic number is that of a skippable frame, which pzstd writes first.
   if (startsWith(bytes, 0x28, 0xb5, 0x2f, 0xfd) || startsWith(bytes, 0x50, 0x2a, 0x4d, 0x18)) return 'zstd';
   // One of zlib's four headers is also text, "x^".
   const levels = [0x01, 0x9c, 0xda, ...(stated === 'zlib' ? [0x5e] : [])];

@@ -4,7 +4,7 @@ export interface CsvSyntax {
   readonly separator: string;
   readonly quote: string;
   readonly escape: string;
-  /** Whether a space after a separator belongs to it. Such a file is rewritten without them. */
+  /** Whether a space after a separator belongs to it. Such a file is rewritten without those spaces. */
   readonly isSpaced?: boolean;
 }
 

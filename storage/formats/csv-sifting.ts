@@ -1,7 +1,7 @@
 /**
  * Finds the lines of a CSV file that are not records. DuckDB can be told to set such lines aside, but it then drops or
- * invents rows around an open quote without a word. So it is given only files that it can read strictly, in which a
- * row of ours stands for each malformed line.
+ * invents rows around an open quote and reports no error. So it is given only files that it can read strictly, in which
+ * each malformed line is replaced by a stand-in row.
  */
 import { failedWith } from '../../parser/error.ts';
 import { quoteText } from '../../parser/quote.ts';
@@ -15,13 +15,13 @@ export interface CsvShape extends CsvSyntax {
   readonly skip: number;
   readonly width: number;
   readonly header?: readonly string[];
-  /** What its first line gives after `sep=`. Files that were joined end to end have that line again. */
+  /** The separator that the file's first line declares with `sep=`. Concatenated files repeat that line. */
   readonly declaredSeparator?: string;
   /** Set for the appended part of a file, if its first line is the rest of one that was loaded. */
   readonly startsMidLine?: boolean;
 }
 
-/** A noncharacter. The first cell of a stand-in is: mark, number of fields found, mark, the line in hex. */
+/** A Unicode noncharacter. A stand-in row's first cell is MARK, the field count, MARK, and the line in hex. */
 const MARK = '\ufdd1';
 const [REST_OF_LINE, BLANK, STRAY_QUOTE] = [-2, -1, 0];
 const KEPT_BYTES = 2 ** 20;
@@ -47,7 +47,7 @@ class CsvSifter {
   hasLongRecords = false;
   /** How many records have text after a closing quote. */
   strayQuotes = 0;
-  /** Under backslash escapes: whether a backslash in quotes escapes another, and whether one escapes nothing. */
+  /** With backslash escapes: whether a quoted field has a doubled backslash, or one before an ordinary character. */
   readonly backslashes = { doubled: false, lone: false };
   private records = 0;
   /** Set from the start of a joined file until its header. */
@@ -56,7 +56,7 @@ class CsvSifter {
   private readonly separator: Buffer;
   private readonly quote: number;
   private readonly escaper: number;
-  /** Of the record last read: its number of fields or STRAY_QUOTE, and where the fields that a row takes end. */
+  /** The field count (or STRAY_QUOTE) of the last record read, and the offset at which its first `width` fields end. */
   private fields = 0;
   private rowEnd = 0;
 
@@ -66,7 +66,7 @@ class CsvSifter {
     this.escaper = shape.escape ? shape.escape.charCodeAt(0) : -1;
   }
 
-  /** Where the closing quote is, or -1 if it is not in view. */
+  /** Where the closing quote is, or -1 if it is not in `bytes`. */
   private closing(bytes: Buffer, from: number): number {
     const { quote, escaper } = this;
     for (let at = from; at < bytes.length; at++) {
@@ -81,7 +81,7 @@ class CsvSifter {
     return -1;
   }
 
-  /** Where the record that begins at `start` has its line feed, or -1 if that is not in view. */
+  /** Where the record that begins at `start` has its line feed, or -1 if that is not in `bytes`. */
   private end(bytes: Buffer, start: number): number {
     const { separator, quote } = this;
     const [first, { width }] = [separator[0], this.shape];
@@ -99,7 +99,7 @@ class CsvSifter {
         opens = at + 1;
         closed = false;
       } else if (byte === CR) {
-        // Only the trial of an escape character meets one outside quotes, as it comes before line ends are unified.
+        // A CR is met outside quotes only by `quotingUnder`, which runs before line ends are unified.
         [opens, closed] = [at + 1, false];
       } else if (closed && byte !== SPACE) {
         this.fields = STRAY_QUOTE;
@@ -201,7 +201,7 @@ class CsvSifter {
   }
 }
 
-/** How a whole file reads under one escape character. A quote that is never closed spoils every record. */
+/** Scans a whole file under one escape character. A quote that is never closed makes `strayQuotes` infinite. */
 async function quotingUnder(path: string, shape: CsvShape, signal?: AbortSignal): Promise<CsvSifter> {
   const sifter = new CsvSifter({ ...shape, skip: Infinity });
   try {
@@ -217,13 +217,13 @@ async function quotingUnder(path: string, shape: CsvShape, signal?: AbortSignal)
   return sifter;
 }
 
-/** Whether a file's quotes are escaped by backslashes: the standard's rules cannot read it, and these lose no backslash. */
+/** Whether a file escapes quotes by backslashes: doubled quotes cannot read it, and this reading drops no backslash. */
 export async function escapesByBackslash(path: string, shape: CsvShape, signal?: AbortSignal): Promise<boolean> {
   const standard = await quotingUnder(path, { ...shape, escape: shape.quote }, signal);
   if (standard.strayQuotes === 0) return false;
   const { strayQuotes, backslashes } = await quotingUnder(path, { ...shape, escape: '\\' }, signal);
   if (strayQuotes === 0 && !backslashes.lone) return true;
-  // Neither reading takes every line, and they differ on lines that both take.
+  // Neither escape character reads every line, and the two give different values for some lines that both read.
   if (strayQuotes < standard.strayQuotes && backslashes.doubled)
     throw badFile(
       'some quotes in the file are escaped by a backslash, and some lines do not read that way',

@@ -10,9 +10,9 @@ import { METADATA_NAMES } from './path-fields.ts';
 import type { FileHead } from './staging.ts';
 
 export interface CsvLayout extends CsvShape {
-  /** The names of its `name=value` folders. */
+  /** The names of the `name=value` folders in the file's path. */
   readonly folders?: readonly string[];
-  /** Set if its records span lines or are very long. Several threads would have to guess where they start. */
+  /** Set if records span lines or are very long. One thread then reads it, as several would guess at row starts. */
   readonly isSerial?: boolean;
 }
 
@@ -29,7 +29,7 @@ export function suppliedBy(folders: readonly string[] | undefined, wanted: Wante
   );
 }
 
-/** The indexes of the names that a row of so many cells fills in order. One that is too short leaves out its folders'. */
+/** Returns the indexes of the names that a row fills by position. A short row skips the names that folders supply. */
 function inOrder(
   cells: number,
   folders: readonly string[] | undefined,
@@ -47,7 +47,7 @@ function filledCells(row: CsvRow | undefined): number {
   return row?.cells.filter((cell) => cell.trim()).length ?? 0;
 }
 
-/** A row that is too short to be a record, or that a spreadsheet has padded after one phrase or a label and its value. */
+/** Whether a row is a title: it is empty, shorter than the header, or only a phrase or a label and its value. */
 function isTitle(row: CsvRow, header: CsvRow): boolean {
   const [filled, [first = '']] = [filledCells(row), row.cells];
   return (
@@ -66,7 +66,7 @@ function looksLikeHeader({ cells }: CsvRow, below: readonly CsvRow[]): boolean {
   );
 }
 
-/** The top of the file as one separator reads it, and how well that fits. */
+/** Reads the top of the file with one separator, and scores how well the result fits. */
 function reading(text: string, syntax: CsvSyntax, start: number, format: Format, wanted: WantedFields) {
   const { names, expected } = wanted;
   const all = splitRows(text, syntax, start + TOP_ROWS);
@@ -90,7 +90,7 @@ function reading(text: string, syntax: CsvSyntax, start: number, format: Format,
       ? -1
       : rows.findIndex((row, i) => isHeader(row, i) && rows.slice(0, i).every((above) => isTitle(above, row)));
   const top = Math.max(0, found);
-  // In a first row of words, one name is enough. Taken for a record, it would put values in the wrong columns.
+  // One known name makes a first row of words a header. Read as a record, it would put values in the wrong columns.
   const isNamed =
     found >= 0 || (named(rows[0]).length > 0 && rows[0]?.cells.every((cell) => !VALUE.test(cell)) === true);
   const topWidth = rows[top]?.cells.length;
@@ -150,7 +150,7 @@ export function csvPositions(
   wanted: WantedFields,
 ): (number | undefined)[] {
   const [{ all, least }, find] = [inOrder(width, folders, wanted), nameFinder(wanted)];
-  // Singdata's `header = true` only skips a row, so one of other names still loads in order.
+  // Singdata's `header = true` only skips a row, so a file whose header has other names still loads in order.
   const isSkipped =
     format.header === true &&
     !format.dialect &&
@@ -177,7 +177,7 @@ export const LONG_LINES = `max_line_size = ${MAX_RECORD_BYTES}, buffer_size = ${
 /** Reads every column as text, named `f0`, `f1`, ... It fails on a line of the wrong shape. */
 export function csvScan(paths: readonly string[], layout: CsvLayout, format: Format): string {
   const columns = Array.from({ length: layout.width }, (_, i) => `'f${i}': 'VARCHAR'`).join(', ');
-  // The reader wants some text for NULL, so one that no file holds is always among them.
+  // DuckDB requires at least one NULL text, so the list always has a noncharacter that no file holds.
   const nulls = [...nullTextsOf(format), '\ufdd0'];
   return `read_csv(${pathList(paths)}, columns = {${columns}}, auto_detect = false, header = false, skip = ${layout.skip},
     delim = ${quoteText(layout.separator)}, quote = ${quoteText(layout.quote)}, escape = ${quoteText(layout.escape)},

@@ -3,11 +3,11 @@ import { badFile } from './staging.ts';
 
 export interface WantedFields {
   readonly names: readonly string[];
-  /** By the index of a wanted name, another that fills the same column: its new name, if it was renamed. */
+  /** A second name that fills the same column, by index into `names`: the column's new name, if it was renamed. */
   readonly aliases?: ReadonlyMap<number, string>;
-  /** How many of them a file is expected to have. The rest were added to the table later. */
+  /** How many of `names` a file is expected to have. The rest were added to the table later. */
   readonly expected: number;
-  /** Whether a file may have unknown columns and lack wanted ones, both. */
+  /** Whether a file may both have unknown columns and lack wanted ones. */
   readonly lenient: boolean;
 }
 
@@ -25,7 +25,7 @@ function unspaced(name: string): string {
 
 type NameFinder = (field: string) => number | undefined;
 
-/** Thousands of files may be matched against the same names. */
+/** Finders are cached, since thousands of files may be matched against the same names. */
 const finders = new WeakMap<readonly string[], NameFinder>();
 
 /** Finds the index of the wanted name that a field spells. `Order ID` and `orderId` spell `order_id`. The closest wins. */
@@ -51,8 +51,8 @@ function listed(names: readonly string[]): string {
 
 /**
  * For each of a file's column names, the index of the wanted name that it spells. A file that has unknown columns and
- * also lacks some most likely has a misspelling, which would drop a column without a word. `supplied` are the indexes
- * of the names that it need not have, as its path gives them.
+ * also lacks some most likely has a misspelling, which would silently drop a column. `supplied` are the indexes of the
+ * names that it need not have, as its path gives them.
  */
 export function matchByName(
   found: readonly string[],

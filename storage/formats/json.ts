@@ -11,7 +11,7 @@ export type JsonLayout = 'lines' | 'array' | 'unstructured';
 const SAMPLE_LINES = 50;
 const STRINGS = /"(?:[^"\\]|\\.)*"/g;
 
-/** The brackets that are open after a line whose strings are taken out, or undefined if it cannot follow them in valid JSON. */
+/** Returns the brackets still open after `line`, whose strings are removed, or undefined if it cannot be valid JSON. */
 function openAfter(open: string, previous: string, line: string): string | undefined {
   const takesValue = /[[:]$/.test(previous) || (previous.endsWith(',') && open.endsWith('['));
   if (open === '' ? !line.startsWith('{') : line.startsWith('{') && !takesValue) return undefined;

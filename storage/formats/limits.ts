@@ -1,4 +1,4 @@
-/** Limits on input, set well above real use. What passes one is rejected, with the limit named. */
+/** Limits on input, set well above real use. Input that exceeds a limit is rejected, and the error names it. */
 const MB = 2 ** 20;
 
 export const MAX_RECORD_BYTES = 16 * MB;

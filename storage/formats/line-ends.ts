@@ -37,7 +37,7 @@ export async function unifyLineEnds(
           if (byte === own[0] && own.equals(chunk.subarray(at, at + own.length)))
             [byte, at] = [LF, at + own.length - 1];
           else if (byte === LF || byte === CR) {
-            // One may stand between two records, or end the file.
+            // A plain line break is allowed between two records, or at the end of the file.
             broken = !atStart;
             continue;
           } else if (broken)

@@ -1,4 +1,4 @@
-/** The fields that a file's place gives to each of its records: its `name=value` folders, its path and its time. */
+/** The fields that a file's origin gives to each of its records: its `name=value` folders, its path and its time. */
 import { unescape as percentDecoded } from 'node:querystring';
 
 export interface Origin {
@@ -7,7 +7,7 @@ export interface Origin {
   readonly modifiedAt?: number;
 }
 
-/** By name, a field's text in each of some files. */
+/** Maps each field's name to its text in each file of a list. */
 type PathFields = ReadonlyMap<string, readonly (string | undefined)[]>;
 
 export const METADATA_COLUMNS = [
@@ -19,7 +19,7 @@ export const METADATA_NAMES: readonly string[] = METADATA_COLUMNS.map(({ name })
 /** What Hive and Spark call the folder of the rows whose value is NULL. */
 const NULL_FOLDER = '__HIVE_DEFAULT_PARTITION__';
 
-/** By name, the value of each such folder in a path. Of two with one name, the inner one counts. */
+/** Returns the value of each `name=value` folder in a path. If a name repeats, the innermost folder wins. */
 export function folderValues(path: string): Map<string, string | undefined> {
   const pairs = path
     .split('/')

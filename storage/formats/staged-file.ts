@@ -16,7 +16,7 @@ export type FileLayout = (
   | { readonly type: 'json'; readonly shape: JsonLayout; readonly hasMarks?: boolean }
   | { readonly type: 'parquet' }
 ) & {
-  /** The names of its `name=value` folders. */
+  /** The names of the `name=value` folders in the file's path. */
   readonly folders?: readonly string[];
   /** For the appended part of a file: how many lines stand before it. */
   readonly linesBefore?: number;
@@ -30,7 +30,7 @@ export interface Preparation {
   readonly size: number;
   readonly format: Format;
   readonly wanted: WantedFields;
-  /** Unless it is set, a CSV file without quotes is taken to have no malformed line. */
+  /** Forces a search for malformed lines. Otherwise a CSV file without quotes is assumed to have none. */
   readonly sifts: boolean;
   /** For an appended part, which has no header of its own: the layout of the part before it. */
   readonly continues?: FileLayout;

@@ -1,4 +1,4 @@
-/** A fetched copy of a file, which is rewritten until DuckDB reads it without surprises. */
+/** Reads and rewrites a staged file: the local copy that is normalized until DuckDB can read it strictly. */
 
 import { createReadStream, createWriteStream } from 'node:fs';
 import { open, rename } from 'node:fs/promises';
@@ -23,7 +23,7 @@ export function badFile(message: string, hint?: string): SqlError {
   return new SqlError('bad_copy_file_format', message, { hint });
 }
 
-/** `size` is the file's, where it is known. */
+/** `size` is the file's size, if that is known. */
 export async function readHead(path: string, size = HEAD_BYTES): Promise<FileHead> {
   const file = await open(path);
   const room = Math.min(size + 1, HEAD_BYTES);
@@ -35,7 +35,7 @@ export async function* chunksOf(path: string): Chunks {
   yield* createReadStream(path, { highWaterMark: CHUNK_BYTES });
 }
 
-/** A file's chunks in one buffer, so each is good only until the next. That spares the time of finding fresh memory. */
+/** Reads a file through one reused buffer, which saves allocation. Each chunk is valid only until the next. */
 export async function* passingChunks(path: string): Chunks {
   const [file, buffer] = [await open(path), Buffer.allocUnsafe(CHUNK_BYTES)];
   try {
@@ -50,7 +50,7 @@ export function startsWith(bytes: Buffer, ...prefix: number[]): boolean {
   return prefix.every((byte, i) => bytes[i] === byte);
 }
 
-/** Replaces a staged file by contents that are made from it, and gives its new head. `fault` says what their failure means. */
+/** Replaces a staged file by `contents`, and returns its new head. `fault` starts the error if `contents` throws. */
 export async function rewrite(
   path: string,
   contents: AsyncIterable<Uint8Array | string>,

@@ -15,10 +15,10 @@ export interface TextProfile {
   readonly hasQuotes: boolean;
   /** Whether a backslash stands before a quote. */
   readonly hasEscapedQuotes: boolean;
-  /** Whether it still has a byte-order mark, as it does where files were joined end to end. */
+  /** Whether the text still has a byte-order mark, as concatenated files do. */
   readonly hasMarks: boolean;
   readonly longestLine: number;
-  /** Its last byte that is not white space. */
+  /** The last byte that is not white space. */
   readonly lastByte?: number;
 }
 
@@ -85,7 +85,7 @@ export async function asText(path: string, raw: FileHead, format: Format, signal
     format.encoding || isMarked
       ? await rewrite(path, decoded(path, format), 'the file could not be read', signal)
       : raw;
-  // Some wrong encodings decode without an error, and leave a mark turned round or zero bytes at the start.
+  // Some wrong encodings decode without an error, and leave a byte-swapped byte-order mark or zero bytes at the start.
   const isGarbled = isMarked
     ? (format.encoding ?? 'utf-8') !== 'utf-8'
     : head.bytes.subarray(0, 4).includes(0) || head.bytes.toString('utf8', 0, 3) === '\ufffe';

@@ -1,9 +1,9 @@
-/** Which data files to write again. */
+/** Chooses the data files that a compaction rewrites. */
 import type { DataFile } from './ledger.ts';
 
 const MB = 2 ** 20;
 export const TARGET_FILE_MB = 512;
-/** Dremio's shares of the target size, outside which a file is worth rewriting. */
+/** A file smaller or larger than these fractions of the target size is worth rewriting. The values are Dremio's. */
 export const [SMALL_SHARE, LARGE_SHARE] = [0.24, 1.8];
 const MERGE_AT = 8;
 const MOST_DEAD = 0.25;
@@ -29,8 +29,8 @@ export function byRequest({ leastMb, mostMb, leastFiles }: Sizing): Chooser {
 }
 
 /**
- * Without being asked: the smallest files, up to one that is larger than all of those together. A row is then written
- * again only as its file doubles, and a partition has few files more than the logarithm of its size.
+ * For automatic compaction: files with many deleted rows, and the smallest files, up to one larger than their sum. A
+ * row is then rewritten only when its file doubles, and a partition's file count is about logarithmic in its size.
  */
 export const byItself: Chooser = (files, deadRows) => {
   const small: DataFile[] = [];

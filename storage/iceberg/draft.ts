@@ -1,7 +1,7 @@
 /**
- * One change to an Iceberg table, in three steps. Files are written to a local folder, from one snapshot of the database.
- * They are uploaded while nothing is held. Then one transaction stores the new position, which alone makes them part of
- * the table. A crash before that leaves only files that nothing names.
+ * One change to an Iceberg table, in three steps. Files are written to a local folder, from one snapshot of the
+ * database. They are uploaded with no lock held. Then one transaction stores the new position, which alone makes them
+ * part of the table. A crash before that leaves only unreferenced files.
  */
 import { randomInt, randomUUID } from 'node:crypto';
 import { mkdir, rm, writeFile } from 'node:fs/promises';
@@ -33,10 +33,10 @@ import { filePrefix, metadataOf } from './metadata.ts';
 import { rowPositionsIn, writeData, writeDeletes } from './parquet.ts';
 import { shownPartition } from './values.ts';
 
-/** Of each kind, a snapshot has at most this many manifests. */
+/** A snapshot has at most this many data manifests, and as many delete manifests. */
 const MOST_MANIFESTS = 8;
 const METADATA_KEPT = 10;
-/** Metadata files belong to no line. */
+/** Metadata files belong to no branch lineage. */
 const NO_LINEAGE = 0;
 const AT_ONCE = 8;
 
@@ -50,7 +50,7 @@ function ofContent<C extends LedgerEntry['content']>(entries: Iterable<LedgerEnt
 
 export class Draft {
   readonly sequence: number;
-  /** Small enough for JSON to keep exact. */
+  /** The id is small enough to stay exact as a JSON number. */
   private readonly snapshotId = randomInt(2 ** 47, 2 ** 48 - 1);
   private readonly folder: string;
   private readonly uploads: { id: number; path: string; local: string }[] = [];
@@ -59,7 +59,7 @@ export class Draft {
   private newlyDead?: string;
   private localFiles = 0;
 
-  /** `live` has the files of the line's newest snapshot. `before` has the schema to write. */
+  /** `live` has the files of the lineage's newest snapshot. `before` has the schema to write. */
   constructor(
     private readonly store: Store,
     private readonly id: number,
@@ -71,7 +71,7 @@ export class Draft {
     this.folder = join(stagingPath(store.options.dataDir), randomUUID());
   }
 
-  /** Those that the new snapshot would have, as it stands. */
+  /** Returns the files of one kind that the new snapshot has so far. */
   files<C extends LedgerEntry['content']>(content: C): (LedgerEntry & { content: C })[] {
     return ofContent([...this.live, ...this.added], content).filter((each) => !this.removed.has(each));
   }
@@ -109,7 +109,7 @@ export class Draft {
       this.removed.add(each);
   }
 
-  /** Gives the number of rows. */
+  /** Writes row images to new data files, and returns the number of rows. */
   async append(transaction: Transaction, images: string, layout: IcebergLayout, targetBytes: number): Promise<number> {
     const files = await writeData(transaction, images, layout, await this.local(), targetBytes);
     for (const { local, ...file } of files) {
@@ -128,7 +128,7 @@ export class Draft {
     return rowsIn(files);
   }
 
-  /** Marks images as deleted. False, with nothing done, unless each was found in exactly one place. */
+  /** Marks row images as deleted. Returns false, and changes nothing, unless each is found exactly once. */
   async delete(transaction: Transaction, images: string): Promise<boolean> {
     const [gone, located, data] = [transaction.tempName(), transaction.tempName(), this.files('data')];
     const count = await transaction.run(`CREATE TEMP TABLE ${gone} AS ${images}`);
@@ -167,7 +167,7 @@ export class Draft {
     return true;
   }
 
-  /** One new manifest takes the new files, and the others of any manifest that has lost one. */
+  /** Writes one manifest with the new files, and with the surviving files of each manifest that has lost a file. */
   private async relist(of: ContentFile['content'], { partitions }: IcebergLayout, mergesAll: boolean): Promise<void> {
     const deleted = ofContent(this.removed, of);
     const [gone, files] = [new Set(deleted.map(({ id }) => id)), this.files(of)];
@@ -255,7 +255,7 @@ export class Draft {
     };
   }
 
-  /** Gives a local file that says where the rows of the new data files lie. */
+  /** Writes the positions of the new data files' rows to a local Parquet file, and returns its path. */
   private async writeRowPositions(signal: AbortSignal): Promise<string | undefined> {
     const ids = new Set(ofContent(this.added, 'data').map(({ id }) => id));
     if (ids.size === 0) return undefined;

@@ -1,4 +1,4 @@
-/** Deleting a table's files. The position that no longer needs a file commits first, so all of this is safe to repeat. */
+/** Deletes a table's files. The position that drops a file commits first, so every step here is safe to repeat. */
 
 import type { Publication } from '../catalog/iceberg.ts';
 import { type FileSource, removeAll } from '../connectors/files/files.ts';

@@ -1,12 +1,12 @@
 /**
- * Every file of every Iceberg table, and where each row image lies. It commits with the publisher's position, so no
- * Iceberg file is ever read back.
+ * The ledger lists every file of every Iceberg table, and the file and position of each row image. It commits with the
+ * publisher's position, so no Iceberg file is ever read back.
  */
 import { quoteRow } from '../../parser/quote.ts';
 import type { Row } from '../engine/engine.ts';
 import { BORN, META, ROW, WRITE } from '../layout/layout.ts';
 
-/** By field id. Bounds are in hex. */
+/** The statistics of a file's columns, by field id. Bounds are in hex. */
 export type ColumnStatistics = Readonly<
   Record<
     number,
@@ -43,7 +43,7 @@ export interface DataFile extends ManifestEntry {
   readonly shownPartition: string;
 }
 
-/** A data file has at most one, which lists all of its deleted rows. */
+/** A data file has at most one delete file, which lists all of its deleted rows. */
 export interface DeleteFile extends ManifestEntry {
   readonly content: 'deletes';
   readonly dataId: number;
@@ -57,13 +57,13 @@ export interface Manifest extends LedgerFile {
   readonly snapshotId: number;
   readonly fileIds: readonly number[];
   readonly oldest: number;
-  /** Files and rows: existing, added, and deleted. */
+  /** The numbers of files and rows with each status: existing, added and deleted. */
   readonly counts: readonly (readonly [files: number, rows: number])[];
 }
 
 export type LedgerEntry = ContentFile | Manifest | (LedgerFile & { readonly content: 'list' | 'metadata' });
 
-/** A file that no longer belongs to its line's newest snapshot. Those from `added` up to `removed` need it. */
+/** A file that left its lineage's newest snapshot. Snapshots from sequence `added` to before `removed` need it. */
 export interface RetiredFile extends Pick<LedgerEntry, 'id' | 'content' | 'path' | 'added'> {
   readonly lineageId: number;
   readonly removed: number;
@@ -83,7 +83,7 @@ export async function liveEntries(rows: RunSql, publication: number, lineageId: 
   return found.map(({ details }) => JSON.parse(String(details)) as LedgerEntry);
 }
 
-/** With `all`, the live ones too. */
+/** With `all`, the live files are included, with `removed` set to Infinity. */
 export async function retiredEntries(rows: RunSql, publication: number, all = false): Promise<RetiredFile[]> {
   const found = await rows(`SELECT file, content, path, line, added, removed FROM ${META.icebergFiles}
     WHERE publication = ${publication}${all ? '' : ' AND removed IS NOT NULL'}`);
@@ -141,7 +141,7 @@ export function forgetEntries(entries: readonly RetiredFile[]): string[] {
 /** A run of rows never crosses a multiple of this power of two, so that a join finds it by equality. */
 const BLOCK_BITS = 10;
 
-/** The rows of `images`, which has the hidden columns, each with the `file` and `pos` at which it lies among these files. */
+/** Returns a query of `images`, which has the hidden columns, with each row's `file` and `pos` among `files`. */
 export function placed(images: string, files: readonly DataFile[]): string {
   return `SELECT image.*, run.file, image.${ROW} - run.shift AS pos FROM (${images}) image
     JOIN (FROM ${META.icebergRows} WHERE ${among('file', files)}) run ON image.${WRITE} = run.write_id AND image.${BORN} = run.born
@@ -149,8 +149,8 @@ export function placed(images: string, files: readonly DataFile[]): string {
 }
 
 /**
- * A query of where rows lie, in the form that is stored. `rows` gives `file`, `write_id`, `born`, `ordinal` and `pos`. Rows
- * that lie in the order of their ordinals make runs. A run with a gap would claim rows that lie elsewhere, so those come singly.
+ * Returns a query of row positions in their stored form, runs of consecutive ordinals. `rows` gives `file`, `write_id`,
+ * `born`, `ordinal` and `pos`. A run with a gap would cover rows that lie elsewhere, so its rows are stored singly.
  */
 export async function runsOf(run: (sql: string) => Promise<number>, rows: string, runs: string): Promise<string> {
   const keyed = `(SELECT *, ordinal >> ${BLOCK_BITS} AS block, ordinal - pos AS shift FROM (${rows}))`;

@@ -83,7 +83,7 @@ function measure(statistics: ColumnStatistics, part: keyof ColumnStatistics[numb
   return { array: pairs };
 }
 
-/** The index of each is its status in a manifest: existing, added, deleted. */
+/** A manifest's files, indexed by Iceberg's status code: existing, added, deleted. */
 export type EntriesByStatus = readonly [readonly ContentFile[], readonly ContentFile[], readonly ContentFile[]];
 
 export function manifestBytes(

@@ -2,7 +2,7 @@
 import { MAIN } from '../catalog/catalog.ts';
 import type { IcebergSnapshot, Publication } from '../catalog/iceberg.ts';
 
-/** Starts the name of each file of a table. Nothing else is ever deleted. */
+/** Returns the prefix of the names of a table's files. Penstock never deletes a file without it. */
 export function filePrefix({ settings }: Pick<Publication, 'settings'>): string {
   return `${settings.uuid.slice(0, 13)}-`;
 }
@@ -15,7 +15,7 @@ export function metadataOf(publication: Publication): object {
   const { settings, location, sequence, time, lastFieldId, schemas, spec, snapshots, refs, metadata } = publication;
   const current = mainLineage(publication)?.snapshotId;
   const named = [...refs, ...(current === undefined ? [] : [{ name: MAIN, snapshotId: current }])];
-  // A reader that goes by time must not be given an older snapshot for the time of one that has expired.
+  // The log stops at an expired ancestor, or a reader that travels to its time would be given an older snapshot.
   const log: IcebergSnapshot[] = [];
   for (const snapshot of snapshots.toReversed())
     if (snapshot.id === (log.length > 0 ? log[0]?.parentId : current)) log.unshift(snapshot);
@@ -53,18 +53,18 @@ export function metadataOf(publication: Publication): object {
   };
 }
 
-/** A snapshot goes if it is older than `before` or not among its line's last `most`, unless it is among the last `least`. */
+/** A lineage keeps its last `least` snapshots. Others expire if older than `before`, or not among its last `most`. */
 export interface Expiry {
   readonly before: number;
   readonly least: number;
   readonly most: number;
-  /** Age does not expire one that was its line's newest at this time or later, as a reader may just have started on it. */
+  /** A snapshot that was still the newest at this time does not expire by age, as a reader may have started on it. */
   readonly currentSince: number;
-  /** Those that something is reading. */
+  /** The ids of the snapshots that are being read. They do not expire. */
   readonly held: ReadonlySet<number>;
 }
 
-/** Those of a dropped branch go at once. A ref's own snapshot always stays. */
+/** Removes expired snapshots, and those of dropped branches. A snapshot that a ref points to always stays. */
 export function withoutExpired(publication: Publication, expiry: Expiry): Publication {
   const { before, least, most, currentSince, held } = expiry;
   const { lines, refs, schemas } = publication;

@@ -7,13 +7,13 @@ import type { Transaction } from '../transactions/transaction.ts';
 import type { ColumnStatistics, DataFile } from './ledger.ts';
 import { boundOf } from './values.ts';
 
-/** Each row's image is named in its file, under field ids that no schema has. Readers pass those over. */
+/** Data files hold each row image's identity, under field ids that are in no schema, so readers ignore them. */
 const IMAGE = [WRITE, BORN, ROW].map((column, i) => ({
   field: { id: 2_147_483_000 + i, name: `${PRIVATE}${column.slice(2)}`, required: true, type: 'long' },
   sql: column,
 }));
 const [PATH_FIELD, POS_FIELD] = [2_147_483_546, 2_147_483_545];
-/** A third of the engine's default. Giving up sooner on a column of many values makes a write a tenth quicker. */
+/** This is a third of DuckDB's default. Abandoning a large dictionary sooner makes a write a tenth quicker. */
 const DICTIONARY_SIZE = 8192;
 const PART = quoteName(`${PRIVATE}part`);
 
@@ -47,7 +47,7 @@ function factsOf(row: Row, path: readonly string[]): Map<string, string> {
   return mapOf<string>(mapOf(row.column_statistics).get(path.map(quoteName).join('.')));
 }
 
-/** Of the scalar fields that are in no list or map. */
+/** Returns the statistics of the scalar fields that are not inside a list or a map. */
 function statisticsOf(row: Row, fields: readonly IcebergField[], outer: readonly string[] = []): ColumnStatistics {
   const each = fields.map(({ id, name, type }): ColumnStatistics => {
     if (typeof type !== 'string') return type.type === 'struct' ? statisticsOf(row, type.fields, [...outer, name]) : {};
@@ -69,7 +69,7 @@ function writtenOf(row: Row, statistics: ColumnStatistics): WrittenFile {
   return { local: String(row.filename), size: Number(row.file_size_bytes), records: Number(row.count), statistics };
 }
 
-/** `images` gives the physical and the hidden columns. A partition's folder is named by a number, as its value is a user's text. */
+/** `images` gives the physical and hidden columns. Partition folders are numbered, to keep user text out of paths. */
 export async function writeData(
   transaction: Transaction,
   images: string,
@@ -110,18 +110,18 @@ export async function writeData(
     });
 }
 
-/** For `runsOf`: where the rows of new data files lie. */
+/** Returns a query of the position of each row in new data files, as `runsOf` takes it. */
 export function rowPositionsIn(files: readonly { readonly id: number; readonly local: string }[]): string {
   const schema = IMAGE.map(
     ({ field }) => `${field.id}: {name: ${quoteText(field.name)}, type: 'BIGINT', default_value: NULL}`,
   );
   const [writeId, birth, ordinal] = IMAGE.map(({ field }) => quoteName(field.name));
-  // Going by field id hides the user's columns, one of which could have the name of the engine's own.
+  // Reading by field id hides the user's columns, one of which could be named like DuckDB's `file_row_number`.
   return `SELECT [${files.map(({ id }) => id)}][CAST(file_index AS BIGINT) + 1] AS file, ${writeId} AS write_id, ${birth} AS born, ${ordinal} AS ordinal, file_row_number AS pos
     FROM read_parquet([${files.map(({ local }) => quoteText(local))}], hive_partitioning = false, schema = MAP {${schema}})`;
 }
 
-/** `positions` gives `pos`. The bounds of the path tell readers which data file it is for. */
+/** `positions` gives `pos`. The bounds of `file_path` tell readers which data file the deletes apply to. */
 export async function writeDeletes(
   transaction: Transaction,
   positions: string,

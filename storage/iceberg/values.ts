@@ -1,6 +1,6 @@
 /** Single values as Iceberg serializes them, for the bounds of columns and for partitions. */
 
-/** The bytes that hold any value of a decimal of this type. */
+/** Returns how many bytes are needed for any value of this decimal type. */
 export function decimalBytes(type: string): number {
   const limit = 10n ** BigInt(/\d+/.exec(type)?.[0] ?? 38);
   return Math.ceil((limit.toString(2).length + 1) / 8);
@@ -37,7 +37,7 @@ function floatBound(type: string, text: string, isUpper: boolean): Buffer | unde
     : Buffer.from((type === 'float' ? Float32Array : Float64Array).of(bound).buffer);
 }
 
-/** A bound from the text that the engine gives for it. Undefined where none can be given, which costs only pruning. */
+/** Makes a bound from DuckDB's minimum or maximum. Returns undefined if it cannot, which costs only pruning. */
 export function boundOf(type: string, text: string, isUpper: boolean): Buffer | undefined {
   const littleEndian = (value: bigint | undefined, size: number): Buffer | undefined =>
     value === undefined ? undefined : twosComplement(value, size).reverse();

@@ -1,13 +1,13 @@
 /**
- * The change feed: SQL for a table's rows between two versions. It reads only the live table and its history.
- * Between them, before = kept + removed and now = kept + added.
+ * The change feed: SQL for a table's rows between two versions. It reads only the live table and its history. For any
+ * window, rows before = kept + removed and now = kept + added.
  */
 
 import type { Column, StoredTable } from '../catalog/objects.ts';
 import { BORN, columnName, columnNames, DELETED_BY, historyTable, liveTable, META, ROW, WRITE } from './layout.ts';
 import { presentValue, storedForms, valueAt } from './past-values.ts';
 
-/** Some of one table's writes. Ids do not commit in order, so a range of ids alone never says which. */
+/** A set of one table's writes. Writes do not commit in id order, so a range of ids is not enough to name them. */
 export interface WriteSet {
   readonly low: number;
   readonly high: number;
@@ -22,9 +22,9 @@ export interface ChangeWindow {
   readonly table: StoredTable;
   /** The writes inside the window. */
   readonly changed?: WriteSet;
-  /** Writes after its end, which the reading transaction can see and must look past. */
+  /** The writes after the window's end. The reading transaction sees them, so the scans must undo their effects. */
   readonly later?: WriteSet;
-  /** Whether images come with all their `storedForms`. If not, an old value that its column cannot hold is an error. */
+  /** Whether images come with all their `storedForms`. If not, reading an old value that no longer fits is an error. */
   readonly asStored?: boolean;
 }
 
@@ -112,8 +112,8 @@ export function rowsInserted(window: ChangeWindow, columns: string): string | un
 }
 
 /**
- * The images that each commit inside the window added, or with `removed` took away, and that commit's `step`. One that
- * its own commit replaced belongs to no version.
+ * The images that each commit in the window added, or with `removed` deleted, with the commit's version as `step`. An
+ * image that its own commit replaced belongs to no version.
  */
 export function rowsByCommit(window: ChangeWindow, columns: string, removed: boolean): string | undefined {
   const { table, changed } = window;

@@ -4,7 +4,7 @@
  */
 
 export const JSON_STRING = String.raw`"(?:[^"\\]|\\.)*"`;
-/** Starts a string that stands for something else while DuckDB handles the document. jsonb cannot hold this character. */
+/** Prefixes the strings that stand in for numbers and keys while DuckDB handles a document. jsonb never holds NUL. */
 const MARK = String.raw`\u0000`;
 const ESCAPED_MARK = `\\${MARK}`;
 /** A number is written out in full, so its exponent is bounded. */
@@ -16,7 +16,7 @@ export function withNumbersMarked(json: string): string {
   return String.raw`left(regexp_replace(${json} || ' 0', '${next}', '\1"${ESCAPED_MARK}#\2"', 'g'), -${MARK.length + 5})`;
 }
 
-/** A marked document, or the text of a part of one, with its numbers as they were written. */
+/** Turns the marked strings of a document, or of a part of one, back into the numbers as they were written. */
 export function unmarked(text: string): string {
   return String.raw`regexp_replace(${text}, '"${ESCAPED_MARK}#([\d.eE+-]+)"|^\x00#([\d.eE+-]+)$', '\1\2', 'g')`;
 }
@@ -43,12 +43,12 @@ export function withLowerEscapes(json: string): string {
   return String.raw`invoke(lambda escaped: CASE WHEN contains(escaped, '\u00') THEN list_aggr(${pieces}, 'string_agg', '') ELSE escaped END, ${json})`;
 }
 
-/** The comma that is added keeps each match outside the strings. */
+/** Puts a space after each comma and colon. A comma is appended first, so that no match starts inside a string. */
 function spaced(json: string): string {
   return String.raw`left(regexp_replace(${json} || ',', '(?:${JSON_STRING}|[^",:])*[,:]', '\0 ', 'g'), -2)`;
 }
 
-/** A marked number without its exponent, and without its sign if it is zero. */
+/** Rewrites a marked number without its exponent, and without its sign if it is zero. */
 function writtenOut(token: string): string {
   const number = `${token}[${MARK.length + 3}:-2]`;
   const digits = `regexp_replace(${number}, '[-.]|[eE].*', '', 'g')`;
@@ -71,8 +71,8 @@ export function bracketsOf(json: string): string {
 }
 
 /**
- * The stored text of valid JSON, or NULL if jsonb cannot hold it. `json` is named several times. DuckDB sorts keys by
- * their bytes, so each has its length put before it.
+ * The stored text of valid JSON, or NULL if jsonb cannot hold it. The SQL repeats `json` several times. DuckDB sorts
+ * keys by their bytes, so each has its length put before it.
  */
 export function laidOut(json: string): string {
   const marked = String.raw`CASE WHEN ${exceedsJsonb(json)} THEN NULL

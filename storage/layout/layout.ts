@@ -86,7 +86,7 @@ export function stateColumn(index: number): string {
   return `${STATE}${index}`;
 }
 
-/** A query for the `name` and `type` of each of them. */
+/** A query for the `name` and `type` of each of a dynamic table's state columns. */
 export function findStateColumns(table: StoredTable): string {
   return `SELECT column_name AS name, column_type AS type FROM (DESCRIBE ${liveTable(table)}) WHERE starts_with(column_name, '${STATE}')`;
 }
@@ -95,7 +95,7 @@ export function columnName(column: Pick<Column, 'id'>): string {
   return `c${column.id}`;
 }
 
-/** In history: where a column keeps the old values of a type that it had. */
+/** The history table's column that keeps a column's old values under a former type. */
 export function formerColumn(column: Pick<Column, 'id'>, { generation }: FormerType): string {
   return `${columnName(column)}_${generation}`;
 }
@@ -183,8 +183,8 @@ export function setNotNull(table: StoredTable, column: Column, notNull: boolean)
 }
 
 /**
- * Copies the live rows with a new `value` in one column, whose new type `table` has. A row is a new image unless
- * `isSame`, given the name of its new value. `copy` counts the old images that it puts in history, and `swap` follows it.
+ * Copies the live rows with a new `value` in one column, whose new type is already in `table`. A row gets a new image
+ * unless `isSame` holds for its new value. Run `copy`, which counts the images put in history, then `swap`.
  */
 export function rewriteColumn(
   table: Table,
@@ -209,7 +209,7 @@ export function dropTables(table: StoredTable): string {
   return `DROP TABLE ${liveTable(table)}; DROP TABLE ${historyTable(table)}`;
 }
 
-/** Appends new rows. `rows` gives every column in order; or under its physical name, with an `ordinal` that differs for each row. */
+/** Appends new rows. `rows` gives the columns in order, or by physical name if a unique `ordinal` is given. */
 export function insertRows(table: StoredTable, writeId: number, rows: string, ordinal?: string): string {
   const values = ordinal ? columnNames(table.columns) : '*';
   return `INSERT INTO ${liveTable(table)} (${imageColumns(table)})
@@ -241,7 +241,7 @@ export function retireRows(table: StoredTable, writeId: number, which: string): 
   return `WITH ${removal(table, which)} ${keepImages(table, writeId, RETIRED)}`;
 }
 
-/** The same as part of a larger statement: the CTEs for its WITH list. */
+/** Like `retireRows`, but returns CTEs for the WITH list of a larger statement. */
 export function retiring(table: StoredTable, writeId: number, which: string): string {
   return `${removal(table, which)}, kept AS (${keepImages(table, writeId, RETIRED)})`;
 }
@@ -251,7 +251,7 @@ export function byIdentity(identities: string): string {
   return `USING (${identities}) AS chosen(born, ordinal) WHERE target.${BORN} = chosen.born AND target.${ROW} = chosen.ordinal`;
 }
 
-/** Takes back writes of the open transaction: what they wrote goes, and what they removed returns. */
+/** Undoes writes of the open transaction: deletes the images that they added, and restores those that they removed. */
 export function undoWrites(table: StoredTable, writeIds: readonly number[]): string {
   const among = (column: string): string =>
     `${column} >= ${Math.min(...writeIds)} AND ${column} IN (${writeIds.join(', ')})`;
@@ -274,7 +274,7 @@ export function storedRows(table: StoredTable): string {
   return `SELECT estimated_size AS n FROM duckdb_tables() WHERE ${OWN_DATA} AND table_name = 't${table.id}'`;
 }
 
-/** Some of the table's rows: about the last that it stored, or the first. Which rows they are must not matter. */
+/** Selects roughly the last, or the first, `END_ROWS` stored rows. Callers must not rely on which rows they get. */
 export function endOfTable(table: StoredTable, stored: number, last: boolean): string {
   return `${liveTable(table)} WHERE ${last ? `rowid >= ${stored - END_ROWS}` : `rowid < ${END_ROWS}`}`;
 }

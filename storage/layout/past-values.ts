@@ -1,6 +1,6 @@
 /**
- * What a table's history can say about its columns. A retype converts an old value only if nothing of it is lost. Any
- * other stays under its former type, and reading it as the present type is an error.
+ * Reads a table's history across changes to its columns. A retype converts an old value only if nothing of it is lost.
+ * Any other stays under its former type, and reading it as the present type is an error.
  */
 import { SqlError } from '../../parser/error.ts';
 import { quoteText, raise } from '../../parser/quote.ts';
@@ -33,7 +33,7 @@ export function presentValue(column: Column): string {
   return cases.length > 0 ? `CASE ${cases.join(' ')} ELSE ${columnName(column)} END` : columnName(column);
 }
 
-/** Why the values that a column's name stood for at a version are gone, if they are. */
+/** Returns the reason if the values that a column's name had at a version can no longer be read. */
 function whyGone(table: StoredTable, column: Column, version: number): string | undefined {
   const subject = `column "${column.name}" of "${table.name}" cannot be read as of version ${version}`;
   if (column.rewrittenUntil && isAfter(column.rewrittenUntil, version))
@@ -49,7 +49,7 @@ export function valueAt(table: StoredTable, column: Column, version: number, val
   return fault ? `CAST(${raise('feature_not_supported', quoteText(fault))} AS ${column.type})` : value;
 }
 
-/** For work that copies whole rows out of the past. */
+/** Throws unless every column can be read as of `version`. Work that copies whole rows from the past needs that. */
 export function requireWholeRows(table: StoredTable, version: number): void {
   const [fault] = table.columns.flatMap((column) => whyGone(table, column, version) ?? []);
   if (fault) throw new SqlError('feature_not_supported', fault);
@@ -69,13 +69,13 @@ function periodsOf({ columns, droppedColumns = [] }: StoredTable): { readonly un
   return [...columns.flatMap(({ formerTypes = [], absent = [] }) => [formerTypes, absent].flat()), ...droppedColumns];
 }
 
-/** The commits that changed what the past can say. They need not have written a row. */
+/** The commits that retyped, added or dropped a column in a way that affects history. They may have written no row. */
 export function columnChanges(table: StoredTable): CommitStamp[] {
   const stamps = [...table.columns.map((each) => each.rewrittenUntil), ...periodsOf(table).map((each) => each.until)];
   return stamps.filter((stamp) => stamp !== undefined);
 }
 
-/** Dates a transaction's changes of columns, as its commit has no version until it is made. */
+/** Stamps a transaction's column changes with its commit, whose version is not known until it commits. */
 export function stamped<T extends StoredTable>(table: T, commit: CommitStamp): T {
   if (periodsOf(table).every(({ until }) => until)) return table;
   const dated = <P extends { readonly until?: CommitStamp }>(period: P): P => ({

@@ -1,4 +1,4 @@
-/** What a load leaves behind in the same commit as its rows: its files' history, and the versions that a pipe has seen. */
+/** The records that a load commits with its rows: the history of its files, and the versions that a pipe has seen. */
 import { quoteValue } from '../../parser/quote.ts';
 import type { FileEntry } from '../connectors/files/files.ts';
 import type { FileLayout } from '../formats/staged-file.ts';
@@ -26,18 +26,18 @@ export interface FileOutcome {
 
 /** The bytes of a file that a pipe has read. It is stored as JSON. */
 export interface Extent {
-  /** Equal for equal bytes. */
+  /** A digest of the bytes that were read. */
   readonly digest: string;
-  /** The rest is for a local file, which may grow. The bytes run from its start. */
+  /** This and the fields below are set for a local file, which may grow. `bytes` counts from the file's start. */
   readonly bytes?: number;
   readonly identity?: string;
-  /** Set if they end in the middle of a line. */
+  /** Set if the bytes that were read end in the middle of a line. */
   readonly endsMidLine?: boolean;
   readonly layout?: FileLayout;
 }
 
 export interface SeenFile {
-  /** With its volume's location, so that it means the same if the pipe is pointed elsewhere. */
+  /** The path includes the volume's location, so it names the same file if the pipe is pointed elsewhere. */
   readonly path: string;
   readonly version: string;
   readonly status: FileStatus;

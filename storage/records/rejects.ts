@@ -1,4 +1,4 @@
-/** Rejected records: keeping them with all that a replay needs, and reading them back. */
+/** Stores rejected records with all that a replay needs, and reads them back. */
 
 import { quoteText, quoteValue } from '../../parser/quote.ts';
 import type { KafkaRecord } from '../connectors/kafka/record-batch.ts';
@@ -34,7 +34,7 @@ interface RejectedFile {
   readonly skipped: boolean;
 }
 
-/** `rejects` is a verdict's table of them. */
+/** Stores the rejects of some files. `rejects` names the temporary table that holds them. */
 export async function recordFileRejects(
   transaction: Transaction,
   job: LoadJob,
@@ -69,7 +69,7 @@ export async function recordUnreadable(
   );
 }
 
-/** The same for messages, which `record` counts from 1. The bytes kept are the message's own. */
+/** Stores the rejects of messages, with each message's own bytes. `record` counts the messages from 1. */
 export async function recordMessageRejects(
   transaction: Transaction,
   job: LoadJob,
@@ -154,12 +154,12 @@ export async function readRejects(transaction: Transaction, { condition }: Rejec
   });
 }
 
-/** Gives how many it removed. */
+/** Returns how many rejects were removed. */
 export function removeRejects(transaction: Transaction, { condition }: RejectSlice): Promise<number> {
   return transaction.run(`DELETE FROM ${META.rejects} WHERE ${condition}`);
 }
 
-/** For files that are being tried again. */
+/** Removes the rejects of skipped files that are being tried again. */
 export async function removeFileRejects(
   transaction: Transaction,
   pipeId: number,

@@ -14,7 +14,7 @@ export interface SinkReject {
   readonly reason: string;
 }
 
-/** They have no user, as they belong to nobody's load, and no time or layout, as nothing replays them. */
+/** A sink's rejects have no user, as no load made them, and no Kafka time or layout, as they are never replayed. */
 export async function recordSinkRejects(
   transaction: Transaction,
   { id, tableId, topic }: Sink,

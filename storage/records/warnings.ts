@@ -1,6 +1,6 @@
 /**
- * What a pipe or a sink has passed over, for as long as nobody has dealt with it. A rejected record counts while it is
- * in the rejects, unless it is older than the last dismissal. All else has a row of its own.
+ * Warnings report what a pipe or a sink has skipped, until someone deals with it. A rejected record counts as one while
+ * it is in the rejects table, unless it is older than the last dismissal. Every other warning has a row of its own.
  */
 import { quoteText, quoteValue } from '../../parser/quote.ts';
 import { META } from '../layout/layout.ts';
@@ -10,7 +10,7 @@ import { listed } from './loads.ts';
 export interface Warning {
   /** A file that was skipped or passed over, a folder that was not read, or files that a new pipe loads again. */
   readonly kind: 'file' | 'folder' | 'reloaded';
-  /** What it is about, such as a file's URL. A later warning of the same kind about it takes its place. */
+  /** What the warning is about, such as a file's URL. A later warning of the same kind and subject replaces it. */
   readonly subject: string;
   readonly count?: number;
   readonly cause: string;
@@ -43,7 +43,7 @@ export async function dismissWarnings(transaction: Transaction, id: number): Pro
     INSERT INTO ${META.warnings} (object_id, time, kind) VALUES (${id}, ${quoteValue(new Date())}, 'dismissed')`);
 }
 
-/** Where a pipe's reject came from. The reason of a sink's names its row. */
+/** SQL for where a pipe's reject came from. A sink's reject needs none, since its reason names the row. */
 const ORIGIN = `concat_ws(', ', 'record ' || record || ' of ' || source, 'offset ' || kafka_offset || ' of partition ' || kafka_partition || ' of topic "' || source || '"',
   'column "' || column_name || '"')`;
 

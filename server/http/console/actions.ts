@@ -6,13 +6,13 @@ import type { PipelineObject } from './pipeline.ts';
 import { run } from './sql.ts';
 
 interface ObjectAction {
-  /** Pause and Resume share one, and so one button. */
+  /** Pause and Resume have the same key, so they share one button. */
   readonly key: string;
   readonly label: string;
   readonly sql: string;
 }
 
-/** `input` is the first object that feeds it. Of volumes, only one with a directory has any work to pause. */
+/** `input` is the first object that feeds `object`. A volume can be paused only if it has a directory. */
 export function actionsOf(
   object: PipelineObject,
   input: PipelineObject | undefined,
@@ -30,7 +30,7 @@ export function actionsOf(
       return hasDirectory ? [suspend('VOLUME'), action('Refresh', `ALTER VOLUME ${name} REFRESH`)] : [];
     case 'pipe':
       return [
-        // RESUME is also what starts a pipe again once something that it lost is back.
+        // RESUME also restarts a stopped pipe once its missing table, volume or connection is back.
         /^STOPPED_(MISSING|STORAGE)/.test(object.state ?? '')
           ? { key: 'toggle', label: 'Resume', sql: `ALTER PIPE ${name} RESUME` }
           : suspend('PIPE'),
@@ -83,7 +83,7 @@ export function actionBar(outcome: HTMLElement, onDone: () => void): Component<r
     ({ key }) => key,
     (first) => {
       let action = first;
-      // A button that is truly disabled loses the focus.
+      // The `disabled` attribute would take the focus from the button, so only its ARIA state is set.
       const own = button('', async () => {
         if (own.ariaDisabled) return;
         own.ariaDisabled = 'true';

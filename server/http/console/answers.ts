@@ -5,7 +5,7 @@ export interface Result {
   readonly rows: readonly (readonly (string | null)[])[];
   /** Such as `INSERT 0 3`. */
   readonly tag?: string;
-  /** Whether there were more rows. */
+  /** Whether the result had more rows than were sent. */
   readonly isCut?: boolean;
   readonly milliseconds: number;
 }
@@ -15,13 +15,13 @@ export interface Fault {
   readonly message: string;
   readonly detail?: string;
   readonly hint?: string;
-  /** In characters of the whole script, from 1. */
+  /** The error's position in the whole script, in characters from 1. */
   readonly position?: number;
 }
 
 export interface Answer {
   readonly user: string;
-  /** One for each statement before the one that failed. */
+  /** There is one result for each statement that ran without error. */
   readonly results: readonly Result[];
   readonly notices: readonly string[];
   readonly error?: Fault;

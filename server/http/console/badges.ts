@@ -1,4 +1,4 @@
-/** The small marks of an object: its kind's icon, its state, and a link to it. */
+/** The small elements that stand for an object: its kind's icon, its state, and a link to it. */
 import { type Component, html, setAttributes, setText, svg } from './dom.ts';
 import { counted, words } from './format.ts';
 import { fullName } from './names.ts';
@@ -17,7 +17,7 @@ const KINDS: Readonly<Record<ObjectKind, string>> = {
   iceberg: 'M1.5 8h13M4 8l3-6 2 3 1-1 2 4M4 8l2 5 2.5 1.5L12 8',
 };
 
-/** Each has a shape of its own, so that none is told by colour alone. */
+/** Each health has its own shape, so that colour is never the only difference. */
 const HEALTHS: Readonly<Record<Health, string>> = {
   ok: 'M3.5 8.5l3 3 6-7',
   paused: 'M5.5 3.5v9M10.5 3.5v9',

@@ -1,4 +1,4 @@
-/** An object in the graph. */
+/** The card that shows one object in the graph. */
 import { kindIcon, stateBadge } from './badges.ts';
 import { type Component, html, setAttributes, setText, svg } from './dom.ts';
 import { duration, rate } from './format.ts';
@@ -11,7 +11,7 @@ export interface Card {
   readonly object: PipelineObject;
   readonly position: CardPosition;
   readonly trend: readonly Point[];
-  /** Whether it is shown only because it is joined to one that the filter matches. */
+  /** Whether the object is shown only because it is upstream or downstream of a match for the filter. */
   readonly isContext: boolean;
 }
 

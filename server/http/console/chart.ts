@@ -17,7 +17,7 @@ interface ChartStyle {
   readonly measure: 'count' | 'seconds';
 }
 
-/** The first round number that is not below the value. */
+/** Returns the smallest round number that is at least `value`. */
 function ceiling(value: number): number {
   if (value <= 0) return 1;
   const power = 10 ** Math.floor(Math.log10(value));

@@ -49,7 +49,7 @@ export interface Component<T> {
   update(item: T): void;
 }
 
-/** Keeps one child of `parent` for each item, in order. A child lasts as long as its key does, and keeps the focus. */
+/** Keeps one child of `parent` for each item, in order. A child is reused while its key exists, and keeps the focus. */
 export function keyedList<T>(
   parent: Element,
   keyOf: (item: T) => string,
@@ -74,7 +74,7 @@ export function keyedList<T>(
   };
 }
 
-/** A row of buttons of which one is chosen, at first the first. */
+/** Builds a row of buttons of which one is selected. The first starts out selected. */
 export function choice<T extends { readonly label: string }>(
   name: string,
   options: readonly T[],

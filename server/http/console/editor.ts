@@ -1,4 +1,3 @@
-/** The SQL editor. */
 import type { Answer, Result } from './answers.ts';
 import { button, type Child, fill, html, setText } from './dom.ts';
 import { errorBox, faultBox } from './faults.ts';
@@ -26,7 +25,7 @@ function resultPanel(result: Result): HTMLElement {
   );
 }
 
-/** The line that holds `index`, with a caret under that place, as psql shows it. */
+/** The line that holds `index`, with a caret under that character, as psql shows it. */
 function pointer(script: string, index: number): HTMLElement {
   const lines = script.slice(0, index).split('\n');
   const [before = '', [after = '']] = [lines.at(-1), script.slice(index).split('\n')];

@@ -2,7 +2,6 @@
 import type { Fault } from './answers.ts';
 import { type Child, html } from './dom.ts';
 
-/** A statement failed. */
 export class StatementError extends Error {
   constructor(readonly fault: Fault) {
     super(fault.message);
@@ -30,7 +29,7 @@ export function errorBox(error: unknown): HTMLElement {
     : html('p', { class: 'fault', role: 'alert' }, messageOf(error));
 }
 
-/** For a part of a page. That the role may not read it is no failure. */
+/** Shows why a section of a page could not be read. A missing privilege is shown as a note, not as an error. */
 export function unreadable(error: unknown): HTMLElement {
   return error instanceof StatementError && error.fault.code === '42501'
     ? html('p', { class: 'note' }, `This role may not read this: ${error.message}. ${error.fault.hint ?? ''}`)

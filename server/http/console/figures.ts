@@ -1,7 +1,7 @@
 /** A row of labelled figures. */
 import { type Component, html, keyedList, setText } from './dom.ts';
 
-/** One with no value is left out. */
+/** A figure with no value is not shown. */
 type Figure = readonly [label: string, value: string | undefined];
 
 export function figures(className = 'figures'): Component<readonly Figure[]> {

@@ -1,4 +1,4 @@
-/** Figures as people read them. */
+/** Formats counts, times and sizes for display. */
 
 const COMPACT = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 const SHORT = new Intl.NumberFormat('en', { maximumFractionDigits: 1 });
@@ -15,7 +15,7 @@ export function rate(rowsPerSecond: number): string {
   return `${count(rowsPerSecond)} rows/s`;
 }
 
-/** The unit that a time is told in: its seconds, and its name. */
+/** Chooses the unit in which to show a duration. Returns the unit's length in seconds, and its name. */
 export function timeUnit(seconds: number): readonly [number, string] {
   if (seconds > 0 && seconds < 0.9995) return [0.001, 'ms'];
   return seconds < 120 ? [1, 's'] : seconds < 7200 ? [60, 'min'] : seconds < 172_800 ? [3600, 'h'] : [86_400, 'days'];
@@ -31,7 +31,7 @@ export function bytes(value: number): string {
   return `${Number((value / 1000 ** power).toPrecision(3))} ${['B', 'kB', 'MB', 'GB', 'TB'][power]}`;
 }
 
-/** In the browser's time zone. `time` is in seconds since 1970. */
+/** Formats a time of day in the browser's time zone. `time` is in seconds since 1970. */
 export function clock(time: number, withSeconds = false): string {
   return new Date(time * 1000).toLocaleTimeString('en-GB', { timeStyle: withSeconds ? 'medium' : 'short' });
 }

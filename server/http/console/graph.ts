@@ -10,7 +10,7 @@ interface FlowEdge extends Edge {
   readonly flow: 'moving' | 'still' | 'blocked';
 }
 
-/** A source or a view has no rate, so the other end decides. */
+/** Sources and views have no rate, so the flow of their edges follows the object at the other end. */
 function flowOf(from: PipelineObject | undefined, to: PipelineObject | undefined): FlowEdge['flow'] {
   if (to?.health === 'stalled') return 'blocked';
   const rates = [from?.rate, to?.rate].filter((rate) => rate !== undefined);

@@ -1,4 +1,4 @@
-/** Colours SQL. It is only for the eye: a word that it gets wrong changes nothing. */
+/** Colours SQL. The colours are only for display, so a word that is classed wrongly does no harm. */
 import { type Child, html } from './dom.ts';
 
 const TOKEN = /(--.*|\/\*[\s\S]*?\*\/|'[^']*'|"[^"]*"|[\p{L}\d_$]+)/u;
@@ -16,7 +16,7 @@ function classOf(token: string): string | undefined {
   return KEYWORDS.has(token.toLowerCase()) ? 'sql-keyword' : undefined;
 }
 
-/** The server writes a definition's head on one line. This starts a new one for the query or statement after it. */
+/** The server writes a definition's clauses on one line. This moves the query after AS to a new line. */
 export function withBodyApart(definition: string): string {
   const parts = definition.split(TOKEN);
   const at = parts.findIndex((part, i) => part === 'AS' && parts[i + 1] === ' ' && parts[i + 2] !== 'IDENTITY');

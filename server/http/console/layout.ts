@@ -1,8 +1,8 @@
-/** Places the graph. dagre lays out each pipeline by itself, left to right, and the pipelines are set in rows. */
+/** Lays out the graph. dagre lays out each pipeline by itself, left to right, and the pipelines are set in rows. */
 import { Graph, layout, type Point } from './dagre.js';
 import { inputsOf, type ObjectsById, outputsIn, type PipelineObject, reach } from './pipeline.ts';
 
-/** As in graph.css. The gap under a card has room for a cause. */
+/** The card's size must match graph.css. The gap under a card has room for the cause of a stall. */
 const [CARD_WIDTH, CARD_HEIGHT] = [184, 94];
 const [GAP_ACROSS, GAP_DOWN, MARGIN] = [60, 44, 24];
 
@@ -23,7 +23,7 @@ export interface CardPosition extends Point {
 }
 
 interface GraphLayout extends Size {
-  /** In reading order. */
+  /** The cards are listed in reading order. */
   readonly positions: readonly CardPosition[];
   readonly edges: readonly Edge[];
 }
@@ -44,7 +44,7 @@ const [keyOf, idOf] = [(id: string): string => `#${id}`, (key: string): string =
 
 function laidOut(pipeline: readonly PipelineObject[], objects: ObjectsById): Graph {
   const graph = new Graph().setGraph({ rankdir: 'LR', ranksep: GAP_ACROSS, nodesep: GAP_DOWN });
-  // A join then starts out between the other readers of its inputs, which saves crossings that dagre would not undo.
+  // Sorting by mean input id puts a join between the other readers of its inputs, which avoids crossed edges.
   const weight = ({ id, inputs }: PipelineObject): number =>
     inputs.length === 0 ? Number(id) : inputs.reduce((sum, each) => sum + Number(each), 0) / inputs.length;
   const ordered = pipeline.toSorted((a, b) => weight(a) - weight(b));
@@ -55,7 +55,7 @@ function laidOut(pipeline: readonly PipelineObject[], objects: ObjectsById): Gra
   return graph;
 }
 
-/** Through the middles of the columns, it runs level across each and bends only between them. */
+/** Returns an SVG path through the centres of the columns. It is level across a column, and bends only in the gaps. */
 function pathThrough(middles: readonly Point[]): string {
   const [first, last] = [middles[0], middles.at(-1)];
   if (!first || !last) return '';
@@ -69,7 +69,7 @@ function pathThrough(middles: readonly Point[]): string {
 }
 
 export function layOut(objects: ObjectsById): GraphLayout {
-  // With the tallest first, those in a row are much of a height.
+  // Sorting by height gives the pipelines in one row similar heights.
   const graphs = pipelinesIn(objects)
     .map((pipeline) => laidOut(pipeline, objects))
     .toSorted((a, b) => b.graph().height - a.graph().height);

@@ -16,7 +16,7 @@ export class LoginRefused extends Error {}
 /** The server cannot be reached. */
 export class ServerUnreachable extends Error {}
 
-/** Tells of `end`: the login is over, by choice or because the server no longer accepts it. */
+/** Emits `end` when the user logs out, or when the server no longer accepts the login. */
 export const logins = new EventTarget();
 
 function stored(): StoredLogin | undefined {
@@ -57,7 +57,7 @@ export async function logIn(user: string, password: string): Promise<string> {
   return keep(await issue(basic(user, password), password !== ''));
 }
 
-/** The role of the tab's login, or else the one that a server with no password gives to its own system user. */
+/** Returns the role of the tab's login, or else logs in with no credentials, as a server with no password allows. */
 export async function resume(): Promise<string> {
   return stored()?.user ?? keep(await issue(undefined, false));
 }
@@ -78,7 +78,7 @@ export async function logOut(): Promise<void> {
   }
 }
 
-/** One with no password can be had again even after its token has expired, as it does while a laptop sleeps. */
+/** A login with no password is renewed even after its token has expired, as happens while a laptop sleeps. */
 export async function renewIfDue(): Promise<void> {
   const login = stored();
   if (!login || Date.now() - login.issuedAt < RENEW_AFTER_MS) return;

@@ -13,12 +13,12 @@ function partsOf({ schema, name }: Named): string[] {
   return schema === undefined ? [name] : [schema, name];
 }
 
-/** The only way for a name into the text of a statement. */
+/** Quotes a name for SQL. Every name in the text of a statement must come through here. */
 export function sqlName(object: Named): string {
   return partsOf(object).map(quote).join('.');
 }
 
-/** As the server writes it in messages and in `sys.rejects`. To show, or to pass as a parameter. */
+/** Returns the name as the server writes it in messages and `sys.rejects`, for display or as a parameter. */
 export function fullName(object: Named): string {
   return partsOf(object)
     .map((part) => (/^[a-z_][a-z0-9_]*$/.test(part) ? part : quote(part)))

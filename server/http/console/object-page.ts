@@ -27,7 +27,7 @@ function neighbours(label: string): Component<readonly PipelineObject[]> {
   };
 }
 
-/** Its definition and its details. */
+/** Builds the panels with an object's definition and details. */
 function description(object: PipelineObject, signal: AbortSignal, onDetails: (details: TextRow) => void): HTMLElement {
   const [definition, text, details, problem] = [definitionOf(object), html('pre'), figures('details'), html('div')];
   poll(5000, signal, async () => {
@@ -55,7 +55,7 @@ function description(object: PipelineObject, signal: AbortSignal, onDetails: (de
   );
 }
 
-/** It is for one name: after a rename, make another. `onChange` asks for a new snapshot at once. */
+/** The page is bound to the object's name, so a rename needs a new page. `onChange` asks for a poll at once. */
 export function objectPage(
   first: PipelineObject,
   status: PipelineStatus,

@@ -8,7 +8,7 @@ import { poll } from './poll.ts';
 import { lineOf, type MetricSample, RECENT_SECONDS, type RecentSamples, readTrends } from './series.ts';
 import { summary } from './summary.ts';
 
-/** The matches that are in a pipeline, with all that is upstream and downstream of them; and the other matches. */
+/** Returns the matches that are in a pipeline, with all that is upstream and downstream; then the other matches. */
 function divide(objects: ObjectsById, matches: readonly PipelineObject[]): [ObjectsById, PipelineObject[]] {
   const outputs = outputsIn(objects);
   const isJoined = ({ id, inputs }: PipelineObject): boolean => inputs.length > 0 || outputs.has(id);
@@ -97,7 +97,7 @@ export function overview(recent: RecentSamples, signal: AbortSignal): Component<
       if (latest) update(latest);
       drawn.viewport.follow('readable');
     });
-  // If this fails the old trends stay, and the banner tells of a server that is away.
+  // If the read fails, the old trends stay. The shell's banner reports a server that cannot be reached.
   poll(10_000, signal, async () => {
     trends = await readTrends(signal).catch(() => trends);
   });

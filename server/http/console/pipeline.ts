@@ -26,7 +26,7 @@ export interface PipelineObject {
 export type ObjectsById = ReadonlyMap<string, PipelineObject>;
 
 export interface PipelineStatus {
-  /** By the server's clock, as the history is. */
+  /** The time of the poll, by the server's clock, which the history also uses. */
   readonly time: number;
   readonly server: TextRow;
   readonly objects: ObjectsById;
@@ -68,7 +68,7 @@ export function inputsOf({ inputs }: PipelineObject, objects: ObjectsById): Pipe
   return inputs.flatMap((id) => objects.get(id) ?? []);
 }
 
-/** By id, the objects that each one feeds. One that feeds none is absent. */
+/** Maps each object's id to the objects that it feeds. An object that feeds none has no entry. */
 export function outputsIn(objects: ObjectsById): ReadonlyMap<string, readonly PipelineObject[]> {
   const outputs = new Map<string, PipelineObject[]>();
   for (const object of objects.values())
@@ -76,7 +76,7 @@ export function outputsIn(objects: ObjectsById): ReadonlyMap<string, readonly Pi
   return outputs;
 }
 
-/** The objects given, and all that `next` leads to from them. */
+/** Returns the given objects and all that can be reached from them through `next`. */
 export function reach(
   from: readonly PipelineObject[],
   next: (object: PipelineObject) => readonly PipelineObject[],
@@ -86,7 +86,7 @@ export function reach(
   return found;
 }
 
-/** What waits for an object, if anything does. */
+/** Describes the rows or files that wait for an object, if there are any. */
 export function backlogOf({ backlog, backlogFiles }: PipelineObject): string | undefined {
   const amount = backlog ? counted(backlog, 'row') : backlogFiles ? counted(backlogFiles, 'file') : undefined;
   return amount && `${amount} waiting`;

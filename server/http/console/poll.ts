@@ -16,8 +16,8 @@ function pause(milliseconds: number, signal: AbortSignal, wakes: EventTarget): P
 }
 
 /**
- * A turn starts `milliseconds` after the last one ended, so two never overlap. `work` must not throw. The function that
- * is returned brings the next turn forward.
+ * Runs `work` again `milliseconds` after each run ends, so two never overlap. `work` must not throw. The function that
+ * is returned starts the next run without the wait.
  */
 export function poll(milliseconds: number, signal: AbortSignal, work: () => Promise<void>): () => void {
   const wakes = new EventTarget();

@@ -1,4 +1,3 @@
-/** A result as a table. */
 import type { Result } from './answers.ts';
 import { html } from './dom.ts';
 

@@ -19,7 +19,7 @@ export interface Point {
   readonly isFailure?: boolean;
 }
 
-/** What the page's own polls have seen lately. */
+/** Keeps the samples from the page's own polls for `RECENT_SECONDS`. */
 export class RecentSamples {
   private samples = new Map<string, MetricSample[]>();
 
@@ -40,7 +40,7 @@ export class RecentSamples {
 
 const SINCE = 'now() - to_seconds($1::double)';
 
-/** A sample that is missing from a bin counts as zero, but for one, which may just have fallen into the next. */
+/** Missing samples count as a rate of zero, except one for each bin, which may have fallen into the next bin. */
 export async function readSamples({ id }: PipelineObject, span: number, signal: AbortSignal): Promise<MetricSample[]> {
   const sql = `SELECT avg(epoch(time)) AS time, max(epoch(lag)) AS lag,
       avg(rows_per_second) * least(1, (count(*) + 1) * ${SAMPLE_SECONDS} / $2::double) AS rate
@@ -49,7 +49,7 @@ export async function readSamples({ id }: PipelineObject, span: number, signal: 
   return rows.map(({ time, rate = 0, lag = 0 }) => ({ time: Number(time), rate: Number(rate), lag: Number(lag) }));
 }
 
-/** By id, the recent rates of the busiest objects. */
+/** Returns the recent rates of the busiest objects, by object id. */
 export async function readTrends(signal: AbortSignal): Promise<ReadonlyMap<string, readonly MetricSample[]>> {
   const sql = `SELECT id, string_agg(round(epoch(time)) || ' ' || rows_per_second, ',' ORDER BY time) AS samples
     FROM sys.pipeline_history WHERE rows_per_second > 0 AND time > ${SINCE} GROUP BY id ORDER BY sum(rows_per_second) DESC`;
@@ -61,7 +61,7 @@ export async function readTrends(signal: AbortSignal): Promise<ReadonlyMap<strin
   return new Map(rows.map(({ id = '', samples = '' }) => [id, samples.split(',').map(sampleOf)]));
 }
 
-/** By kind, a query of the runs that had work to do. Only some kinds keep each run; the others' are sampled. */
+/** Returns a query of an object's runs that did work. Only tasks and dynamic tables log runs; others are sampled. */
 function runsOf({ kind }: PipelineObject): string {
   const kept = "SELECT start_time, duration, state = 'FAILED' AS failed FROM";
   const own = 'schema_name = $3 AND name = $4';
@@ -72,7 +72,7 @@ function runsOf({ kind }: PipelineObject): string {
     WHERE id = $5::bigint AND last_duration IS NOT NULL`;
 }
 
-/** The longest run in each bin. */
+/** Returns the longest run in each bin. */
 export async function readDurations(object: PipelineObject, span: number, signal: AbortSignal): Promise<Point[]> {
   const { id, schema, name } = object;
   const sql = `SELECT max(epoch(start_time)) AS time, max(epoch(duration)) AS value, bool_or(failed) AS failed
@@ -85,7 +85,7 @@ export async function readDurations(object: PipelineObject, span: number, signal
   }));
 }
 
-/** One figure over the span that ends `now`. An object that is well and at rest leaves no samples, so a gap is zero. */
+/** Returns one figure over the span that ends `now`. A healthy, idle object leaves no samples, so a gap is zero. */
 export function lineOf(samples: readonly MetricSample[], figure: 'rate' | 'lag', now: number, span: number): Point[] {
   const step = Math.max(SAMPLE_SECONDS, span / BINS);
   const points: Point[] = [];

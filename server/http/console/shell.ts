@@ -24,7 +24,7 @@ function missing(): Component<PipelineStatus> {
   return { element, update() {} };
 }
 
-/** All that it starts ends with `signal`. */
+/** Aborting `signal` stops every poll and listener that the shell starts. */
 export function shell(user: string, signal: AbortSignal): HTMLElement[] {
   const recent = new RecentSamples();
   const [home, sql, slot] = [overview(recent, signal), editor(signal), html('div')];

@@ -3,7 +3,7 @@ import type { Answer, Result } from './answers.ts';
 import { StatementError } from './faults.ts';
 import { postAsUser } from './login.ts';
 
-/** The most that one result holds. */
+/** The server sends at most this many rows of one result. */
 export const MOST_ROWS = 1000;
 
 export interface SqlRequest {
@@ -24,7 +24,7 @@ export async function resultsOf(query: SqlRequest, signal?: AbortSignal): Promis
   return results;
 }
 
-/** By column name, with undefined for NULL. */
+/** Returns each row as a record by column name, with undefined for NULL. */
 export function rowsIn(result: Result | undefined): TextRow[] {
   return (result?.rows ?? []).map((row) =>
     Object.fromEntries(row.map((value, i) => [result?.columns[i]?.name, value ?? undefined])),

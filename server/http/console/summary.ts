@@ -1,4 +1,4 @@
-/** What stands above the graph: how the pipeline is, the server's figures, and each object in trouble with its cause. */
+/** The summary above the graph: overall health, the server's figures, and each object in trouble with its cause. */
 import { healthIcon, kindIcon } from './badges.ts';
 import { type Component, fill, html, keyedList, setAttributes, setText } from './dom.ts';
 import { figures } from './figures.ts';
@@ -8,7 +8,7 @@ import { addressOf, backlogOf, type Health, inputsOf, type PipelineObject, type 
 
 const WORST_FIRST: readonly Health[] = ['stalled', 'warning', 'late', 'paused'];
 
-/** An object that is stalled, has warnings, or is paused while input waits. */
+/** Builds the list item for an object that is stalled, has warnings, or is paused while input waits. */
 function trouble({ kind }: PipelineObject): Component<PipelineObject> {
   const [name, cause, lag] = [html('a'), html('span', { class: 'why' }), html('span', { class: 'quiet' })];
   return {
@@ -65,7 +65,7 @@ export function summary(): Component<PipelineStatus> {
         ['Database', bytes(Number(server.database_bytes))],
         ['Disk free', bytes(Number(server.disk_free_bytes))],
       ]);
-      // One that is fed by another stalled object is likely just its victim, and so comes later.
+      // An object that is fed by a stalled one has probably stalled because of it, so it is listed later.
       const isVictim = (object: PipelineObject): number =>
         Number(inputsOf(object, objects).some(({ health }) => health === 'stalled'));
       showStalls(having('stalled').toSorted((a, b) => isVictim(a) - isVictim(b)));

@@ -1,4 +1,4 @@
-/** What there is to read about each kind of object, as queries. */
+/** The queries behind an object's page: its definition, its details and its tabs. */
 import { fullName, sqlName } from './names.ts';
 import type { PipelineObject } from './pipeline.ts';
 import type { SqlRequest } from './sql.ts';
@@ -7,7 +7,7 @@ export interface DetailTab extends SqlRequest {
   readonly label: string;
   /** What to say if there are no rows. */
   readonly none: string;
-  /** Whether it is cheap enough to read again and again. */
+  /** Whether the query is cheap enough to poll. */
   readonly isLive?: boolean;
   /** Whether its rows are the lines of a text. */
   readonly isText?: boolean;
@@ -22,7 +22,7 @@ function nameParts({ schema, name }: PipelineObject): SqlRequest['parameters'] {
   return [schema ?? null, name];
 }
 
-/** An Iceberg table's is that of its table. A source has none, and is described by its details. */
+/** An Iceberg table has the definition of the table that it publishes. Connections and volumes have none. */
 export function definitionOf(object: PipelineObject): SqlRequest | undefined {
   if (object.kind === 'connection' || object.kind === 'volume') return undefined;
   const kinds = object.kind === 'iceberg' ? ['table', 'dynamic table'] : [object.kind, object.kind];
@@ -32,7 +32,7 @@ export function definitionOf(object: PipelineObject): SqlRequest | undefined {
   };
 }
 
-/** One row, from the view of its kind. */
+/** Returns a query of the object's row in the system view for its kind. */
 export function detailsOf(object: PipelineObject): SqlRequest {
   const from = (columns: string, view: string, name = 'name'): SqlRequest => ({
     sql: `SELECT ${columns} FROM sys.${view} WHERE schema_name = $1 AND ${name} = $2`,
@@ -81,7 +81,7 @@ export function detailsOf(object: PipelineObject): SqlRequest {
   }
 }
 
-/** `input` is the first object that feeds it. */
+/** `input` is the first object that feeds `object`. */
 export function tabsOf(object: PipelineObject, input: PipelineObject | undefined): DetailTab[] {
   const history = (label: string, sql: string, parameters = nameParts(object)): DetailTab => ({
     label,

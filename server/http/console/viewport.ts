@@ -3,7 +3,7 @@ import { button, html } from './dom.ts';
 import type { Size } from './layout.ts';
 
 const [LEAST, LEAST_READABLE, MOST] = [0.05, 0.7, 2];
-/** Below this, thin lines would vanish. */
+/** Below this scale, thin lines would be invisible. */
 const FAR = 0.35;
 
 export class Viewport {
@@ -22,7 +22,7 @@ export class Viewport {
   );
   private size: Size = { width: 1, height: 1 };
   private scale = 1;
-  /** What the scale follows, until the user zooms. */
+  /** How the scale is fitted to the window. It is unset once the user zooms. */
   private fit?: 'readable' | 'whole' = 'readable';
 
   constructor(private readonly drawing: HTMLElement) {
@@ -45,7 +45,7 @@ export class Viewport {
       grip = { x: element.scrollLeft + clientX, y: element.scrollTop + clientY };
       this.sheet.setPointerCapture(pointerId);
     });
-    // A card that moves under the place of the press would be dragged as a link, which ends the move.
+    // A card that scrolls under the pressed pointer would start a link drag, which would end the panning.
     element.addEventListener('dragstart', (event) => event.preventDefault());
     element.addEventListener('pointermove', ({ pointerId, clientX, clientY }) => {
       if (this.sheet.hasPointerCapture(pointerId)) element.scrollTo(grip.x - clientX, grip.y - clientY);
@@ -75,7 +75,7 @@ export class Viewport {
     this.sheet.style.height = `${Math.floor(this.size.height * this.scale)}px`;
   }
 
-  /** What is at (x, y) of the window stays there. */
+  /** Zooms so that the point at (x, y) of the window does not move. */
   private zoomBy(factor: number, x = this.element.clientWidth / 2, y = this.element.clientHeight / 2): void {
     const { element, sheet } = this;
     const across = (element.scrollLeft + x - sheet.offsetLeft) / this.scale;

@@ -53,7 +53,7 @@ function clientFor(cloud: Cloud): S3Client {
   return client;
 }
 
-/** Keys that are good for some bucket may still not list them all, so that refusal passes. */
+/** Checks that the store answers. AccessDenied is accepted, since valid keys may lack the right to list buckets. */
 export async function testBuckets(cloud: Cloud, signal?: AbortSignal): Promise<void> {
   const client = clientFor(cloud);
   const what = `connect to ${storeEndpoint(cloud) ?? 'Amazon S3'}`;
@@ -70,7 +70,7 @@ export async function testBuckets(cloud: Cloud, signal?: AbortSignal): Promise<v
   }
 }
 
-/** A listing gives milliseconds and a header only seconds, so a version counts in seconds. */
+/** A listing gives the time in milliseconds and a header only in seconds, so the version uses seconds. */
 function entryOf(
   path: string,
   size: number | undefined,
@@ -154,7 +154,7 @@ export class Bucket implements FileSource {
     }, signal);
   }
 
-  /** One file as a listing shows it. A key comes before all others that start with it. */
+  /** Finds one file by listing. One result is enough, since a key sorts before all longer keys that start with it. */
   private async listed(path: string, signal?: AbortSignal): Promise<FileEntry | undefined> {
     const request = { Bucket: this.bucket, Prefix: this.prefix + path, MaxKeys: 1, EncodingType: 'url' } as const;
     const page = await this.client.send(new ListObjectsV2Command(request), { abortSignal: signal });
@@ -179,7 +179,7 @@ export class Bucket implements FileSource {
       : undefined;
   }
 
-  /** An object whose encryption we cannot undo refuses a HEAD, but is listed. `fetch` then tells why. */
+  /** An object that we cannot decrypt refuses a HEAD, so it is found by listing. `fetch` then reports the cause. */
   find(path: string, signal?: AbortSignal): Promise<FileEntry | undefined> {
     const look = (): Promise<FileEntry | undefined> =>
       this.head(path, signal).then(
@@ -190,7 +190,7 @@ export class Bucket implements FileSource {
     return this.ifThere('read', path, look, signal);
   }
 
-  /** Why one object cannot be read, if a failed GET is the fault of that object and not of the keys or the store. */
+  /** Returns a bad-file error if a GET failed because of the object itself, and not the keys or the store. */
   private async faultOf(error: unknown, signal?: AbortSignal): Promise<SqlError | undefined> {
     const [{ name }, status, [message]] = [error as Error, statusOf(error), messageOf(error).split('\n', 1)];
     if (name === 'InvalidObjectState') return badFile('the file is archived, and cannot be read until it is restored');
@@ -198,7 +198,7 @@ export class Bucket implements FileSource {
     const fault = badFile(`the store refuses to give this file: ${message}`);
     if (/\bkms[:.][A-Z]|server.side encryption/i.test(`${name} ${message}`)) return fault;
     if (name !== 'AccessDenied') return undefined;
-    // Only keys that may read here are told that an object does not exist.
+    // A store answers 404 for a missing object only if the keys may read here, so a 404 puts the fault on the file.
     const absent = await this.head(`.penstock-probe-${randomUUID()}`, signal).catch((refused: unknown) => refused);
     return statusOf(absent) === 404 ? fault : undefined;
   }

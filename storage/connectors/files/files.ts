@@ -13,20 +13,20 @@ export interface FileEntry {
   readonly version: string;
   /** False while the file may still be being written. */
   readonly settled: boolean;
-  /** Equal for equal contents, where the store says so. */
+  /** This is equal for equal contents. It is set only if the store gives one. */
   readonly checksum?: string;
   /** Set for a local file, which can be read while it is written. */
   readonly local?: {
-    /** It stays the same as the file grows, and differs for another file under its name. */
+    /** The identity stays the same as the file grows, and differs for another file under the same name. */
     readonly identity: string;
-    /** False for a link, and where the file system keeps no time of birth, so that identities are used again. */
+    /** False for a link, and where the file system records no birth time, so that an identity can be reused. */
     readonly isIdentityUnique: boolean;
-    /** False if it was moved or dated after its last write, which shows that it is complete. */
+    /** False if the file was renamed or had its time set after its last write, which shows that it is complete. */
     readonly isWrittenInPlace: boolean;
   };
-  /** Why it cannot be read, if it cannot. Once that is mended it has another version. */
+  /** Why the file cannot be read, if it cannot. Once the cause is fixed, the file has another version. */
   readonly fault?: string;
-  /** When a queue announced it, if that is how it was found. */
+  /** When a queue's event announced the file, if that is how it was found. */
   readonly notifiedAt?: number;
 }
 
@@ -37,17 +37,17 @@ export interface FileSource {
   check(signal?: AbortSignal): Promise<void>;
   list(signal?: AbortSignal): Promise<FileEntry[]>;
   find(path: string, signal?: AbortSignal): Promise<FileEntry | undefined>;
-  /** Those of these local files that some process has open for writing, as far as the system shows. */
+  /** Returns the local files that some process has open for writing, as far as the system shows. */
   beingWritten?(files: readonly FileEntry[]): Promise<Set<FileEntry>>;
-  /** The path here of a bucket's key, if a listing would show it. */
+  /** Returns the path within this source of a bucket's key, or undefined if a listing would not show that key. */
   pathOf?(bucket: string, key: string): string | undefined;
   /** A URL that lets anyone read the file for so many seconds. */
   presign?(path: string, seconds: number): Promise<string>;
-  /** Stores a local file, which appears whole or not at all. Unless `changesLater`, it must never be written again. */
+  /** Stores a local file, which appears whole or not at all. Unless `changesLater`, `local` must never change. */
   put(path: string, local: string, signal?: AbortSignal, changesLater?: boolean): Promise<void>;
   /**
-   * Copies exactly that version to a local path. Returns false if it has been replaced or removed. Of a file that has
-   * not settled, the copy may have more bytes at its end.
+   * Copies exactly that version to a local path. Returns false if it has been replaced or removed. If the file has not
+   * settled, the copy may have more bytes at its end.
    */
   fetch(file: FileEntry, destination: string, signal?: AbortSignal): Promise<boolean>;
   /** Deletes exactly that version, and leaves any other. Safe to repeat. */
@@ -75,7 +75,7 @@ export function formDecoded(key: string): string {
   return unescaped(key.replaceAll('+', ' '));
 }
 
-/** One file that cannot be deleted does not keep the others. */
+/** Tries to delete every file, even after a failure, and then throws one error for all that failed. */
 async function deleteEach<T>(
   files: readonly T[],
   one: (file: T) => Promise<void>,

@@ -24,10 +24,10 @@ import { openForWriting } from './open-files.ts';
 /** A file counts as finished once it has been left alone this long. */
 export const SETTLE_MS = 2000;
 const AT_ONCE = 16;
-/** A larger file is copied in a way that can be cancelled. */
+/** A file of this size or more is copied as a stream, so that the copy can be cancelled. */
 const QUICK_COPY_BYTES = 256 * 2 ** 20;
 
-/** A file being purged waits in a hidden folder, whose name tells this process's purges from those a crash cut short. */
+/** A purge moves its file into a hidden folder. The folder's name shows whether it is ours or was left by a crash. */
 const ASIDE = '.purging-';
 const OUR_ASIDE = `${ASIDE}${randomUUID()}-`;
 
@@ -50,7 +50,7 @@ function hasCode(error: unknown, ...codes: string[]): boolean {
   return codes.includes((error as NodeJS.ErrnoException).code ?? '');
 }
 
-/** Files come and go while we look at them. */
+/** Returns undefined if the path does not exist, since files can be removed at any time. */
 async function unlessMissing<T>(work: Promise<T>): Promise<T | undefined> {
   try {
     return await work;
@@ -60,7 +60,7 @@ async function unlessMissing<T>(work: Promise<T>): Promise<T | undefined> {
   }
 }
 
-/** Where a path leads once links are followed, even if its last parts do not exist yet. */
+/** Resolves the links in a path, even if its last parts do not exist yet. */
 async function resolveLinks(path: string): Promise<string> {
   return (await unlessMissing(realpath(path))) ?? join(await resolveLinks(dirname(path)), basename(path));
 }
@@ -90,7 +90,7 @@ function identityOf(stats: BigIntStats): string {
   return `${stats.ino}-${stats.birthtimeNs}`;
 }
 
-/** Returns the files of a purge to their names. A newer file under the name wins, as it would have without the purge. */
+/** Moves the files that a purge set aside back to their names, unless a newer file has taken the name. */
 async function putBack(aside: string): Promise<void> {
   for (const name of (await unlessMissing(readdir(aside))) ?? []) {
     await link(join(aside, name), join(dirname(aside), name)).catch((error: unknown) => {
@@ -205,10 +205,10 @@ export class Folder implements FileSource {
     const draft = join(dirname(path), `.writing-${randomUUID()}`);
     try {
       await mkdir(dirname(path), { recursive: true });
-      // On one disk a second name saves the copy.
+      // On the same file system, a hard link avoids the copy.
       await (changesLater ? copyFile(local, draft) : link(local, draft).catch(() => copyFile(local, draft)));
       const file = await open(draft, 'r+');
-      // It is complete, and is dated so that a reader need not wait to see that.
+      // The file is complete, so it is backdated and readers need not wait for it to settle.
       const settled = new Date(Date.now() - SETTLE_MS);
       await file
         .utimes(settled, settled)
@@ -221,7 +221,7 @@ export class Folder implements FileSource {
     }
   }
 
-  /** The file is moved aside and looked at again, as a writer could open or replace it between a look and a delete. */
+  /** The file is moved aside and checked again, since a writer could open or replace it between check and delete. */
   async purge(file: FileEntry): Promise<void> {
     const path = join(this.path, file.path);
     const isDone = async (at: string): Promise<boolean> =>

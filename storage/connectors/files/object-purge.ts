@@ -16,10 +16,10 @@ interface ObjectVersion {
 
 const WRONG_ETAG = `"${'0'.repeat(32)}"`;
 const [OK, BAD_REQUEST, FORBIDDEN, MISSING, MISMATCH, NOT_IMPLEMENTED] = [200, 400, 403, 404, 412, 501];
-/** How a store says that it does not know a header or a request. */
+/** A store answers with one of these statuses if it does not support a header or a request. */
 const UNSUPPORTED = [BAD_REQUEST, NOT_IMPLEMENTED];
 
-/** OK if the request succeeds, or its status if that is among those expected. Any other failure is thrown. */
+/** Returns OK if the request succeeds, or its status if that is expected. Any other failure is thrown. */
 async function statusAmong(expected: readonly number[], request: Promise<unknown>): Promise<number> {
   try {
     await request;
@@ -31,7 +31,7 @@ async function statusAmong(expected: readonly number[], request: Promise<unknown
   }
 }
 
-/** Keeps the answer of a probe, but not its failure. */
+/** Caches the result of a probe. A probe that fails runs again at the next call. */
 function once<T>(probe: () => Promise<T>): () => Promise<T> {
   let answer: Promise<T> | undefined;
   return () => {
@@ -44,7 +44,7 @@ function once<T>(probe: () => Promise<T>): () => Promise<T> {
 }
 
 export class ObjectPurge {
-  /** Its name is hidden, so no pipe loads it. */
+  /** The key starts with a dot, so no pipe loads it. */
   private readonly probeKey: string;
 
   constructor(
@@ -64,22 +64,22 @@ export class ObjectPurge {
     return this.client.send(new PutObjectCommand({ Bucket: this.bucket, Key, IfMatch, ...empty }));
   }
 
-  /** Deletes the probe's key. In a versioned bucket that leaves a marker, which goes too if the keys allow it. */
+  /** Deletes the probe's key. In a versioned bucket that leaves a marker, which is removed if the keys allow. */
   private async deleteProbe(): Promise<void> {
     const { VersionId } = await this.delete(this.probeKey, {});
     if (VersionId) await this.delete(this.probeKey, { VersionId }).catch(() => {});
   }
 
-  /** Whether a DELETE is seen to be conditional, on a key that is not there. This needs no right to write. */
+  /** Tests whether DELETE honours If-Match, on a key that does not exist. This needs no right to write. */
   private readonly probeAbsentKey = once(async (): Promise<boolean> => {
     const conditional = this.delete(this.probeKey, { IfMatch: WRONG_ETAG });
     const status = await statusAmong([MISSING, MISMATCH, ...UNSUPPORTED], conditional);
     if (status !== MISSING) return status === MISMATCH;
-    // Amazon says 404 only because of the condition. A store that says it to any DELETE has shown nothing.
+    // Amazon answers 404 only to a conditional DELETE. A store that answers 404 to a plain one too proves nothing.
     return (await statusAmong([MISSING, FORBIDDEN], this.deleteProbe())) !== MISSING;
   });
 
-  /** Which request honours If-Match, on an empty object of our own. Ceph's DELETE does only where there is an object. */
+  /** Tests which request honours If-Match, on an empty object of ours. Ceph's DELETE does only if the object exists. */
   private readonly probeOwnObject = once(async (): Promise<'DELETE' | 'PUT' | undefined> => {
     const honours = async (request: Promise<unknown>): Promise<boolean> =>
       (await statusAmong([MISMATCH, ...UNSUPPORTED], request)) === MISMATCH;
@@ -102,7 +102,7 @@ export class ObjectPurge {
     return older?.Key !== undefined && older.Size !== 0 && (EncodingType ? formDecoded(older.Key) : older.Key) === Key;
   }
 
-  /** False if the version has to stay: it covers an older one, it is locked, or the keys may not delete versions. */
+  /** Returns false if the version must stay: it hides an older one, is locked, or the keys may not delete versions. */
   private async deleteVersion({ Key, VersionId }: ObjectVersion): Promise<boolean> {
     // The next write replaces a version whose id is "null", so that id names no particular contents.
     if (!VersionId || VersionId === 'null') return false;

@@ -1,4 +1,4 @@
-/** Which files some process has open for writing. Only Linux tells, and only of the processes that we may look at. */
+/** Finds the files that a process has open for writing. This works only on Linux, for processes that we may inspect. */
 import { readdirSync, readFileSync, readlinkSync, statSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { basename } from 'node:path';
@@ -7,7 +7,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 const ACCESS_MODE = 0b11;
 const LINKS_IN_A_TURN = 2000;
 
-/** Processes end and close files while we look, and some are not ours to look at. */
+/** Ignores errors, since processes end and close files during a scan, and some may not be inspected. */
 function orNothing<T>(look: () => T): T | undefined {
   try {
     return look();
@@ -16,7 +16,7 @@ function orNothing<T>(look: () => T): T | undefined {
   }
 }
 
-/** By the name of a file, the descriptors that have one of that name open. Reading them never waits for a disk. */
+/** Maps each base name to the /proc links of descriptors open on such a file. Reading /proc never waits for a disk. */
 async function descriptors(): Promise<Map<string, string[]>> {
   const found = new Map<string, string[]>();
   let links = 0;
@@ -33,7 +33,7 @@ async function descriptors(): Promise<Map<string, string[]>> {
 
 let next: Promise<Map<string, string[]>> | undefined;
 
-/** Callers that come together share one look, which starts after all of them have asked. */
+/** Concurrent callers share one scan of /proc, which starts only after all of them have asked. */
 function sharedScan(): Promise<Map<string, string[]>> {
   next ??= nextTurn().then(() => {
     next = undefined;

@@ -1,5 +1,5 @@
 /**
- * What a reader asks of a cluster about some topics, apart from their records. Our offsets live in the database, so
+ * The requests for metadata and offsets that a reader makes about its topics. Our offsets live in the database, so
  * nothing here joins a consumer group, where a crashed member would keep its partitions until it timed out.
  */
 import { failedWith, type SqlError } from '../../../parser/error.ts';
@@ -25,14 +25,14 @@ import { describePartition, type LogMarks, type Offsets, splitTopicPartition, ty
 /** Asks one leader about its own partitions. */
 type LeaderRequest<T> = (address: string, own: ReadonlyMap<TopicPartition, Leader>) => Promise<ByPartition<T>>;
 
-/** A partition's part of an answer. It throws the partition's error. */
+/** Returns one partition's part of a response, or throws that partition's error. */
 export function responseFor<T>(parts: ByPartition<T>, tp: TopicPartition): T {
   const part = parts.get(tp);
   if (!part || part.error) throw part?.error ?? new KafkaError('UNKNOWN_TOPIC_OR_PARTITION');
   return part;
 }
 
-/** Why a topic has no partitions to read or write, if that is so. */
+/** Returns the reason if a topic has no partitions to read or write. */
 export function topicError(topic: TopicMetadata | undefined): KafkaError | undefined {
   return topic?.error ?? (topic?.leaders.size ? undefined : new KafkaError('UNKNOWN_TOPIC_OR_PARTITION'));
 }
@@ -119,7 +119,7 @@ export class Brokers {
     return knownOffsets(await this.askLeaders(topicPartitions, this.listing(when)));
   }
 
-  /** The same for every partition that answers at the first try. */
+  /** Like `offsetsAt` for all partitions, but it tries once and leaves out those that do not answer. */
   async offsetsInReach(when: ListOffsetsQuery): Promise<Offsets> {
     const topicPartitions = [...(await this.metadata()).values()].flatMap(({ leaders }) => [...leaders.keys()]);
     const found = new Map<TopicPartition, { offset: number }>();
@@ -127,7 +127,7 @@ export class Brokers {
     return knownOffsets(found);
   }
 
-  /** Marks for offsets that were chosen and not reached by reading, so that a later truncation below them shows too. */
+  /** Makes marks for offsets that were set and not reached by reading, so that a later truncation is still detected. */
   async marksAt(offsets: Offsets): Promise<LogMarks> {
     const found = await this.askLeaders([...offsets.keys()], async (address, own) => {
       const asked = new Map([...own].map(([tp, leader]) => [tp, { leader, epoch: leader.epoch }]));
@@ -152,7 +152,7 @@ export class Brokers {
     });
   }
 
-  /** Where epochs end in a leader's logs. A negative epoch gets no answer, nor does any from a broker before Kafka 2.1. */
+  /** Asks a leader where each epoch ends. A negative epoch is skipped, and brokers before Kafka 2.1 give no answers. */
   async epochEnds(
     address: string,
     asked: Parameters<typeof offsetForLeaderEpoch>[0],

@@ -1,4 +1,4 @@
-/** The connections to one Kafka cluster, and the way to its leaders. Trouble with a partition stays with that partition. */
+/** The connections to one Kafka cluster's brokers. An error in one partition does not fail the others. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { present, SqlError } from '../../../parser/error.ts';
 import { BrokerConnection, type Security } from './connection.ts';
@@ -6,13 +6,13 @@ import { inContext, isTransient } from './errors.ts';
 import { type ClusterMetadata, type KafkaRequest, metadata } from './requests.ts';
 import { backoffMs, ELECTION_MS } from './topic.ts';
 
-/** A broker that has failed is asked for metadata only after the others, for this long. */
+/** For this long after a failure, a broker is asked for metadata only after the others. */
 const FAILURE_PENALTY_MS = 30_000;
 
 export class KafkaCluster {
   private readonly connections = new Map<string, BrokerConnection>();
   private readonly closing = new AbortController();
-  /** By address, a time that orders the brokers when any of them would do. */
+  /** When each address was last asked, or when its penalty ends. `sendToAny` tries the earliest first. */
   private readonly turns = new Map<string, number>();
   private advertised?: readonly string[];
 
@@ -47,7 +47,7 @@ export class KafkaCluster {
         return await this.send(address, request);
       } catch (error) {
         if (!isTransient(error)) throw error;
-        // A failure that has a remedy says more than a broker that is merely down.
+        // An error with a hint is more useful to report than a broker that is just down.
         if (!failure || error.fields.hint) failure = error;
       }
     }

@@ -36,7 +36,7 @@ const TIMEOUTS_MS = { connect: 3000, login: 20_000, request: 10_000, bulky: 30_0
 /** A request that would be sent this near the end of a SASL session logs in again first. */
 const REAUTHENTICATION_MARGIN_MS = 1000;
 
-/** kafkajs words a connection that drops during a login as a failed login, so this is told apart first. */
+/** kafkajs reports a connection that drops during a login as a failed login, so these messages are checked first. */
 const UNREACHED = /Closed connection|Not connected|Connection (error|timeout|closed)/;
 const DENIED = /SASL|authenticat/i;
 const HINTS: readonly (readonly [RegExp, string])[] = [
@@ -57,11 +57,11 @@ function explained(error: unknown): SqlError {
     : new SqlError('connection_failure', message, { hint: HINTS.find(([pattern]) => pattern.test(message))?.[1] });
 }
 
-/** It connects at its first request, and is of no more use after any failure. */
+/** The connection opens at its first request, and cannot be used again after any failure. */
 export class BrokerConnection {
   failure?: SqlError;
   private readonly connection: KafkajsConnection;
-  /** A broker serves a connection's requests in turn anyway, and none may be under way during a re-authentication. */
+  /** Requests go one at a time. A broker serves them in order anyway, and none may overlap a re-authentication. */
   private readonly inTurn = pLimit(1);
   private socket?: Socket;
   private versions?: ApiVersions;
@@ -100,7 +100,7 @@ export class BrokerConnection {
     this.connection.requestQueue.scheduleCheckPendingRequests = () => {};
   }
 
-  /** Runs one step, which fails as soon as the connection does, and fails the connection if it is late. */
+  /** Runs one step of the protocol. The step fails if the connection does, and a timeout closes the connection. */
   private async step<T>(timeoutMs: number, work: () => Promise<T>): Promise<T> {
     if (this.failure) throw this.failure;
     const late = (): void => this.close(explained(`the broker at ${this.address} did not answer in time`));

@@ -3,8 +3,8 @@ import type { Brokers } from './brokers.ts';
 import { type LogMarks, type Offsets, splitTopicPartition } from './topic.ts';
 
 /**
- * A topic counts as a copy if each partition that was read has the last record taken, at its offset and with its time.
- * Its marks then lose the topic id and the epochs of the old cluster. Other marks stay, and fail their validation.
+ * A topic is a copy if each partition that was read holds the last record taken, at the same offset and time. The marks
+ * of a copy lose the old cluster's topic id and epochs. Other marks are unchanged, and so fail validation.
  */
 export async function marksInCopies(brokers: Brokers, offsets: Offsets, marks: LogMarks): Promise<LogMarks> {
   const [found, topics] = [new Map(marks), await brokers.metadata()];

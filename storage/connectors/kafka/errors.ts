@@ -1,4 +1,4 @@
-/** The errors that brokers send. One whose condition is `connection_failure` may pass, and is worth a retry. */
+/** The errors that brokers send. Those with the condition `connection_failure` are transient, and worth a retry. */
 import { failedWith, messageOf, SqlError } from '../../../parser/error.ts';
 
 /** The protocol's names, each with its code and meaning. */

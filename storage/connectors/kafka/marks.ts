@@ -1,4 +1,4 @@
-/** Marks: what is stored beside an offset, to tell later whether the log before it is still the one that was read. */
+/** A LogMark is stored beside an offset, to show later whether the log before it is still the one that was read. */
 import type { LogMark } from '../../catalog/positions.ts';
 import type { KafkaRecord } from './record-batch.ts';
 import type { Leader } from './requests.ts';
@@ -6,8 +6,8 @@ import type { Leader } from './requests.ts';
 const EPOCHS_KEPT = 8;
 
 /**
- * The mark of a position that has no epoch from reading, but lies in this leader's log. `isInLog` is false if the leader
- * could not confirm that. The record of an `old` mark is kept.
+ * Makes the mark for a position whose epoch is not known from reading. It takes the leader's epoch if `isInLog`, which
+ * means that the leader confirmed the position. The last record's offset and time are kept from `old`.
  */
 export function markAt({ epoch, topicId }: Leader, isInLog: boolean, old?: LogMark): LogMark {
   const [offset, time] = old ?? [-1, Date.now()];
@@ -25,7 +25,7 @@ export function withEpoch(mark: LogMark, epoch: number, from: number): LogMark {
   const { epochs = [] } = log;
   if (epoch < 0 || epochs.at(-1)?.[0] === epoch) return mark;
   const all = [...epochs.filter(([earlier]) => earlier < epoch), [epoch, from] as const];
-  // The oldest epoch that is kept takes over the start of those that go, so a divergence is never placed too late.
+  // The oldest kept epoch inherits the start offset of the dropped ones, so a divergence is never placed too late.
   const kept = all.slice(-EPOCHS_KEPT).map(([each, start], i) => [each, (i === 0 ? all[0]?.[1] : start) ?? 0] as const);
   return [offset, time, epoch, { ...log, epochs: kept }];
 }

@@ -9,7 +9,7 @@ import { MAX_RECORD_BYTES, sizeText } from '../../formats/limits.ts';
 import { parseJson } from '../json.ts';
 import { type SchemaId, splitPrefix, unframe } from './schema-ids.ts';
 
-/** JSON text, or why there is none. */
+/** The record as JSON text, or the reason why it could not be decoded. */
 export type Decoded = Buffer | { readonly fault: string };
 export type Decoder = (value: Buffer, headers: Buffer | null) => Decoded;
 
@@ -18,7 +18,7 @@ const OPEN_BRACE = 0x7b;
 export const TOO_LONG = { fault: `the record is longer than ${sizeText(MAX_RECORD_BYTES)}, the limit` };
 
 function isJson(bytes: Buffer): boolean {
-  // Parsing is slow to fail, so it is tried only on what starts as an object or an array does.
+  // Parsing is slow to fail, so it is tried only on text that starts like an object or an array.
   return /^\s*[[{]/.test(bytes.toString('latin1', 0, 64)) && parseJson(bytes.toString()) !== undefined;
 }
 

@@ -33,18 +33,18 @@ export interface Refusal {
 interface DeliveryCallbacks<Message> {
   /** A partition has acknowledged all its messages up to this one. */
   acknowledged(partition: number, last: Message): void;
-  /** To pass over the message, it returns. If it throws, the message stays at the head of its queue. */
+  /** Returning skips the message. Throwing leaves it at the head of its queue. */
   refused(partition: number, message: Message, refusal: Refusal): void;
 }
 
-/** The first messages of a queue. */
+/** The messages at the head of a queue that are being sent together. */
 interface ProducerBatch {
   readonly count: number;
-  /** Encoded afresh for each try, as a topic may refuse a time that lies long past. */
+  /** The batch is encoded again for each try, since a topic may refuse a timestamp that is too old. */
   readonly bytes: Buffer;
   /** Set once a try has failed, after which the broker may have the messages. */
   isInDoubt?: boolean;
-  /** Whether the last try was refused for its time. */
+  /** Whether the last try was refused for its timestamp. */
   wasMistimed?: boolean;
 }
 
@@ -61,7 +61,7 @@ interface PartitionQueue<Message> {
 
 const METADATA_AGE_MS = 5000;
 const MAX_BATCH_BYTES = 1_000_000;
-/** By default a broker hangs up on a larger request, without a word. */
+/** By default a broker closes the connection on a larger request, and sends no error. */
 const MAX_REQUEST_BYTES = 99 * 2 ** 20;
 /** A queue takes a new producer id before its sequence numbers would wrap around. */
 const MAX_SEQUENCE = 2 ** 30;
@@ -120,7 +120,7 @@ export class Producer<Message extends KeyedMessage> {
     queues[partition]?.messages.push(message);
   }
 
-  /** The id goes with the queues, as a broker would drop a batch whose sequence numbers it had seen under that id. */
+  /** Drops the queues and the producer id. Under the old id, a broker would take new batches for duplicates. */
   discard(): void {
     [this.queues, this.producerId] = [[], undefined];
   }
@@ -174,7 +174,7 @@ export class Producer<Message extends KeyedMessage> {
     return { ...batch, count, bytes: writeBatch(messages.slice(0, count), id, epoch, id < 0 ? -1 : sequence) };
   }
 
-  /** Sends one batch of each queue. It throws only if none got anywhere, so a failing partition holds up no other. */
+  /** Sends one batch of each queue. It throws only if all fail, so one failing partition does not block the rest. */
   private async sendRound(queues: readonly PartitionQueue<Message>[]): Promise<void> {
     await this.aboutTopic(() => this.prepare());
     const byAddress = new Map<string, Map<TopicPartition, Buffer>>();
@@ -207,7 +207,7 @@ export class Producer<Message extends KeyedMessage> {
     } catch (error) {
       if (KafkaError.is(error, 'MESSAGE_TOO_LARGE', 'RECORD_LIST_TOO_LARGE', 'INVALID_RECORD'))
         return this.split(queue, error);
-      // One try may have aged on its way to a broker that stalled, so the clock is blamed only for two in a row.
+      // One timestamp can grow old while a broker stalls, so the clock is blamed only after two refusals in a row.
       const { wasMistimed } = batch;
       batch.wasMistimed = KafkaError.is(error, 'INVALID_TIMESTAMP');
       if (batch.wasMistimed && !wasMistimed) return;

@@ -22,10 +22,10 @@ import {
 } from './topic.ts';
 import { checkTopicId, type PartitionPosition, PositionValidation } from './validation.ts';
 
-/** A broker answers a long poll as soon as it has a record. Some stand-ins sit the wait out, so it starts short. */
+/** A broker answers a long poll as soon as it has a record. Some imitations wait it out, so the wait starts short. */
 const WAIT_MS = { first: 100, longest: 1000 };
 const METADATA_EVERY_MS = 5000;
-/** A leader that has given no record for so long may have had its topic created again between two fetches. */
+/** After a leader has been idle this long, its next records are validated, in case the topic was created again. */
 const QUIET_MS = 1000;
 const MAX_BUFFERED_BYTES = 48 * 2 ** 20;
 /** What a record costs in memory beyond its bytes. */
@@ -43,7 +43,7 @@ interface PartitionState {
   /** Where `take` has got to. */
   taken: PartitionState['fetched'];
   end?: number;
-  /** Replaced at each assignment, so that the answer to an earlier one can be told and dropped. */
+  /** A new object at each assignment, so that a response from an earlier assignment can be recognised and dropped. */
   leader?: Leader;
   validatedWith?: Leader;
   outage?: Outage;
@@ -62,7 +62,7 @@ interface FetchedRecords {
 
 /** Fetches ahead, within a bound on memory, so that fetching overlaps loading. */
 export class TopicReader {
-  /** Why it has stopped. What it fetched before can still be taken. */
+  /** Why the reader has stopped. Records that it fetched before can still be taken. */
   failure?: unknown;
   /** Whether every partition has been tried once, and no position was found wrong. */
   connected = false;
@@ -95,7 +95,7 @@ export class TopicReader {
     return this.buffered.length > 0;
   }
 
-  /** By place, how many offsets are still to be taken. A partition is there once its leader has answered. */
+  /** How many offsets of each partition are still to be taken. A partition appears once its leader has answered. */
   get lags(): Map<TopicPartition, number> {
     return new Map(
       [...this.partitions.values()].flatMap(({ tp, end, taken: { offset = 0 } }) =>
@@ -104,7 +104,7 @@ export class TopicReader {
     );
   }
 
-  /** A topic that is missing, or else a partition that has been out of reach for longer than an election takes. */
+  /** Reports a missing topic, or else a partition that has been unreachable for longer than an election takes. */
   outage(topicPartitions: Iterable<TopicPartition> = this.partitions.keys()): Outage | undefined {
     const lasting = [...topicPartitions]
       .flatMap((tp) => this.partitions.get(tp)?.outage ?? [])
@@ -175,7 +175,7 @@ export class TopicReader {
     }
   }
 
-  /** Waits for a batch. Gives false instead once all is taken up to `ends`, and throws if that cannot come about. */
+  /** Waits for a batch. Returns false once all is taken up to `ends`, and throws if they cannot be reached. */
   async awaitBatch(ends: Offsets, signal?: AbortSignal): Promise<boolean> {
     const behind = (): string[] =>
       [...ends].flatMap(([tp, end]) => ((this.partitions.get(tp)?.taken.offset ?? -1) < end ? [tp] : []));
@@ -194,7 +194,7 @@ export class TopicReader {
     }
   }
 
-  /** Hands a partition back to the metadata loop, unless its error cannot pass. */
+  /** Hands a partition back to the metadata loop, or throws if its error is not transient. */
   private suspend(state: PartitionState, cause: unknown, since = Date.now()): void {
     if (cause instanceof OutOfRange) throw cause;
     const error = this.brokers.failure(cause, state.tp);
@@ -269,7 +269,7 @@ export class TopicReader {
     this.followed.add(address);
     let [waitMs, movedAt] = [0, Date.now()];
     for (let round = 0; this.isRunning; round++) {
-      // A full buffer holds back no partition that is new to this leader, which would seem out of reach meanwhile.
+      // A newly assigned partition is served even when the buffer is full, or it would be reported as unreachable.
       const hasRoom = (): boolean => this.bytes < MAX_BUFFERED_BYTES;
       await this.until(() => hasRoom() || this.assignedTo(address).some(isUnvalidated));
       const own = this.assignedTo(address).filter((state) => hasRoom() || isUnvalidated(state));
@@ -301,7 +301,7 @@ export class TopicReader {
     });
   }
 
-  /** Validates the positions of partitions that are new to this leader. One that has no position starts at the earliest. */
+  /** Validates the partitions that are new to this leader. A partition with no position starts at the earliest. */
   private async takeOver(address: string, states: readonly PartitionState[]): Promise<void> {
     const topicPartitions = states.flatMap(({ tp, fetched }) => (fetched.offset === undefined ? [tp] : []));
     const starts =
@@ -332,7 +332,7 @@ export class TopicReader {
     }
   }
 
-  /** Gives whether any partition moved. `movedAt` is when one of this leader's last did. */
+  /** Returns whether any partition advanced. `movedAt` is when a partition of this leader last advanced. */
   private async fetchOnce(
     address: string,
     states: readonly PartitionState[],

@@ -22,7 +22,7 @@ export interface KafkaRecord {
   readonly key: Buffer | null;
   /** Null for a tombstone. */
   readonly value: Buffer | null;
-  /** Still encoded: see `readHeaders`. */
+  /** The headers are still encoded. `readHeaders` decodes them. */
   readonly headers: Buffer | null;
   /** Set on the one record that stands for a batch that could not be read. Its value is the whole batch. */
   readonly fault?: string;

@@ -16,7 +16,7 @@ export class SchemaRegistry {
 
   constructor(private readonly settings: ConnectionSettings) {}
 
-  /** Undefined if the registry has no such thing. */
+  /** Returns undefined if the registry does not have the schema or subject. */
   private async get<T>(path: string): Promise<T | undefined> {
     const {
       schema_registry_url: url,
@@ -28,7 +28,7 @@ export class SchemaRegistry {
       ? { Authorization: `Basic ${Buffer.from(`${user}:${password}`).toString('base64')}` }
       : undefined;
     const { status, body } = await exchange(what, url + path, { headers });
-    // The registry's own codes for what it lacks run from 40401. Any other 404 is a wrong address.
+    // The registry's own codes for "not found" start at 40401. Any other 404 means a wrong URL.
     if (status === 404 && /"error_code"\s*:\s*404\d\d/.test(body)) return undefined;
     if (status !== 200) throw refusal(what, status, `HTTP ${status}`);
     try {
@@ -45,11 +45,11 @@ export class SchemaRegistry {
     });
   }
 
-  /** A schema's text, after the texts of all that it refers to. */
+  /** Returns the texts of all the schemas that a schema refers to, and then its own. */
   private async withReferences({ schema, references = [] }: RegisteredSchema, seen: Set<string>): Promise<string[]> {
     const texts: string[] = [];
     for (const { subject, version } of references) {
-      // Records outlive the subjects that their schemas refer to, and a soft delete keeps those for readers.
+      // A record may refer to a subject that has been soft-deleted since, so deleted versions are included.
       const path = `/subjects/${encodeURIComponent(subject)}/versions/${Number(version)}?deleted=true`;
       const other = seen.has(path) ? undefined : await this.get<RegisteredSchema>(path);
       if (other) texts.push(...(await this.withReferences(other, seen.add(path))));
@@ -57,7 +57,7 @@ export class SchemaRegistry {
     return [...texts, schema];
   }
 
-  /** The reader for a schema, or why there is none. It throws only when the registry cannot say. */
+  /** Returns the reader for a schema, or the reason why there is none. It throws only if the registry fails. */
   async reader(id: SchemaId): Promise<AvroReader | string> {
     const known = this.known.get(id);
     if (known) return known;

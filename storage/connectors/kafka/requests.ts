@@ -9,13 +9,13 @@ export interface KafkaRequest<T> {
   readonly key: number;
   readonly versions: readonly [oldest: number, newest: number];
   readonly flexibleFrom?: number;
-  /** Set if it carries records, and so may take long. */
+  /** Set if the request or its response carries records, and so may take long. */
   readonly isBulky?: boolean;
   write(version: number): WireFields;
   read(answer: WireReader, version: number): T;
 }
 
-/** By place, a partition's part of an answer. The rest of a part means nothing if it has an error. */
+/** A response, split by topic partition. If a partition has an error, its other fields are meaningless. */
 export type ByPartition<T> = Map<TopicPartition, T & { readonly error?: KafkaError }>;
 
 export interface Leader {
@@ -29,7 +29,7 @@ export interface Leader {
 export interface TopicMetadata {
   readonly error?: KafkaError;
   readonly id?: string;
-  /** By place. A partition that has no leader is there too. */
+  /** Every partition has an entry, which is undefined if it has no leader. */
   readonly leaders: ReadonlyMap<TopicPartition, Leader | undefined>;
 }
 
@@ -85,7 +85,7 @@ function throwIfError(code: number): void {
   if (error) throw error;
 }
 
-/** By key, the versions of each request that a broker takes. */
+/** The range of versions that a broker accepts, by API key. */
 export type ApiVersions = Readonly<Record<number, { readonly minVersion: number; readonly maxVersion: number }>>;
 
 export const API_VERSIONS: KafkaRequest<ApiVersions> = {
@@ -200,7 +200,7 @@ export function fetch(
     isBulky: true,
     write: (version) => [
       [CONSUMER, int32(waitMs), int32(1), int32(FETCH_BYTES), READ_COMMITTED],
-      // These two ask for no fetch session, so no topics are forgotten below.
+      // These two fields ask for no fetch session, so the list of forgotten topics below is empty.
       version >= 7 && [int32(0), int32(-1)],
       writePartitions(from, ({ offset, leader }) => [
         [version >= 9 && int32(leader.epoch), int64(offset)],
@@ -295,7 +295,7 @@ export function offsetFetch(
   };
 }
 
-/** Commits as no member of the group, which a broker allows while the group has none. */
+/** Commits without being a member of the group, which a broker allows while the group is empty. */
 export function offsetCommit(
   groupId: string,
   offsets: ReadonlyMap<TopicPartition, number>,
@@ -328,7 +328,7 @@ export const INIT_PRODUCER_ID: KafkaRequest<ProducerId> = {
   },
 };
 
-/** One record batch for each place, to be acknowledged once every in-sync replica has it. */
+/** Sends one record batch to each topic partition, to be acknowledged once every in-sync replica has it. */
 export function produce(batches: ReadonlyMap<TopicPartition, Buffer>): KafkaRequest<ByPartition<object>> {
   return {
     name: 'Produce',

@@ -11,7 +11,7 @@ interface FramedValue {
 
 const SCHEMA_HEADER = '__value_schema_id';
 
-/** The first byte is 0 before a number of four bytes, and 1 before a GUID of sixteen. */
+/** A first byte of 0 is followed by a 4-byte schema id, and a first byte of 1 by a 16-byte GUID. */
 export function splitPrefix(bytes: Buffer): FramedValue | undefined {
   if (bytes[0] === 0 && bytes.length >= 5) return { id: bytes.readUInt32BE(1), body: bytes.subarray(5) };
   if (bytes[0] !== 1 || bytes.length < 17) return undefined;

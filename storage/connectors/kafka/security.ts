@@ -1,4 +1,4 @@
-/** From a connection's settings to TLS options and a SASL login. Bearer tokens are fixed, or issued, or signed for AWS. */
+/** Turns a connection's settings into TLS options and a SASL login. A bearer token is fixed, issued or signed. */
 import type { Mechanism, SASLOptions } from 'kafkajs';
 import { present, SqlError } from '../../../parser/error.ts';
 import type { ConnectionSettings } from '../../catalog/objects.ts';
@@ -19,7 +19,7 @@ const SEPARATOR = '\x01';
 /** The life assumed for a token whose issuer states none. */
 const DEFAULT_TOKEN_SECONDS = 60;
 
-/** OAuth's client-credentials grant. A token is used for half of its life, so a login never gets one that is ending. */
+/** Gets tokens by OAuth's client-credentials grant. Each is replaced at half its life, well before it expires. */
 function issuedTokens(settings: ConnectionSettings): TokenSource {
   const { sasl_oauthbearer_client_id: id = '', sasl_oauthbearer_client_secret: secret = '' } = settings;
   const { sasl_oauthbearer_token_endpoint_url: url = '', sasl_oauthbearer_scope: scope } = settings;
@@ -61,7 +61,7 @@ function issuedTokens(settings: ConnectionSettings): TokenSource {
   };
 }
 
-/** Each login signs a token of its own, which takes no request once the keys are at hand. */
+/** Signs a new token for each login. Signing needs no network request once the keys are known. */
 async function signedTokens(settings: ConnectionSettings): Promise<TokenSource> {
   const signer = await import('aws-msk-iam-sasl-signer-js');
   const keys = (await import('../credentials.ts')).keysFor({ type: 'S3', settings });

@@ -1,4 +1,4 @@
-/** Partitions and positions in them. A partition is named by its place, `topic:partition`. */
+/** Topic partitions, and offsets in them. */
 import { SqlError } from '../../../parser/error.ts';
 import type { LogMark } from '../../catalog/positions.ts';
 
@@ -7,7 +7,7 @@ export type TopicPartition = string;
 export type Offsets = ReadonlyMap<TopicPartition, number>;
 export type LogMarks = ReadonlyMap<TopicPartition, LogMark>;
 
-/** How long a partition may be out of reach before that is reported. By default a cluster misses a broker after 9 s. */
+/** How long a partition may be unreachable before that is reported. By default Kafka detects a dead broker in 9 s. */
 export const ELECTION_MS = 12_000;
 
 export function backoffMs(failures: number): number {
@@ -29,8 +29,8 @@ export function describePartition(tp: TopicPartition): string {
 }
 
 /**
- * Offsets that are no longer in the topic. `reset` is where RESET_KAFKA_GROUP_OFFSETS must go to get past it, and moves
- * nothing that is sound. `earliestOf` is a topic or a place.
+ * Thrown when stored offsets are no longer in the topic. `reset` is the value of RESET_KAFKA_GROUP_OFFSETS that gets
+ * past the error without moving any valid offset. `earliestOf` is a topic or a topic partition.
  */
 export class OutOfRange extends SqlError {
   constructor(

@@ -41,7 +41,7 @@ export function checkTopicId(tp: TopicPartition, mark: LogMark | undefined, topi
     );
 }
 
-/** Unless its id shows the topic to be the same, it may be a new one, and then all its partitions are at fault. */
+/** Restarts only this partition if the id shows the same topic. Otherwise the topic may be new, and all restart. */
 function restartOf(position: PartitionPosition): OutOfRange['reset'] {
   return { earliestOf: isSameTopic(position) ? position.tp : splitTopicPartition(position.tp).topic };
 }
@@ -56,11 +56,11 @@ function endsEarly(position: PartitionPosition, end: number): OutOfRange {
 
 /** One validation of some partitions of one leader. It throws OutOfRange for a position that is no longer in its log. */
 export class PositionValidation {
-  /** By place, the mark to go on with. */
+  /** The mark to continue with, for each partition that passed. */
   readonly marks = new Map<TopicPartition, LogMark>();
-  /** By place, why a partition could not be validated this time. */
+  /** The error of each partition that could not be validated this time. */
   readonly errors = new Map<TopicPartition, KafkaError>();
-  /** The places whose epochs the leader has confirmed. */
+  /** The partitions whose epochs the leader has confirmed. */
   private readonly confirmed = new Set<TopicPartition>();
 
   constructor(
@@ -101,7 +101,7 @@ export class PositionValidation {
     }
   }
 
-  /** A position that has no epoch is only checked to lie in the leader's log, and takes the leader's epoch from then on. */
+  /** A position with no epoch is only checked to lie in the leader's log. It takes the leader's epoch from then on. */
   private async checkEpochs(): Promise<void> {
     const cuts = new Map<PartitionPosition, number>();
     let asked = this.remaining.map((position) => {

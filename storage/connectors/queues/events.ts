@@ -41,7 +41,7 @@ function filesIn(message: string): ObjectReference[] {
   ];
 }
 
-/** By path, the files of a source that messages announce, and when the first word of each came. */
+/** Maps the path of each file that the messages announce to the time when its first message arrived. */
 export function pathsIn(files: FileSource, messages: readonly QueueMessage[]): Map<string, number> {
   const times = new Map<string, number>();
   for (const { body, receivedAt } of messages) {

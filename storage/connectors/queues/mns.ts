@@ -21,7 +21,7 @@ interface MnsResponse {
   readonly Errors?: unknown;
 }
 
-/** The host has the account's id in its name, which only a role's ARN can tell. */
+/** The default host name contains the account's id, which is known only from a role's ARN. */
 export function mnsEndpoint({ settings }: Cloud): string {
   const account = /^acs:ram::(\d+):/.exec(settings.role_arn ?? '')?.[1];
   const region = settings.region?.replace(/^oss-/, '');
@@ -64,7 +64,7 @@ export class MnsQueue implements Queue {
     );
   }
 
-  /** MNS hides messages for as long as the queue is set to, whatever the reader wants, so the least is assumed. */
+  /** MNS ignores the reader's visibility timeout and uses the queue's own, so the shortest possible is assumed. */
   async receive(waitSeconds: number, _: number, signal?: AbortSignal): Promise<ReceivedMessages> {
     const { Messages } = await this.request('read', 'GET', `?numOfMessages=${BATCH}&waitseconds=${waitSeconds}`, {
       signal,
@@ -76,7 +76,7 @@ export class MnsQueue implements Queue {
     return { messages, hiddenSeconds: LEAST_VISIBILITY_SECONDS };
   }
 
-  /** Each change replaces a receipt, so one that fails must not lose the new receipts of the others. */
+  /** Each change gives its message a new receipt. A failed change keeps the old one, and does not fail the others. */
   changeVisibility(receipts: readonly string[], seconds: number): Promise<readonly string[]> {
     const timeout = Math.max(seconds, LEAST_VISIBILITY_SECONDS);
     const change = (receipt: string): Promise<string> =>

@@ -1,4 +1,4 @@
-/** Reading a queue of bucket events ahead of the loads that settle them. */
+/** Receives bucket events from a queue, and holds them until the load that handles them has committed. */
 import { setTimeout as sleep } from 'node:timers/promises';
 
 export interface QueueMessage {
@@ -16,7 +16,7 @@ export interface ReceivedMessages {
 /** All that Penstock needs of a queue. A message that is not deleted comes again, once it is no longer hidden. */
 export interface Queue {
   receive(waitSeconds: number, hiddenSeconds: number, signal?: AbortSignal): Promise<ReceivedMessages>;
-  /** Hides the messages of one `receive` for so long from now. Gives the receipts that then stand for them. */
+  /** Hides the messages of one `receive` for `seconds` from now. Returns their receipts, which may have changed. */
   changeVisibility(receipts: readonly string[], seconds: number): Promise<readonly string[]>;
   delete(receipts: readonly string[]): Promise<void>;
   close(): void;
@@ -30,7 +30,7 @@ const LEAST_POLL_MS = 100;
 /** A queue that does not answer delays a stop by no more than this. Its messages then come back by themselves. */
 const RELEASE_MS = 2000;
 
-/** Keeps messages hidden until it is ended. A queue counts each receive, and sets aside a message that has too many. */
+/** Keeps messages hidden until it is ended, since a queue dead-letters a message that is received too often. */
 class Lease {
   readonly messages: readonly QueueMessage[];
   private receipts: Promise<readonly string[]>;
@@ -46,7 +46,7 @@ class Lease {
     this.renewWithin(hiddenSeconds);
   }
 
-  /** It renews after a third of the time, so that one renewal may fail. */
+  /** The lease is renewed after a third of its time, so that it survives one failed renewal. */
   private renewWithin(seconds: number): void {
     const renew = (): void => {
       this.hide(this.seconds);
@@ -55,7 +55,7 @@ class Lease {
     this.timer = setTimeout(renew, (seconds * 1000) / 3).unref();
   }
 
-  /** If the queue refuses, the messages only come again, and find their files loaded. */
+  /** A failure is ignored: the messages are then delivered again, and their files are found to be loaded already. */
   private hide(seconds: number): void {
     this.receipts = this.receipts.then((old) => this.queue.changeVisibility(old, seconds).catch(() => old));
   }
@@ -74,12 +74,12 @@ class Lease {
 }
 
 export class QueueReader {
-  /** Why it has stopped receiving. It keeps what it holds, and starts again at the delivery after the one that met this. */
+  /** Why receiving has stopped. Held messages are kept. Receiving restarts one delivery after this is first seen. */
   failure?: unknown;
   private mayRestart = false;
   /** Settles once the queue has answered or failed. */
   private started: Promise<void>;
-  /** In the order of arrival. The first `delivering` of them are being worked on. */
+  /** The leases in order of arrival. The first `delivering` of them are being worked on. */
   private readonly leases: Lease[] = [];
   private delivering = 0;
   private readonly stop = new AbortController();
@@ -122,8 +122,8 @@ export class QueueReader {
   }
 
   /**
-   * Hands over what it holds, and deletes it once `work` has committed. If `work` fails, the messages stay hidden and
-   * are handed over again, so it must be safe to repeat.
+   * Passes the held messages to `work`, and deletes them once `work` has committed. If `work` fails, the messages stay
+   * hidden and are handed over again, so `work` must be safe to repeat.
    */
   async deliver(work: (messages: readonly QueueMessage[]) => Promise<unknown>): Promise<void> {
     if (this.mayRestart) this.started = this.start();

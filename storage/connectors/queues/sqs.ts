@@ -12,7 +12,7 @@ import { inGroupsOf, type Queue, type ReceivedMessages } from './queue.ts';
 
 const BATCH = 10;
 
-/** Reads an ARN, a URL or a bare name. Only the connection says which host to ask. */
+/** Reads an ARN, a URL or a bare name. A URL's host is ignored, since only the connection may choose the host. */
 function readReference(reference: string): { region?: string; account?: string; name: string } {
   const [arn, , , region, account, name] = reference.split(':');
   if (arn === 'arn' && name) return { region, account, name };
@@ -75,7 +75,7 @@ export class SqsQueue implements Queue {
     });
   }
 
-  /** A receipt that has expired fails alone. Its message comes again, and finds its file loaded. */
+  /** An expired receipt does not fail the others. Its message is delivered again, and its file is already loaded. */
   delete(receipts: readonly string[]): Promise<void> {
     return this.request('delete messages from', async (QueueUrl) => {
       const entries = inGroupsOf(BATCH, receipts).map((group) =>
