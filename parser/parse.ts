@@ -28,7 +28,7 @@ import { splitStatements, tokenize } from './syntax/lexer.ts';
 import { acceptUnit } from './syntax/time-travel.ts';
 import { call, column, number, select, text } from './tree/build.ts';
 import { DIRECTORY } from './tree/query.ts';
-import type { Request, RowQuery } from './tree/statement.ts';
+import type { ClientStatement, RowQuery } from './tree/statement.ts';
 import { mapInTurn } from './tree/walk.ts';
 
 const QUERY_STARTS = [
@@ -51,7 +51,7 @@ const MISSING =
   );
 
 interface ParsedScript {
-  readonly statements: readonly Request[];
+  readonly statements: readonly ClientStatement[];
   /** The highest n of any `$n` in the script. */
   readonly parameterCount: number;
 }
@@ -62,7 +62,7 @@ async function parseReadOnlyQuery(cursor: Cursor): Promise<RowQuery> {
   return parseRowQuery(query);
 }
 
-async function parseExplain(cursor: Cursor): Promise<Request> {
+async function parseExplain(cursor: Cursor): Promise<ClientStatement> {
   const { at } = cursor;
   const hasOptions = cursor.sees('(') && !QUERY_STARTS.includes(cursor.peek(1)?.value ?? '');
   if (hasOptions || !cursor.seesAny(QUERY_STARTS))
@@ -73,7 +73,7 @@ async function parseExplain(cursor: Cursor): Promise<Request> {
   return { kind: 'explain', query: await parseQuery(cursor.rest()) };
 }
 
-async function parseRestore(cursor: Cursor): Promise<Request> {
+async function parseRestore(cursor: Cursor): Promise<ClientStatement> {
   cursor.refuse(['dynamic table'], 'RESTORE ');
   cursor.expect('table');
   const table = cursor.name();
@@ -83,7 +83,7 @@ async function parseRestore(cursor: Cursor): Promise<Request> {
 }
 
 /** Parses DESC HISTORY into a query of the function `table_history`. */
-function parseHistory(cursor: Cursor): Request {
+function parseHistory(cursor: Cursor): ClientStatement {
   const { path, at } = cursor.name();
   const history = { ...call('table_history', text(path.map(quoteName).join('.'))), at };
   const limit = cursor.accept('limit') ? number(cursor.integer()) : undefined;
@@ -93,7 +93,7 @@ function parseHistory(cursor: Cursor): Request {
   };
 }
 
-async function parseStatement(cursor: Cursor): Promise<Request> {
+async function parseStatement(cursor: Cursor): Promise<ClientStatement> {
   const lakehouse = parseBranchStatement(cursor) ?? (await parseMaintenance(cursor));
   if (lakehouse) return lakehouse;
   if (startsDml(cursor)) return parseDml(cursor);

@@ -30,7 +30,7 @@ export interface PrintOptions {
   /** Whether to mark where each expression stood in the user's text. */
   readonly positions?: boolean;
   readonly parameter?: (index: number) => string;
-  /** Whether to drop the widening casts (`isRoom`) from aggregates' inputs. The query is faster but may overflow. */
+  /** Whether to drop the widening casts (`isWidening`) from aggregates' inputs. The query is faster but may overflow. */
   readonly narrowSums?: boolean;
 }
 
@@ -44,7 +44,7 @@ export function isAggregation({ groupBy, items }: Select): boolean {
 function withoutWidening(expr: Expr): Expr {
   // TRY would turn the overflow into a NULL.
   if (expr.kind === 'form' && expr.form === 'TRY') return expr;
-  return expr.kind === 'cast' && expr.isRoom ? withoutWidening(expr.operand) : mapChildren(expr, withoutWidening);
+  return expr.kind === 'cast' && expr.isWidening ? withoutWidening(expr.operand) : mapChildren(expr, withoutWidening);
 }
 
 /** A query with the given columns and no rows. */
@@ -178,7 +178,7 @@ export class Printer {
   private call(call: Call): string {
     const [first, second] = call.args;
     const isExtreme = (call.name === 'min' || call.name === 'max') && !call.over && !second;
-    if (this.options.narrowSums && isExtreme && first?.kind === 'cast' && first.isRoom)
+    if (this.options.narrowSums && isExtreme && first?.kind === 'cast' && first.isWidening)
       return `CAST(${this.call({ ...call, args: [withoutWidening(first)] })} AS ${first.type})`;
     const isNarrow = this.options.narrowSums && call.name === 'sum' && !call.over;
     const args = (isNarrow ? call.args.map(withoutWidening) : call.args).map((arg, i) => {

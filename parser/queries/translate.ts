@@ -4,7 +4,7 @@ import { isIdentifier, keyword, type Token } from '../syntax/lexer.ts';
 import { parseScan, SCAN_FUNCTION, startsScan } from '../syntax/scans.ts';
 import { AT_BRANCH, acceptUnit, asOfTokens, endsItem } from '../syntax/time-travel.ts';
 import { acceptModifiedTime } from '../syntax/time-types.ts';
-import { FREE_DECIMAL, parseColumnType } from '../syntax/types.ts';
+import { PLAIN_DECIMAL, parseColumnType } from '../syntax/types.ts';
 import { DIRECTORY } from '../tree/query.ts';
 
 /** Text for DuckDB's parser, and the way back from its byte offsets to the user's text. */
@@ -91,7 +91,7 @@ function acceptOperator(cursor: Cursor): string | undefined {
 /** DuckDB's grammar drops the length of BIT, and keeps that of its synonym. Plain `numeric` stays without a scale. */
 function typeSpelled(cursor: Cursor): string {
   const { type, rounds } = parseColumnType(cursor);
-  return (type.startsWith(FREE_DECIMAL) && !rounds ? type.replace(FREE_DECIMAL, 'DECIMAL') : type).replace(
+  return (type.startsWith(PLAIN_DECIMAL) && !rounds ? type.replace(PLAIN_DECIMAL, 'DECIMAL') : type).replace(
     /^BIT\(/,
     'BITSTRING(',
   );

@@ -5,7 +5,7 @@ import type { Cursor } from '../syntax/cursor.ts';
 import { isIdentifier } from '../syntax/lexer.ts';
 import { parseType, printType } from '../syntax/types.ts';
 import type { Option } from '../tree/clauses.ts';
-import type { CreateFunction, CreateSink, CreateTask, Creating } from '../tree/ddl.ts';
+import type { CreateFunction, CreateHeader, CreateSink, CreateTask } from '../tree/ddl.ts';
 import type { Name } from '../tree/query.ts';
 import type { Subscribe } from '../tree/statement.ts';
 import { exprText } from './constraints.ts';
@@ -23,7 +23,7 @@ const TASK_CLAUSES = [
   'properties',
 ];
 
-export async function parseCreateTask(cursor: Cursor, creating: Creating): Promise<CreateTask> {
+export async function parseCreateTask(cursor: Cursor, creating: CreateHeader): Promise<CreateTask> {
   let after: Name | undefined;
   let when: Cursor | undefined;
   const options = trailingOptions(cursor, () => {
@@ -44,7 +44,7 @@ export async function parseCreateTask(cursor: Cursor, creating: Creating): Promi
   };
 }
 
-export function parseCreateSink(cursor: Cursor, creating: Creating): CreateSink {
+export function parseCreateSink(cursor: Cursor, creating: CreateHeader): CreateSink {
   cursor.expect('from');
   const table = cursor.name();
   cursor.expect('into kafka');
@@ -62,7 +62,7 @@ export function parseParameters(cursor: Cursor): string[] | undefined {
   return cursor.accept('( )') ? [] : cursor.sees('(') ? cursor.parenthesized(() => parameterType(cursor)) : undefined;
 }
 
-export function parseCreateFunction(cursor: Cursor, creating: Creating): CreateFunction {
+export function parseCreateFunction(cursor: Cursor, creating: CreateHeader): CreateFunction {
   const parameters = parseParameters(cursor);
   const returns = cursor.accept('returns') ? printType(parseType(cursor)) : 'VARCHAR';
   let connection: Name | undefined;

@@ -5,7 +5,7 @@ import { columnList, scalarValue } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
 import { column, select } from '../tree/build.ts';
 import type { CopyFormat } from '../tree/copy.ts';
-import type { Request } from '../tree/statement.ts';
+import type { ClientStatement } from '../tree/statement.ts';
 import { parseRowQuery } from './catalog-queries.ts';
 
 const TEXTS = ['delimiter', 'null', 'quote', 'escape', 'encoding', 'format'];
@@ -77,7 +77,7 @@ function readFormat(cursor: Cursor): CopyFormat {
 }
 
 /** Reads what follows COPY. */
-export async function parseClientCopy(cursor: Cursor): Promise<Request> {
+export async function parseClientCopy(cursor: Cursor): Promise<ClientStatement> {
   const query = cursor.accept('(') ? await parseRowQuery(cursor.until()) : undefined;
   if (query) cursor.expect(')');
   const table = query ? { path: [] } : cursor.name();

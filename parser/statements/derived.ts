@@ -5,7 +5,7 @@ import { scalarValue, trailingOptions, viewColumnList } from '../syntax/clauses.
 import type { Cursor } from '../syntax/cursor.ts';
 import { acceptUnit } from '../syntax/time-travel.ts';
 import type { Option } from '../tree/clauses.ts';
-import type { CreateDynamicTable, CreateStream, Creating } from '../tree/ddl.ts';
+import type { CreateDynamicTable, CreateHeader, CreateStream } from '../tree/ddl.ts';
 import { DIRECTORY } from '../tree/query.ts';
 import { queryText } from './tables.ts';
 
@@ -45,13 +45,13 @@ function refreshClause(cursor: Cursor): Option[] | undefined {
   return options;
 }
 
-export async function parseCreateDynamicTable(cursor: Cursor, creating: Creating): Promise<CreateDynamicTable> {
+export async function parseCreateDynamicTable(cursor: Cursor, creating: CreateHeader): Promise<CreateDynamicTable> {
   const columns = viewColumnList(cursor);
   const options = trailingOptions(cursor, () => refreshClause(cursor));
   return { kind: 'create dynamic table', ...creating, columns, options, ...(await queryText(cursor)) };
 }
 
-export async function parseCreateStream(cursor: Cursor, creating: Creating): Promise<CreateStream> {
+export async function parseCreateStream(cursor: Cursor, creating: CreateHeader): Promise<CreateStream> {
   const on =
     cursor.acceptAny(['on table', 'on dynamic table', 'on materialized view', 'on volume']) ??
     cursor.fail('ON TABLE or ON VOLUME');

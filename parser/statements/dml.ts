@@ -9,12 +9,12 @@ import type {
   Assignment,
   Conflict,
   Dml,
+  DmlTarget,
   Insert,
   Merge,
   MergeAction,
   MergeClause,
   Modify,
-  Target,
 } from '../tree/dml.ts';
 import type { Cte, Expr } from '../tree/query.ts';
 import type { Statement } from '../tree/statement.ts';
@@ -23,7 +23,7 @@ import { mapInTurn } from '../tree/walk.ts';
 const VERBS = ['insert into', 'update', 'delete from', 'merge into'] as const;
 const QUERY_IN_BRACKETS = ['( select', '( with', '( values', '( from', '( table', '( ('];
 
-function target(cursor: Cursor, follows: readonly string[]): Target {
+function target(cursor: Cursor, follows: readonly string[]): DmlTarget {
   cursor.accept('only');
   const name = targetName(cursor);
   const hasAlias = cursor.accept('as') || !(cursor.done || cursor.seesAny(follows));
@@ -37,7 +37,7 @@ export function exprList(cursor: Cursor): Promise<Expr[]> {
   );
 }
 
-async function assignments(cursor: Cursor, into: Target, stops: readonly string[]): Promise<Assignment[]> {
+async function assignments(cursor: Cursor, into: DmlTarget, stops: readonly string[]): Promise<Assignment[]> {
   cursor.expect('set');
 
   const all: Assignment[] = [];
@@ -86,7 +86,7 @@ async function insert(cursor: Cursor, ctes: readonly Cte[]): Promise<Insert> {
   };
 }
 
-async function conflict(cursor: Cursor, into: Target): Promise<Conflict> {
+async function conflict(cursor: Cursor, into: DmlTarget): Promise<Conflict> {
   const { at } = cursor;
   const key = {
     at,
@@ -120,7 +120,7 @@ async function modify(cursor: Cursor, ctes: readonly Cte[], isUpdate: boolean): 
   };
 }
 
-async function mergeAction(cursor: Cursor, into: Target, hasTarget: boolean): Promise<MergeAction> {
+async function mergeAction(cursor: Cursor, into: DmlTarget, hasTarget: boolean): Promise<MergeAction> {
   if (cursor.accept('do nothing')) return { kind: 'nothing' };
   if (hasTarget) {
     if (cursor.accept('delete')) return { kind: 'delete' };

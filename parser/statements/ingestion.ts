@@ -4,16 +4,16 @@ import type { Cursor } from '../syntax/cursor.ts';
 import { fileSelection, volumeReference } from '../syntax/scans.ts';
 import type { Option } from '../tree/clauses.ts';
 import type { CopyInto, VolumeCommand } from '../tree/copy.ts';
-import type { CreateConnection, CreateVolume, Creating } from '../tree/ddl.ts';
+import type { CreateConnection, CreateHeader, CreateVolume } from '../tree/ddl.ts';
 import { parseCopyInto } from './copy.ts';
 
-export function parseCreateConnection(cursor: Cursor, creating: Creating): CreateConnection {
+export function parseCreateConnection(cursor: Cursor, creating: CreateHeader): CreateConnection {
   cursor.expect('type');
   cursor.accept('=');
   return { kind: 'create connection', ...creating, type: scalarValue(cursor), options: trailingOptions(cursor) };
 }
 
-export function parseCreateVolume(cursor: Cursor, creating: Creating, external: boolean): CreateVolume {
+export function parseCreateVolume(cursor: Cursor, creating: CreateHeader, external: boolean): CreateVolume {
   if (external && !cursor.sees('location')) cursor.fail('LOCATION');
   const location = cursor.accept('location') ? cursor.string() : undefined;
   const connection = cursor.accept('using connection') ? cursor.name() : undefined;

@@ -6,7 +6,7 @@ import { optionList, scalarValue, trailingOptions } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
 import { AT_BRANCH } from '../syntax/time-travel.ts';
 import type { Option } from '../tree/clauses.ts';
-import type { BranchStatement, Creating, IcebergMaintenance } from '../tree/ddl.ts';
+import type { BranchStatement, CreateHeader, IcebergMaintenance } from '../tree/ddl.ts';
 import type { Expr } from '../tree/query.ts';
 
 /** Consumes an optional `IN catalog`, which must name the only catalog. */
@@ -28,7 +28,7 @@ function acceptCommit(cursor: Cursor): number | undefined {
   return Number(scalarValue(cursor));
 }
 
-export function parseCreateBranch(cursor: Cursor, creating: Creating): BranchStatement {
+export function parseCreateBranch(cursor: Cursor, creating: CreateHeader): BranchStatement {
   cursor.refuse(['at tag']);
   const from = cursor.acceptAny(AT_BRANCH) && cursor.name();
   const version = from ? undefined : acceptCommit(cursor);

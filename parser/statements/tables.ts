@@ -4,7 +4,14 @@ import { parseQuery } from '../queries/queries.ts';
 import { columnList, trailingOptions, viewColumnList } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
 import type { Option, QueryText } from '../tree/clauses.ts';
-import type { ColumnDefinition, Constraint, CreateTable, CreateTableAs, CreateView, Creating } from '../tree/ddl.ts';
+import type {
+  ColumnDefinition,
+  Constraint,
+  CreateHeader,
+  CreateTable,
+  CreateTableAs,
+  CreateView,
+} from '../tree/ddl.ts';
 import { columnDefinition, parseConstraint, startsConstraint } from './constraints.ts';
 
 function tableOptions(cursor: Cursor): Option[] {
@@ -31,7 +38,7 @@ export async function queryText(cursor: Cursor): Promise<QueryText> {
   return { text: rest.source, textAt: rest.at, query: await parseQuery(rest) };
 }
 
-async function createTableAs(cursor: Cursor, creating: Creating): Promise<CreateTableAs> {
+async function createTableAs(cursor: Cursor, creating: CreateHeader): Promise<CreateTableAs> {
   const columns = columnList(cursor) ?? [];
   const options = tableOptions(cursor);
   cursor.expect('as');
@@ -40,7 +47,7 @@ async function createTableAs(cursor: Cursor, creating: Creating): Promise<Create
   return { kind: 'create table as', ...creating, columns, options, query, withData };
 }
 
-export async function parseCreateTable(cursor: Cursor, creating: Creating): Promise<CreateTable | CreateTableAs> {
+export async function parseCreateTable(cursor: Cursor, creating: CreateHeader): Promise<CreateTable | CreateTableAs> {
   const afterFirstName = cursor.peek(2)?.value;
   if (!cursor.sees('(') || afterFirstName === ',' || afterFirstName === ')') return createTableAs(cursor, creating);
   const columns: ColumnDefinition[] = [];
@@ -83,7 +90,7 @@ export function acceptTemporary(cursor: Cursor): boolean {
   return ['local ', 'global ', ''].some((scope) => cursor.acceptAny([`${scope}temporary`, `${scope}temp`]));
 }
 
-export async function parseCreateView(cursor: Cursor, creating: Creating): Promise<CreateView> {
+export async function parseCreateView(cursor: Cursor, creating: CreateHeader): Promise<CreateView> {
   const columns = viewColumnList(cursor);
   return { kind: 'create view', ...creating, columns, options: trailingOptions(cursor), ...(await queryText(cursor)) };
 }

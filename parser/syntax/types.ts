@@ -31,8 +31,8 @@ export const NARROW_PRECISION = 18;
 export const MAX_PRECISION = 38;
 
 /** The digits of NUMERIC without a precision. */
-export const FREE_NUMERIC: Digits = { whole: 20, scale: 18 };
-export const FREE_DECIMAL = decimalType(FREE_NUMERIC);
+export const PLAIN_NUMERIC: Digits = { whole: 20, scale: 18 };
+export const PLAIN_DECIMAL = decimalType(PLAIN_NUMERIC);
 /** The digits of plain NUMERIC in format 1, whose columns keep that type. Neither type prints trailing zeros. */
 export const FORMER_FREE_NUMERIC: Digits = { whole: 29, scale: 9 };
 
@@ -93,7 +93,7 @@ function parseScalar(cursor: Cursor, fromEngine: boolean): SqlType {
   if (first === undefined) {
     if (spelling === 'name') return scalar(name, NAME_LENGTH);
     if (spelling === 'bit' && !fromEngine) return scalar(name, 1);
-    return name === 'DECIMAL' ? scalar(name, MAX_PRECISION, FREE_NUMERIC.scale) : scalar(name);
+    return name === 'DECIMAL' ? scalar(name, MAX_PRECISION, PLAIN_NUMERIC.scale) : scalar(name);
   }
   if (name === 'DECIMAL') {
     if (first < 1 || first > 38 || (second ?? 0) > first) {
@@ -151,7 +151,7 @@ export function parseType(cursor: Cursor, fromEngine = false): SqlType {
 
 /** `numeric(38,18)` is stored as plain `numeric` is, but rounds as any declared scale does. `written` is the type's text. */
 export function declaredRounding(type: string, written: string): Rounding | undefined {
-  return type.startsWith(FREE_DECIMAL) && written.includes('(') ? 'all' : undefined;
+  return type.startsWith(PLAIN_DECIMAL) && written.includes('(') ? 'all' : undefined;
 }
 
 export function parseColumnType(cursor: Cursor): { type: string; rounds?: Rounding } {
@@ -261,6 +261,6 @@ export function displayType(text: string): string {
   const modifiers = type.modifiers.join(',');
   if (type.isPadded) return modifiers ? `character(${modifiers})` : 'bpchar';
   const name = POSTGRES_NAMES[type.name] ?? type.name.toLowerCase();
-  if (!modifiers || text === FREE_DECIMAL) return name;
+  if (!modifiers || text === PLAIN_DECIMAL) return name;
   return `${type.name === 'VARCHAR' ? 'character varying' : name}(${modifiers})`;
 }

@@ -49,14 +49,14 @@ export interface RunJob {
   readonly files?: readonly string[];
 }
 
-export interface Creating {
+export interface CreateHeader {
   readonly name: Name;
   readonly ifNotExists: boolean;
   readonly orReplace: boolean;
   readonly temporary?: boolean;
 }
 
-type Create<Kind extends string, Fields> = { readonly kind: Kind; readonly options: readonly Option[] } & Creating &
+type Create<Kind extends string, Fields> = { readonly kind: Kind; readonly options: readonly Option[] } & CreateHeader &
   Fields;
 
 export type CreateSchema = Create<'create schema', { readonly owner?: Name }>;
@@ -164,7 +164,7 @@ export interface DescribeObject {
   readonly verb: 'desc' | 'describe';
 }
 
-export interface CreateTask extends Creating {
+export interface CreateTask extends CreateHeader {
   readonly kind: 'create task';
   readonly options: readonly Option[];
   readonly after?: Name;
@@ -175,7 +175,7 @@ export interface CreateTask extends Creating {
 
 export type CreateSink = Create<'create sink', { readonly table: Name }>;
 
-export interface CreateFunction extends Creating {
+export interface CreateFunction extends CreateHeader {
   readonly kind: 'create function';
   /** Absent if the function takes any arguments. */
   readonly parameters?: readonly string[];
@@ -222,7 +222,7 @@ export interface GrantTarget {
 }
 
 export type AccessStatement =
-  | ({ readonly kind: 'create role'; readonly attributes: RoleAttributes } & Creating)
+  | ({ readonly kind: 'create role'; readonly attributes: RoleAttributes } & CreateHeader)
   | {
       readonly kind: 'alter role';
       readonly name: Name;

@@ -8,7 +8,7 @@ export interface Assignment {
   readonly value: Expr;
 }
 
-export interface Target {
+export interface DmlTarget {
   readonly name: Name;
   readonly alias?: string;
 }
@@ -34,7 +34,7 @@ export interface MergeClause {
 
 interface DmlClauses {
   readonly with: readonly Cte[];
-  readonly target: Target;
+  readonly target: DmlTarget;
   readonly returning?: readonly SelectItem[];
 }
 

@@ -116,7 +116,7 @@ export interface Cast {
   /** Set if the value is a `char(n)`, or an array of them. */
   readonly padding?: Padding;
   /** Set if the cast only gives a decimal more digits, so that arithmetic on it cannot overflow. */
-  readonly isRoom?: boolean;
+  readonly isWidening?: boolean;
   /** Set if the operand is a branch that few rows take, and that a first attempt may leave out. */
   readonly isRare?: boolean;
   /** For an assignment: the column that the value goes into. */

@@ -79,7 +79,7 @@ export type Statement =
   | SessionStatement;
 
 /** Anything that a client may send. */
-export type Request = Statement | PortalStatement | RowQuery;
+export type ClientStatement = Statement | PortalStatement | RowQuery;
 
 export interface Subscribe {
   readonly kind: 'subscribe';

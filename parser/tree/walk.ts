@@ -92,9 +92,9 @@ export function substitute(expr: Expr, replacement: (expr: Expr) => Expr | undef
   return replacement(expr) ?? mapChildren(expr, (child) => substitute(child, replacement));
 }
 
-export type Part = Query | From | Expr;
+export type TreeNode = Query | From | Expr;
 
-function partsWithin(part: Part): (Part | undefined)[] {
+function partsWithin(part: TreeNode): (TreeNode | undefined)[] {
   switch (part.kind) {
     case 'select':
     case 'set': {
@@ -144,7 +144,7 @@ function partsWithin(part: Part): (Part | undefined)[] {
 }
 
 /** Every query, FROM item and expression in a tree, subqueries included. */
-export function allParts(part: Part, found: Part[] = []): Part[] {
+export function allParts(part: TreeNode, found: TreeNode[] = []): TreeNode[] {
   found.push(part);
   for (const inner of partsWithin(part)) if (inner) allParts(inner, found);
   return found;

@@ -31,7 +31,7 @@ import { numberLiteral } from '../expressions/numerals.ts';
 import { isComputation } from '../expressions/overflow.ts';
 import { hasAlias, isStoredQuery, leavesOf, outwards, type Scope, typesIn } from '../expressions/scope.ts';
 import { asSelectItem, functionItem } from '../postgres/arrays/sets.ts';
-import { Characters } from '../postgres/clauses/characters.ts';
+import { BpcharRewriter } from '../postgres/clauses/characters.ts';
 import { joinByValue, queryByValue } from '../postgres/clauses/jsonb-queries.ts';
 import { checkJoin, checkOperands } from '../postgres/clauses/operand-types.ts';
 import { withBlanks } from '../postgres/clauses/padded-results.ts';
@@ -309,8 +309,8 @@ export class Binder implements QueryBinder {
     return scope.hasComputedKey && meant.kind === 'cast' ? { ...meant, mayBeKey: true } : meant;
   }
 
-  private characters(scope: Scope): Characters | undefined {
-    return this.hasCharacters ? new Characters(scope, this.context.describe) : undefined;
+  private characters(scope: Scope): BpcharRewriter | undefined {
+    return this.hasCharacters ? new BpcharRewriter(scope, this.context.describe) : undefined;
   }
 
   private async hasData(asked: Call, scope: Scope): Promise<Expr> {

@@ -9,7 +9,7 @@ import type { Computation } from '../expressions/overflow.ts';
 import type { Scope } from '../expressions/scope.ts';
 import type { Callee, ExternalRows, RelationSource, SuppliedRows } from '../relations/sources.ts';
 
-export interface SessionFacts {
+export interface SessionInfo {
   readonly user: string;
   readonly version: string;
   readonly schema?: string;
@@ -24,7 +24,7 @@ export interface SessionFacts {
 }
 
 export interface BindContext extends NameScope {
-  readonly facts: SessionFacts;
+  readonly facts: SessionInfo;
   /** The values of `$1`, `$2`, ... With 'open' they stay parameters, to have their types inferred. */
   readonly parameters: readonly Expr[] | 'open';
   readonly describe: Describe;

@@ -6,9 +6,9 @@ import {
   decimalType,
   digitsOf,
   displayType,
-  FREE_DECIMAL,
-  FREE_NUMERIC,
   MAX_PRECISION,
+  PLAIN_DECIMAL,
+  PLAIN_NUMERIC,
 } from '../../parser/syntax/types.ts';
 import { cast, column as columnRef } from '../../parser/tree/build.ts';
 import type { Relation, TypedColumn } from '../../parser/tree/query.ts';
@@ -23,7 +23,7 @@ import type { QueryBinder } from './context.ts';
 function commonType(types: readonly string[]): string {
   const digits = types.map((type) => digitsOf(type) ?? { whole: Infinity, scale: 0 });
   const [whole, scale] = [Math.max(...digits.map((each) => each.whole)), Math.max(...digits.map((each) => each.scale))];
-  if (scale <= FREE_NUMERIC.scale && whole <= FREE_NUMERIC.whole) return FREE_DECIMAL;
+  if (scale <= PLAIN_NUMERIC.scale && whole <= PLAIN_NUMERIC.whole) return PLAIN_DECIMAL;
   return whole + scale <= MAX_PRECISION ? decimalType({ whole, scale }) : 'VARCHAR';
 }
 

@@ -11,11 +11,11 @@ import { contains } from '../../parser/tree/walk.ts';
 import { isStoredQuery, leavesOf, outwards, type Scope, typesIn } from '../expressions/scope.ts';
 import { sql, unless } from '../expressions/template.ts';
 import { fromColumns, isSameName } from '../postgres/scoping/from-columns.ts';
-import type { BindContext, SessionFacts } from './context.ts';
+import type { BindContext, SessionInfo } from './context.ts';
 
 type CallSite = Pick<Call, 'name' | 'at'>;
 
-const VALUES = new Map<string, (facts: SessionFacts) => string | undefined>([
+const VALUES = new Map<string, (facts: SessionInfo) => string | undefined>([
   ['current_user', ({ user }) => user],
   ['current_role', ({ user }) => user],
   ['user', ({ user }) => user],
@@ -24,7 +24,7 @@ const VALUES = new Map<string, (facts: SessionFacts) => string | undefined>([
   ['current_vcluster', ({ setting }) => setting?.('vcluster')],
 ]);
 
-export function requireSession({ detached: what }: SessionFacts, { name, at }: CallSite): void {
+export function requireSession({ detached: what }: SessionInfo, { name, at }: CallSite): void {
   if (what === undefined) return;
   throw unsupported(`${name} in ${what}`, {
     at,

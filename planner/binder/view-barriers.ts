@@ -6,7 +6,7 @@
 import { digitsOf, isDecimal, isInteger } from '../../parser/syntax/types.ts';
 import { number, select } from '../../parser/tree/build.ts';
 import type { Expr, From, Query, Select } from '../../parser/tree/query.ts';
-import { allParts, contains, mapInTurn, type Part } from '../../parser/tree/walk.ts';
+import { allParts, contains, mapInTurn, type TreeNode } from '../../parser/tree/walk.ts';
 import type { AccessControl } from '../catalog/access-control.ts';
 import { leavesOf, type TypeOf } from '../expressions/scope.ts';
 import { multipliesRows } from '../postgres/arrays/sets.ts';
@@ -14,7 +14,7 @@ import type { RelationSource } from '../relations/sources.ts';
 
 const COMPARISONS = /^([<>]=?|=|<>|!=|IS (NOT )?DISTINCT FROM)$/;
 
-function dropsRows(part: Part): boolean {
+function dropsRows(part: TreeNode): boolean {
   if (part.kind === 'select')
     return (
       Boolean(part.where ?? part.having ?? part.qualify ?? part.distinctOn?.length) ||

@@ -1,7 +1,7 @@
 /** Tells whether a stored query reads a column. In doubt the answer is yes, which at worst refuses a change. */
 import { parseStoredQuery } from '../../parser/queries/queries.ts';
 import type { From, TableName } from '../../parser/tree/query.ts';
-import { allParts, type Part } from '../../parser/tree/walk.ts';
+import { allParts, type TreeNode } from '../../parser/tree/walk.ts';
 import type { StoredQuery } from '../../storage/catalog/objects.ts';
 
 function tablesIn(from: From | undefined): From[] {
@@ -9,7 +9,7 @@ function tablesIn(from: From | undefined): From[] {
   return from?.kind === 'pivot' ? tablesIn(from.source) : from ? [from] : [];
 }
 
-function readsThrough(parts: readonly Part[], table: TableName, name: string): boolean {
+function readsThrough(parts: readonly TreeNode[], table: TableName, name: string): boolean {
   const same = (a: string | undefined, b: string | undefined): boolean => a?.toLowerCase() === b?.toLowerCase();
   const alias = table.alias ?? table.name.path.at(-1);
   const aliases = parts
@@ -19,7 +19,7 @@ function readsThrough(parts: readonly Part[], table: TableName, name: string): b
     );
   const isOthers = (qualifier: string | undefined): boolean =>
     qualifier !== undefined && !same(qualifier, alias) && aliases.some((each) => same(each, qualifier));
-  const reads = (part: Part): boolean => {
+  const reads = (part: TreeNode): boolean => {
     switch (part.kind) {
       case 'column':
         return (

@@ -184,7 +184,7 @@ export function resolveTarget(names: NameScope, written: Name, ...needs: Privile
 }
 
 /** The schema and name of a new object, if the role may create it. A temporary schema may not exist yet. */
-export function placeOf(
+export function creationTarget(
   names: NameScope,
   { name: written, temporary }: { readonly name: Name; readonly temporary?: boolean },
   kind: Kind,

@@ -18,7 +18,7 @@ function namesCarried(leaf: From | undefined): string[] {
 }
 
 /** The FROM item under the same alias, with one more column for each purpose. */
-export function carrying(leaf: Exclude<From, Join>, alias: string, values: ReadonlyMap<string, Expr>): From {
+export function withCarriedColumns(leaf: Exclude<From, Join>, alias: string, values: ReadonlyMap<string, Expr>): From {
   const added = [...values].map(([purpose, expr]) => ({ expr, alias: carriedName(alias, purpose) }));
   const items = [{ expr: { kind: 'star' } as const }, ...added];
   const isLateral = leaf.kind === 'derived' && leaf.isLateral;

@@ -5,11 +5,11 @@ import {
   type Digits,
   decimalType,
   digitsOf,
-  FREE_DECIMAL,
-  FREE_NUMERIC,
   isDecimal,
   MAX_PRECISION,
   NARROW_PRECISION,
+  PLAIN_DECIMAL,
+  PLAIN_NUMERIC,
 } from '../../parser/syntax/types.ts';
 import { cast, text } from '../../parser/tree/build.ts';
 import type { Expr } from '../../parser/tree/query.ts';
@@ -77,8 +77,8 @@ export function rescaled(numeral: Numeral, scale: number): Numeral {
 
 /** The exact reciprocal, as of 100 or 2.5. Undefined if it needs more decimals than plain `numeric` has. */
 export function reciprocal({ units, scale }: Numeral): Numeral | undefined {
-  const one = 10n ** BigInt(scale + FREE_NUMERIC.scale);
-  return units !== 0n && one % units === 0n ? trimmed({ units: one / units, scale: FREE_NUMERIC.scale }) : undefined;
+  const one = 10n ** BigInt(scale + PLAIN_NUMERIC.scale);
+  return units !== 0n && one % units === 0n ? trimmed({ units: one / units, scale: PLAIN_NUMERIC.scale }) : undefined;
 }
 
 /** The constant in the narrowest type that has all of its digits. Undefined if no type has. */
@@ -102,7 +102,7 @@ export function numeralOf(expr: Expr): Numeral | undefined {
   const isText = operand.kind === 'literal' && operand.type === 'string';
   const inner = isText ? readNumeral(operand.text) : numeralOf(operand);
   if (!inner || !fits(inner, room)) return undefined;
-  return expr.type === FREE_DECIMAL || !isDecimal(expr.type) ? trimmed(inner) : rescaled(inner, room.scale);
+  return expr.type === PLAIN_DECIMAL || !isDecimal(expr.type) ? trimmed(inner) : rescaled(inner, room.scale);
 }
 
 /** Whether this is a constant that no decimal type has the digits for, such as 1e300. */
@@ -122,7 +122,7 @@ export function numberLiteral(literal: Extract<Expr, { kind: 'literal' }>): Expr
   // DuckDB has a type for a whole number of any length.
   if (isWhole || String(magnitude(numeral)).replace(/0+$/, '').length <= DOUBLE_DIGITS) return literal;
   const scale = MAX_PRECISION - digitsIn(numeral).whole;
-  const rounded = scale < FREE_NUMERIC.scale ? undefined : rescaled(numeral, scale);
+  const rounded = scale < PLAIN_NUMERIC.scale ? undefined : rescaled(numeral, scale);
   const constant = rounded && rounded.units !== 0n && decimalConstant(rounded);
   if (!constant) throw overflow();
   return constant;

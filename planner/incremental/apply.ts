@@ -23,7 +23,7 @@ export interface RowCounts {
 }
 
 /** The table lacks a row that its sources say it has. Only a FULL refresh can put that right. */
-export class Diverged extends Error {}
+export class DivergedError extends Error {}
 
 export const NOTHING: RowCounts = { inserted: 0, deleted: 0 };
 
@@ -66,7 +66,7 @@ function* applyByValue(
        QUALIFY row_number() OVER (PARTITION BY ${exactForms(columns, 'mine').join(', ')}) <= -copies`,
     );
     const [expected] = yield `SELECT -sum(copies) AS n FROM ${gone}`;
-    if (chosen.rows < Number(expected?.n)) throw new Diverged();
+    if (chosen.rows < Number(expected?.n)) throw new DivergedError();
     deleted = yield* written(retireRows(table, writeId, byIdentity(`FROM ${chosen.name}`)));
   }
   const added = `SELECT ${names} FROM (SELECT *, unnest(range(copies)) FROM ${name} WHERE copies > 0)`;

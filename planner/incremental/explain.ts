@@ -3,7 +3,7 @@ import { present } from '../../parser/error.ts';
 import type { DynamicTable, StoredTable } from '../../storage/catalog/objects.ts';
 import type { ChangeWindow } from '../../storage/layout/feed.ts';
 import type { DeltaOperator, RefreshRun } from './operator.ts';
-import { fullRefresh, type Incremental, incrementalRefresh, type RefreshPlan } from './refresh.ts';
+import { fullRefresh, type IncrementalPlan, incrementalRefresh, type RefreshPlan } from './refresh.ts';
 
 function outline(operator: DeltaOperator, inPlace: DeltaOperator | undefined, depth: number): string[] {
   const state = operator.state ? ` [state in ${operator === inPlace ? 'the table itself' : operator.state.table}]` : '';
@@ -17,7 +17,7 @@ function outline(operator: DeltaOperator, inPlace: DeltaOperator | undefined, de
 export function explainRefresh(
   table: DynamicTable,
   plan: RefreshPlan,
-  incremental: Incremental | undefined,
+  incremental: IncrementalPlan | undefined,
   sources: readonly StoredTable[],
 ): string[] {
   const changed = { low: 1, high: 1, members: '1', inserted: 1, deleted: 1 };

@@ -35,10 +35,10 @@ export interface RefreshRun {
   /** Whether a physical table is so small that a full scan is quicker than working out a key range. */
   readonly isSmall: (table: string) => boolean;
   /** For a FULL refresh: queries of the states, and of the result, that were computed elsewhere. */
-  readonly fetched?: ReadonlyMap<State | 'result', string>;
+  readonly fetched?: ReadonlyMap<OperatorState | 'result', string>;
 }
 
-export interface State {
+export interface OperatorState {
   readonly table: string;
   readonly keys: readonly TypedColumn[];
   /** The state's rows, as a tree of the algebra down to the source tables. */
@@ -81,7 +81,7 @@ interface StatelessOperator extends OperatorBase {
 
 /** An operator with one input and stored state. It only reads the state, and its caller writes the update. */
 export interface StatefulOperator extends OperatorBase {
-  readonly state: State;
+  readonly state: OperatorState;
   replacement(input: Delta, stored: StoredState, run: RefreshRun): Steps<StateUpdate | undefined>;
 }
 

@@ -21,15 +21,15 @@ import { allOperators, buildState, compile, propagate, shapeOf } from './compile
 import { buildInPlace, type InPlacePlan, planInPlace, refreshInPlace } from './in-place.ts';
 import { isTime } from './keys.ts';
 import { findVolatile, lower } from './lowering/lower.ts';
-import type { DeltaOperator, RefreshRun, State } from './operator.ts';
+import type { DeltaOperator, OperatorState, RefreshRun } from './operator.ts';
 import { treeSql } from './sql.ts';
 
-export interface Incremental {
+export interface IncrementalPlan {
   readonly root: DeltaOperator;
   /** Set if the last operator keeps its state in the dynamic table itself. */
   readonly inPlace?: InPlacePlan;
   /** The state that has tables of its own. */
-  readonly states: readonly State[];
+  readonly states: readonly OperatorState[];
   /** A hash of the plan. It differs whenever the state tables would, so that stale state is rebuilt. */
   readonly signature: string;
   /** Indexes of the result columns that identify a row. */
@@ -38,7 +38,7 @@ export interface Incremental {
    * For DISTINCT aggregates grouped by time: a plan that keeps no count for each value, and reads the changed groups
    * again. It is quicker and far smaller while changes fall in a few recent groups.
    */
-  readonly light?: Incremental;
+  readonly light?: IncrementalPlan;
 }
 
 export interface RefreshPlan {
@@ -47,7 +47,7 @@ export interface RefreshPlan {
   /** Whether the result can change while the sources do not. */
   readonly volatile: boolean;
   /** The plan, or the construct that prevents one. */
-  readonly incremental: Incremental | string;
+  readonly incremental: IncrementalPlan | string;
   /** The query as written, over the ends of the windows. */
   readonly query: (run: RefreshRun) => string;
   readonly bound: {
@@ -57,7 +57,7 @@ export interface RefreshPlan {
   };
 }
 
-function statesOf(root: DeltaOperator): State[] {
+function statesOf(root: DeltaOperator): OperatorState[] {
   return allOperators(root).flatMap(({ state }) => state ?? []);
 }
 
@@ -65,7 +65,7 @@ async function incrementalPlan(
   { context: { describe, catalog } }: Binder,
   rel: Rel,
   tableId: number,
-): Promise<Incremental> {
+): Promise<IncrementalPlan> {
   const root = await compile(
     rel,
     describe,
@@ -88,7 +88,7 @@ async function planIncremental(
   query: Query,
   columns: readonly TypedColumn[],
   tableId: number,
-): Promise<Incremental | string> {
+): Promise<IncrementalPlan | string> {
   try {
     const { plain, counted } = lower(query, binder.sources, await functionTraits());
     const planned = await binder.context.describe(shapeOf(counted));
@@ -153,7 +153,7 @@ export function* dropState(tableId: number): Steps<void> {
 export function* fullRefresh(
   table: DynamicTable,
   plan: RefreshPlan,
-  incremental: Incremental | undefined,
+  incremental: IncrementalPlan | undefined,
   keyed: boolean,
   run: RefreshRun,
 ): Steps<RowCounts> {
@@ -172,7 +172,7 @@ export function* fullRefresh(
 
 export function* incrementalRefresh(
   table: DynamicTable,
-  { root, inPlace }: Incremental,
+  { root, inPlace }: IncrementalPlan,
   run: RefreshRun,
 ): Steps<RowCounts> {
   if (inPlace) return yield* refreshInPlace(table, inPlace, run);

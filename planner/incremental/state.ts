@@ -3,29 +3,29 @@ import { present } from '../../parser/error.ts';
 import { WRITE } from '../../storage/layout/layout.ts';
 import { type Steps, stage } from '../relations/steps.ts';
 import { leadingKey, materialize } from './keys.ts';
-import { type Delta, type RefreshRun, type State, type StateUpdate, unionAll } from './operator.ts';
+import { type Delta, type OperatorState, type RefreshRun, type StateUpdate, unionAll } from './operator.ts';
 
-export function resultList({ results }: State): string {
+export function resultList({ results }: OperatorState): string {
   return results.map(({ name, sql }) => (sql === name ? name : `${sql} AS ${name}`)).join(', ');
 }
 
 /** The operator's rows. `from` is a table of its state, with perhaps a WHERE. */
-export function stateRows(state: State, from = state.table): string {
+export function stateRows(state: OperatorState, from = state.table): string {
   return `SELECT ${resultList(state)} FROM ${from}`;
 }
 
 /** A query of the state for a whole input, sorted as it is to be stored. */
-export function wholeState(state: State, input: string, { fetched }: RefreshRun): string {
+export function wholeState(state: OperatorState, input: string, { fetched }: RefreshRun): string {
   const [key, rows] = [leadingKey(state.keys), fetched?.get(state) ?? state.fill(input)];
   return key ? `FROM (${rows}) ORDER BY ${key.name}` : rows;
 }
 
-export function createState(state: State, input: string, run: RefreshRun): string {
+export function createState(state: OperatorState, input: string, run: RefreshRun): string {
   return `CREATE TABLE ${state.table} AS SELECT *, CAST(${run.writeId} AS BIGINT) AS ${WRITE} FROM (${wholeState(state, input, run)})`;
 }
 
 /** Applies an update to a state table, in one statement, and gives the operator's delta. */
-export function* replaceKeys(state: State, { change, fresh }: StateUpdate, run: RefreshRun): Steps<Delta> {
+export function* replaceKeys(state: OperatorState, { change, fresh }: StateUpdate, run: RefreshRun): Steps<Delta> {
   const { table } = state;
   const isOld = `${WRITE} <> ${run.writeId}`;
   const gone = yield* stage(
@@ -42,7 +42,7 @@ export function* replaceKeys(state: State, { change, fresh }: StateUpdate, run: 
 }
 
 /** The fallback for any keyed operator: recomputes the state of each key that the input's change touches. */
-export function* recomputeKeys(state: State, input: Delta, run: RefreshRun): Steps<StateUpdate | undefined> {
+export function* recomputeKeys(state: OperatorState, input: Delta, run: RefreshRun): Steps<StateUpdate | undefined> {
   const names = state.keys.map((key) => key.name).join(', ') || 'true';
   const change = yield* materialize(
     `SELECT DISTINCT ${names} FROM (${present(unionAll([input.added, input.removed]))})`,

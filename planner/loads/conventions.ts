@@ -4,7 +4,7 @@
  * and also in a part of the input whose other values contradict the convention.
  */
 import type { Convention, Conventions, EpochUnit } from '../../storage/catalog/objects.ts';
-import { EPOCH_DIGITS, NAMED_MONTHS, type NotationCounts, type NotationSurvey, pooled } from './convention-signs.ts';
+import { EPOCH_DIGITS, NAMED_MONTHS, type NotationCounts, type NotationSurvey, pooled } from './notations.ts';
 
 /** A convention as one conversion applies it. */
 export interface ConventionRule extends Convention {

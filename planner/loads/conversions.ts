@@ -5,9 +5,9 @@ import type { Rounding } from '../../parser/tree/query.ts';
 import type { Format } from '../../storage/catalog/objects.ts';
 import { isLaxJson } from '../postgres/values/json-text.ts';
 import { jsonbOfText } from '../postgres/values/jsonb.ts';
-import { type ConventionSlot, isUnclearDate, UNCLEAR_NUMBER } from './convention-signs.ts';
 import type { ConventionRule } from './conventions.ts';
 import { type DateRule, date, hasNanoseconds, instant, patterned } from './instants.ts';
+import { type ConventionSlot, isUnclearDate, UNCLEAR_NUMBER } from './notations.ts';
 import { isNumeric, type NumberRule, number, standardNumber } from './numbers.ts';
 import { isOneOf, looksLike, when } from './text-sql.ts';
 

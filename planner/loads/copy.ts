@@ -19,7 +19,7 @@ import type { Computation } from '../expressions/overflow.ts';
 import type { RelationSource } from '../relations/sources.ts';
 import { assigned, checkDistinct, fitted, namedColumns } from '../writes/columns.ts';
 import { checkMessage } from '../writes/new-rows.ts';
-import type { Shape } from './load.ts';
+import type { RowShape } from './load.ts';
 import { PLACE, planTransform, type Transform } from './transform.ts';
 
 type Notice = (message: string) => void;
@@ -28,7 +28,7 @@ export interface BoundTransform extends Transform {
   /** What the query reads: the input, in `slot`, and any tables that it looks things up in. */
   readonly sources: readonly RelationSource[];
   readonly slot: number;
-  readonly input: Shape;
+  readonly input: RowShape;
   readonly outputs: readonly TypedColumn[];
   readonly computations: readonly Computation[];
 }
@@ -36,7 +36,7 @@ export interface BoundTransform extends Transform {
 export interface LoadTarget {
   readonly table: Table;
   readonly load: Load;
-  readonly shape: Shape;
+  readonly shape: RowShape;
   readonly transform?: BoundTransform;
 }
 
@@ -46,7 +46,7 @@ export function fieldKey(name: string): string {
 }
 
 /** The shape in which a query reads its input. */
-export function inputShape(typed: readonly InputColumn[], keepsRaw: boolean): Shape {
+export function inputShape(typed: readonly InputColumn[], keepsRaw: boolean): RowShape {
   const columns = typed.map((each, i) => ({ ...each, id: i + 1 }));
   const defaults = new Map(columns.map(({ id, type }) => [id, `CAST(NULL AS ${type})`]));
   return {
@@ -195,7 +195,7 @@ export async function loadTarget(binder: Binder, load: Load, table: Table): Prom
   });
   const filled = [...load.fills.map(({ id }) => columnById(table, id)), ...later];
   const names = [...load.fills.map(({ field }) => field), ...later.map(({ name }) => name)];
-  const shape: Shape = {
+  const shape: RowShape = {
     columns: table.columns,
     filled,
     names,

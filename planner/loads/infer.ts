@@ -1,16 +1,16 @@
 /** Infers columns from input. A type is chosen only if it keeps every value in the sample. */
 
 import { quoteText } from '../../parser/quote.ts';
-import { FREE_NUMERIC, MAX_PRECISION, wideDecimal } from '../../parser/syntax/types.ts';
+import { MAX_PRECISION, PLAIN_NUMERIC, wideDecimal } from '../../parser/syntax/types.ts';
 import type { Format, InputColumn } from '../../storage/catalog/objects.ts';
 import { unmarked } from '../../storage/layout/jsonb.ts';
 import { decimals, wholeDigits } from '../expressions/numeral-sql.ts';
 import { isLaxJson } from '../postgres/values/json-text.ts';
 import type { Steps } from '../relations/steps.ts';
-import { dateNotation, type NotationCounts, numberNotation, pooled } from './convention-signs.ts';
 import { DATE_PATTERNS, decimalMarks, hasEvidentDates, showsCommas } from './conventions.ts';
 import { hasNanoseconds, isoInstant, localDate, patterned } from './instants.ts';
 import { markedNumbers } from './json-numbers.ts';
+import { dateNotation, type NotationCounts, numberNotation, pooled } from './notations.ts';
 import { isCode, keepsDigits, standardNumber } from './numbers.ts';
 import { textList, when } from './text-sql.ts';
 
@@ -136,7 +136,7 @@ function standardKind(kind: string, signs: NotationCounts): string {
 function decimalType(seen: readonly ObservedField[]): string {
   const [whole = 0, scale = 0] = [0, 1].map((i) => Math.max(0, ...seen.map(({ digits }) => digits?.[i] ?? 0)));
   if (whole + scale > MAX_PRECISION) return 'VARCHAR';
-  return wideDecimal(Math.min(MAX_PRECISION - whole, Math.max(scale, FREE_NUMERIC.scale)));
+  return wideDecimal(Math.min(MAX_PRECISION - whole, Math.max(scale, PLAIN_NUMERIC.scale)));
 }
 
 /** Infers one column from the samples of all fields that share its name. */

@@ -2,7 +2,7 @@
 import { quoteText } from '../../parser/quote.ts';
 import type { Convention, EpochUnit, Format } from '../../storage/catalog/objects.ts';
 import { OFFSETS } from '../postgres/time-input/zones.ts';
-import { EPOCH_DIGITS } from './convention-signs.ts';
+import { EPOCH_DIGITS } from './notations.ts';
 import { looksLike, textList, when } from './text-sql.ts';
 
 /** What applies to one column's dates, where its options say nothing. */

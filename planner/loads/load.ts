@@ -10,17 +10,17 @@ import type { Column, Conventions, Format } from '../../storage/catalog/objects.
 import { columnName, columnNames } from '../../storage/layout/layout.ts';
 import { type Steps, stage } from '../relations/steps.ts';
 import { adviceFor } from './advice.ts';
-import { type ConventionSlot, mayNeedConvention, survey } from './convention-signs.ts';
 import { type ConventionRule, type InferredConventions, inferConventions } from './conventions.ts';
 import { type Conversion, confirmsCast } from './conversions.ts';
 import { convert, faultIn, slotsOf } from './nested.ts';
+import { type ConventionSlot, mayNeedConvention, survey } from './notations.ts';
 import { scaleOf } from './numbers.ts';
 import { isText, type RecordField, type Records } from './records.ts';
 import { type ConversionSummary, summarize } from './summary.ts';
 import { isOneOf, shown } from './text-sql.ts';
 
 /** What records are converted into: a table's columns, or those that a query reads. */
-export interface Shape {
+export interface RowShape {
   readonly columns: readonly Column[];
   /** The columns that the input fills, and the input's name for each. */
   readonly filled: readonly Column[];
@@ -40,8 +40,8 @@ export interface Shape {
 }
 
 /** What records are to be converted into, and where their temporary tables go. */
-export interface Target {
-  readonly shape: Shape;
+export interface ConversionTarget {
+  readonly shape: RowShape;
   /** The conventions that earlier input has settled. */
   readonly conventions: Conventions;
   /** For the appended part of a file: the keys of the conventions that its earlier parts contradict. */
@@ -51,7 +51,7 @@ export interface Target {
   readonly tempName: () => string;
 }
 
-export interface Converted
+export interface ConvertedInput
   extends Pick<ConversionSummary, 'counts' | 'unknown'>,
     Partial<Pick<InferredConventions, 'contradictions'>> {
   /** A table, or a query in brackets, of the shape's columns, `part`, `column_name`, `reason` and `raw`. */
@@ -92,7 +92,7 @@ function isMeant(input: string, { form }: RecordField, type: string, format: For
 }
 
 /** The converted rows that meet a condition, each with its `place` in the table and its `record`: its number in its part. */
-export function numberedRows({ name, skip, numbered }: Converted, condition: string): string {
+export function numberedRows({ name, skip, numbered }: ConvertedInput, condition: string): string {
   const chosen = `SELECT *, rowid AS place FROM ${name} WHERE ${condition}`;
   // A temporary table keeps the input's order and is never checkpointed, so its rowids count the records.
   return numbered
@@ -111,7 +111,7 @@ interface FilledColumn {
   readonly slots: readonly ConventionSlot[];
 }
 
-function filledBy({ fields }: Records, { filled, keys }: Shape, format: Format): FilledColumn[] {
+function filledBy({ fields }: Records, { filled, keys }: RowShape, format: Format): FilledColumn[] {
   return filled.flatMap((column, i) => {
     const [field, key, input] = [fields[i], present(keys[i]), `in${column.id}`];
     if (!field) return [];
@@ -190,8 +190,8 @@ function* convertUnder(
     records,
     format,
   }: { filled: readonly FilledColumn[]; texts: string; records: Records; format: Format },
-  { shape, doubts = [], tempName }: Target,
-): Steps<Converted & Pick<ConversionSummary, 'mayBeLocal'>> {
+  { shape, doubts = [], tempName }: ConversionTarget,
+): Steps<ConvertedInput & Pick<ConversionSummary, 'mayBeLocal'>> {
   const { columns, defaults, keepsRaw, conditions = [] } = shape;
   const open = filled.filter(
     ({ key, slots: [slot] }) =>
@@ -256,7 +256,7 @@ function* convertUnder(
 }
 
 /** Input in the standard forms is converted once. Only values that fail lead to a survey of all, and a second conversion. */
-export function* convertRecords(records: Records, format: Format, target: Target): Steps<Converted> {
+export function* convertRecords(records: Records, format: Format, target: ConversionTarget): Steps<ConvertedInput> {
   const filled = filledBy(records, target.shape, format);
   const slots = filled.flatMap((each) => each.slots);
   const inputs = filled.map(({ field, input }) => `${prepared(field, format)} AS ${input}`);

@@ -10,9 +10,9 @@ import { displayType, JSONB, printType, type SqlType } from '../../parser/syntax
 import { unmarked } from '../../storage/layout/jsonb.ts';
 import { given } from '../expressions/template.ts';
 import { adviceFor } from './advice.ts';
-import type { ConventionSlot } from './convention-signs.ts';
 import { type Conversion, convertScalar, slotKind } from './conversions.ts';
 import { markedNumbers } from './json-numbers.ts';
+import type { ConventionSlot } from './notations.ts';
 import { shown, textList, when } from './text-sql.ts';
 
 type NestedType = Exclude<SqlType, { kind: 'scalar' }>;

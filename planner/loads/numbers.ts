@@ -6,7 +6,7 @@ import type { Rounding } from '../../parser/tree/query.ts';
 import type { Convention } from '../../storage/catalog/objects.ts';
 import { hasDecimalsPast } from '../expressions/numeral-sql.ts';
 import { roundingOf } from '../writes/columns.ts';
-import { groupedDigits, SPACES } from './convention-signs.ts';
+import { groupedDigits, SPACES } from './notations.ts';
 import { looksLike, when } from './text-sql.ts';
 
 /** How one column writes its numbers, by an option or by its convention. */

@@ -7,7 +7,7 @@ import { dimensions, leafType } from '../postgres/values/dimensions.ts';
 import type { Records } from './records.ts';
 
 /** A private escape that decodes to the empty string. It keeps a line from being blank. */
-export const NOTHING = '\\E';
+export const EMPTY_ESCAPE = '\\E';
 const CONTROLS = { b: 8, t: 9, n: 10, v: 11, f: 12, r: 13 };
 
 /** An escape may stand for one byte of a character, so the text is put together in hex. */
@@ -19,7 +19,7 @@ function unescaped(text: string): string {
   const octal = [0, 1, 2]
     .map((place) => `CAST(piece[2:] AS INTEGER) // ${10 ** place} % 10 * ${8 ** place}`)
     .join(' + ');
-  const digits = `CASE WHEN NOT starts_with(piece, '\\') THEN hex(piece) ${controls.join(' ')} WHEN piece = '${NOTHING}' THEN ''
+  const digits = `CASE WHEN NOT starts_with(piece, '\\') THEN hex(piece) ${controls.join(' ')} WHEN piece = '${EMPTY_ESCAPE}' THEN ''
     WHEN regexp_matches(piece, '^.[0-7]') THEN printf('%02x', (${octal}) & 255) WHEN regexp_matches(piece, '^.x.') THEN lpad(piece[3:], 2, '0') ELSE hex(piece[2:]) END`;
   return `CASE WHEN contains(${text}, '\\') THEN decode(unhex(array_to_string(list_transform(${pieces}, lambda piece: ${digits}), ''))) ELSE ${text} END`;
 }

@@ -105,13 +105,13 @@ export function csvRecords(
 }
 
 /** A column of typed input. */
-export interface FoundColumn extends TypedColumn {
+export interface SourceColumn extends TypedColumn {
   /** Set if DuckDB reads the column in a type that Penstock lacks. `type` is then the nearest supported type. */
   readonly isForeign?: boolean;
 }
 
 /** Whether a cast from one type to the other either fails or keeps the value. */
-function castsExactly({ type: from, isForeign }: FoundColumn, { type: to, inferred }: Column): boolean {
+function castsExactly({ type: from, isForeign }: SourceColumn, { type: to, inferred }: Column): boolean {
   const isTimestamp = (type: string): boolean => type === 'TIMESTAMP' || type === 'TIMESTAMPTZ';
   // Only a type that the user declared asks for nanoseconds to be dropped.
   if (isTimestamp(from) && isTimestamp(to)) return !(isForeign && inferred);
@@ -119,7 +119,7 @@ function castsExactly({ type: from, isForeign }: FoundColumn, { type: to, inferr
 }
 
 /** A value of another type than its column's goes through its text, so that it meets the same strict rules. */
-function typedField(name: string, source: FoundColumn, column: Column): RecordField {
+function typedField(name: string, source: SourceColumn, column: Column): RecordField {
   const [from, to] = [source.type, column.type];
   if (castsExactly(source, column)) return { sql: name, form: from === to && !source.isForeign ? 'exact' : 'value' };
   if (from === 'JSON' && to !== JSONB) {
@@ -134,7 +134,7 @@ function typedField(name: string, source: FoundColumn, column: Column): RecordFi
 /** `query` gives `part`, and the columns `found` as `f0`, `f1`, ... */
 export function typedRecords(
   query: string,
-  found: readonly FoundColumn[],
+  found: readonly SourceColumn[],
   positions: Positions,
   columns: readonly Column[],
 ): Records {

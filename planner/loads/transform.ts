@@ -8,7 +8,7 @@ import type { FunctionTraits } from '../../parser/queries/scratch-database.ts';
 import { PRIVATE } from '../../parser/quote.ts';
 import { allOf, column, form, NULL, select, text } from '../../parser/tree/build.ts';
 import type { Cte, Expr, From, Query, Select } from '../../parser/tree/query.ts';
-import { allParts, childrenOf, contains, type Part } from '../../parser/tree/walk.ts';
+import { allParts, childrenOf, contains, type TreeNode } from '../../parser/tree/walk.ts';
 import type { InputColumn } from '../../storage/catalog/objects.ts';
 import { METADATA_COLUMNS } from '../../storage/formats/path-fields.ts';
 import { isAggregateOrWindow } from '../expressions/scope.ts';
@@ -167,7 +167,7 @@ export function planTransform(
 /** Leaves as text the inferred columns that the query only passes through, since a guessed type could alter them. */
 export function withoutNeedlessTypes(query: Query, columns: readonly InputColumn[]): InputColumn[] {
   const parts = allParts(query);
-  const passed = new Set<Part>(
+  const passed = new Set<TreeNode>(
     parts.flatMap((part) =>
       part.kind === 'select' ? part.items.flatMap(({ expr, alias }) => (part === query || !alias ? [expr] : [])) : [],
     ),

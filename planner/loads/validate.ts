@@ -5,7 +5,7 @@ import type { Load, Table } from '../../storage/catalog/objects.ts';
 import { columnName, columnNames, insertRows, liveTable } from '../../storage/layout/layout.ts';
 import { type Steps, stage, written } from '../relations/steps.ts';
 import { newRows } from '../writes/new-rows.ts';
-import { type Converted, numberedRows } from './load.ts';
+import { type ConvertedInput, numberedRows } from './load.ts';
 import { MALFORMED, NO_ROW } from './records.ts';
 
 export interface RecordError {
@@ -61,7 +61,7 @@ function* repeatedKeys(table: Table, rows: string, tempName: () => string): Step
 }
 
 /** The first fault of each rejected record. */
-export function rejectedRecords(converted: Converted, scope = 'true', repeats?: string): string {
+export function rejectedRecords(converted: ConvertedInput, scope = 'true', repeats?: string): string {
   const faulty = `${scope} AND (reason <> ${NO_ROW}${repeats ? ` OR rowid IN (SELECT place FROM ${repeats})` : ''})`;
   const rows = `(${numberedRows(converted, faulty)})${repeats ? ` LEFT JOIN ${repeats} USING (place)` : ''}`;
   return `SELECT part, record, column_name, ${repeats ? 'coalesce(reason, repeats)' : 'reason'} AS reason, raw, NOT starts_with(coalesce(reason, ''), '${MALFORMED}') AS is_record
@@ -95,7 +95,7 @@ export function describeFault({ record, column, reason }: RecordError): string {
  */
 export function* validate(
   table: Table,
-  converted: Converted,
+  converted: ConvertedInput,
   onError: Load['onError'],
   tempName: () => string,
   only?: number,

@@ -4,10 +4,10 @@ import { present } from '../../parser/error.ts';
 import {
   decimalType,
   digitsOf,
-  FREE_DECIMAL,
-  FREE_NUMERIC,
   isFloat,
   MAX_PRECISION,
+  PLAIN_DECIMAL,
+  PLAIN_NUMERIC,
   wideDecimal,
 } from '../../parser/syntax/types.ts';
 import { cast, NULL, operator, text } from '../../parser/tree/build.ts';
@@ -35,7 +35,7 @@ function constant(units: bigint, scale: number): Expr {
 export const quotient: TrinoRule = async ([a, b], type, operands) => {
   const [places, divisorType] = [scaleOf(type), await operands.typeOf(present(b))];
   const scale = Math.max(places, scaleOf(await operands.typeOf(present(a))), scaleOf(divisorType));
-  if (scale > FREE_NUMERIC.scale) return undefined;
+  if (scale > PLAIN_NUMERIC.scale) return undefined;
   const [x, y] = [await operands.as(present(a), wideDecimal(scale)), await operands.as(present(b))];
   // A whole quotient is asked for only where there is no remainder.
   const template =
@@ -69,11 +69,11 @@ async function excessOf(value: Expr, digits: Expr): Promise<Expr> {
   const fraction = await filled('CAST(($1 - floor($1)) * CAST($2 AS DOUBLE) AS BIGINT)', size, units);
   const shortest = await filled(
     'least(greatest(abs($1) - CAST(floor($2) AS BIGINT), -1), 2)',
-    cast(digits, FREE_DECIMAL),
+    cast(digits, PLAIN_DECIMAL),
     size,
   );
   const sign = await filled('sign($1 - $2 * $3)', fraction, shortest, units);
-  return keepingScale('*', [FREE_DECIMAL, FREE_DECIMAL], 2 * FREE_NUMERIC.scale, sign);
+  return keepingScale('*', [PLAIN_DECIMAL, PLAIN_DECIMAL], 2 * PLAIN_NUMERIC.scale, sign);
 }
 
 /** Trino rounds a float's shortest digits half up. Where those end on half a unit, the float's own value decides. */

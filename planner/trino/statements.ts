@@ -11,7 +11,7 @@ import { columnsOf, NotIncremental } from '../incremental/algebra.ts';
 import { allOperators } from '../incremental/compile.ts';
 import { lowerInOrder } from '../incremental/lowering/lower.ts';
 import { isLimited } from '../incremental/lowering/ordering.ts';
-import type { DeltaOperator, State } from '../incremental/operator.ts';
+import type { DeltaOperator, OperatorState } from '../incremental/operator.ts';
 import { repeatable } from '../incremental/repeatable.ts';
 import type { RelationSource } from '../relations/sources.ts';
 import type { TranslationContext } from './expressions.ts';
@@ -118,8 +118,8 @@ function readsTables({ rel, state, inputs }: DeltaOperator): boolean {
  * is computed locally from those states. If one part recomputes another's state, both are made deterministic, so that
  * they break ties and order additions alike.
  */
-export function remoteParts(root: DeltaOperator): Map<State | 'result', QueryToTranslate> {
-  const parts: [State | 'result', DeltaOperator][] = readsTables(root) ? [['result', root]] : [];
+export function remoteParts(root: DeltaOperator): Map<OperatorState | 'result', QueryToTranslate> {
+  const parts: [OperatorState | 'result', DeltaOperator][] = readsTables(root) ? [['result', root]] : [];
   const statesIn = (operator: DeltaOperator): DeltaOperator[] => allOperators(operator).filter(({ state }) => state);
   for (const operator of statesIn(root))
     if (operator.inputs.some(readsTables)) parts.push([present(operator.state), operator]);

@@ -3,7 +3,7 @@
 import { SqlError } from '../../parser/error.ts';
 import { parseStoredExpr } from '../../parser/queries/queries.ts';
 import { PRIVATE, quoteText, raise } from '../../parser/quote.ts';
-import { displayType, FREE_DECIMAL, isDecimal, isPadded, maxLength } from '../../parser/syntax/types.ts';
+import { displayType, isDecimal, isPadded, maxLength, PLAIN_DECIMAL } from '../../parser/syntax/types.ts';
 import { call, column as columnRef, form, NULL, text } from '../../parser/tree/build.ts';
 import type { ColumnName } from '../../parser/tree/clauses.ts';
 import type { Cast, Expr, Rounding, TypedColumn } from '../../parser/tree/query.ts';
@@ -63,13 +63,13 @@ export function isDefault(value: Expr | undefined): boolean {
 /** Only a scale that the user declared asks for rounding. */
 export function roundingOf({ type, inferred, rounds }: Pick<Column, 'type' | 'inferred' | 'rounds'>): Rounding {
   if (inferred && type.startsWith('DECIMAL'))
-    return rounds === undefined && type.startsWith(FREE_DECIMAL) ? 'none' : 'computed';
-  return rounds ?? (type.startsWith(FREE_DECIMAL) ? 'none' : 'all');
+    return rounds === undefined && type.startsWith(PLAIN_DECIMAL) ? 'none' : 'computed';
+  return rounds ?? (type.startsWith(PLAIN_DECIMAL) ? 'none' : 'all');
 }
 
 /** Whether this is a cast to plain `numeric`, which would round a float before a column could refuse it. */
 export function isPlainCast(value: Expr): value is Cast {
-  return value.kind === 'cast' && value.type === FREE_DECIMAL && !value.orNull && !value.rounds;
+  return value.kind === 'cast' && value.type === PLAIN_DECIMAL && !value.orNull && !value.rounds;
 }
 
 /** The unbound value that a column takes from `value` or its default. A serial is NULL until `newRows` fills it. */

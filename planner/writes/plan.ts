@@ -3,7 +3,7 @@
 import { present, SqlError, unsupported } from '../../parser/error.ts';
 import { PRIVATE } from '../../parser/quote.ts';
 import { column } from '../../parser/tree/build.ts';
-import type { Assignment, Target } from '../../parser/tree/dml.ts';
+import type { Assignment, DmlTarget } from '../../parser/tree/dml.ts';
 import type { Expr, Query, Relation, TypedColumn } from '../../parser/tree/query.ts';
 import { mapInTurn } from '../../parser/tree/walk.ts';
 import type { Table } from '../../storage/catalog/objects.ts';
@@ -55,7 +55,7 @@ interface TargetRows {
 export function targetRows(
   binder: Binder,
   table: Table,
-  target: Target,
+  target: DmlTarget,
   from: () => string = () => liveTable(table),
 ): TargetRows {
   const alias = target.alias ?? table.name;

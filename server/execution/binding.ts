@@ -1,6 +1,6 @@
 import { describe } from '../../parser/queries/scratch-database.ts';
 import { Binder } from '../../planner/binder/binder.ts';
-import type { BindContext, SessionFacts } from '../../planner/binder/context.ts';
+import type { BindContext, SessionInfo } from '../../planner/binder/context.ts';
 import { AccessControl } from '../../planner/catalog/access-control.ts';
 import { schemasInPath } from '../../planner/catalog/names.ts';
 import type { Catalog } from '../../storage/catalog/catalog.ts';
@@ -11,7 +11,7 @@ export function binderFor(
   catalog: Catalog,
   user: string,
   session: Partial<BindContext> = {},
-  facts: Partial<SessionFacts> = {},
+  facts: Partial<SessionInfo> = {},
 ): Binder {
   const context = {
     catalog,

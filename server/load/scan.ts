@@ -6,7 +6,7 @@ import type { Scan } from '../../parser/tree/copy.ts';
 import type { NameScope } from '../../planner/catalog/names.ts';
 import { inputShape } from '../../planner/loads/copy.ts';
 import { inferredColumn, MAX_INFERRED_COLUMNS } from '../../planner/loads/infer.ts';
-import type { Converted } from '../../planner/loads/load.ts';
+import type { ConvertedInput } from '../../planner/loads/load.ts';
 import { firstFaults, rejectedRecords } from '../../planner/loads/validate.ts';
 import type { ExternalRows } from '../../planner/relations/sources.ts';
 import { checkDistinct } from '../../planner/writes/columns.ts';
@@ -70,7 +70,7 @@ async function scanRows(
     conventions: {},
     tempName: transaction.tempName,
   };
-  const convert = async (input: Input): Promise<Converted> => {
+  const convert = async (input: Input): Promise<ConvertedInput> => {
     const converted = await runSteps(transaction, input.convert(request));
     request = { ...request, conventions: converted.conventions };
     return converted;

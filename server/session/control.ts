@@ -2,7 +2,7 @@
 
 import { concurrentUpdate, failedWith, SqlError } from '../../parser/error.ts';
 import type { SessionStatement } from '../../parser/tree/clauses.ts';
-import type { Request } from '../../parser/tree/statement.ts';
+import type { ClientStatement } from '../../parser/tree/statement.ts';
 import type { Catalog } from '../../storage/catalog/catalog.ts';
 import type { Cluster } from '../../storage/catalog/objects.ts';
 import type { Store } from '../../storage/transactions/store.ts';
@@ -62,7 +62,7 @@ export class TransactionControl {
     return this.block?.readOnly ?? this.preferences.now.show('default_transaction_read_only').value === 'on';
   }
 
-  checkUsable(statement: Request | undefined): void {
+  checkUsable(statement: ClientStatement | undefined): void {
     const endsFailure =
       statement?.kind === 'savepoint'
         ? statement.verb === 'ROLLBACK'

@@ -7,7 +7,7 @@ import { type Signature, signatureOf } from '../../parser/queries/scratch-databa
 import { cast, NULL } from '../../parser/tree/build.ts';
 import type { Dml } from '../../parser/tree/dml.ts';
 import type { Expr, Query } from '../../parser/tree/query.ts';
-import type { Request } from '../../parser/tree/statement.ts';
+import type { ClientStatement } from '../../parser/tree/statement.ts';
 import { allParts } from '../../parser/tree/walk.ts';
 import { resultOf } from '../execution/result-rows.ts';
 import { planDml } from '../execution/write.ts';
@@ -20,7 +20,7 @@ import { UNLOAD_COLUMNS } from '../objects/volumes/unload.ts';
 import { isReading } from './reading.ts';
 import type { Session } from './session.ts';
 
-function isDml(statement: Request): statement is Dml {
+function isDml(statement: ClientStatement): statement is Dml {
   return statement.kind === 'insert' || statement.kind === 'modify' || statement.kind === 'merge';
 }
 
@@ -44,7 +44,10 @@ async function impliedTypes(query: Query): Promise<Map<number, DuckDBType>> {
 }
 
 /** By number from 1, the types that the statement implies for its parameters. */
-export async function inferParameters(session: Session, statement: Request): Promise<ReadonlyMap<number, DuckDBType>> {
+export async function inferParameters(
+  session: Session,
+  statement: ClientStatement,
+): Promise<ReadonlyMap<number, DuckDBType>> {
   const binder = session.binder('open');
   const types = new Map<number, DuckDBType>();
   try {
@@ -68,7 +71,7 @@ export function placeholder(type: string | undefined): Expr {
 /** Undefined for a statement that returns no rows. */
 export async function resultColumns(
   session: Session,
-  statement: Request,
+  statement: ClientStatement,
   parameters: readonly Expr[],
 ): Promise<Signature['columns']> {
   const report =

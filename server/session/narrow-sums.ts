@@ -19,7 +19,7 @@ export type NarrowTest = (query: Query, sources: readonly RelationSource[]) => b
 /** A sum ends before the first row that depends on it is given, but one side of a UNION does not wait for the other's. */
 const mayNarrow: NarrowTest = (query, sources) => {
   const parts = allParts(query);
-  const hasRoom = parts.some((part) => part.kind === 'cast' && part.isRoom);
+  const hasRoom = parts.some((part) => part.kind === 'cast' && part.isWidening);
   return hasRoom && !parts.some(({ kind }) => kind === 'set') && sources.every(({ kind }) => kind === 'table');
 };
 

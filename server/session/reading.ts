@@ -2,10 +2,10 @@
 
 import { select, text } from '../../parser/tree/build.ts';
 import type { Query } from '../../parser/tree/query.ts';
-import type { Request, Statement } from '../../parser/tree/statement.ts';
+import type { ClientStatement, Statement } from '../../parser/tree/statement.ts';
 import type { Settings } from '../execution/settings.ts';
 
-export function isReading(statement: Request): statement is ReadStatement {
+export function isReading(statement: ClientStatement): statement is ReadStatement {
   return ['query', 'explain', 'show', 'describe', 'show setting', 'show create', 'explain refresh'].includes(
     statement.kind,
   );

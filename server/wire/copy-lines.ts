@@ -4,12 +4,12 @@
  */
 import { SqlError } from '../../parser/error.ts';
 import type { CopyFormat } from '../../parser/tree/copy.ts';
-import { NOTHING } from '../../planner/loads/postgres-records.ts';
+import { EMPTY_ESCAPE } from '../../planner/loads/postgres-records.ts';
 import { MAX_RECORD_BYTES } from '../../storage/formats/limits.ts';
 import { Output } from './rows.ts';
 
 const [TAB, LF, CR, DOT, CAPITAL_N, BACKSLASH] = [9, 10, 13, 0x2e, 0x4e, 0x5c];
-const RESERVED = [CAPITAL_N, NOTHING.charCodeAt(1)];
+const RESERVED = [CAPITAL_N, EMPTY_ESCAPE.charCodeAt(1)];
 /** By byte, the letter of its escape. */
 const LETTERS = Object.assign(new Uint8Array(256), { [TAB]: 0x74, [LF]: 0x6e, [CR]: 0x72, [BACKSLASH]: BACKSLASH });
 
@@ -56,7 +56,7 @@ export function copyLines(
           else if (fields !== width)
             throw malformed(fields > width ? 'extra data after last expected column' : 'missing data for a column');
           if (!isOver) {
-            if (out.length === lineStart) out.length += out.bytes.write(NOTHING, out.length);
+            if (out.length === lineStart) out.length += out.bytes.write(EMPTY_ESCAPE, out.length);
             out.byte(LF);
           }
           return next;

@@ -2,7 +2,7 @@
 
 import { isUtf8 } from 'node:buffer';
 import { SqlError, unsupported } from '../../parser/error.ts';
-import { digitsOf, FREE_DECIMAL, FREE_NUMERIC, JSONB, wideDecimal } from '../../parser/syntax/types.ts';
+import { digitsOf, JSONB, PLAIN_DECIMAL, PLAIN_NUMERIC, wideDecimal } from '../../parser/syntax/types.ts';
 import { call, cast, NULL, text } from '../../parser/tree/build.ts';
 import type { Expr } from '../../parser/tree/query.ts';
 import { allParts } from '../../parser/tree/walk.ts';
@@ -37,11 +37,11 @@ function fromText(value: string, type: string | undefined): Expr {
     const depth = /^[\s{]*/.exec(value)?.[0].replace(/\s/g, '').length;
     const array = arrayLiteral(value, (item) => (item.kind === 'literal' ? fromText(item.text, element) : item));
     const scales = allParts(array).map((part) => (part.kind === 'cast' && digitsOf(part.type)?.scale) || 0);
-    const scale = scales.reduce((most, each) => Math.max(most, each), FREE_NUMERIC.scale);
-    return cast(array, (element === FREE_DECIMAL ? wideDecimal(scale) : element) + '[]'.repeat(depth || 1));
+    const scale = scales.reduce((most, each) => Math.max(most, each), PLAIN_NUMERIC.scale);
+    return cast(array, (element === PLAIN_DECIMAL ? wideDecimal(scale) : element) + '[]'.repeat(depth || 1));
   }
   if (type === 'BLOB' && value.startsWith('\\x')) return call('unhex', text(value.slice(2)));
-  if (type !== FREE_DECIMAL) return cast(text(value), type);
+  if (type !== PLAIN_DECIMAL) return cast(text(value), type);
   // A numeric keeps the digits that it came with.
   const numeral = readNumeral(value);
   return (numeral && decimalConstant(numeral)) ?? typedAs(text(value), type);

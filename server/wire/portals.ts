@@ -2,7 +2,7 @@
 
 import { SqlError } from '../../parser/error.ts';
 import type { Expr } from '../../parser/tree/query.ts';
-import type { Request } from '../../parser/tree/statement.ts';
+import type { ClientStatement } from '../../parser/tree/statement.ts';
 import type { Arguments } from '../pg-catalog/pg-catalog.ts';
 import type { ResultColumn } from '../protocol.ts';
 import type { LiveResults } from './live-results.ts';
@@ -12,7 +12,7 @@ import type { Formats } from './rows.ts';
 export interface Prepared {
   readonly text: string;
   /** Absent for an empty query. */
-  readonly statement?: Request;
+  readonly statement?: ClientStatement;
   /** Zero where the type is still open. */
   oids: readonly number[];
   /** The types that a PREPARE declared. */
@@ -43,7 +43,7 @@ export interface Started {
 
 export interface Portal {
   readonly text: string;
-  readonly statement?: Request;
+  readonly statement?: ClientStatement;
   readonly parameters: readonly Expr[];
   /** For a query of the catalog, in place of `parameters`. */
   readonly args?: Arguments;
@@ -120,6 +120,6 @@ export class Portals {
 }
 
 /** The statement that gives the rows: a cursor's query, or else the statement itself. */
-export function innerOf(statement: Request): Request {
+export function innerOf(statement: ClientStatement): ClientStatement {
   return statement.kind === 'declare' || statement.kind === 'copy out' ? statement.query : statement;
 }

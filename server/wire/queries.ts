@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { SqlError } from '../../parser/error.ts';
 import { parseScript } from '../../parser/parse.ts';
 import type { Expr } from '../../parser/tree/query.ts';
-import type { Request } from '../../parser/tree/statement.ts';
+import type { ClientStatement } from '../../parser/tree/statement.ts';
 import type { Arguments, PgCatalog } from '../pg-catalog/pg-catalog.ts';
 import { type Fields, type ResultColumn, violation } from '../protocol.ts';
 import type { Activity } from '../session/activity.ts';
@@ -195,7 +195,7 @@ export class Queries {
   }
 
   private async parameterOids(
-    statement: Request,
+    statement: ClientStatement,
     declared: readonly number[],
     signal: AbortSignal,
   ): Promise<readonly number[]> {

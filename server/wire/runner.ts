@@ -7,7 +7,7 @@ import { present, SqlError, unsupported } from '../../parser/error.ts';
 import { cast, NULL, select } from '../../parser/tree/build.ts';
 import type { CopyIn } from '../../parser/tree/copy.ts';
 import type { Expr } from '../../parser/tree/query.ts';
-import type { PortalStatement, Request, RowQuery, Statement } from '../../parser/tree/statement.ts';
+import type { ClientStatement, PortalStatement, RowQuery, Statement } from '../../parser/tree/statement.ts';
 import { contains, mapInTurn } from '../../parser/tree/walk.ts';
 import { resolveTarget } from '../../planner/catalog/names.ts';
 import { Options, readDuration } from '../../planner/catalog/options.ts';
@@ -54,7 +54,7 @@ export class Runner {
   ) {}
 
   /** What an EXECUTE names. Never another EXECUTE, which could lead back to the first. */
-  private executed({ name }: Of<'execute'>): Request {
+  private executed({ name }: Of<'execute'>): ClientStatement {
     const { statement } = this.portals.statement(name);
     if (!statement || statement.kind === 'execute') throw unsupported('EXECUTE of this statement');
     return statement;
@@ -98,7 +98,7 @@ export class Runner {
     return portal.started;
   }
 
-  private async run(portal: Portal, statement: Request, more: boolean): Promise<Started> {
+  private async run(portal: Portal, statement: ClientStatement, more: boolean): Promise<Started> {
     const { portals, session } = this;
     session.control.checkUsable(statement);
     switch (statement.kind) {

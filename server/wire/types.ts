@@ -2,11 +2,11 @@
 import { type DuckDBStructType, type DuckDBType, DuckDBTypeId as Id } from '@duckdb/node-api';
 import {
   FORMER_FREE_NUMERIC,
-  FREE_DECIMAL,
-  FREE_NUMERIC,
   JSONB,
   JSONB_FIELD,
   MAX_PRECISION,
+  PLAIN_DECIMAL,
+  PLAIN_NUMERIC,
 } from '../../parser/syntax/types.ts';
 
 interface PostgresType {
@@ -37,7 +37,7 @@ const TYPES: readonly PostgresType[] = [
     oid: 1700,
     arrayOid: 1231,
     size: -1,
-    parameter: FREE_DECIMAL,
+    parameter: PLAIN_DECIMAL,
     from: [Id.DECIMAL, Id.UBIGINT, Id.HUGEINT, Id.UHUGEINT, Id.BIGNUM],
   },
   { oid: 1082, arrayOid: 1182, size: 4, parameter: 'DATE', from: [Id.DATE] },
@@ -91,7 +91,7 @@ export function isFreeNumeric(type: DuckDBType): boolean {
   return (
     type.typeId === Id.DECIMAL &&
     type.width === MAX_PRECISION &&
-    [FREE_NUMERIC.scale, FORMER_FREE_NUMERIC.scale].includes(type.scale)
+    [PLAIN_NUMERIC.scale, FORMER_FREE_NUMERIC.scale].includes(type.scale)
   );
 }
 

@@ -14,14 +14,14 @@ import type {
   Volume,
 } from '../catalog/objects.ts';
 import { Api } from './api.ts';
-import type { Cloud } from './credentials.ts';
+import type { UnsealedEndpoint } from './credentials.ts';
 import type { FileSource } from './files/files.ts';
 import { Folder, type FolderAccess, volumesPath } from './files/folder.ts';
 import { Brokers } from './kafka/brokers.ts';
 import type { KafkaCluster } from './kafka/cluster.ts';
 import type { Security } from './kafka/connection.ts';
 import type { SchemaRegistry } from './kafka/registry.ts';
-import type { Queue } from './queues/queue.ts';
+import type { EventQueue } from './queues/queue.ts';
 import type { Secrets } from './secrets.ts';
 import type { TrinoQuery } from './trino.ts';
 
@@ -42,13 +42,13 @@ export class Connectors {
     private readonly secrets: Secrets,
   ) {}
 
-  seal({ type, settings }: Cloud): Endpoint {
+  seal({ type, settings }: UnsealedEndpoint): Endpoint {
     const part = (secret: boolean): ConnectionSettings =>
       Object.fromEntries(Object.entries(settings).filter(([name]) => SECRET.test(name) === secret));
     return { type, settings: part(false), sealed: this.secrets.seal(part(true)) };
   }
 
-  unseal({ type, settings, sealed }: Endpoint): Cloud {
+  unseal({ type, settings, sealed }: Endpoint): UnsealedEndpoint {
     return { type, settings: { ...settings, ...this.secrets.unseal<ConnectionSettings>(sealed) } };
   }
 
@@ -68,7 +68,7 @@ export class Connectors {
     return new Bucket(url + folder, recursive, this.unseal(endpointOf(catalog, volume.connectionId)));
   }
 
-  async queue(catalog: Catalog, volume: Volume, { provider, name }: QueueReference): Promise<Queue> {
+  async queue(catalog: Catalog, volume: Volume, { provider, name }: QueueReference): Promise<EventQueue> {
     const cloud = this.unseal(endpointOf(catalog, present(volume.connectionId)));
     return provider === 'AWS_SQS'
       ? new (await import('./queues/sqs.ts')).SqsQueue(name, cloud)

@@ -15,7 +15,7 @@ interface AccessKeys {
 }
 
 /** An endpoint with its secrets in the clear. */
-export interface Cloud {
+export interface UnsealedEndpoint {
   readonly type: Endpoint['type'];
   readonly settings: ConnectionSettings;
 }
@@ -28,14 +28,14 @@ const VARIABLES = {
 } as const;
 
 /** Returns the connection's region. For S3, the default is what the AWS SDK finds in the environment or a profile. */
-export function regionFor({ type, settings }: Cloud): string | (() => Promise<string>) {
+export function regionFor({ type, settings }: UnsealedEndpoint): string | (() => Promise<string>) {
   if (settings.region || type !== 'S3') return settings.region ?? DEFAULT_REGION;
   const { region } = new STSClient().config;
   return () => region().catch(() => DEFAULT_REGION);
 }
 
 /** Returns the keys in the settings or the environment, or undefined for the AWS SDK's default chain. */
-function ownKeys({ type, settings }: Cloud): AccessKeys | undefined {
+function ownKeys({ type, settings }: UnsealedEndpoint): AccessKeys | undefined {
   const variables = type === 'OSS' || type === 'COS' ? VARIABLES[type] : undefined;
   const [accessKeyId, secretAccessKey, sessionToken] =
     settings.access_key_id || !variables
@@ -52,7 +52,7 @@ function roleRequest({ role_arn: RoleArn, external_id: ExternalId }: ConnectionS
   return { RoleArn, RoleSessionName: SESSION.name, DurationSeconds: SESSION.seconds, ExternalId };
 }
 
-async function amazonRole(cloud: Cloud, what: string): Promise<AccessKeys> {
+async function amazonRole(cloud: UnsealedEndpoint, what: string): Promise<AccessKeys> {
   const { settings } = cloud;
   const client = new STSClient({
     endpoint: settings.sts_endpoint ?? sharedEndpoint(cloud),
@@ -85,7 +85,7 @@ function roleRefusal(what: string, status: number, code: string | undefined): Sq
 }
 
 /** Assumes a role on Alibaba Cloud, with version 1.0 of its RPC signature. */
-async function alibabaRole({ settings }: Cloud, keys: AccessKeys, what: string): Promise<AccessKeys> {
+async function alibabaRole({ settings }: UnsealedEndpoint, keys: AccessKeys, what: string): Promise<AccessKeys> {
   const encode = (text: string): string =>
     encodeURIComponent(text).replace(/[!'()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`);
   const query = Object.entries({
@@ -123,7 +123,7 @@ async function alibabaRole({ settings }: Cloud, keys: AccessKeys, what: string):
 }
 
 /** Assumes a role on Tencent Cloud, with its TC3-HMAC-SHA256 signature. */
-async function tencentRole({ settings }: Cloud, keys: AccessKeys, what: string): Promise<AccessKeys> {
+async function tencentRole({ settings }: UnsealedEndpoint, keys: AccessKeys, what: string): Promise<AccessKeys> {
   const url = new URL(settings.sts_endpoint ?? 'https://sts.tencentcloudapi.com');
   const body = JSON.stringify(roleRequest(settings));
   const hash = (text: string): string => createHash('sha256').update(text).digest('hex');
@@ -168,7 +168,7 @@ async function tencentRole({ settings }: Cloud, keys: AccessKeys, what: string):
 }
 
 /** Returns a key provider, or undefined for the AWS SDK's default chain. A role's keys are renewed before expiry. */
-export function keysFor(cloud: Cloud): (() => Promise<AccessKeys>) | undefined {
+export function keysFor(cloud: UnsealedEndpoint): (() => Promise<AccessKeys>) | undefined {
   const own = ownKeys(cloud);
   if (!cloud.settings.role_arn) return own && (async () => ({ ...own }));
   const what = `assume the role ${cloud.settings.role_arn}`;

@@ -1,7 +1,7 @@
 /** Brings an older data directory up to date. Steps spell out table names, since a past format never changes. */
 import { quoteName, quoteRow } from '../../parser/quote.ts';
 import type { CatalogObject, Column, Convention, Pipe, Table } from '../catalog/objects.ts';
-import { laidOut, repeatsKeys } from '../layout/jsonb.ts';
+import { canonicalJsonb, repeatsKeys } from '../layout/jsonb.ts';
 import { FORMAT_VERSION } from '../layout/layout.ts';
 import type { Engine } from './engine.ts';
 
@@ -119,7 +119,7 @@ async function jsonbLayouts(engine: Engine): Promise<string[]> {
   ): string => String.raw`(regexp_matches(${json}, '\d[eE][-+]?\d+(?:[,\]}]|$)|-0(?:\.0+)?(?:[,\]}]|$)|\\u00')
     OR ${repeatsKeys(json)})`;
   const mended = (value: string): string =>
-    `CASE WHEN ${mayDiffer(textOf(value))} THEN {'penstock:jsonb': CAST(coalesce(${laidOut(textOf(value))}, ${textOf(value)}) AS JSON)} ELSE ${value} END`;
+    `CASE WHEN ${mayDiffer(textOf(value))} THEN {'penstock:jsonb': CAST(coalesce(${canonicalJsonb(textOf(value))}, ${textOf(value)}) AS JSON)} ELSE ${value} END`;
   return columns.map(({ table_name, column_name, data_type }) => {
     const name = quoteName(String(column_name));
     const change = String(data_type).endsWith(']')

@@ -1,7 +1,7 @@
 /** The fields that a file's origin gives to each of its records: its `name=value` folders, its path and its time. */
 import { unescape as percentDecoded } from 'node:querystring';
 
-export interface Origin {
+export interface FileOrigin {
   readonly url: string;
   /** Milliseconds since 1970. */
   readonly modifiedAt?: number;
@@ -33,12 +33,12 @@ export function folderValues(path: string): Map<string, string | undefined> {
   return new Map(pairs);
 }
 
-export function folderFields(origins: readonly Origin[], folders: readonly string[] = []): PathFields {
+export function folderFields(origins: readonly FileOrigin[], folders: readonly string[] = []): PathFields {
   const values = folders.length > 0 ? origins.map(({ url }) => folderValues(url)) : [];
   return new Map(folders.map((name) => [name, values.map((each) => each.get(name))]));
 }
 
-export function metadataFields(origins: readonly Origin[]): PathFields {
+export function metadataFields(origins: readonly FileOrigin[]): PathFields {
   const [path, time] = METADATA_COLUMNS;
   return new Map([
     [path.name, origins.map(({ url }): string | undefined => url)],

@@ -25,7 +25,7 @@ export type FileLayout = (
 };
 
 /** A file, or the part that was appended to one, and how to read it. */
-export interface Preparation {
+export interface FileToStage {
   readonly url: string;
   readonly size: number;
   readonly format: Format;
@@ -62,7 +62,7 @@ function typeOf(name: string, { bytes }: FileHead, stated: Format['type']): File
 async function csvLayout(
   path: string,
   { head, hasEscapedQuotes }: TextProfile,
-  { format, wanted, continues }: Preparation,
+  { format, wanted, continues }: FileToStage,
   folders: readonly string[] | undefined,
   signal?: AbortSignal,
 ): Promise<CsvLayout> {
@@ -79,7 +79,7 @@ async function csvLayout(
 }
 
 /** `path` is the fetched copy, and is rewritten as needed. */
-export async function prepareFile(path: string, file: Preparation, signal?: AbortSignal): Promise<FileLayout> {
+export async function prepareFile(path: string, file: FileToStage, signal?: AbortSignal): Promise<FileLayout> {
   const { url, size, format, continues } = file;
   const unpacked = format.postgres ? await readHead(path, size) : await unpack(path, size, format, signal);
   const type = format.postgres ? 'csv' : typeOf(url, unpacked, format.type);

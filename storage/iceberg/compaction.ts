@@ -10,17 +10,20 @@ const MOST_DEAD = 0.25;
 /** The engine keeps a hundred partitions' files open. Beyond that it would start a second file for some. */
 const MOST_PARTITIONS = 64;
 
-export interface Sizing {
+export interface CompactionSizes {
   readonly targetMb: number;
   readonly leastMb: number;
   readonly mostMb: number;
   readonly leastFiles: number;
 }
 
-export type Chooser = (partition: readonly DataFile[], deadRows: (file: DataFile) => number) => readonly DataFile[];
+export type CompactionPolicy = (
+  partition: readonly DataFile[],
+  deadRows: (file: DataFile) => number,
+) => readonly DataFile[];
 
 /** For OPTIMIZE: files of the wrong size if there are enough of them, and any that has deleted rows. */
-export function byRequest({ leastMb, mostMb, leastFiles }: Sizing): Chooser {
+export function optimizePolicy({ leastMb, mostMb, leastFiles }: CompactionSizes): CompactionPolicy {
   return (files, deadRows) => {
     const isUrgent = (file: DataFile): boolean => deadRows(file) > 0 || file.size > mostMb * MB;
     const chosen = files.filter((file) => isUrgent(file) || file.size < leastMb * MB);
@@ -32,7 +35,7 @@ export function byRequest({ leastMb, mostMb, leastFiles }: Sizing): Chooser {
  * For automatic compaction: files with many deleted rows, and the smallest files, up to one larger than their sum. A
  * row is then rewritten only when its file doubles, and a partition's file count is about logarithmic in its size.
  */
-export const byItself: Chooser = (files, deadRows) => {
+export const automaticPolicy: CompactionPolicy = (files, deadRows) => {
   const small: DataFile[] = [];
   let total = 0;
   for (const file of files
@@ -52,7 +55,7 @@ export const byItself: Chooser = (files, deadRows) => {
 export function chooseFiles(
   files: readonly DataFile[],
   deadRows: (file: DataFile) => number,
-  choose: Chooser,
+  choose: CompactionPolicy,
 ): DataFile[] {
   const partitions = new Map<string, DataFile[]>();
   for (const file of files) {

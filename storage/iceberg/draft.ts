@@ -24,9 +24,9 @@ import {
   type LedgerEntry,
   liveEntries,
   type Manifest,
-  placed,
   retireEntries,
   runsOf,
+  withFilePositions,
 } from './ledger.ts';
 import { type EntriesByStatus, manifestBytes, manifestListBytes } from './manifests.ts';
 import { filePrefix, metadataOf } from './metadata.ts';
@@ -48,7 +48,7 @@ function ofContent<C extends LedgerEntry['content']>(entries: Iterable<LedgerEnt
   return [...entries].filter((each): each is LedgerEntry & { content: C } => each.content === content);
 }
 
-export class Draft {
+export class IcebergCommit {
   readonly sequence: number;
   /** The id is small enough to stay exact as a JSON number. */
   private readonly snapshotId = randomInt(2 ** 47, 2 ** 48 - 1);
@@ -132,7 +132,7 @@ export class Draft {
   async delete(transaction: Transaction, images: string): Promise<boolean> {
     const [gone, located, data] = [transaction.tempName(), transaction.tempName(), this.files('data')];
     const count = await transaction.run(`CREATE TEMP TABLE ${gone} AS ${images}`);
-    const found = `SELECT file, pos FROM (${placed(`FROM ${gone}`, data)})`;
+    const found = `SELECT file, pos FROM (${withFilePositions(`FROM ${gone}`, data)})`;
     if ((await transaction.run(`CREATE TEMP TABLE ${located} AS ${found}`)) !== count) return false;
     const perFile = await transaction.rows(`SELECT file, count(*) AS n FROM ${located} GROUP BY 1`);
     const counts = new Map(perFile.map(({ file, n }) => [Number(file), Number(n)]));

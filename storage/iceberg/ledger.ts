@@ -142,7 +142,7 @@ export function forgetEntries(entries: readonly RetiredFile[]): string[] {
 const BLOCK_BITS = 10;
 
 /** Returns a query of `images`, which has the hidden columns, with each row's `file` and `pos` among `files`. */
-export function placed(images: string, files: readonly DataFile[]): string {
+export function withFilePositions(images: string, files: readonly DataFile[]): string {
   return `SELECT image.*, run.file, image.${ROW} - run.shift AS pos FROM (${images}) image
     JOIN (FROM ${META.icebergRows} WHERE ${among('file', files)}) run ON image.${WRITE} = run.write_id AND image.${BORN} = run.born
       AND image.${ROW} >> ${BLOCK_BITS} = run.low >> ${BLOCK_BITS} AND image.${ROW} BETWEEN run.low AND run.high`;

@@ -74,7 +74,7 @@ export function bracketsOf(json: string): string {
  * The stored text of valid JSON, or NULL if jsonb cannot hold it. The SQL repeats `json` several times. DuckDB sorts
  * keys by their bytes, so each has its length put before it.
  */
-export function laidOut(json: string): string {
+export function canonicalJsonb(json: string): string {
   const marked = String.raw`CASE WHEN ${exceedsJsonb(json)} THEN NULL
     WHEN regexp_matches(${json}, '\d[.eE]|\d{19}') THEN ${withNumbersMarked(json)} ELSE ${json} END`;
   const tokens = `regexp_extract_all(CAST(json(${marked}) AS VARCHAR), '${JSON_STRING}:?|[^"]+')`;

@@ -25,7 +25,7 @@ export interface FileOutcome {
 }
 
 /** The bytes of a file that a pipe has read. It is stored as JSON. */
-export interface Extent {
+export interface LoadedExtent {
   /** A digest of the bytes that were read. */
   readonly digest: string;
   /** This and the fields below are set for a local file, which may grow. `bytes` counts from the file's start. */
@@ -42,7 +42,7 @@ export interface SeenFile {
   readonly version: string;
   readonly status: FileStatus;
   readonly time: number;
-  readonly extent?: Extent;
+  readonly extent?: LoadedExtent;
 }
 
 /** The first columns of a record of a load or a reject. */
@@ -67,7 +67,7 @@ export function appendRows(transaction: Transaction, table: string, rows: readon
 }
 
 /** Fills a temporary table of text columns. A long VALUES list would take far longer to plan. */
-export async function listed(
+export async function tempTableOf(
   transaction: Transaction,
   columns: readonly string[],
   rows: readonly Cell[][],
@@ -93,7 +93,11 @@ export async function recordLoads(
     error,
     file.notifiedAt && new Date(file.notifiedAt).toISOString(),
   ]);
-  const table = await listed(transaction, ['path', 'size', 'status', 'loaded', 'rejected', 'error', 'notified'], rows);
+  const table = await tempTableOf(
+    transaction,
+    ['path', 'size', 'status', 'loaded', 'rejected', 'error', 'notified'],
+    rows,
+  );
   await transaction.run(
     `INSERT INTO ${META.loads} SELECT ${jobColumns(job)}, ${quoteValue(location)}, * FROM ${table}`,
   );
@@ -121,7 +125,7 @@ export async function readSeenFiles(store: Store, pipeId: number): Promise<SeenF
 }
 
 export async function recordSeen(transaction: Transaction, pipeId: number, files: readonly SeenFile[]): Promise<void> {
-  const table = await listed(
+  const table = await tempTableOf(
     transaction,
     ['path', 'version', 'status', 'time', 'extent'],
     files.map((file) => [
@@ -137,7 +141,7 @@ export async function recordSeen(transaction: Transaction, pipeId: number, files
 
 export async function forgetSeen(transaction: Transaction, pipeId: number, files: readonly SeenFile[]): Promise<void> {
   if (files.length === 0) return;
-  const table = await listed(
+  const table = await tempTableOf(
     transaction,
     ['path', 'version', 'status'],
     files.map((file) => [file.path, file.version, file.status]),

@@ -7,7 +7,7 @@ import type { FileLayout } from '../formats/staged-file.ts';
 import { META } from '../layout/layout.ts';
 import type { Store } from '../transactions/store.ts';
 import type { Transaction } from '../transactions/transaction.ts';
-import { appendRows, jobColumns, type LoadJob, listed } from './loads.ts';
+import { appendRows, jobColumns, type LoadJob, tempTableOf } from './loads.ts';
 
 /** A rejected record of a file that was otherwise loaded. `layout` says how to read it again. */
 export interface FileRecord {
@@ -42,7 +42,7 @@ export async function recordFileRejects(
   files: readonly RejectedFile[],
   layout: FileLayout,
 ): Promise<void> {
-  const table = await listed(
+  const table = await tempTableOf(
     transaction,
     ['part', 'url', 'skipped', 'file_time'],
     files.map(({ part, url, skipped, modifiedAt }) => [part, url, skipped, modifiedAt]),
@@ -59,7 +59,7 @@ export async function recordUnreadable(
   job: LoadJob,
   files: readonly { url: string; reason: string }[],
 ): Promise<void> {
-  const table = await listed(
+  const table = await tempTableOf(
     transaction,
     ['url', 'reason'],
     files.map(({ url, reason }) => [url, reason]),
@@ -165,7 +165,7 @@ export async function removeFileRejects(
   pipeId: number,
   urls: readonly string[],
 ): Promise<void> {
-  const table = await listed(
+  const table = await tempTableOf(
     transaction,
     ['url'],
     urls.map((url) => [url]),

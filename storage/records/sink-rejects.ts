@@ -4,7 +4,7 @@ import { quoteValue } from '../../parser/quote.ts';
 import type { Sink } from '../catalog/objects.ts';
 import { META } from '../layout/layout.ts';
 import type { Transaction } from '../transactions/transaction.ts';
-import { listed } from './loads.ts';
+import { tempTableOf } from './loads.ts';
 
 export interface SinkReject {
   /** The message as it would have been sent. Both parts are JSON text. */
@@ -21,7 +21,7 @@ export async function recordSinkRejects(
   rejects: readonly SinkReject[],
 ): Promise<void> {
   if (rejects.length === 0) return;
-  const table = await listed(
+  const table = await tempTableOf(
     transaction,
     ['record', 'kafka_partition', 'reason', 'key', 'value'],
     rejects.map(({ key, value, partition, reason }, i) => [i + 1, partition, reason, String(key), String(value)]),

@@ -5,7 +5,7 @@
 import { quoteText, quoteValue } from '../../parser/quote.ts';
 import { META } from '../layout/layout.ts';
 import type { Transaction } from '../transactions/transaction.ts';
-import { listed } from './loads.ts';
+import { tempTableOf } from './loads.ts';
 
 export interface Warning {
   /** A file that was skipped or passed over, a folder that was not read, or files that a new pipe loads again. */
@@ -22,7 +22,7 @@ export async function clearWarnings(
   ended: readonly Pick<Warning, 'kind' | 'subject'>[],
 ): Promise<void> {
   if (ended.length === 0) return;
-  const table = await listed(
+  const table = await tempTableOf(
     transaction,
     ['kind', 'subject'],
     ended.map(({ kind, subject }) => [kind, subject]),
@@ -34,7 +34,7 @@ export async function raiseWarnings(transaction: Transaction, id: number, warnin
   if (warnings.length === 0) return;
   await clearWarnings(transaction, id, warnings);
   const rows = warnings.map(({ kind, subject, count = 1, cause }) => [kind, subject, count, cause]);
-  const table = await listed(transaction, ['kind', 'subject', 'count', 'cause'], rows);
+  const table = await tempTableOf(transaction, ['kind', 'subject', 'count', 'cause'], rows);
   await transaction.run(`INSERT INTO ${META.warnings} SELECT ${id}, ${quoteValue(new Date())}, * FROM ${table}`);
 }
 

@@ -12,10 +12,10 @@ import { materialize, measuredKeys } from '../keys.ts';
 import {
   type Delta,
   type DeltaOperator,
+  type OperatorState,
   type PlanContext,
   type RefreshRun,
   SIGN,
-  type State,
   type StateUpdate,
   type StoredState,
   signedRows,
@@ -63,7 +63,7 @@ export async function aggregateOperator(rel: RelOf<'aggregate'>, context: PlanCo
       rows,
       shown,
     );
-  const state: State = {
+  const state: OperatorState = {
     table: context.newStateTable(),
     keys,
     definition: { ...rel, calls: cells.map(({ call }, i) => ({ name: `cell${i}`, call })) },

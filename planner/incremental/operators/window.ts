@@ -1,11 +1,11 @@
 /** Window functions. The rows are stored, and each partition that the change touches is computed again. */
 import { columnsOf, type RelOf } from '../algebra.ts';
-import type { DeltaOperator, PlanContext, State } from '../operator.ts';
+import type { DeltaOperator, OperatorState, PlanContext } from '../operator.ts';
 import { nodeSql } from '../sql.ts';
 import { recomputeKeys } from '../state.ts';
 
 /** State that holds an operator's own rows, by partition. */
-export async function partitionedState(rel: RelOf<'window' | 'top'>, context: PlanContext): Promise<State> {
+export async function partitionedState(rel: RelOf<'window' | 'top'>, context: PlanContext): Promise<OperatorState> {
   return {
     table: context.newStateTable(),
     keys: await context.typesOf(rel.input, rel.keys),

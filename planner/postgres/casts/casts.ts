@@ -4,13 +4,13 @@ import { SqlError } from '../../../parser/error.ts';
 import { quoteText } from '../../../parser/quote.ts';
 import {
   displayType,
-  FREE_DECIMAL,
   isDecimal,
   isExact,
   isInteger,
   isPadded,
   JSONB,
   maxLength,
+  PLAIN_DECIMAL,
 } from '../../../parser/syntax/types.ts';
 import { call, cast, text } from '../../../parser/tree/build.ts';
 import type { Cast, Expr } from '../../../parser/tree/query.ts';
@@ -70,7 +70,7 @@ export function literalCast(expr: Cast): Expr {
 export function typedAs(operand: Expr, type: string): Expr {
   if (stringOf(operand) === undefined) return operand;
   // A number keeps its own digits, whatever its neighbour's scale.
-  return literalCast({ kind: 'cast', operand, type: type.replace(/^DECIMAL\(\d+,\d+\)/, FREE_DECIMAL) });
+  return literalCast({ kind: 'cast', operand, type: type.replace(/^DECIMAL\(\d+,\d+\)/, PLAIN_DECIMAL) });
 }
 
 /** Casts any value to `type`, reading a string literal by Postgres's rules. */

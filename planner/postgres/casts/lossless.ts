@@ -1,7 +1,7 @@
 /** Conversions between types that keep a value as it is. They use the engine's own casts, which never fail under TRY_CAST. */
 
 import { quoteName } from '../../../parser/quote.ts';
-import { engineType, FREE_DECIMAL, isExact, isFloat, JSONB, JSONB_FIELD } from '../../../parser/syntax/types.ts';
+import { engineType, isExact, isFloat, JSONB, JSONB_FIELD, PLAIN_DECIMAL } from '../../../parser/syntax/types.ts';
 import type { TypedColumn } from '../../../parser/tree/query.ts';
 import { sameValue } from '../../expressions/equality.ts';
 import { dimensions, leafType } from '../values/dimensions.ts';
@@ -19,7 +19,7 @@ function familyOf(type: string, isUtc: boolean): string {
 function textOf(sql: string, type: string): string | undefined {
   if (type === JSONB) return `CAST(${sql}.${quoteName(JSONB_FIELD)} AS VARCHAR)`;
   if (isFloat(type)) return `CASE WHEN isfinite(${sql}) THEN regexp_replace(CAST(${sql} AS VARCHAR), '\\.0$', '') END`;
-  if (type === FREE_DECIMAL) return `rtrim(rtrim(CAST(${sql} AS VARCHAR), '0'), '.')`;
+  if (type === PLAIN_DECIMAL) return `rtrim(rtrim(CAST(${sql} AS VARCHAR), '0'), '.')`;
   const element = leafType(type);
   return PLAIN.test(element) || isExact(element) ? `CAST(${sql} AS VARCHAR)` : undefined;
 }

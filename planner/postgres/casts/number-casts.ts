@@ -8,10 +8,10 @@ import { quoteText } from '../../../parser/quote.ts';
 import {
   digitsOf,
   displayType,
-  FREE_DECIMAL,
   isDecimal,
   isFloat,
   MAX_PRECISION,
+  PLAIN_DECIMAL,
   wideDecimal,
 } from '../../../parser/syntax/types.ts';
 import { cast, text } from '../../../parser/tree/build.ts';
@@ -72,12 +72,12 @@ export function isApproximation(expr: Expr): boolean {
 /** The float or text under a cast to plain `numeric`. Rounding it directly is faster, and refuses fewer values. */
 export function convertedValue(expr: Expr): Expr | undefined {
   const isConversion = expr.kind === 'cast' && (expr.standsFor === 'float digits' || expr.standsFor === 'checked cast');
-  return isConversion && expr.type === FREE_DECIMAL && !expr.mayBeKey && !expr.orNull && !expr.column
+  return isConversion && expr.type === PLAIN_DECIMAL && !expr.mayBeKey && !expr.orNull && !expr.column
     ? inputsOf(expr)?.[0]
     : undefined;
 }
 
-function mayRound({ type, rounds = type === FREE_DECIMAL ? 'none' : 'all' }: Cast, isComputed = false): boolean {
+function mayRound({ type, rounds = type === PLAIN_DECIMAL ? 'none' : 'all' }: Cast, isComputed = false): boolean {
   return rounds === 'all' || (rounds === 'computed' && isComputed);
 }
 
@@ -91,7 +91,7 @@ export function constantCast(expr: Cast, numeral: Numeral): Expr {
   const room = present(digitsOf(expr.type));
   const value = mayRound(expr) ? rescaled(numeral, room.scale) : trimmed(numeral);
   if (fits(value, room)) return cast(text(printNumeral(value)), expr.type);
-  const own = expr.type === FREE_DECIMAL && !expr.column ? decimalConstant(value) : undefined;
+  const own = expr.type === PLAIN_DECIMAL && !expr.column ? decimalConstant(value) : undefined;
   if (own) return own;
   const { whole, scale } = digitsIn(value);
   const kept = Math.min(MAX_PRECISION - whole, Math.max(scale, room.scale));

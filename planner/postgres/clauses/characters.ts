@@ -26,7 +26,7 @@ const PRINTING =
   /^(concat|concat_ws|format|octet_length|struct_pack|array_to_string|(row|array)_to_json|to_jsonb?|jsonb?_(build_(object|array)|(object_)?agg))$/;
 
 /** Gives `char(n)` its meaning in the expressions of one scope, which are already bound. */
-export class Characters {
+export class BpcharRewriter {
   constructor(
     private readonly scope: Scope,
     private readonly describe: Describe,
@@ -121,7 +121,7 @@ export class Characters {
     const common = commonKinds(kinds);
     return mapInTurn(inputs, async (input, n) => {
       if (input.kind !== 'select' || input.items.length !== common.length) return input;
-      const inner = new Characters(
+      const inner = new BpcharRewriter(
         { parent: { parent: this.scope, with: input.with }, from: input.from },
         this.describe,
       );

@@ -19,7 +19,7 @@ import type {
   SetOperation,
   TypedColumn,
 } from '../../../parser/tree/query.ts';
-import { allParts, mapInTurn, type Part } from '../../../parser/tree/walk.ts';
+import { allParts, mapInTurn, type TreeNode } from '../../../parser/tree/walk.ts';
 import { shapeOf } from '../../expressions/literals.ts';
 import { outwards, type Scope, typesIn } from '../../expressions/scope.ts';
 import { canonical, equalityKey, hasSortKey, holdsJsonb, type KeyFunction, sortKey } from '../json/jsonb-keys.ts';
@@ -30,7 +30,7 @@ import { groupedByValue, placeOf } from './jsonb-groups.ts';
 const ROWS = `${PRIVATE}rows`;
 
 /** Whether a query may involve jsonb or a multidimensional array. Most do not, and so skip the type look-ups. */
-function seesJsonb(part: Part, scope: Scope): boolean {
+function seesJsonb(part: TreeNode, scope: Scope): boolean {
   const around = [...outwards(scope)].flatMap((level) =>
     [level.from ?? [], level.with?.map(({ query }) => query) ?? []].flat(),
   );

@@ -8,7 +8,7 @@ import { numberOf } from '../../expressions/template.ts';
 import { findColumn } from '../scoping/column-references.ts';
 import { expandStars, isSameName, nameOf } from '../scoping/from-columns.ts';
 import { isPadding, kindOf, resultKinds, type StringKind } from '../scoping/paddings.ts';
-import { Characters } from './characters.ts';
+import { BpcharRewriter } from './characters.ts';
 
 /** The string kinds of a set operation's columns. If the operation compares rows, every input must be padded alike. */
 interface ColumnKinds {
@@ -18,7 +18,7 @@ interface ColumnKinds {
 
 async function shownSelect(query: Select, parent: Scope, describe: Describe, columns?: ColumnKinds): Promise<Select> {
   const scope: Scope = { parent, from: query.from };
-  const characters = new Characters(scope, describe);
+  const characters = new BpcharRewriter(scope, describe);
   const written = await expandStars(query.items, scope, describe);
   if (!written) return query;
   const items = await mapInTurn(written, async (item, i) => {

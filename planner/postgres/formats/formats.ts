@@ -1,6 +1,6 @@
 /** to_char and its inverses. A pattern decides what the call is rewritten to, so it must be a constant. */
 
-import { FREE_DECIMAL } from '../../../parser/syntax/types.ts';
+import { PLAIN_DECIMAL } from '../../../parser/syntax/types.ts';
 import { cast, NULL } from '../../../parser/tree/build.ts';
 import { asNumber } from '../../expressions/numerals.ts';
 import { constantText, isBlank, type Rule, type Rules, sql } from '../../expressions/template.ts';
@@ -20,7 +20,7 @@ const toChar: Rule = async ({ args: [given, written, extra], at }, typeOf) => {
   if (pattern === undefined || isBlank(given))
     return sql('CASE WHEN $1 IS NULL THEN CAST(NULL AS VARCHAR) ELSE left($2, 0) END', given, cast(written, 'VARCHAR'));
   const value = isApproximation(given)
-    ? await castMeaning({ kind: 'cast', operand: given, type: FREE_DECIMAL }, typeOf)
+    ? await castMeaning({ kind: 'cast', operand: given, type: PLAIN_DECIMAL }, typeOf)
     : asNumber(given);
   const type = await typeOf(value);
   if (type === 'INTERVAL') return formattedTime(value, type, pattern);
@@ -32,7 +32,7 @@ const toChar: Rule = async ({ args: [given, written, extra], at }, typeOf) => {
     const isReady = type === moment || (type === 'DATE' && !isZoned);
     return formattedTime(isReady ? value : cast(value, moment), moment, pattern);
   }
-  return formattedNumber(value, type ?? FREE_DECIMAL, numberPattern(pattern));
+  return formattedNumber(value, type ?? PLAIN_DECIMAL, numberPattern(pattern));
 };
 
 function reading(type: 'DATE' | 'TIMESTAMPTZ'): Rule {
@@ -47,9 +47,9 @@ function reading(type: 'DATE' | 'TIMESTAMPTZ'): Rule {
 const toNumber: Rule = async ({ args: [value, written], at }, typeOf) => {
   if (!value || !written) return undefined;
   const pattern = constantText(written, 'a pattern for to_number', at);
-  if (pattern === undefined) return cast(NULL, FREE_DECIMAL);
+  if (pattern === undefined) return cast(NULL, PLAIN_DECIMAL);
   const numeral = cast(await scannedNumber(value, numberPattern(pattern)), 'VARCHAR');
-  return castMeaning({ kind: 'cast', operand: numeral, type: FREE_DECIMAL, at }, typeOf);
+  return castMeaning({ kind: 'cast', operand: numeral, type: PLAIN_DECIMAL, at }, typeOf);
 };
 
 export const FORMAT_RULES: Rules = {

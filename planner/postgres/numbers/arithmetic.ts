@@ -1,7 +1,7 @@
 /** The operators + - * / % and ^ on numbers, with the result types that Postgres gives them. */
 
 import { SqlError } from '../../../parser/error.ts';
-import { FREE_DECIMAL, isDecimal, isExact, isFloat, isInteger, MAX_PRECISION } from '../../../parser/syntax/types.ts';
+import { isDecimal, isExact, isFloat, isInteger, MAX_PRECISION, PLAIN_DECIMAL } from '../../../parser/syntax/types.ts';
 import { call, cast, form, operator } from '../../../parser/tree/build.ts';
 import type { Expr, OperatorExpr, Select } from '../../../parser/tree/query.ts';
 import { mapInTurn } from '../../../parser/tree/walk.ts';
@@ -53,10 +53,10 @@ async function decimalPower(base: Decimal, exponent: Decimal): Promise<Expr> {
       'CASE',
       operator('=', b, call('trunc', b)),
       await wholePower(a, cast(b, 'BIGINT')),
-      await approximationAsDecimal(await fractionalPower(a.expr, b), FREE_DECIMAL),
+      await approximationAsDecimal(await fractionalPower(a.expr, b), PLAIN_DECIMAL),
     ),
   );
-  return cast(either, FREE_DECIMAL);
+  return cast(either, PLAIN_DECIMAL);
 }
 
 /** DuckDB narrows a constant to the smallint beside it, and so overflows where Postgres counts in integers. */
@@ -111,7 +111,7 @@ export function hasComputedKey({ groupBy, items }: Select): boolean {
     groupBy === 'all' ? items.map(({ expr }) => expr) : (groupBy?.keys.map((key) => itemOf(key) ?? key) ?? []);
   return keys.some((key) =>
     key.kind === 'cast'
-      ? key.type === FREE_DECIMAL
+      ? key.type === PLAIN_DECIMAL
       : key.kind === 'operator' || (key.kind === 'call' && NUMERIC_CALLS.test(key.name)),
   );
 }

@@ -4,11 +4,11 @@ import { present } from '../../../parser/error.ts';
 import {
   decimalType,
   digitsOf,
-  FREE_DECIMAL,
-  FREE_NUMERIC,
   isDecimal,
   isExact,
   isInteger,
+  PLAIN_DECIMAL,
+  PLAIN_NUMERIC,
   wideDecimal,
 } from '../../../parser/syntax/types.ts';
 import { cast, form, number, operator } from '../../../parser/tree/build.ts';
@@ -58,7 +58,7 @@ const SPREADS = new Set(['stddev', 'stddev_pop', 'stddev_samp', 'variance', 'var
 /** Marks `result`, the rewritten call, as an approximation if it is a double where Postgres computes a numeric. */
 export async function markedIfApproximate({ name, args }: Call, result: Expr, typeOf: TypeOf): Promise<Expr> {
   if (!ROOTS_AND_LOGARITHMS.has(name) && !SPREADS.has(name)) return result;
-  const types = await mapInTurn(args, async (arg) => (isApproximation(arg) ? FREE_DECIMAL : await typeOf(arg)));
+  const types = await mapInTurn(args, async (arg) => (isApproximation(arg) ? PLAIN_DECIMAL : await typeOf(arg)));
   const isNumeric = types.every(isExact) && (SPREADS.has(name) || args.length > 1 || types.some(isDecimal));
   return isNumeric && !(result.kind === 'cast' && isDecimal(result.type)) ? approximation(result) : result;
 }
@@ -69,12 +69,12 @@ const rounding: Rule = async (expr, typeOf) => {
   if (!written || expr.args.length > (expr.name === 'round' || expr.name === 'trunc' ? 2 : 1)) return undefined;
   const constant = digits && numeralOf(digits);
   const places = !digits ? 0 : constant?.scale === 0 ? Number(constant.units) : undefined;
-  const isRound = expr.name === 'round' && places !== undefined && places >= 0 && places <= FREE_NUMERIC.scale;
+  const isRound = expr.name === 'round' && places !== undefined && places >= 0 && places <= PLAIN_NUMERIC.scale;
   const isFew = (places ?? 0) <= MAX_APPROXIMATE_PLACES;
   const original = isApproximation(written) && isFew ? written : convertedValue(written);
   if (isRound && original)
     return castMeaning({ kind: 'cast', operand: original, type: wideDecimal(places), rounds: 'all' }, typeOf);
-  const operand = original === written ? await approximationAsDecimal(written, FREE_DECIMAL) : written;
+  const operand = original === written ? await approximationAsDecimal(written, PLAIN_DECIMAL) : written;
   const type = (await typeOf(operand)) ?? '';
   if (isInteger(type) && !digits) return cast(operand, 'DOUBLE');
   const value = await decimalOf(operand, typeOf);
@@ -102,11 +102,11 @@ const average: Rule = async (expr, typeOf) => {
     return {
       ...expr,
       name: 'decimal_average',
-      args: [cast(value, wideDecimal(Math.max(digits.scale, FREE_NUMERIC.scale)))],
+      args: [cast(value, wideDecimal(Math.max(digits.scale, PLAIN_NUMERIC.scale)))],
     };
   const type =
     digits.whole <= MAX_SUMMAND_DIGITS
-      ? decimalType({ ...digits, whole: FREE_NUMERIC.whole })
+      ? decimalType({ ...digits, whole: PLAIN_NUMERIC.whole })
       : wideDecimal(digits.scale);
   const parts = [cast({ ...expr, name: 'sum' }, type), cast({ ...expr, name: 'count' }, 'BIGINT')];
   const [total, count] = present(await decimalsOf(parts, typeOf));

@@ -6,12 +6,12 @@
 import type { Describe } from '../../../parser/queries/scratch-database.ts';
 import { cast, form, NULL } from '../../../parser/tree/build.ts';
 import type { Expr, From, Join, Select } from '../../../parser/tree/query.ts';
-import { allParts, type Part } from '../../../parser/tree/walk.ts';
-import { carriedColumn, carrying } from '../../expressions/carried-columns.ts';
+import { allParts, type TreeNode } from '../../../parser/tree/walk.ts';
+import { carriedColumn, withCarriedColumns } from '../../expressions/carried-columns.ts';
 import { leavesOf, outwards, type Scope, typesIn } from '../../expressions/scope.ts';
 import { fromColumns } from './from-columns.ts';
 
-function namesWithin(parts: readonly (Part | undefined)[]): string[] {
+function namesWithin(parts: readonly (TreeNode | undefined)[]): string[] {
   return parts
     .flatMap((part) => (part ? allParts(part) : []))
     .flatMap((part) => (part.kind === 'column' ? part.path : []));
@@ -19,7 +19,7 @@ function namesWithin(parts: readonly (Part | undefined)[]): string[] {
 
 /** The names that the subqueries and lateral items of a query use. The query is not yet bound. */
 export function correlatedNames(query: Select): ReadonlySet<string> {
-  const subqueries = (exprs: readonly (Expr | undefined)[]): Part[] =>
+  const subqueries = (exprs: readonly (Expr | undefined)[]): TreeNode[] =>
     exprs.flatMap((expr) => (expr ? allParts(expr) : [])).filter(({ kind }) => kind === 'subquery');
   const conditions = (from: From | undefined): (Expr | undefined)[] =>
     from?.kind === 'join' ? [from.on, ...conditions(from.left), ...conditions(from.right)] : [];
@@ -42,7 +42,7 @@ export async function withIntervalTexts(leaf: Exclude<From, Join>, parent: Scope
   for (const { name, expr } of (await fromColumns(leaf, scope, describe)) ?? [])
     if (expr && names.has(name) && (await typesIn(scope, describe)(expr))?.startsWith('INTERVAL'))
       texts.set(`text of ${name}`, cast(expr, 'VARCHAR'));
-  return texts.size > 0 ? carrying(leaf, leaf.alias, texts) : leaf;
+  return texts.size > 0 ? withCarriedColumns(leaf, leaf.alias, texts) : leaf;
 }
 
 /** Makes a correlated reference to a column of `level` read the column's text too. Undefined if it carries no text. */

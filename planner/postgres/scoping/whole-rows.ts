@@ -7,7 +7,7 @@ import { readType } from '../../../parser/syntax/types.ts';
 import { allOf, call, form, NULL, TRUE, text } from '../../../parser/tree/build.ts';
 import type { Expr, From, Query, Select, TypedColumn } from '../../../parser/tree/query.ts';
 import { allParts, childrenOf, mapInTurn } from '../../../parser/tree/walk.ts';
-import { carriedColumn, carrying } from '../../expressions/carried-columns.ts';
+import { carriedColumn, withCarriedColumns } from '../../expressions/carried-columns.ts';
 import { isStoredQuery, leavesOf, outwards, type Scope, type TypeOf } from '../../expressions/scope.ts';
 import { elementType, isList } from '../../expressions/template.ts';
 import { leafType } from '../values/dimensions.ts';
@@ -53,7 +53,7 @@ export function withPresenceColumns(query: Select): From | undefined {
     const alias = from.alias ?? (from.kind === 'table' ? from.name.path.at(-1) : undefined);
     names ??= rowNames(query);
     if (!alias || !names.has(alias)) return from;
-    return carrying(from, alias, new Map([[PRESENCE, TRUE]]));
+    return withCarriedColumns(from, alias, new Map([[PRESENCE, TRUE]]));
   };
   return query.from && marked(query.from, false);
 }

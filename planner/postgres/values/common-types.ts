@@ -6,10 +6,10 @@
 import {
   type Digits,
   digitsOf,
-  FREE_NUMERIC,
   isDecimal,
   isExact,
   MAX_PRECISION,
+  PLAIN_NUMERIC,
   printType,
   readType,
   wideDecimal,
@@ -139,7 +139,7 @@ export async function widenedAnchor(anchor: Query, step: Query, typeOf: TypeOf):
   const types = columns.map(({ type }, i) => {
     const [own, next] = [digitsOf(type), isDecimal(computed[i]?.type) ? digitsOf(computed[i]?.type) : undefined];
     if (!own || !next || (next.scale <= own.scale && next.whole <= own.whole)) return undefined;
-    return wideDecimal(next.scale > own.scale ? Math.max(next.scale, FREE_NUMERIC.scale) : own.scale);
+    return wideDecimal(next.scale > own.scale ? Math.max(next.scale, PLAIN_NUMERIC.scale) : own.scale);
   });
   return retyped(anchor, columns, types);
 }

@@ -8,11 +8,11 @@ import {
   type Digits,
   decimalType,
   digitsOf,
-  FREE_DECIMAL,
-  FREE_NUMERIC,
   isDecimal,
   MAX_PRECISION,
   NARROW_PRECISION,
+  PLAIN_DECIMAL,
+  PLAIN_NUMERIC,
   wideDecimal,
 } from '../../../parser/syntax/types.ts';
 import { call, cast, number, operator } from '../../../parser/tree/build.ts';
@@ -67,16 +67,16 @@ function ofType(expr: Expr, type: string, isPlain: boolean): Decimal {
 
 /** An exact expression as a Decimal, or undefined. A cast to plain `numeric` gives its operand, often narrower. */
 export async function decimalOf(expr: Expr, typeOf: TypeOf): Promise<Decimal | undefined> {
-  const isCast = expr.kind === 'cast' && expr.type === FREE_DECIMAL;
+  const isCast = expr.kind === 'cast' && expr.type === PLAIN_DECIMAL;
   const constant = numeralOf(expr);
   if (constant) return ofConstant(constant, isCast);
   const inner =
     isCast && !expr.standsFor && !expr.orNull && !expr.mayBeKey ? await decimalOf(expr.operand, typeOf) : undefined;
-  if (inner && inner.scale <= FREE_NUMERIC.scale) return { ...inner, isPlain: true };
+  if (inner && inner.scale <= PLAIN_NUMERIC.scale) return { ...inner, isPlain: true };
   const type = await typeOf(expr);
   const digits = digitsOf(type);
   if (!digits) return undefined;
-  return { ...digits, expr: isDecimal(type) ? expr : cast(expr, decimalType(digits)), isPlain: type === FREE_DECIMAL };
+  return { ...digits, expr: isDecimal(type) ? expr : cast(expr, decimalType(digits)), isPlain: type === PLAIN_DECIMAL };
 }
 
 /** The arguments as Decimals. Undefined unless all are exact. */
@@ -86,8 +86,8 @@ export async function decimalsOf(args: readonly Expr[], typeOf: TypeOf): Promise
 }
 
 export function exprOf({ expr, isPlain, scale }: Decimal): Expr {
-  const isTyped = expr.kind === 'cast' && expr.type === FREE_DECIMAL && !expr.isRoom;
-  return isPlain && !isTyped && scale <= FREE_NUMERIC.scale ? cast(expr, FREE_DECIMAL) : expr;
+  const isTyped = expr.kind === 'cast' && expr.type === PLAIN_DECIMAL && !expr.isWidening;
+  return isPlain && !isTyped && scale <= PLAIN_NUMERIC.scale ? cast(expr, PLAIN_DECIMAL) : expr;
 }
 
 /** A cast around a template's value, marked so that another engine can compute it in its own way. */
@@ -131,7 +131,7 @@ function native(name: string, a: Decimal, b: Decimal, result: Digits): Decimal {
   const type = decimalType(result);
   const isCapped =
     precisionOf(result) > NARROW_PRECISION && [a, b].every((each) => precisionOf(each) <= NARROW_PRECISION);
-  const room = (operand: Expr, type: string): Expr => ({ kind: 'cast', operand, type, isRoom: true });
+  const room = (operand: Expr, type: string): Expr => ({ kind: 'cast', operand, type, isWidening: true });
   const widen = (each: Decimal): Expr => room(each.expr, `DECIMAL(${NARROW_PRECISION + 1},${each.scale})`);
   const args = !isCapped ? [a.expr, b.expr] : b.constant ? [a.expr, widen(b)] : [widen(a), b.expr];
   const value = operator(name, ...args);
@@ -148,7 +148,7 @@ export function sum(name: '+' | '-', a: Decimal, b: Decimal): Decimal {
 
 /** Whether this is a constant, such as 6.626e-34, all of whose digits lie past the 18th decimal. */
 function roundsToZero({ constant }: Decimal): boolean {
-  return constant !== undefined && constant.units !== 0n && rescaled(constant, FREE_NUMERIC.scale).units === 0n;
+  return constant !== undefined && constant.units !== 0n && rescaled(constant, PLAIN_NUMERIC.scale).units === 0n;
 }
 
 function tooSmall(): SqlError {
@@ -169,7 +169,7 @@ export async function product(a: Decimal, b: Decimal): Promise<Decimal> {
   const isTiny = [a, b].some(roundsToZero);
   if (isTiny && a.scale + b.scale > MAX_PRECISION) throw tooSmall();
   const scale = Math.max(
-    FREE_NUMERIC.scale,
+    PLAIN_NUMERIC.scale,
     isTiny ? a.scale + b.scale : 0,
     ...[a, b].map((each) => (each.constant ? 0 : each.scale)),
   );
@@ -177,7 +177,7 @@ export async function product(a: Decimal, b: Decimal): Promise<Decimal> {
     (a.scale + b.scale > scale && each.constant && ofConstant(trimmed(each.constant), each.isPlain)) || each;
   const [x, y] = [shortened(a), shortened(b)];
   if (x.scale + y.scale <= scale) return native('*', x, y, { whole: x.whole + y.whole, scale: x.scale + y.scale });
-  const kept = x.scale + y.scale > MAX_PRECISION ? FREE_NUMERIC.scale : scale;
+  const kept = x.scale + y.scale > MAX_PRECISION ? PLAIN_NUMERIC.scale : scale;
   const type = wideDecimal(kept);
   return ofType(
     await routine('product', type, wideProduct(term(x, 1), term(y, 2), kept), x.expr, y.expr),
@@ -189,15 +189,15 @@ export async function product(a: Decimal, b: Decimal): Promise<Decimal> {
 export async function quotient(a: Decimal, b: Decimal): Promise<Decimal> {
   if (roundsToZero(a)) throw tooSmall();
   const inverse = b.constant && reciprocal(b.constant);
-  const factor = inverse && a.scale + inverse.scale <= FREE_NUMERIC.scale && ofConstant(inverse, true);
+  const factor = inverse && a.scale + inverse.scale <= PLAIN_NUMERIC.scale && ofConstant(inverse, true);
   if (factor) return product(a, factor);
   const divisor = (b.constant && ofConstant(trimmed(b.constant), true)) || b;
   // DuckDB's exact division refuses operands whose types could give more than 38 digits.
-  if (a.whole + divisor.scale > FREE_NUMERIC.whole) {
+  if (a.whole + divisor.scale > PLAIN_NUMERIC.whole) {
     const template = longDivision(term(a, 1), term(divisor, 2));
-    return ofType(await routine('quotient', FREE_DECIMAL, template, a.expr, divisor.expr), FREE_DECIMAL, true);
+    return ofType(await routine('quotient', PLAIN_DECIMAL, template, a.expr, divisor.expr), PLAIN_DECIMAL, true);
   }
-  const digits = { whole: a.whole + divisor.scale, scale: FREE_NUMERIC.scale };
+  const digits = { whole: a.whole + divisor.scale, scale: PLAIN_NUMERIC.scale };
   const expr = cast(call('decimal_division', a.expr, divisor.expr, number(digits.scale)), decimalType(digits));
   return { ...digits, expr, isPlain: true };
 }
@@ -221,10 +221,10 @@ export function wholeQuotient(a: Decimal, b: Decimal): Promise<Expr> {
 
 /** `name` is round or trunc. The result shows `places` decimals. */
 export async function rounded(name: string, value: Decimal, places: number): Promise<Expr> {
-  const shown = Math.min(Math.max(places, 0), Math.max(value.scale, MAX_PRECISION - value.whole, FREE_NUMERIC.scale));
+  const shown = Math.min(Math.max(places, 0), Math.max(value.scale, MAX_PRECISION - value.whole, PLAIN_NUMERIC.scale));
   const type = wideDecimal(shown);
   const isSlow =
-    name === 'round' && value.scale >= FREE_NUMERIC.scale && places >= 0 && places <= FREE_NUMERIC.scale / 2;
+    name === 'round' && value.scale >= PLAIN_NUMERIC.scale && places >= 0 && places <= PLAIN_NUMERIC.scale / 2;
   if (isSlow && !value.constant) return routine('rounding', type, wideRounding(term(value, 1), places), value.expr);
   // Rounding to tens can carry into a digit that the value's own type lacks.
   const operand = places < 0 ? cast(value.expr, wideDecimal(value.scale)) : value.expr;
@@ -247,13 +247,13 @@ export function roundedByRow(name: string, value: Decimal, places: Expr): Promis
 /** `base` to the power of `exponent`, a BIGINT. */
 export async function wholePower(base: Decimal, exponent: Expr): Promise<Expr> {
   const count = Number(numeralOf(exponent)?.units ?? NaN);
-  if (count >= 2 && count <= MAX_WRITTEN_POWER && (count === 2 || count * base.scale <= FREE_NUMERIC.scale)) {
+  if (count >= 2 && count <= MAX_WRITTEN_POWER && (count === 2 || count * base.scale <= PLAIN_NUMERIC.scale)) {
     const written = await withDecimals([base] as const, async ([factor]) => {
       let power = factor;
       for (let i = 1; i < count; i++) power = await product(power, factor);
       return power.expr;
     });
-    return cast(written, FREE_DECIMAL);
+    return cast(written, PLAIN_DECIMAL);
   }
   const value = term(base, 1);
   const inverse = unless(
@@ -265,5 +265,5 @@ export async function wholePower(base: Decimal, exponent: Expr): Promise<Expr> {
   const inverted = `invoke(lambda inverse: ${reciprocalPair(asPair(value), 'inverse')}, ${inverse})`;
   const pair = count >= 0 ? asPair(value) : `CASE WHEN $2 < 0 THEN ${inverted} ELSE ${asPair(value)} END`;
   const template = `invoke(lambda pair: ${pairPower('pair', 'abs($2)')}, ${pair})`;
-  return routine('power', FREE_DECIMAL, template, base.expr, exponent);
+  return routine('power', PLAIN_DECIMAL, template, base.expr, exponent);
 }

@@ -8,7 +8,7 @@ import { quoteName } from '../../../parser/quote.ts';
 import { JSONB, JSONB_FIELD } from '../../../parser/syntax/types.ts';
 import { call, cast, form, text } from '../../../parser/tree/build.ts';
 import type { Expr } from '../../../parser/tree/query.ts';
-import { EXPONENT_DIGITS, JSON_STRING, laidOut } from '../../../storage/layout/jsonb.ts';
+import { canonicalJsonb, EXPONENT_DIGITS, JSON_STRING } from '../../../storage/layout/jsonb.ts';
 import { given, sql, unless } from '../../expressions/template.ts';
 import { isLaxJson } from './json-text.ts';
 
@@ -27,7 +27,7 @@ export function wrapped(normal: string): string {
 
 /** SQL for the jsonb value of valid JSON, or NULL if jsonb cannot hold it. */
 export function jsonbOfText(json: string): string {
-  return wrapped(given('written', `CAST(${json} AS VARCHAR)`, laidOut('written')));
+  return wrapped(given('written', `CAST(${json} AS VARCHAR)`, canonicalJsonb('written')));
 }
 
 /** Wraps text as jsonb. The text must already be in jsonb's layout, as any part of another jsonb value is. */
@@ -38,7 +38,7 @@ export async function laidOutAsJsonb(document: Expr): Promise<Expr> {
 }
 
 export async function toJsonb(json: Expr): Promise<Expr> {
-  const fitting = `coalesce(${laidOut('written')}, ${unless('written IS NOT NULL', 'program_limit_exceeded', `'${EXCESS}'`, 'written')})`;
+  const fitting = `coalesce(${canonicalJsonb('written')}, ${unless('written IS NOT NULL', 'program_limit_exceeded', `'${EXCESS}'`, 'written')})`;
   return laidOutAsJsonb(await sql(given('written', 'CAST(CAST($1 AS JSON) AS VARCHAR)', fitting), json));
 }
 

@@ -3,10 +3,10 @@
 import {
   decimalType,
   FORMER_FREE_NUMERIC,
-  FREE_DECIMAL,
   isExact,
   isFloat,
   JSONB,
+  PLAIN_DECIMAL,
   printType,
   readType,
 } from '../../../parser/syntax/types.ts';
@@ -38,7 +38,7 @@ const TEXTS: Readonly<Record<string, string>> = {
   FLOAT: floatText(6),
   INTERVAL,
   BLOB: String.raw`'\x' || lower(hex($1))`,
-  [FREE_DECIMAL]: TRIMMED,
+  [PLAIN_DECIMAL]: TRIMMED,
   [decimalType(FORMER_FREE_NUMERIC)]: TRIMMED,
 };
 const ARRAY_ELEMENT = String.raw`CASE WHEN $1 IS NULL THEN 'NULL' WHEN regexp_matches($1, '(?i)^$|^null$|[\s\v,{}"\\]')

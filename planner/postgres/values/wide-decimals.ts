@@ -6,10 +6,10 @@
 import {
   type Digits,
   decimalType,
-  FREE_DECIMAL,
-  FREE_NUMERIC,
   MAX_PRECISION,
   NARROW_PRECISION,
+  PLAIN_DECIMAL,
+  PLAIN_NUMERIC,
   wideDecimal,
 } from '../../../parser/syntax/types.ts';
 import { given, rarely } from '../../expressions/template.ts';
@@ -34,7 +34,7 @@ function tenTo(exponent: number): string {
 }
 
 function plain(text: string): DecimalTerm {
-  return { text, ...FREE_NUMERIC };
+  return { text, ...PLAIN_NUMERIC };
 }
 
 /** A double within two bits of the value. An average gives one in a tenth of the time that a cast takes. */
@@ -72,18 +72,18 @@ function splitProduct(a: DecimalTerm, b: DecimalTerm, scale: number): string {
 function shiftedProduct(a: DecimalTerm, b: DecimalTerm): string {
   const shift = tenTo(b.scale + 1);
   const product = `${widened(a)} * CAST(${b.text} * ${shift} AS BIGINT) + sign(${estimate(a)} * ${estimate(b)}) * ${tenTo(-a.scale)}`;
-  const mayFit = `abs(${estimate(a)} * ${estimate(b)}) < 1e${FREE_NUMERIC.whole - b.scale - 2}`;
+  const mayFit = `abs(${estimate(a)} * ${estimate(b)}) < 1e${PLAIN_NUMERIC.whole - b.scale - 2}`;
   return `WHEN ${mayFit} THEN decimal_division(${product}, ${shift}, ${a.scale})`;
 }
 
 /** a × b at a scale below the sum of theirs. Where the values have few decimals, whatever their types, it is native. */
 export function wideProduct(a: DecimalTerm, b: DecimalTerm, scale: number): string {
   const [long, other] = a.scale >= b.scale ? [a, b] : [b, a];
-  const shortened = other.scale > FREE_NUMERIC.scale / 2 ? [long, other] : [long];
+  const shortened = other.scale > PLAIN_NUMERIC.scale / 2 ? [long, other] : [long];
   const names = shortened.map((_, i) => `short${i}`);
   const areShort = shortened.map((term, i) => `TRY_CAST(${names[i]} AS ${wideDecimal(term.scale)}) = ${widened(term)}`);
   const mayShift =
-    long.scale === FREE_NUMERIC.scale && scale === long.scale && other.whole + 2 * other.scale + 2 <= NARROW_PRECISION;
+    long.scale === PLAIN_NUMERIC.scale && scale === long.scale && other.whole + 2 * other.scale + 2 <= NARROW_PRECISION;
   const cases = `CASE WHEN ${areShort.join(' AND ')}
     THEN CAST(${widened({ ...SHORT, text: 'short0' })} * ${names[1] ?? other.text} AS ${wideDecimal(scale)})
     ${mayShift ? shiftedProduct(long, other) : ''} ELSE ${splitProduct(a, b, scale)} END`;
@@ -98,15 +98,15 @@ function remainderOf(a: DecimalTerm, b: DecimalTerm, text: string): DecimalTerm 
 
 /** The quotient's last `count` decimals as a BIGINT, given the remainder. Its estimate is snapped to a tie that it is near. */
 function lastDecimals(remainder: DecimalTerm, count: number, correction: string): string {
-  const millionths = `${estimate(remainder)} // divisor * ${10 ** (count + 6)}${correction && ` + ${correction} * 1e${FREE_NUMERIC.scale + 6}`}`;
+  const millionths = `${estimate(remainder)} // divisor * ${10 ** (count + 6)}${correction && ` + ${correction} * 1e${PLAIN_NUMERIC.scale + 6}`}`;
   return `CAST(CAST(${millionths} AS BIGINT) // 1e6 AS BIGINT)`;
 }
 
 /** Two steps of nine decimals each, for a quotient under a million whose dividend has room to be shifted. */
 function shortDivision(a: DecimalTerm, b: DecimalTerm, correction: string): string {
-  const step = FREE_NUMERIC.scale / 2;
+  const step = PLAIN_NUMERIC.scale / 2;
   const remainder = remainderOf(a, b, `${widened(a)} * ${tenTo(step)} - upper_digits * ${b.text}`);
-  const sum = `(upper_digits * ${tenTo(step)} + ${lastDecimals(remainder, step, correction)}) * ${tenTo(-FREE_NUMERIC.scale)}`;
+  const sum = `(upper_digits * ${tenTo(step)} + ${lastDecimals(remainder, step, correction)}) * ${tenTo(-PLAIN_NUMERIC.scale)}`;
   return `WHEN abs(dividend) < least(1e${remainder.whole - step - 1}, 1e6 * abs(divisor))
     THEN ${given('upper_digits', `CAST(CAST(dividend // divisor * ${10 ** step} AS BIGINT) AS ${WHOLE})`, sum)}`;
 }
@@ -127,7 +127,7 @@ function anyDivision(a: DecimalTerm, b: DecimalTerm, correction: string): string
     ? `${shift(wholeR, wholeB)} + ${shift(`(${first.text} - ${wholeR})`, `(${widened(b)} - ${wholeB})`)}`
     : shift(first.text, b.text);
   const fraction = `decimals * ${tenTo(last)} + ${lastDecimals(remainderOf(a, b, second), last, correction)}`;
-  const sum = `CAST(units AS ${FREE_DECIMAL}) + (${fraction}) * ${tenTo(-FREE_NUMERIC.scale)}`;
+  const sum = `CAST(units AS ${PLAIN_DECIMAL}) + (${fraction}) * ${tenTo(-PLAIN_NUMERIC.scale)}`;
   return given(
     'units',
     under('dividend // divisor'),
@@ -143,12 +143,12 @@ export function longDivision(a: DecimalTerm, b: DecimalTerm): string {
   // Remainders with very many decimals cannot be shifted. What lies past the 18th then only corrects the last step.
   const isCut = Math.max(a.scale, b.scale) > MAX_REMAINDER_SCALE;
   const cut = (term: DecimalTerm): DecimalTerm =>
-    isCut && term.scale > FREE_NUMERIC.scale ? plain(`CAST(${term.text} AS ${FREE_DECIMAL})`) : term;
+    isCut && term.scale > PLAIN_NUMERIC.scale ? plain(`CAST(${term.text} AS ${PLAIN_DECIMAL})`) : term;
   const [x, y] = [cut(a), cut(b)];
   const rest = (term: DecimalTerm, kept: DecimalTerm): string =>
     term === kept ? '0' : estimate(plain(`${widened(term)} - ${kept.text}`));
   const correction = isCut ? `(${rest(a, x)} - dividend // divisor * ${rest(b, y)}) // ${estimate(b)}` : '';
-  const cases = `CASE ${shortDivision(x, y, correction)} WHEN dividend + divisor IS NOT NULL THEN ${rarely(anyDivision(x, y, correction), FREE_DECIMAL)} END`;
+  const cases = `CASE ${shortDivision(x, y, correction)} WHEN dividend + divisor IS NOT NULL THEN ${rarely(anyDivision(x, y, correction), PLAIN_DECIMAL)} END`;
   return `invoke(lambda dividend, divisor: ${cases}, ${estimate(x)}, ${estimate(y)})`;
 }
 
@@ -169,7 +169,7 @@ function pairProduct(a: string, b: string): string {
   const [x, y] = [fractionOf(plain(highA), 'whole_a'), fractionOf(plain(highB), 'whole_b')];
   const fractions = fractionsMultiplied(x, y);
   const inUnits = (value: string): string =>
-    `CAST(CAST(${estimate(plain(value))} * 1e${FREE_NUMERIC.scale} AS BIGINT) AS ${WHOLE}) * ${tenTo(-FREE_NUMERIC.scale)}`;
+    `CAST(CAST(${estimate(plain(value))} * 1e${PLAIN_NUMERIC.scale} AS BIGINT) AS ${WHOLE}) * ${tenTo(-PLAIN_NUMERIC.scale)}`;
   // A double has too few digits to take 18 decimals at once.
   const kept = `${inUnits(fractions)} + ${inUnits(`${fractions} - ${inUnits(fractions)}`)}`;
   const pair = `struct_pack(high := whole_a * ${highB} + ${x.text} * whole_b + kept,
@@ -181,8 +181,8 @@ function pairProduct(a: string, b: string): string {
 
 /** Template text for the pair that stands for a decimal. */
 export function asPair(value: DecimalTerm): string {
-  const high = `CAST(${value.text} AS ${FREE_DECIMAL})`;
-  const low = value.scale > FREE_NUMERIC.scale ? estimate({ ...value, text: `${widened(value)} - ${high}` }) : '0';
+  const high = `CAST(${value.text} AS ${PLAIN_DECIMAL})`;
+  const low = value.scale > PLAIN_NUMERIC.scale ? estimate({ ...value, text: `${widened(value)} - ${high}` }) : '0';
   return `struct_pack(high := ${high}, low := CAST(${low} AS DOUBLE))`;
 }
 
@@ -199,7 +199,7 @@ export function pairPower(pair: string, exponent: string): string {
   const steps = `string_split(substr(replace(replace(bin(${exponent}), '1', 'sm'), '0', 's'), 3), '')`;
   const factors = `list_transform(list_filter(${steps}, lambda step: step <> ''), lambda step: CASE WHEN step = 'm' THEN ${pair} END)`;
   const power = `list_reduce(list_prepend(${pair}, ${factors}), lambda power, factor: ${pairProduct('power', 'coalesce(factor, power)')})`;
-  const sum = `struct_extract(result, 'high') + CAST(struct_extract(result, 'low') AS ${FREE_DECIMAL})`;
+  const sum = `struct_extract(result, 'high') + CAST(struct_extract(result, 'low') AS ${PLAIN_DECIMAL})`;
   return `CASE WHEN ${exponent} = 0 AND struct_extract(${pair}, 'high') IS NOT NULL THEN 1
     WHEN ${exponent} > 0 THEN ${given('result', power, sum)} END`;
 }

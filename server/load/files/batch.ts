@@ -8,10 +8,10 @@ import { stagingPath } from '../../../storage/engine/engine.ts';
 import type { FileLayout } from '../../../storage/formats/staged-file.ts';
 import { META } from '../../../storage/layout/layout.ts';
 import {
-  type Extent,
   type FileOutcome,
   type FileStatus,
   forgetSeen,
+  type LoadedExtent,
   recordSeen,
   type SeenFile,
 } from '../../../storage/records/loads.ts';
@@ -38,7 +38,7 @@ export interface PipeFiles {
 interface Decision {
   /** `changed` and `unchanged` are passed over, as their name has been loaded. */
   readonly kind: 'whole' | 'appended' | 'changed' | 'unchanged' | 'unfinished';
-  readonly extent?: Extent;
+  readonly extent?: LoadedExtent;
   /** Set for a local file that has only grown or been touched since it loaded. */
   readonly goesOn?: boolean;
 }

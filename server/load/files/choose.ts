@@ -5,7 +5,7 @@ import { quoteText } from '../../../parser/quote.ts';
 import type { FileScan } from '../../../parser/tree/copy.ts';
 import { type FileEntry, type FileSource, holdsData } from '../../../storage/connectors/files/files.ts';
 import { SETTLE_MS } from '../../../storage/connectors/files/folder.ts';
-import { listed } from '../../../storage/records/loads.ts';
+import { tempTableOf } from '../../../storage/records/loads.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 
 /** `isWanted` applies to a listing. A file that is named is taken whatever its name. */
@@ -24,7 +24,7 @@ export async function chooseFiles(
   }
   if (scan.pattern === undefined) return found;
   // DuckDB's regular expressions take linear time, whatever the user wrote. Dremio's match within the location.
-  const names = await listed(
+  const names = await tempTableOf(
     transaction,
     ['place', 'name'],
     found.map(({ path }, i) => [i, scan.dialect === 'dremio' ? path : files.url + path]),

@@ -10,7 +10,7 @@ import type { FileEntry, FileSource } from '../../../storage/connectors/files/fi
 import { siftCsv } from '../../../storage/formats/csv-sifting.ts';
 import { jsonScan } from '../../../storage/formats/json.ts';
 import { MAX_RECORD_BYTES, sizeText } from '../../../storage/formats/limits.ts';
-import { type FileLayout, type Preparation, prepareFile } from '../../../storage/formats/staged-file.ts';
+import { type FileLayout, type FileToStage, prepareFile } from '../../../storage/formats/staged-file.ts';
 import { badFile, readHead } from '../../../storage/formats/staging.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import { csvInput, type Input, isInputFault, jsonInput, type Paths, withFolderFields } from '../loader/inputs.ts';
@@ -35,7 +35,7 @@ export interface FilesRead<T> {
   readonly gone: readonly FileEntry[];
 }
 
-export type Part = Pick<Preparation, 'size' | 'continues'>;
+export type Part = Pick<FileToStage, 'size' | 'continues'>;
 
 export interface ReadOptions {
   readonly format: Format;

@@ -8,7 +8,7 @@ import { open, truncate } from 'node:fs/promises';
 import type { Format } from '../../../storage/catalog/objects.ts';
 import { compressionOf } from '../../../storage/formats/compression.ts';
 import { CHUNK_BYTES, CR, LF, passingChunks, readHead, rewrite } from '../../../storage/formats/staging.ts';
-import type { Extent } from '../../../storage/records/loads.ts';
+import type { LoadedExtent } from '../../../storage/records/loads.ts';
 import type { Part } from './inputs.ts';
 
 /** What is known of whoever writes a file: it is at work, it may only be resting, or it is done. */
@@ -20,7 +20,7 @@ export type NewPart =
   /** `extent` is all that will have been read. If `appended`, it starts with the earlier one. */
   | {
       readonly kind: 'whole' | 'appended' | 'unchanged';
-      readonly extent: Extent & { readonly bytes: number };
+      readonly extent: LoadedExtent & { readonly bytes: number };
       readonly linesBefore: number;
     };
 
@@ -69,7 +69,7 @@ export async function newPartOf(
   size: number,
   writer: WriterState,
   format: Format,
-  earlier?: Extent,
+  earlier?: LoadedExtent,
 ): Promise<NewPart> {
   const { bytes: head } = await readHead(path, 512);
   const isText = !compressionOf(head, format.compression) && head.toString('latin1', 0, 4) !== 'PAR1';
@@ -96,7 +96,7 @@ export async function newPartOf(
 export async function cutTo(
   path: string,
   { extent, linesBefore }: Extract<NewPart, { extent: unknown }>,
-  earlier: Extent | undefined,
+  earlier: LoadedExtent | undefined,
   format: Format,
 ): Promise<Part> {
   await truncate(path, extent.bytes);

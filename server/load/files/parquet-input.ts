@@ -1,7 +1,7 @@
 /** Staged Parquet files as an input, with the columns whose types the engine lacks or alters seen to. */
 import { MAX_PRECISION, printType, readType } from '../../../parser/syntax/types.ts';
 import { hasNanoseconds } from '../../../planner/loads/instants.ts';
-import type { FoundColumn } from '../../../planner/loads/records.ts';
+import type { SourceColumn } from '../../../planner/loads/records.ts';
 import type { Column, Format } from '../../../storage/catalog/objects.ts';
 import { pathList } from '../../../storage/formats/csv.ts';
 import { nameFinder } from '../../../storage/formats/field-names.ts';
@@ -23,7 +23,7 @@ export async function parquetSchemas(
   return new Map(rows.map((row) => [row.file_name, row.schema]));
 }
 
-interface ParquetColumn extends FoundColumn {
+interface ParquetColumn extends SourceColumn {
   /** If it has timestamps with a zone that count nanoseconds: the type that keeps those, in UTC. */
   readonly finerType?: string;
 }

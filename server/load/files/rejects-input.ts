@@ -1,7 +1,7 @@
 import { present } from '../../../parser/error.ts';
 import { mapInTurn } from '../../../parser/tree/walk.ts';
 import type { Format } from '../../../storage/catalog/objects.ts';
-import { type Decoder, fromCsv, fromJson } from '../../../storage/connectors/kafka/messages.ts';
+import { fromCsv, fromJson, type ValueDecoder } from '../../../storage/connectors/kafka/messages.ts';
 import { csvPositions } from '../../../storage/formats/csv.ts';
 import type { WantedFields } from '../../../storage/formats/field-names.ts';
 import type { FileLayout } from '../../../storage/formats/staged-file.ts';
@@ -25,7 +25,7 @@ async function rejectsInput(
   );
   const indexes = new Map([...files.keys()].map((key, i) => [key, i]));
   const paths = { origins: [...files.values()], folders: layout.folders, file: 'file' };
-  const stage = (decode: Decoder): Promise<string> =>
+  const stage = (decode: ValueDecoder): Promise<string> =>
     staged(
       transaction,
       records.map((record) => decoded(record, decode)),

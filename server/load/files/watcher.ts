@@ -3,7 +3,7 @@
 import pLimit from 'p-limit';
 import { type FileEntry, type FileSource, holdsData } from '../../../storage/connectors/files/files.ts';
 import { pathsIn } from '../../../storage/connectors/queues/events.ts';
-import { type Queue, QueueReader } from '../../../storage/connectors/queues/queue.ts';
+import { type EventQueue, QueueReader } from '../../../storage/connectors/queues/queue.ts';
 import { AT_ONCE } from './inputs.ts';
 
 export const DEFAULT_LISTING_SECONDS = { alone: 5, behindQueue: 300 };
@@ -24,7 +24,7 @@ export class FileWatcher<State extends { readonly files: FileSource }> {
 
   constructor(
     private readonly open: () => Promise<State>,
-    private readonly openQueue: (() => Promise<Queue>) | undefined,
+    private readonly openQueue: (() => Promise<EventQueue>) | undefined,
     private readonly wake: () => void,
   ) {}
 

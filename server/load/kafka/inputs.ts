@@ -5,9 +5,15 @@ import { present } from '../../../parser/error.ts';
 import type { TypedColumn } from '../../../parser/tree/query.ts';
 import { MAX_INFERRED_COLUMNS } from '../../../planner/loads/infer.ts';
 import { JSON_FAULT } from '../../../planner/loads/json-records.ts';
-import type { Shape } from '../../../planner/loads/load.ts';
+import type { RowShape } from '../../../planner/loads/load.ts';
 import type { Format } from '../../../storage/catalog/objects.ts';
-import { type Decoded, type Decoder, fromAvro, fromCsv, fromJson } from '../../../storage/connectors/kafka/messages.ts';
+import {
+  type DecodedValue,
+  fromAvro,
+  fromCsv,
+  fromJson,
+  type ValueDecoder,
+} from '../../../storage/connectors/kafka/messages.ts';
 import { type KafkaRecord, readHeaders } from '../../../storage/connectors/kafka/record-batch.ts';
 import type { SchemaRegistry } from '../../../storage/connectors/kafka/registry.ts';
 import { type SchemaId, unframe } from '../../../storage/connectors/kafka/schema-ids.ts';
@@ -70,7 +76,7 @@ function rawInput(source: string, format: Format): Input {
   const found = rawColumns(format);
   const query = `SELECT part, ${values.map((value, i) => `${value} AS f${i}`).join(', ')}, ${format.valueType ? `CASE WHEN bytes IS NULL THEN flaw ELSE ${JSON_FAULT} END` : 'flaw'} AS raw_fault FROM (${source})`;
   // A table of eight columns with other names takes them in order.
-  const positions = ({ names }: Shape): (number | undefined)[] => {
+  const positions = ({ names }: RowShape): (number | undefined)[] => {
     const named = found.map(({ name }) => (names.includes(name) ? names.indexOf(name) : undefined));
     return names.length === found.length && named.includes(undefined) ? found.map((_, i) => i) : named;
   };
@@ -80,7 +86,10 @@ function rawInput(source: string, format: Format): Input {
   };
 }
 
-async function avroDecoder(records: readonly KafkaRecord[], registry: SchemaRegistry | undefined): Promise<Decoder> {
+async function avroDecoder(
+  records: readonly KafkaRecord[],
+  registry: SchemaRegistry | undefined,
+): Promise<ValueDecoder> {
   const readers = new Map<SchemaId, AvroReader | string>();
   for (const { value, headers, fault } of records) {
     const framed = value && !fault ? unframe(value, headers) : undefined;
@@ -93,7 +102,7 @@ async function avroDecoder(records: readonly KafkaRecord[], registry: SchemaRegi
 /** A value may hold several records, on lines or in an array. They then share its number, and load together or not at all. */
 async function jsonValuesInput(
   transaction: Transaction,
-  values: readonly (Decoded | null)[],
+  values: readonly (DecodedValue | null)[],
   format: Format,
 ): Promise<Input> {
   const parts = values.map((value) => (Buffer.isBuffer(value) ? recordsIn(value) : undefined));
@@ -121,7 +130,7 @@ async function kafkaInput(
   const { separator = ',', quote = '"', escape: escaper = quote } = format;
   const names =
     wanted.names.length > 0 ? wanted.names : Array.from({ length: MAX_INFERRED_COLUMNS }, (_, i) => `f${i}`);
-  const decode: Decoder =
+  const decode: ValueDecoder =
     type === 'avro'
       ? await avroDecoder(records, registry)
       : type === 'csv'

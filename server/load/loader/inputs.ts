@@ -9,13 +9,18 @@ import {
   observeFields,
 } from '../../../planner/loads/infer.ts';
 import { jsonRecords, wholeJsonRecords } from '../../../planner/loads/json-records.ts';
-import { type Converted, convertRecords, type Shape, type Target } from '../../../planner/loads/load.ts';
+import {
+  type ConversionTarget,
+  type ConvertedInput,
+  convertRecords,
+  type RowShape,
+} from '../../../planner/loads/load.ts';
 import { postgresRecords } from '../../../planner/loads/postgres-records.ts';
 import {
   csvRecords,
-  type FoundColumn,
   type Positions,
   type Records,
+  type SourceColumn,
   typedRecords,
   withSupplied,
 } from '../../../planner/loads/records.ts';
@@ -24,7 +29,7 @@ import type { Format } from '../../../storage/catalog/objects.ts';
 import { type CsvLayout, csvPositions, csvScan, suppliedBy } from '../../../storage/formats/csv.ts';
 import { standIn } from '../../../storage/formats/csv-sifting.ts';
 import { matchByName, nameFinder, spelling, type WantedFields } from '../../../storage/formats/field-names.ts';
-import { folderFields, folderValues, metadataFields, type Origin } from '../../../storage/formats/path-fields.ts';
+import { type FileOrigin, folderFields, folderValues, metadataFields } from '../../../storage/formats/path-fields.ts';
 
 /** What earlier records of the same load have shown. It only saves work, and is not stored. */
 export interface InputHints {
@@ -35,7 +40,7 @@ export interface InputHints {
 }
 
 /** What is wanted of an input. */
-export interface ConversionRequest extends Omit<Target, 'samples'> {
+export interface ConversionRequest extends Omit<ConversionTarget, 'samples'> {
   /** Whether unknown columns beside missing ones are no sign of a misspelling. */
   readonly lenient: boolean;
   /** Whether columns are named after fields. No field may then be passed over for another of a like name. */
@@ -44,19 +49,19 @@ export interface ConversionRequest extends Omit<Target, 'samples'> {
 }
 
 export interface Input {
-  convert(request: ConversionRequest): Steps<Converted>;
+  convert(request: ConversionRequest): Steps<ConvertedInput>;
   /** Its fields and their kinds of value. */
   sample(): Steps<ObservedField[]>;
   /** Those of its fields that come from the names of folders. */
   readonly folders?: readonly string[];
-  readonly doubts?: Target['doubts'];
+  readonly doubts?: ConversionTarget['doubts'];
   /** For raw Kafka records: the column that is NULL in a tombstone. */
   readonly valueColumn?: string;
 }
 
 /** The files that records come from. */
 export interface Paths {
-  readonly origins: readonly Origin[];
+  readonly origins: readonly FileOrigin[];
   /** The names of the `name=value` folders that they all have. */
   readonly folders?: readonly string[];
   /** SQL for the index of a record's file. */
@@ -93,7 +98,7 @@ export function wantedBy({
 }
 
 /** Converts records, together with the fields that their files' paths give. */
-function converted(records: Records, format: Format, request: ConversionRequest, paths?: Paths): Steps<Converted> {
+function converted(records: Records, format: Format, request: ConversionRequest, paths?: Paths): Steps<ConvertedInput> {
   const { shape, hints } = request;
   const target = { ...request, samples: !hints.wasSampled && !paths?.looksStandard };
   hints.wasSampled = true;
@@ -156,7 +161,7 @@ export function jsonInput(
   format: Format,
   { keepsText, paths, ...more }: { keepsText?: boolean; paths?: Paths } & Pick<Records, 'numbered' | 'separator'> = {},
 ): Input {
-  const read = (records: Records, request: ConversionRequest): Steps<Converted> =>
+  const read = (records: Records, request: ConversionRequest): Steps<ConvertedInput> =>
     converted({ ...records, ...more, raw: keepsText ? records.raw : 'NULL' }, format, request, paths);
   return {
     *convert(request) {
@@ -196,9 +201,9 @@ export function jsonInput(
 /** `query` gives `part`, and the columns `found` as `f0`, `f1`, ... */
 export function typedInput(
   query: string,
-  found: readonly FoundColumn[],
+  found: readonly SourceColumn[],
   format: Format,
-  own: { fault?: string; place?: string; paths?: Paths; positions?: (shape: Shape) => Positions } = {},
+  own: { fault?: string; place?: string; paths?: Paths; positions?: (shape: RowShape) => Positions } = {},
 ): Input {
   return {
     convert(request) {

@@ -6,7 +6,7 @@ import type { Binder } from '../../../planner/binder/binder.ts';
 import { inherited } from '../../../planner/loads/conventions.ts';
 import { fieldKey, type LoadTarget, loadTarget } from '../../../planner/loads/copy.ts';
 import { inferredColumn, MAX_INFERRED_COLUMNS } from '../../../planner/loads/infer.ts';
-import { type Converted, convertRecords, type Shape } from '../../../planner/loads/load.ts';
+import { type ConvertedInput, convertRecords, type RowShape } from '../../../planner/loads/load.ts';
 import { type ValidationResult, validate } from '../../../planner/loads/validate.ts';
 import { CHANGE_COLUMNS } from '../../../planner/relations/streams.ts';
 import { type Catalog, lastColumnId } from '../../../storage/catalog/catalog.ts';
@@ -26,9 +26,9 @@ import { transformed } from './run-transform.ts';
 
 /** Converted rows, with the table as it was to be when they were converted. */
 export interface ConvertedRows {
-  readonly converted: Converted;
+  readonly converted: ConvertedInput;
   readonly table: Table;
-  readonly shape: Shape;
+  readonly shape: RowShape;
 }
 
 const hintsByLoad = new WeakMap<Load, InputHints>();
@@ -108,7 +108,7 @@ export class Loader {
   }
 
   /** Gives the target a column for each unknown field that has a value. False if there is none. */
-  private async evolve(input: Input, { unknown }: Converted): Promise<boolean> {
+  private async evolve(input: Input, { unknown }: ConvertedInput): Promise<boolean> {
     const { transaction, target } = this;
     const { table } = target;
     const taken = new Set([...table.columns, ...CHANGE_COLUMNS].map(({ name }) => spelling(name)));

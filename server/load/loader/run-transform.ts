@@ -9,7 +9,7 @@ import { quoteText } from '../../../parser/quote.ts';
 import type { Query } from '../../../parser/tree/query.ts';
 import { namedOverflow } from '../../../planner/expressions/overflow.ts';
 import type { BoundTransform } from '../../../planner/loads/copy.ts';
-import { type Converted, numberedRows } from '../../../planner/loads/load.ts';
+import { type ConvertedInput, numberedRows } from '../../../planner/loads/load.ts';
 import { NO_ROW, type Records, typedRecords } from '../../../planner/loads/records.ts';
 import { rejectedRecords } from '../../../planner/loads/validate.ts';
 import type { Column } from '../../../storage/catalog/objects.ts';
@@ -34,7 +34,7 @@ class TransformRun {
   constructor(
     private readonly transaction: Transaction,
     private readonly transform: BoundTransform,
-    private readonly input: Converted,
+    private readonly input: ConvertedInput,
   ) {
     [this.output, this.failed, this.chosen] = [transaction.tempName(), transaction.tempName(), transaction.tempName()];
   }
@@ -125,7 +125,7 @@ class TransformRun {
 export async function transformed(
   transaction: Transaction,
   transform: BoundTransform,
-  input: Converted,
+  input: ConvertedInput,
   columns: readonly Column[],
   valueColumn?: string,
 ): Promise<Records> {

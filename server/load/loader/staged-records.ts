@@ -1,12 +1,12 @@
 /** Stages Kafka records, or rejects that are being replayed, in a temporary table. Their order is kept. */
 
 import type { DuckDBAppender } from '@duckdb/node-api';
-import { type Decoded, type Decoder, TOO_LONG } from '../../../storage/connectors/kafka/messages.ts';
+import { type DecodedValue, TOO_LONG, type ValueDecoder } from '../../../storage/connectors/kafka/messages.ts';
 import { MAX_RECORD_BYTES } from '../../../storage/formats/limits.ts';
 import type { InputRecord } from '../../../storage/records/rejects.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 
-export function decoded(message: InputRecord, decode: Decoder): Decoded | null {
+export function decoded(message: InputRecord, decode: ValueDecoder): DecodedValue | null {
   if ('fault' in message && message.fault) return { fault: message.fault };
   const headers = 'headers' in message ? message.headers : null;
   return message.value && (message.value.length > MAX_RECORD_BYTES ? TOO_LONG : decode(message.value, headers));
@@ -15,7 +15,7 @@ export function decoded(message: InputRecord, decode: Decoder): Decoded | null {
 /** `more` gives further columns, and appends their values for the value of each index. */
 export async function staged(
   transaction: Transaction,
-  values: readonly (Decoded | null)[],
+  values: readonly (DecodedValue | null)[],
   more?: { columns: string; append: (appender: DuckDBAppender, index: number) => void },
 ): Promise<string> {
   const name = transaction.tempName();

@@ -1,8 +1,8 @@
 /** What every CREATE shares: the name, IF NOT EXISTS, OR REPLACE, and entry into the catalog. */
 import { present, SqlError } from '../../../parser/error.ts';
-import type { Creating } from '../../../parser/tree/ddl.ts';
+import type { CreateHeader } from '../../../parser/tree/ddl.ts';
 import { PRIVILEGES } from '../../../planner/catalog/access-control.ts';
-import { placeOf, wrongKind } from '../../../planner/catalog/names.ts';
+import { creationTarget, wrongKind } from '../../../planner/catalog/names.ts';
 import { ADMINISTRATOR, type Catalog, DATABASE_ID, namespaceOf } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject, Grant, Identity, Kind, ObjectOf } from '../../../storage/catalog/objects.ts';
 import { type LockRequest, redefining } from '../../../storage/transactions/transaction.ts';
@@ -32,7 +32,7 @@ function firstGrants(catalog: Catalog, kind: Kind, schemaId: number | undefined,
  */
 export async function create<K extends Kind, D extends Draft<K>>(
   { transaction, names, user, notice }: StatementContext,
-  statement: Creating,
+  statement: CreateHeader,
   kind: K,
   draft: (catalog: Catalog, identity: NewIdentity, replaced: ObjectOf<K> | undefined) => D | Promise<D>,
 ): Promise<D | undefined> {
@@ -43,7 +43,11 @@ export async function create<K extends Kind, D extends Draft<K>>(
       ? await transaction.newObjectId()
       : undefined;
   const { drafted, skipped } = await transaction.prepare(async (catalog) => {
-    const { isTemporary, schemaId = isTemporary ? homeId : undefined, name } = placeOf(names(catalog), statement, kind);
+    const {
+      isTemporary,
+      schemaId = isTemporary ? homeId : undefined,
+      name,
+    } = creationTarget(names(catalog), statement, kind);
     const taken = catalog.named(namespaceOf(kind), schemaId, name);
     if (taken && !statement.orReplace) {
       const error = alreadyExists(kind, name, at);

@@ -10,7 +10,7 @@ import type { CreateDynamicTable } from '../../../parser/tree/ddl.ts';
 import type { Name, Query } from '../../../parser/tree/query.ts';
 import { mapInTurn } from '../../../parser/tree/walk.ts';
 import { storedQuery } from '../../../planner/binder/binder.ts';
-import { type NameScope, placeOf, resolve } from '../../../planner/catalog/names.ts';
+import { creationTarget, type NameScope, resolve } from '../../../planner/catalog/names.ts';
 import { Options, readDuration } from '../../../planner/catalog/options.ts';
 import { explainRefresh } from '../../../planner/incremental/explain.ts';
 import { planRefresh, type RefreshPlan } from '../../../planner/incremental/refresh.ts';
@@ -182,7 +182,7 @@ export async function createDynamicTable(
     cluster: context.cluster,
   });
   // Refused now, before any table above is refreshed for its sake.
-  placeOf(context.names(transaction.catalog), statement, 'dynamic table');
+  creationTarget(context.names(transaction.catalog), statement, 'dynamic table');
   let upstream: DynamicTable[] = [];
   if (!transaction.started) {
     const binder = definitionBinder(context, transaction.catalog);

@@ -7,7 +7,7 @@ import type { RefreshRun } from '../../../planner/incremental/operator.ts';
 import {
   dropState,
   fullRefresh,
-  type Incremental,
+  type IncrementalPlan,
   incrementalRefresh,
   type RefreshPlan,
 } from '../../../planner/incremental/refresh.ts';
@@ -42,7 +42,7 @@ export interface RefreshRequest {
 const SMALL_TABLE = 250_000;
 /** Sizes only steer the form of the SQL, so they are counted again just now and then. */
 const SIZES_LAST_MS = 30_000;
-const knownSizes = new WeakMap<Incremental, { at: number; small: Set<string> }>();
+const knownSizes = new WeakMap<IncrementalPlan, { at: number; small: Set<string> }>();
 
 async function countRows(transaction: Transaction, tables: readonly string[]): Promise<number[]> {
   const [row = {}] =
@@ -57,7 +57,7 @@ async function countRows(transaction: Transaction, tables: readonly string[]): P
 async function smallTables(
   transaction: Transaction,
   table: DynamicTable,
-  incremental: Incremental,
+  incremental: IncrementalPlan,
 ): Promise<Set<string>> {
   const known = knownSizes.get(incremental);
   if (known && Date.now() - known.at < SIZES_LAST_MS) return known.small;
@@ -91,7 +91,7 @@ export function planInUse(
   { refreshMode }: DynamicTable,
   { incremental }: RefreshPlan,
   costs: RefreshCosts | undefined,
-): Incremental | undefined {
+): IncrementalPlan | undefined {
   if (refreshMode === 'FULL' || typeof incremental === 'string') return undefined;
   // Leaving the light plan costs a FULL refresh, which only AUTO may choose.
   return (refreshMode === 'AUTO' && !costs?.outgrewLight && incremental.light) || incremental;

@@ -6,7 +6,7 @@
 
 import { explain, failedWith, SqlError } from '../../../parser/error.ts';
 import { type Pruning, prunedFirst, unpruned } from '../../../parser/printing/rare-branches.ts';
-import { Diverged } from '../../../planner/incremental/apply.ts';
+import { DivergedError } from '../../../planner/incremental/apply.ts';
 import { planRefresh, type RefreshPlan } from '../../../planner/incremental/refresh.ts';
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import type { DynamicTable, StoredTable } from '../../../storage/catalog/objects.ts';
@@ -159,7 +159,7 @@ export class Refresher {
       cancel?.addEventListener('abort', stop);
       this.running.set(objectId, givingWay);
       const { version } = await prunedFirst(attempt).catch((error: unknown) => {
-        if (!(error instanceof Diverged)) throw error;
+        if (!(error instanceof DivergedError)) throw error;
         return attempt(unpruned, 'the table no longer matched its sources');
       });
       this.errors.delete(objectId);

@@ -4,8 +4,8 @@ import { emptyRows } from '../../../parser/printing/printer.ts';
 import { describe } from '../../../parser/queries/scratch-database.ts';
 import { mapInTurn } from '../../../parser/tree/walk.ts';
 import { shapeOf } from '../../../planner/incremental/compile.ts';
-import type { State } from '../../../planner/incremental/operator.ts';
-import type { Incremental, RefreshPlan } from '../../../planner/incremental/refresh.ts';
+import type { OperatorState } from '../../../planner/incremental/operator.ts';
+import type { IncrementalPlan, RefreshPlan } from '../../../planner/incremental/refresh.ts';
 import { remoteParts, wholeQuery } from '../../../planner/trino/statements.ts';
 import type { Cluster } from '../../../storage/catalog/objects.ts';
 import type { FeedPosition } from '../../../storage/catalog/positions.ts';
@@ -15,7 +15,7 @@ import type { TrinoClient } from '../clusters/trino-client.ts';
 export interface RemoteRefresh {
   readonly cluster: Cluster;
   readonly plan: RefreshPlan;
-  readonly incremental?: Incremental;
+  readonly incremental?: IncrementalPlan;
   /** By table id, the position to read. */
   readonly sources: Readonly<Record<number, FeedPosition>>;
   readonly asOf: number;
@@ -27,7 +27,7 @@ export async function fetchParts(
   trinoClient: TrinoClient,
   transaction: Transaction,
   { cluster, plan, incremental, sources, asOf, ids }: RemoteRefresh,
-): Promise<Map<State | 'result', string>> {
+): Promise<Map<OperatorState | 'result', string>> {
   const setting = trinoClient.setting(transaction, asOf);
   const parts = incremental
     ? remoteParts(incremental.root)
@@ -38,7 +38,7 @@ export async function fetchParts(
     wanted,
     query: await trinoClient.translate(transaction.catalog, wanted, setting),
   }));
-  const fetched = new Map<State | 'result', string>();
+  const fetched = new Map<OperatorState | 'result', string>();
   for (const { part, wanted, query } of queries) {
     const types = part === 'result' ? plan.columns : await describe(shapeOf(part.definition));
     const [columns, temp] = [

@@ -4,7 +4,7 @@ import type { IcebergSettings } from '../../../storage/catalog/iceberg.ts';
 import type { StoredTable } from '../../../storage/catalog/objects.ts';
 import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import type { FileSource } from '../../../storage/connectors/files/files.ts';
-import { byItself, TARGET_FILE_MB } from '../../../storage/iceberg/compaction.ts';
+import { automaticPolicy, TARGET_FILE_MB } from '../../../storage/iceberg/compaction.ts';
 import { deleteOrphans, deleteUnneeded, forgetPublication } from '../../../storage/iceberg/garbage.ts';
 import { retiredEntries } from '../../../storage/iceberg/ledger.ts';
 import type { Expiry } from '../../../storage/iceberg/metadata.ts';
@@ -104,7 +104,7 @@ export class IcebergJob implements Job {
   async tidy(publisher: Publisher, files: FileSource, signal: AbortSignal): Promise<void> {
     const { store, settings } = this;
     for (const { branchId } of publisher.stored?.lines ?? [])
-      await publisher.rewrite(branchId, byItself, TARGET_FILE_MB);
+      await publisher.rewrite(branchId, automaticPolicy, TARGET_FILE_MB);
     const { stored } = publisher;
     const sweeps = stored && Date.now() - stored.sweptAt > DAY_MS;
     if (sweeps) {

@@ -10,9 +10,9 @@ import { Options } from '../../../planner/catalog/options.ts';
 import type { StoredTable } from '../../../storage/catalog/objects.ts';
 import type { FileSource } from '../../../storage/connectors/files/files.ts';
 import {
-  byRequest,
+  type CompactionSizes,
   LARGE_SHARE,
-  type Sizing,
+  optimizePolicy,
   SMALL_SHARE,
   TARGET_FILE_MB,
 } from '../../../storage/iceberg/compaction.ts';
@@ -83,7 +83,7 @@ export async function publishNow(
   }
 }
 
-function sizingOf({ options: given }: IcebergMaintenance): Sizing {
+function sizingOf({ options: given }: IcebergMaintenance): CompactionSizes {
   const options = new Options(
     given,
     { known: ['target_file_size_mb', 'min_file_size_mb', 'max_file_size_mb', 'min_input_files'] },
@@ -134,7 +134,7 @@ async function planned(
       const condition =
         statement.where && (await rowExpression(binder, table, cast(statement.where, 'BOOLEAN'), 'FOR PARTITIONS')).sql;
       return async (publisher) =>
-        Object.values(await publisher.rewrite(branch, byRequest(sizing), sizing.targetMb, condition));
+        Object.values(await publisher.rewrite(branch, optimizePolicy(sizing), sizing.targetMb, condition));
     }
     case 'expire snapshots': {
       const options = new Options(statement.options, { known: ['older_than', 'retain_last'] }, () => {});

@@ -5,9 +5,9 @@ import { isStored, MAIN } from '../../../storage/catalog/catalog.ts';
 import type { BranchLineage, IcebergLayout, IcebergSettings, Publication } from '../../../storage/catalog/iceberg.ts';
 import type { StoredTable } from '../../../storage/catalog/objects.ts';
 import type { FileSource } from '../../../storage/connectors/files/files.ts';
-import { type Chooser, chooseFiles, TARGET_FILE_MB } from '../../../storage/iceberg/compaction.ts';
-import { Draft } from '../../../storage/iceberg/draft.ts';
-import { type DataFile, liveEntries, placed } from '../../../storage/iceberg/ledger.ts';
+import { type CompactionPolicy, chooseFiles, TARGET_FILE_MB } from '../../../storage/iceberg/compaction.ts';
+import { IcebergCommit } from '../../../storage/iceberg/draft.ts';
+import { type DataFile, liveEntries, withFilePositions } from '../../../storage/iceberg/ledger.ts';
 import { type Expiry, withoutExpired } from '../../../storage/iceberg/metadata.ts';
 import { type ChangeWindow, rowsAdded, rowsKept, rowsNow, rowsRemoved } from '../../../storage/layout/feed.ts';
 import { BORN, columnName, imageColumns, ROW, WRITE } from '../../../storage/layout/layout.ts';
@@ -32,7 +32,7 @@ interface Step {
   readonly table: StoredTable;
   readonly publication: Publication;
   readonly layout: IcebergLayout;
-  draft(lineId?: number): Promise<Draft>;
+  draft(lineId?: number): Promise<IcebergCommit>;
 }
 
 function withRef(
@@ -87,7 +87,7 @@ export class Publisher {
   private async step(work: (step: Step) => Promise<Publication | undefined>, expiry = this.expiry): Promise<boolean> {
     const { store, settings, signal } = this;
     const transaction = new Transaction(store, { signal });
-    const drafts: Draft[] = [];
+    const drafts: IcebergCommit[] = [];
     try {
       await transaction.start();
       const table = transaction.catalog.find(this.tableId);
@@ -104,7 +104,7 @@ export class Publisher {
       };
       const draft: Step['draft'] = async (lineId) => {
         const live = lineId ? await liveEntries((sql) => transaction.rows(sql), settings.id, lineId) : [];
-        drafts.push(new Draft(store, settings.id, publication, lineId, live));
+        drafts.push(new IcebergCommit(store, settings.id, publication, lineId, live));
         return present(drafts.at(-1));
       };
       const next = await work({ transaction, table, publication, layout, draft });
@@ -194,7 +194,7 @@ export class Publisher {
   }
 
   /** Writes the chosen files' live rows again, from the table's own. With a `condition`, only in partitions that have such a row. */
-  async rewrite(branchId: number, choose: Chooser, targetMb: number, condition?: string): Promise<Rewritten> {
+  async rewrite(branchId: number, choose: CompactionPolicy, targetMb: number, condition?: string): Promise<Rewritten> {
     const done = { data: 0, deletes: 0, fresh: 0 };
     const since = this.stored?.sequence ?? 0;
     const pass = async (step: Step): Promise<Publication | undefined> => {
@@ -219,7 +219,7 @@ export class Publisher {
       );
       if (condition) {
         const ids = await transaction.rows(
-          `SELECT DISTINCT file FROM (${placed(`FROM (${rows}) AS target WHERE ${condition}`, candidates)})`,
+          `SELECT DISTINCT file FROM (${withFilePositions(`FROM (${rows}) AS target WHERE ${condition}`, candidates)})`,
         );
         const keyOf = ({ partition }: DataFile): string => JSON.stringify(partition);
         const wanted = new Set(candidates.filter(({ id }) => ids.some(({ file }) => Number(file) === id)).map(keyOf));
@@ -232,7 +232,7 @@ export class Publisher {
       draft.remove(chosen);
       const count = await draft.append(
         transaction,
-        `SELECT ${imageColumns(table)} FROM (${placed(near, chosen)})`,
+        `SELECT ${imageColumns(table)} FROM (${withFilePositions(near, chosen)})`,
         layout,
         targetMb * MB,
       );

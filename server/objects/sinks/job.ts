@@ -16,7 +16,7 @@ import { visibleColumns } from '../../../storage/catalog/catalog.ts';
 import type { Column, Sink, StoredTable } from '../../../storage/catalog/objects.ts';
 import type { SinkProgress, StreamPosition } from '../../../storage/catalog/positions.ts';
 import type { Connectors } from '../../../storage/connectors/connectors.ts';
-import type { KeyedMessage, Producer, Refusal } from '../../../storage/connectors/kafka/producer.ts';
+import type { KeyedMessage, Producer, SendRejection } from '../../../storage/connectors/kafka/producer.ts';
 import { BORN, ROW } from '../../../storage/layout/layout.ts';
 import { storedForms } from '../../../storage/layout/past-values.ts';
 import { recordSinkRejects, type SinkReject } from '../../../storage/records/sink-rejects.ts';
@@ -129,7 +129,7 @@ export class SinkJob implements Job {
     this.sent = { ...sent, through: { ...sent.through, [partition]: sortKey } };
   }
 
-  private refuse(partition: number, message: Message, { reason, isTooLarge }: Refusal): void {
+  private refuse(partition: number, message: Message, { reason, isTooLarge }: SendRejection): void {
     const { sink } = this;
     const key = [...message.key.toString()];
     const shown = key.length > SHOWN_KEY_LENGTH ? `${key.slice(0, SHOWN_KEY_LENGTH).join('')}...` : key.join('');

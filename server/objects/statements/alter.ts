@@ -3,7 +3,7 @@
 import { SqlError, unsupported } from '../../../parser/error.ts';
 import type { Alter, Alteration } from '../../../parser/tree/ddl.ts';
 import type { Name } from '../../../parser/tree/query.ts';
-import { type NameScope, placeOf, resolve, wrongKind } from '../../../planner/catalog/names.ts';
+import { creationTarget, type NameScope, resolve, wrongKind } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
 import { namedColumns } from '../../../planner/writes/columns.ts';
 import { namespaceOf } from '../../../storage/catalog/catalog.ts';
@@ -32,7 +32,7 @@ function placed(
     schemaId,
     name,
     isTemporary = false,
-  } = placeOf(names, { name: { path: [schema ?? [], path.at(-1) ?? ''].flat(), at } }, object.kind);
+  } = creationTarget(names, { name: { path: [schema ?? [], path.at(-1) ?? ''].flat(), at } }, object.kind);
   if (isTemporary !== Boolean(catalog.temporaryHome(object)))
     throw unsupported('moving an object into or out of the temporary schema');
   if (catalog.named(namespaceOf(object.kind), schemaId, name)) throw alreadyExists(object.kind, name, at);

@@ -1,9 +1,9 @@
 /** CREATE TABLE, CREATE TABLE AS and TRUNCATE. */
 
 import { SqlError, unsupported } from '../../../parser/error.ts';
-import { decimalType, digitsOf, FREE_DECIMAL, NARROW_PRECISION } from '../../../parser/syntax/types.ts';
+import { decimalType, digitsOf, NARROW_PRECISION, PLAIN_DECIMAL } from '../../../parser/syntax/types.ts';
 import type { Option } from '../../../parser/tree/clauses.ts';
-import type { CreateTable, CreateTableAs, Creating } from '../../../parser/tree/ddl.ts';
+import type { CreateHeader, CreateTable, CreateTableAs } from '../../../parser/tree/ddl.ts';
 import type { Query } from '../../../parser/tree/query.ts';
 import type { Statement } from '../../../parser/tree/statement.ts';
 import { allParts, mapInTurn } from '../../../parser/tree/walk.ts';
@@ -64,7 +64,7 @@ export function ownProperties(
 
 /** Nothing can follow a temporary table's changes, so it keeps no history. */
 function firstProperties(
-  { options, temporary }: Creating & { readonly options: readonly Option[] },
+  { options, temporary }: CreateHeader & { readonly options: readonly Option[] },
   context: StatementContext,
 ): ReturnType<typeof ownProperties> & Pick<Table, 'dropsOnCommit'> {
   const onCommit = options.find(({ name }) => name === 'on commit');
@@ -122,7 +122,7 @@ function withRounding(columns: readonly Column[], written: Query, sources: reado
     const { type, inferred } = column;
     if (!type.startsWith('DECIMAL') || inferred) return column;
     if (declared.has(type) && !isComputed(written, place))
-      return { ...column, rounds: type.startsWith(FREE_DECIMAL) ? 'all' : undefined };
+      return { ...column, rounds: type.startsWith(PLAIN_DECIMAL) ? 'all' : undefined };
     const digits = digitsOf(type);
     const roomy = digits && decimalType({ ...digits, whole: Math.max(digits.whole, NARROW_PRECISION - digits.scale) });
     return { ...column, type: roomy ?? type, rounds: 'none' };

@@ -2,7 +2,7 @@
 
 import { SqlError } from '../../../parser/error.ts';
 import type { Statement } from '../../../parser/tree/statement.ts';
-import { placeOf, schemasInPath, splitName } from '../../../planner/catalog/names.ts';
+import { creationTarget, schemasInPath, splitName } from '../../../planner/catalog/names.ts';
 import { ADMINISTRATOR, type Catalog, isDirectory, isFork } from '../../../storage/catalog/catalog.ts';
 import type { Table } from '../../../storage/catalog/objects.ts';
 import { dropTables } from '../../../storage/layout/layout.ts';
@@ -64,7 +64,7 @@ export async function undrop(
         at: written.at,
         hint: 'SHOW TABLES HISTORY lists those that were.',
       });
-    const { schemaId } = placeOf(names, { name: { path: [dropped.schemaName, name], at: written.at } }, 'table');
+    const { schemaId } = creationTarget(names, { name: { path: [dropped.schemaName, name], at: written.at } }, 'table');
     if (catalog.named('relation', schemaId, name))
       throw new SqlError('duplicate_table', `relation "${name}" already exists`, {
         at: written.at,

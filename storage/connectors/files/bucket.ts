@@ -20,7 +20,7 @@ import { diskFull } from '../../../parser/engine-error.ts';
 import { messageOf, SqlError } from '../../../parser/error.ts';
 import { badFile } from '../../formats/staging.ts';
 import { isPathStyle, splitUrl, storeEndpoint } from '../addresses.ts';
-import { type Cloud, keysFor, regionFor, TIMEOUTS } from '../credentials.ts';
+import { keysFor, regionFor, TIMEOUTS, type UnsealedEndpoint } from '../credentials.ts';
 import { refusal, sdkFailure, statusOf } from '../http.ts';
 import { type FileEntry, type FileSource, formDecoded } from './files.ts';
 import { ObjectPurge } from './object-purge.ts';
@@ -29,7 +29,7 @@ import { sameVersion } from './versions.ts';
 const PART_BYTES = 32 * 2 ** 20;
 const MAX_KEY_BYTES = 1024;
 
-function clientFor(cloud: Cloud): S3Client {
+function clientFor(cloud: UnsealedEndpoint): S3Client {
   const endpoint = storeEndpoint(cloud);
   const client = new S3Client({
     endpoint,
@@ -54,7 +54,7 @@ function clientFor(cloud: Cloud): S3Client {
 }
 
 /** Checks that the store answers. AccessDenied is accepted, since valid keys may lack the right to list buckets. */
-export async function testBuckets(cloud: Cloud, signal?: AbortSignal): Promise<void> {
+export async function testBuckets(cloud: UnsealedEndpoint, signal?: AbortSignal): Promise<void> {
   const client = clientFor(cloud);
   const what = `connect to ${storeEndpoint(cloud) ?? 'Amazon S3'}`;
   const notAStore = (): SqlError => refusal(what, undefined, 'its answer is not that of an object store');
@@ -100,7 +100,7 @@ export class Bucket implements FileSource {
   constructor(
     readonly url: string,
     private readonly recursive: boolean,
-    cloud: Cloud,
+    cloud: UnsealedEndpoint,
   ) {
     ({ bucket: this.bucket, prefix: this.prefix } = splitUrl(url, cloud));
     this.client = clientFor(cloud);

@@ -10,8 +10,8 @@ import { parseJson } from '../json.ts';
 import { type SchemaId, splitPrefix, unframe } from './schema-ids.ts';
 
 /** The record as JSON text, or the reason why it could not be decoded. */
-export type Decoded = Buffer | { readonly fault: string };
-export type Decoder = (value: Buffer, headers: Buffer | null) => Decoded;
+export type DecodedValue = Buffer | { readonly fault: string };
+export type ValueDecoder = (value: Buffer, headers: Buffer | null) => DecodedValue;
 
 const OPEN_BRACE = 0x7b;
 
@@ -22,7 +22,7 @@ function isJson(bytes: Buffer): boolean {
   return /^\s*[[{]/.test(bytes.toString('latin1', 0, 64)) && parseJson(bytes.toString()) !== undefined;
 }
 
-export function fromJson(value: Buffer): Decoded {
+export function fromJson(value: Buffer): DecodedValue {
   if (value[0] === OPEN_BRACE) return value;
   if (value[0] === 0xef && value[1] === 0xbb && value[2] === 0xbf) return value.subarray(3);
   const body = splitPrefix(value)?.body;
@@ -33,7 +33,7 @@ export function fromJson(value: Buffer): Decoded {
 }
 
 /** `readers` has, for every schema that the records name, its reader or why there is none. */
-export function fromAvro(readers: ReadonlyMap<SchemaId, AvroReader | string>): Decoder {
+export function fromAvro(readers: ReadonlyMap<SchemaId, AvroReader | string>): ValueDecoder {
   return (value, headers) => {
     const framed = unframe(value, headers);
     if (typeof framed === 'string') return { fault: framed };
@@ -48,7 +48,7 @@ export function fromAvro(readers: ReadonlyMap<SchemaId, AvroReader | string>): D
 }
 
 /** `names` are those of the fields, in order. A record may stop after the first `least`. */
-export function fromCsv(syntax: CsvSyntax, format: Format, names: readonly string[], least: number): Decoder {
+export function fromCsv(syntax: CsvSyntax, format: Format, names: readonly string[], least: number): ValueDecoder {
   const nulls = nullTextsOf(format);
   const keys = names.map((name) => JSON.stringify(name));
   return (value) => {

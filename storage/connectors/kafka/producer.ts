@@ -25,7 +25,7 @@ export interface KeyedMessage {
 }
 
 /** Why a message can never be sent. */
-export interface Refusal {
+export interface SendRejection {
   readonly reason: string;
   readonly isTooLarge: boolean;
 }
@@ -34,7 +34,7 @@ interface DeliveryCallbacks<Message> {
   /** A partition has acknowledged all its messages up to this one. */
   acknowledged(partition: number, last: Message): void;
   /** Returning skips the message. Throwing leaves it at the head of its queue. */
-  refused(partition: number, message: Message, refusal: Refusal): void;
+  refused(partition: number, message: Message, refusal: SendRejection): void;
 }
 
 /** The messages at the head of a queue that are being sent together. */

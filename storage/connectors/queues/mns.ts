@@ -2,9 +2,9 @@
 import { createHmac } from 'node:crypto';
 import { XMLParser } from 'fast-xml-parser';
 import { present, SqlError } from '../../../parser/error.ts';
-import { type Cloud, keysFor } from '../credentials.ts';
+import { keysFor, type UnsealedEndpoint } from '../credentials.ts';
 import { exchange, refusal } from '../http.ts';
-import { inGroupsOf, type Queue, type ReceivedMessages } from './queue.ts';
+import { type EventQueue, inGroupsOf, type ReceivedMessages } from './queue.ts';
 
 const BATCH = 16;
 const LEAST_VISIBILITY_SECONDS = 1;
@@ -22,7 +22,7 @@ interface MnsResponse {
 }
 
 /** The default host name contains the account's id, which is known only from a role's ARN. */
-export function mnsEndpoint({ settings }: Cloud): string {
+export function mnsEndpoint({ settings }: UnsealedEndpoint): string {
   const account = /^acs:ram::(\d+):/.exec(settings.role_arn ?? '')?.[1];
   const region = settings.region?.replace(/^oss-/, '');
   const endpoint = settings.queue_endpoint ?? (account && region && `https://${account}.mns.${region}.aliyuncs.com`);
@@ -32,12 +32,12 @@ export function mnsEndpoint({ settings }: Cloud): string {
   });
 }
 
-export class MnsQueue implements Queue {
+export class MnsQueue implements EventQueue {
   private readonly keys: ReturnType<typeof keysFor>;
 
   constructor(
     private readonly name: string,
-    private readonly cloud: Cloud,
+    private readonly cloud: UnsealedEndpoint,
   ) {
     this.keys = keysFor(cloud);
   }

@@ -14,7 +14,7 @@ export interface ReceivedMessages {
 }
 
 /** All that Penstock needs of a queue. A message that is not deleted comes again, once it is no longer hidden. */
-export interface Queue {
+export interface EventQueue {
   receive(waitSeconds: number, hiddenSeconds: number, signal?: AbortSignal): Promise<ReceivedMessages>;
   /** Hides the messages of one `receive` for `seconds` from now. Returns their receipts, which may have changed. */
   changeVisibility(receipts: readonly string[], seconds: number): Promise<readonly string[]>;
@@ -37,7 +37,7 @@ class Lease {
   private timer?: NodeJS.Timeout;
 
   constructor(
-    private readonly queue: Queue,
+    private readonly queue: EventQueue,
     { messages, hiddenSeconds }: ReceivedMessages,
     private readonly seconds: number,
   ) {
@@ -86,7 +86,7 @@ export class QueueReader {
 
   /** `onChange` is called when messages or a failure await. */
   constructor(
-    private readonly queue: Queue,
+    private readonly queue: EventQueue,
     private readonly onChange: () => void,
     private readonly leaseSeconds = LEASE_SECONDS,
   ) {

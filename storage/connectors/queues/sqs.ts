@@ -6,9 +6,9 @@ import {
   SQSClient,
 } from '@aws-sdk/client-sqs';
 import { sharedEndpoint } from '../addresses.ts';
-import { type Cloud, keysFor, regionFor, TIMEOUTS } from '../credentials.ts';
+import { keysFor, regionFor, TIMEOUTS, type UnsealedEndpoint } from '../credentials.ts';
 import { sdkFailure } from '../http.ts';
-import { inGroupsOf, type Queue, type ReceivedMessages } from './queue.ts';
+import { type EventQueue, inGroupsOf, type ReceivedMessages } from './queue.ts';
 
 const BATCH = 10;
 
@@ -24,13 +24,13 @@ function readReference(reference: string): { region?: string; account?: string; 
   };
 }
 
-export class SqsQueue implements Queue {
+export class SqsQueue implements EventQueue {
   private readonly client: SQSClient;
   private url?: string;
 
   constructor(
     private readonly reference: string,
-    cloud: Cloud,
+    cloud: UnsealedEndpoint,
   ) {
     this.client = new SQSClient({
       endpoint: cloud.settings.queue_endpoint ?? sharedEndpoint(cloud),
