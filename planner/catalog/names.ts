@@ -41,9 +41,25 @@ export function splitName({ path, at }: Name): { schema?: string; name: string }
   return { schema: path.at(-2), name: path.at(-1) ?? '' };
 }
 
-function livesInSchema(kind: Kind): boolean {
-  return !['schema', 'connection', 'vcluster', 'role', 'database', 'branch'].includes(kind);
-}
+/** Whether objects of each kind belong to a schema. The others belong to the database. */
+const IN_SCHEMA: Readonly<Record<Kind, boolean>> = {
+  database: false,
+  schema: false,
+  role: false,
+  vcluster: false,
+  connection: false,
+  branch: false,
+  table: true,
+  'dropped table': true,
+  view: true,
+  'dynamic table': true,
+  stream: true,
+  volume: true,
+  pipe: true,
+  sink: true,
+  task: true,
+  function: true,
+};
 
 function isOwnTemporary({ temporary }: NameScope, schema: string | undefined): boolean {
   return temporary !== undefined && (schema === 'pg_temp' || schema === temporary);
@@ -72,7 +88,7 @@ export function lookUp(names: NameScope, written: Name, kind: Kind): CatalogObje
     return directoryOf(names, { ...written, path: written.path.slice(1) });
   const { schema, name } = splitName(written);
   if (kind === 'role' && ['current_user', 'current_role'].includes(name)) return catalog.role(access.user);
-  if (!livesInSchema(kind))
+  if (!IN_SCHEMA[kind])
     return schema === undefined && !name.startsWith(TEMPORARY_PREFIX)
       ? catalog.named(namespaceOf(kind), undefined, name)
       : undefined;
@@ -192,7 +208,7 @@ export function creationTarget(
   const { catalog, access } = names;
   const { schema, name } = splitName(written);
   const { at } = written;
-  if (!livesInSchema(kind) && schema !== undefined)
+  if (!IN_SCHEMA[kind] && schema !== undefined)
     throw new SqlError('syntax_error', `the name of a ${kind} has one part`, { at });
   if (temporary || (isOwnTemporary(names, schema) && (kind === 'table' || kind === 'view'))) {
     if (schema !== undefined && !isOwnTemporary(names, schema))
@@ -207,8 +223,8 @@ export function creationTarget(
     throw new SqlError('insufficient_privilege', `the schema name "${reserved}" is reserved`, { at });
   }
   if (kind === 'schema' || kind === 'branch') access.require(catalog.get(DATABASE_ID, 'database'), 'CREATE');
-  else if (!livesInSchema(kind)) access.requireSuperuser(`create a ${kind}`);
-  if (!livesInSchema(kind)) return { name };
+  else if (!IN_SCHEMA[kind]) access.requireSuperuser(`create a ${kind}`);
+  if (!IN_SCHEMA[kind]) return { name };
   const home = schema === undefined ? schemasInPath(names)[0] : resolve(names, { path: [schema], at }, 'schema');
   if (!home) throw new SqlError('invalid_schema_name', 'no schema has been selected to create in', { at });
   return { schemaId: access.require(home, 'CREATE', at).id, name };

@@ -25,6 +25,7 @@ const API = /TYPE \w+\s+BASE_URL = '.*?' API_KEY = '.*?'/g;
 const ROOT = join(import.meta.dirname, '../..');
 const PAGES = [
   'README.md',
+  'CONTRIBUTING.md',
   ...readdirSync(join(ROOT, 'docs'))
     .filter((name) => name.endsWith('.md'))
     .map((name) => `docs/${name}`),
