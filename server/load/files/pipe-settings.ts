@@ -5,7 +5,6 @@ import type { Options } from '../../../planner/catalog/options.ts';
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import type {
   CatalogObject,
-  FileInput,
   FileSourceSettings,
   Pipe,
   QueueReference,
@@ -152,10 +151,10 @@ export function fileSettings(
 /** A new pipe knows nothing of what an earlier pipe, or a COPY INTO, has put in its table. */
 export async function warnOfReloading(
   { transaction, notice }: StatementContext,
-  { id, load }: Pipe,
-  source: FileInput,
+  { id, load, source }: Pipe,
   connectors: Connectors,
 ): Promise<void> {
+  if (source.kind !== 'files') return;
   const { catalog, signal } = transaction;
   const [table, loaded] = [catalog.stored(load.tableId), await readLoadedFiles(transaction, load.tableId)];
   if (loaded.size === 0 || (await transaction.rows(`SELECT 1 FROM ${liveTable(table)} LIMIT 1`)).length === 0) return;

@@ -115,6 +115,6 @@ export function planFileScan(
       if (purge) names.access.require(volume, 'WRITE');
     },
     pipeSettings: (pipeId, options, purge, old) => fileSettings(names.catalog, pipeId, plan, options, purge, old),
-    start: async () => (context, pipe) => warnOfReloading(context, pipe, input, connectors),
+    start: async () => (context, pipe) => warnOfReloading(context, pipe, connectors),
   };
 }
