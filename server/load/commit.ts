@@ -2,6 +2,7 @@ import { SqlError } from '../../parser/error.ts';
 import type { Pipe } from '../../storage/catalog/objects.ts';
 import type { Store } from '../../storage/transactions/store.ts';
 import { type LockRequest, type Transaction, transact } from '../../storage/transactions/transaction.ts';
+import { binderFor } from '../execution/binding.ts';
 import { Loader } from './loader/loader.ts';
 import { movePipe } from './loader/pipe-stats.ts';
 import type { Batch, BatchResult } from './source.ts';
@@ -16,7 +17,7 @@ export async function commitBatch<Result extends BatchResult>(
   const { result } = await transact(store, { signal, user: pipe.owner, awaitsOutcome: true }, async (transaction) => {
     const loaders: Loader[] = [];
     const write = await batch(async (load) => {
-      const loader = await Loader.open(transaction, load, pipe.owner, pipe);
+      const loader = await Loader.open(transaction, load, pipe.owner, (each) => binderFor(each, pipe.owner), pipe);
       loaders.push(loader);
       return loader;
     });

@@ -39,7 +39,7 @@ export interface Converter<Result> {
   convert(input: Input): Promise<Result>;
 }
 
-export interface ScannedBatch<Result> {
+interface ScannedBatch<Result> {
   readonly result: Result;
   /** Says where a bad record lies in the source, and what is wrong with it. */
   describe(error: RecordError, part: number): string;

@@ -127,13 +127,12 @@ export class FilePipeJob implements Job {
 
   /** A paused pipe only counts the files that wait. It has not failed if it cannot. */
   private async countPending(signal: AbortSignal): Promise<void> {
-    const { watcher } = this;
-    await watcher
+    await this.watcher
       .using(async (opened) => this.notePending(opened, await this.list(opened, signal)))
       .catch(() => {
         this.pending = undefined;
       });
-    watcher.listAt =
+    this.watcher.listAt =
       Date.now() + Math.min(Math.max(this.listingMs, SETTLE_MS / 2), DEFAULT_LISTING_SECONDS.behindQueue * 1000);
   }
 

@@ -14,7 +14,7 @@ import type { Part } from './inputs.ts';
 /** What is known of whoever writes a file: it is at work, it may only be resting, or it is done. */
 export type WriterState = 'active' | 'resting' | 'done';
 
-export type NewPart =
+type NewPart =
   /** Nothing can be read until the file changes or its writer is done. */
   | { readonly kind: 'unfinished' }
   /** `extent` is all that will have been read. If `appended`, it starts with the earlier one. */

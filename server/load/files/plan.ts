@@ -4,7 +4,6 @@ import { readFormat } from '../../../planner/loads/format-options.ts';
 import type { FileInput, Format, Volume } from '../../../storage/catalog/objects.ts';
 
 export interface FilesPlan {
-  readonly kind: 'files';
   readonly scan: FileScan;
   readonly volume: Volume;
   readonly input: FileInput;
@@ -20,5 +19,5 @@ export function planFiles(names: NameScope, scan: FileScan, notice: (message: st
     folder,
     recursive: volume.recursive || scan.dialect === 'dremio',
   } as const;
-  return { kind: 'files', scan, volume, input, format: readFormat(scan, notice) };
+  return { scan, volume, input, format: readFormat(scan, notice) };
 }

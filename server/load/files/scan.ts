@@ -43,6 +43,8 @@ export function planFileScan(
   const { volume, input, format } = plan;
   const stagingDir = stagingPath(connectors.folders.dataDir);
   const open = (): Promise<FileSource> => connectors.files(names.catalog, volume, input);
+  const withSource = <T>(work: (source: FileSource) => Promise<T>): Promise<T> =>
+    open().then((source) => work(source).finally(() => source.close()));
 
   /** All files are converted before any is written, so that no lock is held while they are fetched. */
   async function copy(source: FileSource, { loader, purge, notice, begin, progress }: CopyRun): Promise<CopyOutcome[]> {
@@ -67,11 +69,9 @@ export function planFileScan(
     const loaded = outcomes.filter(({ status }) => status === 'LOADED').map(({ file }) => file);
     if (purge)
       loader.transaction.afterCommit(() =>
-        open()
-          .then((files) => purgeAll(files, loaded).finally(() => files.close()))
-          .catch((error: unknown) =>
-            notice({ severity: 'WARNING', message: `the files were loaded, but ${explain(error)}` }),
-          ),
+        withSource((files) => purgeAll(files, loaded)).catch((error: unknown) =>
+          notice({ severity: 'WARNING', message: `the files were loaded, but ${explain(error)}` }),
+        ),
       );
     return outcomes
       .map((outcome) => ({ ...outcome, name: source.url + outcome.file.path }))
@@ -94,8 +94,8 @@ export function planFileScan(
     scan,
     format,
     metadataColumns: metadataNamedIn,
-    sample: (transaction) => open().then((source) => sample(source, transaction).finally(() => source.close())),
-    copy: (run) => open().then((source) => copy(source, run).finally(() => source.close())),
+    sample: (transaction) => withSource((source) => sample(source, transaction)),
+    copy: (run) => withSource((source) => copy(source, run)),
 
     async *batches(converter) {
       const source = await open();

@@ -6,18 +6,19 @@ import type { Brokers } from '../../../storage/connectors/kafka/brokers.ts';
 import { marksInCopies } from '../../../storage/connectors/kafka/copies.ts';
 import { type Outage, TopicReader } from '../../../storage/connectors/kafka/reader.ts';
 import type { SchemaRegistry } from '../../../storage/connectors/kafka/registry.ts';
-import { type Offsets, OutOfRange, splitTopicPartition } from '../../../storage/connectors/kafka/topic.ts';
+import { type Offsets, OutOfRange } from '../../../storage/connectors/kafka/topic.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import type { Job } from '../../scheduler/scheduler.ts';
 import { whenAborted } from '../../when-aborted.ts';
 import { commitBatch, firstRunOf } from '../commit.ts';
 import { reportOf } from '../loader/pipe-stats.ts';
-import { type Counts, writeRecords } from '../loader/records.ts';
+import { type Counts, sumOf, writeRecords } from '../loader/records.ts';
 import { replayRejects } from '../replay.ts';
 import type { PipeRuntime } from '../source.ts';
 import { Backlog } from './backlog.ts';
 import { convertTopicRecords } from './inputs.ts';
+import { partitionLabel } from './positions.ts';
 import { offsetsFor } from './range.ts';
 
 /**
@@ -78,10 +79,8 @@ export class KafkaPipeJob implements Job {
     const { head } = this.store;
     const endpoint = endpointOf(head.catalog, this.source.via);
     const position = positionOf(head, this.pipe.id, 'pipe');
-    const [offsets, stored] = [
-      new Map(Object.entries(position?.offsets ?? {})),
-      new Map(Object.entries(position?.marks ?? {})),
-    ];
+    const offsets = new Map(Object.entries(position?.offsets ?? {}));
+    const stored = new Map(Object.entries(position?.marks ?? {}));
     this.servers = endpoint.settings.bootstrap_servers;
     this.registry = await this.connectors.registry(endpoint);
     const brokers = await this.openBrokers();
@@ -108,7 +107,7 @@ export class KafkaPipeJob implements Job {
   }
 
   async perform(action: RunJob['action'], signal: AbortSignal): Promise<string> {
-    return reportOf(action, await this.takeIn(action, signal));
+    return reportOf(action, await (action === 'replay' ? this.replay(signal) : this.catchUp(signal)));
   }
 
   private async replay(signal: AbortSignal): Promise<Counts> {
@@ -119,9 +118,9 @@ export class KafkaPipeJob implements Job {
     });
   }
 
-  private async takeIn(action: RunJob['action'], signal: AbortSignal): Promise<Counts> {
-    if (action === 'replay') return this.replay(signal);
-    const total = { loaded: 0, rejected: 0 };
+  /** Loads up to the offsets at which the topics end now. */
+  private async catchUp(signal: AbortSignal): Promise<Counts> {
+    let total = sumOf([]);
     try {
       await this.reading(signal, async (reader) => {
         if (reader.outage()) await this.runtime.waitAside(reader.retry(signal));
@@ -130,11 +129,8 @@ export class KafkaPipeJob implements Job {
         const asking = offsetsFor(reader.brokers, 'latest');
         await this.runtime.waitAside(whenAborted(signal, asking));
         const ends = await asking;
-        while (await this.runtime.waitAside(reader.awaitBatch(ends, signal))) {
-          const { loaded, rejected } = await this.load(reader, signal);
-          total.loaded += loaded;
-          total.rejected += rejected;
-        }
+        while (await this.runtime.waitAside(reader.awaitBatch(ends, signal)))
+          total = sumOf([total, await this.load(reader, signal)]);
         if (reader.failure) throw reader.failure;
       });
     } finally {
@@ -165,9 +161,7 @@ export class KafkaPipeJob implements Job {
     if (typeof reset === 'string') return reset;
     if ('earliestOf' in reset)
       return String(this.source.topics) === reset.earliestOf ? 'earliest' : `${reset.earliestOf}:earliest`;
-    const written = (tp: string): string | number =>
-      this.source.topics.length > 1 ? tp : splitTopicPartition(tp).partition;
-    return [...reset].map(([tp, offset]) => `${written(tp)}:${offset}`).join(', ');
+    return [...reset].map(([tp, offset]) => `${partitionLabel(this.source, tp)}:${offset}`).join(', ');
   }
 
   private async load(reader: TopicReader, signal: AbortSignal): Promise<Counts> {

@@ -11,7 +11,6 @@ import type { Endpoint, Format, KafkaInput } from '../../../storage/catalog/obje
 import { type Connectors, endpointOf } from '../../../storage/connectors/connectors.ts';
 
 export interface KafkaPlan {
-  readonly kind: 'kafka';
   readonly scan: KafkaScan;
   readonly endpoint: Endpoint;
   readonly input: KafkaInput;
@@ -96,7 +95,6 @@ export function planKafka(
     return place ?? time;
   };
   return {
-    kind: 'kafka',
     scan,
     endpoint,
     format,

@@ -4,23 +4,28 @@ import { SqlError } from '../../../parser/error.ts';
 import type { Options } from '../../../planner/catalog/options.ts';
 import { readOffsetSpec } from '../../../planner/loads/offsets.ts';
 import type { Endpoint, KafkaInput } from '../../../storage/catalog/objects.ts';
-import type { LogMark } from '../../../storage/catalog/positions.ts';
 import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import type { Brokers } from '../../../storage/connectors/kafka/brokers.ts';
 import { type Offsets, splitTopicPartition } from '../../../storage/connectors/kafka/topic.ts';
+import type { SourcePosition } from '../loader/pipe-stats.ts';
 import type { KafkaPlan } from './plan.ts';
 import { offsetsFor } from './range.ts';
 
 export const RESET = 'reset_kafka_group_offsets';
 
-/** A pipe's position in its topics, as it is stored. */
-export interface TopicPositions {
-  readonly offsets?: Readonly<Record<string, number>>;
-  readonly marks?: Readonly<Record<string, LogMark>>;
+/** A topic partition as users write it: its number alone if the pipe reads one topic. */
+export function partitionLabel({ topics }: KafkaInput, tp: string): string | number {
+  return topics.length > 1 ? tp : splitTopicPartition(tp).partition;
+}
+
+function only({ offsets = {}, marks = {} }: SourcePosition, isKept: (tp: string) => boolean): SourcePosition {
+  const kept = <T>(all: Readonly<Record<string, T>>): Record<string, T> =>
+    Object.fromEntries(Object.entries(all).filter(([tp]) => isKept(tp)));
+  return { offsets: kept(offsets), marks: kept(marks) };
 }
 
 /** Partitions that are not moved keep their marks, so a reset of one hides no truncation of another. */
-async function movedTo(brokers: Brokers, offsets: Offsets, kept: TopicPositions = {}): Promise<TopicPositions> {
+async function movedTo(brokers: Brokers, offsets: Offsets, kept: SourcePosition = {}): Promise<SourcePosition> {
   return {
     offsets: { ...kept.offsets, ...Object.fromEntries(offsets) },
     marks: { ...kept.marks, ...Object.fromEntries(await brokers.marksAt(offsets)) },
@@ -28,19 +33,13 @@ async function movedTo(brokers: Brokers, offsets: Offsets, kept: TopicPositions 
 }
 
 /** Moves a topic, or one partition of it, to its start. A topic's partitions that no longer exist are forgotten. */
-async function restarted(
-  brokers: Brokers,
-  tp: string | undefined,
-  { offsets = {}, marks = {} }: TopicPositions,
-): Promise<TopicPositions> {
+async function restarted(brokers: Brokers, tp: string | undefined, stored: SourcePosition): Promise<SourcePosition> {
   const isMoved = (each: string): boolean =>
     tp ? each === tp : brokers.topics.includes(splitTopicPartition(each).topic);
   const topicPartitions = (await brokers.topicPartitions()).filter(isMoved);
   if (topicPartitions.length === 0) throw new SqlError('invalid_parameter_value', `there is no partition ${tp}`);
-  const others = <T>(all: Readonly<Record<string, T>>): Record<string, T> =>
-    Object.fromEntries(Object.entries(all).filter(([each]) => !isMoved(each)));
-  const starts = await brokers.offsetsAt(topicPartitions, 'earliest');
-  return movedTo(brokers, starts, { offsets: others(offsets), marks: others(marks) });
+  const others = only(stored, (each) => !isMoved(each));
+  return movedTo(brokers, await brokers.offsetsAt(topicPartitions, 'earliest'), others);
 }
 
 /** The position that RESET_KAFKA_GROUP_OFFSETS asks for, or undefined if it moves none. 'valid' moves only offsets that have expired. */
@@ -49,8 +48,8 @@ export async function resetOffsets(
   endpoint: Endpoint,
   { topics }: KafkaInput,
   options: Pick<Options<typeof RESET>, 'text' | 'invalid'>,
-  stored: TopicPositions = {},
-): Promise<TopicPositions | undefined> {
+  stored: SourcePosition = {},
+): Promise<SourcePosition | undefined> {
   const [, topic, partition] = /^\s*([\w.-]+)(?::(\d+))?:earliest\s*$/i.exec(options.text(RESET) ?? '') ?? [];
   if (topic) {
     if (!topics.includes(topic)) throw options.invalid(RESET, `names topic "${topic}", which the pipe does not read`);
@@ -74,7 +73,7 @@ export async function resetOffsets(
 export async function firstOffsets(
   connectors: Connectors,
   { scan, endpoint, input, start, fallback }: KafkaPlan,
-): Promise<TopicPositions> {
+): Promise<SourcePosition> {
   if (!scan.positional && (start ?? 'earliest') === 'earliest') return {};
   const brokers = await connectors.brokers(endpoint, input.topics);
   try {
@@ -85,4 +84,18 @@ export async function firstOffsets(
   } finally {
     brokers.close();
   }
+}
+
+/** The position after ALTER PIPE ... AS. Topics that the pipe read before keep their offsets, and new ones start afresh. */
+export async function carriedOver(
+  connectors: Connectors,
+  plan: KafkaPlan,
+  old: KafkaInput,
+  stored: SourcePosition = {},
+): Promise<SourcePosition> {
+  const { input } = plan;
+  const kept = only(stored, (tp) => input.topics.includes(splitTopicPartition(tp).topic));
+  const topics = input.topics.filter((topic) => !old.topics.includes(topic));
+  const fresh = topics.length > 0 ? await firstOffsets(connectors, { ...plan, input: { ...input, topics } }) : {};
+  return { offsets: { ...kept.offsets, ...fresh.offsets }, marks: { ...kept.marks, ...fresh.marks } };
 }

@@ -9,14 +9,13 @@ import type { OffsetSpec } from '../../../planner/loads/offsets.ts';
 import type { RecordError } from '../../../planner/loads/validate.ts';
 import type { KafkaSourceSettings } from '../../../storage/catalog/objects.ts';
 import type { Connectors } from '../../../storage/connectors/connectors.ts';
-import { splitTopicPartition } from '../../../storage/connectors/kafka/topic.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import { movePipe } from '../loader/pipe-stats.ts';
 import { type Counts, describeRecordError, sumOf, writeRecords } from '../loader/records.ts';
 import { type Converter, type ScanPlan, sampler } from '../source.ts';
 import { convertTopicRecords, rawColumns } from './inputs.ts';
 import { planKafka } from './plan.ts';
-import { firstOffsets, resetOffsets } from './positions.ts';
+import { carriedOver, firstOffsets, resetOffsets } from './positions.ts';
 import { readRange } from './range.ts';
 
 const DEFAULT_BATCH_SIZE = 500_000;
@@ -104,17 +103,9 @@ export function planKafkaScan(
       return async ({ transaction }, pipe) => movePipe(transaction, pipe.id, undefined, position);
     },
 
-    /** The pipe keeps its offsets in the topics that it still reads. */
     async carryOver(transaction, { id, source }) {
-      const { offsets = {}, marks = {} } = positionOf(transaction.snapshot, id, 'pipe') ?? {};
-      const kept = <T>(all: Readonly<Record<string, T>>): Record<string, T> =>
-        Object.fromEntries(Object.entries(all).filter(([tp]) => input.topics.includes(splitTopicPartition(tp).topic)));
-      const topics = input.topics.filter((topic) => !source.topics.includes(topic));
-      const fresh = topics.length > 0 ? await firstOffsets(connectors, { ...plan, input: { ...input, topics } }) : {};
-      movePipe(transaction, id, undefined, {
-        offsets: { ...kept(offsets), ...fresh.offsets },
-        marks: { ...kept(marks), ...fresh.marks },
-      });
+      const stored = positionOf(transaction.snapshot, id, 'pipe');
+      movePipe(transaction, id, undefined, await carriedOver(connectors, plan, source, stored));
     },
   };
 }

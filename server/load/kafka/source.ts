@@ -2,12 +2,11 @@ import { SqlError } from '../../../parser/error.ts';
 import type { KafkaScan } from '../../../parser/tree/copy.ts';
 import type { KafkaSourceSettings } from '../../../storage/catalog/objects.ts';
 import { endpointOf } from '../../../storage/connectors/connectors.ts';
-import { splitTopicPartition } from '../../../storage/connectors/kafka/topic.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import { movePipe } from '../loader/pipe-stats.ts';
 import type { Source } from '../source.ts';
 import { KafkaPipeJob } from './job.ts';
-import { RESET, resetOffsets } from './positions.ts';
+import { partitionLabel, RESET, resetOffsets } from './positions.ts';
 import { planKafkaScan } from './scan.ts';
 
 export const kafkaSource: Source<KafkaScan, KafkaSourceSettings> = {
@@ -26,10 +25,8 @@ export const kafkaSource: Source<KafkaScan, KafkaSourceSettings> = {
   repositioning({ id, source }, options) {
     if (options.text(RESET) === undefined) return undefined;
     return async (transaction, connectors) => {
-      const [endpoint, stored] = [
-        endpointOf(transaction.catalog, source.via),
-        positionOf(transaction.snapshot, id, 'pipe'),
-      ];
+      const endpoint = endpointOf(transaction.catalog, source.via);
+      const stored = positionOf(transaction.snapshot, id, 'pipe');
       const position = await resetOffsets(connectors, endpoint, source, options, stored);
       if (position) movePipe(transaction, id, undefined, position);
     };
@@ -51,10 +48,9 @@ export const kafkaSource: Source<KafkaScan, KafkaSourceSettings> = {
   latency({ source, createdAt }, position, lags) {
     const all = [...lags];
     const ages = all.map(([tp, lag]) => (lag > 0 ? Date.now() - (position?.marks?.[tp]?.[1] ?? createdAt) : 0));
-    const shown = (tp: string): string | number => (source.topics.length > 1 ? tp : splitTopicPartition(tp).partition);
     return {
       kafka: {
-        lags: Object.fromEntries(all.map(([tp, lag]) => [shown(tp), lag])),
+        lags: Object.fromEntries(all.map(([tp, lag]) => [partitionLabel(source, tp), lag])),
         lastConsumeTimestamp: position?.tally.at ?? -1,
         offsetLag: all.length > 0 ? all.reduce((sum, [, lag]) => sum + lag, 0) : -1,
         timeLag: Math.max(-1, ...ages),

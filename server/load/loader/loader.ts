@@ -17,8 +17,6 @@ import { addColumn } from '../../../storage/layout/layout.ts';
 import type { LoadJob } from '../../../storage/records/loads.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import { type LockRequest, redefining, type Transaction } from '../../../storage/transactions/transaction.ts';
-import { binderFor } from '../../execution/binding.ts';
-import type { StatementContext } from '../../execution/context.ts';
 import { runSteps } from '../../execution/run-steps.ts';
 import { type ConversionRequest, type Input, type InputHints, wantedBy } from './inputs.ts';
 import { learnFrom } from './pipe-stats.ts';
@@ -66,15 +64,15 @@ export class Loader {
     this.job = { id: randomUUID(), user, tableId: target.table.fork?.tableId ?? target.table.id, pipeId: pipe?.id };
   }
 
-  /** `by` is the pipe that loads, or the session's statement, whose role and settings then apply to its expressions. */
+  /** `bind` binds the load's expressions. A statement's binder brings its session's role and settings. */
   static async open(
     transaction: Transaction,
     load: Load,
     user: string,
-    by: Pipe | StatementContext['binder'],
+    bind: (catalog: Catalog) => Binder,
+    pipe?: Pipe,
   ): Promise<Loader> {
     const { catalog } = transaction;
-    const [pipe, bind] = typeof by === 'function' ? [undefined, by] : [by, (each: Catalog) => binderFor(each, user)];
     const table = catalog.find(load.tableId);
     if (table?.kind !== 'table' || (pipe && catalog.find(pipe.id) !== pipe))
       throw new SqlError('query_canceled', 'the pipe or its table was changed meanwhile');
