@@ -14,7 +14,7 @@ import type { Activity } from './session/activity.ts';
 import { Dispatcher } from './session/dispatch.ts';
 import { Session } from './session/session.ts';
 
-export interface Assembly {
+interface Assembly {
   readonly types: ObjectTypes;
   readonly scheduler: Scheduler;
   readonly trinoClient: TrinoClient;

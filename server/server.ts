@@ -26,7 +26,7 @@ import { isLoopback, reachedAt } from './wire/addresses.ts';
 import { listen } from './wire/listener.ts';
 import { Peers } from './wire/peers.ts';
 
-export interface ServerOptions {
+interface ServerOptions {
   readonly dataDir: string;
   readonly host: string;
   readonly port: number;

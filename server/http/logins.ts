@@ -1,6 +1,8 @@
 /** Who an HTTP request is from. The roles and passwords are those of SQL. */
 import { createHash, randomUUID } from 'node:crypto';
+import { existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
+import { join } from 'node:path';
 import { SqlError } from '../../parser/error.ts';
 import { AccessControl } from '../../planner/catalog/access-control.ts';
 import { ADMINISTRATOR, DATABASE_ID } from '../../storage/catalog/catalog.ts';
@@ -9,11 +11,10 @@ import type { Store } from '../../storage/transactions/store.ts';
 import { decoyFor, isPasswordOf, ownVerifier, type Verifier } from '../objects/roles/scram.ts';
 import type { Peers } from '../wire/peers.ts';
 import { loginRole } from '../wire/startup.ts';
-import { EndedLogins } from './ended-logins.ts';
 
 export const TOKEN_SECONDS = 3600;
 
-export interface Login {
+interface Login {
   readonly user: string;
   /** A renewed token keeps it, so that logging out ends the earlier tokens too. */
   readonly id: string;
@@ -22,6 +23,29 @@ export interface Login {
 interface Token extends Login {
   readonly stamp: string;
   readonly expiresAt: number;
+}
+
+/** The logins that were ended while their tokens were still valid. Tokens outlast a restart, so this list does too. */
+class EndedLogins {
+  private readonly path: string;
+  /** By a login's id, when the last of its tokens expires. */
+  private readonly until: Map<string, number>;
+
+  constructor(dataDir: string) {
+    this.path = join(dataDir, 'ended-logins.json');
+    this.until = new Map(existsSync(this.path) ? JSON.parse(readFileSync(this.path, 'utf8')) : []);
+  }
+
+  has(id: string): boolean {
+    return this.until.has(id);
+  }
+
+  add(id: string, until: number): void {
+    for (const [each, time] of this.until) if (time < Date.now()) this.until.delete(each);
+    this.until.set(id, until);
+    writeFileSync(`${this.path}.new`, JSON.stringify([...this.until]), { mode: 0o600, flush: true });
+    renameSync(`${this.path}.new`, this.path);
+  }
 }
 
 export class Logins {

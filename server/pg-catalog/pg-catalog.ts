@@ -25,7 +25,7 @@ export interface Arguments {
   readonly formats?: readonly number[];
 }
 
-export interface CatalogResult {
+interface CatalogResult {
   readonly oids: readonly number[];
   readonly columns: readonly ResultColumn[];
   readonly batch: RowBatch;

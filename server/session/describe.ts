@@ -17,7 +17,7 @@ import { MAINTENANCE_COLUMNS } from '../objects/iceberg/maintenance.ts';
 import { subscribedColumns } from '../objects/streams/subscription.ts';
 import { LIST_COLUMNS } from '../objects/volumes/directory.ts';
 import { UNLOAD_COLUMNS } from '../objects/volumes/unload.ts';
-import { isReading } from './reading.ts';
+import { isReading } from './dispatch.ts';
 import type { Session } from './session.ts';
 
 function isDml(statement: ClientStatement): statement is Dml {

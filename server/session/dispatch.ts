@@ -1,9 +1,10 @@
 /** Hands each statement to the code that runs it, with the services that this code uses and no others. */
 
 import { present } from '../../parser/error.ts';
+import { select, text } from '../../parser/tree/build.ts';
 import type { SessionStatement } from '../../parser/tree/clauses.ts';
 import type { Query } from '../../parser/tree/query.ts';
-import type { Statement } from '../../parser/tree/statement.ts';
+import type { ClientStatement, Statement } from '../../parser/tree/statement.ts';
 import { allParts } from '../../parser/tree/walk.ts';
 import type { Binder } from '../../planner/binder/binder.ts';
 import type { BindContext } from '../../planner/binder/context.ts';
@@ -42,12 +43,33 @@ import { restore } from '../objects/tables/history.ts';
 import { volumeCommand } from '../objects/volumes/commands.ts';
 import { unload } from '../objects/volumes/unload.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
-import { type ReadStatement, settingsQuery } from './reading.ts';
+
+const READ_KINDS = ['query', 'explain', 'show', 'describe', 'show setting', 'show create', 'explain refresh'] as const;
+
+export type ReadStatement = Extract<Statement, { kind: (typeof READ_KINDS)[number] }>;
 
 /** A statement that runs in no transaction of the session's. Whatever it writes commits by itself. */
 type StandaloneStatement = Extract<Statement, { kind: 'refresh' | 'iceberg maintenance' | 'run job' | 'backup' }>;
 
 export type WriteStatement = Exclude<Statement, ReadStatement | SessionStatement | StandaloneStatement>;
+export function isReading(statement: ClientStatement): statement is ReadStatement {
+  return READ_KINDS.some((kind) => kind === statement.kind);
+}
+
+function settingsQuery(settings: Settings, name: string | undefined): Query {
+  if (name === undefined) {
+    const rows = settings.all.map((each) => [each.name, each.value, ''].map(text));
+    return select([{ kind: 'star' }], {
+      kind: 'values',
+      rows,
+      alias: 'settings',
+      columnAliases: ['name', 'setting', 'description'],
+    });
+  }
+  const shown = settings.show(name);
+  return { ...select([]), items: [{ expr: text(shown.value), alias: shown.name }] };
+}
+
 /** Whether it runs a query of its own, now or later. */
 function computes(statement: WriteStatement): boolean {
   if (statement.kind === 'insert')
@@ -128,11 +150,9 @@ export class Dispatcher {
 
   async standalone(
     statement: StandaloneStatement,
-    {
-      binder,
-      zone,
-      notice,
-    }: { readonly binder: Binder; readonly zone: string; readonly notice: StatementContext['notice'] },
+    binder: Binder,
+    zone: string,
+    notice: StatementContext['notice'],
     signal: AbortSignal,
   ): Promise<Completion> {
     const [names, { store, scheduler }] = [binder.context, this];

@@ -9,7 +9,6 @@ import type { Query } from '../../parser/tree/query.ts';
 import { allParts } from '../../parser/tree/walk.ts';
 import type { RelationSource } from '../../planner/relations/sources.ts';
 import type { ResultStream } from '../../storage/engine/engine.ts';
-import type { Store } from '../../storage/transactions/store.ts';
 import type { Transaction } from '../../storage/transactions/transaction.ts';
 import { heldBeside, heldIfFew } from './pruned-reads.ts';
 
@@ -45,17 +44,14 @@ export async function narrowFirst(read: (isNarrow: NarrowTest) => Promise<Result
 
 /** For a block that has written nothing. Undefined if the query must be run with room. */
 export async function narrowBeside(
-  store: Store,
   block: Transaction,
   query: Query,
   sources: readonly RelationSource[],
   print: (query: Query, isNarrow: boolean) => string,
 ): Promise<ResultStream | undefined> {
   if (query.kind !== 'select' || !isAggregation(query) || !mayNarrow(query, sources)) return undefined;
-  return heldIfFew(query, (limited) => heldBeside(store, block, print(limited, true), query)).catch(
-    (error: unknown) => {
-      if (failedWith(error, 'numeric_value_out_of_range')) return undefined;
-      throw error;
-    },
-  );
+  return heldIfFew(query, (limited) => heldBeside(block, print(limited, true), query)).catch((error: unknown) => {
+    if (failedWith(error, 'numeric_value_out_of_range')) return undefined;
+    throw error;
+  });
 }

@@ -15,7 +15,6 @@ import type { RelationSource } from '../../planner/relations/sources.ts';
 import type { StoredTable } from '../../storage/catalog/objects.ts';
 import type { HeldResult, ResultStream } from '../../storage/engine/engine.ts';
 import { storedRows } from '../../storage/layout/layout.ts';
-import type { Store } from '../../storage/transactions/store.ts';
 import type { Transaction } from '../../storage/transactions/transaction.ts';
 
 /** Runs a query's SQL without its rare branches. Undefined if it cannot. */
@@ -50,15 +49,11 @@ async function readsLittle(
  * For a block that has written nothing. A failure would end its transaction, so the query runs in another that has the
  * same snapshot. That one began later, so the query must not read the clock.
  */
-export async function heldBeside(
-  store: Store,
-  block: Transaction,
-  sql: string,
-  query: Query,
-): Promise<HeldResult | undefined> {
+export async function heldBeside(block: Transaction, sql: string, query: Query): Promise<HeldResult | undefined> {
   const { version } = block.snapshot;
-  if (store.head.version !== version || findVolatile(query, await functionTraits(), true)) return undefined;
   const beside = block.beside();
+  // Until it begins, a transaction shows the newest snapshot.
+  if (beside.snapshot.version !== version || findVolatile(query, await functionTraits(), true)) return undefined;
   try {
     await beside.start();
     return beside.snapshot.version === version ? await beside.hold(sql) : undefined;
@@ -67,11 +62,11 @@ export async function heldBeside(
   }
 }
 
-export function trialBeside(store: Store, block: Transaction): PrunedAttempt {
+export function trialBeside(block: Transaction): PrunedAttempt {
   return (sql, query) =>
     prunedFirst(async (prune) => {
       const shorter = prune(sql);
-      return shorter === sql ? undefined : heldBeside(store, block, shorter, query);
+      return shorter === sql ? undefined : heldBeside(block, shorter, query);
     });
 }
 

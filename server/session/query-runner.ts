@@ -14,10 +14,10 @@ import { narrowed, printerFor } from '../execution/scans/scans.ts';
 import type { TrinoClient } from '../objects/clusters/trino-client.ts';
 import { explainRemote, readRemote } from '../objects/clusters/trino-queries.ts';
 import type { TransactionControl } from './control.ts';
+import type { ReadStatement } from './dispatch.ts';
 import { type NarrowTest, narrowBeside, narrowFirst } from './narrow-sums.ts';
 import { type PrunedAttempt, prunedRead, trialBeside } from './pruned-reads.ts';
 import { quickRead, watched } from './quick-reads.ts';
-import type { ReadStatement } from './reading.ts';
 
 export class QueryRunner {
   constructor(
@@ -27,7 +27,8 @@ export class QueryRunner {
       binder(parameters: readonly Expr[], running: Transaction): Binder;
       bindReading(binder: Binder, statement: ReadStatement): Promise<Query>;
     },
-    private readonly trino: { readonly trinoClient: TrinoClient; readonly onProgress: SessionOptions['onProgress'] },
+    private readonly trinoClient: TrinoClient,
+    private readonly onProgress: SessionOptions['onProgress'],
   ) {}
 
   async run(statement: ReadStatement, parameters: readonly Expr[], signal: AbortSignal): Promise<Outcome> {
@@ -38,7 +39,7 @@ export class QueryRunner {
     return {
       tag: statement.kind === 'show setting' ? 'SHOW' : statement.kind === 'explain' ? 'EXPLAIN' : undefined,
       rows: await this.read(signal, (transaction) =>
-        this.answer(statement, parameters, transaction, mayTry ? trialBeside(this.store, transaction) : undefined),
+        this.answer(statement, parameters, transaction, mayTry ? trialBeside(transaction) : undefined),
       ),
     };
   }
@@ -53,20 +54,15 @@ export class QueryRunner {
     const rows = await quickRead(this.store, alone, statement.query, () =>
       this.session.binder(parameters, alone),
     ).finally(() => alone.end());
-    return (
-      rows ??
-      watched(
-        statement.query,
-        await narrowFirst((isNarrow) =>
-          prunedFirst((prune) =>
-            this.read(signal, (transaction) =>
-              this.answer(statement, parameters, transaction, (sql) => transaction.hold(prune(sql)), isNarrow),
-            ),
-          ),
+    if (rows) return rows;
+    const stream = await narrowFirst((isNarrow) =>
+      prunedFirst((prune) =>
+        this.read(signal, (transaction) =>
+          this.answer(statement, parameters, transaction, (sql) => transaction.hold(prune(sql)), isNarrow),
         ),
-        startedAt,
-      )
+      ),
     );
+    return watched(statement.query, stream, startedAt);
   }
 
   /** SQL for the engine, or rows that come from Trino. */
@@ -78,20 +74,19 @@ export class QueryRunner {
     isNarrow?: NarrowTest,
   ): Promise<string | ResultStream> {
     await transaction.start();
-    const [{ cluster }, { trinoClient, onProgress }] = [this.control, this.trino];
+    const { cluster } = this.control;
     const binder = this.session.binder(parameters, transaction);
     const isExplain = statement.kind === 'explain';
     const query = await (isExplain ? binder.query(statement.query) : this.session.bindReading(binder, statement));
     if (cluster.trino && (isExplain || statement.kind === 'query') && readsData(query, binder.sources))
       return isExplain
-        ? printQuery(await explainRemote(trinoClient, transaction, cluster, binder, query))
-        : readRemote(trinoClient, transaction, cluster, binder, query, onProgress);
+        ? printQuery(await explainRemote(this.trinoClient, transaction, cluster, binder, query))
+        : readRemote(this.trinoClient, transaction, cluster, binder, query, this.onProgress);
     const printer = await printerFor(transaction, binder.sources, isExplain ? [] : [query]);
     const print = (each: Query): string => printer(each, isNarrow?.(query, binder.sources));
     const rows = trial && (await prunedRead(transaction, query, binder.sources, print, trial));
     if (rows) return rows;
-    const quick =
-      trial && this.control.block && (await narrowBeside(this.store, transaction, query, binder.sources, printer));
+    const quick = trial && this.control.block && (await narrowBeside(transaction, query, binder.sources, printer));
     if (quick) return quick;
     const sql = print(await narrowed(transaction, query, binder.sources));
     return isExplain ? printQuery(await explainSql(transaction, sql)) : sql;

@@ -23,9 +23,8 @@ import type { TrinoClient } from '../objects/clusters/trino-client.ts';
 import { dropTemporary } from '../objects/ddl/temporary.ts';
 import { Subscription } from '../objects/streams/subscription.ts';
 import { TransactionControl } from './control.ts';
-import { type Dispatcher, standaloneName, type WriteStatement } from './dispatch.ts';
+import { type Dispatcher, isReading, type ReadStatement, standaloneName, type WriteStatement } from './dispatch.ts';
 import { QueryRunner } from './query-runner.ts';
-import { isReading, type ReadStatement } from './reading.ts';
 
 const UNDOABLE = ['insert', 'modify', 'merge', 'truncate', 'copy in', 'restore'];
 
@@ -53,7 +52,7 @@ export class Session implements StatementRunner {
       if (name === 'vcluster' || (name === 'branch' && value !== MAIN))
         resolve(this.names(catalog), { path: [value] }, name);
     });
-    this.queries = new QueryRunner(store, this.control, this, { trinoClient, onProgress });
+    this.queries = new QueryRunner(store, this.control, this, trinoClient, onProgress);
   }
 
   readonly notice = (notice: string | Notice): void => {
@@ -167,8 +166,8 @@ export class Session implements StatementRunner {
       case 'run job':
       case 'backup': {
         await this.outsideBlocks(standaloneName(statement));
-        const session = { binder: this.binder(parameters), zone: control.settings.zone.engine, notice: this.notice };
-        const { tag, rows } = await this.dispatcher.standalone(statement, session, signal);
+        const [binder, zone] = [this.binder(parameters), control.settings.zone.engine];
+        const { tag, rows } = await this.dispatcher.standalone(statement, binder, zone, this.notice, signal);
         return { tag, rows: await this.queries.report(rows) };
       }
       default:

@@ -21,7 +21,7 @@ export interface Prepared {
   described?: Description;
 }
 
-export interface Description {
+interface Description {
   readonly columns: readonly ResultColumn[];
   /** The parameters that it was made with. Other values can give other types, though no table has changed. */
   readonly given: Pick<Portal, 'parameters' | 'args'>;

@@ -9,7 +9,7 @@ import type { Arguments, PgCatalog } from '../pg-catalog/pg-catalog.ts';
 import { type Fields, type ResultColumn, violation } from '../protocol.ts';
 import type { Activity } from '../session/activity.ts';
 import { inferParameters, placeholder } from '../session/describe.ts';
-import { isReading } from '../session/reading.ts';
+import { isReading } from '../session/dispatch.ts';
 import type { Session } from '../session/session.ts';
 import type { Inbox } from './inbox.ts';
 import { LiveResults } from './live-results.ts';

@@ -16,7 +16,7 @@ const [TLS_REQUEST, GSS_REQUEST] = [80877103, 80877104];
 const AUTH = { ok: 0, sasl: 10, saslContinue: 11, saslFinal: 12 };
 
 /** What the server demands of a new connection. */
-export interface LoginEndpoint {
+interface LoginEndpoint {
   /** The administrator's. Without it, a role that has no password is open to those who pass `checkPeer`. */
   readonly verifier?: Verifier;
   /** A role that has proved itself some other way. */

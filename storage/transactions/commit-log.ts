@@ -7,7 +7,7 @@ import { META } from '../layout/layout.ts';
 import { horizonOf } from './snapshot.ts';
 import type { Transaction } from './transaction.ts';
 
-export interface WindowRequest {
+interface WindowRequest {
   readonly table: StoredTable;
   /** Absent when only the rows at the end are wanted. */
   readonly from?: FeedPosition;

@@ -14,7 +14,7 @@ interface Lock {
   readonly queue: Waiter[];
 }
 
-export interface WaitOptions {
+interface WaitOptions {
   readonly signal?: AbortSignal;
   readonly timeoutMs?: number;
 }

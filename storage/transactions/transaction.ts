@@ -38,7 +38,7 @@ const LATE_LOCK_WAIT_MS = 5000;
 const MAX_ATTEMPTS = 20;
 let tempTables = 0;
 
-export interface TransactionOptions {
+interface TransactionOptions {
   /** Aborting it stops the running statement or the wait for a lock. */
   readonly signal?: AbortSignal;
   /** The zone that statements are computed in, as DuckDB names it. The default is UTC. */

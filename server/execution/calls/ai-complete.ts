@@ -5,6 +5,7 @@ import { cast, call as functionCall, NULL, number } from '../../../parser/tree/b
 import type { NameScope } from '../../../planner/catalog/names.ts';
 import type { Connection } from '../../../storage/catalog/objects.ts';
 import type { Connectors } from '../../../storage/connectors/connectors.ts';
+import { parseJson } from '../../../storage/connectors/json.ts';
 import { checkCall, type RemoteFunction } from './remote-function.ts';
 import { imageUrl } from './volume-files.ts';
 
@@ -22,16 +23,8 @@ function invalid(message: string, hint?: string): SqlError {
   return new SqlError('invalid_parameter_value', message, { hint });
 }
 
-function parsed(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
 function objectOf(value: unknown, name: string): object | undefined {
-  const object = typeof value === 'string' ? parsed(value) : value;
+  const object = typeof value === 'string' ? parseJson(value) : value;
   if (value !== null && (typeof object !== 'object' || object === null || Array.isArray(object)))
     throw invalid(`the ${name} of ai_complete must be a JSON object`);
   return value === null ? undefined : (object as object);
@@ -101,7 +94,7 @@ export function aiComplete(names: NameScope, connectors: Connectors): RemoteFunc
       });
     };
     const answer = await api.post(what, 'chat/completions', body, signal);
-    const { content, refusal } = (parsed(answer) as ChatCompletion | undefined)?.choices?.[0]?.message ?? {};
+    const { content, refusal } = parseJson<ChatCompletion>(answer)?.choices?.[0]?.message ?? {};
     if (typeof content !== 'string')
       throw api.failure(
         what,

@@ -13,7 +13,7 @@ import { requireGranted } from './granted-past.ts';
 /** About how many changes a sink or a subscription takes at a time. */
 const BATCH_ROWS = 100_000;
 
-export interface ChangeCursor {
+interface ChangeCursor {
   readonly table: StoredTable;
   readonly position: StreamPosition;
   readonly mode: StreamMode;

@@ -10,7 +10,7 @@ import type { WriteSet } from '../../../storage/layout/feed.ts';
 import { currentPosition, isExpired, readWindow } from '../../../storage/transactions/commit-log.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 
-export interface EarlyRead {
+interface EarlyRead {
   readonly table: StoredTable;
   readonly from: FeedPosition;
   readonly since: number;
