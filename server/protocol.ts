@@ -8,7 +8,7 @@ export function violation(message: string): SqlError {
 }
 
 /** The fields of one message. Reading past its end is the client's fault, and is reported as that. */
-export class Fields {
+export class MessageReader {
   private readonly reader = new BufferReader();
   private offset = 0;
 

@@ -24,7 +24,7 @@ import { PgCatalog } from './pg-catalog/pg-catalog.ts';
 import { finishUpgrade } from './upgrade.ts';
 import { isLoopback, reachedAt } from './wire/addresses.ts';
 import { listen } from './wire/listener.ts';
-import { Peers } from './wire/peers.ts';
+import { PeerAuthentication } from './wire/peers.ts';
 
 interface ServerOptions {
   readonly dataDir: string;
@@ -98,7 +98,7 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
 
     const pgCatalog = new PgCatalog(dataDir, options.catalogIdle * 1000, sessions, log);
     const verifier = options.password ? verifierFor(options.password) : undefined;
-    const peers = new Peers();
+    const peers = new PeerAuthentication();
     const listener = await listen(options.host, options.port, {
       maxConnections: options.maxConnections,
       loginMs: options.loginTimeout * 1000,

@@ -6,12 +6,12 @@ import { readPhysicalColumn } from '../../storage/layout/layout.ts';
 /** Restates the engine's constraint errors, which name physical columns, as Postgres words them. */
 export function inUserTerms(error: unknown, catalog: Catalog, table?: Table): unknown {
   if (failedWith(error, 'not_null_violation')) {
-    const place = readPhysicalColumn(error.message);
-    if (!place) return error;
-    const owner = catalog.stored(place.tableId);
+    const column = readPhysicalColumn(error.message);
+    if (!column) return error;
+    const owner = catalog.stored(column.tableId);
     return new SqlError(
       error.condition,
-      `null value in column "${columnById(owner, place.columnId).name}" of relation "${owner.name}" violates not-null constraint`,
+      `null value in column "${columnById(owner, column.columnId).name}" of relation "${owner.name}" violates not-null constraint`,
     );
   }
   if (!failedWith(error, 'unique_violation')) return error;

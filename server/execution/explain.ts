@@ -5,9 +5,9 @@ import type { Catalog } from '../../storage/catalog/catalog.ts';
 import { readPhysicalTable } from '../../storage/layout/layout.ts';
 import type { Transaction } from '../../storage/transactions/transaction.ts';
 
-interface Operator {
+interface PlanOperator {
   readonly name: string;
-  readonly children: readonly Operator[];
+  readonly children: readonly PlanOperator[];
   readonly extra_info: Readonly<Record<string, unknown>>;
 }
 
@@ -20,7 +20,7 @@ export function planRows(lines: readonly string[]): Query {
   });
 }
 
-function linesOf({ name, children, extra_info: facts }: Operator, catalog: Catalog, depth: number): string[] {
+function linesOf({ name, children, extra_info: facts }: PlanOperator, catalog: Catalog, depth: number): string[] {
   const [only] = children;
   if (name.trim() === 'PROJECTION' && only) return linesOf(only, catalog, depth);
   const table = catalog.find(readPhysicalTable(String(facts.Table)));
@@ -37,6 +37,6 @@ function linesOf({ name, children, extra_info: facts }: Operator, catalog: Catal
 export async function explainSql(transaction: Transaction, sql: string): Promise<Query> {
   const [row] = await transaction.rows(`EXPLAIN (FORMAT json) ${sql}`);
   return planRows(
-    (JSON.parse(String(row?.explain_value)) as Operator[]).flatMap((root) => linesOf(root, transaction.catalog, 0)),
+    (JSON.parse(String(row?.explain_value)) as PlanOperator[]).flatMap((root) => linesOf(root, transaction.catalog, 0)),
   );
 }

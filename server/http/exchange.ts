@@ -4,7 +4,7 @@ import { SqlError } from '../../parser/error.ts';
 
 const MAX_BODY_BYTES = 2 ** 20;
 
-export interface Request {
+export interface HttpRequest {
   readonly method: string;
   /** Its parts, decoded. */
   readonly path: readonly string[];
@@ -14,7 +14,7 @@ export interface Request {
   readonly signal: AbortSignal;
 }
 
-export interface Reply {
+export interface HttpResponse {
   readonly status?: number;
   readonly type?: string;
   readonly body?: string | Buffer;
@@ -22,13 +22,13 @@ export interface Reply {
 }
 
 /** Undefined for a path that is not its own. */
-export type Route = (request: Request) => Promise<Reply | undefined>;
+export type Route = (request: HttpRequest) => Promise<HttpResponse | undefined>;
 
-export function json(value: unknown, status = 200): Reply {
+export function json(value: unknown, status = 200): HttpResponse {
   return { status, type: 'application/json', body: JSON.stringify(value) };
 }
 
-export async function bodyOf({ message }: Request): Promise<string> {
+export async function bodyOf({ message }: HttpRequest): Promise<string> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of message.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {

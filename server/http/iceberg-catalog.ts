@@ -14,7 +14,7 @@ import { grantedSnapshots } from '../objects/iceberg/granted-snapshots.ts';
 import { publishNow } from '../objects/iceberg/maintenance.ts';
 import { catalogDefaults, tableConfig } from '../objects/iceberg/reader-settings.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
-import { bodyOf, json, type Reply, type Request, type Route, statusOf } from './exchange.ts';
+import { bodyOf, type HttpRequest, type HttpResponse, json, type Route, statusOf } from './exchange.ts';
 import { type Logins, TOKEN_SECONDS } from './logins.ts';
 
 const ENDPOINTS = [
@@ -34,7 +34,7 @@ const EXCEPTIONS: Readonly<Record<number, string>> = {
 };
 
 /** OAuth's client credentials are a role and its password. A client renews a token by exchanging it. */
-async function issueToken(request: Request, logins: Logins): Promise<Reply> {
+async function issueToken(request: HttpRequest, logins: Logins): Promise<HttpResponse> {
   const form = new URLSearchParams(await bodyOf(request));
   const [id, subject] = [form.get('client_id'), form.get('subject_token')];
   try {
@@ -56,12 +56,12 @@ async function issueToken(request: Request, logins: Logins): Promise<Reply> {
   }
 }
 
-function loaded(publication: Publication, config = {}): Reply {
+function loaded(publication: Publication, config = {}): HttpResponse {
   return json({ 'metadata-location': publication.metadata.at(-1)?.path, metadata: metadataOf(publication), config });
 }
 
 export function icebergCatalog(store: Store, scheduler: Scheduler, leases: SnapshotLeases, logins: Logins): Route {
-  const load = async (table: StoredTable, since: number, { signal }: Request): Promise<Reply> => {
+  const load = async (table: StoredTable, since: number, { signal }: HttpRequest): Promise<HttpResponse> => {
     const published = (): Publication | undefined => {
       const whole = positionOf(store.head, table.iceberg?.id, 'iceberg');
       return whole && grantedSnapshots(store.head, whole, since);
@@ -72,9 +72,13 @@ export function icebergCatalog(store: Store, scheduler: Scheduler, leases: Snaps
     return loaded(publication, tableConfig(store.head.catalog, table));
   };
 
-  const read = async (request: Request, access: AccessControl, catalog: Catalog): Promise<Reply | undefined> => {
+  const read = async (
+    request: HttpRequest,
+    access: AccessControl,
+    catalog: Catalog,
+  ): Promise<HttpResponse | undefined> => {
     const [, , resource, namespace, kind, name, more] = request.path;
-    const exists = (reply: () => Reply | Promise<Reply>): Reply | Promise<Reply> =>
+    const exists = (reply: () => HttpResponse | Promise<HttpResponse>): HttpResponse | Promise<HttpResponse> =>
       request.method === 'HEAD' ? { status: 204 } : reply();
     if (resource === 'config') {
       if (![DATABASE, ''].includes(request.query.get('warehouse') ?? ''))

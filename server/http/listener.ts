@@ -7,7 +7,7 @@ import type { Logger } from 'pino';
 import { explain, messageOf, SqlError } from '../../parser/error.ts';
 import { isLoopback } from '../wire/addresses.ts';
 import type { Listener } from '../wire/listener.ts';
-import { json, type Reply, type Route, statusOf } from './exchange.ts';
+import { type HttpResponse, json, type Route, statusOf } from './exchange.ts';
 
 const MAX_SOCKETS = 1000;
 const HEADERS = {
@@ -50,7 +50,7 @@ function partsOf(path: string): string[] {
   }
 }
 
-async function answer(message: IncomingMessage, signal: AbortSignal, options: HttpOptions): Promise<Reply> {
+async function answer(message: IncomingMessage, signal: AbortSignal, options: HttpOptions): Promise<HttpResponse> {
   try {
     checkSender(message, options);
     const [path = '', ...query] = (message.url ?? '').split('?');

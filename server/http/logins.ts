@@ -9,7 +9,7 @@ import { ADMINISTRATOR, DATABASE_ID } from '../../storage/catalog/catalog.ts';
 import type { Secrets } from '../../storage/connectors/secrets.ts';
 import type { Store } from '../../storage/transactions/store.ts';
 import { decoyFor, isPasswordOf, ownVerifier, type Verifier } from '../objects/roles/scram.ts';
-import type { Peers } from '../wire/peers.ts';
+import type { PeerAuthentication } from '../wire/peers.ts';
 import { loginRole } from '../wire/startup.ts';
 
 export const TOKEN_SECONDS = 3600;
@@ -20,7 +20,7 @@ interface Login {
   readonly id: string;
 }
 
-interface Token extends Login {
+interface LoginToken extends Login {
   readonly stamp: string;
   readonly expiresAt: number;
 }
@@ -55,7 +55,7 @@ export class Logins {
   constructor(
     private readonly store: Store,
     private readonly secrets: Secrets,
-    private readonly peers: Peers,
+    private readonly peers: PeerAuthentication,
     private readonly administrator?: { readonly password: string; readonly verifier: Verifier },
   ) {
     this.ended = new EndedLogins(store.options.dataDir);
@@ -88,7 +88,7 @@ export class Logins {
   }
 
   tokenFor({ user, id }: Login): string {
-    const token: Token = { user, id, stamp: this.stampOf(user), expiresAt: Date.now() + TOKEN_SECONDS * 1000 };
+    const token: LoginToken = { user, id, stamp: this.stampOf(user), expiresAt: Date.now() + TOKEN_SECONDS * 1000 };
     return this.secrets.seal(token);
   }
 
@@ -97,9 +97,9 @@ export class Logins {
   }
 
   byToken(text: string): Login {
-    let token: Partial<Token> = {};
+    let token: Partial<LoginToken> = {};
     try {
-      token = this.secrets.unseal<Token>(text);
+      token = this.secrets.unseal<LoginToken>(text);
     } catch {
       // It is refused below, like one that has expired.
     }

@@ -4,15 +4,15 @@ import { failedWith } from '../../parser/error.ts';
 import { diskUse } from '../../storage/engine/data-directory.ts';
 import type { Store } from '../../storage/transactions/store.ts';
 import { transact } from '../../storage/transactions/transaction.ts';
-import type { Attach } from '../wire/listener.ts';
-import type { Reply, Request, Route } from './exchange.ts';
+import type { OpenLocalConnection } from '../wire/listener.ts';
+import type { HttpRequest, HttpResponse, Route } from './exchange.ts';
 import type { Logins } from './logins.ts';
 import { runScript } from './sql.ts';
 
 /** With less than this, a checkpoint is likely to fail. */
 const LEAST_FREE_BYTES = 16 * 2 ** 20;
 
-interface Family {
+interface MetricFamily {
   readonly from: string;
   /** By name, each label's SQL. */
   readonly labels: Readonly<Record<string, string>>;
@@ -21,7 +21,7 @@ interface Family {
 }
 
 const OBJECT = { schema: "coalesce(schema_name, '')", name: 'name' };
-const FAMILIES: readonly Family[] = [
+const FAMILIES: readonly MetricFamily[] = [
   {
     from: 'sys.pipeline',
     labels: { kind: 'kind', ...OBJECT },
@@ -81,11 +81,11 @@ const FAMILIES: readonly Family[] = [
   },
 ];
 
-function plain(text: string, status = 200): Reply {
+function plain(text: string, status = 200): HttpResponse {
   return { status, type: 'text/plain', body: `${text}\n` };
 }
 
-async function metrics(attach: Attach, user: string, request: Request): Promise<Reply> {
+async function metrics(attach: OpenLocalConnection, user: string, request: HttpRequest): Promise<HttpResponse> {
   const queries = FAMILIES.map(
     ({ from, labels, metrics }) =>
       `SELECT ${[...Object.values(labels), ...Object.values(metrics).map(([sql]) => sql)]} FROM ${from}`,
@@ -108,7 +108,7 @@ async function metrics(attach: Attach, user: string, request: Request): Promise<
 }
 
 /** Anyone may ask, so the reasons name no path. The log has the rest. */
-async function readiness(store: Store, { signal }: Request): Promise<Reply> {
+async function readiness(store: Store, { signal }: HttpRequest): Promise<HttpResponse> {
   if (store.fault) return plain('the database is being opened again after a storage failure', 503);
   try {
     if (diskUse(store.options.dataDir).free < LEAST_FREE_BYTES) return plain('the disk is full', 503);
@@ -121,7 +121,7 @@ async function readiness(store: Store, { signal }: Request): Promise<Reply> {
   }
 }
 
-export function monitoring(store: Store, attach: Attach, logins: Logins): Route {
+export function monitoring(store: Store, attach: OpenLocalConnection, logins: Logins): Route {
   return async (request) => {
     const path = ['GET', 'HEAD'].includes(request.method) && request.path.join('/');
     if (path === 'healthz') return plain('ok');

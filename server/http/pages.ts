@@ -1,7 +1,7 @@
 /** The console's files. They hold no data, so they need no login. */
 import { readdir, readFile } from 'node:fs/promises';
 import { extname } from 'node:path';
-import type { Reply, Route } from './exchange.ts';
+import type { HttpResponse, Route } from './exchange.ts';
 
 const FOLDER = new URL('console/', import.meta.url);
 const TYPES: Readonly<Record<string, string>> = {
@@ -12,11 +12,11 @@ const TYPES: Readonly<Record<string, string>> = {
 };
 
 /** By address, what the build left in the folder, and dagre. A request picks from this list, and never names a file. */
-async function readPages(): Promise<ReadonlyMap<string, Reply>> {
+async function readPages(): Promise<ReadonlyMap<string, HttpResponse>> {
   const names = (await readdir(FOLDER)).filter((name) => extname(name) in TYPES);
   const files = new Map(names.map((name) => [name, new URL(name, FOLDER)]));
   files.set('dagre.js', new URL(import.meta.resolve('@dagrejs/dagre')));
-  const pages = new Map<string, Reply>();
+  const pages = new Map<string, HttpResponse>();
   for (const [name, file] of files)
     pages.set(name === 'index.html' ? '' : `console/${name}`, {
       type: TYPES[extname(name)],
@@ -26,7 +26,7 @@ async function readPages(): Promise<ReadonlyMap<string, Reply>> {
 }
 
 export function consolePages(): Route {
-  let pages: ReadonlyMap<string, Reply> | undefined;
+  let pages: ReadonlyMap<string, HttpResponse> | undefined;
   return async ({ method, path }) => {
     if (!['GET', 'HEAD'].includes(method) || (path.length > 0 && path[0] !== 'console')) return undefined;
     pages ??= await readPages();

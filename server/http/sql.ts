@@ -5,15 +5,15 @@ import type * as wire from 'pg-protocol/dist/messages.js';
 import { SqlError } from '../../parser/error.ts';
 import { splitStatements, tokenize } from '../../parser/syntax/lexer.ts';
 import { DATABASE } from '../../storage/catalog/catalog.ts';
-import type { Attach } from '../wire/listener.ts';
+import type { OpenLocalConnection } from '../wire/listener.ts';
 import type { Answer, Fault, Result } from './console/answers.ts';
-import { bodyOf, json, type Request, type Route } from './exchange.ts';
+import { bodyOf, type HttpRequest, json, type Route } from './exchange.ts';
 import type { Logins } from './logins.ts';
 
 const MOST_ROWS = 1000;
 const MOST_BYTES = 32 * 2 ** 20;
 
-interface Asked {
+interface SqlRequest {
   readonly sql: string;
   /** For `$1`, `$2` and so on, in every statement that has them. */
   readonly parameters?: readonly (string | null)[];
@@ -21,10 +21,10 @@ interface Asked {
 
 /** Runs one statement after another, as psql does, up to the first that fails. */
 export async function runScript(
-  attach: Attach,
+  attach: OpenLocalConnection,
   user: string,
-  { sql, parameters = [] }: Asked,
-  { message, signal }: Request,
+  { sql, parameters = [] }: SqlRequest,
+  { message, signal }: HttpRequest,
   mostRows = MOST_ROWS,
 ): Promise<Answer> {
   const socket = attach(user, message.socket.remoteAddress);
@@ -113,10 +113,10 @@ export async function runScript(
   return { user, results, notices, error };
 }
 
-async function askedIn(request: Request): Promise<Asked> {
+async function sqlRequestIn(request: HttpRequest): Promise<SqlRequest> {
   const text = await bodyOf(request);
   try {
-    const { sql, parameters = [] } = JSON.parse(text) as Asked;
+    const { sql, parameters = [] } = JSON.parse(text) as SqlRequest;
     const isText = (value: unknown): boolean => typeof value === 'string' && !value.includes('\0');
     if (isText(sql) && parameters.every((each) => each === null || isText(each))) return { sql, parameters };
   } catch {
@@ -125,7 +125,7 @@ async function askedIn(request: Request): Promise<Asked> {
   throw new SqlError('invalid_parameter_value', 'the body must be {"sql": text, "parameters": [text, ...]}');
 }
 
-export function sqlRoute(attach: Attach, logins: Logins): Route {
+export function sqlRoute(attach: OpenLocalConnection, logins: Logins): Route {
   return async (request) => {
     const [path, { method, message }] = [request.path.join('/'), request];
     if (method !== 'POST' || !['api/sql', 'api/token', 'api/logout'].includes(path)) return undefined;
@@ -134,7 +134,7 @@ export function sqlRoute(attach: Attach, logins: Logins): Route {
       throw new SqlError('invalid_parameter_value', 'the Content-Type must be application/json');
     const login = await logins.of(message);
     const { user } = login;
-    if (path === 'api/sql') return json(await runScript(attach, user, await askedIn(request), request));
+    if (path === 'api/sql') return json(await runScript(attach, user, await sqlRequestIn(request), request));
     if (path === 'api/token') return json({ user, token: logins.tokenFor(login) });
     logins.end(login);
     return json({ user });

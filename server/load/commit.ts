@@ -5,14 +5,14 @@ import { type LockRequest, type Transaction, transact } from '../../storage/tran
 import { binderFor } from '../execution/binding.ts';
 import { Loader } from './loader/loader.ts';
 import { movePipe } from './loader/pipe-stats.ts';
-import type { Batch, BatchResult } from './source.ts';
+import type { BatchResult, PipeBatch } from './source.ts';
 
 /** Commits a batch's changes, the pipe's statistics and its new position together. Undefined if the batch was empty. */
 export async function commitBatch<Result extends BatchResult>(
   store: Store,
   pipe: Pipe,
   signal: AbortSignal,
-  batch: Batch<Result>,
+  batch: PipeBatch<Result>,
 ): Promise<Result | undefined> {
   const { result } = await transact(store, { signal, user: pipe.owner, awaitsOutcome: true }, async (transaction) => {
     const loaders: Loader[] = [];

@@ -19,7 +19,7 @@ const CONDITIONS: readonly (readonly [start: string, Condition])[] = [
   ['malformed', 'bad_copy_file_format'],
 ];
 
-function refusal(table: string, { record, column, reason }: RecordError): SqlError {
+function copyError(table: string, { record, column, reason }: RecordError): SqlError {
   const condition = CONDITIONS.find(([start]) => reason.startsWith(start))?.[1] ?? 'invalid_text_representation';
   // The loader's advice follows the value. Most of it names options that this COPY lacks.
   const declaration = / cannot keep it: declare it ([^;]*)$/.exec(reason)?.[1];
@@ -60,7 +60,7 @@ export async function copyIn(
   for (const { result } of groups) {
     await loader.write(result, async ({ parts }) => {
       const { first, loaded = 0 } = parts.get(0) ?? {};
-      if (first) throw refusal(table.name, first);
+      if (first) throw copyError(table.name, first);
       count += loaded;
     });
   }

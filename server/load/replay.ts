@@ -7,7 +7,7 @@ import { type InputRecord, readRejects, rejectSlices, removeRejects } from '../.
 import type { Store } from '../../storage/transactions/store.ts';
 import { commitBatch } from './commit.ts';
 import type { ConvertedRows, Loader } from './loader/loader.ts';
-import { type Counts, sumOf, writeRecords } from './loader/records.ts';
+import { type LoadCounts, sumOf, writeRecords } from './loader/records.ts';
 
 /** Records that have been converted together. */
 export interface ConvertedRecords {
@@ -20,8 +20,8 @@ export async function replayRejects(
   pipe: Pipe,
   signal: AbortSignal,
   convert: (loader: Loader, rejects: readonly InputRecord[]) => Promise<ConvertedRecords[]>,
-): Promise<Counts> {
-  const totals: Counts[] = [];
+): Promise<LoadCounts> {
+  const totals: LoadCounts[] = [];
   for (const slice of await rejectSlices(store, pipe.id)) {
     const replayed = await commitBatch(store, pipe, signal, async (openLoader) => {
       const loader = await openLoader({ ...pipe.load, onError: 'continue' });

@@ -17,7 +17,7 @@ import { columnNames } from '../../storage/layout/layout.ts';
 import type { Store } from '../../storage/transactions/store.ts';
 import { Transaction } from '../../storage/transactions/transaction.ts';
 import { runSteps } from '../execution/run-steps.ts';
-import { type ConversionRequest, type Input, wantedBy } from './loader/inputs.ts';
+import { type ConversionRequest, type LoadInput, wantedBy } from './loader/inputs.ts';
 import type { ScanPlan } from './source.ts';
 import { sourceOf } from './sources.ts';
 
@@ -70,7 +70,7 @@ async function scanRows(
     conventions: {},
     tempName: transaction.tempName,
   };
-  const convert = async (input: Input): Promise<ConvertedInput> => {
+  const convert = async (input: LoadInput): Promise<ConvertedInput> => {
     const converted = await runSteps(transaction, input.convert(request));
     request = { ...request, conventions: converted.conventions };
     return converted;

@@ -27,16 +27,16 @@ import type { Transaction } from '../../storage/transactions/transaction.ts';
 import type { StatementContext } from '../execution/context.ts';
 import { runSteps } from '../execution/run-steps.ts';
 import type { Job, WaitAside } from '../scheduler/scheduler.ts';
-import type { Input } from './loader/inputs.ts';
+import type { LoadInput } from './loader/inputs.ts';
 import type { Loader } from './loader/loader.ts';
 import type { BatchStats, SourcePosition } from './loader/pipe-stats.ts';
-import type { Counts } from './loader/records.ts';
+import type { LoadCounts } from './loader/records.ts';
 
 /** Converts staged input for one reader: a sample, a query or a load. */
 export interface Converter<Result> {
   readonly transaction: Transaction;
   readonly wanted: WantedFields;
-  convert(input: Input): Promise<Result>;
+  convert(input: LoadInput): Promise<Result>;
 }
 
 interface ScannedBatch<Result> {
@@ -46,7 +46,7 @@ interface ScannedBatch<Result> {
 }
 
 /** A line of COPY INTO's report: one file, or all of the topics. */
-export interface CopyOutcome extends Counts {
+export interface CopyOutcome extends LoadCounts {
   readonly name: string;
   readonly status: FileStatus;
 }
@@ -96,7 +96,7 @@ export interface BatchResult {
  * changes. It then gives the function that writes, or undefined if it has nothing to write. That function runs with all
  * of those tables locked, and the position that it returns commits with its changes. A conflict runs the batch again.
  */
-export type Batch<Result extends BatchResult = BatchResult> = (
+export type PipeBatch<Result extends BatchResult = BatchResult> = (
   openLoader: (load: Load) => Promise<Loader>,
 ) => Promise<(() => Promise<Result>) | undefined>;
 

@@ -19,9 +19,9 @@ import type { CatalogObject, Column, ObjectOf, Role, Schema, Table } from '../..
 import { queryText } from '../objects/ddl/definition-text.ts';
 import { wrapped } from './overlay.ts';
 
-type Relation = ObjectOf<'table' | 'dynamic table' | 'view' | 'stream'>;
+type MirroredRelation = ObjectOf<'table' | 'dynamic table' | 'view' | 'stream'>;
 
-interface Entry {
+interface MirrorEntry {
   readonly create: string;
   readonly drop: string;
   /** Whether changing it takes others with it. */
@@ -29,7 +29,7 @@ interface Entry {
 }
 
 /** By object id, in an order in which they can be created. */
-export type Mirror = ReadonlyMap<number, Entry>;
+export type Mirror = ReadonlyMap<number, MirrorEntry>;
 
 /** Each object has this many OIDs: its own, two for its row type, and the rest for its indexes and sequences. */
 const OIDS_EACH = 256;
@@ -75,7 +75,7 @@ function grantee(role: string): string {
 }
 
 /** Owner, comment and grants. Postgres has no privilege to consume a stream. */
-function trappings({ owner, comment, grants = [] }: CatalogObject, kind: string, name: string): string[] {
+function ownershipAndGrants({ owner, comment, grants = [] }: CatalogObject, kind: string, name: string): string[] {
   const on = kind === 'SCHEMA' || kind === 'DATABASE' ? kind : 'TABLE';
   return [
     `ALTER ${kind} ${name} OWNER TO ${quoteName(owner)}`,
@@ -86,7 +86,7 @@ function trappings({ owner, comment, grants = [] }: CatalogObject, kind: string,
   ];
 }
 
-function roleEntry(role: Role): Entry {
+function roleEntry(role: Role): MirrorEntry {
   const name = quoteName(role.name);
   const attributes = `${role.login ? '' : 'NO'}LOGIN ${role.superuser ? '' : 'NO'}SUPERUSER`;
   return {
@@ -96,24 +96,24 @@ function roleEntry(role: Role): Entry {
   };
 }
 
-function schemaEntry(schema: Schema): Entry {
+function schemaEntry(schema: Schema): MirrorEntry {
   const name = quoteName(schema.name);
   const create = [
     `CREATE SCHEMA ${name}`,
     `UPDATE pg_namespace SET oid = ${oidOf(schema)} WHERE nspname = ${quoteText(schema.name)}::name`,
-    ...trappings(schema, 'SCHEMA', name),
+    ...ownershipAndGrants(schema, 'SCHEMA', name),
   ];
   return { create: create.join('; '), drop: `DROP SCHEMA ${name} CASCADE`, isFoundation: true };
 }
 
 /** What belongs to no one object: the database's grants, and who is a member of which role. */
-function databaseEntry(catalog: Catalog): Entry {
+function databaseEntry(catalog: Catalog): MirrorEntry {
   const members = catalog
     .all('role')
     .flatMap((role) => role.memberOf.map((group) => [quoteName(group), quoteName(role.name)]));
   const create = [
     `UPDATE pg_database SET datacl = ARRAY[makeaclitem(10, 10, 'CREATE,TEMPORARY,CONNECT', false)]`,
-    ...trappings(catalog.get(DATABASE_ID, 'database'), 'DATABASE', DATABASE),
+    ...ownershipAndGrants(catalog.get(DATABASE_ID, 'database'), 'DATABASE', DATABASE),
     ...members.map(([group, role]) => `GRANT ${group} TO ${role}`),
   ];
   return { create: create.join('; '), drop: members.map(([group, role]) => `REVOKE ${group} FROM ${role};`).join(' ') };
@@ -156,7 +156,7 @@ function tableBody(table: ObjectOf<'table' | 'dynamic table'>): string {
 }
 
 /** Most tools list only tables and views. So a dynamic table is a table here, and a stream is a view. */
-function relationEntry(catalog: Catalog, object: Relation, spare: (wanted: string) => string): Entry {
+function relationEntry(catalog: Catalog, object: MirroredRelation, spare: (wanted: string) => string): MirrorEntry {
   const schema = catalog.temporaryHome(object) ? 'pg_temp' : quoteName(catalog.schemaName(object) ?? '');
   const [name, oid] = [`${schema}.${quoteName(object.name)}`, oidOf(object)];
   const columns: readonly Pick<Column, 'name' | 'type' | 'comment'>[] =
@@ -180,7 +180,7 @@ function relationEntry(catalog: Catalog, object: Relation, spare: (wanted: strin
     preset(oid + 2, 'array_pg_type_oid'),
     `CREATE ${kind} ${name} ${body}`,
     ...(object.kind === 'table' ? tableParts(object, name, schema, spare) : []),
-    ...trappings(object, kind, name),
+    ...ownershipAndGrants(object, kind, name),
     ...columns.flatMap((each) =>
       each.comment === undefined
         ? []
@@ -220,7 +220,7 @@ export function mirrorOf(catalog: Catalog, temporary: string | undefined): Mirro
 export function changesBetween(old: Mirror, fresh: Mirror): string[] {
   const differs = (id: number): boolean => old.get(id)?.create !== fresh.get(id)?.create;
   const isRebuilt = old !== fresh && [...old].some(([id, { isFoundation }]) => isFoundation && differs(id));
-  const changed = (mirror: Mirror): Entry[] =>
+  const changed = (mirror: Mirror): MirrorEntry[] =>
     [...mirror].flatMap(([id, entry]) => (isRebuilt || differs(id) ? entry : []));
   return [
     ...changed(old)

@@ -9,7 +9,7 @@ import type { CatalogQuery } from '../../parser/tree/statement.ts';
 import type { NameScope } from '../../planner/catalog/names.ts';
 import type { Catalog } from '../../storage/catalog/catalog.ts';
 import type { Notice } from '../execution/context.ts';
-import { Fields, type ResultColumn, type RowBatch } from '../protocol.ts';
+import { MessageReader, type ResultColumn, type RowBatch } from '../protocol.ts';
 import type { Activity } from '../session/activity.ts';
 import type { Session } from '../session/session.ts';
 import { VERSION_TEXT } from '../version.ts';
@@ -19,7 +19,7 @@ import { FACTS, SIGNAL } from './overlay.ts';
 import { CatalogProcess } from './process.ts';
 
 /** Parameters as the client sent them. Without `values`, the query is only described. */
-export interface Arguments {
+export interface BindArguments {
   readonly oids: readonly number[];
   readonly values?: readonly { readonly bytes?: Buffer; readonly binary: boolean }[];
   readonly formats?: readonly number[];
@@ -46,7 +46,7 @@ class PostgresError extends SqlError {
   }
 }
 
-function messagesFor({ text }: CatalogQuery, { oids, values, formats = [] }: Arguments): Buffer {
+function messagesFor({ text }: CatalogQuery, { oids, values, formats = [] }: BindArguments): Buffer {
   const described = [serialize.parse({ text, types: [...oids] }), serialize.describe({ type: 'S' })];
   if (!values) return Buffer.concat([...described, serialize.sync()]);
   // The library's own Bind takes one format for all result columns.
@@ -59,7 +59,7 @@ function messagesFor({ text }: CatalogQuery, { oids, values, formats = [] }: Arg
   return Buffer.concat([...described, bind.flush('B'.charCodeAt(0)), serialize.execute(), serialize.sync()]);
 }
 
-function reportIn(fields: Fields): Record<string, string | undefined> {
+function reportIn(fields: MessageReader): Record<string, string | undefined> {
   const report: Record<string, string> = {};
   for (let field = fields.string(); field; field = fields.string()) report[field.charAt(0)] = field.slice(1);
   return report;
@@ -70,7 +70,7 @@ function readResult(bytes: Buffer, query: CatalogQuery, notices: Notice[]): Cata
   const rows: Buffer[] = [];
   for (let at = 0, end = 0; at < bytes.length; at = end) {
     end = at + 1 + bytes.readInt32BE(at + 1);
-    const [type, fields] = [bytes.toString('latin1', at, at + 1), new Fields(bytes.subarray(at + 5, end))];
+    const [type, fields] = [bytes.toString('latin1', at, at + 1), new MessageReader(bytes.subarray(at + 5, end))];
     if (type === 'D') rows.push(bytes.subarray(at, end));
     else if (type === 't') oids = fields.list(() => fields.int32());
     else if (type === 'T')
@@ -150,7 +150,7 @@ export class PgCatalog {
   }
 
   /** The catalog is shown as the session's transaction has it. */
-  async ask(session: Session, query: CatalogQuery, args: Arguments, signal: AbortSignal): Promise<CatalogResult> {
+  async ask(session: Session, query: CatalogQuery, args: BindArguments, signal: AbortSignal): Promise<CatalogResult> {
     const transaction = session.control.transactionFor(signal);
     const tables = args.values
       ? await measureTables(transaction, query).finally(() => session.control.block ?? transaction.end())

@@ -18,7 +18,7 @@ const QUERY_MS = 30_000;
 const STDERR_KEPT = 500;
 
 /** One run of the process. `applied` is what its mirror holds. */
-interface Running<State> {
+interface RunningProcess<State> {
   readonly child: ChildProcess;
   readonly died: Promise<never>;
   applied?: State;
@@ -27,7 +27,7 @@ interface Running<State> {
 export class CatalogProcess<State> {
   private readonly image: string;
   private readonly inTurn = pLimit(1);
-  private running?: Running<State>;
+  private running?: RunningProcess<State>;
   private idle?: NodeJS.Timeout;
   private closed = false;
 
@@ -42,7 +42,7 @@ export class CatalogProcess<State> {
     this.image = join(dataDir, 'cache', `pg-catalog-${edition}.tgz`);
   }
 
-  private spawn(task: 'build' | 'serve'): Running<State> {
+  private spawn(task: 'build' | 'serve'): RunningProcess<State> {
     if (this.closed) throw new SqlError('admin_shutdown', 'the server is stopping');
     // The optimizing compiler would double its memory and the time that it takes to start.
     const child = fork(new URL('./child.js', import.meta.url), [task, this.image], {
@@ -74,7 +74,7 @@ export class CatalogProcess<State> {
   }
 
   /** The image is a cache. One that does not load is built again. */
-  private async start(): Promise<Running<State>> {
+  private async start(): Promise<RunningProcess<State>> {
     const isKept = existsSync(this.image);
     if (!isKept) {
       await rm(dirname(this.image), { recursive: true, force: true });

@@ -62,14 +62,14 @@ export interface JobStatus {
   readonly pendingFiles?: PendingFiles;
 }
 
-interface Entry {
+interface ScheduledJob {
   readonly definition: JobDefinition;
   readonly job: Job;
   readonly stop: AbortController;
   running?: Promise<void>;
-  hasPlace: boolean;
+  hasSlot: boolean;
   /** Set while a run that gave up its place waits for another. */
-  goOn?: () => void;
+  resume?: () => void;
   /** Set if a stop or a user's turn waits for the run. The user may be a task with the only place, so it needs no free one. */
   isAwaited: boolean;
   tookMs?: number;
@@ -85,7 +85,7 @@ const BRIEF_WAIT_MS = 100;
 const MAX_TIMER_MS = 3_600_000;
 
 export class Scheduler {
-  private readonly entries = new Map<number, Entry>();
+  private readonly entries = new Map<number, ScheduledJob>();
   private timer?: NodeJS.Timeout;
   private awake = false;
   private stopped = false;
@@ -119,7 +119,7 @@ export class Scheduler {
     const failure = entry?.failure ?? entry?.job.outage?.();
     return (
       entry && {
-        running: entry.hasPlace,
+        running: entry.hasSlot,
         nextRun: this.dueAt(entry),
         tookMs: entry.tookMs,
         error: failure && explain(failure.error),
@@ -130,7 +130,7 @@ export class Scheduler {
     );
   }
 
-  private dueAt(entry: Entry): number | undefined {
+  private dueAt(entry: ScheduledJob): number | undefined {
     const wanted = entry.running || entry.stop.signal.aborted ? undefined : entry.job.nextRun();
     return wanted === undefined ? undefined : Math.max(wanted, entry.notBefore);
   }
@@ -160,37 +160,37 @@ export class Scheduler {
     }
   }
 
-  private hurry(entry: Entry): void {
+  private hurry(entry: ScheduledJob): void {
     entry.isAwaited = entry.running !== undefined;
-    entry.goOn?.();
+    entry.resume?.();
   }
 
   private async waitAside<T>(id: number, work: Promise<T>): Promise<T> {
     const entry = present(this.entries.get(id));
     const timer = setTimeout(() => {
-      entry.hasPlace = false;
+      entry.hasSlot = false;
       this.wake();
     }, BRIEF_WAIT_MS);
     const result = await work.finally(() => clearTimeout(timer));
-    if (entry.hasPlace) return result;
+    if (entry.hasSlot) return result;
     await new Promise<void>((resolve) => {
-      entry.goOn = () => {
-        [entry.hasPlace, entry.goOn] = [true, undefined];
+      entry.resume = () => {
+        [entry.hasSlot, entry.resume] = [true, undefined];
         resolve();
       };
-      if (entry.isAwaited) entry.goOn();
+      if (entry.isAwaited) entry.resume();
       else this.wake();
     });
     return result;
   }
 
-  private occupy(entry: Entry, work: Promise<unknown>): void {
+  private occupy(entry: ScheduledJob, work: Promise<unknown>): void {
     const startedAt = performance.now();
-    entry.hasPlace = true;
+    entry.hasSlot = true;
     entry.running = work.then(() => {
       entry.tookMs = performance.now() - startedAt;
       entry.running = undefined;
-      entry.hasPlace = entry.isAwaited = false;
+      entry.hasSlot = entry.isAwaited = false;
       // Going to the back of the line lets others in when every place is taken.
       entry.notBefore = Math.max(entry.notBefore, Date.now());
       this.wake();
@@ -208,7 +208,7 @@ export class Scheduler {
           definition,
           job: definition.create(this.wake, (work) => this.waitAside(id, work)),
           stop: new AbortController(),
-          hasPlace: false,
+          hasSlot: false,
           isAwaited: false,
           failures: 0,
           notBefore: 0,
@@ -220,11 +220,11 @@ export class Scheduler {
     this.reconcile();
     const entries = [...this.entries.values()];
     const waiting = entries.map((entry) => ({ entry, at: this.dueAt(entry) ?? Infinity })).sort((a, b) => a.at - b.at);
-    const hasRoom = ({ definition: { cluster } }: Entry): boolean =>
-      entries.filter((other) => other.hasPlace && other.definition.cluster === cluster).length < cluster.maxConcurrency;
+    const hasRoom = ({ definition: { cluster } }: ScheduledJob): boolean =>
+      entries.filter((other) => other.hasSlot && other.definition.cluster === cluster).length < cluster.maxConcurrency;
 
     // A run that is under way may hold a snapshot, so it goes before any that has yet to start.
-    for (const entry of entries) if (entry.goOn && hasRoom(entry)) entry.goOn();
+    for (const entry of entries) if (entry.resume && hasRoom(entry)) entry.resume();
     clearTimeout(this.timer);
     for (const { entry, at } of waiting) {
       if (at > Date.now()) {
@@ -235,13 +235,13 @@ export class Scheduler {
     }
   }
 
-  private recovered(entry: Entry): void {
+  private recovered(entry: ScheduledJob): void {
     if (entry.failure) this.log.info({ job: entry.definition.name }, 'job recovered');
     entry.failures = 0;
     entry.failure = undefined;
   }
 
-  private async run(entry: Entry): Promise<void> {
+  private async run(entry: ScheduledJob): Promise<void> {
     const job = entry.definition.name;
     try {
       await entry.job.run(entry.stop.signal);
@@ -256,7 +256,7 @@ export class Scheduler {
   }
 
   /** The entry stays until its run has ended, so that its successor cannot overlap it. */
-  private async retire(entry: Entry): Promise<void> {
+  private async retire(entry: ScheduledJob): Promise<void> {
     if (entry.stop.signal.aborted) return entry.running;
     entry.stop.abort(new SqlError('query_canceled', 'the job was stopped'));
     this.hurry(entry);

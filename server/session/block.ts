@@ -12,7 +12,7 @@ export interface ScopedSettings {
 
 interface Savepoint {
   readonly name: string;
-  readonly preferences: ScopedSettings;
+  readonly scopedSettings: ScopedSettings;
   readonly mark: UndoPoint;
   readonly changes: TransactionBlock['changes'];
   readonly readOnly: boolean;
@@ -55,10 +55,10 @@ export class TransactionBlock {
     await this.transaction.end();
   }
 
-  save(name: string, preferences: ScopedSettings): void {
+  save(name: string, scopedSettings: ScopedSettings): void {
     this.savepoints.push({
       name,
-      preferences,
+      scopedSettings,
       mark: this.transaction.mark(),
       changes: this.changes,
       readOnly: this.readOnly,
@@ -87,7 +87,7 @@ export class TransactionBlock {
    */
   async rollBackTo(name: string): Promise<ScopedSettings> {
     this.savepoints.length = this.indexOf(name) + 1;
-    const { preferences, mark, changes, readOnly } = present(this.savepoints.at(-1));
+    const { scopedSettings, mark, changes, readOnly } = present(this.savepoints.at(-1));
     const isUndoable = !this.isLost && changes.lasting === this.changes.lasting;
     if (!isUndoable && changes.all > 0) {
       const cause = this.isLost
@@ -104,6 +104,6 @@ export class TransactionBlock {
     }
     [this.changes, this.failed, this.isLost] = [changes, false, false];
     this.readOnly = readOnly;
-    return preferences;
+    return scopedSettings;
   }
 }

@@ -12,11 +12,11 @@ import type { Notice } from '../execution/context.ts';
 import type { Settings } from '../execution/settings.ts';
 import { type ScopedSettings, TransactionBlock } from './block.ts';
 
-type Of<K extends SessionStatement['kind']> = Extract<SessionStatement, { kind: K }>;
+type SessionStatementOf<K extends SessionStatement['kind']> = Extract<SessionStatement, { kind: K }>;
 
 export class TransactionControl {
   block?: TransactionBlock;
-  private preferences: ScopedSettings;
+  private scopedSettings: ScopedSettings;
   /** What a failure restores after a SET that begins a message. It opens no block, so a lone write after it is still retried. */
   private beforeSet?: ScopedSettings;
 
@@ -27,11 +27,11 @@ export class TransactionControl {
     private readonly notice: (notice: Notice) => void,
     private readonly check: (settings: Settings, name: string) => void,
   ) {
-    this.preferences = { now: initial, lasting: initial };
+    this.scopedSettings = { now: initial, lasting: initial };
   }
 
   get settings(): Settings {
-    const { now } = this.preferences;
+    const { now } = this.scopedSettings;
     return this.readOnly ? now.stating('transaction_read_only', 'on') : now;
   }
 
@@ -59,7 +59,7 @@ export class TransactionControl {
   }
 
   get readOnly(): boolean {
-    return this.block?.readOnly ?? this.preferences.now.show('default_transaction_read_only').value === 'on';
+    return this.block?.readOnly ?? this.scopedSettings.now.show('default_transaction_read_only').value === 'on';
   }
 
   checkUsable(statement: ClientStatement | undefined): void {
@@ -79,7 +79,7 @@ export class TransactionControl {
   }
 
   open(): TransactionBlock {
-    this.block ??= new TransactionBlock(this.store, this.preferences, this.readOnly);
+    this.block ??= new TransactionBlock(this.store, this.scopedSettings, this.readOnly);
     return this.block;
   }
 
@@ -89,21 +89,21 @@ export class TransactionControl {
 
   /** Gives the settings as changed. Outside a block, a local change lasts no longer than that. */
   change(name: string | undefined, change: (settings: Settings) => Settings, local = false): Settings {
-    const { now, lasting } = this.preferences;
+    const { now, lasting } = this.scopedSettings;
     const wanted = { now: change(now), lasting: local ? lasting : change(lasting) };
     if (name !== undefined) this.check(wanted.now, name);
-    if (!local || this.block) this.preferences = wanted;
+    if (!local || this.block) this.scopedSettings = wanted;
     return wanted.now;
   }
 
-  private set({ name, values, local }: Of<'set'>): void {
+  private set({ name, values, local }: SessionStatementOf<'set'>): void {
     if (name === undefined) this.change(name, (settings) => this.initial.withValueOf(settings, 'role'));
     else if (values.length > 0) this.change(name, (settings) => settings.withList(name, values), local);
     else this.change(undefined, (settings) => settings.withValueOf(this.initial, name), local);
     if (local && !this.block) this.warn('25P01', 'SET LOCAL can only be used in transaction blocks');
   }
 
-  private async savepoint({ verb, name }: Of<'savepoint'>, signal: AbortSignal): Promise<void> {
+  private async savepoint({ verb, name }: SessionStatementOf<'savepoint'>, signal: AbortSignal): Promise<void> {
     const { block } = this;
     if (!block?.explicit)
       throw new SqlError(
@@ -111,12 +111,12 @@ export class TransactionControl {
         `${verb === 'ROLLBACK' ? 'ROLLBACK TO' : verb} can only be used in transaction blocks`,
       );
     block.transaction.configure({ signal });
-    if (verb === 'SAVEPOINT') block.save(name, this.preferences);
+    if (verb === 'SAVEPOINT') block.save(name, this.scopedSettings);
     else if (verb === 'RELEASE') block.release(name);
-    else this.preferences = await block.rollBackTo(name);
+    else this.scopedSettings = await block.rollBackTo(name);
   }
 
-  private begin({ verb, readOnly }: Of<'begin'>): void {
+  private begin({ verb, readOnly }: SessionStatementOf<'begin'>): void {
     if (verb === 'SET' && !this.block) this.warn('25P01', 'SET TRANSACTION can only be used in transaction blocks');
     else if (verb !== 'SET' && this.block?.explicit) this.warn('25001', 'there is already a transaction in progress');
     else {
@@ -129,7 +129,7 @@ export class TransactionControl {
   /** Gives the command tag. */
   async run(statement: SessionStatement, signal: AbortSignal, more: boolean): Promise<string> {
     if (more && (statement.kind === 'begin' || (statement.kind === 'set' && statement.local))) this.open();
-    if (more && statement.kind === 'set' && !this.block) this.beforeSet ??= this.preferences;
+    if (more && statement.kind === 'set' && !this.block) this.beforeSet ??= this.scopedSettings;
     if (statement.kind === 'set') this.set(statement);
     else if (statement.kind === 'savepoint') await this.savepoint(statement, signal);
     else if (statement.kind === 'begin') this.begin(statement);
@@ -141,12 +141,12 @@ export class TransactionControl {
   }
 
   private async commit(): Promise<void> {
-    const { block, preferences, beforeSet } = this;
+    const { block, scopedSettings, beforeSet } = this;
     this.block = undefined;
     this.beforeSet = undefined;
-    this.preferences = { now: preferences.lasting, lasting: preferences.lasting };
+    this.scopedSettings = { now: scopedSettings.lasting, lasting: scopedSettings.lasting };
     await block?.transaction.commit().catch((error: unknown) => {
-      this.preferences = beforeSet ?? block.before;
+      this.scopedSettings = beforeSet ?? block.before;
       if (block.hasUpsert && failedWith(error, 'unique_violation')) throw concurrentUpdate();
       throw inUserTerms(error, block.transaction.catalog);
     });
@@ -164,7 +164,7 @@ export class TransactionControl {
   async rollBack(): Promise<void> {
     const { block } = this;
     this.block = undefined;
-    this.preferences = this.beforeSet ?? block?.before ?? this.preferences;
+    this.scopedSettings = this.beforeSet ?? block?.before ?? this.scopedSettings;
     this.beforeSet = undefined;
     await block?.transaction.end();
   }

@@ -17,7 +17,7 @@ import type { TransactionControl } from './control.ts';
 import type { ReadStatement } from './dispatch.ts';
 import { type NarrowTest, narrowBeside, narrowFirst } from './narrow-sums.ts';
 import { type PrunedAttempt, prunedRead, trialBeside } from './pruned-reads.ts';
-import { quickRead, watched } from './quick-reads.ts';
+import { notingIfSmall, quickRead } from './quick-reads.ts';
 
 export class QueryRunner {
   constructor(
@@ -62,7 +62,7 @@ export class QueryRunner {
         ),
       ),
     );
-    return watched(statement.query, stream, startedAt);
+    return notingIfSmall(statement.query, stream, startedAt);
   }
 
   /** SQL for the engine, or rows that come from Trino. */

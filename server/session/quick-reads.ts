@@ -20,7 +20,7 @@ const QUICK_MS = 50;
 const small = new WeakSet<Query>();
 
 /** Notes whether a query turns out to be small. */
-export function watched(query: Query, rows: ResultStream, startedAt: number): ResultStream {
+export function notingIfSmall(query: Query, rows: ResultStream, startedAt: number): ResultStream {
   let count = 0;
   return {
     ...rows,

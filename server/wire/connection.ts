@@ -11,14 +11,14 @@ import type { Role } from '../../storage/catalog/objects.ts';
 import type { SessionOptions } from '../execution/context.ts';
 import type { Verifier } from '../objects/roles/scram.ts';
 import type { PgCatalog } from '../pg-catalog/pg-catalog.ts';
-import { Fields, violation } from '../protocol.ts';
+import { MessageReader, violation } from '../protocol.ts';
 import type { Activity } from '../session/activity.ts';
 import type { Session } from '../session/session.ts';
 import { isLoopback } from './addresses.ts';
 import { type FrontendMessage, Inbox } from './inbox.ts';
 import { Outbox } from './outbox.ts';
-import type { Ends, Peers } from './peers.ts';
-import { BindMismatch, Queries } from './queries.ts';
+import type { PeerAuthentication, SocketAddresses } from './peers.ts';
+import { BindMismatch, QueryProtocol } from './queries.ts';
 import { greet, type StartupResult } from './startup.ts';
 
 /** Beyond the limit, so that a superuser can still get in and make room. */
@@ -28,7 +28,7 @@ const STATES = {
   'in transaction': 'idle in transaction',
   failed: 'idle in transaction (aborted)',
 } as const;
-const FAREWELL_MS = 1000;
+const CLOSE_GRACE_MS = 1000;
 const ALPN_PROTOCOL = 'postgresql';
 const HANDLERS = { Q: 'simple', P: 'parse', B: 'bind', D: 'describe', E: 'execute', C: 'close', S: 'sync' } as const;
 /** Flush, a function call, and the COPY messages that Postgres ignores outside a COPY. */
@@ -41,7 +41,7 @@ export interface ConnectionOptions {
   readonly sessions: Map<number, Activity>;
   readonly pgCatalog: PgCatalog;
   readonly verifier?: Verifier;
-  readonly peers: Peers;
+  readonly peers: PeerAuthentication;
   readonly tls?: SecureContext;
   readonly spoolDir: string;
   readonly log: Logger;
@@ -51,18 +51,18 @@ export interface ConnectionOptions {
   readonly loginMs: number;
 }
 
-export class Connection {
+export class ClientConnection {
   readonly secret = randomInt(2 ** 31);
   private readonly inbox: Inbox;
   private readonly outbox: Outbox;
-  private queries?: Queries;
+  private queries?: QueryProtocol;
   private readonly reported = new Map<string, string>();
   private ended = false;
   /** Whether the client began with a TLS handshake, and did not ask first. */
   private isDirectTls = false;
 
   constructor(
-    private socket: Duplex & Ends,
+    private socket: Duplex & SocketAddresses,
     private readonly processId: number,
     private readonly options: ConnectionOptions,
     /** For a client in this process, the role that it has logged in as already. */
@@ -155,7 +155,7 @@ export class Connection {
     if (reason) this.outbox.error('FATAL', reason);
     if (reason) this.queries?.cancel(reason);
     this.socket.end(() => this.socket.destroy());
-    setTimeout(() => this.socket.destroy(), FAREWELL_MS).unref();
+    setTimeout(() => this.socket.destroy(), CLOSE_GRACE_MS).unref();
   }
 
   private asSqlError(error: unknown): SqlError {
@@ -212,11 +212,11 @@ export class Connection {
         },
       });
       for (const name of greeting.asked) session.control.change(name, (settings) => settings);
-      const queries = new Queries(session, options.pgCatalog, activity, inbox, outbox, options.spoolDir);
+      const queries = new QueryProtocol(session, options.pgCatalog, activity, inbox, outbox, options.spoolDir);
       this.queries = queries;
       outbox.backendKey(this.processId, this.secret);
       this.ready(session);
-      await this.converse(session, queries).finally(async () => {
+      await this.serveMessages(session, queries).finally(async () => {
         await queries.portals.closeAll();
         await session.close();
       });
@@ -257,7 +257,7 @@ export class Connection {
     );
   }
 
-  private async converse(session: Session, queries: Queries): Promise<void> {
+  private async serveMessages(session: Session, queries: QueryProtocol): Promise<void> {
     // After an error in the extended protocol, everything up to Sync is dropped.
     let skipping = false;
     for (
@@ -274,7 +274,7 @@ export class Connection {
       skipping = false;
       queries.text = undefined;
       try {
-        if (handler) await queries[handler](new Fields(body));
+        if (handler) await queries[handler](new MessageReader(body));
         else if (type === 'F') throw unsupported('the function call protocol');
         else this.outbox.flush();
       } catch (error) {

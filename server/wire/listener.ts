@@ -2,10 +2,10 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import { type Duplex, duplexPair } from 'node:stream';
 import { messageOf, SqlError } from '../../parser/error.ts';
-import { Connection, type ConnectionOptions } from './connection.ts';
+import { ClientConnection, type ConnectionOptions } from './connection.ts';
 
 /** Sockets beyond the limit on sessions, for clients that are logging in, cancelling, or being told that there is no room. */
-const WAITING_ROOM = 1000;
+const SPARE_SOCKETS = 1000;
 
 export interface Listener {
   readonly port: number;
@@ -14,14 +14,14 @@ export interface Listener {
 }
 
 /** Opens a connection from within this process, for a role that needs no further proof. Gives the client's end. */
-export type Attach = (user: string, remoteAddress?: string) => Duplex;
+export type OpenLocalConnection = (user: string, remoteAddress?: string) => Duplex;
 
 export async function listen(
   host: string,
   port: number,
   options: Omit<ConnectionOptions, 'cancel'>,
-): Promise<Listener & { readonly attach: Attach }> {
-  const connections = new Map<number, { connection: Connection; served: Promise<unknown> }>();
+): Promise<Listener & { readonly attach: OpenLocalConnection }> {
+  const connections = new Map<number, { connection: ClientConnection; served: Promise<unknown> }>();
   let lastId = 0;
   const cancel = (processId: number, secret: number): void => {
     const connection = connections.get(processId)?.connection;
@@ -30,13 +30,13 @@ export async function listen(
   const accept = (socket: Duplex, user?: string): void => {
     lastId = (lastId % (2 ** 31 - 1)) + 1;
     const id = lastId;
-    const connection = new Connection(socket, id, { ...options, cancel }, user);
+    const connection = new ClientConnection(socket, id, { ...options, cancel }, user);
     connections.set(id, { connection, served: connection.serve().finally(() => connections.delete(id)) });
   };
   const server = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: 60_000 }, (socket) =>
     accept(socket),
   );
-  server.maxConnections = options.maxConnections + WAITING_ROOM;
+  server.maxConnections = options.maxConnections + SPARE_SOCKETS;
   await once(server.listen(port, host), 'listening').catch((error: unknown) => {
     throw new SqlError('io_error', `could not listen on ${host}:${port}: ${messageOf(error)}`, {
       hint: 'Choose another --port or --host.',

@@ -4,26 +4,26 @@ import type { ResultStream } from '../../storage/engine/engine.ts';
 import type { Subscription } from '../objects/streams/subscription.ts';
 import type { ResultColumn } from '../protocol.ts';
 import { withDeadline } from '../when-aborted.ts';
-import type { Results, RowSink } from './results.ts';
-import type { Formats } from './rows.ts';
+import type { ResultSender, RowSink } from './results.ts';
+import type { FormatCodes } from './rows.ts';
 
-export class LiveResults {
-  private batch?: Results;
+export class SubscriptionSender {
+  private batch?: ResultSender;
   /** For the next FETCH: how long it waits for a first row. */
-  patienceMs?: number;
+  timeoutMs?: number;
 
   constructor(
     private readonly subscription: Subscription,
     readonly columns: readonly ResultColumn[],
-    readonly formats: Formats,
-    private readonly resultsOf: (rows: ResultStream) => Results,
+    readonly formats: FormatCodes,
+    private readonly resultsOf: (rows: ResultStream) => ResultSender,
   ) {}
 
   /** With `pauses`, it returns as soon as it has sent all that there is for now, provided that is something. */
   async send(outbox: RowSink, limit: number, cancel: AbortSignal, pauses = false): Promise<number> {
-    const { subscription, patienceMs } = this;
+    const { subscription, timeoutMs } = this;
     const signal = AbortSignal.any([cancel, subscription.ended.signal]);
-    return withDeadline(patienceMs, (late) =>
+    return withDeadline(timeoutMs, (late) =>
       this.sendBatches(outbox, limit, signal, AbortSignal.any([cancel, subscription.ended.signal, late]), pauses),
     );
   }
@@ -32,7 +32,7 @@ export class LiveResults {
     outbox: RowSink,
     limit: number,
     signal: AbortSignal,
-    patience: AbortSignal,
+    deadline: AbortSignal,
     pauses: boolean,
   ): Promise<number> {
     const { subscription } = this;
@@ -47,7 +47,7 @@ export class LiveResults {
     let sent = 0;
     while (!(pauses && sent > 0)) {
       outbox.flush();
-      const rows = this.batch ? undefined : await subscription.next(patience);
+      const rows = this.batch ? undefined : await subscription.next(deadline);
       this.batch ??= rows && this.resultsOf(rows);
       signal.throwIfAborted();
       if (!this.batch) break;

@@ -8,7 +8,7 @@ import { SqlError } from '../../parser/error.ts';
 const READINGS = 3;
 const ROOT = 0;
 
-export type Ends = Partial<Pick<Socket, 'localAddress' | 'localPort' | 'remoteAddress' | 'remotePort'>>;
+export type SocketAddresses = Partial<Pick<Socket, 'localAddress' | 'localPort' | 'remoteAddress' | 'remotePort'>>;
 
 /** One spelling for an end of a connection, whichever family of socket it belongs to. */
 function endpoint(address = '', port = 0): string {
@@ -54,7 +54,12 @@ function* linesWith(text: string, part: string): Generator<string> {
 }
 
 /** Undefined if no process of this machine holds the other end. */
-async function peerOf({ localAddress, localPort, remoteAddress, remotePort = 0 }: Ends): Promise<number | undefined> {
+async function peerOf({
+  localAddress,
+  localPort,
+  remoteAddress,
+  remotePort = 0,
+}: SocketAddresses): Promise<number | undefined> {
   const [ours, theirs] = [endpoint(localAddress, localPort), endpoint(remoteAddress, remotePort)];
   const port = `:${remotePort.toString(16).toUpperCase().padStart(4, '0')} `;
   for (let reading = 0; reading < READINGS; reading++)
@@ -68,8 +73,8 @@ async function peerOf({ localAddress, localPort, remoteAddress, remotePort = 0 }
 }
 
 /** Stands in for a password where none is set: only those who could read the data directory get in without one. */
-export class Peers {
-  private readonly uids = new WeakMap<Ends, Promise<number | undefined>>();
+export class PeerAuthentication {
+  private readonly uids = new WeakMap<SocketAddresses, Promise<number | undefined>>();
   private listsSockets?: Promise<boolean>;
 
   /** The server is listening by now, so tables with no socket mean a system that does not list them. */
@@ -84,7 +89,7 @@ export class Peers {
     return this.listsSockets;
   }
 
-  async check(socket: Ends, role: string): Promise<void> {
+  async check(socket: SocketAddresses, role: string): Promise<void> {
     if (!(await this.canTell())) return;
     const asked = this.uids.get(socket) ?? peerOf(socket);
     this.uids.set(socket, asked);

@@ -3,13 +3,13 @@
 import { SqlError } from '../../parser/error.ts';
 import type { Expr } from '../../parser/tree/query.ts';
 import type { ClientStatement } from '../../parser/tree/statement.ts';
-import type { Arguments } from '../pg-catalog/pg-catalog.ts';
+import type { BindArguments } from '../pg-catalog/pg-catalog.ts';
 import type { ResultColumn } from '../protocol.ts';
-import type { LiveResults } from './live-results.ts';
-import type { Results } from './results.ts';
-import type { Formats } from './rows.ts';
+import type { SubscriptionSender } from './live-results.ts';
+import type { ResultSender } from './results.ts';
+import type { FormatCodes } from './rows.ts';
 
-export interface Prepared {
+export interface PreparedStatement {
   readonly text: string;
   /** Absent for an empty query. */
   readonly statement?: ClientStatement;
@@ -18,10 +18,10 @@ export interface Prepared {
   /** The types that a PREPARE declared. */
   readonly types?: readonly string[];
   /** Its result, as the client was last told. */
-  described?: Description;
+  described?: ResultDescription;
 }
 
-interface Description {
+interface ResultDescription {
   readonly columns: readonly ResultColumn[];
   /** The parameters that it was made with. Other values can give other types, though no table has changed. */
   readonly given: Pick<Portal, 'parameters' | 'args'>;
@@ -30,11 +30,11 @@ interface Description {
 }
 
 /** What running a statement has left to send. */
-export interface Started {
+export interface PortalResult {
   /** Without a tag, the verb is followed by the number of rows. */
   readonly tag?: string;
   readonly verb?: 'FETCH' | 'MOVE' | 'COPY';
-  readonly results?: Results | LiveResults;
+  readonly results?: ResultSender | SubscriptionSender;
   /** For a FETCH, whose results are its cursor's: how many more rows it takes. */
   left?: number;
   /** For a COPY: the messages around its rows. */
@@ -46,12 +46,12 @@ export interface Portal {
   readonly statement?: ClientStatement;
   readonly parameters: readonly Expr[];
   /** For a query of the catalog, in place of `parameters`. */
-  readonly args?: Arguments;
-  readonly formats: Formats;
+  readonly args?: BindArguments;
+  readonly formats: FormatCodes;
   /** Stops this portal's work, across all its Execute messages. */
   readonly stop: AbortController;
-  readonly source?: Prepared;
-  started?: Started;
+  readonly source?: PreparedStatement;
+  started?: PortalResult;
   /** For a cursor WITH HOLD: whether the transaction that declared it has committed. */
   held?: 'pending' | 'committed';
   /** For a cursor: how many savepoints its transaction had made before it. */
@@ -65,10 +65,10 @@ export function releaseResults({ started }: Portal): Promise<void> | undefined {
 }
 
 export class Portals {
-  readonly prepared = new Map<string, Prepared>();
+  readonly prepared = new Map<string, PreparedStatement>();
   private readonly open = new Map<string, Portal>();
 
-  statement(name: string): Prepared {
+  statement(name: string): PreparedStatement {
     const prepared = this.prepared.get(name);
     if (!prepared) throw new SqlError('invalid_sql_statement_name', `prepared statement "${name}" does not exist`);
     return prepared;

@@ -5,29 +5,29 @@ import { SqlError } from '../../parser/error.ts';
 import { parseScript } from '../../parser/parse.ts';
 import type { Expr } from '../../parser/tree/query.ts';
 import type { ClientStatement } from '../../parser/tree/statement.ts';
-import type { Arguments, PgCatalog } from '../pg-catalog/pg-catalog.ts';
-import { type Fields, type ResultColumn, violation } from '../protocol.ts';
+import type { BindArguments, PgCatalog } from '../pg-catalog/pg-catalog.ts';
+import { type MessageReader, type ResultColumn, violation } from '../protocol.ts';
 import type { Activity } from '../session/activity.ts';
 import { inferParameters, placeholder } from '../session/describe.ts';
 import { isReading } from '../session/dispatch.ts';
 import type { Session } from '../session/session.ts';
 import type { Inbox } from './inbox.ts';
-import { LiveResults } from './live-results.ts';
+import { SubscriptionSender } from './live-results.ts';
 import { type Outbox, StalePlan } from './outbox.ts';
 import { decodeText, needsType, parameterValue } from './parameters.ts';
-import { innerOf, type Portal, Portals, type Prepared, releaseResults, type Started } from './portals.ts';
+import { innerOf, type Portal, type PortalResult, Portals, type PreparedStatement, releaseResults } from './portals.ts';
 import { resultColumn } from './results.ts';
 import { isBinary } from './rows.ts';
-import { Runner } from './runner.ts';
+import { PortalRunner } from './runner.ts';
 import { parameterType, postgresType, TEXT_OID } from './types.ts';
 
 const NOWHERE = { raw: () => {}, flush: () => {}, backlog: () => undefined };
 
-export class Queries {
+export class QueryProtocol {
   /** The client's text for the message in hand, which an error's position points into. */
   text?: string;
   readonly portals = new Portals();
-  private readonly runner: Runner;
+  private readonly runner: PortalRunner;
   private running?: Pick<Portal, 'stop'>;
 
   constructor(
@@ -38,7 +38,7 @@ export class Queries {
     private readonly outbox: Outbox,
     spoolDir: string,
   ) {
-    this.runner = new Runner(session, pgCatalog, this.portals, inbox, outbox, spoolDir);
+    this.runner = new PortalRunner(session, pgCatalog, this.portals, inbox, outbox, spoolDir);
   }
 
   /** Stops the statement that is running, if any. */
@@ -73,7 +73,7 @@ export class Queries {
   }
 
   /** Sends up to `most` rows. Gives the command tag, or undefined if the portal may have more. */
-  private async deliver(started: Started, most: number, signal: AbortSignal): Promise<string | undefined> {
+  private async deliver(started: PortalResult, most: number, signal: AbortSignal): Promise<string | undefined> {
     const { outbox } = this;
     const { tag, verb, results, frame, left = Infinity } = started;
     const limit = verb === 'COPY' || verb === 'MOVE' ? left : Math.min(most, left);
@@ -81,17 +81,17 @@ export class Queries {
     if (frame?.title) outbox.raw(frame.title);
     const sink = verb === 'MOVE' ? NOWHERE : outbox;
     const sent =
-      results instanceof LiveResults
+      results instanceof SubscriptionSender
         ? await results.send(sink, limit, signal, verb ? verb !== 'COPY' : most < Infinity)
         : ((await results?.send(sink, limit, signal)) ?? 0);
     if (frame?.trailer) outbox.raw(frame.trailer());
     if (frame) outbox.signal('copyDone');
     if (started.left !== undefined) started.left -= sent;
-    const goesOn = results instanceof LiveResults && !verb;
+    const goesOn = results instanceof SubscriptionSender && !verb;
     return goesOn || (sent === limit && limit < left) ? undefined : (tag ?? `${verb ?? 'SELECT'} ${sent}`);
   }
 
-  async simple(fields: Fields): Promise<void> {
+  async simple(fields: MessageReader): Promise<void> {
     const bytes = fields.terminated();
     fields.end();
     const text = decodeText(bytes);
@@ -112,7 +112,7 @@ export class Queries {
     }
   }
 
-  async parse(fields: Fields): Promise<void> {
+  async parse(fields: MessageReader): Promise<void> {
     const [name, bytes, declared] = [fields.string(), fields.terminated(), fields.list(() => fields.int32())];
     fields.end();
     this.portals.checkUnprepared(name);
@@ -130,7 +130,7 @@ export class Queries {
     this.outbox.signal('parseComplete');
   }
 
-  async bind(fields: Fields): Promise<void> {
+  async bind(fields: MessageReader): Promise<void> {
     const [name, from, given] = [fields.string(), fields.string(), fields.list(() => fields.int16())];
     const values = fields.list(() => {
       const length = fields.int32();
@@ -157,7 +157,10 @@ export class Queries {
     this.outbox.signal('bindComplete');
   }
 
-  private async parametersOf({ statement, oids }: Prepared, sent: NonNullable<Arguments['values']>): Promise<Expr[]> {
+  private async parametersOf(
+    { statement, oids }: PreparedStatement,
+    sent: NonNullable<BindArguments['values']>,
+  ): Promise<Expr[]> {
     const open = sent.map(({ bytes, binary }, i) => !oids[i] && needsType(bytes, binary));
     const inferred =
       statement && open.includes(true) ? await inferParameters(this.session, innerOf(statement)) : undefined;
@@ -172,7 +175,7 @@ export class Queries {
     return statement?.kind === 'copy in' || (await this.inbox.peek(skip))?.type !== 'S';
   }
 
-  async describe(fields: Fields): Promise<void> {
+  async describe(fields: MessageReader): Promise<void> {
     const [kind, name] = [fields.bytes(1).toString(), fields.string()];
     fields.end();
     if (kind === 'S') return this.describeStatement(name);
@@ -245,7 +248,7 @@ export class Queries {
   }
 
   /** A write is checked before it commits, as a driver runs a stale statement again. */
-  private async startChecked(portal: Portal, more: boolean): Promise<Started> {
+  private async startChecked(portal: Portal, more: boolean): Promise<PortalResult> {
     this.session.beforeCommit = async (_, { returned }) => {
       if (returned) await this.checkResult(portal, returned.columns.map(resultColumn));
     };
@@ -256,7 +259,7 @@ export class Queries {
     return started;
   }
 
-  async execute(fields: Fields): Promise<void> {
+  async execute(fields: MessageReader): Promise<void> {
     const [name, most] = [fields.string(), fields.int32()];
     fields.end();
     const portal = this.portals.get(name, 'portal');
@@ -271,7 +274,7 @@ export class Queries {
     });
   }
 
-  async close(fields: Fields): Promise<void> {
+  async close(fields: MessageReader): Promise<void> {
     const [kind, name] = [fields.bytes(1).toString(), fields.string()];
     fields.end();
     if (kind !== 'S' && kind !== 'P') throw violation(`invalid CLOSE message subtype "${kind}"`);

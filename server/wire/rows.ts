@@ -14,7 +14,7 @@ const DAY_MICROS = 86_400_000_000;
 /** Days from 1970 to the years 1 and 10000, between which a date has four digits and no era. */
 const PLAIN_DAYS = [-719_162, 2_932_897] as const;
 
-export class Output {
+export class OutputBuffer {
   bytes = Buffer.allocUnsafe(16 * 1024);
   length = 0;
 
@@ -105,7 +105,13 @@ export class Output {
 
 type CellWriter = (row: number) => void;
 
-function cellWriter(chunk: DuckDBDataChunk, column: number, type: DuckDBType, out: Output, zone: Zone): CellWriter {
+function cellWriter(
+  chunk: DuckDBDataChunk,
+  column: number,
+  type: DuckDBType,
+  out: OutputBuffer,
+  zone: Zone,
+): CellWriter {
   const vector = bindings.data_chunk_get_vector(chunk.chunk, column);
   const raw = (width: number): DataView => {
     const data = bindings.vector_get_data(vector, chunk.rowCount * width);
@@ -183,7 +189,13 @@ const REVERSED = new Map([
   [Id.DOUBLE, 8],
 ]);
 
-function binaryWriter(chunk: DuckDBDataChunk, column: number, type: DuckDBType, out: Output, zone: Zone): CellWriter {
+function binaryWriter(
+  chunk: DuckDBDataChunk,
+  column: number,
+  type: DuckDBType,
+  out: OutputBuffer,
+  zone: Zone,
+): CellWriter {
   if (type.typeId === Id.VARCHAR) return cellWriter(chunk, column, type, out, zone);
   const size = REVERSED.get(type.typeId);
   if (!size) return (row) => out.append(binaryValue(chunk.getColumnVector(column).getItem(row), type));
@@ -194,14 +206,19 @@ function binaryWriter(chunk: DuckDBDataChunk, column: number, type: DuckDBType, 
 }
 
 /** Format codes as Bind gives them: none for text, one for all columns, or one each. */
-export type Formats = readonly number[];
+export type FormatCodes = readonly number[];
 
-export function isBinary(formats: Formats, index: number): boolean {
+export function isBinary(formats: FormatCodes, index: number): boolean {
   return formats[formats.length > 1 ? index : 0] === 1;
 }
 
-export function encodeRows(chunk: DuckDBDataChunk, types: readonly DuckDBType[], formats: Formats, zone: Zone): Buffer {
-  const out = new Output();
+export function encodeRows(
+  chunk: DuckDBDataChunk,
+  types: readonly DuckDBType[],
+  formats: FormatCodes,
+  zone: Zone,
+): Buffer {
+  const out = new OutputBuffer();
   const { rowCount } = chunk;
   const columns = types.map((type, i) => ({
     write:

@@ -12,7 +12,7 @@ import { contains, mapInTurn } from '../../parser/tree/walk.ts';
 import { resolveTarget } from '../../planner/catalog/names.ts';
 import { Options, readDuration } from '../../planner/catalog/options.ts';
 import { namedColumns } from '../../planner/writes/columns.ts';
-import type { Arguments, PgCatalog } from '../pg-catalog/pg-catalog.ts';
+import type { BindArguments, PgCatalog } from '../pg-catalog/pg-catalog.ts';
 import type { ResultColumn } from '../protocol.ts';
 import { resultColumns } from '../session/describe.ts';
 import type { Session } from '../session/session.ts';
@@ -20,17 +20,17 @@ import { binaryCopyReader, binaryCopyWriter } from './binary-copy.ts';
 import { copyEncoder, receiveCopy, titleRow } from './copy-data.ts';
 import { copyLines } from './copy-lines.ts';
 import type { Inbox } from './inbox.ts';
-import { LiveResults } from './live-results.ts';
+import { SubscriptionSender } from './live-results.ts';
 import type { Outbox } from './outbox.ts';
-import type { Portal, Portals, Started } from './portals.ts';
-import { type EncodedRows, encoded, Results, resultColumn } from './results.ts';
+import type { Portal, PortalResult, Portals } from './portals.ts';
+import { type EncodedRows, encoded, ResultSender, resultColumn } from './results.ts';
 import { isBinary } from './rows.ts';
 import { parameterType } from './types.ts';
 
-type Of<K extends PortalStatement['kind']> = Extract<PortalStatement, { kind: K }>;
+type PortalStatementOf<K extends PortalStatement['kind']> = Extract<PortalStatement, { kind: K }>;
 
 /** The arguments of an EXECUTE, for a query of the catalog. */
-function asArguments(parameters: readonly Expr[]): Arguments {
+function asArguments(parameters: readonly Expr[]): BindArguments {
   const values = parameters.map((parameter) => {
     const value = parameter.kind === 'cast' ? parameter.operand : parameter;
     if (value.kind !== 'literal') throw unsupported('an expression as a parameter of a catalog query');
@@ -43,7 +43,7 @@ function unfetchable(name: string): SqlError {
   return new SqlError('object_not_in_prerequisite_state', `portal "${name}" cannot be fetched from`);
 }
 
-export class Runner {
+export class PortalRunner {
   constructor(
     private readonly session: Session,
     private readonly pgCatalog: PgCatalog,
@@ -54,7 +54,7 @@ export class Runner {
   ) {}
 
   /** What an EXECUTE names. Never another EXECUTE, which could lead back to the first. */
-  private executed({ name }: Of<'execute'>): ClientStatement {
+  private executed({ name }: PortalStatementOf<'execute'>): ClientStatement {
     const { statement } = this.portals.statement(name);
     if (!statement || statement.kind === 'execute') throw unsupported('EXECUTE of this statement');
     return statement;
@@ -93,12 +93,12 @@ export class Runner {
   }
 
   /** With `more`, further statements are to share this one's transaction. */
-  async start(portal: Portal, more: boolean): Promise<Started> {
+  async start(portal: Portal, more: boolean): Promise<PortalResult> {
     portal.started ??= await this.run(portal, present(portal.statement), more);
     return portal.started;
   }
 
-  private async run(portal: Portal, statement: ClientStatement, more: boolean): Promise<Started> {
+  private async run(portal: Portal, statement: ClientStatement, more: boolean): Promise<PortalResult> {
     const { portals, session } = this;
     session.control.checkUsable(statement);
     switch (statement.kind) {
@@ -149,7 +149,7 @@ export class Runner {
     statement: Statement | RowQuery,
     more: boolean,
     recode?: (rows: Buffer) => Buffer,
-  ): Promise<Started> {
+  ): Promise<PortalResult> {
     const { portals, session } = this;
     const { kind } = statement;
     if (kind === 'commit' || kind === 'rollback')
@@ -161,12 +161,12 @@ export class Runner {
         ? session.control.block?.serialOf(statement.name)
         : undefined;
     if (since) await portals.closeAll(({ held, saves = 0 }) => held === 'committed' || saves < since);
-    const results = (rows: EncodedRows): Results => new Results(rows, this.spoolDir, portal.formats, recode);
+    const results = (rows: EncodedRows): ResultSender => new ResultSender(rows, this.spoolDir, portal.formats, recode);
     if (statement.kind === 'subscribe') {
       const { zone } = session.control.settings;
       const columns = present(await this.columns({ ...portal, statement }));
       return {
-        results: new LiveResults(session.subscribe(statement), columns, portal.formats, (rows) =>
+        results: new SubscriptionSender(session.subscribe(statement), columns, portal.formats, (rows) =>
           results(encoded(rows, portal.formats, zone)),
         ),
       };
@@ -185,7 +185,10 @@ export class Runner {
     return { tag, results: rows && results(encoded(rows, portal.formats, session.control.settings.zone)) };
   }
 
-  private async argumentsOf({ name, args }: Of<'execute'>, parameters: readonly Expr[]): Promise<Expr[]> {
+  private async argumentsOf(
+    { name, args }: PortalStatementOf<'execute'>,
+    parameters: readonly Expr[],
+  ): Promise<Expr[]> {
     const { oids, types } = this.portals.statement(name);
     if (args.length !== oids.length)
       throw new SqlError('syntax_error', `wrong number of parameters for prepared statement "${name}"`, {
@@ -209,9 +212,9 @@ export class Runner {
 
   private async declare(
     { text, parameters, args, stop, formats }: Portal,
-    { name, binary, hold, query }: Of<'declare'>,
+    { name, binary, hold, query }: PortalStatementOf<'declare'>,
     more: boolean,
-  ): Promise<Started> {
+  ): Promise<PortalResult> {
     if (!hold && !more && !this.session.control.holdsTransaction)
       throw new SqlError('no_active_sql_transaction', 'DECLARE CURSOR can only be used in transaction blocks');
     const cursor: Portal = {
@@ -232,7 +235,10 @@ export class Runner {
     return { tag: 'DECLARE CURSOR' };
   }
 
-  private async fetch(portal: Portal, { name, verb, count, options: given }: Of<'fetch'>): Promise<Started> {
+  private async fetch(
+    portal: Portal,
+    { name, verb, count, options: given }: PortalStatementOf<'fetch'>,
+  ): Promise<PortalResult> {
     const cursor = this.cursor(name);
     const { results } = await this.start(cursor, true);
     if (!results) throw unfetchable(name);
@@ -242,18 +248,22 @@ export class Runner {
       throw unsupported('FETCH in another format than its cursor has', {
         hint: 'Fetch in binary from a BINARY cursor, and in text from any other.',
       });
-    const options = new Options(given, { known: results instanceof LiveResults ? ['timeout'] : [] }, () => {});
+    const options = new Options(given, { known: results instanceof SubscriptionSender ? ['timeout'] : [] }, () => {});
     const timeout = options.text('timeout');
-    const patienceMs = timeout === undefined ? undefined : Math.round(readDuration(timeout) ?? NaN);
-    if (patienceMs !== undefined && !(patienceMs < 2 ** 31))
+    const timeoutMs = timeout === undefined ? undefined : Math.round(readDuration(timeout) ?? NaN);
+    if (timeoutMs !== undefined && !(timeoutMs < 2 ** 31))
       throw options.invalid('timeout', "must be a time such as '1s'");
-    if (results instanceof LiveResults) results.patienceMs = patienceMs;
+    if (results instanceof SubscriptionSender) results.timeoutMs = timeoutMs;
     // The engine may be at work for the cursor, under the cursor's own signal.
     portal.stop.signal.addEventListener('abort', () => cursor.stop.abort(portal.stop.signal.reason));
     return { verb, results, left: count };
   }
 
-  private async copyOut(portal: Portal, { query, format }: Of<'copy out'>, more: boolean): Promise<Started> {
+  private async copyOut(
+    portal: Portal,
+    { query, format }: PortalStatementOf<'copy out'>,
+    more: boolean,
+  ): Promise<PortalResult> {
     if (format.binary) {
       const { recode, trailer } = binaryCopyWriter();
       const { results } = await this.inSession({ ...portal, formats: [1] }, query, more, recode);
@@ -265,7 +275,7 @@ export class Runner {
     return { verb: 'COPY', results, frame: { binary: false, title } };
   }
 
-  private async copyIn(portal: Portal, statement: CopyIn, more: boolean): Promise<Started> {
+  private async copyIn(portal: Portal, statement: CopyIn, more: boolean): Promise<PortalResult> {
     const columns = namedColumns(
       resolveTarget(this.session.binder([]).context, statement.table, 'INSERT'),
       statement.columns,

@@ -5,12 +5,12 @@ import type { Role } from '../../storage/catalog/objects.ts';
 import { Settings } from '../execution/settings.ts';
 import type { Outbox } from './outbox.ts';
 
-type Assignment = readonly [name: string, value: string];
+type SettingAssignment = readonly [name: string, value: string];
 
 /** Reads `-c name=value` and `--name=value`. A backslash keeps a space from ending a word. */
-function readOptions(text: string): Assignment[] {
+function readOptions(text: string): SettingAssignment[] {
   const words = (text.match(/(?:\\.|\S)+/gs) ?? []).map((word) => word.replace(/\\(.)/gs, '$1'));
-  const assignments: Assignment[] = [];
+  const assignments: SettingAssignment[] = [];
   for (let word = words.shift(); word !== undefined; word = words.shift()) {
     const whole = word === '-c' ? `-c ${words.shift() ?? ''}` : word;
     const [, name, value = ''] = /^-(?:c ?|-)([^=]+)=(.*)$/s.exec(whole) ?? [];

@@ -6,7 +6,7 @@ import { ADMINISTRATOR, type Catalog, DATABASE, DATABASE_ID } from '../../storag
 import type { Role } from '../../storage/catalog/objects.ts';
 import type { Settings } from '../execution/settings.ts';
 import { challenge, decoyFor, MECHANISM, ownVerifier, type Verifier } from '../objects/roles/scram.ts';
-import { Fields, violation } from '../protocol.ts';
+import { MessageReader, violation } from '../protocol.ts';
 import { type Inbox, MAX_STARTUP_BYTES } from './inbox.ts';
 import type { Outbox } from './outbox.ts';
 import { startingSettings } from './startup-settings.ts';
@@ -44,7 +44,7 @@ async function checkPassword(inbox: Inbox, outbox: Outbox, verifier: Verifier): 
     if (message?.type !== 'p') throw violation('expected a SASL response');
     return message.body;
   };
-  const first = new Fields(await reply(AUTH.sasl, `${MECHANISM}\0\0`));
+  const first = new MessageReader(await reply(AUTH.sasl, `${MECHANISM}\0\0`));
   if (first.string() !== MECHANISM) throw violation('the client chose an unknown SASL mechanism');
   const { serverFirst, verify } = challenge(verifier, first.bytes(first.int32()).toString());
   const serverFinal = verify((await reply(AUTH.saslContinue, serverFirst)).toString());
@@ -76,7 +76,7 @@ export function loginRole(catalog: Catalog, user: string): Role {
 export async function greet(inbox: Inbox, outbox: Outbox, endpoint: LoginEndpoint): Promise<StartupResult | undefined> {
   const body = await inbox.untyped(MAX_STARTUP_BYTES);
   if (!body) return undefined;
-  const fields = new Fields(body);
+  const fields = new MessageReader(body);
   const code = fields.int32();
   if (code === CANCEL_REQUEST) return { kind: 'cancel', processId: fields.int32(), secret: fields.int32() };
   if (code === TLS_REQUEST || code === GSS_REQUEST) {

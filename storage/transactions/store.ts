@@ -20,9 +20,9 @@ const GATE_WAIT_MS = 1000;
 const REOPEN_RETRY_MS = 500;
 
 /** A commit is linked in before COMMIT is sent, because a snapshot can see it before COMMIT returns. */
-interface Link {
+interface SnapshotLink {
   readonly snapshot: Snapshot;
-  next?: Link;
+  next?: SnapshotLink;
 }
 
 function unavailable(cause: unknown): SqlError {
@@ -45,7 +45,7 @@ export class Store extends EventEmitter<StoreEvents> {
   readonly lastExclusive = new Map<number, number>();
   private readonly serials = new Map<number, Counter>();
   private readonly pins = new Set<{ readonly version: number; readonly isPublishBarrier: boolean }>();
-  private link?: Link;
+  private link?: SnapshotLink;
   /** Rejected while the database cannot be opened again. */
   private opened: Promise<Engine>;
   private recovery?: Promise<void>;
@@ -218,8 +218,8 @@ export class Store extends EventEmitter<StoreEvents> {
   }
 
   /** Waits until the head shows whether a commit was durable. Unless `isPatient`, it fails if the database stays closed. */
-  private async untilKnown(isPatient: boolean): Promise<void> {
-    if (isPatient) await this.recovery;
+  private async untilKnown(awaitsOutcome: boolean): Promise<void> {
+    if (awaitsOutcome) await this.recovery;
     await this.opened.catch((error: unknown) => {
       throw new SqlError('crash_shutdown', messageOf(error), {
         detail: 'The transaction may or may not have committed.',

@@ -79,10 +79,10 @@ async function changesUpTo(
 /** The next batch for a reader that follows every commit, and where that leaves it. */
 export async function nextBatch(
   transaction: Transaction,
-  reading: ChangeCursor,
+  cursor: ChangeCursor,
 ): Promise<{ sql?: string; position: StreamPosition }> {
-  const end = await stopAfter(transaction, reading.table, reading.position.feed, BATCH_ROWS);
-  return { sql: await changesUpTo(transaction, reading, end), position: positionAfter(reading.position, end) };
+  const end = await stopAfter(transaction, cursor.table, cursor.position.feed, BATCH_ROWS);
+  return { sql: await changesUpTo(transaction, cursor, end), position: positionAfter(cursor.position, end) };
 }
 
 /** A stream is read from where the transaction first had it, so that every read gives the same rows. */

@@ -10,7 +10,7 @@ import type { WriteSet } from '../../../storage/layout/feed.ts';
 import { currentPosition, isExpired, readWindow } from '../../../storage/transactions/commit-log.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 
-interface EarlyRead {
+interface PastRead {
   readonly table: StoredTable;
   readonly from: FeedPosition;
   readonly since: number;
@@ -18,7 +18,7 @@ interface EarlyRead {
 
 async function writesUntilGrant(
   transaction: Transaction,
-  { table, from, since }: EarlyRead,
+  { table, from, since }: PastRead,
 ): Promise<WriteSet | undefined> {
   // A grant that is yet to commit comes after this transaction's own writes.
   const to = since > transaction.snapshot.version ? currentPosition(transaction, table) : { version: since };
@@ -34,14 +34,14 @@ export function pastDenied(message: string, since: number, hint: string): SqlErr
 }
 
 /** Whether the table differed at all from what it was at the grant. Its history must reach back to `from`. */
-export async function predatesGrant(transaction: Transaction, read: EarlyRead): Promise<boolean> {
+export async function predatesGrant(transaction: Transaction, read: PastRead): Promise<boolean> {
   return read.from.version < read.since && (await writesUntilGrant(transaction, read)) !== undefined;
 }
 
 /** For a stream, a sink, a branch or a snapshot, whose place the role did not choose. Rows added since do not stop it. */
 export async function requireGranted(
   transaction: Transaction,
-  read: EarlyRead,
+  read: PastRead,
   reader: string,
   hint: string,
 ): Promise<void> {

@@ -115,18 +115,18 @@ export async function readFixed(
 ): Promise<string> {
   const { snapshot, catalog } = transaction;
   const snapshots = positionOf(snapshot, table.iceberg?.id, 'iceberg')?.snapshots;
-  const place =
+  const point =
     'version' in at ? { tableId: table.id, ...at } : snapshots?.find(({ id }) => String(id) === at.snapshot);
-  const read = place && catalog.find(place.tableId);
-  if (!place || !isStored(read))
+  const read = point && catalog.find(point.tableId);
+  if (!point || !isStored(read))
     throw new SqlError('undefined_object', `${catalog.fullName(table)} has no such snapshot`, {
       hint: 'sys.iceberg_snapshots lists those that it has.',
     });
   const columns = columnIds.map((id) => columnById(read, id));
-  const window = await windowAt(transaction, read, place.version);
+  const window = await windowAt(transaction, read, point.version);
   const [reader, remedy] =
     'version' in at ? ['the branch', 'Start a new branch.'] : ['the snapshot', 'Read a later one.'];
-  await requireGranted(transaction, { table: read, from: { version: place.version }, since }, reader, remedy);
+  await requireGranted(transaction, { table: read, from: { version: point.version }, since }, reader, remedy);
   await requireForkGranted(transaction, read, since);
-  return rowsAt(window, columns, place.version);
+  return rowsAt(window, columns, point.version);
 }

@@ -21,9 +21,9 @@ import type { Store } from '../../../storage/transactions/store.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import { commitBatch } from '../commit.ts';
 import type { ConvertedRows, Loader } from '../loader/loader.ts';
-import { type Counts, sumOf } from '../loader/records.ts';
+import { type LoadCounts, sumOf } from '../loader/records.ts';
 import type { BatchResult } from '../source.ts';
-import type { FilesRead, Part } from './inputs.ts';
+import type { FilePart, FilesRead } from './inputs.ts';
 import { cutTo, newPartOf, type WriterState } from './new-parts.ts';
 import type { SeenFiles } from './seen-files.ts';
 import { convertFiles, writeFiles } from './write.ts';
@@ -35,7 +35,7 @@ export interface PipeFiles {
 }
 
 /** What a batch has decided about one file. */
-interface Decision {
+interface FileDecision {
   /** `changed` and `unchanged` are passed over, as their name has been loaded. */
   readonly kind: 'whole' | 'appended' | 'changed' | 'unchanged' | 'unfinished';
   readonly extent?: LoadedExtent;
@@ -44,14 +44,14 @@ interface Decision {
 }
 
 /** The version to remember, and those that it takes the place of. */
-interface Change {
+interface SeenFileChange {
   readonly fresh: SeenFile;
   readonly stale: readonly SeenFile[];
 }
 
 interface FileBatchResult extends BatchResult {
-  readonly changes: readonly Change[];
-  readonly counts: Counts;
+  readonly changes: readonly SeenFileChange[];
+  readonly counts: LoadCounts;
 }
 
 /** The faults that more bytes may mend: a quote or a bracket that is open. */
@@ -71,7 +71,7 @@ function layoutsOf({ groups }: FilesRead<ConvertedRows>): Map<FileEntry, FileLay
 }
 
 class FileBatch {
-  private readonly decisions = new Map<FileEntry, Decision>();
+  private readonly decisions = new Map<FileEntry, FileDecision>();
 
   /** With `takesDuplicates`, a name that has been loaded is no reason to pass a file over. */
   constructor(
@@ -86,7 +86,7 @@ class FileBatch {
     return !file.fault && !this.takesDuplicates && seen.isDuplicate(file) && seen.find(file)?.status !== 'LOAD_FAILED';
   }
 
-  private decide(file: FileEntry, decision: Decision): undefined {
+  private decide(file: FileEntry, decision: FileDecision): undefined {
     this.decisions.set(file, decision);
   }
 
@@ -99,7 +99,7 @@ class FileBatch {
     return !this.isDuplicate(file);
   }
 
-  private async narrow(file: FileEntry, path: string): Promise<Part | undefined> {
+  private async narrow(file: FileEntry, path: string): Promise<FilePart | undefined> {
     if (!file.local) return { size: file.size };
     const { pipe, seen } = this.of;
     const [{ identity }, { format }, writer] = [file.local, pipe.load, this.writers.get(file) ?? 'done'];
@@ -132,7 +132,7 @@ class FileBatch {
     );
   }
 
-  private seenAs({ file, status, loaded, rejected }: FileOutcome, read: FileLayout | undefined): Change {
+  private seenAs({ file, status, loaded, rejected }: FileOutcome, read: FileLayout | undefined): SeenFileChange {
     const { seen } = this.of;
     const { kind, extent, goesOn } = this.decisions.get(file) ?? {};
     const [last, version] = [seen.lastLoaded(file), { path: seen.prefix + file.path, version: file.version }];
@@ -163,12 +163,12 @@ class FileBatch {
   ): Promise<void> {
     const { pipe, files, seen } = this.of;
     const about = ({ file }: FileOutcome) => ({ kind: 'file', subject: seen.prefix + file.path }) as const;
-    const isTrouble = ({ file, status }: FileOutcome): boolean =>
+    const needsWarning = ({ file, status }: FileOutcome): boolean =>
       status === 'LOAD_FAILED' || this.decisions.get(file)?.kind === 'changed';
-    const mended = outcomes.filter((each) => !isTrouble(each) && seen.versionsOf(each.file).length > 0);
+    const mended = outcomes.filter((each) => !needsWarning(each) && seen.versionsOf(each.file).length > 0);
     await clearWarnings(transaction, pipe.id, mended.map(about));
     await raiseWarnings(transaction, pipe.id, [
-      ...outcomes.filter(isTrouble).map((each): Warning => {
+      ...outcomes.filter(needsWarning).map((each): Warning => {
         const passedOver = seen.lastLoaded(each.file)?.extent
           ? 'has new contents, which were passed over'
           : 'was written again, maybe with new contents, and passed over';
@@ -252,7 +252,7 @@ export async function loadBatch(
   writers: ReadonlyMap<FileEntry, WriterState>,
   takesDuplicates: boolean,
   signal: AbortSignal,
-): Promise<Counts & { unfinished: readonly FileEntry[] }> {
+): Promise<LoadCounts & { unfinished: readonly FileEntry[] }> {
   let unfinished: FileEntry[] = [];
   const committed = await commitBatch(store, of.pipe, signal, async (openLoader) => {
     const batch = new FileBatch(of, writers, takesDuplicates);

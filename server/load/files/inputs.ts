@@ -13,7 +13,14 @@ import { MAX_RECORD_BYTES, sizeText } from '../../../storage/formats/limits.ts';
 import { type FileLayout, type FileToStage, prepareFile } from '../../../storage/formats/staged-file.ts';
 import { badFile, readHead } from '../../../storage/formats/staging.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
-import { csvInput, type Input, isInputFault, jsonInput, type Paths, withFolderFields } from '../loader/inputs.ts';
+import {
+  csvInput,
+  type FileOrigins,
+  isInputFault,
+  jsonInput,
+  type LoadInput,
+  withFolderFields,
+} from '../loader/inputs.ts';
 import type { Converter } from '../source.ts';
 import { parquetInput, parquetSchemas } from './parquet-input.ts';
 
@@ -21,7 +28,7 @@ export const AT_ONCE = 16;
 const BATCH_FILES = 1000;
 const BATCH_BYTES = 128 * 2 ** 20;
 
-interface Staged {
+interface StagedFile {
   readonly file: FileEntry;
   readonly path: string;
   readonly layout: FileLayout;
@@ -35,7 +42,7 @@ export interface FilesRead<T> {
   readonly gone: readonly FileEntry[];
 }
 
-export type Part = Pick<FileToStage, 'size' | 'continues'>;
+export type FilePart = Pick<FileToStage, 'size' | 'continues'>;
 
 export interface ReadOptions {
   readonly format: Format;
@@ -44,7 +51,7 @@ export interface ReadOptions {
   /** Where damage would fail the load anyway, Parquet files stay until the transaction ends, and go straight into the table. */
   readonly mayLinger?: boolean;
   /** Cuts a fetched copy down to the part to read, or gives undefined to have none of it read. */
-  readonly narrow?: (file: FileEntry, path: string) => Promise<Part | undefined>;
+  readonly narrow?: (file: FileEntry, path: string) => Promise<FilePart | undefined>;
 }
 
 /** Splits files into batches that are staged, and that a pipe commits, together. */
@@ -73,7 +80,7 @@ function groupedBy<T>(items: readonly T[], keyOf: (item: T) => unknown): T[][] {
 }
 
 /** One scan would cast every Parquet file to the first one's types. */
-async function bySchema(transaction: Transaction, group: readonly Staged[]): Promise<(readonly Staged[])[]> {
+async function bySchema(transaction: Transaction, group: readonly StagedFile[]): Promise<(readonly StagedFile[])[]> {
   if (group.length === 1 || group[0]?.layout.type !== 'parquet') return [group];
   const schemas = await parquetSchemas(
     transaction,
@@ -86,7 +93,7 @@ async function bySchema(transaction: Transaction, group: readonly Staged[]): Pro
 const LOCAL_VALUE = /(?:\d[./-]|[a-z]{3}[ -]|\d, )\d{4}\b|(?<![\d.])\d{10}|"[-\d. ]+,\d/i;
 
 /** A wrong answer costs only time: values that need a convention then lead to a second conversion. */
-async function looksStandard({ path, layout }: Staged): Promise<boolean> {
+async function looksStandard({ path, layout }: StagedFile): Promise<boolean> {
   if (layout.type === 'parquet' || (layout.type === 'csv' && layout.separator !== ',')) return false;
   return !LOCAL_VALUE.test((await readHead(path, 16_384)).bytes.toString('latin1'));
 }
@@ -94,12 +101,12 @@ async function looksStandard({ path, layout }: Staged): Promise<boolean> {
 async function inputOf(
   transaction: Transaction,
   url: string,
-  group: readonly Staged[],
+  group: readonly StagedFile[],
   format: Format,
   lingers: boolean,
-): Promise<Input> {
+): Promise<LoadInput> {
   const [{ layout, file }, staged] = [present(group[0]), group.map(({ path }) => path)];
-  const paths: Paths = {
+  const paths: FileOrigins = {
     origins: group.map(({ file }) => ({ url: url + file.path, modifiedAt: file.modifiedAt })),
     folders: layout.folders,
     file: 'part',
@@ -119,7 +126,7 @@ async function inputOf(
   return withFolderFields({ ...input, doubts: layout.doubts }, paths, file.path);
 }
 
-function inFileTerms(error: SqlError, group: readonly Staged[]): string {
+function inFileTerms(error: SqlError, group: readonly StagedFile[]): string {
   if (error.message.includes('maximum_object_size'))
     return `the file has a record longer than ${sizeText(MAX_RECORD_BYTES)}, the limit`;
   const text = error.condition === 'bad_copy_file_format' ? explain(error) : error.message;
@@ -146,14 +153,14 @@ export async function readFiles<T>(
     gone: [] as FileEntry[],
   };
   const failures: unknown[] = [];
-  const stage = async (file: FileEntry, index: number): Promise<Staged[]> => {
+  const stage = async (file: FileEntry, index: number): Promise<StagedFile[]> => {
     // The name is ours, as DuckDB would take brackets or stars in the file's own for a pattern.
     const path = join(folder, `${index}.staged`);
     try {
       if (failures.length > 0) return [];
       signal?.throwIfAborted();
       if (file.fault) throw badFile(`the file cannot be read: ${file.fault}`);
-      const part: Part | false | undefined =
+      const part: FilePart | false | undefined =
         (await source.fetch(file, path, signal)) && (narrow ? await narrow(file, path) : { size: file.size });
       const reading = { url: source.url + file.path, format, wanted, sifts: transaction.started };
       if (part) {
@@ -168,7 +175,7 @@ export async function readFiles<T>(
     return [];
   };
   // CSV without quotes is sifted only once a scan of it has failed.
-  const scan = async (group: readonly Staged[], isAlike: boolean, isSifted = false): Promise<void> => {
+  const scan = async (group: readonly StagedFile[], isAlike: boolean, isSifted = false): Promise<void> => {
     try {
       const kinds = isAlike ? [group] : await bySchema(transaction, group);
       if (kinds.length === 1)

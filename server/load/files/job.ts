@@ -8,7 +8,7 @@ import { transact } from '../../../storage/transactions/transaction.ts';
 import type { Job, PendingFiles } from '../../scheduler/scheduler.ts';
 import { firstRunOf, lockPipe } from '../commit.ts';
 import { reportOf } from '../loader/pipe-stats.ts';
-import { type Counts, sumOf } from '../loader/records.ts';
+import { type LoadCounts, sumOf } from '../loader/records.ts';
 import { replayRejects } from '../replay.ts';
 import type { PipeRuntime } from '../source.ts';
 import { loadBatch, type PipeFiles } from './batch.ts';
@@ -17,10 +17,10 @@ import { inBatches } from './inputs.ts';
 import { convertFileRejects } from './rejects-input.ts';
 import { SeenFiles } from './seen-files.ts';
 import { DEFAULT_LISTING_SECONDS, FileWatcher } from './watcher.ts';
-import { mayBeResting, Writers } from './writers.ts';
+import { mayBeResting, WriterTracker } from './writers.ts';
 
 /** Why files are being loaded: by the pipe's own schedule, or for a statement. */
-type Occasion = 'schedule' | RunJob['action'];
+type LoadTrigger = 'schedule' | RunJob['action'];
 
 /** Those that were passed over for their name. Unless they are named, those with the contents that loaded are left out. */
 function duplicatesIn(listing: readonly FileEntry[], seen: SeenFiles, names?: readonly string[]): FileEntry[] {
@@ -47,7 +47,7 @@ export class FilePipeJob implements Job {
   private readonly watcher: FileWatcher<PipeFiles>;
   private ranAt = 0;
   private pending?: PendingFiles;
-  private readonly writers = new Writers();
+  private readonly writers = new WriterTracker();
   /** Kept until the work under way has ended, so that a file that cannot be deleted does not stop the queue. */
   private purgeFailure?: unknown;
 
@@ -148,16 +148,16 @@ export class FilePipeJob implements Job {
   }
 
   async perform(action: RunJob['action'], signal: AbortSignal, names?: RunJob['files']): Promise<string> {
-    const takeIn = (opened: PipeFiles) => this.takeIn(opened, action, signal, names);
-    return reportOf(action, await this.reportingPurges(() => this.watcher.using(takeIn)));
+    const loadOnRequest = (opened: PipeFiles) => this.loadOnRequest(opened, action, signal, names);
+    return reportOf(action, await this.reportingPurges(() => this.watcher.using(loadOnRequest)));
   }
 
-  private async takeIn(
+  private async loadOnRequest(
     opened: PipeFiles,
     action: RunJob['action'],
     signal: AbortSignal,
     names?: RunJob['files'],
-  ): Promise<Counts & { missing?: number }> {
+  ): Promise<LoadCounts & { missing?: number }> {
     const { seen } = opened;
     const records =
       action === 'replay' ? [await replayRejects(this.runtime.store, this.pipe, signal, convertFileRejects)] : [];
@@ -189,16 +189,16 @@ export class FilePipeJob implements Job {
   private async loadAll(
     opened: PipeFiles,
     found: readonly FileEntry[],
-    occasion: Occasion,
+    trigger: LoadTrigger,
     signal: AbortSignal,
-  ): Promise<Counts> {
+  ): Promise<LoadCounts> {
     const { files, seen } = opened;
-    const [isPatient, isAgain] = [occasion === 'schedule', occasion === 'replay' || occasion === 'load'];
-    const counts: Counts[] = [];
+    const [waitsForWriters, isAgain] = [trigger === 'schedule', trigger === 'replay' || trigger === 'load'];
+    const counts: LoadCounts[] = [];
     const ready = await this.writers.ready(
       files,
       isAgain ? found : found.filter((file) => !seen.find(file)),
-      isPatient,
+      waitsForWriters,
     );
     for (const batch of inBatches([...ready.keys()])) {
       const writers = new Map(batch.map((file) => [file, ready.get(file) ?? 'done']));
@@ -206,7 +206,7 @@ export class FilePipeJob implements Job {
         this.runtime.store,
         opened,
         writers,
-        occasion === 'load',
+        trigger === 'load',
         signal,
       );
       this.writers.postpone(unfinished);
@@ -214,7 +214,7 @@ export class FilePipeJob implements Job {
     }
     // Purging follows the commit and repeats after a crash. Only a version that loaded whole is ever deleted.
     const isDone = (file: FileEntry): boolean =>
-      seen.find(file)?.status === 'LOADED' && !(isPatient && mayBeResting(file));
+      seen.find(file)?.status === 'LOADED' && !(waitsForWriters && mayBeResting(file));
     await purgeAll(files, this.pipe.source.purge ? found.filter(isDone) : [], signal).catch((error: unknown) => {
       signal.throwIfAborted();
       this.purgeFailure ??= error;

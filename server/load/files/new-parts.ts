@@ -9,7 +9,7 @@ import type { Format } from '../../../storage/catalog/objects.ts';
 import { compressionOf } from '../../../storage/formats/compression.ts';
 import { CHUNK_BYTES, CR, LF, passingChunks, readHead, rewrite } from '../../../storage/formats/staging.ts';
 import type { LoadedExtent } from '../../../storage/records/loads.ts';
-import type { Part } from './inputs.ts';
+import type { FilePart } from './inputs.ts';
 
 /** What is known of whoever writes a file: it is at work, it may only be resting, or it is done. */
 export type WriterState = 'active' | 'resting' | 'done';
@@ -98,7 +98,7 @@ export async function cutTo(
   { extent, linesBefore }: Extract<NewPart, { extent: unknown }>,
   earlier: LoadedExtent | undefined,
   format: Format,
-): Promise<Part> {
+): Promise<FilePart> {
   await truncate(path, extent.bytes);
   if (!earlier?.layout || !earlier.bytes) return { size: extent.bytes };
   const { bytes: head } = await rewrite(

@@ -7,7 +7,7 @@ import { pathList } from '../../../storage/formats/csv.ts';
 import { nameFinder } from '../../../storage/formats/field-names.ts';
 import { badFile } from '../../../storage/formats/staging.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
-import { type Input, type Paths, typedInput } from '../loader/inputs.ts';
+import { type FileOrigins, type LoadInput, typedInput } from '../loader/inputs.ts';
 
 /** A quoted name, or a type of the engine's that we lack, where a type ends. A geometry is read as its well-known text. */
 const FOREIGN = /"(?:[^"]|"")*"|\b(TIMESTAMPTZ_NS|GEOMETRY(?:\('(?:[^']|'')*'\))?)(?=$|[,)[])/g;
@@ -29,9 +29,9 @@ interface ParquetColumn extends SourceColumn {
 }
 
 function foundColumn(name: string, engineType: string): ParquetColumn {
-  const nearest = (moment: string): string =>
+  const nearest = (timestampType: string): string =>
     engineType.replace(FOREIGN, (all, foreign?: string) =>
-      foreign ? (foreign === 'TIMESTAMPTZ_NS' ? moment : 'VARCHAR') : all,
+      foreign ? (foreign === 'TIMESTAMPTZ_NS' ? timestampType : 'VARCHAR') : all,
     );
   const [type, finer] = [nearest('TIMESTAMPTZ'), nearest('TIMESTAMP_NS')];
   return {
@@ -81,8 +81,8 @@ export async function parquetInput(
   staged: readonly string[],
   format: Format,
   lingers: boolean,
-  paths: Paths,
-): Promise<Input> {
+  paths: FileOrigins,
+): Promise<LoadInput> {
   const scan = `read_parquet(${pathList(staged)}, hive_partitioning = false)`;
   const found = (await transaction.rows(`DESCRIBE FROM ${scan}`)).map((row) =>
     foundColumn(String(row.column_name), String(row.column_type)),

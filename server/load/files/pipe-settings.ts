@@ -92,16 +92,16 @@ export function checkQueueUnread(catalog: Catalog, id: number, volume: Volume, q
 
 /** A pipe that purges would delete files before another had loaded them. */
 function checkOverlap(catalog: Catalog, id: number, source: FileSourceSettings): void {
-  const placeOf = ({ volumeId, folder, recursive }: FileSourceSettings) => {
+  const locationOf = ({ volumeId, folder, recursive }: FileSourceSettings) => {
     const volume = catalog.find(volumeId);
     if (volume?.kind !== 'volume') return undefined;
     const host =
       volume.connectionId === undefined ? undefined : endpointOf(catalog, volume.connectionId).settings.endpoint;
     return { host, url: (volume.url ?? `${catalog.fullName(volume)}/`) + folder, recursive };
   };
-  const own = placeOf(source);
+  const own = locationOf(source);
   for (const pipe of catalog.all('pipe')) {
-    const other = pipe.id !== id && pipe.source.kind === 'files' ? placeOf(pipe.source) : undefined;
+    const other = pipe.id !== id && pipe.source.kind === 'files' ? locationOf(pipe.source) : undefined;
     if (!own || !other || pipe.source.kind !== 'files') continue;
     const name = catalog.fullName(pipe);
     const overlaps =

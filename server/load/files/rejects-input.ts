@@ -7,7 +7,7 @@ import type { WantedFields } from '../../../storage/formats/field-names.ts';
 import type { FileLayout } from '../../../storage/formats/staged-file.ts';
 import type { FileRecord, InputRecord } from '../../../storage/records/rejects.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
-import { type Input, jsonInput } from '../loader/inputs.ts';
+import { jsonInput, type LoadInput } from '../loader/inputs.ts';
 import type { Loader } from '../loader/loader.ts';
 import { decoded, staged } from '../loader/staged-records.ts';
 import type { ConvertedRecords } from '../replay.ts';
@@ -18,7 +18,7 @@ async function rejectsInput(
   records: readonly FileRecord[],
   format: Format,
   wanted: WantedFields,
-): Promise<Input> {
+): Promise<LoadInput> {
   const layout = JSON.parse(present(records[0]).layout) as FileLayout;
   const files = new Map(
     records.map(({ source, fileTime }) => [`${fileTime} ${source}`, { url: source, modifiedAt: fileTime }]),

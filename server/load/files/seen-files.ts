@@ -67,9 +67,9 @@ export class SeenFiles {
   /** Loaded local files that now have another name in the listing, each with its record under that name. */
   renamed(listing: readonly FileEntry[]): { from: SeenFile; to: SeenFile }[] {
     const isLoadedAs = (file: FileEntry): boolean => this.lastLoaded(file)?.extent?.identity === file.local?.identity;
-    const strangers = listing.filter((file) => file.local?.isIdentityUnique && !isLoadedAs(file));
-    if (strangers.length === 0) return [];
-    const names = new Map(strangers.map(({ path, local }) => [local?.identity, this.prefix + path]));
+    const unmatched = listing.filter((file) => file.local?.isIdentityUnique && !isLoadedAs(file));
+    if (unmatched.length === 0) return [];
+    const names = new Map(unmatched.map(({ path, local }) => [local?.identity, this.prefix + path]));
     // A link's record is its own.
     for (const file of listing)
       if (!file.local?.isIdentityUnique && isLoadedAs(file)) names.delete(file.local?.identity);

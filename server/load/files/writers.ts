@@ -11,7 +11,7 @@ export function mayBeResting({ local, modifiedAt }: FileEntry): boolean {
   return local?.isWrittenInPlace === true && Date.now() - modifiedAt < REST_MS;
 }
 
-interface Watched {
+interface WatchedFile {
   /** When it began to change without rest, or was last read while it did. */
   readonly changingSince?: number;
   readonly version: string;
@@ -20,17 +20,17 @@ interface Watched {
   postponed?: boolean;
 }
 
-export class Writers {
-  private watched = new Map<string, Watched>();
+export class WriterTracker {
+  private watched = new Map<string, WatchedFile>();
 
   /** Of files that have yet to be loaded, those that are worth reading now. Unless `isPatient`, no writer is taken to be resting. */
   async ready(
     source: FileSource,
     files: readonly FileEntry[],
-    isPatient: boolean,
+    waitsForWriters: boolean,
   ): Promise<Map<FileEntry, WriterState>> {
     const [open, now] = [await source.beingWritten?.(files.filter(({ settled }) => settled)), Date.now()];
-    const [ready, watched] = [new Map<FileEntry, WriterState>(), new Map<string, Watched>()];
+    const [ready, watched] = [new Map<FileEntry, WriterState>(), new Map<string, WatchedFile>()];
     for (const file of files) {
       const { path, version, settled } = file;
       const before = this.watched.get(path);
@@ -39,7 +39,8 @@ export class Writers {
         watched.set(path, { version, changingSince });
         continue;
       }
-      const writer = !settled || open?.has(file) ? 'active' : isPatient && mayBeResting(file) ? 'resting' : 'done';
+      const writer =
+        !settled || open?.has(file) ? 'active' : waitsForWriters && mayBeResting(file) ? 'resting' : 'done';
       const postponed = before?.postponed && before.version === version && before.writer === writer;
       if (writer !== 'done') watched.set(path, { version, writer, postponed });
       if (!postponed) ready.set(file, writer);

@@ -4,7 +4,7 @@ import type { Offsets } from '../../../storage/connectors/kafka/topic.ts';
 
 const PAUSE_MS = { afterSuccess: 3000, afterFailure: 15_000 };
 
-export class Backlog {
+export class BacklogMonitor {
   private starts: Offsets = new Map();
   private ends: Offsets = new Map();
   private brokers?: Brokers;
@@ -25,7 +25,7 @@ export class Backlog {
   /** A held pipe is not failing, so a look that fails only leaves the last figures standing. */
   private schedule(delayMs: number): void {
     const again = (): Promise<void> =>
-      this.look().then(
+      this.poll().then(
         () => this.schedule(PAUSE_MS.afterSuccess),
         () => this.schedule(PAUSE_MS.afterFailure),
       );
@@ -33,7 +33,7 @@ export class Backlog {
     else this.timer = setTimeout(again, delayMs);
   }
 
-  private async look(): Promise<void> {
+  private async poll(): Promise<void> {
     this.brokers ??= await this.open();
     if (this.closed) return;
     this.starts = new Map([...this.starts, ...(await this.brokers.offsetsInReach('earliest'))]);

@@ -22,7 +22,7 @@ import type { WantedFields } from '../../../storage/formats/field-names.ts';
 import { recordsIn } from '../../../storage/formats/json-values.ts';
 import { columnName } from '../../../storage/layout/layout.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
-import { type Input, jsonInput, typedInput } from '../loader/inputs.ts';
+import { jsonInput, type LoadInput, typedInput } from '../loader/inputs.ts';
 import { decoded, staged } from '../loader/staged-records.ts';
 import type { Converter } from '../source.ts';
 
@@ -61,7 +61,7 @@ const RAW = {
   },
 };
 
-function rawInput(source: string, format: Format): Input {
+function rawInput(source: string, format: Format): LoadInput {
   const headers = `CASE WHEN headers IS NULL THEN MAP {} ELSE map(json_keys(headers), list_transform(json_extract_string(headers, '$.*'), lambda digits: unhex(digits))) END`;
   const values = [
     'topic',
@@ -104,7 +104,7 @@ async function jsonValuesInput(
   transaction: Transaction,
   values: readonly (DecodedValue | null)[],
   format: Format,
-): Promise<Input> {
+): Promise<LoadInput> {
   const parts = values.map((value) => (Buffer.isBuffer(value) ? recordsIn(value) : undefined));
   if (!parts.some(Boolean)) return jsonInput(await staged(transaction, values), format);
   const rows = values.flatMap((value, i) => (parts[i] ?? [value]).map((part) => ({ part, number: i + 1 })));
@@ -125,7 +125,7 @@ async function kafkaInput(
   format: Format,
   wanted: WantedFields,
   registry?: SchemaRegistry,
-): Promise<Input> {
+): Promise<LoadInput> {
   const type = format.valueType ?? format.type;
   const { separator = ',', quote = '"', escape: escaper = quote } = format;
   const names =

@@ -13,10 +13,10 @@ import type { Job } from '../../scheduler/scheduler.ts';
 import { whenAborted } from '../../when-aborted.ts';
 import { commitBatch, firstRunOf } from '../commit.ts';
 import { reportOf } from '../loader/pipe-stats.ts';
-import { type Counts, sumOf, writeRecords } from '../loader/records.ts';
+import { type LoadCounts, sumOf, writeRecords } from '../loader/records.ts';
 import { replayRejects } from '../replay.ts';
 import type { PipeRuntime } from '../source.ts';
-import { Backlog } from './backlog.ts';
+import { BacklogMonitor } from './backlog.ts';
 import { convertTopicRecords } from './inputs.ts';
 import { partitionLabel } from './positions.ts';
 import { offsetsFor } from './range.ts';
@@ -32,7 +32,7 @@ export class KafkaPipeJob implements Job {
   private reader?: TopicReader;
   /** The reader of the last run that succeeded. One that a REFRESH opened still needs a run, to clear an old error. */
   private provenReader?: TopicReader;
-  private readonly backlog?: Backlog;
+  private readonly backlog?: BacklogMonitor;
   private registry?: SchemaRegistry;
   private servers?: string;
   /** Whether records have been taken from the reader that are not yet committed. */
@@ -52,7 +52,7 @@ export class KafkaPipeJob implements Job {
     private readonly runtime: PipeRuntime,
   ) {
     [this.store, this.connectors, this.source] = [runtime.store, runtime.connectors, pipe.source];
-    if (runtime.isSuspended) this.backlog = new Backlog(() => this.openBrokers());
+    if (runtime.isSuspended) this.backlog = new BacklogMonitor(() => this.openBrokers());
   }
 
   nextRun(): number | undefined {
@@ -110,7 +110,7 @@ export class KafkaPipeJob implements Job {
     return reportOf(action, await (action === 'replay' ? this.replay(signal) : this.catchUp(signal)));
   }
 
-  private async replay(signal: AbortSignal): Promise<Counts> {
+  private async replay(signal: AbortSignal): Promise<LoadCounts> {
     const registry = await this.connectors.registry(endpointOf(this.store.head.catalog, this.source.via));
     return replayRejects(this.store, this.pipe, signal, async (loader, rejects) => {
       const records = rejects.filter((each) => 'topic' in each);
@@ -119,7 +119,7 @@ export class KafkaPipeJob implements Job {
   }
 
   /** Loads up to the offsets at which the topics end now. */
-  private async catchUp(signal: AbortSignal): Promise<Counts> {
+  private async catchUp(signal: AbortSignal): Promise<LoadCounts> {
     let total = sumOf([]);
     try {
       await this.reading(signal, async (reader) => {
@@ -164,7 +164,7 @@ export class KafkaPipeJob implements Job {
     return [...reset].map(([tp, offset]) => `${partitionLabel(this.source, tp)}:${offset}`).join(', ');
   }
 
-  private async load(reader: TopicReader, signal: AbortSignal): Promise<Counts> {
+  private async load(reader: TopicReader, signal: AbortSignal): Promise<LoadCounts> {
     const { pipe } = this;
     this.hasUnstored = true;
     const { records: all, offsets, marks } = reader.take(this.source.batchSize);

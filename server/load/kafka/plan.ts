@@ -85,22 +85,22 @@ export function planKafka(
       at: scan.at,
       hint: 'Give the connection a SCHEMA_REGISTRY_URL.',
     });
-  const edge = (name: 'start' | 'end'): OffsetSpec | undefined => {
-    const [place, time] = [
+  const bound = (name: 'start' | 'end'): OffsetSpec | undefined => {
+    const [spec, time] = [
       readOffsetSpec(options, name, topics),
       options.number(`${name}_time`, 0, Number.MAX_SAFE_INTEGER),
     ];
-    if (place !== undefined && time !== undefined)
+    if (spec !== undefined && time !== undefined)
       throw options.invalid(name, `and ${name.toUpperCase()}_TIME exclude each other`);
-    return place ?? time;
+    return spec ?? time;
   };
   return {
     scan,
     endpoint,
     format,
     input: { kind: 'kafka', via, topics, groupId: options.text('group_id') },
-    start: edge('start'),
-    end: edge('end'),
+    start: bound('start'),
+    end: bound('end'),
     fallback: options.choice('kafka.auto.offset.reset', ['earliest', 'latest']) ?? 'latest',
     tolerated: options.number('max_errors', 0, 100_000) ?? 0,
   };

@@ -11,7 +11,7 @@ import type { KafkaSourceSettings } from '../../../storage/catalog/objects.ts';
 import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import { movePipe } from '../loader/pipe-stats.ts';
-import { type Counts, describeRecordError, sumOf, writeRecords } from '../loader/records.ts';
+import { describeRecordError, type LoadCounts, sumOf, writeRecords } from '../loader/records.ts';
 import { type Converter, type ScanPlan, sampler } from '../source.ts';
 import { convertTopicRecords, rawColumns } from './inputs.ts';
 import { planKafka } from './plan.ts';
@@ -71,7 +71,7 @@ export function planKafkaScan(
 
     /** Each batch is written as it comes, so that only one is in memory. */
     async copy({ loader, begin, progress }) {
-      let total: Counts = { loaded: 0, rejected: 0 };
+      let total: LoadCounts = { loaded: 0, rejected: 0 };
       for await (const { records, result } of batches(loader, start)) {
         await begin();
         const counts = await writeRecords(loader, result, records);

@@ -48,7 +48,7 @@ export interface ConversionRequest extends Omit<ConversionTarget, 'samples'> {
   readonly hints: InputHints;
 }
 
-export interface Input {
+export interface LoadInput {
   convert(request: ConversionRequest): Steps<ConvertedInput>;
   /** Its fields and their kinds of value. */
   sample(): Steps<ObservedField[]>;
@@ -60,7 +60,7 @@ export interface Input {
 }
 
 /** The files that records come from. */
-export interface Paths {
+export interface FileOrigins {
   readonly origins: readonly FileOrigin[];
   /** The names of the `name=value` folders that they all have. */
   readonly folders?: readonly string[];
@@ -98,7 +98,12 @@ export function wantedBy({
 }
 
 /** Converts records, together with the fields that their files' paths give. */
-function converted(records: Records, format: Format, request: ConversionRequest, paths?: Paths): Steps<ConvertedInput> {
+function converted(
+  records: Records,
+  format: Format,
+  request: ConversionRequest,
+  paths?: FileOrigins,
+): Steps<ConvertedInput> {
   const { shape, hints } = request;
   const target = { ...request, samples: !hints.wasSampled && !paths?.looksStandard };
   hints.wasSampled = true;
@@ -113,7 +118,7 @@ function converted(records: Records, format: Format, request: ConversionRequest,
 }
 
 /** An input that also shows its folders as fields, if they lie below the folder that is read. `path` is one file's there. */
-export function withFolderFields(input: Input, { origins, folders = [] }: Paths, path: string): Input {
+export function withFolderFields(input: LoadInput, { origins, folders = [] }: FileOrigins, path: string): LoadInput {
   const below = folders.filter((name) => folderValues(path).has(name));
   if (below.length === 0) return input;
   return {
@@ -129,7 +134,7 @@ export function withFolderFields(input: Input, { origins, folders = [] }: Paths,
   };
 }
 
-export function csvInput(staged: readonly string[], layout: CsvLayout, format: Format, paths: Paths): Input {
+export function csvInput(staged: readonly string[], layout: CsvLayout, format: Format, paths: FileOrigins): LoadInput {
   const [scan, malformed] = [csvScan(staged, layout, format), standIn('f0', layout.width)];
   return {
     convert(request) {
@@ -159,8 +164,12 @@ export function csvInput(staged: readonly string[], layout: CsvLayout, format: F
 export function jsonInput(
   source: string,
   format: Format,
-  { keepsText, paths, ...more }: { keepsText?: boolean; paths?: Paths } & Pick<Records, 'numbered' | 'separator'> = {},
-): Input {
+  {
+    keepsText,
+    paths,
+    ...more
+  }: { keepsText?: boolean; paths?: FileOrigins } & Pick<Records, 'numbered' | 'separator'> = {},
+): LoadInput {
   const read = (records: Records, request: ConversionRequest): Steps<ConvertedInput> =>
     converted({ ...records, ...more, raw: keepsText ? records.raw : 'NULL' }, format, request, paths);
   return {
@@ -203,8 +212,8 @@ export function typedInput(
   query: string,
   found: readonly SourceColumn[],
   format: Format,
-  own: { fault?: string; place?: string; paths?: Paths; positions?: (shape: RowShape) => Positions } = {},
-): Input {
+  own: { fault?: string; place?: string; paths?: FileOrigins; positions?: (shape: RowShape) => Positions } = {},
+): LoadInput {
   return {
     convert(request) {
       const [{ shape }, wanted] = [request, wantedBy(request)];

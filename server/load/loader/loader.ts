@@ -18,8 +18,8 @@ import type { LoadJob } from '../../../storage/records/loads.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import { type LockRequest, redefining, type Transaction } from '../../../storage/transactions/transaction.ts';
 import { runSteps } from '../../execution/run-steps.ts';
-import { type ConversionRequest, type Input, type InputHints, wantedBy } from './inputs.ts';
-import { learnFrom } from './pipe-stats.ts';
+import { type ConversionRequest, type InputHints, type LoadInput, wantedBy } from './inputs.ts';
+import { recordConventions } from './pipe-stats.ts';
 import { transformed } from './run-transform.ts';
 
 /** Converted rows, with the table as it was to be when they were converted. */
@@ -106,7 +106,7 @@ export class Loader {
   }
 
   /** Gives the target a column for each unknown field that has a value. False if there is none. */
-  private async evolve(input: Input, { unknown }: ConvertedInput): Promise<boolean> {
+  private async evolve(input: LoadInput, { unknown }: ConvertedInput): Promise<boolean> {
     const { transaction, target } = this;
     const { table } = target;
     const taken = new Set([...table.columns, ...CHANGE_COLUMNS].map(({ name }) => spelling(name)));
@@ -136,7 +136,7 @@ export class Loader {
     return true;
   }
 
-  async convert(input: Input): Promise<ConvertedRows> {
+  async convert(input: LoadInput): Promise<ConvertedRows> {
     const [{ transaction }, { doubts }] = [this, input];
     let converted = await runSteps(transaction, input.convert({ ...this.request, doubts }));
     if (this.evolves && (await this.evolve(input, converted)))
@@ -195,7 +195,7 @@ export class Loader {
     await review(result);
     const loaded = [...converted.counts].flatMap(([part, counts]) => (result.parts.get(part)?.loaded ? counts : []));
     if (loaded.length === 0) return;
-    if (pipe) learnFrom(transaction, pipe.id, converted.conventions, shape.keys, loaded);
+    if (pipe) recordConventions(transaction, pipe.id, converted.conventions, shape.keys, loaded);
     await this.addColumns(table);
     const write = await transaction.newWrite(table.id, 'COPY');
     write.inserted = await runSteps(transaction, result.insert(write.id));

@@ -74,7 +74,7 @@ export function movePipe(
 }
 
 /** Stores what rows that are being loaded have settled, and which fields they had. `keys` name the columns that they fill. */
-export function learnFrom(
+export function recordConventions(
   transaction: Transaction,
   pipeId: number,
   conventions: Conventions,

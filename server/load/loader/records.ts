@@ -4,13 +4,13 @@ import type { RecordError } from '../../../planner/loads/validate.ts';
 import { type InputRecord, recordMessageRejects } from '../../../storage/records/rejects.ts';
 import type { ConvertedRows, Loader } from './loader.ts';
 
-export interface Counts {
+export interface LoadCounts {
   readonly loaded: number;
   readonly rejected: number;
   readonly error?: string;
 }
 
-export function sumOf(all: readonly Counts[]): Counts {
+export function sumOf(all: readonly LoadCounts[]): LoadCounts {
   return {
     loaded: all.reduce((sum, { loaded }) => sum + loaded, 0),
     rejected: all.reduce((sum, { rejected }) => sum + rejected, 0),
@@ -31,8 +31,8 @@ export async function writeRecords(
   loader: Loader,
   rows: ConvertedRows,
   records: readonly InputRecord[],
-): Promise<Counts> {
-  let counts: Counts = { loaded: 0, rejected: 0 };
+): Promise<LoadCounts> {
+  let counts: LoadCounts = { loaded: 0, rejected: 0 };
   await loader.write(rows, async ({ parts, rejects }) => {
     const { loaded = 0, rejected = 0, first } = parts.get(0) ?? {};
     counts = { loaded, rejected, error: first && describeRecordError(first, records) };

@@ -21,7 +21,7 @@ import { isInputFault } from './inputs.ts';
 /** So many of a batch's failing records are run alone, to get the engine's own words for them. */
 const EXPLAINED = 10;
 /** After so many failures found by halving, a range that fails is rejected whole. A replay sorts it out. */
-const MAX_HALVED = 500;
+const MAX_BISECTED = 500;
 
 class TransformRun {
   /** The tables of the result, and of the `place` and `reason` of each record that fails. */
@@ -29,7 +29,7 @@ class TransformRun {
   readonly failed: string;
   private readonly chosen: string;
   private rows = '';
-  private halved = 0;
+  private bisected = 0;
 
   constructor(
     private readonly transaction: Transaction,
@@ -68,24 +68,24 @@ class TransformRun {
     }
   }
 
-  private async halve(low: bigint, high: bigint): Promise<void> {
+  private async bisect(low: bigint, high: bigint): Promise<void> {
     const count = await this.choose(
       `rowid BETWEEN ${low} AND ${high} AND rowid NOT IN (SELECT place FROM ${this.failed})`,
     );
     const message = count > 0 ? await this.attempt(this.output, this.transform.query) : undefined;
     if (message === undefined) return;
-    if (count === 1 || this.halved >= MAX_HALVED) {
-      this.halved++;
+    if (count === 1 || this.bisected >= MAX_BISECTED) {
+      this.bisected++;
       await this.transaction.run(
         `INSERT INTO ${this.failed} SELECT place, ${quoteText(count === 1 ? message : `the query fails on this record or one near it: ${message}`)} FROM ${this.chosen}`,
       );
       return;
     }
-    await this.halve(low, (low + high) / 2n);
-    await this.halve((low + high) / 2n + 1n, high);
+    await this.bisect(low, (low + high) / 2n);
+    await this.bisect((low + high) / 2n + 1n, high);
   }
 
-  private async sortOut(): Promise<void> {
+  private async isolateFailures(): Promise<void> {
     const { transaction, transform, failed } = this;
     for (const probe of transform.probes) {
       await this.choose(`rowid NOT IN (SELECT place FROM ${failed})`);
@@ -97,13 +97,13 @@ class TransformRun {
           `DELETE FROM ${failed} WHERE place IN (SELECT DISTINCT place FROM ${failed} ORDER BY 1 LIMIT ${EXPLAINED}) RETURNING place`,
         );
     const places = [...new Set(first.map(({ place }) => BigInt(String(place))))];
-    for (const place of places) await this.halve(place, place);
+    for (const place of places) await this.bisect(place, place);
     // Those that passed alone have their rows by now, and are held out of the rest by a reason of NULL.
     if (places.length > 0) await transaction.run(`INSERT INTO ${failed} SELECT unnest([${places.join(', ')}]), NULL`);
     const [range] = await transaction.rows(
       `SELECT coalesce(min(rowid), 0) AS low, coalesce(max(rowid), 0) AS high FROM ${this.input.name}`,
     );
-    await this.halve(BigInt(String(range?.low)), BigInt(String(range?.high)));
+    await this.bisect(BigInt(String(range?.low)), BigInt(String(range?.high)));
   }
 
   async all(): Promise<void> {
@@ -117,7 +117,8 @@ class TransformRun {
     );
     this.rows = this.good('true');
     // Once the transaction has begun, one failure would abort it, so the probes come first.
-    if (transaction.started || (await this.attempt(this.output, transform.query)) !== undefined) await this.sortOut();
+    if (transaction.started || (await this.attempt(this.output, transform.query)) !== undefined)
+      await this.isolateFailures();
   }
 }
 
