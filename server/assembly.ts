@@ -24,7 +24,7 @@ interface Assembly {
 }
 
 export function assemble(store: Store, connectors: Connectors, maintenanceMs: number, log: Logger): Assembly {
-  // Jobs open sessions, and sessions give jobs turns. These two closures tie that knot, and are called only later.
+  // Jobs open sessions, and sessions use the scheduler. These two closures break the cycle, and are called only later.
   const scheduler: Scheduler = new Scheduler(() => definitions(), log);
   const openSession = (options: SessionOptions): Session => new Session(store, dispatcher, trinoClient, options);
 

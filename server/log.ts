@@ -1,4 +1,4 @@
-/** The server's log. It is read by people who have no right to the tables, so no error reaches it with a row's values. */
+/** The server's log. Its readers may have no access to the tables, so no error reaches it with a row's values. */
 import { destination, type Logger, pino } from 'pino';
 import { type Condition, SqlError } from '../parser/error.ts';
 

@@ -1,4 +1,4 @@
-/** `penstock restore`: a backup becomes a data directory in which nothing acts on the outside until it is resumed. */
+/** `penstock restore`: a backup becomes a data directory in which nothing acts on external systems until resumed. */
 
 import { mkdir, open, readdir, realpath, rename, rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
@@ -41,7 +41,7 @@ async function quiesceAll(store: Store): Promise<string[]> {
   return result;
 }
 
-/** The database takes its name last, so one that is cut short leaves nothing that a server could start from. */
+/** The database file is moved into place last, so an interrupted restore leaves nothing that a server can start on. */
 export async function restoreBackup(
   from: string,
   dataDir: string,

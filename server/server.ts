@@ -30,9 +30,9 @@ interface ServerOptions {
   readonly dataDir: string;
   readonly host: string;
   readonly port: number;
-  /** If absent, it is `host` where passwords would not cross the network unencrypted, and else loopback. */
+  /** The default is `host` if passwords would not cross the network unencrypted, and otherwise loopback. */
   readonly httpHost?: string;
-  /** If absent, the usual one is tried, and the server does without if that is taken. */
+  /** If absent, the usual port is tried, and the server runs without HTTP if that is taken. */
   readonly httpPort?: number;
   readonly volumeRoots: readonly string[];
   readonly memoryLimit?: string;
@@ -91,7 +91,7 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
       options.maintenanceSeconds * 1000,
       log,
     );
-    // Sessions that a crash ended have left these behind.
+    // Sessions that a crash ended have left their temporary schemas behind.
     for (const schema of store.head.catalog.all('schema'))
       if (store.head.catalog.temporaryHome(schema)) await dropTemporary(store, schema.name);
     await finishUpgrade(store, log);

@@ -61,7 +61,7 @@ async function retyped(catalog: Catalog, view: View): Promise<View> {
   return { ...view, columns: view.columns.map((column, i) => ({ ...column, type: found[i]?.type ?? column.type })) };
 }
 
-/** It must run before any session or job does. */
+/** Updates the objects that a migration marked as outdated. It must run before any session or job does. */
 export async function finishUpgrade(store: Store, log: Logger): Promise<void> {
   const objects = KINDS.flatMap((kind) => store.head.catalog.all(kind) as CatalogObject[]).filter(
     ({ outdated }) => outdated,

@@ -44,7 +44,7 @@ async function copyDatabase(
   try {
     await transaction.start();
     await transaction.run(`COPY FROM DATABASE ${DATABASE} TO ${name}`);
-    // The copy is no write of ours, so it takes no version. The empty BEGIN is for `end` to roll back.
+    // The copy commits outside the commit log, so it takes no version. The empty BEGIN is for `end` to roll back.
     await transaction.run('COMMIT; BEGIN');
     return { version: transaction.snapshot.version, time: new Date(transaction.snapshot.time).toJSON() };
   } finally {
@@ -52,7 +52,7 @@ async function copyDatabase(
   }
 }
 
-/** Part of a backup is of no use, and may be what keeps a disk full. */
+/** Removes the files of a failed backup, which are of no use and may be what keeps a disk full. */
 async function takeBack(target: FileSource, paths: readonly string[]): Promise<void> {
   await Promise.allSettled(paths.map((path) => target.remove(path, AbortSignal.timeout(TAKE_BACK_MS))));
 }

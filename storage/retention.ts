@@ -104,8 +104,8 @@ async function purgeDropped(store: Store, signal?: AbortSignal): Promise<void> {
 }
 
 /**
- * It locks no table, so that no write waits for it, and so it may conflict with an ALTER or a DROP. A retry leaves
- * each table that may have been the cause to the next clean-up.
+ * Removes expired history and records. It locks no table, so no write waits for it, but it may conflict with an ALTER
+ * or a DROP. A retry leaves each table that may have been the cause to the next clean-up.
  */
 export async function enforceRetention(store: Store, signal?: AbortSignal): Promise<void> {
   await purgeDropped(store, signal);
@@ -116,7 +116,7 @@ export async function enforceRetention(store: Store, signal?: AbortSignal): Prom
   await transact(store, { signal }, async (transaction) => {
     const isRetry = attempts++ > 0;
     await transaction.prepare(() => ({ locks: [{ id: RETENTION, mode: 'exclusive' }] }));
-    // Read together: a consumer that is not yet in the head is still pinned by its transaction.
+    // These are read together, as a consumer that is not yet in the head is still pinned by its transaction.
     const [head, pinned, now] = [store.head, store.oldestPinned, Date.now()];
     const tables = transaction.catalog.physical;
     const limits = tables.map((table) => expiry(head, table, now)).join(', ') || '(0, now(), 0, 0, 0)';

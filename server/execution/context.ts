@@ -36,16 +36,16 @@ export interface StatementContext {
 
 export interface Completion {
   readonly tag: string;
-  /** SQL of rows to send with it. It reads no table, as it runs after the commit. */
+  /** SQL for the rows to send with the tag. It reads no table, as it runs after the commit. */
   readonly rows?: string;
-  /** Or the rows of a RETURNING, read already. */
+  /** The rows of a RETURNING clause, which have been read already. */
   readonly returned?: ResultStream;
 }
 
 export interface Outcome {
   /** Absent for a query, whose tag counts the rows sent. */
   readonly tag?: string;
-  /** Must be closed before the session's next statement. */
+  /** The rows must be closed before the session's next statement. */
   readonly rows?: ResultStream;
 }
 
@@ -57,13 +57,13 @@ export interface SessionOptions {
   /** The earliest version that the session may read. */
   readonly pastSince?: number;
   notice?(notice: Notice): void;
-  /** Told how far a query on Trino has come, and undefined when it ends. */
+  /** Called with the progress of a query on Trino, and with undefined when the query ends. */
   onProgress?(progress: string | undefined): void;
 }
 
-/** A session as a job sees it. The class lies above the jobs, in `session/`. */
+/** The part of `Session` that jobs use. They cannot import the class, as `session/` imports them. */
 export interface StatementRunner {
-  /** Adds to the transaction of each statement that has written, or stops it by failing. */
+  /** Runs after each writing statement, before its commit. It may write too, or throw to prevent the commit. */
   beforeCommit?: (transaction: Transaction, completion: Completion) => Promise<void>;
   execute(statement: Statement, parameters: readonly Expr[], signal: AbortSignal): Promise<Outcome>;
 }

@@ -1,7 +1,7 @@
 import { emptyRows } from '../../parser/printing/printer.ts';
 import { type Literal, quoteText } from '../../parser/quote.ts';
 
-/** As JSON spells it. A text that was cut short can end in one, and the engine would refuse it. */
+/** A lone surrogate as JSON escapes it. A truncated text can end in one, and the engine would refuse it. */
 const LONE_SURROGATE = /((?<!\\)(?:\\\\)*)\\ud[89a-f]../g;
 
 /** SQL for rows that are held in memory. `columns` has each one's type. They travel as one JSON text, which is quick to plan. */

@@ -95,7 +95,7 @@ function settingNamed(name: string): Setting {
   return setting ?? { name: name.toLowerCase(), initial: '', accept: anyText };
 }
 
-/** Immutable, so that a rollback can simply go back to the earlier one. */
+/** Settings are immutable, so that a rollback can simply go back to the earlier object. */
 export class Settings {
   constructor(private readonly values: ReadonlyMap<string, string> = new Map()) {}
 
@@ -110,13 +110,13 @@ export class Settings {
     return [...names].sort((a, b) => a.localeCompare(b, 'en')).map((name) => this.show(name));
   }
 
-  /** With one setting as `other` has it. */
+  /** A copy in which one setting has the value that it has in `other`. */
   withValueOf(other: Settings, name: string): Settings {
     const setting = settingNamed(name);
     return this.stating(setting.name, other.values.get(setting.name) ?? setting.initial);
   }
 
-  /** For what the server knows, and a client cannot set. */
+  /** Sets a value without checking it, for facts that the server knows and a client cannot set. */
   stating(name: string, value: string): Settings {
     return new Settings(new Map([...this.values, [name, value]]));
   }
@@ -125,7 +125,7 @@ export class Settings {
     return zoneNamed(this.show('timezone').value) ?? UTC_ZONE;
   }
 
-  /** From SET, whose list of schemas has lost its quoting. */
+  /** Sets a list as SET gives it. The names in a search path have lost their quotes, so they are quoted again. */
   withList(name: string, values: readonly string[]): Settings {
     return this.with(name, (name === 'search_path' ? values.map(displayName) : values).join(', '));
   }

@@ -7,10 +7,10 @@ const DAY_MS = 86_400_000;
 const MAX_OFFSET_MINUTES = 15 * 60 + 59;
 
 export interface Zone {
-  /** As SHOW gives it and Postgres reads it. */
+  /** The name that SHOW gives and Postgres reads. */
   readonly postgres: string;
   readonly engine: string;
-  /** Seconds east of Greenwich at a moment, given in milliseconds since 1970. */
+  /** Seconds east of Greenwich at a time, given in milliseconds since 1970. */
   offsetAt(time: number): number;
 }
 
@@ -45,7 +45,7 @@ function named(name: string): Zone | undefined {
       /GMT([+-])(\d+):(\d+)(?::(\d+))?/.exec(format.format(time)) ?? [];
     return (sign === '-' ? -1 : 1) * (Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds));
   };
-  // Asking is slow, and on most days the offset ends as it began.
+  // Intl is slow, so the offsets at midnight are cached. On most days the offset does not change.
   const days = new LRUCache<number, number>({ max: 20_000 });
   const atMidnight = (day: number): number => {
     const offset = days.get(day) ?? exact(day * DAY_MS);

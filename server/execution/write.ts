@@ -33,7 +33,7 @@ export async function runWrite(
   if (operation === 'TRUNCATE' || operation === 'RESTORE') transaction.requireCurrent(plan.table.id);
   const print = await printerFor(transaction, sources, plan.queries);
   const write = await transaction.newWrite(plan.table.id, operation);
-  // A second attempt would leave a gap in a numbered column, and read outside rows again.
+  // A second attempt would leave a gap in a numbered column, and read external rows again.
   const mayRepeat =
     !plan.table.columns.some(({ numbering }) => numbering) &&
     sources.every(({ kind }) => kind !== 'external' && kind !== 'called');
@@ -59,7 +59,7 @@ export async function write(
     const binder = bind(catalog);
     const plan = await planDml(binder, statement);
     // Two MERGEs that each found a row missing would both insert it. An upsert has its key's index to stop that,
-    // so it takes turns only where that holds up nobody for long.
+    // so it locks exclusively only outside a block, where the lock is brief.
     const mode = statement.kind === 'merge' || (isUpsert && isAlone) ? 'exclusive' : 'shared';
     const locks = [{ id: plan.table.id, mode } as const, ...streamLocks(binder)];
     await callAhead(transaction, binder, plan.queries);
@@ -68,7 +68,7 @@ export async function write(
   const verb = statement.kind !== 'modify' ? statement.kind.toUpperCase() : statement.assignments ? 'UPDATE' : 'DELETE';
   const { rows, unhandled, returned } = await runWrite(transaction, plan, sources, verb, prune).catch(
     (error: unknown) => {
-      // The other columns of a key are stored values.
+      // The error's detail could show stored values of the key, so a role without SELECT does not get it.
       if (failedWith(error, 'unique_violation') && !names(transaction.catalog).access.holds(plan.table, 'SELECT'))
         throw new SqlError(error.condition, error.message);
       if (!isUpsert || !failedWith(error, 'unique_violation') || !transaction.isBehindOn(plan.table.id)) throw error;

@@ -6,7 +6,7 @@ const MAX_BODY_BYTES = 2 ** 20;
 
 export interface HttpRequest {
   readonly method: string;
-  /** Its parts, decoded. */
+  /** The path's segments, decoded. */
   readonly path: readonly string[];
   readonly query: URLSearchParams;
   readonly message: IncomingMessage;
@@ -21,7 +21,7 @@ export interface HttpResponse {
   readonly headers?: Readonly<Record<string, string>>;
 }
 
-/** Undefined for a path that is not its own. */
+/** A route returns undefined for a path that it does not serve. */
 export type Route = (request: HttpRequest) => Promise<HttpResponse | undefined>;
 
 export function json(value: unknown, status = 200): HttpResponse {
@@ -39,7 +39,7 @@ export async function bodyOf({ message }: HttpRequest): Promise<string> {
   return Buffer.concat(chunks).toString();
 }
 
-/** By class of SQLSTATE. */
+/** The HTTP status for an error, by the class of its SQLSTATE. */
 export function statusOf(error: unknown): number {
   if (!(error instanceof SqlError)) return 500;
   if (error.code.startsWith('28')) return 401;

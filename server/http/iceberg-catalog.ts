@@ -125,7 +125,7 @@ export function icebergCatalog(store: Store, scheduler: Scheduler, leases: Snaps
     if (method === 'POST' && path.slice(2).join('/') === 'oauth/tokens') return issueToken(request, logins);
     try {
       const { user } = await logins.of(request.message);
-      // Readers report on their scans, and log an error unless that is taken.
+      // Readers post reports on their scans, and log an error unless those are accepted.
       if (method === 'POST' && path.length === 7 && path[6] === 'metrics') return { status: 204 };
       if (method !== 'GET' && method !== 'HEAD')
         throw new SqlError('insufficient_privilege', 'this catalog is read-only', { hint: 'Write through SQL.' });

@@ -29,8 +29,8 @@ export interface HttpOptions {
 }
 
 /**
- * Another site's page gives itself away by its Origin. One that has pointed its own name at this machine does so by the
- * Host. That matters only on a server with no password, as a browser holds no token for the other name.
+ * Refuses requests from other sites' pages by their Origin, and DNS rebinding by the Host. The Host matters only on a
+ * server with no password, as a browser holds no token for the other name.
  */
 function checkSender({ headers }: IncomingMessage, { tls, isOpen }: HttpOptions): void {
   const own = `${tls ? 'https' : 'http'}://${headers.host}`;

@@ -16,7 +16,7 @@ export const TOKEN_SECONDS = 3600;
 
 interface Login {
   readonly user: string;
-  /** A renewed token keeps it, so that logging out ends the earlier tokens too. */
+  /** A renewed token keeps this id, so that logging out ends the earlier tokens too. */
   readonly id: string;
 }
 
@@ -101,7 +101,7 @@ export class Logins {
     try {
       token = this.secrets.unseal<LoginToken>(text);
     } catch {
-      // It is refused below, like one that has expired.
+      // A token that cannot be decrypted is refused below, like one that has expired.
     }
     const { user, id, stamp, expiresAt = 0 } = token;
     if (user && id && expiresAt > Date.now() && stamp === this.stampOf(user) && !this.ended.has(id))

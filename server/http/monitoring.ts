@@ -107,7 +107,7 @@ async function metrics(attach: OpenLocalConnection, user: string, request: HttpR
   return { type: 'text/plain; version=0.0.4', body: await registry.metrics() };
 }
 
-/** Anyone may ask, so the reasons name no path. The log has the rest. */
+/** /readyz needs no login, so its answers name no path. The log has the details. */
 async function readiness(store: Store, { signal }: HttpRequest): Promise<HttpResponse> {
   if (store.fault) return plain('the database is being opened again after a storage failure', 503);
   try {

@@ -120,7 +120,7 @@ async function sqlRequestIn(request: HttpRequest): Promise<SqlRequest> {
     const isText = (value: unknown): boolean => typeof value === 'string' && !value.includes('\0');
     if (isText(sql) && parameters.every((each) => each === null || isText(each))) return { sql, parameters };
   } catch {
-    // It is refused below.
+    // A malformed body is refused below.
   }
   throw new SqlError('invalid_parameter_value', 'the body must be {"sql": text, "parameters": [text, ...]}');
 }

@@ -1,4 +1,4 @@
-/** COPY FROM STDIN, once the client has sent it all. It takes the same loader as files do. */
+/** Loads a COPY FROM STDIN once the client has sent all of its data, through the same loader as files. */
 
 import { link } from 'node:fs/promises';
 import { dirname } from 'node:path';
@@ -21,7 +21,7 @@ const CONDITIONS: readonly (readonly [start: string, Condition])[] = [
 
 function copyError(table: string, { record, column, reason }: RecordError): SqlError {
   const condition = CONDITIONS.find(([start]) => reason.startsWith(start))?.[1] ?? 'invalid_text_representation';
-  // The loader's advice follows the value. Most of it names options that this COPY lacks.
+  // The loader puts its advice after the value. That is cut off, as it mostly names options that this COPY lacks.
   const declaration = / cannot keep it: declare it ([^;]*)$/.exec(reason)?.[1];
   return new SqlError(
     declaration ? 'numeric_value_out_of_range' : condition,

@@ -28,7 +28,7 @@ export function unknownFieldsNotice(unknown: ReadonlyMap<string, number>): strin
   return `no column takes these fields of the input: ${shown.join(', ')}${unknown.size > shown.length ? ', ...' : ''}`;
 }
 
-/** The columns that a scan declares, or else those of its first records. It ends `sampling`, a transaction for the sample alone. */
+/** The columns that a scan declares, or else those of its first records. It ends the `sampling` transaction. */
 export async function scanColumns(plan: ScanPlan, sampling: Transaction): Promise<readonly InputColumn[]> {
   const { scan, fixedColumns } = plan;
   if (fixedColumns) return fixedColumns;

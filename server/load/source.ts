@@ -56,7 +56,7 @@ export interface CopyRun {
   readonly loader: Loader;
   readonly purge?: boolean;
   readonly notice: StatementContext['notice'];
-  /** Takes the locks. It must be called before each write, and at least once. */
+  /** Takes the table's lock and the snapshot. A source must call it before each write, and at least once. */
   begin(): Promise<void>;
   progress(text: string): void;
 }
@@ -71,7 +71,7 @@ export interface ScanPlan<Settings extends SourceSettings = SourceSettings> {
   readonly tolerated?: number;
   /** The columns about each record's origin, such as its file's name, that a load's query asks for. */
   metadataColumns?(query: Query, columns: readonly InputColumn[]): InputColumn[];
-  /** The fields of its first records, from which columns are inferred. */
+  /** The fields of the scan's first records, from which columns are inferred. */
   sample(transaction: Transaction): Promise<ObservedField[]>;
   /** Every record of the scan's range. */
   batches<Result>(converter: Converter<Result>): AsyncIterable<ScannedBatch<Result>>;
@@ -123,12 +123,12 @@ export interface Source<Syntax extends Scan = Scan, Settings extends SourceSetti
   /** The job that follows the source from the pipe's stored position. It commits each batch with `commitBatch`. */
   follow(pipe: Pipe<Settings>, runtime: PipeRuntime): Job;
 
-  /** Its `pipe_kind`, the kind of object that it is reached through, and what it rejects at a time. */
+  /** The words that users see: the `pipe_kind`, the kind of object that is read through, and the unit of rejects. */
   readonly terms: { readonly pipeKind: string; readonly object: string; readonly unit: string };
   readonly onError: Load['onError'];
   /** A pipe that has loaded rows before is unhealthy after this many rejects in a row. */
   readonly rejectStreak: number;
-  /** The pipe options of its own that CREATE and ALTER take, and those that only CREATE takes. */
+  /** The source's own pipe options: those that CREATE and ALTER take, and those that only CREATE takes. */
   readonly options: { readonly alterable: readonly string[]; readonly atCreation: readonly string[] };
   withOptions(pipe: Pipe<Settings>, options: Options<string>): Pipe<Settings>;
   /** If the options of an ALTER PIPE move the pipe's position, gives the function that moves it. */
@@ -139,18 +139,18 @@ export interface Source<Syntax extends Scan = Scan, Settings extends SourceSetti
   /** Refuses an ALTER PIPE action that the source lacks. */
   checkRequest?(statement: RunJob): void;
 
-  /** The id of the volume or the connection that it is reached through, if there is one. */
+  /** The id of the volume or the connection that the source is reached through, if there is one. */
   objectId(settings: Settings): number | undefined;
   /** The privileges that the pipe's owner needs, given that object. */
   privileges(settings: Settings, object: CatalogObject, catalog: Catalog): [CatalogObject | undefined, Privilege][];
-  /** Whether that object now leads to another place than the one that the pipe's position is in. */
+  /** Whether the volume or connection now points at another location than the pipe's position refers to. */
   hasMoved?(settings: Settings, object: CatalogObject): boolean;
   summary(settings: Settings, catalog: Catalog): SourceSummary;
   /** The JSON of `pipe_latency`. */
   latency?(pipe: Pipe<Settings>, position: PipePosition | undefined, lags: ReadonlyMap<string, number>): object;
 }
 
-/** The converter that takes no field, and only observes which there are. */
+/** A converter that converts nothing, and only reports which fields the input has. */
 export function sampler(transaction: Transaction): Converter<ObservedField[]> {
   const wanted = { names: [], expected: 0, lenient: true };
   return { transaction, wanted, convert: (input) => runSteps(transaction, input.sample()) };

@@ -23,7 +23,7 @@ export interface CatalogResponse {
   readonly faults: readonly string[];
 }
 
-/** Reading a table locks it until the transaction ends. Reading about one does not. */
+/** Finds a mirror table that the query read. Reading its rows locks it, while reading its definition does not. */
 const MISREAD = `SELECT relname FROM pg_catalog.pg_locks JOIN pg_catalog.pg_class ON oid = relation
   WHERE relation >= 16384 AND relkind IN ('r', 'v', 'm') LIMIT 1`;
 
@@ -33,7 +33,7 @@ async function answer(postgres: PGlite, { changes, preamble, messages }: Catalog
   try {
     await postgres.exec(preamble);
     const answered = Uint8Array.from(await postgres.execProtocolRaw(messages));
-    // This fails only where the query did, and then there are no rows to hold back.
+    // This check fails only if the query did, and then there are no rows to withhold.
     const locked = await postgres.query<{ relname: string }>(MISREAD).catch(() => undefined);
     return { messages: answered, misread: locked?.rows[0]?.relname, faults };
   } catch (error) {

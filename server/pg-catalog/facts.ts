@@ -16,17 +16,17 @@ const DATABASE_OID = 5;
 export interface TableSize {
   readonly rows: number;
   readonly bytes?: number;
-  /** With its history. */
+  /** The bytes of the table together with its history. */
   readonly total?: number;
 }
 
-/** The blocks that a table has a part of, and eight bytes for each value that is yet to be given one. */
+/** SQL for a table's size: the blocks that it uses, plus eight bytes for each value that is not yet in a block. */
 function bytesOf(physical: string): string {
   return `(SELECT ${BLOCK_BYTES} * len(list_distinct(flatten(coalesce(list(list_append(additional_block_ids, block_id)) FILTER (WHERE block_id >= 0), []))))
     + 8 * coalesce(sum(count) FILTER (WHERE NOT persistent AND segment_type <> 'VALIDITY'), 0) FROM pragma_storage_info(${quoteText(physical)}))`;
 }
 
-/** By OID. */
+/** The sizes of tables by OID, if the query asks for sizes or row counts. */
 export async function measureTables(
   transaction: Transaction,
   { names, text }: CatalogQuery,

@@ -24,11 +24,11 @@ type MirroredRelation = ObjectOf<'table' | 'dynamic table' | 'view' | 'stream'>;
 interface MirrorEntry {
   readonly create: string;
   readonly drop: string;
-  /** Whether changing it takes others with it. */
+  /** Set if dropping the object drops others too, so that a change of it rebuilds the whole mirror. */
   readonly isFoundation?: boolean;
 }
 
-/** By object id, in an order in which they can be created. */
+/** The entries by object id, in an order in which they can be created. */
 export type Mirror = ReadonlyMap<number, MirrorEntry>;
 
 /** Each object has this many OIDs: its own, two for its row type, and the rest for its indexes and sequences. */
@@ -119,7 +119,7 @@ function databaseEntry(catalog: Catalog): MirrorEntry {
   return { create: create.join('; '), drop: members.map(([group, role]) => `REVOKE ${group} FROM ${role};`).join(' ') };
 }
 
-/** Keys and numbered columns. `spare` gives a name that no relation of the schema has. */
+/** SQL for a table's keys and numbered columns. `spare` gives a name that no relation of the schema has. */
 function tableParts(table: Table, name: string, schema: string, spare: (wanted: string) => string): string[] {
   let oid = oidOf(table) + 2;
   const keys = uniqueKeys(table).map(({ name: keyName, columnIds }, i) => {

@@ -17,7 +17,7 @@ export function wrapped(text: string): string {
   return `'penstock:${Buffer.from(text).toString('hex')}'`;
 }
 
-/** It starts a default or a check, and ends a view. Anywhere else it would be part of somebody's name. */
+/** Matches a wrapped text where it starts a default or a check, or ends a view. Elsewhere it is part of a name. */
 const WRAPPED = String.raw`(?:^(?:CHECK )?|WHERE (?=[^"]*;$))\(*'penstock:([0-9a-f]*)'::text`;
 const unwrapped = (call: string, before = '', after = ''): string =>
   `SELECT coalesce(${quoteText(before)} || convert_from(decode(substring(printed FROM ${quoteText(WRAPPED)}), 'hex'), 'UTF8') || ${quoteText(after)}, printed)

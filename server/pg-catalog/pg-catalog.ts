@@ -116,7 +116,7 @@ export class PgCatalog {
     return this.last.mirror;
   }
 
-  /** Nothing that it does is kept, as the transaction is rolled back. */
+  /** SQL that sets up the query's transaction. None of it lasts, as that transaction is rolled back. */
   private async preamble(
     query: CatalogQuery,
     session: Session,

@@ -44,7 +44,7 @@ export class CatalogProcess<State> {
 
   private spawn(task: 'build' | 'serve'): RunningProcess<State> {
     if (this.closed) throw new SqlError('admin_shutdown', 'the server is stopping');
-    // The optimizing compiler would double its memory and the time that it takes to start.
+    // V8's optimizing compiler would double the child's memory and the time that it takes to start.
     const child = fork(new URL('./child.js', import.meta.url), [task, this.image], {
       execArgv: ['--liftoff-only'],
       env: {},
@@ -73,7 +73,7 @@ export class CatalogProcess<State> {
     return this.running;
   }
 
-  /** The image is a cache. One that does not load is built again. */
+  /** The image is a cache, and is built again if it does not load. */
   private async start(): Promise<RunningProcess<State>> {
     const isKept = existsSync(this.image);
     if (!isKept) {

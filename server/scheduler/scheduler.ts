@@ -10,31 +10,31 @@ import { whenAborted } from '../when-aborted.ts';
 
 export interface PendingFiles {
   readonly count: number;
-  /** When the oldest was last changed, in milliseconds since 1970. */
+  /** When the oldest of the files was last changed, in milliseconds since 1970. */
   readonly since?: number;
 }
 
 export interface Job {
-  /** When it next wants to run, in milliseconds since 1970. Undefined while it waits for something to happen. */
+  /** When the job next wants to run, in milliseconds since 1970. Undefined while it waits for something to happen. */
   nextRun(): number | undefined;
   run(signal: AbortSignal): Promise<void>;
-  /** Called once it has stopped for good. */
+  /** Called once the job has stopped for good. */
   close?(): Promise<void>;
   /** For a job that reads Kafka: by `topic:partition`, how far behind it is. */
   lags?(): ReadonlyMap<string, number>;
-  /** A fault that holds up part of its work. It shows as a failure, but the job runs on without backoff. */
+  /** A fault that holds up part of the job's work. It shows as a failure, but the job runs on without backoff. */
   outage?(): JobStatus['failure'];
-  /** For a job that reads files: those that wait, once it has looked. */
+  /** For a job that reads files, those that wait to be loaded. Undefined until it has listed them. */
   pendingFiles?(): PendingFiles | undefined;
-  /** Set if a turn that a user gives it does all that a run does, so that its success ends a failure. */
+  /** Set if work that a user asks for does all that a run does, so that its success clears the job's failure. */
   readonly healsByRequest?: boolean;
-  /** Work that a user asks for. It says what it did. */
+  /** Does work that a user asks for, and returns a report of it. */
   perform?(action: RunJob['action'], signal: AbortSignal, files?: RunJob['files']): Promise<string>;
 }
 
 /**
- * Waits for something outside the server. If that takes long, the job's place in its cluster goes to others meanwhile,
- * and the job waits for one again. It must hold no lock. After a failure it has no place, and should end its run.
+ * Waits for an external service. If that takes long, the job gives up its slot in its cluster, and waits for one again
+ * afterwards. The job must hold no lock. If `work` fails, the job may have no slot, and should end its run.
  */
 export type WaitAside = <T>(work: Promise<T>) => Promise<T>;
 
@@ -49,7 +49,7 @@ export interface JobDefinition {
 }
 
 export interface JobStatus {
-  /** Whether it has a place in its cluster. */
+  /** Whether the job holds a slot in its cluster. */
   readonly running: boolean;
   readonly nextRun?: number;
   /** How long its last run took. */
@@ -68,9 +68,12 @@ interface ScheduledJob {
   readonly stop: AbortController;
   running?: Promise<void>;
   hasSlot: boolean;
-  /** Set while a run that gave up its place waits for another. */
+  /** Set while a run that gave up its slot waits for another. */
   resume?: () => void;
-  /** Set if a stop or a user's turn waits for the run. The user may be a task with the only place, so it needs no free one. */
+  /**
+   * Set if a stop or a user's request waits for the run, which then resumes without a free slot. The user may be a task
+   * that holds the only one.
+   */
   isAwaited: boolean;
   tookMs?: number;
   failures: number;
@@ -80,7 +83,7 @@ interface ScheduledJob {
 
 const FIRST_BACKOFF_MS = 250;
 const MAX_BACKOFF_MS = 15_000;
-/** A shorter wait keeps its place, so that a healthy job does not queue again after each request. */
+/** A job keeps its slot during a shorter wait, so that a healthy job does not queue again after each request. */
 const BRIEF_WAIT_MS = 100;
 const MAX_TIMER_MS = 3_600_000;
 
@@ -105,7 +108,7 @@ export class Scheduler {
     });
   };
 
-  /** Whether such a job is wanted now. */
+  /** Whether a job with this id should exist now. */
   has(id: number): boolean {
     return !this.stopped && this.definitions().some((definition) => definition.id === id);
   }
@@ -152,7 +155,7 @@ export class Scheduler {
       const result = work(entry.job, either.signal).finally(() => {
         for (const each of [signal, entry.stop.signal]) each.removeEventListener('abort', abort);
       });
-      // The user hears of a failure. The job's own next run shows whether it lasts.
+      // A failure goes to the user, and is not recorded. The job's own next run shows whether it lasts.
       this.occupy(entry, Promise.allSettled([result.then(() => entry.job.healsByRequest && this.recovered(entry))]));
       this.hurry(entry);
       entry.notBefore = 0;
@@ -191,7 +194,7 @@ export class Scheduler {
       entry.tookMs = performance.now() - startedAt;
       entry.running = undefined;
       entry.hasSlot = entry.isAwaited = false;
-      // Going to the back of the line lets others in when every place is taken.
+      // The job goes to the back of the queue, so that others get a turn when every slot is taken.
       entry.notBefore = Math.max(entry.notBefore, Date.now());
       this.wake();
     });

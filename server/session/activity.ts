@@ -18,16 +18,16 @@ export interface Activity {
   state: 'active' | 'idle' | 'idle in transaction' | 'idle in transaction (aborted)';
   /** The statement that is running, or the last one. */
   query: string;
-  /** While that runs on Trino: its id there, its state and how far it has come. */
+  /** While the statement runs on Trino: its id there, its state and how far it has come. */
   remote?: string;
   queryAt?: number;
   transactionAt?: number;
   changedAt: number;
-  /** Cancels its statement, or with `terminate` closes the connection. */
+  /** Cancels the running statement, or with `terminate` closes the connection. */
   stop(terminate: boolean): void;
 }
 
-/** A statement that may hold a secret is shown without its strings and options' values. It has been parsed, so it has tokens. */
+/** Hides the strings and option values of a statement that may hold a secret. The text must have been parsed. */
 export function shownQuery(text: string): string {
   const tokens = MAY_HOLD_SECRETS.test(text) ? tokenize(text) : [];
   const shown = tokens

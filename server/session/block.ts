@@ -23,13 +23,13 @@ export class TransactionBlock {
   transaction: Transaction;
   /** An implicit block holds the statements of one message together. */
   explicit = false;
-  /** After an error inside BEGIN, until the client rolls back. */
+  /** Set after an error inside BEGIN, until the client rolls back. */
   failed = false;
   /** How many statements have written, and how many of those did more than write rows. */
   changes = { all: 0, lasting: 0 };
-  /** Whether it ran an upsert, so that a clash of keys at COMMIT is a race lost and not a fault. */
+  /** Whether the block ran an upsert. A duplicate key at COMMIT is then reported as a concurrent update. */
   hasUpsert = false;
-  /** How many savepoints it has made. */
+  /** How many savepoints the block has made. */
   saves = 0;
   private savepoints: Savepoint[] = [];
   /** Set when an error has ended the transaction. */
@@ -72,7 +72,7 @@ export class TransactionBlock {
     return index;
   }
 
-  /** The value that `saves` took with a savepoint. */
+  /** A savepoint's serial number: the value of `saves` just after it was made. */
   serialOf(name: string): number {
     return present(this.savepoints[this.indexOf(name)]).serial;
   }

@@ -17,7 +17,10 @@ type SessionStatementOf<K extends SessionStatement['kind']> = Extract<SessionSta
 export class TransactionControl {
   block?: TransactionBlock;
   private scopedSettings: ScopedSettings;
-  /** What a failure restores after a SET that begins a message. It opens no block, so a lone write after it is still retried. */
+  /**
+   * The settings to restore if a message that began with SET fails. SET opens no block, so that a single write after it
+   * can still be retried.
+   */
   private beforeSet?: ScopedSettings;
 
   /** `check` refuses settings that name something which is missing or closed to the session. */
@@ -87,7 +90,7 @@ export class TransactionControl {
     this.notice({ severity: 'WARNING', code, message });
   }
 
-  /** Gives the settings as changed. Outside a block, a local change lasts no longer than that. */
+  /** Returns the changed settings. Outside a block, the session does not keep a local change. */
   change(name: string | undefined, change: (settings: Settings) => Settings, local = false): Settings {
     const { now, lasting } = this.scopedSettings;
     const wanted = { now: change(now), lasting: local ? lasting : change(lasting) };

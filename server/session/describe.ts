@@ -24,7 +24,7 @@ function isDml(statement: ClientStatement): statement is Dml {
   return statement.kind === 'insert' || statement.kind === 'modify' || statement.kind === 'merge';
 }
 
-/** Each costs another binding of the whole query. */
+/** The most parameters that are inferred one by one, as each costs another binding of the whole query. */
 const MOST_RETRIES = 32;
 
 /** DuckDB gives up at the first parameter that it cannot settle, so each one left is tried with NULL for the others. */

@@ -70,14 +70,14 @@ function settingsQuery(settings: Settings, name: string | undefined): Query {
   return { ...select([]), items: [{ expr: text(shown.value), alias: shown.name }] };
 }
 
-/** Whether it runs a query of its own, now or later. */
+/** Whether a statement runs a query of its own, now or later. */
 function computes(statement: WriteStatement): boolean {
   if (statement.kind === 'insert')
     return statement.source !== undefined && allParts(statement.source).some(({ kind }) => kind === 'table');
   return ['merge', 'create table as', 'unload', 'create task'].includes(statement.kind);
 }
 
-/** What an error calls it. */
+/** The statement's name in error messages. */
 export function standaloneName(statement: StandaloneStatement): string {
   switch (statement.kind) {
     case 'refresh':

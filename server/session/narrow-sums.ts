@@ -15,14 +15,14 @@ import { heldBeside, heldIfFew } from './pruned-reads.ts';
 /** Tells whether to run a bound query with narrow sums. */
 export type NarrowTest = (query: Query, sources: readonly RelationSource[]) => boolean;
 
-/** A sum ends before the first row that depends on it is given, but one side of a UNION does not wait for the other's. */
+/** An overflow must show before the first row is sent. A sum ensures that, unless a set operation sends rows early. */
 const mayNarrow: NarrowTest = (query, sources) => {
   const parts = allParts(query);
   const hasRoom = parts.some((part) => part.kind === 'cast' && part.isWidening);
   return hasRoom && !parts.some(({ kind }) => kind === 'set') && sources.every(({ kind }) => kind === 'table');
 };
 
-/** `read` runs the query in a transaction of its own, as an overflow ends that. */
+/** Tries narrow sums, and then wide ones. `read` must use a transaction of its own, as an overflow aborts it. */
 export async function narrowFirst(read: (isNarrow: NarrowTest) => Promise<ResultStream>): Promise<ResultStream> {
   let wasNarrow = false;
   let rows: ResultStream | undefined;
@@ -42,7 +42,7 @@ export async function narrowFirst(read: (isNarrow: NarrowTest) => Promise<Result
   }
 }
 
-/** For a block that has written nothing. Undefined if the query must be run with room. */
+/** Tries narrow sums for a block that has written nothing. Undefined if the query must be run in 128 bits. */
 export async function narrowBeside(
   block: Transaction,
   query: Query,

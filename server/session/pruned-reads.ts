@@ -46,8 +46,8 @@ async function readsLittle(
 }
 
 /**
- * For a block that has written nothing. A failure would end its transaction, so the query runs in another that has the
- * same snapshot. That one began later, so the query must not read the clock.
+ * Runs a query for a block that has written nothing. A failure would abort the block, so the query runs in another
+ * transaction with the same snapshot. That one begins later, so a query that reads the clock gives undefined.
  */
 export async function heldBeside(block: Transaction, sql: string, query: Query): Promise<HeldResult | undefined> {
   const { version } = block.snapshot;
@@ -83,7 +83,7 @@ export async function heldIfFew(
   return undefined;
 }
 
-/** Undefined if the query must be run whole. */
+/** Tries a query of small tables without its rare branches. Undefined if the query must be run whole. */
 export async function prunedRead(
   transaction: Transaction,
   query: Query,

@@ -113,7 +113,7 @@ export class QueryRunner {
     }
   }
 
-  /** The work is done, so its report is not for a late cancel to stop. */
+  /** Reads the rows that report a finished statement. A cancel that comes this late does not stop them. */
   async report(sql: string | undefined): Promise<ResultStream | undefined> {
     return sql === undefined ? undefined : this.read(new AbortController().signal, async () => sql);
   }

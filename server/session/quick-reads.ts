@@ -16,7 +16,7 @@ import { printerFor } from '../execution/scans/scans.ts';
 const FEW_ROWS = 1000;
 const QUICK_MS = 50;
 
-/** By parsed query, which is shared by all who send the same text. */
+/** The queries that were small last time. All clients that send the same text share one parsed query. */
 const small = new WeakSet<Query>();
 
 /** Notes whether a query turns out to be small. */
@@ -33,7 +33,7 @@ export function notingIfSmall(query: Query, rows: ResultStream, startedAt: numbe
   };
 }
 
-/** Undefined if the query must be run the long way. `transaction` has not begun, and does not begin here. */
+/** Runs a small query in one call. Undefined if it needs the ordinary path. `transaction` is never begun. */
 export async function quickRead(
   store: Store,
   transaction: Transaction,
@@ -51,7 +51,7 @@ export async function quickRead(
   // The limit keeps a result that has grown out of memory.
   const sql = (await printerFor(transaction, sources))({ ...query, limit: query.limit ?? number(FEW_ROWS) }, true);
   const rows = await prunedFirst((prune) => transaction.hold(prune(sql))).catch((error: unknown) => {
-    // The long way tries again with room for the products in a sum.
+    // The ordinary path tries again after a change of the catalog, and computes products in 128 bits after an overflow.
     if (store.isLatest(context.catalog) && !failedWith(error, 'numeric_value_out_of_range')) throw error;
   });
   if (rows && rows.rowCount < FEW_ROWS && store.isLatest(context.catalog)) return rows;

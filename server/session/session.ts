@@ -35,7 +35,7 @@ export class Session implements StatementRunner {
   readonly pid: number;
   beforeCommit?: StatementRunner['beforeCommit'];
   private readonly queries: QueryRunner;
-  /** The arithmetic of the statement that is running. */
+  /** The running statement's arithmetic, by which an overflow error names its expression. */
   private computations: Computation[] = [];
 
   constructor(
@@ -89,7 +89,7 @@ export class Session implements StatementRunner {
     };
   };
 
-  /** `running` is where the statement runs. One that is only described has none, and changes no setting. */
+  /** `running` is the statement's transaction. A statement that is only described has none, and changes no setting. */
   binder(
     parameters: BindContext['parameters'],
     running?: Transaction,
@@ -183,7 +183,7 @@ export class Session implements StatementRunner {
     return new Subscription(store, this.names(store.head.catalog), statement, this.notice);
   }
 
-  /** For a statement that commits by itself. Those before it in the message commit first. */
+  /** Prepares for a statement that commits by itself: refuses it inside BEGIN, and commits the statements before it. */
   private async outsideBlocks(statement: string): Promise<void> {
     if (this.control.block?.explicit)
       throw new SqlError('active_sql_transaction', `${statement} cannot run inside a transaction block`);
@@ -199,7 +199,8 @@ export class Session implements StatementRunner {
     if (block && statement.kind === 'insert' && statement.conflict) block.hasUpsert = true;
     const before = names(control.catalog);
     const targets = targetsOf(statement, before);
-    // Alone, a load must find its transaction not yet begun, to survive a file that the engine cannot read.
+    // Outside a block, forks commit separately. A load survives an unreadable file only if its transaction has not
+    // begun.
     if (missingForks(before, targets).length > 0)
       await (block
         ? makeForks(control.transactionFor(signal), names, targets)

@@ -6,7 +6,7 @@ import type { ResultColumn } from '../protocol.ts';
 import { textOfBinary } from './parameters.ts';
 
 const SIGNATURE = Buffer.from('PGCOPY\n\xff\r\n\0', 'latin1');
-/** With no flags and no extension. */
+/** The header, with no flags and no extension. */
 const HEADER = Buffer.concat([SIGNATURE, Buffer.alloc(8)]);
 const TRAILER = Buffer.of(0xff, 0xff);
 const COPY_DATA = 0x64;

@@ -21,7 +21,7 @@ import type { PeerAuthentication, SocketAddresses } from './peers.ts';
 import { BindMismatch, QueryProtocol } from './queries.ts';
 import { greet, type StartupResult } from './startup.ts';
 
-/** Beyond the limit, so that a superuser can still get in and make room. */
+/** Sessions allowed beyond the limit, so that a superuser can still get in and make room. */
 const RESERVED_SESSIONS = 3;
 const STATES = {
   idle: 'idle',

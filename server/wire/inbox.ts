@@ -50,8 +50,8 @@ export class Inbox {
   }
 
   /**
-   * Goes on over TLS. If the client began with the handshake, the bytes so far are a part of it. Otherwise they came
-   * before it, and could have been put there by anyone.
+   * Switches to TLS. If the client began with the handshake, the buffered bytes are a part of it. Otherwise any
+   * buffered bytes are refused, as they are unencrypted and anyone could have injected them.
    */
   switchTo(wrap: () => Duplex, isDirect: boolean): void {
     if (this.size > 0 && !isDirect) throw violation('received unencrypted data after SSL request');

@@ -19,7 +19,7 @@ export class SubscriptionSender {
     private readonly resultsOf: (rows: ResultStream) => ResultSender,
   ) {}
 
-  /** With `pauses`, it returns as soon as it has sent all that there is for now, provided that is something. */
+  /** Sends up to `limit` rows. With `pauses`, it returns once it has sent a batch that had any. */
   async send(outbox: RowSink, limit: number, cancel: AbortSignal, pauses = false): Promise<number> {
     const { subscription, timeoutMs } = this;
     const signal = AbortSignal.any([cancel, subscription.ended.signal]);
@@ -61,7 +61,7 @@ export class SubscriptionSender {
     return sent;
   }
 
-  /** It has no open result between two calls of `send`. */
+  /** There is nothing to spool, as a subscription has no open result between two calls of `send`. */
   async spool(): Promise<void> {}
 
   async close(): Promise<void> {

@@ -75,7 +75,7 @@ export function textOfBinary(bytes: Buffer, oid: number): string {
   try {
     if (type?.endsWith('[]')) return arrayText(bytes);
     const value = binaryText(bytes, type ?? '') ?? decodeText(oid === JSONB_OID ? bytes.subarray(1) : bytes);
-    // A moment comes in UTC, whatever the session's zone.
+    // A binary timestamptz is in UTC, whatever the session's zone.
     return type === 'TIMESTAMPTZ' ? value.replace(/\d$/, '$&+00') : value;
   } catch (error) {
     throw error instanceof RangeError ? badBinary() : error;
@@ -87,7 +87,7 @@ export function needsType(bytes: Buffer | undefined, binary: boolean): boolean {
   return bytes !== undefined && (binary || (bytes.length < 32 && ZONED_DATE.test(bytes.toString('latin1'))));
 }
 
-/** Binary bytes whose type the statement does not imply. Most that are text read the same as text and as a bytea. */
+/** Reads binary bytes whose type the statement does not imply. Text without a backslash is also a valid bytea. */
 function fromUntyped(bytes: Buffer): Expr {
   if (!isText(bytes)) return parameterValue(bytes, BYTEA_OID, true);
   if (!bytes.includes('\\')) return text(bytes.toString());

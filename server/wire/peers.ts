@@ -4,7 +4,7 @@ import { isIPv4, type Socket, SocketAddress } from 'node:net';
 import { endianness } from 'node:os';
 import { SqlError } from '../../parser/error.ts';
 
-/** A table is not read at one instant, so a reading can miss a socket while others come and go. */
+/** The kernel's socket table is not read atomically, so one reading can miss a socket while others come and go. */
 const READINGS = 3;
 const ROOT = 0;
 

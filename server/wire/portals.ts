@@ -17,15 +17,15 @@ export interface PreparedStatement {
   oids: readonly number[];
   /** The types that a PREPARE declared. */
   readonly types?: readonly string[];
-  /** Its result, as the client was last told. */
+  /** The statement's result, as it was last described to the client. */
   described?: ResultDescription;
 }
 
 interface ResultDescription {
   readonly columns: readonly ResultColumn[];
-  /** The parameters that it was made with. Other values can give other types, though no table has changed. */
+  /** The parameters that the description was made with. Other values can give other types, with no table changed. */
   readonly given: Pick<Portal, 'parameters' | 'args'>;
-  /** The last result that differed from it for that reason alone. */
+  /** The last columns that differed from the description only because of their parameters. */
   excused?: readonly ResultColumn[];
 }
 
@@ -56,7 +56,7 @@ export interface Portal {
   held?: 'pending' | 'committed';
   /** For a cursor: how many savepoints its transaction had made before it. */
   readonly saves?: number;
-  /** Whether it was declared as a BINARY cursor. */
+  /** Whether the portal was declared as a BINARY cursor. */
   readonly binary?: boolean;
 }
 
@@ -112,7 +112,7 @@ export class Portals {
     }
   }
 
-  /** Only a held cursor outlives its transaction. */
+  /** Only a cursor WITH HOLD outlives its transaction. */
   async endTransaction(commits: boolean): Promise<void> {
     await this.closeAll(({ held }) => held === 'committed' || (commits && held === 'pending'));
     for (const portal of this.open.values()) portal.held = 'committed';

@@ -53,14 +53,14 @@ export class PortalRunner {
     private readonly spoolDir: string,
   ) {}
 
-  /** What an EXECUTE names. Never another EXECUTE, which could lead back to the first. */
+  /** The statement that an EXECUTE names. Another EXECUTE is refused, as it could lead back to the first. */
   private executed({ name }: PortalStatementOf<'execute'>): ClientStatement {
     const { statement } = this.portals.statement(name);
     if (!statement || statement.kind === 'execute') throw unsupported('EXECUTE of this statement');
     return statement;
   }
 
-  /** What a FETCH names. Always a query, so never the FETCH's own portal. */
+  /** The cursor that a FETCH names. It must hold a query, so it is never the FETCH's own portal. */
   private cursor(name: string): Portal {
     const cursor = this.portals.get(name, 'cursor');
     if (!['query', 'catalog query', 'subscribe'].includes(cursor.statement?.kind ?? '')) throw unfetchable(name);
@@ -113,7 +113,7 @@ export class PortalRunner {
       case 'execute': {
         const parameters = await this.argumentsOf(statement, portal.parameters);
         return this.run({ ...portal, parameters }, this.executed(statement), more).catch((error: unknown) => {
-          // Its position is in the text that was prepared.
+          // The error's position refers to the prepared text, and not to the EXECUTE, so it is dropped.
           throw error instanceof SqlError
             ? new SqlError(error.condition, error.message, { ...error.fields, at: undefined })
             : error;

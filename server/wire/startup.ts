@@ -17,9 +17,9 @@ const AUTH = { ok: 0, sasl: 10, saslContinue: 11, saslFinal: 12 };
 
 /** What the server demands of a new connection. */
 interface LoginEndpoint {
-  /** The administrator's. Without it, a role that has no password is open to those who pass `checkPeer`. */
+  /** The administrator's verifier. Without it, a role that has no password is open to those who pass `checkPeer`. */
   readonly verifier?: Verifier;
-  /** A role that has proved itself some other way. */
+  /** A role that has already authenticated in another way, as over HTTP. */
   readonly vouchedFor?: string;
   catalog(): Catalog;
   /** Agrees to TLS and switches to it. False if the server has no certificate, or the connection has switched already. */

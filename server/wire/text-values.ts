@@ -101,7 +101,7 @@ function withEra(value: DuckDBValue): string {
 
 function zonedText({ micros, isFinite: finite }: DuckDBTimestampTZValue, zone: Zone): string {
   if (!finite) return micros < 0n ? '-infinity' : 'infinity';
-  // A JavaScript date holds no moment beyond the limit.
+  // A JavaScript date cannot hold a time beyond LAST_TIME.
   const offset = zone.offsetAt(Math.max(-LAST_TIME, Math.min(Number(micros / 1000n), LAST_TIME)));
   const clock = new Date(Math.abs(offset) * 1000).toISOString().slice(11, 19);
   const local = new DuckDBTimestampValue(micros + BigInt(offset) * 1_000_000n);

@@ -54,7 +54,7 @@ const TYPES: readonly PostgresType[] = [
   { oid: 1186, arrayOid: 1187, size: 16, parameter: 'INTERVAL', from: [Id.INTERVAL] },
   { oid: 2950, arrayOid: 2951, size: 16, parameter: 'UUID', from: [Id.UUID] },
   { oid: 1562, arrayOid: 1563, size: -1, parameter: 'BIT', from: [Id.BIT] },
-  // Only parameters have these: bit, oid, varchar, bpchar and name.
+  // Only parameters have these types: bit, oid, varchar, bpchar and name.
   { oid: 1560, arrayOid: 1561, size: -1, parameter: 'BIT', from: [] },
   { oid: 26, arrayOid: 1028, size: 4, parameter: 'UINTEGER', from: [] },
   { ...TEXT, oid: 1043, arrayOid: 1015 },

@@ -68,13 +68,13 @@ function needs(object: CatalogObject): readonly number[] {
   return object.schemaId === undefined ? object.dependsOn : [object.schemaId, ...object.dependsOn];
 }
 
-/** A name that outlived its role would hand its rights to the next role of that name. */
+/** The roles that an object names. Each must exist, or a later role of that name would inherit its privileges. */
 function rolesNamedBy(object: CatalogObject): string[] {
   const grants = [...(object.grants ?? []), ...(('futureGrants' in object && object.futureGrants) || [])];
   return [object.owner, ...grants.map(({ role }) => role), ...(object.kind === 'role' ? object.memberOf : [])];
 }
 
-/** Every object at one moment. It never changes; a change gives a new catalog. */
+/** Every object in one snapshot. A catalog is immutable, and a change gives a new one. */
 export class Catalog {
   private readonly byId = new Map<number, CatalogObject>();
   private readonly byName = new Map<string, CatalogObject>();
@@ -116,7 +116,7 @@ export class Catalog {
     return [...this.byId.values()];
   }
 
-  /** Forks are not among them. */
+  /** Every object of these kinds, except forks. */
   all<K extends Kind>(...kinds: K[]): ObjectOf<K>[] {
     return this.objects.filter((object): object is ObjectOf<K> => kinds.includes(object.kind as K) && !isFork(object));
   }
@@ -126,7 +126,7 @@ export class Catalog {
     return isFork(found) ? found : undefined;
   }
 
-  /** Those of a table, or of a branch. */
+  /** The forks of a table, or of a branch. */
   forks(id: number): Fork[] {
     return this.dependents(id).filter(isFork);
   }

@@ -26,12 +26,12 @@ export function checkSameShape(catalog: Catalog, before: Table, after: Table): v
     );
 }
 
-/** Whether branches cover it. All else is the same on every branch. */
+/** Whether an object can differ between branches. All other objects are the same on every branch. */
 export function isBranched(catalog: Catalog, object: CatalogObject): object is Table {
   return object.kind === 'table' && object.volumeId === undefined && !catalog.temporaryHome(object);
 }
 
-/** A fork has its table's name and shape. Rights on it are those on the table. */
+/** A fork has its table's name and shape. Access to it is checked against the table's privileges. */
 export function forkOf(table: Table, branchId: number, id: number): Fork {
   const own = { id, owner: ADMINISTRATOR, grants: undefined, iceberg: undefined, dependsOn: [table.id, branchId] };
   return { ...table, ...own, fork: { branchId, tableId: table.id } };

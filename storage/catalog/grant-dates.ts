@@ -2,7 +2,7 @@
 import type { Catalog, CatalogChanges } from './catalog.ts';
 import type { CatalogObject } from './objects.ts';
 
-/** What the commit leaves standing keeps its date, though it was granted again, or revoked and granted. */
+/** A grant that exists both before and after the commit keeps its date, even if it was revoked and granted again. */
 export function withGrantsDated(
   object: CatalogObject,
   before: Catalog,

@@ -6,9 +6,9 @@ export interface Partitioning {
   readonly transform: string;
 }
 
-/** The part that is in the catalog. A new place or new partitions make a new Iceberg table, with another id. */
+/** The settings that are in the catalog. A new location or partitioning makes a new Iceberg table, with another id. */
 export interface IcebergSettings {
-  /** Its position, its job and its files are known by this. No object has it. */
+  /** Identifies the publisher's position, job and files. No catalog object has this id. */
   readonly id: number;
   readonly uuid: string;
   /** Absent for a folder in the data directory. */
@@ -67,12 +67,12 @@ export interface IcebergLayout {
   readonly partitions: readonly { readonly field: PartitionField; readonly type: string; readonly sql: string }[];
 }
 
-/** One run of snapshots with files of its own: main's, or a branch's. */
+/** The lineage of main or of one branch: a sequence of snapshots with files of its own. */
 export interface BranchLineage {
   readonly id: number;
   /** 0 for main. */
   readonly branchId: number;
-  /** The table, or the fork, that it shows, and at which version. */
+  /** The table or fork that the lineage shows, and at which version. */
   readonly tableId: number;
   readonly version: number;
   readonly snapshotId: number;
@@ -101,7 +101,7 @@ export interface Publication {
   /** By column, the first of its field ids; and the highest id used. */
   readonly fieldIds: Readonly<Record<string, number>>;
   readonly lastFieldId: number;
-  /** The last is current. */
+  /** The last schema is the current one. */
   readonly schemas: readonly IcebergSchema[];
   readonly spec: readonly PartitionField[];
   readonly lines: readonly BranchLineage[];
@@ -110,6 +110,6 @@ export interface Publication {
   readonly snapshots: readonly IcebergSnapshot[];
   /** The metadata files that are kept, the current one last. */
   readonly metadata: readonly { readonly path: string; readonly time: number }[];
-  /** When it last looked for files that a crash left behind. */
+  /** When the publisher last looked for files that a crash left behind. */
   readonly sweptAt: number;
 }

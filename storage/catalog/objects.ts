@@ -1,7 +1,7 @@
 /** What the catalog holds. These shapes are stored as JSON, so they are part of the data format. */
 import type { IcebergSettings } from './iceberg.ts';
 
-/** A commit. */
+/** The version and the time of a commit. */
 export interface CommitStamp {
   readonly version: number;
   /** Milliseconds since 1970. */
@@ -15,7 +15,7 @@ export interface FormerType {
   readonly type: string;
   /** The type as a client writes it. */
   readonly declared: string;
-  /** The commit that ended it. Absent inside that commit's transaction. */
+  /** The commit that retyped the column. Absent inside that commit's transaction. */
   readonly until?: CommitStamp;
 }
 
@@ -32,16 +32,16 @@ export interface Column {
   readonly numbering?: Numbering;
   /** Set for a column that no query can name, though a change of it is a change of the row. */
   readonly hidden?: boolean;
-  /** How often it has been retyped. */
+  /** How often the column has been retyped. */
   readonly retyped?: number;
   readonly formerTypes?: readonly FormerType[];
-  /** Set if it was added with a default that is not a constant, which old images lack. `until` is that commit. */
+  /** Set if the column was added with a non-constant default, which old row images lack. `until` is that commit. */
   readonly absent?: { readonly until?: CommitStamp };
-  /** Format 1 overwrote a retyped column's history. It is true from this commit on. */
+  /** Format 1 overwrote a retyped column's history. The history is accurate from this commit on. */
   readonly rewrittenUntil?: CommitStamp;
-  /** Set if its type was inferred from input and not declared. A load then rounds nothing and drops no leading zero. */
+  /** Set if the type was inferred from input and not declared. A load then rounds nothing and drops no leading zero. */
   readonly inferred?: boolean;
-  /** Which numbers with too many decimals it rounds, where that does not follow from its type. It refuses the others. */
+  /** Which numbers with too many decimals the column rounds, unless its type implies that. It refuses the others. */
   readonly rounds?: 'all' | 'computed' | 'none';
 }
 
@@ -64,7 +64,7 @@ export interface Check extends UniqueKey {
   /** The user's text of the condition, and its SQL over the physical columns. */
   readonly text: string;
   readonly sql: string;
-  /** Whether it can stand inside TRY, which takes nothing volatile. */
+  /** Whether the condition can stand inside TRY, which takes nothing volatile. */
   readonly canTry: boolean;
 }
 
@@ -90,7 +90,7 @@ export interface Grant {
   readonly since?: number;
 }
 
-/** What a new table, view or stream is given. With a `creator`, only if that role makes it. */
+/** A grant that each new table, view or stream gets. With a `creator`, only if that role makes it. */
 export interface FutureGrant extends Grant {
   readonly creator?: string;
 }
@@ -109,8 +109,8 @@ export interface Identity {
   readonly comment?: string;
   readonly grants?: readonly Grant[];
   /**
-   * The earliest version that its owner's rights reach: in a table's own past, or in what a view or a task reads.
-   * It is absent unless the object was defined or handed over by someone who could not read all of that past.
+   * The earliest version that the owner may read: of a table's own past, or of what a view or a task reads. It is
+   * absent unless the object was defined or handed over by someone who could not read all of that past.
    */
   readonly pastSince?: number;
   /** The objects that cannot be dropped while this one stands, its schema aside. */
@@ -139,7 +139,7 @@ export interface Schema extends Identity {
   readonly futureGrants?: readonly FutureGrant[];
 }
 
-/** There is one. It carries the privileges that belong to no schema. */
+/** The only database. It carries the privileges that belong to no schema. */
 export interface Database extends Identity {
   readonly kind: 'database';
   readonly futureGrants?: readonly FutureGrant[];
@@ -149,12 +149,12 @@ export interface Role extends Identity {
   readonly kind: 'role';
   readonly login: boolean;
   readonly superuser: boolean;
-  /** What checks its password, in Postgres's SCRAM-SHA-256 notation. */
+  /** The verifier of the role's password, in Postgres's SCRAM-SHA-256 notation. */
   readonly verifier?: string;
   readonly memberOf: readonly string[];
   /** The version at which each committed membership began. */
   readonly joined?: readonly { readonly role: string; readonly since: number }[];
-  /** What its sessions start with. */
+  /** The settings that the role's sessions start with. */
   readonly settings?: Readonly<Record<string, string>>;
 }
 
@@ -224,7 +224,7 @@ export interface Stream extends Identity {
 
 export type ConnectionSettings = Readonly<Record<string, string | undefined>>;
 
-/** How to reach an outside service. Its secret settings are kept apart, encrypted. */
+/** How to reach an external service. Its secret settings are kept apart, encrypted. */
 export interface Endpoint {
   readonly type: 'KAFKA' | 'S3' | 'OSS' | 'COS' | 'API';
   readonly settings: ConnectionSettings;
@@ -242,7 +242,7 @@ export interface Volume extends Identity {
   readonly url?: string;
   readonly connectionId?: number;
   readonly recursive: boolean;
-  /** Whether its directory has stopped following it. */
+  /** Whether the directory has stopped following the volume's files. */
   readonly suspended?: boolean;
   readonly directory?: {
     readonly tableId: number;
@@ -261,7 +261,7 @@ export interface Format {
   readonly type?: 'csv' | 'json' | 'parquet' | 'avro' | 'raw';
   /** For raw Kafka records: how to read `value` into JSON, if it is not to stay bytes. */
   readonly valueType?: 'json' | 'avro';
-  /** Whose defaults apply, if not Singdata's. */
+  /** The dialect whose defaults apply, if it is not Singdata's. */
   readonly dialect?: 'dremio';
   /** Never stored: set for Postgres's own COPY, where nothing is detected and every line is a row. */
   readonly postgres?: boolean;
@@ -394,7 +394,7 @@ export interface Task extends Identity {
   readonly condition?: string;
   readonly schedule?: TaskSchedule;
   readonly parentId?: number;
-  /** What its statement named when it was created, to show its place in the pipeline. */
+  /** The objects that the statement named at creation, to show the task in the pipeline's graph. */
   readonly reads: readonly number[];
   readonly writes: readonly number[];
   /** The settings of the session that created it, which decide what its statement means. */
@@ -403,7 +403,7 @@ export interface Task extends Identity {
   readonly suspended: boolean;
 }
 
-/** Its position is a stream's. */
+/** A sink stores its position in the same form as a stream. */
 export interface Sink extends Identity {
   readonly kind: 'sink';
   readonly tableId: number;
@@ -427,7 +427,7 @@ export interface ExternalFunction extends Identity {
   readonly batchSize: number;
 }
 
-/** It shows every table as it was at `base`, until it writes to one and so gets a fork of it. */
+/** A branch shows every table as it was at `base`, until it writes to one and so gets a fork of it. */
 export interface Branch extends Identity {
   readonly kind: 'branch';
   readonly base: number;

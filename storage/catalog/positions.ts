@@ -2,7 +2,7 @@
 import type { Publication } from './iceberg.ts';
 import type { Conventions } from './objects.ts';
 
-/** A place in one table's change feed. */
+/** A position in one table's change feed. */
 export interface FeedPosition {
   readonly version: number;
   /** Writes that commit after `version` and are already accounted for: those of the transaction that set it. */
@@ -23,7 +23,7 @@ export interface PipeStats {
   readonly lastReject?: string;
   /** Fields that no column takes, with the number of records that had each. */
   readonly unknownFields: readonly (readonly [string, number])[];
-  /** When it last took anything in, in milliseconds since 1970. */
+  /** When the pipe last committed a batch, in milliseconds since 1970. */
   readonly at?: number;
 }
 
@@ -53,14 +53,14 @@ export interface RefreshCosts {
   readonly outgrewLight?: boolean;
 }
 
-/** What shows that a Kafka partition is still the log that was read. */
+/** Evidence that a Kafka partition is still the same log that was read. */
 export type LogMark = readonly [
   /** The offset and time of the last record taken. If there is none, -1 and the time when the position was set. */
   offset: number,
   time: number,
   /** The leader epoch of the last batch read, or else of the leader that confirmed the position. */
   epoch?: number,
-  /** The topic's id, and the last few epochs read, each with the offset from which it was. */
+  /** The topic's id, and the last few leader epochs read, each with the first offset that was read in it. */
   log?: { readonly topicId?: string; readonly epochs?: readonly (readonly [epoch: number, start: number])[] },
 ];
 
@@ -82,7 +82,7 @@ export type Position =
   | { readonly kind: 'stream'; readonly feed: FeedPosition; readonly initial?: boolean; readonly sent?: SinkProgress }
   | {
       readonly kind: 'task';
-      /** When it last began a run, in milliseconds since 1970. */
+      /** When the task last began a run, in milliseconds since 1970. */
       readonly ranAt: number;
       /** How often it has succeeded, and how often its parent had when it last ran. */
       readonly successes: number;
@@ -91,13 +91,13 @@ export type Position =
   | {
       readonly kind: 'pipe';
       readonly tally: PipeStats;
-      /** What the rows that it has loaded have settled. */
+      /** The conventions that the loaded rows have settled. */
       readonly conventions?: Conventions;
       /** By column id. */
       readonly arrivals?: Readonly<Record<string, FieldArrivals>>;
       /** By `topic:partition`, the next offset to read. A partition that is absent is read from its start. */
       readonly offsets?: Readonly<Record<string, number>>;
-      /** Likewise. They show a topic that was created again, and a log that was truncated. */
+      /** By `topic:partition`, the marks that detect a topic that was created again, or a log that was truncated. */
       readonly marks?: Readonly<Record<string, LogMark>>;
       /** The bootstrap servers of the last batch. Others may belong to a cluster with a copy of the topics. */
       readonly servers?: string;

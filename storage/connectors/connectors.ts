@@ -34,7 +34,7 @@ export function endpointOf(catalog: Catalog, via: KafkaInput['via']): Endpoint {
 
 export class Connectors {
   private readonly apis = new WeakMap<Endpoint, Api>();
-  /** Kept for each Kafka connection as it stands, so that its statements and jobs share their tokens. */
+  /** One object for each definition of a Kafka connection, so that its statements and jobs share their tokens. */
   private readonly securities = new WeakMap<Endpoint, Security>();
 
   constructor(
@@ -90,7 +90,7 @@ export class Connectors {
     return new Brokers(await this.cluster(endpoint), topics);
   }
 
-  /** One for each connection as it stands, so that its limits hold across statements. */
+  /** Returns one client for each definition of a connection, so that its limits hold across statements. */
   api(endpoint: Endpoint): Api {
     const api = this.apis.get(endpoint) ?? new Api(this.unseal(endpoint).settings);
     this.apis.set(endpoint, api);

@@ -101,7 +101,7 @@ export async function versionAt(
   return Math.max(Number(row?.version ?? 0), horizonOf(transaction.snapshot, table.id).version);
 }
 
-/** The earliest moment at which a table can be read, and whether that is its creation. Undefined if that is yet to commit. */
+/** The earliest point at which a table can be read, and whether that is its creation. Undefined until that commits. */
 export async function earliestOf(
   transaction: Transaction,
   table: StoredTable,
@@ -119,7 +119,7 @@ export async function earliestOf(
   return { version, time, isCreation };
 }
 
-/** A version at which a reader at `from` can stop, having taken about `rows` changes. It takes a commit whole. */
+/** A version at which a reader at `from` can stop, having taken about `rows` changes. A commit is never split. */
 export async function stopAfter(
   transaction: Transaction,
   table: StoredTable,

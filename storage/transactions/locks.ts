@@ -24,11 +24,11 @@ export class Locks {
   private readonly locks = new Map<number, Lock>();
   private refusal?: SqlError;
 
-  /** With a reason, every wait ends in it, now and later. Without one, locks are granted again. */
+  /** With a reason, every wait for a lock fails with it, now and later. With undefined, locks are granted again. */
   refuse(reason: SqlError | undefined): void {
     this.refusal = reason;
     if (!reason) return;
-    // From the back, so that one who leaves lets nobody in.
+    // Waiters are failed from the back of the queue, so that removing one never grants the lock to the next.
     for (const { queue } of this.locks.values()) for (const waiter of queue.toReversed()) waiter.giveUp(reason);
   }
 

@@ -12,7 +12,7 @@ import { stamped } from '../layout/past-values.ts';
 
 export interface Snapshot {
   readonly version: number;
-  /** Milliseconds since 1970. It never goes back. */
+  /** The commit's time, in milliseconds since 1970. It never decreases from one version to the next. */
   readonly time: number;
   readonly catalog: Catalog;
   readonly positions: ReadonlyMap<number, Position>;
@@ -67,7 +67,7 @@ export function positionOf<K extends Position['kind']>(
   return position?.kind === kind ? (position as Extract<Position, { kind: K }>) : undefined;
 }
 
-/** The newest write to a table whose history is gone. Changes since any earlier version cannot be told. */
+/** The newest write to a table whose history is gone. The changes since any earlier version cannot be read. */
 export function horizonOf(snapshot: Snapshot, tableId: number): { version: number; time: number } {
   return positionOf(snapshot, RETENTION, 'retention')?.horizons[tableId] ?? { version: 0, time: 0 };
 }
@@ -116,7 +116,7 @@ function settled(
   };
 }
 
-/** The moment after `head`, given changes made against `base`. */
+/** The snapshot after `head`, given changes made against `base`. */
 export function advance(head: Snapshot, base: Snapshot, changes: CommitChanges): Snapshot {
   const [version, time] = [head.version + 1, Math.max(Date.now(), head.time)];
   const objects = [...changes.objects].map(([id, changed]) => {

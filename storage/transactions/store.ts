@@ -12,7 +12,7 @@ import { META } from '../layout/layout.ts';
 import { Locks } from './locks.ts';
 import { advance, type CommitChanges, loadSnapshot, logCommit, type Snapshot, storeChanges } from './snapshot.ts';
 
-/** Lock ids below those of objects. Every writer shares the gate, and a checkpoint takes it alone. */
+/** These lock ids lie below those of objects. Every writer holds GATE shared, and a checkpoint holds it exclusively. */
 export const GATE = -1;
 const COMMIT_ORDER = -2;
 export const BACKUP = -3;
@@ -46,7 +46,7 @@ export class Store extends EventEmitter<StoreEvents> {
   private readonly serials = new Map<number, Counter>();
   private readonly pins = new Set<{ readonly version: number; readonly isPublishBarrier: boolean }>();
   private link?: SnapshotLink;
-  /** Rejected while the database cannot be opened again. */
+  /** This promise is rejected while the database cannot be opened again. */
   private opened: Promise<Engine>;
   private recovery?: Promise<void>;
   /** Why the database is being opened again, while it is. */
@@ -145,7 +145,7 @@ export class Store extends EventEmitter<StoreEvents> {
     return (await this.opened).rows(sql);
   }
 
-  /** A write that no reader takes for a commit, and that wakes nobody. */
+  /** Writes outside the commit log: the write takes no version, and wakes no job. */
   async writeAside(sql: string, signal?: AbortSignal): Promise<Row[]> {
     const owner = {};
     await this.locks.acquire(owner, GATE, 'shared', { signal });
@@ -170,7 +170,7 @@ export class Store extends EventEmitter<StoreEvents> {
     return Math.min(this.head.version, ...[...this.pins].map((pin) => pin.version));
   }
 
-  /** Begins a transaction. If a commit was under way meanwhile, only the snapshot can tell whether it holds it. */
+  /** Begins a transaction. If a commit was under way meanwhile, a query tells whether the new snapshot includes it. */
   async begin(connection: EngineConnection): Promise<Snapshot> {
     let link = present(this.link);
     await connection.rows('BEGIN');
@@ -217,7 +217,7 @@ export class Store extends EventEmitter<StoreEvents> {
     }
   }
 
-  /** Waits until the head shows whether a commit was durable. Unless `isPatient`, it fails if the database stays closed. */
+  /** Waits until the head shows whether a commit was durable. Without `awaitsOutcome`, it fails if reopening does. */
   private async untilKnown(awaitsOutcome: boolean): Promise<void> {
     if (awaitsOutcome) await this.recovery;
     await this.opened.catch((error: unknown) => {

@@ -45,7 +45,7 @@ interface TransactionOptions {
   readonly timeZone?: string;
   /** The role that writes are recorded under, if not the tables' owners. */
   readonly user?: string;
-  /** Makes its snapshot a publish barrier. It has no effect once the transaction has begun. */
+  /** Makes the snapshot a publish barrier. It has no effect once the transaction has begun. */
   readonly isPublishBarrier?: boolean;
   /** The version at which its streams end, if not the snapshot's. */
   readonly streamsEnd?: number;
@@ -106,7 +106,7 @@ export class Transaction {
     return this.taken !== undefined;
   }
 
-  /** Whether an error has aborted it. */
+  /** Whether an error has aborted the transaction. */
   get failed(): boolean {
     return this.failure !== undefined;
   }
@@ -156,7 +156,7 @@ export class Transaction {
         if (redefines) this.store.emit('redefining', id);
         await granted;
       }
-      // The gate comes last, so that one who waits for a table does not hold up a checkpoint.
+      // GATE is taken last, so that a writer that waits for a table does not hold up a checkpoint.
       await this.store.locks.acquire(this, GATE, 'shared', { signal: this.signal });
       this.locked.set(GATE, 'shared');
       await this.start();
@@ -254,7 +254,7 @@ export class Transaction {
     return (this.store.head.lastChange.get(tableId) ?? 0) > this.snapshot.version;
   }
 
-  /** For work on all of a table's rows at once, which would lose or miss those committed since the snapshot. */
+  /** Fails if the table has changed since the snapshot. Work on all of its rows, such as TRUNCATE, would miss that. */
   requireCurrent(tableId: number): void {
     if (this.isBehindOn(tableId)) throw concurrentUpdate({ hint: 'Make this the first statement of its transaction.' });
   }
@@ -286,12 +286,12 @@ export class Transaction {
     this.positions.set(id, position);
   }
 
-  /** For a position that has no object to be dropped with. */
+  /** Drops a position that belongs to no object. `define` drops the others with their objects. */
   dropPosition(id: number): void {
     this.positions.set(id, undefined);
   }
 
-  /** Where it stands, for `undoTo`. */
+  /** The transaction's writes and positions so far, for `undoTo`. */
   mark(): UndoPoint {
     return { writes: this.writes.length, positions: new Map(this.positions) };
   }
@@ -381,7 +381,7 @@ export async function transact<T>(
       return { result, version: await transaction.commit() };
     } catch (error) {
       await transaction.end();
-      // A key that clashes only at COMMIT was committed meanwhile; the retry sees it and says so properly.
+      // A key that clashes only at COMMIT was committed meanwhile. The retry sees it, and reports the duplicate.
       const conflict =
         failedWith(error, 'serialization_failure', 'lock_not_available') ||
         (committing && failedWith(error, 'unique_violation'));

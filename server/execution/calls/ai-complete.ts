@@ -38,13 +38,13 @@ function wantsDetails(value: unknown): boolean {
   return text.startsWith('t');
 }
 
-/** From a JSON array of one value. Any but a string stays as its JSON text, as JavaScript would round its numbers. */
+/** Reads the prompt from a JSON array of one value. A non-string stays JSON text, as JavaScript would round numbers. */
 function promptIn(array: string): string | null {
   const [value] = JSON.parse(array) as [unknown];
   return value === null || typeof value === 'string' ? value : array.slice(1, -1);
 }
 
-/** `connection:model`; or a connection that has a MODEL; or a model, if the role can use just one API connection. */
+/** Resolves `connection:model`, a connection that has a MODEL, or a bare model if the role can use just one API. */
 function modelNamed({ catalog, access }: NameScope, written: string): { connection: Connection; model: string } {
   const apis = catalog.all('connection').filter(({ endpoint }) => endpoint.type === 'API');
   const named = (name: string): Connection | undefined =>

@@ -17,7 +17,7 @@ interface ChangeCursor {
   readonly table: StoredTable;
   readonly position: StreamPosition;
   readonly mode: StreamMode;
-  /** What to give after the change columns, as SQL over an image as it is stored. */
+  /** The columns that follow the change columns, as SQL over a stored row image. */
   readonly columns: readonly string[];
   /** The version from which the reader may know the table's past. */
   readonly since: number;
@@ -25,7 +25,7 @@ interface ChangeCursor {
   readonly reader: { readonly name: string; readonly remedy: string };
 }
 
-/** It may be wrong in saying yes, as changes can cancel out. It is never wrong in saying no. */
+/** Whether changes may be waiting. True can be wrong, as changes can cancel out, but false never is. */
 export function isWaiting(snapshot: Snapshot, tableId: number, position: StreamPosition | undefined): boolean {
   return (
     position !== undefined &&
@@ -76,7 +76,7 @@ async function changesUpTo(
   return changeRows(initial ? { mode: 'INITIAL' } : mode, window, columns, horizonOf(transaction.snapshot, table.id));
 }
 
-/** The next batch for a reader that follows every commit, and where that leaves it. */
+/** The next batch for a reader that follows every commit, and the reader's position after it. */
 export async function nextBatch(
   transaction: Transaction,
   cursor: ChangeCursor,
@@ -115,7 +115,7 @@ function streamsIn(sources: readonly RelationSource[]): Stream[] {
   return sources.flatMap((source) => (source.kind === 'stream' ? [source.stream] : []));
 }
 
-/** Only one writer at a time may consume a stream, and only one that has the right to, even through a view. */
+/** Locks each stream that a write consumes, and requires CONSUME on it, even if it is read through a view. */
 export function streamLocks({ sources, context }: Binder): LockRequest[] {
   return streamsIn(sources).map((stream) => ({ id: context.access.require(stream, 'CONSUME').id, mode: 'exclusive' }));
 }

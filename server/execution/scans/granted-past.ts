@@ -38,7 +38,10 @@ export async function predatesGrant(transaction: Transaction, read: PastRead): P
   return read.from.version < read.since && (await writesUntilGrant(transaction, read)) !== undefined;
 }
 
-/** For a stream, a sink, a branch or a snapshot, whose place the role did not choose. Rows added since do not stop it. */
+/**
+ * Checks a stream, sink, branch or snapshot, whose version the role did not choose. It fails if rows were removed
+ * between that version and the grant, but not if rows were only added.
+ */
 export async function requireGranted(
   transaction: Transaction,
   read: PastRead,

@@ -1,4 +1,4 @@
-/** From a time or a version as written to one at which a table can be read. */
+/** Time travel: resolves a time or a version as written to a version at which a table can be read, and reads it. */
 import { SqlError } from '../../../parser/error.ts';
 import type { Query } from '../../../parser/tree/query.ts';
 import type { BoundPointInTime, RelationSource } from '../../../planner/relations/sources.ts';
@@ -63,7 +63,7 @@ async function keptVersion(
   );
 }
 
-/** With `isEnd`, a moment yet to come stands for now. */
+/** With `isEnd`, a time or a version in the future stands for the transaction's snapshot. */
 export async function versionOf(
   transaction: Transaction,
   table: StoredTable,

@@ -40,7 +40,7 @@ async function answeredRows(
 }
 
 /**
- * A printer for the statement's queries. The transaction must have begun. Outside functions are called now, for those
+ * A printer for the statement's queries. The transaction must have begun. External functions are called now, for those
  * of `queries` that use them.
  */
 export async function printerFor(

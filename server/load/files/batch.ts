@@ -1,4 +1,4 @@
-/** One commit of a file pipe: what it takes of each file, and what it records of that together with the rows. */
+/** One commit of a file pipe: which part of each file it loads, and what it records about the files with the rows. */
 
 import { quoteText } from '../../../parser/quote.ts';
 import type { FileSourceSettings, Pipe } from '../../../storage/catalog/objects.ts';
@@ -36,14 +36,14 @@ export interface PipeFiles {
 
 /** What a batch has decided about one file. */
 interface FileDecision {
-  /** `changed` and `unchanged` are passed over, as their name has been loaded. */
+  /** A `changed` or `unchanged` file is skipped, because a file of its name has been loaded. */
   readonly kind: 'whole' | 'appended' | 'changed' | 'unchanged' | 'unfinished';
   readonly extent?: LoadedExtent;
   /** Set for a local file that has only grown or been touched since it loaded. */
   readonly goesOn?: boolean;
 }
 
-/** The version to remember, and those that it takes the place of. */
+/** The file version to remember, and the remembered versions that it replaces. */
 interface SeenFileChange {
   readonly fresh: SeenFile;
   readonly stale: readonly SeenFile[];
@@ -54,7 +54,7 @@ interface FileBatchResult extends BatchResult {
   readonly counts: LoadCounts;
 }
 
-/** The faults that more bytes may mend: a quote or a bracket that is open. */
+/** The errors that more bytes may mend: an unclosed quote or bracket. */
 const MAY_BE_UNFINISHED = /never closed|Malformed JSON/;
 
 /** How each file was read, with the conventions that it has contradicted so far. */
@@ -82,7 +82,7 @@ class FileBatch {
 
   private isDuplicate(file: FileEntry): boolean {
     const { seen } = this.of;
-    // A version that was skipped had been let through, so its replay is too.
+    // A version that failed to load had already passed the duplicate check, so its replay passes too.
     return !file.fault && !this.takesDuplicates && seen.isDuplicate(file) && seen.find(file)?.status !== 'LOAD_FAILED';
   }
 
@@ -90,7 +90,7 @@ class FileBatch {
     this.decisions.set(file, decision);
   }
 
-  /** An object is judged without being fetched. */
+  /** Whether an object in a bucket is a duplicate is decided without fetching it. A local file is always fetched. */
   private isWorthFetching(file: FileEntry): boolean {
     if (file.local) return true;
     const extent = file.checksum ? { digest: file.checksum } : undefined;
@@ -105,7 +105,7 @@ class FileBatch {
     const [{ identity }, { format }, writer] = [file.local, pipe.load, this.writers.get(file) ?? 'done'];
     const last = this.takesDuplicates ? undefined : seen.lastLoaded(file)?.extent;
     const isSameFile = last?.identity === identity;
-    // A file that was purged is gone, so another under its name is no longer one with it, however alike they start.
+    // After a purge, a new file under the same name is not a continuation, even if it starts with the same bytes.
     const mayGoOn = isSameFile || (!pipe.source.purge && pipe.source.lookbackDays > 0);
     const part = await newPartOf(path, file.size, writer, format, mayGoOn ? last : undefined);
     if (part.kind === 'unfinished') return this.decide(file, part);
@@ -143,7 +143,7 @@ class FileBatch {
     // Until a file has given a record, its header may be yet to come. With no layout it is read from its start again.
     const first = goesOn ? last?.extent?.layout : undefined;
     const layout = first ? { ...first, doubts: (read ?? first).doubts } : loaded + rejected > 0 ? read : undefined;
-    // It stays one file, which has loaded whole only if every part has.
+    // A file that has grown keeps one record, which says LOADED only if every part loaded without rejects.
     if (goesOn && last && status !== 'LOAD_FAILED') {
       const whole = status === 'PARTIALLY_LOADED' ? status : last.status;
       const time = kind === 'unchanged' ? last.time : Date.now();
@@ -245,7 +245,7 @@ class FileBatch {
   }
 }
 
-/** Loads the files that `writers` names. It gives those of which nothing could be read yet. */
+/** Loads the files that `writers` names. Returns the counts, and the files of which nothing could be read yet. */
 export async function loadBatch(
   store: Store,
   of: PipeFiles,

@@ -23,7 +23,7 @@ export async function chooseFiles(
     if (file.size > 0 || isWanted(file)) found.push(file);
   }
   if (scan.pattern === undefined) return found;
-  // DuckDB's regular expressions take linear time, whatever the user wrote. Dremio's match within the location.
+  // DuckDB's regular expressions take linear time, whatever the pattern. Dremio's form matches the relative path.
   const names = await tempTableOf(
     transaction,
     ['place', 'name'],
@@ -42,7 +42,7 @@ export function stillChanging({ path }: FileEntry): SqlError {
   });
 }
 
-/** A local file that changed a moment ago may be half written, so it is given time to show that it is not. */
+/** Waits briefly for local files to stop changing, since one that has only just changed may be half written. */
 export async function afterSettling(
   choose: () => Promise<FileEntry[]>,
   signal: AbortSignal | undefined,
@@ -58,7 +58,7 @@ export async function afterSettling(
   return files;
 }
 
-/** For a statement, which takes each file whole. One that a writer has open is not finished, however long it rests. */
+/** Chooses files for a statement, which reads each whole. Fails if one keeps changing or is open for writing. */
 export async function settledFiles(transaction: Transaction, files: FileSource, scan: FileScan): Promise<FileEntry[]> {
   const chosen = await afterSettling(async () => {
     const found = await chooseFiles(transaction, files, scan);

@@ -1,4 +1,4 @@
-/** Fetches files, and reads those of one layout in one scan. A file that spoils a scan is found by halving. */
+/** Fetches files, and reads those of one layout in one scan. A file that makes a scan fail is found by bisection. */
 
 import { randomUUID } from 'node:crypto';
 import { mkdir, rm } from 'node:fs/promises';
@@ -35,10 +35,10 @@ interface StagedFile {
 }
 
 export interface FilesRead<T> {
-  /** Each file of a group is the part with its index. */
+  /** A file's index in its group is its part number in the group's result. */
   readonly groups: readonly { readonly files: readonly FileEntry[]; readonly layout: FileLayout; readonly result: T }[];
   readonly unreadable: readonly { readonly file: FileEntry; readonly reason: string }[];
-  /** Those whose version was replaced or removed since it was listed, and those that `narrow` passed over. */
+  /** The files that were replaced or removed since they were listed, and those that `narrow` skipped. */
   readonly gone: readonly FileEntry[];
 }
 
@@ -48,7 +48,10 @@ export interface ReadOptions {
   readonly format: Format;
 
   readonly stagingDir: string;
-  /** Where damage would fail the load anyway, Parquet files stay until the transaction ends, and go straight into the table. */
+  /**
+   * Lets Parquet files stay staged until the transaction ends, to be read straight into the table. Set it only if a
+   * damaged file fails the whole load.
+   */
   readonly mayLinger?: boolean;
   /** Cuts a fetched copy down to the part to read, or gives undefined to have none of it read. */
   readonly narrow?: (file: FileEntry, path: string) => Promise<FilePart | undefined>;
@@ -79,7 +82,7 @@ function groupedBy<T>(items: readonly T[], keyOf: (item: T) => unknown): T[][] {
   return [...groups.values()];
 }
 
-/** One scan would cast every Parquet file to the first one's types. */
+/** Splits Parquet files by schema, because one scan would cast every file to the first one's types. */
 async function bySchema(transaction: Transaction, group: readonly StagedFile[]): Promise<(readonly StagedFile[])[]> {
   if (group.length === 1 || group[0]?.layout.type !== 'parquet') return [group];
   const schemas = await parquetSchemas(
@@ -92,7 +95,7 @@ async function bySchema(transaction: Transaction, group: readonly StagedFile[]):
 /** A date with its year last, a count since 1970, or a quoted number with a comma. */
 const LOCAL_VALUE = /(?:\d[./-]|[a-z]{3}[ -]|\d, )\d{4}\b|(?<![\d.])\d{10}|"[-\d. ]+,\d/i;
 
-/** A wrong answer costs only time: values that need a convention then lead to a second conversion. */
+/** Guesses from a file's start that no value needs a convention. A wrong guess costs only a second conversion. */
 async function looksStandard({ path, layout }: StagedFile): Promise<boolean> {
   if (layout.type === 'parquet' || (layout.type === 'csv' && layout.separator !== ',')) return false;
   return !LOCAL_VALUE.test((await readHead(path, 16_384)).bytes.toString('latin1'));
@@ -154,7 +157,7 @@ export async function readFiles<T>(
   };
   const failures: unknown[] = [];
   const stage = async (file: FileEntry, index: number): Promise<StagedFile[]> => {
-    // The name is ours, as DuckDB would take brackets or stars in the file's own for a pattern.
+    // The copy gets a generated name, as DuckDB would take brackets or stars in the file's own for a pattern.
     const path = join(folder, `${index}.staged`);
     try {
       if (failures.length > 0) return [];

@@ -22,7 +22,7 @@ import { mayBeResting, WriterTracker } from './writers.ts';
 /** Why files are being loaded: by the pipe's own schedule, or for a statement. */
 type LoadTrigger = 'schedule' | RunJob['action'];
 
-/** Those that were passed over for their name. Unless they are named, those with the contents that loaded are left out. */
+/** The files that were skipped as duplicates. Without `names`, those whose contents were loaded are left out. */
 function duplicatesIn(listing: readonly FileEntry[], seen: SeenFiles, names?: readonly string[]): FileEntry[] {
   // A local file may have grown since it was passed over.
   const recordOf = (file: FileEntry): SeenFile | undefined =>
@@ -42,13 +42,16 @@ function duplicatesIn(listing: readonly FileEntry[], seen: SeenFiles, names?: re
   });
 }
 
-/** Loads each version of a file once, whether a listing or a queue told of it. That it was seen commits with its rows. */
+/**
+ * Loads each version of a file once, whether a listing or a queue found it. The version is recorded as seen in the
+ * commit of its rows.
+ */
 export class FilePipeJob implements Job {
   private readonly watcher: FileWatcher<PipeFiles>;
   private ranAt = 0;
   private pending?: PendingFiles;
   private readonly writers = new WriterTracker();
-  /** Kept until the work under way has ended, so that a file that cannot be deleted does not stop the queue. */
+  /** A failed purge is thrown only after the run, so that a file that cannot be deleted does not stop the queue. */
   private purgeFailure?: unknown;
 
   constructor(
@@ -89,7 +92,7 @@ export class FilePipeJob implements Job {
     return (queue ? listingSeconds : (this.pipe.intervalSeconds ?? DEFAULT_LISTING_SECONDS.alone)) * 1000;
   }
 
-  /** What was loaded of a local file follows it to a new name, as when a log is rotated. */
+  /** Lists the files. If a local file was renamed, as in log rotation, its load record moves to the new name. */
   private async list({ files, seen }: PipeFiles, signal: AbortSignal): Promise<FileEntry[]> {
     const listing = (await files.list(signal)).filter(holdsData);
     const renamed = seen.renamed(listing);
@@ -125,7 +128,7 @@ export class FilePipeJob implements Job {
     return waiting;
   }
 
-  /** A paused pipe only counts the files that wait. It has not failed if it cannot. */
+  /** A suspended pipe only counts the files that wait. An error in counting them does not mark the pipe as failed. */
   private async countPending(signal: AbortSignal): Promise<void> {
     await this.watcher
       .using(async (opened) => this.notePending(opened, await this.list(opened, signal)))
@@ -175,7 +178,7 @@ export class FilePipeJob implements Job {
     return { ...counts, missing: action === 'replay' ? seen.countLostFailures(listing) : undefined };
   }
 
-  /** Gives the time of the next listing. */
+  /** Lists the files and loads the new ones. Returns the time of the next listing. */
   private async loadListing(opened: PipeFiles, signal: AbortSignal): Promise<number> {
     const listing = await this.list(opened, signal);
     this.notePending(opened, listing);
@@ -185,7 +188,7 @@ export class FilePipeJob implements Job {
     return this.ranAt + (isWaiting ? Math.min(this.listingMs, SETTLE_MS / 2) : this.listingMs);
   }
 
-  /** Loads those that are new, or for a replay or a load of duplicates all of them. */
+  /** Loads the new files among `found`, or all of them for a replay or a load of duplicates. */
   private async loadAll(
     opened: PipeFiles,
     found: readonly FileEntry[],

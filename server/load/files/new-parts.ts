@@ -17,7 +17,7 @@ export type WriterState = 'active' | 'resting' | 'done';
 type NewPart =
   /** Nothing can be read until the file changes or its writer is done. */
   | { readonly kind: 'unfinished' }
-  /** `extent` is all that will have been read. If `appended`, it starts with the earlier one. */
+  /** `extent` covers all that has been read once this part loads. If `appended`, it includes the earlier extent. */
   | {
       readonly kind: 'whole' | 'appended' | 'unchanged';
       readonly extent: LoadedExtent & { readonly bytes: number };
@@ -63,7 +63,10 @@ async function digests(
   return { whole: hash.digest('base64'), start, lines };
 }
 
-/** `path` is a copy of the file, of at least `size` bytes. `earlier` is what was loaded under its name, if it may go on from that. */
+/**
+ * `path` is a copy of at least `size` bytes. `earlier` is what was loaded under the file's name, if the file may be a
+ * continuation of that.
+ */
 export async function newPartOf(
   path: string,
   size: number,

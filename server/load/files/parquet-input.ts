@@ -1,4 +1,4 @@
-/** Staged Parquet files as an input, with the columns whose types the engine lacks or alters seen to. */
+/** Reads staged Parquet files as a load's input, and handles the column types that DuckDB lacks or alters. */
 import { MAX_PRECISION, printType, readType } from '../../../parser/syntax/types.ts';
 import { hasNanoseconds } from '../../../planner/loads/instants.ts';
 import type { SourceColumn } from '../../../planner/loads/records.ts';
@@ -9,7 +9,7 @@ import { badFile } from '../../../storage/formats/staging.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import { type FileOrigins, type LoadInput, typedInput } from '../loader/inputs.ts';
 
-/** A quoted name, or a type of the engine's that we lack, where a type ends. A geometry is read as its well-known text. */
+/** Matches a quoted name, or a DuckDB type that Penstock lacks. A geometry is read as its well-known text. */
 const FOREIGN = /"(?:[^"]|"")*"|\b(TIMESTAMPTZ_NS|GEOMETRY(?:\('(?:[^']|'')*'\))?)(?=$|[,)[])/g;
 
 /** By file, a text that is equal for files whose columns have the same names and types. */
@@ -24,7 +24,7 @@ export async function parquetSchemas(
 }
 
 interface ParquetColumn extends SourceColumn {
-  /** If it has timestamps with a zone that count nanoseconds: the type that keeps those, in UTC. */
+  /** For a column with zoned nanosecond timestamps, the type that keeps their nanoseconds, in UTC. */
   readonly finerType?: string;
 }
 
@@ -75,7 +75,7 @@ async function tooWide(transaction: Transaction, staged: string): Promise<Set<nu
   return wide;
 }
 
-/** The files have one schema. If they linger, their rows can be read again, and need not be copied. */
+/** The files must share a schema. With `lingers` they stay staged, so their rows are read again and not copied. */
 export async function parquetInput(
   transaction: Transaction,
   staged: readonly string[],

@@ -90,7 +90,7 @@ export function checkQueueUnread(catalog: Catalog, id: number, volume: Volume, q
     );
 }
 
-/** A pipe that purges would delete files before another had loaded them. */
+/** Refuses overlapping folders if either pipe purges, as it would delete files before the other had loaded them. */
 function checkOverlap(catalog: Catalog, id: number, source: FileSourceSettings): void {
   const locationOf = ({ volumeId, folder, recursive }: FileSourceSettings) => {
     const volume = catalog.find(volumeId);
@@ -148,7 +148,7 @@ export function fileSettings(
   return source;
 }
 
-/** A new pipe knows nothing of what an earlier pipe, or a COPY INTO, has put in its table. */
+/** Warns if a new pipe will load files again that an earlier pipe or a COPY INTO has put in its table. */
 export async function warnOfReloading(
   { transaction, notice }: StatementContext,
   { id, load, source }: Pipe,

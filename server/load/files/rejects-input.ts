@@ -12,7 +12,7 @@ import type { Loader } from '../loader/loader.ts';
 import { decoded, staged } from '../loader/staged-records.ts';
 import type { ConvertedRecords } from '../replay.ts';
 
-/** The records share a layout. A CSV one was written out with standard quotes, and any other as JSON. */
+/** The records must share a layout. CSV records were stored with standard quotes, and all others as JSON. */
 async function rejectsInput(
   transaction: Transaction,
   records: readonly FileRecord[],

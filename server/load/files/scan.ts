@@ -22,7 +22,7 @@ import { fileSettings, warnOfReloading } from './pipe-settings.ts';
 import { planFiles } from './plan.ts';
 import { convertFiles, writeFiles } from './write.ts';
 
-/** By the URL, the format and the versions of the files that were sampled. */
+/** A cache of samples, keyed by the URL, the format and the versions of the files that were sampled. */
 const samples = new LRUCache<string, ObservedField[]>({
   maxSize: 4_000_000,
   sizeCalculation: (fields, key) => key.length + 100 * fields.length,

@@ -10,7 +10,7 @@ function gaveRows({ status }: SeenFile): boolean {
 /** The versions of files that a pipe has dealt with. `prefix` is the location that their paths start from. */
 export class SeenFiles {
   private readonly byPath = new Map<string, SeenFile[]>();
-  /** Those that the last listing gave no reason to remember. */
+  /** The records that were due to be forgotten at the last listing. */
   private missed = new Set<SeenFile>();
 
   constructor(
@@ -33,7 +33,7 @@ export class SeenFiles {
     }
   }
 
-  /** All under a file's name, the oldest first. */
+  /** Every version seen under a file's name, the oldest first. */
   versionsOf({ path }: Pick<FileEntry, 'path'>): readonly SeenFile[] {
     return this.byPath.get(this.prefix + path) ?? [];
   }
@@ -54,7 +54,7 @@ export class SeenFiles {
     return Date.now() - time < this.lookbackDays * DAY_MS;
   }
 
-  /** A name that failed to load may be tried again with new contents. One that gave rows may not. */
+  /** Whether the file's name gave rows within the lookback period. A name that only failed to load is no duplicate. */
   isDuplicate(file: FileEntry): boolean {
     const last = this.lastLoaded(file);
     if (!last) return false;
@@ -70,7 +70,7 @@ export class SeenFiles {
     const unmatched = listing.filter((file) => file.local?.isIdentityUnique && !isLoadedAs(file));
     if (unmatched.length === 0) return [];
     const names = new Map(unmatched.map(({ path, local }) => [local?.identity, this.prefix + path]));
-    // A link's record is its own.
+    // A link shares its identity with another file, so a record that matches a listed link is not moved.
     for (const file of listing)
       if (!file.local?.isIdentityUnique && isLoadedAs(file)) names.delete(file.local?.identity);
     // A listing in the middle of a rotation may miss a file, whose record then lies under that of its successor.
@@ -93,7 +93,7 @@ export class SeenFiles {
     ).length;
   }
 
-  /** A version is remembered for as long as it exists or may have grown, and then until its name's lookback has passed. */
+  /** The records to forget. A version is kept while it exists or may have grown, and until its lookback has passed. */
   forgettable(listing: readonly FileEntry[], recursive: boolean): SeenFile[] {
     // An unreadable entry may be hiding files that are still there.
     if (listing.some((file) => file.fault)) return [];

@@ -9,7 +9,7 @@ import { AT_ONCE } from './inputs.ts';
 export const DEFAULT_LISTING_SECONDS = { alone: 5, behindQueue: 300 };
 
 interface FileHandlers<State> {
-  /** Lists the files and deals with them. It gives the time at which to list again. */
+  /** Lists the files and deals with them. Returns the time at which to list again. */
   list(state: State): Promise<number>;
   /** Deals with the paths that events have named. `found` has those that are files with data now. */
   announced(state: State, found: FileEntry[], paths: Iterable<string>): Promise<unknown>;

@@ -47,7 +47,7 @@ function outcomeOf(file: FileEntry, { loaded, rejected, first }: PartResult = { 
   };
 }
 
-/** Dremio's form reads no folders, which a user who names them for a column is unlikely to expect. */
+/** Notes a warning for each empty column that is named like a folder, since Dremio's form reads no folder names. */
 function noteUnreadFolders(
   loader: Loader,
   url: string,

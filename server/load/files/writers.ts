@@ -12,18 +12,18 @@ export function mayBeResting({ local, modifiedAt }: FileEntry): boolean {
 }
 
 interface WatchedFile {
-  /** When it began to change without rest, or was last read while it did. */
+  /** When the file began to change continuously, or was last read while it did. */
   readonly changingSince?: number;
   readonly version: string;
   readonly writer?: WriterState;
-  /** Set if this version had nothing to give under that writer. */
+  /** Set if nothing could be read of this version in this state of its writer. */
   postponed?: boolean;
 }
 
 export class WriterTracker {
   private watched = new Map<string, WatchedFile>();
 
-  /** Of files that have yet to be loaded, those that are worth reading now. Unless `isPatient`, no writer is taken to be resting. */
+  /** Picks the files that are worth reading now. Without `waitsForWriters`, no writer is taken to be resting. */
   async ready(
     source: FileSource,
     files: readonly FileEntry[],

@@ -1,4 +1,4 @@
-/** Watches where a held pipe's partitions start and end, so that its backlog shows. It fetches no record. */
+/** Polls where a suspended pipe's partitions start and end, so that its backlog shows. It fetches no record. */
 import type { Brokers } from '../../../storage/connectors/kafka/brokers.ts';
 import type { Offsets } from '../../../storage/connectors/kafka/topic.ts';
 
@@ -15,14 +15,14 @@ export class BacklogMonitor {
     this.schedule(0);
   }
 
-  /** By place, how far each partition's end lies past its offset, or past its start if it has none. */
+  /** By topic partition, how far its end lies past the pipe's offset, or past its start if there is no offset. */
   lags(offsets: Readonly<Record<string, number>>): Map<string, number> {
     return new Map(
       [...this.ends].map(([tp, end]) => [tp, Math.max(0, end - (offsets[tp] ?? this.starts.get(tp) ?? 0))]),
     );
   }
 
-  /** A held pipe is not failing, so a look that fails only leaves the last figures standing. */
+  /** A failed poll leaves the last figures standing, and does not mark the suspended pipe as failed. */
   private schedule(delayMs: number): void {
     const again = (): Promise<void> =>
       this.poll().then(

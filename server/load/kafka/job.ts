@@ -30,7 +30,7 @@ const REST = { underRecords: 10_000, mostMs: 100 };
 /** Loads topics. Each batch's offsets commit with its rows, and after any failure reading starts again from those. */
 export class KafkaPipeJob implements Job {
   private reader?: TopicReader;
-  /** The reader of the last run that succeeded. One that a REFRESH opened still needs a run, to clear an old error. */
+  /** The reader of the last run that succeeded. A reader that REFRESH opened needs a run to clear an old error. */
   private provenReader?: TopicReader;
   private readonly backlog?: BacklogMonitor;
   private registry?: SchemaRegistry;
@@ -39,7 +39,7 @@ export class KafkaPipeJob implements Job {
   private hasUnstored = false;
   private loadedAt = 0;
   private restsUntil = 0;
-  /** The offsets that the user's group has yet to be given, and whether that is under way. */
+  /** The offsets that are yet to be committed to the user's consumer group. */
   private unmirrored?: Offsets;
   private mirroring = false;
 

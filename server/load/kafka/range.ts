@@ -1,4 +1,4 @@
-/** From places in a topic as users give them to offsets, and reading between two of them. */
+/** Resolves the positions that users give in a topic to offsets, and reads the records between two of them. */
 import { SqlError } from '../../../parser/error.ts';
 import type { OffsetSpec } from '../../../planner/loads/offsets.ts';
 import type { Brokers } from '../../../storage/connectors/kafka/brokers.ts';
@@ -6,7 +6,7 @@ import { TopicReader } from '../../../storage/connectors/kafka/reader.ts';
 import type { KafkaRecord } from '../../../storage/connectors/kafka/record-batch.ts';
 import { type Offsets, topicPartitionOf } from '../../../storage/connectors/kafka/topic.ts';
 
-/** Offsets that are given leave the other partitions out. A time after a partition's last record is its end. */
+/** Explicit offsets select only their own partitions. A time after a partition's last record resolves to its end. */
 export async function offsetsFor(brokers: Brokers, spec: OffsetSpec): Promise<Offsets> {
   const topicPartitions = (await brokers.topicPartitions()).filter((tp) => typeof spec !== 'object' || spec.has(tp));
   if (spec === 'earliest') return brokers.offsetsAt(topicPartitions, spec);

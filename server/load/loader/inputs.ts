@@ -31,7 +31,7 @@ import { standIn } from '../../../storage/formats/csv-sifting.ts';
 import { matchByName, nameFinder, spelling, type WantedFields } from '../../../storage/formats/field-names.ts';
 import { type FileOrigin, folderFields, folderValues, metadataFields } from '../../../storage/formats/path-fields.ts';
 
-/** What earlier records of the same load have shown. It only saves work, and is not stored. */
+/** What earlier records of the same load have shown. The hints only save work, and are not stored. */
 export interface InputHints {
   /** The JSON keys that spell a wanted name another way. */
   readonly respellings: Set<string>;
@@ -39,9 +39,9 @@ export interface InputHints {
   wasSampled?: boolean;
 }
 
-/** What is wanted of an input. */
+/** The columns that an input is to be converted to, and how its fields are matched to them. */
 export interface ConversionRequest extends Omit<ConversionTarget, 'samples'> {
-  /** Whether unknown columns beside missing ones are no sign of a misspelling. */
+  /** Whether input may both lack columns and have unknown ones, which is otherwise taken for a misspelling. */
   readonly lenient: boolean;
   /** Whether columns are named after fields. No field may then be passed over for another of a like name. */
   readonly infers: boolean;
@@ -50,9 +50,9 @@ export interface ConversionRequest extends Omit<ConversionTarget, 'samples'> {
 
 export interface LoadInput {
   convert(request: ConversionRequest): Steps<ConvertedInput>;
-  /** Its fields and their kinds of value. */
+  /** The input's fields, with the kinds of value that each has. */
   sample(): Steps<ObservedField[]>;
-  /** Those of its fields that come from the names of folders. */
+  /** The fields that come from the names of folders. */
   readonly folders?: readonly string[];
   readonly doubts?: ConversionTarget['doubts'];
   /** For raw Kafka records: the column that is NULL in a tombstone. */
@@ -117,7 +117,7 @@ function converted(
   return convertRecords({ ...withSupplied(records, new Map(supplied), paths.file), skip }, format, target);
 }
 
-/** An input that also shows its folders as fields, if they lie below the folder that is read. `path` is one file's there. */
+/** Adds the `name=value` folders below the scanned folder to an input's fields. `path` is one file's relative path. */
 export function withFolderFields(input: LoadInput, { origins, folders = [] }: FileOrigins, path: string): LoadInput {
   const below = folders.filter((name) => folderValues(path).has(name));
   if (below.length === 0) return input;

@@ -22,7 +22,7 @@ import { type ConversionRequest, type InputHints, type LoadInput, wantedBy } fro
 import { recordConventions } from './pipe-stats.ts';
 import { transformed } from './run-transform.ts';
 
-/** Converted rows, with the table as it was to be when they were converted. */
+/** Converted rows, with the table definition that they fit, which includes any columns that the load is to add. */
 export interface ConvertedRows {
   readonly converted: ConvertedInput;
   readonly table: Table;
@@ -31,7 +31,7 @@ export interface ConvertedRows {
 
 const hintsByLoad = new WeakMap<Load, InputHints>();
 
-/** When a pipe gains or loses a transform, a field and the column of its name go on with one convention. */
+/** When a pipe gains or loses a transform, a field and the column of the same name inherit each other's convention. */
 function conventionsFor({ shape, transform }: LoadTarget, known: Conventions): Conventions {
   return shape.keys.reduce((all, key, i) => {
     const field = fieldKey(shape.names[i] ?? '');
@@ -45,9 +45,9 @@ export class Loader {
   readonly unknown = new Map<string, number>();
   /** By column, why it stayed empty although a folder is named for it. */
   readonly unreadFolders = new Map<string, string>();
-  /** What the input has settled so far, a pipe's earlier batches included. */
+  /** The conventions that the input has settled so far, in a pipe's earlier batches too. */
   private conventions: Conventions;
-  /** The table as the catalog has it. The target's may have gained columns. */
+  /** The table as the catalog has it. `target.table` may have gained columns. */
   private stored: Table;
 
   private constructor(
@@ -154,7 +154,7 @@ export class Loader {
     return { converted, table, shape };
   }
 
-  /** The lock that writing needs. New columns need the table to themselves. */
+  /** The lock that writing needs. It is exclusive if the load adds columns. */
   lock(isExclusive = false): LockRequest {
     const { stored } = this;
     return isExclusive || this.target.table !== stored ? redefining(stored) : { id: stored.id, mode: 'shared' };
@@ -171,7 +171,7 @@ export class Loader {
     this.checkUnchanged();
   }
 
-  /** New columns come only with rows. */
+  /** Adds the columns that the load has inferred. It is called only when there are rows to write. */
   private async addColumns(table: Table): Promise<void> {
     const fresh = table.columns.filter(({ id }) => id > lastColumnId(this.stored));
     if (fresh.length === 0) return;
@@ -180,7 +180,7 @@ export class Loader {
     this.stored = table;
   }
 
-  /** Judges rows, lets `review` refuse them or keep their rejects, and appends the good ones. */
+  /** Validates rows, lets `review` refuse them or keep their rejects, and appends the good ones. */
   async write(rows: ConvertedRows, review: (result: ValidationResult) => Promise<void>, only?: number): Promise<void> {
     const { transaction, pipe } = this;
     const { converted, table, shape } = rows;

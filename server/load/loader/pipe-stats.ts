@@ -1,4 +1,4 @@
-/** What a pipe has done, kept in its position. */
+/** A pipe's statistics, which are stored in its position. */
 
 import type { RunJob } from '../../../parser/tree/ddl.ts';
 import type { PartCounts } from '../../../planner/loads/summary.ts';
@@ -32,7 +32,7 @@ export const EMPTY_STATS: PipeStats = {
 };
 
 export interface BatchStats extends Partial<Pick<PipeStats, (typeof COUNTERS)[number]>> {
-  /** How many of its records, or files, were rejected, and why one was. */
+  /** How many of the batch's records or files were rejected. `error` gives the reason for one. */
   readonly failures?: number;
   readonly error?: string;
   readonly unknown?: ReadonlyMap<string, number>;
@@ -62,7 +62,7 @@ function positionIn(transaction: Transaction, pipeId: number): PipePosition {
   return found?.kind === 'pipe' ? found : { kind: 'pipe', tally: EMPTY_STATS };
 }
 
-/** Adds a batch to a pipe's tally, and stores any new offsets, in the transaction that holds the batch's rows. */
+/** Adds a batch to a pipe's statistics, and stores any new offsets, in the transaction that holds the batch's rows. */
 export function movePipe(
   transaction: Transaction,
   pipeId: number,
@@ -73,7 +73,7 @@ export function movePipe(
   transaction.setPosition(pipeId, { ...old, ...position, tally: batch ? added(old.tally, batch) : old.tally });
 }
 
-/** Stores what rows that are being loaded have settled, and which fields they had. `keys` name the columns that they fill. */
+/** Stores the conventions that the loaded rows settled, and which fields they had. `keys` name the filled columns. */
 export function recordConventions(
   transaction: Transaction,
   pipeId: number,

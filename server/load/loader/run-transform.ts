@@ -1,6 +1,6 @@
 /**
  * Runs a COPY INTO's query over converted input. If it fails, the plan's probes pick out the records that it fails on,
- * and halving finds any that they miss. The rows always come from the query as it was written.
+ * and bisection finds any that they miss. The rows always come from the query as it was written.
  */
 import { messageOf } from '../../../parser/error.ts';
 import { emptyRows } from '../../../parser/printing/printer.ts';
@@ -18,9 +18,9 @@ import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import { printerFor } from '../../execution/scans/scans.ts';
 import { isInputFault } from './inputs.ts';
 
-/** So many of a batch's failing records are run alone, to get the engine's own words for them. */
+/** This many of a batch's failing records are run alone, to get the engine's own message for each. */
 const EXPLAINED = 10;
-/** After so many failures found by halving, a range that fails is rejected whole. A replay sorts it out. */
+/** Once bisection has found this many failures, a failing range is rejected whole. A replay loads its good records. */
 const MAX_BISECTED = 500;
 
 class TransformRun {
@@ -43,7 +43,7 @@ class TransformRun {
     return `SELECT ${columnNames(this.transform.input.columns)}, rowid AS place FROM ${this.input.name} WHERE reason IS NULL AND ${condition}`;
   }
 
-  /** The records are copied, or the engine could apply the query's own filters to those that are left out. */
+  /** Copies the chosen records to a table. Otherwise the engine could run the query's filters on the others too. */
   private async choose(condition: string): Promise<number> {
     this.rows = `FROM ${this.chosen}`;
     return this.transaction.run(`CREATE OR REPLACE TEMP TABLE ${this.chosen} AS ${this.good(condition)}`);
@@ -98,7 +98,7 @@ class TransformRun {
         );
     const places = [...new Set(first.map(({ place }) => BigInt(String(place))))];
     for (const place of places) await this.bisect(place, place);
-    // Those that passed alone have their rows by now, and are held out of the rest by a reason of NULL.
+    // The records that passed alone have their rows by now. A NULL reason keeps them out of the remaining runs.
     if (places.length > 0) await transaction.run(`INSERT INTO ${failed} SELECT unnest([${places.join(', ')}]), NULL`);
     const [range] = await transaction.rows(
       `SELECT coalesce(min(rowid), 0) AS low, coalesce(max(rowid), 0) AS high FROM ${this.input.name}`,
