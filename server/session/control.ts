@@ -12,7 +12,7 @@ import type { Notice } from '../execution/context.ts';
 import type { Settings } from '../execution/settings.ts';
 import { type ScopedSettings, TransactionBlock } from './block.ts';
 
-type SessionStatementOf<K extends SessionStatement['kind']> = Extract<SessionStatement, { kind: K }>;
+type SessionCommand<K extends SessionStatement['kind']> = Extract<SessionStatement, { kind: K }>;
 
 export class TransactionControl {
   block?: TransactionBlock;
@@ -99,14 +99,14 @@ export class TransactionControl {
     return wanted.now;
   }
 
-  private set({ name, values, local }: SessionStatementOf<'set'>): void {
+  private set({ name, values, local }: SessionCommand<'set'>): void {
     if (name === undefined) this.change(name, (settings) => this.initial.withValueOf(settings, 'role'));
     else if (values.length > 0) this.change(name, (settings) => settings.withList(name, values), local);
     else this.change(undefined, (settings) => settings.withValueOf(this.initial, name), local);
     if (local && !this.block) this.warn('25P01', 'SET LOCAL can only be used in transaction blocks');
   }
 
-  private async savepoint({ verb, name }: SessionStatementOf<'savepoint'>, signal: AbortSignal): Promise<void> {
+  private async savepoint({ verb, name }: SessionCommand<'savepoint'>, signal: AbortSignal): Promise<void> {
     const { block } = this;
     if (!block?.explicit)
       throw new SqlError(
@@ -119,7 +119,7 @@ export class TransactionControl {
     else this.scopedSettings = await block.rollBackTo(name);
   }
 
-  private begin({ verb, readOnly }: SessionStatementOf<'begin'>): void {
+  private begin({ verb, readOnly }: SessionCommand<'begin'>): void {
     if (verb === 'SET' && !this.block) this.warn('25P01', 'SET TRANSACTION can only be used in transaction blocks');
     else if (verb !== 'SET' && this.block?.explicit) this.warn('25001', 'there is already a transaction in progress');
     else {

@@ -7,7 +7,7 @@ import { messageOf, SqlError } from '../../parser/error.ts';
 import type { CopyFormat } from '../../parser/tree/copy.ts';
 import { violation } from '../protocol.ts';
 import type { Inbox } from './inbox.ts';
-import { OutputBuffer } from './rows.ts';
+import { ByteBuffer } from './rows.ts';
 
 const WRITE_BYTES = 2 ** 20;
 
@@ -67,7 +67,7 @@ export function copyEncoder({
   for (const byte of csv ? [separates, quotes, 10, 13] : [separates, BACKSLASH]) special[byte] = byte;
   for (const [byte, letter] of Object.entries(csv ? {} : LETTERS)) special[Number(byte)] = letter.charCodeAt(0);
 
-  const cell = (out: OutputBuffer, rows: Buffer, start: number, end: number): void => {
+  const cell = (out: ByteBuffer, rows: Buffer, start: number, end: number): void => {
     let isQuoted =
       csv &&
       (quotesAll ||
@@ -85,7 +85,7 @@ export function copyEncoder({
   };
 
   return (rows) => {
-    const out = new OutputBuffer();
+    const out = new ByteBuffer();
     for (let at = 0; at < rows.length; ) {
       const [start, count] = [out.length, rows.readUInt16BE(at + 5)];
       out.reserve(2 * rows.readInt32BE(at + 1) + count * nullBytes.length);

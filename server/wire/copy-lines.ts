@@ -6,7 +6,7 @@ import { SqlError } from '../../parser/error.ts';
 import type { CopyFormat } from '../../parser/tree/copy.ts';
 import { EMPTY_ESCAPE } from '../../planner/loads/postgres-records.ts';
 import { MAX_RECORD_BYTES } from '../../storage/formats/limits.ts';
-import { OutputBuffer } from './rows.ts';
+import { ByteBuffer } from './rows.ts';
 
 const [TAB, LF, CR, DOT, CAPITAL_N, BACKSLASH] = [9, 10, 13, 0x2e, 0x4e, 0x5c];
 const RESERVED = [CAPITAL_N, EMPTY_ESCAPE.charCodeAt(1)];
@@ -27,14 +27,14 @@ export function copyLines(
   let [left, line, isOver] = [Buffer.alloc(0) as Buffer, 1, false];
   const malformed = (message: string): SqlError =>
     new SqlError('bad_copy_file_format', message, { detail: `COPY, line ${line}` });
-  const put = (out: OutputBuffer, byte: number): void => {
+  const put = (out: ByteBuffer, byte: number): void => {
     const letter = LETTERS[byte];
     if (letter) out.byte(BACKSLASH);
     out.byte(letter || byte);
   };
 
   /** Gives where the next line starts, or undefined if this one is not all there. */
-  function respell(data: Buffer, start: number, out: OutputBuffer): number | undefined {
+  function respell(data: Buffer, start: number, out: ByteBuffer): number | undefined {
     let [fields, fieldStart, written, inQuotes, wasQuoted] = [1, start, out.length, false, false];
     const lineStart = written;
     for (let at = start; at < data.length; at++) {
@@ -80,7 +80,7 @@ export function copyLines(
   return (bytes, isLast) => {
     const joined = Buffer.concat([left, bytes]);
     const data = isLast && joined.length > 0 && joined.at(-1) !== LF ? Buffer.concat([joined, Buffer.of(LF)]) : joined;
-    const out = new OutputBuffer();
+    const out = new ByteBuffer();
     out.reserve(3 * data.length + 8);
     let [at, done] = [0, 0];
     while (!isOver && at < data.length) {

@@ -5,7 +5,7 @@ import type { Subscription } from '../objects/streams/subscription.ts';
 import type { ResultColumn } from '../protocol.ts';
 import { withDeadline } from '../when-aborted.ts';
 import type { ResultSender, RowSink } from './results.ts';
-import type { FormatCodes } from './rows.ts';
+import type { Formats } from './rows.ts';
 
 export class SubscriptionSender {
   private batch?: ResultSender;
@@ -15,7 +15,7 @@ export class SubscriptionSender {
   constructor(
     private readonly subscription: Subscription,
     readonly columns: readonly ResultColumn[],
-    readonly formats: FormatCodes,
+    readonly formats: Formats,
     private readonly resultsOf: (rows: ResultStream) => ResultSender,
   ) {}
 

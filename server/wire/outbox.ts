@@ -5,7 +5,7 @@ import { Writer } from 'pg-protocol/dist/buffer-writer.js';
 import { SqlError } from '../../parser/error.ts';
 import type { Notice } from '../execution/context.ts';
 import type { ResultColumn } from '../protocol.ts';
-import { type FormatCodes, isBinary } from './rows.ts';
+import { type Formats, isBinary } from './rows.ts';
 
 const EMPTY = {
   parseComplete: '1',
@@ -99,7 +99,7 @@ export class Outbox {
     this.put('t', (writer) => oids.reduce((w, oid) => w.addInt32(oid), writer.addInt16(oids.length)));
   }
 
-  rowDescription(columns: readonly ResultColumn[] | undefined, formats: FormatCodes = []): void {
+  rowDescription(columns: readonly ResultColumn[] | undefined, formats: Formats = []): void {
     if (!columns) {
       this.signal('noData');
       return;

@@ -7,7 +7,7 @@ import type { BindArguments } from '../pg-catalog/pg-catalog.ts';
 import type { ResultColumn } from '../protocol.ts';
 import type { SubscriptionSender } from './live-results.ts';
 import type { ResultSender } from './results.ts';
-import type { FormatCodes } from './rows.ts';
+import type { Formats } from './rows.ts';
 
 export interface PreparedStatement {
   readonly text: string;
@@ -47,7 +47,7 @@ export interface Portal {
   readonly parameters: readonly Expr[];
   /** For a query of the catalog, in place of `parameters`. */
   readonly args?: BindArguments;
-  readonly formats: FormatCodes;
+  readonly formats: Formats;
   /** Stops this portal's work, across all its Execute messages. */
   readonly stop: AbortController;
   readonly source?: PreparedStatement;

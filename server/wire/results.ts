@@ -9,7 +9,7 @@ import type { ResultStream } from '../../storage/engine/engine.ts';
 import type { Zone } from '../execution/time-zone.ts';
 import type { ResultColumn, RowBatch } from '../protocol.ts';
 import { whenAborted } from '../when-aborted.ts';
-import { encodeRows, type FormatCodes } from './rows.ts';
+import { encodeRows, type Formats } from './rows.ts';
 import { postgresType } from './types.ts';
 
 /** A client that reads nothing for this long no longer gets to hold a snapshot open. */
@@ -27,7 +27,7 @@ export function resultColumn({ name, type }: ResultStream['columns'][number]): R
   return { name, ...postgresType(type) };
 }
 
-export function encoded(stream: ResultStream, formats: FormatCodes, zone: Zone): EncodedRows {
+export function encoded(stream: ResultStream, formats: Formats, zone: Zone): EncodedRows {
   const types = stream.columns.map(({ type }) => type);
   return {
     columns: stream.columns.map(resultColumn),
@@ -57,7 +57,7 @@ export class ResultSender {
   constructor(
     stream: EncodedRows,
     private readonly spoolDir: string,
-    readonly formats: FormatCodes,
+    readonly formats: Formats,
     /** Turns DataRow messages into others, one for each. */
     private readonly recode: (rows: Buffer) => Buffer = (rows) => rows,
   ) {

@@ -14,7 +14,7 @@ const DAY_MICROS = 86_400_000_000;
 /** Days from 1970 to the years 1 and 10000, between which a date has four digits and no era. */
 const PLAIN_DAYS = [-719_162, 2_932_897] as const;
 
-export class OutputBuffer {
+export class ByteBuffer {
   bytes = Buffer.allocUnsafe(16 * 1024);
   length = 0;
 
@@ -105,13 +105,7 @@ export class OutputBuffer {
 
 type CellWriter = (row: number) => void;
 
-function cellWriter(
-  chunk: DuckDBDataChunk,
-  column: number,
-  type: DuckDBType,
-  out: OutputBuffer,
-  zone: Zone,
-): CellWriter {
+function cellWriter(chunk: DuckDBDataChunk, column: number, type: DuckDBType, out: ByteBuffer, zone: Zone): CellWriter {
   const vector = bindings.data_chunk_get_vector(chunk.chunk, column);
   const raw = (width: number): DataView => {
     const data = bindings.vector_get_data(vector, chunk.rowCount * width);
@@ -193,7 +187,7 @@ function binaryWriter(
   chunk: DuckDBDataChunk,
   column: number,
   type: DuckDBType,
-  out: OutputBuffer,
+  out: ByteBuffer,
   zone: Zone,
 ): CellWriter {
   if (type.typeId === Id.VARCHAR) return cellWriter(chunk, column, type, out, zone);
@@ -206,19 +200,14 @@ function binaryWriter(
 }
 
 /** Format codes as Bind gives them: none for text, one for all columns, or one each. */
-export type FormatCodes = readonly number[];
+export type Formats = readonly number[];
 
-export function isBinary(formats: FormatCodes, index: number): boolean {
+export function isBinary(formats: Formats, index: number): boolean {
   return formats[formats.length > 1 ? index : 0] === 1;
 }
 
-export function encodeRows(
-  chunk: DuckDBDataChunk,
-  types: readonly DuckDBType[],
-  formats: FormatCodes,
-  zone: Zone,
-): Buffer {
-  const out = new OutputBuffer();
+export function encodeRows(chunk: DuckDBDataChunk, types: readonly DuckDBType[], formats: Formats, zone: Zone): Buffer {
+  const out = new ByteBuffer();
   const { rowCount } = chunk;
   const columns = types.map((type, i) => ({
     write:

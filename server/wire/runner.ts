@@ -27,7 +27,7 @@ import { type EncodedRows, encoded, ResultSender, resultColumn } from './results
 import { isBinary } from './rows.ts';
 import { parameterType } from './types.ts';
 
-type PortalStatementOf<K extends PortalStatement['kind']> = Extract<PortalStatement, { kind: K }>;
+type PortalCommand<K extends PortalStatement['kind']> = Extract<PortalStatement, { kind: K }>;
 
 /** The arguments of an EXECUTE, for a query of the catalog. */
 function asArguments(parameters: readonly Expr[]): BindArguments {
@@ -54,7 +54,7 @@ export class PortalRunner {
   ) {}
 
   /** The statement that an EXECUTE names. Another EXECUTE is refused, as it could lead back to the first. */
-  private executed({ name }: PortalStatementOf<'execute'>): ClientStatement {
+  private executed({ name }: PortalCommand<'execute'>): ClientStatement {
     const { statement } = this.portals.statement(name);
     if (!statement || statement.kind === 'execute') throw unsupported('EXECUTE of this statement');
     return statement;
@@ -185,10 +185,7 @@ export class PortalRunner {
     return { tag, results: rows && results(encoded(rows, portal.formats, session.control.settings.zone)) };
   }
 
-  private async argumentsOf(
-    { name, args }: PortalStatementOf<'execute'>,
-    parameters: readonly Expr[],
-  ): Promise<Expr[]> {
+  private async argumentsOf({ name, args }: PortalCommand<'execute'>, parameters: readonly Expr[]): Promise<Expr[]> {
     const { oids, types } = this.portals.statement(name);
     if (args.length !== oids.length)
       throw new SqlError('syntax_error', `wrong number of parameters for prepared statement "${name}"`, {
@@ -212,7 +209,7 @@ export class PortalRunner {
 
   private async declare(
     { text, parameters, args, stop, formats }: Portal,
-    { name, binary, hold, query }: PortalStatementOf<'declare'>,
+    { name, binary, hold, query }: PortalCommand<'declare'>,
     more: boolean,
   ): Promise<PortalResult> {
     if (!hold && !more && !this.session.control.holdsTransaction)
@@ -237,7 +234,7 @@ export class PortalRunner {
 
   private async fetch(
     portal: Portal,
-    { name, verb, count, options: given }: PortalStatementOf<'fetch'>,
+    { name, verb, count, options: given }: PortalCommand<'fetch'>,
   ): Promise<PortalResult> {
     const cursor = this.cursor(name);
     const { results } = await this.start(cursor, true);
@@ -261,7 +258,7 @@ export class PortalRunner {
 
   private async copyOut(
     portal: Portal,
-    { query, format }: PortalStatementOf<'copy out'>,
+    { query, format }: PortalCommand<'copy out'>,
     more: boolean,
   ): Promise<PortalResult> {
     if (format.binary) {
