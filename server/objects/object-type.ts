@@ -25,12 +25,14 @@ export type CreateStatement<K extends Kind = Kind> = Extract<Statement, { kind: 
 /** SHOW and DESC, as parts of a query over the `sys` views. */
 export interface Listing {
   readonly from: string;
-  /** The view's column that holds the object's own name. */
-  readonly name: string;
+  /** The view's column that holds the object's own name, if that is not `name`. */
+  readonly name?: string;
   /** The columns that SHOW gives. */
   readonly show: string;
   readonly order?: string;
-  /** The facts that DESC gives, a row each. */
+  /** The columns that stand for `PROVENANCE`, in a view that has them under other names. */
+  readonly provenance?: string;
+  /** The columns that DESC gives, one in each row, after the name and the provenance. */
   readonly facts?: string;
   /** The columns that DESCRIBE gives in one row, if it differs from DESC. */
   readonly describe?: string;

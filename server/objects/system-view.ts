@@ -5,6 +5,7 @@ import type { AccessControl } from '../../planner/catalog/access-control.ts';
 import type { SuppliedRows } from '../../planner/relations/sources.ts';
 import { type Catalog, isDirectory } from '../../storage/catalog/catalog.ts';
 import type { CatalogObject, Kind, ObjectOf } from '../../storage/catalog/objects.ts';
+import { META } from '../../storage/layout/layout.ts';
 import type { Snapshot, Write } from '../../storage/transactions/snapshot.ts';
 import { resultOf } from '../execution/result-rows.ts';
 import type { JobStatus } from '../scheduler/scheduler.ts';
@@ -27,13 +28,15 @@ export type ViewColumns<Item> = Readonly<
   Record<string, readonly [type: string, value: (item: Item, observed: ViewContext) => Literal]>
 >;
 
+/** Each column's type. Given to a `storedView` over `rowsOf`, these pass the columns through. */
+export function typesOf<Item>(columns: ViewColumns<Item>): Record<string, string> {
+  return Object.fromEntries(Object.entries(columns).map(([name, [type]]) => [name, type]));
+}
+
+/** A query that gives a row for each item. */
 export function rowsOf<Item>(items: readonly Item[], columns: ViewColumns<Item>, observed: ViewContext): string {
-  const entries = Object.entries(columns);
-  const types = Object.fromEntries(entries.map(([name, [type]]) => [name, type]));
-  return resultOf(
-    types,
-    items.map((item) => entries.map(([, [, value]]) => value(item, observed))),
-  );
+  const rows = items.map((item) => Object.values(columns).map(([, value]) => value(item, observed)));
+  return resultOf(typesOf(columns), rows);
 }
 
 /** The objects of these kinds that the session may know of. Every view starts from these. */
@@ -55,22 +58,19 @@ export function listView<Item>(
   });
 }
 
-/** A view over a stored table. Each column has its type and its SQL. */
-export function storedView(
-  columns: Readonly<Record<string, readonly [type: string, sql: string]>>,
-  from: (observed: ViewContext) => string,
-): SystemView {
-  const entries = Object.entries(columns);
-  return (observe) => ({
-    columns: entries.map(([name, [type]]) => ({ name, type })),
-    sql: () =>
-      `SELECT ${entries.map(([name, [type, sql]]) => `CAST(${sql} AS ${type}) AS ${quoteName(name)}`).join(', ')} FROM ${from(observe())}`,
-  });
-}
+/** Each column's type and its SQL. A type alone stands for the source's column of the same name. */
+export type StoredColumns = Readonly<Record<string, string | readonly [type: string, sql: string]>>;
 
-/** For a `storedView` that joins the result of `rowsOf`: the same columns, read from that. */
-export function asStored<Item>(columns: ViewColumns<Item>): Record<string, readonly [type: string, sql: string]> {
-  return Object.fromEntries(Object.entries(columns).map(([name, [type]]) => [name, [type, quoteName(name)]]));
+/** A view that is computed in SQL, over the FROM clause that `from` gives. */
+export function storedView(columns: StoredColumns, from: (observed: ViewContext) => string): SystemView {
+  const all = Object.entries(columns).map(([name, column]) => {
+    const [type, sql] = typeof column === 'string' ? [column, quoteName(name)] : column;
+    return { name, type, item: `CAST(${sql} AS ${type}) AS ${quoteName(name)}` };
+  });
+  return (observe) => ({
+    columns: all.map(({ name, type }) => ({ name, type })),
+    sql: () => `SELECT ${all.map(({ item }) => item).join(', ')} FROM ${from(observe())}`,
+  });
 }
 
 /** The rows that belong to some objects. Filtered by themselves, or a user's condition could be tried on the others' rows, and quote one in its error. */
@@ -91,11 +91,14 @@ export function nameOf(id: number | undefined, { catalog }: ViewContext): string
   return object && catalog.fullName(object);
 }
 
-export const SCHEMA_NAME = [
-  'VARCHAR',
-  (object: CatalogObject, { catalog }: ViewContext) => catalog.schemaName(object),
-] as const;
-export const NAME = ['VARCHAR', (object: CatalogObject) => object.name] as const;
+type ObjectColumn = ViewColumns<CatalogObject>[string];
+
+export const ID: ViewColumns<{ readonly id: number }>[string] = ['BIGINT', ({ id }) => id];
+export const NAME: ObjectColumn = ['VARCHAR', ({ name }) => name];
+export const SCHEMA_NAME: ObjectColumn = ['VARCHAR', (object, { catalog }) => catalog.schemaName(object)];
+export const QUALIFIED_NAME = { schema_name: SCHEMA_NAME, name: NAME };
+/** Why the last run of the object's job failed. */
+export const JOB_ERROR: ObjectColumn = ['VARCHAR', ({ id }, { job }) => job(id)?.error];
 
 /** The columns that close the view of every kind of object. */
 export const PROVENANCE: ViewColumns<CatalogObject> = {
@@ -105,6 +108,17 @@ export const PROVENANCE: ViewColumns<CatalogObject> = {
   comment: ['VARCHAR', (object) => object.comment],
 };
 
+/** A view with a row for each visible object of a kind. `columns` come first, and then the provenance. */
+export function objectView<K extends Kind>(kind: K, columns: ViewColumns<ObjectOf<K>>): SystemView {
+  return listView<ObjectOf<K>>((observed) => visible(observed, kind), { ...columns, ...PROVENANCE });
+}
+
+/** The stored runs of some objects' jobs, joined to those objects' names and to `more` columns of theirs. */
+export function runsOf<T extends CatalogObject>(objects: T[], observed: ViewContext, more?: ViewColumns<T>): string {
+  const names = rowsOf(objects, { object_id: ID, ...QUALIFIED_NAME, ...more }, observed);
+  return `${rowsOfOwners(META.runs, 'object_id', objects)} JOIN (${names}) USING (object_id)`;
+}
+
 /** A table function whose first argument names an object that the role can read. */
 export interface SystemFunction {
   readonly kind: 'table' | 'stream';
@@ -112,6 +126,3 @@ export interface SystemFunction {
   /** `object` is absent while a statement is only being described. */
   view(object: ObjectOf<'table' | 'dynamic table' | 'stream'> | undefined, user: string, second?: string): SystemView;
 }
-
-/** The same columns, for a listing's `facts`. */
-export const PROVENANCE_FACTS = Object.keys(PROVENANCE).join(', ');

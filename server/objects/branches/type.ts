@@ -4,7 +4,7 @@ import { MAIN } from '../../../storage/catalog/catalog.ts';
 import type { Branch } from '../../../storage/catalog/objects.ts';
 import { withComment } from '../ddl/options.ts';
 import type { ObjectType } from '../object-type.ts';
-import { listView, PROVENANCE, PROVENANCE_FACTS, type ViewContext, visible } from '../system-view.ts';
+import { listView, PROVENANCE, type ViewContext, visible } from '../system-view.ts';
 import { createBranch, headOf, unmerged } from './commands.ts';
 
 /** Main is no object, and stands in the list as undefined. */
@@ -35,9 +35,8 @@ export const branchType: ObjectType<'branch'> = {
   definition: undefined,
   listing: {
     from: 'sys.branches',
-    name: 'name',
     show: `'Branch' AS "refType", name AS "refName", CAST(head_version AS VARCHAR) AS "commitHash"`,
-    facts: `name, ${PROVENANCE_FACTS}, base_version, head_version, unmerged_tables`,
+    facts: 'base_version, head_version, unmerged_tables',
     order: 'name',
   },
   views: { branches },

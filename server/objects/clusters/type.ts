@@ -3,12 +3,12 @@
 import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import { withSuspended } from '../ddl/background.ts';
 import type { ObjectType } from '../object-type.ts';
-import { listView, NAME, PROVENANCE, PROVENANCE_FACTS, type SystemView, visible } from '../system-view.ts';
+import { NAME, objectView, type SystemView } from '../system-view.ts';
 import { createCluster, planClusterDrop, tenantsOf, withClusterOptions } from './commands.ts';
 import type { TrinoClient } from './trino-client.ts';
 
 const clustersView = (trinoClient: TrinoClient): SystemView =>
-  listView((observed) => visible(observed, 'vcluster'), {
+  objectView('vcluster', {
     name: NAME,
     state: ['VARCHAR', (cluster) => (cluster.suspended ? 'SUSPENDED' : 'RUNNING')],
     max_concurrency: ['INTEGER', (cluster) => cluster.maxConcurrency],
@@ -25,7 +25,6 @@ const clustersView = (trinoClient: TrinoClient): SystemView =>
       ({ trino }, { access, catalog }) =>
         trino && access.isSuperuser ? trinoClient.catalogFile(catalog, trino.catalog) : null,
     ],
-    ...PROVENANCE,
   });
 
 export function clusterType(trinoClient: TrinoClient, connectors: Connectors): ObjectType<'vcluster'> {
@@ -37,9 +36,8 @@ export function clusterType(trinoClient: TrinoClient, connectors: Connectors): O
     definition: undefined,
     listing: {
       from: 'sys.vclusters',
-      name: 'name',
       show: 'name, state, max_concurrency, running_jobs, comment, type',
-      facts: `name, ${PROVENANCE_FACTS}, state, max_concurrency, running_jobs, type, url, catalog, user_name, catalog_file`,
+      facts: 'state, max_concurrency, running_jobs, type, url, catalog, user_name, catalog_file',
       order: 'name',
     },
     views: { vclusters: clustersView(trinoClient) },

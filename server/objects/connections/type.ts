@@ -2,11 +2,11 @@
 
 import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import type { ObjectType } from '../object-type.ts';
-import { listView, NAME, PROVENANCE, PROVENANCE_FACTS, visible } from '../system-view.ts';
+import { NAME, objectView } from '../system-view.ts';
 import { createConnection, withConnectionOptions } from './commands.ts';
 
 /** Secret settings are sealed apart, and so cannot show here. */
-const connections = listView((observed) => visible(observed, 'connection'), {
+const connections = objectView('connection', {
   name: NAME,
   type: ['VARCHAR', ({ endpoint }) => endpoint.type],
   endpoint: [
@@ -15,7 +15,6 @@ const connections = listView((observed) => visible(observed, 'connection'), {
   ],
   region: ['VARCHAR', ({ endpoint }) => endpoint.settings.region],
   settings: ['JSON', ({ endpoint }) => JSON.stringify(endpoint.settings)],
-  ...PROVENANCE,
 });
 
 export function connectionType(connectors: Connectors): ObjectType<'connection'> {
@@ -26,9 +25,8 @@ export function connectionType(connectors: Connectors): ObjectType<'connection'>
     definition: undefined,
     listing: {
       from: 'sys.connections',
-      name: 'name',
       show: 'name, type, endpoint, created_time',
-      facts: `name, ${PROVENANCE_FACTS}, type, endpoint, region, settings`,
+      facts: 'type, endpoint, region, settings',
       order: 'name',
     },
     views: { connections },

@@ -3,16 +3,12 @@
 import { quoteText } from '../../../parser/quote.ts';
 import { DATABASE } from '../../../storage/catalog/catalog.ts';
 import type { DynamicTable } from '../../../storage/catalog/objects.ts';
-import { META } from '../../../storage/layout/layout.ts';
 import { engineZone } from '../../execution/time-zone.ts';
 import type { Listing } from '../object-type.ts';
 import {
-  listView,
-  NAME,
-  PROVENANCE,
-  rowsOf,
-  rowsOfOwners,
-  SCHEMA_NAME,
+  objectView,
+  QUALIFIED_NAME,
+  runsOf,
   type SystemView,
   storedView,
   timeOf,
@@ -65,9 +61,8 @@ function stateOf(table: DynamicTable, observed: ViewContext, refresher: Refreshe
 }
 
 export const dynamicTablesView = (refresher: Refresher): SystemView =>
-  listView((observed) => visible(observed, 'dynamic table'), {
-    schema_name: SCHEMA_NAME,
-    name: NAME,
+  objectView('dynamic table', {
+    ...QUALIFIED_NAME,
     target_lag: [
       'VARCHAR',
       ({ schedule }) =>
@@ -94,7 +89,6 @@ export const dynamicTablesView = (refresher: Refresher): SystemView =>
     target_lag_seconds: ['DOUBLE', ({ schedule }) => (schedule.kind === 'lag' ? schedule.milliseconds / 1000 : null)],
     query: ['VARCHAR', (table) => table.query.text],
     time_zone: ['VARCHAR', (table) => engineZone(table.timeZone).postgres],
-    ...PROVENANCE,
   });
 
 function sourceTables(table: DynamicTable, { catalog }: ViewContext): string {
@@ -109,11 +103,11 @@ function sourceTables(table: DynamicTable, { catalog }: ViewContext): string {
 export const refreshHistory = storedView(
   {
     workspace_name: ['VARCHAR', quoteText(DATABASE)],
-    schema_name: ['VARCHAR', 'schema_name'],
-    name: ['VARCHAR', 'name'],
+    schema_name: 'VARCHAR',
+    name: 'VARCHAR',
     virtual_cluster: ['VARCHAR', 'coalesce(cluster, cluster_now)'],
-    start_time: ['TIMESTAMPTZ', 'start_time'],
-    end_time: ['TIMESTAMPTZ', 'end_time'],
+    start_time: 'TIMESTAMPTZ',
+    end_time: 'TIMESTAMPTZ',
     duration: ['INTERVAL', 'end_time - start_time'],
     state: ['VARCHAR', "CASE WHEN error IS NULL THEN 'SUCCEED' ELSE 'FAILED' END"],
     refresh_trigger: ['VARCHAR', 'trigger'],
@@ -127,26 +121,16 @@ export const refreshHistory = storedView(
     refresh_mode_reason: ['VARCHAR', 'reason'],
     trino_query_id: ['VARCHAR', 'remote_ids'],
   },
-  (observed) => {
-    const tables = rowsOf(
-      visible(observed, 'dynamic table'),
-      {
-        object_id: ['BIGINT', (table) => table.id],
-        schema_name: SCHEMA_NAME,
-        name: NAME,
-        cluster_now: ['VARCHAR', (table) => table.cluster],
-        sources: ['JSON', sourceTables],
-        is_own: ['BOOLEAN', (table) => observed.access.owns(table)],
-      },
-      observed,
-    );
-    return `${rowsOfOwners(META.runs, 'object_id', visible(observed, 'dynamic table'))} JOIN (${tables}) USING (object_id)`;
-  },
+  (observed) =>
+    runsOf(visible(observed, 'dynamic table'), observed, {
+      cluster_now: ['VARCHAR', (table) => table.cluster],
+      sources: ['JSON', sourceTables],
+      is_own: ['BOOLEAN', (table) => observed.access.owns(table)],
+    }),
 );
 
 export const REFRESH_HISTORY: Listing = {
   from: 'sys.refresh_history',
-  name: 'name',
   show: '*',
   order: 'start_time DESC, end_time DESC',
 };

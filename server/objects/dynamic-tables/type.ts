@@ -12,7 +12,6 @@ import { isSuspended, jobOf, withSuspended } from '../ddl/background.ts';
 import { columnListText, queryText } from '../ddl/definition-text.ts';
 import { publishingJobs, quiescePublishing, tableNodes } from '../iceberg/publishing.ts';
 import type { NodeState, ObjectType } from '../object-type.ts';
-import { PROVENANCE_FACTS } from '../system-view.ts';
 import { alteredColumns, isColumnChange } from '../tables/columns.ts';
 import { propertiesText } from '../tables/type.ts';
 import { createDynamicTable, withTableOptions } from './commands.ts';
@@ -55,9 +54,9 @@ export function dynamicTableType(
       `CREATE DYNAMIC TABLE ${catalog.fullName(table)} ${columnListText(table.columns)}${scheduleText(table.schedule)} REFRESH_MODE = ${table.refreshMode} VCLUSTER = ${quoteText(table.cluster)} TIME_ZONE = ${quoteText(engineZone(table.timeZone).postgres)}${propertiesText(table, catalog)} AS ${queryText(catalog, table.query)}`,
     listing: {
       from: 'sys.dynamic_tables',
-      name: 'name',
       show: 'schema_name, name, target_lag, refresh_interval, refresh_mode, state, lag, last_error',
-      facts: `name, ${PROVENANCE_FACTS}, target_lag, refresh_interval, refresh_mode, virtual_cluster, time_zone, state, data_as_of, lag, next_run, held_back_by, last_error, query`,
+      facts:
+        'target_lag, refresh_interval, refresh_mode, virtual_cluster, time_zone, state, data_as_of, lag, next_run, held_back_by, last_error, query',
     },
     views: { dynamic_tables: view, refresh_history: refreshHistory },
     nodes: (table, context) => tableNodes(table, context, state),

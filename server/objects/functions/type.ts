@@ -3,18 +3,16 @@
 import { displayType } from '../../../parser/syntax/types.ts';
 import { withComment } from '../ddl/options.ts';
 import type { ObjectType } from '../object-type.ts';
-import { listView, NAME, nameOf, PROVENANCE, PROVENANCE_FACTS, SCHEMA_NAME, visible } from '../system-view.ts';
+import { nameOf, objectView, QUALIFIED_NAME } from '../system-view.ts';
 import { createFunction } from './commands.ts';
 
-const functions = listView((observed) => visible(observed, 'function'), {
-  schema_name: SCHEMA_NAME,
-  name: NAME,
+const functions = objectView('function', {
+  ...QUALIFIED_NAME,
   arguments: ['VARCHAR', ({ parameters }) => parameters?.map(displayType).join(', ')],
   returns: ['VARCHAR', ({ returns }) => displayType(returns)],
   connection: ['VARCHAR', ({ connectionId }, observed) => nameOf(connectionId, observed)],
   path: ['VARCHAR', ({ path }) => path],
   batch_size: ['INTEGER', ({ batchSize }) => batchSize],
-  ...PROVENANCE,
 });
 
 export const functionType: ObjectType<'function'> = {
@@ -24,9 +22,8 @@ export const functionType: ObjectType<'function'> = {
   definition: undefined,
   listing: {
     from: 'sys.functions',
-    name: 'name',
     show: 'schema_name, name, arguments, "returns", connection, path',
-    facts: `name, ${PROVENANCE_FACTS}, arguments, "returns", connection, path, batch_size`,
+    facts: 'arguments, "returns", connection, path, batch_size',
   },
   views: { functions },
   nodes: undefined,

@@ -6,8 +6,9 @@ import type { StoredTable } from '../../../storage/catalog/objects.ts';
 import { mainLineage } from '../../../storage/iceberg/metadata.ts';
 import { META } from '../../../storage/layout/layout.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
+import { waitingSince } from '../node-figures.ts';
 import {
-  asStored,
+  ID,
   listView,
   NAME,
   rowsOf,
@@ -16,6 +17,7 @@ import {
   type SystemView,
   storedView,
   timeOf,
+  typesOf,
   type ViewColumns,
   type ViewContext,
   visible,
@@ -65,25 +67,33 @@ const TABLE: ViewColumns<StoredTable> = {
 
 /** The lag is the age of the oldest commit that Iceberg lacks. */
 export const icebergTables = storedView(
-  { ...asStored(TABLE), lag: ['INTERVAL', 'coalesce(greatest(now(), oldest) - oldest, INTERVAL 0 SECOND)'] },
-  (observed) => `(${rowsOf(icebergTablesIn(observed), { ...TABLE, own_table: ['BIGINT', ({ id }) => id] }, observed)}),
+  { ...typesOf(TABLE), lag: ['INTERVAL', waitingSince('oldest')] },
+  (observed) => `(${rowsOf(icebergTablesIn(observed), { ...TABLE, own_table: ID }, observed)}),
     LATERAL (SELECT min(time) AS oldest FROM ${META.commits} WHERE table_id = own_table AND version > coalesce(published_version, 0))`,
 );
 
+const OF_TABLE: ViewColumns<{ readonly table: StoredTable }> = {
+  schema_name: ['VARCHAR', ({ table }, { catalog }) => catalog.schemaName(table)],
+  table_name: ['VARCHAR', ({ table }) => table.name],
+};
+const BRANCH: ViewColumns<{ readonly branchId: number }>[string] = [
+  'VARCHAR',
+  ({ branchId }, { catalog }) => (branchId === 0 ? MAIN : catalog.find(branchId)?.name),
+];
+
 export function snapshotsOf(only?: Pick<StoredTable, 'id'>): SystemView {
-  return listView(
+  return listView<IcebergSnapshot & { table: StoredTable }>(
     (observed) =>
       icebergTablesIn(observed, only).flatMap((table) =>
         (publicationOf(table, observed)?.snapshots ?? []).map((published) => ({ table, ...published })),
       ),
     {
-      schema_name: ['VARCHAR', ({ table }, { catalog }) => catalog.schemaName(table)],
-      table_name: ['VARCHAR', ({ table }) => table.name],
+      ...OF_TABLE,
       committed_at: ['TIMESTAMPTZ', ({ time }) => timeOf(time)],
-      snapshot_id: ['BIGINT', ({ id }) => id],
+      snapshot_id: ID,
       parent_id: ['BIGINT', ({ parentId }) => parentId],
       operation: ['VARCHAR', ({ summary }) => summary.operation],
-      branch: ['VARCHAR', ({ branchId }, { catalog }) => (branchId === 0 ? MAIN : catalog.find(branchId)?.name)],
+      branch: BRANCH,
       version: ['BIGINT', ({ version }) => version],
       manifest_list: ['VARCHAR', ({ list }) => list],
       summary: ['JSON', ({ summary }) => JSON.stringify(summary)],
@@ -95,9 +105,9 @@ export function snapshotsOf(only?: Pick<StoredTable, 'id'>): SystemView {
 export function filesOf(only?: Pick<StoredTable, 'id'>): SystemView {
   return storedView(
     {
-      schema_name: ['VARCHAR', 'schema_name'],
-      table_name: ['VARCHAR', 'table_name'],
-      branch: ['VARCHAR', 'branch'],
+      schema_name: 'VARCHAR',
+      table_name: 'VARCHAR',
+      branch: 'VARCHAR',
       content: ['VARCHAR', "CASE content WHEN 'deletes' THEN 'POSITION_DELETES' ELSE upper(content) END"],
       file_path: ['VARCHAR', 'path'],
       partition: ['VARCHAR', "nullif(details ->> 'shownPartition', '')"],
@@ -109,16 +119,7 @@ export function filesOf(only?: Pick<StoredTable, 'id'>): SystemView {
       const lines = icebergTablesIn(observed, only).flatMap((table) =>
         (publicationOf(table, observed)?.lines ?? []).map((line) => ({ table, ...line })),
       );
-      const names = rowsOf(
-        lines,
-        {
-          line: ['BIGINT', ({ id }) => id],
-          schema_name: ['VARCHAR', ({ table }, { catalog }) => catalog.schemaName(table)],
-          table_name: ['VARCHAR', ({ table }) => table.name],
-          branch: ['VARCHAR', ({ branchId }, { catalog }) => (branchId === 0 ? MAIN : catalog.find(branchId)?.name)],
-        },
-        observed,
-      );
+      const names = rowsOf(lines, { line: ID, ...OF_TABLE, branch: BRANCH }, observed);
       return `${rowsOfOwners(META.icebergFiles, 'line', lines)} JOIN (${names}) USING (line) WHERE removed IS NULL AND content <> 'list' ORDER BY file`;
     },
   );

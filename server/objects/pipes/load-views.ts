@@ -6,6 +6,7 @@ import { META } from '../../../storage/layout/layout.ts';
 import { seesRejects } from '../sinks/system-views.ts';
 import {
   among,
+  ID,
   nameOf,
   rowsOf,
   rowsOfOwners,
@@ -18,14 +19,7 @@ import {
 /** Joins a table of load records to the names of their tables, pipes and sinks. A sink's id is stored as `pipe_id`. */
 function withNames(table: string, observed: ViewContext): string {
   const names = (objects: readonly CatalogObject[], prefix: string, id = `${prefix}_id`): string =>
-    rowsOf(
-      objects,
-      {
-        [id]: ['BIGINT', (object) => object.id],
-        [`${prefix}_name`]: ['VARCHAR', (object) => nameOf(object.id, observed)],
-      },
-      observed,
-    );
+    rowsOf(objects, { [id]: ID, [`${prefix}_name`]: ['VARCHAR', (object) => nameOf(object.id, observed)] }, observed);
   const tables = visible(observed, 'table', 'dynamic table').filter((each) => observed.access.holds(each, 'SELECT'));
   const own = rowsOfOwners(table, 'table_id', tables);
   return `${own} JOIN (${names(tables, 'table')}) USING (table_id) LEFT JOIN (${names(observed.catalog.all('pipe'), 'pipe')}) USING (pipe_id)
@@ -36,7 +30,7 @@ const FILE_COLUMNS = {
   file_path: ['VARCHAR', 'location || path'],
   last_copy_time: ['TIMESTAMP', 'time'],
   file_size: ['BIGINT', 'size'],
-  status: ['VARCHAR', 'status'],
+  status: 'VARCHAR',
   first_error_message: ['VARCHAR', 'error'],
 } as const;
 
@@ -47,7 +41,7 @@ export function loadHistoryOf(tableId: number): SystemView {
   );
 }
 
-const OWNERS = { table_name: ['VARCHAR', 'table_name'], pipe_name: ['VARCHAR', 'pipe_name'] } as const;
+const OWNERS = { table_name: 'VARCHAR', pipe_name: 'VARCHAR' } as const;
 
 export const loadHistory = storedView(
   { ...OWNERS, ...FILE_COLUMNS, rows_loaded: ['BIGINT', 'loaded'], rows_rejected: ['BIGINT', 'rejected'] },
@@ -66,17 +60,17 @@ export const rejects = storedView(
   {
     rejected_at: ['TIMESTAMPTZ', 'time'],
     ...OWNERS,
-    source: ['VARCHAR', 'source'],
-    kafka_partition: ['INTEGER', 'kafka_partition'],
-    kafka_offset: ['BIGINT', 'kafka_offset'],
-    record: ['BIGINT', 'record'],
-    column_name: ['VARCHAR', 'column_name'],
-    reason: ['VARCHAR', 'reason'],
-    raw: ['BLOB', 'raw'],
+    source: 'VARCHAR',
+    kafka_partition: 'INTEGER',
+    kafka_offset: 'BIGINT',
+    record: 'BIGINT',
+    column_name: 'VARCHAR',
+    reason: 'VARCHAR',
+    raw: 'BLOB',
     raw_text: ['VARCHAR', 'CASE WHEN NOT contains(TRY(decode(raw)), chr(0)) THEN TRY(decode(raw)) END'],
-    kafka_key: ['BLOB', 'kafka_key'],
-    job_id: ['VARCHAR', 'job_id'],
-    sink_name: ['VARCHAR', 'sink_name'],
+    kafka_key: 'BLOB',
+    job_id: 'VARCHAR',
+    sink_name: 'VARCHAR',
   },
   (observed) => withNames(shownRejects(observed), observed),
 );
@@ -93,10 +87,10 @@ const FILE_STATE = {
 export const copyFileHistory = storedView(
   {
     event_timestamp: ['TIMESTAMPTZ', 'time'],
-    job_id: ['VARCHAR', 'job_id'],
+    job_id: 'VARCHAR',
     file_path: FILE_COLUMNS.file_path,
     ...FILE_STATE,
-    pipe_id: ['VARCHAR', 'pipe_id'],
+    pipe_id: 'VARCHAR',
     file_size: FILE_COLUMNS.file_size,
     first_error_message: FILE_COLUMNS.first_error_message,
     file_notification_timestamp: ['TIMESTAMPTZ', 'notified'],
@@ -112,9 +106,9 @@ export const copyFileHistory = storedView(
 export const copyErrorsHistory = storedView(
   {
     executed_at: ['TIMESTAMPTZ', 'time'],
-    job_id: ['VARCHAR', 'job_id'],
+    job_id: 'VARCHAR',
     table_name: OWNERS.table_name,
-    user_name: ['VARCHAR', 'user_name'],
+    user_name: 'VARCHAR',
     base_snapshot_id: ['BIGINT', 'NULL'],
     storage_location: ['VARCHAR', 'location'],
     file_path: FILE_COLUMNS.file_path,
@@ -133,11 +127,11 @@ export function copyErrorsOf(tableId: number, user: string, jobId: string | unde
       : quoteText(jobId);
   return storedView(
     {
-      job_id: ['VARCHAR', 'job_id'],
+      job_id: 'VARCHAR',
       file_name: ['VARCHAR', 'source'],
       line_number: ['BIGINT', 'record'],
       row_number: ['BIGINT', 'coalesce(record - coalesce(file_header, 0), kafka_offset)'],
-      column_name: ['VARCHAR', 'column_name'],
+      column_name: 'VARCHAR',
       error: ['VARCHAR', 'reason'],
     },
     () => `${rowsOfOwners(META.rejects, 'table_id', [{ id: tableId }])} WHERE job_id = ${job} ORDER BY source, record`,

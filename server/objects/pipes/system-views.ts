@@ -9,7 +9,6 @@ import { EMPTY_STATS, hasStopped } from '../../load/loader/pipe-stats.ts';
 import type { SourceSummary } from '../../load/source.ts';
 import { sourceOf } from '../../load/sources.ts';
 import {
-  asStored,
   listView,
   NAME,
   nameOf,
@@ -17,6 +16,7 @@ import {
   SCHEMA_NAME,
   storedView,
   timeOf,
+  typesOf,
   type ViewColumns,
   type ViewContext,
   visible,
@@ -154,7 +154,7 @@ const UNSTORED: ViewColumns<Pipe> = {
 
 export const pipes = storedView(
   {
-    ...asStored(PIPE),
+    ...typesOf(PIPE),
     warnings: ['BIGINT', 'coalesce(warnings, 0) + stopped_fields'],
     last_warning: ['VARCHAR', 'coalesce(stopped_field, last_warning)'],
   },

@@ -9,7 +9,7 @@ import type { Completion, StatementContext } from '../../execution/context.ts';
 import { create } from '../ddl/create.ts';
 import { FORMATS } from '../iceberg/properties.ts';
 import type { ObjectType } from '../object-type.ts';
-import { listView, NAME, PROVENANCE, PROVENANCE_FACTS, visible } from '../system-view.ts';
+import { NAME, objectView } from '../system-view.ts';
 
 async function createSchema(context: StatementContext, statement: CreateSchema): Promise<Completion> {
   const properties = schemaProperties(statement.options, context);
@@ -35,21 +35,13 @@ function schemaProperties(
   };
 }
 
-const schemas = listView((observed) => visible(observed, 'schema'), { schema_name: NAME, ...PROVENANCE });
-
 export const schemaType: ObjectType<'schema'> = {
   create: createSchema,
   setOptions: (context, schema, options) => ({ ...schema, ...schemaProperties(options, context, schema) }),
   suspend: undefined,
   definition: undefined,
-  listing: {
-    from: 'sys.schemas',
-    name: 'schema_name',
-    show: 'schema_name',
-    facts: `schema_name AS name, ${PROVENANCE_FACTS}`,
-    order: 'schema_name',
-  },
-  views: { schemas },
+  listing: { from: 'sys.schemas', name: 'schema_name', show: 'schema_name', order: 'schema_name' },
+  views: { schemas: objectView('schema', { schema_name: NAME }) },
   nodes: undefined,
   uses: undefined,
   background: undefined,

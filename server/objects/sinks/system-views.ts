@@ -7,7 +7,7 @@ import { openWarnings } from '../../../storage/records/warnings.ts';
 import { hasData } from '../../execution/scans/changes.ts';
 import { isSuspended } from '../ddl/background.ts';
 import { consumerView, type ExtraColumns } from '../streams/system-views.ts';
-import { nameOf, rowsOfOwners, type ViewContext, visible } from '../system-view.ts';
+import { JOB_ERROR, nameOf, rowsOfOwners, type ViewContext, visible } from '../system-view.ts';
 
 /** A sink's rejects are rows of its table's past, so a role needs as much of that past as the sink's owner has. */
 export function seesRejects(sink: Sink, { catalog, access }: ViewContext): boolean {
@@ -23,7 +23,7 @@ const SINK_REJECTS: ExtraColumns<Sink> = {
   columns: {
     rows_rejected: ['BIGINT', 'coalesce(rejected, 0)'],
     warnings: ['BIGINT', 'coalesce(warnings, 0)'],
-    last_warning: ['VARCHAR', 'last_warning'],
+    last_warning: 'VARCHAR',
   },
   join(all, observed) {
     const readable = all.filter((sink) => seesRejects(sink, observed));
@@ -50,7 +50,7 @@ export const sinks = consumerView(
               ? 'SENDING'
               : 'IDLE',
     ],
-    last_error: ['VARCHAR', ({ id }, { job }) => job(id)?.error],
+    last_error: JOB_ERROR,
   },
   SINK_REJECTS,
 );

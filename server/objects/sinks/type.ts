@@ -7,7 +7,6 @@ import { commentText } from '../ddl/definition-text.ts';
 import { rateOf } from '../node-figures.ts';
 import type { NodeState, ObjectType } from '../object-type.ts';
 import { CONSUMER_LAG, EXPIRED_CAUSE, keyText } from '../streams/system-views.ts';
-import { PROVENANCE_FACTS } from '../system-view.ts';
 import { createSink, withSinkOptions } from './commands.ts';
 import { SinkJob } from './job.ts';
 import { sinkKeyShape } from './key.ts';
@@ -38,9 +37,8 @@ export function sinkType(store: Store, connectors: Connectors): ObjectType<'sink
     },
     listing: {
       from: 'sys.sinks',
-      name: 'name',
       show: 'schema_name, name, table_name, topic, state, backlog_rows, last_error',
-      facts: `name, ${PROVENANCE_FACTS}, table_name, connection, topic, key, virtual_cluster, state, offset_version, backlog_rows, stale_after, last_error,
+      facts: `table_name, connection, topic, key, virtual_cluster, state, offset_version, backlog_rows, stale_after, last_error,
         rows_rejected, warnings, last_warning`,
     },
     views: { sinks },

@@ -10,6 +10,7 @@ import { type NameScope, resolve } from '../../../planner/catalog/names.ts';
 import type { CatalogObject } from '../../../storage/catalog/objects.ts';
 import { REFRESH_HISTORY } from '../dynamic-tables/system-views.ts';
 import type { ObjectTypes } from '../registry.ts';
+import { PROVENANCE } from '../system-view.ts';
 
 function isObject({ catalog, access }: NameScope, object: CatalogObject, nameColumn: string): string {
   if (!access.sees(object))
@@ -27,7 +28,7 @@ export async function showQuery(
     subject === 'refresh history'
       ? REFRESH_HISTORY
       : types[subject === 'table history' ? 'dropped table' : subject].listing;
-  const { from, name, show, order = `schema_name, ${name}` } = present(listing);
+  const { from, name = 'name', show, order = `schema_name, ${name}` } = present(listing);
   const only = table ? isObject(names, resolve(names, table, 'dynamic table'), name) : 'true';
   const query = await parseStoredQuery(`SELECT ${show} FROM (FROM ${from} WHERE ${only}) ORDER BY ${order}`);
   const conditions: (Expr | undefined)[] = [
@@ -52,7 +53,8 @@ export function describeQuery(
       ? resolve(names, name, objectKind)
       : resolve(names, name, 'table', 'dynamic table', 'view', 'stream');
   const listing = present(types[object.kind].listing);
-  const row = `${listing.from} WHERE ${isObject(names, object, listing.name)}`;
+  const { name: nameColumn = 'name', provenance = Object.keys(PROVENANCE).join(', '), facts = [] } = listing;
+  const row = `${listing.from} WHERE ${isObject(names, object, nameColumn)}`;
   if (listing.describe && verb === 'describe' && !extended)
     return parseStoredQuery(`SELECT ${listing.describe} FROM ${row}`);
   const hasColumns = object.kind === 'stream' ? objectKind !== 'stream' : 'columns' in object;
@@ -61,7 +63,8 @@ export function describeQuery(
       `SELECT column_name, data_type, is_nullable, is_key, column_default, comment FROM sys.columns WHERE ${isObject(names, object, 'table_name')} ORDER BY ordinal`,
     );
   }
-  return parseStoredQuery(`SELECT info_name, info_value FROM (SELECT CAST(COLUMNS(*) AS VARCHAR) FROM (SELECT ${listing.facts} FROM ${row}))
+  const items = [`${nameColumn} AS name`, provenance].concat(facts).join(', ');
+  return parseStoredQuery(`SELECT info_name, info_value FROM (SELECT CAST(COLUMNS(*) AS VARCHAR) FROM (SELECT ${items} FROM ${row}))
     UNPIVOT INCLUDE NULLS (info_value FOR info_name IN (COLUMNS(*)))`);
 }
 

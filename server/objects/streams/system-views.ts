@@ -9,14 +9,15 @@ import { retentionMs } from '../../../storage/retention.ts';
 import { horizonOf, positionOf } from '../../../storage/transactions/snapshot.ts';
 import { waitingSince } from '../node-figures.ts';
 import {
-  asStored,
-  NAME,
+  ID,
   nameOf,
   PROVENANCE,
+  QUALIFIED_NAME,
   rowsOf,
-  SCHEMA_NAME,
+  type StoredColumns,
   type SystemView,
   storedView,
+  typesOf,
   type ViewColumns,
   type ViewContext,
   visible,
@@ -32,11 +33,7 @@ export function keyText({ key, tableId }: Consumer, { catalog }: Pick<ViewContex
   return key?.map((id) => displayName(columnById(catalog.stored(tableId), id).name)).join();
 }
 
-const HEAD: ViewColumns<Consumer> = {
-  schema_name: SCHEMA_NAME,
-  name: NAME,
-  table_name: ['VARCHAR', ({ tableId }, observed) => nameOf(tableId, observed)],
-};
+const TABLE_NAME: ViewColumns<Consumer>[string] = ['VARCHAR', ({ tableId }, observed) => nameOf(tableId, observed)];
 const PLACE: ViewColumns<Consumer> = {
   key: ['VARCHAR', keyText],
   offset_version: ['BIGINT', (each, observed) => placeOf(each, observed).feed.version],
@@ -46,7 +43,7 @@ const PLACE: ViewColumns<Consumer> = {
   ],
 };
 const JOINED: ViewColumns<Consumer> = {
-  own_id: ['BIGINT', ({ id }) => id],
+  own_id: ID,
   own_table: ['BIGINT', ({ tableId }) => tableId],
   kept_ms: ['BIGINT', ({ tableId }, { catalog }) => Math.round(retentionMs(catalog.stored(tableId)))],
   appends_only: ['BOOLEAN', (each) => each.kind === 'stream' && each.mode === 'APPEND_ONLY'],
@@ -55,7 +52,7 @@ const JOINED: ViewColumns<Consumer> = {
 
 /** Columns for the end of a view, and the join by `own_id` that gives them. */
 export interface ExtraColumns<T> {
-  readonly columns: Parameters<typeof storedView>[0];
+  readonly columns: StoredColumns;
   join(items: readonly T[], observed: ViewContext): string;
 }
 
@@ -65,24 +62,24 @@ export function consumerView<T extends Consumer>(
   own: ViewColumns<T>,
   extension?: ExtraColumns<T>,
 ): SystemView {
-  const [before, after] = [{ ...HEAD, ...own, ...PLACE }, PROVENANCE];
+  const leading = { ...QUALIFIED_NAME, table_name: TABLE_NAME, ...own, ...PLACE };
   return storedView(
     {
-      ...asStored(before),
+      ...typesOf(leading),
       backlog_rows: [
         'BIGINT',
         'CASE WHEN has_initial THEN coalesce(total, 0) - coalesce(growth, 0) ELSE 0 END + coalesce(CASE WHEN appends_only THEN appended ELSE changed END, 0)',
       ],
       oldest_change_time: ['TIMESTAMPTZ', 'oldest'],
       stale_after: ['TIMESTAMPTZ', 'oldest + to_milliseconds(kept_ms)'],
-      ...asStored(after),
+      ...typesOf(PROVENANCE),
       ...extension?.columns,
     },
     (observed) => {
       const all = items(observed);
       const counted = new Set(all.filter((each) => placeOf(each, observed).initial).map(({ tableId }) => tableId));
       const totals = [...counted].map((id) => ` UNION ALL SELECT ${id}, count(*) FROM ${liveTable({ id })}`);
-      return `(${rowsOf(all, { ...before, ...after, ...JOINED }, observed)})
+      return `(${rowsOf(all, { ...leading, ...PROVENANCE, ...JOINED }, observed)})
         LEFT JOIN (SELECT 0 AS own_table, 0 AS total${totals.join('')}) USING (own_table)
         ${extension?.join(all, observed) ?? ''},
         LATERAL (SELECT sum(inserted + deleted) AS changed, sum(inserted - deleted) AS growth, sum(inserted) FILTER (WHERE operation NOT IN ('UPDATE', 'ALTER')) AS appended, min(time) AS oldest

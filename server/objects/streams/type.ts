@@ -6,7 +6,7 @@ import { commentText } from '../ddl/definition-text.ts';
 import { withComment } from '../ddl/options.ts';
 import { rateOf } from '../node-figures.ts';
 import type { NodeState, ObjectType } from '../object-type.ts';
-import { listView, PROVENANCE_FACTS } from '../system-view.ts';
+import { listView } from '../system-view.ts';
 import { createStream } from './commands.ts';
 import { CONSUMER_LAG, EXPIRED_CAUSE, keyText, streams } from './system-views.ts';
 
@@ -28,9 +28,8 @@ export const streamType: ObjectType<'stream'> = {
   },
   listing: {
     from: 'sys.streams',
-    name: 'name',
     show: 'created_time AS create_time, schema_name, name, table_name, mode, comment',
-    facts: `name, ${PROVENANCE_FACTS}, ${quoteText(DATABASE)} AS workspace, table_name AS source_name, mode, key, offset_version, is_stale, backlog_rows, stale_after`,
+    facts: `${quoteText(DATABASE)} AS workspace, table_name AS source_name, mode, key, offset_version, is_stale, backlog_rows, stale_after`,
   },
   views: { streams },
   functions: {

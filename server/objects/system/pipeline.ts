@@ -3,11 +3,11 @@
 import { quoteText } from '../../../parser/quote.ts';
 import { META } from '../../../storage/layout/layout.ts';
 import type { ObjectTypes } from '../registry.ts';
-import { asStored, rowsOf, rowsOfOwners, type SystemView, storedView, type ViewColumns } from '../system-view.ts';
+import { ID, rowsOf, rowsOfOwners, type SystemView, storedView, typesOf, type ViewColumns } from '../system-view.ts';
 import { type LinkedNode, nodesIn } from './graph.ts';
 
 const NODE: ViewColumns<LinkedNode> = {
-  id: ['BIGINT', ({ id }) => id],
+  id: ID,
   kind: ['VARCHAR', ({ kind }) => kind],
   schema_name: ['VARCHAR', ({ object }, { catalog }) => catalog.schemaName(object)],
   name: ['VARCHAR', ({ object }) => object.name],
@@ -23,17 +23,17 @@ const NO_STATE = `SELECT '' AS kind, '' AS schema_name, '' AS name, '' AS state,
 export const pipelineView = (types: ObjectTypes): SystemView =>
   storedView(
     {
-      ...asStored(NODE),
-      state: ['VARCHAR', 'state'],
+      ...typesOf(NODE),
+      state: 'VARCHAR',
       health: [
         'VARCHAR',
         "CASE WHEN state IN ('PAUSED', 'SUSPENDED') THEN 'paused' WHEN cause IS NOT NULL THEN 'stalled' WHEN warnings > 0 THEN 'warning' WHEN is_late THEN 'late' ELSE 'ok' END",
       ],
       cause: ['VARCHAR', 'coalesce(cause, last_warning)'],
-      lag: ['INTERVAL', 'lag'],
-      backlog_rows: ['BIGINT', 'backlog_rows'],
-      backlog_files: ['BIGINT', 'backlog_files'],
-      warnings: ['BIGINT', 'warnings'],
+      lag: 'INTERVAL',
+      backlog_rows: 'BIGINT',
+      backlog_files: 'BIGINT',
+      warnings: 'BIGINT',
     },
     (observed) => {
       const nodes = nodesIn(types, observed);
@@ -49,11 +49,11 @@ export const pipelineView = (types: ObjectTypes): SystemView =>
 export const pipelineHistoryView = (types: ObjectTypes): SystemView =>
   storedView(
     {
-      time: ['TIMESTAMPTZ', 'time'],
+      time: 'TIMESTAMPTZ',
       id: ['BIGINT', 'object_id'],
-      health: ['VARCHAR', 'health'],
+      health: 'VARCHAR',
       rows_per_second: ['DOUBLE', 'rate'],
-      lag: ['INTERVAL', 'lag'],
+      lag: 'INTERVAL',
       last_duration: ['INTERVAL', 'duration'],
     },
     (observed) => rowsOfOwners(META.samples, 'object_id', nodesIn(types, observed)),

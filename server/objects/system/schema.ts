@@ -4,15 +4,14 @@ import { SqlError } from '../../../parser/error.ts';
 import type { BindContext } from '../../../planner/binder/context.ts';
 import { type NameScope, nameInText, resolve } from '../../../planner/catalog/names.ts';
 import { kindsIn, type ObjectTypes, typeOf } from '../registry.ts';
-import { listView, NAME, SCHEMA_NAME, type SystemView, type ViewContext, visible } from '../system-view.ts';
+import { listView, QUALIFIED_NAME, type SystemView, type ViewContext, visible } from '../system-view.ts';
 import { pipelineHistoryView, pipelineView } from './pipeline.ts';
 
 function definitionsView(types: ObjectTypes): SystemView {
   const kinds = kindsIn(types).filter((kind) => types[kind].definition);
   return listView((observed) => visible(observed, ...kinds), {
     kind: ['VARCHAR', (object) => object.kind],
-    schema_name: SCHEMA_NAME,
-    name: NAME,
+    ...QUALIFIED_NAME,
     statement: ['VARCHAR', (object, { catalog }) => typeOf(types, object).definition?.(object, catalog)],
   });
 }

@@ -44,8 +44,8 @@ export async function restore(
 export function historyOf(table: Pick<StoredTable, 'id' | 'owner'>): SystemView {
   return storedView(
     {
-      version: ['BIGINT', 'version'],
-      time: ['TIMESTAMPTZ', 'time'],
+      version: 'BIGINT',
+      time: 'TIMESTAMPTZ',
       total_rows: ['BIGINT', "CASE WHEN operation = 'CREATE' THEN 0 ELSE total END"],
       total_bytes: ['BIGINT', 'NULL'],
       user: ['VARCHAR', `coalesce(user_name, ${quoteText(table.owner)})`],

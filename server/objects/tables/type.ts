@@ -12,7 +12,6 @@ import { formatProperties, withFormat } from '../iceberg/properties.ts';
 import { publishingJobs, quiescePublishing, tableNodes } from '../iceberg/publishing.ts';
 import { filesOf, icebergTables, snapshotsOf } from '../iceberg/system-views.ts';
 import type { ObjectType } from '../object-type.ts';
-import { PROVENANCE_FACTS } from '../system-view.ts';
 import { alteredColumns, isColumnChange, withPastNulls } from './columns.ts';
 import { createTable, ownProperties } from './commands.ts';
 import { addConstraint, dropConstraint } from './constraints.ts';
@@ -85,7 +84,7 @@ export function tableType(store: Store, connectors: Connectors): ObjectType<'tab
       from: 'sys.tables',
       name: 'table_name',
       show: 'schema_name, table_name, is_view, is_dynamic',
-      facts: `table_name AS name, ${PROVENANCE_FACTS}, data_retention_days`,
+      facts: 'data_retention_days',
     },
     views: {
       tables,

@@ -6,7 +6,6 @@ import { isSuspended, jobOf, quiesceBySuspending, withSuspended } from '../ddl/b
 import { commentText } from '../ddl/definition-text.ts';
 import { rateOf } from '../node-figures.ts';
 import type { NodeState, ObjectType } from '../object-type.ts';
-import { PROVENANCE_FACTS } from '../system-view.ts';
 import { createTask, withTaskOptions } from './commands.ts';
 import { TaskJob } from './job.ts';
 import { taskHistory, tasks } from './system-views.ts';
@@ -26,9 +25,8 @@ export function taskType(store: Store, openSession: OpenSession): ObjectType<'ta
     },
     listing: {
       from: 'sys.tasks',
-      name: 'name',
       show: 'schema_name, name, schedule, predecessor, condition, state, next_run, last_error',
-      facts: `name, ${PROVENANCE_FACTS}, schedule, predecessor, condition, virtual_cluster, time_zone, state, next_run, last_error, definition`,
+      facts: 'schedule, predecessor, condition, virtual_cluster, time_zone, state, next_run, last_error, definition',
     },
     views: { tasks, task_history: taskHistory },
     nodes(object, { snapshot }) {

@@ -10,7 +10,6 @@ import { columnListText, commentText, queryText } from '../ddl/definition-text.t
 import { commentOf, withComment } from '../ddl/options.ts';
 import { definitionBinder } from '../ddl/stored-expressions.ts';
 import type { ObjectType } from '../object-type.ts';
-import { PROVENANCE_FACTS } from '../system-view.ts';
 
 async function createView(context: StatementContext, statement: CreateView): Promise<Completion> {
   const comment = commentOf(statement.options, context);
@@ -47,7 +46,7 @@ export const viewType: ObjectType<'view'> = {
     from: '(FROM sys.tables WHERE is_view)',
     name: 'table_name',
     show: 'schema_name, table_name, definition',
-    facts: `table_name AS name, ${PROVENANCE_FACTS}, definition`,
+    facts: 'definition',
   },
   views: {},
   nodes: (object) => [{ object, inputs: object.dependsOn }],

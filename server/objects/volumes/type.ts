@@ -11,13 +11,12 @@ import { isSuspended, jobOf, quiesceBySuspending } from '../ddl/background.ts';
 import { stillNeeded } from '../ddl/create.ts';
 import { withComment } from '../ddl/options.ts';
 import type { NodeState, ObjectType } from '../object-type.ts';
-import { listView, NAME, nameOf, PROVENANCE, PROVENANCE_FACTS, SCHEMA_NAME, visible } from '../system-view.ts';
+import { JOB_ERROR, nameOf, objectView, QUALIFIED_NAME } from '../system-view.ts';
 import { createVolume } from './commands.ts';
 import { DirectoryJob } from './directory.ts';
 
-const volumes = listView((observed) => visible(observed, 'volume'), {
-  schema_name: SCHEMA_NAME,
-  name: NAME,
+const volumes = objectView('volume', {
+  ...QUALIFIED_NAME,
   url: ['VARCHAR', (volume) => volume.url],
   recursive: ['BOOLEAN', (volume) => volume.recursive],
   connection: ['VARCHAR', (volume, observed) => nameOf(volume.connectionId, observed)],
@@ -26,8 +25,7 @@ const volumes = listView((observed) => visible(observed, 'volume'), {
     ({ directory }) => directory && (directory.queue ? 'EVENTS' : directory.listingSeconds ? 'LISTING' : 'MANUAL'),
   ],
   is_suspended: ['BOOLEAN', ({ suspended = false }) => suspended],
-  last_error: ['VARCHAR', ({ id }, { job }) => job(id)?.error],
-  ...PROVENANCE,
+  last_error: JOB_ERROR,
 });
 
 const STATE: NodeState = [
@@ -63,9 +61,8 @@ export function volumeType(store: Store, connectors: Connectors): ObjectType<'vo
     definition: undefined,
     listing: {
       from: 'sys.volumes',
-      name: 'name',
       show: `name AS volume_name, created_time AS create_time, url IS NOT NULL AS external, ${quoteText(DATABASE)} AS workspace_name, url, recursive AS recursive_file_lookup, connection`,
-      facts: `name, ${PROVENANCE_FACTS}, url, recursive, connection, directory, last_error`,
+      facts: 'url, recursive, connection, directory, last_error',
     },
     views: { volumes },
     nodes: (object) => [{ object, inputs: [], state: STATE, isOptional: !object.directory }],
