@@ -20,6 +20,7 @@ export interface DdlContext extends StatementContext {
   typeOf(object: CatalogObject): ObjectType;
 }
 
+export type StatementOf<K extends Statement['kind']> = Extract<Statement, { kind: K }>;
 export type CreateStatement<K extends Kind = Kind> = Extract<Statement, { kind: `create ${K}` }>;
 
 /** SHOW and DESC, as parts of a query over the `sys` views. */
@@ -78,7 +79,7 @@ export interface Quiesced<T> {
   readonly resume?: string;
 }
 
-export interface Background<T> {
+interface Background<T> {
   /** The jobs that the object calls for now, each with its cluster. */
   jobs(object: T, catalog: Catalog): JobDefinition[];
   /** For a restored backup, which must not act on the original's topics, queues and buckets. */

@@ -1,7 +1,7 @@
 /** CREATE, MERGE and DROP BRANCH. */
 
 import { present, SqlError, unsupported } from '../../../parser/error.ts';
-import type { BranchStatement, Drop } from '../../../parser/tree/ddl.ts';
+import type { Drop } from '../../../parser/tree/ddl.ts';
 import type { Name } from '../../../parser/tree/query.ts';
 import { lookUp, type NameScope, resolve } from '../../../planner/catalog/names.ts';
 import { planBranchMerge } from '../../../planner/writes/merge-branch.ts';
@@ -14,11 +14,10 @@ import type { Completion, StatementContext } from '../../execution/context.ts';
 import { isWaiting } from '../../execution/scans/changes.ts';
 import { requireForkGranted } from '../../execution/scans/granted-past.ts';
 import { runWrite } from '../../execution/write.ts';
-import { alreadyExists, create, stillNeeded } from '../ddl/create.ts';
+import { alreadyExists, create } from '../ddl/create.ts';
+import { checkNoDependents } from '../ddl/dependents.ts';
 import { commentOf } from '../ddl/options.ts';
-import type { DdlContext } from '../object-type.ts';
-
-type Of<K extends BranchStatement['kind']> = Extract<BranchStatement, { kind: K }>;
+import type { DdlContext, StatementOf } from '../object-type.ts';
 
 function isMain(name: Name): boolean {
   return name.path.join('.') === MAIN;
@@ -45,7 +44,10 @@ export function headOf({ catalog, lastChange }: Snapshot, { id, base }: Branch):
   return Math.max(base, ...catalog.forks(id).map((fork) => lastChange.get(fork.id) ?? 0));
 }
 
-export async function createBranch(context: StatementContext, statement: Of<'create branch'>): Promise<Completion> {
+export async function createBranch(
+  context: StatementContext,
+  statement: StatementOf<'create branch'>,
+): Promise<Completion> {
   const { transaction } = context;
   const { name, from = { path: [context.setting('branch')] }, version } = statement;
   if (isMain(name) && !statement.ifNotExists) throw alreadyExists('branch', MAIN, name.at);
@@ -76,7 +78,7 @@ export async function createBranch(context: StatementContext, statement: Of<'cre
  */
 export async function mergeBranch(
   { transaction, names: namesIn }: StatementContext,
-  { name, into }: Of<'merge branch'>,
+  { name, into }: StatementOf<'merge branch'>,
 ): Promise<Completion> {
   refuseMain(name, 'merged');
   const { forks } = await transaction.prepare((catalog) => {
@@ -111,7 +113,7 @@ export async function mergeBranch(
 
 export async function dropBranch(
   context: DdlContext,
-  statement: Of<'drop branch'>,
+  statement: StatementOf<'drop branch'>,
   drop: (context: DdlContext, statement: Drop) => Promise<Completion>,
 ): Promise<Completion> {
   const { transaction } = context;
@@ -127,8 +129,7 @@ export async function dropBranch(
     const forks = catalog.forks(branch.id);
     for (const { id } of forks) transaction.requireCurrent(id);
     const pipes = forks.flatMap(({ id }) => catalog.dependents(id));
-    if (pipes.length > 0)
-      throw stillNeeded(catalog, `drop branch ${branch.name}`, pipes, 'With FORCE they stay, stopped.');
+    checkNoDependents(catalog, `drop branch ${branch.name}`, pipes, 'With FORCE they stay, stopped.');
     const isPending = ({ id }: Fork): boolean => {
       const position = transaction.position(id);
       const feed = position?.kind === 'stream' ? position : undefined;
@@ -136,13 +137,10 @@ export async function dropBranch(
         isWaiting(snapshot, id, feed) || transaction.ownWrites(id).some((write) => !feed?.feed.seen?.includes(write))
       );
     };
+    const pending = forks.filter(isPending).map((fork) => fork.name);
     const fault =
       version === undefined
-        ? forks.some(isPending) &&
-          `has changes to ${forks
-            .filter(isPending)
-            .map((fork) => fork.name)
-            .join(', ')} that are not merged`
+        ? pending.length > 0 && `has changes to ${pending.join(', ')} that are not merged`
         : version !== headOf(snapshot, branch) && `is at commit ${headOf(snapshot, branch)}`;
     if (fault)
       throw new SqlError('object_in_use', `branch ${branch.name} ${fault}`, { hint: 'FORCE drops it all the same.' });

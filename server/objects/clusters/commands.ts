@@ -2,13 +2,12 @@
 
 import { unsupported } from '../../../parser/error.ts';
 import type { Option } from '../../../parser/tree/clauses.ts';
-import type { CreateCluster } from '../../../parser/tree/ddl.ts';
 import { Options } from '../../../planner/catalog/options.ts';
 import { type Catalog, DEFAULT_CLUSTER } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject, Cluster, TrinoSettings } from '../../../storage/catalog/objects.ts';
 import type { Connectors } from '../../../storage/connectors/connectors.ts';
-import type { Completion, StatementContext } from '../../execution/context.ts';
-import { create, stillNeeded } from '../ddl/create.ts';
+import type { StatementContext } from '../../execution/context.ts';
+import { checkNoDependents } from '../ddl/dependents.ts';
 import type { TrinoClient } from './trino-client.ts';
 
 const TRINO = ['url', 'catalog', 'user', 'password', 'validate'] as const;
@@ -72,25 +71,6 @@ export async function withClusterOptions(
   };
 }
 
-export async function createCluster(
-  context: StatementContext,
-  statement: CreateCluster,
-  trinoClient: TrinoClient,
-  connectors: Connectors,
-): Promise<Completion> {
-  await create(context, statement, 'vcluster', async (_, identity) => {
-    const plain: Cluster = {
-      kind: 'vcluster',
-      ...identity,
-      maxConcurrency: DEFAULT_CLUSTER.maxConcurrency,
-      suspended: false,
-      dependsOn: [],
-    };
-    return { object: await withClusterOptions(context, plain, statement.options, trinoClient, connectors) };
-  });
-  return { tag: 'CREATE VCLUSTER' };
-}
-
 /** The objects that name a cluster as theirs. */
 export function tenantsOf(catalog: Catalog, { name }: Cluster): CatalogObject[] {
   return catalog.objects.filter((object) => 'cluster' in object && object.cluster === name);
@@ -100,6 +80,7 @@ export function tenantsOf(catalog: Catalog, { name }: Cluster): CatalogObject[] 
 export function planClusterDrop(cluster: Cluster, catalog: Catalog, { force }: { force: boolean }): CatalogObject[] {
   if (cluster.name === DEFAULT_CLUSTER.name) throw unsupported('dropping the default vcluster');
   const tenants = tenantsOf(catalog, cluster);
-  if (tenants.length === 0 || force) return tenants.map((each) => ({ ...each, cluster: DEFAULT_CLUSTER.name }));
-  throw stillNeeded(catalog, `drop vcluster ${cluster.name}`, tenants, 'With FORCE they move to the default vcluster.');
+  const hint = 'With FORCE they move to the default vcluster.';
+  if (!force) checkNoDependents(catalog, `drop vcluster ${cluster.name}`, tenants, hint);
+  return tenants.map((each) => ({ ...each, cluster: DEFAULT_CLUSTER.name }));
 }

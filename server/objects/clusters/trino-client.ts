@@ -24,7 +24,7 @@ import type { SnapshotLease, SnapshotLeases } from './snapshot-leases.ts';
 const READY_TRIES = 20;
 const READY_PAUSE_MS = 500;
 
-export interface TrinoRows {
+interface TrinoRows {
   /** A query of the next rows, which reads no table. Undefined at the end. */
   next(): Promise<string | undefined>;
   /** Trino's id for it, once that is known. */

@@ -1,10 +1,13 @@
 /** Virtual clusters. */
 
+import { DEFAULT_CLUSTER } from '../../../storage/catalog/catalog.ts';
+import type { Cluster } from '../../../storage/catalog/objects.ts';
 import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import { withSuspended } from '../ddl/background.ts';
+import { create } from '../ddl/create.ts';
 import type { ObjectType } from '../object-type.ts';
 import { NAME, objectView, type SystemView } from '../system-view.ts';
-import { createCluster, planClusterDrop, tenantsOf, withClusterOptions } from './commands.ts';
+import { planClusterDrop, tenantsOf, withClusterOptions } from './commands.ts';
 import type { TrinoClient } from './trino-client.ts';
 
 const clustersView = (trinoClient: TrinoClient): SystemView =>
@@ -29,7 +32,14 @@ const clustersView = (trinoClient: TrinoClient): SystemView =>
 
 export function clusterType(trinoClient: TrinoClient, connectors: Connectors): ObjectType<'vcluster'> {
   return {
-    create: (context, statement) => createCluster(context, statement, trinoClient, connectors),
+    async create(context, statement) {
+      await create(context, statement, 'vcluster', async (_, identity) => {
+        const { maxConcurrency } = DEFAULT_CLUSTER;
+        const plain: Cluster = { kind: 'vcluster', ...identity, maxConcurrency, suspended: false, dependsOn: [] };
+        return { object: await withClusterOptions(context, plain, statement.options, trinoClient, connectors) };
+      });
+      return { tag: 'CREATE VCLUSTER' };
+    },
     setOptions: (context, cluster, options) => withClusterOptions(context, cluster, options, trinoClient, connectors),
     suspend: withSuspended,
     planDrop: planClusterDrop,

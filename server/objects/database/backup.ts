@@ -1,6 +1,5 @@
 /** BACKUP TO. */
 import { SqlError } from '../../../parser/error.ts';
-import type { Statement } from '../../../parser/tree/statement.ts';
 import { AccessControl } from '../../../planner/catalog/access-control.ts';
 import { type NameScope, volumeNamed } from '../../../planner/catalog/names.ts';
 import { backUp } from '../../../storage/backup.ts';
@@ -8,12 +7,13 @@ import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import type { Completion } from '../../execution/context.ts';
 import { resultOf } from '../../execution/result-rows.ts';
+import type { StatementOf } from '../object-type.ts';
 
 export const BACKUP_COLUMNS = { location: 'VARCHAR', version: 'BIGINT', size: 'BIGINT' };
 
 export async function backup(
   names: NameScope,
-  { location, at }: Extract<Statement, { kind: 'backup' }>,
+  { location, at }: StatementOf<'backup'>,
   store: Store,
   connectors: Connectors,
   signal: AbortSignal,

@@ -3,13 +3,41 @@
 import { DATABASE_ID } from '../../../storage/catalog/catalog.ts';
 import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import { diskUse } from '../../../storage/engine/data-directory.ts';
+import { enforceRetention } from '../../../storage/retention.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
-import type { JobDefinition } from '../../scheduler/scheduler.ts';
+import type { Job, JobDefinition } from '../../scheduler/scheduler.ts';
 import { VERSION } from '../../version.ts';
 import { withComment } from '../ddl/options.ts';
+import { deleteAbandoned } from '../iceberg/home.ts';
 import type { ObjectType } from '../object-type.ts';
 import { listView, type SystemView, timeOf } from '../system-view.ts';
-import { MaintenanceJob } from './maintenance.ts';
+
+/** With no commits only time can expire anything, and that can wait this many intervals. */
+const IDLE_INTERVALS = 20;
+
+/** Cleans up expired history, then checkpoints so that the space of dead rows is reclaimed. */
+class MaintenanceJob implements Job {
+  private ranAt = Date.now();
+  private cleanVersion = -1;
+
+  constructor(
+    private readonly store: Store,
+    private readonly connectors: Connectors,
+    private readonly intervalMs: number,
+  ) {}
+
+  nextRun(): number {
+    return this.ranAt + this.intervalMs * (this.store.head.version === this.cleanVersion ? IDLE_INTERVALS : 1);
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    await enforceRetention(this.store, signal);
+    const { version } = this.store.head;
+    if (await this.store.checkpoint()) this.cleanVersion = version;
+    this.ranAt = Date.now();
+    await deleteAbandoned(this.store, this.connectors, signal);
+  }
+}
 
 function serverView(store: Store, sessions: { readonly size: number }): SystemView {
   const oldestMs = (now: number): number => now - Math.min(now, ...store.transactions.values());

@@ -4,15 +4,15 @@ import type { CreateHeader } from '../../../parser/tree/ddl.ts';
 import { PRIVILEGES } from '../../../planner/catalog/access-control.ts';
 import { creationTarget, wrongKind } from '../../../planner/catalog/names.ts';
 import { ADMINISTRATOR, type Catalog, DATABASE_ID, namespaceOf } from '../../../storage/catalog/catalog.ts';
-import type { CatalogObject, Grant, Identity, Kind, ObjectOf } from '../../../storage/catalog/objects.ts';
+import type { Grant, Identity, Kind, ObjectOf } from '../../../storage/catalog/objects.ts';
 import { type LockRequest, redefining } from '../../../storage/transactions/transaction.ts';
 import type { StatementContext } from '../../execution/context.ts';
 import { authorsPast, runsAsOwner } from './ownership.ts';
 import { checkLasting } from './temporary.ts';
 
-export type NewIdentity = Omit<Identity, 'comment' | 'dependsOn'>;
+type NewIdentity = Omit<Identity, 'comment' | 'dependsOn'>;
 
-export interface Draft<K extends Kind> {
+interface Draft<K extends Kind> {
   readonly object: ObjectOf<K>;
   readonly locks?: readonly LockRequest[];
 }
@@ -93,20 +93,6 @@ export async function create<K extends Kind, D extends Draft<K>>(
   }
   if (drafted) transaction.define(drafted.object.id, drafted.object);
   return drafted;
-}
-
-/** The error for changing an object from under those that need it. */
-export function stillNeeded(
-  catalog: Catalog,
-  action: string,
-  dependents: Iterable<CatalogObject>,
-  hint: string,
-): SqlError {
-  const named = [...dependents].map((object) => `${object.kind} ${catalog.fullName(object)}`);
-  const verb = named.length === 1 ? 'depends' : 'depend';
-  return new SqlError('dependent_objects_still_exist', `cannot ${action} because ${named.join(', ')} ${verb} on it`, {
-    hint,
-  });
 }
 
 export function alreadyExists(kind: Kind, name: string, at: number | undefined): SqlError {

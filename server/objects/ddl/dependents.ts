@@ -1,9 +1,18 @@
 /** Refuses to change a table in a way that would break an object that depends on it. */
 
+import { SqlError } from '../../../parser/error.ts';
 import { usesColumn } from '../../../planner/catalog/column-use.ts';
+import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject, Column, StoredTable, Table } from '../../../storage/catalog/objects.ts';
 import type { DdlContext, TableUse } from '../object-type.ts';
-import { stillNeeded } from './create.ts';
+
+/** Refuses an action if any of `dependents` stands in its way. */
+export function checkNoDependents(catalog: Catalog, action: string, dependents: CatalogObject[], hint: string): void {
+  if (dependents.length === 0) return;
+  const named = dependents.map((object) => `${object.kind} ${catalog.fullName(object)}`).join(', ');
+  const verb = dependents.length === 1 ? 'depends' : 'depend';
+  throw new SqlError('dependent_objects_still_exist', `cannot ${action} because ${named} ${verb} on it`, { hint });
+}
 
 function useBy({ typeOf }: DdlContext, object: CatalogObject): TableUse {
   return typeOf(object).uses?.(object) ?? {};
@@ -30,20 +39,14 @@ export async function checkUnused(
       if (named.includes(column.id) || (query && (await usesColumn(query, source.id, column.id)))) users.push(object);
     }
   }
-  if (users.length > 0)
-    throw stillNeeded(
-      catalog,
-      `${verb} column "${column.name}" of ${catalog.fullName(table)}`,
-      users,
-      'Replace or drop those first.',
-    );
+  const action = `${verb} column "${column.name}" of ${catalog.fullName(table)}`;
+  checkNoDependents(catalog, action, users, 'Replace or drop those first.');
 }
 
 export function checkKeyUnused(context: DdlContext, table: Table): void {
   const { catalog } = context.transaction;
   const users = [...catalog.allDependents(table.id)].filter((each) => useBy(context, each).needsPrimaryKey);
-  if (users.length > 0)
-    throw stillNeeded(catalog, `change the primary key of ${catalog.fullName(table)}`, users, 'Drop those first.');
+  checkNoDependents(catalog, `change the primary key of ${catalog.fullName(table)}`, users, 'Drop those first.');
 }
 
 /**
@@ -56,13 +59,8 @@ export function checkKeyShapes(context: DdlContext, before: StoredTable, after: 
     const { keyShape } = useBy(context, each);
     return keyShape?.(before) !== keyShape?.(after);
   });
-  if (senders.length > 0)
-    throw stillNeeded(
-      catalog,
-      `rename or change the key columns of ${catalog.fullName(before)}`,
-      senders,
-      "A message's key holds their names. Drop those sinks first.",
-    );
+  const action = `rename or change the key columns of ${catalog.fullName(before)}`;
+  checkNoDependents(catalog, action, senders, "A message's key holds their names. Drop those sinks first.");
 }
 
 /** The ids of the tables that an object names, some of which may have been dropped. */

@@ -24,7 +24,7 @@ import type { TrinoClient } from '../clusters/trino-client.ts';
 import { afterFull, afterIncremental, afterLight, FEW_ROWS, whyFullIsQuicker } from './costs.ts';
 import { fetchParts } from './trino-refresh.ts';
 
-export interface RefreshRequest {
+interface RefreshRequest {
   readonly table: DynamicTable;
   readonly plan: RefreshPlan;
   /** The point of each source's feed to bring the table to, and the time that those stand for. */
@@ -45,12 +45,9 @@ const SIZES_LAST_MS = 30_000;
 const knownSizes = new WeakMap<IncrementalPlan, { at: number; small: Set<string> }>();
 
 async function countRows(transaction: Transaction, tables: readonly string[]): Promise<number[]> {
-  const [row = {}] =
-    tables.length > 0
-      ? await transaction.rows(
-          `SELECT ${tables.map((table, i) => `(SELECT count(*) FROM ${table}) AS n${i}`).join(', ')}`,
-        )
-      : [];
+  if (tables.length === 0) return [];
+  const counts = tables.map((table, i) => `(SELECT count(*) FROM ${table}) AS n${i}`);
+  const [row = {}] = await transaction.rows(`SELECT ${counts.join(', ')}`);
   return tables.map((_, i) => Number(row[`n${i}`]));
 }
 
@@ -107,15 +104,10 @@ export async function refreshTable(
   const { position, sources, windows, expired, changedRows } = await readSources(transaction, request);
   if (position && changedRows === 0 && !expired && !plan.volatile && !position.volatile && !force) return 'NO_DATA';
 
-  const possible = planInUse(table, plan, force ? undefined : position?.costs);
-  const countSources = async (): Promise<number> =>
-    (
-      await countRows(
-        transaction,
-        plan.sourceIds.map((id) => liveTable({ id })),
-      )
-    ).reduce((sum, n) => sum + n, 0);
   const known = force ? undefined : position?.costs;
+  const possible = planInUse(table, plan, known);
+  const sourceTables = plan.sourceIds.map((id) => liveTable({ id }));
+  const countSources = async () => (await countRows(transaction, sourceTables)).reduce((sum, n) => sum + n, 0);
   const quicker =
     possible && table.refreshMode === 'AUTO' ? await whyFullIsQuicker(known, changedRows, countSources) : undefined;
   // A refresh that is FULL to save time builds no state tables. The next incremental one must build them first.

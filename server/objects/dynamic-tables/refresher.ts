@@ -22,12 +22,12 @@ import { refreshTable } from './refresh-table.ts';
 import { isBehind, upstreamOf } from './staleness.ts';
 
 /** One moment of the base tables, and of each dynamic table that has been brought to it. */
-export interface ConsistentCut {
+interface ConsistentCut {
   readonly time: number;
   target(source: StoredTable): FeedPosition;
 }
 
-export interface RefreshActivity {
+interface RefreshActivity {
   readonly running: boolean;
   readonly error?: string;
 }

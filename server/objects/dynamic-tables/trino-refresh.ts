@@ -12,7 +12,7 @@ import type { FeedPosition } from '../../../storage/catalog/positions.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import type { TrinoClient } from '../clusters/trino-client.ts';
 
-export interface RemoteRefresh {
+interface RemoteRefresh {
   readonly cluster: Cluster;
   readonly plan: RefreshPlan;
   readonly incremental?: IncrementalPlan;

@@ -20,7 +20,7 @@ import { branchGoals, isReached, lineageOf, type RefTarget, schemaOf, snapshotSh
 
 const MB = 2 ** 20;
 
-export interface Rewritten {
+interface Rewritten {
   readonly data: number;
   readonly deletes: number;
   readonly fresh: number;

@@ -3,7 +3,7 @@ import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import type { StoredTable } from '../../../storage/catalog/objects.ts';
 import { DEFAULT_REGION, isPathStyle, storeEndpoint } from '../../../storage/connectors/addresses.ts';
 
-export interface BucketAccess {
+interface BucketAccess {
   /** Undefined for Amazon's own S3. */
   readonly endpoint?: string;
   readonly region?: string;

@@ -1,7 +1,7 @@
 /** CREATE, ALTER and DROP ROLE, and membership of roles. */
 
 import { SqlError, unsupported } from '../../../parser/error.ts';
-import type { AccessStatement, RoleAttributes } from '../../../parser/tree/ddl.ts';
+import type { RoleAttributes } from '../../../parser/tree/ddl.ts';
 import { AccessControl } from '../../../planner/catalog/access-control.ts';
 import { lookUp, type NameScope, notFound, resolve } from '../../../planner/catalog/names.ts';
 import { ADMINISTRATOR, EVERYONE } from '../../../storage/catalog/catalog.ts';
@@ -9,10 +9,10 @@ import type { CatalogObject, FutureGrant, Role, Table } from '../../../storage/c
 import { redefining } from '../../../storage/transactions/transaction.ts';
 import type { Completion, StatementContext } from '../../execution/context.ts';
 import { Settings } from '../../execution/settings.ts';
-import { create, stillNeeded } from '../ddl/create.ts';
+import { create } from '../ddl/create.ts';
+import { checkNoDependents } from '../ddl/dependents.ts';
+import type { StatementOf } from '../object-type.ts';
 import { readVerifier, verifierFor, verifierText } from './scram.ts';
-
-type Of<K extends AccessStatement['kind']> = Extract<AccessStatement, { kind: K }>;
 
 /** Stores the new form of each object that `change` gives. */
 export async function redefine(
@@ -57,7 +57,10 @@ function withAttributes(
   };
 }
 
-export async function createRole(context: StatementContext, statement: Of<'create role'>): Promise<Completion> {
+export async function createRole(
+  context: StatementContext,
+  statement: StatementOf<'create role'>,
+): Promise<Completion> {
   await create(context, statement, 'role', (catalog, identity) => {
     const { name } = identity;
     if ([EVERYONE, 'none', 'current_user', 'current_role', 'session_user'].includes(name) || name.startsWith('pg_'))
@@ -76,7 +79,7 @@ export async function createRole(context: StatementContext, statement: Of<'creat
   return { tag: 'CREATE ROLE' };
 }
 
-function withSetting(role: Role, { name, values }: NonNullable<Of<'alter role'>['setting']>): Role {
+function withSetting(role: Role, { name, values }: NonNullable<StatementOf<'alter role'>['setting']>): Role {
   const kept = Object.entries(role.settings ?? {}).filter(([each]) => name !== undefined && each !== name);
   const added =
     name !== undefined && values.length > 0 ? [[name, new Settings().withList(name, values).show(name).value]] : [];
@@ -86,7 +89,7 @@ function withSetting(role: Role, { name, values }: NonNullable<Of<'alter role'>[
 /** A role may change its own password and settings. */
 export async function alterRole(
   context: StatementContext,
-  { name, attributes, setting }: Of<'alter role'>,
+  { name, attributes, setting }: StatementOf<'alter role'>,
 ): Promise<Completion> {
   await redefine(context, (names) => {
     const role = resolve(names, name, 'role');
@@ -103,7 +106,7 @@ export async function alterRole(
 
 export async function changeMembership(
   context: StatementContext,
-  { verb, groups, roles }: Of<'membership'>,
+  { verb, groups, roles }: StatementOf<'membership'>,
 ): Promise<Completion> {
   for (const name of roles)
     await redefine(context, (names) => {
@@ -137,7 +140,7 @@ function forgetting(object: CatalogObject, name: string): CatalogObject[] {
 /** Its privileges go with it. What it owns must go, or change hands, first. */
 export async function dropRoles(
   context: StatementContext,
-  { names: written, ifExists }: Of<'drop role'>,
+  { names: written, ifExists }: StatementOf<'drop role'>,
 ): Promise<Completion> {
   for (const name of written) {
     let role: CatalogObject | undefined;
@@ -151,13 +154,12 @@ export async function dropRoles(
       if ([ADMINISTRATOR, context.user, context.login].includes(doomed))
         throw new SqlError('object_in_use', `role "${doomed}" is in use, and cannot be dropped`);
       const owned = catalog.objects.filter(({ owner }) => owner === doomed);
-      if (owned.length > 0)
-        throw stillNeeded(
-          catalog,
-          `drop role ${doomed}`,
-          owned,
-          'Drop those, or give them away with ALTER ... OWNER TO.',
-        );
+      checkNoDependents(
+        catalog,
+        `drop role ${doomed}`,
+        owned,
+        'Drop those, or give them away with ALTER ... OWNER TO.',
+      );
       return [role, ...catalog.objects.flatMap((object) => forgetting(object, doomed))];
     });
     if (role) context.transaction.define(role.id, undefined);

@@ -12,7 +12,7 @@ import { call, cast, column, form, NULL, operator, select, text } from '../../..
 import type { Expr, Query, TypedColumn } from '../../../parser/tree/query.ts';
 import type { Binder } from '../../../planner/binder/binder.ts';
 import { CHANGE_COLUMNS, CHANGE_TYPE } from '../../../planner/relations/streams.ts';
-import { visibleColumns } from '../../../storage/catalog/catalog.ts';
+import { columnById, visibleColumns } from '../../../storage/catalog/catalog.ts';
 import type { Column, Sink, StoredTable } from '../../../storage/catalog/objects.ts';
 import type { SinkProgress, StreamPosition } from '../../../storage/catalog/positions.ts';
 import type { Connectors } from '../../../storage/connectors/connectors.ts';
@@ -29,7 +29,6 @@ import { printerFor } from '../../execution/scans/scans.ts';
 import { ConfidentialError } from '../../log.ts';
 import type { Job, WaitAside } from '../../scheduler/scheduler.ts';
 import { withDeadline } from '../../when-aborted.ts';
-import { sinkKeyColumns, sinkKeyShape } from './key.ts';
 
 /** How much is queued before it is sent. Some services take no request over 1 MB. */
 const REQUEST_BYTES = 800_000;
@@ -46,6 +45,18 @@ type Field = readonly [name: string, value: Expr];
 
 interface Message extends KeyedMessage {
   readonly sortKey: string;
+}
+
+/** With none, the key is the row's identity. */
+function sinkKeyColumns({ key }: Sink, table: StoredTable): Column[] {
+  return (key ?? table.key).map((id) => columnById(table, id));
+}
+
+/** While this text stays the same, each row keeps the bytes of its key, and so its partition. */
+export function sinkKeyShape(sink: Sink, table: StoredTable): string {
+  return JSON.stringify(
+    sinkKeyColumns(sink, table).map(({ id, name, type, retyped = 0 }) => [id, name, type, retyped]),
+  );
 }
 
 /**

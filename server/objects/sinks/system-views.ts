@@ -41,14 +41,10 @@ export const sinks = consumerView(
     virtual_cluster: ['VARCHAR', ({ cluster }) => cluster],
     state: [
       'VARCHAR',
-      (sink, { catalog, snapshot, job }) =>
-        isSuspended(catalog, sink)
-          ? 'SUSPENDED'
-          : job(sink.id)?.error
-            ? 'FAILING'
-            : hasData(snapshot, sink)
-              ? 'SENDING'
-              : 'IDLE',
+      (sink, { catalog, snapshot, job }) => {
+        if (isSuspended(catalog, sink)) return 'SUSPENDED';
+        return job(sink.id)?.error ? 'FAILING' : hasData(snapshot, sink) ? 'SENDING' : 'IDLE';
+      },
     ],
     last_error: JOB_ERROR,
   },

@@ -8,8 +8,7 @@ import { rateOf } from '../node-figures.ts';
 import type { NodeState, ObjectType } from '../object-type.ts';
 import { CONSUMER_LAG, EXPIRED_CAUSE, keyText } from '../streams/system-views.ts';
 import { createSink, withSinkOptions } from './commands.ts';
-import { SinkJob } from './job.ts';
-import { sinkKeyShape } from './key.ts';
+import { SinkJob, sinkKeyShape } from './job.ts';
 import { sinks } from './system-views.ts';
 
 const STATE: NodeState = [

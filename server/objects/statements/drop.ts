@@ -6,7 +6,7 @@ import { isDirectory } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject } from '../../../storage/catalog/objects.ts';
 import { redefining } from '../../../storage/transactions/transaction.ts';
 import type { Completion } from '../../execution/context.ts';
-import { stillNeeded } from '../ddl/create.ts';
+import { checkNoDependents } from '../ddl/dependents.ts';
 import type { DdlContext } from '../object-type.ts';
 import { find, tagOf } from './target.ts';
 
@@ -30,13 +30,9 @@ export async function drop(
         (each) => !catalog.temporaryHome(each) || catalog.temporaryHome(each) === context.names(catalog).temporary,
       );
       for (const each of force ? survivors : []) stopped.add(each);
-      if (blocking.length > 0 && !cascade)
-        throw stillNeeded(
-          catalog,
-          `drop ${object.kind} ${catalog.fullName(object)}`,
-          blocking,
-          `Use DROP ... CASCADE to drop the dependent objects too${survivors.length > 0 && !force ? ', or DROP ... FORCE to keep the pipes, stopped' : ''}.`,
-        );
+      const orForce = survivors.length > 0 && !force ? ', or DROP ... FORCE to keep the pipes, stopped' : '';
+      const hint = `Use DROP ... CASCADE to drop the dependent objects too${orForce}.`;
+      if (!cascade) checkNoDependents(catalog, `drop ${object.kind} ${catalog.fullName(object)}`, blocking, hint);
       notices.push(...others.map((each) => `drop cascades to ${each.kind} ${catalog.fullName(each)}`));
       for (const each of [...others, ...all.filter(isDirectory), object]) doomed.add(each);
     }

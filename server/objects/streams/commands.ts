@@ -15,7 +15,8 @@ import { currentPosition } from '../../../storage/transactions/commit-log.ts';
 import type { Completion, StatementContext } from '../../execution/context.ts';
 import { versionOf } from '../../execution/scans/past.ts';
 import { printerFor } from '../../execution/scans/scans.ts';
-import { create, stillNeeded } from '../ddl/create.ts';
+import { create } from '../ddl/create.ts';
+import { checkNoDependents } from '../ddl/dependents.ts';
 
 /** A table whose changes the role may read, and whose columns can stand beside the change columns. */
 export function followedTable(names: NameScope, written: Name): StoredTable {
@@ -70,8 +71,7 @@ export async function createStream(context: StatementContext, statement: CreateS
     const key = keyOf(table, options);
     if (key && mode === 'APPEND_ONLY') throw options.invalid('key', 'has no use in an APPEND_ONLY stream');
     const readers = replaced && replaced.tableId !== table.id ? catalog.dependents(replaced.id) : [];
-    if (readers.length > 0)
-      throw stillNeeded(catalog, `move stream ${identity.name} to another table`, readers, 'Drop those first.');
+    checkNoDependents(catalog, `move stream ${identity.name} to another table`, readers, 'Drop those first.');
     return {
       object: {
         kind: 'stream',

@@ -1,10 +1,45 @@
 /** `sys.pipeline` puts the states of the other views into common terms, and `sys.pipeline_history` keeps samples of it. */
 
 import { quoteText } from '../../../parser/quote.ts';
+import { isDirectory, isFork } from '../../../storage/catalog/catalog.ts';
 import { META } from '../../../storage/layout/layout.ts';
-import type { ObjectTypes } from '../registry.ts';
-import { ID, rowsOf, rowsOfOwners, type SystemView, storedView, typesOf, type ViewColumns } from '../system-view.ts';
-import { type LinkedNode, nodesIn } from './graph.ts';
+import type { PipelineNode } from '../object-type.ts';
+import { kindsIn, type ObjectTypes, typeOf } from '../registry.ts';
+import {
+  ID,
+  rowsOf,
+  rowsOfOwners,
+  type SystemView,
+  storedView,
+  typesOf,
+  type ViewColumns,
+  type ViewContext,
+  visible,
+} from '../system-view.ts';
+
+/** A node whose id and kind are filled in, and whose inputs are the ids of other nodes. */
+type LinkedNode = PipelineNode & Required<Pick<PipelineNode, 'id' | 'kind'>>;
+
+/** The objects that rows flow through, and what feeds each. */
+function nodesIn(types: ObjectTypes, context: ViewContext): LinkedNode[] {
+  const { catalog } = context;
+  // A fork stands for its table, and a directory for its volume.
+  const shown = (id: number): number => {
+    const object = catalog.find(id);
+    return isFork(object) ? object.fork.tableId : object && isDirectory(object) ? object.volumeId : id;
+  };
+  const all = visible(context, ...kindsIn(types))
+    .filter((object) => !catalog.temporaryHome(object))
+    .flatMap((object) => typeOf(types, object).nodes?.(object, context) ?? [])
+    .map((node) => ({ id: node.object.id, kind: node.object.kind, ...node }));
+  const read = new Set(all.flatMap(({ inputs }) => inputs));
+  const nodes = all.filter(({ id, isOptional }) => !isOptional || read.has(id));
+  const [ids, writers] = [new Set(nodes.map(({ id }) => id)), nodes.filter(({ outputs }) => outputs)];
+  return nodes.map((node) => {
+    const writtenBy = writers.filter(({ outputs }) => outputs?.map(shown).includes(node.id)).map(({ id }) => id);
+    return { ...node, inputs: [...new Set([...node.inputs.map(shown), ...writtenBy])].filter((id) => ids.has(id)) };
+  });
+}
 
 const NODE: ViewColumns<LinkedNode> = {
   id: ID,

@@ -5,7 +5,6 @@ import { decimalType, digitsOf, NARROW_PRECISION, PLAIN_DECIMAL } from '../../..
 import type { Option } from '../../../parser/tree/clauses.ts';
 import type { CreateHeader, CreateTable, CreateTableAs } from '../../../parser/tree/ddl.ts';
 import type { Query } from '../../../parser/tree/query.ts';
-import type { Statement } from '../../../parser/tree/statement.ts';
 import { allParts, mapInTurn } from '../../../parser/tree/walk.ts';
 import { resolveTarget } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
@@ -22,6 +21,7 @@ import { runWrite } from '../../execution/write.ts';
 import { create } from '../ddl/create.ts';
 import { definitionBinder } from '../ddl/stored-expressions.ts';
 import { FORMAT_PROPERTIES, withFormat } from '../iceberg/properties.ts';
+import type { StatementOf } from '../object-type.ts';
 import { definedColumn, restarted, withConstraint } from './definitions.ts';
 
 export const TABLE_PROPERTIES = {
@@ -153,7 +153,7 @@ export async function createTableAs(context: StatementContext, statement: Create
 
 export async function truncate(
   { transaction, names }: StatementContext,
-  { tables: written, restart }: Extract<Statement, { kind: 'truncate' }>,
+  { tables: written, restart }: StatementOf<'truncate'>,
 ): Promise<Completion> {
   const { tables } = await transaction.prepare((catalog) => {
     const tables = written.map((name) => resolveTarget(names(catalog), name, 'TRUNCATE'));

@@ -1,7 +1,6 @@
 /** The dropped tables that UNDROP brings back. */
 
 import { SqlError } from '../../../parser/error.ts';
-import type { Statement } from '../../../parser/tree/statement.ts';
 import { creationTarget, schemasInPath, splitName } from '../../../planner/catalog/names.ts';
 import { ADMINISTRATOR, type Catalog, isDirectory, isFork } from '../../../storage/catalog/catalog.ts';
 import type { Table } from '../../../storage/catalog/objects.ts';
@@ -12,7 +11,7 @@ import type { Completion } from '../../execution/context.ts';
 import { tablesOf } from '../ddl/dependents.ts';
 import { withComment } from '../ddl/options.ts';
 import { quiescePublishing } from '../iceberg/publishing.ts';
-import type { DdlContext, ObjectType } from '../object-type.ts';
+import type { DdlContext, ObjectType, StatementOf } from '../object-type.ts';
 import { listView, timeOf, visible } from '../system-view.ts';
 
 /** A table that keeps history keeps its rows as long again after it is dropped. `before` is the catalog that still had it. */
@@ -48,7 +47,7 @@ export async function discardRows(
 /** Of several tables that had the name, the last to be dropped comes back. */
 export async function undrop(
   { transaction, names: namesIn, typeOf }: DdlContext,
-  { name: written }: Extract<Statement, { kind: 'undrop' }>,
+  { name: written }: StatementOf<'undrop'>,
 ): Promise<Completion> {
   const { dropped, table, stopped } = await transaction.prepare((catalog) => {
     const names = namesIn(catalog);

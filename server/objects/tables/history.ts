@@ -2,7 +2,6 @@
 
 import { printExpr } from '../../../parser/printing/printer.ts';
 import { quoteText } from '../../../parser/quote.ts';
-import type { Statement } from '../../../parser/tree/statement.ts';
 import { mapInTurn } from '../../../parser/tree/walk.ts';
 import { bindPoint } from '../../../planner/binder/history.ts';
 import { resolveTarget } from '../../../planner/catalog/names.ts';
@@ -16,12 +15,13 @@ import type { Completion, StatementContext } from '../../execution/context.ts';
 import { versionOf } from '../../execution/scans/past.ts';
 import { printerFor } from '../../execution/scans/scans.ts';
 import { runWrite } from '../../execution/write.ts';
+import type { StatementOf } from '../object-type.ts';
 import { type SystemView, storedView } from '../system-view.ts';
 
 /** It is a write like any other: streams see it, and it can itself be undone. */
 export async function restore(
   { transaction, names, binder: bind }: StatementContext,
-  statement: Extract<Statement, { kind: 'restore' }>,
+  statement: StatementOf<'restore'>,
 ): Promise<Completion> {
   const { table } = await transaction.prepare((catalog) => {
     const table = resolveTarget(names(catalog), statement.table, 'SELECT', 'INSERT', 'DELETE');

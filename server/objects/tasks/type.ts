@@ -39,12 +39,10 @@ export function taskType(store: Store, openSession: OpenSession): ObjectType<'ta
     uses: undefined,
     background: {
       // The job exists while the task is suspended too, for EXECUTE TASK.
-      jobs: (task, catalog) => [
-        jobOf(task, catalog, {
-          on: task,
-          create: () => new TaskJob(store, openSession, task, isSuspended(catalog, task)),
-        }),
-      ],
+      jobs(task, catalog) {
+        const create = () => new TaskJob(store, openSession, task, isSuspended(catalog, task));
+        return [jobOf(task, catalog, { on: task, create })];
+      },
       quiesce: quiesceBySuspending,
     },
   };

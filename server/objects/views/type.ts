@@ -5,8 +5,9 @@ import type { CreateView } from '../../../parser/tree/ddl.ts';
 import { storedQuery } from '../../../planner/binder/binder.ts';
 import { columnsFromQuery } from '../../../planner/writes/columns.ts';
 import type { Completion, StatementContext } from '../../execution/context.ts';
-import { create, stillNeeded } from '../ddl/create.ts';
+import { create } from '../ddl/create.ts';
 import { columnListText, commentText, queryText } from '../ddl/definition-text.ts';
+import { checkNoDependents } from '../ddl/dependents.ts';
 import { commentOf, withComment } from '../ddl/options.ts';
 import { definitionBinder } from '../ddl/stored-expressions.ts';
 import type { ObjectType } from '../object-type.ts';
@@ -23,13 +24,8 @@ async function createView(context: StatementContext, statement: CreateView): Pro
           hint: 'Drop the view and create it again.',
         });
       const dynamic = [...catalog.allDependents(replaced.id)].filter((object) => object.kind === 'dynamic table');
-      if (dynamic.length > 0)
-        throw stillNeeded(
-          catalog,
-          `replace view ${catalog.fullName(replaced)}`,
-          dynamic,
-          'Drop those first, and create them again afterwards.',
-        );
+      const action = `replace view ${catalog.fullName(replaced)}`;
+      checkNoDependents(catalog, action, dynamic, 'Drop those first, and create them again afterwards.');
     }
     return { object: { kind: 'view', ...identity, comment, columns, ...storedQuery(statement, binder) } as const };
   });

@@ -8,7 +8,7 @@ import { DATABASE } from '../../../storage/catalog/catalog.ts';
 import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import { isSuspended, jobOf, quiesceBySuspending } from '../ddl/background.ts';
-import { stillNeeded } from '../ddl/create.ts';
+import { checkNoDependents } from '../ddl/dependents.ts';
 import { withComment } from '../ddl/options.ts';
 import type { NodeState, ObjectType } from '../object-type.ts';
 import { JOB_ERROR, nameOf, objectView, QUALIFIED_NAME } from '../system-view.ts';
@@ -43,13 +43,9 @@ export function volumeType(store: Store, connectors: Connectors): ObjectType<'vo
       const tables = catalog
         .all('table', 'dynamic table')
         .filter((table) => table.iceberg?.home?.volumeId === volume.id && !doomed.has(table));
-      if (tables.length === 0) return [];
-      throw stillNeeded(
-        catalog,
-        `drop volume ${catalog.fullName(volume)}`,
-        tables,
-        "Drop those first, or change their 'location'.",
-      );
+      const hint = "Drop those first, or change their 'location'.";
+      checkNoDependents(catalog, `drop volume ${catalog.fullName(volume)}`, tables, hint);
+      return [];
     },
     dropped({ transaction, notice }, volume) {
       if (volume.url) return;
@@ -72,13 +68,8 @@ export function volumeType(store: Store, connectors: Connectors): ObjectType<'vo
         const { directory: on, connectionId: reads } = volume;
         if (!on) return [];
         const suspended = isSuspended(catalog, { ...on, suspended: volume.suspended });
-        return [
-          jobOf(volume, catalog, {
-            on,
-            reads,
-            create: (wake) => new DirectoryJob(store, connectors, volume, suspended, wake),
-          }),
-        ];
+        const create = (wake: () => void) => new DirectoryJob(store, connectors, volume, suspended, wake);
+        return [jobOf(volume, catalog, { on, reads, create })];
       },
       quiesce: (volume) => (volume.directory?.listingSeconds ? quiesceBySuspending(volume) : { object: volume }),
       checkRequest: (_, names, { name }) => void directoryOf(names, name),
