@@ -24,7 +24,7 @@ export type StatementOf<K extends Statement['kind']> = Extract<Statement, { kind
 export type CreateStatement<K extends Kind = Kind> = Extract<Statement, { kind: `create ${K}` }>;
 
 /** SHOW and DESC, as parts of a query over the `sys` views. */
-export interface Listing {
+export interface ObjectListing {
   readonly from: string;
   /** The view's column that holds the object's own name, if that is not `name`. */
   readonly name?: string;
@@ -50,16 +50,16 @@ export interface PipelineNode {
   readonly outputs?: readonly number[];
   /** Rows a second. */
   readonly rate?: number;
-  readonly state?: NodeState;
+  readonly state?: NodeStateQuery;
   /** Set if the node is shown only while another reads it. */
   readonly isOptional?: boolean;
 }
 
 /** A kind's own view, and what `sys.pipeline` selects from it. It gives a `cause` exactly when the object is stalled. */
-export type NodeState = readonly [view: SystemView, items: string];
+export type NodeStateQuery = readonly [view: SystemView, items: string];
 
 /** What an object needs of the tables that it depends on. An ALTER of such a table may not take that away. */
-export interface TableUse {
+export interface TableDependency {
   readonly query?: StoredQuery;
   /** The table that it loads or follows. `filled` and `key` are ids of that table's columns. */
   readonly tableId?: number;
@@ -79,7 +79,7 @@ export interface Quiesced<T> {
   readonly resume?: string;
 }
 
-interface Background<T> {
+interface BackgroundWork<T> {
   /** The jobs that the object calls for now, each with its cluster. */
   jobs(object: T, catalog: Catalog): JobDefinition[];
   /** For a restored backup, which must not act on the original's topics, queues and buckets. */
@@ -98,12 +98,12 @@ export interface ObjectType<K extends Kind = Kind, T = ObjectOf<K>> {
   readonly suspend: ((context: DdlContext, object: T, isSuspended: boolean) => T | undefined | Promise<T>) | undefined;
   /** The statement that would create the object as it is now. */
   readonly definition: ((object: T, catalog: Catalog) => string) | undefined;
-  readonly listing: Listing | undefined;
+  readonly listing: ObjectListing | undefined;
   /** Its views in the schema `sys`, by name. */
   readonly views: Readonly<Record<string, SystemView>>;
   readonly nodes: ((object: T, context: ViewContext) => PipelineNode[]) | undefined;
-  readonly uses: ((object: T) => TableUse) | undefined;
-  readonly background: Background<T> | undefined;
+  readonly uses: ((object: T) => TableDependency) | undefined;
+  readonly background: BackgroundWork<T> | undefined;
 
   /** Its table functions beside `sys`, by name. */
   readonly functions?: Readonly<Record<string, SystemFunction>>;

@@ -21,11 +21,11 @@ export interface ViewContext {
   job(id: number | undefined): JobStatus | undefined;
 }
 
-export type SystemView = (observed: () => ViewContext) => SuppliedRows;
+export type SystemView = (context: () => ViewContext) => SuppliedRows;
 
 /** Each column's type, and its value for an item. */
 export type ViewColumns<Item> = Readonly<
-  Record<string, readonly [type: string, value: (item: Item, observed: ViewContext) => Literal]>
+  Record<string, readonly [type: string, value: (item: Item, context: ViewContext) => Literal]>
 >;
 
 /** Each column's type. Given to a `storedView` over `rowsOf`, these pass the columns through. */
@@ -34,8 +34,8 @@ export function typesOf<Item>(columns: ViewColumns<Item>): Record<string, string
 }
 
 /** A query that gives a row for each item. */
-export function rowsOf<Item>(items: readonly Item[], columns: ViewColumns<Item>, observed: ViewContext): string {
-  const rows = items.map((item) => Object.values(columns).map(([, value]) => value(item, observed)));
+export function rowsOf<Item>(items: readonly Item[], columns: ViewColumns<Item>, context: ViewContext): string {
+  const rows = items.map((item) => Object.values(columns).map(([, value]) => value(item, context)));
   return resultOf(typesOf(columns), rows);
 }
 
@@ -49,12 +49,12 @@ export function visible<K extends Kind>({ catalog, access, temporary }: ViewCont
 }
 
 export function listView<Item>(
-  items: (observed: ViewContext) => readonly Item[],
+  items: (context: ViewContext) => readonly Item[],
   columns: ViewColumns<Item>,
 ): SystemView {
-  return (observe) => ({
+  return (getContext) => ({
     columns: Object.entries(columns).map(([name, [type]]) => ({ name, type })),
-    sql: () => rowsOf(items(observe()), columns, observe()),
+    sql: () => rowsOf(items(getContext()), columns, getContext()),
   });
 }
 
@@ -62,14 +62,14 @@ export function listView<Item>(
 export type StoredColumns = Readonly<Record<string, string | readonly [type: string, sql: string]>>;
 
 /** A view that is computed in SQL, over the FROM clause that `from` gives. */
-export function storedView(columns: StoredColumns, from: (observed: ViewContext) => string): SystemView {
+export function storedView(columns: StoredColumns, from: (context: ViewContext) => string): SystemView {
   const all = Object.entries(columns).map(([name, column]) => {
     const [type, sql] = typeof column === 'string' ? [column, quoteName(name)] : column;
     return { name, type, item: `CAST(${sql} AS ${type}) AS ${quoteName(name)}` };
   });
-  return (observe) => ({
+  return (getContext) => ({
     columns: all.map(({ name, type }) => ({ name, type })),
-    sql: () => `SELECT ${all.map(({ item }) => item).join(', ')} FROM ${from(observe())}`,
+    sql: () => `SELECT ${all.map(({ item }) => item).join(', ')} FROM ${from(getContext())}`,
   });
 }
 
@@ -110,19 +110,19 @@ export const PROVENANCE: ViewColumns<CatalogObject> = {
 
 /** A view with a row for each visible object of a kind. `columns` come first, and then the provenance. */
 export function objectView<K extends Kind>(kind: K, columns: ViewColumns<ObjectOf<K>>): SystemView {
-  return listView<ObjectOf<K>>((observed) => visible(observed, kind), { ...columns, ...PROVENANCE });
+  return listView<ObjectOf<K>>((context) => visible(context, kind), { ...columns, ...PROVENANCE });
 }
 
 /** The stored runs of some objects' jobs, joined to those objects' names and to `more` columns of theirs. */
-export function runsOf<T extends CatalogObject>(objects: T[], observed: ViewContext, more?: ViewColumns<T>): string {
-  const names = rowsOf(objects, { object_id: ID, ...QUALIFIED_NAME, ...more }, observed);
+export function runsOf<T extends CatalogObject>(objects: T[], context: ViewContext, more?: ViewColumns<T>): string {
+  const names = rowsOf(objects, { object_id: ID, ...QUALIFIED_NAME, ...more }, context);
   return `${rowsOfOwners(META.runs, 'object_id', objects)} JOIN (${names}) USING (object_id)`;
 }
 
 /** A table function whose first argument names an object that the role can read. */
 export interface SystemFunction {
   readonly kind: 'table' | 'stream';
-  readonly most: number;
+  readonly maxArguments: number;
   /** `object` is absent while a statement is only being described. */
   view(object: ObjectOf<'table' | 'dynamic table' | 'stream'> | undefined, user: string, second?: string): SystemView;
 }

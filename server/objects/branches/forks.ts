@@ -16,7 +16,7 @@ import { windowAt } from '../../execution/scans/past.ts';
 
 const WRITING: readonly Privilege[] = ['INSERT', 'UPDATE', 'DELETE', 'TRUNCATE'];
 /** What a session on a branch can run that writes no table. All else would change main's definitions. */
-const HARMLESS = ['create branch', 'merge branch', 'drop branch', 'unload', 'volume command'];
+const ALLOWED_ON_BRANCH = ['create branch', 'merge branch', 'drop branch', 'unload', 'volume command'];
 
 /** A fork that counted by itself would give out numbers that main has given out, or will. */
 function refuseRestart(names: NameScope, name: Name): void {
@@ -43,7 +43,7 @@ export function targetsOf(statement: Statement, names: NameScope): readonly Name
           return !object || names.catalog.temporaryHome(object);
         })
       : 'temporary' in statement && statement.temporary;
-  if ((names.branch ?? MAIN) !== MAIN && !isTemporary && !HARMLESS.includes(statement.kind))
+  if ((names.branch ?? MAIN) !== MAIN && !isTemporary && !ALLOWED_ON_BRANCH.includes(statement.kind))
     throw unsupported(`this statement on branch ${names.branch}`, {
       hint: 'A branch holds rows, and no definitions or history. Run USE BRANCH main first.',
     });

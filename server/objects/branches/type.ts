@@ -8,7 +8,7 @@ import { listView, PROVENANCE, type ViewContext, visible } from '../system-view.
 import { createBranch, headOf, unmerged } from './commands.ts';
 
 /** Main is no object, and stands in the list as undefined. */
-const branches = listView<Branch | undefined>((observed) => [undefined, ...visible(observed, 'branch')], {
+const branches = listView<Branch | undefined>((context) => [undefined, ...visible(context, 'branch')], {
   name: ['VARCHAR', (branch) => branch?.name ?? MAIN],
   base_version: ['BIGINT', (branch) => branch?.base],
   head_version: ['BIGINT', (branch, { snapshot }) => (branch ? headOf(snapshot, branch) : snapshot.version)],
@@ -23,7 +23,7 @@ const branches = listView<Branch | undefined>((observed) => [undefined, ...visib
   ...Object.fromEntries(
     Object.entries(PROVENANCE).map(([name, [type, value]]) => [
       name,
-      [type, (branch: Branch | undefined, observed: ViewContext) => branch && value(branch, observed)] as const,
+      [type, (branch: Branch | undefined, context: ViewContext) => branch && value(branch, context)] as const,
     ]),
   ),
 });

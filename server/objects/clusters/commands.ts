@@ -72,15 +72,15 @@ export async function withClusterOptions(
 }
 
 /** The objects that name a cluster as theirs. */
-export function tenantsOf(catalog: Catalog, { name }: Cluster): CatalogObject[] {
+export function objectsOn(catalog: Catalog, { name }: Cluster): CatalogObject[] {
   return catalog.objects.filter((object) => 'cluster' in object && object.cluster === name);
 }
 
 /** With FORCE, a dropped cluster's tenants move to the default cluster. Without it, there must be none. */
 export function planClusterDrop(cluster: Cluster, catalog: Catalog, { force }: { force: boolean }): CatalogObject[] {
   if (cluster.name === DEFAULT_CLUSTER.name) throw unsupported('dropping the default vcluster');
-  const tenants = tenantsOf(catalog, cluster);
+  const assigned = objectsOn(catalog, cluster);
   const hint = 'With FORCE they move to the default vcluster.';
-  if (!force) checkNoDependents(catalog, `drop vcluster ${cluster.name}`, tenants, hint);
-  return tenants.map((each) => ({ ...each, cluster: DEFAULT_CLUSTER.name }));
+  if (!force) checkNoDependents(catalog, `drop vcluster ${cluster.name}`, assigned, hint);
+  return assigned.map((each) => ({ ...each, cluster: DEFAULT_CLUSTER.name }));
 }

@@ -44,7 +44,7 @@ const EMPTY: Publication = {
   metadata: [{ path: 'file:///nowhere/metadata.json', time: 0 }],
 };
 
-function alone(publication: Publication, published: IcebergSnapshot): Publication {
+function withOnlySnapshot(publication: Publication, published: IcebergSnapshot): Publication {
   const schema = present(publication.schemas.find((each) => each['schema-id'] === published.schemaId));
   return {
     ...publication,
@@ -82,7 +82,7 @@ export class SnapshotLeases {
   }
 
   /** A file has no bounds for a time that is infinite, or outside the years 1 to 9999. Gives the ids of such fields. */
-  private async oddTimes(id: number, publication: Publication): Promise<ReadonlySet<number>> {
+  private async unboundedTimeFields(id: number, publication: Publication): Promise<ReadonlySet<number>> {
     const known = this.unbounded.get(publication);
     if (known) return known;
     const times = publication.schemas
@@ -92,12 +92,12 @@ export class SnapshotLeases {
       times.length > 0
         ? await liveEntries((sql) => this.store.rows(sql), id, present(mainLineage(publication)).id)
         : [];
-    const isOdd = (facts: DataFile['statistics'][number] | undefined): boolean =>
+    const lacksBounds = (facts: DataFile['statistics'][number] | undefined): boolean =>
       facts !== undefined && facts.nulls < facts.values && !(facts.lower && facts.upper);
     const ids = new Set(
       times
         .map(({ id }) => id)
-        .filter((id) => entries.some((entry) => entry.content === 'data' && isOdd(entry.statistics[id]))),
+        .filter((id) => entries.some((entry) => entry.content === 'data' && lacksBounds(entry.statistics[id]))),
     );
     this.unbounded.set(publication, ids);
     return ids;
@@ -133,15 +133,15 @@ export class SnapshotLeases {
       throw new SqlError('serialization_failure', `Iceberg has no snapshot of ${name} as this transaction sees it`, {
         hint: 'Try again in a new transaction.',
       });
-    const odd = await this.oddTimes(id, publication);
-    const [release, offer] = [holdSnapshot(published.id), this.offer(alone(publication, published))];
+    const unbounded = await this.unboundedTimeFields(id, publication);
+    const [release, offer] = [holdSnapshot(published.id), this.offer(withOnlySnapshot(publication, published))];
     return {
       name: offer.name,
       fieldName(columnId) {
         const field = present(
           schemaOf(table, publication).fields[table.columns.findIndex((column) => column.id === columnId)],
         );
-        if (odd.has(field.id))
+        if (unbounded.has(field.id))
           throw refused(`column ${name}.${displayName(field.name)}, which has a time outside the years 1 to 9999,`);
         return `f${field.id}`;
       },

@@ -57,7 +57,7 @@ export class TrinoClient {
   readonly catalogFile = (catalog: Catalog, name: string): string => catalogFile(catalog, name, this.endpoint);
 
   /** Constants are computed apart from the transaction, which a failure would otherwise abort. */
-  setting(transaction: Transaction, now: TranslationContext['now']): TranslationContext {
+  translationContext(transaction: Transaction, now: TranslationContext['now']): TranslationContext {
     const { timeZone, signal } = transaction;
     const known = new Map<string, string | null>();
     const evaluate: TranslationContext['evaluate'] = async (sql) => {
@@ -71,8 +71,8 @@ export class TrinoClient {
     return { describe: (sql) => describe(sql, signal), evaluate, isUtc: timeZone === UTC, now };
   }
 
-  translate(catalog: Catalog, wanted: QueryToTranslate, setting: TranslationContext): Promise<TranslatedQuery> {
-    return forTrino(wanted, setting, (tableId, columnId) => {
+  translate(catalog: Catalog, wanted: QueryToTranslate, context: TranslationContext): Promise<TranslatedQuery> {
+    return forTrino(wanted, context, (tableId, columnId) => {
       const table = catalog.stored(tableId);
       return `${catalog.fullName(table)}.${displayName(columnById(table, columnId).name)}`;
     });

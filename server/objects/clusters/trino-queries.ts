@@ -20,7 +20,7 @@ import { planRows } from '../../execution/explain.ts';
 import { requireForksGranted } from '../../execution/scans/granted-past.ts';
 import type { TrinoClient } from './trino-client.ts';
 
-async function planned(
+async function planForTrino(
   trinoClient: TrinoClient,
   transaction: Transaction,
   binder: Binder,
@@ -30,11 +30,11 @@ async function planned(
   const columns = await binder.columnsOf(query);
   await requireForksGranted(transaction, binder.sources);
   const [row] = await transaction.rows("SELECT CAST(timezone('UTC', now()) AS VARCHAR) || '+00' AS now");
-  const setting = trinoClient.setting(transaction, String(row?.now));
+  const context = trinoClient.translationContext(transaction, String(row?.now));
   const plan = await trinoClient.translate(
     transaction.catalog,
-    await wholeQuery(await inOwnOrder(query), binder.sources, setting),
-    setting,
+    await wholeQuery(await inOwnOrder(query), binder.sources, context),
+    context,
   );
   if (
     plan.types.length !== columns.length ||
@@ -52,7 +52,7 @@ export async function explainRemote(
   query: Query,
 ): Promise<Query> {
   const { catalog } = transaction;
-  const plan = await planned(trinoClient, transaction, binder, query);
+  const plan = await planForTrino(trinoClient, transaction, binder, query);
   const sql = printForTrino(plan.query, {
     scan({ slot }) {
       const { tableId, columns } = present(plan.scans[slot]);
@@ -72,11 +72,11 @@ export async function readRemote(
   query: Query,
   onProgress: SessionOptions['onProgress'],
 ): Promise<ResultStream> {
-  const plan = await planned(trinoClient, transaction, binder, query);
+  const plan = await planForTrino(trinoClient, transaction, binder, query);
   const named = await binder.columnsOf(query);
   const columns = named.map(({ type }, i) => ({ name: `c${i}`, type }));
   const { signal } = transaction;
-  const held = (sql: string): Promise<HeldResult> => {
+  const readPage = (sql: string): Promise<HeldResult> => {
     const apart = transaction.beside({ signal, timeZone: UTC });
     return apart.hold(sql).finally(() => apart.end());
   };
@@ -96,7 +96,7 @@ export async function readRemote(
         page = undefined;
         const sql = await rows.next();
         if (!sql) return undefined;
-        page = await held(sql);
+        page = await readPage(sql);
       }
     },
     close() {

@@ -7,7 +7,7 @@ import { withSuspended } from '../ddl/background.ts';
 import { create } from '../ddl/create.ts';
 import type { ObjectType } from '../object-type.ts';
 import { NAME, objectView, type SystemView } from '../system-view.ts';
-import { planClusterDrop, tenantsOf, withClusterOptions } from './commands.ts';
+import { objectsOn, planClusterDrop, withClusterOptions } from './commands.ts';
 import type { TrinoClient } from './trino-client.ts';
 
 const clustersView = (trinoClient: TrinoClient): SystemView =>
@@ -17,7 +17,7 @@ const clustersView = (trinoClient: TrinoClient): SystemView =>
     max_concurrency: ['INTEGER', (cluster) => cluster.maxConcurrency],
     running_jobs: [
       'INTEGER',
-      (cluster, { catalog, job }) => tenantsOf(catalog, cluster).filter(({ id }) => job(id)?.running).length,
+      (cluster, { catalog, job }) => objectsOn(catalog, cluster).filter(({ id }) => job(id)?.running).length,
     ],
     type: ['VARCHAR', ({ trino }) => (trino ? 'TRINO' : 'LOCAL')],
     url: ['VARCHAR', ({ trino }) => trino?.url],

@@ -15,7 +15,7 @@ import { NAME, objectView } from '../system-view.ts';
 
 const OWN = ['comment', 'validate'] as const;
 
-async function described(
+async function fieldsOf(
   context: StatementContext,
   type: Endpoint['type'],
   given: readonly Option[],
@@ -61,7 +61,7 @@ export function connectionType(connectors: Connectors): ObjectType<'connection'>
       names.access.requireSuperuser('create a connection');
       const type = endpointType(statement.type);
       const isNeeded = statement.orReplace || !lookUp(names, statement.name, 'connection');
-      const fields = await described(context, type, statement.options, connectors, undefined, isNeeded);
+      const fields = await fieldsOf(context, type, statement.options, connectors, undefined, isNeeded);
       await create(context, statement, 'connection', (catalog, identity, replaced) => {
         const users = replaced && replaced.endpoint.type !== type ? catalog.dependents(replaced.id) : [];
         checkNoDependents(catalog, `change the type of connection ${identity.name}`, users, 'Drop those first.');
@@ -75,7 +75,7 @@ export function connectionType(connectors: Connectors): ObjectType<'connection'>
       context.names(context.transaction.catalog).access.requireSuperuser("change a connection's settings");
       return {
         ...connection,
-        ...(await described(context, connection.endpoint.type, options, connectors, connection)),
+        ...(await fieldsOf(context, connection.endpoint.type, options, connectors, connection)),
       };
     },
     suspend: undefined,

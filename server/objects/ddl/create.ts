@@ -7,12 +7,12 @@ import { ADMINISTRATOR, type Catalog, DATABASE_ID, namespaceOf } from '../../../
 import type { Grant, Identity, Kind, ObjectOf } from '../../../storage/catalog/objects.ts';
 import { type LockRequest, redefining } from '../../../storage/transactions/transaction.ts';
 import type { StatementContext } from '../../execution/context.ts';
-import { authorsPast, runsAsOwner } from './ownership.ts';
+import { authorPastSince, runsAsOwner } from './ownership.ts';
 import { checkLasting } from './temporary.ts';
 
 type NewIdentity = Omit<Identity, 'comment' | 'dependsOn'>;
 
-interface Draft<K extends Kind> {
+interface ObjectDraft<K extends Kind> {
   readonly object: ObjectOf<K>;
   readonly locks?: readonly LockRequest[];
 }
@@ -30,7 +30,7 @@ function firstGrants(catalog: Catalog, kind: Kind, schemaId: number | undefined,
  * Adds the object that `draft` describes. `draft` may be called again if the catalog changes meanwhile, and must change
  * nothing. Gives undefined if IF NOT EXISTS found the name taken.
  */
-export async function create<K extends Kind, D extends Draft<K>>(
+export async function create<K extends Kind, D extends ObjectDraft<K>>(
   { transaction, names, user, notice }: StatementContext,
   statement: CreateHeader,
   kind: K,
@@ -63,7 +63,7 @@ export async function create<K extends Kind, D extends Draft<K>>(
       schemaId,
       name,
       owner,
-      pastSince: runsAsOwner(kind) ? authorsPast(transaction, names(catalog).access, owner) : taken?.pastSince,
+      pastSince: runsAsOwner(kind) ? authorPastSince(transaction, names(catalog).access, owner) : taken?.pastSince,
       createdAt: Math.max(now, (taken?.createdAt ?? 0) + 1),
       modifiedAt: now,
       grants: taken ? taken.grants : isTemporary ? undefined : firstGrants(catalog, kind, schemaId, user),

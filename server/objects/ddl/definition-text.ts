@@ -24,8 +24,8 @@ function renamed(catalog: Catalog, { id, path, columns, aliased }: Binding): str
 }
 
 export function queryText(catalog: Catalog, { text, bindings }: StoredQuery): string {
-  const places = new Map(bindings.map((binding) => [binding.at, binding]));
-  return [...places.values()]
+  const byOffset = new Map(bindings.map((binding) => [binding.at, binding]));
+  return [...byOffset.values()]
     .toSorted((a, b) => b.at - a.at)
     .reduce((all, binding) => {
       const name = renamed(catalog, binding);

@@ -4,7 +4,7 @@ import { SqlError } from '../../../parser/error.ts';
 import { usesColumn } from '../../../planner/catalog/column-use.ts';
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject, Column, StoredTable, Table } from '../../../storage/catalog/objects.ts';
-import type { DdlContext, TableUse } from '../object-type.ts';
+import type { DdlContext, TableDependency } from '../object-type.ts';
 
 /** Refuses an action if any of `dependents` stands in its way. */
 export function checkNoDependents(catalog: Catalog, action: string, dependents: CatalogObject[], hint: string): void {
@@ -14,13 +14,13 @@ export function checkNoDependents(catalog: Catalog, action: string, dependents: 
   throw new SqlError('dependent_objects_still_exist', `cannot ${action} because ${named} ${verb} on it`, { hint });
 }
 
-function useBy({ typeOf }: DdlContext, object: CatalogObject): TableUse {
+function dependencyOf({ typeOf }: DdlContext, object: CatalogObject): TableDependency {
   return typeOf(object).uses?.(object) ?? {};
 }
 
 /** The objects, such as streams, that give a table's changes. */
 export function changeReaders(context: DdlContext, table: StoredTable): CatalogObject[] {
-  return context.transaction.catalog.dependents(table.id).filter((each) => useBy(context, each).readsChanges);
+  return context.transaction.catalog.dependents(table.id).filter((each) => dependencyOf(context, each).readsChanges);
 }
 
 /** Refuses to take a column away from an object that uses it, directly or through a stream. */
@@ -34,7 +34,7 @@ export async function checkUnused(
   const users: CatalogObject[] = [];
   for (const source of [table, ...changeReaders(context, table)]) {
     for (const object of catalog.dependents(source.id)) {
-      const { query, tableId, filled = [], key = [] } = useBy(context, object);
+      const { query, tableId, filled = [], key = [] } = dependencyOf(context, object);
       const named = tableId === table.id ? [...key, ...(verb === 'drop' ? filled : [])] : [];
       if (named.includes(column.id) || (query && (await usesColumn(query, source.id, column.id)))) users.push(object);
     }
@@ -45,7 +45,7 @@ export async function checkUnused(
 
 export function checkKeyUnused(context: DdlContext, table: Table): void {
   const { catalog } = context.transaction;
-  const users = [...catalog.allDependents(table.id)].filter((each) => useBy(context, each).needsPrimaryKey);
+  const users = [...catalog.allDependents(table.id)].filter((each) => dependencyOf(context, each).needsPrimaryKey);
   checkNoDependents(catalog, `change the primary key of ${catalog.fullName(table)}`, users, 'Drop those first.');
 }
 
@@ -56,7 +56,7 @@ export function checkKeyUnused(context: DdlContext, table: Table): void {
 export function checkKeyShapes(context: DdlContext, before: StoredTable, after: StoredTable): void {
   const { catalog } = context.transaction;
   const senders = catalog.dependents(before.id).filter((each) => {
-    const { keyShape } = useBy(context, each);
+    const { keyShape } = dependencyOf(context, each);
     return keyShape?.(before) !== keyShape?.(after);
   });
   const action = `rename or change the key columns of ${catalog.fullName(before)}`;
@@ -64,6 +64,6 @@ export function checkKeyShapes(context: DdlContext, before: StoredTable, after: 
 }
 
 /** The ids of the tables that an object names, some of which may have been dropped. */
-export function tablesOf({ tableId, query }: TableUse): number[] {
+export function tablesOf({ tableId, query }: TableDependency): number[] {
   return [tableId ?? [], (query?.bindings ?? []).map(({ id }) => id)].flat();
 }

@@ -15,11 +15,11 @@ function storable({ snapshot }: Transaction, since: number): number | undefined 
 }
 
 /** The `pastSince` of a view or a task that `author` defines to run as `owner`. */
-export function authorsPast(transaction: Transaction, author: AccessControl, owner: string): number | undefined {
+export function authorPastSince(transaction: Transaction, author: AccessControl, owner: string): number | undefined {
   return storable(transaction, author.actsAsSince(owner));
 }
 
-export function handedOver(
+export function withOwner(
   transaction: Transaction,
   giver: AccessControl,
   object: CatalogObject,
@@ -27,5 +27,9 @@ export function handedOver(
 ): CatalogObject {
   giver.requireRole(owner);
   if (isStored(object)) return { ...object, owner, pastSince: storable(transaction, giver.readsSince(object)) };
-  return { ...object, owner, pastSince: runsAsOwner(object.kind) ? authorsPast(transaction, giver, owner) : undefined };
+  return {
+    ...object,
+    owner,
+    pastSince: runsAsOwner(object.kind) ? authorPastSince(transaction, giver, owner) : undefined,
+  };
 }

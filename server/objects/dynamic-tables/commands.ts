@@ -38,7 +38,7 @@ import { withColumns } from '../tables/columns.ts';
 import { TABLE_PROPERTIES, tableProperties } from '../tables/commands.ts';
 import { planInUse, refreshTable } from './refresh-table.ts';
 import type { Refresher } from './refresher.ts';
-import { isStale, lineage } from './staleness.ts';
+import { isStale, withUpstream } from './staleness.ts';
 
 const SHORTEST_PERIOD_MS = 100;
 const RULES = {
@@ -53,10 +53,10 @@ const RULES = {
     'time_zone',
   ],
 } as const;
-type TableOptions = Options<(typeof RULES.known)[number]>;
+type RefreshOptions = Options<(typeof RULES.known)[number]>;
 type RefreshSettings = Pick<DynamicTable, 'schedule' | 'refreshMode' | 'cluster' | 'comment' | 'retentionDays'>;
 
-async function startOf(context: DdlContext, options: TableOptions): Promise<number | undefined> {
+async function startOf(context: DdlContext, options: RefreshOptions): Promise<number | undefined> {
   const text = options.text('refresh_start');
   if (text === undefined) return undefined;
   const binder = definitionBinder(context, context.transaction.catalog);
@@ -66,7 +66,7 @@ async function startOf(context: DdlContext, options: TableOptions): Promise<numb
   return Number(row.epoch_ms);
 }
 
-async function scheduleOf(context: DdlContext, options: TableOptions): Promise<Schedule | undefined> {
+async function scheduleOf(context: DdlContext, options: RefreshOptions): Promise<Schedule | undefined> {
   const [lag, interval, startAt] = [
     options.text('target_lag'),
     options.text('refresh_interval'),
@@ -88,7 +88,11 @@ async function scheduleOf(context: DdlContext, options: TableOptions): Promise<S
   return lag === undefined ? { kind: 'interval', milliseconds, text, startAt } : { kind: 'lag', milliseconds, text };
 }
 
-async function settingsOf(context: DdlContext, options: TableOptions, old: RefreshSettings): Promise<RefreshSettings> {
+async function settingsOf(
+  context: DdlContext,
+  options: RefreshOptions,
+  old: RefreshSettings,
+): Promise<RefreshSettings> {
   return {
     ...tableProperties(options, old),
     schedule: (await scheduleOf(context, options)) ?? old.schedule,
@@ -174,7 +178,7 @@ export async function createDynamicTable(
 ): Promise<Completion> {
   const { transaction } = context;
   const run = { startedAt: Date.now(), trigger: 'MANUAL' as const, remoteIds: [] };
-  const options: TableOptions = new Options(statement.options, RULES, context.notice);
+  const options: RefreshOptions = new Options(statement.options, RULES, context.notice);
   const zone = zoneOption(options);
   const settings = await settingsOf(context, options, {
     schedule: { kind: 'manual' },
@@ -187,7 +191,7 @@ export async function createDynamicTable(
   if (!transaction.started) {
     const binder = definitionBinder(context, transaction.catalog);
     await binder.query(statement.query).catch(() => {});
-    upstream = lineage(
+    upstream = withUpstream(
       transaction.snapshot,
       binder.sources.flatMap((source) =>
         source.kind === 'table' && source.table.kind === 'dynamic table' ? [source.table] : [],
@@ -196,9 +200,10 @@ export async function createDynamicTable(
   }
   // The tables above are first brought to one moment, unless one is suspended or this transaction has its own moment.
   const pulled = upstream.some((table) => table.suspended) ? [] : upstream;
-  const isRemote = transaction.catalog.clusterOf(settings).trino !== undefined;
-  if (isRemote) transaction.configure({ isPublishBarrier: true });
-  await refresher.atOneSnapshot(pulled, { trigger: run.trigger, signal: transaction.signal, isRemote }, async (cut) => {
+  const usesTrino = transaction.catalog.clusterOf(settings).trino !== undefined;
+  if (usesTrino) transaction.configure({ isPublishBarrier: true });
+  const how = { trigger: run.trigger, signal: transaction.signal, usesTrino };
+  await refresher.atOneSnapshot(pulled, how, async (cut) => {
     const created = await create(context, statement, 'dynamic table', async (catalog, identity, old) => {
       const binder = definitionBinder(context, catalog, 'a dynamic table');
       const plan = await planRefresh(binder, await binder.query(statement.query), identity.id);
@@ -264,7 +269,7 @@ export async function withTableOptions(
   given: readonly Option[],
   refresher: Refresher,
 ): Promise<DynamicTable> {
-  const options: TableOptions = new Options(given, RULES, context.notice);
+  const options: RefreshOptions = new Options(given, RULES, context.notice);
   const zone = zoneOption(options);
   if (zone && zone.engine !== (table.timeZone ?? UTC))
     throw unsupported("changing a dynamic table's time zone with ALTER", {

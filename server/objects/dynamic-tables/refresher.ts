@@ -74,11 +74,11 @@ export class Refresher {
   /** Brings tables, given upstream first, to this moment, and keeps that moment readable while `then` runs. */
   async atOneSnapshot<T>(
     tables: readonly DynamicTable[],
-    how: { trigger: Trigger; signal?: AbortSignal; wanted?: DynamicTable; isRemote?: boolean },
+    how: { trigger: Trigger; signal?: AbortSignal; wanted?: DynamicTable; usesTrino?: boolean },
     then: (cut: ConsistentCut) => Promise<T>,
   ): Promise<T> {
     const { head } = this.store;
-    const isPublishBarrier = how.isRemote || tables.some((table) => head.catalog.clusterOf(table).trino);
+    const isPublishBarrier = how.usesTrino || tables.some((table) => head.catalog.clusterOf(table).trino);
     const unpins = [this.store.pin(head.version, isPublishBarrier)];
     const versions = new Map<number, number>();
     const cut: ConsistentCut = {
@@ -126,9 +126,9 @@ export class Refresher {
     cancel?: AbortSignal,
   ): Promise<number> {
     const { store } = this;
-    const givingWay = trigger === 'MANUAL' ? undefined : new AbortController();
-    const stop = (): void => givingWay?.abort(cancel?.reason);
-    const signal = givingWay?.signal ?? cancel;
+    const preemption = trigger === 'MANUAL' ? undefined : new AbortController();
+    const stop = (): void => preemption?.abort(cancel?.reason);
+    const signal = preemption?.signal ?? cancel;
     const objectId = pinned.id;
     const run = { startedAt: Date.now(), trigger, remoteIds: [], cluster: pinned.cluster };
     const attempt = (prune: Pruning, force?: string) =>
@@ -157,7 +157,7 @@ export class Refresher {
       if (!recordIdle && !isBehind(store.head, pinned)) return store.head.version;
       cancel?.throwIfAborted();
       cancel?.addEventListener('abort', stop);
-      this.running.set(objectId, givingWay);
+      this.running.set(objectId, preemption);
       const { version } = await prunedFirst(attempt).catch((error: unknown) => {
         if (!(error instanceof DivergedError)) throw error;
         return attempt(unpruned, 'the table no longer matched its sources');

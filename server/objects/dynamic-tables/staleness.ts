@@ -12,21 +12,21 @@ function parentsOf(snapshot: Snapshot, tableId: number): DynamicTable[] {
 }
 
 /** The dynamic tables among `tables` and above them, each after all that it reads. */
-export function lineage(
+export function withUpstream(
   snapshot: Snapshot,
   tables: readonly DynamicTable[],
   found = new Set<DynamicTable>(),
 ): DynamicTable[] {
   for (const table of tables) {
     if (found.has(table)) continue;
-    lineage(snapshot, parentsOf(snapshot, table.id), found);
+    withUpstream(snapshot, parentsOf(snapshot, table.id), found);
     found.add(table);
   }
   return [...found];
 }
 
 export function upstreamOf(snapshot: Snapshot, table: DynamicTable): DynamicTable[] {
-  return lineage(snapshot, parentsOf(snapshot, table.id));
+  return withUpstream(snapshot, parentsOf(snapshot, table.id));
 }
 
 /** Whether a refresh of this table alone could change it. */
@@ -47,7 +47,7 @@ export function isStale(snapshot: Snapshot, table: DynamicTable): boolean {
 export function currentUntil(snapshot: Snapshot, table: DynamicTable): number | undefined {
   const position = positionOf(snapshot, table.id, 'refresh');
   if (!position || !isStale(snapshot, table)) return undefined;
-  const chain = lineage(snapshot, [table]);
+  const chain = withUpstream(snapshot, [table]);
   const bases = chain.flatMap((each) => snapshot.catalog.sources(each)).filter((source) => source.kind === 'table');
   // It stayed right until the first write since its refresh, if the writes in memory reach back that far.
   const firsts = bases.map(({ id }) => {

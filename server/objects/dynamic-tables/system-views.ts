@@ -4,7 +4,7 @@ import { quoteText } from '../../../parser/quote.ts';
 import { DATABASE } from '../../../storage/catalog/catalog.ts';
 import type { DynamicTable } from '../../../storage/catalog/objects.ts';
 import { engineZone } from '../../execution/time-zone.ts';
-import type { Listing } from '../object-type.ts';
+import type { ObjectListing } from '../object-type.ts';
 import {
   objectView,
   QUALIFIED_NAME,
@@ -24,7 +24,7 @@ function lagOf(table: DynamicTable, { snapshot }: ViewContext): number {
 }
 
 /** What keeps it from refreshing: a suspended cluster, or a table above it that is suspended, failing or never refreshed. */
-function holderOf(table: DynamicTable, { catalog, snapshot }: ViewContext, refresher: Refresher): string | undefined {
+function blockerOf(table: DynamicTable, { catalog, snapshot }: ViewContext, refresher: Refresher): string | undefined {
   const cluster = catalog.clusterOf(table);
   // A table on its own clock pulls nothing along.
   const isUnattended = (each: DynamicTable): boolean =>
@@ -53,11 +53,11 @@ function errorOf(
   return error && (access.owns(table) ? error : WITHHELD);
 }
 
-function stateOf(table: DynamicTable, observed: ViewContext, refresher: Refresher): string {
+function stateOf(table: DynamicTable, context: ViewContext, refresher: Refresher): string {
   if (table.suspended) return 'SUSPENDED';
-  if (!isStale(observed.snapshot, table)) return 'IDLE';
+  if (!isStale(context.snapshot, table)) return 'IDLE';
   const { running, error } = refresher.activity(table.id);
-  return holderOf(table, observed, refresher) ? 'BLOCKED' : error ? 'FAILING' : running ? 'REFRESHING' : 'PENDING';
+  return blockerOf(table, context, refresher) ? 'BLOCKED' : error ? 'FAILING' : running ? 'REFRESHING' : 'PENDING';
 }
 
 export const dynamicTablesView = (refresher: Refresher): SystemView =>
@@ -72,20 +72,19 @@ export const dynamicTablesView = (refresher: Refresher): SystemView =>
     refresh_mode: ['VARCHAR', (table) => table.refreshMode],
     virtual_cluster: ['VARCHAR', (table) => table.cluster],
     is_suspended: ['BOOLEAN', (table) => table.suspended],
-    state: ['VARCHAR', (table, observed) => stateOf(table, observed, refresher)],
-    data_as_of: ['TIMESTAMPTZ', (table, observed) => timeOf(Date.now() - lagOf(table, observed))],
-    lag: ['INTERVAL', (table, observed) => `${lagOf(table, observed)} milliseconds`],
+    state: ['VARCHAR', (table, context) => stateOf(table, context, refresher)],
+    data_as_of: ['TIMESTAMPTZ', (table, context) => timeOf(Date.now() - lagOf(table, context))],
+    lag: ['INTERVAL', (table, context) => `${lagOf(table, context)} milliseconds`],
     within_target_lag: [
       'BOOLEAN',
-      (table, observed) =>
-        table.schedule.kind === 'lag' ? lagOf(table, observed) <= table.schedule.milliseconds : null,
+      (table, context) => (table.schedule.kind === 'lag' ? lagOf(table, context) <= table.schedule.milliseconds : null),
     ],
     next_run: [
       'TIMESTAMPTZ',
       (table, { job, snapshot }) => (isStale(snapshot, table) ? timeOf(job(table.id)?.nextRun) : null),
     ],
-    held_back_by: ['VARCHAR', (table, observed) => holderOf(table, observed, refresher)],
-    last_error: ['VARCHAR', (table, observed) => errorOf(table, observed, refresher)],
+    held_back_by: ['VARCHAR', (table, context) => blockerOf(table, context, refresher)],
+    last_error: ['VARCHAR', (table, context) => errorOf(table, context, refresher)],
     target_lag_seconds: ['DOUBLE', ({ schedule }) => (schedule.kind === 'lag' ? schedule.milliseconds / 1000 : null)],
     query: ['VARCHAR', (table) => table.query.text],
     time_zone: ['VARCHAR', (table) => engineZone(table.timeZone).postgres],
@@ -121,15 +120,15 @@ export const refreshHistory = storedView(
     refresh_mode_reason: ['VARCHAR', 'reason'],
     trino_query_id: ['VARCHAR', 'remote_ids'],
   },
-  (observed) =>
-    runsOf(visible(observed, 'dynamic table'), observed, {
+  (context) =>
+    runsOf(visible(context, 'dynamic table'), context, {
       cluster_now: ['VARCHAR', (table) => table.cluster],
       sources: ['JSON', sourceTables],
-      is_own: ['BOOLEAN', (table) => observed.access.owns(table)],
+      is_own: ['BOOLEAN', (table) => context.access.owns(table)],
     }),
 );
 
-export const REFRESH_HISTORY: Listing = {
+export const REFRESH_HISTORY: ObjectListing = {
   from: 'sys.refresh_history',
   show: '*',
   order: 'start_time DESC, end_time DESC',

@@ -12,7 +12,7 @@ import type { FeedPosition } from '../../../storage/catalog/positions.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import type { TrinoClient } from '../clusters/trino-client.ts';
 
-interface RemoteRefresh {
+interface TrinoRefresh {
   readonly cluster: Cluster;
   readonly plan: RefreshPlan;
   readonly incremental?: IncrementalPlan;
@@ -26,17 +26,17 @@ interface RemoteRefresh {
 export async function fetchParts(
   trinoClient: TrinoClient,
   transaction: Transaction,
-  { cluster, plan, incremental, sources, asOf, ids }: RemoteRefresh,
+  { cluster, plan, incremental, sources, asOf, ids }: TrinoRefresh,
 ): Promise<Map<OperatorState | 'result', string>> {
-  const setting = trinoClient.setting(transaction, asOf);
+  const context = trinoClient.translationContext(transaction, asOf);
   const parts = incremental
     ? remoteParts(incremental.root)
-    : new Map([['result' as const, await wholeQuery(plan.bound.query, plan.bound.sources, setting)]]);
+    : new Map([['result' as const, await wholeQuery(plan.bound.query, plan.bound.sources, context)]]);
   // All are translated first, so that a refusal costs no work there.
   const queries = await mapInTurn([...parts], async ([part, wanted]) => ({
     part,
     wanted,
-    query: await trinoClient.translate(transaction.catalog, wanted, setting),
+    query: await trinoClient.translate(transaction.catalog, wanted, context),
   }));
   const fetched = new Map<OperatorState | 'result', string>();
   for (const { part, wanted, query } of queries) {

@@ -10,7 +10,7 @@ const functions = objectView('function', {
   ...QUALIFIED_NAME,
   arguments: ['VARCHAR', ({ parameters }) => parameters?.map(displayType).join(', ')],
   returns: ['VARCHAR', ({ returns }) => displayType(returns)],
-  connection: ['VARCHAR', ({ connectionId }, observed) => nameOf(connectionId, observed)],
+  connection: ['VARCHAR', ({ connectionId }, context) => nameOf(connectionId, context)],
   path: ['VARCHAR', ({ path }) => path],
   batch_size: ['INTEGER', ({ batchSize }) => batchSize],
 });

@@ -14,9 +14,9 @@ import { Folder, volumesPath } from '../../../storage/connectors/files/folder.ts
 import { deleteOrphans, forgetPublication } from '../../../storage/iceberg/garbage.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 
-type Placed = Pick<IcebergSettings, 'uuid' | 'home'>;
+type HomeSettings = Pick<IcebergSettings, 'uuid' | 'home'>;
 
-function ownFolder(connectors: Connectors, { uuid }: Placed): string {
+function ownFolder(connectors: Connectors, { uuid }: HomeSettings): string {
   return join(volumesPath(connectors.folders.dataDir), '.iceberg', `${uuid}/`);
 }
 
@@ -34,7 +34,7 @@ function locationOf(connectors: Connectors, catalog: Catalog, volume: Volume): s
 export async function openHome(
   connectors: Connectors,
   catalog: Catalog,
-  settings: Placed,
+  settings: HomeSettings,
 ): Promise<{ files: FileSource; location: string }> {
   const { home } = settings;
   if (!home) {

@@ -101,7 +101,7 @@ export class IcebergJob implements Job {
     }
   }
 
-  async tidy(publisher: Publisher, files: FileSource, signal: AbortSignal): Promise<void> {
+  async compactAndExpire(publisher: Publisher, files: FileSource, signal: AbortSignal): Promise<void> {
     const { store, settings } = this;
     for (const { branchId } of publisher.stored?.lines ?? [])
       await publisher.rewrite(branchId, automaticPolicy, TARGET_FILE_MB);
@@ -117,7 +117,7 @@ export class IcebergJob implements Job {
 
   async run(signal: AbortSignal): Promise<void> {
     this.hasFailed = true;
-    await this.publishing(signal, (publisher, files) => this.tidy(publisher, files, signal));
+    await this.publishing(signal, (publisher, files) => this.compactAndExpire(publisher, files, signal));
     this.hasFailed = false;
   }
 }

@@ -17,7 +17,7 @@ export interface RefTarget {
 }
 
 /** Readers give a branch the table's present schema, so one whose values may not fit that can have no ref. */
-export function branchGoals({ catalog }: Snapshot, table: StoredTable): RefTarget[] {
+export function branchTargets({ catalog }: Snapshot, table: StoredTable): RefTarget[] {
   return (table.kind === 'table' ? catalog.all('branch') : []).flatMap(({ id, name, base }) => {
     const fork = catalog.fork(id, table.id);
     if (!fork && !fitsPresentColumns(table, base)) return [];
@@ -57,27 +57,27 @@ export function isReached(
   snapshot: Snapshot,
   table: StoredTable,
   publication: Publication,
-  goal: Omit<RefTarget, 'name'>,
+  target: Omit<RefTarget, 'name'>,
 ): boolean {
-  const { branchId, tableId, version } = goal;
+  const { branchId, tableId, version } = target;
   const id =
     branchId === 0
-      ? lineageOf(publication, goal)?.snapshotId
+      ? lineageOf(publication, target)?.snapshotId
       : publication.refs.find((ref) => ref.branchId === branchId)?.snapshotId;
   const published = publication.snapshots.find((each) => each.id === id);
   if (published?.tableId !== tableId || published.schemaId !== schemaOf(table, publication)['schema-id']) return false;
   return (
-    version !== undefined || (snapshot.lastChange.get(tableId) ?? 0) <= (lineageOf(publication, goal)?.version ?? 0)
+    version !== undefined || (snapshot.lastChange.get(tableId) ?? 0) <= (lineageOf(publication, target)?.version ?? 0)
   );
 }
 
 /** A branch that starts before the table's history can have no ref, and so lacks none. */
 export function isCurrent(snapshot: Snapshot, table: StoredTable, publication: Publication | undefined): boolean {
-  const goals = branchGoals(snapshot, table);
-  const readable = goals.filter(({ version = Infinity }) => version >= horizonOf(snapshot, table.id).version);
+  const targets = branchTargets(snapshot, table);
+  const readable = targets.filter(({ version = Infinity }) => version >= horizonOf(snapshot, table.id).version);
   return (
-    publication?.refs.every((ref) => goals.some(({ branchId }) => branchId === ref.branchId)) === true &&
-    [{ branchId: 0, tableId: table.id }, ...readable].every((goal) => isReached(snapshot, table, publication, goal))
+    publication?.refs.every((ref) => targets.some(({ branchId }) => branchId === ref.branchId)) === true &&
+    [{ branchId: 0, tableId: table.id }, ...readable].every((target) => isReached(snapshot, table, publication, target))
   );
 }
 

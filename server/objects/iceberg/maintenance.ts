@@ -52,7 +52,7 @@ export function maintenanceTag({ action }: IcebergMaintenance): string {
   return action === 'publish' ? 'ALTER TABLE' : action.startsWith('rewrite') ? 'OPTIMIZE TABLE' : 'VACUUM TABLE';
 }
 
-type Work = (
+type MaintenanceAction = (
   publisher: Publisher,
   files: FileSource,
   job: IcebergJob,
@@ -64,7 +64,7 @@ export async function publishNow(
   scheduler: Scheduler,
   table: StoredTable,
   signal: AbortSignal,
-  work: Work = async () => [],
+  work: MaintenanceAction = async () => [],
 ): Promise<readonly number[]> {
   const { id, paused } = present(table.iceberg);
   if (paused)
@@ -113,18 +113,18 @@ async function olderThan(
   return Number(row?.epoch_ms ?? (written.includes('-inf') ? -Infinity : Infinity));
 }
 
-async function planned(
+async function planAction(
   binder: Binder,
   statement: IcebergMaintenance,
   table: StoredTable,
   store: Store,
   zone: string,
-): Promise<Work> {
+): Promise<MaintenanceAction> {
   const { id } = present(table.iceberg);
   const branchId = (): number => branchOf(binder.context, statement.table, table)?.id ?? 0;
   switch (statement.action) {
     case 'publish':
-      return (publisher, files, job, signal) => job.tidy(publisher, files, signal).then(() => []);
+      return (publisher, files, job, signal) => job.compactAndExpire(publisher, files, signal).then(() => []);
     case 'rewrite manifests': {
       const branch = branchId();
       return (publisher) => publisher.rewriteManifests(branch).then(() => [0, 0, 0]);
@@ -181,7 +181,7 @@ export async function maintain(
       at: statement.table.at,
       hint: "Other tables need no upkeep. ALTER TABLE ... SET PROPERTIES ('table_format' = 'iceberg') converts one.",
     });
-  const row = await publishNow(scheduler, table, signal, await planned(binder, statement, table, store, zone));
+  const row = await publishNow(scheduler, table, signal, await planAction(binder, statement, table, store, zone));
   const columns = MAINTENANCE_COLUMNS[statement.action];
   return { tag: maintenanceTag(statement), rows: columns && resultOf(columns, [row]) };
 }

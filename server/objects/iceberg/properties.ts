@@ -15,7 +15,7 @@ import type { StatementContext } from '../../execution/context.ts';
 
 export const FORMATS = ['iceberg', 'native'] as const;
 /** They have a use only for an Iceberg table. */
-const OWN = [
+const ICEBERG_ONLY = [
   'location',
   'partitioned_by',
   'publish_interval',
@@ -23,7 +23,7 @@ const OWN = [
   'snapshots_kept',
   'snapshot_retention_days',
 ] as const;
-export const FORMAT_PROPERTIES = ['table_format', ...OWN] as const;
+export const FORMAT_PROPERTIES = ['table_format', ...ICEBERG_ONLY] as const;
 type FormatOptions = Options<(typeof FORMAT_PROPERTIES)[number]>;
 
 function homeOf(
@@ -70,22 +70,23 @@ export async function withFormat<T extends StoredTable>(
   const usual = before ? old !== undefined : schema?.kind === 'schema' && schema.prefersIceberg;
   if ((options.choice('table_format', FORMATS) ?? (usual ? 'iceberg' : 'native')) === 'native') {
     if (given.some(isClause)) context.notice('PARTITIONED BY has no effect, as this is not an Iceberg table');
-    const unused = OWN.find((name) => given.some((each) => each.name === name));
+    const unused = ICEBERG_ONLY.find((name) => given.some((each) => each.name === name));
     if (unused) throw options.invalid(unused, "applies only to a table whose 'table_format' is 'iceberg'");
     return { ...table, iceberg: undefined };
   }
   if (!schema || catalog.temporaryHome(schema)) throw unsupported('a temporary Iceberg table');
   const text = options.text('partitioned_by');
-  const place = {
+  const placement = {
     home: homeOf(context, catalog, options, old),
     partitions: text === undefined ? (old?.partitions ?? []) : readPartitions(text, table),
   };
-  const isSame = old && JSON.stringify([old.home, old.partitions]) === JSON.stringify([place.home, place.partitions]);
+  const isSame =
+    old && JSON.stringify([old.home, old.partitions]) === JSON.stringify([placement.home, placement.partitions]);
   if (old && !isSame)
     context.notice('it becomes a new Iceberg table, and the files and snapshots of the old one are deleted');
   const kept = options.number('snapshots_kept', 1, 1000);
   const iceberg: IcebergSettings = {
-    ...(isSame ? old : { id: await context.transaction.newObjectId(), uuid: randomUUID(), ...place }),
+    ...(isSame ? old : { id: await context.transaction.newObjectId(), uuid: randomUUID(), ...placement }),
     intervalMs: intervalOf(options) ?? old?.intervalMs,
     paused: options.boolean('publish_paused') ?? old?.paused,
     snapshotsKept: kept === undefined ? old?.snapshotsKept : Math.floor(kept),

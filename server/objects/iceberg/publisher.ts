@@ -16,35 +16,35 @@ import { isExpired, readWindow } from '../../../storage/transactions/commit-log.
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import { Transaction } from '../../../storage/transactions/transaction.ts';
-import { branchGoals, isReached, lineageOf, type RefTarget, schemaOf, snapshotShowing } from './lag.ts';
+import { branchTargets, isReached, lineageOf, type RefTarget, schemaOf, snapshotShowing } from './lag.ts';
 
 const MB = 2 ** 20;
 
-interface Rewritten {
+interface RewriteCounts {
   readonly data: number;
   readonly deletes: number;
   readonly fresh: number;
 }
 
 /** One look at the database, and the publication with the schema that the table has in it. */
-interface Step {
+interface PublishStep {
   readonly transaction: Transaction;
   readonly table: StoredTable;
   readonly publication: Publication;
   readonly layout: IcebergLayout;
-  draft(lineId?: number): Promise<IcebergCommit>;
+  draft(lineageId?: number): Promise<IcebergCommit>;
 }
 
 function withRef(
   publication: Publication,
   { branchId, name }: RefTarget,
   snapshotId: number | undefined,
-  lineId?: number,
+  lineageId?: number,
 ): Publication {
   if (branchId === 0) return publication;
   return {
     ...publication,
-    lines: publication.lines.filter((lineage) => lineage.branchId !== branchId || lineage.id === lineId),
+    lines: publication.lines.filter((lineage) => lineage.branchId !== branchId || lineage.id === lineageId),
     refs: [
       ...publication.refs.filter((ref) => ref.branchId !== branchId),
       ...(snapshotId ? [{ branchId, name, snapshotId }] : []),
@@ -84,7 +84,10 @@ export class Publisher {
   }
 
   /** `work` gives the publication to commit, or undefined to leave it. Its snapshot of the database ends before any upload. */
-  private async step(work: (step: Step) => Promise<Publication | undefined>, expiry = this.expiry): Promise<boolean> {
+  private async step(
+    work: (step: PublishStep) => Promise<Publication | undefined>,
+    expiry = this.expiry,
+  ): Promise<boolean> {
     const { store, settings, signal } = this;
     const transaction = new Transaction(store, { signal });
     const drafts: IcebergCommit[] = [];
@@ -102,9 +105,9 @@ export class Publisher {
         schemas: [...new Set([...old.schemas, schema])],
         spec: layout.partitions.map(({ field }) => field),
       };
-      const draft: Step['draft'] = async (lineId) => {
-        const live = lineId ? await liveEntries((sql) => transaction.rows(sql), settings.id, lineId) : [];
-        drafts.push(new IcebergCommit(store, settings.id, publication, lineId, live));
+      const draft: PublishStep['draft'] = async (lineageId) => {
+        const live = lineageId ? await liveEntries((sql) => transaction.rows(sql), settings.id, lineageId) : [];
+        drafts.push(new IcebergCommit(store, settings.id, publication, lineageId, live));
         return present(drafts.at(-1));
       };
       const next = await work({ transaction, table, publication, layout, draft });
@@ -120,7 +123,7 @@ export class Publisher {
 
   /** Files lack a column that was added since. That reads as NULL, which is wrong if it came with values. */
   private async lacksValues(
-    { transaction, table, publication, layout }: Step,
+    { transaction, table, publication, layout }: PublishStep,
     lineage: BranchLineage,
     window: ChangeWindow,
   ): Promise<boolean> {
@@ -135,19 +138,19 @@ export class Publisher {
     );
   }
 
-  private async advance(step: Step, goal: RefTarget, version: number): Promise<Publication | undefined> {
+  private async advance(step: PublishStep, target: RefTarget, version: number): Promise<Publication | undefined> {
     const { transaction, publication, layout } = step;
-    const [table, lineage] = [transaction.catalog.stored(goal.tableId), lineageOf(publication, goal)];
+    const [table, lineage] = [transaction.catalog.stored(target.tableId), lineageOf(publication, target)];
     const shared =
-      goal.version === undefined ? undefined : await snapshotShowing(transaction, step.table, publication, version);
-    if (shared) return withRef(publication, goal, shared.id);
+      target.version === undefined ? undefined : await snapshotShowing(transaction, step.table, publication, version);
+    if (shared) return withRef(publication, target, shared.id);
     // A branch that was started at a commit whose history is gone cannot be read, here or there.
     if (isExpired(transaction, table, { version }) || !fitsPresentColumns(table, version)) return undefined;
     const from = lineage && !isExpired(transaction, table, lineage) ? { version: lineage.version } : undefined;
     const window = await readWindow(transaction, { table, from, to: { version } });
     if (from && !window.changed && lineage?.schemaId === publication.schemas.at(-1)?.['schema-id']) return undefined;
-    const lineId = lineage?.id ?? (await this.store.writeIds.take());
-    const draft = await step.draft(lineId);
+    const lineageId = lineage?.id ?? (await this.store.writeIds.take());
+    const draft = await step.draft(lineageId);
     const gone = rowsRemoved(window, [WRITE, BORN, ROW].join());
     const isPartial =
       from &&
@@ -157,14 +160,14 @@ export class Publisher {
     if (!isPartial) draft.remove(draft.files('data'));
     const rows = (isPartial ? rowsAdded : rowsNow)(window, imageColumns(table));
     if (rows) await draft.append(transaction, rows, layout, TARGET_FILE_MB * MB);
-    const next = await draft.snapshot({ ...goal, version }, layout);
-    return withRef(next, goal, next.snapshots.at(-1)?.id, lineId);
+    const next = await draft.snapshot({ ...target, version }, layout);
+    return withRef(next, target, next.snapshots.at(-1)?.id, lineageId);
   }
 
   /** Main stops at each version that a branch starts from, or that another engine is to read. */
   async publish(): Promise<void> {
     const main: RefTarget = { branchId: 0, name: MAIN, tableId: this.tableId };
-    const goalsNow = ({ transaction, table }: Step): RefTarget[] => branchGoals(transaction.snapshot, table);
+    const targetsNow = ({ transaction, table }: PublishStep): RefTarget[] => branchTargets(transaction.snapshot, table);
     const branches = this.store.head.catalog.all('branch');
     const until = this.store.head.version;
     for (let reached = -1; reached < until; )
@@ -179,14 +182,14 @@ export class Publisher {
       });
     for (const { id } of branches)
       await this.step(async (step) => {
-        const goal = goalsNow(step).find(({ branchId }) => branchId === id);
-        if (!goal || isReached(step.transaction.snapshot, step.table, step.publication, goal)) return undefined;
-        return this.advance(step, goal, goal.version ?? step.transaction.snapshot.version);
+        const target = targetsNow(step).find(({ branchId }) => branchId === id);
+        if (!target || isReached(step.transaction.snapshot, step.table, step.publication, target)) return undefined;
+        return this.advance(step, target, target.version ?? step.transaction.snapshot.version);
       });
     if (this.stored?.refs.length === 0) return;
     await this.step(async (step) => {
-      const goals = goalsNow(step);
-      const stale = step.publication.refs.filter((ref) => !goals.some(({ branchId }) => branchId === ref.branchId));
+      const targets = targetsNow(step);
+      const stale = step.publication.refs.filter((ref) => !targets.some(({ branchId }) => branchId === ref.branchId));
       return stale.length === 0
         ? undefined
         : stale.reduce((all, ref) => withRef(all, { ...ref, tableId: 0 }, undefined), step.publication);
@@ -194,10 +197,15 @@ export class Publisher {
   }
 
   /** Writes the chosen files' live rows again, from the table's own. With a `condition`, only in partitions that have such a row. */
-  async rewrite(branchId: number, choose: CompactionPolicy, targetMb: number, condition?: string): Promise<Rewritten> {
+  async rewrite(
+    branchId: number,
+    choose: CompactionPolicy,
+    targetMb: number,
+    condition?: string,
+  ): Promise<RewriteCounts> {
     const done = { data: 0, deletes: 0, fresh: 0 };
     const since = this.stored?.sequence ?? 0;
-    const pass = async (step: Step): Promise<Publication | undefined> => {
+    const pass = async (step: PublishStep): Promise<Publication | undefined> => {
       const { transaction, publication, layout } = step;
       const lineage = publication.lines.find((each) => each.branchId === branchId);
       const table = lineage && transaction.catalog.find(lineage.tableId);

@@ -8,14 +8,14 @@ import type { Store } from '../../../storage/transactions/store.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import type { JobDefinition } from '../../scheduler/scheduler.ts';
 import { rateOf } from '../node-figures.ts';
-import type { NodeState, PipelineNode, Quiesced } from '../object-type.ts';
+import type { NodeStateQuery, PipelineNode, Quiesced } from '../object-type.ts';
 import type { ViewContext } from '../system-view.ts';
 import { IcebergJob } from './job.ts';
 import { icebergTables } from './system-views.ts';
 
 /** Publishing waits on buckets, so it has slots of its own and holds up no refresh. */
 const PUBLISHING = { maxConcurrency: 4 };
-const STATE: NodeState = [icebergTables, 'table_name AS name, state, last_error AS cause, lag'];
+const STATE: NodeStateQuery = [icebergTables, 'table_name AS name, state, last_error AS cause, lag'];
 
 export function publishingJobs(
   store: Store,
@@ -48,7 +48,11 @@ export async function quiescePublishing<T extends StoredTable>(
 }
 
 /** A table's node, followed by that of its Iceberg form if the role can read one. */
-export function tableNodes(object: StoredTable, { snapshot, access }: ViewContext, state?: NodeState): PipelineNode[] {
+export function tableNodes(
+  object: StoredTable,
+  { snapshot, access }: ViewContext,
+  state?: NodeStateQuery,
+): PipelineNode[] {
   const [{ id, iceberg, dependsOn }, rate] = [object, rateOf(snapshot, object.id)];
   const own = { object, inputs: dependsOn, rate, state };
   if (!iceberg || !access.holds(object, 'SELECT')) return [own];

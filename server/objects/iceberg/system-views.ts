@@ -24,9 +24,9 @@ import {
 } from '../system-view.ts';
 import { isCurrent } from './lag.ts';
 
-function icebergTablesIn(observed: ViewContext, only?: Pick<StoredTable, 'id'>): StoredTable[] {
-  return visible(observed, 'table', 'dynamic table').filter(
-    (table) => table.iceberg && observed.access.holds(table, 'SELECT') && table.id === (only ?? table).id,
+function icebergTablesIn(context: ViewContext, only?: Pick<StoredTable, 'id'>): StoredTable[] {
+  return visible(context, 'table', 'dynamic table').filter(
+    (table) => table.iceberg && context.access.holds(table, 'SELECT') && table.id === (only ?? table).id,
   );
 }
 
@@ -34,31 +34,31 @@ function publicationOf({ iceberg }: StoredTable, { snapshot }: ViewContext): Pub
   return positionOf(snapshot, iceberg?.id, 'iceberg');
 }
 
-function headSnapshot(table: StoredTable, observed: ViewContext): IcebergSnapshot | undefined {
-  const publication = publicationOf(table, observed);
+function headSnapshot(table: StoredTable, context: ViewContext): IcebergSnapshot | undefined {
+  const publication = publicationOf(table, context);
   return publication?.snapshots.find(({ id }) => id === mainLineage(publication)?.snapshotId);
 }
 
 function total(key: string): ViewColumns<StoredTable>[string] {
-  return ['BIGINT', (table, observed) => headSnapshot(table, observed)?.summary[`total-${key}`]];
+  return ['BIGINT', (table, context) => headSnapshot(table, context)?.summary[`total-${key}`]];
 }
 
 const TABLE: ViewColumns<StoredTable> = {
   schema_name: SCHEMA_NAME,
   table_name: NAME,
-  metadata_location: ['VARCHAR', (table, observed) => publicationOf(table, observed)?.metadata.at(-1)?.path],
+  metadata_location: ['VARCHAR', (table, context) => publicationOf(table, context)?.metadata.at(-1)?.path],
   state: [
     'VARCHAR',
-    (table, observed) => {
+    (table, context) => {
       if (table.iceberg?.paused) return 'PAUSED';
-      if (observed.job(table.iceberg?.id)?.error) return 'FAILING';
-      return isCurrent(observed.snapshot, table, publicationOf(table, observed)) ? 'CURRENT' : 'BEHIND';
+      if (context.job(table.iceberg?.id)?.error) return 'FAILING';
+      return isCurrent(context.snapshot, table, publicationOf(table, context)) ? 'CURRENT' : 'BEHIND';
     },
   ],
   last_error: ['VARCHAR', ({ iceberg }, { job }) => job(iceberg?.id)?.error],
-  snapshot_id: ['BIGINT', (table, observed) => headSnapshot(table, observed)?.id],
-  published_version: ['BIGINT', (table, observed) => headSnapshot(table, observed)?.version],
-  published_at: ['TIMESTAMPTZ', (table, observed) => timeOf(headSnapshot(table, observed)?.time)],
+  snapshot_id: ['BIGINT', (table, context) => headSnapshot(table, context)?.id],
+  published_version: ['BIGINT', (table, context) => headSnapshot(table, context)?.version],
+  published_at: ['TIMESTAMPTZ', (table, context) => timeOf(headSnapshot(table, context)?.time)],
   partitioned_by: ['VARCHAR', (table) => partitionsText(table) || null],
   data_files: total('data-files'),
   delete_files: total('delete-files'),
@@ -68,7 +68,7 @@ const TABLE: ViewColumns<StoredTable> = {
 /** The lag is the age of the oldest commit that Iceberg lacks. */
 export const icebergTables = storedView(
   { ...typesOf(TABLE), lag: ['INTERVAL', waitingSince('oldest')] },
-  (observed) => `(${rowsOf(icebergTablesIn(observed), { ...TABLE, own_table: ID }, observed)}),
+  (context) => `(${rowsOf(icebergTablesIn(context), { ...TABLE, own_table: ID }, context)}),
     LATERAL (SELECT min(time) AS oldest FROM ${META.commits} WHERE table_id = own_table AND version > coalesce(published_version, 0))`,
 );
 
@@ -83,9 +83,9 @@ const BRANCH: ViewColumns<{ readonly branchId: number }>[string] = [
 
 export function snapshotsOf(only?: Pick<StoredTable, 'id'>): SystemView {
   return listView<IcebergSnapshot & { table: StoredTable }>(
-    (observed) =>
-      icebergTablesIn(observed, only).flatMap((table) =>
-        (publicationOf(table, observed)?.snapshots ?? []).map((published) => ({ table, ...published })),
+    (context) =>
+      icebergTablesIn(context, only).flatMap((table) =>
+        (publicationOf(table, context)?.snapshots ?? []).map((published) => ({ table, ...published })),
       ),
     {
       ...OF_TABLE,
@@ -115,12 +115,12 @@ export function filesOf(only?: Pick<StoredTable, 'id'>): SystemView {
       file_size_in_bytes: ['BIGINT', 'size'],
       snapshot_id: ['BIGINT', "details ->> 'snapshotId'"],
     },
-    (observed) => {
-      const lines = icebergTablesIn(observed, only).flatMap((table) =>
-        (publicationOf(table, observed)?.lines ?? []).map((line) => ({ table, ...line })),
+    (context) => {
+      const lineages = icebergTablesIn(context, only).flatMap((table) =>
+        (publicationOf(table, context)?.lines ?? []).map((lineage) => ({ table, ...lineage })),
       );
-      const names = rowsOf(lines, { line: ID, ...OF_TABLE, branch: BRANCH }, observed);
-      return `${rowsOfOwners(META.icebergFiles, 'line', lines)} JOIN (${names}) USING (line) WHERE removed IS NULL AND content <> 'list' ORDER BY file`;
+      const names = rowsOf(lineages, { line: ID, ...OF_TABLE, branch: BRANCH }, context);
+      return `${rowsOfOwners(META.icebergFiles, 'line', lineages)} JOIN (${names}) USING (line) WHERE removed IS NULL AND content <> 'list' ORDER BY file`;
     },
   );
 }

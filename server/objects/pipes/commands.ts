@@ -21,12 +21,12 @@ import { sourceOf } from '../../load/sources.ts';
 import { makeForks } from '../branches/forks.ts';
 import { create } from '../ddl/create.ts';
 import { clusterName } from '../ddl/options.ts';
-import { lackingRight, requireRunnable, sourceIdOf, stoppage } from './state.ts';
+import { missingPrivilege, requireRunnable, sourceIdOf, stopReason } from './state.ts';
 
 const SHARED = ['virtual_cluster', 'batch_interval_in_seconds', 'initial_delay_in_seconds', 'comment'] as const;
 const PAUSING = ['pipe_execution_paused', 'pipe_execution_running'] as const;
 
-type Planned = Pick<Pipe, 'source' | 'load' | 'statement' | 'dependsOn'> & { readonly scan: ScanPlan };
+type PipePlan = Pick<Pipe, 'source' | 'load' | 'statement' | 'dependsOn'> & { readonly scan: ScanPlan };
 
 function pipeOptions(
   { notice }: StatementContext,
@@ -64,7 +64,7 @@ async function planPipe(
   options: Options<string>,
   connectors: Connectors,
   old?: Pipe['source'],
-): Promise<Planned> {
+): Promise<PipePlan> {
   if (copy.overwrite) throw unsupported('COPY OVERWRITE in a pipe');
   const { scan, load, purge, dependsOn } = await planLoad(
     { ...context, binder: (each) => new Binder(detached(context.binder(each).context, 'a pipe')) },
@@ -76,7 +76,7 @@ async function planPipe(
   if (old && old.kind !== copy.source.kind)
     throw unsupported('changing a pipe between Kafka and files', { at: copy.source.at, hint: 'Create another pipe.' });
   const source = scan.pipeSettings(id, options, purge, old);
-  const denied = lackingRight(catalog, context.names(catalog).access, { source, load });
+  const denied = missingPrivilege(catalog, context.names(catalog).access, { source, load });
   if (denied) throw denied;
   return { scan, source, load, statement: copy.text, dependsOn: [...dependsOn, sourceIdOf({ source }) ?? []].flat() };
 }
@@ -125,7 +125,7 @@ export async function withCopy(
 
 /** A pipe that has stopped looks up the names in its COPY again. */
 export async function resumed(context: StatementContext, pipe: Pipe, connectors: Connectors): Promise<Pipe> {
-  if (!stoppage(context.transaction.catalog, pipe)) return { ...pipe, paused: false };
+  if (!stopReason(context.transaction.catalog, pipe)) return { ...pipe, paused: false };
   const copy = await parseCopyInto(new Cursor(pipe.statement, tokenize(pipe.statement)));
   return withCopy(context, { ...pipe, paused: false }, copy, [], connectors).catch((error: unknown) => {
     // Its positions are in the stored text, which the client did not send.

@@ -17,13 +17,13 @@ import {
 } from '../system-view.ts';
 
 /** Joins a table of load records to the names of their tables, pipes and sinks. A sink's id is stored as `pipe_id`. */
-function withNames(table: string, observed: ViewContext): string {
+function withNames(table: string, context: ViewContext): string {
   const names = (objects: readonly CatalogObject[], prefix: string, id = `${prefix}_id`): string =>
-    rowsOf(objects, { [id]: ID, [`${prefix}_name`]: ['VARCHAR', (object) => nameOf(object.id, observed)] }, observed);
-  const tables = visible(observed, 'table', 'dynamic table').filter((each) => observed.access.holds(each, 'SELECT'));
+    rowsOf(objects, { [id]: ID, [`${prefix}_name`]: ['VARCHAR', (object) => nameOf(object.id, context)] }, context);
+  const tables = visible(context, 'table', 'dynamic table').filter((each) => context.access.holds(each, 'SELECT'));
   const own = rowsOfOwners(table, 'table_id', tables);
-  return `${own} JOIN (${names(tables, 'table')}) USING (table_id) LEFT JOIN (${names(observed.catalog.all('pipe'), 'pipe')}) USING (pipe_id)
-    LEFT JOIN (${names(observed.catalog.all('sink'), 'sink', 'pipe_id')}) USING (pipe_id)`;
+  return `${own} JOIN (${names(tables, 'table')}) USING (table_id) LEFT JOIN (${names(context.catalog.all('pipe'), 'pipe')}) USING (pipe_id)
+    LEFT JOIN (${names(context.catalog.all('sink'), 'sink', 'pipe_id')}) USING (pipe_id)`;
 }
 
 const FILE_COLUMNS = {
@@ -45,14 +45,14 @@ const OWNERS = { table_name: 'VARCHAR', pipe_name: 'VARCHAR' } as const;
 
 export const loadHistory = storedView(
   { ...OWNERS, ...FILE_COLUMNS, rows_loaded: ['BIGINT', 'loaded'], rows_rejected: ['BIGINT', 'rejected'] },
-  (observed) => withNames(META.loads, observed),
+  (context) => withNames(META.loads, context),
 );
 
 /** A sink's rejects have no user. Those of a sink that was dropped are left to the roles that read all of the table's past. */
-function shownRejects(observed: ViewContext): string {
-  const { catalog, access } = observed;
-  const sinks = catalog.all('sink').filter((sink) => seesRejects(sink, observed));
-  const tables = visible(observed, 'table', 'dynamic table').filter((table) => access.readsSince(table) === 0);
+function shownRejects(context: ViewContext): string {
+  const { catalog, access } = context;
+  const sinks = catalog.all('sink').filter((sink) => seesRejects(sink, context));
+  const tables = visible(context, 'table', 'dynamic table').filter((table) => access.readsSince(table) === 0);
   return `(FROM ${META.rejects} WHERE user_name IS NOT NULL OR ${among('pipe_id', sinks)} OR ${among('table_id', tables)})`;
 }
 
@@ -72,7 +72,7 @@ export const rejects = storedView(
     job_id: 'VARCHAR',
     sink_name: 'VARCHAR',
   },
-  (observed) => withNames(shownRejects(observed), observed),
+  (context) => withNames(shownRejects(context), context),
 );
 
 const FILE_STATE = {
@@ -100,7 +100,7 @@ export const copyFileHistory = storedView(
     ],
     request_id: ['VARCHAR', 'NULL'],
   },
-  (observed) => withNames(META.loads, observed),
+  (context) => withNames(META.loads, context),
 );
 
 export const copyErrorsHistory = storedView(
@@ -114,7 +114,7 @@ export const copyErrorsHistory = storedView(
     file_path: FILE_COLUMNS.file_path,
     ...FILE_STATE,
   },
-  (observed) => `${withNames(META.loads, observed)} WHERE rejected > 0`,
+  (context) => `${withNames(META.loads, context)} WHERE rejected > 0`,
 );
 
 /** Without a job, it is the user's last load of the table. */

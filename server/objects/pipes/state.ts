@@ -10,7 +10,7 @@ import { sourceOf } from '../../load/sources.ts';
 import type { JobStatus } from '../../scheduler/scheduler.ts';
 import { isSuspended } from '../ddl/background.ts';
 import { tablesOf } from '../ddl/dependents.ts';
-import type { TableUse } from '../object-type.ts';
+import type { TableDependency } from '../object-type.ts';
 
 export interface PipeState {
   readonly status: string;
@@ -19,7 +19,7 @@ export interface PipeState {
 
 /** Starts the message of such a pipe, which still runs. */
 export const ONLY_REJECTING = 'it has rejected its last';
-const HOPELESS_MS = 5 * DAY_MS;
+const FAILING_LIMIT_MS = 5 * DAY_MS;
 
 /** The id of the volume or the connection that it reads, if it has one. */
 export function sourceIdOf({ source }: Pick<Pipe, 'source'>): number | undefined {
@@ -27,7 +27,7 @@ export function sourceIdOf({ source }: Pick<Pipe, 'source'>): number | undefined
 }
 
 /** The first right that `access` lacks of those that a pipe needs. Binding checks the tables that its query reads. */
-export function lackingRight(
+export function missingPrivilege(
   catalog: Catalog,
   access: AccessControl,
   pipe: Pick<Pipe, 'source' | 'load'>,
@@ -42,9 +42,9 @@ export function lackingRight(
 }
 
 /** Why a pipe cannot run until it is planned again, or its owner is granted what it lacks. */
-export function stoppage(catalog: Catalog, pipe: Pipe): PipeState | undefined {
+export function stopReason(catalog: Catalog, pipe: Pipe): PipeState | undefined {
   const resume = `ALTER PIPE ${catalog.fullName(pipe)} RESUME`;
-  if (tablesOf(tableUseOf(pipe)).some((id) => !catalog.find(id)))
+  if (tablesOf(tableDependencyOf(pipe)).some((id) => !catalog.find(id)))
     return {
       status: 'STOPPED_MISSING_TABLE_OR_BRANCH',
       message: `a table or branch that it needs was dropped. Create it again, then run ${resume}.`,
@@ -56,7 +56,7 @@ export function stoppage(catalog: Catalog, pipe: Pipe): PipeState | undefined {
       status: 'STOPPED_MISSING_DREMIO_SOURCE',
       message: `its ${source.terms.object} was dropped. Create it again, then run ${resume}.`,
     };
-  const denied = lackingRight(catalog, new AccessControl(catalog, pipe.owner), pipe);
+  const denied = missingPrivilege(catalog, new AccessControl(catalog, pipe.owner), pipe);
   if (denied) return { status: 'STOPPED_ACCESS_DENIED', message: explain(denied) };
   if (!read || !source.hasMoved?.(pipe.source, read)) return undefined;
   return {
@@ -67,7 +67,7 @@ export function stoppage(catalog: Catalog, pipe: Pipe): PipeState | undefined {
 
 /** A pipe that is stopped by its source goes on trying, and runs again once the source lets it. */
 export function pipeState(catalog: Catalog, pipe: Pipe, job: JobStatus | undefined, stats: PipeStats): PipeState {
-  const stopped = stoppage(catalog, pipe);
+  const stopped = stopReason(catalog, pipe);
   if (stopped) return stopped;
   if (isPipeSuspended(catalog, pipe)) return { status: 'PAUSED' };
   if (job?.failure) {
@@ -76,7 +76,7 @@ export function pipeState(catalog: Catalog, pipe: Pipe, job: JobStatus | undefin
       ? 'STOPPED_ACCESS_DENIED'
       : failedWith(error, 'snapshot_too_old')
         ? 'STOPPED_OFFSET_OUT_OF_RANGE'
-        : Date.now() - since > HOPELESS_MS
+        : Date.now() - since > FAILING_LIMIT_MS
           ? 'STOPPED_INTERNAL_ERROR'
           : 'UNHEALTHY';
     return { status, message: job.error };
@@ -91,7 +91,7 @@ export function pipeState(catalog: Catalog, pipe: Pipe, job: JobStatus | undefin
 }
 
 export function requireRunnable(catalog: Catalog, pipe: Pipe): void {
-  const stopped = stoppage(catalog, pipe);
+  const stopped = stopReason(catalog, pipe);
   if (stopped) throw new SqlError('object_not_in_prerequisite_state', `the pipe has stopped: ${stopped.message}`);
 }
 
@@ -101,6 +101,6 @@ export function isPipeSuspended(catalog: Catalog, { cluster, paused }: Pipe): bo
 }
 
 /** A pipe converts to whatever type a column has, so retyping one is a way to mend its rejects. */
-export function tableUseOf({ load: { tableId, transform, fills } }: Pipe): TableUse {
+export function tableDependencyOf({ load: { tableId, transform, fills } }: Pipe): TableDependency {
   return { tableId, query: transform?.query, filled: fills.map(({ id }) => id) };
 }

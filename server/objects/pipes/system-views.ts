@@ -27,22 +27,22 @@ function statsOf({ id }: Pipe, { snapshot }: ViewContext): PipeStats {
   return positionOf(snapshot, id, 'pipe')?.tally ?? EMPTY_STATS;
 }
 
-function stateOf(pipe: Pipe, observed: ViewContext): PipeState {
-  return pipeState(observed.catalog, pipe, observed.job(pipe.id), statsOf(pipe, observed));
+function stateOf(pipe: Pipe, context: ViewContext): PipeState {
+  return pipeState(context.catalog, pipe, context.job(pipe.id), statsOf(pipe, context));
 }
 
 function lagsOf({ id }: Pipe, { job }: ViewContext): ReadonlyMap<string, number> {
   return job(id)?.lags ?? new Map();
 }
 
-function offsetLag(pipe: Pipe, observed: ViewContext): number | undefined {
-  const lags = [...lagsOf(pipe, observed).values()];
+function offsetLag(pipe: Pipe, context: ViewContext): number | undefined {
+  const lags = [...lagsOf(pipe, context).values()];
   return lags.length > 0 ? lags.reduce((sum, lag) => sum + lag, 0) : undefined;
 }
 
-function latency(pipe: Pipe, observed: ViewContext): string | undefined {
-  const position = positionOf(observed.snapshot, pipe.id, 'pipe');
-  return JSON.stringify(sourceOf(pipe.source).latency?.(pipe, position, lagsOf(pipe, observed)));
+function latency(pipe: Pipe, context: ViewContext): string | undefined {
+  const position = positionOf(context.snapshot, pipe.id, 'pipe');
+  return JSON.stringify(sourceOf(pipe.source).latency?.(pipe, position, lagsOf(pipe, context)));
 }
 
 function summaryOf({ source }: Pipe, { catalog }: Pick<ViewContext, 'catalog'>): SourceSummary {
@@ -71,14 +71,14 @@ function formatOptions({ type, dialect, ...options }: Format): string {
 
 const ID = ['VARCHAR', (pipe: Pipe) => String(pipe.id)] as const;
 const STATE: ViewColumns<Pipe> = {
-  pipe_status: ['VARCHAR', (pipe, observed) => stateOf(pipe, observed).status],
-  error_message: ['VARCHAR', (pipe, observed) => stateOf(pipe, observed).message],
+  pipe_status: ['VARCHAR', (pipe, context) => stateOf(pipe, context).status],
+  error_message: ['VARCHAR', (pipe, context) => stateOf(pipe, context).message],
 };
 
 function counted(
   part: { [K in keyof PipeStats]-?: PipeStats[K] extends number ? K : never }[keyof PipeStats],
 ): ViewColumns<Pipe>[string] {
-  return ['BIGINT', (pipe, observed) => statsOf(pipe, observed)[part]];
+  return ['BIGINT', (pipe, context) => statsOf(pipe, context)[part]];
 }
 
 function forkLoaded({ tableId }: Pipe['load'], { catalog }: ViewContext): Fork['fork'] | undefined {
@@ -90,18 +90,15 @@ function forkLoaded({ tableId }: Pipe['load'], { catalog }: ViewContext): Fork['
 const PIPE: ViewColumns<Pipe> = {
   pipe_id: ID,
   pipe_name: NAME,
-  source_path: ['VARCHAR', (pipe, observed) => summaryOf(pipe, observed).path],
-  target_table: [
-    'VARCHAR',
-    ({ load }, observed) => nameOf(forkLoaded(load, observed)?.tableId ?? load.tableId, observed),
-  ],
-  target_branch: ['VARCHAR', ({ load }, observed) => observed.catalog.find(forkLoaded(load, observed)?.branchId)?.name],
-  dedup_lookback_period_days: ['INTEGER', (pipe, observed) => summaryOf(pipe, observed).lookbackDays],
+  source_path: ['VARCHAR', (pipe, context) => summaryOf(pipe, context).path],
+  target_table: ['VARCHAR', ({ load }, context) => nameOf(forkLoaded(load, context)?.tableId ?? load.tableId, context)],
+  target_branch: ['VARCHAR', ({ load }, context) => context.catalog.find(forkLoaded(load, context)?.branchId)?.name],
+  dedup_lookback_period_days: ['INTEGER', (pipe, context) => summaryOf(pipe, context).lookbackDays],
   file_format: ['VARCHAR', ({ load }) => load.format.type?.toUpperCase()],
   format_options: ['VARCHAR', ({ load }) => formatOptions(load.format)],
   ...STATE,
-  notification_provider: ['VARCHAR', (pipe, observed) => summaryOf(pipe, observed).queue?.provider],
-  notification_queue_ref: ['VARCHAR', (pipe, observed) => summaryOf(pipe, observed).queue?.name],
+  notification_provider: ['VARCHAR', (pipe, context) => summaryOf(pipe, context).queue?.provider],
+  notification_queue_ref: ['VARCHAR', (pipe, context) => summaryOf(pipe, context).queue?.name],
   created_at: ['TIMESTAMPTZ', (pipe) => timeOf(pipe.createdAt)],
   last_updated_at: ['TIMESTAMPTZ', (pipe) => timeOf(pipe.modifiedAt)],
   created_by: ['VARCHAR', (pipe) => pipe.owner],
@@ -111,7 +108,7 @@ const PIPE: ViewColumns<Pipe> = {
   copy_statement: ['VARCHAR', (pipe) => pipe.statement],
   copy_options: [
     'VARCHAR',
-    (pipe, observed) => JSON.stringify({ on_error: pipe.load.onError, purge: summaryOf(pipe, observed).purge }),
+    (pipe, context) => JSON.stringify({ on_error: pipe.load.onError, purge: summaryOf(pipe, context).purge }),
   ],
   properties: [
     'VARCHAR',
@@ -123,11 +120,8 @@ const PIPE: ViewColumns<Pipe> = {
   rows_loaded: counted('loaded'),
   rows_rejected: counted('rejected'),
   tombstones: counted('tombstones'),
-  unknown_fields: [
-    'JSON',
-    (pipe, observed) => JSON.stringify(Object.fromEntries(statsOf(pipe, observed).unknownFields)),
-  ],
-  last_load_time: ['TIMESTAMPTZ', (pipe, observed) => timeOf(statsOf(pipe, observed).at)],
+  unknown_fields: ['JSON', (pipe, context) => JSON.stringify(Object.fromEntries(statsOf(pipe, context).unknownFields))],
+  last_load_time: ['TIMESTAMPTZ', (pipe, context) => timeOf(statsOf(pipe, context).at)],
   offset_lag: ['BIGINT', offsetLag],
   pipe_latency: ['JSON', latency],
   comment: ['VARCHAR', (pipe) => pipe.comment],
@@ -146,10 +140,10 @@ function stoppedFields(pipe: Pipe, { snapshot, catalog }: ViewContext): string[]
   });
 }
 
-const UNSTORED: ViewColumns<Pipe> = {
+const JOINED: ViewColumns<Pipe> = {
   object_id: ['BIGINT', ({ id }) => id],
-  stopped_fields: ['BIGINT', (pipe, observed) => stoppedFields(pipe, observed).length],
-  stopped_field: ['VARCHAR', (pipe, observed) => stoppedFields(pipe, observed)[0]],
+  stopped_fields: ['BIGINT', (pipe, context) => stoppedFields(pipe, context).length],
+  stopped_field: ['VARCHAR', (pipe, context) => stoppedFields(pipe, context)[0]],
 };
 
 export const pipes = storedView(
@@ -158,13 +152,13 @@ export const pipes = storedView(
     warnings: ['BIGINT', 'coalesce(warnings, 0) + stopped_fields'],
     last_warning: ['VARCHAR', 'coalesce(stopped_field, last_warning)'],
   },
-  (observed) => {
-    const all = visible(observed, 'pipe');
-    return `(${rowsOf(all, { ...PIPE, ...UNSTORED }, observed)}) LEFT JOIN (${openWarnings(all)}) USING (object_id) ORDER BY object_id`;
+  (context) => {
+    const all = visible(context, 'pipe');
+    return `(${rowsOf(all, { ...PIPE, ...JOINED }, context)}) LEFT JOIN (${openWarnings(all)}) USING (object_id) ORDER BY object_id`;
   },
 );
 
-export const pipeSummary = listView((observed) => visible(observed, 'pipe'), {
+export const pipeSummary = listView((context) => visible(context, 'pipe'), {
   pipe_name: NAME,
   pipe_id: ID,
   jobs_count: counted('batches'),
@@ -172,6 +166,6 @@ export const pipeSummary = listView((observed) => visible(observed, 'pipe'), {
   files_skipped_count: counted('filesSkipped'),
   files_partially_loaded_count: counted('filesPartlyLoaded'),
   ...STATE,
-  last_updated_at: ['TIMESTAMPTZ', (pipe, observed) => timeOf(statsOf(pipe, observed).at ?? pipe.modifiedAt)],
+  last_updated_at: ['TIMESTAMPTZ', (pipe, context) => timeOf(statsOf(pipe, context).at ?? pipe.modifiedAt)],
   total_records_count: counted('loaded'),
 });

@@ -8,13 +8,20 @@ import { jobOf } from '../ddl/background.ts';
 import { commentText } from '../ddl/definition-text.ts';
 import { tablesOf } from '../ddl/dependents.ts';
 import { rateOf, waitingSince } from '../node-figures.ts';
-import type { Listing, NodeState, ObjectType } from '../object-type.ts';
+import type { NodeStateQuery, ObjectListing, ObjectType } from '../object-type.ts';
 import { createPipe, resumed, withCopy, withPipeOptions } from './commands.ts';
 import { copyErrorsHistory, copyErrorsOf, copyFileHistory, loadHistory, loadHistoryOf, rejects } from './load-views.ts';
-import { isPipeSuspended, ONLY_REJECTING, requireRunnable, sourceIdOf, stoppage, tableUseOf } from './state.ts';
+import {
+  isPipeSuspended,
+  ONLY_REJECTING,
+  requireRunnable,
+  sourceIdOf,
+  stopReason,
+  tableDependencyOf,
+} from './state.ts';
 import { pipeProperties, pipeSummary, pipes } from './system-views.ts';
 
-const STATE: NodeState = [
+const STATE: NodeStateQuery = [
   pipes,
   `pipe_name AS name, pipe_status AS state, CASE WHEN NOT starts_with(error_message, ${quoteText(ONLY_REJECTING)}) THEN error_message END AS cause,
     warnings, last_warning, offset_lag AS backlog_rows, pending_files AS backlog_files,
@@ -22,7 +29,7 @@ const STATE: NodeState = [
       WHEN pending_files IS NOT NULL THEN ${waitingSince('oldest_pending_time')} END AS lag`,
 ];
 
-const LISTING: Listing = {
+const LISTING: ObjectListing = {
   from: 'sys.pipes',
   name: 'pipe_name',
   show: 'pipe_name, pipe_kind, pipe_status AS status, copy_statement',
@@ -57,21 +64,25 @@ export function pipeType(store: Store, connectors: Connectors): ObjectType<'pipe
       copy_errors_history: copyErrorsHistory,
     },
     functions: {
-      load_history: { kind: 'table', most: 1, view: (table) => loadHistoryOf(table?.id ?? 0) },
-      copy_errors: { kind: 'table', most: 2, view: (table, user, job) => copyErrorsOf(table?.id ?? 0, user, job) },
+      load_history: { kind: 'table', maxArguments: 1, view: (table) => loadHistoryOf(table?.id ?? 0) },
+      copy_errors: {
+        kind: 'table',
+        maxArguments: 2,
+        view: (table, user, job) => copyErrorsOf(table?.id ?? 0, user, job),
+      },
     },
     nodes(object, { snapshot }) {
       const { tableId, transform } = object.load;
       const inputs = [sourceIdOf(object) ?? [], tablesOf({ query: transform?.query })].flat();
       return [{ object, inputs, outputs: [tableId], rate: rateOf(snapshot, tableId, object.id), state: STATE }];
     },
-    uses: tableUseOf,
+    uses: tableDependencyOf,
     background: {
       jobs(pipe, catalog) {
         const runtime = { store, connectors, isSuspended: isPipeSuspended(catalog, pipe) };
         const create: JobDefinition['create'] = (wake, waitAside) =>
           sourceOf(pipe.source).follow(pipe, { ...runtime, wake, waitAside });
-        return stoppage(catalog, pipe) ? [] : [jobOf(pipe, catalog, { on: pipe, reads: sourceIdOf(pipe), create })];
+        return stopReason(catalog, pipe) ? [] : [jobOf(pipe, catalog, { on: pipe, reads: sourceIdOf(pipe), create })];
       },
       quiesce: (pipe) => ({ object: { ...pipe, paused: true }, resume: pipe.paused ? undefined : 'RESUME' }),
       checkRequest(pipe, { catalog }, statement) {

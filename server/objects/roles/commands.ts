@@ -120,9 +120,9 @@ export async function changeMembership(
 }
 
 /** An object with no trace of the role, if it had any. */
-function forgetting(object: CatalogObject, name: string): CatalogObject[] {
+function withoutRole(object: CatalogObject, name: string): CatalogObject[] {
   if (object.kind === 'dropped table') {
-    const [table = object.table] = forgetting(object.table, name) as Table[];
+    const [table = object.table] = withoutRole(object.table, name) as Table[];
     return table === object.table && table.owner !== name
       ? []
       : [{ ...object, table: { ...table, owner: table.owner === name ? ADMINISTRATOR : table.owner } }];
@@ -160,7 +160,7 @@ export async function dropRoles(
         owned,
         'Drop those, or give them away with ALTER ... OWNER TO.',
       );
-      return [role, ...catalog.objects.flatMap((object) => forgetting(object, doomed))];
+      return [role, ...catalog.objects.flatMap((object) => withoutRole(object, doomed))];
     });
     if (role) context.transaction.define(role.id, undefined);
     else context.notice(`role "${name.path.join('.')}" does not exist, skipping`);

@@ -9,12 +9,16 @@ import type { CatalogObject, FutureGrant, ObjectOf, Privilege } from '../../../s
 import type { Completion, StatementContext } from '../../execution/context.ts';
 import { redefine } from './commands.ts';
 
-type Statement = Extract<AccessStatement, { kind: 'grant' }>;
+type GrantStatement = Extract<AccessStatement, { kind: 'grant' }>;
 
 const ON_RELATIONS: readonly Privilege[] = [...(PRIVILEGES.table ?? []), 'CONSUME'];
 
 /** The privileges that the statement names, which must all be among those `possible`. */
-function chosen({ privileges }: Statement, possible: readonly Privilege[], on: string): readonly Privilege[] {
+function namedPrivileges(
+  { privileges }: GrantStatement,
+  possible: readonly Privilege[],
+  on: string,
+): readonly Privilege[] {
   const odd = privileges?.find((name) => !possible.some((each) => each === name));
   if (odd)
     throw new SqlError('invalid_grant_operation', `invalid privilege type ${odd} for ${on}`, {
@@ -23,12 +27,12 @@ function chosen({ privileges }: Statement, possible: readonly Privilege[], on: s
   return possible.filter((each) => privileges?.includes(each) ?? true);
 }
 
-class Granting {
+class GrantEditor {
   private readonly roles: readonly string[];
 
   constructor(
     private readonly names: NameScope,
-    private readonly statement: Statement,
+    private readonly statement: GrantStatement,
   ) {
     this.roles = statement.roles.map((name) =>
       name.path[0] === EVERYONE ? EVERYONE : resolve(names, name, 'role').name,
@@ -83,7 +87,7 @@ class Granting {
   private onSchema(schema: ObjectOf<'schema'>): CatalogObject[] {
     const { statement } = this;
     const own = PRIVILEGES.schema ?? [];
-    const named = chosen(
+    const named = namedPrivileges(
       statement,
       statement.privileges || statement.verb === 'REVOKE' ? [...own, ...ON_RELATIONS] : own,
       'schema',
@@ -100,7 +104,7 @@ class Granting {
     const { names, statement } = this;
     const { kind, names: written, creators } = statement.on;
     const schemas = (): ObjectOf<'schema'>[] => written.map((name) => resolve(names, name, 'schema'));
-    const onTables = (): readonly Privilege[] => chosen(statement, ON_RELATIONS, 'table');
+    const onTables = (): readonly Privilege[] => namedPrivileges(statement, ON_RELATIONS, 'table');
     switch (kind) {
       case 'schema':
         return schemas().flatMap((schema) => this.onSchema(schema));
@@ -120,13 +124,13 @@ class Granting {
             kind === 'table'
               ? resolve(names, name, kind, 'dynamic table', 'view', 'stream')
               : resolve(names, name, kind);
-          return this.on(object, chosen(statement, PRIVILEGES[object.kind] ?? [], object.kind));
+          return this.on(object, namedPrivileges(statement, PRIVILEGES[object.kind] ?? [], object.kind));
         });
     }
   }
 }
 
-export async function grant(context: StatementContext, statement: Statement): Promise<Completion> {
-  await redefine(context, (names) => new Granting(names, statement).changes());
+export async function grant(context: StatementContext, statement: GrantStatement): Promise<Completion> {
+  await redefine(context, (names) => new GrantEditor(names, statement).changes());
   return { tag: statement.on.kind === 'default' ? 'ALTER DEFAULT PRIVILEGES' : statement.verb };
 }

@@ -41,9 +41,9 @@ const SHOWN_KEY_LENGTH = 200;
 const IDENTITY: TypedColumn = { name: `${PRIVATE}row`, type: 'VARCHAR' };
 const SORT_KEY: TypedColumn = { name: `${PRIVATE}order`, type: 'VARCHAR' };
 
-type Field = readonly [name: string, value: Expr];
+type JsonField = readonly [name: string, value: Expr];
 
-interface Message extends KeyedMessage {
+interface SinkMessage extends KeyedMessage {
   readonly sortKey: string;
 }
 
@@ -79,7 +79,7 @@ function sentForms(table: StoredTable, version: number): TypedColumn[] {
  * from before a retype goes out under the type that it had, if the new one cannot hold it.
  */
 function messagesOf(binder: Binder, sink: Sink, table: StoredTable, changes: string, version: number): Promise<Query> {
-  const object = (fields: readonly Field[]): Expr =>
+  const object = (fields: readonly JsonField[]): Expr =>
     cast(
       call('to_json', {
         ...call('struct_pack', ...fields.map(([, value]) => value)),
@@ -87,7 +87,7 @@ function messagesOf(binder: Binder, sink: Sink, table: StoredTable, changes: str
       }),
       'VARCHAR',
     );
-  const field = (each: Column): Field => {
+  const field = (each: Column): JsonField => {
     const forms = storedForms(each, version).map(({ name }) => column(name));
     const cases = forms.flatMap((value) => [form('IS NOT NULL', value), call('to_json', value)]);
     return [each.name, forms.length > 1 ? form('CASE', ...cases, NULL) : present(forms[0])];
@@ -95,7 +95,7 @@ function messagesOf(binder: Binder, sink: Sink, table: StoredTable, changes: str
   const keyFields = sinkKeyColumns(sink, table).map(field);
   const key = object(keyFields.length > 0 ? keyFields : [['__row', column(IDENTITY.name)]]);
   const fields = [
-    ...CHANGE_COLUMNS.map(({ name }): Field => [name, column(name)]),
+    ...CHANGE_COLUMNS.map(({ name }): JsonField => [name, column(name)]),
     ...visibleColumns(table).map(field),
   ];
   const rows = binder.relation({ kind: 'supplied', sql: () => changes }, 'changes', [
@@ -115,7 +115,7 @@ function messagesOf(binder: Binder, sink: Sink, table: StoredTable, changes: str
 }
 
 export class SinkJob implements Job {
-  private producer?: Producer<Message>;
+  private producer?: Producer<SinkMessage>;
   /** The progress within the batch, and the rejects that are part of it and are yet to be stored. */
   private sent?: SinkProgress;
   private rejects: SinkReject[] = [];
@@ -135,12 +135,12 @@ export class SinkJob implements Job {
     return present(positionOf(this.store.head, this.sink.id, 'stream'));
   }
 
-  private pass(partition: number, { sortKey }: Message): void {
+  private markSent(partition: number, { sortKey }: SinkMessage): void {
     const sent = present(this.sent);
     this.sent = { ...sent, through: { ...sent.through, [partition]: sortKey } };
   }
 
-  private refuse(partition: number, message: Message, { reason, isTooLarge }: SendRejection): void {
+  private refuse(partition: number, message: SinkMessage, { reason, isTooLarge }: SendRejection): void {
     const { sink } = this;
     const key = [...message.key.toString()];
     const shown = key.length > SHOWN_KEY_LENGTH ? `${key.slice(0, SHOWN_KEY_LENGTH).join('')}...` : key.join('');
@@ -153,10 +153,10 @@ export class SinkJob implements Job {
       throw new ConfidentialError(error, `a row ${fault}. Its key is in sys.sinks.`);
     }
     this.rejects.push({ key: message.key, value: message.value, partition, reason: account });
-    this.pass(partition, message);
+    this.markSent(partition, message);
   }
 
-  private async openProducer(): Promise<Producer<Message>> {
+  private async openProducer(): Promise<Producer<SinkMessage>> {
     const { catalog } = this.store.head;
     const { access } = binderFor(catalog, this.sink.owner).context;
     access.require(catalog.stored(this.sink.tableId), 'SELECT');
@@ -164,8 +164,8 @@ export class SinkJob implements Job {
     if (!this.producer) {
       const { Producer } = await import('../../../storage/connectors/kafka/producer.ts');
       this.sent = this.position.sent;
-      this.producer = new Producer<Message>(await this.connectors.cluster(endpoint), this.sink.topic, {
-        acknowledged: (partition, last) => this.pass(partition, last),
+      this.producer = new Producer<SinkMessage>(await this.connectors.cluster(endpoint), this.sink.topic, {
+        acknowledged: (partition, last) => this.markSent(partition, last),
         refused: (partition, message, refusal) => this.refuse(partition, message, refusal),
       });
     }
@@ -173,7 +173,7 @@ export class SinkJob implements Job {
   }
 
   /** Sends what a failed run left queued. No snapshot is held meanwhile, as the brokers may be away for long. */
-  private async resume(producer: Producer<Message>): Promise<void> {
+  private async resume(producer: Producer<SinkMessage>): Promise<void> {
     const partitions = await this.waitAside(producer.partitionCount());
     // Fewer partitions mean a topic that was created again, and that has none of the batch.
     if (this.sent && partitions < this.sent.partitions) {
@@ -185,7 +185,7 @@ export class SinkJob implements Job {
   }
 
   /** Sends the batch's changes that lie past `sent`, and gives the position after the batch. */
-  private async sendBatch(transaction: Transaction, producer: Producer<Message>): Promise<StreamPosition> {
+  private async sendBatch(transaction: Transaction, producer: Producer<SinkMessage>): Promise<StreamPosition> {
     const { sink } = this;
     await transaction.start();
     const { catalog, snapshot, signal } = transaction;

@@ -25,8 +25,8 @@ const SINK_REJECTS: ExtraColumns<Sink> = {
     warnings: ['BIGINT', 'coalesce(warnings, 0)'],
     last_warning: 'VARCHAR',
   },
-  join(all, observed) {
-    const readable = all.filter((sink) => seesRejects(sink, observed));
+  join(all, context) {
+    const readable = all.filter((sink) => seesRejects(sink, context));
     return `LEFT JOIN (SELECT pipe_id AS own_id, count(*) AS rejected FROM ${rowsOfOwners(META.rejects, 'pipe_id', all)} GROUP BY 1) USING (own_id)
       LEFT JOIN (SELECT object_id AS own_id, warnings FROM (${openWarnings(all)})) USING (own_id)
       LEFT JOIN (SELECT object_id AS own_id, last_warning FROM (${openWarnings(readable)})) USING (own_id)`;
@@ -34,9 +34,9 @@ const SINK_REJECTS: ExtraColumns<Sink> = {
 };
 
 export const sinks = consumerView(
-  (observed) => visible(observed, 'sink'),
+  (context) => visible(context, 'sink'),
   {
-    connection: ['VARCHAR', ({ connectionId }, observed) => nameOf(connectionId, observed)],
+    connection: ['VARCHAR', ({ connectionId }, context) => nameOf(connectionId, context)],
     topic: ['VARCHAR', ({ topic }) => topic],
     virtual_cluster: ['VARCHAR', ({ cluster }) => cluster],
     state: [

@@ -11,13 +11,13 @@ import type { CatalogObject } from '../../../storage/catalog/objects.ts';
 import { redefining } from '../../../storage/transactions/transaction.ts';
 import type { Completion } from '../../execution/context.ts';
 import { alreadyExists } from '../ddl/create.ts';
-import { handedOver } from '../ddl/ownership.ts';
+import { withOwner } from '../ddl/ownership.ts';
 import { checkLasting } from '../ddl/temporary.ts';
 import type { DdlContext } from '../object-type.ts';
 import { find, tagOf } from './target.ts';
 
 /** Stored queries know their sources by id, so a new name or schema touches nothing else. */
-function placed(
+function renamed(
   names: NameScope,
   object: CatalogObject,
   { path, at }: Name,
@@ -65,12 +65,12 @@ async function altered(context: DdlContext, object: CatalogObject, alteration: A
       };
     }
     case 'rename':
-      return placed(names, object, alteration.name);
+      return renamed(names, object, alteration.name);
     case 'move':
       if (object.schemaId === undefined) throw unsupported(`moving a ${object.kind}`);
-      return placed(names, object, { path: [object.name] }, resolve(names, alteration.schema, 'schema').name);
+      return renamed(names, object, { path: [object.name] }, resolve(names, alteration.schema, 'schema').name);
     case 'owner':
-      return handedOver(context.transaction, names.access, object, resolve(names, alteration.role, 'role').name);
+      return withOwner(context.transaction, names.access, object, resolve(names, alteration.role, 'role').name);
     case 'comment':
       return commented(object, alteration);
     case 'suspend':

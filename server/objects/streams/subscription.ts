@@ -67,8 +67,8 @@ export class Subscription {
     };
     this.current(store.head.catalog);
     this.unpin = store.pin(store.head.version);
-    store.on('commit', this.look);
-    this.look();
+    store.on('commit', this.checkForChanges);
+    this.checkForChanges();
   }
 
   /** The table as it is now, if it can still be followed. */
@@ -103,7 +103,7 @@ export class Subscription {
     return setTimeout(() => this.close(reason()), this.maxLag.milliseconds);
   }
 
-  private readonly look = (): void => {
+  private readonly checkForChanges = (): void => {
     const { head } = this.store;
     if (this.ended.signal.aborted) return;
     try {
@@ -127,8 +127,8 @@ export class Subscription {
     this.behind = undefined;
   }
 
-  /** The next batch, once there is one. Undefined if `patience` ends first. The caller closes it. */
-  async next(patience: AbortSignal): Promise<ResultStream | undefined> {
+  /** The next batch, once there is one. Undefined if `wait` ends first. The caller closes it. */
+  async next(wait: AbortSignal): Promise<ResultStream | undefined> {
     const { signal } = this.ended;
     while (!isWaiting(this.store.head, this.table.id, this.position)) {
       const changed = new Promise<void>((resolve) => {
@@ -136,9 +136,9 @@ export class Subscription {
       });
       await whenAborted(
         signal,
-        whenAborted(patience, changed).catch(() => {}),
+        whenAborted(wait, changed).catch(() => {}),
       );
-      if (patience.aborted) return undefined;
+      if (wait.aborted) return undefined;
     }
     signal.throwIfAborted();
     const transaction = new Transaction(this.store, { signal });
@@ -161,7 +161,7 @@ export class Subscription {
       this.moveTo(position);
       // Until it has caught up, the oldest change that it has not started on may still be as old.
       if (position.feed.version === transaction.snapshot.version) this.caughtUp();
-      this.look();
+      this.checkForChanges();
       return { ...rows, close: () => void Promise.resolve(rows.close()).then(() => transaction.end()) };
     } catch (error) {
       await transaction.end();
@@ -177,7 +177,7 @@ export class Subscription {
 
   close(reason = new SqlError('query_canceled', 'the subscription was closed')): void {
     this.ended.abort(reason);
-    this.store.off('commit', this.look);
+    this.store.off('commit', this.checkForChanges);
     this.unpin();
     for (const timer of [this.behind, this.stalled]) clearTimeout(timer);
   }

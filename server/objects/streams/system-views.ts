@@ -25,7 +25,7 @@ import {
 
 type Consumer = Stream | Sink;
 
-function placeOf({ id }: Consumer, { snapshot }: ViewContext): StreamPosition {
+function positionIn({ id }: Consumer, { snapshot }: ViewContext): StreamPosition {
   return positionOf(snapshot, id, 'stream') ?? { kind: 'stream', feed: { version: snapshot.version } };
 }
 
@@ -33,13 +33,13 @@ export function keyText({ key, tableId }: Consumer, { catalog }: Pick<ViewContex
   return key?.map((id) => displayName(columnById(catalog.stored(tableId), id).name)).join();
 }
 
-const TABLE_NAME: ViewColumns<Consumer>[string] = ['VARCHAR', ({ tableId }, observed) => nameOf(tableId, observed)];
-const PLACE: ViewColumns<Consumer> = {
+const TABLE_NAME: ViewColumns<Consumer>[string] = ['VARCHAR', ({ tableId }, context) => nameOf(tableId, context)];
+const POSITION: ViewColumns<Consumer> = {
   key: ['VARCHAR', keyText],
-  offset_version: ['BIGINT', (each, observed) => placeOf(each, observed).feed.version],
+  offset_version: ['BIGINT', (each, context) => positionIn(each, context).feed.version],
   is_stale: [
     'BOOLEAN',
-    (each, observed) => placeOf(each, observed).feed.version < horizonOf(observed.snapshot, each.tableId).version,
+    (each, context) => positionIn(each, context).feed.version < horizonOf(context.snapshot, each.tableId).version,
   ],
 };
 const JOINED: ViewColumns<Consumer> = {
@@ -47,22 +47,22 @@ const JOINED: ViewColumns<Consumer> = {
   own_table: ['BIGINT', ({ tableId }) => tableId],
   kept_ms: ['BIGINT', ({ tableId }, { catalog }) => Math.round(retentionMs(catalog.stored(tableId)))],
   appends_only: ['BOOLEAN', (each) => each.kind === 'stream' && each.mode === 'APPEND_ONLY'],
-  has_initial: ['BOOLEAN', (each, observed) => placeOf(each, observed).initial === true],
+  has_initial: ['BOOLEAN', (each, context) => positionIn(each, context).initial === true],
 };
 
 /** Columns for the end of a view, and the join by `own_id` that gives them. */
 export interface ExtraColumns<T> {
   readonly columns: StoredColumns;
-  join(items: readonly T[], observed: ViewContext): string;
+  join(items: readonly T[], context: ViewContext): string;
 }
 
 /** The backlog counts rows as they were written, before any cancel out. */
 export function consumerView<T extends Consumer>(
-  items: (observed: ViewContext) => T[],
+  items: (context: ViewContext) => T[],
   own: ViewColumns<T>,
   extension?: ExtraColumns<T>,
 ): SystemView {
-  const leading = { ...QUALIFIED_NAME, table_name: TABLE_NAME, ...own, ...PLACE };
+  const leading = { ...QUALIFIED_NAME, table_name: TABLE_NAME, ...own, ...POSITION };
   return storedView(
     {
       ...typesOf(leading),
@@ -75,20 +75,20 @@ export function consumerView<T extends Consumer>(
       ...typesOf(PROVENANCE),
       ...extension?.columns,
     },
-    (observed) => {
-      const all = items(observed);
-      const counted = new Set(all.filter((each) => placeOf(each, observed).initial).map(({ tableId }) => tableId));
+    (context) => {
+      const all = items(context);
+      const counted = new Set(all.filter((each) => positionIn(each, context).initial).map(({ tableId }) => tableId));
       const totals = [...counted].map((id) => ` UNION ALL SELECT ${id}, count(*) FROM ${liveTable({ id })}`);
-      return `(${rowsOf(all, { ...leading, ...PROVENANCE, ...JOINED }, observed)})
+      return `(${rowsOf(all, { ...leading, ...PROVENANCE, ...JOINED }, context)})
         LEFT JOIN (SELECT 0 AS own_table, 0 AS total${totals.join('')}) USING (own_table)
-        ${extension?.join(all, observed) ?? ''},
+        ${extension?.join(all, context) ?? ''},
         LATERAL (SELECT sum(inserted + deleted) AS changed, sum(inserted - deleted) AS growth, sum(inserted) FILTER (WHERE operation NOT IN ('UPDATE', 'ALTER')) AS appended, min(time) AS oldest
           FROM ${META.commits} WHERE table_id = own_table AND version > offset_version AND write_id IS NOT NULL)`;
     },
   );
 }
 
-export const streams = consumerView((observed) => visible(observed, 'stream'), {
+export const streams = consumerView((context) => visible(context, 'stream'), {
   mode: ['VARCHAR', (stream) => stream.mode],
 });
 

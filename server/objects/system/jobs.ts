@@ -13,7 +13,7 @@ const EVERY_MS = 10_000;
 /** Keeps samples of `sys.pipeline`, for the charts. A healthy, idle object leaves no sample. */
 class SamplerJob implements Job {
   private ranAt = Date.now();
-  private hadNews = true;
+  private wroteSamples = true;
 
   constructor(
     private readonly store: Store,
@@ -24,7 +24,7 @@ class SamplerJob implements Job {
   /** With no commits and no failures, there is nothing to see. */
   nextRun(): number | undefined {
     const { store, scheduler } = this;
-    return this.hadNews || store.head.time > this.ranAt - RATE_WINDOW_MS || scheduler.hasFailures
+    return this.wroteSamples || store.head.time > this.ranAt - RATE_WINDOW_MS || scheduler.hasFailures
       ? this.ranAt + EVERY_MS
       : undefined;
   }
@@ -46,7 +46,7 @@ class SamplerJob implements Job {
         WHERE health <> 'ok' OR rows_per_second > 0 OR lag > INTERVAL 0 SECOND`,
       signal,
     );
-    this.hadNews = Number(row?.Count) > 0;
+    this.wroteSamples = Number(row?.Count) > 0;
   }
 }
 

@@ -18,10 +18,10 @@ import {
 } from '../system-view.ts';
 
 /** A node whose id and kind are filled in, and whose inputs are the ids of other nodes. */
-type LinkedNode = PipelineNode & Required<Pick<PipelineNode, 'id' | 'kind'>>;
+type ResolvedNode = PipelineNode & Required<Pick<PipelineNode, 'id' | 'kind'>>;
 
 /** The objects that rows flow through, and what feeds each. */
-function nodesIn(types: ObjectTypes, context: ViewContext): LinkedNode[] {
+function nodesIn(types: ObjectTypes, context: ViewContext): ResolvedNode[] {
   const { catalog } = context;
   // A fork stands for its table, and a directory for its volume.
   const shown = (id: number): number => {
@@ -41,7 +41,7 @@ function nodesIn(types: ObjectTypes, context: ViewContext): LinkedNode[] {
   });
 }
 
-const NODE: ViewColumns<LinkedNode> = {
+const NODE: ViewColumns<ResolvedNode> = {
   id: ID,
   kind: ['VARCHAR', ({ kind }) => kind],
   schema_name: ['VARCHAR', ({ object }, { catalog }) => catalog.schemaName(object)],
@@ -70,13 +70,13 @@ export const pipelineView = (types: ObjectTypes): SystemView =>
       backlog_files: 'BIGINT',
       warnings: 'BIGINT',
     },
-    (observed) => {
-      const nodes = nodesIn(types, observed);
+    (context) => {
+      const nodes = nodesIn(types, context);
       const states = [...new Map(nodes.flatMap(({ kind, state }) => (state ? [[kind, state] as const] : [])))].map(
         ([kind, [view, items]]) =>
-          `SELECT ${quoteText(kind)} AS kind, schema_name, ${items} FROM (${view(() => observed).sql()})`,
+          `SELECT ${quoteText(kind)} AS kind, schema_name, ${items} FROM (${view(() => context).sql()})`,
       );
-      return `(${rowsOf(nodes, NODE, observed)}) LEFT JOIN (${[NO_STATE, ...states].map((each) => `(${each})`).join(' UNION ALL BY NAME ')})
+      return `(${rowsOf(nodes, NODE, context)}) LEFT JOIN (${[NO_STATE, ...states].map((each) => `(${each})`).join(' UNION ALL BY NAME ')})
       USING (kind, schema_name, name) ORDER BY id`;
     },
   );
@@ -91,5 +91,5 @@ export const pipelineHistoryView = (types: ObjectTypes): SystemView =>
       lag: 'INTERVAL',
       last_duration: ['INTERVAL', 'duration'],
     },
-    (observed) => rowsOfOwners(META.samples, 'object_id', nodesIn(types, observed)),
+    (context) => rowsOfOwners(META.samples, 'object_id', nodesIn(types, context)),
   );

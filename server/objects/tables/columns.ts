@@ -21,7 +21,7 @@ import { changeReaders, checkKeyShapes, checkKeyUnused, checkUnused } from '../d
 import { definitionBinder, rowExpression } from '../ddl/stored-expressions.ts';
 import type { DdlContext } from '../object-type.ts';
 import { addConstraint, dropConstraint, reshape, validate } from './constraints.ts';
-import { checkDefault, checksAnew, definedColumn, restarted } from './definitions.ts';
+import { checkDefault, definedColumn, recompileChecks, restarted } from './definitions.ts';
 
 /** A table with new columns. Their names must differ, from one another and from those of any stream on it. */
 export function withColumns<T extends StoredTable>(context: DdlContext, table: T, columns: readonly Column[]): T {
@@ -126,7 +126,7 @@ async function retyped(
   const { sql } = await rowExpression(binder, table, value, 'USING');
   const shaped = withColumns(context, table, replaced(table, fresh));
   await checkDefault(binder, fresh, at);
-  const checks = await checksAnew(binder, shaped);
+  const checks = await recompileChecks(binder, shaped);
   const retype = { old: column, fresh, isUtc: context.transaction.timeZone === UTC };
   await rewrite(context, shaped, retype, fitted(fresh, sql));
   const kept = await runSteps(context.transaction, retypeHistory(shaped, retype));
@@ -161,7 +161,7 @@ export async function alteredColumns(
     const changed = edited(table, { ...named(), name: change.name });
     checkKeyShapes(context, table, changed);
     return changed.kind === 'table'
-      ? { ...changed, checks: await checksAnew(binder, changed, [name, change.name]) }
+      ? { ...changed, checks: await recompileChecks(binder, changed, [name, change.name]) }
       : changed;
   }
   if (table.kind === 'dynamic table')

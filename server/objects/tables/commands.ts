@@ -85,9 +85,9 @@ export async function createTable(context: StatementContext, statement: CreateTa
   checkDistinct(statement.columns);
   if (statement.columns.length === 0) throw unsupported('a table with no columns');
   const properties = firstProperties(statement, context);
-  const created = await create(context, statement, 'table', async (catalog, place) => {
+  const created = await create(context, statement, 'table', async (catalog, identity) => {
     const columns = await mapInTurn(statement.columns, (column, i) => definedColumn(context, catalog, column, i + 1));
-    let object: Table = { kind: 'table', ...place, ...properties, columns, key: [], dependsOn: [] };
+    let object: Table = { kind: 'table', ...identity, ...properties, columns, key: [], dependsOn: [] };
     for (const constraint of statement.constraints)
       object = await withConstraint(definitionBinder(context, catalog), object, constraint);
     return { object: await withFormat(context, catalog, object, statement.options) };
@@ -104,10 +104,10 @@ function withInferred(columns: readonly Column[], sources: readonly RelationSour
 }
 
 /** Whether a query's column is computed, and not simply a column or a cast. */
-function isComputed(query: Query, place: number): boolean {
-  if (query.kind === 'set') return query.inputs.some((input) => isComputed(input, place));
+function isComputed(query: Query, index: number): boolean {
+  if (query.kind === 'set') return query.inputs.some((input) => isComputed(input, index));
   const kinds = query.items.map(({ expr }) => expr.kind);
-  return !kinds.includes('star') && kinds[place] !== 'column' && kinds[place] !== 'cast';
+  return !kinds.includes('star') && kinds[index] !== 'column' && kinds[index] !== 'cast';
 }
 
 /**
@@ -118,10 +118,10 @@ function withRounding(columns: readonly Column[], written: Query, sources: reado
   const read = sources.flatMap((source) => ('table' in source ? source.table.columns : []));
   const casts = allParts(written).filter((part) => part.kind === 'cast');
   const declared = new Set([...read, ...casts].filter((each) => roundingOf(each) === 'all').map(({ type }) => type));
-  return columns.map((column, place) => {
+  return columns.map((column, index) => {
     const { type, inferred } = column;
     if (!type.startsWith('DECIMAL') || inferred) return column;
-    if (declared.has(type) && !isComputed(written, place))
+    if (declared.has(type) && !isComputed(written, index))
       return { ...column, rounds: type.startsWith(PLAIN_DECIMAL) ? 'all' : undefined };
     const digits = digitsOf(type);
     const roomy = digits && decimalType({ ...digits, whole: Math.max(digits.whole, NARROW_PRECISION - digits.scale) });
@@ -131,7 +131,7 @@ function withRounding(columns: readonly Column[], written: Query, sources: reado
 
 export async function createTableAs(context: StatementContext, statement: CreateTableAs): Promise<Completion> {
   const properties = firstProperties(statement, context);
-  const created = await create(context, statement, 'table', async (catalog, place) => {
+  const created = await create(context, statement, 'table', async (catalog, identity) => {
     const binder = context.binder(catalog);
     const query = await binder.query(statement.query);
     const found = withInferred(
@@ -141,7 +141,7 @@ export async function createTableAs(context: StatementContext, statement: Create
     const columns = withRounding(found, statement.query, binder.sources);
     const locks = streamLocks(binder);
     if (statement.withData) await callAhead(context.transaction, binder, [query]);
-    const plain: Table = { kind: 'table', ...place, ...properties, columns, key: [], dependsOn: [] };
+    const plain: Table = { kind: 'table', ...identity, ...properties, columns, key: [], dependsOn: [] };
     const object = await withFormat(context, catalog, plain, statement.options);
     return { object, plan: await appendPlan(binder, object, query), sources: binder.sources, locks };
   });

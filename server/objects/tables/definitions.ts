@@ -79,7 +79,7 @@ function isOtherWord(tokens: readonly Token[], i: number): boolean {
 }
 
 /** The table's checks for its columns as they are now. `renamed` has the old and the new name of one. */
-export function checksAnew(binder: Binder, table: Table, renamed?: readonly [string, string]): Promise<Check[]> {
+export function recompileChecks(binder: Binder, table: Table, renamed?: readonly [string, string]): Promise<Check[]> {
   return mapInTurn(table.checks ?? [], async ({ name, text: old }) => {
     const tokens = tokenize(old);
     const text = tokens

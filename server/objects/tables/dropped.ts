@@ -84,8 +84,8 @@ export async function undrop(
 }
 
 const droppedTables = listView(
-  (observed) =>
-    visible(observed, 'dropped table').filter(({ createdAt, table }) => createdAt + retentionMs(table) > Date.now()),
+  (context) =>
+    visible(context, 'dropped table').filter(({ createdAt, table }) => createdAt + retentionMs(table) > Date.now()),
   {
     schema_name: ['VARCHAR', ({ schemaName }) => schemaName],
     table_name: ['VARCHAR', ({ table }) => table.name],

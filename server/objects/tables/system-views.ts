@@ -7,7 +7,7 @@ import type { CatalogObject, Column } from '../../../storage/catalog/objects.ts'
 import { DEFAULT_RETENTION_DAYS } from '../../../storage/retention.ts';
 import { listView, NAME, PROVENANCE, SCHEMA_NAME, type ViewContext, visible } from '../system-view.ts';
 
-export const tables = listView((observed) => visible(observed, 'table', 'view', 'dynamic table'), {
+export const tables = listView((context) => visible(context, 'table', 'view', 'dynamic table'), {
   schema_name: SCHEMA_NAME,
   table_name: NAME,
   is_view: ['BOOLEAN', (table) => table.kind === 'view'],
@@ -21,9 +21,9 @@ export const tables = listView((observed) => visible(observed, 'table', 'view', 
   ...PROVENANCE,
 });
 
-function allColumns(observed: ViewContext): { owner: CatalogObject; column: Partial<Column>; ordinal: number }[] {
-  const { catalog } = observed;
-  return visible(observed, 'table', 'view', 'dynamic table', 'stream').flatMap((owner) => {
+function allColumns(context: ViewContext): { owner: CatalogObject; column: Partial<Column>; ordinal: number }[] {
+  const { catalog } = context;
+  return visible(context, 'table', 'view', 'dynamic table', 'stream').flatMap((owner) => {
     const columns =
       owner.kind === 'stream'
         ? streamColumns(visibleColumns(catalog.stored(owner.tableId)).map(({ name, type }) => ({ name, type })))

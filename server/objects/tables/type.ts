@@ -94,9 +94,9 @@ export function tableType(store: Store, connectors: Connectors): ObjectType<'tab
       iceberg_files: filesOf(),
     },
     functions: {
-      table_history: { kind: 'table', most: 1, view: (table) => historyOf(table ?? { id: 0, owner: '' }) },
-      table_snapshot: { kind: 'table', most: 1, view: (table) => snapshotsOf(table ?? { id: 0 }) },
-      table_files: { kind: 'table', most: 1, view: (table) => filesOf(table ?? { id: 0 }) },
+      table_history: { kind: 'table', maxArguments: 1, view: (table) => historyOf(table ?? { id: 0, owner: '' }) },
+      table_snapshot: { kind: 'table', maxArguments: 1, view: (table) => snapshotsOf(table ?? { id: 0 }) },
+      table_files: { kind: 'table', maxArguments: 1, view: (table) => filesOf(table ?? { id: 0 }) },
     },
     nodes: tableNodes,
     uses: undefined,

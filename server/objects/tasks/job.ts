@@ -19,7 +19,7 @@ export class TaskJob implements Job {
   /** Its next turn, for one with a schedule. Turns that it has missed come to one run. */
   private due?: number;
   /** What its streams had when it last looked. It looks again only when that changes, so it cannot spin. */
-  private sighted?: string;
+  private seenChanges?: string;
   private wasSkipped = false;
   readonly healsByRequest = true;
 
@@ -38,7 +38,7 @@ export class TaskJob implements Job {
   }
 
   /** Empty if none of its streams has data. */
-  private get news(): string {
+  private get pendingChanges(): string {
     const { head } = this.store;
     const streams = this.task.dependsOn
       .flatMap((id) => head.catalog.find(id) ?? [])
@@ -50,25 +50,25 @@ export class TaskJob implements Job {
   }
 
   nextRun(): number | undefined {
-    const { task, news } = this;
+    const { task, pendingChanges } = this;
     if (this.isSuspended) return undefined;
     if (task.schedule) return this.due;
-    if (task.parentId === undefined) return news && news !== this.sighted ? 0 : undefined;
+    if (task.parentId === undefined) return pendingChanges && pendingChanges !== this.seenChanges ? 0 : undefined;
     return this.parentSuccesses > (positionOf(this.store.head, task.id, 'task')?.followed ?? 0) ? 0 : undefined;
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const { task, news } = this;
+    const { task, pendingChanges } = this;
     this.due = task.schedule && turnAfter(task, task.schedule, Date.now());
     await this.attempt('SYSTEM_SCHEDULED', signal);
-    this.sighted = news;
+    this.seenChanges = pendingChanges;
   }
 
   async perform(_: unknown, signal: AbortSignal): Promise<string> {
     return `the task ${(await this.attempt('MANUAL', signal)) ?? 'was skipped, as its condition is not true'}`;
   }
 
-  private async isWanted(session: StatementRunner, signal: AbortSignal): Promise<boolean> {
+  private async meetsCondition(session: StatementRunner, signal: AbortSignal): Promise<boolean> {
     if (this.task.condition === undefined) return true;
     const query = select([cast(await parseStoredExpr(this.task.condition), 'BOOLEAN')]);
     const rows = present((await session.execute({ kind: 'query', query }, [], signal)).rows);
@@ -124,7 +124,7 @@ export class TaskJob implements Job {
       isRecorded = true;
     };
     try {
-      if (!(await this.isWanted(session, signal))) {
+      if (!(await this.meetsCondition(session, signal))) {
         // An idle task leaves one line, however often it looks.
         if (!this.wasSkipped || trigger === 'MANUAL' || task.parentId !== undefined)
           await recordAlone({ mode: SKIPPED });

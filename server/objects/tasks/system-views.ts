@@ -7,7 +7,7 @@ import { JOB_ERROR, nameOf, objectView, QUALIFIED_NAME, runsOf, storedView, time
 export const tasks = objectView('task', {
   ...QUALIFIED_NAME,
   schedule: ['VARCHAR', ({ schedule }) => schedule?.text],
-  predecessor: ['VARCHAR', ({ parentId }, observed) => nameOf(parentId, observed)],
+  predecessor: ['VARCHAR', ({ parentId }, context) => nameOf(parentId, context)],
   condition: ['VARCHAR', ({ condition }) => condition],
   virtual_cluster: ['VARCHAR', ({ cluster }) => cluster],
   state: [
@@ -41,5 +41,5 @@ export const taskHistory = storedView(
     warnings: ['VARCHAR', 'reason'],
     job_id: ['VARCHAR', 'run_id'],
   },
-  (observed) => `${runsOf(visible(observed, 'task'), observed)} ORDER BY start_time DESC`,
+  (context) => `${runsOf(visible(context, 'task'), context)} ORDER BY start_time DESC`,
 );

@@ -26,7 +26,7 @@ const COLUMNS = { ...LIST_COLUMNS, version: 'VARCHAR' };
 const [PATH, VERSION] = [columnName({ id: 1 }), columnName({ id: Object.keys(COLUMNS).length })];
 
 /** By path, a file as it is now, or undefined if it is gone. */
-type Changes = ReadonlyMap<string, FileEntry | undefined>;
+type FileChanges = ReadonlyMap<string, FileEntry | undefined>;
 
 export function directoryTable(id: number, volumeId: number): Table {
   const columns = Object.entries(COLUMNS).map(
@@ -61,14 +61,14 @@ function changesIn(
   url: string,
   found: readonly FileEntry[],
   paths: Iterable<string> = known.keys(),
-): Changes {
+): FileChanges {
   const files = new Map(found.filter(holdsData).map((file) => [file.path, file]));
   const gone = [...paths].filter((path) => known.has(path) && !files.has(path));
   const fresh = [...files].filter(([path, file]) => file.settled && !sameVersion(known.get(path), url + file.version));
   return new Map<string, FileEntry | undefined>([...gone.map((path) => [path, undefined] as const), ...fresh]);
 }
 
-async function apply(transaction: Transaction, table: Table, url: string, changes: Changes): Promise<void> {
+async function apply(transaction: Transaction, table: Table, url: string, changes: FileChanges): Promise<void> {
   const files = [...changes.values()].flatMap((file) =>
     file ? [[file.path, url + file.path, file.size, new Date(file.modifiedAt), url + file.version]] : [],
   );

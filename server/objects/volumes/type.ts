@@ -10,7 +10,7 @@ import type { Store } from '../../../storage/transactions/store.ts';
 import { isSuspended, jobOf, quiesceBySuspending } from '../ddl/background.ts';
 import { checkNoDependents } from '../ddl/dependents.ts';
 import { withComment } from '../ddl/options.ts';
-import type { NodeState, ObjectType } from '../object-type.ts';
+import type { NodeStateQuery, ObjectType } from '../object-type.ts';
 import { JOB_ERROR, nameOf, objectView, QUALIFIED_NAME } from '../system-view.ts';
 import { createVolume } from './commands.ts';
 import { DirectoryJob } from './directory.ts';
@@ -19,7 +19,7 @@ const volumes = objectView('volume', {
   ...QUALIFIED_NAME,
   url: ['VARCHAR', (volume) => volume.url],
   recursive: ['BOOLEAN', (volume) => volume.recursive],
-  connection: ['VARCHAR', (volume, observed) => nameOf(volume.connectionId, observed)],
+  connection: ['VARCHAR', (volume, context) => nameOf(volume.connectionId, context)],
   directory: [
     'VARCHAR',
     ({ directory }) => directory && (directory.queue ? 'EVENTS' : directory.listingSeconds ? 'LISTING' : 'MANUAL'),
@@ -28,7 +28,7 @@ const volumes = objectView('volume', {
   last_error: JOB_ERROR,
 });
 
-const STATE: NodeState = [
+const STATE: NodeStateQuery = [
   volumes,
   "name, CASE WHEN is_suspended THEN 'SUSPENDED' WHEN last_error IS NOT NULL THEN 'FAILING' END AS state, last_error AS cause",
 ];

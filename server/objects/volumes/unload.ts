@@ -23,7 +23,7 @@ export const UNLOAD_COLUMNS = { file: 'VARCHAR', rows_unloaded: 'BIGINT', size: 
 const CSV = ['header', 'sep', 'nullvalue'] as const;
 const SUFFIXES = { gzip: '.gz', zstd: '.zst', none: '' };
 
-function writing(
+function outputFile(
   given: readonly Option[],
   { notice }: StatementContext,
 ): { type: 'csv' | 'json' | 'parquet'; name: string; settings: string } {
@@ -48,7 +48,7 @@ function writing(
 }
 
 /** The engine's own text for bytes and lists is not the loader's, and Parquet would take the widest integers as doubles. */
-function written({ name, type }: TypedColumn, format: string): string {
+function outputValue({ name, type }: TypedColumn, format: string): string {
   const value = quoteName(name);
   if (type === JSONB) return `CAST(${asInput(value, type)} AS JSON)`;
   if (format === 'parquet') return type.endsWith('HUGEINT') ? `CAST(${value} AS DECIMAL(38,0))` : value;
@@ -62,7 +62,7 @@ export async function unload(
   connectors: Connectors,
 ): Promise<Completion> {
   const { transaction } = context;
-  const { type, name, settings } = writing(statement.options, context);
+  const { type, name, settings } = outputFile(statement.options, context);
   await transaction.start();
   const { catalog } = transaction;
   const { volume, folder } = volumeNamed(context.names(catalog), statement, 'WRITE');
@@ -74,7 +74,7 @@ export async function unload(
   const local = join(stagingPath(connectors.folders.dataDir), randomUUID());
   const target = await connectors.files(catalog, volume, { folder, recursive: false });
   try {
-    const values = columns.map((column) => `${written(column, type)} AS ${quoteName(column.name)}`).join(', ');
+    const values = columns.map((column) => `${outputValue(column, type)} AS ${quoteName(column.name)}`).join(', ');
     const count = await transaction.run(
       `COPY (SELECT ${values} FROM (${print(query)})) TO ${quoteText(local)} (${settings})`,
     );
