@@ -2,10 +2,10 @@
 
 import { RECENT_WRITES, type Snapshot } from '../../storage/transactions/snapshot.ts';
 
-/** A rate is the mean over this long. */
+/** Rates are averaged over this window. */
 export const RATE_WINDOW_MS = 30_000;
 
-/** Rows written each second. Only a table's last writes are remembered, so a busy one's mean is over less time. */
+/** Rows written a second, by any job or `by` one. Only recent writes are kept, so a busy table's window is shorter. */
 export function rateOf({ recent }: Snapshot, tableId: number, by?: number): number {
   const [now, writes] = [Date.now(), recent.get(tableId)?.writes ?? []];
   const [first] = writes;

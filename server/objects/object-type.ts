@@ -39,13 +39,13 @@ export interface ObjectListing {
   readonly describe?: string;
 }
 
-/** An object's place in `sys.pipeline`. */
+/** An object's node in `sys.pipeline`. */
 export interface PipelineNode {
   readonly object: CatalogObject;
-  /** These two are the object's own, unless the node is a part of it. */
+  /** `id` and `kind` default to the object's. A node for a part of it, such as its Iceberg form, sets them. */
   readonly id?: number;
   readonly kind?: string;
-  /** The ids of what it reads, and of the tables that it writes. */
+  /** The ids of the objects that the node reads. `outputs` has those of the tables that it writes. */
   readonly inputs: readonly number[];
   readonly outputs?: readonly number[];
   /** Rows a second. */
@@ -55,25 +55,25 @@ export interface PipelineNode {
   readonly isOptional?: boolean;
 }
 
-/** A kind's own view, and what `sys.pipeline` selects from it. It gives a `cause` exactly when the object is stalled. */
+/** A kind's view, and the select list that `sys.pipeline` runs over it. Only a stalled object has a `cause`. */
 export type NodeStateQuery = readonly [view: SystemView, items: string];
 
 /** What an object needs of the tables that it depends on. An ALTER of such a table may not take that away. */
 export interface TableDependency {
   readonly query?: StoredQuery;
-  /** The table that it loads or follows. `filled` and `key` are ids of that table's columns. */
+  /** The table that the object loads or follows. `filled` and `key` are ids of that table's columns. */
   readonly tableId?: number;
   /** These columns may be retyped, but not dropped. */
   readonly filled?: readonly number[];
   readonly key?: readonly number[];
-  /** Whether it gives the table's columns beside the change columns, whose names they must not take. */
+  /** Set if the object outputs the table's columns beside the change columns, so their names must not clash. */
   readonly readsChanges?: boolean;
   readonly needsPrimaryKey?: boolean;
   /** A text that must stay the same as the table is altered, for an object that sends the table's key elsewhere. */
   keyShape?(table: StoredTable): string;
 }
 
-/** An object that no longer acts outside the server. `resume` is the clause of ALTER that starts it again, if it was running. */
+/** An object that no longer acts outside the server. If it was running, `resume` is the ALTER clause to restart it. */
 export interface Quiesced<T> {
   readonly object: T;
   readonly resume?: string;
@@ -82,11 +82,11 @@ export interface Quiesced<T> {
 interface BackgroundWork<T> {
   /** The jobs that the object calls for now, each with its cluster. */
   jobs(object: T, catalog: Catalog): JobDefinition[];
-  /** For a restored backup, which must not act on the original's topics, queues and buckets. */
+  /** Stops the object in a restored backup, which must not act on the original's topics, queues and buckets. */
   quiesce(object: T, transaction: Transaction): Quiesced<T> | Promise<Quiesced<T>>;
   /** Refuses an action, such as ALTER ... REFRESH, that the object's job cannot take now. */
   checkRequest?(object: T, names: NameScope, statement: RunJob): void;
-  /** Clears what DISMISS WARNINGS ends, besides the stored warnings. */
+  /** Clears the kind's own warning state on DISMISS WARNINGS. The stored warnings are dismissed already. */
   dismissed?(object: T, transaction: Transaction): void;
 }
 
@@ -94,28 +94,28 @@ export interface ObjectType<K extends Kind = Kind, T = ObjectOf<K>> {
   readonly create: ((context: DdlContext, statement: CreateStatement<K>) => Promise<Completion>) | undefined;
   /** ALTER ... SET. */
   setOptions(context: DdlContext, object: T, options: readonly Option[]): T | Promise<T>;
-  /** ALTER ... SUSPEND and RESUME. It gives undefined for an object that has neither. */
+  /** ALTER ... SUSPEND and RESUME. Returns undefined for an object that cannot be suspended. */
   readonly suspend: ((context: DdlContext, object: T, isSuspended: boolean) => T | undefined | Promise<T>) | undefined;
   /** The statement that would create the object as it is now. */
   readonly definition: ((object: T, catalog: Catalog) => string) | undefined;
   readonly listing: ObjectListing | undefined;
-  /** Its views in the schema `sys`, by name. */
+  /** The kind's views in the schema `sys`, by name. */
   readonly views: Readonly<Record<string, SystemView>>;
   readonly nodes: ((object: T, context: ViewContext) => PipelineNode[]) | undefined;
   readonly uses: ((object: T) => TableDependency) | undefined;
   readonly background: BackgroundWork<T> | undefined;
 
-  /** Its table functions beside `sys`, by name. */
+  /** The kind's table functions, by name. */
   readonly functions?: Readonly<Record<string, SystemFunction>>;
   /** By property, the field that ALTER ... UNSET clears. Every kind has `comment`. */
   readonly unsettable?: Readonly<Record<string, string>>;
-  /** The alterations that only this kind has. It gives undefined for any other. */
+  /** Applies an alteration that only this kind has. Returns undefined if the kind does not have it. */
   alter?(context: DdlContext, object: T, alteration: Alteration): Promise<T> | undefined;
-  /** Follows each alteration, and gives the object to store. */
+  /** Runs after each alteration, and returns the object to store. */
   altered?(context: DdlContext, before: T, after: T): T;
-  /** Set if DROP ... FORCE of something that it needs leaves it standing, stopped. */
+  /** Set if DROP ... FORCE of a dependency keeps the object, stopped, and does not drop it. */
   readonly survivesForce?: boolean;
-  /** Refuses a drop for a reason other than dependents. It gives the new forms of the objects that the drop changes. */
+  /** Refuses a drop for a reason other than dependents, or returns the other objects as the drop leaves them. */
   planDrop?(object: T, catalog: Catalog, drop: { doomed: ReadonlySet<CatalogObject>; force: boolean }): CatalogObject[];
   /** Removes what the object stores. `before` is the catalog from before the statement. */
   dropped?(context: DdlContext, object: T, drop: { before: Catalog; purge: boolean }): void | Promise<void>;

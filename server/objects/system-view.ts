@@ -1,4 +1,4 @@
-/** The making of a `sys` view from things held in memory. */
+/** Builds `sys` views, from objects held in memory or from stored tables. */
 
 import { type Literal, quoteName } from '../../parser/quote.ts';
 import type { AccessControl } from '../../planner/catalog/access-control.ts';
@@ -10,13 +10,13 @@ import type { Snapshot, Write } from '../../storage/transactions/snapshot.ts';
 import { resultOf } from '../execution/result-rows.ts';
 import type { JobStatus } from '../scheduler/scheduler.ts';
 
-/** What the views show. It is read when the query runs, inside its transaction. */
+/** The state that the views show. It is read when the query runs, inside the query's transaction. */
 export interface ViewContext {
   readonly catalog: Catalog;
   readonly access: AccessControl;
   readonly temporary?: string;
   readonly snapshot: Snapshot;
-  /** The session's own, which are yet to commit. */
+  /** The session's uncommitted writes. */
   readonly writes: readonly Write[];
   job(id: number | undefined): JobStatus | undefined;
 }
@@ -73,7 +73,7 @@ export function storedView(columns: StoredColumns, from: (context: ViewContext) 
   });
 }
 
-/** The rows that belong to some objects. Filtered by themselves, or a user's condition could be tried on the others' rows, and quote one in its error. */
+/** The rows of `owners`. OFFSET 0 keeps a user's filter off other objects' rows, which its error could quote. */
 export function rowsOfOwners(table: string, column: string, owners: readonly { readonly id: number }[]): string {
   return `(FROM ${table} WHERE ${among(column, owners)} OFFSET 0)`;
 }
@@ -100,7 +100,7 @@ export const QUALIFIED_NAME = { schema_name: SCHEMA_NAME, name: NAME };
 /** Why the last run of the object's job failed. */
 export const JOB_ERROR: ObjectColumn = ['VARCHAR', ({ id }, { job }) => job(id)?.error];
 
-/** The columns that close the view of every kind of object. */
+/** The last columns of an object's view: who made it, when, and its comment. */
 export const PROVENANCE: ViewColumns<CatalogObject> = {
   creator: ['VARCHAR', (object) => object.owner],
   created_time: ['TIMESTAMPTZ', (object) => timeOf(object.createdAt)],

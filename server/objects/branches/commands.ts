@@ -39,7 +39,7 @@ export function unmerged(snapshot: Snapshot, branch: Branch): Fork[] {
     .filter(({ id }) => isWaiting(snapshot, id, positionOf(snapshot, id, 'stream')));
 }
 
-/** The version of its last commit. */
+/** The version of a branch's last commit. */
 export function headOf({ catalog, lastChange }: Snapshot, { id, base }: Branch): number {
   return Math.max(base, ...catalog.forks(id).map((fork) => lastChange.get(fork.id) ?? 0));
 }

@@ -1,4 +1,4 @@
-/** A branch's view of a table: main's past, until the branch first writes to it and gets a copy of its own. */
+/** A branch reads main's table as of the branch's base, until its first write gives it a copy, called a fork. */
 
 import { failedWith, messageOf, SqlError, unsupported } from '../../../parser/error.ts';
 import type { Name } from '../../../parser/tree/query.ts';
@@ -15,10 +15,10 @@ import { inUserTerms } from '../../execution/constraint-errors.ts';
 import { windowAt } from '../../execution/scans/past.ts';
 
 const WRITING: readonly Privilege[] = ['INSERT', 'UPDATE', 'DELETE', 'TRUNCATE'];
-/** What a session on a branch can run that writes no table. All else would change main's definitions. */
+/** The statements with no target table that may run on a branch. Any other would change main's definitions. */
 const ALLOWED_ON_BRANCH = ['create branch', 'merge branch', 'drop branch', 'unload', 'volume command'];
 
-/** A fork that counted by itself would give out numbers that main has given out, or will. */
+/** A fork with its own identity counter would give out numbers that main has given out, or will. */
 function refuseRestart(names: NameScope, name: Name): void {
   const table = lookUp(names, name, 'table');
   if (table?.kind === 'table' && branchOf(names, name, table) && table.columns.some(({ numbering }) => numbering))
@@ -28,7 +28,7 @@ function refuseRestart(names: NameScope, name: Name): void {
     });
 }
 
-/** The names of the tables that a statement writes. On a branch it refuses one that defines something. */
+/** The names of the tables that a statement writes. On a branch, a statement that changes a definition is refused. */
 export function targetsOf(statement: Statement, names: NameScope): readonly Name[] {
   if ('target' in statement) return [statement.target.name];
   if (statement.kind === 'truncate') {
@@ -65,7 +65,7 @@ export function missingForks(
   });
 }
 
-/** A fork's first rows keep their identities, and are no change in its feed. */
+/** Creates the missing forks. The copied rows keep their row ids, and do not appear in the fork's change feed. */
 export async function makeForks(
   transaction: Transaction,
   names: (catalog: Catalog) => NameScope,

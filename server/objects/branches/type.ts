@@ -1,5 +1,3 @@
-/** Branches. */
-
 import { MAIN } from '../../../storage/catalog/catalog.ts';
 import type { Branch } from '../../../storage/catalog/objects.ts';
 import { withComment } from '../ddl/options.ts';
@@ -7,7 +5,7 @@ import type { ObjectType } from '../object-type.ts';
 import { listView, PROVENANCE, type ViewContext, visible } from '../system-view.ts';
 import { createBranch, headOf, unmerged } from './commands.ts';
 
-/** Main is no object, and stands in the list as undefined. */
+/** Main is not a catalog object, so its row's item is undefined. */
 const branches = listView<Branch | undefined>((context) => [undefined, ...visible(context, 'branch')], {
   name: ['VARCHAR', (branch) => branch?.name ?? MAIN],
   base_version: ['BIGINT', (branch) => branch?.base],

@@ -34,7 +34,7 @@ function trinoOf(options: ClusterOptions, old: TrinoSettings | undefined, connec
   if (!/^[\w-]+$/.test(catalog))
     throw options.invalid('catalog', 'may hold only letters, digits, dashes and underscores');
   if (!/^[!-~]+$/.test(user)) throw options.invalid('user', 'must be printable ASCII, with no space');
-  // The old password is not for another host to learn.
+  // The stored password must not be sent to another host.
   if (old?.sealed && url !== old.url && password === undefined)
     throw options.invalid('password', 'must be given again with a new URL');
   return {
@@ -71,12 +71,12 @@ export async function withClusterOptions(
   };
 }
 
-/** The objects that name a cluster as theirs. */
+/** The objects that are assigned to a cluster. */
 export function objectsOn(catalog: Catalog, { name }: Cluster): CatalogObject[] {
   return catalog.objects.filter((object) => 'cluster' in object && object.cluster === name);
 }
 
-/** With FORCE, a dropped cluster's tenants move to the default cluster. Without it, there must be none. */
+/** With FORCE, a dropped cluster's objects move to the default cluster. Without it, the cluster must have none. */
 export function planClusterDrop(cluster: Cluster, catalog: Catalog, { force }: { force: boolean }): CatalogObject[] {
   if (cluster.name === DEFAULT_CLUSTER.name) throw unsupported('dropping the default vcluster');
   const assigned = objectsOn(catalog, cluster);

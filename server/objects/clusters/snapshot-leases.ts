@@ -1,6 +1,6 @@
 /**
- * A query on Trino does not name the user's tables. Each is lent to it as one snapshot, under a name that cannot be
- * guessed and with columns named by id. So no rename or commit can come between, and Trino's role needs no privilege.
+ * A query on Trino does not name the user's tables. It reads a lease of each: one snapshot, under a name that cannot be
+ * guessed and with columns named by id. So no rename or commit affects the query, and Trino's role needs no privilege.
  */
 import { randomBytes } from 'node:crypto';
 import { present, SqlError } from '../../../parser/error.ts';
@@ -20,9 +20,9 @@ import { schemaOf, snapshotShowing } from '../iceberg/lag.ts';
 import { publishNow } from '../iceberg/maintenance.ts';
 
 export interface SnapshotLease {
-  /** In the namespace `sys`. */
+  /** The leased table's name, in the namespace `sys`. */
   readonly name: string;
-  /** Fails for a column whose values Trino would take otherwise. */
+  /** A column's name in the leased table. Fails if Trino would misread the column's values. */
   fieldName(columnId: number): string;
   end(): void;
 }
@@ -76,12 +76,12 @@ export class SnapshotLeases {
     return { name, end: () => this.leases.delete(name) };
   }
 
-  /** One with no files, to see whether Trino's catalog is this server. */
+  /** Leases a table with no files, to test whether Trino's catalog points at this server. */
   leaseEmpty(): Pick<SnapshotLease, 'name' | 'end'> {
     return this.offer(EMPTY);
   }
 
-  /** A file has no bounds for a time that is infinite, or outside the years 1 to 9999. Gives the ids of such fields. */
+  /** The ids of time fields that lack bounds in a file, as they hold an infinity or a year outside 1 to 9999. */
   private async unboundedTimeFields(id: number, publication: Publication): Promise<ReadonlySet<number>> {
     const known = this.unbounded.get(publication);
     if (known) return known;

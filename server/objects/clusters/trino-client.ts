@@ -27,7 +27,7 @@ const READY_PAUSE_MS = 500;
 interface TrinoRows {
   /** A query of the next rows, which reads no table. Undefined at the end. */
   next(): Promise<string | undefined>;
-  /** Trino's id for it, once that is known. */
+  /** Trino's id for the query, once that is known. */
   id(): string | undefined;
   close(): void;
 }
@@ -46,7 +46,7 @@ function textOf(value: unknown, type: string): Literal {
 }
 
 export class TrinoClient {
-  /** Set once the server listens. */
+  /** Where Trino reaches this server. It is set once the server listens. */
   endpoint: HttpEndpoint = { hasPassword: false };
 
   constructor(
@@ -56,7 +56,7 @@ export class TrinoClient {
 
   readonly catalogFile = (catalog: Catalog, name: string): string => catalogFile(catalog, name, this.endpoint);
 
-  /** Constants are computed apart from the transaction, which a failure would otherwise abort. */
+  /** Constants are evaluated in a separate transaction, so that a failure does not abort the caller's. */
   translationContext(transaction: Transaction, now: TranslationContext['now']): TranslationContext {
     const { timeZone, signal } = transaction;
     const known = new Map<string, string | null>();

@@ -1,4 +1,4 @@
-/** A session's query, on Trino. */
+/** Runs and explains a session's query on Trino. */
 
 import { present } from '../../../parser/error.ts';
 import { printQuery } from '../../../parser/printing/printer.ts';
@@ -26,7 +26,7 @@ async function planForTrino(
   binder: Binder,
   query: Query,
 ): Promise<TranslatedQuery> {
-  // A faulty query fails as it would here.
+  // An invalid query fails with the same error as it would locally.
   const columns = await binder.columnsOf(query);
   await requireForksGranted(transaction, binder.sources);
   const [row] = await transaction.rows("SELECT CAST(timezone('UTC', now()) AS VARCHAR) || '+00' AS now");

@@ -1,5 +1,3 @@
-/** Virtual clusters. */
-
 import { DEFAULT_CLUSTER } from '../../../storage/catalog/catalog.ts';
 import type { Cluster } from '../../../storage/catalog/objects.ts';
 import type { Connectors } from '../../../storage/connectors/connectors.ts';

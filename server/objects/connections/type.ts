@@ -1,5 +1,3 @@
-/** Connections. */
-
 import { SqlError } from '../../../parser/error.ts';
 import type { Option } from '../../../parser/tree/clauses.ts';
 import { endpointType, readSettings } from '../../../planner/catalog/endpoints.ts';
@@ -42,7 +40,7 @@ async function fieldsOf(
   return { endpoint, comment: own.text('comment') ?? old?.comment };
 }
 
-/** Secret settings are sealed apart, and so cannot show here. */
+/** Secret settings are stored encrypted in another field, so this view cannot show them. */
 const connections = objectView('connection', {
   name: NAME,
   type: ['VARCHAR', ({ endpoint }) => endpoint.type],

@@ -1,4 +1,3 @@
-/** BACKUP TO. */
 import { SqlError } from '../../../parser/error.ts';
 import { AccessControl } from '../../../planner/catalog/access-control.ts';
 import { type NameScope, volumeNamed } from '../../../planner/catalog/names.ts';

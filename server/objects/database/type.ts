@@ -12,7 +12,7 @@ import { deleteAbandoned } from '../iceberg/home.ts';
 import type { ObjectType } from '../object-type.ts';
 import { listView, type SystemView, timeOf } from '../system-view.ts';
 
-/** With no commits only time can expire anything, and that can wait this many intervals. */
+/** With no new commits, maintenance waits this many intervals, as only the passing of time can expire anything. */
 const IDLE_INTERVALS = 20;
 
 /** Cleans up expired history, then checkpoints so that the space of dead rows is reclaimed. */

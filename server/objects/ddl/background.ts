@@ -24,7 +24,7 @@ export function isSuspended(
   return object.suspended === true || catalog.clusterOf(object).suspended;
 }
 
-/** An object's own job. It starts afresh when the object, its cluster, or the volume or connection that it `reads` changes. */
+/** An object's job. It restarts when the object, its cluster, or the volume or connection that it `reads` changes. */
 export function jobOf(
   object: CatalogObject,
   catalog: Catalog,

@@ -6,7 +6,7 @@ import { tokenize } from '../../../parser/syntax/lexer.ts';
 import { type Catalog, isDirectory } from '../../../storage/catalog/catalog.ts';
 import type { Binding, Column, StoredQuery } from '../../../storage/catalog/objects.ts';
 
-/** What to write in place of a table's name, if it or a column of it has been renamed since. */
+/** The text to replace a table's name in a stored query, if the table or one of its columns has been renamed. */
 function renamed(catalog: Catalog, { id, path, columns, aliased }: Binding): string | undefined {
   const object = catalog.get(id, 'table', 'view', 'dynamic table', 'stream');
   if (isDirectory(object))

@@ -1,4 +1,4 @@
-/** Refuses to change a table in a way that would break an object that depends on it. */
+/** Refuses a change that would break the objects that depend on what is changed. */
 
 import { SqlError } from '../../../parser/error.ts';
 import { usesColumn } from '../../../planner/catalog/column-use.ts';
@@ -18,7 +18,7 @@ function dependencyOf({ typeOf }: DdlContext, object: CatalogObject): TableDepen
   return typeOf(object).uses?.(object) ?? {};
 }
 
-/** The objects, such as streams, that give a table's changes. */
+/** The objects, such as streams and sinks, that read a table's changes. */
 export function changeReaders(context: DdlContext, table: StoredTable): CatalogObject[] {
   return context.transaction.catalog.dependents(table.id).filter((each) => dependencyOf(context, each).readsChanges);
 }

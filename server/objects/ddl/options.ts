@@ -25,7 +25,7 @@ export function zoneOption(options: Pick<Options<'time_zone'>, 'text' | 'invalid
   throw options.invalid('time_zone', "must be a name such as 'Asia/Kolkata', or hours east of Greenwich such as '5.5'");
 }
 
-/** The zone for a statement that names none. A new object takes the session's, and a replacement keeps the `old` one. */
+/** The zone if the statement names none. A new object takes the session's, and a replacement keeps the `old` one. */
 export function impliedZone({ setting, notice }: StatementContext, old: Zone | undefined): Zone {
   const own = present(zoneNamed(setting('TimeZone')));
   if (old && old.engine !== own.engine)

@@ -1,10 +1,10 @@
-/** An object gives its owner's rights no more of the past than the role that defined it or handed it over could read. */
+/** An object cannot be used to read more of a table's history than the role that defined or transferred it could. */
 import type { AccessControl } from '../../../planner/catalog/access-control.ts';
 import { isStored } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject, Kind } from '../../../storage/catalog/objects.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 
-/** Whether objects of a kind hold a statement that may read the past with their owner's rights. */
+/** Whether objects of a kind hold a statement that may read history with their owner's privileges. */
 export function runsAsOwner(kind: Kind): boolean {
   return kind === 'view' || kind === 'task';
 }

@@ -6,7 +6,7 @@ import { dropTables } from '../../../storage/layout/layout.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import { redefining, transact } from '../../../storage/transactions/transaction.ts';
 
-/** Refuses a lasting object that needs a temporary one. */
+/** Refuses a permanent object that depends on a temporary one. */
 export function checkLasting(catalog: Catalog, { kind, dependsOn }: CatalogObject): void {
   const needed = dependsOn.flatMap((id) => catalog.find(id) ?? []).find((each) => catalog.temporaryHome(each));
   if (needed)

@@ -108,7 +108,7 @@ function checkMode({ refreshMode }: RefreshSettings, { incremental }: RefreshPla
   });
 }
 
-/** A column of the same name stays the same column, so those who read it carry on. */
+/** A replacement's column keeps the id of the old column of that name, so the objects that read it go on working. */
 async function replacing(context: DdlContext, old: DynamicTable, fresh: DynamicTable): Promise<DynamicTable> {
   let next = lastColumnId(old);
   const columns = fresh.columns.map((column): Column => {
@@ -136,7 +136,7 @@ async function replacing(context: DdlContext, old: DynamicTable, fresh: DynamicT
   return replacement;
 }
 
-/** Gives the stored rows and their history the replacement's columns, and gives the table as it then is. */
+/** Converts the stored rows and their history to the replacement's columns, and returns the resulting table. */
 async function reshaped(transaction: Transaction, old: DynamicTable, table: DynamicTable): Promise<DynamicTable> {
   for (const column of table.columns)
     if (column.id > lastColumnId(old)) await transaction.run(addColumn(table, column));
@@ -185,7 +185,7 @@ export async function createDynamicTable(
     refreshMode: 'AUTO',
     cluster: context.cluster,
   });
-  // Refused now, before any table above is refreshed for its sake.
+  // A bad name or a missing privilege is refused before any upstream table is refreshed.
   creationTarget(context.names(transaction.catalog), statement, 'dynamic table');
   let upstream: DynamicTable[] = [];
   if (!transaction.started) {
@@ -198,7 +198,7 @@ export async function createDynamicTable(
       ),
     );
   }
-  // The tables above are first brought to one moment, unless one is suspended or this transaction has its own moment.
+  // Upstream tables are first refreshed to one snapshot, unless one is suspended or the transaction has its snapshot.
   const pulled = upstream.some((table) => table.suspended) ? [] : upstream;
   const usesTrino = transaction.catalog.clusterOf(settings).trino !== undefined;
   if (usesTrino) transaction.configure({ isPublishBarrier: true });

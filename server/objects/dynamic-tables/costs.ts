@@ -6,24 +6,24 @@ import type { RefreshCosts } from '../../../storage/catalog/positions.ts';
 
 /** Below this many rows, fixed costs swamp any measurement. */
 export const FEW_ROWS = 50_000;
-/** A refresh of few rows that takes less than this is left as it is. */
+/** An incremental refresh of few rows stays incremental if it takes less than this. */
 const QUICK_MS = 100;
-/** Until measured: the query alone takes this share of a refresh that also builds state tables. */
+/** The assumed share that the query alone takes of a refresh that also builds state tables. */
 const PLAIN_SHARE = 0.33;
-/** Until measured again: the share of a table's first refresh, which meets cold caches, that a later one takes. */
+/** The assumed time of a later refresh, as a share of the first one's, which meets cold caches. */
 const WARM_SHARE = 0.5;
 /** After this many FULL refreshes in a row, what incremental ones took is forgotten. */
 const RETRY_AFTER = 50;
 /** The light plan is given up when small changes take this long, on sources large enough for that to be why. */
 const LIGHT_LIMIT = { leastMs: 60, mostMs: 150, shareOfFull: 0.15, sourceRows: 400_000 };
 
-/** Undefined if it was measured on a much smaller table, where it was mostly fixed cost. */
+/** The estimated time of a FULL refresh. Undefined if the last was on a much smaller table, so mostly fixed cost. */
 function fullTime(costs: RefreshCosts, sourceRows: number): number | undefined {
   if (costs.sourceRows < Math.max(FEW_ROWS, sourceRows / 10)) return undefined;
   return (costs.full * (costs.plain ? 1 : PLAIN_SHARE) * sourceRows) / costs.sourceRows;
 }
 
-/** The lesser of two estimates, as one slow refresh may have been the machine's fault. */
+/** The lesser of the estimates from the last two refreshes, as one may have been slowed by the machine. */
 function incrementalTime({ recent = [] }: RefreshCosts, changedRows: number): number | undefined {
   const estimates = recent.map(({ rows, took }) => {
     const growth = (changedRows + FEW_ROWS) / (rows + FEW_ROWS);
@@ -71,7 +71,7 @@ export function afterIncremental(costs: RefreshCosts, took: number, rows: number
   };
 }
 
-/** After a refresh under the light plan: gives that plan up if it has been slow twice running. */
+/** Runs after a refresh under the light plan, and gives that plan up if it has been slow twice in a row. */
 export async function afterLight(costs: RefreshCosts, countSources: () => Promise<number>): Promise<RefreshCosts> {
   const { recent = [] } = costs;
   const least =

@@ -5,7 +5,7 @@ import type { Job } from '../../scheduler/scheduler.ts';
 import type { Refresher } from './refresher.ts';
 import { heldBackBy, isBehind, isStale } from './staleness.ts';
 
-/** Going quiet leaves one NO_DATA line in the history, no sooner than this after the last refresh. */
+/** A table that becomes idle records one NO_DATA run, no sooner than this after its last refresh. */
 const IDLE_NOTE_MS = 1000;
 /** A refresh may take this many times as long as recent ones and still meet the lag. */
 const HEADROOM = 2;
@@ -14,11 +14,11 @@ const MEMORY = 0.9;
 
 /** Keeps a dynamic table to its TARGET_LAG or its REFRESH clause. An idle table costs nothing. */
 export class RefreshJob implements Job {
-  /** The data time after which a NO_DATA line has been written. */
+  /** The table's `asOf` when its last NO_DATA run was recorded. */
   private notedIdle?: number;
-  /** When it was first seen to have changes waiting. */
+  /** When the table was first seen to have changes waiting. */
   private staleSince?: number;
-  /** How long the slowest of its recent refreshes took. */
+  /** How long the slowest recent refresh took. */
   private slowest = 0;
 
   constructor(

@@ -30,17 +30,17 @@ interface RefreshRequest {
   /** The point of each source's feed to bring the table to, and the time that those stand for. */
   readonly target: (source: StoredTable) => FeedPosition;
   readonly asOf: number;
-  /** `remoteIds` is filled as it goes. */
+  /** The refresh adds the id of each Trino query to `remoteIds`. */
   readonly run: Pick<JobRun, 'startedAt' | 'trigger'> & { readonly remoteIds: string[] };
   readonly trinoClient: TrinoClient;
   /** A reason to refresh in full and to trust nothing of what the table holds. */
   readonly force?: string;
-  /** For an incremental refresh, whose time goes largely into planning. */
+  /** Leaves rare branches out of an incremental refresh's SQL, as much of its time goes into planning. */
   readonly prune?: Pruning;
 }
 
 const SMALL_TABLE = 250_000;
-/** Sizes only steer the form of the SQL, so they are counted again just now and then. */
+/** Table sizes affect only the form of the SQL, so they are cached for this long. */
 const SIZES_LAST_MS = 30_000;
 const knownSizes = new WeakMap<IncrementalPlan, { at: number; small: Set<string> }>();
 
@@ -94,7 +94,7 @@ export function planInUse(
   return (refreshMode === 'AUTO' && !costs?.outgrewLight && incremental.light) || incremental;
 }
 
-/** Returns what it did. For NO_DATA it has written nothing, not even a line of history. */
+/** Returns the mode of the refresh. For NO_DATA nothing is written, not even a row of history. */
 export async function refreshTable(
   transaction: Transaction,
   request: RefreshRequest,

@@ -1,7 +1,7 @@
 /**
  * Refreshes chains of dynamic tables. A run pins one version and queues a step on every table involved, all at once.
- * Each table takes its steps in that order, and reads each upstream table as of the commit that brought it to the
- * same version. So a diamond sees one moment, and no table ever waits for one below it.
+ * Each table takes its steps in that order, and reads each upstream table as of the commit that brought it to the same
+ * version. So both sides of a diamond see one snapshot, and no table ever waits for a downstream one.
  */
 
 import { explain, failedWith, SqlError } from '../../../parser/error.ts';
@@ -21,7 +21,7 @@ import { isSuspended } from '../ddl/background.ts';
 import { refreshTable } from './refresh-table.ts';
 import { isBehind, upstreamOf } from './staleness.ts';
 
-/** One moment of the base tables, and of each dynamic table that has been brought to it. */
+/** One snapshot of the base tables, and the version at which each refreshed dynamic table matches it. */
 interface ConsistentCut {
   readonly time: number;
   target(source: StoredTable): FeedPosition;
@@ -36,7 +36,7 @@ export class Refresher {
   private readonly plans = new WeakMap<DynamicTable, { readonly plan: RefreshPlan; readonly catalog: Catalog }>();
   /** By table, the end of its queue of steps. */
   private readonly queues = new Map<number, Promise<unknown>>();
-  /** By table, the step under way. A scheduled one can be stopped. */
+  /** By table, the step under way. A scheduled step has a controller, by which DDL on the table cancels it. */
   private readonly running = new Map<number, AbortController | undefined>();
   /** By table, why its last refresh failed, whoever asked for it. */
   private readonly errors = new Map<number, string>();
@@ -54,7 +54,7 @@ export class Refresher {
     return { running: this.running.has(id), error: this.errors.get(id) };
   }
 
-  /** A plan outlasts changes to the catalog, but its owner's rights may not. Binding checks them. */
+  /** A plan is cached across catalog changes, but the query is bound again to check its owner's privileges. */
   async plan(catalog: Catalog, table: DynamicTable): Promise<RefreshPlan> {
     const known = this.plans.get(table);
     if (known?.catalog === catalog) return known.plan;
@@ -65,13 +65,13 @@ export class Refresher {
     return plan;
   }
 
-  /** Brings a table up to this moment; with `pull`, the tables above it first. */
+  /** Refreshes a table to the latest snapshot. With `pull`, its upstream tables are refreshed first. */
   async refresh(table: DynamicTable, trigger: Trigger, pull: boolean, signal?: AbortSignal): Promise<void> {
     const tables = [...(pull ? upstreamOf(this.store.head, table) : []), table];
     await this.atOneSnapshot(tables, { trigger, signal, wanted: table }, async () => {});
   }
 
-  /** Brings tables, given upstream first, to this moment, and keeps that moment readable while `then` runs. */
+  /** Refreshes tables, given upstream first, to the latest snapshot, which stays readable while `then` runs. */
   async atOneSnapshot<T>(
     tables: readonly DynamicTable[],
     how: { trigger: Trigger; signal?: AbortSignal; wanted?: DynamicTable; usesTrino?: boolean },
@@ -117,7 +117,7 @@ export class Refresher {
     }
   }
 
-  /** Returns a version at which the table stands for the cut. */
+  /** Refreshes one table, and returns a version at which it matches the cut. */
   private async step(
     pinned: DynamicTable,
     cut: ConsistentCut,

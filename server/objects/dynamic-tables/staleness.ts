@@ -1,4 +1,4 @@
-/** Whether a dynamic table is behind, told from memory alone. */
+/** Tells whether a dynamic table is behind its sources, without running a query. */
 
 import type { DynamicTable } from '../../../storage/catalog/objects.ts';
 import { positionOf, type Snapshot } from '../../../storage/transactions/snapshot.ts';
@@ -11,7 +11,7 @@ function parentsOf(snapshot: Snapshot, tableId: number): DynamicTable[] {
   return sources.filter((source) => source?.kind === 'dynamic table');
 }
 
-/** The dynamic tables among `tables` and above them, each after all that it reads. */
+/** `tables` and all the dynamic tables upstream of them, each listed after those that it reads. */
 export function withUpstream(
   snapshot: Snapshot,
   tables: readonly DynamicTable[],
@@ -38,7 +38,7 @@ export function isBehind(snapshot: Snapshot, table: DynamicTable): boolean {
   );
 }
 
-/** Whether it, or any dynamic table above it, is behind. */
+/** Whether the table, or any dynamic table upstream of it, is behind. */
 export function isStale(snapshot: Snapshot, table: DynamicTable): boolean {
   return isBehind(snapshot, table) || upstreamOf(snapshot, table).some((above) => isBehind(snapshot, above));
 }
@@ -49,7 +49,7 @@ export function currentUntil(snapshot: Snapshot, table: DynamicTable): number | 
   if (!position || !isStale(snapshot, table)) return undefined;
   const chain = withUpstream(snapshot, [table]);
   const bases = chain.flatMap((each) => snapshot.catalog.sources(each)).filter((source) => source.kind === 'table');
-  // It stayed right until the first write since its refresh, if the writes in memory reach back that far.
+  // The table was current until the first write since its refresh, if the writes in memory reach back that far.
   const firsts = bases.map(({ id }) => {
     const { since = snapshot.version, writes = [] } = snapshot.recent.get(id) ?? {};
     const isComplete = since <= (position.sources[id]?.version ?? -1) || (writes[0]?.time ?? Infinity) < position.asOf;
@@ -61,7 +61,7 @@ export function currentUntil(snapshot: Snapshot, table: DynamicTable): number | 
     : first;
 }
 
-/** A suspended table above this one that has changes waiting. Refreshing past it could mix two moments of a source. */
+/** A suspended upstream table that is stale. Refreshing past it could mix two snapshots of a source. */
 export function heldBackBy(snapshot: Snapshot, table: DynamicTable): DynamicTable | undefined {
   return upstreamOf(snapshot, table).find((above) => isSuspended(snapshot.catalog, above) && isStale(snapshot, above));
 }

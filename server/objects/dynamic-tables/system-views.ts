@@ -1,5 +1,3 @@
-/** The `sys` views of dynamic tables and their refreshes. */
-
 import { quoteText } from '../../../parser/quote.ts';
 import { DATABASE } from '../../../storage/catalog/catalog.ts';
 import type { DynamicTable } from '../../../storage/catalog/objects.ts';
@@ -23,10 +21,10 @@ function lagOf(table: DynamicTable, { snapshot }: ViewContext): number {
   return now - (currentUntil(snapshot, table) ?? now);
 }
 
-/** What keeps it from refreshing: a suspended cluster, or a table above it that is suspended, failing or never refreshed. */
+/** What blocks a refresh: a suspended cluster, or an upstream table that is suspended, failing or unscheduled. */
 function blockerOf(table: DynamicTable, { catalog, snapshot }: ViewContext, refresher: Refresher): string | undefined {
   const cluster = catalog.clusterOf(table);
-  // A table on its own clock pulls nothing along.
+  // A table with a REFRESH INTERVAL does not refresh its upstream tables.
   const isUnattended = (each: DynamicTable): boolean =>
     table.schedule.kind === 'interval' &&
     ['manual', 'downstream'].includes(each.schedule.kind) &&
@@ -98,7 +96,7 @@ function sourceTables(table: DynamicTable, { catalog }: ViewContext): string {
   );
 }
 
-/** Singdata's columns, in its order, and then ours. */
+/** The columns up to `job_id` are Singdata's, in its order. */
 export const refreshHistory = storedView(
   {
     workspace_name: ['VARCHAR', quoteText(DATABASE)],

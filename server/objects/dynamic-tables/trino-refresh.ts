@@ -1,4 +1,4 @@
-/** The part of a FULL refresh that runs on Trino. Its rows wait in temporary tables, from which the refresh goes on as any other. */
+/** Runs the Trino part of a FULL refresh. Its rows land in temporary tables, which the rest of the refresh reads. */
 import { present } from '../../../parser/error.ts';
 import { emptyRows } from '../../../parser/printing/printer.ts';
 import { describe } from '../../../parser/queries/scratch-database.ts';
@@ -19,7 +19,7 @@ interface TrinoRefresh {
   /** By table id, the position to read. */
   readonly sources: Readonly<Record<number, FeedPosition>>;
   readonly asOf: number;
-  /** Takes the id of each query, even of one that fails. */
+  /** Receives the id of each Trino query, even of one that fails. */
   readonly ids: string[];
 }
 
@@ -32,7 +32,7 @@ export async function fetchParts(
   const parts = incremental
     ? remoteParts(incremental.root)
     : new Map([['result' as const, await wholeQuery(plan.bound.query, plan.bound.sources, context)]]);
-  // All are translated first, so that a refusal costs no work there.
+  // All parts are translated first, so that Trino does no work if one is refused.
   const queries = await mapInTurn([...parts], async ([part, wanted]) => ({
     part,
     wanted,

@@ -1,5 +1,3 @@
-/** Dynamic tables. */
-
 import { quoteText } from '../../../parser/quote.ts';
 import { dropState } from '../../../planner/incremental/refresh.ts';
 import type { Schedule } from '../../../storage/catalog/objects.ts';

@@ -1,4 +1,4 @@
-/** The functions that are answered outside the database, for one statement. It remembers their answers across attempts. */
+/** Resolves one statement's calls of external functions, and caches their results across the statement's attempts. */
 import { setMaxListeners } from 'node:events';
 import pLimit from 'p-limit';
 import { present, SqlError } from '../../../parser/error.ts';
@@ -19,7 +19,7 @@ export const BUILT_IN = new Map([
   ['get_presigned_url', presignedUrl],
 ]);
 
-/** Each connection has its own, lower limit. This one keeps the requests that wait for it few. */
+/** This limit bounds the queued requests. Each connection has its own, lower limit on those in flight. */
 const MOST_AT_ONCE = 256;
 
 const functionNames = new WeakMap<Catalog, ReadonlySet<string>>();
@@ -31,7 +31,7 @@ function isFunctionName(catalog: Catalog, name: string): boolean {
 }
 
 export class Callees {
-  /** By function, and then by arguments. */
+  /** The cached results, by function and then by arguments. */
   private readonly known = new Map<string, Map<string, string>>();
 
   constructor(
@@ -63,7 +63,7 @@ export class Callees {
     return { returns, argumentsOf, answer };
   }
 
-  /** Undefined for a call of any other function. */
+  /** Returns undefined if the call is not of an external function. */
   find(names: NameScope, call: Call): Callee | undefined {
     const builtIn = BUILT_IN.get(call.name);
     if (builtIn) return this.remembering(call.name, builtIn(names, this.connectors));

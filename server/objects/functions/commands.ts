@@ -1,5 +1,3 @@
-/** CREATE EXTERNAL FUNCTION. */
-
 import { SqlError } from '../../../parser/error.ts';
 import { functionTraits } from '../../../parser/queries/scratch-database.ts';
 import type { CreateFunction } from '../../../parser/tree/ddl.ts';
@@ -22,7 +20,7 @@ export async function createFunction(context: StatementContext, statement: Creat
   const { names: builtIns } = await functionTraits();
   await create(context, statement, 'function', (catalog, identity) => {
     const { name } = identity;
-    // It would be sent the arguments of whoever meant the built-in one.
+    // A function with a built-in's name would be sent the arguments of queries that meant the built-in.
     if (builtIns.has(name) || isRewritten(name) || BUILT_IN.has(name) || name !== name.toLowerCase())
       throw new SqlError('reserved_name', `a function cannot be called "${name}"`, {
         at: statement.name.at,

@@ -1,4 +1,4 @@
-/** A user's own HTTP endpoint. It is sent `{"data": [[0, argument, ...], ...]}`, and answers `{"data": [[0, result], ...]}`. */
+/** A user's HTTP endpoint is sent `{"data": [[0, arg, ...], ...]}`, and answers `{"data": [[0, result], ...]}`. */
 
 import { failedWith, present } from '../../../parser/error.ts';
 import { quoteText } from '../../../parser/quote.ts';

@@ -1,5 +1,3 @@
-/** External functions. */
-
 import { displayType } from '../../../parser/syntax/types.ts';
 import { withComment } from '../ddl/options.ts';
 import type { ObjectType } from '../object-type.ts';

@@ -4,7 +4,7 @@ import type { IcebergSnapshot, Publication } from '../../../storage/catalog/iceb
 import { mainLineage } from '../../../storage/iceberg/metadata.ts';
 import type { Snapshot } from '../../../storage/transactions/snapshot.ts';
 
-/** Undefined if even the current snapshot is too early. */
+/** Returns undefined if even the current snapshot is from before `since`. */
 export function grantedSnapshots(
   { catalog, lastChange }: Snapshot,
   publication: Publication,

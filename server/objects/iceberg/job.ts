@@ -71,7 +71,7 @@ export class IcebergJob implements Job {
     };
   };
 
-  /** Publishes, and then does `more`. It writes with the rights of the table's owner. */
+  /** Publishes the table, and then runs `more`. The table's owner must be allowed to write to its volume. */
   async publishing<T>(signal: AbortSignal, more: (publisher: Publisher, files: FileSource) => Promise<T>): Promise<T> {
     const { store, table, settings } = this;
     const { catalog } = store.head;

@@ -1,4 +1,4 @@
-/** What a table's Iceberg form lacks. */
+/** Tells whether a table's published Iceberg form is behind the table. */
 
 import { fileLayout } from '../../../planner/iceberg/schema.ts';
 import type { BranchLineage, IcebergSchema, IcebergSnapshot, Publication } from '../../../storage/catalog/iceberg.ts';
@@ -16,7 +16,7 @@ export interface RefTarget {
   readonly version?: number;
 }
 
-/** Readers give a branch the table's present schema, so one whose values may not fit that can have no ref. */
+/** The refs that a table's branches need. A branch whose values may not fit the table's current schema gets none. */
 export function branchTargets({ catalog }: Snapshot, table: StoredTable): RefTarget[] {
   return (table.kind === 'table' ? catalog.all('branch') : []).flatMap(({ id, name, base }) => {
     const fork = catalog.fork(id, table.id);
@@ -71,7 +71,7 @@ export function isReached(
   );
 }
 
-/** A branch that starts before the table's history can have no ref, and so lacks none. */
+/** Whether main and the branches are fully published. A branch older than the table's history is left out. */
 export function isCurrent(snapshot: Snapshot, table: StoredTable, publication: Publication | undefined): boolean {
   const targets = branchTargets(snapshot, table);
   const readable = targets.filter(({ version = Infinity }) => version >= horizonOf(snapshot, table.id).version);

@@ -1,4 +1,4 @@
-/** ALTER TABLE ... PUBLISH, OPTIMIZE and VACUUM. Each takes a turn of the table's job, and publishes first. */
+/** ALTER TABLE ... PUBLISH, OPTIMIZE and VACUUM. Each runs in the table's publishing job, and publishes first. */
 
 import { failedWith, present, SqlError } from '../../../parser/error.ts';
 import { printQuery } from '../../../parser/printing/printer.ts';
@@ -59,7 +59,7 @@ type MaintenanceAction = (
   signal: AbortSignal,
 ) => Promise<readonly number[]>;
 
-/** Returns when Iceberg has all that was committed before the call. A change of the table meanwhile restarts its job, and so this. */
+/** Publishes all that was committed before the call. If DDL restarts the table's job meanwhile, this tries again. */
 export async function publishNow(
   scheduler: Scheduler,
   table: StoredTable,
@@ -98,7 +98,7 @@ function sizingOf({ options: given }: IcebergMaintenance): CompactionSizes {
   };
 }
 
-/** A time is read in the session's zone. */
+/** The cutoff time: `written`, read in the session's zone, or else `days` ago. */
 async function olderThan(
   binder: Binder,
   store: Store,

@@ -14,7 +14,6 @@ import { DAY_MS } from '../../../storage/retention.ts';
 import type { StatementContext } from '../../execution/context.ts';
 
 export const FORMATS = ['iceberg', 'native'] as const;
-/** They have a use only for an Iceberg table. */
 const ICEBERG_ONLY = [
   'location',
   'partitioned_by',
@@ -52,7 +51,7 @@ function intervalOf(options: FormatOptions): number | undefined {
   throw options.invalid('publish_interval', "must be a time from 100 milliseconds to a day, such as '1 minute'");
 }
 
-/** `before` is the table that this one alters or replaces. A new one follows its schema's default. */
+/** Applies the format properties. `before` is the table being altered or replaced. A new one follows its schema. */
 export async function withFormat<T extends StoredTable>(
   context: StatementContext,
   catalog: Catalog,
@@ -96,7 +95,7 @@ export async function withFormat<T extends StoredTable>(
   return { ...table, iceberg };
 }
 
-/** The properties that would make it so again. */
+/** The properties that give a table its format, for its CREATE statement. */
 export function formatProperties(
   catalog: Catalog,
   table: StoredTable,

@@ -26,7 +26,7 @@ interface RewriteCounts {
   readonly fresh: number;
 }
 
-/** One look at the database, and the publication with the schema that the table has in it. */
+/** One snapshot of the database, and the publication updated to the schema that the table has in it. */
 interface PublishStep {
   readonly transaction: Transaction;
   readonly table: StoredTable;
@@ -52,7 +52,7 @@ function withRef(
   };
 }
 
-/** It serves one turn of a table's job, so nothing else changes the publication meanwhile. */
+/** A publisher lasts for one run of a table's job, so nothing else changes the publication meanwhile. */
 export class Publisher {
   constructor(
     private readonly store: Store,
@@ -83,7 +83,7 @@ export class Publisher {
     };
   }
 
-  /** `work` gives the publication to commit, or undefined to leave it. Its snapshot of the database ends before any upload. */
+  /** `work` returns the publication to commit, or undefined for no change. The transaction ends before any upload. */
   private async step(
     work: (step: PublishStep) => Promise<Publication | undefined>,
     expiry = this.expiry,
@@ -121,7 +121,7 @@ export class Publisher {
     }
   }
 
-  /** Files lack a column that was added since. That reads as NULL, which is wrong if it came with values. */
+  /** Whether a column added since the last snapshot has values in old rows, which the old files would give as NULL. */
   private async lacksValues(
     { transaction, table, publication, layout }: PublishStep,
     lineage: BranchLineage,
@@ -144,7 +144,7 @@ export class Publisher {
     const shared =
       target.version === undefined ? undefined : await snapshotShowing(transaction, step.table, publication, version);
     if (shared) return withRef(publication, target, shared.id);
-    // A branch that was started at a commit whose history is gone cannot be read, here or there.
+    // A branch that starts at a commit whose history has expired cannot be read, so it is not published.
     if (isExpired(transaction, table, { version }) || !fitsPresentColumns(table, version)) return undefined;
     const from = lineage && !isExpired(transaction, table, lineage) ? { version: lineage.version } : undefined;
     const window = await readWindow(transaction, { table, from, to: { version } });
@@ -164,7 +164,7 @@ export class Publisher {
     return withRef(next, target, next.snapshots.at(-1)?.id, lineageId);
   }
 
-  /** Main stops at each version that a branch starts from, or that another engine is to read. */
+  /** Main gets a snapshot at each publish barrier, and at each version that a branch starts from. */
   async publish(): Promise<void> {
     const main: RefTarget = { branchId: 0, name: MAIN, tableId: this.tableId };
     const targetsNow = ({ transaction, table }: PublishStep): RefTarget[] => branchTargets(transaction.snapshot, table);
@@ -196,7 +196,7 @@ export class Publisher {
     });
   }
 
-  /** Writes the chosen files' live rows again, from the table's own. With a `condition`, only in partitions that have such a row. */
+  /** Rewrites the chosen files from the table's rows. A `condition` limits this to partitions with a matching row. */
   async rewrite(
     branchId: number,
     choose: CompactionPolicy,
@@ -272,7 +272,7 @@ export class Publisher {
     });
   }
 
-  /** Commits only if a snapshot goes, or `more` is given. */
+  /** Expires snapshots. A commit is made only if one expires, or `more` is given. */
   async expire(expiry: Expiry, more?: Pick<Publication, 'sweptAt'>): Promise<void> {
     const { stored } = this;
     if (!stored || (!more && withoutExpired(stored, expiry).snapshots.length === stored.snapshots.length)) return;

@@ -31,7 +31,7 @@ export function publishingJobs(
   return [{ id: iceberg.id, name: `publishing ${catalog.fullName(table)}`, versions, cluster: PUBLISHING, create }];
 }
 
-/** The copy gets an id of its own, so that it never replaces or deletes the original's Iceberg files. */
+/** A restored table gets a new Iceberg id, so that it never replaces or deletes the original's files. */
 export async function quiescePublishing<T extends StoredTable>(
   table: T,
   transaction: Transaction,

@@ -1,4 +1,4 @@
-/** What another engine needs to reach a table's bucket, but for keys of its own. */
+/** The settings that another engine needs to reach a table's bucket. The engine brings its own keys. */
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import type { StoredTable } from '../../../storage/catalog/objects.ts';
 import { DEFAULT_REGION, isPathStyle, storeEndpoint } from '../../../storage/connectors/addresses.ts';

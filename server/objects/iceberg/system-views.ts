@@ -1,4 +1,3 @@
-/** The `sys` views of Iceberg tables and of branches. */
 import { partitionsText } from '../../../planner/iceberg/partitions.ts';
 import { MAIN } from '../../../storage/catalog/catalog.ts';
 import type { IcebergSnapshot, Publication } from '../../../storage/catalog/iceberg.ts';

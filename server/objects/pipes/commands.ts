@@ -1,5 +1,3 @@
-/** Creating and altering pipes. */
-
 import { SqlError, unsupported } from '../../../parser/error.ts';
 import { parseCopyInto } from '../../../parser/statements/copy.ts';
 import { Cursor } from '../../../parser/syntax/cursor.ts';
@@ -104,7 +102,7 @@ export async function createPipe(
   return { tag: 'CREATE PIPE' };
 }
 
-/** ALTER PIPE ... AS. The pipe keeps its place in the topics and the files that it still reads. */
+/** ALTER PIPE ... AS. The pipe keeps its position in the topics and the files that it still reads. */
 export async function withCopy(
   context: StatementContext,
   pipe: Pipe,
@@ -128,7 +126,7 @@ export async function resumed(context: StatementContext, pipe: Pipe, connectors:
   if (!stopReason(context.transaction.catalog, pipe)) return { ...pipe, paused: false };
   const copy = await parseCopyInto(new Cursor(pipe.statement, tokenize(pipe.statement)));
   return withCopy(context, { ...pipe, paused: false }, copy, [], connectors).catch((error: unknown) => {
-    // Its positions are in the stored text, which the client did not send.
+    // The error's position is in the stored statement, which the client did not send.
     throw error instanceof SqlError
       ? new SqlError(error.condition, error.message, { ...error.fields, at: undefined })
       : error;

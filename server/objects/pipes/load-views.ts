@@ -1,4 +1,4 @@
-/** The `sys` views of loads and rejects, in both vendors' forms. */
+/** The `sys` views of loads and rejects, in both Singdata's and Dremio's forms. */
 
 import { quoteText } from '../../../parser/quote.ts';
 import type { CatalogObject } from '../../../storage/catalog/objects.ts';
@@ -48,7 +48,7 @@ export const loadHistory = storedView(
   (context) => withNames(META.loads, context),
 );
 
-/** A sink's rejects have no user. Those of a sink that was dropped are left to the roles that read all of the table's past. */
+/** The rejects that the role may see. A sink's have no user, and a dropped sink's need the table's whole history. */
 function shownRejects(context: ViewContext): string {
   const { catalog, access } = context;
   const sinks = catalog.all('sink').filter((sink) => seesRejects(sink, context));
@@ -117,7 +117,7 @@ export const copyErrorsHistory = storedView(
   (context) => `${withNames(META.loads, context)} WHERE rejected > 0`,
 );
 
-/** Without a job, it is the user's last load of the table. */
+/** The rejects of one load. With no `jobId`, that is the user's last load of the table. */
 export function copyErrorsOf(tableId: number, user: string, jobId: string | undefined): SystemView {
   const own = (table: string): string =>
     `SELECT job_id, time FROM ${table} WHERE table_id = ${tableId} AND user_name = ${quoteText(user)}`;

@@ -17,16 +17,16 @@ export interface PipeState {
   readonly message?: string;
 }
 
-/** Starts the message of such a pipe, which still runs. */
+/** Starts the message of a pipe that still runs, but has rejected all of its latest input. */
 export const ONLY_REJECTING = 'it has rejected its last';
 const FAILING_LIMIT_MS = 5 * DAY_MS;
 
-/** The id of the volume or the connection that it reads, if it has one. */
+/** The id of the volume or the connection that a pipe reads, if it has one. */
 export function sourceIdOf({ source }: Pick<Pipe, 'source'>): number | undefined {
   return sourceOf(source).objectId(source);
 }
 
-/** The first right that `access` lacks of those that a pipe needs. Binding checks the tables that its query reads. */
+/** The error for the first privilege that a pipe needs and `access` lacks. Binding checks its query's tables. */
 export function missingPrivilege(
   catalog: Catalog,
   access: AccessControl,

@@ -1,5 +1,3 @@
-/** The `sys` views of pipes. */
-
 import { type Catalog, type Fork, isFork } from '../../../storage/catalog/catalog.ts';
 import type { Format, Pipe } from '../../../storage/catalog/objects.ts';
 import type { PipeStats } from '../../../storage/catalog/positions.ts';

@@ -21,7 +21,7 @@ export async function redefine(
 ): Promise<void> {
   const { changed } = await transaction.prepare((catalog) => {
     const changed = change(names(catalog));
-    // A role's own settings and defaults are kept on objects that it could otherwise hold locked against their owners.
+    // A role's settings and defaults are stored on objects that others own, which an open block would keep locked.
     const foreign = !isAlone && changed.find((object) => !names(catalog).access.owns(object));
     if (foreign)
       throw new SqlError(
@@ -119,7 +119,7 @@ export async function changeMembership(
   return { tag: `${verb} ROLE` };
 }
 
-/** An object with no trace of the role, if it had any. */
+/** Returns the object with every mention of the role removed, or nothing if it had none. */
 function withoutRole(object: CatalogObject, name: string): CatalogObject[] {
   if (object.kind === 'dropped table') {
     const [table = object.table] = withoutRole(object.table, name) as Table[];
@@ -137,7 +137,7 @@ function withoutRole(object: CatalogObject, name: string): CatalogObject[] {
   return JSON.stringify(changed) === JSON.stringify(object) ? [] : [changed];
 }
 
-/** Its privileges go with it. What it owns must go, or change hands, first. */
+/** A role's privileges are dropped with it. The objects that it owns must first be dropped or given away. */
 export async function dropRoles(
   context: StatementContext,
   { names: written, ifExists }: StatementOf<'drop role'>,

@@ -1,4 +1,4 @@
-/** GRANT, REVOKE and ALTER DEFAULT PRIVILEGES. Grants are kept on their object, and those for the future on its schema. */
+/** GRANT, REVOKE and ALTER DEFAULT PRIVILEGES. A grant is stored on its object, and a future grant on its schema. */
 
 import { SqlError } from '../../../parser/error.ts';
 import type { AccessStatement } from '../../../parser/tree/ddl.ts';
@@ -57,7 +57,7 @@ class GrantEditor {
     ];
   }
 
-  /** Of the privileges, those that the object's kind has. */
+  /** Grants or revokes those of the privileges that the object's kind has. */
   private on<T extends CatalogObject>(object: T, privileges: readonly Privilege[]): T {
     const own = privileges.filter((each) => PRIVILEGES[object.kind]?.includes(each));
     return { ...this.names.access.requireOwner(object), grants: this.edited(object.grants, own) };
@@ -83,7 +83,7 @@ class GrantEditor {
     return { ...home, futureGrants: this.edited(home.futureGrants, privileges, creators) };
   }
 
-  /** A table's privilege on a schema is one on all its tables, present and future, and granting it opens the schema. */
+  /** A table privilege on a schema covers its present and future tables, and granting one also grants USAGE. */
   private onSchema(schema: ObjectOf<'schema'>): CatalogObject[] {
     const { statement } = this;
     const own = PRIVILEGES.schema ?? [];

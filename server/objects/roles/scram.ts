@@ -44,7 +44,7 @@ export function verifierFor(password: string): Verifier {
   };
 }
 
-/** For a client that sends the password itself. Release 0.1 stored verifiers of a password's NFKC form. */
+/** Checks a password that was sent in clear. Release 0.1 stored verifiers of a password's NFKC form. */
 export async function isPasswordOf({ salt, iterations, storedKey }: Verifier, password: string): Promise<boolean> {
   for (const form of new Set([prepared(password), password.normalize('NFKC')])) {
     const salted = await promisify(pbkdf2)(form, salt, iterations, 32, 'sha256');
@@ -60,7 +60,7 @@ export function ownVerifier(catalog: Catalog, user: string, administrator: Verif
 
 const SECRET = randomBytes(32);
 
-/** One that no password fits. Its salt stays the same, so a client cannot tell it from a real role's. */
+/** A verifier that no password fits. Its salt is stable, so a client cannot tell it from a real role's. */
 export function decoyFor(user: string): Verifier {
   return {
     iterations: ITERATIONS,

@@ -1,5 +1,3 @@
-/** Schemas. */
-
 import type { Option } from '../../../parser/tree/clauses.ts';
 import type { CreateSchema } from '../../../parser/tree/ddl.ts';
 import { resolve } from '../../../planner/catalog/names.ts';

@@ -1,5 +1,3 @@
-/** Creating and altering sinks. */
-
 import { SqlError } from '../../../parser/error.ts';
 import type { Option } from '../../../parser/tree/clauses.ts';
 import type { CreateSink } from '../../../parser/tree/ddl.ts';

@@ -35,7 +35,7 @@ const REQUEST_BYTES = 800_000;
 const MESSAGE_OVERHEAD = 80;
 /** How often the progress within a batch is stored. A crash repeats what was sent since. */
 const PROGRESS_MS = 1000;
-/** A sink that is stopped waits so long for the answer to what it has sent, and then for its progress to be stored. */
+/** How long a stopping sink waits for the brokers' answer, and then for its progress to be stored. */
 const STOPPING_MS = { answer: 1000, store: 5000 };
 const SHOWN_KEY_LENGTH = 200;
 const IDENTITY: TypedColumn = { name: `${PRIVATE}row`, type: 'VARCHAR' };
@@ -47,7 +47,7 @@ interface SinkMessage extends KeyedMessage {
   readonly sortKey: string;
 }
 
-/** With none, the key is the row's identity. */
+/** The columns of a message's key. If there are none, the key is the row's identity. */
 function sinkKeyColumns({ key }: Sink, table: StoredTable): Column[] {
   return (key ?? table.key).map((id) => columnById(table, id));
 }
@@ -75,8 +75,8 @@ function sentForms(table: StoredTable, version: number): TypedColumn[] {
 }
 
 /**
- * Each message's key and value, as JSON, and its sort key. The key of a table that has none is the row's identity. A value
- * from before a retype goes out under the type that it had, if the new one cannot hold it.
+ * Each message's key and value, as JSON, and its sort key. The key of a table that has none is the row's identity. A
+ * value from before a retype goes out under the type that it had, if the new one cannot hold it.
  */
 function messagesOf(binder: Binder, sink: Sink, table: StoredTable, changes: string, version: number): Promise<Query> {
   const object = (fields: readonly JsonField[]): Expr =>
@@ -242,8 +242,8 @@ export class SinkJob implements Job {
   }
 
   /**
-   * Stores the rejects with the position `after` the batch, or else with the progress within it. That holds for a sink
-   * that was altered meanwhile too: no ALTER moves the position, and the next job starts only once this one has ended.
+   * Stores the rejects with the position `after` the batch, or else with the progress within it. This is safe even if
+   * the sink was altered meanwhile: no ALTER moves the position, and the next job starts only once this one has ended.
    */
   private async commit(signal: AbortSignal | undefined, after?: StreamPosition): Promise<void> {
     const { sink, sent, rejects } = this;

@@ -1,5 +1,3 @@
-/** `sys.sinks`. */
-
 import { AccessControl } from '../../../planner/catalog/access-control.ts';
 import type { Sink } from '../../../storage/catalog/objects.ts';
 import { META } from '../../../storage/layout/layout.ts';

@@ -25,7 +25,7 @@ export async function drop(
       const all = [...catalog.allDependents(object.id)].filter((each) => !named.includes(each) && !doomed.has(each));
       const survivors = all.filter((each) => typeOf(each).survivesForce && each.schemaId !== object.id);
       const others = all.filter((each) => (!force || !survivors.includes(each)) && !isDirectory(each));
-      // A temporary view does not hold on to its tables, as its session is nobody else's business.
+      // Another session's temporary view does not block the drop, and is dropped with its table.
       const blocking = others.filter(
         (each) => !catalog.temporaryHome(each) || catalog.temporaryHome(each) === context.names(catalog).temporary,
       );

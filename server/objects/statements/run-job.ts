@@ -1,4 +1,4 @@
-/** Work that a user asks of a pipe, a sink, a volume's directory or a task. It takes a turn of that job, even one that is paused. */
+/** Runs an action, such as REFRESH or EXECUTE TASK, in the object's job, even if that job is suspended. */
 
 import { present, SqlError } from '../../../parser/error.ts';
 import type { RunJob } from '../../../parser/tree/ddl.ts';
@@ -14,7 +14,7 @@ export function jobTag({ objectKind }: RunJob): string {
   return objectKind === 'task' ? 'EXECUTE TASK' : `ALTER ${objectKind.toUpperCase()}`;
 }
 
-/** It takes the lock that a batch takes, so every reject is either dismissed or later. */
+/** Dismissing takes the lock that a batch takes, so each reject is either dismissed or commits afterwards. */
 async function dismiss(
   store: Store,
   object: CatalogObject,
@@ -31,7 +31,7 @@ async function dismiss(
   return `the ${kind}'s warnings are dismissed; its rejects stay in sys.rejects until they expire`;
 }
 
-/** Gives a notice of what it did. */
+/** Returns the text of a notice that says what the action did. */
 export function runJob(
   names: NameScope,
   statement: RunJob,

@@ -10,7 +10,7 @@ export function tagOf(verb: string, kind: Kind): string {
   return `${verb} ${kind === 'stream' ? 'TABLE STREAM' : kind.toUpperCase()}`;
 }
 
-/** Gives the error instead of the object where IF EXISTS excuses its absence. */
+/** Finds the object and checks ownership. With IF EXISTS, a missing object's error is returned and not thrown. */
 export function find(
   names: NameScope,
   name: Name,

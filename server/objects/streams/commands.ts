@@ -18,7 +18,7 @@ import { printerFor } from '../../execution/scans/scans.ts';
 import { create } from '../ddl/create.ts';
 import { checkNoDependents } from '../ddl/dependents.ts';
 
-/** A table whose changes the role may read, and whose columns can stand beside the change columns. */
+/** Resolves a table to follow. The role needs SELECT, and no column may have the name of a change column. */
 export function followedTable(names: NameScope, written: Name): StoredTable {
   const table = names.access.require(resolve(names, written, 'table', 'dynamic table'), 'SELECT', written.at);
   const clash = table.columns.find((column) => CHANGE_COLUMNS.some(({ name }) => name === column.name.toLowerCase()));
@@ -41,7 +41,7 @@ export function keyOf(table: StoredTable, options: Pick<Options<'key'>, 'list' |
   return ids.length > 0 ? [...new Set(ids)] : undefined;
 }
 
-/** The start of a consumer that follows a table from now on. */
+/** The first position of a consumer that follows a table from now on. */
 export async function fromNow(
   { transaction, notice }: StatementContext,
   table: StoredTable,

@@ -1,4 +1,4 @@
-/** SUBSCRIBE: a table's changes as they commit. Between batches it holds no snapshot, only its place in the history. */
+/** SUBSCRIBE: a table's changes as they commit. Between batches a subscription pins history, but holds no snapshot. */
 
 import { failedWith, SqlError } from '../../../parser/error.ts';
 import { emptyRows } from '../../../parser/printing/printer.ts';
@@ -28,7 +28,7 @@ export function subscribedColumns(names: NameScope, { table }: Subscribe): strin
 }
 
 export class Subscription {
-  /** Aborted once it is closed or cut off. */
+  /** Aborted once the subscription is closed or cut off. */
   readonly ended = new AbortController();
   private readonly table: StoredTable;
   private readonly columns: readonly Column[];
@@ -36,9 +36,9 @@ export class Subscription {
   private readonly maxLag: { readonly text: string; readonly milliseconds: number };
   private position: StreamPosition;
   private unpin: () => void;
-  /** Runs while changes wait that the reader has not started on. */
+  /** The MAX_LAG timer for changes that the reader has not started on. */
   private behind?: NodeJS.Timeout;
-  /** Runs while it is in the middle of a batch, and starts again whenever it takes rows. */
+  /** The MAX_LAG timer for a reader in the middle of a batch. It restarts whenever the reader takes rows. */
   private stalled?: NodeJS.Timeout;
   private onChange?: () => void;
 
@@ -127,7 +127,7 @@ export class Subscription {
     this.behind = undefined;
   }
 
-  /** The next batch, once there is one. Undefined if `wait` ends first. The caller closes it. */
+  /** Waits for the next batch, which the caller must close. Returns undefined if `wait` is aborted first. */
   async next(wait: AbortSignal): Promise<ResultStream | undefined> {
     const { signal } = this.ended;
     while (!isWaiting(this.store.head, this.table.id, this.position)) {
@@ -159,7 +159,7 @@ export class Subscription {
       );
       signal.throwIfAborted();
       this.moveTo(position);
-      // Until it has caught up, the oldest change that it has not started on may still be as old.
+      // The lag timer keeps running until the reader has caught up, as the next waiting change may be as old.
       if (position.feed.version === transaction.snapshot.version) this.caughtUp();
       this.checkForChanges();
       return { ...rows, close: () => void Promise.resolve(rows.close()).then(() => transaction.end()) };
@@ -169,7 +169,7 @@ export class Subscription {
     }
   }
 
-  /** Says whether the reader has rows of a batch yet to take, having just taken some. */
+  /** Called when the reader has taken rows. `hasMore` says whether the batch has any left. */
   progress(hasMore: boolean): void {
     clearTimeout(this.stalled);
     if (hasMore && !this.ended.signal.aborted) this.stalled = this.cutOffLater();

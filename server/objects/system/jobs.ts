@@ -21,7 +21,7 @@ class SamplerJob implements Job {
     private readonly pipeline: SystemView,
   ) {}
 
-  /** With no commits and no failures, there is nothing to see. */
+  /** Sampling pauses while the last sample was empty, and there are no recent commits and no failures. */
   nextRun(): number | undefined {
     const { store, scheduler } = this;
     return this.wroteSamples || store.head.time > this.ranAt - RATE_WINDOW_MS || scheduler.hasFailures

@@ -1,4 +1,4 @@
-/** `sys.pipeline` puts the states of the other views into common terms, and `sys.pipeline_history` keeps samples of it. */
+/** `sys.pipeline` shows every kind's state in the same columns, and `sys.pipeline_history` keeps samples of it. */
 
 import { quoteText } from '../../../parser/quote.ts';
 import { isDirectory, isFork } from '../../../storage/catalog/catalog.ts';
@@ -23,7 +23,7 @@ type ResolvedNode = PipelineNode & Required<Pick<PipelineNode, 'id' | 'kind'>>;
 /** The objects that rows flow through, and what feeds each. */
 function nodesIn(types: ObjectTypes, context: ViewContext): ResolvedNode[] {
   const { catalog } = context;
-  // A fork stands for its table, and a directory for its volume.
+  // A fork is shown as its table, and a directory as its volume.
   const shown = (id: number): number => {
     const object = catalog.find(id);
     return isFork(object) ? object.fork.tableId : object && isDirectory(object) ? object.volumeId : id;

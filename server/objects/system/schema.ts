@@ -1,4 +1,4 @@
-/** The schema `sys`, and the table functions that stand beside it. */
+/** The views of the schema `sys`, and the system table functions. */
 
 import { SqlError } from '../../../parser/error.ts';
 import type { BindContext } from '../../../planner/binder/context.ts';

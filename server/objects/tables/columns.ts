@@ -115,7 +115,7 @@ async function retyped(
 ): Promise<Table> {
   const { catalog } = context.transaction;
   if (table.key.includes(column.id)) checkKeyUnused(context, table);
-  // To Iceberg it is one column dropped and another added.
+  // To Iceberg, a retype is one column dropped and another added.
   if (table.iceberg) fileLayout({ ...table, columns: table.columns.filter((each) => each !== column) });
   if (column.numbering && !isInteger(type))
     throw new SqlError('invalid_parameter_value', 'a serial or identity column must keep an integer type', { at });

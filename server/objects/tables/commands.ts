@@ -25,7 +25,7 @@ import type { StatementOf } from '../object-type.ts';
 import { definedColumn, restarted, withConstraint } from './definitions.ts';
 
 export const TABLE_PROPERTIES = {
-  /** Those of its format are read by `withFormat`. */
+  /** The format properties are accepted here, and read by `withFormat`. */
   known: ['comment', 'data_retention_days', 'change_tracking', 'partitioned by', ...FORMAT_PROPERTIES],
   hints: ['clustered by', 'sorted by'],
 } as const;
@@ -43,7 +43,7 @@ export function tableProperties(
   };
 }
 
-/** A table that is written to also has properties for its loads. */
+/** The properties of a plain table: the shared ones, and those for loads into it. */
 export function ownProperties(
   given: readonly Option[],
   { notice }: StatementContext,
@@ -111,8 +111,8 @@ function isComputed(query: Query, index: number): boolean {
 }
 
 /**
- * Postgres gives a computed decimal no precision and no scale. Here it keeps its scale, rounds nothing, and has at least
- * 18 digits. A scale counts as declared if a cast in the query, or a column that it reads, was declared with that type.
+ * Postgres gives a computed decimal no precision and no scale. Here it keeps its scale, rounds nothing, and has at
+ * least 18 digits. A scale counts as declared if the query casts to that type, or reads a column declared with it.
  */
 function withRounding(columns: readonly Column[], written: Query, sources: readonly RelationSource[]): Column[] {
   const read = sources.flatMap((source) => ('table' in source ? source.table.columns : []));

@@ -61,7 +61,7 @@ export async function restarted(transaction: Transaction, column: Column, start?
 }
 
 function compiled(binder: Binder, table: Table, condition: Expr): Promise<Omit<Check, 'name' | 'text'>> {
-  // It is compiled once, for all sessions.
+  // A check is compiled once for all sessions, so it cannot use a session's state.
   const own = new Binder(detached(binder.context, 'a check constraint'));
   return rowExpression(own, table, cast(condition, 'BOOLEAN'), 'a check constraint');
 }
@@ -78,7 +78,7 @@ function isOtherWord(tokens: readonly Token[], i: number): boolean {
   );
 }
 
-/** The table's checks for its columns as they are now. `renamed` has the old and the new name of one. */
+/** Compiles a table's checks against its current columns. `renamed` has a column's old and new name. */
 export function recompileChecks(binder: Binder, table: Table, renamed?: readonly [string, string]): Promise<Check[]> {
   return mapInTurn(table.checks ?? [], async ({ name, text: old }) => {
     const tokens = tokenize(old);
@@ -95,7 +95,7 @@ export function recompileChecks(binder: Binder, table: Table, renamed?: readonly
   });
 }
 
-/** One that is not named gets the name that Postgres would give it. */
+/** Adds a constraint to a table's definition. An unnamed one gets the name that Postgres would give it. */
 export async function withConstraint(binder: Binder, table: Table, constraint: Constraint): Promise<Table> {
   const { name: given, at } = constraint;
   const taken = [...uniqueKeys(table), ...(table.checks ?? [])].map(({ name }) => name);

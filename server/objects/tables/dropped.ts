@@ -14,7 +14,7 @@ import { quiescePublishing } from '../iceberg/publishing.ts';
 import type { DdlContext, ObjectType, StatementOf } from '../object-type.ts';
 import { listView, timeOf, visible } from '../system-view.ts';
 
-/** A table that keeps history keeps its rows as long again after it is dropped. `before` is the catalog that still had it. */
+/** A dropped table's rows are kept for its retention period, for UNDROP. `before` is the catalog that still had it. */
 export async function discardRows(
   transaction: Transaction,
   before: Catalog,
@@ -70,7 +70,7 @@ export async function undrop(
         hint: 'Rename it, and then undrop the old one.',
       });
     const table = { ...names.access.requireOwner(dropped.table), schemaId, modifiedAt: Date.now() };
-    // The objects that DROP ... FORCE left stopped go on.
+    // The objects that DROP ... FORCE left stopped depend on the table again, and resume.
     const stopped = catalog.objects.filter((object) => {
       const use = typeOf(object).survivesForce && typeOf(object).uses?.(object);
       return use && tablesOf(use).includes(table.id);

@@ -18,7 +18,7 @@ import { runWrite } from '../../execution/write.ts';
 import type { StatementOf } from '../object-type.ts';
 import { type SystemView, storedView } from '../system-view.ts';
 
-/** It is a write like any other: streams see it, and it can itself be undone. */
+/** RESTORE is an ordinary write: streams see it, and it can itself be undone. */
 export async function restore(
   { transaction, names, binder: bind }: StatementContext,
   statement: StatementOf<'restore'>,

@@ -1,5 +1,3 @@
-/** Tables. */
-
 import { displayName, quoteText } from '../../../parser/quote.ts';
 import { displayType } from '../../../parser/syntax/types.ts';
 import { type Catalog, columnById, uniqueKeys } from '../../../storage/catalog/catalog.ts';

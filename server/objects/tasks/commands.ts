@@ -1,5 +1,3 @@
-/** Creating and altering tasks. */
-
 import { SqlError, unsupported } from '../../../parser/error.ts';
 import { withoutPasswords } from '../../../parser/syntax/scans.ts';
 import { cast, select } from '../../../parser/tree/build.ts';
@@ -55,7 +53,7 @@ export function withTaskOptions(context: StatementContext, task: Task, given: re
   return withSettings(context, context.names(context.transaction.catalog), task, given);
 }
 
-/** A mistake is better found now than in the task's history. Gives what the statement names. */
+/** Checks a task's statement when the task is created, and returns the ids of what it reads and writes. */
 async function checkBody(
   context: StatementContext,
   catalog: Catalog,

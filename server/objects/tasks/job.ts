@@ -1,4 +1,4 @@
-/** Runs a task on its schedule, after its parent, or when one of its streams has news. */
+/** Runs a task on its schedule, after its parent, or when one of its streams has new data. */
 
 import { explain, present, SqlError } from '../../../parser/error.ts';
 import { parseStoredExpr } from '../../../parser/queries/queries.ts';
@@ -16,9 +16,9 @@ import { turnAfter } from './schedule.ts';
 import { taskStatement } from './statement.ts';
 
 export class TaskJob implements Job {
-  /** Its next turn, for one with a schedule. Turns that it has missed come to one run. */
+  /** When a task with a schedule is next due. All the runs that it has missed become one run. */
   private due?: number;
-  /** What its streams had when it last looked. It looks again only when that changes, so it cannot spin. */
+  /** `pendingChanges` at the last run. The task runs again only when that differs, so it cannot spin. */
   private seenChanges?: string;
   private wasSkipped = false;
   readonly healsByRequest = true;
@@ -37,7 +37,7 @@ export class TaskJob implements Job {
     return positionOf(this.store.head, this.task.parentId, 'task')?.successes ?? 0;
   }
 
-  /** Empty if none of its streams has data. */
+  /** A text that changes whenever the task's streams do. It is empty if none of them has data. */
   private get pendingChanges(): string {
     const { head } = this.store;
     const streams = this.task.dependsOn
@@ -78,7 +78,7 @@ export class TaskJob implements Job {
       .finally(rows.close);
   }
 
-  /** Says what it did, unless it was skipped. A write commits with its line of history, so a child task never misses one. */
+  /** Returns a summary, or undefined if skipped. A write commits with its history row, so no child task misses it. */
   private async attempt(trigger: Trigger, signal: AbortSignal): Promise<string | undefined> {
     const { store, task } = this;
     const [startedAt, followed] = [Date.now(), this.parentSuccesses];
@@ -125,7 +125,7 @@ export class TaskJob implements Job {
     };
     try {
       if (!(await this.meetsCondition(session, signal))) {
-        // An idle task leaves one line, however often it looks.
+        // A task that is skipped many times in a row records only the first.
         if (!this.wasSkipped || trigger === 'MANUAL' || task.parentId !== undefined)
           await recordAlone({ mode: SKIPPED });
         this.wasSkipped = true;

@@ -29,7 +29,7 @@ export function readSchedule(text: string, invalid: (rule: string) => SqlError):
   throw invalid('names no time that will ever come');
 }
 
-/** The first turn after a time. An interval's turns are counted from the task's creation, so they do not drift. */
+/** The first scheduled run after a time. Intervals are counted from the task's creation, so they do not drift. */
 export function turnAfter({ createdAt }: Task, schedule: TaskSchedule, time: number): number | undefined {
   if ('cron' in schedule) return cronAfter(schedule, time);
   return createdAt + (Math.floor(Math.max(0, time - createdAt) / schedule.milliseconds) + 1) * schedule.milliseconds;

@@ -16,7 +16,7 @@ const KINDS = [
   'merge branch',
 ] as const;
 
-/** `at` is where the text stood in the client's, for the positions of errors. */
+/** Parses a task's statement. `at` is its offset in the client's text, for the positions of errors. */
 export async function taskStatement(
   text: string,
   at = 0,

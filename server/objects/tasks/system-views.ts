@@ -1,5 +1,3 @@
-/** The `sys` views of tasks and their runs. */
-
 import { SKIPPED } from '../../../storage/records/runs.ts';
 import { isSuspended } from '../ddl/background.ts';
 import { JOB_ERROR, nameOf, objectView, QUALIFIED_NAME, runsOf, storedView, timeOf, visible } from '../system-view.ts';

@@ -35,7 +35,7 @@ export function taskType(store: Store, openSession: OpenSession): ObjectType<'ta
       const rate = writes.reduce((sum, tableId) => sum + rateOf(snapshot, tableId, id), 0);
       return [{ object, inputs, outputs: writes, rate, state: STATE }];
     },
-    // A task's names are looked up at each run, so it holds on to no column.
+    // A task's names are looked up at each run, so it blocks no change to a column.
     uses: undefined,
     background: {
       // The job exists while the task is suspended too, for EXECUTE TASK.

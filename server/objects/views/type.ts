@@ -1,5 +1,3 @@
-/** Views. */
-
 import { SqlError } from '../../../parser/error.ts';
 import type { CreateView } from '../../../parser/tree/ddl.ts';
 import { storedQuery } from '../../../planner/binder/binder.ts';

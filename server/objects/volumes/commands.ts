@@ -65,7 +65,7 @@ function directorySettings(
     : undefined;
 }
 
-/** One that follows its volume starts with the files that are there, so that a stream made next does not give them. */
+/** A directory with AUTO_REFRESH starts with the existing files, so a stream created next does not give them. */
 async function startDirectory(
   { transaction, notice }: StatementContext,
   volume: Volume,

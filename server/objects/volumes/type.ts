@@ -1,5 +1,3 @@
-/** Volumes. */
-
 import { rm } from 'node:fs/promises';
 import { fileURLToPath } from 'node:url';
 import { quoteText } from '../../../parser/quote.ts';
@@ -38,7 +36,7 @@ export function volumeType(store: Store, connectors: Connectors): ObjectType<'vo
     create: (context, statement) => createVolume(context, statement, connectors),
     setOptions: withComment,
     suspend: (_, volume, suspended) => volume.directory && { ...volume, suspended },
-    /** Not even CASCADE drops a table for the sake of the volume that it is published to. */
+    /** A volume that tables are published to cannot be dropped, even with CASCADE, unless they are dropped too. */
     planDrop(volume, catalog, { doomed }) {
       const tables = catalog
         .all('table', 'dynamic table')

@@ -47,7 +47,7 @@ function outputFile(
   };
 }
 
-/** The engine's own text for bytes and lists is not the loader's, and Parquet would take the widest integers as doubles. */
+/** The loader cannot read DuckDB's text for bytes and lists, and Parquet would store a HUGEINT as a double. */
 function outputValue({ name, type }: TypedColumn, format: string): string {
   const value = quoteName(name);
   if (type === JSONB) return `CAST(${asInput(value, type)} AS JSON)`;
