@@ -50,13 +50,13 @@ export interface PipelineNode {
   readonly outputs?: readonly number[];
   /** Rows a second. */
   readonly rate?: number;
-  readonly state?: NodeStateQuery;
+  readonly state?: StateQuery;
   /** Set if the node is shown only while another reads it. */
   readonly isOptional?: boolean;
 }
 
 /** A kind's view, and the select list that `sys.pipeline` runs over it. Only a stalled object has a `cause`. */
-export type NodeStateQuery = readonly [view: SystemView, items: string];
+export type StateQuery = readonly [view: SystemView, items: string];
 
 /** What an object needs of the tables that it depends on. An ALTER of such a table may not take that away. */
 export interface TableDependency {

@@ -7,7 +7,7 @@ import { ADMINISTRATOR, type Catalog, DATABASE_ID, namespaceOf } from '../../../
 import type { Grant, Identity, Kind, ObjectOf } from '../../../storage/catalog/objects.ts';
 import { type LockRequest, redefining } from '../../../storage/transactions/transaction.ts';
 import type { StatementContext } from '../../execution/context.ts';
-import { authorPastSince, runsAsOwner } from './ownership.ts';
+import { pastSinceFor, runsAsOwner } from './ownership.ts';
 import { checkLasting } from './temporary.ts';
 
 type NewIdentity = Omit<Identity, 'comment' | 'dependsOn'>;
@@ -63,7 +63,7 @@ export async function create<K extends Kind, D extends ObjectDraft<K>>(
       schemaId,
       name,
       owner,
-      pastSince: runsAsOwner(kind) ? authorPastSince(transaction, names(catalog).access, owner) : taken?.pastSince,
+      pastSince: runsAsOwner(kind) ? pastSinceFor(transaction, names(catalog).access, owner) : taken?.pastSince,
       createdAt: Math.max(now, (taken?.createdAt ?? 0) + 1),
       modifiedAt: now,
       grants: taken ? taken.grants : isTemporary ? undefined : firstGrants(catalog, kind, schemaId, user),

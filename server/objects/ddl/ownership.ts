@@ -15,7 +15,7 @@ function storable({ snapshot }: Transaction, since: number): number | undefined 
 }
 
 /** The `pastSince` of a view or a task that `author` defines to run as `owner`. */
-export function authorPastSince(transaction: Transaction, author: AccessControl, owner: string): number | undefined {
+export function pastSinceFor(transaction: Transaction, author: AccessControl, owner: string): number | undefined {
   return storable(transaction, author.actsAsSince(owner));
 }
 
@@ -30,6 +30,6 @@ export function withOwner(
   return {
     ...object,
     owner,
-    pastSince: runsAsOwner(object.kind) ? authorPastSince(transaction, giver, owner) : undefined,
+    pastSince: runsAsOwner(object.kind) ? pastSinceFor(transaction, giver, owner) : undefined,
   };
 }

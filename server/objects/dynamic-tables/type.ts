@@ -9,7 +9,7 @@ import { engineZone } from '../../execution/time-zone.ts';
 import { isSuspended, jobOf, withSuspended } from '../ddl/background.ts';
 import { columnListText, queryText } from '../ddl/definition-text.ts';
 import { publishingJobs, quiescePublishing, tableNodes } from '../iceberg/publishing.ts';
-import type { NodeStateQuery, ObjectType } from '../object-type.ts';
+import type { ObjectType, StateQuery } from '../object-type.ts';
 import { alteredColumns, isColumnChange } from '../tables/columns.ts';
 import { propertiesText } from '../tables/type.ts';
 import { createDynamicTable, withTableOptions } from './commands.ts';
@@ -32,7 +32,7 @@ export function dynamicTableType(
   refresher: Refresher,
 ): ObjectType<'dynamic table'> {
   const view = dynamicTablesView(refresher);
-  const state: NodeStateQuery = [
+  const state: StateQuery = [
     view,
     `name, state, lag, NOT within_target_lag AS is_late,
       CASE state WHEN 'BLOCKED' THEN 'held back by ' || held_back_by WHEN 'FAILING' THEN last_error END AS cause`,

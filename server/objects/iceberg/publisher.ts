@@ -167,7 +167,7 @@ export class Publisher {
   /** Main gets a snapshot at each publish barrier, and at each version that a branch starts from. */
   async publish(): Promise<void> {
     const main: RefTarget = { branchId: 0, name: MAIN, tableId: this.tableId };
-    const targetsNow = ({ transaction, table }: PublishStep): RefTarget[] => branchTargets(transaction.snapshot, table);
+    const targetsIn = ({ transaction, table }: PublishStep): RefTarget[] => branchTargets(transaction.snapshot, table);
     const branches = this.store.head.catalog.all('branch');
     const until = this.store.head.version;
     for (let reached = -1; reached < until; )
@@ -182,13 +182,13 @@ export class Publisher {
       });
     for (const { id } of branches)
       await this.step(async (step) => {
-        const target = targetsNow(step).find(({ branchId }) => branchId === id);
+        const target = targetsIn(step).find(({ branchId }) => branchId === id);
         if (!target || isReached(step.transaction.snapshot, step.table, step.publication, target)) return undefined;
         return this.advance(step, target, target.version ?? step.transaction.snapshot.version);
       });
     if (this.stored?.refs.length === 0) return;
     await this.step(async (step) => {
-      const targets = targetsNow(step);
+      const targets = targetsIn(step);
       const stale = step.publication.refs.filter((ref) => !targets.some(({ branchId }) => branchId === ref.branchId));
       return stale.length === 0
         ? undefined

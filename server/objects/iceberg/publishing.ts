@@ -8,14 +8,14 @@ import type { Store } from '../../../storage/transactions/store.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import type { JobDefinition } from '../../scheduler/scheduler.ts';
 import { rateOf } from '../node-figures.ts';
-import type { NodeStateQuery, PipelineNode, Quiesced } from '../object-type.ts';
+import type { PipelineNode, Quiesced, StateQuery } from '../object-type.ts';
 import type { ViewContext } from '../system-view.ts';
 import { IcebergJob } from './job.ts';
 import { icebergTables } from './system-views.ts';
 
 /** Publishing waits on buckets, so it has slots of its own and holds up no refresh. */
 const PUBLISHING = { maxConcurrency: 4 };
-const STATE: NodeStateQuery = [icebergTables, 'table_name AS name, state, last_error AS cause, lag'];
+const STATE: StateQuery = [icebergTables, 'table_name AS name, state, last_error AS cause, lag'];
 
 export function publishingJobs(
   store: Store,
@@ -48,11 +48,7 @@ export async function quiescePublishing<T extends StoredTable>(
 }
 
 /** A table's node, followed by that of its Iceberg form if the role can read one. */
-export function tableNodes(
-  object: StoredTable,
-  { snapshot, access }: ViewContext,
-  state?: NodeStateQuery,
-): PipelineNode[] {
+export function tableNodes(object: StoredTable, { snapshot, access }: ViewContext, state?: StateQuery): PipelineNode[] {
   const [{ id, iceberg, dependsOn }, rate] = [object, rateOf(snapshot, object.id)];
   const own = { object, inputs: dependsOn, rate, state };
   if (!iceberg || !access.holds(object, 'SELECT')) return [own];

@@ -44,7 +44,7 @@ export function missingPrivilege(
 /** Why a pipe cannot run until it is planned again, or its owner is granted what it lacks. */
 export function stopReason(catalog: Catalog, pipe: Pipe): PipeState | undefined {
   const resume = `ALTER PIPE ${catalog.fullName(pipe)} RESUME`;
-  if (tablesOf(tableDependencyOf(pipe)).some((id) => !catalog.find(id)))
+  if (tablesOf(dependencyOf(pipe)).some((id) => !catalog.find(id)))
     return {
       status: 'STOPPED_MISSING_TABLE_OR_BRANCH',
       message: `a table or branch that it needs was dropped. Create it again, then run ${resume}.`,
@@ -101,6 +101,6 @@ export function isPipeSuspended(catalog: Catalog, { cluster, paused }: Pipe): bo
 }
 
 /** A pipe converts to whatever type a column has, so retyping one is a way to mend its rejects. */
-export function tableDependencyOf({ load: { tableId, transform, fills } }: Pipe): TableDependency {
+export function dependencyOf({ load: { tableId, transform, fills } }: Pipe): TableDependency {
   return { tableId, query: transform?.query, filled: fills.map(({ id }) => id) };
 }

@@ -8,20 +8,13 @@ import { jobOf } from '../ddl/background.ts';
 import { commentText } from '../ddl/definition-text.ts';
 import { tablesOf } from '../ddl/dependents.ts';
 import { rateOf, waitingSince } from '../node-figures.ts';
-import type { NodeStateQuery, ObjectListing, ObjectType } from '../object-type.ts';
+import type { ObjectListing, ObjectType, StateQuery } from '../object-type.ts';
 import { createPipe, resumed, withCopy, withPipeOptions } from './commands.ts';
 import { copyErrorsHistory, copyErrorsOf, copyFileHistory, loadHistory, loadHistoryOf, rejects } from './load-views.ts';
-import {
-  isPipeSuspended,
-  ONLY_REJECTING,
-  requireRunnable,
-  sourceIdOf,
-  stopReason,
-  tableDependencyOf,
-} from './state.ts';
+import { dependencyOf, isPipeSuspended, ONLY_REJECTING, requireRunnable, sourceIdOf, stopReason } from './state.ts';
 import { pipeProperties, pipeSummary, pipes } from './system-views.ts';
 
-const STATE: NodeStateQuery = [
+const STATE: StateQuery = [
   pipes,
   `pipe_name AS name, pipe_status AS state, CASE WHEN NOT starts_with(error_message, ${quoteText(ONLY_REJECTING)}) THEN error_message END AS cause,
     warnings, last_warning, offset_lag AS backlog_rows, pending_files AS backlog_files,
@@ -76,7 +69,7 @@ export function pipeType(store: Store, connectors: Connectors): ObjectType<'pipe
       const inputs = [sourceIdOf(object) ?? [], tablesOf({ query: transform?.query })].flat();
       return [{ object, inputs, outputs: [tableId], rate: rateOf(snapshot, tableId, object.id), state: STATE }];
     },
-    uses: tableDependencyOf,
+    uses: dependencyOf,
     background: {
       jobs(pipe, catalog) {
         const runtime = { store, connectors, isSuspended: isPipeSuspended(catalog, pipe) };

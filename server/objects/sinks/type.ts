@@ -5,13 +5,13 @@ import type { JobDefinition } from '../../scheduler/scheduler.ts';
 import { isSuspended, jobOf, quiesceBySuspending, withSuspended } from '../ddl/background.ts';
 import { commentText } from '../ddl/definition-text.ts';
 import { rateOf } from '../node-figures.ts';
-import type { NodeStateQuery, ObjectType } from '../object-type.ts';
+import type { ObjectType, StateQuery } from '../object-type.ts';
 import { CONSUMER_LAG, EXPIRED_CAUSE, keyText } from '../streams/system-views.ts';
 import { createSink, withSinkOptions } from './commands.ts';
 import { SinkJob, sinkKeyShape } from './job.ts';
 import { sinks } from './system-views.ts';
 
-const STATE: NodeStateQuery = [
+const STATE: StateQuery = [
   sinks,
   `name, state, coalesce(last_error, ${EXPIRED_CAUSE}) AS cause, ${CONSUMER_LAG} AS lag, backlog_rows, warnings, last_warning`,
 ];

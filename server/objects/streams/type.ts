@@ -5,12 +5,12 @@ import { hasData } from '../../execution/scans/changes.ts';
 import { commentText } from '../ddl/definition-text.ts';
 import { withComment } from '../ddl/options.ts';
 import { rateOf } from '../node-figures.ts';
-import type { NodeStateQuery, ObjectType } from '../object-type.ts';
+import type { ObjectType, StateQuery } from '../object-type.ts';
 import { listView } from '../system-view.ts';
 import { createStream } from './commands.ts';
 import { CONSUMER_LAG, EXPIRED_CAUSE, keyText, streams } from './system-views.ts';
 
-const STATE: NodeStateQuery = [
+const STATE: StateQuery = [
   streams,
   `name, CASE WHEN is_stale THEN 'STALE' WHEN backlog_rows > 0 THEN 'HAS_DATA' ELSE 'EMPTY' END AS state, ${EXPIRED_CAUSE} AS cause, ${CONSUMER_LAG} AS lag, backlog_rows`,
 ];

@@ -5,12 +5,12 @@ import type { OpenSession } from '../../execution/context.ts';
 import { isSuspended, jobOf, quiesceBySuspending, withSuspended } from '../ddl/background.ts';
 import { commentText } from '../ddl/definition-text.ts';
 import { rateOf } from '../node-figures.ts';
-import type { NodeStateQuery, ObjectType } from '../object-type.ts';
+import type { ObjectType, StateQuery } from '../object-type.ts';
 import { createTask, withTaskOptions } from './commands.ts';
 import { TaskJob } from './job.ts';
 import { taskHistory, tasks } from './system-views.ts';
 
-const STATE: NodeStateQuery = [tasks, 'name, state, last_error AS cause'];
+const STATE: StateQuery = [tasks, 'name, state, last_error AS cause'];
 
 export function taskType(store: Store, openSession: OpenSession): ObjectType<'task'> {
   return {

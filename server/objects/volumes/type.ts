@@ -8,7 +8,7 @@ import type { Store } from '../../../storage/transactions/store.ts';
 import { isSuspended, jobOf, quiesceBySuspending } from '../ddl/background.ts';
 import { checkNoDependents } from '../ddl/dependents.ts';
 import { withComment } from '../ddl/options.ts';
-import type { NodeStateQuery, ObjectType } from '../object-type.ts';
+import type { ObjectType, StateQuery } from '../object-type.ts';
 import { JOB_ERROR, nameOf, objectView, QUALIFIED_NAME } from '../system-view.ts';
 import { createVolume } from './commands.ts';
 import { DirectoryJob } from './directory.ts';
@@ -26,7 +26,7 @@ const volumes = objectView('volume', {
   last_error: JOB_ERROR,
 });
 
-const STATE: NodeStateQuery = [
+const STATE: StateQuery = [
   volumes,
   "name, CASE WHEN is_suspended THEN 'SUSPENDED' WHEN last_error IS NOT NULL THEN 'FAILING' END AS state, last_error AS cause",
 ];
