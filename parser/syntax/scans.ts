@@ -1,6 +1,6 @@
 /** The three ways to name rows outside the database: VOLUME v, '@v/folder' and READ_KAFKA(...). */
 
-import { SqlError, unsupported } from '../error.ts';
+import { present, SqlError, unsupported } from '../error.ts';
 import type { Option } from '../tree/clauses.ts';
 import type { FileScan, FormatName, KafkaScan, Scan } from '../tree/copy.ts';
 import type { Call } from '../tree/query.ts';
@@ -145,4 +145,9 @@ export function withoutPasswords(text: string): string {
   return tokens
     .filter((_, i) => tokens[i - 2]?.value.toLowerCase() === PASSWORD_KEY)
     .reduceRight((all, { start, end }) => `${all.slice(0, start)}'${HIDDEN}'${all.slice(end)}`, text);
+}
+
+/** The name that a scan goes by in FROM if it has no alias. */
+export function scanAlias(scan: Scan): string {
+  return scan.kind === 'kafka' ? 'read_kafka' : present(scan.volume.path.at(-1));
 }

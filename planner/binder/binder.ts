@@ -4,7 +4,7 @@ import { present, SqlError, unsupported } from '../../parser/error.ts';
 import { printQuery } from '../../parser/printing/printer.ts';
 import { parseStoredQuery } from '../../parser/queries/queries.ts';
 import { functionTraits } from '../../parser/queries/scratch-database.ts';
-import { scanOf } from '../../parser/syntax/scans.ts';
+import { scanAlias, scanOf } from '../../parser/syntax/scans.ts';
 import { isPadded } from '../../parser/syntax/types.ts';
 import { crossJoin, select } from '../../parser/tree/build.ts';
 import type { QueryText } from '../../parser/tree/clauses.ts';
@@ -422,11 +422,7 @@ export class Binder implements QueryBinder {
     const hint = 'Load it into a table with a pipe, and read that.';
     if (!this.context.scan) throw unsupported('reading a volume or a topic in a stored query', { at: scan.at, hint });
     const { columns, read } = await this.context.scan(scan);
-    return this.relation(
-      { kind: 'external', read, columns },
-      alias ?? (scan.kind === 'kafka' ? 'read_kafka' : present(scan.volume.path.at(-1))),
-      columns,
-    );
+    return this.relation({ kind: 'external', read, columns }, alias ?? scanAlias(scan), columns);
   }
 
   private async pivot(pivot: Pivot, parent: Scope): Promise<Pivot> {

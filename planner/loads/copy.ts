@@ -135,23 +135,24 @@ function fixedValues(
   return Object.fromEntries(namedColumns(table, partition).map(({ id, name }) => [id, present(options.text(name))]));
 }
 
+/** The options that COPY takes for a source, and the values of ON_ERROR. */
+export interface CopyRules {
+  readonly options: readonly ('on_error' | 'purge')[];
+  readonly onError: readonly Load['onError'][];
+}
+
 /** `input` has the columns that the statement's query reads, if it has one. */
 export async function planCopy(
   context: BindContext,
   copy: CopyInto,
-  { format, input }: { format: Format; input?: readonly InputColumn[] },
+  { format, input, rules }: { format: Format; input?: readonly InputColumn[]; rules: CopyRules },
   defaultOnError: Load['onError'],
   notice: Notice,
 ): Promise<{ load: Load; purge?: boolean; dependsOn: readonly number[] }> {
   const table = resolveTarget(context, copy.table, 'INSERT', ...(copy.overwrite ? ['TRUNCATE' as const] : []));
-  const isKafka = copy.source.kind === 'kafka';
-  const options = new Options<'on_error' | 'purge'>(
-    copy.options,
-    { known: isKafka ? ['on_error'] : ['on_error', 'purge'] },
-    notice,
-  );
-  const onError =
-    options.choice('on_error', isKafka ? ['abort', 'continue'] : ['abort', 'skip_file', 'continue']) ?? defaultOnError;
+
+  const options = new Options<'on_error' | 'purge'>(copy.options, { known: rules.options }, notice);
+  const onError = options.choice('on_error', rules.onError) ?? defaultOnError;
   const fixed = fixedValues(table, copy, notice);
   const columns = namedColumns(table, copy.columns).filter(({ id }) => !(id in fixed));
   if (columns.length === 0) throw new SqlError('syntax_error', 'PARTITION leaves no column for the input to fill');

@@ -1,6 +1,7 @@
 /** The options that say how to read input. Each has a name in Singdata's form and one in Dremio's, and either is accepted. */
+
 import { SqlError } from '../../parser/error.ts';
-import type { Scan } from '../../parser/tree/copy.ts';
+import type { FormatName, Scan } from '../../parser/tree/copy.ts';
 import type { Format } from '../../storage/catalog/objects.ts';
 import { Options } from '../catalog/options.ts';
 import { readingPatterns } from '../expressions/time-patterns.ts';
@@ -21,10 +22,17 @@ const CSV = [...VALUES, ...TEXT_FILES, ...CELLS, 'header', 'linesep', 'multiline
 const ANY_FILE = [...CSV, 'explodearray'] as const;
 type OptionName = (typeof ANY_FILE)[number];
 
-const KNOWN: Readonly<Record<Scan['kind'], Readonly<Record<string, readonly OptionName[]>>>> = {
-  files: { csv: CSV, json: [...VALUES, ...TEXT_FILES, 'explodearray'], parquet: ['timestampunit'], any: ANY_FILE },
-  kafka: { csv: [...VALUES, ...CELLS], json: VALUES, avro: ['timestampunit'], raw: [] },
-};
+/** The options of each family of format, from which a source makes up its `formats`. */
+export const FORMAT_OPTIONS = { VALUES, TEXT_FILES, CELLS, CSV, ANY_FILE };
+
+export interface SourceFormats {
+  /** What an error calls the thing that is read. */
+  readonly noun: string;
+  /** The format of a scan that names none. Without it, the format `any` applies. */
+  readonly usual?: FormatName;
+  readonly options: Readonly<Record<string, readonly OptionName[]>>;
+}
+
 const ALIASES: Readonly<Record<string, OptionName>> = {
   delimiter: 'sep',
   field_delimiter: 'sep',
@@ -100,19 +108,18 @@ function encodingOf(options: Options<OptionName>): string | undefined {
   }
 }
 
-export function readFormat(scan: Scan, notice: (message: string) => void): Format {
-  const type = scan.format ?? (scan.kind === 'kafka' ? 'raw' : undefined);
-  const known = KNOWN[scan.kind][type ?? 'any'];
+export function readFormat(scan: Scan, formats: SourceFormats, notice: (message: string) => void): Format {
+  const type = scan.format ?? formats.usual;
+  const known = formats.options[type ?? 'any'];
   if (!known) {
-    const hint = `The formats are ${Object.keys(KNOWN[scan.kind])
+    const hint = `The formats are ${Object.keys(formats.options)
       .filter((name) => name !== 'any')
       .join(', ')
       .toUpperCase()}.`;
-    throw new SqlError(
-      'feature_not_supported',
-      `${scan.kind === 'kafka' ? 'a topic' : 'a volume'} cannot be read as ${type?.toUpperCase()}`,
-      { at: scan.at, hint },
-    );
+    throw new SqlError('feature_not_supported', `${formats.noun} cannot be read as ${type?.toUpperCase()}`, {
+      at: scan.at,
+      hint,
+    });
   }
   const options = new Options(scan.formatOptions, { known, aliases: ALIASES }, notice);
   const patterns = (name: OptionName): string[] | undefined => {
@@ -129,7 +136,7 @@ export function readFormat(scan: Scan, notice: (message: string) => void): Forma
   const compression = options.choice('compression', ['gzip', 'zstd', 'zlib', 'none']);
   if (compression && compression !== 'zlib')
     notice("compression is told from each file's first bytes, whatever COMPRESSION says");
-  const dialect = scan.kind === 'files' && scan.dialect === 'dremio' ? scan.dialect : undefined;
+  const dialect = 'dialect' in scan && scan.dialect === 'dremio' ? scan.dialect : undefined;
   const skipLines = options.number('skip_lines', 0, 1e6);
   return {
     type,

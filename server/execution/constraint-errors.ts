@@ -1,7 +1,7 @@
 import { failedWith, SqlError } from '../../parser/error.ts';
 import { type Catalog, columnById, uniqueKeys } from '../../storage/catalog/catalog.ts';
 import type { Table } from '../../storage/catalog/objects.ts';
-import { readPhysicalColumn } from '../../storage/layout/layout.ts';
+import { readPhysicalColumn, readPhysicalKey } from '../../storage/layout/layout.ts';
 
 /** Restates the engine's constraint errors, which name physical columns, as Postgres words them. */
 export function inUserTerms(error: unknown, catalog: Catalog, table?: Table): unknown {
@@ -16,9 +16,7 @@ export function inUserTerms(error: unknown, catalog: Catalog, table?: Table): un
   }
   if (!failedWith(error, 'unique_violation')) return error;
   const text = /key "(.*)"/s.exec(error.message)?.[1];
-  // The engine names the columns only where the other row was stored before the statement.
-  const ids = [...(text ?? '').matchAll(/(?:^|, )c(\d+): /g)].map(([, id]) => Number(id));
-  const values = text?.replace(/(^|, )c\d+: /g, '$1');
+  const { ids, values } = readPhysicalKey(text);
   const keys = table ? uniqueKeys(table) : [];
   const fitting = keys.filter(({ columnIds }) =>
     ids.length > 0

@@ -52,7 +52,7 @@ export async function planLoad(
   const planned = await planCopy(
     context.binder(catalog).context,
     copy,
-    { format: scan.format, input },
+    { format: scan.format, input, rules: sourceOf(copy.source).copyRules },
     onError,
     context.notice,
   );

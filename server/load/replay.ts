@@ -6,14 +6,8 @@ import type { Pipe } from '../../storage/catalog/objects.ts';
 import { type InputRecord, readRejects, rejectSlices, removeRejects } from '../../storage/records/rejects.ts';
 import type { Store } from '../../storage/transactions/store.ts';
 import { commitBatch } from './commit.ts';
-import type { ConvertedRows, Loader } from './loader/loader.ts';
-import { type LoadCounts, sumOf, writeRecords } from './loader/records.ts';
-
-/** Records that have been converted together. */
-export interface ConvertedRecords {
-  readonly records: readonly InputRecord[];
-  readonly result: ConvertedRows;
-}
+import type { Loader } from './loader/loader.ts';
+import { type ConvertedRecords, type LoadCounts, sumOf, writeRecords } from './loader/records.ts';
 
 export async function replayRejects(
   store: Store,
@@ -30,7 +24,7 @@ export async function replayRejects(
       return async () => {
         if ((await removeRejects(loader.transaction, slice)) !== rejects.length)
           throw new SqlError('serialization_failure', 'rejects expired while they were being replayed');
-        const counts = sumOf(await mapInTurn(groups, ({ result, records }) => writeRecords(loader, result, records)));
+        const counts = sumOf(await mapInTurn(groups, (group) => writeRecords(loader, group)));
         return { counts, stats: { loaded: counts.loaded, rejected: counts.rejected - rejects.length } };
       };
     });

@@ -5,6 +5,7 @@ import type { RunJob } from '../../parser/tree/ddl.ts';
 import type { Query } from '../../parser/tree/query.ts';
 import type { NameScope } from '../../planner/catalog/names.ts';
 import type { Options } from '../../planner/catalog/options.ts';
+import type { CopyRules } from '../../planner/loads/copy.ts';
 import type { ObservedField } from '../../planner/loads/infer.ts';
 import type { RecordError } from '../../planner/loads/validate.ts';
 import type { Catalog } from '../../storage/catalog/catalog.ts';
@@ -125,6 +126,8 @@ export interface Source<Syntax extends Scan = Scan, Settings extends SourceSetti
 
   /** The words that users see: the `pipe_kind`, the kind of object that is read through, and the unit of rejects. */
   readonly terms: { readonly pipeKind: string; readonly object: string; readonly unit: string };
+  readonly copyRules: CopyRules;
+  /** A pipe's ON_ERROR if its COPY names none. */
   readonly onError: Load['onError'];
   /** A pipe that has loaded rows before is unhealthy after this many rejects in a row. */
   readonly rejectStreak: number;

@@ -17,7 +17,7 @@ import type { SystemFunction, SystemView, ViewContext } from './system-view.ts';
 
 /** The context of a statement that defines or changes objects, which may have to ask about other kinds. */
 export interface DdlContext extends StatementContext {
-  typeOf(object: CatalogObject): ObjectType;
+  typeOf(object: { readonly kind: Kind }): ObjectType;
 }
 
 export type StatementOf<K extends Statement['kind']> = Extract<Statement, { kind: K }>;
@@ -103,6 +103,8 @@ export interface ObjectType<K extends Kind = Kind, T = ObjectOf<K>> {
   readonly views: Readonly<Record<string, SystemView>>;
   readonly nodes: ((object: T, context: ViewContext) => PipelineNode[]) | undefined;
   readonly uses: ((object: T) => TableDependency) | undefined;
+  /** Whether it holds a statement that may read a table's history with its owner's privileges. */
+  readonly runsAsOwner: boolean;
   readonly background: BackgroundWork<T> | undefined;
 
   /** The kind's table functions, by name. */

@@ -116,6 +116,12 @@ export function readPhysicalColumn(text: string): { tableId: number; columnId: n
   return match ? { tableId: Number(match[1]), columnId: Number(match[2]) } : undefined;
 }
 
+/** Takes apart the engine's `c1: 7, c2: x`. It names the columns only if the other row was stored before the statement. */
+export function readPhysicalKey(text: string | undefined): { ids: number[]; values?: string } {
+  const label = /(^|, )c(\d+): /g;
+  return { ids: [...(text ?? '').matchAll(label)].map(([, , id]) => Number(id)), values: text?.replace(label, '$1') };
+}
+
 /** Every column of the live table, for a SELECT or an INSERT. */
 export function imageColumns(table: StoredTable): string {
   return `${columnNames(table.columns)}, ${WRITE}, ${BORN}, ${ROW}`;

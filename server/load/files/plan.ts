@@ -1,6 +1,6 @@
 import type { FileScan } from '../../../parser/tree/copy.ts';
 import { type NameScope, volumeNamed } from '../../../planner/catalog/names.ts';
-import { readFormat } from '../../../planner/loads/format-options.ts';
+import { FORMAT_OPTIONS, readFormat, type SourceFormats } from '../../../planner/loads/format-options.ts';
 import type { FileInput, Format, Volume } from '../../../storage/catalog/objects.ts';
 
 export interface FilesPlan {
@@ -9,6 +9,12 @@ export interface FilesPlan {
   readonly input: FileInput;
   readonly format: Format;
 }
+
+const { VALUES, TEXT_FILES, CSV, ANY_FILE } = FORMAT_OPTIONS;
+const FORMATS: SourceFormats = {
+  noun: 'a volume',
+  options: { csv: CSV, json: [...VALUES, ...TEXT_FILES, 'explodearray'], parquet: ['timestampunit'], any: ANY_FILE },
+};
 
 export function planFiles(names: NameScope, scan: FileScan, notice: (message: string) => void): FilesPlan {
   const { volume, folder } = volumeNamed(names, scan, 'READ');
@@ -19,5 +25,5 @@ export function planFiles(names: NameScope, scan: FileScan, notice: (message: st
     folder,
     recursive: volume.recursive || scan.dialect === 'dremio',
   } as const;
-  return { scan, volume, input, format: readFormat(scan, notice) };
+  return { scan, volume, input, format: readFormat(scan, FORMATS, notice) };
 }

@@ -9,8 +9,8 @@ import type { FileRecord, InputRecord } from '../../../storage/records/rejects.t
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import { jsonInput, type LoadInput } from '../loader/inputs.ts';
 import type { Loader } from '../loader/loader.ts';
+import type { ConvertedRecords } from '../loader/records.ts';
 import { decoded, staged } from '../loader/staged-records.ts';
-import type { ConvertedRecords } from '../replay.ts';
 
 /** The records must share a layout. CSV records were stored with standard quotes, and all others as JSON. */
 async function rejectsInput(
@@ -49,6 +49,7 @@ export function convertFileRejects(loader: Loader, rejects: readonly InputRecord
   return mapInTurn([...new Set(all.map(({ layout }) => layout))], async (layout) => {
     const records = all.filter((each) => each.layout === layout);
     const input = await rejectsInput(loader.transaction, records, loader.load.format, loader.wanted);
-    return { records, result: await loader.convert(input) };
+    const originOf = (index: number): string => `record ${records[index]?.record} of ${records[index]?.source}`;
+    return { records, result: await loader.convert(input), originOf };
   });
 }

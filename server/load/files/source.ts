@@ -9,6 +9,7 @@ export const fileSource: Source<FileScan, FileSourceSettings> = {
   plan: planFileScan,
   follow: (pipe, runtime) => new FilePipeJob(pipe, runtime),
   terms: { pipeKind: 'VOLUME', object: 'volume', unit: 'file' },
+  copyRules: { options: ['on_error', 'purge'], onError: ['abort', 'skip_file', 'continue'] },
   onError: 'skip_file',
   rejectStreak: 3,
   options: { alterable: ['dedupe_lookback_period', 'listing_interval_in_seconds'], atCreation: FILE_MODES },

@@ -23,6 +23,7 @@ import { recordsIn } from '../../../storage/formats/json-values.ts';
 import { columnName } from '../../../storage/layout/layout.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import { jsonInput, type LoadInput, typedInput } from '../loader/inputs.ts';
+import type { ConvertedRecords } from '../loader/records.ts';
 import { decoded, staged } from '../loader/staged-records.ts';
 import type { Converter } from '../source.ts';
 
@@ -154,8 +155,12 @@ export async function convertTopicRecords<Result>(
   fetched: readonly KafkaRecord[],
   format: Format,
   registry: SchemaRegistry | undefined,
-): Promise<{ records: readonly KafkaRecord[]; result: Result }> {
+): Promise<ConvertedRecords<Result>> {
   const records = format.type === 'raw' ? fetched : fetched.filter(({ value }) => value !== null);
   const input = await kafkaInput(converter.transaction, records, format, converter.wanted, registry);
-  return { records, result: await converter.convert(input) };
+  const originOf = (index: number): string => {
+    const { offset, partition, topic } = present(records[index]);
+    return `offset ${offset} of partition ${partition} of topic "${topic}"`;
+  };
+  return { records, result: await converter.convert(input), originOf };
 }

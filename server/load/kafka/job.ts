@@ -174,9 +174,9 @@ export class KafkaPipeJob implements Job {
     this.loadedAt = Date.now();
     const committed = await commitBatch(this.store, pipe, signal, async (openLoader) => {
       const loader = await openLoader(pipe.load);
-      const { records, result } = await convertTopicRecords(loader, all, pipe.load.format, this.registry);
+      const converted = await convertTopicRecords(loader, all, pipe.load.format, this.registry);
       return async () => {
-        const counts = await writeRecords(loader, result, records);
+        const counts = await writeRecords(loader, converted);
         const stored = positionOf(loader.transaction.snapshot, pipe.id, 'pipe');
         return {
           stats: { ...counts, tombstones, failures: counts.rejected, unknown: loader.unknown },

@@ -5,7 +5,7 @@ import type { KafkaScan } from '../../../parser/tree/copy.ts';
 import { readSettings } from '../../../planner/catalog/endpoints.ts';
 import { type NameScope, resolveSpelled } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
-import { readFormat } from '../../../planner/loads/format-options.ts';
+import { FORMAT_OPTIONS, readFormat, type SourceFormats } from '../../../planner/loads/format-options.ts';
 import { type OffsetSpec, readOffsetSpec } from '../../../planner/loads/offsets.ts';
 import type { Endpoint, Format, KafkaInput } from '../../../storage/catalog/objects.ts';
 import { type Connectors, endpointOf } from '../../../storage/connectors/connectors.ts';
@@ -23,6 +23,12 @@ export interface KafkaPlan {
   readonly tolerated: number;
 }
 
+const { VALUES, CELLS } = FORMAT_OPTIONS;
+const FORMATS: SourceFormats = {
+  noun: 'a topic',
+  usual: 'raw',
+  options: { csv: [...VALUES, ...CELLS], json: VALUES, avro: ['timestampunit'], raw: [] },
+};
 const SHARED = ['topic', 'group_id', 'start', 'end', 'value_format'] as const;
 
 const POSITIONAL = [
@@ -77,7 +83,7 @@ export function planKafka(
     });
   options.choice('key_format', ['raw']);
   const value = options.choice('value_format', ['raw', 'json', 'avro']);
-  const format: Format = { ...readFormat(scan, notice), valueType: value === 'raw' ? undefined : value };
+  const format: Format = { ...readFormat(scan, FORMATS, notice), valueType: value === 'raw' ? undefined : value };
   if (format.valueType && format.type !== 'raw') throw options.invalid('value_format', 'and USING exclude each other');
   if (format.type === 'raw' && scan.columns) throw unsupported('declaring the columns of raw records', { at: scan.at });
   if ((format.valueType ?? format.type) === 'avro' && !endpoint.settings.schema_registry_url)

@@ -34,9 +34,9 @@ export function planKafkaScan(
     const registry = await connectors.registry(endpoint);
     const brokers = await connectors.brokers(endpoint, input.topics);
     for await (const fetched of readRange(brokers, from, end, converter.transaction.signal)) {
-      const { records, result } = await convertTopicRecords(converter, fetched, format, registry);
-      const describe = (error: RecordError): string => describeRecordError(error, records);
-      yield { records, result, describe, fetched: fetched.length };
+      const converted = await convertTopicRecords(converter, fetched, format, registry);
+      const describe = (error: RecordError): string => describeRecordError(error, converted);
+      yield { ...converted, describe, fetched: fetched.length };
     }
   }
 
@@ -72,9 +72,9 @@ export function planKafkaScan(
     /** Each batch is written as it comes, so that only one is in memory. */
     async copy({ loader, begin, progress }) {
       let total: LoadCounts = { loaded: 0, rejected: 0 };
-      for await (const { records, result } of batches(loader, start)) {
+      for await (const converted of batches(loader, start)) {
         await begin();
-        const counts = await writeRecords(loader, result, records);
+        const counts = await writeRecords(loader, converted);
         total = { ...sumOf([total, counts]), error: total.error ?? counts.error };
         progress(`stored ${total.loaded} rows`);
         await loader.transaction.dropTemps();

@@ -13,6 +13,7 @@ export const kafkaSource: Source<KafkaScan, KafkaSourceSettings> = {
   plan: planKafkaScan,
   follow: (pipe, runtime) => new KafkaPipeJob(pipe, runtime),
   terms: { pipeKind: 'KAFKA', object: 'connection', unit: 'record' },
+  copyRules: { options: ['on_error'], onError: ['abort', 'continue'] },
   onError: 'continue',
   rejectStreak: 10,
   options: { alterable: ['batch_size_per_kafka_partition', RESET], atCreation: [] },

@@ -44,10 +44,7 @@ export function headOf({ catalog, lastChange }: Snapshot, { id, base }: Branch):
   return Math.max(base, ...catalog.forks(id).map((fork) => lastChange.get(fork.id) ?? 0));
 }
 
-export async function createBranch(
-  context: StatementContext,
-  statement: StatementOf<'create branch'>,
-): Promise<Completion> {
+export async function createBranch(context: DdlContext, statement: StatementOf<'create branch'>): Promise<Completion> {
   const { transaction } = context;
   const { name, from = { path: [context.setting('branch')] }, version } = statement;
   if (isMain(name) && !statement.ifNotExists) throw alreadyExists('branch', MAIN, name.at);

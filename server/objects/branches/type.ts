@@ -40,5 +40,6 @@ export const branchType: ObjectType<'branch'> = {
   views: { branches },
   nodes: undefined,
   uses: undefined,
+  runsAsOwner: false,
   background: undefined,
 };

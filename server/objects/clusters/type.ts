@@ -51,6 +51,7 @@ export function clusterType(trinoClient: TrinoClient, connectors: Connectors): O
     views: { vclusters: clustersView(trinoClient) },
     nodes: undefined,
     uses: undefined,
+    runsAsOwner: false,
     background: undefined,
   };
 }

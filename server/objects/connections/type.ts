@@ -87,6 +87,7 @@ export function connectionType(connectors: Connectors): ObjectType<'connection'>
     views: { connections },
     nodes: (object) => [{ object, inputs: [], isOptional: true }],
     uses: undefined,
+    runsAsOwner: false,
     background: undefined,
   };
 }

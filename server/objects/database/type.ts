@@ -76,6 +76,7 @@ export function databaseType(
     views: { server: serverView(store, sessions) },
     nodes: undefined,
     uses: undefined,
+    runsAsOwner: false,
     background: { jobs: () => [maintenance], quiesce: (object) => ({ object }) },
   };
 }

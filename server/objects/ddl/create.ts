@@ -1,4 +1,5 @@
 /** What every CREATE shares: the name, IF NOT EXISTS, OR REPLACE, and entry into the catalog. */
+
 import { present, SqlError } from '../../../parser/error.ts';
 import type { CreateHeader } from '../../../parser/tree/ddl.ts';
 import { PRIVILEGES } from '../../../planner/catalog/access-control.ts';
@@ -6,8 +7,8 @@ import { creationTarget, wrongKind } from '../../../planner/catalog/names.ts';
 import { ADMINISTRATOR, type Catalog, DATABASE_ID, namespaceOf } from '../../../storage/catalog/catalog.ts';
 import type { Grant, Identity, Kind, ObjectOf } from '../../../storage/catalog/objects.ts';
 import { type LockRequest, redefining } from '../../../storage/transactions/transaction.ts';
-import type { StatementContext } from '../../execution/context.ts';
-import { pastSinceFor, runsAsOwner } from './ownership.ts';
+import type { DdlContext } from '../object-type.ts';
+import { pastSinceFor } from './ownership.ts';
 import { checkLasting } from './temporary.ts';
 
 type NewIdentity = Omit<Identity, 'comment' | 'dependsOn'>;
@@ -31,7 +32,7 @@ function firstGrants(catalog: Catalog, kind: Kind, schemaId: number | undefined,
  * nothing. Gives undefined if IF NOT EXISTS found the name taken.
  */
 export async function create<K extends Kind, D extends ObjectDraft<K>>(
-  { transaction, names, user, notice }: StatementContext,
+  { transaction, names, user, notice, typeOf }: DdlContext,
   statement: CreateHeader,
   kind: K,
   draft: (catalog: Catalog, identity: NewIdentity, replaced: ObjectOf<K> | undefined) => D | Promise<D>,
@@ -63,7 +64,9 @@ export async function create<K extends Kind, D extends ObjectDraft<K>>(
       schemaId,
       name,
       owner,
-      pastSince: runsAsOwner(kind) ? pastSinceFor(transaction, names(catalog).access, owner) : taken?.pastSince,
+      pastSince: typeOf({ kind }).runsAsOwner
+        ? pastSinceFor(transaction, names(catalog).access, owner)
+        : taken?.pastSince,
       createdAt: Math.max(now, (taken?.createdAt ?? 0) + 1),
       modifiedAt: now,
       grants: taken ? taken.grants : isTemporary ? undefined : firstGrants(catalog, kind, schemaId, user),

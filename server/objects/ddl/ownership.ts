@@ -1,13 +1,10 @@
 /** An object cannot be used to read more of a table's history than the role that defined or transferred it could. */
+
 import type { AccessControl } from '../../../planner/catalog/access-control.ts';
 import { isStored } from '../../../storage/catalog/catalog.ts';
-import type { CatalogObject, Kind } from '../../../storage/catalog/objects.ts';
+import type { CatalogObject } from '../../../storage/catalog/objects.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
-
-/** Whether objects of a kind hold a statement that may read history with their owner's privileges. */
-export function runsAsOwner(kind: Kind): boolean {
-  return kind === 'view' || kind === 'task';
-}
+import type { DdlContext } from '../object-type.ts';
 
 /** A grant that is yet to commit has no version, and counts from the next one. */
 function storable({ snapshot }: Transaction, since: number): number | undefined {
@@ -20,7 +17,7 @@ export function pastSinceFor(transaction: Transaction, author: AccessControl, ow
 }
 
 export function withOwner(
-  transaction: Transaction,
+  { transaction, typeOf }: DdlContext,
   giver: AccessControl,
   object: CatalogObject,
   owner: string,
@@ -30,6 +27,6 @@ export function withOwner(
   return {
     ...object,
     owner,
-    pastSince: runsAsOwner(object.kind) ? pastSinceFor(transaction, giver, owner) : undefined,
+    pastSince: typeOf(object).runsAsOwner ? pastSinceFor(transaction, giver, owner) : undefined,
   };
 }

@@ -59,6 +59,7 @@ export function dynamicTableType(
     views: { dynamic_tables: view, refresh_history: refreshHistory },
     nodes: (table, context) => tableNodes(table, context, state),
     uses: ({ query }) => ({ query, needsPrimaryKey: true }),
+    runsAsOwner: false,
     background: {
       jobs(table, catalog) {
         const refreshing = jobOf(table, catalog, { on: table, create: () => new RefreshJob(store, refresher, table) });

@@ -4,13 +4,14 @@ import type { CreateFunction } from '../../../parser/tree/ddl.ts';
 import { resolve } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
 import { isRewritten } from '../../../planner/postgres/meaning.ts';
-import type { Completion, StatementContext } from '../../execution/context.ts';
+import type { Completion } from '../../execution/context.ts';
 import { create } from '../ddl/create.ts';
+import type { DdlContext } from '../object-type.ts';
 import { BUILT_IN } from './callees.ts';
 
 const DEFAULT_BATCH_SIZE = 100;
 
-export async function createFunction(context: StatementContext, statement: CreateFunction): Promise<Completion> {
+export async function createFunction(context: DdlContext, statement: CreateFunction): Promise<Completion> {
   const options = new Options(
     statement.options,
     { known: ['batch_size', 'comment'], aliases: { max_batch_rows: 'batch_size' } },

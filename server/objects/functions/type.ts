@@ -26,5 +26,6 @@ export const functionType: ObjectType<'function'> = {
   views: { functions },
   nodes: undefined,
   uses: undefined,
+  runsAsOwner: false,
   background: undefined,
 };

@@ -19,6 +19,7 @@ import { sourceOf } from '../../load/sources.ts';
 import { makeForks } from '../branches/forks.ts';
 import { create } from '../ddl/create.ts';
 import { clusterName } from '../ddl/options.ts';
+import type { DdlContext } from '../object-type.ts';
 import { missingPrivilege, requireRunnable, sourceIdOf, stopReason } from './state.ts';
 
 const SHARED = ['virtual_cluster', 'batch_interval_in_seconds', 'initial_delay_in_seconds', 'comment'] as const;
@@ -80,7 +81,7 @@ async function planPipe(
 }
 
 export async function createPipe(
-  context: StatementContext,
+  context: DdlContext,
   statement: CreatePipe,
   connectors: Connectors,
 ): Promise<Completion> {

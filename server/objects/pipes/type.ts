@@ -70,6 +70,7 @@ export function pipeType(store: Store, connectors: Connectors): ObjectType<'pipe
       return [{ object, inputs, outputs: [tableId], rate: rateOf(snapshot, tableId, object.id), state: STATE }];
     },
     uses: dependencyOf,
+    runsAsOwner: false,
     background: {
       jobs(pipe, catalog) {
         const runtime = { store, connectors, isSuspended: isPipeSuspended(catalog, pipe) };

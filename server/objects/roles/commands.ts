@@ -11,7 +11,7 @@ import type { Completion, StatementContext } from '../../execution/context.ts';
 import { Settings } from '../../execution/settings.ts';
 import { create } from '../ddl/create.ts';
 import { checkNoDependents } from '../ddl/dependents.ts';
-import type { StatementOf } from '../object-type.ts';
+import type { DdlContext, StatementOf } from '../object-type.ts';
 import { readVerifier, verifierFor, verifierText } from './scram.ts';
 
 /** Stores the new form of each object that `change` gives. */
@@ -57,10 +57,7 @@ function withAttributes(
   };
 }
 
-export async function createRole(
-  context: StatementContext,
-  statement: StatementOf<'create role'>,
-): Promise<Completion> {
+export async function createRole(context: DdlContext, statement: StatementOf<'create role'>): Promise<Completion> {
   await create(context, statement, 'role', (catalog, identity) => {
     const { name } = identity;
     if ([EVERYONE, 'none', 'current_user', 'current_role', 'session_user'].includes(name) || name.startsWith('pg_'))

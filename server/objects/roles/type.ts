@@ -11,5 +11,6 @@ export const roleType: ObjectType<'role'> = {
   views: {},
   nodes: undefined,
   uses: undefined,
+  runsAsOwner: false,
   background: undefined,
 };

@@ -6,10 +6,10 @@ import type { Schema } from '../../../storage/catalog/objects.ts';
 import type { Completion, StatementContext } from '../../execution/context.ts';
 import { create } from '../ddl/create.ts';
 import { FORMATS } from '../iceberg/properties.ts';
-import type { ObjectType } from '../object-type.ts';
+import type { DdlContext, ObjectType } from '../object-type.ts';
 import { NAME, objectView } from '../system-view.ts';
 
-async function createSchema(context: StatementContext, statement: CreateSchema): Promise<Completion> {
+async function createSchema(context: DdlContext, statement: CreateSchema): Promise<Completion> {
   const properties = schemaProperties(statement.options, context);
   await create(context, statement, 'schema', (catalog, identity) => {
     const names = context.names(catalog);
@@ -42,5 +42,6 @@ export const schemaType: ObjectType<'schema'> = {
   views: { schemas: objectView('schema', { schema_name: NAME }) },
   nodes: undefined,
   uses: undefined,
+  runsAsOwner: false,
   background: undefined,
 };

@@ -7,11 +7,12 @@ import type { Sink } from '../../../storage/catalog/objects.ts';
 import type { Completion, StatementContext } from '../../execution/context.ts';
 import { create } from '../ddl/create.ts';
 import { clusterName } from '../ddl/options.ts';
+import type { DdlContext } from '../object-type.ts';
 import { followedTable, fromNow, keyOf } from '../streams/commands.ts';
 
 const ON_ERROR = ['abort', 'continue'] as const;
 
-export async function createSink(context: StatementContext, statement: CreateSink): Promise<Completion> {
+export async function createSink(context: DdlContext, statement: CreateSink): Promise<Completion> {
   const options = new Options(
     statement.options,
     { known: ['connection', 'topic', 'key', 'show_initial_rows', 'on_error', 'vcluster', 'comment'] },

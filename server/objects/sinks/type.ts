@@ -51,6 +51,7 @@ export function sinkType(store: Store, connectors: Connectors): ObjectType<'sink
       needsPrimaryKey: true,
       keyShape: (table) => sinkKeyShape(sink, table),
     }),
+    runsAsOwner: false,
     background: {
       jobs(sink, catalog) {
         const create: JobDefinition['create'] = (_, waitAside) => new SinkJob(store, connectors, sink, waitAside);

@@ -70,7 +70,7 @@ async function altered(context: DdlContext, object: CatalogObject, alteration: A
       if (object.schemaId === undefined) throw unsupported(`moving a ${object.kind}`);
       return renamed(names, object, { path: [object.name] }, resolve(names, alteration.schema, 'schema').name);
     case 'owner':
-      return withOwner(context.transaction, names.access, object, resolve(names, alteration.role, 'role').name);
+      return withOwner(context, names.access, object, resolve(names, alteration.role, 'role').name);
     case 'comment':
       return commented(object, alteration);
     case 'suspend':

@@ -17,6 +17,7 @@ import { versionOf } from '../../execution/scans/past.ts';
 import { printerFor } from '../../execution/scans/scans.ts';
 import { create } from '../ddl/create.ts';
 import { checkNoDependents } from '../ddl/dependents.ts';
+import type { DdlContext } from '../object-type.ts';
 
 /** Resolves a table to follow. The role needs SELECT, and no column may have the name of a change column. */
 export function followedTable(names: NameScope, written: Name): StoredTable {
@@ -57,7 +58,7 @@ export async function fromNow(
   return { kind: 'stream', feed: currentPosition(transaction, table), initial: initial || undefined };
 }
 
-export async function createStream(context: StatementContext, statement: CreateStream): Promise<Completion> {
+export async function createStream(context: DdlContext, statement: CreateStream): Promise<Completion> {
   const { transaction } = context;
   const options = new Options(
     statement.options,

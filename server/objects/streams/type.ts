@@ -46,5 +46,6 @@ export const streamType: ObjectType<'stream'> = {
     { object, inputs: [object.tableId], rate: rateOf(snapshot, object.tableId), state: STATE },
   ],
   uses: ({ tableId, key }) => ({ tableId, key, readsChanges: true, needsPrimaryKey: true }),
+  runsAsOwner: false,
   background: undefined,
 };

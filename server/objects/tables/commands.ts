@@ -21,7 +21,7 @@ import { runWrite } from '../../execution/write.ts';
 import { create } from '../ddl/create.ts';
 import { definitionBinder } from '../ddl/stored-expressions.ts';
 import { FORMAT_PROPERTIES, withFormat } from '../iceberg/properties.ts';
-import type { StatementOf } from '../object-type.ts';
+import type { DdlContext, StatementOf } from '../object-type.ts';
 import { definedColumn, restarted, withConstraint } from './definitions.ts';
 
 export const TABLE_PROPERTIES = {
@@ -81,7 +81,7 @@ function firstProperties(
     : properties;
 }
 
-export async function createTable(context: StatementContext, statement: CreateTable): Promise<Completion> {
+export async function createTable(context: DdlContext, statement: CreateTable): Promise<Completion> {
   checkDistinct(statement.columns);
   if (statement.columns.length === 0) throw unsupported('a table with no columns');
   const properties = firstProperties(statement, context);
@@ -129,7 +129,7 @@ function withRounding(columns: readonly Column[], written: Query, sources: reado
   });
 }
 
-export async function createTableAs(context: StatementContext, statement: CreateTableAs): Promise<Completion> {
+export async function createTableAs(context: DdlContext, statement: CreateTableAs): Promise<Completion> {
   const properties = firstProperties(statement, context);
   const created = await create(context, statement, 'table', async (catalog, identity) => {
     const binder = context.binder(catalog);

@@ -109,6 +109,7 @@ export const droppedTableType: ObjectType<'dropped table'> = {
   views: { dropped_tables: droppedTables },
   nodes: undefined,
   uses: undefined,
+  runsAsOwner: false,
   background: {
     jobs: () => [],
     async quiesce(object, transaction) {

@@ -98,6 +98,7 @@ export function tableType(store: Store, connectors: Connectors): ObjectType<'tab
     },
     nodes: tableNodes,
     uses: undefined,
+    runsAsOwner: false,
     background: {
       jobs: (table, catalog) => publishingJobs(store, connectors, table, catalog),
       quiesce: quiescePublishing,

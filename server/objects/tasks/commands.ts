@@ -17,6 +17,7 @@ import { type Zone, zoneNamed } from '../../execution/time-zone.ts';
 import { planDml } from '../../execution/write.ts';
 import { create } from '../ddl/create.ts';
 import { clusterName, impliedZone, zoneOption } from '../ddl/options.ts';
+import type { DdlContext } from '../object-type.ts';
 import { readSchedule } from './schedule.ts';
 import { taskStatement } from './statement.ts';
 
@@ -91,7 +92,7 @@ async function watchedBy(context: StatementContext, catalog: Catalog, { conditio
   });
 }
 
-export async function createTask(context: StatementContext, statement: CreateTask): Promise<Completion> {
+export async function createTask(context: DdlContext, statement: CreateTask): Promise<Completion> {
   const { transaction } = context;
   const created = await create(context, statement, 'task', async (catalog, identity, old) => {
     const names = context.names(catalog);

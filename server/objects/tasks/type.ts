@@ -37,6 +37,7 @@ export function taskType(store: Store, openSession: OpenSession): ObjectType<'ta
     },
     // A task's names are looked up at each run, so it blocks no change to a column.
     uses: undefined,
+    runsAsOwner: true,
     background: {
       // The job exists while the task is suspended too, for EXECUTE TASK.
       jobs(task, catalog) {

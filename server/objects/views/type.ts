@@ -2,15 +2,15 @@ import { SqlError } from '../../../parser/error.ts';
 import type { CreateView } from '../../../parser/tree/ddl.ts';
 import { storedQuery } from '../../../planner/binder/binder.ts';
 import { columnsFromQuery } from '../../../planner/writes/columns.ts';
-import type { Completion, StatementContext } from '../../execution/context.ts';
+import type { Completion } from '../../execution/context.ts';
 import { create } from '../ddl/create.ts';
 import { columnListText, commentText, queryText } from '../ddl/definition-text.ts';
 import { checkNoDependents } from '../ddl/dependents.ts';
 import { commentOf, withComment } from '../ddl/options.ts';
 import { definitionBinder } from '../ddl/stored-expressions.ts';
-import type { ObjectType } from '../object-type.ts';
+import type { DdlContext, ObjectType } from '../object-type.ts';
 
-async function createView(context: StatementContext, statement: CreateView): Promise<Completion> {
+async function createView(context: DdlContext, statement: CreateView): Promise<Completion> {
   const comment = commentOf(statement.options, context);
   await create(context, statement, 'view', async (catalog, identity, replaced) => {
     const binder = definitionBinder(context, catalog);
@@ -45,5 +45,6 @@ export const viewType: ObjectType<'view'> = {
   views: {},
   nodes: (object) => [{ object, inputs: object.dependsOn }],
   uses: ({ query }) => ({ query }),
+  runsAsOwner: true,
   background: undefined,
 };

@@ -21,6 +21,7 @@ import { planFiles } from '../../load/files/plan.ts';
 import { DEFAULT_LISTING_SECONDS } from '../../load/files/watcher.ts';
 import { create } from '../ddl/create.ts';
 import { clusterName } from '../ddl/options.ts';
+import type { DdlContext } from '../object-type.ts';
 import { directoryTable, firstListing, LIST_COLUMNS, openVolume } from './directory.ts';
 
 const OPTIONS = [
@@ -114,7 +115,7 @@ function urlOf({ location, connection }: CreateVolume): string | undefined {
 }
 
 export async function createVolume(
-  context: StatementContext,
+  context: DdlContext,
   statement: CreateVolume,
   connectors: Connectors,
 ): Promise<Completion> {

@@ -61,6 +61,7 @@ export function volumeType(store: Store, connectors: Connectors): ObjectType<'vo
     views: { volumes },
     nodes: (object) => [{ object, inputs: [], state: STATE, isOptional: !object.directory }],
     uses: undefined,
+    runsAsOwner: false,
     background: {
       jobs(volume, catalog) {
         const { directory: on, connectionId: reads } = volume;
