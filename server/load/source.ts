@@ -122,7 +122,7 @@ export interface SourceSummary {
 export interface Source<Syntax extends Scan = Scan, Settings extends SourceSettings = SourceSettings> {
   plan(scan: Syntax, names: NameScope, connectors: Connectors, notice: (message: string) => void): ScanPlan<Settings>;
   /** The job that follows the source from the pipe's stored position. It commits each batch with `commitBatch`. */
-  follow(pipe: Pipe<Settings>, runtime: PipeRuntime): Job;
+  follow(pipe: Pipe<Settings>, runtime: PipeRuntime): Job & Required<Pick<Job, 'perform'>>;
 
   /** The words that users see: the `pipe_kind`, the kind of object that is read through, and the unit of rejects. */
   readonly terms: { readonly pipeKind: string; readonly object: string; readonly unit: string };
