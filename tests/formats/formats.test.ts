@@ -169,7 +169,7 @@ test('the newest archive has every kind of object and of position', async () => 
   const positions = [...store.head.positions.values()];
   await store.close();
   expect(new Set(objects.map(({ kind }) => kind))).toEqual(
-    kindsIn(/^export interface \w+ extends [^}]*?readonly kind: '(.*?)'/gm, 'objects.ts'),
+    kindsIn(/^export interface \w+(?:<.*>)? extends [^}]*?readonly kind: '(.*?)'/gm, 'objects.ts'),
   );
   expect(new Set(positions.map(({ kind }) => kind))).toEqual(
     kindsIn(/readonly kind: '(.*?)'/g, 'positions.ts', 'iceberg.ts'),
