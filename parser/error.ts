@@ -47,6 +47,7 @@ const SQLSTATE = {
   invalid_catalog_name: '3D000',
   invalid_schema_name: '3F000',
   serialization_failure: '40001',
+  deadlock_detected: '40P01',
   indeterminate_datatype: '42P18',
   insufficient_privilege: '42501',
   syntax_error: '42601',

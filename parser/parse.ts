@@ -28,7 +28,7 @@ import { splitStatements, tokenize } from './syntax/lexer.ts';
 import { acceptUnit } from './syntax/time-travel.ts';
 import { call, column, number, select, text } from './tree/build.ts';
 import { DIRECTORY } from './tree/query.ts';
-import type { ClientStatement, RowQuery } from './tree/statement.ts';
+import type { ClientStatement } from './tree/statement.ts';
 import { mapInTurn } from './tree/walk.ts';
 
 const QUERY_STARTS = [
@@ -44,9 +44,8 @@ const QUERY_STARTS = [
   'describe select',
   'desc select',
 ];
-const LOCKING = ['for update', 'for share', 'for no key update', 'for key share'];
 const MISSING =
-  'put get listen notify lock vacuum analyze optimize use call do attach detach install load pragma export import checkpoint'.split(
+  'put get listen notify lock optimize use call do attach detach install load pragma export import checkpoint'.split(
     ' ',
   );
 
@@ -54,12 +53,6 @@ interface ParsedScript {
   readonly statements: readonly ClientStatement[];
   /** The highest n of any `$n` in the script. */
   readonly parameterCount: number;
-}
-
-async function parseReadOnlyQuery(cursor: Cursor): Promise<RowQuery> {
-  const query = cursor.until(...LOCKING);
-  cursor.refuse(LOCKING);
-  return parseRowQuery(query);
 }
 
 async function parseExplain(cursor: Cursor): Promise<ClientStatement> {
@@ -93,11 +86,18 @@ function parseHistory(cursor: Cursor): ClientStatement {
   };
 }
 
+function parseVacuum(cursor: Cursor): ClientStatement {
+  const verb = cursor.next().value === 'vacuum' ? 'VACUUM' : 'ANALYZE';
+  if (cursor.sees('(')) cursor.parenthesized(() => cursor.until(','));
+  while (cursor.acceptAny(['full', 'freeze', 'verbose', 'analyze']));
+  return { kind: 'vacuum', verb, tables: cursor.done ? [] : cursor.list(() => cursor.name()) };
+}
+
 async function parseStatement(cursor: Cursor): Promise<ClientStatement> {
   const lakehouse = parseBranchStatement(cursor) ?? (await parseMaintenance(cursor));
   if (lakehouse) return lakehouse;
   if (startsDml(cursor)) return parseDml(cursor);
-  if (cursor.seesAny(QUERY_STARTS)) return (await parseSelectInto(cursor)) ?? parseReadOnlyQuery(cursor);
+  if (cursor.seesAny(QUERY_STARTS)) return (await parseSelectInto(cursor)) ?? parseRowQuery(cursor);
   const access = parseAccess(cursor);
   if (access) return access;
   if (cursor.accept('comment on')) return parseComment(cursor);
@@ -170,6 +170,7 @@ async function parseStatement(cursor: Cursor): Promise<ClientStatement> {
     cursor.accept('with data');
     return { kind: 'refresh', name, tag: `REFRESH ${spelling.toUpperCase()}` };
   }
+  if (cursor.seesAny(['vacuum', 'analyze'])) return parseVacuum(cursor);
   cursor.refuse(MISSING);
   return (await parsePortalStatement(cursor)) ?? cursor.fail();
 }

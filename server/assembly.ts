@@ -12,6 +12,7 @@ import { jobDefinitions } from './objects/system/jobs.ts';
 import { Scheduler } from './scheduler/scheduler.ts';
 import type { Activity } from './session/activity.ts';
 import { Dispatcher } from './session/dispatch.ts';
+import { InsertGroups } from './session/insert-groups.ts';
 import { Session } from './session/session.ts';
 
 interface Assembly {
@@ -26,8 +27,10 @@ interface Assembly {
 export function assemble(store: Store, connectors: Connectors, maintenanceMs: number, log: Logger): Assembly {
   // Jobs open sessions, and sessions use the scheduler. These two closures break the cycle, and are called only later.
   const scheduler: Scheduler = new Scheduler(() => definitions(), log);
-  const openSession = (options: SessionOptions): Session => new Session(store, dispatcher, trinoClient, options);
+  const openSession = (options: SessionOptions): Session =>
+    new Session(store, dispatcher, insertGroups, trinoClient, options);
 
+  const insertGroups = new InsertGroups();
   const sessions = new Map<number, Activity>();
   const trinoClient = new TrinoClient(connectors, new SnapshotLeases(store, scheduler));
   const refresher = new Refresher(store, trinoClient);

@@ -6,6 +6,7 @@
 import { parseQuery } from '../queries/queries.ts';
 import type { Cursor } from '../syntax/cursor.ts';
 import { isIdentifier, keyword, type Token } from '../syntax/lexer.ts';
+import type { LockingClause } from '../tree/clauses.ts';
 import type { CatalogQuery, RowQuery } from '../tree/statement.ts';
 import { parseSubscribe } from './automation.ts';
 
@@ -24,7 +25,7 @@ const RELATIONS = new Set(
 );
 const STATISTICS = /^pg_stat(io)?_/;
 const FUNCTIONS =
-  /^(pg_get_\w+|has_(foreign_data_wrapper|language|parameter|sequence|server|tablespace|type)_privilege|pg_\w+_is_visible|pg_(relation|table|indexes|total_relation|database)_size|pg_size_(pretty|bytes)|to_reg\w+|(obj|col|shobj)_description|format_type|current_schemas|parse_ident|pg_(cancel|terminate)_backend|pg_(backend_pid|is_in_recovery|my_temp_schema|client_encoding|encoding_to_char|char_to_encoding|postmaster_start_time)|inet_(client|server)_(addr|port)|getdatabaseencoding)$/;
+  /^(pg_get_\w+|has_(foreign_data_wrapper|language|parameter|sequence|server|tablespace|type)_privilege|pg_\w+_is_visible|pg_(relation|table|indexes|total_relation|database)_size|pg_size_(pretty|bytes)|to_reg\w+|(obj|col|shobj)_description|format_type|current_schemas|parse_ident|pg_(cancel|terminate)_backend|pg_(backend_pid|blocking_pids|is_in_recovery|my_temp_schema|client_encoding|encoding_to_char|char_to_encoding|postmaster_start_time)|inet_(client|server)_(addr|port)|getdatabaseencoding)$/;
 /** The planner also evaluates these functions, but only for arguments that are not OIDs or Postgres's own objects. */
 const PRIVILEGES = /^(has_\w+_privilege|pg_has_role)$/;
 const TYPES = /^(oid|reg(class|type|proc|procedure|namespace|role|oper|operator|collation|config))$/;
@@ -68,8 +69,30 @@ function catalogQuery(cursor: Cursor): CatalogQuery | undefined {
   return { kind: 'catalog query', text: cursor.source, at: cursor.at, names: [...names] };
 }
 
+/** The weaker forms differ only in what foreign keys may do, and there are none. */
+const LOCKING = ['for update', 'for no key update', 'for share', 'for key share'] as const;
+
+function parseLocking(cursor: Cursor): LockingClause | undefined {
+  const { at } = cursor;
+  const strength = cursor.acceptAny(LOCKING);
+  if (!strength) return undefined;
+  const of = cursor.accept('of') ? cursor.list(() => cursor.identifier()) : undefined;
+  const wait = cursor.acceptAny(['nowait', 'skip locked']) ?? 'wait';
+  cursor.refuse(LOCKING, 'a second ');
+  return { mode: strength.endsWith('update') ? 'exclusive' : 'shared', of, wait, at };
+}
+
 /** Parses the rest of `cursor` as a query. A catalog query is kept as text, for Postgres to parse. */
 export async function parseRowQuery(cursor: Cursor): Promise<RowQuery> {
   if (cursor.accept('subscribe')) return parseSubscribe(cursor);
-  return catalogQuery(cursor) ?? { kind: 'query', query: await parseQuery(cursor) };
+  const catalog = catalogQuery(cursor);
+  if (catalog) {
+    cursor.rest();
+    return catalog;
+  }
+  const before = cursor.until(...LOCKING);
+  const locking = parseLocking(cursor);
+  // Postgres also takes LIMIT and OFFSET after the locking clause.
+  if (locking && !cursor.done && !cursor.seesAny(['limit', 'offset', 'fetch'])) cursor.fail();
+  return { kind: 'query', query: await parseQuery(cursor.done ? before : before.followedBy(cursor.rest())), locking };
 }

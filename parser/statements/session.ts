@@ -1,27 +1,32 @@
 /** Transaction control and settings. */
+
 import { scalarValue } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
-import type { SessionStatement } from '../tree/clauses.ts';
+import type { SessionStatement, TransactionModes } from '../tree/clauses.ts';
 
-/** Whether a list of transaction modes says READ ONLY; undefined if it says neither. */
-function readModes(cursor: Cursor): boolean | undefined {
-  let readOnly: boolean | undefined;
+const LEVELS = ['repeatable read', 'read committed', 'read uncommitted'] as const;
+
+/** As in Postgres, READ UNCOMMITTED means READ COMMITTED. */
+function isolationOf(level: (typeof LEVELS)[number]): TransactionModes['isolation'] {
+  return level === 'repeatable read' ? level : 'read committed';
+}
+
+function readModes(cursor: Cursor): TransactionModes {
+  let modes: TransactionModes = {};
   while (!cursor.done) {
     if (cursor.accept('isolation level')) {
       cursor.refuse(['serializable'], 'isolation level ');
-      // Every transaction reads one snapshot, which gives all that these levels promise.
-      if (!cursor.acceptAny(['repeatable read', 'read committed', 'read uncommitted']))
-        cursor.fail('an isolation level');
+      modes = { ...modes, isolation: isolationOf(cursor.acceptAny(LEVELS) ?? cursor.fail('an isolation level')) };
     } else if (!cursor.acceptAny(['deferrable', 'not deferrable']))
-      readOnly = (cursor.acceptAny(['read only', 'read write']) ?? cursor.fail()) === 'read only';
+      modes = { ...modes, readOnly: (cursor.acceptAny(['read only', 'read write']) ?? cursor.fail()) === 'read only' };
     cursor.accept(',');
   }
-  return readOnly;
+  return modes;
 }
 
 export function parseBegin(cursor: Cursor, verb: 'BEGIN' | 'START TRANSACTION'): SessionStatement {
   cursor.acceptAny(['transaction', 'work']);
-  return { kind: 'begin', verb, readOnly: readModes(cursor) };
+  return { kind: 'begin', verb, ...readModes(cursor) };
 }
 
 function savepoint(cursor: Cursor, verb: 'SAVEPOINT' | 'RELEASE' | 'ROLLBACK'): SessionStatement {
@@ -50,13 +55,9 @@ export function settingName(cursor: Cursor): string {
 export function parseSet(cursor: Cursor): SessionStatement {
   if (cursor.accept('session authorization default')) return { kind: 'set', verb: 'SET', name: 'role', values: [] };
   cursor.refuse(['session authorization'], 'SET ');
-  if (cursor.accept('transaction')) return { kind: 'begin', verb: 'SET', readOnly: readModes(cursor) };
-  if (cursor.accept('session characteristics as transaction')) {
-    const readOnly = readModes(cursor);
-    return readOnly === undefined
-      ? { kind: 'set', verb: 'SET', name: 'default_transaction_isolation', values: [] }
-      : { kind: 'set', verb: 'SET', name: 'default_transaction_read_only', values: [String(readOnly)] };
-  }
+  if (cursor.accept('transaction')) return { kind: 'begin', verb: 'SET', ...readModes(cursor) };
+  if (cursor.accept('session characteristics as transaction'))
+    return { kind: 'set modes', verb: 'SET', ...readModes(cursor) };
   const local = cursor.acceptAny(['session', 'local']) === 'local';
   const name = settingName(cursor);
   if (!cursor.acceptAny(['=', 'to']) && !['timezone', 'role', 'schema', 'names'].includes(name)) cursor.fail('= or TO');
@@ -65,6 +66,8 @@ export function parseSet(cursor: Cursor): SessionStatement {
     cursor.acceptAny(['hour to minute', 'hour']);
     return { kind: 'set', verb: 'SET', name, local, values: [`interval ${offset}`] };
   }
+  const level = name === 'transaction_isolation' && LEVELS.find((each) => each === cursor.peek()?.value.toLowerCase());
+  if (level && cursor.next()) return { kind: 'begin', verb: 'SET', isolation: isolationOf(level) };
   const isDefault = cursor.accept('default') || (name === 'timezone' && cursor.accept('local'));
   return {
     kind: 'set',

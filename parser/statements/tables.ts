@@ -1,7 +1,7 @@
 /** CREATE TABLE and CREATE VIEW. */
 
 import { parseQuery } from '../queries/queries.ts';
-import { columnList, trailingOptions, viewColumnList } from '../syntax/clauses.ts';
+import { columnList, optionList, trailingOptions, viewColumnList } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
 import type { Option, QueryText } from '../tree/clauses.ts';
 import type {
@@ -17,6 +17,7 @@ import { columnDefinition, parseConstraint, startsConstraint } from './constrain
 function tableOptions(cursor: Cursor): Option[] {
   return trailingOptions(cursor, () => {
     if (cursor.accept('using')) cursor.fail('ICEBERG');
+    if (cursor.sees('with (') && cursor.accept('with')) return optionList(cursor);
     cursor.refuse([
       'inherits',
       'partition by range',

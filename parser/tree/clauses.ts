@@ -28,9 +28,24 @@ export interface QueryText {
   readonly textAt: number;
 }
 
+/** Each is absent where the statement does not say. */
+export interface TransactionModes {
+  readonly readOnly?: boolean;
+  readonly isolation?: 'read committed' | 'repeatable read';
+}
+
+/** FOR UPDATE or FOR SHARE. Without `of`, it locks the rows of every table in FROM. */
+export interface LockingClause {
+  readonly mode: 'exclusive' | 'shared';
+  readonly of?: readonly string[];
+  readonly wait: 'wait' | 'nowait' | 'skip locked';
+  readonly at: number;
+}
+
 export type SessionStatement =
-  /** `readOnly` is absent where the statement does not say. */
-  | { readonly kind: 'begin'; readonly verb: 'BEGIN' | 'START TRANSACTION' | 'SET'; readonly readOnly?: boolean }
+  | ({ readonly kind: 'begin'; readonly verb: 'BEGIN' | 'START TRANSACTION' | 'SET' } & TransactionModes)
+  /** SET SESSION CHARACTERISTICS. */
+  | ({ readonly kind: 'set modes'; readonly verb: 'SET' } & TransactionModes)
   | { readonly kind: 'savepoint'; readonly verb: 'SAVEPOINT' | 'RELEASE' | 'ROLLBACK'; readonly name: string }
   | { readonly kind: 'commit' | 'rollback' }
   /** No values means the default; no name means every setting. */

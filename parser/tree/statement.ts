@@ -1,6 +1,6 @@
 /** Every statement that the parser gives. */
 
-import type { Option, SessionStatement } from './clauses.ts';
+import type { LockingClause, Option, SessionStatement } from './clauses.ts';
 import type { CopyFormat, CopyIn, CopyInto, Unload, VolumeCommand } from './copy.ts';
 import type {
   AccessStatement,
@@ -37,10 +37,18 @@ export interface CatalogQuery {
   readonly names: readonly string[];
 }
 
-export type RowQuery = { readonly kind: 'query'; readonly query: Query } | CatalogQuery | Subscribe;
+export interface QueryStatement {
+  readonly kind: 'query';
+  readonly query: Query;
+  readonly locking?: LockingClause;
+}
+
+export type RowQuery = QueryStatement | CatalogQuery | Subscribe;
 
 export type Statement =
-  | { readonly kind: 'query'; readonly query: Query }
+  | QueryStatement
+  /** Postgres's VACUUM and ANALYZE, which have nothing to do here. */
+  | { readonly kind: 'vacuum'; readonly verb: 'VACUUM' | 'ANALYZE'; readonly tables: readonly Name[] }
   | { readonly kind: 'explain'; readonly query: Query }
   | { readonly kind: 'truncate'; readonly tables: readonly Name[]; readonly restart: boolean }
   | { readonly kind: 'refresh'; readonly name: Name; readonly tag: string }

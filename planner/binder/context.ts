@@ -12,6 +12,8 @@ import type { Callee, ExternalRows, RelationSource, SuppliedRows } from '../rela
 export interface SessionInfo {
   readonly user: string;
   readonly version: string;
+  /** The time that the clock functions give, in milliseconds since 1970, if not the engine's own. */
+  readonly now?: number;
   readonly schema?: string;
   /** Absent for background work, which has no settings. */
   readonly setting?: (name: string) => string;

@@ -6,6 +6,7 @@ import { quoteName } from '../../parser/quote.ts';
 import { call, cast, text } from '../../parser/tree/build.ts';
 import type { Call, Expr, Select, SelectItem } from '../../parser/tree/query.ts';
 import { DATABASE } from '../../storage/catalog/catalog.ts';
+import { atTime, isClock } from '../expressions/clock.ts';
 import { asSelectItem, multipliesRows } from '../postgres/arrays/sets.ts';
 import type { BindContext } from './context.ts';
 import { sessionFunction } from './session-functions.ts';
@@ -27,6 +28,9 @@ const ENGINE_FUNCTIONS = new Set(
    json_deserialize_sql pg_get_viewdef pg_get_constraintdef format_type get_block_size in_search_path current_schemas
    make_type get_type index_key current_connection_id current_query_id current_transaction_id`.split(/\s+/),
 );
+/** The session answers these before it binds a query. Its groups are `try`, `xact`, the verb and `shared`. */
+export const ADVISORY = /^pg_(try_)?advisory_(xact_)?(lock|unlock|unlock_all)(_shared)?$/;
+
 const CLOCK_WORDS = new Map([
   ['current_date', 'today'],
   ['current_timestamp', 'now'],
@@ -49,13 +53,15 @@ export async function serverFunction(asked: Call, context: BindContext): Promise
   const { name, at, args } = asked;
   if (ENGINE_FUNCTIONS.has(name))
     throw new SqlError('insufficient_privilege', `the function ${name} is not available`, { at });
+  if (ADVISORY.test(name))
+    throw unsupported(`${name} here`, { at, hint: 'Call it as an item of a SELECT that has no FROM and no WHERE.' });
+  const { now, detached } = context.facts;
+  const clock = args.length === 0 ? (CLOCK_WORDS.get(name) ?? name) : '';
+  if (now !== undefined && isClock(clock) && !context.isStored && !detached) return atTime(call(clock), now);
   const ofSession = sessionFunction(asked, context);
   if (ofSession || args.length > 0) return ofSession;
-  const clock = CLOCK_WORDS.get(name);
-  if (clock) return call(clock);
+  if (CLOCK_WORDS.has(name)) return call(clock);
   if (name === 'version') return cast(text(context.facts.version), 'VARCHAR');
-  // Connection pools call this on release. Advisory locks cannot be taken, so there is none to unlock.
-  if (name === 'pg_advisory_unlock_all') return cast(text(''), 'VARCHAR');
   return name === 'current_database' || name === 'current_catalog' ? cast(text(DATABASE), 'VARCHAR') : undefined;
 }
 

@@ -17,10 +17,18 @@ function namesCarried(leaf: From | undefined): string[] {
   return own.length > 0 ? [...namesCarried(leaf.query.from), ...own] : [];
 }
 
-/** The FROM item under the same alias, with one more column for each purpose. */
-export function withCarriedColumns(leaf: Exclude<From, Join>, alias: string, values: ReadonlyMap<string, Expr>): From {
+/** The FROM item under the same alias, with one more column for each purpose, and without those that are `hidden`. */
+export function withCarriedColumns(
+  leaf: Exclude<From, Join>,
+  alias: string,
+  values: ReadonlyMap<string, Expr>,
+  hidden: readonly { readonly name: string }[] = [],
+): Exclude<From, Join> {
   const added = [...values].map(([purpose, expr]) => ({ expr, alias: carriedName(alias, purpose) }));
-  const items = [{ expr: { kind: 'star' } as const }, ...added];
+  const items = [
+    { expr: { kind: 'star', ...(hidden.length > 0 && { exclude: hidden.map(({ name }) => [name]) }) } as const },
+    ...added,
+  ];
   const isLateral = leaf.kind === 'derived' && leaf.isLateral;
   return { kind: 'derived', query: { kind: 'select', items, from: leaf }, alias, isLateral };
 }

@@ -49,7 +49,7 @@ export function wholeRow(
 }
 
 /** The rows of a bare VALUES list. Each cell then takes its own column's type, whatever stands above or below it. */
-function valuesOf(query: Query): readonly (readonly Expr[])[] | undefined {
+export function valuesOf(query: Query): readonly (readonly Expr[])[] | undefined {
   if (query.kind !== 'select' || query.from?.kind !== 'values' || query.from.alias !== 'valueslist') return undefined;
   const [item, ...others] = query.items;
   const isBare = item?.expr.kind === 'star' && others.length === 0 && !query.where && !query.limit && !query.offset;

@@ -25,8 +25,9 @@ import { type Steps, stage, written } from '../relations/steps.ts';
 import { CHANGE_TYPE } from '../relations/streams.ts';
 import { filledColumns, wholeRow } from './insert.ts';
 import { chooseClause, type ExpandedClause, expandStars, expressionsOf, privilegesFor } from './merge-clauses.ts';
+import { mergeKeys } from './merge-keys.ts';
 import { fittedRows, newRows } from './new-rows.ts';
-import { newValues, privateColumn, targetRows, type WritePlan } from './plan.ts';
+import { lockingRows, newValues, privateColumn, targetRows, type WritePlan } from './plan.ts';
 import { isMergeAction, planReturning, type Returning } from './returning.ts';
 
 function aliasOf(source: From): string {
@@ -67,6 +68,7 @@ export async function planMerge(binder: Binder, statement: Merge): Promise<Write
     binder.relation({ kind: 'supplied', sql }, name, columns);
   const source = staged(alias, [...sourceColumns, serial], () => `FROM ${temps.source}`);
   const target = targetRows(binder, table, statement.target);
+  const keys = await mergeKeys(binder, statement, table, source);
   const targetAlias = target.relation.alias;
   const pairColumns = [...target.relation.columns, serial, clause];
   const pairs = staged(targetAlias, pairColumns, () => `FROM ${temps.pairs}`);
@@ -175,6 +177,8 @@ export async function planMerge(binder: Binder, statement: Merge): Promise<Write
       );
       if (numbered.rows === 0 && !orphansQuery && !returning) return { rows: 0, inserted: 0, deleted: 0 };
       temps.source = numbered.name;
+      if (clauses.some(({ action }) => action.kind === 'insert'))
+        yield { lock: 'merge keys', keys: keys && { shape: keys.shape, query: keys.names(print) } };
       const orphans =
         orphansQuery &&
         `UNION ALL FROM (${print(orphansQuery)}) AS orphans(${pairColumns.map(({ name }) => quoteName(name))}) WHERE ${CLAUSE} IS NOT NULL`;
@@ -193,6 +197,7 @@ export async function planMerge(binder: Binder, statement: Merge): Promise<Write
       const fresh = inserts?.length
         ? yield* stage(tempName, yield* newRows(table, all(inserts), tempName, ['place']))
         : undefined;
+      if (Number(counts?.touches) > 0) yield lockingRows(touched);
       const deleted = Number(counts?.touches) > 0 ? yield* written(retireRows(table, writeId, byIdentity(touched))) : 0;
       if (images?.rows) yield insertImages(table, writeId, `FROM ${images.name}`);
       if (fresh?.rows) yield insertRows(table, writeId, `FROM ${fresh.name}`, 'place');

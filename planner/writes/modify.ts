@@ -1,6 +1,7 @@
 /** UPDATE, DELETE and TRUNCATE: the old images go to history, and UPDATE appends new ones under the same identity. */
 
 import { printExpr } from '../../parser/printing/printer.ts';
+import { functionTraits } from '../../parser/queries/scratch-database.ts';
 import { crossJoin, select } from '../../parser/tree/build.ts';
 import type { Modify } from '../../parser/tree/dml.ts';
 import type { Expr, Select } from '../../parser/tree/query.ts';
@@ -10,17 +11,20 @@ import {
   byIdentity,
   columnNames,
   insertImages,
+  liveTable,
   RETIRED,
   retireRows,
   retiring,
+  rowLockName,
   rowsOfWrite,
 } from '../../storage/layout/layout.ts';
 import type { Binder } from '../binder/binder.ts';
 import { resolveTarget } from '../catalog/names.ts';
+import { isClock } from '../expressions/clock.ts';
 import { stage, written } from '../relations/steps.ts';
 import { overOwnColumns } from './columns.ts';
 import { fittedRows } from './new-rows.ts';
-import { newValues, targetRows, type WritePlan } from './plan.ts';
+import { lockingRows, newValues, targetRows, type WritePlan } from './plan.ts';
 import { planReturning } from './returning.ts';
 
 const IDENTITY = ['born', 'ordinal'];
@@ -71,7 +75,12 @@ export async function planModify(binder: Binder, statement: Modify): Promise<Wri
     query.from?.kind !== 'relation' ||
     query.from.slot !== target.relation.slot ||
     query.items.some((item) => contains(item.expr, (part) => part.kind === 'subquery'));
-  const condition = readsOthers ? undefined : ownCondition(table, target.relation.alias, query.where);
+  // A volatile condition could choose other rows for the locks than for the write.
+  const { unstable } = await functionTraits();
+  const isVolatile =
+    query.where &&
+    contains(query.where, (part) => part.kind === 'call' && unstable.has(part.name) && !isClock(part.name));
+  const condition = readsOthers || isVolatile ? undefined : ownCondition(table, target.relation.alias, query.where);
   const retired = targetRows(binder, table, statement.target, () => RETIRED).relation;
   return {
     table,
@@ -82,6 +91,11 @@ export async function planModify(binder: Binder, statement: Modify): Promise<Wri
       returning?.feed(affected);
       let count: number;
       if (condition !== undefined) {
+        yield {
+          lock: 'rows',
+          query: `SELECT ${rowLockName()} AS name FROM ${liveTable(table)} AS target ${condition}`,
+          isCostly: true,
+        };
         const images = assignments && fittedRows(table, print({ ...query, from: retired, where: undefined }), IDENTITY);
         count = yield* written(
           images
@@ -92,6 +106,7 @@ export async function planModify(binder: Binder, statement: Modify): Promise<Wri
         // Anything that reads other rows must see the table as it was, so the changes are worked out first.
         const changes = assignments ? fittedRows(table, print(query), more) : `FROM (${print(query)}) AS gone(${more})`;
         const { name } = yield* stage(tempName, changes);
+        yield lockingRows(`SELECT ${IDENTITY} FROM ${name}`);
         count = yield* written(retireRows(table, writeId, byIdentity(`SELECT ${IDENTITY} FROM ${name}`)));
         if (assignments)
           yield insertImages(table, writeId, `SELECT ${columnNames(table.columns)}, ${IDENTITY} FROM ${name}`);

@@ -7,9 +7,9 @@ import type { Assignment, DmlTarget } from '../../parser/tree/dml.ts';
 import type { Expr, Query, Relation, TypedColumn } from '../../parser/tree/query.ts';
 import { mapInTurn } from '../../parser/tree/walk.ts';
 import type { Table } from '../../storage/catalog/objects.ts';
-import { BORN, columnNames, liveTable, ROW } from '../../storage/layout/layout.ts';
+import { BORN, columnNames, liveTable, ROW, rowLockName } from '../../storage/layout/layout.ts';
 import type { Binder } from '../binder/binder.ts';
-import type { Steps } from '../relations/steps.ts';
+import type { LockStep, Steps } from '../relations/steps.ts';
 import { assigned, isDefault, namedColumns } from './columns.ts';
 
 export interface WriteRun {
@@ -86,4 +86,17 @@ export function newValues(table: Table, assignments: readonly Assignment[], curr
       throw new SqlError('generated_always', `column "${name}" can only be updated to DEFAULT`, { at });
   }
   return mapInTurn(table.columns, (each, i) => assigned(each, assignments[changed.indexOf(each)]?.value ?? current[i]));
+}
+
+/** The step that locks the rows whose identities a query gives. */
+export function lockingRows(identities: string): LockStep {
+  return {
+    lock: 'rows',
+    query: `SELECT ${rowLockName('born', 'ordinal')} AS name FROM (${identities}) AS chosen(born, ordinal)`,
+  };
+}
+
+/** SQL for the name of a key's lock, or NULL if any of its values is. Keys that share a name merely take turns. */
+export function keyLockName(values: readonly string[]): string {
+  return `CASE WHEN ${values.map((value) => `${value} IS NOT NULL`).join(' AND ')} THEN CAST(hash(${values.join(', ')}) AS VARCHAR) END`;
 }

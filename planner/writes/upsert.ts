@@ -20,7 +20,7 @@ import { checkNoCalls } from '../binder/calls.ts';
 import { type Steps, stage, written } from '../relations/steps.ts';
 import { namedColumns } from './columns.ts';
 import { fittedRows, newRows } from './new-rows.ts';
-import { newValues, targetRows, type WritePlan, type WriteRun } from './plan.ts';
+import { keyLockName, lockingRows, newValues, targetRows, type WritePlan, type WriteRun } from './plan.ts';
 
 function arbiters(table: Table, { columns, constraint, at }: Conflict): UniqueKey[] {
   const ids = columns && namedColumns(table, columns).map(({ id }) => id);
@@ -91,6 +91,8 @@ export async function planUpsert(
   let staged = '';
   function* propose({ print, tempName }: WriteRun): Steps<void> {
     staged = (yield* stage(tempName, yield* newRows(table, print(source), tempName))).name;
+    const names = keys.map((each) => `SELECT ${keyLockName(keyColumns(each))} AS name FROM ${staged}`);
+    if (key) yield { lock: 'upsert keys', query: names.join(' UNION ALL ') };
   }
   if (!conflict.assignments || !key)
     return {
@@ -138,6 +140,7 @@ export async function planUpsert(
       const images = yield* stage(tempName, fittedRows(table, print(updates), ['born', 'ordinal']));
       const fresh = yield* stage(tempName, unmatched(table, staged, [key]));
       if (images.rows > 0) {
+        yield lockingRows(`SELECT born, ordinal FROM ${images.name}`);
         yield retireRows(table, writeId, byIdentity(`SELECT born, ordinal FROM ${images.name}`));
         yield insertImages(table, writeId, `FROM ${images.name}`);
       }

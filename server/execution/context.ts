@@ -24,6 +24,8 @@ export interface StatementContext {
   readonly login: string;
   /** Whether the statement is a transaction by itself, and so can be tried again. */
   readonly isAlone: boolean;
+  /** Whether a conflict with another writer starts the statement again, under a newer snapshot. */
+  readonly canRestart: boolean;
   /** Set if the statement is tried again when it needs a rare branch. */
   readonly prune?: Pruning;
   /** The session's cluster, which new pipes and dynamic tables run on unless they name another. */
@@ -53,6 +55,8 @@ export interface SessionOptions {
   readonly login: string;
   /** The client's process id. The server's own sessions have none. */
   readonly pid?: number;
+  /** For a job's session: the object whose job it is. */
+  readonly objectId?: number;
   readonly settings?: Settings;
   /** The earliest version that the session may read. */
   readonly pastSince?: number;

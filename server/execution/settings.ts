@@ -27,6 +27,8 @@ function milliseconds(value: string): number | undefined {
 
 const onOrOff = (value: string): string | undefined =>
   /^(on|true|1)$/i.test(value) ? 'on' : /^(off|false|0)$/i.test(value) ? 'off' : undefined;
+const isolation = (value: string): string | undefined =>
+  only(/^repeatable read$/i)?.(value) ?? only(/^read (un)?committed$/i, 'read committed')?.(value);
 const anyText = (value: string): string => value;
 const duration = (value: string): string | undefined => (milliseconds(value) === undefined ? undefined : value);
 
@@ -37,16 +39,11 @@ const SETTINGS: readonly Setting[] = [
   { name: 'server_version_num', initial: '150000' },
   { name: 'server_encoding', initial: 'UTF8', reported: true },
   { name: 'integer_datetimes', initial: 'on', reported: true },
-  { name: 'transaction_isolation', initial: 'repeatable read' },
+  { name: 'transaction_isolation', initial: 'read committed' },
   { name: 'max_identifier_length', initial: '63' },
   { name: 'transaction_read_only', initial: 'off' },
   { name: 'default_transaction_read_only', initial: 'off', reported: true, accept: onOrOff },
-  // Each of these levels gets one snapshot, which gives all that it promises.
-  {
-    name: 'default_transaction_isolation',
-    initial: 'repeatable read',
-    accept: only(/^(repeatable read|read (un)?committed)$/i, 'repeatable read'),
-  },
+  { name: 'default_transaction_isolation', initial: 'read committed', accept: isolation },
   { name: 'bytea_output', initial: 'hex', accept: only(/^hex$/i) },
   { name: 'application_name', initial: '', reported: true, accept: anyText },
   { name: 'vcluster', initial: 'default', accept: anyText },
@@ -67,7 +64,7 @@ const SETTINGS: readonly Setting[] = [
   { name: 'lc_collate', initial: 'C' },
   { name: 'lc_ctype', initial: 'C' },
   { name: 'in_hot_standby', initial: 'off', reported: true },
-  { name: 'lock_timeout', initial: '0', accept: only(/^0$/) },
+  { name: 'lock_timeout', initial: '0', accept: duration },
   // There are no row policies and no serializable transactions for these two to affect.
   { name: 'row_security', initial: 'on', accept: onOrOff },
   { name: 'default_transaction_deferrable', initial: 'off', accept: onOrOff },
@@ -97,6 +94,8 @@ function settingNamed(name: string): Setting {
 
 /** Settings are immutable, so that a rollback can simply go back to the earlier object. */
 export class Settings {
+  private printed?: string;
+
   constructor(private readonly values: ReadonlyMap<string, string> = new Map()) {}
 
   show(name: string): { name: string; value: string } {
@@ -119,6 +118,12 @@ export class Settings {
   /** Sets a value without checking it, for facts that the server knows and a client cannot set. */
   stating(name: string, value: string): Settings {
     return new Settings(new Map([...this.values, [name, value]]));
+  }
+
+  /** A text that is equal for equal settings. */
+  get fingerprint(): string {
+    this.printed ??= JSON.stringify([...this.values]);
+    return this.printed;
   }
 
   get zone(): Zone {
@@ -151,7 +156,7 @@ export class Settings {
   }
 
   /** Undefined when there is no limit. */
-  timeout(name: 'statement_timeout' | 'idle_in_transaction_session_timeout'): number | undefined {
+  timeout(name: 'statement_timeout' | 'lock_timeout' | 'idle_in_transaction_session_timeout'): number | undefined {
     return milliseconds(this.show(name).value) || undefined;
   }
 

@@ -14,20 +14,24 @@ export async function commitBatch<Result extends BatchResult>(
   signal: AbortSignal,
   batch: PipeBatch<Result>,
 ): Promise<Result | undefined> {
-  const { result } = await transact(store, { signal, user: pipe.owner, awaitsOutcome: true }, async (transaction) => {
-    const loaders: Loader[] = [];
-    const write = await batch(async (load) => {
-      const loader = await Loader.open(transaction, load, pipe.owner, (each) => binderFor(each, pipe.owner), pipe);
-      loaders.push(loader);
-      return loader;
-    });
-    if (!write) return undefined;
-    await lockPipe(transaction, pipe, ...loaders.map((loader) => loader.lock()));
-    for (const loader of loaders) loader.checkUnchanged();
-    const written = await write();
-    movePipe(transaction, pipe.id, written.stats, written.position);
-    return written;
-  });
+  const { result } = await transact(
+    store,
+    { signal, user: pipe.owner, awaitsOutcome: true, locker: { objectId: pipe.id } },
+    async (transaction) => {
+      const loaders: Loader[] = [];
+      const write = await batch(async (load) => {
+        const loader = await Loader.open(transaction, load, pipe.owner, (each) => binderFor(each, pipe.owner), pipe);
+        loaders.push(loader);
+        return loader;
+      });
+      if (!write) return undefined;
+      await lockPipe(transaction, pipe, ...loaders.map((loader) => loader.lock()));
+      for (const loader of loaders) loader.checkUnchanged();
+      const written = await write();
+      movePipe(transaction, pipe.id, written.stats, written.position);
+      return written;
+    },
+  );
   return result;
 }
 

@@ -1,4 +1,5 @@
 /** What the mirror cannot know by itself: sizes, row counts and sessions. Each is gathered only for a query that names it. */
+
 import { stat } from 'node:fs/promises';
 import { quoteText } from '../../parser/quote.ts';
 import type { CatalogQuery } from '../../parser/tree/statement.ts';
@@ -6,7 +7,9 @@ import type { AccessControl } from '../../planner/catalog/access-control.ts';
 import { type Catalog, DATABASE } from '../../storage/catalog/catalog.ts';
 import { databasePath } from '../../storage/engine/engine.ts';
 import { historyTable, liveTable } from '../../storage/layout/layout.ts';
+import type { LockWait } from '../../storage/transactions/locks.ts';
 import type { Transaction } from '../../storage/transactions/transaction.ts';
+import { describeWait } from '../execution/lock-waits.ts';
 import { type Activity, shownQuery } from '../session/activity.ts';
 import { oidOf, roleOid } from './mirror.ts';
 
@@ -66,6 +69,7 @@ export function sessionFacts(
   catalog: Catalog,
   access: AccessControl,
   sessions: readonly Activity[],
+  waits: readonly LockWait[],
   { names }: CatalogQuery,
 ): object {
   const wanted = names.some((name) => /^pg_(stat_activity|cancel_backend|terminate_backend)$/.test(name))
@@ -73,7 +77,7 @@ export function sessionFacts(
     : [];
   const time = (at: number | undefined): Date | undefined => (at === undefined ? undefined : new Date(at));
   const activity = wanted.map((session) => {
-    const role = catalog.role(session.user);
+    const [role, wait] = [catalog.role(session.user), waits.find(({ locker }) => locker.pid === session.pid)];
     const open = {
       datid: DATABASE_OID,
       datname: DATABASE,
@@ -91,8 +95,8 @@ export function sessionFacts(
       xact_start: time(session.transactionAt),
       query_start: time(session.queryAt),
       state_change: time(session.changedAt),
-      wait_event_type: session.remote && 'Trino',
-      wait_event: session.remote,
+      wait_event_type: wait ? 'Lock' : session.remote && 'Trino',
+      wait_event: wait ? describeWait(wait, catalog, access) : session.remote,
       state: session.state,
       query: shownQuery(session.query),
       backend_type: 'client backend',
@@ -100,6 +104,9 @@ export function sessionFacts(
   });
   return {
     activity,
+    blockers: Object.fromEntries(
+      waits.map(({ locker, blockers }) => [locker.pid, `{${blockers.map(({ pid = 0 }) => pid)}}`]),
+    ),
     stoppable: Object.fromEntries(wanted.map((session) => [session.pid, mayStop(catalog, access, session)])),
   };
 }

@@ -46,6 +46,7 @@ const FUNCTIONS: Readonly<Record<string, readonly [string, string]>> = {
   'pg_database_size(name)': ['bigint', `SELECT penstock_fact('bytes')::bigint`],
   'version()': ['text', `SELECT penstock_fact('version')`],
   'pg_backend_pid()': ['integer', `SELECT penstock_fact('pid')::integer`],
+  'pg_blocking_pids(integer)': ['integer[]', `SELECT coalesce(penstock_fact('blockers', $1::text), '{}')::integer[]`],
   'pg_postmaster_start_time()': ['timestamptz', `SELECT penstock_fact('started')::timestamptz`],
   'pg_conf_load_time()': ['timestamptz', `SELECT penstock_fact('started')::timestamptz`],
   'inet_client_addr()': ['inet', `SELECT penstock_fact('ends', 'address')::inet`],

@@ -133,7 +133,7 @@ export class PgCatalog {
       settings: Object.fromEntries(settings.all.map(({ name, value }) => [name.toLowerCase(), value])),
       tables,
       bytes: await databaseBytes(this.dataDir, query),
-      ...sessionFacts(catalog, access, [...this.sessions.values()], query),
+      ...sessionFacts(catalog, access, [...this.sessions.values()], session.store.locks.waits, query),
     };
     const locals = {
       [FACTS]: JSON.stringify(facts),

@@ -1,5 +1,7 @@
 /** A transaction as a client sees it: its modes, the settings that it may take back, and its savepoints. */
+
 import { present, SqlError } from '../../parser/error.ts';
+import { RedoLog } from '../../storage/transactions/redo-log.ts';
 import type { Store } from '../../storage/transactions/store.ts';
 import { Transaction, type UndoPoint } from '../../storage/transactions/transaction.ts';
 import type { Settings } from '../execution/settings.ts';
@@ -17,10 +19,19 @@ interface Savepoint {
   readonly changes: TransactionBlock['changes'];
   readonly readOnly: boolean;
   readonly serial: number;
+  /** Whether the transaction can start again from here, which undoes anything and survives any error. */
+  readonly canRestart: boolean;
 }
 
 export class TransactionBlock {
   transaction: Transaction;
+  redo: RedoLog;
+  /** A stream gives the same rows at each read, so the snapshot of a block that has read one cannot move. */
+  hasReadStream = false;
+  /** The advisory locks that it has taken, which count towards the session's limit. */
+  readonly advisoryLocks = new Set<string>();
+  /** What `now()` gives, in milliseconds since 1970. The engine's own would change with the snapshot. */
+  startedAt?: number;
   /** An implicit block holds the statements of one message together. */
   explicit = false;
   /** Set after an error inside BEGIN, until the client rolls back. */
@@ -39,8 +50,20 @@ export class TransactionBlock {
     private readonly store: Store,
     readonly before: ScopedSettings,
     public readOnly: boolean,
+    public isReadCommitted: boolean,
   ) {
     this.transaction = new Transaction(store);
+    this.redo = new RedoLog(this.transaction);
+  }
+
+  /** Whether the transaction can move to a newer snapshot as it stands. */
+  get canRestart(): boolean {
+    return this.isReadCommitted && !this.hasReadStream && this.redo.isComplete;
+  }
+
+  /** Makes `canRestart` true if it can be. */
+  async prepareRestart(): Promise<void> {
+    if (this.isReadCommitted && !this.hasReadStream) await this.redo.catchUp();
   }
 
   noteWrite(isUndoable: boolean): void {
@@ -50,12 +73,13 @@ export class TransactionBlock {
   /** Unless a savepoint can still use it, the transaction ends at once, so that its locks do not wait for the client. */
   async fail(): Promise<void> {
     this.failed = true;
-    if (this.savepoints.length > 0 && !this.transaction.failed) return;
+    if (this.savepoints.some(({ canRestart }) => canRestart || !this.transaction.failed)) return;
     this.isLost = true;
     await this.transaction.end();
   }
 
-  save(name: string, scopedSettings: ScopedSettings): void {
+  async save(name: string, scopedSettings: ScopedSettings): Promise<void> {
+    await this.prepareRestart();
     this.savepoints.push({
       name,
       scopedSettings,
@@ -63,6 +87,7 @@ export class TransactionBlock {
       changes: this.changes,
       readOnly: this.readOnly,
       serial: ++this.saves,
+      canRestart: this.canRestart,
     });
   }
 
@@ -82,26 +107,34 @@ export class TransactionBlock {
   }
 
   /**
-   * DuckDB has no savepoints, and aborts at its first error. Rows are taken back by their write ids. Anything else can
-   * be undone only by starting again, which is right only if nothing was written before the savepoint.
+   * DuckDB has no savepoints, and aborts at its first error. So the transaction starts again from its redo log if it
+   * can. If not, rows are taken back by their write ids, and anything else only if nothing was written before.
    */
   async rollBackTo(name: string): Promise<ScopedSettings> {
     this.savepoints.length = this.indexOf(name) + 1;
-    const { scopedSettings, mark, changes, readOnly } = present(this.savepoints.at(-1));
-    const isUndoable = !this.isLost && changes.lasting === this.changes.lasting;
-    if (!isUndoable && changes.all > 0) {
-      const cause = this.isLost
+    const { scopedSettings, mark, changes, readOnly, canRestart } = present(this.savepoints.at(-1));
+    const isLost = this.isLost || this.transaction.failed;
+    const isUndoable = !isLost && changes.lasting === this.changes.lasting;
+    const hasWritten = this.transaction.writes.length > mark.writes;
+    const restarts = canRestart && !this.isLost && (!isUndoable || (hasWritten && !this.hasReadStream));
+    if (!restarts && !isUndoable && changes.all > 0) {
+      const cause = isLost
         ? 'the error has undone what was written before it'
         : 'more than rows has been changed since';
       throw new SqlError('feature_not_supported', `cannot roll back to savepoint "${name}": ${cause}`, {
         hint: 'Roll back the whole transaction, and run it again.',
       });
     }
-    if (isUndoable) await this.transaction.undoTo(mark);
+    if (restarts) await this.redo.restart(mark);
+    else if (isUndoable) await this.transaction.undoTo(mark);
     else {
       await this.transaction.end();
       this.transaction = new Transaction(this.store);
+      this.redo = new RedoLog(this.transaction);
     }
+    // The engine goes on holding the rows that `undoTo` has put back.
+    if (restarts || !hasWritten) this.transaction.releaseSince(mark);
+    else this.redo.abandon();
     [this.changes, this.failed, this.isLost] = [changes, false, false];
     this.readOnly = readOnly;
     return scopedSettings;

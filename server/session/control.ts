@@ -1,12 +1,13 @@
 /** A session's transaction block and its settings, and the statements that control them. */
 
 import { concurrentUpdate, failedWith, SqlError } from '../../parser/error.ts';
-import type { SessionStatement } from '../../parser/tree/clauses.ts';
+import type { SessionStatement, TransactionModes } from '../../parser/tree/clauses.ts';
 import type { ClientStatement } from '../../parser/tree/statement.ts';
 import type { Catalog } from '../../storage/catalog/catalog.ts';
 import type { Cluster } from '../../storage/catalog/objects.ts';
+import type { Locker } from '../../storage/transactions/locks.ts';
 import type { Store } from '../../storage/transactions/store.ts';
-import { Transaction } from '../../storage/transactions/transaction.ts';
+import { Transaction, type TransactionOptions } from '../../storage/transactions/transaction.ts';
 import { inUserTerms } from '../execution/constraint-errors.ts';
 import type { Notice } from '../execution/context.ts';
 import type { Settings } from '../execution/settings.ts';
@@ -26,6 +27,7 @@ export class TransactionControl {
   /** `check` refuses settings that name something which is missing or closed to the session. */
   constructor(
     private readonly store: Store,
+    private readonly locker: Locker,
     private readonly initial: Settings,
     private readonly notice: (notice: Notice) => void,
     private readonly check: (settings: Settings, name: string) => void,
@@ -35,7 +37,8 @@ export class TransactionControl {
 
   get settings(): Settings {
     const { now } = this.scopedSettings;
-    return this.readOnly ? now.stating('transaction_read_only', 'on') : now;
+    const isolated = this.isReadCommitted ? now : now.stating('transaction_isolation', 'repeatable read');
+    return this.readOnly ? isolated.stating('transaction_read_only', 'on') : isolated;
   }
 
   get status(): 'idle' | 'in transaction' | 'failed' {
@@ -51,9 +54,29 @@ export class TransactionControl {
     return this.catalog.clusterOf({ cluster: this.settings.show('vcluster').value });
   }
 
+  private get isReadCommitted(): boolean {
+    return (
+      this.block?.isReadCommitted ??
+      this.scopedSettings.now.show('default_transaction_isolation').value === 'read committed'
+    );
+  }
+
+  /** How the next statement runs. One that is a transaction by itself can always start again. */
+  optionsFor(signal: AbortSignal): TransactionOptions {
+    const { settings, locker, block } = this;
+    return {
+      signal,
+      locker,
+      timeZone: settings.zone.engine,
+      lockTimeoutMs: settings.timeout('lock_timeout'),
+      isReadCommitted: block?.isReadCommitted ?? true,
+      isPublishBarrier: this.cluster.trino !== undefined,
+    };
+  }
+
   /** The block's transaction, or else a new one that the caller must end. */
   transactionFor(signal: AbortSignal): Transaction {
-    const options = { signal, timeZone: this.settings.zone.engine, isPublishBarrier: this.cluster.trino !== undefined };
+    const options = this.optionsFor(signal);
     return this.block?.transaction.configure(options) ?? new Transaction(this.store, options);
   }
 
@@ -82,7 +105,7 @@ export class TransactionControl {
   }
 
   open(): TransactionBlock {
-    this.block ??= new TransactionBlock(this.store, this.scopedSettings, this.readOnly);
+    this.block ??= new TransactionBlock(this.store, this.scopedSettings, this.readOnly, this.isReadCommitted);
     return this.block;
   }
 
@@ -113,27 +136,36 @@ export class TransactionControl {
         'no_active_sql_transaction',
         `${verb === 'ROLLBACK' ? 'ROLLBACK TO' : verb} can only be used in transaction blocks`,
       );
-    block.transaction.configure({ signal });
-    if (verb === 'SAVEPOINT') block.save(name, this.scopedSettings);
+    this.transactionFor(signal);
+    if (verb === 'SAVEPOINT') await block.save(name, this.scopedSettings);
     else if (verb === 'RELEASE') block.release(name);
     else this.scopedSettings = await block.rollBackTo(name);
   }
 
-  private begin({ verb, readOnly }: SessionCommand<'begin'>): void {
+  private setModes({ readOnly, isolation }: TransactionModes): void {
+    if (readOnly !== undefined)
+      this.change(undefined, (settings) => settings.with('default_transaction_read_only', String(readOnly)));
+    if (isolation) this.change(undefined, (settings) => settings.with('default_transaction_isolation', isolation));
+  }
+
+  private begin({ verb, readOnly, isolation }: SessionCommand<'begin'>): void {
     if (verb === 'SET' && !this.block) this.warn('25P01', 'SET TRANSACTION can only be used in transaction blocks');
     else if (verb !== 'SET' && this.block?.explicit) this.warn('25001', 'there is already a transaction in progress');
     else {
       const block = this.open();
       block.explicit ||= verb !== 'SET';
       block.readOnly = readOnly ?? block.readOnly;
+      if (isolation) block.isReadCommitted = isolation === 'read committed';
     }
   }
 
   /** Gives the command tag. */
   async run(statement: SessionStatement, signal: AbortSignal, more: boolean): Promise<string> {
     if (more && (statement.kind === 'begin' || (statement.kind === 'set' && statement.local))) this.open();
-    if (more && statement.kind === 'set' && !this.block) this.beforeSet ??= this.scopedSettings;
+    if (more && (statement.kind === 'set' || statement.kind === 'set modes') && !this.block)
+      this.beforeSet ??= this.scopedSettings;
     if (statement.kind === 'set') this.set(statement);
+    else if (statement.kind === 'set modes') this.setModes(statement);
     else if (statement.kind === 'savepoint') await this.savepoint(statement, signal);
     else if (statement.kind === 'begin') this.begin(statement);
     if ('verb' in statement) return statement.verb;

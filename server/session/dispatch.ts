@@ -51,7 +51,10 @@ export type ReadStatement = Extract<Statement, { kind: (typeof READ_KINDS)[numbe
 /** A statement that runs in no transaction of the session's. Whatever it writes commits by itself. */
 type StandaloneStatement = Extract<Statement, { kind: 'refresh' | 'iceberg maintenance' | 'run job' | 'backup' }>;
 
-export type WriteStatement = Exclude<Statement, ReadStatement | SessionStatement | StandaloneStatement>;
+export type WriteStatement = Exclude<
+  Statement,
+  ReadStatement | SessionStatement | StandaloneStatement | { kind: 'vacuum' }
+>;
 export function isReading(statement: ClientStatement): statement is ReadStatement {
   return READ_KINDS.some((kind) => kind === statement.kind);
 }

@@ -1,35 +1,50 @@
 /** One client's statements, and the role and the transaction that they run in. It knows nothing of the wire. */
 
-import { SqlError } from '../../parser/error.ts';
+import { present, SqlError } from '../../parser/error.ts';
 import { type Pruning, prunedFirst } from '../../parser/printing/rare-branches.ts';
 import { describe } from '../../parser/queries/scratch-database.ts';
+import { select } from '../../parser/tree/build.ts';
+import type { Insert } from '../../parser/tree/dml.ts';
 import type { Expr, Query } from '../../parser/tree/query.ts';
-import type { Statement, Subscribe } from '../../parser/tree/statement.ts';
+import type { QueryStatement, Statement, Subscribe } from '../../parser/tree/statement.ts';
 import type { Binder } from '../../planner/binder/binder.ts';
 import type { BindContext } from '../../planner/binder/context.ts';
 import { AccessControl } from '../../planner/catalog/access-control.ts';
-import { type NameScope, resolve } from '../../planner/catalog/names.ts';
+import { lookUp, type NameScope, resolve } from '../../planner/catalog/names.ts';
 import { type Computation, namingOverflow } from '../../planner/expressions/overflow.ts';
 import { type Catalog, MAIN, TEMPORARY_PREFIX } from '../../storage/catalog/catalog.ts';
 import type { ResultStream } from '../../storage/engine/engine.ts';
+import { RedoLog } from '../../storage/transactions/redo-log.ts';
+import { restarting } from '../../storage/transactions/restart.ts';
 import type { Store } from '../../storage/transactions/store.ts';
 import { type Transaction, transact } from '../../storage/transactions/transaction.ts';
 import { binderFor } from '../execution/binding.ts';
-import type { Notice, Outcome, SessionOptions, StatementContext, StatementRunner } from '../execution/context.ts';
+import type {
+  Completion,
+  Notice,
+  Outcome,
+  SessionOptions,
+  StatementContext,
+  StatementRunner,
+} from '../execution/context.ts';
+import { lockingRead } from '../execution/locking-read.ts';
 import { streamVersion } from '../execution/scans/changes.ts';
 import { Settings } from '../execution/settings.ts';
 import { makeForks, missingForks, targetsOf } from '../objects/branches/forks.ts';
 import type { TrinoClient } from '../objects/clusters/trino-client.ts';
 import { dropTemporary } from '../objects/ddl/temporary.ts';
 import { Subscription } from '../objects/streams/subscription.ts';
+import { AdvisoryLocks, withoutAdvisoryCalls } from './advisory-locks.ts';
 import { TransactionControl } from './control.ts';
 import { type Dispatcher, isReading, type ReadStatement, standaloneName, type WriteStatement } from './dispatch.ts';
+import { type InsertGroups, smallInsert } from './insert-groups.ts';
 import { QueryRunner } from './query-runner.ts';
 
 const UNDOABLE = ['insert', 'modify', 'merge', 'truncate', 'copy in', 'restore'];
 
 export class Session implements StatementRunner {
   readonly control: TransactionControl;
+  readonly advisoryLocks: AdvisoryLocks;
   readonly login: string;
   /** The server's own sessions have the process id 0. */
   readonly pid: number;
@@ -39,19 +54,22 @@ export class Session implements StatementRunner {
   private computations: Computation[] = [];
 
   constructor(
-    private readonly store: Store,
+    readonly store: Store,
     private readonly dispatcher: Dispatcher,
+    private readonly insertGroups: InsertGroups,
     trinoClient: TrinoClient,
     private readonly options: SessionOptions,
   ) {
-    const { login, pid = 0, settings = new Settings(), onProgress } = options;
+    const { login, pid = 0, objectId, settings = new Settings(), onProgress } = options;
     [this.login, this.pid] = [login, pid];
-    this.control = new TransactionControl(store, settings, this.notice, (changed, name) => {
+    const locker = { pid: options.pid, objectId };
+    this.control = new TransactionControl(store, locker, settings, this.notice, (changed, name) => {
       const [{ catalog }, { value }] = [this.control, changed.show(name)];
       if (name === 'role' && value !== 'none') this.roleUnder(changed, catalog);
       if (name === 'vcluster' || (name === 'branch' && value !== MAIN))
         resolve(this.names(catalog), { path: [value] }, name);
     });
+    this.advisoryLocks = new AdvisoryLocks(store, locker, this.control, this.notice);
     this.queries = new QueryRunner(store, this.control, this, trinoClient, onProgress);
   }
 
@@ -99,7 +117,8 @@ export class Session implements StatementRunner {
     const { store, control } = this;
     const transaction = running ?? control.block?.transaction;
     const catalog = given ?? transaction?.catalog ?? store.head.catalog;
-    const names = this.names(catalog);
+    const [names, block] = [this.names(catalog), running && control.block];
+    if (block) block.startedAt ??= Date.now();
     // Outside a block the session does not keep a local change, which must still hold for the rest of this statement.
     const changed = new Map<string, string>();
     const setting = (name: string): string => changed.get(name.toLowerCase()) ?? control.settings.show(name).value;
@@ -115,18 +134,23 @@ export class Session implements StatementRunner {
       {
         ...names,
         ...this.dispatcher.relations(names, transaction, this.notice),
-        streamVersion: (stream) => streamVersion(transaction?.snapshot ?? store.head, transaction, stream),
+        streamVersion(stream) {
+          if (block) block.hasReadStream = true;
+          return streamVersion(transaction?.snapshot ?? store.head, transaction, stream);
+        },
         callee: (call) => callees.find(names, call),
         parameters,
         computations: running && this.computations,
         describe: (sql) => describe(sql, transaction?.signal),
       },
-      { login: this.login, setting, configure },
+      { login: this.login, setting, configure, now: block?.isReadCommitted ? block.startedAt : undefined },
     );
   }
 
-  bindReading(binder: Binder, statement: ReadStatement): Promise<Query> {
-    return this.dispatcher.bindReading(binder, statement, this.control.settings);
+  async bindReading(binder: Binder, statement: ReadStatement): Promise<Query> {
+    const plain =
+      statement.kind === 'query' ? { ...statement, query: await withoutAdvisoryCalls(statement.query) } : statement;
+    return this.dispatcher.bindReading(binder, plain, this.control.settings);
   }
 
   /** With `more`, further statements follow in the same message, and all of them commit together in `finish`. */
@@ -156,6 +180,7 @@ export class Session implements StatementRunner {
       case 'commit':
       case 'rollback':
       case 'savepoint':
+      case 'set modes':
       case 'set': {
         const tag = await control.run(statement, signal, more);
         if (statement.kind === 'commit') await this.finish();
@@ -170,12 +195,36 @@ export class Session implements StatementRunner {
         const { tag, rows } = await this.dispatcher.standalone(statement, binder, zone, this.notice, signal);
         return { tag, rows: await this.queries.report(rows) };
       }
+      case 'vacuum':
+        for (const name of statement.tables) resolve(this.names(control.catalog), name, 'table', 'dynamic table');
+        this.notice(
+          `${statement.verb} has no effect: space is reclaimed, and statistics are kept, by the server itself`,
+        );
+        return { tag: statement.verb };
       default:
         if (more) control.open();
+        if (statement.kind === 'query') return this.query(statement, parameters, signal);
         return isReading(statement)
           ? this.queries.run(statement, parameters, signal)
           : this.write(statement, parameters, signal);
     }
+  }
+
+  private async query(statement: QueryStatement, parameters: readonly Expr[], signal: AbortSignal): Promise<Outcome> {
+    const { locking } = statement;
+    if (locking) {
+      this.control.checkWritable();
+      this.control.block?.noteWrite(true);
+      return this.writing((context) => lockingRead(context, statement.query, locking), parameters, signal);
+    }
+    const query = await this.advisoryLocks.answered(statement.query, signal, async (keys) => {
+      const rows = present((await this.queries.run({ kind: 'query', query: select(keys) }, parameters, signal)).rows);
+      return rows
+        .next()
+        .then((chunk) => chunk?.getRowValues(0) ?? [])
+        .finally(rows.close);
+    });
+    return this.queries.run(query === statement.query ? statement : { ...statement, query }, parameters, signal);
   }
 
   subscribe(statement: Subscribe): Subscription {
@@ -204,7 +253,40 @@ export class Session implements StatementRunner {
     if (missingForks(before, targets).length > 0)
       await (block
         ? makeForks(control.transactionFor(signal), names, targets)
-        : transact(store, { signal }, (transaction) => makeForks(transaction, names, targets)));
+        : transact(store, control.optionsFor(signal), (transaction) => makeForks(transaction, names, targets)));
+    const insert = smallInsert(statement, parameters);
+    const table =
+      insert && !block && this.pid !== 0 && before.branch === MAIN && !insert.statement.target.name.branch
+        ? lookUp(before, insert.statement.target.name, 'table')
+        : undefined;
+    const run = (given: WriteStatement) => (context: StatementContext) => this.dispatcher.write(context, given);
+    if (insert && table) {
+      // One client's cancel must not stop the others' rows. A group is brief, as it never waits for a lock.
+      const runGroup = (group: Insert, values: readonly Expr[]) =>
+        this.writing(run(group), values, group === statement ? signal : new AbortController().signal, {
+          lockTimeoutMs: 0,
+        });
+      if (await this.insertGroups.submit(`${table.id} ${this.login} ${settings.fingerprint}`, insert, runGroup))
+        return { tag: `INSERT 0 ${insert.rows.length}` };
+    }
+    // A plain INSERT meets no other writer, so the writes before it need not be copied yet.
+    const isAppend = statement.kind === 'copy in' || (statement.kind === 'insert' && !statement.conflict);
+    return this.writing(run(statement), parameters, signal, { isAppend });
+  }
+
+  /** Runs a statement that writes or locks, in the block's transaction or in one of its own. */
+  private async writing(
+    work: (context: StatementContext) => Promise<Completion>,
+    parameters: readonly Expr[],
+    signal: AbortSignal,
+    { isAppend, ...overrides }: { readonly isAppend?: boolean; readonly lockTimeoutMs?: number } = {},
+  ): Promise<Outcome> {
+    const { store, control, names } = this;
+    const { block, settings } = control;
+    const options = { ...control.optionsFor(signal), ...overrides, ...(!block && { isPublishBarrier: false }) };
+    block?.transaction.configure(options);
+    if (!isAppend) await block?.prepareRestart();
+    const canRestart = block?.canRestart ?? true;
     const [said, callees] = [new Set<string>(), this.dispatcher.callees()];
     let returned: ResultStream | undefined;
     const attempt = async (transaction: Transaction, prune?: Pruning) => {
@@ -215,8 +297,7 @@ export class Session implements StatementRunner {
       };
       const binder = (catalog: Catalog): Binder => this.binder(parameters, transaction, catalog, callees);
       const { user } = names(transaction.catalog).access;
-      const isPublishBarrier = block !== undefined && control.cluster.trino !== undefined;
-      transaction.configure({ signal, timeZone: settings.zone.engine, isPublishBarrier, user });
+      transaction.configure({ user });
       const call: StatementContext = {
         transaction,
         setting: (name) => settings.show(name).value,
@@ -224,22 +305,29 @@ export class Session implements StatementRunner {
         user,
         login: this.login,
         isAlone: !block,
+        canRestart,
         prune,
         cluster: settings.show('vcluster').value,
         names,
         notice,
         binder,
       };
-      const completion = await this.dispatcher.write(call, statement);
+      const completion = await work(call);
       returned?.close();
       returned = completion.returned;
       await this.beforeCommit?.(transaction, completion);
       return completion;
     };
     try {
-      const { tag, rows } = block
-        ? await attempt(block.transaction)
-        : (await prunedFirst((prune) => transact(store, { signal }, (each) => attempt(each, prune)))).result;
+      const alone = (prune: Pruning) =>
+        transact(store, { ...options, locksExclusively: false }, (each) =>
+          restarting(each, new RedoLog(each), () => attempt(each, prune)),
+        );
+      const { tag, rows } = !block
+        ? (await prunedFirst(alone)).result
+        : await (canRestart
+            ? restarting(block.transaction, block.redo, () => attempt(block.transaction))
+            : attempt(block.transaction));
       await block?.transaction.dropTemps();
       return { tag, rows: (await this.queries.report(rows)) ?? returned };
     } catch (error) {
@@ -264,6 +352,7 @@ export class Session implements StatementRunner {
 
   async close(): Promise<void> {
     await this.control.rollBack();
+    this.advisoryLocks.unlockAll();
     await dropTemporary(this.store, this.temporary);
   }
 }

@@ -154,7 +154,7 @@ export class PortalRunner {
     const { kind } = statement;
     if (kind === 'commit' || kind === 'rollback')
       await portals.endTransaction(kind === 'commit' && session.control.status !== 'failed');
-    else if (kind !== 'set' && !(kind === 'savepoint' && statement.verb !== 'ROLLBACK'))
+    else if (kind !== 'set' && !(kind === 'savepoint' && statement.verb === 'RELEASE'))
       await portals.spool(portal.stop.signal);
     const since =
       kind === 'savepoint' && statement.verb === 'ROLLBACK'
@@ -203,6 +203,7 @@ export class PortalRunner {
   private async discardAll(portal: Portal): Promise<void> {
     await this.portals.closeAll((other) => other === portal);
     this.portals.prepared.clear();
+    this.session.advisoryLocks.unlockAll();
     for (const name of ['role', undefined])
       await this.inSession(portal, { kind: 'set', verb: 'RESET', name, values: [] }, false);
   }

@@ -1,4 +1,5 @@
 /** The names and shapes of physical tables and hidden columns. No other module spells them. */
+import { quoteText, raise } from '../../parser/quote.ts';
 import { uniqueKeys } from '../catalog/catalog.ts';
 import type { Column, FormerType, StoredTable, Table } from '../catalog/objects.ts';
 
@@ -257,13 +258,40 @@ export function byIdentity(identities: string): string {
   return `USING (${identities}) AS chosen(born, ordinal) WHERE target.${BORN} = chosen.born AND target.${ROW} = chosen.ordinal`;
 }
 
+function among(column: string, writeIds: readonly number[]): string {
+  return `${column} >= ${writeIds.reduce((least, id) => Math.min(least, id))} AND ${column} IN (${writeIds.join(', ')})`;
+}
+
 /** Undoes writes of the open transaction: deletes the images that they added, and restores those that they removed. */
 export function undoWrites(table: StoredTable, writeIds: readonly number[]): string {
-  const among = (column: string): string =>
-    `${column} >= ${Math.min(...writeIds)} AND ${column} IN (${writeIds.join(', ')})`;
-  return `DELETE FROM ${liveTable(table)} WHERE ${among(WRITE)};
-    WITH back AS MATERIALIZED (DELETE FROM ${historyTable(table)} WHERE ${among(DELETED_BY)} RETURNING *)
-    INSERT INTO ${liveTable(table)} (${imageColumns(table)}) SELECT ${imageColumns(table)} FROM back WHERE NOT (${among(WRITE)})`;
+  return `DELETE FROM ${liveTable(table)} WHERE ${among(WRITE, writeIds)};
+    WITH back AS MATERIALIZED (DELETE FROM ${historyTable(table)} WHERE ${among(DELETED_BY, writeIds)} RETURNING *)
+    INSERT INTO ${liveTable(table)} (${imageColumns(table)}) SELECT ${imageColumns(table)} FROM back WHERE NOT (${among(WRITE, writeIds)})`;
+}
+
+/** The images that some writes have left in the table, and those that they have removed, which have a `DELETED_BY`. */
+export function imagesOfWrites(table: StoredTable, writeIds: readonly number[]): string {
+  return `SELECT ${imageColumns(table)}, CAST(NULL AS BIGINT) AS ${DELETED_BY} FROM ${liveTable(table)} WHERE ${among(WRITE, writeIds)}
+    UNION ALL SELECT ${imageColumns(table)}, ${DELETED_BY} FROM ${historyTable(table)} WHERE ${among(DELETED_BY, writeIds)}`;
+}
+
+/** Makes writes again from a table of their images. It fails if a row that they removed has been changed since. */
+export function redoWrites(table: StoredTable, writeIds: readonly number[], images: string): string {
+  const [columns, key] = [imageColumns(table), [WRITE, BORN, ROW]];
+  const removed = `(FROM ${images} WHERE ${DELETED_BY} IS NOT NULL)`;
+  const originals = `(FROM ${removed} WHERE NOT (${among(WRITE, writeIds)}))`;
+  const conflict = raise('serialization_failure', quoteText('could not serialize access due to concurrent update'));
+  return `WITH gone AS MATERIALIZED (DELETE FROM ${liveTable(table)} AS target USING ${originals} AS original
+      WHERE ${key.map((name) => `target.${name} = original.${name}`).join(' AND ')} RETURNING 1)
+    INSERT INTO ${historyTable(table)} (${columns}, ${DELETED_BY}) SELECT ${columns}, ${DELETED_BY} FROM ${removed}
+    WHERE CASE WHEN (SELECT count(*) FROM gone) = (SELECT count(*) FROM ${originals}) THEN true ELSE ${conflict} END;
+    INSERT INTO ${liveTable(table)} (${columns}) SELECT ${columns} FROM ${images} ANTI JOIN ${removed} USING (${key})
+    WHERE ${DELETED_BY} IS NULL AND ${WRITE} IS NOT NULL ORDER BY ${key}`;
+}
+
+/** SQL for the text by which a row's lock is named. */
+export function rowLockName(born = BORN, ordinal = ROW): string {
+  return `${born} || ':' || ${ordinal}`;
 }
 
 /** The rows that a write has left in the table, or with `removed` those that it moved to history. */

@@ -10,6 +10,7 @@ import { openDataDirectory } from '../engine/data-directory.ts';
 import { databasePath, Engine, type EngineConnection, type EngineOptions, type Row } from '../engine/engine.ts';
 import { META } from '../layout/layout.ts';
 import { Locks } from './locks.ts';
+import { Releases } from './releases.ts';
 import { advance, type CommitChanges, loadSnapshot, logCommit, type Snapshot, storeChanges } from './snapshot.ts';
 
 /** These lock ids lie below those of objects. Every writer holds GATE shared, and a checkpoint holds it exclusively. */
@@ -17,6 +18,8 @@ export const GATE = -1;
 const COMMIT_ORDER = -2;
 export const BACKUP = -3;
 const GATE_WAIT_MS = 1000;
+/** A writer that has been open for this long is unlikely to end within that wait. */
+const LONG_WRITER_MS = 5000;
 const REOPEN_RETRY_MS = 500;
 
 /** A commit is linked in before COMMIT is sent, because a snapshot can see it before COMMIT returns. */
@@ -39,6 +42,7 @@ interface StoreEvents {
 
 export class Store extends EventEmitter<StoreEvents> {
   readonly locks = new Locks();
+  readonly releases = new Releases(() => this.oldestPinned);
   readonly writeIds = new Counter('write', 1_000_000, (sql) => this.rows(sql));
   readonly objectIds = new Counter('object', 100, (sql) => this.rows(sql));
   /** By object, the last version committed under an exclusive lock on it. */
@@ -233,9 +237,11 @@ export class Store extends EventEmitter<StoreEvents> {
    * under way finish. Returns false if they take more than a second.
    */
   async checkpoint(): Promise<boolean> {
-    const owner = {};
+    const [owner, now] = [{}, Date.now()];
+    if (this.locks.ownersOf(GATE).some((writer) => now - (this.transactions.get(writer) ?? now) > LONG_WRITER_MS))
+      return false;
     try {
-      await this.locks.acquire(owner, GATE, 'exclusive', { timeoutMs: GATE_WAIT_MS });
+      await this.locks.acquire(owner, GATE, 'exclusive', { timeoutMs: GATE_WAIT_MS, reserveMs: GATE_WAIT_MS });
       await this.rows('CHECKPOINT');
       return true;
     } catch (error) {

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { DuckDBAppender } from '@duckdb/node-api';
-import { concurrentUpdate, failedWith, present } from '../../parser/error.ts';
+import { concurrentUpdate, failedWith, SqlError } from '../../parser/error.ts';
 import { type Catalog, isFork } from '../catalog/catalog.ts';
 import type { CatalogObject } from '../catalog/objects.ts';
 import type { Position, StreamPosition } from '../catalog/positions.ts';
@@ -13,7 +13,7 @@ import {
   UTC,
 } from '../engine/engine.ts';
 import { undoWrites } from '../layout/layout.ts';
-import type { LockMode } from './locks.ts';
+import type { Locker, LockId, LockMode } from './locks.ts';
 import type { Snapshot, Write } from './snapshot.ts';
 import { GATE, type Store } from './store.ts';
 
@@ -27,18 +27,26 @@ export interface LockRequest {
 export interface UndoPoint {
   readonly writes: number;
   readonly positions: ReadonlyMap<number, Position | undefined>;
+  readonly locks: number;
+}
+
+/** A wait that the user has limited, with `lock_timeout` or NOWAIT. It is never retried. */
+export class LockTimeout extends SqlError {}
+
+export function lockTimeout(): LockTimeout {
+  return new LockTimeout('lock_not_available', 'canceling statement due to lock timeout');
 }
 
 export function redefining({ id }: { readonly id: number }): LockRequest {
   return { id, mode: 'exclusive', redefines: true };
 }
 
-/** How long a transaction waits for a lock once it holds a snapshot. Two of them could otherwise wait for ever. */
+/** How long a transaction that cannot move its snapshot waits for a table. It would fail anyway if the holder commits. */
 const LATE_LOCK_WAIT_MS = 5000;
 const MAX_ATTEMPTS = 20;
 let tempTables = 0;
 
-interface TransactionOptions {
+export interface TransactionOptions {
   /** Aborting it stops the running statement or the wait for a lock. */
   readonly signal?: AbortSignal;
   /** The zone that statements are computed in, as DuckDB names it. The default is UTC. */
@@ -51,8 +59,14 @@ interface TransactionOptions {
   readonly streamsEnd?: number;
   /** If storage fails during COMMIT, wait to learn the outcome. A job that took its commit for lost would repeat it. */
   readonly awaitsOutcome?: boolean;
-  /** Makes every lock exclusive, so that a retry waits for the transaction that it conflicted with. */
+  /** Makes every lock exclusive, so that work which keeps meeting conflicts has its tables to itself. */
   readonly locksExclusively?: boolean;
+  /** The session or the job that it works for. */
+  readonly locker?: Locker;
+  /** The longest wait for a lock. */
+  readonly lockTimeoutMs?: number;
+  /** Set if it waits for rows that others hold, and may move to a newer snapshot. Otherwise such a conflict fails at once. */
+  readonly isReadCommitted?: boolean;
 }
 
 /** One snapshot, and the writes, catalog changes and positions that commit together. It begins at first need. */
@@ -62,7 +76,7 @@ export class Transaction {
   readonly writes: Write[] = [];
   private readonly objects = new Map<number, CatalogObject | undefined>();
   private readonly positions = new Map<number, Position | undefined>();
-  private readonly locked = new Map<number, LockMode>();
+  private readonly locked = new Map<LockId, LockMode>();
   private readonly deferred: string[] = [];
   private readonly followUps: (() => Promise<void>)[] = [];
   private readonly cleanUps: (() => Promise<void>)[] = [];
@@ -73,9 +87,12 @@ export class Transaction {
   private unpin?: () => void;
   private isOpen = false;
   private failure?: unknown;
+  private readonly ownLocker: Locker = {};
+  /** How often the running statement has started again. */
+  restarts = 0;
 
   constructor(
-    private readonly store: Store,
+    readonly store: Store,
     private options: TransactionOptions = {},
   ) {}
 
@@ -100,6 +117,23 @@ export class Transaction {
 
   get streamsEnd(): number {
     return this.options.streamsEnd ?? this.snapshot.version;
+  }
+
+  get locker(): Locker {
+    return this.options.locker ?? this.ownLocker;
+  }
+
+  get isReadCommitted(): boolean {
+    return this.options.isReadCommitted === true;
+  }
+
+  /** Whether all that it would commit is rows, and not definitions, positions or other work. */
+  get hasOnlyRows(): boolean {
+    return this.objects.size + this.positions.size + this.deferred.length + this.followUps.length === 0;
+  }
+
+  get lockCount(): number {
+    return this.locked.size;
   }
 
   get started(): boolean {
@@ -134,7 +168,7 @@ export class Transaction {
     const connection = await this.connection();
     this.unpin = this.store.pin(this.store.head.version, this.options.isPublishBarrier);
     this.isOpen = true;
-    this.store.transactions.set(this, Date.now());
+    this.store.transactions.set(this, this.store.transactions.get(this) ?? Date.now());
     this.taken = await this.store.begin(connection);
     if (!this.options.isPublishBarrier) return;
     this.unpin();
@@ -157,18 +191,44 @@ export class Transaction {
         await granted;
       }
       // GATE is taken last, so that a writer that waits for a table does not hold up a checkpoint.
-      await this.store.locks.acquire(this, GATE, 'shared', { signal: this.signal });
+      await this.store.locks.acquire(this, GATE, 'shared', { signal: this.signal, locker: this.locker });
       this.locked.set(GATE, 'shared');
       await this.start();
       if (this.catalog === catalog) return planned;
     }
   }
 
+  /** Takes a lock, and keeps it to the end. `lock_timeout` overrules `patienceMs`. */
+  async acquire(id: LockId, mode: LockMode, patienceMs?: number): Promise<void> {
+    const { signal, lockTimeoutMs } = this.options;
+    const wait = { signal, locker: this.locker, timeoutMs: lockTimeoutMs ?? patienceMs };
+    await this.store.locks.acquire(
+      this,
+      id,
+      mode,
+      lockTimeoutMs === undefined ? wait : { ...wait, onTimeout: lockTimeout },
+    );
+    this.noteLock(id, mode);
+  }
+
+  tryAcquire(id: LockId, mode: LockMode): boolean {
+    const isGranted = this.store.locks.tryAcquire(this, id, mode, this.locker);
+    if (isGranted) this.noteLock(id, mode);
+    return isGranted;
+  }
+
+  private noteLock(id: LockId, mode: LockMode): void {
+    this.locked.set(id, (this.locked.get(id) ?? mode) === mode ? mode : 'exclusive');
+  }
+
+  release(id: LockId): void {
+    if (this.locked.delete(id)) this.store.locks.release(this, id);
+  }
+
   private async lock(id: number, mode: LockMode): Promise<void> {
     const { store, taken } = this;
     if (store.locks.holds(this, id, mode)) return;
-    await store.locks.acquire(this, id, mode, { signal: this.signal, timeoutMs: taken && LATE_LOCK_WAIT_MS });
-    this.locked.set(id, mode);
+    await this.acquire(id, mode, taken && !this.isReadCommitted ? LATE_LOCK_WAIT_MS : undefined);
     if (!taken) return;
     // A lock taken after the snapshot does not cover what committed between the two.
     const redefined = store.head.version > taken.version && store.head.catalog.find(id) !== taken.catalog.find(id);
@@ -210,11 +270,18 @@ export class Transaction {
     return this.tracked((connection) => connection.hold(sql));
   }
 
+  /** Works under other options for a while. */
+  async using<T>(options: TransactionOptions, work: () => Promise<T>): Promise<T> {
+    const before = Object.fromEntries(
+      Object.keys(options).map((key) => [key, this.options[key as keyof TransactionOptions]]),
+    );
+    this.configure(options);
+    return work().finally(() => this.configure(before));
+  }
+
   /** Computes in another zone for a while. */
-  async inZone<T>(zone: string, work: () => Promise<T>): Promise<T> {
-    const { timeZone } = this;
-    this.configure({ timeZone: zone });
-    return work().finally(() => this.configure({ timeZone }));
+  inZone<T>(timeZone: string, work: () => Promise<T>): Promise<T> {
+    return this.using({ timeZone }, work);
   }
 
   append(tempTable: string, fill: (appender: DuckDBAppender) => void): Promise<void> {
@@ -293,7 +360,7 @@ export class Transaction {
 
   /** The transaction's writes and positions so far, for `undoTo`. */
   mark(): UndoPoint {
-    return { writes: this.writes.length, positions: new Map(this.positions) };
+    return { writes: this.writes.length, positions: new Map(this.positions), locks: this.locked.size };
   }
 
   /** Takes back the rows written and the positions moved since a mark. Nothing else may have been changed since. */
@@ -309,6 +376,33 @@ export class Transaction {
     // A fork that a write made on its way stays, as it shows the same rows as the branch did without it.
     for (const id of this.positions.keys()) if (!isFork(this.objects.get(id))) this.positions.delete(id);
     for (const [id, position] of positions) this.positions.set(id, position);
+  }
+
+  /** Releases the locks that were taken since a mark. Whatever was written under them must have been rolled back. */
+  releaseSince({ locks }: UndoPoint, isChosen = (_: LockId): boolean => true): void {
+    for (const id of [...this.locked.keys()].slice(locks).filter(isChosen)) this.release(id);
+  }
+
+  /**
+   * Rolls back in the engine, and keeps the locks. The next statement takes a new snapshot. The first `kept` writes stay
+   * listed, and the caller must make them again.
+   */
+  async rollBackKeepingLocks(kept: number): Promise<void> {
+    if (this.isOpen) {
+      // A cancel must not stop the rollback halfway.
+      const connection = await this.connection();
+      connection.signal = undefined;
+      await connection.rows('ROLLBACK');
+    }
+    this.unpin?.();
+    [this.isOpen, this.taken, this.ownCatalog, this.failure] = [false, undefined, undefined, undefined];
+    for (const changes of [this.objects, this.positions, this.newStreams]) changes.clear();
+    [this.writes.length, this.deferred.length, this.followUps.length] = [kept, 0, 0];
+  }
+
+  /** Marks the transaction as aborted, so that it cannot commit. */
+  abort(reason: unknown): void {
+    this.failure ??= reason;
   }
 
   /** Runs a small statement in the same call as COMMIT. */
@@ -331,16 +425,18 @@ export class Transaction {
     let committed: Snapshot | undefined;
     try {
       if (this.failure) throw this.failure;
-      if (!this.locked.has(GATE)) return this.snapshot.version;
-      const base = present(this.taken);
+      if (!this.locked.has(GATE) || !this.taken) return this.snapshot.version;
+      const base = this.taken;
       const writes = this.writes.filter((write) => write.inserted + write.deleted > 0);
       const changes = { user: this.options.user, writes, objects: this.objects, positions: this.positions };
       const connection = await this.configure({ signal: undefined }).connection();
       committed = await this.store.commit(connection, base, changes, this.deferred, this.options.awaitsOutcome);
       this.isOpen = false;
       for (const [id, mode] of this.locked)
-        if (mode === 'exclusive') this.store.lastExclusive.set(id, committed.version);
+        if (mode === 'exclusive' && typeof id === 'number') this.store.lastExclusive.set(id, committed.version);
     } finally {
+      const named = [...this.locked].filter((lock): lock is [string, LockMode] => typeof lock[0] === 'string');
+      if (named.length > 0) this.store.releases.note(named, this.store.head.version);
       await this.end();
     }
     this.store.emit('commit');
@@ -373,7 +469,7 @@ export async function transact<T>(
   work: (transaction: Transaction) => Promise<T>,
 ): Promise<{ result: T; version: number }> {
   for (let attempt = 0; ; attempt++) {
-    const transaction = new Transaction(store, { ...options, locksExclusively: attempt > 0 });
+    const transaction = new Transaction(store, { locksExclusively: attempt > 2, ...options });
     let committing = false;
     try {
       const result = await work(transaction);
@@ -383,9 +479,9 @@ export async function transact<T>(
       await transaction.end();
       // A key that clashes only at COMMIT was committed meanwhile. The retry sees it, and reports the duplicate.
       const conflict =
-        failedWith(error, 'serialization_failure', 'lock_not_available') ||
+        failedWith(error, 'serialization_failure', 'lock_not_available', 'deadlock_detected') ||
         (committing && failedWith(error, 'unique_violation'));
-      if (!conflict || attempt >= MAX_ATTEMPTS) throw error;
+      if (!conflict || error instanceof LockTimeout || attempt >= MAX_ATTEMPTS) throw error;
       if (attempt > 0) await sleep(Math.random() * 5 * attempt);
     }
   }

@@ -68,7 +68,7 @@ test('2: a sum over an outer join to an empty side is not taken for zero', async
 test('3: an update that races another write to its row conflicts, and is never lost', async () => {
   await a.query('CREATE TABLE raced (id int, n int); INSERT INTO raced VALUES (1, 0)');
   await a.query('BEGIN; UPDATE raced SET n = n + 1');
-  await b.query('BEGIN');
+  await b.query('BEGIN ISOLATION LEVEL REPEATABLE READ');
   expect((await b.failure('DELETE FROM raced')).code).toBe('40001');
   await b.query('ROLLBACK');
   const queued = b.query('UPDATE raced SET n = n + 10');
@@ -116,7 +116,7 @@ test('6: concurrent insert-if-absent MERGEs insert once, and DDL waits for write
   const merge = (id) =>
     `MERGE INTO keyless USING (SELECT ${id} AS k) ON id = k WHEN NOT MATCHED THEN INSERT VALUES (k)`;
   await Promise.all(Array.from({ length: 8 }, async () => (await server.connect()).query(merge(1))));
-  await a.query('BEGIN; SELECT * FROM keyless');
+  await a.query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT * FROM keyless');
   await b.query(merge(2));
   expect((await a.failure(merge(2))).code).toBe('40001');
   expect(await a.rows('ROLLBACK; SELECT id FROM keyless ORDER BY id')).toEqual([['1'], ['2']]);
@@ -126,7 +126,7 @@ test('6: concurrent insert-if-absent MERGEs insert once, and DDL waits for write
   expect((await a.failure('COMMIT')).code).toBe('23505');
 
   await a.query('BEGIN; INSERT INTO keyless VALUES (3)');
-  await b.query('BEGIN; SELECT 1');
+  await b.query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
   expect((await b.failure('DROP TABLE keyless')).code).toBe('55P03');
   const dropping = b.query('ROLLBACK; DROP TABLE keyless');
   expect((await a.query('COMMIT')).command).toBe('COMMIT');

@@ -16,6 +16,7 @@ export const PROGRAMS = {
   openssl: { apt: 'openssl', use: 'TLS' },
   psql: { apt: 'postgresql-client', conda: 'postgresql', use: 'psql' },
   initdb: { apt: 'postgresql', conda: 'postgresql', use: 'PostgreSQL' },
+  pgbench: { apt: 'postgresql', conda: 'postgresql', use: 'pgbench' },
   prlimit: { apt: 'util-linux', use: 'full-disk' },
   javac: { apt: 'default-jdk-headless', use: 'JDBC' },
   java: { apt: 'default-jdk-headless', use: 'Kafka' },

@@ -30,17 +30,18 @@ test('fifty clients insert and upsert single rows, and all succeed', async () =>
   expect(await db.rows('SELECT DISTINCT n FROM hits')).toEqual([['50']]);
 });
 
-test('an upsert in a transaction that lost a race says to try again', async () => {
+test('an upsert in a repeatable read that lost a race says to try again', async () => {
   const [other] = await clients(1);
-  await other.query('BEGIN; SELECT count(*) FROM hits');
+  await other.query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM hits');
   await db.query('INSERT INTO hits VALUES (9, 1)');
   expect((await other.failure('INSERT INTO hits VALUES (9, 1) ON CONFLICT DO NOTHING; COMMIT')).code).toBe('40001');
   await other.end();
 });
 
-test('of two transactions that upsert one new key, the second to commit is told to try again', async () => {
+test('of two repeatable reads that upsert one new key, the second to commit is told to try again', async () => {
   const both = await clients(2);
-  for (const each of both) await each.query('BEGIN; INSERT INTO hits VALUES (77, 1) ON CONFLICT DO NOTHING');
+  for (const each of both)
+    await each.query('BEGIN ISOLATION LEVEL REPEATABLE READ; INSERT INTO hits VALUES (77, 1) ON CONFLICT DO NOTHING');
   await both[0].query('COMMIT');
   expect((await both[1].failure('COMMIT')).code).toBe('40001');
 });
@@ -54,7 +55,7 @@ test.for([
 ])('an old snapshot cannot %s', async (sql) => {
   const [other] = await clients(1);
   await db.query('DROP TABLE IF EXISTS late; CREATE TABLE late (n int)');
-  await other.query('BEGIN; SELECT count(*) FROM hits');
+  await other.query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM hits');
   await db.query('INSERT INTO late VALUES (-1)');
   expect((await other.failure(`${sql}; COMMIT`)).code).toBe('40001');
   await other.end();
@@ -63,7 +64,7 @@ test.for([
 
 test('nor retype a column that has gained a reader', async () => {
   const [other] = await clients(1);
-  await other.query('BEGIN; SELECT count(*) FROM hits');
+  await other.query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM hits');
   await db.query('CREATE DYNAMIC TABLE reader AS SELECT sum(n) FROM late');
   expect((await other.failure('ALTER TABLE late ALTER n TYPE text; COMMIT')).code).toBe('40001');
 });

@@ -132,7 +132,7 @@ export class Refresher {
     const objectId = pinned.id;
     const run = { startedAt: Date.now(), trigger, remoteIds: [], cluster: pinned.cluster };
     const attempt = (prune: Pruning, force?: string) =>
-      transact(store, { signal }, async (transaction) => {
+      transact(store, { signal, locker: { objectId } }, async (transaction) => {
         await transaction.prepare(() => ({ locks: [{ id: objectId, mode: 'exclusive' }] }));
         const table = transaction.catalog.find(objectId);
         if (table?.kind !== 'dynamic table')

@@ -27,7 +27,7 @@ import { definedColumn, restarted, withConstraint } from './definitions.ts';
 export const TABLE_PROPERTIES = {
   /** The format properties are accepted here, and read by `withFormat`. */
   known: ['comment', 'data_retention_days', 'change_tracking', 'partitioned by', ...FORMAT_PROPERTIES],
-  hints: ['clustered by', 'sorted by'],
+  hints: ['clustered by', 'sorted by', 'fillfactor', 'autovacuum_enabled'],
 } as const;
 
 /** Applies the properties that tables and dynamic tables share. */

@@ -1,0 +1,170 @@
+/**
+ * Locks on rows and keys. DuckDB fails a second writer of a row at once, and does not say who was first. So a write
+ * locks its rows by name before it removes them, and waits for their holders.
+ *
+ * A write of many rows locks only those that others hold, and declares itself a bulk writer of the table. So does a lone
+ * statement while no row of its table is locked, which saves it a query. The engine still finds conflicts with those.
+ *
+ * Each function throws a serialization failure if the statement must start again under a newer snapshot.
+ */
+
+import { concurrentUpdate, type SqlError } from '../../parser/error.ts';
+import { quoteText } from '../../parser/quote.ts';
+import type { StoredTable } from '../catalog/objects.ts';
+import { DELETED_BY, historyTable, META, rowLockName } from '../layout/layout.ts';
+import type { LockId, LockMode } from './locks.ts';
+import { LockTimeout, type Transaction } from './transaction.ts';
+
+/** The most rows or keys that one statement locks by name, and the most locks that a transaction takes that way. */
+const MOST_NAMED = { inBlock: 10_000, alone: 1000, total: 50_000 };
+/** How long NOWAIT and SKIP LOCKED wait for a bulk writer, which is usually a brief statement. */
+const BULK_WAIT_MS = 1000;
+
+let bulkWriters = 0;
+
+/** Locks the writes of one statement to one table. */
+export class WriteLocks {
+  private isBulk = false;
+
+  /** `isAlone` is set for a statement that is a transaction by itself. */
+  constructor(
+    private readonly transaction: Transaction,
+    private readonly tableId: number,
+    private readonly isAlone: boolean,
+    private readonly canRestart: boolean,
+  ) {}
+
+  private contested(group: 'row' | 'key'): string[] {
+    const { store, locker } = this.transaction;
+    return store.locks.contested(`${group} ${this.tableId}`, locker, 'exclusive');
+  }
+
+  /** The values of a query's column `name`, or undefined if they are too many to lock. */
+  private async namesIn(query: string): Promise<string[] | undefined> {
+    const room = MOST_NAMED.total - this.transaction.lockCount;
+    const most = Math.max(0, Math.min(room, this.isAlone ? MOST_NAMED.alone : MOST_NAMED.inBlock));
+    const rows = await this.transaction.rows(`SELECT name FROM (${query}) WHERE name IS NOT NULL LIMIT ${most + 1}`);
+    return rows.length > most ? undefined : rows.map(({ name }) => String(name));
+  }
+
+  private async contestedIn(group: 'row' | 'key', query: string): Promise<string[]> {
+    const held = this.contested(group);
+    if (held.length === 0) return [];
+    const names = `SELECT unnest(string_split(${quoteText(held.join(' '))}, ' '))`;
+    const rows = await this.transaction.rows(`SELECT DISTINCT name FROM (${query}) WHERE name IN (${names})`);
+    return rows.map(({ name }) => String(name));
+  }
+
+  /** Locks the rows that the query names, which are about to be removed. If `isCostly`, the query repeats the write's scan. */
+  async rows(query: string, isCostly = false): Promise<void> {
+    const { transaction, tableId } = this;
+    const skips = isCostly && this.isAlone && transaction.restarts === 0 && this.contested('row').length === 0;
+    const names = skips ? undefined : await this.namesIn(query);
+    const ids = (names ?? (skips ? [] : await this.contestedIn('row', query))).map((name) => `row ${tableId}/${name}`);
+    if (!transaction.isReadCommitted && !ids.every((id) => transaction.tryAcquire(id, 'exclusive')))
+      throw concurrentUpdate();
+    // If the statement cannot start again, the engine tells whether the last holder really changed a row.
+    if ((await lockAll(transaction, ids, 'exclusive')) && this.canRestart) throw concurrentUpdate();
+    this.isBulk = !names;
+    if (this.isBulk) transaction.tryAcquire(`bulk ${tableId}/${++bulkWriters}`, 'exclusive');
+  }
+
+  /** Follows the write. A row that a bulk writer has removed may have been locked meanwhile. */
+  async checkRemoved(writeId: number): Promise<void> {
+    if (!this.isBulk) return;
+    const removed = `SELECT ${rowLockName()} AS name FROM ${historyTable({ id: this.tableId })} WHERE ${DELETED_BY} = ${writeId}`;
+    if ((await this.contestedIn('row', removed)).length > 0) throw concurrentUpdate();
+  }
+
+  /** Locks the keys that an upsert proposes. A key's index finds whatever was committed since the snapshot. */
+  async upsertKeys(query: string): Promise<void> {
+    const { transaction, tableId } = this;
+    const ids = ((await this.namesIn(query)) ?? (await this.contestedIn('key', query))).map(
+      (name) => `key ${tableId}/${name}`,
+    );
+    if (!transaction.isReadCommitted) for (const id of ids) transaction.tryAcquire(id, 'exclusive');
+    else if ((await lockAll(transaction, ids, 'exclusive')) && this.canRestart) throw concurrentUpdate();
+  }
+
+  /**
+   * Two MERGEs that each found a row missing would both insert it. Those that match by the same columns, `shape`, lock
+   * the values that they look for. Any other takes turns with every MERGE of the table.
+   */
+  async mergeKeys(keys: { readonly shape: string; readonly query: string } | undefined): Promise<void> {
+    const { transaction, tableId } = this;
+    const names = keys && transaction.isReadCommitted ? await this.namesIn(keys.query) : undefined;
+    const isStale = [
+      await lockAll(transaction, [`merge ${tableId}/`], names ? `shared ${keys?.shape}` : 'exclusive'),
+      await lockAll(transaction, names?.map((name) => `merge ${tableId}/${name}`) ?? [], 'exclusive'),
+    ];
+    if (isStale.includes(true) && transaction.isBehindOn(tableId)) throw concurrentUpdate();
+  }
+}
+
+/** Takes named locks in a fixed order. It gives whether an earlier holder may have committed since the snapshot. */
+export async function lockAll(transaction: Transaction, ids: readonly string[], mode: LockMode): Promise<boolean> {
+  for (const id of ids.toSorted()) if (!transaction.tryAcquire(id, mode)) await transaction.acquire(id, mode);
+  const { store, snapshot } = transaction;
+  return store.head.version > snapshot.version && ids.some((id) => store.releases.isAfter(id, mode, snapshot.version));
+}
+
+/** Waits for a table's bulk writers to end: all that there are now, or only the newest. */
+export async function awaitBulkWriters(
+  transaction: Transaction,
+  tableId: number,
+  which: 'all' | 'newest',
+): Promise<void> {
+  const writers = transaction.store.locks.contested(`bulk ${tableId}`, transaction.locker, 'shared');
+  for (const id of writers.slice(which === 'all' ? 0 : -1).map((name) => `bulk ${tableId}/${name}`)) {
+    await transaction.acquire(id, 'shared');
+    transaction.release(id);
+  }
+}
+
+interface RowLocking {
+  readonly mode: 'exclusive' | 'shared';
+  readonly wait: 'wait' | 'nowait' | 'skip locked';
+}
+
+/** The names of the rows that SKIP LOCKED must leave out. */
+export function lockedRows({ store, locker }: Transaction, tableId: number, mode: LockMode): string[] {
+  return store.locks.contested(`row ${tableId}`, locker, mode);
+}
+
+/** Whether a commit since the snapshot has changed or removed any of these rows. */
+async function haveChanged(transaction: Transaction, tableId: number, names: readonly string[]): Promise<boolean> {
+  if (!transaction.isBehindOn(tableId)) return false;
+  const writes = `SELECT write_id FROM ${META.commits} WHERE version > ${transaction.snapshot.version} AND table_id = ${tableId}`;
+  const changed =
+    await transaction.store.rows(`SELECT 1 FROM ${historyTable({ id: tableId })} WHERE ${DELETED_BY} IN (${writes})
+    AND ${rowLockName()} IN (SELECT unnest(string_split(${quoteText(names.join(' '))}, ' '))) LIMIT 1`);
+  return changed.length > 0;
+}
+
+/** Locks the rows that a SELECT ... FOR UPDATE has read, and makes sure that they are still as it read them. */
+export async function lockReadRows(
+  transaction: Transaction,
+  table: StoredTable,
+  names: readonly string[],
+  { mode, wait }: RowLocking,
+): Promise<void> {
+  if (names.length === 0) return;
+  const ids = names.map((name) => `row ${table.id}/${name}`);
+  const refusal = (): SqlError =>
+    new LockTimeout('lock_not_available', `could not obtain lock on row in relation "${table.name}"`);
+  if (wait !== 'wait' && !ids.every((id) => transaction.tryAcquire(id, mode)))
+    throw wait === 'nowait' ? refusal() : concurrentUpdate();
+  const isStale = await lockAll(transaction, ids, mode);
+  const awaiting = () => awaitBulkWriters(transaction, table.id, 'all');
+  await (wait === 'wait'
+    ? awaiting()
+    : transaction.using({ lockTimeoutMs: BULK_WAIT_MS }, awaiting).catch((error: unknown) => {
+        throw error instanceof LockTimeout ? refusal() : error;
+      }));
+  if ((isStale && transaction.isReadCommitted) || (await haveChanged(transaction, table.id, names)))
+    throw concurrentUpdate();
+}
+
+export function isBulkLock(id: LockId): boolean {
+  return String(id).startsWith('bulk ');
+}
