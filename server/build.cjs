@@ -1,6 +1,6 @@
 // Installs the dependencies if they are missing or out of date, then compiles. It needs nothing but Node and npm.
 const { execFileSync, execSync } = require('node:child_process');
-const { cpSync, existsSync, readFileSync, rmSync } = require('node:fs');
+const { cpSync, existsSync, readdirSync, readFileSync, rmSync } = require('node:fs');
 const { join } = require('node:path');
 
 const root = join(__dirname, '..');
@@ -32,11 +32,17 @@ if (!isInstalled()) {
   );
   execSync('npm ci --include=dev --ignore-scripts --no-audit --no-fund', { cwd: root, env, stdio: ['ignore', 2, 2] });
 }
-rmSync(join(root, 'dist'), { recursive: true, force: true });
+const dist = join(root, 'dist');
+// An image takes seconds to make, so it stays until what it is made from changes.
+for (const name of existsSync(dist) ? readdirSync(dist) : [])
+  if (name !== 'images') rmSync(join(dist, name), { recursive: true, force: true });
 const CONSOLE = 'server/http/console';
 for (const project of ['.', CONSOLE])
   execFileSync(process.execPath, [join(root, 'node_modules/typescript/bin/tsc'), '-p', project], {
     cwd: root,
     stdio: ['ignore', 2, 2],
   });
-cpSync(join(root, CONSOLE, 'static'), join(root, 'dist', CONSOLE), { recursive: true });
+cpSync(join(root, CONSOLE, 'static'), join(dist, CONSOLE), { recursive: true });
+execFileSync(process.execPath, ['--liftoff-only', join(dist, 'server/pg-catalog/make-image.js')], {
+  stdio: ['ignore', 2, 2],
+});

@@ -1,12 +1,10 @@
-/**
- * The catalog process: a real Postgres, PGlite, whose files are all in memory. It starts from an image of a database
- * with the overlay applied. Asked to build that image, it does so and exits, which gives back the memory that it took.
- */
-import { readFile, rename, writeFile } from 'node:fs/promises';
+/** The catalog process: a real Postgres, PGlite, whose files are all in memory. It starts from the build's image. */
+import { readFileSync } from 'node:fs';
+import { gunzipSync } from 'node:zlib';
 import { PGlite } from '@electric-sql/pglite';
 import { messageOf } from '../../parser/error.ts';
 import { ADMINISTRATOR, DATABASE } from '../../storage/catalog/catalog.ts';
-import { OVERLAY } from './overlay.ts';
+import { IMAGE } from './image.ts';
 
 export interface CatalogRequest {
   /** Scripts that bring the mirror up to date. One that fails does not stop the rest. */
@@ -43,16 +41,10 @@ async function answer(postgres: PGlite, { changes, preamble, messages }: Catalog
   }
 }
 
-async function main(task: string | undefined, image: string): Promise<void> {
-  if (task === 'build') {
-    const postgres = await PGlite.create();
-    await postgres.exec(OVERLAY);
-    await writeFile(`${image}.part`, Buffer.from(await (await postgres.dumpDataDir('gzip')).arrayBuffer()));
-    await rename(`${image}.part`, image);
-    process.exit(0);
-  }
+async function main(): Promise<void> {
   const postgres = await PGlite.create({
-    loadDataDir: new Blob([await readFile(image)], { type: 'application/x-gzip' }),
+    // PGlite would unpack the image in small pieces, which takes longer.
+    loadDataDir: new Blob([gunzipSync(readFileSync(IMAGE), { chunkSize: 2 ** 20 })], { type: 'application/x-tar' }),
     username: ADMINISTRATOR,
     database: DATABASE,
     // In the mode for upgrades (-b), the OID of each new object can be chosen.
@@ -77,4 +69,4 @@ function fail(error: unknown): never {
 }
 
 process.on('disconnect', () => process.exit(0));
-main(process.argv[2], process.argv[3] ?? '').catch(fail);
+main().catch(fail);

@@ -106,7 +106,7 @@ export class PgCatalog {
     private readonly sessions: ReadonlyMap<number, Activity>,
     private readonly log: Logger,
   ) {
-    this.process = new CatalogProcess(dataDir, idleMs);
+    this.process = new CatalogProcess(idleMs);
   }
 
   private mirror({ catalog, temporary: own = '' }: NameScope): Mirror {

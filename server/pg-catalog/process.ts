@@ -1,18 +1,11 @@
 /** Keeps the catalog process: starts it at first need, gives it one question at a time, and stops it when idle. */
 
 import { type ChildProcess, fork } from 'node:child_process';
-import { createHash } from 'node:crypto';
 import { once } from 'node:events';
-import { existsSync } from 'node:fs';
-import { mkdir, rm } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
 import pLimit from 'p-limit';
-import { diskFull } from '../../parser/engine-error.ts';
 import { SqlError } from '../../parser/error.ts';
-import { VERSION } from '../version.ts';
 import { whenAborted, withDeadline } from '../when-aborted.ts';
 import type { CatalogRequest, CatalogResponse } from './child.ts';
-import { OVERLAY } from './overlay.ts';
 
 const QUERY_MS = 30_000;
 const STDERR_KEPT = 500;
@@ -25,27 +18,17 @@ interface RunningProcess<State> {
 }
 
 export class CatalogProcess<State> {
-  private readonly image: string;
   private readonly inTurn = pLimit(1);
   private running?: RunningProcess<State>;
   private idle?: NodeJS.Timeout;
   private closed = false;
 
-  constructor(
-    dataDir: string,
-    private readonly idleMs: number,
-  ) {
-    const edition = createHash('sha256')
-      .update(VERSION + OVERLAY)
-      .digest('hex')
-      .slice(0, 12);
-    this.image = join(dataDir, 'cache', `pg-catalog-${edition}.tgz`);
-  }
+  constructor(private readonly idleMs: number) {}
 
-  private spawn(task: 'build' | 'serve'): RunningProcess<State> {
+  private async start(): Promise<RunningProcess<State>> {
     if (this.closed) throw new SqlError('admin_shutdown', 'the server is stopping');
     // V8's optimizing compiler would double the child's memory and the time that it takes to start.
-    const child = fork(new URL('./child.js', import.meta.url), [task, this.image], {
+    const child = fork(new URL('./child.js', import.meta.url), {
       execArgv: ['--liftoff-only'],
       env: {},
       serialization: 'advanced',
@@ -59,38 +42,19 @@ export class CatalogProcess<State> {
       const fail = (): void => {
         if (this.running?.child === child) this.running = undefined;
         reject(
-          diskFull(stderr) ??
-            new SqlError('io_error', 'the process that answers catalog queries has stopped', {
-              detail: stderr || undefined,
-              hint: 'Try again.',
-            }),
+          new SqlError('io_error', 'the process that answers catalog queries has stopped', {
+            detail: stderr || undefined,
+            hint: 'Try again.',
+          }),
         );
       };
       child.on('close', fail).on('error', fail);
     });
     died.catch(() => {});
-    this.running = { child, died };
-    return this.running;
-  }
-
-  /** The image is a cache, and is built again if it does not load. */
-  private async start(): Promise<RunningProcess<State>> {
-    const isKept = existsSync(this.image);
-    if (!isKept) {
-      await rm(dirname(this.image), { recursive: true, force: true });
-      await mkdir(dirname(this.image));
-      const { child, died } = this.spawn('build');
-      await died.catch((error: unknown) => child.exitCode === 0 || Promise.reject(error));
-    }
-    const running = this.spawn('serve');
-    try {
-      await Promise.race([once(running.child, 'message'), running.died]);
-      return running;
-    } catch (error) {
-      if (!isKept || this.closed) throw error;
-      await rm(this.image, { force: true });
-      return this.start();
-    }
+    const running = { child, died };
+    this.running = running;
+    await Promise.race([once(child, 'message'), died]);
+    return running;
   }
 
   private stop(): Promise<unknown> | undefined {

@@ -1,5 +1,5 @@
 // The mirror behind pg_catalog: what it follows, what it refuses, and the life of its process.
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { startPenstock } from '../support/penstock.mjs';
@@ -128,12 +128,13 @@ test.runIf(process.platform === 'linux')('the process stops when idle', async ()
   await until(() => childrenOf(server).length === 0);
 });
 
-test('OIDs outlast a rename, a restart and a damaged cache', async () => {
+test('OIDs outlast a rename, a restart and the damaged cache of an earlier release', async () => {
   const oids = (table) => db.rows(`SELECT oid, relnamespace, reltype FROM pg_class WHERE relname = '${table}'`);
   const before = await oids('t');
   await db.query('ALTER TABLE t RENAME TO renamed');
   const cache = join(server.dataDir, 'cache');
-  writeFileSync(join(cache, readdirSync(cache)[0]), 'damaged');
+  mkdirSync(cache);
+  writeFileSync(join(cache, 'pg-catalog.tgz'), 'damaged');
   server = await server.restart();
   db = await server.connect();
   expect(await oids('renamed')).toEqual(before);
