@@ -12,13 +12,16 @@ import {
 import { engineError } from '../../parser/engine-error.ts';
 import { failedWith, messageOf, SqlError } from '../../parser/error.ts';
 import { quoteText } from '../../parser/quote.ts';
-import { DATABASE } from '../catalog/catalog.ts';
+import { type Catalog, DATABASE } from '../catalog/catalog.ts';
+import { DiskLimit, type DiskLimits } from './disk-limits.ts';
+import { TemporarySpace, temporaryTarget } from './temporary-space.ts';
 
 export type Row = Readonly<Record<string, JS>>;
 
 export interface EngineOptions {
   readonly dataDir: string;
   readonly memoryLimit?: string;
+  readonly diskLimits?: DiskLimits;
 }
 
 export interface ResultStream {
@@ -42,6 +45,8 @@ export const UTC = 'UTC';
 export const DISABLED_OPTIMIZERS = `${UNSAFE_OPTIMIZERS},common_subplan`;
 const INTERRUPT_EVERY_MS = 10;
 const MAX_IDLE_CONNECTIONS = 16;
+/** DuckDB reports a full spill folder as a lack of memory, in these words. */
+const SPILL_FULL = /failed to offload data block/;
 
 export function databasePath(dataDir: string): string {
   return join(dataDir, `${DATABASE}.duckdb`);
@@ -63,6 +68,8 @@ function reopening(): SqlError {
 export class EngineConnection {
   /** Aborting it stops the statement that is running, and refuses further ones. */
   signal?: AbortSignal;
+  /** The catalog of the transaction that has the connection, which tells the temporary tables from the others. */
+  catalog?: Catalog;
   private running?: Promise<unknown>;
   private open?: DuckDBResult;
   private closed = false;
@@ -71,6 +78,8 @@ export class EngineConnection {
   constructor(
     private readonly connection: DuckDBConnection,
     private readonly onFatal: (error: SqlError) => void,
+    private readonly spill: DiskLimit,
+    private readonly temporary: TemporarySpace,
   ) {}
 
   /** One interrupt is lost if it arrives before the query starts, so it is repeated until the query stops. */
@@ -93,6 +102,7 @@ export class EngineConnection {
     } catch (error) {
       const failure = engineError(error, sql);
       if (failure.condition === 'crash_shutdown') this.onFatal(failure);
+      if (failure.condition === 'out_of_memory' && SPILL_FULL.test(failure.message)) throw this.spill.exceeded();
       if (failure.condition === 'query_canceled') throw this.closed ? reopening() : (signal?.reason ?? failure);
       throw failure;
     } finally {
@@ -102,6 +112,17 @@ export class EngineConnection {
 
   /** Runs statements and gives the rows of the first query among them, or else the result of the last statement. */
   rows(sql: string): Promise<Row[]> {
+    const table = this.catalog && temporaryTarget(this.catalog, sql);
+    if (!table) return this.run(sql);
+    return this.temporary.watch(
+      this,
+      table,
+      () => this.run(sql),
+      () => this.interruptUntilDone(),
+    );
+  }
+
+  private run(sql: string): Promise<Row[]> {
     return this.guarded(sql, async () => {
       this.closeStream();
       const result = await this.connection.run(sql);
@@ -208,16 +229,24 @@ async function openInstance({ dataDir, memoryLimit }: EngineOptions, readOnly: b
 export class Engine {
   private readonly all = new Set<EngineConnection>();
   private readonly idle: EngineConnection[] = [];
+  private readonly spill: DiskLimit;
+  readonly temporary: TemporarySpace;
   private closed = false;
 
   private constructor(
     private readonly instance: DuckDBInstance,
+    { dataDir, diskLimits }: EngineOptions,
     private readonly onFatal: (error: SqlError) => void,
-  ) {}
+  ) {
+    this.spill = new DiskLimit('spill', dataDir, diskLimits);
+    this.temporary = new TemporarySpace(new DiskLimit('temporaryTables', dataDir, diskLimits), (sql) => this.rows(sql));
+  }
 
   /** `onFatal` is called when DuckDB has invalidated the database, which must then be closed and opened again. */
   static async open(options: EngineOptions, readOnly: boolean, onFatal: (error: SqlError) => void): Promise<Engine> {
-    const engine = new Engine(await openInstance(options, readOnly), onFatal);
+    const engine = new Engine(await openInstance(options, readOnly), options, onFatal);
+    // DuckDB accepts this limit among the options of an instance too, but then does not apply it.
+    await engine.rows(`SET max_temp_directory_size = '${engine.spill.bytes} bytes'`);
     // The planner's allow-lists are the first guard, and this sandbox is the second.
     await engine.rows(`SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian';
       SET allowed_directories = [${quoteText(stagingPath(options.dataDir))}];
@@ -229,7 +258,7 @@ export class Engine {
     if (this.closed) throw reopening();
     const pooled = this.idle.pop();
     if (pooled) return pooled;
-    const connection = new EngineConnection(await this.instance.connect(), this.onFatal);
+    const connection = new EngineConnection(await this.instance.connect(), this.onFatal, this.spill, this.temporary);
     this.all.add(connection);
     if (this.closed) await connection.close();
     return connection;
@@ -237,7 +266,8 @@ export class Engine {
 
   /** Takes a connection back once `cleanUp` has run on it. One that cannot be cleaned is closed. */
   async giveBack(connection: EngineConnection, cleanUp = ''): Promise<void> {
-    connection.signal = undefined;
+    connection.signal = connection.catalog = undefined;
+    this.temporary.settle(connection);
     try {
       if (cleanUp) await connection.rows(cleanUp);
       if (this.idle.length < MAX_IDLE_CONNECTIONS) return void this.idle.push(connection);

@@ -42,3 +42,8 @@ export async function dropTemporary(store: Store, schemaName: string, only?: 'on
     }
   });
 }
+
+/** A dropped table keeps its blocks until a checkpoint, so a loop of CREATE and DROP must not outrun the clean-up. */
+export async function reclaimTemporary(store: Store): Promise<void> {
+  if ((await store.engine()).temporary.takeCheckpointDue()) await store.checkpoint();
+}
