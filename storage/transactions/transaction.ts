@@ -160,6 +160,7 @@ export class Transaction {
       this.borrowed = { engine, connection: await engine.borrow() };
     }
     this.borrowed.connection.signal = this.signal;
+    this.borrowed.connection.catalog = this.catalog;
     return this.borrowed.connection;
   }
 
