@@ -84,6 +84,7 @@ export function isInputFault(error: unknown): error is SqlError {
       'crash_shutdown',
       'out_of_memory',
       'disk_full',
+      'configuration_limit_exceeded',
       'io_error',
       'serialization_failure',
     )
