@@ -8,6 +8,7 @@ import type { Logger } from 'pino';
 import { explain, messageOf, SqlError } from '../parser/error.ts';
 import { Connectors } from '../storage/connectors/connectors.ts';
 import { Secrets } from '../storage/connectors/secrets.ts';
+import { DiskLimit, type DiskLimits } from '../storage/engine/disk-limits.ts';
 import { stagingPath } from '../storage/engine/engine.ts';
 import { Store } from '../storage/transactions/store.ts';
 import { assemble } from './assembly.ts';
@@ -18,13 +19,14 @@ import { Logins } from './http/logins.ts';
 import { monitoring } from './http/monitoring.ts';
 import { consolePages } from './http/pages.ts';
 import { sqlRoute } from './http/sql.ts';
-import { dropTemporary } from './objects/ddl/temporary.ts';
+import { dropTemporary, reclaimTemporary } from './objects/ddl/temporary.ts';
 import { verifierFor } from './objects/roles/scram.ts';
 import { PgCatalog } from './pg-catalog/pg-catalog.ts';
 import { finishUpgrade } from './upgrade.ts';
 import { isLoopback, reachedAt } from './wire/addresses.ts';
 import { listen } from './wire/listener.ts';
 import { PeerAuthentication } from './wire/peers.ts';
+import { Spools } from './wire/spools.ts';
 
 interface ServerOptions {
   readonly dataDir: string;
@@ -36,6 +38,7 @@ interface ServerOptions {
   readonly httpPort?: number;
   readonly volumeRoots: readonly string[];
   readonly memoryLimit?: string;
+  readonly diskLimits?: DiskLimits;
   readonly password?: string;
   readonly tlsCert?: string;
   readonly tlsKey?: string;
@@ -81,7 +84,8 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
     });
   await mkdir(options.dataDir, { recursive: true, mode: 0o700 });
   const dataDir = await realpath(options.dataDir);
-  const store = await Store.open({ dataDir, memoryLimit: options.memoryLimit });
+  const { memoryLimit, diskLimits } = options;
+  const store = await Store.open({ dataDir, memoryLimit, diskLimits });
   try {
     const folders = { dataDir, roots: options.volumeRoots.map((root) => resolve(root)) };
     const secrets = new Secrets(dataDir);
@@ -109,7 +113,7 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
       verifier,
       peers,
       tls: tls && createSecureContext(tls),
-      spoolDir: stagingPath(dataDir),
+      spools: new Spools(stagingPath(dataDir), new DiskLimit('spools', dataDir, diskLimits)),
       log,
     });
     const { password, httpPort } = options;
@@ -138,6 +142,9 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
     trinoClient.endpoint = { url: named, hasPassword: Boolean(password) };
     store
       .on('commit', scheduler.wake)
+      .on('commit', () =>
+        reclaimTemporary(store).catch((error: unknown) => log.warn({ err: error }, 'checkpoint failed')),
+      )
       .on('failure', (error) => log.error({ err: error }, 'storage failed; opening the database again'));
     scheduler.wake();
     const stop = async (): Promise<void> => {

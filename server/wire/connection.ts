@@ -19,6 +19,7 @@ import { type FrontendMessage, Inbox } from './inbox.ts';
 import { Outbox } from './outbox.ts';
 import type { PeerAuthentication, SocketAddresses } from './peers.ts';
 import { BindMismatch, QueryProtocol } from './queries.ts';
+import type { Spools } from './spools.ts';
 import { greet, type StartupResult } from './startup.ts';
 
 /** Sessions allowed beyond the limit, so that a superuser can still get in and make room. */
@@ -43,7 +44,7 @@ export interface ConnectionOptions {
   readonly verifier?: Verifier;
   readonly peers: PeerAuthentication;
   readonly tls?: SecureContext;
-  readonly spoolDir: string;
+  readonly spools: Spools;
   readonly log: Logger;
   readonly cancel: (processId: number, secret: number) => void;
   readonly maxConnections: number;
@@ -212,7 +213,7 @@ export class ClientConnection {
         },
       });
       for (const name of greeting.asked) session.control.change(name, (settings) => settings);
-      const queries = new QueryProtocol(session, options.pgCatalog, activity, inbox, outbox, options.spoolDir);
+      const queries = new QueryProtocol(session, options.pgCatalog, activity, inbox, outbox, options.spools);
       this.queries = queries;
       outbox.backendKey(this.processId, this.secret);
       this.ready(session);

@@ -8,21 +8,23 @@ import type { CopyFormat } from '../../parser/tree/copy.ts';
 import { violation } from '../protocol.ts';
 import type { Inbox } from './inbox.ts';
 import { ByteBuffer } from './rows.ts';
+import type { Spool } from './spools.ts';
 
 const WRITE_BYTES = 2 ** 20;
 
 /** Gives the size of the file. A client may split rows across messages as it likes. */
 export async function receiveCopy(
   inbox: Inbox,
-  path: string,
+  spool: Spool,
   signal: AbortSignal,
   asText: (bytes: Buffer, isLast: boolean) => Buffer,
 ): Promise<number> {
-  const file = await open(path, 'w');
+  const file = await open(spool.path, 'w');
   let [pending, waiting, size] = [[] as Buffer[], 0, 0];
   const write = async (isLast: boolean): Promise<void> => {
     const bytes = asText(Buffer.concat(pending), isLast);
     [pending, waiting, size] = [[], 0, size + bytes.length];
+    spool.reserve(bytes.length);
     await file.writeFile(bytes).catch((error: unknown) => {
       throw diskFull(error) ?? new SqlError('io_error', `could not stage the data of a COPY: ${messageOf(error)}`);
     });

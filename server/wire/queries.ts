@@ -19,6 +19,7 @@ import { innerOf, type Portal, type PortalResult, Portals, type PreparedStatemen
 import { resultColumn } from './results.ts';
 import { isBinary } from './rows.ts';
 import { PortalRunner } from './runner.ts';
+import type { Spools } from './spools.ts';
 import { parameterType, postgresType, TEXT_OID } from './types.ts';
 
 const NOWHERE = { raw: () => {}, flush: () => {}, backlog: () => undefined };
@@ -36,9 +37,9 @@ export class QueryProtocol {
     private readonly activity: Activity,
     private readonly inbox: Inbox,
     private readonly outbox: Outbox,
-    spoolDir: string,
+    spools: Spools,
   ) {
-    this.runner = new PortalRunner(session, pgCatalog, this.portals, inbox, outbox, spoolDir);
+    this.runner = new PortalRunner(session, pgCatalog, this.portals, inbox, outbox, spools);
   }
 
   /** Stops the statement that is running, if any. */

@@ -1,8 +1,6 @@
 /** A query's rows on their way to the client. */
 
-import { randomUUID } from 'node:crypto';
 import { type FileHandle, open, rm } from 'node:fs/promises';
-import { join } from 'node:path';
 import { diskFull } from '../../parser/engine-error.ts';
 import { messageOf, SqlError } from '../../parser/error.ts';
 import type { ResultStream } from '../../storage/engine/engine.ts';
@@ -10,11 +8,11 @@ import type { Zone } from '../execution/time-zone.ts';
 import type { ResultColumn, RowBatch } from '../protocol.ts';
 import { whenAborted } from '../when-aborted.ts';
 import { encodeRows, type Formats } from './rows.ts';
+import type { Spool, Spools } from './spools.ts';
 import { postgresType } from './types.ts';
 
 /** A client that reads nothing for this long no longer gets to hold a snapshot open. */
 const STALL_MS = 5000;
-const MAX_SPOOL_BYTES = 8 * 2 ** 30;
 
 export interface EncodedRows {
   readonly columns: readonly ResultColumn[];
@@ -49,14 +47,17 @@ export class ResultSender {
   readonly columns: EncodedRows['columns'];
   private live?: EncodedRows;
   private left?: RowBatch;
+  /** Why the remaining rows could not be spooled. Some are lost by then, so none is given. */
+  private failure?: unknown;
   private spooled?: {
+    readonly spool: Spool;
     readonly file: FileHandle;
     readonly batches: { position: number; length: number; rows: number }[];
   };
 
   constructor(
     stream: EncodedRows,
-    private readonly spoolDir: string,
+    private readonly spools: Spools,
     readonly formats: Formats,
     /** Turns DataRow messages into others, one for each. */
     private readonly recode: (rows: Buffer) => Buffer = (rows) => rows,
@@ -74,7 +75,8 @@ export class ResultSender {
   }
 
   private async next(): Promise<RowBatch | undefined> {
-    const { left, spooled } = this;
+    const { left, spooled, failure } = this;
+    if (failure) throw failure;
     this.left = undefined;
     if (left || !spooled) return left ?? this.fetch();
     const batch = spooled.batches.pop();
@@ -85,18 +87,26 @@ export class ResultSender {
 
   /** Moves the remaining rows to disk, which frees the engine's connection and the snapshot. */
   async spool(): Promise<void> {
+    try {
+      await this.writeRest();
+    } catch (error) {
+      this.failure = error;
+      await this.close();
+      throw error;
+    }
+  }
+
+  private async writeRest(): Promise<void> {
     let batch = await this.fetch();
     if (!batch) return;
-    const path = join(this.spoolDir, randomUUID());
-    const spooled: ResultSender['spooled'] = { file: await open(path, 'w+'), batches: [] };
+    const spool = this.spools.open();
+    const spooled: ResultSender['spooled'] = { spool, file: await open(spool.path, 'w+'), batches: [] };
     this.spooled = spooled;
-    await rm(path);
+    await rm(spool.path);
     for (let position = 0; batch; position += batch.bytes.length, batch = await this.fetch()) {
-      if (position > MAX_SPOOL_BYTES) {
-        throw new SqlError('configuration_limit_exceeded', 'the unread rows of a result exceed 8 GB', {
-          hint: 'Read the result without pausing, or ask for fewer rows.',
-        });
-      }
+      // A result that was closed meanwhile would never give the room back.
+      if (this.spooled !== spooled) return;
+      spool.reserve(batch.bytes.length);
       await spooled.file.writeFile(batch.bytes).catch((error: unknown) => {
         throw (
           diskFull(error) ?? new SqlError('io_error', `could not keep the unread rows of a result: ${messageOf(error)}`)
@@ -141,6 +151,7 @@ export class ResultSender {
     this.spooled = undefined;
     this.left = undefined;
     live?.close();
+    spooled?.spool.release();
     await spooled?.file.close();
   }
 }

@@ -1,8 +1,6 @@
 /** Starts a portal's statement. Those that concern portals or the COPY sub-protocol are run here, and the rest by the session. */
 
-import { randomUUID } from 'node:crypto';
 import { rm } from 'node:fs/promises';
-import { join } from 'node:path';
 import { present, SqlError, unsupported } from '../../parser/error.ts';
 import { cast, NULL, select } from '../../parser/tree/build.ts';
 import type { CopyIn } from '../../parser/tree/copy.ts';
@@ -25,6 +23,7 @@ import type { Outbox } from './outbox.ts';
 import type { Portal, PortalResult, Portals } from './portals.ts';
 import { type EncodedRows, encoded, ResultSender, resultColumn } from './results.ts';
 import { isBinary } from './rows.ts';
+import type { Spools } from './spools.ts';
 import { parameterType } from './types.ts';
 
 type PortalCommand<K extends PortalStatement['kind']> = Extract<PortalStatement, { kind: K }>;
@@ -50,7 +49,7 @@ export class PortalRunner {
     private readonly portals: Portals,
     private readonly inbox: Inbox,
     private readonly outbox: Outbox,
-    private readonly spoolDir: string,
+    private readonly spools: Spools,
   ) {}
 
   /** The statement that an EXECUTE names. Another EXECUTE is refused, as it could lead back to the first. */
@@ -161,7 +160,7 @@ export class PortalRunner {
         ? session.control.block?.serialOf(statement.name)
         : undefined;
     if (since) await portals.closeAll(({ held, saves = 0 }) => held === 'committed' || saves < since);
-    const results = (rows: EncodedRows): ResultSender => new ResultSender(rows, this.spoolDir, portal.formats, recode);
+    const results = (rows: EncodedRows): ResultSender => new ResultSender(rows, this.spools, portal.formats, recode);
     if (statement.kind === 'subscribe') {
       const { zone } = session.control.settings;
       const columns = present(await this.columns({ ...portal, statement }));
@@ -278,7 +277,8 @@ export class PortalRunner {
       resolveTarget(this.session.binder([]).context, statement.table, 'INSERT'),
       statement.columns,
     );
-    const path = join(this.spoolDir, randomUUID());
+    const spool = this.spools.open();
+    const { path } = spool;
     const { binary } = statement.format;
     const query = select(columns.map(({ type }) => cast(NULL, type)));
     const types = binary ? await this.columns({ ...portal, statement: { kind: 'query', query } }) : undefined;
@@ -288,12 +288,12 @@ export class PortalRunner {
     ];
     this.outbox.copyResponse('in', columns.length, binary);
     try {
-      const size = await receiveCopy(this.inbox, path, portal.stop.signal, (bytes, isLast) =>
+      const size = await receiveCopy(this.inbox, spool, portal.stop.signal, (bytes, isLast) =>
         asLines(asText ? asText(bytes, isLast) : bytes, isLast),
       );
       return await this.inSession(portal, { ...statement, data: { path, size } }, more);
     } finally {
-      await rm(path, { force: true });
+      await rm(path, { force: true }).finally(spool.release);
     }
   }
 }
