@@ -17,6 +17,10 @@ interface ServeFlags {
   readonly loginTimeout: number;
   readonly catalogIdle: number;
   readonly memoryLimit?: string;
+  /** These three are in bytes. */
+  readonly tempTableLimit?: number;
+  readonly spillLimit?: number;
+  readonly spoolLimit?: number;
   readonly maintenanceInterval: number;
   readonly logLevel: string;
   readonly demo?: boolean;
@@ -35,6 +39,15 @@ function size(text: string): string {
   return text;
 }
 
+function bytes(text: string): number {
+  const [, unit = '', binary] = /([KMGT])(i?)B$/i.exec(size(text)) ?? [];
+  const count = Math.round(
+    Number.parseFloat(text) * (binary ? 1024 : 1000) ** ('KMGT'.indexOf(unit.toUpperCase()) + 1),
+  );
+  if (count < 1e6 || count > 1e15) throw new InvalidArgumentError('Give a size from 1MB to 1000TB.');
+  return count;
+}
+
 /** Every flag is also the variable PENSTOCK_ and its name. */
 function flag(flags: string, description: string): Option {
   const option = new Option(flags, description);
@@ -50,7 +63,8 @@ async function serve(flags: ServeFlags, command: Command): Promise<void> {
   ]);
   const { host } = flags;
   const options = { ...flags, volumeRoots: flags.volumeRoot ?? [], maintenanceSeconds: flags.maintenanceInterval };
-  const server = await startServer({ ...options, password: process.env.PENSTOCK_PASSWORD }, log);
+  const diskLimits = { temporaryTables: flags.tempTableLimit, spill: flags.spillLimit, spools: flags.spoolLimit };
+  const server = await startServer({ ...options, diskLimits, password: process.env.PENSTOCK_PASSWORD }, log);
   // To commander, a variable that is set at all turns a switch on.
   const isOff =
     command.getOptionValueSource('demo') === 'env' && /^(|0|false|no|off)$/i.test(process.env.PENSTOCK_DEMO ?? '');
@@ -136,6 +150,24 @@ program
       '--memory-limit <size>',
       "limit on the engine's memory, such as 4GB (default: 80% of the machine's)",
     ).argParser(size),
+  )
+  .addOption(
+    flag(
+      '--temp-table-limit <size>',
+      'limit on all temporary tables (default: 8GB, or a quarter of the free disk if less)',
+    ).argParser(bytes),
+  )
+  .addOption(
+    flag(
+      '--spill-limit <size>',
+      'limit on what statements spill to disk (default: 64GB, or half of the free disk if less)',
+    ).argParser(bytes),
+  )
+  .addOption(
+    flag(
+      '--spool-limit <size>',
+      'limit on unread results and COPY FROM STDIN data on disk (default: 16GB, or a quarter of the free disk if less)',
+    ).argParser(bytes),
   )
   .addOption(
     flag('--maintenance-interval <seconds>', 'time between clean-ups of expired history and dead rows')
