@@ -14,6 +14,16 @@ export interface PendingFiles {
   readonly since?: number;
 }
 
+/** What keeps a job from going on. */
+export interface JobWait {
+  /** A phrase that follows the job's name, such as "waits for a slot of vcluster default". */
+  readonly reason: string;
+  /** When the wait began, in milliseconds since 1970. */
+  readonly since: number;
+  /** The ids of the jobs that hold what it waits for. A view names those that its reader may see. */
+  readonly holders?: readonly number[];
+}
+
 export interface Job {
   /** When the job next wants to run, in milliseconds since 1970. Undefined while it waits for something to happen. */
   nextRun(): number | undefined;
@@ -26,6 +36,8 @@ export interface Job {
   outage?(): JobStatus['failure'];
   /** For a job that reads files, those that wait to be loaded. Undefined until it has listed them. */
   pendingFiles?(): PendingFiles | undefined;
+  /** What the run under way is waiting for, if anything. The scheduler itself reports a wait for a slot. */
+  waiting?(): JobWait | undefined;
   /** Set if work that a user asks for does all that a run does, so that its success clears the job's failure. */
   readonly healsByRequest?: boolean;
   /** Does work that a user asks for, and returns a report of it. */
@@ -44,7 +56,9 @@ export interface JobDefinition {
   /** The job is started afresh when any of these is no longer the same object. */
   readonly versions: readonly (object | undefined)[];
   /** No more than `maxConcurrency` jobs of one cluster run at once. */
-  readonly cluster: { readonly maxConcurrency: number };
+  readonly cluster: { readonly name?: string; readonly maxConcurrency: number };
+  /** Set if a run can take any time. Such jobs together get only `openEndedSlots` of their cluster's. */
+  readonly isOpenEnded?: boolean;
   create(wake: () => void, waitAside: WaitAside): Job;
 }
 
@@ -60,6 +74,7 @@ export interface JobStatus {
   readonly failure?: { readonly error: unknown; readonly since: number };
   readonly lags?: ReadonlyMap<string, number>;
   readonly pendingFiles?: PendingFiles;
+  readonly waiting?: JobWait;
 }
 
 interface ScheduledJob {
@@ -68,6 +83,8 @@ interface ScheduledJob {
   readonly stop: AbortController;
   running?: Promise<void>;
   hasSlot: boolean;
+  /** Set while the job is ready to go on, and finds no slot. */
+  queued?: JobWait;
   /** Set while a run that gave up its slot waits for another. */
   resume?: () => void;
   /**
@@ -86,6 +103,34 @@ const MAX_BACKOFF_MS = 15_000;
 /** A job keeps its slot during a shorter wait, so that a healthy job does not queue again after each request. */
 const BRIEF_WAIT_MS = 100;
 const MAX_TIMER_MS = 3_600_000;
+/** A running statement holds one of the 128 threads of Node's pool, which all clusters and clients share. */
+const MAX_OPEN_ENDED = 64;
+
+/** A quarter of a cluster's slots are kept from open-ended jobs. A cluster of one slot runs all its jobs in turn. */
+function openEndedSlots(maxConcurrency: number): number {
+  return Math.max(1, maxConcurrency - Math.ceil(maxConcurrency / 4));
+}
+
+/** Why a job cannot have a slot beside the `running` ones. Undefined if it can. */
+function slotWait(job: JobDefinition, running: readonly JobDefinition[]): Omit<JobWait, 'since'> | undefined {
+  const { name, maxConcurrency } = job.cluster;
+  const share = openEndedSlots(maxConcurrency);
+  const beside = running.filter(({ cluster }) => cluster === job.cluster);
+  const openEnded = beside.filter(({ isOpenEnded }) => isOpenEnded);
+  const wait = (what: string, holders: readonly JobDefinition[]) => ({
+    reason: `waits for ${what}`,
+    holders: holders.map(({ id }) => id),
+  });
+  const slot = name === undefined ? 'a slot' : `a slot of vcluster ${name}`;
+  // Runs that users ask for start without a slot, so there can be more than the share. Those take nothing from the rest.
+  if (beside.length - Math.max(0, openEnded.length - share) >= maxConcurrency) return wait(slot, beside);
+  if (!job.isOpenEnded) return undefined;
+  if (openEnded.length >= share) return wait(slot, openEnded);
+  const everywhere = running.filter(({ isOpenEnded }) => isOpenEnded);
+  return everywhere.length >= MAX_OPEN_ENDED
+    ? wait(`one of the server's ${MAX_OPEN_ENDED} slots`, everywhere)
+    : undefined;
+}
 
 export class Scheduler {
   private readonly entries = new Map<number, ScheduledJob>();
@@ -129,6 +174,7 @@ export class Scheduler {
         failure,
         lags: entry.job.lags?.(),
         pendingFiles: entry.job.pendingFiles?.(),
+        waiting: (entry.hasSlot ? undefined : entry.queued) ?? entry.job.waiting?.(),
       }
     );
   }
@@ -178,7 +224,7 @@ export class Scheduler {
     if (entry.hasSlot) return result;
     await new Promise<void>((resolve) => {
       entry.resume = () => {
-        [entry.hasSlot, entry.resume] = [true, undefined];
+        [entry.hasSlot, entry.resume, entry.queued] = [true, undefined, undefined];
         resolve();
       };
       if (entry.isAwaited) entry.resume();
@@ -190,6 +236,7 @@ export class Scheduler {
   private occupy(entry: ScheduledJob, work: Promise<unknown>): void {
     const startedAt = performance.now();
     entry.hasSlot = true;
+    entry.queued = undefined;
     entry.running = work.then(() => {
       entry.tookMs = performance.now() - startedAt;
       entry.running = undefined;
@@ -223,18 +270,25 @@ export class Scheduler {
     this.reconcile();
     const entries = [...this.entries.values()];
     const waiting = entries.map((entry) => ({ entry, at: this.dueAt(entry) ?? Infinity })).sort((a, b) => a.at - b.at);
-    const hasRoom = ({ definition: { cluster } }: ScheduledJob): boolean =>
-      entries.filter((other) => other.hasSlot && other.definition.cluster === cluster).length < cluster.maxConcurrency;
+    const running = entries.filter(({ hasSlot }) => hasSlot).map(({ definition }) => definition);
+    const queuedSince = new Map(entries.map((entry) => [entry, entry.queued?.since]));
+    for (const entry of entries) entry.queued = undefined;
+    const takesSlot = (entry: ScheduledJob): boolean => {
+      const wait = slotWait(entry.definition, running);
+      if (wait) entry.queued = { ...wait, since: queuedSince.get(entry) ?? Date.now() };
+      else running.push(entry.definition);
+      return !wait;
+    };
 
     // A run that is under way may hold a snapshot, so it goes before any that has yet to start.
-    for (const entry of entries) if (entry.resume && hasRoom(entry)) entry.resume();
+    for (const entry of entries) if (entry.resume && takesSlot(entry)) entry.resume();
     clearTimeout(this.timer);
     for (const { entry, at } of waiting) {
       if (at > Date.now()) {
         this.timer = setTimeout(this.wake, Math.min(at - Date.now(), MAX_TIMER_MS));
         break;
       }
-      if (hasRoom(entry)) this.occupy(entry, this.run(entry));
+      if (takesSlot(entry)) this.occupy(entry, this.run(entry));
     }
   }
 

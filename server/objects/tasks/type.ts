@@ -42,7 +42,7 @@ export function taskType(store: Store, openSession: OpenSession): ObjectType<'ta
       // The job exists while the task is suspended too, for EXECUTE TASK.
       jobs(task, catalog) {
         const create = () => new TaskJob(store, openSession, task, isSuspended(catalog, task));
-        return [jobOf(task, catalog, { on: task, create })];
+        return [{ ...jobOf(task, catalog, { on: task, create }), isOpenEnded: true }];
       },
       quiesce: quiesceBySuspending,
     },
