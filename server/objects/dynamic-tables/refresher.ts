@@ -30,6 +30,8 @@ interface ConsistentCut {
 interface RefreshActivity {
   readonly running: boolean;
   readonly error?: string;
+  /** How long its last refresh took, or the one under way if that has taken longer. */
+  readonly takesMs: number;
 }
 
 export class Refresher {
@@ -38,6 +40,8 @@ export class Refresher {
   private readonly queues = new Map<number, Promise<unknown>>();
   /** By table, the step under way. A scheduled step has a controller, by which DDL on the table cancels it. */
   private readonly running = new Map<number, AbortController | undefined>();
+  /** By table, when its latest refresh began, and how long the last one to succeed took. */
+  private readonly times = new Map<number, { readonly startedAt: number; readonly tookMs: number }>();
   /** By table, why its last refresh failed, whoever asked for it. */
   private readonly errors = new Map<number, string>();
 
@@ -51,7 +55,8 @@ export class Refresher {
   }
 
   activity(id: number): RefreshActivity {
-    return { running: this.running.has(id), error: this.errors.get(id) };
+    const [running, { startedAt = 0, tookMs = 0 } = {}] = [this.running.has(id), this.times.get(id)];
+    return { running, error: this.errors.get(id), takesMs: Math.max(tookMs, running ? Date.now() - startedAt : 0) };
   }
 
   /** A plan is cached across catalog changes, but the query is bound again to check its owner's privileges. */
@@ -158,11 +163,14 @@ export class Refresher {
       cancel?.throwIfAborted();
       cancel?.addEventListener('abort', stop);
       this.running.set(objectId, preemption);
+      const { startedAt } = run;
+      this.times.set(objectId, { startedAt, tookMs: this.times.get(objectId)?.tookMs ?? 0 });
       const { version } = await prunedFirst(attempt).catch((error: unknown) => {
         if (!(error instanceof DivergedError)) throw error;
         return attempt(unpruned, 'the table no longer matched its sources');
       });
       this.errors.delete(objectId);
+      this.times.set(objectId, { startedAt, tookMs: Date.now() - startedAt });
       return version;
     } catch (error) {
       if (
