@@ -4,6 +4,9 @@ import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject } from '../../../storage/catalog/objects.ts';
 import type { JobDefinition } from '../../scheduler/scheduler.ts';
 import type { Quiesced } from '../object-type.ts';
+import type { ViewContext } from '../system-view.ts';
+
+const MOST_NAMED = 8;
 
 export function withSuspended<T extends { readonly suspended?: boolean }>(
   _: unknown,
@@ -33,4 +36,20 @@ export function jobOf(
   const [cluster, read] = [catalog.clusterOf(on), catalog.find(reads)];
   const versions = [object, cluster, read, catalog.connectionOf(read)];
   return { id: object.id, name: `${object.kind} ${catalog.fullName(object)}`, versions, cluster, create };
+}
+
+/** What a job has waited for since `leastMs` ago or earlier. Holders that the reader may not see are only counted. */
+export function waitText(id: number, { job, catalog, access }: ViewContext, leastMs = 0): string | undefined {
+  const waiting = job(id)?.waiting;
+  if (!waiting || Date.now() - waiting.since < leastMs) return undefined;
+  const { reason, holders = [] } = waiting;
+  if (holders.length === 0) return reason;
+  const named = holders
+    .flatMap((holder) => catalog.find(holder) ?? [])
+    .filter((object) => access.sees(object))
+    .slice(0, MOST_NAMED)
+    .map((object) => `${object.kind} ${catalog.fullName(object)}`);
+  const others = holders.length - named.length;
+  const rest = others > 0 ? [`${others} other ${others === 1 ? 'job' : 'jobs'}`] : [];
+  return `${reason}, held by ${[...named, ...rest].join(', ')}`;
 }

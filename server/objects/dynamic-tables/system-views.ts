@@ -2,6 +2,7 @@ import { quoteText } from '../../../parser/quote.ts';
 import { DATABASE } from '../../../storage/catalog/catalog.ts';
 import type { DynamicTable } from '../../../storage/catalog/objects.ts';
 import { engineZone } from '../../execution/time-zone.ts';
+import { waitText } from '../ddl/background.ts';
 import type { ObjectListing } from '../object-type.ts';
 import {
   objectView,
@@ -58,6 +59,29 @@ function stateOf(table: DynamicTable, context: ViewContext, refresher: Refresher
   return blockerOf(table, context, refresher) ? 'BLOCKED' : error ? 'FAILING' : running ? 'REFRESHING' : 'PENDING';
 }
 
+/** Why a table is beyond its target lag, although nothing blocks it and its refreshes succeed. */
+function lateCauseOf(table: DynamicTable, context: ViewContext, refresher: Refresher): string | undefined {
+  const { schedule } = table;
+  if (schedule.kind !== 'lag' || lagOf(table, context) <= schedule.milliseconds) return undefined;
+  if (!['PENDING', 'REFRESHING'].includes(stateOf(table, context, refresher))) return undefined;
+  const waiting = waitText(table.id, context);
+  if (waiting) return waiting;
+  const { catalog, snapshot, access } = context;
+  // A refresh first refreshes the tables above, so the slowest of the chain is to blame.
+  const takes = ({ id }: DynamicTable): number => refresher.activity(id).takesMs;
+  const chain = [table, ...upstreamOf(snapshot, table)];
+  const slowest = chain.reduce((worst, each) => (takes(each) > takes(worst) ? each : worst));
+  // A change that comes just after a refresh began waits for that one and for the next.
+  if (2 * chain.reduce((sum, each) => sum + takes(each), 0) <= schedule.milliseconds) return 'is catching up';
+  const time = `${Number((takes(slowest) / 1000).toFixed(2))} s`;
+  if (slowest !== table) {
+    const above = access.sees(slowest) ? `dynamic table ${catalog.fullName(slowest)}` : 'a dynamic table';
+    return `${above} above it is late: it ${waitText(slowest.id, context) ?? `takes ${time} to refresh`}`;
+  }
+  const excess = takes(table) > schedule.milliseconds ? 'longer than' : 'too much of';
+  return `its refresh takes ${time}, ${excess} its target lag of ${schedule.text}`;
+}
+
 export const dynamicTablesView = (refresher: Refresher): SystemView =>
   objectView('dynamic table', {
     ...QUALIFIED_NAME,
@@ -86,6 +110,7 @@ export const dynamicTablesView = (refresher: Refresher): SystemView =>
     target_lag_seconds: ['DOUBLE', ({ schedule }) => (schedule.kind === 'lag' ? schedule.milliseconds / 1000 : null)],
     query: ['VARCHAR', (table) => table.query.text],
     time_zone: ['VARCHAR', (table) => engineZone(table.timeZone).postgres],
+    late_cause: ['VARCHAR', (table, context) => lateCauseOf(table, context, refresher)],
   });
 
 function sourceTables(table: DynamicTable, { catalog }: ViewContext): string {

@@ -34,7 +34,7 @@ export function dynamicTableType(
   const view = dynamicTablesView(refresher);
   const state: StateQuery = [
     view,
-    `name, state, lag, NOT within_target_lag AS is_late,
+    `name, state, lag, NOT within_target_lag AS is_late, late_cause,
       CASE state WHEN 'BLOCKED' THEN 'held back by ' || held_back_by WHEN 'FAILING' THEN last_error END AS cause`,
   ];
   return {

@@ -3,6 +3,7 @@
 import { quoteText } from '../../../parser/quote.ts';
 import { isDirectory, isFork } from '../../../storage/catalog/catalog.ts';
 import { META } from '../../../storage/layout/layout.ts';
+import { waitText } from '../ddl/background.ts';
 import type { PipelineNode } from '../object-type.ts';
 import { kindsIn, type ObjectTypes, typeOf } from '../registry.ts';
 import {
@@ -52,7 +53,19 @@ const NODE: ViewColumns<ResolvedNode> = {
   last_duration: ['INTERVAL', ({ id }, { job }) => job(id)?.tookMs?.toFixed(3).concat(' milliseconds')],
 };
 
-const NO_STATE = `SELECT '' AS kind, '' AS schema_name, '' AS name, '' AS state, '' AS cause, false AS is_late,
+/** A shorter wait is part of a job's normal work. */
+const LONG_WAIT_MS = 1000;
+
+const WAIT: ViewColumns<ResolvedNode> = {
+  long_wait: ['VARCHAR', ({ id }, context) => waitText(id, context, LONG_WAIT_MS)],
+};
+
+/** A kind with a target lag states `is_late` and `late_cause`. Any other is late once its job has waited long. */
+const HEALTH = `CASE WHEN state IN ('PAUSED', 'SUSPENDED') THEN 'paused' WHEN cause IS NOT NULL THEN 'stalled'
+  WHEN coalesce(is_late, long_wait IS NOT NULL) THEN 'late' WHEN warnings > 0 THEN 'warning' ELSE 'ok' END`;
+const CAUSE = `coalesce(cause, CASE WHEN ${HEALTH} <> 'paused' THEN coalesce(late_cause, long_wait) END, last_warning)`;
+
+const NO_STATE = `SELECT '' AS kind, '' AS schema_name, '' AS name, '' AS state, '' AS cause, false AS is_late, '' AS late_cause,
   INTERVAL 0 SECOND AS lag, 0 AS backlog_rows, 0 AS backlog_files, 0 AS warnings, '' AS last_warning WHERE false`;
 
 export const pipelineView = (types: ObjectTypes): SystemView =>
@@ -60,11 +73,8 @@ export const pipelineView = (types: ObjectTypes): SystemView =>
     {
       ...typesOf(NODE),
       state: 'VARCHAR',
-      health: [
-        'VARCHAR',
-        "CASE WHEN state IN ('PAUSED', 'SUSPENDED') THEN 'paused' WHEN cause IS NOT NULL THEN 'stalled' WHEN warnings > 0 THEN 'warning' WHEN is_late THEN 'late' ELSE 'ok' END",
-      ],
-      cause: ['VARCHAR', 'coalesce(cause, last_warning)'],
+      health: ['VARCHAR', HEALTH],
+      cause: ['VARCHAR', CAUSE],
       lag: 'INTERVAL',
       backlog_rows: 'BIGINT',
       backlog_files: 'BIGINT',
@@ -76,7 +86,7 @@ export const pipelineView = (types: ObjectTypes): SystemView =>
         ([kind, [view, items]]) =>
           `SELECT ${quoteText(kind)} AS kind, schema_name, ${items} FROM (${view(() => context).sql()})`,
       );
-      return `(${rowsOf(nodes, NODE, context)}) LEFT JOIN (${[NO_STATE, ...states].map((each) => `(${each})`).join(' UNION ALL BY NAME ')})
+      return `(${rowsOf(nodes, { ...NODE, ...WAIT }, context)}) LEFT JOIN (${[NO_STATE, ...states].map((each) => `(${each})`).join(' UNION ALL BY NAME ')})
       USING (kind, schema_name, name) ORDER BY id`;
     },
   );
