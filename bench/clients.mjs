@@ -81,6 +81,48 @@ export async function queries() {
   for (const bare of [same, usual]) bare.close();
 }
 
+/** How many calls of `one` the clients finish in a second, each making the next as soon as it is answered. */
+async function rate(clients, one) {
+  const [started, SECONDS] = [performance.now(), 3];
+  let calls = 0;
+  const work = async (client) => {
+    while (performance.now() - started < SECONDS * 1000) await one(client, calls++);
+  };
+  await Promise.all(clients.map(work));
+  return (calls * 1000) / (performance.now() - started);
+}
+
+export async function smallStatements() {
+  const KEYS = 100_000;
+  const crowds = await Promise.all(
+    [startPenstock(QUIET), startPostgres()].map(async (starting) => {
+      const server = await starting;
+      const clients = await Promise.all(Array.from({ length: 32 }, () => server.connect()));
+      await clients[0].query(`CREATE TABLE log (id serial PRIMARY KEY, who int, note text);
+        CREATE TABLE users (id int PRIMARY KEY, name text);
+        INSERT INTO users SELECT n, 'user ' || n FROM generate_series(0, ${KEYS}) AS s (n)`);
+      return clients;
+    }),
+  );
+  const compare = async (title, count, atLeast, one) => {
+    const rates = [[], []];
+    for (let round = 0; round < 3; round++)
+      for (const [i, clients] of crowds.entries()) rates[i].push(await rate(clients.slice(0, count), one));
+    const [ours, theirs] = rates.map(median);
+    report(`${title} from ${count} clients, rate over PostgreSQL`, {
+      ratio: ours / theirs,
+      atLeast,
+      detail: `${Math.round(ours)} against ${Math.round(theirs)} a second`,
+    });
+  };
+  await compare('single-row inserts', 32, 0.1, (db, n) =>
+    db.query('INSERT INTO log (who, note) VALUES ($1, $2)', [n, `note ${n}`]),
+  );
+  await compare('reads by key', 8, 0.125, (db, n) =>
+    db.query('SELECT name FROM users WHERE id = $1', [(n * 7919) % KEYS]),
+  );
+}
+
 /** The server's memory as each tenth of the rows arrives, at a reader that rests after every chunk. */
 async function slowReader(server) {
   const ROWS = 50_000_000;

@@ -4,7 +4,7 @@ import { cpus } from 'node:os';
 import { cleanUp } from '../tests/support/processes.mjs';
 import { streams, writes } from './changes.mjs';
 import { clickhouse } from './clickhouse.mjs';
-import { crowd, queries, transfer } from './clients.mjs';
+import { crowd, queries, smallStatements, transfer } from './clients.mjs';
 import { files, large } from './files.mjs';
 import { iceberg } from './iceberg.mjs';
 import { kafka } from './kafka.mjs';
@@ -28,6 +28,7 @@ const BENCHMARKS = {
   queries,
   numbers,
   crowd,
+  small: smallStatements,
   streams,
   writes,
   iceberg,

@@ -6,6 +6,7 @@ import type { SuppliedRows } from '../../planner/relations/sources.ts';
 import { type Catalog, isDirectory } from '../../storage/catalog/catalog.ts';
 import type { CatalogObject, Kind, ObjectOf } from '../../storage/catalog/objects.ts';
 import { META } from '../../storage/layout/layout.ts';
+import type { LockWait } from '../../storage/transactions/locks.ts';
 import type { Snapshot, Write } from '../../storage/transactions/snapshot.ts';
 import { resultOf } from '../execution/result-rows.ts';
 import type { JobStatus } from '../scheduler/scheduler.ts';
@@ -18,6 +19,7 @@ export interface ViewContext {
   readonly snapshot: Snapshot;
   /** The session's uncommitted writes. */
   readonly writes: readonly Write[];
+  readonly lockWaits: readonly LockWait[];
   job(id: number | undefined): JobStatus | undefined;
 }
 

@@ -36,8 +36,7 @@ export interface Job {
   outage?(): JobStatus['failure'];
   /** For a job that reads files, those that wait to be loaded. Undefined until it has listed them. */
   pendingFiles?(): PendingFiles | undefined;
-  /** What the run under way is waiting for, if anything. The scheduler itself reports a wait for a slot. */
-  waiting?(): JobWait | undefined;
+
   /** Set if work that a user asks for does all that a run does, so that its success clears the job's failure. */
   readonly healsByRequest?: boolean;
   /** Does work that a user asks for, and returns a report of it. */
@@ -174,7 +173,7 @@ export class Scheduler {
         failure,
         lags: entry.job.lags?.(),
         pendingFiles: entry.job.pendingFiles?.(),
-        waiting: (entry.hasSlot ? undefined : entry.queued) ?? entry.job.waiting?.(),
+        waiting: entry.hasSlot ? undefined : entry.queued,
       }
     );
   }

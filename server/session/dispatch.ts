@@ -117,6 +117,7 @@ export class Dispatcher {
       ...names,
       snapshot: transaction?.snapshot ?? this.store.head,
       writes: transaction?.writes ?? [],
+      lockWaits: this.store.locks.waits,
       job: (id) => this.scheduler.status(id),
     });
     return {

@@ -59,6 +59,8 @@ export class ClientConnection {
   private queries?: QueryProtocol;
   private readonly reported = new Map<string, string>();
   private ended = false;
+  private isHandling = false;
+
   /** Whether the client began with a TLS handshake, and did not ask first. */
   private isDirectTls = false;
 
@@ -146,7 +148,11 @@ export class ClientConnection {
   }
 
   cancel(): void {
-    this.queries?.cancel(new SqlError('query_canceled', 'canceling statement due to user request'));
+    const { queries } = this;
+    // As in Postgres, a cancel does nothing only while the server waits for the client's next message.
+    if (!queries || !(this.isHandling || this.inbox.hasMore)) return;
+    queries.pendingCancel = new SqlError('query_canceled', 'canceling statement due to user request');
+    queries.cancel(queries.pendingCancel);
   }
 
   /** Tells the client why, stops its statement and hangs up. */
@@ -274,6 +280,7 @@ export class ClientConnection {
       const endsExchange = 'QSF'.includes(type);
       skipping = false;
       queries.text = undefined;
+      this.isHandling = true;
       try {
         if (handler) await queries[handler](new MessageReader(body));
         else if (type === 'F') throw unsupported('the function call protocol');
@@ -285,7 +292,11 @@ export class ClientConnection {
         this.outbox.error('ERROR', this.asSqlError(error), queries.text);
         skipping = !endsExchange;
       }
-      if (endsExchange) this.ready(session);
+      this.isHandling = false;
+      if (endsExchange) {
+        queries.pendingCancel = undefined;
+        this.ready(session);
+      }
     }
   }
 }

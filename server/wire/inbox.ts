@@ -95,6 +95,11 @@ export class Inbox {
     return type === undefined || !body ? undefined : { type, body };
   }
 
+  /** Whether the client has sent more than has been taken. */
+  get hasMore(): boolean {
+    return this.ahead.length > 0 || this.size > 0;
+  }
+
   async next(limit = MAX_MESSAGE_BYTES): Promise<FrontendMessage | undefined> {
     return this.ahead.shift() ?? this.receive(limit);
   }

@@ -30,6 +30,8 @@ export class QueryProtocol {
   readonly portals = new Portals();
   private readonly runner: PortalRunner;
   private running?: Pick<Portal, 'stop'>;
+  /** A cancel that no statement has obeyed yet. It stops the next one, unless the exchange ends first. */
+  pendingCancel?: SqlError;
 
   constructor(
     private readonly session: Session,
@@ -48,6 +50,7 @@ export class QueryProtocol {
   }
 
   private async working<T>(portal: Pick<Portal, 'text' | 'stop'>, work: () => Promise<T>): Promise<T> {
+    if (this.pendingCancel) throw this.pendingCancel;
     const limit = this.session.control.settings.timeout('statement_timeout');
     const timer =
       limit &&

@@ -167,6 +167,25 @@ test('a cancel request stops the statement, and only with the right key', async 
   expect(names(await exchange([serialize.query('SELECT 1')]))).toContain('dataRow');
 });
 
+test.for([
+  ['whose Sync is yet to come', statement(SLOW)],
+  ['among many short ones', [...Array.from({ length: 2000 }, () => statement('SELECT 1')).flat(), ...statement(SLOW)]],
+])('one cancel request stops a pipelined statement %s', async ([, messages]) => {
+  const { socket, exchange, key } = await rawSession();
+  await exchange([serialize.query('SELECT 1')]);
+  await new Promise((sent) => socket.write(Buffer.concat(messages), sent));
+  await db.query('SELECT 1');
+  await once((await rawSocket()).socket.end(serialize.cancel(key.processID, key.secretKey)), 'close');
+  expect(names(await exchange([serialize.sync()])).slice(-2)).toEqual(['57014', 'readyForQuery']);
+  expect(names(await exchange([serialize.query('SELECT 1')]))).toContain('dataRow');
+});
+
+test('a cancel request does nothing to an idle session', async () => {
+  const { exchange, key } = await rawSession();
+  await once((await rawSocket()).socket.end(serialize.cancel(key.processID, key.secretKey)), 'close');
+  expect(names(await exchange([serialize.query('SELECT 1')]))).toContain('dataRow');
+});
+
 test('long queries do not block other connections, and stop when their clients go', async () => {
   const sessions = await Promise.all(Array.from({ length: 8 }, rawSession));
   for (const { socket } of sessions) socket.write(serialize.query(`BEGIN; TRUNCATE p; ROLLBACK; ${SLOW}`));

@@ -138,9 +138,10 @@ test('a local file is not loaded while it is still growing', async () => {
 
 test('COPY INTO waits for a file that has just changed, so that it never purges half of one', async () => {
   const { path } = await volume('folder', 'half');
+  const other = await server.connect();
   appendFileSync(join(path, 'x.csv'), '1,alpha\n2,be');
   const copying = db.query('COPY INTO half FROM VOLUME half USING CSV PURGE = TRUE');
-  await (await server.connect()).query('SELECT count(*) FROM range(30000000) WHERE hash(range) = 0');
+  await other.query('SELECT pg_sleep(0.2)');
   appendFileSync(join(path, 'x.csv'), 'ta\n');
   await copying;
   expect(await db.rows('SELECT v FROM half ORDER BY id')).toEqual([['alpha'], ['beta']]);

@@ -112,7 +112,7 @@ export class FilePipeJob implements Job {
     signal: AbortSignal,
   ): Promise<void> {
     if (stale.length === 0) return;
-    await transact(this.runtime.store, { signal }, async (transaction) => {
+    await transact(this.runtime.store, { signal, locker: { objectId: this.pipe.id } }, async (transaction) => {
       await lockPipe(transaction, this.pipe);
       await forgetSeen(transaction, this.pipe.id, stale);
       await recordSeen(transaction, this.pipe.id, fresh);

@@ -2,7 +2,8 @@
 
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject } from '../../../storage/catalog/objects.ts';
-import type { JobDefinition } from '../../scheduler/scheduler.ts';
+import { describeWait } from '../../execution/lock-waits.ts';
+import type { JobDefinition, JobWait } from '../../scheduler/scheduler.ts';
 import type { Quiesced } from '../object-type.ts';
 import type { ViewContext } from '../system-view.ts';
 
@@ -39,8 +40,12 @@ export function jobOf(
 }
 
 /** What a job has waited for since `leastMs` ago or earlier. Holders that the reader may not see are only counted. */
-export function waitText(id: number, { job, catalog, access }: ViewContext, leastMs = 0): string | undefined {
-  const waiting = job(id)?.waiting;
+export function waitText(id: number, context: ViewContext, leastMs = 0): string | undefined {
+  const { job, lockWaits, catalog, access } = context;
+  const lock = lockWaits.find(({ locker }) => locker.objectId === id);
+  const waiting: JobWait | undefined = lock
+    ? { reason: `waits for a lock on ${describeWait(lock, catalog, access)}`, since: lock.since }
+    : job(id)?.waiting;
   if (!waiting || Date.now() - waiting.since < leastMs) return undefined;
   const { reason, holders = [] } = waiting;
   if (holders.length === 0) return reason;

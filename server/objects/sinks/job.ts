@@ -247,7 +247,7 @@ export class SinkJob implements Job {
    */
   private async commit(signal: AbortSignal | undefined, after?: StreamPosition): Promise<void> {
     const { sink, sent, rejects } = this;
-    await transact(this.store, { signal }, async (transaction) => {
+    await transact(this.store, { signal, locker: { objectId: sink.id } }, async (transaction) => {
       await transaction.prepare(() => ({ locks: [{ id: sink.id, mode: 'exclusive' }] }));
       if (!transaction.catalog.find(sink.id)) throw new SqlError('query_canceled', 'the sink was dropped meanwhile');
       await recordSinkRejects(transaction, sink, rejects);

@@ -39,6 +39,7 @@ class SamplerJob implements Job {
       access,
       snapshot,
       writes: [],
+      lockWaits: this.store.locks.waits,
       job: (id) => this.scheduler.status(id),
     }));
     const [row] = await this.store.writeAside(

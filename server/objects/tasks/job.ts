@@ -114,6 +114,7 @@ export class TaskJob implements Job {
     );
     const session = this.openSession({
       login: task.owner,
+      objectId: task.id,
       settings,
       pastSince: task.pastSince,
       notice: ({ severity, message }) => severity === 'WARNING' && warnings.push(message),

@@ -131,7 +131,7 @@ export class DirectoryJob implements Job {
   ): Promise<number> {
     const [id, changes] = [this.settings.tableId, changesIn(known, files.url, found, paths)];
     if (changes.size > 0)
-      await transact(this.store, { signal }, async (transaction) => {
+      await transact(this.store, { signal, locker: { objectId: id } }, async (transaction) => {
         await transaction.prepare(() => ({ locks: [{ id, mode: 'exclusive' }] }));
         if (transaction.catalog.find(this.volume.id) !== this.volume)
           throw new SqlError('query_canceled', 'the volume was changed meanwhile');
