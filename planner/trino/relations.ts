@@ -240,7 +240,7 @@ class RelTranslator {
     const { type, condition } = pairing;
     if (type === 'ASOF' || type === 'ASOF LEFT') throw refused('ASOF JOIN');
     const on = await this.condition(condition, visible, right.types);
-    if (type === 'INNER' || type === 'LEFT') {
+    if (type === 'INNER' || type === 'LEFT' || type === 'FULL') {
       const side: From = { kind: 'derived', query: right.query, isLateral: isCorrelated(rel.right) };
       return rowsFrom(
         { kind: 'join', type, method: 'REGULAR', left: from, right: side, on },
