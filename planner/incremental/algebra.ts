@@ -25,7 +25,7 @@ interface ScanColumn {
 export type JoinOrSubquery =
   | {
       readonly kind: 'join';
-      readonly type: 'INNER' | 'LEFT' | 'SEMI' | 'ANTI' | 'ASOF' | 'ASOF LEFT';
+      readonly type: 'INNER' | 'LEFT' | 'FULL' | 'SEMI' | 'ANTI' | 'ASOF' | 'ASOF LEFT';
       readonly condition: Expr;
     }
   /** The value of a subquery, as a new column. */
@@ -60,7 +60,7 @@ export type Rel =
   /** The inputs have the same columns, in the same order. */
   | { readonly kind: 'union'; readonly inputs: readonly Rel[] }
   | { readonly kind: 'join'; readonly inputs: readonly Rel[]; readonly conditions: readonly Expr[] }
-  /** Outer, semi, anti and lateral joins, and subqueries. `right` may name columns of `input`. */
+  /** Outer, semi, anti and lateral joins, and subqueries. Unless the join is FULL, `right` may name columns of `input`. */
   | { readonly kind: 'dependent'; readonly input: Rel; readonly right: Rel; readonly pairing: JoinOrSubquery }
   | {
       readonly kind: 'aggregate';
@@ -104,7 +104,17 @@ export function mapInputs(rel: Rel, change: (input: Rel) => Rel): Rel {
   return 'input' in rel ? { ...rel, input: change(rel.input) } : rel;
 }
 
-export function columnsOf(rel: Rel): readonly string[] {
+/** Computes a property once for each node, since every node above it asks again. */
+export function cached<T>(compute: (rel: Rel) => T): (rel: Rel) => T {
+  const known = new WeakMap<Rel, T>();
+  return (rel) => {
+    const value = known.get(rel) ?? compute(rel);
+    known.set(rel, value);
+    return value;
+  };
+}
+
+export const columnsOf: (rel: Rel) => readonly string[] = cached((rel) => {
   const named = (items: readonly { readonly name: string }[]): string[] => items.map((item) => item.name);
   switch (rel.kind) {
     case 'scan':
@@ -135,7 +145,7 @@ export function columnsOf(rel: Rel): readonly string[] {
     case 'top':
       return [...columnsOf(rel.input), rel.name];
   }
-}
+});
 
 /** The node's own expressions, not those of its inputs. */
 export function expressionsOf(rel: Rel): readonly Expr[] {
@@ -180,15 +190,15 @@ export function namesUsedBy(rel: Rel): string[] {
 }
 
 /** The columns of an enclosing query that the tree reads. */
-export function outerNames(rel: Rel): string[] {
+export const outerNames: (rel: Rel) => readonly string[] = cached((rel) => {
   const inputs = inputsOf(rel);
-  const own = inputs.flatMap(columnsOf);
+  const own = new Set(inputs.flatMap(columnsOf));
   const fromInputs =
     rel.kind === 'dependent'
-      ? [...outerNames(rel.input), ...outerNames(rel.right).filter((name) => !own.includes(name))]
+      ? [...outerNames(rel.input), ...outerNames(rel.right).filter((name) => !own.has(name))]
       : inputs.flatMap(outerNames);
-  return [...fromInputs, ...namesUsedBy(rel).filter((name) => !own.includes(name))];
-}
+  return [...new Set([...fromInputs, ...namesUsedBy(rel).filter((name) => !own.has(name))])];
+});
 
 export function isCorrelated(rel: Rel): boolean {
   return outerNames(rel).length > 0;

@@ -1,6 +1,5 @@
 /** Chooses an operator for each node of the algebra, and runs a tree of them. */
 import { present } from '../../parser/error.ts';
-import { emptyRows } from '../../parser/printing/printer.ts';
 import type { Describe } from '../../parser/queries/scratch-database.ts';
 import { mapInTurn } from '../../parser/tree/walk.ts';
 import type { Steps } from '../relations/steps.ts';
@@ -15,19 +14,16 @@ import {
 } from './operator.ts';
 import { aggregateOperator } from './operators/aggregate.ts';
 import { dependentOperator } from './operators/dependent.ts';
+import { fullJoinOperator } from './operators/full-join.ts';
 import { joinOperator } from './operators/join.ts';
 import { constantOperator, rowByRowOperator, unionOperator } from './operators/linear.ts';
 import { scanOperator } from './operators/scan.ts';
 import { slidingOperator } from './operators/sliding.ts';
 import { topOperator } from './operators/top.ts';
 import { windowOperator } from './operators/window.ts';
-import { treeSql } from './sql.ts';
+import { shortShapes } from './shapes.ts';
+import { rereadsOf } from './staging.ts';
 import { createState, replaceKeys, stateRows } from './state.ts';
-
-/** A query with the tree's columns and types, which reads no table. */
-export function shapeOf(rel: Rel): string {
-  return treeSql(rel, (node) => (node.kind === 'scan' ? emptyRows(node.columns) : undefined));
-}
 
 export function compile(
   root: Rel,
@@ -36,9 +32,10 @@ export function compile(
   tableName: (id: number) => string,
 ): Promise<DeltaOperator> {
   let states = 0;
+  const shapeOf = shortShapes(describe);
   const context: PlanContext = {
     typesOf: async (rel, expressions) =>
-      expressions.length > 0 ? describe(`SELECT ${expressions.join(', ')} FROM (${shapeOf(rel)})`) : [],
+      expressions.length > 0 ? describe(`SELECT ${expressions.join(', ')} FROM (${await shapeOf(rel)})`) : [],
     newStateTable: () => stateTable(++states),
     compile: async (rel) => ({ ...(await operatorFor(rel)), rel }),
   };
@@ -59,7 +56,9 @@ export function compile(
       case 'join':
         return joinOperator(rel, await mapInTurn(rel.inputs, context.compile));
       case 'dependent':
-        return dependentOperator(rel, context);
+        return rel.pairing.kind === 'join' && rel.pairing.type === 'FULL'
+          ? fullJoinOperator(rel, rel.pairing.condition, context)
+          : dependentOperator(rel, context);
       case 'aggregate':
         return aggregateOperator(rel, context);
       case 'window':
@@ -97,5 +96,5 @@ export function* propagate(operator: DeltaOperator, run: RefreshRun): Steps<Delt
   const rowsNow = inputs.map((input) => input.now);
   if (!operator.changesByItself && !inputs.some(hasChanged)) return unchanged(operator.rows(rowsNow, run));
   const delta = operator.delta(inputs, run);
-  return 'now' in delta ? delta : yield* delta;
+  return { rereads: rereadsOf(inputs), ...('now' in delta ? delta : yield* delta) };
 }

@@ -28,6 +28,7 @@ export function explainRefresh(
     window: (id): ChangeWindow => ({ table: present(sources.find((source) => source.id === id)), changed }),
     clock: { now: Date.now(), before: Date.now() - 1000 },
     isSmall: () => false,
+    hasSmallSources: false,
   };
   const steps = incremental
     ? incrementalRefresh(table, incremental, run)

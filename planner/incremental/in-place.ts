@@ -24,8 +24,9 @@ import { type Steps, stage, written } from '../relations/steps.ts';
 import { columnsOf, type NamedExpr, type Rel } from './algebra.ts';
 import { applyChange, NOTHING, type RowCounts } from './apply.ts';
 import { nameOf, uniqueKey } from './build.ts';
-import { buildState, propagate, shapeOf } from './compile.ts';
+import { buildState, propagate } from './compile.ts';
 import { type DeltaOperator, hasChanged, type RefreshRun, type StatefulOperator } from './operator.ts';
+import { shapeOf } from './shapes.ts';
 import { outputList } from './sql.ts';
 import { resultList, wholeState } from './state.ts';
 

@@ -19,6 +19,8 @@ export interface Delta {
   readonly signed?: string;
   /** Filters `now` by one column. The test goes on the column's expression, where DuckDB can turn it into a range. */
   readonly nowWhere?: (column: string, test: (sql: string) => string) => string;
+  /** How many of the joins in `kept` have read their inputs' kept rows in this refresh. Reading `kept` repeats that work. */
+  readonly rereads?: number;
 }
 
 export type DeltaChange = Pick<Delta, 'added' | 'removed' | 'signed'>;
@@ -34,6 +36,8 @@ export interface RefreshRun {
   readonly clock: { readonly now: number; readonly before: number };
   /** Whether a physical table is so small that a full scan is quicker than working out a key range. */
   readonly isSmall: (table: string) => boolean;
+  /** Whether the sources have so few rows that a statement takes longer to plan than to run. */
+  readonly hasSmallSources: boolean;
   /** For a FULL refresh: queries of the states, and of the result, that were computed elsewhere. */
   readonly fetched?: ReadonlyMap<OperatorState | 'result', string>;
 }

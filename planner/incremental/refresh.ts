@@ -17,11 +17,12 @@ import type { Steps } from '../relations/steps.ts';
 import { columnsOf, NotIncremental, type Rel } from './algebra.ts';
 import { applyChange, type RowCounts } from './apply.ts';
 import { uniqueKey } from './build.ts';
-import { allOperators, buildState, compile, propagate, shapeOf } from './compile.ts';
+import { allOperators, buildState, compile, propagate } from './compile.ts';
 import { buildInPlace, type InPlacePlan, planInPlace, refreshInPlace } from './in-place.ts';
 import { isTime } from './keys.ts';
 import { findVolatile, lower } from './lowering/lower.ts';
 import type { DeltaOperator, OperatorState, RefreshRun } from './operator.ts';
+import { shapeOf } from './shapes.ts';
 import { treeSql } from './sql.ts';
 
 export interface IncrementalPlan {

@@ -4,6 +4,10 @@ import { TRUE } from '../../parser/tree/build.ts';
 import { multipliesRows } from '../postgres/arrays/sets.ts';
 import { columnsOf, mapInputs, type NamedExpr, namesUsedBy, outerNames, type Rel, valueColumns } from './algebra.ts';
 import { inlined, nameOf, passed } from './build.ts';
+import { asChain, MAX_JOIN_INPUTS } from './long-joins.ts';
+
+/** A join passes on all its inputs' columns. They are projected away once there are more than this many unread. */
+const MAX_UNREAD_COLUMNS = 6;
 
 /** The items that are needed. At least one is kept, since SQL has no rows without columns. */
 function wanted<T extends { readonly name: string }>(items: readonly T[], needed: ReadonlySet<string>): T[] {
@@ -41,6 +45,13 @@ export function narrowed(rel: Rel, columns: readonly string[]): Rel {
   return projection(simplify(rel, new Set(columns)), passed(columns));
 }
 
+/** Keeps the rows of a chain of joins from growing wider with each. */
+function trimmed(input: Rel, needed: ReadonlySet<string>): Rel {
+  const rel = simplify(input, needed);
+  const columns = wantedColumns(rel, needed);
+  return columnsOf(rel).length - columns.length > MAX_UNREAD_COLUMNS ? projection(rel, passed(columns)) : rel;
+}
+
 function simplify(rel: Rel, needed: ReadonlySet<string>): Rel {
   const below = (node: Rel, passedOn: Iterable<string> = needed): Rel => {
     const names = new Set([...passedOn, ...namesUsedBy(node)]);
@@ -74,8 +85,13 @@ function simplify(rel: Rel, needed: ReadonlySet<string>): Rel {
     case 'dependent': {
       const names = new Set([...needed, ...namesUsedBy(rel)]);
       const isValue = rel.pairing.kind === 'value' && rel.pairing.test !== 'exists';
-      const right = isValue ? narrowed(rel.right, valueColumns(rel)) : simplify(rel.right, names);
-      return { ...rel, right, input: simplify(rel.input, new Set([...names, ...outerNames(right)])) };
+      const right = isValue ? narrowed(rel.right, valueColumns(rel)) : trimmed(rel.right, names);
+      return { ...rel, right, input: trimmed(rel.input, new Set([...names, ...outerNames(right)])) };
+    }
+    case 'join': {
+      if (rel.inputs.length > MAX_JOIN_INPUTS) return simplify(asChain(rel), needed);
+      const names = new Set([...needed, ...namesUsedBy(rel)]);
+      return mapInputs(rel, (input) => trimmed(input, names));
     }
     default:
       return below(rel);

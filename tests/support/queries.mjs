@@ -99,10 +99,43 @@ function queryOver(from) {
   );
 }
 
-function query(names) {
+/**
+ * A chain of joins of all kinds over tables, or a long one of inner joins. In the longer chains a joined table is
+ * grouped or filtered, so that the rows do not multiply out of hand.
+ */
+function chainOver(table) {
+  const keyed = fc.oneof(
+    sql`(SELECT a, max(b) AS b, min(c) AS c, min(s) AS s FROM ${table} GROUP BY a)`,
+    sql`(SELECT * FROM ${table} l WHERE l.c = ${small})`,
+  );
+  const chain = (kind, from, key, minLength, maxLength) =>
+    fc.tuple(table, fc.array(fc.tuple(kind, from, fc.nat(), key), { minLength, maxLength })).map(([first, links]) => {
+      const shown = [0];
+      const joins = links.map(([type, rows, other, name], i) => {
+        const on = `j${i + 1}.a = j${shown[other % shown.length]}.${name}`;
+        if (type !== 'SEMI' && type !== 'ANTI') shown.push(i + 1);
+        return `${type} JOIN ${rows} j${i + 1} ON ${on}`;
+      });
+      const [middle, last] = [shown[shown.length >> 1], shown.at(-1)];
+      return `SELECT j0.a, j${middle}.b, j${last}.c, coalesce(j${last}.s, j0.s) AS s FROM ${first} j0 ${joins.join(' ')}`;
+    });
+  const distinct = sql`(SELECT DISTINCT a, a AS b, 1 AS c, 'x' AS s FROM ${table})`;
+  return fc.oneof(
+    chain(one('', 'LEFT', 'LEFT', 'RIGHT', 'FULL', 'FULL', 'SEMI', 'ANTI'), keyed, one('a', 'b'), 3, 9),
+    chain(one('FULL'), fc.oneof(keyed, table), one('a', 'b'), 2, 4),
+    chain(one(''), table, one('a', 'b'), 3, 4),
+    chain(one(''), distinct, one('a'), 16, 18),
+  );
+}
+
+function query(names, chains = false) {
   const table = one(...names);
   const inner = queryOver(table).map((text) => `(${text})`);
-  return fc.oneof(queryOver(table), queryOver(fc.oneof(table, inner)));
+  return fc.oneof(
+    { arbitrary: queryOver(table), weight: 4 },
+    { arbitrary: queryOver(fc.oneof(table, inner)), weight: 4 },
+    ...(chains ? [{ arbitrary: chainOver(table), weight: 4 }] : []),
+  );
 }
 
 const cell = fc.oneof({ arbitrary: small, weight: 4 }, one('NULL'));
@@ -126,7 +159,7 @@ const change = fc.oneof(
  */
 export const scenario = fc.record({
   rows: fc.tuple(values, values, values),
-  queries: fc.tuple(query(TABLES), query(TABLES), query(TABLES), query(['d0', 'd1', 't1'])),
+  queries: fc.tuple(query(TABLES), query(TABLES), query(TABLES, true), query(['d0', 'd1', 't1'])),
   rounds: fc.array(fc.array(fc.array(change, { minLength: 1, maxLength: 3 }), { minLength: 1, maxLength: 2 }), {
     minLength: 1,
     maxLength: 4,

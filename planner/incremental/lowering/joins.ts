@@ -1,7 +1,7 @@
 /** Lowers every kind of JOIN to an inner join or to dependent joins. */
 
 import { present } from '../../../parser/error.ts';
-import { allOf, conjuncts, form, NULL, operator } from '../../../parser/tree/build.ts';
+import { allOf, conjuncts, form, NULL, operator, TRUE } from '../../../parser/tree/build.ts';
 import type { Expr, Join } from '../../../parser/tree/query.ts';
 import { childrenOf } from '../../../parser/tree/walk.ts';
 import { isSameName } from '../../postgres/scoping/from-columns.ts';
@@ -75,6 +75,9 @@ function joinedRows(
     return restricted(lowering, pairs, condition);
   }
   if (type !== 'FULL') return dependentJoin(lowering, type, left, right, condition);
+  if (!condition || !hasSubquery(condition))
+    return { kind: 'dependent', input: left, right, pairing: { kind: 'join', type, condition: condition ?? TRUE } };
+  // A subquery can only filter one side for each row of the other, so each side takes its turn as the input.
   const padded = [...columnsOf(left).map((name) => ({ name, expr: NULL })), ...passed(columnsOf(right))];
   const matched = project(
     dependentJoin(lowering, 'LEFT', left, right, condition),

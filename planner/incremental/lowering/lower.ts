@@ -16,6 +16,7 @@ import { lowerJoin } from './joins.ts';
 import { type LoweredRel, type Lowering, resolveExpr, type ScopeChain } from './resolve.ts';
 import { lowerSelect } from './select.ts';
 import { lowerSetOperation } from './set-operations.ts';
+import { CopyLimit, checkChain } from './size-limits.ts';
 import { hasSubquery } from './subqueries.ts';
 
 const JSON_COLUMNS = ['key', 'value', 'type', 'atom', 'id', 'parent', 'fullkey', 'path'];
@@ -29,6 +30,7 @@ class QueryLowering implements Lowering {
   constructor(
     private readonly sources: readonly RelationSource[],
     private readonly aggregates: ReadonlySet<string>,
+    private readonly copies: CopyLimit,
     readonly outermost?: Query,
   ) {}
 
@@ -41,11 +43,17 @@ class QueryLowering implements Lowering {
   query(query: Query, outer: ScopeChain): LoweredRel {
     for (const cte of query.with ?? []) this.ctes.set(cte.name, { cte, outer });
     checkInputOrder(query, (name) => this.ctes.get(name)?.cte.query);
-    if (query.kind === 'set') return lowerSetOperation(this, query, outer);
-    const input = query.from
-      ? this.from(query.from, outer)
-      : { rel: { kind: 'values', rows: [[TRUE]], columns: [this.fresh()] } as const, visible: [] };
-    return lowerSelect(this, query, input, outer);
+    const lowered =
+      query.kind === 'set'
+        ? lowerSetOperation(this, query, outer)
+        : lowerSelect(this, query, query.from ? this.from(query.from, outer) : this.oneRow(), outer);
+    this.copies.check(lowered.rel);
+    return lowered;
+  }
+
+  private oneRow(): LoweredRel {
+    this.copies.countLeaf();
+    return { rel: { kind: 'values', rows: [[TRUE]], columns: [this.fresh()] }, visible: [] };
   }
 
   private from(from: From, outer: ScopeChain): LoweredRel {
@@ -53,6 +61,7 @@ class QueryLowering implements Lowering {
       const left = this.from(from.left, outer);
       return lowerJoin(this, from, left, this.from(from.right, [left.visible, ...outer]), outer);
     }
+    if (from.kind !== 'derived' && from.kind !== 'table') this.copies.countLeaf();
     if (from.sample) throw new NotIncremental('TABLESAMPLE');
     const { rel, names } = this.source(from, outer);
     return {
@@ -153,13 +162,17 @@ export function lower(
 ): { plain: Rel; counted: Rel } {
   const volatile = findVolatile(query, traits, false);
   if (volatile) throw new NotIncremental(`the volatile function ${volatile}()`);
-  const lowering = new QueryLowering(sources, traits.aggregates);
+  const copies = new CopyLimit(query);
+  const lowering = new QueryLowering(sources, traits.aggregates, copies);
   const { rel } = lowering.query(query, []);
+  checkChain(rel);
   const columns = columnsOf(rel);
   const plain = narrowed(rel, columns);
   if (allNodes(plain).some((node) => node.kind !== 'sliding' && expressionsOf(node).some(readsClock)))
     throw new NotIncremental('the current time outside a WHERE or HAVING condition');
-  return { plain: repeatable(plain), counted: repeatable(narrowed(splitDistinct(plain, lowering.fresh), columns)) };
+  // Counting copies an aggregate's input for each DISTINCT argument. Without it, the changed groups are recomputed.
+  const counted = splitDistinct(plain, lowering.fresh);
+  return { plain: repeatable(plain), counted: repeatable(narrowed(copies.allows(counted) ? counted : plain, columns)) };
 }
 
 /** A query's rows before its LIMIT and OFFSET. `rel` has the `columns` of the result, and those that the order needs. */
@@ -173,7 +186,8 @@ interface OrderedRel {
 export function lowerInOrder(query: Query, sources: readonly RelationSource[], traits: FunctionTraits): OrderedRel {
   const volatile = findVolatile(query, traits, false);
   if (volatile) throw new NotIncremental(`the volatile function ${volatile}()`);
-  const { rel, visible, orderBy = [] } = new QueryLowering(sources, traits.aggregates, query).query(query, []);
+  const lowering = new QueryLowering(sources, traits.aggregates, new CopyLimit(query), query);
+  const { rel, visible, orderBy = [] } = lowering.query(query, []);
   const columns = visible.flatMap(({ expr }) => namesIn(expr));
   return {
     rel: narrowed(rel, [...new Set([...columns, ...orderBy.flatMap(({ expr }) => namesIn(expr))])]),

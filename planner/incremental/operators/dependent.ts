@@ -12,9 +12,17 @@ import { mapInTurn } from '../../../parser/tree/walk.ts';
 import { type Steps, stage } from '../../relations/steps.ts';
 import { columnsOf, inputsOf, isCorrelated, type Rel, type RelOf, readsOnly } from '../algebra.ts';
 import { equates } from '../build.ts';
-import { before, type Delta, type DeltaOperator, type PlanContext, type RefreshRun, unionAll } from '../operator.ts';
+import {
+  before,
+  type Delta,
+  type DeltaOperator,
+  hasChanged,
+  type PlanContext,
+  type RefreshRun,
+  unionAll,
+} from '../operator.ts';
 import { nodeSql, treeSql } from '../sql.ts';
-import { staged } from './join.ts';
+import { readyToRead, rereadsOf, staged } from '../staging.ts';
 
 /** A part of the right side that does not depend on the left row, and so has a delta of its own. */
 interface RightInput {
@@ -75,20 +83,23 @@ function strategyOf({ pairing }: RelOf<'dependent'>, rightInputs: readonly Right
   return `${what}: evaluate for the changed left rows, and for ${rightInputs.every((side) => side.split) ? 'those that match a changed right row' : 'all when the right side changes'}`;
 }
 
-export async function dependentOperator(rel: RelOf<'dependent'>, context: PlanContext): Promise<DeltaOperator> {
-  const rightInputs = rightInputsOf(rel);
-  const evaluate = (left: string, sides: readonly string[]): string =>
+function evaluator(rel: RelOf<'dependent'>, rightInputs: readonly RightInput[]) {
+  return (left: string, sides: readonly string[]): string =>
     nodeSql(rel, [left, treeSql(rel.right, (node) => sides[rightInputs.findIndex((side) => side.rel === node)])]);
+}
 
-  function* delta([input, ...changes]: readonly Delta[], run: RefreshRun): Steps<Delta> {
-    const left = yield* staged(present(input), run);
-    const sides: Delta[] = [];
+/** Gives the rule at the top of this file as a function. The deltas that it takes must be staged. */
+export function dependentDelta(
+  rel: RelOf<'dependent'>,
+  rightInputs = rightInputsOf(rel),
+): (left: Delta, sides: readonly Delta[], run: RefreshRun) => Steps<Delta> {
+  const evaluate = evaluator(rel, rightInputs);
+  return function* (left, sides, run) {
     const found: string[] = [];
     let untouched = left.kept;
     for (const [i, { split }] of rightInputs.entries()) {
-      const side = yield* staged(present(changes[i]), run);
+      const side = present(sides[i]);
       const changed = unionAll([side.added, side.removed]);
-      sides.push(side);
       if (!changed || (!split && (yield* cancelsOut(side)))) continue;
       found.push(split?.(untouched, changed, true) ?? untouched);
       untouched = split?.(untouched, changed, false) ?? `FROM (${untouched}) WHERE false`;
@@ -112,6 +123,21 @@ export async function dependentOperator(rel: RelOf<'dependent'>, context: PlanCo
       added: added && evaluate(added, now(near)),
       removed: removed && evaluate(removed, near.map(before)),
     };
+  };
+}
+
+export async function dependentOperator(rel: RelOf<'dependent'>, context: PlanContext): Promise<DeltaOperator> {
+  const rightInputs = rightInputsOf(rel);
+  const [evaluate, rule] = [evaluator(rel, rightInputs), dependentDelta(rel, rightInputs)];
+
+  function* delta(changes: readonly Delta[], run: RefreshRun): Steps<Delta> {
+    const deltas: Delta[] = [];
+    for (const change of changes) deltas.push(yield* staged(change, run));
+    // Kept left rows are read only to find those that a change on the right affects.
+    const readsKept = deltas.slice(1).some(hasChanged);
+    if (readsKept) for (const [i, each] of deltas.entries()) deltas[i] = yield* readyToRead(each, run);
+    const result = yield* rule(present(deltas[0]), deltas.slice(1), run);
+    return { ...result, rereads: rereadsOf(deltas) + Number(readsKept) };
   }
 
   return {

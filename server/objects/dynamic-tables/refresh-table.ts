@@ -3,6 +3,7 @@
 import { present } from '../../../parser/error.ts';
 import type { Pruning } from '../../../parser/printing/rare-branches.ts';
 import { namingOverflow } from '../../../planner/expressions/overflow.ts';
+import { allOperators } from '../../../planner/incremental/compile.ts';
 import type { RefreshRun } from '../../../planner/incremental/operator.ts';
 import {
   dropState,
@@ -40,9 +41,17 @@ interface RefreshRequest {
 }
 
 const SMALL_TABLE = 250_000;
+const SMALL_SOURCES = 20_000;
 /** Table sizes affect only the form of the SQL, so they are cached for this long. */
 const SIZES_LAST_MS = 30_000;
-const knownSizes = new WeakMap<IncrementalPlan, { at: number; small: Set<string> }>();
+
+interface Sizes {
+  readonly at: number;
+  readonly small: ReadonlySet<string>;
+  readonly hasSmallSources: boolean;
+}
+
+const knownSizes = new WeakMap<IncrementalPlan, Sizes>();
 
 async function countRows(transaction: Transaction, tables: readonly string[]): Promise<number[]> {
   if (tables.length === 0) return [];
@@ -51,18 +60,21 @@ async function countRows(transaction: Transaction, tables: readonly string[]): P
   return tables.map((_, i) => Number(row[`n${i}`]));
 }
 
-async function smallTables(
+async function sizesOf(
   transaction: Transaction,
   table: DynamicTable,
   incremental: IncrementalPlan,
-): Promise<Set<string>> {
+  countSources: () => Promise<number>,
+): Promise<Sizes> {
   const known = knownSizes.get(incremental);
-  if (known && Date.now() - known.at < SIZES_LAST_MS) return known.small;
+  if (known && Date.now() - known.at < SIZES_LAST_MS) return known;
   const tables = [liveTable(table), ...incremental.states.map((state) => state.table)];
-  const sizes = await countRows(transaction, tables);
-  const small = new Set(tables.filter((_, i) => Number(sizes[i]) < SMALL_TABLE));
-  knownSizes.set(incremental, { at: Date.now(), small });
-  return small;
+  const counts = await countRows(transaction, tables);
+  const small = new Set(tables.filter((_, i) => Number(counts[i]) < SMALL_TABLE));
+  const joins = allOperators(incremental.root).some(({ inputs }) => inputs.length > 1);
+  const sizes = { at: Date.now(), small, hasSmallSources: joins && (await countSources()) < SMALL_SOURCES };
+  knownSizes.set(incremental, sizes);
+  return sizes;
 }
 
 async function readSources(transaction: Transaction, { table, plan, target, force }: RefreshRequest) {
@@ -121,7 +133,7 @@ export async function refreshTable(
   };
   const reason = force ?? whyFull();
 
-  const small = reason ? undefined : await smallTables(transaction, table, present(incremental));
+  const sizes = reason ? undefined : await sizesOf(transaction, table, present(incremental), countSources);
   const write = await transaction.newWrite(table.id, 'REFRESH');
   const [start, cluster] = [performance.now(), transaction.catalog.clusterOf(table)];
   const run: RefreshRun = {
@@ -140,7 +152,8 @@ export async function refreshTable(
     tempName: transaction.tempName,
     window: (id) => present(windows.get(id)),
     clock: { now: asOf, before: position?.asOf ?? asOf },
-    isSmall: (name) => small?.has(name) ?? false,
+    isSmall: (name) => sizes?.small.has(name) ?? false,
+    hasSmallSources: changedRows < SMALL_SOURCES && sizes?.hasSmallSources === true,
   };
   if (reason && position?.state) await runSteps(transaction, dropState(table.id));
   const applied = await runSteps(
