@@ -1,7 +1,7 @@
 import { SqlError } from '../../../parser/error.ts';
 import type { RunJob } from '../../../parser/tree/ddl.ts';
 import type { FileSourceSettings, Pipe, Volume } from '../../../storage/catalog/objects.ts';
-import { type FileEntry, holdsData, purgeAll } from '../../../storage/connectors/files/files.ts';
+import { type FileEntry, holdsData, type Listing, purgeAll } from '../../../storage/connectors/files/files.ts';
 import { SETTLE_MS } from '../../../storage/connectors/files/folder.ts';
 import { forgetSeen, readSeenFiles, recordSeen, type SeenFile } from '../../../storage/records/loads.ts';
 import { transact } from '../../../storage/transactions/transaction.ts';
@@ -51,6 +51,8 @@ export class FilePipeJob implements Job {
   private ranAt = 0;
   private pending?: PendingFiles;
   private readonly writers = new WriterTracker();
+  /** The listed files that still wait to be loaded or purged. A listing of changes looks at them again. */
+  private readonly unfinished = new Set<string>();
   /** A failed purge is thrown only after the run, so that a file that cannot be deleted does not stop the queue. */
   private purgeFailure?: unknown;
 
@@ -92,9 +94,15 @@ export class FilePipeJob implements Job {
     return (queue ? listingSeconds : (this.pipe.intervalSeconds ?? DEFAULT_LISTING_SECONDS.alone)) * 1000;
   }
 
-  /** Lists the files. If a local file was renamed, as in log rotation, its load record moves to the new name. */
-  private async list({ files, seen }: PipeFiles, signal: AbortSignal): Promise<FileEntry[]> {
-    const listing = (await files.list(signal)).filter(holdsData);
+  /**
+   * Lists the files that may need work, or with `whole` all of them. If a local file was renamed, as in log rotation,
+   * its load record moves to the new name.
+   */
+  private async list({ files, seen }: PipeFiles, signal: AbortSignal, whole = false): Promise<Listing> {
+    const changes = whole ? undefined : await files.listChanges?.([...this.unfinished, ...seen.missedPaths()]);
+    const listing = (changes?.files ?? (await files.list(signal))).filter(holdsData);
+    this.unfinished.clear();
+    for (const { path } of listing) this.unfinished.add(path);
     const renamed = seen.renamed(listing);
     await this.replaceSeen(
       seen,
@@ -102,7 +110,7 @@ export class FilePipeJob implements Job {
       renamed.map(({ to }) => to),
       signal,
     );
-    return listing;
+    return { files: listing, paths: changes?.paths };
   }
 
   private async replaceSeen(
@@ -122,7 +130,11 @@ export class FilePipeJob implements Job {
   }
 
   private notePending({ seen }: PipeFiles, listing: readonly FileEntry[]): FileEntry[] {
-    const waiting = listing.filter((file) => !seen.find(file));
+    const waiting = listing.filter((file) => {
+      const record = seen.find(file);
+      if (record && !(this.pipe.source.purge && record.status === 'LOADED')) this.unfinished.delete(file.path);
+      return !record;
+    });
     const since = waiting.reduce((oldest, { modifiedAt }) => Math.min(oldest, modifiedAt), Infinity);
     this.pending = { count: waiting.length, since: waiting.length > 0 ? since : undefined };
     return waiting;
@@ -131,7 +143,7 @@ export class FilePipeJob implements Job {
   /** A suspended pipe only counts the files that wait. An error in counting them does not mark the pipe as failed. */
   private async countPending(signal: AbortSignal): Promise<void> {
     await this.watcher
-      .using(async (opened) => this.notePending(opened, await this.list(opened, signal)))
+      .using(async (opened) => this.notePending(opened, (await this.list(opened, signal)).files))
       .catch(() => {
         this.pending = undefined;
       });
@@ -164,7 +176,10 @@ export class FilePipeJob implements Job {
     const { seen } = opened;
     const records =
       action === 'replay' ? [await replayRejects(this.runtime.store, this.pipe, signal, convertFileRejects)] : [];
-    const listing = await afterSettling(() => this.list(opened, signal), signal);
+    const listing = await afterSettling(
+      async () => (await this.list(opened, signal, action !== 'refresh')).files,
+      signal,
+    );
     const chosen =
       action === 'refresh'
         ? listing
@@ -181,10 +196,10 @@ export class FilePipeJob implements Job {
   /** Lists the files and loads the new ones. Returns the time of the next listing. */
   private async loadListing(opened: PipeFiles, signal: AbortSignal): Promise<number> {
     const listing = await this.list(opened, signal);
-    this.notePending(opened, listing);
-    await this.loadAll(opened, listing, 'schedule', signal);
+    this.notePending(opened, listing.files);
+    await this.loadAll(opened, listing.files, 'schedule', signal);
     await this.replaceSeen(opened.seen, opened.seen.forgettable(listing, this.pipe.source.recursive), [], signal);
-    const isWaiting = this.notePending(opened, listing).some((file) => !file.settled || mayBeResting(file));
+    const isWaiting = this.notePending(opened, listing.files).some((file) => !file.settled || mayBeResting(file));
     return this.ranAt + (isWaiting ? Math.min(this.listingMs, SETTLE_MS / 2) : this.listingMs);
   }
 

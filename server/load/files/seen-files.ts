@@ -1,4 +1,4 @@
-import type { FileEntry } from '../../../storage/connectors/files/files.ts';
+import type { FileEntry, Listing } from '../../../storage/connectors/files/files.ts';
 import { sameVersion } from '../../../storage/connectors/files/versions.ts';
 import type { SeenFile } from '../../../storage/records/loads.ts';
 import { DAY_MS } from '../../../storage/retention.ts';
@@ -7,9 +7,22 @@ function gaveRows({ status }: SeenFile): boolean {
   return status === 'LOADED' || status === 'PARTIALLY_LOADED';
 }
 
+function addTo(index: Map<string, SeenFile[]>, key: string | undefined, file: SeenFile): void {
+  if (key !== undefined) index.set(key, [...(index.get(key) ?? []), file]);
+}
+
+function removeFrom(index: Map<string, SeenFile[]>, key: string | undefined, file: SeenFile): void {
+  if (key === undefined) return;
+  const left = index.get(key)?.filter((each) => each !== file) ?? [];
+  if (left.length > 0) index.set(key, left);
+  else index.delete(key);
+}
+
 /** The versions of files that a pipe has dealt with. `prefix` is the location that their paths start from. */
 export class SeenFiles {
   private readonly byPath = new Map<string, SeenFile[]>();
+  /** The records of local files, by their identity. */
+  private readonly byIdentity = new Map<string, SeenFile[]>();
   /** The records that were due to be forgotten at the last listing. */
   private missed = new Set<SeenFile>();
 
@@ -22,14 +35,16 @@ export class SeenFiles {
   }
 
   add(files: readonly SeenFile[]): void {
-    for (const file of files) this.byPath.set(file.path, [...(this.byPath.get(file.path) ?? []), file]);
+    for (const file of files) {
+      addTo(this.byPath, file.path, file);
+      addTo(this.byIdentity, file.extent?.identity, file);
+    }
   }
 
   remove(files: readonly SeenFile[]): void {
     for (const file of files) {
-      const left = this.byPath.get(file.path)?.filter((each) => each !== file) ?? [];
-      if (left.length > 0) this.byPath.set(file.path, left);
-      else this.byPath.delete(file.path);
+      removeFrom(this.byPath, file.path, file);
+      removeFrom(this.byIdentity, file.extent?.identity, file);
     }
   }
 
@@ -74,15 +89,10 @@ export class SeenFiles {
     for (const file of listing)
       if (!file.local?.isIdentityUnique && isLoadedAs(file)) names.delete(file.local?.identity);
     // A listing in the middle of a rotation may miss a file, whose record then lies under that of its successor.
-    return [...this.byPath.values()]
-      .flat()
-      .filter((each) => gaveRows(each) && each.extent?.identity && names.has(each.extent.identity))
-      .sort((a, b) => b.time - a.time)
-      .flatMap((from) => {
-        const path = names.get(from.extent?.identity);
-        names.delete(from.extent?.identity);
-        return path ? { from, to: { ...from, path, time: Date.now() } } : [];
-      });
+    return [...names].flatMap(([identity = '', path]) => {
+      const [from] = (this.byIdentity.get(identity) ?? []).filter(gaveRows).sort((a, b) => b.time - a.time);
+      return from ? { from, to: { ...from, path, time: Date.now() } } : [];
+    });
   }
 
   /** How many files that failed to load are no longer there under any version. */
@@ -94,17 +104,21 @@ export class SeenFiles {
   }
 
   /** The records to forget. A version is kept while it exists or may have grown, and until its lookback has passed. */
-  forgettable(listing: readonly FileEntry[], recursive: boolean): SeenFile[] {
+  forgettable({ files: listing, paths }: Listing, recursive: boolean): SeenFile[] {
     // An unreadable entry may be hiding files that are still there.
     if (listing.some((file) => file.fault)) return [];
     const listed = new Set(listing.flatMap((file) => [this.find(file), file.local && this.lastLoaded(file)]));
     const wouldShow = ({ path }: SeenFile): boolean =>
       path.startsWith(this.prefix) && (recursive || !path.includes('/', this.prefix.length));
     const before = this.missed;
-    this.missed = new Set(
-      [...this.byPath.values()].flat().filter((file) => !listed.has(file) && wouldShow(file) && !this.isRecent(file)),
-    );
+    const records = paths ? [...paths].flatMap((path) => this.versionsOf({ path })) : [...this.byPath.values()].flat();
+    this.missed = new Set(records.filter((file) => !listed.has(file) && wouldShow(file) && !this.isRecent(file)));
     // One listing may miss a local file that is being renamed.
     return [...this.missed].filter((file) => !file.extent?.identity || before.has(file));
+  }
+
+  /** The paths that the next listing must look at for their records to be forgotten. */
+  missedPaths(): string[] {
+    return [...this.missed].map(({ path }) => path.slice(this.prefix.length));
   }
 }

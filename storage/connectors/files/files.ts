@@ -30,12 +30,20 @@ export interface FileEntry {
   readonly notifiedAt?: number;
 }
 
+export interface Listing {
+  readonly files: FileEntry[];
+  /** Set if only these paths were looked at, and the others are as they were. */
+  readonly paths?: ReadonlySet<string>;
+}
+
 /** A bucket or a folder. */
 export interface FileSource {
   readonly url: string;
   /** Fails as `list` would. */
   check(signal?: AbortSignal): Promise<void>;
   list(signal?: AbortSignal): Promise<FileEntry[]>;
+  /** Lists what may have changed since the last call, and the paths in `also`. It lists everything when it cannot tell. */
+  listChanges?(also: Iterable<string>): Promise<Listing>;
   find(path: string, signal?: AbortSignal): Promise<FileEntry | undefined>;
   /** Returns the local files that some process has open for writing, as far as the system shows. */
   beingWritten?(files: readonly FileEntry[]): Promise<Set<FileEntry>>;

@@ -4,6 +4,7 @@ import {
   access as checkAccess,
   copyFile,
   link,
+  lstat,
   mkdir,
   open,
   readdir,
@@ -18,7 +19,8 @@ import { pipeline } from 'node:stream/promises';
 import pLimit from 'p-limit';
 import { diskFull } from '../../../parser/engine-error.ts';
 import { messageOf, SqlError } from '../../../parser/error.ts';
-import type { FileEntry, FileSource } from './files.ts';
+import type { FileEntry, FileSource, Listing } from './files.ts';
+import { FolderEvents } from './folder-events.ts';
 import { openForWriting } from './open-files.ts';
 
 /** A file counts as finished once it has been left alone this long. */
@@ -26,6 +28,12 @@ export const SETTLE_MS = 2000;
 const AT_ONCE = 16;
 /** A file of this size or more is copied as a stream, so that the copy can be cancelled. */
 const QUICK_COPY_BYTES = 256 * 2 ** 20;
+/** A folder with more files than this is followed by the kernel's events. */
+const FEW_FILES = 100;
+/** A followed folder is still listed whole this often, as a write through a memory map or a new link gives no event. */
+const WHOLE_LISTING_MS = 300_000;
+/** A listing takes the events that arrive while it runs this many times, so that it sees both ends of a rename. */
+const EVENT_ROUNDS = 3;
 
 /** A purge moves its file into a hidden folder. The folder's name shows whether it is ours or was left by a crash. */
 const ASIDE = '.purging-';
@@ -90,6 +98,10 @@ function identityOf(stats: BigIntStats): string {
   return `${stats.ino}-${stats.birthtimeNs}`;
 }
 
+function byPath(a: FileEntry, b: FileEntry): number {
+  return a.path < b.path ? -1 : 1;
+}
+
 /** Moves the files that a purge set aside back to their names, unless a newer file has taken the name. */
 async function putBack(aside: string): Promise<void> {
   for (const name of (await unlessMissing(readdir(aside))) ?? []) {
@@ -101,8 +113,20 @@ async function putBack(aside: string): Promise<void> {
   await unlessMissing(rmdir(aside));
 }
 
+/** What is known of a folder since its last whole listing. */
+interface Followed {
+  readonly events: FolderEvents;
+  /** Tells whether the folder's path still leads to the same folder, with the same permissions. */
+  readonly identity: string;
+  readonly since: number;
+  /** A link's file can change by another name, which gives no event here. */
+  readonly links: Set<string>;
+}
+
 export class Folder implements FileSource {
   private readonly path: string;
+  private followed?: Followed;
+  private isLarge = false;
 
   /** `root` is the volume's own folder, which must exist. `folder` lies within it, and need not. */
   constructor(
@@ -124,12 +148,14 @@ export class Folder implements FileSource {
     });
   }
 
-  private async entry(relativePath: string, mayBeLink: boolean): Promise<FileEntry[]> {
+  private async entry(relativePath: string, mayBeLink: boolean, followed?: Followed): Promise<FileEntry[]> {
     const path = join(this.path, relativePath);
+    if (mayBeLink) followed?.links.add(relativePath);
     if (mayBeLink && !(await isAllowed(path, this.access))) return [];
     const stats = await statOf(path);
     if (!stats && relativePath.includes('\ufffd')) throw new Error('its name is not valid UTF-8');
     if (!stats?.isFile()) return [];
+    if (stats.nlink > 1n) followed?.links.add(relativePath);
     await unlessMissing(checkAccess(path, constants.R_OK));
     const modifiedAt = Number(stats.mtimeMs);
     const settled = Math.abs(Date.now() - modifiedAt) >= SETTLE_MS;
@@ -143,20 +169,27 @@ export class Folder implements FileSource {
     ];
   }
 
-  private async walk(prefix: string): Promise<FileEntry[]> {
+  private async visit(
+    path: string,
+    kind: Pick<Dirent, 'isDirectory' | 'isSymbolicLink'>,
+    followed?: Followed,
+  ): Promise<FileEntry[]> {
+    if (!kind.isDirectory()) return this.entry(path, kind.isSymbolicLink(), followed);
+    if (basename(path).startsWith(ASIDE)) {
+      if (!basename(path).startsWith(OUR_ASIDE)) await putBack(join(this.path, path));
+      return [];
+    }
+    const enters = this.recursive && (await isAllowed(join(this.path, path), this.access));
+    return enters ? this.walk(`${path}/`, followed) : [];
+  }
+
+  private async walk(prefix: string, followed?: Followed): Promise<FileEntry[]> {
+    await followed?.events.add(join(this.path, prefix), prefix);
     const entries = (await unlessMissing(readdir(join(this.path, prefix), { withFileTypes: true }))) ?? [];
-    const visit = async (entry: Dirent): Promise<FileEntry[]> => {
-      const path = prefix + entry.name;
-      if (!entry.isDirectory()) return this.entry(path, entry.isSymbolicLink());
-      if (entry.name.startsWith(ASIDE)) {
-        if (!entry.name.startsWith(OUR_ASIDE)) await putBack(join(this.path, path));
-        return [];
-      }
-      return this.recursive && (await isAllowed(join(this.path, path), this.access)) ? this.walk(`${path}/`) : [];
-    };
-    return (
-      await pLimit(AT_ONCE).map(entries, (entry) => this.guarded(prefix + entry.name, () => visit(entry)))
-    ).flat();
+    const found = await pLimit(AT_ONCE).map(entries, (entry) =>
+      this.guarded(prefix + entry.name, () => this.visit(prefix + entry.name, entry, followed)),
+    );
+    return found.flat();
   }
 
   async check(): Promise<void> {
@@ -164,14 +197,60 @@ export class Folder implements FileSource {
     if (!(await statOf(this.root))) throw new SqlError('undefined_file', `the folder ${this.root} does not exist`);
   }
 
-  async list(): Promise<FileEntry[]> {
+  list(): Promise<FileEntry[]> {
+    return this.listAll();
+  }
+
+  private async listAll(followed?: Followed): Promise<FileEntry[]> {
     await this.check();
-    const found = await this.walk('').catch((error: unknown) => {
+    const found = await this.walk('', followed).catch((error: unknown) => {
       throw /^(EACCES|EPERM)/.test(messageOf(error))
         ? new SqlError('insufficient_privilege', `could not list ${this.url}: ${messageOf(error)}`)
         : error;
     });
-    return found.sort((a, b) => (a.path < b.path ? -1 : 1));
+    return found.sort(byPath);
+  }
+
+  /** Undefined if events may have been lost. */
+  private async listFollowed(followed: Followed, also: Iterable<string>): Promise<Listing | undefined> {
+    const { events, links } = followed;
+    const [found, paths] = [new Map<string, FileEntry>(), new Set<string>()];
+    const look = async (path: string): Promise<FileEntry[]> => {
+      const kind = await unlessMissing(lstat(join(this.path, path)));
+      return kind ? this.visit(path, kind, followed) : [];
+    };
+    const knownLinks = new Set(links);
+    let due = new Set([...also, ...links, ...(await events.take())]);
+    for (let round = 1; due.size > 0 && events.isComplete; round++) {
+      for (const path of due) {
+        paths.add(path);
+        found.delete(path);
+        links.delete(path);
+      }
+      const files = await pLimit(AT_ONCE).map(due, (path) => this.guarded(path, () => look(path)));
+      for (const file of files.flat()) found.set(file.path, file);
+      due = round < EVENT_ROUNDS ? await events.take() : new Set();
+    }
+    // A new link may be a second name of a file that no event has named.
+    const isComplete = events.isComplete && [...links].every((path) => knownLinks.has(path));
+    return isComplete ? { files: [...found.values()].sort(byPath), paths } : undefined;
+  }
+
+  async listChanges(also: Iterable<string>): Promise<Listing> {
+    await this.check();
+    const stats = await statOf(this.path).catch(() => undefined);
+    const identity = stats && [stats.dev, identityOf(stats), stats.mode, stats.uid, stats.gid].join();
+    const { followed } = this;
+    const isCurrent =
+      followed && followed.identity === identity && performance.now() - followed.since < WHOLE_LISTING_MS;
+    const changes = isCurrent && (await this.listFollowed(followed, also));
+    if (changes) return changes;
+    this.close();
+    if (this.isLarge && identity)
+      this.followed = { events: new FolderEvents(), identity, since: performance.now(), links: new Set() };
+    const files = await this.listAll(this.followed);
+    this.isLarge = files.length > FEW_FILES;
+    return { files };
   }
 
   async find(path: string): Promise<FileEntry | undefined> {
@@ -242,5 +321,8 @@ export class Folder implements FileSource {
     if (await this.find(path)) await unlessMissing(unlink(join(this.path, path)));
   }
 
-  close(): void {}
+  close(): void {
+    this.followed?.events.close();
+    this.followed = undefined;
+  }
 }
