@@ -6,6 +6,7 @@ import { streams, writes } from './changes.mjs';
 import { clickhouse } from './clickhouse.mjs';
 import { crowd, queries, smallStatements, transfer } from './clients.mjs';
 import { files, large } from './files.mjs';
+import { growth } from './growth.mjs';
 import { iceberg } from './iceberg.mjs';
 import { kafka } from './kafka.mjs';
 import { idle, lag } from './lag.mjs';
@@ -29,6 +30,7 @@ const BENCHMARKS = {
   numbers,
   crowd,
   small: smallStatements,
+  growth,
   streams,
   writes,
   iceberg,
