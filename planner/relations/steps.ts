@@ -19,6 +19,8 @@ export type LockStep =
   /** The rows that are about to be removed. If `isCostly`, the query repeats the write's own scan. */
   | { readonly lock: 'rows'; readonly query: string; readonly isCostly?: boolean }
   | { readonly lock: 'upsert keys'; readonly query: string }
+  /** The rows that an upsert's keys match, if it may leave some of them unchanged. */
+  | { readonly lock: 'matched rows'; readonly query: string }
   /** `shape` names the columns that a MERGE matches by. Without `keys`, it could match any row. */
   | { readonly lock: 'merge keys'; readonly keys?: { readonly shape: string; readonly query: string } };
 

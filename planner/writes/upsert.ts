@@ -14,6 +14,7 @@ import {
   insertRows,
   liveTable,
   retireRows,
+  rowLockName,
 } from '../../storage/layout/layout.ts';
 import type { Binder } from '../binder/binder.ts';
 import { checkNoCalls } from '../binder/calls.ts';
@@ -92,7 +93,13 @@ export async function planUpsert(
   function* propose({ print, tempName }: WriteRun): Steps<void> {
     staged = (yield* stage(tempName, yield* newRows(table, print(source), tempName))).name;
     const names = keys.map((each) => `SELECT ${keyLockName(keyColumns(each))} AS name FROM ${staged}`);
-    if (key) yield { lock: 'upsert keys', query: names.join(' UNION ALL ') };
+    if (!key) return;
+    yield { lock: 'upsert keys', query: names.join(' UNION ALL ') };
+    const matched = keys.map(
+      (each) =>
+        `SELECT ${rowLockName()} AS name FROM ${liveTable(table)} SEMI JOIN ${staged} USING (${keyColumns(each)})`,
+    );
+    if (!conflict.assignments || conflict.where) yield { lock: 'matched rows', query: matched.join(' UNION ALL ') };
   }
   if (!conflict.assignments || !key)
     return {

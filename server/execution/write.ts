@@ -46,9 +46,10 @@ export async function runWrite(
     !plan.table.columns.some(({ numbering }) => numbering) &&
     sources.every(({ kind }) => kind !== 'external' && kind !== 'called');
   const pruning = mayRepeat && prune ? prune : unpruned;
-  const locks = new WriteLocks(transaction, plan.table.id, isAlone, canRestart);
+  const locks = new WriteLocks(transaction, plan.table, isAlone, canRestart);
   const lock = (step: LockStep): Promise<void> => {
     if (step.lock === 'rows') return locks.rows(pruning(step.query), step.isCostly);
+    if (step.lock === 'matched rows') return locks.matchedRows(step.query);
     return step.lock === 'upsert keys' ? locks.upsertKeys(step.query) : locks.mergeKeys(step.keys);
   };
   const steps = plan.steps({ writeId: write.id, tempName: transaction.tempName, print });

@@ -115,13 +115,14 @@ export class AdvisoryLocks {
     try {
       if (isTry && !taker.tryAcquire(id, mode)) return false;
       await taker.acquire(id, mode);
+      await this.seePreviousHolder(id, mode, signal);
+
       if (!isForTransaction && store.locks.tryAcquire(counts[mode], id, mode, locker))
         counts[mode].set(id, (counts[mode].get(id) ?? 0) + 1);
     } finally {
       if (taker !== control.block?.transaction) await taker.end();
     }
     if (isForTransaction) control.block?.advisoryLocks.add(id);
-    await this.seePreviousHolder(id, mode, signal);
     return true;
   }
 

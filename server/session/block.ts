@@ -23,9 +23,14 @@ interface Savepoint {
   readonly canRestart: boolean;
 }
 
+/** Whether a transaction can go on from a savepoint after the engine has rolled all of it back. */
+function survivesRollback({ canRestart, changes }: Savepoint): boolean {
+  return canRestart || changes.all === 0;
+}
+
 export class TransactionBlock {
-  transaction: Transaction;
-  redo: RedoLog;
+  readonly transaction: Transaction;
+  readonly redo: RedoLog;
   /** A stream gives the same rows at each read, so the snapshot of a block that has read one cannot move. */
   hasReadStream = false;
   /** The advisory locks that it has taken, which count towards the session's limit. */
@@ -47,7 +52,7 @@ export class TransactionBlock {
   isLost = false;
 
   constructor(
-    private readonly store: Store,
+    store: Store,
     readonly before: ScopedSettings,
     public readOnly: boolean,
     public isReadCommitted: boolean,
@@ -56,26 +61,38 @@ export class TransactionBlock {
     this.redo = new RedoLog(this.transaction);
   }
 
+  private get mayMove(): boolean {
+    return this.isReadCommitted && !this.hasReadStream && this.changes.lasting === 0;
+  }
+
   /** Whether the transaction can move to a newer snapshot as it stands. */
   get canRestart(): boolean {
-    return this.isReadCommitted && !this.hasReadStream && this.redo.isComplete;
+    return this.mayMove && this.redo.isComplete;
   }
 
   /** Makes `canRestart` true if it can be. */
   async prepareRestart(): Promise<void> {
-    if (this.isReadCommitted && !this.hasReadStream) await this.redo.catchUp();
+    if (this.mayMove) await this.redo.catchUp();
   }
 
   noteWrite(isUndoable: boolean): void {
     this.changes = { all: this.changes.all + 1, lasting: this.changes.lasting + Number(!isUndoable) };
   }
 
-  /** Unless a savepoint can still use it, the transaction ends at once, so that its locks do not wait for the client. */
+  /** The locks that no savepoint needs are released at once, so that their waiters do not wait for the client. */
   async fail(): Promise<void> {
+    const { transaction, savepoints } = this;
+    const last = savepoints.at(-1);
     this.failed = true;
-    if (this.savepoints.some(({ canRestart }) => canRestart || !this.transaction.failed)) return;
-    this.isLost = true;
-    await this.transaction.end();
+    if (!last || (transaction.failed && !savepoints.some(survivesRollback))) {
+      this.isLost = true;
+      return transaction.end();
+    }
+    if (transaction.lockCount === last.mark.locks || !(transaction.failed ? survivesRollback(last) : last.canRestart))
+      return;
+    await transaction.rollBackKeepingLocks(last.mark.writes);
+    transaction.abort(new Error('the writes of the transaction have yet to be made again'));
+    transaction.releaseSince(last.mark);
   }
 
   async save(name: string, scopedSettings: ScopedSettings): Promise<void> {
@@ -112,12 +129,13 @@ export class TransactionBlock {
    */
   async rollBackTo(name: string): Promise<ScopedSettings> {
     this.savepoints.length = this.indexOf(name) + 1;
-    const { scopedSettings, mark, changes, readOnly, canRestart } = present(this.savepoints.at(-1));
+    const savepoint = present(this.savepoints.at(-1));
+    const { scopedSettings, mark, changes, readOnly, canRestart } = savepoint;
     const isLost = this.isLost || this.transaction.failed;
     const isUndoable = !isLost && changes.lasting === this.changes.lasting;
     const hasWritten = this.transaction.writes.length > mark.writes;
-    const restarts = canRestart && !this.isLost && (!isUndoable || (hasWritten && !this.hasReadStream));
-    if (!restarts && !isUndoable && changes.all > 0) {
+    const restarts = isUndoable ? canRestart && hasWritten && !this.hasReadStream : survivesRollback(savepoint);
+    if (!restarts && !isUndoable) {
       const cause = isLost
         ? 'the error has undone what was written before it'
         : 'more than rows has been changed since';
@@ -126,16 +144,11 @@ export class TransactionBlock {
       });
     }
     if (restarts) await this.redo.restart(mark);
-    else if (isUndoable) await this.transaction.undoTo(mark);
-    else {
-      await this.transaction.end();
-      this.transaction = new Transaction(this.store);
-      this.redo = new RedoLog(this.transaction);
-    }
+    else await this.transaction.undoTo(mark);
     // The engine goes on holding the rows that `undoTo` has put back.
     if (restarts || !hasWritten) this.transaction.releaseSince(mark);
     else this.redo.abandon();
-    [this.changes, this.failed, this.isLost] = [changes, false, false];
+    [this.changes, this.failed] = [changes, false];
     this.readOnly = readOnly;
     return scopedSettings;
   }

@@ -155,7 +155,10 @@ export class TransactionControl {
       const block = this.open();
       block.explicit ||= verb !== 'SET';
       block.readOnly = readOnly ?? block.readOnly;
-      if (isolation) block.isReadCommitted = isolation === 'read committed';
+      if (!isolation || block.isReadCommitted === (isolation === 'read committed')) return;
+      if (block.transaction.started || block.saves > 0)
+        throw new SqlError('active_sql_transaction', 'SET TRANSACTION ISOLATION LEVEL must be called before any query');
+      block.isReadCommitted = !block.isReadCommitted;
     }
   }
 

@@ -32,14 +32,11 @@ interface Member extends SmallInsert {
 }
 
 /** Whether a value is the same in every session, and cheap. */
-function isConstant(expr: Expr): boolean {
-  if (expr.kind === 'cast') return isConstant(expr.operand);
-  return (
-    expr.kind === 'literal' ||
-    expr.kind === 'parameter' ||
-    isDefault(expr) ||
-    (expr.kind === 'call' && isClock(expr.name))
-  );
+function isConstant(expr: Expr, parameters: readonly Expr[]): boolean {
+  if (expr.kind === 'cast') return isConstant(expr.operand, parameters);
+  // In a group, a parameter that its statement lacks would be another client's.
+  if (expr.kind === 'parameter') return parameters[expr.index - 1] !== undefined;
+  return expr.kind === 'literal' || isDefault(expr) || (expr.kind === 'call' && isClock(expr.name));
 }
 
 /** Undefined for a statement that must run by itself. */
@@ -47,7 +44,10 @@ export function smallInsert(statement: Statement, parameters: readonly Expr[]): 
   if (statement.kind !== 'insert' || statement.conflict || statement.returning || statement.with.length > 0)
     return undefined;
   const rows = statement.source && valuesOf(statement.source);
-  const isSmall = rows && rows.length <= MOST_ROWS.statement && rows.every((row) => row.every(isConstant));
+  const isSmall =
+    rows &&
+    rows.length <= MOST_ROWS.statement &&
+    rows.every((row) => row.every((cell) => isConstant(cell, parameters)));
   return isSmall ? { statement, rows, parameters } : undefined;
 }
 

@@ -1,6 +1,6 @@
 /** One client's statements, and the role and the transaction that they run in. It knows nothing of the wire. */
 
-import { present, SqlError } from '../../parser/error.ts';
+import { failedWith, present, SqlError } from '../../parser/error.ts';
 import { type Pruning, prunedFirst } from '../../parser/printing/rare-branches.ts';
 import { describe } from '../../parser/queries/scratch-database.ts';
 import { select } from '../../parser/tree/build.ts';
@@ -244,7 +244,7 @@ export class Session implements StatementRunner {
     const { store, control, names } = this;
     const { block, settings } = control;
     if (!(statement.kind === 'volume command' && statement.verb === 'LIST')) control.checkWritable();
-    block?.noteWrite(UNDOABLE.includes(statement.kind) && !(statement.kind === 'truncate' && statement.restart));
+
     if (block && statement.kind === 'insert' && statement.conflict) block.hasUpsert = true;
     const before = names(control.catalog);
     const targets = targetsOf(statement, before);
@@ -271,7 +271,8 @@ export class Session implements StatementRunner {
     }
     // A plain INSERT meets no other writer, so the writes before it need not be copied yet.
     const isAppend = statement.kind === 'copy in' || (statement.kind === 'insert' && !statement.conflict);
-    return this.writing(run(statement), parameters, signal, { isAppend });
+    const isUndoable = UNDOABLE.includes(statement.kind) && !(statement.kind === 'truncate' && statement.restart);
+    return this.writing(run(statement), parameters, signal, { isAppend }).finally(() => block?.noteWrite(isUndoable));
   }
 
   /** Runs a statement that writes or locks, in the block's transaction or in one of its own. */
@@ -286,7 +287,7 @@ export class Session implements StatementRunner {
     const options = { ...control.optionsFor(signal), ...overrides, ...(!block && { isPublishBarrier: false }) };
     block?.transaction.configure(options);
     if (!isAppend) await block?.prepareRestart();
-    const canRestart = block?.canRestart ?? true;
+    const [canRestart, writesBefore] = [block?.canRestart ?? true, block?.transaction.writes.length];
     const [said, callees] = [new Set<string>(), this.dispatcher.callees()];
     let returned: ResultStream | undefined;
     const attempt = async (transaction: Transaction, prune?: Pruning) => {
@@ -332,7 +333,10 @@ export class Session implements StatementRunner {
       return { tag, rows: (await this.queries.report(rows)) ?? returned };
     } catch (error) {
       returned?.close();
-      throw error;
+      // An append whose table was redefined has not reached the engine, so the writes before it can still be copied.
+      const isIntact = block && !block.transaction.failed && block.transaction.writes.length === writesBefore;
+      if (!isAppend || canRestart || !isIntact || !failedWith(error, 'serialization_failure')) throw error;
+      return this.writing(work, parameters, signal, overrides);
     }
   }
 

@@ -5,21 +5,21 @@
  */
 
 import type { DuckDBDataChunk } from '@duckdb/node-api';
-import { present } from '../../parser/error.ts';
+import { concurrentUpdate, failedWith, present } from '../../parser/error.ts';
 import type { StoredTable } from '../catalog/objects.ts';
 import type { HeldResult } from '../engine/engine.ts';
 import { imagesOfWrites, redoWrites } from '../layout/layout.ts';
 import type { Transaction, UndoPoint } from './transaction.ts';
 
 /** A transaction that has written more than this cannot start again. */
-const LIMITS = { rows: 20_000, bytes: 32 * 2 ** 20 };
+export const REDO_LIMITS = { rows: 20_000, bytes: 32 * 2 ** 20 };
 
 interface Entry {
   readonly table: StoredTable;
   readonly writeIds: readonly number[];
   /** The number of the transaction's writes that the log covered once it had this entry. */
   readonly through: number;
-  readonly size: typeof LIMITS;
+  readonly size: typeof REDO_LIMITS;
   readonly chunks: readonly DuckDBDataChunk[];
   close(): void;
 }
@@ -40,7 +40,7 @@ export class RedoLog {
     return !this.isAbandoned && this.transaction.hasOnlyRows && this.covered === this.transaction.writes.length;
   }
 
-  private used(part: keyof typeof LIMITS): number {
+  private used(part: keyof typeof REDO_LIMITS): number {
     return this.entries.reduce((sum, { size }) => sum + size[part], 0);
   }
 
@@ -51,7 +51,7 @@ export class RedoLog {
     const through = transaction.writes.length;
     const writes = transaction.writes.slice(covered).filter(({ inserted, deleted }) => inserted + deleted > 0);
     const rows = writes.reduce((sum, { inserted, deleted }) => sum + inserted + deleted, 0);
-    this.hasOverflowed = this.used('rows') + rows > LIMITS.rows;
+    this.hasOverflowed = this.used('rows') + rows > REDO_LIMITS.rows;
     for (const tableId of new Set(writes.map((write) => write.tableId))) {
       const writeIds = writes.flatMap((write) => (write.tableId === tableId ? write.id : []));
       this.hasOverflowed ||= !(await this.copy(transaction.catalog.stored(tableId), writeIds, through));
@@ -61,7 +61,7 @@ export class RedoLog {
   }
 
   private async copy(table: StoredTable, writeIds: readonly number[], through: number): Promise<boolean> {
-    const room = LIMITS.bytes - this.used('bytes');
+    const room = REDO_LIMITS.bytes - this.used('bytes');
     // Rows that would not fit are left in the engine, and one row of NULLs comes in their place.
     const result = await this.transaction.hold(`WITH images AS MATERIALIZED (${imagesOfWrites(table, writeIds)})
       SELECT images.*, bytes FROM (SELECT CAST(coalesce(sum(strlen(CAST(images AS VARCHAR))), 0) AS DOUBLE) AS bytes FROM images)
@@ -100,6 +100,7 @@ export class RedoLog {
   async restart({ writes }: UndoPoint): Promise<void> {
     const { transaction } = this;
     this.truncate(writes);
+    this.isAbandoned = false;
     try {
       await transaction.rollBackKeepingLocks(writes);
       if (this.entries.length > 0) await transaction.start();
@@ -107,7 +108,8 @@ export class RedoLog {
         await this.redo(this.entries.filter(({ table }) => table.id === id));
     } catch (error) {
       transaction.abort(error);
-      throw error;
+      // Another transaction has meanwhile committed a key that an earlier statement inserted.
+      throw failedWith(error, 'unique_violation') ? concurrentUpdate() : error;
     }
   }
 

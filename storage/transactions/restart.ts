@@ -2,7 +2,7 @@
 
 import { failedWith } from '../../parser/error.ts';
 import type { RedoLog } from './redo-log.ts';
-import { awaitBulkWriters, isBulkLock } from './row-locks.ts';
+import { bulkWriters, isBulkLock } from './row-locks.ts';
 import type { Transaction } from './transaction.ts';
 
 /** Each restart holds more of the locks that the statement needs, so few are ever needed. */
@@ -12,6 +12,7 @@ const MOST_RESTARTS = 100;
 export async function restarting<T>(transaction: Transaction, log: RedoLog, attempt: () => Promise<T>): Promise<T> {
   const point = transaction.mark();
   let engineConflicts = 0;
+  let suspects: readonly string[] = [];
   for (transaction.restarts = 0; ; transaction.restarts++) {
     try {
       return await attempt();
@@ -22,7 +23,12 @@ export async function restarting<T>(transaction: Transaction, log: RedoLog, atte
       await log.restart(point);
       transaction.releaseSince(point, isBulkLock);
       // With its rows locked and its snapshot new, it can have met only a writer whose rows are not named.
-      if (engineConflicts > 1 && tableId !== undefined) await awaitBulkWriters(transaction, tableId, 'newest');
+      if (engineConflicts < 2 || tableId === undefined) continue;
+      // Writers that have come since an earlier conflict are waited for only once those before them have gone.
+      const writers = bulkWriters(transaction, tableId);
+      const remaining = writers.filter((id) => suspects.includes(id));
+      suspects = remaining.length > 0 ? remaining : writers;
+      if (suspects.length > 0) await transaction.awaitRelease(suspects);
     }
   }
 }

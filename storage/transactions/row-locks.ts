@@ -8,19 +8,28 @@
  * Each function throws a serialization failure if the statement must start again under a newer snapshot.
  */
 
-import { concurrentUpdate, type SqlError } from '../../parser/error.ts';
+import { concurrentUpdate, failedWith, type SqlError } from '../../parser/error.ts';
 import { quoteText } from '../../parser/quote.ts';
 import type { StoredTable } from '../catalog/objects.ts';
-import { DELETED_BY, historyTable, META, rowLockName } from '../layout/layout.ts';
+import { DELETED_BY, historyTable, liveTable, META, rowLockName } from '../layout/layout.ts';
 import type { LockId, LockMode } from './locks.ts';
+import { REDO_LIMITS } from './redo-log.ts';
 import { LockTimeout, type Transaction } from './transaction.ts';
 
-/** The most rows or keys that one statement locks by name, and the most locks that a transaction takes that way. */
-const MOST_NAMED = { inBlock: 10_000, alone: 1000, total: 50_000 };
+/**
+ * The most rows or keys that one statement locks by name, and the most locks that a transaction takes that way. A block
+ * must name all rows that its redo log can hold, as only their locks guard them while it starts again.
+ */
+const MOST_NAMED = { inBlock: REDO_LIMITS.rows, alone: 1000, total: 50_000 };
 /** How long NOWAIT and SKIP LOCKED wait for a bulk writer, which is usually a brief statement. */
 const BULK_WAIT_MS = 1000;
 
-let bulkWriters = 0;
+let bulkWrites = 0;
+
+/** A query of some names, none of which has a blank. */
+export function listed(names: readonly string[]): string {
+  return `SELECT unnest(string_split(${quoteText(names.join(' '))}, ' '))`;
+}
 
 /** Locks the writes of one statement to one table. */
 export class WriteLocks {
@@ -29,10 +38,14 @@ export class WriteLocks {
   /** `isAlone` is set for a statement that is a transaction by itself. */
   constructor(
     private readonly transaction: Transaction,
-    private readonly tableId: number,
+    private readonly table: StoredTable,
     private readonly isAlone: boolean,
     private readonly canRestart: boolean,
   ) {}
+
+  private get tableId(): number {
+    return this.table.id;
+  }
 
   private contested(group: 'row' | 'key'): string[] {
     const { store, locker } = this.transaction;
@@ -50,8 +63,8 @@ export class WriteLocks {
   private async contestedIn(group: 'row' | 'key', query: string): Promise<string[]> {
     const held = this.contested(group);
     if (held.length === 0) return [];
-    const names = `SELECT unnest(string_split(${quoteText(held.join(' '))}, ' '))`;
-    const rows = await this.transaction.rows(`SELECT DISTINCT name FROM (${query}) WHERE name IN (${names})`);
+
+    const rows = await this.transaction.rows(`SELECT DISTINCT name FROM (${query}) WHERE name IN (${listed(held)})`);
     return rows.map(({ name }) => String(name));
   }
 
@@ -66,7 +79,7 @@ export class WriteLocks {
     // If the statement cannot start again, the engine tells whether the last holder really changed a row.
     if ((await lockAll(transaction, ids, 'exclusive')) && this.canRestart) throw concurrentUpdate();
     this.isBulk = !names;
-    if (this.isBulk) transaction.tryAcquire(`bulk ${tableId}/${++bulkWriters}`, 'exclusive');
+    if (this.isBulk) transaction.tryAcquire(`bulk ${tableId}/${++bulkWrites}`, 'exclusive');
   }
 
   /** Follows the write. A row that a bulk writer has removed may have been locked meanwhile. */
@@ -84,6 +97,17 @@ export class WriteLocks {
     );
     if (!transaction.isReadCommitted) for (const id of ids) transaction.tryAcquire(id, 'exclusive');
     else if ((await lockAll(transaction, ids, 'exclusive')) && this.canRestart) throw concurrentUpdate();
+  }
+
+  /** An upsert may leave a matching row as it is. That choice must not rest on a row that another writer has changed. */
+  async matchedRows(query: string): Promise<void> {
+    const { transaction, table } = this;
+    const isQuiet =
+      this.contested('row').length + bulkWriters(transaction, table.id).length === 0 &&
+      !transaction.isBehindOn(table.id);
+    if (isQuiet || !transaction.isReadCommitted || !this.canRestart) return;
+    const names = (await this.namesIn(query)) ?? (await this.contestedIn('row', query));
+    await lockReadRows(transaction, table, names, { mode: 'exclusive', wait: 'wait' });
   }
 
   /**
@@ -108,17 +132,32 @@ export async function lockAll(transaction: Transaction, ids: readonly string[], 
   return store.head.version > snapshot.version && ids.some((id) => store.releases.isAfter(id, mode, snapshot.version));
 }
 
-/** Waits for a table's bulk writers to end: all that there are now, or only the newest. */
-export async function awaitBulkWriters(
-  transaction: Transaction,
-  tableId: number,
-  which: 'all' | 'newest',
-): Promise<void> {
-  const writers = transaction.store.locks.contested(`bulk ${tableId}`, transaction.locker, 'shared');
-  for (const id of writers.slice(which === 'all' ? 0 : -1).map((name) => `bulk ${tableId}/${name}`)) {
-    await transaction.acquire(id, 'shared');
-    transaction.release(id);
+/** The locks that stand for a table's other bulk writers. */
+export function bulkWriters({ store, locker }: Transaction, tableId: number): string[] {
+  return store.locks.contested(`bulk ${tableId}`, locker, 'shared').map((name) => `bulk ${tableId}/${name}`);
+}
+
+/** Whether another open transaction has removed any of these rows. Only an attempt to remove them can tell. */
+async function areTaken(transaction: Transaction, table: StoredTable, names: readonly string[]): Promise<boolean> {
+  const probe = transaction.beside();
+  try {
+    await probe.start();
+    await probe.run(`DELETE FROM ${liveTable(table)} WHERE ${rowLockName()} IN (${listed(names)})`);
+    return false;
+  } catch (error) {
+    if (failedWith(error, 'serialization_failure')) return true;
+    throw error;
+  } finally {
+    await probe.rollBackKeepingLocks(0).finally(() => probe.end());
   }
+}
+
+/** Waits for any bulk writer that has removed some of these locked rows. A later one finds their locks. */
+async function awaitBulkHolders(transaction: Transaction, table: StoredTable, names: readonly string[]): Promise<void> {
+  const earlier = bulkWriters(transaction, table.id);
+  const suspects = (): string[] => bulkWriters(transaction, table.id).filter((id) => earlier.includes(id));
+  while (suspects().length > 0 && (await areTaken(transaction, table, names)))
+    if (suspects().length > 0) await transaction.awaitRelease(suspects());
 }
 
 interface RowLocking {
@@ -137,7 +176,7 @@ async function haveChanged(transaction: Transaction, tableId: number, names: rea
   const writes = `SELECT write_id FROM ${META.commits} WHERE version > ${transaction.snapshot.version} AND table_id = ${tableId}`;
   const changed =
     await transaction.store.rows(`SELECT 1 FROM ${historyTable({ id: tableId })} WHERE ${DELETED_BY} IN (${writes})
-    AND ${rowLockName()} IN (SELECT unnest(string_split(${quoteText(names.join(' '))}, ' '))) LIMIT 1`);
+    AND ${rowLockName()} IN (${listed(names)}) LIMIT 1`);
   return changed.length > 0;
 }
 
@@ -155,7 +194,7 @@ export async function lockReadRows(
   if (wait !== 'wait' && !ids.every((id) => transaction.tryAcquire(id, mode)))
     throw wait === 'nowait' ? refusal() : concurrentUpdate();
   const isStale = await lockAll(transaction, ids, mode);
-  const awaiting = () => awaitBulkWriters(transaction, table.id, 'all');
+  const awaiting = () => awaitBulkHolders(transaction, table, names);
   await (wait === 'wait'
     ? awaiting()
     : transaction.using({ lockTimeoutMs: BULK_WAIT_MS }, awaiting).catch((error: unknown) => {

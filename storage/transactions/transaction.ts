@@ -77,6 +77,8 @@ export class Transaction {
   private readonly objects = new Map<number, CatalogObject | undefined>();
   private readonly positions = new Map<number, Position | undefined>();
   private readonly locked = new Map<LockId, LockMode>();
+  /** The objects that were found changed since the snapshot when they were locked. */
+  private readonly stale = new Set<number>();
   private readonly deferred: string[] = [];
   private readonly followUps: (() => Promise<void>)[] = [];
   private readonly cleanUps: (() => Promise<void>)[] = [];
@@ -212,6 +214,24 @@ export class Transaction {
     this.noteLock(id, mode);
   }
 
+  /** Waits until the holder of any of these locks has released it, and takes none of them. */
+  async awaitRelease(ids: readonly LockId[]): Promise<void> {
+    const [done, { signal, lockTimeoutMs }] = [new AbortController(), this.options];
+    const waiter = this.beside({
+      locker: this.locker,
+      lockTimeoutMs,
+      signal: AbortSignal.any(signal ? [signal, done.signal] : [done.signal]),
+    });
+    const waits = ids.map((id) => waiter.acquire(id, 'shared'));
+    try {
+      await Promise.any(waits).catch((failures: AggregateError) => Promise.reject(failures.errors[0]));
+    } finally {
+      done.abort();
+      await Promise.allSettled(waits);
+      await waiter.end();
+    }
+  }
+
   tryAcquire(id: LockId, mode: LockMode): boolean {
     const isGranted = this.store.locks.tryAcquire(this, id, mode, this.locker);
     if (isGranted) this.noteLock(id, mode);
@@ -228,12 +248,14 @@ export class Transaction {
 
   private async lock(id: number, mode: LockMode): Promise<void> {
     const { store, taken } = this;
+    if (this.stale.has(id)) throw concurrentUpdate();
     if (store.locks.holds(this, id, mode)) return;
     await this.acquire(id, mode, taken && !this.isReadCommitted ? LATE_LOCK_WAIT_MS : undefined);
     if (!taken) return;
     // A lock taken after the snapshot does not cover what committed between the two.
     const redefined = store.head.version > taken.version && store.head.catalog.find(id) !== taken.catalog.find(id);
     if (redefined || (mode === 'exclusive' && (store.lastExclusive.get(id) ?? 0) > taken.version)) {
+      this.stale.add(id);
       throw concurrentUpdate();
     }
   }
@@ -397,7 +419,7 @@ export class Transaction {
     }
     this.unpin?.();
     [this.isOpen, this.taken, this.ownCatalog, this.failure] = [false, undefined, undefined, undefined];
-    for (const changes of [this.objects, this.positions, this.newStreams]) changes.clear();
+    for (const changes of [this.objects, this.positions, this.newStreams, this.stale]) changes.clear();
     [this.writes.length, this.deferred.length, this.followUps.length] = [kept, 0, 0];
   }
 

@@ -98,7 +98,7 @@ describe('rows', () => {
   });
 
   test('a write of many rows and a write of one wait for each other only if they share a row', async () => {
-    const t = await accounts(12_000);
+    const t = await accounts(22_000);
     await a.query(`BEGIN; UPDATE ${t} SET n = n + 1 WHERE id > 1`);
     await b.query(add(t, 1));
     const one = await blocked(b, add(t, 2), a);
@@ -111,9 +111,77 @@ describe('rows', () => {
     await many.done;
     expect(await db.rows(`SELECT n, count(*) FROM ${t} GROUP BY 1 ORDER BY 1`)).toEqual([
       ['2', '1'],
-      ['3', '11998'],
+      ['3', '21998'],
       ['4', '1'],
     ]);
+  });
+
+  test('a write or a lock waits only for the writer of many rows that has its row', async () => {
+    const t = await accounts(44_001);
+    await a.query(`BEGIN; UPDATE ${t} SET n = 1 WHERE id BETWEEN 2 AND 22001`);
+    await c.query(`BEGIN; UPDATE ${t} SET n = 1 WHERE id > 22001`);
+    expect(await b.value(`SELECT n FROM ${t} WHERE id = 1 FOR UPDATE NOWAIT`)).toBe('0');
+    expect((await b.query(`INSERT INTO ${t} VALUES (1, 5) ON CONFLICT DO NOTHING`)).rowCount).toBe(0);
+    expect((await b.failure(`SELECT n FROM ${t} WHERE id = 2 FOR UPDATE NOWAIT`)).code).toBe('55P03');
+    const done = b.query(`${add(t, 2)} RETURNING n`);
+    await until(async () => (await db.value('SELECT pg_blocking_pids($1)::text', [b.processID])) !== '{}');
+    await a.query('COMMIT');
+    expect((await done).rows).toEqual([{ n: 2 }]);
+  });
+
+  test('a transaction that has run COPY INTO keeps its rejects', async () => {
+    const [t, inbox] = [await accounts(), server.folder('inbox')];
+    inbox.put('a.csv', '4,0\nbad,0\n');
+    await db.query(`CREATE EXTERNAL VOLUME inbox LOCATION '${inbox.url}'`);
+    await a.query(`BEGIN; COPY INTO ${t} FROM VOLUME inbox USING CSV OPTIONS (header = false) ON_ERROR = CONTINUE`);
+    await a.query(`SAVEPOINT s; ${add(t, 1)}; ROLLBACK TO s; COMMIT`);
+    expect(await balances(t)).toEqual([0, 0, 0, 0]);
+    expect(await db.value('SELECT count(*) FROM sys.rejects')).toBe('1');
+  });
+
+  test('an INSERT obeys a constraint that was added after its snapshot', async () => {
+    for (const [level, code] of [
+      ['READ COMMITTED', '23514'],
+      ['REPEATABLE READ', '40001'],
+    ]) {
+      const [first, second] = [await accounts(), await accounts()];
+      await a.query(`BEGIN ISOLATION LEVEL ${level}; INSERT INTO ${first} VALUES (4, 0); SAVEPOINT s`);
+      await a.query(`INSERT INTO ${first} VALUES (5, 0)`);
+      await db.query(`ALTER TABLE ${second} ADD CHECK (n >= 0)`);
+      for (let attempt = 0; attempt < 2; attempt++) {
+        expect((await a.failure(`INSERT INTO ${second} VALUES (4, -1)`)).code).toBe(code);
+        await a.query('ROLLBACK TO s');
+      }
+      await a.query('COMMIT');
+      expect([await balances(first), await balances(second)]).toEqual([
+        [0, 0, 0, 0],
+        [0, 0, 0],
+      ]);
+    }
+  });
+
+  test('a key that another has inserted meanwhile is a conflict to retry', async () => {
+    const t = await accounts();
+    await a.query(`BEGIN; INSERT INTO ${t} VALUES (4, 1) ON CONFLICT DO NOTHING`);
+    await db.query(`INSERT INTO ${t} VALUES (4, 2); ${add(t, 1)}`);
+    expect((await a.failure(add(t, 1))).code).toBe('40001');
+  });
+
+  test('an error frees the rows that were written since the last savepoint', async () => {
+    const t = await accounts();
+    await a.query(`BEGIN; ${add(t, 1)}; SAVEPOINT s; ${add(t, 2)}`);
+    await a.failure('FROM nowhere');
+    await b.query(add(t, 2, 10));
+    const { done } = await blocked(b, add(t, 1, 10), a);
+    await a.query('ROLLBACK TO s');
+    await a.query('COMMIT');
+    await done;
+    expect(await balances(t)).toEqual([11, 10, 0]);
+  });
+
+  test('the isolation level cannot change after the first query', async () => {
+    await a.query(`BEGIN; FROM ${await accounts()}`);
+    expect((await a.failure('SET TRANSACTION ISOLATION LEVEL REPEATABLE READ')).code).toBe('25001');
   });
 
   test.for([
@@ -163,6 +231,22 @@ describe('keys', () => {
     await a.query('COMMIT');
     await done;
     expect(await balances(t)).toEqual([2, 2, 1]);
+  });
+
+  test('an upsert does not pass over a row that another has deleted or changed', async () => {
+    const t = await accounts();
+    await a.query(`BEGIN; DELETE FROM ${t} WHERE id = 1`);
+    const { done } = await blocked(b, `INSERT INTO ${t} VALUES (1, 3) ON CONFLICT DO NOTHING`, a);
+    await a.query('COMMIT');
+    expect((await done).rowCount).toBe(1);
+    await a.query(`BEGIN; FROM ${t}`);
+    await db.query(`DELETE FROM ${t} WHERE id = 2`);
+    await a.query(`INSERT INTO ${t} VALUES (2, 4) ON CONFLICT DO NOTHING`);
+    await db.query(add(t, 3, -9));
+    await a.query(
+      `INSERT INTO ${t} AS held VALUES (3, -5) ON CONFLICT (id) DO UPDATE SET n = excluded.n WHERE held.n < excluded.n; COMMIT`,
+    );
+    expect(await balances(t)).toEqual([3, 4, -5]);
   });
 
   test('MERGEs that match by different columns take turns', async () => {
@@ -321,6 +405,21 @@ describe('advisory locks', () => {
     expect(await db.value(`SELECT max(id) FROM ${t}`)).toBe('6');
   });
 
+  test('a lock outlasts an error after a later savepoint', async () => {
+    await a.query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_advisory_xact_lock(31); SAVEPOINT s');
+    await a.failure('SELECT 1 / range FROM range(2)');
+    await a.query('ROLLBACK TO s');
+    expect(await b.value('SELECT pg_try_advisory_xact_lock(31)')).toBe('f');
+  });
+
+  test('a call that fails holds nothing', async () => {
+    const t = await accounts();
+    await a.query('BEGIN; CREATE TABLE unmoved (n int)');
+    for (const sql of ['SELECT pg_advisory_lock(32)', add(t, 1), 'SELECT pg_advisory_unlock(32)']) await b.query(sql);
+    expect((await a.failure('SELECT pg_advisory_lock(32)')).code).toBe('40001');
+    expect(await b.value('SELECT pg_try_advisory_xact_lock(32)')).toBe('t');
+  });
+
   test('a call for each row is refused', async () => {
     expect((await a.failure('SELECT pg_advisory_lock(range) FROM range(2)')).code).toBe('0A000');
   });
@@ -339,6 +438,18 @@ test('small inserts share commits, and a bad one fails alone', async () => {
   expect((await Promise.all(sent)).flat()).toEqual([5]);
   expect(await db.rows('SELECT count(*), count(DISTINCT id), sum(who) FROM log')).toEqual([['31', '31', '1735']]);
   expect(Number(await db.value("SELECT max(rows_inserted) FROM table_history('log')"))).toBeGreaterThan(1);
+});
+
+test("an insert that lacks a parameter never takes another client's", async () => {
+  await db.query('CREATE TABLE notes (note text)');
+  const work = async (client, who) => {
+    const sql = 'INSERT INTO notes VALUES ($1)';
+    for (let i = 0; i < 10; i++)
+      if (who % 2) await client.query(sql, ['mine']);
+      else expect((await client.failure(sql)).code).toBe('42P02');
+  };
+  await Promise.all((await clients(6)).map(work));
+  expect(await db.value('SELECT count(*) FROM notes')).toBe('30');
 });
 
 test.runIf(available('pgbench'))('pgbench fills its tables, and runs its script from 8 clients', async () => {

@@ -115,8 +115,8 @@ ROLLBACK TO first;
 INSERT INTO p VALUES (4, 'four');
 SAVEPOINT second;
 INSERT INTO p VALUES (1, 'twice');
--- differs in error: the engine's error has undone what was written before the savepoint
 ROLLBACK TO second;
+SELECT count(*) FROM p;
 ROLLBACK;
 SELECT count(*) FROM p;
 BEGIN;
