@@ -30,6 +30,8 @@ export interface BindContext extends NameScope {
   /** The values of `$1`, `$2`, ... With 'open' they stay parameters, to have their types inferred. */
   readonly parameters: readonly Expr[] | 'open';
   readonly describe: Describe;
+  /** Aborting it stops the binding. */
+  readonly signal?: AbortSignal;
   readonly systemView?: (name: string) => SuppliedRows | undefined;
   readonly systemFunction?: (call: Call) => SuppliedRows | undefined;
   readonly scan?: (scan: Scan) => Promise<ExternalRows>;
@@ -39,6 +41,8 @@ export interface BindContext extends NameScope {
   readonly streamVersion?: (stream: Stream) => number;
   /** Set for a query that is to be stored in the catalog, which may not call external functions. */
   readonly isStored?: boolean;
+  /** Set if the query may be translated for Trino. */
+  readonly isRemote?: boolean;
   /** Collects the statement's arithmetic, so that an overflow can be named. */
   readonly computations?: Computation[];
 }

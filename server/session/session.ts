@@ -141,6 +141,8 @@ export class Session implements StatementRunner {
         callee: (call) => callees.find(names, call),
         parameters,
         computations: running && this.computations,
+        signal: transaction?.signal,
+        isRemote: control.cluster.trino !== undefined,
         describe: (sql) => describe(sql, transaction?.signal),
       },
       { login: this.login, setting, configure, now: block?.isReadCommitted ? block.startedAt : undefined },
