@@ -29,6 +29,7 @@ import {
 import { allParts } from '../tree/walk.ts';
 import { binaryDigits } from './bit-strings.ts';
 import type { JsonExpr, JsonFrom, JsonOrder, JsonQuery, JsonSample, QualifiedColumn } from './duckdb-json.ts';
+import type { LongLists } from './long-lists.ts';
 import { functionWritten, LATERAL, operatorWritten, PARENTHESIZED } from './translate.ts';
 
 const OPERATORS: Readonly<Record<string, string>> = {
@@ -140,6 +141,7 @@ export class TreeReader {
   constructor(
     private readonly originOf: (byte: number) => number | undefined,
     private readonly parsed: Buffer,
+    private readonly lists: LongLists,
   ) {}
 
   private at(node: { query_location?: number }): number | undefined {
@@ -153,6 +155,12 @@ export class TreeReader {
 
   private exprs(nodes: readonly JsonExpr[]): Expr[] {
     return nodes.map((node) => this.expr(node));
+  }
+
+  private operands({ type, children }: JsonExpr): readonly Expr[] {
+    const args = this.exprs(children);
+    if (type === 'ARRAY_CONSTRUCTOR') return this.lists.items(args);
+    return type.endsWith('_IN') ? args.slice(0, 1).concat(this.lists.items(args.slice(1))) : args;
   }
 
   private item(node: JsonExpr): SelectItem {
@@ -209,7 +217,7 @@ export class TreeReader {
         };
       case 'CONJUNCTION':
       case 'OPERATOR': {
-        const args = this.exprs(node.children);
+        const args = this.operands(node);
         const [inner, field] = node.type === 'STRUCT_EXTRACT' ? args : [];
         if (inner && field?.kind === 'literal' && field.text === PARENTHESIZED)
           return inner.kind === 'form' ? { ...inner, isParenthesized: true } : inner;
@@ -370,7 +378,7 @@ export class TreeReader {
           : { kind: 'derived', query, ...aliased };
       }
       case 'EXPRESSION_LIST':
-        return { kind: 'values', rows: node.values.map((row) => this.exprs(row)), ...aliased };
+        return { kind: 'values', rows: this.lists.rows(node.values.map((row) => this.exprs(row))), ...aliased };
       case 'TABLE_FUNCTION': {
         const called = { ...this.call(node.function), at: this.at(node) };
         return { kind: 'function', call: called, ordinality: node.with_ordinality === 'WITH_ORDINALITY', ...aliased };

@@ -3,22 +3,53 @@
 import { LRUCache } from 'lru-cache';
 import { present, SqlError, unsupported } from '../error.ts';
 import { Cursor } from '../syntax/cursor.ts';
-import { tokenize } from '../syntax/lexer.ts';
+import { MAX_STRING_LENGTH, tokenize } from '../syntax/lexer.ts';
 import type { Cte, Expr, From, Query, Select, SelectItem } from '../tree/query.ts';
 import type { JsonResult } from './duckdb-json.ts';
 import { TreeReader } from './duckdb-tree.ts';
+import { LongLists } from './long-lists.ts';
 import { serializeSql } from './scratch-database.ts';
 import { translate } from './translate.ts';
 
+/** DuckDB's grammar takes about 5 kB for a token, and its tree is read without a pause. */
+const MAX_GRAMMAR_TOKENS = 200_000;
+
 /** Parses the rest of `cursor` between `prefix` and `suffix`, which together make a query. */
 export async function parseQuery(cursor: Cursor, prefix = '', suffix = '', positions = true): Promise<Query> {
+  const whole = cursor.done ? cursor : cursor.rest();
+  const lists = new LongLists();
+  const query = await readQuery(await lists.shortened(whole), lists, prefix, suffix, positions);
+  return lists.areRestored ? query : readQuery(whole, new LongLists(), prefix, suffix, positions);
+}
+
+async function readQuery(
+  cursor: Cursor,
+  lists: LongLists,
+  prefix: string,
+  suffix: string,
+  positions: boolean,
+): Promise<Query> {
+  // Stored text has no positions, and was accepted once.
+  if (positions && cursor.peek(MAX_GRAMMAR_TOKENS))
+    throw new SqlError(
+      'statement_too_complex',
+      `the query has more than ${MAX_GRAMMAR_TOKENS} words, values and symbols`,
+      {
+        hint: 'Constants in a list of VALUES, IN or ARRAY do not count. Use those, or split the statement.',
+      },
+    );
   const end = cursor.fork();
   const translation = translate(cursor, prefix, suffix);
+  if (translation.sql.length > MAX_STRING_LENGTH)
+    throw new SqlError('program_limit_exceeded', 'the query is longer than 32 MiB', {
+      hint: 'Send its long strings as parameters.',
+    });
   const result = JSON.parse(await serializeSql(translation.sql)) as JsonResult;
   if (!result.error) {
     const reader = new TreeReader(
       (byte) => (positions ? translation.originOf(byte) : undefined),
       Buffer.from(translation.sql),
+      lists,
     );
     return reader.query(present(result.statements[0]).node);
   }

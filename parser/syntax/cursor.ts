@@ -45,7 +45,8 @@ export class Cursor {
   }
 
   sees(phrase: string): boolean {
-    if (!phrase.startsWith(this.peek()?.value ?? ' ')) return false;
+    const value = this.peek()?.value;
+    if (value?.[0] !== phrase[0] || !phrase.startsWith(value ?? ' ')) return false;
     return phrase.split(' ').every((part, i) => keyword(this.peek(i)) === part);
   }
 
@@ -138,6 +139,9 @@ export class Cursor {
     const first = this.index;
     const open: ('(' | 'case')[] = [];
     for (; !this.done; this.index++) {
+      const { kind, value } = this.tokens[this.index] as Token;
+      // Constants and the commas inside brackets make up most of a long statement, and decide nothing here.
+      if (kind !== 'word' && (kind !== 'symbol' || (value === ',' && open.length > 0))) continue;
       // After a dot a keyword is a name, and the FROM of IS DISTINCT FROM starts no clause.
       const isField = keyword(this.peek(-1)) === '.' || (keyword(this.peek(-1)) === 'distinct' && this.sees('from'));
       if (open.length === 0 && !isField && this.seesAny(stops)) break;
@@ -172,8 +176,18 @@ export class Cursor {
     return new Cursor(this.text, [...this.tokens.slice(this.index), ...other.tokens.slice(other.index)], other.endsAt);
   }
 
+  /** The tokens that have not been consumed. */
+  remaining(): readonly Token[] {
+    return this.index === 0 ? this.tokens : this.tokens.slice(this.index);
+  }
+
+  /** A cursor over tokens that stand in for the remaining ones. */
+  withTokens(tokens: readonly Token[]): Cursor {
+    return new Cursor(this.text, tokens, this.endsAt);
+  }
+
   /** A second cursor over the remaining tokens, for looking ahead. */
   fork(): Cursor {
-    return new Cursor(this.text, this.tokens.slice(this.index), this.endsAt);
+    return this.withTokens(this.remaining());
   }
 }

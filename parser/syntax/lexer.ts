@@ -1,4 +1,5 @@
 import { SqlError } from '../error.ts';
+import { isPauseDue, pause } from '../tree/pacing.ts';
 
 export interface Token {
   readonly kind: 'word' | 'quoted' | 'string' | 'number' | 'parameter' | 'symbol';
@@ -17,6 +18,10 @@ export function isIdentifier(token: Token | undefined): boolean {
   return token?.kind === 'word' || token?.kind === 'quoted';
 }
 
+/** A token and its part of the tree take some 200 bytes, so this bounds the memory of one message. */
+const MAX_TOKENS = 4_000_000;
+/** A string is unquoted without a pause, and DuckDB's grammar makes many copies of it. */
+export const MAX_STRING_LENGTH = 32 * 2 ** 20;
 const SPACE = /[ \t\r\n\f\v\ufeff]+|--[^\r\n]*/y;
 const WORD = /[A-Za-z_\u0080-\uffff][\w$\u0080-\uffff]*/y;
 const NUMBER = /(?:\d+(?:_\d+)*(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?/y;
@@ -32,11 +37,19 @@ const CONTROL: Readonly<Record<string, string>> = { b: '\b', f: '\f', n: '\n', r
 
 function matchAt(pattern: RegExp, text: string, index: number): string | undefined {
   pattern.lastIndex = index;
-  return pattern.exec(text)?.[0];
+  return pattern.test(text) ? text.slice(index, pattern.lastIndex) : undefined;
 }
 
 function unterminated(what: string, at: number): SqlError {
   return new SqlError('syntax_error', `unterminated ${what}`, { at });
+}
+
+function checkLength(start: number, end: number): void {
+  if (end - start > MAX_STRING_LENGTH)
+    throw new SqlError('program_limit_exceeded', 'a string in the statement is longer than 32 MiB', {
+      at: start,
+      hint: 'Send it as a parameter.',
+    });
 }
 
 function commentEnd(text: string, start: number): number {
@@ -51,10 +64,13 @@ function commentEnd(text: string, start: number): number {
 
 /** The index after the quote that closes the one at `open`. */
 function quoteEnd(text: string, open: number, backslashes: boolean): number {
-  const quote = text[open];
-  for (let i = open + 1; i < text.length; i++) {
-    if (backslashes && text[i] === '\\') i++;
-    else if (text[i] === quote && text[++i] !== quote) return i;
+  const quote = text.charAt(open);
+  for (let from = open + 1, i = text.indexOf(quote, from); i >= 0; i = text.indexOf(quote, from)) {
+    checkLength(open, i);
+    let escapes = 0;
+    while (backslashes && text[i - escapes - 1] === '\\') escapes++;
+    if (escapes % 2 === 0 && text[i + 1] !== quote) return i + 1;
+    from = i + (escapes % 2 === 0 ? 2 : 1);
   }
   throw unterminated(quote === "'" ? 'quoted string' : 'quoted identifier', open);
 }
@@ -73,6 +89,9 @@ function decodeEscapes(body: string): string {
 
 function tokenAt(text: string, start: number): Token {
   const first = text.charAt(start);
+  if (first === ',' || first === '(' || first === ')') return { kind: 'symbol', value: first, start, end: start + 1 };
+  const digits = first >= '1' && first <= '9' ? matchAt(NUMBER, text, start) : undefined;
+  if (digits) return { kind: 'number', value: digits, start, end: start + digits.length };
   if ((first === 'e' || first === 'E') && text[start + 1] === "'") {
     const end = quoteEnd(text, start + 1, true);
     return { kind: 'string', value: decodeEscapes(text.slice(start + 2, end - 1)), start, end };
@@ -87,6 +106,7 @@ function tokenAt(text: string, start: number): Token {
   if (tag) {
     const close = text.indexOf(tag, start + tag.length);
     if (close < 0) throw unterminated('dollar-quoted string', start);
+    checkLength(start, close);
     return { kind: 'string', value: text.slice(start + tag.length, close), start, end: close + tag.length };
   }
   const token = (kind: Token['kind'], value: string): Token => ({ kind, value, start, end: start + value.length });
@@ -105,28 +125,42 @@ function tokenAt(text: string, start: number): Token {
   return parameter ? token('parameter', parameter) : token('symbol', matchAt(PAIR, text, start) ?? first);
 }
 
+/** Adds the token at `index` to `tokens`, unless a space or a comment is there. Gives the index after it. */
+function advance(text: string, index: number, tokens: Token[]): number {
+  const first = text.charAt(index);
+  if (first === ' ') return index + 1;
+  const space = first < ' ' || first === '-' || first === '\ufeff' ? matchAt(SPACE, text, index) : undefined;
+  if (space) return index + space.length;
+  if (first === '/' && text[index + 1] === '*') return commentEnd(text, index);
+  const token = tokenAt(text, index);
+  if (tokens.push(token) > MAX_TOKENS)
+    throw new SqlError('program_limit_exceeded', `the text has more than ${MAX_TOKENS} words, values and symbols`, {
+      hint: 'Send it in several parts, or load the rows with COPY.',
+    });
+  return token.end;
+}
+
 export function tokenize(text: string): Token[] {
   const tokens: Token[] = [];
-  let index = 0;
-  while (index < text.length) {
-    const space = matchAt(SPACE, text, index);
-    if (space) index += space.length;
-    else if (text.startsWith('/*', index)) index = commentEnd(text, index);
-    else {
-      const token = tokenAt(text, index);
-      tokens.push(token);
-      index = token.end;
-    }
-  }
+  for (let index = 0; index < text.length; ) index = advance(text, index, tokens);
+  return tokens;
+}
+
+/** Like `tokenize`, for a client's text, which may be long enough to keep other connections waiting. */
+export async function tokenizeWithPauses(text: string): Promise<Token[]> {
+  const tokens: Token[] = [];
+  for (let index = 0; index < text.length; index = advance(text, index, tokens)) if (isPauseDue()) await pause();
   return tokens;
 }
 
 /** The tokens of each non-empty statement. */
 export function splitStatements(tokens: readonly Token[]): Token[][] {
-  const statements: Token[][] = [[]];
-  for (const token of tokens) {
-    if (keyword(token) === ';') statements.push([]);
-    else statements.at(-1)?.push(token);
+  const statements: Token[][] = [];
+  for (let start = 0, end = 0; end <= tokens.length; end++) {
+    const token = tokens[end];
+    if (token && (token.value !== ';' || token.kind !== 'symbol')) continue;
+    if (end > start) statements.push(tokens.slice(start, end));
+    start = end + 1;
   }
-  return statements.filter((statement) => statement.length > 0);
+  return statements;
 }

@@ -40,6 +40,9 @@ export const FORMER_FREE_NUMERIC: Digits = { whole: 29, scale: 9 };
 export const JSONB_FIELD = `${PRIVATE}jsonb`;
 export const JSONB = `STRUCT(${quoteName(JSONB_FIELD)} JSON)`;
 
+/** There are fewer than a thousand exact types, and a large statement asks about one for each of its numbers. */
+const knownDigits = new Map<string, Digits>();
+
 const NAME_LENGTH = 63;
 const MAX_BITS = 83_886_080;
 const SPELLINGS: Readonly<Record<string, readonly string[]>> = {
@@ -212,9 +215,13 @@ const INTEGER_DIGITS = new Map(
 
 /** Undefined unless the type is exact. */
 export function digitsOf(type: string | undefined): Digits | undefined {
-  if (type === undefined || !isExact(type)) return undefined;
+  if (type === undefined) return undefined;
+  const known = knownDigits.get(type);
+  if (known || !isExact(type)) return known;
   const [precision = INTEGER_DIGITS.get(type) ?? MAX_PRECISION, scale = 0] = type.match(/\d+/g)?.map(Number) ?? [];
-  return { whole: precision - scale, scale };
+  const digits = { whole: precision - scale, scale };
+  knownDigits.set(type, digits);
+  return digits;
 }
 
 /** The decimal type with these digits. Whole digits are given up if the precision would exceed 38. */

@@ -1,5 +1,6 @@
 /** Traversal of the query tree. A subquery's own query is another scope: only `allParts` enters it. */
 import { present } from '../error.ts';
+import { isPauseDue, pause } from './pacing.ts';
 import type { Call, Expr, FrameBound, From, Order, Query } from './query.ts';
 
 type ExprMapper = (expr: Expr) => Expr;
@@ -62,13 +63,16 @@ export function childrenOf(expr: Expr): Expr[] {
   return children;
 }
 
-/** Maps items one at a time, so that whatever `change` records is in a repeatable order. */
+/** Maps items one at a time, so that whatever `change` records is in a repeatable order. A long list pauses. */
 export async function mapInTurn<T, U>(
   items: readonly T[],
   change: (item: T, index: number) => Promise<U>,
 ): Promise<U[]> {
   const results: U[] = [];
-  for (const item of items) results.push(await change(item, results.length));
+  for (const item of items) {
+    if (isPauseDue()) await pause();
+    results.push(await change(item, results.length));
+  }
   return results;
 }
 
@@ -84,6 +88,7 @@ export function isCaseResult(index: number, args: readonly Expr[]): boolean {
 }
 
 export function contains(expr: Expr, test: (expr: Expr) => boolean): boolean {
+  if (expr.kind === 'literal' || expr.kind === 'parameter') return test(expr);
   return test(expr) || childrenOf(expr).some((child) => contains(child, test));
 }
 
