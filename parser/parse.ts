@@ -24,7 +24,7 @@ import { countParameters, parsePortalStatement } from './statements/portals.ts';
 import { parseBegin, parseEnd, parseReset, parseSavepoint, parseSet, settingName } from './statements/session.ts';
 import { parseSelectInto } from './statements/tables.ts';
 import { Cursor } from './syntax/cursor.ts';
-import { splitStatements, tokenize } from './syntax/lexer.ts';
+import { splitStatements, tokenizeWithPauses } from './syntax/lexer.ts';
 import { acceptUnit } from './syntax/time-travel.ts';
 import { call, column, number, select, text } from './tree/build.ts';
 import { DIRECTORY } from './tree/query.ts';
@@ -185,7 +185,7 @@ const parsed = new LRUCache<string, ParsedScript>({
 export async function parseScript(text: string): Promise<ParsedScript> {
   const known = parsed.get(text);
   if (known) return known;
-  const tokens = tokenize(text);
+  const tokens = await tokenizeWithPauses(text);
   const statements = await mapInTurn(splitStatements(tokens), async (statementTokens) => {
     const cursor = new Cursor(text, statementTokens);
     const statement = await parseStatement(cursor);

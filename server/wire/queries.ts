@@ -3,6 +3,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { SqlError } from '../../parser/error.ts';
 import { parseScript } from '../../parser/parse.ts';
+import { isPauseDue, pause } from '../../parser/tree/pacing.ts';
 import type { Expr } from '../../parser/tree/query.ts';
 import type { ClientStatement } from '../../parser/tree/statement.ts';
 import type { BindArguments, PgCatalog } from '../pg-catalog/pg-catalog.ts';
@@ -103,6 +104,7 @@ export class QueryProtocol {
     const { statements } = await parseScript(text);
     if (statements.length === 0) this.outbox.signal('emptyQuery');
     for (const [i, statement] of statements.entries()) {
+      if (isPauseDue(16)) await pause();
       const portal: Portal = { text, statement, parameters: [], formats: [], stop: new AbortController() };
       const isLast = i === statements.length - 1;
       await this.working(portal, async () => {
