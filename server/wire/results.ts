@@ -31,7 +31,7 @@ export function encoded(stream: ResultStream, formats: Formats, zone: Zone): Enc
     columns: stream.columns.map(resultColumn),
     async next() {
       const chunk = await stream.next();
-      return chunk && { bytes: encodeRows(chunk, types, formats, zone), rows: chunk.rowCount };
+      return chunk && { bytes: await encodeRows(chunk, types, formats, zone), rows: chunk.rowCount };
     },
     close: stream.close,
   };

@@ -2,8 +2,10 @@
 
 import { type DuckDBDataChunk, type DuckDBType, DuckDBTypeId as Id } from '@duckdb/node-api';
 import bindings from '@duckdb/node-bindings';
+import { isPauseDue, pause } from '../../parser/tree/pacing.ts';
 import type { Zone } from '../execution/time-zone.ts';
 import { binaryValue } from './binary-values.ts';
+import { longArrayWriter } from './long-arrays.ts';
 import { decimalText, floatText, valueText } from './text-values.ts';
 
 const DATA_ROW = 0x44;
@@ -34,6 +36,11 @@ export class ByteBuffer {
     this.reserve(bytes.length);
     this.bytes.set(bytes, this.length);
     this.length += bytes.length;
+  }
+
+  int32(value: number): void {
+    this.reserve(4);
+    this.length = this.bytes.writeInt32BE(value, this.length);
   }
 
   /** The methods below write at most 40 bytes a cell, for which the row loop has made room. */
@@ -206,7 +213,12 @@ export function isBinary(formats: Formats, index: number): boolean {
   return formats[formats.length > 1 ? index : 0] === 1;
 }
 
-export function encodeRows(chunk: DuckDBDataChunk, types: readonly DuckDBType[], formats: Formats, zone: Zone): Buffer {
+export async function encodeRows(
+  chunk: DuckDBDataChunk,
+  types: readonly DuckDBType[],
+  formats: Formats,
+  zone: Zone,
+): Promise<Buffer> {
   const out = new ByteBuffer();
   const { rowCount } = chunk;
   const columns = types.map((type, i) => ({
@@ -214,6 +226,7 @@ export function encodeRows(chunk: DuckDBDataChunk, types: readonly DuckDBType[],
       type.typeId === Id.SQLNULL
         ? undefined
         : (isBinary(formats, i) ? binaryWriter : cellWriter)(chunk, i, type, out, zone),
+    writeLong: longArrayWriter(() => chunk.getColumnVector(i), type, isBinary(formats, i), zone, out),
     // The binding gives no mask for a vector that has no NULL.
     validity: bindings.vector_get_validity(
       bindings.data_chunk_get_vector(chunk.chunk, i),
@@ -225,15 +238,18 @@ export function encodeRows(chunk: DuckDBDataChunk, types: readonly DuckDBType[],
     out.reserve(7);
     out.byte(DATA_ROW);
     out.length = out.bytes.writeUInt16BE(columns.length, start + 5);
-    for (const { write, validity } of columns) {
+    for (const { write, writeLong, validity } of columns) {
       out.reserve(44);
       const cell = out.length;
       out.length += 4;
       const isNull = !write || (validity !== null && ((validity[row >> 3] ?? 0) & (1 << (row & 7))) === 0);
-      if (!isNull) write(row);
+      const pending = isNull ? undefined : writeLong?.(row);
+      if (pending) await pending;
+      else if (!isNull) write(row);
       out.bytes.writeInt32BE(isNull ? -1 : out.length - cell - 4, cell);
     }
     out.bytes.writeInt32BE(out.length - start - 1, start + 1);
+    if (isPauseDue((out.length - start) >> 8)) await pause();
   }
   return out.bytes.subarray(0, out.length);
 }

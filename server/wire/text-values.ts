@@ -108,7 +108,7 @@ function zonedText({ micros, isFinite: finite }: DuckDBTimestampTZValue, zone: Z
   return withEra(`${local}${offset < 0 ? '-' : '+'}${clock.replace(/(:00)+$/, '')}`);
 }
 
-function arrayElement(text: string): string {
+export function arrayElement(text: string): string {
   return /^$|^null$|[ \t-\r,{}"\\]/i.test(text) ? `"${text.replace(/["\\]/g, '\\$&')}"` : text;
 }
 
