@@ -9,6 +9,7 @@ import { isPadded } from '../../parser/syntax/types.ts';
 import { crossJoin, select } from '../../parser/tree/build.ts';
 import type { QueryText } from '../../parser/tree/clauses.ts';
 import type { Scan } from '../../parser/tree/copy.ts';
+import { isPauseDue, pause } from '../../parser/tree/pacing.ts';
 import type {
   Call,
   Cte,
@@ -29,6 +30,7 @@ import { withoutCarriedColumns } from '../expressions/carried-columns.ts';
 import { columnNameOf } from '../expressions/column-names.ts';
 import { numberLiteral } from '../expressions/numerals.ts';
 import { isComputation } from '../expressions/overflow.ts';
+import { checkListLength, checkUnpacked } from '../expressions/packed-constants.ts';
 import { hasAlias, isStoredQuery, leavesOf, outwards, type Scope, typesIn } from '../expressions/scope.ts';
 import { asSelectItem, functionItem } from '../postgres/arrays/sets.ts';
 import { BpcharRewriter } from '../postgres/clauses/characters.ts';
@@ -70,11 +72,24 @@ import { CallSplitter, misplacedCall } from './calls.ts';
 import type { BindContext, QueryBinder } from './context.ts';
 import { checkDistinctOn, checkTableFunction, serverFunction } from './functions.ts';
 import { tableChanges } from './history.ts';
+import {
+  castsLongDocument,
+  checkConstantSize,
+  constantSize,
+  mayReadLongDocument,
+  withDocumentsComputed,
+} from './long-constants.ts';
+import { isLongList, packedRows, withListPacked } from './long-lists.ts';
 import { typeParameters } from './open-parameters.ts';
 import { isPrivilegeFunction, privilegeFunction } from './privilege-functions.ts';
 import { bareUser, checkNotSessionName, checkSettersAlwaysRun } from './session-functions.ts';
 import { bindTable } from './table-references.ts';
 import { withoutNeedlessBarriers } from './view-barriers.ts';
+
+/** The protocol counts the columns of a row in a signed 16-bit number. */
+const MAX_ITEMS = 32_767;
+/** DuckDB's time and memory grow with the square of the number of conditions that AND or OR joins. */
+const MAX_CONDITIONS = 10_000;
 
 /** Binds the queries of one statement, and collects what they read. */
 export class Binder implements QueryBinder {
@@ -85,6 +100,8 @@ export class Binder implements QueryBinder {
   /** The types of the whole rows that the statement takes as values. */
   private readonly rowTypes = new Set<string>();
   private cteCount = 0;
+  /** How much text the constants bound so far put into SQL. A caller that discards a binding sets it back. */
+  constantCharacters = 0;
   /** Whether a `char(n)` has been met. Until then no expression need be searched for one. */
   private hasCharacters = false;
 
@@ -206,6 +223,8 @@ export class Binder implements QueryBinder {
   }
 
   private async select(query: Select, parent: Scope): Promise<[Select, Scope]> {
+    if (query.items.length > MAX_ITEMS)
+      throw new SqlError('program_limit_exceeded', `a select list can have at most ${MAX_ITEMS} entries`);
     checkSettersAlwaysRun(query);
     const written = withPresenceColumns(query);
     const from = written && (await this.from(written, { parent, correlatedNames: correlatedNames(query) }));
@@ -259,13 +278,24 @@ export class Binder implements QueryBinder {
   }
 
   async expr(expr: Expr, scope: Scope = {}): Promise<Expr> {
-    const { parameters, describe } = this.context;
-    if (expr.kind === 'literal') return expr.type === 'number' ? numberLiteral(expr) : expr;
+    const { parameters, describe, signal } = this.context;
+    // The clock is shared with other loops, so the signal is checked whether or not this one pauses.
+    signal?.throwIfAborted();
+    if (isPauseDue()) await pause();
+    if (expr.kind === 'literal') return expr.type === 'number' ? numberLiteral(expr) : this.counted(expr);
     if (expr.kind === 'parameter') {
       const value = parameters === 'open' ? expr : parameters[expr.index - 1];
       if (!value) throw new SqlError('undefined_parameter', `there is no parameter $${expr.index}`, { at: expr.at });
-      return value;
+      // Such a value comes unbound, as the planner would take seconds to read it.
+      if (castsLongDocument(value)) return this.expr(value, scope);
+      await this.counted(value);
+      return isLongList(value) && this.mayPack(scope) ? withListPacked(value, typesIn(scope, describe)) : value;
     }
+    if (expr.kind === 'form') checkListLength(expr.args.length - Number(expr.form === 'IN'));
+    if (expr.kind === 'operator' && expr.args.length > MAX_CONDITIONS)
+      throw new SqlError('statement_too_complex', `${expr.operator} joins more than ${MAX_CONDITIONS} conditions`, {
+        hint: 'Use IN, or join with a VALUES list.',
+      });
     if (expr.kind === 'column' && expr.isKeyword) return bareUser(expr, scope, this.context);
     const found = expr.kind === 'column' && (await findColumn(this.column(expr, scope), scope, describe));
     if (found) return found.expr;
@@ -301,12 +331,31 @@ export class Binder implements QueryBinder {
     const ofFields = await fieldsTested(bound, this.rowTypes, typeOf);
     if (ofFields) return ofFields;
     if (!isStoredQuery(scope)) await checkOperands(bound, typeOf);
-    const typed = parameters === 'open' ? await typeParameters(bound, typeOf) : bound;
     const meaning = (part: Expr): Promise<Expr> => postgresMeaning(part, typeOf);
+    if (mayReadLongDocument(bound)) bound = await withDocumentsComputed(bound, typeOf, meaning);
+    const typed = parameters === 'open' ? await typeParameters(bound, typeOf) : bound;
     this.hasCharacters ||= typed.kind === 'cast' && isPadded(leafType(typed.type));
     const meant = await (this.characters(scope)?.meaning(typed, meaning) ?? meaning(typed));
+    if (isLongList(meant) && this.mayPack(scope)) return withListPacked(meant, typeOf);
+    if (meant.kind === 'form' && !isStoredQuery(scope)) checkUnpacked(meant.args.length);
     if (isComputation(expr)) this.context.computations?.push({ written: expr, type: () => typeOf(meant) });
     return scope.hasComputedKey && meant.kind === 'cast' ? { ...meant, mayBeKey: true } : meant;
+  }
+
+  /** Adds a constant to the text that the statement's SQL will hold. Reading a long one counts as many steps. */
+  private async counted(constant: Expr): Promise<Expr> {
+    const size = constantSize(constant);
+    this.constantCharacters += size;
+    checkConstantSize(this.constantCharacters);
+    if (isPauseDue(size >> 4)) await pause();
+    return constant;
+  }
+
+  /** Lists stay as they are written in a stored query, whose state depends on its plan, and in a lambda. */
+  private mayPack(scope: Scope): boolean {
+    const { isStored, isRemote, facts } = this.context;
+    const isInLambda = [...outwards(scope)].some(({ variables }) => variables);
+    return !isStored && !isRemote && !facts.detached && !isInLambda && !isStoredQuery(scope);
   }
 
   private characters(scope: Scope): BpcharRewriter | undefined {
@@ -377,10 +426,11 @@ export class Binder implements QueryBinder {
   }
 
   private async values(from: Extract<From, { kind: 'values' }>, parent: Scope): Promise<From> {
+    checkListLength(from.rows.length * Math.max(1, (from.rows[0]?.length ?? 0) / 2));
     const alias = from.alias ?? 'values';
     const columnAliases = from.rows[0]?.map((_, i) => from.columnAliases?.[i] ?? `column${i + 1}`);
     const callsOut = (part: Expr): boolean => part.kind === 'call' && this.context.callee?.(part) !== undefined;
-    if (from.rows.flat().some((cell) => contains(cell, callsOut))) {
+    if (from.rows.some((row) => row.some((cell) => contains(cell, callsOut)))) {
       // External functions are called only from a SELECT, so each row becomes a SELECT.
       const [first, ...others] = from.rows.map((row) => select(row));
       const query: Query =
@@ -391,7 +441,11 @@ export class Binder implements QueryBinder {
     }
     const bound = await mapInTurn(from.rows, (row) => mapInTurn(row, (cell) => this.expr(cell, parent)));
     const rows = (await this.characters(parent)?.alignedRows(bound)) ?? bound;
-    return { ...from, rows: await withCommonCells(rows, typesIn(parent, this.context.describe)), alias, columnAliases };
+    const typeOf = typesIn(parent, this.context.describe);
+    const values = { ...from, rows: await withCommonCells(rows, typeOf), alias, columnAliases };
+    const packed = this.mayPack(parent) && !this.hasCharacters ? await packedRows(values, typeOf) : undefined;
+    if (!packed && !isStoredQuery(parent)) checkUnpacked(values.rows.length * (columnAliases?.length ?? 0));
+    return packed ?? values;
   }
 
   private async tableFunction(from: Extract<From, { kind: 'function' }>, parent: Scope): Promise<From> {

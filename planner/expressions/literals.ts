@@ -1,14 +1,17 @@
 /** Postgres's text forms of arrays and byte strings, which DuckDB reads differently. */
 
-import { SqlError, unsupported } from '../../parser/error.ts';
+import { present, SqlError, unsupported } from '../../parser/error.ts';
 import { call, form, NULL, text } from '../../parser/tree/build.ts';
 import type { Expr } from '../../parser/tree/query.ts';
+import { castItems, checkListLength, checkUnpacked, MAX_UNPACKED_ITEMS, packedList } from './packed-constants.ts';
 
-const BLANKS = /[ \t-\r]*/y;
+const BLANKS = ' \t\n\v\f\r';
 const ELEMENT = /"((?:[^"\\]|\\.)*)"|((?:[^,{}"\\ \t-\r]|\\.|[ \t-\r]+(?=[^,} \t-\r]))+)/sy;
 /** The bounds of the dimensions may precede the elements. */
 const BOUNDS = /^\s*(?:\[[+-]?\d+(?::[+-]?\d+)?\])+\s*=/;
 export const MAX_DIMENSIONS = 6;
+
+type ArrayItem = string | null | ArrayItem[];
 
 /** How many dimensions the text of an array has. It is 0 if the text is no array, or one without elements. */
 export function literalDimensions(literal: string): number {
@@ -32,48 +35,60 @@ export function shapeOf(array: Expr): readonly number[] | undefined {
   return others.every((shape) => String(shape) === String(first)) ? [array.args.length, ...first] : undefined;
 }
 
-/** Reads `{1,NULL,"a b"}`. `element` turns each string into a value of the wanted type. */
+/** Reads `{1,NULL,"a b"}`. `element` turns each string into a value of the wanted type. A long array is packed. */
 export function arrayLiteral(literal: string, element: (value: Expr) => Expr): Expr {
   const [bounds = ''] = BOUNDS.exec(literal) ?? [];
   if (/\[(?!1:)[+-]?\d+:/.test(bounds)) throw unsupported('an array whose lower bound is not 1');
   let index = bounds.length;
+  let elements = 0;
   const malformed = (): SqlError =>
     new SqlError('invalid_text_representation', `malformed array literal: "${literal}"`);
-  const match = (token: RegExp): RegExpExecArray | null => {
-    token.lastIndex = index;
-    const found = token.exec(literal);
-    index += found?.[0].length ?? 0;
-    return found;
+  const skipBlanks = (): void => {
+    while (BLANKS.includes(literal[index] ?? '.')) index++;
   };
   const take = (symbol: string): boolean => {
-    match(BLANKS);
+    skipBlanks();
     const found = literal[index] === symbol;
     if (found) index++;
     return found;
   };
-  const leaf = (): Expr => {
-    match(BLANKS);
-    const [all, quoted, bare = ''] = match(ELEMENT) ?? [];
-    if (all === undefined) throw malformed();
-    return bare.toUpperCase() === 'NULL' ? NULL : element(text((quoted ?? bare).replace(/\\(.)/gs, '$1')));
+  const leaf = (): ArrayItem => {
+    skipBlanks();
+    ELEMENT.lastIndex = index;
+    if (!ELEMENT.test(literal)) throw malformed();
+    checkListLength(++elements);
+    const quotes = Number(literal[index] === '"');
+    const written = literal.slice(index + quotes, ELEMENT.lastIndex - quotes);
+    index = ELEMENT.lastIndex;
+    if (!quotes && written.length === 4 && written.toUpperCase() === 'NULL') return null;
+    return written.includes('\\') ? written.replace(/\\(.)/gs, '$1') : written;
   };
   const count = literalDimensions(literal);
   const lengths: number[] = [];
-  const level = (depth: number): Expr => {
+  const level = (depth: number): ArrayItem[] => {
     if (depth >= MAX_DIMENSIONS || !take('{')) throw malformed();
-    const items: Expr[] = [];
+    const items: ArrayItem[] = [];
     do items.push(depth + 1 < count ? level(depth + 1) : leaf());
     while (take(','));
     lengths[depth] ??= items.length;
     if (!take('}') || lengths[depth] !== items.length) throw malformed();
-    return { kind: 'form', form: 'ARRAY', args: items };
+    return items;
   };
   if (/^\s*\{[\s{},]*\}\s*$/.test(literal) && !/\{\s*,|,\s*[,}]/.test(literal)) return form('ARRAY');
   const array = level(0);
-  match(BLANKS);
+  skipBlanks();
   const stated = bounds.match(/\d+(?=\])/g);
   if (index < literal.length || (stated && String(stated) !== String(lengths))) throw malformed();
-  return array;
+  const read = (item: ArrayItem): Expr | ArrayItem[] =>
+    typeof item === 'string' ? element(text(item)) : (item ?? NULL);
+  const built = (item: ArrayItem): Expr => {
+    const value = read(item);
+    return Array.isArray(value) ? { kind: 'form', form: 'ARRAY', args: value.map(built) } : value;
+  };
+  if (elements <= MAX_UNPACKED_ITEMS) return built(array);
+  const packed = castItems(array, read) ?? packedList(array.map(built));
+  if (!packed) checkUnpacked(elements);
+  return present(packed);
 }
 
 /** Reads `\x4142`, or the older form with octal escapes. */

@@ -130,6 +130,8 @@ export function numberLiteral(literal: Extract<Expr, { kind: 'literal' }>): Expr
 
 /** An untyped parameter arrives as a string, and in arithmetic DuckDB will not guess that it is a number. */
 export function asNumber(expr: Expr): Expr {
+  if (expr.kind === 'literal' && expr.type === 'string' && /^\d{1,18}$/.test(expr.text))
+    return { kind: 'literal', type: 'number', text: expr.text };
   const value = (expr.kind === 'literal' && expr.type === 'string' ? expr.text : '').trim().replace(/^\+/, '');
   return value && readNumeral(value) ? numberLiteral({ kind: 'literal', type: 'number', text: value }) : expr;
 }

@@ -3,11 +3,12 @@
 import { failedWith, SqlError } from '../../parser/error.ts';
 import { printQuery } from '../../parser/printing/printer.ts';
 import { type Describe, functionTraits } from '../../parser/queries/scratch-database.ts';
-import { decimalType, engineType } from '../../parser/syntax/types.ts';
-import { cast, NULL, select } from '../../parser/tree/build.ts';
-import type { Cte, Expr, From, Query } from '../../parser/tree/query.ts';
-import { mapChildrenAsync } from '../../parser/tree/walk.ts';
+import { engineType, printType, readType } from '../../parser/syntax/types.ts';
+import { call, cast, crossJoin, form, NULL, select } from '../../parser/tree/build.ts';
+import type { Cte, Expr, From, Query, Relation } from '../../parser/tree/query.ts';
+import { allParts, contains, mapChildrenAsync } from '../../parser/tree/walk.ts';
 import type { Binding } from '../../storage/catalog/objects.ts';
+import { numberType } from './packed-constants.ts';
 
 /** One level of a query. Its CTEs and its FROM are already bound. */
 export interface Scope {
@@ -92,11 +93,9 @@ function evidentType(scope: Scope, expr: Expr): string | undefined {
         : ['+', '-', '*'].includes(expr.operator) && ['INTEGER', 'BIGINT', 'DOUBLE'].includes(type ?? '');
     return isClosed && others.every((other) => other === type) ? type : undefined;
   }
+  if (expr.kind === 'call' && expr.name === 'unhex' && expr.args[0]?.kind === 'literal') return 'BLOB';
   if (expr.kind !== 'literal') return undefined;
-  if (expr.type === 'number') {
-    const [, whole, fraction] = /^-?(\d{1,9})(?:\.(\d{1,9}))?$/.exec(expr.text) ?? [];
-    return whole && (fraction ? decimalType({ whole: whole.length, scale: fraction.length }) : 'INTEGER');
-  }
+  if (expr.type === 'number') return numberType(expr.text);
   return expr.type === 'string' ? 'VARCHAR' : expr.type === 'boolean' ? 'BOOLEAN' : undefined;
 }
 
@@ -111,6 +110,78 @@ function probe(expr: Expr, scope: Scope): Query {
   return query ?? select([expr]);
 }
 
+/** A FROM is wide if it has this many columns. It is not asked for them unless its SQL has this length. */
+const [WIDE_COLUMNS, WIDE_SQL] = [48, 2000];
+
+const wideFroms = new WeakMap<From, readonly Relation[] | undefined>();
+
+/** Whether a FROM offers just the columns of its items, each under its own name and type. */
+function isPlainProduct(from: From): boolean {
+  if (from.kind !== 'join') return from.alias !== undefined;
+  const isPlain = from.method !== 'NATURAL' && !from.using?.length && from.type !== 'SEMI' && from.type !== 'ANTI';
+  return isPlain && isPlainProduct(from.left) && isPlainProduct(from.right);
+}
+
+/** The items of a wide FROM as relations, at the cost of one question for each that is not one already. */
+async function wideRelations(from: From, level: Scope, describe: Describe): Promise<Relation[] | undefined> {
+  if (!isPlainProduct(from) || printQuery(probe(NULL, level)).length < WIDE_SQL) return undefined;
+  const relations: Relation[] = [];
+  for (const leaf of leavesOf(from)) {
+    const { alias = '', columnAliases } = leaf;
+    if (leaf.kind === 'relation') {
+      const columns = leaf.columns.map(({ name, type }, i) => ({ name: columnAliases?.[i] ?? name, type }));
+      relations.push({ kind: 'relation', slot: leaf.slot, alias, columns });
+      continue;
+    }
+    const row = call('struct_pack', form('UNPACK', { kind: 'star', relation: alias, columns: {} }));
+    const type = readType((await unlessInvalid(probedType(row, level, describe))) ?? 'VARCHAR');
+    if (type.kind !== 'struct') return undefined;
+    const columns = type.fields.map((field) => ({ name: field.name, type: printType(field.type) }));
+    relations.push({ kind: 'relation', slot: -1, alias, columns });
+  }
+  return relations.reduce((count, { columns }) => count + columns.length, 0) < WIDE_COLUMNS ? undefined : relations;
+}
+
+/**
+ * A scope with only those columns of a wide FROM that an expression names. A probe of the whole FROM for each of its
+ * columns would take the square of their number.
+ */
+async function narrowScope(expr: Expr, scope: Scope, describe: Describe): Promise<Scope | undefined> {
+  const level = [...outwards(scope)].find(({ from }) => from);
+  if (!level?.from) return undefined;
+  const { from } = level;
+  if (!wideFroms.has(from)) wideFroms.set(from, await wideRelations(from, level, describe));
+  const relations = wideFroms.get(from);
+  if (!relations) return undefined;
+  const readsRows = (part: Expr): boolean =>
+    part.kind === 'column'
+      ? relations.some(({ alias }) => alias.toLowerCase() === part.path.at(-1)?.toLowerCase())
+      : ['star', 'position', 'subquery'].includes(part.kind);
+  if (contains(expr, readsRows)) return undefined;
+  const names = new Set(
+    allParts(expr).flatMap((part) => (part.kind === 'column' ? part.path : []).map((name) => name.toLowerCase())),
+  );
+  const [first, ...others] = relations
+    .map((each) => ({ ...each, columns: each.columns.filter(({ name }) => names.has(name.toLowerCase())) }))
+    .filter(({ columns }) => columns.length > 0);
+  return { from: first && others.reduce<From>(crossJoin, first) };
+}
+
+async function probedType(expr: Expr, scope: Scope, describe: Describe): Promise<string> {
+  return (await describe(printQuery(probe(expr, scope))))[0]?.type ?? 'VARCHAR';
+}
+
+async function unlessInvalid(type: Promise<string>): Promise<string | undefined> {
+  try {
+    return await type;
+  } catch (error) {
+    if (failedWith(error, 'query_canceled', 'admin_shutdown')) throw error;
+    // If the query is at fault, running it will say so, with a position.
+    if (error instanceof SqlError) return undefined;
+    throw error;
+  }
+}
+
 /**
  * Asks DuckDB for an expression's type. Aggregates and windows are typed first and stand in as NULLs, since they
  * cannot sit beside plain columns without their query's GROUP BY.
@@ -118,21 +189,18 @@ function probe(expr: Expr, scope: Scope): Query {
 async function typeIn(scope: Scope, expr: Expr, describe: Describe): Promise<string | undefined> {
   if (expr.kind === 'parameter') return undefined;
   const { aggregates } = await functionTraits();
-  const ask = async (part: Expr): Promise<string> =>
-    (await describe(printQuery(probe(part, scope))))[0]?.type ?? 'VARCHAR';
+  const ask = async (part: Expr): Promise<string> => {
+    const narrow = await narrowScope(part, scope, describe);
+    // The narrow scope lacks the enclosing queries, so it cannot tell the type of a correlated expression.
+    const type = narrow && (evidentType(narrow, part) ?? (await unlessInvalid(probedType(part, narrow, describe))));
+    return type ?? probedType(part, scope, describe);
+  };
   const flatten = async (part: Expr): Promise<Expr> => {
     if (part.kind === 'cast' && part.standsFor) return cast(NULL, part.type);
     const flat = await mapChildrenAsync(part, flatten);
     return isAggregateOrWindow(flat, aggregates) ? cast(NULL, await ask(flat)) : flat;
   };
-  try {
-    return await ask(await flatten(expr));
-  } catch (error) {
-    if (failedWith(error, 'query_canceled', 'admin_shutdown')) throw error;
-    // If the query is at fault, running it will say so, with a position.
-    if (error instanceof SqlError) return undefined;
-    throw error;
-  }
+  return unlessInvalid(flatten(expr).then(ask));
 }
 
 /** The type of an expression in its scope, or undefined if that cannot be told. */

@@ -14,6 +14,13 @@ export interface ExternalRows {
   readonly read: () => Promise<string>;
 }
 
+/** One column of the rows that a statement brings as data. An undefined value is NULL. */
+export interface StagedColumn {
+  readonly name: string;
+  readonly type: 'VARCHAR' | 'INTEGER';
+  readonly values: readonly (string | number | undefined)[];
+}
+
 /** A point in the past. Its bound query gives one value: a version, or a time in microseconds. */
 export interface BoundPointInTime {
   readonly unit: PointInTime['unit'];
@@ -54,4 +61,5 @@ export type RelationSource =
   /** The rows of `input`. Its last column (a call's arguments, or NULL) is replaced by the result and a row number. */
   | { readonly kind: 'called'; readonly input: Query; readonly width: number; readonly callee: Callee }
   | { readonly kind: 'supplied'; readonly sql: () => string }
+  | { readonly kind: 'staged'; readonly columns: readonly StagedColumn[] }
   | ({ readonly kind: 'external' } & ExternalRows);

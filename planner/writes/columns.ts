@@ -72,14 +72,18 @@ export function isPlainCast(value: Expr): value is Cast {
   return value.kind === 'cast' && value.type === PLAIN_DECIMAL && !value.orNull && !value.rounds;
 }
 
+/** The unbound cast by which a column takes a value. */
+export function assignment(column: Column, operand: Expr): Cast {
+  // A cast to VARCHAR(n) would cut the text short. An assignment must fail instead, which `fitted` sees to.
+  const type = maxLength(column.type) === undefined ? column.type : 'VARCHAR';
+  return { kind: 'cast', operand, type, column: column.name, rounds: roundingOf(column) };
+}
+
 /** The unbound value that a column takes from `value` or its default. A serial is NULL until `newRows` fills it. */
 export async function assigned(column: Column, value?: Expr): Promise<Expr> {
   const given =
     value && !isDefault(value) ? value : column.default === undefined ? NULL : await parseStoredExpr(column.default);
-  // A cast to VARCHAR(n) would cut the text short. An assignment must fail instead, which `fitted` sees to.
-  const type = maxLength(column.type) === undefined ? column.type : 'VARCHAR';
-  const operand = oneValue(isDecimal(type) && isPlainCast(given) ? given.operand : given);
-  const typed: Expr = { kind: 'cast', operand, type, column: column.name, rounds: roundingOf(column) };
+  const typed = assignment(column, oneValue(isDecimal(column.type) && isPlainCast(given) ? given.operand : given));
   if (!column.numbering || isDefault(value)) return typed;
   const message = `null value in column "${column.name}" violates not-null constraint`;
   return form('COALESCE', typed, call('error', text(`${PRIVATE}not_null_violation:${message}`)));

@@ -15,6 +15,7 @@ import { newRows } from './new-rows.ts';
 import { numbered } from './numbered.ts';
 import type { WritePlan } from './plan.ts';
 import { planReturning } from './returning.ts';
+import { shouldStage, stagedRows } from './staged-values.ts';
 import { planUpsert } from './upsert.ts';
 
 /** The columns that `count` values fill. Without a column list, they are the table's first. */
@@ -31,6 +32,16 @@ export function filledColumns(
   return columns.slice(0, count);
 }
 
+function checkNotGenerated(filled: readonly Column[], rows: readonly (readonly Expr[])[]): void {
+  const generated = filled.find(
+    ({ numbering }, i) => numbering?.form === 'always' && rows.some((row) => !isDefault(row[i])),
+  );
+  if (generated)
+    throw new SqlError('generated_always', `cannot insert a non-DEFAULT value into column "${generated.name}"`, {
+      hint: 'Use OVERRIDING SYSTEM VALUE to override.',
+    });
+}
+
 /** A value for every column of the table: the given one, or the default. */
 export function wholeRow(
   table: Table,
@@ -38,13 +49,7 @@ export function wholeRow(
   values: readonly Expr[],
   overriding = false,
 ): Promise<Expr[]> {
-  const generated = filled.find(
-    ({ numbering }, i) => numbering?.form === 'always' && !overriding && !isDefault(values[i]),
-  );
-  if (generated)
-    throw new SqlError('generated_always', `cannot insert a non-DEFAULT value into column "${generated.name}"`, {
-      hint: 'Use OVERRIDING SYSTEM VALUE to override.',
-    });
+  if (!overriding) checkNotGenerated(filled, [values]);
   return mapInTurn(table.columns, (each) => assigned(each, values[filled.indexOf(each)]));
 }
 
@@ -77,12 +82,19 @@ async function proposedRows(binder: Binder, statement: Insert, table: Table): Pr
   let { source } = statement;
   if (!source) return bind(select(await wholeRow(table, [], [])));
   const rows = valuesOf(source);
+  const { constantCharacters } = binder;
   const count =
     rows?.[0]?.length ?? (await binder.columnsOf(await bind(wrapped({ kind: 'derived', query: source })))).length;
+  // That binding only counted the columns, and does not reach the statement's SQL.
+  binder.constantCharacters = constantCharacters;
   const filled = filledColumns(table, statement.columns, count);
   if (rows) {
     if (rows.some((row) => row.length !== count))
       throw new SqlError('syntax_error', 'VALUES lists must all be the same length');
+    if (shouldStage(binder, rows)) {
+      if (!statement.overriding) checkNotGenerated(filled, rows);
+      return stagedRows(binder, table, filled, rows, statement.with);
+    }
     const whole = await mapInTurn(rows, (row) => wholeRow(table, filled, row, statement.overriding));
     return bind(wrapped({ kind: 'values', rows: whole }));
   }

@@ -2,13 +2,16 @@
 
 import type { DuckDBType } from '@duckdb/node-api';
 import { SqlError } from '../../parser/error.ts';
-import { printQuery } from '../../parser/printing/printer.ts';
+import { printExpr, printQuery } from '../../parser/printing/printer.ts';
 import { type Signature, signatureOf } from '../../parser/queries/scratch-database.ts';
 import { cast, NULL } from '../../parser/tree/build.ts';
 import type { Dml } from '../../parser/tree/dml.ts';
+import { isPauseDue, pause } from '../../parser/tree/pacing.ts';
 import type { Expr, Query } from '../../parser/tree/query.ts';
 import type { ClientStatement } from '../../parser/tree/statement.ts';
 import { allParts } from '../../parser/tree/walk.ts';
+import { valuesOf } from '../../planner/writes/insert.ts';
+import { hasManyRows } from '../../planner/writes/staged-values.ts';
 import { resultOf } from '../execution/result-rows.ts';
 import { planDml } from '../execution/write.ts';
 import { copyColumns } from '../load/copy.ts';
@@ -43,11 +46,50 @@ async function impliedTypes(query: Query): Promise<Map<number, DuckDBType>> {
   return types;
 }
 
+interface SampledStatement {
+  readonly statement: ClientStatement;
+  /** For a parameter in VALUES, the first that stands in the same place of the same column. */
+  readonly models: ReadonlyMap<number, number>;
+}
+
+/** Cuts an INSERT of many rows down to those that show a new use of a parameter. The rest add nothing to a description. */
+async function sampled(statement: ClientStatement): Promise<SampledStatement> {
+  const models = new Map<number, number>();
+  const source = statement.kind === 'insert' ? statement.source : undefined;
+  const rows = source && valuesOf(source);
+  if (
+    statement.kind !== 'insert' ||
+    source?.kind !== 'select' ||
+    source.from?.kind !== 'values' ||
+    !rows ||
+    !hasManyRows(rows)
+  )
+    return { statement, models };
+  const uses = new Map<string, readonly number[]>();
+  const kept: (readonly Expr[])[] = [];
+  for (const row of rows) {
+    if (isPauseDue(row.length)) await pause();
+    const known = uses.size;
+    for (const [place, cell] of row.entries()) {
+      if (cell.kind === 'literal') continue;
+      const indexes: number[] = [];
+      const use = `${place} ${printExpr(cell, { parameter: (index) => `$${indexes.push(index)}` })}`;
+      if (indexes.length === 0) continue;
+      const first = uses.get(use) ?? indexes;
+      uses.set(use, first);
+      for (const [i, index] of indexes.entries()) if (!models.has(index)) models.set(index, first[i] ?? index);
+    }
+    if (uses.size > known || kept.length === 0) kept.push(row);
+  }
+  return { statement: { ...statement, source: { ...source, from: { ...source.from, rows: kept } } }, models };
+}
+
 /** By number from 1, the types that the statement implies for its parameters. */
 export async function inferParameters(
   session: Session,
-  statement: ClientStatement,
+  whole: ClientStatement,
 ): Promise<ReadonlyMap<number, DuckDBType>> {
+  const { statement, models } = await sampled(whole);
   const binder = session.binder('open');
   const types = new Map<number, DuckDBType>();
   try {
@@ -61,6 +103,10 @@ export async function inferParameters(
     // What cannot be inferred is text. A statement that is really at fault fails when it is bound with values.
     if (!(error instanceof SqlError)) throw error;
   }
+  for (const [index, model] of models) {
+    const type = types.get(index) ?? types.get(model);
+    if (type) types.set(index, type);
+  }
   return types;
 }
 
@@ -71,9 +117,10 @@ export function placeholder(type: string | undefined): Expr {
 /** Undefined for a statement that returns no rows. */
 export async function resultColumns(
   session: Session,
-  statement: ClientStatement,
+  whole: ClientStatement,
   parameters: readonly Expr[],
 ): Promise<Signature['columns']> {
+  const statement = isDml(whole) && whole.returning ? (await sampled(whole)).statement : whole;
   const report =
     statement.kind === 'copy'
       ? copyColumns(statement)

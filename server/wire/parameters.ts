@@ -6,10 +6,13 @@ import { digitsOf, JSONB, PLAIN_DECIMAL, PLAIN_NUMERIC, wideDecimal } from '../.
 import { call, cast, NULL, text } from '../../parser/tree/build.ts';
 import type { Expr } from '../../parser/tree/query.ts';
 import { allParts } from '../../parser/tree/walk.ts';
+import { isLongDocument } from '../../planner/binder/long-constants.ts';
 import { arrayLiteral, MAX_DIMENSIONS } from '../../planner/expressions/literals.ts';
 import { decimalConstant, readNumeral } from '../../planner/expressions/numerals.ts';
+import { checkListLength } from '../../planner/expressions/packed-constants.ts';
 import { typedAs } from '../../planner/postgres/casts/casts.ts';
 import { isTemporal } from '../../planner/postgres/casts/time-casts.ts';
+import { leafType } from '../../planner/postgres/values/dimensions.ts';
 import { badBinary, binaryText } from './binary-values.ts';
 import { parameterType } from './types.ts';
 
@@ -17,6 +20,8 @@ const [BYTEA_OID, JSONB_OID] = [17, 3802];
 /** The types whose binary form is their text: unknown, name, "char", text, bpchar and varchar. */
 const TEXT_OIDS = [705, 19, 18, 25, 1042, 1043];
 const JSONB_VERSION = 1;
+/** A value is decoded and handed to the engine without a pause. */
+const MAX_PARAMETER_BYTES = 64 * 2 ** 20;
 /** pgjdbc spells a date with the client's offset and no time, which DuckDB does not read. */
 const ZONED_DATE = /^(\d{4,}-\d\d-\d\d) ([+-]\d\d(?::\d\d){0,2})$/;
 
@@ -31,12 +36,13 @@ export function decodeText(bytes: Buffer): string {
 
 function fromText(value: string, type: string | undefined): Expr {
   if (type === undefined) return text(value);
+  if (type === JSONB && isLongDocument(value)) return cast(text(value), type);
   if (type.startsWith(JSONB) || isTemporal(type)) return typedAs(text(value), type);
   if (type.endsWith('[]')) {
     const element = type.slice(0, -2);
     const depth = /^[\s{]*/.exec(value)?.[0].replace(/\s/g, '').length;
     const array = arrayLiteral(value, (item) => (item.kind === 'literal' ? fromText(item.text, element) : item));
-    const scales = allParts(array).map((part) => (part.kind === 'cast' && digitsOf(part.type)?.scale) || 0);
+    const scales = allParts(array).map((part) => (part.kind === 'cast' && digitsOf(leafType(part.type))?.scale) || 0);
     const scale = scales.reduce((most, each) => Math.max(most, each), PLAIN_NUMERIC.scale);
     return cast(array, (element === PLAIN_DECIMAL ? wideDecimal(scale) : element) + '[]'.repeat(depth || 1));
   }
@@ -52,6 +58,7 @@ function arrayText(bytes: Buffer): string {
   if (count < 0 || count > MAX_DIMENSIONS || parameterType(oid)?.endsWith('[]')) throw badBinary();
   const lengths = Array.from({ length: count }, (_, depth) => bytes.readUInt32BE(12 + 8 * depth));
   if (lengths.some((length) => length > bytes.length)) throw badBinary();
+  checkListLength(lengths.reduce((product, length) => product * length, 1));
   let at = 12 + 8 * count;
   const cell = (): string => {
     const length = bytes.readInt32BE(at);
@@ -99,6 +106,10 @@ function fromUntyped(bytes: Buffer): Expr {
 export function parameterValue(bytes: Buffer | undefined, oid: number, binary: boolean): Expr {
   const type = parameterType(oid);
   if (!bytes) return type ? cast(NULL, type) : NULL;
+  if (bytes.length > MAX_PARAMETER_BYTES)
+    throw new SqlError('program_limit_exceeded', 'a parameter is longer than 64 MiB', {
+      hint: 'Store the value in several parts.',
+    });
   if (binary && oid === 0) return fromUntyped(bytes);
   return fromText(binary ? textOfBinary(bytes, oid) : decodeText(bytes), type);
 }

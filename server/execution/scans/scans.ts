@@ -13,6 +13,7 @@ import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import { readStream } from './changes.ts';
 import { requireForksGranted } from './granted-past.ts';
 import { readFixed, readPast } from './past.ts';
+import { readStaged } from './staged.ts';
 
 /** Calls an external function for a query's rows, which wait in a temporary table. Returns SQL for them with their answers. */
 async function answeredRows(
@@ -62,6 +63,7 @@ export async function printerFor(
   for (const [slot, source] of sources.entries()) {
     if (source.kind === 'stream') fetched[slot] = await readStream(transaction, source);
     else if (source.kind === 'external') fetched[slot] = await transaction.inZone(UTC, source.read);
+    else if (source.kind === 'staged') fetched[slot] = await readStaged(transaction, source.columns);
     else if (source.kind === 'fixed') fetched[slot] = await readFixed(transaction, source);
     else if (source.kind === 'past' || source.kind === 'changes')
       fetched[slot] = await readPast(transaction, source, print);
