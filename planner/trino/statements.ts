@@ -26,6 +26,7 @@ const SOURCES: Readonly<Record<Exclude<RelationSource['kind'], 'table'>, string>
   called: 'a call of an outside function',
   supplied: 'a system view beside a table',
   external: 'a volume or a topic',
+  staged: 'the rows of an INSERT',
 };
 
 /** Whether a query reads data. A query of only system views, or of nothing, is about this server and runs locally. */

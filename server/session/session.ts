@@ -141,7 +141,7 @@ export class Session implements StatementRunner {
         callee: (call) => callees.find(names, call),
         parameters,
         computations: running && this.computations,
-        signal: transaction?.signal,
+        signal: running?.signal,
         isRemote: control.cluster.trino !== undefined,
         describe: (sql) => describe(sql, transaction?.signal),
       },
