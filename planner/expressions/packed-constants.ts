@@ -10,9 +10,9 @@ import { call, cast, column, form, NULL, text } from '../../parser/tree/build.ts
 import type { Expr } from '../../parser/tree/query.ts';
 
 /** A list is packed without a pause, and the engine holds it outside its memory limit. */
-const MAX_ITEMS = 270_000;
+const MAX_ITEMS = 250_000;
 /** The most items of a list that may reach DuckDB one by one. It is above the most parameters of a statement. */
-export const MAX_UNPACKED_ITEMS = 50_000;
+export const MAX_UNPACKED_ITEMS = 70_000;
 /** Functions of one argument in which the planner wraps the text of a constant. */
 const WRAPPERS = ['unhex', 'struct_pack'];
 const ITEM = `${PRIVATE}item`;
