@@ -142,6 +142,8 @@ class ColumnStager {
   }
 
   private async bound(cell: Expr): Promise<StagedCell> {
+    // A call is seldom a constant, so it is not bound here once it could get no reader of its own.
+    if (cell.kind === 'call' && this.readers.length >= MAX_READERS / 2) return { reader: WRITTEN };
     const value = await assigned(this.column, cell);
     // In a select list these would read the staged rows, or be evaluated once for all of them.
     const needsValues = (part: Expr): boolean =>
