@@ -24,13 +24,13 @@ import type {
   SetOperation,
   TypedColumn,
 } from '../../parser/tree/query.ts';
-import { contains, mapChildrenAsync, mapInTurn } from '../../parser/tree/walk.ts';
+import { allParts, contains, mapChildrenAsync, mapInTurn } from '../../parser/tree/walk.ts';
 import type { Binding, Identity, StoredQuery, View } from '../../storage/catalog/objects.ts';
 import { withoutCarriedColumns } from '../expressions/carried-columns.ts';
 import { columnNameOf } from '../expressions/column-names.ts';
 import { numberLiteral } from '../expressions/numerals.ts';
 import { isComputation } from '../expressions/overflow.ts';
-import { checkListLength, checkUnpacked } from '../expressions/packed-constants.ts';
+import { checkListLength, checkUnpacked, splitConstant } from '../expressions/packed-constants.ts';
 import { hasAlias, isStoredQuery, leavesOf, outwards, type Scope, typesIn } from '../expressions/scope.ts';
 import { asSelectItem, functionItem } from '../postgres/arrays/sets.ts';
 import { BpcharRewriter } from '../postgres/clauses/characters.ts';
@@ -439,12 +439,21 @@ export class Binder implements QueryBinder {
           : present(first);
       return this.from({ kind: 'derived', query, alias, columnAliases }, parent);
     }
-    const bound = await mapInTurn(from.rows, (row) => mapInTurn(row, (cell) => this.expr(cell, parent)));
+    const isStored = isStoredQuery(parent);
+    let parts = 0;
+    const bind = async (cell: Expr): Promise<Expr> => {
+      const value = await this.expr(cell, parent);
+      // A rewritten call weighs as much as several constants, each of which is a cast and a text.
+      if (cell.kind !== 'literal' && !splitConstant(value)) parts += allParts(value).length;
+      if (!isStored) checkUnpacked(parts / 2);
+      return value;
+    };
+    const bound = await mapInTurn(from.rows, (row) => mapInTurn(row, bind));
     const rows = (await this.characters(parent)?.alignedRows(bound)) ?? bound;
     const typeOf = typesIn(parent, this.context.describe);
     const values = { ...from, rows: await withCommonCells(rows, typeOf), alias, columnAliases };
     const packed = this.mayPack(parent) && !this.hasCharacters ? await packedRows(values, typeOf) : undefined;
-    if (!packed && !isStoredQuery(parent)) checkUnpacked(values.rows.length * (columnAliases?.length ?? 0));
+    if (!packed && !isStored) checkUnpacked(values.rows.length * (columnAliases?.length ?? 0));
     return packed ?? values;
   }
 

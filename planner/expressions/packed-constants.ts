@@ -164,9 +164,8 @@ export function checkListLength(count: number): void {
 /** Refuses a list whose items could not be packed, and are too many for DuckDB's SQL. */
 export function checkUnpacked(count: number): void {
   if (count > MAX_UNPACKED_ITEMS)
-    throw new SqlError(
-      'statement_too_complex',
-      `a list has more than ${MAX_UNPACKED_ITEMS} items that are not constants of one type`,
-      { hint: 'Split the statement, or load the values into a table.' },
-    );
+    throw new SqlError('statement_too_complex', 'a list has too many items that are not constants of one type', {
+      detail: `It may have ${MAX_UNPACKED_ITEMS}, and a call in VALUES counts as several.`,
+      hint: 'Split the statement, or load the values into a table.',
+    });
 }
