@@ -1,5 +1,5 @@
 import { type Condition, concurrentUpdate, messageOf, SqlError, unsupported } from './error.ts';
-import { PRIVATE, RAISABLE } from './quote.ts';
+import { PRIVATE, RAISABLE, SIZE_CHECK } from './quote.ts';
 
 /** What DuckDB reports under `errors_as_json`. */
 interface EngineErrorReport {
@@ -101,6 +101,10 @@ export function engineError(error: unknown, sql: string): SqlError {
   // A rewritten expression raises its errors by casting their text to a boolean.
   const cast = /^Could not convert string ['"](.*)['"] to BOOL/s.exec(report.exception_message)?.[1];
   const text = cast?.startsWith(PRIVATE) ? cast : report.exception_message;
+  if (text.startsWith(SIZE_CHECK))
+    return new SqlError('program_limit_exceeded', text.slice(SIZE_CHECK.length + 1), {
+      hint: 'Build smaller values, take a long series from generate_series in FROM, or raise --memory-limit.',
+    });
   if (text.startsWith(PRIVATE)) {
     const [, condition = '', ...message] = text.split(':');
     const raised = RAISABLE.find((each) => each === condition);

@@ -35,6 +35,9 @@ export function quoteRow(values: readonly Literal[]): string {
 /** The prefix of the errors that our own SQL raises, and of the names of the columns that it adds. */
 export const PRIVATE = 'penstock:';
 
+/** The function that checks a value's size before it is built. It runs in JavaScript, on the main thread. */
+export const SIZE_CHECK = `${PRIVATE}fits`;
+
 /** A user's SQL can raise the same errors as ours, so none of these may do more than fail a statement. */
 export const RAISABLE = [
   'string_data_right_truncation',

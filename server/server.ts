@@ -6,6 +6,7 @@ import { resolve } from 'node:path';
 import { createSecureContext } from 'node:tls';
 import type { Logger } from 'pino';
 import { explain, messageOf, SqlError } from '../parser/error.ts';
+import { sizeCheck } from '../parser/queries/size-check.ts';
 import { Connectors } from '../storage/connectors/connectors.ts';
 import { Secrets } from '../storage/connectors/secrets.ts';
 import { DiskLimit, type DiskLimits } from '../storage/engine/disk-limits.ts';
@@ -85,7 +86,7 @@ export async function startServer(options: ServerOptions, log: Logger): Promise<
   await mkdir(options.dataDir, { recursive: true, mode: 0o700 });
   const dataDir = await realpath(options.dataDir);
   const { memoryLimit, diskLimits } = options;
-  const store = await Store.open({ dataDir, memoryLimit, diskLimits });
+  const store = await Store.open({ dataDir, memoryLimit, diskLimits, sizeCheck });
   try {
     const folders = { dataDir, roots: options.volumeRoots.map((root) => resolve(root)) };
     const secrets = new Secrets(dataDir);

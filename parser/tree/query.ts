@@ -42,6 +42,17 @@ export interface Window {
   };
 }
 
+/** The bytes that a call builds for one row, as SQL in which `$1`, `$2`, ... are its arguments. */
+export interface ResultSize {
+  /** An upper bound that is cheap to compute. */
+  readonly most: string;
+  /** A closer figure, for the rows whose bound is high. */
+  readonly exact?: string;
+  /** The argument that the check is put around, if not the first. */
+  readonly place?: number;
+  readonly isList?: boolean;
+}
+
 export interface Call {
   readonly kind: 'call';
   readonly name: string;
@@ -56,6 +67,7 @@ export interface Call {
   readonly ignoreNulls?: boolean;
   readonly exportState?: boolean;
   readonly over?: Window;
+  readonly size?: ResultSize;
   readonly at?: number;
 }
 
@@ -103,6 +115,7 @@ export interface OperatorExpr {
   readonly kind: 'operator';
   readonly operator: string;
   readonly args: readonly Expr[];
+  readonly size?: ResultSize;
   readonly at?: number;
 }
 

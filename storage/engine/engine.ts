@@ -6,14 +6,16 @@ import {
   type DuckDBDataChunk,
   DuckDBInstance,
   type DuckDBResult,
+  type DuckDBScalarFunction,
   type DuckDBType,
   type JS,
 } from '@duckdb/node-api';
 import { engineError } from '../../parser/engine-error.ts';
 import { failedWith, messageOf, SqlError } from '../../parser/error.ts';
-import { quoteText } from '../../parser/quote.ts';
+import { quoteText, SIZE_CHECK } from '../../parser/quote.ts';
 import { type Catalog, DATABASE } from '../catalog/catalog.ts';
 import { DiskLimit, type DiskLimits } from './disk-limits.ts';
+import { boundsUnder, type MemoryBounds, MemoryWatch } from './memory-watch.ts';
 import { TemporarySpace, temporaryTarget } from './temporary-space.ts';
 
 export type Row = Readonly<Record<string, JS>>;
@@ -22,6 +24,8 @@ export interface EngineOptions {
   readonly dataDir: string;
   readonly memoryLimit?: string;
   readonly diskLimits?: DiskLimits;
+  /** Makes the function that the planner's SQL calls before it builds a large value. */
+  readonly sizeCheck?: (bounds: MemoryBounds) => DuckDBScalarFunction;
 }
 
 export interface ResultStream {
@@ -72,6 +76,9 @@ export class EngineConnection {
   catalog?: Catalog;
   private running?: Promise<unknown>;
   private open?: DuckDBResult;
+  /** Set if the query of the open result may wait for this thread. */
+  private callsBack = false;
+  private closingStream?: Promise<void>;
   private closed = false;
   private zone = UTC;
 
@@ -80,6 +87,7 @@ export class EngineConnection {
     private readonly onFatal: (error: SqlError) => void,
     private readonly spill: DiskLimit,
     private readonly temporary: TemporarySpace,
+    private readonly memory: MemoryWatch,
   ) {}
 
   /** One interrupt is lost if it arrives before the query starts, so it is repeated until the query stops. */
@@ -95,7 +103,14 @@ export class EngineConnection {
     signal?.throwIfAborted();
     const interrupt = (): void => this.interruptUntilDone();
     signal?.addEventListener('abort', interrupt);
-    const running = work();
+    let swollen: SqlError | undefined;
+    const unwatch =
+      signal &&
+      this.memory.watch((reason) => {
+        swollen = reason;
+        interrupt();
+      });
+    const running = this.closingStream ? this.closingStream.then(work) : work();
     this.running = running;
     try {
       return await running;
@@ -103,9 +118,11 @@ export class EngineConnection {
       const failure = engineError(error, sql);
       if (failure.condition === 'crash_shutdown') this.onFatal(failure);
       if (failure.condition === 'out_of_memory' && SPILL_FULL.test(failure.message)) throw this.spill.exceeded();
-      if (failure.condition === 'query_canceled') throw this.closed ? reopening() : (signal?.reason ?? failure);
+      if (failure.condition === 'query_canceled')
+        throw this.closed ? reopening() : (signal?.reason ?? swollen ?? failure);
       throw failure;
     } finally {
+      unwatch?.();
       signal?.removeEventListener('abort', interrupt);
     }
   }
@@ -124,7 +141,7 @@ export class EngineConnection {
 
   private run(sql: string): Promise<Row[]> {
     return this.guarded(sql, async () => {
-      this.closeStream();
+      await this.closeStream();
       const result = await this.connection.run(sql);
       try {
         return result.rowCount === 0 ? [] : await result.getRowObjectsJS();
@@ -142,7 +159,7 @@ export class EngineConnection {
   /** A query's whole result, which outlives the transaction and the connection. */
   hold(sql: string): Promise<HeldResult> {
     return this.guarded(sql, async () => {
-      this.closeStream();
+      await this.closeStream();
       const result = await this.connection.run(sql);
       let index = 0;
       return {
@@ -156,7 +173,8 @@ export class EngineConnection {
 
   async stream(sql: string): Promise<ResultStream> {
     const result = await this.guarded(sql, async () => {
-      this.closeStream();
+      await this.closeStream();
+      this.callsBack = sql.includes(SIZE_CHECK);
       this.open = await this.connection.stream(sql);
       return this.open;
     });
@@ -170,7 +188,7 @@ export class EngineConnection {
           return chunk?.rowCount ? chunk : undefined;
         }),
       close: () => {
-        if (this.open === result && !this.closed) this.closeStream();
+        if (this.open === result && !this.closed) void this.closeStream();
       },
     };
   }
@@ -187,11 +205,27 @@ export class EngineConnection {
     });
   }
 
-  /** Closing a result blocks this thread until its query stops, so the query is interrupted first. */
-  private closeStream(): void {
-    if (this.open) this.connection.interrupt();
-    this.open?.closeSync();
+  /**
+   * Closing a result blocks this thread until its query stops, so the query is interrupted first. One that may be
+   * waiting for this thread would never stop, so it is ended from another thread, by starting the next query.
+   */
+  private closeStream(): Promise<void> | undefined {
+    const { open } = this;
+    if (!open) return this.closingStream;
     this.open = undefined;
+    this.connection.interrupt();
+    if (!this.callsBack) return void open.closeSync();
+    this.closingStream = this.connection
+      .run('SELECT 1')
+      .then(
+        (result) => result.closeSync(),
+        () => {},
+      )
+      .then(() => {
+        this.closingStream = undefined;
+        open.closeSync();
+      });
+    return this.closingStream;
   }
 
   async close(): Promise<void> {
@@ -199,7 +233,7 @@ export class EngineConnection {
     this.closed = true;
     this.interruptUntilDone();
     await Promise.allSettled([this.running]);
-    this.closeStream();
+    await this.closeStream();
     this.connection.closeSync();
   }
 }
@@ -231,6 +265,7 @@ export class Engine {
   private readonly idle: EngineConnection[] = [];
   private readonly spill: DiskLimit;
   readonly temporary: TemporarySpace;
+  private readonly memory = new MemoryWatch();
   private closed = false;
 
   private constructor(
@@ -251,14 +286,26 @@ export class Engine {
     await engine.rows(`SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian';
       SET allowed_directories = [${quoteText(stagingPath(options.dataDir))}];
       SET allowed_configs = ['TimeZone']; SET enable_external_access = false; SET lock_configuration = true`);
+    await engine.boundMemory(options);
     return engine;
+  }
+
+  private async boundMemory({ sizeCheck }: EngineOptions): Promise<void> {
+    const [row] = await this.rows(`SELECT current_setting('memory_limit') AS size`);
+    const bounds = boundsUnder(String(row?.size));
+    this.memory.ceiling = bounds.process;
+    if (!sizeCheck) return;
+    const connection = await this.instance.connect();
+    connection.registerScalarFunction(sizeCheck(bounds));
+    connection.closeSync();
   }
 
   async borrow(): Promise<EngineConnection> {
     if (this.closed) throw reopening();
     const pooled = this.idle.pop();
     if (pooled) return pooled;
-    const connection = new EngineConnection(await this.instance.connect(), this.onFatal, this.spill, this.temporary);
+    const { onFatal, spill, temporary, memory } = this;
+    const connection = new EngineConnection(await this.instance.connect(), onFatal, spill, temporary, memory);
     this.all.add(connection);
     if (this.closed) await connection.close();
     return connection;
