@@ -9,6 +9,7 @@ import type {
   FrameBound,
   From,
   Join,
+  OperatorExpr,
   Order,
   Pivot,
   Query,
@@ -22,7 +23,9 @@ import type {
   Window,
 } from '../tree/query.ts';
 import { contains, mapChildren } from '../tree/walk.ts';
+import { printedFrom } from './lateral-lists.ts';
 import { markedAsRare } from './rare-branches.ts';
+import { guardedCall, type Surroundings } from './size-guards.ts';
 
 export interface PrintOptions {
   /** Gives the query that reads a relation's columns in order. By default a relation prints as typed, empty rows. */
@@ -33,6 +36,9 @@ export interface PrintOptions {
   /** Whether to drop the widening casts (`isWidening`) from aggregates' inputs. The query is faster but may overflow. */
   readonly narrowSums?: boolean;
 }
+
+/** The functions whose separator must be a constant. */
+const TAKES_CONSTANTS = /^(string_agg|listagg|group_concat|(list_|array_)?aggr(egate)?)$/;
 
 /** Whether a SELECT has GROUP BY, sum, count, min or max, and so reads all of its input before it returns a row. */
 export function isAggregation({ groupBy, items }: Select): boolean {
@@ -72,10 +78,20 @@ function sample(keyword: string, of: SampleClause | undefined): string {
 
 /** Prints DuckDB's dialect. A subclass overrides the parts that its dialect spells differently. */
 export class Printer {
+  private surroundings: Surroundings = 'expression';
+
   constructor(private readonly options: PrintOptions) {}
 
   private mark(at: number | undefined): string {
     return this.options.positions && at !== undefined ? positionMark(at) : '';
+  }
+
+  private within(surroundings: Surroundings, print: () => string): string {
+    const outer = this.surroundings;
+    this.surroundings = surroundings;
+    const text = print();
+    this.surroundings = outer;
+    return text;
   }
 
   private list(exprs: readonly Expr[] = []): string {
@@ -108,14 +124,15 @@ export class Printer {
         return this.options.parameter?.(expr.index) ?? `$${expr.index}`;
       case 'position':
         return `#${expr.index}`;
-      case 'operator': {
-        const args = expr.args.map((arg) => this.expr(arg));
-        return args.length === 1
-          ? `(${expr.operator} ${args[0]})`
-          : `(${args.join(`${this.mark(expr.at)} ${expr.operator} `)})`;
-      }
+      case 'operator':
+        return this.applied(expr, (args) =>
+          args.length === 1
+            ? `(${expr.operator} ${args[0]})`
+            : `(${args.join(`${this.mark(expr.at)} ${expr.operator} `)})`,
+        );
       case 'form':
-        return this.form(expr.form, expr.args);
+        if (expr.form !== 'TRY' || this.surroundings !== 'query') return this.form(expr.form, expr.args);
+        return this.within('expression', () => this.form(expr.form, expr.args));
       case 'cast': {
         const operand = expr.isRare ? markedAsRare(this.expr(expr.operand)) : this.expr(expr.operand);
         return `${this.mark(expr.at)}${expr.orNull ? 'TRY_CAST' : 'CAST'}(${operand} AS ${this.type(expr.type)})`;
@@ -125,7 +142,8 @@ export class Printer {
       case 'lambda':
         return `lambda ${names(expr.parameters)}: ${this.expr(expr.body)}`;
       case 'call':
-        return this.call(expr);
+        if (!expr.size) return this.call(expr);
+        return this.applied(expr, (args) => `${this.mark(expr.at)}${quoteName(expr.name)}(${args.join(', ')})`);
       case 'star':
         return this.star(expr);
       case 'subquery': {
@@ -134,6 +152,12 @@ export class Printer {
         return expr.test === 'exists' ? `(EXISTS ${query})` : query;
       }
     }
+  }
+
+  /** Prints a call or an operator from its printed arguments, with a check of its result's size if it has one. */
+  protected applied({ args, size }: Call | OperatorExpr, spell: (args: readonly string[]) => string): string {
+    const texts = args.map((arg) => this.expr(arg));
+    return size ? guardedCall(size, args, texts, spell, this.surroundings) : spell(texts);
   }
 
   private form(form: SpecialFormName, exprs: readonly Expr[]): string {
@@ -175,6 +199,11 @@ export class Printer {
     }
   }
 
+  private around({ name }: Call, arg: Expr, place: number): Surroundings {
+    if (this.surroundings === 'loop' || (arg.kind === 'lambda' && name !== 'invoke')) return 'loop';
+    return arg.kind === 'lambda' || (place > 0 && TAKES_CONSTANTS.test(name)) ? 'expression' : this.surroundings;
+  }
+
   private call(call: Call): string {
     const [first, second] = call.args;
     const isExtreme = (call.name === 'min' || call.name === 'max') && !call.over && !second;
@@ -183,7 +212,7 @@ export class Printer {
     const isNarrow = this.options.narrowSums && call.name === 'sum' && !call.over;
     const args = (isNarrow ? call.args.map(withoutWidening) : call.args).map((arg, i) => {
       const name = call.argNames?.[i];
-      return (name ? `${quoteName(name)} := ` : '') + this.expr(arg);
+      return (name ? `${quoteName(name)} := ` : '') + this.within(this.around(call, arg, i), () => this.expr(arg));
     });
     const inside = (call.distinct ? 'DISTINCT ' : '') + args.join(', ') + clause('ORDER BY', this.orders(call.orderBy));
     return (
@@ -277,13 +306,18 @@ export class Printer {
     return sets.length === 1 && sets[0] ? sets[0] : `GROUPING SETS (${sets.map((set) => `(${set})`).join(', ')})`;
   }
 
+  protected fromOf(select: Select): From | undefined {
+    return printedFrom(select);
+  }
+
   private select(select: Select): string {
     const { distinctOn, where } = select;
+    const from = this.fromOf(select);
     const isNarrow = where && this.options.narrowSums && isAggregation(select);
     const distinct = !distinctOn ? '' : distinctOn.length > 0 ? `DISTINCT ON (${this.list(distinctOn)}) ` : 'DISTINCT ';
     return (
       `SELECT ${distinct}${this.items(select.items)}` +
-      clause('FROM', select.from && this.from(select.from)) +
+      clause('FROM', from && this.from(from)) +
       clause('WHERE', this.optional(isNarrow ? withoutWidening(where) : where)) +
       clause('GROUP BY', this.groupBy(select.groupBy)) +
       clause('HAVING', this.optional(select.having)) +
@@ -297,7 +331,7 @@ export class Printer {
     const recursive = ctes.some((cte) => cte.recursive) ? 'RECURSIVE ' : '';
     const body =
       query.kind === 'select'
-        ? this.select(query)
+        ? this.within('query', () => this.select(query))
         : query.inputs
             .map((input) => `(${this.query(input)})`)
             .join(` ${query.operator}${query.all ? ' ALL' : ''}${query.byName ? ' BY NAME' : ''} `);

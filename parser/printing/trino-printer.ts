@@ -1,6 +1,6 @@
 /** Prints the query tree as Trino's SQL. The caller must already have rewritten whatever means something else there. */
 import { present } from '../error.ts';
-import type { Expr, From, Join, Query } from '../tree/query.ts';
+import type { Call, Expr, From, Join, OperatorExpr, Query, Select } from '../tree/query.ts';
 import { clause, Printer, type PrintOptions } from './printer.ts';
 
 const TYPES: Readonly<Record<string, string>> = {
@@ -32,6 +32,14 @@ class TrinoPrinter extends Printer {
     if (expr.kind !== 'call' || expr.name !== 'like') return super.expr(expr);
     const [value, pattern, escaper] = expr.args.map((arg) => this.expr(arg));
     return `(${value} LIKE ${pattern}${clause('ESCAPE', escaper)})`;
+  }
+
+  protected override applied(expr: Call | OperatorExpr, spell: (args: readonly string[]) => string): string {
+    return super.applied({ ...expr, size: undefined }, spell);
+  }
+
+  protected override fromOf({ from }: Select): From | undefined {
+    return from;
   }
 
   protected override source(from: Exclude<From, Join>): string {

@@ -5,12 +5,16 @@ import { engineError } from '../engine-error.ts';
 import { quoteText } from '../quote.ts';
 import { printType, readType } from '../syntax/types.ts';
 import type { TypedColumn } from '../tree/query.ts';
+import { paced } from './pacing.ts';
+import { sizeCheck } from './size-check.ts';
 
 let instance: Promise<DuckDBInstance> | undefined;
 const idle: DuckDBConnection[] = [];
 
-async function withConnection<T>(sql: string, work: (connection: DuckDBConnection) => Promise<T>): Promise<T> {
-  instance ??= DuckDBInstance.create(':memory:', {
+const INTERRUPT_EVERY_MS = 10;
+
+async function open(): Promise<DuckDBInstance> {
+  const opened = await DuckDBInstance.create(':memory:', {
     threads: '1',
     memory_limit: '512MB',
     temp_directory: '',
@@ -19,7 +23,19 @@ async function withConnection<T>(sql: string, work: (connection: DuckDBConnectio
     autoload_known_extensions: 'false',
     errors_as_json: 'true',
   });
-  const connection = idle.pop() ?? (await (await instance).connect());
+  const connection = await opened.connect();
+  connection.registerScalarFunction(sizeCheck());
+  idle.push(connection);
+  return opened;
+}
+
+type Work<T> = (connection: DuckDBConnection) => Promise<T>;
+
+/** Each piece of work has a connection and a thread to itself, so none waits for another. */
+async function withConnection<T>(sql: string, work: Work<T>): Promise<T> {
+  instance ??= open();
+  const opened = await instance;
+  const connection = idle.pop() ?? (await opened.connect());
   try {
     return await work(connection);
   } catch (error) {
@@ -34,14 +50,28 @@ async function withConnection<T>(sql: string, work: (connection: DuckDBConnectio
   }
 }
 
-/** Runs a query until `signal` aborts it. Even DESCRIBE can be slow, as binding evaluates constant arguments. */
+/**
+ * Fails as soon as `signal` is aborted. Even DESCRIBE can be slow, as binding evaluates constant arguments. DuckDB seldom
+ * heeds an interrupt while it binds, so the work is left to end by itself, and keeps its connection until then.
+ */
+function untilAborted<T>(sql: string, signal: AbortSignal | undefined, work: Work<T>): Promise<T> {
+  if (!signal) return withConnection(sql, work);
+  return new Promise((resolve, reject) => {
+    withConnection(sql, (connection) => {
+      signal.throwIfAborted();
+      const watch = setInterval(() => {
+        if (!signal.aborted) return;
+        connection.interrupt();
+        reject(signal.reason);
+      }, INTERRUPT_EVERY_MS);
+      return work(connection).finally(() => clearInterval(watch));
+    }).then(resolve, (error: unknown) => reject(signal.reason ?? error));
+  });
+}
+
 function rows(sql: string, signal?: AbortSignal): Promise<JS[][]> {
-  return withConnection(sql, async (connection) => {
-    const watch = signal && setInterval(() => signal.aborted && connection.interrupt(), 10);
-    const result = await connection
-      .run(sql)
-      .catch((error: unknown) => Promise.reject(signal?.reason ?? error))
-      .finally(() => clearInterval(watch));
+  return untilAborted(sql, signal, async (connection) => {
+    const result = await connection.run(sql);
     try {
       return await result.getRowsJS();
     } finally {
@@ -64,9 +94,9 @@ const described = new LRUCache<string, readonly TypedColumn[]>({
 });
 
 export async function describe(sql: string, signal?: AbortSignal): ReturnType<Describe> {
+  await paced(signal);
   const known = described.get(sql);
   if (known) return known;
-  signal?.throwIfAborted();
   const found = await rows(`DESCRIBE ${sql}`, signal);
   const columns = found.map(([name, type]) => ({ name: String(name), type: printType(readType(String(type))) }));
   described.set(sql, columns);
@@ -80,8 +110,8 @@ export interface Signature {
   readonly columns?: readonly { readonly name: string; readonly type: DuckDBType }[];
 }
 
-export function signatureOf(sql: string): Promise<Signature> {
-  return withConnection(sql, async (connection) => {
+export function signatureOf(sql: string, signal?: AbortSignal): Promise<Signature> {
+  return untilAborted(sql, signal, async (connection) => {
     const prepared = await connection.prepare(sql);
     try {
       const parameters = new Map<number, DuckDBType>();

@@ -21,7 +21,7 @@ export function unchanged(names: string): Rules {
 }
 
 /** Whether an expression costs nothing to repeat, and may stand inside a lambda. */
-function isSimple(expr: Expr): boolean {
+export function isSimple(expr: Expr): boolean {
   if (expr.kind === 'cast') return isSimple(expr.operand) && expr.operand.kind !== 'column';
   return expr.kind === 'column' || expr.kind === 'literal' || expr.kind === 'parameter';
 }

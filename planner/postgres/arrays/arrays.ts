@@ -1,10 +1,11 @@
 /** Arrays, which are DuckDB's lists. Their lower bound is always 1. */
 
-import { present, unsupported } from '../../../parser/error.ts';
+import { present, SqlError, unsupported } from '../../../parser/error.ts';
+import { FOLDED_LIST_FACTOR, ifItFits } from '../../../parser/printing/size-guards.ts';
 import { isExact } from '../../../parser/syntax/types.ts';
 import { call, cast, form, NULL, operator, select, text } from '../../../parser/tree/build.ts';
 import { ANY_ARRAY, type Expr, type SpecialForm, type Subquery } from '../../../parser/tree/query.ts';
-import { mapInTurn } from '../../../parser/tree/walk.ts';
+import { contains, mapInTurn } from '../../../parser/tree/walk.ts';
 import { arrayLiteral, inOneDimension, literalDimensions, shapeOf } from '../../expressions/literals.ts';
 import { asNumber } from '../../expressions/numerals.ts';
 import type { TypeOf } from '../../expressions/scope.ts';
@@ -27,8 +28,11 @@ import { sortedIfDistinct } from '../aggregates/aggregates.ts';
 import { castAs, literalCast, typedAs } from '../casts/casts.ts';
 import { isPatternOperator, patternOperator } from '../text/patterns.ts';
 import { dimensions, flattened, leafType, lengthsOf, rectangular, storageOrder } from '../values/dimensions.ts';
+import { bytesOfText, ELEMENT_BYTES } from '../values/result-sizes.ts';
 import { asOutput, eachElement, joined } from '../values/text-forms.ts';
 
+/** Postgres's limit. Each dimension is a lambda, and so doubles the time to plan. */
+const MOST_FILLED_DIMENSIONS = 6;
 const CONCATENATED = 'CASE WHEN $1 IS NOT NULL OR $2 IS NOT NULL THEN list_concat($1, $2) END';
 /** DuckDB's test skips NULLs. In Postgres no array contains one. */
 const CONTAINS = 'list_has_all($1, $2) AND ($1 IS NULL OR list_count($2) = len($2))';
@@ -200,8 +204,18 @@ const arrayFill: Rule = async ({ args: [value, sizes, lowerBounds], at }, typeOf
   if (isList(await typeOf(value))) throw unsupported('array_fill with an array for its value', { at });
   const lengths = castAs(sizes, 'INTEGER[]');
   const count = shapeOf(lengths)?.[0] ?? 1;
+  if (count > MOST_FILLED_DIMENSIONS)
+    throw new SqlError('program_limit_exceeded', `array_fill takes at most ${MOST_FILLED_DIMENSIONS} dimensions`, {
+      at,
+    });
   let filled = '$1';
-  for (let i = count; i > 0; i--) filled = `list_transform(range($2[${i}]), lambda place${i}: ${filled})`;
+  // A constant array is computed while the statement is planned.
+  const isConstant = ![value, sizes].some((arg) => contains(arg, ({ kind }) => kind === 'column'));
+  const most = `list_product($2) * (${(isConstant ? FOLDED_LIST_FACTOR : 1) * ELEMENT_BYTES} + ${bytesOfText('$1')})`;
+  for (let i = count; i > 0; i--) {
+    const length = i === 1 ? ifItFits('$2[1]', { most }, ['$1']) : `$2[${i}]`;
+    filled = `list_transform(range(${length}), lambda place${i}: ${filled})`;
+  }
   const unusual = `len($2) > ${count} OR $3 <> list_transform($2, lambda size: 1)`;
   const refusal = "'array_fill takes no lower bound but 1, and several dimensions only as a constant'";
   const template = unless(

@@ -1,5 +1,6 @@
 /** generate_series. */
 
+import { FOLDED_LIST_FACTOR, ifItFits } from '../../../parser/printing/size-guards.ts';
 import { isDecimal, wideDecimal } from '../../../parser/syntax/types.ts';
 import { call, cast, column, number, select } from '../../../parser/tree/build.ts';
 import type { Call, Expr, From } from '../../../parser/tree/query.ts';
@@ -9,11 +10,13 @@ import { lambda, numberOf, type Rule, sql, stringOf, unless, variable } from '..
 import { typedAs } from '../casts/casts.ts';
 import { asType, constantInterval } from '../times/time-arithmetic.ts';
 import { type Decimal, decimalsOf, exprOf, product, sum, wholeQuotient, withDecimals } from '../values/decimals.ts';
+import { seriesBytes } from '../values/result-sizes.ts';
 
 export type FunctionItem = Extract<From, { kind: 'function' }>;
 
+const FIRST_DAY = ifItFits('$1', { most: `${FOLDED_LIST_FACTOR} * ${seriesBytes('$1', '$2', '$3', true)}` }, []);
 /** A series in steps of days. A step into a repeated hour takes the later one, and is dropped if past the end. */
-const DAILY = `list_filter(list_transform(generate_series($1, $2, $3), lambda day, place:
+const DAILY = `list_filter(list_transform(generate_series(${FIRST_DAY}, $2, $3), lambda day, place:
   CASE WHEN place = 1 THEN day ELSE CAST(CAST(day AS TIMESTAMP) AS TIMESTAMPTZ) END), lambda day: day <= greatest($1, $2))`;
 
 /** Template text for `value` that fails if the step is zero, where DuckDB would give no rows. */
@@ -32,10 +35,8 @@ async function decimalSeries(expr: Call, typeOf: TypeOf): Promise<{ series: Call
     const place = { expr: cast(variable('place'), 'DECIMAL(18,0)'), whole: 18, scale: 0, isPlain: false };
     const last = unlessZeroStep('$2 = 0', 'CASE WHEN sign($1) = -sign($2) THEN -1 ELSE $3 END');
     const places = await sql(
-      `generate_series(0, CAST(${last} AS BIGINT))`,
-      span.expr,
-      step.expr,
-      await wholeQuotient(span, step),
+      `generate_series(0, ${ifItFits('$1', { most: `${FOLDED_LIST_FACTOR} * ${seriesBytes('0', '$1', '1', false)}` }, [])})`,
+      await sql(`CAST(${last} AS BIGINT)`, span.expr, step.expr, await wholeQuotient(span, step)),
     );
     return call('list_transform', places, lambda(['place'], exprOf(sum('+', start, await product(place, step)))));
   });

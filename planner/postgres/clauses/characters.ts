@@ -15,6 +15,7 @@ import { commonKind, commonKinds, isPadding, kindOf, resultKinds, type StringKin
 import { typeNamed } from '../text/strings.ts';
 import { dimensions } from '../values/dimensions.ts';
 import { eachElement } from '../values/text-forms.ts';
+import { withoutOperand } from '../values/volatile-operands.ts';
 
 const COMPARING = /^([<>]=?|=|<>|IS (NOT )?DISTINCT FROM|IN|BETWEEN|array_position|array_positions)$/;
 /** Functions and forms that return one of their arguments, or an array of them. */
@@ -146,7 +147,7 @@ export class BpcharRewriter {
 
   /** Records that a value is `char(n)`, or an array of it. */
   async marked(value: Expr, kind: StringKind): Promise<Expr> {
-    const type = isPadding(kind) ? await this.typeOf(value) : undefined;
+    const type = isPadding(kind) ? await this.typeOf(withoutOperand(value)) : undefined;
     return isPadding(kind) && type?.startsWith('VARCHAR')
       ? { kind: 'cast', operand: value, type, padding: kind }
       : value;

@@ -1,6 +1,7 @@
 /** `format`, and the functions that quote a value for SQL. */
 
 import { SqlError, unsupported } from '../../../parser/error.ts';
+import { ifItFits, SMALL_BYTES } from '../../../parser/printing/size-guards.ts';
 import { call, cast, form, NULL, number, text } from '../../../parser/tree/build.ts';
 import type { Expr } from '../../../parser/tree/query.ts';
 import { mapInTurn } from '../../../parser/tree/walk.ts';
@@ -34,8 +35,12 @@ const CONVERSIONS: Readonly<Record<string, string>> = {
 };
 /** A position, flags, a width or the position of one, and a letter. */
 const SPECIFIER = /%(?:(\d+)\$)?(-*)(?:(\d+)|(\*)(?:(\d+)\$)?)?(.?)|[^%]+/gs;
-/** A negative width pads on the right. */
-const PADDED = `CASE WHEN $2 < 0 THEN $1 || repeat(' ', -$2 - length($1)) ELSE repeat(' ', $2 - length($1)) || $1 END`;
+const CHECKED_WIDTH = ifItFits('$2', { most: '2 * abs(CAST($2 AS DOUBLE))' }, ['$1']);
+
+/** Template text that pads `$1` to `width`, whose value is that of `$2`. A negative width pads on the right. */
+function padded(width: string): string {
+  return `CASE WHEN $2 < 0 THEN $1 || repeat(' ', -${width} - length($1)) ELSE repeat(' ', ${width} - length($1)) || $1 END`;
+}
 
 const format: Rule = async ({ args: [first, ...values], at }, typeOf) => {
   const pattern = first && constantText(first, 'a pattern for format', at);
@@ -61,7 +66,8 @@ const format: Rule = async ({ args: [first, ...values], at }, typeOf) => {
     const shown = await sql(conversion, cast(await asOutput(value, await typeOf(value)), 'VARCHAR'));
     if (width === NULL) return shown;
     const size = form('COALESCE', cast(width, 'INTEGER'), number(0));
-    return sql(PADDED, shown, left ? await sql('-abs($1)', size) : size);
+    const template = padded(Number(digits) <= SMALL_BYTES ? '$2' : CHECKED_WIDTH);
+    return sql(template, shown, left ? await sql('-abs($1)', size) : size);
   });
   return call('concat', text(''), ...parts);
 };

@@ -1,6 +1,7 @@
 /** Bit strings. DuckDB's have any length but zero, so `bit(n)` is made by cutting or filling the digits. */
 
 import { SqlError, unsupported } from '../../../parser/error.ts';
+import { ifItFits, SMALL_BYTES } from '../../../parser/printing/size-guards.ts';
 import { binaryDigits } from '../../../parser/queries/bit-strings.ts';
 import { isInteger } from '../../../parser/syntax/types.ts';
 import { cast, text } from '../../../parser/tree/build.ts';
@@ -44,12 +45,14 @@ export async function toBits({ operand, type, column }: Cast, from: string | und
   const length = lengthOf(type);
   const digits = from === 'VARCHAR' ? DIGITS_OF_TEXT : 'CAST(CAST($1 AS BIT) AS VARCHAR)';
   if (length === undefined) return from === 'VARCHAR' ? sql(bitsOf(digits), operand) : cast(operand, type);
+  // The digits are spelled out as text, in up to three steps.
+  const count = length > SMALL_BYTES ? ifItFits(String(length), { most: String(3 * length) }, ['$1']) : length;
   if (isInteger(from ?? ''))
     return sql(
-      `CAST(right(repeat(CASE WHEN $1 < 0 THEN '1' ELSE '0' END, ${length}) || ${digits}, ${length}) AS BIT)`,
+      `CAST(right(repeat(CASE WHEN $1 < 0 THEN '1' ELSE '0' END, ${count}) || ${digits}, ${length}) AS BIT)`,
       operand,
     );
-  const fitted = `CAST(rpad(${digits}, ${length}, '0') AS BIT)`;
+  const fitted = `CAST(rpad(${digits}, ${count}, '0') AS BIT)`;
   const message = `'bit string length ' || length(${digits}) || ' does not match type bit(${length})'`;
   return sql(
     column ? unless(`length(${digits}) <> ${length}`, 'string_data_length_mismatch', message, fitted) : fitted,
