@@ -6,6 +6,7 @@ import { AT_BRANCH, acceptUnit, asOfTokens, endsItem } from '../syntax/time-trav
 import { acceptModifiedTime } from '../syntax/time-types.ts';
 import { PLAIN_DECIMAL, parseColumnType } from '../syntax/types.ts';
 import { DIRECTORY } from '../tree/query.ts';
+import { caseRespellings } from './case-operands.ts';
 
 /** Text for DuckDB's parser, and the way back from its byte offsets to the user's text. */
 class TranslatedSql {
@@ -13,6 +14,9 @@ class TranslatedSql {
   private bytes = 0;
   private readonly offsets: number[] = [];
   private readonly origins: number[] = [];
+
+  /** `before` has the text to put before some of the user's tokens. */
+  constructor(readonly before: ReadonlyMap<Token | undefined, string>) {}
 
   append(text: string, origin: number): void {
     this.offsets.push(this.bytes);
@@ -210,6 +214,8 @@ function copyLevel(cursor: Cursor, out: TranslatedSql, inCast: boolean, inFrom =
   // The FROM of substring(s FROM '@') and of IS DISTINCT FROM starts no FROM clause.
   let isQuery = cursor.sees('from');
   while (!cursor.done) {
+    const inserted = out.before.get(cursor.peek());
+    if (inserted) out.append(inserted, cursor.at);
     const previous = cursor.peek(-1);
     const word = keyword(previous);
     isQuery ||= word === 'select';
@@ -255,7 +261,7 @@ function copyLevel(cursor: Cursor, out: TranslatedSql, inCast: boolean, inFrom =
 
 /** Respells tokens for DuckDB: names folded, backticks and escapes resolved, and types under DuckDB's names. */
 export function translate(cursor: Cursor, prefix: string, suffix: string): TranslatedSql {
-  const out = new TranslatedSql();
+  const out = new TranslatedSql(caseRespellings(cursor));
   out.append(prefix, cursor.at);
   copyLevel(cursor, out, false, prefix.endsWith('FROM '));
   const end = cursor.at;

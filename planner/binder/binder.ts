@@ -39,6 +39,7 @@ import { checkJoin, checkOperands } from '../postgres/clauses/operand-types.ts';
 import { withBlanks } from '../postgres/clauses/padded-results.ts';
 import { withCommonCells, withStringsTyped } from '../postgres/clauses/set-strings.ts';
 import { isSubscripted, subscriptsMeaning } from '../postgres/clauses/subscripts.ts';
+import { Growth } from '../postgres/growth.ts';
 import { postgresMeaning } from '../postgres/meaning.ts';
 import { hasComputedKey } from '../postgres/numbers/arithmetic.ts';
 import { fieldsOf } from '../postgres/rows.ts';
@@ -99,6 +100,7 @@ export class Binder implements QueryBinder {
   readonly bindings: Binding[] = [];
   /** The types of the whole rows that the statement takes as values. */
   private readonly rowTypes = new Set<string>();
+  private readonly growth = new Growth();
   private cteCount = 0;
   /** How much text the constants bound so far put into SQL. A caller that discards a binding sets it back. */
   constantCharacters = 0;
@@ -277,11 +279,19 @@ export class Binder implements QueryBinder {
     return expr && this.expr(expr, scope);
   }
 
-  async expr(expr: Expr, scope: Scope = {}): Promise<Expr> {
-    const { parameters, describe, signal } = this.context;
-    // The clock is shared with other loops, so the signal is checked whether or not this one pauses.
-    signal?.throwIfAborted();
-    if (isPauseDue()) await pause();
+  expr(expr: Expr, scope: Scope = {}): Promise<Expr> {
+    const { describe, signal } = this.context;
+    return this.growth.bound(
+      expr,
+      scope,
+      this.growth.remembering(typesIn(scope, describe)),
+      () => this.rewritten(expr, scope),
+      signal,
+    );
+  }
+
+  private async rewritten(expr: Expr, scope: Scope): Promise<Expr> {
+    const { parameters, describe } = this.context;
     if (expr.kind === 'literal') return expr.type === 'number' ? numberLiteral(expr) : this.counted(expr);
     if (expr.kind === 'parameter') {
       const value = parameters === 'open' ? expr : parameters[expr.index - 1];
@@ -326,7 +336,7 @@ export class Binder implements QueryBinder {
           )
         : await mapChildrenAsync(expr, (child) => this.expr(child, inner));
     if (bound.kind === 'subquery') bound = { ...bound, query: await this.query(bound.query, scope) };
-    const typeOf = typesIn(scope, describe);
+    const typeOf = this.growth.remembering(typesIn(scope, describe));
     if (bound.kind === 'call' && isPrivilegeFunction(bound.name)) return privilegeFunction(bound, this.context, typeOf);
     const ofFields = await fieldsTested(bound, this.rowTypes, typeOf);
     if (ofFields) return ofFields;
