@@ -31,9 +31,9 @@ function isDml(statement: ClientStatement): statement is Dml {
 const MOST_RETRIES = 32;
 
 /** DuckDB gives up at the first parameter that it cannot settle, so each one left is tried with NULL for the others. */
-async function impliedTypes(query: Query): Promise<Map<number, DuckDBType>> {
+async function impliedTypes(query: Query, signal?: AbortSignal): Promise<Map<number, DuckDBType>> {
   const ask = async (isAsked: (index: number) => boolean): Promise<Signature['parameters']> =>
-    (await signatureOf(printQuery(query, { parameter: (index) => (isAsked(index) ? `$p${index}` : 'NULL') })))
+    (await signatureOf(printQuery(query, { parameter: (index) => (isAsked(index) ? `$p${index}` : 'NULL') }), signal))
       .parameters;
   const types = new Map(await ask(() => true));
   const left = new Set(
@@ -98,7 +98,8 @@ export async function inferParameters(
       : isReading(statement)
         ? [await session.bindReading(binder, statement)]
         : [];
-    for (const query of queries) for (const [index, type] of await impliedTypes(query)) types.set(index, type);
+    for (const query of queries)
+      for (const [index, type] of await impliedTypes(query, session.signal)) types.set(index, type);
   } catch (error) {
     // What cannot be inferred is text. A statement that is really at fault fails when it is bound with values.
     if (!(error instanceof SqlError)) throw error;
@@ -107,6 +108,7 @@ export async function inferParameters(
     const type = types.get(index) ?? types.get(model);
     if (type) types.set(index, type);
   }
+  session.signal?.throwIfAborted();
   return types;
 }
 
@@ -137,5 +139,5 @@ export async function resultColumns(
   const query = isReading(statement)
     ? await session.bindReading(session.binder(parameters), statement)
     : isDml(statement) && statement.returning && (await planDml(session.binder(parameters), statement)).returning;
-  return query ? (await signatureOf(printQuery(query, { positions: true }))).columns : undefined;
+  return query ? (await signatureOf(printQuery(query, { positions: true }), session.signal)).columns : undefined;
 }

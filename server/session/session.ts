@@ -107,6 +107,9 @@ export class Session implements StatementRunner {
     };
   };
 
+  /** Stops the work on the client's current message, which may be planning that has no transaction. */
+  signal?: AbortSignal;
+
   /** `running` is the statement's transaction. A statement that is only described has none, and changes no setting. */
   binder(
     parameters: BindContext['parameters'],
@@ -117,6 +120,7 @@ export class Session implements StatementRunner {
     const { store, control } = this;
     const transaction = running ?? control.block?.transaction;
     const catalog = given ?? transaction?.catalog ?? store.head.catalog;
+    const signal = running?.signal ?? this.signal;
     const [names, block] = [this.names(catalog), running && control.block];
     if (block) block.startedAt ??= Date.now();
     // Outside a block the session does not keep a local change, which must still hold for the rest of this statement.
@@ -141,9 +145,9 @@ export class Session implements StatementRunner {
         callee: (call) => callees.find(names, call),
         parameters,
         computations: running && this.computations,
-        signal: running?.signal,
+        signal,
         isRemote: control.cluster.trino !== undefined,
-        describe: (sql) => describe(sql, transaction?.signal),
+        describe: (sql) => describe(sql, signal),
       },
       { login: this.login, setting, configure, now: block?.isReadCommitted ? block.startedAt : undefined },
     );

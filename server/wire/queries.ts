@@ -60,6 +60,7 @@ export class QueryProtocol {
         limit,
       );
     this.running = portal;
+    this.session.signal = portal.stop.signal;
     this.text = portal.text;
     const now = Date.now();
     Object.assign(this.activity, {
@@ -73,6 +74,7 @@ export class QueryProtocol {
       return await work();
     } finally {
       this.running = undefined;
+      this.session.signal = undefined;
       clearTimeout(timer);
     }
   }
@@ -164,12 +166,16 @@ export class QueryProtocol {
   }
 
   private async parametersOf(
-    { statement, oids }: PreparedStatement,
+    { statement, oids, text }: PreparedStatement,
     sent: NonNullable<BindArguments['values']>,
   ): Promise<Expr[]> {
     const open = sent.map(({ bytes, binary }, i) => !oids[i] && needsType(bytes, binary));
     const inferred =
-      statement && open.includes(true) ? await inferParameters(this.session, innerOf(statement)) : undefined;
+      statement && open.includes(true)
+        ? await this.working({ text, stop: new AbortController() }, () =>
+            inferParameters(this.session, innerOf(statement)),
+          )
+        : undefined;
     return sent.map(({ bytes, binary }, i) => {
       const type = open[i] && inferred?.get(i + 1);
       return parameterValue(bytes, type ? postgresType(type).oid : (oids[i] ?? 0), binary);
