@@ -1,4 +1,5 @@
-// Damaged and outsized input may draw any error that has a SQLSTATE, but no crash, hang or internal error.
+// Damaged and outsized input may draw any error that has a SQLSTATE, but no crash, hang or internal error, no
+// stall of the event loop and no swollen process. Time is the server's own, so the machine's load cannot fail a test.
 // SEED picks other input, and FUZZ=10 tries ten times as much.
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -14,26 +15,30 @@ import {
   STARTUP,
   underTimeLimit,
 } from '../support/fuzz/conversations.mjs';
-import { corpus, mutatedStatement, OUTSIZED } from '../support/fuzz/statements.mjs';
+import { corpus, mutatedStatement, OUTSIZED, SWELLING, selfNested } from '../support/fuzz/statements.mjs';
+import { longestTurn, overrun, peakMemory } from '../support/fuzz/vitals.mjs';
 import { cleanUp, launch } from '../support/processes.mjs';
 import { seeded } from '../support/random.mjs';
 import { connectRaw } from '../support/raw-socket.mjs';
 
 const [SEED, SCALE] = [Number(process.env.SEED ?? 1), Number(process.env.FUZZ ?? 1)];
 const HANG_MS = 20_000;
+/** The promise is half a second. CPU time too grows somewhat on a loaded machine, whose cores share their caches. */
+const STALL_MS = 1500;
+const [MEMORY_LIMIT, MOST_BYTES] = ['1GB', 2e9];
 const FINDINGS_SHOWN = 10;
 /** The second is an invalidated engine. */
 const INTERNAL = ['XX000', '57P02'];
 /** What pg-protocol makes of NegotiateProtocolVersion, which it does not know. */
 const NEGOTIATION = 'received invalid response: 76';
 
-vi.setConfig({ testTimeout: 300_000 * SCALE });
+vi.setConfig({ testTimeout: 900_000 * SCALE });
 afterAll(cleanUp);
 
-async function unlessHung(work) {
-  const timer = new AbortController();
-  const hang = sleep(HANG_MS, { fault: 'a hang', isFatal: true }, { signal: timer.signal });
-  return Promise.race([work, hang]).finally(() => timer.abort());
+async function unlessHung({ process: { pid } }, work) {
+  const watch = new AbortController();
+  const fault = overrun(pid, { limitMs: HANG_MS, mostBytes: MOST_BYTES }, watch.signal);
+  return Promise.race([work, fault.then((fault) => ({ fault, isFatal: true }))]).finally(() => watch.abort());
 }
 
 /** `start` gives a child process and a way to try an input on it. Gives the first input that showed each fault. */
@@ -41,7 +46,7 @@ async function findings(start, inputs, show) {
   const found = new Map();
   let subject = await start();
   for (const input of inputs) {
-    const { fault, isFatal } = await unlessHung(subject.attempt(input));
+    const { fault, isFatal } = await unlessHung(subject.child, subject.attempt(input));
     if (fault && (isFatal || !found.has(fault))) found.set(isFatal ? found.size : fault, { fault, input: show(input) });
     if (found.size >= FINDINGS_SHOWN) break;
     if (!isFatal) continue;
@@ -83,7 +88,7 @@ const isInternal = ({ name, code, message }) =>
 
 /** With `hangsUp` the client leaves first, as the server may rightly be waiting for the rest of a message. */
 async function startServer({ hangsUp = false } = {}) {
-  const { server, db } = await startIsolated();
+  const { server, db } = await startIsolated({ PENSTOCK_MEMORY_LIMIT: MEMORY_LIMIT });
   await db.query(FUZZED_TABLE);
   const { child } = server;
   async function attempt(packets) {
@@ -92,7 +97,10 @@ async function startServer({ hangsUp = false } = {}) {
     const closed = new Promise((resolve) => socket.on('close', resolve));
     socket.write(Buffer.concat([...packets, serialize.end()]));
     if (hangsUp) await Promise.race([closed, sleep(30)]).then(() => socket.end());
-    await closed;
+    const health = () => fetch(`${server.http}/healthz`).then((answer) => answer.text(), String);
+    const turnMs = await longestTurn(child.process.pid, health, closed);
+    if (peakMemory(child.process.pid) > MOST_BYTES) return { fault: 'a swollen process', isFatal: true };
+    if (turnMs > STALL_MS) return { fault: `a stall of the event loop for ${turnMs} ms` };
     // Another session must be none the worse.
     if ((await db.value('SELECT 1').catch(() => {})) !== '1') return sleep(200).then(() => crashOf(child));
     const internal = messages.find(isInternal);
@@ -124,6 +132,17 @@ describe('the lexer and the parser', () => {
     const start = through(startServer, ({ name, size }) => underTimeLimit(OUTSIZED[name](size)));
     expect(await findings(start, outsized(190, 900), JSON.stringify)).toEqual([]);
   });
+
+  test('hand it no nest of expressions that it cannot finish or give up', async () => {
+    const start = through(startServer, underTimeLimit);
+    expect(await findings(start, generated(40, selfNested), String)).toEqual([]);
+  });
+
+  test('hand the engine nothing that swells the process', async () => {
+    const start = through(startServer, underTimeLimit);
+    const inputs = generated(60, (random) => random.pick(SWELLING)(random.pick([1e3, 1e5, 1e7, 2e9])));
+    expect(await findings(start, inputs, String)).toEqual([]);
+  });
 });
 
 describe('the wire decoder', () => {
@@ -148,7 +167,7 @@ describe('what fuzzing has found', () => {
     ({ server } = await startIsolated());
   });
   beforeEach(async () => {
-    db = await server.connect({ query_timeout: HANG_MS });
+    db = await server.connect();
   });
 
   test.for([
@@ -163,7 +182,7 @@ describe('what fuzzing has found', () => {
       serialize.describe({ type: 'P', name: 'a' }),
       serialize.sync(),
     ]);
-    expect(await unlessHung(answer)).toContainEqual(expect.objectContaining({ code }));
+    expect(await unlessHung(server.child, answer)).toContainEqual(expect.objectContaining({ code }));
   });
 
   test('long text that is nearly a number or a time is refused without holding up the server', async () => {

@@ -116,3 +116,44 @@ export const OUTSIZED = {
   escapes: (n) => `SELECT E'${'\\x41'.repeat(50 * n)}'`,
   'dollar signs': (n) => `SELECT ${'$a'.repeat(n)}`,
 };
+
+/** Expressions of an integer that give an integer. Most name it more than once when they are expanded. */
+const WRAPPERS = [
+  'nullif(@, 1)',
+  'coalesce(@, 1)',
+  'greatest(@, 1)',
+  'CASE @ WHEN 1 THEN 2 WHEN 2 THEN 3 END',
+  '(@ BETWEEN 1 AND 2)::int',
+  '(@ IN (1, 2, i))::int',
+  '((@, 1) IN ((1, 2), (i, 1)))::int',
+  '(@ * 1.5 / 3)::int',
+  'fmod(@, 3)::int',
+  "split_part((@)::text, ',', 1)::int",
+  'length(upper(trim((@)::text)))',
+  "(nullif(to_jsonb(@), '1') ->> 0)::int",
+  'list_transform([1], lambda x: @)[1]',
+  '(SELECT @)',
+];
+
+/** One or two kinds of expression, nested in each other. */
+export function selfNested(random) {
+  const wrappers = [random.pick(WRAPPERS), random.pick(WRAPPERS)];
+  let expr = 'i';
+  for (let depth = random.pick([8, 24, 40]); depth > 0; depth--) expr = random.pick(wrappers).replace('@', () => expr);
+  return `SELECT ${expr} FROM generate_series(1, 3) i`;
+}
+
+/** Short statements that build values of about a given size, once and for each row of a batch. */
+export const SWELLING = [
+  (n) => `range(${n})`,
+  (n) => `repeat('x', ${n})`,
+  (n) => `lpad('x', ${n})`,
+  (n) => `array_fill(1, ARRAY[${n}])`,
+  (n) => `list_resize([1], ${n})`,
+  (n) => `printf('%*d', ${n}, 1)`,
+  (n) => `format('%*s', ${n}, 1)`,
+  (n) => `replace(repeat('x', 1000), 'x', repeat('y', ${n} / 1000))`,
+].flatMap((value) => [
+  (n) => `SELECT len(${value(n)})`,
+  (n) => `SELECT sum(len(${value(`(${n} + i)`)})) FROM generate_series(1, 2048) i`,
+]);
