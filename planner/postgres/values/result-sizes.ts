@@ -253,7 +253,10 @@ export function sizing(written: Expr): 'count' | 'join' | 'multiple' | 'copy' | 
 export async function withSize<T extends Call | OperatorExpr>(part: T, written: Expr, typeOf: TypeOf): Promise<T> {
   const name = nameOf(part);
   const builds = (REWRITTEN.get(nameOf(written)) ?? [nameOf(written)]).includes(name);
-  const isPlain = part.kind === 'operator' || !(part.argNames?.some(Boolean) || part.over);
+  const hasClauses =
+    part.kind === 'call' &&
+    (part.argNames?.some(Boolean) || part.over || part.distinct || part.filter || part.orderBy?.length);
+  const isPlain = !hasClauses && !part.args.some((arg) => arg.kind === 'form' && arg.form === 'UNPACK');
   const formula =
     builds && isPlain && !part.size ? (BY_COUNT.get(name) ?? BY_MULTIPLE.get(name) ?? BY_COPY.get(name)) : undefined;
   const size = await formula?.(part.args, typeOf);
