@@ -4,8 +4,8 @@ import { LRUCache } from 'lru-cache';
 import { engineError } from '../engine-error.ts';
 import { quoteText } from '../quote.ts';
 import { printType, readType } from '../syntax/types.ts';
+import { paced } from '../tree/pacing.ts';
 import type { TypedColumn } from '../tree/query.ts';
-import { paced } from './pacing.ts';
 import { sizeCheck } from './size-check.ts';
 
 let instance: Promise<DuckDBInstance> | undefined;

@@ -6,10 +6,10 @@
 
 import { SqlError } from '../../parser/error.ts';
 import { SMALL_BYTES } from '../../parser/printing/size-guards.ts';
-import { paced } from '../../parser/queries/pacing.ts';
 import { functionTraits } from '../../parser/queries/scratch-database.ts';
 import { PRIVATE } from '../../parser/quote.ts';
 import { call, cast, form, NULL, number, operator } from '../../parser/tree/build.ts';
+import { paced } from '../../parser/tree/pacing.ts';
 import type { Expr } from '../../parser/tree/query.ts';
 import { childrenOf, contains, mapChildrenAsync, substitute } from '../../parser/tree/walk.ts';
 import { isAggregateOrWindow, leavesOf, outwards, type Scope, type TypeOf } from '../expressions/scope.ts';
