@@ -83,7 +83,7 @@ export async function queries() {
 
 /** How many calls of `one` the clients finish in a second, each making the next as soon as it is answered. */
 async function rate(clients, one) {
-  const [started, SECONDS] = [performance.now(), 3];
+  const [started, SECONDS] = [performance.now(), 2];
   let calls = 0;
   const work = async (client) => {
     while (performance.now() - started < SECONDS * 1000) await one(client, calls++);
@@ -106,7 +106,7 @@ export async function smallStatements() {
   );
   const compare = async (title, count, atLeast, one) => {
     const rates = [[], []];
-    for (let round = 0; round < 3; round++)
+    for (let round = 0; round < 7; round++)
       for (const [i, clients] of crowds.entries()) rates[i].push(await rate(clients.slice(0, count), one));
     const [ours, theirs] = rates.map(median);
     report(`${title} from ${count} clients, rate over PostgreSQL`, {
