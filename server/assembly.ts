@@ -26,7 +26,11 @@ interface Assembly {
 
 export function assemble(store: Store, connectors: Connectors, maintenanceMs: number, log: Logger): Assembly {
   // Jobs open sessions, and sessions use the scheduler. These two closures break the cycle, and are called only later.
-  const scheduler: Scheduler = new Scheduler(() => definitions(), log);
+  const scheduler: Scheduler = new Scheduler(
+    () => definitions(),
+    () => new Map(store.locks.waits.map(({ locker, since }) => [locker.objectId, since])),
+    log,
+  );
   const openSession = (options: SessionOptions): Session =>
     new Session(store, dispatcher, insertGroups, trinoClient, options);
 

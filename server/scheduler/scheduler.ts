@@ -37,6 +37,8 @@ export interface Job {
   /** For a job that reads files, those that wait to be loaded. Undefined until it has listed them. */
   pendingFiles?(): PendingFiles | undefined;
 
+  /** The ids of the other jobs whose work a run does first, and so may wait for. */
+  prerequisites?(): readonly number[];
   /** Set if work that a user asks for does all that a run does, so that its success clears the job's failure. */
   readonly healsByRequest?: boolean;
   /** Does work that a user asks for, and returns a report of it. */
@@ -101,6 +103,7 @@ const FIRST_BACKOFF_MS = 250;
 const MAX_BACKOFF_MS = 15_000;
 /** A job keeps its slot during a shorter wait, so that a healthy job does not queue again after each request. */
 const BRIEF_WAIT_MS = 100;
+const RECHECK_MS = 250;
 const MAX_TIMER_MS = 3_600_000;
 /** A running statement holds one of the 128 threads of Node's pool, which all clusters and clients share. */
 const MAX_OPEN_ENDED = 64;
@@ -137,9 +140,10 @@ export class Scheduler {
   private awake = false;
   private stopped = false;
 
-  /** `definitions` gives the jobs that should exist now. */
+  /** `definitions` gives the jobs that should exist now, and `lockWaits` since when each has waited for a lock. */
   constructor(
     private readonly definitions: () => readonly JobDefinition[],
+    private readonly lockWaits: () => ReadonlyMap<number | undefined, number>,
     private readonly log: Logger,
   ) {}
 
@@ -269,7 +273,15 @@ export class Scheduler {
     this.reconcile();
     const entries = [...this.entries.values()];
     const waiting = entries.map((entry) => ({ entry, at: this.dueAt(entry) ?? Infinity })).sort((a, b) => a.at - b.at);
-    const running = entries.filter(({ hasSlot }) => hasSlot).map(({ definition }) => definition);
+    const lockWaits = this.lockWaits();
+    // A job that is held up by a lock lends its slot to others. It holds locks itself, so it goes on without one.
+    const isHeldUp = ({ definition, job }: ScheduledJob): boolean =>
+      lockWaits.size > 0 &&
+      !definition.isOpenEnded &&
+      [definition.id, ...(job.prerequisites?.() ?? [])].some(
+        (id) => (lockWaits.get(id) ?? Infinity) < Date.now() - BRIEF_WAIT_MS,
+      );
+    const running = entries.filter((entry) => entry.hasSlot && !isHeldUp(entry)).map(({ definition }) => definition);
     const queuedSince = new Map(entries.map((entry) => [entry, entry.queued?.since]));
     for (const entry of entries) entry.queued = undefined;
     const takesSlot = (entry: ScheduledJob): boolean => {
@@ -281,14 +293,14 @@ export class Scheduler {
 
     // A run that is under way may hold a snapshot, so it goes before any that has yet to start.
     for (const entry of entries) if (entry.resume && takesSlot(entry)) entry.resume();
+    const now = Date.now();
+    for (const { entry, at } of waiting) if (at <= now && takesSlot(entry)) this.occupy(entry, this.run(entry));
+    const next = waiting.find(({ at }) => at > now);
+    // Nothing announces that a holder of a slot has begun to wait for a lock.
+    const longest = entries.some(({ queued }) => queued) ? RECHECK_MS : MAX_TIMER_MS;
     clearTimeout(this.timer);
-    for (const { entry, at } of waiting) {
-      if (at > Date.now()) {
-        this.timer = setTimeout(this.wake, Math.min(at - Date.now(), MAX_TIMER_MS));
-        break;
-      }
-      if (takesSlot(entry)) this.occupy(entry, this.run(entry));
-    }
+    if (next || longest === RECHECK_MS)
+      this.timer = setTimeout(this.wake, Math.min((next?.at ?? Infinity) - Date.now(), longest));
   }
 
   private recovered(entry: ScheduledJob): void {

@@ -97,3 +97,19 @@ test('a table says that its own refresh is too slow, and one below it names it',
   await says('below', 'late', expect.stringMatching(above));
   await db.query('DROP DYNAMIC TABLE below; DROP DYNAMIC TABLE heavy');
 });
+
+test('jobs that wait for a lock, or for a table that does, leave their slots to others', async () => {
+  await db.query('CREATE VCLUSTER locked MAX_CONCURRENCY = 2');
+  await flow('stuck', 'locked');
+  for (const name of ['stuck_a', 'stuck_b'])
+    await db.query(`CREATE DYNAMIC TABLE ${name} ${FAST} VCLUSTER = 'locked' AS SELECT n FROM stuck_sum`);
+  await shows('SELECT n FROM stuck_b', '1');
+  const holder = await server.connect();
+  await holder.query("BEGIN; ALTER DYNAMIC TABLE stuck_sum SET TARGET_LAG = '1 second'");
+  await db.query('INSERT INTO stuck VALUES (2)');
+  await says('stuck_sum', 'late', `waits for a lock on public.stuck_sum, held by session ${holder.processID}`);
+  await flow('free', 'locked');
+  await shows('SELECT n FROM free_sum', '1');
+  await holder.query('ROLLBACK');
+  await shows('SELECT n FROM stuck_b', '3');
+});

@@ -3,7 +3,7 @@ import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import type { Job } from '../../scheduler/scheduler.ts';
 import type { Refresher } from './refresher.ts';
-import { heldBackBy, isBehind, isStale } from './staleness.ts';
+import { heldBackBy, isBehind, isStale, upstreamOf } from './staleness.ts';
 
 /** A table that becomes idle records one NO_DATA run, no sooner than this after its last refresh. */
 const IDLE_NOTE_MS = 1000;
@@ -64,6 +64,10 @@ export class RefreshJob implements Job {
     this.staleSince = stale ? (this.staleSince ?? Date.now()) : undefined;
     if (this.staleSince !== undefined) return this.turnAfter(this.staleSince);
     return this.notedIdle === this.asOf ? undefined : this.turnAfter(this.asOf + IDLE_NOTE_MS);
+  }
+
+  prerequisites(): readonly number[] {
+    return this.pulls ? upstreamOf(this.store.head, this.table).map(({ id }) => id) : [];
   }
 
   async run(signal: AbortSignal): Promise<void> {
