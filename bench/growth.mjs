@@ -4,6 +4,7 @@ import { writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { against, median, report, residentMb, timed } from '../tests/support/measure.mjs';
 import { startPenstock } from '../tests/support/penstock.mjs';
+import { until } from '../tests/support/processes.mjs';
 import { startPostgres } from '../tests/support/services.mjs';
 
 const MAX_RATIO = 12;
@@ -64,12 +65,12 @@ async function pipeCase({ db, server }, size) {
   const folder = server.folder(name);
   for (let i = 0; i < size; i++) folder.put(`${i}.csv`, `${i}\n`);
   await db.query(`CREATE TABLE t (id int); CREATE EXTERNAL VOLUME v LOCATION '${folder.url}';
-    CREATE PIPE p AS COPY INTO t FROM VOLUME v USING CSV`);
+    CREATE PIPE p BATCH_INTERVAL_IN_SECONDS = 0.01 AS COPY INTO t FROM VOLUME v USING CSV`);
   await refresh();
   await refresh();
   return (run) => {
-    folder.put(`new${run}.csv`, '0\n');
-    return timed(refresh);
+    folder.put(`new${run}.csv`, `${-1 - run}\n`);
+    return timed(() => until(() => db.value(`SELECT 1 FROM t WHERE id = ${-1 - run}`)));
   };
 }
 

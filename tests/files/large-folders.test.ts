@@ -1,5 +1,17 @@
 // A pipe follows a folder of many files by the kernel's events, and must notice all that a whole listing would.
-import { appendFileSync, linkSync, readdirSync, renameSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
+import {
+  appendFileSync,
+  closeSync,
+  linkSync,
+  openSync,
+  readdirSync,
+  renameSync,
+  symlinkSync,
+  unlinkSync,
+  utimesSync,
+  writeFileSync,
+  writeSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { startPenstock } from '../support/penstock.mjs';
@@ -81,6 +93,19 @@ test('a linked file loads as it grows by its other name', async () => {
   write(appendFileSync, hard, '2\n');
   write(writeFileSync, soft, '3\n');
   await loads('1,2,3');
+});
+
+test('REFRESH finds a write that gave no event', async () => {
+  const [{ at, refresh }, outside] = [await largePipe('unseen'), join(server.folder('drafts').path, 'draft')];
+  const file = openSync(outside, 'a');
+  write((_, text) => writeSync(file, text), outside, '1\n');
+  linkSync(outside, at('late.csv'));
+  unlinkSync(outside);
+  await refresh();
+  writeSync(file, '2\n');
+  closeSync(file);
+  await refresh();
+  expect(await db.value('SELECT sum(id) FROM unseen')).toBe('3');
 });
 
 test('a folder that is replaced is listed again', async () => {

@@ -99,7 +99,7 @@ export class FilePipeJob implements Job {
    * its load record moves to the new name.
    */
   private async list({ files, seen }: PipeFiles, signal: AbortSignal, whole = false): Promise<Listing> {
-    const changes = whole ? undefined : await files.listChanges?.([...this.unfinished, ...seen.missedPaths()]);
+    const changes = await files.listChanges?.(whole ? 'all' : [...this.unfinished, ...seen.missedPaths()]);
     const listing = (changes?.files ?? (await files.list(signal))).filter(holdsData);
     this.unfinished.clear();
     for (const { path } of listing) this.unfinished.add(path);
@@ -176,10 +176,8 @@ export class FilePipeJob implements Job {
     const { seen } = opened;
     const records =
       action === 'replay' ? [await replayRejects(this.runtime.store, this.pipe, signal, convertFileRejects)] : [];
-    const listing = await afterSettling(
-      async () => (await this.list(opened, signal, action !== 'refresh')).files,
-      signal,
-    );
+    // Some writes give no event, and a request must find all that was written before it.
+    const listing = await afterSettling(async () => (await this.list(opened, signal, true)).files, signal);
     const chosen =
       action === 'refresh'
         ? listing

@@ -43,7 +43,7 @@ export interface FileSource {
   check(signal?: AbortSignal): Promise<void>;
   list(signal?: AbortSignal): Promise<FileEntry[]>;
   /** Lists what may have changed since the last call, and the paths in `also`. It lists everything when it cannot tell. */
-  listChanges?(also: Iterable<string>): Promise<Listing>;
+  listChanges?(also: Iterable<string> | 'all'): Promise<Listing>;
   find(path: string, signal?: AbortSignal): Promise<FileEntry | undefined>;
   /** Returns the local files that some process has open for writing, as far as the system shows. */
   beingWritten?(files: readonly FileEntry[]): Promise<Set<FileEntry>>;

@@ -69,7 +69,11 @@ export class FolderEvents {
 
   close(): void {
     this.isClosed = true;
-    for (const watcher of this.watchers.values()) watcher.close();
+    for (const watcher of this.watchers.values()) {
+      watcher.close();
+      // Closing queues an event too, which Node does not report, and which can crowd out those of other pipes.
+      countEvent();
+    }
     this.watchers.clear();
   }
 }

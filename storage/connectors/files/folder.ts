@@ -236,14 +236,14 @@ export class Folder implements FileSource {
     return isComplete ? { files: [...found.values()].sort(byPath), paths } : undefined;
   }
 
-  async listChanges(also: Iterable<string>): Promise<Listing> {
+  async listChanges(also: Iterable<string> | 'all'): Promise<Listing> {
     await this.check();
     const stats = await statOf(this.path).catch(() => undefined);
     const identity = stats && [stats.dev, identityOf(stats), stats.mode, stats.uid, stats.gid].join();
     const { followed } = this;
     const isCurrent =
       followed && followed.identity === identity && performance.now() - followed.since < WHOLE_LISTING_MS;
-    const changes = isCurrent && (await this.listFollowed(followed, also));
+    const changes = isCurrent && also !== 'all' && (await this.listFollowed(followed, also));
     if (changes) return changes;
     this.close();
     if (this.isLarge && identity)
