@@ -10,7 +10,8 @@ const KINDS = {
   temporaryTables: {
     what: 'temporary tables',
     flag: '--temp-table-limit',
-    advice: 'Drop a temporary table (deleted rows count until the next clean-up), write fewer rows',
+    advice:
+      'Drop a temporary table and commit (deleted and truncated rows count until the next clean-up), write fewer rows',
     most: 8 * GB,
     share: 1 / 4,
   },

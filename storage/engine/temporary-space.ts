@@ -52,6 +52,7 @@ export function temporaryTarget(catalog: Catalog, sql: string): TemporaryTable |
 /** What an open transaction has added to its session's temporary tables. */
 interface Charge {
   readonly home: string;
+  readonly tableIds: Set<number>;
   bytes: number;
   isWriting: boolean;
 }
@@ -65,6 +66,7 @@ export class TemporarySpace {
   private databaseBytes = 0;
   private writtenBytes = 0;
   private readonly inTurn = pLimit(1);
+  private readonly oneMeasurement = pLimit(1);
 
   /** `rows` runs a query outside any transaction. */
   constructor(
@@ -74,8 +76,14 @@ export class TemporarySpace {
 
   /** Runs a statement of `transaction` that writes to `table`. If it is refused, the transaction must roll back. */
   async watch<T>(transaction: object, table: TemporaryTable, run: () => Promise<T>, interrupt: () => void): Promise<T> {
-    const charge = this.charges.get(transaction) ?? { home: table.home, bytes: 0, isWriting: false };
+    const charge = this.charges.get(transaction) ?? {
+      home: table.home,
+      tableIds: new Set(),
+      bytes: 0,
+      isWriting: false,
+    };
     this.charges.set(transaction, charge);
+    charge.tableIds.add(table.id);
     this.tables.set(table.id, table);
     await this.inTurn(async () => {
       await this.sample();
@@ -142,13 +150,22 @@ export class TemporarySpace {
       const sum = (some: typeof held): number => some.reduce((total, [, bytes]) => total + bytes, 0);
       return this.limit.refusal(sum(held.filter(([each]) => each === home)), sum(held));
     };
-    if (!judge() && Date.now() - this.measuredAt < MEASURE_EVERY_MS) return undefined;
-    await this.measure();
+    if (!judge()) {
+      // No statement waits for the routine measurement, and the next one makes up for its failure.
+      if (Date.now() - this.measuredAt > MEASURE_EVERY_MS) this.startMeasuring().catch(() => {});
+      return undefined;
+    }
+    await this.startMeasuring();
     return judge();
   }
 
+  private startMeasuring(): Promise<void> {
+    this.measuredAt = Date.now();
+    return this.oneMeasurement(() => this.measure());
+  }
+
   private async measure(): Promise<void> {
-    const [before, open] = [new Map(this.settled), new Set([...this.charges.values()].map(({ home }) => home))];
+    const [before, open] = [new Map(this.settled), [...this.charges.values()]];
     const measured = new Map<string, number>();
     for (const table of [...this.tables.values()]) {
       const sql = `SELECT ${committedBytes(liveTable(table), table.keys)} + ${committedBytes(historyTable(table), 0)} AS bytes`;
@@ -158,7 +175,7 @@ export class TemporarySpace {
       });
       if (row) measured.set(table.home, (measured.get(table.home) ?? 0) + Number(row.bytes));
       // A table that is missing was dropped, unless an open transaction is creating it.
-      else if (!open.has(table.home)) this.tables.delete(table.id);
+      else if (!open.some(({ tableIds }) => tableIds.has(table.id))) this.tables.delete(table.id);
     }
     // The measurement may have missed the transactions that ended during it.
     for (const [home, bytes] of this.settled) {
