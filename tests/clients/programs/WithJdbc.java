@@ -75,7 +75,7 @@ public class WithJdbc {
     db.setSchema("shop");
     check(db.getSchema(), "shop");
     db.setTransactionIsolation(Connection.TRANSACTION_READ_COMMITTED);
-    check(db.getTransactionIsolation(), Connection.TRANSACTION_REPEATABLE_READ);
+    check(db.getTransactionIsolation(), Connection.TRANSACTION_READ_COMMITTED);
     check(db.isValid(5), true);
   }
 

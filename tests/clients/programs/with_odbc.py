@@ -98,8 +98,19 @@ class Odbc(unittest.TestCase):
         self.end(ROLLBACK)
         self.assertEqual(self.sql("SELECT id FROM t ORDER BY id"), [["1"], ["2"]])
 
+    def test_error_while_running_keeps_earlier_writes(self):
+        self.connect()
+        self.begin()
+        self.sql("INSERT INTO t VALUES (1)")
+        with self.assertRaises(Failure):
+            self.sql("SELECT name::int FROM people")
+        self.sql("INSERT INTO t VALUES (2)")
+        self.end(COMMIT)
+        self.assertEqual(self.sql("SELECT id FROM t ORDER BY id"), [["1"], ["2"]])
+
     def test_error_that_undoes_earlier_writes_is_not_passed_over(self):
         self.connect()
+        self.sql("SET default_transaction_isolation = 'repeatable read'")
         self.begin()
         self.sql("INSERT INTO t VALUES (1)")
         with self.assertRaises(Failure):
