@@ -30,6 +30,10 @@ function isConstant(expr: Expr): boolean {
   return expr.kind === 'cast' ? isConstant(expr.operand) : expr.kind === 'literal' || expr.kind === 'parameter';
 }
 
+function isLargeNumber(expr: Expr): boolean {
+  return expr.kind === 'literal' && Number(expr.text) >= 1000;
+}
+
 /**
  * Where a call is printed. `loop` is a lambda that runs for each element of a list. Only `query` allows a subquery: none
  * may stand in a lambda, a TRY or an argument that must be constant, and a lone expression may yet be put into one.
@@ -47,7 +51,9 @@ export function guardedCall(
   const computed = args.flatMap((arg, i) => (isConstant(arg) ? [] : [i]));
   const isFoldable = !args.some((arg) => contains(arg, ({ kind }) => kind === 'column' || kind === 'subquery'));
   // DuckDB computes a constant while it plans: several times over, and deaf to interrupts. A subquery prevents that.
-  const isDeferred = isFoldable && surroundings === 'query';
+  // A text that looks short stays a constant, as a format or a key must be one.
+  const isDeferred =
+    isFoldable && surroundings === 'query' && (size.isList || args.some((arg) => contains(arg, isLargeNumber)));
   const factor = isFoldable && !isDeferred && size.isList ? FOLDED_LIST_FACTOR : 1;
   // The check repeats the arguments, so a lambda takes them in unless all are columns.
   const isInline = computed.every((i) => args[i]?.kind === 'column');

@@ -92,10 +92,10 @@ class LongList {
   private item(start: number, end: number): Expr | ParsedItem {
     const { tokens, source } = this;
     const [first, last] = [tokens[start] as Token, tokens[end - 1] as Token];
-    const isNegative =
-      end - start === 2 && keyword(first) === '-' && last.kind === 'number' && /[1-9]/.test(last.value);
-    const constant = first === last || isNegative ? constantOf(last, source) : undefined;
-    if (constant) return isNegative ? { kind: 'literal', type: 'number', text: `-${last.value}` } : constant;
+    const constant = this.constant(start, end);
+    if (constant) return constant;
+    const array = this.array(start, end);
+    if (array) return array;
     const operand = this.castOperand(start, end);
     const value = operand && operand.kind !== 'word' ? constantOf(operand, source) : undefined;
     const own = tokens.slice(start, end);
@@ -105,9 +105,46 @@ class LongList {
         : own.some((token) => QUERY_WORDS.has(keyword(token)))
           ? `\0${start}`
           : source.slice(first.start, last.end);
-    const index = this.known.get(key) ?? this.parsed.push(own) - 1;
+    return { kind: 'parsed', index: this.indexOf(key, own), constant: value, at: first.start };
+  }
+
+  /** The place among the parsed items of the first that has this key. */
+  private indexOf(key: string, tokens: Token[]): number {
+    const index = this.known.get(key) ?? this.parsed.push(tokens) - 1;
     this.known.set(key, index);
-    return { kind: 'parsed', index, constant: value, at: first.start };
+    return index;
+  }
+
+  private constant(start: number, end: number): Expr | undefined {
+    const [first, last] = [this.tokens[start] as Token, this.tokens[end - 1] as Token];
+    if (first === last) return constantOf(last, this.source);
+    const isNegative = end - start === 2 && keyword(first) === '-' && last.kind === 'number';
+    const magnitude = isNegative ? constantOf(last, this.source) : undefined;
+    // An exact zero has no sign.
+    return !magnitude || /^[0.]+(e.*)?$/i.test(last.value)
+      ? magnitude
+      : { kind: 'literal', type: 'number', text: `-${last.value}` };
+  }
+
+  /** An item that is an ARRAY of constants, or a cast of one. The grammar reads the cast with an empty array. */
+  private array(start: number, end: number): Expr | ParsedItem | undefined {
+    const { tokens, source } = this;
+    if (keyword(tokens[start]) !== 'array' || keyword(tokens[start + 1]) !== '[') return undefined;
+    const args: Expr[] = [];
+    let close = start + 1;
+    while (keyword(tokens[close]) !== ']') {
+      const from = close + 1;
+      close = from + (keyword(tokens[from]) === '-' ? 2 : 1);
+      const element = close < end && [',', ']'].includes(keyword(tokens[close])) && this.constant(from, close);
+      if (!element || element.kind === 'form') return undefined;
+      args.push(element);
+    }
+    const [at, constant] = [tokens[start]?.start, { kind: 'form', form: 'ARRAY', args } as const];
+    if (close === end - 1) return constant;
+    const cast = source.slice(tokens[close]?.end, tokens[end - 1]?.end);
+    if (!AFTER_COLONS.test(cast)) return undefined;
+    const own = [...tokens.slice(start, start + 2), ...tokens.slice(close, end)];
+    return { kind: 'parsed', index: this.indexOf(`\0array${cast}`, own), constant, at };
   }
 
   /** The one token that an item casts, if the item is no more than a cast. */

@@ -80,7 +80,7 @@ import {
   mayReadLongDocument,
   withDocumentsComputed,
 } from './long-constants.ts';
-import { isLongList, packedRows, withListPacked } from './long-lists.ts';
+import { isLongList, packedRows, withListPacked, withNumbersAsText } from './long-lists.ts';
 import { typeParameters } from './open-parameters.ts';
 import { isPrivilegeFunction, privilegeFunction } from './privilege-functions.ts';
 import { bareUser, checkNotSessionName, checkSettersAlwaysRun } from './session-functions.ts';
@@ -102,6 +102,7 @@ export class Binder implements QueryBinder {
   private readonly rowTypes = new Set<string>();
   private readonly growth = new Growth();
   private cteCount = 0;
+  private tryDepth = 0;
   /** How much text the constants bound so far put into SQL. A caller that discards a binding sets it back. */
   constantCharacters = 0;
   /** Whether a `char(n)` has been met. Until then no expression need be searched for one. */
@@ -285,9 +286,17 @@ export class Binder implements QueryBinder {
       expr,
       scope,
       this.growth.remembering(typesIn(scope, describe)),
-      () => this.rewritten(expr, scope),
+      () =>
+        expr.kind === 'form' && expr.form === 'TRY'
+          ? this.tried(expr, scope)
+          : this.rewritten(withNumbersAsText(expr), scope),
       signal,
     );
+  }
+
+  private tried(expr: Expr, scope: Scope): Promise<Expr> {
+    this.tryDepth++;
+    return this.rewritten(expr, scope).finally(() => this.tryDepth--);
   }
 
   private async rewritten(expr: Expr, scope: Scope): Promise<Expr> {
@@ -361,11 +370,11 @@ export class Binder implements QueryBinder {
     return constant;
   }
 
-  /** Lists stay as they are written in a stored query, whose state depends on its plan, and in a lambda. */
+  /** Lists stay as they are written in a stored query, whose state depends on its plan, and in a lambda or a TRY. */
   private mayPack(scope: Scope): boolean {
     const { isStored, isRemote, facts } = this.context;
     const isInLambda = [...outwards(scope)].some(({ variables }) => variables);
-    return !isStored && !isRemote && !facts.detached && !isInLambda && !isStoredQuery(scope);
+    return !isStored && !isRemote && !facts.detached && !isInLambda && this.tryDepth === 0 && !isStoredQuery(scope);
   }
 
   private characters(scope: Scope): BpcharRewriter | undefined {

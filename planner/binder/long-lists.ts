@@ -1,7 +1,7 @@
 /** Long lists of constants in IN, ARRAY and VALUES, which reach DuckDB packed. Their items are already bound. */
 
-import { isInteger } from '../../parser/syntax/types.ts';
-import { call, cast, NULL, select } from '../../parser/tree/build.ts';
+import { isDecimal, isFloat, isInteger } from '../../parser/syntax/types.ts';
+import { call, cast, NULL, select, text } from '../../parser/tree/build.ts';
 import { isPauseDue, pause } from '../../parser/tree/pacing.ts';
 import type { Cast, Expr, From, SpecialForm } from '../../parser/tree/query.ts';
 import { mapInTurn } from '../../parser/tree/walk.ts';
@@ -14,6 +14,7 @@ import { withCommonOperand } from '../postgres/values/common-types.ts';
 const LONG_LIST = 5000;
 /** An array loses nothing by being packed. */
 const LONG_ARRAY = 500;
+const MANY_NUMBERS = 8;
 
 /** A list in which the strings have the type that DuckDB would give them. Undefined if that is not known. */
 async function packed(items: readonly Expr[], beside: Expr | undefined, typeOf: TypeOf): Promise<Expr | undefined> {
@@ -35,6 +36,22 @@ async function packedForm(expr: SpecialForm, typeOf: TypeOf): Promise<Expr | und
   const list = hasOwnType(operand) ? await packed(expr.args.slice(1), operand, typeOf) : undefined;
   const query = list && select([call('unnest', list)]);
   return query && withCommonOperand({ kind: 'subquery', test: 'any', comparison: '=', operand, query }, typeOf);
+}
+
+/**
+ * Spells a cast of many numbers to an array of floats or decimals, such as an embedding, as a cast of one string. Each
+ * element is read from its digits either way, and one by one they would take a millisecond each to plan.
+ */
+export function withNumbersAsText(expr: Expr): Expr {
+  if (expr.kind !== 'cast' || expr.operand.kind !== 'form' || expr.operand.form !== 'ARRAY') return expr;
+  const [{ args }, element] = [expr.operand, expr.type.replace(/\[\]$/, '')];
+  if (args.length < MANY_NUMBERS || element === expr.type || !(isFloat(element) || isDecimal(element))) return expr;
+  const numbers = args.flatMap((arg) =>
+    arg.kind === 'literal' && arg.type === 'number' && /^-?[\d.]+(e[+-]?\d+)?$/i.test(arg.text) ? arg.text : [],
+  );
+  if (numbers.length < args.length) return expr;
+  // An exact zero has no sign, and a float's would keep it.
+  return { ...expr, operand: text(`{${numbers.map((each) => (/^-[0.]+(e.*)?$/i.test(each) ? '0' : each))}}`) };
 }
 
 /** Whether this is a long IN or ARRAY list, or a cast of a long array. */

@@ -222,7 +222,10 @@ export class Growth {
     const hasLongConstant = own.some((part) =>
       childrenOf(part).some((arg) => (textOf(arg)?.length ?? 0) > SMALL_BYTES),
     );
-    const columns = [...operands.keys()].filter((operand) => operand.kind === 'column').map(({ path }) => path.join());
+    // Equal expressions must get equal marks, whether or not their columns are qualified.
+    const columns = [...operands.keys()]
+      .filter((operand) => operand.kind === 'column')
+      .map(({ path }) => path.at(-1)?.toLowerCase());
     const isDoubled = kind !== 'copy' && new Set(columns).size < columns.length;
     const multiplies = kind === 'count' || kind === 'multiple';
     const grows = multiplies || operands.size + Number(hasLongConstant) > 1;

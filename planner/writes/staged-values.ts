@@ -202,7 +202,9 @@ export function shouldStage(binder: Binder, rows: Rows): boolean {
     contains(givenValue(part, binder), (inner) => (stringOf(inner)?.length ?? 0) >= LONG_TEXT);
   const callsOut = (part: Expr): boolean => part.kind === 'call' && callee?.(part) !== undefined;
   const has = (test: (part: Expr) => boolean): boolean => rows.some((row) => row.some((cell) => contains(cell, test)));
-  return parameters !== 'open' && (hasManyRows(rows) || has(isLong)) && !has(callsOut);
+  const isLongArray = (part: Expr): boolean =>
+    part.kind === 'form' && part.form === 'ARRAY' && part.args.length >= MANY_CELLS;
+  return parameters !== 'open' && (hasManyRows(rows) || has(isLong) || has(isLongArray)) && !has(callsOut);
 }
 
 /** The cells that stay SQL, as a FROM item that has a row for each staged row with any such cell. */

@@ -102,6 +102,7 @@ describe('large values', () => {
     "SELECT generate_series(timestamp '2000-01-01', '2030-01-01', interval '1 second')",
     "SELECT count(*) FROM generate_series(timestamptz '2000-01-01', '200000-01-01', interval '1 day')",
     'SELECT count(*) FROM generate_series(0, 1000000000, 0.5)',
+    'SELECT list_transform([600000000], lambda n: len(range(0, n, 1)))',
     "SELECT length(repeat('x', 2000000000))",
     "SELECT length(lpad('x', 2000000000))",
     'SELECT cardinality(array_fill(1, ARRAY[30000, 30000]))',
@@ -136,6 +137,15 @@ describe('large values', () => {
     ["SELECT length(replace(repeat('x', 100000) || 'z', 'z', repeat('y', 100000)))", '200000'],
     ["SELECT string_agg(i::text, repeat('-', 1 + 1) ORDER BY i) FROM t", '1--7'],
     ["SELECT s || i || '!' FROM (SELECT * FROM t WHERE i = 7) u GROUP BY s || i", 'a,b7!'],
+    ["SELECT count(*) FROM (SELECT generate_series(now() - interval '7 days', now(), interval '1 day')) s", '8'],
+    [
+      "SELECT (list_transform([timestamp '2020-01-01'], lambda d: len(range(d, d + interval '2 days', interval '1 day'))))[1]",
+      '2',
+    ],
+    ['SELECT s || t.s FROM t WHERE i = 7 GROUP BY s || s', 'a,ba,b'],
+    ["SELECT string_agg(DISTINCT repeat('-', 1 + 1) || s, '' ORDER BY repeat('-', 1 + 1) || s) FROM t", '----a,b'],
+    ["SELECT strftime(date '2020-01-01' + i, replace('%x', 'x', upper('y'))) FROM t", '2020'],
+    ['SELECT lpad(s, k) IS NULL FROM (VALUES (NULL::text, 2000000000)) v (s, k)', 't'],
     ["SELECT try(length(repeat('x', 20000)))", '20000'],
     ['SELECT repeat(s, NULL::int) IS NULL AND lpad(NULL, i) IS NULL FROM t WHERE i = 7', 't'],
   ])('%s is answered', async ([text, value]) => {

@@ -137,6 +137,19 @@ test('a prepared INSERT of many rows is described, and runs twice', async () => 
   ]);
 });
 
+test('an INSERT takes many long arrays', async () => {
+  const vector = (row) => `ARRAY[${times(1536, (i) => (i - row) / 4)}]${row % 2 ? '::real[]' : ''}`;
+  await client.query('CREATE TABLE embeddings (id int, v real[])');
+  await client.query(`INSERT INTO embeddings VALUES ${times(80, (row) => `(${row}, ${vector(row)})`)}`);
+  expect(
+    await client.value('SELECT count(*) FROM embeddings WHERE v[1] = -id / 4.0 AND v[1536] = (1535 - id) / 4.0'),
+  ).toBe('80');
+});
+
+test('a long list may stand in a TRY', async () => {
+  expect(await client.value(`SELECT try(i IN (${times(6000, (i) => i)})) FROM (VALUES (7)) v (i)`)).toBe('t');
+});
+
 test('array parameters of 120,000 items are searched and unnested', async () => {
   const ids = times(120_000, (i) => 2 * i);
   await client.query('CREATE TABLE a (id int, s text)');

@@ -75,6 +75,13 @@ const series: Formula = async (args, typeOf) => {
     return undefined;
   if (args.length === 1) return counted(args, 0, String(ELEMENT_BYTES));
   const types = step ? await mapInTurn(args, (arg) => typeOf(arg)) : [];
+  // A lambda's variable has no known type, so its text tells whether it is a number or a time.
+  if (types.includes(undefined)) {
+    const read = (value: string, type: string): string => `TRY_CAST(CAST(${value} AS VARCHAR) AS ${type})`;
+    const numbers = seriesBytes(read('$1', 'DOUBLE'), read('$2', 'DOUBLE'), read('$3', 'DOUBLE'), false);
+    const times = seriesBytes(read('$1', 'TIMESTAMP'), read('$2', 'TIMESTAMP'), read('$3', 'INTERVAL'), true);
+    return { most: `coalesce(${numbers}, ${times})`, place: typedPlace(args) };
+  }
   if (!types.some((type) => /^(DATE|TIMESTAMP|INTERVAL)/.test(type ?? '')))
     return { most: seriesBytes('$1', '$2', step ? '$3' : '1', false), place: typedPlace(args) };
   const moment = (value: string): string => `CAST(${value} AS TIMESTAMP)`;
@@ -101,7 +108,8 @@ const repeated: Formula = async (args, typeOf) => {
 const padded: Formula = (args) => {
   const fill = constantBytes(args[2]);
   // No character takes more than four bytes.
-  return counted(args, 1, String(Math.min(fill ?? 4, 4)));
+  const size = counted(args, 1, String(Math.min(fill ?? 4, 4)));
+  return size && { most: `CASE WHEN $1 IS NOT NULL THEN ${size.most} END` };
 };
 
 const resized: Formula = (args) =>

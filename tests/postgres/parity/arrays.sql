@@ -132,3 +132,8 @@ SELECT (1, NULL) IS NOT NULL;
 SELECT (1, NULL) IS DISTINCT FROM (1, NULL);
 SELECT (1, 2) = (1, 2, 3);
 SELECT ROW(1, 'a');
+
+-- Many numbers are read as one text.
+SELECT ARRAY[0.1, -0.0, 16777217, 1e-7, -2.5e3, .5, 007, 1.00000005960464477540]::real[];
+SELECT ARRAY[0.1, -0.0, 9007199254740993, 1e-7, -2.5e3, .5, 007, 0.12345678901234567]::float8[];
+SELECT ARRAY[1.005, -1.005, 2.675, 1e2, -0.0, .5, 007, 1.5e-2]::numeric(6,2)[];
