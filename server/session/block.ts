@@ -75,6 +75,11 @@ export class TransactionBlock {
     if (this.mayMove) await this.redo.catchUp();
   }
 
+  /** Whether a savepoint's statement may run a query, which would end a result that is still being read. */
+  usesEngineFor(verb: 'SAVEPOINT' | 'RELEASE' | 'ROLLBACK'): boolean {
+    return verb === 'ROLLBACK' || (verb === 'SAVEPOINT' && this.mayMove && !this.redo.isComplete);
+  }
+
   noteWrite(isUndoable: boolean): void {
     this.changes = { all: this.changes.all + 1, lasting: this.changes.lasting + Number(!isUndoable) };
   }

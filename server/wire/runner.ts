@@ -153,7 +153,7 @@ export class PortalRunner {
     const { kind } = statement;
     if (kind === 'commit' || kind === 'rollback')
       await portals.endTransaction(kind === 'commit' && session.control.status !== 'failed');
-    else if (kind !== 'set' && !(kind === 'savepoint' && statement.verb === 'RELEASE'))
+    else if (kind === 'savepoint' ? session.control.block?.usesEngineFor(statement.verb) : kind !== 'set')
       await portals.spool(portal.stop.signal);
     const since =
       kind === 'savepoint' && statement.verb === 'ROLLBACK'
