@@ -65,7 +65,7 @@ async function pipeCase({ db, server }, size) {
   const folder = server.folder(name);
   for (let i = 0; i < size; i++) folder.put(`${i}.csv`, `${i}\n`);
   await db.query(`CREATE TABLE t (id int); CREATE EXTERNAL VOLUME v LOCATION '${folder.url}';
-    CREATE PIPE p BATCH_INTERVAL_IN_SECONDS = 0.01 AS COPY INTO t FROM VOLUME v USING CSV`);
+    CREATE PIPE p BATCH_INTERVAL_IN_SECONDS = 0.05 AS COPY INTO t FROM VOLUME v USING CSV`);
   await refresh();
   await refresh();
   return (run) => {
