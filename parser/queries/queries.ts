@@ -58,6 +58,11 @@ async function readQuery(
     throw unsupported('this form of query', { at: end.at, hint: /pivot/.test(translation.sql) ? hint : undefined });
   }
   const at = result.position === undefined ? end.at : translation.originOf(Number(result.position));
+  if (at !== undefined && /^for\s+(no\s+key\s+|key\s+)?(update|share)\b/i.test(cursor.text.slice(at)))
+    throw unsupported('FOR UPDATE or FOR SHARE inside another statement', {
+      at,
+      hint: 'Inside BEGIN, first lock the rows with a SELECT of its own.',
+    });
   if (result.error_message.startsWith('Max expression depth')) {
     throw new SqlError('statement_too_complex', 'the statement nests too deeply', { at });
   }

@@ -253,7 +253,7 @@ export class Growth {
   private async readsLongValue(operands: ReadonlyMap<Expr, number>, scope: Scope, typeOf: TypeOf): Promise<boolean> {
     if (!readsComputedRows(scope)) return false;
     for (const operand of operands.keys()) {
-      const type = operand.kind === 'column' ? await typeOf(operand) : 'INTEGER';
+      const type = contains(operand, ({ kind }) => kind === 'column') ? await typeOf(operand) : 'INTEGER';
       if (type === undefined || isSizable(type)) return true;
     }
     return false;

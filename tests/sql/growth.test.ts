@@ -122,6 +122,7 @@ describe('large values', () => {
     `SELECT sum(length(rpad('x', 9000000, i::text))) ${ROWS}`,
     `SELECT sum(length(i::bit(80000000)::text)) ${ROWS}`,
     `SELECT sum(length(s || i)) ${ROWS}, ${LONG}`,
+    `SELECT sum(length(upper(s) || i)) ${ROWS}, ${LONG}`,
     `SELECT sum(length(concat(i, s))) ${ROWS}, ${LONG}`,
     `SELECT sum(length(substr(s, i))) ${ROWS}, ${LONG}`,
   ])('%s is refused', async (text) => {

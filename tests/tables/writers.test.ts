@@ -364,6 +364,9 @@ describe('FOR UPDATE', () => {
       `FROM ${t} UNION FROM ${t}`,
     ])
       expect((await a.failure(`${sql} FOR UPDATE`)).code, sql).toBe('0A000');
+    expect(
+      await a.failure(`DELETE FROM ${t} WHERE id = (SELECT id FROM ${t} LIMIT 1 FOR UPDATE SKIP LOCKED)`),
+    ).toMatchObject({ code: '0A000', hint: expect.stringContaining('BEGIN') });
     await db.query(`CREATE ROLE reader; GRANT SELECT ON ${t} TO reader`);
     expect((await a.failure(`SET ROLE reader; FROM ${t} FOR UPDATE`)).code).toBe('42501');
   });
@@ -438,6 +441,26 @@ test('small inserts share commits, and a bad one fails alone', async () => {
   expect((await Promise.all(sent)).flat()).toEqual([5]);
   expect(await db.rows('SELECT count(*), count(DISTINCT id), sum(who) FROM log')).toEqual([['31', '31', '1735']]);
   expect(Number(await db.value("SELECT max(rows_inserted) FROM table_history('log')"))).toBeGreaterThan(1);
+});
+
+test('every insert that a shared commit acknowledged survives a kill', async () => {
+  const doomed = await startPenstock();
+  const writers = await Promise.all(Array.from({ length: 16 }, () => doomed.connect()));
+  await writers[0].query('CREATE TABLE kept (n int)');
+  const acknowledged = [];
+  const write = async (writer, first) => {
+    for (let n = first; ; n += writers.length) {
+      await writer.query('INSERT INTO kept VALUES ($1)', [n]);
+      acknowledged.push(n);
+    }
+  };
+  const ended = Promise.allSettled(writers.map(write));
+  await until(() => acknowledged.length > 200);
+  const [revived] = await Promise.all([doomed.restart('SIGKILL'), ended]);
+  const stored = (await (await revived.connect()).rows('FROM kept')).flat().map(Number);
+  expect(new Set(stored).size).toBe(stored.length);
+  expect(stored).toEqual(expect.arrayContaining(acknowledged));
+  await revived.child.stop();
 });
 
 test("an insert that lacks a parameter never takes another client's", async () => {
