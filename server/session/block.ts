@@ -1,6 +1,6 @@
 /** A transaction as a client sees it: its modes, the settings that it may take back, and its savepoints. */
 
-import { present, SqlError } from '../../parser/error.ts';
+import { concurrentUpdate, present, SqlError } from '../../parser/error.ts';
 import { RedoLog } from '../../storage/transactions/redo-log.ts';
 import type { Store } from '../../storage/transactions/store.ts';
 import { Transaction, type UndoPoint } from '../../storage/transactions/transaction.ts';
@@ -21,6 +21,8 @@ interface Savepoint {
   readonly serial: number;
   /** Whether the transaction can start again from here, which undoes anything and survives any error. */
   readonly canRestart: boolean;
+  /** The snapshot's version, if the client has read from it and must go on seeing the same. */
+  readonly fixedVersion?: number;
 }
 
 /** Whether a transaction can go on from a savepoint after the engine has rolled all of it back. */
@@ -50,6 +52,8 @@ export class TransactionBlock {
   private savepoints: Savepoint[] = [];
   /** Set when an error has ended the transaction. */
   isLost = false;
+  /** The engine goes on holding the rows that `undoTo` has put back, so the first locks up to this count must stay. */
+  private keptLocks = 0;
 
   constructor(
     store: Store,
@@ -95,9 +99,10 @@ export class TransactionBlock {
     }
     if (transaction.lockCount === last.mark.locks || !(transaction.failed ? survivesRollback(last) : last.canRestart))
       return;
-    await transaction.rollBackKeepingLocks(last.mark.writes);
+    // If storage has failed, the client learns of it at its ROLLBACK TO.
+    const [rollback] = await Promise.allSettled([transaction.rollBackKeepingLocks(last.mark.writes)]);
     transaction.abort(new Error('the writes of the transaction have yet to be made again'));
-    transaction.releaseSince(last.mark);
+    if (rollback.status === 'fulfilled') transaction.releaseSince(last.mark);
   }
 
   async save(name: string, scopedSettings: ScopedSettings): Promise<void> {
@@ -110,6 +115,10 @@ export class TransactionBlock {
       readOnly: this.readOnly,
       serial: ++this.saves,
       canRestart: this.canRestart,
+      fixedVersion:
+        this.transaction.started && (!this.isReadCommitted || this.hasReadStream)
+          ? this.transaction.snapshot.version
+          : undefined,
     });
   }
 
@@ -148,13 +157,33 @@ export class TransactionBlock {
         hint: 'Roll back the whole transaction, and run it again.',
       });
     }
-    if (restarts) await this.redo.restart(mark);
-    else await this.transaction.undoTo(mark);
-    // The engine goes on holding the rows that `undoTo` has put back.
-    if (restarts || !hasWritten) this.transaction.releaseSince(mark);
-    else this.redo.abandon();
+    if (restarts) await this.restartFrom(savepoint);
+    else await this.undoTo(mark);
+    this.transaction.releaseSince({ ...mark, locks: Math.max(mark.locks, this.keptLocks) });
     [this.changes, this.failed] = [changes, false];
     this.readOnly = readOnly;
     return scopedSettings;
+  }
+
+  private async restartFrom({ mark, fixedVersion }: Savepoint): Promise<void> {
+    const { transaction } = this;
+    await this.redo.restart(mark);
+    this.keptLocks = 0;
+    if (fixedVersion === undefined) return;
+    await transaction.start();
+    if (transaction.snapshot.version === fixedVersion) return;
+    const error = concurrentUpdate({
+      hint: 'Its snapshot is gone. Roll back the whole transaction, and run it again.',
+    });
+    transaction.abort(error);
+    throw error;
+  }
+
+  private async undoTo(mark: UndoPoint): Promise<void> {
+    if (this.transaction.writes.length > mark.writes) {
+      this.keptLocks = this.transaction.lockCount;
+      this.redo.abandon();
+    }
+    await this.transaction.undoTo(mark);
   }
 }

@@ -136,7 +136,8 @@ export class TransactionControl {
         'no_active_sql_transaction',
         `${verb === 'ROLLBACK' ? 'ROLLBACK TO' : verb} can only be used in transaction blocks`,
       );
-    this.transactionFor(signal);
+    // Otherwise a cursor may still be reading, under its own signal.
+    if (block.usesEngineFor(verb)) this.transactionFor(signal);
     if (verb === 'SAVEPOINT') await block.save(name, this.scopedSettings);
     else if (verb === 'RELEASE') block.release(name);
     else this.scopedSettings = await block.rollBackTo(name);

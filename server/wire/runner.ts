@@ -151,15 +151,15 @@ export class PortalRunner {
   ): Promise<PortalResult> {
     const { portals, session } = this;
     const { kind } = statement;
-    if (kind === 'commit' || kind === 'rollback')
-      await portals.endTransaction(kind === 'commit' && session.control.status !== 'failed');
-    else if (kind === 'savepoint' ? session.control.block?.usesEngineFor(statement.verb) : kind !== 'set')
-      await portals.spool(portal.stop.signal);
     const since =
       kind === 'savepoint' && statement.verb === 'ROLLBACK'
         ? session.control.block?.serialOf(statement.name)
         : undefined;
     if (since) await portals.closeAll(({ held, saves = 0 }) => held === 'committed' || saves < since);
+    if (kind === 'commit' || kind === 'rollback')
+      await portals.endTransaction(kind === 'commit' && session.control.status !== 'failed');
+    else if (kind === 'savepoint' ? session.control.block?.usesEngineFor(statement.verb) : kind !== 'set')
+      await portals.spool(portal.stop.signal);
     const results = (rows: EncodedRows): ResultSender => new ResultSender(rows, this.spools, portal.formats, recode);
     if (statement.kind === 'subscribe') {
       const { zone } = session.control.settings;

@@ -169,6 +169,9 @@ export class Transaction {
   async start(): Promise<void> {
     if (this.taken) return;
     const connection = await this.connection();
+    this.signal?.throwIfAborted();
+    // A cancel must not leave it unknown whether the engine has begun.
+    connection.signal = undefined;
     this.unpin = this.store.pin(this.store.head.version, this.options.isPublishBarrier);
     this.isOpen = true;
     this.store.transactions.set(this, this.store.transactions.get(this) ?? Date.now());

@@ -179,6 +179,43 @@ describe('rows', () => {
     expect(await balances(t)).toEqual([11, 10, 0]);
   });
 
+  test.for([
+    ['a repeatable read', (t) => `BEGIN ISOLATION LEVEL REPEATABLE READ; FROM ${t}`],
+    ['a reader of a stream', (t) => `BEGIN; FROM ${t}_changes`],
+  ])('ROLLBACK TO never gives %s a newer snapshot', async ([, begin]) => {
+    const t = await accounts();
+    await db.query(`CREATE TABLE STREAM ${t}_changes ON TABLE ${t}`);
+    await a.query(`${begin(t)}; SAVEPOINT s`);
+    await db.query(add(t, 1));
+    await a.failure(`SELECT 1 / n FROM ${t}`);
+    for (const _ of [1, 2]) expect((await a.failure('ROLLBACK TO s')).code).toBe('40001');
+  });
+
+  test('a row that could not be freed keeps its lock through a second ROLLBACK TO', async () => {
+    const t = await accounts();
+    await a.query(
+      `BEGIN ISOLATION LEVEL REPEATABLE READ; ${add(t, 1)}; SAVEPOINT s; ${add(t, 2)}; ROLLBACK TO s; ROLLBACK TO s`,
+    );
+    const { done } = await blocked(b, add(t, 2, 10), a);
+    await a.query('COMMIT');
+    await done;
+    expect(await balances(t)).toEqual([1, 10, 0]);
+  });
+
+  test('ROLLBACK TO closes a later cursor without reading it', async () => {
+    await a.query(
+      'BEGIN; SAVEPOINT s; DECLARE late CURSOR FOR SELECT 1 / (range - 5000000) FROM range(6000000); FETCH 1 FROM late',
+    );
+    await a.query('ROLLBACK TO s');
+    expect((await a.failure('FETCH 1 FROM late')).code).toBe('34000');
+  });
+
+  test('statement_timeout stops a cursor after a savepoint', async () => {
+    await a.query(`BEGIN; DECLARE slow CURSOR FOR SELECT range FROM range(100000000000) WHERE range < 3000000 OR hash(range) = 0;
+      FETCH 1 FROM slow; SAVEPOINT s; SET statement_timeout = 1500`);
+    expect((await a.failure('MOVE ALL FROM slow')).code).toBe('57014');
+  });
+
   test('the isolation level cannot change after the first query', async () => {
     await a.query(`BEGIN; FROM ${await accounts()}`);
     expect((await a.failure('SET TRANSACTION ISOLATION LEVEL REPEATABLE READ')).code).toBe('25001');
@@ -410,8 +447,11 @@ describe('advisory locks', () => {
 
   test('a lock outlasts an error after a later savepoint', async () => {
     await a.query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_advisory_xact_lock(31); SAVEPOINT s');
-    await a.failure('SELECT 1 / range FROM range(2)');
-    await a.query('ROLLBACK TO s');
+        await a.failure('SELECT 1 / range FROM range(2)');
+    expect(await b.value('SELECT pg_try_advisory_xact_lock(31)')).toBe('f');
+    await accounts();
+    expect((await a.failure('ROLLBACK TO s')).code).toBe('40001');
+
     expect(await b.value('SELECT pg_try_advisory_xact_lock(31)')).toBe('f');
   });
 
