@@ -447,7 +447,7 @@ describe('advisory locks', () => {
 
   test('a lock outlasts an error after a later savepoint', async () => {
     await a.query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_advisory_xact_lock(31); SAVEPOINT s');
-        await a.failure('SELECT 1 / range FROM range(2)');
+    await a.failure('SELECT 1 / range FROM range(2)');
     expect(await b.value('SELECT pg_try_advisory_xact_lock(31)')).toBe('f');
     await accounts();
     expect((await a.failure('ROLLBACK TO s')).code).toBe('40001');
