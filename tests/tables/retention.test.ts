@@ -52,7 +52,9 @@ test('the space of expired history and of dropped tables is used again', async (
   const size = () => statSync(join(server.dataDir, 'penstock.duckdb')).size;
   const sizes = [];
   await db.query(`CREATE TABLE churn ${SECOND} AS SELECT md5(range::text) AS v FROM range(300000)`);
-  for (let round = 0; round < 6; round++) {
+  // A checkpoint that one of these queries overlaps frees nothing, so the file may swell for a few rounds. If space were
+  // not used again, each round would add to it for good.
+  while (sizes.length < 6 || (sizes.at(-1) >= 1.6 * sizes[1] && sizes.length < 20)) {
     await db.query(`UPDATE churn SET v = md5(v); CREATE TABLE spare ${SECOND} AS FROM churn`);
     await db.query('DROP TABLE spare');
     await expired('churn');
