@@ -2,13 +2,13 @@
 
 import { present, SqlError, unsupported } from '../../parser/error.ts';
 import { functionTraits } from '../../parser/queries/scratch-database.ts';
-import { PRIVATE, quoteText } from '../../parser/quote.ts';
+import { PRIVATE } from '../../parser/quote.ts';
 import { call, cast, text } from '../../parser/tree/build.ts';
 import type { LockingClause } from '../../parser/tree/clauses.ts';
 import type { Expr, From, Query } from '../../parser/tree/query.ts';
 import { contains } from '../../parser/tree/walk.ts';
 import type { Table } from '../../storage/catalog/objects.ts';
-import { liveTable, rowLockName } from '../../storage/layout/layout.ts';
+import { listedLockNames, liveTable, rowLockName } from '../../storage/layout/layout.ts';
 import type { Binder } from '../binder/binder.ts';
 import { resolveTarget } from '../catalog/names.ts';
 import { carriedColumn, withCarriedColumns } from '../expressions/carried-columns.ts';
@@ -56,7 +56,7 @@ export async function planLockingRead(
     if (!binder.context.catalog.find(table.id)) throw refusal('of a table that the branch has not written to');
     const { relation, identity } = targetRows(binder, table, { name: from.name, alias }, () => {
       const left = skipped(table);
-      const filter = `${rowLockName()} NOT IN (SELECT unnest(string_split(${quoteText(left.join(' '))}, ' ')))`;
+      const filter = `${rowLockName()} NOT IN (${listedLockNames(left)})`;
       return left.length > 0 ? `${liveTable(table)} WHERE ${filter}` : liveTable(table);
     });
     const name = call('concat_ws', text(':'), ...identity);

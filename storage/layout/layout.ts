@@ -294,6 +294,11 @@ export function rowLockName(born = BORN, ordinal = ROW): string {
   return `${born} || ':' || ${ordinal}`;
 }
 
+/** A query of some locks' names, none of which has a blank. */
+export function listedLockNames(names: readonly string[]): string {
+  return `SELECT unnest(string_split(${quoteText(names.join(' '))}, ' '))`;
+}
+
 /** The rows that a write has left in the table, or with `removed` those that it moved to history. */
 export function rowsOfWrite(table: StoredTable, writeId: number, removed = false): string {
   return `SELECT ${columnNames(table.columns)}, ${BORN} AS born, ${ROW} AS ordinal

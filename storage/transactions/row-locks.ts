@@ -9,9 +9,8 @@
  */
 
 import { concurrentUpdate, failedWith, type SqlError } from '../../parser/error.ts';
-import { quoteText } from '../../parser/quote.ts';
 import type { StoredTable } from '../catalog/objects.ts';
-import { DELETED_BY, historyTable, liveTable, META, rowLockName } from '../layout/layout.ts';
+import { DELETED_BY, historyTable, listedLockNames, liveTable, META, rowLockName } from '../layout/layout.ts';
 import type { LockId, LockMode } from './locks.ts';
 import { REDO_LIMITS } from './redo-log.ts';
 import { LockTimeout, type Transaction } from './transaction.ts';
@@ -25,11 +24,6 @@ const MOST_NAMED = { inBlock: REDO_LIMITS.rows, alone: 1000, total: 50_000 };
 const BULK_WAIT_MS = 1000;
 
 let bulkWrites = 0;
-
-/** A query of some names, none of which has a blank. */
-export function listed(names: readonly string[]): string {
-  return `SELECT unnest(string_split(${quoteText(names.join(' '))}, ' '))`;
-}
 
 /** Locks the writes of one statement to one table. */
 export class WriteLocks {
@@ -64,7 +58,9 @@ export class WriteLocks {
     const held = this.contested(group);
     if (held.length === 0) return [];
 
-    const rows = await this.transaction.rows(`SELECT DISTINCT name FROM (${query}) WHERE name IN (${listed(held)})`);
+    const rows = await this.transaction.rows(
+      `SELECT DISTINCT name FROM (${query}) WHERE name IN (${listedLockNames(held)})`,
+    );
     return rows.map(({ name }) => String(name));
   }
 
@@ -142,7 +138,7 @@ async function areTaken(transaction: Transaction, table: StoredTable, names: rea
   const probe = transaction.beside();
   try {
     await probe.start();
-    await probe.run(`DELETE FROM ${liveTable(table)} WHERE ${rowLockName()} IN (${listed(names)})`);
+    await probe.run(`DELETE FROM ${liveTable(table)} WHERE ${rowLockName()} IN (${listedLockNames(names)})`);
     return false;
   } catch (error) {
     if (failedWith(error, 'serialization_failure')) return true;
@@ -176,7 +172,7 @@ async function haveChanged(transaction: Transaction, tableId: number, names: rea
   const writes = `SELECT write_id FROM ${META.commits} WHERE version > ${transaction.snapshot.version} AND table_id = ${tableId}`;
   const changed =
     await transaction.store.rows(`SELECT 1 FROM ${historyTable({ id: tableId })} WHERE ${DELETED_BY} IN (${writes})
-    AND ${rowLockName()} IN (${listed(names)}) LIMIT 1`);
+    AND ${rowLockName()} IN (${listedLockNames(names)}) LIMIT 1`);
   return changed.length > 0;
 }
 
