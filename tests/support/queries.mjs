@@ -49,6 +49,15 @@ const aggregate = (alias) => {
   return sql`(${call}${fc.oneof({ arbitrary: one(''), weight: 3 }, sql` FILTER (WHERE ${test(alias)})`)})::int`;
 };
 
+/** An aggregate that a change can be merged into, so that a table of such aggregates may be overwritten in place. */
+const mergeable = (alias) =>
+  fc.oneof(
+    sql`count(*)::int`,
+    sql`${one('count', 'sum', 'sum', 'min', 'max')}(${number(alias)})::int`,
+    sql`(sum(${number(alias)} * 1.25) / ${one('2.0', `nullif(count(${alias}.a), 0)`)})::int`,
+    sql`coalesce(sum(${number(alias)}) FILTER (WHERE ${test(alias)}), 0)::int`,
+  );
+
 /** A query over relations drawn from `from`. */
 function queryOver(from) {
   const row = sql`${number('l')} AS a, ${number('l')} AS b, l.c, l.s`;
@@ -79,6 +88,7 @@ function queryOver(from) {
     sql`TUMBLE(${timed}, ts, ${minutes}${offset})`,
     sql`HOP(${timed}, ts, ${minutes}, ${minutes}${offset})`,
   );
+  const totals = sql`${mergeable('l')} AS a, ${mergeable('l')} AS b, ${mergeable('l')} AS c, ${one("'x'", 'max(l.s)')} AS s`;
   const minuteOf = (bound) => sql`extract(minute FROM ${bound})::int % 4`;
   return fc.oneof(
     sql`SELECT ${row} FROM ${from} l WHERE ${test('l')}`,
@@ -92,6 +102,10 @@ function queryOver(from) {
     sql`SELECT l.a, (${subquery})::int AS b, ${value} AS c, l.s FROM ${from} l`,
     sql`SELECT ${number('l')} AS a, ${aggregate('l')} AS b, ${aggregate('l')} AS c, ${words} AS s FROM ${from} l GROUP BY 1 ${having}`,
     sql`SELECT ${aggregate('l')} AS a, ${aggregate('l')} AS b, ${aggregate('l')} AS c, ${words} AS s FROM ${from} l ${having}`,
+    sql`SELECT ${totals} FROM ${from} l WHERE ${test('l')}`,
+    sql`SELECT ${totals} FROM ${from} l JOIN ${from} r ON ${link}`,
+    sql`SELECT ${totals} FROM ${from} l WHERE ${subquery}`,
+    sql`SELECT l.a, ${mergeable('l')} AS b, ${mergeable('l')} AS c, l.s FROM ${from} l WHERE ${test('l')} GROUP BY l.a, l.s`,
     sql`SELECT l.a, grouping(l.a, l.s)::int AS b, ${aggregate('l')} AS c, l.s FROM ${from} l GROUP BY ${one('l.a, l.s', 'ROLLUP (l.a, l.s)', 'GROUPING SETS ((l.a), (l.s))')} ${having}`,
     sql`SELECT l.a, count(*)::int AS b, (SELECT max(r.b) FROM ${from} r WHERE r.a = l.a) AS c, min(l.s) AS s FROM ${from} l GROUP BY l.a`,
     sql`SELECT DISTINCT ${row} FROM ${from} l`,
