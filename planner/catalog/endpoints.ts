@@ -1,4 +1,5 @@
 /** Reads and validates the settings of a connection. */
+import { isIPv6 } from 'node:net';
 import { SqlError, unsupported } from '../../parser/error.ts';
 import type { Option } from '../../parser/tree/clauses.ts';
 import type { ConnectionSettings, Endpoint } from '../../storage/catalog/objects.ts';
@@ -23,18 +24,19 @@ const LOGINS = {
 } as const;
 const LOGIN = [...LOGINS.password, ...LOGINS.OAUTHBEARER, ...LOGINS.AWS_MSK_IAM] as const;
 const MECHANISMS = ['PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512', 'OAUTHBEARER', 'AWS_MSK_IAM'];
+const TLS = ['ssl_ca', 'ssl_certificate', 'ssl_key'] as const;
 const KAFKA = [
   'bootstrap_servers',
   'security_protocol',
   'sasl_mechanism',
   ...LOGIN,
-  'ssl_ca',
-  'ssl_certificate',
-  'ssl_key',
+  ...TLS,
   'schema_registry_url',
   'schema_registry_username',
   'schema_registry_password',
 ] as const;
+const POSTGRES = ['host', 'port', 'database', 'user', 'password', 'ssl_mode', ...TLS] as const;
+const SSL_MODES = ['disable', 'prefer', 'require', 'verify-ca', 'verify-full'];
 const CLOUD = [...KEYS, 'endpoint', 'queue_endpoint', 'sts_endpoint'] as const;
 const API = [
   'base_url',
@@ -45,9 +47,23 @@ const API = [
   'timeout_in_seconds',
   'max_retries',
 ] as const;
-const RANGES = { max_concurrency: [1, 256], timeout_in_seconds: [0.1, 3600], max_retries: [0, 20] } as const;
+const RANGES = {
+  port: [1, 65_535],
+  max_concurrency: [1, 256],
+  timeout_in_seconds: [0.1, 3600],
+  max_retries: [0, 20],
+} as const;
 
-type SettingName = (typeof KAFKA | typeof CLOUD | typeof API)[number] | 'app_id';
+type SettingName = (typeof KAFKA | typeof POSTGRES | typeof CLOUD | typeof API)[number] | 'app_id';
+
+const SETTINGS: Readonly<Record<Endpoint['type'], readonly SettingName[]>> = {
+  KAFKA,
+  POSTGRES,
+  S3: CLOUD,
+  OSS: CLOUD,
+  COS: [...CLOUD, 'app_id'],
+  API,
+};
 
 /** For each secret, the settings whose addresses receive that secret or a token made with it. */
 const SENT_TO: Partial<Record<Endpoint['type'], Partial<Record<SettingName, readonly SettingName[]>>>> = {
@@ -59,15 +75,17 @@ const SENT_TO: Partial<Record<Endpoint['type'], Partial<Record<SettingName, read
     session_token: ['bootstrap_servers', 'sts_endpoint'],
     schema_registry_password: ['schema_registry_url'],
   },
+  POSTGRES: { password: ['host', 'port'] },
   API: { api_key: ['base_url'] },
 };
 
 export function endpointType(written: string): Endpoint['type'] {
   if (['AI_FUNCTION', 'CLOUD_FUNCTION', 'HTTP', 'API'].includes(written.toUpperCase())) return 'API';
-  const type = (['KAFKA', 'S3', 'OSS', 'COS'] as const).find((each) => each === written.toUpperCase());
+  if (written.toUpperCase() === 'POSTGRESQL') return 'POSTGRES';
+  const type = (['KAFKA', 'POSTGRES', 'S3', 'OSS', 'COS'] as const).find((each) => each === written.toUpperCase());
   if (!type)
     throw unsupported(`a connection of TYPE ${written.toUpperCase()}`, {
-      hint: 'The types are KAFKA, S3, OSS, COS, AI_FUNCTION and HTTP.',
+      hint: 'The types are KAFKA, POSTGRES, S3, OSS, COS, AI_FUNCTION and HTTP.',
     });
   return type;
 }
@@ -101,7 +119,7 @@ function readExtensions(options: Options<SettingName>, name: SettingName): strin
 function readSetting(options: Options<SettingName>, name: SettingName): string | undefined {
   if (name === 'bootstrap_servers') return readBrokers(options);
   if (options.text(name) === '') return '';
-  if (name === 'max_concurrency' || name === 'timeout_in_seconds' || name === 'max_retries') {
+  if (name === 'port' || name === 'max_concurrency' || name === 'timeout_in_seconds' || name === 'max_retries') {
     const value = options.number(name, RANGES[name][0], RANGES[name][1]);
     if (name !== 'timeout_in_seconds' && !Number.isInteger(value ?? 0))
       throw options.invalid(name, 'must be a whole number');
@@ -112,10 +130,13 @@ function readSetting(options: Options<SettingName>, name: SettingName): string |
     throw options.invalid(name, 'may hold only printable ASCII characters, and no spaces');
   if (name === 'security_protocol') return options.choice(name, ['PLAINTEXT', 'SSL', 'SASL_PLAINTEXT', 'SASL_SSL']);
   if (name === 'sasl_mechanism') return options.choice(name, MECHANISMS);
+  if (name === 'ssl_mode') return options.choice(name, SSL_MODES);
   if (/endpoint$|_url$/.test(name)) return readUrl(options, name);
   const value = options.text(name);
   if (name.startsWith('ssl_') && value?.includes('-----BEGIN') === false)
     throw options.invalid(name, 'takes the text of a PEM file, not its path');
+  if (name === 'host' && !/^[\w.-]*$/.test(value ?? '') && !isIPv6(value ?? ''))
+    throw options.invalid(name, 'must be a host name or an IP address, with no port or scheme');
   if ((name === 'region' || name === 'app_id') && !/^[\w-]*$/.test(value ?? ''))
     throw options.invalid(name, 'may hold only letters, digits and dashes');
   return value;
@@ -129,7 +150,7 @@ function checkAllUsed(settings: ConnectionSettings, options: Options<SettingName
     if (when && unused) throw options.invalid(unused, `has no use with ${why}`);
   };
   refuse(['sasl_mechanism', ...LOGIN], !protocol.startsWith('SASL'), `SECURITY_PROTOCOL = ${protocol}`);
-  refuse(['ssl_ca', 'ssl_certificate', 'ssl_key'], !protocol.endsWith('SSL'), `SECURITY_PROTOCOL = ${protocol}`);
+  refuse(TLS, !protocol.endsWith('SSL'), `SECURITY_PROTOCOL = ${protocol}`);
   const login = mechanism in LOGINS ? mechanism : 'password';
   for (const [other, names] of Object.entries(LOGINS)) refuse(names, other !== login, `SASL_MECHANISM = ${mechanism}`);
   refuse([...CLIENT_CREDENTIALS, 'sasl_oauthbearer_scope'], settings.sasl_oauthbearer_token, 'SASL_OAUTHBEARER_TOKEN');
@@ -146,6 +167,10 @@ function checkTogether(type: Endpoint['type'], settings: ConnectionSettings, opt
   const { security_protocol: protocol = 'PLAINTEXT', sasl_mechanism: mechanism = 'PLAIN' } = settings;
   if (type === 'KAFKA') checkAllUsed(settings, options);
   needs('bootstrap_servers', type === 'KAFKA', '');
+  for (const name of ['host', 'database', 'user'] as const) needs(name, type === 'POSTGRES', '');
+  needs('ssl_ca', settings.ssl_mode === 'verify-ca', ' with SSL_MODE = verify-ca');
+  const unused = settings.ssl_mode === 'disable' && TLS.find((name) => settings[name]);
+  if (unused) throw options.invalid(unused, 'has no use with SSL_MODE = disable');
   needs('base_url', type === 'API', '');
   needs('sasl_username', protocol.startsWith('SASL') && !(mechanism in LOGINS), ` with ${protocol}`);
   const isIssued = mechanism === 'OAUTHBEARER' && !settings.sasl_oauthbearer_token;
@@ -169,8 +194,7 @@ export function readSettings(
   old: ConnectionSettings,
   notice: (message: string) => void,
 ): ConnectionSettings {
-  const known: readonly SettingName[] =
-    type === 'KAFKA' ? KAFKA : type === 'API' ? API : type === 'COS' ? [...CLOUD, 'app_id'] : CLOUD;
+  const known = SETTINGS[type];
   // ACCESS_KEY means the secret when it comes with OSS's ACCESS_ID, and the key's id when it comes with SECRET_KEY.
   const isSecret =
     given.some(({ name }) => name === 'access_id' || name === 'access_key_id') ||
@@ -179,7 +203,9 @@ export function readSettings(
     access_id: 'access_key_id',
     access_key: isSecret ? 'secret_access_key' : 'access_key_id',
     secret_key: 'secret_access_key',
-    username: 'sasl_username',
+    username: type === 'POSTGRES' ? 'user' : 'sasl_username',
+    dbname: 'database',
+    sslmode: 'ssl_mode',
     password: 'sasl_password',
   } as const;
   const options = new Options<SettingName>(given, { known, aliases }, notice);

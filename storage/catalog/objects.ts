@@ -235,7 +235,7 @@ export type ConnectionSettings = Readonly<Record<string, string | undefined>>;
 
 /** How to reach an external service. Its secret settings are kept apart, encrypted. */
 export interface Endpoint {
-  readonly type: 'KAFKA' | 'S3' | 'OSS' | 'COS' | 'API';
+  readonly type: 'KAFKA' | 'POSTGRES' | 'S3' | 'OSS' | 'COS' | 'API';
   readonly settings: ConnectionSettings;
   readonly sealed: string;
 }

@@ -21,6 +21,7 @@ import { Brokers } from './kafka/brokers.ts';
 import type { KafkaCluster } from './kafka/cluster.ts';
 import type { Security } from './kafka/connection.ts';
 import type { SchemaRegistry } from './kafka/registry.ts';
+import type { PostgresClient } from './postgres/client.ts';
 import type { EventQueue } from './queues/queue.ts';
 import type { Secrets } from './secrets.ts';
 import type { TrinoQuery } from './trino.ts';
@@ -97,6 +98,10 @@ export class Connectors {
     return api;
   }
 
+  async postgres(endpoint: Endpoint, options?: Parameters<typeof PostgresClient.open>[1]): Promise<PostgresClient> {
+    return (await import('./postgres/client.ts')).PostgresClient.open(this.unseal(endpoint).settings, options);
+  }
+
   sealPassword(password: string): string {
     return this.secrets.seal({ password });
   }
@@ -120,6 +125,7 @@ export class Connectors {
   async test(endpoint: Endpoint, signal?: AbortSignal): Promise<void> {
     // An API has no request that is sure to be there and to cost nothing.
     if (endpoint.type === 'API') return;
+    if (endpoint.type === 'POSTGRES') return (await this.postgres(endpoint, { signal })).close();
     if (endpoint.type !== 'KAFKA')
       return (await import('./files/bucket.ts')).testBuckets(this.unseal(endpoint), signal);
     const cluster = await this.cluster(endpoint);

@@ -43,8 +43,8 @@ export async function startS3() {
   };
 }
 
-/** PostgreSQL refuses to run as root, so under root it runs as nobody. */
-export async function startPostgres() {
+/** PostgreSQL refuses to run as root, so under root it runs as nobody. `settings` are such as `wal_level=logical`. */
+export async function startPostgres(...settings) {
   const [folder, port] = [tempFolder(), await freePort()];
   const as = { cwd: folder, ...(process.getuid() === 0 && { uid: 65534, gid: 65534 }) };
   if (as.uid) chownSync(folder, as.uid, as.gid);
@@ -54,17 +54,32 @@ export async function startPostgres() {
     ['-D', data, '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--locale=C', '--no-sync'],
     as,
   );
-  const settings = ['listen_addresses=127.0.0.1', 'unix_socket_directories=', 'TimeZone=UTC', 'shared_buffers=1GB'];
-  const child = launch(
-    findProgram('postgres'),
-    ['-D', data, '-p', String(port), ...settings.flatMap((each) => ['-c', each])],
-    as,
-  );
-  await child.prints(/ready to accept connections/);
+  const all = [
+    'listen_addresses=127.0.0.1',
+    'unix_socket_directories=',
+    'TimeZone=UTC',
+    'shared_buffers=1GB',
+    ...settings,
+  ];
+  let child;
+  const start = () => {
+    child = launch(
+      findProgram('postgres'),
+      ['-D', data, '-p', String(port), ...all.flatMap((each) => ['-c', each])],
+      as,
+    );
+    return child.prints(/ready to accept connections/);
+  };
+  await start();
   return {
     port,
     folder,
+    /** What follows the name in CREATE STORAGE CONNECTION. */
+    connection: (database = 'postgres', user = 'postgres') =>
+      `TYPE POSTGRES HOST = '127.0.0.1' PORT = ${port} DATABASE = '${database}' USER = '${user}'`,
     connect: (options) => connect(port, { user: 'postgres', database: 'postgres', ...options }),
-    stop: () => child.stop('SIGINT'),
+    /** With SIGQUIT it ends as in a crash, and recovers at the next start. */
+    stop: (signal = 'SIGINT') => child.stop(signal),
+    start,
   };
 }

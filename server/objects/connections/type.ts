@@ -46,7 +46,8 @@ const connections = objectView('connection', {
   type: ['VARCHAR', ({ endpoint }) => endpoint.type],
   endpoint: [
     'VARCHAR',
-    ({ endpoint: { settings } }) => settings.bootstrap_servers ?? settings.endpoint ?? settings.base_url,
+    ({ endpoint: { settings } }) =>
+      settings.bootstrap_servers ?? settings.host ?? settings.endpoint ?? settings.base_url,
   ],
   region: ['VARCHAR', ({ endpoint }) => endpoint.settings.region],
   settings: ['JSON', ({ endpoint }) => JSON.stringify(endpoint.settings)],
