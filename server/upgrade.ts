@@ -5,11 +5,10 @@
 import type { Logger } from 'pino';
 import { explain, SqlError } from '../parser/error.ts';
 import { edited, formatOneEdits, movedPlace } from '../parser/queries/respelling.ts';
-import type { Catalog } from '../storage/catalog/catalog.ts';
-import type { CatalogObject, StoredQuery, Table, View } from '../storage/catalog/objects.ts';
+import type { CatalogObject, StoredQuery, Table } from '../storage/catalog/objects.ts';
 import type { Store } from '../storage/transactions/store.ts';
 import { redefining, transact } from '../storage/transactions/transaction.ts';
-import { binderFor } from './execution/binding.ts';
+import { retypedView } from './objects/views/type.ts';
 
 const KINDS = ['table', 'dropped table', 'view', 'dynamic table', 'pipe', 'task'] as const;
 
@@ -40,6 +39,7 @@ function respelled(object: CatalogObject): CatalogObject {
     case 'dynamic table':
       return { ...object, query: respelledQuery(object.query) };
     case 'pipe': {
+      if (!object.load) return object;
       const { load, statement } = object;
       const transform = load.transform && { ...load.transform, query: respelledQuery(load.transform.query) };
       return { ...object, statement: respelledText(statement), load: { ...load, transform } };
@@ -55,12 +55,6 @@ function respelled(object: CatalogObject): CatalogObject {
   }
 }
 
-async function retyped(catalog: Catalog, view: View): Promise<View> {
-  const binder = binderFor(catalog, view.owner);
-  const found = await binder.columnsOf(await binder.stored(view));
-  return { ...view, columns: view.columns.map((column, i) => ({ ...column, type: found[i]?.type ?? column.type })) };
-}
-
 /** Updates the objects that a migration marked as outdated. It must run before any session or job does. */
 export async function finishUpgrade(store: Store, log: Logger): Promise<void> {
   const objects = KINDS.flatMap((kind) => store.head.catalog.all(kind) as CatalogObject[]).filter(
@@ -73,7 +67,7 @@ export async function finishUpgrade(store: Store, log: Logger): Promise<void> {
     const { catalog } = transaction;
     for (const view of catalog.all('view')) {
       try {
-        transaction.define(view.id, await retyped(catalog, view));
+        transaction.define(view.id, await retypedView(catalog, view));
       } catch (error) {
         if (!(error instanceof SqlError)) throw error;
         log.warn({ view: catalog.fullName(view), reason: explain(error) }, 'a view cannot be read');

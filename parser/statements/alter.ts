@@ -75,6 +75,11 @@ export async function parseAlteration(cursor: Cursor, kind: ObjectKind): Promise
   }
   if (kind === 'pipe' && (cursor.sees('as') || cursor.sees('dedupe_lookback_period')))
     return { kind: 'copy', ...(await pipeDefinition(cursor)) };
+  if (kind === 'pipe' && cursor.seesAny(['add table', 'drop table']))
+    throw unsupported('this form of ALTER PIPE', {
+      at: cursor.at,
+      hint: 'Give the whole new list, with ALTER PIPE ... AS COPY INTO SCHEMA ... FROM READ_POSTGRES(...).',
+    });
   const change = kind === 'table' || kind === 'dynamic table' ? await tableChange(cursor) : undefined;
   if (change) return change;
   cursor.refuse(['refresh', 'replay', 'as'], `ALTER ${kind.toUpperCase()} ... `);

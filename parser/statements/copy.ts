@@ -4,7 +4,16 @@ import { SqlError } from '../error.ts';
 import { parseQuery } from '../queries/queries.ts';
 import { columnList, optionList, optionValue, trailingOptions } from '../syntax/clauses.ts';
 import type { Cursor } from '../syntax/cursor.ts';
-import { fileSelection, formatName, parseScan, scanOf, volumeReference, withoutPasswords } from '../syntax/scans.ts';
+import { isIdentifier } from '../syntax/lexer.ts';
+import {
+  fileSelection,
+  formatName,
+  mirrorOnly,
+  parseScan,
+  scanOf,
+  volumeReference,
+  withoutPasswords,
+} from '../syntax/scans.ts';
 import { targetName } from '../syntax/time-travel.ts';
 import { select } from '../tree/build.ts';
 import type { Option, QueryText } from '../tree/clauses.ts';
@@ -46,7 +55,15 @@ function dremioClauses(cursor: Cursor, location: FileScan): { source: Scan; opti
   };
 }
 
+/** A table may be called `schema`, so the word counts only before a name. */
+export function seesMirrorCopy(cursor: Cursor): boolean {
+  const name = cursor.peek(3);
+  const isClause = name?.kind === 'word' && ['from', 'partition', 'at'].includes(name.value);
+  return cursor.seesAny(['copy into schema', 'copy overwrite schema']) && isIdentifier(name) && !isClause;
+}
+
 export async function parseCopyInto(cursor: Cursor): Promise<CopyInto> {
+  if (seesMirrorCopy(cursor)) throw mirrorOnly(cursor.at);
   const text = withoutPasswords(cursor.fork().source);
   cursor.expect('copy');
   const verb = cursor.acceptAny(['into', 'overwrite']) ?? cursor.fail('INTO');

@@ -131,9 +131,15 @@ export function parseDrop(cursor: Cursor): Drop {
   };
 }
 
-const JOB_WORDS = { refresh: 'refresh', replay: 'replay rejects', dismiss: 'dismiss rejects', load: 'load duplicates' };
+const JOB_WORDS = {
+  refresh: 'refresh',
+  replay: 'replay rejects',
+  dismiss: 'dismiss rejects',
+  load: 'load duplicates',
+  resync: 'resync',
+};
 const JOB_ACTIONS: Readonly<Record<'pipe' | 'volume' | 'sink', readonly RunJob['action'][]>> = {
-  pipe: ['refresh', 'replay', 'dismiss', 'load'],
+  pipe: ['refresh', 'replay', 'dismiss', 'load', 'resync'],
   volume: ['refresh'],
   sink: ['dismiss'],
 };

@@ -115,7 +115,7 @@ export function volumeReference(cursor: Cursor): FileScan {
 export function startsScan(cursor: Cursor): boolean {
   const first = cursor.peek();
   if (first?.kind === 'string') return first.value.startsWith('@');
-  if (!cursor.sees('volume')) return cursor.sees('read_kafka (');
+  if (!cursor.sees('volume')) return cursor.seesAny(['read_kafka (', 'read_postgres (']);
   const ahead = cursor.fork();
   ahead.next();
   if (!isIdentifier(ahead.peek())) return false;
@@ -125,8 +125,16 @@ export function startsScan(cursor: Cursor): boolean {
   return seesUsingFormat(ahead);
 }
 
+export function mirrorOnly(at: number): SqlError {
+  return new SqlError('feature_not_supported', 'PostgreSQL can be read only by a pipe, into a schema', {
+    at,
+    hint: "Write CREATE PIPE name AS COPY INTO SCHEMA name FROM READ_POSTGRES(CONNECTION => 'name', TABLES => 'public.orders').",
+  });
+}
+
 export function parseScan(cursor: Cursor): Scan {
   const { at } = cursor;
+  if (cursor.sees('read_postgres (')) throw mirrorOnly(at);
   if (cursor.accept('read_kafka')) return kafkaScan(cursor, at);
   const scan = volumeReference(cursor);
   return scan.dialect === 'dremio' ? scan : fileSelection(cursor, { ...scan, ...decoding(cursor, true) });

@@ -48,6 +48,19 @@ export interface CopyInto {
   readonly text: string;
 }
 
+/** COPY INTO SCHEMA ... FROM READ_POSTGRES, which only a pipe can run. */
+export interface MirrorCopy {
+  readonly kind: 'mirror';
+  readonly schema: Name;
+  /** Whether it may take over tables that exist already. */
+  readonly overwrite: boolean;
+  readonly arguments: readonly Option[];
+  readonly at: number;
+  readonly text: string;
+}
+
+export type PipeCopy = CopyInto | MirrorCopy;
+
 export interface Unload {
   readonly kind: 'unload';
   readonly volume: Name;

@@ -1,7 +1,7 @@
 /** The statements that define, change and describe objects. */
 
 import type { ColumnName, ExprText, Option, QueryText, SessionStatement } from './clauses.ts';
-import type { CopyInto } from './copy.ts';
+import type { PipeCopy } from './copy.ts';
 import type { Expr, Name, PointInTime, Query, Rounding } from './query.ts';
 
 export type ObjectKind =
@@ -58,12 +58,12 @@ export type IndexStatement =
   | { readonly kind: 'drop index'; readonly names: readonly Name[]; readonly ifExists: boolean }
   | { readonly kind: 'rename index'; readonly name: Name; readonly to: ColumnName; readonly ifExists: boolean };
 
-/** Work that is asked of a job: ALTER ... REFRESH, what ALTER does about rejects and duplicates, and EXECUTE TASK. */
+/** Work that is asked of a job: ALTER ... REFRESH, RESYNC, what ALTER does about rejects and duplicates, and EXECUTE TASK. */
 export interface RunJob {
   readonly kind: 'run job';
   readonly objectKind: 'pipe' | 'volume' | 'task' | 'sink';
   readonly name: Name;
-  readonly action: 'refresh' | 'replay' | 'dismiss' | 'load';
+  readonly action: 'refresh' | 'replay' | 'dismiss' | 'load' | 'resync';
   /** For LOAD DUPLICATES, the only files to load. */
   readonly files?: readonly string[];
 }
@@ -103,7 +103,7 @@ export type CreateConnection = Create<'create connection', { readonly type: stri
 
 export type CreateVolume = Create<'create volume', { readonly location?: string; readonly connection?: Name }>;
 
-export type CreatePipe = Create<'create pipe', { readonly copy: CopyInto }>;
+export type CreatePipe = Create<'create pipe', { readonly copy: PipeCopy }>;
 
 export type CreateCluster = Create<'create vcluster', unknown>;
 
@@ -146,7 +146,7 @@ export type Alteration =
   | { readonly kind: 'set' | 'unset'; readonly options: readonly Option[] }
   | { readonly kind: 'suspend' | 'resume' }
   | { readonly kind: 'rename'; readonly name: Name }
-  | { readonly kind: 'copy'; readonly copy: CopyInto; readonly options: readonly Option[] }
+  | { readonly kind: 'copy'; readonly copy: PipeCopy; readonly options: readonly Option[] }
   | { readonly kind: 'owner'; readonly role: Name }
   | { readonly kind: 'move'; readonly schema: Name }
   | { readonly kind: 'comment'; readonly column?: ColumnName; readonly comment?: string }

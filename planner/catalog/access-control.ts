@@ -1,6 +1,6 @@
 /** Decides what a role may do, according to one version of the catalog. */
 import { SqlError } from '../../parser/error.ts';
-import { type Catalog, EVERYONE } from '../../storage/catalog/catalog.ts';
+import { type Catalog, EVERYONE, tableIdsOf } from '../../storage/catalog/catalog.ts';
 import type { CatalogObject, Kind, Privilege } from '../../storage/catalog/objects.ts';
 
 /** The privileges that can be granted on each kind of object. Only the owner may do anything else. */
@@ -90,15 +90,15 @@ export class AccessControl {
     return Math.max(this.since, Math.min(...starts));
   }
 
-  /** Whether the `sys` views show the object. A pipe's errors quote its input, so it needs SELECT on its table. */
+  /** Whether the `sys` views show the object. A pipe's errors quote its input, so it needs SELECT on its tables. */
   sees(object: CatalogObject): boolean {
     if (this.owns(object.kind === 'dropped table' ? object.table : object)) return true;
     if (object.kind === 'vcluster' || object.kind === 'branch') return true;
     const schema = this.catalog.find(object.schemaId);
     if (schema && !this.holds(schema, 'USAGE')) return false;
     if (object.kind !== 'pipe') return this.holds(object);
-    const table = this.catalog.find(object.load.tableId);
-    return table !== undefined && this.sees(table) && this.holds(table, 'SELECT');
+    const tables = tableIdsOf(object).map((id) => this.catalog.find(id));
+    return tables.every((table) => table !== undefined && this.sees(table) && this.holds(table, 'SELECT'));
   }
 
   /** The error to raise if the role lacks the privilege, or undefined if it has it. */

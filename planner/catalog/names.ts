@@ -10,6 +10,7 @@ import {
   DATABASE,
   DATABASE_ID,
   isDirectory,
+  isMirrored,
   MAIN,
   namespaceOf,
   TEMPORARY_PREFIX,
@@ -49,6 +50,7 @@ const IN_SCHEMA: Readonly<Record<Kind, boolean>> = {
   vcluster: false,
   connection: false,
   branch: false,
+  'dropped mirror': false,
   table: true,
   'dropped table': true,
   view: true,
@@ -185,6 +187,20 @@ export function branchOf(
 /** A placeholder id for a fork that does not exist yet. Describing a statement does not need the real fork. */
 const UNMADE = -1;
 
+/** Only its pipe may change the rows, the columns or the constraints of a mirrored table. `action` precedes its name. */
+export function refuseMirrored(catalog: Catalog, table: CatalogObject, action: string, at?: number): void {
+  if (!isMirrored(table)) return;
+  const pipe = catalog.fullName(catalog.get(table.mirror.pipeId, 'pipe'));
+  throw new SqlError(
+    'wrong_object_type',
+    `cannot ${action} table ${catalog.fullName(table)}, as pipe ${pipe} mirrors it from PostgreSQL`,
+    {
+      at,
+      hint: "Change the source's table instead, or take it out of the pipe's TABLES.",
+    },
+  );
+}
+
 /** The table that a statement writes to: on a branch, its fork. */
 export function resolveTarget(names: NameScope, written: Name, ...needs: Privilege[]): ObjectOf<'table'> {
   if (splitName(written).schema === SYSTEM_SCHEMA) {
@@ -193,6 +209,7 @@ export function resolveTarget(names: NameScope, written: Name, ...needs: Privile
   const object = resolve(names, written, 'table', 'dynamic table', 'view', 'stream');
   if (object.kind === 'table' && !isDirectory(object)) {
     for (const privilege of needs) names.access.require(object, privilege, written.at);
+    refuseMirrored(names.catalog, object, 'change', written.at);
     const branch = branchOf(names, written, object);
     return branch ? (names.catalog.fork(branch.id, object.id) ?? forkOf(object, branch.id, UNMADE)) : object;
   }

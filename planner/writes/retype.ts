@@ -4,7 +4,7 @@
  */
 
 import { present } from '../../parser/error.ts';
-import { displayType } from '../../parser/syntax/types.ts';
+import { digitsOf, displayType, isInteger, isPadded, maxLength, PLAIN_DECIMAL } from '../../parser/syntax/types.ts';
 import type { Column, DynamicTable, FormerType, Table } from '../../storage/catalog/objects.ts';
 import {
   columnName,
@@ -16,6 +16,7 @@ import {
 } from '../../storage/layout/layout.ts';
 import { formersSince, storedForms } from '../../storage/layout/past-values.ts';
 import { isUnchanged, losslessly } from '../postgres/casts/lossless.ts';
+import { dimensions, leafType } from '../postgres/values/dimensions.ts';
 import { type Steps, written } from '../relations/steps.ts';
 
 export interface Retype {
@@ -23,6 +24,22 @@ export interface Retype {
   readonly old: Column;
   readonly fresh: Column;
   readonly isUtc: boolean;
+}
+
+/** Whether a type is meant to hold every value of another. Text holds any value, and plain `numeric` any exact number. */
+export function isWidening(from: string, to: string): boolean {
+  if (to === 'VARCHAR') return true;
+  if (dimensions(from) !== dimensions(to)) return false;
+  if (dimensions(from) > 0) return isWidening(leafType(from), leafType(to));
+  const [narrow, wide] = [digitsOf(from), digitsOf(to)];
+  if (narrow && wide)
+    return (
+      to === PLAIN_DECIMAL ||
+      (narrow.whole <= wide.whole && narrow.scale <= wide.scale && (isInteger(from) || !isInteger(to)))
+    );
+  if (to === 'DOUBLE') return ['FLOAT', 'SMALLINT', 'INTEGER'].includes(from);
+  if (to === 'TIMESTAMP') return from === 'DATE';
+  return (maxLength(from) ?? Infinity) <= (maxLength(to) ?? -1) && (isPadded(from) || !isPadded(to));
 }
 
 /** Retypes the history, and gives the column with the former types still needed. Values that now fit move back. */

@@ -44,6 +44,7 @@ const FAMILIES: readonly MetricFamily[] = [
     metrics: {
       pipe_loaded_rows_total: ['rows_loaded', 'Rows that the pipe has loaded'],
       pipe_rejected_rows_total: ['rows_rejected', 'Records that the pipe has kept as rejects'],
+      pipe_wal_held_bytes: ['wal_held_bytes', 'WAL that PostgreSQL keeps for a mirror'],
     },
   },
   {

@@ -1,5 +1,5 @@
 import { SqlError } from '../../parser/error.ts';
-import type { Pipe } from '../../storage/catalog/objects.ts';
+import type { AnyPipe, Pipe } from '../../storage/catalog/objects.ts';
 import type { Store } from '../../storage/transactions/store.ts';
 import { type LockRequest, type Transaction, transact } from '../../storage/transactions/transaction.ts';
 import { binderFor } from '../execution/binding.ts';
@@ -36,7 +36,7 @@ export async function commitBatch<Result extends BatchResult>(
 }
 
 /** ALTER and DROP take the same lock on a pipe, so once they return no batch of its old definition can commit. */
-export async function lockPipe(transaction: Transaction, pipe: Pipe, ...tables: LockRequest[]): Promise<void> {
+export async function lockPipe(transaction: Transaction, pipe: AnyPipe, ...tables: LockRequest[]): Promise<void> {
   await transaction.prepare(() => ({
     locks: [{ id: pipe.id, mode: 'exclusive' } as const, ...tables],
   }));
@@ -44,6 +44,6 @@ export async function lockPipe(transaction: Transaction, pipe: Pipe, ...tables: 
     throw new SqlError('query_canceled', 'the pipe was changed meanwhile');
 }
 
-export function firstRunOf({ createdAt, delaySeconds = 0 }: Pipe): number {
+export function firstRunOf({ createdAt, delaySeconds = 0 }: AnyPipe): number {
   return createdAt + delaySeconds * 1000;
 }

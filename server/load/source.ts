@@ -10,6 +10,7 @@ import type { ObservedField } from '../../planner/loads/infer.ts';
 import type { RecordError } from '../../planner/loads/validate.ts';
 import type { Catalog } from '../../storage/catalog/catalog.ts';
 import type {
+  AnyPipe,
   CatalogObject,
   Format,
   InputColumn,
@@ -122,24 +123,18 @@ export interface SourceSummary {
   readonly purge?: boolean;
 }
 
-export interface Source<Syntax extends Scan = Scan, Settings extends SourceSettings = SourceSettings> {
-  plan(scan: Syntax, names: NameScope, connectors: Connectors, notice: (message: string) => void): ScanPlan<Settings>;
-  /** The job that follows the source from the pipe's stored position. It commits each batch with `commitBatch`. */
-  follow(pipe: Pipe<Settings>, runtime: PipeRuntime): Job & Required<Pick<Job, 'perform'>>;
-
+/** What the statements and views of pipes ask of a pipe's source. */
+export interface PipeSource<P extends AnyPipe = AnyPipe, Settings = P['source']> {
   /** The words that users see: the `pipe_kind`, the kind of object that is read through, and the unit of rejects. */
   readonly terms: { readonly pipeKind: string; readonly object: string; readonly unit: string };
-  readonly copyRules: CopyRules;
-  /** A pipe's ON_ERROR if its COPY names none. */
-  readonly onError: Load['onError'];
   /** A pipe that has loaded rows before is unhealthy after this many rejects in a row. */
   readonly rejectStreak: number;
   /** The source's own pipe options: those that CREATE and ALTER take, and those that only CREATE takes. */
   readonly options: { readonly alterable: readonly string[]; readonly atCreation: readonly string[] };
-  withOptions(pipe: Pipe<Settings>, options: Options<string>): Pipe<Settings>;
+  withOptions(pipe: P, options: Options<string>): P;
   /** If the options of an ALTER PIPE move the pipe's position, gives the function that moves it. */
   repositioning?(
-    pipe: Pipe<Settings>,
+    pipe: P,
     options: Options<string>,
   ): ((transaction: Transaction, connectors: Connectors) => Promise<void>) | undefined;
   /** Refuses an ALTER PIPE action that the source lacks. */
@@ -153,7 +148,18 @@ export interface Source<Syntax extends Scan = Scan, Settings extends SourceSetti
   hasMoved?(settings: Settings, object: CatalogObject): boolean;
   summary(settings: Settings, catalog: Catalog): SourceSummary;
   /** The JSON of `pipe_latency`. */
-  latency?(pipe: Pipe<Settings>, position: PipePosition | undefined, lags: ReadonlyMap<string, number>): object;
+  latency?(pipe: P, position: PipePosition | undefined, lags: ReadonlyMap<string, number>): object;
+}
+
+/** A source of records, which a query can scan and a load converts into one table. */
+export interface Source<Syntax extends Scan = Scan, Settings extends SourceSettings = SourceSettings>
+  extends PipeSource<Pipe<Settings>> {
+  plan(scan: Syntax, names: NameScope, connectors: Connectors, notice: (message: string) => void): ScanPlan<Settings>;
+  /** The job that follows the source from the pipe's stored position. It commits each batch with `commitBatch`. */
+  follow(pipe: Pipe<Settings>, runtime: PipeRuntime): Job & Required<Pick<Job, 'perform'>>;
+  readonly copyRules: CopyRules;
+  /** A pipe's ON_ERROR if its COPY names none. */
+  readonly onError: Load['onError'];
 }
 
 /** A converter that converts nothing, and only reports which fields the input has. */

@@ -63,6 +63,8 @@ export interface TableDependency {
   readonly query?: StoredQuery;
   /** The table that the object loads or follows. `filled` and `key` are ids of that table's columns. */
   readonly tableId?: number;
+  /** The tables that it mirrors into. */
+  readonly mirrored?: readonly number[];
   /** These columns may be retyped, but not dropped. */
   readonly filled?: readonly number[];
   readonly key?: readonly number[];
@@ -115,10 +117,16 @@ export interface ObjectType<K extends Kind = Kind, T = ObjectOf<K>> {
   alter?(context: DdlContext, object: T, alteration: Alteration): Promise<T> | undefined;
   /** Runs after each alteration, and returns the object to store. */
   altered?(context: DdlContext, before: T, after: T): T;
+  /** Defines the object anew, and recomputes any rows of it, after a column that it reads has been widened. */
+  refit?(context: DdlContext, object: T): Promise<void>;
   /** Set if DROP ... FORCE of a dependency keeps the object, stopped, and does not drop it. */
   readonly survivesForce?: boolean;
   /** Refuses a drop for a reason other than dependents, or returns the other objects as the drop leaves them. */
   planDrop?(object: T, catalog: Catalog, drop: { doomed: ReadonlySet<CatalogObject>; force: boolean }): CatalogObject[];
   /** Removes what the object stores. `before` is the catalog from before the statement. */
-  dropped?(context: DdlContext, object: T, drop: { before: Catalog; purge: boolean }): void | Promise<void>;
+  dropped?(
+    context: DdlContext,
+    object: T,
+    drop: { before: Catalog; doomed: ReadonlySet<CatalogObject>; purge: boolean },
+  ): void | Promise<void>;
 }

@@ -11,6 +11,7 @@ import { databaseType } from './database/type.ts';
 import type { Refresher } from './dynamic-tables/refresher.ts';
 import { dynamicTableType } from './dynamic-tables/type.ts';
 import { functionType } from './functions/type.ts';
+import { droppedMirrorType } from './mirrors/dropped.ts';
 import type { ObjectType } from './object-type.ts';
 import { pipeType } from './pipes/type.ts';
 import { roleType } from './roles/type.ts';
@@ -35,7 +36,7 @@ export function objectTypes(
     readonly maintenanceMs: number;
   },
 ): ObjectTypes {
-  return {
+  const types: ObjectTypes = {
     database: databaseType(store, connectors, server.sessions, server.maintenanceMs),
     schema: schemaType,
     role: roleType,
@@ -47,12 +48,14 @@ export function objectTypes(
     view: viewType,
     'dynamic table': dynamicTableType(store, connectors, refresher),
     stream: streamType,
-    pipe: pipeType(store, connectors),
+    pipe: pipeType(store, connectors, (object) => typeOf(types, object)),
+    'dropped mirror': droppedMirrorType(store, connectors),
     sink: sinkType(store, connectors),
     task: taskType(store, server.openSession),
     function: functionType,
     branch: branchType,
   };
+  return types;
 }
 
 /** A kind's type, for use on an object or a statement of that kind. The compiler cannot pair the two by itself. */

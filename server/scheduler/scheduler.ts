@@ -15,6 +15,18 @@ export interface PendingFiles {
   readonly since?: number;
 }
 
+export interface ReplicationStatus {
+  /** The WAL that the source keeps for the job. */
+  readonly walBytes?: number;
+  /** Since when its tables may lack changes, in milliseconds since 1970. Absent if they have all that it knows of. */
+  readonly behindSince?: number;
+  /** Set while it copies tables, with the progress of each by its id. */
+  readonly copy?: {
+    readonly activity: string;
+    readonly tables: ReadonlyMap<number, { readonly rows: number; readonly estimatedRows: number }>;
+  };
+}
+
 /** What keeps a job from going on. */
 export interface JobWait {
   /** A phrase that follows the job's name, such as "waits for a slot of vcluster default". */
@@ -37,6 +49,8 @@ export interface Job {
   outage?(): JobStatus['failure'];
   /** For a job that reads files, those that wait to be loaded. Undefined until it has listed them. */
   pendingFiles?(): PendingFiles | undefined;
+  /** For a job that follows a database. */
+  replication?(): ReplicationStatus;
 
   /** The ids of the other jobs whose work a run does first, and so may wait for. */
   prerequisites?(): readonly number[];
@@ -55,8 +69,8 @@ export type WaitAside = <T>(work: Promise<T>) => Promise<T>;
 export interface JobDefinition {
   readonly id: number;
   readonly name: string;
-  /** The job is started afresh when any of these is no longer the same object. */
-  readonly versions: readonly (object | undefined)[];
+  /** The job is started afresh when any of these is no longer the same. */
+  readonly versions: readonly unknown[];
   /** No more than `maxConcurrency` jobs of one cluster run at once. */
   readonly cluster: { readonly name?: string; readonly maxConcurrency: number };
   /** Set if a run can take any time. Such jobs together get only `openEndedSlots` of their cluster's. */
@@ -78,6 +92,7 @@ export interface JobStatus {
   readonly failure?: { readonly error: unknown; readonly since: number };
   readonly lags?: ReadonlyMap<string, number>;
   readonly pendingFiles?: PendingFiles;
+  readonly replication?: ReplicationStatus;
   readonly waiting?: JobWait;
 }
 
@@ -183,6 +198,7 @@ export class Scheduler {
         failure,
         lags: entry.job.lags?.(),
         pendingFiles: entry.job.pendingFiles?.(),
+        replication: entry.job.replication?.(),
         waiting: entry.hasSlot ? undefined : entry.queued,
       }
     );

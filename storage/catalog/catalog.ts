@@ -6,7 +6,9 @@ import type {
   Column,
   Index,
   Kind,
+  MirrorPipe,
   ObjectOf,
+  Pipe,
   Role,
   StoredTable,
   Table,
@@ -64,9 +66,24 @@ export function indexesOf(object: CatalogObject): readonly Index[] {
   return (isStored(object) && object.indexes) || [];
 }
 
-/** Every key that is enforced: the constraints, and then the unique indexes. */
+export type MirroredTable = Table & { readonly mirror: NonNullable<Table['mirror']> };
+
+export function isMirrored(object: CatalogObject | undefined): object is MirroredTable {
+  return object?.kind === 'table' && object.mirror !== undefined;
+}
+
+/** What a pipe reads and writes. */
+export type PipeEnds = Pick<Pipe, 'source' | 'load'> | Pick<MirrorPipe, 'source' | 'load'>;
+
+/** The tables that a pipe writes, some of which may have been dropped. */
+export function tableIdsOf(pipe: PipeEnds): readonly number[] {
+  return pipe.load ? [pipe.load.tableId] : pipe.source.tableIds;
+}
+
+/** Every key that is enforced here: the constraints, and then the unique indexes. A mirror's source enforces its key. */
 export function uniqueKeys(table: StoredTable): UniqueKey[] {
-  return table.kind === 'table' ? [...keyConstraints(table), ...indexesOf(table).filter(({ unique }) => unique)] : [];
+  if (table.kind !== 'table' || table.mirror) return [];
+  return [...keyConstraints(table), ...indexesOf(table).filter(({ unique }) => unique)];
 }
 
 /** The columns that are a key by themselves. The engine can find rows by each. */

@@ -1,5 +1,6 @@
 /** What the catalog holds. These shapes are stored as JSON, so they are part of the data format. */
 import type { IcebergSettings } from './iceberg.ts';
+import type { Mirroring, MirrorSettings } from './mirrors.ts';
 
 /** The version and the time of a commit. */
 export interface CommitStamp {
@@ -186,6 +187,7 @@ export interface Table extends StoredRows {
   readonly volumeId?: number;
   /** Set for the copy of a table that takes a branch's writes. Its position is how far it has been merged. */
   readonly fork?: { readonly branchId: number; readonly tableId: number };
+  readonly mirror?: Mirroring;
   readonly uniques?: readonly UniqueKey[];
   readonly checks?: readonly Check[];
   /** For a temporary table: whether it ends with the transaction that made it. */
@@ -374,6 +376,22 @@ export interface Pipe<Settings extends SourceSettings = SourceSettings> extends 
   readonly paused: boolean;
 }
 
+/** A pipe that mirrors tables of PostgreSQL. */
+export interface MirrorPipe extends Omit<Pipe, 'source' | 'load'> {
+  readonly source: MirrorSettings;
+  readonly load?: undefined;
+}
+
+export type AnyPipe = Pipe | MirrorPipe;
+
+/** What a dropped mirror has yet to remove from its source. It has its own endpoint, as the connection may be gone too. */
+export interface DroppedMirror extends Identity {
+  readonly kind: 'dropped mirror';
+  readonly endpoint: Endpoint;
+  readonly source: Pick<MirrorSettings, 'slot' | 'publication'>;
+  readonly suspended?: boolean;
+}
+
 export interface TrinoSettings {
   readonly url: string;
   /** Trino's name for this server's catalog. */
@@ -459,7 +477,7 @@ export type CatalogObject =
   | Stream
   | Connection
   | Volume
-  | Pipe
+  | AnyPipe
   | Cluster
   | Role
   | Database
@@ -467,6 +485,7 @@ export type CatalogObject =
   | Sink
   | ExternalFunction
   | Branch
-  | DroppedTable;
+  | DroppedTable
+  | DroppedMirror;
 export type Kind = CatalogObject['kind'];
 export type ObjectOf<K extends Kind> = Extract<CatalogObject, { kind: K }>;

@@ -1,5 +1,6 @@
 /** How far each consumer has come. These shapes are stored as JSON, so they are part of the data format. */
 import type { Publication } from './iceberg.ts';
+import type { WalPosition } from './mirrors.ts';
 import type { Conventions } from './objects.ts';
 
 /** A position in one table's change feed. */
@@ -102,6 +103,8 @@ export type Position =
       readonly marks?: Readonly<Record<string, LogMark>>;
       /** The bootstrap servers of the last batch. Others may belong to a cluster with a copy of the topics. */
       readonly servers?: string;
+      /** For a mirror. It is absent until the first copy has committed. */
+      readonly wal?: WalPosition;
     }
   | {
       readonly kind: 'refresh';

@@ -149,7 +149,7 @@ const toFormat2: Migration = async (engine) => {
   const objects: CatalogObject[] = [];
   for (const object of stored)
     objects.push(outdated(await withDatedGrants(engine, withRounding(await withRewritten(engine, object)), stored)));
-  const pipes = objects.filter((object) => object.kind === 'pipe');
+  const pipes = objects.filter((object): object is Pipe => object.kind === 'pipe');
   const changed = [
     ...objects.filter((object) => !stored.includes(object)),
     ...objects.flatMap((object) => (object.kind === 'table' && object.evolves ? withInferred(object, pipes) : [])),

@@ -4,6 +4,7 @@ import { SqlError, unsupported } from '../../../parser/error.ts';
 import type { Options } from '../../../planner/catalog/options.ts';
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import type {
+  AnyPipe,
   CatalogObject,
   FileSourceSettings,
   Pipe,
@@ -73,7 +74,7 @@ export function checkQueueUnread(catalog: Catalog, id: number, volume: Volume, q
       reference.name.split(/[:/]/).at(-1),
     ]);
   };
-  const readBy = (reader: Pipe | Volume): string | undefined =>
+  const readBy = (reader: AnyPipe | Volume): string | undefined =>
     reader.kind === 'volume'
       ? identity(reader, reader.directory?.queue)
       : reader.source.kind === 'files'

@@ -39,7 +39,7 @@ export interface BatchStats extends Partial<Pick<PipeStats, (typeof COUNTERS)[nu
 }
 
 /** The part of a pipe's stored position that its source sets. */
-export type SourcePosition = Pick<PipePosition, 'offsets' | 'marks' | 'servers'>;
+export type SourcePosition = Pick<PipePosition, 'offsets' | 'marks' | 'servers' | 'wal'>;
 
 function added(old: PipeStats, batch: BatchStats): PipeStats {
   const fields = new Map(old.unknownFields);

@@ -59,7 +59,7 @@ export function targetsOf(statement: Statement, names: NameScope): readonly Name
     throw unsupported(`this statement on branch ${names.branch}`, {
       hint: 'A branch holds rows, and no definitions or history. Run USE BRANCH main first.',
     });
-  return statement.kind === 'create pipe' ? [statement.copy.table] : [];
+  return statement.kind === 'create pipe' && statement.copy.kind === 'copy' ? [statement.copy.table] : [];
 }
 
 /** The forks that writing to these names needs, and that are not there yet. */

@@ -1,6 +1,8 @@
 /** Refuses a change that would break the objects that depend on what is changed. */
 
 import { SqlError } from '../../../parser/error.ts';
+import { isInteger } from '../../../parser/syntax/types.ts';
+import { mapInTurn } from '../../../parser/tree/walk.ts';
 import { usesColumn } from '../../../planner/catalog/column-use.ts';
 import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject, Column, StoredTable, Table } from '../../../storage/catalog/objects.ts';
@@ -63,7 +65,33 @@ export function checkKeyShapes(context: DdlContext, before: StoredTable, after: 
   checkNoDependents(catalog, action, senders, "A message's key holds their names. Drop those sinks first.");
 }
 
+/** Like `checkKeyShapes`, but a wider integer or a longer text is spelled as before, and so is the same key. */
+export function checkWidenedKeys<T extends StoredTable>(context: DdlContext, before: T, after: T): void {
+  const isSpelledAlike = (types: readonly string[]): boolean =>
+    types.every(isInteger) || types.every((type) => /^VARCHAR(\(\d+\))?$/.test(type));
+  const columns = after.columns.map((column) => {
+    const old = before.columns.find(({ id }) => id === column.id);
+    return old && isSpelledAlike([old.type, column.type]) ? old : column;
+  });
+  checkKeyShapes(context, before, { ...after, columns });
+}
+
+/** The objects that must follow when some columns of a table are widened, each after those that it reads. */
+export async function dependentsToRefit(
+  { transaction: { catalog }, typeOf }: DdlContext,
+  table: StoredTable,
+  columnIds: readonly number[],
+): Promise<CatalogObject[]> {
+  const affected: CatalogObject[] = [];
+  for (const object of columnIds.length > 0 ? [...catalog.allDependents(table.id)].reverse() : []) {
+    const { query, readsChanges } = typeOf(object).uses?.(object) ?? {};
+    const uses = query ? await mapInTurn(columnIds, (id) => usesColumn(query, table.id, id)) : [readsChanges];
+    if (uses.includes(true) || affected.some(({ id }) => object.dependsOn.includes(id))) affected.push(object);
+  }
+  return affected.filter((object) => typeOf(object).refit);
+}
+
 /** The ids of the tables that an object names, some of which may have been dropped. */
-export function tablesOf({ tableId, query }: TableDependency): number[] {
-  return [tableId ?? [], (query?.bindings ?? []).map(({ id }) => id)].flat();
+export function tablesOf({ tableId, mirrored = [], query }: TableDependency): number[] {
+  return [tableId ?? [], mirrored, (query?.bindings ?? []).map(({ id }) => id)].flat();
 }

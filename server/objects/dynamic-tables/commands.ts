@@ -3,46 +3,37 @@
 import { present, SqlError, unsupported } from '../../../parser/error.ts';
 import { printQuery } from '../../../parser/printing/printer.ts';
 import { parseStoredExpr } from '../../../parser/queries/queries.ts';
-import { tokenize } from '../../../parser/syntax/lexer.ts';
 import { call as callOf, cast, select } from '../../../parser/tree/build.ts';
 import type { Option } from '../../../parser/tree/clauses.ts';
 import type { CreateDynamicTable } from '../../../parser/tree/ddl.ts';
 import type { Name, Query } from '../../../parser/tree/query.ts';
-import { mapInTurn } from '../../../parser/tree/walk.ts';
 import { storedQuery } from '../../../planner/binder/binder.ts';
 import { creationTarget, type NameScope, resolve } from '../../../planner/catalog/names.ts';
 import { Options, readDuration } from '../../../planner/catalog/options.ts';
 import { explainRefresh } from '../../../planner/incremental/explain.ts';
 import { planRefresh, type RefreshPlan } from '../../../planner/incremental/refresh.ts';
 import { columnsFromQuery } from '../../../planner/writes/columns.ts';
-import { reindex } from '../../../planner/writes/reindex.ts';
-import { retypeHistory, retypeResults } from '../../../planner/writes/retype.ts';
-import { lastColumnId, withoutIndexesOn } from '../../../storage/catalog/catalog.ts';
-import type { Column, DynamicTable, Schedule, StoredTable } from '../../../storage/catalog/objects.ts';
+import type { DynamicTable, Schedule, StoredTable } from '../../../storage/catalog/objects.ts';
 import type { FeedPosition } from '../../../storage/catalog/positions.ts';
 import { UTC } from '../../../storage/engine/engine.ts';
-import { addColumn, createTables } from '../../../storage/layout/layout.ts';
+import { createTables } from '../../../storage/layout/layout.ts';
 import { DAY_MS } from '../../../storage/retention.ts';
 import { currentPosition } from '../../../storage/transactions/commit-log.ts';
 import { ALL_HISTORY } from '../../../storage/transactions/overwrites.ts';
 import { positionOf, type Snapshot } from '../../../storage/transactions/snapshot.ts';
-import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import type { Completion } from '../../execution/context.ts';
 import { planRows } from '../../execution/explain.ts';
-import { runSteps } from '../../execution/run-steps.ts';
 import { engineZone } from '../../execution/time-zone.ts';
 import { create } from '../ddl/create.ts';
-import { changeReaders, checkKeyShapes, checkUnused } from '../ddl/dependents.ts';
 import { clusterName, impliedZone, zoneOption } from '../ddl/options.ts';
 import { definitionBinder } from '../ddl/stored-expressions.ts';
 import { withFormat } from '../iceberg/properties.ts';
 import type { DdlContext } from '../object-type.ts';
-import { withColumns } from '../tables/columns.ts';
 import { TABLE_PROPERTIES, tableProperties } from '../tables/commands.ts';
-import { isIndexable } from '../tables/definitions.ts';
 import { targetIn } from './refresh-group.ts';
 import { planInUse, refreshTable } from './refresh-table.ts';
 import type { Refresher } from './refresher.ts';
+import { hasSameQuery, replacing, reshaped } from './replace.ts';
 import { isStale, withUpstream } from './staleness.ts';
 
 const SHORTEST_PERIOD_MS = 100;
@@ -111,72 +102,6 @@ function checkMode({ refreshMode }: RefreshSettings, { incremental }: RefreshPla
   throw new SqlError('feature_not_supported', `the query cannot be refreshed incrementally: it uses ${incremental}`, {
     hint: 'Use REFRESH_MODE = AUTO.',
   });
-}
-
-/** A replacement's column keeps the id of the old column of that name, so the objects that read it go on working. */
-async function replacing(context: DdlContext, old: DynamicTable, fresh: DynamicTable): Promise<DynamicTable> {
-  let next = lastColumnId(old);
-  const columns = fresh.columns.map((column): Column => {
-    const known = old.columns.find(({ name }) => name === column.name);
-    if (!known) return { ...column, id: ++next };
-    return known.type === column.type ? known : { ...known, type: column.type, retyped: (known.retyped ?? 0) + 1 };
-  });
-  await mapInTurn(
-    old.columns.filter((column) => !columns.includes(column)),
-    (column) => checkUnused(context, old, column, 'drop or retype'),
-  );
-  const key = fresh.key.map((id) => present(columns[id - 1]).id);
-  // Changes that a stream has yet to deliver need not obey a new key.
-  const hasStream = changeReaders(context, old).length > 0;
-  const lost = old.columns.flatMap(({ id }) => (columns.some((each) => each.id === id && isIndexable(each)) ? [] : id));
-  const { indexes } = withoutIndexesOn(old, lost);
-  const replacement = {
-    ...withColumns(
-      context,
-      { ...fresh, columns: old.columns, droppedColumns: old.droppedColumns, lastColumnId: next },
-      columns,
-    ),
-    key: hasStream && String(key) !== String(old.key) ? [] : key,
-    suspended: old.suspended,
-    indexes,
-  };
-  checkKeyShapes(context, old, replacement);
-  return replacement;
-}
-
-/** Converts the stored rows and their history to the replacement's columns, and returns the resulting table. */
-async function reshaped(transaction: Transaction, old: DynamicTable, table: DynamicTable): Promise<DynamicTable> {
-  await runSteps(transaction, reindex(old, table));
-  for (const column of table.columns)
-    if (column.id > lastColumnId(old)) await transaction.run(addColumn(table, column));
-  const retypes = old.columns.flatMap((column) => {
-    const fresh = table.columns.find(({ id, type }) => id === column.id && type !== column.type);
-    return fresh ? { old: column, fresh, isUtc: transaction.timeZone === UTC } : [];
-  });
-  if (retypes.length === 0) return table;
-  const write = await transaction.newWrite(table.id, 'REFRESH');
-  write.deleted = await runSteps(transaction, retypeResults(table, retypes, write.id));
-  const kept = await mapInTurn(retypes, (retype) => runSteps(transaction, retypeHistory(table, retype)));
-  const columns = table.columns.map((column) => kept.find(({ id }) => id === column.id) ?? column);
-  transaction.define(table.id, { ...table, columns });
-  return { ...table, columns };
-}
-
-function hasSameQuery(old: DynamicTable, table: DynamicTable): boolean {
-  const essence = ({ query, columns, timeZone }: DynamicTable): string =>
-    JSON.stringify([
-      timeZone,
-      tokenize(query.text).map(({ kind, value }) => [kind, value]),
-      query.bindings.map(({ id }) => id),
-      columns.map(({ id, type }) => [id, type]),
-    ]);
-  // A name that now stands for another column makes it another query.
-  const meansTheSame = old.query.bindings.every((binding, i) =>
-    binding.columns.every(
-      ({ id, name }) => (table.query.bindings[i]?.columns.find((each) => each.name === name)?.id ?? id) === id,
-    ),
-  );
-  return essence(old) === essence(table) && meansTheSame;
 }
 
 /** A replacement is built inside the transaction, so readers see the old rows until it commits, and if it fails. */

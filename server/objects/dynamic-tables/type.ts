@@ -15,6 +15,7 @@ import { propertiesText } from '../tables/type.ts';
 import { createDynamicTable, withTableOptions } from './commands.ts';
 import { RefreshJob } from './job.ts';
 import type { Refresher } from './refresher.ts';
+import { refit } from './replace.ts';
 import { dynamicTablesView, refreshHistory } from './system-views.ts';
 
 function scheduleText(schedule: Schedule): string {
@@ -43,6 +44,7 @@ export function dynamicTableType(
     unsettable: { data_retention_days: 'retentionDays' },
     alter: (context, table, alteration) =>
       isColumnChange(alteration) ? alteredColumns(context, table, alteration) : undefined,
+    refit: (context, table) => refit(context, table, refresher.trinoClient),
     suspend: withSuspended,
     async dropped({ transaction }, table) {
       await transaction.run(dropTables(table));

@@ -2,14 +2,17 @@
 
 import { explain, failedWith, SqlError } from '../../../parser/error.ts';
 import { AccessControl } from '../../../planner/catalog/access-control.ts';
-import type { Catalog } from '../../../storage/catalog/catalog.ts';
-import type { CatalogObject, Pipe, Privilege } from '../../../storage/catalog/objects.ts';
+import { type Catalog, type PipeEnds, tableIdsOf } from '../../../storage/catalog/catalog.ts';
+import type { AnyPipe, CatalogObject, Privilege } from '../../../storage/catalog/objects.ts';
 import type { PipeStats } from '../../../storage/catalog/positions.ts';
 import { DAY_MS } from '../../../storage/retention.ts';
+import type { PipeSource } from '../../load/source.ts';
 import { sourceOf } from '../../load/sources.ts';
 import type { JobStatus } from '../../scheduler/scheduler.ts';
 import { isSuspended } from '../ddl/background.ts';
 import { tablesOf } from '../ddl/dependents.ts';
+import { mirrorSource } from '../mirrors/source.ts';
+import { MirrorStop } from '../mirrors/stops.ts';
 import type { TableDependency } from '../object-type.ts';
 
 export interface PipeState {
@@ -21,36 +24,36 @@ export interface PipeState {
 export const ONLY_REJECTING = 'it has rejected its last';
 const FAILING_LIMIT_MS = 5 * DAY_MS;
 
+export function pipeSourceOf(settings: AnyPipe['source']): PipeSource {
+  return settings.kind === 'postgres' ? mirrorSource : sourceOf(settings);
+}
+
 /** The id of the volume or the connection that a pipe reads, if it has one. */
-export function sourceIdOf({ source }: Pick<Pipe, 'source'>): number | undefined {
-  return sourceOf(source).objectId(source);
+export function sourceIdOf({ source }: Pick<AnyPipe, 'source'>): number | undefined {
+  return pipeSourceOf(source).objectId(source);
 }
 
 /** The error for the first privilege that a pipe needs and `access` lacks. Binding checks its query's tables. */
-export function missingPrivilege(
-  catalog: Catalog,
-  access: AccessControl,
-  pipe: Pick<Pipe, 'source' | 'load'>,
-): SqlError | undefined {
-  const { source, load } = pipe;
+export function missingPrivilege(catalog: Catalog, access: AccessControl, pipe: PipeEnds): SqlError | undefined {
+  const { source } = pipe;
   const read = catalog.find(sourceIdOf(pipe));
   const needs: [CatalogObject | undefined, Privilege][] = [
-    [catalog.find(load.tableId), 'INSERT'],
-    ...(read ? sourceOf(source).privileges(source, read, catalog) : []),
+    ...tableIdsOf(pipe).map((id): [CatalogObject | undefined, Privilege] => [catalog.find(id), 'INSERT']),
+    ...(read ? pipeSourceOf(source).privileges(source, read, catalog) : []),
   ];
   return needs.map(([object, privilege]) => object && access.lacks(object, privilege)).find(Boolean);
 }
 
 /** Why a pipe cannot run until it is planned again, or its owner is granted what it lacks. */
-export function stopReason(catalog: Catalog, pipe: Pipe): PipeState | undefined {
+export function stopReason(catalog: Catalog, pipe: AnyPipe): PipeState | undefined {
   const resume = `ALTER PIPE ${catalog.fullName(pipe)} RESUME`;
   if (tablesOf(dependencyOf(pipe)).some((id) => !catalog.find(id)))
     return {
       status: 'STOPPED_MISSING_TABLE_OR_BRANCH',
-      message: `a table or branch that it needs was dropped. Create it again, then run ${resume}.`,
+      message: `a table or branch that it needs was dropped. ${pipe.load ? 'Create it again, then run' : 'To copy it again, run'} ${resume}.`,
     };
   const id = sourceIdOf(pipe);
-  const [source, read] = [sourceOf(pipe.source), catalog.find(id)];
+  const [source, read] = [pipeSourceOf(pipe.source), catalog.find(id)];
   if (id !== undefined && !read)
     return {
       status: 'STOPPED_MISSING_DREMIO_SOURCE',
@@ -66,12 +69,13 @@ export function stopReason(catalog: Catalog, pipe: Pipe): PipeState | undefined 
 }
 
 /** A pipe that is stopped by its source goes on trying, and runs again once the source lets it. */
-export function pipeState(catalog: Catalog, pipe: Pipe, job: JobStatus | undefined, stats: PipeStats): PipeState {
+export function pipeState(catalog: Catalog, pipe: AnyPipe, job: JobStatus | undefined, stats: PipeStats): PipeState {
   const stopped = stopReason(catalog, pipe);
   if (stopped) return stopped;
   if (isPipeSuspended(catalog, pipe)) return { status: 'PAUSED' };
   if (job?.failure) {
     const { error, since } = job.failure;
+    if (error instanceof MirrorStop) return { status: error.status, message: job.error };
     const status = failedWith(error, 'insufficient_privilege')
       ? 'STOPPED_ACCESS_DENIED'
       : failedWith(error, 'snapshot_too_old')
@@ -81,7 +85,8 @@ export function pipeState(catalog: Catalog, pipe: Pipe, job: JobStatus | undefin
           : 'UNHEALTHY';
     return { status, message: job.error };
   }
-  const { rejectStreak, terms } = sourceOf(pipe.source);
+  if (job?.replication?.copy) return { status: 'COPYING' };
+  const { rejectStreak, terms } = pipeSourceOf(pipe.source);
   if (stats.streak < (stats.loaded > 0 ? rejectStreak : 1)) return { status: 'RUNNING' };
   const what = `${terms.unit}${stats.streak === 1 ? '' : 's'}`;
   return {
@@ -90,17 +95,19 @@ export function pipeState(catalog: Catalog, pipe: Pipe, job: JobStatus | undefin
   };
 }
 
-export function requireRunnable(catalog: Catalog, pipe: Pipe): void {
+export function requireRunnable(catalog: Catalog, pipe: AnyPipe): void {
   const stopped = stopReason(catalog, pipe);
   if (stopped) throw new SqlError('object_not_in_prerequisite_state', `the pipe has stopped: ${stopped.message}`);
 }
 
 /** A pipe's stored key for being suspended is `paused`, as its statements and views call it. */
-export function isPipeSuspended(catalog: Catalog, { cluster, paused }: Pipe): boolean {
+export function isPipeSuspended(catalog: Catalog, { cluster, paused }: AnyPipe): boolean {
   return isSuspended(catalog, { cluster, suspended: paused });
 }
 
 /** A pipe converts to whatever type a column has, so retyping one is a way to mend its rejects. */
-export function dependencyOf({ load: { tableId, transform, fills } }: Pipe): TableDependency {
+export function dependencyOf(pipe: AnyPipe): TableDependency {
+  if (!pipe.load) return { mirrored: pipe.source.tableIds };
+  const { tableId, transform, fills } = pipe.load;
   return { tableId, query: transform?.query, filled: fills.map(({ id }) => id) };
 }

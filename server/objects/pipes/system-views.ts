@@ -1,11 +1,11 @@
-import { type Catalog, type Fork, isFork } from '../../../storage/catalog/catalog.ts';
-import type { Format, Pipe } from '../../../storage/catalog/objects.ts';
+import { type Catalog, type Fork, isFork, tableIdsOf } from '../../../storage/catalog/catalog.ts';
+import type { AnyPipe, Format } from '../../../storage/catalog/objects.ts';
 import type { PipeStats } from '../../../storage/catalog/positions.ts';
 import { openWarnings } from '../../../storage/records/warnings.ts';
 import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import { EMPTY_STATS, hasStopped } from '../../load/loader/pipe-stats.ts';
 import type { SourceSummary } from '../../load/source.ts';
-import { sourceOf } from '../../load/sources.ts';
+import { copyText } from '../mirrors/system-views.ts';
 import {
   listView,
   NAME,
@@ -19,35 +19,35 @@ import {
   type ViewContext,
   visible,
 } from '../system-view.ts';
-import { type PipeState, pipeState } from './state.ts';
+import { type PipeState, pipeSourceOf, pipeState } from './state.ts';
 
-function statsOf({ id }: Pipe, { snapshot }: ViewContext): PipeStats {
+function statsOf({ id }: AnyPipe, { snapshot }: ViewContext): PipeStats {
   return positionOf(snapshot, id, 'pipe')?.tally ?? EMPTY_STATS;
 }
 
-function stateOf(pipe: Pipe, context: ViewContext): PipeState {
+function stateOf(pipe: AnyPipe, context: ViewContext): PipeState {
   return pipeState(context.catalog, pipe, context.job(pipe.id), statsOf(pipe, context));
 }
 
-function lagsOf({ id }: Pipe, { job }: ViewContext): ReadonlyMap<string, number> {
+function lagsOf({ id }: AnyPipe, { job }: ViewContext): ReadonlyMap<string, number> {
   return job(id)?.lags ?? new Map();
 }
 
-function offsetLag(pipe: Pipe, context: ViewContext): number | undefined {
+function offsetLag(pipe: AnyPipe, context: ViewContext): number | undefined {
   const lags = [...lagsOf(pipe, context).values()];
   return lags.length > 0 ? lags.reduce((sum, lag) => sum + lag, 0) : undefined;
 }
 
-function latency(pipe: Pipe, context: ViewContext): string | undefined {
+function latency(pipe: AnyPipe, context: ViewContext): string | undefined {
   const position = positionOf(context.snapshot, pipe.id, 'pipe');
-  return JSON.stringify(sourceOf(pipe.source).latency?.(pipe, position, lagsOf(pipe, context)));
+  return JSON.stringify(pipeSourceOf(pipe.source).latency?.(pipe, position, lagsOf(pipe, context)));
 }
 
-function summaryOf({ source }: Pipe, { catalog }: Pick<ViewContext, 'catalog'>): SourceSummary {
-  return sourceOf(source).summary(source, catalog);
+function summaryOf({ source }: AnyPipe, { catalog }: Pick<ViewContext, 'catalog'>): SourceSummary {
+  return pipeSourceOf(source).summary(source, catalog);
 }
 
-export function pipeProperties(pipe: Pipe, catalog: Catalog): [string, unknown][] {
+export function pipeProperties(pipe: AnyPipe, catalog: Catalog): [string, unknown][] {
   return Object.entries({
     virtual_cluster: pipe.cluster,
     batch_interval_in_seconds: pipe.intervalSeconds,
@@ -67,33 +67,49 @@ function formatOptions({ type, dialect, ...options }: Format): string {
   );
 }
 
-const ID = ['VARCHAR', (pipe: Pipe) => String(pipe.id)] as const;
-const STATE: ViewColumns<Pipe> = {
+const ID = ['VARCHAR', (pipe: AnyPipe) => String(pipe.id)] as const;
+const STATE: ViewColumns<AnyPipe> = {
   pipe_status: ['VARCHAR', (pipe, context) => stateOf(pipe, context).status],
   error_message: ['VARCHAR', (pipe, context) => stateOf(pipe, context).message],
 };
 
 function counted(
   part: { [K in keyof PipeStats]-?: PipeStats[K] extends number ? K : never }[keyof PipeStats],
-): ViewColumns<Pipe>[string] {
+): ViewColumns<AnyPipe>[string] {
   return ['BIGINT', (pipe, context) => statsOf(pipe, context)[part]];
 }
 
-function forkLoaded({ tableId }: Pipe['load'], { catalog }: ViewContext): Fork['fork'] | undefined {
-  const table = catalog.find(tableId);
+function forkLoaded(id: number | undefined, { catalog }: ViewContext): Fork['fork'] | undefined {
+  const table = catalog.find(id);
   return isFork(table) ? table.fork : undefined;
 }
 
+function targetsOf(pipe: AnyPipe, context: ViewContext): string | undefined {
+  return (
+    tableIdsOf(pipe)
+      .flatMap((id) => nameOf(forkLoaded(id, context)?.tableId ?? id, context) ?? [])
+      .join(',') || undefined
+  );
+}
+
+function sourceLag({ id }: AnyPipe, { job }: ViewContext): string | undefined {
+  const [status, now] = [job(id)?.replication, Date.now()];
+  return status && `${Math.max(0, Math.round(now - (status.behindSince ?? now)))} milliseconds`;
+}
+
 /** The columns up to `last_updated_by` are Dremio's, in its order. */
-const PIPE: ViewColumns<Pipe> = {
+const PIPE: ViewColumns<AnyPipe> = {
   pipe_id: ID,
   pipe_name: NAME,
   source_path: ['VARCHAR', (pipe, context) => summaryOf(pipe, context).path],
-  target_table: ['VARCHAR', ({ load }, context) => nameOf(forkLoaded(load, context)?.tableId ?? load.tableId, context)],
-  target_branch: ['VARCHAR', ({ load }, context) => context.catalog.find(forkLoaded(load, context)?.branchId)?.name],
+  target_table: ['VARCHAR', targetsOf],
+  target_branch: [
+    'VARCHAR',
+    ({ load }, context) => context.catalog.find(forkLoaded(load?.tableId, context)?.branchId)?.name,
+  ],
   dedup_lookback_period_days: ['INTEGER', (pipe, context) => summaryOf(pipe, context).lookbackDays],
-  file_format: ['VARCHAR', ({ load }) => load.format.type?.toUpperCase()],
-  format_options: ['VARCHAR', ({ load }) => formatOptions(load.format)],
+  file_format: ['VARCHAR', ({ load }) => load?.format.type?.toUpperCase()],
+  format_options: ['VARCHAR', ({ load }) => load && formatOptions(load.format)],
   ...STATE,
   notification_provider: ['VARCHAR', (pipe, context) => summaryOf(pipe, context).queue?.provider],
   notification_queue_ref: ['VARCHAR', (pipe, context) => summaryOf(pipe, context).queue?.name],
@@ -102,11 +118,11 @@ const PIPE: ViewColumns<Pipe> = {
   created_by: ['VARCHAR', (pipe) => pipe.owner],
   last_updated_by: ['VARCHAR', (pipe) => pipe.owner],
   schema_name: SCHEMA_NAME,
-  pipe_kind: ['VARCHAR', ({ source }) => sourceOf(source).terms.pipeKind],
+  pipe_kind: ['VARCHAR', ({ source }) => pipeSourceOf(source).terms.pipeKind],
   copy_statement: ['VARCHAR', (pipe) => pipe.statement],
   copy_options: [
     'VARCHAR',
-    (pipe, context) => JSON.stringify({ on_error: pipe.load.onError, purge: summaryOf(pipe, context).purge }),
+    (pipe, context) => JSON.stringify({ on_error: pipe.load?.onError, purge: summaryOf(pipe, context).purge }),
   ],
   properties: [
     'VARCHAR',
@@ -125,11 +141,21 @@ const PIPE: ViewColumns<Pipe> = {
   comment: ['VARCHAR', (pipe) => pipe.comment],
   pending_files: ['BIGINT', ({ id }, { job }) => job(id)?.pendingFiles?.count],
   oldest_pending_time: ['TIMESTAMPTZ', ({ id }, { job }) => timeOf(job(id)?.pendingFiles?.since)],
+  copy_progress: [
+    'VARCHAR',
+    ({ id }, { job }) => {
+      const copy = job(id)?.replication?.copy;
+      return copy && copyText(copy);
+    },
+  ],
+  source_lag: ['INTERVAL', sourceLag],
+  replication_slot: ['VARCHAR', (pipe) => (pipe.load ? undefined : pipe.source.slot)],
+  wal_held_bytes: ['BIGINT', ({ id }, { job }) => job(id)?.replication?.walBytes],
 };
 
 /** Why each column that the pipe used to fill is no longer filled. */
-function stoppedFields(pipe: Pipe, { snapshot, catalog }: ViewContext): string[] {
-  const [table, arrivals] = [catalog.find(pipe.load.tableId), positionOf(snapshot, pipe.id, 'pipe')?.arrivals];
+function stoppedFields(pipe: AnyPipe, { snapshot, catalog }: ViewContext): string[] {
+  const [table, arrivals] = [catalog.find(pipe.load?.tableId), positionOf(snapshot, pipe.id, 'pipe')?.arrivals];
   return (table?.kind === 'table' ? table.columns : []).flatMap(({ id, name }) => {
     const own = arrivals?.[id];
     return own && hasStopped(own)
@@ -138,7 +164,7 @@ function stoppedFields(pipe: Pipe, { snapshot, catalog }: ViewContext): string[]
   });
 }
 
-const JOINED: ViewColumns<Pipe> = {
+const JOINED: ViewColumns<AnyPipe> = {
   object_id: ['BIGINT', ({ id }) => id],
   stopped_fields: ['BIGINT', (pipe, context) => stoppedFields(pipe, context).length],
   stopped_field: ['VARCHAR', (pipe, context) => stoppedFields(pipe, context)[0]],

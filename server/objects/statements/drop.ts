@@ -58,7 +58,7 @@ export async function drop(
     });
   }
   for (const object of doomed) {
-    await typeOf(object).dropped?.(context, object, { before, purge });
+    await typeOf(object).dropped?.(context, object, { before, doomed, purge });
     transaction.define(object.id, undefined);
   }
   return { tag: tag ?? tagOf('DROP', objectKind) };

@@ -18,7 +18,7 @@ import { UTC } from '../../../storage/engine/engine.ts';
 import { addColumn, rebuildLive, setNotNull } from '../../../storage/layout/layout.ts';
 import { inUserTerms } from '../../execution/constraint-errors.ts';
 import { runSteps } from '../../execution/run-steps.ts';
-import { changeReaders, checkKeyShapes, checkKeyUnused, checkUnused } from '../ddl/dependents.ts';
+import { changeReaders, checkKeyShapes, checkKeyUnused, checkUnused, checkWidenedKeys } from '../ddl/dependents.ts';
 import { definitionBinder, rowExpression } from '../ddl/stored-expressions.ts';
 import type { DdlContext } from '../object-type.ts';
 import { addConstraint, dropConstraint, reshape, validate } from './constraints.ts';
@@ -117,12 +117,10 @@ async function retyped(
   { type, rounds, using, column: { at } }: Extract<ColumnChange, { kind: 'retype column' }>,
 ): Promise<Table> {
   const { catalog } = context.transaction;
-  if (table.key.includes(column.id)) checkKeyUnused(context, table);
   // To Iceberg, a retype is one column dropped and another added.
   if (table.iceberg) fileLayout({ ...table, columns: table.columns.filter((each) => each !== column) });
   if (column.numbering && !isInteger(type))
     throw new SqlError('invalid_parameter_value', 'a serial or identity column must keep an integer type', { at });
-  await checkUnused(context, table, column, 'retype');
   const binder = definitionBinder(context, catalog);
   const fresh = { ...column, type, inferred: undefined, rounds, retyped: (column.retyped ?? 0) + 1 };
   const value = await assigned({ ...fresh, numbering: undefined }, using ?? columnRef(column.name));
@@ -137,6 +135,17 @@ async function retyped(
   const kept = await runSteps(context.transaction, retypeHistory(shaped, retype));
   const changed = { ...shaped, columns: replaced(table, kept), checks };
   for (const check of changed.checks) if (check.columnIds.includes(column.id)) await validate(context, changed, check);
+  return changed;
+}
+
+/** Widens a column that other objects may read. The caller must refit those that `dependentsToRefit` gives. */
+export async function widened(
+  context: DdlContext,
+  table: Table,
+  change: Extract<ColumnChange, { kind: 'retype column' }>,
+): Promise<Table> {
+  const changed = await retyped(context, table, present(namedColumns(table, [change.column])[0]), change);
+  checkWidenedKeys(context, table, changed);
   return changed;
 }
 
@@ -179,6 +188,8 @@ export async function alteredColumns(
     case 'drop column':
       return dropped(context, table, column, change.cascade);
     case 'retype column':
+      if (table.key.includes(column.id)) checkKeyUnused(context, table);
+      await checkUnused(context, table, column, 'retype');
       return retyped(context, table, column, change);
     case 'set default':
       if (column.numbering && column.numbering.form !== 'serial')

@@ -5,6 +5,7 @@ import type { Constraint } from '../../../parser/tree/ddl.ts';
 import { keyConstraints } from '../../../storage/catalog/catalog.ts';
 import type { Check, Table } from '../../../storage/catalog/objects.ts';
 import { liveTable, rebuildLive } from '../../../storage/layout/layout.ts';
+import { redefining } from '../../../storage/transactions/transaction.ts';
 import { inUserTerms } from '../../execution/constraint-errors.ts';
 import { checkKeyUnused } from '../ddl/dependents.ts';
 import { definitionBinder } from '../ddl/stored-expressions.ts';
@@ -54,4 +55,12 @@ export async function dropConstraint(context: DdlContext, table: Table, name: st
   const changed = isPrimary ? { ...table, key: [], keyName: undefined } : { ...table, uniques: others(table.uniques) };
   await reshape(context, changed, rebuildLive(changed));
   return changed;
+}
+
+/** Hands a table to a mirror, or takes it back. Its key is enforced here only while it is not mirrored. */
+export async function setMirroring(context: DdlContext, table: Table, mirror: Table['mirror']): Promise<void> {
+  const changed = { ...table, mirror, modifiedAt: Date.now() };
+  await context.transaction.prepare(() => ({ locks: [redefining(table)] }));
+  if (table.key.length > 0) await reshape(context, changed, rebuildLive(changed));
+  context.transaction.define(table.id, changed);
 }

@@ -13,6 +13,7 @@ import { withComment } from '../ddl/options.ts';
 import { quiescePublishing } from '../iceberg/publishing.ts';
 import type { DdlContext, ObjectType, StatementOf } from '../object-type.ts';
 import { listView, timeOf, visible } from '../system-view.ts';
+import { setMirroring } from './constraints.ts';
 import { withFreeIndexNames } from './index-names.ts';
 
 /** A dropped table's rows are kept for its retention period, for UNDROP. `before` is the catalog that still had it. */
@@ -46,10 +47,8 @@ export async function discardRows(
 }
 
 /** Of several tables that had the name, the last to be dropped comes back. */
-export async function undrop(
-  { transaction, names: namesIn, typeOf, notice }: DdlContext,
-  { name: written }: StatementOf<'undrop'>,
-): Promise<Completion> {
+export async function undrop(context: DdlContext, { name: written }: StatementOf<'undrop'>): Promise<Completion> {
+  const { transaction, names: namesIn, typeOf, notice } = context;
   const { dropped, table, stopped } = await transaction.prepare((catalog) => {
     const names = namesIn(catalog);
     const { schema, name } = splitName(written);
@@ -88,6 +87,8 @@ export async function undrop(
   transaction.define(dropped.id, undefined);
   transaction.define(table.id, table);
   for (const each of stopped) transaction.define(each.id, { ...each, dependsOn: [...each.dependsOn, table.id] });
+  if (table.mirror && !stopped.some(({ id }) => id === table.mirror?.pipeId))
+    await setMirroring(context, table, undefined);
   return { tag: 'UNDROP TABLE' };
 }
 

@@ -1,10 +1,10 @@
 /** CREATE INDEX, DROP INDEX and ALTER INDEX. An index is part of its table's definition. */
 
 import { failedWith, present, SqlError, unsupported } from '../../../parser/error.ts';
-import { resolve } from '../../../planner/catalog/names.ts';
+import { refuseMirrored, resolve } from '../../../planner/catalog/names.ts';
 import { namedColumns } from '../../../planner/writes/columns.ts';
 import { reindex } from '../../../planner/writes/reindex.ts';
-import { type Catalog, indexesOf, isDirectory, uniqueKeys } from '../../../storage/catalog/catalog.ts';
+import { type Catalog, indexesOf, isDirectory, keyConstraints } from '../../../storage/catalog/catalog.ts';
 import { checkSameShape, forkOf } from '../../../storage/catalog/forks.ts';
 import type { Index, StoredTable } from '../../../storage/catalog/objects.ts';
 import { type LockRequest, redefining } from '../../../storage/transactions/transaction.ts';
@@ -68,6 +68,7 @@ export async function createIndex(context: DdlContext, statement: StatementOf<'c
     const names = context.names(catalog);
     const table = names.access.requireOwner(resolve(names, statement.table, 'table', 'dynamic table'));
     if (isDirectory(table)) throw unsupported("an index on a volume's directory", { at: statement.table.at });
+    if (statement.unique) refuseMirrored(catalog, table, 'add a unique index to', statement.table.at);
     if (!catalog.temporaryHome(table)) names.access.require(catalog.get(present(table.schemaId), 'schema'), 'CREATE');
     const index = definedIndex(catalog, table, statement);
     const taken = isNameTaken(catalog, table.schemaId, index.name)
@@ -121,7 +122,7 @@ function withIndexRenamed(table: StoredTable, from: string, to: string): StoredT
     return { ...table, indexes: renamed(table.indexes) };
   if (table.checks?.some(({ name }) => name === to))
     throw new SqlError('duplicate_object', `constraint "${to}" for relation "${table.name}" already exists`);
-  const isPrimary = table.key.length > 0 && uniqueKeys(table)[0]?.name === from;
+  const isPrimary = table.key.length > 0 && table.kind === 'table' && keyConstraints(table)[0]?.name === from;
   return isPrimary ? { ...table, keyName: to } : { ...table, uniques: renamed(table.uniques) };
 }
 

@@ -1,5 +1,6 @@
 import { displayName, quoteText } from '../../../parser/quote.ts';
 import { displayType } from '../../../parser/syntax/types.ts';
+import { refuseMirrored } from '../../../planner/catalog/names.ts';
 import { type Catalog, columnById, keyConstraints } from '../../../storage/catalog/catalog.ts';
 import { checkSameShape, forkOf } from '../../../storage/catalog/forks.ts';
 import type { Column, StoredTable, Table } from '../../../storage/catalog/objects.ts';
@@ -56,6 +57,7 @@ export function tableType(store: Store, connectors: Connectors): ObjectType<'tab
       reject_retention_days: 'rejectRetentionDays',
     },
     alter(context, table, alteration) {
+      refuseMirrored(context.transaction.catalog, table, 'alter');
       if (alteration.kind === 'add constraint') return addConstraint(context, table, alteration.constraint);
       if (alteration.kind === 'drop constraint')
         return dropConstraint(context, table, alteration.name.name, alteration.lenient);

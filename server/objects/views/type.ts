@@ -2,6 +2,9 @@ import { SqlError } from '../../../parser/error.ts';
 import type { CreateView } from '../../../parser/tree/ddl.ts';
 import { storedQuery } from '../../../planner/binder/binder.ts';
 import { columnsFromQuery } from '../../../planner/writes/columns.ts';
+import type { Catalog } from '../../../storage/catalog/catalog.ts';
+import type { View } from '../../../storage/catalog/objects.ts';
+import { binderFor } from '../../execution/binding.ts';
 import type { Completion } from '../../execution/context.ts';
 import { create } from '../ddl/create.ts';
 import { columnListText, commentText, queryText } from '../ddl/definition-text.ts';
@@ -30,6 +33,13 @@ async function createView(context: DdlContext, statement: CreateView): Promise<C
   return { tag: 'CREATE VIEW' };
 }
 
+/** The view with the types that its query gives now. */
+export async function retypedView(catalog: Catalog, view: View): Promise<View> {
+  const binder = binderFor(catalog, view.owner);
+  const found = await binder.columnsOf(await binder.stored(view));
+  return { ...view, columns: view.columns.map((column, i) => ({ ...column, type: found[i]?.type ?? column.type })) };
+}
+
 export const viewType: ObjectType<'view'> = {
   create: createView,
   setOptions: withComment,
@@ -45,6 +55,7 @@ export const viewType: ObjectType<'view'> = {
   views: {},
   nodes: (object) => [{ object, inputs: object.dependsOn }],
   uses: ({ query }) => ({ query }),
+  refit: async ({ transaction }, view) => transaction.define(view.id, await retypedView(transaction.catalog, view)),
   runsAsOwner: true,
   background: undefined,
 };

@@ -17,6 +17,7 @@ const SESSION = {
   bytea_output: 'hex',
   standard_conforming_strings: 'on',
   row_security: 'off',
+  jit: 'off',
   statement_timeout: 0,
   idle_in_transaction_session_timeout: 0,
 };

@@ -1,0 +1,206 @@
+/**
+ * Follows a source's logical replication. Each batch of whole transactions commits with its position, and only then may
+ * the source give up that WAL. Before each commit the source's catalog is read, as replication does not report a change
+ * of definition, nor the rows that one changes.
+ */
+
+import { failedWith, present } from '../../../parser/error.ts';
+import type { RunJob } from '../../../parser/tree/ddl.ts';
+import type { ChangeBatch } from '../../../storage/connectors/postgres/change-batch.ts';
+import type { ChangeReader } from '../../../storage/connectors/postgres/change-reader.ts';
+import { printLsn, readLsn } from '../../../storage/connectors/postgres/pgoutput.ts';
+import { committedLsn } from '../../../storage/connectors/postgres/slots.ts';
+import { positionOf } from '../../../storage/transactions/snapshot.ts';
+import { firstRunOf } from '../../load/commit.ts';
+import type { PipeRuntime } from '../../load/source.ts';
+import type { Job, ReplicationStatus } from '../../scheduler/scheduler.ts';
+import { commitMirror, DivergedError, type MirrorTarget } from './commit.ts';
+import { DIVERGED, Sync, unfitChanges } from './sync.ts';
+import { type TablePlan, Upstream } from './upstream.ts';
+
+/** How often a quiet mirror reads the source's catalog, measures its slot and moves its position. */
+const CHECK_MS = 5000;
+/** A pipe that has caught up rests for as long as its batch took, which leaves the processor to the tables below it. */
+const MOST_REST_MS = 100;
+/** A copy that failed is tried again only after this many times its duration, as it is hard work for the source. */
+const COPY_BACKOFF = { factor: 10, mostMs: 3_600_000 };
+
+export class MirrorJob implements Job {
+  readonly healsByRequest = true;
+  private readonly upstream: Upstream;
+  private reader?: ChangeReader;
+  private sync?: Sync;
+  private measuredAt = 0;
+  private restsUntil = 0;
+  /** Why the last run failed. A run that only measures the slot must not clear that. */
+  private failure?: unknown;
+  /** While changes are being applied, or the source is not followed, the time since which the tables may lack some. */
+  private behindSince?: number;
+
+  constructor(
+    private readonly target: MirrorTarget,
+    private readonly runtime: PipeRuntime,
+  ) {
+    const { store, pipe } = target;
+    this.upstream = new Upstream(store, runtime.connectors, pipe);
+    this.behindSince = positionOf(store.head, pipe.id, 'pipe')?.tally.at ?? pipe.createdAt;
+  }
+
+  nextRun(): number {
+    const [{ reader }, checkAt] = [this, this.measuredAt + CHECK_MS];
+    if (this.runtime.isSuspended) return checkAt;
+    if (!reader || reader.failure) return Math.min(checkAt, Math.max(this.restsUntil, firstRunOf(this.target.pipe)));
+    return reader.hasChanges ? Math.min(checkAt, this.restsUntil) : checkAt;
+  }
+
+  replication(): ReplicationStatus {
+    const { sync, reader, upstream } = this;
+    return {
+      walBytes: upstream.slotState?.slot?.heldBytes,
+      behindSince: this.behindSince ?? reader?.waitingSince,
+      copy: sync && { activity: sync.activity, tables: sync.progress },
+    };
+  }
+
+  /** After any failure, reading starts again from the stored position. */
+  async run(signal: AbortSignal): Promise<void> {
+    try {
+      if (Date.now() >= this.measuredAt + CHECK_MS) await this.measure(signal);
+      if (this.runtime.isSuspended || Date.now() < firstRunOf(this.target.pipe)) return;
+      if (Date.now() >= this.restsUntil) await this.step(signal);
+      else if (this.failure) throw this.failure;
+      this.failure = undefined;
+    } catch (error) {
+      this.failure = error;
+      this.stopReading();
+      throw error;
+    }
+  }
+
+  async perform(action: RunJob['action'], signal: AbortSignal): Promise<string> {
+    try {
+      const rows = await (action === 'resync' ? this.synchronize({ isResync: true }, signal) : this.catchUp(signal));
+      this.failure = undefined;
+      await this.measure(signal);
+      const unit = rows === 1 ? 'row' : 'rows';
+      return action === 'resync' ? `${rows} ${unit} compared with the source` : `${rows} more ${unit} loaded`;
+    } catch (error) {
+      this.stopReading();
+      throw error;
+    } finally {
+      if (this.runtime.isSuspended) this.stopReading();
+    }
+  }
+
+  /** Applies all that the source has committed by now. */
+  private async catchUp(signal: AbortSignal): Promise<number> {
+    const { upstream, runtime } = this;
+    const end = await runtime.waitAside(upstream.client(signal).then((client) => committedLsn(client, signal)));
+    let rows = 0;
+    do rows += await this.step(signal, end);
+    while (readLsn(present(upstream.position).lsn) < end);
+    return rows;
+  }
+
+  private async measure(signal: AbortSignal): Promise<void> {
+    this.measuredAt = Date.now();
+    await this.runtime.waitAside(this.upstream.measure(signal));
+  }
+
+  private async plan(signal: AbortSignal): Promise<TablePlan[]> {
+    const { upstream } = this;
+    return upstream.plan(await upstream.client(signal), await upstream.findPublished(signal), {}, signal);
+  }
+
+  /** Takes a batch that has changes or else reaches `end`. A new reader must get that far, to show that it works. */
+  private async nextBatch(end: bigint | undefined, signal: AbortSignal): Promise<ChangeBatch> {
+    const { upstream } = this;
+    const isNew = !this.reader;
+    this.reader ??= await upstream.read(upstream.tables, undefined, this.runtime.wake, signal);
+    const [reader, wanted] = [this.reader, end ?? (isNew ? present(upstream.slotState).flushed : 0n)];
+    if (end !== undefined) reader.askForPosition();
+    await reader.until(() => reader.isStreaming && (reader.hasChanges || reader.received >= wanted), signal);
+    return reader.take(signal);
+  }
+
+  /** Makes one commit, if there is anything to commit, and gives the number of its rows. */
+  private async step(signal: AbortSignal, end?: bigint): Promise<number> {
+    const [{ upstream }, { waitAside }] = [this, this.runtime];
+    const needsSync = (plans: readonly TablePlan[]): boolean =>
+      plans.some(({ copyReason, initial }) => copyReason ?? initial);
+    // The changes of a table that is to be copied may be such as cannot be read at all.
+    if (!this.reader && (!upstream.position || needsSync(await waitAside(this.plan(signal)))))
+      return this.synchronize({}, signal);
+    const [batch, startedAt] = [await waitAside(this.nextBatch(end, signal)), Date.now()];
+    let copies: Map<number, string>;
+    try {
+      if (batch.changes > 0) this.behindSince = batch.since;
+      const plans = await waitAside(this.plan(signal));
+      copies = needsSync(plans) ? new Map() : unfitChanges(plans, batch);
+      if (!needsSync(plans) && copies.size === 0) {
+        await this.apply(plans, batch, signal);
+        const rest = this.reader?.hasBatch ? 0 : Math.min(Date.now() - startedAt, MOST_REST_MS);
+        this.restsUntil = Math.max(
+          Date.now() + rest,
+          batch.changes > 0 ? startedAt + (this.target.pipe.intervalSeconds ?? 0) * 1000 : 0,
+        );
+        return batch.changes;
+      }
+    } catch (error) {
+      if (!(error instanceof DivergedError)) throw error;
+      copies = new Map([[error.tableId, DIVERGED]]);
+    } finally {
+      await batch.discard();
+    }
+    return this.synchronize({ copies }, signal);
+  }
+
+  private async apply(plans: readonly TablePlan[], batch: ChangeBatch, signal: AbortSignal): Promise<void> {
+    const old = present(this.upstream.position);
+    if (batch.end > readLsn(old.lsn)) {
+      const tables = plans.map(({ table, source }) => ({
+        id: table.id,
+        source,
+        changes: batch.tables.get(source.oid),
+      }));
+      await commitMirror(
+        this.target,
+        { tables, position: { ...old, lsn: printLsn(batch.end) }, rows: batch.changes },
+        signal,
+      );
+    }
+    this.reader?.confirm(batch.end);
+    this.behindSince = undefined;
+  }
+
+  private async synchronize(request: ConstructorParameters<typeof Sync>[3], signal: AbortSignal): Promise<number> {
+    this.stopReading();
+    const [startedAt, sync] = [
+      Date.now(),
+      new Sync(this.target, this.upstream, this.runtime.waitAside, request, signal),
+    ];
+    this.sync = sync;
+    try {
+      const rows = await sync.run();
+      [this.behindSince, this.restsUntil] = [startedAt, 0];
+      return rows;
+    } catch (error) {
+      if (sync.progress.size > 0 && !request.isResync && !signal.aborted && !failedWith(error, 'connection_failure'))
+        this.restsUntil = Date.now() + Math.min((Date.now() - startedAt) * COPY_BACKOFF.factor, COPY_BACKOFF.mostMs);
+      throw error;
+    } finally {
+      this.sync = undefined;
+    }
+  }
+
+  private stopReading(): void {
+    this.behindSince ??= this.reader?.waitingSince ?? Date.now();
+    this.reader?.close();
+    this.reader = undefined;
+  }
+
+  async close(): Promise<void> {
+    this.stopReading();
+    this.upstream.close();
+  }
+}
