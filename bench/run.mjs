@@ -11,6 +11,7 @@ import { iceberg } from './iceberg.mjs';
 import { kafka } from './kafka.mjs';
 import { idle, lag } from './lag.mjs';
 import { manyTables } from './many-tables.mjs';
+import { mirror } from './mirror.mjs';
 import { nexmark } from './nexmark/compare.mjs';
 import { numbers } from './numbers.mjs';
 import { auto, postgres, refresh, scale, tpch } from './refresh.mjs';
@@ -29,6 +30,7 @@ const BENCHMARKS = {
   many: manyTables,
   idle,
   kafka,
+  mirror,
   files,
   large,
   transfer,

@@ -22,6 +22,8 @@ import { type TablePlan, Upstream } from './upstream.ts';
 const CHECK_MS = 5000;
 /** A pipe that has caught up rests for as long as its batch took, which leaves the processor to the tables below it. */
 const MOST_REST_MS = 100;
+/** A pipe that is further behind than this lets its batch grow for as long, as a few large commits cost less. */
+const BACKLOG_MS = 1000;
 /** A copy that failed is tried again only after this many times its duration, as it is hard work for the source. */
 const COPY_BACKOFF = { factor: 10, mostMs: 3_600_000 };
 
@@ -31,6 +33,8 @@ export class MirrorJob implements Job {
   private reader?: ChangeReader;
   private sync?: Sync;
   private measuredAt = 0;
+  /** The earliest time for the next step, and for one whose batch is not full. */
+  private notBefore = 0;
   private restsUntil = 0;
   /** Why the last run failed. A run that only measures the slot must not clear that. */
   private failure?: unknown;
@@ -49,8 +53,8 @@ export class MirrorJob implements Job {
   nextRun(): number {
     const [{ reader }, checkAt] = [this, this.measuredAt + CHECK_MS];
     if (this.runtime.isSuspended) return checkAt;
-    if (!reader || reader.failure) return Math.min(checkAt, Math.max(this.restsUntil, firstRunOf(this.target.pipe)));
-    return reader.hasChanges ? Math.min(checkAt, this.restsUntil) : checkAt;
+    if (!reader || reader.failure) return Math.min(checkAt, Math.max(this.notBefore, firstRunOf(this.target.pipe)));
+    return reader.hasChanges ? Math.min(checkAt, reader.hasBatch ? this.notBefore : this.restsUntil) : checkAt;
   }
 
   replication(): ReplicationStatus {
@@ -64,10 +68,12 @@ export class MirrorJob implements Job {
 
   /** After any failure, reading starts again from the stored position. */
   async run(signal: AbortSignal): Promise<void> {
+    // A pipe that is suspended has not failed if its source is away.
+    if (this.runtime.isSuspended) return void (await Promise.allSettled([this.measure(signal)]));
     try {
       if (Date.now() >= this.measuredAt + CHECK_MS) await this.measure(signal);
-      if (this.runtime.isSuspended || Date.now() < firstRunOf(this.target.pipe)) return;
-      if (Date.now() >= this.restsUntil) await this.step(signal);
+      if (Date.now() < firstRunOf(this.target.pipe)) return;
+      if (Date.now() >= this.notBefore) await this.step(signal);
       else if (this.failure) throw this.failure;
       this.failure = undefined;
     } catch (error) {
@@ -112,14 +118,16 @@ export class MirrorJob implements Job {
     return upstream.plan(await upstream.client(signal), await upstream.findPublished(signal), {}, signal);
   }
 
-  /** Takes a batch that has changes or else reaches `end`. A new reader must get that far, to show that it works. */
+  /** Takes a batch that is full or reaches `end`. Otherwise a new reader must show that it works, and any batch will do. */
   private async nextBatch(end: bigint | undefined, signal: AbortSignal): Promise<ChangeBatch> {
     const { upstream } = this;
     const isNew = !this.reader;
     this.reader ??= await upstream.read(upstream.tables, undefined, this.runtime.wake, signal);
     const [reader, wanted] = [this.reader, end ?? (isNew ? present(upstream.slotState).flushed : 0n)];
     if (end !== undefined) reader.askForPosition();
-    await reader.until(() => reader.isStreaming && (reader.hasChanges || reader.received >= wanted), signal);
+    const isEnough = (): boolean =>
+      (end === undefined ? reader.hasChanges : reader.hasBatch) || reader.received >= wanted;
+    await reader.until(() => reader.isStreaming && isEnough(), signal);
     return reader.take(signal);
   }
 
@@ -139,11 +147,7 @@ export class MirrorJob implements Job {
       copies = needsSync(plans) ? new Map() : unfitChanges(plans, batch);
       if (!needsSync(plans) && copies.size === 0) {
         await this.apply(plans, batch, signal);
-        const rest = this.reader?.hasBatch ? 0 : Math.min(Date.now() - startedAt, MOST_REST_MS);
-        this.restsUntil = Math.max(
-          Date.now() + rest,
-          batch.changes > 0 ? startedAt + (this.target.pipe.intervalSeconds ?? 0) * 1000 : 0,
-        );
+        if (batch.changes > 0) this.rest(startedAt);
         return batch.changes;
       }
     } catch (error) {
@@ -153,6 +157,15 @@ export class MirrorJob implements Job {
       await batch.discard();
     }
     return this.synchronize({ copies }, signal);
+  }
+
+  private rest(startedAt: number): void {
+    const [now, isBehind] = [Date.now(), (this.reader?.ageMs ?? 0) > BACKLOG_MS];
+    this.notBefore = startedAt + (this.target.pipe.intervalSeconds ?? 0) * 1000;
+    this.restsUntil = Math.max(
+      this.notBefore,
+      isBehind ? startedAt + BACKLOG_MS : now + Math.min(now - startedAt, MOST_REST_MS),
+    );
   }
 
   private async apply(plans: readonly TablePlan[], batch: ChangeBatch, signal: AbortSignal): Promise<void> {
@@ -182,11 +195,11 @@ export class MirrorJob implements Job {
     this.sync = sync;
     try {
       const rows = await sync.run();
-      [this.behindSince, this.restsUntil] = [startedAt, 0];
+      [this.behindSince, this.notBefore] = [startedAt, 0];
       return rows;
     } catch (error) {
       if (sync.progress.size > 0 && !request.isResync && !signal.aborted && !failedWith(error, 'connection_failure'))
-        this.restsUntil = Date.now() + Math.min((Date.now() - startedAt) * COPY_BACKOFF.factor, COPY_BACKOFF.mostMs);
+        this.notBefore = Date.now() + Math.min((Date.now() - startedAt) * COPY_BACKOFF.factor, COPY_BACKOFF.mostMs);
       throw error;
     } finally {
       this.sync = undefined;

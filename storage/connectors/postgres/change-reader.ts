@@ -24,6 +24,8 @@ export interface ReadRequest {
 
 /** A batch ends at the first commit past either of these. */
 const BATCH = { changes: 200_000, bytes: 128 * 2 ** 20 };
+/** The source sends each message by itself. Waiting after a short read lets them gather, and spares both sides a call for each. */
+const COALESCE = { underBytes: 16_384, ms: 2 };
 /** Well within any usable `wal_sender_timeout`. */
 const STATUS_MS = 1000;
 /** A source that decodes a large transaction may answer only twice in its `wal_sender_timeout`, a minute by default. */
@@ -36,6 +38,8 @@ export class ChangeReader {
   failure?: SqlError;
   /** Set once the source has accepted the request. */
   isStreaming = false;
+  /** How old the last transaction was when the source sent it. */
+  ageMs = 0;
   private open: ChangeBatch;
   private readonly sealed: ChangeBatch[] = [];
   private readonly relations = new Map<number, Relation>();
@@ -92,8 +96,22 @@ export class ChangeReader {
 
   private started(): void {
     this.isStreaming = true;
+    this.socket.on('data', ({ length }: Buffer) => length < COALESCE.underBytes && this.coalesce());
     this.askForPosition();
     this.events.emit('progress');
+  }
+
+  private get socket(): Socket {
+    return this.client.driver.connection.stream as Socket;
+  }
+
+  private coalesce(): void {
+    this.socket.pause();
+    setTimeout(() => this.readOn(), COALESCE.ms);
+  }
+
+  private readOn(): void {
+    if (this.sealed.length === 0) this.socket.resume();
   }
 
   private fail(error: unknown): void {
@@ -126,7 +144,8 @@ export class ChangeReader {
     const hadChanges = open.changes > 0;
     switch (message.kind) {
       case 'begin':
-        if (!hadChanges) open.since = Date.now() - Math.max(0, message.ageMs);
+        this.ageMs = Math.max(0, message.ageMs);
+        if (!hadChanges) open.since = Date.now() - this.ageMs;
         if (request.until !== undefined && message.lsn >= request.until) this.reach(request.until);
         else this.isInTransaction = true;
         return;
@@ -170,12 +189,13 @@ export class ChangeReader {
     open.spool();
     this.sealed.push(open);
     this.open = new ChangeBatch(this.request.folder, open.end);
-    if (!this.isWanted) this.client.driver.connection.stream.pause();
+    if (!this.isWanted) this.socket.pause();
     this.isWanted = false;
+    this.wake();
   }
 
   private tick(): void {
-    const { bytesRead } = this.client.driver.connection.stream as Socket;
+    const { bytesRead } = this.socket;
     if (this.sealed.length > 0 || bytesRead > this.heard.bytesRead) this.heard = { bytesRead, at: Date.now() };
     if (Date.now() - this.heard.at > SILENCE_MS) this.fail(new Error('the source has stopped answering'));
     // A reply would only queue behind what is unread.
@@ -214,7 +234,7 @@ export class ChangeReader {
     await this.until(() => this.sealed.length > 0, signal);
     const batch = present(this.sealed.shift());
     if (this.request.until !== undefined) this.close();
-    else if (this.sealed.length === 0) this.client.driver.connection.stream.resume();
+    else this.readOn();
     return batch;
   }
 

@@ -1,5 +1,6 @@
 /** A connection to a PostgreSQL server, on which values are always printed and read in the same way. */
 
+import { Socket, type SocketConstructorOpts } from 'node:net';
 import type { ConnectionOptions } from 'node:tls';
 import pg from 'pg';
 import { type Condition, messageOf, SqlError } from '../../../parser/error.ts';
@@ -72,6 +73,8 @@ export class PostgresClient {
         .map(([name, value]) => `-c ${name}=${value}`)
         .join(' '),
       replication: isReplication ? 'database' : 'false',
+      // With no buffer of its own, a socket that is paused stops reading at once.
+      stream: isReplication ? () => new Socket({ readableHighWaterMark: 0 } as SocketConstructorOpts) : undefined,
       connectionTimeoutMillis: CONNECT_MS,
       keepAlive: true,
       keepAliveInitialDelayMillis: KEEP_ALIVE_MS,
