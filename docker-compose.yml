@@ -1,5 +1,5 @@
-# Penstock with Kafka and an S3 server, for trying things out. Every port is published on loopback only.
-# From Penstock, Kafka is kafka:19092 and S3 is http://s3:9000. From this machine they are on 9092 and 9000.
+# Penstock with Kafka, PostgreSQL and an S3 server, for trying things out. Every port is published on loopback only.
+# From Penstock they are kafka:19092, postgres:5432 and http://s3:9000. From this machine they are on 9092, 5433 and 9000.
 services:
   penstock:
     build: .
@@ -8,7 +8,7 @@ services:
       PENSTOCK_DEMO: ${PENSTOCK_DEMO:-false}
     ports: ["127.0.0.1:5454:5454", "127.0.0.1:5455:5455"]
     volumes: ["penstock:/data"]
-    depends_on: [kafka, s3]
+    depends_on: [kafka, postgres, s3]
 
   kafka:
     image: apache/kafka:4.4.0
@@ -27,6 +27,15 @@ services:
       KAFKA_LOG_DIRS: /var/lib/kafka/data
     ports: ["127.0.0.1:9092:9092"]
     volumes: ["kafka:/var/lib/kafka/data"]
+
+  postgres:
+    image: postgres:15
+    command: ["postgres", "-c", "wal_level=logical"]
+    environment:
+      POSTGRES_DB: shop
+      POSTGRES_PASSWORD: postgres
+    ports: ["127.0.0.1:5433:5432"]
+    volumes: ["postgres:/var/lib/postgresql/data", "./examples/shop.sql:/docker-entrypoint-initdb.d/shop.sql:ro"]
 
   s3:
     image: chrislusf/seaweedfs:4.18
@@ -61,4 +70,5 @@ services:
 volumes:
   penstock:
   kafka:
+  postgres:
   seaweedfs:

@@ -36,6 +36,11 @@ groups:
         for: 5m
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.name }} is {{ $value | humanizeDuration }} behind."
+      - alert: PenstockHoldsWal
+        expr: penstock_pipe_wal_held_bytes > 5e9
+        for: 5m
+        annotations:
+          summary: "PostgreSQL keeps {{ $value | humanize1024 }}B of WAL for pipe {{ $labels.name }}. Mend, resume or drop the pipe before that disk fills."
       - alert: PenstockRejects
         expr: increase(penstock_pipe_rejected_rows_total[10m]) > 0
         annotations:

@@ -45,6 +45,8 @@ export interface PipelineNode {
   /** `id` and `kind` default to the object's. A node for a part of it, such as its Iceberg form, sets them. */
   readonly id?: number;
   readonly kind?: string;
+  /** Tells apart objects of one kind that the console shows differently, such as the pipes of each source. */
+  readonly subkind?: string;
   /** The ids of the objects that the node reads. `outputs` has those of the tables that it writes. */
   readonly inputs: readonly number[];
   readonly outputs?: readonly number[];

@@ -3,8 +3,9 @@
 //   ```output  is what psql shows for the last statement before it, where "..." stands for anything. A SELECT is
 //              repeated until it gives that, as pipes and refreshes take a moment. Any error not shown fails the page.
 //   ```sh      is not run, except that a here-document given to `cat >` or `kcat -P` is delivered.
+//   ```pgsql   is like sql, but is run on PostgreSQL.
 //   ```text    holds grammar.
-// The folder, broker, S3 server and API below stand for the test's own.
+// The folder, broker, PostgreSQL, S3 server and API below stand for the test's own.
 
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -14,12 +15,13 @@ import { startKafka } from '../support/kafka.mjs';
 import { LAUNCHER, startPenstock } from '../support/penstock.mjs';
 import { cleanUp, launch } from '../support/processes.mjs';
 import { available } from '../support/programs.mjs';
-import { startS3 } from '../support/services.mjs';
+import { startPostgres, startS3 } from '../support/services.mjs';
 
 const FOLDER = '/tmp/penstock-files';
 const BROKER = '127.0.0.1:9092';
 const S3 = /TYPE S3\s+ENDPOINT = '.*?' ACCESS_KEY_ID = '.*?' SECRET_ACCESS_KEY = '.*?'/g;
 
+const POSTGRES = /TYPE POSTGRES\s+HOST = '.*?' PORT = \d+ DATABASE = '.*?' USER = '.*?'/g;
 const API = /TYPE \w+\s+BASE_URL = '.*?' API_KEY = '.*?'/g;
 
 const ROOT = join(import.meta.dirname, '../..');
@@ -87,26 +89,32 @@ for (const page of PAGES) {
   const blocks = blocksOf(page);
   const sql = blocks.flatMap(({ language, text }) => (language === 'sql' ? [text] : [])).join('\n');
   if (!sql) continue;
-  const [usesKafka, usesS3] = [sql.includes(BROKER), sql.search(S3) >= 0];
+  const [usesKafka, usesS3, usesPostgres] = [sql.includes(BROKER), sql.search(S3) >= 0, sql.search(POSTGRES) >= 0];
+  const programs = [usesKafka && 'kafka', usesS3 && 'minio', usesPostgres && 'initdb'].filter(Boolean);
 
-  test.runIf((!usesKafka || available('kafka')) && (!usesS3 || available('minio')))(page, async () => {
-    const [server, kafka, s3] = await Promise.all([
+  test.runIf(available(...programs))(page, async () => {
+    const [server, kafka, s3, postgres] = await Promise.all([
       startPenstock(),
       usesKafka ? startKafka() : undefined,
       usesS3 ? startS3() : undefined,
+      usesPostgres ? startPostgres('wal_level=logical') : undefined,
     ]);
-    onTestFinished(() => Promise.all([server.child.stop(), kafka?.stop(), s3?.stop()]));
+    onTestFinished(() => Promise.all([server.child.stop(), kafka?.stop(), s3?.stop(), postgres?.stop()]));
     const api = sql.search(API) >= 0 ? await startApi() : undefined;
-    const [client, folder] = [await server.connect(), server.folder('files')];
+    const [clients, folder] = [
+      { sql: await server.connect(), pgsql: await postgres?.connect() },
+      server.folder('files'),
+    ];
     for (const [i, { language, text }] of blocks.entries()) {
       if (language === 'sh') await deliver(text, folder, kafka);
-      if (language !== 'sql') continue;
+      if (!Object.hasOwn(clients, language)) continue;
       const script = text
         .replaceAll(FOLDER, folder.path)
         .replaceAll(BROKER, kafka?.address)
         .replace(S3, s3?.connection)
+        .replace(POSTGRES, postgres?.connection())
         .replace(API, api?.connection);
-      await runSql(client, script, blocks[i + 1]?.language === 'output' ? blocks[i + 1].text : undefined);
+      await runSql(clients[language], script, blocks[i + 1]?.language === 'output' ? blocks[i + 1].text : undefined);
     }
   });
 }

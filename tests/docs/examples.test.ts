@@ -7,6 +7,7 @@ import { sharedKafka } from '../support/kafka-shared.mjs';
 import { startPenstock } from '../support/penstock.mjs';
 import { cleanUp } from '../support/processes.mjs';
 import { available } from '../support/programs.mjs';
+import { startPostgres } from '../support/services.mjs';
 
 afterAll(cleanUp);
 
@@ -50,6 +51,25 @@ describe.runIf(available('psql'))('the example', () => {
       'device,celsius,taken_at\nA1 ,20.5,2026-01-01\na1,20.5,2026-01-01\nb,n/a,2026-01-01\nc,999,2026-01-01\n',
     );
     await eventually('TABLE sensors.clean').toBe('a1|20.5|2026-01-01 00:00:00');
+  });
+
+  test.runIf(available('initdb'))('postgres-to-totals', async () => {
+    const postgres = await startPostgres('wal_level=logical');
+    const source = await postgres.connect();
+    await source.query(readFileSync(new URL('../../examples/shop.sql', import.meta.url), 'utf8'));
+    await follow('postgres-to-totals', {
+      host: '127.0.0.1',
+      port: postgres.port,
+      database: 'postgres',
+      password: 'unused',
+    });
+    await source.query('UPDATE orders SET customer_id = 2 WHERE id = 2');
+    await expect
+      .poll(() => source.rows('TABLE spending ORDER BY 1').catch(String), { timeout: 30_000 })
+      .toEqual([
+        ['acme', '1', '20.00'],
+        ['globex', '2', '17.50'],
+      ]);
   });
 
   test('stream-to-replica', async () => {

@@ -3,7 +3,7 @@
 // digests some of them. A second session must never see that child disagree with them.
 import fc from 'fast-check';
 import { afterAll, expect, test } from 'vitest';
-import { startPenstock } from '../support/penstock.mjs';
+import { sortedRows, startPenstock } from '../support/penstock.mjs';
 import { cleanUp } from '../support/processes.mjs';
 import { COLUMNS, scenario, TABLES } from '../support/queries.mjs';
 
@@ -27,7 +27,6 @@ test('a dynamic table equals its query', { timeout: 120_000 + SCENARIOS * 5000 }
   let server = await startPenstock({ args: ['--maintenance-interval', '3'] });
   let [db, reader] = [await server.connect(), await server.connect()];
   let comparisons = 0;
-  const sorted = async (query) => (await db.rows(query)).map((row) => JSON.stringify(row)).sort();
 
   const addIndex = async (relation, place) => {
     const { fields } = await db.query(`FROM ${relation} LIMIT 0`);
@@ -66,7 +65,7 @@ test('a dynamic table equals its query', { timeout: 120_000 + SCENARIOS * 5000 }
       if (digest) await refreshChain(digest);
       for (const [i, query] of [...queries.entries()].reverse()) {
         await db.query(`REFRESH DYNAMIC TABLE d${i}`);
-        expect(await sorted(`SELECT * FROM d${i}`), query).toEqual(await sorted(query));
+        expect(await sortedRows(db, `SELECT * FROM d${i}`), query).toEqual(await sortedRows(db, query));
         comparisons++;
       }
     }

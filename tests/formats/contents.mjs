@@ -46,3 +46,6 @@ export const NUMBER_QUERIES = {
   over_view: 'SELECT max(mean) AS most FROM means',
   over_table: 'SELECT sum(revenue) AS revenue, min(mean) AS least FROM shops',
 };
+
+/** The source of format 2's mirror, as it was when the archive was made. */
+export const SHOP = `CREATE TABLE items (id int PRIMARY KEY, price numeric(6,2)); INSERT INTO items VALUES (1, 1.50), (2, 2.50)`;

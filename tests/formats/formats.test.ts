@@ -11,8 +11,8 @@ import { startKafka } from '../support/kafka.mjs';
 import { startPenstock } from '../support/penstock.mjs';
 import { cleanUp, tempFolder, until } from '../support/processes.mjs';
 import { available } from '../support/programs.mjs';
-import { startS3 } from '../support/services.mjs';
-import { DYNAMIC_TABLES, LOADED_RECORDS, NUMBER_QUERIES, PASSWORD, produce, putFile } from './contents.mjs';
+import { startPostgres, startS3 } from '../support/services.mjs';
+import { DYNAMIC_TABLES, LOADED_RECORDS, NUMBER_QUERIES, PASSWORD, produce, putFile, SHOP } from './contents.mjs';
 
 const FORMATS = Array.from({ length: FORMAT_VERSION }, (_, i) => i + 1);
 
@@ -253,10 +253,9 @@ describe.runIf(available('kafka', 'minio')).each(FORMATS)('a data directory of f
     await until(async () => (await db.value('SELECT count(*) FROM events WHERE id IN (5, 15)')) >= 2);
     for (const sql of ['PIPE from_files', 'PIPE from_kafka', 'VOLUME inbox']) await db.query(`ALTER ${sql} REFRESH`);
     expect(await column('SELECT id FROM events ORDER BY 1')).toEqual(['1', '4', '5', '11', '12', '13', '15']);
-    expect(await lines('SELECT pipe_name, rows_loaded, rows_rejected FROM sys.pipes ORDER BY 1')).toEqual([
-      'from_files 4 1',
-      'from_kafka 4 1',
-    ]);
+    expect(
+      await lines("SELECT pipe_name, rows_loaded, rows_rejected FROM sys.pipes WHERE pipe_name <> 'ods' ORDER BY 1"),
+    ).toEqual(['from_files 4 1', 'from_kafka 4 1']);
     expect(await column("SELECT status FROM load_history('events') WHERE status = 'DUPLICATE'")).toEqual([]);
     expect(await column('SELECT relative_path FROM arrivals ORDER BY 1')).toEqual([
       'partly.csv',
@@ -283,7 +282,7 @@ describe.runIf(available('kafka', 'minio')).each(FORMATS)('a data directory of f
   test('the task tree and the sink pass on each change once', async () => {
     await until(async () => (await db.value('SELECT max(n) FROM counted')) >= 5);
     expect(await column('SELECT id FROM copied ORDER BY 1')).toEqual(['1', '2', '3', '4', '5']);
-    await until(async () => (await db.value('SELECT state FROM sys.sinks')) === 'IDLE');
+    await until(async () => (await db.value("SELECT state FROM sys.sinks WHERE name = 'feed'")) === 'IDLE');
     const sent = (await kafka.read('feed')).map(({ value }) => JSON.parse(value));
     expect(sent.map((change) => `${change.id} ${change.__change_type}`).sort()).toEqual([
       '1 UPDATE_AFTER',
@@ -323,5 +322,28 @@ describe.runIf(available('kafka', 'minio')).each(FORMATS)('a data directory of f
     });
   });
 
-  test('no job has failed', () => expect(server.child.output).not.toMatch(/"level":[456]0/));
+  test.runIf(format > 1 && available('initdb'))('the mirror and its sink go on with another PostgreSQL', async () => {
+    expect(await lines('SELECT __change_type, id FROM ods.changes')).toEqual(['DELETE 2']);
+    expect((await db.failure('DELETE FROM ods.items')).code).toBe('42809');
+    const postgres = await startPostgres('wal_level=logical');
+    const source = await postgres.connect();
+    await source.query(
+      `${SHOP}; CREATE TABLE returned (LIKE items INCLUDING ALL); INSERT INTO returned TABLE items; UPDATE items SET id = 3 WHERE id = 2`,
+    );
+    await db.query(`ALTER CONNECTION shop SET PORT = ${postgres.port}`);
+    expect((await db.failure('ALTER PIPE ods REFRESH')).hint).toContain('RESYNC');
+    await db.query('ALTER PIPE ods RESYNC');
+    await db.query('ALTER SINK ods.back RESUME');
+    await expect
+      .poll(() => source.rows('SELECT id FROM returned ORDER BY 1'), { timeout: 30_000 })
+      .toEqual([['1'], ['3']]);
+    expect(await lines('SELECT __change_type, id FROM ods.changes ORDER BY 2')).toEqual(['DELETE 2', 'INSERT 3']);
+  });
+
+  test('no job has failed, but for the removal of a slot from a server that is gone', () => {
+    const failures = server.child.output.match(/^.*"level":[456]0.*/gm) ?? [];
+    expect(failures.map((line) => JSON.parse(line).job)).toEqual(
+      format > 1 ? [expect.stringMatching(/^removal of replication slot/)] : [],
+    );
+  });
 });

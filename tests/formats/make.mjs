@@ -13,8 +13,8 @@ import { API_KEY } from '../support/apis.mjs';
 import { startKafka } from '../support/kafka.mjs';
 import { startPenstock } from '../support/penstock.mjs';
 import { cleanUp, tempFolder, until } from '../support/processes.mjs';
-import { startS3 } from '../support/services.mjs';
-import { DYNAMIC_TABLES, LOADED_RECORDS, PASSWORD, produce, putFile } from './contents.mjs';
+import { startPostgres, startS3 } from '../support/services.mjs';
+import { DYNAMIC_TABLES, LOADED_RECORDS, PASSWORD, produce, putFile, SHOP } from './contents.mjs';
 
 process.env.AWS_EC2_METADATA_DISABLED = 'true';
 const NOWHERE = '127.0.0.1:1';
@@ -96,6 +96,29 @@ async function fill(server, kafka, s3) {
   await db.end();
 }
 
+/** A mirror, what a dropped one has left to do, and a sink of each other kind with a change that it has yet to send. */
+async function addPostgres(server, postgres) {
+  const [db, source] = [await server.connect(), await postgres.connect()];
+  await source.query(SHOP);
+  await db.query(`CREATE STORAGE CONNECTION shop ${postgres.connection()}`);
+  for (const name of ['ods', 'gone']) {
+    await db.query(
+      `CREATE PIPE ${name} AS COPY INTO SCHEMA ${name} FROM READ_POSTGRES(CONNECTION => 'shop', TABLES => 'items')`,
+    );
+    await db.query(`ALTER PIPE ${name} REFRESH`);
+  }
+  await db.query(`CREATE SINK ods.back FROM ods.items INTO POSTGRES (CONNECTION => 'shop', TABLE => 'returned');
+    CREATE SINK ods.hook FROM ods.items INTO WEBHOOK (CONNECTION => 'api') VCLUSTER = 'etl'`);
+  await until(async () => (await db.value("SELECT state FROM sys.sinks WHERE name = 'back'")) === 'IDLE');
+  await db.query(
+    'ALTER SINK ods.back SUSPEND; ALTER SINK ods.hook SUSPEND; CREATE TABLE STREAM ods.changes ON TABLE ods.items',
+  );
+  await source.query('DELETE FROM items WHERE id = 2');
+  await db.query('ALTER PIPE ods REFRESH');
+  await db.query('ALTER PIPE ods SUSPEND; ALTER CONNECTION shop SET PORT = 1 VALIDATE = false; DROP PIPE gone');
+  await Promise.all([db.end(), source.end()]);
+}
+
 async function download({ endpoint, keyId, secret, keys }, folder) {
   const credentials = { accessKeyId: keyId, secretAccessKey: secret };
   const client = new S3Client({ endpoint, region: 'us-east-1', forcePathStyle: true, credentials });
@@ -114,6 +137,7 @@ try {
     startS3(),
   ]);
   await fill(server, kafka, s3).finally(() => kafka.stop());
+  await addPostgres(server, await startPostgres('wal_level=logical'));
   await server.child.stop();
   await download(s3, join(root, 'bucket'));
   for (const name of ['cache', 'staging']) rmSync(join(root, 'data', name), { recursive: true, force: true });

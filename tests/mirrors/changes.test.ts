@@ -1,6 +1,7 @@
 // What a mirror does with each kind of change and value, against a real PostgreSQL.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { sortedRows, startBoth } from '../support/mirrors.mjs';
+import { startBoth } from '../support/mirrors.mjs';
+import { sortedRows } from '../support/penstock.mjs';
 import { cleanUp, until } from '../support/processes.mjs';
 import { available } from '../support/programs.mjs';
 

@@ -2,8 +2,8 @@
 // of the mirror, and of a dynamic table over it, must see whole transactions. SEED and EVENTS choose another run.
 import { afterAll, expect, test } from 'vitest';
 import { alteration, BANK, BANK_TABLES, totalsIn, transactAtRandom } from '../support/bank.mjs';
-import { LOGICAL, sortedRows } from '../support/mirrors.mjs';
-import { startPenstock } from '../support/penstock.mjs';
+import { LOGICAL } from '../support/mirrors.mjs';
+import { sortedRows, startPenstock } from '../support/penstock.mjs';
 import { cleanUp, until } from '../support/processes.mjs';
 import { available } from '../support/programs.mjs';
 import { seeded } from '../support/random.mjs';

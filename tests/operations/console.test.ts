@@ -4,6 +4,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vit
 import { startPenstock } from '../support/penstock.mjs';
 import { cleanUp, freePort } from '../support/processes.mjs';
 import { available, findProgram } from '../support/programs.mjs';
+import { startPostgres } from '../support/services.mjs';
 
 const MARKUP = `<img src=x onerror="document.title='run'">`;
 const ODD = `"${MARKUP.replaceAll('"', '""')}"`;
@@ -317,4 +318,29 @@ describe.runIf(available('chromium'))('the console', () => {
     for (const path of ['console/absent.js', 'console/..%2Fpages.js', 'console'])
       expect((await fetch(`${server.http}/${path}`)).status, path).toBe(404);
   });
+
+  test.runIf(available('initdb'))(
+    'shows a mirror with its tables and its sink, and copies again after a lost slot',
+    async () => {
+      const [postgres, own] = await Promise.all([startPostgres('wal_level=logical'), startPenstock()]);
+      const [source, client] = [await postgres.connect(), await own.connect()];
+      await source.query('CREATE TABLE orders (id int PRIMARY KEY); CREATE TABLE lines (id int PRIMARY KEY)');
+      await client.query(`CREATE STORAGE CONNECTION shop ${postgres.connection()};
+      CREATE PIPE shop_in AS COPY INTO SCHEMA ods FROM READ_POSTGRES(CONNECTION => 'shop', TABLES => 'orders, lines');
+      CREATE SINK back FROM ods.orders INTO POSTGRES (CONNECTION => 'shop', TABLE => 'returned')`);
+      await client.query('ALTER PIPE shop_in REFRESH');
+      const page = await visit(own);
+      await soon(() => page.locator('.card').count()).toBe(5);
+      await open(page, 'shop_in');
+      await textOf(page.locator('.details')).toMatch(/public\.orders, public\.lines.*penstock_\w+.*WAL held/is);
+      await textOf(page.locator('table')).toMatch(/public\.lines.*COPIED.*public\.orders/s);
+      await press(page, 'Pause');
+      await soon(() =>
+        source.query('SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots').catch(() => {}),
+      ).toBeDefined();
+      await press(page, 'Resume');
+      await press(page, 'Copy again');
+      await textOf(page.locator('table')).toContain('RESYNC');
+    },
+  );
 });

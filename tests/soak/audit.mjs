@@ -28,7 +28,7 @@ export function auditRejects(db, feeds) {
   return becomesEqual(db, 'the rejects are not the bad records, once each', marks, feeds.badMarks);
 }
 
-export async function auditTables(db, { feeds, ledger, s3 }) {
+export async function auditTables(db, { feeds, ledger, s3, bank }) {
   await becomesEqual(db, 'the events are not the good records, once each', 'FROM events', feeds.goodRecords);
   await comesRight('loaded files were not purged', async () => (await s3.keys('inbox/')).slice(0, 3));
   await ledger.settle(db);
@@ -36,6 +36,7 @@ export async function auditTables(db, { feeds, ledger, s3 }) {
   await becomesEqual(db, 'the replica differs from its source', 'FROM replica', 'FROM accounts');
   for (const [name, query] of Object.entries(DYNAMIC_TABLES))
     await becomesEqual(db, `${name} differs from its query`, `FROM ${name}`, query);
+  await comesRight('the mirror or a sink differs from its source', () => bank.differences(db));
   const amiss = await db.rows(`
     SELECT name, coalesce(error_message, refresh_mode_reason) FROM sys.refresh_history
     WHERE state = 'FAILED' OR (refresh_mode = 'FULL' AND refresh_mode_reason <> 'first refresh')

@@ -23,7 +23,7 @@ export async function killRepeatedly(target, { minutes, random, signal, tally })
 }
 
 /** Each outage begins, and gives the way to end it. */
-export function outagesOf({ kafka, proxy }) {
+export function outagesOf({ kafka, proxy, bank }) {
   const restore = () => {
     proxy.rule = undefined;
   };
@@ -33,6 +33,10 @@ export function outagesOf({ kafka, proxy }) {
       const signal = random.pick(['SIGTERM', 'SIGKILL']);
       const stopped = Promise.all(nodes.map((node) => node.stop(signal)));
       return () => stopped.then(() => Promise.all(nodes.map((node) => node.start())));
+    },
+    postgres() {
+      const stopped = bank.postgres.stop('SIGQUIT');
+      return () => stopped.then(bank.postgres.start);
     },
     bucket(random) {
       const rule = random.pick([

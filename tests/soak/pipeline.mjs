@@ -58,7 +58,7 @@ export async function createPipeline(db, { brokerAddresses, bucketConnection, fo
 
 export async function shortenRetention(db, seconds) {
   const days = (seconds / 86_400).toFixed(6);
-  for (const table of ['events', 'accounts', 'replica'])
+  for (const table of ['events', 'accounts', 'replica', 'ods.accounts', 'ods.entries', 'ods.tape'])
     await db.query(
       `ALTER TABLE ${table} SET PROPERTIES ('data_retention_days' = '${days}', 'reject_retention_days' = '${days}')`,
     );

@@ -15,6 +15,7 @@ import { startS3 } from '../support/services.mjs';
 import { auditIceberg, auditRejects, auditTables } from './audit.mjs';
 import { Feeds, PARTITIONS } from './feeds.mjs';
 import { Ledger } from './ledger.mjs';
+import { Bank } from './mirror.mjs';
 import { createPipeline } from './pipeline.mjs';
 import { steadily, underFaults } from './stretches.mjs';
 import { Target } from './target.mjs';
@@ -36,8 +37,10 @@ async function setUp(target) {
     bucketConnection: s3.connection.replace(s3.endpoint, proxy.endpoint),
     folderUrl: folder.url,
   });
+  const bank = await Bank.start();
+  await bank.mirrorInto(db);
   await db.end();
-  return { kafka, s3, proxy, feeds: new Feeds({ append, folder, s3 }), ledger: new Ledger() };
+  return { kafka, s3, proxy, bank, feeds: new Feeds({ append, folder, s3 }), ledger: new Ledger() };
 }
 
 async function audit(rig, { rejects }) {
@@ -48,20 +51,26 @@ async function audit(rig, { rejects }) {
   const [[rows, rejected]] = await db.rows('SELECT count(*), (SELECT count(*) FROM sys.rejects) FROM events');
   console.log(
     `Audit passed: ${rows} rows${rejects ? ` and ${rejected} rejects` : ''}, each once; ` +
-      'the dynamic tables, the replica and pyiceberg agree.',
+      'the dynamic tables, the replica, the mirror, its sinks and pyiceberg agree.',
   );
   await db.end();
 }
 
 async function soak(target, failed, { minutes, steadyMinutes, seed }) {
-  const tally = { kills: 0, killsInStart: 0, killsInRecovery: 0, checks: 0, outages: { broker: 0, bucket: 0 } };
+  const tally = {
+    kills: 0,
+    killsInStart: 0,
+    killsInRecovery: 0,
+    checks: 0,
+    outages: { broker: 0, bucket: 0, postgres: 0 },
+  };
   const rig = { ...(await setUp(target)), target, failed, tally, random: seeded(seed) };
   const summarise = () => {
     const { topic, folder, bucket } = rig.feeds.sent;
     console.log(`Kills: ${tally.kills}, ${tally.killsInStart} in start-up and ${tally.killsInRecovery} within a second of it.
-Outages: ${tally.outages.broker} of the broker and ${tally.outages.bucket} of the bucket.
+Outages: ${tally.outages.broker} of the broker and ${tally.outages.bucket} of the bucket. Crashes of PostgreSQL: ${tally.outages.postgres}.
 Records: ${topic} by Kafka, ${folder} by the folder and ${bucket} by the bucket.
-Transactions: ${rig.ledger.turn}. Readers' checks: ${tally.checks}.`);
+Transactions: ${rig.ledger.turn} here and ${rig.bank.transactions} in PostgreSQL. Readers' checks: ${tally.checks}.`);
   };
   failed.addEventListener('abort', summarise);
   await underFaults(rig, minutes);
@@ -83,7 +92,7 @@ const options = program
   .option('--seed <n>', 'seed of the input and of the faults', number, 1)
   .parse()
   .opts();
-const missing = ['java', 'kafka', 'minio', 'pyiceberg'].filter((name) => !findProgram(name));
+const missing = ['java', 'kafka', 'minio', 'pyiceberg', 'initdb'].filter((name) => !findProgram(name));
 if (missing.length > 0) program.error(`The soak needs ${missing.join(', ')}.`);
 
 process.env.AWS_EC2_METADATA_DISABLED = 'true';

@@ -6,7 +6,7 @@ import { available } from '../support/programs.mjs';
 
 const SOAK = join(import.meta.dirname, 'run.mjs');
 
-test.runIf(available('kafka', 'minio', 'pyiceberg'))(
+test.runIf(available('kafka', 'minio', 'pyiceberg', 'initdb'))(
   'a whole pipeline stays exact through kills and outages',
   { timeout: 400_000 },
   async () => {

@@ -14,7 +14,7 @@ const KEPT_SECONDS = 30;
 const TRIM_SECONDS = 5;
 
 /** Runs the traffic, and the loops that `more` adds, for as long as `main` takes. */
-async function underTraffic({ target, feeds, ledger, proxy, random, tally, failed }, { main, more, gauges }) {
+async function underTraffic({ target, feeds, ledger, bank, proxy, random, tally, failed }, { main, more, gauges }) {
   const done = new AbortController();
   const signal = AbortSignal.any([done.signal, failed]);
   setMaxListeners(0, signal);
@@ -30,7 +30,7 @@ async function underTraffic({ target, feeds, ledger, proxy, random, tally, faile
   };
   const client = (ms, step) => target.repeat(signal, paced(ms, step));
   const measured = (gauge, work) => timed(work).then((ms) => gauges?.add(gauge, ms));
-  const checks = Object.values(invariants(feeds));
+  const checks = [...Object.values(invariants(feeds)), (db) => bank.check(db)];
   const reader = () =>
     client(2000, async (own, db) => {
       await measured('read', () => own.pick(checks)(db, own));
@@ -40,6 +40,7 @@ async function underTraffic({ target, feeds, ledger, proxy, random, tally, faile
     every(250, (own) => feeds.toTopic(own)),
     every(2000, (own) => feeds.toFolder(own)),
     every(2000, (own) => feeds.toBucket(own)),
+    every(500, (own) => bank.transact(own)),
     every(10_000, () => proxy.requests.splice(0)),
     client(1000, (own, db) => measured('write', () => ledger.transact(db, own))),
     ...Array.from({ length: READERS }, reader),

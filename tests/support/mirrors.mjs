@@ -1,15 +1,10 @@
 // A real PostgreSQL and a Penstock, with a database and a schema of their own for each test.
 import { expect } from 'vitest';
-import { startPenstock } from './penstock.mjs';
+import { sortedRows, startPenstock } from './penstock.mjs';
 import { until } from './processes.mjs';
 import { startPostgres } from './services.mjs';
 
 export const LOGICAL = ['wal_level=logical', 'max_replication_slots=40', 'max_wal_senders=40'];
-
-/** A query's rows as text, in an order that does not depend on the server. */
-export async function sortedRows(client, query) {
-  return (await client.rows(query)).map((row) => JSON.stringify(row)).sort();
-}
 
 export async function startBoth(...args) {
   const [postgres, server] = await Promise.all([startPostgres(...LOGICAL, 'fsync=off'), startPenstock({ args })]);

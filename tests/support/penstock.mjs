@@ -27,6 +27,11 @@ export async function connect(port, options = {}) {
   return client;
 }
 
+/** A query's rows as text, in an order that does not depend on the server. */
+export async function sortedRows(client, query) {
+  return (await client.rows(query)).map((row) => JSON.stringify(row)).sort();
+}
+
 /** Does not wait for the server to be ready. */
 export function launchPenstock({ dataDir, args = [], env = {}, launcher = LAUNCHER }) {
   return launch(process.execPath, [launcher, 'serve', '--data-dir', dataDir, '--port', '0', ...args], { env });

@@ -35,7 +35,8 @@ export function actionsOf(
           ? { key: 'toggle', label: 'Resume', sql: `ALTER PIPE ${name} RESUME` }
           : suspend('PIPE'),
         action('Refresh', `ALTER PIPE ${name} REFRESH`),
-        action('Replay rejects', `ALTER PIPE ${name} REPLAY REJECTS`),
+        ...(object.subkind === 'POSTGRES' ? [] : [action('Replay rejects', `ALTER PIPE ${name} REPLAY REJECTS`)]),
+        ...(object.state === 'STOPPED_SLOT_LOST' ? [action('Copy again', `ALTER PIPE ${name} RESYNC`)] : []),
         ...dismiss('PIPE'),
       ];
     case 'dynamic table':

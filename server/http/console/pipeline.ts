@@ -9,6 +9,7 @@ export type Health = 'ok' | 'paused' | 'late' | 'warning' | 'stalled';
 export interface PipelineObject {
   readonly id: string;
   readonly kind: ObjectKind;
+  readonly subkind?: string;
   readonly schema?: string;
   readonly name: string;
   readonly inputs: readonly string[];
@@ -33,7 +34,7 @@ export interface PipelineStatus {
 }
 
 const SERVER = 'SELECT *, epoch(now()) AS time, epoch(started_at) AS started FROM sys.server';
-const PAGE = `SELECT id, kind, schema_name, name, inputs, is_owner, health, state, cause, rows_per_second, epoch(lag) AS lag,
+const PAGE = `SELECT id, kind, subkind, schema_name, name, inputs, is_owner, health, state, cause, rows_per_second, epoch(lag) AS lag,
   backlog_rows, backlog_files, warnings FROM sys.pipeline WHERE id > $1::bigint ORDER BY id LIMIT ${MOST_ROWS}`;
 
 function objectOf(row: TextRow): PipelineObject {
@@ -41,6 +42,7 @@ function objectOf(row: TextRow): PipelineObject {
   return {
     id: row.id ?? '',
     kind: row.kind as ObjectKind,
+    subkind: row.subkind,
     schema: row.schema_name,
     name: row.name ?? '',
     inputs: row.inputs?.match(/\d+/g) ?? [],

@@ -49,7 +49,10 @@ export function detailsOf(object: PipelineObject): SqlRequest {
       return from(`url AS location, connection, directory, ${made}`, 'volumes');
     case 'pipe':
       return from(
-        `source_path AS source, file_format AS format, rows_loaded, rows_rejected, nullif(unknown_fields::text, '{}') AS unknown_fields,
+        object.subkind === 'POSTGRES'
+          ? `replace(source_path, ',', ', ') AS source, copy_progress, replication_slot, format_bytes(wal_held_bytes) AS "WAL held", rows_loaded,
+        ${second('last_load_time')} AS last_load, created_by AS creator, comment`
+          : `source_path AS source, file_format AS format, rows_loaded, rows_rejected, nullif(unknown_fields::text, '{}') AS unknown_fields,
         ${second('last_load_time')} AS last_load, created_by AS creator, comment`,
         'pipes',
         'pipe_name',
@@ -113,6 +116,13 @@ export function tabsOf(object: PipelineObject, input: PipelineObject | undefined
         file_size, first_error_message AS error FROM sys.load_history WHERE pipe_name = $1 ORDER BY last_copy_time DESC`,
         [fullName(object)],
       );
+      const tables = history(
+        'Tables',
+        `SELECT table_name, source_table, state, rows_fetched, ${second('last_copy_time')} AS last_copy, last_copy_reason
+        FROM sys.mirrored_tables WHERE pipe_name = $1 ORDER BY 1`,
+        [fullName(object)],
+      );
+      if (object.subkind === 'POSTGRES') return [tables];
       return input?.kind === 'connection' ? [rejects('pipe_name')] : [loads, rejects('pipe_name')];
     }
     case 'table':

@@ -84,7 +84,7 @@ export function pipeType(store: Store, connectors: Connectors, typeOf: DdlContex
       const inputs = [sourceIdOf(object) ?? [], tablesOf({ query: object.load?.transform?.query })].flat();
       const outputs = tableIdsOf(object);
       const rate = outputs.reduce((sum, id) => sum + rateOf(snapshot, id, object.id), 0);
-      return [{ object, inputs, outputs, rate, state: STATE }];
+      return [{ object, subkind: pipeSourceOf(object.source).terms.pipeKind, inputs, outputs, rate, state: STATE }];
     },
     uses: dependencyOf,
     runsAsOwner: false,

@@ -56,7 +56,8 @@ const NODE: ViewColumns<ResolvedNode> = {
 /** A shorter wait is part of a job's normal work. */
 const LONG_WAIT_MS = 1000;
 
-const WAIT: ViewColumns<ResolvedNode> = {
+const JOINED: ViewColumns<ResolvedNode> = {
+  subkind: ['VARCHAR', ({ subkind }) => subkind],
   long_wait: ['VARCHAR', ({ id }, context) => waitText(id, context, LONG_WAIT_MS)],
 };
 
@@ -79,6 +80,7 @@ export const pipelineView = (types: ObjectTypes): SystemView =>
       backlog_rows: 'BIGINT',
       backlog_files: 'BIGINT',
       warnings: 'BIGINT',
+      subkind: 'VARCHAR',
     },
     (context) => {
       const nodes = nodesIn(types, context);
@@ -86,7 +88,7 @@ export const pipelineView = (types: ObjectTypes): SystemView =>
         ([kind, [view, items]]) =>
           `SELECT ${quoteText(kind)} AS kind, schema_name, ${items} FROM (${view(() => context).sql()})`,
       );
-      return `(${rowsOf(nodes, { ...NODE, ...WAIT }, context)}) LEFT JOIN (${[NO_STATE, ...states].map((each) => `(${each})`).join(' UNION ALL BY NAME ')})
+      return `(${rowsOf(nodes, { ...NODE, ...JOINED }, context)}) LEFT JOIN (${[NO_STATE, ...states].map((each) => `(${each})`).join(' UNION ALL BY NAME ')})
       USING (kind, schema_name, name) ORDER BY id`;
     },
   );
