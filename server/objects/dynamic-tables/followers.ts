@@ -1,10 +1,9 @@
 /** Which tables move with a table that is refreshed, so that readers see them all at one moment. */
 
-import type { Catalog } from '../../../storage/catalog/catalog.ts';
 import type { DynamicTable } from '../../../storage/catalog/objects.ts';
 import { positionOf, type Snapshot } from '../../../storage/transactions/snapshot.ts';
 import { isSuspended } from '../ddl/background.ts';
-import { heldBackBy, parentsOf, withUpstream } from './staleness.ts';
+import { heldBackBy, parentsOf, perCatalog, withUpstream } from './staleness.ts';
 
 interface Descent {
   readonly lagMs: number;
@@ -12,12 +11,8 @@ interface Descent {
   readonly readers: readonly DynamicTable[];
 }
 
-const known = new WeakMap<Catalog, ReadonlyMap<number, Descent>>();
-
-function descents(snapshot: Snapshot): ReadonlyMap<number, Descent> {
+const descents = perCatalog((snapshot): ReadonlyMap<number, Descent> => {
   const { catalog } = snapshot;
-  const found = known.get(catalog);
-  if (found) return found;
   const [readersOf, all] = [new Map<number, Set<DynamicTable>>(), new Map<number, Descent>()];
   for (const table of withUpstream(snapshot, catalog.all('dynamic table')).reverse()) {
     const { schedule } = table;
@@ -32,29 +27,21 @@ function descents(snapshot: Snapshot): ReadonlyMap<number, Descent> {
     for (const { id } of parentsOf(snapshot, table.id))
       readersOf.set(id, new Set([...(readersOf.get(id) ?? []), ...own]));
   }
-  known.set(catalog, all);
   return all;
-}
+});
 
 /** A table's TARGET_LAG. One that has none is on the shortest lag of those that read it, or else on Infinity. */
 export function lagMsOf(snapshot: Snapshot, tableId: number): number {
   return descents(snapshot).get(tableId)?.lagMs ?? Infinity;
 }
 
-const knownUnchained = new WeakMap<Catalog, readonly DynamicTable[]>();
-
 /** The tables that run on a TARGET_LAG, read no dynamic table, and have no follower. */
-export function unchained(snapshot: Snapshot): readonly DynamicTable[] {
-  const { catalog } = snapshot;
-  const tables =
-    knownUnchained.get(catalog) ??
-    catalog
-      .all('dynamic table')
-      .filter((table) => table.schedule.kind === 'lag' && !isSuspended(catalog, table))
-      .filter(({ id }) => parentsOf(snapshot, id).length === 0 && descents(snapshot).get(id)?.readers.length === 0);
-  knownUnchained.set(catalog, tables);
-  return tables;
-}
+export const unchained = perCatalog((snapshot): readonly DynamicTable[] =>
+  snapshot.catalog
+    .all('dynamic table')
+    .filter((table) => table.schedule.kind === 'lag' && !isSuspended(snapshot.catalog, table))
+    .filter(({ id }) => parentsOf(snapshot, id).length === 0 && descents(snapshot).get(id)?.readers.length === 0),
+);
 
 /** Whether a parent that the table should move with has been refreshed without it. */
 export function isLeftBehind(snapshot: Snapshot, table: DynamicTable): boolean {

@@ -9,6 +9,7 @@ import { binderFor } from '../../execution/binding.ts';
 import { whenAborted } from '../../when-aborted.ts';
 import type { TrinoClient } from '../clusters/trino-client.ts';
 import { isSuspended } from '../ddl/background.ts';
+import { companionsOf } from './companions.ts';
 import { followersOf, lagMsOf, unchained } from './followers.ts';
 import { RefreshGroup, targetIn } from './refresh-group.ts';
 import { RefreshTimes } from './refresh-times.ts';
@@ -22,9 +23,6 @@ const LEAST_PATIENCE_MS = 500;
 const CLIENT_PATIENCE_MS = 1000;
 /** A group that overruns is split after this multiple of its expected time, plus this share of the patience. */
 const OVERRUN = { times: 3, share: 0.2 };
-
-/** Tables that share a commit may take this share of their lag together, and this long at most. */
-const SHARED = { share: 0.15, mostMs: 200 };
 
 type RoundRequest = Omit<Round, 'cut' | 'catalog' | 'dueAt'> & {
   readonly dueAt?: number;
@@ -123,34 +121,6 @@ export class Refresher {
     await this.atOneSnapshot(cut ? [table] : [...upstream, table], request, async () => {});
   }
 
-  /** Quick tables that are due, or nearly, share the commit of one that is refreshed. None of them is in a chain. */
-  private companionsOf(leader: Step): Step[] {
-    const [{ head }, now] = [this.store, Date.now()];
-    const budgetOf = ({ id }: DynamicTable): number => Math.min(SHARED.mostMs, lagMsOf(head, id) * SHARED.share);
-    const due = unchained(head).flatMap((table) => {
-      const asOf = positionOf(head, table.id, 'refresh')?.asOf ?? 0;
-      const dueAt = asOf + this.timesOf(table.id).waitMs(lagMsOf(head, table.id));
-      const isFit =
-        dueAt <= now + budgetOf(table) &&
-        table.id !== leader.table.id &&
-        table.cluster === leader.table.cluster &&
-        this.queues.of(table.id).length === 0 &&
-        isBehind(head, table);
-      return isFit ? { table, dueAt } : [];
-    });
-    const companions: Step[] = [];
-    let [takesMs, mostMs] = [this.expectedMs(leader), budgetOf(leader.table)];
-    for (const { table, dueAt } of due.sort((a, b) => a.dueAt - b.dueAt)) {
-      const step = new Step(table, leader.round, [], leader);
-      // A table's first refresh could take any time.
-      const [total, most] = [takesMs + (this.expectedMs(step) || Infinity), Math.min(mostMs, budgetOf(table))];
-      if (total > most) continue;
-      [takesMs, mostMs] = [total, most];
-      companions.push(Object.assign(step, { sharesCommit: true, dueAt: Math.max(dueAt, leader.dueAt) }));
-    }
-    return companions;
-  }
-
   /** The time of the latest snapshot that a table was brought to, even if that changed nothing. */
   private reachedAt(table: DynamicTable): number {
     return Math.max(positionOf(this.store.head, table.id, 'refresh')?.asOf ?? 0, this.cuts.get(table)?.time ?? 0);
@@ -230,8 +200,13 @@ export class Refresher {
     for (const table of current)
       for (const follower of followersOf(head, table, taken, canFollow)) add(follower, steps.get(table.id));
     const [first] = steps.values();
+    const known = {
+      queues: this.queues,
+      timesOf: (id: number) => this.timesOf(id),
+      expectedMs: (step: Step) => this.expectedMs(step),
+    };
     const mayShare = first && round.trigger !== 'MANUAL' && unchained(head).includes(first.table);
-    return [...steps.values(), ...(mayShare ? this.companionsOf(first) : [])];
+    return [...steps.values(), ...(mayShare ? companionsOf(head, first, known) : [])];
   }
 
   /** Trino reads only what is committed, and a failing table would cost its group a second attempt. */

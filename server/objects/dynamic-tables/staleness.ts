@@ -5,16 +5,24 @@ import type { DynamicTable } from '../../../storage/catalog/objects.ts';
 import { positionOf, type Snapshot } from '../../../storage/transactions/snapshot.ts';
 import { isSuspended } from '../ddl/background.ts';
 
-/** The scheduler asks for these after every commit. */
-const knownParents = new WeakMap<Catalog, Map<number, readonly DynamicTable[]>>();
+/** Remembers what follows from a snapshot's catalog alone, as the scheduler asks for it after every commit. */
+export function perCatalog<T>(compute: (snapshot: Snapshot) => T): (snapshot: Snapshot) => T {
+  const known = new WeakMap<Catalog, T>();
+  return (snapshot) => {
+    const value = known.get(snapshot.catalog) ?? compute(snapshot);
+    known.set(snapshot.catalog, value);
+    return value;
+  };
+}
 
-export function parentsOf({ catalog }: Snapshot, tableId: number): readonly DynamicTable[] {
-  const known = knownParents.get(catalog) ?? new Map<number, readonly DynamicTable[]>();
-  const parents =
-    known.get(tableId) ??
-    catalog.sources(catalog.find(tableId) ?? { dependsOn: [] }).filter((source) => source.kind === 'dynamic table');
-  knownParents.set(catalog, known.set(tableId, parents));
-  return parents;
+const parents = perCatalog(({ catalog }) => {
+  const of = (table: DynamicTable): DynamicTable[] =>
+    catalog.sources(table).filter((source) => source.kind === 'dynamic table');
+  return new Map(catalog.all('dynamic table').map((table) => [table.id, of(table)]));
+});
+
+export function parentsOf(snapshot: Snapshot, tableId: number): readonly DynamicTable[] {
+  return parents(snapshot).get(tableId) ?? [];
 }
 
 /** `tables` and all the dynamic tables upstream of them, each listed after those that it reads. */
