@@ -1,7 +1,11 @@
 /** A plan in words, and on request the SQL that it would run. */
+
 import { present } from '../../parser/error.ts';
+import { type Catalog, columnById } from '../../storage/catalog/catalog.ts';
 import type { DynamicTable, StoredTable } from '../../storage/catalog/objects.ts';
 import type { ChangeWindow } from '../../storage/layout/feed.ts';
+import { columnName } from '../../storage/layout/layout.ts';
+import { columnsOf, inputsOf } from './algebra.ts';
 import type { DeltaOperator, RefreshRun } from './operator.ts';
 import { fullRefresh, type IncrementalPlan, incrementalRefresh, type RefreshPlan } from './refresh.ts';
 
@@ -67,4 +71,28 @@ export function explainRefresh(
     ...(incremental ? ['Operators:', ...outline(incremental.root, incremental.inPlace?.operator, verbose)] : []),
     ...(verbose ? sqlLines(table, plan, incremental, sources) : []),
   ];
+}
+
+/** The user's name for each column of a refresh's SQL that is a source's column, or becomes one of the table's. */
+export function columnLabels(table: DynamicTable, { incremental }: RefreshPlan, catalog: Catalog): Map<string, string> {
+  const labels = new Map(table.columns.map((column) => [columnName(column), column.name]));
+  if (typeof incremental === 'string') return labels;
+  const label = (name: string, given: string | undefined): void => {
+    if (given !== undefined && !labels.has(name)) labels.set(name, given);
+  };
+  // A set also visits what is added to it meanwhile, so each node comes after one that reads it.
+  const nodes = new Set([incremental.rel]);
+  for (const rel of nodes) for (const input of inputsOf(rel)) nodes.add(input);
+  const copies = [...nodes].flatMap((rel) =>
+    rel.kind === 'project'
+      ? rel.outputs.flatMap(({ name, expr }) => (expr.kind === 'column' ? { name, of: String(expr.path) } : []))
+      : [],
+  );
+  for (const rel of nodes)
+    if (rel.kind === 'scan')
+      for (const { id, name } of rel.columns) label(name, columnById(catalog.stored(rel.tableId), id).name);
+  for (const { name, of } of copies.toReversed()) label(name, labels.get(of));
+  for (const [i, name] of columnsOf(incremental.rel).entries()) label(name, table.columns[i]?.name);
+  for (const { name, of } of copies) label(of, labels.get(name));
+  return labels;
 }

@@ -27,6 +27,7 @@ import { shapeOf } from './shapes.ts';
 import { treeSql } from './sql.ts';
 
 export interface IncrementalPlan {
+  readonly rel: Rel;
   readonly root: DeltaOperator;
   /** Set if the last operator keeps its state in the dynamic table itself. */
   readonly inPlace?: InPlacePlan;
@@ -83,7 +84,7 @@ async function incrementalPlan(
     inPlace?.columns,
   ]);
   const key = uniqueKey(rel)?.map((name) => columnsOf(rel).indexOf(name)) ?? [];
-  return { root, key, states, inPlace, signature: createHash('sha256').update(text).digest('hex').slice(0, 16) };
+  return { rel, root, key, states, inPlace, signature: createHash('sha256').update(text).digest('hex').slice(0, 16) };
 }
 
 async function planIncremental(

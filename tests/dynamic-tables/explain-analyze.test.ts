@@ -174,3 +174,15 @@ test('no physical name shows, whatever the query and the mode', { timeout: 300_0
     expect(text, query).not.toMatch(PHYSICAL);
   }
 });
+
+test("its keys and conditions have their own columns' names, whatever the places of those columns", async () => {
+  await db.query(`CREATE TABLE shops (code int, city text); INSERT INTO shops VALUES (1, 'a'), (2, 'b');
+    CREATE DYNAMIC TABLE by_city REFRESH_MODE = INCREMENTAL PROPERTIES ('data_retention_days' = '1') AS
+    SELECT amount % 2 AS parity, city, sum(amount) AS total FROM sales JOIN shops ON code = region GROUP BY 1, 2`);
+  await db.query('UPDATE sales SET amount = amount + 1 WHERE region = 2');
+  const lines = (await analyzed('by_city')).match(/(?<=Condition: |Group Key: ).*/g);
+  expect(lines).toContain('parity, city');
+  expect(lines.filter((line) => line.includes('code'))).toEqual([
+    expect.stringMatching(/^(code = region|region = code)$/),
+  ]);
+});

@@ -42,6 +42,8 @@ export interface WrittenNames {
   /** The user's name for each CTE, by its generated name. */
   readonly ctes?: ReadonlyMap<string, string>;
   readonly aliases?: readonly string[];
+  /** The user's names for the columns of a refresh. If `areCertain`, no scanned column goes by one of these above its scan. */
+  readonly columns?: { readonly names: ColumnNames; readonly areCertain: boolean };
 }
 
 /** An operator as the engine gives it. A plan has `name`, and a profile has `type` and the measures. */
@@ -218,13 +220,15 @@ class PlanReader {
       ...((used && this.cteColumns.get(used)) || []),
     ]);
     const aliases = (this.written.aliases ?? []).map((alias) => [alias, alias] as const);
+    const { names: own = new Map<string, string>(), areCertain } = this.written.columns ?? {};
+    const known = [...names, ...aliases].filter(([name]) => !areCertain || !own.has(name));
     const [estimate] = facts(operator, 'Estimated Cardinality').map(Number);
     const shown: PlanOperator = {
       name: table ? scanName(operator, this.catalog) : nameOf(operator),
       relation:
         table?.name ??
         (cte || used ? this.ctes.get(cte ? defined : used) : facts(operator, 'Function')[0]?.toLowerCase()),
-      details: detailsOf(operator, table ? stored : merged([...names, ...aliases])),
+      details: detailsOf(operator, table ? stored : merged([...known, ...own])),
       output: given.length > 0 ? given.map(([, column]) => displayName(column)) : undefined,
       estimatedRows: estimate || undefined,
       actual: ms === undefined ? undefined : { rows: rowsOf(operator, inputs), ms },

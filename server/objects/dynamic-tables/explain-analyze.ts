@@ -5,7 +5,7 @@ import { printQuery } from '../../../parser/printing/printer.ts';
 import { quoteText } from '../../../parser/quote.ts';
 import type { ExplainOptions } from '../../../parser/tree/statement.ts';
 import type { AccessControl } from '../../../planner/catalog/access-control.ts';
-import { onOneLine } from '../../../planner/incremental/explain.ts';
+import { columnLabels, onOneLine } from '../../../planner/incremental/explain.ts';
 import type { DynamicTable } from '../../../storage/catalog/objects.ts';
 import { liveTable } from '../../../storage/layout/layout.ts';
 import { allRuns, type RunEntry } from '../../../storage/layout/log-entries.ts';
@@ -59,7 +59,8 @@ function reportOf(
   }));
   // Even the SQL that ran, and how many statements there were, depend on the rows that were read.
   if (open.length < windows.size) return { run, sources };
-  const names = writtenNames(plan.bound.query, plan.bound.cteNames);
+  const columns = { names: columnLabels(table, plan, catalog), areCertain: run.mode === 'INCREMENTAL' };
+  const names = { ...writtenNames(plan.bound.query, plan.bound.cteNames), columns };
   return {
     run,
     sources,
