@@ -13,8 +13,8 @@ import {
   type DuckDBValue,
 } from '@duckdb/node-api';
 import { SqlError } from '../../parser/error.ts';
-import { floatText, valueText } from './text-values.ts';
-import { elementOf, isRecord, isSentAsJson, postgresType } from './types.ts';
+import { elementOf, isRecord, isSentAsJson, postgresType } from '../execution/postgres-types.ts';
+import { floatText, valueText } from '../execution/text-values.ts';
 
 /** Postgres counts from the year 2000. */
 const EPOCH_DAYS = 10_957;

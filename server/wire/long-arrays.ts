@@ -2,10 +2,10 @@
 
 import { DuckDBListVector, type DuckDBType, type DuckDBVector } from '@duckdb/node-api';
 import { isPauseDue, pause } from '../../parser/tree/pacing.ts';
+import { elementOf, isSentAsJson, postgresType } from '../execution/postgres-types.ts';
+import { arrayElement, valueText } from '../execution/text-values.ts';
 import type { Zone } from '../execution/time-zone.ts';
 import { binaryValue } from './binary-values.ts';
-import { arrayElement, valueText } from './text-values.ts';
-import { elementOf, isSentAsJson, postgresType } from './types.ts';
 
 const LONG_ARRAY = 4096;
 const TEXT_PIECE = 2 ** 14;

@@ -13,8 +13,8 @@ import { checkListLength } from '../../planner/expressions/packed-constants.ts';
 import { typedAs } from '../../planner/postgres/casts/casts.ts';
 import { isTemporal } from '../../planner/postgres/casts/time-casts.ts';
 import { leafType } from '../../planner/postgres/values/dimensions.ts';
+import { parameterType } from '../execution/postgres-types.ts';
 import { badBinary, binaryText } from './binary-values.ts';
-import { parameterType } from './types.ts';
 
 const [BYTEA_OID, JSONB_OID] = [17, 3802];
 /** The types whose binary form is their text: unknown, name, "char", text, bpchar and varchar. */

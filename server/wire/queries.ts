@@ -6,6 +6,7 @@ import { parseScript } from '../../parser/parse.ts';
 import { isPauseDue, pause } from '../../parser/tree/pacing.ts';
 import type { Expr } from '../../parser/tree/query.ts';
 import type { ClientStatement } from '../../parser/tree/statement.ts';
+import { parameterType, postgresType, TEXT_OID } from '../execution/postgres-types.ts';
 import type { BindArguments, PgCatalog } from '../pg-catalog/pg-catalog.ts';
 import { type MessageReader, type ResultColumn, violation } from '../protocol.ts';
 import type { Activity } from '../session/activity.ts';
@@ -21,7 +22,6 @@ import { resultColumn } from './results.ts';
 import { isBinary } from './rows.ts';
 import { PortalRunner } from './runner.ts';
 import type { Spools } from './spools.ts';
-import { parameterType, postgresType, TEXT_OID } from './types.ts';
 
 const NOWHERE = { raw: () => {}, flush: () => {}, backlog: () => undefined };
 

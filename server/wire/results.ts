@@ -4,12 +4,12 @@ import { type FileHandle, open, rm } from 'node:fs/promises';
 import { diskFull } from '../../parser/engine-error.ts';
 import { messageOf, SqlError } from '../../parser/error.ts';
 import type { ResultStream } from '../../storage/engine/engine.ts';
+import { postgresType } from '../execution/postgres-types.ts';
 import type { Zone } from '../execution/time-zone.ts';
 import type { ResultColumn, RowBatch } from '../protocol.ts';
 import { whenAborted } from '../when-aborted.ts';
 import { encodeRows, type Formats } from './rows.ts';
 import type { Spool, Spools } from './spools.ts';
-import { postgresType } from './types.ts';
 
 /** A client that reads nothing for this long no longer gets to hold a snapshot open. */
 const STALL_MS = 5000;

@@ -3,10 +3,10 @@
 import { type DuckDBDataChunk, type DuckDBType, DuckDBTypeId as Id } from '@duckdb/node-api';
 import bindings from '@duckdb/node-bindings';
 import { isPauseDue, pause } from '../../parser/tree/pacing.ts';
+import { decimalText, floatText, valueText } from '../execution/text-values.ts';
 import type { Zone } from '../execution/time-zone.ts';
 import { binaryValue } from './binary-values.ts';
 import { longArrayWriter } from './long-arrays.ts';
-import { decimalText, floatText, valueText } from './text-values.ts';
 
 const DATA_ROW = 0x44;
 const ZERO = 0x30;

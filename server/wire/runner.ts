@@ -10,6 +10,7 @@ import { contains, mapInTurn } from '../../parser/tree/walk.ts';
 import { resolveTarget } from '../../planner/catalog/names.ts';
 import { Options, readDuration } from '../../planner/catalog/options.ts';
 import { namedColumns } from '../../planner/writes/columns.ts';
+import { parameterType } from '../execution/postgres-types.ts';
 import type { BindArguments, PgCatalog } from '../pg-catalog/pg-catalog.ts';
 import type { ResultColumn } from '../protocol.ts';
 import { resultColumns } from '../session/describe.ts';
@@ -24,7 +25,6 @@ import type { Portal, PortalResult, Portals } from './portals.ts';
 import { type EncodedRows, encoded, ResultSender, resultColumn } from './results.ts';
 import { isBinary } from './rows.ts';
 import type { Spools } from './spools.ts';
-import { parameterType } from './types.ts';
 
 type PortalCommand<K extends PortalStatement['kind']> = Extract<PortalStatement, { kind: K }>;
 

@@ -14,8 +14,8 @@ import {
   DuckDBTypeId as Id,
 } from '@duckdb/node-api';
 import { JSONB_FIELD } from '../../parser/syntax/types.ts';
-import { UTC_ZONE, type Zone } from '../execution/time-zone.ts';
-import { elementOf, isFreeNumeric, isJsonb, isSentAsJson } from './types.ts';
+import { elementOf, isFreeNumeric, isJsonb, isSentAsJson } from './postgres-types.ts';
+import { UTC_ZONE, type Zone } from './time-zone.ts';
 
 const NUMBERS = new Set([
   Id.TINYINT,
