@@ -6,6 +6,9 @@ import {
   type DuckDBListValue,
   type DuckDBMapValue,
   type DuckDBStructValue,
+  type DuckDBTimestampMillisecondsValue,
+  type DuckDBTimestampNanosecondsValue,
+  type DuckDBTimestampSecondsValue,
   type DuckDBTimestampTZValue,
   DuckDBTimestampValue,
   type DuckDBType,
@@ -34,6 +37,12 @@ const NUMBERS = new Set([
 ]);
 const LAST_TIME = 8e15;
 const TIMESTAMPS = new Set([Id.TIMESTAMP, Id.TIMESTAMP_S, Id.TIMESTAMP_MS, Id.TIMESTAMP_NS]);
+
+type AnyTimestamp =
+  | DuckDBTimestampValue
+  | DuckDBTimestampSecondsValue
+  | DuckDBTimestampMillisecondsValue
+  | DuckDBTimestampNanosecondsValue;
 
 /** The shortest text that reads back as the same number, with an exponent where Postgres uses one. */
 export function floatText(value: number, single: boolean): string {
@@ -99,6 +108,20 @@ function withEra(value: DuckDBValue): string {
   return String(value).replace(/ \(BC\)(.*)/, '$1 BC');
 }
 
+/** The binding spells infinity only in microseconds, and prints it as a far date in the other units. */
+function timestampText(value: AnyTimestamp): string {
+  if (value.isFinite) return withEra(value);
+  const ticks =
+    'micros' in value
+      ? value.micros
+      : 'millis' in value
+        ? value.millis
+        : 'nanos' in value
+          ? value.nanos
+          : value.seconds;
+  return ticks < 0n ? '-infinity' : 'infinity';
+}
+
 function zonedText({ micros, isFinite: finite }: DuckDBTimestampTZValue, zone: Zone): string {
   if (!finite) return micros < 0n ? '-infinity' : 'infinity';
   // A JavaScript date cannot hold a time beyond LAST_TIME.
@@ -151,6 +174,6 @@ export function valueText(value: DuckDBValue, type: DuckDBType, zone: Zone = UTC
       return member.value === null ? '' : valueText(member.value, type.memberTypeForTag(member.tag));
     }
     default:
-      return TIMESTAMPS.has(type.typeId) ? withEra(value) : String(value);
+      return TIMESTAMPS.has(type.typeId) ? timestampText(value as AnyTimestamp) : String(value);
   }
 }
