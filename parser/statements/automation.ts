@@ -47,8 +47,15 @@ export async function parseCreateTask(cursor: Cursor, creating: CreateHeader): P
 export function parseCreateSink(cursor: Cursor, creating: CreateHeader): CreateSink {
   cursor.expect('from');
   const table = cursor.name();
-  cursor.expect('into kafka');
-  return { kind: 'create sink', ...creating, table, options: [...optionList(cursor), ...trailingOptions(cursor)] };
+  cursor.expect('into');
+  const into = cursor.acceptAny(['kafka', 'postgres', 'webhook'] as const) ?? cursor.fail('KAFKA, POSTGRES or WEBHOOK');
+  return {
+    kind: 'create sink',
+    ...creating,
+    table,
+    into,
+    options: [...optionList(cursor), ...trailingOptions(cursor)],
+  };
 }
 
 /** A parameter's name is optional, and means nothing to the endpoint. */

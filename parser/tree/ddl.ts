@@ -192,7 +192,10 @@ export interface CreateTask extends CreateHeader {
   readonly body: { readonly text: string; readonly at: number };
 }
 
-export type CreateSink = Create<'create sink', { readonly table: Name }>;
+export type CreateSink = Create<
+  'create sink',
+  { readonly table: Name; readonly into: 'kafka' | 'postgres' | 'webhook' }
+>;
 
 export interface CreateFunction extends CreateHeader {
   readonly kind: 'create function';

@@ -46,7 +46,11 @@ const API = [
   'max_concurrency',
   'timeout_in_seconds',
   'max_retries',
+  'webhook_url',
+  'signing_secret',
 ] as const;
+/** Standard Webhooks asks for a key of this many bytes. */
+const SIGNING_KEY_BYTES = { least: 24, most: 64 };
 const RANGES = {
   port: [1, 65_535],
   max_concurrency: [1, 256],
@@ -76,7 +80,7 @@ const SENT_TO: Partial<Record<Endpoint['type'], Partial<Record<SettingName, read
     schema_registry_password: ['schema_registry_url'],
   },
   POSTGRES: { password: ['host', 'port'] },
-  API: { api_key: ['base_url'] },
+  API: { api_key: ['base_url', 'webhook_url'] },
 };
 
 export function endpointType(written: string): Endpoint['type'] {
@@ -100,6 +104,30 @@ function readUrl(options: Options<SettingName>, name: SettingName): string | und
   return name === 'sasl_oauthbearer_token_endpoint_url' ? url : url.replace(/\/+$/, '');
 }
 
+/** A webhook's URL is used as it is, with its query and its last slash. */
+function readWebhookUrl(options: Options<SettingName>): string | undefined {
+  const url = options.text('webhook_url');
+  if (url && !(URL.canParse(url) && /^https?:\/\/[^\s/?#@]+([/?][^\s#]*)?$/.test(url)))
+    throw options.invalid('webhook_url', 'must be an http(s) URL, with no user, password or fragment');
+  return url;
+}
+
+/** While a secret is being rotated there are two, and each request is signed with both. */
+function readSigningSecrets(options: Options<SettingName>): string | undefined {
+  const { least, most } = SIGNING_KEY_BYTES;
+  const secrets = options.list('signing_secret');
+  const isValid = (secret: string): boolean => {
+    const key = Buffer.from(secret.slice('whsec_'.length), 'base64');
+    return secret === `whsec_${key.toString('base64')}` && key.length >= least && key.length <= most;
+  };
+  if (!secrets.every(isValid))
+    throw options.invalid(
+      'signing_secret',
+      `must be whsec_ followed by ${least} to ${most} random bytes in base64, such as "openssl rand -base64 32" prints`,
+    );
+  return secrets.join(',') || undefined;
+}
+
 function readBrokers(options: Options<SettingName>): string | undefined {
   const brokers = options.list('bootstrap_servers');
   const isAddress = (broker: string): boolean =>
@@ -119,6 +147,8 @@ function readExtensions(options: Options<SettingName>, name: SettingName): strin
 function readSetting(options: Options<SettingName>, name: SettingName): string | undefined {
   if (name === 'bootstrap_servers') return readBrokers(options);
   if (options.text(name) === '') return '';
+  if (name === 'webhook_url') return readWebhookUrl(options);
+  if (name === 'signing_secret') return readSigningSecrets(options);
   if (name === 'port' || name === 'max_concurrency' || name === 'timeout_in_seconds' || name === 'max_retries') {
     const value = options.number(name, RANGES[name][0], RANGES[name][1]);
     if (name !== 'timeout_in_seconds' && !Number.isInteger(value ?? 0))
@@ -171,7 +201,11 @@ function checkTogether(type: Endpoint['type'], settings: ConnectionSettings, opt
   needs('ssl_ca', settings.ssl_mode === 'verify-ca', ' with SSL_MODE = verify-ca');
   const unused = settings.ssl_mode === 'disable' && TLS.find((name) => settings[name]);
   if (unused) throw options.invalid(unused, 'has no use with SSL_MODE = disable');
-  needs('base_url', type === 'API', '');
+  needs('base_url', type === 'API' && !settings.webhook_url, ', or else WEBHOOK_URL');
+  const forCalls = (['base_url', 'provider', 'model', 'max_concurrency', 'max_retries'] as const).find(
+    (name) => settings[name],
+  );
+  if (settings.webhook_url && forCalls) throw options.invalid(forCalls, 'has no use with WEBHOOK_URL');
   needs('sasl_username', protocol.startsWith('SASL') && !(mechanism in LOGINS), ` with ${protocol}`);
   const isIssued = mechanism === 'OAUTHBEARER' && !settings.sasl_oauthbearer_token;
   for (const name of CLIENT_CREDENTIALS)

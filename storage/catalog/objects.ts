@@ -431,17 +431,37 @@ export interface Task extends Identity {
 }
 
 /** A sink stores its position in the same form as a stream. */
-export interface Sink extends Identity {
+export interface SinkFields extends Identity {
   readonly kind: 'sink';
   readonly tableId: number;
   readonly connectionId: number;
-  readonly topic: string;
   readonly key?: readonly number[];
   /** What becomes of a change that can never be sent. By default the sink stops at it. */
   readonly onError?: 'abort' | 'continue';
   readonly cluster: string;
   readonly suspended: boolean;
 }
+
+export interface KafkaSink extends SinkFields {
+  /** Format 1 had no other destination, and so no name for this one. */
+  readonly into?: undefined;
+  readonly topic: string;
+}
+
+export interface PostgresSink extends SinkFields {
+  readonly into: 'postgres';
+  readonly target: { readonly schema: string; readonly name: string };
+  /** Set under SHOW_INITIAL_ROWS => false. The sink then touches only the rows that change, and never copies the table. */
+  readonly changesOnly?: boolean;
+}
+
+export interface WebhookSink extends SinkFields {
+  readonly into: 'webhook';
+  /** The id of the column that is posted for each new row. Without it, every change is posted. */
+  readonly body?: number;
+}
+
+export type Sink = KafkaSink | PostgresSink | WebhookSink;
 
 export interface ExternalFunction extends Identity {
   readonly kind: 'function';

@@ -67,12 +67,26 @@ export type LogMark = readonly [
 
 /** How far a sink has come within its next batch. */
 export interface SinkProgress {
-  /** The number of partitions that the batch is spread over. */
+  /** The number of partitions that the batch is spread over. A webhook has one. */
   readonly partitions: number;
   /** The shape of the messages' key. Under any other, rows go to other partitions, and `through` says nothing. */
   readonly keyShape?: string;
   /** By partition, the sort key of the last change that was acknowledged or rejected. */
   readonly through: Readonly<Record<number, string>>;
+}
+
+/** What a sink's table in PostgreSQL was last made equal to. If either side has changed since, all rows are compared. */
+export interface SinkBaseline {
+  /** Our columns, each with its type as PostgreSQL spells it, and the ids of those in the key. */
+  readonly columns: readonly {
+    readonly id: number;
+    readonly name: string;
+    readonly type: string;
+    readonly retyped?: number;
+  }[];
+  readonly key: readonly number[];
+  /** The fingerprint of the table there. Absent while nothing is known of its rows. */
+  readonly target?: string;
 }
 
 export type RefreshPosition = Extract<Position, { kind: 'refresh' }>;
@@ -81,7 +95,13 @@ export type StreamPosition = Extract<Position, { kind: 'stream' }>;
 /** How far a consumer has come. It commits with the consumer's output. */
 export type Position =
   /** With `initial`, the table's rows at `feed` are yet to be delivered, and its changes wait for that. */
-  | { readonly kind: 'stream'; readonly feed: FeedPosition; readonly initial?: boolean; readonly sent?: SinkProgress }
+  | {
+      readonly kind: 'stream';
+      readonly feed: FeedPosition;
+      readonly initial?: boolean;
+      readonly sent?: SinkProgress;
+      readonly baseline?: SinkBaseline;
+    }
   | {
       readonly kind: 'task';
       /** When the task last began a run, in milliseconds since 1970. */

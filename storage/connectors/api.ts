@@ -5,13 +5,13 @@ import { SqlError } from '../../parser/error.ts';
 import type { ConnectionSettings } from '../catalog/objects.ts';
 import { exchange } from './http.ts';
 
-const API_DEFAULTS = { max_concurrency: 8, timeout_in_seconds: 60, max_retries: 5 };
+export const API_DEFAULTS = { max_concurrency: 8, timeout_in_seconds: 60, max_retries: 5 };
 const FIRST_WAIT_MS = 250;
 const LONGEST_WAIT_MS = 120_000;
 const SHOWN_CHARACTERS = 300;
 
 /** Returns the wait in milliseconds that a response asks for. Retry-After holds seconds or a date. */
-function askedWait(headers: Headers): number | undefined {
+export function askedWait(headers: Headers): number | undefined {
   const [exact, after] = [headers.get('retry-after-ms'), headers.get('retry-after')];
   const wait = exact
     ? Number(exact)
@@ -63,6 +63,7 @@ export class Api {
     const headers = { 'content-type': 'application/json', ...(api_key && { authorization: `Bearer ${api_key}` }) };
     const pause = (ms: number): Promise<void> => sleep(ms, undefined, { signal }).catch(() => signal.throwIfAborted());
     return this.inTurn(signal, async () => {
+      if (!base_url) throw this.failure(what, 'the connection has a WEBHOOK_URL, and no BASE_URL');
       const request = { method: 'POST', headers, body: await body(), signal };
       for (let retries = 0; ; retries++) {
         while (this.quietUntil > Date.now()) await pause(this.quietUntil - Date.now());

@@ -25,9 +25,10 @@ import type { PostgresClient } from './postgres/client.ts';
 import type { EventQueue } from './queues/queue.ts';
 import type { Secrets } from './secrets.ts';
 import type { TrinoQuery } from './trino.ts';
+import type { WebhookClient } from './webhook.ts';
 
-/** The names of the settings that are sealed. The URL of a token endpoint is not among them. */
-const SECRET = /password|secret|token$|access_key|api_key|ssl_key/;
+/** The names of the settings that are sealed. A webhook's URL is among them, and that of a token endpoint is not. */
+const SECRET = /password|secret|token$|access_key|api_key|ssl_key|webhook_url/;
 
 export function endpointOf(catalog: Catalog, via: KafkaInput['via']): Endpoint {
   return typeof via === 'number' ? catalog.get(via, 'connection').endpoint : via;
@@ -100,6 +101,10 @@ export class Connectors {
 
   async postgres(endpoint: Endpoint, options?: Parameters<typeof PostgresClient.open>[1]): Promise<PostgresClient> {
     return (await import('./postgres/client.ts')).PostgresClient.open(this.unseal(endpoint).settings, options);
+  }
+
+  async webhook(endpoint: Endpoint): Promise<WebhookClient> {
+    return new (await import('./webhook.ts')).WebhookClient(this.unseal(endpoint).settings);
   }
 
   sealPassword(password: string): string {

@@ -46,7 +46,7 @@ function promptIn(array: string): string | null {
 
 /** Resolves `connection:model`, a connection that has a MODEL, or a bare model if the role can use just one API. */
 function modelNamed({ catalog, access }: NameScope, written: string): { connection: Connection; model: string } {
-  const apis = catalog.all('connection').filter(({ endpoint }) => endpoint.type === 'API');
+  const apis = catalog.all('connection').filter(({ endpoint }) => endpoint.settings.base_url !== undefined);
   const named = (name: string): Connection | undefined =>
     apis.find((each) => each.name === name) ?? apis.find((each) => each.name === name.toLowerCase());
   const [head = '', ...rest] = written.split(':');

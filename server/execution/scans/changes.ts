@@ -51,12 +51,11 @@ async function hasOverwrittenImages(
   return Boolean((await readWindow(transaction, { table, from, to: { version } })).changed?.deleted);
 }
 
-/** A query of the changes up to a version. Undefined means no rows. */
-async function changesUpTo(
+/** Fails unless the changes since the position are still kept, and the reader may know them. */
+export async function requireReadable(
   transaction: Transaction,
-  { table, position, mode, columns, since, reader }: ChangeCursor,
-  end: number,
-): Promise<string | undefined> {
+  { table, position, since, reader }: Omit<ChangeCursor, 'mode' | 'columns'>,
+): Promise<void> {
   const { feed, initial } = position;
   if (isExpired(transaction, table, feed))
     throw new SqlError('snapshot_too_old', `${reader.name} is stale`, {
@@ -69,6 +68,13 @@ async function changesUpTo(
       hint: reader.remedy,
     });
   await requireGranted(transaction, { table, from: feed, since }, reader.name, reader.remedy);
+}
+
+/** A query of the changes up to a version. Undefined means no rows. */
+async function changesUpTo(transaction: Transaction, cursor: ChangeCursor, end: number): Promise<string | undefined> {
+  const { table, position, mode, columns } = cursor;
+  const { feed, initial } = position;
+  await requireReadable(transaction, cursor);
   const window = await readWindow(
     transaction,
     initial ? { table, to: feed } : { table, from: feed, to: { version: Math.max(end, feed.version) } },

@@ -74,7 +74,10 @@ export function detailsOf(object: PipelineObject): SqlRequest {
         'tasks',
       );
     case 'sink':
-      return from(`connection, topic, key, offset_version, ${second('stale_after')} AS stale_after, ${made}`, 'sinks');
+      return from(
+        `destination, connection, target, body_column, key, offset_version, ${second('stale_after')} AS stale_after, ${made}`,
+        'sinks',
+      );
     case 'iceberg':
       return from(
         `${second('published_at')} AS published_at, partitioned_by, data_files, delete_files, size_bytes, metadata_location`,

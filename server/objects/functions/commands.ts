@@ -31,7 +31,7 @@ export async function createFunction(context: DdlContext, statement: CreateFunct
     const connection = names.access.require(resolve(names, statement.connection, 'connection'), 'USAGE');
     const base = connection.endpoint.settings.base_url;
     if (base === undefined)
-      throw new SqlError('wrong_object_type', `connection ${connection.name} is not an API connection`);
+      throw new SqlError('wrong_object_type', `connection ${connection.name} is not an API connection with a BASE_URL`);
     // The connection's key goes only to its own URL.
     const path = (
       `${statement.path}/`.startsWith(`${base}/`) ? statement.path.slice(base.length) : statement.path

@@ -1,4 +1,6 @@
+import { displayName } from '../../../parser/quote.ts';
 import { AccessControl } from '../../../planner/catalog/access-control.ts';
+import { columnById } from '../../../storage/catalog/catalog.ts';
 import type { Sink } from '../../../storage/catalog/objects.ts';
 import { META } from '../../../storage/layout/layout.ts';
 import { openWarnings } from '../../../storage/records/warnings.ts';
@@ -6,6 +8,18 @@ import { hasData } from '../../execution/scans/changes.ts';
 import { isSuspended } from '../ddl/background.ts';
 import { consumerView, type ExtraColumns } from '../streams/system-views.ts';
 import { JOB_ERROR, nameOf, rowsOfOwners, type ViewContext, visible } from '../system-view.ts';
+import { targetOf } from './delivery.ts';
+import { isOutdated } from './postgres/baseline.ts';
+
+/** The word after INTO. */
+export function destinationOf({ into }: Sink): string {
+  return (into ?? 'kafka').toUpperCase();
+}
+
+export function bodyText(sink: Sink, { catalog }: Pick<ViewContext, 'catalog'>): string | undefined {
+  if (sink.into !== 'webhook' || sink.body === undefined) return undefined;
+  return displayName(columnById(catalog.stored(sink.tableId), sink.body).name);
+}
 
 /** A sink's rejects are rows of its table's past, so a role needs as much of that past as the sink's owner has. */
 export function seesRejects(sink: Sink, { catalog, access }: ViewContext): boolean {
@@ -35,13 +49,17 @@ export const sinks = consumerView(
   (context) => visible(context, 'sink'),
   {
     connection: ['VARCHAR', ({ connectionId }, context) => nameOf(connectionId, context)],
-    topic: ['VARCHAR', ({ topic }) => topic],
+    destination: ['VARCHAR', destinationOf],
+    target: ['VARCHAR', targetOf],
+    topic: ['VARCHAR', (sink) => (sink.into ? undefined : sink.topic)],
+    body_column: ['VARCHAR', bodyText],
     virtual_cluster: ['VARCHAR', ({ cluster }) => cluster],
     state: [
       'VARCHAR',
       (sink, { catalog, snapshot, job }) => {
         if (isSuspended(catalog, sink)) return 'SUSPENDED';
-        return job(sink.id)?.error ? 'FAILING' : hasData(snapshot, sink) ? 'SENDING' : 'IDLE';
+        if (job(sink.id)?.error) return 'FAILING';
+        return hasData(snapshot, sink) || (sink.into === 'postgres' && isOutdated(snapshot, sink)) ? 'SENDING' : 'IDLE';
       },
     ],
     last_error: JOB_ERROR,

@@ -1,0 +1,112 @@
+/** Creates or alters a sink's table in PostgreSQL, for its job and for the trial that CREATE SINK makes. */
+import { present, SqlError } from '../../../../parser/error.ts';
+import { displayName } from '../../../../parser/quote.ts';
+import { columnById } from '../../../../storage/catalog/catalog.ts';
+import type { Endpoint, PostgresSink, StoredTable } from '../../../../storage/catalog/objects.ts';
+import type { Connectors } from '../../../../storage/connectors/connectors.ts';
+import type { PostgresClient } from '../../../../storage/connectors/postgres/client.ts';
+import { StagedRows } from '../../../../storage/connectors/postgres/staged-rows.ts';
+import type { TableWriter } from '../../../../storage/connectors/postgres/table-writer.ts';
+import { describeTarget } from '../../../../storage/connectors/postgres/target-table.ts';
+import { columnName, liveTable } from '../../../../storage/layout/layout.ts';
+import type { Transaction } from '../../../../storage/transactions/transaction.ts';
+import { targetOf } from '../delivery.ts';
+import { shapeOf } from './baseline.ts';
+import { planTarget, rowKeyAdvice, type TargetPlan } from './target-plan.ts';
+
+/** A target with no key is written anew at each change, which only a small table can afford. */
+const MOST_KEYLESS_ROWS = 10_000;
+
+/** Whether the table itself keeps the sink's key unique. */
+export function isKeyEnforced({ key }: PostgresSink, table: StoredTable): boolean {
+  return !key || (table.key.length > 0 && table.key.every((id) => key.includes(id)));
+}
+
+export async function checkKeyless(
+  transaction: Transaction,
+  sink: PostgresSink,
+  table: StoredTable,
+  { columns }: TargetPlan,
+): Promise<void> {
+  if (columns.some(({ isKey }) => isKey)) return;
+  if ((await transaction.rows(`SELECT 1 FROM ${liveTable(table)} LIMIT 1 OFFSET ${MOST_KEYLESS_ROWS}`)).length === 0)
+    return;
+  throw new SqlError(
+    'program_limit_exceeded',
+    `${transaction.catalog.fullName(table)} has no key, and over ${MOST_KEYLESS_ROWS} rows are too many to write to PostgreSQL anew at each change`,
+    { hint: rowKeyAdvice(sink) },
+  );
+}
+
+/** The driver is large, and is loaded only once a sink needs it. */
+export async function beginWriting(
+  client: PostgresClient,
+  rows: StagedRows,
+  signal: AbortSignal | undefined,
+): Promise<TableWriter> {
+  const { TableWriter } = await import('../../../../storage/connectors/postgres/table-writer.ts');
+  const writer = new TableWriter(client, rows, signal);
+  await writer.begin();
+  return writer;
+}
+
+export async function prepareTarget(
+  client: PostgresClient,
+  sink: PostgresSink,
+  { statements }: TargetPlan,
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  for (const sql of statements) {
+    const verb = statements[0]?.startsWith('CREATE') ? 'create' : 'alter';
+    await client.rows(`${verb} table ${targetOf(sink)} in PostgreSQL`, sql, signal).catch((error: unknown) => {
+      if (!(error instanceof SqlError) || signal?.aborted || error.condition === 'connection_failure') throw error;
+      throw new SqlError(error.condition, error.message, {
+        detail: error.fields.detail,
+        hint: `Remove that cause, or run this there as a role that may: ${sql}.`,
+      });
+    });
+  }
+}
+
+async function checkKeyIsUnique(transaction: Transaction, sink: PostgresSink, table: StoredTable): Promise<void> {
+  if (isKeyEnforced(sink, table)) return;
+  const key = present(sink.key).map((id) => columnById(table, id));
+  const repeated = await transaction.rows(
+    `SELECT 1 FROM ${liveTable(table)} GROUP BY ${key.map((each) => columnName(each)).join(', ')} HAVING count(*) > 1 LIMIT 1`,
+  );
+  if (repeated.length === 0) return;
+  throw new SqlError(
+    'unique_violation',
+    `rows of ${transaction.catalog.fullName(table)} share a value of KEY (${key.map(({ name }) => displayName(name)).join(', ')})`,
+    { hint: 'Name columns that tell the rows apart, or leave KEY out.' },
+  );
+}
+
+/**
+ * Does in PostgreSQL all that the sink's first run would, short of the rows, and rolls it back. `mayHaveRows` says that
+ * the user has chosen what becomes of rows that the target has already.
+ */
+export async function tryTarget(
+  transaction: Transaction,
+  connectors: Connectors,
+  { sink, table, endpoint }: { sink: PostgresSink; table: StoredTable; endpoint: Endpoint },
+  mayHaveRows: boolean,
+): Promise<void> {
+  const { signal } = transaction;
+  if (sink.onError !== 'continue') await checkKeyIsUnique(transaction, sink, table);
+  const client = await connectors.postgres(endpoint, { signal });
+  try {
+    const plan = await planTarget(sink, table, shapeOf(sink, table), await describeTarget(client, sink.target, signal));
+    await checkKeyless(transaction, sink, table, plan);
+    const writer = await beginWriting(client, new StagedRows(sink.target, plan.columns), signal);
+    await prepareTarget(client, sink, plan, signal);
+    await writer.rehearse();
+    if (mayHaveRows || !(await writer.hasRows())) return;
+    const name = transaction.catalog.fullName(table);
+    throw new SqlError('object_not_in_prerequisite_state', `table ${targetOf(sink)} in PostgreSQL has rows already`, {
+      hint: `Add SHOW_INITIAL_ROWS => true to make it equal to ${name}, which deletes the rows that ${name} lacks, or SHOW_INITIAL_ROWS => false to keep them and send only later changes.`,
+    });
+  } finally {
+    client.close();
+  }
+}
