@@ -17,7 +17,10 @@ describe.runIf(available('initdb'))('a sink into PostgreSQL', () => {
   let db;
   let pg;
   beforeAll(async () => {
-    [postgres, server] = await Promise.all([startPostgres('wal_level=logical', 'fsync=off'), startPenstock()]);
+    [postgres, server] = await Promise.all([
+      startPostgres('wal_level=logical', 'fsync=off'),
+      startPenstock({ args: ['--maintenance-interval', '0.5'] }),
+    ]);
     [db, pg] = await Promise.all([server.connect(), postgres.connect()]);
     // Under this, PostgreSQL refuses updates and deletes in any table that has no replica identity.
     await pg.query('CREATE PUBLICATION everything FOR ALL TABLES');
@@ -307,6 +310,50 @@ describe.runIf(available('initdb'))('a sink into PostgreSQL', () => {
     }
     await db.query('ALTER TABLE grown DROP COLUMN old; INSERT INTO grown (id) VALUES (6)');
     await expectEqual('grown', 'id, w, n, added');
+  });
+
+  test('follows a dynamic table that is replaced, and leaves its readers alone while it fills a new column', async () => {
+    const define = (items) =>
+      db.query(
+        `CREATE OR REPLACE DYNAMIC TABLE redone TARGET_LAG = '1 hour' AS SELECT g, ${items} FROM facts GROUP BY g`,
+      );
+    await db.query('CREATE TABLE facts AS SELECT range % 3 AS g, range::int AS n FROM range(9)');
+    await define('max(n) AS top');
+    await sink('redone');
+    await idle('redone');
+    await pg.query(`CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NEW; END';
+      CREATE TRIGGER stall BEFORE UPDATE ON redone FOR EACH ROW EXECUTE FUNCTION stall(); SELECT pg_advisory_lock(1)`);
+    await define('max(n) AS top, avg(n) AS mean');
+    await until(() => pg.value("SELECT pid FROM pg_stat_activity WHERE wait_event = 'advisory'"));
+    expect(await pg.rows('SELECT count(top), count(mean) FROM redone')).toEqual([['3', '0']]);
+    await pg.query('SELECT pg_advisory_unlock(1)');
+    await expectEqual('redone');
+    await define('sum(n) AS top, avg(n) AS mean');
+    await expectEqual('redone');
+  });
+
+  test('compares all rows in place of changes that have expired, or that its owner may not read', async () => {
+    await db.query(`CREATE TABLE brief (id int PRIMARY KEY); INSERT INTO brief FROM range(5); ${definition('brief')};
+      CREATE USER sender; GRANT SELECT ON brief TO sender; GRANT USAGE ON CONNECTION shop TO sender; ALTER SINK brief OWNER TO sender`);
+    await idle('brief');
+    await db.query('REVOKE SELECT ON brief FROM sender');
+    await db.query('DELETE FROM brief WHERE id = 0');
+    expect(await failure('brief')).toContain('permission denied');
+    await db.query('GRANT SELECT ON brief TO sender');
+    await expectEqual('brief');
+    await db.query(
+      "CREATE SINK partial FROM brief INTO POSTGRES (CONNECTION => 'shop', TABLE => 'partial', SHOW_INITIAL_ROWS => false)",
+    );
+    await idle('partial');
+    await db.query(
+      "ALTER SINK brief SUSPEND; ALTER SINK partial SUSPEND; ALTER TABLE brief SET PROPERTIES ('data_retention_days' = '0')",
+    );
+    await db.query('DELETE FROM brief WHERE id = 1');
+    await until(async () => (await status('brief', 'is_stale')) === 't');
+    await db.query('ALTER SINK brief RESUME; ALTER SINK partial RESUME');
+    await expectEqual('brief');
+    expect(await failure('partial')).toContain('is stale');
+    await db.query('DROP SINK partial');
   });
 
   test('stops at a row that is refused, with none of its commit applied, and goes on once it is mended', async () => {

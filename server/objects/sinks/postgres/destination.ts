@@ -5,6 +5,7 @@
  * Only the touched keys are sent while the position's baseline still holds. Otherwise every row is sent, and compared
  * there: at the start, after either side's columns have changed, and whenever the target may have lost rows.
  */
+import { isDeepStrictEqual } from 'node:util';
 import { present, SqlError } from '../../../../parser/error.ts';
 import { displayName } from '../../../../parser/quote.ts';
 import { CHANGE_TYPE } from '../../../../planner/relations/streams.ts';
@@ -13,6 +14,7 @@ import type { SinkBaseline, StreamPosition } from '../../../../storage/catalog/p
 import type { Connectors } from '../../../../storage/connectors/connectors.ts';
 import type { PostgresClient } from '../../../../storage/connectors/postgres/client.ts';
 import { type StagedRow, StagedRows } from '../../../../storage/connectors/postgres/staged-rows.ts';
+import type { TableWriter } from '../../../../storage/connectors/postgres/table-writer.ts';
 import { describeTarget, type TargetTable } from '../../../../storage/connectors/postgres/target-table.ts';
 import { isExpired } from '../../../../storage/transactions/commit-log.ts';
 import { isWaiting, requireReadable } from '../../../execution/scans/changes.ts';
@@ -133,12 +135,23 @@ export class PostgresDestination implements Destination {
     { found, spool, signal }: { found: TargetTable | undefined; spool: Spool; signal: AbortSignal },
   ): Promise<string | undefined> {
     const { sink } = this.delivery;
-    const writer = await beginWriting(client, rows, signal);
-    if (found) await writer.holdTarget();
-    if (JSON.stringify(await describeTarget(client, sink.target, signal)) !== JSON.stringify(found)) return undefined;
+    const describe = (): Promise<TargetTable | undefined> => describeTarget(client, sink.target, signal);
+    const begin = async (expected: TargetTable | undefined): Promise<TableWriter | undefined> => {
+      const begun = await beginWriting(client, rows, signal);
+      if (expected) await begun.holdTarget();
+      return isDeepStrictEqual(await describe(), expected) ? begun : undefined;
+    };
+    let [writer, target] = [await begin(found), found];
+    if (writer && plan.additions.length > 0) {
+      await prepareTarget(client, sink, plan.additions, signal);
+      target = await describe();
+      await writer.commit();
+      writer = await begin(target);
+    }
+    if (!writer) return undefined;
     if (rows.last > 0) await writer.stage(spool.text());
     // An ALTER shuts out the target's readers until the commit, so it waits until the rows have been sent.
-    await prepareTarget(client, sink, plan, signal);
+    await prepareTarget(client, sink, plan.statements, signal);
     const onRefusal = (row: StagedRow, reason: string): void =>
       this.refuse(row, plan, {
         reason,
@@ -146,9 +159,9 @@ export class PostgresDestination implements Destination {
       });
     if (isWhole) await writer.dropOthers(onRefusal);
     await writer.apply(onRefusal);
-    const written = plan.statements.length > 0 ? await describeTarget(client, sink.target, signal) : found;
+    if (plan.statements.length > 0) target = await describe();
     await writer.commit();
-    return fingerprintOf(written, plan);
+    return fingerprintOf(target, plan);
   }
 
   async send({ endpoint }: Connection, signal: AbortSignal): Promise<StreamPosition | undefined> {

@@ -53,7 +53,7 @@ export async function beginWriting(
 export async function prepareTarget(
   client: PostgresClient,
   sink: PostgresSink,
-  { statements }: TargetPlan,
+  statements: readonly string[],
   signal: AbortSignal | undefined,
 ): Promise<void> {
   for (const sql of statements) {
@@ -62,7 +62,7 @@ export async function prepareTarget(
       if (!(error instanceof SqlError) || signal?.aborted || error.condition === 'connection_failure') throw error;
       throw new SqlError(error.condition, error.message, {
         detail: error.fields.detail,
-        hint: `Remove that cause, or run this there as a role that may: ${sql}.`,
+        hint: `Remove that cause, or run this there as a role that may: ${statements.join('; ')}.`,
       });
     });
   }
@@ -99,7 +99,7 @@ export async function tryTarget(
     const plan = await planTarget(sink, table, shapeOf(sink, table), await describeTarget(client, sink.target, signal));
     await checkKeyless(transaction, sink, table, plan);
     const writer = await beginWriting(client, new StagedRows(sink.target, plan.columns), signal);
-    await prepareTarget(client, sink, plan, signal);
+    await prepareTarget(client, sink, plan.statements, signal);
     await writer.rehearse();
     if (mayHaveRows || !(await writer.hasRows())) return;
     const name = transaction.catalog.fullName(table);

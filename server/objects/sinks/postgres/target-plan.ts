@@ -28,7 +28,9 @@ export interface PlannedColumn extends WrittenColumn {
 }
 
 export interface TargetPlan {
-  /** These run in the transaction that writes the rows. */
+  /** These add columns. They commit ahead of the rows, as their lock would keep the target's readers waiting for those. */
+  readonly additions: readonly string[];
+  /** These create the table or widen its columns, in the transaction that writes the rows. */
   readonly statements: readonly string[];
   /** If none is a key, the target's rows are all replaced each time. */
   readonly columns: readonly PlannedColumn[];
@@ -66,6 +68,7 @@ function creation(sink: PostgresSink, table: StoredTable, columns: readonly Want
   const parts = columns.map(({ name, type }) => `${quoteName(name)} ${type}`);
   if (keys.length > 0) parts.push(`${isPrimary ? 'PRIMARY KEY' : 'UNIQUE'} (${names.join(', ')})`);
   return {
+    additions: [],
     statements: [
       `CREATE TABLE ${target} (${parts.join(', ')})`,
       ...(isPrimary ? [] : [`ALTER TABLE ${target} REPLICA IDENTITY FULL`]),
@@ -182,12 +185,12 @@ export async function planTarget(
         rowKeyAdvice(sink),
       );
   }
-  const statements: string[] = [];
+  const [additions, statements]: [string[], string[]] = [[], []];
   const columns = wanted.map((ours): PlannedColumn => {
     const theirs = found.columns.find(({ name }) => name === ours.name);
     const known = baseline.columns.find(({ id }) => id === ours.id);
     const isRetyped = known !== undefined && known.type !== ours.type;
-    if (!theirs) statements.push(addition(sink, ours, baseline, found));
+    if (!theirs) additions.push(addition(sink, ours, baseline, found));
     else if (isRetyped && widens(theirs.type, ours.type))
       statements.push(`ALTER TABLE ${quoteTarget(sink.target)} ALTER COLUMN ${quoteName(ours.name)} TYPE ${ours.type}`);
     else {
@@ -197,7 +200,7 @@ export async function planTarget(
     return { ...ours, maxLength: lengthLimit(ours.type), isFixed: theirs?.isIdentity };
   });
   checkRest(sink, wanted, found);
-  return { statements, columns };
+  return { additions, statements, columns };
 }
 
 /** A text that changes whenever the target may have lost rows or values that the sink had written. */
