@@ -22,6 +22,12 @@ export const PROGRAMS = {
   java: { apt: 'default-jdk-headless', use: 'Kafka' },
   mvn: { apt: 'maven', use: 'Kafka' },
   kafka: { maven: 'kafka-pom.xml', alone: 'kafka_2.13-4.4.0.jar', needs: ['java', 'kcat'], use: 'Kafka' },
+  debezium: {
+    maven: 'debezium-pom.xml',
+    alone: 'debezium-embedded-3.7.1.Final.jar',
+    needs: ['java', 'javac', 'initdb'],
+    use: 'Debezium',
+  },
   'postgresql.jar': { apt: 'libpostgresql-jdbc-java', use: 'JDBC' },
   isql: { apt: 'unixodbc', use: 'ODBC' },
   'psqlodbcw.so': { apt: 'odbc-postgresql', use: 'ODBC' },
