@@ -21,6 +21,7 @@ import { assigned, checkDistinct, fitted, namedColumns } from '../writes/columns
 import { checkMessage } from '../writes/new-rows.ts';
 import type { RowShape } from './load.ts';
 import { PLACE, planTransform, type Transform } from './transform.ts';
+import { checkUpsertKey, privilegesOf, readWriteMode, WRITE_OPTIONS } from './write-mode.ts';
 
 type Notice = (message: string) => void;
 
@@ -149,9 +150,10 @@ export async function planCopy(
   defaultOnError: Load['onError'],
   notice: Notice,
 ): Promise<{ load: Load; purge?: boolean; dependsOn: readonly number[] }> {
-  const table = resolveTarget(context, copy.table, 'INSERT', ...(copy.overwrite ? ['TRUNCATE' as const] : []));
-
-  const options = new Options<'on_error' | 'purge'>(copy.options, { known: rules.options }, notice);
+  const options = new Options<string>(copy.options, { known: [...rules.options, ...WRITE_OPTIONS] }, notice);
+  const mode = readWriteMode(options, copy, format);
+  const needs = [...privilegesOf(mode), ...(copy.overwrite ? ['TRUNCATE' as const] : [])];
+  const table = resolveTarget(context, copy.table, ...needs);
   const onError = options.choice('on_error', rules.onError) ?? defaultOnError;
   const fixed = fixedValues(table, copy, notice);
   const columns = namedColumns(table, copy.columns).filter(({ id }) => !(id in fixed));
@@ -160,11 +162,11 @@ export async function planCopy(
   const planned = (
     more: Pick<Load, 'fills' | 'declaresFields' | 'openAfter' | 'transform'>,
     reads: readonly number[] = [],
-  ) => ({
-    load: { ...base, ...more },
-    purge: options.boolean('purge'),
-    dependsOn: [...new Set([table.id, ...reads])],
-  });
+  ) => {
+    const load = { ...base, ...mode, ...more };
+    if (load.writeMode) checkUpsertKey(table, load, copy.table.at);
+    return { load, purge: options.boolean('purge'), dependsOn: [...new Set([table.id, ...reads])] };
+  };
   const ownNames = (some: readonly Column[]): Load['fills'] => some.map(({ id, name }) => ({ id, field: name }));
   if (copy.transform) {
     const { transform, binder } = await bindTransform(context, copy.transform.query, present(input));
@@ -186,6 +188,7 @@ export async function planCopy(
 
 /** `table` may have columns that the catalog lacks as yet. */
 export async function loadTarget(binder: Binder, load: Load, table: Table): Promise<LoadTarget> {
+  if (load.writeMode) checkUpsertKey(table, load);
   const later = table.columns.filter(({ id }) => id > (load.openAfter ?? Infinity));
   const defaults = await mapInTurn(table.columns, async (each): Promise<[number, string]> => {
     const value = load.fixed?.[each.id];
@@ -208,6 +211,7 @@ export async function loadTarget(binder: Binder, load: Load, table: Table): Prom
     defaults: new Map(defaults),
     // The raw text is kept, since any row may yet be rejected for a duplicate key.
     keepsRaw: uniqueKeys(table).length > 0,
+    isPartial: load.writeMode !== undefined,
     conditions: table.checks?.map((check) => ({
       sql: check.canTry ? `coalesce(TRY(coalesce(${check.sql}, true)), false)` : check.sql,
       reason: checkMessage(table, check),

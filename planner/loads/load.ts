@@ -37,6 +37,8 @@ export interface RowShape {
   readonly conditions?: readonly { readonly sql: string; readonly reason: string }[];
   /** Set where a row that converts may yet be rejected. */
   readonly keepsRaw: boolean;
+  /** Set for an upsert, whose rows may yet take values from others. NOT NULL and the conditions are tested after that. */
+  readonly isPartial?: boolean;
 }
 
 /** What records are to be converted into, and where their temporary tables go. */
@@ -192,7 +194,7 @@ function* convertUnder(
   }: { filled: readonly FilledColumn[]; texts: string; records: Records; format: Format },
   { shape, doubts = [], tempName }: ConversionTarget,
 ): Steps<ConvertedInput & Pick<ConversionSummary, 'mayBeLocal'>> {
-  const { columns, defaults, keepsRaw, conditions = [] } = shape;
+  const { columns, defaults, keepsRaw, isPartial, conditions = [] } = shape;
   const open = filled.filter(
     ({ key, slots: [slot] }) =>
       (slot?.kind === 'fraction' || slot?.kind === 'integer') && !inferred.conventions[key]?.decimalMark,
@@ -214,14 +216,14 @@ function* convertUnder(
     );
     if (cast) casts.push(`, ${cast}`);
     if (check) checks.push(check);
-    if (column.notNull && !column.numbering)
+    if (column.notNull && !column.numbering && !isPartial)
       checks.push({
         test: `${columnName(column)} IS NULL`,
         column: quoteText(column.name),
         reason: "'null value violates not-null constraint'",
       });
   }
-  for (const { sql, reason } of conditions)
+  for (const { sql, reason } of isPartial ? [] : conditions)
     checks.push({ test: `NOT (${sql})`, column: 'NULL', reason: quoteText(reason) });
   const byFault = (part: Exclude<keyof RowCheck, 'test'>, type: string): string =>
     `CAST(CASE WHEN fault IS NOT NULL THEN CASE fault ${checks.flatMap((check, i) => (check[part] ? `WHEN ${i} THEN ${check[part]}` : [])).join(' ')} END END AS ${type})`;

@@ -67,7 +67,7 @@ export async function copyInto(
 ): Promise<Completion> {
   const { transaction } = context;
   const { scan, load, purge } = await planLoad(context, transaction.catalog, statement, connectors, 'abort');
-  const loader = await Loader.open(transaction, load, context.user, context.binder);
+  const loader = await Loader.open(transaction, load, context.user, context.binder, undefined, context);
   let [hasBegun, progress] = [false, 'found nothing yet'];
   const run: CopyRun = {
     loader,

@@ -8,6 +8,7 @@ import type { Store } from '../../storage/transactions/store.ts';
 import { commitBatch } from './commit.ts';
 import type { Loader } from './loader/loader.ts';
 import { type ConvertedRecords, type LoadCounts, sumOf, writeRecords } from './loader/records.ts';
+import { replayRefusal } from './rewind.ts';
 
 export async function replayRejects(
   store: Store,
@@ -15,6 +16,7 @@ export async function replayRejects(
   signal: AbortSignal,
   convert: (loader: Loader, rejects: readonly InputRecord[]) => Promise<ConvertedRecords[]>,
 ): Promise<LoadCounts> {
+  if (pipe.load.writeMode) throw await replayRefusal(store, pipe);
   const totals: LoadCounts[] = [];
   for (const slice of await rejectSlices(store, pipe.id)) {
     const replayed = await commitBatch(store, pipe, signal, async (openLoader) => {

@@ -34,6 +34,7 @@ import type { Loader } from './loader/loader.ts';
 import type { BatchStats, SourcePosition } from './loader/pipe-stats.ts';
 import type { LoadCounts } from './loader/records.ts';
 import type { RegularTarget } from './loader/regular-records.ts';
+import type { UpsertTarget } from './loader/upsert-target.ts';
 
 /** Converts staged input for one reader: a sample, a query or a load. */
 export interface Converter<Result> {
@@ -41,6 +42,8 @@ export interface Converter<Result> {
   readonly wanted: WantedFields;
   /** Given by a load, for which regular JSON records may skip the strict conversions. */
   readonly regularTarget?: RegularTarget;
+  /** Given by a load that upserts. Its records must then be converted in their order. */
+  readonly upsertTarget?: UpsertTarget;
   convert(input: LoadInput): Promise<Result>;
 }
 

@@ -73,6 +73,8 @@ export interface TableDependency {
   /** Set if the object outputs the table's columns beside the change columns, so their names must not clash. */
   readonly readsChanges?: boolean;
   readonly needsPrimaryKey?: boolean;
+  /** Set if the object needs the primary key of the table that it loads, though not of those that it reads. */
+  readonly writesByKey?: boolean;
   /** A text that must stay the same as the table is altered, for an object that sends the table's key elsewhere. */
   keyShape?(table: StoredTable): string;
 }

@@ -326,6 +326,11 @@ export interface Load {
   /** A query of the input, which then has these columns. Its result fills by position. */
   readonly transform?: { readonly query: StoredQuery; readonly columns: readonly InputColumn[] };
   readonly onError: 'abort' | 'skip_file' | 'continue';
+  /** Absent if the load appends. An envelope comes only with an upsert. */
+  readonly writeMode?: 'upsert';
+  readonly envelope?: 'debezium';
+  /** How events that have no schema encode their decimals. */
+  readonly decimalHandling?: 'precise' | 'string';
 }
 
 export interface KafkaInput {

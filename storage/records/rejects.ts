@@ -123,6 +123,16 @@ export async function rejectSlices(store: Store, pipeId: number): Promise<Reject
   });
 }
 
+/** For each partition, the pipe's first reject that has not been dismissed, as `topic:partition:offset`. */
+export async function firstRejectedOffsets(store: Store, pipeId: number): Promise<string[]> {
+  const dismissed = `SELECT max(time) FROM ${META.warnings} WHERE object_id = ${pipeId} AND kind = 'dismissed'`;
+  const rows =
+    await store.rows(`SELECT concat_ws(':', source, kafka_partition, min(kafka_offset)) AS position FROM ${META.rejects}
+    WHERE pipe_id = ${pipeId} AND kafka_offset IS NOT NULL AND time > coalesce((${dismissed}), '-infinity')
+    GROUP BY source, kafka_partition ORDER BY source, kafka_partition`);
+  return rows.map(({ position }) => String(position));
+}
+
 function bytesOf(value: Row[string] | undefined): Buffer | null {
   return value instanceof Uint8Array ? Buffer.from(value) : null;
 }

@@ -5,7 +5,7 @@ import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { explain, failedWith, present, type SqlError } from '../../../parser/error.ts';
-import type { Format } from '../../../storage/catalog/objects.ts';
+import type { Format, Load } from '../../../storage/catalog/objects.ts';
 import type { FileEntry, FileSource } from '../../../storage/connectors/files/files.ts';
 import { siftCsv } from '../../../storage/formats/csv-sifting.ts';
 import { jsonScan, typedJsonScan } from '../../../storage/formats/json.ts';
@@ -25,6 +25,7 @@ import {
 } from '../loader/inputs.ts';
 import { RegularRecords } from '../loader/regular-records.ts';
 import type { Converter } from '../source.ts';
+import { eventsInput } from './events-input.ts';
 import { parquetInput, parquetSchemas } from './parquet-input.ts';
 import { areRegular } from './regular-files.ts';
 
@@ -65,11 +66,11 @@ export interface ReadOptions {
   readonly narrow?: (file: FileEntry, path: string) => Promise<FilePart | undefined>;
 }
 
-/** Splits files into batches that are staged, and that a pipe commits, together. */
-export function inBatches(files: readonly FileEntry[]): FileEntry[][] {
+/** Splits files into batches that are staged, and that a pipe commits, together. An upsert takes them in order of path. */
+export function inBatches(files: readonly FileEntry[], load?: Load): FileEntry[][] {
   const batches: FileEntry[][] = [];
   let bytes = Infinity;
-  for (const file of files) {
+  for (const file of load?.writeMode ? files.toSorted((a, b) => (a.path < b.path ? -1 : 1)) : files) {
     bytes += file.size;
     if (bytes > BATCH_BYTES || batches.at(-1)?.length === BATCH_FILES) {
       batches.push([]);
@@ -80,10 +81,14 @@ export function inBatches(files: readonly FileEntry[]): FileEntry[][] {
   return batches;
 }
 
-function groupedBy<T>(items: readonly T[], keyOf: (item: T) => unknown): T[][] {
+/** With `keepsOrder`, only neighbours share a group. */
+function groupedBy<T>(items: readonly T[], keyOf: (item: T) => unknown, keepsOrder: boolean): T[][] {
   const groups = new Map<unknown, T[]>();
+  let [run, last]: [number, unknown] = [0, undefined];
   for (const item of items) {
-    const key = keyOf(item);
+    const own = keyOf(item);
+    if (own !== last) [run, last] = [run + 1, own];
+    const key = keepsOrder ? run : own;
     if (!groups.has(key)) groups.set(key, []);
     groups.get(key)?.push(item);
   }
@@ -91,13 +96,17 @@ function groupedBy<T>(items: readonly T[], keyOf: (item: T) => unknown): T[][] {
 }
 
 /** Splits Parquet files by schema, because one scan would cast every file to the first one's types. */
-async function bySchema(transaction: Transaction, group: readonly StagedFile[]): Promise<(readonly StagedFile[])[]> {
+async function bySchema(
+  transaction: Transaction,
+  group: readonly StagedFile[],
+  keepsOrder: boolean,
+): Promise<(readonly StagedFile[])[]> {
   if (group.length === 1 || group[0]?.layout.type !== 'parquet') return [group];
   const schemas = await parquetSchemas(
     transaction,
     group.map(({ path }) => path),
   );
-  return groupedBy(group, ({ path }) => schemas.get(path));
+  return groupedBy(group, ({ path }) => schemas.get(path), keepsOrder);
 }
 
 /** A date with its year last, a count since 1970, or a quoted number with a comma. */
@@ -124,7 +133,7 @@ async function regularScan(
 }
 
 async function inputOf(
-  transaction: Transaction,
+  { transaction, upsertTarget }: Converter<unknown>,
   url: string,
   group: readonly StagedFile[],
   format: Format,
@@ -139,6 +148,8 @@ async function inputOf(
     linesBefore: layout.linesBefore,
     looksStandard: await looksStandard(present(group[0])),
   };
+  if (upsertTarget?.load.envelope && layout.type === 'json')
+    return eventsInput(transaction, jsonScan(staged, layout.shape, layout.hasMarks), upsertTarget, paths);
   const input =
     layout.type === 'csv'
       ? csvInput(staged, layout, format, paths)
@@ -170,7 +181,7 @@ export async function readFiles<T>(
   { format, stagingDir, mayLinger, narrow }: ReadOptions,
 ): Promise<FilesRead<T>> {
   const { transaction, wanted } = converter;
-  const { signal } = transaction;
+  const [{ signal }, keepsOrder] = [transaction, converter.upsertTarget !== undefined];
   const folder = join(stagingDir, randomUUID());
   const lingers = mayLinger === true && format.type === 'parquet';
   const read = {
@@ -201,7 +212,7 @@ export async function readFiles<T>(
     return [];
   };
   const convert = async (group: readonly StagedFile[]): Promise<T> => {
-    const input = (regular?: RegularScan) => inputOf(transaction, source.url, group, format, lingers, regular);
+    const input = (regular?: RegularScan) => inputOf(converter, source.url, group, format, lingers, regular);
     const regular = await regularScan(converter, group);
     try {
       if (regular) return await converter.convert(await input(regular));
@@ -214,7 +225,7 @@ export async function readFiles<T>(
   // CSV without quotes is sifted only once a scan of it has failed.
   const scan = async (group: readonly StagedFile[], isAlike: boolean, isSifted = false): Promise<void> => {
     try {
-      const kinds = isAlike ? [group] : await bySchema(transaction, group);
+      const kinds = isAlike ? [group] : await bySchema(transaction, group, keepsOrder);
       if (kinds.length === 1)
         return void read.groups.push({
           files: group.map(({ file }) => file),
@@ -244,7 +255,7 @@ export async function readFiles<T>(
   try {
     const staged = (await pLimit(AT_ONCE).map(files, stage)).flat();
     if (failures.length > 0) throw failures[0];
-    for (const group of groupedBy(staged, ({ layout }) => JSON.stringify(layout))) await scan(group, false);
+    for (const group of groupedBy(staged, ({ layout }) => JSON.stringify(layout), keepsOrder)) await scan(group, false);
     return read;
   } finally {
     const remove = (): Promise<void> => rm(folder, { recursive: true, force: true });

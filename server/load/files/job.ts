@@ -216,7 +216,7 @@ export class FilePipeJob implements Job {
       isAgain ? found : found.filter((file) => !seen.find(file)),
       waitsForWriters,
     );
-    for (const batch of inBatches([...ready.keys()])) {
+    for (const batch of inBatches([...ready.keys()], this.pipe.load)) {
       const writers = new Map(batch.map((file) => [file, ready.get(file) ?? 'done']));
       const { unfinished, ...loaded } = await loadBatch(
         this.runtime.store,

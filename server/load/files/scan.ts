@@ -53,7 +53,7 @@ export function planFileScan(
     const total = `${chosen.length} ${chosen.length === 1 ? 'file' : 'files'} (${sizeText(chosen.reduce((sum, { size }) => sum + size, 0))})`;
     const batches: FilesRead<ConvertedRows>[] = [];
     let done = 0;
-    for (const batch of inBatches(chosen)) {
+    for (const batch of inBatches(chosen, loader.load)) {
       progress(`read ${done} of ${total}`);
       const read = await convertFiles(loader, source, batch, stagingDir);
       if (read.gone[0]) throw stillChanging(read.gone[0]);

@@ -16,8 +16,6 @@ import {
 } from '../../../storage/connectors/kafka/messages.ts';
 import { type KafkaRecord, readHeaders } from '../../../storage/connectors/kafka/record-batch.ts';
 import type { SchemaRegistry } from '../../../storage/connectors/kafka/registry.ts';
-import { type SchemaId, unframe } from '../../../storage/connectors/kafka/schema-ids.ts';
-import type { AvroReader } from '../../../storage/formats/avro.ts';
 import { recordsIn } from '../../../storage/formats/json-values.ts';
 import { columnName } from '../../../storage/layout/layout.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
@@ -26,7 +24,10 @@ import type { ConvertedRecords } from '../loader/records.ts';
 import { RegularRecords } from '../loader/regular-records.ts';
 import { decoded, staged } from '../loader/staged-records.ts';
 import type { Converter } from '../source.ts';
+import { eventsInput } from './events-input.ts';
+import { avroReaders, MessageReader } from './messages.ts';
 import { stagedAsLines } from './regular-lines.ts';
+import { keyAsJson, tombstoneChanges } from './tombstones.ts';
 
 export function rawColumns({ valueType }: Format): TypedColumn[] {
   const types = {
@@ -88,19 +89,6 @@ function rawInput(source: string, format: Format): LoadInput {
   };
 }
 
-async function avroDecoder(
-  records: readonly KafkaRecord[],
-  registry: SchemaRegistry | undefined,
-): Promise<ValueDecoder> {
-  const readers = new Map<SchemaId, AvroReader | string>();
-  for (const { value, headers, fault } of records) {
-    const framed = value && !fault ? unframe(value, headers) : undefined;
-    if (typeof framed === 'object' && !readers.has(framed.id))
-      readers.set(framed.id, await present(registry, 'a schema registry').reader(framed.id));
-  }
-  return fromAvro(readers);
-}
-
 /** A value may hold several records, on lines or in an array. They then share its number, and load together or not at all. */
 async function jsonValuesInput(
   transaction: Transaction,
@@ -121,62 +109,85 @@ async function jsonValuesInput(
   return jsonInput(`SELECT *, CAST(NULL AS VARCHAR) AS fault_column FROM (${source})`, format, { numbered: true });
 }
 
-function* decodedValues(records: readonly KafkaRecord[], decode: ValueDecoder): Iterable<DecodedValue> {
-  for (const record of records) yield present(decoded(record, decode));
+/** How a topic's records are read. `partitions` is the number of all the partitions that are being read. */
+interface TopicReading {
+  readonly format: Format;
+  readonly registry?: SchemaRegistry;
+  readonly partitions: number;
 }
 
-async function convertValues<Result>(
-  converter: Converter<Result>,
+type RecordDecoder = (record: KafkaRecord) => DecodedValue | null;
+
+function* decodedValues(records: readonly KafkaRecord[], decode: RecordDecoder): Iterable<DecodedValue> {
+  for (const record of records) yield present(decode(record));
+}
+
+/** In an upsert of decoded records, a tombstone's key takes the place of its value. */
+async function recordDecoder(
+  { wanted, upsertTarget }: Converter<unknown>,
   records: readonly KafkaRecord[],
-  format: Format,
-  registry?: SchemaRegistry,
-): Promise<Result> {
-  const { transaction, wanted, regularTarget } = converter;
+  { format, registry }: TopicReading,
+): Promise<RecordDecoder> {
   const type = format.valueType ?? format.type;
   const { separator = ',', quote = '"', escape: escaper = quote } = format;
   const names =
     wanted.names.length > 0 ? wanted.names : Array.from({ length: MAX_INFERRED_COLUMNS }, (_, i) => `f${i}`);
   const decode: ValueDecoder =
     type === 'avro'
-      ? await avroDecoder(records, registry)
+      ? fromAvro(await avroReaders(records, 'value', registry))
       : type === 'csv'
         ? fromCsv({ separator, quote, escape: escaper }, format, names, wanted.expected)
         : type === 'json'
           ? fromJson
           : (value) => value;
+  if (!upsertTarget || format.type === 'raw') return (record) => decoded(record, decode);
+  const tombstones = records.filter(({ isTombstone }) => isTombstone);
+  const reader = await MessageReader.of(tombstones, [], registry);
+  return (record) => (record.isTombstone ? keyAsJson(reader.key(record), upsertTarget) : decoded(record, decode));
+}
+
+async function convertValues<Result>(
+  converter: Converter<Result>,
+  records: readonly KafkaRecord[],
+  reading: TopicReading,
+): Promise<Result> {
+  const [{ transaction, regularTarget, upsertTarget }, { format }] = [converter, reading];
+  if (upsertTarget?.load.envelope)
+    return converter.convert(await eventsInput(transaction, records, upsertTarget, reading));
+  const changes = upsertTarget && (await tombstoneChanges(transaction, records));
+  const convert = (input: LoadInput): Promise<Result> => converter.convert({ ...input, changes });
+  const decode = await recordDecoder(converter, records, reading);
   const regular = format.type === 'json' && regularTarget ? RegularRecords.of(regularTarget) : undefined;
   const lines = regular && (await stagedAsLines(transaction, decodedValues(records, decode), regular));
   try {
-    if (lines) return await converter.convert(jsonInput(lines.source, format, { regular: lines.regular }));
+    if (lines) return await convert(jsonInput(lines.source, format, { regular: lines.regular }));
   } catch (error) {
     // The reader of files takes 32 MB for each thread, which a table does not need.
     if (!failedWith(error, 'out_of_memory') || transaction.failed) throw error;
   } finally {
     await lines?.remove();
   }
-  const values = records.map((record) => decoded(record, decode));
+  const values = records.map(decode);
   if (format.type === 'raw') {
     const append = (appender: DuckDBAppender, i: number): void => RAW.append(appender, present(records[i]));
-    return converter.convert(rawInput(await staged(transaction, values, { ...RAW, append }), format));
+    return convert(rawInput(await staged(transaction, values, { ...RAW, append }), format));
   }
-  return converter.convert(
-    type === 'json'
-      ? await jsonValuesInput(transaction, values, format)
-      : jsonInput(await staged(transaction, values), format, { separator: type === 'csv' ? separator : undefined }),
-  );
+  if (format.type === 'json') return convert(await jsonValuesInput(transaction, values, format));
+  const separator = format.type === 'csv' ? (format.separator ?? ',') : undefined;
+  return convert(jsonInput(await staged(transaction, values), format, { separator }));
 }
 
-/** Gives the records that have rows, with their conversion. Only the raw form has rows for tombstones. */
+/** Gives the records that count, with their conversion. A tombstone counts only in the raw form and in an upsert. */
 export async function convertTopicRecords<Result>(
   converter: Converter<Result>,
   fetched: readonly KafkaRecord[],
-  format: Format,
-  registry: SchemaRegistry | undefined,
+  reading: TopicReading,
 ): Promise<ConvertedRecords<Result>> {
-  const records = format.type === 'raw' ? fetched : fetched.filter(({ isTombstone }) => !isTombstone);
+  const takesTombstones = reading.format.type === 'raw' || converter.upsertTarget !== undefined;
+  const records = takesTombstones ? fetched : fetched.filter(({ isTombstone }) => !isTombstone);
   const originOf = (index: number): string => {
     const { offset, partition, topic } = present(records[index]);
     return `offset ${offset} of partition ${partition} of topic "${topic}"`;
   };
-  return { records, result: await convertValues(converter, records, format, registry), originOf };
+  return { records, result: await convertValues(converter, records, reading), originOf };
 }

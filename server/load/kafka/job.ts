@@ -17,6 +17,7 @@ import { type LoadCounts, sumOf, writeRecords } from '../loader/records.ts';
 import { replayRejects } from '../replay.ts';
 import type { PipeRuntime } from '../source.ts';
 import { BacklogMonitor } from './backlog.ts';
+import { awaitsKeyChange } from './events-input.ts';
 import { convertTopicRecords } from './inputs.ts';
 import { partitionLabel } from './positions.ts';
 import { offsetsFor } from './range.ts';
@@ -26,6 +27,7 @@ import { offsetsFor } from './range.ts';
  * leaves the processor to the tables below it.
  */
 const REST = { underRecords: 10_000, mostMs: 100 };
+const KEY_CHANGE_WAIT_MS = 2000;
 
 /** Loads topics. Each batch's offsets commit with its rows, and after any failure reading starts again from those. */
 export class KafkaPipeJob implements Job {
@@ -114,7 +116,8 @@ export class KafkaPipeJob implements Job {
     const registry = await this.connectors.registry(endpointOf(this.store.head.catalog, this.source.via));
     return replayRejects(this.store, this.pipe, signal, async (loader, rejects) => {
       const records = rejects.filter((each) => 'topic' in each);
-      return records.length > 0 ? [await convertTopicRecords(loader, records, loader.load.format, registry)] : [];
+      const reading = { format: loader.load.format, registry, partitions: 1 };
+      return records.length > 0 ? [await convertTopicRecords(loader, records, reading)] : [];
     });
   }
 
@@ -164,17 +167,30 @@ export class KafkaPipeJob implements Job {
     return [...reset].map(([tp, offset]) => `${partitionLabel(this.source, tp)}:${offset}`).join(', ');
   }
 
+  /** The two halves of a change of key in Debezium's events load together, if the second comes soon enough. */
+  private async take(reader: TopicReader, signal: AbortSignal): Promise<ReturnType<TopicReader['take']>> {
+    let batch = reader.take(this.source.batchSize);
+    const deadline = Date.now() + KEY_CHANGE_WAIT_MS;
+    while (this.pipe.load.envelope && awaitsKeyChange(batch.records) && Date.now() < deadline) {
+      await reader.until(() => reader.hasBatch, signal, deadline - Date.now());
+      const next = reader.take(this.source.batchSize);
+      batch = { ...next, records: batch.records.concat(next.records) };
+    }
+    return batch;
+  }
+
   private async load(reader: TopicReader, signal: AbortSignal): Promise<LoadCounts> {
     const { pipe } = this;
     this.hasUnstored = true;
-    const { records: all, offsets, marks } = reader.take(this.source.batchSize);
+    const { records: all, offsets, marks } = await this.take(reader, signal);
+    const reading = { format: pipe.load.format, registry: this.registry, partitions: reader.partitionCount };
 
     const tombstones = all.reduce((count, { isTombstone }) => count + Number(isTombstone), 0);
     const hasCaughtUp = all.length < REST.underRecords && [...reader.lags.values()].every((lag) => lag === 0);
     this.loadedAt = Date.now();
     const committed = await commitBatch(this.store, pipe, signal, async (openLoader) => {
       const loader = await openLoader(pipe.load);
-      const converted = await convertTopicRecords(loader, all, pipe.load.format, this.registry);
+      const converted = await convertTopicRecords(loader, all, reading);
       return async () => {
         const counts = await writeRecords(loader, converted);
         const stored = positionOf(loader.transaction.snapshot, pipe.id, 'pipe');

@@ -30,13 +30,17 @@ export async function offsetsFor(brokers: Brokers, spec: OffsetSpec): Promise<Of
   return spec;
 }
 
-/** The records from `start` up to, and without, `end`. Nothing is stored, and no group is joined. It closes `brokers`. */
+/**
+ * The records from `start` up to, and without, `end`. Nothing is stored, and no group is joined. It closes `brokers`.
+ * A batch for which `needsMore` holds is joined with the next.
+ */
 export async function* readRange(
   brokers: Brokers,
   start: OffsetSpec = 'earliest',
   end: OffsetSpec = 'latest',
   signal?: AbortSignal,
-): AsyncIterable<KafkaRecord[]> {
+  needsMore?: (records: readonly KafkaRecord[]) => boolean,
+): AsyncIterable<{ records: KafkaRecord[]; partitions: number }> {
   let reader: TopicReader | undefined;
   const close = (): void => (reader ?? brokers).close();
   signal?.addEventListener('abort', close);
@@ -47,12 +51,16 @@ export async function* readRange(
       ...(await offsetsFor(brokers, end)),
     ]);
     reader = new TopicReader(brokers, from);
+    let records: KafkaRecord[] = [];
     while (await reader.awaitBatch(ends, signal)) {
-      const records = reader
-        .take()
-        .records.filter((record) => record.offset < (ends.get(topicPartitionOf(record)) ?? 0));
-      if (records.length > 0) yield records;
+      records = records.concat(
+        reader.take().records.filter((record) => record.offset < (ends.get(topicPartitionOf(record)) ?? 0)),
+      );
+      if (records.length === 0 || needsMore?.(records)) continue;
+      yield { records, partitions: ends.size };
+      records = [];
     }
+    if (records.length > 0) yield { records, partitions: ends.size };
   } catch (error) {
     signal?.throwIfAborted();
     throw error;

@@ -13,6 +13,7 @@ import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import { movePipe } from '../loader/pipe-stats.ts';
 import { describeRecordError, type LoadCounts, sumOf, writeRecords } from '../loader/records.ts';
 import { type Converter, type ScanPlan, sampler } from '../source.ts';
+import { awaitsKeyChange } from './events-input.ts';
 import { convertTopicRecords, rawColumns } from './inputs.ts';
 import { planKafka } from './plan.ts';
 import { carriedOver, firstOffsets, resetOffsets } from './positions.ts';
@@ -33,8 +34,10 @@ export function planKafkaScan(
   async function* batches<Result>(converter: Converter<Result>, from: OffsetSpec | undefined) {
     const registry = await connectors.registry(endpoint);
     const brokers = await connectors.brokers(endpoint, input.topics);
-    for await (const fetched of readRange(brokers, from, end, converter.transaction.signal)) {
-      const converted = await convertTopicRecords(converter, fetched, format, registry);
+    const needsMore = converter.upsertTarget?.load.envelope && awaitsKeyChange;
+    const range = readRange(brokers, from, end, converter.transaction.signal, needsMore);
+    for await (const { records: fetched, partitions } of range) {
+      const converted = await convertTopicRecords(converter, fetched, { format, registry, partitions });
       const describe = (error: RecordError): string => describeRecordError(error, converted);
       yield { ...converted, describe, fetched: fetched.length };
     }

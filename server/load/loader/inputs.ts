@@ -1,6 +1,8 @@
 /** Staged bytes of each format, behind one interface. */
 
 import { failedWith, SqlError } from '../../../parser/error.ts';
+import { JSONB } from '../../../parser/syntax/types.ts';
+import type { InputChanges } from '../../../planner/loads/changes.ts';
 import {
   csvValues,
   jsonValues,
@@ -25,7 +27,7 @@ import {
   withSupplied,
 } from '../../../planner/loads/records.ts';
 import type { Steps } from '../../../planner/relations/steps.ts';
-import type { Format } from '../../../storage/catalog/objects.ts';
+import type { Column, Format } from '../../../storage/catalog/objects.ts';
 import { type CsvLayout, csvPositions, csvScan, suppliedBy } from '../../../storage/formats/csv.ts';
 import { standIn } from '../../../storage/formats/csv-sifting.ts';
 import { matchByName, nameFinder, spelling, type WantedFields } from '../../../storage/formats/field-names.ts';
@@ -58,6 +60,8 @@ export interface LoadInput {
   readonly doubts?: ConversionTarget['doubts'];
   /** For raw Kafka records: the column that is NULL in a tombstone. */
   readonly valueColumn?: string;
+  /** For an upsert, if any record does more than give a row. */
+  readonly changes?: InputChanges;
 }
 
 /** The files that records come from. */
@@ -166,13 +170,18 @@ export function csvInput(staged: readonly string[], layout: CsvLayout, format: F
   };
 }
 
+function jsonAsText(column: Column): Column {
+  return column.type === 'JSON' || column.type === JSONB ? { ...column, type: 'VARCHAR' } : column;
+}
+
 function hasFaults({ counts }: ConvertedInput): boolean {
   return [...counts.values()].some(({ bad }) => bad > 0);
 }
 
 /**
  * `source` gives `part`, `json` and `flaw`, and if it is `numbered` also `record` and `fault_column`. Without
- * `keepsText`, the caller has each record's bytes. `separator` is given for records that were CSV.
+ * `keepsText`, the caller has each record's bytes. `separator` is given for records that were CSV. With `hasJsonAsText`,
+ * a string that fills a column of JSON holds the JSON's text.
  */
 export function jsonInput(
   source: string,
@@ -181,8 +190,12 @@ export function jsonInput(
     keepsText,
     paths,
     regular,
+    hasJsonAsText,
     ...more
-  }: { keepsText?: boolean; paths?: FileOrigins; regular?: RegularScan } & Pick<Records, 'numbered' | 'separator'> = {},
+  }: { keepsText?: boolean; hasJsonAsText?: boolean; paths?: FileOrigins; regular?: RegularScan } & Pick<
+    Records,
+    'numbered' | 'separator'
+  > = {},
 ): LoadInput {
   const read = (records: Records, request: ConversionRequest): Steps<ConvertedInput> =>
     converted({ ...records, ...more, raw: keepsText ? records.raw : 'NULL' }, format, request, paths);
@@ -212,7 +225,7 @@ export function jsonInput(
           else spellings[index]?.push(key);
         }
         const fields = {
-          columns: shape.filled,
+          columns: hasJsonAsText ? shape.filled.map(jsonAsText) : shape.filled,
           spellings,
           prefersOwnName: !infers,
           expectsFaults: hints.hadFaults === true || mixed !== undefined,

@@ -3,8 +3,10 @@
 import { randomUUID } from 'node:crypto';
 import { SqlError } from '../../../parser/error.ts';
 import type { Binder } from '../../../planner/binder/binder.ts';
+import type { RowChanges } from '../../../planner/loads/changes.ts';
 import { inherited } from '../../../planner/loads/conventions.ts';
 import { fieldKey, type LoadTarget, loadTarget } from '../../../planner/loads/copy.ts';
+import { keptColumns } from '../../../planner/loads/field-use.ts';
 import { inferredColumn, MAX_INFERRED_COLUMNS } from '../../../planner/loads/infer.ts';
 import { type ConvertedInput, convertRecords, type RowShape } from '../../../planner/loads/load.ts';
 import { type ValidationResult, validate } from '../../../planner/loads/validate.ts';
@@ -22,13 +24,19 @@ import { type ConversionRequest, type InputHints, type LoadInput, wantedBy } fro
 import { recordConventions } from './pipe-stats.ts';
 import type { RegularTarget } from './regular-records.ts';
 import { transformed } from './run-transform.ts';
+import { type LoadLocking, UpsertRun } from './run-upsert.ts';
+import { type UpsertTarget, upsertTarget } from './upsert-target.ts';
 
 /** Converted rows, with the table definition that they fit, which includes any columns that the load is to add. */
 export interface ConvertedRows {
   readonly converted: ConvertedInput;
   readonly table: Table;
   readonly shape: RowShape;
+  readonly changes?: RowChanges;
 }
+
+/** Lets the caller refuse a load's rows, or keep their rejects. */
+type Review = (result: Pick<ValidationResult, 'parts' | 'rejects'>) => Promise<void>;
 
 const hintsByLoad = new WeakMap<Load, InputHints>();
 
@@ -56,7 +64,8 @@ export class Loader {
     private target: LoadTarget,
     user: string,
     private readonly bind: (catalog: Catalog) => Binder,
-    private readonly pipe?: Pipe,
+    private readonly pipe: Pipe | undefined,
+    private readonly locking: LoadLocking,
   ) {
     this.stored = target.table;
     const known = pipe && positionOf(transaction.snapshot, pipe.id, 'pipe')?.conventions;
@@ -72,12 +81,13 @@ export class Loader {
     user: string,
     bind: (catalog: Catalog) => Binder,
     pipe?: Pipe,
+    locking: LoadLocking = { isAlone: true, canRestart: true },
   ): Promise<Loader> {
     const { catalog } = transaction;
     const table = catalog.find(load.tableId);
     if (table?.kind !== 'table' || (pipe && catalog.find(pipe.id) !== pipe))
       throw new SqlError('query_canceled', 'the pipe or its table was changed meanwhile');
-    return new Loader(transaction, await loadTarget(bind(catalog), load, table), user, bind, pipe);
+    return new Loader(transaction, await loadTarget(bind(catalog), load, table), user, bind, pipe, locking);
   }
 
   get load(): Load {
@@ -109,6 +119,10 @@ export class Loader {
   get regularTarget(): RegularTarget {
     const { shape, conventions } = this.request;
     return { shape, conventions, format: this.load.format, evolves: this.evolves };
+  }
+
+  get upsertTarget(): UpsertTarget | undefined {
+    return this.load.writeMode && upsertTarget(this.target, this.transaction.catalog, this.pipe?.id);
   }
 
   /** Gives the target a column for each unknown field that has a value. False if there is none. */
@@ -150,14 +164,23 @@ export class Loader {
     for (const [field, count] of converted.unknown) this.unknown.set(field, (this.unknown.get(field) ?? 0) + count);
     const { table, shape, transform, load } = this.target;
     if (transform) {
-      const records = await transformed(transaction, transform, converted, shape.filled, input.valueColumn);
+      // An upsert needs a key from each tombstone, so one that gives only NULLs is a reject like any other record.
+      const valueColumn = load.writeMode ? undefined : input.valueColumn;
+      const records = await transformed(transaction, transform, converted, shape.filled, valueColumn);
       const { conventions, contradictions } = converted;
       const target = { shape, conventions, doubts, samples: false, tempName: transaction.tempName };
       converted = await runSteps(transaction, convertRecords(records, load.format, target));
       converted = { ...converted, contradictions: { ...contradictions, ...converted.contradictions } };
     }
     this.conventions = converted.conventions;
-    return { converted, table, shape };
+    const changes = input.changes && {
+      ...input.changes,
+      kept: input.changes.unchanged.map((fields) =>
+        keptColumns(this.target, fields.map(nameFinder(transform?.input ?? shape))),
+      ),
+      mayLoseDeletes: transform !== undefined && load.format.type !== 'raw',
+    };
+    return { converted, table, shape, changes };
   }
 
   /** The lock that writing needs. It is exclusive if the load adds columns. */
@@ -186,8 +209,26 @@ export class Loader {
     this.stored = table;
   }
 
-  /** Validates rows, lets `review` refuse them or keep their rejects, and appends the good ones. */
-  async write(rows: ConvertedRows, review: (result: ValidationResult) => Promise<void>, only?: number): Promise<void> {
+  private async upsert(rows: ConvertedRows, review: Review, only?: number): Promise<void> {
+    const { transaction, pipe, load, stored } = this;
+    const run = new UpsertRun(transaction, rows.table, this.locking);
+    const result = await run.validate({ ...rows, load, stored }, only);
+    if (Array.isArray(result)) {
+      for (const part of result) await this.upsert(rows, review, part);
+      return;
+    }
+    await review(result);
+    if (!result.apply) return;
+    // After a query, an unchanged value cannot be told from a field that has stopped coming.
+    const counts = load.transform && rows.changes?.kept.length ? [] : result.counts;
+    if (pipe) recordConventions(transaction, pipe.id, rows.converted.conventions, rows.shape.keys, counts);
+    await this.addColumns(rows.table);
+    await run.apply(result.apply);
+  }
+
+  /** Validates rows, lets `review` refuse them or keep their rejects, and writes the good ones. */
+  async write(rows: ConvertedRows, review: Review, only?: number): Promise<void> {
+    if (this.load.writeMode) return this.upsert(rows, review);
     const { transaction, pipe } = this;
     const { converted, table, shape } = rows;
     const result = await runSteps(

@@ -123,7 +123,7 @@ export class RegularRecords {
     return this.target.shape.filled.every((column, i) =>
       column.default || this.supplied.has(i)
         ? !first || first.filled.has(i) === filled.has(i)
-        : filled.has(i) || !column.notNull || column.numbering,
+        : filled.has(i) || !column.notNull || column.numbering || this.target.shape.isPartial,
     );
   }
 

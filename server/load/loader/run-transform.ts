@@ -137,7 +137,7 @@ export async function transformed(
   const query = `SELECT *, CASE WHEN ${isEmpty} THEN CASE WHEN is_tombstone THEN ${NO_ROW} ELSE 'the query gives only NULLs for this record' END END AS failure FROM ${run.output} JOIN ${origins} USING (place)
     UNION ALL BY NAME SELECT part, record, raw, reason AS failure FROM ${run.failed} JOIN ${origins} USING (place) WHERE reason IS NOT NULL
     UNION ALL BY NAME SELECT part, record, raw, reason AS failure, column_name AS fault_column FROM (${rejectedRecords(input)})
-    ORDER BY part, record`;
+    ORDER BY part, record, place`;
   const records = typedRecords(
     query,
     transform.outputs,

@@ -47,7 +47,10 @@ export async function checkUnused(
 
 export function checkKeyUnused(context: DdlContext, table: Table): void {
   const { catalog } = context.transaction;
-  const users = [...catalog.allDependents(table.id)].filter((each) => dependencyOf(context, each).needsPrimaryKey);
+  const users = [...catalog.allDependents(table.id)].filter((each) => {
+    const { needsPrimaryKey, writesByKey, tableId } = dependencyOf(context, each);
+    return needsPrimaryKey || (writesByKey && tableId === table.id);
+  });
   checkNoDependents(catalog, `change the primary key of ${catalog.fullName(table)}`, users, 'Drop those first.');
 }
 

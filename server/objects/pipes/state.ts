@@ -2,6 +2,7 @@
 
 import { explain, failedWith, SqlError } from '../../../parser/error.ts';
 import { AccessControl } from '../../../planner/catalog/access-control.ts';
+import { privilegesOf } from '../../../planner/loads/write-mode.ts';
 import { type Catalog, type PipeEnds, tableIdsOf } from '../../../storage/catalog/catalog.ts';
 import type { AnyPipe, CatalogObject, Privilege } from '../../../storage/catalog/objects.ts';
 import type { PipeStats } from '../../../storage/catalog/positions.ts';
@@ -35,10 +36,11 @@ export function sourceIdOf({ source }: Pick<AnyPipe, 'source'>): number | undefi
 
 /** The error for the first privilege that a pipe needs and `access` lacks. Binding checks its query's tables. */
 export function missingPrivilege(catalog: Catalog, access: AccessControl, pipe: PipeEnds): SqlError | undefined {
-  const { source } = pipe;
+  const { source, load } = pipe;
+  const writes = load ? privilegesOf(load) : (['INSERT'] as const);
   const read = catalog.find(sourceIdOf(pipe));
   const needs: [CatalogObject | undefined, Privilege][] = [
-    ...tableIdsOf(pipe).map((id): [CatalogObject | undefined, Privilege] => [catalog.find(id), 'INSERT']),
+    ...tableIdsOf(pipe).flatMap((id) => writes.map((each): (typeof needs)[number] => [catalog.find(id), each])),
     ...(read ? pipeSourceOf(source).privileges(source, read, catalog) : []),
   ];
   return needs.map(([object, privilege]) => object && access.lacks(object, privilege)).find(Boolean);
@@ -88,10 +90,13 @@ export function pipeState(catalog: Catalog, pipe: AnyPipe, job: JobStatus | unde
   if (job?.replication?.copy) return { status: 'COPYING' };
   const { rejectStreak, terms } = pipeSourceOf(pipe.source);
   if (stats.streak < (stats.loaded > 0 ? rejectStreak : 1)) return { status: 'RUNNING' };
+  const remedy = pipe.load?.writeMode
+    ? `load its ${terms.unit}s again from the first that was rejected`
+    : `run ALTER PIPE ${catalog.fullName(pipe)} REPLAY REJECTS`;
   const what = `${terms.unit}${stats.streak === 1 ? '' : 's'}`;
   return {
     status: 'UNHEALTHY',
-    message: `${ONLY_REJECTING} ${stats.streak} ${what}, such as ${stats.lastReject}. See sys.rejects, and after a fix run ALTER PIPE ${catalog.fullName(pipe)} REPLAY REJECTS.`,
+    message: `${ONLY_REJECTING} ${stats.streak} ${what}, such as ${stats.lastReject}. See sys.rejects, and after a fix ${remedy}.`,
   };
 }
 
@@ -108,6 +113,6 @@ export function isPipeSuspended(catalog: Catalog, { cluster, paused }: AnyPipe):
 /** A pipe converts to whatever type a column has, so retyping one is a way to mend its rejects. */
 export function dependencyOf(pipe: AnyPipe): TableDependency {
   if (!pipe.load) return { mirrored: pipe.source.tableIds };
-  const { tableId, transform, fills } = pipe.load;
-  return { tableId, query: transform?.query, filled: fills.map(({ id }) => id) };
+  const { tableId, transform, fills, writeMode } = pipe.load;
+  return { tableId, query: transform?.query, filled: fills.map(({ id }) => id), writesByKey: writeMode !== undefined };
 }

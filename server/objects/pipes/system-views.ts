@@ -122,7 +122,14 @@ const PIPE: ViewColumns<AnyPipe> = {
   copy_statement: ['VARCHAR', (pipe) => pipe.statement],
   copy_options: [
     'VARCHAR',
-    (pipe, context) => JSON.stringify({ on_error: pipe.load?.onError, purge: summaryOf(pipe, context).purge }),
+    (pipe, context) =>
+      JSON.stringify({
+        on_error: pipe.load?.onError,
+        purge: summaryOf(pipe, context).purge,
+        write_mode: pipe.load?.writeMode,
+        envelope: pipe.load?.envelope,
+        decimal_handling_mode: pipe.load?.decimalHandling,
+      }),
   ],
   properties: [
     'VARCHAR',

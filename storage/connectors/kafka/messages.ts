@@ -33,9 +33,9 @@ export function fromJson(value: Buffer): DecodedValue {
 }
 
 /** `readers` has, for every schema that the records name, its reader or why there is none. */
-export function fromAvro(readers: ReadonlyMap<SchemaId, AvroReader | string>): ValueDecoder {
+export function fromAvro(readers: ReadonlyMap<SchemaId, AvroReader | string>, side?: 'key' | 'value'): ValueDecoder {
   return (value, headers) => {
-    const framed = unframe(value, headers);
+    const framed = unframe(value, headers, side);
     if (typeof framed === 'string') return { fault: framed };
     const read = present(readers.get(framed.id));
     if (typeof read === 'string') return { fault: read };

@@ -97,6 +97,10 @@ export class TopicReader {
     return this.buffered.length > 0;
   }
 
+  get partitionCount(): number {
+    return this.partitions.size;
+  }
+
   /** How many offsets of each partition are still to be taken. A partition appears once its leader has answered. */
   get lags(): Map<TopicPartition, number> {
     return new Map(

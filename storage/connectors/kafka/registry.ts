@@ -1,5 +1,5 @@
 /** A Confluent schema registry, for the Avro schemas that Kafka records name by id. */
-import { messageOf, SqlError } from '../../../parser/error.ts';
+import { messageOf, present, SqlError } from '../../../parser/error.ts';
 import type { ConnectionSettings } from '../../catalog/objects.ts';
 import { type AvroReader, avroReader } from '../../formats/avro.ts';
 import { exchange, refusal } from '../http.ts';
@@ -13,6 +13,7 @@ interface RegisteredSchema {
 
 export class SchemaRegistry {
   private readonly known = new Map<SchemaId, AvroReader>();
+  private readonly texts = new Map<SchemaId, readonly string[]>();
 
   constructor(private readonly settings: ConnectionSettings) {}
 
@@ -57,6 +58,11 @@ export class SchemaRegistry {
     return [...texts, schema];
   }
 
+  /** The texts that `reader` has made a schema's reader from. The schema's own is the last. */
+  textsOf(id: SchemaId): readonly string[] {
+    return present(this.texts.get(id));
+  }
+
   /** Returns the reader for a schema, or the reason why there is none. It throws only if the registry fails. */
   async reader(id: SchemaId): Promise<AvroReader | string> {
     const known = this.known.get(id);
@@ -65,7 +71,9 @@ export class SchemaRegistry {
     if (!found) return `the schema registry has no schema ${id}`;
     if ((found.schemaType ?? 'AVRO') !== 'AVRO') return `schema ${id} is ${found.schemaType}, not Avro`;
     try {
-      const reader = avroReader(await this.withReferences(found, new Set()));
+      const texts = await this.withReferences(found, new Set());
+      const reader = avroReader(texts);
+      this.texts.set(id, texts);
       this.known.set(id, reader);
       return reader;
     } catch (error) {

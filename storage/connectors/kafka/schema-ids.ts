@@ -9,8 +9,6 @@ interface FramedValue {
   readonly body: Buffer;
 }
 
-const SCHEMA_HEADER = '__value_schema_id';
-
 /** A first byte of 0 is followed by a 4-byte schema id, and a first byte of 1 by a 16-byte GUID. */
 export function splitPrefix(bytes: Buffer): FramedValue | undefined {
   if (bytes[0] === 0 && bytes.length >= 5) return { id: bytes.readUInt32BE(1), body: bytes.subarray(5) };
@@ -20,9 +18,10 @@ export function splitPrefix(bytes: Buffer): FramedValue | undefined {
 }
 
 /** A value's schema and its body, or why it has none. A value whose id is in a header has no prefix. */
-export function unframe(value: Buffer, headers: Buffer | null): FramedValue | string {
-  const header = readHeaders(headers).findLast(([name]) => name === SCHEMA_HEADER)?.[1];
+export function unframe(value: Buffer, headers: Buffer | null, side: 'key' | 'value' = 'value'): FramedValue | string {
+  const headerName = side === 'key' ? '__key_schema_id' : '__value_schema_id';
+  const header = readHeaders(headers).findLast(([name]) => name === headerName)?.[1];
   if (!header) return splitPrefix(value) ?? "the record lacks a schema registry's five-byte prefix";
   const id = splitPrefix(header)?.id;
-  return id === undefined ? `the record's ${SCHEMA_HEADER} header is not a schema id` : { id, body: value };
+  return id === undefined ? `the record's ${headerName} header is not a schema id` : { id, body: value };
 }
