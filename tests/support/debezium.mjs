@@ -60,7 +60,8 @@ export function startDebezium(postgres, options = {}) {
       return progress();
     },
     /** The text of each Avro schema so far, by its id. */
-    schemas: () => new Map([...child.output.matchAll(/^schema (\d+) (.*)\n/gm)].map(([, id, text]) => [Number(id), text])),
+    schemas: () =>
+      new Map([...child.output.matchAll(/^schema (\d+) (.*)\n/gm)].map(([, id, text]) => [Number(id), text])),
     stop: () => child.stop('SIGKILL'),
   };
 }

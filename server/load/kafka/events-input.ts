@@ -56,7 +56,8 @@ export async function eventsInput(
   function entriesOf(record: KafkaRecord): ChangeEntry[] {
     if (record.isTombstone) {
       // Debezium follows each delete with a tombstone. Only one that compaction has left alone has work to do.
-      if (lastDeleted && record.key?.equals(lastDeleted)) return [];
+      // That of a source table with no key names no row.
+      if (!record.key || lastDeleted?.equals(record.key)) return [];
       const row = keyAsRow(reader.key(record), target);
       return ['fault' in row ? { action: 'tombstone', ...row } : events.row('tombstone', row)];
     }
