@@ -80,7 +80,15 @@ async function runSql(client, script, shown) {
 async function deliver(script, folder, kafka) {
   const [, command, contents] = /^(.*) <<'EOF'\n(.*)\nEOF$/s.exec(script) ?? [];
   if (command?.startsWith(`cat > ${FOLDER}/`)) folder.put(command.split(FOLDER)[1], `${contents}\n`);
-  else if (command?.startsWith('kcat -P')) await kafka.produce(/-t (\S+)/.exec(command)[1], contents.split('\n'));
+  else if (command?.startsWith('kcat -P')) await kafka.send(/-t (\S+)/.exec(command)[1], messagesIn(contents, command));
+}
+
+/** With `-K '|' -Z`, a line starts with its key, and one that has no more is a tombstone. */
+function messagesIn(contents, command) {
+  return contents.split('\n').map((line) => {
+    const [, key, value] = (command.includes("-K '|' -Z") && /^(.*?)\|(.*)$/.exec(line)) || [];
+    return key ? { key, value: value || null } : { value: line };
+  });
 }
 
 afterAll(cleanUp);
