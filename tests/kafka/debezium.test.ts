@@ -124,6 +124,14 @@ describe.runIf(available('kafka', 'debezium'))('events from Debezium', () => {
       true,
     );
 
+    const added = 'id, price, free, name, day, clock, at, instant, span, bytes, spaced, uid';
+    for (const encoding of ['json', 'avro']) {
+      await db.query(`CREATE TABLE grown_${encoding} (id bigint PRIMARY KEY);
+        ALTER TABLE grown_${encoding} SET PROPERTIES ('schema_evolution' = 'true');
+        COPY INTO grown_${encoding} FROM ${pipes.scan(`shop.public.typed.${encoding}`)} USING ${encoding} ENVELOPE = DEBEZIUM`);
+      await expectSame(`grown_${encoding}`, 'typed', added);
+    }
+
     // A file has no headers, so the halves of a key change are told by their position in the source's log.
     const folder = server.folder('events');
     const events = (await kafka.read('shop.public.large.json')).flatMap(({ value }) => value ?? []);

@@ -15,6 +15,8 @@ export interface ConnectSchema {
   readonly items?: ConnectSchema;
   /** Set for Avro, whose reader spells bytes in hexadecimal. JSON has them in Base64. */
   readonly isHex?: boolean;
+  /** Set for one of Avro's own logical types, whose values its reader has already spelled out. */
+  readonly isDecoded?: boolean;
 }
 
 export interface ConnectMessage {
@@ -62,8 +64,7 @@ export function fromAvroSchema(texts: readonly string[]): ConnectSchema {
     if (typeof schema === 'string')
       return named.get(`${namespace}.${schema}`) ?? named.get(schema) ?? { type: schema, isHex: true };
     const type = memberOf(schema, 'type');
-    // Avro's reader has already spelled out a value that has one of its own logical types.
-    if (!type || memberOf(schema, 'logicalType')) return {};
+    if (!type) return {};
     if (typeof type !== 'string') return read(type, namespace);
     const name = textOf(memberOf(schema, 'name')) ?? '';
     const fullName = name.includes('.') ? name : `${textOf(memberOf(schema, 'namespace')) ?? namespace}.${name}`;
@@ -76,6 +77,7 @@ export function fromAvroSchema(texts: readonly string[]): ConnectSchema {
       fields: fieldsOf(schema, 'name', (field) => read(memberOf(field, 'type'), inner)),
       items: items ? read(items, inner) : undefined,
       isHex: true,
+      isDecoded: memberOf(schema, 'logicalType') !== undefined,
     };
     if (name) named.set(fullName, own);
     return own;

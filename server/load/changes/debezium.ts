@@ -10,7 +10,7 @@ import { decodeByType } from './bare-values.ts';
 import type { ConnectMessage } from './connect-messages.ts';
 import { EventFault } from './encodings.ts';
 import { isPlaceholder } from './placeholder.ts';
-import { decodeBySchema } from './schema-values.ts';
+import { columnTypeOf, decodeBySchema } from './schema-values.ts';
 
 export interface ChangeEntry {
   readonly action: ChangeAction;
@@ -31,6 +31,10 @@ export interface EventOrigin {
 }
 
 export const KEY_HEADERS = { old: '__debezium.oldkey', new: '__debezium.newkey' };
+
+function shown(text: string): string {
+  return JSON.stringify(text.slice(0, 80));
+}
 
 /** Heartbeats, the bounds of transactions and changes of schema carry no row. */
 function isNotice(event: JsonObject): boolean {
@@ -56,6 +60,8 @@ function keyChangeOf(
 }
 
 export class DebeziumEvents {
+  /** The type that the schemas give each field which no column takes, should it become a column. */
+  readonly newTypes = new Map<string, string>();
   private readonly types: readonly SqlType[];
   private readonly indexes = new Map<string, number | undefined>();
 
@@ -80,6 +86,8 @@ export class DebeziumEvents {
     for (const [field, value] of payload) {
       if (action !== 'upsert' && !this.isAmong(this.target.neededFields, field)) continue;
       const [own, type] = [schema?.fields?.get(field), this.types[this.indexOf(field) ?? -1]];
+      const newType = own && !type && columnTypeOf(own);
+      if (newType) this.newTypes.set(field, newType);
       const isUnchanged = isPlaceholder(value, own);
       if (isUnchanged) unchanged.push(field);
       try {
@@ -87,7 +95,7 @@ export class DebeziumEvents {
         row.set(field, own ? decodeBySchema(given, own, type) : decodeByType(given, type, this.target.load));
       } catch (error) {
         if (!(error instanceof EventFault)) throw error;
-        if (type) return { action, fault: `field "${field.slice(0, 80)}": ${error.message}` };
+        if (type) return { action, fault: `field ${shown(field)}: ${error.message}` };
         row.set(field, value);
       }
     }
@@ -114,7 +122,7 @@ export class DebeziumEvents {
       return { ...this.row('delete', before), keyChange: keyChangeOf(event, before.payload, 'new', origin) };
     return {
       action: 'delete',
-      fault: `the delete may lack the value of "${field.slice(0, 80)}", which is not in the source's key; give the table that key, or the source REPLICA IDENTITY FULL`,
+      fault: `the delete may lack the value of ${shown(field)}, which is not in the source's key; give the table that key, or the source REPLICA IDENTITY FULL`,
     };
   }
 
@@ -150,9 +158,7 @@ export class DebeziumEvents {
       ];
     }
     const fault =
-      op === 't'
-        ? (this.target.truncateFault ?? origin?.truncateFault)
-        : `the event's op, "${op.slice(0, 20)}", is not known`;
+      op === 't' ? (this.target.truncateFault ?? origin?.truncateFault) : `the event's op, ${shown(op)}, is not known`;
     return [fault ? { action: 'upsert', fault } : { action: 'truncate' }];
   }
 }

@@ -1,6 +1,6 @@
 /** Decodes a value by its Connect schema. */
 
-import { JSONB, type SqlType } from '../../../parser/syntax/types.ts';
+import { decimalType, JSONB, MAX_PRECISION, PLAIN_DECIMAL, type SqlType } from '../../../parser/syntax/types.ts';
 import { type Json, JsonNumber, memberOf, readJson } from '../../../storage/formats/exact-json.ts';
 import type { ConnectSchema } from './connect-messages.ts';
 import {
@@ -62,6 +62,27 @@ const LOGICAL_TYPES = new Map<string | undefined, Decoder>([
   [`${TIME}.IsoTimestamp`, ofText(fromIsoDate)],
 ]);
 
+const COLUMN_TYPES: readonly (readonly [RegExp, string])[] = [
+  [/\.VariableScaleDecimal$/, PLAIN_DECIMAL],
+  [/\.(Iso)?Date$/, 'DATE'],
+  [/\.(Iso|Micro|Nano)?Time$/, 'TIME'],
+  [/\.(Iso|Micro)?Timestamp$/, 'TIMESTAMP'],
+  [/\.NanoTimestamp$/, 'TIMESTAMP_NS'],
+  [/\.ZonedTimestamp$/, 'TIMESTAMPTZ'],
+  [/\.(Interval|MicroDuration)$/, 'INTERVAL'],
+  [/\.Json$/, 'JSON'],
+  [/\.Uuid$/, 'UUID'],
+];
+
+/** The type for a new column, where the schema says more than the decoded values would show. */
+export function columnTypeOf({ type, name, size = Number.NaN }: ConnectSchema): string | undefined {
+  if (name === undefined) return type === 'bytes' ? 'BLOB' : type === 'string' ? 'VARCHAR' : undefined;
+  if (name !== `${CONNECT}.Decimal`) return COLUMN_TYPES.find(([pattern]) => pattern.test(name))?.[1];
+  return Number.isInteger(size) && size >= 0 && size < MAX_PRECISION
+    ? decimalType({ whole: MAX_PRECISION, scale: size })
+    : undefined;
+}
+
 /** The column's type, or that of its part, that takes an array's items or a map's values. */
 export function itemType(type: SqlType | undefined): SqlType | undefined {
   return type?.kind === 'list' ? type.element : type?.kind === 'map' ? type.value : undefined;
@@ -78,7 +99,7 @@ export function asItem(value: Json, type: SqlType | undefined): Json {
 
 /** `type` is that of the column which takes the value, if one does. */
 export function decodeBySchema(value: Json, schema: ConnectSchema | undefined, type?: SqlType): Json {
-  if (value === null || !schema) return value;
+  if (value === null || !schema || schema.isDecoded) return value;
   const decode = LOGICAL_TYPES.get(schema.name);
   if (decode) return decode(value, schema);
   if (schema.type === 'bytes') return byteaText(bytesOf(value, schema.isHex));

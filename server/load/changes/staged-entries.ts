@@ -57,8 +57,12 @@ export class StagedEntries {
     });
   }
 
-  /** For files, `texts` is a query of the events themselves, as `InputChanges` has it. */
-  input(format: Format, files?: { readonly paths: FileOrigins; readonly texts: string }): LoadInput {
+  /** `newTypes` overrule what the values of a field suggest. For files, `texts` is a query of the events themselves, as `InputChanges` has it. */
+  input(
+    format: Format,
+    newTypes: ReadonlyMap<string, string>,
+    files?: { readonly paths: FileOrigins; readonly texts: string },
+  ): LoadInput {
     const source = `SELECT part, entry AS record, json, flaw, CAST(NULL AS VARCHAR) AS fault_column FROM ${this.table} WHERE action <> 'truncate'`;
     const changes = {
       actions: `(SELECT * EXCLUDE (json, flaw) FROM ${this.table})`,
@@ -66,6 +70,16 @@ export class StagedEntries {
       texts: files?.texts,
     };
     const options = { numbered: true, hasJsonAsText: true, paths: files?.paths };
-    return { ...jsonInput(source, { ...format, type: 'json' }, options), changes };
+    const input = jsonInput(source, { ...format, type: 'json' }, options);
+    return {
+      ...input,
+      changes,
+      *sample() {
+        return (yield* input.sample()).map((field) => {
+          const type = newTypes.get(field.name);
+          return type ? { name: field.name, kinds: [type] } : field;
+        });
+      },
+    };
   }
 }

@@ -42,5 +42,5 @@ export async function eventsInput(
   }
   const texts = `SELECT part, line - start + ${before + 1} AS record, json AS raw
     FROM ${table} JOIN (SELECT part, min(line) AS start FROM ${table} GROUP BY part) USING (part)`;
-  return staged.input(target.load.format, { paths, texts });
+  return staged.input(target.load.format, events.newTypes, { paths, texts });
 }

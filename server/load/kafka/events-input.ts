@@ -81,5 +81,5 @@ export async function eventsInput(
       }),
     );
   }
-  return staged.input(format);
+  return staged.input(format, events.newTypes);
 }
