@@ -25,7 +25,7 @@ export function upsertTarget(target: LoadTarget, catalog: Catalog, pipeId?: numb
     !load.fixed &&
     catalog
       .dependents(table.id)
-      .find((each) => each.kind === 'pipe' && each.id !== pipeId && each.load.tableId === table.id);
+      .find((each) => each.kind === 'pipe' && each.id !== pipeId && each.load?.tableId === table.id);
   return {
     load,
     input: transform?.input ?? shape,
