@@ -11,7 +11,7 @@ import { mirroredColumns } from './columns.ts';
 export type Drift =
   /** Nothing has changed that bears on the rows or the columns. */
   | { readonly kind: 'none' }
-  /** The stored rows still hold, if the new columns have known initial values and the new partitions have no rows. */
+  /** The stored rows still hold, if the new columns have known initial values and the new partitions' rows were all replicated. */
   | { readonly kind: 'extended'; readonly columns: readonly string[]; readonly partitions: readonly string[] }
   /** Rows may have changed without being replicated. */
   | { readonly kind: 'stale'; readonly reason: string }
@@ -46,17 +46,18 @@ function whyUnsafe(before: SourceTable, source: SourceTable, pairs: readonly Col
   return isDeepStrictEqual(source.key, before.key) ? undefined : 'its key has changed';
 }
 
-/** Whether a column's values print as before, given that the table has not been rewritten. */
+/** Whether a column's stored values are still the source's, given that the table has not been rewritten. */
 function keepsValues({ old, now = old, type, wanted }: ColumnPair): boolean {
   const areTexts = [old, now].every(({ base }) => base === 'text' || base === 'varchar');
-  const isSameType = now.typeOid === old.typeOid || (areTexts && now.dimensions === old.dimensions);
-  // Our type can also change by the user's choice of text, which must then be the source's own.
-  const isSameForm = wanted === type || (now.declared !== old.declared && (areTexts || wanted !== 'VARCHAR'));
-  return isSameType && isSameForm && (old.labels ?? []).every((label, i) => now.labels?.[i] === label);
+  if (areTexts) return now.dimensions === old.dimensions && (wanted === type || now.declared !== old.declared);
+  // A column that becomes text must get the source's own text, and not a cast of our value.
+  const becomesText = wanted !== type && wanted?.startsWith('VARCHAR');
+  return now.typeOid === old.typeOid && now.definition === old.definition && !becomesText;
 }
 
 function whyStale(before: SourceTable, source: SourceTable, pairs: readonly ColumnPair[]): string | undefined {
-  if (source.membership !== before.membership || source.filter !== before.filter) return 'its publication changed';
+  if (source.membership !== before.membership || source.filter !== before.filter)
+    return 'its publication may have left out changes';
   if (source.keyOid !== before.keyOid) return 'its key was made again';
   const changed = pairs.find((pair) => !keepsValues(pair));
   if (changed) return `column "${changed.old.name}" changed its type`;
@@ -65,8 +66,10 @@ function whyStale(before: SourceTable, source: SourceTable, pairs: readonly Colu
     pairs.every(({ now }, i) => now === source.columns[i]) &&
     fresh.every(({ number }, i) => number === before.lastNumber + i + 1);
   if (!areOnlyAppended) return 'columns were added';
+  if (Object.entries(before.attachments ?? {}).some(([oid, by]) => source.attachments?.[oid] !== by))
+    return 'a partition was detached or dropped';
   if (Object.entries(before.files).every(([oid, file]) => source.files[oid] === file)) return undefined;
-  if (source.isPartitioned) return 'a partition was truncated, rewritten or removed';
+  if (source.isPartitioned) return 'a partition was truncated or rewritten';
   // TRUNCATE is replicated and VACUUM FULL keeps the values. An ALTER that rewrites them touches a column's definition.
   const isAltered = fresh.length > 0 || pairs.some(({ old, now }) => now?.xmin !== old.xmin);
   return isAltered ? 'it was rewritten' : undefined;

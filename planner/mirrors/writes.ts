@@ -26,13 +26,13 @@ export interface RowCounts {
   readonly deleted: number;
 }
 
-interface RowFile {
+interface StagedLines {
   readonly path: string;
   readonly longest: number;
 }
 
 /** A file of lines as `NetLines` describes them. `columns` are the names of their values. */
-export interface ChangeFile extends RowFile {
+export interface ChangeFile extends StagedLines {
   readonly columns: readonly string[];
   readonly removed: number;
   readonly added: number;
@@ -53,7 +53,7 @@ function physical({ columns }: MirroredTable): TypedColumn[] {
   return columns.map((column) => ({ name: columnName(column), type: column.type }));
 }
 
-function scan({ path, longest }: RowFile, fields: readonly string[]): string {
+function scan({ path, longest }: StagedLines, fields: readonly string[]): string {
   const line = Math.max(LEAST_LINE_BYTES, longest + 2);
   return `read_csv(${quoteText(path)}, columns = {copies: 'BIGINT', ${fields.map((name) => `${name}: 'VARCHAR'`)}},
     auto_detect = false, header = false, delim = '\t', quote = '', escape = '', nullstr = '\\N', new_line = '\\n', compression = 'none',
@@ -191,7 +191,7 @@ export function* fillColumns(table: MirroredTable, initial: InitialValues, write
 }
 
 /** Makes the table equal to a copy of the source's rows, and writes only those that differ. */
-export function* applyCopy(table: MirroredTable, file: RowFile, writeId: number): Steps<RowCounts> {
+export function* applyCopy(table: MirroredTable, file: StagedLines, writeId: number): Steps<RowCounts> {
   const [live, columns, names] = [liveTable(table), physical(table), columnNames(table.columns)];
   const fields = table.mirror.source.columns.map(({ name }) => name);
   const copy = typed(table, scan(file, valueFields(fields)), valueReadings(table, fields, new Map()));

@@ -121,7 +121,7 @@ export interface ObjectType<K extends Kind = Kind, T = ObjectOf<K>> {
   alter?(context: DdlContext, object: T, alteration: Alteration): Promise<T> | undefined;
   /** Runs after each alteration, and returns the object to store. */
   altered?(context: DdlContext, before: T, after: T): T;
-  /** Defines the object anew, and recomputes any rows of it, after a column that it reads has been widened. */
+  /** Gives the object the types that its query has, after a column that it reads has been widened. */
   refit?(context: DdlContext, object: T): Promise<void>;
   /** Set if DROP ... FORCE of a dependency keeps the object, stopped, and does not drop it. */
   readonly survivesForce?: boolean;

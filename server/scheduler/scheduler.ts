@@ -18,6 +18,7 @@ export interface PendingFiles {
 export interface ReplicationStatus {
   /** The WAL that the source keeps for the job. */
   readonly walBytes?: number;
+  readonly isSlotLost?: boolean;
   /** Since when its tables may lack changes, in milliseconds since 1970. Absent if they have all that it knows of. */
   readonly behindSince?: number;
   /** Set while it copies tables, with the progress of each by its id. */

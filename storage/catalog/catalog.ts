@@ -75,9 +75,13 @@ export function isMirrored(object: CatalogObject | undefined): object is Mirrore
 /** What a pipe reads and writes. */
 export type PipeEnds = Pick<Pipe, 'source' | 'load'> | Pick<MirrorPipe, 'source' | 'load'>;
 
+export function isMirror<P extends PipeEnds>(pipe: P): pipe is Extract<P, { source: { kind: 'postgres' } }> {
+  return pipe.source.kind === 'postgres';
+}
+
 /** The tables that a pipe writes, some of which may have been dropped. */
 export function tableIdsOf(pipe: PipeEnds): readonly number[] {
-  return pipe.load ? [pipe.load.tableId] : pipe.source.tableIds;
+  return isMirror(pipe) ? pipe.source.tableIds : [pipe.load.tableId];
 }
 
 /** Every key that is enforced here: the constraints, and then the unique indexes. A mirror's source enforces its key. */

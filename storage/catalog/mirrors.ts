@@ -25,8 +25,8 @@ export interface SourceColumn {
   readonly base?: string;
   readonly modifier: number;
   readonly dimensions: number;
-  /** The labels of an enum, in the order in which they were made. Renaming one changes values. */
-  readonly labels?: readonly string[];
+  /** For an enum or a composite type, a digest of its labels or attributes. A change of those can change values. */
+  readonly definition?: string;
   /** The transaction that last changed the column's definition. */
   readonly xmin: string;
 }
@@ -45,9 +45,11 @@ export interface SourceTable extends SourceName {
   readonly isPartitioned: boolean;
   /** By the oid of the table or of each leaf partition, its `relfilenode`. A rewrite or a TRUNCATE changes that. */
   readonly files: Readonly<Record<string, number>>;
+  /** By the oid of each partition, the transaction that attached it. */
+  readonly attachments?: Readonly<Record<string, string>>;
   /** The publication's row filter, as SQL. */
   readonly filter?: string;
-  /** Changes if the table has left the publication, however briefly. Absent while it is not published. */
+  /** Changes if the publication may have left out any change of the table. Absent while it is not published. */
   readonly membership?: string;
 }
 

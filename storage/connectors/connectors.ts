@@ -21,7 +21,7 @@ import { Brokers } from './kafka/brokers.ts';
 import type { KafkaCluster } from './kafka/cluster.ts';
 import type { Security } from './kafka/connection.ts';
 import type { SchemaRegistry } from './kafka/registry.ts';
-import type { PostgresClient } from './postgres/client.ts';
+import type { ClientOptions, PostgresClient } from './postgres/client.ts';
 import type { EventQueue } from './queues/queue.ts';
 import type { Secrets } from './secrets.ts';
 import type { TrinoQuery } from './trino.ts';
@@ -99,7 +99,7 @@ export class Connectors {
     return api;
   }
 
-  async postgres(endpoint: Endpoint, options?: Parameters<typeof PostgresClient.open>[1]): Promise<PostgresClient> {
+  async postgres(endpoint: Endpoint, options?: ClientOptions): Promise<PostgresClient> {
     return (await import('./postgres/client.ts')).PostgresClient.open(this.unseal(endpoint).settings, options);
   }
 

@@ -238,7 +238,7 @@ describe.runIf(available('initdb'))('a mirror', () => {
   });
 
   test('follows a partitioned table, and what happens to its partitions unreported', async () => {
-    const { source, mirror, expectEqual, copyReason } = await both.shop(`
+    const { source, db, mirror, expectEqual, copyReason } = await both.shop(`
       CREATE TABLE events (id int, day int, body text, PRIMARY KEY (id, day)) PARTITION BY RANGE (day);
       CREATE TABLE early PARTITION OF events FOR VALUES FROM (0) TO (10);
       CREATE TABLE late (body text, gone int, day int NOT NULL, id int NOT NULL); ALTER TABLE late DROP gone;
@@ -246,19 +246,26 @@ describe.runIf(available('initdb'))('a mirror', () => {
       INSERT INTO events SELECT n, n, ${toast(1)} FROM generate_series(1, 19) n`);
     await mirror();
     await source.query(
-      'CREATE TABLE later PARTITION OF events FOR VALUES FROM (20) TO (30); ALTER TABLE events ADD n int DEFAULT 4',
+      'CREATE TABLE later PARTITION OF events FOR VALUES FROM (20) TO (30); INSERT INTO events VALUES (20, 20); ALTER TABLE events ADD n int DEFAULT 4',
     );
     await expectEqual('events');
     await source.query('UPDATE events SET day = day + 8; UPDATE late SET id = -id; DELETE FROM early WHERE id = 1');
     await expectEqual('events');
     expect(await copyReason('events')).toBe('first copy');
+    await db.query('ALTER PIPE p SUSPEND');
+    const newPartition = (day) =>
+      `CREATE TABLE from${day} PARTITION OF events FOR VALUES FROM (${day}) TO (${day + 10}); INSERT INTO events VALUES (1, ${day})`;
     for (const change of [
       'TRUNCATE late',
       'ALTER TABLE events DETACH PARTITION later',
       'ALTER TABLE events ATTACH PARTITION later FOR VALUES FROM (20) TO (30)',
+      'ALTER TABLE events DETACH PARTITION later; UPDATE later SET n = 5; ALTER TABLE events ATTACH PARTITION later FOR VALUES FROM (20) TO (30)',
       'DROP TABLE later',
+      'CREATE TABLE filled (LIKE events); INSERT INTO filled VALUES (1, 40); ALTER TABLE events ATTACH PARTITION filled FOR VALUES FROM (40) TO (50)',
+      [newPartition(50), 'DROP TABLE from50'],
+      [newPartition(60), 'TRUNCATE from60'],
     ]) {
-      await source.query(change);
+      for (const statement of [change].flat()) await source.query(statement);
       await expectEqual('events');
     }
   });

@@ -1,7 +1,7 @@
 // How a mirror follows changes of its source's definitions, or stops at them.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { startBoth } from '../support/mirrors.mjs';
-import { cleanUp } from '../support/processes.mjs';
+import { cleanUp, until } from '../support/processes.mjs';
 import { available } from '../support/programs.mjs';
 
 let both;
@@ -53,6 +53,8 @@ describe.runIf(available('initdb'))("a change of the source's table", () => {
       'ALTER TABLE orders ADD s serial',
       'ALTER TABLE orders ALTER total TYPE numeric(6,2) USING total * 100',
       "ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'",
+      "CREATE TYPE pair AS (a int); ALTER TABLE orders ADD pair pair DEFAULT '(1)'",
+      'ALTER TYPE pair ADD ATTRIBUTE b int',
       'ALTER TABLE orders ADD k int DEFAULT 3; CLUSTER orders USING orders_pkey',
       'ALTER TABLE orders ADD x int; UPDATE orders SET x = 1; ALTER TABLE orders DROP x; ALTER TABLE orders ADD x int',
       'ALTER TABLE orders RENAME code TO other; UPDATE orders SET other = id; ALTER TABLE orders RENAME other TO code',
@@ -74,6 +76,8 @@ describe.runIf(available('initdb'))("a change of the source's table", () => {
       `ALTER TABLE orders ALTER id TYPE bigint, ALTER total TYPE numeric(12,4); INSERT INTO orders VALUES (5000000000, 'z', 0.0001)`,
     );
     await expectEqual('orders');
+    expect(await db.rows('FROM summed')).toEqual([['3', '3.7500']]);
+    await db.query('REFRESH DYNAMIC TABLE summed');
     expect(await db.rows('FROM summed')).toEqual([['5000000000', '3.7501']]);
     expect(await db.rows('SELECT __change_type, id FROM changes')).toEqual([['INSERT', '5000000000']]);
     await source.query("INSERT INTO orders VALUES (6000000000, 'y', 0.0002)");
@@ -82,7 +86,7 @@ describe.runIf(available('initdb'))("a change of the source's table", () => {
     await db.query('REFRESH DYNAMIC TABLE codes');
     expect(await db.rows('FROM summed')).toEqual([['6000000000', '3.7503']]);
     expect(
-      await db.rows("SELECT name FROM sys.refresh_history WHERE refresh_mode_reason LIKE '%widened' ORDER BY 1"),
+      await db.rows("SELECT name FROM sys.refresh_history WHERE refresh_mode_reason LIKE '%built again' ORDER BY 1"),
     ).toEqual([['latest'], ['summed']]);
     expect(await db.value('SELECT count(*) FROM codes')).toBe('5');
   });
@@ -134,18 +138,73 @@ describe.runIf(available('initdb'))("a change of the source's table", () => {
     await expectEqual('orders');
   });
 
-  test('that takes its key away takes it out of the publication, so that its updates still work', async () => {
-    const { source, mirror, expectEqual, stopped } = await both.shop(
+  test('that widens a column is not held up by a reader that fails, and shows nothing of its error', async () => {
+    const { source, db, mirror, expectEqual, status } = await both.shop(ORDERS);
+    await mirror();
+    await db.query(`CREATE DYNAMIC TABLE shares AS SELECT id, 10 / id AS share FROM orders; ALTER DYNAMIC TABLE shares SUSPEND;
+      CREATE VIEW summed AS SELECT sum(total) FROM orders; CREATE DYNAMIC TABLE above AS TABLE summed`);
+    await source.query('INSERT INTO orders VALUES (0); ALTER TABLE orders ALTER id TYPE bigint, ALTER total TYPE text');
+    await expectEqual('orders');
+    expect(await status()).toMatchObject({ pipe_status: 'RUNNING', error_message: null });
+    expect(await db.rows('SELECT count(*), pg_typeof(max(id)) FROM shares')).toEqual([['3', 'bigint']]);
+    expect((await db.failure('REFRESH DYNAMIC TABLE shares')).code).toBe('22012');
+    expect((await db.failure('REFRESH DYNAMIC TABLE above')).code).toBe('42883');
+    expect(await db.value('TABLE above')).toBe('3.75');
+  });
+
+  test('that widens a column has a reader computed again if its new type cannot hold its rows', async () => {
+    const { source, db, mirror, expectEqual } = await both.shop(
+      "CREATE TABLE t (id int PRIMARY KEY, span interval); INSERT INTO t VALUES (1, '1 day')",
+    );
+    await mirror();
+    await db.query('CREATE DYNAMIC TABLE spans AS TABLE t');
+    await source.query('ALTER TABLE t ALTER span TYPE text');
+    await expectEqual('t');
+    expect(await db.rows('TABLE spans')).toEqual([['1', '1 day']]);
+  });
+
+  test('that takes its key away takes it out of the publication, whatever the pipe is doing, so that its updates work', async () => {
+    const { source, db, name, mirror, expectEqual, stopped } = await both.shop(
       `${ORDERS}; CREATE TABLE other (id int PRIMARY KEY)`,
     );
     await mirror();
+    const vacuum = await both.postgres.connect({ database: name });
+    await vacuum.query('BEGIN; LOCK other IN SHARE UPDATE EXCLUSIVE MODE');
+    await db.query('ALTER PIPE p SUSPEND');
     await source.query('ALTER TABLE orders DROP CONSTRAINT orders_pkey');
-    expect(await stopped('STOPPED_SOURCE_CHANGED')).toContain('REPLICA IDENTITY FULL');
-    await source.query(
-      'UPDATE orders SET total = 9; INSERT INTO other VALUES (1); ALTER TABLE orders ADD PRIMARY KEY (id)',
-    );
+    await until(() => source.query('UPDATE orders SET total = 9').catch(() => false));
+    await vacuum.end();
+    await db.query('ALTER PIPE p RESUME');
+    expect(await stopped('STOPPED_SOURCE_CHANGED')).toContain('ALTER TABLE public.orders REPLICA IDENTITY FULL');
+    await source.query('INSERT INTO other VALUES (1); ALTER TABLE orders ADD PRIMARY KEY (id)');
     await expectEqual('orders', 'other');
   });
+
+  test.each([
+    [
+      'TABLE orders',
+      "ALTER PUBLICATION u SET (publish = 'insert')",
+      "ALTER PUBLICATION u SET (publish = 'insert, update, delete, truncate')",
+    ],
+    ['ALL TABLES', 'ALTER TABLE orders SET UNLOGGED', 'ALTER TABLE orders SET LOGGED'],
+    [
+      'TABLES IN SCHEMA public',
+      'ALTER PUBLICATION u DROP TABLES IN SCHEMA public',
+      'ALTER PUBLICATION u ADD TABLES IN SCHEMA public',
+    ],
+    ['TABLES IN SCHEMA public', 'ALTER TABLE orders SET SCHEMA aside', 'ALTER TABLE orders SET SCHEMA public'],
+  ])(
+    'that hides changes from a publication FOR %s for a while, as %s does, has it copied again',
+    async (tables, hide, show) => {
+      const { source, db, mirror, expectEqual } = await both.shop(
+        `${ORDERS}; CREATE SCHEMA aside; SET search_path = public, aside; CREATE PUBLICATION u FOR ${tables}`,
+      );
+      await mirror("PUBLICATION => 'u'");
+      await db.query('ALTER PIPE p SUSPEND');
+      for (const statement of [hide, 'DELETE FROM orders WHERE id = 1', show]) await source.query(statement);
+      await expectEqual('orders');
+    },
+  );
 
   test('that drops it stops the pipe until it leaves the list', async () => {
     const { source, db, copy, mirror, expectEqual, stopped } = await both.shop(

@@ -1,6 +1,8 @@
 // Creating, altering and dropping a mirror, and what it keeps at its source.
+import { chmodSync, chownSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { certificate } from '../support/certificates.mjs';
 import { startBoth } from '../support/mirrors.mjs';
 import { LAUNCHER, startPenstock } from '../support/penstock.mjs';
 import { cleanUp, launch, tempFolder, until } from '../support/processes.mjs';
@@ -44,25 +46,81 @@ describe.runIf(available('initdb'))('a mirror', () => {
       'GRANT USAGE ON SCHEMA public TO app; GRANT SELECT ON public.orders TO app;',
       'ALTER ROLE app BYPASSRLS;',
       'ALTER TABLE public.orders OWNER TO app;',
-      'ALTER TABLE log REPLICA IDENTITY FULL;',
+      'ALTER TABLE public.log REPLICA IDENTITY FULL;',
     ]);
     await expectEqual('orders', 'log');
   });
 
-  test('needs wal_level = logical, and a password that stays secret', async () => {
-    const plain = await startPostgres();
-    const db = await both.server.connect();
-    await db.query(`CREATE STORAGE CONNECTION plain ${plain.connection()} PASSWORD = 'hunter2'`);
-    const error = await db.failure(
-      "CREATE PIPE q AS COPY INTO SCHEMA q FROM READ_POSTGRES(CONNECTION => 'plain', TABLES => 't')",
-    );
-    expect(error.hint).toContain('ALTER SYSTEM SET wal_level = logical;');
-    expect(JSON.stringify(await db.rows('FROM sys.connections'))).not.toContain('hunter2');
-    expect((await db.failure('ALTER CONNECTION plain SET PORT = 1')).message).toContain('PASSWORD to be given again');
-    expect((await db.failure("ALTER CONNECTION plain SET SSL_MODE = 'require'")).message).toContain(
-      'does not support SSL',
-    );
-    await plain.stop();
+  test.runIf(available('openssl'))(
+    'needs wal_level = logical and no wait for any standby, and works over TLS with a password',
+    async () => {
+      const postgres = await startPostgres();
+      const [db, source] = [await both.server.connect(), await postgres.connect()];
+      await db.query(`CREATE STORAGE CONNECTION safe ${postgres.connection()} PASSWORD = 'hunter2'`);
+      const create =
+        "CREATE PIPE safe AS COPY INTO SCHEMA safe FROM READ_POSTGRES(CONNECTION => 'safe', TABLES => 't')";
+      expect((await db.failure(create)).hint).toContain('ALTER SYSTEM SET wal_level = logical;');
+      expect(JSON.stringify(await db.rows('FROM sys.connections'))).not.toContain('hunter2');
+      expect((await db.failure('ALTER CONNECTION safe SET PORT = 1')).message).toContain('PASSWORD to be given again');
+      expect((await db.failure("ALTER CONNECTION safe SET SSL_MODE = 'require'")).message).toContain(
+        'does not support SSL',
+      );
+
+      const { cert } = certificate('IP:127.0.0.1', postgres.folder);
+      const [key, { uid, gid }] = [join(postgres.folder, 'key'), statSync(postgres.folder)];
+      chownSync(key, uid, gid);
+      chmodSync(key, 0o600);
+      await source.query("CREATE TABLE t (id int PRIMARY KEY); ALTER ROLE postgres PASSWORD 'hunter2'");
+      const settings = {
+        wal_level: 'logical',
+        ssl: 'on',
+        ssl_cert_file: '../cert',
+        ssl_key_file: '../key',
+        synchronous_standby_names: '*',
+      };
+      for (const [name, value] of Object.entries(settings)) await source.query(`ALTER SYSTEM SET ${name} = '${value}'`);
+      writeFileSync(join(postgres.folder, 'data', 'pg_hba.conf'), 'hostssl all all 127.0.0.1/32 scram-sha-256\n');
+      await postgres.stop();
+      await postgres.start();
+      expect((await db.failure("ALTER CONNECTION safe SET SSL_MODE = 'verify-full'")).message).toMatch(/self.signed/);
+      await db.query(`ALTER CONNECTION safe SET SSL_MODE = 'verify-full' SSL_CA = '${cert}'`);
+      expect((await db.failure(create)).message).toContain('synchronous_standby_names');
+      const secure = await postgres.connect({ password: 'hunter2', ssl: { rejectUnauthorized: false } });
+      await secure.query('ALTER SYSTEM RESET synchronous_standby_names');
+      await secure.query('SELECT pg_reload_conf()');
+      await until(() => db.query(create).catch(() => false));
+      await db.query('ALTER PIPE safe REFRESH');
+      await secure.query('INSERT INTO t SELECT generate_series(1, 100000)');
+      await until(async () => (await db.value('SELECT count(*) FROM safe.t')) === '100000');
+      await db.query('DROP PIPE safe');
+      await postgres.stop();
+    },
+  );
+
+  test('leaves nothing waiting at the source when a copy is cancelled', async () => {
+    const { source, db, name, mirror, slots, expectEqual } = await both.shop(SHOP);
+    await mirror();
+    const [own, blocker] = [await slots(), await both.postgres.connect({ database: name })];
+    await blocker.query('BEGIN; INSERT INTO orders VALUES (4, 40)');
+    const resync = db.failure('ALTER PIPE p RESYNC');
+    await until(async () => (await slots()).length === 2);
+    await (await both.server.connect()).query(`SELECT pg_cancel_backend(${db.processID})`);
+    expect((await resync).code).toBe('57014');
+    await expect.poll(slots, { timeout: 30_000 }).toEqual(own);
+    await blocker.query('COMMIT');
+    await source.query('DELETE FROM orders WHERE id = 1');
+    await expectEqual('orders');
+  });
+
+  test('is read on a branch after a write there was refused', async () => {
+    const { source, db, mirror, refresh } = await both.shop(SHOP);
+    await mirror();
+    await db.query('CREATE BRANCH trial');
+    expect((await db.failure('DELETE FROM orders AT BRANCH trial')).code).toBe('42809');
+    await source.query('ALTER TABLE orders ADD note text');
+    await refresh();
+    expect(await db.rows('FROM orders AT BRANCH trial')).toHaveLength(3);
+    await db.query('DROP BRANCH trial');
   });
 
   test('refuses what it could not mirror rightly', async () => {
@@ -144,10 +202,10 @@ describe.runIf(available('initdb'))('a mirror', () => {
     await db.query(`ALTER PIPE p AS ${copy("TABLES => 'lines'")}`);
     await expectEqual('lines');
     await db.query('DELETE FROM orders');
-    expect([await copyReason('orders'), await source.rows('SELECT tablename FROM pg_publication_tables')]).toEqual([
-      undefined,
-      [['lines']],
-    ]);
+    expect(await copyReason('orders')).toBeUndefined();
+    await expect
+      .poll(() => source.rows('SELECT tablename FROM pg_publication_tables'), { timeout: 30_000 })
+      .toEqual([['lines']]);
   });
 
   test('stops at a lost slot, and RESYNC gives consumers only the difference', async () => {

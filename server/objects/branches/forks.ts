@@ -70,7 +70,8 @@ export function missingForks(
   return targets.flatMap((name) => {
     const table = (name.branch ?? names.branch ?? MAIN) === MAIN ? undefined : lookUp(names, name, 'table');
     const branch = table && branchOf(names, name, table);
-    const isWanted = branch && table.kind === 'table' && WRITING.some((each) => names.access.holds(table, each));
+    const isWanted =
+      branch && table.kind === 'table' && !table.mirror && WRITING.some((each) => names.access.holds(table, each));
     return isWanted && !names.catalog.fork(branch.id, table.id)
       ? { table, branchId: branch.id, base: branch.base }
       : [];

@@ -94,6 +94,29 @@ export async function dependentsToRefit(
   return affected.filter((object) => typeOf(object).refit);
 }
 
+/**
+ * Finds what a stored query gives after a column was widened. Undefined if it can no longer be planned, as when it sums
+ * what is now text: the object then fails by itself. No error passes on, as it may quote what only the owner may read.
+ */
+export async function replanned<T>(
+  catalog: Catalog,
+  object: CatalogObject,
+  plan: () => Promise<T>,
+): Promise<T | undefined> {
+  try {
+    return await plan();
+  } catch (error) {
+    if (!(error instanceof SqlError) || !/^(0A|22|42)/.test(error.code)) throw error;
+    if (error.condition === 'insufficient_privilege') throw cannotRefit(catalog, object);
+    return undefined;
+  }
+}
+
+export function cannotRefit(catalog: Catalog, object: CatalogObject): SqlError {
+  const message = `${object.kind} ${catalog.fullName(object)} reads a column that was widened, and fails`;
+  return new SqlError('dependent_objects_still_exist', message, { hint: 'Mend it or drop it.' });
+}
+
 /** The ids of the tables that an object names, some of which may have been dropped. */
 export function tablesOf({ tableId, mirrored = [], query }: TableDependency): number[] {
   return [tableId ?? [], mirrored, (query?.bindings ?? []).map(({ id }) => id)].flat();

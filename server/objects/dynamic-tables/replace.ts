@@ -6,20 +6,31 @@ import { mapInTurn } from '../../../parser/tree/walk.ts';
 import { planRefresh } from '../../../planner/incremental/refresh.ts';
 import { reindex } from '../../../planner/writes/reindex.ts';
 import { retypeHistory, retypeResults } from '../../../planner/writes/retype.ts';
-import { DEFAULT_CLUSTER, lastColumnId, withoutIndexesOn } from '../../../storage/catalog/catalog.ts';
+import { ADMINISTRATOR, DEFAULT_CLUSTER, lastColumnId, withoutIndexesOn } from '../../../storage/catalog/catalog.ts';
 import type { Column, DynamicTable } from '../../../storage/catalog/objects.ts';
 import { UTC } from '../../../storage/engine/engine.ts';
 import { addColumn } from '../../../storage/layout/layout.ts';
 import { currentPosition } from '../../../storage/transactions/commit-log.ts';
+import { positionOf } from '../../../storage/transactions/snapshot.ts';
 import type { Transaction } from '../../../storage/transactions/transaction.ts';
 import { binderFor } from '../../execution/binding.ts';
 import { runSteps } from '../../execution/run-steps.ts';
 import type { TrinoClient } from '../clusters/trino-client.ts';
-import { changeReaders, checkKeyShapes, checkUnused, checkWidenedKeys } from '../ddl/dependents.ts';
+import {
+  cannotRefit,
+  changeReaders,
+  checkKeyShapes,
+  checkUnused,
+  checkWidenedKeys,
+  replanned,
+} from '../ddl/dependents.ts';
 import type { DdlContext } from '../object-type.ts';
 import { withColumns } from '../tables/columns.ts';
 import { isIndexable } from '../tables/definitions.ts';
 import { refreshTable } from './refresh-table.ts';
+
+/** The signature of no plan. */
+const OUTDATED = 'outdated';
 
 function withType(column: Column, type: string): Column {
   return column.type === type ? column : { ...column, type, retyped: (column.retyped ?? 0) + 1 };
@@ -97,27 +108,40 @@ export function hasSameQuery(old: DynamicTable, table: DynamicTable): boolean {
   return essence(old) === essence(table) && meansTheSame;
 }
 
-/** Gives the table the types that its query has now, and computes its rows again in the same transaction. */
+/**
+ * Gives the table the types that its query has now. Its rows keep their values, and its next refresh is FULL. Only if a new
+ * type cannot hold them are they computed again here.
+ */
 export async function refit(context: DdlContext, old: DynamicTable, trinoClient: TrinoClient): Promise<void> {
   const { transaction } = context;
-  const [startedAt, binder] = [Date.now(), binderFor(transaction.catalog, old.owner)];
-  const plan = await planRefresh(binder, await binder.stored(old), old.id);
-  const found = await binder.declaredColumnsOf(plan.bound.query);
-  const columns = old.columns.map((column, i) => withType(column, present(found[i]).type));
+  const { catalog } = transaction;
+  const startedAt = Date.now();
+  const found = await replanned(catalog, old, async () => {
+    const binder = binderFor(catalog, ADMINISTRATOR);
+    return binder.declaredColumnsOf(await binder.stored({ ...old, owner: ADMINISTRATOR }));
+  });
+  const columns = old.columns.map((column, i) => withType(column, found?.[i]?.type ?? column.type));
   const fresh = { ...withColumns(context, old, columns), indexes: keptIndexes(old, columns), modifiedAt: startedAt };
   checkWidenedKeys(context, old, fresh);
   transaction.define(old.id, fresh);
   const table = await reshaped(transaction, old, fresh);
-  await transaction.inZone(table.timeZone ?? UTC, () =>
-    refreshTable(transaction, {
+  const position = positionOf(transaction.snapshot, old.id, 'refresh');
+  if (position) transaction.setPosition(old.id, { ...position, state: position.state && OUTDATED, volatile: true });
+  if (transaction.ownWrites(old.id).length === 0) return;
+
+  const recompute = async (): Promise<unknown> => {
+    const binder = binderFor(transaction.catalog, old.owner);
+    return refreshTable(transaction, {
       // Trino could not see the sources' uncommitted rows.
-      table: transaction.catalog.clusterOf(table).trino ? { ...table, cluster: DEFAULT_CLUSTER.name } : table,
-      plan,
+      table: catalog.clusterOf(table).trino ? { ...table, cluster: DEFAULT_CLUSTER.name } : table,
+      plan: await planRefresh(binder, await binder.stored(table), table.id),
       target: (source) => currentPosition(transaction, source),
       asOf: startedAt,
       run: { startedAt, trigger: 'MANUAL', waitedMs: 0, remoteIds: [] },
       trinoClient,
       force: 'a column of a source was widened',
-    }),
-  );
+    });
+  };
+  if (!(await replanned(catalog, old, () => transaction.inZone(table.timeZone ?? UTC, recompute))))
+    throw cannotRefit(catalog, old);
 }

@@ -12,6 +12,7 @@ const LEAST_VERSION = 13;
 interface ServerFacts {
   readonly version: number;
   readonly wal_level: string;
+  readonly standbys: string;
   readonly is_standby: boolean;
   readonly free_slots: number;
   readonly slots: number;
@@ -40,7 +41,7 @@ export async function checkServer(
   const [row] = await client.rows<ServerFacts>(
     "read the source's settings",
     `SELECT current_setting('server_version_num')::int / 10000 AS version, current_setting('wal_level') AS wal_level,
-       pg_is_in_recovery() AS is_standby, slots, slots - (SELECT count(*)::int FROM pg_replication_slots) AS free_slots,
+       current_setting('synchronous_standby_names') AS standbys, pg_is_in_recovery() AS is_standby, slots, slots - (SELECT count(*)::int FROM pg_replication_slots) AS free_slots,
        quote_ident(current_user) AS role, quote_ident(current_database()) AS database,
        rolsuper OR rolreplication OR EXISTS (SELECT FROM pg_roles r WHERE r.rolname = 'rds_replication' AND pg_has_role(r.oid, 'MEMBER')) AS may_replicate,
        has_database_privilege(current_database(), 'CREATE') AS may_create
@@ -55,6 +56,11 @@ export async function checkServer(
     throw unready(
       `the source has wal_level = ${facts.wal_level}, and a mirror needs logical`,
       'On the source, run ALTER SYSTEM SET wal_level = logical; and restart it.',
+    );
+  if (/\*|\bpenstock\b/i.test(facts.standbys))
+    throw unready(
+      "the source's synchronous_standby_names would take the mirror for a standby, and make its commits wait for it",
+      "On the source, name the real standbys with ALTER SYSTEM SET synchronous_standby_names = '...', and run SELECT pg_reload_conf();",
     );
   if (!facts.may_replicate)
     throw denied(

@@ -2,7 +2,6 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import { concurrentUpdate, failedWith, present, SqlError } from '../../../parser/error.ts';
-import { mapInTurn } from '../../../parser/tree/walk.ts';
 import {
   applyChanges,
   applyCopy,
@@ -27,7 +26,7 @@ import { lockPipe } from '../../load/commit.ts';
 import { movePipe } from '../../load/loader/pipe-stats.ts';
 import { dependentsToRefit } from '../ddl/dependents.ts';
 import type { DdlContext } from '../object-type.ts';
-import { reshaped, widenedColumnIds } from './reshape.ts';
+import { widenedColumnIds, withSourceShape } from './reshape.ts';
 import { sourceChanged, unfitValue } from './stops.ts';
 
 export interface TableUpdate {
@@ -106,49 +105,49 @@ async function writeRows(transaction: Transaction, table: MirroredTable, update:
 function following<T>(pipe: string, work: Promise<T>): Promise<T> {
   return work.catch((error: unknown) => {
     if (!(error instanceof SqlError) || !/^(0A|2B|42|22)/.test(error.code)) throw error;
-    const hint = `${error.fields.hint ?? ''} Then run ALTER PIPE ${pipe} RESYNC.`.trim();
+    const hint = `${error.fields.hint ?? 'Remove that cause.'} Then run ALTER PIPE ${pipe} RESYNC.`;
     throw sourceChanged(
       new SqlError(error.condition, `a change of the source cannot be followed: ${error.message}`, { hint }),
     );
   });
 }
 
-async function write(
+/** The ids of the objects that read a column which is to be widened, each after those that it reads. */
+async function readersToRefit(context: DdlContext, updates: readonly TableUpdate[]): Promise<number[]> {
+  const ids = new Set<number>();
+  for (const { id, source } of updates) {
+    const table = mirroredTable(context.transaction.catalog, id);
+    for (const reader of await dependentsToRefit(context, table, widenedColumnIds(table, source))) {
+      // An object that reads several of the tables takes its last place.
+      ids.delete(reader.id);
+      ids.add(reader.id);
+    }
+  }
+  return [...ids];
+}
+
+async function writeCommit(
   target: MirrorTarget,
   transaction: Transaction,
   { tables, position, rows }: MirrorCommit,
 ): Promise<void> {
-  const [{ pipe, typeOf }, context, { catalog }] = [target, contextOf(target, transaction), transaction];
-  const [name, redefined] = [
-    catalog.fullName(pipe),
-    tables.filter((each) => isRedefined(mirroredTable(catalog, each.id), each)),
-  ];
+  const { pipe, typeOf } = target;
+  const { catalog } = transaction;
+  const context = contextOf(target, transaction);
+  const name = catalog.fullName(pipe);
+  const redefined = tables.filter((each) => isRedefined(mirroredTable(catalog, each.id), each));
   const changed = tables.filter((each) => each.changes || redefined.includes(each));
-  const readersIn = async (): Promise<number[]> => {
-    const lists = await mapInTurn(redefined, ({ id, source }) => {
-      const table = mirroredTable(transaction.catalog, id);
-      return dependentsToRefit(context, table, widenedColumnIds(table, source));
-    });
-    // An object that reads several of the tables takes its last place, which is after all that it reads.
-    return [
-      ...new Set(
-        lists
-          .flat()
-          .reverse()
-          .map(({ id }) => id),
-      ),
-    ].reverse();
-  };
-  const readers = await readersIn();
+  const readers = await readersToRefit(context, redefined);
   const lockOf = (each: TableUpdate): LockRequest =>
     redefined.includes(each) ? redefining(each) : { id: each.id, mode: 'shared' };
   await lockPipe(transaction, pipe, ...changed.map(lockOf), ...readers.map((id) => redefining({ id })));
-  if (transaction.catalog !== catalog && !isDeepStrictEqual(await readersIn(), readers)) throw concurrentUpdate();
+  if (transaction.catalog !== catalog && !isDeepStrictEqual(await readersToRefit(context, redefined), readers))
+    throw concurrentUpdate();
 
   for (const update of changed) {
     let table = mirroredTable(transaction.catalog, update.id);
     if (redefined.includes(update)) {
-      table = await following(name, reshaped(context, table, update.source));
+      table = await following(name, withSourceShape(context, table, update.source));
       if (update.copy)
         table = { ...table, mirror: { ...table.mirror, copied: { at: Date.now(), reason: update.copy.reason } } };
       transaction.define(table.id, table);
@@ -167,6 +166,6 @@ export async function commitMirror(target: MirrorTarget, commit: MirrorCommit, s
   await transact(
     store,
     { signal, user: pipe.owner, awaitsOutcome: true, locker: { objectId: pipe.id } },
-    (transaction) => write(target, transaction, commit),
+    (transaction) => writeCommit(target, transaction, commit),
   );
 }

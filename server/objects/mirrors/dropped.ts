@@ -7,7 +7,7 @@ import { explain } from '../../../parser/error.ts';
 import { ADMINISTRATOR, type Catalog, isMirrored } from '../../../storage/catalog/catalog.ts';
 import type { CatalogObject, DroppedMirror, MirrorPipe } from '../../../storage/catalog/objects.ts';
 import type { Connectors } from '../../../storage/connectors/connectors.ts';
-import { dropSlot, evictReader, publish, readIdleSlot } from '../../../storage/connectors/postgres/slots.ts';
+import { dropPublication, dropSlot, evictReader, readIdleSlot } from '../../../storage/connectors/postgres/slots.ts';
 import { DAY_MS } from '../../../storage/retention.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import { transact } from '../../../storage/transactions/transaction.ts';
@@ -29,7 +29,7 @@ async function remove(connectors: Connectors, { endpoint, source }: DroppedMirro
     await evictReader(client, source.slot, signal);
     await readIdleSlot(client, source.slot, PATIENCE_MS, signal);
     await dropSlot(client, source.slot, signal);
-    if (source.publication === undefined) await publish(client, source.slot, undefined, [], signal);
+    if (source.publication === undefined) await dropPublication(client, source.slot, signal);
   } finally {
     client.close();
   }

@@ -15,10 +15,11 @@ import { firstRunOf } from '../../load/commit.ts';
 import type { PipeRuntime } from '../../load/source.ts';
 import type { Job, ReplicationStatus } from '../../scheduler/scheduler.ts';
 import { commitMirror, DivergedError, type MirrorTarget } from './commit.ts';
-import { DIVERGED, Sync, unfitChanges } from './sync.ts';
+import { DIVERGED, Sync, type SyncRequest, unfitChanges } from './sync.ts';
 import { type TablePlan, Upstream } from './upstream.ts';
+import { SourceWatch } from './watch.ts';
 
-/** How often a quiet mirror reads the source's catalog, measures its slot and moves its position. */
+/** How often a quiet mirror reads the source's catalog and moves its position. */
 const CHECK_MS = 5000;
 /** A pipe that has caught up rests for as long as its batch took, which leaves the processor to the tables below it. */
 const MOST_REST_MS = 100;
@@ -30,14 +31,13 @@ const COPY_BACKOFF = { factor: 10, mostMs: 3_600_000 };
 export class MirrorJob implements Job {
   readonly healsByRequest = true;
   private readonly upstream: Upstream;
+  private readonly watch: SourceWatch;
   private reader?: ChangeReader;
   private sync?: Sync;
-  private measuredAt = 0;
-  /** The earliest time for the next step, and for one whose batch is not full. */
-  private notBefore = 0;
+  /** The earliest time for the next run, and for one whose batch is not full. */
+  private notBefore: number;
   private restsUntil = 0;
-  /** Why the last run failed. A run that only measures the slot must not clear that. */
-  private failure?: unknown;
+  private checkedAt = 0;
   /** While changes are being applied, or the source is not followed, the time since which the tables may lack some. */
   private behindSince?: number;
 
@@ -47,20 +47,25 @@ export class MirrorJob implements Job {
   ) {
     const { store, pipe } = target;
     this.upstream = new Upstream(store, runtime.connectors, pipe);
+    this.watch = new SourceWatch(new Upstream(store, runtime.connectors, pipe));
+    this.notBefore = firstRunOf(pipe);
     this.behindSince = positionOf(store.head, pipe.id, 'pipe')?.tally.at ?? pipe.createdAt;
   }
 
-  nextRun(): number {
-    const [{ reader }, checkAt] = [this, this.measuredAt + CHECK_MS];
-    if (this.runtime.isSuspended) return checkAt;
-    if (!reader || reader.failure) return Math.min(checkAt, Math.max(this.notBefore, firstRunOf(this.target.pipe)));
-    return reader.hasChanges ? Math.min(checkAt, reader.hasBatch ? this.notBefore : this.restsUntil) : checkAt;
+  nextRun(): number | undefined {
+    const { reader, notBefore } = this;
+    if (this.runtime.isSuspended) return undefined;
+    if (reader?.failure) return 0;
+    if (!reader || reader.hasBatch) return notBefore;
+    return Math.max(notBefore, reader.hasChanges ? this.restsUntil : this.checkedAt + CHECK_MS);
   }
 
   replication(): ReplicationStatus {
-    const { sync, reader, upstream } = this;
+    const { sync, reader, watch, upstream } = this;
+    const state = watch.upstream.slotState;
     return {
-      walBytes: upstream.slotState?.slot?.heldBytes,
+      walBytes: state?.slot?.heldBytes,
+      isSlotLost: state && upstream.position && (state.slot?.isInvalid ?? true),
       behindSince: this.behindSince ?? reader?.waitingSince,
       copy: sync && { activity: sync.activity, tables: sync.progress },
     };
@@ -68,16 +73,12 @@ export class MirrorJob implements Job {
 
   /** After any failure, reading starts again from the stored position. */
   async run(signal: AbortSignal): Promise<void> {
-    // A pipe that is suspended has not failed if its source is away.
-    if (this.runtime.isSuspended) return void (await Promise.allSettled([this.measure(signal)]));
+    const startedAt = Date.now();
     try {
-      if (Date.now() >= this.measuredAt + CHECK_MS) await this.measure(signal);
-      if (Date.now() < firstRunOf(this.target.pipe)) return;
-      if (Date.now() >= this.notBefore) await this.step(signal);
-      else if (this.failure) throw this.failure;
-      this.failure = undefined;
+      await this.step(signal);
     } catch (error) {
-      this.failure = error;
+      if (this.sync?.progress.size && !failedWith(error, 'connection_failure'))
+        this.notBefore = Date.now() + Math.min((Date.now() - startedAt) * COPY_BACKOFF.factor, COPY_BACKOFF.mostMs);
       this.stopReading();
       throw error;
     }
@@ -86,8 +87,6 @@ export class MirrorJob implements Job {
   async perform(action: RunJob['action'], signal: AbortSignal): Promise<string> {
     try {
       const rows = await (action === 'resync' ? this.synchronize({ isResync: true }, signal) : this.catchUp(signal));
-      this.failure = undefined;
-      await this.measure(signal);
       const unit = rows === 1 ? 'row' : 'rows';
       return action === 'resync' ? `${rows} ${unit} compared with the source` : `${rows} more ${unit} loaded`;
     } catch (error) {
@@ -108,11 +107,6 @@ export class MirrorJob implements Job {
     return rows;
   }
 
-  private async measure(signal: AbortSignal): Promise<void> {
-    this.measuredAt = Date.now();
-    await this.runtime.waitAside(this.upstream.measure(signal));
-  }
-
   private async plan(signal: AbortSignal): Promise<TablePlan[]> {
     const { upstream } = this;
     return upstream.plan(await upstream.client(signal), await upstream.findPublished(signal), {}, signal);
@@ -123,7 +117,8 @@ export class MirrorJob implements Job {
     const { upstream } = this;
     const isNew = !this.reader;
     this.reader ??= await upstream.read(upstream.tables, undefined, this.runtime.wake, signal);
-    const [reader, wanted] = [this.reader, end ?? (isNew ? present(upstream.slotState).flushed : 0n)];
+    const reader = this.reader;
+    const wanted = end ?? (isNew ? present(upstream.slotState).flushed : 0n);
     if (end !== undefined) reader.askForPosition();
     const isEnough = (): boolean =>
       (end === undefined ? reader.hasChanges : reader.hasBatch) || reader.received >= wanted;
@@ -133,13 +128,15 @@ export class MirrorJob implements Job {
 
   /** Makes one commit, if there is anything to commit, and gives the number of its rows. */
   private async step(signal: AbortSignal, end?: bigint): Promise<number> {
-    const [{ upstream }, { waitAside }] = [this, this.runtime];
+    const { upstream } = this;
+    const { waitAside } = this.runtime;
     const needsSync = (plans: readonly TablePlan[]): boolean =>
       plans.some(({ copyReason, initial }) => copyReason ?? initial);
     // The changes of a table that is to be copied may be such as cannot be read at all.
     if (!this.reader && (!upstream.position || needsSync(await waitAside(this.plan(signal)))))
       return this.synchronize({}, signal);
-    const [batch, startedAt] = [await waitAside(this.nextBatch(end, signal)), Date.now()];
+    const batch = await waitAside(this.nextBatch(end, signal));
+    this.checkedAt = Date.now();
     let copies: Map<number, string>;
     try {
       if (batch.changes > 0) this.behindSince = batch.since;
@@ -147,7 +144,7 @@ export class MirrorJob implements Job {
       copies = needsSync(plans) ? new Map() : unfitChanges(plans, batch);
       if (!needsSync(plans) && copies.size === 0) {
         await this.apply(plans, batch, signal);
-        if (batch.changes > 0) this.rest(startedAt);
+        if (batch.changes > 0) this.rest(this.checkedAt);
         return batch.changes;
       }
     } catch (error) {
@@ -186,34 +183,26 @@ export class MirrorJob implements Job {
     this.behindSince = undefined;
   }
 
-  private async synchronize(request: ConstructorParameters<typeof Sync>[3], signal: AbortSignal): Promise<number> {
+  private async synchronize(request: SyncRequest, signal: AbortSignal): Promise<number> {
     this.stopReading();
-    const [startedAt, sync] = [
-      Date.now(),
-      new Sync(this.target, this.upstream, this.runtime.waitAside, request, signal),
-    ];
-    this.sync = sync;
-    try {
-      const rows = await sync.run();
-      [this.behindSince, this.notBefore] = [startedAt, 0];
-      return rows;
-    } catch (error) {
-      if (sync.progress.size > 0 && !request.isResync && !signal.aborted && !failedWith(error, 'connection_failure'))
-        this.notBefore = Date.now() + Math.min((Date.now() - startedAt) * COPY_BACKOFF.factor, COPY_BACKOFF.mostMs);
-      throw error;
-    } finally {
-      this.sync = undefined;
-    }
+    const startedAt = Date.now();
+    this.sync = new Sync(this.target, this.upstream, this.runtime.waitAside, request, signal);
+    const rows = await this.sync.run();
+    this.sync = undefined;
+    this.behindSince = startedAt;
+    this.notBefore = 0;
+    return rows;
   }
 
   private stopReading(): void {
     this.behindSince ??= this.reader?.waitingSince ?? Date.now();
     this.reader?.close();
-    this.reader = undefined;
+    this.reader = this.sync = undefined;
   }
 
   async close(): Promise<void> {
     this.stopReading();
     this.upstream.close();
+    this.watch.close();
   }
 }

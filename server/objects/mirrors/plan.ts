@@ -44,7 +44,10 @@ async function namedTables(
   return [...named, ...others.flat().filter((each) => !named.some((own) => sourceName(own) === sourceName(each)))];
 }
 
-function noticesOf({ table, generated = [], hasChildren }: FoundTable, textColumns: readonly string[]): string[] {
+function noticesOf(
+  { table, generated = [], hasChildren, isFull }: FoundTable,
+  textColumns: readonly string[],
+): string[] {
   const name = sourceName(table);
   const asText = mirroredColumns(table, textColumns).flatMap(({ type }, i) => {
     const { name, declared, base = '' } = present(table.columns[i]);
@@ -55,6 +58,9 @@ function noticesOf({ table, generated = [], hasChildren }: FoundTable, textColum
   return [
     asText.length > 0 && `${name} has columns that arrive as text: ${asText.join(', ')}`,
     generated.length > 0 && `${name} has generated columns, which are not replicated: "${generated.join('", "')}"`,
+    table.filter !== undefined &&
+      !isFull &&
+      `${name} is copied again whenever a row with a large value moves into its row filter, unless it has REPLICA IDENTITY FULL`,
     hasChildren && `${name} is mirrored without the rows of the tables that inherit from it`,
   ].filter((each) => each !== false);
 }
@@ -62,6 +68,16 @@ function noticesOf({ table, generated = [], hasChildren }: FoundTable, textColum
 function checkDistinctTables(tables: readonly PlannedTable[]): void {
   for (const [i, { name, source }] of tables.entries()) {
     const earlier = tables.slice(0, i);
+    const names = source.columns.map((column) => column.name.toLowerCase());
+    const twin = source.columns.find((column, place) => names.indexOf(column.name.toLowerCase()) !== place);
+    if (twin)
+      throw new SqlError(
+        'duplicate_column',
+        `column "${twin.name}" of ${sourceName(source)} differs from another only in case`,
+        {
+          hint: "Rename one at the source, or leave it out of a PUBLICATION's list of columns.",
+        },
+      );
     const overlap = earlier.find(
       (each) => each.source.oid === source.oid || Object.keys(source.files).some((oid) => oid in each.source.files),
     );

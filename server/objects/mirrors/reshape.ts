@@ -37,7 +37,7 @@ function successors({ columns, mirror }: MirroredTable, source: SourceTable): Ma
   return found;
 }
 
-/** The columns that `reshaped` will widen. The objects that read them must follow. */
+/** The columns that `withSourceShape` will widen. The objects that read them must follow. */
 export function widenedColumnIds(table: MirroredTable, source: SourceTable): number[] {
   const next = successors(table, source);
   return table.columns.flatMap(({ id, type }) => {
@@ -56,7 +56,7 @@ async function withKey(context: DdlContext, table: Table, key: readonly number[]
 }
 
 /** If the key changes, or a type in a way that its values may not survive, the table is emptied for a new copy. */
-export async function reshaped(
+export async function withSourceShape(
   context: DdlContext,
   before: MirroredTable,
   source: SourceTable,

@@ -22,6 +22,13 @@ export interface CopyProgress {
   readonly estimatedRows: number;
 }
 
+export interface SyncRequest {
+  /** By table id, why each of some tables must be copied. */
+  readonly copies?: ReadonlyMap<number, string>;
+  /** If set, every table is copied and takes its source's definition, and a lost slot is replaced. */
+  readonly isResync?: boolean;
+}
+
 const MAX_ATTEMPTS = 5;
 const CLEAN_UP_MS = 2000;
 export const DIVERGED = 'it lacked a row that the source changed';
@@ -29,7 +36,9 @@ export const DIVERGED = 'it lacked a row that the source changed';
 /** By table id, why each table must be copied because its changes in a batch cannot be applied. */
 export function unfitChanges(plans: readonly TablePlan[], batch: ChangeBatch): Map<number, string> {
   const isUnfit = ({ table, source }: TablePlan): boolean => {
-    const { isIncomplete, slices = [] } = batch.tables.get(source.oid) ?? {};
+    const { isIncomplete, slices = [], partitions = [] } = batch.tables.get(source.oid) ?? {};
+    // A partition that has come and gone has taken its rows with it.
+    if (source.isPartitioned && partitions.some((oid) => !(oid in source.files))) return true;
     return isIncomplete || slices.some(({ relation }) => !isBetween(relation.columns, table.mirror.source, source));
   };
   return new Map(plans.filter(isUnfit).map(({ table }) => [table.id, 'some of its changes could not be applied']));
@@ -47,12 +56,11 @@ export class Sync {
   /** Set while the slot is one that no commit has used. It would only hold WAL if the copy failed. */
   private hasUnusedSlot = false;
 
-  /** With `isResync`, every table is copied and takes its source's definition, and a lost slot is replaced. */
   constructor(
     private readonly target: MirrorTarget,
     private readonly upstream: Upstream,
     private readonly waitAside: WaitAside,
-    private readonly request: { readonly copies?: ReadonlyMap<number, string>; readonly isResync?: boolean },
+    private readonly request: SyncRequest,
     private readonly signal: AbortSignal,
   ) {
     this.copies = new Map(request.copies);
@@ -80,8 +88,8 @@ export class Sync {
     });
   }
 
-  /** Adds to the tables that are to be copied. False if there are no more of them. */
-  private copiesMore(reasons: Iterable<readonly [number, string | undefined]>): boolean {
+  /** Marks for copying each table that has a reason. True if any of them was not marked already. */
+  private markForCopy(reasons: Iterable<readonly [number, string | undefined]>): boolean {
     const { size } = this.copies;
     for (const [id, reason] of reasons) if (reason && !this.copies.has(id)) this.copies.set(id, reason);
     return this.copies.size > size;
@@ -94,7 +102,7 @@ export class Sync {
       { copies: this.copies, takesAll: this.request.isResync },
       this.signal,
     );
-    this.copiesMore(plans.map(({ table, copyReason }) => [table.id, copyReason]));
+    this.markForCopy(plans.map(({ table, copyReason }) => [table.id, copyReason]));
     return plans;
   }
 
@@ -108,7 +116,7 @@ export class Sync {
     if (lost && !request.isResync) throw lost;
     const needsSlot = lost !== undefined || !upstream.position;
     const forAll = request.isResync ? 'RESYNC' : needsSlot ? 'first copy' : undefined;
-    this.copiesMore(upstream.tables.map(({ id }) => [id, forAll]));
+    this.markForCopy(upstream.tables.map(({ id }) => [id, forAll]));
 
     const found = await upstream.findPublished(signal);
     let plans = await this.plan(await upstream.client(signal), found);
@@ -134,7 +142,7 @@ export class Sync {
         .until(() => reader.hasBatch, signal)
         .then(() => reader.take(signal))
         .finally(() => reader.close());
-      if (this.copiesMore(unfitChanges(followed, this.batch))) return undefined;
+      if (this.markForCopy(unfitChanges(followed, this.batch))) return undefined;
     }
     const changed = followed.map(({ table, source, initial }) => ({
       id: table.id,

@@ -7,15 +7,20 @@ import type { Name } from '../../../parser/tree/query.ts';
 import { mapInTurn } from '../../../parser/tree/walk.ts';
 import { lookUp, wrongKind } from '../../../planner/catalog/names.ts';
 import { mirroredColumns } from '../../../planner/mirrors/columns.ts';
-import { checkDistinct } from '../../../planner/writes/columns.ts';
-import { isMirrored, type MirroredTable, tableIdsOf, uniqueKeys } from '../../../storage/catalog/catalog.ts';
+import {
+  columnById,
+  isMirrored,
+  type MirroredTable,
+  tableIdsOf,
+  uniqueKeys,
+} from '../../../storage/catalog/catalog.ts';
 import type { Mirroring } from '../../../storage/catalog/mirrors.ts';
 import type { CatalogObject, MirrorPipe, Table } from '../../../storage/catalog/objects.ts';
 import { sourceName } from '../../../storage/connectors/postgres/source-tables.ts';
 import { createTables } from '../../../storage/layout/layout.ts';
 import { redefining } from '../../../storage/transactions/transaction.ts';
 import { create } from '../ddl/create.ts';
-import { checkNoDependents } from '../ddl/dependents.ts';
+import { checkKeyUnused, checkNoDependents } from '../ddl/dependents.ts';
 import { withFormat } from '../iceberg/properties.ts';
 import type { DdlContext } from '../object-type.ts';
 import { setMirroring } from '../tables/constraints.ts';
@@ -28,7 +33,6 @@ export function newSlotName(): string {
 
 async function created(context: DdlContext, name: Name, owner: string, mirror: Mirroring): Promise<number> {
   const columns = mirroredColumns(mirror.source, mirror.textColumns).map((column, i) => ({ id: i + 1, ...column }));
-  checkDistinct(columns);
   const drafted = await create(
     context,
     { name, ifNotExists: false, orReplace: false },
@@ -70,6 +74,8 @@ async function takenOver(
     throw unsupported(`mirroring into ${name}, which has defaults, checks or unique keys,`, {
       hint: 'Drop those first.',
     });
+  if (String(table.key.map((id) => columnById(table, id).name)) !== String(mirror.source.key))
+    checkKeyUnused(context, table);
   await setMirroring(context, table, mirror);
   return table.id;
 }
@@ -94,8 +100,14 @@ export async function withTables(
     const [{ source, textColumns }, kept] = [each, keptFor(each)];
     if (kept && String(kept.mirror.textColumns) !== String(textColumns))
       transaction.define(kept.id, { ...kept, mirror: { ...kept.mirror, textColumns } });
-    if (kept) return kept.id;
     const { schema } = copy;
+    if (kept && (kept.name !== each.name || transaction.catalog.schemaName(kept) !== schema.path.at(-1)))
+      notice({
+        severity: 'NOTICE',
+        message: `${sourceName(source)} stays in table ${transaction.catalog.fullName(kept)}`,
+        hint: 'ALTER TABLE can rename or move it.',
+      });
+    if (kept) return kept.id;
     if (!lookUp(context.names(transaction.catalog), schema, 'schema')) {
       const statement = {
         kind: 'create schema',

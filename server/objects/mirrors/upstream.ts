@@ -3,7 +3,7 @@
 import { present, SqlError } from '../../../parser/error.ts';
 import { driftOf } from '../../../planner/mirrors/drift.ts';
 import type { InitialValues } from '../../../planner/mirrors/writes.ts';
-import type { MirroredTable } from '../../../storage/catalog/catalog.ts';
+import { isMirrored, type MirroredTable } from '../../../storage/catalog/catalog.ts';
 import type { SourceTable, WalPosition } from '../../../storage/catalog/mirrors.ts';
 import type { Endpoint, MirrorPipe } from '../../../storage/catalog/objects.ts';
 import { type Connectors, endpointOf } from '../../../storage/connectors/connectors.ts';
@@ -18,9 +18,10 @@ import {
   readSlot,
   type SlotState,
   systemOf,
+  unpublish,
 } from '../../../storage/connectors/postgres/slots.ts';
 import {
-  areEmpty,
+  areReplicated,
   type FoundTable,
   findTables,
   initialValues,
@@ -46,6 +47,8 @@ export interface TablePlan {
 
 /** How long a reader that we have hung up on may take to let go of the slot. */
 const RELEASE_MS = 5000;
+/** A source that takes longer over a query of its catalog counts as out of reach. */
+const ANSWER_MS = 30_000;
 
 export class Upstream {
   /** The slot as it was last seen. */
@@ -80,7 +83,8 @@ export class Upstream {
 
   /** The connection for queries, which is kept between them. */
   async client(signal?: AbortSignal): Promise<PostgresClient> {
-    if (!this.control || this.control.ended) this.control = await this.connectors.postgres(this.endpoint, { signal });
+    if (!this.control || this.control.ended)
+      this.control = await this.connectors.postgres(this.endpoint, { signal, timeoutMs: ANSWER_MS });
     return this.control;
   }
 
@@ -94,27 +98,40 @@ export class Upstream {
   }
 
   find(client: PostgresClient, signal: AbortSignal): Promise<(FoundTable | undefined)[]> {
-    const names = this.tables.map(({ mirror }) => mirror.source);
+    const tables = this.pipe.source.tableIds.map((id) => this.store.head.catalog.find(id));
+    const names = tables.filter(isMirrored).map(({ mirror }) => mirror.source);
     return findTables(client, names, publicationOf(this.pipe.source), signal);
   }
 
-  /** The source's tables as they are now. Our own publication is made to list those that can safely be in one. */
+  /** The source's tables as they are now. Our own publication first gains those that it lacks and can safely have. */
   async findPublished(signal: AbortSignal): Promise<(FoundTable | undefined)[]> {
-    const [client, { slot, publication }] = [await this.client(signal), this.pipe.source];
-    const [state, found] = [
-      await readPublication(client, publication ?? slot, signal),
-      await this.find(client, signal),
-    ];
+    const { slot, publication } = this.pipe.source;
+    const client = await this.client(signal);
+    const state = await readPublication(client, publication ?? slot, signal);
     const fault = (state || publication !== undefined) && publicationFault(publication ?? slot, state);
     if (fault) throw sourceChanged(fault);
-    const fit = found.flatMap((each) =>
-      each && (each.isOwned || each.table.membership) && !publishingFault(each, true) ? each.table : [],
+    const found = await this.find(client, signal);
+    if (publication !== undefined) return found;
+    const isListed = ({ table }: FoundTable): boolean => state?.tables.some(({ oid }) => oid === table.oid) === true;
+    const missing = found.flatMap((each) =>
+      each?.isOwned && !isListed(each) && !publishingFault(each, true) ? each.table : [],
     );
-    const listed = state?.oids ?? [];
-    if (publication !== undefined || (fit.length === listed.length && fit.every(({ oid }) => listed.includes(oid))))
-      return found;
-    await publish(client, slot, state, fit, signal);
+    if (missing.length === 0) return found;
+    await publish(client, slot, state !== undefined, missing, signal);
     return this.find(client, signal);
+  }
+
+  /** Takes out of our own publication the tables that are no longer mirrored, and those whose updates it would make fail. */
+  async prunePublication(signal: AbortSignal): Promise<void> {
+    const { slot, publication } = this.pipe.source;
+    const client = await this.client(signal);
+    const state = publication === undefined ? await readPublication(client, slot, signal) : undefined;
+    if (!state) return;
+    const found = await this.find(client, signal);
+    const isWanted = (oid: number): boolean =>
+      found.some((each) => each?.table.oid === oid && !publishingFault(each, true));
+    const unwanted = state.tables.filter(({ oid }) => !isWanted(oid));
+    if (unwanted.length > 0) await unpublish(client, slot, unwanted, signal);
   }
 
   /**
@@ -146,7 +163,7 @@ export class Upstream {
         copyReason: copies?.get(table.id) ?? ('reason' in drift ? drift.reason : undefined),
       };
       if (drift.kind !== 'extended' || plan.copyReason) plans.push(plan);
-      else if (drift.partitions.length > 0 && !(await areEmpty(client, drift.partitions, signal)))
+      else if (drift.partitions.length > 0 && !(await areReplicated(client, drift.partitions, signal)))
         plans.push({ ...plan, copyReason: 'a partition with rows was added' });
       else {
         const initial =
@@ -167,7 +184,8 @@ export class Upstream {
   async slotFault(system: string, signal: AbortSignal): Promise<MirrorStop | undefined> {
     const { slot: name } = this.pipe.source;
     this.slotState = await readIdleSlot(await this.client(signal), name, RELEASE_MS, signal);
-    const [{ slot, flushed }, { position }] = [this.slotState, this];
+    const { slot, flushed } = this.slotState;
+    const { position } = this;
     if (slot?.isActive)
       throw new SqlError('object_in_use', `replication slot ${name} has another reader`, {
         hint: 'If that is a connection that this server has lost, the source ends it after its wal_sender_timeout.',

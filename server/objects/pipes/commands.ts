@@ -9,7 +9,7 @@ import { Binder } from '../../../planner/binder/binder.ts';
 import { detached } from '../../../planner/binder/context.ts';
 import { creationTarget, type NameScope } from '../../../planner/catalog/names.ts';
 import { Options } from '../../../planner/catalog/options.ts';
-import type { Catalog } from '../../../storage/catalog/catalog.ts';
+import { type Catalog, isMirror } from '../../../storage/catalog/catalog.ts';
 import type { AnyPipe, MirrorPipe, Pipe } from '../../../storage/catalog/objects.ts';
 import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import type { Completion, StatementContext } from '../../execution/context.ts';
@@ -139,6 +139,11 @@ async function withMirrorCopy(
       at: copy.at,
       hint: 'Drop the pipe, and create it again with COPY OVERWRITE SCHEMA.',
     });
+  if (given.connection.id !== old.source.connectionId && context.transaction.catalog.find(old.source.connectionId))
+    throw unsupported("changing a mirror's CONNECTION", {
+      at: copy.at,
+      hint: 'Change its settings with ALTER CONNECTION. For another database, drop the pipe and create it again with COPY OVERWRITE SCHEMA.',
+    });
   const pipe = { ...old, source: { ...old.source, connectionId: given.connection.id }, statement: copy.text };
   return withTables(context, pipe, copy, await planTables(context, connectors, given, old.source.slot));
 }
@@ -180,13 +185,13 @@ export async function withCopy(
 ): Promise<AnyPipe> {
   const { transaction } = context;
   const options = pipeOptions(context, given, pipeSourceOf(pipe.source), []);
-  if (copy.kind === 'mirror' && !pipe.load)
+  if (copy.kind === 'mirror' && isMirror(pipe))
     return withSettings(
       context.names(transaction.catalog),
       await withMirrorCopy(context, pipe, copy, connectors),
       options,
     );
-  if (copy.kind === 'mirror' || !pipe.load) throw otherSource(copy.kind === 'mirror' ? copy.at : copy.source.at);
+  if (copy.kind === 'mirror' || isMirror(pipe)) throw otherSource(copy.kind === 'mirror' ? copy.at : copy.source.at);
   await makeForks(transaction, context.names, [copy.table]);
   const { catalog } = transaction;
   const { scan, ...planned } = await planPipe(context, catalog, pipe.id, copy, options, connectors, pipe.source);

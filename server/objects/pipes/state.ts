@@ -3,7 +3,7 @@
 import { explain, failedWith, SqlError } from '../../../parser/error.ts';
 import { AccessControl } from '../../../planner/catalog/access-control.ts';
 import { privilegesOf } from '../../../planner/loads/write-mode.ts';
-import { type Catalog, type PipeEnds, tableIdsOf } from '../../../storage/catalog/catalog.ts';
+import { type Catalog, isMirror, type PipeEnds, tableIdsOf } from '../../../storage/catalog/catalog.ts';
 import type { AnyPipe, CatalogObject, Privilege } from '../../../storage/catalog/objects.ts';
 import type { PipeStats } from '../../../storage/catalog/positions.ts';
 import { DAY_MS } from '../../../storage/retention.ts';
@@ -52,7 +52,7 @@ export function stopReason(catalog: Catalog, pipe: AnyPipe): PipeState | undefin
   if (tablesOf(dependencyOf(pipe)).some((id) => !catalog.find(id)))
     return {
       status: 'STOPPED_MISSING_TABLE_OR_BRANCH',
-      message: `a table or branch that it needs was dropped. ${pipe.load ? 'Create it again, then run' : 'To copy it again, run'} ${resume}.`,
+      message: `a table or branch that it needs was dropped. ${isMirror(pipe) ? 'To copy it again, run' : 'Create it again, then run'} ${resume}.`,
     };
   const id = sourceIdOf(pipe);
   const [source, read] = [pipeSourceOf(pipe.source), catalog.find(id)];
@@ -74,7 +74,10 @@ export function stopReason(catalog: Catalog, pipe: AnyPipe): PipeState | undefin
 export function pipeState(catalog: Catalog, pipe: AnyPipe, job: JobStatus | undefined, stats: PipeStats): PipeState {
   const stopped = stopReason(catalog, pipe);
   if (stopped) return stopped;
-  if (isPipeSuspended(catalog, pipe)) return { status: 'PAUSED' };
+  if (isPipeSuspended(catalog, pipe)) {
+    const lost = `its replication slot is lost. Run ALTER PIPE ${catalog.fullName(pipe)} RESYNC.`;
+    return { status: 'PAUSED', message: job?.replication?.isSlotLost ? lost : undefined };
+  }
   if (job?.failure) {
     const { error, since } = job.failure;
     if (error instanceof MirrorStop) return { status: error.status, message: job.error };
@@ -112,7 +115,7 @@ export function isPipeSuspended(catalog: Catalog, { cluster, paused }: AnyPipe):
 
 /** A pipe converts to whatever type a column has, so retyping one is a way to mend its rejects. */
 export function dependencyOf(pipe: AnyPipe): TableDependency {
-  if (!pipe.load) return { mirrored: pipe.source.tableIds };
+  if (isMirror(pipe)) return { mirrored: pipe.source.tableIds };
   const { tableId, transform, fills, writeMode } = pipe.load;
   return { tableId, query: transform?.query, filled: fills.map(({ id }) => id), writesByKey: writeMode !== undefined };
 }

@@ -1,4 +1,4 @@
-import { type Catalog, type Fork, isFork, tableIdsOf } from '../../../storage/catalog/catalog.ts';
+import { type Catalog, type Fork, isFork, isMirror, tableIdsOf } from '../../../storage/catalog/catalog.ts';
 import type { AnyPipe, Format } from '../../../storage/catalog/objects.ts';
 import type { PipeStats } from '../../../storage/catalog/positions.ts';
 import { openWarnings } from '../../../storage/records/warnings.ts';
@@ -156,7 +156,7 @@ const PIPE: ViewColumns<AnyPipe> = {
     },
   ],
   source_lag: ['INTERVAL', sourceLag],
-  replication_slot: ['VARCHAR', (pipe) => (pipe.load ? undefined : pipe.source.slot)],
+  replication_slot: ['VARCHAR', (pipe) => (isMirror(pipe) ? pipe.source.slot : undefined)],
   wal_held_bytes: ['BIGINT', ({ id }, { job }) => job(id)?.replication?.walBytes],
 };
 

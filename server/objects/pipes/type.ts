@@ -1,6 +1,6 @@
 import { SqlError } from '../../../parser/error.ts';
 import { quoteText } from '../../../parser/quote.ts';
-import { tableIdsOf } from '../../../storage/catalog/catalog.ts';
+import { isMirror, tableIdsOf } from '../../../storage/catalog/catalog.ts';
 import type { Connectors } from '../../../storage/connectors/connectors.ts';
 import type { Store } from '../../../storage/transactions/store.ts';
 import { forgetTrouble, movePipe } from '../../load/loader/pipe-stats.ts';
@@ -55,7 +55,7 @@ export function pipeType(store: Store, connectors: Connectors, typeOf: DdlContex
       alteration.kind === 'copy' ? withCopy(context, pipe, alteration.copy, alteration.options, connectors) : undefined,
     suspend: (context, pipe, paused) => (paused ? { ...pipe, paused } : resumed(context, pipe, connectors)),
     survivesForce: true,
-    dropped: (context, pipe, drop) => (pipe.load ? undefined : dropMirror(context, connectors, pipe, drop)),
+    dropped: (context, pipe, drop) => (isMirror(pipe) ? dropMirror(context, connectors, pipe, drop) : undefined),
     definition(pipe, catalog) {
       const properties = pipeProperties(pipe, catalog).map(
         ([key, value]) => `${key.toUpperCase()} = ${quoteText(String(value))}`,
@@ -99,25 +99,25 @@ export function pipeType(store: Store, connectors: Connectors, typeOf: DdlContex
             waitAside,
             isSuspended: isStopped || isPipeSuspended(catalog, pipe),
           };
-          return pipe.load
-            ? sourceOf(pipe.source).follow(pipe, runtime)
-            : new MirrorJob({ store, pipe, typeOf }, runtime);
+          return isMirror(pipe)
+            ? new MirrorJob({ store, pipe, typeOf }, runtime)
+            : sourceOf(pipe.source).follow(pipe, runtime);
         };
         // A mirror that has stopped still measures the WAL that its source holds for it.
-        if (isStopped && (pipe.load || !catalog.find(sourceIdOf(pipe)))) return [];
+        if (isStopped && (!isMirror(pipe) || !catalog.find(sourceIdOf(pipe)))) return [];
         const job = jobOf(pipe, catalog, { on: pipe, reads: sourceIdOf(pipe), create });
         return [{ ...job, versions: [...job.versions, isStopped] }];
       },
       quiesce(pipe, transaction) {
         const resume = pipe.paused ? undefined : 'RESUME';
-        if (pipe.load) return { object: { ...pipe, paused: true }, resume };
+        if (!isMirror(pipe)) return { object: { ...pipe, paused: true }, resume };
         // The slot stays the original's. With no position, the mirror makes its own and compares all its rows.
         movePipe(transaction, pipe.id, undefined, { wal: undefined });
         return { object: { ...pipe, paused: true, source: { ...pipe.source, slot: newSlotName() } }, resume };
       },
       checkRequest(pipe, { catalog }, statement) {
         requireRunnable(catalog, pipe);
-        if (statement.action === 'resync' && pipe.load)
+        if (statement.action === 'resync' && !isMirror(pipe))
           throw new SqlError('wrong_object_type', 'only a pipe that mirrors PostgreSQL can RESYNC', {
             at: statement.name.at,
           });

@@ -2,13 +2,13 @@ import { SqlError } from '../../../parser/error.ts';
 import type { CreateView } from '../../../parser/tree/ddl.ts';
 import { storedQuery } from '../../../planner/binder/binder.ts';
 import { columnsFromQuery } from '../../../planner/writes/columns.ts';
-import type { Catalog } from '../../../storage/catalog/catalog.ts';
+import { ADMINISTRATOR, type Catalog } from '../../../storage/catalog/catalog.ts';
 import type { View } from '../../../storage/catalog/objects.ts';
 import { binderFor } from '../../execution/binding.ts';
 import type { Completion } from '../../execution/context.ts';
 import { create } from '../ddl/create.ts';
 import { columnListText, commentText, queryText } from '../ddl/definition-text.ts';
-import { checkNoDependents } from '../ddl/dependents.ts';
+import { checkNoDependents, replanned } from '../ddl/dependents.ts';
 import { commentOf, withComment } from '../ddl/options.ts';
 import { definitionBinder } from '../ddl/stored-expressions.ts';
 import type { DdlContext, ObjectType } from '../object-type.ts';
@@ -55,7 +55,11 @@ export const viewType: ObjectType<'view'> = {
   views: {},
   nodes: (object) => [{ object, inputs: object.dependsOn }],
   uses: ({ query }) => ({ query }),
-  refit: async ({ transaction }, view) => transaction.define(view.id, await retypedView(transaction.catalog, view)),
+  async refit({ transaction }, view) {
+    const { catalog } = transaction;
+    const fresh = await replanned(catalog, view, () => retypedView(catalog, { ...view, owner: ADMINISTRATOR }));
+    if (fresh) transaction.define(view.id, { ...view, columns: fresh.columns });
+  },
   runsAsOwner: true,
   background: undefined,
 };

@@ -24,7 +24,9 @@ export interface TableChanges {
   isTruncated: boolean;
   /** Set if some change cannot be applied, so that the table must be copied again. */
   isIncomplete: boolean;
-  slices: Slice[];
+  readonly slices: Slice[];
+  /** For a partitioned table, the oids of the partitions that were changed for the first time since reading began. */
+  readonly partitions: number[];
 }
 
 /** No more than this is netted in memory, however large a transaction is. */
@@ -50,7 +52,7 @@ export class ChangeBatch {
   private table(oid: number): TableChanges {
     const known = this.tables.get(oid);
     if (known) return known;
-    const table = { isTruncated: false, isIncomplete: false, slices: [] };
+    const table = { isTruncated: false, isIncomplete: false, slices: [], partitions: [] };
     this.tables.set(oid, table);
     return table;
   }
@@ -69,9 +71,13 @@ export class ChangeBatch {
       this.spool();
   }
 
+  notePartition(oid: number, partition: number): void {
+    this.table(oid).partitions.push(partition);
+  }
+
   truncate(oid: number): void {
     this.open.delete(oid);
-    this.tables.set(oid, { isTruncated: true, isIncomplete: false, slices: [] });
+    this.tables.set(oid, { isTruncated: true, isIncomplete: false, slices: [], partitions: [] });
     this.changes++;
   }
 

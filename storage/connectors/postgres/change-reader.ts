@@ -31,7 +31,7 @@ const STATUS_MS = 1000;
 /** A source that decodes a large transaction may answer only twice in its `wal_sender_timeout`, a minute by default. */
 const SILENCE_MS = 300_000;
 /** A change is held as a string, escaped, and such a string has at most 512 million characters. */
-export const MAX_ROW_BYTES = 200 * 2 ** 20;
+const MAX_ROW_BYTES = 200 * 2 ** 20;
 const WHAT = 'follow the replication slot';
 
 export class ChangeReader {
@@ -47,6 +47,9 @@ export class ChangeReader {
   private readonly timer = setInterval(() => this.tick(), STATUS_MS);
   private confirmed: bigint;
   private heard = { bytesRead: 0, at: Date.now() };
+  private bytesInTurn = 0;
+  /** The table that the last message described, if it described one that is read. */
+  private described?: number;
   private isInTransaction = false;
   private isWanted = false;
   private isClosed = false;
@@ -96,7 +99,7 @@ export class ChangeReader {
 
   private started(): void {
     this.isStreaming = true;
-    this.socket.on('data', ({ length }: Buffer) => length < COALESCE.underBytes && this.coalesce());
+    this.socket.on('data', ({ length }: Buffer) => this.coalesce(length));
     this.askForPosition();
     this.events.emit('progress');
   }
@@ -105,9 +108,17 @@ export class ChangeReader {
     return this.client.driver.connection.stream as Socket;
   }
 
-  private coalesce(): void {
-    this.socket.pause();
-    setTimeout(() => this.readOn(), COALESCE.ms);
+  /** Under TLS one read gives an event for each message, so the bytes are counted over a turn of the event loop. */
+  private coalesce(bytes: number): void {
+    if (this.bytesInTurn === 0)
+      setImmediate(() => {
+        if (this.bytesInTurn < COALESCE.underBytes) {
+          this.socket.pause();
+          setTimeout(() => this.readOn(), COALESCE.ms);
+        }
+        this.bytesInTurn = 0;
+      });
+    this.bytesInTurn += bytes;
   }
 
   private readOn(): void {
@@ -140,8 +151,9 @@ export class ChangeReader {
   }
 
   private handle(message: ReplicationMessage, bytes: number): void {
-    const { open, request } = this;
+    const { open, request, described } = this;
     const hadChanges = open.changes > 0;
+    if (message.kind !== 'keepalive') this.described = undefined;
     switch (message.kind) {
       case 'begin':
         this.ageMs = Math.max(0, message.ageMs);
@@ -158,6 +170,9 @@ export class ChangeReader {
         if (!this.isInTransaction) this.reach(message.lsn);
         return;
       case 'relation':
+        // Before the first change of each partition, the source describes the partitioned table and then the partition.
+        if (request.keys.has(message.relation.oid)) this.described = message.relation.oid;
+        else if (described !== undefined) open.notePartition(described, message.relation.oid);
         // The source describes a table again after any VACUUM, and an equal description must not end a slice.
         if (JSON.stringify(message.relation) !== JSON.stringify(this.relations.get(message.relation.oid)))
           this.relations.set(message.relation.oid, message.relation);

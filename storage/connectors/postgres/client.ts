@@ -1,9 +1,10 @@
 /** A connection to a PostgreSQL server, on which values are always printed and read in the same way. */
 
-import { Socket, type SocketConstructorOpts } from 'node:net';
+import { connect, Socket, type SocketConstructorOpts } from 'node:net';
 import type { ConnectionOptions } from 'node:tls';
 import pg from 'pg';
-import { type Condition, messageOf, SqlError } from '../../../parser/error.ts';
+import { serialize } from 'pg-protocol';
+import { type Condition, failedWith, messageOf, SqlError } from '../../../parser/error.ts';
 import type { ConnectionSettings } from '../../catalog/objects.ts';
 
 const CONNECT_MS = 10_000;
@@ -53,13 +54,23 @@ function tlsOptions({ ssl_mode, ssl_ca, ssl_certificate, ssl_key }: ConnectionSe
   };
 }
 
+export interface ClientOptions {
+  readonly signal?: AbortSignal;
+  /** A replication connection takes SQL too, but no parameters. */
+  readonly isReplication?: boolean;
+  /** The longest that a statement may go unanswered. The connection then ends. */
+  readonly timeoutMs?: number;
+}
+
 export class PostgresClient {
   /** The driver's client, for COPY and replication. Pass its errors through `failure`. */
   readonly driver: pg.Client;
   /** Why the connection has ended, once it has. */
   ended?: unknown;
 
-  private constructor(settings: ConnectionSettings, isReplication: boolean) {
+  private running = 0;
+
+  private constructor(settings: ConnectionSettings, { isReplication, timeoutMs }: ClientOptions) {
     const config = {
       host: settings.host,
       port: Number(settings.port ?? 5432),
@@ -76,6 +87,7 @@ export class PostgresClient {
       // With no buffer of its own, a socket that is paused stops reading at once.
       stream: isReplication ? () => new Socket({ readableHighWaterMark: 0 } as SocketConstructorOpts) : undefined,
       connectionTimeoutMillis: CONNECT_MS,
+      query_timeout: timeoutMs,
       keepAlive: true,
       keepAliveInitialDelayMillis: KEEP_ALIVE_MS,
     };
@@ -84,21 +96,22 @@ export class PostgresClient {
     });
   }
 
-  /** A replication connection takes SQL too, but no parameters. */
-  static async open(
-    settings: ConnectionSettings,
-    { signal, isReplication = false }: { signal?: AbortSignal; isReplication?: boolean } = {},
-  ): Promise<PostgresClient> {
-    const client = new PostgresClient(settings, isReplication);
+  static async open(settings: ConnectionSettings, options: ClientOptions = {}): Promise<PostgresClient> {
+    const client = new PostgresClient(settings, options);
     const what = `connect to PostgreSQL at ${settings.host}:${settings.port ?? 5432}`;
     try {
-      await client.attempt(what, signal, () => client.driver.connect());
+      await client.attempt(what, options.signal, () => client.driver.connect());
       return client;
     } catch (error) {
       client.close();
       const mayBePlain = (settings.ssl_mode ?? 'prefer') === 'prefer' && !settings.ssl_ca && !settings.ssl_key;
-      if (!mayBePlain || !messageOf(error).includes('does not support SSL')) throw error;
-      return PostgresClient.open({ ...settings, ssl_mode: 'disable' }, { signal, isReplication });
+      if (!mayBePlain) throw error;
+      const inPlain = (): Promise<PostgresClient> => PostgresClient.open({ ...settings, ssl_mode: 'disable' }, options);
+      if (messageOf(error).includes('does not support SSL')) return inPlain();
+      // pg_hba.conf may have a line only for connections without TLS.
+      if (error instanceof PostgresError && error.state === '28000')
+        return inPlain().catch(() => Promise.reject(error));
+      throw error;
     }
   }
 
@@ -115,11 +128,15 @@ export class PostgresClient {
     signal?.throwIfAborted();
     const close = (): void => this.close();
     signal?.addEventListener('abort', close);
+    this.running++;
     try {
       return await work();
     } catch (error) {
-      throw signal?.aborted ? signal.reason : this.failure(what, error);
+      const failure = signal?.aborted ? signal.reason : this.failure(what, error);
+      if (failedWith(failure, 'connection_failure')) this.close();
+      throw failure;
     } finally {
+      this.running--;
       signal?.removeEventListener('abort', close);
     }
   }
@@ -133,8 +150,17 @@ export class PostgresClient {
     return (await this.attempt(what, signal, () => this.driver.query<Row>(query))).rows;
   }
 
+  /** A backend that waits for a lock, or for a slot's snapshot, does not notice that its client has gone. */
+  private cancel(): void {
+    const { host, port, processID, secretKey } = this.driver as pg.Client & { processID?: number; secretKey: number };
+    if (!processID) return;
+    const socket = connect(port, host).on('error', () => {});
+    socket.setTimeout(CONNECT_MS, () => socket.destroy()).end(serialize.cancel(processID, secretKey));
+  }
+
   /** Ends the connection without waiting for the server. Whatever runs on it fails. */
   close(): void {
+    if (!this.ended && this.running > 0) this.cancel();
     if (!this.ended) this.driver.connection.end();
     this.ended ??= new Error('the connection was closed');
     this.driver.connection.stream.destroy();

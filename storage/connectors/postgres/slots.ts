@@ -22,11 +22,12 @@ export interface SlotState {
 
 export interface PublicationState {
   readonly publishesAll: boolean;
-  /** The oids of the tables that it names. */
-  readonly oids: readonly number[];
+  /** The tables that it names, each with its name as SQL. */
+  readonly tables: readonly { readonly oid: number; readonly sql: string }[];
 }
 
 const POLL_MS = 20;
+const LOCK_MS = 5000;
 
 export function publicationOf({ slot, publication = slot }: Pick<MirrorSettings, 'slot' | 'publication'>): string {
   return publication;
@@ -102,27 +103,44 @@ export async function readPublication(
   const [row] = await client.rows<PublicationState>(
     'read the publication',
     `SELECT pubinsert AND pubupdate AND pubdelete AND pubtruncate AS "publishesAll",
-       ARRAY(SELECT prrelid FROM pg_publication_rel WHERE prpubid = p.oid) AS oids
+       ARRAY(SELECT json_build_object('oid', prrelid::int8, 'sql', prrelid::regclass) FROM pg_publication_rel WHERE prpubid = p.oid) AS tables
      FROM pg_publication p WHERE pubname = ${quoteText(name)}`,
     signal,
   );
   return row;
 }
 
-/** Makes the mirror's own publication list exactly these tables. Those that stay in it lose no change. */
-export async function publish(
+/** Adding or removing a table locks it as VACUUM does, and so may have to wait for one. */
+async function alterPublication(client: PostgresClient, statement: string, signal: AbortSignal): Promise<void> {
+  await client.rows('set up the publication', `SET LOCAL lock_timeout = ${LOCK_MS}; ${statement}`, signal);
+}
+
+/** Adds tables to a mirror's own publication, which it creates unless that `exists`. */
+export function publish(
   client: PostgresClient,
   name: string,
-  state: PublicationState | undefined,
+  exists: boolean,
   tables: readonly SourceTable[],
   signal: AbortSignal,
 ): Promise<void> {
   const list = `TABLE ${tables.map(ownRows).join(', ')}`;
-  const statement =
-    tables.length === 0
-      ? `DROP PUBLICATION IF EXISTS ${name}`
-      : state
-        ? `ALTER PUBLICATION ${name} SET ${list}`
-        : `CREATE PUBLICATION ${name} FOR ${list} WITH (publish_via_partition_root = true)`;
-  await client.rows('set up the publication', statement, signal);
+  const creation = `CREATE PUBLICATION ${name} FOR ${list} WITH (publish_via_partition_root = true)`;
+  return alterPublication(client, exists ? `ALTER PUBLICATION ${name} ADD ${list}` : creation, signal);
+}
+
+export function unpublish(
+  client: PostgresClient,
+  name: string,
+  tables: PublicationState['tables'],
+  signal: AbortSignal,
+): Promise<void> {
+  return alterPublication(
+    client,
+    `ALTER PUBLICATION ${name} DROP TABLE ${tables.map(({ sql }) => `ONLY ${sql}`)}`,
+    signal,
+  );
+}
+
+export function dropPublication(client: PostgresClient, name: string, signal: AbortSignal): Promise<void> {
+  return alterPublication(client, `DROP PUBLICATION IF EXISTS ${name}`, signal);
 }

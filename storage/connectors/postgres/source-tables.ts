@@ -13,6 +13,8 @@ export interface FoundTable {
   /** The table or partition, if any, whose changes would not identify their rows, and one that is foreign or unlogged. */
   readonly unidentified?: string;
   readonly unlogged?: string;
+  /** Whether it has REPLICA IDENTITY FULL. */
+  readonly isFull: boolean;
   readonly isReadable: boolean;
   readonly isOwned: boolean;
   readonly hasRowSecurity: boolean;
@@ -44,7 +46,8 @@ const COLUMNS = `SELECT json_agg(json_build_object('number', attnum, 'name', att
     'declared', format_type(atttypid, atttypmod), 'xmin', a.xmin::text, 'modifier', modifier,
     'base', CASE WHEN typnamespace = 'pg_catalog'::regnamespace AND arrays < 2 THEN typname END,
     'dimensions', CASE WHEN arrays = 1 THEN greatest(attndims, 1) ELSE 0 END,
-    'labels', CASE WHEN typtype = 'e' THEN (SELECT json_agg(enumlabel ORDER BY e.oid) FROM pg_enum e WHERE enumtypid = t.oid) END
+    'definition', CASE typtype WHEN 'e' THEN (SELECT md5(string_agg(e.xmin::text, ' ' ORDER BY e.oid)) FROM pg_enum e WHERE enumtypid = t.oid)
+      WHEN 'c' THEN (SELECT md5(string_agg(f.xmin::text, ' ' ORDER BY f.attnum)) FROM pg_attribute f WHERE f.attrelid = typrelid) END
   ) ORDER BY attnum)
   FROM pg_attribute a CROSS JOIN LATERAL (${BASE_TYPE}) base JOIN pg_type t ON t.oid = base.id
   WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
@@ -63,13 +66,26 @@ const IS_IDENTIFIED = `relreplident = 'f' OR key.names IS NOT NULL
   AND CASE WHEN c.relkind = 'p' THEN relreplident = 'd' AND c.relreplident <> 'i' ELSE relreplident <> 'n' END`;
 
 /** A table with its partitions. `pg_partition_tree` would wait for their locks. */
-const PARTS = `WITH RECURSIVE tree(id) AS (
-    SELECT c.oid UNION ALL SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = id WHERE c.relkind = 'p')
+const PARTS = `WITH RECURSIVE tree(id, attachment) AS (
+    SELECT c.oid, NULL UNION ALL SELECT inhrelid, i.xmin::text FROM tree JOIN pg_inherits i ON inhparent = id WHERE c.relkind = 'p')
   SELECT json_object_agg(oid, relfilenode::int8 ORDER BY oid) FILTER (WHERE relkind <> 'p') AS files,
-    min(oid::regclass::text) FILTER (WHERE (relkind <> 'p' OR oid = c.oid) AND NOT (${IS_IDENTIFIED})) AS unidentified,
-    min(oid::regclass::text) FILTER (WHERE relkind = 'f' OR relpersistence <> 'p') AS unlogged,
+    json_object_agg(oid, attachment ORDER BY oid) FILTER (WHERE oid <> c.oid) AS attachments,
+    min(relnamespace::regnamespace || '.' || quote_ident(relname)) FILTER (WHERE (relkind <> 'p' OR oid = c.oid) AND NOT (${IS_IDENTIFIED})) AS unidentified,
+    min(relnamespace::regnamespace || '.' || quote_ident(relname)) FILTER (WHERE relkind = 'f' OR relpersistence <> 'p') AS unlogged,
     coalesce(sum(greatest(reltuples, 0)::float8) FILTER (WHERE relkind <> 'p'), 0) AS estimate
   FROM tree JOIN pg_class ON oid = id`;
+
+/**
+ * The rows of the catalog that publish a table. One that the publication does not name can also leave it by being unlogged,
+ * or moved to another schema or parent. Its schema's entry is found through `pg_depend`, as PostgreSQL has a table of those only from 15 on.
+ */
+const MEMBERSHIP = `SELECT concat_ws(' ', p.oid, p.xmin, CASE WHEN r.oid IS NOT NULL THEN r.oid::text ELSE concat_ws(' ', c.relfilenode,
+    (SELECT min(d.xmin::text) FROM pg_depend d WHERE classid = 'pg_class'::regclass AND objid = c.oid AND refobjid = n.oid),
+    (SELECT min(i.xmin::text) FROM pg_inherits i WHERE inhrelid = c.oid),
+    (SELECT max(oid) FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid IN (SELECT pg_partition_ancestors(c.oid))),
+    (SELECT max(d.objid) FROM pg_depend d JOIN pg_depend e USING (classid, objid)
+      WHERE d.refclassid = p.tableoid AND d.refobjid = p.oid AND e.refclassid = n.tableoid AND e.refobjid = n.oid)) END)
+  FROM pg_publication p LEFT JOIN pg_publication_rel r ON prpubid = p.oid AND prrelid = c.oid WHERE pubname = published ->> 'pubname'`;
 
 /** Gives undefined in the place of a table that does not exist. */
 export async function findTables(
@@ -78,6 +94,7 @@ export async function findTables(
   publication: string,
   signal?: AbortSignal,
 ): Promise<(FoundTable | undefined)[]> {
+  if (names.length === 0) return [];
   const wanted = names.map(({ schema, name }, i) => `(${i}, ${quoteText(schema)}::name, ${quoteText(name)}::name)`);
   const rows = await client.rows<{ place: number; found: FoundTable }>(
     "read the source's catalog",
@@ -87,12 +104,11 @@ export async function findTables(
       'table', json_build_object('oid', c.oid::int8, 'schema', nspname, 'name', c.relname, 'lastNumber', c.relnatts,
         'columns', coalesce((${COLUMNS}), '[]'), 'key', coalesce(key.names, '{}'), 'keyOid', key.oid,
         'isPartitioned', c.relkind = 'p', 'files', coalesce(files, '{}'), 'filter', published ->> 'rowfilter',
-        'membership', (SELECT concat_ws(' ', p.oid, r.oid) FROM pg_publication p
-          LEFT JOIN pg_publication_rel r ON prpubid = p.oid AND prrelid = c.oid WHERE pubname = published ->> 'pubname')),
+        'attachments', attachments, 'membership', (${MEMBERSHIP})),
       'kind', c.relkind, 'unidentified', unidentified, 'unlogged', unlogged, 'estimatedRows', estimate,
       'isReadable', has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'),
       'isOwned', pg_has_role(c.relowner, 'USAGE'), 'hasRowSecurity', row_security_active(c.oid),
-      'hasChildren', c.relkind = 'r' AND c.relhassubclass,
+      'isFull', c.relreplident = 'f', 'hasChildren', c.relkind = 'r' AND c.relhassubclass,
       'generated', (SELECT json_agg(attname) FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> '' AND NOT attisdropped)
     )) AS found
     FROM (VALUES ${wanted.join(', ')}) wanted(place, schema_name, table_name)
@@ -150,12 +166,22 @@ export async function initialValues(
   return values.size === columns.length ? values : undefined;
 }
 
-/** Whether some partitions have never held a row. */
-export async function areEmpty(client: PostgresClient, oids: readonly string[], signal: AbortSignal): Promise<boolean> {
-  const [row] = await client.rows<{ empty: boolean | null }>(
+/**
+ * Whether all that was ever written to some new partitions has been replicated: each has its first file, and is empty or was
+ * created as a partition. ATTACH updates every column's row in the catalog, so a row that is as old as `ctid`'s shows that.
+ */
+export async function areReplicated(
+  client: PostgresClient,
+  oids: readonly string[],
+  signal: AbortSignal,
+): Promise<boolean> {
+  const [row] = await client.rows<{ count: string }>(
     "read the source's catalog",
-    `SELECT bool_and(pg_relation_size(id) IS NOT DISTINCT FROM 0) AS empty FROM unnest('{${oids}}'::oid[]) id`,
+    `SELECT count(*) FROM pg_class c WHERE oid = ANY ('{${oids}}') AND relfilenode = oid AND (
+       EXISTS (SELECT FROM pg_attribute a JOIN pg_attribute s USING (attrelid) WHERE attrelid = c.oid AND s.attname = 'ctid'
+         AND a.attnum > 0 AND NOT a.attislocal AND a.xmin = s.xmin AND a.cmin = s.cmin)
+       OR pg_relation_size(oid) = 0)`,
     signal,
   );
-  return row?.empty === true;
+  return Number(row?.count) === oids.length;
 }
