@@ -1,6 +1,7 @@
-// A mirror of pgbench's tables, beside PostgreSQL's own logical subscriber. Each works while the other rests.
+// A mirror of pgbench's tables, beside PostgreSQL's own logical subscriber and Debezium. Each works while the others rest.
 
 import { setTimeout as sleep } from 'node:timers/promises';
+import { startDebezium } from '../tests/support/debezium.mjs';
 import { against, percentile, report, residentMb, timed } from '../tests/support/measure.mjs';
 import { startPenstock } from '../tests/support/penstock.mjs';
 import { launch, until } from '../tests/support/processes.mjs';
@@ -81,6 +82,20 @@ async function subscriber(postgres, source) {
   };
 }
 
+/** The time from Debezium's first event to its last. It only counts them, and neither serializes nor stores any. */
+async function debezium(postgres, mode, events) {
+  const settings = { 'snapshot.mode': mode, 'max.batch.size': 8192, 'max.queue.size': 32_768 };
+  const connector = startDebezium(postgres, { settings, tuning: ['-Xmx1g', '-XX:+UseParallelGC'] });
+  const { firstAt, lastAt } = await connector.reaches(events, PATIENCE_MS);
+  await connector.stop();
+  return lastAt - firstAt;
+}
+
+function reportRates(what, count, ours, theirs) {
+  const rates = [ours, theirs].map((ms) => `${Math.round(count / ms)}k a second`);
+  report(`mirror: ${what}, rate over Debezium's`, { ratio: theirs / ours, detail: rates.join(' against ') });
+}
+
 async function steadyLag(postgres, db) {
   await db.query(`CREATE DYNAMIC TABLE totals TARGET_LAG = '500 milliseconds' AS
     SELECT * FROM (SELECT sum(abalance) AS held FROM pgbench_accounts) a, (SELECT sum(delta) AS moved, max(mtime) AS newest FROM pgbench_history) h`);
@@ -140,6 +155,9 @@ export async function mirror() {
     detail: against(copy, theirCopy),
   });
 
+  const hasDebezium = available('debezium');
+  if (hasDebezium) reportRates('rows copied', ROWS, copy, await debezium(postgres, 'initial', ROWS + SCALE * 11));
+
   await source.query('SET synchronous_commit = off');
   await source.query(BACKLOG);
   await source.query('CHECKPOINT');
@@ -152,6 +170,11 @@ export async function mirror() {
     atMost: 1,
     detail: against(backlog, theirBacklog),
   });
+
+  if (hasDebezium) {
+    reportRates('transactions', TRANSACTIONS, backlog, await debezium(postgres, 'no_data', 4 * TRANSACTIONS));
+    await until(() => source.query("SELECT pg_drop_replication_slot('debezium')").catch(() => false));
+  }
 
   await steadyLag(postgres, db);
 
