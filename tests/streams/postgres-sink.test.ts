@@ -78,7 +78,7 @@ describe.runIf(available('initdb'))('a sink into PostgreSQL', () => {
       await expectEqual('orders');
     }
     expect(await db.rows('SHOW SINKS')).toEqual([
-      ['public', 'orders', 'public.orders', 'POSTGRES', 'shop', 'public.orders', 'IDLE', '0', null],
+      ['public', 'orders', 'public.orders', null, 'IDLE', '0', null, 'POSTGRES', 'shop', 'public.orders'],
     ]);
   });
 

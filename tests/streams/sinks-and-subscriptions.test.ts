@@ -42,6 +42,8 @@ describe.runIf(available('kafka'))('a sink', () => {
     ])
       await db.query(sql);
     const sent = await messages('items');
+    expect((await db.rows('SHOW SINKS'))[0].slice(0, 5)).toEqual(['public', 'items', 'public.items', 'items', 'IDLE']);
+    expect(await db.rows('DESC SINK items')).toContainEqual(['topic', 'items']);
     expect(sent.map(([key, value]) => [key, JSON.parse(value).__change_type])).toEqual(
       ['INSERT', 'UPDATE_AFTER', 'DELETE'].map((type) => ['{"id":9007199254740993}', type]),
     );

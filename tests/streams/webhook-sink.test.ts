@@ -83,7 +83,7 @@ test("posts each commit's changes in order, signed, to the URL as it was given",
   });
   expect(new Set(hook.requests.map(({ headers }) => headers['webhook-id'])).size).toBe(4);
   expect(await db.rows('SHOW SINKS')).toEqual([
-    ['public', 'orders', 'public.orders', 'WEBHOOK', 'orders', null, 'IDLE', '0', null],
+    ['public', 'orders', 'public.orders', null, 'IDLE', '0', null, 'WEBHOOK', 'orders', null],
   ]);
 
   await db.query(`ALTER CONNECTION orders SET SIGNING_SECRET = '${secretOf('two')}, ${SECRET}'`);

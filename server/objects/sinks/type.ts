@@ -86,9 +86,10 @@ export function sinkType(store: Store, connectors: Connectors): ObjectType<'sink
     definition: definitionOf,
     listing: {
       from: 'sys.sinks',
-      show: 'schema_name, name, table_name, destination, connection, target, state, backlog_rows, last_error',
-      facts: `table_name, destination, connection, target, body_column, key, virtual_cluster, state, offset_version, backlog_rows,
-        stale_after, last_error, rows_rejected, warnings, last_warning`,
+      // A program may read these by position, so new ones go last.
+      show: 'schema_name, name, table_name, topic, state, backlog_rows, last_error, destination, connection, target',
+      facts: `table_name, connection, topic, key, virtual_cluster, state, offset_version, backlog_rows, stale_after, last_error,
+        rows_rejected, warnings, last_warning, destination, target, body_column`,
     },
     views: { sinks },
     nodes: (object, { snapshot }) => [
