@@ -13,8 +13,8 @@ import { create } from '../ddl/create.ts';
 import { clusterName } from '../ddl/options.ts';
 import type { DdlContext } from '../object-type.ts';
 import { followedTable, fromNow, keyOf } from '../streams/commands.ts';
-import { targetOf } from './delivery.ts';
 import { shapeOf } from './postgres/baseline.ts';
+import { checkConflicts } from './postgres/conflicts.ts';
 import { tryTarget } from './postgres/preparation.ts';
 import { NAME_BYTES } from './postgres/target-plan.ts';
 
@@ -65,30 +65,15 @@ function bodyOf(table: StoredTable, options: SinkOptions): number | undefined {
   });
 }
 
-/** Two sinks can feed one table only if neither deletes the rows that it lacks. */
-function checkUnshared(catalog: Catalog, sink: PostgresSink): PostgresSink {
-  const rival = catalog
-    .all('sink')
-    .find(
-      (other) =>
-        other.into === 'postgres' &&
-        other.connectionId === sink.connectionId &&
-        targetOf(other) === targetOf(sink) &&
-        !(other.changesOnly && sink.changesOnly),
-    );
-  if (!rival) return sink;
-  throw new SqlError('object_in_use', `another sink already writes table ${targetOf(sink)} in PostgreSQL`, {
-    hint: 'Drop that sink, or name another TABLE. Sinks can share one only if all have SHOW_INITIAL_ROWS => false.',
-  });
-}
-
 function withDestination(catalog: Catalog, fields: SinkFields, { into }: CreateSink, options: SinkOptions): Sink {
   switch (into) {
     case 'kafka':
       return { ...fields, topic: topicOf(options) };
     case 'postgres': {
       const changesOnly = options.boolean('show_initial_rows') === false || undefined;
-      return checkUnshared(catalog, { ...fields, into, target: targetIn(options), changesOnly });
+      const sink = { ...fields, into, target: targetIn(options), changesOnly };
+      checkConflicts(catalog, sink);
+      return sink;
     }
     case 'webhook':
       return { ...fields, into, body: bodyOf(catalog.stored(fields.tableId), options) };

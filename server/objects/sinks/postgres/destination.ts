@@ -21,6 +21,7 @@ import { isWaiting, requireReadable } from '../../../execution/scans/changes.ts'
 import type { Delivery, Destination, TableReading } from '../delivery.ts';
 import { Spool } from '../spool.ts';
 import { hasSameShape, isOutdated, shapeOf } from './baseline.ts';
+import { checkConflicts } from './conflicts.ts';
 import { beginWriting, checkKeyless, isKeyEnforced, prepareTarget } from './preparation.ts';
 import { type OutgoingRow, readRows } from './rows.ts';
 import { fingerprintOf, type PlannedColumn, planTarget, type TargetPlan } from './target-plan.ts';
@@ -103,6 +104,7 @@ export class PostgresDestination implements Destination {
   ): Promise<Batch | undefined> {
     const { sink } = this.delivery;
     const { transaction, table, position, since } = reading;
+    checkConflicts(transaction.catalog, sink);
     const [baseline, shape] = [present(position.baseline), shapeOf(sink, table)];
     const plan = await planTarget(sink, table, baseline, found);
     const isSameShape = hasSameShape(baseline, shape);
