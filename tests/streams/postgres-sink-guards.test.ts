@@ -59,4 +59,41 @@ describe.runIf(available('initdb'))('a sink into PostgreSQL', () => {
     expect(await failure('orders')).toContain('would overwrite newer rows');
     expect(await pg.rows('TABLE orders')).toEqual([['1', '1']]);
   });
+
+  const THEIRS = `CREATE TABLE kept (id int PRIMARY KEY, v varchar(2), note text); INSERT INTO kept VALUES (1, 'a', 'theirs');
+    CREATE TABLE child (id int REFERENCES kept ON DELETE CASCADE); INSERT INTO child VALUES (1)`;
+  const theirs = (pg) => pg.rows('SELECT id, v, note FROM kept JOIN child USING (id)');
+
+  test('deletes no row of theirs because ours are yet to come, have no key, or are refused', async () => {
+    const { db, pg, copy, definition, idle, rejected } = await start(
+      `${THEIRS}; CREATE TABLE late AS SELECT id, v FROM kept; ALTER TABLE late ADD PRIMARY KEY (id)`,
+    );
+    const writer = await both.postgres.connect();
+    // The mirror's first copy waits for this transaction to end.
+    await writer.query('BEGIN; SELECT pg_current_xact_id()');
+    await db.query(`CREATE PIPE p AS ${copy("TABLES => 'late'")}`);
+    expect((await db.failure(definition('late', 'kept', EQUAL))).message).toContain('has no rows');
+    await writer.end();
+
+    await db.query(
+      "CREATE TABLE loose (id bigint, v text); INSERT INTO loose VALUES (1, 'long'), (3000000000, 'long')",
+    );
+    const { hint } = await db.failure(definition('loose', 'kept', EQUAL));
+    await db.query(definition('loose', 'kept', `${EQUAL}, ${/KEY => '.*?'/.exec(hint)}, ON_ERROR => 'continue'`));
+    await idle('kept');
+    expect([await theirs(pg), await rejected('kept')]).toEqual([[['1', 'a', 'theirs']], '2']);
+  });
+
+  test('stops before a new column of ours overwrites one of theirs, and fills one that was made for it', async () => {
+    const { db, pg, definition, idle, failure } = await start(`${THEIRS}; ALTER TABLE kept ADD COLUMN spare int`);
+    await db.query(`CREATE TABLE ours (id int PRIMARY KEY, v text); INSERT INTO ours VALUES (1, 'a');
+      ${definition('ours', 'kept', EQUAL)}`);
+    await db.query('ALTER TABLE ours ADD COLUMN spare int DEFAULT 7');
+    await idle('kept');
+    await db.query('ALTER TABLE ours ADD COLUMN note text');
+    const [remedy] = /ALTER TABLE .* TO \w+/.exec(await failure('kept'));
+    await pg.query(remedy);
+    await idle('kept');
+    expect(await pg.rows('TABLE kept')).toEqual([['1', 'a', 'theirs', '7', null]]);
+  });
 });

@@ -17,7 +17,8 @@ export interface WrittenColumn {
 
 /** A row to insert or update, or with `isGone` the key of one to delete. Its values are in Postgres's text format. */
 export interface StagedRow {
-  readonly isGone: boolean;
+  /** Null for the key of a row to leave as it is, even when the rows that are not staged are deleted. */
+  readonly isGone: boolean | null;
   readonly values: readonly (string | null)[];
 }
 
@@ -83,8 +84,8 @@ export class StagedRows {
   line({ isGone, values }: StagedRow): string {
     let nulls = '';
     for (const [i, { isKey }] of this.columns.entries()) if (isKey) nulls += values[i] === null ? '1' : '0';
-    this.addGroup({ isGone, nulls });
-    return `${++this.last}\t${isGone ? 't' : 'f'}\t${nulls}\t${values.map(copyField).join('\t')}`;
+    this.addGroup({ isGone: isGone === true, nulls });
+    return `${++this.last}\t${isGone ?? '\\N'}\t${nulls}\t${values.map(copyField).join('\t')}`;
   }
 
   /** The table lasts as long as the connection, as making one for each batch would bloat PostgreSQL's catalog. */

@@ -5,7 +5,7 @@
 import { pipeline } from 'node:stream/promises';
 import { from as copyFrom } from 'pg-copy-streams';
 import { present } from '../../../parser/error.ts';
-import { quoteText } from '../../../parser/quote.ts';
+import { quoteName, quoteText } from '../../../parser/quote.ts';
 import { type PostgresClient, PostgresError } from './client.ts';
 import { NO_ROWS, type RowSet, type StagedRow, type StagedRows } from './staged-rows.ts';
 
@@ -104,6 +104,7 @@ export class TableWriter {
 
   private async report({ n, error }: Refusal, onRefusal: OnRefusal): Promise<void> {
     const row = present((await this.run<StagedRow>(this.rows.row(n)))[0]);
+    if (row.isGone === null) return;
     // The target cannot have a key that its type cannot hold, so there is nothing to delete.
     if (row.isGone && /^(22|23514)/.test(error.state) && (await this.attempt(this.rows.keyCheck([n])))) return;
     // The error's detail is left out, as it shows columns of the target that are not ours.
@@ -157,8 +158,10 @@ export class TableWriter {
     await this.run(`DELETE FROM ${rows.target} WHERE false; ${rows.application(NO_ROWS)}`);
   }
 
-  async hasRows(): Promise<boolean> {
-    return (await this.run(`SELECT FROM ${this.rows.target} LIMIT 1`)).length > 0;
+  /** With `filled`, only the rows that have a value in that column count. */
+  async hasRows(filled?: string): Promise<boolean> {
+    const condition = filled === undefined ? 'true' : `${quoteName(filled)} IS NOT NULL`;
+    return (await this.run(`SELECT FROM ${this.rows.target} WHERE ${condition} LIMIT 1`)).length > 0;
   }
 
   async commit(): Promise<void> {

@@ -19,6 +19,7 @@ export interface TargetColumn {
   readonly isGenerated: boolean;
   /** Set for GENERATED ALWAYS AS IDENTITY, which an INSERT can override and an UPDATE cannot. */
   readonly isIdentity: boolean;
+  readonly comment: string | null;
 }
 
 export interface TargetTable {
@@ -40,7 +41,7 @@ const DESCRIPTION = `SELECT c.relkind IN ('r', 'p') AS "isTable",
         SELECT CASE typtype WHEN 'e' THEN 'enum' ELSE format_type(id, modifier) END
         FROM under JOIN pg_type t ON t.oid = id AND typtype <> 'd'),
       'isRequired', attnotnull AND NOT atthasdef AND attidentity = '',
-      'isGenerated', attgenerated <> '', 'isIdentity', attidentity = 'a')
+      'isGenerated', attgenerated <> '', 'isIdentity', attidentity = 'a', 'comment', col_description(attrelid, attnum))
     FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum) AS columns,
   ARRAY(SELECT (SELECT json_agg(attname) FROM pg_attribute
       WHERE attrelid = c.oid AND attnum = ANY ((indkey::int2[])[0:indnkeyatts - 1]))

@@ -22,7 +22,7 @@ import type { Delivery, Destination, TableReading } from '../delivery.ts';
 import { Spool } from '../spool.ts';
 import { hasSameShape, isOutdated, shapeOf } from './baseline.ts';
 import { checkConflicts } from './conflicts.ts';
-import { beginWriting, checkKeyless, isKeyEnforced, prepareTarget } from './preparation.ts';
+import { beginWriting, checkKeyless, checkUnused, isKeyEnforced, prepareTarget } from './preparation.ts';
 import { type OutgoingRow, readRows } from './rows.ts';
 import { fingerprintOf, type PlannedColumn, planTarget, type TargetPlan } from './target-plan.ts';
 
@@ -121,9 +121,12 @@ export class PostgresDestination implements Destination {
       spool.write(
         some.flatMap((row) => {
           const fault = faultOf(row, plan.columns);
-          // A key that cannot be staged never reached the target, so there is nothing to delete.
-          if (fault && !row.isGone) this.refuse(row, plan, fault);
-          return fault ? [] : rows.line(row);
+          if (!fault) return rows.line(row);
+          // A key that cannot be staged never reached the target, so there is nothing to delete or to spare.
+          if (row.isGone) return [];
+          this.refuse(row, plan, fault);
+          const key = { isGone: null, values: row.values.map((value, i) => (plan.columns[i]?.isKey ? value : null)) };
+          return isWhole && !faultOf({ ...key, isRepeated: false }, plan.columns) ? rows.line(key) : [];
         }),
       ),
     );
@@ -151,6 +154,7 @@ export class PostgresDestination implements Destination {
       writer = await begin(target);
     }
     if (!writer) return undefined;
+    await checkUnused(writer, sink, plan);
     if (rows.last > 0) await writer.stage(spool.text());
     // An ALTER shuts out the target's readers until the commit, so it waits until the rows have been sent.
     await prepareTarget(client, sink, plan.statements, signal);

@@ -12,7 +12,7 @@ import { columnName, liveTable } from '../../../../storage/layout/layout.ts';
 import type { Transaction } from '../../../../storage/transactions/transaction.ts';
 import { targetOf } from '../delivery.ts';
 import { shapeOf } from './baseline.ts';
-import { planTarget, rowKeyAdvice, type TargetPlan } from './target-plan.ts';
+import { mismatch, planTarget, rowKeyAdvice, type TargetPlan } from './target-plan.ts';
 
 /** A target with no key is written anew at each change, which only a small table can afford. */
 const MOST_KEYLESS_ROWS = 10_000;
@@ -82,6 +82,38 @@ async function checkKeyIsUnique(transaction: Transaction, sink: PostgresSink, ta
   );
 }
 
+/** The target has rows. A table of ours that is empty may just be waiting for its first copy or refresh. */
+async function checkReplaceable(
+  transaction: Transaction,
+  sink: PostgresSink,
+  table: StoredTable,
+  mayHaveRows: boolean,
+): Promise<void> {
+  const [name, target] = [transaction.catalog.fullName(table), `table ${targetOf(sink)} in PostgreSQL`];
+  if (!mayHaveRows)
+    throw new SqlError('object_not_in_prerequisite_state', `${target} has rows already`, {
+      hint: `Add SHOW_INITIAL_ROWS => true to make it equal to ${name}, which deletes the rows that ${name} lacks, or SHOW_INITIAL_ROWS => false to keep them and send only later changes.`,
+    });
+  if ((await transaction.rows(`SELECT 1 FROM ${liveTable(table)} LIMIT 1`)).length > 0) return;
+  throw new SqlError(
+    'object_not_in_prerequisite_state',
+    `${name} has no rows, so the sink would delete every row of ${target}`,
+    { hint: `Create the sink once ${name} has been filled, or empty that table yourself.` },
+  );
+}
+
+/** Keeps a column that ours has gained from overwriting values of the target's own. */
+export async function checkUnused(writer: TableWriter, sink: PostgresSink, { adopted }: TargetPlan): Promise<void> {
+  for (const name of adopted)
+    if (await writer.hasRows(name))
+      throw mismatch(
+        sink,
+        'duplicate_column',
+        `has values of its own in column "${name}", which the sink's table has gained`,
+        `Set them to NULL, or run this there: ALTER TABLE ${targetOf(sink)} RENAME COLUMN ${displayName(name)} TO ${displayName(`old_${name}`)}.`,
+      );
+}
+
 /**
  * Does in PostgreSQL all that the sink's first run would, short of the rows, and rolls it back. `mayHaveRows` says that
  * the user has chosen what becomes of rows that the target has already.
@@ -101,11 +133,7 @@ export async function tryTarget(
     const writer = await beginWriting(client, new StagedRows(sink.target, plan.columns), signal);
     await prepareTarget(client, sink, plan.statements, signal);
     await writer.rehearse();
-    if (mayHaveRows || !(await writer.hasRows())) return;
-    const name = transaction.catalog.fullName(table);
-    throw new SqlError('object_not_in_prerequisite_state', `table ${targetOf(sink)} in PostgreSQL has rows already`, {
-      hint: `Add SHOW_INITIAL_ROWS => true to make it equal to ${name}, which deletes the rows that ${name} lacks, or SHOW_INITIAL_ROWS => false to keep them and send only later changes.`,
-    });
+    if (!sink.changesOnly && (await writer.hasRows())) await checkReplaceable(transaction, sink, table, mayHaveRows);
   } finally {
     client.close();
   }

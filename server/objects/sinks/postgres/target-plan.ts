@@ -2,7 +2,7 @@
 import { type Condition, present, SqlError } from '../../../../parser/error.ts';
 import { parseStoredQuery } from '../../../../parser/queries/queries.ts';
 import { functionTraits } from '../../../../parser/queries/scratch-database.ts';
-import { displayName, quoteName } from '../../../../parser/quote.ts';
+import { displayName, quoteName, quoteText } from '../../../../parser/quote.ts';
 import { contains } from '../../../../parser/tree/walk.ts';
 import { columnById } from '../../../../storage/catalog/catalog.ts';
 import type { PostgresSink, StoredTable } from '../../../../storage/catalog/objects.ts';
@@ -20,6 +20,8 @@ import { holds, lengthLimit, widens } from './column-types.ts';
 
 /** PostgreSQL cuts a longer name without an error. */
 export const NAME_BYTES = 63;
+/** The comment on a column that a sink has added. After a crash, only it tells that column from one of the target's own. */
+const ADDED = 'Written by a Penstock sink';
 
 export interface PlannedColumn extends WrittenColumn {
   /** Our column's id. Absent for `__row`. */
@@ -30,6 +32,8 @@ export interface PlannedColumn extends WrittenColumn {
 export interface TargetPlan {
   /** These add columns. They commit ahead of the rows, as their lock would keep the target's readers waiting for those. */
   readonly additions: readonly string[];
+  /** The columns that ours has gained, and that the target has had for reasons of its own. */
+  readonly adopted: readonly string[];
   /** These create the table or widen its columns, in the transaction that writes the rows. */
   readonly statements: readonly string[];
   /** If none is a key, the target's rows are all replaced each time. */
@@ -69,6 +73,7 @@ function creation(sink: PostgresSink, table: StoredTable, columns: readonly Want
   if (keys.length > 0) parts.push(`${isPrimary ? 'PRIMARY KEY' : 'UNIQUE'} (${names.join(', ')})`);
   return {
     additions: [],
+    adopted: [],
     statements: [
       `CREATE TABLE ${target} (${parts.join(', ')})`,
       ...(isPrimary ? [] : [`ALTER TABLE ${target} REPLICA IDENTITY FULL`]),
@@ -77,7 +82,7 @@ function creation(sink: PostgresSink, table: StoredTable, columns: readonly Want
   };
 }
 
-function mismatch(sink: PostgresSink, condition: Condition, fault: string, hint: string): SqlError {
+export function mismatch(sink: PostgresSink, condition: Condition, fault: string, hint: string): SqlError {
   return new SqlError(condition, `table ${targetOf(sink)} in PostgreSQL ${fault}`, { hint });
 }
 
@@ -89,7 +94,9 @@ function addition(
   found: TargetTable,
 ): string {
   const known = baseline.columns.find((each) => each.id === id);
-  if (!known) return `ALTER TABLE ${quoteTarget(sink.target)} ADD COLUMN ${quoteName(name)} ${type}`;
+  const [target, column] = [quoteTarget(sink.target), quoteName(name)];
+  if (!known)
+    return `ALTER TABLE ${target} ADD COLUMN ${column} ${type}; COMMENT ON COLUMN ${target}.${column} IS ${quoteText(ADDED)}`;
   const isRenamed = found.columns.some((each) => each.name === known.name);
   const remedy = isRenamed
     ? `RENAME COLUMN ${displayName(known.name)} TO ${displayName(name)}`
@@ -100,6 +107,14 @@ function addition(
     `has no column "${name}"`,
     `Run this there: ALTER TABLE ${targetOf(sink)} ${remedy}.`,
   );
+}
+
+/** Whether the target has this column, but not on the sink's account. One that was renamed on both sides is the sink's. */
+function isAdopted({ id, name }: WantedColumn, baseline: SinkBaseline, found: TargetTable): boolean {
+  if (id === undefined || baseline.columns.some((each) => each.name === name)) return false;
+  const known = baseline.columns.find((each) => each.id === id);
+  if (known && !found.columns.some((each) => each.name === known.name)) return false;
+  return found.columns.some((each) => each.name === name && each.comment !== ADDED);
 }
 
 function checkWritable(sink: PostgresSink, ours: WantedColumn, theirs: TargetColumn): void {
@@ -133,7 +148,18 @@ function checkRest(sink: PostgresSink, columns: readonly WantedColumn[], found: 
       `Give it a default, or run this there: ALTER TABLE ${target} ALTER COLUMN ${displayName(unfilled.name)} DROP NOT NULL.`,
     );
   const key = columns.filter(({ isKey }) => isKey).map(({ name }) => name);
-  if (key.length === 0 || found.uniqueKeys.some((names) => names.every((name) => key.includes(name)))) return;
+  if (key.length === 0) {
+    // Deleting rows that have a key would lose their other columns, and cascade to the rows that refer to them.
+    if (found.uniqueKeys.length === 0) return;
+    const usable = found.uniqueKeys.find((names) => names.every((name) => columns.some((each) => each.name === name)));
+    throw mismatch(
+      sink,
+      'invalid_column_reference',
+      "has a key, but the sink's table has none, so all its rows would be deleted and inserted at each change",
+      usable ? `Create the sink with KEY => ${quoteText(usable.map(displayName).join(', '))}.` : rowKeyAdvice(sink),
+    );
+  }
+  if (found.uniqueKeys.some((names) => names.every((name) => key.includes(name)))) return;
   const list = key.map(displayName).join(', ');
   throw mismatch(
     sink,
@@ -200,7 +226,8 @@ export async function planTarget(
     return { ...ours, maxLength: lengthLimit(ours.type), isFixed: theirs?.isIdentity };
   });
   checkRest(sink, wanted, found);
-  return { additions, statements, columns };
+  const adopted = wanted.filter((ours) => isAdopted(ours, baseline, found)).map(({ name }) => name);
+  return { additions, adopted, statements, columns };
 }
 
 /** A text that changes whenever the target may have lost rows or values that the sink had written. */
