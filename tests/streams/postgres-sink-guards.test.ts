@@ -96,4 +96,18 @@ describe.runIf(available('initdb'))('a sink into PostgreSQL', () => {
     await idle('kept');
     expect(await pg.rows('TABLE kept')).toEqual([['1', 'a', 'theirs', '7', null]]);
   });
+
+  test("does not keep the table's readers queued behind an ALTER that waits", async () => {
+    const { name, db, pg, definition, idle, failure } = await start('');
+    await db.query(`CREATE TABLE busy (id int PRIMARY KEY); ${definition('busy', 'busy')}`);
+    await idle('busy');
+    const report = await both.postgres.connect({ database: name });
+    await report.query('BEGIN; TABLE busy');
+    await db.query('ALTER TABLE busy ADD COLUMN n int');
+    await until(() => pg.value("SELECT pid FROM pg_locks WHERE relation = 'busy'::regclass AND NOT granted"));
+    await pg.query("SET lock_timeout = '5s'; TABLE busy");
+    expect(await failure('busy')).toContain('A transaction there is using the table');
+    await report.end();
+    await idle('busy');
+  });
 });

@@ -4,13 +4,14 @@
  */
 import { pipeline } from 'node:stream/promises';
 import { from as copyFrom } from 'pg-copy-streams';
-import { present } from '../../../parser/error.ts';
+import { present, SqlError } from '../../../parser/error.ts';
 import { quoteName, quoteText } from '../../../parser/quote.ts';
 import { type PostgresClient, PostgresError } from './client.ts';
 import { NO_ROWS, type RowSet, type StagedRow, type StagedRows } from './staged-rows.ts';
 
 /** The SQLSTATEs that blame a row: its values, a constraint, the size of an index entry, or a trigger's RAISE. */
 const ROW_FAULT = /^(22|23|54000|P0001)/;
+const LOCK_TIMEOUT = '55P03';
 /** A unique, foreign or exclusion key may refuse a row only because another row has yet to be applied. */
 const ORDER_FAULT = /^23(505|503|P01)/;
 /** How many such rows are kept for another try. */
@@ -18,11 +19,15 @@ const MOST_POSTPONED = 1000;
 /** Without statistics PostgreSQL takes the staged rows for few, and looks up each by the index. */
 const FEW_ROWS = 1000;
 
+const WAIT_FOR_ROWS = "SET LOCAL lock_timeout = '10s'";
+/** While an ALTER waits for its lock, every new reader and writer of the table waits behind it. */
+const WAIT_TO_ALTER = "SET LOCAL lock_timeout = '500ms'";
+
 /**
  * A writer whose client has vanished gives up its lock by the timeouts. A commit must not be lost in a crash once it
  * has been acknowledged, as the sink's position moves then.
  */
-const SETTINGS = `SET LOCAL lock_timeout = '10s'; SET LOCAL idle_in_transaction_session_timeout = '60s';
+const SETTINGS = `${WAIT_FOR_ROWS}; SET LOCAL idle_in_transaction_session_timeout = '60s';
   SET LOCAL tcp_keepalives_idle = 30; SET LOCAL jit = off; SET CONSTRAINTS ALL DEFERRED;
   SELECT set_config('synchronous_commit', 'local', true) WHERE current_setting('synchronous_commit') = 'off'`;
 
@@ -59,6 +64,21 @@ export class TableWriter {
   /** Keeps others from dropping, truncating or altering the target. Its readers and writers go on. */
   async holdTarget(): Promise<void> {
     await this.run(`LOCK TABLE ${this.rows.target} IN ROW EXCLUSIVE MODE`);
+  }
+
+  /** Runs the statements that create or alter the target. */
+  async define(statements: readonly string[]): Promise<void> {
+    if (statements.length === 0) return;
+    const sql = statements.join('; ');
+    const what = `${sql.startsWith('CREATE') ? 'create' : 'alter'} ${this.rows.target} in PostgreSQL`;
+    await this.client.rows(what, `${WAIT_TO_ALTER}; ${sql}; ${WAIT_FOR_ROWS}`, this.signal).catch((error: unknown) => {
+      if (!(error instanceof PostgresError) || error.condition === 'connection_failure') throw error;
+      const hint =
+        error.state === LOCK_TIMEOUT
+          ? 'A transaction there is using the table. The sink goes on once that has ended.'
+          : `Remove that cause, or run this there as a role that may: ${sql}.`;
+      throw new SqlError(error.condition, error.message, { detail: error.fields.detail, hint });
+    });
   }
 
   async stage(lines: AsyncIterable<string>): Promise<void> {

@@ -22,7 +22,7 @@ import type { Delivery, Destination, TableReading } from '../delivery.ts';
 import { Spool } from '../spool.ts';
 import { hasSameShape, isOutdated, shapeOf } from './baseline.ts';
 import { checkConflicts } from './conflicts.ts';
-import { beginWriting, checkKeyless, checkUnused, isKeyEnforced, prepareTarget } from './preparation.ts';
+import { beginWriting, checkKeyless, checkUnused, isKeyEnforced } from './preparation.ts';
 import { type OutgoingRow, readRows } from './rows.ts';
 import { fingerprintOf, type PlannedColumn, planTarget, type TargetPlan } from './target-plan.ts';
 
@@ -148,7 +148,7 @@ export class PostgresDestination implements Destination {
     };
     let [writer, target] = [await begin(found), found];
     if (writer && plan.additions.length > 0) {
-      await prepareTarget(client, sink, plan.additions, signal);
+      await writer.define(plan.additions);
       target = await describe();
       await writer.commit();
       writer = await begin(target);
@@ -157,7 +157,7 @@ export class PostgresDestination implements Destination {
     await checkUnused(writer, sink, plan);
     if (rows.last > 0) await writer.stage(spool.text());
     // An ALTER shuts out the target's readers until the commit, so it waits until the rows have been sent.
-    await prepareTarget(client, sink, plan.statements, signal);
+    await writer.define(plan.statements);
     const onRefusal = (row: StagedRow, reason: string): void =>
       this.refuse(row, plan, {
         reason,

@@ -1,4 +1,4 @@
-/** Creates or alters a sink's table in PostgreSQL, for its job and for the trial that CREATE SINK makes. */
+/** What is checked before a sink writes to PostgreSQL, by its job and by the trial that CREATE SINK makes. */
 import { present, SqlError } from '../../../../parser/error.ts';
 import { displayName } from '../../../../parser/quote.ts';
 import { columnById } from '../../../../storage/catalog/catalog.ts';
@@ -48,24 +48,6 @@ export async function beginWriting(
   const writer = new TableWriter(client, rows, signal);
   await writer.begin();
   return writer;
-}
-
-export async function prepareTarget(
-  client: PostgresClient,
-  sink: PostgresSink,
-  statements: readonly string[],
-  signal: AbortSignal | undefined,
-): Promise<void> {
-  for (const sql of statements) {
-    const verb = statements[0]?.startsWith('CREATE') ? 'create' : 'alter';
-    await client.rows(`${verb} table ${targetOf(sink)} in PostgreSQL`, sql, signal).catch((error: unknown) => {
-      if (!(error instanceof SqlError) || signal?.aborted || error.condition === 'connection_failure') throw error;
-      throw new SqlError(error.condition, error.message, {
-        detail: error.fields.detail,
-        hint: `Remove that cause, or run this there as a role that may: ${statements.join('; ')}.`,
-      });
-    });
-  }
 }
 
 async function checkKeyIsUnique(transaction: Transaction, sink: PostgresSink, table: StoredTable): Promise<void> {
@@ -131,7 +113,7 @@ export async function tryTarget(
     const plan = await planTarget(sink, table, shapeOf(sink, table), await describeTarget(client, sink.target, signal));
     await checkKeyless(transaction, sink, table, plan);
     const writer = await beginWriting(client, new StagedRows(sink.target, plan.columns), signal);
-    await prepareTarget(client, sink, plan.statements, signal);
+    await writer.define(plan.statements);
     await writer.rehearse();
     if (!sink.changesOnly && (await writer.hasRows())) await checkReplaceable(transaction, sink, table, mayHaveRows);
   } finally {
