@@ -1,4 +1,6 @@
 // What a sink into a real PostgreSQL must leave alone there, and the servers that it must cope with.
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { startBoth } from '../support/mirrors.mjs';
 import { cleanUp, until } from '../support/processes.mjs';
@@ -26,6 +28,7 @@ describe.runIf(available('initdb'))('a sink into PostgreSQL', () => {
       idle: (sink) => until(async () => (await status(sink, 'state')) === 'IDLE'),
       failure: (sink) => until(() => status(sink, 'last_error')),
       rejected: (sink) => status(sink, 'rows_rejected'),
+      status,
     };
   }
   const EQUAL = ', SHOW_INITIAL_ROWS => true';
@@ -109,5 +112,77 @@ describe.runIf(available('initdb'))('a sink into PostgreSQL', () => {
     expect(await failure('busy')).toContain('A transaction there is using the table');
     await report.end();
     await idle('busy');
+  });
+
+  test("sets aside just the rows that a database's encoding cannot hold", async () => {
+    const { db, definition, idle, rejected } = await start('');
+    await db.query(`CREATE TABLE words (k text PRIMARY KEY, v varchar(4));
+      INSERT INTO words VALUES ('é', 'éééé'), ('€', ''), ('a', '€'), ('', NULL)`);
+    const targets = {};
+    for (const encoding of ['latin1', 'sql_ascii']) {
+      await both.admin.query(`CREATE DATABASE ${encoding} ENCODING '${encoding}' TEMPLATE template0`);
+      targets[encoding] = await both.postgres.connect({ database: encoding });
+      await targets[encoding].query(
+        `CREATE TABLE ${encoding} (k text PRIMARY KEY, v varchar(4)); INSERT INTO ${encoding} VALUES ('ü', '')`,
+      );
+      await db.query(`CREATE STORAGE CONNECTION ${encoding} ${both.postgres.connection(encoding)};
+        ${definition('words', encoding, `${EQUAL}, ON_ERROR => 'continue'`, encoding)}`);
+      await idle(encoding);
+    }
+    const rows = async (encoding) => (await targets[encoding].rows(`TABLE ${encoding} ORDER BY k`)).flat();
+    expect([await rows('sql_ascii'), await rejected('sql_ascii')]).toEqual([['', null, 'a', '€', '€', ''], '1']);
+    await db.query("DELETE FROM words WHERE k = '€'");
+    await idle('latin1');
+    expect(await rows('latin1')).toEqual(['', null, 'é', 'éééé']);
+    expect(await db.rows("SELECT reason FROM sys.rejects WHERE sink_name LIKE '%.latin1' ORDER BY 1")).toEqual([
+      [expect.stringMatching(/\(k\)=\(a\).*no equivalent/)],
+      [expect.stringMatching(/\(k\)=\(€\).*no equivalent/)],
+    ]);
+  });
+
+  test('fails while the server hangs, whether it was idle or writing, and not while it is only slow', async () => {
+    const { name, db, pg, definition, idle, failure, status } = await start('');
+    let isHung = false;
+    const proxy = createServer((near) => {
+      const far = connect(both.postgres.port, '127.0.0.1');
+      for (const [from, to] of [
+        [near, far],
+        [far, near],
+      ])
+        from
+          .on('data', (data) => isHung || to.write(data))
+          .on('close', () => to.destroy())
+          .on('error', () => {});
+    }).unref();
+    await once(proxy.listen(0, '127.0.0.1'), 'listening');
+    await db.query(
+      `CREATE STORAGE CONNECTION proxied ${both.postgres.connection(name).replace(both.postgres.port, proxy.address().port)}`,
+    );
+    const sinks = { resting: 'proxied', writing: 'proxied', slow: name };
+    for (const [sink, connection] of Object.entries(sinks)) {
+      await db.query(`CREATE TABLE ${sink} (id int PRIMARY KEY); ${definition(sink, sink, '', connection)}`);
+      await idle(sink);
+    }
+    await pg.query(`CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0
+        AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NEW; END';
+      CREATE TRIGGER stall BEFORE INSERT ON writing FOR EACH ROW EXECUTE FUNCTION stall();
+      CREATE TRIGGER stall BEFORE INSERT ON slow FOR EACH ROW EXECUTE FUNCTION stall(); SELECT pg_advisory_lock(1)`);
+    await db.query('INSERT INTO slow VALUES (1); INSERT INTO writing VALUES (1)');
+    await until(
+      async () => (await pg.value("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'advisory'")) === '2',
+    );
+    isHung = true;
+    await db.query('INSERT INTO resting VALUES (1)');
+    expect(await failure('resting')).toContain('has not answered');
+    expect(await failure('writing')).toContain('could not connect');
+    expect(await status('slow', 'state')).toBe('SENDING');
+    isHung = false;
+    await pg.query('SELECT pg_advisory_unlock(1)');
+    for (const sink of Object.keys(sinks)) {
+      await db.query(`ALTER SINK ${sink} RESUME`);
+      await idle(sink);
+      expect(await pg.rows(`TABLE ${sink}`)).toEqual([['1']]);
+    }
+    proxy.close();
   });
 });

@@ -56,24 +56,36 @@ export class StagedRows {
   /** Each column with its name in the target, its field here, and its value under the target's type. */
   private readonly all: readonly (WrittenColumn & { quoted: string; field: string; value: string })[];
   private readonly keys: StagedRows['all'];
+  /** Set if the database lacks some characters. Values then wait as UTF-8 in hex, so that one of those fails only its row. */
+  private readonly isHex: boolean;
 
   constructor(
     target: TargetName,
     readonly columns: readonly WrittenColumn[],
+    /** The database's encoding. */
+    private readonly encoding = 'UTF8',
   ) {
+    this.isHex = encoding !== 'UTF8' && encoding !== 'SQL_ASCII';
+    const textOf = (field: string): string => (this.isHex ? `convert_from(decode(${field}, 'hex'), 'UTF8')` : field);
     this.table = `pg_temp.penstock_rows_${columns.length}`;
     this.target = quoteTarget(target);
     this.all = columns.map((each, i) => ({
       ...each,
       quoted: quoteName(each.name),
       field: `c${i}`,
-      value: `CAST(s.c${i} AS ${each.type})`,
+      value: `CAST(${textOf(`s.c${i}`)} AS ${each.type})`,
     }));
     this.keys = this.all.filter(({ isKey }) => isKey);
   }
 
   get hasKey(): boolean {
     return this.keys.length > 0;
+  }
+
+  /** Whether a text is too long for `varchar(limit)`. Under SQL_ASCII, each byte counts as a character. */
+  exceeds(text: string, limit: number): boolean {
+    if (this.encoding === 'SQL_ASCII') return Buffer.byteLength(text) > limit;
+    return text.length > limit && [...text].length > limit;
   }
 
   addGroup(group: RowGroup): void {
@@ -85,7 +97,8 @@ export class StagedRows {
     let nulls = '';
     for (const [i, { isKey }] of this.columns.entries()) if (isKey) nulls += values[i] === null ? '1' : '0';
     this.addGroup({ isGone: isGone === true, nulls });
-    return `${++this.last}\t${isGone ?? '\\N'}\t${nulls}\t${values.map(copyField).join('\t')}`;
+    const fields = this.isHex ? values.map((value) => value && Buffer.from(value).toString('hex')) : values;
+    return `${++this.last}\t${isGone ?? '\\N'}\t${nulls}\t${fields.map(copyField).join('\t')}`;
   }
 
   /** The table lasts as long as the connection, as making one for each batch would bloat PostgreSQL's catalog. */
@@ -94,7 +107,12 @@ export class StagedRows {
     return `CREATE TEMP TABLE IF NOT EXISTS ${this.table} (n bigint, gone boolean, nulls text, ${fields.join(', ')}) ON COMMIT DELETE ROWS`;
   }
 
-  /** A query of one row, as a `StagedRow`. */
+  /** Takes the result of `row`. */
+  decoded({ isGone, values }: StagedRow): StagedRow {
+    return { isGone, values: this.isHex ? values.map((hex) => hex && Buffer.from(hex, 'hex').toString()) : values };
+  }
+
+  /** A query of one row. */
   row(n: number): string {
     return `SELECT gone AS "isGone", ARRAY[${this.all.map(({ field }) => field).join(', ')}] AS "values" FROM ${this.table} WHERE n = ${n}`;
   }
@@ -121,8 +139,11 @@ export class StagedRows {
         `NOT EXISTS (SELECT FROM ${this.table} s WHERE s.nulls = ${quoteText(group.nulls)} AND ${this.matching(group)})`,
     );
     const nulls = this.keys.map(({ quoted }) => `(t.${quoted} IS NULL)::int::text`).join(' || ');
+    const fields = this.keys.map(({ quoted }) =>
+      this.isHex ? `encode(convert_to(t.${quoted}::text, 'UTF8'), 'hex')` : `t.${quoted}::text`,
+    );
     return `WITH surplus AS (INSERT INTO ${this.table} (n, gone, nulls, ${this.keys.map(({ field }) => field).join(', ')})
-      SELECT 1 - row_number() OVER (), true, ${nulls}, ${this.keys.map(({ quoted }) => `t.${quoted}::text`).join(', ')}
+      SELECT 1 - row_number() OVER (), true, ${nulls}, ${fields.join(', ')}
       FROM ${this.target} t WHERE ${['true', ...absent].join(' AND ')} RETURNING nulls)
       SELECT nulls, count(*) FROM surplus GROUP BY 1`;
   }

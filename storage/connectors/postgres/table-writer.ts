@@ -123,7 +123,7 @@ export class TableWriter {
   }
 
   private async report({ n, error }: Refusal, onRefusal: OnRefusal): Promise<void> {
-    const row = present((await this.run<StagedRow>(this.rows.row(n)))[0]);
+    const row = this.rows.decoded(present((await this.run<StagedRow>(this.rows.row(n)))[0]));
     if (row.isGone === null) return;
     // The target cannot have a key that its type cannot hold, so there is nothing to delete.
     if (row.isGone && /^(22|23514)/.test(error.state) && (await this.attempt(this.rows.keyCheck([n])))) return;

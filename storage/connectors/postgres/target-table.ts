@@ -61,3 +61,8 @@ export async function describeTarget(
   const query = { name: 'describe target', text: DESCRIPTION, values: [target.schema, target.name] };
   return (await client.rows<TargetTable>(`look up ${quoteTarget(target)} in PostgreSQL`, query, signal))[0];
 }
+
+export async function databaseEncoding(client: PostgresClient, signal: AbortSignal): Promise<string | undefined> {
+  const what = "look up PostgreSQL's encoding";
+  return (await client.rows<{ server_encoding: string }>(what, 'SHOW server_encoding', signal))[0]?.server_encoding;
+}

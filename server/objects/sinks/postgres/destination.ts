@@ -9,22 +9,27 @@ import { isDeepStrictEqual } from 'node:util';
 import { present, SqlError } from '../../../../parser/error.ts';
 import { displayName } from '../../../../parser/quote.ts';
 import { CHANGE_TYPE } from '../../../../planner/relations/streams.ts';
-import type { Connection, PostgresSink } from '../../../../storage/catalog/objects.ts';
+import type { Connection, Endpoint, PostgresSink } from '../../../../storage/catalog/objects.ts';
 import type { SinkBaseline, StreamPosition } from '../../../../storage/catalog/positions.ts';
 import type { Connectors } from '../../../../storage/connectors/connectors.ts';
 import type { PostgresClient } from '../../../../storage/connectors/postgres/client.ts';
 import { type StagedRow, StagedRows } from '../../../../storage/connectors/postgres/staged-rows.ts';
 import type { TableWriter } from '../../../../storage/connectors/postgres/table-writer.ts';
-import { describeTarget, type TargetTable } from '../../../../storage/connectors/postgres/target-table.ts';
+import {
+  databaseEncoding,
+  describeTarget,
+  type TargetTable,
+} from '../../../../storage/connectors/postgres/target-table.ts';
 import { isExpired } from '../../../../storage/transactions/commit-log.ts';
 import { isWaiting, requireReadable } from '../../../execution/scans/changes.ts';
 import type { Delivery, Destination, TableReading } from '../delivery.ts';
 import { Spool } from '../spool.ts';
 import { hasSameShape, isOutdated, shapeOf } from './baseline.ts';
 import { checkConflicts } from './conflicts.ts';
+import { promptly, whileAlive } from './liveness.ts';
 import { beginWriting, checkKeyless, checkUnused, isKeyEnforced } from './preparation.ts';
-import { type OutgoingRow, readRows } from './rows.ts';
-import { fingerprintOf, type PlannedColumn, planTarget, type TargetPlan } from './target-plan.ts';
+import { readRows } from './rows.ts';
+import { fingerprintOf, planTarget, type TargetPlan } from './target-plan.ts';
 
 /** How often an idle sink looks whether its target is still the table that it filled. */
 const CHECK_MS = 30_000;
@@ -44,9 +49,10 @@ interface Fault {
   readonly remedy: string;
 }
 
+const REPEATED: Fault = { reason: 'another row has the same KEY', remedy: 'Change or delete one of them' };
+
 /** Why a row cannot even be staged. */
-function faultOf({ values, isRepeated }: OutgoingRow, columns: readonly PlannedColumn[]): Fault | undefined {
-  if (isRepeated) return { reason: 'another row has the same KEY', remedy: 'Change or delete one of them' };
+function faultOf({ values }: StagedRow, { columns }: TargetPlan, rows: StagedRows): Fault | undefined {
   for (const [i, { name, maxLength = Infinity }] of columns.entries()) {
     const value = values[i] ?? '';
     if (value.includes('\0'))
@@ -54,7 +60,7 @@ function faultOf({ values, isRepeated }: OutgoingRow, columns: readonly PlannedC
         reason: `column "${name}" holds a NUL character, which PostgreSQL cannot store`,
         remedy: 'Change or delete the row',
       };
-    if (value.length > maxLength && [...value].length > maxLength)
+    if (rows.exceeds(value, maxLength))
       return {
         reason: `column "${name}" has over ${maxLength} characters`,
         remedy: 'Change or delete the row, or widen the column there',
@@ -65,6 +71,7 @@ function faultOf({ values, isRepeated }: OutgoingRow, columns: readonly PlannedC
 
 export class PostgresDestination implements Destination {
   private client?: PostgresClient;
+  private encoding?: string;
   private checkAt = 0;
   private rejectedCharacters = 0;
 
@@ -111,7 +118,7 @@ export class PostgresDestination implements Destination {
     const isKnown = isSameShape && found !== undefined && baseline.target === fingerprintOf(found, plan);
     if (isKnown && !isWaiting(transaction.snapshot, table.id, position)) return undefined;
     await checkKeyless(transaction, sink, table, plan);
-    const rows = new StagedRows(sink.target, plan.columns);
+    const rows = new StagedRows(sink.target, plan.columns, this.encoding);
     // The present rows need neither the table's history nor the right to read it.
     const lacksPast = isExpired(transaction, table, position.feed) || position.feed.version < since;
     const isWhole = !sink.changesOnly && (!isKnown || !rows.hasKey || lacksPast);
@@ -120,13 +127,13 @@ export class PostgresDestination implements Destination {
     await readRows(reading, { columns: plan.columns, isWhole, isKeyUnique }, (some) =>
       spool.write(
         some.flatMap((row) => {
-          const fault = faultOf(row, plan.columns);
+          const fault = row.isRepeated ? REPEATED : faultOf(row, plan, rows);
           if (!fault) return rows.line(row);
           // A key that cannot be staged never reached the target, so there is nothing to delete or to spare.
           if (row.isGone) return [];
           this.refuse(row, plan, fault);
           const key = { isGone: null, values: row.values.map((value, i) => (plan.columns[i]?.isKey ? value : null)) };
-          return isWhole && !faultOf({ ...key, isRepeated: false }, plan.columns) ? rows.line(key) : [];
+          return isWhole && !faultOf(key, plan, rows) ? rows.line(key) : [];
         }),
       ),
     );
@@ -170,19 +177,29 @@ export class PostgresDestination implements Destination {
     return fingerprintOf(target, plan);
   }
 
+  /** Connects if need be, and describes the target. */
+  private async lookUp(
+    endpoint: Endpoint,
+    signal: AbortSignal,
+  ): Promise<{ client: PostgresClient; found?: TargetTable }> {
+    if (!this.client || this.client.ended) {
+      this.client?.close();
+      this.client = await this.connectors.postgres(endpoint, { signal });
+      this.encoding = await promptly(databaseEncoding(this.client, signal));
+    }
+    const { client } = this;
+    return { client, found: await promptly(describeTarget(client, this.delivery.sink.target, signal)) };
+  }
+
   async send({ endpoint }: Connection, signal: AbortSignal): Promise<StreamPosition | undefined> {
     const { delivery } = this;
     const spool = new Spool(delivery.store.options.dataDir);
     [delivery.rejects, this.rejectedCharacters] = [[], 0];
     try {
-      if (!this.client || this.client.ended) {
-        this.client?.close();
-        this.client = await delivery.waitAside(this.connectors.postgres(endpoint, { signal }));
-      }
-      const { client } = this;
-      const found = await delivery.waitAside(describeTarget(client, delivery.sink.target, signal));
+      const { client, found } = await delivery.waitAside(this.lookUp(endpoint, signal));
       const batch = await delivery.read(signal, (reading) => this.readBatch(reading, found, spool));
-      const target = batch && (await delivery.waitAside(this.write(client, batch, { found, spool, signal })));
+      const writing = batch && this.write(client, batch, { found, spool, signal });
+      const target = writing && (await delivery.waitAside(whileAlive(writing, this.connectors, endpoint)));
       if (batch && !target) {
         // The batch was read for the table as it was before, so the next run starts over.
         client.close();
