@@ -185,4 +185,28 @@ describe.runIf(available('initdb'))('a sink into PostgreSQL', () => {
     }
     proxy.close();
   });
+
+  test('follows a mirror into a partitioned table, and a total over it, while the source adds and widens columns', async () => {
+    const { db, pg, mirror, refresh, definition, idle } = await start(`
+      CREATE TABLE orders (id int PRIMARY KEY, status varchar(4), n int); INSERT INTO orders VALUES (1, 'new', 1), (2, 'new', 2);
+      CREATE TABLE parted (LIKE orders INCLUDING ALL) PARTITION BY RANGE (id);
+      CREATE TABLE low PARTITION OF parted FOR VALUES FROM (0) TO (10); CREATE TABLE high PARTITION OF parted DEFAULT`);
+    await mirror("TABLES => 'orders'");
+    const total = 'SELECT status, max(n) AS top FROM orders GROUP BY status';
+    await db.query(`CREATE DYNAMIC TABLE tops TARGET_LAG = '1 hour' AS ${total}`);
+    await db.query(`${definition('orders', 'parted')}; ${definition('tops', 'tops')}`);
+    for (const sql of [
+      'UPDATE orders SET id = 12 WHERE id = 2',
+      `ALTER TABLE orders ADD added int DEFAULT 7, ALTER n TYPE bigint, ALTER status TYPE text;
+        INSERT INTO orders VALUES (3, 'shipped', 6000000000)`,
+    ]) {
+      await pg.query(sql);
+      await refresh();
+      await db.query('REFRESH DYNAMIC TABLE tops');
+      for (const [sink, query] of Object.entries({ parted: 'TABLE orders', tops: total })) {
+        await idle(sink);
+        expect(await pg.rows(`TABLE ${sink} ORDER BY 1`)).toEqual(await pg.rows(`${query} ORDER BY 1`));
+      }
+    }
+  });
 });
