@@ -68,6 +68,7 @@ function trimRecords(snapshot: Snapshot, now: number): string {
     ${keepExpiringRejects(`time < ${oldRejects}`)};
     DELETE FROM ${META.warnings} WHERE ${gone('object_id')};
     DELETE FROM ${META.rejects} WHERE time < ${oldRejects} OR ${gone('table_id')};
+    DELETE FROM ${META.missedKeys} WHERE ${gone('table_id')};
     DELETE FROM ${META.samples} WHERE time < ${daysAgo(SAMPLE_DAYS)};
     DELETE FROM ${META.seenFiles} WHERE ${gone('pipe_id')};
     DELETE FROM ${META.runs} WHERE start_time < ${old} OR ${gone('object_id')} OR run_id IN (

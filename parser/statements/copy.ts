@@ -20,7 +20,14 @@ import type { Option, QueryText } from '../tree/clauses.ts';
 import type { CopyInto, FileScan, Scan, Unload } from '../tree/copy.ts';
 import { allParts } from '../tree/walk.ts';
 
-const STATEMENT_OPTIONS = ['on_error', 'purge', 'write_mode', 'envelope', 'decimal_handling_mode'];
+const STATEMENT_OPTIONS = [
+  'on_error',
+  'purge',
+  'write_mode',
+  'envelope',
+  'decimal_handling_mode',
+  'unavailable_value_placeholder',
+];
 
 async function inBrackets(cursor: Cursor): Promise<QueryText> {
   cursor.expect('(');

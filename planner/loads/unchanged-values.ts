@@ -49,7 +49,10 @@ class RowHistory {
 
   apply(change: OrderedChange, moved: SourcedRow | undefined): void {
     const { place, action, key, kept } = change;
-    const before = moved ?? this.rowOf(change);
+    const own = this.rowOf(change);
+    // A key change finds its new key taken if it is being read again. The table's row under the old key is then a newer one.
+    const isUnclear = own && moved && kept.some((id) => (moved.sources.get(id) ?? moved.place) < 0);
+    const before = isUnclear ? undefined : (moved ?? own);
     if (action === 'truncate') {
       this.latest.clear();
       this.isTruncated = true;

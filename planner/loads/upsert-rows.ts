@@ -2,6 +2,7 @@
 
 import { present } from '../../parser/error.ts';
 import { quoteText } from '../../parser/quote.ts';
+import { JSONB, printType, readType } from '../../parser/syntax/types.ts';
 import { columnById } from '../../storage/catalog/catalog.ts';
 import type { Column, Table } from '../../storage/catalog/objects.ts';
 import { columnName, columnNames } from '../../storage/layout/layout.ts';
@@ -36,14 +37,14 @@ function withActions(table: Table, converted: ConvertedInput, { actions, kept, m
   const reason = `CASE WHEN action = 'truncate' THEN NULL ${faults.join(' ')}
     WHEN position IS NULL THEN ${mayLoseDeletes ? `CASE WHEN action IN ('delete', 'tombstone') THEN ${LOST_DELETE} ELSE ${NO_ROW} END` : NO_ROW}
     WHEN action <> 'upsert' AND column_name NOT IN (${keyNames}) THEN NULL ELSE reason END`;
-  return `SELECT ${columnNames(table.columns)}, part, coalesce(record, entry) AS record, coalesce(action, 'upsert') AS action, unchanged, key_change,
+  return `SELECT ${columnNames(table.columns)}, part, entry, coalesce(record, entry) AS record, coalesce(action, 'upsert') AS action, unchanged, key_change, is_partial,
       column_name, ${reason} AS reason, raw, row_number() OVER (ORDER BY part, entry, position) AS place
     FROM (SELECT * RENAME (record AS entry, place AS position) FROM (${numberedRows(converted, 'true')})) FULL JOIN ${actions} USING (part, entry)`;
 }
 
 /**
- * A query of the table's columns, `part`, `record`, `place`, `action`, `unchanged`, `key_change`, `column_name`, `reason`
- * and `raw`. `place` gives the order. A change with no `reason` has a whole key, or is a truncate.
+ * A query of the table's columns, `part`, `record`, `place`, `action`, `column_name`, `reason` and `raw`, and with `changes`
+ * also `entry`, `unchanged`, `key_change` and `is_partial`. `place` gives the order. A change with no `reason` has a whole key, or is a truncate.
  */
 export function orderedChanges(table: Table, converted: ConvertedInput, changes: RowChanges | undefined): string {
   const rows = changes
@@ -120,6 +121,29 @@ export function* withUnchanged(
   return {
     rows: `SELECT own.* REPLACE (${taken.join(', ')}) FROM (${changes}) AS own LEFT JOIN ${links.name} AS links ON links.place = own.place ${joins.join(' ')}`,
   };
+}
+
+/** Debezium has a placeholder for arrays of these types alone. For any other unchanged large array, it sends NULL. */
+const WITH_PLACEHOLDER = new Set(['INTEGER', 'BIGINT', 'DATE', 'UUID', 'VARCHAR', 'BLOB', 'JSON', JSONB]);
+/** PostgreSQL moves the largest values out of a row until it is this small. An item is taken to need at most 16 bytes. */
+const TOAST_BYTES = 2000;
+const ITEM_BYTES = 16;
+
+export function mayBeNulled({ type }: Column): boolean {
+  const read = readType(type);
+  return read.kind === 'list' && !WITH_PLACEHOLDER.has(printType(read.element));
+}
+
+/** The changes that give NULL for an array so large that PostgreSQL may not have logged it. `changes` are whole rows. */
+export function nulledArrays(table: Table, column: Column, changes: string, held: string): string {
+  const [key, name] = [primaryKey(table), columnName(column)];
+  const least = Math.ceil(TOAST_BYTES / ITEM_BYTES / table.columns.length);
+  const lengths = `SELECT ${key}, part, record, place, action, key_change, is_partial AND ${name} IS NULL AS is_doubtful, len(${name}) AS items
+    FROM (${changes}) UNION ALL BY NAME SELECT ${key}, place, len(${name}) AS items FROM ${held}`;
+  const earlier = `SELECT *, lag(CASE WHEN is_doubtful AND key_change IS NULL THEN NULL ELSE coalesce(items, 0) END IGNORE NULLS)
+    OVER (PARTITION BY ${key} ORDER BY place) AS had FROM (${lengths})`;
+  return `FROM (${earlier}) QUALIFY is_doubtful AND ${least} <= CASE WHEN key_change IS NULL THEN had
+    ELSE max(had) FILTER (WHERE action <> 'upsert') OVER (PARTITION BY key_change) END`;
 }
 
 /**

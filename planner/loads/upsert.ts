@@ -23,13 +23,28 @@ import { newRows } from '../writes/new-rows.ts';
 import { keyLockName, lockingRows } from '../writes/plan.ts';
 import type { RowChanges } from './changes.ts';
 import type { ConvertedInput, RowShape } from './load.ts';
+import { missedChanges } from './missed-changes.ts';
 import { MALFORMED } from './records.ts';
 import type { PartCounts } from './summary.ts';
-import { firstNull, lastRows, mergedRows, NOT_NULL, orderedChanges, primaryKey, withUnchanged } from './upsert-rows.ts';
+import {
+  firstNull,
+  lastRows,
+  mayBeNulled,
+  mergedRows,
+  NOT_NULL,
+  nulledArrays,
+  orderedChanges,
+  primaryKey,
+  withUnchanged,
+} from './upsert-rows.ts';
 import { firstFaults, type PartResult, type ValidationResult } from './validate.ts';
 
 const NO_EARLIER_VALUE =
-  "'the event leaves this value out as unchanged, and no earlier row has it; take a new snapshot of the row, or give the source table REPLICA IDENTITY FULL'";
+  "'the event leaves this value out as unchanged, and no earlier row has it for certain; take a new snapshot of the row, or give the source table REPLICA IDENTITY FULL'";
+const OUTDATED_VALUE =
+  "'the event leaves this value out as unchanged, but an earlier event of the row was not applied and may have changed it; load the input again from that event, or take a new snapshot of the row'";
+const NULLED_ARRAY =
+  "'Debezium sends NULL both for a large array that is unchanged and for one that was set to NULL; give the source table REPLICA IDENTITY FULL, and take a new snapshot of the row'";
 
 export interface UpsertInput {
   /** The table with any columns that the load is to add, and as it is stored. */
@@ -54,6 +69,8 @@ interface NetChanges {
   readonly merged: string;
   readonly last: string;
   readonly truncates: boolean;
+  /** The SQL that stores which rows have missed a change. */
+  readonly record: readonly string[];
 }
 
 class Upsert {
@@ -66,6 +83,8 @@ class Upsert {
   constructor(
     private readonly input: UpsertInput,
     private readonly tempName: () => string,
+    /** The condition for the parts to take. */
+    private readonly scope: string,
   ) {
     this.key = primaryKey(input.table);
   }
@@ -90,9 +109,9 @@ class Upsert {
   }
 
   /** Gives the number of changes that are faulty by themselves. */
-  *begin(scope: string): Steps<number> {
+  *begin(): Steps<number> {
     const { table, converted, changes } = this.input;
-    const ordered = `FROM (${orderedChanges(table, converted, changes)}) WHERE ${scope}`;
+    const ordered = `FROM (${orderedChanges(table, converted, changes)}) WHERE ${this.scope}`;
     const needed = `action <> 'vacate' OR NOT bool_or(action = 'upsert') OVER (PARTITION BY part, record, ${this.key})`;
     this.rows = changes ? (yield* stage(this.tempName, `${ordered} QUALIFY ${needed}`)).name : `(${ordered})`;
     const keys = `SELECT ${this.key} FROM ${this.rows} WHERE reason IS NULL`;
@@ -148,16 +167,42 @@ class Upsert {
     return false;
   }
 
-  /** Gives undefined if it has rejected more records. */
-  *net(scope: string): Steps<NetChanges | undefined> {
+  /** Gives undefined if it has rejected events that would take an outdated value, and otherwise `NetChanges.record`. */
+  private *followMissed(applied: string): Steps<readonly string[] | undefined> {
+    const [{ table, load, changes }, { scope, rows }] = [this.input, this];
+    if (!load.envelope || !changes) return [];
+    const { outdated, record } = yield* missedChanges(table, changes, { scope, rows, applied });
+    if (outdated.length === 0) return record;
+    const list = `from_json(${quoteText(JSON.stringify(outdated))}, '[{"entry": "BIGINT", "field": "VARCHAR"}]')`;
+    yield* this.reject(`SELECT part, record, place, field, ${OUTDATED_VALUE}
+      FROM ${rows} JOIN (SELECT unnest(${list}, recursive := true)) USING (entry)`);
+    return undefined;
+  }
+
+  private *rejectNulledArrays(rows: string): Steps<boolean> {
+    const { table, load, shape } = this.input;
+    for (const column of load.envelope ? shape.filled.filter(mayBeNulled) : [])
+      if (
+        yield* this.reject(`SELECT part, record, place, ${quoteText(column.name)}, ${NULLED_ARRAY}
+          FROM (${nulledArrays(table, column, rows, this.held)})`)
+      )
+        return true;
+    return false;
+  }
+
+  /** Takes the parts that meet `unskipped`. Gives undefined if it has rejected more records. */
+  *net(unskipped: string): Steps<NetChanges | undefined> {
     const [{ table, load, shape, changes }, { held, tempName }] = [this.input, this];
-    const good = `FROM ${this.rows} ANTI JOIN ${this.faults} USING (part, record) WHERE ${scope}`;
+    const good = `FROM ${this.rows} ANTI JOIN ${this.faults} USING (part, record) WHERE ${unskipped}`;
+    const record = yield* this.followMissed(good);
+    if (!record) return undefined;
     const { rows, unknown } = yield* withUnchanged(table, good, held, changes?.kept ?? [], tempName);
     if (unknown) {
       yield* this.reject(`SELECT part, record, place, unknown.column_name, ${NO_EARLIER_VALUE}
         FROM ${this.rows} JOIN (${unknown}) AS unknown USING (place)`);
       return undefined;
     }
+    if (yield* this.rejectNulledArrays(rows)) return undefined;
     const isWritten = (column: Column): boolean => shape.filled.includes(column) || column.id in (load.fixed ?? {});
     const { name: merged } = yield* stage(tempName, mergedRows(table, rows, held, isWritten, changes !== undefined));
     if (yield* this.rejectBroken(merged)) return undefined;
@@ -165,7 +210,7 @@ class Upsert {
       ? yield `SELECT max(place) AS place FROM ${merged} WHERE action = 'truncate' HAVING count(*) > 0`
       : [];
     const last = yield* stage(tempName, lastRows(table, merged, held, truncate ? `place > ${truncate.place}` : 'true'));
-    const net = { merged, last: last.name, truncates: truncate !== undefined };
+    const net = { merged, last: last.name, truncates: truncate !== undefined, record };
     return (yield* this.rejectDuplicates(net)) ? undefined : net;
   }
 
@@ -228,8 +273,8 @@ export function* validateUpsert(
   const { load, converted, changes } = input;
   const listed = changes ? (yield `SELECT DISTINCT part FROM ${changes.actions}`).map(({ part }) => Number(part)) : [];
   const all = [...new Set([...converted.counts.keys(), ...listed])].filter((part) => (only ?? part) === part);
-  const upsert = new Upsert(input, tempName);
-  let hasFaults = (yield* upsert.begin(only === undefined ? 'true' : `part = ${only}`)) > 0;
+  const upsert = new Upsert(input, tempName, only === undefined ? 'true' : `part = ${only}`);
+  let hasFaults = (yield* upsert.begin()) > 0;
   const spoiled = all.filter((part) => converted.counts.get(part)?.isSpoiled);
   let net: NetChanges | undefined;
   while (!net) {
@@ -238,6 +283,7 @@ export function* validateUpsert(
     if (!net && load.onError === 'skip_file' && all.length > 1) return all.sort((a, b) => a - b);
     hasFaults ||= !net;
   }
+  for (const sql of net.record) yield sql;
   const rejects = hasFaults ? yield* upsert.rejects() : undefined;
   const faults = rejects ? yield* firstFaults(rejects) : undefined;
   const applied = yield `SELECT part, count(*) FILTER (WHERE action = 'upsert') AS upserts,

@@ -6,15 +6,24 @@ import { columnById } from '../../storage/catalog/catalog.ts';
 import type { Format, Load, Privilege, Table } from '../../storage/catalog/objects.ts';
 import type { Options } from '../catalog/options.ts';
 
-export const WRITE_OPTIONS = ['write_mode', 'envelope', 'decimal_handling_mode'] as const;
+export const WRITE_OPTIONS = [
+  'write_mode',
+  'envelope',
+  'decimal_handling_mode',
+  'unavailable_value_placeholder',
+] as const;
 
-type WriteMode = Pick<Load, 'writeMode' | 'envelope' | 'decimalHandling'>;
+type WriteMode = Pick<Load, 'writeMode' | 'envelope' | 'decimalHandling' | 'placeholder'>;
 
 export function readWriteMode(options: Options<string>, copy: CopyInto, format: Format): WriteMode {
   const mode = options.choice('write_mode', ['append', 'upsert']);
   const hasEnvelope = options.choice('envelope', ['none', 'debezium']) === 'debezium';
   const decimalHandling = options.choice('decimal_handling_mode', ['precise', 'string']);
+  const placeholder = options.text('unavailable_value_placeholder');
+  if (placeholder !== undefined && !/^(?!hex:)[ -~]+$/.test(placeholder))
+    throw options.invalid('unavailable_value_placeholder', 'must be ASCII text, and not in the form hex:...');
   if (!hasEnvelope) {
+    if (placeholder) throw options.invalid('unavailable_value_placeholder', 'is for ENVELOPE = DEBEZIUM');
     if (decimalHandling) throw options.invalid('decimal_handling_mode', 'is for ENVELOPE = DEBEZIUM');
     return { writeMode: mode === 'upsert' ? mode : undefined };
   }
@@ -31,7 +40,7 @@ export function readWriteMode(options: Options<string>, copy: CopyInto, format: 
       at,
       hint: "Declare the source table's columns before USING, as in (id bigint, name text) USING JSON.",
     });
-  return { writeMode: 'upsert', envelope: 'debezium', decimalHandling };
+  return { writeMode: 'upsert', envelope: 'debezium', decimalHandling, placeholder };
 }
 
 /** What a load needs on its table. The reason for an upsert's reject may show stored values, so it needs SELECT too. */

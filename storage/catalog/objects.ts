@@ -331,6 +331,8 @@ export interface Load {
   readonly envelope?: 'debezium';
   /** How events that have no schema encode their decimals. */
   readonly decimalHandling?: 'precise' | 'string';
+  /** What events have in place of an unchanged value, if it is not Debezium's default. */
+  readonly placeholder?: string;
 }
 
 export interface KafkaInput {

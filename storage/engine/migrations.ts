@@ -167,6 +167,7 @@ const toFormat2: Migration = async (engine) => {
       (each) => `ALTER TABLE meta.commits ADD COLUMN ${each}`,
     ),
     ...['waited_ms', 'ran_ms'].map((name) => `ALTER TABLE meta.runs ADD COLUMN ${name} BIGINT`),
+    'CREATE TABLE meta.missed_keys (table_id BIGINT, source_key VARCHAR, current_fields VARCHAR)',
     'CREATE TABLE meta.warnings (object_id BIGINT, time TIMESTAMPTZ, kind VARCHAR, subject VARCHAR, count BIGINT, cause VARCHAR)',
     `INSERT INTO meta.warnings SELECT pipe_id, max(time), 'file', path, 1,
         path || CASE arg_max(status, time) WHEN 'DUPLICATE' THEN ' was written again, and passed over' ELSE ' was skipped' END

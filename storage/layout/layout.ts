@@ -21,6 +21,7 @@ export const META = {
   seenFiles: 'meta.seen_files',
   loads: 'meta.loads',
   rejects: 'meta.rejects',
+  missedKeys: 'meta.missed_keys',
   warnings: 'meta.warnings',
   runs: 'meta.runs',
   samples: 'meta.samples',
@@ -47,6 +48,7 @@ export const CREATE_FORMAT = `
     file_skipped BOOLEAN, file_header BIGINT, file_layout VARCHAR,
     kafka_partition INTEGER, kafka_offset BIGINT, kafka_time BIGINT, kafka_append_time BOOLEAN, kafka_key BLOB, kafka_headers BLOB,
     file_time BIGINT);
+  CREATE TABLE ${META.missedKeys} (table_id BIGINT, source_key VARCHAR, current_fields VARCHAR);
   CREATE TABLE ${META.warnings} (object_id BIGINT, time TIMESTAMPTZ, kind VARCHAR, subject VARCHAR, count BIGINT, cause VARCHAR);
   CREATE TABLE ${META.runs} (object_id BIGINT, run_id VARCHAR, start_time TIMESTAMPTZ, end_time TIMESTAMPTZ,
     trigger VARCHAR, mode VARCHAR, reason VARCHAR, inserted BIGINT, deleted BIGINT, error VARCHAR, error_code VARCHAR,

@@ -93,6 +93,26 @@ describe('an upsert from files', () => {
     expect(await rows('ordered')).toEqual(['1|third', '2|second', '3|first']);
   });
 
+  test('compares the numbers in paths by their values', async () => {
+    const { put } = await prepare('numbered', 'id int PRIMARY KEY, n int');
+    for (const n of [9, 10]) put(`part-${n}.json`, lines({ id: 1, n }));
+    await db.query('COPY INTO numbered FROM VOLUME numbered_in USING JSON WRITE_MODE = UPSERT');
+    expect(await rows('numbered')).toEqual(['1|10']);
+  });
+
+  test('loads a corrected file only if no later one has been loaded', async () => {
+    const { put } = await prepare('mended', 'id int PRIMARY KEY, n int');
+    const load = (files) => {
+      for (const [name, record] of Object.entries(files)) put(`${name}.json`, lines(record));
+      return db.query('ALTER PIPE mended_pipe REFRESH');
+    };
+    await db.query('CREATE PIPE mended_pipe AS COPY INTO mended FROM VOLUME mended_in USING JSON WRITE_MODE = UPSERT');
+    await load({ a: { id: 1, n: 'x' }, b: { id: 1, n: 2 }, c: { id: 2, n: 'x' } });
+    await load({ a: { id: 1, n: 1 }, c: { id: 2, n: 3 } });
+    expect(await rows('mended')).toEqual(['1|2', '2|3']);
+    expect(await rejects('mended')).toEqual([expect.stringMatching(/comes before b.json/)]);
+  });
+
   test('keeps the other constraints, and falls back on the record before a rejected one', async () => {
     const { copy } = await prepare('users', 'id int PRIMARY KEY, mail text UNIQUE, age int NOT NULL CHECK (age > 0)');
     const user = (id, mail, age = 1) => ({ id, mail, age });
@@ -236,6 +256,118 @@ describe("files of Debezium's events", () => {
       expect.stringMatching(/^2: .*unchanged value of "title"/),
       expect.stringMatching(/^5: the query gives no row for this delete/),
     ]);
+  });
+
+  test('never take an unchanged value from a row that has missed a change of it', async () => {
+    const { copy } = await prepare('missed', 'id int PRIMARY KEY, n int CHECK (n > 0), body text, day date');
+    const change = (id, n, body, more) => event('u', { id, n, body, ...more });
+    const move = (from, to) => [
+      event('d', null, { id: from }, { lsn: from }),
+      event('c', { id: to, n: 2, body: UNCHANGED }, null, { lsn: from }),
+    ];
+    await copy(
+      [1, 2, 3, 4, 5, 6].map((id) => change(id, 1, 'old')),
+      DEBEZIUM,
+    );
+    const missed = [
+      ...[change(1, -1, 'new'), change(1, 2, UNCHANGED), change(2, 'x', 'new'), change(3, 1, 'new', { day: 1.5 })],
+      ...[change(4, -1, UNCHANGED), change(5, -1, 'new'), change(6, -1, 'new')],
+    ];
+    await copy(missed, DEBEZIUM);
+    const later = [...[1, 2, 3, 4].map((id) => change(id, 2, UNCHANGED)), ...move(5, 15), change(6, 1, 'newer')];
+    await copy(later, DEBEZIUM);
+    await copy([change(6, 2, UNCHANGED)], DEBEZIUM);
+    expect(await rows('missed')).toEqual(['1|1|old|', '2|1|old|', '3|1|old|', '4|2|old|', '6|2|newer|']);
+    expect((await rejects('missed')).filter((each) => /earlier event of the row/.test(each))).toHaveLength(5);
+    await copy([change(1, 1, 'new'), change(1, 3, UNCHANGED)], 'ENVELOPE = DEBEZIUM');
+    expect(await rows('missed WHERE id = 1')).toEqual(['1|3|new|']);
+  });
+
+  test('count an event that was filtered out, or skipped with its file, as missed', async () => {
+    const { put, copy } = await prepare('passed', 'id int PRIMARY KEY, n int, body text');
+    const change = (id, n, body) => event('u', { id, n, body });
+    await copy([change(1, 1, 'old'), change(2, 1, 'old')], DEBEZIUM);
+    put('data.json', lines(change(1, 0, 'new')));
+    await db.query(`COPY INTO passed FROM (SELECT * FROM VOLUME passed_in (id int, n int, body text) USING JSON WHERE n > 0)
+      ENVELOPE = DEBEZIUM`);
+    await copy([change(2, 1, 'new'), change(3, 'x', '')], 'ENVELOPE = DEBEZIUM ON_ERROR = SKIP_FILE');
+    for (const id of [1, 2])
+      await expect(copy([change(id, 2, UNCHANGED)], 'ENVELOPE = DEBEZIUM')).rejects.toThrow(/earlier event of the row/);
+  });
+
+  test('do not move a newer row when a change of key is read again', async () => {
+    const { copy } = await prepare('again', 'id int PRIMARY KEY, body text');
+    await copy([event('c', { id: 1, body: 'moved' })], DEBEZIUM);
+    const events = [
+      event('d', null, { id: 1 }, { lsn: 1 }),
+      event('c', { id: 2, body: UNCHANGED }, null, { lsn: 1 }),
+      event('c', { id: 1, body: 'newer' }, null, { lsn: 2 }),
+    ];
+    await copy(events, DEBEZIUM);
+    await copy(events, DEBEZIUM);
+    expect(await rows('again')).toEqual(['1|newer', '2|moved']);
+  });
+
+  test('are rejected where NULL may stand for an unchanged array', async () => {
+    const { copy } = await prepare('arrays', 'id int PRIMARY KEY, fs float8[]');
+    const from = (lsn) => ({ connector: 'postgresql', lsn });
+    const large = Array(300).fill(1.5);
+    const create = (id, fs, lsn = id) => event('c', { id, fs }, null, from(lsn));
+    const clear = (id, before = null) => event('u', { id, fs: null }, before, from(0));
+    await copy([create(1, large), create(2, [1]), create(3, large), create(4, large)], DEBEZIUM);
+    await copy(
+      [
+        ...[clear(1), clear(1), clear(2), clear(3, { id: 3, fs: large }), clear(3)],
+        ...[event('d', null, { id: 4 }, from(9)), create(14, null, 9), create(5, large), clear(5), create(4, null)],
+      ],
+      DEBEZIUM,
+    );
+    expect(await rows('(SELECT id, cardinality(fs) FROM arrays)')).toEqual(['1|300', '2|', '3|', '4|', '5|300']);
+    expect((await rejects('arrays')).map((each) => /^(\d+): Debezium sends NULL/.exec(each)?.[1])).toEqual([
+      '1',
+      '2',
+      '7',
+      '9',
+    ]);
+  });
+
+  test('may have a placeholder of their own', async () => {
+    const { copy } = await prepare('custom', 'id int PRIMARY KEY, body text, bytes bytea, uids uuid[], ns bigint[]');
+    await db.query("INSERT INTO custom VALUES (1, 'a', 'b', '{}', '{1}')");
+    // Debezium 3.7.1 sent these values with unavailable.value.placeholder=N/A.
+    const after = {
+      id: 1,
+      body: 'N/A',
+      bytes: 'Ti9B',
+      uids: ['382b0f51-8577-3fa0-b67a-8ed8056c7759'],
+      ns: [78, 47, 65],
+    };
+    const before = await rows('custom');
+    await copy([event('u', after)], "ENVELOPE = DEBEZIUM UNAVAILABLE_VALUE_PLACEHOLDER = 'N/A'");
+    expect(await rows('custom')).toEqual(before);
+  });
+
+  test('are skipped by a pipe that has loaded a later file of their series', async () => {
+    const { put } = await prepare('late', 'id int PRIMARY KEY');
+    put('a-10.json', lines(event('d', null, { id: 1 })));
+    await db.query('CREATE PIPE late_pipe AS COPY INTO late FROM VOLUME late_in USING JSON ENVELOPE = DEBEZIUM');
+    await db.query('ALTER PIPE late_pipe REFRESH');
+    put('a-9.json', lines(event('c', { id: 1 })));
+    put('0-9.json', lines(event('c', { id: 2 })));
+    await db.query('ALTER PIPE late_pipe REFRESH');
+    expect(await rows('late')).toEqual(['2']);
+    expect(await rejects('late')).toEqual([expect.stringMatching(/comes before a-10.json/)]);
+  });
+
+  test('do not truncate a table that pipes share', async () => {
+    const { put } = await prepare('pooled', 'id int PRIMARY KEY');
+    await db.query('INSERT INTO pooled VALUES (1)');
+    for (const name of ['pooled_a', 'pooled_b'])
+      await db.query(`CREATE PIPE ${name} AS COPY INTO pooled FROM VOLUME pooled_in USING JSON ${DEBEZIUM}`);
+    put('1.json', lines(event('t', null)));
+    await db.query('ALTER PIPE pooled_a REFRESH');
+    expect(await rows('pooled')).toEqual(['1']);
+    expect(await rejects('pooled')).toContainEqual(expect.stringMatching(/pooled_b loads the table too/));
   });
 
   test('truncate only their own PARTITION', async () => {

@@ -117,17 +117,24 @@ describe.runIf(available('kafka'))('an upsert from Kafka', () => {
     await db.query(`CREATE TABLE ${name} (id int PRIMARY KEY, n int CHECK (n >= 0), body text, hits int DEFAULT 0);
       CREATE PIPE ${name} BATCH_SIZE_PER_KAFKA_PARTITION = 60 AS COPY INTO ${name} (id, n, body) FROM ${pipes.scan(name)} USING JSON ${options}`);
     let [bad, hits, count] = [0, 0, 0];
+    // The keys whose last body was rejected, so that an event which leaves it out is rejected too.
+    const behind = new Set();
     // Key 0 is never deleted, so it must keep every hit that a client has given it.
     function change() {
       const [id, n, newId] = [random.between(0, 25), ++count, random.between(1, 25)];
       const [old, key] = [model.get(id), JSON.stringify({ id })];
       const put = (row, op = 'u') => ({ key, value: hasEnvelope ? event(op, row) : row });
       const removal = { key, value: hasEnvelope ? event('d', null, { id }) : null };
-      if (random.chance(0.1)) return ++bad && [put({ id, n: random.pick([-1, 'x']), body: 'bad' })];
+      if (random.chance(0.1)) {
+        if (hasEnvelope) behind.add(id);
+        return ++bad && [put({ id, n: random.pick([-1, 'x']), body: 'bad' })];
+      }
+      const isBehind = behind.delete(id);
       if (id > 0 && random.chance(0.2)) {
         model.delete(id);
         if (!hasEnvelope || !old || model.has(newId) || newId === id) return [removal];
-        model.set(newId, { n, body: old.body });
+        if (isBehind || behind.has(newId)) bad++;
+        else model.set(newId, { n, body: old.body });
         return [
           { ...removal, headers: { '__debezium.newkey': JSON.stringify({ id: newId }) } },
           tombstone(key),
@@ -135,7 +142,10 @@ describe.runIf(available('kafka'))('an upsert from Kafka', () => {
         ];
       }
       const keepsBody = hasEnvelope && old && random.chance(0.6);
-      model.set(id, { n, body: keepsBody ? old.body : `body ${n}` });
+      if (keepsBody && isBehind) {
+        bad++;
+        behind.add(id);
+      } else model.set(id, { n, body: keepsBody ? old.body : `body ${n}` });
       return [put({ id, n, body: keepsBody ? UNCHANGED : `body ${n}` })];
     }
     const send = () => kafka.send(name, Array.from({ length: 200 }, change).flat());

@@ -1,6 +1,5 @@
 /** Turns Debezium's events into the entries of an upsert. */
 
-import { present } from '../../../parser/error.ts';
 import { readType, type SqlType } from '../../../parser/syntax/types.ts';
 import type { ChangeAction } from '../../../planner/loads/changes.ts';
 import { type Json, JsonNumber, type JsonObject, memberOf, printJson } from '../../../storage/formats/exact-json.ts';
@@ -9,7 +8,7 @@ import type { UpsertTarget } from '../loader/upsert-target.ts';
 import { decodeByType } from './bare-values.ts';
 import type { ConnectMessage } from './connect-messages.ts';
 import { EventFault } from './encodings.ts';
-import { isPlaceholder } from './placeholder.ts';
+import { Placeholder } from './placeholder.ts';
 import { columnTypeOf, decodeBySchema } from './schema-values.ts';
 
 export interface ChangeEntry {
@@ -19,6 +18,9 @@ export interface ChangeEntry {
   readonly fault?: string;
   readonly unchanged?: readonly string[];
   readonly keyChange?: string;
+  /** See `InputChanges`. */
+  readonly sourceKey?: string;
+  readonly isPartial?: boolean;
 }
 
 /** What Kafka has of an event besides its value. Each is read only if it is needed. */
@@ -64,8 +66,10 @@ export class DebeziumEvents {
   readonly newTypes = new Map<string, string>();
   private readonly types: readonly SqlType[];
   private readonly indexes = new Map<string, number | undefined>();
+  private readonly placeholder: Placeholder;
 
   constructor(private readonly target: UpsertTarget) {
+    this.placeholder = new Placeholder(target.load.placeholder);
     this.types = target.input.filled.map(({ type }) => readType(type));
   }
 
@@ -78,31 +82,45 @@ export class DebeziumEvents {
     return fields.includes(this.indexOf(field) ?? -1);
   }
 
+  /** Names the row that some fields are of, if they have its whole key. */
+  sourceKey(fields: Json | undefined): string | undefined {
+    const { keyFields, load } = this.target;
+    const values: (Json | undefined)[] = keyFields.map(() => undefined);
+    for (const [field, value] of fields instanceof Map ? fields : []) {
+      const place = keyFields.indexOf(this.indexOf(field) ?? -1);
+      if (place >= 0) values[place] = value;
+    }
+    const given = values.filter((value) => value !== undefined);
+    return given.length < values.length ? undefined : printJson([...Object.values(load.fixed ?? {}), ...given]);
+  }
+
   /** A row, or for any action but an upsert only the fields that lead to its key. */
   row(action: ChangeAction, { payload, schema }: ConnectMessage): ChangeEntry {
     if (!(payload instanceof Map))
       return { action, fault: `the event has no "${action === 'upsert' ? 'after' : 'before'}" row` };
     const [row, unchanged]: [JsonObject, string[]] = [new Map(), []];
+    let fault: string | undefined;
     for (const [field, value] of payload) {
       if (action !== 'upsert' && !this.isAmong(this.target.neededFields, field)) continue;
       const [own, type] = [schema?.fields?.get(field), this.types[this.indexOf(field) ?? -1]];
       const newType = own && !type && columnTypeOf(own);
       if (newType) this.newTypes.set(field, newType);
-      const isUnchanged = isPlaceholder(value, own);
+      const isUnchanged = this.placeholder.matches(value, own);
       if (isUnchanged) unchanged.push(field);
       try {
         const given = isUnchanged ? null : value;
         row.set(field, own ? decodeBySchema(given, own, type) : decodeByType(given, type, this.target.load));
       } catch (error) {
         if (!(error instanceof EventFault)) throw error;
-        if (type) return { action, fault: `field ${shown(field)}: ${error.message}` };
+        if (type) fault ??= `field ${shown(field)}: ${error.message}`;
         row.set(field, value);
       }
     }
     if (row.size === 0 && action !== 'upsert') return { action, fault: 'it has no field of the primary key' };
     return {
       action,
-      json: printJson(row),
+      ...(fault ? { fault } : { json: printJson(row) }),
+      sourceKey: action === 'vacate' ? undefined : this.sourceKey(payload),
       unchanged: action === 'upsert' && unchanged.length > 0 ? unchanged : undefined,
     };
   }
@@ -127,12 +145,13 @@ export class DebeziumEvents {
   }
 
   /** An update may change the table's key where the source's own key is another, or where it has none. */
-  private updated(before: ConnectMessage, after: ConnectMessage): ChangeEntry[] {
+  private updated(before: ConnectMessage, after: ConnectMessage, isPostgres: boolean): ChangeEntry[] {
     const differs = ([field, value]: [string, Json]): boolean =>
       this.isAmong(this.target.neededFields, field) &&
       printJson(value) !== printJson(memberOf(after.payload, field) ?? null);
     const mayMove = before.payload instanceof Map && [...before.payload].some(differs);
-    return [...(mayMove ? [this.row('vacate', before)] : []), this.row('upsert', after)];
+    const entry = { ...this.row('upsert', after), isPartial: isPostgres && before.payload === null };
+    return mayMove ? [this.row('vacate', before), entry] : [entry];
   }
 
   /** An event that changes no row gives no entry. */
@@ -148,14 +167,12 @@ export class DebeziumEvents {
       payload: event.get(name) ?? null,
       schema: schema?.fields?.get(name),
     });
-    if (op === 'u') return this.updated(image('before'), image('after'));
+    const isPostgres = memberOf(event.get('source'), 'connector') === 'postgresql';
+    if (op === 'u') return this.updated(image('before'), image('after'), isPostgres);
     if (op === 'd') return [this.deleted(event, image('before'), origin)];
     if (op === 'c' || op === 'r') {
-      const entry = this.row('upsert', image('after'));
-      const mayBeMoved = op === 'c' && entry.unchanged;
-      return [
-        mayBeMoved ? { ...entry, keyChange: keyChangeOf(event, present(event.get('after')), 'old', origin) } : entry,
-      ];
+      const keyChange = op === 'c' ? keyChangeOf(event, event.get('after'), 'old', origin) : undefined;
+      return [{ ...this.row('upsert', image('after')), keyChange, isPartial: isPostgres && keyChange !== undefined }];
     }
     const fault =
       op === 't' ? (this.target.truncateFault ?? origin?.truncateFault) : `the event's op, ${shown(op)}, is not known`;

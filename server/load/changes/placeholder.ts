@@ -1,23 +1,20 @@
 /** Recognises what Debezium sends in place of a large value that an update left unchanged. */
 
+import { createHash } from 'node:crypto';
 import { type Json, JsonNumber } from '../../../storage/formats/exact-json.ts';
 import type { ConnectSchema } from './connect-messages.ts';
 import { byteaText, dateText, EventFault } from './encodings.ts';
 import { variableDecimal } from './schema-values.ts';
 
-const TEXT = '__debezium_unavailable_value';
-const BYTES = Buffer.from(TEXT);
-/** As text, as bytes under each `binary.handling.mode` and from Avro, and as an hstore that is given as JSON. */
-const SPELLINGS = new Set([
-  TEXT,
-  BYTES.toString('base64'),
-  BYTES.toString('hex'),
-  byteaText(BYTES),
-  JSON.stringify({ [TEXT]: TEXT }),
-]);
-const LONGEST = Math.max(...[...SPELLINGS].map(({ length }) => length));
-/** The only item of an array of UUIDs: the name-based UUID of the text. */
-const UUID = 'b68a35a7-17ad-35b3-af2a-ae46edb4545a';
+const DEFAULT = '__debezium_unavailable_value';
+
+/** Java's `UUID.nameUUIDFromBytes`. */
+function nameUuid(bytes: Buffer): string {
+  const hash = createHash('md5').update(bytes).digest();
+  hash.writeUInt8((hash.readUInt8(6) & 0x0f) | 0x30, 6);
+  hash.writeUInt8((hash.readUInt8(8) & 0x3f) | 0x80, 8);
+  return hash.toString('hex').replace(/^(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
+}
 
 /** Whether an item of an array of numbers, decimals or dates stands for a byte. */
 function spellsByte(item: Json, byte: number, schema: ConnectSchema | undefined): boolean {
@@ -36,11 +33,29 @@ function spellsByte(item: Json, byte: number, schema: ConnectSchema | undefined)
   }
 }
 
-export function isPlaceholder(value: Json, schema: ConnectSchema | undefined): boolean {
-  if (typeof value === 'string') return value.length <= LONGEST && SPELLINGS.has(value);
-  if (value instanceof Map) return value.size === 1 && value.get(TEXT) === TEXT;
-  if (!Array.isArray(value)) return false;
-  const [first = null] = value;
-  if (value.length === 1) return first === UUID || isPlaceholder(first, undefined);
-  return value.length === BYTES.length && value.every((item, i) => spellsByte(item, BYTES.readUInt8(i), schema?.items));
+export class Placeholder {
+  private readonly bytes: Buffer;
+  /** As text, as bytes under each `binary.handling.mode` and from Avro, and as an hstore that is given as JSON. */
+  private readonly spellings: readonly string[];
+  /** The only item of an array of UUIDs. */
+  private readonly uuid: string;
+
+  constructor(private readonly text = DEFAULT) {
+    const bytes = Buffer.from(text);
+    const encoded = [bytes.toString('base64'), bytes.toString('hex'), byteaText(bytes)];
+    this.spellings = [text, ...encoded, JSON.stringify({ [text]: text })];
+    [this.bytes, this.uuid] = [bytes, nameUuid(bytes)];
+  }
+
+  matches(value: Json, schema?: ConnectSchema): boolean {
+    const { text, bytes } = this;
+    if (typeof value === 'string') return this.spellings.includes(value);
+    if (value instanceof Map) return value.size === 1 && value.get(text) === text;
+    if (!Array.isArray(value)) return false;
+    const [first = null] = value;
+    if (value.length === 1 && (first === this.uuid || this.matches(first))) return true;
+    return (
+      value.length === bytes.length && value.every((item, i) => spellsByte(item, bytes.readUInt8(i), schema?.items))
+    );
+  }
 }

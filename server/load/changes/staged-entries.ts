@@ -44,14 +44,16 @@ export class StagedEntries {
   add(records: readonly RecordEntries[]): Promise<void> {
     return this.transaction.append(this.table, (appender) => {
       for (const { part, record, entries } of records)
-        for (const { action, unchanged, keyChange, json, fault } of entries) {
+        for (const { action, unchanged, keyChange, sourceKey, isPartial = false, json, fault } of entries) {
           appender.appendInteger(part);
           appender.appendBigInt(BigInt(++this.count));
           appender.appendBigInt(BigInt(record));
           appender.appendVarchar(action);
           if (unchanged) appender.appendInteger(this.listOf(unchanged));
           else appender.appendNull();
-          for (const text of [keyChange, json, fault]) appendText(appender, text);
+          for (const text of [keyChange, sourceKey]) appendText(appender, text);
+          appender.appendBoolean(isPartial);
+          for (const text of [json, fault]) appendText(appender, text);
           appender.endRow();
         }
     });

@@ -6,6 +6,7 @@ import type { FileEntry, FileSource } from '../../../storage/connectors/files/fi
 import { sameVersion } from '../../../storage/connectors/files/versions.ts';
 import { stagingPath } from '../../../storage/engine/engine.ts';
 import type { FileLayout } from '../../../storage/formats/staged-file.ts';
+import { badFile } from '../../../storage/formats/staging.ts';
 import { META } from '../../../storage/layout/layout.ts';
 import {
   type FileOutcome,
@@ -25,6 +26,7 @@ import { type LoadCounts, sumOf } from '../loader/records.ts';
 import type { BatchResult } from '../source.ts';
 import type { FilePart, FilesRead } from './inputs.ts';
 import { cutTo, newPartOf, type WriterState } from './new-parts.ts';
+import { LateFiles } from './order.ts';
 import type { SeenFiles } from './seen-files.ts';
 import { convertFiles, writeFiles } from './write.ts';
 
@@ -132,7 +134,11 @@ class FileBatch {
     );
   }
 
-  private seenAs({ file, status, loaded, rejected }: FileOutcome, read: FileLayout | undefined): SeenFileChange {
+  private seenAs(
+    { file, status, loaded, rejected }: FileOutcome,
+    read: FileLayout | undefined,
+    now: number,
+  ): SeenFileChange {
     const { seen } = this.of;
     const { kind, extent, goesOn } = this.decisions.get(file) ?? {};
     const [last, version] = [seen.lastLoaded(file), { path: seen.prefix + file.path, version: file.version }];
@@ -146,14 +152,14 @@ class FileBatch {
     // A file that has grown keeps one record, which says LOADED only if every part loaded without rejects.
     if (goesOn && last && status !== 'LOAD_FAILED') {
       const whole = status === 'PARTIALLY_LOADED' ? status : last.status;
-      const time = kind === 'unchanged' ? last.time : Date.now();
+      const time = kind === 'unchanged' ? last.time : now;
       return {
         fresh: { ...version, status: whole, time, extent: extent && { ...extent, layout } },
         stale: [...stale, last],
       };
     }
     const kept = status === 'LOAD_FAILED' ? undefined : extent && { ...extent, layout: file.local && layout };
-    return { fresh: { ...version, status, time: Date.now(), extent: kept }, stale };
+    return { fresh: { ...version, status, time: now, extent: kept }, stale };
   }
 
   private async warn(
@@ -187,7 +193,13 @@ class FileBatch {
   async convert(loader: Loader, stagingDir: string): Promise<(() => Promise<FileBatchResult>) | undefined> {
     const { pipe, files } = this.of;
     const fetched = [...this.writers.keys()].filter((file) => this.isWorthFetching(file));
-    const read = await convertFiles(loader, files, fetched, stagingDir, (file, path) => this.narrow(file, path));
+    const late = new LateFiles(this.of.seen, pipe.load);
+    const read = await convertFiles(loader, files, fetched, stagingDir, async (file, path) => {
+      const part = await this.narrow(file, path);
+      const fault = part && late.faultOf(file);
+      if (fault) throw badFile(fault);
+      return part;
+    });
     for (const { file, reason } of read.unreadable)
       if (this.writers.get(file) === 'active' && MAY_BE_UNFINISHED.test(reason))
         this.decide(file, { kind: 'unfinished' });
@@ -211,8 +223,8 @@ class FileBatch {
         failedBefore.map(({ path }) => files.url + path),
       );
     const outcomes = await writeFiles(loader, files.url, read, others);
-    const layouts = layoutsOf(read);
-    const changes = outcomes.map((outcome) => this.seenAs(outcome, layouts.get(outcome.file)));
+    const [layouts, now] = [layoutsOf(read), Date.now()];
+    const changes = outcomes.map((outcome) => this.seenAs(outcome, layouts.get(outcome.file), now));
     await forgetSeen(
       transaction,
       pipe.id,

@@ -26,6 +26,7 @@ import {
 import { RegularRecords } from '../loader/regular-records.ts';
 import type { Converter } from '../source.ts';
 import { eventsInput } from './events-input.ts';
+import { inPathOrder } from './order.ts';
 import { parquetInput, parquetSchemas } from './parquet-input.ts';
 import { areRegular } from './regular-files.ts';
 
@@ -70,7 +71,7 @@ export interface ReadOptions {
 export function inBatches(files: readonly FileEntry[], load?: Load): FileEntry[][] {
   const batches: FileEntry[][] = [];
   let bytes = Infinity;
-  for (const file of load?.writeMode ? files.toSorted((a, b) => (a.path < b.path ? -1 : 1)) : files) {
+  for (const file of load?.writeMode ? inPathOrder(files) : files) {
     bytes += file.size;
     if (bytes > BATCH_BYTES || batches.at(-1)?.length === BATCH_FILES) {
       batches.push([]);

@@ -65,6 +65,10 @@ export class SeenFiles {
     return this.versionsOf(file).findLast(gaveRows);
   }
 
+  allLoaded(): SeenFile[] {
+    return [...this.byPath.values()].flat().filter(gaveRows);
+  }
+
   private isRecent({ time }: SeenFile): boolean {
     return Date.now() - time < this.lookbackDays * DAY_MS;
   }

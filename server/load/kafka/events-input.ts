@@ -62,11 +62,11 @@ export async function eventsInput(
       return ['fault' in row ? { action: 'tombstone', ...row } : events.row('tombstone', row)];
     }
     const message = reader.value(record, isAvro);
-    if ('fault' in message) return [{ action: 'upsert', ...message }];
     const key = (): Json | undefined => {
       const read = reader.key(record);
       return 'fault' in read ? undefined : read.payload;
     };
+    if ('fault' in message) return [{ action: 'upsert', ...message, sourceKey: events.sourceKey(key()) }];
     return events.entries(message, { key, header: (name) => keyInHeader(record, name), truncateFault });
   }
 

@@ -167,13 +167,15 @@ export class KafkaPipeJob implements Job {
     return [...reset].map(([tp, offset]) => `${partitionLabel(this.source, tp)}:${offset}`).join(', ');
   }
 
-  /** The two halves of a change of key in Debezium's events load together, if the second comes soon enough. */
+  /** The two halves of a change of key in Debezium's events load together, if the second is in the backlog or comes soon after. */
   private async take(reader: TopicReader, signal: AbortSignal): Promise<ReturnType<TopicReader['take']>> {
     let batch = reader.take(this.source.batchSize);
-    const deadline = Date.now() + KEY_CHANGE_WAIT_MS;
+    let deadline = Date.now() + KEY_CHANGE_WAIT_MS;
     while (this.pipe.load.envelope && awaitsKeyChange(batch.records) && Date.now() < deadline) {
       await reader.until(() => reader.hasBatch, signal, deadline - Date.now());
       const next = reader.take(this.source.batchSize);
+      if (next.records.length > 0 && [...reader.lags.values()].some((lag) => lag > 0))
+        deadline = Date.now() + KEY_CHANGE_WAIT_MS;
       batch = { ...next, records: batch.records.concat(next.records) };
     }
     return batch;

@@ -173,11 +173,11 @@ export class Loader {
       converted = { ...converted, contradictions: { ...contradictions, ...converted.contradictions } };
     }
     this.conventions = converted.conventions;
+    const find = nameFinder(transform?.input ?? shape);
     const changes = input.changes && {
       ...input.changes,
-      kept: input.changes.unchanged.map((fields) =>
-        keptColumns(this.target, fields.map(nameFinder(transform?.input ?? shape))),
-      ),
+      unchanged: input.changes.unchanged.map((fields) => fields.filter((field) => find(field) !== undefined)),
+      kept: input.changes.unchanged.map((fields) => keptColumns(this.target, fields.map(find))),
       mayLoseDeletes: transform !== undefined && load.format.type !== 'raw',
     };
     return { converted, table, shape, changes };
