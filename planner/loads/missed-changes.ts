@@ -53,24 +53,30 @@ function follow(changes: readonly KeyedChange[], current: CurrentFields): Missed
   return outdated;
 }
 
-function recording(tableId: number, current: CurrentFields): string[] {
+/** A branch reads main's keys behind its own, so it stores those that it has cleared too. */
+function storedKeys({ id, fork }: Table): string {
+  return `FROM ${META.missedKeys} WHERE table_id IN (${id}, ${fork?.tableId ?? id})
+    QUALIFY row_number() OVER (PARTITION BY source_key ORDER BY table_id <> ${id}) = 1`;
+}
+
+function recording({ id, fork }: Table, current: CurrentFields): string[] {
   const list = JSON.stringify([...current].map(([key, fields]) => [key, fields && JSON.stringify(fields)]));
   const rows = `(SELECT unnest(from_json(${quoteText(list)}, '[["VARCHAR"]]')) AS pair)`;
   return [
-    `DELETE FROM ${META.missedKeys} WHERE table_id = ${tableId} AND source_key IN (SELECT pair[1] FROM ${rows})`,
-    `INSERT INTO ${META.missedKeys} SELECT ${tableId}, pair[1], pair[2] FROM ${rows} WHERE pair[2] IS NOT NULL`,
+    `DELETE FROM ${META.missedKeys} WHERE table_id = ${id} AND source_key IN (SELECT pair[1] FROM ${rows})`,
+    `INSERT INTO ${META.missedKeys} SELECT ${id}, pair[1], pair[2] FROM ${rows} WHERE ${fork ? 'true' : 'pair[2] IS NOT NULL'}`,
   ];
 }
 
 /** Of the entries that meet `scope`, `rows` has those that no query filtered out, and `applied` gives those that count. */
 export function* missedChanges(
-  { id }: Table,
+  table: Table,
   { actions, unchanged }: RowChanges,
   { scope, rows, applied }: { scope: string; rows: string; applied: string },
 ): Steps<MissedChanges> {
   const found = yield `WITH entries AS (
       SELECT *, entry IN (SELECT entry FROM (${applied})) AS is_applied, entry NOT IN (SELECT entry FROM ${rows}) AS is_filtered
-      FROM ${actions} LEFT JOIN (FROM ${META.missedKeys} WHERE table_id = ${id}) USING (source_key)
+      FROM ${actions} LEFT JOIN (${storedKeys(table)}) USING (source_key)
       WHERE source_key IS NOT NULL AND ${scope}),
     behind AS (FROM entries WHERE source_key IN (SELECT source_key FROM entries WHERE NOT is_applied OR current_fields IS NOT NULL))
     FROM behind UNION FROM entries WHERE key_change IN (SELECT key_change FROM behind) ORDER BY entry`;
@@ -91,5 +97,5 @@ export function* missedChanges(
     keyChange: row.key_change === null ? undefined : String(row.key_change),
   }));
   const outdated = follow(changes, current);
-  return { outdated, record: recording(id, current) };
+  return { outdated, record: recording(table, current) };
 }

@@ -295,6 +295,21 @@ describe("files of Debezium's events", () => {
       await expect(copy([change(id, 2, UNCHANGED)], 'ENVELOPE = DEBEZIUM')).rejects.toThrow(/earlier event of the row/);
   });
 
+  test('know on a branch what main has missed, and catch up apart from it', async () => {
+    const { copy } = await prepare('forked', 'id int PRIMARY KEY, n int, body text');
+    const load = (n, body, at = '') => copy([event('u', { id: 1, n, body })], DEBEZIUM, `forked ${at}`);
+    await load(1, 'old');
+    await load('x', 'new');
+    await db.query('CREATE BRANCH fix');
+    await load(2, UNCHANGED, 'AT BRANCH fix');
+    expect(await rows('forked AT BRANCH fix')).toEqual(['1|1|old']);
+    await load(2, 'new', 'AT BRANCH fix');
+    await load(3, UNCHANGED, 'AT BRANCH fix');
+    await load(3, UNCHANGED);
+    expect([await rows('forked AT BRANCH fix'), await rows('forked')]).toEqual([['1|3|new'], ['1|1|old']]);
+    await db.query('DROP BRANCH fix FORCE');
+  });
+
   test('do not move a newer row when a change of key is read again', async () => {
     const { copy } = await prepare('again', 'id int PRIMARY KEY, body text');
     await copy([event('c', { id: 1, body: 'moved' })], DEBEZIUM);
