@@ -8,6 +8,8 @@ import { sortedRows } from '../support/penstock.mjs';
 import { startPostgres } from '../support/services.mjs';
 
 const RETURNED = ['accounts', 'totals'];
+/** The sink adds a key to this table. */
+const RETURNED_TOTALS = 'SELECT held, entered, taped FROM returned.totals';
 
 function checkWhole(what, rows) {
   for (const totals of rows) assert(new Set(totals).size === 1, `${what} shows part of a transaction: ${totals}`);
@@ -58,7 +60,7 @@ export class Bank {
       await transactAtRandom(client, random);
       this.transactions++;
       if ((await client.value("SELECT to_regclass('returned.totals')")) === null) return;
-      const rows = await client.rows('SELECT held, entered, taped FROM returned.totals');
+      const rows = await client.rows(RETURNED_TOTALS);
       assert(rows.length <= 1, `the sink's target has ${rows.length} totals`);
       checkWhole("the sink's target", rows);
     });
@@ -74,7 +76,8 @@ export class Bank {
     const pairs = [
       ...BANK_TABLES.map((table) => [`TABLE ods.${table}`, `TABLE ${table}`]),
       ['TABLE ods.totals', totalsIn('public')],
-      ...RETURNED.map((table) => [`TABLE ods.${table}`, `TABLE returned.${table}`]),
+      ['TABLE ods.accounts', 'TABLE returned.accounts'],
+      ['TABLE ods.totals', RETURNED_TOTALS],
     ];
     const wrong = await db.rows(
       "SELECT table_name, last_copy_reason FROM sys.mirrored_tables WHERE last_copy_reason <> 'first copy'",

@@ -129,6 +129,7 @@ const PIPE: ViewColumns<AnyPipe> = {
         write_mode: pipe.load?.writeMode,
         envelope: pipe.load?.envelope,
         decimal_handling_mode: pipe.load?.decimalHandling,
+        unavailable_value_placeholder: pipe.load?.placeholder,
       }),
   ],
   properties: [
