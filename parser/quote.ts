@@ -1,4 +1,5 @@
 import { SqlError } from './error.ts';
+import { KEYWORDS } from './keywords.ts';
 
 function checked(text: string): string {
   if (text.includes('\0')) {
@@ -15,9 +16,14 @@ export function quoteText(text: string): string {
   return `'${checked(text).replaceAll("'", "''")}'`;
 }
 
-/** A name as a user would type it: quoted only where it has to be. For messages, not for the engine. */
-export function displayName(name: string): string {
+/** A name as messages and system views give it. A keyword has no quotes, so this is not for SQL. */
+export function labelName(name: string): string {
   return /^[a-z_][a-z0-9_]*$/.test(name) ? name : quoteName(name);
+}
+
+/** A name as a user would type it: quoted only where it has to be. For SQL that users read, not for the engine. */
+export function displayName(name: string): string {
+  return KEYWORDS.has(name) ? quoteName(name) : labelName(name);
 }
 
 export type Literal = string | number | boolean | Date | null | undefined;

@@ -1,6 +1,6 @@
 /** What each of Postgres's privilege functions takes, and what it answers for a role and an object given by name. */
 import { present, SqlError, unsupported } from '../../parser/error.ts';
-import { displayName, quoteName, type RAISABLE } from '../../parser/quote.ts';
+import { labelName, quoteName, type RAISABLE } from '../../parser/quote.ts';
 import { DATABASE, DATABASE_ID, EVERYONE, visibleColumns } from '../../storage/catalog/catalog.ts';
 import type { CatalogObject, ObjectOf } from '../../storage/catalog/objects.ts';
 import { AccessControl } from '../catalog/access-control.ts';
@@ -65,7 +65,7 @@ function listed(parameter: NameParameter, names: NameScope, list: string): strin
 
 /** Every spelling that resolves to one of the objects: with or without its schema, and with or without quotes. */
 function spellingsOf(names: NameScope, objects: readonly CatalogObject[]): string[] {
-  const forms = (name: string): string[] => [...new Set([displayName(name), quoteName(name)])];
+  const forms = (name: string): string[] => [...new Set([labelName(name), quoteName(name)])];
   return objects.flatMap((object) => {
     const schema = names.catalog.get(present(object.schemaId), 'schema');
     const isOpen = !names.catalog.temporaryHome(schema) && names.access.holds(schema, 'USAGE');

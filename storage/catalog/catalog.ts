@@ -1,5 +1,5 @@
 import { present, SqlError } from '../../parser/error.ts';
-import { displayName } from '../../parser/quote.ts';
+import { displayName, labelName } from '../../parser/quote.ts';
 import type {
   CatalogObject,
   Cluster,
@@ -250,12 +250,22 @@ export class Catalog {
     return object.schemaId === undefined ? undefined : this.get(object.schemaId, 'schema').name;
   }
 
+  /** The name for messages and system views. */
   fullName(object: CatalogObject): string {
+    return this.spelled(object, labelName);
+  }
+
+  /** The name for a statement that a user may run. */
+  sqlName(object: CatalogObject): string {
+    return this.spelled(object, displayName);
+  }
+
+  private spelled(object: CatalogObject, spell: (name: string) => string): string {
     const volume = isDirectory(object) && this.find(object.volumeId);
-    if (volume) return `DIRECTORY(VOLUME ${this.fullName(volume)})`;
+    if (volume) return `DIRECTORY(VOLUME ${this.spelled(volume, spell)})`;
     const [schema, branch] = [this.schemaName(object), isFork(object) && this.find(object.fork.branchId)];
-    const name = (schema === undefined ? '' : `${displayName(schema)}.`) + displayName(object.name);
-    return branch ? `${name} AT BRANCH ${displayName(branch.name)}` : name;
+    const name = (schema === undefined ? '' : `${spell(schema)}.`) + spell(object.name);
+    return branch ? `${name} AT BRANCH ${spell(branch.name)}` : name;
   }
 
   with(changes: CatalogChanges): Catalog {

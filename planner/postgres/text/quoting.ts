@@ -1,6 +1,7 @@
 /** `format`, and the functions that quote a value for SQL. */
 
 import { SqlError, unsupported } from '../../../parser/error.ts';
+import { POSTGRES_KEYWORDS } from '../../../parser/keywords.ts';
 import { ifItFits, SMALL_BYTES } from '../../../parser/printing/size-guards.ts';
 import { call, cast, form, NULL, number, text } from '../../../parser/tree/build.ts';
 import type { Expr } from '../../../parser/tree/query.ts';
@@ -8,18 +9,7 @@ import { mapInTurn } from '../../../parser/tree/walk.ts';
 import { constantText, type Rule, type Rules, sql, unless } from '../../expressions/template.ts';
 import { asOutput, asText } from '../values/text-forms.ts';
 
-/** The keywords that Postgres does not take for a name everywhere. */
-const KEYWORDS =
-  `all analyse analyze and any array as asc asymmetric authorization between bigint binary bit boolean both
-  case cast char character check coalesce collate collation column concurrently constraint create cross current_catalog
-  current_date current_role current_schema current_time current_timestamp current_user dec decimal default deferrable desc
-  distinct do else end except exists extract false fetch float for foreign freeze from full grant greatest group grouping
-  having ilike in initially inner inout int integer intersect interval into is isnull join lateral leading least left like
-  limit localtime localtimestamp national natural nchar none normalize not notnull null nullif numeric offset on only or
-  order out outer overlaps overlay placing position precision primary real references returning right row select
-  session_user setof similar smallint some substring symmetric table tablesample then time timestamp to trailing treat trim
-  true union unique user using values varchar variadic verbose when where window with`.split(/\s+/);
-const QUOTED_NAME = `CASE WHEN regexp_full_match($1, '[a-z_][a-z0-9_]*') AND NOT regexp_full_match($1, '${KEYWORDS.join('|')}')
+const QUOTED_NAME = `CASE WHEN regexp_full_match($1, '[a-z_][a-z0-9_]*') AND NOT regexp_full_match($1, '${POSTGRES_KEYWORDS.join('|')}')
   THEN $1 ELSE '"' || replace($1, '"', '""') || '"' END`;
 const QUOTED_TEXT = String.raw`CASE WHEN contains($1, '\') THEN 'E' ELSE '' END || '''' || replace(replace($1, '\', '\\'), '''', '''''') || ''''`;
 const QUOTED_OR_NULL = `coalesce(${QUOTED_TEXT}, 'NULL')`;

@@ -155,7 +155,7 @@ export class KafkaPipeJob implements Job {
       if (this.reader?.failure || this.hasUnstored) this.stopReading();
       if (!(error instanceof OutOfRange)) throw error;
       throw new SqlError(error.condition, error.message, {
-        hint: `To go on, run ALTER PIPE ${head.catalog.fullName(this.pipe)} SET RESET_KAFKA_GROUP_OFFSETS = '${this.resetText(error)}'.`,
+        hint: `To go on, run ALTER PIPE ${head.catalog.sqlName(this.pipe)} SET RESET_KAFKA_GROUP_OFFSETS = '${this.resetText(error)}'.`,
       });
     }
   }

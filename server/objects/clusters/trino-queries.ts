@@ -67,7 +67,7 @@ export async function explainRemote(
     scan({ slot }) {
       const { tableId, columns } = present(plan.scans[slot]);
       const table = catalog.stored(tableId);
-      return `SELECT ${columns.map(({ id }) => displayName(columnById(table, id).name)).join(', ')} FROM ${catalog.fullName(table)}`;
+      return `SELECT ${columns.map(({ id }) => displayName(columnById(table, id).name)).join(', ')} FROM ${catalog.sqlName(table)}`;
     },
   });
   return planRows([`Trino, on vcluster ${cluster.name}`, sql]);

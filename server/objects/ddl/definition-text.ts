@@ -14,7 +14,7 @@ function renamed(
 ): { name: string; alias?: string } | undefined {
   const object = catalog.get(id, 'table', 'view', 'dynamic table', 'stream');
   if (isDirectory(object))
-    return catalog.find(object.volumeId)?.name === path.at(-1) ? undefined : { name: catalog.fullName(object) };
+    return catalog.find(object.volumeId)?.name === path.at(-1) ? undefined : { name: catalog.sqlName(object) };
   const current = 'columns' in object ? object.columns : [];
   const pairs = columns.flatMap((old) =>
     current.filter((column) => column.id === old.id).map(({ name }) => [name, old.name] as const),
@@ -22,12 +22,12 @@ function renamed(
   const alias = aliased ? '' : ` AS ${quoteName(path.at(-1) ?? '')}`;
   if (pairs.some(([now, old]) => now !== old))
     return {
-      name: `(SELECT ${pairs.map((pair) => pair.map(quoteName).join(' AS ')).join(', ')} FROM ${catalog.fullName(object)})`,
+      name: `(SELECT ${pairs.map((pair) => pair.map(quoteName).join(' AS ')).join(', ')} FROM ${catalog.sqlName(object)})`,
       alias,
     };
   return object.name === path.at(-1) && (path.at(-2) ?? catalog.schemaName(object)) === catalog.schemaName(object)
     ? undefined
-    : { name: catalog.fullName(object), alias };
+    : { name: catalog.sqlName(object), alias };
 }
 
 export function queryText(catalog: Catalog, { text, bindings }: StoredQuery): string {
@@ -69,6 +69,6 @@ export function indexText(table: StoredTable, tableName: string, index: Index): 
 /** The statements that follow a table's own in its definition. */
 export function indexesText(table: StoredTable, catalog: Catalog): string {
   return indexesOf(table)
-    .map((index) => `;\n${indexText(table, catalog.fullName(table), index)}`)
+    .map((index) => `;\n${indexText(table, catalog.sqlName(table), index)}`)
     .join('');
 }

@@ -51,7 +51,7 @@ export function dynamicTableType(
       await runSteps(transaction, dropState(table.id));
     },
     definition: (table, catalog) =>
-      `CREATE DYNAMIC TABLE ${catalog.fullName(table)} ${columnListText(table.columns)}${scheduleText(table.schedule)} REFRESH_MODE = ${table.refreshMode} VCLUSTER = ${quoteText(table.cluster)} TIME_ZONE = ${quoteText(engineZone(table.timeZone).postgres)}${propertiesText(table, catalog)} AS ${queryText(catalog, table.query)}${indexesText(table, catalog)}`,
+      `CREATE DYNAMIC TABLE ${catalog.sqlName(table)} ${columnListText(table.columns)}${scheduleText(table.schedule)} REFRESH_MODE = ${table.refreshMode} VCLUSTER = ${quoteText(table.cluster)} TIME_ZONE = ${quoteText(engineZone(table.timeZone).postgres)}${propertiesText(table, catalog)} AS ${queryText(catalog, table.query)}${indexesText(table, catalog)}`,
     listing: {
       from: 'sys.dynamic_tables',
       show: 'schema_name, name, target_lag, refresh_interval, refresh_mode, state, lag, last_error',

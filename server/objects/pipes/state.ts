@@ -48,7 +48,7 @@ export function missingPrivilege(catalog: Catalog, access: AccessControl, pipe: 
 
 /** Why a pipe cannot run until it is planned again, or its owner is granted what it lacks. */
 export function stopReason(catalog: Catalog, pipe: AnyPipe): PipeState | undefined {
-  const resume = `ALTER PIPE ${catalog.fullName(pipe)} RESUME`;
+  const resume = `ALTER PIPE ${catalog.sqlName(pipe)} RESUME`;
   if (tablesOf(dependencyOf(pipe)).some((id) => !catalog.find(id)))
     return {
       status: 'STOPPED_MISSING_TABLE_OR_BRANCH',
@@ -75,7 +75,7 @@ export function pipeState(catalog: Catalog, pipe: AnyPipe, job: JobStatus | unde
   const stopped = stopReason(catalog, pipe);
   if (stopped) return stopped;
   if (isPipeSuspended(catalog, pipe)) {
-    const lost = `its replication slot is lost. Run ALTER PIPE ${catalog.fullName(pipe)} RESYNC.`;
+    const lost = `its replication slot is lost. Run ALTER PIPE ${catalog.sqlName(pipe)} RESYNC.`;
     return { status: 'PAUSED', message: job?.replication?.isSlotLost ? lost : undefined };
   }
   if (job?.failure) {
@@ -95,7 +95,7 @@ export function pipeState(catalog: Catalog, pipe: AnyPipe, job: JobStatus | unde
   if (stats.streak < (stats.loaded > 0 ? rejectStreak : 1)) return { status: 'RUNNING' };
   const remedy = pipe.load?.writeMode
     ? `load its ${terms.unit}s again from the first that was rejected`
-    : `run ALTER PIPE ${catalog.fullName(pipe)} REPLAY REJECTS`;
+    : `run ALTER PIPE ${catalog.sqlName(pipe)} REPLAY REJECTS`;
   const what = `${terms.unit}${stats.streak === 1 ? '' : 's'}`;
   return {
     status: 'UNHEALTHY',

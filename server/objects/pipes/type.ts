@@ -60,7 +60,7 @@ export function pipeType(store: Store, connectors: Connectors, typeOf: DdlContex
       const properties = pipeProperties(pipe, catalog).map(
         ([key, value]) => `${key.toUpperCase()} = ${quoteText(String(value))}`,
       );
-      return `CREATE PIPE ${catalog.fullName(pipe)} ${properties.join(' ')}${commentText(pipe)} AS ${pipe.statement}`;
+      return `CREATE PIPE ${catalog.sqlName(pipe)} ${properties.join(' ')}${commentText(pipe)} AS ${pipe.statement}`;
     },
     listing: LISTING,
     views: {

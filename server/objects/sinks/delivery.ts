@@ -125,7 +125,7 @@ export class Delivery<S extends Sink = Sink> {
     const account = `${key ? `the row with key ${shown}` : 'a row'} cannot be sent to ${place}: ${reason}`;
     if (sink.onError !== 'continue') {
       const error = new SqlError('data_exception', account, {
-        hint: `${remedy}, or set such rows aside in sys.rejects with ALTER SINK ${this.store.head.catalog.fullName(sink)} SET ON_ERROR = CONTINUE.`,
+        hint: `${remedy}, or set such rows aside in sys.rejects with ALTER SINK ${this.store.head.catalog.sqlName(sink)} SET ON_ERROR = CONTINUE.`,
       });
       const rest = quotesRow ? '. Its key and the reason are' : `: ${reason}. Its key is`;
       throw new ConfidentialError(error, `a row cannot be sent to ${place}${rest} in sys.sinks.`);

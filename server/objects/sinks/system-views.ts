@@ -1,4 +1,4 @@
-import { displayName } from '../../../parser/quote.ts';
+import { labelName } from '../../../parser/quote.ts';
 import { AccessControl } from '../../../planner/catalog/access-control.ts';
 import { columnById } from '../../../storage/catalog/catalog.ts';
 import type { Sink } from '../../../storage/catalog/objects.ts';
@@ -18,7 +18,7 @@ export function destinationOf({ into }: Sink): string {
 
 export function bodyText(sink: Sink, { catalog }: Pick<ViewContext, 'catalog'>): string | undefined {
   if (sink.into !== 'webhook' || sink.body === undefined) return undefined;
-  return displayName(columnById(catalog.stored(sink.tableId), sink.body).name);
+  return labelName(columnById(catalog.stored(sink.tableId), sink.body).name);
 }
 
 /** A sink's rejects are rows of its table's past, so a role needs as much of that past as the sink's owner has. */

@@ -38,7 +38,7 @@ function definitionOf(sink: Sink, catalog: Catalog): string {
   const options = Object.entries(given).flatMap(([option, value]) =>
     value ? `${option.toUpperCase()} => ${value}` : [],
   );
-  return `CREATE SINK ${catalog.fullName(sink)} FROM ${catalog.fullName(catalog.stored(sink.tableId))} INTO ${destinationOf(sink)} (${options.join(', ')})${commentText(sink)}`;
+  return `CREATE SINK ${catalog.sqlName(sink)} FROM ${catalog.sqlName(catalog.stored(sink.tableId))} INTO ${destinationOf(sink)} (${options.join(', ')})${commentText(sink)}`;
 }
 
 function dependencyOf(sink: Sink): TableDependency {

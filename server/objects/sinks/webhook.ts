@@ -136,7 +136,7 @@ export class WebhookDestination implements Destination {
   private adviceFor(status: number | undefined, { name }: Connection): string {
     const { sink, store } = this.delivery;
     if (status === GONE)
-      return `The receiver wants no more, so nothing is sent until the connection is altered, or you run ALTER SINK ${store.head.catalog.fullName(sink)} RESUME.`;
+      return `The receiver wants no more, so nothing is sent until the connection is altered, or you run ALTER SINK ${store.head.catalog.sqlName(sink)} RESUME.`;
     if (status === 401 || status === 403) return `Check the SIGNING_SECRET and the API_KEY of connection ${name}.`;
     if (status !== undefined && status < 400)
       return `Redirects are not followed. Give the final URL with ALTER CONNECTION ${name} SET WEBHOOK_URL = '...'.`;

@@ -1,6 +1,6 @@
 /** `sys.streams`, and the columns that `sys.sinks` shares with it. */
 
-import { displayName } from '../../../parser/quote.ts';
+import { labelName } from '../../../parser/quote.ts';
 import { columnById } from '../../../storage/catalog/catalog.ts';
 import type { Sink, Stream } from '../../../storage/catalog/objects.ts';
 import type { StreamPosition } from '../../../storage/catalog/positions.ts';
@@ -30,7 +30,7 @@ function positionIn({ id }: Consumer, { snapshot }: ViewContext): StreamPosition
 }
 
 export function keyText({ key, tableId }: Consumer, { catalog }: Pick<ViewContext, 'catalog'>): string | undefined {
-  return key?.map((id) => displayName(columnById(catalog.stored(tableId), id).name)).join();
+  return key?.map((id) => labelName(columnById(catalog.stored(tableId), id).name)).join();
 }
 
 const TABLE_NAME: ViewColumns<Consumer>[string] = ['VARCHAR', ({ tableId }, context) => nameOf(tableId, context)];

@@ -22,9 +22,9 @@ export const streamType: ObjectType<'stream'> = {
   definition(stream, catalog) {
     const [table, key] = [catalog.stored(stream.tableId), keyText(stream, { catalog })];
     const on = isDirectory(table)
-      ? `VOLUME ${catalog.fullName(catalog.get(table.volumeId, 'volume'))}`
-      : `TABLE ${catalog.fullName(table)}`;
-    return `CREATE TABLE STREAM ${catalog.fullName(stream)} ON ${on}${commentText(stream)} WITH PROPERTIES ('TABLE_STREAM_MODE' = '${stream.mode}'${key ? `, 'KEY' = ${quoteText(key)}` : ''})`;
+      ? `VOLUME ${catalog.sqlName(catalog.get(table.volumeId, 'volume'))}`
+      : `TABLE ${catalog.sqlName(table)}`;
+    return `CREATE TABLE STREAM ${catalog.sqlName(stream)} ON ${on}${commentText(stream)} WITH PROPERTIES ('TABLE_STREAM_MODE' = '${stream.mode}'${key ? `, 'KEY' = ${quoteText(key)}` : ''})`;
   },
   listing: {
     from: 'sys.streams',

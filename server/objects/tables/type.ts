@@ -78,7 +78,7 @@ export function tableType(store: Store, connectors: Connectors): ObjectType<'tab
         ...constraintTexts(table),
       ];
       const own = { schema_evolution: table.evolves, reject_retention_days: table.rejectRetentionDays };
-      return `CREATE TABLE ${catalog.fullName(table)} (${parts.join(', ')})${propertiesText(table, catalog, own)}${indexesText(table, catalog)}`;
+      return `CREATE TABLE ${catalog.sqlName(table)} (${parts.join(', ')})${propertiesText(table, catalog, own)}${indexesText(table, catalog)}`;
     },
     listing: {
       from: 'sys.tables',

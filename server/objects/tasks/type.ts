@@ -19,9 +19,9 @@ export function taskType(store: Store, openSession: OpenSession): ObjectType<'ta
     suspend: withSuspended,
     definition(task, catalog) {
       const { schedule, parentId, condition } = task;
-      const after = parentId ? ` AFTER ${catalog.fullName(catalog.get(parentId, 'task'))}` : '';
+      const after = parentId ? ` AFTER ${catalog.sqlName(catalog.get(parentId, 'task'))}` : '';
       const start = schedule ? ` SCHEDULE = ${quoteText(schedule.text)}` : after;
-      return `CREATE TASK ${catalog.fullName(task)}${start} VCLUSTER = ${quoteText(task.cluster)} TIME_ZONE = ${quoteText(task.settings.TimeZone ?? UTC)}${commentText(task)}${condition ? ` WHEN ${condition}` : ''} AS ${task.statement}`;
+      return `CREATE TASK ${catalog.sqlName(task)}${start} VCLUSTER = ${quoteText(task.cluster)} TIME_ZONE = ${quoteText(task.settings.TimeZone ?? UTC)}${commentText(task)}${condition ? ` WHEN ${condition}` : ''} AS ${task.statement}`;
     },
     listing: {
       from: 'sys.tasks',

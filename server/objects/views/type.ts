@@ -45,7 +45,7 @@ export const viewType: ObjectType<'view'> = {
   setOptions: withComment,
   suspend: undefined,
   definition: (view, catalog) =>
-    `CREATE VIEW ${catalog.fullName(view)} ${columnListText(view.columns)}${commentText(view)} AS ${queryText(catalog, view.query)}`,
+    `CREATE VIEW ${catalog.sqlName(view)} ${columnListText(view.columns)}${commentText(view)} AS ${queryText(catalog, view.query)}`,
   listing: {
     from: '(FROM sys.tables WHERE is_view)',
     name: 'table_name',
