@@ -26,7 +26,7 @@ export interface LockWait {
   readonly blockers: readonly Locker[];
 }
 
-interface WaitOptions {
+export interface WaitOptions {
   /** By default the owner stands for itself. */
   readonly locker?: Locker;
   readonly signal?: AbortSignal;

@@ -14,6 +14,7 @@ import {
 } from '../engine/engine.ts';
 import { undoWrites } from '../layout/layout.ts';
 import type { RunEntry } from '../layout/log-entries.ts';
+import { HeldLocks } from './held-locks.ts';
 import type { Locker, LockId, LockMode } from './locks.ts';
 import { ALL_HISTORY } from './overwrites.ts';
 import type { Snapshot, Write } from './snapshot.ts';
@@ -79,7 +80,7 @@ export class Transaction {
   readonly runs: RunEntry[] = [];
   private readonly objects = new Map<number, CatalogObject | undefined>();
   private readonly positions = new Map<number, Position | undefined>();
-  private readonly locked = new Map<LockId, LockMode>();
+  private readonly locks: HeldLocks;
   /** The objects that were found changed since the snapshot when they were locked. */
   private readonly stale = new Set<number>();
   private readonly deferred: string[] = [];
@@ -99,7 +100,9 @@ export class Transaction {
   constructor(
     readonly store: Store,
     private options: TransactionOptions = {},
-  ) {}
+  ) {
+    this.locks = new HeldLocks(store, this);
+  }
 
   /** Replaces some options, as each statement of a client's transaction does. */
   configure(options: TransactionOptions): this {
@@ -140,7 +143,7 @@ export class Transaction {
   }
 
   get lockCount(): number {
-    return this.locked.size;
+    return this.locks.count;
   }
 
   get started(): boolean {
@@ -203,8 +206,7 @@ export class Transaction {
       }
       if (planned.locks.some(({ redefines }) => redefines)) await this.acquire(ALL_HISTORY, 'shared');
       // GATE is taken last, so that a writer that waits for a table does not hold up a checkpoint.
-      await this.store.locks.acquire(this, GATE, 'shared', { signal: this.signal, locker: this.locker });
-      this.locked.set(GATE, 'shared');
+      await this.locks.acquire(GATE, 'shared', { signal: this.signal, locker: this.locker });
       await this.start();
       if (this.catalog === catalog) return planned;
     }
@@ -214,13 +216,7 @@ export class Transaction {
   async acquire(id: LockId, mode: LockMode, patienceMs?: number): Promise<void> {
     const { signal, lockTimeoutMs } = this.options;
     const wait = { signal, locker: this.locker, timeoutMs: lockTimeoutMs ?? patienceMs };
-    await this.store.locks.acquire(
-      this,
-      id,
-      mode,
-      lockTimeoutMs === undefined ? wait : { ...wait, onTimeout: lockTimeout },
-    );
-    this.noteLock(id, mode);
+    await this.locks.acquire(id, mode, lockTimeoutMs === undefined ? wait : { ...wait, onTimeout: lockTimeout });
   }
 
   /** Waits until the holder of any of these locks has released it, and takes none of them. */
@@ -242,23 +238,17 @@ export class Transaction {
   }
 
   tryAcquire(id: LockId, mode: LockMode): boolean {
-    const isGranted = this.store.locks.tryAcquire(this, id, mode, this.locker);
-    if (isGranted) this.noteLock(id, mode);
-    return isGranted;
-  }
-
-  private noteLock(id: LockId, mode: LockMode): void {
-    this.locked.set(id, (this.locked.get(id) ?? mode) === mode ? mode : 'exclusive');
+    return this.locks.tryAcquire(id, mode, this.locker);
   }
 
   release(id: LockId): void {
-    if (this.locked.delete(id)) this.store.locks.release(this, id);
+    this.locks.release(id);
   }
 
   private async lock(id: number, mode: LockMode): Promise<void> {
     const { store, taken } = this;
     if (this.stale.has(id)) throw concurrentUpdate();
-    if (store.locks.holds(this, id, mode)) return;
+    if (this.locks.covers(id, mode)) return;
     await this.acquire(id, mode, taken && !this.isReadCommitted ? LATE_LOCK_WAIT_MS : undefined);
     if (!taken) return;
     // A lock taken after the snapshot does not cover what committed between the two.
@@ -396,7 +386,7 @@ export class Transaction {
 
   /** The transaction's writes and positions so far, for `undoTo`. */
   mark(): UndoPoint {
-    return { writes: this.writes.length, positions: new Map(this.positions), locks: this.locked.size };
+    return { writes: this.writes.length, positions: new Map(this.positions), locks: this.locks.count };
   }
 
   /** Takes back the rows written and the positions moved since a mark. Nothing else may have been changed since. */
@@ -415,8 +405,8 @@ export class Transaction {
   }
 
   /** Releases the locks that were taken since a mark. Whatever was written under them must have been rolled back. */
-  releaseSince({ locks }: UndoPoint, isChosen = (_: LockId): boolean => true): void {
-    for (const id of [...this.locked.keys()].slice(locks).filter(isChosen)) this.release(id);
+  releaseSince({ locks }: UndoPoint, isChosen?: (id: LockId) => boolean): void {
+    this.locks.releaseAfter(locks, isChosen);
   }
 
   /**
@@ -461,7 +451,7 @@ export class Transaction {
     let committed: Snapshot | undefined;
     try {
       if (this.failure) throw this.failure;
-      if (!this.locked.has(GATE) || !this.taken) return this.snapshot.version;
+      if (!this.locks.has(GATE) || !this.taken) return this.snapshot.version;
       const base = this.taken;
       const writes = this.writes.filter((write) => write.inserted + write.deleted > 0);
       const { objects, positions, runs } = this;
@@ -469,11 +459,9 @@ export class Transaction {
       const connection = await this.configure({ signal: undefined }).connection();
       committed = await this.store.commit(connection, base, changes, this.deferred, this.options.awaitsOutcome);
       this.isOpen = false;
-      for (const [id, mode] of this.locked)
-        if (mode === 'exclusive' && typeof id === 'number') this.store.lastExclusive.set(id, committed.version);
+      this.locks.recordExclusive(committed.version);
     } finally {
-      const named = [...this.locked].filter((lock): lock is [string, LockMode] => typeof lock[0] === 'string');
-      if (named.length > 0) this.store.releases.note(named, this.store.head.version);
+      this.locks.recordNamed();
       await this.end();
     }
     this.store.emit('commit');
@@ -485,14 +473,13 @@ export class Transaction {
   async end(): Promise<void> {
     const { borrowed } = this;
     this.borrowed = undefined;
-    const wroteInVain = this.isOpen && this.locked.size > 0;
+    const wroteInVain = this.isOpen && this.locks.count > 0;
     const cleanUp = [...(this.isOpen ? ['ROLLBACK'] : []), ...this.takeTempDrops()];
     this.isOpen = false;
     const returned = borrowed?.engine.giveBack(borrowed.connection, cleanUp.join('; '));
     // The next holder of these locks would conflict with deletes that are not yet rolled back.
     if (wroteInVain) await returned;
-    for (const id of this.locked.keys()) this.store.locks.release(this, id);
-    this.locked.clear();
+    this.locks.releaseAfter(0);
     this.unpin?.();
     this.store.transactions.delete(this);
     void Promise.allSettled(this.cleanUps.splice(0).map((work) => work()));
