@@ -83,7 +83,7 @@ export function driftOf(table: MirroredTable, source: SourceTable): Drift {
   if (unsafe) return { kind: 'unsafe', reason: unsafe };
   const stale = whyStale(before, source, pairs);
   if (stale) return { kind: 'stale', reason: stale };
-  const partitions = Object.keys(source.files).filter((oid) => !(oid in before.files));
+  const partitions = Object.keys(source.attachments ?? {}).filter((oid) => !before.attachments?.[oid]);
   const isRetyped = pairs.some(({ old, now }) => now?.declared !== old.declared);
   return source.lastNumber !== before.lastNumber || partitions.length > 0 || isRetyped
     ? { kind: 'extended', columns: source.columns.slice(pairs.length).map(({ name }) => name), partitions }

@@ -270,6 +270,45 @@ describe.runIf(available('initdb'))('a mirror', () => {
     }
   });
 
+  const NEW = 'CREATE TABLE part PARTITION OF events FOR VALUES FROM (10) TO (20)';
+  const FILL = 'INSERT INTO events VALUES (11), (12)';
+  const ATTACH = 'ALTER TABLE events ATTACH PARTITION part FOR VALUES FROM (10) TO (20)';
+  const NESTED = 'PARTITION BY RANGE (id); CREATE TABLE leaf PARTITION OF part DEFAULT';
+  test.each([
+    ['truncated at once', true, [`${NEW}; ${FILL}; TRUNCATE part`]],
+    ['truncated and filled again', true, [`${NEW}; ${FILL}; TRUNCATE part; INSERT INTO events VALUES (11)`]],
+    [
+      'truncated under a savepoint',
+      true,
+      [`BEGIN; SAVEPOINT s; ${NEW}; ${FILL}; TRUNCATE part; COMMIT`, FILL.replace('12', '13')],
+    ],
+    ['dropped at once', true, [`${NEW}; ${FILL}; DROP TABLE part`]],
+    ['detached at once', true, [`${NEW}; ${FILL}; ALTER TABLE events DETACH PARTITION part`]],
+    [
+      'emptied while detached',
+      true,
+      [NEW, FILL, 'ALTER TABLE events DETACH PARTITION part; DELETE FROM part', 'VACUUM part', ATTACH],
+    ],
+    [
+      'attached with partitions that have rows',
+      true,
+      [`CREATE TABLE part (LIKE events) ${NESTED}`, 'INSERT INTO part VALUES (11)', ATTACH],
+    ],
+    ['attached with empty partitions', false, [`CREATE TABLE part (LIKE events) ${NESTED}`, ATTACH]],
+    ['made with partitions and filled', false, [`${NEW} ${NESTED}; ${FILL}`]],
+    ['filled and changed later', false, [NEW, `${FILL}, (2)`, 'DELETE FROM events WHERE id = 11']],
+  ])('follows a new partition that is %s', async (_, isCopied, statements) => {
+    const { source, db, mirror, expectEqual, copyReason } = await both.shop(`
+      CREATE TABLE events (id int PRIMARY KEY) PARTITION BY RANGE (id);
+      CREATE TABLE early PARTITION OF events FOR VALUES FROM (0) TO (10); INSERT INTO events VALUES (1)`);
+    await mirror();
+    await db.query('ALTER PIPE p SUSPEND');
+    for (const statement of statements) await source.query(statement);
+    await expectEqual('events');
+    expect((await copyReason('events')) !== 'first copy').toBe(isCopied);
+    await db.query('DROP PIPE p');
+  });
+
   test("honours a publication's filter and columns, for a role that can only read and replicate", async () => {
     const { source, db, mirror, refresh, slots, stopped } = await both.shop(
       `CREATE ROLE reader LOGIN REPLICATION; CREATE TABLE people (id int PRIMARY KEY, name text, secret text); GRANT SELECT ON people TO reader;

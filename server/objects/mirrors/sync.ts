@@ -9,6 +9,7 @@ import { present, SqlError } from '../../../parser/error.ts';
 import { isBetween } from '../../../planner/mirrors/drift.ts';
 import type { ChangeBatch } from '../../../storage/connectors/postgres/change-batch.ts';
 import type { PostgresClient } from '../../../storage/connectors/postgres/client.ts';
+import { areReplicated } from '../../../storage/connectors/postgres/new-partitions.ts';
 import { printLsn } from '../../../storage/connectors/postgres/pgoutput.ts';
 import { committedLsn, dropSlot, readIdleSlot, systemOf } from '../../../storage/connectors/postgres/slots.ts';
 import { SourceSnapshot } from '../../../storage/connectors/postgres/source-snapshot.ts';
@@ -38,7 +39,7 @@ export function unfitChanges(plans: readonly TablePlan[], batch: ChangeBatch): M
   const isUnfit = ({ table, source }: TablePlan): boolean => {
     const { isIncomplete, slices = [], partitions = [] } = batch.tables.get(source.oid) ?? {};
     // A partition that has come and gone has taken its rows with it.
-    if (source.isPartitioned && partitions.some((oid) => !(oid in source.files))) return true;
+    if (source.isPartitioned && partitions.some(({ oid }) => !(oid in source.files))) return true;
     return isIncomplete || slices.some(({ relation }) => !isBetween(relation.columns, table.mirror.source, source));
   };
   return new Map(plans.filter(isUnfit).map(({ table }) => [table.id, 'some of its changes could not be applied']));
@@ -142,7 +143,8 @@ export class Sync {
         .until(() => reader.hasBatch, signal)
         .then(() => reader.take(signal))
         .finally(() => reader.close());
-      if (this.markForCopy(unfitChanges(followed, this.batch))) return undefined;
+      const unfit = [...(await this.unfitPartitions(followed, this.batch)), ...unfitChanges(followed, this.batch)];
+      if (this.markForCopy(unfit)) return undefined;
     }
     const changed = followed.map(({ table, source, initial }) => ({
       id: table.id,
@@ -152,6 +154,21 @@ export class Sync {
     }));
     const rows = copied.reduce((sum, { copy }) => sum + (copy?.rows ?? 0), this.batch?.changes ?? 0);
     return { tables: [...copied, ...changed], position: { lsn: printLsn(lsn), system }, rows };
+  }
+
+  /** By table id, why each table must be copied because of its new partitions. */
+  private async unfitPartitions(plans: readonly TablePlan[], batch: ChangeBatch): Promise<Map<number, string>> {
+    const { upstream, signal } = this;
+    const reasons = new Map<number, string>();
+    for (const { table, source, partitions = [] } of plans) {
+      const writes = batch.tables.get(source.oid)?.partitions ?? [];
+      if (
+        partitions.length > 0 &&
+        !(await areReplicated(await upstream.client(signal), source, partitions, writes, signal))
+      )
+        reasons.set(table.id, 'a new partition may have gained or lost rows unreported');
+    }
+    return reasons;
   }
 
   /** Gives the plans as of the snapshot, or undefined if the snapshot will not do for them. */

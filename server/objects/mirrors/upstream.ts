@@ -21,7 +21,6 @@ import {
   unpublish,
 } from '../../../storage/connectors/postgres/slots.ts';
 import {
-  areReplicated,
   type FoundTable,
   findTables,
   initialValues,
@@ -43,6 +42,8 @@ export interface TablePlan {
   readonly copyReason?: string;
   /** Set if its definition has grown. It can then be followed only once every change from before that has been read. */
   readonly initial?: InitialValues;
+  /** With `initial`, the oids of its new partitions. */
+  readonly partitions?: readonly string[];
 }
 
 /** How long a reader that we have hung up on may take to let go of the slot. */
@@ -163,12 +164,12 @@ export class Upstream {
         copyReason: copies?.get(table.id) ?? ('reason' in drift ? drift.reason : undefined),
       };
       if (drift.kind !== 'extended' || plan.copyReason) plans.push(plan);
-      else if (drift.partitions.length > 0 && !(await areReplicated(client, drift.partitions, signal)))
-        plans.push({ ...plan, copyReason: 'a partition with rows was added' });
       else {
         const initial =
           drift.columns.length > 0 ? await initialValues(client, source, drift.columns, signal) : new Map();
-        plans.push(initial ? { ...plan, initial } : { ...plan, copyReason: 'columns were added' });
+        plans.push(
+          initial ? { ...plan, initial, partitions: drift.partitions } : { ...plan, copyReason: 'columns were added' },
+        );
       }
     }
     return plans;

@@ -19,14 +19,21 @@ export interface Slice extends RowFile, Omit<NetLines, 'lines'> {
   readonly relation: Relation;
 }
 
+/** A partition's first change since reading began, or since its definition changed. */
+export interface PartitionWrite {
+  readonly oid: number;
+  readonly xid: number;
+  /** How many rows that transaction inserted into any partition, from this change up to the next such one. */
+  inserts: number;
+}
+
 export interface TableChanges {
   /** Set if the table is to be emptied before its slices are applied. */
   isTruncated: boolean;
   /** Set if some change cannot be applied, so that the table must be copied again. */
   isIncomplete: boolean;
   readonly slices: Slice[];
-  /** For a partitioned table, the oids of the partitions that were changed for the first time since reading began. */
-  readonly partitions: number[];
+  readonly partitions: PartitionWrite[];
 }
 
 /** No more than this is netted in memory, however large a transaction is. */
@@ -39,6 +46,8 @@ export class ChangeBatch {
   bytes = 0;
   /** When its first transaction committed, in milliseconds since 1970. */
   since?: number;
+  /** The id of the transaction that is being added. */
+  xid = 0;
   private readonly open = new Map<number, NetChanges>();
   private readonly paths: string[] = [];
   private spooled = { changes: 0, bytes: 0 };
@@ -65,6 +74,8 @@ export class ChangeBatch {
       if (net) this.open.set(change.oid, net);
     }
     if (!net?.add(change)) this.table(change.oid).isIncomplete = true;
+    const write = this.tables.get(change.oid)?.partitions.at(-1);
+    if (change.kind === 'insert' && write?.xid === this.xid) write.inserts++;
     this.changes++;
     this.bytes += bytes;
     if (this.changes - this.spooled.changes >= IN_MEMORY.changes || this.bytes - this.spooled.bytes >= IN_MEMORY.bytes)
@@ -72,12 +83,12 @@ export class ChangeBatch {
   }
 
   notePartition(oid: number, partition: number): void {
-    this.table(oid).partitions.push(partition);
+    this.table(oid).partitions.push({ oid: partition, xid: this.xid, inserts: 0 });
   }
 
   truncate(oid: number): void {
     this.open.delete(oid);
-    this.tables.set(oid, { isTruncated: true, isIncomplete: false, slices: [], partitions: [] });
+    this.tables.set(oid, { ...this.table(oid), isTruncated: true, isIncomplete: false, slices: [] });
     this.changes++;
   }
 

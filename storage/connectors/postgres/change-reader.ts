@@ -156,6 +156,7 @@ export class ChangeReader {
     if (message.kind !== 'keepalive') this.described = undefined;
     switch (message.kind) {
       case 'begin':
+        open.xid = message.xid;
         this.ageMs = Math.max(0, message.ageMs);
         if (!hadChanges) open.since = Date.now() - this.ageMs;
         if (request.until !== undefined && message.lsn >= request.until) this.reach(request.until);

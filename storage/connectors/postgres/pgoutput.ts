@@ -23,7 +23,7 @@ export type RowChange =
 export type ReplicationMessage =
   | RowChange
   /** `lsn` is where the commit's record starts. `ageMs` is how long ago that was, by the source's own clock. */
-  | { readonly kind: 'begin'; readonly lsn: bigint; readonly ageMs: number }
+  | { readonly kind: 'begin'; readonly xid: number; readonly lsn: bigint; readonly ageMs: number }
   /** `lsn` is where the commit's record ends. */
   | { readonly kind: 'commit'; readonly lsn: bigint }
   | { readonly kind: 'relation'; readonly relation: Relation }
@@ -98,7 +98,7 @@ export function readFrame(frame: Buffer): ReplicationMessage | undefined {
   switch (letter) {
     case 'B': {
       const ageMs = Number(frame.readBigInt64BE(SENT_AT) - frame.readBigInt64BE(at + 8)) / 1000;
-      return { kind: 'begin', lsn: frame.readBigUInt64BE(at), ageMs };
+      return { kind: 'begin', xid: frame.readUInt32BE(at + 16), lsn: frame.readBigUInt64BE(at), ageMs };
     }
     case 'C':
       return { kind: 'commit', lsn: frame.readBigUInt64BE(at + 9) };

@@ -165,23 +165,3 @@ export async function initialValues(
   }
   return values.size === columns.length ? values : undefined;
 }
-
-/**
- * Whether all that was ever written to some new partitions has been replicated: each has its first file, and is empty or was
- * created as a partition. ATTACH updates every column's row in the catalog, so a row that is as old as `ctid`'s shows that.
- */
-export async function areReplicated(
-  client: PostgresClient,
-  oids: readonly string[],
-  signal: AbortSignal,
-): Promise<boolean> {
-  const [row] = await client.rows<{ count: string }>(
-    "read the source's catalog",
-    `SELECT count(*) FROM pg_class c WHERE oid = ANY ('{${oids}}') AND relfilenode = oid AND (
-       EXISTS (SELECT FROM pg_attribute a JOIN pg_attribute s USING (attrelid) WHERE attrelid = c.oid AND s.attname = 'ctid'
-         AND a.attnum > 0 AND NOT a.attislocal AND a.xmin = s.xmin AND a.cmin = s.cmin)
-       OR pg_relation_size(oid) = 0)`,
-    signal,
-  );
-  return Number(row?.count) === oids.length;
-}
