@@ -25,7 +25,7 @@ export interface SourceColumn {
   readonly base?: string;
   readonly modifier: number;
   readonly dimensions: number;
-  /** For an enum or a composite type, a digest of its labels or attributes. A change of those can change values. */
+  /** A digest of the labels of the enums and the attributes of the composites in its type. A change of those can change values. */
   readonly definition?: string;
   /** The transaction that last changed the column's definition. */
   readonly xmin: string;

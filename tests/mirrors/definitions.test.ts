@@ -65,6 +65,18 @@ describe.runIf(available('initdb'))("a change of the source's table", () => {
     }
   });
 
+  test.each([
+    ['AS (moods mood[])', '("{sad}")'],
+    ['AS RANGE (subtype = mood)', '[sad,sad]'],
+  ])('is followed by a copy if it renames a label within a type %s', async (type, value) => {
+    const { source, mirror, expectEqual } =
+      await both.shop(`CREATE TYPE mood AS ENUM ('sad'); CREATE TYPE outer_type ${type};
+      CREATE TABLE t (id int PRIMARY KEY, v outer_type); INSERT INTO t VALUES (1, '${value}')`);
+    await mirror();
+    await source.query("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'");
+    await expectEqual('t');
+  });
+
   test('that widens a column is followed by the objects that read it', async () => {
     const { source, db, mirror, expectEqual } = await both.shop(ORDERS);
     await mirror();

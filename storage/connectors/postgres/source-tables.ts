@@ -41,13 +41,22 @@ const BASE_TYPE = `WITH RECURSIVE chain(id, modifier, arrays, depth) AS (
     FROM chain JOIN pg_type ON oid = id WHERE typtype = 'd' OR typoutput = 'array_out'::regproc AND typdelim = ',')
   SELECT * FROM chain ORDER BY depth DESC LIMIT 1`;
 
+/** A digest of the labels and attributes of a type and of every type within it. PostgreSQL has multiranges only from 14 on. */
+const DEFINITION = `WITH RECURSIVE within(id) AS (
+    SELECT t.oid UNION SELECT part FROM within JOIN pg_type w ON w.oid = id CROSS JOIN LATERAL (
+      VALUES (w.typbasetype), (w.typelem) UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = w.typrelid
+      UNION ALL SELECT rngsubtype FROM pg_range r
+        WHERE w.typtype IN ('r', 'm') AND w.oid IN (rngtypid, (to_jsonb(r) ->> 'rngmultitypid')::oid)) parts(part))
+  SELECT md5(string_agg(version, ' ' ORDER BY id, place)) FROM within JOIN pg_type w ON w.oid = id CROSS JOIN LATERAL (
+    SELECT e.oid::int8, e.xmin::text FROM pg_enum e WHERE enumtypid = id
+    UNION ALL SELECT f.attnum, f.xmin::text FROM pg_attribute f WHERE f.attrelid = w.typrelid) versions(place, version)`;
+
 /** An array of a domain over an array has no form here but text. */
 const COLUMNS = `SELECT json_agg(json_build_object('number', attnum, 'name', attname, 'typeOid', atttypid::int8,
     'declared', format_type(atttypid, atttypmod), 'xmin', a.xmin::text, 'modifier', modifier,
     'base', CASE WHEN typnamespace = 'pg_catalog'::regnamespace AND arrays < 2 THEN typname END,
     'dimensions', CASE WHEN arrays = 1 THEN greatest(attndims, 1) ELSE 0 END,
-    'definition', CASE typtype WHEN 'e' THEN (SELECT md5(string_agg(e.xmin::text, ' ' ORDER BY e.oid)) FROM pg_enum e WHERE enumtypid = t.oid)
-      WHEN 'c' THEN (SELECT md5(string_agg(f.xmin::text, ' ' ORDER BY f.attnum)) FROM pg_attribute f WHERE f.attrelid = typrelid) END
+    'definition', CASE WHEN typtype <> 'b' THEN (${DEFINITION}) END
   ) ORDER BY attnum)
   FROM pg_attribute a CROSS JOIN LATERAL (${BASE_TYPE}) base JOIN pg_type t ON t.oid = base.id
   WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
