@@ -219,6 +219,35 @@ describe.runIf(available('initdb'))('a mirror', () => {
     await db.query('DROP PIPE p');
   });
 
+  test('stops at text that is not UTF-8, in a copy or in a change, and says how to go on', async () => {
+    await both.admin.query("CREATE DATABASE bytes TEMPLATE template0 ENCODING 'SQL_ASCII'");
+    const source = await both.postgres.connect({ database: 'bytes' });
+    await source.query("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, E'caf\\xe9')");
+    const { db, name, stopped } = await both.shop('');
+    await db.query(`CREATE STORAGE CONNECTION bytes ${both.postgres.connection('bytes')}`);
+    await db.query(
+      `CREATE PIPE p AS COPY INTO SCHEMA ${name} FROM READ_POSTGRES(CONNECTION => 'bytes', TABLES => 't')`,
+    );
+    for (const what of ['copy public.t', 'follow the replication slot']) {
+      const message = await stopped('STOPPED_UNFIT_VALUE');
+      expect(message).toMatch(new RegExp(`text that cannot be read as UTF-8: could not ${what}.*0xe9.*p RESYNC`));
+      await source.query("UPDATE t SET v = 'café'");
+      await db.query('ALTER PIPE p RESYNC');
+      expect(await db.value('SELECT v FROM t')).toBe('café');
+      await source.query("UPDATE t SET v = E'caf\\xe9'");
+    }
+    await db.query('DROP PIPE p');
+  });
+
+  test('says at REFRESH how many rows it has loaded in all, as its copy may have ended before', async () => {
+    const { db, mirror, refresh } = await both.shop(
+      'CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)',
+    );
+    await mirror();
+    await refresh();
+    expect(db.notices.at(-1).message).toBe('0 more rows loaded, 2 in all');
+  });
+
   test('applies a transaction of many slices whole, and a row of many megabytes', async () => {
     const { source, db, mirror, refresh, copyReason } = await both.shop(`CREATE TABLE t (id int PRIMARY KEY, v text);
       INSERT INTO t VALUES (-1, repeat(E'é\\n', 3000000))`);

@@ -15,6 +15,7 @@ import { firstRunOf } from '../../load/commit.ts';
 import type { PipeRuntime } from '../../load/source.ts';
 import type { Job, ReplicationStatus } from '../../scheduler/scheduler.ts';
 import { commitMirror, DivergedError, type MirrorTarget } from './commit.ts';
+import { explainEncoding } from './stops.ts';
 import { DIVERGED, Sync, type SyncRequest, unfitChanges } from './sync.ts';
 import { type TablePlan, Upstream } from './upstream.ts';
 import { SourceWatch } from './watch.ts';
@@ -80,7 +81,7 @@ export class MirrorJob implements Job {
       if (this.sync?.progress.size && !failedWith(error, 'connection_failure'))
         this.notBefore = Date.now() + Math.min((Date.now() - startedAt) * COPY_BACKOFF.factor, COPY_BACKOFF.mostMs);
       this.stopReading();
-      throw error;
+      throw explainEncoding(this.upstream.name, error);
     }
   }
 
@@ -88,10 +89,13 @@ export class MirrorJob implements Job {
     try {
       const rows = await (action === 'resync' ? this.synchronize({ isResync: true }, signal) : this.catchUp(signal));
       const unit = rows === 1 ? 'row' : 'rows';
-      return action === 'resync' ? `${rows} ${unit} compared with the source` : `${rows} more ${unit} loaded`;
+      if (action === 'resync') return `${rows} ${unit} compared with the source`;
+      // A request waits for the run under way, which may be the whole first copy.
+      const { store, pipe } = this.target;
+      return `${rows} more ${unit} loaded, ${positionOf(store.head, pipe.id, 'pipe')?.tally.loaded ?? 0} in all`;
     } catch (error) {
       this.stopReading();
-      throw error;
+      throw explainEncoding(this.upstream.name, error);
     } finally {
       if (this.runtime.isSuspended) this.stopReading();
     }

@@ -1,6 +1,7 @@
 /** The reasons for which a mirror stops until someone acts. Each names the remedy. */
 
 import { SqlError } from '../../../parser/error.ts';
+import { PostgresError } from '../../../storage/connectors/postgres/client.ts';
 import { ConfidentialError } from '../../log.ts';
 
 /** `status` is what `sys.pipes` shows. */
@@ -40,5 +41,17 @@ export function unfitValue(pipe: string, { condition, message }: SqlError): Mirr
     'STOPPED_UNFIT_VALUE',
     new SqlError(condition, message, { hint }),
     'a value does not fit its column',
+  );
+}
+
+/** Gives the stop for an error by which the source refuses to send some text, and any other error as it is. */
+export function explainEncoding(pipe: string, error: unknown): unknown {
+  if (!(error instanceof PostgresError) || !/^(22021|22P05)$/.test(error.state)) return error;
+  const message = `the source has text that cannot be read as UTF-8: ${error.message}`;
+  const hint = `A database that is not UTF8, such as one of SQL_ASCII, can hold such bytes. Change the value at the source, and run ALTER PIPE ${pipe} RESYNC.`;
+  return new MirrorStop(
+    'STOPPED_UNFIT_VALUE',
+    new SqlError(error.condition, message, { hint }),
+    'a value is not UTF-8',
   );
 }

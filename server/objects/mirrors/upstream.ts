@@ -78,7 +78,7 @@ export class Upstream {
     return endpointOf(this.store.head.catalog, this.pipe.source.connectionId);
   }
 
-  private get name(): string {
+  get name(): string {
     return this.store.head.catalog.fullName(this.pipe);
   }
 
