@@ -74,6 +74,8 @@ test('a dynamic table equals its query', { timeout: 120_000 + SCENARIOS * 5000 }
     ).toEqual(
       [...queries.map((_, i) => `d${i}`), ...(digest ? ['digests'] : [])].map((name) => [name, 'first refresh']),
     );
+    // Tables that are kept for UNDROP would make a long run ever slower.
+    await db.query(TABLES.map((table) => `DROP TABLE ${table} CASCADE PURGE`).join(';'));
   };
   await fc.assert(fc.asyncProperty(scenario, INDEXES, DIGESTED, holds), {
     seed: SEED,
