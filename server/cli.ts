@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { explain } from '../parser/error.ts';
 import { ADMINISTRATOR, DATABASE } from '../storage/catalog/catalog.ts';
@@ -61,6 +62,8 @@ async function serve(flags: ServeFlags, command: Command): Promise<void> {
     log.fatal({ err: error }, 'ending after an internal error');
     process.kill(process.pid, 'SIGKILL');
   });
+  // The parallel requests of a statement or a job all listen to its signal. Node would report more than ten as a leak.
+  setMaxListeners(1000);
   // The engine is loaded only now, so that --help answers at once.
   const [{ startServer }, { DEMO_QUERIES, startDemo }] = await Promise.all([
     import('./server.ts'),

@@ -16,11 +16,15 @@ import { available } from '../support/programs.mjs';
 import { startS3 } from '../support/services.mjs';
 
 describe.runIf(available('minio', 'moto_server'))('object stores', () => {
-  let [db, minio, moto] = [];
+  let [server, db, minio, moto] = [];
   beforeAll(async () => {
     const profile = join(tempFolder(), 'config');
     writeFileSync(profile, '[default]\nregion = eu-north-1\n');
-    [{ db }, minio, moto] = await Promise.all([startIsolated({ AWS_CONFIG_FILE: profile }), startS3(), startMoto()]);
+    [{ server, db }, minio, moto] = await Promise.all([
+      startIsolated({ AWS_CONFIG_FILE: profile }),
+      startS3(),
+      startMoto(),
+    ]);
     moto = { endpoint: moto.endpoint, keyId: 'dummy-id', secret: 'dummy-secret' };
   });
   afterAll(cleanUp);
@@ -219,6 +223,14 @@ describe.runIf(available('minio', 'moto_server'))('object stores', () => {
       expect([await db.ids(name), await reasons()]).toEqual([[2], []]);
       await drop();
     });
+  });
+
+  test('reading many objects at once puts no warning into the log', async () => {
+    const { name, put } = await source(minio);
+    await Promise.all(Array.from({ length: 40 }, (_, i) => put(`${i}.csv`, `${i}\n`)));
+    await db.query(`COPY INTO ${name} FROM VOLUME ${name} USING CSV`);
+    expect(await db.value(`SELECT count(*) FROM ${name}`)).toBe('40');
+    expect(server.child.output).not.toContain('Warning');
   });
 
   test('an object that is refused is a reject, but keys that may read nothing stop the pipe', async () => {

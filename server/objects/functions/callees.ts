@@ -1,5 +1,4 @@
 /** Resolves one statement's calls of external functions, and caches their results across the statement's attempts. */
-import { setMaxListeners } from 'node:events';
 import pLimit from 'p-limit';
 import { present, SqlError } from '../../../parser/error.ts';
 import type { Call } from '../../../parser/tree/query.ts';
@@ -46,7 +45,6 @@ export class Callees {
     const answer: Callee['answer'] = async (questions, signal) => {
       const stop = new AbortController();
       const either = AbortSignal.any([signal, stop.signal]);
-      setMaxListeners(0, either);
       const batches = inGroupsOf(
         batchSize,
         questions.filter((each) => !known.has(each)),
