@@ -1,5 +1,7 @@
 /** The DuckDB database and its connections: settings, cancellation, and the closing of all that the binding opens. */
+
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   type DuckDBAppender,
   type DuckDBConnection,
@@ -18,6 +20,9 @@ import { appendsToIndex } from '../layout/layout.ts';
 import { DiskLimit, type DiskLimits } from './disk-limits.ts';
 import { boundsUnder, type MemoryBounds, MemoryWatch } from './memory-watch.ts';
 import { TemporarySpace, temporaryTarget } from './temporary-space.ts';
+
+/** How long an interrupted query gets to finish the rows that it is working on. */
+const LAST_CALLS_MS = 500;
 
 export type Row = Readonly<Record<string, JS>>;
 
@@ -211,7 +216,9 @@ export class EngineConnection {
         this.guarded(sql, async () => {
           if (this.open !== result) throw new Error('internal error: a result was read after its connection moved on');
           const chunk = await result.fetchChunk();
-          return chunk?.rowCount ? chunk : undefined;
+          if (chunk?.rowCount) return chunk;
+          this.callsBack = false;
+          return undefined;
         }),
       close: () => {
         if (this.open === result && !this.closed) void this.closeStream();
@@ -233,7 +240,8 @@ export class EngineConnection {
 
   /**
    * Closing a result blocks this thread until its query stops, so the query is interrupted first. One that may be
-   * waiting for this thread would never stop, so it is ended from another thread, by starting the next query.
+   * waiting for this thread would never stop, so its last calls are given time to be answered. DuckDB starts no other
+   * query meanwhile, and a fetch that met the interrupt would abort the transaction.
    */
   private closeStream(): Promise<void> | undefined {
     const { open } = this;
@@ -241,16 +249,10 @@ export class EngineConnection {
     this.open = undefined;
     this.connection.interrupt();
     if (!this.callsBack) return void open.closeSync();
-    this.closingStream = this.connection
-      .run('SELECT 1')
-      .then(
-        (result) => result.closeSync(),
-        () => {},
-      )
-      .then(() => {
-        this.closingStream = undefined;
-        open.closeSync();
-      });
+    this.closingStream = sleep(LAST_CALLS_MS).then(() => {
+      this.closingStream = undefined;
+      open.closeSync();
+    });
     return this.closingStream;
   }
 
